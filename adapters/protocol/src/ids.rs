@@ -1,0 +1,183 @@
+//! Names for people and places. Ids are kept whole and are never interpreted.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+/// Declares an opaque string id that cannot be mixed up with another kind.
+#[macro_export]
+macro_rules! string_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn new(id: impl Into<String>) -> Self {
+                Self(id.into())
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+string_id!(
+    /// A Slack workspace, a Discord server or a DingTalk organisation.
+    WorkspaceId
+);
+string_id!(ChannelId);
+string_id!(ThreadId);
+string_id!(MessageId);
+string_id!(
+    /// A user, as their platform names them.
+    UserId
+);
+string_id!(
+    /// Everyone who can read a message: `<platform>:<channel id>`.
+    RoomId
+);
+string_id!(
+    /// Names the adapter that serves a place. A process takes only the work of its own routes.
+    Route
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Platform {
+    Slack,
+    Terminal,
+}
+
+impl Platform {
+    pub const ALL: [Self; 2] = [Self::Slack, Self::Terminal];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Slack => "slack",
+            Self::Terminal => "terminal",
+        }
+    }
+
+    pub fn route(self) -> Route {
+        Route::new(self.as_str())
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A user on a platform, written `<platform>:<user id>`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct PersonId {
+    pub platform: Platform,
+    pub user: UserId,
+}
+
+impl fmt::Display for PersonId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.platform, self.user)
+    }
+}
+
+impl FromStr for PersonId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = text.split_once(':').and_then(|(platform, user)| {
+            let platform = Platform::ALL.into_iter().find(|known| known.as_str() == platform)?;
+            let whole = !user.is_empty() && user.trim() == user && !user.starts_with('@');
+            whole.then(|| Self { platform, user: UserId::new(user) })
+        });
+        parsed.ok_or_else(|| {
+            let platforms = Platform::ALL.map(Platform::as_str).join(", ");
+            format!(
+                "`{text}` is not a person; write <platform>:<user id>, such as slack:U0ADMIN \
+                 (platforms: {platforms})"
+            )
+        })
+    }
+}
+
+impl TryFrom<String> for PersonId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<PersonId> for String {
+    fn from(person: PersonId) -> Self {
+        person.to_string()
+    }
+}
+
+/// A person together with the name to show. The name is theirs to choose, so it is only ever text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Person {
+    pub id: PersonId,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RoomKind {
+    /// One person and the bot.
+    Direct,
+    /// A channel or group of the organisation's own.
+    Group,
+    /// A channel or group that people of another organisation can read.
+    Shared,
+}
+
+/// Where a conversation happens.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Place {
+    pub platform: Platform,
+    pub workspace: WorkspaceId,
+    pub channel: ChannelId,
+    /// The thread that answers go to. A mention at the top of a channel names the thread it opens.
+    pub thread: Option<ThreadId>,
+    pub kind: RoomKind,
+}
+
+impl Place {
+    pub fn room(&self) -> RoomId {
+        RoomId::new(format!("{}:{}", self.platform, self.channel))
+    }
+
+    pub fn route(&self) -> Route {
+        match self.platform {
+            Platform::Slack => self.platform.route(),
+            // Only the process that has this terminal open can answer in it.
+            Platform::Terminal => Route::new(format!("{}:{}", self.platform, self.workspace)),
+        }
+    }
+
+    /// A key that two places share only when they are the same thread of the same channel.
+    pub fn key(&self) -> String {
+        let thread = self.thread.as_ref().map_or("", ThreadId::as_str);
+        // Ids are quoted, so no id can spell a separator and pass for another place.
+        format!(
+            "{}/{:?}/{:?}/{thread:?}",
+            self.platform,
+            self.workspace.as_str(),
+            self.channel.as_str()
+        )
+    }
+}

@@ -1,0 +1,81 @@
+//! What the core asks an adapter to show.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Card, PersonId, Place, Route, string_id};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    /// Everyone in the place reads it.
+    Place(Place),
+    /// A short notice that only this person should see, as near to the place as the platform allows.
+    Aside(Place, PersonId),
+    /// The person's direct messages.
+    Person(PersonId),
+}
+
+impl Destination {
+    pub fn route(&self) -> Route {
+        match self {
+            Self::Place(place) | Self::Aside(place, _) => place.route(),
+            Self::Person(person) => person.platform.route(),
+        }
+    }
+
+    /// Deliveries that share a lane are sent one at a time, in order.
+    pub fn lane(&self) -> String {
+        match self {
+            Self::Place(place) | Self::Aside(place, _) => place.key(),
+            Self::Person(person) => person.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    /// The agent's answer: Markdown of any length. A model wrote it, so it must not ping a group,
+    /// unfurl a link or load a remote image.
+    Answer(String),
+    /// Markdown from Teamhand itself, such as help. It may quote others, so the same rules hold.
+    Notice(String),
+    /// A notice that what the person asked for did not happen.
+    Failure(String),
+    Card(Card),
+    /// Removes the message that the delivery replaces.
+    Nothing,
+}
+
+string_id!(
+    /// An adapter's own handle on a message that it sent, with which it can edit it later.
+    Posted
+);
+
+/// One stored message on its way out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    /// The same for every attempt: at most 20 letters and digits.
+    pub key: String,
+    pub to: Destination,
+    pub content: Content,
+    /// The earlier card that this delivery rewrites in place or removes.
+    pub replaces: Option<Posted>,
+    /// An earlier attempt may have got through, in whole or in part.
+    pub in_doubt: bool,
+}
+
+/// News of a run that is worth showing at once and safe to drop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// A worker has taken up the conversation.
+    Working,
+    /// More of the text that the model is writing.
+    Text(String),
+    /// The text so far is no part of the answer: the model went on to call tools, or starts again.
+    Discard,
+    /// One line about a tool call that is starting.
+    Tool(String),
+    /// The worker has put the conversation down. What it had to say is in the outbox.
+    Resting,
+}

@@ -1,0 +1,35 @@
+//! Why a model call failed, sorted by what can be done about it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorClass {
+    RateLimit,
+    Overloaded,
+    /// No connection could be made.
+    Unreachable,
+    /// The reply never started, stalled or broke off.
+    Interrupted,
+    /// The request does not fit the model's window.
+    Overflow,
+    Auth,
+    Billing,
+    ModelMissing,
+    ContentFilter,
+    BadRequest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{detail}")]
+pub struct ModelError {
+    pub class: ErrorClass,
+    /// The provider's own words, on one line, shortened and without the key.
+    pub detail: String,
+    /// How long the provider asked us to wait.
+    pub retry_after: Option<Duration>,
+    /// The model's real window in tokens, when an overflow error states it.
+    pub window: Option<u64>,
+}

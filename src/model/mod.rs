@@ -1,0 +1,70 @@
+//! Talks to language models. It knows nothing of sessions, tools' behaviour or the store.
+
+mod error;
+mod message;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    error::{ErrorClass, ModelError},
+    message::{
+        Assistant, CallId, Image, Message, Origin, Reasoning, ToolCall, ToolResult, ToolSpec,
+    },
+};
+
+/// One model behind one wire format. A call is a single attempt; recovery is the caller's.
+#[async_trait]
+pub trait Model: Send + Sync {
+    fn origin(&self) -> &Origin;
+
+    /// Streams one reply. `on_text` gets the visible text as it arrives, never reasoning fields.
+    /// Dropping the future cancels the request.
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+    ) -> Result<Reply, ModelError>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [Arc<ToolSpec>],
+    pub messages: &'a [Message],
+    /// Shared by the requests that extend one another, so that providers route them to one cache.
+    /// It is opaque ASCII of at most 64 bytes.
+    pub cache_key: &'a str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub message: Assistant,
+    pub ending: Ending,
+    /// None when the provider reported nothing.
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    Finished,
+    /// The output limit cut the reply short.
+    Length,
+    /// The model declined, and the text says so in its own words.
+    Refused,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The whole prompt, with what was read from or written to the cache.
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// With reasoning.
+    pub output: u64,
+    /// In US dollars, as the provider reported it or else from the configured prices.
+    pub cost: Option<f64>,
+}
