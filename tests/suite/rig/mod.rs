@@ -1,5 +1,7 @@
 //! What the conversations are played on.
 
+pub mod slack;
+
 use std::time::Duration;
 
 /// How long a test waits for an event before it calls it missing. It never times anything.

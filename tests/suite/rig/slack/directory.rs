@@ -1,0 +1,105 @@
+//! Who is in the workspace, and which channels it has.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::{BOT_USER, OTHER_TEAM, TEAM};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Member,
+    Guest,
+    Outsider,
+    Bot,
+    Deactivated,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum ChannelKind {
+    Ordinary,
+    Shared,
+    Dm { with: String },
+}
+
+#[derive(Default)]
+pub struct Directory {
+    roles: HashMap<String, Role>,
+    channels: HashMap<String, ChannelKind>,
+    absences: HashSet<(String, String)>,
+}
+
+impl Directory {
+    pub fn set_role(&mut self, user: &str, role: Role) {
+        self.roles.insert(user.into(), role);
+    }
+
+    pub fn role(&self, user: &str) -> Option<Role> {
+        if user == BOT_USER {
+            return Some(Role::Bot);
+        }
+        self.roles.get(user).copied().or(user.starts_with('U').then_some(Role::Member))
+    }
+
+    pub fn team_of(&self, user: &str) -> &'static str {
+        if self.role(user) == Some(Role::Outsider) { OTHER_TEAM } else { TEAM }
+    }
+
+    /// The user object of `users.info`. `U0MEI` is `mei`, shown as `Mei`.
+    pub fn profile(&self, user: &str) -> Option<Value> {
+        let role = self.role(user)?;
+        let name = handle(user);
+        let mut letters = name.chars();
+        let shown: String =
+            letters.next().map(|c| c.to_ascii_uppercase()).into_iter().chain(letters).collect();
+        let team = self.team_of(user);
+        Some(json!({
+            "id": user, "team_id": team, "name": name, "real_name": shown,
+            "deleted": role == Role::Deactivated,
+            "is_restricted": role == Role::Guest, "is_ultra_restricted": false,
+            "is_stranger": role == Role::Outsider, "is_bot": role == Role::Bot,
+            "is_admin": false, "is_owner": false, "is_app_user": false,
+            "tz": "Europe/London", "tz_label": "Greenwich Mean Time", "tz_offset": 0,
+            "updated": 1_700_000_000,
+            "profile": {"real_name": shown, "display_name": shown, "team": team},
+        }))
+    }
+
+    pub fn add_channel(&mut self, id: &str, kind: ChannelKind) {
+        self.channels.insert(id.into(), kind);
+    }
+
+    pub fn channel(&self, id: &str) -> Option<&ChannelKind> {
+        self.channels.get(id)
+    }
+
+    /// The id of the bot's DM with this user: `D0MEI` for `U0MEI`.
+    pub fn open_dm(&mut self, user: &str) -> String {
+        let id = user.replacen('U', "D", 1);
+        self.add_channel(&id, ChannelKind::Dm { with: user.into() });
+        id
+    }
+
+    pub fn is_dm(&self, channel: &str) -> bool {
+        matches!(self.channel(channel), Some(ChannelKind::Dm { .. }))
+    }
+
+    pub fn remove_from(&mut self, channel: &str, user: &str) {
+        self.absences.insert((channel.into(), user.into()));
+    }
+
+    pub fn is_in(&self, channel: &str, user: &str) -> bool {
+        match self.channel(channel) {
+            Some(ChannelKind::Dm { with }) => with == user,
+            _ => {
+                self.role(user).is_some_and(|role| role != Role::Deactivated)
+                    && !self.absences.contains(&(channel.into(), user.into()))
+            }
+        }
+    }
+}
+
+/// The lower-case name that goes with a user's or a channel's id.
+pub fn handle(id: &str) -> String {
+    id.get(1..).unwrap_or(id).trim_start_matches('0').to_lowercase()
+}

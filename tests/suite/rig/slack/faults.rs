@@ -1,0 +1,103 @@
+//! Ways to make Slack misbehave.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::iter::repeat_n;
+
+use super::user::Sent;
+use super::{FakeSlack, Thread};
+
+#[derive(Clone)]
+pub enum Fault {
+    Error(String),
+    Throttle(u64),
+    LostResponse,
+}
+
+#[derive(Default)]
+pub struct Faults {
+    planned: HashMap<String, VecDeque<Fault>>,
+    held: HashSet<String>,
+}
+
+impl Faults {
+    pub fn take(&mut self, method: &str) -> Option<Fault> {
+        self.planned.get_mut(method)?.pop_front()
+    }
+
+    pub fn holds(&self, method: &str) -> bool {
+        self.held.contains(method)
+    }
+}
+
+impl FakeSlack {
+    /// Cuts every socket without a closing frame.
+    pub fn drop_sockets(&self) {
+        self.change(|state| state.sockets.drop_all());
+    }
+
+    /// Asks every socket to reconnect. They stay open, but get no more envelopes.
+    pub fn send_disconnect(&self, reason: &str) {
+        self.change(|state| state.sockets.dismiss_all(reason));
+    }
+
+    /// Sends the envelopes that gave this handle once more, as retries with the same event ids.
+    pub fn redeliver(&self, thread: &Thread) -> Sent {
+        assert!(!thread.deliveries.is_empty(), "this handle did not come from a person's action");
+        let again = self
+            .change(|state| thread.deliveries.iter().map(|&id| state.sockets.repeat(id)).collect());
+        Sent::new(thread.clone(), again)
+    }
+
+    /// The next `count` calls of `method` do nothing and answer with this error code.
+    pub fn fail_next(&self, method: &str, count: usize, error: &str) {
+        self.plan(method, count, Fault::Error(error.into()));
+    }
+
+    /// The next `count` calls of `method` do nothing and answer 429.
+    pub fn throttle_next(&self, method: &str, count: usize, retry_after_seconds: u64) {
+        self.plan(method, count, Fault::Throttle(retry_after_seconds));
+    }
+
+    /// The next call of `method` takes effect, and then its connection breaks.
+    pub fn lose_next_response(&self, method: &str) {
+        self.plan(method, 1, Fault::LostResponse);
+    }
+
+    /// Calls of `method` hang, before they take effect, until the hold is released or dropped.
+    /// A call whose client hangs up meanwhile never takes effect.
+    pub fn hold(&self, method: &str) -> Hold {
+        let earlier_calls = self.change(|state| {
+            state.faults.held.insert(method.into());
+            state.calls.iter().filter(|call| call.method == method).count()
+        });
+        Hold { slack: self.clone(), method: method.into(), earlier_calls }
+    }
+
+    fn plan(&self, method: &str, count: usize, fault: Fault) {
+        self.change(|state| {
+            state.faults.planned.entry(method.into()).or_default().extend(repeat_n(fault, count));
+        });
+    }
+}
+
+#[must_use = "dropping a hold releases it"]
+pub struct Hold {
+    slack: FakeSlack,
+    method: String,
+    earlier_calls: usize,
+}
+
+impl Hold {
+    /// Waits until a call hangs here.
+    pub async fn reached(&self) {
+        self.slack.called(&self.method, self.earlier_calls + 1).await;
+    }
+
+    pub fn release(self) {}
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.slack.change(|state| state.faults.held.remove(&self.method));
+    }
+}

@@ -1,0 +1,189 @@
+//! A Slack workspace on loopback: the Web API and Socket Mode at the wire, with the documented limits.
+//! It is written from Slack's material and must know nothing of our adapter.
+//!
+//! ```text
+//! let slack = FakeSlack::start().await;
+//! let mei = slack.user("U0MEI");
+//! let thread = mei.mentions("C0GENERAL", "ship it").await;
+//! let card = thread.next_message().await;
+//! mei.clicks(&card, "Approve").await;
+//! thread.edited(&card, |card| card.buttons().is_empty()).await;
+//! assert_eq!(thread.next_message().await.text(), "Shipped.");
+//! slack.assert_no_violations();
+//! ```
+#![allow(dead_code)]
+
+mod api;
+mod content;
+mod directory;
+mod events;
+mod faults;
+mod message;
+mod methods;
+mod rate;
+mod socket;
+mod state;
+mod thread;
+mod user;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+pub use self::api::Call;
+use self::directory::{ChannelKind, Role};
+pub use self::message::Message;
+use self::state::State;
+pub use self::thread::Thread;
+pub use self::user::User;
+use super::PATIENCE;
+
+pub const BOT_TOKEN: &str = "xoxb-test-bot";
+pub const APP_TOKEN: &str = "xapp-test-app";
+pub const BOT_USER: &str = "U0BOT";
+pub const TEAM: &str = "T0TEAM";
+const BOT_ID: &str = "B0BOT";
+const APP_ID: &str = "A0APP";
+const OTHER_TEAM: &str = "T0ELSEWHERE";
+
+/// A handle on one workspace. Its servers stop with the test's runtime.
+#[derive(Clone)]
+pub struct FakeSlack(Arc<Shared>);
+
+struct Shared {
+    api_url: String,
+    state: Mutex<State>,
+    changes: watch::Sender<()>,
+}
+
+impl FakeSlack {
+    pub async fn start() -> Self {
+        let web = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let sockets = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let slack = Self(Arc::new(Shared {
+            api_url: format!("http://{}/api", web.local_addr().unwrap()),
+            state: Mutex::new(State::new(sockets.local_addr().unwrap())),
+            changes: watch::Sender::new(()),
+        }));
+        tokio::spawn(api::serve(slack.clone(), web));
+        tokio::spawn(socket::serve(slack.clone(), sockets));
+        tokio::spawn(socket::dispatch(slack.clone()));
+        slack
+    }
+
+    /// The value for `[slack] api_url`.
+    pub fn api_url(&self) -> &str {
+        &self.0.api_url
+    }
+
+    /// A person. Every `U…` id is a full member until one of the next methods says otherwise.
+    pub fn user(&self, id: &str) -> User {
+        User::new(self.clone(), id)
+    }
+
+    pub fn guest(&self, id: &str) -> User {
+        self.with_role(id, Role::Guest)
+    }
+
+    /// Somebody from another organisation.
+    pub fn outsider(&self, id: &str) -> User {
+        self.with_role(id, Role::Outsider)
+    }
+
+    pub fn other_bot(&self, id: &str) -> User {
+        self.with_role(id, Role::Bot)
+    }
+
+    pub fn deactivate(&self, id: &str) {
+        self.with_role(id, Role::Deactivated);
+    }
+
+    /// Adds an ordinary channel. Speaking in a channel adds it too.
+    pub fn add_channel(&self, id: &str) {
+        self.change(|state| state.directory.add_channel(id, ChannelKind::Ordinary));
+    }
+
+    /// Adds a channel that is shared with another organisation.
+    pub fn add_shared_channel(&self, id: &str) {
+        self.change(|state| state.directory.add_channel(id, ChannelKind::Shared));
+    }
+
+    /// What is posted in a channel outside any thread.
+    pub fn channel(&self, id: &str) -> Thread {
+        Thread::new(self.clone(), id, None)
+    }
+
+    /// Waits until at least `count` sockets take envelopes.
+    pub async fn connected(&self, count: usize) {
+        let what = format!("{count} open socket(s)");
+        self.wait(&what, |state| (state.sockets.open() >= count).then_some(())).await;
+    }
+
+    /// Waits until every envelope so far is acknowledged, the echoes of the bot's own posts included.
+    pub async fn settled(&self) {
+        let what = "every envelope to be acknowledged";
+        self.wait(what, |state| state.sockets.all_acknowledged().then_some(())).await;
+    }
+
+    /// Every Web API call so far, in order of arrival.
+    pub fn calls(&self) -> Vec<Call> {
+        self.0.state.lock().calls.clone()
+    }
+
+    pub fn calls_to(&self, method: &str) -> Vec<Call> {
+        self.calls().into_iter().filter(|call| call.method == method).collect()
+    }
+
+    /// Waits until `method` was called `count` times in all, whatever the answers.
+    pub async fn called(&self, method: &str, count: usize) {
+        self.wait(&format!("call {count} of {method}"), |state| {
+            (state.calls.iter().filter(|call| call.method == method).count() >= count).then_some(())
+        })
+        .await;
+    }
+
+    /// What a client did against Slack's documented rules. Injected faults and a wrong token are not counted.
+    pub fn violations(&self) -> Vec<String> {
+        self.0.state.lock().violations.clone()
+    }
+
+    #[track_caller]
+    pub fn assert_no_violations(&self) {
+        let violations = self.violations();
+        assert!(violations.is_empty(), "{violations:#?}\n{}", self.transcript());
+    }
+
+    /// Everything that happened, one entry to a line.
+    pub fn transcript(&self) -> String {
+        self.0.state.lock().transcript.join("\n")
+    }
+
+    fn with_role(&self, id: &str, role: Role) -> User {
+        self.change(|state| state.directory.set_role(id, role));
+        self.user(id)
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.0.state.lock());
+        self.0.changes.send_replace(());
+        result
+    }
+
+    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
+        let mut changes = self.0.changes.subscribe();
+        loop {
+            if let Some(found) = look(&mut self.0.state.lock()) {
+                return found;
+            }
+            changes.changed().await.unwrap();
+        }
+    }
+
+    async fn wait<T>(&self, what: &str, look: impl FnMut(&mut State) -> Option<T>) -> T {
+        tokio::time::timeout(PATIENCE, self.until(look)).await.unwrap_or_else(|_| {
+            panic!("Waited in vain for {what}. In Slack so far:\n{}\n", self.transcript())
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! Slack's rate tiers. Slack does not publish how much burst it allows, so the bursts are our guess.
+
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+
+use governor::clock::Clock;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tier {
+    One,
+    Three,
+    Four,
+    /// `chat.postMessage`: one a second in each channel.
+    Posting,
+    /// `auth.test`: hundreds a minute.
+    Generous,
+}
+
+impl Tier {
+    fn quota(self) -> Quota {
+        let (per_minute, burst) = match self {
+            Self::One => (1, 30),
+            Self::Three => (50, 50),
+            Self::Four => (100, 100),
+            Self::Posting => (60, 10),
+            Self::Generous => (600, 600),
+        };
+        Quota::per_minute(NonZeroU32::new(per_minute).unwrap())
+            .allow_burst(NonZeroU32::new(burst).unwrap())
+    }
+}
+
+#[derive(Default)]
+pub struct Budgets(HashMap<String, DefaultDirectRateLimiter>);
+
+impl Budgets {
+    /// Spends one call, or gives the seconds for `Retry-After`.
+    pub fn spend(&mut self, method: &str, tier: Tier, channel: &str) -> Result<(), u64> {
+        let key = if tier == Tier::Posting { format!("{method} {channel}") } else { method.into() };
+        let budget = self.0.entry(key).or_insert_with(|| RateLimiter::direct(tier.quota()));
+        budget.check().map_err(|later| later.wait_time_from(budget.clock().now()).as_secs() + 1)
+    }
+}

@@ -1,0 +1,94 @@
+//! All that the workspace remembers, behind one lock.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+
+use serde_json::Value;
+
+use super::directory::Directory;
+use super::faults::Faults;
+use super::rate::Budgets;
+use super::socket::Sockets;
+use super::{Call, Message};
+
+pub struct State {
+    pub directory: Directory,
+    pub sockets: Sockets,
+    pub faults: Faults,
+    pub budgets: Budgets,
+    /// Oldest first, as they stand now. Deleted ones are gone.
+    pub messages: Vec<Message>,
+    /// Ephemeral messages that no test has read yet, with their one reader.
+    pub ephemerals: Vec<(String, Message)>,
+    /// The `ts` of the last message that `next_message` gave, by channel and thread.
+    pub cursors: HashMap<(String, Option<String>), String>,
+    pub calls: Vec<Call>,
+    pub violations: Vec<String>,
+    pub transcript: Vec<String>,
+    last_microsecond: i64,
+}
+
+impl State {
+    pub fn new(socket_address: SocketAddr) -> Self {
+        Self {
+            directory: Directory::default(),
+            sockets: Sockets::new(socket_address),
+            faults: Faults::default(),
+            budgets: Budgets::default(),
+            messages: Vec::new(),
+            ephemerals: Vec::new(),
+            cursors: HashMap::new(),
+            calls: Vec::new(),
+            violations: Vec::new(),
+            transcript: Vec::new(),
+            last_microsecond: 0,
+        }
+    }
+
+    /// A timestamp that is unique in the workspace, and sorts as text.
+    pub fn next_ts(&mut self) -> String {
+        let now = jiff::Timestamp::now().as_microsecond().max(self.last_microsecond + 1);
+        self.last_microsecond = now;
+        format!("{}.{:06}", now / 1_000_000, now % 1_000_000)
+    }
+
+    pub fn find(&self, channel: &str, ts: &str) -> Option<&Message> {
+        self.messages.iter().find(|message| message.channel() == channel && message.ts() == ts)
+    }
+
+    /// Stores a message, in the thread of `parent` if there is such a message.
+    pub fn add(&mut self, channel: &str, parent: Option<&str>, mut raw: Value) -> Message {
+        raw["type"] = "message".into();
+        raw["ts"] = self.next_ts().into();
+        if let Some(parent) = parent.and_then(|ts| self.find(channel, ts)) {
+            raw["thread_ts"] = parent.root().unwrap_or(parent.ts()).into();
+            raw["parent_user_id"] = parent.author().into();
+        }
+        let message = Message::new(channel, raw);
+        self.note_message("", &message);
+        self.messages.push(message.clone());
+        message
+    }
+
+    pub fn replace(&mut self, edited: &Message) {
+        self.note_message(" (edit)", edited);
+        if let Some(stored) = self.messages.iter_mut().find(|stored| stored.ts() == edited.ts()) {
+            *stored = edited.clone();
+        }
+    }
+
+    pub fn note(&mut self, line: String) {
+        self.transcript.push(line);
+    }
+
+    pub fn note_message(&mut self, remark: &str, message: &Message) {
+        let thread = message.root().map(|root| format!(" thread {root}")).unwrap_or_default();
+        let shown = message.to_string().replace('\n', "\n    ");
+        self.note(format!("[{}{thread}] {}{remark}: {shown}", message.channel(), message.author()));
+    }
+
+    pub fn violated(&mut self, violation: String) {
+        self.note(format!("!! {violation}"));
+        self.violations.push(violation);
+    }
+}

@@ -1,0 +1,160 @@
+//! What a person does in Slack.
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::directory::{ChannelKind, Role};
+use super::socket::DeliveryId;
+use super::{BOT_USER, FakeSlack, Message, Thread};
+
+/// A person, or another bot. Text goes out as given, so write it as Slack would: `&lt;`, `<@U0OMAR>`.
+#[derive(Clone)]
+pub struct User {
+    slack: FakeSlack,
+    id: String,
+}
+
+impl User {
+    pub(super) fn new(slack: FakeSlack, id: &str) -> Self {
+        Self { slack, id: id.into() }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Mentions the bot in a channel, and gives the thread under that message.
+    pub fn mentions(&self, channel: &str, text: &str) -> Sent {
+        self.says(channel, &mention(text))
+    }
+
+    /// Writes in a channel without a mention, and gives the thread under that message.
+    pub fn says(&self, channel: &str, text: &str) -> Sent {
+        self.post(channel, None, text)
+    }
+
+    pub fn mentions_in(&self, thread: &Thread, text: &str) -> Sent {
+        self.replies(thread, &mention(text))
+    }
+
+    /// Writes in a thread without a mention.
+    pub fn replies(&self, thread: &Thread, text: &str) -> Sent {
+        self.post(thread.channel(), thread.root(), text)
+    }
+
+    pub fn dms(&self, text: &str) -> Sent {
+        self.replies(&self.dm(), text)
+    }
+
+    /// The unthreaded part of this person's DM with the bot.
+    pub fn dm(&self) -> Thread {
+        self.slack.channel(&self.slack.change(|state| state.directory.open_dm(&self.id)))
+    }
+
+    /// Replaces the whole text of a message, such as `thread.said()`.
+    pub fn edits(&self, message: &Message, text: &str) -> Sent {
+        assert_eq!(message.author(), self.id, "people edit only their own messages");
+        let mut raw = message.raw().clone();
+        raw["text"] = text.into();
+        let (after, delivery) = self.slack.change(|state| state.edit(message, raw));
+        Sent::new(Thread::around(self.slack.clone(), after), vec![delivery])
+    }
+
+    /// Clicks a button on this copy of a message, even if the message has changed since.
+    #[track_caller]
+    pub fn clicks(&self, message: &Message, label: &str) -> Sent {
+        self.click(message, action(message, label))
+    }
+
+    /// The same, from a client that sends another value than the button's.
+    #[track_caller]
+    pub fn clicks_forged(&self, message: &Message, label: &str, value: &str) -> Sent {
+        let mut action = action(message, label);
+        action["value"] = value.into();
+        self.click(message, action)
+    }
+
+    /// From now on ephemeral messages there cannot reach this person.
+    pub fn leaves(&self, channel: &str) {
+        self.slack.change(|state| state.directory.remove_from(channel, &self.id));
+    }
+
+    fn post(&self, channel: &str, root: Option<&str>, text: &str) -> Sent {
+        let (message, deliveries) = self.slack.change(|state| {
+            if state.directory.channel(channel).is_none() {
+                state.directory.add_channel(channel, ChannelKind::Ordinary);
+            }
+            let team = state.directory.team_of(&self.id);
+            let mut raw = json!({"user": self.id, "text": text, "team": team});
+            if state.directory.role(&self.id) == Some(Role::Bot) {
+                raw["bot_id"] = self.id.replacen('U', "B", 1).into();
+            } else {
+                raw["client_msg_id"] = format!("client-{}", state.next_ts()).into();
+            }
+            if state.directory.role(&self.id) == Some(Role::Outsider)
+                || state.directory.channel(channel) == Some(&ChannelKind::Shared)
+            {
+                raw["user_team"] = team.into();
+                raw["source_team"] = team.into();
+            }
+            let message = state.add(channel, root, raw);
+            let deliveries = state.announce(&message);
+            (message, deliveries)
+        });
+        Sent::new(Thread::around(self.slack.clone(), message), deliveries)
+    }
+
+    fn click(&self, message: &Message, action: Value) -> Sent {
+        let delivery = self.slack.change(|state| {
+            let label = &action["text"]["text"];
+            state.note(format!("[{}] {} clicks {label}", message.channel(), self.id));
+            state.click(&self.id, message, action)
+        });
+        let thread = Thread::new(self.slack.clone(), message.channel(), message.root());
+        Sent::new(thread, vec![delivery])
+    }
+}
+
+fn mention(text: &str) -> String {
+    format!("<@{BOT_USER}> {text}").trim_end().into()
+}
+
+#[track_caller]
+fn action(message: &Message, label: &str) -> Value {
+    let Some((block, button)) = message.button(label) else {
+        panic!("There is no {label:?} button on: {message}");
+    };
+    let mut action = button.clone();
+    action["block_id"] = block["block_id"].clone();
+    if action["action_id"].is_null() {
+        action["action_id"] = "auto".into();
+    }
+    action
+}
+
+/// Something that has just happened in Slack. Awaiting it waits until the app has acknowledged it.
+#[must_use = "await it, or call without_waiting"]
+pub struct Sent(Thread);
+
+impl Sent {
+    pub(super) fn new(mut thread: Thread, deliveries: Vec<DeliveryId>) -> Self {
+        thread.deliveries = deliveries;
+        Self(thread)
+    }
+
+    pub fn without_waiting(self) -> Thread {
+        self.0
+    }
+}
+
+impl IntoFuture for Sent {
+    type Output = Thread;
+    type IntoFuture = BoxFuture<'static, Thread>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            self.0.acknowledged().await;
+            self.0
+        })
+    }
+}
