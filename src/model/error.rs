@@ -33,3 +33,9 @@ pub struct ModelError {
     /// The model's real window in tokens, when an overflow error states it.
     pub window: Option<u64>,
 }
+
+impl ModelError {
+    pub fn new(class: ErrorClass, detail: impl Into<String>) -> Self {
+        Self { class, detail: detail.into(), retry_after: None, window: None }
+    }
+}

@@ -17,7 +17,9 @@ string_id!(
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
     /// Never empty. Several may follow one another.
-    User { text: String },
+    User {
+        text: String,
+    },
     /// Has text, calls or both. Each call's result follows at once, in the order of the calls.
     Assistant(Assistant),
     Tool(ToolResult),

@@ -1,7 +1,17 @@
 //! Talks to language models. It knows nothing of sessions, tools' behaviour or the store.
 
+mod classify;
+mod client;
+mod config;
+mod cut_off;
+mod decode;
+mod endpoint;
 mod error;
 mod message;
+mod presets;
+mod retry_after;
+mod schema;
+mod wire;
 
 use std::sync::Arc;
 
@@ -9,11 +19,17 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    client::connect,
+    config::ModelConfig,
+    decode::Decoder,
+    endpoint::{Api, Endpoint, Price},
     error::{ErrorClass, ModelError},
     message::{
         Assistant, CallId, Image, Message, Origin, Reasoning, ToolCall, ToolResult, ToolSpec,
     },
 };
+
+type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);
 
 /// One model behind one wire format. A call is a single attempt; recovery is the caller's.
 #[async_trait]

@@ -1,0 +1,165 @@
+//! Turns the bytes of a successful response into a reply, within bounds of size and silence.
+
+use std::{error::Error, io, pin::pin, time::Duration};
+
+use futures::{Stream, StreamExt, stream};
+use serde_json::Value;
+use sse_stream::SseStream;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{
+    Api, Endpoint, ErrorClass, ModelError, OnText, Origin, Price, Reasoning, Reply, classify,
+    cut_off,
+    wire::{self, Flow, Reader},
+};
+
+/// A stream wraps every token in an event, and Responses repeats the tools in several of them.
+const BYTES_PER_TOKEN: usize = 1024;
+const SPARE_BYTES: usize = 4 << 20;
+/// A connection is used again only if its body was read to the end, which follows at once.
+const LINGER: Duration = Duration::from_millis(100);
+
+pub struct Decoder {
+    api: Api,
+    origin: Origin,
+    price: Option<Price>,
+    silence: Duration,
+    max_bytes: usize,
+}
+
+impl Decoder {
+    pub fn new(endpoint: &Endpoint) -> Self {
+        let tokens = usize::try_from(endpoint.max_output_tokens).unwrap_or(usize::MAX);
+        Self {
+            api: endpoint.api,
+            origin: endpoint.origin(),
+            price: endpoint.price,
+            silence: endpoint.timeout,
+            max_bytes: tokens.saturating_mul(BYTES_PER_TOKEN).saturating_add(SPARE_BYTES),
+        }
+    }
+
+    /// Reads a stream of server-sent events.
+    pub async fn events<B: AsRef<[u8]>, E: Error>(
+        &self,
+        body: impl Stream<Item = Result<B, E>>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
+        // Some servers leave out the blank line that ends their last event.
+        let closed = bounded(body, self.max_bytes).chain(stream::iter([Ok(b"\n\n".to_vec())]));
+        let mut events =
+            pin!(SseStream::from_bytes_stream(closed.map(|it| it.map(io::Cursor::new))));
+        let mut reader = wire::reader(self.api);
+        let mut deadline = Instant::now() + self.silence;
+        let ended = loop {
+            let next = timeout_at(deadline, events.next()).await;
+            let event = match next.map_err(|_| silent(self.silence))? {
+                Some(event) => event.map_err(|error| broken(root_cause(&error)))?,
+                None => break reader.may_end(),
+            };
+            let flow = match event.data.as_deref().unwrap_or_default().trim() {
+                "" => Flow::Idle,
+                "[DONE]" if self.api == Api::Chat => Flow::End,
+                "[DONE]" => break reader.may_end(),
+                data => reader.event(&parse(data.as_bytes(), event.event.as_deref())?, on_text)?,
+            };
+            match flow {
+                Flow::Idle => {}
+                Flow::Progress => deadline = Instant::now() + self.silence,
+                Flow::End => {
+                    let _ = timeout(LINGER, events.next()).await;
+                    break true;
+                }
+            }
+        };
+        if !ended {
+            return Err(broken("the stream ended before the model did"));
+        }
+        Ok(self.finish(reader))
+    }
+
+    /// Reads one JSON body, from a server that does not stream.
+    pub async fn whole<B: AsRef<[u8]>, E: Error>(
+        &self,
+        body: impl Stream<Item = Result<B, E>>,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
+        let body = parse(&collect(body, self.max_bytes, self.silence).await?, None)?;
+        let mut reader = wire::reader(self.api);
+        reader.whole(&body, on_text)?;
+        if !reader.may_end() {
+            let detail = "the server's answer is no model reply; check `base_url` and `api`";
+            return Err(ModelError::new(ErrorClass::BadRequest, detail));
+        }
+        Ok(self.finish(reader))
+    }
+
+    fn finish(&self, reader: Box<dyn Reader>) -> Reply {
+        let (mut reply, replay) = reader.finish();
+        reply.message.reasoning =
+            replay.map(|data| Reasoning { origin: self.origin.clone(), data });
+        cut_off::mark(&mut reply.message.calls, reply.ending);
+        if let Some(usage) = &mut reply.usage {
+            usage.cost = usage.cost.or(self.price.map(|price| price.of(usage)));
+        }
+        reply
+    }
+}
+
+/// Any event can be an error, even one after the model has finished.
+fn parse(data: &[u8], event: Option<&str>) -> Result<Value, ModelError> {
+    let named_error = event == Some("error");
+    match serde_json::from_slice::<Value>(data) {
+        Ok(value) if named_error || classify::is_error(&value) => Err(classify::event(&value)),
+        Ok(value) => Ok(value),
+        Err(_) if named_error => Err(classify::event(&String::from_utf8_lossy(data).into())),
+        Err(error) => Err(broken(format!("it is not JSON ({error})"))),
+    }
+}
+
+fn bounded<B: AsRef<[u8]>, E: Error>(
+    body: impl Stream<Item = Result<B, E>>,
+    max_bytes: usize,
+) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    let mut total = 0;
+    body.map(move |chunk| {
+        let chunk = chunk.map_err(|error| io::Error::other(root_cause(&error)))?;
+        total += chunk.as_ref().len();
+        if total > max_bytes {
+            return Err(io::Error::other(format!("it ran past {max_bytes} bytes")));
+        }
+        Ok(chunk.as_ref().to_vec())
+    })
+}
+
+pub(super) async fn collect<B: AsRef<[u8]>, E: Error>(
+    body: impl Stream<Item = Result<B, E>>,
+    max_bytes: usize,
+    silence: Duration,
+) -> Result<Vec<u8>, ModelError> {
+    let mut body = pin!(bounded(body, max_bytes));
+    let mut bytes = Vec::new();
+    let mut deadline = Instant::now() + silence;
+    while let Some(chunk) = timeout_at(deadline, body.next()).await.map_err(|_| silent(silence))? {
+        let chunk = chunk.map_err(broken)?;
+        // Blank lines are how a server that does not stream keeps the connection alive.
+        if !chunk.trim_ascii().is_empty() {
+            deadline = Instant::now() + silence;
+        }
+        bytes.extend(chunk);
+    }
+    Ok(bytes)
+}
+
+pub(super) fn silent(silence: Duration) -> ModelError {
+    let detail = format!("the model wrote nothing for {} s (`timeout_seconds`)", silence.as_secs());
+    ModelError::new(ErrorClass::Interrupted, detail)
+}
+
+fn broken(cause: impl std::fmt::Display) -> ModelError {
+    ModelError::new(ErrorClass::Interrupted, format!("the reply broke off: {cause}"))
+}
+
+pub(super) fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -1,0 +1,94 @@
+//! One model, with every setting decided.
+
+use std::time::Duration;
+
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::{Origin, Usage, presets::Dialect};
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub name: String,
+    pub api: Api,
+    pub base_url: Url,
+    pub api_key: Option<SecretString>,
+    pub context_window: u64,
+    /// The longest reply asked for, and so what a prompt must leave free in the window.
+    pub max_output_tokens: u64,
+    pub vision: bool,
+    pub price: Option<Price>,
+    /// The silence allowed before and inside a reply.
+    pub timeout: Duration,
+    pub(super) extra_body: Map<String, Value>,
+    pub(super) dialect: Dialect,
+}
+
+impl Endpoint {
+    pub(super) fn url(&self) -> Url {
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), self.api.path()));
+        url
+    }
+
+    /// Where requests go, without the query, which may hold a secret.
+    pub(super) fn address(&self) -> String {
+        self.url()[..url::Position::AfterPath].to_owned()
+    }
+
+    pub(super) fn origin(&self) -> Origin {
+        Origin::new(format!("{} at {}", self.name, self.address()))
+    }
+}
+
+/// A wire format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    #[default]
+    Chat,
+    Responses,
+    Anthropic,
+}
+
+impl Api {
+    pub const ALL: [Self; 3] = [Self::Chat, Self::Responses, Self::Anthropic];
+
+    pub(super) fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/chat/completions",
+            Self::Responses => "/responses",
+            Self::Anthropic => "/messages",
+        }
+    }
+}
+
+/// US dollars for a million tokens. Cached tokens without a price cost as much as other input.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+impl Price {
+    pub(super) fn is_valid(self) -> bool {
+        let prices = [Some(self.input), Some(self.output), self.cache_read, self.cache_write];
+        prices.into_iter().flatten().all(|price| price.is_finite() && price >= 0.0)
+    }
+
+    pub fn of(self, usage: &Usage) -> f64 {
+        let fresh = usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write);
+        let parts = [
+            (fresh, self.input),
+            (usage.cache_read, self.cache_read.unwrap_or(self.input)),
+            (usage.cache_write, self.cache_write.unwrap_or(self.input)),
+            (usage.output, self.output),
+        ];
+        parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
+    }
+}

@@ -1,0 +1,74 @@
+//! What is known about each provider, read from `config/providers.toml`.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use url::Url;
+
+use super::{Api, schema::SchemaStyle};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Preset {
+    pub id: String,
+    #[serde(default)]
+    pub api: Api,
+    pub base_url: Url,
+    /// None for a server that the operator runs.
+    pub key_variable: Option<String>,
+    pub model: Option<String>,
+    pub context_window: Option<u64>,
+    pub max_output_tokens: Option<u64>,
+    pub timeout_seconds: Option<u64>,
+    #[serde(default)]
+    pub vision: bool,
+    #[serde(default)]
+    pub dialect: Dialect,
+}
+
+/// Where a provider wants requests to differ from the plain form of its wire format.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Dialect {
+    /// Chat's output limit, where it is not `max_tokens`.
+    pub output_field: Option<String>,
+    pub cache_key_field: Option<String>,
+    /// Models whose name starts like this cache only what a Chat request marks.
+    pub cache_control_for: Option<String>,
+    /// Every assistant turn must have `reasoning_content`.
+    pub needs_reasoning: bool,
+    /// The first call of every turn must have a thought signature.
+    pub needs_signatures: bool,
+    pub schemas: SchemaStyle,
+}
+
+pub(super) fn all() -> &'static [Preset] {
+    #[derive(Deserialize)]
+    struct File {
+        provider: Vec<Preset>,
+    }
+    static FILE: LazyLock<File> = LazyLock::new(|| {
+        toml::from_str(include_str!("../../config/providers.toml"))
+            .expect("the built-in presets are valid")
+    });
+    &FILE.provider
+}
+
+pub(super) fn named(id: &str) -> Result<&'static Preset, String> {
+    all().iter().find(|preset| preset.id == id).ok_or_else(|| {
+        let ids: Vec<&str> = all().iter().map(|preset| preset.id.as_str()).collect();
+        let likeness = |known: &str| strsim::jaro_winkler(known, &id.to_lowercase());
+        let nearest = ids.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        format!(
+            "unknown provider `{id}`; the nearest is `{}`. Choose one of {}, or leave `provider` \
+             out and set `base_url`",
+            nearest.unwrap_or(&""),
+            ids.join(", ")
+        )
+    })
+}
+
+/// The hosted provider that answers at `url`. A local port says nothing of who listens on it.
+pub(super) fn hosted_at(url: &Url) -> Option<&'static Preset> {
+    all().iter().find(|it| it.key_variable.is_some() && it.base_url.origin() == url.origin())
+}

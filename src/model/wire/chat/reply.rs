@@ -1,0 +1,197 @@
+//! Reads a Chat Completions reply, with the ways in which compatible servers deviate.
+
+use serde_json::{Map, Value, json};
+
+use crate::model::{
+    Assistant, CallId, Ending, ModelError, OnText, Reply, ToolCall, Usage, classify,
+    wire::{Flow, Reader, append, arguments, list, show, text, tokens},
+};
+
+/// OpenRouter says `tool_calls` for a cut call, and gives the upstream's reason beside it.
+const LENGTH_REASONS: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "model_length"];
+
+#[derive(Default)]
+pub struct ChatReader {
+    text: String,
+    calls: Vec<Call>,
+    /// The message's reasoning, under the field names that it came with.
+    replay: Map<String, Value>,
+    details: Vec<Map<String, Value>>,
+    ending: Ending,
+    finished: bool,
+    usage: Option<Usage>,
+}
+
+#[derive(Default)]
+struct Call {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+    extra_content: Option<Value>,
+}
+
+impl Reader for ChatReader {
+    fn event(&mut self, chunk: &Value, on_text: OnText) -> Result<Flow, ModelError> {
+        let choice = &chunk["choices"][0];
+        if classify::is_error(choice) {
+            return Err(classify::event(choice));
+        }
+        let places = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
+        self.usage = places.into_iter().find_map(|it| usage(it, chunk)).or(self.usage);
+        let delta = choice.get("delta").filter(|it| it.is_object()).unwrap_or(&choice["message"]);
+        let wrote = self.delta(delta, on_text);
+
+        let reason = text(&choice["finish_reason"]);
+        classify::ending(reason)?;
+        let reasons = [reason, text(&choice["native_finish_reason"])];
+        if reasons.iter().any(|it| LENGTH_REASONS.iter().any(|cut| it.eq_ignore_ascii_case(cut))) {
+            self.ending = Ending::Length;
+        }
+        self.finished |= !reason.is_empty();
+        Ok(if wrote || !reason.is_empty() { Flow::Progress } else { Flow::Idle })
+    }
+
+    fn whole(&mut self, body: &Value, on_text: OnText) -> Result<(), ModelError> {
+        self.finished = body["choices"][0]["message"].is_object();
+        self.event(body, on_text).map(drop)
+    }
+
+    fn may_end(&self) -> bool {
+        self.finished
+    }
+
+    fn finish(mut self: Box<Self>) -> (Reply, Option<Value>) {
+        self.calls.retain(|call| !(call.name.is_empty() && call.arguments.is_empty()));
+        let signed = self.calls.iter().any(|call| call.extra_content.is_some());
+        if signed || !self.details.is_empty() {
+            let issued = self.calls.iter().map(|call| match &call.extra_content {
+                Some(extra) => json!({ "id": call.id, "extra_content": extra }),
+                None => json!({ "id": call.id }),
+            });
+            self.replay.insert("calls".into(), issued.collect());
+        }
+        if !self.details.is_empty() {
+            // The details repeat the plain text.
+            self.replay.shift_remove("reasoning");
+            self.replay.insert("reasoning_details".into(), self.details.into());
+        }
+        let calls = self.calls.into_iter().map(|call| ToolCall {
+            id: CallId::new(call.id),
+            name: call.name,
+            arguments: call.arguments,
+            cut_off: false,
+        });
+        let message = Assistant { text: self.text, calls: calls.collect(), reasoning: None };
+        let replay = Some(self.replay).filter(|fields| !fields.is_empty()).map(Value::Object);
+        (Reply { message, ending: self.ending, usage: self.usage }, replay)
+    }
+}
+
+impl ChatReader {
+    /// Returns whether the delta held anything.
+    fn delta(&mut self, delta: &Value, on_text: OnText) -> bool {
+        let shown = self.text.len();
+        show(&mut self.text, text(&delta["content"]), on_text);
+        let parts = list(&delta["content"]);
+        for part in parts.iter().filter(|part| part["type"] == "text") {
+            show(&mut self.text, text(&part["text"]), on_text);
+        }
+        if let refusal = text(&delta["refusal"])
+            && !refusal.is_empty()
+        {
+            self.ending = Ending::Refused;
+            show(&mut self.text, refusal, on_text);
+        }
+        // A server that is changing the field's name sends both.
+        let field = ["reasoning_content", "reasoning"].map(|field| (field, text(&delta[field])));
+        let thought = field.into_iter().find(|(_, thought)| !thought.is_empty());
+        if let Some((field, thought)) = thought {
+            append(&mut self.replay, field, thought);
+        }
+        if delta["extra_content"].is_object() {
+            self.replay.insert("extra_content".into(), delta["extra_content"].clone());
+        }
+        let (details, calls) = (list(&delta["reasoning_details"]), list(&delta["tool_calls"]));
+        details.iter().filter_map(Value::as_object).for_each(|detail| self.detail(detail));
+        calls.iter().for_each(|fragment| self.fragment(fragment));
+        self.text.len() > shown
+            || thought.is_some()
+            || parts.len() + details.len() + calls.len() > 0
+    }
+
+    /// Joins the pieces of one block of reasoning, since its signature covers the whole text.
+    fn detail(&mut self, piece: &Map<String, Value>) {
+        let is_signed = |block: &Map<_, _>| !block.get("signature").map_or("", text).is_empty();
+        let open = self.details.last_mut().filter(|block| {
+            let same = ["type", "index"].iter().all(|key| block.get(*key) == piece.get(*key));
+            same && !block.contains_key("data") && !is_signed(block)
+        });
+        let Some(block) = open else { return self.details.push(piece.clone()) };
+        for (key, value) in piece.iter().filter(|(_, value)| !value.is_null()) {
+            match key.as_str() {
+                "text" | "summary" => append(block, key, text(value)),
+                _ => drop(block.insert(key.clone(), value.clone())),
+            }
+        }
+    }
+
+    fn fragment(&mut self, fragment: &Value) {
+        let (index, id) = (fragment["index"].as_u64(), text(&fragment["id"]));
+        let name = text(&fragment["function"]["name"]);
+        let more = arguments(&fragment["function"]["arguments"]);
+        let position = self.continued(index, id, name, &more).unwrap_or_else(|| {
+            self.calls.push(Call { index, ..Call::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[position];
+        for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+            if field.is_empty() {
+                field.push_str(value);
+            }
+        }
+        call.arguments.push_str(&more);
+        if fragment["extra_content"].is_object() {
+            call.extra_content = Some(fragment["extra_content"].clone());
+        }
+    }
+
+    /// The call that a fragment extends. Indexes may be missing or all zero, and ids empty.
+    fn continued(&self, index: Option<u64>, id: &str, name: &str, more: &str) -> Option<usize> {
+        let position = self.calls.iter().rposition(|call| {
+            (index.is_none() || call.index == index)
+                && (id.is_empty() || call.id.is_empty() || call.id == id)
+        })?;
+        let call = &self.calls[position];
+        // With nothing else to go by, a second name opens a call. Some servers repeat the name on
+        // every fragment, so the same one counts only when new arguments follow whole ones.
+        let renamed = !name.is_empty() && !call.name.is_empty();
+        let restarts = || {
+            more.trim_start().starts_with('{')
+                && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
+        };
+        (!(renamed && (call.name != name || restarts()))).then_some(position)
+    }
+}
+
+fn usage(usage: &Value, chunk: &Value) -> Option<Usage> {
+    let input = tokens([&usage["prompt_tokens"]])?;
+    let details = &usage["prompt_tokens_details"];
+    let cache_read = tokens([
+        &details["cached_tokens"],
+        &usage["prompt_cache_hit_tokens"],
+        &usage["cached_tokens"],
+        &chunk["timings"]["cache_n"],
+    ]);
+    let cache_write =
+        tokens([&details["cache_write_tokens"], &details["cache_creation_input_tokens"]]);
+    // Gemini bills its thinking but counts it only in the total.
+    let beyond_input = tokens([&usage["total_tokens"]]).unwrap_or(0).saturating_sub(input);
+    Some(Usage {
+        input,
+        cache_read: cache_read.unwrap_or(0),
+        cache_write: cache_write.unwrap_or(0),
+        output: tokens([&usage["completion_tokens"]]).unwrap_or(0).max(beyond_input),
+        cost: usage["cost"].as_f64().filter(|cost| *cost >= 0.0),
+    })
+}

@@ -1,0 +1,175 @@
+//! Writes a Chat Completions request.
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use serde::Serialize;
+use serde_json::{Result, Value, json};
+
+use crate::model::{
+    Assistant, Endpoint, Message, Request, ToolSpec,
+    wire::{
+        encoder::{Body, Encoder},
+        list,
+        parts::{DataUrl, Turn, call_id, results, runs, visible},
+    },
+};
+
+/// What Gemini takes in place of a signature, for a call that it did not sign.
+static UNSIGNED: LazyLock<Value> = LazyLock::new(
+    || json!({ "google": { "thought_signature": "skip_thought_signature_validator" } }),
+);
+
+pub fn settings(endpoint: &Endpoint) -> Value {
+    let mut settings = json!({ "stream_options": { "include_usage": true } });
+    let output_field = endpoint.dialect.output_field.as_deref().unwrap_or("max_tokens");
+    settings[output_field] = endpoint.max_output_tokens.into();
+    if marks_cache(endpoint) {
+        settings["cache_control"] = json!({ "type": "ephemeral" });
+    }
+    settings
+}
+
+fn marks_cache(endpoint: &Endpoint) -> bool {
+    endpoint.dialect.cache_control_for.as_ref().is_some_and(|it| endpoint.name.starts_with(it))
+}
+
+pub fn tool(tool: &ToolSpec, schema: Value) -> Value {
+    let function =
+        json!({ "name": tool.name, "description": tool.description, "parameters": schema });
+    json!({ "type": "function", "function": function })
+}
+
+pub(in crate::model::wire) fn write(
+    encoder: &Encoder,
+    request: Request,
+    body: &mut Body,
+) -> Result<()> {
+    body.open_list("messages")?;
+    match request.system {
+        "" => {}
+        text if marks_cache(&encoder.endpoint) => {
+            let cache_control = Some(json!({ "type": "ephemeral" }));
+            let part = Part::Text { text: text.into(), cache_control };
+            body.push(Turn { role: "system", content: [part] })?;
+        }
+        text => body.push(Turn { role: "system", content: text })?,
+    }
+    for run in runs(request.messages) {
+        match run {
+            [Message::User { text }] => body.push(Turn { role: "user", content: text })?,
+            [Message::Assistant(turn)] => body.push(assistant(encoder, turn))?,
+            _ => write_results(run, encoder.endpoint.vision, body)?,
+        }
+    }
+    Ok(())
+}
+
+fn assistant<'a>(encoder: &Encoder, turn: &'a Assistant) -> AssistantTurn<'a> {
+    let dialect = &encoder.endpoint.dialect;
+    let replay = encoder.replay(turn);
+    let calls = turn.calls.iter().enumerate().map(|(position, call)| Call {
+        id: call_id(&call.id),
+        r#type: "function",
+        function: Function { name: &call.name, arguments: &call.arguments },
+        extra_content: (replay["calls"][position].get("extra_content"))
+            .or_else(|| (dialect.needs_signatures && position == 0).then(|| &*UNSIGNED)),
+    });
+    AssistantTurn {
+        role: "assistant",
+        content: Some(turn.text.as_str()).filter(|text| !text.is_empty()),
+        // Reports differ on whether an empty string will do; a space does.
+        reasoning_content: (replay["reasoning_content"].as_str())
+            .or(dialect.needs_reasoning.then_some(" ")),
+        reasoning: replay["reasoning"].as_str(),
+        reasoning_details: (list(&replay["reasoning_details"]).iter())
+            .map(|detail| with_current_id(detail, replay, turn))
+            .collect(),
+        extra_content: replay.get("extra_content"),
+        tool_calls: calls.collect(),
+    }
+}
+
+/// OpenRouter ties a Gemini signature to its call by id, and the call may have a new id by now.
+fn with_current_id<'a>(detail: &'a Value, replay: &Value, turn: &Assistant) -> Cow<'a, Value> {
+    let mut calls = list(&replay["calls"]).iter().zip(&turn.calls);
+    let mut detail = Cow::Borrowed(detail);
+    if let Some((_, call)) = calls.find(|(issued, _)| issued["id"] == detail["id"])
+        && let Some(id) = detail.to_mut().get_mut("id")
+    {
+        *id = call_id(&call.id).into();
+    }
+    detail
+}
+
+/// A tool message holds only text, so a step's images follow its results in a user message.
+fn write_results(run: &[Message], vision: bool, body: &mut Body) -> Result<()> {
+    let mut parts = Vec::new();
+    for result in results(run) {
+        let (content, images) = visible(result, vision);
+        let tool_call_id = call_id(&result.call);
+        if !images.is_empty() {
+            let text = format!("Images in the result of call {tool_call_id}:").into();
+            parts.push(Part::Text { text, cache_control: None });
+        }
+        let url = |image| Part::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } };
+        parts.extend(images.into_iter().map(url));
+        body.push(ToolTurn { role: "tool", tool_call_id, content })?;
+    }
+    if parts.is_empty() { Ok(()) } else { body.push(Turn { role: "user", content: parts }) }
+}
+
+#[derive(Serialize)]
+struct AssistantTurn<'a> {
+    role: &'static str,
+    content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reasoning_details: Vec<Cow<'a, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    id: Cow<'a, str>,
+    r#type: &'static str,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+#[derive(Serialize)]
+struct ToolTurn<'a> {
+    role: &'static str,
+    tool_call_id: Cow<'a, str>,
+    content: Cow<'a, str>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text {
+        text: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Value>,
+    },
+    ImageUrl {
+        image_url: ImageUrl<'a>,
+    },
+}
+
+#[derive(Serialize)]
+struct ImageUrl<'a> {
+    url: DataUrl<'a>,
+}

@@ -1,0 +1,140 @@
+//! Writes a request's body. The list that grows comes last, and an entry depends on nothing
+//! after it, so each request less its closing brackets is a prefix of the next.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Map, Result, Value, json};
+
+use super::{chat, messages, responses};
+use crate::model::{Api, Assistant, Endpoint, Origin, Request, ToolSpec, schema};
+
+const MAX_CACHED_TOOLS: usize = 2048;
+
+pub(in crate::model) struct Encoder {
+    pub(super) endpoint: Endpoint,
+    origin: Origin,
+    /// The fields that never change, as an object that is still open.
+    head: String,
+    /// Tools as this model gets them, by address. The weak pointer keeps the address from reuse.
+    tools: Mutex<HashMap<usize, (Weak<ToolSpec>, String)>>,
+}
+
+impl Encoder {
+    pub fn new(endpoint: &Endpoint) -> Self {
+        let own = match endpoint.api {
+            Api::Chat => chat::settings(endpoint),
+            Api::Responses => responses::settings(endpoint),
+            Api::Anthropic => messages::settings(endpoint),
+        };
+        let mut head = json!({ "model": endpoint.name, "stream": true });
+        for fields in own.as_object().into_iter().chain([&endpoint.extra_body]) {
+            merge(&mut head, fields);
+        }
+        let mut head = head.to_string();
+        head.pop();
+        Self {
+            endpoint: endpoint.clone(),
+            origin: endpoint.origin(),
+            head,
+            tools: Mutex::default(),
+        }
+    }
+
+    pub fn encode(&self, request: Request) -> Result<Vec<u8>> {
+        let mut body = Body(Vec::with_capacity(16 * 1024));
+        body.0.extend(self.head.as_bytes());
+        if let Some(field) = &self.endpoint.dialect.cache_key_field
+            && self.endpoint.api != Api::Anthropic
+            && !self.endpoint.extra_body.contains_key(field)
+        {
+            body.field(field, request.cache_key)?;
+        }
+        // An empty list is refused.
+        if !request.tools.is_empty() {
+            self.write_tools(request.tools, &mut body)?;
+        }
+        match self.endpoint.api {
+            Api::Chat => chat::write(self, request, &mut body)?,
+            Api::Responses => responses::write(self, request, &mut body)?,
+            Api::Anthropic => messages::write(self, request, &mut body)?,
+        }
+        body.0.extend(b"]}");
+        Ok(body.0)
+    }
+
+    /// What this model asked to get back with `turn`. Null for anyone else's turn.
+    pub(super) fn replay<'a>(&self, turn: &'a Assistant) -> &'a Value {
+        match &turn.reasoning {
+            Some(reasoning) if reasoning.origin == self.origin => &reasoning.data,
+            _ => &Value::Null,
+        }
+    }
+
+    fn write_tools(&self, tools: &[Arc<ToolSpec>], body: &mut Body) -> Result<()> {
+        let mut cache = self.tools.lock();
+        if cache.len() > MAX_CACHED_TOOLS {
+            cache.clear();
+        }
+        body.open_list("tools")?;
+        for tool in tools {
+            let entry = cache.entry(Arc::as_ptr(tool).addr());
+            let (_, json) = entry.or_insert_with(|| (Arc::downgrade(tool), self.describe(tool)));
+            body.separate();
+            body.0.extend(json.as_bytes());
+        }
+        body.0.push(b']');
+        Ok(())
+    }
+
+    fn describe(&self, tool: &ToolSpec) -> String {
+        let schema = schema::adapt(&tool.parameters, self.endpoint.dialect.schemas);
+        let described = match self.endpoint.api {
+            Api::Chat => chat::tool(tool, schema),
+            Api::Responses => responses::tool(tool, schema),
+            Api::Anthropic => messages::tool(tool, schema),
+        };
+        described.to_string()
+    }
+}
+
+fn merge(target: &mut Value, fields: &Map<String, Value>) {
+    for (key, value) in fields {
+        match (&mut target[key], value) {
+            (inner @ Value::Object(_), Value::Object(fields)) => merge(inner, fields),
+            (slot, _) => *slot = value.clone(),
+        }
+    }
+}
+
+/// A JSON object under way.
+pub(super) struct Body(Vec<u8>);
+
+impl Body {
+    pub fn field(&mut self, name: &str, value: impl Serialize) -> Result<()> {
+        self.push(name)?;
+        self.0.push(b':');
+        serde_json::to_writer(&mut self.0, &value)
+    }
+
+    pub fn open_list(&mut self, name: &str) -> Result<()> {
+        self.push(name)?;
+        self.0.extend(b":[");
+        Ok(())
+    }
+
+    pub fn push(&mut self, entry: impl Serialize) -> Result<()> {
+        self.separate();
+        serde_json::to_writer(&mut self.0, &entry)
+    }
+
+    fn separate(&mut self) {
+        if self.0.last() != Some(&b'[') {
+            self.0.push(b',');
+        }
+    }
+}

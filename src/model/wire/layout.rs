@@ -1,0 +1,57 @@
+//! Responses and Messages want a turn back in the order in which the model wrote it. A layout
+//! keeps the reasoning itself and only the places of the text and calls, because the caller may
+//! filter the one and repair the others before they go back.
+
+use serde_json::{Value, json};
+
+use super::list;
+use crate::model::{Assistant, ToolCall};
+
+pub(super) fn reasoning_slot(block: Value) -> Value {
+    json!({ "reasoning": block })
+}
+
+pub(super) fn text_slot(text: &str, labels: Value) -> Value {
+    json!({ "text": text.len(), "labels": labels })
+}
+
+pub(super) fn call_slot(labels: Value) -> Value {
+    json!({ "call": true, "labels": labels })
+}
+
+/// Text and calls come with the labels of their slot, which are null where they had none.
+pub(super) enum Part<'a> {
+    Reasoning(&'a Value),
+    Text(&'a str, &'a Value),
+    Call(&'a ToolCall, &'a Value),
+}
+
+pub(super) fn arrange<'a>(turn: &'a Assistant, layout: &'a Value) -> Vec<Part<'a>> {
+    let slots = list(layout);
+    let length = |slot: &Value| usize::try_from(slot["text"].as_u64()?).ok();
+    let unchanged = slots.iter().filter_map(length).sum::<usize>() == turn.text.len();
+    let (mut text, mut calls) = (turn.text.as_str(), turn.calls.iter());
+    let mut parts = Vec::new();
+    for slot in slots {
+        if let Some(block) = slot.get("reasoning") {
+            parts.push(Part::Reasoning(block));
+        } else if let Some(length) = length(slot) {
+            let piece;
+            (piece, text) =
+                text.split_at_checked(length).filter(|_| unchanged).unwrap_or((text, ""));
+            parts.push(Part::Text(piece, &slot["labels"]));
+        } else {
+            parts.extend(calls.next().map(|call| Part::Call(call, &slot["labels"])));
+        }
+    }
+    let first_call = parts.iter().position(|part| matches!(part, Part::Call(..)));
+    parts.insert(first_call.unwrap_or(parts.len()), Part::Text(text, &Value::Null));
+    parts.extend(calls.map(|call| Part::Call(call, &Value::Null)));
+
+    // Providers refuse blank text, and reasoning that leads to nothing.
+    parts.retain(|part| !matches!(part, Part::Text(text, _) if text.trim().is_empty()));
+    while matches!(parts.last(), Some(Part::Reasoning(_))) {
+        parts.pop();
+    }
+    parts
+}

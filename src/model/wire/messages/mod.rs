@@ -1,0 +1,9 @@
+//! Anthropic Messages.
+
+mod reply;
+mod request;
+
+pub(super) use self::{
+    reply::MessagesReader,
+    request::{settings, tool, write},
+};

@@ -1,0 +1,140 @@
+//! Writes a Messages request. User messages in a row stay apart; the provider joins them.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Result, Value, json, value::RawValue};
+
+use crate::model::{
+    Assistant, Endpoint, Image, Message, Request, ToolResult, ToolSpec,
+    wire::{
+        encoder::{Body, Encoder},
+        layout::{self, Part},
+        parts::{Turn, call_id, results, runs, visible},
+    },
+};
+
+/// The marker at the top level follows the end of the history without changing any of its bytes.
+pub fn settings(endpoint: &Endpoint) -> Value {
+    json!({ "max_tokens": endpoint.max_output_tokens, "cache_control": { "type": "ephemeral" } })
+}
+
+pub fn tool(tool: &ToolSpec, schema: Value) -> Value {
+    json!({ "name": tool.name, "description": tool.description, "input_schema": schema })
+}
+
+pub(in crate::model::wire) fn write(
+    encoder: &Encoder,
+    request: Request,
+    body: &mut Body,
+) -> Result<()> {
+    if !request.system.trim().is_empty() {
+        // This marker lets every conversation share the tools and the system text. It takes the
+        // configured lifetime too, since a longer one may not follow a shorter.
+        let usual = json!({ "type": "ephemeral" });
+        let cache_control = encoder.endpoint.extra_body.get("cache_control").unwrap_or(&usual);
+        body.field("system", [System { r#type: "text", text: request.system, cache_control }])?;
+    }
+    // Some hosts refuse tool blocks in a request that has no tools, so there they become text.
+    let writer = Writer { has_tools: !request.tools.is_empty(), vision: encoder.endpoint.vision };
+    body.open_list("messages")?;
+    for run in runs(request.messages) {
+        let (role, content) = match run {
+            [Message::User { text }] => ("user", vec![Block::text(text)]),
+            [Message::Assistant(turn)] => ("assistant", writer.turn(turn, encoder.replay(turn))?),
+            _ => ("user", results(run).flat_map(|result| writer.result(result)).collect()),
+        };
+        body.push(Turn { role, content })?;
+    }
+    Ok(())
+}
+
+struct Writer {
+    has_tools: bool,
+    vision: bool,
+}
+
+impl Writer {
+    fn turn<'a>(&self, turn: &'a Assistant, layout: &'a Value) -> Result<Vec<Block<'a>>> {
+        let as_written = self.has_tools || turn.calls.is_empty();
+        let parts = layout::arrange(turn, if as_written { layout } else { &Value::Null });
+        let blocks = parts.into_iter().map(|part| {
+            Ok(match part {
+                Part::Reasoning(block) => Block::Verbatim(block),
+                Part::Text(text, _) => Block::text(text),
+                Part::Call(call, _) if self.has_tools => Block::ToolUse {
+                    id: call_id(&call.id),
+                    name: &call.name,
+                    input: serde_json::from_str(&call.arguments)?,
+                },
+                Part::Call(call, _) => {
+                    Block::text(format!("[Called {} with {}]", call.name, call.arguments))
+                }
+            })
+        });
+        blocks.collect()
+    }
+
+    fn result<'a>(&self, result: &'a ToolResult) -> Vec<Block<'a>> {
+        // A failed result may hold only text.
+        let (text, images) = visible(result, self.vision && !result.is_error);
+        let text =
+            if self.has_tools { text } else { format!("[The tool returned]\n{text}").into() };
+        let images = images.into_iter().map(Block::image);
+        let content = [Block::text(text)].into_iter().chain(images).collect();
+        if !self.has_tools {
+            return content;
+        }
+        let tool_use_id = call_id(&result.call);
+        vec![Block::ToolResult { tool_use_id, content, is_error: result.is_error }]
+    }
+}
+
+#[derive(Serialize)]
+struct System<'a> {
+    r#type: &'static str,
+    text: &'a str,
+    cache_control: &'a Value,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text {
+        text: Cow<'a, str>,
+    },
+    Image {
+        source: Source<'a>,
+    },
+    ToolUse {
+        id: Cow<'a, str>,
+        name: &'a str,
+        input: &'a RawValue,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        content: Vec<Block<'a>>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+    },
+    #[serde(untagged)]
+    Verbatim(&'a Value),
+}
+
+impl<'a> Block<'a> {
+    fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Text { text: text.into() }
+    }
+
+    fn image(image: &'a Image) -> Self {
+        let (media_type, data) = (&image.media_type, &image.base64);
+        Self::Image { source: Source { r#type: "base64", media_type, data } }
+    }
+}
+
+#[derive(Serialize)]
+struct Source<'a> {
+    r#type: &'static str,
+    media_type: &'a str,
+    data: &'a str,
+}

@@ -1,0 +1,60 @@
+//! Pieces of a request that the formats write alike.
+
+use std::borrow::Cow;
+
+use serde::{Serialize, Serializer};
+
+use crate::model::{CallId, Image, Message, ToolResult};
+
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const MAX_ID_BYTES: usize = 40;
+
+#[derive(Serialize)]
+pub(super) struct Turn<T> {
+    pub role: &'static str,
+    pub content: T,
+}
+
+/// An id that every provider takes, whichever one issued it.
+pub(super) fn call_id(id: &CallId) -> Cow<'_, str> {
+    let id = id.as_str();
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    if id.len() <= MAX_ID_BYTES && id.bytes().all(plain) {
+        return id.into();
+    }
+    // FNV-1a, because the standard hasher may change between builds and with it the prefix.
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    format!("call_{:016x}", id.bytes().fold(0xcbf2_9ce4_8422_2325, step)).into()
+}
+
+/// The history in runs: the results of one step together, and every other message alone.
+pub(super) fn runs(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
+    messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_))))
+}
+
+pub(super) fn results(run: &[Message]) -> impl Iterator<Item = &ToolResult> {
+    run.iter().filter_map(|message| match message {
+        Message::Tool(result) => Some(result),
+        Message::User { .. } | Message::Assistant(_) => None,
+    })
+}
+
+/// A result's text and the images that the model can see. The text tells of any others.
+pub(super) fn visible(result: &ToolResult, vision: bool) -> (Cow<'_, str>, Vec<&Image>) {
+    let seen = |image: &&Image| vision && IMAGE_TYPES.contains(&image.media_type.as_str());
+    let images: Vec<&Image> = result.images.iter().filter(seen).collect();
+    let text = match result.images.len() - images.len() {
+        0 => Cow::from(&result.text),
+        1 => format!("{}\n[An image is left out: you cannot see it.]", result.text).into(),
+        n => format!("{}\n[{n} images are left out: you cannot see them.]", result.text).into(),
+    };
+    (text, images)
+}
+
+pub(super) struct DataUrl<'a>(pub &'a Image);
+
+impl Serialize for DataUrl<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("data:{};base64,{}", self.0.media_type, self.0.base64))
+    }
+}

@@ -1,0 +1,127 @@
+//! Writes a Responses request.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Result, Value, json};
+
+use crate::model::{
+    Assistant, Endpoint, Message, Request, ToolResult, ToolSpec,
+    wire::{
+        encoder::{Body, Encoder},
+        layout::{self, Part},
+        parts::{DataUrl, Turn, call_id, visible},
+    },
+};
+
+pub fn settings(endpoint: &Endpoint) -> Value {
+    json!({
+        "store": false,
+        "include": ["reasoning.encrypted_content"],
+        "max_output_tokens": endpoint.max_output_tokens,
+    })
+}
+
+pub fn tool(tool: &ToolSpec, schema: Value) -> Value {
+    json!({
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": schema,
+        "strict": false,
+    })
+}
+
+pub(in crate::model::wire) fn write(
+    encoder: &Encoder,
+    request: Request,
+    body: &mut Body,
+) -> Result<()> {
+    if !request.system.is_empty() {
+        body.field("instructions", request.system)?;
+    }
+    body.open_list("input")?;
+    request.messages.iter().try_for_each(|message| match message {
+        Message::User { text } => body.push(Turn { role: "user", content: text }),
+        Message::Assistant(turn) => write_assistant(turn, encoder.replay(turn), body),
+        Message::Tool(result) => body.push(output(result, encoder.endpoint.vision)),
+    })
+}
+
+fn write_assistant(turn: &Assistant, layout: &Value, body: &mut Body) -> Result<()> {
+    // An item's id refers to the reasoning before it, and is refused without that reasoning.
+    let mut reasoned = false;
+    for part in layout::arrange(turn, layout) {
+        match part {
+            Part::Reasoning(item) => {
+                reasoned = true;
+                body.push(item)?;
+            }
+            Part::Text(text, labels) => body.push(Item::Message {
+                id: labels["id"].as_str().filter(|_| reasoned),
+                role: "assistant",
+                status: "completed",
+                phase: labels["phase"].as_str(),
+                content: [Content::OutputText { text, annotations: [] }],
+            })?,
+            Part::Call(call, labels) => body.push(Item::FunctionCall {
+                id: labels["id"].as_str().filter(|_| reasoned),
+                call_id: call_id(&call.id),
+                name: &call.name,
+                arguments: &call.arguments,
+            })?,
+        }
+    }
+    Ok(())
+}
+
+fn output(result: &ToolResult, vision: bool) -> Item<'_> {
+    let (text, images) = visible(result, vision);
+    let output = if images.is_empty() {
+        Output::Text(text)
+    } else {
+        let images = images.into_iter().map(|it| Content::InputImage { image_url: DataUrl(it) });
+        Output::Parts([Content::InputText { text }].into_iter().chain(images).collect())
+    };
+    Item::FunctionCallOutput { call_id: call_id(&result.call), output }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        role: &'static str,
+        status: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        phase: Option<&'a str>,
+        content: [Content<'a>; 1],
+    },
+    FunctionCall {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        call_id: Cow<'a, str>,
+        name: &'a str,
+        arguments: &'a str,
+    },
+    FunctionCallOutput {
+        call_id: Cow<'a, str>,
+        output: Output<'a>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Output<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Content<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Content<'a> {
+    OutputText { text: &'a str, annotations: [(); 0] },
+    InputText { text: Cow<'a, str> },
+    InputImage { image_url: DataUrl<'a> },
+}
