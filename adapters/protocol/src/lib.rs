@@ -4,6 +4,7 @@ mod adapter;
 mod card;
 mod ids;
 mod inbound;
+pub mod markdown;
 mod outbound;
 
 pub use adapter::{Adapter, Gateway, Misconfigured, NotStored, SendError};

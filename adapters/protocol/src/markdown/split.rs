@@ -1,0 +1,222 @@
+//! Packs blocks into parts, and cuts up the blocks that are too long for one.
+
+use std::{mem, ops::Range};
+
+use super::{
+    Dialect, Limit, Part,
+    block::{Block, Body, Container, table_as_lines},
+};
+
+pub fn into_parts(blocks: Vec<Block>, dialect: Dialect, limit: Limit) -> Vec<Part> {
+    let mut packer = Packer { dialect, limit, parts: Vec::new(), draft: Draft::default() };
+    for block in blocks {
+        packer.pack(block);
+    }
+    packer.turn_page();
+    packer.parts
+}
+
+struct Packer {
+    dialect: Dialect,
+    limit: Limit,
+    parts: Vec<Part>,
+    draft: Draft,
+}
+
+/// The part that is being filled.
+#[derive(Default)]
+struct Draft {
+    part: Part,
+    used: usize,
+    dividers: usize,
+    /// The containers of its last block. A new part has none, so it opens them again.
+    open: Vec<Container>,
+    ends_in_paragraph: bool,
+}
+
+impl Draft {
+    /// What adding the text of a block would append.
+    fn lay_out(&self, block: &Block, text: &str) -> String {
+        let kept = self.open.iter().zip(&block.within).take_while(|(a, b)| a == b).count();
+        let (shared, opened) = block.within.split_at(kept);
+        let shared: String = shared.iter().map(Container::indent).collect();
+
+        let mut laid = String::new();
+        if self.used > 0 {
+            laid.push('\n');
+            if !self.continues_list(block, kept) {
+                laid.extend([shared.trim_end(), "\n"]);
+            }
+        }
+        laid += &shared;
+        laid.extend(opened.iter().map(|container| container.marker.as_str()));
+        let indent: String = block.within.iter().map(Container::indent).collect();
+        laid + &text.replace('\n', &format!("\n{indent}"))
+    }
+
+    /// Whether the block is a list item that needs no blank line above it.
+    fn continues_list(&self, block: &Block, kept: usize) -> bool {
+        let Some(item) = block.within.get(kept).filter(|next| next.is_item()) else { return false };
+        let is_bullet = |item: &Container| item.marker == "- ";
+        let follows = match self.open.get(kept) {
+            Some(sibling) => sibling.is_item() && is_bullet(sibling) == is_bullet(item),
+            None => kept > 0 && (is_bullet(item) || item.marker == "1. "),
+        };
+        follows && self.ends_in_paragraph && matches!(block.body, Body::Paragraph(_))
+    }
+}
+
+impl Packer {
+    fn pack(&mut self, block: Block) {
+        if block.body.is_divider() && self.draft.dividers >= self.dialect.most_dividers() {
+            self.turn_page();
+        }
+        if self.fits(&block) {
+            self.add(&block);
+        } else if self.size_alone(&block) <= self.limit.size() {
+            self.turn_page();
+            self.add(&block);
+        } else {
+            self.cut_up(&self.cuttable(block));
+        }
+    }
+
+    fn size_after(&self, draft: &Draft, block: &Block) -> usize {
+        draft.used + self.limit.measure(&draft.lay_out(block, &block.body.markup(self.dialect)))
+    }
+
+    fn size_alone(&self, block: &Block) -> usize {
+        self.size_after(&Draft::default(), block)
+    }
+
+    fn fits(&self, block: &Block) -> bool {
+        self.size_after(&self.draft, block) <= self.limit.size()
+    }
+
+    fn add(&mut self, block: &Block) {
+        let markup = block.body.markup(self.dialect);
+        if markup.is_empty() {
+            return;
+        }
+        let markup = self.draft.lay_out(block, &markup);
+        let plain = self.draft.lay_out(block, block.body.plain().trim_end());
+        self.draft.part.markup += &markup;
+        self.draft.part.plain += &plain;
+        self.draft.used += self.limit.measure(&markup);
+        self.draft.dividers += usize::from(block.body.is_divider());
+        self.draft.open.clone_from(&block.within);
+        self.draft.ends_in_paragraph = matches!(block.body, Body::Paragraph(_));
+    }
+
+    fn turn_page(&mut self) {
+        let draft = mem::take(&mut self.draft);
+        if draft.used > 0 {
+            self.parts.push(draft.part);
+        }
+    }
+
+    /// A table becomes lines of text if a row cannot share a part with the header, or if the
+    /// repeated header would be most of every part.
+    fn cuttable(&self, block: Block) -> Block {
+        let Body::Table { header, rows, .. } = &block.body else { return block };
+        let size = |rows: Range<usize>| self.size_alone(&slice(&block, rows));
+        let limit = self.limit.size();
+        if size(0..0) <= limit / 2 && (0..rows.len()).all(|row| size(row..row + 1) <= limit) {
+            return block;
+        }
+        Block { body: Body::Paragraph(table_as_lines(header, rows)), within: block.within }
+    }
+
+    fn cut_up(&mut self, block: &Block) {
+        let cuts = Cuts::of(&block.body);
+        let mut start = 0;
+        while start < cuts.end() {
+            // The first piece shares a part with what introduces it, if there is decent room.
+            if start > 0 || self.draft.used > self.limit.size() / 2 {
+                self.turn_page();
+            }
+            let fits = |end: usize| self.fits(&slice(block, start..end));
+            let ends = cuts.after(start, self.limit.size());
+            let fitting = ends.partition_point(|&end| fits(end));
+            let longest = ends[..fitting].last().copied();
+            let natural = longest.and_then(|end| cuts.natural(start..end)).filter(|&end| fits(end));
+            let end = natural.or(longest).unwrap_or_else(|| {
+                self.turn_page();
+                ends[0]
+            });
+            self.add(&slice(block, start..end));
+            start = end;
+        }
+    }
+}
+
+/// Some rows of a table, or some bytes of any other block.
+fn slice(block: &Block, range: Range<usize>) -> Block {
+    let body = match &block.body {
+        Body::Paragraph(text) => Body::Paragraph(text.slice(range)),
+        Body::Heading(level, text) => Body::Heading(*level, text.slice(range)),
+        Body::Code { language, code } => {
+            Body::Code { language: language.clone(), code: code[range].to_owned() }
+        }
+        Body::Table { columns, header, rows } => Body::Table {
+            columns: columns.clone(),
+            header: header.clone(),
+            rows: rows[range].to_vec(),
+        },
+        Body::Rule => Body::Rule,
+    };
+    Block { within: block.within.clone(), body }
+}
+
+/// Where a block can be cut, in the units of [`slice`].
+enum Cuts {
+    Rows(usize),
+    Prose(String),
+    Code(String),
+}
+
+impl Cuts {
+    fn of(body: &Body) -> Self {
+        match body {
+            Body::Paragraph(text) | Body::Heading(_, text) => Self::Prose(text.text()),
+            Body::Code { code, .. } => Self::Code(code.clone()),
+            Body::Table { rows, .. } => Self::Rows(rows.len()),
+            Body::Rule => Self::Rows(1),
+        }
+    }
+
+    fn end(&self) -> usize {
+        match self {
+            Self::Rows(rows) => *rows,
+            Self::Prose(text) | Self::Code(text) => text.len(),
+        }
+    }
+
+    fn after(&self, start: usize, most: usize) -> Vec<usize> {
+        match self {
+            Self::Rows(rows) => (start + 1..=*rows).take(most).collect(),
+            Self::Prose(text) | Self::Code(text) => {
+                let ends = text[start..].char_indices().map(|(at, c)| start + at + c.len_utf8());
+                ends.take(most).collect()
+            }
+        }
+    }
+
+    /// The last end of a line, or in prose of a sentence or a word, late in the range.
+    fn natural(&self, range: Range<usize>) -> Option<usize> {
+        let (text, breaks, earliest): (_, &[&[&str]], _) = match self {
+            _ if range.end == self.end() => return None,
+            Self::Rows(_) => return None,
+            Self::Code(code) => (code, &[&["\n"]], 0),
+            Self::Prose(text) => {
+                (text, &[&["\n"], &[". ", "。", "！", "？"], &[" ", "，"]], range.len() / 2)
+            }
+        };
+        let piece = &text[range.clone()];
+        let end = breaks.iter().find_map(|signs| {
+            let ends = signs.iter().filter_map(|sign| Some(piece.rfind(sign)? + sign.len()));
+            ends.max().filter(|&end| end > earliest)
+        });
+        end.map(|end| range.start + end)
+    }
+}
