@@ -1,0 +1,169 @@
+//! Why a call failed, whether trying again can help, and what the operator can do about it.
+//!
+//! slack-morphism's errors print whole response bodies, which hold messages, so none is shown.
+
+use std::{error::Error, iter::successors, time::Duration};
+
+use serde::Deserialize;
+use slack_morphism::errors::SlackClientError;
+use teamhand_protocol::{Misconfigured, SendError};
+
+use super::Method;
+use crate::config::Token;
+
+#[derive(Debug)]
+pub enum Fault {
+    Throttled(Duration),
+    /// No answer, or none that Slack would give. The call may have taken effect.
+    Unanswered(String),
+    Refused(Refusal),
+    Misconfigured(String),
+}
+
+/// An answer with `ok: false`.
+#[derive(Debug)]
+pub struct Refusal {
+    method: Method,
+    code: String,
+    needed_scope: Option<String>,
+}
+
+impl Fault {
+    pub(super) fn of(error: SlackClientError, method: Method, host: &str) -> Self {
+        let throttled = |wait: Option<Duration>| {
+            let wait = wait.unwrap_or(Duration::from_secs(5));
+            Self::Throttled(wait.clamp(Duration::from_secs(1), Duration::from_secs(3_600)))
+        };
+        let cause = match error {
+            SlackClientError::RateLimitError(error) => return throttled(error.retry_after),
+            SlackClientError::ApiError(error) => {
+                if matches!(error.code.as_str(), "ratelimited" | "rate_limited") {
+                    return throttled(None);
+                }
+                #[derive(Deserialize)]
+                struct Details {
+                    needed: String,
+                }
+                let body = error.http_response_body.unwrap_or_default();
+                let needed_scope = serde_json::from_str::<Details>(&body).ok().map(|it| it.needed);
+                return Self::Refused(Refusal { method, code: error.code, needed_scope });
+            }
+            SlackClientError::HttpError(error) => format!("HTTP {}", error.status_code),
+            SlackClientError::HttpProtocolError(error) => root_cause(error.cause.as_deref()),
+            SlackClientError::SystemError(error) => root_cause(error.cause.as_deref()),
+            SlackClientError::ProtocolError(_)
+            | SlackClientError::EndOfStream(_)
+            | SlackClientError::SocketModeProtocolError(_) => "the answer is not Slack's".into(),
+        };
+        Self::unanswered(method.name(), host, &cause)
+    }
+
+    pub fn unanswered(what: &str, host: &str, cause: &str) -> Self {
+        Self::Unanswered(format!(
+            "cannot reach Slack at {host} ({what}: {cause}); check the network and slack.api_url"
+        ))
+    }
+
+    pub fn is(&self, codes: &[&str]) -> bool {
+        matches!(self, Self::Refused(refusal) if codes.contains(&refusal.code.as_str()))
+    }
+
+    pub fn is_permanent(&self) -> bool {
+        match self {
+            Self::Throttled(_) | Self::Unanswered(_) => false,
+            Self::Refused(refusal) => !refusal.may_pass(),
+            Self::Misconfigured(_) => true,
+        }
+    }
+}
+
+fn root_cause(error: Option<&(dyn Error + Send + Sync + 'static)>) -> String {
+    let chain = successors(error.map(|error| error as &dyn Error), |error| (*error).source());
+    chain.last().map_or_else(|| "the connection broke".into(), ToString::to_string)
+}
+
+impl Refusal {
+    fn may_pass(&self) -> bool {
+        matches!(
+            self.code.as_str(),
+            "external_channel_migrating"
+                | "fatal_error"
+                | "internal_error"
+                | "org_login_required"
+                | "request_timeout"
+                | "service_unavailable"
+                | "team_added_to_org"
+                | "update_failed"
+        )
+    }
+
+    /// Whether every other call with this token will fail too.
+    pub(super) fn rejects_token(&self) -> bool {
+        matches!(
+            self.code.as_str(),
+            "account_inactive"
+                | "invalid_auth"
+                | "not_allowed_token_type"
+                | "not_authed"
+                | "token_expired"
+                | "token_revoked"
+        )
+    }
+
+    pub(super) fn explain(&self) -> String {
+        let Self { method, code, needed_scope } = self;
+        let (token, method) = (method.token(), method.name());
+        if self.rejects_token() || token == Token::App && code == "missing_scope" {
+            return format!("Slack rejects {} ({code}); {}", token.key(), token.remedy());
+        }
+        let remedy = match code.as_str() {
+            _ if self.may_pass() => "the fault is on Slack's side and should pass",
+            "missing_scope" => {
+                return lacking(needed_scope.as_deref().unwrap_or(&format!("for {method}")));
+            }
+            "channel_not_found" | "not_in_channel" => "invite the bot to the channel with /invite",
+            "is_archived" => "unarchive the channel",
+            "messages_tab_disabled" => {
+                "turn on the Messages tab under App Home in the app's settings"
+            }
+            "user_disabled" | "user_not_found" | "user_not_visible" => {
+                "check that the person has an active account in this workspace"
+            }
+            "accesslimited" => "ask a Slack admin to allow this server's network address",
+            code if code.starts_with("restricted_action") => {
+                "ask a Slack admin to let the app post there"
+            }
+            _ => &format!(
+                "the code is explained at https://docs.slack.dev/reference/methods/{method}"
+            ),
+        };
+        format!("Slack refused {method} with {} ({code}); {remedy}", token.key())
+    }
+}
+
+/// The message for bot scopes that were not granted.
+pub fn lacking(scopes: &str) -> String {
+    format!(
+        "{} lacks the scope {scopes} (missing_scope); give the app the scopes in \
+         config/slack-manifest.yaml at https://api.slack.com/apps and reinstall it",
+        Token::Bot.key()
+    )
+}
+
+impl From<Misconfigured> for Fault {
+    fn from(Misconfigured(message): Misconfigured) -> Self {
+        Self::Misconfigured(message)
+    }
+}
+
+impl From<Fault> for SendError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Throttled(wait) => Self::Throttled(wait),
+            Fault::Unanswered(message) => Self::Passing(message),
+            Fault::Refused(refusal) if refusal.may_pass() => Self::Passing(refusal.explain()),
+            Fault::Refused(refusal) => Self::Permanent(refusal.explain()),
+            Fault::Misconfigured(message) => Self::Permanent(message),
+        }
+    }
+}

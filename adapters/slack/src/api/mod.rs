@@ -1,0 +1,136 @@
+//! The Web API, through slack-morphism's client. Every call is paced and timed out.
+//!
+//! Requests are slack-morphism's types. Answers are read into types that name only the fields in
+//! use, because its own refuse a whole answer over one unfamiliar block, after the post is made.
+
+mod fault;
+mod method;
+mod pace;
+mod transport;
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Serialize, de::DeserializeOwned};
+use slack_morphism::prelude::*;
+use teamhand_protocol::{ChannelId, Misconfigured};
+use tokio::{
+    sync::{OnceCell, SetOnce},
+    time::{Instant, timeout},
+};
+
+pub use self::{
+    fault::{Fault, lacking},
+    method::Method,
+    pace::Patience,
+};
+use self::{
+    pace::{Account, Pace},
+    transport::Transport,
+};
+use crate::{
+    SlackConfig,
+    config::{Endpoint, Token},
+};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub struct Api {
+    pub endpoint: Endpoint,
+    bot_token: SlackApiToken,
+    app_token: SlackApiToken,
+    transport: OnceCell<Transport>,
+    pace: Pace,
+    rejection: SetOnce<String>,
+}
+
+impl Api {
+    pub fn new(config: &SlackConfig) -> Result<Self, Misconfigured> {
+        let token = |token| config.token(token).map(|text| SlackApiToken::new(text.into()));
+        Ok(Self {
+            endpoint: config.endpoint()?,
+            bot_token: token(Token::Bot)?,
+            app_token: token(Token::App)?,
+            transport: OnceCell::new(),
+            pace: Pace::default(),
+            rejection: SetOnce::new(),
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned + Send>(
+        &self,
+        method: Method,
+        query: &[(&'static str, Option<&str>)],
+        patience: Patience,
+    ) -> Result<T, Fault> {
+        let session = self.transport().await?.client.open_session(self.token(method));
+        let query = query.to_vec();
+        let call = || session.http_session_api.http_get(method.name(), &query, None);
+        self.paced((method, None), patience, call).await
+    }
+
+    /// `budget_of` names the channel for a method that Slack budgets by channel.
+    pub async fn post<T: DeserializeOwned + Send>(
+        &self,
+        method: Method,
+        budget_of: Option<&ChannelId>,
+        request: &(impl Serialize + Send + Sync),
+        patience: Patience,
+    ) -> Result<T, Fault> {
+        let session = self.transport().await?.client.open_session(self.token(method));
+        let call = || session.http_session_api.http_post(method.name(), request, None);
+        self.paced((method, budget_of.cloned()), patience, call).await
+    }
+
+    /// The bot token's scopes, separated by commas, unless a proxy hides them.
+    pub async fn scopes(&self) -> Result<Option<String>, Fault> {
+        let transport = self.transport().await?;
+        let url = format!("{}/{}", self.endpoint.base(), Method::AuthTest.name());
+        let call = || transport.scopes(&url, &self.bot_token);
+        self.paced((Method::AuthTest, None), Patience::BRIEF, call).await
+    }
+
+    pub async fn tls(&self) -> Result<Arc<rustls::ClientConfig>, Fault> {
+        Ok(self.transport().await?.tls.clone())
+    }
+
+    /// Waits until some call finds that a token is no good.
+    pub async fn rejected(&self) -> Misconfigured {
+        Misconfigured(self.rejection.wait().await.clone())
+    }
+
+    async fn paced<T, F: Future<Output = ClientResult<T>>>(
+        &self,
+        account: Account,
+        patience: Patience,
+        call: impl Fn() -> F,
+    ) -> Result<T, Fault> {
+        let (method, host, since) = (account.0, self.endpoint.host(), Instant::now());
+        loop {
+            self.pace.admit(&account, since, patience).await.map_err(Fault::Throttled)?;
+            let fault = match timeout(CALL_TIMEOUT, call()).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(error)) => Fault::of(error, method, host),
+                Err(_) => Fault::unanswered(method.name(), host, "timed out"),
+            };
+            match &fault {
+                Fault::Throttled(wait) => self.pace.hold(&account, *wait),
+                Fault::Refused(refusal) if refusal.rejects_token() => {
+                    self.rejection.set(refusal.explain()).ok();
+                    return Err(fault);
+                }
+                _ => return Err(fault),
+            }
+        }
+    }
+
+    async fn transport(&self) -> Result<&Transport, Misconfigured> {
+        self.transport.get_or_try_init(|| Transport::new(&self.endpoint)).await
+    }
+
+    fn token(&self, method: Method) -> &SlackApiToken {
+        match method.token() {
+            Token::Bot => &self.bot_token,
+            Token::App => &self.app_token,
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Presses of a card's buttons.
+
+use serde::Deserialize;
+use teamhand_protocol::{ChannelId, Click, MessageId, Place, Platform, RoomKind, ThreadId};
+
+use super::{is_dm, person};
+use crate::identity::Identity;
+
+/// A click does not say whether its channel is shared, so the id of the buttons' block does.
+pub fn buttons_id(kind: RoomKind) -> &'static str {
+    match kind {
+        RoomKind::Shared => "buttons-shared",
+        RoomKind::Direct | RoomKind::Group => "buttons",
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Interaction {
+    BlockActions(Press),
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Press {
+    user: User,
+    container: Container,
+    /// Slack's own copy of the card. An ephemeral one has none.
+    message: Option<Message>,
+    actions: Vec<Action>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct Container {
+    channel_id: Option<ChannelId>,
+    message_ts: Option<String>,
+    thread_ts: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Message {
+    thread_ts: Option<String>,
+    #[serde(default)]
+    blocks: Vec<Block>,
+}
+
+#[derive(Deserialize)]
+struct Block {
+    block_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Action {
+    block_id: Option<String>,
+    value: Option<String>,
+    action_ts: String,
+}
+
+pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Click>> {
+    Ok(match serde_json::from_str(payload)? {
+        Interaction::BlockActions(press) => press.into_click(me),
+        Interaction::Other => None,
+    })
+}
+
+impl Press {
+    fn into_click(self, me: &Identity) -> Option<Click> {
+        let Container { channel_id, message_ts, thread_ts } = self.container;
+        let (channel, action) = (channel_id?, self.actions.into_iter().next()?);
+        let message = self.message.unwrap_or_default();
+
+        let ids = message.blocks.iter().map(|block| &block.block_id).chain([&action.block_id]);
+        let kind = if ids.flatten().any(|id| id.starts_with(buttons_id(RoomKind::Shared))) {
+            RoomKind::Shared
+        } else if is_dm(channel.as_str()) {
+            RoomKind::Direct
+        } else {
+            RoomKind::Group
+        };
+        // An unthreaded card that somebody has replied to names itself as its thread.
+        let root = thread_ts.or(message.thread_ts).filter(|root| Some(root) != message_ts.as_ref());
+        let (workspace, thread) = (me.team.clone(), root.map(ThreadId::new));
+        Some(Click {
+            id: MessageId::new(format!("{}/{}", action.action_ts, self.user.id)),
+            place: Place { platform: Platform::Slack, workspace, channel, thread, kind },
+            clicker: person(&self.user.id),
+            value: action.value?,
+        })
+    }
+}

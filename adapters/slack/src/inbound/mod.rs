@@ -1,0 +1,64 @@
+//! Reads Socket Mode frames. Only the fields in use are parsed, and the rest is skipped unread, so
+//! an unfamiliar block or field cannot cost a message.
+
+mod click;
+mod message;
+mod mrkdwn;
+#[cfg(test)]
+pub mod tests;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use teamhand_protocol::{Click, Incoming, PersonId, Platform, UserId};
+
+pub use self::click::buttons_id;
+use crate::identity::Identity;
+
+#[derive(Deserialize)]
+pub struct Frame<'a> {
+    #[serde(rename = "type")]
+    pub kind: FrameKind,
+    /// Present on whatever has to be acknowledged.
+    pub envelope_id: Option<String>,
+    #[serde(borrow)]
+    payload: Option<&'a RawValue>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FrameKind {
+    Hello,
+    Disconnect,
+    EventsApi,
+    Interactive,
+    #[serde(other)]
+    Other,
+}
+
+/// Something that a person did.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Event {
+    Message(Incoming),
+    Click(Click),
+}
+
+impl Frame<'_> {
+    /// What the gateway should hear of, if anything.
+    pub fn event(&self, me: &Identity) -> serde_json::Result<Option<Event>> {
+        let Some(payload) = self.payload.map(RawValue::get) else { return Ok(None) };
+        Ok(match self.kind {
+            FrameKind::EventsApi => message::read(payload, me)?.map(Event::Message),
+            FrameKind::Interactive => click::read(payload, me)?.map(Event::Click),
+            FrameKind::Hello | FrameKind::Disconnect | FrameKind::Other => None,
+        })
+    }
+}
+
+pub fn person(user: &str) -> PersonId {
+    PersonId { platform: Platform::Slack, user: UserId::new(user) }
+}
+
+/// `app_mention` and clicks carry no channel type, but a DM's id starts with this letter.
+fn is_dm(channel: &str) -> bool {
+    channel.starts_with('D')
+}

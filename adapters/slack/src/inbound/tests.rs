@@ -1,0 +1,72 @@
+//! Shapes of frames that a conversation seldom produces.
+
+use serde_json::{Value, json};
+use teamhand_protocol::{Addressing, RoomKind, WorkspaceId};
+
+use super::*;
+
+pub fn me() -> Identity {
+    let (user, team) = (UserId::new("U0BOT"), WorkspaceId::new("T1"));
+    Identity { user, bot: "B0BOT".into(), team, enterprise: None }
+}
+
+/// Reads a plain channel message with these fields changed.
+fn read(changes: Value) -> Option<Incoming> {
+    let mut event =
+        json!({"type": "message", "channel": "C1", "user": "U1", "ts": "1.1", "text": "hi"});
+    event.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    let frame = json!({"type": "events_api", "envelope_id": "1", "payload": {"event": event}});
+    let frame = frame.to_string();
+    match serde_json::from_str::<Frame>(&frame).unwrap().event(&me()).unwrap()? {
+        Event::Message(message) => Some(message),
+        Event::Click(click) => panic!("{click:?}"),
+    }
+}
+
+#[test]
+fn unfamiliar_blocks_and_fields_cost_nothing() {
+    let odd =
+        json!({"blocks": [{"type": "hologram", "elements": 7}], "attachments": "?", "files": 1});
+    assert_eq!(read(odd).unwrap(), read(json!({})).unwrap());
+}
+
+#[test]
+fn what_is_not_a_new_message_from_somebody_else_is_dropped() {
+    for changes in [
+        json!({"subtype": "channel_join"}),
+        json!({"subtype": "message_deleted"}),
+        json!({"type": "app_mention", "edited": {"ts": "1.2"}}),
+        json!({"type": "user_change", "user": {"id": "U1"}}),
+        json!({"subtype": "bot_message", "user": null, "bot_id": "B0BOT"}),
+    ] {
+        assert_eq!(read(changes.clone()), None, "{changes}");
+    }
+}
+
+#[test]
+fn files_broadcasts_and_group_dms_are_messages() {
+    let shared = read(json!({"subtype": "file_share", "files": [{"name": "q3.csv"}]})).unwrap();
+    assert_eq!(shared.markdown, "hi\n\n[The attached file \"q3.csv\" could not be read.]");
+    assert!(read(json!({"subtype": "thread_broadcast", "thread_ts": "1.0"})).unwrap().in_thread);
+    let group = read(json!({"channel": "G1", "channel_type": "mpim"})).unwrap();
+    assert_eq!((group.place.kind, group.addressing), (RoomKind::Group, Addressing::Nobody));
+}
+
+#[test]
+fn mrkdwn_becomes_markdown() {
+    for (text, markdown, addressing) in [
+        ("<@U0BOT>: !help", "!help", Addressing::Bot),
+        ("ask <@U0BOT|bot> or <@U2>", "ask or @U2", Addressing::Bot),
+        ("<!here> <!subteam^S1|@ops> <#C2|dev>", "@here @ops #dev", Addressing::Others),
+        ("&lt;@U0BOT&gt; &amp;lt; <你>", "<@U0BOT> &lt; 你", Addressing::Nobody),
+        ("<https://a.example/?b&amp;c|see>", "[see](https://a.example/?b&c)", Addressing::Nobody),
+        (
+            "<http://main.py|main.py> <https://a.example>",
+            "main.py https://a.example",
+            Addressing::Nobody,
+        ),
+    ] {
+        let message = read(json!({"text": text})).unwrap();
+        assert_eq!((message.markdown.as_str(), message.addressing), (markdown, addressing));
+    }
+}

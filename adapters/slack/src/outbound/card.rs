@@ -1,0 +1,80 @@
+//! Cards as Block Kit. They use rich text, whose strings Slack never reads as markup.
+
+use slack_morphism::prelude::*;
+use teamhand_protocol::{Button, ButtonStyle, Card, Platform, RoomKind, Row, Span};
+
+use super::page::{Body, Page, literal, paragraph};
+use crate::inbound::buttons_id;
+
+/// Of a message's 50 blocks, the rest are for buttons.
+const MOST_ROWS: usize = 45;
+const MOST_CHARACTERS: usize = 10_000;
+const BUTTONS_IN_A_BLOCK: usize = 25;
+const LABEL_CHARACTERS: usize = 75;
+
+/// A card too long for one message goes on in the next, with the buttons below its last row.
+pub fn pages(card: &Card, room: RoomKind) -> Vec<Page> {
+    let bold = Some(SlackRichTextStyle::new().with_bold(true));
+    let title = (card.title.clone(), paragraph(vec![literal(&card.title, bold)]));
+    let rows = card.rows.iter().map(|row| (row.plain(), block(row)));
+
+    let mut pages = Vec::new();
+    let (mut lines, mut blocks, mut characters) = (Vec::new(), Vec::new(), 0);
+    // Slack refuses an empty string anywhere in a block.
+    for (line, block) in [title].into_iter().chain(rows).filter(|(line, _)| !line.is_empty()) {
+        let length = line.chars().count();
+        if blocks.len() == MOST_ROWS || (characters > 0 && characters + length > MOST_CHARACTERS) {
+            pages.push(Page { plain: lines.join("\n"), body: Body::Literal(blocks) });
+            (lines, blocks, characters) = (Vec::new(), Vec::new(), 0);
+        }
+        characters += length;
+        lines.push(line);
+        blocks.push(block);
+    }
+    for (index, buttons) in card.buttons.chunks(BUTTONS_IN_A_BLOCK).enumerate() {
+        let actions = SlackActionsBlock::new(buttons.iter().map(button).collect());
+        blocks.push(actions.with_block_id(format!("{}-{index}", buttons_id(room)).into()).into());
+    }
+    if !blocks.is_empty() {
+        pages.push(Page { plain: lines.join("\n"), body: Body::Literal(blocks) });
+    }
+    pages
+}
+
+fn block(row: &Row) -> SlackBlock {
+    match row {
+        Row::Text(spans) => paragraph(spans.iter().filter_map(element).collect()),
+        Row::Code(code) => {
+            let code = SlackRichTextPreformatted::new(vec![literal(code, None)]);
+            let elements = vec![SlackRichTextElement::Preformatted(code)];
+            SlackBlock::RichText(SlackRichTextBlock::new(elements))
+        }
+    }
+}
+
+fn element(span: &Span) -> Option<SlackRichTextInlineElement> {
+    let (text, style) = match span {
+        Span::Person(person) if person.id.platform == Platform::Slack => {
+            let user = SlackRichTextUser::new(person.id.user.as_str().into());
+            return Some(SlackRichTextInlineElement::User(user));
+        }
+        Span::Person(person) => (&person.name, None),
+        Span::Text(text) => (text, None),
+        Span::Code(code) => (code, Some(SlackRichTextStyle::new().with_code(true))),
+    };
+    (!text.is_empty()).then(|| literal(text, style))
+}
+
+fn button(button: &Button) -> SlackActionBlockElement {
+    let label: String = button.label.chars().take(LABEL_CHARACTERS).collect();
+    let style = match button.style {
+        ButtonStyle::Primary => Some(SlackBlockButtonStyle::Primary),
+        ButtonStyle::Danger => Some(SlackBlockButtonStyle::Danger),
+        ButtonStyle::Plain => None,
+    };
+    SlackBlockButtonElement::new(SlackBlockPlainText::new(label).with_emoji(false).into())
+        .with_action_id(button.value.as_str().into())
+        .with_value(button.value.clone())
+        .opt_style(style)
+        .into()
+}

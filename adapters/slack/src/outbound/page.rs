@@ -1,0 +1,94 @@
+//! The content of one Slack message, and how Markdown becomes some.
+
+use slack_morphism::prelude::*;
+use teamhand_protocol::markdown::{self, Dialect, Limit};
+
+/// Slack takes 12,000. The margin is for emoji, which it may count twice.
+const MARKDOWN_LIMIT: Limit = Limit::Characters(11_000);
+/// `chat.update` refuses a `text` of more than 4,000 characters.
+const FALLBACK_BYTES: usize = 3_900;
+
+pub struct Page {
+    /// What notifications and screen readers show. It is not escaped yet.
+    pub plain: String,
+    pub body: Body,
+}
+
+pub enum Body {
+    Markdown(String),
+    /// Blocks in which nothing is markup or a link.
+    Literal(Vec<SlackBlock>),
+}
+
+impl Page {
+    pub fn of_markdown(text: &str) -> Vec<Self> {
+        let parts = markdown::render(text, Dialect::Slack, MARKDOWN_LIMIT).into_iter();
+        parts.map(|part| Self { plain: part.plain, body: Body::Markdown(part.markup) }).collect()
+    }
+
+    pub fn for_post(&self) -> SlackMessageContent {
+        let blocks = match &self.body {
+            Body::Markdown(text) => {
+                vec![SlackBlock::Markdown(SlackMarkdownBlock::new(text.clone()))]
+            }
+            Body::Literal(blocks) => blocks.clone(),
+        };
+        SlackMessageContent::new().with_text(fallback(&self.plain)).with_blocks(blocks)
+    }
+
+    /// An edit has no switch for previews, so it carries nothing that Slack takes for a link.
+    pub fn for_edit(&self) -> SlackMessageContent {
+        let blocks = match &self.body {
+            Body::Markdown(_) => vec![paragraph(vec![literal(&self.plain, None)])],
+            Body::Literal(blocks) => blocks.clone(),
+        };
+        SlackMessageContent::new().with_text(fallback(&unlinked(&self.plain))).with_blocks(blocks)
+    }
+
+    /// Slack turns Markdown into blocks, and may then refuse those by rules of their own, such as
+    /// the size of a table. The same markup is safe as bare text.
+    pub fn without_blocks(&self) -> Option<SlackMessageContent> {
+        match &self.body {
+            Body::Markdown(text) => Some(SlackMessageContent::new().with_text(text.clone())),
+            Body::Literal(_) => None,
+        }
+    }
+}
+
+pub fn literal(text: &str, style: Option<SlackRichTextStyle>) -> SlackRichTextInlineElement {
+    SlackRichTextInlineElement::Text(SlackRichTextText { text: text.to_owned(), style })
+}
+
+pub fn paragraph(elements: Vec<SlackRichTextInlineElement>) -> SlackBlock {
+    let section = SlackRichTextElement::Section(SlackRichTextSection { elements });
+    SlackBlock::RichText(SlackRichTextBlock::new(vec![section]))
+}
+
+fn fallback(plain: &str) -> String {
+    let start = &plain[..plain.floor_char_boundary(FALLBACK_BYTES + 1)];
+    let mut escaped = String::with_capacity(start.len());
+    for c in Dialect::Slack.defuse(start).chars() {
+        if escaped.len() >= FALLBACK_BYTES {
+            return escaped + "…";
+        }
+        match c {
+            '&' => escaped += "&amp;",
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            _ => escaped.push(c),
+        }
+    }
+    if start.len() < plain.len() { escaped + "…" } else { escaped }
+}
+
+/// Slack links `https://…` and bare names such as `example.com`. An invisible space stops both.
+fn unlinked(text: &str) -> String {
+    let mut broken = String::with_capacity(text.len());
+    for c in text.chars() {
+        if (c == '/' && broken.ends_with(':')) || (c.is_alphabetic() && broken.ends_with('.')) {
+            broken.push('\u{200B}');
+        }
+        broken.push(c);
+    }
+    broken
+}

@@ -1,0 +1,110 @@
+//! Socket Mode: keeps one socket open, and replaces it when it is lost.
+//!
+//! The socket is read with tokio-tungstenite, because slack-morphism's listener (2.31)
+//! - acknowledges a frame that its types cannot parse, so that event is lost;
+//! - awaits one callback at a time, so a slow event makes the next ones late;
+//! - retries a failed connection for ever at a fixed interval, a rejected token included, and tells
+//!   its caller neither that nor whether it is connected;
+//! - follows whatever socket address it is handed, and logs it with its ticket.
+
+mod connection;
+mod intake;
+
+use std::{sync::Arc, time::Duration};
+
+use teamhand_protocol::{Gateway, Misconfigured, SendError};
+use tokio::time::{Instant, sleep};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::{debug, info, warn};
+
+use self::{connection::Connection, intake::Intake};
+use crate::{SlackAdapter, api::Fault, identity::check_scopes};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A socket that lasted this long was healthy, so its successor is opened at once.
+const HEALTHY: Duration = Duration::from_secs(30);
+
+pub async fn listen(
+    slack: &SlackAdapter,
+    gateway: Arc<dyn Gateway>,
+    stop: CancellationToken,
+) -> Result<(), Misconfigured> {
+    let outcome = tokio::select! {
+        () = stop.cancelled() => Ok(()),
+        misconfigured = slack.api.rejected() => Err(misconfigured),
+        outcome = stay_connected(slack, gateway, &slack.sockets) => outcome,
+    };
+    slack.sockets.close();
+    slack.sockets.wait().await;
+    outcome
+}
+
+/// Dropping this future retires its socket.
+async fn stay_connected(
+    slack: &SlackAdapter,
+    gateway: Arc<dyn Gateway>,
+    sockets: &TaskTracker,
+) -> Result<(), Misconfigured> {
+    let mut retries = Retries::default();
+    let me = retries
+        .insist(|| async {
+            let me = slack.identity().await?;
+            check_scopes(&slack.api).await?;
+            Ok(me)
+        })
+        .await?;
+    let intake = Arc::new(Intake::new(me.clone(), gateway));
+
+    let mut current = None;
+    loop {
+        let (connection, leaving) =
+            retries.insist(|| Connection::open(&slack.api, intake.clone())).await?;
+        let opened = Instant::now();
+        info!(workspace = %me.team, "Connected to Slack");
+        let retire = CancellationToken::new();
+        sockets.spawn(connection.serve(retire.clone()));
+        // The old socket serves until now, which leaves no gap for an event to fall into.
+        drop(current.replace(retire.drop_guard()));
+
+        leaving.await.ok();
+        if opened.elapsed() >= HEALTHY {
+            retries = Retries::default();
+        }
+        retries.pause(Duration::ZERO).await;
+    }
+}
+
+#[derive(Default)]
+struct Retries {
+    next_pause: Duration,
+}
+
+impl Retries {
+    /// Tries until it works or the operator has to step in, and warns once.
+    async fn insist<T, F>(&mut self, attempt: impl Fn() -> F) -> Result<T, Misconfigured>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let mut has_warned = false;
+        loop {
+            let (at_least, cause) = match attempt().await.map_err(SendError::from) {
+                Ok(done) => return Ok(done),
+                Err(SendError::Permanent(message)) => return Err(Misconfigured(message)),
+                Err(SendError::Passing(cause)) => (FIRST_PAUSE, cause),
+                Err(SendError::Throttled(wait)) => (wait, "Slack asked to wait".to_owned()),
+            };
+            if std::mem::replace(&mut has_warned, true) {
+                debug!("Still not connected to Slack: {cause}");
+            } else {
+                warn!("Not connected to Slack, and trying again: {cause}");
+            }
+            self.pause(at_least).await;
+        }
+    }
+
+    async fn pause(&mut self, at_least: Duration) {
+        sleep(self.next_pause.max(at_least)).await;
+        self.next_pause = (self.next_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+    }
+}
