@@ -70,3 +70,46 @@ fn mrkdwn_becomes_markdown() {
         assert_eq!((message.markdown.as_str(), message.addressing), (markdown, addressing));
     }
 }
+
+mod outside {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs TEAMHAND_OUTSIDE_DATA"]
+    fn slacks_own_sample_frames_are_read() {
+        let data = std::env::var("TEAMHAND_OUTSIDE_DATA").unwrap();
+        let sample =
+            |name: &str| std::fs::read_to_string(format!("{data}/platforms/slack/{name}.json"));
+        let is_event = |frame: &str| {
+            serde_json::from_str::<Frame>(frame).unwrap().event(&me()).unwrap().is_some()
+        };
+        for (name, expected) in [
+            ("app_mention", true),
+            ("message", true),
+            ("hello", false),
+            ("disconnect", false),
+            ("shortcut", false),
+            ("slash_commands", false),
+        ] {
+            assert_eq!(
+                is_event(&sample(&format!("envelopes/{name}")).unwrap()),
+                expected,
+                "{name}"
+            );
+        }
+        for (kind, name, expected) in [
+            ("interactive", "interactive/BlockAction", true),
+            ("interactive", "interactive/ViewSubmission", false),
+            ("events_api", "events/MessageBot", true),
+            ("events_api", "events/MessageFileShare", true),
+            ("events_api", "events/MessageThreadBroadcast", true),
+            ("events_api", "events/MessageChanged", false),
+            ("events_api", "events/MessageChannelJoin", false),
+            ("events_api", "events/AppRateLimited", false),
+        ] {
+            let payload = sample(&format!("shapes/{name}Payload")).unwrap();
+            let frame = format!(r#"{{"type": "{kind}", "payload": {payload}}}"#);
+            assert_eq!(is_event(&frame), expected, "{name}");
+        }
+    }
+}
