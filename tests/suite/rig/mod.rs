@@ -1,5 +1,6 @@
 //! What the conversations are played on.
 
+pub mod model;
 pub mod slack;
 
 use std::time::Duration;

@@ -1,0 +1,84 @@
+//! Sends a reply piece by piece, with the holds, breaks and stalls that its step asks for.
+
+use std::{collections::VecDeque, io, sync::Arc, time::Duration};
+
+use axum::body::Body;
+
+use super::{Format, Gate, Shared, Step, reply::Events, step::End};
+
+const KEEP_ALIVE_EVERY: Duration = Duration::from_millis(200);
+
+pub(super) enum Piece {
+    Bytes(Vec<u8>),
+    Hold(Gate),
+    Break,
+    /// Repeats a keep-alive for as long as the client stays.
+    Stall(&'static str, Option<Watch>),
+}
+
+pub(super) fn pieces(step: &Step, events: Events, format: Format) -> VecDeque<Piece> {
+    let bytes = |events: Vec<String>| events.into_iter().map(|it| Piece::Bytes(it.into_bytes()));
+    let (mut pieces, ending): (VecDeque<_>, _) = match &step.raw {
+        Some(raw) => (raw.pieces.iter().cloned().map(Piece::Bytes).collect(), Vec::new()),
+        None => (bytes(events.content).collect(), events.ending),
+    };
+    if let (Some(gate), Some(at)) = (&step.after_text, events.first_text) {
+        pieces.insert(at, Piece::Hold(gate.clone()));
+    }
+    let keep_alive = match format {
+        Format::Chat | Format::Responses => ": keep-alive\n\n",
+        Format::Messages => "event: ping\ndata: {\"type\":\"ping\"}\n\n",
+    };
+    match step.end {
+        End::Finished | End::Length => pieces.extend(bytes(ending)),
+        End::Breaks => pieces.push_back(Piece::Break),
+        End::Stalls => pieces.push_back(Piece::Stall(keep_alive, None)),
+    }
+    pieces
+}
+
+pub(super) fn play(shared: Arc<Shared>, pieces: VecDeque<Piece>) -> Body {
+    Body::from_stream(futures::stream::unfold((shared, pieces), |(shared, mut pieces)| async {
+        // Lets the server flush, so that each piece is a write of its own and a break loses none.
+        tokio::task::yield_now().await;
+        let item = loop {
+            match pieces.pop_front()? {
+                Piece::Bytes(bytes) => break Ok(bytes),
+                Piece::Hold(gate) => hold(&shared, &gate).await,
+                Piece::Break => break Err(io::Error::other("the script breaks this stream")),
+                Piece::Stall(keep_alive, watch) => {
+                    let watch = watch.unwrap_or_else(|| Watch::new(&shared, &Gate::new()));
+                    pieces.push_front(Piece::Stall(keep_alive, Some(watch)));
+                    tokio::time::sleep(KEEP_ALIVE_EVERY).await;
+                    break Ok(keep_alive.into());
+                }
+            }
+        };
+        Some((item, (shared, pieces)))
+    }))
+}
+
+pub(super) async fn hold(shared: &Arc<Shared>, gate: &Gate) {
+    let _watch = Watch::new(shared, gate);
+    gate.0.send_modify(|state| state.reached = true);
+    gate.0.subscribe().wait_for(|state| state.released).await.unwrap();
+}
+
+/// The server drops a reply whose client has left, so a drop at a closed gate is a hang-up.
+pub(super) struct Watch(Arc<Shared>, Gate);
+
+impl Watch {
+    fn new(shared: &Arc<Shared>, gate: &Gate) -> Self {
+        Self(shared.clone(), gate.clone())
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let Self(shared, Gate(gate)) = self;
+        if !gate.borrow().released {
+            gate.send_modify(|state| state.hung_up = true);
+            shared.hang_ups.send_modify(|count| *count += 1);
+        }
+    }
+}
