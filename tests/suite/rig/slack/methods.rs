@@ -41,6 +41,11 @@ pub static ALL: [Method; 10] = [
     Method { takes_json: false, ..method("users.info", Tier::Four, user_info) },
 ];
 
+/// Each method's name, with the name of its rate tier.
+pub fn rate_tiers() -> impl Iterator<Item = (&'static str, &'static str)> {
+    ALL.iter().map(|method| (method.name, method.tier.name()))
+}
+
 fn open_connection(state: &mut State, _: &Args) -> Answer {
     Ok(json!({"url": state.sockets.issue_url()}))
 }

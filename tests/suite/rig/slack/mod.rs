@@ -35,6 +35,7 @@ use tokio::sync::watch;
 pub use self::api::Call;
 use self::directory::{ChannelKind, Role};
 pub use self::message::Message;
+pub use self::methods::rate_tiers;
 use self::state::State;
 pub use self::thread::Thread;
 pub use self::user::User;

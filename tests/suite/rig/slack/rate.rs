@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Tier {
     One,
     Three,
@@ -18,6 +18,17 @@ pub enum Tier {
 }
 
 impl Tier {
+    /// What Slack's own table of tiers calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::One => "Tier1",
+            Self::Three => "Tier3",
+            Self::Four => "Tier4",
+            Self::Posting => "SpecialTier_chat_postMessage",
+            Self::Generous => "SpecialTier_auth_test",
+        }
+    }
+
     fn quota(self) -> Quota {
         let (per_minute, burst) = match self {
             Self::One => (1, 30),
