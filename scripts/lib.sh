@@ -106,10 +106,11 @@ free_port() {
 
 alive() { kill -0 "$@" 2>/dev/null; }
 
-# detached COMMAND...: runs it in the background, in a process group that Ctrl-C does not reach.
+# detached LOG COMMAND...: runs it in the background, in a process group that Ctrl-C does not reach.
+# Do not redirect the call: Bash would keep our output open in the job, and its reader would hang.
 detached() {
   set -m
-  "$@" </dev/null &
+  "${@:2}" </dev/null >>"$1" 2>&1 &
   set +m
   disown
 }
