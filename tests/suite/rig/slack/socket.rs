@@ -223,7 +223,6 @@ pub async fn serve(slack: FakeSlack, listener: TcpListener) {
     }
 }
 
-#[expect(clippy::result_large_err, reason = "tungstenite sets the callback's error type")]
 async fn connection(slack: FakeSlack, stream: TcpStream) {
     let check_ticket = |request: &Request, response| {
         let mut query = request.uri().query().unwrap_or_default().split('&');
