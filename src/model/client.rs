@@ -47,7 +47,9 @@ fn http_client(url: &Url) -> reqwest::Result<Client> {
     let builder = Client::builder().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
     if url.scheme() == "http" {
         let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
-        return builder.tls_certs_only([]).build();
+        // llama.cpp closes a connection after a stream without saying so, which would fail a step
+        // that follows at once. Without TLS a new connection costs next to nothing.
+        return builder.tls_certs_only([]).pool_max_idle_per_host(0).build();
     }
     match SECURE.get() {
         Some(client) => Ok(client.clone()),

@@ -8,8 +8,8 @@ use sse_stream::SseStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
-    Api, Endpoint, ErrorClass, ModelError, OnText, Origin, Price, Reasoning, Reply, classify,
-    cut_off,
+    Api, Ending, Endpoint, ErrorClass, ModelError, OnText, Origin, Price, Reasoning, Reply,
+    classify, cut_off,
     wire::{self, Flow, Reader},
 };
 
@@ -24,6 +24,7 @@ pub struct Decoder {
     origin: Origin,
     price: Option<Price>,
     silence: Duration,
+    max_tokens: u64,
     max_bytes: usize,
 }
 
@@ -35,6 +36,7 @@ impl Decoder {
             origin: endpoint.origin(),
             price: endpoint.price,
             silence: endpoint.timeout,
+            max_tokens: endpoint.max_output_tokens,
             max_bytes: tokens.saturating_mul(BYTES_PER_TOKEN).saturating_add(SPARE_BYTES),
         }
     }
@@ -98,6 +100,11 @@ impl Decoder {
         let (mut reply, replay) = reader.finish();
         reply.message.reasoning =
             replay.map(|data| Reasoning { origin: self.origin.clone(), data });
+        // llama.cpp calls a response completed even when the limit ended it.
+        if self.api == Api::Responses && reply.usage.is_some_and(|it| it.output == self.max_tokens)
+        {
+            reply.ending = Ending::Length;
+        }
         cut_off::mark(&mut reply.message.calls, reply.ending);
         if let Some(usage) = &mut reply.usage {
             usage.cost = usage.cost.or(self.price.map(|price| price.of(usage)));

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
-use crate::model::{CallId, Image, Message, ToolResult};
+use crate::model::{CallId, Endpoint, Image, Message, ToolResult};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const MAX_ID_BYTES: usize = 40;
@@ -13,6 +14,12 @@ const MAX_ID_BYTES: usize = 40;
 pub(super) struct Turn<T> {
     pub role: &'static str,
     pub content: T,
+}
+
+/// Every marker takes the configured lifetime, since a longer one may not follow a shorter.
+pub(super) fn cache_marker(endpoint: &Endpoint) -> Value {
+    let configured = endpoint.extra_body.get("cache_control").cloned();
+    configured.unwrap_or_else(|| json!({ "type": "ephemeral" }))
 }
 
 /// An id that every provider takes, whichever one issued it.

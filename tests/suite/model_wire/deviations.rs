@@ -2,9 +2,16 @@
 
 use serde_json::{Value, json};
 use teamhand::model::{Ending, ErrorClass, Price, Reply, ToolCall, Usage};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
 
 use super::{SSE, Talk, call, cut, decode};
-use crate::rig::model::serves;
+use crate::rig::{
+    PATIENCE,
+    model::{calls_raw, serves},
+};
 
 const DONE: &str = "data: [DONE]\n\n";
 
@@ -253,4 +260,42 @@ async fn responses_events_without_an_index_are_matched_by_id() {
     let message = decode("responses", &body, true).await.unwrap().message;
     assert_eq!(message.text, "Hi!");
     assert_eq!(message.calls, [call("a", "f", "{}"), call("b", "f", "{}")]);
+}
+
+#[tokio::test]
+async fn a_response_that_used_its_whole_limit_was_cut_even_if_called_completed() {
+    let mut talk = Talk::with("api = 'responses'\nmax_output_tokens = 3").await;
+    let reply = talk.attempt(calls_raw("weather", r#"{"a":"bcde"}"#)).await.unwrap();
+    assert_eq!((reply.ending, reply.message.calls[0].cut_off), (Ending::Length, true));
+    let reply = talk.attempt(calls_raw("weather", r#"{"a":1}"#)).await.unwrap();
+    assert_eq!((reply.ending, reply.message.calls[0].cut_off), (Ending::Finished, false));
+}
+
+#[tokio::test]
+async fn a_local_server_may_serve_one_request_on_a_connection_without_saying_so() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let server = async {
+        let mut used = Vec::new();
+        for _ in 0..2 {
+            let (mut socket, _) = listener.accept().await.unwrap();
+            let mut request = Vec::new();
+            while !request.ends_with(b"}]}") {
+                assert_ne!(socket.read_buf(&mut request).await.unwrap(), 0);
+            }
+            let reply = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{DONE}", DONE.len());
+            socket.write_all(reply.as_bytes()).await.unwrap();
+            used.push(socket);
+        }
+    };
+    let client = async {
+        let seconds = PATIENCE.as_secs();
+        let settings = format!("base_url = 'http://{address}/v1'\ntimeout_seconds = {seconds}");
+        let mut talk = Talk::with(&settings).await;
+        talk.tools.clear();
+        for _ in 0..2 {
+            assert_eq!(talk.send().await, Ok(Reply::default()));
+        }
+    };
+    tokio::join!(server, client);
 }

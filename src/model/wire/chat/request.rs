@@ -10,7 +10,7 @@ use crate::model::{
     wire::{
         encoder::{Body, Encoder},
         list,
-        parts::{DataUrl, Turn, call_id, results, runs, visible},
+        parts::{DataUrl, Turn, cache_marker, call_id, results, runs, visible},
     },
 };
 
@@ -24,7 +24,7 @@ pub fn settings(endpoint: &Endpoint) -> Value {
     let output_field = endpoint.dialect.output_field.as_deref().unwrap_or("max_tokens");
     settings[output_field] = endpoint.max_output_tokens.into();
     if marks_cache(endpoint) {
-        settings["cache_control"] = json!({ "type": "ephemeral" });
+        settings["cache_control"] = cache_marker(endpoint);
     }
     settings
 }
@@ -48,7 +48,7 @@ pub(in crate::model::wire) fn write(
     match request.system {
         "" => {}
         text if marks_cache(&encoder.endpoint) => {
-            let cache_control = Some(json!({ "type": "ephemeral" }));
+            let cache_control = Some(cache_marker(&encoder.endpoint));
             let part = Part::Text { text: text.into(), cache_control };
             body.push(Turn { role: "system", content: [part] })?;
         }

@@ -10,13 +10,13 @@ use crate::model::{
     wire::{
         encoder::{Body, Encoder},
         layout::{self, Part},
-        parts::{Turn, call_id, results, runs, visible},
+        parts::{Turn, cache_marker, call_id, results, runs, visible},
     },
 };
 
 /// The marker at the top level follows the end of the history without changing any of its bytes.
 pub fn settings(endpoint: &Endpoint) -> Value {
-    json!({ "max_tokens": endpoint.max_output_tokens, "cache_control": { "type": "ephemeral" } })
+    json!({ "max_tokens": endpoint.max_output_tokens, "cache_control": cache_marker(endpoint) })
 }
 
 pub fn tool(tool: &ToolSpec, schema: Value) -> Value {
@@ -29,10 +29,8 @@ pub(in crate::model::wire) fn write(
     body: &mut Body,
 ) -> Result<()> {
     if !request.system.trim().is_empty() {
-        // This marker lets every conversation share the tools and the system text. It takes the
-        // configured lifetime too, since a longer one may not follow a shorter.
-        let usual = json!({ "type": "ephemeral" });
-        let cache_control = encoder.endpoint.extra_body.get("cache_control").unwrap_or(&usual);
+        // This marker lets every conversation share the tools and the system text.
+        let cache_control = cache_marker(&encoder.endpoint);
         body.field("system", [System { r#type: "text", text: request.system, cache_control }])?;
     }
     // Some hosts refuse tool blocks in a request that has no tools, so there they become text.
@@ -94,7 +92,7 @@ impl Writer {
 struct System<'a> {
     r#type: &'static str,
     text: &'a str,
-    cache_control: &'a Value,
+    cache_control: Value,
 }
 
 #[derive(Serialize)]
