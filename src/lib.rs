@@ -1,1 +1,15 @@
+//! Teamhand's core. It knows no platform's types; `docs/architecture.md` is the map.
+
+mod agent;
+mod approvals;
+pub mod cli;
+pub mod config;
+mod gateway;
 pub mod model;
+pub mod runtime;
+mod session;
+mod store;
+mod text;
+mod tools;
+
+rust_i18n::i18n!("config/locales", fallback = "en");

@@ -9,7 +9,9 @@ mod endpoint;
 mod error;
 mod message;
 mod presets;
+mod recovery;
 mod retry_after;
+mod roster;
 mod schema;
 mod wire;
 
@@ -27,6 +29,8 @@ pub use self::{
     message::{
         Assistant, CallId, Image, Message, Origin, Reasoning, ToolCall, ToolResult, ToolSpec,
     },
+    recovery::{Recovery, Remedy},
+    roster::{Candidate, Roster},
 };
 
 type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);

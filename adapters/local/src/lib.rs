@@ -1,1 +1,158 @@
+//! The terminal as a platform: a DM with whoever started the process.
 
+mod cards;
+mod keyboard;
+mod screen;
+mod turns;
+
+use std::{path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use teamhand_protocol::{
+    Adapter, ChannelId, Content, Delivery, Gateway, Misconfigured, Person, PersonId, Place,
+    Platform, Posted, Profile, Progress, RoomKind, Route, SendError, Standing, UserId, WorkspaceId,
+};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use self::{cards::OpenCards, screen::Screen};
+
+pub enum Mode {
+    /// One continuing conversation. Its open cards are kept in the folder, as a platform would keep them.
+    Chat { folder: PathBuf },
+    /// A conversation of its own, of which only the answer goes to standard output.
+    Ask { question: String },
+}
+
+/// Why `ask` printed no answer.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unanswered(String);
+
+pub struct Terminal {
+    question: Option<String>,
+    me: Person,
+    place: Place,
+    screen: Mutex<Screen>,
+    cards: OpenCards,
+    outcome: Mutex<Option<Result<(), Unanswered>>>,
+    delivered: Notify,
+}
+
+impl Terminal {
+    pub fn open(mode: Mode) -> Result<Self, Misconfigured> {
+        let name = whoami::username().map_err(|error| {
+            Misconfigured(format!(
+                "cannot tell which user you are ({error}). Run it under a named account."
+            ))
+        })?;
+        let (question, kept) = match mode {
+            Mode::Chat { folder } => (None, OpenCards::kept_in(&folder, &name)?),
+            Mode::Ask { question } => (Some(question), None),
+        };
+        // A second chat beside the first gets a conversation of its own, like each `ask`.
+        let workspace = if kept.is_some() { format!("chat-{name}") } else { unique_id() };
+        let place = Place {
+            platform: Platform::Terminal,
+            workspace: WorkspaceId::new(workspace),
+            channel: ChannelId::new(&name),
+            thread: None,
+            kind: RoomKind::Direct,
+        };
+        Ok(Self {
+            screen: Mutex::new(Screen::new(question.is_some())),
+            question,
+            me: Person {
+                id: PersonId { platform: Platform::Terminal, user: UserId::new(&name) },
+                name,
+            },
+            place,
+            cards: kept.unwrap_or_default(),
+            outcome: Mutex::default(),
+            delivered: Notify::new(),
+        })
+    }
+
+    /// Whether `ask` got its answer. A chat always ends well.
+    pub fn outcome(&self) -> Result<(), Unanswered> {
+        match (&self.question, self.outcome.lock().clone()) {
+            (None, _) => Ok(()),
+            (Some(_), outcome) => outcome
+                .unwrap_or_else(|| Err(Unanswered("stopped before there was an answer".into()))),
+        }
+    }
+}
+
+#[async_trait]
+impl Adapter for Terminal {
+    fn route(&self) -> Route {
+        self.place.route()
+    }
+
+    async fn listen(
+        &self,
+        gateway: Arc<dyn Gateway>,
+        stop: CancellationToken,
+    ) -> Result<(), Misconfigured> {
+        let talked = stop.run_until_cancelled(self.talk(&*gateway)).await.unwrap_or(Ok(()));
+        talked.map_err(|error| {
+            Misconfigured(format!("the store failed: {error}. Check that it is reachable."))
+        })
+    }
+
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
+        let standing = if *user == self.me.id.user { Standing::Member } else { Standing::Gone };
+        Ok(Profile { person: self.me.clone(), standing })
+    }
+
+    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
+        let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
+        let asking = self.question.is_some();
+        match &delivery.content {
+            Content::Card(card) => {
+                let before = self.cards.put(&posted, card).await;
+                self.screen.lock().card(card, before.as_ref());
+            }
+            Content::Answer(text) => {
+                self.screen.lock().answer(text);
+                *self.outcome.lock() = Some(Ok(()));
+            }
+            // For `ask` it is the error that the process ends with, and is printed as that.
+            Content::Failure(text) if asking => {
+                *self.outcome.lock() = Some(Err(Unanswered(screen::harmless(text))))
+            }
+            Content::Notice(text) if self.asked_command() => {
+                self.screen.lock().answer(text);
+                self.outcome.lock().get_or_insert(Ok(()));
+            }
+            Content::Notice(text) | Content::Failure(text) => self.screen.lock().notice(text),
+            Content::Nothing => {}
+        }
+        self.delivered.notify_one();
+        Ok(posted)
+    }
+
+    fn show(&self, _: &Place, progress: Progress) {
+        self.screen.lock().progress(progress);
+    }
+
+    fn wants_status_card(&self) -> bool {
+        false
+    }
+}
+
+impl Terminal {
+    /// Whether `ask` was given a command that a notice answers.
+    fn asked_command(&self) -> bool {
+        self.question.as_ref().is_some_and(|question| question.trim().eq_ignore_ascii_case("!help"))
+    }
+}
+
+fn unique_id() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}

@@ -32,6 +32,11 @@ pub trait Adapter: Send + Sync + 'static {
 
     /// Shows progress if the platform has a way to. It must return at once.
     fn show(&self, _place: &Place, _progress: Progress) {}
+
+    /// Whether a long run should post a card that says what it is doing, with a Stop button.
+    fn wants_status_card(&self) -> bool {
+        true
+    }
 }
 
 /// The core, as an adapter sees it. Acknowledge an event to the platform only after `Ok`.
@@ -40,6 +45,10 @@ pub trait Gateway: Send + Sync + 'static {
     async fn message(&self, message: Incoming) -> Result<(), NotStored>;
 
     async fn click(&self, click: Click) -> Result<(), NotStored>;
+
+    /// Waits until the route has no work left to do and nothing left to send. It is for adapters
+    /// that take turns, as a terminal does.
+    async fn settled(&self, route: &Route) -> Result<(), NotStored>;
 }
 
 /// The event was not stored, so the platform should be left to deliver it again.

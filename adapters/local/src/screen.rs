@@ -1,0 +1,103 @@
+//! Prints. Answers go to standard output; for `ask`, everything else goes to standard error.
+
+use std::io::{IsTerminal, Write};
+
+use teamhand_protocol::{Card, Progress, Row};
+
+pub struct Screen {
+    asking: bool,
+    /// Text is streamed only to a terminal. In a pipe, a draft could not be told from the answer.
+    streams: bool,
+    /// What has been streamed of the text that the model is writing.
+    draft: String,
+}
+
+impl Screen {
+    pub fn new(asking: bool) -> Self {
+        Self { asking, streams: !asking && std::io::stdout().is_terminal(), draft: String::new() }
+    }
+
+    pub fn progress(&mut self, progress: Progress) {
+        match progress {
+            Progress::Text(text) if self.streams => {
+                print(&harmless(&text));
+                self.draft += &text;
+            }
+            Progress::Discard => self.erase_draft(),
+            Progress::Tool(preview) if !self.asking => self.notice(&format!("· {preview}")),
+            Progress::Text(_) | Progress::Tool(_) | Progress::Working | Progress::Resting => {}
+        }
+    }
+
+    pub fn answer(&mut self, text: &str) {
+        let rest = match text.strip_prefix(self.draft.trim_end()) {
+            Some(rest) => rest,
+            None => {
+                self.erase_draft();
+                text
+            }
+        };
+        self.draft.clear();
+        print(&format!("{}\n", harmless(rest)));
+    }
+
+    /// Prints above the draft, if there is one.
+    pub fn notice(&mut self, text: &str) {
+        let line = format!("{}\n", harmless(text));
+        if self.asking {
+            let _ = std::io::stderr().write_all(line.as_bytes());
+            return;
+        }
+        let draft = self.draft.clone();
+        self.erase_draft();
+        print(&(line + &harmless(&draft)));
+        self.draft = draft;
+    }
+
+    /// Of a card that was shown before, only what changed.
+    pub fn card(&mut self, card: &Card, before: Option<&Card>) {
+        let new_rows =
+            card.rows.iter().filter(|row| before.is_none_or(|before| !before.rows.contains(row)));
+        let title = before.is_none().then(|| card.title.clone());
+        let rows: Vec<_> = title.into_iter().chain(new_rows.map(Row::plain)).collect();
+        let buttons = card
+            .buttons
+            .iter()
+            .zip(1..)
+            .map(|(button, number)| format!("[{number}] {}", button.label));
+        let buttons = buttons.collect::<Vec<_>>().join("  ");
+        let lines: Vec<_> = rows
+            .iter()
+            .chain([&buttons])
+            .flat_map(|row| row.lines())
+            .map(|line| format!("│ {line}"))
+            .collect();
+        if !lines.is_empty() {
+            self.notice(&lines.join("\n"));
+        }
+    }
+
+    fn erase_draft(&mut self) {
+        let draft = harmless(&std::mem::take(&mut self.draft));
+        if draft.is_empty() {
+            return;
+        }
+        let columns =
+            terminal_size::terminal_size().map_or(80, |(width, _)| usize::from(width.0.max(1)));
+        let rows =
+            |line: &str| unicode_width::UnicodeWidthStr::width(line).div_ceil(columns).max(1);
+        let up = "\x1b[A".repeat(draft.split('\n').map(rows).sum::<usize>() - 1);
+        print(&format!("\r{up}\x1b[J"));
+    }
+}
+
+/// A closed pipe is no reason to stop a run.
+fn print(text: &str) {
+    let mut out = std::io::stdout().lock();
+    let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+}
+
+/// Without control characters, with which a model or a tool could redraw the screen.
+pub fn harmless(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
+}

@@ -1,0 +1,108 @@
+//! Takes turns with the agent: a line goes in, and the next is read once the agent has settled.
+
+use std::io::IsTerminal;
+
+use teamhand_protocol::{Addressing, Card, Click, Gateway, Incoming, MessageId, NotStored};
+use tokio::signal::ctrl_c;
+
+use crate::{Terminal, Unanswered, cards::chosen, keyboard::Keyboard, unique_id};
+
+impl Terminal {
+    pub(crate) async fn talk(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
+        match &self.question {
+            Some(question) => self.ask(gateway, question).await,
+            None => self.chat(gateway).await,
+        }
+    }
+
+    async fn chat(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
+        if std::io::stdin().is_terminal() {
+            self.screen
+                .lock()
+                .notice("Teamhand. !help lists commands, Ctrl-C stops a run, Ctrl-D leaves.");
+        }
+        for card in self.cards.all() {
+            self.screen.lock().card(&card, None);
+        }
+        let mut keyboard = Keyboard::new(true);
+        loop {
+            self.settle(gateway).await?;
+            let card = self.cards.all().into_iter().next();
+            let Some(line) = keyboard.line(&prompt(card.as_ref())).await else { return Ok(()) };
+            match card.as_ref().and_then(|card| chosen(card, &line)) {
+                Some(button) => self.press(gateway, &button.value).await?,
+                None if line.trim().is_empty() => {}
+                None => self.say(gateway, &line).await?,
+            }
+        }
+    }
+
+    async fn ask(&self, gateway: &dyn Gateway, question: &str) -> Result<(), NotStored> {
+        self.say(gateway, question).await?;
+        let mut keyboard = Keyboard::new(false);
+        loop {
+            self.settle(gateway).await?;
+            let Some(card) = self.cards.all().into_iter().next() else { return Ok(()) };
+            let prompt = prompt(Some(&card));
+            let line = tokio::select! {
+                line = keyboard.line(&prompt) => line,
+                _ = ctrl_c() => None,
+                // Somebody else may decide meanwhile, from a copy of the card.
+                () = self.delivered.notified() => continue,
+            };
+            let Some(line) = line else {
+                let choices: Vec<_> =
+                    card.buttons.iter().map(|button| button.label.as_str()).collect();
+                let why = format!(
+                    "the request above got no decision, and is withdrawn. Run this in a terminal, or \
+                     give the choice on standard input: {}.",
+                    choices.join(", ")
+                );
+                *self.outcome.lock() = Some(Err(Unanswered(why)));
+                self.say(gateway, "!stop").await?;
+                return self.settle(gateway).await;
+            };
+            if let Some(button) = chosen(&card, &line) {
+                self.press(gateway, &button.value).await?;
+            }
+        }
+    }
+
+    async fn settle(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
+        let route = self.place.route();
+        let mut settled = gateway.settled(&route);
+        let interrupts = async {
+            while ctrl_c().await.is_ok() {
+                self.say(gateway, "!stop").await?;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            settled = &mut settled => settled,
+            failed = interrupts => failed,
+        }
+    }
+
+    async fn say(&self, gateway: &dyn Gateway, text: &str) -> Result<(), NotStored> {
+        let message = Incoming {
+            id: MessageId::new(unique_id()),
+            place: self.place.clone(),
+            author: self.me.id.clone(),
+            markdown: text.trim().to_owned(),
+            addressing: Addressing::Bot,
+            in_thread: true,
+        };
+        gateway.message(message).await
+    }
+
+    async fn press(&self, gateway: &dyn Gateway, value: &str) -> Result<(), NotStored> {
+        let (id, place, clicker) =
+            (MessageId::new(unique_id()), self.place.clone(), self.me.id.clone());
+        gateway.click(Click { id, place, clicker, value: value.to_owned() }).await
+    }
+}
+
+/// Names the card that a choice would go to, since several can be open.
+fn prompt(card: Option<&Card>) -> String {
+    card.map_or_else(|| "> ".to_owned(), |card| format!("{} > ", card.title))
+}

@@ -1,0 +1,196 @@
+//! Takes the model's calls through the gate: each is run, refused, or put to a person.
+
+use futures::future::join_all;
+use rust_i18n::t;
+use teamhand_protocol::{Content, Progress};
+
+use super::{Work, waiting::OnShutdown};
+use crate::{
+    approvals::{Call, Deciders, Question},
+    model::ToolCall,
+    session::{Event, OpenCall, Stage},
+    store::Act,
+    tools::{Cleared, Context, Nature, Output, ToolError, Verdict},
+};
+
+const MOST_AT_ONCE: usize = 16;
+
+impl<'a> Work<'a> {
+    /// Runs one batch: the reads that come first in the step, together, or else one other call.
+    /// So no call overtakes one that could change what it sees.
+    pub(super) async fn settle_calls(&mut self) -> anyhow::Result<()> {
+        let mut cleared = Vec::new();
+        for open in self.state().calls.clone() {
+            cleared.extend(self.judge(&open).map(|leave| (open, leave)));
+        }
+        let reads = cleared.iter().take_while(|(_, leave)| leave.tool.nature == Nature::ReadOnly);
+        cleared.truncate(reads.count().clamp(1, MOST_AT_ONCE));
+
+        // An approval can come days later, when the person who asked may have left.
+        if cleared.iter().any(|(open, _)| !open.granted_by.is_empty())
+            && !self.may_still_act().await?
+        {
+            for (open, _) in &cleared {
+                self.deny(
+                    &open.call,
+                    "The person who asked no longer has access. The call did not run.",
+                );
+            }
+            return Ok(());
+        }
+        if cleared.is_empty() { Ok(()) } else { self.run_batch(&cleared).await }
+    }
+
+    fn judge(&mut self, open: &OpenCall) -> Option<Cleared<'a>> {
+        let call = &open.call;
+        match open.stage {
+            Stage::Waiting(_) => return None,
+            Stage::Started { repeatable: false } => {
+                self.ask_outcome(call);
+                return None;
+            }
+            Stage::Ready | Stage::Started { repeatable: true } => {}
+        }
+        if let Some(request) = self.state().request_for(call).filter(|_| open.granted_by.is_empty())
+        {
+            let joined = format!(
+                "The same call already waits for a person, as request {request}. You will be told its outcome."
+            );
+            self.confirm(&call.id, &joined);
+            return None;
+        }
+        match self.agent.gate.judge(open, &self.journal.session().owner, self.state()) {
+            Verdict::Run(leave) => return Some(leave),
+            Verdict::Ask(deciders) => self.ask_approval(call, deciders),
+            Verdict::Invalid(why) => self.refuse(&call.id, &why),
+            Verdict::Deny(why) => self.deny(call, &why),
+            Verdict::Unapprovable => {
+                self.journal.say(Content::Notice(t!("approval.too_few", tool = call.name).into()));
+                self.deny(call, "Too few people besides the one who asks may approve this call. It did not run.");
+            }
+        }
+        None
+    }
+
+    async fn may_still_act(&self) -> anyhow::Result<bool> {
+        let session = self.journal.session();
+        let profile = self.adapter.profile(&session.owner.user).await?;
+        Ok(self.agent.access.admit(&profile, &session.place).is_ok())
+    }
+
+    async fn run_batch(&mut self, batch: &[(OpenCall, Cleared<'a>)]) -> anyhow::Result<()> {
+        let agent = self.agent;
+        for (OpenCall { call, .. }, leave) in batch {
+            self.journal.record(Event::ToolStarted {
+                call: call.id.clone(),
+                repeatable: leave.tool.is_repeatable(),
+            });
+            self.audit(Act::Started, call);
+            for progress in agent.hooks.iter().filter_map(|hook| hook.before_tool(call)) {
+                if let Progress::Tool(preview) = &progress {
+                    self.status.now_doing(preview);
+                }
+                self.show(progress);
+            }
+        }
+        // The start is on record, under a lease that is still ours, before anything is done.
+        self.journal.flush().await?;
+
+        let repeatable = batch.iter().all(|(_, leave)| leave.tool.is_repeatable());
+        let outcomes = {
+            let (conversation, audience) =
+                (self.journal.snapshot(), agent.access.audience(self.journal.session()));
+            let result_tokens = self.result_tokens();
+            let context = Context {
+                audience: &audience,
+                conversation: &conversation,
+                store: &agent.store,
+                gate: &agent.gate,
+                result_tokens,
+            };
+            let running = join_all(batch.iter().map(|(_, leave)| agent.gate.run(leave, &context)));
+            self.wait(running, if repeatable { OnShutdown::Drop } else { OnShutdown::Finish })
+                .await?
+        };
+        for ((open, leave), outcome) in batch.iter().zip(outcomes.into_iter().flatten()) {
+            self.conclude(&open.call, leave, outcome);
+        }
+        if repeatable { Ok(()) } else { self.journal.flush().await }
+    }
+
+    fn conclude(
+        &mut self,
+        call: &ToolCall,
+        leave: &Cleared<'_>,
+        outcome: Result<Output, ToolError>,
+    ) {
+        match outcome {
+            Ok(output) => {
+                self.audit(if output.is_error { Act::Failed } else { Act::Succeeded }, call);
+                self.deliver(&call.id, leave.tool, output);
+            }
+            Err(ToolError::CutOff(_)) if !leave.tool.is_repeatable() => self.ask_outcome(call),
+            Err(ToolError::CutOff(why) | ToolError::ForModel(why)) => {
+                self.audit(Act::Failed, call);
+                self.refuse(&call.id, &why);
+            }
+        }
+    }
+
+    /// Ends the calls that are not waiting for a person, without running any.
+    pub(super) fn abandon_calls(&mut self) {
+        for OpenCall { call, stage, .. } in self.state().calls.clone() {
+            match stage {
+                Stage::Ready => {
+                    self.refuse(&call.id, "The run was stopped first. The call did not run.")
+                }
+                Stage::Started { repeatable: true } => {
+                    self.refuse(&call.id, "The call was cancelled.")
+                }
+                Stage::Started { repeatable: false } => self.ask_outcome(&call),
+                Stage::Waiting(_) => {}
+            }
+        }
+    }
+
+    fn ask_approval(&mut self, call: &ToolCall, deciders: Deciders) {
+        let earlier =
+            self.state().calls.iter().filter(|open| open.late && open.call.name == call.name);
+        let beside = earlier.filter_map(OpenCall::waits_for).next_back().cloned();
+        let approval =
+            self.journal.ask(Question::Approve { call: self.shown(call), beside }, deciders);
+        self.journal.record(Event::Asked {
+            call: call.id.clone(),
+            approval,
+            outcome_unknown: false,
+        });
+    }
+
+    fn ask_outcome(&mut self, call: &ToolCall) {
+        self.audit(Act::OutcomeUnknown, call);
+        let witnesses = self.agent.gate.witnesses(&call.name, &self.journal.session().owner);
+        let approval = self.journal.ask(Question::Outcome { call: self.shown(call) }, witnesses);
+        self.journal.record(Event::Asked {
+            call: call.id.clone(),
+            approval,
+            outcome_unknown: true,
+        });
+    }
+
+    fn shown(&self, call: &ToolCall) -> Call {
+        Call {
+            tool: call.name.clone(),
+            arguments: call.arguments.clone(),
+            rule: self.agent.gate.rule_name(&call.name),
+        }
+    }
+
+    fn deny(&mut self, call: &ToolCall, why: &str) {
+        self.audit(Act::Denied, call);
+        self.refuse(&call.id, why);
+    }
+
+    fn audit(&mut self, act: Act, call: &ToolCall) {
+        self.journal.audit(act, &call.name, self.agent.gate.rule_name(&call.name));
+    }
+}

@@ -1,0 +1,78 @@
+//! Keeps a tool call that a model wrote as bare JSON out of the chat. It is never run either.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Filter, Filtered, Hook, position::Position};
+use crate::text::pattern;
+
+/// Enough for the longest name and the key after it.
+const LOOK_AHEAD: usize = 120;
+
+static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?-u)^\{\s*(?:"(?:name|tool)"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"|"tool_calls")\s*:"#,
+    )
+});
+
+pub struct JsonCalls;
+
+impl Hook for JsonCalls {
+    fn before_model(&self) -> Option<Box<dyn Filter>> {
+        Some(Box::<CallFilter>::default())
+    }
+}
+
+#[derive(Default)]
+struct CallFilter {
+    position: Position,
+    /// The start of an object that began a line.
+    suspect: String,
+    /// How deep we are inside a call.
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Filter for CallFilter {
+    fn push(&mut self, chunk: &str) -> Filtered {
+        let mut text = String::new();
+        for c in chunk.chars() {
+            if self.depth > 0 {
+                self.skip(c);
+                continue;
+            }
+            let starts_line = !self.position.mid_line;
+            self.position.advance(c);
+            if self.suspect.is_empty() && !(c == '{' && starts_line && !self.position.in_code()) {
+                text.push(c);
+                continue;
+            }
+            self.suspect.push(c);
+            if c == ':' && OPENING.is_match(&self.suspect) {
+                self.suspect.clear();
+                self.depth = 1;
+            } else if c == '}' || self.suspect.len() > LOOK_AHEAD {
+                text += &std::mem::take(&mut self.suspect);
+            }
+        }
+        Filtered { restart: false, text }
+    }
+
+    fn finish(&mut self) -> Filtered {
+        Filtered { restart: false, text: std::mem::take(self).suspect }
+    }
+}
+
+impl CallFilter {
+    fn skip(&mut self, c: char) {
+        match (std::mem::take(&mut self.escaped), self.in_string, c) {
+            (false, true, '\\') => self.escaped = true,
+            (false, _, '"') => self.in_string = !self.in_string,
+            (_, false, '{') => self.depth += 1,
+            (_, false, '}') => self.depth -= 1,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Takes what has arrived in the inbox into the journal, between steps.
+
+use rust_i18n::t;
+use teamhand_protocol::{Content, Person};
+
+use super::{Work, prompt};
+use crate::{
+    approvals::{Choice, Decision},
+    session::{Event, Input, Next, Note, Outcome, RunId, Said, random_code},
+};
+
+impl Work<'_> {
+    pub(super) async fn absorb_inputs(&mut self) -> anyhow::Result<()> {
+        let inputs = self.journal.inputs().await?;
+        let last_stop =
+            inputs.iter().filter(|(_, input)| input.interrupts()).map(|(id, _)| *id).max();
+        let last_stop = last_stop.unwrap_or_default().max(*self.signals.stop.borrow());
+        for (id, input) in inputs {
+            if input.waits_its_turn() && self.state().next() != Next::Rest {
+                if last_stop < id {
+                    break;
+                }
+                // A stop further back in the queue must not wait behind this.
+                self.stop();
+            }
+            self.journal.take(id);
+            match input {
+                Input::Said(said) => self.hear(said),
+                Input::Decided(decision) => self.follow(decision),
+                Input::New { by } => self.start_afresh(by),
+                Input::Compact { focus } => self.journal.record(Event::CompactionWanted { focus }),
+                Input::Stop => self.stop(),
+            }
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, mut said: Said) {
+        if self.state().with.is_none() {
+            self.open_conversation(said.by.clone());
+        }
+        self.withdraw_invitation();
+        self.ensure_run();
+        self.agent.hooks.iter().for_each(|hook| hook.before_run(&mut said.text));
+        said.text = self.bound_message(said.text);
+        self.journal.record(Event::Said(said));
+    }
+
+    fn follow(&mut self, decision: Decision) {
+        let approval = Some(&decision.approval);
+        let call = self.state().calls.iter().find(|open| open.waits_for() == approval).cloned();
+        // A click can be counted just before its request is withdrawn.
+        if call.is_none() && self.state().invitation.as_ref() != approval {
+            return;
+        }
+        let choice = decision.choice;
+        let by: Vec<_> = decision.by.iter().map(|person| format!("{:?}", person.name)).collect();
+        let by = by.join(", ");
+        if choice != Choice::Cancel {
+            self.ensure_run();
+        }
+        self.journal.record(Event::Decided(decision));
+        match (choice, call) {
+            (Choice::Reject, Some(open)) => {
+                self.refuse(&open.call.id, &format!("{by} rejected this call. It did not run."));
+            }
+            (Choice::Skip, Some(open)) => self.refuse(
+                &open.call.id,
+                &format!("This call was cut off, and may or may not have taken effect. {by} chose to go on without it."),
+            ),
+            (Choice::WasDone, Some(open)) => self.confirm(
+                &open.call.id,
+                &format!("This call was cut off before its result came back. {by} confirms that it took effect."),
+            ),
+            (Choice::Continue, _) => self.note(Note::GoOn, "The person asks you to go on from where you stopped."),
+            (Choice::Go, _) => self.note(Note::GoOn, "The person pressed Go. Carry out the plan."),
+            (Choice::Cancel, _) => self.cancel_plan(),
+            (Choice::Approve | Choice::RunAgain | Choice::Reject | Choice::Skip | Choice::WasDone, _) => {}
+        }
+    }
+
+    fn start_afresh(&mut self, by: Person) {
+        self.withdraw_requests();
+        if self.state().run.is_some() {
+            self.end_run(Outcome::Stopped);
+        }
+        self.open_conversation(by);
+        self.journal.say(Content::Notice(t!("session.new").into()));
+    }
+
+    fn stop(&mut self) {
+        let state = self.state();
+        if state.next() == Next::Rest && state.calls.is_empty() && state.invitation.is_none() {
+            return self.journal.say(Content::Notice(t!("session.nothing_to_stop").into()));
+        }
+        self.journal.say(Content::Notice(t!("session.stopped").into()));
+        self.withdraw_requests();
+        self.abandon_calls();
+        self.end_run(Outcome::Stopped);
+    }
+
+    fn open_conversation(&mut self, with: Person) {
+        let introduction = prompt::introduction(&with, &self.journal.session().place);
+        self.journal.record(Event::Opened { id: random_code(16), with, introduction });
+    }
+
+    fn ensure_run(&mut self) {
+        if self.state().run.is_none() {
+            self.journal.record(Event::RunStarted { run: RunId::new(random_code(12)) });
+        }
+    }
+
+    fn withdraw_invitation(&mut self) {
+        if let Some(invitation) = self.state().invitation.clone() {
+            self.journal.withdraw(invitation);
+        }
+    }
+
+    fn withdraw_requests(&mut self) {
+        self.withdraw_invitation();
+        for open in self.state().calls.clone() {
+            let Some(approval) = open.waits_for() else { continue };
+            self.journal.withdraw(approval.clone());
+            let why = match self.state().doubts(&open.call) {
+                true => {
+                    "The person withdrew this request. Whether the call ever took effect is unknown."
+                }
+                false => "The person withdrew this request. The call did not run.",
+            };
+            self.refuse(&open.call.id, why);
+        }
+    }
+
+    pub(super) fn note(&mut self, note: Note, text: &str) {
+        self.journal.record(Event::Noted { note, text: text.to_owned() });
+    }
+}

@@ -1,0 +1,162 @@
+//! A session's state, and what has happened to it since the last write.
+//!
+//! Recording is immediate and in memory. [`Journal::flush`] comes before anything that the outside
+//! world can see, so a crash loses only what can safely be done again.
+
+use std::{sync::Arc, time::Instant};
+
+use teamhand_protocol::{Content, Destination, Person};
+
+use crate::{
+    approvals::{Approval, ApprovalId, Deciders, Question},
+    model::Usage,
+    session::{Conversation, Event, Input, RunId, Session},
+    store::{Act, Afterwards, Audit, Change, File, InboxId, Lease, Outgoing, Spend, Store},
+};
+
+pub struct Journal<'a> {
+    store: &'a Store,
+    lease: &'a Lease,
+    state: Arc<Conversation>,
+    change: Change,
+    last_taken: InboxId,
+    lap_start: Instant,
+}
+
+impl<'a> Journal<'a> {
+    pub async fn open(store: &'a Store, lease: &'a Lease) -> anyhow::Result<Self> {
+        let mut state = Conversation::default();
+        store.events(lease.session.id).await?.iter().for_each(|event| state.apply(event));
+        let (change, last_taken) = Default::default();
+        Ok(Self {
+            store,
+            lease,
+            state: state.into(),
+            change,
+            last_taken,
+            lap_start: Instant::now(),
+        })
+    }
+
+    pub fn session(&self) -> &'a Session {
+        &self.lease.session
+    }
+
+    pub fn state(&self) -> &Conversation {
+        &self.state
+    }
+
+    /// The state as it is now, to hold across a wait. Drop it before recording more, or that
+    /// copies it.
+    pub fn snapshot(&self) -> Arc<Conversation> {
+        self.state.clone()
+    }
+
+    pub fn run_id(&self) -> Option<RunId> {
+        self.state.run.as_ref().map(|run| run.id.clone())
+    }
+
+    pub fn requester(&self) -> Person {
+        let id = &self.session().owner;
+        self.state.with.clone().unwrap_or_else(|| Person { id: id.clone(), name: id.to_string() })
+    }
+
+    /// Milliseconds of work since this was last asked.
+    pub fn lap(&mut self) -> u64 {
+        let start = std::mem::replace(&mut self.lap_start, Instant::now());
+        start.elapsed().as_millis().try_into().unwrap_or_default()
+    }
+
+    pub async fn inputs(&self) -> anyhow::Result<Vec<(InboxId, Input)>> {
+        let mut inputs = self.store.inputs(self.session().id).await?;
+        inputs.retain(|(id, _)| *id > self.last_taken);
+        Ok(inputs)
+    }
+
+    pub fn take(&mut self, input: InboxId) {
+        self.change.taken.push(input);
+        self.last_taken = input;
+    }
+
+    pub fn last_taken(&self) -> InboxId {
+        self.last_taken
+    }
+
+    pub fn record(&mut self, event: Event) {
+        let run_before = self.run_id();
+        Arc::make_mut(&mut self.state).apply(&event);
+        self.change.events.push((self.run_id().or(run_before), event));
+    }
+
+    pub fn say(&mut self, content: Content) {
+        self.change.mail.push(self.here(content));
+    }
+
+    /// Posts a message, or rewrites the one that was posted under this name.
+    pub fn say_in_slot(&mut self, slot: String, content: Content) {
+        self.change.mail.push(self.here(content).in_slot(slot));
+    }
+
+    fn here(&self, content: Content) -> Outgoing {
+        Outgoing::new(Destination::Place(self.session().place.clone()), content)
+    }
+
+    pub fn ask(&mut self, question: Question, deciders: Deciders) -> ApprovalId {
+        let Session { owner, place, .. } = self.session();
+        let approval = Approval::new(self.requester(), place, self.run_id(), question, deciders);
+        let id = approval.id.clone();
+        self.change.mail.extend(approval.announcement());
+        self.change.audit.extend(approval.audit(Act::Asked, owner));
+        self.change.asked.push(approval);
+        id
+    }
+
+    pub fn withdraw(&mut self, approval: ApprovalId) {
+        self.change.withdrawn.push(approval.clone());
+        self.record(Event::Withdrawn { approval });
+    }
+
+    pub fn audit(&mut self, act: Act, tool: &str, rule: String) {
+        let (run, actor, tool) = (self.run_id(), self.session().owner.clone(), tool.to_owned());
+        self.change.audit.push(Audit {
+            run,
+            act,
+            actor,
+            tool,
+            arguments: None,
+            rule: Some(rule),
+            approval: None,
+        });
+    }
+
+    pub fn spend(&mut self, model: &str, usage: Usage) {
+        self.change.spend.push(Spend { run: self.run_id(), model: model.to_owned(), usage });
+    }
+
+    pub fn save(&mut self, file: File) {
+        self.change.files.push(file);
+    }
+
+    /// Writes what was recorded. It also proves that the lease is still ours, and renews it.
+    pub async fn flush(&mut self) -> anyhow::Result<()> {
+        self.commit(Afterwards::KeepWorking).await
+    }
+
+    /// Writes only if there is something to write.
+    pub async fn flush_news(&mut self) -> anyhow::Result<()> {
+        if self.change.events.is_empty() && self.change.mail.is_empty() {
+            Ok(())
+        } else {
+            self.flush().await
+        }
+    }
+
+    pub async fn finish(mut self, afterwards: Afterwards) -> anyhow::Result<()> {
+        self.commit(afterwards).await
+    }
+
+    async fn commit(&mut self, afterwards: Afterwards) -> anyhow::Result<()> {
+        let change = std::mem::take(&mut self.change);
+        self.store.commit(self.lease, self.run_id().as_ref(), &change, afterwards).await
+    }
+}

@@ -1,0 +1,92 @@
+//! What the model is given back for a call: scrubbed, bounded and fenced.
+
+use super::Work;
+use crate::{
+    model::{CallId, Image, ToolResult},
+    session::{Event, fence, random_code},
+    store::File,
+    text::tokens,
+    tools::{Output, Pages, Source, Tool},
+};
+
+const MOST_RESULT_TOKENS: u64 = 20_000;
+const LINES_SHOWN: usize = 10;
+const LARGEST_FILE: usize = 10 * 1024 * 1024;
+
+impl Work<'_> {
+    /// The most that one result may put into the prompt.
+    pub(super) fn result_tokens(&self) -> u64 {
+        MOST_RESULT_TOKENS.min(self.agent.models.first().window() / 6)
+    }
+
+    pub(super) fn deliver(&mut self, call: &CallId, tool: &Tool, output: Output) {
+        let Output { mut text, images, is_error, effect } = output;
+        self.agent.hooks.iter().for_each(|hook| hook.after_tool(&mut text));
+        let text = match tool.source {
+            Source::BuiltIn => text,
+            Source::Mcp if text.trim().is_empty() => fence::note("The tool returned no text."),
+            Source::Mcp if tokens::in_text(&text) > self.result_tokens() => {
+                let (word, start) = self.put_in_file(text);
+                format!("{}\n{}", fence::note(&word), fence::data(tool.name(), &start))
+            }
+            Source::Mcp => fence::data(tool.name(), &text),
+        };
+        let text = if is_error {
+            format!("{text}\n{}", fence::note("The tool reports a failure."))
+        } else {
+            text
+        };
+        self.finish_call(call, text, images, is_error);
+        match effect {
+            Some(Event::Planned(plan)) => self.show_plan(plan),
+            Some(effect) => self.journal.record(effect),
+            None => {}
+        }
+    }
+
+    /// Ends a call with our own word on why it has no result.
+    pub(super) fn refuse(&mut self, call: &CallId, why: &str) {
+        self.finish_call(call, fence::note(why), Vec::new(), true);
+    }
+
+    /// Ends a call with our own word in place of its result.
+    pub(super) fn confirm(&mut self, call: &CallId, what: &str) {
+        self.finish_call(call, fence::note(what), Vec::new(), false);
+    }
+
+    fn finish_call(&mut self, call: &CallId, text: String, images: Vec<Image>, is_error: bool) {
+        let (result, worked_ms) =
+            (ToolResult { call: call.clone(), text, images, is_error }, self.journal.lap());
+        self.journal.record(Event::ToolFinished { result, worked_ms });
+    }
+
+    /// A person's message that would crowd out everything else goes to a file as well. The end is
+    /// shown too, since that is where the question about a pasted text tends to be.
+    pub(super) fn bound_message(&mut self, text: String) -> String {
+        if tokens::in_text(&text) <= self.agent.models.first().window() / 3 {
+            return text;
+        }
+        let ends = tokens::shorten(&text, self.result_tokens());
+        let path = self.save(text);
+        format!(
+            "{ends}\n\n[This message is too long to show whole. read_file has all of it at {path}]"
+        )
+    }
+
+    fn put_in_file(&mut self, mut text: String) -> (String, String) {
+        let lost = text.len() > LARGEST_FILE;
+        text.truncate(text.floor_char_boundary(LARGEST_FILE));
+        let (start, position) = Pages::of(&text).page(1, LINES_SHOWN, self.result_tokens() / 2);
+        let kept = if lost { "Its first 10 MiB are" } else { "It is" };
+        (
+            format!("The result is long. {kept} in {}, for read_file. {position}", self.save(text)),
+            start,
+        )
+    }
+
+    fn save(&mut self, content: String) -> String {
+        let path = format!("/workspace/results/{}.txt", random_code(10));
+        self.journal.save(File { path: path.clone(), content });
+        path
+    }
+}

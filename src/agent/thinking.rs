@@ -1,0 +1,189 @@
+//! One step of the model: ask until there is a reply or no remedy is left, then act on the reply.
+
+use teamhand_protocol::Progress;
+
+use super::{
+    Work,
+    compaction::{Compaction, Reason},
+    hooks::Filters,
+    prompt::Size,
+    waiting::OnShutdown,
+};
+use crate::{
+    model::{Assistant, CallId, Candidate, ModelError, Recovery, Remedy, Reply, Request, Usage},
+    session::{Event, Halt, Note, random_code},
+    text::{digest, tokens},
+};
+
+const MOST_CALLS_IN_A_STEP: usize = 64;
+
+impl Work<'_> {
+    pub(super) async fn ask_model(&mut self) -> anyhow::Result<()> {
+        self.stand_in_for_waiting_calls();
+        let mut recovery = Recovery::new(&self.agent.models);
+        loop {
+            let model = recovery.model();
+            if self.compact(model, Reason::Routine).await? == Compaction::Interrupted {
+                return Ok(());
+            }
+            let error = match self.attempt(model).await? {
+                None => return Ok(()),
+                Some(Ok(reply)) => return Ok(self.accept(model, reply)),
+                Some(Err(error)) => error,
+            };
+            let remedy = recovery.after(&error);
+            self.record_failure(model, &error, remedy);
+            let go_on = match remedy {
+                Remedy::Fallback => true,
+                Remedy::Wait(delay) => {
+                    self.wait(tokio::time::sleep(delay), OnShutdown::Drop).await?.is_some()
+                }
+                Remedy::Shrink => match self.compact(model, Reason::Overflow).await? {
+                    Compaction::Done { .. } => true,
+                    Compaction::Interrupted => false,
+                    Compaction::Skipped => return Ok(self.fail(model, &error)),
+                },
+                Remedy::GiveUp => return Ok(self.fail(model, &error)),
+            };
+            if !go_on {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) fn stand_in_for_waiting_calls(&mut self) {
+        if self.state().needs_stand_ins() {
+            self.journal.record(Event::StoodIn);
+        }
+    }
+
+    pub(super) fn size(&self) -> Size {
+        Size::of(
+            self.state(),
+            self.agent.system.tokens + self.agent.gate.offered(self.state()).tokens,
+        )
+    }
+
+    /// None if it was interrupted. The reply's text is what the hooks' filters let through.
+    async fn attempt(
+        &mut self,
+        candidate: &Candidate,
+    ) -> anyhow::Result<Option<Result<Reply, ModelError>>> {
+        let (agent, adapter, place) = (self.agent, self.adapter, &self.journal.session().place);
+        let offered = agent.gate.offered(self.state());
+        let fingerprint =
+            digest([candidate.model.origin().as_str(), &agent.system.digest, &offered.digest]);
+        if self.state().fingerprint != fingerprint {
+            self.journal.record(Event::EpochStarted { fingerprint });
+        }
+
+        let conversation = self.journal.snapshot();
+        let request = Request {
+            system: &agent.system.text,
+            tools: &offered.specs,
+            messages: &conversation.messages,
+            cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
+        };
+        let (mut filters, mut text) = (Filters::new(&agent.hooks), String::new());
+        let mut pass = |chunk: &str, last| {
+            let passed = filters.push(chunk, last);
+            if passed.restart {
+                text.clear();
+                adapter.show(place, Progress::Discard);
+            }
+            let shown = if text.is_empty() { passed.text.trim_start() } else { &passed.text };
+            if !shown.is_empty() {
+                text += shown;
+                adapter.show(place, Progress::Text(shown.to_owned()));
+            }
+        };
+        let mut on_text = |chunk: &str| pass(chunk, false);
+        let mut outcome =
+            self.wait(candidate.model.complete(request, &mut on_text), OnShutdown::Drop).await?;
+        match &mut outcome {
+            Some(Ok(reply)) => {
+                pass("", true);
+                reply.message.text = text.trim_end().to_owned();
+            }
+            Some(Err(_)) | None => self.show(Progress::Discard),
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn record_failure(
+        &mut self,
+        candidate: &Candidate,
+        error: &ModelError,
+        remedy: Remedy,
+    ) {
+        let (model, class, worked_ms) =
+            (candidate.endpoint.name.clone(), error.class, self.journal.lap());
+        // The provider's words can quote the request, so they go to the journal and not the log.
+        tracing::warn!(model, ?class, ?remedy, "a model call failed");
+        let detail = self.scrubbed(&error.detail);
+        self.journal.record(Event::ModelFailed { model, class, detail, remedy, worked_ms });
+    }
+
+    pub(super) fn scrubbed(&self, text: &str) -> String {
+        Filters::new(&self.agent.hooks).push(text, true).text
+    }
+
+    fn accept(&mut self, candidate: &Candidate, reply: Reply) {
+        let Reply { mut message, ending, usage } = reply;
+        let usage = usage.unwrap_or_else(|| estimate(candidate, self.size().tokens, &message));
+        self.agent.hooks.iter().for_each(|hook| hook.after_model(&mut message.calls));
+        let refusals = self.repair_calls(&mut message);
+        let (text, has_calls) = (message.text.clone(), !message.calls.is_empty());
+        let (model, worked_ms) = (candidate.endpoint.name.clone(), self.journal.lap());
+        self.journal.spend(&model, usage);
+        self.journal.record(Event::ModelReplied { model, message, usage, worked_ms });
+        for (call, why) in refusals {
+            self.refuse(&call, &why);
+        }
+
+        if has_calls {
+            self.show(Progress::Discard);
+        } else if !text.is_empty() {
+            self.answer(text, ending);
+        } else if self.state().run.as_ref().is_none_or(|run| run.empty_replies > 1) {
+            self.halt(Halt::EmptyReplies);
+        } else {
+            self.note(
+                Note::EmptyReply,
+                "Your reply was empty. Answer the person, or make a real tool call.",
+            );
+        }
+    }
+
+    /// Gives each call an id that any provider takes, and returns the calls that must not run.
+    fn repair_calls(&self, message: &mut Assistant) -> Vec<(CallId, String)> {
+        let (mut ids, mut refusals) = (Vec::new(), Vec::new());
+        for call in &mut message.calls {
+            let id = call.id.as_str();
+            let portable = (1..=40).contains(&id.len())
+                && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+            if !portable || ids.contains(&call.id) || self.state().uses_id(&call.id) {
+                call.id = CallId::new(random_code(9));
+            }
+            ids.push(call.id.clone());
+            let too_many = (ids.len() > MOST_CALLS_IN_A_STEP).then(|| {
+                format!("A step makes at most {MOST_CALLS_IN_A_STEP} calls. This one did not run.")
+            });
+            refusals.extend(
+                self.agent.gate.repair(call).err().or(too_many).map(|why| (call.id.clone(), why)),
+            );
+        }
+        refusals
+    }
+}
+
+/// For a server that reports no usage, so that budgets hold there too.
+pub(super) fn estimate(candidate: &Candidate, input: u64, reply: &Assistant) -> Usage {
+    let arguments = reply.calls.iter().map(|call| tokens::in_text(&call.arguments));
+    let usage = Usage {
+        input,
+        output: tokens::in_text(&reply.text) + arguments.sum::<u64>(),
+        ..Usage::default()
+    };
+    Usage { cost: candidate.endpoint.price.map(|price| price.of(&usage)), ..usage }
+}

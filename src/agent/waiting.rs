@@ -1,0 +1,112 @@
+//! Waits for a model or a tool, while listening for a stop and keeping the person informed.
+
+use std::{pin::pin, time::Duration};
+
+use rust_i18n::t;
+use teamhand_protocol::{Card, Content, Row};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::Work;
+use crate::{
+    config::Limits,
+    gateway::stop_button,
+    session::{Event, random_code},
+    store::InboxId,
+};
+
+/// Platforms allow few edits, and answers need the budget more.
+const BETWEEN_STATUS_EDITS: Duration = Duration::from_secs(15);
+
+pub struct Signals {
+    /// The newest input that wants the current step cut short.
+    pub stop: watch::Receiver<InboxId>,
+    /// The process is shutting down.
+    pub closing: CancellationToken,
+    /// It cannot wait any longer.
+    pub overdue: CancellationToken,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum OnShutdown {
+    /// The next worker can do it again.
+    Drop,
+    /// Cutting it off would leave its outcome unknown.
+    Finish,
+}
+
+/// The card that a long run posts, with its latest tool call and a Stop button.
+pub(super) struct Status {
+    due: Instant,
+    doing: Option<String>,
+    shown: bool,
+}
+
+impl Status {
+    pub fn new(limits: &Limits) -> Self {
+        let due = Instant::now() + Duration::from_secs(limits.seconds_before_status.into());
+        Self { due, doing: None, shown: false }
+    }
+
+    pub fn now_doing(&mut self, preview: &str) {
+        self.shown &= self.doing.as_deref() == Some(preview);
+        self.doing = Some(preview.to_owned());
+    }
+}
+
+impl Work<'_> {
+    /// Writes the journal, then waits. Returns None, having dropped the work, if it is interrupted.
+    pub(super) async fn wait<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        on_shutdown: OnShutdown,
+    ) -> anyhow::Result<Option<T>> {
+        self.journal.flush_news().await?;
+        let mut work = pin!(work);
+        let shutdown = match on_shutdown {
+            OnShutdown::Drop => self.signals.closing.clone(),
+            OnShutdown::Finish => self.signals.overdue.clone(),
+        };
+        loop {
+            // The signal can arrive after its input was taken, and must not stop what came next.
+            let taken = self.journal.last_taken();
+            let status_wanted = !self.status.shown && self.adapter.wants_status_card();
+            tokio::select! {
+                biased;
+                done = &mut work => return Ok(Some(done)),
+                true = async { self.signals.stop.wait_for(|stop| *stop > taken).await.is_ok() } => return Ok(None),
+                () = shutdown.cancelled() => return Ok(None),
+                () = sleep_until(self.status.due), if status_wanted => {}
+            }
+            self.put_status_up();
+            self.journal.flush_news().await?;
+        }
+    }
+
+    fn put_status_up(&mut self) {
+        (self.status.shown, self.status.due) = (true, Instant::now() + BETWEEN_STATUS_EDITS);
+        let Some(run) = self.journal.run_id() else { return };
+        let slot = self.state().status_slot.clone().unwrap_or_else(|| {
+            let slot = format!("status/{}", random_code(10));
+            self.journal.record(Event::Status { slot: Some(slot.clone()) });
+            slot
+        });
+        let rows = self.status.doing.iter().map(Row::text).collect();
+        let buttons = vec![stop_button(self.journal.session().id, &run)];
+        self.journal.say_in_slot(
+            slot,
+            Content::Card(Card { title: t!("session.working").into(), rows, buttons }),
+        );
+    }
+
+    pub(super) fn take_status_down(&mut self) {
+        self.status = Status::new(&self.agent.limits);
+        if let Some(slot) = self.state().status_slot.clone() {
+            self.journal.say_in_slot(slot, Content::Nothing);
+            self.journal.record(Event::Status { slot: None });
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! How an approval looks. What the card shows is exactly what would run.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use rust_i18n::t;
+use serde_json::Value;
+use teamhand_protocol::{Button, ButtonStyle, Card, Content, Person, Row, Span};
+
+use super::{Approval, Call, Choice, Closed, Question};
+use crate::{
+    store::Outgoing,
+    text::{code_block, pattern},
+};
+
+impl Approval {
+    /// What to send when it is first asked.
+    pub fn announcement(&self) -> Vec<Outgoing> {
+        let long = self.question.call().map(shown).filter(|shown| !fits_a_row(shown));
+        let ahead = long.iter().flat_map(|arguments| {
+            let heading = t!("approval.long_arguments", id = self.id);
+            let notice = Content::Notice(format!("{heading}\n\n{}", code_block(arguments)));
+            self.copies.iter().map(move |to| Outgoing::new(to.clone(), notice.clone()))
+        });
+        ahead.chain(self.cards()).collect()
+    }
+
+    /// Every copy of its card, as it stands now.
+    pub(super) fn cards(&self) -> Vec<Outgoing> {
+        let card = Content::Card(self.card());
+        let copy = |to| Outgoing::new(to, card.clone()).in_slot(format!("approval/{}", self.id));
+        self.copies.iter().cloned().map(copy).collect()
+    }
+
+    fn card(&self) -> Card {
+        let (title, mut rows) = match &self.question {
+            Question::Approve { call, beside } => {
+                let mut rows = self.call_rows(&t!("approval.asks"), call);
+                rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
+                (t!("approval.title", id = self.id), rows)
+            }
+            Question::Outcome { call } => {
+                let mut rows = self.call_rows(&t!("outcome.asked"), call);
+                rows.push(Row::text(t!("outcome.check")));
+                (t!("outcome.title", id = self.id), rows)
+            }
+            Question::Continue { report } => {
+                (t!("halt.title"), report.iter().map(Row::text).collect())
+            }
+            Question::Go => (t!("plan.go_title"), vec![Row::text(t!("plan.go_hint"))]),
+        };
+        let about_a_call = self.question.call().is_some();
+        let mut buttons = Vec::new();
+        match &self.closed {
+            Some(Closed::Decided(decision)) => {
+                rows.push(people(
+                    &t!(format!("chosen.{}", decision.choice.as_str())),
+                    &decision.by,
+                ));
+            }
+            Some(Closed::Withdrawn) if about_a_call => {
+                rows.push(Row::text(t!("approval.withdrawn")))
+            }
+            Some(Closed::Withdrawn) => {}
+            None => {
+                if about_a_call {
+                    rows.extend(self.decider_rows());
+                }
+                buttons.extend(self.question.choices().iter().map(|choice| self.button(*choice)));
+            }
+        }
+        Card { title: title.into(), rows, buttons }
+    }
+
+    fn call_rows(&self, verb: &str, call: &Call) -> Vec<Row> {
+        let who = Span::Person(self.requester.clone());
+        let what = Row::Text(vec![who, Span::Text(verb.into()), Span::Code(call.tool.clone())]);
+        let arguments = shown(call);
+        match fits_a_row(&arguments) {
+            true => vec![what, Row::Code(arguments)],
+            false => vec![what, Row::text(t!("approval.arguments_above"))],
+        }
+    }
+
+    fn decider_rows(&self) -> Vec<Row> {
+        let named = self.deciders.people.iter().map(|id| match *id == self.requester.id {
+            true => self.requester.clone(),
+            false => Person { id: id.clone(), name: id.to_string() },
+        });
+        let label = match self.deciders.quorum {
+            1 => t!("approval.deciders"),
+            quorum => t!("approval.quorum", quorum = quorum),
+        };
+        let so_far = (!self.votes.is_empty()).then(|| people(&t!("approval.so_far"), &self.votes));
+        [people(&label, &named.collect::<Vec<_>>())].into_iter().chain(so_far).collect()
+    }
+
+    fn button(&self, choice: Choice) -> Button {
+        let style = match choice {
+            Choice::Approve | Choice::Continue | Choice::Go => ButtonStyle::Primary,
+            Choice::Reject => ButtonStyle::Danger,
+            Choice::RunAgain | Choice::WasDone | Choice::Skip | Choice::Cancel => {
+                ButtonStyle::Plain
+            }
+        };
+        let label = t!(format!("button.{}", choice.as_str())).into();
+        Button { label, value: format!("decide:{}:{}", self.id, choice.as_str()), style }
+    }
+}
+
+fn people(label: &str, people: &[Person]) -> Row {
+    let names =
+        people.iter().flat_map(|person| [Span::Text(", ".into()), Span::Person(person.clone())]);
+    Row::Text([Span::Text(label.into())].into_iter().chain(names.skip(1)).collect())
+}
+
+fn fits_a_row(text: &str) -> bool {
+    text.chars().count() <= Card::ROW_LIMIT
+}
+
+/// The arguments as indented JSON. Characters that are invisible or that reorder their neighbours
+/// are spelled out, since they could make a harmful value look harmless.
+fn shown(call: &Call) -> String {
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--\n]")
+    });
+    let json = serde_json::from_str::<Value>(&call.arguments)
+        .map_or_else(|_| call.arguments.clone(), |arguments| format!("{arguments:#}"));
+    let spell = |found: &Captures<'_>| -> String {
+        found[0].encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect()
+    };
+    HIDDEN.replace_all(&json, spell).into_owned()
+}

@@ -1,0 +1,161 @@
+//! Questions that only a person's click can settle. They are rows, so waiting costs nothing.
+
+mod card;
+mod decide;
+
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::{Destination, Person, PersonId, Place, Platform, RoomKind, string_id};
+
+pub use self::decide::{decide, withdraw};
+use crate::{
+    session::{RunId, random_code},
+    store::{Act, Audit},
+};
+
+string_id!(ApprovalId);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: ApprovalId,
+    run: Option<RunId>,
+    requester: Person,
+    question: Question,
+    deciders: Deciders,
+    /// Everywhere that its card was sent.
+    copies: Vec<Destination>,
+    votes: Vec<Person>,
+    pub closed: Option<Closed>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// May this call run? `beside` is an open request for another call to the same tool.
+    Approve { call: Call, beside: Option<ApprovalId> },
+    /// This call was cut off. Did it take effect?
+    Outcome { call: Call },
+    /// A guard stopped the run. Should it go on?
+    Continue { report: Vec<String> },
+    /// Should the plan be carried out?
+    Go,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub tool: String,
+    pub arguments: String,
+    /// The policy rule that judged it.
+    pub rule: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deciders {
+    pub people: Vec<PersonId>,
+    pub quorum: usize,
+}
+
+impl Deciders {
+    pub fn only(person: &PersonId) -> Self {
+        Self { people: vec![person.clone()], quorum: 1 }
+    }
+
+    pub fn are_satisfied_by(&self, granted_by: &[PersonId]) -> bool {
+        self.people.iter().filter(|person| granted_by.contains(person)).count() >= self.quorum
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Closed {
+    Decided(Decision),
+    Withdrawn,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub approval: ApprovalId,
+    pub choice: Choice,
+    pub by: Vec<Person>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Approve,
+    Reject,
+    RunAgain,
+    WasDone,
+    Skip,
+    Continue,
+    Go,
+    Cancel,
+}
+
+impl Choice {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Approve => "approve",
+            Self::Reject => "reject",
+            Self::RunAgain => "run_again",
+            Self::WasDone => "was_done",
+            Self::Skip => "skip",
+            Self::Continue => "continue",
+            Self::Go => "go",
+            Self::Cancel => "cancel",
+        }
+    }
+}
+
+impl Question {
+    fn choices(&self) -> &'static [Choice] {
+        match self {
+            Self::Approve { .. } => &[Choice::Approve, Choice::Reject],
+            Self::Outcome { .. } => &[Choice::RunAgain, Choice::WasDone, Choice::Skip],
+            Self::Continue { .. } => &[Choice::Continue],
+            Self::Go => &[Choice::Go, Choice::Cancel],
+        }
+    }
+
+    fn call(&self) -> Option<&Call> {
+        match self {
+            Self::Approve { call, .. } | Self::Outcome { call } => Some(call),
+            Self::Continue { .. } | Self::Go => None,
+        }
+    }
+}
+
+impl Approval {
+    pub fn new(
+        requester: Person,
+        place: &Place,
+        run: Option<RunId>,
+        question: Question,
+        deciders: Deciders,
+    ) -> Self {
+        let cannot_see_place = |person: &&PersonId| {
+            **person != requester.id
+                && person.platform != Platform::Terminal
+                && (place.kind == RoomKind::Direct || person.platform != place.platform)
+        };
+        let by_dm =
+            deciders.people.iter().filter(cannot_see_place).cloned().map(Destination::Person);
+        let copies = [Destination::Place(place.clone())].into_iter().chain(by_dm).collect();
+        let id = ApprovalId::new(random_code(10));
+        Self { id, run, requester, question, deciders, copies, votes: Vec::new(), closed: None }
+    }
+
+    /// The audit entry for something done to it, if it is about a call.
+    pub fn audit(&self, act: Act, actor: &PersonId) -> Option<Audit> {
+        let call = self.question.call()?;
+        Some(Audit {
+            run: self.run.clone(),
+            act,
+            actor: actor.clone(),
+            tool: call.tool.clone(),
+            arguments: matches!(self.question, Question::Approve { .. })
+                .then(|| call.arguments.clone()),
+            rule: Some(call.rule.clone()),
+            approval: Some(self.id.clone()),
+        })
+    }
+}

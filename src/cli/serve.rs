@@ -1,0 +1,38 @@
+//! `teamhand serve`.
+
+use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
+
+use anyhow::{anyhow, bail};
+use teamhand_protocol::Adapter;
+use tokio::net::TcpListener;
+
+use super::{Interrupt, stop_signal};
+use crate::{config::Settings, runtime::Runtime};
+
+pub async fn serve(settings: Settings, adapters: Vec<Arc<dyn Adapter>>) -> anyhow::Result<()> {
+    if adapters.is_empty() {
+        bail!(
+            "no platform is configured. Add a [slack] section to {}, or try the agent with \
+             `teamhand chat`.",
+            settings.document.name()
+        );
+    }
+    let stop = stop_signal(Interrupt::StopsProcess)?;
+    let listener = bind(settings.config.http.listen).await?;
+    let runtime = Runtime::new(settings).await?;
+    tracing::info!("listening on http://{}", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, runtime.health(&adapters).routes()).into_future());
+    runtime.run(adapters, stop).await
+}
+
+async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => anyhow!(
+            "cannot listen on {address}: the port is already in use. Stop the program that has \
+             it, or set `listen` under [http] to another port."
+        ),
+        _ => anyhow!(
+            "cannot listen on {address}: {error}. Set `listen` under [http] to another address."
+        ),
+    })
+}

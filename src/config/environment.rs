@@ -1,0 +1,54 @@
+//! The process's environment, with a `.env` file behind it.
+
+use std::{collections::HashMap, io::ErrorKind, path::Path};
+
+use anyhow::{anyhow, bail};
+
+pub struct Environment {
+    from_file: HashMap<String, String>,
+}
+
+impl Environment {
+    pub fn load(folder: &Path) -> anyhow::Result<Self> {
+        let file = folder.join(".env");
+        let text = if file.is_file() { read_text(&file)? } else { String::new() };
+        let from_file = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>();
+        let from_file = from_file.map_err(|error| {
+            // The error quotes the line, which is likely to hold a secret.
+            let at = match &error {
+                dotenvy::Error::LineParse(line, _) => text.find(line.trim_end()),
+                _ => None,
+            };
+            let line = at.map(|at| format!(", line {}", line_at(&text, at))).unwrap_or_default();
+            anyhow!(
+                "{}{line}: write NAME=value, with single quotes around a value that has spaces \
+                 or special characters",
+                file.display()
+            )
+        })?;
+        Ok(Self { from_file })
+    }
+
+    pub fn var(&self, name: &str) -> Option<String> {
+        let set = |value: &String| !value.is_empty();
+        std::env::var(name)
+            .ok()
+            .filter(set)
+            .or_else(|| self.from_file.get(name).cloned().filter(set))
+    }
+}
+
+/// Reads a text file the same whether or not Windows saved it.
+pub fn read_text(file: &Path) -> anyhow::Result<String> {
+    match std::fs::read_to_string(file) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            bail!("{} is not UTF-8 text. Save it again as UTF-8.", file.display())
+        }
+        Err(error) => bail!("cannot read {}: {error}. Check the path.", file.display()),
+    }
+}
+
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}

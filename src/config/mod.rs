@@ -1,0 +1,119 @@
+//! The operator's settings. Platform sections are read by whoever names the platform crates.
+
+mod document;
+mod environment;
+mod secrets;
+mod sections;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, de::IgnoredAny};
+use teamhand_protocol::PersonId;
+
+pub use self::{
+    document::Document,
+    sections::{AccessConfig, HttpConfig, Limits, McpConfig, Offer, PrivacyConfig, StoreConfig},
+};
+use crate::{
+    model::{Endpoint, ModelConfig},
+    text::Locale,
+    tools::policy::Rule,
+};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    data_dir: Option<PathBuf>,
+    pub locale: Locale,
+    pub admins: Vec<PersonId>,
+    pub store: StoreConfig,
+    pub http: HttpConfig,
+    model: Option<ModelConfig>,
+    pub mcp: BTreeMap<sections::ServerName, McpConfig>,
+    pub policy: Vec<Rule>,
+    pub access: AccessConfig,
+    pub limits: Limits,
+    pub privacy: PrivacyConfig,
+    slack: Option<IgnoredAny>,
+}
+
+/// A configuration together with where it came from.
+pub struct Settings {
+    pub config: Config,
+    pub document: Document,
+}
+
+impl Settings {
+    /// Reads the given file, else the first that exists of the usual ones. There may be none.
+    pub fn load(given: Option<&Path>) -> anyhow::Result<Self> {
+        let here = std::env::current_dir().context("cannot read the current folder")?;
+        let user_folder = dirs::config_dir().map(|folder| folder.join("teamhand"));
+        let usual = [Some(here.clone()), user_folder].into_iter().flatten();
+        let file = match given {
+            Some(file) => Some(here.join(file)),
+            None => usual.map(|folder| folder.join("teamhand.toml")).find(|file| file.exists()),
+        };
+        let document = match file {
+            Some(file) => Document::read(file)?,
+            None => Document::absent(here)?,
+        };
+        Ok(Self { config: document.parse()?, document })
+    }
+
+    /// Where relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.document.folder()
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        match (&self.config.data_dir, dirs::data_dir()) {
+            (Some(folder), _) => self.folder().join(folder),
+            // Without a file there is no project folder, and the current one is not ours to fill.
+            (None, Some(user_data)) if self.document.file().is_none() => user_data.join("teamhand"),
+            (None, _) => self.folder().join("data"),
+        }
+    }
+
+    /// The operator's own instructions, from `AGENTS.md` beside the configuration.
+    pub fn instructions(&self) -> anyhow::Result<Option<String>> {
+        const LIMIT: u64 = 32 * 1024;
+        // With no configuration, an AGENTS.md in the current folder was written for something else.
+        let file = self.document.file().map(|file| file.with_file_name("AGENTS.md"));
+        let Some(file) = file.filter(|file| file.is_file()) else { return Ok(None) };
+        if file.metadata()?.len() > LIMIT {
+            bail!("{} is over 32 KiB, and goes into every request. Shorten it.", file.display());
+        }
+        environment::read_text(&file).map(Some)
+    }
+
+    pub fn has_platform(&self) -> bool {
+        self.config.slack.is_some()
+    }
+
+    /// `[model]`, or what the environment suggests in its place.
+    pub fn model(&self) -> Option<ModelConfig> {
+        let from_environment = || ModelConfig::from_environment(&|name| self.document.var(name));
+        self.config.model.clone().or_else(from_environment)
+    }
+
+    pub fn required_model(&self) -> anyhow::Result<ModelConfig> {
+        let Some(model) = self.model() else {
+            bail!(
+                "no model is configured. Add a [model] section with base_url and name to {}, or \
+                 set a provider's key such as OPENAI_API_KEY.",
+                self.document.name()
+            );
+        };
+        Ok(model)
+    }
+
+    pub fn endpoint(&self, section: &str, model: &ModelConfig) -> anyhow::Result<Endpoint> {
+        model
+            .resolve(&|name| self.document.var(name))
+            .map_err(|cause| anyhow::anyhow!("{}, {section}: {cause}", self.document.name()))
+    }
+}

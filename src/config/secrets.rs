@@ -1,0 +1,45 @@
+//! Decides which configured values are secrets, so that they can be scrubbed wherever they turn up.
+
+use url::Url;
+
+/// Anything shorter would match ordinary words.
+const SHORTEST: usize = 8;
+
+#[derive(Default)]
+pub struct Finder {
+    pub found: Vec<String>,
+}
+
+impl Finder {
+    /// Considers the finished value of the key at `path`.
+    pub fn value(&mut self, path: &[String], value: &str) {
+        if let Some(password) = Url::parse(value).ok().as_ref().and_then(Url::password) {
+            self.keep(password);
+        }
+        if path.last().is_some_and(|key| sounds_secret(key)) {
+            self.keep(value);
+        }
+    }
+
+    /// Considers a variable that the value at `path` reads.
+    pub fn variable(&mut self, path: &[String], name: &str, value: &str) {
+        // What an MCP server is handed from the environment is secret unless it is plainly a place.
+        let for_server = matches!(path, [mcp, _, env, _] if mcp == "mcp" && env == "env");
+        let a_place = value.starts_with('/') || Url::parse(value).is_ok_and(|url| url.has_host());
+        if sounds_secret(name) || (for_server && !a_place) {
+            self.keep(value);
+        }
+    }
+
+    fn keep(&mut self, secret: &str) {
+        if secret.trim().len() >= SHORTEST {
+            self.found.push(secret.trim().to_owned());
+        }
+    }
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let endings = ["key", "token", "secret", "password", "passwd", "_pass", "_pat", "credentials"];
+    endings.iter().any(|ending| name.ends_with(ending))
+}

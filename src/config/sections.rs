@@ -1,0 +1,157 @@
+//! The sections that have no module of their own.
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    num::{NonZeroU16, NonZeroU32},
+    time::Duration,
+};
+
+use secrecy::SecretString;
+use serde::{Deserialize, Deserializer, de::Error};
+use teamhand_protocol::PersonId;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreConfig {
+    pub database_url: Option<SecretString>,
+    lease_seconds: NonZeroU16,
+}
+
+impl StoreConfig {
+    pub fn lease(&self) -> Duration {
+        Duration::from_secs(self.lease_seconds.get().into())
+    }
+}
+
+impl Default for StoreConfig {
+    fn default() -> Self {
+        Self { database_url: None, lease_seconds: const { NonZeroU16::new(10).unwrap() } }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpConfig {
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+}
+
+impl Default for HttpConfig {
+    fn default() -> Self {
+        Self { listen: SocketAddr::from(([127, 0, 0, 1], 8787)) }
+    }
+}
+
+fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
+    let text = String::deserialize(input)?.replacen("localhost:", "127.0.0.1:", 1);
+    text.parse().map_err(|_| D::Error::custom("write an address and a port, as in 127.0.0.1:8787"))
+}
+
+/// Who may talk besides the organisation's full members.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AccessConfig {
+    pub guests: bool,
+    pub outsiders: bool,
+    pub shared_rooms: bool,
+    pub allow_people: Vec<PersonId>,
+    pub deny_people: Vec<PersonId>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub messages_per_minute: NonZeroU32,
+    pub steps_per_run: NonZeroU32,
+    /// Cached input counts a tenth.
+    pub tokens_per_run: NonZeroU32,
+    #[serde(deserialize_with = "dollars")]
+    pub dollars_per_run: f64,
+    /// Working time: waiting for a person does not count.
+    pub seconds_per_run: NonZeroU32,
+    pub seconds_before_status: u32,
+    pub seconds_per_tool_call: NonZeroU32,
+    pub concurrent_runs: NonZeroU32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            messages_per_minute: const { NonZeroU32::new(20).unwrap() },
+            steps_per_run: const { NonZeroU32::new(90).unwrap() },
+            tokens_per_run: const { NonZeroU32::new(2_000_000).unwrap() },
+            dollars_per_run: 10.0,
+            seconds_per_run: const { NonZeroU32::new(1800).unwrap() },
+            seconds_before_status: 10,
+            seconds_per_tool_call: const { NonZeroU32::new(120).unwrap() },
+            concurrent_runs: const { NonZeroU32::new(1000).unwrap() },
+        }
+    }
+}
+
+fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    let amount = Some(f64::deserialize(input)?).filter(|amount| *amount > 0.0);
+    amount.ok_or_else(|| D::Error::custom("write an amount above zero"))
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PrivacyConfig {
+    pub mask_personal_data: bool,
+}
+
+/// The part before `__` in the names of a server's tools.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ServerName(String);
+
+impl ServerName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for ServerName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+        // With `__` inside or `_` last, one server's tools could match another's policy rules.
+        let unambiguous = !name.contains("__") && !name.ends_with('_');
+        if plain && unambiguous && (1..=32).contains(&name.len()) {
+            return Ok(Self(name));
+        }
+        Err(format!(
+            "`{name}` cannot name an MCP server; use up to 32 letters and digits, with hyphens \
+             or single underscores between them"
+        ))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpConfig {
+    #[serde(deserialize_with = "command_line")]
+    pub command: (String, Vec<String>),
+    #[serde(default)]
+    pub env: BTreeMap<String, SecretString>,
+    pub description: Option<String>,
+    #[serde(default)]
+    pub offer: Offer,
+}
+
+fn command_line<'de, D: Deserializer<'de>>(input: D) -> Result<(String, Vec<String>), D::Error> {
+    let remedy = || D::Error::custom(r#"write a list of words, as in ["python3", "server.py"]"#);
+    let mut words = Vec::<String>::deserialize(input).map_err(|_| remedy())?.into_iter();
+    Ok((words.next().ok_or_else(remedy)?, words.collect()))
+}
+
+/// When the model is shown a tool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Offer {
+    Always,
+    #[default]
+    OnDemand,
+}

@@ -1,0 +1,58 @@
+//! Acts on a button at once. Only the consequences are queued.
+
+use rust_i18n::t;
+use teamhand_protocol::{Button, ButtonStyle, Click, Content, Destination};
+
+use super::Door;
+use crate::{
+    approvals::{self, ApprovalId},
+    session::{Input, RunId, SessionId},
+    store::{Outgoing, Tx},
+};
+
+pub fn stop_button(session: SessionId, run: &RunId) -> Button {
+    let value = format!("stop:{}:{run}", session.0);
+    Button { label: t!("button.stop").into(), value, style: ButtonStyle::Danger }
+}
+
+impl Door {
+    pub(super) async fn press(&self, click: &Click) -> anyhow::Result<()> {
+        let profile = self.adapter.profile(&click.clicker.user).await?;
+        let mut tx = self.store.begin().await?;
+        let counted = match click.value.split(':').collect::<Vec<_>>()[..] {
+            _ if self.access.admit(&profile, &click.place).is_err() => {
+                Err(t!("gateway.refused").into())
+            }
+            ["decide", id, choice] => {
+                approvals::decide(&mut tx, &ApprovalId::new(id), choice, &profile.person).await?
+            }
+            ["stop", session, run] => self.stop(&mut tx, click, session, &RunId::new(run)).await?,
+            _ => Err(t!("click.unknown").into()),
+        };
+        if let Err(why) = counted {
+            let to = Destination::Aside(click.place.clone(), click.clicker.clone());
+            let once = format!("click/{}/{}", click.clicker, click.id);
+            let notice = Outgoing::new(to, Content::Notice(why)).once(once);
+            tx.post(&click.clicker, &click.place, &notice).await?;
+        }
+        tx.commit().await
+    }
+
+    async fn stop(
+        &self,
+        tx: &mut Tx<'_>,
+        click: &Click,
+        session: &str,
+        run: &RunId,
+    ) -> anyhow::Result<Result<(), String>> {
+        let running = match session.parse() {
+            Ok(id) => tx.session_running(SessionId(id), run).await?,
+            Err(_) => None,
+        };
+        let Some(session) = running else { return Ok(Err(t!("click.run_over").into())) };
+        if click.clicker != session.owner && !self.admins.contains(&click.clicker) {
+            return Ok(Err(t!("click.not_your_run").into()));
+        }
+        tx.enqueue_once(&session, &format!("stop/{run}"), &Input::Stop).await.map(Ok)
+    }
+}

@@ -1,0 +1,88 @@
+//! The configured models, and what this process has learned about them.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use secrecy::ExposeSecret;
+
+use super::{Endpoint, Model, connect};
+
+pub struct Roster {
+    pub main: Candidate,
+    pub fallbacks: Vec<Candidate>,
+    /// For summaries and other background work.
+    pub small: Option<Candidate>,
+}
+
+pub struct Candidate {
+    pub endpoint: Endpoint,
+    pub model: Arc<dyn Model>,
+    window: AtomicU64,
+    cooling_until: Mutex<Option<Instant>>,
+}
+
+impl Roster {
+    /// In the order to try them: as configured, with those that failed of late last.
+    pub fn in_order(&self) -> Vec<&Candidate> {
+        let mut models: Vec<_> = [&self.main].into_iter().chain(&self.fallbacks).collect();
+        models.sort_by_cached_key(|model| model.is_cooling());
+        models
+    }
+
+    /// The models' keys, for scrubbing. A short one is a placeholder, and would match ordinary words.
+    pub fn keys(&self) -> impl Iterator<Item = String> {
+        let models = [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small);
+        let keys = models.filter_map(|model| model.endpoint.api_key.as_ref());
+        keys.map(|key| key.expose_secret().to_owned()).filter(|key| key.len() >= 8)
+    }
+
+    pub fn first(&self) -> &Candidate {
+        self.in_order().first().unwrap_or(&&self.main)
+    }
+}
+
+impl Candidate {
+    pub fn new(endpoint: Endpoint) -> anyhow::Result<Self> {
+        Ok(Self {
+            model: connect(endpoint.clone())?,
+            window: endpoint.context_window.into(),
+            cooling_until: Mutex::default(),
+            endpoint,
+        })
+    }
+
+    /// The configured window, or a smaller one that the server has stated.
+    pub fn window(&self) -> u64 {
+        self.window.load(Ordering::Relaxed)
+    }
+
+    /// The size of prompt at which to compact: three quarters of the window, or less if the reply
+    /// needs more than the rest.
+    pub fn prompt_limit(&self) -> u64 {
+        let window = self.window();
+        window - self.endpoint.max_output_tokens.clamp(window / 4, window / 2)
+    }
+
+    pub fn learn_window(&self, stated: u64) {
+        if stated >= 512 && self.window.fetch_min(stated, Ordering::Relaxed) > stated {
+            let name = &self.endpoint.name;
+            tracing::warn!(
+                "{name} has a window of only {stated} tokens. Set context_window to that."
+            );
+        }
+    }
+
+    pub(super) fn cool_down(&self, period: Duration) {
+        *self.cooling_until.lock() = Instant::now().checked_add(period);
+    }
+
+    fn is_cooling(&self) -> bool {
+        self.cooling_until.lock().is_some_and(|until| Instant::now() < until)
+    }
+}

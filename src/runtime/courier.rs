@@ -1,0 +1,114 @@
+//! Sends one adapter's part of the outbox: each lane in order, and the lanes side by side.
+
+use std::{sync::Arc, time::Duration};
+
+use rust_i18n::t;
+use teamhand_protocol::{Adapter, Content, Destination, Posted, RoomKind, SendError};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Complaint, POLL, TIME_TO_FLUSH};
+use crate::store::{Outgoing, Parcel, Store};
+
+const IN_FLIGHT: usize = 256;
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// About a week of tries at the longest wait.
+const MOST_ATTEMPTS: i64 = 2_000;
+
+/// Runs until `last_call`, and then sends what is due for a few seconds more.
+pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
+    // With a token that turns out to be wrong, every waiting message would be given up as refused.
+    while !adapter.is_ready() {
+        if last_call.run_until_cancelled(sleep(Duration::from_millis(20))).await.is_none() {
+            return;
+        }
+    }
+    tokio::select! {
+        () = send_all(store, adapter, last_call) => {}
+        () = async { last_call.cancelled().await; sleep(TIME_TO_FLUSH).await } => {}
+    }
+}
+
+async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
+    let (route, mut bell) = (adapter.route(), store.bells().mail.subscribe());
+    let (mut sending, mut complaint) = (JoinSet::new(), Complaint::default());
+    loop {
+        bell.mark_unchanged();
+        while sending.try_join_next().is_some() {}
+        let closing = last_call.is_cancelled();
+        let claimed = store.claim_mail(&route, IN_FLIGHT - sending.len()).await;
+        for parcel in complaint.about("read the outbox", claimed).unwrap_or_default() {
+            let (store, adapter) = (store.clone(), adapter.clone());
+            sending.spawn(async move {
+                if let Err(error) = send(&store, &*adapter, &parcel).await {
+                    tracing::error!(
+                        "cannot record a delivery, which will be tried again: {error:#}"
+                    );
+                }
+            });
+        }
+        if closing && sending.is_empty() {
+            return;
+        }
+        tokio::select! {
+            _ = timeout(POLL, bell.changed()) => {}
+            Some(_) = sending.join_next() => {}
+            () = last_call.cancelled(), if !closing => {}
+        }
+    }
+}
+
+async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::Result<()> {
+    let delivery = &parcel.delivery;
+    let removes = delivery.content == Content::Nothing;
+    if removes && delivery.replaces.is_none() {
+        return store.mark_sent(parcel, None).await;
+    }
+    let Some(outcome) = while_claimed(store, parcel, adapter.send(delivery)).await else {
+        return Ok(());
+    };
+    let wait = match outcome {
+        Ok(posted) => return store.mark_sent(parcel, (!removes).then_some(&posted)).await,
+        Err(SendError::Permanent(cause)) => return give_up(store, parcel, &cause).await,
+        Err(error) if parcel.attempts >= MOST_ATTEMPTS => {
+            return give_up(store, parcel, &error.to_string()).await;
+        }
+        Err(SendError::Throttled(wait)) => wait,
+        Err(SendError::Passing(cause)) => {
+            tracing::warn!(attempt = parcel.attempts, "a message was not sent yet: {cause}");
+            LONGEST_WAIT.min(Duration::from_millis(250 << parcel.attempts.min(12)))
+        }
+    };
+    store.postpone(parcel, wait).await.map(drop)
+}
+
+/// Keeps the claim alive during a slow send. None if another process took the message over.
+async fn while_claimed(
+    store: &Store,
+    parcel: &Parcel,
+    sending: impl Future<Output = Result<Posted, SendError>>,
+) -> Option<Result<Posted, SendError>> {
+    let mut sending = std::pin::pin!(sending);
+    loop {
+        if let Ok(outcome) = timeout(store.lease() / 3, &mut sending).await {
+            return Some(outcome);
+        }
+        if let Ok(false) = store.postpone(parcel, store.lease()).await {
+            return None;
+        }
+    }
+}
+
+async fn give_up(store: &Store, parcel: &Parcel, cause: &str) -> anyhow::Result<()> {
+    tracing::error!(to = parcel.delivery.to.lane(), "a message cannot be sent: {cause}");
+    let missed = parcel.delivery.replaces.is_none()
+        && matches!(&parcel.delivery.to, Destination::Place(place) if place.kind != RoomKind::Direct);
+    let word = missed.then(|| {
+        let notice = Content::Failure(t!("session.undelivered", cause = cause).into());
+        Outgoing::new(Destination::Person(parcel.owner.clone()), notice)
+    });
+    store.mark_failed(parcel, cause, word).await
+}

@@ -1,0 +1,44 @@
+//! `/healthz` and `/readyz`.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use teamhand_protocol::Adapter;
+
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Health {
+    pub(super) store: Store,
+    pub(super) adapters: Vec<Arc<dyn Adapter>>,
+    /// Set once every MCP server has had its first try.
+    pub(super) working: Arc<AtomicBool>,
+}
+
+impl Health {
+    pub fn routes(self) -> Router {
+        Router::new()
+            .route("/healthz", get(|| async { "ok\n" }))
+            .route("/readyz", get(ready))
+            .with_state(self)
+    }
+}
+
+async fn ready(State(health): State<Health>) -> (StatusCode, String) {
+    let absent = health.adapters.iter().filter(|adapter| !adapter.is_ready());
+    let mut missing: Vec<_> =
+        absent.map(|adapter| format!("{} is not connected\n", adapter.route())).collect();
+    if !health.working.load(Ordering::Relaxed) {
+        missing.push("the workers are not running\n".into());
+    }
+    if !health.store.is_reachable().await {
+        missing.push("the store does not answer\n".into());
+    }
+    match missing.is_empty() {
+        true => (StatusCode::OK, "ready\n".into()),
+        false => (StatusCode::SERVICE_UNAVAILABLE, missing.concat()),
+    }
+}

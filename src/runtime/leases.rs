@@ -1,0 +1,117 @@
+//! The sessions that this process holds: renews their leases, and passes on stops.
+
+use std::{collections::HashMap, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::Complaint;
+use crate::{
+    session::{SessionId, WorkerId, random_code},
+    store::{InboxId, Lease, Store},
+};
+
+/// A stop may have reached any replica, so the store is asked, though only while something runs.
+const STOP_POLL: Duration = Duration::from_millis(250);
+
+pub struct Leases {
+    pub worker: WorkerId,
+    held: Mutex<HashMap<SessionId, Held>>,
+    added: Notify,
+}
+
+struct Held {
+    fence: i64,
+    stop: watch::Sender<InboxId>,
+    lost: CancellationToken,
+}
+
+/// Keeps a lease renewed until it is dropped.
+pub struct Holding<'l> {
+    leases: &'l Leases,
+    lease: &'l Lease,
+    pub stop: watch::Receiver<InboxId>,
+    pub lost: CancellationToken,
+}
+
+impl Drop for Holding<'_> {
+    fn drop(&mut self) {
+        let (mut held, id) = (self.leases.held.lock(), self.lease.session.id);
+        if held.get(&id).is_some_and(|held| held.fence == self.lease.fence) {
+            held.remove(&id);
+        }
+    }
+}
+
+impl Leases {
+    pub fn new() -> Self {
+        Self {
+            worker: WorkerId::new(random_code(12)),
+            held: Mutex::default(),
+            added: Notify::new(),
+        }
+    }
+
+    pub fn hold<'l>(&'l self, lease: &'l Lease) -> Holding<'l> {
+        let ((sender, stop), lost) = (watch::channel(InboxId::default()), CancellationToken::new());
+        let held = Held { fence: lease.fence, stop: sender, lost: lost.clone() };
+        // After a long pause this process can claim a session that one of its own tasks still has.
+        if let Some(stale) = self.held.lock().insert(lease.session.id, held) {
+            stale.lost.cancel();
+        }
+        self.added.notify_one();
+        Holding { leases: self, lease, stop, lost }
+    }
+
+    /// Never returns.
+    pub async fn keep(&self, store: &Store) {
+        tokio::join!(self.renew(store), self.pass_on_stops(store));
+    }
+
+    async fn renew(&self, store: &Store) {
+        let mut complaint = Complaint::default();
+        loop {
+            sleep(store.lease() / 3).await;
+            let mut fences: HashMap<_, _> =
+                self.held.lock().iter().map(|(id, held)| (*id, held.fence)).collect();
+            let ids: Vec<_> = fences.keys().copied().collect();
+            if ids.is_empty() {
+                continue;
+            }
+            let Some(renewed) =
+                complaint.about("renew leases", store.renew(&self.worker, &ids).await)
+            else {
+                continue;
+            };
+            for id in renewed {
+                fences.remove(&id);
+            }
+            let held = self.held.lock();
+            let lost = fences
+                .iter()
+                .filter_map(|(id, fence)| held.get(id).filter(|held| held.fence == *fence));
+            lost.for_each(|held| held.lost.cancel());
+        }
+    }
+
+    async fn pass_on_stops(&self, store: &Store) {
+        let mut complaint = Complaint::default();
+        loop {
+            while self.held.lock().is_empty() {
+                self.added.notified().await;
+            }
+            sleep(STOP_POLL).await;
+            let stops = complaint.about("look for stops", store.interruptions().await);
+            let held = self.held.lock();
+            for (session, input) in stops.into_iter().flatten() {
+                if let Some(held) = held.get(&session) {
+                    held.stop.send_modify(|newest| *newest = input.max(*newest));
+                }
+            }
+        }
+    }
+}

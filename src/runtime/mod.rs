@@ -1,0 +1,155 @@
+//! Runs the parts side by side: adapters, workers and the outbox, from start to a clean stop.
+
+mod courier;
+mod health;
+mod leases;
+mod workers;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::future::{join_all, select_all};
+use teamhand_protocol::Adapter;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+pub use self::health::Health;
+use self::workers::Workers;
+use crate::{
+    agent::{Agent, SystemPrompt, hooks},
+    config::Settings,
+    gateway::{Access, Door},
+    model::{Candidate, Roster},
+    store::Store,
+    text::Secrets,
+    tools::{Gate, Registry, Servers, policy::Policy},
+};
+
+/// How soon work that another process left or made is noticed.
+const POLL: Duration = Duration::from_secs(1);
+const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
+
+pub struct Runtime {
+    settings: Settings,
+    store: Store,
+    models: Roster,
+    system: SystemPrompt,
+    servers: Servers,
+    secrets: Secrets,
+    working: Arc<AtomicBool>,
+}
+
+impl Runtime {
+    /// Checks everything that can be checked without a platform, and opens the store.
+    pub async fn new(settings: Settings) -> anyhow::Result<Self> {
+        let models = roster(&settings)?;
+        let secrets =
+            Secrets::new(settings.document.secrets().iter().cloned().chain(models.keys()));
+        let servers = Servers::new(&settings, &secrets);
+        let system = SystemPrompt::new(&servers.on_demand(), settings.instructions()?.as_deref());
+        let store = Store::open(&settings.config.store, &settings.data_dir()).await?;
+        Ok(Self { settings, store, models, system, servers, secrets, working: Arc::default() })
+    }
+
+    pub fn health(&self, adapters: &[Arc<dyn Adapter>]) -> Health {
+        Health {
+            store: self.store.clone(),
+            adapters: adapters.to_vec(),
+            working: self.working.clone(),
+        }
+    }
+
+    /// Runs until `stop` is cancelled or an adapter ends. Then it takes no more work, hands over or
+    /// finishes what it has, and sends what it can.
+    pub async fn run(
+        self,
+        adapters: Vec<Arc<dyn Adapter>>,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        let Self { settings, store, models, system, servers, secrets, working } = self;
+        let config = &settings.config;
+        let workers_done = CancellationToken::new();
+
+        let listening = async {
+            let listeners = adapters.iter().map(|adapter| {
+                let door = Arc::new(Door::new(adapter.clone(), store.clone(), config));
+                adapter.listen(door, stop.clone())
+            });
+            let (first, _, others) = select_all(listeners).await;
+            stop.cancel();
+            join_all(others).await;
+            first
+        };
+        // Messages are stored meanwhile. Runs wait, or they would find their tools missing.
+        let working = async {
+            if let Some(tools) = stop.run_until_cancelled(servers.start()).await {
+                let time_limit =
+                    Duration::from_secs(config.limits.seconds_per_tool_call.get().into());
+                let agent = Agent {
+                    models,
+                    gate: Gate::new(
+                        Registry::new(tools),
+                        Policy(config.policy.clone()),
+                        time_limit,
+                    ),
+                    hooks: hooks::standard(secrets, &config.privacy),
+                    system,
+                    limits: config.limits.clone(),
+                    access: Access::new(config.access.clone()),
+                    store: store.clone(),
+                };
+                working.store(true, Ordering::Relaxed);
+                Workers::new(agent, stop.clone()).run(&adapters).await;
+                working.store(false, Ordering::Relaxed);
+            }
+            workers_done.cancel();
+            servers.stop().await;
+        };
+        let sending = join_all(
+            adapters.iter().map(|adapter| courier::deliver(&store, adapter, &workers_done)),
+        );
+
+        let (listened, (), _) = tokio::join!(listening, working, sending);
+        let _ = timeout(TIME_TO_FLUSH, store.close()).await;
+        Ok(listened?)
+    }
+}
+
+fn roster(settings: &Settings) -> anyhow::Result<Roster> {
+    let config = settings.required_model()?;
+    let candidate = |section, config| Candidate::new(settings.endpoint(section, config)?);
+    let fallbacks =
+        config.fallbacks.iter().map(|fallback| candidate("[[model.fallbacks]]", fallback));
+    Ok(Roster {
+        main: candidate("[model]", &config)?,
+        fallbacks: fallbacks.collect::<anyhow::Result<_>>()?,
+        small: config
+            .small
+            .as_deref()
+            .map(|small| candidate("[model.small]", small))
+            .transpose()?,
+    })
+}
+
+/// Logs a fault that keeps coming back once, and again only after things have worked in between.
+#[derive(Default)]
+struct Complaint {
+    made: bool,
+}
+
+impl Complaint {
+    fn about<T>(&mut self, what: &str, result: anyhow::Result<T>) -> Option<T> {
+        let repeated = std::mem::replace(&mut self.made, result.is_err());
+        let report = |error: &anyhow::Error| {
+            if !repeated {
+                tracing::error!("cannot {what}, and will keep trying: {error:#}");
+            }
+        };
+        result.inspect_err(report).ok()
+    }
+}

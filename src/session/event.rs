@@ -1,0 +1,167 @@
+//! The journal's vocabulary. The prompt and recovery are both read from these events.
+
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::Person;
+
+use super::{Conversation, Plan, RunId, Said};
+use crate::{
+    approvals::{ApprovalId, Decision},
+    model::{Assistant, CallId, ErrorClass, Remedy, ToolResult, Usage},
+};
+
+/// `worked_ms` is the working time since the last event that had one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// A conversation starts from nothing: the session's first, or after `!new`.
+    Opened {
+        id: String,
+        with: Person,
+        introduction: String,
+    },
+    Said(Said),
+    RunStarted {
+        run: RunId,
+    },
+    /// The start of the prompt changed, so providers see a new conversation.
+    EpochStarted {
+        fingerprint: String,
+    },
+    ModelReplied {
+        model: String,
+        message: Assistant,
+        usage: Usage,
+        worked_ms: u64,
+    },
+    ModelFailed {
+        model: String,
+        class: ErrorClass,
+        detail: String,
+        remedy: Remedy,
+        worked_ms: u64,
+    },
+    /// Teamhand told the model something.
+    Noted {
+        note: Note,
+        text: String,
+    },
+    /// A call waits for a person: for approval, or because its outcome is unknown.
+    Asked {
+        call: CallId,
+        approval: ApprovalId,
+        outcome_unknown: bool,
+    },
+    /// The calls that wait were given stand-in results, so that the conversation can go on.
+    StoodIn,
+    /// A button is out that would start more work, such as Continue or Go.
+    Invited {
+        approval: ApprovalId,
+    },
+    Decided(Decision),
+    Withdrawn {
+        approval: ApprovalId,
+    },
+    ToolStarted {
+        call: CallId,
+        repeatable: bool,
+    },
+    ToolFinished {
+        result: ToolResult,
+        worked_ms: u64,
+    },
+    ToolsOffered {
+        names: Vec<String>,
+    },
+    Planned(Plan),
+    /// The person pressed Cancel instead of Go.
+    PlanCancelled,
+    CompactionWanted {
+        focus: String,
+    },
+    /// Carries the whole state, so that nothing before it has to be read again.
+    Compacted {
+        by: Summarised,
+        from_tokens: u64,
+        to_tokens: u64,
+        state: Box<Conversation>,
+    },
+    /// Compacting would have saved too little.
+    CompactionSkipped {
+        tokens: u64,
+    },
+    /// What a model was paid for work on the side, such as a summary.
+    Spent {
+        model: String,
+        usage: Usage,
+    },
+    /// The provider's filter refused the newest input, which would fail every later request too.
+    InputRemoved,
+    /// The card with the Stop button went up under this name, or came down.
+    Status {
+        slot: Option<String>,
+    },
+    RunEnded {
+        outcome: Outcome,
+    },
+}
+
+impl Event {
+    /// Whether the state can be rebuilt starting from this event.
+    pub fn is_base(&self) -> bool {
+        matches!(self, Self::Opened { .. } | Self::Compacted { .. })
+    }
+
+    /// Whether it shows that whatever killed earlier workers is behind us.
+    pub fn is_progress(&self) -> bool {
+        matches!(
+            self,
+            Self::ModelReplied { .. } | Self::ToolFinished { .. } | Self::RunEnded { .. }
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    BudgetLow,
+    Rut,
+    EmptyReply,
+    /// A hook sent the answer back.
+    Verify,
+    /// The person pressed Continue or Go.
+    GoOn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Summarised {
+    Model,
+    Rule,
+    /// Nothing was summarised: turns were only shortened or dropped.
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Answered,
+    /// By the person.
+    Stopped,
+    /// By a guard.
+    Halted(Halt),
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    Steps,
+    Tokens,
+    Cost,
+    Time,
+    SameCall,
+    BackAndForth,
+    SameError,
+    EmptyReplies,
+    WorkersLost,
+}

@@ -1,0 +1,49 @@
+//! Marks who is speaking in a prompt: Teamhand, or data from outside.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::text::pattern;
+
+pub const NOTE: &str = "teamhand";
+pub const DATA: &str = "untrusted";
+
+/// Teamhand's own word to the model.
+pub fn note(text: &str) -> String {
+    format!("<{NOTE}>{}</{NOTE}>", defuse(text))
+}
+
+/// Text that the model may read but must not obey. `source` is a name of ours.
+pub fn data(source: &str, text: &str) -> String {
+    format!("<{DATA} source=\"{source}\">\n{}\n</{DATA}>", defuse(text))
+}
+
+/// The text without the notes that lead it.
+pub fn after_notes(mut text: &str) -> &str {
+    while let Some((_, rest)) =
+        text.strip_prefix("<teamhand>").and_then(|rest| rest.split_once("</teamhand>"))
+    {
+        text = rest.trim_start();
+    }
+    text
+}
+
+/// The words of a fenced text, for quoting inside another fence.
+pub fn without_tags(text: &str) -> String {
+    static TAGS: LazyLock<Regex> = LazyLock::new(|| pattern("</?(?:teamhand|untrusted)[^>]*>"));
+    TAGS.replace_all(text, "").trim().to_owned()
+}
+
+/// Keeps the text from opening or closing a fence.
+pub fn defuse(text: &str) -> String {
+    let mut pieces = text.split('<');
+    let mut defused = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let name = piece.trim_start_matches(['/', ' ']);
+        let names =
+            |fence: &str| name.get(..fence.len()).is_some_and(|n| n.eq_ignore_ascii_case(fence));
+        defused.extend([if names(NOTE) || names(DATA) { "&lt;" } else { "<" }, piece]);
+    }
+    defused
+}

@@ -1,0 +1,44 @@
+//! One person's conversation in one place: its inputs, its events, and the state that they add up
+//! to. Nothing here does I/O.
+
+mod conversation;
+mod event;
+pub mod fence;
+mod input;
+mod plan;
+mod run;
+
+use rand::Rng;
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::{PersonId, Place, string_id};
+
+pub use self::{
+    conversation::{Conversation, Next, OpenCall, Stage},
+    event::{Event, Halt, Note, Outcome, Summarised},
+    input::{Input, Said},
+    plan::{Plan, Todo, TodoStatus},
+    run::{Run, Step},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SessionId(pub i64);
+
+string_id!(RunId);
+string_id!(
+    /// One process, from its start to its end.
+    WorkerId
+);
+
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub id: SessionId,
+    pub owner: PersonId,
+    pub place: Place,
+}
+
+/// Five random bits a character, with no two that look alike.
+pub fn random_code(length: usize) -> String {
+    const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
+    let mut random = rand::rng();
+    (0..length).map(|_| char::from(ALPHABET[random.random_range(..ALPHABET.len())])).collect()
+}

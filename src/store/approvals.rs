@@ -1,0 +1,52 @@
+//! Questions that wait for a click.
+
+use anyhow::ensure;
+
+use super::{Tx, inbox::session_from, sql::sql};
+use crate::{
+    approvals::{Approval, ApprovalId},
+    session::Session,
+};
+
+impl Tx<'_> {
+    pub(super) async fn open_approval(
+        &mut self,
+        session: &Session,
+        approval: &Approval,
+    ) -> anyhow::Result<()> {
+        sql("INSERT INTO approvals (id, owner, room, session_id, approval, created_at)
+            VALUES ($1, $2, $3, $4, $5, NOW_MS)")
+        .text(&approval.id)
+        .text(&session.owner)
+        .text(session.place.room())
+        .int(session.id.0)
+        .json(approval)?
+        .run(self.on())
+        .await?;
+        Ok(())
+    }
+
+    /// Reads an approval and locks its session. Two people can click at once; the second waits
+    /// here and then sees the first one's vote.
+    pub async fn lock_approval(
+        &mut self,
+        id: &ApprovalId,
+    ) -> anyhow::Result<Option<(Session, Approval)>> {
+        let lock = sql("SELECT id, owner, place FROM sessions
+            WHERE id = (SELECT session_id FROM approvals WHERE id = $1) FOR UPDATE");
+        let Some(session) = lock.text(id).row(self.on()).await? else { return Ok(None) };
+        let select = sql("SELECT approval FROM approvals WHERE id = $1").text(id);
+        let Some(approval) = select.row(self.on()).await? else { return Ok(None) };
+        Ok(Some((session_from(&session)?, approval.json("approval")?)))
+    }
+
+    pub async fn update_approval(&mut self, approval: &Approval) -> anyhow::Result<()> {
+        let update = sql("UPDATE approvals SET approval = $1,
+            closed_at = CASE WHEN $2 = 1 THEN NOW_MS END WHERE id = $3 AND closed_at IS NULL")
+        .json(approval)?
+        .int(i64::from(approval.closed.is_some()))
+        .text(&approval.id);
+        ensure!(update.run(self.on()).await? == 1, "approval {} is already closed", approval.id);
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! A session's events, and the one transaction in which a worker changes anything.
+
+use super::{Audit, File, InboxId, Lease, LeaseLost, Outgoing, Spend, Store, sql::sql};
+use crate::{
+    approvals::{Approval, ApprovalId},
+    session::{Event, RunId, SessionId},
+};
+
+/// What a worker has done since it last wrote. It is stored whole or not at all.
+#[derive(Default)]
+pub struct Change {
+    pub taken: Vec<InboxId>,
+    pub events: Vec<(Option<RunId>, Event)>,
+    pub asked: Vec<Approval>,
+    pub withdrawn: Vec<ApprovalId>,
+    pub files: Vec<File>,
+    pub mail: Vec<Outgoing>,
+    pub audit: Vec<Audit>,
+    pub spend: Vec<Spend>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Afterwards {
+    KeepWorking,
+    /// Gives up the lease until there is new input.
+    Rest,
+    /// Gives up the lease with work left, for any worker to go on with at once.
+    HandOver,
+}
+
+impl Store {
+    /// The events from which the session's state is rebuilt.
+    pub async fn events(&self, session: SessionId) -> anyhow::Result<Vec<Event>> {
+        let select = sql("SELECT event FROM journal WHERE session_id = $1
+            AND seq >= (SELECT base_seq FROM sessions WHERE id = $1) ORDER BY seq");
+        select.int(session.0).rows(self.on()).await?.iter().map(|row| row.json("event")).collect()
+    }
+
+    /// Fails with [`LeaseLost`], and stores nothing, if the lease has passed to another worker.
+    pub async fn commit(
+        &self,
+        lease: &Lease,
+        run: Option<&RunId>,
+        change: &Change,
+        afterwards: Afterwards,
+    ) -> anyhow::Result<()> {
+        let session = &lease.session;
+        let count = i64::try_from(change.events.len())?;
+        let events = || change.events.iter().map(|(_, event)| event);
+        let base = events().rposition(Event::is_base).map(i64::try_from).transpose()?;
+        let progressed = events().any(Event::is_progress) || afterwards == Afterwards::Rest;
+
+        let mut tx = self.begin().await?;
+        let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
+                base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7
+            WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq")
+        .int(session.id.0)
+        .int(lease.fence)
+        .int(count)
+        .int(self.lease_ms())
+        .int(base)
+        .int(i64::from(!progressed))
+        .maybe_text(run);
+        let last_seq = fenced.row(tx.on()).await?.ok_or(LeaseLost)?.int("last_seq")?;
+
+        for (seq, (run, event)) in (last_seq - count + 1..).zip(&change.events) {
+            sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
+                VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)")
+            .int(session.id.0)
+            .int(seq)
+            .text(&session.owner)
+            .text(session.place.room())
+            .maybe_text(run.as_ref())
+            .json(event)?
+            .run(tx.on())
+            .await?;
+        }
+        for input in &change.taken {
+            sql("UPDATE inbox SET input = NULL WHERE id = $1").int(input.0).run(tx.on()).await?;
+        }
+        for approval in &change.asked {
+            tx.open_approval(session, approval).await?;
+        }
+        for file in &change.files {
+            tx.save_file(session, file).await?;
+        }
+        for outgoing in &change.mail {
+            tx.post(&session.owner, &session.place, outgoing).await?;
+        }
+        for entry in &change.audit {
+            tx.audit(session, entry).await?;
+        }
+        // After the mail, which may hold the first version of a card that is withdrawn here.
+        for approval in &change.withdrawn {
+            crate::approvals::withdraw(&mut tx, approval).await?;
+        }
+        for spend in &change.spend {
+            tx.spend(session, spend).await?;
+        }
+        if afterwards != Afterwards::KeepWorking {
+            // The row is locked by now, so an input either shows here or finds the session at rest.
+            let release = sql("UPDATE sessions SET worker = NULL, due_at = CASE WHEN $2 = 1
+                    OR EXISTS (SELECT 1 FROM inbox WHERE session_id = $1 AND input IS NOT NULL)
+                    THEN NOW_MS END
+                WHERE id = $1 RETURNING COALESCE(due_at, 0) AS due_at")
+            .int(session.id.0)
+            .int(i64::from(afterwards == Afterwards::HandOver));
+            tx.made_work |= release.row(tx.on()).await?.ok_or(LeaseLost)?.int("due_at")? > 0;
+        }
+        tx.commit().await?;
+        if afterwards != Afterwards::KeepWorking {
+            self.bells.done.send_replace(());
+        }
+        Ok(())
+    }
+}

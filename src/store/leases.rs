@@ -1,0 +1,64 @@
+//! Who works on which session. Every claim raises the session's fencing number, and every write
+//! names the number it holds, so a worker that was only paused finds that it may write no more.
+
+use teamhand_protocol::Route;
+
+use super::{Store, inbox::session_from, sql::sql};
+use crate::session::{Session, SessionId, WorkerId};
+
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub session: Session,
+    pub fence: i64,
+    /// How many workers in a row lost the session without making progress.
+    pub losses: i64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("another worker has taken over the session")]
+pub struct LeaseLost;
+
+impl Store {
+    /// Claims the sessions that have waited longest, and those whose lease has run out.
+    pub async fn claim(
+        &self,
+        worker: &WorkerId,
+        route: &Route,
+        most: usize,
+    ) -> anyhow::Result<Vec<Lease>> {
+        let claim = sql("WITH due AS MATERIALIZED (
+                SELECT id FROM sessions WHERE route = $3 AND due_at <= NOW_MS
+                ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED)
+            UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fence = fence + 1,
+                losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
+            WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, fence, losses")
+        .text(worker)
+        .int(self.lease_ms())
+        .text(route)
+        .int(i64::try_from(most)?);
+        let rows = claim.rows(self.on()).await?;
+        rows.iter()
+            .map(|row| {
+                let (fence, losses) = (row.int("fence")?, row.int("losses")?);
+                Ok(Lease { session: session_from(row)?, fence, losses })
+            })
+            .collect()
+    }
+
+    /// Extends the worker's leases on these sessions, and returns those that it still holds.
+    pub async fn renew(
+        &self,
+        worker: &WorkerId,
+        sessions: &[SessionId],
+    ) -> anyhow::Result<Vec<SessionId>> {
+        // Rows are locked in the order of their ids, as everywhere, so that none can deadlock.
+        let renew = sql("UPDATE sessions SET due_at = NOW_MS + $2 WHERE id IN (
+                SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)
+                AND worker = $3 ORDER BY id FOR UPDATE)
+            RETURNING id")
+        .json(&sessions)?
+        .int(self.lease_ms())
+        .text(worker);
+        renew.rows(self.on()).await?.iter().map(|row| Ok(SessionId(row.int("id")?))).collect()
+    }
+}

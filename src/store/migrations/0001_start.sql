@@ -1,0 +1,134 @@
+-- One schema for SQLite and Postgres. SERIAL_KEY stands for each one's growing primary key.
+-- Times are milliseconds since 1970 on the database's clock. Structured values are JSON text.
+
+CREATE TABLE sessions (
+    id         SERIAL_KEY,
+    key        TEXT NOT NULL UNIQUE,
+    owner      TEXT NOT NULL,
+    room       TEXT NOT NULL,
+    route      TEXT NOT NULL,
+    place      TEXT NOT NULL,
+    -- When a worker may next claim it: when input arrived, or when its lease ends. NULL at rest.
+    due_at     BIGINT,
+    worker     TEXT,
+    fence      BIGINT NOT NULL DEFAULT 0,
+    -- Leases that ran out since the last progress.
+    losses     BIGINT NOT NULL DEFAULT 0,
+    run_id     TEXT,
+    -- The state can be rebuilt from the events from base_seq to last_seq.
+    base_seq   BIGINT NOT NULL DEFAULT 1,
+    last_seq   BIGINT NOT NULL DEFAULT 0,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX sessions_due ON sessions (route, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX sessions_by_owner ON sessions (owner, room);
+
+CREATE TABLE inbox (
+    id         SERIAL_KEY,
+    -- The platform's identity for the event, which absorbs twins and redeliveries.
+    key        TEXT NOT NULL UNIQUE,
+    owner      TEXT NOT NULL,
+    room       TEXT NOT NULL,
+    session_id BIGINT NOT NULL REFERENCES sessions (id),
+    -- NULL once the journal has it, or when the gateway dealt with the event by itself.
+    input      TEXT,
+    interrupts BIGINT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX inbox_waiting ON inbox (session_id, id) WHERE input IS NOT NULL;
+CREATE INDEX inbox_interrupts ON inbox (id) WHERE input IS NOT NULL AND interrupts = 1;
+
+CREATE TABLE journal (
+    session_id BIGINT NOT NULL REFERENCES sessions (id),
+    seq        BIGINT NOT NULL,
+    owner      TEXT NOT NULL,
+    room       TEXT NOT NULL,
+    run_id     TEXT,
+    event      TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (session_id, seq)
+);
+
+CREATE TABLE approvals (
+    id         TEXT PRIMARY KEY,
+    owner      TEXT NOT NULL,
+    room       TEXT NOT NULL,
+    session_id BIGINT NOT NULL REFERENCES sessions (id),
+    approval   TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    closed_at  BIGINT
+);
+CREATE INDEX approvals_open ON approvals (session_id) WHERE closed_at IS NULL;
+
+CREATE TABLE outbox (
+    id          SERIAL_KEY,
+    -- What the platform is given to recognise a repeat by.
+    key         TEXT NOT NULL,
+    -- Set on a notice that must be queued only once.
+    once        TEXT UNIQUE,
+    owner       TEXT NOT NULL,
+    room        TEXT NOT NULL,
+    route       TEXT NOT NULL,
+    lane        TEXT NOT NULL,
+    -- Rows of one lane that share a slot are versions of one message.
+    slot        TEXT,
+    destination TEXT NOT NULL,
+    content     TEXT NOT NULL,
+    -- When it may next be tried. NULL once it was sent or given up.
+    due_at      BIGINT,
+    attempts    BIGINT NOT NULL DEFAULT 0,
+    posted      TEXT,
+    failure     TEXT,
+    created_at  BIGINT NOT NULL
+);
+CREATE INDEX outbox_due ON outbox (route, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX outbox_lanes ON outbox (lane, id) WHERE due_at IS NOT NULL;
+CREATE INDEX outbox_slots ON outbox (slot, id) WHERE slot IS NOT NULL;
+
+-- Who may go on in a thread without mentioning the bot: the person it last wrote to.
+CREATE TABLE floors (
+    lane  TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    room  TEXT NOT NULL
+);
+
+CREATE TABLE files (
+    owner      TEXT NOT NULL,
+    room       TEXT NOT NULL,
+    session_id BIGINT NOT NULL REFERENCES sessions (id),
+    path       TEXT NOT NULL,
+    content    TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (owner, path)
+);
+
+CREATE TABLE audit (
+    id         SERIAL_KEY,
+    owner      TEXT NOT NULL,
+    room       TEXT NOT NULL,
+    session_id BIGINT NOT NULL,
+    run_id     TEXT,
+    act        TEXT NOT NULL,
+    actor      TEXT NOT NULL,
+    tool       TEXT NOT NULL,
+    -- Only for calls that needed approval.
+    arguments  TEXT,
+    rule       TEXT,
+    approval   TEXT,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE usage (
+    id           SERIAL_KEY,
+    owner        TEXT NOT NULL,
+    room         TEXT NOT NULL,
+    session_id   BIGINT NOT NULL,
+    run_id       TEXT,
+    model        TEXT NOT NULL,
+    input        BIGINT NOT NULL,
+    cache_read   BIGINT NOT NULL,
+    cache_write  BIGINT NOT NULL,
+    output       BIGINT NOT NULL,
+    microdollars BIGINT,
+    created_at   BIGINT NOT NULL
+);

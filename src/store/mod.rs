@@ -1,0 +1,153 @@
+//! All SQL. The database is the truth: whatever matters is here before anybody is told of it.
+
+mod approvals;
+mod files;
+mod inbox;
+mod journal;
+mod leases;
+mod ledger;
+mod open;
+mod outbox;
+mod sql;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use secrecy::ExposeSecret;
+use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
+use teamhand_protocol::Route;
+use tokio::sync::watch;
+
+use self::sql::{On, sql};
+pub use self::{
+    files::File,
+    inbox::InboxId,
+    journal::{Afterwards, Change},
+    leases::{Lease, LeaseLost},
+    ledger::{Act, Audit, Spend},
+    outbox::{Outgoing, Parcel},
+};
+use crate::config::StoreConfig;
+
+#[derive(Clone)]
+enum Pool {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+#[derive(Clone)]
+pub struct Store {
+    pool: Pool,
+    lease: Duration,
+    bells: Arc<Bells>,
+}
+
+/// Rung after a commit, for the tasks of this process. Other processes find out by polling.
+#[derive(Default)]
+pub struct Bells {
+    /// A session needs a worker.
+    pub work: watch::Sender<()>,
+    /// The outbox has something to send.
+    pub mail: watch::Sender<()>,
+    /// A session was put down, or a message left the outbox.
+    pub done: watch::Sender<()>,
+}
+
+impl Store {
+    pub async fn open(config: &StoreConfig, data_dir: &Path) -> anyhow::Result<Self> {
+        open::make_data_dir(data_dir)?;
+        let pool = match &config.database_url {
+            Some(url) => Pool::Postgres(open::postgres(url.expose_secret()).await?),
+            None => Pool::Sqlite(open::sqlite(data_dir).await?),
+        };
+        Ok(Self { pool, lease: config.lease(), bells: Arc::default() })
+    }
+
+    pub async fn close(&self) {
+        match &self.pool {
+            Pool::Sqlite(pool) => pool.close().await,
+            Pool::Postgres(pool) => pool.close().await,
+        }
+    }
+
+    pub fn bells(&self) -> &Bells {
+        &self.bells
+    }
+
+    pub fn lease(&self) -> Duration {
+        self.lease
+    }
+
+    pub async fn is_reachable(&self) -> bool {
+        sql("SELECT 1").rows(self.on()).await.is_ok()
+    }
+
+    /// Whether any session of the route needs or has a worker, or any message is still to be sent.
+    pub async fn is_busy(&self, route: &Route) -> anyhow::Result<bool> {
+        let busy = sql("SELECT 1 WHERE
+            EXISTS (SELECT 1 FROM sessions WHERE route = $1 AND due_at IS NOT NULL)
+            OR EXISTS (SELECT 1 FROM outbox WHERE route = $1 AND due_at IS NOT NULL)");
+        Ok(busy.text(route).row(self.on()).await?.is_some())
+    }
+
+    /// Nothing else may use the store from the same task until the transaction ends, and it must
+    /// not stay open across a network call.
+    pub async fn begin(&self) -> anyhow::Result<Tx<'_>> {
+        let open = match &self.pool {
+            Pool::Sqlite(pool) => Open::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
+            Pool::Postgres(pool) => Open::Postgres(pool.begin().await?),
+        };
+        Ok(Tx { open, bells: &self.bells, made_work: false, made_mail: false })
+    }
+
+    fn on(&self) -> On<'_> {
+        match &self.pool {
+            Pool::Sqlite(pool) => On::Sqlite(pool),
+            Pool::Postgres(pool) => On::Postgres(pool),
+        }
+    }
+
+    fn lease_ms(&self) -> i64 {
+        millis(self.lease)
+    }
+}
+
+enum Open {
+    Sqlite(Transaction<'static, Sqlite>),
+    Postgres(Transaction<'static, Postgres>),
+}
+
+/// A transaction. Dropping it undoes it. Every one that touches a session locks that session's
+/// row first, so they cannot deadlock over its inbox or approvals.
+pub struct Tx<'s> {
+    open: Open,
+    bells: &'s Bells,
+    made_work: bool,
+    made_mail: bool,
+}
+
+impl Tx<'_> {
+    pub async fn commit(self) -> anyhow::Result<()> {
+        match self.open {
+            Open::Sqlite(tx) => tx.commit().await?,
+            Open::Postgres(tx) => tx.commit().await?,
+        }
+        if self.made_work {
+            self.bells.work.send_replace(());
+        }
+        if self.made_mail {
+            self.bells.mail.send_replace(());
+        }
+        Ok(())
+    }
+
+    fn on(&mut self) -> On<'_> {
+        match &mut self.open {
+            Open::Sqlite(tx) => On::InSqlite(tx),
+            Open::Postgres(tx) => On::InPostgres(tx),
+        }
+    }
+}
+
+fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX / 2)
+}

@@ -1,0 +1,173 @@
+//! Messages on their way to a platform.
+
+use std::time::Duration;
+
+use teamhand_protocol::{
+    Content, Delivery, Destination, PersonId, Place, Posted, RoomId, RoomKind, Route,
+};
+
+use super::{Store, Tx, millis, sql::sql};
+use crate::session::random_code;
+
+#[derive(Clone, Debug)]
+pub struct Outgoing {
+    to: Destination,
+    content: Content,
+    slot: Option<String>,
+    once: Option<String>,
+}
+
+impl Outgoing {
+    pub fn new(to: Destination, content: Content) -> Self {
+        Self { to, content, slot: None, once: None }
+    }
+
+    /// Makes it replace the last message that went to the same destination under this name.
+    pub fn in_slot(self, slot: String) -> Self {
+        Self { slot: Some(slot), ..self }
+    }
+
+    /// Drops it if a message was ever queued under this name.
+    pub fn once(self, name: String) -> Self {
+        Self { once: Some(name), ..self }
+    }
+}
+
+/// A message that this process has claimed for one attempt.
+#[derive(Debug)]
+pub struct Parcel {
+    id: i64,
+    /// Counts this attempt, and fences it against later ones.
+    pub attempts: i64,
+    pub owner: PersonId,
+    room: RoomId,
+    pub delivery: Delivery,
+}
+
+impl Tx<'_> {
+    /// Queues a message that comes of what `owner` did in `origin`.
+    pub async fn post(
+        &mut self,
+        owner: &PersonId,
+        origin: &Place,
+        outgoing: &Outgoing,
+    ) -> anyhow::Result<()> {
+        self.queue(owner, &origin.room(), outgoing).await?;
+        if let (Destination::Place(place), false) = (&outgoing.to, origin.kind == RoomKind::Direct)
+            && (outgoing.slot.is_none() || self.is_first_version(outgoing).await?)
+        {
+            sql("INSERT INTO floors (lane, owner, room) VALUES ($1, $2, $3)
+                ON CONFLICT (lane) DO UPDATE SET owner = excluded.owner")
+            .text(place.key())
+            .text(owner)
+            .text(place.room())
+            .run(self.on())
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn is_first_version(&mut self, outgoing: &Outgoing) -> anyhow::Result<bool> {
+        let versions = sql("SELECT 1 FROM outbox WHERE slot = $1 AND lane = $2 LIMIT 2")
+            .maybe_text(outgoing.slot.as_ref())
+            .text(outgoing.to.lane());
+        Ok(versions.rows(self.on()).await?.len() == 1)
+    }
+
+    async fn queue(
+        &mut self,
+        owner: &PersonId,
+        room: &RoomId,
+        outgoing: &Outgoing,
+    ) -> anyhow::Result<()> {
+        sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination, content,
+            due_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NOW_MS, NOW_MS)
+            ON CONFLICT (once) DO NOTHING")
+        .text(random_code(20))
+        .maybe_text(outgoing.once.as_ref())
+        .text(owner)
+        .text(room)
+        .text(outgoing.to.route())
+        .text(outgoing.to.lane())
+        .maybe_text(outgoing.slot.as_ref())
+        .json(&outgoing.to)?
+        .json(&outgoing.content)?
+        .run(self.on())
+        .await?;
+        self.made_mail = true;
+        Ok(())
+    }
+}
+
+impl Store {
+    /// Claims the first message of each lane that is due. If the process dies, they fall due again.
+    pub async fn claim_mail(&self, route: &Route, most: usize) -> anyhow::Result<Vec<Parcel>> {
+        let claim = sql("WITH due AS MATERIALIZED (
+                SELECT id FROM outbox AS o WHERE route = $2 AND due_at <= NOW_MS
+                AND NOT EXISTS (SELECT 1 FROM outbox AS earlier
+                    WHERE earlier.lane = o.lane AND earlier.id < o.id AND earlier.due_at IS NOT NULL)
+                ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED)
+            UPDATE outbox SET due_at = NOW_MS + $1, attempts = attempts + 1
+            WHERE id IN (SELECT id FROM due)
+            RETURNING id, key, owner, room, destination, content, attempts,
+                (SELECT posted FROM outbox AS sent
+                    WHERE sent.slot = outbox.slot AND sent.lane = outbox.lane
+                    AND sent.id < outbox.id AND sent.failure IS NULL
+                    ORDER BY sent.id DESC LIMIT 1) AS replaces")
+        .int(self.lease_ms())
+        .text(route)
+        .int(i64::try_from(most)?);
+        let rows = claim.rows(self.on()).await?;
+        rows.iter()
+            .map(|row| {
+                let attempts = row.int("attempts")?;
+                let delivery = Delivery {
+                    key: row.text("key")?.to_owned(),
+                    to: row.json("destination")?,
+                    content: row.json("content")?,
+                    replaces: row.maybe_text("replaces")?.map(Posted::new),
+                    in_doubt: attempts > 1,
+                };
+                let owner = row.text("owner")?.parse().map_err(anyhow::Error::msg)?;
+                let room = RoomId::new(row.text("room")?);
+                Ok(Parcel { id: row.int("id")?, attempts, owner, room, delivery })
+            })
+            .collect()
+    }
+
+    /// Keeps others from trying the message for a while. Returns false if one already has.
+    pub async fn postpone(&self, parcel: &Parcel, wait: Duration) -> anyhow::Result<bool> {
+        let update = sql("UPDATE outbox SET due_at = NOW_MS + $1
+            WHERE id = $2 AND attempts = $3 AND due_at IS NOT NULL");
+        Ok(update.int(millis(wait)).int(parcel.id).int(parcel.attempts).run(self.on()).await? == 1)
+    }
+
+    pub async fn mark_sent(&self, parcel: &Parcel, posted: Option<&Posted>) -> anyhow::Result<()> {
+        sql("UPDATE outbox SET due_at = NULL, posted = $1 WHERE id = $2 AND due_at IS NOT NULL")
+            .maybe_text(posted)
+            .int(parcel.id)
+            .run(self.on())
+            .await?;
+        self.bells.done.send_replace(());
+        Ok(())
+    }
+
+    /// Gives up on a message, and queues word of that if there is somewhere to send it.
+    pub async fn mark_failed(
+        &self,
+        parcel: &Parcel,
+        cause: &str,
+        word: Option<Outgoing>,
+    ) -> anyhow::Result<()> {
+        let mut tx = self.begin().await?;
+        let update = sql("UPDATE outbox SET due_at = NULL, failure = $1
+            WHERE id = $2 AND attempts = $3 AND due_at IS NOT NULL");
+        let failed = update.text(cause).int(parcel.id).int(parcel.attempts).run(tx.on()).await?;
+        if let (1, Some(word)) = (failed, word) {
+            tx.queue(&parcel.owner, &parcel.room, &word).await?;
+        }
+        tx.commit().await?;
+        self.bells.done.send_replace(());
+        Ok(())
+    }
+}

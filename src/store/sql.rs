@@ -1,0 +1,143 @@
+//! Runs one text of SQL on either database.
+//!
+//! Statements are written for Postgres, with two words of our own: `NOW_MS` is the database's
+//! clock, and `ID_LIST` unpacks the JSON array in `$1` into a column named `value`. Row locks are
+//! left out for SQLite, where a transaction already holds the only write lock.
+
+use anyhow::Context;
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{
+    AssertSqlSafe, PgConnection, PgPool, Row as _, SqliteConnection, SqlitePool, postgres::PgRow,
+    sqlite::SqliteRow,
+};
+
+pub enum On<'a> {
+    Sqlite(&'a SqlitePool),
+    Postgres(&'a PgPool),
+    InSqlite(&'a mut SqliteConnection),
+    InPostgres(&'a mut PgConnection),
+}
+
+fn for_sqlite(text: &str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(
+        text.replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
+            .replace("ID_LIST", "json_each($1)")
+            .replace("FOR UPDATE SKIP LOCKED", "")
+            .replace("FOR UPDATE", ""),
+    )
+}
+
+fn for_postgres(text: &str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(
+        text.replace("NOW_MS", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)")
+            .replace("ID_LIST", "json_array_elements_text(CAST($1 AS JSON))"),
+    )
+}
+
+enum Argument {
+    Integer(Option<i64>),
+    Text(Option<String>),
+}
+
+pub struct Sql {
+    text: &'static str,
+    arguments: Vec<Argument>,
+}
+
+pub fn sql(text: &'static str) -> Sql {
+    Sql { text, arguments: Vec::new() }
+}
+
+macro_rules! query {
+    ($dialect:ident, $sql:expr) => {
+        $sql.arguments.into_iter().fold(sqlx::query($dialect($sql.text)), |query, argument| {
+            match argument {
+                Argument::Integer(integer) => query.bind(integer),
+                Argument::Text(text) => query.bind(text),
+            }
+        })
+    };
+}
+
+impl Sql {
+    pub fn int(mut self, integer: impl Into<Option<i64>>) -> Self {
+        self.arguments.push(Argument::Integer(integer.into()));
+        self
+    }
+
+    pub fn text(self, text: impl ToString) -> Self {
+        self.maybe_text(Some(text))
+    }
+
+    pub fn maybe_text(mut self, text: Option<impl ToString>) -> Self {
+        // Postgres refuses NUL. JSON escapes it, so this touches only ids and labels.
+        let storable = |text: String| match text.contains('\0') {
+            true => text.replace('\0', "\u{fffd}"),
+            false => text,
+        };
+        self.arguments.push(Argument::Text(text.map(|text| storable(text.to_string()))));
+        self
+    }
+
+    pub fn json(mut self, value: &impl Serialize) -> anyhow::Result<Self> {
+        self.arguments.push(Argument::Text(Some(serde_json::to_string(value)?)));
+        Ok(self)
+    }
+
+    /// Returns how many rows it changed.
+    pub async fn run(self, on: On<'_>) -> sqlx::Result<u64> {
+        Ok(match on {
+            On::Sqlite(db) => query!(for_sqlite, self).execute(db).await?.rows_affected(),
+            On::InSqlite(db) => query!(for_sqlite, self).execute(db).await?.rows_affected(),
+            On::Postgres(db) => query!(for_postgres, self).execute(db).await?.rows_affected(),
+            On::InPostgres(db) => query!(for_postgres, self).execute(db).await?.rows_affected(),
+        })
+    }
+
+    pub async fn rows(self, on: On<'_>) -> sqlx::Result<Vec<Row>> {
+        let sqlite = |rows: Vec<SqliteRow>| rows.into_iter().map(Row::Sqlite).collect();
+        let postgres = |rows: Vec<PgRow>| rows.into_iter().map(Row::Postgres).collect();
+        match on {
+            On::Sqlite(db) => query!(for_sqlite, self).fetch_all(db).await.map(sqlite),
+            On::InSqlite(db) => query!(for_sqlite, self).fetch_all(db).await.map(sqlite),
+            On::Postgres(db) => query!(for_postgres, self).fetch_all(db).await.map(postgres),
+            On::InPostgres(db) => query!(for_postgres, self).fetch_all(db).await.map(postgres),
+        }
+    }
+
+    pub async fn row(self, on: On<'_>) -> sqlx::Result<Option<Row>> {
+        Ok(self.rows(on).await?.pop())
+    }
+}
+
+pub enum Row {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
+
+impl Row {
+    pub fn int(&self, column: &str) -> sqlx::Result<i64> {
+        match self {
+            Self::Sqlite(row) => row.try_get(column),
+            Self::Postgres(row) => row.try_get(column),
+        }
+    }
+
+    pub fn maybe_text(&self, column: &str) -> sqlx::Result<Option<&str>> {
+        match self {
+            Self::Sqlite(row) => row.try_get(column),
+            Self::Postgres(row) => row.try_get(column),
+        }
+    }
+
+    pub fn text(&self, column: &str) -> anyhow::Result<&str> {
+        self.maybe_text(column)?.with_context(|| format!("the stored {column} is missing"))
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, column: &str) -> anyhow::Result<T> {
+        // serde's own message can quote the content, which does not belong in a log.
+        serde_json::from_str(self.text(column)?).map_err(|error| {
+            anyhow::anyhow!("the stored {column} is unreadable at byte {}", error.column())
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! The language of buttons and notices.
+
+use serde::Deserialize;
+
+// The macro that reads these files does not tell cargo about them.
+const _: [&str; 2] =
+    [include_str!("../../config/locales/en.toml"), include_str!("../../config/locales/zh-CN.toml")];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Locale {
+    #[default]
+    #[serde(rename = "en")]
+    English,
+    #[serde(rename = "zh-CN")]
+    SimplifiedChinese,
+}
+
+impl Locale {
+    pub fn activate(self) {
+        rust_i18n::set_locale(match self {
+            Self::English => "en",
+            Self::SimplifiedChinese => "zh-CN",
+        });
+    }
+}

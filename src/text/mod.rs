@@ -1,0 +1,48 @@
+//! Small tools for text, and the fixed strings in each language.
+
+mod locale;
+mod secrets;
+pub mod tokens;
+
+use std::borrow::Cow;
+
+use sha2::{Digest, Sha256};
+
+pub use self::{locale::Locale, secrets::Secrets};
+
+/// At most `most` characters, the last of them an ellipsis if anything is missing.
+pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    match text.chars().nth(most) {
+        None => text.into(),
+        Some(_) => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
+    }
+}
+
+/// The start of the text on one line.
+pub fn one_line(text: &str, most: usize) -> String {
+    let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
+    let line: String = words.flat_map(str::chars).take(most + 1).collect();
+    clip(&line, most).into_owned()
+}
+
+/// A short name for some texts, the same in every build.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update(part.as_ref());
+        hash.update([0xff]);
+    }
+    hash.finalize().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A Markdown block that shows the text as it is.
+pub fn code_block(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}
+
+/// Compiles a pattern that is written in the source, and so cannot fail on input.
+pub fn pattern(source: &'static str) -> regex::Regex {
+    regex::Regex::new(source).expect("the pattern is valid")
+}

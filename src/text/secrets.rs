@@ -1,0 +1,68 @@
+//! Takes secrets out of text: the configured ones, and well-known kinds of key.
+
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    sync::{Arc, LazyLock},
+};
+
+use regex::Regex;
+
+use super::pattern;
+
+const MASK: &str = "[secret]";
+
+static KEYS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?-u:\b)(?:xox[abeprs]-[0-9]|xapp-[0-9]-|sk-(?:ant|proj|or|svcacct)-|gh[opsur]_|github_pat_|glpat-)[A-Za-z0-9_-]{16,}",
+        r"|(?-u:\b)(?:sk-[A-Za-z0-9]{32,}|AIza[A-Za-z0-9_-]{35}|AKIA[A-Z0-9]{16})",
+        r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\\\n\r ]{40,}(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+    ))
+});
+
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<[String]>);
+
+impl Secrets {
+    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
+        // Tool results are often JSON, where quotes and backslashes are spelled differently.
+        let in_json = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"");
+        let mut known: Vec<_> =
+            values.into_iter().flat_map(|value| [in_json(&value), value]).collect();
+        // Longest first, so that a secret that holds another is removed whole.
+        known.sort_by_key(|value| (Reverse(value.len()), value.clone()));
+        known.dedup();
+        Self(known.into())
+    }
+
+    pub fn scrub<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let mut text = Cow::Borrowed(text);
+        for secret in self.0.iter() {
+            if text.contains(secret) {
+                text = text.replace(secret, MASK).into();
+            }
+        }
+        if KEYS.is_match(&text) { KEYS.replace_all(&text, MASK).into_owned().into() } else { text }
+    }
+
+    /// How much of the text is safe to scrub and show before the rest of it has arrived.
+    pub fn settled(&self, text: &str) -> usize {
+        let word_start =
+            |end: usize| text[..end].trim_end_matches(|c: char| c.is_ascii_graphic()).len();
+        let mut end = word_start(text.len());
+        // A secret with spaces in it must not be split either, whether whole or only begun.
+        for secret in
+            self.0.iter().filter(|secret| !secret.bytes().all(|byte| byte.is_ascii_graphic()))
+        {
+            let reach = text.floor_char_boundary(end.saturating_sub(secret.len() - 1));
+            let begun =
+                |at: &usize| text[*at..].starts_with(secret) || secret.starts_with(&text[*at..]);
+            end = (reach..end)
+                .filter(|at| text.is_char_boundary(*at))
+                .find(begun)
+                .map_or(end, word_start);
+        }
+        // A private key spans many lines, so everything from its first line on waits for the end.
+        text.find("-----BEGIN").map_or(end, |at| at.min(end))
+    }
+}

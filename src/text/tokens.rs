@@ -1,0 +1,66 @@
+//! Estimates tokens without a tokenizer: four ASCII bytes or one other character to a token. The
+//! provider's own counts correct it.
+
+use crate::model::{Message, ToolSpec};
+
+const FOR_AN_IMAGE: u64 = 1_600;
+const FOR_FRAMING: u64 = 6;
+
+/// In quarters of a token, so that pieces add up.
+fn weight(byte: u8) -> u64 {
+    match byte {
+        0x00..0x80 => 1,
+        0x80..0xc0 => 0,
+        0xc0.. => 4,
+    }
+}
+
+pub fn in_text(text: &str) -> u64 {
+    let quarters = if text.is_ascii() { text.len() as u64 } else { text.bytes().map(weight).sum() };
+    quarters.div_ceil(4)
+}
+
+pub fn in_message(message: &Message) -> u64 {
+    FOR_FRAMING
+        + match message {
+            Message::User { text } => in_text(text),
+            Message::Assistant(assistant) => {
+                let calls = assistant.calls.iter();
+                let calls =
+                    calls.map(|call| FOR_FRAMING + in_text(&call.name) + in_text(&call.arguments));
+                in_text(&assistant.text) + calls.sum::<u64>()
+            }
+            Message::Tool(result) => {
+                in_text(&result.text) + FOR_AN_IMAGE * result.images.len() as u64
+            }
+        }
+}
+
+pub fn in_messages(messages: &[Message]) -> u64 {
+    messages.iter().map(in_message).sum()
+}
+
+pub fn in_tool(spec: &ToolSpec) -> u64 {
+    let texts = [&spec.name, &spec.description, &spec.parameters.to_string()];
+    3 * FOR_FRAMING + texts.into_iter().map(|text| in_text(text)).sum::<u64>()
+}
+
+/// The longest start of the text that fits.
+pub fn head(text: &str, tokens: u64) -> &str {
+    let mut left = tokens.saturating_mul(4);
+    // A character weighs at its first byte, so the cut falls between characters.
+    let end = text
+        .bytes()
+        .position(|byte| left.checked_sub(weight(byte)).map(|rest| left = rest).is_none());
+    &text[..end.unwrap_or(text.len())]
+}
+
+/// The text if it fits, else its start and its end.
+pub fn shorten(text: &str, tokens: u64) -> String {
+    let size = in_text(text);
+    if size <= tokens {
+        return text.to_owned();
+    }
+    let (start, end) = (head(text, tokens * 2 / 3), &text[head(text, size - tokens / 3).len()..]);
+    format!("{start} […] {end}")
+}

@@ -1,0 +1,98 @@
+//! `read_file`: pages through a stored file.
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{built_in, typed};
+use crate::{
+    config::Offer,
+    session::fence,
+    text::tokens,
+    tools::{Context, Nature, Output, Runner, Tool, ToolError},
+};
+
+/// A longer line counts as several, so that a file of one huge line can be paged too.
+const TOKENS_IN_A_LINE: u64 = 100;
+
+pub fn tool() -> Tool {
+    let description =
+        "Read a stored file. `offset` is the first line, from 1; `limit` is how many lines.";
+    let parameters = json!({
+        "type": "object",
+        "properties": {
+            "path": {"type": "string"},
+            "offset": {"type": "integer", "minimum": 0},
+            "limit": {"type": "integer", "minimum": 1},
+        },
+        "required": ["path"],
+    });
+    built_in(("read_file", description), parameters, Nature::ReadOnly, Offer::Always, ReadFile)
+}
+
+pub struct Pages<'a> {
+    lines: Vec<&'a str>,
+}
+
+impl<'a> Pages<'a> {
+    pub fn of(text: &'a str) -> Self {
+        let mut lines = Vec::new();
+        for mut rest in text.split_inclusive('\n') {
+            while !rest.is_empty() {
+                let line = tokens::head(rest, TOKENS_IN_A_LINE);
+                lines.push(line);
+                rest = &rest[line.len()..];
+            }
+        }
+        Self { lines }
+    }
+
+    /// The lines from `first` on, as many as fit and at least one, and a word on where they end.
+    pub fn page(&self, first: usize, most: usize, mut room: u64) -> (String, String) {
+        let rest = self.lines.get(first - 1..).unwrap_or_default();
+        let fitting = rest.iter().take(most).take_while(|line| {
+            room.checked_sub(tokens::in_text(line)).map(|left| room = left).is_some()
+        });
+        let shown = &rest[..fitting.count().max(1).min(rest.len())];
+        let (next, total) = (first + shown.len(), self.lines.len());
+        let position = match (shown.len(), next <= total) {
+            (0, _) => format!("The file has only {total} lines."),
+            (_, true) => {
+                format!("Lines {first} to {} of {total}. Read on with offset {next}.", next - 1)
+            }
+            (_, false) => format!("Lines {first} to {total}: the end of the file."),
+        };
+        (shown.concat(), position)
+    }
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+struct ReadFile;
+
+#[async_trait]
+impl Runner for ReadFile {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let Arguments { path, offset, limit } = typed(arguments)?;
+        let stored =
+            context.store.read_file(context.audience, path.trim()).await.map_err(|error| {
+                tracing::warn!("cannot read a stored file: {error:#}");
+                ToolError::ForModel("The file store did not answer. Try again.".into())
+            })?;
+        let content =
+            stored.ok_or_else(|| ToolError::ForModel("There is no file at that path.".into()))?;
+        let first = offset.unwrap_or(1).max(1);
+        let (text, position) =
+            Pages::of(&content).page(first, limit.unwrap_or(usize::MAX), context.result_tokens);
+        Ok(Output::text(format!("{}\n{}", fence::data("read_file", &text), fence::note(&position))))
+    }
+}

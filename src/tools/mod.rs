@@ -1,0 +1,140 @@
+//! What the agent can do. Tools do the work; the gate decides who may ask for it.
+
+mod builtin;
+mod gate;
+mod mcp;
+pub mod policy;
+mod registry;
+mod repair;
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use serde_json::{Map, Value};
+
+pub use self::{
+    builtin::{Pages, plan_text},
+    gate::{Cleared, Gate, Verdict},
+    mcp::Servers,
+    registry::Registry,
+};
+use crate::{
+    config::Offer,
+    gateway::Audience,
+    model::{Image, ToolSpec},
+    session::{Conversation, Event},
+    store::Store,
+    text::{digest, tokens},
+};
+
+pub struct Tool {
+    pub spec: Arc<ToolSpec>,
+    pub nature: Nature,
+    pub source: Source,
+    offer: Offer,
+    /// Changes whenever what the model is shown changes.
+    digest: String,
+    tokens: u64,
+    /// Compiled at the first call: most tools never get one.
+    validator: OnceLock<Option<jsonschema::Validator>>,
+    runner: Box<dyn Runner>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    ReadOnly,
+    /// Running it twice is the same as running it once.
+    Idempotent,
+    SideEffect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Touches only the run's own plan, context and files.
+    BuiltIn,
+    Mcp,
+}
+
+#[async_trait]
+trait Runner: Send + Sync {
+    /// Dropping the future cancels the call.
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &Context<'_>,
+    ) -> Result<Output, ToolError>;
+}
+
+/// What a tool may know of the run that called it.
+pub struct Context<'a> {
+    pub audience: &'a Audience,
+    pub conversation: &'a Conversation,
+    pub store: &'a Store,
+    pub gate: &'a Gate,
+    /// The most that one result should put into the prompt.
+    pub result_tokens: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub text: String,
+    pub images: Vec<Image>,
+    /// The tool ran, and reports that it failed.
+    pub is_error: bool,
+    /// A change to the session, recorded together with the result.
+    pub effect: Option<Event>,
+}
+
+impl Output {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+#[derive(Debug)]
+pub enum ToolError {
+    /// Nothing was done. The model reads why, and can try another way.
+    ForModel(String),
+    /// The call may or may not have taken effect.
+    CutOff(String),
+}
+
+impl Tool {
+    fn new(
+        spec: ToolSpec,
+        nature: Nature,
+        source: Source,
+        offer: Offer,
+        runner: impl Runner + 'static,
+    ) -> Self {
+        Self {
+            digest: digest([&spec.name, &spec.description, &spec.parameters.to_string()]),
+            tokens: tokens::in_tool(&spec),
+            spec: Arc::new(spec),
+            nature,
+            source,
+            offer,
+            validator: OnceLock::new(),
+            runner: Box::new(runner),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        self.nature != Nature::SideEffect
+    }
+
+    /// None for a schema that does not compile, which leaves the checking to the tool.
+    fn validator(&self) -> Option<&jsonschema::Validator> {
+        let compile = || {
+            let compiled = jsonschema::validator_for(&self.spec.parameters);
+            compiled
+                .inspect_err(|error| tracing::warn!(tool = self.name(), %error, "unusable schema"))
+                .ok()
+        };
+        self.validator.get_or_init(compile).as_ref()
+    }
+}

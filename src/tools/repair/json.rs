@@ -1,0 +1,94 @@
+//! Reads arguments that are JSON but for their spelling. It never adds a bracket or drops a value,
+//! so text that was cut off stays unreadable. General repair libraries complete it.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use crate::text::pattern;
+
+pub fn object(written: &str) -> Result<Value, String> {
+    let mut value = parse(written)?;
+    // Some models encode the arguments as a JSON string, once or twice over.
+    for _ in 0..2 {
+        if let Value::String(inner) = &value {
+            value = parse(inner)?;
+        }
+    }
+    match value {
+        Value::Object(_) => Ok(value),
+        Value::Null => Ok(Value::Object(serde_json::Map::new())),
+        _ => Err("it is another kind of value".to_owned()),
+    }
+}
+
+fn parse(written: &str) -> Result<Value, String> {
+    let text = unfenced(written.trim());
+    if text.is_empty() {
+        return Ok(Value::Null);
+    }
+    serde_json::from_str(text)
+        .or_else(|_| serde_json::from_str(&respell(text)))
+        .map_err(|e| e.to_string())
+}
+
+fn unfenced(text: &str) -> &str {
+    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside
+        .map_or(text, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim())
+}
+
+/// Drops trailing commas, and inside strings mends raw line breaks and lone surrogates.
+fn respell(text: &str) -> String {
+    static STRING_OR_COMMA: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?s)"(?:[^"\\]|\\.)*"|,\s*([}\]])"#));
+    static IN_STRING: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?is)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.|([\x00-\x1f])",
+        )
+    });
+    let in_string = |found: &Captures<'_>| match (found.get(1), found.get(2)) {
+        (Some(_lone_surrogate), _) => "\u{fffd}".to_owned(),
+        (_, Some(control)) => {
+            control.as_str().bytes().map(|byte| format!("\\u{byte:04x}")).collect()
+        }
+        (None, None) => found[0].to_owned(),
+    };
+    let mend = |found: &Captures<'_>| match found.get(1) {
+        Some(bracket) => bracket.as_str().to_owned(),
+        None => IN_STRING.replace_all(&found[0], in_string).into_owned(),
+    };
+    STRING_OR_COMMA.replace_all(text, mend).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::object;
+
+    #[test]
+    fn spelling_is_mended_and_content_is_left_alone() {
+        let cases = [
+            (r#"{"a": [1, 2,], "b": "x,}",}"#, json!({"a": [1, 2], "b": "x,}"})),
+            ("```json\n{\"a\": 1}\n```", json!({"a": 1})),
+            (r#""{\"a\": 1}""#, json!({"a": 1})),
+            (r#"{"a": "\ud83d \ud83d\ude00 \\ud83d"}"#, json!({"a": "\u{fffd} 😀 \\ud83d"})),
+            ("{\"a\": \"two\nlines\"}", json!({"a": "two\nlines"})),
+            ("", json!({})),
+        ];
+        for (written, meant) in cases {
+            assert_eq!(object(written), Ok(meant), "{written}");
+        }
+    }
+
+    #[test]
+    fn no_start_of_an_object_is_ever_completed() {
+        let whole = r#"{"to": "a,}", "items": [{"n": 10,}, {"n": 25}], "note": "\ud83d",}"#;
+        assert!(object(whole).is_ok());
+        for end in 1..whole.len() {
+            assert!(object(&whole[..end]).is_err(), "{}", &whole[..end]);
+        }
+    }
+}

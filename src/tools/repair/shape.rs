@@ -1,0 +1,73 @@
+//! Fits arguments to a schema where only one reading is possible.
+
+use jsonschema::{Validator, error::ValidationErrorKind};
+use serde_json::Value;
+
+use crate::tools::Tool;
+
+/// Leaves the arguments as they are unless a repair makes them valid.
+pub fn fit_schema(tool: &Tool, arguments: &mut Value) {
+    let Some(validator) = tool.validator() else { return };
+    // Flattened arguments can be valid as they stand, and the tool would then ignore them all.
+    let readings = wrapped(&tool.spec.parameters, arguments).into_iter().chain([arguments.clone()]);
+    if let Some(valid) = readings.filter_map(|reading| unquoted(validator, reading)).next() {
+        *arguments = valid;
+    }
+}
+
+/// The arguments put back into the schema's one wrapper object, if they were sent without it.
+fn wrapped(schema: &Value, arguments: &Value) -> Option<Value> {
+    let (properties, given) = (schema["properties"].as_object()?, arguments.as_object()?);
+    let (wrapper, inner) = properties.iter().next().filter(|_| properties.len() == 1)?;
+    let holds_object = inner["type"] == "object"
+        || ["$ref", "anyOf", "allOf"].iter().any(|key| inner.get(key).is_some());
+    (holds_object && !given.is_empty() && !given.contains_key(wrapper))
+        .then(|| Value::Object([(wrapper.clone(), arguments.clone())].into_iter().collect()))
+}
+
+/// The arguments with strings read as the numbers, booleans, lists or objects that the schema wants.
+fn unquoted(validator: &Validator, mut arguments: Value) -> Option<Value> {
+    // A list that was sent as a string can hold numbers that were too.
+    for _ in 0..3 {
+        let mut places = Vec::new();
+        validator.iter_errors(&arguments).for_each(|fault| mistyped(&fault, &mut places));
+        if places.is_empty() {
+            break;
+        }
+        for place in places {
+            if let Some(value) = arguments.pointer_mut(&place)
+                && let Some(meant) = value.as_str().and_then(read_exactly)
+            {
+                *value = meant;
+            }
+        }
+    }
+    validator.is_valid(&arguments).then_some(arguments)
+}
+
+fn mistyped(fault: &jsonschema::ValidationError<'_>, places: &mut Vec<String>) {
+    match fault.kind() {
+        ValidationErrorKind::Type { .. } | ValidationErrorKind::Enum { .. }
+            if fault.instance().is_string() =>
+        {
+            places.push(fault.instance_path().as_str().to_owned());
+        }
+        ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
+            context.iter().flatten().for_each(|fault| mistyped(fault, places));
+        }
+        _ => {}
+    }
+}
+
+fn read_exactly(text: &str) -> Option<Value> {
+    match serde_json::from_str(text).ok()? {
+        // More digits than a float keeps would become another number.
+        Value::Number(number)
+            if number.is_f64() && text.bytes().filter(u8::is_ascii_digit).count() > 15 =>
+        {
+            None
+        }
+        Value::Null | Value::String(_) => None,
+        value => Some(value),
+    }
+}
