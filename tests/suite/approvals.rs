@@ -1,0 +1,211 @@
+//! Nothing risky happens without the right person's click.
+
+use serde_json::json;
+
+use crate::rig::{
+    World, assert_has,
+    model::{Step, answers, calls},
+    on_both_stores,
+};
+
+pub fn orders_bolts() -> Step {
+    calls("shop__order_create", json!({"item": "bolts"}))
+}
+
+const LEAD_APPROVES: &str =
+    r#"policy = [{ tool = "shop__order_*", action = "ask", approvers = ["slack:U0LEAD"] }]"#;
+
+on_both_stores! {
+    async fn reject_runs_nothing_tells_the_model_and_shows_who_decided(world) {
+        world.configure(LEAD_APPROVES);
+        world.model.script([orders_bolts(), answers("Cancelled.")]);
+        let _bot = world.serve().await;
+
+        let thread = world.slack.user("U0MEI").mentions("C0BUYING", "order bolts").await;
+        let card = thread.next_message().await;
+        world.slack.user("U0LEAD").clicks(&card, "Reject").await;
+
+        assert_eq!(thread.next_message().await.text(), "Cancelled.");
+        assert_has!(world.model.last_request().last_text(), "Lead", "rejected", "did not run");
+        assert_has!(thread.edited(&card, |card| card.buttons().is_empty()).await.text(), "Rejected by <@U0LEAD>");
+        assert_eq!(world.shop.calls(), []);
+    }
+
+    async fn a_click_by_somebody_who_is_no_approver_changes_nothing_and_they_are_told_why(world) {
+        world.configure(LEAD_APPROVES);
+        world.model.script([orders_bolts(), answers("Ordered.")]);
+        let _bot = world.serve().await;
+        let [mei, omar, lead] = ["U0MEI", "U0OMAR", "U0LEAD"].map(|id| world.slack.user(id));
+        let thread = mei.mentions("C0BUYING", "order bolts").await;
+        let card = thread.next_message().await;
+
+        for label in ["Approve", "Reject"] {
+            omar.clicks(&card, label).await;
+            assert_has!(thread.next_ephemeral(&omar).await.text(), "not one of the people", "still open");
+        }
+        mei.clicks(&card, "Approve").await;
+        assert_has!(thread.next_ephemeral(&mei).await.text(), "your own request");
+        lead.clicks_forged(&card, "Approve", "decide:0000000000:approve").await;
+        assert_has!(thread.next_ephemeral(&lead).await.text(), "no longer valid");
+        world.settled().await;
+        assert_eq!(thread.messages()[0].buttons(), ["Approve", "Reject"]);
+        assert_eq!(world.shop.calls(), []);
+
+        lead.clicks(&card, "Approve").await;
+        assert_eq!(thread.next_message().await.text(), "Ordered.");
+    }
+
+    async fn a_quorum_takes_that_many_different_approvers(world) {
+        world.configure(r#"policy = [{ tool = "shop__*", action = "ask", approvers = ["slack:U0LEAD", "slack:U0CFO"], quorum = 2 }]"#);
+        world.model.script([orders_bolts(), answers("Ordered.")]);
+        let _bot = world.serve().await;
+        let lead = world.slack.user("U0LEAD");
+        let thread = world.slack.user("U0MEI").mentions("C0BUYING", "order bolts").await;
+        let card = thread.next_message().await;
+
+        lead.clicks(&card, "Approve").await;
+        lead.clicks(&card, "Approve").await;
+        assert_has!(thread.next_ephemeral(&lead).await.text(), "already counted");
+        world.settled().await;
+        assert_eq!(world.shop.calls(), []);
+
+        world.slack.user("U0CFO").clicks(&card, "Approve").await;
+        assert_eq!(thread.next_message().await.text(), "Ordered.");
+        assert_has!(thread.messages()[0].text(), "Approved by <@U0LEAD>, <@U0CFO>");
+    }
+
+    async fn clicks_that_reach_two_processes_at_once_decide_once(world) {
+        world.model.script([orders_bolts(), answers("Ordered.")]);
+        let _bots = (world.serve().await, world.serve().await);
+        let mei = world.slack.user("U0MEI");
+        let thread = mei.mentions("C0BUYING", "order bolts").await;
+        let card = thread.next_message().await;
+
+        futures::future::join_all((0..8).map(|_| mei.clicks(&card, "Approve").into_future())).await;
+        assert_eq!(thread.next_message().await.text(), "Ordered.");
+        world.settled().await;
+        assert_eq!(world.shop.tools_called(), ["order_create"]);
+        assert_eq!(thread.messages().len(), 2);
+    }
+
+    async fn the_person_can_keep_talking_while_a_request_is_open(world) {
+        world.model.script([orders_bolts(), orders_bolts(), answers("Still waiting."), answers("Ordered.")]);
+        let _bot = world.serve().await;
+        let mei = world.slack.user("U0MEI");
+        let card = mei.dms("order bolts").await.next_message().await;
+
+        assert_eq!(mei.dms("any news?").await.next_message().await.text(), "Still waiting.");
+        let request = world.model.last_request();
+        assert_has!(request.results()[0], "No result yet");
+        assert_has!(request.results()[1], "already waits");
+
+        mei.clicks(&card, "Approve").await;
+        assert_eq!(mei.dm().next_message().await.text(), "Ordered.");
+        assert_has!(world.model.last_request().last_text(), "shop__order_create", "receipt 1");
+        assert_eq!(world.shop.calls().len(), 1);
+    }
+
+    async fn new_withdraws_an_open_request(world) {
+        world.model.script([orders_bolts()]);
+        let _bot = world.serve().await;
+        let mei = world.slack.user("U0MEI");
+        let dm = mei.dms("order bolts").await;
+        let card = dm.next_message().await;
+
+        mei.dms("!new").await.next_message().await;
+        assert_has!(dm.edited(&card, |card| card.buttons().is_empty()).await.text(), "Withdrawn");
+        mei.clicks(&card, "Approve").await;
+        assert_has!(dm.next_message().await.text(), "already closed");
+        assert_eq!(world.shop.calls(), []);
+    }
+}
+
+#[tokio::test]
+async fn an_approver_who_cannot_see_the_dm_gets_the_call_and_nothing_else() {
+    let world = World::new().await;
+    world.configure(LEAD_APPROVES);
+    world.model.script([orders_bolts(), answers("Ordered.")]);
+    let _bot = world.serve().await;
+    let (mei, lead) = (world.slack.user("U0MEI"), world.slack.user("U0LEAD"));
+
+    let own_card = mei.dms("order bolts for the surprise party").await.next_message().await;
+    let copy = lead.dm().next_message().await;
+    assert_eq!(copy.text(), own_card.text());
+    lead.clicks(&copy, "Approve").await;
+
+    assert_eq!(mei.dm().next_message().await.text(), "Ordered.");
+    world.settled().await;
+    let [copy] = &lead.dm().messages()[..] else {
+        panic!("the approver should have only the card")
+    };
+    assert!(copy.buttons().is_empty() && !copy.text().contains("party"));
+}
+
+#[tokio::test]
+async fn the_first_rule_that_matches_decides() {
+    let world = World::new().await;
+    world.configure(r#"policy = [{ tool = "*_delete", action = "deny" }, { tool = "shop__*", action = "allow" }]"#);
+    world.model.script([
+        calls("Shop__Order-Delete", json!({"id": 1})),
+        orders_bolts(),
+        answers("Half done."),
+    ]);
+
+    assert_eq!(world.ask("replace order 1").await, "Half done.");
+    assert_eq!(world.shop.tools_called(), ["order_create"]);
+    let request = world.model.last_request();
+    assert_has!(request.results()[0], "policy forbids shop__order_delete");
+    assert!(!request.tool_names().contains(&"shop__order_delete"));
+}
+
+#[tokio::test]
+async fn policy_and_access_are_checked_again_when_an_approved_call_runs() {
+    let changes = [
+        (r#"policy = [{ tool = "shop__order_create", action = "deny" }]"#, "policy forbids"),
+        (r#"access.deny_people = ["slack:U0MEI"]"#, "no longer has access"),
+    ];
+    for (change, why) in changes {
+        let world = World::new().await;
+        world.configure(LEAD_APPROVES);
+        world.expect_epochs(2);
+        world.model.script([orders_bolts(), answers("It did not run.")]);
+        let bot = world.serve().await;
+        let thread = world.slack.user("U0MEI").mentions("C0BUYING", "order bolts").await;
+        let card = thread.next_message().await;
+        bot.kill().await;
+
+        world.configure(change);
+        let _bot = world.serve().await;
+        world.slack.user("U0LEAD").clicks(&card, "Approve").await;
+        thread.next_message().await;
+        assert_has!(world.model.last_request().last_text(), why);
+        assert_eq!(world.shop.calls(), []);
+    }
+}
+
+#[tokio::test]
+async fn the_only_approver_is_told_that_they_cannot_approve_their_own_request() {
+    let world = World::new().await;
+    world.configure(LEAD_APPROVES);
+    world.model.script([orders_bolts(), answers("I cannot.")]);
+    let _bot = world.serve().await;
+
+    let dm = world.slack.user("U0LEAD").dms("order bolts").await;
+    assert_has!(dm.next_message().await.text(), "cannot be approved", "[[policy]]");
+    assert_eq!(dm.next_message().await.text(), "I cannot.");
+    assert_eq!(world.shop.calls(), []);
+}
+
+#[tokio::test]
+async fn long_and_disguised_arguments_are_shown_in_full() {
+    let world = World::new().await;
+    let item = format!("{} ``` \u{202e}stlob END", "¤".repeat(18_000));
+    world.model.script([calls("shop__order_create", json!({"item": item}))]);
+    let _bot = world.serve().await;
+
+    let dm = world.slack.user("U0MEI").dms("order").await;
+    dm.next_message_where(|message| !message.buttons().is_empty()).await;
+    let shown: String = dm.messages().iter().map(|message| message.text()).collect();
+    assert_eq!(shown.matches('¤').count(), 18_000);
+    assert_has!(shown, r"\u202estlob END");
+}

@@ -1,0 +1,134 @@
+//! Who may talk, how often, and when the bot takes a message as meant for it.
+
+use crate::rig::{World, assert_has, model::answers, on_both_stores};
+
+on_both_stores! {
+    async fn guests_outsiders_shared_channels_and_bots_cost_no_model_call(world) {
+        let _bot = world.serve().await;
+        let slack = &world.slack;
+        slack.add_shared_channel("C0PARTNERS");
+        let refused = [
+            (slack.guest("U0GUEST"), "C0GENERAL", "do not have access"),
+            (slack.outsider("U0THEM"), "C0GENERAL", "do not have access"),
+            (slack.user("U0MEI"), "C0PARTNERS", "shared with another organisation"),
+        ];
+        for (person, channel, why) in refused {
+            let thread = person.mentions(channel, "hi").await;
+            assert_has!(thread.next_ephemeral(&person).await.text(), why);
+            person.mentions(channel, "hello?").await;
+        }
+        slack.other_bot("U0ROBOT").mentions("C0GENERAL", "beep").await;
+        slack.guest("U0QUIET").says("C0GENERAL", "not for the bot").await;
+        world.settled().await;
+
+        assert_eq!(slack.calls_to("chat.postEphemeral").len(), 3);
+        assert_eq!((slack.calls_to("chat.postMessage").len(), world.model.requests().len()), (0, 0));
+    }
+
+    async fn it_follows_up_without_a_mention_only_with_the_person_it_last_wrote_to(world) {
+        world.model.respond_with(|_| answers("Yes."));
+        let _bot = world.serve().await;
+        let (mei, omar) = (world.slack.user("U0MEI"), world.slack.user("U0OMAR"));
+
+        let thread = mei.mentions("C0GENERAL", "first").await;
+        thread.next_message().await;
+        mei.replies(&thread, "second").await;
+        thread.next_message().await;
+        omar.replies(&thread, "an aside").await;
+        mei.replies(&thread, "an answer to Omar").await;
+        mei.mentions_in(&thread, "third").await;
+        thread.next_message().await;
+        mei.replies(&thread, "<@U0OMAR> what do you think?").await;
+        mei.says("C0GENERAL", "not in the thread").await;
+        world.settled().await;
+
+        let heard: Vec<_> = world.model.requests().iter().map(|request| request.last_text().lines().last().unwrap().to_owned()).collect();
+        assert_eq!(heard, ["first", "second", "third"]);
+    }
+}
+
+#[tokio::test]
+async fn the_configuration_can_admit_a_guest() {
+    let world = World::new().await;
+    world.configure(r#"access.allow_people = ["slack:U0GUEST"]"#);
+    world.model.script([answers("Welcome.")]);
+    let _bot = world.serve().await;
+
+    assert_eq!(
+        world.slack.guest("U0GUEST").dms("hi").await.next_message().await.text(),
+        "Welcome."
+    );
+}
+
+#[tokio::test]
+async fn each_person_has_a_limit_of_their_own_against_which_twins_count_once() {
+    let world = World::new().await;
+    world.configure("limits.messages_per_minute = 2");
+    world.model.respond_with(|_| answers("Yes."));
+    let _bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+
+    let first = mei.mentions("C0GENERAL", "one").await;
+    let second = mei.mentions("C0GENERAL", "two").await;
+    let third = mei.mentions("C0GENERAL", "three").await;
+    assert_has!(
+        third.next_ephemeral(&mei).await.text(),
+        "did not read that one",
+        "Send it again in"
+    );
+    for thread in [first, second, world.slack.user("U0OMAR").mentions("C0GENERAL", "four").await] {
+        assert_eq!(thread.next_message().await.text(), "Yes.");
+    }
+    world.settled().await;
+    assert_eq!(world.model.requests().len(), 3);
+}
+
+#[tokio::test]
+async fn commands_are_answered_without_the_model() {
+    let world = World::new().await;
+    let _bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+
+    let thread = mei.mentions("C0GENERAL", "!help").await;
+    assert_has!(thread.next_message().await.text(), "!new", "!stop");
+    assert_has!(mei.dms("！HELP").await.next_message().await.text(), "!new");
+    assert_has!(mei.dms("!nwe").await.next_message().await.text(), "no command", "!help");
+    world.settled().await;
+    assert_eq!((thread.messages().len(), world.model.requests().len()), (1, 0));
+}
+
+#[tokio::test]
+async fn buttons_and_notices_follow_the_locale() {
+    let world = World::new().await;
+    world.configure(r#"locale = "zh-CN""#);
+    world.model.script([crate::approvals::orders_bolts(), answers("好。")]);
+
+    assert_has!(
+        world.chat(&["订螺栓", "批准", "!new"]).await,
+        "[1] 批准  [2] 拒绝",
+        "好。",
+        "已开始新的对话。"
+    );
+}
+
+#[test]
+fn both_languages_have_the_same_strings_with_the_same_blanks() {
+    let blanks = regex::Regex::new(r"%\{\w+\}").unwrap();
+    let shape = |file: &str| {
+        let mut shape = std::collections::BTreeSet::new();
+        for (section, strings) in file.parse::<toml::Table>().unwrap() {
+            for (key, string) in strings.as_table().unwrap() {
+                let names = blanks
+                    .find_iter(string.as_str().unwrap())
+                    .map(|blank| blank.as_str())
+                    .chain([""]);
+                shape.extend(names.map(|name| format!("{section}.{key}{name}")));
+            }
+        }
+        shape
+    };
+    assert_eq!(
+        shape(include_str!("../../config/locales/en.toml")),
+        shape(include_str!("../../config/locales/zh-CN.toml"))
+    );
+}

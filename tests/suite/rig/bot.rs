@@ -1,0 +1,111 @@
+//! The real binary, as a process.
+
+use std::{process::Stdio, sync::Arc, time::Duration};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    process::{Child, Command},
+    sync::watch,
+};
+
+use super::within_patience;
+
+/// A running `teamhand serve`. Dropping it kills it.
+pub struct Bot {
+    child: Child,
+    log: Arc<watch::Sender<String>>,
+}
+
+/// What a command that ran to its end left behind.
+#[derive(Debug)]
+pub struct Finished {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub async fn finish(mut command: Command, input: &str) -> Finished {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
+    tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+    let output = within_patience("the command to end", child.wait_with_output()).await.unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Finished {
+        succeeded: output.status.success(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
+}
+
+impl Bot {
+    pub fn spawn(mut command: Command) -> Self {
+        let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let log = Arc::new(watch::Sender::new(String::new()));
+        let writer = log.clone();
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                eprintln!("bot: {line}");
+                writer.send_modify(|log| log.extend([&line, "\n"]));
+            }
+        });
+        Self { child, log }
+    }
+
+    pub fn log(&self) -> String {
+        self.log.borrow().clone()
+    }
+
+    /// Waits for a line of the log that holds the text, and gives the rest of that line.
+    pub async fn logs(&self, text: &str) -> String {
+        let mut log = self.log.subscribe();
+        let log = within_patience(text, log.wait_for(|log| log.contains(text))).await.unwrap();
+        log.split_once(text).unwrap().1.lines().next().unwrap_or_default().to_owned()
+    }
+
+    /// The status and body of one of its HTTP routes.
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let response = client.get(self.logs("listening on ").await + path).send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    }
+
+    pub async fn ready(self) -> Self {
+        let probing = async {
+            while self.get("/readyz").await.0 != 200 {
+                tokio::time::sleep(Duration::from_millis(25)).await;
+            }
+        };
+        within_patience("/readyz to answer 200", probing).await;
+        self
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id().unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid().try_into().unwrap()), signal).unwrap();
+    }
+
+    /// `kill -9`.
+    pub async fn kill(self) {
+        self.signal(Signal::SIGKILL);
+        assert!(!self.exits().await);
+    }
+
+    /// Whether it ended with success.
+    pub async fn exits(mut self) -> bool {
+        within_patience("the bot to exit", self.child.wait()).await.unwrap().success()
+    }
+}

@@ -1,0 +1,68 @@
+//! A real, empty database for one test, and a way to look into it.
+
+use std::path::Path;
+
+use sqlx::{
+    AssertSqlSafe, Connection, PgConnection, SqliteConnection, sqlite::SqliteConnectOptions,
+};
+
+use super::required_variable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Sqlite,
+    Postgres,
+}
+
+pub enum Database {
+    Sqlite(SqliteConnectOptions),
+    Postgres(String),
+}
+
+impl Database {
+    pub async fn create(engine: Engine, folder: &Path) -> Self {
+        if engine == Engine::Sqlite {
+            return Self::Sqlite(
+                SqliteConnectOptions::new().filename(folder.join("data/teamhand.db")),
+            );
+        }
+        let mut url = url::Url::parse(&required_variable("TEAMHAND_TEST_POSTGRES")).unwrap();
+        let name = format!("test_{:x}", rand::random::<u64>());
+        let mut admin = PgConnection::connect(url.as_str()).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}")))
+            .execute(&mut admin)
+            .await
+            .unwrap();
+        url.set_path(&name);
+        Self::Postgres(url.into())
+    }
+
+    /// Its line for `[store]`.
+    pub fn setting(&self) -> String {
+        match self {
+            Self::Sqlite(_) => String::new(),
+            Self::Postgres(url) => format!("database_url = {url:?}"),
+        }
+    }
+
+    pub async fn takes_writes(&self) -> bool {
+        let Self::Sqlite(options) = self else { return true };
+        let options = options.clone().busy_timeout(std::time::Duration::from_millis(200));
+        let Ok(mut link) = SqliteConnection::connect_with(&options).await else { return false };
+        sqlx::raw_sql("BEGIN IMMEDIATE; ROLLBACK").execute(&mut link).await.is_ok()
+    }
+
+    /// The one text column of each row.
+    pub async fn texts(&self, query: &'static str) -> Vec<String> {
+        match self {
+            Self::Sqlite(options) => {
+                let mut link = SqliteConnection::connect_with(options).await.unwrap();
+                sqlx::query_scalar(query).fetch_all(&mut link).await.unwrap()
+            }
+            Self::Postgres(url) => {
+                let mut link = PgConnection::connect(url).await.unwrap();
+                sqlx::query_scalar(query).fetch_all(&mut link).await.unwrap()
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Everything around the bot in one test: a workspace, a model, a company system, a database.
+
+use std::{path::Path, time::Duration};
+
+use nix::sys::signal::Signal;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::process::Command;
+use toml::Table;
+
+use super::{
+    bot::{Bot, Finished, finish},
+    database::{Database, Engine},
+    model::ScriptedModel,
+    required_variable,
+    shop::Shop,
+    slack::{APP_TOKEN, BOT_TOKEN, FakeSlack},
+    within_patience,
+};
+
+/// When it is dropped, it fails the test if Slack's or a provider's rules were broken.
+pub struct World {
+    pub slack: FakeSlack,
+    pub model: ScriptedModel,
+    pub shop: Shop,
+    pub database: Database,
+    folder: TempDir,
+    config: Mutex<Table>,
+    most_epochs: Mutex<usize>,
+}
+
+impl World {
+    pub async fn new() -> Self {
+        Self::on(Engine::Sqlite).await
+    }
+
+    pub async fn on(engine: Engine) -> Self {
+        let (slack, model, shop) =
+            (FakeSlack::start().await, ScriptedModel::start().await, Shop::open().await);
+        let folder = TempDir::new().unwrap();
+        let database = Database::create(engine, folder.path()).await;
+        let server = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python/shop_server.py");
+        let config = format!(
+            r#"
+            store = {{ lease_seconds = 2, {store} }}
+            http.listen = "127.0.0.1:0"
+            model = {{ base_url = "{model_url}", api_key = "{key}", name = "{name}" }}
+            slack = {{ bot_token = "{BOT_TOKEN}", app_token = "{APP_TOKEN}", api_url = "{slack_url}" }}
+            mcp.shop = {{ command = [{python:?}, "-S", {server:?}], env.SHOP_PORT = "{port}", offer = "always" }}
+            # A busy machine must not put a status card among the messages that a test expects.
+            limits.seconds_before_status = 600
+            "#,
+            store = database.setting(),
+            model_url = model.base_url(),
+            key = ScriptedModel::API_KEY,
+            name = ScriptedModel::NAME,
+            slack_url = slack.api_url(),
+            python = required_variable("TEAMHAND_TEST_PYTHON"),
+            port = shop.port,
+        );
+        let config = Mutex::new(config.parse().unwrap());
+        let world =
+            Self { slack, model, shop, database, folder, config, most_epochs: Mutex::new(1) };
+        world.configure("");
+        world
+    }
+
+    /// Lays these settings over the ones so far, for the next process that starts.
+    pub fn configure(&self, settings: &str) {
+        let mut config = self.config.lock();
+        merge(&mut config, settings.parse().unwrap());
+        self.write("teamhand.toml", config.to_string());
+    }
+
+    pub fn unconfigure(&self, section: &str) {
+        self.config.lock().remove(section);
+        self.configure("");
+    }
+
+    /// Writes a file beside the configuration.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.folder.path().join(name), content).unwrap();
+    }
+
+    /// Unless told this, the world insists that each conversation's prompt only ever grows.
+    pub fn expect_epochs(&self, most: usize) {
+        *self.most_epochs.lock() = most;
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_teamhand"));
+        command.args(arguments).current_dir(self.folder.path()).env_clear().kill_on_drop(true);
+        command.env("HOME", self.folder.path()).env("PATH", "/usr/bin:/bin");
+        command
+    }
+
+    pub async fn serve(&self) -> Bot {
+        Bot::spawn(self.command(&["serve"])).ready().await
+    }
+
+    pub async fn run(&self, arguments: &[&str], input: &str) -> Finished {
+        finish(self.command(arguments), input).await
+    }
+
+    /// The answer that `teamhand ask` prints.
+    pub async fn ask(&self, question: &str) -> String {
+        let asked = self.run(&["ask", question], "").await;
+        assert!(asked.succeeded, "{asked:#?}");
+        asked.stdout.trim_end().to_owned()
+    }
+
+    /// What `teamhand chat` prints for these lines.
+    pub async fn chat(&self, lines: &[impl AsRef<str>]) -> String {
+        let input: String = lines.iter().flat_map(|line| [line.as_ref(), "\n"]).collect();
+        let chatted = self.run(&["chat"], &input).await;
+        assert!(chatted.succeeded && chatted.stderr.is_empty(), "{chatted:#?}");
+        chatted.stdout
+    }
+
+    /// Waits until the bot has nothing left to do or send, after which an absence can be asserted.
+    pub async fn settled(&self) {
+        let busy = "SELECT key FROM sessions WHERE due_at IS NOT NULL
+            UNION ALL SELECT key FROM outbox WHERE due_at IS NOT NULL";
+        let draining = async {
+            while !self.database.texts(busy).await.is_empty() {
+                tokio::time::sleep(Duration::from_millis(25)).await;
+            }
+        };
+        within_patience("the bot to settle", draining).await;
+    }
+
+    /// Freezes the bot at a moment when it does not hold SQLite's one write lock.
+    pub async fn pause_between_writes(&self, bot: &Bot) {
+        loop {
+            bot.signal(Signal::SIGSTOP);
+            if self.database.takes_writes().await {
+                return;
+            }
+            bot.signal(Signal::SIGCONT);
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// The journal's events of one type, over all sessions.
+    pub async fn events(&self, kind: &str) -> Vec<Value> {
+        let events =
+            self.database.texts("SELECT event FROM journal ORDER BY session_id, seq").await;
+        let events = events.iter().map(|event| serde_json::from_str::<Value>(event).unwrap());
+        events.filter(|event| event["type"] == kind).collect()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return eprintln!("{}", self.slack.transcript());
+        }
+        self.slack.assert_no_violations();
+        assert_eq!(self.model.violations(), [""; 0]);
+        let epochs = self.model.epochs();
+        assert!(epochs.values().all(|count| *count <= *self.most_epochs.lock()), "{epochs:?}");
+    }
+}
+
+fn merge(table: &mut Table, over: Table) {
+    for (key, value) in over {
+        match (table.get_mut(&key), value) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(over)) => merge(inner, over),
+            (_, value) => _ = table.insert(key, value),
+        }
+    }
+}
+
+/// Declares a test that runs once on SQLite and once on Postgres.
+macro_rules! on_both_stores {
+    ($(async fn $name:ident($world:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+            use crate::rig::Engine;
+
+            async fn converse($world: &World) $body
+
+            #[tokio::test]
+            async fn sqlite() {
+                converse(&World::on(Engine::Sqlite).await).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                converse(&World::on(Engine::Postgres).await).await;
+            }
+        }
+    )*};
+}
+pub(crate) use on_both_stores;

@@ -1,0 +1,50 @@
+//! `ask` and `chat`: the same path, in a terminal.
+
+use crate::{
+    approvals::orders_bolts,
+    rig::{World, assert_has, model::answers, on_both_stores},
+};
+
+on_both_stores! {
+    async fn chat_goes_on_where_it_left_off_with_its_open_card(world) {
+        world.model.script([orders_bolts(), answers("Ordered.")]);
+
+        assert_has!(world.chat(&["order bolts"]).await, "shop__order_create", "[1] Approve  [2] Reject");
+        assert_eq!(world.shop.calls(), []);
+        assert_has!(world.chat(&["approve"]).await, "shop__order_create", "Approved by", "Ordered.");
+        assert_eq!(world.shop.calls().len(), 1);
+    }
+
+    async fn asks_that_start_together_beside_a_server_each_get_their_own_answer(world) {
+        world.model.respond_with(|request| answers(request.last_text().lines().last().unwrap().to_uppercase()));
+
+        let (_bot, one, two) = tokio::join!(world.serve(), world.ask("one"), world.ask("two"));
+        assert_eq!([one, two], ["ONE", "TWO"]);
+    }
+}
+
+#[tokio::test]
+async fn ask_prints_one_answer_and_nothing_else() {
+    let world = World::new().await;
+    world.model.script([orders_bolts().saying("Let me see."), answers("Ordered.\x1b[2J")]);
+
+    let asked = world.run(&["ask", "order bolts"], "y\r\n").await;
+    assert!(asked.succeeded);
+    assert_eq!(asked.stdout, "Ordered.[2J\n");
+    assert_has!(asked.stderr, "shop__order_create", "Approved by");
+}
+
+#[tokio::test]
+async fn ask_with_nobody_to_approve_runs_nothing_and_fails() {
+    let world = World::new().await;
+    world.model.script([orders_bolts()]);
+
+    let asked = world.run(&["ask", "order bolts"], "").await;
+    assert!(!asked.succeeded && asked.stdout.is_empty());
+    assert_has!(asked.stderr, "got no decision", "Approve, Reject");
+    assert_eq!(world.shop.calls(), []);
+    assert_eq!(
+        world.database.texts("SELECT id FROM approvals WHERE closed_at IS NULL").await,
+        [""; 0]
+    );
+}
