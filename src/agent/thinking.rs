@@ -17,36 +17,49 @@ use crate::{
 
 const MOST_CALLS_IN_A_STEP: usize = 64;
 
-impl Work<'_> {
+/// The last attempt at a step, and the model that it was made with.
+type LastAttempt<'a> = (&'a Candidate, Result<Reply, ModelError>);
+
+impl<'a> Work<'a> {
     pub(super) async fn ask_model(&mut self) -> anyhow::Result<()> {
         self.stand_in_for_waiting_calls();
+        match self.keep_trying().await? {
+            Some((model, Ok(reply))) => self.accept(model, reply),
+            Some((model, Err(error))) => self.fail(model, &error),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// None if it was interrupted.
+    async fn keep_trying(&mut self) -> anyhow::Result<Option<LastAttempt<'a>>> {
         let mut recovery = Recovery::new(&self.agent.models);
         loop {
-            let model = recovery.model();
+            let (model, window) = (recovery.model(), recovery.model().window());
             if self.compact(model, Reason::Routine).await? == Compaction::Interrupted {
-                return Ok(());
+                return Ok(None);
             }
             let error = match self.attempt(model).await? {
-                None => return Ok(()),
-                Some(Ok(reply)) => return Ok(self.accept(model, reply)),
                 Some(Err(error)) => error,
+                over => return Ok(over.map(|reply| (model, reply))),
             };
             let remedy = recovery.after(&error);
             self.record_failure(model, &error, remedy);
-            let go_on = match remedy {
-                Remedy::Fallback => true,
+            match remedy {
+                Remedy::Fallback => {}
                 Remedy::Wait(delay) => {
-                    self.wait(tokio::time::sleep(delay), OnShutdown::Drop).await?.is_some()
+                    if self.wait(tokio::time::sleep(delay), OnShutdown::Drop).await?.is_none() {
+                        return Ok(None);
+                    }
                 }
                 Remedy::Shrink => match self.compact(model, Reason::Overflow).await? {
-                    Compaction::Done { .. } => true,
-                    Compaction::Interrupted => false,
-                    Compaction::Skipped => return Ok(self.fail(model, &error)),
+                    Compaction::Done { .. } => {}
+                    // Knowing the real window, we now ask for less room for the reply.
+                    Compaction::Skipped if model.window() < window => {}
+                    Compaction::Skipped => return Ok(Some((model, Err(error)))),
+                    Compaction::Interrupted => return Ok(None),
                 },
-                Remedy::GiveUp => return Ok(self.fail(model, &error)),
-            };
-            if !go_on {
-                return Ok(());
+                Remedy::GiveUp => return Ok(Some((model, Err(error)))),
             }
         }
     }
@@ -71,8 +84,9 @@ impl Work<'_> {
     ) -> anyhow::Result<Option<Result<Reply, ModelError>>> {
         let (agent, adapter, place) = (self.agent, self.adapter, &self.journal.session().place);
         let offered = agent.gate.offered(self.state());
+        let (model, window) = (candidate.model(), candidate.window().to_string());
         let fingerprint =
-            digest([candidate.model.origin().as_str(), &agent.system.digest, &offered.digest]);
+            digest([model.origin().as_str(), &window, &agent.system.digest, &offered.digest]);
         if self.state().fingerprint != fingerprint {
             self.journal.record(Event::EpochStarted { fingerprint });
         }
@@ -99,7 +113,7 @@ impl Work<'_> {
         };
         let mut on_text = |chunk: &str| pass(chunk, false);
         let mut outcome =
-            self.wait(candidate.model.complete(request, &mut on_text), OnShutdown::Drop).await?;
+            self.wait(model.complete(request, &mut on_text), OnShutdown::Drop).await?;
         match &mut outcome {
             Some(Ok(reply)) => {
                 pass("", true);

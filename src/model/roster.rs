@@ -22,7 +22,7 @@ pub struct Roster {
 
 pub struct Candidate {
     pub endpoint: Endpoint,
-    pub model: Arc<dyn Model>,
+    model: Mutex<Arc<dyn Model>>,
     window: AtomicU64,
     cooling_until: Mutex<Option<Instant>>,
 }
@@ -50,11 +50,15 @@ impl Roster {
 impl Candidate {
     pub fn new(endpoint: Endpoint) -> anyhow::Result<Self> {
         Ok(Self {
-            model: connect(endpoint.clone())?,
+            model: Mutex::new(connect(endpoint.clone())?),
             window: endpoint.context_window.into(),
             cooling_until: Mutex::default(),
             endpoint,
         })
+    }
+
+    pub fn model(&self) -> Arc<dyn Model> {
+        self.model.lock().clone()
     }
 
     /// The configured window, or a smaller one that the server has stated.
@@ -66,15 +70,22 @@ impl Candidate {
     /// needs more than the rest.
     pub fn prompt_limit(&self) -> u64 {
         let window = self.window();
-        window - self.endpoint.max_output_tokens.clamp(window / 4, window / 2)
+        let as_configured = window == self.endpoint.context_window;
+        let reply = if as_configured { self.endpoint.max_output_tokens } else { 0 };
+        window.saturating_sub(reply.max(window / 4))
     }
 
     pub fn learn_window(&self, stated: u64) {
-        if stated >= 512 && self.window.fetch_min(stated, Ordering::Relaxed) > stated {
-            let name = &self.endpoint.name;
-            tracing::warn!(
-                "{name} has a window of only {stated} tokens. Set context_window to that."
-            );
+        if stated < 512 || self.window.fetch_min(stated, Ordering::Relaxed) <= stated {
+            return;
+        }
+        let name = &self.endpoint.name;
+        tracing::warn!("{name} has a window of only {stated} tokens. Set context_window to that.");
+        // Some servers count the room asked for the reply, which alone can fill the real window.
+        let mut endpoint = self.endpoint.clone();
+        endpoint.max_output_tokens = endpoint.max_output_tokens.min(stated / 4);
+        if let Ok(model) = connect(endpoint) {
+            *self.model.lock() = model;
         }
     }
 

@@ -46,6 +46,9 @@ impl Work<'_> {
             (job.earlier.unwrap_or("None").to_owned(), transcript.as_str());
         while !rest.is_empty() {
             let part = tokens::head(rest, part_tokens);
+            let line_end =
+                part.rfind('\n').filter(|end| part.len() < rest.len() && *end > part.len() / 2);
+            let part = line_end.map_or(part, |end| &part[..=end]);
             rest = &rest[part.len()..];
             match self.ask_for_summary(model, prompt(&summary, part, job.focus, longest)).await? {
                 None => return Ok(None),
@@ -71,7 +74,7 @@ impl Work<'_> {
             cache_key: &cache_key,
         };
         let outcome =
-            self.wait(candidate.model.complete(request, &mut |_| {}), OnShutdown::Drop).await?;
+            self.wait(candidate.model().complete(request, &mut |_| {}), OnShutdown::Drop).await?;
         Ok(outcome.map(|outcome| match outcome {
             Ok(reply) => {
                 let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);

@@ -131,7 +131,10 @@ impl<'a> Writer<'a> {
         let starts_line = |text: &str| text.is_empty() || text.ends_with('\n');
         let after_word = self.out.ends_with(char::is_alphanumeric);
         match c {
-            '\\' | '`' | '*' | '~' | '[' | ']' => true,
+            '\\' | '`' | '*' | '~' => true,
+            '[' | ']' if self.open.iter().any(|mark| matches!(mark, Mark::Link(_))) => true,
+            '[' => self.out.is_empty() || self.out.ends_with(['!', ']', '\n']),
+            ']' => rest.starts_with(['(', '[', ':']),
             '_' => !after_word,
             '#' => !after_word && !rest.starts_with(char::is_alphanumeric),
             '|' => self.setting == Setting::Cell || starts_line(&self.out),

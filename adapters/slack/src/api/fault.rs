@@ -161,7 +161,10 @@ impl From<Fault> for SendError {
         match fault {
             Fault::Throttled(wait) => Self::Throttled(wait),
             Fault::Unanswered(message) => Self::Passing(message),
-            Fault::Refused(refusal) if refusal.may_pass() => Self::Passing(refusal.explain()),
+            // A message that only the token keeps from being sent goes out once that is mended.
+            Fault::Refused(refusal) if refusal.may_pass() || refusal.rejects_token() => {
+                Self::Passing(refusal.explain())
+            }
             Fault::Refused(refusal) => Self::Permanent(refusal.explain()),
             Fault::Misconfigured(message) => Self::Permanent(message),
         }

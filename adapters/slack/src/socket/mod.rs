@@ -88,11 +88,13 @@ impl Retries {
     {
         let mut has_warned = false;
         loop {
-            let (at_least, cause) = match attempt().await.map_err(SendError::from) {
+            let (at_least, cause) = match attempt().await {
                 Ok(done) => return Ok(done),
-                Err(SendError::Permanent(message)) => return Err(Misconfigured(message)),
-                Err(SendError::Passing(cause)) => (FIRST_PAUSE, cause),
-                Err(SendError::Throttled(wait)) => (wait, "Slack asked to wait".to_owned()),
+                Err(fault) if fault.is_permanent() => {
+                    return Err(Misconfigured(SendError::from(fault).to_string()));
+                }
+                Err(Fault::Throttled(wait)) => (wait, "Slack asked to wait".to_owned()),
+                Err(fault) => (FIRST_PAUSE, SendError::from(fault).to_string()),
             };
             if std::mem::replace(&mut has_warned, true) {
                 debug!("Still not connected to Slack: {cause}");
