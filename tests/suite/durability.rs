@@ -190,6 +190,19 @@ async fn a_side_effect_that_times_out_is_put_to_the_person() {
 }
 
 #[tokio::test]
+async fn an_answer_that_met_a_revoked_token_is_sent_once_the_token_is_mended() {
+    let world = World::new().await;
+    world.model.script([answers("Kept.")]);
+    let bot = world.serve().await;
+
+    world.slack.fail_next("chat.postMessage", 1, "token_revoked");
+    let dm = world.slack.user("U0MEI").dms("hi").await;
+    assert!(!bot.exits().await);
+    let _bot = world.serve().await;
+    assert_eq!(dm.next_message().await.text(), "Kept.");
+}
+
+#[tokio::test]
 async fn an_answer_waits_out_slacks_failures_and_one_that_cannot_be_posted_is_told_by_dm() {
     let world = World::new().await;
     world.model.script([answers("Late."), answers("Never seen.")]);

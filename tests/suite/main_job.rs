@@ -91,6 +91,20 @@ on_both_stores! {
 }
 
 #[tokio::test]
+async fn a_thread_in_a_dm_is_a_conversation_of_its_own() {
+    let world = World::new().await;
+    world.model.respond_with(|_| answers("Noted."));
+    let _bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+
+    let dm = mei.dms("first").await;
+    let thread = dm.under(&dm.next_message().await);
+    mei.replies(&thread, "on the side").await.next_message().await;
+    mei.dms("second").await.next_message().await;
+    assert!(!world.model.last_request().contains("on the side"));
+}
+
+#[tokio::test]
 async fn reads_of_one_step_run_together_and_none_overtakes_a_write() {
     let world = World::new().await;
     world.configure(r#"policy = [{ tool = "shop__order_flag", action = "allow" }]"#);

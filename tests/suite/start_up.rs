@@ -142,10 +142,10 @@ async fn the_example_configuration_is_valid() {
     let world = World::new().await;
     let example = include_str!("../../config/teamhand.example.toml");
     let uncommented = regex::Regex::new(r"(?m)^# (\[|\w+ = )").unwrap().replace_all(example, "$1");
+    let variables = regex::Regex::new(r"\$\{(\w+)\}").unwrap();
     for config in [example, &uncommented] {
         world.write("teamhand.toml", config);
         let mut command = world.command(&["launch-plan"]);
-        let variables = regex::Regex::new(r"\$\{(\w+)\}").unwrap();
         command.envs(variables.captures_iter(config).map(|name| (name[1].to_owned(), "value")));
         let planned = finish(command, "").await;
         assert!(planned.stdout.ends_with(" model\n"), "{planned:#?}");
@@ -164,5 +164,6 @@ async fn it_is_alive_but_not_ready_until_slack_is_connected() {
     assert_eq!(status, 503);
     assert_has!(why, "slack is not connected");
     hold.release();
+    world.slack.connected(1).await;
     bot.ready().await;
 }

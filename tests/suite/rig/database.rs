@@ -15,7 +15,7 @@ pub enum Engine {
 }
 
 pub enum Database {
-    Sqlite(SqliteConnectOptions),
+    Sqlite(Box<SqliteConnectOptions>),
     Postgres(String),
 }
 
@@ -23,7 +23,7 @@ impl Database {
     pub async fn create(engine: Engine, folder: &Path) -> Self {
         if engine == Engine::Sqlite {
             return Self::Sqlite(
-                SqliteConnectOptions::new().filename(folder.join("data/teamhand.db")),
+                SqliteConnectOptions::new().filename(folder.join("data/teamhand.db")).into(),
             );
         }
         let mut url = url::Url::parse(&required_variable("TEAMHAND_TEST_POSTGRES")).unwrap();

@@ -1,6 +1,5 @@
 //! A model on loopback that says what the test scripts and refuses what real providers refuse.
 //! It speaks Chat Completions, Responses and Messages, each on its own path.
-#![allow(dead_code, unused_imports)]
 
 mod chat;
 mod messages;
@@ -22,7 +21,7 @@ use tokio::{net::TcpListener, sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
-    request::{Format, ModelRequest, Role, SeenCall, SeenMessage, SeenTool, count_tokens},
+    request::{Format, ModelRequest, Role, SeenCall, SeenMessage, count_tokens},
     step::{
         Gate, Step, answers, breaks_after, calls, calls_cut_off, calls_raw, empty, fails, serves,
         stalls_after, streams,

@@ -40,6 +40,11 @@ impl FakeSlack {
         self.change(|state| state.sockets.dismiss_all(reason));
     }
 
+    /// The sockets that are open now get no more envelopes, so later ones get them all.
+    pub fn starve_open_sockets(&self) {
+        self.change(|state| state.sockets.starve_all());
+    }
+
     /// Sends the envelopes that gave this handle once more, as retries with the same event ids.
     pub fn redeliver(&self, thread: &Thread) -> Sent {
         assert!(!thread.deliveries.is_empty(), "this handle did not come from a person's action");

@@ -11,7 +11,6 @@
 //! assert_eq!(thread.next_message().await.text(), "Shipped.");
 //! slack.assert_no_violations();
 //! ```
-#![allow(dead_code)]
 
 mod api;
 mod content;

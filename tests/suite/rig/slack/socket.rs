@@ -144,6 +144,10 @@ impl Sockets {
         self.sockets.clear();
     }
 
+    pub fn starve_all(&mut self) {
+        self.sockets.iter_mut().for_each(|socket| socket.dismissed = true);
+    }
+
     pub fn dismiss_all(&mut self, reason: &str) {
         for socket in &mut self.sockets {
             socket.dismissed = true;

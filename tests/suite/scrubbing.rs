@@ -1,0 +1,70 @@
+//! What must not reach the chat, a model, the journal or a log.
+
+use serde_json::json;
+
+use crate::rig::{
+    World, assert_has,
+    bot::Bot,
+    model::{ScriptedModel, answers, calls, streams},
+    on_both_stores,
+    shop::text,
+    slack::BOT_TOKEN,
+};
+
+on_both_stores! {
+    async fn reasoning_fences_and_tool_json_that_straddle_chunks_are_not_posted(world) {
+        world.model.script([streams([
+            "<thi", "nk>musing</th", "ink>The order ", "<memory-", "context>recalled</memory-context", ">has shipped.\n",
+            "<tool_", "call>{\"name\": \"a\"}</tool_ca", "ll>\n{\"na", "me\": \"b\", \"argu", "ments\": {}}",
+        ])]);
+        let _bot = world.serve().await;
+
+        assert_eq!(world.slack.user("U0MEI").dms("status?").await.next_message().await.text(), "The order has shipped.");
+        let sent = format!("{:?}", world.slack.calls());
+        assert!(["musing", "recalled", "tool_call", "arguments"].iter().all(|hidden| !sent.contains(hidden)));
+    }
+}
+
+#[tokio::test]
+async fn secrets_reach_no_prompt_journal_log_chat_or_other_server() {
+    const SHOP_KEY: &str = "a shop key with spaces";
+    let world = World::new().await;
+    world.configure(r#"mcp.shop.env.LICENCE = "${SHOP_LICENCE}""#);
+    let secrets =
+        [SHOP_KEY, BOT_TOKEN, ScriptedModel::API_KEY, "ghp_0123456789abcdefghijklmnopqrstuvwxyz"];
+    world.shop.answers("order_get", text(&secrets.join(", ")));
+    world.model.script([
+        calls("shop__order_get", json!({"id": 1})),
+        streams(["It is a shop k", "ey with spaces."]),
+    ]);
+    let mut command = world.command(&["serve"]);
+    command.env("SHOP_LICENCE", SHOP_KEY).env("OUR_OWN", "x").env("TEAMHAND_LOG", "trace");
+    let bot = Bot::spawn(command).ready().await;
+
+    let dm = world.slack.user("U0MEI").dms(&format!("use {}", secrets[3])).await;
+    assert_eq!(dm.next_message().await.text(), "It is [secret].");
+    let stored = world
+        .database
+        .texts("SELECT event FROM journal UNION ALL SELECT COALESCE(input, '') FROM inbox")
+        .await;
+    let everywhere = [world.model.last_request().body.clone(), stored.concat(), bot.log()].concat();
+    assert!(secrets.iter().all(|secret| !everywhere.contains(secret)), "{everywhere}");
+
+    let environment = world.shop.server_environment();
+    assert_eq!((&environment["LICENCE"], environment.get("OUR_OWN")), (&json!(SHOP_KEY), None));
+}
+
+#[tokio::test]
+async fn personal_data_is_masked_only_when_that_is_switched_on() {
+    let world = World::new().await;
+    world.shop.answers("order_get", text("paid with 4111 1111 1111 1111"));
+    for switch in ["", "privacy.mask_personal_data = true"] {
+        world.configure(switch);
+        world.model.script([calls("shop__order_get", json!({"id": 1})), answers("Paid.")]);
+        world.ask("find the order of mei@example.com").await;
+    }
+
+    let requests = world.model.requests();
+    assert_has!(requests[1].body, "mei@example.com", "4111 1111");
+    assert_has!(requests[3].body, "order of [email]", "paid with [card]");
+}
