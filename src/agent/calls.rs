@@ -1,5 +1,7 @@
 //! Takes the model's calls through the gate: each is run, refused, or put to a person.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use rust_i18n::t;
 use teamhand_protocol::{Content, Progress};
@@ -7,6 +9,7 @@ use teamhand_protocol::{Content, Progress};
 use super::{Work, waiting::OnShutdown};
 use crate::{
     approvals::{Call, Deciders, Question},
+    gateway::look_up,
     model::ToolCall,
     session::{Event, OpenCall, Stage},
     store::Act,
@@ -14,6 +17,7 @@ use crate::{
 };
 
 const MOST_AT_ONCE: usize = 16;
+const TIME_FOR_THE_DIRECTORY: Duration = Duration::from_secs(600);
 
 impl<'a> Work<'a> {
     /// Runs one batch: the reads that come first in the step, together, or else one other call.
@@ -27,15 +31,19 @@ impl<'a> Work<'a> {
         cleared.truncate(reads.count().clamp(1, MOST_AT_ONCE));
 
         // An approval can come days later, when the person who asked may have left.
-        if cleared.iter().any(|(open, _)| !open.granted_by.is_empty())
-            && !self.may_still_act().await?
-        {
-            for (open, _) in &cleared {
-                self.deny(
-                    &open.call,
-                    "The person who asked no longer has access. The call did not run.",
-                );
-            }
+        if cleared.iter().any(|(open, _)| !open.granted_by.is_empty()) {
+            let session = self.journal.session();
+            let lookup = look_up(self.adapter, &session.owner.user, TIME_FOR_THE_DIRECTORY);
+            let Some(profile) = self.wait(lookup, OnShutdown::Drop).await? else { return Ok(()) };
+            let why = match profile.map(|profile| self.agent.access.admit(&profile, &session.place))
+            {
+                Ok(Ok(())) => return self.run_batch(&cleared).await,
+                Ok(Err(_)) => "The person who asked no longer has access.",
+                Err(_) => {
+                    "The platform would not confirm that the person who asked still has access."
+                }
+            };
+            cleared.iter().for_each(|(open, _)| self.deny(&open.call, why));
             return Ok(());
         }
         if cleared.is_empty() { Ok(()) } else { self.run_batch(&cleared).await }
@@ -66,16 +74,10 @@ impl<'a> Work<'a> {
             Verdict::Deny(why) => self.deny(call, &why),
             Verdict::Unapprovable => {
                 self.journal.say(Content::Notice(t!("approval.too_few", tool = call.name).into()));
-                self.deny(call, "Too few people besides the one who asks may approve this call. It did not run.");
+                self.deny(call, "Too few people besides the one who asks may approve this call.");
             }
         }
         None
-    }
-
-    async fn may_still_act(&self) -> anyhow::Result<bool> {
-        let session = self.journal.session();
-        let profile = self.adapter.profile(&session.owner.user).await?;
-        Ok(self.agent.access.admit(&profile, &session.place).is_ok())
     }
 
     async fn run_batch(&mut self, batch: &[(OpenCall, Cleared<'a>)]) -> anyhow::Result<()> {
@@ -100,7 +102,7 @@ impl<'a> Work<'a> {
         let outcomes = {
             let (conversation, audience) =
                 (self.journal.snapshot(), agent.access.audience(self.journal.session()));
-            let result_tokens = self.result_tokens();
+            let result_tokens = self.share_of_step();
             let context = Context {
                 audience: &audience,
                 conversation: &conversation,
@@ -141,9 +143,7 @@ impl<'a> Work<'a> {
     pub(super) fn abandon_calls(&mut self) {
         for OpenCall { call, stage, .. } in self.state().calls.clone() {
             match stage {
-                Stage::Ready => {
-                    self.refuse(&call.id, "The run was stopped first. The call did not run.")
-                }
+                Stage::Ready => self.decline(&call, "The run was stopped first."),
                 Stage::Started { repeatable: true } => {
                     self.refuse(&call.id, "The call was cancelled.")
                 }
@@ -157,8 +157,12 @@ impl<'a> Work<'a> {
         let earlier =
             self.state().calls.iter().filter(|open| open.late && open.call.name == call.name);
         let beside = earlier.filter_map(OpenCall::waits_for).next_back().cloned();
-        let approval =
-            self.journal.ask(Question::Approve { call: self.shown(call), beside }, deciders);
+        let question = Question::Approve {
+            call: self.shown(call),
+            beside,
+            repeats: self.state().doubts(call),
+        };
+        let approval = self.journal.ask(question, deciders);
         self.journal.record(Event::Asked {
             call: call.id.clone(),
             approval,
@@ -187,7 +191,7 @@ impl<'a> Work<'a> {
 
     fn deny(&mut self, call: &ToolCall, why: &str) {
         self.audit(Act::Denied, call);
-        self.refuse(&call.id, why);
+        self.decline(call, why);
     }
 
     fn audit(&mut self, act: Act, call: &ToolCall) {

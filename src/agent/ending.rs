@@ -20,6 +20,10 @@ impl Work<'_> {
             );
             return self.note(Note::Verify, &word);
         }
+        // A short last word tends to point at the longer text before it.
+        if let Some(unsent) = self.unsent().filter(|unsent| unsent.len() > 2 * text.len()) {
+            text = format!("{unsent}\n\n{text}");
+        }
         if ending == Ending::Length {
             text.extend(["\n\n", &t!("session.cut_short")]);
         }
@@ -30,13 +34,26 @@ impl Work<'_> {
         self.end_run(Outcome::Answered);
     }
 
+    fn unsent(&self) -> Option<String> {
+        self.state().run.as_ref().map(|run| run.unsent.clone()).filter(|text| !text.is_empty())
+    }
+
+    /// An answer that was held back beats none.
+    fn send_unsent(&mut self) {
+        self.unsent().into_iter().for_each(|text| self.journal.say(Content::Answer(text)));
+    }
+
     /// An answer is not sent back twice, nor when no budget is left to write it again.
+    pub(super) fn may_send_back(&self, note: Note) -> bool {
+        let run = self.state().run.as_ref();
+        run.is_some_and(|run| {
+            !run.was_told(note) && guards::spent(run, &self.agent.limits).is_none()
+        })
+    }
+
     fn doubt_about(&self, answer: &str) -> Option<String> {
-        let run = self.state().run.as_ref()?;
-        if run.was_told(Note::Verify) || guards::spent(run, &self.agent.limits).is_some() {
-            return None;
-        }
-        self.agent.hooks.iter().find_map(|hook| hook.after_run(self.state(), answer))
+        let doubt = self.agent.hooks.iter().find_map(|hook| hook.after_run(self.state(), answer));
+        doubt.filter(|_| self.may_send_back(Note::Verify))
     }
 
     pub(super) fn halt_if_busy(&mut self, halt: Halt) {
@@ -48,6 +65,7 @@ impl Work<'_> {
 
     pub(super) fn halt(&mut self, halt: Halt) {
         tracing::warn!(?halt, "a guard stopped a run");
+        self.send_unsent();
         self.invite(Question::Continue {
             report: cards::report(halt, self.state(), &self.agent.limits),
         });
@@ -70,6 +88,7 @@ impl Work<'_> {
         if error.class == ErrorClass::ContentFilter {
             self.journal.record(Event::InputRemoved);
         }
+        self.send_unsent();
         let endpoint = &candidate.endpoint;
         let host = endpoint.base_url.origin().ascii_serialization();
         let detail = one_line(&self.scrubbed(&error.detail), 300).replace('`', "'");

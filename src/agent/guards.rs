@@ -63,7 +63,7 @@ struct Rut {
     word: &'static str,
 }
 
-fn ruts(trail: &[Step]) -> [Rut; 3] {
+fn ruts(trail: &[Step]) -> [Rut; 4] {
     let latest: Vec<_> = trail.iter().rev().collect();
     let repeating = |period: usize| {
         let steps = latest.iter().enumerate();
@@ -92,6 +92,12 @@ fn ruts(trail: &[Step]) -> [Rut; 3] {
             length: if same == 1 { repeating(2) } else { 0 },
             nudge_at: 4,
             word: "You are going back and forth between the same two calls.",
+        },
+        Rut {
+            halt: Halt::BackAndForth,
+            length: if same < 3 { repeating(3) } else { 0 },
+            nudge_at: 6,
+            word: "You are going round the same three calls.",
         },
     ]
 }

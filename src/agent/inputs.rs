@@ -62,7 +62,7 @@ impl Work<'_> {
         self.journal.record(Event::Decided(decision));
         match (choice, call) {
             (Choice::Reject, Some(open)) => {
-                self.refuse(&open.call.id, &format!("{by} rejected this call. It did not run."));
+                self.decline(&open.call, &format!("{by} rejected this call."));
             }
             (Choice::Skip, Some(open)) => self.refuse(
                 &open.call.id,
@@ -121,13 +121,7 @@ impl Work<'_> {
         for open in self.state().calls.clone() {
             let Some(approval) = open.waits_for() else { continue };
             self.journal.withdraw(approval.clone());
-            let why = match self.state().doubts(&open.call) {
-                true => {
-                    "The person withdrew this request. Whether the call ever took effect is unknown."
-                }
-                false => "The person withdrew this request. The call did not run.",
-            };
-            self.refuse(&open.call.id, why);
+            self.decline(&open.call, "The person withdrew this request.");
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::Work;
 use crate::{
-    model::{CallId, Image, ToolResult},
+    model::{CallId, Image, ToolCall, ToolResult},
     session::{Event, fence, random_code},
     store::File,
     text::tokens,
@@ -10,6 +10,7 @@ use crate::{
 };
 
 const MOST_RESULT_TOKENS: u64 = 20_000;
+const FOR_CALL_AND_FENCE: u64 = 100;
 const LINES_SHOWN: usize = 10;
 const LARGEST_FILE: usize = 10 * 1024 * 1024;
 
@@ -19,13 +20,23 @@ impl Work<'_> {
         MOST_RESULT_TOKENS.min(self.agent.models.first().window() / 6)
     }
 
+    /// The same, where the results of one step must together survive a compaction unshortened.
+    pub(super) fn share_of_step(&self) -> u64 {
+        let size = self.size();
+        let for_step =
+            size.estimated(self.agent.models.first().prompt_limit()).saturating_sub(size.fixed) / 2;
+        let share = (for_step / self.state().calls_in_step().max(1) as u64)
+            .saturating_sub(FOR_CALL_AND_FENCE);
+        share.max(FOR_CALL_AND_FENCE).min(self.result_tokens())
+    }
+
     pub(super) fn deliver(&mut self, call: &CallId, tool: &Tool, output: Output) {
         let Output { mut text, images, is_error, effect } = output;
         self.agent.hooks.iter().for_each(|hook| hook.after_tool(&mut text));
         let text = match tool.source {
             Source::BuiltIn => text,
             Source::Mcp if text.trim().is_empty() => fence::note("The tool returned no text."),
-            Source::Mcp if tokens::in_text(&text) > self.result_tokens() => {
+            Source::Mcp if tokens::in_text(&text) > self.share_of_step() => {
                 let (word, start) = self.put_in_file(text);
                 format!("{}\n{}", fence::note(&word), fence::data(tool.name(), &start))
             }
@@ -47,6 +58,15 @@ impl Work<'_> {
     /// Ends a call with our own word on why it has no result.
     pub(super) fn refuse(&mut self, call: &CallId, why: &str) {
         self.finish_call(call, fence::note(why), Vec::new(), true);
+    }
+
+    /// Ends a call that was not allowed to start, and is honest about an earlier attempt at it.
+    pub(super) fn decline(&mut self, call: &ToolCall, why: &str) {
+        let outcome = match self.state().doubts(call) {
+            true => "It did not run again, but the attempt that was cut off may have taken effect.",
+            false => "It did not run.",
+        };
+        self.refuse(&call.id, &format!("{why} {outcome}"));
     }
 
     /// Ends a call with our own word in place of its result.
@@ -76,7 +96,7 @@ impl Work<'_> {
     fn put_in_file(&mut self, mut text: String) -> (String, String) {
         let lost = text.len() > LARGEST_FILE;
         text.truncate(text.floor_char_boundary(LARGEST_FILE));
-        let (start, position) = Pages::of(&text).page(1, LINES_SHOWN, self.result_tokens() / 2);
+        let (start, position) = Pages::of(&text).page(1, LINES_SHOWN, self.share_of_step() / 2);
         let kept = if lost { "Its first 10 MiB are" } else { "It is" };
         (
             format!("The result is long. {kept} in {}, for read_file. {position}", self.save(text)),

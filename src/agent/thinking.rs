@@ -18,7 +18,13 @@ use crate::{
 const MOST_CALLS_IN_A_STEP: usize = 64;
 
 /// The last attempt at a step, and the model that it was made with.
-type LastAttempt<'a> = (&'a Candidate, Result<Reply, ModelError>);
+type LastAttempt<'a> = (&'a Candidate, Result<Filtered, ModelError>);
+
+/// A reply whose text is what the hooks' filters let through.
+struct Filtered {
+    reply: Reply,
+    wrote_a_call: bool,
+}
 
 impl<'a> Work<'a> {
     pub(super) async fn ask_model(&mut self) -> anyhow::Result<()> {
@@ -77,11 +83,11 @@ impl<'a> Work<'a> {
         )
     }
 
-    /// None if it was interrupted. The reply's text is what the hooks' filters let through.
+    /// None if it was interrupted.
     async fn attempt(
         &mut self,
         candidate: &Candidate,
-    ) -> anyhow::Result<Option<Result<Reply, ModelError>>> {
+    ) -> anyhow::Result<Option<Result<Filtered, ModelError>>> {
         let (agent, adapter, place) = (self.agent, self.adapter, &self.journal.session().place);
         let offered = agent.gate.offered(self.state());
         let (model, window) = (candidate.model(), candidate.window().to_string());
@@ -98,9 +104,11 @@ impl<'a> Work<'a> {
             messages: &conversation.messages,
             cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
         };
-        let (mut filters, mut text) = (Filters::new(&agent.hooks), String::new());
+        let (mut filters, mut text, mut wrote_a_call) =
+            (Filters::new(&agent.hooks), String::new(), false);
         let mut pass = |chunk: &str, last| {
             let passed = filters.push(chunk, last);
+            wrote_a_call = passed.held_a_call || (wrote_a_call && !passed.restart);
             if passed.restart {
                 text.clear();
                 adapter.show(place, Progress::Discard);
@@ -121,7 +129,7 @@ impl<'a> Work<'a> {
             }
             Some(Err(_)) | None => self.show(Progress::Discard),
         }
-        Ok(outcome)
+        Ok(outcome.map(|outcome| outcome.map(|reply| Filtered { reply, wrote_a_call })))
     }
 
     pub(super) fn record_failure(
@@ -142,8 +150,8 @@ impl<'a> Work<'a> {
         Filters::new(&self.agent.hooks).push(text, true).text
     }
 
-    fn accept(&mut self, candidate: &Candidate, reply: Reply) {
-        let Reply { mut message, ending, usage } = reply;
+    fn accept(&mut self, candidate: &Candidate, filtered: Filtered) {
+        let Filtered { reply: Reply { mut message, ending, usage }, wrote_a_call } = filtered;
         let usage = usage.unwrap_or_else(|| estimate(candidate, self.size().tokens, &message));
         self.agent.hooks.iter().for_each(|hook| hook.after_model(&mut message.calls));
         let refusals = self.repair_calls(&mut message);
@@ -157,6 +165,10 @@ impl<'a> Work<'a> {
 
         if has_calls {
             self.show(Progress::Discard);
+        } else if wrote_a_call && !text.is_empty() && self.may_send_back(Note::CallAsText) {
+            self.show(Progress::Discard);
+            let word = "You wrote a tool call as text, so nothing ran and the person has seen nothing. Make it as a real call, or answer without it.";
+            self.note(Note::CallAsText, word);
         } else if !text.is_empty() {
             self.answer(text, ending);
         } else if self.state().run.as_ref().is_none_or(|run| run.empty_replies > 1) {

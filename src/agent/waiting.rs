@@ -2,6 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
+use futures::future::maybe_done;
 use rust_i18n::t;
 use teamhand_protocol::{Card, Content, Row};
 use tokio::{
@@ -65,7 +66,7 @@ impl Work<'_> {
         on_shutdown: OnShutdown,
     ) -> anyhow::Result<Option<T>> {
         self.journal.flush_news().await?;
-        let mut work = pin!(work);
+        let mut work = pin!(maybe_done(work));
         let shutdown = match on_shutdown {
             OnShutdown::Drop => self.signals.closing.clone(),
             OnShutdown::Finish => self.signals.overdue.clone(),
@@ -76,13 +77,18 @@ impl Work<'_> {
             let status_wanted = !self.status.shown && self.adapter.wants_status_card();
             tokio::select! {
                 biased;
-                done = &mut work => return Ok(Some(done)),
+                () = &mut work => return Ok(work.take_output()),
                 true = async { self.signals.stop.wait_for(|stop| *stop > taken).await.is_ok() } => return Ok(None),
                 () = shutdown.cancelled() => return Ok(None),
                 () = sleep_until(self.status.due), if status_wanted => {}
             }
             self.put_status_up();
-            self.journal.flush_news().await?;
+            // The work may hold the store's one connection, so it has to go on during the write.
+            let mut flush = pin!(self.journal.flush_news());
+            tokio::select! {
+                flushed = &mut flush => flushed?,
+                () = &mut work => flush.await?,
+            }
         }
     }
 

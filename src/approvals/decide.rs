@@ -33,9 +33,19 @@ pub async fn decide(
     Ok(Ok(()))
 }
 
-/// Closes an approval that is no longer wanted, unless a click got there first.
+/// Closes an approval that is no longer wanted. A yes that its session has not yet acted on will
+/// now come to nothing, and the card must not go on saying otherwise.
 pub async fn withdraw(tx: &mut Tx<'_>, id: &ApprovalId) -> anyhow::Result<()> {
-    let open = tx.lock_approval(id).await?.filter(|(_, approval)| approval.closed.is_none());
+    let is_a_no = |approval: &Approval| {
+        matches!(
+            &approval.closed,
+            Some(Closed::Decided(Decision {
+                choice: Choice::Reject | Choice::Skip | Choice::WasDone,
+                ..
+            }))
+        )
+    };
+    let open = tx.lock_approval(id).await?.filter(|(_, approval)| !is_a_no(approval));
     let Some((session, mut approval)) = open else { return Ok(()) };
     approval.closed = Some(Closed::Withdrawn);
     if let Some(entry) = approval.audit(Act::Withdrew, &session.owner) {

@@ -31,7 +31,8 @@ pub struct Approval {
 #[serde(rename_all = "snake_case")]
 pub enum Question {
     /// May this call run? `beside` is an open request for another call to the same tool.
-    Approve { call: Call, beside: Option<ApprovalId> },
+    /// `repeats` says that this very call was cut off before.
+    Approve { call: Call, beside: Option<ApprovalId>, repeats: bool },
     /// This call was cut off. Did it take effect?
     Outcome { call: Call },
     /// A guard stopped the run. Should it go on?

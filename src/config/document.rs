@@ -160,6 +160,7 @@ impl Document {
                 .secrets
                 .iter()
                 .fold(message.to_owned(), |message, secret| message.replace(secret, "[secret]"))
+                .replace("expected u64", "expected a whole number without quotes")
                 .replace("a nonzero u32", "a whole number above zero")
                 .replace("a nonzero u16", "a whole number from 1 to 65535"),
         };

@@ -1,6 +1,11 @@
 //! Who may talk, and what a run may read.
 
-use teamhand_protocol::{PersonId, Place, Profile, RoomId, RoomKind, Standing};
+use std::time::Duration;
+
+use teamhand_protocol::{
+    Adapter, PersonId, Place, Profile, RoomId, RoomKind, SendError, Standing, UserId,
+};
+use tokio::time::{Instant, sleep};
 
 use crate::{config::AccessConfig, session::Session};
 
@@ -60,5 +65,23 @@ impl Access {
     pub fn audience(&self, session: &Session) -> Audience {
         let only_from = (session.place.kind != RoomKind::Direct).then(|| session.place.room());
         Audience { person: session.owner.clone(), only_from }
+    }
+}
+
+/// Asks the platform's directory, and sits out faults that may pass.
+pub async fn look_up(
+    adapter: &dyn Adapter,
+    user: &UserId,
+    patience: Duration,
+) -> Result<Profile, SendError> {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(250));
+    loop {
+        match adapter.profile(user).await {
+            Err(SendError::Passing(_) | SendError::Throttled(_))
+                if started.elapsed() + pause < patience => {}
+            settled => return settled,
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(patience / 8);
     }
 }

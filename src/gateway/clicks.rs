@@ -1,9 +1,11 @@
 //! Acts on a button at once. Only the consequences are queued.
 
+use std::time::Duration;
+
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Click, Content, Destination};
 
-use super::Door;
+use super::{Door, look_up};
 use crate::{
     approvals::{self, ApprovalId},
     session::{Input, RunId, SessionId},
@@ -17,7 +19,8 @@ pub fn stop_button(session: SessionId, run: &RunId) -> Button {
 
 impl Door {
     pub(super) async fn press(&self, click: &Click) -> anyhow::Result<()> {
-        let profile = self.adapter.profile(&click.clicker.user).await?;
+        // No platform delivers a click again, so a hiccup must not lose it.
+        let profile = look_up(&*self.adapter, &click.clicker.user, Duration::from_secs(25)).await?;
         let mut tx = self.store.begin().await?;
         let counted = match click.value.split(':').collect::<Vec<_>>()[..] {
             _ if self.access.admit(&profile, &click.place).is_err() => {

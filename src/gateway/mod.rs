@@ -13,7 +13,7 @@ use governor::{DefaultKeyedRateLimiter, Quota};
 use teamhand_protocol::{Adapter, Click, Gateway, Incoming, NotStored, PersonId, Route};
 
 pub use self::{
-    access::{Access, Audience},
+    access::{Access, Audience, look_up},
     clicks::stop_button,
 };
 use crate::{config::Config, store::Store};

@@ -34,7 +34,8 @@ const PHRASES: &[(ErrorClass, &[&str])] = &[
         "maximum context length is", "exceeds the maximum number of tokens", "max_model_len",
         "maximum prompt length is", "reduce the length of the messages", "maximum model length",
         "context window exceeds limit", "model_context_window_exceeded",
-        "context size has been exceeded", "prompt 超长", "上下文长度", "超过最大长度",
+        "context size has been exceeded", "tokens must be reduced",
+        "prompt 超长", "上下文长度", "超过最大长度",
     ]),
     (ContentFilter, &[
         "data_inspection_failed", "datainspectionfailed", "content_filter", "high risk",

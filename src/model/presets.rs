@@ -39,6 +39,8 @@ pub(super) struct Dialect {
     pub needs_reasoning: bool,
     /// The first call of every turn must have a thought signature.
     pub needs_signatures: bool,
+    /// Many chat templates refuse a user turn that does not follow an assistant turn.
+    pub alternates: bool,
     pub schemas: SchemaStyle,
 }
 

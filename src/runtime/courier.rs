@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rust_i18n::t;
-use teamhand_protocol::{Adapter, Content, Destination, Posted, RoomKind, SendError};
+use teamhand_protocol::{Adapter, Content, Destination, Platform, Posted, RoomKind, SendError};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -104,11 +104,19 @@ async fn while_claimed(
 
 async fn give_up(store: &Store, parcel: &Parcel, cause: &str) -> anyhow::Result<()> {
     tracing::error!(to = parcel.delivery.to.lane(), "a message cannot be sent: {cause}");
-    let missed = parcel.delivery.replaces.is_none()
-        && matches!(&parcel.delivery.to, Destination::Place(place) if place.kind != RoomKind::Direct);
-    let word = missed.then(|| {
-        let notice = Content::Failure(t!("session.undelivered", cause = cause).into());
-        Outgoing::new(Destination::Person(parcel.owner.clone()), notice)
+    let word = match &parcel.delivery.to {
+        _ if parcel.delivery.replaces.is_some() => None,
+        Destination::Place(place) if place.kind != RoomKind::Direct => {
+            Some(t!("session.undelivered", cause = cause))
+        }
+        Destination::Person(person) if *person != parcel.owner => {
+            Some(t!("session.approver_unreached", person = person, cause = cause))
+        }
+        Destination::Place(_) | Destination::Aside(..) | Destination::Person(_) => None,
+    };
+    let reachable = parcel.owner.platform != Platform::Terminal;
+    let word = word.filter(|_| reachable).map(|word| {
+        Outgoing::new(Destination::Person(parcel.owner.clone()), Content::Failure(word.into()))
     });
     store.mark_failed(parcel, cause, word).await
 }

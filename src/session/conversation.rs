@@ -14,6 +14,7 @@ use crate::{
 
 const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, looking things up if you \
     need to, and sum the plan up in a sentence or two. Change nothing: the person will press Go.";
+const REQUESTS_KEPT: usize = 5;
 const DOUBTS_KEPT: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,13 +36,16 @@ pub struct Conversation {
     /// On-demand tools that the model has asked to see.
     pub offered: Vec<String>,
     pub plan: Plan,
+    /// The last run was following the plan.
+    plan_in_hand: bool,
     /// Nothing may be changed until the person presses Go.
     pub planning: bool,
     pub invitation: Option<ApprovalId>,
     pub status_slot: Option<String>,
-    /// The first thing that the person asked, and the latest, word for word.
+    /// The first thing that the person said, and the latest few, word for word. The very last is
+    /// often only a reply to a question.
     pub opening_request: String,
-    pub current_request: String,
+    pub latest_requests: Vec<String>,
     /// Once there is one, the first message holds it.
     pub summary: Option<String>,
     /// The focus of a compaction that was asked for.
@@ -111,6 +115,15 @@ impl Conversation {
         self.results && !self.needs_stand_ins()
     }
 
+    /// How many calls the last step made.
+    pub fn calls_in_step(&self) -> usize {
+        let mut steps = self.messages.iter().rev().filter_map(|message| match message {
+            Message::Assistant(assistant) => Some(assistant.calls.len()),
+            Message::User { .. } | Message::Tool(_) => None,
+        });
+        steps.next().unwrap_or_default()
+    }
+
     pub fn doubts(&self, call: &ToolCall) -> bool {
         !self.doubted.is_empty() && self.doubted.contains(&signature(call))
     }
@@ -148,9 +161,10 @@ impl Conversation {
             Event::ModelFailed { worked_ms, .. } => self.in_run(|run| run.worked_ms += worked_ms),
             Event::Noted { note, text } => {
                 self.tell(fence::note(text));
+                let resumes_plan = *note == Note::GoOn && self.plan_in_hand;
                 self.in_run(|run| {
                     run.notes.push((*note, run.steps));
-                    run.follows_plan |= *note == Note::GoOn;
+                    run.follows_plan |= resumes_plan;
                 });
             }
             Event::Asked { call, approval, outcome_unknown } => {
@@ -221,9 +235,10 @@ impl Conversation {
         if self.messages.is_empty() {
             self.opening_request = said.text.clone();
         }
-        self.current_request = said.text.clone();
+        self.latest_requests.push(said.text.clone());
+        self.latest_requests.drain(..self.latest_requests.len().saturating_sub(REQUESTS_KEPT));
         self.tell(format!("{}\n{}", fence::note(&heading), fence::defuse(&said.text)));
-        self.in_run(|run| run.trail.clear());
+        self.in_run(|run| (run.trail, run.unsent) = Default::default());
     }
 
     fn start_epoch(&mut self, fingerprint: &str) {
@@ -250,6 +265,7 @@ impl Conversation {
         self.in_run(|run| {
             run.steps += 1;
             run.spend(usage);
+            run.wrote(message);
             run.empty_replies = if empty { run.empty_replies + 1 } else { 0 };
             if message.calls.is_empty() { run.trail.clear() } else { run.called(&message.calls) }
         });
@@ -339,19 +355,22 @@ impl Conversation {
     fn remove_newest_input(&mut self) {
         let removed = fence::note("Removed: the model's provider refused this content.");
         let first_is_summary = usize::from(self.summary.is_some());
-        for message in self.messages.iter_mut().skip(first_is_summary).rev() {
+        for (at, message) in self.messages.iter_mut().enumerate().skip(first_is_summary).rev() {
             match message {
                 Message::Assistant(_) => break,
-                Message::User { text } => text.clone_from(&removed),
+                Message::User { text } => {
+                    self.latest_requests.pop_if(|said| text.ends_with(&fence::defuse(said)));
+                    text.clone_from(&removed);
+                    if at == 0 {
+                        text.insert_str(0, &fence::note(&self.introduction));
+                        self.opening_request.clear();
+                    }
+                }
                 Message::Tool(result) => {
                     (result.text, result.images) = (removed.clone(), Vec::new())
                 }
             }
         }
-        if self.opening_request == self.current_request {
-            self.opening_request.clear();
-        }
-        self.current_request.clear();
         self.end_epoch();
     }
 
@@ -371,6 +390,7 @@ impl Conversation {
             self.compaction_wanted = None;
         }
         self.planning &= outcome != Outcome::Stopped;
+        self.plan_in_hand = self.run.as_ref().is_some_and(|run| run.follows_plan);
         (self.run, self.news, self.results) = (None, false, false);
     }
 }

@@ -126,6 +126,7 @@ pub enum Note {
     BudgetLow,
     Rut,
     EmptyReply,
+    CallAsText,
     /// A hook sent the answer back.
     Verify,
     /// The person pressed Continue or Go.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Note, RunId};
 use crate::{
-    model::{ToolCall, ToolResult, Usage},
+    model::{Assistant, ToolCall, ToolResult, Usage},
     text::digest,
 };
 
@@ -31,13 +31,16 @@ pub struct Run {
     pub done: BTreeMap<String, u32>,
     /// It wrote the plan, or was asked to go on with it.
     pub follows_plan: bool,
+    /// What the model wrote for the person and was not sent, and may believe that they have read.
+    pub unsent: String,
 }
 
 /// A step, reduced to what tells one from another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub calls: String,
-    pub errors: Vec<String>,
+    /// The tool and a digest of its error, for each that the tool has not succeeded since.
+    pub errors: Vec<(String, String)>,
 }
 
 impl Run {
@@ -53,6 +56,7 @@ impl Run {
             empty_replies: 0,
             done: BTreeMap::new(),
             follows_plan: false,
+            unsent: String::new(),
         }
     }
 
@@ -67,6 +71,15 @@ impl Run {
         self.dollars += usage.cost.unwrap_or_default();
     }
 
+    /// Text beside a real call is only chatter. Beside a change to the plan it is often the answer.
+    pub(super) fn wrote(&mut self, message: &Assistant) {
+        if message.calls.iter().any(|call| call.name != "todo") {
+            self.unsent.clear();
+        } else if message.text.len() > self.unsent.len() {
+            self.unsent.clone_from(&message.text);
+        }
+    }
+
     pub(super) fn called(&mut self, calls: &[ToolCall]) {
         let mut calls: Vec<_> = calls.iter().map(signature).collect();
         calls.sort();
@@ -79,8 +92,11 @@ impl Run {
     pub(super) fn finished(&mut self, call: &ToolCall, result: &ToolResult) {
         if !result.is_error {
             *self.done.entry(call.name.clone()).or_default() += 1;
+            self.trail
+                .iter_mut()
+                .for_each(|step| step.errors.retain(|(tool, _)| *tool != call.name));
         } else if let Some(step) = self.trail.last_mut() {
-            step.errors.push(digest([&call.name, &result.text]));
+            step.errors.push((call.name.clone(), digest([&result.text])));
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Questions that wait for a click.
 
-use anyhow::ensure;
-
 use super::{Tx, inbox::session_from, sql::sql};
 use crate::{
     approvals::{Approval, ApprovalId},
@@ -40,13 +38,14 @@ impl Tx<'_> {
         Ok(Some((session_from(&session)?, approval.json("approval")?)))
     }
 
+    /// Only for an approval that this transaction has locked.
     pub async fn update_approval(&mut self, approval: &Approval) -> anyhow::Result<()> {
         let update = sql("UPDATE approvals SET approval = $1,
-            closed_at = CASE WHEN $2 = 1 THEN NOW_MS END WHERE id = $3 AND closed_at IS NULL")
+            closed_at = CASE WHEN $2 = 1 THEN NOW_MS END WHERE id = $3")
         .json(approval)?
         .int(i64::from(approval.closed.is_some()))
         .text(&approval.id);
-        ensure!(update.run(self.on()).await? == 1, "approval {} is already closed", approval.id);
+        update.run(self.on()).await?;
         Ok(())
     }
 }

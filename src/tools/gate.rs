@@ -43,7 +43,7 @@ pub struct Cleared<'g> {
 impl Gate {
     pub fn new(registry: Registry, policy: Policy, time_limit: Duration) -> Self {
         for pattern in policy.idle_rules(&registry.all().collect::<Vec<_>>()) {
-            tracing::warn!(
+            tracing::error!(
                 "the [[policy]] rule for `{pattern}` matches no tool. An MCP tool is named \
                  <server>__<tool>."
             );

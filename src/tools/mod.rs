@@ -32,6 +32,8 @@ pub struct Tool {
     pub nature: Nature,
     pub source: Source,
     offer: Offer,
+    /// Its name before that was made legal for providers. Policy matches either.
+    given_name: String,
     /// Changes whenever what the model is shown changes.
     digest: String,
     tokens: u64,
@@ -110,6 +112,7 @@ impl Tool {
         Self {
             digest: digest([&spec.name, &spec.description, &spec.parameters.to_string()]),
             tokens: tokens::in_tool(&spec),
+            given_name: spec.name.clone(),
             spec: Arc::new(spec),
             nature,
             source,

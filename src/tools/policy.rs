@@ -71,6 +71,12 @@ impl TryFrom<Written> for Rule {
     }
 }
 
+impl Rule {
+    fn covers(&self, tool: &Tool) -> bool {
+        self.tool.matches(tool.name()) || self.tool.matches(&tool.given_name)
+    }
+}
+
 pub(super) enum Judgement {
     Allow,
     Ask(Deciders),
@@ -81,7 +87,7 @@ pub struct Policy(pub Vec<Rule>);
 
 impl Policy {
     fn rule_for(&self, tool: &Tool) -> Option<&Rule> {
-        self.0.iter().find(|rule| rule.tool.matches(tool.name()))
+        self.0.iter().find(|rule| rule.covers(tool))
     }
 
     pub(super) fn denies(&self, tool: &Tool) -> bool {
@@ -95,8 +101,7 @@ impl Policy {
 
     /// The patterns that match none of the tools, which are likely to be misspelled.
     pub(super) fn idle_rules(&self, tools: &[&Tool]) -> Vec<String> {
-        let idle =
-            self.0.iter().filter(|rule| !tools.iter().any(|tool| rule.tool.matches(tool.name())));
+        let idle = self.0.iter().filter(|rule| !tools.iter().any(|tool| rule.covers(tool)));
         idle.map(|rule| rule.tool.to_string()).collect()
     }
 

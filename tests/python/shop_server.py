@@ -23,7 +23,8 @@ def ask_the_test(request: Json) -> None:
     if not line:
         os._exit(1)
     if "id" in request:
-        reply(request, result=json.loads(line))
+        outcome: Json = json.loads(line)
+        reply(request, **(outcome if "error" in outcome else {"result": outcome}))
 
 
 def main() -> None:

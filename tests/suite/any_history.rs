@@ -1,5 +1,5 @@
-//! Whatever happens to a conversation, a strict provider accepts every request made for it, each
-//! message is answered or stopped, and no side effect runs twice.
+//! Whatever happens to a conversation, a strict provider accepts every request made for it, no
+//! side effect runs twice, and it can still be carried on.
 
 use std::sync::{
     Arc,
@@ -148,7 +148,7 @@ async fn play(seed: u64) {
     }
     world.model.respond_with(|_| answers("The end."));
     play.mei.dms("finish").await;
-    play.dm.next_message_where(|message| message.text() == "The end.").await;
+    play.dm.next_message_where(|message| message.text().ends_with("The end.")).await;
 
     let refusals: Vec<_> =
         world.model.requests().iter().filter_map(|request| request.refusal.clone()).collect();

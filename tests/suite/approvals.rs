@@ -209,3 +209,60 @@ async fn long_and_disguised_arguments_are_shown_in_full() {
     assert_eq!(shown.matches('¤').count(), 18_000);
     assert_has!(shown, r"\u202estlob END");
 }
+
+#[tokio::test]
+async fn a_rule_may_name_a_tool_as_its_server_does() {
+    let world = World::new().await;
+    world.configure(r#"policy = [{ tool = "shop__supplier.search", action = "deny" }, { tool = "shpo__*", action = "ask" }]"#);
+    world.model.script([calls("shop__supplier_search", json!({})), answers("I may not.")]);
+
+    assert_has!(world.run(&["ask", "search"], "").await.stderr, "`shpo__*` matches no tool");
+    assert_eq!(world.shop.calls(), []);
+}
+
+#[tokio::test]
+async fn a_yes_that_comes_behind_new_is_shown_as_withdrawn() {
+    let world = World::new().await;
+    let gate = crate::rig::model::Gate::new();
+    world.model.script([orders_bolts(), answers("Waiting.").held(&gate)]);
+    let _bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+    let card = mei.dms("order bolts").await.next_message().await;
+
+    mei.dms("well?").await;
+    gate.reached().await;
+    mei.dms("!new").await;
+    mei.clicks(&card, "Approve").await;
+    gate.release();
+    mei.dm().edited(&card, |card| card.text().contains("Withdrawn")).await;
+    assert_eq!(world.shop.calls(), []);
+}
+
+#[tokio::test]
+async fn a_hiccup_of_the_directory_loses_no_click() {
+    let world = World::new().await;
+    world.configure(LEAD_APPROVES);
+    world.model.script([orders_bolts(), answers("Ordered.")]);
+    let _bot = world.serve().await;
+    let thread = world.slack.user("U0MEI").mentions("C0BUYING", "order bolts").await;
+    let card = thread.next_message().await;
+
+    world.slack.fail_next("users.info", 2, "service_unavailable");
+    world.slack.user("U0LEAD").clicks(&card, "Approve").await;
+    assert_eq!(thread.next_message().await.text(), "Ordered.");
+}
+
+#[tokio::test]
+async fn the_requester_hears_of_an_approver_who_cannot_be_reached() {
+    let world = World::new().await;
+    world.configure(LEAD_APPROVES);
+    world.model.script([orders_bolts()]);
+    let _bot = world.serve().await;
+
+    world.slack.fail_next("conversations.open", 1, "user_not_found");
+    let dm = world.slack.user("U0MEI").dms("order bolts").await;
+    dm.next_message_where(|message| {
+        message.text().contains("could not send your request to the approver slack:U0LEAD")
+    })
+    .await;
+}

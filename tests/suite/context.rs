@@ -142,7 +142,7 @@ async fn compaction_in_the_middle_of_a_run_keeps_calls_with_results_the_request_
         let world = World::new().await;
         set_window(&world, 4_000);
         world.configure(&format!("model.api = {api:?}"));
-        world.shop.answers("order_get", text(&"a line about the order\n".repeat(90)));
+        world.shop.answers("order_get", text(&"a line about the order\n".repeat(55)));
         let todos = json!({"todos": [{"id": "1", "content": "Reconcile the ledger", "status": "in_progress"}]});
         world.model.script([answers("Hello."), calls("todo", todos)]);
         let step = AtomicUsize::new(0);
@@ -284,4 +284,42 @@ async fn five_hundred_turns_fit_a_window_of_8000_tokens_and_later_ones_read_no_m
     assert!(world.model.requests().iter().all(|request| request.refusal.is_none()));
     let read = world.database.texts("SELECT CAST(last_seq - base_seq AS TEXT) FROM sessions").await;
     assert!(read[0].parse::<u32>().unwrap() < 300, "{read:?}");
+}
+
+#[tokio::test]
+async fn results_that_are_too_long_only_together_go_to_files_rather_than_losing_their_middle() {
+    let world = World::new().await;
+    world.shop.answers("order_get", text(&"a row of the report, 32 bytes.\n".repeat(2_300)));
+    let step = (1..6).fold(calls("shop__order_get", json!({"id": 0})), |step, id| {
+        step.and_calls("shop__order_get", json!({"id": id}))
+    });
+    world.model.script([step, answers("Stored.")]);
+
+    world.ask("get six reports").await;
+    assert_eq!(world.model.last_request().results().into_iter().map(stored_path).count(), 6);
+}
+
+#[tokio::test]
+async fn the_task_outlives_a_follow_up_and_a_summary_that_was_cut_short() {
+    let world = World::new().await;
+    set_window(&world, 4_000);
+    world.shop.answers("order_get", text(&"a line about the order\n".repeat(60)));
+    world.model.script([answers("Hello."), answers("Which currency?")]);
+    let step = AtomicUsize::new(0);
+    world.model.respond_with(move |request| match step.fetch_add(1, Ordering::Relaxed) {
+        _ if wants_summary(request) => answers("HALF A SUMMARY").cut_short(),
+        id @ ..24 => calls("shop__order_get", json!({"id": id})),
+        _ => answers("Done."),
+    });
+
+    world
+        .chat(&[
+            "hello",
+            &format!("{} NEVER touch account 77", "Total the orders. ".repeat(20)),
+            "EUR",
+        ])
+        .await;
+    let request = world.model.last_request();
+    assert_has!(request.messages[0].text, "A summary stands in", "NEVER touch account 77", "EUR");
+    assert!(!request.contains("HALF A SUMMARY"));
 }

@@ -216,3 +216,23 @@ async fn an_answer_waits_out_slacks_failures_and_one_that_cannot_be_posted_is_to
     mei.mentions("C0OLD", "two").await;
     assert_has!(mei.dm().next_message().await.text(), "could not post", "archived");
 }
+
+#[tokio::test]
+async fn a_servers_own_time_out_is_an_unknown_outcome_and_nobody_is_told_that_it_did_not_run() {
+    let world = World::new().await;
+    world.configure(ALL_ALLOWED);
+    world.shop.errs_in("order_create", -32001);
+    world.model.script([orders_bolts(), orders_bolts(), answers("Left alone.")]);
+
+    assert_has!(
+        world.chat(&["order bolts", "skip", "reject"]).await,
+        "may already have taken effect",
+        "Left alone."
+    );
+    assert_has!(
+        world.model.last_request().last_text(),
+        "did not run again",
+        "may have taken effect"
+    );
+    assert_eq!(world.shop.calls().len(), 1);
+}

@@ -107,3 +107,27 @@ async fn working_time_is_budgeted_and_a_slow_tool_is_cut_off() {
     assert_has!(world.model.last_request().results()[0], "did not finish within 1 s");
     world.shop.was_told_to_cancel().await;
 }
+
+#[tokio::test]
+async fn going_round_three_calls_is_stopped_too() {
+    let world = World::new().await;
+    at_each_step(&world, |step| gets(step % 3));
+
+    assert_has!(world.chat(&["compare"]).await, "back and forth");
+    assert_eq!(world.model.requests().len(), 8);
+}
+
+#[tokio::test]
+async fn an_error_that_comes_between_successes_is_no_rut() {
+    let world = World::new().await;
+    let shop = world.shop.clone();
+    at_each_step(&world, move |step| {
+        shop.answers(
+            "order_get",
+            json!({"isError": step % 2 == 0, "content": [{"type": "text", "text": "?"}]}),
+        );
+        if step < 12 { gets(step) } else { answers("Six exist.") }
+    });
+
+    assert_eq!(world.ask("check twelve orders").await, "Six exist.");
+}

@@ -132,3 +132,19 @@ async fn new_waits_for_the_answer_before_it_but_a_stop_does_not_wait_for_new() {
     assert_eq!(dm.next_message().await.text(), "Stopped.");
     assert_has!(dm.next_message().await.text(), "new conversation");
 }
+
+#[tokio::test]
+async fn the_status_card_and_a_tool_that_reads_the_store_do_not_block_each_other() {
+    let world = World::new().await;
+    world.configure("limits.seconds_before_status = 0");
+    world.configure(r#"policy = [{ tool = "read_file", action = "ask" }]"#);
+    world.model.script([calls("read_file", json!({"path": "/workspace/a"})), answers("None.")]);
+    let bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+
+    let dm = mei.dms("read it").await;
+    let card = dm.next_message_where(|card| card.buttons().len() == 2).await;
+    mei.clicks(&card, "Approve").await;
+    dm.next_message_where(|message| message.text() == "None.").await;
+    assert!(!bot.log().contains("ERROR"));
+}

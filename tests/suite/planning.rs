@@ -88,3 +88,33 @@ async fn ending_with_open_items_earns_one_reminder_and_later_requests_pay_nothin
     assert_has!(requests[3].last_text(), "still open: Order bolts.");
     assert_eq!(requests.len(), 5);
 }
+
+#[tokio::test]
+async fn an_answer_written_beside_the_last_tick_or_held_back_for_a_reminder_is_not_lost() {
+    let world = World::new().await;
+    let report = "The full report: bolts cost 42.";
+    world.model.script([
+        plans(),
+        completes("1"),
+        completes("2").saying(report),
+        answers("See above."),
+    ]);
+    assert_eq!(world.ask("report").await, format!("{report}\n\nSee above."));
+
+    world.model.script([plans(), answers(report), crate::recovery::error(400, "bad")]);
+    assert_has!(world.chat(&["report"]).await, report, "refused the request");
+}
+
+#[tokio::test]
+async fn continue_does_not_revive_a_plan_that_the_person_stopped() {
+    let world = World::new().await;
+    let empty = crate::rig::model::empty;
+    world.model.script([plans(), answers("Two steps."), empty(), empty(), answers("Sunny.")]);
+
+    assert!(
+        world
+            .chat(&["!plan buy bolts", "!stop", "weather?", "continue"])
+            .await
+            .ends_with("Sunny.\n")
+    );
+}

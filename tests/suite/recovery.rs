@@ -173,3 +173,15 @@ async fn every_format_carries_a_call_an_image_reasoning_and_cost() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_local_server_never_gets_two_user_turns_in_a_row() {
+    let world = World::new().await;
+    world.configure(r#"model.provider = "llama.cpp""#);
+    world.model.script([calls("shop__order_get", json!({"id": 1})), empty(), answers("Here.")]);
+
+    world.ask("look it up").await;
+    let roles: Vec<_> =
+        world.model.last_request().messages.iter().map(|message| message.role).collect();
+    assert_eq!(roles, [Role::User, Role::Assistant, Role::Tool, Role::Assistant, Role::User]);
+}

@@ -73,6 +73,7 @@ async fn guesses_are_not_made() {
         (calls("shop__order_delete", json!({"id": "123456789012345678901234"})), "is not of type"),
         (calls_cut_off("shop__order_create", r#"{"item": "bolts", "quantity": 10"#), "cut off"),
         (calls_raw("shop__order_create", r#"{"item": "bolts", "quantity": 1"#), "cut off"),
+        (calls_raw("shop__order_delete", r#"{"id": 123456789012345678901234}"#), "too many digits"),
         (calls_raw("shop__order_create", "[1]"), "not one JSON object"),
         (calls_cut_off("shop__supplier_search", ""), "cut off"),
     ];
@@ -92,4 +93,14 @@ async fn the_card_shows_the_call_as_repaired() {
     world.model.script([calls_raw("SHOP_ORDER_DELETE", r#"{"id": "7",}"#)]);
     assert_has!(world.chat(&["delete 7"]).await, "shop__order_delete", r#""id": 7"#);
     assert_eq!(world.shop.calls(), []);
+}
+
+#[tokio::test]
+async fn keys_that_the_wrapper_does_not_know_are_not_moved_into_it() {
+    let world = World::new().await;
+    let misnamed = json!({"input": {"city": "Oslo"}});
+    world.model.script([calls("shop__supplier_search", misnamed.clone()), answers("Done.")]);
+
+    world.ask("go").await;
+    assert_eq!(world.shop.calls()[0].1, misnamed);
 }

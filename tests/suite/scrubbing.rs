@@ -16,10 +16,11 @@ on_both_stores! {
         world.model.script([streams([
             "<thi", "nk>musing</th", "ink>The order ", "<memory-", "context>recalled</memory-context", ">has shipped.\n",
             "<tool_", "call>{\"name\": \"a\"}</tool_ca", "ll>\n{\"na", "me\": \"b\", \"argu", "ments\": {}}",
-        ])]);
+        ]), answers("Yes.")]);
         let _bot = world.serve().await;
 
-        assert_eq!(world.slack.user("U0MEI").dms("status?").await.next_message().await.text(), "The order has shipped.");
+        assert_eq!(world.slack.user("U0MEI").dms("status?").await.next_message().await.text(), "The order has shipped.\n\nYes.");
+        assert_has!(world.model.last_request().last_text(), "wrote a tool call as text");
         let sent = format!("{:?}", world.slack.calls());
         assert!(["musing", "recalled", "tool_call", "arguments"].iter().all(|hidden| !sent.contains(hidden)));
     }

@@ -49,7 +49,7 @@ fn has_calls(message: &Message) -> bool {
 }
 
 /// The message with a long result or long arguments down to one telling line.
-pub fn reduced(message: &Message) -> Message {
+fn reduced(message: &Message) -> Message {
     let mut message = message.clone();
     match &mut message {
         Message::User { .. } => {}
@@ -84,19 +84,22 @@ fn brief_arguments(arguments: &str) -> String {
     Value::Object(brief.collect()).to_string()
 }
 
-/// Shortens the largest messages until all fit. Each keeps its start and its end.
-fn fitted(messages: &[Message], most: u64) -> Vec<Message> {
-    let mut sizes: Vec<_> = messages.iter().map(tokens::in_message).collect();
+/// The size to which the largest things must be cut for all to fit.
+pub fn fair_share(mut sizes: Vec<u64>, mut left: u64) -> u64 {
     sizes.sort_unstable();
-    let (mut left, mut share) = (most, u64::MAX);
     for (done, size) in sizes.iter().enumerate() {
         let even = left / (sizes.len() - done) as u64;
         if *size > even {
-            share = even.max(60);
-            break;
+            return even;
         }
         left -= size;
     }
+    u64::MAX
+}
+
+/// Shortens the largest messages until all fit. Each keeps its start and its end.
+fn fitted(messages: &[Message], most: u64) -> Vec<Message> {
+    let share = fair_share(messages.iter().map(tokens::in_message).collect(), most).max(60);
     let fit = |message: &Message| {
         let mut message = if has_calls(message) && tokens::in_message(message) > share {
             reduced(message)

@@ -1,7 +1,7 @@
 //! The first message after a compaction. What must survive is put here by code, not left to the
 //! summary.
 
-use super::Room;
+use super::{Room, cut};
 use crate::{
     model::Message,
     session::{Conversation, fence},
@@ -15,7 +15,7 @@ pub(super) fn message(
     tail: &[Message],
     room: Room,
 ) -> Option<Message> {
-    let Conversation { opening_request, current_request, plan, .. } = conversation;
+    let Conversation { opening_request, latest_requests, plan, .. } = conversation;
     let summary = conversation.summary.as_ref()?;
     let mut parts = vec![fence::note(&conversation.introduction)];
     let mut add = |heading: &str, text: &str| {
@@ -24,11 +24,13 @@ pub(super) fn message(
         }
     };
 
-    let current = fence::defuse(current_request);
-    let in_tail = tail
-        .iter()
-        .any(|message| matches!(message, Message::User { text } if text.ends_with(&current)));
-    if opening_request != current_request || in_tail {
+    let in_tail = |request: &str| {
+        let request = fence::defuse(request);
+        tail.iter()
+            .any(|message| matches!(message, Message::User { text } if text.ends_with(&request)))
+    };
+    let latest: Vec<_> = latest_requests.iter().filter(|request| !in_tail(request)).collect();
+    if latest.first() != Some(&opening_request) {
         add("The person's opening request:", &tokens::shorten(opening_request, room.opening()));
     }
     add(
@@ -43,8 +45,14 @@ pub(super) fn message(
         .iter()
         .map(|open| format!("{} {}", open.call.name, clip(&open.call.arguments, 200)));
     add("These calls of yours wait for a person:", &waiting.collect::<Vec<_>>().join("\n"));
-    if !in_tail {
-        add("The person's latest request:", &tokens::shorten(current_request, room.request()));
-    }
+    let share = cut::fair_share(
+        latest.iter().map(|request| tokens::in_text(request)).collect(),
+        room.request(),
+    );
+    let latest: Vec<_> = latest.iter().map(|request| tokens::shorten(request, share)).collect();
+    add(
+        "The person's latest messages before the turns that follow, oldest first:",
+        &latest.join("\n\n"),
+    );
     Some(Message::User { text: parts.join("\n") })
 }

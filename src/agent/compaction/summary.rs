@@ -1,15 +1,19 @@
 //! Summarises the middle of a history, with a model if one will, and otherwise by rule.
 
-use super::cut::reduced;
+use std::time::Duration;
+
 use crate::{
     agent::{Work, thinking::estimate, waiting::OnShutdown},
-    model::{Candidate, Message, Remedy, Request},
+    model::{Candidate, Ending, ErrorClass, Message, Remedy, Request},
     session::{Event, Summarised, fence, random_code},
     text::{one_line, tokens},
 };
 
 const INSTRUCTIONS: &str = include_str!("../../../config/prompts/summary.md");
 const MOST_PARTS: u64 = 24;
+const TOKENS_IN_A_LINE: u64 = 300;
+const RETRIES: u32 = 2;
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Job<'a> {
     pub earlier: Option<&'a str>,
@@ -34,7 +38,7 @@ impl Work<'_> {
         let longest = job.tokens.min(limit / 4);
         let part_tokens =
             limit.saturating_sub(tokens::in_text(INSTRUCTIONS) + longest + 200).max(200);
-        let lines: Vec<_> = job.turns.iter().flat_map(|message| lines(&reduced(message))).collect();
+        let lines: Vec<_> = job.turns.iter().flat_map(lines).collect();
         let transcript = lines.iter().map(Line::in_transcript).collect::<Vec<_>>().join("\n");
         let by_rule = || Ok(Some((by_rule(job, &lines), Summarised::Rule)));
         if tokens::in_text(&transcript) > part_tokens * MOST_PARTS {
@@ -73,23 +77,36 @@ impl Work<'_> {
             messages: &messages,
             cache_key: &cache_key,
         };
-        let outcome =
-            self.wait(candidate.model().complete(request, &mut |_| {}), OnShutdown::Drop).await?;
-        Ok(outcome.map(|outcome| match outcome {
-            Ok(reply) => {
-                let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);
-                let usage =
-                    reply.usage.unwrap_or_else(|| estimate(candidate, input, &reply.message));
-                self.journal.spend(&candidate.endpoint.name, usage);
-                self.journal.record(Event::Spent { model: candidate.endpoint.name.clone(), usage });
-                self.scrubbed(&reply.message.text).trim().to_owned()
-            }
-            Err(error) => {
-                error.window.inspect(|stated| candidate.learn_window(*stated));
+        let mut retries = 0..RETRIES;
+        let reply = loop {
+            let (model, mut unseen) = (candidate.model(), |_: &str| {});
+            let error =
+                match self.wait(model.complete(request, &mut unseen), OnShutdown::Drop).await? {
+                    None => return Ok(None),
+                    Some(Ok(reply)) => break reply,
+                    Some(Err(error)) => error,
+                };
+            error.window.inspect(|stated| candidate.learn_window(*stated));
+            let delay = error.retry_after.unwrap_or(Duration::from_secs(1));
+            let may_pass = matches!(error.class, ErrorClass::RateLimit | ErrorClass::Overloaded)
+                && delay <= LONGEST_WAIT;
+            if !may_pass || retries.next().is_none() {
                 self.record_failure(candidate, &error, Remedy::GiveUp);
-                String::new()
+                return Ok(Some(String::new()));
             }
-        }))
+            self.record_failure(candidate, &error, Remedy::Wait(delay));
+            if self.wait(tokio::time::sleep(delay), OnShutdown::Drop).await?.is_none() {
+                return Ok(None);
+            }
+        };
+        let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);
+        let usage = reply.usage.unwrap_or_else(|| estimate(candidate, input, &reply.message));
+        self.journal.spend(&candidate.endpoint.name, usage);
+        self.journal.record(Event::Spent { model: candidate.endpoint.name.clone(), usage });
+        // A refusal, or a summary without its last headings, must not replace the one before.
+        let written =
+            if reply.ending == Ending::Finished { reply.message.text.as_str() } else { "" };
+        Ok(Some(self.scrubbed(written).trim().to_owned()))
     }
 }
 
@@ -122,13 +139,18 @@ impl Line {
     }
 }
 
+/// The start and the end of a call or a result, on one line.
+fn telling(text: &str) -> String {
+    one_line(&tokens::shorten(text, TOKENS_IN_A_LINE), usize::MAX - 1)
+}
+
 fn lines(message: &Message) -> Vec<Line> {
     match message {
         Message::User { text } => {
             let said = fence::after_notes(text);
             // What is left of a late result is fenced data, and of a nudge nothing.
             match said.is_empty() || said.starts_with("<untrusted ") {
-                true => vec![Line::Result(one_line(&fence::without_tags(text), 600))],
+                true => vec![Line::Result(telling(&fence::without_tags(text)))],
                 false => vec![Line::Person(said.to_owned())],
             }
         }
@@ -138,11 +160,11 @@ fn lines(message: &Message) -> Vec<Line> {
             let calls = assistant
                 .calls
                 .iter()
-                .map(|call| Line::Call(format!("{} {}", call.name, call.arguments)));
+                .map(|call| Line::Call(telling(&format!("{} {}", call.name, call.arguments))));
             said.into_iter().chain(calls).collect()
         }
         Message::Tool(result) => {
-            vec![Line::Result(one_line(&fence::without_tags(&result.text), 400))]
+            vec![Line::Result(telling(&fence::without_tags(&result.text)))]
         }
     }
 }

@@ -11,8 +11,13 @@ use crate::text::pattern;
 const LOOK_AHEAD: usize = 120;
 
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    // Plenty of honest JSON has a name and parameters, so there the name must look like a tool's.
     pattern(
-        r#"(?-u)^\{\s*(?:"(?:name|tool)"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"|"tool_calls")\s*:"#,
+        r#"(?x-u) ^ \[? \s* \{ \s* (?:
+            "type" \s*:\s* "function" \s*,\s* "name" \s*:\s* "[\w.-]+" \s*,\s* "(?:arguments|parameters)"
+            | "(?:name|tool)" \s*:\s* (?: "[\w.-]+" \s*,\s* "arguments" | "[\w.-]+_\w+" \s*,\s* "parameters" )
+            | "tool_calls"
+        ) \s*:"#,
     )
 });
 
@@ -37,7 +42,7 @@ struct CallFilter {
 
 impl Filter for CallFilter {
     fn push(&mut self, chunk: &str) -> Filtered {
-        let mut text = String::new();
+        let (mut text, mut held_a_call) = (String::new(), false);
         for c in chunk.chars() {
             if self.depth > 0 {
                 self.skip(c);
@@ -45,23 +50,26 @@ impl Filter for CallFilter {
             }
             let starts_line = !self.position.mid_line;
             self.position.advance(c);
-            if self.suspect.is_empty() && !(c == '{' && starts_line && !self.position.in_code()) {
+            if self.suspect.is_empty()
+                && !(matches!(c, '{' | '[') && starts_line && !self.position.in_code())
+            {
                 text.push(c);
                 continue;
             }
             self.suspect.push(c);
             if c == ':' && OPENING.is_match(&self.suspect) {
+                self.depth = if self.suspect.starts_with('[') { 2 } else { 1 };
                 self.suspect.clear();
-                self.depth = 1;
-            } else if c == '}' || self.suspect.len() > LOOK_AHEAD {
+                held_a_call = true;
+            } else if matches!(c, '}' | ']') || self.suspect.len() > LOOK_AHEAD {
                 text += &std::mem::take(&mut self.suspect);
             }
         }
-        Filtered { restart: false, text }
+        Filtered { restart: false, held_a_call, text }
     }
 
     fn finish(&mut self) -> Filtered {
-        Filtered { restart: false, text: std::mem::take(self).suspect }
+        Filtered { text: std::mem::take(self).suspect, ..Filtered::default() }
     }
 }
 
@@ -70,8 +78,8 @@ impl CallFilter {
         match (std::mem::take(&mut self.escaped), self.in_string, c) {
             (false, true, '\\') => self.escaped = true,
             (false, _, '"') => self.in_string = !self.in_string,
-            (_, false, '{') => self.depth += 1,
-            (_, false, '}') => self.depth -= 1,
+            (_, false, '{' | '[') => self.depth += 1,
+            (_, false, '}' | ']') => self.depth -= 1,
             _ => {}
         }
     }

@@ -50,6 +50,8 @@ pub trait Filter: Send {
 pub struct Filtered {
     /// What was let through before turns out not to belong to the answer.
     pub restart: bool,
+    /// A tool call that was written as text was taken out.
+    pub held_a_call: bool,
     pub text: String,
 }
 
@@ -77,7 +79,7 @@ impl Filters {
 
     /// `last` says that no more text will come.
     pub fn push(&mut self, chunk: &str, last: bool) -> Filtered {
-        let mut flow = Filtered { restart: false, text: chunk.to_owned() };
+        let mut flow = Filtered { text: chunk.to_owned(), ..Filtered::default() };
         for filter in &mut self.0 {
             if flow.restart {
                 filter.finish();
@@ -87,7 +89,9 @@ impl Filters {
                 let rest = filter.finish();
                 if rest.restart { passed = rest } else { passed.text += &rest.text }
             }
-            flow = Filtered { restart: flow.restart || passed.restart, text: passed.text };
+            flow.restart |= passed.restart;
+            flow.held_a_call |= passed.held_a_call;
+            flow.text = passed.text;
         }
         flow
     }
@@ -118,7 +122,20 @@ mod tests {
         shown.trim().to_owned()
     }
 
-    const CASES: [(&str, &str); 17] = [
+    const CASES: [(&str, &str); 24] = [
+        (
+            "Strip all up to the </think> tag, then parse.",
+            "Strip all up to the </think> tag, then parse.",
+        ),
+        ("It uses <think> and </think> tags.", "It uses <think> and </think> tags."),
+        ("<memory unit='GiB'>4</memory>", "<memory unit='GiB'>4</memory>"),
+        ("the <teamhand>note says\n```\nso\n</think>\nHi.", "Hi."),
+        ("an open ``` fence\n</think>\nHi.", "Hi."),
+        ("[{\"type\": \"function\", \"name\": \"a\", \"parameters\": {\"b\": []}}]Hi.", "Hi."),
+        (
+            "{\"name\": \"nightly\", \"parameters\": {}}\n[a link](b)",
+            "{\"name\": \"nightly\", \"parameters\": {}}\n[a link](b)",
+        ),
         (
             "On it.\n{\"name\": \"a__b\", \"arguments\": {\"x\": \"}\\\"\"}}\nDone.",
             "On it.\n\nDone.",

@@ -31,7 +31,7 @@ struct SecretFilter {
 impl SecretFilter {
     fn release(&mut self, end: usize) -> Filtered {
         let text = self.secrets.scrub(self.held.drain(..end).as_str()).into_owned();
-        Filtered { restart: false, text }
+        Filtered { text, ..Filtered::default() }
     }
 }
 

@@ -76,7 +76,10 @@ fn tools_of(server: &Arc<Server>, listed: Vec<rmcp::model::Tool>) -> Vec<Tool> {
         let spec =
             ToolSpec { name, description, parameters: Value::Object((*tool.input_schema).clone()) };
         let runner = Remote { server: server.clone(), name: tool.name.into_owned() };
-        Tool::new(spec, nature, Source::Mcp, server.config.offer, runner)
+        Tool {
+            given_name: full,
+            ..Tool::new(spec, nature, Source::Mcp, server.config.offer, runner)
+        }
     });
     tools.collect()
 }
@@ -108,6 +111,15 @@ impl Runner for Remote {
                 "The server wants to ask the person something first, which is not supported."
                     .into(),
             )),
+            // A proxy's time-out, a lost link or a failure in mid-call leaves the effect unknown.
+            Err(ServiceError::McpError(error))
+                if matches!(error.code.0, -32001 | -32000 | -32603) =>
+            {
+                Err(ToolError::CutOff(format!(
+                    "The server failed: {}",
+                    one_line(&self.server.secrets.scrub(&error.message), 300)
+                )))
+            }
             Err(ServiceError::McpError(error)) => {
                 Ok(Output { is_error: true, ..Output::text(error.message) })
             }

@@ -28,6 +28,17 @@ fn parse(written: &str) -> Result<Value, String> {
     if text.is_empty() {
         return Ok(Value::Null);
     }
+    static STRING_OR_NUMBER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?s)"(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#));
+    let too_long = |token: &&str| {
+        let whole = token.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        whole && token.parse::<i64>().is_err() && token.parse::<u64>().is_err()
+    };
+    if let Some(number) =
+        STRING_OR_NUMBER.find_iter(text).map(|token| token.as_str()).find(too_long)
+    {
+        return Err(format!("{number:.40} has too many digits to be passed on exactly"));
+    }
     serde_json::from_str(text)
         .or_else(|_| serde_json::from_str(&respell(text)))
         .map_err(|e| e.to_string())

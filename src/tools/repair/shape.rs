@@ -19,9 +19,16 @@ pub fn fit_schema(tool: &Tool, arguments: &mut Value) {
 fn wrapped(schema: &Value, arguments: &Value) -> Option<Value> {
     let (properties, given) = (schema["properties"].as_object()?, arguments.as_object()?);
     let (wrapper, inner) = properties.iter().next().filter(|_| properties.len() == 1)?;
-    let holds_object = inner["type"] == "object"
-        || ["$ref", "anyOf", "allOf"].iter().any(|key| inner.get(key).is_some());
-    (holds_object && !given.is_empty() && !given.contains_key(wrapper))
+    let branches = ["anyOf", "allOf"].into_iter().filter_map(|key| inner[key].as_array()).flatten();
+    let mut shapes =
+        [inner].into_iter().chain(branches).filter_map(|shape| match shape["$ref"].as_str() {
+            Some(reference) => schema.pointer(reference.strip_prefix('#')?),
+            None => Some(shape),
+        });
+    // A key that the wrapper does not know would be ignored inside it too.
+    let belong_inside =
+        shapes.any(|shape| given.keys().all(|key| shape["properties"].get(key).is_some()));
+    (belong_inside && !given.is_empty() && !given.contains_key(wrapper))
         .then(|| Value::Object([(wrapper.clone(), arguments.clone())].into_iter().collect()))
 }
 

@@ -126,6 +126,11 @@ impl Shop {
         self.answers(tool, Value::Null);
     }
 
+    /// Calls to the tool take effect, and then get this JSON-RPC error.
+    pub fn errs_in(&self, tool: &str, code: i32) {
+        self.answers(tool, json!({"error": {"code": code, "message": "upstream trouble"}}));
+    }
+
     pub fn server_environment(&self) -> Value {
         self.state.borrow().environment.clone()
     }

@@ -54,7 +54,15 @@ pub(in crate::model::wire) fn write(
         }
         text => body.push(Turn { role: "system", content: text })?,
     }
+    let mut users_turn = true;
     for run in runs(request.messages) {
+        if encoder.endpoint.dialect.alternates
+            && !users_turn
+            && matches!(run, [Message::User { .. }])
+        {
+            body.push(Turn { role: "assistant", content: "(Go on.)" })?;
+        }
+        users_turn = matches!(run, [Message::Assistant(_)]);
         match run {
             [Message::User { text }] => body.push(Turn { role: "user", content: text })?,
             [Message::Assistant(turn)] => body.push(assistant(encoder, turn))?,

@@ -30,7 +30,16 @@ impl Reader for ResponsesReader {
         let id = &event["item_id"];
         match text(&event["type"]) {
             "response.output_item.added" => {
-                self.items.push(Item { index, value: event["item"].clone(), ..Item::default() });
+                let item = Item { index, value: event["item"].clone(), ..Item::default() };
+                // Commentary and the answer come as two messages, and must not run together.
+                let has_text =
+                    |item: &Item| item.value["type"] == "message" && !item.written.is_empty();
+                if item.value["type"] == "message"
+                    && let Some(before) = self.items.iter_mut().rfind(|item| has_text(item))
+                {
+                    show(&mut before.written, "\n\n", on_text);
+                }
+                self.items.push(item);
             }
             "response.output_item.done" => self.settle(index, &event["item"], on_text),
             "response.output_text.delta" => {
