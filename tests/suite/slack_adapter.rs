@@ -7,10 +7,10 @@ use axum::{Json, Router, routing::any};
 use futures::{SinkExt, future::join_all};
 use serde_json::json;
 use teamhand_protocol::{
-    Adapter, Addressing, Button, ButtonStyle, Card, ChannelId, Click, Content, Delivery,
-    Destination, Gateway, Incoming, MessageId, Misconfigured, NotStored, Person, PersonId, Place,
-    Platform, Posted, RoomKind, Route, Row, SendError, Span, Standing, ThreadId, UserId,
-    WorkspaceId,
+    Adapter, Addressing, Bookmark, Button, ButtonStyle, Card, ChannelId, Click, Content, Delivery,
+    Destination, Form, Gateway, Incoming, MessageId, Misconfigured, NotStored, Person, PersonId,
+    Place, Platform, Posted, RoomKind, Route, Row, SendError, SlashCommand, Span, Standing,
+    Submission, ThreadId, UserId, WorkspaceId,
 };
 use teamhand_slack::SlackAdapter;
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle, time::timeout};
@@ -63,9 +63,21 @@ impl Gateway for Recorder {
         if refused { Err(NotStored("the disk is full".into())) } else { Ok(()) }
     }
 
-    async fn click(&self, click: Click) -> Result<(), NotStored> {
+    async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {
         self.0.send_modify(|notes| notes.clicks.push(click));
+        Ok(None)
+    }
+
+    async fn submit(&self, _: Submission) -> Result<(), NotStored> {
         Ok(())
+    }
+
+    async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {
+        Ok(Vec::new())
+    }
+
+    fn slash_commands(&self) -> Vec<SlashCommand> {
+        Vec::new()
     }
 
     async fn settled(&self, _: &Route) -> Result<(), NotStored> {
@@ -142,7 +154,14 @@ fn place(thread: &Thread, kind: RoomKind) -> Place {
 }
 
 fn delivery(to: Destination, content: Content) -> Delivery {
-    Delivery { key: "key1".into(), to, content, replaces: None, in_doubt: false }
+    Delivery {
+        key: "key1".into(),
+        to,
+        owner: person("U0MEI"),
+        content,
+        replaces: None,
+        in_doubt: false,
+    }
 }
 
 fn answer(thread: &Thread, text: &str) -> Delivery {
@@ -154,6 +173,7 @@ fn card(rows: Vec<Row>, buttons: &[&str]) -> Content {
         label: (*label).into(),
         value: label.to_lowercase(),
         style: ButtonStyle::Primary,
+        typed: format!("!{label}"),
     };
     let buttons = buttons.iter().map(button).collect();
     Content::Card(Card { title: "Run it?".into(), rows, buttons })
@@ -179,6 +199,8 @@ async fn the_twins_of_a_mention_are_identical() {
         markdown: "is 1 < 2?".into(),
         addressing: Addressing::Bot,
         in_thread: false,
+        files: Vec::new(),
+        quote: None,
     };
     assert_eq!(bot.gateway.messages(), [expected.clone(), expected]);
     slack.assert_no_violations();

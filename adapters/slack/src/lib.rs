@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use teamhand_protocol::{
-    Adapter, Delivery, Gateway, Misconfigured, Platform, Posted, Profile, Route, SendError, UserId,
+    Abilities, Adapter, Delivery, Gateway, Misconfigured, Platform, Posted, Profile, Route,
+    SendError, UserId,
 };
 use tokio::sync::OnceCell;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -53,6 +54,16 @@ impl SlackAdapter {
 impl Adapter for SlackAdapter {
     fn route(&self) -> Route {
         Platform::Slack.route()
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            status_card: false,
+            drafts: false,
+            forms: false,
+            long_answers_as_files: false,
+            largest_file: 0,
+        }
     }
 
     async fn listen(

@@ -10,7 +10,7 @@ use crate::identity::Identity;
 pub fn buttons_id(kind: RoomKind) -> &'static str {
     match kind {
         RoomKind::Shared => "buttons-shared",
-        RoomKind::Direct | RoomKind::Group => "buttons",
+        RoomKind::Direct | RoomKind::Group | RoomKind::PrivateThread => "buttons",
     }
 }
 

@@ -108,6 +108,8 @@ impl Message {
             markdown: text.markdown,
             addressing,
             in_thread,
+            files: Vec::new(),
+            quote: None,
         })
     }
 }

@@ -23,7 +23,7 @@ pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, S
             Page::of_markdown(text)
         }
         Content::Card(card) => card::pages(card, room_kind(&delivery.to)),
-        Content::Nothing => Vec::new(),
+        Content::Draft(_) | Content::File(_) | Content::Nothing => Vec::new(),
     };
     if pages.is_empty() && delivery.content != Content::Nothing {
         return Err(SendError::Permanent("the message is empty, and Slack takes none".into()));

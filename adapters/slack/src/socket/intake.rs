@@ -44,7 +44,7 @@ impl Intake {
                 Box::pin(in_turn(turn, gateway, message)) as futures::future::BoxFuture<'_, _>
             }
             // Slack never delivers a click again, so it waits for nothing.
-            Event::Click(click) => Box::pin(async move { gateway.click(click).await }),
+            Event::Click(click) => Box::pin(async move { gateway.click(click).await.map(drop) }),
         };
         async {
             let stored = timeout(STORE_TIMEOUT, storing).await;
