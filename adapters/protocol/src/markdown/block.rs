@@ -3,8 +3,10 @@
 use pulldown_cmark::Alignment;
 
 use super::{
-    Dialect,
-    inline::{Inline, Setting, longest_backtick_run},
+    Dialect, Target,
+    inline::Inline,
+    table,
+    write::{Setting, longest_backtick_run},
 };
 
 #[derive(Clone, Debug)]
@@ -26,6 +28,10 @@ pub struct Container {
 impl Container {
     pub fn is_item(&self) -> bool {
         self.marker != "> "
+    }
+
+    pub fn is_numbered(&self) -> bool {
+        self.marker.ends_with(". ")
     }
 
     /// What its other lines start with.
@@ -50,32 +56,27 @@ impl Body {
         matches!(self, Self::Heading(..) | Self::Table { .. } | Self::Rule)
     }
 
-    pub fn markup(&self, dialect: Dialect) -> String {
+    pub fn texts(&mut self) -> Vec<&mut Inline> {
         match self {
-            Self::Paragraph(text) => text.markup(dialect, Setting::Paragraph),
+            Self::Paragraph(text) | Self::Heading(_, text) => vec![text],
+            Self::Table { header, rows, .. } => {
+                header.iter_mut().chain(rows.iter_mut().flatten()).collect()
+            }
+            Self::Code { .. } | Self::Rule => Vec::new(),
+        }
+    }
+
+    pub fn markup(&self, target: Target) -> String {
+        match self {
+            Self::Paragraph(text) => text.markup(target, Setting::Paragraph),
             Self::Heading(level, text) => {
-                format!("{} {}", "#".repeat(*level), text.markup(dialect, Setting::Heading))
+                format!("{} {}", "#".repeat(*level), text.markup(target, Setting::Heading))
             }
-            Self::Code { language, code } => {
-                let fence = "`".repeat(longest_backtick_run(code).max(2) + 1);
-                let code = dialect.defuse_code(code.strip_suffix('\n').unwrap_or(code));
-                format!("{fence}{language}\n{code}\n{fence}")
+            Self::Code { language, code } => code_block(language, code, target),
+            Self::Table { columns, header, rows } if target.dialect == Dialect::Discord => {
+                code_block("", &table::as_grid(columns, header, rows), target)
             }
-            Self::Table { columns, header, rows } => {
-                let line = |row: &Row| {
-                    let cells = row.iter().map(|cell| cell.markup(dialect, Setting::Cell));
-                    format!("| {} |", cells.collect::<Vec<_>>().join(" | "))
-                };
-                let rule = columns.iter().map(|alignment| match alignment {
-                    Alignment::None => "---",
-                    Alignment::Left => ":--",
-                    Alignment::Center => ":-:",
-                    Alignment::Right => "--:",
-                });
-                let rule = format!("| {} |", rule.collect::<Vec<_>>().join(" | "));
-                let lines = [line(header), rule].into_iter().chain(rows.iter().map(line));
-                lines.collect::<Vec<_>>().join("\n")
-            }
+            Self::Table { columns, header, rows } => table::markup(columns, header, rows, target),
             // Dashes would merge with the marker of a list item.
             Self::Rule => "***".to_owned(),
         }
@@ -85,19 +86,34 @@ impl Body {
         match self {
             Self::Paragraph(text) | Self::Heading(_, text) => text.plain(),
             Self::Code { code, .. } => code.clone(),
-            Self::Table { header, rows, .. } => table_as_lines(header, rows).plain(),
+            Self::Table { header, rows, .. } => table::as_lines(header, rows).plain(),
             Self::Rule => "—".to_owned(),
         }
     }
 }
 
-pub fn table_as_lines(header: &Row, rows: &[Row]) -> Inline {
-    let mut lines = Inline::default();
-    for row in [header].into_iter().chain(rows) {
-        for (column, cell) in row.iter().enumerate() {
-            lines.append(cell);
-            lines.push(if column + 1 < row.len() { " | " } else { "\n" }, false, &[]);
+pub fn code_block(language: &str, code: &str, target: Target) -> String {
+    let code = code.strip_suffix('\n').unwrap_or(code);
+    match target.dialect {
+        Dialect::DingTalk => {
+            let lines = code.split('\n').map(|line| quoted_line(line, target));
+            lines.collect::<Vec<_>>().join("  \n")
+        }
+        // Discord would show the backticks of an empty block.
+        Dialect::Discord if code.trim().is_empty() => String::new(),
+        Dialect::Slack | Dialect::Discord | Dialect::DingTalkCard => {
+            let code = target.dialect.defuse_fenced(code);
+            let fence = "`".repeat(longest_backtick_run(&code).max(2) + 1);
+            format!("{fence}{language}\n{code}\n{fence}")
         }
     }
-    lines
+}
+
+/// Where there is no fenced code a quote sets it off, and spaces that do not collapse indent it.
+fn quoted_line(line: &str, target: Target) -> String {
+    let text = line.trim_start();
+    let indent = line[..line.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 });
+    let indent = if text.is_empty() { 1 } else { indent.sum() };
+    let text = Inline::literal(text).markup(target, Setting::Heading);
+    format!("> {}{text}", "\u{A0}".repeat(indent))
 }

@@ -1,38 +1,72 @@
-//! What sets one platform's Markdown apart from another's.
+//! What sets one platform's Markdown apart from another's, and what must be defused in each.
 
-/// Invisible, and enough to keep a platform from recognising a mention.
-const ZERO_WIDTH_SPACE: char = '\u{200B}';
+/// Invisible, and enough to keep a platform from recognising a token.
+pub(super) const ZERO_WIDTH_SPACE: char = '\u{200B}';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     /// What Slack's `markdown` block takes.
     Slack,
+    /// A message's `content`: no tables, rules, entities or nested quotes.
+    Discord,
+    /// A robot's Markdown message: no tables, rules or fenced code.
+    DingTalk,
+    /// A card's Markdown field, which adds tables and fenced code.
+    DingTalkCard,
 }
 
 impl Dialect {
-    /// Breaks up whatever could notify somebody in running text.
+    /// Breaks up whatever could notify somebody, load something or act in running text.
     pub fn defuse(self, text: &str) -> String {
         match self {
-            Self::Slack => break_after(&self.defuse_code(text), '@', |before, after| {
-                let word = after.split(|c: char| !c.is_ascii_alphanumeric()).next();
-                let is_group = |group: &&str| word.is_some_and(|w| w.eq_ignore_ascii_case(group));
-                // An e-mail or web address must survive being copied.
-                !before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '/')
-                    && ["channel", "everyone", "group", "here"].iter().any(is_group)
+            Self::Slack => break_where(text, |before, after| {
+                is_slack_token(before, after) || is_slack_group(before, after)
+            }),
+            Self::Discord => break_where(text, is_discord_mention),
+            // DingTalk documents no escapes, so safety cannot rest on a backslash.
+            Self::DingTalk | Self::DingTalkCard => break_where(text, |before, after| {
+                is_app_link(before, after) || is_image(before, after) || is_html(before, after)
             }),
         }
     }
 
     /// Code has no escapes, and people copy it, so only the platform's own tokens are touched.
-    pub(super) fn defuse_code(self, code: &str) -> String {
+    pub(super) fn defuse_fenced(self, code: &str) -> String {
         match self {
-            Self::Slack => break_after(code, '<', |_, after| {
-                let opens = |html: &&str| {
-                    after.get(..html.len()).is_some_and(|start| start.eq_ignore_ascii_case(html))
-                };
-                after.starts_with(['@', '!']) && !["!--", "![", "!doctype"].iter().any(opens)
+            Self::Slack => break_where(code, is_slack_token),
+            // Three backticks end a block wherever they stand.
+            Self::Discord => break_where(code, |before, after| {
+                is_discord_mention(before, after)
+                    || before.ends_with('`') && after.starts_with("``")
             }),
+            Self::DingTalk | Self::DingTalkCard => break_where(code, is_app_link),
         }
+    }
+
+    pub(super) fn defuse_span(self, code: &str) -> String {
+        match self {
+            Self::Slack => self.defuse_fenced(code),
+            Self::Discord => break_where(code, |before, after| {
+                is_discord_mention(before, after) || before.ends_with('`') && after.starts_with('`')
+            }),
+            // Code spans are not documented, so a client may read one as running text.
+            Self::DingTalk | Self::DingTalkCard => self.defuse(code),
+        }
+    }
+
+    /// An address must still lead to the same page, so what is live in it is percent-encoded.
+    pub(super) fn defuse_address(self, address: &str) -> String {
+        let broken = self.defuse(address);
+        let encoded = broken.replace("@\u{200B}", "%40").replace("\u{200B}:", "%3A");
+        encoded.replace(ZERO_WIDTH_SPACE, "")
+    }
+
+    pub(super) fn is_dingtalk(self) -> bool {
+        matches!(self, Self::DingTalk | Self::DingTalkCard)
+    }
+
+    pub(super) fn line_break(self) -> &'static str {
+        if self.is_dingtalk() { "  \n  " } else { "\n" }
     }
 
     /// How many headings, rules and tables one message may hold.
@@ -40,17 +74,71 @@ impl Dialect {
         match self {
             // Slack makes a block of each, and of the text between two, and refuses more than 50.
             Self::Slack => 24,
+            Self::Discord | Self::DingTalk | Self::DingTalkCard => usize::MAX,
         }
     }
 }
 
-fn break_after(text: &str, sign: char, is_live: impl Fn(&str, &str) -> bool) -> String {
+/// Asks of every place in the text, by what stands before and after it, whether to break there.
+fn break_where(text: &str, is_live: impl Fn(&str, &str) -> bool) -> String {
     let mut broken = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
         broken.push(c);
-        if c == sign && is_live(&text[..at], &text[at + c.len_utf8()..]) {
+        let (before, after) = text.split_at(at + c.len_utf8());
+        if !after.starts_with(ZERO_WIDTH_SPACE) && is_live(before, after) {
             broken.push(ZERO_WIDTH_SPACE);
         }
     }
     broken
+}
+
+fn is_slack_token(before: &str, after: &str) -> bool {
+    let opens =
+        |html: &&str| after.get(..html.len()).is_some_and(|start| start.eq_ignore_ascii_case(html));
+    before.ends_with('<')
+        && after.starts_with(['@', '!'])
+        && !["!--", "![", "!doctype"].iter().any(opens)
+}
+
+fn is_slack_group(before: &str, after: &str) -> bool {
+    let Some(before) = before.strip_suffix('@') else { return false };
+    let word = after.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+    // An e-mail or web address must survive being copied.
+    !before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '/')
+        && ["channel", "everyone", "group", "here"].iter().any(|g| word.eq_ignore_ascii_case(g))
+}
+
+fn is_discord_mention(before: &str, after: &str) -> bool {
+    before.ends_with('<') && after.starts_with('@')
+        || before.ends_with('@') && (after.starts_with("everyone") || after.starts_with("here"))
+}
+
+/// One click on such a link sends a message in the reader's name, or opens a page of the app.
+fn is_app_link(before: &str, after: &str) -> bool {
+    let is_scheme = |scheme: &&str| {
+        let end = before.get(before.len().saturating_sub(scheme.len())..);
+        end.is_some_and(|end| end.eq_ignore_ascii_case(scheme))
+    };
+    after.strip_prefix(':').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_graphic()))
+        && ["dtmd", "dingtalk"].iter().any(is_scheme)
+}
+
+/// Either joint of `![label](address)`. Breaking the second is enough for the likes of `vec![]`.
+fn is_image(before: &str, after: &str) -> bool {
+    let is_lone = |word: &str| !word.ends_with(|c: char| c.is_ascii_alphanumeric());
+    before.ends_with(']') && after.starts_with('(')
+        || before.strip_suffix('!').is_some_and(is_lone) && after.starts_with('[')
+}
+
+/// The start of a tag or an entity, but not of a comparison such as `<= 3`.
+fn is_html(before: &str, after: &str) -> bool {
+    let is_comparison = || {
+        let rest = after.trim_start_matches(|c: char| c.is_ascii_digit() || "=.%".contains(c));
+        !after.is_empty() && !rest.starts_with(|c: char| c.is_ascii_graphic())
+    };
+    before.ends_with('<') && !is_comparison() || before.ends_with('&') && continues_entity(after)
+}
+
+pub(super) fn continues_entity(rest: &str) -> bool {
+    rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '#').starts_with(';')
 }

@@ -1,8 +1,8 @@
-//! Styled text within a block, and how it is written so that it reads back as the same text.
+//! Styled text within a block.
 
 use std::{ops::Range, rc::Rc};
 
-use super::Dialect;
+use super::address;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -14,24 +14,27 @@ pub enum Mark {
 }
 
 #[derive(Clone, Debug)]
-struct Run {
-    text: String,
-    is_code: bool,
+pub struct Run {
+    pub text: String,
+    pub is_code: bool,
     /// Outermost first.
-    marks: Vec<Mark>,
+    pub marks: Vec<Mark>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Inline(Vec<Run>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setting {
-    Paragraph,
-    Heading,
-    Cell,
-}
-
 impl Inline {
+    pub fn literal(text: &str) -> Self {
+        let mut literal = Self::default();
+        literal.push(text, false, &[]);
+        literal
+    }
+
+    pub fn runs(&self) -> &[Run] {
+        &self.0
+    }
+
     pub fn push(&mut self, text: &str, is_code: bool, marks: &[Mark]) {
         match self.0.last_mut() {
             // Joined, so that a mention spelled in pieces is seen whole.
@@ -67,148 +70,64 @@ impl Inline {
         slice
     }
 
+    /// The same text, all of it in one more style.
+    pub fn with(&self, style: Mark) -> Self {
+        let mut styled = Self::default();
+        for run in &self.0 {
+            let others = run.marks.iter().filter(|mark| **mark != style);
+            let marks: Vec<_> = [&style].into_iter().chain(others).cloned().collect();
+            styled.push(&run.text, run.is_code, &marks);
+        }
+        styled
+    }
+
     /// The text, with each link's address after its label.
     pub fn plain(&self) -> String {
-        fn link(run: &Run) -> Option<&str> {
-            run.marks.iter().find_map(|mark| match mark {
-                Mark::Link(address) => Some(&**address),
-                _ => None,
-            })
-        }
-        let stretches = self.0.chunk_by(|a, b| link(a) == link(b)).map(|runs| {
-            let label: String = runs.iter().map(|run| run.text.as_str()).collect();
-            match runs.first().and_then(link) {
-                Some(address) if address != label => format!("{label} ({address})"),
-                _ => label,
-            }
-        });
-        stretches.collect()
+        self.spelled_out(|_, _| false).text()
     }
 
-    pub fn markup(&self, dialect: Dialect, setting: Setting) -> String {
-        let mut writer = Writer { out: String::new(), open: &[], space: String::new(), setting };
-        for run in &self.0 {
-            if run.is_code {
-                writer.code(&dialect.defuse_code(&run.text), &run.marks);
-            } else {
-                writer.prose(&dialect.defuse(&run.text), &run.marks);
+    /// Turns the links that may not stay, going by label and address, into text that shows both.
+    pub fn spelled_out(&self, may_stay: impl Fn(&str, &str) -> bool) -> Self {
+        let mut spelled = Self::default();
+        for runs in self.0.chunk_by(|a, b| a.address() == b.address()) {
+            let label = || runs.iter().map(|run| run.text.as_str()).collect::<String>();
+            let address = runs.first().and_then(Run::address).filter(|to| !may_stay(&label(), to));
+            for run in runs {
+                let mut marks = run.marks.clone();
+                marks.retain(|mark| address.is_none() || !mark.is_link());
+                spelled.push(&run.text, run.is_code, &marks);
+            }
+            if let Some(address) = address
+                && address::encode(&label()).is_none_or(|label| label != address)
+            {
+                spelled.push(&format!(" ({address})"), false, &[]);
             }
         }
-        writer.close_to(0);
-        writer.out
+        spelled
     }
 }
 
-struct Writer<'a> {
-    out: String,
-    open: &'a [Mark],
-    /// White space is held back, because a marker next to it would not count as one.
-    space: String,
-    setting: Setting,
-}
-
-impl<'a> Writer<'a> {
-    fn prose(&mut self, text: &str, marks: &'a [Mark]) {
-        for (at, c) in text.char_indices() {
-            if c.is_whitespace() {
-                self.space.push(c);
-                continue;
-            }
-            self.restyle(marks);
-            let rest = &text[at + c.len_utf8()..];
-            match c {
-                '<' => self.out += "&lt;",
-                '>' => self.out += "&gt;",
-                '&' if continues_entity(rest) => self.out += "&amp;",
-                _ if self.is_markup(c, rest) => self.out.extend(['\\', c]),
-                _ => self.out.push(c),
-            }
-        }
-    }
-
-    /// Escapes are sparing, since each one would break a bare web address.
-    fn is_markup(&self, c: char, rest: &str) -> bool {
-        let starts_line = |text: &str| text.is_empty() || text.ends_with('\n');
-        let after_word = self.out.ends_with(char::is_alphanumeric);
-        match c {
-            '\\' | '`' | '*' | '~' => true,
-            '[' | ']' if self.open.iter().any(|mark| matches!(mark, Mark::Link(_))) => true,
-            '[' => self.out.is_empty() || self.out.ends_with(['!', ']', '\n']),
-            ']' => rest.starts_with(['(', '[', ':']),
-            '_' => !after_word,
-            '#' => !after_word && !rest.starts_with(char::is_alphanumeric),
-            '|' => self.setting == Setting::Cell || starts_line(&self.out),
-            '-' | '+' | '=' => starts_line(&self.out),
-            ':' => starts_line(&self.out) && rest.starts_with('-'),
-            '.' | ')' => {
-                after_word
-                    && !rest.starts_with(|next: char| !next.is_whitespace())
-                    && starts_line(self.out.trim_end_matches(|c: char| c.is_ascii_digit()))
-            }
-            _ => false,
-        }
-    }
-
-    fn code(&mut self, code: &str, marks: &'a [Mark]) {
-        self.restyle(marks);
-        let ticks = "`".repeat(longest_backtick_run(code) + 1);
-        let is_padded = code.starts_with(' ') && code.ends_with(' ') && !code.trim().is_empty();
-        let pad = if is_padded || code.contains('`') { " " } else { "" };
-        let code = if self.setting == Setting::Cell { &code.replace('|', "\\|") } else { code };
-        self.out.extend([&ticks, pad, code, pad, &ticks]);
-    }
-
-    /// Gets ready for the next visible character.
-    fn restyle(&mut self, marks: &'a [Mark]) {
-        let kept = self.open.iter().zip(marks).take_while(|(open, mark)| open == mark).count();
-        self.close_to(kept);
-        if !self.out.is_empty() {
-            self.out += match (self.space.contains(['\n', '\r']), self.setting) {
-                (false, _) => &self.space,
-                (true, Setting::Paragraph) => "\n",
-                (true, Setting::Heading | Setting::Cell) => " ",
-            };
-        }
-        self.space.clear();
-        for mark in &marks[kept..] {
-            // An exclamation mark would turn the link into an image.
-            if matches!(mark, Mark::Link(_)) && self.out.ends_with('!') {
-                self.out.insert(self.out.len() - 1, '\\');
-            }
-            self.out += mark.opener();
-        }
-        self.open = marks;
-    }
-
-    fn close_to(&mut self, depth: usize) {
-        for mark in self.open[depth..].iter().rev() {
-            match mark {
-                Mark::Link(address) => self.out.extend(["](", address, ")"]),
-                symmetric => self.out += symmetric.opener(),
-            }
-        }
-        self.open = &self.open[..depth];
+impl Run {
+    fn address(&self) -> Option<&str> {
+        self.marks.iter().find_map(|mark| match mark {
+            Mark::Link(address) => Some(&**address),
+            _ => None,
+        })
     }
 }
 
 impl Mark {
-    /// A link to a web or mail address, encoded so that nothing in it can end the link.
+    /// A link to a web or mail address.
     pub fn link(address: &str, longest: usize) -> Option<Self> {
-        let (scheme, _) = address.split_once(':')?;
-        let mut encoded = String::new();
-        for (at, byte) in address.bytes().enumerate() {
-            let is_entity = byte == b'&' && continues_entity(&address[at + 1..]);
-            if byte.is_ascii_graphic() && !b"<>()\\|`\"".contains(&byte) && !is_entity {
-                encoded.push(char::from(byte));
-            } else {
-                encoded += &format!("%{byte:02X}");
-            }
-        }
-        let is_known = matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https" | "mailto");
-        (is_known && encoded.len() <= longest).then(|| Self::Link(encoded.into()))
+        let encoded = address::encode(address).filter(|encoded| encoded.len() <= longest)?;
+        Some(Self::Link(encoded.into()))
     }
 
-    fn opener(&self) -> &'static str {
+    pub fn is_link(&self) -> bool {
+        matches!(self, Self::Link(_))
+    }
+
+    pub fn opener(&self) -> &'static str {
         match self {
             Self::Strong => "**",
             Self::Emphasis => "*",
@@ -216,12 +135,4 @@ impl Mark {
             Self::Link(_) => "[",
         }
     }
-}
-
-fn continues_entity(rest: &str) -> bool {
-    rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '#').starts_with(';')
-}
-
-pub fn longest_backtick_run(code: &str) -> usize {
-    code.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }

@@ -3,19 +3,26 @@
 //! The text is parsed once and written out again, so no markup of the author's reaches the platform
 //! unread: raw HTML becomes text, an image becomes a link, and mentions are defused.
 
+mod adapt;
+mod address;
 mod block;
 mod dialect;
 mod inline;
 mod parse;
 mod split;
+mod table;
 #[cfg(test)]
 mod tests;
+mod write;
 
 pub use dialect::Dialect;
+use inline::Inline;
+use write::Setting;
 
 /// How long one message may be, in what the platform counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
+    /// Counted in UTF-16 units, so it also holds on a platform that counts code points.
     Characters(usize),
     Bytes(usize),
 }
@@ -31,7 +38,7 @@ impl Limit {
 
     fn measure(self, text: &str) -> usize {
         match self {
-            Self::Characters(_) => text.chars().count(),
+            Self::Characters(_) => text.chars().map(char::len_utf16).sum(),
             Self::Bytes(_) => text.len(),
         }
     }
@@ -46,8 +53,37 @@ pub struct Part {
     pub plain: String,
 }
 
+/// What the markup is written for.
+#[derive(Clone, Copy, Debug)]
+struct Target {
+    dialect: Dialect,
+    has_links: bool,
+}
+
 /// Splits between blocks where it can. A limit below 256 counts as 256; blank text has no parts.
 pub fn render(markdown: &str, dialect: Dialect, limit: Limit) -> Vec<Part> {
+    render_for(markdown, Target { dialect, has_links: true }, limit)
+}
+
+/// Like [`render`], for a call that cannot switch previews off: every address is shown as code,
+/// and so is whatever looks like a host name.
+pub fn render_unlinked(markdown: &str, dialect: Dialect, limit: Limit) -> Vec<Part> {
+    render_for(markdown, Target { dialect, has_links: false }, limit)
+}
+
+fn render_for(markdown: &str, target: Target, limit: Limit) -> Vec<Part> {
     let blocks = parse::blocks(markdown, limit.size() / 4);
-    split::into_parts(blocks, dialect, limit)
+    split::into_parts(adapt::to_target(blocks, target), target, limit)
+}
+
+impl Dialect {
+    /// Any text as one paragraph that reads as typed. Blank lines and indents are not kept.
+    pub fn literal(self, text: &str) -> String {
+        Inline::literal(text).markup(Target { dialect: self, has_links: true }, Setting::Paragraph)
+    }
+
+    /// Any text as a block of code that it cannot break out of. Give it lines of its own.
+    pub fn code_block(self, text: &str) -> String {
+        block::code_block("", text, Target { dialect: self, has_links: true })
+    }
 }

@@ -209,7 +209,7 @@ impl Reader<'_> {
 
     fn open_link(&mut self, kind: LinkType, address: &str, title: &str) {
         self.linked.insert(address.to_owned());
-        let is_nested = self.marks.iter().any(|mark| matches!(mark, Mark::Link(_)));
+        let is_nested = self.marks.iter().any(Mark::is_link);
         let mark = Mark::link(address, self.longest_link).filter(|_| !is_nested);
         let is_shown = mark.is_some() || matches!(kind, LinkType::Autolink | LinkType::Email);
         if is_shown {

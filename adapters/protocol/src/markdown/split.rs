@@ -3,12 +3,13 @@
 use std::{mem, ops::Range};
 
 use super::{
-    Dialect, Limit, Part,
-    block::{Block, Body, Container, table_as_lines},
+    Dialect, Limit, Part, Target,
+    block::{Block, Body, Container},
+    table,
 };
 
-pub fn into_parts(blocks: Vec<Block>, dialect: Dialect, limit: Limit) -> Vec<Part> {
-    let mut packer = Packer { dialect, limit, parts: Vec::new(), draft: Draft::default() };
+pub fn into_parts(blocks: Vec<Block>, target: Target, limit: Limit) -> Vec<Part> {
+    let mut packer = Packer { target, limit, parts: Vec::new(), draft: Draft::default() };
     for block in blocks {
         packer.pack(block);
     }
@@ -17,7 +18,7 @@ pub fn into_parts(blocks: Vec<Block>, dialect: Dialect, limit: Limit) -> Vec<Par
 }
 
 struct Packer {
-    dialect: Dialect,
+    target: Target,
     limit: Limit,
     parts: Vec<Part>,
     draft: Draft,
@@ -36,7 +37,7 @@ struct Draft {
 
 impl Draft {
     /// What adding the text of a block would append.
-    fn lay_out(&self, block: &Block, text: &str) -> String {
+    fn lay_out(&self, block: &Block, text: &str, dialect: Dialect) -> String {
         let kept = self.open.iter().zip(&block.within).take_while(|(a, b)| a == b).count();
         let (shared, opened) = block.within.split_at(kept);
         let shared: String = shared.iter().map(Container::indent).collect();
@@ -45,7 +46,9 @@ impl Draft {
         if self.used > 0 {
             laid.push('\n');
             if !self.continues_list(block, kept) {
-                laid.extend([shared.trim_end(), "\n"]);
+                // Discord knows a line of a quote only by the space after the sign.
+                let keeps_space = dialect == Dialect::Discord && shared.starts_with('>');
+                laid.extend([if keeps_space { "> " } else { shared.trim_end() }, "\n"]);
             }
         }
         laid += &shared;
@@ -68,7 +71,7 @@ impl Draft {
 
 impl Packer {
     fn pack(&mut self, block: Block) {
-        if block.body.is_divider() && self.draft.dividers >= self.dialect.most_dividers() {
+        if block.body.is_divider() && self.draft.dividers >= self.target.dialect.most_dividers() {
             self.turn_page();
         }
         if self.fits(&block) {
@@ -82,7 +85,8 @@ impl Packer {
     }
 
     fn size_after(&self, draft: &Draft, block: &Block) -> usize {
-        draft.used + self.limit.measure(&draft.lay_out(block, &block.body.markup(self.dialect)))
+        let markup = draft.lay_out(block, &block.body.markup(self.target), self.target.dialect);
+        draft.used + self.limit.measure(&markup)
     }
 
     fn size_alone(&self, block: &Block) -> usize {
@@ -94,12 +98,12 @@ impl Packer {
     }
 
     fn add(&mut self, block: &Block) {
-        let markup = block.body.markup(self.dialect);
+        let markup = block.body.markup(self.target);
         if markup.is_empty() {
             return;
         }
-        let markup = self.draft.lay_out(block, &markup);
-        let plain = self.draft.lay_out(block, block.body.plain().trim_end());
+        let markup = self.draft.lay_out(block, &markup, self.target.dialect);
+        let plain = self.draft.lay_out(block, block.body.plain().trim_end(), self.target.dialect);
         self.draft.part.markup += &markup;
         self.draft.part.plain += &plain;
         self.draft.used += self.limit.measure(&markup);
@@ -124,7 +128,7 @@ impl Packer {
         if size(0..0) <= limit / 2 && (0..rows.len()).all(|row| size(row..row + 1) <= limit) {
             return block;
         }
-        Block { body: Body::Paragraph(table_as_lines(header, rows)), within: block.within }
+        Block { body: Body::Paragraph(table::as_lines(header, rows)), within: block.within }
     }
 
     fn cut_up(&mut self, block: &Block) {

@@ -42,7 +42,7 @@ fn mentions_are_defused_however_they_are_spelled() {
 #[test]
 fn images_and_html_load_nothing() {
     check("![chart](https://a.example/c.png)", "[chart](https://a.example/c.png)");
-    check("!![](https://a.example)", "\\![https://a.example](https://a.example)");
+    check("!![](https://a.example)", "!\u{200B}[https://a.example](https://a.example)");
     check("<img src=x>", "&lt;img src=x&gt;");
     check("[run](javascript:go)", "run (javascript:go)");
 }

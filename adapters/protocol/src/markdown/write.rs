@@ -1,0 +1,240 @@
+//! Writes styled text in a dialect, so that it reads back as the same text.
+
+use super::{
+    Dialect, Target, address,
+    dialect::{ZERO_WIDTH_SPACE, continues_entity},
+    inline::{Inline, Mark},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    Paragraph,
+    Heading,
+    Cell,
+}
+
+impl Inline {
+    pub fn markup(&self, target: Target, setting: Setting) -> String {
+        let dialect = target.dialect;
+        let mut writer =
+            Writer { target, setting, out: String::new(), open: &[], space: String::new() };
+        let mut runs = self.runs().iter().peekable();
+        while let Some(run) = runs.next() {
+            let is_last = runs.peek().is_none();
+            if !run.is_code {
+                writer.prose(&dialect.defuse(&run.text), &run.marks, is_last);
+            } else if dialect == Dialect::DingTalk && could_be_styled(&run.text) {
+                writer.words(&dialect.defuse(&run.text), &run.marks);
+            } else {
+                writer.code(&run.text, &run.marks);
+            }
+        }
+        writer.close_to(0);
+        writer.out
+    }
+}
+
+/// Whether a client that knows no code spans would lose some of this code to styling.
+fn could_be_styled(code: &str) -> bool {
+    (code.contains(['*', '\\']) || code.contains("__")) && address::find_loosely(code).is_none()
+}
+
+struct Writer<'a> {
+    target: Target,
+    setting: Setting,
+    out: String,
+    open: &'a [Mark],
+    /// White space is held back, because a marker next to it would not count as one.
+    space: String,
+}
+
+impl<'a> Writer<'a> {
+    fn prose(&mut self, mut text: &str, marks: &'a [Mark], is_last: bool) {
+        let find = if self.target.has_links { address::find } else { address::find_loosely };
+        let is_label = marks.iter().any(Mark::is_link);
+        while !is_label && let Some(found) = find(text) {
+            self.words(&text[..found.start], marks);
+            let (address, rest) = (&text[found.clone()], &text[found.end..]);
+            if !self.target.has_links {
+                self.code(address, marks);
+            } else if self.target.dialect == Dialect::Discord {
+                let next = rest.trim_start_matches(['.', ',', ':', ';', '"', '\'', ')']);
+                let ends = next.starts_with([' ', '\n']) || next.is_empty() && is_last;
+                self.discord_address(address, marks, ends);
+            } else {
+                self.bare_address(address, marks);
+            }
+            text = rest;
+        }
+        self.words(text, marks);
+    }
+
+    /// Discord takes all up to the next space for the address, backslashes too, unless told its end.
+    fn discord_address(&mut self, address: &str, marks: &'a [Mark], ends: bool) {
+        self.restyle(marks, 'h');
+        let address = Dialect::Discord.defuse_address(address);
+        if ends && marks.is_empty() && !address.contains(['*', '~', '(', '[']) {
+            self.out += &address;
+        } else {
+            self.out.extend(["<", &address.replace('*', "%2A").replace("~~", "%7E%7E"), ">"]);
+        }
+    }
+
+    /// A backslash would become part of the address, so one that needs any is written as a link.
+    fn bare_address(&mut self, address: &str, marks: &'a [Mark]) {
+        self.restyle(marks, 'h');
+        let start = self.out.len();
+        self.words(address, marks);
+        if self.out[start..] == *address && !address.contains(ZERO_WIDTH_SPACE) {
+            return;
+        }
+        let Some(encoded) = address::encode(&address.replace(ZERO_WIDTH_SPACE, "")) else { return };
+        self.out.truncate(start);
+        self.open_link();
+        self.words(&address.replace('[', "%5B").replace(']', "%5D"), marks);
+        self.close_link(&encoded);
+    }
+
+    fn words(&mut self, text: &str, marks: &'a [Mark]) {
+        let has_entities = self.target.dialect == Dialect::Slack;
+        for (at, c) in text.char_indices() {
+            if c.is_whitespace() {
+                self.space.push(c);
+                continue;
+            }
+            self.restyle(marks, c);
+            let rest = &text[at + c.len_utf8()..];
+            match c {
+                '<' if has_entities => self.out += "&lt;",
+                '>' if has_entities => self.out += "&gt;",
+                '&' if has_entities && continues_entity(rest) => self.out += "&amp;",
+                _ if c.is_ascii_punctuation() && self.is_markup(c, rest) => {
+                    self.out.extend(['\\', c]);
+                }
+                _ => self.out.push(c),
+            }
+        }
+    }
+
+    /// Escapes are sparing: they show in notifications, and wherever a client does not know them.
+    fn is_markup(&self, c: char, rest: &str) -> bool {
+        let is_discord = self.target.dialect == Dialect::Discord;
+        let after_word = self.out.ends_with(char::is_alphanumeric);
+        let before_word = rest.starts_with(char::is_alphanumeric);
+        let is_first = || starts_line(&self.out);
+        match c {
+            '\\' | '`' => true,
+            '*' => is_first() || !(self.open.is_empty() && self.stands_alone(rest)),
+            '~' => self.target.dialect == Dialect::Slack || !before_word || self.out.ends_with('~'),
+            '[' | ']' if self.open.iter().any(Mark::is_link) => true,
+            // Discord sees a link in `[a\](b)`, and ends italics at an underscore before Chinese.
+            '(' => is_discord && self.out.trim_end().ends_with(']'),
+            '[' | ']' if is_discord => false,
+            '_' if is_discord => {
+                !after_word || !rest.starts_with(|next: char| next.is_ascii_alphanumeric())
+            }
+            '<' => is_discord && !rest.starts_with(|next: char| next == ' ' || next.is_numeric()),
+            '|' if is_discord => !(self.stands_alone(rest) || after_word && before_word),
+            '[' => is_first() || self.out.ends_with(['!', ']']),
+            ']' => rest.starts_with(['(', '[', ':']),
+            '_' => !after_word,
+            '#' => !after_word && !before_word,
+            '|' => self.setting == Setting::Cell || is_first(),
+            '-' => is_first() && !rest.starts_with(|next: char| next.is_ascii_digit()),
+            '+' => is_first() && !before_word,
+            '=' | '>' => is_first(),
+            ':' => is_first() && rest.starts_with('-'),
+            '.' | ')' => {
+                after_word
+                    && !rest.starts_with(|next: char| !next.is_whitespace())
+                    && starts_line(self.out.trim_end_matches(|c: char| c.is_ascii_digit()))
+            }
+            _ => false,
+        }
+    }
+
+    fn stands_alone(&self, rest: &str) -> bool {
+        self.out.ends_with(' ') && rest.starts_with(' ')
+    }
+
+    fn code(&mut self, code: &str, marks: &'a [Mark]) {
+        self.restyle(marks, '`');
+        if self.out.ends_with('`') {
+            self.out.push(ZERO_WIDTH_SPACE);
+        }
+        let code = &self.target.dialect.defuse_span(code);
+        let ticks = "`".repeat(longest_backtick_run(code) + 1);
+        let is_padded = code.starts_with(' ') && code.ends_with(' ') && !code.trim().is_empty();
+        let pad = if is_padded || code.contains('`') { " " } else { "" };
+        let code = if self.setting == Setting::Cell { &code.replace('|', "\\|") } else { code };
+        self.out.extend([&ticks, pad, code, pad, &ticks]);
+    }
+
+    /// Gets ready for the next visible character.
+    fn restyle(&mut self, marks: &'a [Mark], next: char) {
+        let kept = self.open.iter().zip(marks).take_while(|(open, mark)| open == mark).count();
+        let closes_style = self.open.get(kept).is_some_and(|mark| !mark.is_link());
+        if closes_style && self.space.is_empty() && next.is_alphanumeric() {
+            self.shield(self.out.chars().next_back());
+        }
+        self.close_to(kept);
+        if !self.out.is_empty() {
+            self.out += match (self.space.contains(['\n', '\r']), self.setting) {
+                (false, _) => &self.space,
+                (true, Setting::Paragraph) => self.target.dialect.line_break(),
+                (true, Setting::Heading | Setting::Cell) => " ",
+            };
+        }
+        self.space.clear();
+        let after_word = self.out.ends_with(char::is_alphanumeric);
+        for mark in &marks[kept..] {
+            if mark.is_link() {
+                self.open_link();
+            } else {
+                self.out += mark.opener();
+            }
+        }
+        if after_word && marks.get(kept).is_some_and(|mark| !mark.is_link()) {
+            self.shield(Some(next));
+        }
+        self.open = marks;
+    }
+
+    /// CommonMark sees no marker between punctuation inside and a word outside, as in `**注意：**请`.
+    fn shield(&mut self, inside: Option<char>) {
+        if self.target.dialect != Dialect::Discord && inside.is_some_and(|c| !c.is_alphanumeric()) {
+            self.out.push(ZERO_WIDTH_SPACE);
+        }
+    }
+
+    fn close_to(&mut self, depth: usize) {
+        for mark in self.open[depth..].iter().rev() {
+            match mark {
+                Mark::Link(address) => self.close_link(address),
+                symmetric => self.out += symmetric.opener(),
+            }
+        }
+        self.open = &self.open[..depth];
+    }
+
+    fn open_link(&mut self) {
+        // An exclamation mark would turn the link into an image.
+        if self.out.ends_with('!') {
+            self.out.push(ZERO_WIDTH_SPACE);
+        }
+        self.out.push('[');
+    }
+
+    fn close_link(&mut self, address: &str) {
+        self.out.extend(["](", &self.target.dialect.defuse_address(address), ")"]);
+    }
+}
+
+fn starts_line(written: &str) -> bool {
+    let written = written.trim_end_matches(' ');
+    written.is_empty() || written.ends_with('\n')
+}
+
+pub fn longest_backtick_run(code: &str) -> usize {
+    code.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
