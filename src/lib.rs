@@ -11,5 +11,6 @@ mod session;
 mod store;
 mod text;
 mod tools;
+mod workspace;
 
 rust_i18n::i18n!("config/locales", fallback = "en");

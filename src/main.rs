@@ -9,8 +9,8 @@ use teamhand::{
     runtime::Runtime,
 };
 use teamhand_local::{Mode, Terminal};
-use teamhand_protocol::Adapter;
-use teamhand_slack::{SlackAdapter, SlackConfig};
+use teamhand_protocol::{Adapter, Misconfigured};
+use teamhand_slack::SlackAdapter;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -30,17 +30,14 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let settings = Settings::load(cli.config.as_deref())?;
     settings.config.locale.activate();
-    let slack: Option<SlackConfig> = settings.document.section("slack")?;
+    let platforms = platforms(&settings)?;
 
     match cli.command {
-        Command::Serve => {
-            let mut adapters: Vec<Arc<dyn Adapter>> = Vec::new();
-            if let Some(slack) = slack {
-                adapters.push(Arc::new(SlackAdapter::new(slack)?));
-            }
-            cli::serve(settings, adapters).await
+        Command::Serve => cli::serve(settings, platforms).await,
+        Command::Chat => {
+            talk(Mode::Chat { folder: settings.data_dir(), greeting: cli::greeting() }, settings)
+                .await
         }
-        Command::Chat => talk(Mode::Chat { folder: settings.data_dir() }, settings).await,
         Command::Ask { text } => talk(Mode::Ask { question: text.join(" ") }, settings).await,
         Command::LaunchPlan => {
             let command = if settings.has_platform() { "serve" } else { "chat" };
@@ -48,6 +45,17 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
             Ok(())
         }
     }
+}
+
+/// An adapter for each platform that has a section, or what is wrong with that section's values.
+fn platforms(settings: &Settings) -> anyhow::Result<Vec<Result<Arc<dyn Adapter>, Misconfigured>>> {
+    fn shared(adapter: impl Adapter) -> Arc<dyn Adapter> {
+        Arc::new(adapter)
+    }
+    let document = &settings.document;
+    let platforms =
+        [document.section("slack")?.map(|config| SlackAdapter::new(config).map(shared))];
+    Ok(platforms.into_iter().flatten().collect())
 }
 
 async fn talk(mode: Mode, settings: Settings) -> anyhow::Result<()> {

@@ -1,14 +1,15 @@
 //! Takes the model's calls through the gate: each is run, refused, or put to a person.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
 use rust_i18n::t;
-use teamhand_protocol::{Content, Progress};
+use teamhand_protocol::{Content, PersonId, Progress, RoomKind};
+use tokio::time::timeout;
 
 use super::{Work, waiting::OnShutdown};
 use crate::{
-    approvals::{Call, Deciders, Question},
+    approvals::{Acquaintance, Call, Deciders, Question},
     gateway::look_up,
     model::ToolCall,
     session::{Event, OpenCall, Stage},
@@ -16,6 +17,7 @@ use crate::{
     tools::{Cleared, Context, Nature, Output, ToolError, Verdict},
 };
 
+const TIME_FOR_NAMES: Duration = Duration::from_secs(5);
 const MOST_AT_ONCE: usize = 16;
 const TIME_FOR_THE_DIRECTORY: Duration = Duration::from_secs(600);
 
@@ -23,6 +25,9 @@ impl<'a> Work<'a> {
     /// Runs one batch: the reads that come first in the step, together, or else one other call.
     /// So no call overtakes one that could change what it sees.
     pub(super) async fn settle_calls(&mut self) -> anyhow::Result<()> {
+        if self.look_up_approvers().await?.is_none() {
+            return Ok(());
+        }
         let mut cleared = Vec::new();
         for open in self.state().calls.clone() {
             cleared.extend(self.judge(&open).map(|leave| (open, leave)));
@@ -49,6 +54,39 @@ impl<'a> Work<'a> {
         if cleared.is_empty() { Ok(()) } else { self.run_batch(&cleared).await }
     }
 
+    /// Finds out their names, and who needs a copy of a card. None if it was interrupted.
+    async fn look_up_approvers(&mut self) -> anyhow::Result<Option<()>> {
+        let (adapter, session) = (self.adapter, self.journal.session());
+        let unasked = self
+            .state()
+            .calls
+            .iter()
+            .filter(|open| open.waits_for().is_none() && open.granted_by.is_empty());
+        let people = unasked
+            .flat_map(|open| self.agent.gate.witnesses(&open.call.name, &session.owner).people);
+        let is_new =
+            |person: &PersonId| !self.journal.known.iter().any(|known| known.person.id == *person);
+        let people: BTreeSet<_> = people
+            .filter(|person| {
+                *person != session.owner
+                    && person.platform == session.place.platform
+                    && is_new(person)
+            })
+            .collect();
+        if people.is_empty() {
+            return Ok(Some(()));
+        }
+        let meet = async |id: PersonId| {
+            let person = adapter.profile(&id.user).await.ok()?.person;
+            let can_read_place = session.place.kind != RoomKind::Direct
+                && adapter.can_read(&id.user, &session.place).await;
+            Some(Acquaintance { person, can_read_place })
+        };
+        let meeting = timeout(TIME_FOR_NAMES, join_all(people.into_iter().map(meet)));
+        let met = self.wait(meeting, OnShutdown::Drop).await?;
+        Ok(met.map(|met| self.journal.known.extend(met.into_iter().flatten().flatten())))
+    }
+
     fn judge(&mut self, open: &OpenCall) -> Option<Cleared<'a>> {
         let call = &open.call;
         match open.stage {
@@ -59,7 +97,10 @@ impl<'a> Work<'a> {
             }
             Stage::Ready | Stage::Started { repeatable: true } => {}
         }
-        if let Some(request) = self.state().request_for(call).filter(|_| open.granted_by.is_empty())
+        if let Some(request) = self
+            .state()
+            .request_for(call)
+            .filter(|_| open.granted_by.is_empty() && open.answers.is_empty())
         {
             let joined = format!(
                 "The same call already waits for a person, as request {request}. You will be told its outcome."
@@ -102,15 +143,21 @@ impl<'a> Work<'a> {
         let outcomes = {
             let (conversation, audience) =
                 (self.journal.snapshot(), agent.access.audience(self.journal.session()));
-            let result_tokens = self.share_of_step();
-            let context = Context {
-                audience: &audience,
-                conversation: &conversation,
-                store: &agent.store,
-                gate: &agent.gate,
-                result_tokens,
-            };
-            let running = join_all(batch.iter().map(|(_, leave)| agent.gate.run(leave, &context)));
+            let (result_tokens, abilities) = (self.share_of_step(), self.adapter.abilities());
+            let (audience, conversation, store, gate) =
+                (&audience, &*conversation, &agent.store, &agent.gate);
+            let running = join_all(batch.iter().map(|(open, leave)| async move {
+                let context = Context {
+                    audience,
+                    conversation,
+                    store,
+                    gate,
+                    result_tokens,
+                    abilities,
+                    answers: &open.answers,
+                };
+                gate.run(leave, &context).await
+            }));
             self.wait(running, if repeatable { OnShutdown::Drop } else { OnShutdown::Finish })
                 .await?
         };
@@ -131,6 +178,7 @@ impl<'a> Work<'a> {
                 self.audit(if output.is_error { Act::Failed } else { Act::Succeeded }, call);
                 self.deliver(&call.id, leave.tool, output);
             }
+            Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, inquiry, Vec::new()),
             Err(ToolError::CutOff(_)) if !leave.tool.is_repeatable() => self.ask_outcome(call),
             Err(ToolError::CutOff(why) | ToolError::ForModel(why)) => {
                 self.audit(Act::Failed, call);

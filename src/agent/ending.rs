@@ -1,20 +1,23 @@
 //! The ways in which a run ends. Each one tells the person.
 
 use rust_i18n::t;
-use teamhand_protocol::{Content, Progress};
+use teamhand_protocol::{Content, File};
 
 use super::{Work, cards, guards};
 use crate::{
     approvals::{Deciders, Question},
     model::{Candidate, Ending, ErrorClass, ModelError},
     session::{Event, Halt, Next, Note, Outcome},
-    text::one_line,
+    text::{one_line, tokens},
 };
+
+/// In characters. A longer answer is sent as a file.
+const LONGEST_IN_CHAT: usize = 20_000;
 
 impl Work<'_> {
     pub(super) fn answer(&mut self, mut text: String, ending: Ending) {
         if let Some(doubt) = self.doubt_about(&text).filter(|_| ending == Ending::Finished) {
-            self.show(Progress::Discard);
+            self.discard_draft();
             let word = format!(
                 "The person has not seen that answer. {doubt} Then give your whole answer."
             );
@@ -27,11 +30,23 @@ impl Work<'_> {
         if ending == Ending::Length {
             text.extend(["\n\n", &t!("session.cut_short")]);
         }
-        self.journal.say(Content::Answer(text));
+        self.send_answer(text);
         if self.state().planning {
             self.invite(Question::Go);
         }
         self.end_run(Outcome::Answered);
+    }
+
+    fn send_answer(&mut self, text: String) {
+        if text.chars().count() <= LONGEST_IN_CHAT
+            || !self.adapter.abilities().long_answers_as_files
+        {
+            return self.replace_draft(Content::Answer(text));
+        }
+        let start = tokens::head(&text, 300);
+        let start = start.rsplit_once('\n').map_or(start, |(whole_lines, _)| whole_lines);
+        self.replace_draft(Content::Answer(format!("{}\n\n{start}", t!("files.long_answer"))));
+        self.journal.say(Content::File(File { name: "answer.md".into(), bytes: text.into() }));
     }
 
     fn unsent(&self) -> Option<String> {
@@ -40,7 +55,7 @@ impl Work<'_> {
 
     /// An answer that was held back beats none.
     fn send_unsent(&mut self) {
-        self.unsent().into_iter().for_each(|text| self.journal.say(Content::Answer(text)));
+        self.unsent().into_iter().for_each(|text| self.send_answer(text));
     }
 
     /// An answer is not sent back twice, nor when no budget is left to write it again.

@@ -3,10 +3,10 @@
 use rust_i18n::t;
 use teamhand_protocol::{Content, Person};
 
-use super::{Work, prompt};
+use super::{Work, prompt, surroundings::Surroundings};
 use crate::{
     approvals::{Choice, Decision},
-    session::{Event, Input, Next, Note, Outcome, RunId, Said, random_code},
+    session::{Event, Input, Mark, Next, Note, Outcome, RunId, random_code},
 };
 
 impl Work<'_> {
@@ -23,11 +23,16 @@ impl Work<'_> {
                 // A stop further back in the queue must not wait behind this.
                 self.stop();
             }
+            let surroundings = match &input {
+                Input::Heard(heard) => self.look_around(heard).await?,
+                _ => Some(Surroundings::default()),
+            };
+            let Some(surroundings) = surroundings else { break };
             self.journal.take(id);
             match input {
-                Input::Said(said) => self.hear(said),
+                Input::Heard(heard) => self.hear(*heard, surroundings),
                 Input::Decided(decision) => self.follow(decision),
-                Input::New { by } => self.start_afresh(by),
+                Input::New { by, since } => self.start_afresh(by, since),
                 Input::Compact { focus } => self.journal.record(Event::CompactionWanted { focus }),
                 Input::Stop => self.stop(),
             }
@@ -35,18 +40,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn hear(&mut self, mut said: Said) {
-        if self.state().with.is_none() {
-            self.open_conversation(said.by.clone());
-        }
-        self.withdraw_invitation();
-        self.ensure_run();
-        self.agent.hooks.iter().for_each(|hook| hook.before_run(&mut said.text));
-        said.text = self.bound_message(said.text);
-        self.journal.record(Event::Said(said));
-    }
-
-    fn follow(&mut self, decision: Decision) {
+    fn follow(&mut self, mut decision: Decision) {
         let approval = Some(&decision.approval);
         let call = self.state().calls.iter().find(|open| open.waits_for() == approval).cloned();
         // A click can be counted just before its request is withdrawn.
@@ -56,14 +50,21 @@ impl Work<'_> {
         let choice = decision.choice;
         let by: Vec<_> = decision.by.iter().map(|person| format!("{:?}", person.name)).collect();
         let by = by.join(", ");
-        if choice != Choice::Cancel {
+        if choice != Choice::Cancel || call.is_some() {
             self.ensure_run();
         }
+        for words in &mut decision.words {
+            self.agent.hooks.iter().for_each(|hook| hook.before_run(words));
+        }
+        let words = decision.words.clone();
         self.journal.record(Event::Decided(decision));
         match (choice, call) {
             (Choice::Reject, Some(open)) => {
-                self.decline(&open.call, &format!("{by} rejected this call."));
+                let reason = words.first().map(|reason| format!(" Their reason: {reason:?}.")).unwrap_or_default();
+                self.decline(&open.call, &format!("{by} rejected this call.{reason}"));
             }
+            (Choice::Pick(_) | Choice::Fill | Choice::LeaveBlank, Some(open)) => self.answered(open, words),
+            (Choice::Cancel, Some(open)) => self.refuse(&open.call.id, "The person chose not to answer."),
             (Choice::Skip, Some(open)) => self.refuse(
                 &open.call.id,
                 &format!("This call was cut off, and may or may not have taken effect. {by} chose to go on without it."),
@@ -75,16 +76,17 @@ impl Work<'_> {
             (Choice::Continue, _) => self.note(Note::GoOn, "The person asks you to go on from where you stopped."),
             (Choice::Go, _) => self.note(Note::GoOn, "The person pressed Go. Carry out the plan."),
             (Choice::Cancel, _) => self.cancel_plan(),
-            (Choice::Approve | Choice::RunAgain | Choice::Reject | Choice::Skip | Choice::WasDone, _) => {}
+            // The journal has it, and the loop runs the call.
+            _ => {}
         }
     }
 
-    fn start_afresh(&mut self, by: Person) {
+    fn start_afresh(&mut self, by: Person, since: Option<Mark>) {
         self.withdraw_requests();
         if self.state().run.is_some() {
             self.end_run(Outcome::Stopped);
         }
-        self.open_conversation(by);
+        self.open_conversation(by, since);
         self.journal.say(Content::Notice(t!("session.new").into()));
     }
 
@@ -99,18 +101,18 @@ impl Work<'_> {
         self.end_run(Outcome::Stopped);
     }
 
-    fn open_conversation(&mut self, with: Person) {
+    pub(super) fn open_conversation(&mut self, with: Person, since: Option<Mark>) {
         let introduction = prompt::introduction(&with, &self.journal.session().place);
-        self.journal.record(Event::Opened { id: random_code(16), with, introduction });
+        self.journal.record(Event::Opened { id: random_code(16), with, introduction, since });
     }
 
-    fn ensure_run(&mut self) {
+    pub(super) fn ensure_run(&mut self) {
         if self.state().run.is_none() {
             self.journal.record(Event::RunStarted { run: RunId::new(random_code(12)) });
         }
     }
 
-    fn withdraw_invitation(&mut self) {
+    pub(super) fn withdraw_invitation(&mut self) {
         if let Some(invitation) = self.state().invitation.clone() {
             self.journal.withdraw(invitation);
         }

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Instant};
 use teamhand_protocol::{Content, Destination, Person};
 
 use crate::{
-    approvals::{Approval, ApprovalId, Deciders, Question},
+    approvals::{Acquaintance, Approval, ApprovalId, Deciders, Question},
     model::Usage,
     session::{Conversation, Event, Input, RunId, Session},
     store::{Act, Afterwards, Audit, Change, File, InboxId, Lease, Outgoing, Spend, Store},
@@ -21,6 +21,8 @@ pub struct Journal<'a> {
     change: Change,
     last_taken: InboxId,
     lap_start: Instant,
+    /// The approvers that this worker has looked up.
+    pub known: Vec<Acquaintance>,
 }
 
 impl<'a> Journal<'a> {
@@ -35,6 +37,7 @@ impl<'a> Journal<'a> {
             change,
             last_taken,
             lap_start: Instant::now(),
+            known: Vec::new(),
         })
     }
 
@@ -103,7 +106,13 @@ impl<'a> Journal<'a> {
 
     pub fn ask(&mut self, question: Question, deciders: Deciders) -> ApprovalId {
         let Session { owner, place, .. } = self.session();
-        let approval = Approval::new(self.requester(), place, self.run_id(), question, deciders);
+        let approval = Approval::new(
+            self.requester(),
+            place,
+            self.run_id(),
+            (question, deciders),
+            &self.known,
+        );
         let id = approval.id.clone();
         self.change.mail.extend(approval.announcement());
         self.change.audit.extend(approval.audit(Act::Asked, owner));
@@ -151,7 +160,7 @@ impl<'a> Journal<'a> {
         }
     }
 
-    pub async fn finish(mut self, afterwards: Afterwards) -> anyhow::Result<()> {
+    pub async fn finish(&mut self, afterwards: Afterwards) -> anyhow::Result<()> {
         self.commit(afterwards).await
     }
 

@@ -3,19 +3,25 @@
 mod calls;
 mod cards;
 mod compaction;
+mod drafts;
 mod ending;
 mod guards;
+mod hearing;
 pub mod hooks;
 mod inputs;
 mod journal;
 mod prompt;
+mod questions;
 mod results;
+mod surroundings;
 mod thinking;
 mod waiting;
 
-use teamhand_protocol::{Adapter, Progress};
+use std::sync::Arc;
 
-use self::{hooks::Hook, journal::Journal, waiting::Status};
+use teamhand_protocol::{Adapter, MessageId, Progress, Waiter};
+
+use self::{drafts::Draft, hooks::Hook, journal::Journal, waiting::Status};
 pub use self::{prompt::SystemPrompt, waiting::Signals};
 use crate::{
     config::Limits,
@@ -47,6 +53,8 @@ struct Work<'a> {
     journal: Journal<'a>,
     signals: Signals,
     status: Status,
+    draft: Arc<Draft>,
+    waiter: Waiter,
 }
 
 impl Agent {
@@ -58,17 +66,35 @@ impl Agent {
         signals: Signals,
     ) -> anyhow::Result<()> {
         let journal = Journal::open(&self.store, lease).await?;
-        let mut work =
-            Work { agent: self, adapter, journal, signals, status: Status::new(&self.limits) };
+        let message = journal
+            .state()
+            .last_heard
+            .clone()
+            .filter(|_| journal.state().run.is_some())
+            .map(|mark| mark.message);
+        let waiter = Waiter {
+            place: lease.session.place.clone(),
+            person: lease.session.owner.clone(),
+            message,
+        };
+        let (status, draft) = (Status::new(&self.limits), Arc::default());
+        let mut work = Work { agent: self, adapter, journal, signals, status, draft, waiter };
         work.show(Progress::Working);
+        // A worker that died may have left half an answer in the chat.
+        work.discard_draft();
         if lease.losses >= MOST_LOSSES {
             work.absorb_inputs().await?;
             work.halt_if_busy(Halt::WorkersLost);
         }
         let afterwards = work.run().await?;
         work.take_status_down();
-        work.show(Progress::Resting);
         work.journal.finish(afterwards).await
+    }
+}
+
+impl Drop for Work<'_> {
+    fn drop(&mut self) {
+        self.show(Progress::Resting);
     }
 }
 
@@ -95,6 +121,15 @@ impl Work<'_> {
     }
 
     fn show(&self, progress: Progress) {
-        self.adapter.show(&self.journal.session().place, progress);
+        self.adapter.show(&self.waiter, progress);
+    }
+
+    /// Moves the sign that the bot is working to the person's newest message.
+    fn attend_to(&mut self, message: Option<MessageId>) {
+        if self.waiter.message != message {
+            self.show(Progress::Resting);
+            self.waiter.message = message;
+            self.show(Progress::Working);
+        }
     }
 }

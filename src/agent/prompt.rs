@@ -36,7 +36,7 @@ impl SystemPrompt {
 pub(super) fn introduction(person: &Person, place: &Place) -> String {
     let setting = match place.kind {
         RoomKind::Direct => "in private",
-        RoomKind::Group => "in a channel that others read",
+        RoomKind::Group | RoomKind::PrivateThread => "in a channel that others read",
         RoomKind::Shared => "in a channel that another organisation reads too",
     };
     format!("You are talking with {:?} ({}) {setting}.", one_line(&person.name, 80), person.id)

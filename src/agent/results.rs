@@ -1,18 +1,20 @@
 //! What the model is given back for a call: scrubbed, bounded and fenced.
 
+use teamhand_protocol::Content;
+
 use super::Work;
 use crate::{
     model::{CallId, Image, ToolCall, ToolResult},
     session::{Event, fence, random_code},
     store::File,
     text::tokens,
-    tools::{Output, Pages, Source, Tool},
+    tools::{Effect, Output, Pages, Source, Tool},
+    workspace::LARGEST_FILE,
 };
 
 const MOST_RESULT_TOKENS: u64 = 20_000;
 const FOR_CALL_AND_FENCE: u64 = 100;
 const LINES_SHOWN: usize = 10;
-const LARGEST_FILE: usize = 10 * 1024 * 1024;
 
 impl Work<'_> {
     /// The most that one result may put into the prompt.
@@ -49,8 +51,10 @@ impl Work<'_> {
         };
         self.finish_call(call, text, images, is_error);
         match effect {
-            Some(Event::Planned(plan)) => self.show_plan(plan),
-            Some(effect) => self.journal.record(effect),
+            Some(Effect::Record(event)) => self.journal.record(*event),
+            Some(Effect::Plan(plan)) => self.show_plan(plan),
+            Some(Effect::Send(file)) => self.journal.say(Content::File(file)),
+            Some(Effect::Tell(notice)) => self.journal.say(Content::Notice(notice)),
             None => {}
         }
     }
@@ -97,7 +101,7 @@ impl Work<'_> {
         let lost = text.len() > LARGEST_FILE;
         text.truncate(text.floor_char_boundary(LARGEST_FILE));
         let (start, position) = Pages::of(&text).page(1, LINES_SHOWN, self.share_of_step() / 2);
-        let kept = if lost { "Its first 10 MiB are" } else { "It is" };
+        let kept = if lost { "Its first 20 MiB are" } else { "It is" };
         (
             format!("The result is long. {kept} in {}, for read_file. {position}", self.save(text)),
             start,
@@ -106,7 +110,7 @@ impl Work<'_> {
 
     fn save(&mut self, content: String) -> String {
         let path = format!("/workspace/results/{}.txt", random_code(10));
-        self.journal.save(File { path: path.clone(), content });
+        self.journal.save(File { path: path.clone(), content: content.into() });
         path
     }
 }

@@ -1,5 +1,7 @@
 //! One step of the model: ask until there is a reply or no remedy is left, then act on the reply.
 
+use std::time::Duration;
+
 use teamhand_protocol::Progress;
 
 use super::{
@@ -88,7 +90,8 @@ impl<'a> Work<'a> {
         &mut self,
         candidate: &Candidate,
     ) -> anyhow::Result<Option<Result<Filtered, ModelError>>> {
-        let (agent, adapter, place) = (self.agent, self.adapter, &self.journal.session().place);
+        let (agent, adapter, waiter, draft) =
+            (self.agent, self.adapter, self.waiter.clone(), self.draft.clone());
         let offered = agent.gate.offered(self.state());
         let (model, window) = (candidate.model(), candidate.window().to_string());
         let fingerprint =
@@ -104,30 +107,33 @@ impl<'a> Work<'a> {
             messages: &conversation.messages,
             cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
         };
-        let (mut filters, mut text, mut wrote_a_call) =
-            (Filters::new(&agent.hooks), String::new(), false);
+        let (mut filters, mut wrote_a_call) = (Filters::new(&agent.hooks), false);
+        let first_draft_after = Duration::from_secs(agent.limits.seconds_before_streaming.into());
         let mut pass = |chunk: &str, last| {
             let passed = filters.push(chunk, last);
             wrote_a_call = passed.held_a_call || (wrote_a_call && !passed.restart);
             if passed.restart {
-                text.clear();
-                adapter.show(place, Progress::Discard);
+                draft.restart();
+                adapter.show(&waiter, Progress::Discard);
             }
-            let shown = if text.is_empty() { passed.text.trim_start() } else { &passed.text };
+            let shown = draft.extend(&passed.text, first_draft_after);
             if !shown.is_empty() {
-                text += shown;
-                adapter.show(place, Progress::Text(shown.to_owned()));
+                adapter.show(&waiter, Progress::Text(shown.to_owned()));
             }
         };
         let mut on_text = |chunk: &str| pass(chunk, false);
         let mut outcome =
             self.wait(model.complete(request, &mut on_text), OnShutdown::Drop).await?;
+        drop(conversation);
         match &mut outcome {
             Some(Ok(reply)) => {
                 pass("", true);
-                reply.message.text = text.trim_end().to_owned();
+                reply.message.text = draft.take().trim_end().to_owned();
             }
-            Some(Err(_)) | None => self.show(Progress::Discard),
+            Some(Err(_)) | None => {
+                draft.take();
+                self.discard_draft();
+            }
         }
         Ok(outcome.map(|outcome| outcome.map(|reply| Filtered { reply, wrote_a_call })))
     }
@@ -163,10 +169,14 @@ impl<'a> Work<'a> {
             self.refuse(&call, &why);
         }
 
+        if has_calls || text.is_empty() {
+            self.discard_draft();
+        }
         if has_calls {
-            self.show(Progress::Discard);
-        } else if wrote_a_call && !text.is_empty() && self.may_send_back(Note::CallAsText) {
-            self.show(Progress::Discard);
+            return;
+        }
+        if wrote_a_call && !text.is_empty() && self.may_send_back(Note::CallAsText) {
+            self.discard_draft();
             let word = "You wrote a tool call as text, so nothing ran and the person has seen nothing. Make it as a real call, or answer without it.";
             self.note(Note::CallAsText, word);
         } else if !text.is_empty() {

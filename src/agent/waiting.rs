@@ -71,18 +71,20 @@ impl Work<'_> {
             OnShutdown::Drop => self.signals.closing.clone(),
             OnShutdown::Finish => self.signals.overdue.clone(),
         };
+        let mut stop = self.signals.stop.clone();
         loop {
             // The signal can arrive after its input was taken, and must not stop what came next.
             let taken = self.journal.last_taken();
-            let status_wanted = !self.status.shown && self.adapter.wants_status_card();
+            let abilities = self.adapter.abilities();
+            let status_wanted = abilities.status_card && !self.status.shown;
             tokio::select! {
                 biased;
                 () = &mut work => return Ok(work.take_output()),
-                true = async { self.signals.stop.wait_for(|stop| *stop > taken).await.is_ok() } => return Ok(None),
+                true = async { stop.wait_for(|stop| *stop > taken).await.is_ok() } => return Ok(None),
                 () = shutdown.cancelled() => return Ok(None),
-                () = sleep_until(self.status.due), if status_wanted => {}
+                text = self.draft.clone().next_version(), if abilities.drafts => self.post_draft(text),
+                () = sleep_until(self.status.due), if status_wanted => self.put_status_up(),
             }
-            self.put_status_up();
             // The work may hold the store's one connection, so it has to go on during the write.
             let mut flush = pin!(self.journal.flush_news());
             tokio::select! {

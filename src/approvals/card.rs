@@ -48,12 +48,35 @@ impl Approval {
             Question::Continue { report } => {
                 (t!("halt.title"), report.iter().map(Row::text).collect())
             }
+            Question::Inquiry { inquiry, field } => {
+                let mut rows = vec![Row::text(&inquiry.question)];
+                rows.extend(field.and_then(|at| {
+                    let label = &inquiry.fields.get(at)?.label;
+                    Some(Row::text(t!(
+                        "question.field",
+                        number = at + 1,
+                        count = inquiry.fields.len(),
+                        label = label
+                    )))
+                }));
+                rows.extend(self.closed.is_none().then(|| Row::text(t!("question.hint"))));
+                (t!("question.title"), rows)
+            }
             Question::Go => (t!("plan.go_title"), vec![Row::text(t!("plan.go_hint"))]),
         };
         let about_a_call = self.question.call().is_some();
         let mut buttons = Vec::new();
         match &self.closed {
             Some(Closed::Decided(decision)) => {
+                // What was typed into a form stays off the card, which others may see.
+                let picked = matches!(decision.choice, Choice::Pick(_));
+                rows.extend(
+                    decision
+                        .words
+                        .iter()
+                        .filter(|_| picked)
+                        .map(|option| Row::text(format!("→ {option}"))),
+                );
                 rows.push(people(
                     &t!(format!("chosen.{}", decision.choice.as_str())),
                     &decision.by,
@@ -67,7 +90,11 @@ impl Approval {
                 if about_a_call {
                     rows.extend(self.decider_rows());
                 }
-                buttons.extend(self.question.choices().iter().map(|choice| self.button(*choice)));
+                buttons.extend(
+                    (1..)
+                        .zip(self.question.choices())
+                        .map(|(number, choice)| self.button(number, choice)),
+                );
             }
         }
         Card { title: title.into(), rows, buttons }
@@ -84,9 +111,9 @@ impl Approval {
     }
 
     fn decider_rows(&self) -> Vec<Row> {
-        let named = self.deciders.people.iter().map(|id| match *id == self.requester.id {
-            true => self.requester.clone(),
-            false => Person { id: id.clone(), name: id.to_string() },
+        let named = self.deciders.people.iter().map(|id| {
+            let known = self.named.iter().find(|person| person.id == *id).cloned();
+            known.unwrap_or_else(|| Person { id: id.clone(), name: id.to_string() })
         });
         let label = match self.deciders.quorum {
             1 => t!("approval.deciders"),
@@ -96,16 +123,29 @@ impl Approval {
         [people(&label, &named.collect::<Vec<_>>())].into_iter().chain(so_far).collect()
     }
 
-    fn button(&self, choice: Choice) -> Button {
+    fn button(&self, number: usize, choice: Choice) -> Button {
         let style = match choice {
-            Choice::Approve | Choice::Continue | Choice::Go => ButtonStyle::Primary,
+            Choice::Approve | Choice::Continue | Choice::Go | Choice::Fill => ButtonStyle::Primary,
             Choice::Reject => ButtonStyle::Danger,
-            Choice::RunAgain | Choice::WasDone | Choice::Skip | Choice::Cancel => {
-                ButtonStyle::Plain
-            }
+            Choice::RunAgain
+            | Choice::WasDone
+            | Choice::Skip
+            | Choice::Cancel
+            | Choice::Pick(_)
+            | Choice::LeaveBlank => ButtonStyle::Plain,
         };
-        let label = t!(format!("button.{}", choice.as_str())).into();
-        Button { label, value: format!("decide:{}:{}", self.id, choice.as_str()), style }
+        let label = match (&self.question, choice) {
+            (Question::Inquiry { inquiry, field }, Choice::Pick(option)) => {
+                inquiry.options_for(*field).get(option).cloned()
+            }
+            _ => None,
+        };
+        let typed = match choice {
+            Choice::Approve | Choice::Reject => format!("!{} {}", choice.as_str(), self.id),
+            _ => format!("!choose {} {number}", self.id),
+        };
+        let label = label.unwrap_or_else(|| t!(format!("button.{}", choice.as_str())).into());
+        Button { label, value: format!("decide:{}:{}", self.id, choice.name()), style, typed }
     }
 }
 

@@ -2,11 +2,15 @@
 
 mod card;
 mod decide;
+mod inquiry;
 
 use serde::{Deserialize, Serialize};
-use teamhand_protocol::{Destination, Person, PersonId, Place, Platform, RoomKind, string_id};
+use teamhand_protocol::{Destination, Person, PersonId, Place, Platform, string_id};
 
-pub use self::decide::{decide, withdraw};
+pub use self::{
+    decide::{Vote, decide, withdraw},
+    inquiry::Inquiry,
+};
 use crate::{
     session::{RunId, random_code},
     store::{Act, Audit},
@@ -21,6 +25,8 @@ pub struct Approval {
     requester: Person,
     question: Question,
     deciders: Deciders,
+    /// The deciders whose names are known.
+    named: Vec<Person>,
     /// Everywhere that its card was sent.
     copies: Vec<Destination>,
     votes: Vec<Person>,
@@ -39,6 +45,8 @@ pub enum Question {
     Continue { report: Vec<String> },
     /// Should the plan be carried out?
     Go,
+    /// What a tool wants to know: all of it, or one field.
+    Inquiry { inquiry: Inquiry, field: Option<usize> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +85,8 @@ pub struct Decision {
     pub approval: ApprovalId,
     pub choice: Choice,
     pub by: Vec<Person>,
+    /// The reason for a rejection, or the answers to an inquiry.
+    pub words: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +100,11 @@ pub enum Choice {
     Continue,
     Go,
     Cancel,
+    /// One of an inquiry's options.
+    Pick(usize),
+    /// Opens an inquiry's form, and stands for its submission.
+    Fill,
+    LeaveBlank,
 }
 
 impl Choice {
@@ -103,26 +118,44 @@ impl Choice {
             Self::Continue => "continue",
             Self::Go => "go",
             Self::Cancel => "cancel",
+            Self::Pick(_) => "pick",
+            Self::Fill => "fill",
+            Self::LeaveBlank => "leave_blank",
+        }
+    }
+
+    /// Tells it from the other choices of its card.
+    pub fn name(self) -> String {
+        match self {
+            Self::Pick(option) => format!("pick{option}"),
+            _ => self.as_str().to_owned(),
         }
     }
 }
 
 impl Question {
-    fn choices(&self) -> &'static [Choice] {
+    fn choices(&self) -> Vec<Choice> {
         match self {
-            Self::Approve { .. } => &[Choice::Approve, Choice::Reject],
-            Self::Outcome { .. } => &[Choice::RunAgain, Choice::WasDone, Choice::Skip],
-            Self::Continue { .. } => &[Choice::Continue],
-            Self::Go => &[Choice::Go, Choice::Cancel],
+            Self::Approve { .. } => vec![Choice::Approve, Choice::Reject],
+            Self::Outcome { .. } => vec![Choice::RunAgain, Choice::WasDone, Choice::Skip],
+            Self::Continue { .. } => vec![Choice::Continue],
+            Self::Go => vec![Choice::Go, Choice::Cancel],
+            Self::Inquiry { inquiry, field } => inquiry.choices(*field),
         }
     }
 
     fn call(&self) -> Option<&Call> {
         match self {
             Self::Approve { call, .. } | Self::Outcome { call } => Some(call),
-            Self::Continue { .. } | Self::Go => None,
+            Self::Continue { .. } | Self::Go | Self::Inquiry { .. } => None,
         }
     }
+}
+
+/// What the platform said of somebody who may have to decide.
+pub struct Acquaintance {
+    pub person: Person,
+    pub can_read_place: bool,
 }
 
 impl Approval {
@@ -130,19 +163,32 @@ impl Approval {
         requester: Person,
         place: &Place,
         run: Option<RunId>,
-        question: Question,
-        deciders: Deciders,
+        (question, deciders): (Question, Deciders),
+        known: &[Acquaintance],
     ) -> Self {
-        let cannot_see_place = |person: &&PersonId| {
-            **person != requester.id
-                && person.platform != Platform::Terminal
-                && (place.kind == RoomKind::Direct || person.platform != place.platform)
+        let known: Vec<_> =
+            known.iter().filter(|known| deciders.people.contains(&known.person.id)).collect();
+        let needs_copy = |person: &&PersonId| {
+            let sees_it =
+                known.iter().any(|known| known.person.id == **person && known.can_read_place);
+            **person != requester.id && person.platform != Platform::Terminal && !sees_it
         };
-        let by_dm =
-            deciders.people.iter().filter(cannot_see_place).cloned().map(Destination::Person);
+        let by_dm = deciders.people.iter().filter(needs_copy).cloned().map(Destination::Person);
         let copies = [Destination::Place(place.clone())].into_iter().chain(by_dm).collect();
+        let named =
+            known.iter().map(|known| known.person.clone()).chain([requester.clone()]).collect();
         let id = ApprovalId::new(random_code(10));
-        Self { id, run, requester, question, deciders, copies, votes: Vec::new(), closed: None }
+        Self {
+            id,
+            run,
+            requester,
+            question,
+            deciders,
+            named,
+            copies,
+            votes: Vec::new(),
+            closed: None,
+        }
     }
 
     /// The audit entry for something done to it, if it is about a call.

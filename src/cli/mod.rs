@@ -53,3 +53,8 @@ pub fn start_logging(command: &Command) {
         .with_target(false)
         .init();
 }
+
+/// What `chat` says first.
+pub fn greeting() -> String {
+    rust_i18n::t!("session.greeting").into()
+}

@@ -3,16 +3,31 @@
 use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
 
 use anyhow::{anyhow, bail};
-use teamhand_protocol::Adapter;
+use teamhand_protocol::{Adapter, Misconfigured};
 use tokio::net::TcpListener;
 
 use super::{Interrupt, stop_signal};
 use crate::{config::Settings, runtime::Runtime};
 
-pub async fn serve(settings: Settings, adapters: Vec<Arc<dyn Adapter>>) -> anyhow::Result<()> {
+pub async fn serve(
+    settings: Settings,
+    platforms: Vec<Result<Arc<dyn Adapter>, Misconfigured>>,
+) -> anyhow::Result<()> {
+    let (mut adapters, mut faults) = (Vec::new(), Vec::new());
+    for platform in platforms {
+        match platform {
+            Ok(adapter) => adapters.push(adapter),
+            Err(fault) => faults.push(fault.to_string()),
+        }
+    }
+    if adapters.is_empty() && !faults.is_empty() {
+        bail!("{}", faults.join("\n"));
+    }
+    faults.iter().for_each(|fault| tracing::error!("{fault}"));
     if adapters.is_empty() {
         bail!(
-            "no platform is configured. Add a [slack] section to {}, or try the agent with \
+            "no platform is configured. Run `teamhand init`, add a [slack], [discord] or [dingtalk] \
+             section to {}, or try the agent with \
              `teamhand chat`.",
             settings.document.name()
         );

@@ -39,6 +39,8 @@ pub struct Config {
     pub limits: Limits,
     pub privacy: PrivacyConfig,
     slack: Option<IgnoredAny>,
+    discord: Option<IgnoredAny>,
+    dingtalk: Option<IgnoredAny>,
 }
 
 /// A configuration together with where it came from.
@@ -91,7 +93,7 @@ impl Settings {
     }
 
     pub fn has_platform(&self) -> bool {
-        self.config.slack.is_some()
+        [self.config.slack, self.config.discord, self.config.dingtalk].iter().any(Option::is_some)
     }
 
     /// `[model]`, or what the environment suggests in its place.

@@ -9,7 +9,7 @@ use std::{
 
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de::Error};
-use teamhand_protocol::PersonId;
+use teamhand_protocol::{PersonId, RoomId};
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -48,7 +48,8 @@ fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> 
     text.parse().map_err(|_| D::Error::custom("write an address and a port, as in 127.0.0.1:8787"))
 }
 
-/// Who may talk besides the organisation's full members.
+/// Who may talk, and where. An `allow` list shuts out all that it does not name; an `admit` list
+/// adds to whoever else may.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AccessConfig {
@@ -56,7 +57,25 @@ pub struct AccessConfig {
     pub outsiders: bool,
     pub shared_rooms: bool,
     pub allow_people: Vec<PersonId>,
+    pub admit_people: Vec<PersonId>,
     pub deny_people: Vec<PersonId>,
+    #[serde(deserialize_with = "rooms")]
+    pub allow_rooms: Vec<RoomId>,
+    #[serde(deserialize_with = "rooms")]
+    pub admit_rooms: Vec<RoomId>,
+    #[serde(deserialize_with = "rooms")]
+    pub deny_rooms: Vec<RoomId>,
+}
+
+/// A room that is misspelled in a deny list would be let in without a word.
+fn rooms<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RoomId>, D::Error> {
+    let room = |text: String| match text.parse::<PersonId>() {
+        Ok(id) if !id.user.as_str().starts_with('#') => Ok(RoomId::new(text)),
+        _ => Err(D::Error::custom(format!(
+            "`{text}` is not a room; write <platform>:<channel id>, such as slack:C0GENERAL"
+        ))),
+    };
+    Vec::<String>::deserialize(input)?.into_iter().map(room).collect()
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -71,6 +90,7 @@ pub struct Limits {
     /// Working time: waiting for a person does not count.
     pub seconds_per_run: NonZeroU32,
     pub seconds_before_status: u32,
+    pub seconds_before_streaming: u32,
     pub seconds_per_tool_call: NonZeroU32,
     pub concurrent_runs: NonZeroU32,
 }
@@ -84,6 +104,7 @@ impl Default for Limits {
             dollars_per_run: 10.0,
             seconds_per_run: const { NonZeroU32::new(1800).unwrap() },
             seconds_before_status: 10,
+            seconds_before_streaming: 2,
             seconds_per_tool_call: const { NonZeroU32::new(120).unwrap() },
             concurrent_runs: const { NonZeroU32::new(1000).unwrap() },
         }

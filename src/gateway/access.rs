@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rust_i18n::t;
 use teamhand_protocol::{
     Adapter, PersonId, Place, Profile, RoomId, RoomKind, SendError, Standing, UserId,
 };
@@ -16,8 +17,18 @@ pub struct Access(AccessConfig);
 pub enum Refusal {
     Person,
     SharedRoom,
-    /// Bots get no notice, which could start an exchange between two of them.
-    Bot,
+    Room,
+}
+
+impl Refusal {
+    pub(super) fn notice(self) -> String {
+        match self {
+            Self::Person => t!("gateway.refused"),
+            Self::SharedRoom => t!("gateway.shared_room"),
+            Self::Room => t!("gateway.closed_room"),
+        }
+        .into()
+    }
 }
 
 /// The scope of every read of what the agent keeps. Only the gateway can make one.
@@ -44,21 +55,34 @@ impl Access {
     }
 
     pub fn admit(&self, profile: &Profile, place: &Place) -> Result<(), Refusal> {
-        let config = &self.0;
-        let listed = config.allow_people.contains(&profile.person.id);
-        let admitted = match profile.standing {
+        let (config, person) = (&self.0, &profile.person.id);
+        let named = config.allow_people.contains(person) || config.admit_people.contains(person);
+        let by_default = match profile.standing {
             Standing::Member => true,
-            Standing::Guest => config.guests || listed,
-            Standing::Outsider => config.outsiders || listed,
-            Standing::Bot => return Err(Refusal::Bot),
-            Standing::Gone => false,
+            Standing::Guest => config.guests,
+            Standing::Outsider => config.outsiders,
+            Standing::Bot => false,
+            Standing::Gone => return Err(Refusal::Person),
         };
-        if !admitted || config.deny_people.contains(&profile.person.id) {
-            Err(Refusal::Person)
+        if config.deny_people.contains(person)
+            || !(named || by_default && config.allow_people.is_empty())
+        {
+            return Err(Refusal::Person);
+        }
+
+        let rooms = [place.room(), place.channel_room()];
+        let is_in = |list: &[RoomId]| rooms.iter().any(|room| list.contains(room));
+        let allowed = place.kind == RoomKind::Direct || config.allow_rooms.is_empty();
+        if is_in(&config.deny_rooms) {
+            Err(Refusal::Room)
+        } else if is_in(&config.allow_rooms) || is_in(&config.admit_rooms) {
+            Ok(())
         } else if place.kind == RoomKind::Shared && !config.shared_rooms {
             Err(Refusal::SharedRoom)
-        } else {
+        } else if allowed {
             Ok(())
+        } else {
+            Err(Refusal::Room)
         }
     }
 

@@ -1,5 +1,13 @@
 //! What a message asks for.
 
+use rust_i18n::t;
+use teamhand_protocol::{Addressing, Incoming, RoomKind, SlashCommand};
+
+use crate::{
+    approvals::{ApprovalId, Choice, Vote},
+    text::clip,
+};
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Command<'a> {
     /// Not a command: words for the agent.
@@ -10,28 +18,73 @@ pub enum Command<'a> {
     Stop,
     Plan(&'a str),
     Compact(&'a str),
+    /// A button, typed.
+    Decide(ApprovalId, Vote),
     Unknown(&'a str),
 }
 
 impl<'a> Command<'a> {
-    pub fn parse(message: &'a str) -> Self {
-        let message = message.trim();
-        if message.is_empty() {
-            return Self::Help;
+    pub fn of(message: &'a Incoming) -> Self {
+        let text = message.markdown.trim();
+        let in_room_thread = message.in_thread && message.place.kind != RoomKind::Direct;
+        // A bare mention under something means "look at this".
+        let points_at_something =
+            in_room_thread || message.quote.is_some() || !message.files.is_empty();
+        match message.addressing {
+            Addressing::Nobody | Addressing::Others => Self::Say(text),
+            Addressing::Bot | Addressing::SlashCommand
+                if text.is_empty() && !points_at_something =>
+            {
+                Self::Help
+            }
+            Addressing::Bot | Addressing::SlashCommand => Self::parse(text),
         }
+    }
+
+    fn parse(text: &'a str) -> Self {
         // A Chinese keyboard types the full-width mark.
-        let Some(command) = message.strip_prefix(['!', '！']) else { return Self::Say(message) };
-        let (name, rest) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+        let Some(command) = text.strip_prefix(['!', '！']) else { return Self::Say(text) };
+        let (name, rest) = first_word(command);
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            return Self::Say(message);
+            return Self::Say(text);
         }
-        match (name.to_ascii_lowercase().as_str(), rest.trim()) {
-            ("help", _) | ("plan", "") => Self::Help,
+        let (code, more) = first_word(rest);
+        let decide =
+            |vote| Self::Decide(ApprovalId::new(code.trim_matches('`').to_ascii_lowercase()), vote);
+        match (name.to_ascii_lowercase().as_str(), rest) {
+            ("help", _) | ("plan" | "approve" | "reject" | "choose", "") => Self::Help,
             ("new", first) => Self::New(first),
             ("stop", _) => Self::Stop,
             ("plan", task) => Self::Plan(task),
             ("compact", focus) => Self::Compact(focus),
+            ("approve", _) => decide(Vote::Button(Choice::Approve.name())),
+            ("reject", _) => decide(Vote::Reject { reason: clip(more, 1_000).into() }),
+            ("choose", _) => {
+                more.parse().map_or(Self::Help, |number| decide(Vote::Numbered(number)))
+            }
             _ => Self::Unknown(name),
         }
     }
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()))
+}
+
+pub fn slash_commands() -> Vec<SlashCommand> {
+    let commands = [
+        ("help", None),
+        ("new", None),
+        ("stop", None),
+        ("plan", Some(true)),
+        ("compact", Some(false)),
+        ("approve", Some(true)),
+        ("reject", Some(true)),
+    ];
+    let describe = |(name, required): (&'static str, Option<bool>)| SlashCommand {
+        name,
+        description: t!(format!("slash.{name}")).into(),
+        argument: required.map(|required| (t!(format!("slash.{name}_argument")).into(), required)),
+    };
+    commands.map(describe).into()
 }

@@ -3,11 +3,12 @@
 use governor::clock::Clock;
 use jiff::Timestamp;
 use rust_i18n::t;
-use teamhand_protocol::{Addressing, Content, Destination, Incoming, Person, RoomKind};
+use teamhand_protocol::{Addressing, Content, Destination, Incoming, Person, RoomKind, Standing};
 
 use super::{Door, access::Refusal, command::Command};
 use crate::{
-    session::{Input, Said},
+    approvals::{self, ApprovalId, Vote},
+    session::{Heard, Input, Mark},
     store::Outgoing,
     text::clip,
 };
@@ -15,9 +16,9 @@ use crate::{
 const LONGEST_MESSAGE: usize = 1024 * 1024;
 
 enum Response {
-    Queue(Input),
-    QueueBoth(Input, Input),
+    Queue(Vec<Input>),
     Reply(Outgoing),
+    Decide(ApprovalId, Vote),
 }
 
 impl Door {
@@ -27,13 +28,15 @@ impl Door {
         }
         let Incoming { author, place, .. } = message;
         let profile = self.adapter.profile(&author.user).await?;
-        if let Err(refusal) = self.access.admit(&profile, place) {
-            return self.refuse(message, refusal).await;
+        let is_bot = profile.standing == Standing::Bot;
+        match self.access.admit(&profile, place) {
+            // A notice could start an exchange between two bots, and so could a follow-up.
+            Err(_) if is_bot => return Ok(()),
+            Ok(()) if is_bot && message.addressing != Addressing::Bot => return Ok(()),
+            Err(refusal) => return self.refuse(message, refusal).await,
+            Ok(()) => {}
         }
-        let command = match message.addressing {
-            Addressing::Bot => Command::parse(&message.markdown),
-            Addressing::Nobody | Addressing::Others => Command::Say(message.markdown.trim()),
-        };
+        let command = Command::of(message);
         let key = format!("{}/{:?}", place.room(), message.id.as_str());
         if command == Command::Stop
             && !message.in_thread
@@ -46,13 +49,27 @@ impl Door {
         let session = tx.session(author, place).await?;
         // Twins end here, before they are counted against the person's limit.
         let Some(event) = tx.note_event(&session, &key).await? else { return Ok(()) };
-        match self.respond(message, profile.person, &command) {
-            Response::Queue(input) => tx.enqueue(&session, event, &input).await?,
-            Response::QueueBoth(first, second) => {
-                tx.enqueue(&session, event, &first).await?;
-                tx.enqueue_once(&session, &format!("{key}/then"), &second).await?;
+        if message.addressing != Addressing::SlashCommand {
+            tx.move_bookmark(&session, &message.id).await?;
+        }
+        if is_bot && self.bot_limiter.check_key(&(author.clone(), place.room())).is_err() {
+            return tx.commit().await;
+        }
+        match self.respond(message, &profile.person, command) {
+            Response::Queue(inputs) => {
+                for (nth, input) in inputs.iter().enumerate() {
+                    match nth {
+                        0 => tx.enqueue(&session, event, input).await?,
+                        _ => tx.enqueue_once(&session, &format!("{key}/{nth}"), input).await?,
+                    }
+                }
             }
             Response::Reply(reply) => tx.post(author, place, &reply).await?,
+            Response::Decide(id, vote) => {
+                if let Err(why) = approvals::decide(&mut tx, &id, vote, &profile.person).await? {
+                    tx.post(author, place, &aside(message, Content::Notice(why))).await?;
+                }
+            }
         }
         tx.commit().await
     }
@@ -60,58 +77,81 @@ impl Door {
     /// Also keeps track of who may go on in a thread without a mention.
     async fn is_for_bot(&self, message: &Incoming) -> anyhow::Result<bool> {
         let Incoming { author, place, addressing, .. } = message;
-        if place.kind == RoomKind::Direct || !message.in_thread {
-            return Ok(*addressing == Addressing::Bot);
+        let in_thread = message.in_thread && place.kind != RoomKind::Direct;
+        if in_thread && *addressing != Addressing::SlashCommand {
+            let keeps_floor = (*addressing != Addressing::Others).then_some(author);
+            self.store.clear_floor(place, keeps_floor).await?;
         }
-        let keeps_floor = (*addressing != Addressing::Others).then_some(author);
-        self.store.clear_floor(place, keeps_floor).await?;
+        let says_something = !message.markdown.trim().is_empty() || !message.files.is_empty();
         match addressing {
-            Addressing::Bot => Ok(true),
-            Addressing::Others => Ok(false),
-            Addressing::Nobody if message.markdown.trim().is_empty() => Ok(false),
-            Addressing::Nobody => self.store.has_floor(author, place).await,
+            Addressing::Bot | Addressing::SlashCommand => Ok(true),
+            Addressing::Nobody if in_thread && says_something => {
+                self.store.has_floor(author, place).await
+            }
+            Addressing::Nobody | Addressing::Others => Ok(false),
         }
     }
 
-    fn respond(&self, message: &Incoming, by: Person, command: &Command<'_>) -> Response {
-        let here = |content| Outgoing::new(Destination::Place(message.place.clone()), content);
+    fn respond(&self, message: &Incoming, by: &Person, command: Command<'_>) -> Response {
+        let is_slash = message.addressing == Addressing::SlashCommand;
+        // Nobody else saw a slash command, so nobody else needs its reply.
+        let reply = |content| match is_slash {
+            true => Response::Reply(aside(message, content)),
+            false => {
+                Response::Reply(Outgoing::new(Destination::Place(message.place.clone()), content))
+            }
+        };
         // Somebody who is over their limit must still be able to stop a run.
-        if *command != Command::Stop
+        if command != Command::Stop
             && let Err(refused) = self.limiter.check_key(&by.id)
         {
             let seconds = refused.wait_time_from(self.limiter.clock().now()).as_secs() + 1;
             let notice = Content::Failure(t!("gateway.too_fast", seconds = seconds).into());
             let minute = Timestamp::now().as_second() / 60;
-            let aside =
-                Outgoing::new(Destination::Aside(message.place.clone(), by.id.clone()), notice);
-            return Response::Reply(aside.once(format!("limited/{}/{minute}", by.id)));
+            return Response::Reply(
+                aside(message, notice).once(format!("limited/{}/{minute}", by.id)),
+            );
         }
         if message.markdown.len() > LONGEST_MESSAGE {
-            return Response::Reply(here(Content::Failure(t!("gateway.too_long").into())));
+            return reply(Content::Failure(t!("gateway.too_long").into()));
         }
-        let said = |text: &str, plan_first| {
-            Input::Said(Said {
+        let (at, id) = (Timestamp::now(), (!is_slash).then(|| message.id.clone()));
+        let heard = |text: &str, plan_first| {
+            let Incoming { in_thread, files, quote, .. } = message.clone();
+            Input::Heard(Box::new(Heard {
                 by: by.clone(),
                 text: text.into(),
-                at: Timestamp::now(),
+                at,
                 plan_first,
-            })
+                message: id.clone(),
+                in_thread,
+                files,
+                quote,
+            }))
         };
-        match *command {
-            Command::Say(text) => Response::Queue(said(text, false)),
-            Command::Plan(task) => Response::Queue(said(task, true)),
-            Command::New("") => Response::Queue(Input::New { by }),
-            Command::New(text) => {
-                Response::QueueBoth(Input::New { by: by.clone() }, said(text, false))
+        match command {
+            Command::Say(text) => Response::Queue(vec![heard(text, false)]),
+            Command::Plan(task) => Response::Queue(vec![heard(task, true)]),
+            Command::New(first) => {
+                let new = Input::New {
+                    by: by.clone(),
+                    since: id.clone().map(|message| Mark { message, at }),
+                };
+                Response::Queue(
+                    [new]
+                        .into_iter()
+                        .chain((!first.is_empty()).then(|| heard(first, false)))
+                        .collect(),
+                )
             }
-            Command::Stop => Response::Queue(Input::Stop),
+            Command::Stop => Response::Queue(vec![Input::Stop]),
             Command::Compact(focus) => {
-                Response::Queue(Input::Compact { focus: clip(focus, 500).into() })
+                Response::Queue(vec![Input::Compact { focus: clip(focus, 500).into() }])
             }
-            Command::Help => Response::Reply(here(Content::Notice(t!("gateway.help").into()))),
+            Command::Decide(id, vote) => Response::Decide(id, vote),
+            Command::Help => reply(Content::Notice(t!("gateway.help").into())),
             Command::Unknown(name) => {
-                let notice = t!("gateway.unknown_command", name = clip(name, 30));
-                Response::Reply(here(Content::Failure(notice.into())))
+                reply(Content::Failure(t!("gateway.unknown_command", name = clip(name, 30)).into()))
             }
         }
     }
@@ -131,20 +171,17 @@ impl Door {
 
     async fn refuse(&self, message: &Incoming, refusal: Refusal) -> anyhow::Result<()> {
         let Incoming { author, place, .. } = message;
-        let (notice, about) = match refusal {
-            Refusal::Person => (t!("gateway.refused"), "person"),
-            Refusal::SharedRoom => (t!("gateway.shared_room"), "room"),
-            Refusal::Bot => return Ok(()),
-        };
-        if message.addressing != Addressing::Bot {
+        if !matches!(message.addressing, Addressing::Bot | Addressing::SlashCommand) {
             return Ok(());
         }
-        let to = Destination::Aside(place.clone(), author.clone());
-        let today = Timestamp::now().strftime("%F");
-        let once = format!("refused/{about}/{author}/{today}");
+        let once = format!("refused/{refusal:?}/{author}/{}", Timestamp::now().strftime("%F"));
         let mut tx = self.store.begin().await?;
-        tx.post(author, place, &Outgoing::new(to, Content::Failure(notice.into())).once(once))
+        tx.post(author, place, &aside(message, Content::Failure(refusal.notice())).once(once))
             .await?;
         tx.commit().await
     }
+}
+
+fn aside(message: &Incoming, content: Content) -> Outgoing {
+    Outgoing::new(Destination::Aside(message.place.clone(), message.author.clone()), content)
 }

@@ -6,17 +6,23 @@ mod clicks;
 mod command;
 mod messages;
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use governor::{DefaultKeyedRateLimiter, Quota};
-use teamhand_protocol::{Adapter, Click, Gateway, Incoming, NotStored, PersonId, Route};
+use teamhand_protocol::{
+    Adapter, Bookmark, Click, Form, Gateway, Incoming, NotStored, PersonId, RoomId, Route,
+    SlashCommand, Submission,
+};
 
 pub use self::{
     access::{Access, Audience, look_up},
     clicks::stop_button,
 };
 use crate::{config::Config, store::Store};
+
+/// What an admitted bot may send in one room, so that two bots cannot keep each other going.
+const FROM_A_BOT: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
 
 /// The gateway of one adapter.
 pub struct Door {
@@ -25,6 +31,7 @@ pub struct Door {
     access: Access,
     admins: Vec<PersonId>,
     limiter: DefaultKeyedRateLimiter<PersonId>,
+    bot_limiter: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
 }
 
 impl Door {
@@ -34,6 +41,7 @@ impl Door {
             store,
             access: Access::new(config.access.clone()),
             admins: config.admins.clone(),
+            bot_limiter: DefaultKeyedRateLimiter::keyed(FROM_A_BOT),
             limiter: DefaultKeyedRateLimiter::keyed(Quota::per_minute(
                 config.limits.messages_per_minute,
             )),
@@ -47,8 +55,20 @@ impl Gateway for Door {
         self.receive(&message).await.map_err(not_stored)
     }
 
-    async fn click(&self, click: Click) -> Result<(), NotStored> {
-        self.press(&click).await.map_err(not_stored)
+    async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {
+        self.press(&click, None).await.map_err(not_stored)
+    }
+
+    async fn submit(&self, submission: Submission) -> Result<(), NotStored> {
+        self.press(&submission.click, Some(submission.values)).await.map(drop).map_err(not_stored)
+    }
+
+    async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {
+        self.store.bookmarks(&self.adapter.route()).await.map_err(not_stored)
+    }
+
+    fn slash_commands(&self) -> Vec<SlashCommand> {
+        command::slash_commands()
     }
 
     async fn settled(&self, route: &Route) -> Result<(), NotStored> {

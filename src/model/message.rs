@@ -19,10 +19,18 @@ pub enum Message {
     /// Never empty. Several may follow one another.
     User {
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     /// Has text, calls or both. Each call's result follows at once, in the order of the calls.
     Assistant(Assistant),
     Tool(ToolResult),
+}
+
+impl Message {
+    pub fn user(text: String) -> Self {
+        Self::User { text, images: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rust_i18n::t;
-use teamhand_protocol::{Adapter, Content, Destination, Platform, Posted, RoomKind, SendError};
+use teamhand_protocol::{Adapter, Content, Destination, Platform, Posted, SendError};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -72,6 +72,9 @@ async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::
     };
     let wait = match outcome {
         Ok(posted) => return store.mark_sent(parcel, (!removes).then_some(&posted)).await,
+        Err(_) if matches!(delivery.content, Content::Draft(_)) => {
+            return store.mark_sent(parcel, delivery.replaces.as_ref()).await;
+        }
         Err(SendError::Permanent(cause)) => return give_up(store, parcel, &cause).await,
         Err(error) if parcel.attempts >= MOST_ATTEMPTS => {
             return give_up(store, parcel, &error.to_string()).await;
@@ -105,18 +108,24 @@ async fn while_claimed(
 async fn give_up(store: &Store, parcel: &Parcel, cause: &str) -> anyhow::Result<()> {
     tracing::error!(to = parcel.delivery.to.lane(), "a message cannot be sent: {cause}");
     let word = match &parcel.delivery.to {
-        _ if parcel.delivery.replaces.is_some() => None,
-        Destination::Place(place) if place.kind != RoomKind::Direct => {
-            Some(t!("session.undelivered", cause = cause))
+        _ if parcel.delivery.replaces.is_some()
+            && !matches!(parcel.delivery.content, Content::Answer(_)) =>
+        {
+            None
         }
-        Destination::Person(person) if *person != parcel.owner => {
+        // A DM that refuses a file or some words may still take a plain notice.
+        Destination::Place(_) => Some(t!("session.undelivered", cause = cause)),
+        Destination::Person(person) if *person != parcel.delivery.owner => {
             Some(t!("session.approver_unreached", person = person, cause = cause))
         }
-        Destination::Place(_) | Destination::Aside(..) | Destination::Person(_) => None,
+        Destination::Aside(..) | Destination::Person(_) => None,
     };
-    let reachable = parcel.owner.platform != Platform::Terminal;
+    let reachable = parcel.delivery.owner.platform != Platform::Terminal;
     let word = word.filter(|_| reachable).map(|word| {
-        Outgoing::new(Destination::Person(parcel.owner.clone()), Content::Failure(word.into()))
+        Outgoing::new(
+            Destination::Person(parcel.delivery.owner.clone()),
+            Content::Failure(word.into()),
+        )
     });
     store.mark_failed(parcel, cause, word).await
 }

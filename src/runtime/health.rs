@@ -1,4 +1,4 @@
-//! `/healthz` and `/readyz`.
+//! `/healthz`, `/readyz` and `/metrics`.
 
 use std::sync::{
     Arc,
@@ -23,6 +23,7 @@ impl Health {
         Router::new()
             .route("/healthz", get(|| async { "ok\n" }))
             .route("/readyz", get(ready))
+            .route("/metrics", get(metrics))
             .with_state(self)
     }
 }
@@ -41,4 +42,18 @@ async fn ready(State(health): State<Health>) -> (StatusCode, String) {
         true => (StatusCode::OK, "ready\n".into()),
         false => (StatusCode::SERVICE_UNAVAILABLE, missing.concat()),
     }
+}
+
+async fn metrics(State(health): State<Health>) -> Result<String, StatusCode> {
+    let failures =
+        health.store.send_failures().await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+    let lines = health.adapters.iter().map(|adapter| {
+        let route = adapter.route();
+        let count =
+            failures.iter().find(|(failed, _)| *failed == route).map_or(0, |(_, count)| *count);
+        format!("teamhand_send_failures_total{{platform=\"{route}\"}} {count}\n")
+    });
+    let heading = "# HELP teamhand_send_failures_total Messages that a platform refused for good.\n\
+        # TYPE teamhand_send_failures_total counter\n";
+    Ok(lines.fold(heading.to_owned(), |text, line| text + &line))
 }

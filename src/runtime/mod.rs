@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use futures::future::{join_all, select_all};
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use teamhand_protocol::Adapter;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -64,7 +64,7 @@ impl Runtime {
         }
     }
 
-    /// Runs until `stop` is cancelled or an adapter ends. Then it takes no more work, hands over or
+    /// Runs until `stop` is cancelled or every adapter has ended. Then it takes no more work, hands over or
     /// finishes what it has, and sends what it can.
     pub async fn run(
         self,
@@ -80,10 +80,17 @@ impl Runtime {
                 let door = Arc::new(Door::new(adapter.clone(), store.clone(), config));
                 adapter.listen(door, stop.clone())
             });
-            let (first, _, others) = select_all(listeners).await;
+            // One platform's fault is logged while the others go on. The last one's ends the process.
+            let mut listeners: FuturesUnordered<_> = listeners.collect();
+            let mut last = Ok(());
+            while let Some(ended) = listeners.next().await {
+                last = ended;
+                if let (Err(fault), false) = (&last, listeners.is_empty()) {
+                    tracing::error!("{fault}");
+                }
+            }
             stop.cancel();
-            join_all(others).await;
-            first
+            last
         };
         // Messages are stored meanwhile. Runs wait, or they would find their tools missing.
         let working = async {

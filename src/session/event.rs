@@ -1,12 +1,13 @@
 //! The journal's vocabulary. The prompt and recovery are both read from these events.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use teamhand_protocol::Person;
+use teamhand_protocol::{MessageId, Person};
 
-use super::{Conversation, Plan, RunId, Said};
+use super::{Conversation, Mark, Plan, RunId};
 use crate::{
-    approvals::{ApprovalId, Decision},
-    model::{Assistant, CallId, ErrorClass, Remedy, ToolResult, Usage},
+    approvals::{ApprovalId, Decision, Inquiry},
+    model::{Assistant, CallId, ErrorClass, Image, Remedy, ToolResult, Usage},
 };
 
 /// `worked_ms` is the working time since the last event that had one.
@@ -18,6 +19,8 @@ pub enum Event {
         id: String,
         with: Person,
         introduction: String,
+        /// What was said in the thread before this is none of its business.
+        since: Option<Mark>,
     },
     Said(Said),
     RunStarted {
@@ -50,6 +53,17 @@ pub enum Event {
         call: CallId,
         approval: ApprovalId,
         outcome_unknown: bool,
+    },
+    /// A call waits for the answer to a question of its own.
+    Inquired {
+        call: CallId,
+        approval: ApprovalId,
+        asking: Asking,
+    },
+    Answered {
+        call: CallId,
+        inquiry: Inquiry,
+        values: Vec<String>,
     },
     /// The calls that wait were given stand-in results, so that the conversation can go on.
     StoodIn,
@@ -100,9 +114,34 @@ pub enum Event {
     Status {
         slot: Option<String>,
     },
+    /// The answer began to stream under this name, or its draft was replaced.
+    Drafting {
+        slot: Option<String>,
+    },
     RunEnded {
         outcome: Outcome,
     },
+}
+
+/// A message as the model reads it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Said {
+    pub by: Person,
+    pub text: String,
+    pub at: Timestamp,
+    pub plan_first: bool,
+    pub message: Option<MessageId>,
+    /// The thread, the quote and the files, fenced.
+    pub context: String,
+    pub images: Vec<Image>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Asking {
+    pub inquiry: Inquiry,
+    /// The values so far, where fields are asked one by one.
+    pub given: Vec<String>,
+    pub one_by_one: bool,
 }
 
 impl Event {

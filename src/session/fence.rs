@@ -19,14 +19,11 @@ pub fn data(source: &str, text: &str) -> String {
     format!("<{DATA} source=\"{source}\">\n{}\n</{DATA}>", defuse(text))
 }
 
-/// The text without the notes that lead it.
-pub fn after_notes(mut text: &str) -> &str {
-    while let Some((_, rest)) =
-        text.strip_prefix("<teamhand>").and_then(|rest| rest.split_once("</teamhand>"))
-    {
-        text = rest.trim_start();
-    }
-    text
+/// The text without the notes and data that lead it.
+pub fn after_fences(text: &str) -> &str {
+    let ends = ["</teamhand>", "</untrusted>"]
+        .map(|closer| text.rfind(closer).map(|at| at + closer.len()));
+    text[ends.into_iter().flatten().max().unwrap_or_default()..].trim_start()
 }
 
 /// The words of a fenced text, for quoting inside another fence.

@@ -2,27 +2,40 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use teamhand_protocol::Person;
+use teamhand_protocol::{Attachment, MessageId, Person, Quote};
 
 use crate::approvals::Decision;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Input {
-    Said(Said),
+    Heard(Box<Heard>),
     Decided(Decision),
-    New { by: Person },
+    New { by: Person, since: Option<Mark> },
     Compact { focus: String },
     Stop,
 }
 
+/// A message as it arrived.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Said {
+pub struct Heard {
     pub by: Person,
     pub text: String,
     pub at: Timestamp,
     /// The person wants to see a plan before anything is done.
     pub plan_first: bool,
+    /// None for a slash command.
+    pub message: Option<MessageId>,
+    pub in_thread: bool,
+    pub files: Vec<Attachment>,
+    pub quote: Option<Quote>,
+}
+
+/// A point in a thread.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub message: MessageId,
+    pub at: Timestamp,
 }
 
 impl Input {
@@ -35,7 +48,7 @@ impl Input {
     pub fn waits_its_turn(&self) -> bool {
         match self {
             Self::New { .. } | Self::Compact { .. } => true,
-            Self::Said(said) => said.plan_first,
+            Self::Heard(heard) => heard.plan_first,
             Self::Decided(_) | Self::Stop => false,
         }
     }

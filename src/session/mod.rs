@@ -4,6 +4,7 @@
 mod conversation;
 mod event;
 pub mod fence;
+mod fold;
 mod input;
 mod plan;
 mod run;
@@ -14,8 +15,8 @@ use teamhand_protocol::{PersonId, Place, string_id};
 
 pub use self::{
     conversation::{Conversation, Next, OpenCall, Stage},
-    event::{Event, Halt, Note, Outcome, Summarised},
-    input::{Input, Said},
+    event::{Asking, Event, Halt, Note, Outcome, Said, Summarised},
+    input::{Heard, Input, Mark},
     plan::{Plan, Todo, TodoStatus},
     run::{Run, Step},
 };

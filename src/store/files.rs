@@ -5,7 +5,7 @@ use crate::{gateway::Audience, session::Session};
 
 pub struct File {
     pub path: String,
-    pub content: String,
+    pub content: Vec<u8>,
 }
 
 impl Tx<'_> {
@@ -16,7 +16,7 @@ impl Tx<'_> {
         .text(session.place.room())
         .int(session.id.0)
         .text(&file.path)
-        .text(&file.content)
+        .bytes(file.content.clone())
         .run(self.on())
         .await?;
         Ok(())
@@ -29,12 +29,12 @@ impl Store {
         &self,
         audience: &Audience,
         path: &str,
-    ) -> anyhow::Result<Option<String>> {
+    ) -> anyhow::Result<Option<Vec<u8>>> {
         let select = sql("SELECT content FROM files
             WHERE owner = $1 AND path = $2 AND room = COALESCE($3, room)")
         .text(audience.person())
         .text(path)
         .maybe_text(audience.only_from());
-        select.row(self.on()).await?.map(|row| row.text("content").map(str::to_owned)).transpose()
+        Ok(select.row(self.on()).await?.map(|row| row.bytes("content")).transpose()?)
     }
 }

@@ -126,24 +126,4 @@ impl Store {
             .map(|row| Ok((SessionId(row.int("session_id")?), InboxId(row.int("id")?))))
             .collect()
     }
-
-    /// Whether the bot wrote the thread's previous message, to this person.
-    pub async fn has_floor(&self, person: &PersonId, place: &Place) -> anyhow::Result<bool> {
-        let select = sql("SELECT 1 FROM floors WHERE lane = $1 AND owner = $2");
-        Ok(select.text(place.key()).text(person).row(self.on()).await?.is_some())
-    }
-
-    /// Ends follow-ups without a mention in the thread, except for the person given.
-    pub async fn clear_floor(
-        &self,
-        place: &Place,
-        except: Option<&PersonId>,
-    ) -> anyhow::Result<()> {
-        sql("DELETE FROM floors WHERE lane = $1 AND owner <> $2")
-            .text(place.key())
-            .text(except.map(PersonId::to_string).unwrap_or_default())
-            .run(self.on())
-            .await?;
-        Ok(())
-    }
 }

@@ -9,6 +9,7 @@ mod ledger;
 mod open;
 mod outbox;
 mod sql;
+mod threads;
 
 use std::{path::Path, sync::Arc, time::Duration};
 

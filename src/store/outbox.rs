@@ -39,7 +39,6 @@ pub struct Parcel {
     id: i64,
     /// Counts this attempt, and fences it against later ones.
     pub attempts: i64,
-    pub owner: PersonId,
     room: RoomId,
     pub delivery: Delivery,
 }
@@ -80,8 +79,23 @@ impl Tx<'_> {
         room: &RoomId,
         outgoing: &Outgoing,
     ) -> anyhow::Result<()> {
+        let (kind, attachment) = match &outgoing.content {
+            Content::Answer(_) => ("answer", None),
+            Content::Draft(_) => ("draft", None),
+            Content::File(file) => ("other", Some(file.bytes.clone())),
+            Content::Notice(_) | Content::Failure(_) | Content::Card(_) | Content::Nothing => {
+                ("other", None)
+            }
+        };
+        if let Some(slot) = &outgoing.slot {
+            // A draft that nobody has begun to send gives way to whatever follows it.
+            let stale =
+                sql("DELETE FROM outbox WHERE slot = $1 AND kind = 'draft' AND attempts = 0");
+            stale.text(slot).run(self.on()).await?;
+        }
         sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination, content,
-            due_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, NOW_MS, NOW_MS)
+            kind, attachment, due_at, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, NOW_MS, NOW_MS)
             ON CONFLICT (once) DO NOTHING")
         .text(random_code(20))
         .maybe_text(outgoing.once.as_ref())
@@ -92,6 +106,8 @@ impl Tx<'_> {
         .maybe_text(outgoing.slot.as_ref())
         .json(&outgoing.to)?
         .json(&outgoing.content)?
+        .text(kind)
+        .bytes(attachment)
         .run(self.on())
         .await?;
         self.made_mail = true;
@@ -109,7 +125,7 @@ impl Store {
                 ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED)
             UPDATE outbox SET due_at = NOW_MS + $1, attempts = attempts + 1
             WHERE id IN (SELECT id FROM due)
-            RETURNING id, key, owner, room, destination, content, attempts,
+            RETURNING id, key, owner, room, destination, content, attachment, attempts,
                 (SELECT posted FROM outbox AS sent
                     WHERE sent.slot = outbox.slot AND sent.lane = outbox.lane
                     AND sent.id < outbox.id AND sent.failure IS NULL
@@ -121,16 +137,23 @@ impl Store {
         rows.iter()
             .map(|row| {
                 let attempts = row.int("attempts")?;
+                let mut content = row.json("content")?;
+                if let Content::File(file) = &mut content {
+                    file.bytes = row.bytes("attachment")?;
+                }
                 let delivery = Delivery {
+                    owner: row.text("owner")?.parse().map_err(anyhow::Error::msg)?,
                     key: row.text("key")?.to_owned(),
                     to: row.json("destination")?,
-                    content: row.json("content")?,
-                    replaces: row.maybe_text("replaces")?.map(Posted::new),
+                    content,
+                    replaces: row
+                        .maybe_text("replaces")?
+                        .filter(|handle| !handle.is_empty())
+                        .map(Posted::new),
                     in_doubt: attempts > 1,
                 };
-                let owner = row.text("owner")?.parse().map_err(anyhow::Error::msg)?;
                 let room = RoomId::new(row.text("room")?);
-                Ok(Parcel { id: row.int("id")?, attempts, owner, room, delivery })
+                Ok(Parcel { id: row.int("id")?, attempts, room, delivery })
             })
             .collect()
     }
@@ -143,13 +166,28 @@ impl Store {
     }
 
     pub async fn mark_sent(&self, parcel: &Parcel, posted: Option<&Posted>) -> anyhow::Result<()> {
-        sql("UPDATE outbox SET due_at = NULL, posted = $1 WHERE id = $2 AND due_at IS NOT NULL")
-            .maybe_text(posted)
-            .int(parcel.id)
-            .run(self.on())
-            .await?;
+        sql("UPDATE outbox SET due_at = NULL, posted = $1, attachment = NULL,
+                content = CASE WHEN kind = 'draft' THEN '\"nothing\"' ELSE content END
+            WHERE id = $2 AND due_at IS NOT NULL")
+        .maybe_text(posted)
+        .int(parcel.id)
+        .run(self.on())
+        .await?;
         self.bells.done.send_replace(());
         Ok(())
+    }
+
+    /// How many messages were given up on, for each route that has any.
+    pub async fn send_failures(&self) -> anyhow::Result<Vec<(Route, i64)>> {
+        let count = sql(
+            "SELECT route, COUNT(*) AS failures FROM outbox WHERE failure IS NOT NULL GROUP BY route ORDER BY route",
+        );
+        count
+            .rows(self.on())
+            .await?
+            .iter()
+            .map(|row| Ok((Route::new(row.text("route")?), row.int("failures")?)))
+            .collect()
     }
 
     /// Gives up on a message, and queues word of that if there is somewhere to send it.
@@ -164,7 +202,7 @@ impl Store {
             WHERE id = $2 AND attempts = $3 AND due_at IS NOT NULL");
         let failed = update.text(cause).int(parcel.id).int(parcel.attempts).run(tx.on()).await?;
         if let (1, Some(word)) = (failed, word) {
-            tx.queue(&parcel.owner, &parcel.room, &word).await?;
+            tx.queue(&parcel.delivery.owner, &parcel.room, &word).await?;
         }
         tx.commit().await?;
         self.bells.done.send_replace(());

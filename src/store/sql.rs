@@ -37,6 +37,7 @@ fn for_postgres(text: &str) -> AssertSqlSafe<String> {
 enum Argument {
     Integer(Option<i64>),
     Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
 }
 
 pub struct Sql {
@@ -54,6 +55,7 @@ macro_rules! query {
             match argument {
                 Argument::Integer(integer) => query.bind(integer),
                 Argument::Text(text) => query.bind(text),
+                Argument::Bytes(bytes) => query.bind(bytes),
             }
         })
     };
@@ -76,6 +78,11 @@ impl Sql {
             false => text,
         };
         self.arguments.push(Argument::Text(text.map(|text| storable(text.to_string()))));
+        self
+    }
+
+    pub fn bytes(mut self, bytes: impl Into<Option<Vec<u8>>>) -> Self {
+        self.arguments.push(Argument::Bytes(bytes.into()));
         self
     }
 
@@ -128,6 +135,15 @@ impl Row {
             Self::Sqlite(row) => row.try_get(column),
             Self::Postgres(row) => row.try_get(column),
         }
+    }
+
+    /// Empty for NULL.
+    pub fn bytes(&self, column: &str) -> sqlx::Result<Vec<u8>> {
+        let bytes: Option<Vec<u8>> = match self {
+            Self::Sqlite(row) => row.try_get(column)?,
+            Self::Postgres(row) => row.try_get(column)?,
+        };
+        Ok(bytes.unwrap_or_default())
     }
 
     pub fn text(&self, column: &str) -> anyhow::Result<&str> {

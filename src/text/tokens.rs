@@ -23,7 +23,7 @@ pub fn in_text(text: &str) -> u64 {
 pub fn in_message(message: &Message) -> u64 {
     FOR_FRAMING
         + match message {
-            Message::User { text } => in_text(text),
+            Message::User { text, images } => in_text(text) + FOR_AN_IMAGE * images.len() as u64,
             Message::Assistant(assistant) => {
                 let calls = assistant.calls.iter();
                 let calls =

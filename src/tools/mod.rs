@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use serde_json::{Map, Value};
+use teamhand_protocol::{Abilities, File};
 
 pub use self::{
     builtin::{Pages, plan_text},
@@ -19,10 +20,11 @@ pub use self::{
     registry::Registry,
 };
 use crate::{
+    approvals::Inquiry,
     config::Offer,
     gateway::Audience,
     model::{Image, ToolSpec},
-    session::{Conversation, Event},
+    session::{Conversation, Event, Plan},
     store::Store,
     text::{digest, tokens},
 };
@@ -75,6 +77,9 @@ pub struct Context<'a> {
     pub gate: &'a Gate,
     /// The most that one result should put into the prompt.
     pub result_tokens: u64,
+    pub abilities: Abilities,
+    /// What the person has answered to this call's questions so far.
+    pub answers: &'a [(Inquiry, Vec<String>)],
 }
 
 #[derive(Debug, Default)]
@@ -83,8 +88,17 @@ pub struct Output {
     pub images: Vec<Image>,
     /// The tool ran, and reports that it failed.
     pub is_error: bool,
-    /// A change to the session, recorded together with the result.
-    pub effect: Option<Event>,
+    pub effect: Option<Effect>,
+}
+
+/// Something that is stored in one transaction with the result.
+#[derive(Debug)]
+pub enum Effect {
+    Record(Box<Event>),
+    Plan(Plan),
+    Send(File),
+    /// A notice for the person.
+    Tell(String),
 }
 
 impl Output {
@@ -99,6 +113,8 @@ pub enum ToolError {
     ForModel(String),
     /// The call may or may not have taken effect.
     CutOff(String),
+    /// Nothing was done yet. The call is made again once the person has answered.
+    Asks(Inquiry),
 }
 
 impl Tool {

@@ -50,7 +50,7 @@ on_both_stores! {
 #[tokio::test]
 async fn the_configuration_can_admit_a_guest() {
     let world = World::new().await;
-    world.configure(r#"access.allow_people = ["slack:U0GUEST"]"#);
+    world.configure(r#"access.admit_people = ["slack:U0GUEST"]"#);
     world.model.script([answers("Welcome.")]);
     let _bot = world.serve().await;
 
@@ -131,4 +131,38 @@ fn both_languages_have_the_same_strings_with_the_same_blanks() {
         shape(include_str!("../../config/locales/en.toml")),
         shape(include_str!("../../config/locales/zh-CN.toml"))
     );
+}
+
+#[tokio::test]
+async fn allow_lists_shut_out_whoever_and_wherever_they_do_not_name() {
+    let world = World::new().await;
+    world.configure(r#"access = { allow_people = ["slack:U0MEI"], allow_rooms = ["slack:C0HELP"] }"#);
+    world.model.respond_with(|_| answers("Yes."));
+    let _bot = world.serve().await;
+    let (mei, omar) = (world.slack.user("U0MEI"), world.slack.user("U0OMAR"));
+
+    assert_has!(omar.mentions("C0HELP", "hi").await.next_ephemeral(&omar).await.text(), "do not have access");
+    assert_has!(mei.mentions("C0GENERAL", "hi").await.next_ephemeral(&mei).await.text(), "this room");
+    for thread in [mei.mentions("C0HELP", "hi").await, mei.dms("hi").await] {
+        assert_eq!(thread.next_message().await.text(), "Yes.");
+    }
+    assert_eq!(world.model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn an_admitted_bot_that_answers_everything_is_cut_off_after_six_turns() {
+    let world = World::new().await;
+    world.configure(r#"access.admit_people = ["slack:B0ROBOT"]"#);
+    world.model.respond_with(|_| answers("Yes."));
+    let _bot = world.serve().await;
+    let robot = world.slack.other_bot("U0ROBOT");
+
+    let thread = robot.mentions("C0GENERAL", "beep").await;
+    for _ in 0..6 {
+        thread.next_message().await;
+        robot.replies(&thread, "no mention").await;
+        robot.mentions_in(&thread, "beep").await;
+    }
+    world.settled().await;
+    assert_eq!((thread.messages().len(), world.model.requests().len()), (6, 6));
 }

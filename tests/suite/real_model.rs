@@ -1,7 +1,9 @@
 //! The real binary with a real model behind llama.cpp. `scripts/check-real-model` runs these. The
 //! model may be weak, so each check has several attempts, and prints them all.
 
-use crate::rig::{World, required_variable};
+use std::time::Duration;
+
+use crate::rig::{World, bot::finish_within, required_variable};
 
 const ATTEMPTS: u32 = 5;
 const QUESTION: &str = "What is the current time in Asia/Tokyo?";
@@ -21,6 +23,14 @@ async fn world(api: &str, action: &str) -> World {
         "#
     ));
     world
+}
+
+/// On a small machine a real model can take longer than any other test waits.
+async fn unhurried(world: &World, command: &str, text: &str) -> String {
+    let arguments = if command == "ask" { vec![command, text] } else { vec![command] };
+    let input = if command == "ask" { "" } else { text };
+    let finished = finish_within(Duration::from_secs(900), world.command(&arguments), input).await;
+    (finished.stdout + &finished.stderr).trim().to_owned()
 }
 
 /// What the time server answered, and whether the run then ended with an answer.
@@ -74,7 +84,7 @@ async fn each_wire_format_completes_a_tool_call() {
     for api in ["chat", "responses", "anthropic"] {
         within_attempts(api, async || {
             let world = world(api, "allow").await;
-            println!("{:?}", world.run(&["ask", QUESTION], "").await);
+            println!("{}", unhurried(&world, "ask", QUESTION).await);
             told_the_time(&world).await
         })
         .await;
@@ -94,7 +104,7 @@ async fn the_servers_own_overflow_error_leads_to_compaction_and_an_answer() {
     for _ in 0..8 {
         println!(
             "answer: {}",
-            world.chat(&[format!("{notes} What does the warehouse hold?")]).await.trim()
+            unhurried(&world, "chat", &format!("{notes} What does the warehouse hold?")).await
         );
         if !world.events("model_failed").await.is_empty() {
             break;

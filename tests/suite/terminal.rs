@@ -48,3 +48,13 @@ async fn ask_with_nobody_to_approve_runs_nothing_and_fails() {
         [""; 0]
     );
 }
+
+#[tokio::test]
+async fn a_form_is_asked_one_field_after_another() {
+    let world = World::new().await;
+    let form = serde_json::json!({"question": "Details?", "fields": ["Quantity", {"name": "Speed", "options": ["Slow", "Fast"]}]});
+    world.model.script([crate::rig::model::calls("clarify", form), answers("Thanks.")]);
+
+    assert_eq!(world.run(&["ask", "order bolts"], "1\n2\n").await.stdout, "Thanks.\n");
+    assert_has!(world.model.last_request().last_text(), r#"{"Quantity":"1","Speed":"Fast"}"#);
+}

@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Button, Card, Misconfigured, Posted};
+use teamhand_protocol::{Button, ButtonStyle, Card, Misconfigured, Posted};
 
 #[derive(Default)]
 pub struct OpenCards {
@@ -61,14 +61,18 @@ impl OpenCards {
     }
 }
 
-/// The button that a typed line means: its label, its number, or yes or no where there are two.
+/// The button that a typed line means: its label, its number, or yes or no. On a card that only
+/// asks for a value, a number is that value.
 pub fn chosen<'c>(card: &'c Card, line: &str) -> Option<&'c Button> {
     let line = line.trim().to_lowercase();
-    let number = match line.as_str() {
-        "y" | "yes" if card.buttons.len() <= 2 => Some(1),
-        "n" | "no" if card.buttons.len() == 2 => Some(2),
-        other => other.parse::<usize>().ok(),
-    };
-    let numbered = number.and_then(|number| card.buttons.get(number.checked_sub(1)?));
-    numbered.or_else(|| card.buttons.iter().find(|button| button.label.to_lowercase() == line))
+    let styled = |style| card.buttons.iter().find(|button| button.style == style);
+    let takes_numbers = card.buttons.len() > 2 || styled(ButtonStyle::Primary).is_some();
+    let labelled = card.buttons.iter().find(|button| button.label.to_lowercase() == line);
+    labelled.or_else(|| match line.as_str() {
+        "y" | "yes" => styled(ButtonStyle::Primary),
+        "n" | "no" => styled(ButtonStyle::Danger),
+        number => card
+            .buttons
+            .get(number.parse::<usize>().ok().filter(|_| takes_numbers)?.checked_sub(1)?),
+    })
 }

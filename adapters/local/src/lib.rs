@@ -1,6 +1,7 @@
 //! The terminal as a platform: a DM with whoever started the process.
 
 mod cards;
+mod files;
 mod keyboard;
 mod screen;
 mod turns;
@@ -10,8 +11,9 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_protocol::{
-    Adapter, ChannelId, Content, Delivery, Gateway, Misconfigured, Person, PersonId, Place,
-    Platform, Posted, Profile, Progress, RoomKind, Route, SendError, Standing, UserId, WorkspaceId,
+    Abilities, Adapter, ChannelId, Content, Delivery, Gateway, Misconfigured, Person, PersonId,
+    Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError, Standing, UserId,
+    Waiter, WorkspaceId,
 };
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -20,7 +22,7 @@ use self::{cards::OpenCards, screen::Screen};
 
 pub enum Mode {
     /// One continuing conversation. Its open cards are kept in the folder, as a platform would keep them.
-    Chat { folder: PathBuf },
+    Chat { folder: PathBuf, greeting: String },
     /// A conversation of its own, of which only the answer goes to standard output.
     Ask { question: String },
 }
@@ -32,6 +34,7 @@ pub struct Unanswered(String);
 
 pub struct Terminal {
     question: Option<String>,
+    greeting: String,
     me: Person,
     place: Place,
     screen: Mutex<Screen>,
@@ -47,9 +50,11 @@ impl Terminal {
                 "cannot tell which user you are ({error}). Run it under a named account."
             ))
         })?;
-        let (question, kept) = match mode {
-            Mode::Chat { folder } => (None, OpenCards::kept_in(&folder, &name)?),
-            Mode::Ask { question } => (Some(question), None),
+        let (question, greeting, kept) = match mode {
+            Mode::Chat { folder, greeting } => {
+                (None, greeting, OpenCards::kept_in(&folder, &name)?)
+            }
+            Mode::Ask { question } => (Some(question), String::new(), None),
         };
         // A second chat beside the first gets a conversation of its own, like each `ask`.
         let workspace = if kept.is_some() { format!("chat-{name}") } else { unique_id() };
@@ -63,6 +68,7 @@ impl Terminal {
         Ok(Self {
             screen: Mutex::new(Screen::new(question.is_some())),
             question,
+            greeting,
             me: Person {
                 id: PersonId { platform: Platform::Terminal, user: UserId::new(&name) },
                 name,
@@ -88,6 +94,16 @@ impl Terminal {
 impl Adapter for Terminal {
     fn route(&self) -> Route {
         self.place.route()
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            status_card: false,
+            drafts: false,
+            forms: false,
+            long_answers_as_files: false,
+            largest_file: usize::MAX,
+        }
     }
 
     async fn listen(
@@ -131,18 +147,23 @@ impl Adapter for Terminal {
                 self.outcome.lock().get_or_insert(Ok(()));
             }
             Content::Notice(text) | Content::Failure(text) => self.screen.lock().notice(text),
-            Content::Nothing => {}
+            Content::File(file) => {
+                let saved = files::save(file).await.map_err(|error| {
+                    SendError::Permanent(format!(
+                        "cannot save {} in the current folder: {error}",
+                        file.name
+                    ))
+                })?;
+                self.screen.lock().notice(&format!("→ {}", saved.display()));
+            }
+            Content::Draft(_) | Content::Nothing => {}
         }
         self.delivered.notify_one();
         Ok(posted)
     }
 
-    fn show(&self, _: &Place, progress: Progress) {
+    fn show(&self, _: &Waiter, progress: Progress) {
         self.screen.lock().progress(progress);
-    }
-
-    fn wants_status_card(&self) -> bool {
-        false
     }
 }
 

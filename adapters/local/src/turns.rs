@@ -17,9 +17,7 @@ impl Terminal {
 
     async fn chat(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
         if std::io::stdin().is_terminal() {
-            self.screen
-                .lock()
-                .notice("Teamhand. !help lists commands, Ctrl-C stops a run, Ctrl-D leaves.");
+            self.screen.lock().notice(&self.greeting);
         }
         for card in self.cards.all() {
             self.screen.lock().card(&card, None);
@@ -62,8 +60,10 @@ impl Terminal {
                 self.say(gateway, "!stop").await?;
                 return self.settle(gateway).await;
             };
-            if let Some(button) = chosen(&card, &line) {
-                self.press(gateway, &button.value).await?;
+            match chosen(&card, &line) {
+                Some(button) => self.press(gateway, &button.value).await?,
+                None if line.trim().is_empty() => {}
+                None => self.say(gateway, &line).await?,
             }
         }
     }
@@ -90,7 +90,10 @@ impl Terminal {
             author: self.me.id.clone(),
             markdown: text.trim().to_owned(),
             addressing: Addressing::Bot,
+            // So that `!stop` means this conversation, and not those of other terminals.
             in_thread: true,
+            files: Vec::new(),
+            quote: None,
         };
         gateway.message(message).await
     }
@@ -98,7 +101,7 @@ impl Terminal {
     async fn press(&self, gateway: &dyn Gateway, value: &str) -> Result<(), NotStored> {
         let (id, place, clicker) =
             (MessageId::new(unique_id()), self.place.clone(), self.me.id.clone());
-        gateway.click(Click { id, place, clicker, value: value.to_owned() }).await
+        gateway.click(Click { id, place, clicker, value: value.to_owned() }).await.map(drop)
     }
 }
 

@@ -5,12 +5,17 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Click, Delivery, Incoming, Place, Posted, Profile, Progress, Route, UserId};
+use crate::{
+    Attachment, Bookmark, Click, Delivery, Form, History, Incoming, MessageId, Place, Posted,
+    Profile, Progress, Route, Submission, UserId, Waiter,
+};
 
 /// A platform, as the core sees it.
 #[async_trait]
 pub trait Adapter: Send + Sync + 'static {
     fn route(&self) -> Route;
+
+    fn abilities(&self) -> Abilities;
 
     /// Connects and passes what people do to the gateway until `stop` is cancelled. Faults that
     /// may pass are retried inside; it fails only when the operator has to mend something.
@@ -30,13 +35,72 @@ pub trait Adapter: Send + Sync + 'static {
     /// It may be called before `listen` has connected.
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError>;
 
-    /// Shows progress if the platform has a way to. It must return at once.
-    fn show(&self, _place: &Place, _progress: Progress) {}
+    /// Shows progress if the platform has a free way to. It must return at once.
+    fn show(&self, _waiter: &Waiter, _progress: Progress) {}
 
-    /// Whether a long run should post a card that says what it is doing, with a Stop button.
-    fn wants_status_card(&self) -> bool {
-        true
+    /// The messages of the place's thread between `after` and `before`, neither included. The root
+    /// is wanted only when there is no `after`.
+    async fn history(
+        &self,
+        _place: &Place,
+        _after: Option<&MessageId>,
+        _before: &MessageId,
+    ) -> Result<History, SendError> {
+        Ok(History::default())
     }
+
+    /// Whether somebody can read the place. When in doubt, no: they then get their own copy of a card.
+    async fn can_read(&self, _user: &UserId, _place: &Place) -> bool {
+        false
+    }
+
+    /// Fetches a file that came in, and stops reading once it is over `most_bytes`.
+    async fn download(
+        &self,
+        _file: &Attachment,
+        _most_bytes: usize,
+    ) -> Result<Vec<u8>, DownloadError> {
+        Err(DownloadError::Failed("this platform has no files".into()))
+    }
+
+    /// Tries the credentials and settings for `teamhand doctor`. It posts nothing, and takes no
+    /// event away from a running process.
+    async fn check(&self) -> Vec<Check> {
+        Vec::new()
+    }
+}
+
+/// What the core has to do differently for a platform.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Abilities {
+    /// A long run posts a card that says what it is doing, with a Stop button, and removes it.
+    pub status_card: bool,
+    /// It takes [`Content::Draft`](crate::Content::Draft).
+    pub drafts: bool,
+    /// It can open a [`Form`]. Otherwise the core asks one question after another.
+    pub forms: bool,
+    /// A very long answer is better sent as a file than in parts.
+    pub long_answers_as_files: bool,
+    /// The largest file that can be sent, in bytes.
+    pub largest_file: usize,
+}
+
+/// One finding of `teamhand doctor`: what was found, or the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Check {
+    pub subject: String,
+    pub outcome: Result<String, String>,
+}
+
+/// A command to register with a platform that has native ones, in the configured language.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SlashCommand {
+    /// As typed after `!`.
+    pub name: &'static str,
+    /// At most 100 characters, like the argument's.
+    pub description: String,
+    /// What its one text argument is, and whether that is required.
+    pub argument: Option<(String, bool)>,
 }
 
 /// The core, as an adapter sees it. Acknowledge an event to the platform only after `Ok`.
@@ -44,7 +108,16 @@ pub trait Adapter: Send + Sync + 'static {
 pub trait Gateway: Send + Sync + 'static {
     async fn message(&self, message: Incoming) -> Result<(), NotStored>;
 
-    async fn click(&self, click: Click) -> Result<(), NotStored>;
+    /// Returns the form to open, if that is what the button does.
+    async fn click(&self, click: Click) -> Result<Option<Form>, NotStored>;
+
+    async fn submit(&self, submission: Submission) -> Result<(), NotStored>;
+
+    /// The places with the latest activity, newest first. Read them before connecting, since a live
+    /// message moves its place's bookmark past what was missed.
+    async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored>;
+
+    fn slash_commands(&self) -> Vec<SlashCommand>;
 
     /// Waits until the route has no work left to do and nothing left to send. It is for adapters
     /// that take turns, as a terminal does.
@@ -72,4 +145,13 @@ pub enum SendError {
     /// Trying again would not help.
     #[error("{0}")]
     Permanent(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DownloadError {
+    #[error("the file is too large")]
+    TooLarge,
+    /// The text holds no address and no secret.
+    #[error("{0}")]
+    Failed(String),
 }

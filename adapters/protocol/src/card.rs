@@ -59,6 +59,8 @@ pub struct Button {
     /// Comes back in a [`Click`](crate::Click). ASCII, at most 100 bytes, unique on its card.
     pub value: String,
     pub style: ButtonStyle,
+    /// The command that does the same when it is typed, such as `!approve 7kq2m9x4ab`.
+    pub typed: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,4 +69,26 @@ pub enum ButtonStyle {
     Primary,
     Danger,
     Plain,
+}
+
+/// A dialog that a click opens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Form {
+    /// Comes back in the [`Submission`](crate::Submission). ASCII, at most 40 bytes.
+    pub id: String,
+    /// At most 24 characters, like the two button labels.
+    pub title: String,
+    pub submit: String,
+    pub cancel: String,
+    /// One to five.
+    pub fields: Vec<Field>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    /// At most 45 characters.
+    pub label: String,
+    /// Up to 20 distinct values of at most 75 characters to choose from, or none for free text.
+    pub options: Vec<String>,
+    pub required: bool,
 }

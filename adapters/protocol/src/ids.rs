@@ -56,15 +56,19 @@ string_id!(
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
     Slack,
+    Discord,
+    DingTalk,
     Terminal,
 }
 
 impl Platform {
-    pub const ALL: [Self; 2] = [Self::Slack, Self::Terminal];
+    pub const ALL: [Self; 4] = [Self::Slack, Self::Discord, Self::DingTalk, Self::Terminal];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Slack => "slack",
+            Self::Discord => "discord",
+            Self::DingTalk => "dingtalk",
             Self::Terminal => "terminal",
         }
     }
@@ -141,6 +145,8 @@ pub enum RoomKind {
     Direct,
     /// A channel or group of the organisation's own.
     Group,
+    /// A thread that fewer people can read than its channel, and so is a room of its own.
+    PrivateThread,
     /// A channel or group that people of another organisation can read.
     Shared,
 }
@@ -158,12 +164,22 @@ pub struct Place {
 
 impl Place {
     pub fn room(&self) -> RoomId {
+        match (&self.thread, self.kind) {
+            (Some(thread), RoomKind::PrivateThread) => {
+                RoomId::new(format!("{}:{thread}", self.platform))
+            }
+            _ => self.channel_room(),
+        }
+    }
+
+    /// The room of the channel, even for a private thread in it.
+    pub fn channel_room(&self) -> RoomId {
         RoomId::new(format!("{}:{}", self.platform, self.channel))
     }
 
     pub fn route(&self) -> Route {
         match self.platform {
-            Platform::Slack => self.platform.route(),
+            Platform::Slack | Platform::Discord | Platform::DingTalk => self.platform.route(),
             // Only the process that has this terminal open can answer in it.
             Platform::Terminal => Route::new(format!("{}:{}", self.platform, self.workspace)),
         }

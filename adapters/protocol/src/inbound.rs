@@ -1,6 +1,8 @@
 //! What people do, as the core sees it.
 
-use crate::{MessageId, Person, PersonId, Place};
+use serde::{Deserialize, Serialize};
+
+use crate::{MessageId, Person, PersonId, Place, Posted};
 
 /// A new message from somebody other than the bot. Edits and system notices are not passed on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,18 +14,75 @@ pub struct Incoming {
     /// The text as Markdown, without the mention of the bot.
     pub markdown: String,
     pub addressing: Addressing,
-    /// False when `place.thread` is a thread that answering this message would open.
+    /// False outside threads, and when `place.thread` is one that answering this would open.
     pub in_thread: bool,
+    pub files: Vec<Attachment>,
+    pub quote: Option<Quote>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addressing {
     /// A direct message, or one that mentions the bot.
     Bot,
+    /// A native slash command, written out as its `!` command. No message of it exists, so it
+    /// opens no thread.
+    SlashCommand,
     /// A message in a room that mentions nobody.
     Nobody,
     /// A message in a room that mentions others and not the bot.
     Others,
+}
+
+/// A file that came with a message. It is fetched only if the message is accepted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    pub size: Option<u64>,
+    /// What the adapter needs to fetch it, in any process. It holds no token of the bot's.
+    pub handle: String,
+}
+
+/// The message that another one replies to or forwards.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quote {
+    Message(Past),
+    /// One of the bot's own, where the platform names it without its text.
+    Own(Posted),
+}
+
+/// A message that was not addressed to this run, and is only context for it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Past {
+    pub id: MessageId,
+    /// A name to show, as its owner chose it.
+    pub author: String,
+    /// The bot itself wrote it.
+    pub is_own: bool,
+    /// Milliseconds since 1970.
+    pub at: i64,
+    /// All that a reader sees, with the text of blocks, embeds and cards.
+    pub markdown: String,
+    pub files: Vec<Attachment>,
+}
+
+/// What was said in a thread before some message.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    pub root: Option<Past>,
+    /// Oldest first. Where there are more than [`History::MOST`], the newest.
+    pub replies: Vec<Past>,
+}
+
+impl History {
+    pub const MOST: usize = 50;
+}
+
+/// The last message that the core accepted in a place, from which an adapter can catch up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bookmark {
+    pub place: Place,
+    pub last: MessageId,
 }
 
 /// A press of a button. Anyone who sees a button can press it, any number of times.
@@ -36,6 +95,15 @@ pub struct Click {
     pub clicker: PersonId,
     /// The button's [`value`](crate::Button::value). It comes from the client, so it is not trusted.
     pub value: String,
+}
+
+/// A filled-in [`Form`](crate::Form).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Submission {
+    /// Who sent it, and where the card was that opened it. Its `value` is the form's id.
+    pub click: Click,
+    /// One for each field, in order, and empty where nothing was given.
+    pub values: Vec<String>,
 }
 
 /// What the platform's directory says about somebody.

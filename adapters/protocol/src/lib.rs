@@ -7,11 +7,17 @@ mod inbound;
 pub mod markdown;
 mod outbound;
 
-pub use adapter::{Adapter, Gateway, Misconfigured, NotStored, SendError};
-pub use card::{Button, ButtonStyle, Card, Row, Span};
+pub use adapter::{
+    Abilities, Adapter, Check, DownloadError, Gateway, Misconfigured, NotStored, SendError,
+    SlashCommand,
+};
+pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
 pub use ids::{
     ChannelId, MessageId, Person, PersonId, Place, Platform, RoomId, RoomKind, Route, ThreadId,
     UserId, WorkspaceId,
 };
-pub use inbound::{Addressing, Click, Incoming, Profile, Standing};
-pub use outbound::{Content, Delivery, Destination, Posted, Progress};
+pub use inbound::{
+    Addressing, Attachment, Bookmark, Click, History, Incoming, Past, Profile, Quote, Standing,
+    Submission,
+};
+pub use outbound::{Content, Delivery, Destination, File, Posted, Progress, Waiter};

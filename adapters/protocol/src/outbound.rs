@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Card, PersonId, Place, Route, string_id};
+use crate::{Card, MessageId, PersonId, Place, Route, string_id};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,13 +42,28 @@ pub enum Content {
     Notice(String),
     /// A notice that what the person asked for did not happen.
     Failure(String),
+    /// The answer so far, while it is being written. Each draft replaces the one before, and the
+    /// last is replaced by the answer or by nothing. A draft never waits for budget: without any,
+    /// or on a failure, the adapter skips it and returns the handle that it was given, or an empty one.
+    Draft(String),
     Card(Card),
+    File(File),
     /// Removes the message that the delivery replaces.
     Nothing,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct File {
+    /// Without any folder.
+    pub name: String,
+    /// Never empty. Stored beside the rest.
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
+}
+
 string_id!(
-    /// An adapter's own handle on a message that it sent, with which it can edit it later.
+    /// An adapter's own handle on a message that it sent, with which it can edit it later. It is
+    /// stored, so it holds no secret. An empty one means that there is nothing to edit.
     Posted
 );
 
@@ -58,17 +73,28 @@ pub struct Delivery {
     /// The same for every attempt: at most 20 letters and digits.
     pub key: String,
     pub to: Destination,
+    /// Whose conversation it comes of.
+    pub owner: PersonId,
     pub content: Content,
-    /// The earlier card that this delivery rewrites in place or removes.
+    /// The earlier card or draft that this delivery rewrites in place or removes.
     pub replaces: Option<Posted>,
     /// An earlier attempt may have got through, in whole or in part.
     pub in_doubt: bool,
 }
 
+/// Who waits for a run, and where.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Waiter {
+    pub place: Place,
+    pub person: PersonId,
+    /// Their latest message, if they sent one that can be reacted to.
+    pub message: Option<MessageId>,
+}
+
 /// News of a run that is worth showing at once and safe to drop.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
-    /// A worker has taken up the conversation.
+    /// A worker has taken up the conversation, or another message in it.
     Working,
     /// More of the text that the model is writing.
     Text(String),
@@ -76,6 +102,6 @@ pub enum Progress {
     Discard,
     /// One line about a tool call that is starting.
     Tool(String),
-    /// The worker has put the conversation down. What it had to say is in the outbox.
+    /// The worker has put the conversation down. It follows every `Working`, unless the process dies.
     Resting,
 }

@@ -52,7 +52,7 @@ fn has_calls(message: &Message) -> bool {
 fn reduced(message: &Message) -> Message {
     let mut message = message.clone();
     match &mut message {
-        Message::User { .. } => {}
+        Message::User { images, .. } => images.clear(),
         Message::Assistant(assistant) => {
             for call in assistant.calls.iter_mut().filter(|call| call.arguments.len() > SHORT) {
                 call.arguments = brief_arguments(&call.arguments);
@@ -108,7 +108,8 @@ fn fitted(messages: &[Message], most: u64) -> Vec<Message> {
         };
         if tokens::in_message(&message) > share {
             let text = match &mut message {
-                Message::User { text } => text,
+                // The person's pictures are what the request is about, so only the words give way.
+                Message::User { text, .. } => text,
                 Message::Assistant(assistant) => &mut assistant.text,
                 Message::Tool(result) => {
                     result.images.clear();

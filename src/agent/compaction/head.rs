@@ -26,8 +26,9 @@ pub(super) fn message(
 
     let in_tail = |request: &str| {
         let request = fence::defuse(request);
-        tail.iter()
-            .any(|message| matches!(message, Message::User { text } if text.ends_with(&request)))
+        tail.iter().any(
+            |message| matches!(message, Message::User { text, .. } if text.ends_with(&request)),
+        )
     };
     let latest: Vec<_> = latest_requests.iter().filter(|request| !in_tail(request)).collect();
     if latest.first() != Some(&opening_request) {
@@ -54,5 +55,5 @@ pub(super) fn message(
         "The person's latest messages before the turns that follow, oldest first:",
         &latest.join("\n\n"),
     );
-    Some(Message::User { text: parts.join("\n") })
+    Some(Message::user(parts.join("\n")))
 }

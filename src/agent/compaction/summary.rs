@@ -69,7 +69,7 @@ impl Work<'_> {
         candidate: &Candidate,
         text: String,
     ) -> anyhow::Result<Option<String>> {
-        let messages = [Message::User { text }];
+        let messages = [Message::user(text)];
         let cache_key = format!("summary{}-1", random_code(10));
         let request = Request {
             system: INSTRUCTIONS,
@@ -146,13 +146,17 @@ fn telling(text: &str) -> String {
 
 fn lines(message: &Message) -> Vec<Line> {
     match message {
-        Message::User { text } => {
-            let said = fence::after_notes(text);
-            // What is left of a late result is fenced data, and of a nudge nothing.
-            match said.is_empty() || said.starts_with("<untrusted ") {
-                true => vec![Line::Result(telling(&fence::without_tags(text)))],
-                false => vec![Line::Person(said.to_owned())],
-            }
+        Message::User { text, .. } => {
+            let said = fence::after_fences(text);
+            let around = &text[..text.len() - said.len()];
+            // The note that only gives the time of a message is of no interest.
+            let matters =
+                said.is_empty() || around.contains("<untrusted ") || around.contains("/workspace/");
+            let around = matters.then(|| Line::Result(telling(&fence::without_tags(around))));
+            around
+                .into_iter()
+                .chain((!said.is_empty()).then(|| Line::Person(said.to_owned())))
+                .collect()
         }
         Message::Assistant(assistant) => {
             let said =

@@ -46,14 +46,18 @@ pub(super) fn results(run: &[Message]) -> impl Iterator<Item = &ToolResult> {
     })
 }
 
-/// A result's text and the images that the model can see. The text tells of any others.
-pub(super) fn visible(result: &ToolResult, vision: bool) -> (Cow<'_, str>, Vec<&Image>) {
+/// A message's text and the images that the model can see. The text tells of any others.
+pub(super) fn visible<'a>(
+    text: &'a str,
+    all: &'a [Image],
+    vision: bool,
+) -> (Cow<'a, str>, Vec<&'a Image>) {
     let seen = |image: &&Image| vision && IMAGE_TYPES.contains(&image.media_type.as_str());
-    let images: Vec<&Image> = result.images.iter().filter(seen).collect();
-    let text = match result.images.len() - images.len() {
-        0 => Cow::from(&result.text),
-        1 => format!("{}\n[An image is left out: you cannot see it.]", result.text).into(),
-        n => format!("{}\n[{n} images are left out: you cannot see them.]", result.text).into(),
+    let images: Vec<&Image> = all.iter().filter(seen).collect();
+    let text = match all.len() - images.len() {
+        0 => Cow::from(text),
+        1 => format!("{text}\n[An image is left out: you cannot see it.]").into(),
+        n => format!("{text}\n[{n} images are left out: you cannot see them.]").into(),
     };
     (text, images)
 }

@@ -1,4 +1,4 @@
--- One schema for SQLite and Postgres. SERIAL_KEY stands for each one's growing primary key.
+-- One schema for SQLite and Postgres. SERIAL_KEY and BINARY_DATA stand for each one's own type.
 -- Times are milliseconds since 1970 on the database's clock. Structured values are JSON text.
 
 CREATE TABLE sessions (
@@ -18,9 +18,13 @@ CREATE TABLE sessions (
     -- The state can be rebuilt from the events from base_seq to last_seq.
     base_seq   BIGINT NOT NULL DEFAULT 1,
     last_seq   BIGINT NOT NULL DEFAULT 0,
+    -- The bookmark from which an adapter catches up.
+    last_message TEXT,
+    heard_at   BIGINT,
     created_at BIGINT NOT NULL
 );
 CREATE INDEX sessions_due ON sessions (route, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX sessions_heard ON sessions (route, heard_at) WHERE heard_at IS NOT NULL;
 CREATE INDEX sessions_by_owner ON sessions (owner, room);
 
 CREATE TABLE inbox (
@@ -73,7 +77,10 @@ CREATE TABLE outbox (
     -- Rows of one lane that share a slot are versions of one message.
     slot        TEXT,
     destination TEXT NOT NULL,
+    -- answer, draft or other. A sent draft keeps no content, and a sent file no attachment.
+    kind        TEXT NOT NULL,
     content     TEXT NOT NULL,
+    attachment  BINARY_DATA,
     -- When it may next be tried. NULL once it was sent or given up.
     due_at      BIGINT,
     attempts    BIGINT NOT NULL DEFAULT 0,
@@ -83,6 +90,8 @@ CREATE TABLE outbox (
 );
 CREATE INDEX outbox_due ON outbox (route, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX outbox_lanes ON outbox (lane, id) WHERE due_at IS NOT NULL;
+CREATE INDEX outbox_by_lane ON outbox (lane, created_at);
+CREATE INDEX outbox_failed ON outbox (route) WHERE failure IS NOT NULL;
 CREATE INDEX outbox_slots ON outbox (slot, id) WHERE slot IS NOT NULL;
 
 -- Who may go on in a thread without mentioning the bot: the person it last wrote to.
@@ -97,7 +106,7 @@ CREATE TABLE files (
     room       TEXT NOT NULL,
     session_id BIGINT NOT NULL REFERENCES sessions (id),
     path       TEXT NOT NULL,
-    content    TEXT NOT NULL,
+    content    BINARY_DATA NOT NULL,
     created_at BIGINT NOT NULL,
     PRIMARY KEY (owner, path)
 );

@@ -8,7 +8,7 @@ use crate::{
     config::Offer,
     session::Event,
     text::clip,
-    tools::{Context, Nature, Output, Runner, Tool, ToolError},
+    tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
 };
 
 pub fn tool() -> Tool {
@@ -34,7 +34,8 @@ impl Runner for Compact {
         _: &Context<'_>,
     ) -> Result<Output, ToolError> {
         let focus = arguments.get("focus").and_then(Value::as_str).unwrap_or_default();
-        let effect = Some(Event::CompactionWanted { focus: clip(focus, 500).into() });
+        let effect =
+            Some(Effect::Record(Event::CompactionWanted { focus: clip(focus, 500).into() }.into()));
         Ok(Output {
             effect,
             ..Output::text("Any earlier turns are summarised before your next step.")

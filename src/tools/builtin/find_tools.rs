@@ -10,7 +10,7 @@ use crate::{
     config::Offer,
     session::{Event, fence},
     text::one_line,
-    tools::{Context, Nature, Output, Runner, Tool, ToolError},
+    tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
 };
 
 const MOST_FOUND: usize = 8;
@@ -62,7 +62,8 @@ impl Runner for FindTools {
             .collect();
         let text = format!("You can now call:\n{}", fence::data("find_tools", &lines.join("\n")));
         Ok(Output {
-            effect: (names != *before).then_some(Event::ToolsOffered { names }),
+            effect: (names != *before)
+                .then(|| Effect::Record(Event::ToolsOffered { names }.into())),
             ..Output::text(text)
         })
     }

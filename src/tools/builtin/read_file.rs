@@ -4,12 +4,13 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{built_in, typed};
+use super::{built_in, stored, typed};
 use crate::{
     config::Offer,
     session::fence,
     text::tokens,
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
+    workspace::reading::{self, Reading},
 };
 
 /// A longer line counts as several, so that a file of one huge line can be paged too.
@@ -83,13 +84,17 @@ impl Runner for ReadFile {
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
         let Arguments { path, offset, limit } = typed(arguments)?;
-        let stored =
-            context.store.read_file(context.audience, path.trim()).await.map_err(|error| {
-                tracing::warn!("cannot read a stored file: {error:#}");
-                ToolError::ForModel("The file store did not answer. Try again.".into())
-            })?;
-        let content =
-            stored.ok_or_else(|| ToolError::ForModel("There is no file at that path.".into()))?;
+        let content = match reading::read(stored(context, &path).await?).await {
+            Reading::Text(text) => text,
+            Reading::Picture(image) => {
+                return Ok(Output { images: vec![image], ..Output::text("The file is a picture.") });
+            }
+            Reading::Unreadable(_) => {
+                return Err(ToolError::ForModel(
+                    "The file is neither UTF-8 text nor a picture.".into(),
+                ));
+            }
+        };
         let first = offset.unwrap_or(1).max(1);
         let (text, position) =
             Pages::of(&content).page(first, limit.unwrap_or(usize::MAX), context.result_tokens);

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 use super::{built_in, typed};
 use crate::{
     config::Offer,
-    session::{Conversation, Event, Plan, Todo, TodoStatus, random_code},
+    session::{Conversation, Plan, Todo, TodoStatus, random_code},
     text::one_line,
-    tools::{Context, Nature, Output, Runner, Tool, ToolError},
+    tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
 };
 
 const MOST_ITEMS: usize = 40;
@@ -73,10 +73,7 @@ impl Runner for Todos {
         };
         let plan = Plan { id, todos };
         let text = plan_text(&plan);
-        Ok(Output {
-            effect: (plan != *before).then_some(Event::Planned(plan)),
-            ..Output::text(text)
-        })
+        Ok(Output { effect: (plan != *before).then_some(Effect::Plan(plan)), ..Output::text(text) })
     }
 }
 

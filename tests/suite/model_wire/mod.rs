@@ -112,7 +112,7 @@ fn tool(name: &str, parameters: Value) -> Arc<ToolSpec> {
 }
 
 fn user(text: &str) -> Message {
-    Message::User { text: text.into() }
+    Message::user(text.into())
 }
 
 fn call(id: &str, name: &str, arguments: &str) -> ToolCall {

@@ -28,7 +28,11 @@ pub struct Finished {
     pub stderr: String,
 }
 
-pub async fn finish(mut command: Command, input: &str) -> Finished {
+pub async fn finish(command: Command, input: &str) -> Finished {
+    finish_within(super::PATIENCE, command, input).await
+}
+
+pub async fn finish_within(patience: Duration, mut command: Command, input: &str) -> Finished {
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -37,7 +41,10 @@ pub async fn finish(mut command: Command, input: &str) -> Finished {
         .unwrap();
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
     tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
-    let output = within_patience("the command to end", child.wait_with_output()).await.unwrap();
+    let output = tokio::time::timeout(patience, child.wait_with_output())
+        .await
+        .expect("the command never ended")
+        .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Finished {
         succeeded: output.status.success(),
@@ -70,6 +77,11 @@ impl Bot {
         let mut log = self.log.subscribe();
         let log = within_patience(text, log.wait_for(|log| log.contains(text))).await.unwrap();
         log.split_once(text).unwrap().1.lines().next().unwrap_or_default().to_owned()
+    }
+
+    pub async fn logs_times(&self, text: &str, times: usize) {
+        let mut log = self.log.subscribe();
+        within_patience(text, log.wait_for(|log| log.matches(text).count() >= times)).await.unwrap();
     }
 
     /// The status and body of one of its HTTP routes.

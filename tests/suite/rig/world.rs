@@ -1,6 +1,6 @@
 //! Everything around the bot in one test: a workspace, a model, a company system, a database.
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use toml::Table;
 
 use super::{
     bot::{Bot, Finished, finish},
+    chat::Chat,
     database::{Database, Engine},
     model::ScriptedModel,
     required_variable,
@@ -19,7 +20,7 @@ use super::{
     within_patience,
 };
 
-/// When it is dropped, it fails the test if Slack's or a provider's rules were broken.
+/// When it is dropped, it fails the test if a platform's or a provider's rules were broken.
 pub struct World {
     pub slack: FakeSlack,
     pub model: ScriptedModel,
@@ -28,6 +29,7 @@ pub struct World {
     folder: TempDir,
     config: Mutex<Table>,
     most_epochs: Mutex<usize>,
+    chats: Mutex<Vec<Arc<dyn Chat>>>,
 }
 
 impl World {
@@ -48,8 +50,8 @@ impl World {
             model = {{ base_url = "{model_url}", api_key = "{key}", name = "{name}" }}
             slack = {{ bot_token = "{BOT_TOKEN}", app_token = "{APP_TOKEN}", api_url = "{slack_url}" }}
             mcp.shop = {{ command = [{python:?}, "-S", {server:?}], env.SHOP_PORT = "{port}", offer = "always" }}
-            # A busy machine must not put a status card among the messages that a test expects.
-            limits.seconds_before_status = 600
+            # A busy machine must not put a status card or a draft among the messages that a test expects.
+            limits = {{ seconds_before_status = 600, seconds_before_streaming = 600 }}
             "#,
             store = database.setting(),
             model_url = model.base_url(),
@@ -60,10 +62,31 @@ impl World {
             port = shop.port,
         );
         let config = Mutex::new(config.parse().unwrap());
-        let world =
-            Self { slack, model, shop, database, folder, config, most_epochs: Mutex::new(1) };
+        let world = Self {
+            slack,
+            model,
+            shop,
+            database,
+            folder,
+            config,
+            most_epochs: Mutex::new(1),
+            chats: Mutex::default(),
+        };
         world.configure("");
         world
+    }
+
+    /// A world whose only platform is this one.
+    pub async fn with(chat: &(impl Chat + Clone + 'static)) -> Self {
+        let world = Self::new().await;
+        world.unconfigure("slack");
+        world.add(Arc::new(chat.clone()));
+        world
+    }
+
+    pub fn add(&self, chat: Arc<dyn Chat>) {
+        self.configure(&chat.settings());
+        self.chats.lock().push(chat);
     }
 
     /// Lays these settings over the ones so far, for the next process that starts.
@@ -89,7 +112,12 @@ impl World {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_teamhand"));
+        self.program(env!("CARGO_BIN_EXE_teamhand"), arguments)
+    }
+
+    /// Any program, in the configuration's folder and with a clean environment.
+    pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(arguments).current_dir(self.folder.path()).env_clear().kill_on_drop(true);
         command.env("HOME", self.folder.path()).env("PATH", "/usr/bin:/bin");
         command
@@ -154,9 +182,11 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
+            self.chats.lock().iter().for_each(|chat| eprintln!("{}", chat.transcript()));
             return eprintln!("{}", self.slack.transcript());
         }
         self.slack.assert_no_violations();
+        self.chats.lock().iter().for_each(|chat| assert_eq!(chat.violations(), [""; 0]));
         assert_eq!(self.model.violations(), [""; 0]);
         let epochs = self.model.epochs();
         assert!(epochs.values().all(|count| *count <= *self.most_epochs.lock()), "{epochs:?}");

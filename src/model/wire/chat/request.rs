@@ -64,7 +64,23 @@ pub(in crate::model::wire) fn write(
         }
         users_turn = matches!(run, [Message::Assistant(_)]);
         match run {
-            [Message::User { text }] => body.push(Turn { role: "user", content: text })?,
+            [Message::User { text, images }] => {
+                match visible(text, images, encoder.endpoint.vision) {
+                    (text, images) if images.is_empty() => {
+                        body.push(Turn { role: "user", content: text })?
+                    }
+                    (text, images) => {
+                        let images = images
+                            .into_iter()
+                            .map(|it| Part::ImageUrl { image_url: ImageUrl { url: DataUrl(it) } });
+                        let content: Vec<_> = [Part::Text { text, cache_control: None }]
+                            .into_iter()
+                            .chain(images)
+                            .collect();
+                        body.push(Turn { role: "user", content })?;
+                    }
+                }
+            }
             [Message::Assistant(turn)] => body.push(assistant(encoder, turn))?,
             _ => write_results(run, encoder.endpoint.vision, body)?,
         }
@@ -113,7 +129,7 @@ fn with_current_id<'a>(detail: &'a Value, replay: &Value, turn: &Assistant) -> C
 fn write_results(run: &[Message], vision: bool, body: &mut Body) -> Result<()> {
     let mut parts = Vec::new();
     for result in results(run) {
-        let (content, images) = visible(result, vision);
+        let (content, images) = visible(&result.text, &result.images, vision);
         let tool_call_id = call_id(&result.call);
         if !images.is_empty() {
             let text = format!("Images in the result of call {tool_call_id}:").into();

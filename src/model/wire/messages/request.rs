@@ -38,7 +38,10 @@ pub(in crate::model::wire) fn write(
     body.open_list("messages")?;
     for run in runs(request.messages) {
         let (role, content) = match run {
-            [Message::User { text }] => ("user", vec![Block::text(text)]),
+            [Message::User { text, images }] => {
+                let (text, images) = visible(text, images, writer.vision);
+                ("user", images.into_iter().map(Block::image).chain([Block::text(text)]).collect())
+            }
             [Message::Assistant(turn)] => ("assistant", writer.turn(turn, encoder.replay(turn))?),
             _ => ("user", results(run).flat_map(|result| writer.result(result)).collect()),
         };
@@ -75,7 +78,7 @@ impl Writer {
 
     fn result<'a>(&self, result: &'a ToolResult) -> Vec<Block<'a>> {
         // A failed result may hold only text.
-        let (text, images) = visible(result, self.vision && !result.is_error);
+        let (text, images) = visible(&result.text, &result.images, self.vision && !result.is_error);
         let text =
             if self.has_tools { text } else { format!("[The tool returned]\n{text}").into() };
         let images = images.into_iter().map(Block::image);

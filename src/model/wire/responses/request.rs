@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Result, Value, json};
 
 use crate::model::{
-    Assistant, Endpoint, Message, Request, ToolResult, ToolSpec,
+    Assistant, Endpoint, Image, Message, Request, ToolResult, ToolSpec,
     wire::{
         encoder::{Body, Encoder},
         layout::{self, Part},
@@ -42,7 +42,8 @@ pub(in crate::model::wire) fn write(
     }
     body.open_list("input")?;
     request.messages.iter().try_for_each(|message| match message {
-        Message::User { text } => body.push(Turn { role: "user", content: text }),
+        Message::User { text, images } => body
+            .push(Turn { role: "user", content: content(text, images, encoder.endpoint.vision) }),
         Message::Assistant(turn) => write_assistant(turn, encoder.replay(turn), body),
         Message::Tool(result) => body.push(output(result, encoder.endpoint.vision)),
     })
@@ -76,14 +77,19 @@ fn write_assistant(turn: &Assistant, layout: &Value, body: &mut Body) -> Result<
 }
 
 fn output(result: &ToolResult, vision: bool) -> Item<'_> {
-    let (text, images) = visible(result, vision);
-    let output = if images.is_empty() {
-        Output::Text(text)
-    } else {
-        let images = images.into_iter().map(|it| Content::InputImage { image_url: DataUrl(it) });
-        Output::Parts([Content::InputText { text }].into_iter().chain(images).collect())
-    };
-    Item::FunctionCallOutput { call_id: call_id(&result.call), output }
+    Item::FunctionCallOutput {
+        call_id: call_id(&result.call),
+        output: content(&result.text, &result.images, vision),
+    }
+}
+
+fn content<'a>(text: &'a str, images: &'a [Image], vision: bool) -> Output<'a> {
+    let (text, images) = visible(text, images, vision);
+    if images.is_empty() {
+        return Output::Text(text);
+    }
+    let images = images.into_iter().map(|it| Content::InputImage { image_url: DataUrl(it) });
+    Output::Parts([Content::InputText { text }].into_iter().chain(images).collect())
 }
 
 #[derive(Serialize)]

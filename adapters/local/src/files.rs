@@ -1,0 +1,28 @@
+//! A file that the agent sends is saved under the current folder.
+
+use std::{io, path::PathBuf};
+
+use teamhand_protocol::File;
+use tokio::{fs, io::AsyncWriteExt};
+
+/// It goes into a folder of its own, where it can replace nothing and is taken for no program's settings.
+pub async fn save(file: &File) -> io::Result<PathBuf> {
+    let folder = PathBuf::from("teamhand-files");
+    fs::create_dir_all(&folder).await?;
+    for copy in 1..1_000 {
+        let path = folder.join(if copy == 1 {
+            file.name.clone()
+        } else {
+            format!("{copy}-{}", file.name)
+        });
+        match fs::File::create_new(&path).await {
+            Ok(mut saved) => {
+                saved.write_all(&file.bytes).await?;
+                return saved.flush().await.map(|()| path);
+            }
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Err(io::ErrorKind::AlreadyExists.into())
+}

@@ -1,0 +1,102 @@
+//! What the store knows of the places where the bot has been.
+
+use teamhand_protocol::{Bookmark, Content, MessageId, Past, PersonId, Place, Posted, Route};
+
+use super::{
+    Store, Tx,
+    sql::{Row, sql},
+};
+use crate::{gateway::Audience, session::Session};
+
+impl Tx<'_> {
+    pub async fn move_bookmark(
+        &mut self,
+        session: &Session,
+        message: &MessageId,
+    ) -> anyhow::Result<()> {
+        sql("UPDATE sessions SET last_message = $1, heard_at = NOW_MS WHERE id = $2")
+            .text(message)
+            .int(session.id.0)
+            .run(self.on())
+            .await?;
+        Ok(())
+    }
+}
+
+impl Store {
+    pub async fn bookmarks(&self, route: &Route) -> anyhow::Result<Vec<Bookmark>> {
+        let select = sql("SELECT place, last_message FROM sessions
+            WHERE route = $1 AND heard_at IS NOT NULL ORDER BY heard_at DESC LIMIT 500");
+        let rows = select.text(route).rows(self.on()).await?;
+        rows.iter()
+            .map(|row| {
+                Ok(Bookmark {
+                    place: row.json("place")?,
+                    last: MessageId::new(row.text("last_message")?),
+                })
+            })
+            .collect()
+    }
+
+    /// The agent's answers to other people in this very thread, which everybody in it can read.
+    pub async fn answers_to_others(
+        &self,
+        audience: &Audience,
+        place: &Place,
+        since: i64,
+    ) -> anyhow::Result<Vec<Past>> {
+        let select =
+            sql("SELECT key, content, created_at FROM outbox WHERE lane = $1 AND owner <> $2
+            AND kind = 'answer' AND failure IS NULL AND created_at > $3 ORDER BY id DESC LIMIT 20");
+        let rows =
+            select.text(place.key()).text(audience.person()).int(since).rows(self.on()).await?;
+        rows.iter().map(past).collect()
+    }
+
+    /// One of the bot's own messages that was posted in the place.
+    pub async fn own_message(
+        &self,
+        place: &Place,
+        posted: &Posted,
+    ) -> anyhow::Result<Option<Past>> {
+        let select = sql("SELECT key, content, created_at FROM outbox
+            WHERE lane = $1 AND posted = $2 ORDER BY id DESC LIMIT 1");
+        select.text(place.key()).text(posted).row(self.on()).await?.as_ref().map(past).transpose()
+    }
+
+    /// Whether the bot wrote the thread's previous message, to this person.
+    pub async fn has_floor(&self, person: &PersonId, place: &Place) -> anyhow::Result<bool> {
+        let select = sql("SELECT 1 FROM floors WHERE lane = $1 AND owner = $2");
+        Ok(select.text(place.key()).text(person).row(self.on()).await?.is_some())
+    }
+
+    /// Ends follow-ups without a mention in the thread, except for the person given.
+    pub async fn clear_floor(
+        &self,
+        place: &Place,
+        except: Option<&PersonId>,
+    ) -> anyhow::Result<()> {
+        sql("DELETE FROM floors WHERE lane = $1 AND owner <> $2")
+            .text(place.key())
+            .text(except.map(PersonId::to_string).unwrap_or_default())
+            .run(self.on())
+            .await?;
+        Ok(())
+    }
+}
+
+fn past(row: &Row) -> anyhow::Result<Past> {
+    let markdown = match row.json("content")? {
+        Content::Answer(text)
+        | Content::Notice(text)
+        | Content::Failure(text)
+        | Content::Draft(text) => text,
+        Content::Card(card) => {
+            card.rows.iter().fold(card.title.clone(), |text, row| text + "\n" + &row.plain())
+        }
+        Content::File(file) => file.name,
+        Content::Nothing => String::new(),
+    };
+    let (id, at) = (MessageId::new(row.text("key")?), row.int("created_at")?);
+    Ok(Past { id, author: String::new(), is_own: true, at, markdown, files: Vec::new() })
+}

@@ -1,0 +1,53 @@
+//! `send_file`: posts a stored file where the conversation is.
+
+use async_trait::async_trait;
+use serde_json::{Map, Value, json};
+use teamhand_protocol::File;
+
+use super::{built_in, stored};
+use crate::{
+    config::Offer,
+    tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
+    workspace::file_name,
+};
+
+pub fn tool() -> Tool {
+    let description = "Send a stored file to the person, as an attachment in this chat.";
+    let parameters =
+        json!({"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]});
+    // The file enters the outbox in the transaction that records the result, so a repeat sends one.
+    built_in(("send_file", description), parameters, Nature::Idempotent, Offer::OnDemand, SendFile)
+}
+
+struct SendFile;
+
+#[async_trait]
+impl Runner for SendFile {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let path = arguments.get("path").and_then(Value::as_str).unwrap_or_default();
+        let file = File { name: file_name(path), bytes: stored(context, path).await? };
+        if file.bytes.is_empty() {
+            return Err(ToolError::ForModel("The file is empty, so it was not sent.".into()));
+        }
+        let most = context.abilities.largest_file >> 20;
+        Ok(match file.bytes.len() > context.abilities.largest_file {
+            true => Output {
+                is_error: true,
+                effect: Some(Effect::Tell(
+                    rust_i18n::t!("files.too_large_to_send", name = file.name, most = most).into(),
+                )),
+                ..Output::text(format!(
+                    "The file was not sent: this platform takes at most {most} MiB."
+                ))
+            },
+            false => Output {
+                effect: Some(Effect::Send(file)),
+                ..Output::text("The file is on its way.")
+            },
+        })
+    }
+}

@@ -1,0 +1,19 @@
+//! The files that the agent keeps, and how their bytes become something a model can take.
+
+pub mod reading;
+
+/// The largest file that is taken in or kept.
+pub const LARGEST_FILE: usize = 20 * 1024 * 1024;
+
+/// A person's name for a file, made safe to be the last part of a path.
+pub fn file_name(given: &str) -> String {
+    let last = given.rsplit(['/', '\\']).next().unwrap_or_default();
+    let safe = |c: char| if c.is_alphanumeric() || ".-_".contains(c) { c } else { '_' };
+    let characters: Vec<_> = last.trim().chars().map(safe).collect();
+    // The end is kept, since that is where the extension is.
+    let name: String = characters[characters.len().saturating_sub(80)..].iter().collect();
+    Some(name.trim_start_matches(['.', '-']))
+        .filter(|name| !name.is_empty())
+        .unwrap_or("file")
+        .to_owned()
+}

@@ -1,0 +1,108 @@
+//! What all three fake platforms can do, so that one conversation can be played on each.
+//!
+//! People and rooms go by lower-case names such as `mei` and `buying`, and exist once they are
+//! named. Text is given as a person would type it. What a person does returns once the bot has
+//! acknowledged it, or, where the platform has no acknowledgements, once it was sent. Every wait is
+//! on an event, and panics with a transcript when patience runs out.
+
+use async_trait::async_trait;
+
+/// Where the bot's side of one conversation appears: a thread, a DM or a DingTalk group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spot {
+    pub channel: String,
+    pub thread: Option<String>,
+}
+
+/// One of the bot's messages at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Post {
+    pub id: String,
+    /// What a reader sees, with Markdown as it was sent and people by name, as in `Mei`.
+    pub text: String,
+    pub buttons: Vec<String>,
+    /// Names and contents. A file that had to be zipped is given unpacked.
+    pub files: Vec<(String, Vec<u8>)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Upload {
+    pub name: String,
+    pub media_type: String,
+    pub bytes: Vec<u8>,
+}
+
+#[async_trait]
+pub trait Chat: Send + Sync {
+    /// Its section of the configuration, as TOML, with `api_url` (and the like) at this fake.
+    fn settings(&self) -> String;
+
+    /// As the configuration writes them, such as `slack:U0MEI`.
+    fn person(&self, name: &str) -> String;
+    fn room(&self, name: &str) -> String;
+
+    /// Makes somebody a person from outside the organisation, who can still write to the bot directly.
+    fn make_outsider(&self, name: &str);
+
+    /// Mentions the bot in a room, outside any thread.
+    async fn mention(&self, who: &str, room: &str, text: &str) -> Spot;
+
+    async fn mention_in(&self, who: &str, spot: &Spot, text: &str);
+
+    async fn dm(&self, who: &str, text: &str) -> Spot;
+
+    /// The person's DM, without writing in it.
+    fn dm_of(&self, who: &str) -> Spot;
+
+    /// A DM with a file. It may come without the text where the platform cannot join the two.
+    async fn dm_with_file(&self, who: &str, text: &str, file: Upload) -> Spot;
+
+    /// Another bot, named `pager`, posts an alert in the platform's rich form, and the person
+    /// mentions our bot under it or in reply to it.
+    async fn mention_under_alert(&self, who: &str, room: &str, alert: &str, text: &str) -> Spot;
+
+    /// Waits for the bot's first post there that no earlier call returned. Private notices to one
+    /// person in a room are not posts.
+    async fn next_post(&self, spot: &Spot) -> Post;
+
+    /// The bot's posts there as they stand now, oldest first.
+    fn posts(&self, spot: &Spot) -> Vec<Post>;
+
+    /// Waits for the next notice that only this person sees, there or by DM.
+    async fn next_aside(&self, who: &str, spot: &Spot) -> Post;
+
+    /// Presses a button as it was on this copy of the post, even if that has changed since.
+    async fn click(&self, who: &str, post: &Post, label: &str);
+
+    /// Waits for the form that the person's click opened, and submits these values by label.
+    /// Not for DingTalk, which has no forms.
+    async fn fill_form(&self, who: &str, values: &[(&str, &str)]);
+
+    /// Delivers the latest message of a person once more, as the platform would.
+    async fn redeliver(&self);
+
+    /// Cuts every connection without a word, and waits until the bot has made a new one.
+    async fn cut_and_await_reconnection(&self);
+
+    /// The open connections stay open, but nothing more comes down them, not even a pong.
+    fn go_deaf(&self);
+
+    /// While a new connection is not allowed, attempts to make one hang.
+    fn allow_connections(&self, allowed: bool);
+
+    /// The next post is stored, and then its connection breaks. On DingTalk, the next card.
+    fn lose_next_response(&self);
+
+    /// The next post gets the platform's throttling reply, for a second.
+    fn throttle_next_post(&self);
+
+    /// Every post to this room is refused for good, by whichever route.
+    fn refuse_posts_in(&self, room: &str);
+
+    /// What the bot did against the platform's documented rules, or its specification where the
+    /// outside data is at hand. Anything that would ping a group, unfurl a link or load a remote
+    /// image counts too.
+    fn violations(&self) -> Vec<String>;
+
+    fn transcript(&self) -> String;
+}
