@@ -66,5 +66,9 @@ fn length(text: &str) -> usize {
         _ => !(c.is_ascii_graphic() || c.is_alphanumeric() || c == ZERO_WIDTH_SPACE),
     });
     let address = &text[..end.unwrap_or(text.len())];
-    address.trim_end_matches(['.', ',', ':', ';', '!', '?', '\'', '*', '~', '(', '[']).len()
+    let address =
+        address.trim_end_matches(['.', ',', ':', ';', '!', '?', '\'', '*', '~', '(', '[']);
+    // Nor does it end in the middle of an entity, which has to be escaped as a whole.
+    let is_cut = |&at: &usize| !address[at..].contains(';') && continues_entity(&text[at + 1..]);
+    address.rfind('&').filter(is_cut).unwrap_or(address.len())
 }

@@ -8,6 +8,7 @@ mod address;
 mod block;
 mod dialect;
 mod inline;
+mod intent;
 mod parse;
 mod split;
 mod table;

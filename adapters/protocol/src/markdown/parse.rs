@@ -7,6 +7,7 @@ use pulldown_cmark::{Alignment, CodeBlockKind, Event, LinkType, Options, Parser,
 use super::{
     block::{Block, Body, Container, Row},
     inline::{Inline, Mark},
+    intent::{as_written, clarify},
 };
 
 /// Quotes and lists that nest deeper are shown at this depth.
@@ -14,7 +15,7 @@ const DEEPEST: usize = 6;
 
 /// An address longer than `longest_link` becomes text, which can be split.
 pub fn blocks(markdown: &str, longest_link: usize) -> Vec<Block> {
-    let source = markdown.replace("\r\n", "\n").replace('\r', "\n");
+    let source = clarify(&markdown.replace("\r\n", "\n").replace('\r', "\n"));
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let mut events = Parser::new_ext(&source, options).into_offset_iter();
     let mut reader = Reader { source: &source, longest_link, ..Reader::default() };
@@ -76,7 +77,7 @@ impl Reader<'_> {
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.text(&text),
             Event::Code(code) => {
                 self.pieces += 1;
-                self.inline.push(&code, true, &self.marks);
+                self.inline.push(&as_written(&code), true, &self.marks);
             }
             Event::SoftBreak | Event::HardBreak => self.text("\n"),
             Event::Rule => {
@@ -170,7 +171,7 @@ impl Reader<'_> {
 
     fn text(&mut self, text: &str) {
         self.pieces += 1;
-        self.inline.push(text, false, &self.marks);
+        self.inline.push(&as_written(text), false, &self.marks);
     }
 
     fn add(&mut self, body: Body) {
@@ -191,7 +192,7 @@ impl Reader<'_> {
         let surplus = self.source.get(self.cell_end..range.end).unwrap_or_default();
         let surplus = surplus.trim_end_matches(['|', ' ', '\t', '\n']);
         if let Some(last) = self.row.last_mut() {
-            last.push(surplus, false, &[]);
+            last.push(&as_written(surplus), false, &[]);
         }
         self.rows.push(mem::take(&mut self.row));
     }
@@ -210,7 +211,7 @@ impl Reader<'_> {
     fn open_link(&mut self, kind: LinkType, address: &str, title: &str) {
         self.linked.insert(address.to_owned());
         let is_nested = self.marks.iter().any(Mark::is_link);
-        let mark = Mark::link(address, self.longest_link).filter(|_| !is_nested);
+        let mark = Mark::link(&as_written(address), self.longest_link).filter(|_| !is_nested);
         let is_shown = mark.is_some() || matches!(kind, LinkType::Autolink | LinkType::Email);
         if is_shown {
             self.open(mark, address, title);

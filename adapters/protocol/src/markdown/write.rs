@@ -133,7 +133,7 @@ impl<'a> Writer<'a> {
             '_' if is_discord => {
                 !after_word || !rest.starts_with(|next: char| next.is_ascii_alphanumeric())
             }
-            '<' => is_discord && !rest.starts_with(|next: char| next == ' ' || next.is_numeric()),
+            '<' => is_discord && !rest.starts_with(' '),
             '|' if is_discord => !(self.stands_alone(rest) || after_word && before_word),
             '[' => is_first() || self.out.ends_with(['!', ']']),
             ']' => rest.starts_with(['(', '[', ':']),
