@@ -1,1 +1,122 @@
-//! DingTalk.
+//! Teamhand's DingTalk adapter: Stream mode in; session webhooks, the robot API and cards out. It
+//! knows nothing of the store or the model.
+
+mod api;
+mod callbacks;
+mod check;
+mod config;
+mod download;
+mod handle;
+mod ids;
+mod inbound;
+mod outbound;
+mod recent;
+mod stream;
+mod webhooks;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use teamhand_protocol::{
+    Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, Misconfigured, Person,
+    Place, Platform, Posted, Profile, RoomKind, Route, SendError, Standing, UserId,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{
+    api::Api, callbacks::Callbacks, outbound::Underway, recent::Recent, webhooks::Webhooks,
+};
+pub use self::{check::setup_steps, config::DingTalkConfig};
+
+pub struct DingTalkAdapter {
+    shared: Arc<Shared>,
+    /// One task for each socket that is alive.
+    sockets: TaskTracker,
+}
+
+/// What the sockets and the senders have in common. All that it remembers can be lost.
+struct Shared {
+    api: Api,
+    card_template: Option<String>,
+    streaming: bool,
+    webhooks: Webhooks,
+    callbacks: Callbacks,
+    names: Recent<UserId, String>,
+    /// The handles of cards by their carrier, which is all that a quote gives.
+    cards: Recent<String, Posted>,
+    /// By delivery key, so that another attempt does not repeat the parts that went out.
+    underway: Recent<String, Underway>,
+}
+
+impl DingTalkAdapter {
+    /// Checks what can be checked without asking DingTalk.
+    pub fn new(config: DingTalkConfig) -> Result<Self, Misconfigured> {
+        let shared = Shared {
+            api: Api::new(&config)?,
+            card_template: config.card_template_id.filter(|id| !id.trim().is_empty()),
+            streaming: config.streaming,
+            webhooks: Webhooks::default(),
+            callbacks: Callbacks::default(),
+            names: Recent::default(),
+            cards: Recent::default(),
+            underway: Recent::default(),
+        };
+        Ok(Self { shared: Arc::new(shared), sockets: TaskTracker::new() })
+    }
+}
+
+#[async_trait]
+impl Adapter for DingTalkAdapter {
+    fn route(&self) -> Route {
+        Platform::DingTalk.route()
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            status_card: false,
+            drafts: self.shared.streaming,
+            forms: false,
+            long_answers_as_files: false,
+            largest_file: outbound::LARGEST_FILE,
+        }
+    }
+
+    async fn listen(
+        &self,
+        gateway: Arc<dyn Gateway>,
+        stop: CancellationToken,
+    ) -> Result<(), Misconfigured> {
+        stream::listen(&self.shared, &self.sockets, gateway, stop).await
+    }
+
+    fn is_ready(&self) -> bool {
+        !self.sockets.is_closed() && !self.sockets.is_empty()
+    }
+
+    /// The id says whether somebody is staff, and their name comes with what they write.
+    async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
+        let name = self.shared.names.get(user).unwrap_or_else(|| user.to_string());
+        let standing = ids::staff_id(user).map_or(Standing::Outsider, |_| Standing::Member);
+        Ok(Profile { person: Person { id: ids::person(user.clone()), name }, standing })
+    }
+
+    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
+        outbound::send(&self.shared, delivery).await
+    }
+
+    async fn can_read(&self, user: &UserId, place: &Place) -> bool {
+        place.kind == RoomKind::Direct && place.channel == ids::direct_channel(user)
+    }
+
+    async fn download(
+        &self,
+        file: &Attachment,
+        most_bytes: usize,
+    ) -> Result<Vec<u8>, DownloadError> {
+        download::download(&self.shared.api, &file.handle, most_bytes).await
+    }
+
+    async fn check(&self) -> Vec<Check> {
+        check::check(&self.shared).await
+    }
+}

@@ -1,0 +1,59 @@
+//! The calls that the adapter makes.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Token,
+    OpenConnection,
+    Webhook,
+    SendToGroup,
+    SendToPerson,
+    RecallInGroup,
+    RecallInDm,
+    CreateCard,
+    UpdateCard,
+    StreamCard,
+    Download,
+    Upload,
+}
+
+impl Method {
+    pub const COUNT: usize = Self::Upload as usize + 1;
+
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Token => "/v1.0/oauth2/accessToken",
+            Self::OpenConnection => "/v1.0/gateway/connections/open",
+            Self::Webhook => "/robot/sendBySession",
+            Self::SendToGroup => "/v1.0/robot/groupMessages/send",
+            Self::SendToPerson => "/v1.0/robot/oToMessages/batchSend",
+            Self::RecallInGroup => "/v1.0/robot/groupMessages/recall",
+            Self::RecallInDm => "/v1.0/robot/otoMessages/batchRecall",
+            Self::CreateCard => "/v1.0/card/instances/createAndDeliver",
+            Self::UpdateCard => "/v1.0/card/instances",
+            Self::StreamCard => "/v1.0/card/streaming",
+            Self::Download => "/v1.0/robot/messageFiles/download",
+            Self::Upload => "/media/upload",
+        }
+    }
+
+    pub fn verb(self) -> reqwest::Method {
+        match self {
+            Self::UpdateCard | Self::StreamCard => reqwest::Method::PUT,
+            _ => reqwest::Method::POST,
+        }
+    }
+
+    pub fn permission(self) -> &'static str {
+        match self {
+            Self::CreateCard | Self::UpdateCard => "Card.Instance.Write",
+            Self::StreamCard => "Card.Streaming.Write",
+            Self::Token | Self::OpenConnection | Self::Upload => "qyapi_base",
+            Self::Webhook
+            | Self::SendToGroup
+            | Self::SendToPerson
+            | Self::RecallInGroup
+            | Self::RecallInDm
+            | Self::Download => "qyapi_robot_sendmsg",
+        }
+    }
+}

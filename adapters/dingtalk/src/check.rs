@@ -1,0 +1,68 @@
+//! What `teamhand init` tells the operator to do, and how `teamhand doctor` sees that it was done.
+
+use serde_json::json;
+use teamhand_protocol::Check;
+
+use crate::{
+    Shared,
+    api::{Allowance, Fault, Method},
+    stream,
+};
+
+/// Names no file and no card, so that a call with it changes nothing.
+const NOTHING: &str = "teamhand-doctor";
+
+pub fn setup_steps() -> String {
+    "\
+1. At https://open-dev.dingtalk.com, create an internal app (企业内部应用).
+2. Add the Robot capability (机器人), choose Stream as its receive mode, and publish the robot.
+3. Under Permissions (权限管理), grant qyapi_robot_sendmsg and Card.Instance.Write. For
+   `streaming = true`, also grant Card.Streaming.Write.
+4. Publish a version of the app (版本管理与发布), visible to everybody who is to use it. Until
+   then DingTalk sends no staff ids, and everybody counts as an outsider.
+5. Under Credentials (凭证与基础信息), copy the Client ID and the Client Secret. Use another app
+   for development, since each message reaches only one of an app's connections.
+"
+    .to_owned()
+}
+
+pub(crate) async fn check(shared: &Shared) -> Vec<Check> {
+    let api = &shared.api;
+    let found = |subject: &str, outcome: Result<&str, Fault>| Check {
+        subject: format!("DingTalk {subject}"),
+        outcome: outcome.map(str::to_owned).map_err(|fault| fault.to_string()),
+    };
+    if let Err(fault) = api.token().await {
+        return vec![found("credentials", Err(fault))];
+    }
+    let mut checks = vec![
+        found("credentials", Ok("accepted")),
+        // A ticket that is never used opens no connection.
+        found("Stream mode", stream::socket_address(api).await.map(|_| "a socket is on offer")),
+    ];
+
+    let mut probes = vec![
+        (Method::Download, json!({"downloadCode": NOTHING, "robotCode": api.robot_code()})),
+        (Method::UpdateCard, json!({"outTrackId": NOTHING, "cardData": {"cardParamMap": {}}})),
+    ];
+    if shared.streaming {
+        let request = json!({
+            "outTrackId": NOTHING, "guid": NOTHING, "key": "msgContent", "content": NOTHING,
+            "isFull": true,
+        });
+        probes.push((Method::StreamCard, request));
+    }
+    for (method, request) in probes {
+        let outcome = match api.call(method, &request).await {
+            // The permission is checked before the arguments are.
+            Ok(_) | Err(Fault::Refused(_)) => Ok("granted"),
+            Err(Fault::Spent(_)) => break,
+            Err(fault) => Err(fault),
+        };
+        checks.push(found(&format!("permission {}", method.permission()), outcome));
+    }
+
+    let spent = Allowance::ALL.into_iter().filter(|allowance| api.quota.is_spent(*allowance));
+    checks.extend(spent.map(|allowance| found("quota", Err(Fault::Spent(allowance)))));
+    checks
+}

@@ -1,0 +1,92 @@
+//! How people, chats and cards are named, so that any process can act on a name alone.
+
+use teamhand_protocol::{ChannelId, PersonId, Place, Platform, RoomKind, UserId, WorkspaceId};
+
+const OUTSIDER: &str = "outsider:";
+const DIRECT: &str = "dm:";
+
+pub fn person(user: UserId) -> PersonId {
+    PersonId { platform: Platform::DingTalk, user }
+}
+
+/// Staff go by their staff id, and everybody else by DingTalk's opaque id behind a prefix.
+pub fn user(staff_id: Option<&str>, opaque: &str) -> Option<UserId> {
+    // Staff ids are chosen by an administrator, so one could be empty or spell the prefix.
+    let is_whole = |id: &&str| !id.is_empty() && id.trim() == *id && !id.starts_with('@');
+    match staff_id.filter(is_whole).filter(|id| !id.starts_with(OUTSIDER)) {
+        Some(id) => Some(UserId::new(id)),
+        None => is_whole(&opaque).then(|| UserId::new(format!("{OUTSIDER}{opaque}"))),
+    }
+}
+
+pub fn staff_id(user: &UserId) -> Option<&str> {
+    Some(user.as_str()).filter(|id| !id.starts_with(OUTSIDER))
+}
+
+/// A DM is named after its person, because the robot API cannot address it by its conversation id.
+pub fn direct_channel(user: &UserId) -> ChannelId {
+    ChannelId::new(format!("{DIRECT}{user}"))
+}
+
+#[derive(Clone, Debug)]
+pub enum Chat {
+    Group(ChannelId),
+    Direct(UserId),
+}
+
+impl Chat {
+    pub fn of(place: &Place) -> Self {
+        match place.channel.as_str().strip_prefix(DIRECT) {
+            Some(user) if place.kind == RoomKind::Direct => Self::Direct(UserId::new(user)),
+            _ => Self::Group(place.channel.clone()),
+        }
+    }
+
+    pub fn channel(&self) -> ChannelId {
+        match self {
+            Self::Group(channel) => channel.clone(),
+            Self::Direct(user) => direct_channel(user),
+        }
+    }
+
+    pub fn place(&self, corp: &str) -> Place {
+        let kind = match self {
+            Self::Group(_) => RoomKind::Group,
+            Self::Direct(_) => RoomKind::Direct,
+        };
+        let (workspace, channel) = (WorkspaceId::new(corp), self.channel());
+        Place { platform: Platform::DingTalk, workspace, channel, thread: None, kind }
+    }
+}
+
+/// A card's `outTrackId`. It is the same for every attempt, so a repeat makes no second card. It
+/// also says what a callback does not: whether the card is in a group, and of which organisation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub struct Track(String);
+
+impl Track {
+    pub fn in_dm(key: &str) -> Self {
+        Self(key.to_owned())
+    }
+
+    pub fn in_group(key: &str, corp: &str) -> Self {
+        Self(format!("{key}-{:016x}", fingerprint(corp)))
+    }
+
+    pub fn is_in_group(&self) -> bool {
+        self.0.contains('-')
+    }
+
+    /// Staff ids are unique only within an organisation. A DM's card can be seen by nobody else.
+    pub fn admits_staff_of(&self, corp: &str) -> bool {
+        self.0.split_once('-').is_none_or(|(key, _)| *self == Self::in_group(key, corp))
+    }
+}
+
+/// FNV-1a, which unlike the standard library's hash is the same in every release.
+pub fn fingerprint(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}

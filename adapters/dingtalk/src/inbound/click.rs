@@ -1,0 +1,48 @@
+//! A press of a card's button. All that is needed to place it comes with it.
+
+use serde::Deserialize;
+use serde_json::Value;
+use teamhand_protocol::{ChannelId, Click, MessageId};
+
+use super::{filled, number, unwrapped};
+use crate::ids::{self, Chat, Track};
+
+const BY_STAFF_ID: i64 = 1;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Callback {
+    pub out_track_id: Track,
+    user_id: Option<String>,
+    #[serde(default)]
+    user_id_type: Value,
+    corp_id: Option<String>,
+    space_id: Option<String>,
+    #[serde(default)]
+    content: Value,
+}
+
+impl Callback {
+    /// None if it names no button, nobody or no chat.
+    pub fn click(self, id: &str) -> Option<Click> {
+        let content = unwrapped(self.content);
+        let pressed = &content["cardPrivateData"];
+        // A template of the operator's own names its buttons in a parameter.
+        let value = filled(&pressed["params"]["action"]).or(filled(&pressed["actionIds"][0]))?;
+
+        let (user, corp) = (self.user_id?, self.corp_id.unwrap_or_default());
+        let is_staff = number(&self.user_id_type).is_none_or(|kind| kind == BY_STAFF_ID)
+            && self.out_track_id.admits_staff_of(&corp);
+        let user = ids::user(is_staff.then_some(&user), &user)?;
+        let chat = match self.out_track_id.is_in_group() {
+            true => Chat::Group(ChannelId::new(self.space_id?)),
+            false => Chat::Direct(user.clone()),
+        };
+        Some(Click {
+            id: MessageId::new(id),
+            place: chat.place(&corp),
+            clicker: ids::person(user),
+            value: value.to_owned(),
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! A message to the robot.
+
+use std::time::{Duration, SystemTime};
+
+use serde::Deserialize;
+use serde_json::Value;
+use teamhand_protocol::{Addressing, ChannelId, Incoming, MessageId, Past, Posted, Quote};
+
+use super::{content::Said, filled, number, unwrapped};
+use crate::ids::{self, Chat};
+
+const OVER_QUOTA: i64 = 20001;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RobotMessage {
+    msg_id: String,
+    msgtype: Option<String>,
+    conversation_id: String,
+    conversation_type: Value,
+    sender_id: Option<String>,
+    sender_staff_id: Option<String>,
+    sender_corp_id: Option<String>,
+    pub sender_nick: Option<String>,
+    chatbot_user_id: Option<String>,
+    chatbot_corp_id: Option<String>,
+    at_users: Value,
+    pub session_webhook: Option<String>,
+    session_webhook_expired_time: Value,
+    text: Value,
+    content: Value,
+    original_process_query_key: Option<String>,
+    error_code: Value,
+    err_code: Value,
+}
+
+impl RobotMessage {
+    pub fn is_over_quota(&self) -> bool {
+        [&self.error_code, &self.err_code].into_iter().any(|code| number(code) == Some(OVER_QUOTA))
+    }
+
+    pub fn webhook_expiry(&self) -> Option<SystemTime> {
+        let millis = number(&self.session_webhook_expired_time)?.try_into().ok()?;
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis))
+    }
+
+    /// None if it lacks an id, a sender or a chat.
+    pub fn incoming(&mut self) -> Option<Incoming> {
+        let corp = self.chatbot_corp_id.clone().unwrap_or_default();
+        let is_ours = !corp.is_empty() && self.sender_corp_id == self.chatbot_corp_id;
+        let staff_id = self.sender_staff_id.as_deref().filter(|_| is_ours);
+        let user = ids::user(staff_id, self.sender_id.as_deref().unwrap_or_default())?;
+        let chat = match number(&self.conversation_type) {
+            _ if self.msg_id.is_empty() || self.conversation_id.is_empty() => return None,
+            Some(1) => Chat::Direct(user.clone()),
+            _ => Chat::Group(ChannelId::new(&self.conversation_id)),
+        };
+        self.content = unwrapped(self.content.take());
+        self.drop_repeated_mention();
+        let content = if self.content.is_null() { &self.text } else { &self.content };
+        let Said { text, files } = Said::read(self.msgtype.as_deref().unwrap_or("text"), content);
+        Some(Incoming {
+            id: MessageId::new(&self.msg_id),
+            place: chat.place(&corp),
+            author: ids::person(user),
+            markdown: text,
+            // In a group, DingTalk passes on only what mentions the robot.
+            addressing: Addressing::Bot,
+            in_thread: false,
+            files,
+            quote: self.quote(),
+        })
+    }
+
+    /// HarmonyOS clients begin rich text with the robot's name, which would hide a command.
+    fn drop_repeated_mention(&mut self) {
+        let is_only_mention = self.at_users.as_array().is_some_and(|users| users.len() == 1);
+        let is_name = |item: &Value| {
+            let name = item["text"].as_str().and_then(|text| text.trim().strip_prefix('@'));
+            name.is_some_and(|name| !name.contains(char::is_whitespace))
+        };
+        if let Some(Value::Array(items)) = self.content.get_mut("richText")
+            && is_only_mention
+            && items.first().is_some_and(is_name)
+        {
+            items.remove(0);
+        }
+    }
+
+    fn quote(&self) -> Option<Quote> {
+        let quoted = self.text.get("repliedMsg").or(self.content.get("repliedMsg"))?;
+        let sender = filled(&quoted["senderId"]);
+        let is_own = sender.is_some() && sender == self.chatbot_user_id.as_deref();
+        let kind = filled(&quoted["msgType"]).unwrap_or("text");
+        let said = Said::read(kind, &unwrapped(quoted["content"].clone()));
+        // A quoted card holds a placeholder at best.
+        let is_blank = said.is_empty() || kind == "interactiveCard";
+        let key = self.original_process_query_key.as_ref().filter(|key| !key.is_empty());
+        if let Some(key) = key.filter(|_| is_blank && (is_own || said.is_empty())) {
+            return Some(Quote::Own(Posted::new(key)));
+        }
+        let by_author = self.sender_nick.as_deref().filter(|_| sender == self.sender_id.as_deref());
+        let past = Past {
+            id: MessageId::new(filled(&quoted["msgId"]).unwrap_or_default()),
+            author: filled(&quoted["senderNick"]).or(by_author).unwrap_or("unknown").to_owned(),
+            is_own,
+            at: number(&quoted["createdAt"]).unwrap_or_default(),
+            markdown: said.text,
+            files: said.files,
+        };
+        (!past.markdown.is_empty() || !past.files.is_empty()).then_some(Quote::Message(past))
+    }
+}

@@ -1,0 +1,86 @@
+//! Reads Stream frames, and writes their acknowledgements.
+
+mod click;
+mod content;
+mod message;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use self::{click::Callback, message::RobotMessage};
+
+pub const MESSAGES: &str = "/v1.0/im/bot/messages/get";
+pub const CALLBACKS: &str = "/v1.0/card/instances/callback";
+
+#[derive(Deserialize)]
+pub struct Frame {
+    #[serde(rename = "type")]
+    kind: String,
+    headers: Headers,
+    /// JSON again.
+    #[serde(default)]
+    pub data: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Headers {
+    topic: String,
+    message_id: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Topic {
+    Message,
+    Callback,
+    Ping,
+    Disconnect,
+    /// An event of the organisation's, which an app gets if its console subscribes to one.
+    Event,
+    Other,
+}
+
+impl Frame {
+    pub fn id(&self) -> &str {
+        &self.headers.message_id
+    }
+
+    pub fn topic(&self) -> Topic {
+        match (self.kind.as_str(), self.headers.topic.as_str()) {
+            ("CALLBACK", MESSAGES) => Topic::Message,
+            ("CALLBACK", CALLBACKS) => Topic::Callback,
+            ("SYSTEM", "ping") => Topic::Ping,
+            ("SYSTEM", "disconnect") => Topic::Disconnect,
+            ("EVENT", _) => Topic::Event,
+            _ => Topic::Other,
+        }
+    }
+
+    pub fn acknowledgement(&self) -> Option<String> {
+        let data = match self.topic() {
+            Topic::Message => r#"{"response":null}"#,
+            // Without the option, an answer that holds no data would blank the card.
+            Topic::Callback => r#"{"response":{"cardUpdateOptions":{"updateCardDataByKey":true}}}"#,
+            Topic::Ping => &self.data,
+            Topic::Event => r#"{"status":"SUCCESS","message":"success"}"#,
+            Topic::Disconnect | Topic::Other => return None,
+        };
+        let headers = json!({"contentType": "application/json", "messageId": self.id()});
+        Some(json!({"code": 200, "headers": headers, "message": "OK", "data": data}).to_string())
+    }
+}
+
+/// DingTalk writes some numbers as strings, and not always the same ones.
+fn number(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// Likewise, some objects come as strings that hold their JSON.
+fn unwrapped(value: Value) -> Value {
+    let inner = value.as_str().and_then(|text| serde_json::from_str(text).ok());
+    inner.filter(Value::is_object).unwrap_or(value)
+}
+
+fn filled(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}

@@ -1,0 +1,112 @@
+//! Cards with buttons, and the plain message that stands in for one that DingTalk refuses.
+
+use serde_json::{Value, json};
+use teamhand_protocol::{Button, ButtonStyle, Card};
+use tracing::{debug, warn};
+
+use super::{
+    Sending,
+    instance::{FIELD, as_one_field},
+    sheet::Sheet,
+};
+use crate::{
+    api::{Fault, Need},
+    handle::{Editable, Handle},
+    ids::Track,
+};
+
+/// The template with Markdown and buttons that DingTalk's SDK uses. Every app can.
+const SHARED_TEMPLATE: &str = "1366a1eb-bc54-4859-ac88-517c56a9acb1.schema";
+
+impl Sending<'_> {
+    /// Updates the card `shown`, or makes one. `told` is what earlier versions said in plain messages.
+    pub(super) async fn card(
+        &self,
+        card: &Card,
+        mut shown: Option<Track>,
+        mut told: Vec<u64>,
+        mut carrier: String,
+    ) -> Result<Handle, Fault> {
+        let sheet = Sheet::new(card);
+        let (buttons, face) = (buttons(&card.buttons), sheet.face(&told));
+        if face.hides_news {
+            self.say(&sheet.message(&[])).await?;
+            told = sheet.fingerprints();
+        }
+
+        let variables = self.variables(&card.title, &face.markdown, buttons);
+        let outcome = match &shown {
+            Some(track) => {
+                self.shared.callbacks.answered(track).await;
+                self.update_card(Need::Firm, track, variables).await
+            }
+            None => {
+                self.create_card(Need::Firm, self.template(), variables, None).await.map(|made| {
+                    (carrier, shown) = (made, Some(self.track.clone()));
+                })
+            }
+        };
+        match outcome {
+            Err(fault) if fault.is_lasting() => {
+                warn!("A DingTalk card goes out as a plain message: {fault}");
+                let said = self.say(&sheet.message(&told)).await?;
+                told = sheet.fingerprints();
+                if shown.is_none() {
+                    carrier = said;
+                }
+            }
+            outcome => outcome?,
+        }
+        Ok(Handle { carrier, editable: Some(Editable::Card { track: shown, told }) })
+    }
+
+    /// Shows a notice to one member of the group. None if it cannot be done this way.
+    pub(super) async fn whisper(
+        &self,
+        staff_id: &str,
+        text: &str,
+    ) -> Result<Option<String>, Fault> {
+        let Some(markdown) = as_one_field(text) else { return Ok(None) };
+        let variables = self.variables("", &markdown, Vec::new());
+        match self.create_card(Need::Firm, self.template(), variables, Some(staff_id)).await {
+            Err(fault) if fault.is_lasting() => {
+                debug!("A private notice goes out as a DingTalk DM: {fault}");
+                Ok(None)
+            }
+            made => made.map(Some),
+        }
+    }
+
+    fn template(&self) -> &str {
+        self.shared.card_template.as_deref().unwrap_or(SHARED_TEMPLATE)
+    }
+
+    fn variables(&self, title: &str, markdown: &str, buttons: Vec<Value>) -> Value {
+        let title = &title[..title.floor_char_boundary(FIELD)];
+        let mut variables = json!({"title": title, "markdown": markdown});
+        let (name, buttons) = match self.shared.card_template {
+            Some(_) => ("buttons", json!(buttons)),
+            None => ("sys_full_json_obj", json!({"msgButtons": buttons})),
+        };
+        variables[name] = buttons.to_string().into();
+        variables
+    }
+}
+
+/// As many as fit in a variable, in their order. The rest can still be typed.
+fn buttons(buttons: &[Button]) -> Vec<Value> {
+    let described = buttons.iter().map(|button| {
+        let color = match button.style {
+            ButtonStyle::Primary => "blue",
+            ButtonStyle::Danger => "red",
+            ButtonStyle::Plain => "gray",
+        };
+        json!({"text": button.label, "color": color, "id": button.value, "request": true})
+    });
+    let mut size = r#"{"msgButtons":[]}"#.len();
+    let fits = |button: &Value| {
+        size += button.to_string().len() + ",".len();
+        size <= FIELD
+    };
+    described.take_while(fits).collect()
+}

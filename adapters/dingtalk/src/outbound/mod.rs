@@ -1,0 +1,151 @@
+//! Picks the way for each delivery.
+
+mod card;
+mod draft;
+mod file;
+mod instance;
+mod message;
+mod sheet;
+
+use serde_json::json;
+use teamhand_protocol::{Content, Delivery, Destination, Place, Posted, SendError, UserId};
+use tracing::warn;
+
+pub use self::{file::LARGEST_FILE, message::Underway};
+use crate::{
+    Shared,
+    api::{Fault, Method},
+    handle::{Editable, Handle},
+    ids::{self, Chat, Track},
+};
+
+/// One attempt at one delivery.
+struct Sending<'a> {
+    shared: &'a Shared,
+    key: &'a String,
+    chat: Chat,
+    /// The `outTrackId` of the card, if this delivery makes one.
+    track: Track,
+}
+
+pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<Posted, SendError> {
+    let (key, content) = (&delivery.key, &delivery.content);
+    let earlier = delivery.replaces.as_ref().map(Handle::read).unwrap_or_default();
+    let sent = match &delivery.to {
+        Destination::Place(place) => {
+            Sending::at(shared, key, place).replace(earlier, content).await
+        }
+        Destination::Aside(place, person) => {
+            Sending::at(shared, key, place).aside(&person.user, earlier, content).await
+        }
+        Destination::Person(person) => {
+            Sending::to(shared, key, &person.user).replace(earlier, content).await
+        }
+    };
+    let handle = sent.map_err(|fault| shared.api.send_error(fault))?;
+    shared.underway.forget(key);
+    if let Some(Editable::Card { .. }) = handle.editable {
+        shared.cards.set(handle.carrier.clone(), handle.posted());
+    }
+    Ok(handle.posted())
+}
+
+impl<'a> Sending<'a> {
+    fn at(shared: &'a Shared, key: &'a String, place: &Place) -> Self {
+        let chat = Chat::of(place);
+        let track = match chat {
+            Chat::Group(_) => Track::in_group(key, place.workspace.as_str()),
+            Chat::Direct(_) => Track::in_dm(key),
+        };
+        Self { shared, key, chat, track }
+    }
+
+    fn to(shared: &'a Shared, key: &'a String, user: &UserId) -> Self {
+        Self { shared, key, chat: Chat::Direct(user.clone()), track: Track::in_dm(key) }
+    }
+
+    /// Rewrites the earlier message where DingTalk can. Otherwise sends anew, and takes it back.
+    async fn replace(&self, earlier: Handle, content: &Content) -> Result<Handle, Fault> {
+        let sent = match (content, &earlier.editable) {
+            (Content::Draft(text), _) => return Ok(self.draft(earlier, text).await),
+            (Content::Card(card), Some(Editable::Card { track, told })) => {
+                return self.card(card, track.clone(), told.clone(), earlier.carrier).await;
+            }
+            (Content::Card(card), _) => self.card(card, None, Vec::new(), String::new()).await?,
+            (Content::Answer(text) | Content::Notice(text) | Content::Failure(text), editable) => {
+                if let Some(Editable::Draft { track, .. }) = editable
+                    && self.finish_draft(track, text).await?
+                {
+                    return Ok(Handle::fixed(earlier.carrier));
+                }
+                Handle::fixed(self.say(&message::parts(text)).await?)
+            }
+            (Content::File(file), _) => Handle::fixed(self.file(file).await?),
+            (Content::Nothing, _) => Handle::default(),
+        };
+        match self.take_back(&earlier).await {
+            Err(fault) if *content == Content::Nothing && !fault.is_lasting() => return Err(fault),
+            Err(fault) => warn!("An outdated DingTalk message stays in its chat: {fault}"),
+            Ok(()) => {}
+        }
+        Ok(sent)
+    }
+
+    /// In a group, a card that only this person is shown, or else a DM.
+    async fn aside(
+        &self,
+        user: &UserId,
+        earlier: Handle,
+        content: &Content,
+    ) -> Result<Handle, Fault> {
+        let privately = Self::to(self.shared, self.key, user);
+        if let (Chat::Group(_), Content::Notice(text) | Content::Failure(text)) =
+            (&self.chat, content)
+        {
+            if let Some(staff_id) = ids::staff_id(user) {
+                if let Some(carrier) = self.whisper(staff_id, text).await? {
+                    return Ok(Handle::fixed(carrier));
+                }
+            } else if matches!(content, Content::Failure(_))
+                && self.shared.webhooks.live(&ids::direct_channel(user)).is_none()
+            {
+                // There is no private way to an outsider, and a refusal tells nothing private.
+                return self.replace(earlier, content).await;
+            }
+        }
+        privately.replace(earlier, content).await
+    }
+
+    async fn take_back(&self, earlier: &Handle) -> Result<(), Fault> {
+        let recalled = !earlier.carrier.is_empty() && self.recall(&earlier.carrier).await?;
+        if let (false, Some(Editable::Draft { track, .. })) = (recalled, &earlier.editable) {
+            self.finish_draft(track, "…").await?;
+        }
+        Ok(())
+    }
+
+    async fn recall(&self, carrier: &str) -> Result<bool, Fault> {
+        let api = &self.shared.api;
+        let mut request = json!({"robotCode": api.robot_code(), "processQueryKeys": [carrier]});
+        let method = match &self.chat {
+            Chat::Group(channel) => {
+                request["openConversationId"] = channel.as_str().into();
+                Method::RecallInGroup
+            }
+            Chat::Direct(_) => Method::RecallInDm,
+        };
+        match api.call(method, &request).await {
+            Ok(answer) => Ok(answer["successResult"][0] == carrier),
+            Err(fault) if fault.is_lasting() => Ok(false),
+            Err(fault) => Err(fault),
+        }
+    }
+}
+
+fn addressable(user: &UserId) -> Result<&str, Fault> {
+    ids::staff_id(user).ok_or_else(|| {
+        Fault::Refused(
+            "outside the organisation, a robot can only reply, and only with text".into(),
+        )
+    })
+}
