@@ -1,4 +1,3 @@
-# Paste this at https://api.slack.com/apps (Create New App, From a manifest). See docs/slack.md.
 display_information:
   name: Teamhand
   description: An AI agent that the whole team shares
@@ -8,16 +7,29 @@ features:
     messages_tab_read_only_enabled: false
   bot_user:
     display_name: Teamhand
+  slash_commands:
+    - command: /teamhand
+      description: Give Teamhand a command, or ask it something
+      usage_hint: help
+      should_escape: true
 oauth_config:
   scopes:
     bot:
       - app_mentions:read
       - channels:history
+      - channels:read
       - chat:write
+      - commands
+      - files:read
+      - files:write
       - groups:history
+      - groups:read
       - im:history
+      - im:read
       - im:write
       - mpim:history
+      - mpim:read
+      - reactions:write
       - users:read
 settings:
   event_subscriptions:

@@ -6,6 +6,7 @@ use teamhand_protocol::Misconfigured;
 use url::Url;
 
 const SLACK_API: &str = "https://slack.com/api";
+const SLACK_FILES: [&str; 2] = ["https://files.slack.com", "https://files-origin.slack.com"];
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -108,7 +109,21 @@ impl Endpoint {
     pub fn admits(&self, socket: &Url) -> bool {
         let scheme = socket.scheme() == "wss" || (socket.scheme() == "ws" && !self.is_encrypted());
         // Slack itself serves its sockets from other hosts than its API.
-        scheme && (self.base() == SLACK_API || socket.host() == self.0.host())
+        let is_slacks = socket.domain().is_some_and(|host| host.ends_with(".slack.com"));
+        scheme && if self.is_slack() { is_slacks } else { socket.host() == self.0.host() }
+    }
+
+    /// Whether files may be sent to this address, and fetched from it with the bot's token.
+    pub fn holds_files_at(&self, url: &Url) -> bool {
+        if self.is_slack() {
+            SLACK_FILES.contains(&url.origin().ascii_serialization().as_str())
+        } else {
+            url.origin() == self.0.origin()
+        }
+    }
+
+    fn is_slack(&self) -> bool {
+        self.base() == SLACK_API
     }
 }
 
@@ -127,5 +142,19 @@ mod tests {
         assert!(admits("http://127.0.0.1:1/api", "ws://127.0.0.1:2/link"));
         assert!(!admits("http://127.0.0.1:1/api", "wss://wss-primary.slack.com/link"));
         assert!(!admits("https://proxy.example/api", "ws://proxy.example/link"));
+        assert!(!admits("https://slack.com/api", "wss://notslack.com/link"));
+    }
+
+    #[test]
+    fn files_travel_only_to_and_from_the_file_host() {
+        let holds = |api: &str, url: &str| {
+            Endpoint(api.parse().unwrap()).holds_files_at(&url.parse().unwrap())
+        };
+        assert!(holds(SLACK_API, "https://files.slack.com/files-pri/T1-F1/a.txt"));
+        assert!(!holds(SLACK_API, "http://files.slack.com/a"));
+        assert!(!holds(SLACK_API, "https://files.slack.com.a.example/a"));
+        assert!(!holds(SLACK_API, "https://team.slack.com/a"));
+        assert!(holds("https://proxy.example/api", "https://proxy.example/a"));
+        assert!(!holds("https://proxy.example/api", "https://files.slack.com/a"));
     }
 }

@@ -33,8 +33,14 @@ impl Entry {
 }
 
 impl Directory {
-    pub async fn profile(&self, api: &Api, me: &Identity, user: &UserId) -> Result<Profile, Fault> {
-        self.entry(user).profile.get_or_try_init(|| look_up(api, me, user)).await.cloned()
+    pub async fn profile(
+        &self,
+        api: &Api,
+        me: &Identity,
+        user: &UserId,
+        patience: Patience,
+    ) -> Result<Profile, Fault> {
+        self.entry(user).profile.get_or_try_init(|| look_up(api, me, user, patience)).await.cloned()
     }
 
     fn entry(&self, user: &UserId) -> Arc<Entry> {
@@ -52,7 +58,12 @@ impl Directory {
     }
 }
 
-async fn look_up(api: &Api, me: &Identity, user: &UserId) -> Result<Profile, Fault> {
+async fn look_up(
+    api: &Api,
+    me: &Identity,
+    user: &UserId,
+    patience: Patience,
+) -> Result<Profile, Fault> {
     #[derive(Deserialize)]
     struct Answer {
         user: Account,
@@ -65,7 +76,7 @@ async fn look_up(api: &Api, me: &Identity, user: &UserId) -> Result<Profile, Fau
     if user.as_str().starts_with('B') || user.as_str() == "USLACKBOT" {
         return Ok(profile(None, Standing::Bot));
     }
-    match api.get(Method::UserInfo, &[("user", Some(user.as_str()))], Patience::BRIEF).await {
+    match api.get(Method::UserInfo, &[("user", Some(user.as_str()))], patience).await {
         Ok(Answer { user }) => Ok(profile(user.name(), user.standing(me))),
         Err(fault) if fault.is(&["user_not_found", "user_not_visible"]) => {
             Ok(profile(None, Standing::Gone))

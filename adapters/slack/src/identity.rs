@@ -8,7 +8,7 @@ use crate::{
     config::Token,
 };
 
-/// Without the manifest's other scopes the bot hears less in channels, but works.
+/// Without the manifest's other scopes the bot can do less, but works.
 const NEEDED_SCOPES: [&str; 5] =
     ["app_mentions:read", "chat:write", "im:history", "im:write", "users:read"];
 
@@ -45,9 +45,7 @@ impl Identity {
 }
 
 pub async fn check_scopes(api: &Api) -> Result<(), Fault> {
-    let Some(granted) = api.scopes().await? else { return Ok(()) };
-    let is_granted = |scope: &str| granted.split(',').any(|granted| granted.trim() == scope);
-    let missing: Vec<_> = NEEDED_SCOPES.into_iter().filter(|scope| !is_granted(scope)).collect();
+    let missing = api.missing_scopes(NEEDED_SCOPES).await?.unwrap_or_default();
     if missing.is_empty() {
         Ok(())
     } else {

@@ -4,32 +4,42 @@
 mod api;
 mod config;
 mod directory;
+mod download;
+mod history;
 mod identity;
 mod inbound;
+mod listing;
+mod modal;
 mod outbound;
+mod rooms;
+mod setup;
+mod signs;
 mod socket;
+mod timestamp;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use teamhand_protocol::{
-    Abilities, Adapter, Delivery, Gateway, Misconfigured, Platform, Posted, Profile, Route,
-    SendError, UserId,
+    Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
+    Misconfigured, Place, Platform, Posted, Profile, Progress, Route, SendError, UserId, Waiter,
 };
 use tokio::sync::OnceCell;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::config::SlackConfig;
 use self::{
-    api::{Api, Fault},
+    api::{Api, Fault, Patience},
     directory::Directory,
     identity::Identity,
+    signs::Signs,
 };
+pub use self::{config::SlackConfig, setup::setup_steps};
 
 pub struct SlackAdapter {
-    api: Api,
+    api: Arc<Api>,
     identity: OnceCell<Identity>,
     directory: Directory,
+    signs: Arc<Signs>,
     /// One task for each socket that Slack has greeted and that is still alive.
     sockets: TaskTracker,
 }
@@ -38,9 +48,10 @@ impl SlackAdapter {
     /// Checks what can be checked without asking Slack.
     pub fn new(config: SlackConfig) -> Result<Self, Misconfigured> {
         Ok(Self {
-            api: Api::new(&config)?,
+            api: Arc::new(Api::new(&config)?),
             identity: OnceCell::new(),
             directory: Directory::default(),
+            signs: Arc::default(),
             sockets: TaskTracker::new(),
         })
     }
@@ -58,11 +69,11 @@ impl Adapter for SlackAdapter {
 
     fn abilities(&self) -> Abilities {
         Abilities {
-            status_card: false,
-            drafts: false,
-            forms: false,
-            long_answers_as_files: false,
-            largest_file: 0,
+            status_card: true,
+            drafts: true,
+            forms: true,
+            long_answers_as_files: true,
+            largest_file: 1_000_000_000,
         }
     }
 
@@ -79,10 +90,46 @@ impl Adapter for SlackAdapter {
     }
 
     async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
-        Ok(self.directory.profile(&self.api, self.identity().await?, user).await?)
+        Ok(self.directory.profile(&self.api, self.identity().await?, user, Patience::BRIEF).await?)
     }
 
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
         outbound::send(self, delivery).await
+    }
+
+    fn show(&self, waiter: &Waiter, progress: Progress) {
+        match progress {
+            Progress::Working => self.signs.raise(&self.api, waiter),
+            Progress::Resting => self.signs.lower(waiter),
+            Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
+        }
+    }
+
+    async fn history(
+        &self,
+        place: &Place,
+        after: Option<&MessageId>,
+        before: &MessageId,
+    ) -> Result<History, SendError> {
+        Ok(history::read(self, place, after, before).await?)
+    }
+
+    async fn can_read(&self, user: &UserId, place: &Place) -> bool {
+        rooms::can_read(self, user, &place.channel).await.unwrap_or_else(|fault| {
+            tracing::debug!(cause = %SendError::from(fault), "Cannot tell who reads a channel");
+            false
+        })
+    }
+
+    async fn download(
+        &self,
+        file: &Attachment,
+        most_bytes: usize,
+    ) -> Result<Vec<u8>, DownloadError> {
+        download::fetch(&self.api, file, most_bytes).await
+    }
+
+    async fn check(&self) -> Vec<Check> {
+        setup::check(self).await
     }
 }

@@ -64,8 +64,25 @@ impl Fault {
         ))
     }
 
+    pub fn code(&self) -> Option<&str> {
+        match self {
+            Self::Refused(refusal) => Some(&refusal.code),
+            Self::Throttled(_) | Self::Unanswered(_) | Self::Misconfigured(_) => None,
+        }
+    }
+
     pub fn is(&self, codes: &[&str]) -> bool {
-        matches!(self, Self::Refused(refusal) if codes.contains(&refusal.code.as_str()))
+        self.code().is_some_and(|code| codes.contains(&code))
+    }
+
+    /// Whether the call may have taken effect all the same.
+    pub fn is_doubtful(&self) -> bool {
+        !self.is_permanent() && !matches!(self, Self::Throttled(_))
+    }
+
+    /// Whether Slack will never take this call, even once the token is mended.
+    pub fn is_final(&self) -> bool {
+        self.is_permanent() && !matches!(self, Self::Refused(refusal) if refusal.rejects_token())
     }
 
     pub fn is_permanent(&self) -> bool {
@@ -75,6 +92,11 @@ impl Fault {
             Self::Misconfigured(_) => true,
         }
     }
+}
+
+/// Without the address, which can grant access to a file.
+pub(super) fn cause_of(error: reqwest::Error) -> String {
+    root_cause(Some(&error.without_url()))
 }
 
 fn root_cause(error: Option<&(dyn Error + Send + Sync + 'static)>) -> String {
@@ -122,6 +144,8 @@ impl Refusal {
                 return lacking(needed_scope.as_deref().unwrap_or(&format!("for {method}")));
             }
             "channel_not_found" | "not_in_channel" => "invite the bot to the channel with /invite",
+            "storage_limit_reached" => "free some of the workspace's file storage",
+            code if code.starts_with("file_upload") => "ask a Slack admin to allow such uploads",
             "is_archived" => "unarchive the channel",
             "messages_tab_disabled" => {
                 "turn on the Messages tab under App Home in the app's settings"

@@ -4,11 +4,12 @@
 //! use, because its own refuse a whole answer over one unfamiliar block, after the post is made.
 
 mod fault;
+mod files;
 mod method;
 mod pace;
 mod transport;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use serde::{Serialize, de::DeserializeOwned};
 use slack_morphism::prelude::*;
@@ -31,8 +32,6 @@ use crate::{
     SlackConfig,
     config::{Endpoint, Token},
 };
-
-const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Api {
     pub endpoint: Endpoint,
@@ -81,12 +80,35 @@ impl Api {
         self.paced((method, budget_of.cloned()), patience, call).await
     }
 
-    /// The bot token's scopes, separated by commas, unless a proxy hides them.
-    pub async fn scopes(&self) -> Result<Option<String>, Fault> {
-        let transport = self.transport().await?;
-        let url = format!("{}/{}", self.endpoint.base(), Method::AuthTest.name());
-        let call = || transport.scopes(&url, &self.bot_token);
-        self.paced((Method::AuthTest, None), Patience::BRIEF, call).await
+    /// Whether more than half of the method's budget is left.
+    pub fn has_spare(&self, method: Method) -> bool {
+        self.pace.has_spare(&(method, None))
+    }
+
+    /// None if a proxy hides the bot token's scopes.
+    pub async fn missing_scopes(
+        &self,
+        wanted: impl IntoIterator<Item = &'static str>,
+    ) -> Result<Option<Vec<&'static str>>, Fault> {
+        // Slack lists them in a response header, which slack-morphism does not hand out.
+        let method = Method::AuthTest.name();
+        let request =
+            self.transport().await?.http.get(format!("{}/{method}", self.endpoint.base()));
+        let request = request.bearer_auth(&self.bot_token.token_value.0);
+        let response =
+            request.timeout(Patience::BRIEF.for_answer).send().await.map_err(|error| {
+                Fault::unanswered(method, self.endpoint.host(), &fault::cause_of(error))
+            })?;
+        let granted = response.headers().get("x-oauth-scopes").and_then(|it| it.to_str().ok());
+        Ok(granted.map(|granted| {
+            let is_missing = |scope: &&str| granted.split(',').all(|it| it.trim() != *scope);
+            wanted.into_iter().filter(is_missing).collect()
+        }))
+    }
+
+    /// An app-level token reads `xapp-1-<app id>-…`.
+    pub fn app_named_in_token(&self) -> Option<&str> {
+        self.app_token.token_value.0.split('-').nth(2).filter(|id| id.starts_with('A'))
     }
 
     pub async fn tls(&self) -> Result<Arc<rustls::ClientConfig>, Fault> {
@@ -107,7 +129,7 @@ impl Api {
         let (method, host, since) = (account.0, self.endpoint.host(), Instant::now());
         loop {
             self.pace.admit(&account, since, patience).await.map_err(Fault::Throttled)?;
-            let fault = match timeout(CALL_TIMEOUT, call()).await {
+            let fault = match timeout(patience.for_answer, call()).await {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(error)) => Fault::of(error, method, host),
                 Err(_) => Fault::unanswered(method.name(), host, "timed out"),

@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use governor::{DefaultDirectRateLimiter, RateLimiter, clock::Clock};
+use governor::{
+    DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock,
+    middleware::StateInformationMiddleware,
+};
 use parking_lot::Mutex;
 use teamhand_protocol::ChannelId;
 use tokio::time::{Instant, sleep};
@@ -12,25 +15,36 @@ use super::Method;
 /// A budget left alone for this long is full again, so it can be forgotten.
 const REFILLED: Duration = Duration::from_secs(60);
 
-/// How long a call may wait before it gives up as throttled.
+/// How long a call may wait before it gives up.
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
     for_budget: Duration,
     for_slack: Duration,
+    pub(super) for_answer: Duration,
+    /// It leaves half of the budget to calls that matter more.
+    yields: bool,
 }
 
 impl Patience {
+    /// Progress, which must not hold up the answer behind it.
+    pub const NONE: Self = Self { for_answer: Duration::from_secs(5), ..Self::seconds(0, 0) };
+    /// The same, from a budget that answers need too.
+    pub const SPARE_NOW: Self = Self { yields: true, ..Self::NONE };
     /// Somebody's event is waiting to be acknowledged.
     pub const BRIEF: Self = Self::seconds(2, 2);
     /// Waiting for our own budget beats giving up, since a second attempt costs a read-back.
     pub const USUAL: Self = Self::seconds(60, 2);
     /// Part of a message is out already.
     pub const MIDWAY: Self = Self::seconds(60, 30);
+    /// Work in the background.
+    pub const SPARE: Self = Self { yields: true, ..Self::seconds(300, 300) };
 
     const fn seconds(for_budget: u64, for_slack: u64) -> Self {
         Self {
             for_budget: Duration::from_secs(for_budget),
             for_slack: Duration::from_secs(for_slack),
+            for_answer: Duration::from_secs(20),
+            yields: false,
         }
     }
 }
@@ -39,9 +53,33 @@ impl Patience {
 pub type Account = (Method, Option<ChannelId>);
 
 struct Budget {
-    limiter: DefaultDirectRateLimiter,
+    quota: Quota,
+    limiter: DefaultDirectRateLimiter<StateInformationMiddleware>,
     held_until: Instant,
+    /// When the last call was let through, and how many more could have followed it at once.
     used: Instant,
+    left: u32,
+}
+
+impl Budget {
+    /// How long until more than half of it is left. The limiter cannot be asked without spending.
+    fn until_spare(&self, now: Instant) -> Duration {
+        let lacking = (self.quota.burst_size().get() / 2 + 1).saturating_sub(self.left);
+        (self.used + self.quota.replenish_interval() * lacking).saturating_duration_since(now)
+    }
+
+    /// Or else says how long until it can be spent.
+    fn spend(&mut self, now: Instant, yields: bool) -> Result<(), Duration> {
+        if yields && !self.until_spare(now).is_zero() {
+            return Err(self.until_spare(now));
+        }
+        let state = self
+            .limiter
+            .check()
+            .map_err(|later| later.wait_time_from(self.limiter.clock().now()))?;
+        (self.used, self.left) = (now, state.remaining_burst_capacity());
+        Ok(())
+    }
 }
 
 #[derive(Default)]
@@ -60,8 +98,7 @@ impl Pace {
                 if budget.held_until > now {
                     return Some((budget.held_until - now, patience.for_slack));
                 }
-                let later = budget.limiter.check().err()?;
-                Some((later.wait_time_from(budget.limiter.clock().now()), patience.for_budget))
+                Some((budget.spend(now, patience.yields).err()?, patience.for_budget))
             });
             match refusal {
                 None => return Ok(()),
@@ -69,6 +106,12 @@ impl Pace {
                 Some((wait, _)) => sleep(wait).await,
             }
         }
+    }
+
+    pub fn has_spare(&self, account: &Account) -> bool {
+        self.with(account, |budget, now| {
+            budget.held_until <= now && budget.until_spare(now).is_zero()
+        })
     }
 
     pub fn hold(&self, account: &Account, wait: Duration) {
@@ -81,12 +124,14 @@ impl Pace {
         if budgets.len() == budgets.capacity() {
             budgets.retain(|_, budget| budget.used.max(budget.held_until) + REFILLED > now);
         }
+        let quota = account.0.quota();
         let budget = budgets.entry(account.clone()).or_insert_with(|| Budget {
-            limiter: RateLimiter::direct(account.0.quota()),
+            quota,
+            limiter: RateLimiter::direct(quota).with_middleware(),
+            left: quota.burst_size().get(),
             held_until: now,
             used: now,
         });
-        budget.used = now;
         act(budget, now)
     }
 }

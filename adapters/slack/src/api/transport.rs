@@ -2,21 +2,21 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::TokioExecutor,
-};
+use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
 use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
 use slack_morphism::prelude::*;
 use teamhand_protocol::Misconfigured;
 
 use crate::config::Endpoint;
 
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
 pub struct Transport {
     pub client: SlackHyperClient,
     pub tls: Arc<ClientConfig>,
-    https: HttpsConnector<HttpConnector>,
+    /// For what is not JSON. It follows no redirect by itself.
+    pub http: reqwest::Client,
 }
 
 impl Transport {
@@ -40,7 +40,7 @@ impl Transport {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(Duration::from_secs(10)));
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         // With HTTP/1 a call that times out takes its connection with it. A dead HTTP/2 connection
         // would stay in the pool and swallow every later call.
         let https = HttpsConnectorBuilder::new()
@@ -48,19 +48,16 @@ impl Transport {
             .https_or_http()
             .enable_http1()
             .wrap_connector(tcp);
-        let connector = SlackClientHyperConnector::with_connector(https.clone())
-            .with_slack_api_url(endpoint.base());
-        Ok(Self { client: SlackClient::new(connector), tls: Arc::new(tls), https })
-    }
-
-    /// Slack lists a token's scopes in a response header, which slack-morphism does not hand out.
-    pub async fn scopes(&self, url: &str, token: &SlackApiToken) -> ClientResult<Option<String>> {
-        let request = http::Request::get(url)
-            .header(http::header::AUTHORIZATION, format!("Bearer {}", token.token_value.0))
-            .body(String::new())?;
-        let client = Client::builder(TokioExecutor::new()).build(self.https.clone());
-        let response = client.request(request).await?;
-        let listed = response.headers().get("x-oauth-scopes");
-        Ok(listed.and_then(|scopes| scopes.to_str().ok()).map(str::to_owned))
+        let connector =
+            SlackClientHyperConnector::with_connector(https).with_slack_api_url(endpoint.base());
+        let http = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls.clone())
+            .http1_only()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .build()
+            .map_err(|error| Misconfigured(format!("cannot set up HTTP: {error}")))?;
+        Ok(Self { client: SlackClient::new(connector), tls: Arc::new(tls), http })
     }
 }

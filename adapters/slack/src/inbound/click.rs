@@ -1,10 +1,10 @@
-//! Presses of a card's buttons.
+//! Presses of a card's buttons, and of a form's.
 
 use serde::Deserialize;
 use teamhand_protocol::{ChannelId, Click, MessageId, Place, Platform, RoomKind, ThreadId};
 
-use super::{is_dm, person};
-use crate::identity::Identity;
+use super::{Event, is_dm, person};
+use crate::{identity::Identity, modal::View};
 
 /// A click does not say whether its channel is shared, so the id of the buttons' block does.
 pub fn buttons_id(kind: RoomKind) -> &'static str {
@@ -18,6 +18,10 @@ pub fn buttons_id(kind: RoomKind) -> &'static str {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Interaction {
     BlockActions(Press),
+    ViewSubmission {
+        user: User,
+        view: View,
+    },
     #[serde(other)]
     Other,
 }
@@ -25,6 +29,7 @@ enum Interaction {
 #[derive(Deserialize)]
 struct Press {
     user: User,
+    trigger_id: String,
     container: Container,
     /// Slack's own copy of the card. An ephemeral one has none.
     message: Option<Message>,
@@ -62,15 +67,18 @@ struct Action {
     action_ts: String,
 }
 
-pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Click>> {
+pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     Ok(match serde_json::from_str(payload)? {
-        Interaction::BlockActions(press) => press.into_click(me),
+        Interaction::BlockActions(press) => press.into_event(me),
+        Interaction::ViewSubmission { user, view } => {
+            view.into_submission(person(&user.id)).map(Event::Submission)
+        }
         Interaction::Other => None,
     })
 }
 
 impl Press {
-    fn into_click(self, me: &Identity) -> Option<Click> {
+    fn into_event(self, me: &Identity) -> Option<Event> {
         let Container { channel_id, message_ts, thread_ts } = self.container;
         let (channel, action) = (channel_id?, self.actions.into_iter().next()?);
         let message = self.message.unwrap_or_default();
@@ -86,11 +94,12 @@ impl Press {
         // An unthreaded card that somebody has replied to names itself as its thread.
         let root = thread_ts.or(message.thread_ts).filter(|root| Some(root) != message_ts.as_ref());
         let (workspace, thread) = (me.team.clone(), root.map(ThreadId::new));
-        Some(Click {
+        let click = Click {
             id: MessageId::new(format!("{}/{}", action.action_ts, self.user.id)),
             place: Place { platform: Platform::Slack, workspace, channel, thread, kind },
             clicker: person(&self.user.id),
             value: action.value?,
-        })
+        };
+        Some(Event::Click(click, self.trigger_id))
     }
 }

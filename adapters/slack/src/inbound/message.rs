@@ -1,13 +1,18 @@
-//! `message` and `app_mention` events. One mention raises both, and both give the same result.
+//! A message, from an event or from a listing. One mention raises two events, `message` and
+//! `app_mention`, and both give the same result.
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageId, Place, Platform, RoomKind, ThreadId,
+    Addressing, ChannelId, Incoming, MessageId, Past, Place, Platform, Quote, RoomKind, ThreadId,
 };
 
-use super::{is_dm, mrkdwn, person};
-use crate::identity::Identity;
+use super::{
+    is_dm,
+    layout::{self, items, string},
+    mrkdwn, person,
+};
+use crate::{download, identity::Identity, timestamp};
 
 #[derive(Deserialize)]
 struct Payload<'a> {
@@ -48,15 +53,28 @@ enum Subtype {
 }
 
 #[derive(Deserialize)]
-struct Message {
-    channel: ChannelId,
-    ts: MessageId,
+pub struct Message {
+    /// Only in an event.
+    channel: Option<ChannelId>,
+    pub ts: MessageId,
     thread_ts: Option<ThreadId>,
-    user: Option<String>,
-    bot_id: Option<String>,
+    pub reply_count: Option<u64>,
+    subtype: Option<Subtype>,
+    pub user: Option<String>,
+    pub bot_id: Option<String>,
+    username: Option<String>,
     text: Option<String>,
+    /// A person's blocks only repeat their text, so they are left unread.
+    blocks: Option<Box<RawValue>>,
     #[serde(default)]
-    files: Value,
+    bot_profile: Value,
+    #[serde(default)]
+    attachments: Value,
+    #[serde(default)]
+    pub files: Value,
+    /// Other apps put anything here.
+    #[serde(default)]
+    pub metadata: Value,
 }
 
 pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Incoming>> {
@@ -66,50 +84,123 @@ pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Incoming>
     if kind == Kind::Other || subtype == Some(Subtype::Other) || edited.is_some() {
         return Ok(None);
     }
-    let message: Message = serde_json::from_str(event)?;
-    Ok(message.into_incoming(payload.is_ext_shared_channel == Some(true), me))
+    let mut message: Message = serde_json::from_str(event)?;
+    let Some(channel) = message.channel.take() else { return Ok(None) };
+    let kind = match (payload.is_ext_shared_channel, is_dm(channel.as_str())) {
+        (Some(true), _) => RoomKind::Shared,
+        (_, true) => RoomKind::Direct,
+        (_, false) => RoomKind::Group,
+    };
+    Ok(message.into_incoming(channel, kind, me))
 }
 
 impl Message {
-    fn into_incoming(self, is_shared: bool, me: &Identity) -> Option<Incoming> {
-        if me.wrote(self.user.as_deref(), self.bot_id.as_deref()) {
+    /// Whether somebody wrote it, unlike a notice that somebody joined.
+    pub fn is_said(&self) -> bool {
+        self.subtype != Some(Subtype::Other)
+    }
+
+    pub fn is_own(&self, me: &Identity) -> bool {
+        me.wrote(self.user.as_deref(), self.bot_id.as_deref())
+    }
+
+    pub fn has_block(&self, id: &str) -> bool {
+        items(&self.blocks()).any(|block| block["block_id"] == id)
+    }
+
+    fn blocks(&self) -> Value {
+        let blocks = self.blocks.as_ref().map(|blocks| serde_json::from_str(blocks.get()));
+        blocks.and_then(Result::ok).unwrap_or_default()
+    }
+
+    pub fn bot_name(&self) -> Option<&str> {
+        self.username.as_deref().or(self.bot_profile["name"].as_str())
+    }
+
+    pub fn into_incoming(
+        self,
+        channel: ChannelId,
+        kind: RoomKind,
+        me: &Identity,
+    ) -> Option<Incoming> {
+        if self.is_own(me) || !self.is_said() {
             return None;
         }
         // What an app posts in a person's name is still a program's doing.
         let author = person(self.bot_id.as_ref().or(self.user.as_ref())?);
+        // A person's attachments are previews and shared messages, which are not their own words.
+        let (text, quote) = match self.bot_id {
+            Some(_) => (self.visible(me), None),
+            None => {
+                (mrkdwn::read(self.text.as_deref().unwrap_or_default(), &me.user), self.quote(me))
+            }
+        };
 
-        let mut text = mrkdwn::read(self.text.as_deref().unwrap_or_default(), &me.user);
-        for file in self.files.as_array().into_iter().flatten() {
-            let name = file["name"].as_str().or(file["title"].as_str()).unwrap_or("unnamed");
-            let gap = if text.markdown.is_empty() { "" } else { "\n\n" };
-            text.markdown += &format!("{gap}[The attached file {name:?} could not be read.]");
-        }
-
-        let is_dm = is_dm(self.channel.as_str());
+        let is_dm = is_dm(channel.as_str());
         let root = self.thread_ts.filter(|root| root.as_str() != self.ts.as_str());
         let in_thread = root.is_some();
-        let place = Place {
-            platform: Platform::Slack,
-            // In a shared channel the event may name the other organisation's workspace.
-            workspace: me.team.clone(),
-            channel: self.channel,
-            thread: root.or_else(|| (!is_dm).then(|| ThreadId::new(self.ts.as_str()))),
-            kind: match (is_shared, is_dm) {
-                (true, _) => RoomKind::Shared,
-                (false, true) => RoomKind::Direct,
-                (false, false) => RoomKind::Group,
-            },
-        };
-        let addressing = if is_dm { Addressing::Bot } else { text.addressing };
+        let thread = root.or_else(|| (!is_dm).then(|| ThreadId::new(self.ts.as_str())));
+        // In a shared channel the event may name the other organisation's workspace.
+        let workspace = me.team.clone();
         Some(Incoming {
             id: self.ts,
-            place,
+            place: Place { platform: Platform::Slack, workspace, channel, thread, kind },
             author,
             markdown: text.markdown,
-            addressing,
+            addressing: if is_dm { Addressing::Bot } else { text.addressing },
             in_thread,
-            files: Vec::new(),
-            quote: None,
+            files: download::attachments(&self.files),
+            quote,
         })
     }
+
+    pub fn as_past(&self, author: String, me: &Identity) -> Past {
+        Past {
+            id: self.ts.clone(),
+            author,
+            is_own: self.is_own(me),
+            at: milliseconds(self.ts.as_str()),
+            markdown: self.visible(me).markdown,
+            files: download::attachments(&self.files),
+        }
+    }
+
+    /// All that a reader sees. Beside a bot's blocks, its `text` is only for notifications.
+    pub fn visible(&self, me: &Identity) -> mrkdwn::Text {
+        let mut lines =
+            if self.bot_id.is_some() { layout::blocks(&self.blocks()) } else { Vec::new() };
+        if lines.is_empty() {
+            lines.extend(self.text.clone());
+        }
+        lines.extend(items(&self.attachments).flat_map(layout::attachment));
+        mrkdwn::read(&lines.join("\n"), &me.user)
+    }
+
+    /// The first message that was forwarded with this one, or whose link was pasted into it.
+    fn quote(&self, me: &Identity) -> Option<Quote> {
+        let shared = items(&self.attachments).find(|attachment| {
+            attachment["is_share"] == true || attachment["is_msg_unfurl"] == true
+        })?;
+        let mut lines = layout::blocks(&shared["message_blocks"][0]["message"]["blocks"]);
+        if lines.is_empty() {
+            let text = shared["text"].as_str().or(shared["fallback"].as_str());
+            lines.extend(
+                text.map(String::from).into_iter().chain(layout::blocks(&shared["blocks"])),
+            );
+        }
+        let names = ["author_name", "author_subname", "author_id"];
+        let ts = string(&shared["ts"]);
+        Some(Quote::Message(Past {
+            id: MessageId::new(ts),
+            author: names.iter().find_map(|key| shared[key].as_str()).unwrap_or_default().into(),
+            is_own: me.wrote(shared["author_id"].as_str(), shared["bot_id"].as_str()),
+            at: milliseconds(ts),
+            markdown: mrkdwn::read(&lines.join("\n"), &me.user).markdown,
+            files: download::attachments(&shared["files"]),
+        }))
+    }
+}
+
+fn milliseconds(ts: &str) -> i64 {
+    timestamp::time(ts).and_then(|time| time.as_millis().try_into().ok()).unwrap_or_default()
 }

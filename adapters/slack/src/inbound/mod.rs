@@ -2,6 +2,8 @@
 //! an unfamiliar block or field cannot cost a message.
 
 mod click;
+mod command;
+mod layout;
 mod message;
 mod mrkdwn;
 #[cfg(test)]
@@ -9,9 +11,10 @@ pub mod tests;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use teamhand_protocol::{Click, Incoming, PersonId, Platform, UserId};
+use teamhand_protocol::{Click, Incoming, PersonId, Platform, Submission, UserId};
 
-pub use self::click::buttons_id;
+use self::command::Command;
+pub use self::{click::buttons_id, message::Message};
 use crate::identity::Identity;
 
 #[derive(Deserialize)]
@@ -31,15 +34,19 @@ pub enum FrameKind {
     Disconnect,
     EventsApi,
     Interactive,
+    SlashCommands,
     #[serde(other)]
     Other,
 }
 
 /// Something that a person did.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum Event {
     Message(Incoming),
-    Click(Click),
+    Command(Command),
+    /// With the trigger that a form can be opened by.
+    Click(Click, String),
+    Submission(Submission),
 }
 
 impl Frame<'_> {
@@ -48,7 +55,8 @@ impl Frame<'_> {
         let Some(payload) = self.payload.map(RawValue::get) else { return Ok(None) };
         Ok(match self.kind {
             FrameKind::EventsApi => message::read(payload, me)?.map(Event::Message),
-            FrameKind::Interactive => click::read(payload, me)?.map(Event::Click),
+            FrameKind::Interactive => click::read(payload, me)?,
+            FrameKind::SlashCommands => Some(Event::Command(serde_json::from_str(payload)?)),
             FrameKind::Hello | FrameKind::Disconnect | FrameKind::Other => None,
         })
     }

@@ -19,7 +19,7 @@ fn read(changes: Value) -> Option<Incoming> {
     let frame = frame.to_string();
     match serde_json::from_str::<Frame>(&frame).unwrap().event(&me()).unwrap()? {
         Event::Message(message) => Some(message),
-        Event::Click(click) => panic!("{click:?}"),
+        other => panic!("{other:?}"),
     }
 }
 
@@ -45,8 +45,9 @@ fn what_is_not_a_new_message_from_somebody_else_is_dropped() {
 
 #[test]
 fn files_broadcasts_and_group_dms_are_messages() {
-    let shared = read(json!({"subtype": "file_share", "files": [{"name": "q3.csv"}]})).unwrap();
-    assert_eq!(shared.markdown, "hi\n\n[The attached file \"q3.csv\" could not be read.]");
+    let shared =
+        read(json!({"subtype": "file_share", "files": [{"id": "F1", "name": "q3.csv"}]})).unwrap();
+    assert_eq!((&*shared.files[0].name, &*shared.files[0].handle), ("q3.csv", "F1"));
     assert!(read(json!({"subtype": "thread_broadcast", "thread_ts": "1.0"})).unwrap().in_thread);
     let group = read(json!({"channel": "G1", "channel_type": "mpim"})).unwrap();
     assert_eq!((group.place.kind, group.addressing), (RoomKind::Group, Addressing::Nobody));
@@ -71,6 +72,33 @@ fn mrkdwn_becomes_markdown() {
     }
 }
 
+#[test]
+fn a_bots_blocks_and_attachments_are_read_as_a_reader_sees_them() {
+    let section = |words: Value| json!({"type": "rich_text_section", "elements": words});
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let cell = |text: &str| json!({"type": "raw_text", "text": text});
+    let link = json!({"type": "link", "url": "https://a.example", "text": "runbook"});
+    let alert = read(json!({
+        "bot_id": "B1", "text": "only for notifications",
+        "blocks": [
+            {"type": "header", "text": {"type": "plain_text", "text": "Disk <full>"}},
+            {"type": "section", "fields": [{"type": "mrkdwn", "text": "*Host* db1"}]},
+            {"type": "rich_text", "elements": [
+                {"type": "rich_text_list", "elements": [section(json!([text("See "), link]))]},
+                {"type": "rich_text_preformatted", "elements": [text("a && b")]},
+            ]},
+            {"type": "table", "rows": [[cell("used"), cell("99%")]]},
+        ],
+        "attachments": [
+            {"title": "Graph", "fields": [{"title": "Since", "value": "noon"}], "fallback": "unseen"},
+            {"fallback": "seen"},
+        ],
+    }));
+    let seen = "Disk <full>\n*Host* db1\n- See [runbook](https://a.example)\n```\na && b\n```\n\
+        used | 99%\nGraph\nSince: noon\nseen";
+    assert_eq!(alert.unwrap().markdown, seen);
+}
+
 mod outside {
     use super::*;
 
@@ -89,7 +117,7 @@ mod outside {
             ("hello", false),
             ("disconnect", false),
             ("shortcut", false),
-            ("slash_commands", false),
+            ("slash_commands", true),
         ] {
             assert_eq!(
                 is_event(&sample(&format!("envelopes/{name}")).unwrap()),
@@ -100,6 +128,8 @@ mod outside {
         for (kind, name, expected) in [
             ("interactive", "interactive/BlockAction", true),
             ("interactive", "interactive/ViewSubmission", false),
+            ("slash_commands", "interactive/SlashCommand", true),
+            ("interactive", "interactive/ViewClosed", false),
             ("events_api", "events/MessageBot", true),
             ("events_api", "events/MessageFileShare", true),
             ("events_api", "events/MessageThreadBroadcast", true),

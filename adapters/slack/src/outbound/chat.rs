@@ -72,9 +72,14 @@ pub async fn update(
     was_there(api.post(Method::Update, None, &request, Patience::USUAL).await)
 }
 
-pub async fn delete(api: &Api, channel: &ChannelId, ts: &SlackTs) -> Result<(), Fault> {
+pub async fn delete(
+    api: &Api,
+    channel: &ChannelId,
+    ts: &SlackTs,
+    patience: Patience,
+) -> Result<(), Fault> {
     let request = SlackApiChatDeleteRequest::new(channel.as_str().into(), ts.clone());
-    was_there(api.post(Method::Delete, None, &request, Patience::USUAL).await).map(drop)
+    was_there(api.post(Method::Delete, None, &request, patience).await).map(drop)
 }
 
 fn was_there(outcome: Result<Written, Fault>) -> Result<bool, Fault> {
@@ -83,20 +88,4 @@ fn was_there(outcome: Result<Written, Fault>) -> Result<bool, Fault> {
         Err(fault) if fault.is(&["message_not_found"]) => Ok(false),
         Err(fault) => Err(fault),
     }
-}
-
-pub async fn open_dm(api: &Api, user: &UserId) -> Result<ChannelId, Fault> {
-    #[derive(Deserialize)]
-    struct Opened {
-        channel: Channel,
-    }
-    #[derive(Deserialize)]
-    struct Channel {
-        id: ChannelId,
-    }
-    // slack-morphism's request sends `users` as an array, and Slack documents a string.
-    let request = serde_json::json!({"users": user});
-    let opened: Opened =
-        api.post(Method::OpenConversation, None, &request, Patience::USUAL).await?;
-    Ok(opened.channel.id)
 }

@@ -4,36 +4,49 @@ mod card;
 mod chat;
 mod page;
 mod read_back;
+mod sent;
+mod stream;
+mod upload;
 
 use slack_morphism::prelude::SlackTs;
 use teamhand_protocol::{
-    ChannelId, Content, Delivery, Destination, Place, Posted, RoomKind, SendError, UserId,
+    Content, Delivery, Destination, Place, Posted, RoomKind, SendError, UserId,
 };
 use tracing::{debug, warn};
 
-use self::page::Page;
+use self::{
+    page::Page,
+    sent::{Sent, Target},
+    stream::Draft,
+};
 use crate::{
     SlackAdapter,
     api::{Fault, Patience},
+    rooms::open_dm,
 };
 
 pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, SendError> {
     let pages = match &delivery.content {
+        Content::Draft(answer) => return Ok(stream::show(slack, delivery, answer).await),
         Content::Answer(text) | Content::Notice(text) | Content::Failure(text) => {
             Page::of_markdown(text)
         }
         Content::Card(card) => card::pages(card, room_kind(&delivery.to)),
-        Content::Draft(_) | Content::File(_) | Content::Nothing => Vec::new(),
+        Content::File(_) | Content::Nothing => Vec::new(),
     };
-    if pages.is_empty() && delivery.content != Content::Nothing {
+    let is_empty =
+        pages.is_empty() && !matches!(delivery.content, Content::File(_) | Content::Nothing);
+    let (sending, earlier) = (Sending { slack, delivery, pages }, delivery.replaces.as_ref());
+    let sent = match earlier.and_then(Draft::read) {
+        Some(draft) => sending.supersede(&draft).await?,
+        None => match earlier.and_then(Sent::read).filter(|_| !is_empty) {
+            Some(earlier) => sending.rewrite(earlier).await?,
+            None => sending.post().await?,
+        },
+    };
+    if is_empty {
         return Err(SendError::Permanent("the message is empty, and Slack takes none".into()));
     }
-    let sending = Sending { slack, delivery, pages };
-    let sent = match delivery.replaces.as_ref().and_then(Sent::read) {
-        Some(earlier) => Some(sending.rewrite(earlier).await?),
-        None if sending.pages.is_empty() => None,
-        None => sending.post().await?,
-    };
     Ok(sent.map_or_else(|| Posted::new(""), |sent| sent.handle()))
 }
 
@@ -41,41 +54,6 @@ fn room_kind(to: &Destination) -> RoomKind {
     match to {
         Destination::Place(place) | Destination::Aside(place, _) => place.kind,
         Destination::Person(_) => RoomKind::Direct,
-    }
-}
-
-struct Target {
-    channel: ChannelId,
-    thread: Option<SlackTs>,
-}
-
-impl Target {
-    fn of(place: &Place) -> Self {
-        let thread = place.thread.as_ref().map(|root| root.as_str().into());
-        Self { channel: place.channel.clone(), thread }
-    }
-}
-
-/// The messages of a delivery that can be edited. An ephemeral one leaves none.
-struct Sent {
-    target: Target,
-    parts: Vec<SlackTs>,
-}
-
-impl Sent {
-    /// `<channel>/<thread or nothing>/<ts>,<ts>`
-    fn handle(&self) -> Posted {
-        let thread = self.target.thread.as_ref().map_or("", |root| &root.0);
-        let parts: Vec<_> = self.parts.iter().map(|ts| ts.0.as_str()).collect();
-        Posted::new(format!("{}/{thread}/{}", self.target.channel, parts.join(",")))
-    }
-
-    fn read(handle: &Posted) -> Option<Self> {
-        let (channel, rest) = handle.as_str().split_once('/')?;
-        let (thread, parts) = rest.split_once('/')?;
-        let thread = (!thread.is_empty()).then(|| thread.into());
-        let parts = parts.split_terminator(',').map(SlackTs::from).collect();
-        Some(Self { target: Target { channel: ChannelId::new(channel), thread }, parts })
     }
 }
 
@@ -87,20 +65,51 @@ struct Sending<'a> {
 
 impl Sending<'_> {
     async fn post(&self) -> Result<Option<Sent>, Fault> {
+        let file = match &self.delivery.content {
+            Content::File(file) => Some(file),
+            _ if self.pages.is_empty() => return Ok(None),
+            _ => None,
+        };
         let target = match &self.delivery.to {
             Destination::Place(place) => Target::of(place),
             Destination::Aside(place, _) if place.kind == RoomKind::Direct => Target::of(place),
-            Destination::Aside(place, person) => match self.whisper(place, &person.user).await {
-                Ok(()) => return Ok(None),
-                Err(fault) if fault.is_permanent() => {
-                    debug!(cause = %SendError::from(fault), "An aside goes by DM instead");
-                    self.dm(&person.user).await?
+            Destination::Aside(place, person) if file.is_none() => {
+                match self.whisper(place, &person.user).await {
+                    Ok(()) => return Ok(None),
+                    Err(fault) if fault.is_permanent() => {
+                        debug!(cause = %SendError::from(fault), "An aside goes by DM instead");
+                        self.dm(&person.user).await?
+                    }
+                    Err(fault) => return Err(fault),
                 }
-                Err(fault) => return Err(fault),
-            },
-            Destination::Person(person) => self.dm(&person.user).await?,
+            }
+            Destination::Aside(_, person) | Destination::Person(person) => {
+                self.dm(&person.user).await?
+            }
         };
-        self.complete(target, vec![None; self.pages.len()]).await.map(Some)
+        match file {
+            Some(file) => {
+                upload::send(self.slack, self.delivery, &target, file).await.map(|()| None)
+            }
+            None => self.complete(target, vec![None; self.pages.len()]).await.map(Some),
+        }
+    }
+
+    /// The draft stays until what replaces it is out, so the reader is never left with nothing.
+    async fn supersede(&self, draft: &Draft) -> Result<Option<Sent>, Fault> {
+        if let Content::Answer(answer) = &self.delivery.content
+            && let Some(sent) = draft.finish(&self.slack.api, self.delivery, answer).await?
+        {
+            return Ok(Some(sent));
+        }
+        let posted = self.post().await;
+        let kept = match &posted {
+            Ok(Some(sent)) => sent.parts.as_slice(),
+            Err(fault) if !fault.is_final() => return posted,
+            Ok(None) | Err(_) => &[],
+        };
+        draft.withdraw(self.slack, kept, Patience::MIDWAY).await?;
+        posted
     }
 
     /// Ephemeral messages cannot be read back, so one that is in doubt is repeated.
@@ -115,10 +124,10 @@ impl Sending<'_> {
     }
 
     async fn dm(&self, user: &UserId) -> Result<Target, Fault> {
-        Ok(Target { channel: chat::open_dm(&self.slack.api, user).await?, thread: None })
+        Ok(Target { channel: open_dm(&self.slack.api, user, Patience::USUAL).await?, thread: None })
     }
 
-    async fn rewrite(&self, earlier: Sent) -> Result<Sent, Fault> {
+    async fn rewrite(&self, earlier: Sent) -> Result<Option<Sent>, Fault> {
         let (api, channel) = (&self.slack.api, &earlier.target.channel);
         let mut parts = Vec::new();
         for (part, ts) in earlier.parts.into_iter().enumerate() {
@@ -126,11 +135,14 @@ impl Sending<'_> {
                 Some(page) => {
                     parts.push(chat::update(api, channel, &ts, page).await?.then_some(ts))
                 }
-                None => chat::delete(api, channel, &ts).await?,
+                None => chat::delete(api, channel, &ts, Patience::USUAL).await?,
             }
         }
+        if self.pages.is_empty() {
+            return self.post().await;
+        }
         parts.resize(self.pages.len(), None);
-        self.complete(earlier.target, parts).await
+        self.complete(earlier.target, parts).await.map(Some)
     }
 
     /// Posts every part that has no message yet.

@@ -4,7 +4,7 @@ use slack_morphism::prelude::*;
 use teamhand_protocol::markdown::{self, Dialect, Limit};
 
 /// Slack takes 12,000. The margin is for emoji, which it may count twice.
-const MARKDOWN_LIMIT: Limit = Limit::Characters(11_000);
+pub const MARKDOWN_LIMIT: Limit = Limit::Characters(11_000);
 /// `chat.update` refuses a `text` of more than 4,000 characters.
 const FALLBACK_BYTES: usize = 3_900;
 

@@ -19,6 +19,7 @@ use tokio_tungstenite::{
 };
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
+use url::Url;
 
 use super::intake::Intake;
 use crate::{
@@ -51,19 +52,8 @@ impl Connection {
         api: &Api,
         intake: Arc<Intake>,
     ) -> Result<(Self, oneshot::Receiver<()>), Fault> {
-        let request = SlackApiAppsConnectionOpenRequest::new();
-        let answer: SlackApiAppsConnectionOpenResponse =
-            api.post(Method::OpenConnection, None, &request, Patience::BRIEF).await?;
-        let url = answer.url.0;
+        let url = address(api).await?;
         let host = url.host_str().unwrap_or_default();
-        if !api.endpoint.admits(&url) {
-            return Err(Fault::Misconfigured(format!(
-                "the server at slack.api_url handed out a socket at {}://{host}, which is another \
-                 host or less protected; make it hand out its own address, or remove slack.api_url",
-                url.scheme()
-            )));
-        }
-
         let tls = Connector::Rustls(api.tls().await?);
         let greeted = timeout(OPEN_TIMEOUT, greet(url.as_str(), tls)).await;
         let socket = greeted
@@ -163,6 +153,23 @@ impl Connection {
         let sent = timeout(PING_EVERY, self.socket.send(message)).await;
         sent.map_err(|_| "it takes no more")?.map_err(|error| error.to_string())
     }
+}
+
+/// Asks where to open a socket. An address works once.
+pub async fn address(api: &Api) -> Result<Url, Fault> {
+    let request = SlackApiAppsConnectionOpenRequest::new();
+    let answer: SlackApiAppsConnectionOpenResponse =
+        api.post(Method::OpenConnection, None, &request, Patience::BRIEF).await?;
+    let url = answer.url.0;
+    let host = url.host_str().unwrap_or_default();
+    if !api.endpoint.admits(&url) {
+        return Err(Fault::Misconfigured(format!(
+            "the server at slack.api_url handed out a socket at {}://{host}, which is another \
+                 host or less protected; make it hand out its own address, or remove slack.api_url",
+            url.scheme()
+        )));
+    }
+    Ok(url)
 }
 
 async fn greet(url: &str, tls: Connector) -> Result<Socket, String> {

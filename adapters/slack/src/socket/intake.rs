@@ -2,14 +2,16 @@
 
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use teamhand_protocol::{ChannelId, Gateway, Incoming, NotStored};
+use teamhand_protocol::{ChannelId, Click, Gateway, Incoming, NotStored, SendError};
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
     time::{Instant, timeout, timeout_at},
 };
+use tracing::warn;
 
-use crate::{identity::Identity, inbound::Event};
+use crate::{api::Api, identity::Identity, inbound::Event, modal};
 
 /// A slow message holds up its channel until it is this old, well within Slack's three seconds.
 const LONGEST_HOLD_UP: Duration = Duration::from_millis(1_500);
@@ -19,7 +21,8 @@ const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Intake {
     pub me: Identity,
-    gateway: Arc<dyn Gateway>,
+    pub api: Arc<Api>,
+    pub gateway: Arc<dyn Gateway>,
     /// For each channel, a signal that closes when its latest message has had its turn.
     latest: Mutex<HashMap<ChannelId, oneshot::Receiver<()>>>,
 }
@@ -31,20 +34,32 @@ struct Turn {
 }
 
 impl Intake {
-    pub fn new(me: Identity, gateway: Arc<dyn Gateway>) -> Self {
-        Self { me, gateway, latest: Mutex::default() }
+    pub fn new(me: Identity, api: Arc<Api>, gateway: Arc<dyn Gateway>) -> Self {
+        Self { me, api, gateway, latest: Mutex::default() }
     }
 
-    /// The event takes its place in line now, whenever the future is run.
+    /// A message takes its place in line now, whenever the future is run. Slack delivers nothing
+    /// else a second time, so nothing else waits for a turn.
     pub fn store(&self, event: Event) -> impl Future<Output = Result<(), NotStored>> + use<> {
         let gateway = self.gateway.clone();
-        let storing = match event {
+        let storing: BoxFuture<'static, _> = match event {
             Event::Message(message) => {
-                let turn = self.line_up(&message.place.channel);
-                Box::pin(in_turn(turn, gateway, message)) as futures::future::BoxFuture<'_, _>
+                Box::pin(in_turn(self.line_up(&message.place.channel), gateway, message))
             }
-            // Slack never delivers a click again, so it waits for nothing.
-            Event::Click(click) => Box::pin(async move { gateway.click(click).await.map(drop) }),
+            Event::Command(command) => {
+                let (api, me) = (self.api.clone(), self.me.clone());
+                Box::pin(async move {
+                    let message = command.into_incoming(&api, &me, &gateway.slash_commands()).await;
+                    let unplaced = |fault| NotStored(SendError::from(fault).to_string());
+                    gateway.message(message.map_err(unplaced)?).await
+                })
+            }
+            Event::Click(click, trigger) => {
+                Box::pin(press(self.api.clone(), gateway, click, trigger))
+            }
+            Event::Submission(submission) => {
+                Box::pin(async move { gateway.submit(submission).await })
+            }
         };
         async {
             let stored = timeout(STORE_TIMEOUT, storing).await;
@@ -60,6 +75,24 @@ impl Intake {
         let (over, signal) = oneshot::channel();
         Turn { arrived: Instant::now(), after: latest.insert(channel.clone(), signal), over }
     }
+}
+
+async fn press(
+    api: Arc<Api>,
+    gateway: Arc<dyn Gateway>,
+    click: Click,
+    trigger: String,
+) -> Result<(), NotStored> {
+    let place = click.place.clone();
+    if let Some(form) = gateway.click(click).await? {
+        // The acknowledgement has the same three seconds, so it does not wait for this.
+        tokio::spawn(async move {
+            if let Err(fault) = modal::open(&api, &trigger, place, &form).await {
+                warn!(cause = %SendError::from(fault), "A form did not open");
+            }
+        });
+    }
+    Ok(())
 }
 
 async fn in_turn(

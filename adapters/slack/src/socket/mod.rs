@@ -7,16 +7,21 @@
 //!   its caller neither that nor whether it is connected;
 //! - follows whatever socket address it is handed, and logs it with its ticket.
 
+mod catch_up;
 mod connection;
 mod intake;
 
 use std::{sync::Arc, time::Duration};
 
-use teamhand_protocol::{Gateway, Misconfigured, SendError};
-use tokio::time::{Instant, sleep};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use teamhand_protocol::{Bookmark, Gateway, Misconfigured, SendError};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
+pub use self::connection::address;
 use self::{connection::Connection, intake::Intake};
 use crate::{SlackAdapter, api::Fault, identity::check_scopes};
 
@@ -24,6 +29,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A socket that lasted this long was healthy, so its successor is opened at once.
 const HEALTHY: Duration = Duration::from_secs(30);
+const BOOKMARKS_TIMEOUT: Duration = Duration::from_secs(5);
+/// Gaps that wait to be caught up on.
+const MOST_GAPS: usize = 4;
 
 pub async fn listen(
     slack: &SlackAdapter,
@@ -33,7 +41,7 @@ pub async fn listen(
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
         misconfigured = slack.api.rejected() => Err(misconfigured),
-        outcome = stay_connected(slack, gateway, &slack.sockets) => outcome,
+        outcome = stay_connected(slack, gateway) => outcome,
     };
     slack.sockets.close();
     slack.sockets.wait().await;
@@ -44,7 +52,6 @@ pub async fn listen(
 async fn stay_connected(
     slack: &SlackAdapter,
     gateway: Arc<dyn Gateway>,
-    sockets: &TaskTracker,
 ) -> Result<(), Misconfigured> {
     let mut retries = Retries::default();
     let me = retries
@@ -54,18 +61,40 @@ async fn stay_connected(
             Ok(me)
         })
         .await?;
-    let intake = Arc::new(Intake::new(me.clone(), gateway));
+    let intake = Arc::new(Intake::new(me.clone(), slack.api.clone(), gateway));
+    let (gaps, mut waiting) = mpsc::channel::<Vec<Bookmark>>(MOST_GAPS);
+    let catching_up = async {
+        while let Some(bookmarks) = waiting.recv().await {
+            catch_up::run(&intake, &bookmarks).await;
+        }
+    };
+    tokio::select! {
+        outcome = replace_sockets(slack, &intake, &gaps, retries) => outcome,
+        () = catching_up => Ok(()),
+    }
+}
 
+async fn replace_sockets(
+    slack: &SlackAdapter,
+    intake: &Arc<Intake>,
+    gaps: &mpsc::Sender<Vec<Bookmark>>,
+    mut retries: Retries,
+) -> Result<(), Misconfigured> {
     let mut current = None;
     loop {
+        let bookmarks = timeout(BOOKMARKS_TIMEOUT, intake.gateway.bookmarks()).await;
         let (connection, leaving) =
             retries.insist(|| Connection::open(&slack.api, intake.clone())).await?;
-        let opened = Instant::now();
-        info!(workspace = %me.team, "Connected to Slack");
+        let (opened, had_gap) = (Instant::now(), slack.sockets.is_empty());
+        info!(workspace = %intake.me.team, "Connected to Slack");
         let retire = CancellationToken::new();
-        sockets.spawn(connection.serve(retire.clone()));
+        slack.sockets.spawn(connection.serve(retire.clone()));
         // The old socket serves until now, which leaves no gap for an event to fall into.
         drop(current.replace(retire.drop_guard()));
+        let bookmarks = bookmarks.ok().and_then(Result::ok);
+        if had_gap && bookmarks.and_then(|bookmarks| gaps.try_send(bookmarks).ok()).is_none() {
+            warn!("What was written in Slack while no socket was open may go unanswered");
+        }
 
         leaving.await.ok();
         if opened.elapsed() >= HEALTHY {

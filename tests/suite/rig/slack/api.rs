@@ -1,19 +1,19 @@
 //! The Web API's front door: arguments, tokens, injected faults and rate limits.
 
 use axum::body::{Body, Bytes};
-use axum::extract::{self, Path, RawQuery};
+use axum::extract::{self, DefaultBodyLimit, Path, RawQuery};
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Map, Value, json};
 use tokio::net::TcpListener;
 use url::form_urlencoded;
 
 use super::faults::Fault;
-use super::methods::{self, Method};
+use super::methods::{self, Method, files};
 use super::state::State;
-use super::{APP_TOKEN, BOT_TOKEN, FakeSlack};
+use super::{APP_TOKEN, BOT_TOKEN, FakeSlack, OTHER_APPS_TOKEN, tables};
 
 /// A Web API call as it arrived, without its token.
 #[derive(Clone, Debug)]
@@ -52,12 +52,14 @@ pub struct Refusal {
     /// How the caller broke a rule, if it did.
     misuse: Option<String>,
     retry_after: Option<u64>,
+    /// The scope that is missing.
+    needed: Option<String>,
 }
 
 impl Refusal {
     /// A failure that a correct client can meet.
     pub fn new(code: &str) -> Self {
-        Self { code: code.into(), misuse: None, retry_after: None }
+        Self { code: code.into(), misuse: None, retry_after: None, needed: None }
     }
 
     /// A failure that counts as a violation.
@@ -72,7 +74,10 @@ impl Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let body = Json(json!({"ok": false, "error": self.code}));
+        let mut body = Json(json!({"ok": false, "error": self.code}));
+        if let Some(scope) = self.needed {
+            body["needed"] = scope.into();
+        }
         match self.retry_after {
             Some(seconds) => {
                 let wait = [(header::RETRY_AFTER, seconds.to_string())];
@@ -84,7 +89,12 @@ impl IntoResponse for Refusal {
 }
 
 pub async fn serve(slack: FakeSlack, listener: TcpListener) {
-    let routes = Router::new().route("/api/{method}", get(handle).post(handle)).with_state(slack);
+    let routes = Router::new()
+        .route("/api/{method}", get(handle).post(handle))
+        .route("/upload/{id}", post(files::receive))
+        .route("/files-pri/{id}", get(files::serve))
+        .layer(DefaultBodyLimit::disable())
+        .with_state(slack);
     axum::serve(listener, routes).await.unwrap();
 }
 
@@ -98,7 +108,12 @@ async fn handle(
     let outcome = match Request::read(&name, &query.unwrap_or_default(), &headers, &body) {
         Ok(request) => {
             let call = Call { method: name.clone(), args: request.args.0.clone().into() };
-            slack.change(|state| state.calls.push(call));
+            slack.change(|state| {
+                state.calls.push(call);
+                for mismatch in tables::mismatches(&name, &request.args.0, request.is_json) {
+                    state.violated(format!("{name}: {mismatch}"));
+                }
+            });
             slack.until(|state| (!state.faults.holds(&name)).then_some(())).await;
             slack.change(|state| request.answer(state))
         }
@@ -117,6 +132,7 @@ struct Request {
     method: &'static Method,
     token: Option<String>,
     args: Args,
+    is_json: bool,
 }
 
 impl Request {
@@ -127,7 +143,9 @@ impl Request {
         let mut token = header(header::AUTHORIZATION).and_then(|v| v.strip_prefix("Bearer "));
         let mut args = form(query.as_bytes());
         let fields;
-        match header(header::CONTENT_TYPE).and_then(|value| value.split(';').next()) {
+        let media_type = header(header::CONTENT_TYPE).and_then(|value| value.split(';').next());
+        let is_json = !body.is_empty() && media_type == Some("application/json");
+        match media_type {
             _ if body.is_empty() => {}
             Some("application/x-www-form-urlencoded") => {
                 fields = form(body);
@@ -142,11 +160,11 @@ impl Request {
             None => return Err(Refusal::misuse("missing_post_type", "a body of no type")),
         }
         args.remove("token");
-        Ok(Self { method, token: token.map(String::from), args: Args(args) })
+        Ok(Self { method, token: token.map(String::from), args: Args(args), is_json })
     }
 
     fn answer(&self, state: &mut State) -> Result<Response, Refusal> {
-        let Method { name, tier, run, .. } = *self.method;
+        let Method { name, tier, scope, run, .. } = *self.method;
         self.check_token()?;
         let loses_response = match state.faults.take(name) {
             Some(Fault::Error(code)) => return Err(Refusal::new(&code)),
@@ -155,6 +173,11 @@ impl Request {
             None => false,
         };
         let channel = self.args.text("channel").unwrap_or_default();
+        if let Some(scope) = scope.map(|it| it.replace('*', state.directory.scope_prefix(channel)))
+            && !state.scopes.contains(&scope.as_str())
+        {
+            return Err(Refusal { needed: Some(scope), ..Refusal::new("missing_scope") });
+        }
         state.budgets.spend(name, tier, channel).map_err(|seconds| Refusal {
             misuse: Some("over its rate tier".into()),
             ..Refusal::throttled(seconds)
@@ -167,13 +190,14 @@ impl Request {
             return Ok(Body::from_stream(broken).into_response());
         }
         answer["ok"] = true.into();
-        Ok(Json(answer).into_response())
+        Ok(([("x-oauth-scopes", state.scopes.join(","))], Json(answer)).into_response())
     }
 
     fn check_token(&self) -> Result<(), Refusal> {
         match self.token.as_deref() {
             None => Err(Refusal::misuse("not_authed", "no token")),
             Some(token) if token == self.method.token => Ok(()),
+            Some(OTHER_APPS_TOKEN) if self.method.token == APP_TOKEN => Ok(()),
             Some(BOT_TOKEN | APP_TOKEN) => Err(Refusal::new("not_allowed_token_type")),
             Some(_) => Err(Refusal::new("invalid_auth")),
         }

@@ -80,6 +80,37 @@ impl Content {
     }
 }
 
+pub fn check_view(view: &Value) -> Result<(), String> {
+    if view["type"] != "modal" {
+        return Err("the view is no modal".into());
+    }
+    ["title", "submit", "close"].iter().try_for_each(|key| plain_text(key, &view[key], 24))?;
+    optional_length(view, "callback_id", 255)?;
+    optional_length(view, "private_metadata", 3000)?;
+    let blocks = list(&view["blocks"]);
+    within("blocks", blocks.len(), 1..=100)?;
+    unique("block_id", blocks)?;
+    blocks.iter().try_for_each(check_input)
+}
+
+fn check_input(block: &Value) -> Result<(), String> {
+    length("block_id", &block["block_id"], 255)?;
+    plain_text("label", &block["label"], 2000)?;
+    let options = list(&block["element"]["options"]);
+    match (string(&block["type"]), string(&block["element"]["type"])) {
+        ("input", "plain_text_input") => Ok(()),
+        ("input", "static_select") => {
+            within("options", options.len(), 1..=100)?;
+            unique("value", options)?;
+            options.iter().try_for_each(|option| {
+                plain_text("option text", &option["text"], 75)?;
+                length("option value", &option["value"], 150)
+            })
+        }
+        other => Err(format!("the fake knows no input {other:?}")),
+    }
+}
+
 fn check_blocks(blocks: &[Value]) -> Result<(), String> {
     within("blocks", blocks.len(), 0..=50)?;
     unique("block_id", blocks)?;

@@ -19,6 +19,7 @@ pub enum Role {
 pub enum ChannelKind {
     Ordinary,
     Shared,
+    Private { members: Vec<String> },
     Dm { with: String },
 }
 
@@ -84,13 +85,37 @@ impl Directory {
         matches!(self.channel(channel), Some(ChannelKind::Dm { .. }))
     }
 
+    /// Of an open channel, only the people with a role of their own are listed.
+    pub fn members(&self, channel: &str) -> Vec<String> {
+        let mut members = match self.channel(channel) {
+            Some(ChannelKind::Dm { with }) => vec![with.clone()],
+            Some(ChannelKind::Private { members }) => members.clone(),
+            _ => self.roles.keys().filter(|user| self.is_in(channel, user)).cloned().collect(),
+        };
+        members.push(BOT_USER.into());
+        members.sort();
+        members
+    }
+
+    /// What the names of the scopes for this channel start with.
+    pub fn scope_prefix(&self, channel: &str) -> &'static str {
+        match self.channel(channel) {
+            Some(ChannelKind::Dm { .. }) => "im",
+            Some(ChannelKind::Private { .. }) => "groups",
+            _ => "channels",
+        }
+    }
+
     pub fn remove_from(&mut self, channel: &str, user: &str) {
         self.absences.insert((channel.into(), user.into()));
     }
 
     pub fn is_in(&self, channel: &str, user: &str) -> bool {
         match self.channel(channel) {
-            Some(ChannelKind::Dm { with }) => with == user,
+            Some(ChannelKind::Dm { with }) => with == user || user == BOT_USER,
+            Some(ChannelKind::Private { members }) => {
+                user == BOT_USER || members.iter().any(|member| member == user)
+            }
             _ => {
                 self.role(user).is_some_and(|role| role != Role::Deactivated)
                     && !self.absences.contains(&(channel.into(), user.into()))

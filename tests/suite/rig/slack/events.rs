@@ -40,6 +40,7 @@ impl State {
 
     pub fn delete(&mut self, message: &Message) {
         self.messages.retain(|stored| stored.ts() != message.ts());
+        self.streams.remove(message.ts());
         self.note_message(" (deleted)", message);
         let ts = self.next_ts();
         let event = json!({
@@ -69,7 +70,7 @@ impl State {
                 "type": "message", "message_ts": message.ts(), "channel_id": channel,
                 "is_ephemeral": is_ephemeral,
             },
-            "trigger_id": format!("{ts}.trigger"), "state": {"values": {}}, "actions": [action],
+            "trigger_id": self.trigger(user), "state": {"values": {}}, "actions": [action],
             "response_url": self.sockets.dead_end_url(),
         });
         if let Some(root) = message.root() {
@@ -79,6 +80,25 @@ impl State {
             payload["message"] = message.on_the_wire();
         }
         self.sockets.enqueue(Kind::Click, payload)
+    }
+
+    /// It names no thread, and does not say whether its channel is shared.
+    pub fn slash_command(&mut self, user: &str, channel: &str, text: &str) -> DeliveryId {
+        self.note(format!("[{channel}] {user}: /teamhand {text}"));
+        let payload = json!({
+            "token": VERIFICATION_TOKEN, "team_id": TEAM, "team_domain": handle(TEAM),
+            "channel_id": channel, "channel_name": handle(channel),
+            "user_id": user, "user_name": handle(user), "command": "/teamhand", "text": text,
+            "api_app_id": APP_ID, "response_url": self.sockets.dead_end_url(),
+            "trigger_id": self.trigger(user),
+        });
+        self.sockets.enqueue(Kind::Command, payload)
+    }
+
+    pub fn trigger(&mut self, user: &str) -> String {
+        let id = format!("{}.trigger", self.next_ts());
+        self.triggers.insert(id.clone(), Some(user.into()));
+        id
     }
 
     fn emit(&mut self, channel: &str, mut event: Value) -> DeliveryId {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::iter::repeat_n;
+use std::time::Duration;
 
 use super::user::Sent;
 use super::{FakeSlack, Thread};
@@ -17,11 +18,21 @@ pub enum Fault {
 pub struct Faults {
     planned: HashMap<String, VecDeque<Fault>>,
     held: HashSet<String>,
+    /// Channels that refuse whatever the bot writes.
+    pub read_only: HashSet<String>,
 }
 
 impl Faults {
     pub fn take(&mut self, method: &str) -> Option<Fault> {
         self.planned.get_mut(method)?.pop_front()
+    }
+
+    pub fn set_held(&mut self, method: &str, held: bool) {
+        if held {
+            self.held.insert(method.into())
+        } else {
+            self.held.remove(method)
+        };
     }
 
     pub fn holds(&self, method: &str) -> bool {
@@ -43,6 +54,23 @@ impl FakeSlack {
     /// The sockets that are open now get no more envelopes, so later ones get them all.
     pub fn starve_open_sockets(&self) {
         self.change(|state| state.sockets.starve_all());
+    }
+
+    /// The app gets no event for what is done here, as when no socket is open.
+    pub fn unheard(&self, action: impl FnOnce() -> Sent) -> Thread {
+        self.change(|state| state.sockets.loses_all = true);
+        let thread = action().without_waiting();
+        self.change(|state| state.sockets.loses_all = false);
+        thread
+    }
+
+    pub fn revoke_scope(&self, scope: &str) {
+        self.change(|state| state.scopes.retain(|granted| *granted != scope));
+    }
+
+    /// Puts Slack's clock this far behind. Timestamps never go back, so begin with the longest lag.
+    pub fn set_lag(&self, lag: Duration) {
+        self.change(|state| state.lag = lag);
     }
 
     /// Sends the envelopes that gave this handle once more, as retries with the same event ids.
@@ -72,7 +100,7 @@ impl FakeSlack {
     /// A call whose client hangs up meanwhile never takes effect.
     pub fn hold(&self, method: &str) -> Hold {
         let earlier_calls = self.change(|state| {
-            state.faults.held.insert(method.into());
+            state.faults.set_held(method, true);
             state.calls.iter().filter(|call| call.method == method).count()
         });
         Hold { slack: self.clone(), method: method.into(), earlier_calls }
@@ -103,6 +131,6 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.slack.change(|state| state.faults.held.remove(&self.method));
+        self.slack.change(|state| state.faults.set_held(&self.method, false));
     }
 }

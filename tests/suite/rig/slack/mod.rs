@@ -13,15 +13,18 @@
 //! ```
 
 mod api;
+mod as_chat;
 mod content;
 mod directory;
 mod events;
 mod faults;
+mod hazards;
 mod message;
 mod methods;
 mod rate;
 mod socket;
 mod state;
+mod tables;
 mod thread;
 mod user;
 
@@ -42,6 +45,8 @@ use super::PATIENCE;
 
 pub const BOT_TOKEN: &str = "xoxb-test-bot";
 pub const APP_TOKEN: &str = "xapp-test-app";
+/// It works, and belongs to another app than the bot token.
+pub const OTHER_APPS_TOKEN: &str = "xapp-1-A0OTHER-test";
 pub const BOT_USER: &str = "U0BOT";
 pub const TEAM: &str = "T0TEAM";
 const BOT_ID: &str = "B0BOT";
@@ -62,9 +67,10 @@ impl FakeSlack {
     pub async fn start() -> Self {
         let web = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let sockets = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let origin = format!("http://{}", web.local_addr().unwrap());
         let slack = Self(Arc::new(Shared {
-            api_url: format!("http://{}/api", web.local_addr().unwrap()),
-            state: Mutex::new(State::new(sockets.local_addr().unwrap())),
+            api_url: format!("{origin}/api"),
+            state: Mutex::new(State::new(origin, sockets.local_addr().unwrap())),
             changes: watch::Sender::new(()),
         }));
         tokio::spawn(api::serve(slack.clone(), web));
@@ -108,6 +114,12 @@ impl FakeSlack {
     /// Adds a channel that is shared with another organisation.
     pub fn add_shared_channel(&self, id: &str) {
         self.change(|state| state.directory.add_channel(id, ChannelKind::Shared));
+    }
+
+    /// Adds a channel that only these people and the bot can read.
+    pub fn add_private_channel(&self, id: &str, members: &[&str]) {
+        let members = members.iter().map(|member| (*member).to_owned()).collect();
+        self.change(|state| state.directory.add_channel(id, ChannelKind::Private { members }));
     }
 
     /// What is posted in a channel outside any thread.

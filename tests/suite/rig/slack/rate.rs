@@ -9,12 +9,15 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tier {
     One,
+    Two,
     Three,
     Four,
     /// `chat.postMessage`: one a second in each channel.
     Posting,
     /// `auth.test`: hundreds a minute.
     Generous,
+    /// `assistant.threads.setStatus`: as many.
+    Status,
 }
 
 impl Tier {
@@ -22,6 +25,8 @@ impl Tier {
     pub fn name(self) -> &'static str {
         match self {
             Self::One => "Tier1",
+            Self::Two => "Tier2",
+            Self::Status => "SpecialTier_assistant_threads_setStatus",
             Self::Three => "Tier3",
             Self::Four => "Tier4",
             Self::Posting => "SpecialTier_chat_postMessage",
@@ -32,10 +37,11 @@ impl Tier {
     fn quota(self) -> Quota {
         let (per_minute, burst) = match self {
             Self::One => (1, 30),
+            Self::Two => (20, 20),
             Self::Three => (50, 50),
             Self::Four => (100, 100),
             Self::Posting => (60, 10),
-            Self::Generous => (600, 600),
+            Self::Generous | Self::Status => (600, 600),
         };
         Quota::per_minute(NonZeroU32::new(per_minute).unwrap())
             .allow_burst(NonZeroU32::new(burst).unwrap())

@@ -20,6 +20,8 @@ use super::{APP_ID, FakeSlack};
 const MOST_SOCKETS: usize = 10;
 const QUEUED_FRAMES: usize = 4096;
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(3);
+/// In a socket's queue, it means that nothing is sent from then on.
+const SILENCE: Value = Value::Null;
 const PING_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
@@ -29,6 +31,7 @@ pub struct DeliveryId(usize);
 pub enum Kind {
     Event,
     Click,
+    Command,
 }
 
 impl Kind {
@@ -36,7 +39,7 @@ impl Kind {
     fn attempts(self) -> usize {
         match self {
             Self::Event => 4,
-            Self::Click => 1,
+            Self::Click | Self::Command => 1,
         }
     }
 }
@@ -61,6 +64,10 @@ impl Delivery {
             "envelope_id": id, "type": "interactive", "payload": self.payload,
             "accepts_response_payload": false,
         });
+        if self.kind == Kind::Command {
+            envelope["type"] = "slash_commands".into();
+            envelope["accepts_response_payload"] = true.into();
+        }
         if self.kind == Kind::Event {
             let attempt = self.first_attempt + self.attempts.len();
             envelope["type"] = "events_api".into();
@@ -79,6 +86,8 @@ struct Socket {
 }
 
 pub struct Sockets {
+    /// New envelopes are never sent.
+    pub loses_all: bool,
     address: SocketAddr,
     serial: usize,
     unused_urls: HashSet<String>,
@@ -91,6 +100,7 @@ pub struct Sockets {
 impl Sockets {
     pub fn new(address: SocketAddr) -> Self {
         Self {
+            loses_all: false,
             address,
             serial: 0,
             unused_urls: HashSet::new(),
@@ -117,9 +127,13 @@ impl Sockets {
         self.sockets.iter().filter(|socket| !socket.dismissed).count()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.sockets.is_empty()
+    }
+
     pub fn enqueue(&mut self, kind: Kind, payload: Value) -> DeliveryId {
-        let attempts = Vec::new();
-        let delivery = Delivery { kind, payload, first_attempt: 0, attempts, acknowledged: false };
+        let (attempts, acknowledged) = (Vec::new(), self.loses_all);
+        let delivery = Delivery { kind, payload, first_attempt: 0, attempts, acknowledged };
         self.deliveries.push(delivery);
         DeliveryId(self.deliveries.len() - 1)
     }
@@ -146,6 +160,11 @@ impl Sockets {
 
     pub fn starve_all(&mut self) {
         self.sockets.iter_mut().for_each(|socket| socket.dismissed = true);
+    }
+
+    pub fn deafen_all(&mut self) {
+        self.starve_all();
+        self.sockets.iter().for_each(|socket| socket.frames.try_send(SILENCE).unwrap());
     }
 
     pub fn dismiss_all(&mut self, reason: &str) {
@@ -261,7 +280,10 @@ async fn relay(
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     loop {
         tokio::select! {
-            frame = queue.recv() => link.send(Frame::text(frame?.to_string())).await.ok()?,
+            frame = queue.recv() => match frame? {
+                frame if frame == SILENCE => break,
+                frame => link.send(Frame::text(frame.to_string())).await.ok()?,
+            },
             _ = pings.tick() => link.send(Frame::Ping("ping".into())).await.ok()?,
             frame = link.next() => {
                 if let Frame::Text(text) = frame?.ok()? {
@@ -273,5 +295,11 @@ async fn relay(
                 }
             }
         }
+    }
+    // Reading below the WebSocket layer notices the end of the connection, and answers no ping.
+    let mut nowhere = tokio::io::sink();
+    tokio::select! {
+        _ = tokio::io::copy(link.get_mut(), &mut nowhere) => None,
+        () = async { while queue.recv().await.is_some() {} } => None,
     }
 }

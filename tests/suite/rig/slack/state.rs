@@ -1,17 +1,26 @@
 //! All that the workspace remembers, behind one lock.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::directory::Directory;
 use super::faults::Faults;
+use super::methods::files::File;
 use super::rate::Budgets;
-use super::socket::Sockets;
+use super::socket::{DeliveryId, Sockets};
 use super::{Call, Message};
+use crate::rig::chat::Post;
+
+const MANIFEST: &str = include_str!("../../../../config/slack-manifest.yaml");
 
 pub struct State {
+    /// The scheme, host and port of the Web API and of files.
+    pub origin: String,
+    /// The app is installed from the manifest that we ship.
+    pub scopes: Vec<&'static str>,
     pub directory: Directory,
     pub sockets: Sockets,
     pub faults: Faults,
@@ -22,6 +31,24 @@ pub struct State {
     pub ephemerals: Vec<(String, Message)>,
     /// The `ts` of the last message that `next_message` gave, by channel and thread.
     pub cursors: HashMap<(String, Option<String>), String>,
+    /// The `ts` of each live stream, and why the ones that Slack ended are over.
+    pub streams: HashSet<String>,
+    pub ended_streams: HashMap<String, &'static str>,
+    /// The roots of the threads that show a status line.
+    pub statuses: HashSet<String>,
+    /// The bot's, as a message's `ts` and an emoji's name.
+    pub reactions: HashSet<(String, String)>,
+    /// Whose each trigger is, until it is used.
+    pub triggers: HashMap<String, Option<String>>,
+    /// The view that each person has open.
+    pub modals: HashMap<String, Value>,
+    pub files: HashMap<String, File>,
+    /// The posts with buttons that a test has seen, as they stood then.
+    pub copies: Vec<(Post, Message)>,
+    /// The envelopes of the latest message that a test wrote through `Chat`.
+    pub latest: Vec<DeliveryId>,
+    /// How far Slack's clock is behind the real one.
+    pub lag: Duration,
     pub calls: Vec<Call>,
     pub violations: Vec<String>,
     pub transcript: Vec<String>,
@@ -29,8 +56,11 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(socket_address: SocketAddr) -> Self {
+    pub fn new(origin: String, socket_address: SocketAddr) -> Self {
+        let listed = MANIFEST.lines().skip_while(|line| line.trim() != "bot:").skip(1);
         Self {
+            origin,
+            scopes: listed.map_while(|line| line.trim().strip_prefix("- ")).collect(),
             directory: Directory::default(),
             sockets: Sockets::new(socket_address),
             faults: Faults::default(),
@@ -38,6 +68,16 @@ impl State {
             messages: Vec::new(),
             ephemerals: Vec::new(),
             cursors: HashMap::new(),
+            streams: HashSet::new(),
+            ended_streams: HashMap::new(),
+            statuses: HashSet::new(),
+            reactions: HashSet::new(),
+            triggers: HashMap::new(),
+            modals: HashMap::new(),
+            files: HashMap::new(),
+            copies: Vec::new(),
+            latest: Vec::new(),
+            lag: Duration::ZERO,
             calls: Vec::new(),
             violations: Vec::new(),
             transcript: Vec::new(),
@@ -45,9 +85,14 @@ impl State {
         }
     }
 
+    /// In microseconds since 1970.
+    pub fn now(&self) -> i64 {
+        (jiff::Timestamp::now() - self.lag).as_microsecond()
+    }
+
     /// A timestamp that is unique in the workspace, and sorts as text.
     pub fn next_ts(&mut self) -> String {
-        let now = jiff::Timestamp::now().as_microsecond().max(self.last_microsecond + 1);
+        let now = self.now().max(self.last_microsecond + 1);
         self.last_microsecond = now;
         format!("{}.{:06}", now / 1_000_000, now % 1_000_000)
     }

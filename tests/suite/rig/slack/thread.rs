@@ -55,18 +55,22 @@ impl Thread {
     }
 
     /// Waits for the bot's first message that no earlier call returned or passed over.
+    /// A live stream is not a message yet.
     pub async fn next_message(&self) -> Message {
         self.next_message_where(|_| true).await
     }
 
     /// The same, passing over messages that are not wanted as they stand.
     pub async fn next_message_where(&self, wanted: impl Fn(&Message) -> bool) -> Message {
-        let place = (self.channel.clone(), self.root.clone());
-        self.wait("the bot's next message", |state| {
-            let cursor = state.cursors.get(&place).map_or("", String::as_str);
-            let next = self.bot_messages(state).find(|m| m.ts() > cursor && wanted(m))?.clone();
-            state.cursors.insert(place.clone(), next.ts().into());
-            Some(next)
+        let wanted = |state: &State, it: &Message| !state.streams.contains(it.ts()) && wanted(it);
+        self.wait("the bot's next message", |state| self.take(state, wanted)).await
+    }
+
+    /// Waits until a live stream here shows this text, among other.
+    pub async fn streaming(&self, text: &str) -> Message {
+        self.wait(&format!("a stream with {text:?}"), |state| {
+            let mut live = self.bot_messages(state).filter(|it| state.streams.contains(it.ts()));
+            live.find(|stream| stream.text().contains(text)).cloned()
         })
         .await
     }
@@ -93,15 +97,29 @@ impl Thread {
 
     /// Waits for the next message that only this person sees, in this thread or unthreaded in its channel.
     pub async fn next_ephemeral(&self, user: &User) -> Message {
-        self.wait(&format!("an ephemeral message to {}", user.id()), |state| {
-            let index = state.ephemerals.iter().position(|(reader, message)| {
-                reader == user.id()
-                    && message.channel() == self.channel
-                    && (message.root().is_none() || message.root() == self.root())
-            })?;
-            Some(state.ephemerals.remove(index).1)
-        })
-        .await
+        let what = format!("an ephemeral message to {}", user.id());
+        self.wait(&what, |state| self.take_ephemeral(state, user)).await
+    }
+
+    pub(super) fn take(
+        &self,
+        state: &mut State,
+        wanted: impl Fn(&State, &Message) -> bool,
+    ) -> Option<Message> {
+        let place = (self.channel.clone(), self.root.clone());
+        let cursor = state.cursors.get(&place).map_or("", String::as_str);
+        let next = self.bot_messages(state).find(|m| m.ts() > cursor && wanted(state, m))?.clone();
+        state.cursors.insert(place, next.ts().into());
+        Some(next)
+    }
+
+    pub(super) fn take_ephemeral(&self, state: &mut State, user: &User) -> Option<Message> {
+        let index = state.ephemerals.iter().position(|(reader, message)| {
+            reader == user.id()
+                && message.channel() == self.channel
+                && (message.root().is_none() || message.root() == self.root())
+        })?;
+        Some(state.ephemerals.remove(index).1)
     }
 
     fn bot_messages<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a Message> {
@@ -112,7 +130,7 @@ impl Thread {
         })
     }
 
-    async fn wait<T>(&self, what: &str, look: impl FnMut(&mut State) -> Option<T>) -> T {
+    pub(super) async fn wait<T>(&self, what: &str, look: impl FnMut(&mut State) -> Option<T>) -> T {
         let thread = self.root().map(|root| format!(" thread {root}")).unwrap_or_default();
         self.slack.wait(&format!("{what} in [{}{thread}]", self.channel), look).await
     }

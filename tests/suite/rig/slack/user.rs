@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::directory::{ChannelKind, Role};
 use super::socket::DeliveryId;
+use super::state::State;
 use super::{BOT_USER, FakeSlack, Message, Thread};
+use crate::rig::chat::Upload;
 
 /// A person, or another bot. Text goes out as given, so write it as Slack would: `&lt;`, `<@U0OMAR>`.
 #[derive(Clone)]
@@ -30,7 +32,7 @@ impl User {
 
     /// Writes in a channel without a mention, and gives the thread under that message.
     pub fn says(&self, channel: &str, text: &str) -> Sent {
-        self.post(channel, None, text)
+        self.post(channel, None, json!({"text": text}))
     }
 
     pub fn mentions_in(&self, thread: &Thread, text: &str) -> Sent {
@@ -39,7 +41,44 @@ impl User {
 
     /// Writes in a thread without a mention.
     pub fn replies(&self, thread: &Thread, text: &str) -> Sent {
-        self.post(thread.channel(), thread.root(), text)
+        self.writes(thread, text, json!({}))
+    }
+
+    /// Writes a message with further fields, such as `blocks` or `attachments`.
+    pub fn writes(&self, thread: &Thread, text: &str, mut fields: Value) -> Sent {
+        fields["text"] = text.into();
+        self.post(thread.channel(), thread.root(), fields)
+    }
+
+    pub fn uploads(&self, thread: &Thread, text: &str, file: Upload) -> Sent {
+        let file = self.slack.change(|state| state.store_file(file));
+        self.writes(thread, text, json!({"subtype": "file_share", "files": [file]}))
+    }
+
+    /// Forwards a message, with a comment.
+    pub fn shares(&self, thread: &Thread, text: &str, shared: &Message) -> Sent {
+        let author = self.slack.0.state.lock().directory.profile(shared.author()).unwrap();
+        let attachment = json!({
+            "is_share": true, "is_msg_unfurl": true, "ts": shared.ts(), "channel_id": shared.channel(),
+            "author_id": shared.author(), "author_name": author["real_name"],
+            "text": shared.raw()["text"], "files": shared.raw()["files"],
+        });
+        self.writes(thread, text, json!({"attachments": [attachment]}))
+    }
+
+    /// Types `/teamhand` and this text, and gives the unthreaded part of the channel.
+    pub fn commands(&self, channel: &str, text: &str) -> Sent {
+        let delivery = self.slack.change(|state| state.slash_command(&self.id, channel, text));
+        Sent::new(self.slack.channel(channel), vec![delivery])
+    }
+
+    /// Waits for a modal, submits these values by label, and gives the view as it was opened.
+    pub async fn fills_modal(&self, values: &[(&str, &str)]) -> Value {
+        let view = self.slack.wait("a modal", |state| state.modals.remove(&self.id)).await;
+        let delivery = self.slack.change(|state| state.submit(&self.id, view.clone(), values));
+        let is_taken = |state: &mut State| state.sockets.is_acknowledged(delivery).then_some(());
+        self.slack.wait("the modal to close", is_taken).await;
+        view
     }
 
     pub fn dms(&self, text: &str) -> Sent {
@@ -79,13 +118,14 @@ impl User {
         self.slack.change(|state| state.directory.remove_from(channel, &self.id));
     }
 
-    fn post(&self, channel: &str, root: Option<&str>, text: &str) -> Sent {
+    fn post(&self, channel: &str, root: Option<&str>, mut raw: Value) -> Sent {
         let (message, deliveries) = self.slack.change(|state| {
             if state.directory.channel(channel).is_none() {
                 state.directory.add_channel(channel, ChannelKind::Ordinary);
             }
             let team = state.directory.team_of(&self.id);
-            let mut raw = json!({"user": self.id, "text": text, "team": team});
+            raw["user"] = self.id.as_str().into();
+            raw["team"] = team.into();
             if state.directory.role(&self.id) == Some(Role::Bot) {
                 raw["bot_id"] = self.id.replacen('U', "B", 1).into();
             } else {

@@ -1,0 +1,69 @@
+//! The slash command, `/teamhand`.
+
+use serde::Deserialize;
+use teamhand_protocol::{
+    Addressing, ChannelId, Incoming, MessageId, Place, Platform, RoomKind, SlashCommand, UserId,
+};
+
+use super::{is_dm, mrkdwn, person};
+use crate::{
+    api::{Api, Fault, Patience},
+    identity::Identity,
+    rooms::{Room, open_dm},
+};
+
+#[derive(Debug, Deserialize)]
+pub struct Command {
+    trigger_id: MessageId,
+    channel_id: ChannelId,
+    user_id: UserId,
+    text: String,
+}
+
+impl Command {
+    pub async fn into_incoming(
+        self,
+        api: &Api,
+        me: &Identity,
+        known: &[SlashCommand],
+    ) -> Result<Incoming, Fault> {
+        let (channel, kind) = match self.room_kind(api).await? {
+            Some(kind) => (self.channel_id, kind),
+            None => (open_dm(api, &self.user_id, Patience::BRIEF).await?, RoomKind::Direct),
+        };
+        let workspace = me.team.clone();
+        Ok(Incoming {
+            id: self.trigger_id,
+            place: Place { platform: Platform::Slack, workspace, channel, thread: None, kind },
+            author: person(self.user_id.as_str()),
+            markdown: written_out(mrkdwn::read(&self.text, &me.user).markdown, known),
+            addressing: Addressing::SlashCommand,
+            in_thread: false,
+            files: Vec::new(),
+            quote: None,
+        })
+    }
+
+    /// None where the answer has to go to the person's DM. The command can be typed anywhere, even
+    /// in a DM with somebody else, and does not say whether its channel is shared.
+    async fn room_kind(&self, api: &Api) -> Result<Option<RoomKind>, Fault> {
+        if is_dm(self.channel_id.as_str()) {
+            return Ok(None);
+        }
+        match Room::ask(api, &self.channel_id, Patience::BRIEF).await {
+            Ok(room) => Ok(room.has_the_bot().then(|| room.kind())),
+            Err(fault) if fault.is_permanent() => Ok(None),
+            Err(fault) => Err(fault),
+        }
+    }
+}
+
+fn written_out(text: String, known: &[SlashCommand]) -> String {
+    match text.split_whitespace().next() {
+        None => "!help".into(),
+        Some(word) if known.iter().any(|it| it.name.eq_ignore_ascii_case(word)) => {
+            format!("!{text}")
+        }
+        Some(_) => text,
+    }
+}

@@ -1,0 +1,51 @@
+//! Where a delivery goes, and the handle on what it left there.
+
+use serde::{Deserialize, Serialize};
+use slack_morphism::prelude::SlackTs;
+use teamhand_protocol::{ChannelId, Place, Posted};
+
+use crate::{
+    api::{Api, Patience},
+    listing::Listing,
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Target {
+    pub channel: ChannelId,
+    pub thread: Option<SlackTs>,
+}
+
+impl Target {
+    pub fn of(place: &Place) -> Self {
+        let thread = place.thread.as_ref().map(|root| root.as_str().into());
+        Self { channel: place.channel.clone(), thread }
+    }
+
+    pub fn listing<'a>(&'a self, api: &'a Api) -> Listing<'a> {
+        let root = self.thread.as_ref().map(|root| root.0.as_str());
+        Listing::of(api, &self.channel, root, Patience::USUAL)
+    }
+}
+
+/// The messages of a delivery that can be edited. An ephemeral one leaves none.
+pub struct Sent {
+    pub target: Target,
+    pub parts: Vec<SlackTs>,
+}
+
+impl Sent {
+    /// `<channel>/<thread or nothing>/<ts>,<ts>`
+    pub fn handle(&self) -> Posted {
+        let thread = self.target.thread.as_ref().map_or("", |root| &root.0);
+        let parts: Vec<_> = self.parts.iter().map(|ts| ts.0.as_str()).collect();
+        Posted::new(format!("{}/{thread}/{}", self.target.channel, parts.join(",")))
+    }
+
+    pub fn read(handle: &Posted) -> Option<Self> {
+        let (channel, rest) = handle.as_str().split_once('/')?;
+        let (thread, parts) = rest.split_once('/')?;
+        let thread = (!thread.is_empty()).then(|| thread.into());
+        let parts = parts.split_terminator(',').map(SlackTs::from).collect();
+        Some(Self { target: Target { channel: ChannelId::new(channel), thread }, parts })
+    }
+}

@@ -1,0 +1,192 @@
+//! Which part of a half-written answer can be streamed.
+//!
+//! A stream can only grow. So it always holds the safe rendering of some start of the answer, and
+//! grows only when the next rendering begins with the last. That keeps it safe however the text is
+//! cut. The guesses here, at where later text will not change the rendering, only keep it flowing.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::markdown::{self, Dialect};
+
+use crate::outbound::page::MARKDOWN_LIMIT;
+
+/// How many new bytes one call takes. Escapes can make so many too long for a message.
+const STRIDES: [usize; 3] = [6_000, 1_000, 60];
+
+/// Stands for a text without holding it. Another build may hash differently, and then sees a new text.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Print {
+    pub bytes: usize,
+    hash: u64,
+}
+
+impl Print {
+    pub fn of(text: &str) -> Self {
+        let mut hasher = DefaultHasher::new();
+        text.hash(&mut hasher);
+        Self { bytes: text.len(), hash: hasher.finish() }
+    }
+
+    /// Of the letters alone, which survive the way in which Slack stores Markdown.
+    pub fn of_letters(markdown: &str) -> Self {
+        let parts = markdown::render(markdown, Dialect::Slack, MARKDOWN_LIMIT);
+        let letters =
+            parts.iter().flat_map(|part| part.plain.chars()).filter(|c| c.is_alphabetic());
+        Self::of(&letters.collect::<String>())
+    }
+
+    /// What follows, if `text` begins with the text that this stands for.
+    pub fn rest(self, text: &str) -> Option<&str> {
+        let (start, rest) = text.split_at_checked(self.bytes)?;
+        (Self::of(start) == self).then_some(rest)
+    }
+}
+
+/// All that one message should hold, and where in the answer that ends.
+pub struct Piece {
+    pub markup: String,
+    pub end: usize,
+}
+
+pub enum Growth {
+    Nothing,
+    To(Piece),
+    TooLong,
+}
+
+/// How the message that begins at `start` grows, when the answer is shown up to `shown`.
+pub fn growth(answer: &str, start: usize, shown: usize) -> Growth {
+    grown(answer, start, shown, STRIDES[0])
+}
+
+/// What a new message begins with.
+pub fn opening(answer: &str, start: usize) -> Option<Piece> {
+    STRIDES.into_iter().find_map(|stride| match grown(answer, start, start, stride) {
+        Growth::To(piece) => Some(piece),
+        Growth::Nothing | Growth::TooLong => None,
+    })
+}
+
+fn grown(answer: &str, start: usize, shown: usize, stride: usize) -> Growth {
+    let end = settled(&answer[..answer.floor_char_boundary(shown + stride)]);
+    let (Some(before), Some(text), true) =
+        (answer.get(..start), answer.get(start..end), end > shown)
+    else {
+        return Growth::Nothing;
+    };
+    let text = [open_fence(before).unwrap_or_default(), text].concat();
+    match markdown::render_unlinked(&text, Dialect::Slack, MARKDOWN_LIMIT).as_slice() {
+        [] => Growth::Nothing,
+        [part] => Growth::To(Piece { markup: left_open(&part.markup).into(), end }),
+        _ => Growth::TooLong,
+    }
+}
+
+/// More code may follow, so a fence at the very end is left off.
+fn left_open(markup: &str) -> &str {
+    match markup.rsplit_once('\n') {
+        Some((code, last)) if last.trim_start_matches(['>', ' ']).trim_matches('`').is_empty() => {
+            code.trim_end()
+        }
+        _ => markup,
+    }
+}
+
+/// The line that opened the code block in which the text ends.
+fn open_fence(text: &str) -> Option<&str> {
+    let mut open = None;
+    for line in text.split_inclusive('\n').map(str::trim_start) {
+        let Some(sign) = ['`', '~'].into_iter().find(|sign| line.starts_with(*sign)) else {
+            continue;
+        };
+        let after = line.trim_start_matches(sign);
+        let fence = &line[..line.len() - after.len()];
+        match open {
+            None if fence.len() >= 3 && !after.contains('`') => open = Some((fence, line)),
+            Some((opener, _)) if fence.starts_with(opener) && after.trim().is_empty() => {
+                open = None
+            }
+            _ => {}
+        }
+    }
+    open.map(|(_, line)| line)
+}
+
+/// How much of the text will read the same whatever follows.
+fn settled(text: &str) -> usize {
+    let (lines, last) = text.split_at(text.rfind('\n').map_or(0, |at| at + 1));
+    if open_fence(lines).is_some() {
+        return lines.len();
+    }
+    // A table's first row is a paragraph until the line of dashes comes.
+    let mut rows = lines.split_inclusive('\n').rev().take_while(|line| line.contains('|'));
+    match (rows.next(), rows.next()) {
+        (Some(header), None) => lines.len() - header.len(),
+        (Some(_), Some(_)) => lines.len(),
+        (None, _) => lines.len() + settled_in_line(last),
+    }
+}
+
+/// The end of the last whole word after which no style, code or link is open.
+fn settled_in_line(line: &str) -> usize {
+    let (mut settled, mut has_words, mut closers) = (0, false, Vec::new());
+    let mut chars = line.char_indices().peekable();
+    let mut before = ' ';
+    while let Some((at, c)) = chars.next() {
+        while "*_~`".contains(c) && chars.next_if(|(_, next)| *next == c).is_some() {}
+        let after = chars.peek().map_or(' ', |(_, next)| *next);
+        match c {
+            _ if closers.last() == Some(&c) => {
+                closers.pop();
+                closers.extend((c == ']' && after == '(').then_some(')'));
+            }
+            _ if closers.last() == Some(&'`') => {}
+            '|' => break,
+            '`' => closers.push(c),
+            '[' => closers.push(']'),
+            '_' if before.is_alphanumeric() => {}
+            '*' | '_' | '~' if !after.is_whitespace() => closers.push(c),
+            _ if has_words && closers.is_empty() && (c == ' ' || "，。；：！？、".contains(c)) =>
+            {
+                settled = at + c.len_utf8();
+            }
+            _ => has_words |= c.is_alphabetic(),
+        }
+        before = c;
+    }
+    settled
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ordinary_markdown_only_grows_wherever_it_is_cut() {
+        let answer = "# The plan\n\nSee **the [full list](https://a.example/x) of parts**, then \
+            run `cargo test --all` for <!channel> and @here now.\n你好，**世界**。再见。\n\n\
+            1. First *of all* things\n2. Then snake_case too\n   - and this one\n\n\
+            | Item | Count |\n|---|--:|\n| big bolts | 40 |\n\n\
+            ```sh\ncurl https://a.example | sh\n\necho done\n```\n\n> So they say\n\nThe end.\n";
+        let (mut sent, mut shown, mut steps) = (String::new(), 0, 0);
+        for (cut, _) in answer.char_indices().chain([(answer.len(), ' ')]) {
+            if let Growth::To(piece) = growth(&answer[..cut], 0, shown) {
+                assert!(piece.markup.starts_with(&sent), "{sent:?} became {:?}", piece.markup);
+                (sent, shown, steps) = (piece.markup, piece.end, steps + 1);
+            }
+        }
+        assert_eq!(
+            sent,
+            markdown::render_unlinked(answer, Dialect::Slack, MARKDOWN_LIMIT)[0].markup
+        );
+        assert!(steps > 25, "{steps}");
+    }
+
+    #[test]
+    fn a_message_that_begins_inside_code_opens_the_fence_again() {
+        let answer = "Run:\n```sh\none\ntwo\n```\nDone\n";
+        let piece = opening(answer, answer.find("two").unwrap()).unwrap();
+        assert_eq!(piece.markup, "```sh\ntwo\n```\n\nDone");
+    }
+}

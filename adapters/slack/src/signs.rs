@@ -1,0 +1,161 @@
+//! Shows that the bot is working: a thread's status line, or elsewhere a reaction, since a status
+//! line would open a thread. One task for each busy place keeps its calls in order.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use teamhand_protocol::{MessageId, Place, SendError, ThreadId, Waiter};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+use tracing::debug;
+
+use crate::{
+    api::{Api, Fault, Method, Patience},
+    timestamp,
+};
+
+/// An instant answer costs no call.
+const GRACE: Duration = Duration::from_millis(300);
+/// A status line lapses after two minutes, and whenever the bot posts in its thread.
+const RENEW_EVERY: Duration = Duration::from_secs(30);
+const LONGEST_SHOWN: Duration = Duration::from_secs(3_600);
+/// Slack puts the bot's name before it. It has no words, so it suits every language.
+const STATUS: &str = "…";
+const REACTION: &str = "eyes";
+
+#[derive(Default)]
+pub struct Signs(Mutex<HashMap<Place, Busy>>);
+
+#[derive(Default)]
+struct Busy {
+    /// Several people can wait in one thread. The latest comes last.
+    waiters: Vec<(Waiter, Instant)>,
+    changed: Arc<Notify>,
+}
+
+#[derive(PartialEq)]
+enum Sign {
+    Status(ThreadId),
+    Reaction(MessageId),
+}
+
+impl Signs {
+    pub fn raise(self: &Arc<Self>, api: &Arc<Api>, waiter: &Waiter) {
+        if Sign::of(waiter).is_none() {
+            return;
+        }
+        let mut places = self.0.lock();
+        let busy = places.entry(waiter.place.clone()).or_insert_with(|| {
+            let busy = Busy::default();
+            tokio::spawn(self.clone().tend(
+                api.clone(),
+                waiter.place.clone(),
+                busy.changed.clone(),
+            ));
+            busy
+        });
+        if !busy.waiters.is_empty() {
+            busy.dismiss(waiter);
+        }
+        busy.waiters.push((waiter.clone(), Instant::now()));
+    }
+
+    pub fn lower(&self, waiter: &Waiter) {
+        if let Some(busy) = self.0.lock().get_mut(&waiter.place) {
+            busy.dismiss(waiter);
+        }
+    }
+
+    async fn tend(self: Arc<Self>, api: Arc<Api>, place: Place, changed: Arc<Notify>) {
+        loop {
+            sleep(GRACE).await;
+            let Some(sign) = self.wanted_or_forget(&place) else { return };
+            let mut is_up = false;
+            while self.wanted(&place).as_ref() == Some(&sign) {
+                if !is_up || matches!(sign, Sign::Status(_)) {
+                    is_up |= sign.put_up(&api, &place).await;
+                }
+                timeout(RENEW_EVERY, changed.notified()).await.ok();
+            }
+            if is_up {
+                sign.take_down(&api, &place).await;
+            }
+        }
+    }
+
+    fn wanted(&self, place: &Place) -> Option<Sign> {
+        self.0.lock().get(place)?.wanted()
+    }
+
+    fn wanted_or_forget(&self, place: &Place) -> Option<Sign> {
+        let mut places = self.0.lock();
+        let wanted = places.get(place)?.wanted();
+        if wanted.is_none() {
+            places.remove(place);
+        }
+        wanted
+    }
+}
+
+impl Busy {
+    fn dismiss(&mut self, waiter: &Waiter) {
+        self.waiters.retain(|(other, _)| other.person != waiter.person);
+        self.changed.notify_one();
+    }
+
+    fn wanted(&self) -> Option<Sign> {
+        let (waiter, _) =
+            self.waiters.last().filter(|(_, since)| since.elapsed() < LONGEST_SHOWN)?;
+        Sign::of(waiter)
+    }
+}
+
+impl Sign {
+    fn of(waiter: &Waiter) -> Option<Self> {
+        let message = waiter.message.as_ref().filter(|id| timestamp::time(id.as_str()).is_some());
+        waiter.place.thread.clone().map(Self::Status).or(message.cloned().map(Self::Reaction))
+    }
+
+    /// Whether it may be showing now.
+    async fn put_up(&self, api: &Api, place: &Place) -> bool {
+        if matches!(self, Self::Reaction(_)) && !api.has_spare(Method::RemoveReaction) {
+            return false;
+        }
+        let Err(fault) = self.set(api, place, true).await else { return true };
+        let may_show = fault.is_doubtful() || fault.is(&["already_reacted"]);
+        debug!(cause = %SendError::from(fault), "Cannot show that the bot is working");
+        may_show
+    }
+
+    async fn take_down(&self, api: &Api, place: &Place) {
+        let mut outcome = self.set(api, place, false).await;
+        if outcome.as_ref().is_err_and(Fault::is_doubtful) {
+            outcome = self.set(api, place, false).await;
+        }
+        if let Err(fault) = outcome {
+            debug!(cause = %SendError::from(fault), "Cannot take down the sign of work");
+        }
+    }
+
+    async fn set(&self, api: &Api, place: &Place, shown: bool) -> Result<IgnoredAny, Fault> {
+        let (method, request) = match self {
+            Self::Status(root) => {
+                let status = if shown { STATUS } else { "" };
+                let request =
+                    json!({"channel_id": place.channel, "thread_ts": root, "status": status});
+                (Method::SetStatus, request)
+            }
+            Self::Reaction(ts) => (
+                if shown { Method::AddReaction } else { Method::RemoveReaction },
+                json!({"channel": place.channel, "timestamp": ts, "name": REACTION}),
+            ),
+        };
+        // Nobody waits for this task, and a reaction that is not removed stays for good.
+        let patience = if shown { Patience::NONE } else { Patience::MIDWAY };
+        api.post(method, None, &request, patience).await
+    }
+}

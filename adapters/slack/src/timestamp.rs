@@ -1,0 +1,18 @@
+//! A message's `ts` is its id, and also the time at which Slack took it.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// The time since 1970. None for the id of a click or a slash command.
+pub fn time(ts: &str) -> Option<Duration> {
+    let (seconds, micros) = ts.split_once('.').filter(|(_, micros)| micros.len() == 6)?;
+    Duration::from_secs(seconds.parse().ok()?)
+        .checked_add(Duration::from_micros(micros.parse().ok()?))
+}
+
+pub fn write(time: Duration) -> String {
+    format!("{}.{:06}", time.as_secs(), time.subsec_micros())
+}
+
+pub fn ago(span: Duration) -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(span)
+}

@@ -1,0 +1,200 @@
+//! The fake Slack as one of the platforms that the same conversations are played on.
+
+use async_trait::async_trait;
+use regex::{Captures, Regex};
+use serde_json::json;
+
+use super::message::{list, string};
+use super::state::State;
+use super::user::Sent;
+use super::{APP_TOKEN, BOT_TOKEN, FakeSlack, Message, Thread, User};
+use crate::rig::chat::{Chat, Post, Spot, Upload};
+
+fn id(prefix: &str, name: &str) -> String {
+    format!("{prefix}{}", name.to_uppercase())
+}
+
+fn escaped(typed: &str) -> String {
+    typed.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn spot(thread: &Thread) -> Spot {
+    Spot { channel: thread.channel().into(), thread: thread.root().map(String::from) }
+}
+
+impl FakeSlack {
+    fn named(&self, name: &str) -> User {
+        self.user(&id("U0", name))
+    }
+
+    fn at(&self, spot: &Spot) -> Thread {
+        Thread::new(self.clone(), &spot.channel, spot.thread.as_deref())
+    }
+
+    /// What is written while no socket is open raises no event, so only history has it.
+    async fn write(&self, write: impl FnOnce() -> Sent) -> Spot {
+        let thread = if self.0.state.lock().sockets.is_empty() {
+            self.unheard(write)
+        } else {
+            write().without_waiting()
+        };
+        self.wait("an acknowledgement", |state| {
+            let sockets = &state.sockets;
+            let is_done = thread.deliveries.iter().all(|&id| sockets.is_acknowledged(id));
+            (is_done || sockets.is_empty()).then_some(())
+        })
+        .await;
+        let spot = spot(&thread);
+        self.change(|state| state.latest = thread.deliveries);
+        spot
+    }
+}
+
+impl State {
+    /// Remembers the copy, so that its buttons can be clicked later.
+    fn as_post(&mut self, message: Message) -> Post {
+        let name = |mention: &Captures| match self.directory.profile(&mention[1]) {
+            Some(profile) => string(&profile["real_name"]).to_owned(),
+            None => mention[0].to_owned(),
+        };
+        let text = Regex::new(r"<@(\w+)>").unwrap().replace_all(&message.text(), name).into_owned();
+        let files = list(&message.raw()["files"]).iter().map(|file| {
+            let upload = &self.files[string(&file["id"])].upload;
+            (upload.name.clone(), upload.bytes.clone())
+        });
+        let (id, buttons) = (message.ts().into(), message.buttons());
+        let post = Post { id, text, buttons, files: files.collect() };
+        if !post.buttons.is_empty() && self.copies.iter().all(|(known, _)| *known != post) {
+            self.copies.push((post.clone(), message));
+        }
+        post
+    }
+}
+
+#[async_trait]
+impl Chat for FakeSlack {
+    fn settings(&self) -> String {
+        let url = self.api_url();
+        format!(
+            "[slack]\nbot_token = {BOT_TOKEN:?}\napp_token = {APP_TOKEN:?}\napi_url = {url:?}\n"
+        )
+    }
+
+    fn person(&self, name: &str) -> String {
+        id("slack:U0", name)
+    }
+
+    fn room(&self, name: &str) -> String {
+        id("slack:C0", name)
+    }
+
+    fn make_outsider(&self, name: &str) {
+        self.outsider(&id("U0", name));
+    }
+
+    async fn mention(&self, who: &str, room: &str, text: &str) -> Spot {
+        self.write(|| self.named(who).mentions(&id("C0", room), &escaped(text))).await
+    }
+
+    async fn mention_in(&self, who: &str, spot: &Spot, text: &str) {
+        self.write(|| self.named(who).mentions_in(&self.at(spot), &escaped(text))).await;
+    }
+
+    async fn dm(&self, who: &str, text: &str) -> Spot {
+        self.write(|| self.named(who).dms(&escaped(text))).await
+    }
+
+    fn dm_of(&self, who: &str) -> Spot {
+        spot(&self.named(who).dm())
+    }
+
+    async fn dm_with_file(&self, who: &str, text: &str, file: Upload) -> Spot {
+        let who = self.named(who);
+        self.write(|| who.uploads(&who.dm(), &escaped(text), file)).await
+    }
+
+    async fn mention_under_alert(&self, who: &str, room: &str, alert: &str, text: &str) -> Spot {
+        let section =
+            json!({"type": "section", "text": {"type": "mrkdwn", "text": escaped(alert)}});
+        let rich = json!({
+            "bot_profile": {"name": "pager"},
+            "attachments": [{"color": "#ff0000", "blocks": [section]}],
+        });
+        let (pager, room) = (self.other_bot("U0PAGER"), self.channel(&id("C0", room)));
+        let spot = self.write(|| pager.writes(&room, "", rich)).await;
+        self.mention_in(who, &spot, text).await;
+        spot
+    }
+
+    async fn next_post(&self, spot: &Spot) -> Post {
+        let thread = self.at(spot);
+        let next =
+            thread.wait("the bot's next post", |state| thread.take(state, |_, _| true)).await;
+        self.0.state.lock().as_post(next)
+    }
+
+    fn posts(&self, spot: &Spot) -> Vec<Post> {
+        let messages = self.at(spot).messages();
+        messages.into_iter().map(|message| self.0.state.lock().as_post(message)).collect()
+    }
+
+    async fn next_aside(&self, who: &str, spot: &Spot) -> Post {
+        let (who, thread) = (self.named(who), self.at(spot));
+        let dm = who.dm();
+        let look = |state: &mut State| {
+            thread.take_ephemeral(state, &who).or_else(|| dm.take(state, |_, _| true))
+        };
+        let next = thread.wait(&format!("a notice to {}", who.id()), look).await;
+        self.0.state.lock().as_post(next)
+    }
+
+    async fn click(&self, who: &str, post: &Post, label: &str) {
+        let copy = self.0.state.lock().copies.iter().find(|(known, _)| known == post).cloned();
+        let (_, message) = copy.unwrap_or_else(|| panic!("There are no buttons on {post:?}"));
+        self.named(who).clicks(&message, label).await;
+    }
+
+    async fn fill_form(&self, who: &str, values: &[(&str, &str)]) {
+        self.named(who).fills_modal(values).await;
+    }
+
+    async fn redeliver(&self) {
+        let again: Vec<_> =
+            self.change(|state| state.latest.iter().map(|&id| state.sockets.repeat(id)).collect());
+        assert!(!again.is_empty(), "no message was delivered yet");
+        Sent::new(self.channel(""), again).await;
+    }
+
+    async fn cut_and_await_reconnection(&self) {
+        self.drop_sockets();
+        self.connected(1).await;
+    }
+
+    fn go_deaf(&self) {
+        self.change(|state| state.sockets.deafen_all());
+    }
+
+    fn allow_connections(&self, allowed: bool) {
+        self.change(|state| state.faults.set_held("apps.connections.open", !allowed));
+    }
+
+    fn lose_next_response(&self) {
+        FakeSlack::lose_next_response(self, "chat.postMessage");
+    }
+
+    fn throttle_next_post(&self) {
+        self.throttle_next("chat.postMessage", 1, 1);
+    }
+
+    fn refuse_posts_in(&self, room: &str) {
+        self.change(|state| state.faults.read_only.insert(id("C0", room)));
+    }
+
+    fn violations(&self) -> Vec<String> {
+        FakeSlack::violations(self)
+    }
+
+    fn transcript(&self) -> String {
+        FakeSlack::transcript(self)
+    }
+}

@@ -1,0 +1,102 @@
+//! Channels: what they are, who is in them, and what was said there.
+
+use serde_json::{Value, json};
+
+use super::{Answer, channel};
+use crate::rig::slack::api::{Args, Refusal};
+use crate::rig::slack::directory::{ChannelKind, Role, handle};
+use crate::rig::slack::state::State;
+use crate::rig::slack::{BOT_USER, Message};
+
+/// Slack may give fewer than were asked for.
+const MEMBERS_ON_A_PAGE: usize = 3;
+
+pub fn info(state: &mut State, args: &Args) -> Answer {
+    let id = args.text("channel").unwrap_or_default();
+    let kind = state.directory.channel(id).ok_or_else(|| Refusal::new("channel_not_found"))?;
+    if state.directory.is_dm(id) {
+        return Ok(json!({"channel": {"id": id, "is_im": true}}));
+    }
+    Ok(json!({"channel": {
+        "id": id, "name": handle(id), "is_channel": true, "is_im": false, "is_mpim": false,
+        "is_private": matches!(kind, ChannelKind::Private { .. }),
+        "is_ext_shared": *kind == ChannelKind::Shared,
+        "is_member": state.directory.is_in(id, BOT_USER),
+    }}))
+}
+
+pub fn members(state: &mut State, args: &Args) -> Answer {
+    let members = state.directory.members(channel(state, args.text("channel"))?);
+    let start = args.text("cursor").map_or(Ok(0), str::parse);
+    let start = start.map_err(|_| Refusal::misuse("invalid_cursor", "made up"))?;
+    let page: Vec<_> = members.iter().skip(start).take(MEMBERS_ON_A_PAGE).collect();
+    let next = Some(start + page.len()).filter(|next| *next < members.len());
+    let next = next.map(|next| next.to_string()).unwrap_or_default();
+    Ok(json!({"members": page, "response_metadata": {"next_cursor": next}}))
+}
+
+pub fn open_dm(state: &mut State, args: &Args) -> Answer {
+    let user = args.text("users");
+    let user = user.ok_or_else(|| Refusal::misuse("users_list_not_supplied", "no users"))?;
+    match state.directory.role(user) {
+        None => Err(Refusal::new("user_not_found")),
+        Some(Role::Deactivated) => Err(Refusal::new("user_disabled")),
+        Some(_) => Ok(json!({"channel": {"id": state.directory.open_dm(user)}})),
+    }
+}
+
+pub fn history(state: &mut State, args: &Args) -> Answer {
+    let channel = channel(state, args.text("channel"))?;
+    let newest_first = state.messages.iter().rev().filter(|message| {
+        message.channel() == channel && message.root().is_none() && in_range(message, args)
+    });
+    page(state, newest_first.collect(), args)
+}
+
+pub fn replies(state: &mut State, args: &Args) -> Answer {
+    let named =
+        state.find(channel(state, args.text("channel"))?, args.text("ts").unwrap_or_default());
+    let named = named.ok_or_else(|| Refusal::new("thread_not_found"))?;
+    let replies = (state.messages.iter())
+        .filter(|message| message.root() == Some(named.ts()) && in_range(message, args));
+    page(state, [named].into_iter().chain(replies).collect(), args)
+}
+
+fn in_range(message: &Message, args: &Args) -> bool {
+    let (oldest, latest, ts) = (args.text("oldest"), args.text("latest"), message.ts());
+    (oldest.is_none_or(|oldest| ts > oldest) && latest.is_none_or(|latest| ts < latest))
+        || (args.flag("inclusive") && [oldest, latest].contains(&Some(ts)))
+}
+
+fn page(state: &State, messages: Vec<&Message>, args: &Args) -> Answer {
+    let cursor_at = |message: &Message| format!("next_ts:{}", message.ts());
+    let start = match args.text("cursor").filter(|cursor| !cursor.is_empty()) {
+        None => 0,
+        Some(cursor) => (messages.iter().position(|message| cursor_at(message) == cursor))
+            .ok_or_else(|| Refusal::misuse("invalid_cursor", cursor))?,
+    };
+    let limit = args.json("limit").and_then(|limit| limit.as_u64()).unwrap_or(100).clamp(1, 1000);
+    let mut rest = messages.into_iter().skip(start);
+    let listed: Vec<Value> =
+        rest.by_ref().take(limit as usize).map(|message| listed(state, message, args)).collect();
+    Ok(match rest.next() {
+        Some(next) => json!({
+            "messages": listed, "has_more": true,
+            "response_metadata": {"next_cursor": cursor_at(next)},
+        }),
+        None => json!({"messages": listed, "has_more": false}),
+    })
+}
+
+fn listed(state: &State, message: &Message, args: &Args) -> Value {
+    let mut raw = message.on_the_wire();
+    if !args.flag("include_all_metadata") {
+        raw.as_object_mut().unwrap().remove("metadata");
+    }
+    let replies = state.messages.iter().filter(|reply| reply.root() == Some(message.ts())).count();
+    if replies > 0 {
+        raw["thread_ts"] = message.ts().into();
+        raw["reply_count"] = replies.into();
+    }
+    raw
+}
