@@ -73,7 +73,10 @@ impl<'a> Writer<'a> {
     fn discord_address(&mut self, address: &str, marks: &'a [Mark], ends: bool) {
         self.restyle(marks, 'h');
         let address = Dialect::Discord.defuse_address(address);
-        if ends && marks.is_empty() && !address.contains(['*', '~', '(', '[']) {
+        let mut before_underscores = address.rsplit('_').skip(1);
+        let is_plain = !address.contains(['*', '~', '(', '['])
+            && before_underscores.all(|word| word.ends_with(char::is_alphanumeric));
+        if ends && marks.is_empty() && is_plain {
             self.out += &address;
         } else {
             self.out.extend(["<", &address.replace('*', "%2A").replace("~~", "%7E%7E"), ">"]);

@@ -122,7 +122,7 @@ fn bold_works_next_to_chinese_punctuation() {
 #[test]
 fn a_bare_address_still_leads_to_its_page() {
     let address = "https://a.example/__init__.py";
-    check_in(Discord, address, address);
+    check_in(Discord, address, &format!("<{address}>"));
     check(address, &format!("[https://a.example/\\_\\_init_\\_.py]({address})"));
     check_in(Discord, "见https://a.example/~b。好", "见<https://a.example/~b>。好");
     check_in(Discord, "https://a.example/@here", "https://a.example/%40here");
