@@ -1,1 +1,144 @@
-//! Discord.
+//! Teamhand's Discord adapter: the gateway in, the REST API out. It knows nothing of the store or
+//! the model.
+
+mod api;
+mod cache;
+mod commands;
+mod config;
+mod directory;
+mod files;
+mod history;
+mod ids;
+mod inbound;
+mod outbound;
+mod permissions;
+mod setup;
+mod socket;
+mod wire;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use async_trait::async_trait;
+use serenity::all::GuildId;
+use teamhand_protocol::{
+    Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
+    Misconfigured, Place, Platform, Posted, Profile, Progress, Route, SendError, UserId, Waiter,
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    api::Api,
+    directory::Directory,
+    outbound::{Followups, FreshFailures, Targets, Typing},
+};
+pub use self::{config::DiscordConfig, setup::setup_steps};
+
+pub struct DiscordAdapter(Arc<Discord>);
+
+/// What the adapter shares with its tasks.
+struct Discord {
+    api: Api,
+    guilds: Vec<GuildId>,
+    directory: Directory,
+    targets: Targets,
+    followups: Followups,
+    failures: FreshFailures,
+    typing: Typing,
+    connected: AtomicBool,
+}
+
+impl DiscordAdapter {
+    /// Checks what can be checked without asking Discord.
+    pub fn new(config: DiscordConfig) -> Result<Self, Misconfigured> {
+        Ok(Self(Arc::new(Discord {
+            api: Api::new(&config)?,
+            guilds: config.guild_ids()?,
+            directory: Directory::default(),
+            targets: Targets::default(),
+            followups: Followups::default(),
+            failures: FreshFailures::default(),
+            typing: Typing::default(),
+            connected: AtomicBool::new(false),
+        })))
+    }
+}
+
+impl Discord {
+    /// Direct messages belong to no server, and their authors are judged by their profile.
+    fn serves(&self, guild: Option<GuildId>) -> bool {
+        guild.is_none_or(|guild| self.guilds.contains(&guild))
+    }
+}
+
+#[async_trait]
+impl Adapter for DiscordAdapter {
+    fn route(&self) -> Route {
+        Platform::Discord.route()
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            status_card: true,
+            drafts: true,
+            forms: true,
+            long_answers_as_files: true,
+            largest_file: files::LARGEST_UPLOAD,
+        }
+    }
+
+    async fn listen(
+        &self,
+        gateway: Arc<dyn Gateway>,
+        stop: CancellationToken,
+    ) -> Result<(), Misconfigured> {
+        socket::listen(&self.0, gateway, stop).await
+    }
+
+    fn is_ready(&self) -> bool {
+        self.0.connected.load(Ordering::Relaxed)
+    }
+
+    async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
+        Ok(self.0.profile(user).await?)
+    }
+
+    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
+        Ok(self.0.send(delivery).await?)
+    }
+
+    fn show(&self, waiter: &Waiter, progress: Progress) {
+        match progress {
+            Progress::Working => self.0.start_typing(waiter),
+            Progress::Resting => self.0.stop_typing(waiter),
+            Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
+        }
+    }
+
+    async fn history(
+        &self,
+        place: &Place,
+        after: Option<&MessageId>,
+        before: &MessageId,
+    ) -> Result<History, SendError> {
+        Ok(self.0.history(place, after, before).await?)
+    }
+
+    async fn can_read(&self, user: &UserId, place: &Place) -> bool {
+        self.0.can_read(user, place).await.unwrap_or(false)
+    }
+
+    async fn download(
+        &self,
+        file: &Attachment,
+        most_bytes: usize,
+    ) -> Result<Vec<u8>, DownloadError> {
+        self.0.download(file, most_bytes).await
+    }
+
+    async fn check(&self) -> Vec<Check> {
+        self.0.check().await
+    }
+}

@@ -1,0 +1,99 @@
+//! Why a call failed, sorted by what can be done about it.
+
+use std::{error::Error, fmt, time::Duration};
+
+use teamhand_protocol::SendError;
+
+use crate::config::bad_token;
+
+/// Discord's error codes.
+pub mod code {
+    pub const UNKNOWN_CHANNEL: u32 = 10003;
+    pub const UNKNOWN_MESSAGE: u32 = 10008;
+    pub const ALREADY_ANSWERED: u32 = 40060;
+    pub const NO_ACCESS: u32 = 50001;
+    pub const CANNOT_DM: u32 = 50007;
+    pub const NO_PERMISSION: u32 = 50013;
+    pub const THREAD_ARCHIVED: u32 = 50083;
+    pub const NO_MUTUAL_SERVER: u32 = 50278;
+    pub const CANNOT_REPLY: u32 = 160002;
+    pub const THREAD_EXISTS: u32 = 160004;
+}
+
+/// No variant holds message content, an address or a token.
+#[derive(Debug)]
+pub enum Fault {
+    Throttled(Duration),
+    /// The call may have taken effect all the same.
+    Passing(String),
+    BadToken,
+    Refused {
+        code: u32,
+        message: String,
+    },
+    /// The call was not made, and never could be.
+    Invalid(String),
+}
+
+impl Fault {
+    pub fn is(&self, wanted: u32) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Throttled(_) | Self::Passing(_))
+    }
+}
+
+/// For a look-up where a refusal means that there is nothing for us to see.
+pub fn found<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match outcome {
+        Err(Fault::Refused { .. }) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        // An address can hold an interaction's token or a file's signature.
+        let error = error.without_url();
+        let mut cause: &dyn Error = &error;
+        while let Some(deeper) = cause.source() {
+            cause = deeper;
+        }
+        Self::Passing(format!("cannot reach Discord: {cause}"))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Throttled(wait) => write!(f, "Discord asked to wait {} s", wait.as_secs() + 1),
+            Self::Passing(cause) | Self::Invalid(cause) => f.write_str(cause),
+            Self::BadToken => bad_token("was rejected by Discord").fmt(f),
+            Self::Refused { code, message } => {
+                let remedy = match *code {
+                    code::NO_ACCESS | code::NO_PERMISSION | code::CANNOT_REPLY => {
+                        "; check the bot's permissions in that server and channel"
+                    }
+                    code::CANNOT_DM | code::NO_MUTUAL_SERVER => {
+                        "; the person must allow direct messages from the server's members"
+                    }
+                    _ => "",
+                };
+                write!(f, "Discord refused: {message} ({code}){remedy}")
+            }
+        }
+    }
+}
+
+impl From<Fault> for SendError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Throttled(wait) => Self::Throttled(wait),
+            // The message goes out once the token is mended.
+            Fault::Passing(_) | Fault::BadToken => Self::Passing(fault.to_string()),
+            Fault::Refused { .. } | Fault::Invalid(_) => Self::Permanent(fault.to_string()),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Files that people attach.
+
+use reqwest::Response;
+use serde::{Deserialize, Serialize};
+use serenity::all::{AttachmentId, ChannelId, MessageId};
+use teamhand_protocol::{Attachment, DownloadError};
+
+use crate::{
+    Discord,
+    api::{FILE_TIMEOUT, Fault},
+    wire::{self, Message},
+};
+
+/// What every server takes, boosted or not.
+pub const LARGEST_UPLOAD: usize = 10 * 1024 * 1024;
+
+/// The address is signed and expires, so the message is named too.
+#[derive(Serialize, Deserialize)]
+struct Handle {
+    channel: ChannelId,
+    message: MessageId,
+    id: AttachmentId,
+    url: String,
+}
+
+/// The message's own files, and those of what it forwards.
+fn attachments(message: &Message) -> impl Iterator<Item = &wire::Attachment> {
+    let forwarded = message.message_snapshots.iter().flat_map(|copy| &copy.message.attachments);
+    message.attachments.iter().chain(forwarded)
+}
+
+pub fn files(message: &Message) -> Vec<Attachment> {
+    let file = |file: &wire::Attachment| {
+        let (channel, url) = (message.channel_id, file.url.clone());
+        let handle = Handle { channel, message: message.id, id: file.id, url };
+        let handle = serde_json::to_string(&handle).unwrap_or_default();
+        Attachment { name: file.filename.clone(), size: file.size, handle }
+    };
+    attachments(message).map(file).collect()
+}
+
+impl Discord {
+    pub async fn download(
+        &self,
+        file: &Attachment,
+        most_bytes: usize,
+    ) -> Result<Vec<u8>, DownloadError> {
+        let failed = |fault: Fault| DownloadError::Failed(fault.to_string());
+        let mut response = self.open_file(&file.handle).await.map_err(failed)?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| failed(error.into()))? {
+            if bytes.len() + chunk.len() > most_bytes {
+                return Err(DownloadError::TooLarge);
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
+    }
+
+    async fn open_file(&self, handle: &str) -> Result<Response, Fault> {
+        let handle: Handle = serde_json::from_str(handle)
+            .map_err(|_| Fault::Invalid("the file did not come from Discord".into()))?;
+        let mut response = self.fetch(&handle.url).await?;
+        if response.status().is_client_error() {
+            let message = self.message(handle.channel, handle.message).await?;
+            if let Some(fresh) = attachments(&message).find(|file| file.id == handle.id) {
+                response = self.fetch(&fresh.url).await?;
+            }
+        }
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status => Err(Fault::Passing(format!("Discord answered {status} for the file"))),
+        }
+    }
+
+    async fn fetch(&self, address: &str) -> Result<Response, Fault> {
+        let url = self.api.endpoint.admit(address).ok_or_else(|| {
+            Fault::Invalid("the file is on a host that the Discord adapter does not talk to".into())
+        })?;
+        Ok(self.api.client().await?.get(url).timeout(FILE_TIMEOUT).send().await?)
+    }
+}

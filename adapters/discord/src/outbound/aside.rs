@@ -1,0 +1,69 @@
+//! Notices that only one person sees. Discord has them only in the wake of an interaction.
+
+use serenity::{
+    all::{ApplicationId, ChannelId, UserId},
+    http::Route,
+};
+use teamhand_protocol::{PersonId, Place};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::page::Page;
+use crate::{
+    Discord,
+    api::{Fault, found},
+    cache::Cache,
+    ids::{self, Site},
+};
+
+/// Each person's latest interaction in a channel. Its token lasts 15 minutes.
+#[derive(Default)]
+pub struct Followups(Cache<(UserId, ChannelId), Followup, 840>);
+
+#[derive(Clone)]
+struct Followup {
+    application_id: ApplicationId,
+    token: String,
+    answered: CancellationToken,
+}
+
+impl Followups {
+    /// Discord takes no follow-up before the first answer, so notices wait until the guard drops.
+    pub fn offer(
+        &self,
+        user: UserId,
+        channel: ChannelId,
+        application_id: ApplicationId,
+        token: &str,
+    ) -> DropGuard {
+        let answered = CancellationToken::new();
+        let guard = answered.clone().drop_guard();
+        self.0.put((user, channel), Followup { application_id, token: token.into(), answered });
+        guard
+    }
+}
+
+impl Discord {
+    /// False if the pages have to go by DM instead.
+    pub(super) async fn follow_up(
+        &self,
+        place: &Place,
+        person: &PersonId,
+        pages: &[Page<'_>],
+    ) -> Result<bool, Fault> {
+        let (site, user) = (Site::of(place)?, ids::parse(person.user.as_str())?);
+        let is_text = pages.iter().all(|page| page.buttons.is_empty() && page.file.is_none());
+        let latest = self.followups.0.get(&(user, self.in_view(site)));
+        let Some(followup) = latest.filter(|_| is_text && site.guild.is_some()) else {
+            return Ok(false);
+        };
+        followup.answered.cancelled().await;
+        let Followup { application_id, token, .. } = &followup;
+        let route = Route::WebhookFollowupMessages { application_id: *application_id, token };
+        for page in pages {
+            if found(self.api.post(route).json(page.followup()).done().await)?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

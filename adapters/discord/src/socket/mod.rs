@@ -1,0 +1,291 @@
+//! The gateway: keeps one session going, and resumes it whenever Discord lets it.
+//!
+//! The socket is read with tokio-tungstenite. Only serenity's own runner can read from its `Shard`
+//! (0.12), and that runner
+//! - connects to Discord itself when the configured server does not name a gateway;
+//! - drops an event that its types cannot parse, and logs the event's text;
+//! - runs handlers side by side, so that messages overtake each other;
+//! - identifies again without regard to the daily quota.
+
+mod connection;
+mod quota;
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use serde::Deserialize;
+use serde_json::json;
+use serenity::{
+    all::{ApplicationId, BotGateway, GatewayIntents, UserId},
+    constants::Opcode,
+    http::Route,
+};
+use teamhand_protocol::{Gateway, Misconfigured};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, info, warn};
+use url::Url;
+
+pub use self::quota::quota_pause;
+use self::{
+    connection::{Connection, Frame},
+    quota::Identifies,
+};
+use crate::{
+    Discord,
+    api::Fault,
+    commands,
+    config::{PORTAL, bad_token},
+    inbound::Intake,
+    wire::Named,
+};
+
+const INTENTS: GatewayIntents = GatewayIntents::GUILDS
+    .union(GatewayIntents::GUILD_MESSAGES)
+    .union(GatewayIntents::DIRECT_MESSAGES)
+    .union(GatewayIntents::MESSAGE_CONTENT);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A socket that lasted this long was healthy, and one that is not ready by then never will be.
+const SETTLING: Duration = Duration::from_secs(30);
+const MOST_RESUMES: u32 = 3;
+
+pub fn intent_is_off() -> Misconfigured {
+    Misconfigured(format!(
+        "Discord does not let the bot read messages; switch on Message Content Intent under Bot, \
+         Privileged Gateway Intents, at {PORTAL}"
+    ))
+}
+
+pub fn foreign_socket() -> Misconfigured {
+    Misconfigured(
+        "the server at discord.api_url names a gateway on another host, or one without TLS; have \
+         it name its own, or leave api_url out"
+            .into(),
+    )
+}
+
+/// Why there is no socket any more.
+enum End {
+    Lost {
+        cause: String,
+        wait: Duration,
+    },
+    /// Nothing is left to resume.
+    SessionOver(String),
+    Fatal(Misconfigured),
+}
+
+impl End {
+    fn lost(cause: impl Into<String>) -> Self {
+        Self::Lost { cause: cause.into(), wait: Duration::ZERO }
+    }
+}
+
+impl From<Fault> for End {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Throttled(wait) => Self::Lost { cause: fault.to_string(), wait },
+            Fault::Passing(_) | Fault::Refused { .. } => Self::lost(fault.to_string()),
+            Fault::BadToken | Fault::Invalid(_) => Self::Fatal(Misconfigured(fault.to_string())),
+        }
+    }
+}
+
+pub async fn listen(
+    discord: &Arc<Discord>,
+    gateway: Arc<dyn Gateway>,
+    stop: CancellationToken,
+) -> Result<(), Misconfigured> {
+    let intake = Intake::new(discord.clone(), gateway);
+    let listener = Listener {
+        discord,
+        intake: &intake,
+        session: None,
+        identifies: Identifies::default(),
+        has_registered: false,
+        chores: JoinSet::new(),
+    };
+    let outcome = tokio::select! {
+        () = stop.cancelled() => Ok(()),
+        () = discord.api.rejected.cancelled() => Err(bad_token("was rejected by Discord")),
+        misconfigured = listener.stay_connected() => Err(misconfigured),
+    };
+    discord.connected.store(false, Ordering::Relaxed);
+    intake.finish().await;
+    outcome
+}
+
+struct Session {
+    id: String,
+    /// Taken for each try, so that a host that has gone is not tried twice.
+    resume_url: Option<Url>,
+    sequence: u64,
+    unanswered_resumes: u32,
+}
+
+struct Listener<'a> {
+    discord: &'a Arc<Discord>,
+    intake: &'a Arc<Intake>,
+    session: Option<Session>,
+    identifies: Identifies,
+    has_registered: bool,
+    chores: JoinSet<()>,
+}
+
+impl Listener<'_> {
+    async fn stay_connected(mut self) -> Misconfigured {
+        let (mut pause, mut has_warned) = (Duration::ZERO, false);
+        loop {
+            let started = Instant::now();
+            let Err(end) = self.connect_and_serve().await;
+            let was_connected = self.discord.connected.swap(false, Ordering::Relaxed);
+            let (cause, at_least) = match end {
+                End::Fatal(misconfigured) => return misconfigured,
+                End::Lost { cause, wait } => (cause, wait),
+                End::SessionOver(cause) => {
+                    self.session = None;
+                    (cause, Duration::ZERO)
+                }
+            };
+            self.session.take_if(|session| session.unanswered_resumes >= MOST_RESUMES);
+            match (was_connected, has_warned) {
+                (true, _) => info!("Replacing the connection to Discord: {cause}"),
+                (false, false) => warn!("Not connected to Discord, and trying again: {cause}"),
+                (false, true) => debug!("Still not connected to Discord: {cause}"),
+            }
+            has_warned = !was_connected;
+            if was_connected && started.elapsed() >= SETTLING {
+                pause = Duration::ZERO;
+            }
+            sleep(pause.max(at_least)).await;
+            pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        }
+    }
+
+    async fn connect_and_serve(&mut self) -> Result<Infallible, End> {
+        let (mut connection, url) = self.connect().await?;
+        let opened = Instant::now();
+        loop {
+            let sequence = self.session.as_ref().map(|session| session.sequence);
+            let text = connection.next(sequence).await?;
+            if !self.discord.connected.load(Ordering::Relaxed) && opened.elapsed() > SETTLING {
+                return Err(End::lost("the session did not start"));
+            }
+            let Ok(frame) = serde_json::from_str::<Frame>(&text) else {
+                warn!("Discord sent a frame that cannot be read");
+                continue;
+            };
+            match frame.op {
+                Opcode::Dispatch => self.dispatch(&frame, &url)?,
+                Opcode::Heartbeat => connection.beat(sequence).await?,
+                Opcode::InvalidSession if frame.data() != "true" => {
+                    return Err(End::SessionOver("Discord ended the session".into()));
+                }
+                Opcode::InvalidSession | Opcode::Reconnect => {
+                    return Err(End::lost("Discord asked for a new one"));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn connect(&mut self) -> Result<(Connection, Url), End> {
+        let api = &self.discord.api;
+        if let Some(session) = &mut self.session {
+            let url = match session.resume_url.take() {
+                Some(url) => url,
+                None => find_gateway(self.discord).await?.0,
+            };
+            let mut connection = Connection::open(api, &url).await?;
+            session.unanswered_resumes += 1;
+            let (id, sequence) = (&session.id, session.sequence);
+            let resume = json!({"token": api.token(), "session_id": id, "seq": sequence});
+            return connection.send(Opcode::Resume, resume).await.map(|()| (connection, url));
+        }
+
+        sleep(self.identifies.pause()).await;
+        let (url, pause) = find_gateway(self.discord).await?;
+        if !pause.is_zero() {
+            warn!(
+                "Waiting {} s before connecting: over half of the sessions that Discord allows in \
+                 a day are spent, so something keeps restarting with this token",
+                pause.as_secs()
+            );
+            sleep(pause).await;
+        }
+        // Only a resume replays what was missed.
+        self.intake.note_gaps().await.map_err(|error| End::lost(error.0))?;
+        let mut connection = Connection::open(api, &url).await?;
+        self.identifies.note();
+        let os = std::env::consts::OS;
+        let properties = json!({"os": os, "browser": "teamhand", "device": "teamhand"});
+        let identify = json!({"token": api.token(), "intents": INTENTS, "properties": properties});
+        connection.send(Opcode::Identify, identify).await.map(|()| (connection, url))
+    }
+
+    fn dispatch(&mut self, frame: &Frame, url: &Url) -> Result<(), End> {
+        match frame.t.unwrap_or_default() {
+            "READY" => self.begin(frame.data())?,
+            "RESUMED" => {
+                if let Some(session) = &mut self.session {
+                    (session.unanswered_resumes, session.resume_url) = (0, Some(url.clone()));
+                }
+                self.discord.connected.store(true, Ordering::Relaxed);
+            }
+            // The sequence stays behind an event that finds no room, so the resume replays it.
+            event => self.intake.take(event, frame.data()).map_err(|_full| End::Lost {
+                cause: "too many events are waiting to be stored".into(),
+                wait: Duration::from_secs(5),
+            })?,
+        }
+        if let Some((session, sequence)) = self.session.as_mut().zip(frame.s) {
+            session.sequence = sequence;
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, ready: &str) -> Result<(), End> {
+        #[derive(Deserialize)]
+        struct Ready {
+            user: Named<UserId>,
+            application: Named<ApplicationId>,
+            session_id: String,
+            resume_gateway_url: String,
+        }
+        let ready: Ready = serde_json::from_str(ready)
+            .map_err(|_| End::lost("the start of the session cannot be read"))?;
+        let discord = self.discord;
+        self.session = Some(Session {
+            id: ready.session_id,
+            resume_url: discord.api.endpoint.admit(&ready.resume_gateway_url),
+            sequence: 0,
+            unanswered_resumes: 0,
+        });
+        discord.directory.me.set(ready.user.id).ok();
+        discord.connected.store(true, Ordering::Relaxed);
+        info!(bot = %ready.user.id, "Connected to Discord");
+
+        while self.chores.try_join_next().is_some() {}
+        self.chores.spawn(self.intake.clone().catch_up());
+        if !std::mem::replace(&mut self.has_registered, true) {
+            let commands = self.intake.gateway.slash_commands();
+            self.chores.spawn(commands::register(discord.clone(), ready.application.id, commands));
+        }
+        Ok(())
+    }
+}
+
+/// The gateway's address, and how long to wait before starting a new session there.
+async fn find_gateway(discord: &Discord) -> Result<(Url, Duration), End> {
+    let gateway: BotGateway = discord.api.get(Route::GatewayBot).read().await?;
+    let url = discord.api.endpoint.admit(&gateway.url);
+    let url = url.ok_or_else(|| End::Fatal(foreign_socket()))?;
+    Ok((url, quota_pause(&gateway.session_start_limit)))
+}
