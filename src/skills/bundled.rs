@@ -1,0 +1,49 @@
+//! The skills in the repository's `skills/` folder, built into the binary.
+
+use std::sync::{Arc, LazyLock};
+
+use super::{
+    Skill,
+    problem::Problems,
+    skill::{Home, MANIFEST},
+};
+
+#[derive(Debug, PartialEq)]
+pub struct Bundled {
+    name: &'static str,
+    /// Paths and texts.
+    pub files: &'static [(&'static str, &'static str)],
+}
+
+macro_rules! bundle {
+    ($name:literal: $($path:literal),+) => {
+        Bundled {
+            name: $name,
+            files: &[$(($path, include_str!(concat!("../../skills/", $name, "/", $path)))),+],
+        }
+    };
+}
+
+/// By name. Cargo rebuilds when a listed file changes, and a test fails if one is not listed.
+static ALL: [Bundled; 4] = [
+    bundle!("analyse-data": "SKILL.md"),
+    bundle!("research-web": "SKILL.md"),
+    bundle!("summarise-thread": "SKILL.md"),
+    bundle!("write-skill": "SKILL.md"),
+];
+
+pub fn skills() -> &'static [Arc<Skill>] {
+    static PARSED: LazyLock<Vec<Arc<Skill>>> =
+        LazyLock::new(|| ALL.iter().filter_map(Bundled::parse).map(Arc::new).collect());
+    &PARSED
+}
+
+impl Bundled {
+    pub fn text(&self, inside: &str) -> Option<&'static str> {
+        self.files.iter().find(|(path, _)| *path == inside).map(|(_, text)| *text)
+    }
+
+    fn parse(&'static self) -> Option<Skill> {
+        Skill::parse(self.text(MANIFEST)?, self.name, Home::Binary(self), &mut Problems::default())
+    }
+}

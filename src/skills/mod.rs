@@ -1,0 +1,60 @@
+//! Skills in the Agent Skills format: the operator's folders, and those built into the binary.
+//! Nothing here knows of runs, prompts or tools beyond their names.
+
+mod bundled;
+mod catalogue;
+mod discovery;
+mod fields;
+mod folder;
+mod front_matter;
+mod problem;
+mod skill;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::Mutex;
+
+use self::catalogue::Index;
+pub use self::{
+    catalogue::Catalogue,
+    skill::{Skill, SkillServer},
+};
+use crate::config::Settings;
+
+/// Runs that start within this time of a look at the disk share it. Nothing looks while idle.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Skills(Arc<Mutex<State>>);
+
+struct State {
+    index: Index,
+    latest: Arc<Catalogue>,
+    looked: Option<Instant>,
+}
+
+impl Skills {
+    pub fn open(settings: &Settings) -> Self {
+        let index = Index::new(settings.skill_dirs());
+        Self(Arc::new(Mutex::new(State { index, latest: Arc::default(), looked: None })))
+    }
+
+    /// The skills as they are on disk. It is the same `Arc` for as long as nothing changes.
+    pub async fn current(&self) -> Arc<Catalogue> {
+        let mut state = self.0.clone().lock_owned().await;
+        let latest = state.latest.clone();
+        if state.looked.is_some_and(|looked| looked.elapsed() < FRESH_FOR) {
+            return latest;
+        }
+        let looking = tokio::task::spawn_blocking(move || {
+            let State { index, latest, looked } = &mut *state;
+            index.refresh(latest);
+            *looked = Some(Instant::now());
+            latest.clone()
+        });
+        looking.await.unwrap_or(latest)
+    }
+}
