@@ -1,0 +1,96 @@
+//! The stage on the host, which gives up root and starts `bwrap`.
+//!
+//! `bwrap` takes files as inherited descriptors. In Teamhand itself, every other child that started
+//! at that moment would inherit them too.
+
+use std::{
+    fs::File,
+    io::Seek,
+    os::fd::AsRawFd,
+    process::{Command, Stdio},
+};
+
+use anyhow::Context;
+use rustix::{
+    fs::{MemfdFlags, Mode, OFlags, memfd_create},
+    process::{Gid, Resource, Rlimit, Uid, geteuid, getrlimit, getuid, setrlimit},
+    thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid},
+};
+
+use super::wire::{Plan, Uplink};
+use crate::sandbox::{SKILLS, WORKSPACE};
+
+const ISOLATION: [&str; 15] = [
+    "--unshare-all",
+    "--unshare-user",
+    "--disable-userns",
+    "--die-with-parent",
+    "--new-session",
+    "--as-pid-1",
+    "--cap-drop",
+    "ALL",
+    "--hostname",
+    "sandbox",
+    "--uid",
+    "1000",
+    "--gid",
+    "1000",
+    "--clearenv",
+];
+/// Python's `multiprocessing` keeps its locks in `/dev/shm`.
+const SHARED_MEMORY: u64 = 16 << 20;
+
+pub fn launch() -> anyhow::Result<()> {
+    let mut uplink = Uplink::open()?;
+    let mut plan: Plan = uplink.receive()?;
+    // By descriptor, since the sandbox's user may be unable to reach our file by its path.
+    let program = rustix::fs::open("/proc/self/exe", OFlags::PATH, Mode::empty())?;
+    plan.layout.resolve();
+    if getuid().is_root() || geteuid().is_root() {
+        become_user(plan.user_id).with_context(|| {
+            format!("cannot change from root to user {} (`user_id` in [sandbox])", plan.user_id)
+        })?;
+    }
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+
+    let mut bwrap = Command::new(&plan.program);
+    bwrap.args(ISOLATION).args(["--setenv", "PATH"]).arg(plan.layout.path()?);
+    // One file system holds the workspace and /tmp, so that one limit covers both.
+    bwrap.args(["--size", &plan.disk_bytes.to_string(), "--tmpfs", "/"]);
+    bwrap.args(["--dir", WORKSPACE, "--dir", "/tmp", "--dir", "/etc", "--proc", "/proc"]);
+    bwrap.args(["--dev", "/dev", "--size", &SHARED_MEMORY.to_string(), "--tmpfs", "/dev/shm"]);
+    bwrap.args(["--remount-ro", "/dev"]);
+    plan.layout.mount(&mut bwrap)?;
+
+    bwrap.args(["--tmpfs", SKILLS]);
+    let mut files = Vec::new();
+    for path in &plan.skills {
+        let mut file = File::from(memfd_create("skill", MemfdFlags::empty())?);
+        uplink.receive_into(&mut file)?;
+        file.rewind()?;
+        bwrap.args(["--perms", "0555", "--file", &file.as_raw_fd().to_string(), path]);
+        files.push(file);
+    }
+    bwrap.args(["--remount-ro", SKILLS]);
+
+    bwrap.arg(format!("/proc/self/fd/{}", program.as_raw_fd()));
+    bwrap.args(["sandbox-stage", "supervisor"]).stdout(Stdio::null());
+    let mut bwrap =
+        bwrap.spawn().with_context(|| format!("cannot run {}", plan.program.display()))?;
+    drop(files);
+    // We stay as the parent that `bwrap` dies with. Were that Teamhand, its death would leave the
+    // supervisor no time for SIGTERM. A stage that fails has said why.
+    bwrap.wait()?;
+    Ok(())
+}
+
+/// The kernel does not hold root to a process limit. These calls change one thread, our only one.
+fn become_user(id: u32) -> anyhow::Result<()> {
+    // The calls take this value to mean "no change".
+    anyhow::ensure!(id != u32::MAX, "there is no such user");
+    let (user, group) = (Uid::from_raw(id), Gid::from_raw(id));
+    set_thread_groups(&[])?;
+    set_thread_res_gid(group, group, group)?;
+    Ok(set_thread_res_uid(user, user, user)?)
+}

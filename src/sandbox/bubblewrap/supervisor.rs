@@ -1,0 +1,247 @@
+//! The first process in the sandbox. It starts the command, holds it to its limits and ends it.
+//! The kernel shields a first process from the others' signals, and kills them all when it ends.
+
+use std::{
+    io::{self, PipeReader, Read},
+    net::{Ipv4Addr, TcpListener},
+    os::fd::AsFd,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, ensure};
+use nix::{
+    errno::Errno,
+    sys::{
+        prctl,
+        signal::{Signal, kill},
+    },
+    unistd::Pid,
+};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Resource, Rlimit, WaitOptions, getrlimit, setrlimit},
+};
+
+use super::{
+    syscalls, tree, usage,
+    wire::{Go, Order, Report, Uplink},
+};
+use crate::sandbox::{
+    WORKSPACE,
+    config::Limits,
+    ending::{Ending, Limit},
+};
+
+/// Between SIGTERM and SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(1);
+const BETWEEN_MEASUREMENTS: Duration = Duration::from_millis(50);
+const ENVIRONMENT: [(&str, &str); 6] = [
+    ("HOME", "/tmp"),
+    ("LANG", "C.UTF-8"),
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+    // What was printed is not lost when a limit stops the script.
+    ("PYTHONUNBUFFERED", "1"),
+    // Numerical libraries would start a thread for each of the host's cores.
+    ("OMP_NUM_THREADS", "2"),
+    ("OPENBLAS_NUM_THREADS", "2"),
+];
+
+pub fn supervise() -> anyhow::Result<()> {
+    // Anywhere else, signalling every process would hit the user's own.
+    ensure!(std::process::id() == 1, "the supervisor runs only as a sandbox's first process");
+    close_inherited()?;
+    // The command runs as our user, and could otherwise reach our memory, socket and program file.
+    prctl::set_dumpable(false)?;
+    let mut uplink = Uplink::open()?;
+    let order: Order = uplink.receive()?;
+    tree::fill(&order.workspace, &mut uplink)?;
+    restrict(&order.limits).context("cannot set the limits")?;
+
+    let mut command = command(&order);
+    let proxy = order.has_proxy.then(|| listen(&mut command)).transpose()?;
+    uplink.ready(proxy.as_ref().map(AsFd::as_fd))?;
+    drop(proxy);
+    let Go = uplink.receive()?;
+
+    let mut running = Running::start(command, order.limits)?;
+    let ending = running.watch(&uplink);
+    running.end()?;
+    let Some(ending) = ending? else { return Ok(()) };
+    uplink.send(&Report { ending: running.explain(ending), listing: tree::list()? })?;
+    uplink.send_from(running.output.as_slice(), running.output.len() as u64)?;
+    Ok(tree::serve(&mut uplink)?)
+}
+
+/// Besides our program's file, these may be anything that Teamhand's own parent left open.
+fn close_inherited() -> io::Result<()> {
+    let names = std::fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
+    let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
+        // The listing's own is closed already.
+        let _ = nix::unistd::close(descriptor);
+    }
+    Ok(())
+}
+
+fn restrict(limits: &Limits) -> anyhow::Result<()> {
+    let bounds = [
+        // Room for us, and for the one too many that shows the limit to be reached.
+        (Resource::Nproc, limits.processes + 2),
+        // Programs reserve more than they touch. This only stops what outruns the measurements.
+        (Resource::Data, limits.memory_bytes * 2 + (256 << 20)),
+        (Resource::Fsize, limits.disk_bytes),
+        (Resource::Nofile, 1024),
+        (Resource::Msgqueue, 0),
+        // At 1, unlike 0, the kernel also hands no dump to a crash reporter on the host.
+        (Resource::Core, 1),
+    ];
+    for (resource, most) in bounds {
+        let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(most)));
+        setrlimit(resource, Rlimit { current: most, maximum: most })?;
+    }
+    syscalls::restrict()
+}
+
+fn command(order: &Order) -> Command {
+    // Short of memory or of CPU, the host favours everything else. The shell also keeps a script
+    // from naming /proc/self/exe, which here is Teamhand's file, as its interpreter.
+    let prelude = r#"echo 1000 >/proc/self/oom_score_adj; exec nice -- "$@""#;
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", prelude, "sh"]).args(&order.command);
+    command.envs(ENVIRONMENT).current_dir(WORKSPACE).stdin(Stdio::null());
+    command
+}
+
+/// A socket in the sandbox's network, on which Teamhand accepts connections from outside it.
+fn listen(command: &mut Command) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let url = format!("http://{}", listener.local_addr()?);
+    for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"] {
+        command.env(name, &url).env(name.to_lowercase(), &url);
+    }
+    command.env("NODE_USE_ENV_PROXY", "1");
+    Ok(listener)
+}
+
+struct Running {
+    id: u32,
+    limits: Limits,
+    /// None once every writer has closed it.
+    pipe: Option<PipeReader>,
+    output: Vec<u8>,
+    overflowed: bool,
+    exit: Option<Ending>,
+}
+
+impl Running {
+    fn start(mut command: Command, limits: Limits) -> anyhow::Result<Self> {
+        let (pipe, writer) = io::pipe()?;
+        command.stdout(writer.try_clone()?).stderr(writer);
+        let id = command.spawn().context("cannot start the command")?.id();
+        Ok(Self { id, limits, pipe: Some(pipe), output: Vec::new(), overflowed: false, exit: None })
+    }
+
+    /// None if Teamhand hung up.
+    fn watch(&mut self, uplink: &Uplink) -> io::Result<Option<Ending>> {
+        let started = Instant::now();
+        let mut measured = started;
+        loop {
+            self.read()?;
+            self.reap()?;
+            if self.exit.is_some() {
+                return Ok(self.exit);
+            }
+            if is_readable(&uplink.0, Duration::ZERO)? {
+                return Ok(None);
+            }
+            let limit = if self.overflowed {
+                Some(Limit::Output)
+            } else if started.elapsed().as_secs() >= self.limits.seconds {
+                Some(Limit::Time)
+            } else if measured.elapsed() >= BETWEEN_MEASUREMENTS {
+                measured = Instant::now();
+                usage::limit_reached(&self.limits)?
+            } else {
+                None
+            };
+            if let Some(limit) = limit {
+                return Ok(Some(Ending::Stopped(limit)));
+            }
+        }
+    }
+
+    /// Returns when no other process is left.
+    fn end(&mut self) -> io::Result<()> {
+        let signal_all = |signal| match kill(Pid::from_raw(-1), signal) {
+            Err(Errno::ESRCH) => Ok(()),
+            sent => sent,
+        };
+        signal_all(Signal::SIGTERM)?;
+        let asked = Instant::now();
+        while self.reap()? {
+            self.read()?;
+            // What is over the memory limit cannot be given time to grow further.
+            if asked.elapsed() >= GRACE || usage::memory_is_over(&self.limits)? {
+                signal_all(Signal::SIGKILL)?;
+            }
+        }
+        while self.pipe.is_some() && self.read()? {}
+        Ok(())
+    }
+
+    /// A command can run into a limit and end before we notice.
+    fn explain(&self, ending: Ending) -> Ending {
+        match ending {
+            Ending::Stopped(_) => ending,
+            _ if self.overflowed => Ending::Stopped(Limit::Output),
+            _ if usage::disk_is_full().unwrap_or_default() => Ending::Stopped(Limit::Disk),
+            _ => ending,
+        }
+    }
+
+    /// Waits briefly for output, and says whether any came.
+    fn read(&mut self) -> io::Result<bool> {
+        let Some(pipe) = &mut self.pipe else {
+            std::thread::sleep(Duration::from_millis(2));
+            return Ok(false);
+        };
+        if !is_readable(pipe, BETWEEN_MEASUREMENTS / 2)? {
+            return Ok(false);
+        }
+        let mut chunk = [0; 1 << 16];
+        let length = pipe.read(&mut chunk)?;
+        let room = self.limits.output_bytes - self.output.len();
+        self.output.extend(&chunk[..length.min(room)]);
+        self.overflowed |= length > room;
+        if length == 0 {
+            self.pipe = None;
+        }
+        Ok(length > 0)
+    }
+
+    /// Collects the processes that have ended, and says whether any live.
+    fn reap(&mut self) -> io::Result<bool> {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((id, status))) if id.as_raw_pid().unsigned_abs() == self.id => {
+                    let signalled = status.terminating_signal().map(Ending::Signalled);
+                    self.exit =
+                        self.exit.or(status.exit_status().map(Ending::Exited)).or(signalled);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return Ok(true),
+                Err(rustix::io::Errno::CHILD) => return Ok(false),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+fn is_readable(source: &impl AsFd, wait: Duration) -> io::Result<bool> {
+    let wait = Timespec::try_from(wait).map_err(io::Error::other)?;
+    match poll(&mut [PollFd::new(source, PollFlags::IN)], Some(&wait)) {
+        Err(rustix::io::Errno::INTR) => Ok(false),
+        ready => Ok(ready? > 0),
+    }
+}

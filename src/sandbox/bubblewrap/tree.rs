@@ -1,0 +1,80 @@
+//! The supervisor's work on files. No other process lives meanwhile, so nothing can be swapped
+//! for a link between a look and a read.
+
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+
+use super::wire::Uplink;
+use crate::sandbox::{
+    WORKSPACE,
+    harvest::{Entry, Listing, MOST_ENTRIES},
+};
+
+const LONGEST_PATH: usize = 1024;
+const ETC: [(&str, &str); 3] = [
+    ("/etc/passwd", "sandbox:x:1000:1000::/tmp:/bin/sh\n"),
+    ("/etc/group", "sandbox:x:1000:\n"),
+    ("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
+];
+
+pub fn fill(paths: &[String], uplink: &mut Uplink) -> anyhow::Result<()> {
+    for (path, text) in ETC {
+        fs::write(path, text).with_context(|| format!("cannot write {path}"))?;
+    }
+    for path in paths.iter().map(Path::new) {
+        let mut place = || {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            uplink.receive_into(&mut File::create(path)?)
+        };
+        place().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+pub fn list() -> io::Result<Listing> {
+    let mut listing = Listing::default();
+    let mut pending = vec![PathBuf::from(WORKSPACE)];
+    let mut seen = 0;
+    // The command may have taken away our right to read what it left.
+    let unlock = |path: &Path| fs::set_permissions(path, Permissions::from_mode(0o700));
+    unlock(Path::new("/"))?;
+    while let Some(path) = pending.pop() {
+        let found = match path.symlink_metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            found => found?,
+        };
+        if found.is_dir() || found.is_file() {
+            unlock(&path)?;
+        }
+        if !found.is_dir() {
+            let size = (found.is_file() && path.to_str().is_some()).then_some(found.len());
+            listing.entries.push(Entry { path: path.to_string_lossy().into_owned(), size });
+            continue;
+        }
+        for entry in fs::read_dir(&path)? {
+            let path = entry?.path();
+            seen += 1;
+            if seen > MOST_ENTRIES || path.as_os_str().len() > LONGEST_PATH {
+                listing.is_partial = true;
+                break;
+            }
+            pending.push(path);
+        }
+    }
+    Ok(listing)
+}
+
+/// Sends the files that Teamhand asks for, until it hangs up.
+pub fn serve(uplink: &mut Uplink) -> io::Result<()> {
+    while let Ok(path) = uplink.receive::<PathBuf>() {
+        let file = File::open(path)?;
+        uplink.send_from(&file, file.metadata()?.len())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! What Teamhand and a sandbox's stages say to each other, in frames that start with their length.
+//!
+//! The launcher reads a [`Plan`] and its files. The supervisor reads an [`Order`] and its files,
+//! says that it is ready, awaits [`Go`], sends a [`Report`] and the output, and then answers each
+//! path with that file's content.
+
+use std::{
+    io::{self, IoSlice, IoSliceMut, Read, Write},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::net,
+    },
+    path::PathBuf,
+};
+
+use anyhow::ensure;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, Interest},
+    net::UnixStream,
+};
+
+use super::layout::Layout;
+use crate::sandbox::{
+    config::Limits,
+    ending::Ending,
+    harvest::{Listing, Source},
+};
+
+const LONGEST_MESSAGE: u64 = 64 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub program: PathBuf,
+    pub layout: Layout,
+    pub user_id: u32,
+    pub disk_bytes: u64,
+    pub skills: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub command: Vec<String>,
+    pub limits: Limits,
+    pub has_proxy: bool,
+    pub workspace: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Go;
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub ending: Ending,
+    pub listing: Listing,
+}
+
+/// Teamhand's end.
+pub struct Link(pub UnixStream);
+
+impl Link {
+    pub async fn send(&mut self, message: &impl Serialize) -> anyhow::Result<()> {
+        self.send_bytes(&serde_json::to_vec(message)?).await
+    }
+
+    pub async fn send_bytes(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+        self.0.write_u64(bytes.len() as u64).await?;
+        Ok(self.0.write_all(bytes).await?)
+    }
+
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
+        Ok(serde_json::from_slice(&self.receive_bytes(LONGEST_MESSAGE).await?)?)
+    }
+
+    pub async fn receive_bytes(&mut self, most: u64) -> anyhow::Result<Vec<u8>> {
+        let length = self.0.read_u64().await?;
+        ensure!(length <= most, "it sent more than it may");
+        let mut bytes = vec![0; usize::try_from(length)?];
+        self.0.read_exact(&mut bytes).await?;
+        Ok(bytes)
+    }
+
+    /// Waits for the supervisor. Gives the socket on which it expects the proxy, if it does.
+    pub async fn ready(&mut self) -> anyhow::Result<Option<OwnedFd>> {
+        let receive = || {
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut extras = RecvAncillaryBuffer::new(&mut space);
+            let mut byte = [0];
+            let parts = &mut [IoSliceMut::new(&mut byte)];
+            if recvmsg(&self.0, parts, &mut extras, RecvFlags::CMSG_CLOEXEC)?.bytes == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            Ok(extras.drain().find_map(|extra| match extra {
+                RecvAncillaryMessage::ScmRights(mut sockets) => sockets.next(),
+                _ => None,
+            }))
+        };
+        Ok(self.0.async_io(Interest::READABLE, receive).await?)
+    }
+}
+
+impl Source for Link {
+    async fn fetch(&mut self, path: &str, size: u64) -> anyhow::Result<Vec<u8>> {
+        self.send(&path).await?;
+        self.receive_bytes(size).await
+    }
+}
+
+/// A stage's end. It has no buffer, so the launcher takes nothing that is meant for the supervisor.
+pub struct Uplink(pub net::UnixStream);
+
+impl Uplink {
+    pub fn open() -> io::Result<Self> {
+        Ok(Self(io::stdin().as_fd().try_clone_to_owned()?.into()))
+    }
+
+    pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let bytes = serde_json::to_vec(message)?;
+        self.send_from(bytes.as_slice(), bytes.len() as u64)
+    }
+
+    pub fn send_from(&mut self, source: impl Read, length: u64) -> io::Result<()> {
+        self.0.write_all(&length.to_be_bytes())?;
+        copy_exactly(source, &mut self.0, length)
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let mut bytes = Vec::new();
+        self.receive_into(&mut bytes)?;
+        Ok(serde_json::from_slice(&bytes)?)
+    }
+
+    pub fn receive_into(&mut self, target: &mut impl Write) -> io::Result<()> {
+        let mut length = [0; 8];
+        self.0.read_exact(&mut length)?;
+        copy_exactly(&self.0, target, u64::from_be_bytes(length))
+    }
+
+    pub fn ready(&mut self, proxy: Option<BorrowedFd>) -> io::Result<()> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut extras = SendAncillaryBuffer::new(&mut space);
+        if proxy.is_some() {
+            extras.push(SendAncillaryMessage::ScmRights(proxy.as_slice()));
+        }
+        sendmsg(&self.0, &[IoSlice::new(&[1])], &mut extras, SendFlags::empty())?;
+        Ok(())
+    }
+}
+
+fn copy_exactly(source: impl Read, target: &mut impl Write, length: u64) -> io::Result<()> {
+    if io::copy(&mut source.take(length), target)? < length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! The `[sandbox]` section.
+
+use std::{
+    num::{NonZeroU16, NonZeroU32},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::hosts::Hosts;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxConfig {
+    pub(super) enabled: bool,
+    seconds: NonZeroU32,
+    memory_mb: NonZeroU32,
+    disk_mb: NonZeroU32,
+    saved_mb: NonZeroU16,
+    output_kb: NonZeroU16,
+    processes: NonZeroU16,
+    pub(super) at_once: NonZeroU16,
+    pub(super) allow_hosts: Hosts,
+    pub(super) read_only: Vec<PathBuf>,
+    /// Whom commands run as when Teamhand is root.
+    pub(super) user_id: NonZeroU32,
+}
+
+impl Default for SandboxConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            seconds: const { NonZeroU32::new(90).unwrap() },
+            memory_mb: const { NonZeroU32::new(1024).unwrap() },
+            disk_mb: const { NonZeroU32::new(512).unwrap() },
+            saved_mb: const { NonZeroU16::new(100).unwrap() },
+            output_kb: const { NonZeroU16::new(1024).unwrap() },
+            processes: const { NonZeroU16::new(128).unwrap() },
+            at_once: const { NonZeroU16::new(4).unwrap() },
+            allow_hosts: Hosts::default(),
+            read_only: Vec::new(),
+            // Not `nobody`: services run as that user, and could look into the sandbox.
+            user_id: const { NonZeroU32::new(65533).unwrap() },
+        }
+    }
+}
+
+/// What one command may use.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Limits {
+    pub seconds: u64,
+    pub memory_bytes: u64,
+    pub disk_bytes: u64,
+    pub saved_bytes: u64,
+    pub output_bytes: usize,
+    pub processes: u64,
+}
+
+impl SandboxConfig {
+    pub(super) fn limits(&self) -> Limits {
+        Limits {
+            seconds: self.seconds.get().into(),
+            memory_bytes: u64::from(self.memory_mb.get()) << 20,
+            disk_bytes: u64::from(self.disk_mb.get()) << 20,
+            saved_bytes: u64::from(self.saved_mb.get()) << 20,
+            output_bytes: usize::from(self.output_kb.get()) << 10,
+            processes: self.processes.get().into(),
+        }
+    }
+}

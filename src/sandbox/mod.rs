@@ -1,0 +1,151 @@
+//! Runs one command at a time in a place that holds nothing but the files it is given.
+//! It knows nothing of people or rooms, and nothing here ever runs a command on the host.
+
+#[cfg(target_os = "linux")]
+mod bubblewrap;
+mod config;
+mod ending;
+mod harvest;
+mod hosts;
+
+use std::time::Duration;
+
+use tokio::{sync::Semaphore, time::Instant};
+
+use self::config::Limits;
+pub use self::config::SandboxConfig;
+use crate::{config::Settings, store::File, tools::ToolError};
+
+const WORKSPACE: &str = "/workspace";
+const SKILLS: &str = "/skills";
+/// Kept back from a tool call's time, for stopping the command and fetching its files.
+const TIME_TO_FINISH: Duration = Duration::from_secs(10);
+
+/// Paths are absolute, as the command sees them.
+pub struct Job {
+    pub command: Vec<String>,
+    pub workspace: Vec<File>,
+    pub skills: Vec<File>,
+}
+
+pub struct Ran {
+    pub succeeded: bool,
+    /// Standard output and standard error together.
+    pub output: String,
+    /// The exit code, the limit that stopped it, and what was not saved.
+    pub notes: Vec<String>,
+    /// New or changed.
+    pub written: Vec<File>,
+    pub deleted: Vec<String>,
+}
+
+pub struct Sandbox {
+    backend: Backend,
+    limits: Limits,
+    has_network: bool,
+    places: Semaphore,
+    /// For waiting and running together.
+    time: Duration,
+}
+
+enum Backend {
+    #[cfg(target_os = "linux")]
+    Bubblewrap(bubblewrap::Bubblewrap),
+}
+
+impl Sandbox {
+    /// None if it is switched off. The error says why it is not usable, and the remedy.
+    pub async fn detect(settings: &Settings) -> Result<Option<Self>, String> {
+        let config = &settings.config.sandbox;
+        if !config.enabled {
+            return Ok(None);
+        }
+        let call = Duration::from_secs(settings.config.limits.seconds_per_tool_call.get().into());
+        Ok(Some(Self {
+            backend: Backend::local(settings).await?,
+            limits: config.limits(),
+            has_network: !config.allow_hosts.is_empty(),
+            places: Semaphore::new(config.at_once.get().into()),
+            time: call.saturating_sub(TIME_TO_FINISH).max(call / 2),
+        }))
+    }
+
+    pub fn has_network(&self) -> bool {
+        self.has_network
+    }
+
+    /// Dropping the future ends the command and all that it started.
+    pub async fn run(&self, job: Job) -> Result<Ran, ToolError> {
+        job.check(&self.limits).map_err(ToolError::ForModel)?;
+        let asked = Instant::now();
+        let Ok(Ok(_place)) = tokio::time::timeout(self.time / 2, self.places.acquire()).await
+        else {
+            return Err(ToolError::ForModel("Every sandbox is busy. Try again later.".into()));
+        };
+        let left = self.time.saturating_sub(asked.elapsed()).as_secs_f64().ceil() as u64;
+        let limits = Limits { seconds: self.limits.seconds.min(left.max(1)), ..self.limits };
+        match &self.backend {
+            #[cfg(target_os = "linux")]
+            Backend::Bubblewrap(backend) => backend.run(job, limits).await,
+        }
+    }
+}
+
+impl Backend {
+    #[cfg(target_os = "linux")]
+    async fn local(settings: &Settings) -> Result<Self, String> {
+        bubblewrap::Bubblewrap::detect(settings).await.map(Self::Bubblewrap)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    async fn local(_: &Settings) -> Result<Self, String> {
+        Err("bubblewrap needs Linux. Name a server in [sandbox.opensandbox].".into())
+    }
+}
+
+impl Job {
+    fn check(&self, limits: &Limits) -> Result<(), String> {
+        if self.command.is_empty() || self.command.iter().any(|word| word.contains('\0')) {
+            return Err("The command is empty or holds a NUL character.".into());
+        }
+        for (folder, files) in [(WORKSPACE, &self.workspace), (SKILLS, &self.skills)] {
+            if let Some(file) = files.iter().find(|file| !lies_in(folder, &file.path)) {
+                return Err(format!("{:?} is not a path in {folder}.", file.path));
+            }
+        }
+        let size: usize = self.workspace.iter().map(|file| file.content.len()).sum();
+        if size as u64 >= limits.disk_bytes {
+            let most = limits.disk_bytes >> 20;
+            return Err(format!("The workspace does not fit on the sandbox's {most} MiB disk."));
+        }
+        Ok(())
+    }
+}
+
+fn lies_in(folder: &str, path: &str) -> bool {
+    let plain = |name: &str| !matches!(name, "" | "." | "..") && !name.contains('\0');
+    let rest = path.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/'));
+    rest.is_some_and(|rest| rest.split('/').all(plain))
+}
+
+/// The parts of a local sandbox that are processes of their own. They need a single thread.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Stage {
+    Launcher,
+    Supervisor,
+}
+
+impl Stage {
+    #[cfg(target_os = "linux")]
+    pub fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Launcher => bubblewrap::launch(),
+            Self::Supervisor => bubblewrap::supervise(),
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn run(self) -> anyhow::Result<()> {
+        anyhow::bail!("bubblewrap needs Linux")
+    }
+}
