@@ -17,6 +17,8 @@ use crate::{
 const OLDEST_MESSAGE: Duration = Duration::from_secs(24 * 3_600);
 /// Each thread costs a call, so one that has been quiet for this long is not read.
 const QUIETEST_THREAD: Duration = Duration::from_secs(3 * 24 * 3_600);
+/// Before each further try at a channel. What made the gap may not be quite over.
+const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 const MOST_CHANNELS: usize = 100;
 const MOST_THREADS_IN_A_CHANNEL: usize = 20;
 const MOST_MESSAGES_IN_A_CHANNEL: usize = 100;
@@ -33,7 +35,14 @@ struct Known<'a> {
 pub async fn run(intake: &Intake, bookmarks: &[Bookmark]) {
     let mut passed = 0;
     for known in channels(bookmarks) {
-        let missed = known.missed(intake).await.unwrap_or_else(|fault| {
+        let mut missed = known.missed(intake).await;
+        for pause in PAUSES {
+            if missed.as_ref().is_err_and(|fault| !fault.is_permanent()) {
+                tokio::time::sleep(pause).await;
+                missed = known.missed(intake).await;
+            }
+        }
+        let missed = missed.unwrap_or_else(|fault| {
             let cause = SendError::from(fault);
             warn!(channel = %known.channel, %cause, "Cannot look for missed Slack messages");
             Vec::new()

@@ -64,6 +64,39 @@ async fn a_post_that_breaks_a_rule_is_refused_and_counted() {
 }
 
 #[tokio::test]
+async fn what_would_ping_unfurl_or_load_an_image_is_counted() {
+    let quiet = |text| json!({"markdown_text": text, "unfurl_links": false, "unfurl_media": false});
+    for (post, expected) in [
+        (json!({"text": "<!here>"}), "chat.postMessage would ping a group"),
+        (
+            json!({"text": "https://a.com", "unfurl_links": false}),
+            "chat.postMessage would unfurl a link",
+        ),
+        (quiet("![a](https://a.com)"), "chat.postMessage would load an image"),
+        (quiet("[a](https://a.com)"), ""),
+    ] {
+        let app = Client::start().await;
+        app.post(post).await;
+        assert_eq!(app.slack.violations().concat(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_is_judged_whole_and_takes_nothing_after_its_stop() {
+    let app = Client::start().await;
+    let dm = app.slack.user("U0MEI").dms("hi").without_waiting();
+    let start = json!({"channel": dm.channel(), "thread_ts": dm.said().ts(), "markdown_text": "<"});
+    let ts = app.call("chat.startStream", &start).await["ts"].clone();
+    let more = json!({"channel": dm.channel(), "ts": ts, "markdown_text": "!here>"});
+    app.call("chat.stopStream", &more).await;
+    assert_eq!(
+        app.call("chat.appendStream", &more).await["error"],
+        "message_not_in_streaming_state"
+    );
+    assert_eq!(app.slack.violations(), ["a stream would ping a group"]);
+}
+
+#[tokio::test]
 async fn a_token_must_be_known_and_of_the_right_kind() {
     let app = Client::start().await;
     for (method, token, error) in [

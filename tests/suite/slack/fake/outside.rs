@@ -148,3 +148,28 @@ fn every_method_is_in_slacks_rate_tier() {
         assert_eq!(tiers[method], tier, "{method}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs TEAMHAND_OUTSIDE_DATA"]
+async fn a_call_that_departs_from_its_table_is_counted() {
+    let app = Client::start().await;
+    app.post(json!({"text": "a", "colour": "red", "mrkdwn": "perhaps"})).await;
+    app.call("chat.delete", &json!({"channel": "C0GENERAL"})).await;
+    let expected = [
+        "chat.postMessage: colour is no argument",
+        "chat.postMessage: mrkdwn is not of the type \"boolean\"",
+        "chat.delete: ts is required",
+    ];
+    assert_eq!(app.slack.violations(), expected);
+}
+
+#[tokio::test]
+#[ignore = "needs TEAMHAND_OUTSIDE_DATA"]
+async fn a_slash_command_has_the_fields_of_the_sample_frame() {
+    let app = Client::start().await;
+    let mut socket = app.connect().await;
+    app.slack.user("U0MEI").commands("C0GENERAL", "help").without_waiting();
+    let (ours, theirs) = (socket.take().await, sample("envelopes/slash_commands"));
+    assert_within(&ours, &theirs, &[]);
+    assert_within(&theirs, &ours, &[]);
+}

@@ -1,0 +1,53 @@
+//! Threads and shared messages, as context.
+
+use serde_json::json;
+use teamhand_protocol::{Adapter, History, Quote, RoomKind};
+
+use super::harness::{Bot, CHANNEL, detached, id, place};
+use crate::rig::slack::FakeSlack;
+
+#[tokio::test]
+async fn a_long_thread_gives_its_root_and_its_newest_replies_with_their_authors() {
+    let slack = FakeSlack::start().await;
+    let (adapter, omar) = (detached(&slack), slack.user("U0OMAR"));
+    let alert = json!({
+        "bot_profile": {"name": "Pager"},
+        "attachments": [{"title": "Disk full", "fields": [{"title": "Host", "value": "db1"}]}],
+    });
+    let thread =
+        slack.other_bot("U0PAGER").writes(&slack.channel(CHANNEL), "", alert).without_waiting();
+    let say = |number: usize| id(&omar.replies(&thread, &number.to_string()).without_waiting());
+    let replies: Vec<_> = (0..450).map(say).collect();
+    let place = place(&thread, RoomKind::Group);
+    let numbers = |history: &History| -> Vec<usize> {
+        history.replies.iter().map(|past| past.markdown.parse().unwrap()).collect()
+    };
+
+    let history = adapter.history(&place, None, &replies[440]).await.unwrap();
+    assert_eq!(numbers(&history), Vec::from_iter(390..440));
+    assert!(history.replies.iter().all(|past| past.author == "Omar" && !past.is_own));
+    let root = history.root.unwrap();
+    assert_eq!((&*root.author, &*root.markdown), ("Pager", "Disk full\nHost: db1"));
+    assert_eq!(slack.calls_to("conversations.replies").len(), 3);
+    assert_eq!(slack.calls_to("users.info").len(), 1);
+
+    let since = adapter.history(&place, Some(&replies[5]), &replies[8]).await.unwrap();
+    assert_eq!((numbers(&since), since.root), (vec![6, 7], None));
+    slack.assert_no_violations();
+}
+
+#[tokio::test]
+async fn a_shared_message_is_a_quote_and_none_of_the_persons_own_words() {
+    let (slack, bot) = Bot::connected().await;
+    let original = slack.user("U0OMAR").says(CHANNEL, "!approve 1 &lt; 2").await;
+    let mei = slack.user("U0MEI");
+    mei.shares(&mei.dm(), "what is this?", original.said()).await;
+
+    let message = bot.gateway.messages().pop().unwrap();
+    assert_eq!(message.markdown, "what is this?");
+    let Some(Quote::Message(quote)) = message.quote else { panic!("{message:?}") };
+    assert_eq!(
+        (quote.id, &*quote.author, &*quote.markdown),
+        (id(&original), "Omar", "!approve 1 < 2")
+    );
+}

@@ -1,0 +1,71 @@
+//! Who somebody is, and what they can read.
+
+use futures::future::join_all;
+use teamhand_protocol::{Adapter, Person, RoomKind, SendError, Standing, UserId};
+
+use super::harness::{Bot, CHANNEL, detached, person, place};
+use crate::rig::slack::FakeSlack;
+
+#[tokio::test]
+async fn the_directory_knows_everyones_standing() {
+    let (slack, bot) = Bot::connected().await;
+    slack.guest("U0GUEST");
+    slack.outsider("U0FAR");
+    slack.deactivate("U0LEFT");
+    slack.other_bot("U0ALERT").says(CHANNEL, "disk full").await;
+    let alerter = bot.gateway.messages()[0].author.user.to_string();
+    for (user, standing) in [
+        ("U0MEI", Standing::Member),
+        ("U0GUEST", Standing::Guest),
+        ("U0FAR", Standing::Outsider),
+        ("U0LEFT", Standing::Gone),
+        ("W0NOBODY", Standing::Gone),
+        ("U0ALERT", Standing::Bot),
+        (&alerter, Standing::Bot),
+    ] {
+        let profile = bot.adapter.profile(&UserId::new(user)).await.unwrap();
+        assert_eq!(profile.standing, standing, "{user}");
+    }
+}
+
+#[tokio::test]
+async fn many_questions_about_one_person_cost_one_look_up_and_a_failure_is_not_kept() {
+    let (slack, bot) = Bot::connected().await;
+    let mei = UserId::new("U0MEI");
+    slack.fail_next("users.info", 1, "internal_error");
+    assert!(matches!(bot.adapter.profile(&mei).await, Err(SendError::Passing(_))));
+    for profile in join_all((0..20).map(|_| bot.adapter.profile(&mei))).await {
+        assert_eq!(profile.unwrap().person, Person { id: person("U0MEI"), name: "Mei".into() });
+    }
+    assert_eq!(slack.calls_to("users.info").len(), 2);
+}
+
+#[tokio::test]
+async fn members_read_any_public_channel_and_everything_else_takes_membership() {
+    let slack = FakeSlack::start().await;
+    let adapter = detached(&slack);
+    slack.add_channel(CHANNEL);
+    slack.add_private_channel("C0BOARD", &["U0A", "U0B", "U0C", "U0D", "U0MEI"]);
+    slack.user("U0OMAR").leaves(CHANNEL);
+    slack.guest("U0GUEST").leaves(CHANNEL);
+    slack.guest("U0INVITED");
+    let dm = slack.user("U0MEI").dm();
+    for (user, channel, expected) in [
+        ("U0OMAR", CHANNEL, true),
+        ("U0GUEST", CHANNEL, false),
+        ("U0INVITED", CHANNEL, true),
+        ("U0MEI", "C0BOARD", true),
+        ("U0OMAR", "C0BOARD", false),
+        ("U0MEI", dm.channel(), true),
+        ("U0OMAR", dm.channel(), false),
+        ("U0MEI", "C0UNKNOWN", false),
+    ] {
+        let place = place(&slack.channel(channel), RoomKind::Group);
+        assert_eq!(
+            adapter.can_read(&UserId::new(user), &place).await,
+            expected,
+            "{user} in {channel}"
+        );
+    }
+    slack.assert_no_violations();
+}

@@ -1,0 +1,75 @@
+//! What people write, as the gateway hears it.
+
+use futures::future::join_all;
+use teamhand_protocol::{Addressing, Incoming, MessageId, RoomKind};
+
+use super::harness::{Bot, CHANNEL, answer, person, place};
+
+#[tokio::test]
+async fn the_twins_of_a_mention_are_identical() {
+    let (slack, bot) = Bot::connected().await;
+    let thread = slack.user("U0MEI").mentions(CHANNEL, "is 1 &lt; 2?").await;
+    let expected = Incoming {
+        id: MessageId::new(thread.said().ts()),
+        place: place(&thread, RoomKind::Group),
+        author: person("U0MEI"),
+        markdown: "is 1 < 2?".into(),
+        addressing: Addressing::Bot,
+        in_thread: false,
+        files: Vec::new(),
+        quote: None,
+    };
+    assert_eq!(bot.gateway.messages(), [expected.clone(), expected]);
+    slack.assert_no_violations();
+}
+
+#[tokio::test]
+async fn dms_threads_and_shared_channels_are_told_apart() {
+    let (slack, bot) = Bot::connected().await;
+    slack.add_shared_channel("C0SHARED");
+    let mei = slack.user("U0MEI");
+    let dm = mei.dms("hello").await;
+    let shared = mei.says("C0SHARED", "hello all").await;
+    mei.replies(&shared, "<@U0OMAR> look").await;
+
+    let seen = bot.gateway.messages().into_iter().map(|m| (m.place, m.addressing, m.in_thread));
+    let expected = [
+        (place(&dm, RoomKind::Direct), Addressing::Bot, false),
+        (place(&shared, RoomKind::Shared), Addressing::Nobody, false),
+        (place(&shared, RoomKind::Shared), Addressing::Others, true),
+    ];
+    assert_eq!(seen.collect::<Vec<_>>(), expected);
+}
+
+#[tokio::test]
+async fn edits_and_the_bots_own_posts_are_acknowledged_and_dropped() {
+    let (slack, bot) = Bot::connected().await;
+    let mei = slack.user("U0MEI");
+    let thread = mei.says(CHANNEL, "first").await;
+    mei.edits(thread.said(), "second").await;
+    bot.send(&answer(&thread, "mine")).await;
+    slack.settled().await;
+    assert_eq!(bot.gateway.texts(), ["first"]);
+}
+
+#[tokio::test]
+async fn an_event_that_was_not_stored_comes_again() {
+    let (slack, bot) = Bot::connected().await;
+    bot.gateway.0.send_modify(|notes| notes.refusals = 1);
+    slack.user("U0MEI").dms("hello").await;
+    assert_eq!(bot.gateway.texts(), ["hello", "hello"]);
+}
+
+#[tokio::test]
+async fn a_stuck_message_holds_up_nobody_and_the_rest_keep_their_order() {
+    let (slack, bot) = Bot::connected().await;
+    bot.gateway.0.send_modify(|notes| notes.stuck = Some("stuck"));
+    let mei = slack.user("U0MEI");
+    let stuck = mei.says(CHANNEL, "stuck").without_waiting();
+    let numbers: Vec<_> = (0..20).map(|number| number.to_string()).collect();
+    join_all(numbers.iter().map(|number| mei.says(CHANNEL, number).into_future())).await;
+
+    assert_eq!(bot.gateway.texts()[1..=20], numbers);
+    bot.gateway.0.send_modify(|notes| notes.stuck = None);
+    stuck.acknowledged().await;
+}

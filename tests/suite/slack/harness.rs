@@ -1,0 +1,177 @@
+//! The Slack adapter on its own, between the fake Slack and a gateway that only takes notes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::json;
+use teamhand_protocol::{
+    Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Form, Gateway, Incoming,
+    MessageId, Misconfigured, NotStored, PersonId, Place, Platform, Posted, RoomKind, Route,
+    SlashCommand, Submission, ThreadId, UserId, WorkspaceId,
+};
+use teamhand_slack::SlackAdapter;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::rig::PATIENCE;
+use crate::rig::slack::{APP_TOKEN, BOT_TOKEN, FakeSlack, TEAM, Thread};
+
+pub const CHANNEL: &str = "C0GENERAL";
+
+#[derive(Default)]
+pub struct Notes {
+    pub messages: Vec<Incoming>,
+    pub clicks: Vec<Click>,
+    pub bookmarks: Vec<Bookmark>,
+    /// How many of the next messages are not stored.
+    pub refusals: usize,
+    /// Storing a message with this text hangs for as long as it is set.
+    pub stuck: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub struct Recorder(pub watch::Sender<Notes>);
+
+impl Recorder {
+    pub async fn until(&self, wanted: impl FnMut(&Notes) -> bool) {
+        timeout(PATIENCE, self.0.subscribe().wait_for(wanted)).await.unwrap().unwrap();
+    }
+
+    pub fn messages(&self) -> Vec<Incoming> {
+        self.0.borrow().messages.clone()
+    }
+
+    pub fn texts(&self) -> Vec<String> {
+        self.messages().into_iter().map(|message| message.markdown).collect()
+    }
+}
+
+#[async_trait]
+impl Gateway for Recorder {
+    async fn message(&self, message: Incoming) -> Result<(), NotStored> {
+        let (text, mut refused) = (message.markdown.clone(), false);
+        self.0.send_modify(|notes| {
+            notes.messages.push(message);
+            refused = notes.refusals > 0;
+            notes.refusals -= usize::from(refused);
+        });
+        self.until(|notes| notes.stuck != Some(&text)).await;
+        if refused { Err(NotStored("the disk is full".into())) } else { Ok(()) }
+    }
+
+    async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {
+        self.0.send_modify(|notes| notes.clicks.push(click));
+        Ok(None)
+    }
+
+    async fn submit(&self, _: Submission) -> Result<(), NotStored> {
+        Ok(())
+    }
+
+    async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {
+        Ok(self.0.borrow().bookmarks.clone())
+    }
+
+    fn slash_commands(&self) -> Vec<SlashCommand> {
+        Vec::new()
+    }
+
+    async fn settled(&self, _: &Route) -> Result<(), NotStored> {
+        Ok(())
+    }
+}
+
+pub fn adapter(url: &str, bot_token: &str, app_token: &str) -> Result<SlackAdapter, Misconfigured> {
+    let config = json!({"bot_token": bot_token, "app_token": app_token, "api_url": url});
+    SlackAdapter::new(serde_json::from_value(config).unwrap())
+}
+
+pub struct Bot {
+    pub adapter: Arc<SlackAdapter>,
+    pub gateway: Arc<Recorder>,
+    pub stop: CancellationToken,
+    pub listening: JoinHandle<Result<(), Misconfigured>>,
+}
+
+impl Bot {
+    pub fn listen(url: &str) -> Self {
+        Self::resume(url, Vec::new())
+    }
+
+    pub fn resume(url: &str, bookmarks: Vec<Bookmark>) -> Self {
+        let adapter = Arc::new(adapter(url, BOT_TOKEN, APP_TOKEN).unwrap());
+        let (gateway, stop) = (Arc::new(Recorder::default()), CancellationToken::new());
+        gateway.0.send_modify(|notes| notes.bookmarks = bookmarks);
+        let listening = tokio::spawn({
+            let (adapter, gateway, stop) = (adapter.clone(), gateway.clone(), stop.clone());
+            async move { adapter.listen(gateway, stop).await }
+        });
+        Self { adapter, gateway, stop, listening }
+    }
+
+    pub async fn connected() -> (FakeSlack, Self) {
+        let slack = FakeSlack::start().await;
+        let bot = Self::listen(slack.api_url());
+        bot.readiness(true).await;
+        (slack, bot)
+    }
+
+    /// Readiness has no event to wait on.
+    pub async fn readiness(&self, wanted: bool) {
+        let poll = async {
+            while self.adapter.is_ready() != wanted {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        timeout(PATIENCE, poll).await.unwrap();
+    }
+
+    pub async fn send(&self, delivery: &Delivery) -> Posted {
+        self.adapter.send(delivery).await.unwrap()
+    }
+}
+
+pub fn person(user: &str) -> PersonId {
+    PersonId { platform: Platform::Slack, user: UserId::new(user) }
+}
+
+pub fn place(thread: &Thread, kind: RoomKind) -> Place {
+    Place {
+        platform: Platform::Slack,
+        workspace: WorkspaceId::new(TEAM),
+        channel: ChannelId::new(thread.channel()),
+        thread: thread.root().map(ThreadId::new),
+        kind,
+    }
+}
+
+pub fn delivery(to: Destination, content: Content) -> Delivery {
+    Delivery {
+        key: "key1".into(),
+        to,
+        owner: person("U0MEI"),
+        content,
+        replaces: None,
+        in_doubt: false,
+    }
+}
+
+pub fn answer(thread: &Thread, text: &str) -> Delivery {
+    delivery(Destination::Place(place(thread, RoomKind::Group)), Content::Answer(text.into()))
+}
+
+pub fn texts(thread: &Thread) -> Vec<String> {
+    thread.messages().iter().map(|message| message.text()).collect()
+}
+
+/// An adapter that is not listening, as good as one in another process.
+pub fn detached(slack: &FakeSlack) -> SlackAdapter {
+    adapter(slack.api_url(), BOT_TOKEN, APP_TOKEN).unwrap()
+}
+
+pub fn id(thread: &Thread) -> MessageId {
+    MessageId::new(thread.said().ts())
+}

@@ -1,0 +1,66 @@
+//! The signs that the bot is working.
+
+use teamhand_protocol::{Adapter, Progress, RoomKind, Waiter};
+
+use super::harness::{CHANNEL, detached, id, person, place};
+use crate::rig::World;
+use crate::rig::model::{Gate, answers};
+use crate::rig::slack::{FakeSlack, Thread};
+
+fn waiter(thread: &Thread, kind: RoomKind, user: &str) -> Waiter {
+    Waiter { place: place(thread, kind), person: person(user), message: Some(id(thread)) }
+}
+
+#[tokio::test]
+async fn a_thread_shows_a_status_and_a_dm_a_reaction_while_the_model_works() {
+    let (world, gate) = (World::new().await, Gate::new());
+    world.model.script([answers("Done.").held(&gate), answers("Done.").held(&gate)]);
+    let _bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+    let (thread, dm) = (mei.mentions(CHANNEL, "think").await, mei.dms("think").await);
+    thread.shows_status(true).await;
+    dm.shows_reaction(true).await;
+
+    gate.release();
+    thread.shows_status(false).await;
+    dm.shows_reaction(false).await;
+    assert_eq!(dm.next_message().await.text(), "Done.");
+    let statuses = world.slack.calls_to("assistant.threads.setStatus");
+    assert!(statuses.iter().all(|call| call.args["channel_id"] == CHANNEL));
+}
+
+#[tokio::test]
+async fn instant_work_costs_no_call_and_a_reaction_follows_the_latest_message() {
+    let slack = FakeSlack::start().await;
+    let (adapter, mei) = (detached(&slack), slack.user("U0MEI"));
+    let quick = waiter(&mei.mentions(CHANNEL, "quick").without_waiting(), RoomKind::Group, "U0MEI");
+    adapter.show(&quick, Progress::Working);
+    adapter.show(&quick, Progress::Resting);
+
+    let [first, second] = ["one", "two"].map(|text| mei.dms(text).without_waiting());
+    adapter.show(&waiter(&first, RoomKind::Direct, "U0MEI"), Progress::Working);
+    first.shows_reaction(true).await;
+    adapter.show(&waiter(&second, RoomKind::Direct, "U0MEI"), Progress::Working);
+    second.shows_reaction(true).await;
+    let methods: Vec<_> = slack.calls().into_iter().map(|call| call.method).collect();
+    assert_eq!(methods, ["reactions.add", "reactions.remove", "reactions.add"]);
+    slack.assert_no_violations();
+}
+
+#[tokio::test]
+async fn a_status_stays_until_everybody_in_the_thread_is_served() {
+    let slack = FakeSlack::start().await;
+    let (adapter, thread) =
+        (detached(&slack), slack.user("U0MEI").says(CHANNEL, "hi").without_waiting());
+    let [mei, omar] = ["U0MEI", "U0OMAR"].map(|user| waiter(&thread, RoomKind::Group, user));
+    adapter.show(&mei, Progress::Working);
+    thread.shows_status(true).await;
+    adapter.show(&omar, Progress::Working);
+    adapter.show(&mei, Progress::Resting);
+    slack.called("assistant.threads.setStatus", 2).await;
+    assert_ne!(slack.calls()[1].args["status"], "");
+
+    adapter.show(&omar, Progress::Resting);
+    thread.shows_status(false).await;
+    slack.assert_no_violations();
+}
