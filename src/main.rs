@@ -1,6 +1,6 @@
 //! Wiring. This is the only place that names the platform crates.
 
-use std::{process::ExitCode, sync::Arc};
+use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use clap::Parser;
 use teamhand::{
@@ -8,14 +8,20 @@ use teamhand::{
     config::Settings,
     runtime::Runtime,
 };
+use teamhand_dingtalk::DingTalkAdapter;
+use teamhand_discord::DiscordAdapter;
 use teamhand_local::{Mode, Terminal};
-use teamhand_protocol::{Adapter, Misconfigured};
+use teamhand_protocol::{Adapter, Misconfigured, Platform};
 use teamhand_slack::SlackAdapter;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
     cli::start_logging(&cli.command);
-    match run(cli) {
+    let outcome = match cli.command {
+        Command::SandboxStage { stage } => stage.run(),
+        _ => run(cli),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -28,18 +34,32 @@ fn main() -> ExitCode {
 async fn run(cli: Cli) -> anyhow::Result<()> {
     // Our dependencies enable two providers, and rustls panics rather than choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let settings = Settings::load(cli.config.as_deref())?;
-    settings.config.locale.activate();
-    let platforms = platforms(&settings)?;
+    let file = cli.config.as_deref();
+    let load = || {
+        let settings = Settings::load(file)?;
+        settings.config.locale.activate();
+        anyhow::Ok((platforms(&settings)?, settings))
+    };
 
     match cli.command {
-        Command::Serve => cli::serve(settings, platforms).await,
+        Command::Init => cli::init(file, setup_steps),
+        Command::Doctor { json, timeout } => {
+            cli::doctor(file, adapter, Duration::from_secs(timeout.get().into()), json).await
+        }
+        Command::Serve => {
+            let (platforms, settings) = load()?;
+            cli::serve(settings, platforms).await
+        }
         Command::Chat => {
+            let (_, settings) = load()?;
             talk(Mode::Chat { folder: settings.data_dir(), greeting: cli::greeting() }, settings)
                 .await
         }
-        Command::Ask { text } => talk(Mode::Ask { question: text.join(" ") }, settings).await,
+        Command::Ask { text } => talk(Mode::Ask { question: text.join(" ") }, load()?.1).await,
+        Command::SandboxStage { .. } => unreachable!("it runs before any thread is started"),
+        Command::Skills(command) => cli::skills(command, file).await,
         Command::LaunchPlan => {
+            let (_, settings) = load()?;
             let command = if settings.has_platform() { "serve" } else { "chat" };
             println!("{command} {}", if settings.model().is_some() { "model" } else { "none" });
             Ok(())
@@ -47,15 +67,37 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     }
 }
 
-/// An adapter for each platform that has a section, or what is wrong with that section's values.
-fn platforms(settings: &Settings) -> anyhow::Result<Vec<Result<Arc<dyn Adapter>, Misconfigured>>> {
+/// An adapter, or what is wrong with its section's values.
+type Built = Result<Arc<dyn Adapter>, Misconfigured>;
+
+fn platforms(settings: &Settings) -> anyhow::Result<Vec<Built>> {
+    let all = [Platform::Slack, Platform::Discord, Platform::DingTalk];
+    all.into_iter().filter_map(|platform| adapter(platform, settings).transpose()).collect()
+}
+
+/// None if the platform has no section.
+fn adapter(platform: Platform, settings: &Settings) -> anyhow::Result<Option<Built>> {
     fn shared(adapter: impl Adapter) -> Arc<dyn Adapter> {
         Arc::new(adapter)
     }
-    let document = &settings.document;
-    let platforms =
-        [document.section("slack")?.map(|config| SlackAdapter::new(config).map(shared))];
-    Ok(platforms.into_iter().flatten().collect())
+    let (document, name) = (&settings.document, platform.as_str());
+    Ok(match platform {
+        Platform::Slack => document.section(name)?.map(|it| SlackAdapter::new(it).map(shared)),
+        Platform::Discord => document.section(name)?.map(|it| DiscordAdapter::new(it).map(shared)),
+        Platform::DingTalk => {
+            document.section(name)?.map(|it| DingTalkAdapter::new(it).map(shared))
+        }
+        Platform::Terminal => None,
+    })
+}
+
+fn setup_steps(platform: Platform, token: Option<&str>) -> String {
+    match platform {
+        Platform::Slack => teamhand_slack::setup_steps(),
+        Platform::Discord => teamhand_discord::setup_steps(token),
+        Platform::DingTalk => teamhand_dingtalk::setup_steps(),
+        Platform::Terminal => String::new(),
+    }
 }
 
 async fn talk(mode: Mode, settings: Settings) -> anyhow::Result<()> {

@@ -21,7 +21,7 @@ const TIME_FOR_NAMES: Duration = Duration::from_secs(5);
 const MOST_AT_ONCE: usize = 16;
 const TIME_FOR_THE_DIRECTORY: Duration = Duration::from_secs(600);
 
-impl<'a> Work<'a> {
+impl Work<'_> {
     /// Runs one batch: the reads that come first in the step, together, or else one other call.
     /// So no call overtakes one that could change what it sees.
     pub(super) async fn settle_calls(&mut self) -> anyhow::Result<()> {
@@ -30,6 +30,12 @@ impl<'a> Work<'a> {
         }
         let mut cleared = Vec::new();
         for open in self.state().calls.clone() {
+            if open.stage == Stage::Ready
+                && open.answers.is_empty()
+                && self.is_over_rate(&open.call, &cleared).await?
+            {
+                continue;
+            }
             cleared.extend(self.judge(&open).map(|leave| (open, leave)));
         }
         let reads = cleared.iter().take_while(|(_, leave)| leave.tool.nature == Nature::ReadOnly);
@@ -57,13 +63,8 @@ impl<'a> Work<'a> {
     /// Finds out their names, and who needs a copy of a card. None if it was interrupted.
     async fn look_up_approvers(&mut self) -> anyhow::Result<Option<()>> {
         let (adapter, session) = (self.adapter, self.journal.session());
-        let unasked = self
-            .state()
-            .calls
-            .iter()
-            .filter(|open| open.waits_for().is_none() && open.granted_by.is_empty());
-        let people = unasked
-            .flat_map(|open| self.agent.gate.witnesses(&open.call.name, &session.owner).people);
+        let unasked = self.state().calls.iter().filter(|open| open.waits_for().is_none());
+        let people = unasked.flat_map(|open| self.gate.witnesses(&open.call).people);
         let is_new =
             |person: &PersonId| !self.journal.known.iter().any(|known| known.person.id == *person);
         let people: BTreeSet<_> = people
@@ -87,7 +88,30 @@ impl<'a> Work<'a> {
         Ok(met.map(|met| self.journal.known.extend(met.into_iter().flatten().flatten())))
     }
 
-    fn judge(&mut self, open: &OpenCall) -> Option<Cleared<'a>> {
+    /// Denies a call that its rule's rate has no room for, after those that are `ahead` of it.
+    async fn is_over_rate(
+        &mut self,
+        call: &ToolCall,
+        ahead: &[(OpenCall, Cleared)],
+    ) -> anyhow::Result<bool> {
+        let Some(rate) = self.gate.rate(call) else { return Ok(false) };
+        let rule = self.gate.rule_name(call);
+        let started = self
+            .agent
+            .store
+            .calls_started(&self.journal.session().owner, &rule, rate.period)
+            .await?;
+        let ahead =
+            ahead.iter().filter(|(open, _)| self.gate.rule_name(&open.call) == rule).count();
+        let is_over = started + i64::try_from(ahead)? >= i64::from(rate.calls);
+        if is_over {
+            let minutes = rate.period.as_secs() / 60;
+            self.deny(call, &format!("The operator's policy allows each person {} such calls in {minutes} min, and those are used.", rate.calls));
+        }
+        Ok(is_over)
+    }
+
+    fn judge(&mut self, open: &OpenCall) -> Option<Cleared> {
         let call = &open.call;
         match open.stage {
             Stage::Waiting(_) => return None,
@@ -108,9 +132,12 @@ impl<'a> Work<'a> {
             self.confirm(&call.id, &joined);
             return None;
         }
-        match self.agent.gate.judge(open, &self.journal.session().owner, self.state()) {
+        match self.gate.judge(open, self.state()) {
             Verdict::Run(leave) => return Some(leave),
-            Verdict::Ask(deciders) => self.ask_approval(call, deciders),
+            Verdict::Ask(deciders) => self.ask_approval(call, deciders, false),
+            Verdict::AskConsent => {
+                self.ask_approval(call, Deciders::only(&self.journal.session().owner), true)
+            }
             Verdict::Invalid(why) => self.refuse(&call.id, &why),
             Verdict::Deny(why) => self.deny(call, &why),
             Verdict::Unapprovable => {
@@ -121,7 +148,7 @@ impl<'a> Work<'a> {
         None
     }
 
-    async fn run_batch(&mut self, batch: &[(OpenCall, Cleared<'a>)]) -> anyhow::Result<()> {
+    async fn run_batch(&mut self, batch: &[(OpenCall, Cleared)]) -> anyhow::Result<()> {
         let agent = self.agent;
         for (OpenCall { call, .. }, leave) in batch {
             self.journal.record(Event::ToolStarted {
@@ -141,22 +168,17 @@ impl<'a> Work<'a> {
 
         let repeatable = batch.iter().all(|(_, leave)| leave.tool.is_repeatable());
         let outcomes = {
-            let (conversation, audience) =
-                (self.journal.snapshot(), agent.access.audience(self.journal.session()));
+            let (conversation, tree, gate) =
+                (self.journal.snapshot(), self.tree(), self.gate.clone());
             let (result_tokens, abilities) = (self.share_of_step(), self.adapter.abilities());
-            let (audience, conversation, store, gate) =
-                (&audience, &*conversation, &agent.store, &agent.gate);
+            let (conversation, tree, gate) = (&*conversation, &tree, &*gate);
             let running = join_all(batch.iter().map(|(open, leave)| async move {
-                let context = Context {
-                    audience,
-                    conversation,
-                    store,
-                    gate,
-                    result_tokens,
-                    abilities,
-                    answers: &open.answers,
-                };
-                gate.run(leave, &context).await
+                let (call, answers) = (&open.call.id, &open.answers);
+                gate.run(
+                    leave,
+                    &Context { call, conversation, tree, gate, result_tokens, abilities, answers },
+                )
+                .await
             }));
             self.wait(running, if repeatable { OnShutdown::Drop } else { OnShutdown::Finish })
                 .await?
@@ -167,16 +189,11 @@ impl<'a> Work<'a> {
         if repeatable { Ok(()) } else { self.journal.flush().await }
     }
 
-    fn conclude(
-        &mut self,
-        call: &ToolCall,
-        leave: &Cleared<'_>,
-        outcome: Result<Output, ToolError>,
-    ) {
+    fn conclude(&mut self, call: &ToolCall, leave: &Cleared, outcome: Result<Output, ToolError>) {
         match outcome {
             Ok(output) => {
                 self.audit(if output.is_error { Act::Failed } else { Act::Succeeded }, call);
-                self.deliver(&call.id, leave.tool, output);
+                self.deliver(&call.id, &leave.tool, output);
             }
             Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, inquiry, Vec::new()),
             Err(ToolError::CutOff(_)) if !leave.tool.is_repeatable() => self.ask_outcome(call),
@@ -201,7 +218,7 @@ impl<'a> Work<'a> {
         }
     }
 
-    fn ask_approval(&mut self, call: &ToolCall, deciders: Deciders) {
+    fn ask_approval(&mut self, call: &ToolCall, deciders: Deciders, personal: bool) {
         let earlier =
             self.state().calls.iter().filter(|open| open.late && open.call.name == call.name);
         let beside = earlier.filter_map(OpenCall::waits_for).next_back().cloned();
@@ -209,6 +226,7 @@ impl<'a> Work<'a> {
             call: self.shown(call),
             beside,
             repeats: self.state().doubts(call),
+            personal,
         };
         let approval = self.journal.ask(question, deciders);
         self.journal.record(Event::Asked {
@@ -220,7 +238,7 @@ impl<'a> Work<'a> {
 
     fn ask_outcome(&mut self, call: &ToolCall) {
         self.audit(Act::OutcomeUnknown, call);
-        let witnesses = self.agent.gate.witnesses(&call.name, &self.journal.session().owner);
+        let witnesses = self.gate.witnesses(call);
         let approval = self.journal.ask(Question::Outcome { call: self.shown(call) }, witnesses);
         self.journal.record(Event::Asked {
             call: call.id.clone(),
@@ -233,7 +251,7 @@ impl<'a> Work<'a> {
         Call {
             tool: call.name.clone(),
             arguments: call.arguments.clone(),
-            rule: self.agent.gate.rule_name(&call.name),
+            rule: self.gate.rule_name(call),
         }
     }
 
@@ -243,6 +261,6 @@ impl<'a> Work<'a> {
     }
 
     fn audit(&mut self, act: Act, call: &ToolCall) {
-        self.journal.audit(act, &call.name, self.agent.gate.rule_name(&call.name));
+        self.journal.audit(act, &call.name, self.gate.rule_name(call));
     }
 }

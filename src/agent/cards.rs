@@ -46,6 +46,7 @@ impl Work<'_> {
 pub(super) fn report(halt: Halt, conversation: &Conversation, limits: &Limits) -> Vec<String> {
     let why = match halt {
         Halt::Steps => t!("halt.steps", limit = limits.steps_per_run),
+        Halt::Rounds => t!("halt.rounds"),
         Halt::Tokens => t!("halt.tokens", limit = limits.tokens_per_run),
         Halt::Cost => t!("halt.cost", limit = limits.dollars_per_run),
         Halt::Time => t!("halt.time", limit = limits.seconds_per_run),

@@ -31,7 +31,11 @@ impl Work<'_> {
             );
         }
 
-        let steps_left = limits.steps_per_run.get() - run.steps;
+        let steps_left = limits
+            .steps_per_run
+            .get()
+            .min(run.last_round.unwrap_or(u32::MAX))
+            .saturating_sub(run.steps);
         let low =
             steps_left == 1 || shares(&run, limits).iter().any(|(_, share)| *share >= NEAR_THE_END);
         if low && run.steps > 0 && !run.was_told(Note::BudgetLow) {
@@ -46,8 +50,12 @@ pub(super) fn spent(run: &Run, limits: &Limits) -> Option<Halt> {
     shares(run, limits).into_iter().find(|(_, share)| *share >= 1.0).map(|(halt, _)| halt)
 }
 
-fn shares(run: &Run, limits: &Limits) -> [(Halt, f64); 4] {
+fn shares(run: &Run, limits: &Limits) -> [(Halt, f64); 5] {
     [
+        (
+            Halt::Rounds,
+            run.last_round.map_or(0.0, |last| f64::from(run.steps) / f64::from(last.max(1))),
+        ),
         (Halt::Steps, f64::from(run.steps) / f64::from(limits.steps_per_run.get())),
         (Halt::Tokens, run.tokens as f64 / f64::from(limits.tokens_per_run.get())),
         (Halt::Cost, run.dollars / limits.dollars_per_run),

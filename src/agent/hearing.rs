@@ -10,7 +10,7 @@ use super::{
     surroundings::{Gatherer, Piece, Surroundings},
     waiting::OnShutdown,
 };
-use crate::session::{Event, Heard, Said, fence};
+use crate::session::{Event, Heard, Manner, Said, fence};
 
 const TIME_FOR_A_THREAD: Duration = Duration::from_secs(15);
 const TIME_FOR_FILES: Duration = Duration::from_secs(120);
@@ -23,15 +23,23 @@ impl Work<'_> {
         heard: &Heard,
     ) -> anyhow::Result<Option<Surroundings>> {
         self.attend_to(heard.message.clone());
+        let mut skill = None;
+        if let Manner::WithSkill(name) = &heard.manner {
+            self.refresh_tools(vec!["load_skill".into()]).await?;
+            skill = self.skill_by_request(name).await;
+        }
+        Ok(self.gather(heard).await?.map(|found| Surroundings { skill, ..found }))
+    }
+
+    async fn gather(&mut self, heard: &Heard) -> anyhow::Result<Option<Surroundings>> {
         if !heard.in_thread && heard.files.is_empty() && heard.quote.is_none() {
             return Ok(Some(Surroundings::default()));
         }
         let session = self.journal.session();
         let gatherer = Gatherer {
             adapter: self.adapter,
-            store: &self.agent.store,
+            tree: self.tree(),
             session,
-            audience: self.agent.access.audience(session),
             since: self.state().last_heard.clone(),
             tokens: MOST_THREAD_TOKENS.min(self.result_tokens() / 2),
             sees_images: self.agent.models.first().endpoint.vision,
@@ -45,22 +53,32 @@ impl Work<'_> {
     }
 
     pub(super) fn hear(&mut self, heard: Heard, surroundings: Surroundings) {
-        let Heard { by, mut text, at, plan_first, message, .. } = heard;
+        let Heard { by, mut text, at, manner, message, .. } = heard;
         if self.state().with.is_none() {
             self.open_conversation(by.clone(), None);
         }
         self.withdraw_invitation();
         self.ensure_run();
         self.agent.hooks.iter().for_each(|hook| hook.before_run(&mut text));
-        let Surroundings { pieces, images, files, notices } = surroundings;
-        if !plan_first && files.is_empty() && self.takes_as_field(&text) {
+        let Surroundings { pieces, images, files, skill, notices } = surroundings;
+        if manner == Manner::Plain && files.written.is_empty() && self.takes_as_field(&text) {
             return;
         }
         self.close_questions();
 
-        files.into_iter().for_each(|file| self.journal.save(file));
+        if !files.written.is_empty() {
+            self.journal.change_files(files);
+        }
         notices.into_iter().for_each(|notice| self.journal.say(Content::Notice(notice)));
-        let context: Vec<_> = pieces.into_iter().map(|piece| self.fenced(piece)).collect();
+        let mut context: Vec<_> = pieces.into_iter().map(|piece| self.fenced(piece)).collect();
+        if let Some(skill) = skill {
+            context.extend([
+                skill.text.clone(),
+                fence::note("The person asks you to use that skill now."),
+            ]);
+            self.journal.record(Event::SkillLoaded(skill));
+        }
+        let plan_first = manner == Manner::PlanFirst;
         let (text, context) = (self.bound_message(text), context.join("\n"));
         self.journal.record(Event::Said(Said {
             by,

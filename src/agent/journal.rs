@@ -11,7 +11,8 @@ use crate::{
     approvals::{Acquaintance, Approval, ApprovalId, Deciders, Question},
     model::Usage,
     session::{Conversation, Event, Input, RunId, Session},
-    store::{Act, Afterwards, Audit, Change, File, InboxId, Lease, Outgoing, Spend, Store},
+    store::{Act, Afterwards, Audit, Change, InboxId, Lease, Outgoing, Spend, Store},
+    workspace::Changes,
 };
 
 pub struct Journal<'a> {
@@ -142,8 +143,8 @@ impl<'a> Journal<'a> {
         self.change.spend.push(Spend { run: self.run_id(), model: model.to_owned(), usage });
     }
 
-    pub fn save(&mut self, file: File) {
-        self.change.files.push(file);
+    pub fn change_files(&mut self, changes: Changes) {
+        self.change.files.push(changes);
     }
 
     /// Writes what was recorded. It also proves that the lease is still ours, and renews it.

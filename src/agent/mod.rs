@@ -5,6 +5,7 @@ mod cards;
 mod compaction;
 mod drafts;
 mod ending;
+mod equipment;
 mod guards;
 mod hearing;
 pub mod hooks;
@@ -21,15 +22,19 @@ use std::sync::Arc;
 
 use teamhand_protocol::{Adapter, MessageId, Progress, Waiter};
 
-use self::{drafts::Draft, hooks::Hook, journal::Journal, waiting::Status};
-pub use self::{prompt::SystemPrompt, waiting::Signals};
+use self::{drafts::Draft, hooks::Hook, journal::Journal, prompt::SystemPrompt, waiting::Status};
+pub use self::{prompt::Prompts, waiting::Signals};
 use crate::{
     config::Limits,
     gateway::Access,
     model::Roster,
     session::{Conversation, Halt, Next},
+    skills::{Catalogue, Skills},
     store::{Afterwards, Lease, Store},
-    tools::Gate,
+    tools::{
+        Gate, Toolbox,
+        policy::{Asker, MAIN_AGENT},
+    },
 };
 
 /// How many workers in a row may lose a run before it is taken to be what kills them.
@@ -38,9 +43,10 @@ const MOST_LOSSES: i64 = 3;
 /// What all runs share.
 pub struct Agent {
     pub models: Roster,
-    pub gate: Gate,
+    pub toolbox: Arc<Toolbox>,
+    pub skills: Skills,
     pub hooks: Vec<Box<dyn Hook>>,
-    pub system: SystemPrompt,
+    pub prompts: Prompts,
     pub limits: Limits,
     pub access: Access,
     pub store: Store,
@@ -55,6 +61,10 @@ struct Work<'a> {
     status: Status,
     draft: Arc<Draft>,
     waiter: Waiter,
+    gate: Arc<Gate>,
+    /// These stay as they were when the worker started, so that no run has its prompt changed.
+    skills: Arc<Catalogue>,
+    system: Arc<SystemPrompt>,
 }
 
 impl Agent {
@@ -78,7 +88,25 @@ impl Agent {
             message,
         };
         let (status, draft) = (Status::new(&self.limits), Arc::default());
-        let mut work = Work { agent: self, adapter, journal, signals, status, draft, waiter };
+        let asker = Asker {
+            person: waiter.person.clone(),
+            place: waiter.place.clone(),
+            agent: MAIN_AGENT.into(),
+        };
+        let (gate, skills) = (Arc::new(self.toolbox.bare_gate(asker)), self.skills.current().await);
+        let system = self.prompts.system(&skills);
+        let mut work = Work {
+            agent: self,
+            adapter,
+            journal,
+            signals,
+            status,
+            draft,
+            waiter,
+            gate,
+            skills,
+            system,
+        };
         work.show(Progress::Working);
         // A worker that died may have left half an answer in the chat.
         work.discard_draft();
@@ -103,9 +131,12 @@ impl Work<'_> {
     async fn run(&mut self) -> anyhow::Result<Afterwards> {
         loop {
             self.absorb_inputs().await?;
-            match self.state().next() {
+            let next = self.state().next();
+            let equipped = next != Next::Rest && self.refresh_tools(Vec::new()).await?.is_some();
+            match next {
                 Next::Rest => return Ok(Afterwards::Rest),
                 _ if self.signals.closing.is_cancelled() => return Ok(Afterwards::HandOver),
+                _ if !equipped => {}
                 Next::SettleCalls => self.settle_calls().await?,
                 Next::Compact => self.compact_on_request().await?,
                 Next::AskModel => match self.check_guards() {

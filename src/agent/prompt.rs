@@ -1,11 +1,18 @@
 //! The parts of the prompt that do not come from the conversation, and the size of the whole.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use teamhand_protocol::{Person, Place, RoomKind};
 
 use crate::{
     session::Conversation,
+    skills::Catalogue,
     text::{digest, one_line, tokens},
 };
+
+const BYTES_FOR_SKILLS: usize = 4_000;
+const BYTES_FOR_SERVERS: usize = 2_000;
 
 /// The same bytes for everyone, so that providers can cache it.
 pub struct SystemPrompt {
@@ -14,22 +21,78 @@ pub struct SystemPrompt {
     pub(super) tokens: u64,
 }
 
-impl SystemPrompt {
-    pub fn new(on_demand_servers: &[String], instructions: Option<&str>) -> Self {
-        let mut text = include_str!("../../config/prompts/system.md").trim().to_owned();
+/// Writes the system message, and again whenever the skills have changed.
+pub struct Prompts {
+    tools: String,
+    instructions: Option<String>,
+    latest: Mutex<Option<(Arc<Catalogue>, Arc<SystemPrompt>)>>,
+}
+
+impl Prompts {
+    pub fn new(
+        on_demand_tools: &[&str],
+        on_demand_servers: &[String],
+        instructions: Option<String>,
+    ) -> Self {
+        let mut tools =
+            format!("\n\nfind_tools brings in more tools: {}.", on_demand_tools.join(", "));
         if !on_demand_servers.is_empty() {
-            text += "\n\nThese servers have more tools, which find_tools brings in:\n- ";
-            text += &on_demand_servers.join("\n- ");
+            tools += " It also finds the tools of these servers:";
+            tools += &within(BYTES_FOR_SERVERS, on_demand_servers.iter().cloned());
         }
-        if let Some(instructions) = instructions.map(str::trim).filter(|text| !text.is_empty()) {
+        Self { tools, instructions, latest: Mutex::default() }
+    }
+
+    pub(super) fn instructions(&self) -> Option<&str> {
+        self.instructions.as_deref()
+    }
+
+    pub(super) fn system(&self, skills: &Arc<Catalogue>) -> Arc<SystemPrompt> {
+        let mut latest = self.latest.lock();
+        let current = latest.take().filter(|(written_for, _)| Arc::ptr_eq(written_for, skills));
+        latest
+            .insert(current.unwrap_or_else(|| (skills.clone(), Arc::new(self.write(skills)))))
+            .1
+            .clone()
+    }
+
+    fn write(&self, skills: &Catalogue) -> SystemPrompt {
+        let mut text =
+            include_str!("../../config/prompts/system.md").trim().to_owned() + &self.tools;
+        let listed: Vec<_> = skills.all().filter(|skill| skill.model_may_invoke).collect();
+        // The fewer there are, the more of each description is shown.
+        let each = (BYTES_FOR_SKILLS / listed.len().max(1)).saturating_sub(40).clamp(100, 400);
+        text += "\n\nSkills, for load_skill:";
+        text += &within(
+            BYTES_FOR_SKILLS,
+            listed
+                .iter()
+                .map(|skill| format!("{}: {}", skill.name, one_line(&skill.description, each))),
+        );
+        if let Some(instructions) =
+            self.instructions().map(str::trim).filter(|text| !text.is_empty())
+        {
             text.extend(["\n\nInstructions from the team that runs you:\n\n", instructions]);
         }
         // Another version may word the history differently, so the version counts as part of it.
-        Self {
+        SystemPrompt {
             digest: digest([env!("CARGO_PKG_VERSION"), &text]),
             tokens: tokens::in_text(&text),
             text,
         }
+    }
+}
+
+/// A list of as many of the lines as fit.
+fn within(bytes: usize, lines: impl Iterator<Item = String>) -> String {
+    let (mut list, mut left_out) = (String::new(), 0);
+    for line in lines {
+        if list.len() + line.len() < bytes { list.extend(["\n- ", &line]) } else { left_out += 1 }
+    }
+    if left_out > 0 {
+        format!("{list}\n- and {left_out} more, which find_tools finds")
+    } else {
+        list
     }
 }
 

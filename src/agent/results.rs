@@ -9,7 +9,7 @@ use crate::{
     store::File,
     text::tokens,
     tools::{Effect, Output, Pages, Source, Tool},
-    workspace::LARGEST_FILE,
+    workspace::{Changes, LARGEST_FILE, RESULTS},
 };
 
 const MOST_RESULT_TOKENS: u64 = 20_000;
@@ -33,16 +33,16 @@ impl Work<'_> {
     }
 
     pub(super) fn deliver(&mut self, call: &CallId, tool: &Tool, output: Output) {
-        let Output { mut text, images, is_error, effect } = output;
+        let Output { mut text, images, is_error, effects } = output;
         self.agent.hooks.iter().for_each(|hook| hook.after_tool(&mut text));
         let text = match tool.source {
             Source::BuiltIn => text,
-            Source::Mcp if text.trim().is_empty() => fence::note("The tool returned no text."),
-            Source::Mcp if tokens::in_text(&text) > self.share_of_step() => {
+            Source::Outside if text.trim().is_empty() => fence::note("The tool returned no text."),
+            Source::Outside if tokens::in_text(&text) > self.share_of_step() => {
                 let (word, start) = self.put_in_file(text);
                 format!("{}\n{}", fence::note(&word), fence::data(tool.name(), &start))
             }
-            Source::Mcp => fence::data(tool.name(), &text),
+            Source::Outside => fence::data(tool.name(), &text),
         };
         let text = if is_error {
             format!("{text}\n{}", fence::note("The tool reports a failure."))
@@ -50,12 +50,14 @@ impl Work<'_> {
             text
         };
         self.finish_call(call, text, images, is_error);
-        match effect {
-            Some(Effect::Record(event)) => self.journal.record(*event),
-            Some(Effect::Plan(plan)) => self.show_plan(plan),
-            Some(Effect::Send(file)) => self.journal.say(Content::File(file)),
-            Some(Effect::Tell(notice)) => self.journal.say(Content::Notice(notice)),
-            None => {}
+        for effect in effects {
+            match effect {
+                Effect::Record(event) => self.journal.record(*event),
+                Effect::Plan(plan) => self.show_plan(plan),
+                Effect::Change(changes) => self.journal.change_files(changes),
+                Effect::Send(file) => self.journal.say(Content::File(file)),
+                Effect::Tell(notice) => self.journal.say(Content::Notice(notice)),
+            }
         }
     }
 
@@ -91,7 +93,7 @@ impl Work<'_> {
             return text;
         }
         let ends = tokens::shorten(&text, self.result_tokens());
-        let path = self.save(text);
+        let path = self.save("/workspace/messages", text);
         format!(
             "{ends}\n\n[This message is too long to show whole. read_file has all of it at {path}]"
         )
@@ -103,14 +105,18 @@ impl Work<'_> {
         let (start, position) = Pages::of(&text).page(1, LINES_SHOWN, self.share_of_step() / 2);
         let kept = if lost { "Its first 20 MiB are" } else { "It is" };
         (
-            format!("The result is long. {kept} in {}, for read_file. {position}", self.save(text)),
+            format!(
+                "The result is long. {kept} in {}, for read_file. {position}",
+                self.save(RESULTS, text)
+            ),
             start,
         )
     }
 
-    fn save(&mut self, content: String) -> String {
-        let path = format!("/workspace/results/{}.txt", random_code(10));
-        self.journal.save(File { path: path.clone(), content: content.into() });
+    fn save(&mut self, folder: &str, content: String) -> String {
+        let path = format!("{folder}/{}.txt", random_code(10));
+        let written = vec![File { path: path.clone(), content: content.into() }];
+        self.journal.change_files(Changes { written, deleted: Vec::new() });
         path
     }
 }

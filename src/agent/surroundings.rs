@@ -4,13 +4,12 @@ use rust_i18n::t;
 use teamhand_protocol::{Adapter, Attachment, DownloadError, History, Past, Quote, RoomKind};
 
 use crate::{
-    gateway::Audience,
     model::Image,
-    session::{Heard, Mark, Session, random_code},
-    store::{File, Store},
+    session::{Heard, LoadedSkill, Mark, Session, random_code},
+    store::File,
     text::{one_line, tokens},
     workspace::{
-        LARGEST_FILE, file_name,
+        Changes, LARGEST_FILE, Tree, file_name,
         reading::{self, Reading, Unreadable},
     },
 };
@@ -21,9 +20,8 @@ const TOKENS_IN_A_MESSAGE: u64 = 1_000;
 
 pub(super) struct Gatherer<'a> {
     pub adapter: &'a dyn Adapter,
-    pub store: &'a Store,
+    pub tree: Tree<'a>,
     pub session: &'a Session,
-    pub audience: Audience,
     /// The person's last message, from which on the thread is news.
     pub since: Option<Mark>,
     /// For the thread, and as much again for the files' text.
@@ -35,7 +33,8 @@ pub(super) struct Gatherer<'a> {
 pub(super) struct Surroundings {
     pub pieces: Vec<Piece>,
     pub images: Vec<Image>,
-    pub files: Vec<File>,
+    pub files: Changes,
+    pub skill: Option<LoadedSkill>,
     /// What the person should be told about their own files.
     pub notices: Vec<String>,
 }
@@ -109,7 +108,9 @@ impl Gatherer<'_> {
         let mut history = self.adapter.history(place, after, before).await?;
         history.replies.retain(|past| !past.is_own);
         let since = self.since.as_ref().map_or(0, |mark| mark.at.as_millisecond());
-        history.replies.extend(self.store.answers_to_others(&self.audience, place, since).await?);
+        history
+            .replies
+            .extend(self.tree.store.answers_to_others(&self.tree.audience, place, since).await?);
         history.replies.sort_by_key(|past| past.at);
         Ok(history)
     }
@@ -117,7 +118,9 @@ impl Gatherer<'_> {
     async fn quote(&self, heard: &Heard) -> Option<Past> {
         match heard.quote.as_ref()? {
             Quote::Message(past) => Some(past.clone()),
-            Quote::Own(posted) => self.store.own_message(&self.session.place, posted).await.ok()?,
+            Quote::Own(posted) => {
+                self.tree.store.own_message(&self.session.place, posted).await.ok()?
+            }
         }
     }
 
@@ -160,7 +163,18 @@ impl Gatherer<'_> {
         };
         let path = format!("/workspace/uploads/{}/{name}", random_code(6));
         let reading = reading::read(content.clone()).await;
-        found.files.push(File { path: path.clone(), content });
+        let mut files = Changes { written: found.files.written.clone(), deleted: Vec::new() };
+        files.written.push(File { path: path.clone(), content });
+        match self.tree.admit(files).await {
+            Ok(files) => found.files = files,
+            Err(why) => {
+                found.note(format!("The attached file {name} was not kept. {why}"));
+                return Some(
+                    t!("files.no_room", name = name, most = self.tree.limits.workspace_megabytes)
+                        .into(),
+                );
+            }
+        }
         let (word, notice) = match reading {
             Reading::Text(text) => {
                 let start = tokens::head(&text, room);
@@ -190,7 +204,9 @@ impl Gatherer<'_> {
                 "It is a picture that cannot be opened.",
                 Some(t!("files.bad_picture", name = name)),
             ),
-            Reading::Unreadable(Unreadable::Binary) => ("It is neither text nor a picture.", None),
+            Reading::Unreadable(Unreadable::Binary) => {
+                ("It is neither text nor a picture; a script may be able to read it.", None)
+            }
         };
         found.note(format!("A file is attached, stored at {path}. {word}"));
         notice.map(Into::into)

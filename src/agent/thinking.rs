@@ -32,7 +32,16 @@ impl<'a> Work<'a> {
     pub(super) async fn ask_model(&mut self) -> anyhow::Result<()> {
         self.stand_in_for_waiting_calls();
         match self.keep_trying().await? {
-            Some((model, Ok(reply))) => self.accept(model, reply),
+            Some((model, Ok(filtered))) => {
+                // A tool that it calls unseen may be one of a server that is still starting.
+                let called: Vec<_> =
+                    filtered.reply.message.calls.iter().map(|call| call.name.clone()).collect();
+                if called.is_empty() || self.refresh_tools(called).await?.is_some() {
+                    self.accept(model, filtered);
+                } else {
+                    self.discard_draft();
+                }
+            }
             Some((model, Err(error))) => self.fail(model, &error),
             None => {}
         }
@@ -79,10 +88,7 @@ impl<'a> Work<'a> {
     }
 
     pub(super) fn size(&self) -> Size {
-        Size::of(
-            self.state(),
-            self.agent.system.tokens + self.agent.gate.offered(self.state()).tokens,
-        )
+        Size::of(self.state(), self.system.tokens + self.gate.offered(self.state()).tokens)
     }
 
     /// None if it was interrupted.
@@ -92,17 +98,17 @@ impl<'a> Work<'a> {
     ) -> anyhow::Result<Option<Result<Filtered, ModelError>>> {
         let (agent, adapter, waiter, draft) =
             (self.agent, self.adapter, self.waiter.clone(), self.draft.clone());
-        let offered = agent.gate.offered(self.state());
+        let (offered, system) = (self.gate.offered(self.state()), self.system.clone());
         let (model, window) = (candidate.model(), candidate.window().to_string());
         let fingerprint =
-            digest([model.origin().as_str(), &window, &agent.system.digest, &offered.digest]);
+            digest([model.origin().as_str(), &window, &system.digest, &offered.digest]);
         if self.state().fingerprint != fingerprint {
             self.journal.record(Event::EpochStarted { fingerprint });
         }
 
         let conversation = self.journal.snapshot();
         let request = Request {
-            system: &agent.system.text,
+            system: &system.text,
             tools: &offered.specs,
             messages: &conversation.messages,
             cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
@@ -206,7 +212,7 @@ impl<'a> Work<'a> {
                 format!("A step makes at most {MOST_CALLS_IN_A_STEP} calls. This one did not run.")
             });
             refusals.extend(
-                self.agent.gate.repair(call).err().or(too_many).map(|why| (call.id.clone(), why)),
+                self.gate.repair(call).err().or(too_many).map(|why| (call.id.clone(), why)),
             );
         }
         refusals

@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use futures::future::maybe_done;
+use futures::{FutureExt, future::maybe_done};
 use rust_i18n::t;
 use teamhand_protocol::{Card, Content, Row};
 use tokio::{
@@ -85,12 +85,34 @@ impl Work<'_> {
                 text = self.draft.clone().next_version(), if abilities.drafts => self.post_draft(text),
                 () = sleep_until(self.status.due), if status_wanted => self.put_status_up(),
             }
-            // The work may hold the store's one connection, so it has to go on during the write.
-            let mut flush = pin!(self.journal.flush_news());
-            tokio::select! {
-                flushed = &mut flush => flushed?,
-                () = &mut work => flush.await?,
+            self.flush_beside(work.as_mut()).await?;
+        }
+    }
+
+    /// The same, for work that is nearly always done at once, and then costs no write.
+    pub(super) async fn wait_if_slow<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        on_shutdown: OnShutdown,
+    ) -> anyhow::Result<Option<T>> {
+        let mut work = pin!(maybe_done(work));
+        if work.as_mut().now_or_never().is_none() {
+            self.flush_beside(work.as_mut()).await?;
+        }
+        match work.as_mut().take_output() {
+            None => {
+                Ok(self.wait(work.as_mut(), on_shutdown).await?.and_then(|()| work.take_output()))
             }
+            done => Ok(done),
+        }
+    }
+
+    /// The work may hold the store's one connection, so it has to go on during the write.
+    async fn flush_beside(&mut self, work: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let mut flush = pin!(self.journal.flush_news());
+        tokio::select! {
+            flushed = &mut flush => flushed,
+            () = work => flush.await,
         }
     }
 

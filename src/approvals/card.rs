@@ -34,8 +34,9 @@ impl Approval {
 
     fn card(&self) -> Card {
         let (title, mut rows) = match &self.question {
-            Question::Approve { call, beside, repeats } => {
+            Question::Approve { call, beside, repeats, personal } => {
                 let mut rows = self.call_rows(&t!("approval.asks"), call);
+                rows.extend(personal.then(|| Row::text(t!("approval.personal"))));
                 rows.extend(repeats.then(|| Row::text(t!("approval.repeats"))));
                 rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
                 (t!("approval.title", id = self.id), rows)

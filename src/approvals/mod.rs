@@ -38,7 +38,13 @@ pub struct Approval {
 pub enum Question {
     /// May this call run? `beside` is an open request for another call to the same tool.
     /// `repeats` says that this very call was cut off before.
-    Approve { call: Call, beside: Option<ApprovalId>, repeats: bool },
+    Approve {
+        call: Call,
+        beside: Option<ApprovalId>,
+        repeats: bool,
+        /// It would use the requester's own account in a room.
+        personal: bool,
+    },
     /// This call was cut off. Did it take effect?
     Outcome { call: Call },
     /// A guard stopped the run. Should it go on?

@@ -1,16 +1,22 @@
 //! The command line.
 
+mod doctor;
+mod init;
 mod serve;
 mod signals;
+mod skills;
 
-use std::{io::IsTerminal, path::PathBuf};
+use std::{io::IsTerminal, num::NonZeroU16, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 pub use self::{
+    doctor::doctor,
+    init::init,
     serve::serve,
     signals::{Interrupt, stop_signal},
+    skills::{SkillsCommand, skills},
 };
 
 /// A self-hosted AI agent that a whole team shares in chat.
@@ -37,9 +43,26 @@ pub enum Command {
         #[arg(required = true)]
         text: Vec<String>,
     },
+    /// Choose a platform and a model, and write a first configuration
+    Init,
+    /// Check the configuration and every service that it names
+    Doctor {
+        /// Print the findings as a JSON array
+        #[arg(long)]
+        json: bool,
+        /// How long each check may take
+        #[arg(long, value_name = "SECONDS", default_value = "60")]
+        timeout: NonZeroU16,
+    },
+    /// List, check and add skills
+    #[command(subcommand)]
+    Skills(SkillsCommand),
     /// Tell scripts/run what to start, and whether a model is configured
     #[command(hide = true)]
     LaunchPlan,
+    /// Be one of the processes that make up a sandbox
+    #[command(hide = true)]
+    SandboxStage { stage: crate::sandbox::Stage },
 }
 
 /// Logs go to standard error. Libraries are left out, since some log what passes through them.

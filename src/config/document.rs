@@ -24,6 +24,13 @@ pub struct Document {
     environment: Environment,
     table: Spanned<DeTable<'static>>,
     secrets: Vec<String>,
+    faults: Vec<Fault>,
+}
+
+/// What is wrong with one section, or one key outside any.
+pub struct Fault {
+    pub section: String,
+    pub cause: anyhow::Error,
 }
 
 impl Document {
@@ -42,14 +49,22 @@ impl Document {
         let source = &*source.leak();
         let environment = Environment::load(&folder)?;
         let table = Spanned::new(0..0, DeTable::new());
-        let mut document = Self { file, folder, source, environment, table, secrets: Vec::new() };
+        let (secrets, faults) = Default::default();
+        let mut document = Self { file, folder, source, environment, table, secrets, faults };
         let parsed = DeTable::parse(source).map_err(|error| {
             let remedy =
                 "Text values need straight quotes, and a path with backslashes single ones";
             document.error(error.span(), &format!("not valid TOML: {}. {remedy}.", error.message()))
         })?;
         let mut finder = Finder::default();
-        let filled = document.fill_table(parsed.get_ref(), &mut Vec::new(), &mut finder)?;
+        let mut filled = DeTable::new();
+        for (key, value) in parsed.get_ref() {
+            let section = key.get_ref().to_string();
+            match document.fill(value, &mut vec![section.clone()], &mut finder) {
+                Ok(value) => _ = filled.insert(key.clone(), value),
+                Err(cause) => document.faults.push(Fault { section, cause }),
+            }
+        }
         document.table = Spanned::new(parsed.span(), filled);
         document.secrets = finder.found;
         Ok(document)
@@ -76,8 +91,27 @@ impl Document {
         &self.secrets
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
-        T::deserialize(self.table.clone().into_deserializer()).map_err(|error| self.explain(&error))
+    /// Reads what is sound. The other sections are taken out, and their faults handed over.
+    pub(super) fn parse<T: DeserializeOwned>(&mut self) -> anyhow::Result<(T, Vec<Fault>)> {
+        let mut faults = std::mem::take(&mut self.faults);
+        let read = |table| {
+            T::deserialize(Spanned::new(self.table.span(), table).into_deserializer())
+                .map_err(|error| self.explain(&error))
+        };
+        let mut sound = DeTable::new();
+        for (key, value) in self.table.get_ref() {
+            match read(DeTable::from_iter([(key.clone(), value.clone())])) {
+                Ok(_) => _ = sound.insert(key.clone(), value.clone()),
+                Err(cause) => faults.push(Fault { section: key.get_ref().to_string(), cause }),
+            }
+        }
+        let parsed = read(sound.clone())?;
+        *self.table.get_mut() = sound;
+        Ok((parsed, faults))
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.table.get_ref().contains_key(name)
     }
 
     pub fn section<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<Option<T>> {

@@ -15,11 +15,16 @@ use serde::{Deserialize, de::IgnoredAny};
 use teamhand_protocol::PersonId;
 
 pub use self::{
-    document::Document,
-    sections::{AccessConfig, HttpConfig, Limits, McpConfig, Offer, PrivacyConfig, StoreConfig},
+    document::{Document, Fault},
+    environment::Environment,
+    sections::{
+        AccessConfig, HttpConfig, Limits, McpConfig, Offer, PrivacyConfig, ServerName, StoreConfig,
+        room,
+    },
 };
 use crate::{
     model::{Endpoint, ModelConfig},
+    sandbox::SandboxConfig,
     text::Locale,
     tools::policy::Rule,
 };
@@ -30,14 +35,17 @@ pub struct Config {
     data_dir: Option<PathBuf>,
     pub locale: Locale,
     pub admins: Vec<PersonId>,
+    skill_dirs: Option<Vec<PathBuf>>,
     pub store: StoreConfig,
     pub http: HttpConfig,
     model: Option<ModelConfig>,
-    pub mcp: BTreeMap<sections::ServerName, McpConfig>,
+    pub mcp: BTreeMap<ServerName, McpConfig>,
+    pub groups: BTreeMap<String, Vec<PersonId>>,
     pub policy: Vec<Rule>,
     pub access: AccessConfig,
     pub limits: Limits,
     pub privacy: PrivacyConfig,
+    pub sandbox: SandboxConfig,
     slack: Option<IgnoredAny>,
     discord: Option<IgnoredAny>,
     dingtalk: Option<IgnoredAny>,
@@ -52,6 +60,12 @@ pub struct Settings {
 impl Settings {
     /// Reads the given file, else the first that exists of the usual ones. There may be none.
     pub fn load(given: Option<&Path>) -> anyhow::Result<Self> {
+        let (settings, faults) = Self::salvage(given)?;
+        faults.into_iter().next().map_or(Ok(settings), |fault| Err(fault.cause))
+    }
+
+    /// Like [`Self::load`], but leaves out the sections that have faults. Only fit for diagnosis.
+    pub fn salvage(given: Option<&Path>) -> anyhow::Result<(Self, Vec<Fault>)> {
         let here = std::env::current_dir().context("cannot read the current folder")?;
         let user_folder = dirs::config_dir().map(|folder| folder.join("teamhand"));
         let usual = [Some(here.clone()), user_folder].into_iter().flatten();
@@ -59,11 +73,12 @@ impl Settings {
             Some(file) => Some(here.join(file)),
             None => usual.map(|folder| folder.join("teamhand.toml")).find(|file| file.exists()),
         };
-        let document = match file {
+        let mut document = match file {
             Some(file) => Document::read(file)?,
             None => Document::absent(here)?,
         };
-        Ok(Self { config: document.parse()?, document })
+        let (config, faults) = document.parse()?;
+        Ok((Self { config, document }, faults))
     }
 
     /// Where relative paths start.
@@ -77,6 +92,15 @@ impl Settings {
             // Without a file there is no project folder, and the current one is not ours to fill.
             (None, Some(user_data)) if self.document.file().is_none() => user_data.join("teamhand"),
             (None, _) => self.folder().join("data"),
+        }
+    }
+
+    /// Where the operator's skills are. Of two skills with one name, the earlier folder's wins.
+    pub fn skill_dirs(&self) -> Vec<PathBuf> {
+        match &self.config.skill_dirs {
+            Some(folders) => folders.iter().map(|folder| self.folder().join(folder)).collect(),
+            None if self.document.file().is_none() => vec![self.data_dir().join("skills")],
+            None => vec![self.folder().join("skills")],
         }
     }
 

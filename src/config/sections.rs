@@ -68,14 +68,20 @@ pub struct AccessConfig {
 }
 
 /// A room that is misspelled in a deny list would be let in without a word.
-fn rooms<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RoomId>, D::Error> {
-    let room = |text: String| match text.parse::<PersonId>() {
+pub fn room(text: String) -> Result<RoomId, String> {
+    match text.parse::<PersonId>() {
         Ok(id) if !id.user.as_str().starts_with('#') => Ok(RoomId::new(text)),
-        _ => Err(D::Error::custom(format!(
+        _ => Err(format!(
             "`{text}` is not a room; write <platform>:<channel id>, such as slack:C0GENERAL"
-        ))),
-    };
-    Vec::<String>::deserialize(input)?.into_iter().map(room).collect()
+        )),
+    }
+}
+
+fn rooms<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RoomId>, D::Error> {
+    Vec::<String>::deserialize(input)?
+        .into_iter()
+        .map(|text| room(text).map_err(D::Error::custom))
+        .collect()
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -93,6 +99,8 @@ pub struct Limits {
     pub seconds_before_streaming: u32,
     pub seconds_per_tool_call: NonZeroU32,
     pub concurrent_runs: NonZeroU32,
+    /// For each person in each room.
+    pub workspace_megabytes: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -103,6 +111,7 @@ impl Default for Limits {
             tokens_per_run: const { NonZeroU32::new(2_000_000).unwrap() },
             dollars_per_run: 10.0,
             seconds_per_run: const { NonZeroU32::new(1800).unwrap() },
+            workspace_megabytes: const { NonZeroU32::new(200).unwrap() },
             seconds_before_status: 10,
             seconds_before_streaming: 2,
             seconds_per_tool_call: const { NonZeroU32::new(120).unwrap() },

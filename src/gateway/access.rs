@@ -35,7 +35,8 @@ impl Refusal {
 #[derive(Clone, Debug)]
 pub struct Audience {
     person: PersonId,
-    only_from: Option<RoomId>,
+    room: RoomId,
+    is_direct: bool,
 }
 
 impl Audience {
@@ -43,9 +44,13 @@ impl Audience {
         &self.person
     }
 
-    /// The one room whose things may be read, or None in the person's own DM.
-    pub fn only_from(&self) -> Option<&RoomId> {
-        self.only_from.as_ref()
+    pub fn room(&self) -> &RoomId {
+        &self.room
+    }
+
+    /// In their own DM, a person's things from any room may be read.
+    pub fn sees_other_rooms(&self) -> bool {
+        self.is_direct
     }
 }
 
@@ -87,8 +92,8 @@ impl Access {
     }
 
     pub fn audience(&self, session: &Session) -> Audience {
-        let only_from = (session.place.kind != RoomKind::Direct).then(|| session.place.room());
-        Audience { person: session.owner.clone(), only_from }
+        let is_direct = session.place.kind == RoomKind::Direct;
+        Audience { person: session.owner.clone(), room: session.place.room(), is_direct }
     }
 }
 

@@ -5,7 +5,8 @@ use teamhand_protocol::{Addressing, Incoming, RoomKind, SlashCommand};
 
 use crate::{
     approvals::{ApprovalId, Choice, Vote},
-    text::clip,
+    skills::Catalogue,
+    text::{clip, one_line},
 };
 
 #[derive(Debug, PartialEq, Eq)]
@@ -18,6 +19,11 @@ pub enum Command<'a> {
     Stop,
     Plan(&'a str),
     Compact(&'a str),
+    Skills,
+    Skill {
+        name: &'a str,
+        task: &'a str,
+    },
     /// A button, typed.
     Decide(ApprovalId, Vote),
     Unknown(&'a str),
@@ -56,6 +62,8 @@ impl<'a> Command<'a> {
             ("new", first) => Self::New(first),
             ("stop", _) => Self::Stop,
             ("plan", task) => Self::Plan(task),
+            ("skills", _) | ("skill", "") => Self::Skills,
+            ("skill", _) => Self::Skill { name: code, task: more },
             ("compact", focus) => Self::Compact(focus),
             ("approve", _) => decide(Vote::Button(Choice::Approve.name())),
             ("reject", _) => decide(Vote::Reject { reason: clip(more, 1_000).into() }),
@@ -78,6 +86,8 @@ pub fn slash_commands() -> Vec<SlashCommand> {
         ("stop", None),
         ("plan", Some(true)),
         ("compact", Some(false)),
+        ("skills", None),
+        ("skill", Some(true)),
         ("approve", Some(true)),
         ("reject", Some(true)),
     ];
@@ -87,4 +97,24 @@ pub fn slash_commands() -> Vec<SlashCommand> {
         argument: required.map(|required| (t!(format!("slash.{name}_argument")).into(), required)),
     };
     commands.map(describe).into()
+}
+
+/// The reply to `!skills`.
+pub fn skill_list(skills: &Catalogue) -> String {
+    const DESCRIBED: usize = 30;
+    const NAMED: usize = 300;
+    let mut lines = vec![t!("gateway.skills").into_owned(), String::new()];
+    lines.extend(
+        skills
+            .all()
+            .take(DESCRIBED)
+            .map(|skill| format!("- `{}`: {}", skill.name, one_line(&skill.description, 140))),
+    );
+    let others: Vec<_> =
+        skills.all().skip(DESCRIBED).take(NAMED).map(|skill| format!("`{}`", skill.name)).collect();
+    lines.extend((!others.is_empty()).then(|| format!("\n{}", others.join(", "))));
+    let unnamed = skills.all().skip(DESCRIBED + NAMED).count();
+    lines
+        .extend((unnamed > 0).then(|| format!("\n{}", t!("gateway.more_skills", count = unnamed))));
+    lines.join("\n")
 }

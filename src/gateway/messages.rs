@@ -5,10 +5,15 @@ use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{Addressing, Content, Destination, Incoming, Person, RoomKind, Standing};
 
-use super::{Door, access::Refusal, command::Command};
+use super::{
+    Door,
+    access::Refusal,
+    command::{Command, skill_list},
+};
 use crate::{
     approvals::{self, ApprovalId, Vote},
-    session::{Heard, Input, Mark},
+    session::{Heard, Input, Manner, Mark},
+    skills::Catalogue,
     store::Outgoing,
     text::clip,
 };
@@ -45,6 +50,10 @@ impl Door {
             return Ok(());
         }
 
+        let skills = match command {
+            Command::Skills | Command::Skill { .. } => Some(self.skills.current().await),
+            _ => None,
+        };
         let mut tx = self.store.begin().await?;
         let session = tx.session(author, place).await?;
         // Twins end here, before they are counted against the person's limit.
@@ -55,7 +64,7 @@ impl Door {
         if is_bot && self.bot_limiter.check_key(&(author.clone(), place.room())).is_err() {
             return tx.commit().await;
         }
-        match self.respond(message, &profile.person, command) {
+        match self.respond(message, &profile.person, command, skills.as_deref()) {
             Response::Queue(inputs) => {
                 for (nth, input) in inputs.iter().enumerate() {
                     match nth {
@@ -92,7 +101,13 @@ impl Door {
         }
     }
 
-    fn respond(&self, message: &Incoming, by: &Person, command: Command<'_>) -> Response {
+    fn respond(
+        &self,
+        message: &Incoming,
+        by: &Person,
+        command: Command<'_>,
+        skills: Option<&Catalogue>,
+    ) -> Response {
         let is_slash = message.addressing == Addressing::SlashCommand;
         // Nobody else saw a slash command, so nobody else needs its reply.
         let reply = |content| match is_slash {
@@ -116,13 +131,13 @@ impl Door {
             return reply(Content::Failure(t!("gateway.too_long").into()));
         }
         let (at, id) = (Timestamp::now(), (!is_slash).then(|| message.id.clone()));
-        let heard = |text: &str, plan_first| {
+        let heard = |text: &str, manner| {
             let Incoming { in_thread, files, quote, .. } = message.clone();
             Input::Heard(Box::new(Heard {
                 by: by.clone(),
                 text: text.into(),
                 at,
-                plan_first,
+                manner,
                 message: id.clone(),
                 in_thread,
                 files,
@@ -130,8 +145,8 @@ impl Door {
             }))
         };
         match command {
-            Command::Say(text) => Response::Queue(vec![heard(text, false)]),
-            Command::Plan(task) => Response::Queue(vec![heard(task, true)]),
+            Command::Say(text) => Response::Queue(vec![heard(text, Manner::Plain)]),
+            Command::Plan(task) => Response::Queue(vec![heard(task, Manner::PlanFirst)]),
             Command::New(first) => {
                 let new = Input::New {
                     by: by.clone(),
@@ -140,10 +155,21 @@ impl Door {
                 Response::Queue(
                     [new]
                         .into_iter()
-                        .chain((!first.is_empty()).then(|| heard(first, false)))
+                        .chain((!first.is_empty()).then(|| heard(first, Manner::Plain)))
                         .collect(),
                 )
             }
+            Command::Skills => reply(Content::Notice(skills.map(skill_list).unwrap_or_default())),
+            Command::Skill { name, task } => match skills
+                .and_then(|skills| skills.get(&name.to_lowercase()))
+            {
+                Some(skill) => {
+                    Response::Queue(vec![heard(task, Manner::WithSkill(skill.name.clone()))])
+                }
+                None => reply(Content::Failure(
+                    t!("gateway.unknown_skill", name = crate::workspace::file_name(name)).into(),
+                )),
+            },
             Command::Stop => Response::Queue(vec![Input::Stop]),
             Command::Compact(focus) => {
                 Response::Queue(vec![Input::Compact { focus: clip(focus, 500).into() }])

@@ -19,7 +19,7 @@ pub use self::{
     access::{Access, Audience, look_up},
     clicks::stop_button,
 };
-use crate::{config::Config, store::Store};
+use crate::{config::Config, skills::Skills, store::Store};
 
 /// What an admitted bot may send in one room, so that two bots cannot keep each other going.
 const FROM_A_BOT: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
@@ -28,6 +28,7 @@ const FROM_A_BOT: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
 pub struct Door {
     adapter: Arc<dyn Adapter>,
     store: Store,
+    skills: Skills,
     access: Access,
     admins: Vec<PersonId>,
     limiter: DefaultKeyedRateLimiter<PersonId>,
@@ -35,10 +36,11 @@ pub struct Door {
 }
 
 impl Door {
-    pub fn new(adapter: Arc<dyn Adapter>, store: Store, config: &Config) -> Self {
+    pub fn new(adapter: Arc<dyn Adapter>, store: Store, skills: Skills, config: &Config) -> Self {
         Self {
             adapter,
             store,
+            skills,
             access: Access::new(config.access.clone()),
             admins: config.admins.clone(),
             bot_limiter: DefaultKeyedRateLimiter::keyed(FROM_A_BOT),

@@ -34,7 +34,7 @@ impl Endpoint {
     }
 
     /// Where requests go, without the query, which may hold a secret.
-    pub(super) fn address(&self) -> String {
+    pub fn address(&self) -> String {
         self.url()[..url::Position::AfterPath].to_owned()
     }
 

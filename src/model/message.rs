@@ -28,6 +28,14 @@ pub enum Message {
 }
 
 impl Message {
+    /// Whether the model was told this text in it.
+    pub fn holds(&self, told: &str) -> bool {
+        match self {
+            Self::User { text, .. } | Self::Tool(ToolResult { text, .. }) => text.contains(told),
+            Self::Assistant(_) => false,
+        }
+    }
+
     pub fn user(text: String) -> Self {
         Self::User { text, images: Vec::new() }
     }

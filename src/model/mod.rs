@@ -29,6 +29,7 @@ pub use self::{
     message::{
         Assistant, CallId, Image, Message, Origin, Reasoning, ToolCall, ToolResult, ToolSpec,
     },
+    presets::{Preset, all as presets},
     recovery::{Recovery, Remedy},
     roster::{Candidate, Roster},
 };

@@ -9,7 +9,7 @@ use super::{Api, schema::SchemaStyle};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Preset {
+pub struct Preset {
     pub id: String,
     #[serde(default)]
     pub api: Api,
@@ -23,7 +23,7 @@ pub(super) struct Preset {
     #[serde(default)]
     pub vision: bool,
     #[serde(default)]
-    pub dialect: Dialect,
+    pub(super) dialect: Dialect,
 }
 
 /// Where a provider wants requests to differ from the plain form of its wire format.
@@ -44,7 +44,7 @@ pub(super) struct Dialect {
     pub schemas: SchemaStyle,
 }
 
-pub(super) fn all() -> &'static [Preset] {
+pub fn all() -> &'static [Preset] {
     #[derive(Deserialize)]
     struct File {
         provider: Vec<Preset>,

@@ -33,7 +33,7 @@ async fn ready(State(health): State<Health>) -> (StatusCode, String) {
     let mut missing: Vec<_> =
         absent.map(|adapter| format!("{} is not connected\n", adapter.route())).collect();
     if !health.working.load(Ordering::Relaxed) {
-        missing.push("the workers are not running\n".into());
+        missing.push("an MCP server is still starting\n".into());
     }
     if !health.store.is_reachable().await {
         missing.push("the store does not answer\n".into());

@@ -21,13 +21,15 @@ use tokio_util::sync::CancellationToken;
 pub use self::health::Health;
 use self::workers::Workers;
 use crate::{
-    agent::{Agent, SystemPrompt, hooks},
+    agent::{Agent, Prompts, hooks},
     config::Settings,
     gateway::{Access, Door},
     model::{Candidate, Roster},
+    sandbox::Sandbox,
+    skills::Skills,
     store::Store,
     text::Secrets,
-    tools::{Gate, Registry, Servers, policy::Policy},
+    tools::{Servers, Toolbox},
 };
 
 /// How soon work that another process left or made is noticed.
@@ -38,8 +40,8 @@ pub struct Runtime {
     settings: Settings,
     store: Store,
     models: Roster,
-    system: SystemPrompt,
-    servers: Servers,
+    prompts: Prompts,
+    toolbox: Arc<Toolbox>,
     secrets: Secrets,
     working: Arc<AtomicBool>,
 }
@@ -50,10 +52,19 @@ impl Runtime {
         let models = roster(&settings)?;
         let secrets =
             Secrets::new(settings.document.secrets().iter().cloned().chain(models.keys()));
-        let servers = Servers::new(&settings, &secrets);
-        let system = SystemPrompt::new(&servers.on_demand(), settings.instructions()?.as_deref());
+        let sandbox = Sandbox::detect(&settings).await.unwrap_or_else(|why| {
+            tracing::warn!("execute and skills' scripts are not offered: {why}");
+            None
+        });
+        let servers = Arc::new(Servers::new(&settings, &secrets));
+        let toolbox = Arc::new(Toolbox::new(&settings.config, servers, sandbox)?);
+        let prompts = Prompts::new(
+            &toolbox.on_demand(),
+            &toolbox.servers.on_demand(),
+            settings.instructions()?,
+        );
         let store = Store::open(&settings.config.store, &settings.data_dir()).await?;
-        Ok(Self { settings, store, models, system, servers, secrets, working: Arc::default() })
+        Ok(Self { settings, store, models, prompts, toolbox, secrets, working: Arc::default() })
     }
 
     pub fn health(&self, adapters: &[Arc<dyn Adapter>]) -> Health {
@@ -71,13 +82,15 @@ impl Runtime {
         adapters: Vec<Arc<dyn Adapter>>,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        let Self { settings, store, models, system, servers, secrets, working } = self;
+        let Self { settings, store, models, prompts, toolbox, secrets, working } = self;
+        let skills = Skills::open(&settings);
         let config = &settings.config;
         let workers_done = CancellationToken::new();
 
         let listening = async {
             let listeners = adapters.iter().map(|adapter| {
-                let door = Arc::new(Door::new(adapter.clone(), store.clone(), config));
+                let door =
+                    Arc::new(Door::new(adapter.clone(), store.clone(), skills.clone(), config));
                 adapter.listen(door, stop.clone())
             });
             // One platform's fault is logged while the others go on. The last one's ends the process.
@@ -92,30 +105,28 @@ impl Runtime {
             stop.cancel();
             last
         };
-        // Messages are stored meanwhile. Runs wait, or they would find their tools missing.
-        let working = async {
-            if let Some(tools) = stop.run_until_cancelled(servers.start()).await {
-                let time_limit =
-                    Duration::from_secs(config.limits.seconds_per_tool_call.get().into());
-                let agent = Agent {
-                    models,
-                    gate: Gate::new(
-                        Registry::new(tools),
-                        Policy(config.policy.clone()),
-                        time_limit,
-                    ),
-                    hooks: hooks::standard(secrets, &config.privacy),
-                    system,
-                    limits: config.limits.clone(),
-                    access: Access::new(config.access.clone()),
-                    store: store.clone(),
-                };
-                working.store(true, Ordering::Relaxed);
-                Workers::new(agent, stop.clone()).run(&adapters).await;
-                working.store(false, Ordering::Relaxed);
+        toolbox.servers.start();
+        let starting = stop.run_until_cancelled(async {
+            toolbox.servers.started(&|_, _| true).await;
+for pattern in toolbox.idle_rules(toolbox.servers.shared_tools()) {
+                tracing::error!("the [[policy]] rule for `{pattern}` matches no tool. An MCP tool is named <server>__<tool>.");
             }
+            working.store(true, Ordering::Relaxed);
+        });
+        let agent = Agent {
+            models,
+            toolbox: toolbox.clone(),
+            skills: skills.clone(),
+            hooks: hooks::standard(secrets, &config.privacy),
+            prompts,
+            limits: config.limits.clone(),
+            access: Access::new(config.access.clone()),
+            store: store.clone(),
+        };
+        let working = async {
+            tokio::join!(Workers::new(agent, stop.clone()).run(&adapters), starting);
             workers_done.cancel();
-            servers.stop().await;
+            toolbox.servers.stop().await;
         };
         let sending = join_all(
             adapters.iter().map(|adapter| courier::deliver(&store, adapter, &workers_done)),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Person, PersonId};
 
-use super::{Asking, Mark, Plan, Run, run::signature};
+use super::{Asking, LoadedSkill, Mark, Plan, Run, run::signature};
 use crate::{
     approvals::{ApprovalId, Inquiry},
     model::{CallId, Message, ToolCall},
@@ -27,6 +27,10 @@ pub struct Conversation {
     pub measured: Option<(usize, u64)>,
     /// On-demand tools that the model has asked to see.
     pub offered: Vec<String>,
+    /// The latest loaded last.
+    pub skills: Vec<LoadedSkill>,
+    /// What the person typed or a search returned, newest first.
+    pub known_urls: Vec<String>,
     pub plan: Plan,
     /// The last run was following the plan.
     pub(super) plan_in_hand: bool,

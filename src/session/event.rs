@@ -8,6 +8,7 @@ use super::{Conversation, Mark, Plan, RunId};
 use crate::{
     approvals::{ApprovalId, Decision, Inquiry},
     model::{Assistant, CallId, ErrorClass, Image, Remedy, ToolResult, Usage},
+    skills::SkillServer,
 };
 
 /// `worked_ms` is the working time since the last event that had one.
@@ -86,6 +87,11 @@ pub enum Event {
     ToolsOffered {
         names: Vec<String>,
     },
+    SkillLoaded(LoadedSkill),
+    /// A search returned these addresses, so they may be fetched without asking.
+    UrlsFound {
+        urls: Vec<String>,
+    },
     Planned(Plan),
     /// The person pressed Cancel instead of Go.
     PlanCancelled,
@@ -144,6 +150,17 @@ pub struct Asking {
     pub one_by_one: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoadedSkill {
+    pub name: String,
+    /// What the model was given.
+    pub text: String,
+    /// As the skill names them. They are matched to tools at each step.
+    pub tools: Vec<String>,
+    pub servers: Vec<SkillServer>,
+    pub max_rounds: Option<u32>,
+}
+
 impl Event {
     /// Whether the state can be rebuilt starting from this event.
     pub fn is_base(&self) -> bool {
@@ -196,6 +213,8 @@ pub enum Outcome {
 #[serde(rename_all = "snake_case")]
 pub enum Halt {
     Steps,
+    /// The `max_rounds` of a loaded skill.
+    Rounds,
     Tokens,
     Cost,
     Time,

@@ -4,7 +4,8 @@
 //! epoch nothing that a model was sent ever changes.
 
 use super::{
-    Conversation, Event, Mark, Note, OpenCall, Outcome, Run, Said, Stage, fence, run::signature,
+    Conversation, Event, LoadedSkill, Mark, Note, OpenCall, Outcome, Run, Said, Stage, fence,
+    run::signature,
 };
 use crate::{
     approvals::{ApprovalId, Choice, Decision},
@@ -14,6 +15,8 @@ use crate::{
 const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, looking things up if you \
     need to, and sum the plan up in a sentence or two. Change nothing: the person will press Go.";
 const REQUESTS_KEPT: usize = 5;
+const SKILLS_KEPT: usize = 8;
+const URLS_KEPT: usize = 200;
 const DOUBTS_KEPT: usize = 32;
 
 impl Conversation {
@@ -68,6 +71,8 @@ impl Conversation {
                 self.in_run(|run| run.worked_ms += worked_ms);
             }
             Event::ToolsOffered { names } => self.offered = names.clone(),
+            Event::SkillLoaded(skill) => self.load(skill),
+            Event::UrlsFound { urls } => self.know(urls.iter().cloned()),
             Event::Planned(plan) => {
                 self.plan = plan.clone();
                 self.in_run(|run| run.follows_plan = true);
@@ -125,6 +130,7 @@ impl Conversation {
         if self.messages.is_empty() {
             self.opening_request = said.text.clone();
         }
+        self.know(crate::text::urls(&said.text));
         self.latest_requests.push(said.text.clone());
         self.latest_requests.drain(..self.latest_requests.len().saturating_sub(REQUESTS_KEPT));
         if let Some(message) = said.message.clone() {
@@ -134,6 +140,26 @@ impl Conversation {
             format!("{}\n{}\n{}", said.context, fence::note(&heading), fence::defuse(&said.text));
         self.show(text.trim_start().to_owned(), said.images.clone());
         self.in_run(|run| (run.trail, run.unsent) = Default::default());
+    }
+
+    fn load(&mut self, skill: &LoadedSkill) {
+        let is_new = !self.skills.iter().any(|loaded| loaded.name == skill.name);
+        self.skills.retain(|loaded| loaded.name != skill.name);
+        self.skills.push(skill.clone());
+        self.skills.drain(..self.skills.len().saturating_sub(SKILLS_KEPT));
+        // Loading it again must not buy more rounds.
+        self.in_run(|run| {
+            if is_new || run.last_round.is_none() {
+                run.last_round = run
+                    .last_round
+                    .max(skill.max_rounds.map(|rounds| run.steps.saturating_add(rounds)));
+            }
+        });
+    }
+
+    fn know(&mut self, urls: impl Iterator<Item = String>) {
+        self.known_urls.splice(..0, urls.take(URLS_KEPT));
+        self.known_urls.truncate(URLS_KEPT);
     }
 
     fn start_epoch(&mut self, fingerprint: &str) {
@@ -180,8 +206,9 @@ impl Conversation {
     fn asked(&mut self, call: &CallId, approval: &ApprovalId, outcome_unknown: bool) {
         let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
         open.stage = Stage::Waiting(approval.clone());
-        open.granted_by.clear();
         if outcome_unknown {
+            // A repeat needs its approvals afresh.
+            open.granted_by.clear();
             self.doubted.insert(0, signature(&open.call));
             self.doubted.truncate(DOUBTS_KEPT);
         }
@@ -195,7 +222,7 @@ impl Conversation {
             self.calls.iter_mut().find(|open| open.waits_for() == Some(&decision.approval));
         if let (Some(open), Choice::Approve | Choice::RunAgain) = (waited, decision.choice) {
             open.stage = Stage::Ready;
-            open.granted_by = decision.by.iter().map(|person| person.id.clone()).collect();
+            open.granted_by.extend(decision.by.iter().map(|person| person.id.clone()));
         }
     }
 

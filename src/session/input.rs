@@ -22,13 +22,21 @@ pub struct Heard {
     pub by: Person,
     pub text: String,
     pub at: Timestamp,
-    /// The person wants to see a plan before anything is done.
-    pub plan_first: bool,
+    pub manner: Manner,
     /// None for a slash command.
     pub message: Option<MessageId>,
     pub in_thread: bool,
     pub files: Vec<Attachment>,
     pub quote: Option<Quote>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Manner {
+    Plain,
+    /// The person wants to see a plan before anything is done.
+    PlanFirst,
+    WithSkill(String),
 }
 
 /// A point in a thread.
@@ -48,7 +56,7 @@ impl Input {
     pub fn waits_its_turn(&self) -> bool {
         match self {
             Self::New { .. } | Self::Compact { .. } => true,
-            Self::Heard(heard) => heard.plan_first,
+            Self::Heard(heard) => heard.manner == Manner::PlanFirst,
             Self::Decided(_) | Self::Stop => false,
         }
     }

@@ -15,8 +15,8 @@ use teamhand_protocol::{PersonId, Place, string_id};
 
 pub use self::{
     conversation::{Conversation, Next, OpenCall, Stage},
-    event::{Asking, Event, Halt, Note, Outcome, Said, Summarised},
-    input::{Heard, Input, Mark},
+    event::{Asking, Event, Halt, LoadedSkill, Note, Outcome, Said, Summarised},
+    input::{Heard, Input, Manner, Mark},
     plan::{Plan, Todo, TodoStatus},
     run::{Run, Step},
 };

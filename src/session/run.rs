@@ -18,6 +18,8 @@ const TRAIL: usize = 12;
 pub struct Run {
     pub id: RunId,
     pub steps: u32,
+    /// The step at which a loaded skill's `max_rounds` runs out.
+    pub last_round: Option<u32>,
     /// Cached input counts a tenth.
     pub tokens: u64,
     pub dollars: f64,
@@ -48,6 +50,7 @@ impl Run {
         Self {
             id,
             steps: 0,
+            last_round: None,
             tokens: 0,
             dollars: 0.0,
             worked_ms: 0,

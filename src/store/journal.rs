@@ -1,9 +1,10 @@
 //! A session's events, and the one transaction in which a worker changes anything.
 
-use super::{Audit, File, InboxId, Lease, LeaseLost, Outgoing, Spend, Store, sql::sql};
+use super::{Audit, InboxId, Lease, LeaseLost, Outgoing, Spend, Store, sql::sql};
 use crate::{
     approvals::{Approval, ApprovalId},
     session::{Event, RunId, SessionId},
+    workspace::Changes,
 };
 
 /// What a worker has done since it last wrote. It is stored whole or not at all.
@@ -13,7 +14,7 @@ pub struct Change {
     pub events: Vec<(Option<RunId>, Event)>,
     pub asked: Vec<Approval>,
     pub withdrawn: Vec<ApprovalId>,
-    pub files: Vec<File>,
+    pub files: Vec<Changes>,
     pub mail: Vec<Outgoing>,
     pub audit: Vec<Audit>,
     pub spend: Vec<Spend>,
@@ -81,8 +82,16 @@ impl Store {
         for approval in &change.asked {
             tx.open_approval(session, approval).await?;
         }
-        for file in &change.files {
-            tx.save_file(session, file).await?;
+        for changes in &change.files {
+            for path in &changes.deleted {
+                tx.delete_file(session, path).await?;
+            }
+            for file in &changes.written {
+                tx.save_file(session, file).await?;
+            }
+        }
+        if !change.files.is_empty() {
+            tx.trim_results(session).await?;
         }
         for outgoing in &change.mail {
             tx.post(&session.owner, &session.place, outgoing).await?;

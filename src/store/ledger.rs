@@ -1,8 +1,10 @@
 //! The audit log and the record of what models were paid.
 
+use std::time::Duration;
+
 use teamhand_protocol::PersonId;
 
-use super::{Tx, sql::sql};
+use super::{Store, Tx, millis, sql::sql};
 use crate::{
     approvals::{ApprovalId, Choice},
     model::Usage,
@@ -92,5 +94,20 @@ impl Tx<'_> {
         .run(self.on())
         .await?;
         Ok(())
+    }
+}
+
+impl Store {
+    /// How many calls the person has started under a rule of late, in any room and on any replica.
+    pub async fn calls_started(
+        &self,
+        person: &PersonId,
+        rule: &str,
+        within: Duration,
+    ) -> anyhow::Result<i64> {
+        let count = sql("SELECT COUNT(*) AS calls FROM audit
+            WHERE owner = $1 AND rule = $2 AND act = 'started' AND created_at > NOW_MS - $3");
+        let row = count.text(person).text(rule).int(millis(within)).row(self.on()).await?;
+        Ok(row.map(|row| row.int("calls")).transpose()?.unwrap_or_default())
     }
 }

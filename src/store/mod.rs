@@ -20,12 +20,12 @@ use tokio::sync::watch;
 
 use self::sql::{On, sql};
 pub use self::{
-    files::File,
+    files::{Entry, File},
     inbox::InboxId,
     journal::{Afterwards, Change},
     leases::{Lease, LeaseLost},
     ledger::{Act, Audit, Spend},
-    outbox::{Outgoing, Parcel},
+    outbox::{Outgoing, Parcel, Undelivered},
 };
 use crate::config::StoreConfig;
 

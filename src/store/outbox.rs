@@ -43,6 +43,13 @@ pub struct Parcel {
     pub delivery: Delivery,
 }
 
+/// Messages from one room that were given up on for one cause.
+pub struct Undelivered {
+    pub room: RoomId,
+    pub cause: String,
+    pub count: i64,
+}
+
 impl Tx<'_> {
     /// Queues a message that comes of what `owner` did in `origin`.
     pub async fn post(
@@ -187,6 +194,20 @@ impl Store {
             .await?
             .iter()
             .map(|row| Ok((Route::new(row.text("route")?), row.int("failures")?)))
+            .collect()
+    }
+
+    /// What was given up on of late, for the ten rooms and causes that have the most.
+    pub async fn undelivered(&self, within: Duration) -> anyhow::Result<Vec<Undelivered>> {
+        let count = sql("SELECT room, failure, COUNT(*) AS failures FROM outbox
+            WHERE failure IS NOT NULL AND created_at > NOW_MS - $1
+            GROUP BY room, failure ORDER BY failures DESC, room LIMIT 10");
+        let rows = count.int(millis(within)).rows(self.on()).await?;
+        rows.iter()
+            .map(|row| {
+                let (room, cause) = (RoomId::new(row.text("room")?), row.text("failure")?.into());
+                Ok(Undelivered { room, cause, count: row.int("failures")? })
+            })
             .collect()
     }
 

@@ -1,10 +1,11 @@
 //! Small tools for text, and the fixed strings in each language.
 
 mod locale;
+pub mod ranking;
 mod secrets;
 pub mod tokens;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
 use sha2::{Digest, Sha256};
 
@@ -45,4 +46,21 @@ pub fn code_block(text: &str) -> String {
 /// Compiles a pattern that is written in the source, and so cannot fail on input.
 pub fn pattern(source: &'static str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is valid")
+}
+
+/// The web addresses in a person's text, each as typed and without what may be the sentence's own
+/// punctuation.
+pub fn urls(text: &str) -> impl Iterator<Item = String> {
+    static URL: LazyLock<regex::Regex> =
+        LazyLock::new(|| pattern(r#"(?i)https?://[^\s<>"`\]，。；！？、（）“”]+"#));
+    let found = text.contains("://").then(|| URL.find_iter(text)).into_iter().flatten();
+    found.flat_map(|found| {
+        let (whole, bare) = (
+            found.as_str(),
+            found.as_str().trim_end_matches(['.', ',', ';', ':', '!', '?', '*', '\'']),
+        );
+        let mut readings = vec![whole, bare, bare.strip_suffix(')').unwrap_or(bare)];
+        readings.dedup();
+        readings.into_iter().filter_map(|url| url::Url::parse(url).ok().map(String::from))
+    })
 }

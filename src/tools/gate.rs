@@ -1,32 +1,40 @@
 //! The one way to a tool: repair, validate, judge, run within a time limit.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Map, Value};
-use teamhand_protocol::PersonId;
+use teamhand_protocol::RoomKind;
 
 use super::{
-    Context, Nature, Output, Registry, Source, Tool, ToolError,
-    policy::{Judgement, Policy},
-    registry::Offered,
+    Context, Nature, Output, Registry, Servers, Source, Tool, ToolError,
+    policy::{Asker, Judgement, Policy, Rate, Rule},
     repair,
 };
 use crate::{
     approvals::Deciders,
-    model::ToolCall,
+    config::Offer,
+    model::{ToolCall, ToolSpec},
     session::{Conversation, OpenCall},
-    text::clip,
+    text::{clip, digest},
 };
 
+/// OpenAI takes no more in one request.
+const MOST_OFFERED: usize = 128;
+
+/// The tools of one step, for one person in one place.
 pub struct Gate {
     pub(super) registry: Registry,
-    pub(super) policy: Policy,
-    time_limit: Duration,
+    pub(super) servers: Arc<Servers>,
+    pub(super) policy: Arc<Policy>,
+    pub asker: Asker,
+    pub(super) time_limit: Duration,
 }
 
-pub enum Verdict<'g> {
-    Run(Cleared<'g>),
+pub enum Verdict {
+    Run(Cleared),
     Ask(Deciders),
+    /// It would use the person's own account where others see the result.
+    AskConsent,
     /// The call cannot be made. The model reads why.
     Invalid(String),
     Deny(String),
@@ -35,24 +43,46 @@ pub enum Verdict<'g> {
 }
 
 /// Leave to make one call. Only [`Gate::judge`] gives it.
-pub struct Cleared<'g> {
-    pub tool: &'g Tool,
+pub struct Cleared {
+    pub tool: Arc<Tool>,
     arguments: Map<String, Value>,
 }
 
+/// The tools that one request shows the model.
+pub struct Offered {
+    pub specs: Vec<Arc<ToolSpec>>,
+    pub digest: String,
+    pub tokens: u64,
+}
+
 impl Gate {
-    pub fn new(registry: Registry, policy: Policy, time_limit: Duration) -> Self {
-        for pattern in policy.idle_rules(&registry.all().collect::<Vec<_>>()) {
-            tracing::error!(
-                "the [[policy]] rule for `{pattern}` matches no tool. An MCP tool is named \
-                 <server>__<tool>."
-            );
-        }
-        Self { registry, policy, time_limit }
+    /// A tool that this person could never call here is neither offered nor found.
+    pub(super) fn is_hidden(&self, tool: &Tool) -> bool {
+        self.policy.denies(tool, &self.asker)
     }
 
     pub fn offered(&self, conversation: &Conversation) -> Offered {
-        self.registry.offered(&self.policy, &conversation.offered)
+        let of_skills = conversation.skills.iter().flat_map(|skill| &skill.tools);
+        let of_skills: Vec<_> =
+            of_skills.filter_map(|entry| self.registry.meant_by(entry).ok()).flatten().collect();
+        let is_wanted = |tool: &Arc<Tool>| {
+            conversation.offered.contains(&tool.spec.name)
+                || of_skills.iter().any(|wanted| Arc::ptr_eq(wanted, tool))
+        };
+        let shown = |tool: &&Arc<Tool>| {
+            (tool.offer == Offer::Always || is_wanted(tool)) && !self.is_hidden(tool)
+        };
+        let mut tools: Vec<_> = self.registry.all().filter(shown).collect();
+        if tools.len() > MOST_OFFERED {
+            // Those that are left out can still be found, and then come first.
+            tools.sort_by_cached_key(|tool| tool.source == Source::Outside && !is_wanted(tool));
+            tools.truncate(MOST_OFFERED);
+        }
+        Offered {
+            specs: tools.iter().map(|tool| tool.spec.clone()).collect(),
+            digest: digest(tools.iter().map(|tool| &tool.digest)),
+            tokens: tools.iter().map(|tool| tool.tokens).sum(),
+        }
     }
 
     /// Mends a call as the model wrote it, in place, into one that every provider takes back in a
@@ -80,56 +110,77 @@ impl Gate {
 
     /// Judges a repaired call. It is judged again every time that it comes up, so an approval is
     /// only as good as the policy of the moment when the call runs.
-    pub fn judge(
-        &self,
-        open: &OpenCall,
-        requester: &PersonId,
-        conversation: &Conversation,
-    ) -> Verdict<'_> {
-        let Some(tool) = self.registry.get(&open.call.name) else {
+    pub fn judge(&self, open: &OpenCall, conversation: &Conversation) -> Verdict {
+        let (call, requester) = (&open.call, &self.asker.person);
+        let Some(tool) = self.registry.get(&call.name) else {
             return Verdict::Invalid(format!(
                 "{} is not available now. It did not run.",
-                open.call.name
+                call.name
             ));
         };
-        let deciders = match self.policy.judge(tool, requester) {
-            Judgement::Deny => {
-                return Verdict::Deny(format!("The operator's policy forbids {}.", tool.name()));
+        let arguments = validate(tool, &call.arguments);
+        let by_rule = self.rule_for(call).map(|(_, rule)| self.policy.judge(rule, requester));
+        let (deciders, arguments) = match (by_rule, arguments) {
+            (Some(Judgement::Deny { reason }), _) => {
+                let reason =
+                    reason.map(|reason| format!(" Its reason: {reason}")).unwrap_or_default();
+                return Verdict::Deny(format!(
+                    "The operator's policy forbids {}.{reason}",
+                    tool.name()
+                ));
             }
-            Judgement::Ask(deciders) => Some(deciders),
-            Judgement::Allow => None,
+            (_, Err(faults)) => return Verdict::Invalid(faults),
+            (Some(Judgement::Ask(deciders)), Ok(arguments)) => (Some(deciders), arguments),
+            (Some(Judgement::Allow), Ok(arguments)) => (None, arguments),
+            (None, Ok(arguments)) => (
+                tool.runner
+                    .asks_by_default(&arguments, conversation)
+                    .then(|| Deciders::only(requester)),
+                arguments,
+            ),
         };
-        let arguments = match validate(tool, &open.call.arguments) {
-            Ok(arguments) => arguments,
-            Err(faults) => return Verdict::Invalid(faults),
-        };
+        if let Some(why) = tool.runner.never(&arguments) {
+            return Verdict::Deny(why);
+        }
         let ungranted = open.granted_by.is_empty();
         if conversation.planning
             && ungranted
-            && tool.source == Source::Mcp
+            && tool.source == Source::Outside
             && tool.nature != Nature::ReadOnly
         {
             return Verdict::Deny(
                 "Not yet: put this in the plan, and wait for the person's Go.".into(),
             );
         }
+        let needs_consent = tool.personal && self.asker.place.kind != RoomKind::Direct;
         match deciders {
             Some(deciders) if deciders.people.len() < deciders.quorum => Verdict::Unapprovable,
+            _ if needs_consent && !open.granted_by.contains(requester) => Verdict::AskConsent,
             Some(deciders) if !deciders.are_satisfied_by(&open.granted_by) => {
                 Verdict::Ask(deciders)
             }
-            None if ungranted && conversation.doubts(&open.call) => {
+            None if ungranted && conversation.doubts(call) => {
                 Verdict::Ask(Deciders::only(requester))
             }
-            Some(_) | None => Verdict::Run(Cleared { tool, arguments }),
+            Some(_) | None => Verdict::Run(Cleared { tool: tool.clone(), arguments }),
         }
     }
 
+    fn rule_for(&self, call: &ToolCall) -> Option<(usize, &Rule)> {
+        let tool = self.registry.get(&call.name).filter(|_| !self.policy.is_empty())?;
+        self.policy.rule_for(
+            tool,
+            &self.asker,
+            &serde_json::from_str(&call.arguments).unwrap_or_default(),
+        )
+    }
+
     /// Who may say what became of a call that was cut off.
-    pub fn witnesses(&self, tool: &str, requester: &PersonId) -> Deciders {
+    pub fn witnesses(&self, call: &ToolCall) -> Deciders {
+        let requester = &self.asker.person;
         let mut witnesses = Deciders::only(requester);
         if let Some(Judgement::Ask(deciders)) =
-            self.registry.get(tool).map(|tool| self.policy.judge(tool, requester))
+            self.rule_for(call).map(|(_, rule)| self.policy.judge(rule, requester))
         {
             witnesses
                 .people
@@ -138,17 +189,15 @@ impl Gate {
         witnesses
     }
 
-    pub fn rule_name(&self, tool: &str) -> String {
-        self.registry
-            .get(tool)
-            .map_or_else(|| "default".to_owned(), |tool| self.policy.rule_name(tool))
+    pub fn rule_name(&self, call: &ToolCall) -> String {
+        self.rule_for(call).map_or_else(|| "default".to_owned(), |(number, rule)| rule.name(number))
     }
 
-    pub async fn run(
-        &self,
-        call: &Cleared<'_>,
-        context: &Context<'_>,
-    ) -> Result<Output, ToolError> {
+    pub fn rate(&self, call: &ToolCall) -> Option<Rate> {
+        self.rule_for(call)?.1.rate
+    }
+
+    pub async fn run(&self, call: &Cleared, context: &Context<'_>) -> Result<Output, ToolError> {
         let running = call.tool.runner.run(call.arguments.clone(), context);
         tokio::time::timeout(self.time_limit, running).await.unwrap_or_else(|_| {
             Err(ToolError::CutOff(format!(

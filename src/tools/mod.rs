@@ -6,6 +6,7 @@ mod mcp;
 pub mod policy;
 mod registry;
 mod repair;
+mod toolbox;
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,19 +15,19 @@ use serde_json::{Map, Value};
 use teamhand_protocol::{Abilities, File};
 
 pub use self::{
-    builtin::{Pages, plan_text},
+    builtin::{Pages, load_skill, plan_text},
     gate::{Cleared, Gate, Verdict},
     mcp::Servers,
-    registry::Registry,
+    registry::{Registry, ToolSet},
+    toolbox::Toolbox,
 };
 use crate::{
     approvals::Inquiry,
     config::Offer,
-    gateway::Audience,
-    model::{Image, ToolSpec},
+    model::{CallId, Image, ToolSpec},
     session::{Conversation, Event, Plan},
-    store::Store,
     text::{digest, tokens},
+    workspace::{Changes, Tree},
 };
 
 pub struct Tool {
@@ -34,6 +35,8 @@ pub struct Tool {
     pub nature: Nature,
     pub source: Source,
     offer: Offer,
+    /// It acts with the credentials of the person who asks.
+    personal: bool,
     /// Its name before that was made legal for providers. Policy matches either.
     given_name: String,
     /// Changes whenever what the model is shown changes.
@@ -56,11 +59,26 @@ pub enum Nature {
 pub enum Source {
     /// Touches only the run's own plan, context and files.
     BuiltIn,
-    Mcp,
+    /// What it returns comes from elsewhere, so it is fenced as data.
+    Outside,
 }
 
 #[async_trait]
 trait Runner: Send + Sync {
+    /// Whether the call needs the requester's click when no rule says otherwise.
+    fn asks_by_default(
+        &self,
+        _arguments: &Map<String, Value>,
+        _conversation: &Conversation,
+    ) -> bool {
+        false
+    }
+
+    /// Why no rule and no click can let this call run, if that is so.
+    fn never(&self, _arguments: &Map<String, Value>) -> Option<String> {
+        None
+    }
+
     /// Dropping the future cancels the call.
     async fn run(
         &self,
@@ -71,9 +89,9 @@ trait Runner: Send + Sync {
 
 /// What a tool may know of the run that called it.
 pub struct Context<'a> {
-    pub audience: &'a Audience,
+    pub call: &'a CallId,
     pub conversation: &'a Conversation,
-    pub store: &'a Store,
+    pub tree: &'a Tree<'a>,
     pub gate: &'a Gate,
     /// The most that one result should put into the prompt.
     pub result_tokens: u64,
@@ -88,7 +106,7 @@ pub struct Output {
     pub images: Vec<Image>,
     /// The tool ran, and reports that it failed.
     pub is_error: bool,
-    pub effect: Option<Effect>,
+    pub effects: Vec<Effect>,
 }
 
 /// Something that is stored in one transaction with the result.
@@ -96,6 +114,7 @@ pub struct Output {
 pub enum Effect {
     Record(Box<Event>),
     Plan(Plan),
+    Change(Changes),
     Send(File),
     /// A notice for the person.
     Tell(String),
@@ -104,6 +123,11 @@ pub enum Effect {
 impl Output {
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn with(mut self, effect: Effect) -> Self {
+        self.effects.push(effect);
+        self
     }
 }
 
@@ -128,6 +152,7 @@ impl Tool {
         Self {
             digest: digest([&spec.name, &spec.description, &spec.parameters.to_string()]),
             tokens: tokens::in_tool(&spec),
+            personal: false,
             given_name: spec.name.clone(),
             spec: Arc::new(spec),
             nature,

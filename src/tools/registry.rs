@@ -1,47 +1,63 @@
-//! Every tool that exists, and which of them a request shows.
+//! The tools that one run can reach.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Source, Tool, builtin, policy::Policy};
-use crate::{config::Offer, model::ToolSpec, text::digest};
+use super::Tool;
 
-pub struct Registry {
-    /// In order of name, so that requests are the same from one start to the next.
-    tools: BTreeMap<String, Tool>,
+/// The built-in tools, or one server's. In order of name, so that requests are the same from one
+/// start to the next.
+#[derive(Clone, Default)]
+pub struct ToolSet(Arc<BTreeMap<String, Arc<Tool>>>);
+
+impl FromIterator<Tool> for ToolSet {
+    fn from_iter<T: IntoIterator<Item = Tool>>(tools: T) -> Self {
+        Self(Arc::new(
+            tools.into_iter().map(|tool| (tool.name().to_owned(), Arc::new(tool))).collect(),
+        ))
+    }
 }
 
-/// The tools that one request shows the model.
-pub struct Offered {
-    pub specs: Vec<Arc<ToolSpec>>,
-    pub digest: String,
-    pub tokens: u64,
+impl ToolSet {
+    pub fn tools(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.0.values()
+    }
 }
+
+pub struct Registry(pub Vec<ToolSet>);
 
 impl Registry {
-    pub fn new(mcp_tools: Vec<Tool>) -> Self {
-        let tools = builtin::all().into_iter().chain(mcp_tools);
-        Self { tools: tools.map(|tool| (tool.name().to_owned(), tool)).collect() }
+    pub fn get(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.0.iter().find_map(|set| set.0.get(name))
     }
 
-    pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.tools.get(name)
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.0.iter().flat_map(ToolSet::tools)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Tool> {
-        self.tools.values()
-    }
-
-    pub(super) fn offered(&self, policy: &Policy, asked_for: &[String]) -> Offered {
-        let shown = |tool: &&Tool| {
-            (tool.offer == Offer::Always || asked_for.contains(&tool.spec.name))
-                && !policy.denies(tool)
+    /// The tools that a skill's entry names: one in full, an MCP tool by its bare name if only one
+    /// has that, or with `<server>__*` all of a server's.
+    pub fn meant_by(&self, entry: &str) -> Result<Vec<&Arc<Tool>>, String> {
+        if let Some(tool) = self.get(entry) {
+            return Ok(vec![tool]);
+        }
+        if let Some(prefix) = entry.strip_suffix('*').filter(|prefix| prefix.ends_with("__")) {
+            return Ok(self.all().filter(|tool| tool.name().starts_with(prefix)).collect());
+        }
+        let is_meant = |name: &str| {
+            name == entry || name.split_once("__").is_some_and(|(_, bare)| bare == entry)
         };
-        let mut tools: Vec<_> = self.all().filter(shown).collect();
-        tools.sort_by_key(|tool| tool.source == Source::Mcp);
-        Offered {
-            specs: tools.iter().map(|tool| tool.spec.clone()).collect(),
-            digest: digest(tools.iter().map(|tool| &tool.digest)),
-            tokens: tools.iter().map(|tool| tool.tokens).sum(),
+        let found: Vec<_> =
+            self.all().filter(|tool| is_meant(tool.name()) || is_meant(&tool.given_name)).collect();
+        match found.len() {
+            0 => Err(format!("Its tool {entry} is not available.")),
+            1 => Ok(found),
+            _ => {
+                let names: Vec<_> = found.iter().map(|tool| tool.name()).collect();
+                Err(format!(
+                    "Its tool {entry} could be any of {}; find_tools offers the one you mean.",
+                    names.join(", ")
+                ))
+            }
         }
     }
 }

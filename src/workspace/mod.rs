@@ -1,6 +1,13 @@
 //! The files that the agent keeps, and how their bytes become something a model can take.
 
+mod location;
 pub mod reading;
+mod tree;
+
+pub use self::{
+    location::Location,
+    tree::{Changes, RESULTS, Tree},
+};
 
 /// The largest file that is taken in or kept.
 pub const LARGEST_FILE: usize = 20 * 1024 * 1024;

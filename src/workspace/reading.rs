@@ -37,7 +37,7 @@ pub async fn read(bytes: Vec<u8>) -> Reading {
     reading.await.unwrap_or(Reading::Unreadable(Unreadable::Picture))
 }
 
-fn text(bytes: &[u8]) -> Result<String, Unreadable> {
+pub fn text(bytes: &[u8]) -> Result<String, Unreadable> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let zeros = text.bytes().filter(|byte| *byte == 0).count();
     match (malformed, zeros) {

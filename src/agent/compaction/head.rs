@@ -55,5 +55,22 @@ pub(super) fn message(
         "The person's latest messages before the turns that follow, oldest first:",
         &latest.join("\n\n"),
     );
+    // The skills go between the introduction and the rest. Their tools stay offered either way.
+    let mut left = room.skills();
+    for skill in conversation
+        .skills
+        .iter()
+        .rev()
+        .filter(|skill| !tail.iter().any(|message| message.holds(&skill.text)))
+    {
+        let fits = left.checked_sub(tokens::in_text(&skill.text)).map(|rest| left = rest).is_some();
+        let reminder = || {
+            fence::note(&format!(
+                "You loaded the skill {}. Call load_skill again to see its instructions.",
+                skill.name
+            ))
+        };
+        parts.insert(1, if fits { skill.text.clone() } else { reminder() });
+    }
     Some(Message::user(parts.join("\n")))
 }

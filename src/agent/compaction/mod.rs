@@ -54,6 +54,10 @@ impl Room {
         (self.0 / 6).min(4_000)
     }
 
+    fn skills(self) -> u64 {
+        self.0 / 6
+    }
+
     fn latest_turns(self) -> u64 {
         self.0 / 4
     }

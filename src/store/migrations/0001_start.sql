@@ -104,11 +104,11 @@ CREATE TABLE floors (
 CREATE TABLE files (
     owner      TEXT NOT NULL,
     room       TEXT NOT NULL,
-    session_id BIGINT NOT NULL REFERENCES sessions (id),
     path       TEXT NOT NULL,
+    size       BIGINT NOT NULL,
+    changed_at BIGINT NOT NULL,
     content    BINARY_DATA NOT NULL,
-    created_at BIGINT NOT NULL,
-    PRIMARY KEY (owner, path)
+    PRIMARY KEY (owner, path, room)
 );
 
 CREATE TABLE audit (
@@ -126,6 +126,8 @@ CREATE TABLE audit (
     approval   TEXT,
     created_at BIGINT NOT NULL
 );
+
+CREATE INDEX audit_starts ON audit (owner, rule, created_at) WHERE act = 'started';
 
 CREATE TABLE usage (
     id           SERIAL_KEY,

@@ -34,11 +34,8 @@ impl Runner for Compact {
         _: &Context<'_>,
     ) -> Result<Output, ToolError> {
         let focus = arguments.get("focus").and_then(Value::as_str).unwrap_or_default();
-        let effect =
-            Some(Effect::Record(Event::CompactionWanted { focus: clip(focus, 500).into() }.into()));
-        Ok(Output {
-            effect,
-            ..Output::text("Any earlier turns are summarised before your next step.")
-        })
+        let wish = Event::CompactionWanted { focus: clip(focus, 500).into() };
+        Ok(Output::text("Any earlier turns are summarised before your next step.")
+            .with(Effect::Record(wish.into())))
     }
 }

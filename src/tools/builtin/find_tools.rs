@@ -1,6 +1,4 @@
-//! `find_tools`: brings on-demand tools into the prompt.
-
-use std::cmp::Reverse;
+//! `find_tools`: brings on-demand tools into the prompt, and finds skills that it does not list.
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
@@ -9,17 +7,17 @@ use super::built_in;
 use crate::{
     config::Offer,
     session::{Event, fence},
-    text::one_line,
+    text::{one_line, ranking},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
 };
 
-const MOST_FOUND: usize = 8;
+const MOST_TOOLS: usize = 8;
+const MOST_SKILLS: usize = 5;
 /// The ones found longest ago make way, so that a long conversation's prompt stays small.
 const MOST_OFFERED: usize = 32;
 
 pub fn tool() -> Tool {
-    let description = "Search for more tools by name, server or need. You can call the matches from \
-        your next step on.";
+    let description = "Search for more tools and skills, by name or by need. You can call the matching tools from your next step on.";
     let parameters = json!({"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]});
     built_in(("find_tools", description), parameters, Nature::Idempotent, Offer::Always, FindTools)
 }
@@ -35,66 +33,48 @@ impl Runner for FindTools {
     ) -> Result<Output, ToolError> {
         let query = arguments.get("query").and_then(Value::as_str).unwrap_or_default();
         let gate = context.gate;
-        let usable = || gate.registry.all().filter(|tool| !gate.policy.denies(tool));
-        let found = match usable().find(|tool| tool.name() == query.trim()) {
-            Some(named) => vec![named],
-            None => ranked(usable(), query),
-        };
-        if found.is_empty() {
-            let on_demand = usable().filter(|tool| tool.offer == Offer::OnDemand);
-            let names: Vec<_> = on_demand.map(Tool::name).take(60).collect();
-            return Ok(Output::text(format!(
-                "Nothing matches. Search for one of: {}",
-                names.join(", ")
-            )));
+        let tools: Vec<_> = gate.registry.all().filter(|tool| !gate.is_hidden(tool)).collect();
+        let skills: Vec<_> = context.tree.visible_skills().collect();
+        let found_tools =
+            ranking::best(&tools, |tool| (tool.name(), &tool.spec.description), query, MOST_TOOLS);
+        let found_skills =
+            ranking::best(&skills, |skill| (&skill.name, &skill.description), query, MOST_SKILLS);
+        if found_tools.is_empty() && found_skills.is_empty() {
+            return Ok(Output::text(
+                "Nothing matches. Try other words, in English too, or a server's name.",
+            ));
         }
 
-        let before = &context.conversation.offered;
-        let new = found
-            .iter()
-            .filter(|tool| tool.offer == Offer::OnDemand && !before.contains(&tool.spec.name));
-        let mut names: Vec<_> =
-            before.iter().cloned().chain(new.map(|tool| tool.name().to_owned())).collect();
-        names.drain(..names.len().saturating_sub(MOST_OFFERED));
-        let lines: Vec<_> = found
-            .iter()
-            .map(|tool| format!("{}: {}", tool.name(), one_line(&tool.spec.description, 160)))
+        let line =
+            |name: &str, description: &str| format!("{name}: {}", one_line(description, 200));
+        let tool_lines: Vec<_> =
+            found_tools.iter().map(|tool| line(tool.name(), &tool.spec.description)).collect();
+        let skill_lines: Vec<_> =
+            found_skills.iter().map(|skill| line(&skill.name, &skill.description)).collect();
+        let sections = [
+            ("Tools that you can now call:", tool_lines),
+            ("Skills, for load_skill:", skill_lines),
+        ];
+        let sections = sections.iter().filter(|(_, lines)| !lines.is_empty());
+        let text: Vec<_> = sections
+            .map(|(heading, lines)| {
+                format!("{heading}\n{}", fence::data("find_tools", &lines.join("\n")))
+            })
             .collect();
-        let text = format!("You can now call:\n{}", fence::data("find_tools", &lines.join("\n")));
-        Ok(Output {
-            effect: (names != *before)
-                .then(|| Effect::Record(Event::ToolsOffered { names }.into())),
-            ..Output::text(text)
-        })
+
+        let before = &context.conversation.offered;
+        let on_demand = found_tools
+            .iter()
+            .filter(|tool| tool.offer == Offer::OnDemand)
+            .map(|tool| tool.name().to_owned());
+        let found: Vec<_> = on_demand.collect();
+        let output = Output::text(text.join("\n"));
+        if found.iter().all(|name| before.contains(name)) {
+            return Ok(output);
+        }
+        let mut names: Vec<_> =
+            before.iter().filter(|name| !found.contains(name)).chain(&found).cloned().collect();
+        names.drain(..names.len().saturating_sub(MOST_OFFERED));
+        Ok(output.with(Effect::Record(Event::ToolsOffered { names }.into())))
     }
-}
-
-fn ranked<'t>(tools: impl Iterator<Item = &'t Tool>, query: &str) -> Vec<&'t Tool> {
-    let terms = terms(query);
-    let score = |tool: &Tool| -> usize {
-        let (name, description) =
-            (tool.name().to_lowercase(), tool.spec.description.to_lowercase());
-        let of = |term: &String| {
-            3 * usize::from(name.contains(term)) + usize::from(description.contains(term))
-        };
-        terms.iter().map(of).sum()
-    };
-    let mut scored: Vec<_> =
-        tools.map(|tool| (score(tool), tool)).filter(|(score, _)| *score > 0).collect();
-    scored.sort_by_key(|(score, _)| Reverse(*score));
-    scored.into_iter().take(MOST_FOUND).map(|(_, tool)| tool).collect()
-}
-
-/// Words without a plural ending, and pairs of characters where a script has no spaces.
-fn terms(query: &str) -> Vec<String> {
-    let query = query.to_lowercase();
-    let words = query.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.len() > 1);
-    let words = words.map(|word| {
-        word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word).to_owned()
-    });
-    let characters: Vec<_> = query.chars().collect();
-    let pairs = characters
-        .windows(2)
-        .filter(|pair| pair.iter().all(|c| !c.is_ascii() && c.is_alphabetic()));
-    words.chain(pairs.map(String::from_iter)).take(64).collect()
 }

@@ -2,27 +2,50 @@
 
 mod clarify;
 mod compact;
+mod execute;
+mod files;
 mod find_tools;
+mod load_skill;
 mod read_file;
 mod send_file;
 mod todo;
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-pub use self::{read_file::Pages, todo::plan_text};
-use super::{Context, Nature, Runner, Source, Tool, ToolError};
-use crate::{config::Offer, model::ToolSpec};
+pub use self::{load_skill::load as load_skill, read_file::Pages, todo::plan_text};
+use super::{Nature, Runner, Source, Tool, ToolError};
+use crate::{
+    config::{Config, Offer},
+    model::ToolSpec,
+    sandbox::Sandbox,
+};
 
-pub fn all() -> Vec<Tool> {
-    vec![
+pub fn all(_config: &Config, sandbox: Option<Arc<Sandbox>>) -> anyhow::Result<Vec<Tool>> {
+    let mut tools = vec![
         clarify::tool(),
-        send_file::tool(),
         compact::tool(),
         find_tools::tool(),
+        load_skill::tool(),
         read_file::tool(),
+        send_file::tool(),
         todo::tool(),
-    ]
+    ];
+    tools.extend(files::tools());
+    tools.extend(sandbox.iter().flat_map(execute::tools));
+    Ok(tools)
+}
+
+/// An on-demand tool whose results come from outside.
+fn outside(
+    about: (&str, &str),
+    parameters: Value,
+    nature: Nature,
+    runner: impl Runner + 'static,
+) -> Tool {
+    Tool { source: Source::Outside, ..built_in(about, parameters, nature, Offer::OnDemand, runner) }
 }
 
 fn built_in(
@@ -38,12 +61,4 @@ fn built_in(
 
 fn typed<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, ToolError> {
     T::deserialize(arguments).map_err(|error| ToolError::ForModel(error.to_string()))
-}
-
-async fn stored(context: &Context<'_>, path: &str) -> Result<Vec<u8>, ToolError> {
-    let stored = context.store.read_file(context.audience, path.trim()).await.map_err(|error| {
-        tracing::warn!("cannot read a stored file: {error:#}");
-        ToolError::ForModel("The file store did not answer. Try again.".into())
-    })?;
-    stored.ok_or_else(|| ToolError::ForModel("There is no file at that path.".into()))
 }

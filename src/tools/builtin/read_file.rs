@@ -4,21 +4,23 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{built_in, stored, typed};
+use super::{built_in, typed};
 use crate::{
     config::Offer,
     session::fence,
     text::tokens,
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
-    workspace::reading::{self, Reading},
+    workspace::{
+        Location,
+        reading::{self, Reading},
+    },
 };
 
 /// A longer line counts as several, so that a file of one huge line can be paged too.
 const TOKENS_IN_A_LINE: u64 = 100;
 
 pub fn tool() -> Tool {
-    let description =
-        "Read a stored file. `offset` is the first line, from 1; `limit` is how many lines.";
+    let description = "Read a file under /workspace/ or /skills/. `offset` is the first line, from 1; `limit` is how many lines.";
     let parameters = json!({
         "type": "object",
         "properties": {
@@ -46,6 +48,10 @@ impl<'a> Pages<'a> {
             }
         }
         Self { lines }
+    }
+
+    pub fn count(&self) -> usize {
+        self.lines.len()
     }
 
     /// The lines from `first` on, as many as fit and at least one, and a word on where they end.
@@ -84,20 +90,30 @@ impl Runner for ReadFile {
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
         let Arguments { path, offset, limit } = typed(arguments)?;
-        let content = match reading::read(stored(context, &path).await?).await {
-            Reading::Text(text) => text,
-            Reading::Picture(image) => {
-                return Ok(Output { images: vec![image], ..Output::text("The file is a picture.") });
-            }
-            Reading::Unreadable(_) => {
-                return Err(ToolError::ForModel(
-                    "The file is neither UTF-8 text nor a picture.".into(),
-                ));
-            }
-        };
+        let content =
+            match reading::read(context.tree.read(&path).await.map_err(ToolError::ForModel)?).await
+            {
+                Reading::Text(text) => text,
+                Reading::Picture(image) => {
+                    return Ok(Output {
+                        images: vec![image],
+                        ..Output::text("The file is a picture.")
+                    });
+                }
+                Reading::Unreadable(_) => {
+                    return Err(ToolError::ForModel(
+                        "The file is neither UTF-8 text nor a picture.".into(),
+                    ));
+                }
+            };
         let first = offset.unwrap_or(1).max(1);
         let (text, position) =
             Pages::of(&content).page(first, limit.unwrap_or(usize::MAX), context.result_tokens);
-        Ok(Output::text(format!("{}\n{}", fence::data("read_file", &text), fence::note(&position))))
+        // The operator's own files are instructions. Anything may have been put in the workspace.
+        let text = match Location::parse(&path) {
+            Ok(Location::Instructions | Location::Skill { .. }) => fence::defuse(&text),
+            _ => fence::data("read_file", &text),
+        };
+        Ok(Output::text(format!("{text}\n{}", fence::note(&position))))
     }
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 use teamhand_protocol::File;
 
-use super::{built_in, stored};
+use super::built_in;
 use crate::{
     config::Offer,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
@@ -29,25 +29,20 @@ impl Runner for SendFile {
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
         let path = arguments.get("path").and_then(Value::as_str).unwrap_or_default();
-        let file = File { name: file_name(path), bytes: stored(context, path).await? };
+        let file = File {
+            name: file_name(path),
+            bytes: context.tree.read(path).await.map_err(ToolError::ForModel)?,
+        };
         if file.bytes.is_empty() {
             return Err(ToolError::ForModel("The file is empty, so it was not sent.".into()));
         }
         let most = context.abilities.largest_file >> 20;
-        Ok(match file.bytes.len() > context.abilities.largest_file {
-            true => Output {
-                is_error: true,
-                effect: Some(Effect::Tell(
-                    rust_i18n::t!("files.too_large_to_send", name = file.name, most = most).into(),
-                )),
-                ..Output::text(format!(
-                    "The file was not sent: this platform takes at most {most} MiB."
-                ))
-            },
-            false => Output {
-                effect: Some(Effect::Send(file)),
-                ..Output::text("The file is on its way.")
-            },
-        })
+        if file.bytes.len() <= context.abilities.largest_file {
+            return Ok(Output::text("The file is on its way.").with(Effect::Send(file)));
+        }
+        let notice = rust_i18n::t!("files.too_large_to_send", name = file.name, most = most);
+        let refusal =
+            Output::text(format!("The file was not sent: this platform takes at most {most} MiB."));
+        Ok(Output { is_error: true, ..refusal.with(Effect::Tell(notice.into())) })
     }
 }

@@ -73,7 +73,10 @@ impl Runner for Todos {
         };
         let plan = Plan { id, todos };
         let text = plan_text(&plan);
-        Ok(Output { effect: (plan != *before).then_some(Effect::Plan(plan)), ..Output::text(text) })
+        Ok(Output {
+            effects: Vec::from_iter((plan != *before).then_some(Effect::Plan(plan))),
+            ..Output::text(text)
+        })
     }
 }
 

@@ -3,7 +3,10 @@
 mod result;
 mod server;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use futures::future::join_all;
@@ -12,37 +15,95 @@ use rmcp::{
     model::{CallToolRequestParams, CallToolResponse},
 };
 use serde_json::{Map, Value};
+use teamhand_protocol::PersonId;
+use tokio::sync::watch;
 
 use self::server::Server;
-use super::{Context, Nature, Output, Runner, Source, Tool, ToolError, repair::legal_name};
+use super::{
+    Context, Nature, Output, Runner, Source, Tool, ToolError, ToolSet, repair::legal_name,
+};
 use crate::{
     config::{Offer, Settings},
     model::ToolSpec,
+    session::Conversation,
+    skills::SkillServer,
     text::{Secrets, digest, one_line},
 };
 
-pub struct Servers(Vec<Arc<Server>>);
+pub struct Servers {
+    all: Vec<Arc<Server>>,
+    /// Each server's tools, once it has had its first try.
+    listed: watch::Sender<BTreeMap<String, ToolSet>>,
+}
 
 impl Servers {
     pub fn new(settings: &Settings, secrets: &Secrets) -> Self {
         let servers = settings.config.mcp.iter().map(|(name, config)| {
             Arc::new(Server::new(name.as_str(), config.clone(), settings.folder(), secrets.clone()))
         });
-        Self(servers.collect())
+        Self { all: servers.collect(), listed: watch::Sender::default() }
     }
 
-    /// Gives each server its first try, side by side. One that fails is reported and left out.
-    pub async fn start(&self) -> Vec<Tool> {
-        let started = self.0.iter().map(|server| async move {
-            let listed = server.list_tools().await.inspect_err(|cause| tracing::error!("{cause}"));
-            tools_of(server, listed.unwrap_or_default())
-        });
-        join_all(started).await.into_iter().flatten().collect()
+    /// Gives each server its first try, in the background. One that fails is reported and left out.
+    pub fn start(self: &Arc<Self>) {
+        for server in &self.all {
+            let (servers, server) = (self.clone(), server.clone());
+            tokio::spawn(async move {
+                let listed =
+                    server.list_tools().await.inspect_err(|cause| tracing::error!("{cause}"));
+                let tools = tools_of(&server, listed.unwrap_or_default()).into_iter().collect();
+                servers.listed.send_modify(|listed| _ = listed.insert(server.name.clone(), tools));
+            });
+        }
+    }
+
+    /// Waits until the wanted servers have had their first try.
+    pub async fn started(&self, wanted: &(dyn Fn(&str, Offer) -> bool + Sync)) {
+        let all_tried = |listed: &BTreeMap<String, ToolSet>| {
+            self.all.iter().all(|server| {
+                listed.contains_key(&server.name) || !wanted(&server.name, server.config.offer)
+            })
+        };
+        let _ = self.listed.subscribe().wait_for(all_tried).await;
+    }
+
+    pub fn shared_tools(&self) -> Vec<ToolSet> {
+        self.listed.borrow().values().cloned().collect()
+    }
+
+    /// Whether a policy pattern may match tools that only some people or skills get.
+    pub fn may_have_more(&self, _pattern: &str) -> bool {
+        false
+    }
+
+    pub fn admit(&self, server: &SkillServer) -> Result<SkillServer, String> {
+        Err(format!(
+            "Its server {} is not connected: the operator has not listed its URL.",
+            server.name
+        ))
+    }
+
+    pub async fn tools_for(
+        &self,
+        _person: &PersonId,
+        _of_skills: &[SkillServer],
+        _wanted: &[String],
+    ) -> Vec<ToolSet> {
+        self.shared_tools()
+    }
+
+    /// Each server's name, with the work of starting it and listing its tools.
+    pub fn tries(
+        &self,
+    ) -> impl Iterator<Item = (&str, impl Future<Output = Result<Vec<Tool>, String>>)> {
+        self.all.iter().map(|server| {
+            (server.name.as_str(), async { Ok(tools_of(server, server.list_tools().await?)) })
+        })
     }
 
     /// A line for each server whose tools the model has to look for.
     pub fn on_demand(&self) -> Vec<String> {
-        let servers = self.0.iter().filter(|server| server.config.offer == Offer::OnDemand);
+        let servers = self.all.iter().filter(|server| server.config.offer == Offer::OnDemand);
         let line = |server: &Arc<Server>| match &server.config.description {
             Some(description) => format!("{}: {}", server.name, one_line(description, 200)),
             None => server.name.clone(),
@@ -51,7 +112,7 @@ impl Servers {
     }
 
     pub async fn stop(&self) {
-        join_all(self.0.iter().map(|server| server.stop())).await;
+        join_all(self.all.iter().map(|server| server.stop())).await;
     }
 }
 
@@ -75,10 +136,14 @@ fn tools_of(server: &Arc<Server>, listed: Vec<rmcp::model::Tool>) -> Vec<Tool> {
         let description = server.secrets.scrub(&tool.description.unwrap_or_default()).into_owned();
         let spec =
             ToolSpec { name, description, parameters: Value::Object((*tool.input_schema).clone()) };
-        let runner = Remote { server: server.clone(), name: tool.name.into_owned() };
+        let runner = Remote {
+            server: server.clone(),
+            name: tool.name.into_owned(),
+            read_only: nature == Nature::ReadOnly,
+        };
         Tool {
             given_name: full,
-            ..Tool::new(spec, nature, Source::Mcp, server.config.offer, runner)
+            ..Tool::new(spec, nature, Source::Outside, server.config.offer, runner)
         }
     });
     tools.collect()
@@ -87,10 +152,15 @@ fn tools_of(server: &Arc<Server>, listed: Vec<rmcp::model::Tool>) -> Vec<Tool> {
 struct Remote {
     server: Arc<Server>,
     name: String,
+    read_only: bool,
 }
 
 #[async_trait]
 impl Runner for Remote {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        !self.read_only
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

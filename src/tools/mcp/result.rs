@@ -38,5 +38,10 @@ pub fn output(result: CallToolResult) -> Output {
     if texts.iter().all(String::is_empty) {
         texts = result.structured_content.iter().map(ToString::to_string).collect();
     }
-    Output { text: texts.join("\n"), images, is_error: result.is_error == Some(true), effect: None }
+    Output {
+        text: texts.join("\n"),
+        images,
+        is_error: result.is_error == Some(true),
+        effects: Vec::new(),
+    }
 }

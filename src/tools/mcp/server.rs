@@ -125,7 +125,7 @@ impl Server {
         let is_path = Path::new(program).components().count() > 1;
         let mut command =
             Command::new(if is_path { self.folder.join(program) } else { program.into() });
-        command.args(arguments).current_dir(&self.folder).env_clear();
+        command.args(arguments).current_dir(&self.folder).env_clear().kill_on_drop(true);
         command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.envs(self.config.env.iter().map(|(name, value)| (name, value.expose_secret())));
         command

@@ -46,5 +46,5 @@ fn letters(name: &str) -> String {
 }
 
 fn matching(registry: &Registry, test: impl Fn(&Tool) -> bool) -> Vec<&Tool> {
-    registry.all().filter(|tool| test(tool)).collect()
+    registry.all().map(|tool| &**tool).filter(|tool| test(tool)).collect()
 }

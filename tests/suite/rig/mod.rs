@@ -3,6 +3,8 @@
 pub mod bot;
 pub mod chat;
 mod database;
+pub mod dingtalk;
+pub mod discord;
 pub mod model;
 pub mod shop;
 pub mod slack;

@@ -29,6 +29,7 @@ struct State {
     /// Null makes the server die instead of answering.
     results: HashMap<String, Value>,
     environment: Value,
+    tools: Option<Vec<Value>>,
 }
 
 fn tools() -> Value {
@@ -70,7 +71,12 @@ impl Shop {
         let request: Value = serde_json::from_str(&line).ok()?;
         self.state.send_modify(|state| state.environment = request["env"].clone());
         let result = match request["method"].as_str()? {
-            "tools/list" => tools(),
+            "tools/list" => self
+                .state
+                .borrow()
+                .tools
+                .as_ref()
+                .map_or_else(tools, |tools| json!({"tools": tools})),
             "tools/call" => {
                 self.call(request["params"]["name"].as_str()?, &request["params"]["arguments"])
                     .await
@@ -115,6 +121,11 @@ impl Shop {
 
     pub fn release(&self, tool: &str) {
         self.state.send_modify(|state| _ = state.held.remove(tool));
+    }
+
+    /// In place of the usual tools.
+    pub fn lists(&self, tools: Vec<Value>) {
+        self.state.send_modify(|state| state.tools = Some(tools));
     }
 
     pub fn answers(&self, tool: &str, result: Value) {

@@ -1,0 +1,19 @@
+//! Checks that the skills load.
+
+use super::{Finding, Patient};
+use crate::skills::Skills;
+
+pub async fn check(patient: &Patient) -> Vec<Finding> {
+    if let Some(waiting) = patient.unreadable("skills", &["skill_dirs", "data_dir"]) {
+        return vec![waiting];
+    }
+    let skills = Skills::open(&patient.settings);
+    let loading = async { Ok(skills.current().await.all().count()) };
+    let count = match patient.in_time("Check the folders in `skill_dirs`", loading).await {
+        Ok(count) => count,
+        Err(cause) => return vec![Finding::failed("skills", cause)],
+    };
+    // The bot runs without a skill that does not load.
+    let warnings = skills.complaints().await.into_iter().map(|it| Finding::warning("skills", it));
+    [Finding::ok("skills", format!("{count} loaded"))].into_iter().chain(warnings).collect()
+}

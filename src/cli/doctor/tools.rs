@@ -1,0 +1,81 @@
+//! Starts each MCP server, and checks the policy against the tools that there are.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use teamhand_protocol::{PersonId, Platform};
+
+use super::{Finding, Patient};
+use crate::{
+    sandbox::Sandbox,
+    tools::{Servers, ToolSet, Toolbox},
+};
+
+pub async fn check(patient: &Patient) -> Vec<Finding> {
+    let servers = Arc::new(Servers::new(&patient.settings, &patient.secrets));
+    let remedy = "Run its `command` by hand to see what it waits for";
+    let tries =
+        servers.tries().map(async |(name, start)| (name, patient.in_time(remedy, start).await));
+    let started = join_all(tries).await;
+    servers.stop().await;
+
+    let mut findings = Vec::from_iter(patient.unreadable("mcp", &["mcp"]));
+    let knows_all = findings.is_empty() && started.iter().all(|(_, tools)| tools.is_ok());
+    let mut all = Vec::new();
+    for (name, tools) in started {
+        let outcome = tools.map(|tools| {
+            let count = tools.len();
+            all.extend(tools);
+            format!("starts, with {count} {}", if count == 1 { "tool" } else { "tools" })
+        });
+        let subject = format!("mcp.{name}");
+        let outcome = outcome.map_err(|cause| cause.replacen(&format!("[{subject}]: "), "", 1));
+        findings.push(Finding::of(&subject, outcome));
+    }
+    findings.extend(policy(patient, servers.clone(), all.into_iter().collect(), knows_all).await);
+    findings
+}
+
+async fn policy(
+    patient: &Patient,
+    servers: Arc<Servers>,
+    listed: ToolSet,
+    knows_all: bool,
+) -> Vec<Finding> {
+    let sandbox = Sandbox::detect(&patient.settings).await.ok().flatten();
+    let toolbox = match Toolbox::new(&patient.settings.config, servers, sandbox) {
+        Ok(toolbox) => toolbox,
+        Err(cause) => return vec![Finding::failed("policy", cause.to_string())],
+    };
+    let (policy, idle) = (&toolbox.policy, toolbox.idle_rules(vec![listed]));
+    let idle = idle.iter().map(|pattern| idle_rule(pattern, knows_all));
+    let strangers = policy.approvers().filter_map(|(rule, who)| stranger(patient, &rule, &who));
+    let mut findings: Vec<_> = idle.chain(strangers).collect();
+    if findings.is_empty() && !policy.is_empty() {
+        findings.push(Finding::ok("policy", "every rule matches a tool"));
+    }
+    findings
+}
+
+fn idle_rule(pattern: &str, knows_all: bool) -> Finding {
+    let cause = format!("the rule for `{pattern}` matches no tool");
+    if knows_all {
+        let remedy = "Correct or remove it; an MCP tool is named <server>__<tool>";
+        Finding::failed("policy", format!("{cause}. {remedy}."))
+    } else {
+        Finding::warning("policy", format!("{cause} so far. Check again once every server starts."))
+    }
+}
+
+/// An approver whom no request could reach.
+fn stranger(patient: &Patient, pattern: &str, approver: &PersonId) -> Option<Finding> {
+    let platform = approver.platform;
+    let is_configured = platform == Platform::Terminal
+        || patient.settings.document.has_section(platform.as_str())
+        || patient.faults.iter().any(|fault| fault.section == platform.as_str());
+    let detail = format!(
+        "the rule for `{pattern}` names the approver {approver}, but there is no [{platform}] \
+         section. Add one, or name somebody on a platform that is configured."
+    );
+    (!is_configured).then(|| Finding::failed("policy", detail))
+}

@@ -1,0 +1,52 @@
+//! `teamhand init`: asks for a platform and a model, and writes a first configuration.
+
+mod dialogue;
+mod draft;
+mod model;
+mod platform;
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use teamhand_protocol::Platform;
+
+use self::{dialogue::Dialogue, draft::Draft};
+
+/// An adapter's instructions for creating the app, given the token once that is known.
+pub type SetupSteps = fn(Platform, Option<&str>) -> String;
+
+/// Nothing is written until every question has its answer.
+pub fn init(given: Option<&Path>, steps: SetupSteps) -> anyhow::Result<()> {
+    let file = std::path::absolute(given.unwrap_or(Path::new("teamhand.toml")))
+        .context("cannot tell where the configuration goes. Give its path with --config")?;
+    if file.symlink_metadata().is_ok() {
+        bail!(
+            "{} exists already, and init never overwrites it. Edit it and run `teamhand doctor`, \
+             or name a new file with --config.",
+            file.display()
+        );
+    }
+    let mut draft = Draft::new(file)?;
+    let dialogue = Dialogue::on_standard_streams();
+
+    let platform = platform::ask(&dialogue, &mut draft, steps)?;
+    model::ask(&dialogue, &mut draft)?;
+    dialogue.say(&draft.save()?)?;
+
+    let option = given.map(|file| format!(" --config {}", shell_word(file))).unwrap_or_default();
+    let start = if platform.is_some() { "serve" } else { "chat" };
+    dialogue.say(&format!(
+        "Next, check it with `teamhand doctor{option}`, then start it with \
+         `teamhand {start}{option}`."
+    ))
+}
+
+fn shell_word(path: &Path) -> String {
+    let word = path.display().to_string();
+    if is_plain(&word) { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// Whether it needs no quotes, in a shell or in a `.env`.
+fn is_plain(word: &str) -> bool {
+    word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:+=".contains(c))
+}

@@ -1,0 +1,95 @@
+//! `load_skill`: brings in a skill's instructions, and with them its tools and servers.
+
+use async_trait::async_trait;
+use serde_json::{Map, Value, json};
+
+use super::built_in;
+use crate::{
+    config::Offer,
+    session::{Event, LoadedSkill, fence},
+    skills::Skill,
+    text::tokens,
+    tools::{Context, Effect, Gate, Nature, Output, Runner, Tool, ToolError},
+};
+
+const MOST_FILES_NAMED: usize = 60;
+
+pub fn tool() -> Tool {
+    let description =
+        "Load a skill's instructions and tools. Do it before a task that the skill is for.";
+    let parameters =
+        json!({"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]});
+    built_in(("load_skill", description), parameters, Nature::Idempotent, Offer::Always, LoadSkill)
+}
+
+struct LoadSkill;
+
+#[async_trait]
+impl Runner for LoadSkill {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let name = arguments.get("name").and_then(Value::as_str).unwrap_or_default().trim();
+        let skill = context.tree.skill(name).map_err(ToolError::ForModel)?;
+        let loaded = load(skill, context.gate, context.result_tokens).await;
+        let in_prompt =
+            context.conversation.messages.iter().any(|message| message.holds(&loaded.text));
+        let text = if in_prompt {
+            "It is loaded already; its instructions are above.".into()
+        } else {
+            loaded.text.clone()
+        };
+        Ok(Output::text(text).with(Effect::Record(Event::SkillLoaded(loaded).into())))
+    }
+}
+
+/// A skill is the operator's own word, so its body is not fenced as data.
+pub async fn load(skill: &Skill, gate: &Gate, room: u64) -> LoadedSkill {
+    let (name, files) = (&skill.name, skill.files().await);
+    let body = tokens::head(&skill.body, room);
+    let mut notes = Vec::new();
+    if body.len() < skill.body.len() {
+        notes.push(format!(
+            "The instructions go on in /skills/{name}/SKILL.md; read_file has them."
+        ));
+    }
+    let others: Vec<_> =
+        files.iter().map(|(path, _)| path.as_str()).filter(|path| *path != "SKILL.md").collect();
+    if !others.is_empty() {
+        let more = if others.len() > MOST_FILES_NAMED { ", and more" } else { "" };
+        let named = others[..others.len().min(MOST_FILES_NAMED)].join(", ");
+        notes.push(format!("Its files, for read_file under /skills/{name}/: {named}{more}."));
+    }
+
+    let mut tools: Vec<_> = skill.tools.iter().chain(&skill.allowed_tools).cloned().collect();
+    if others.iter().any(|path| path.starts_with("scripts/")) {
+        tools.push("run_skill_script".into());
+        if gate.registry.get("run_skill_script").is_none() {
+            notes.push("There is no sandbox here, so its scripts cannot run.".into());
+        }
+    }
+    let mut servers = Vec::new();
+    for server in &skill.mcp_servers {
+        match gate.servers.admit(server) {
+            Ok(server) => servers.push(server),
+            Err(why) => notes.push(why),
+        }
+    }
+    // Tools of the skill's own servers are not known until those are connected, at the next step.
+    if servers.is_empty() {
+        notes.extend(skill.tools.iter().filter_map(|wanted| gate.registry.meant_by(wanted).err()));
+    } else if skill.tools.is_empty() {
+        tools.extend(servers.iter().map(|server| format!("{}__*", server.name)));
+    }
+
+    let notes = (!notes.is_empty()).then(|| format!("\n{}", fence::note(&notes.join(" "))));
+    let text = format!(
+        "{}\n{}{}",
+        fence::note(&format!("The skill {name}:")),
+        fence::defuse(body),
+        notes.unwrap_or_default()
+    );
+    LoadedSkill { name: name.clone(), text, tools, servers, max_rounds: skill.max_rounds }
+}

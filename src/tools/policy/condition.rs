@@ -1,0 +1,150 @@
+//! A rule's condition on one argument. Doubt never works in the caller's favour: a rule that allows
+//! must hold for every value beyond question, and one that asks or denies holds if it might for any.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+use wildmatch::WildMatch;
+
+const COMPARISONS: [&str; 4] = ["over", "at_least", "under", "at_most"];
+
+#[derive(Clone, Debug)]
+pub(super) enum Condition {
+    Like(String),
+    Is(bool),
+    /// Each named comparison holds against its number.
+    Compares(Vec<(&'static str, f64)>),
+    AnyOf(Vec<Condition>),
+}
+
+impl Condition {
+    /// By dotted path, however the tables were nested.
+    pub fn read_all(table: toml::Table) -> Result<BTreeMap<String, Self>, String> {
+        let mut conditions = BTreeMap::new();
+        for (name, value) in table {
+            match value {
+                toml::Value::Table(inner)
+                    if !inner.is_empty()
+                        && !inner.keys().any(|key| COMPARISONS.contains(&key.as_str())) =>
+                {
+                    conditions.extend(
+                        Self::read_all(inner)?
+                            .into_iter()
+                            .map(|(path, condition)| (format!("{name}.{path}"), condition)),
+                    );
+                }
+                value => {
+                    let condition = Self::read(&value).ok_or_else(|| {
+                        format!("the condition on `{name}` is not a text with wildcards, a number, true or false, a list of those, or a table of {}.", COMPARISONS.join(", "))
+                    })?;
+                    conditions.insert(name, condition);
+                }
+            }
+        }
+        Ok(conditions)
+    }
+
+    fn read(value: &toml::Value) -> Option<Self> {
+        let number =
+            |value: &toml::Value| value.as_float().or(value.as_integer().map(|whole| whole as f64));
+        match value {
+            toml::Value::String(pattern) => Some(Self::Like(pattern.clone())),
+            toml::Value::Boolean(flag) => Some(Self::Is(*flag)),
+            toml::Value::Array(options) if !options.is_empty() => {
+                options.iter().map(Self::read).collect::<Option<_>>().map(Self::AnyOf)
+            }
+            toml::Value::Table(bounds) if !bounds.is_empty() => {
+                let bound = |(key, value): (&String, _)| {
+                    Some((COMPARISONS.into_iter().find(|known| known == key)?, number(value)?))
+                };
+                bounds.iter().map(bound).collect::<Option<_>>().map(Self::Compares)
+            }
+            other => number(other)
+                .map(|exactly| Self::Compares(vec![("at_least", exactly), ("at_most", exactly)])),
+        }
+    }
+
+    /// A path goes through lists: `items.price` is the price of each item.
+    pub fn holds(&self, arguments: &Map<String, Value>, path: &str, to_allow: bool) -> bool {
+        let mut names = path.split('.');
+        let mut values = spread(names.next().and_then(|first| arguments.get(first)));
+        for name in names {
+            values = values
+                .into_iter()
+                .flat_map(|value| spread(value.and_then(|value| value.get(name))))
+                .collect();
+        }
+        match to_allow {
+            true => {
+                !values.is_empty()
+                    && values.iter().all(|value| value.is_some_and(|value| self.fits(value, true)))
+            }
+            false => values.into_iter().flatten().any(|value| self.fits(value, false)),
+        }
+    }
+
+    fn fits(&self, value: &Value, surely: bool) -> bool {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        match self {
+            Self::Like(pattern) if surely => {
+                value.is_string() && WildMatch::new(pattern).matches(&text)
+            }
+            Self::Like(pattern) => WildMatch::new_case_insensitive(pattern).matches(text.trim()),
+            Self::Is(flag) => value.as_bool().map_or(!surely, |given| given == *flag),
+            Self::Compares(bounds) => {
+                match text.trim().parse::<f64>().ok().filter(|number| number.is_finite()) {
+                    Some(number) => bounds.iter().all(|(comparison, bound)| match *comparison {
+                        "over" => number > *bound,
+                        "at_least" => number >= *bound,
+                        "under" => number < *bound,
+                        _ => number <= *bound,
+                    }),
+                    None => !surely,
+                }
+            }
+            Self::AnyOf(options) => options.iter().any(|option| option.fits(value, surely)),
+        }
+    }
+}
+
+/// The value, or each item of a list. None stands for one that is missing.
+fn spread(value: Option<&Value>) -> Vec<Option<&Value>> {
+    match value {
+        Some(Value::Array(items)) => items.iter().flat_map(|item| spread(Some(item))).collect(),
+        Some(Value::Null) | None => vec![None],
+        value => vec![value],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn doubt_never_works_in_the_callers_favour() {
+        let cases = [
+            ("amount.over = 1000", json!({"amount": 1001}), [true, true]),
+            ("amount.over = 1000", json!({"amount": "1000"}), [false, false]),
+            ("amount.over = 1000", json!({"amount": "5,000"}), [false, true]),
+            ("amount.at_most = 10", json!({}), [false, false]),
+            (
+                "to = '*@example.com'",
+                json!({"to": ["a@example.com", "b@elsewhere.test"]}),
+                [false, true],
+            ),
+            ("to = '*@example.com'", json!({"to": []}), [false, false]),
+            ("env = ['prod', 'live']", json!({"env": " PROD"}), [false, true]),
+            ("items.price.under = 5", json!({"items": [{"price": 1}, {}]}), [false, true]),
+            ("dry_run = true", json!({"dry_run": true}), [true, true]),
+        ];
+        for (written, arguments, expected) in cases {
+            let (path, condition) =
+                Condition::read_all(written.parse().unwrap()).unwrap().pop_first().unwrap();
+            let holds = [true, false]
+                .map(|to_allow| condition.holds(arguments.as_object().unwrap(), &path, to_allow));
+            assert_eq!(holds, expected, "{written} on {arguments}");
+        }
+    }
+}

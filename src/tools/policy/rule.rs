@@ -1,0 +1,203 @@
+//! One rule, as the operator writes it.
+
+use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
+
+use serde::Deserialize;
+use teamhand_protocol::{PersonId, RoomId, RoomKind};
+use wildmatch::WildMatch;
+
+use super::condition::Condition;
+use crate::{config::room, tools::Tool};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct Rule {
+    pub(super) tool: WildMatch,
+    pub(super) arguments: BTreeMap<String, Condition>,
+    /// Each of these three is empty for any.
+    pub(super) askers: Vec<Who>,
+    pub(super) rooms: Vec<Room>,
+    pub(super) agents: Vec<WildMatch>,
+    pub(super) action: Action,
+    /// Empty for the person who asked.
+    pub(super) approvers: Vec<Who>,
+    pub(super) quorum: usize,
+    pub(super) self_approval: bool,
+    pub(super) reason: Option<String>,
+    pub rate: Option<Rate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Action {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Who {
+    Person(PersonId),
+    Group(String),
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Room {
+    AnyDirect,
+    One(RoomId),
+}
+
+/// How often one person may make calls under a rule.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    pub calls: u32,
+    pub period: Duration,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    tool: String,
+    #[serde(default)]
+    arguments: toml::Table,
+    person: Option<Names>,
+    group: Option<Names>,
+    room: Option<Names>,
+    agent: Option<Names>,
+    action: Action,
+    approvers: Option<Names>,
+    quorum: Option<NonZeroUsize>,
+    #[serde(default)]
+    self_approval: bool,
+    reason: Option<String>,
+    rate: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a name in quotes, or a list of them")]
+enum Names {
+    One(String),
+    Many(Vec<String>),
+}
+
+/// An empty list would be taken for no condition at all, and so match everybody.
+fn each<T>(
+    key: &str,
+    names: Option<Names>,
+    read: impl Fn(String) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
+    match names {
+        None => Ok(Vec::new()),
+        Some(Names::One(name)) => Ok(vec![read(name)?]),
+        Some(Names::Many(names)) if names.is_empty() => {
+            Err(format!("`{key}` is an empty list. Name some, or leave the key out."))
+        }
+        Some(Names::Many(names)) => names.into_iter().map(read).collect(),
+    }
+}
+
+impl TryFrom<Written> for Rule {
+    type Error = String;
+
+    fn try_from(rule: Written) -> Result<Self, String> {
+        let (tool, action) = (rule.tool.clone(), rule.action);
+        let stray = match action {
+            Action::Allow | Action::Deny if rule.approvers.is_some() || rule.quorum.is_some() => {
+                Some("approvers and a quorum count only with action = \"ask\"")
+            }
+            Action::Allow | Action::Ask if rule.reason.is_some() => {
+                Some("a reason counts only with action = \"deny\"")
+            }
+            Action::Deny if rule.rate.is_some() => {
+                Some("a rate does not count with action = \"deny\"")
+            }
+            Action::Ask
+                if rule.approvers.is_none()
+                    && rule.quorum.is_some_and(|quorum| quorum.get() > 1) =>
+            {
+                Some("only the person who asks can approve. Name approvers, or lower the quorum")
+            }
+            _ => None,
+        };
+        stray
+            .map_or_else(|| rule.read(), |cause| Err(format!("{cause}.")))
+            .map_err(|cause| format!("in the rule for `{tool}`, {cause}"))
+    }
+}
+
+impl Written {
+    fn read(self) -> Result<Rule, String> {
+        let who = |name: String| match name.strip_prefix("group:") {
+            Some(group) => Ok(Who::Group(group.to_owned())),
+            None => name.parse().map(Who::Person),
+        };
+        let mut askers = each("person", self.person, |name| name.parse().map(Who::Person))?;
+        askers.extend(each("group", self.group, |group| Ok(Who::Group(group)))?);
+        Ok(Rule {
+            tool: WildMatch::new_case_insensitive(&self.tool),
+            arguments: Condition::read_all(self.arguments)?,
+            askers,
+            rooms: each("room", self.room, |name| {
+                if name == "dm" { Ok(Room::AnyDirect) } else { room(name).map(Room::One) }
+            })?,
+            agents: each("agent", self.agent, |name| Ok(WildMatch::new(&name)))?,
+            action: self.action,
+            approvers: each("approvers", self.approvers, who)?,
+            quorum: self.quorum.map_or(1, NonZeroUsize::get),
+            self_approval: self.self_approval,
+            reason: self.reason,
+            rate: self.rate.as_deref().map(rate).transpose()?,
+        })
+    }
+}
+
+fn rate(text: &str) -> Result<Rate, String> {
+    let read = || {
+        let (calls, period) = text.split_once('/')?;
+        let periods = [("minute", 60), ("hour", 3_600), ("day", 86_400)];
+        let (_, seconds) = periods.into_iter().find(|(name, _)| *name == period.trim())?;
+        Some(Rate {
+            calls: calls.trim().parse().ok().filter(|calls| *calls > 0)?,
+            period: Duration::from_secs(seconds),
+        })
+    };
+    read().ok_or_else(|| {
+        format!("`{text}` is not a rate. Write calls a minute, hour or day, as in \"10/hour\".")
+    })
+}
+
+impl Rule {
+    pub(super) fn covers(&self, tool: &Tool) -> bool {
+        self.tool.matches(tool.name()) || self.tool.matches(&tool.given_name)
+    }
+
+    pub(super) fn is_unconditional(&self) -> bool {
+        self.arguments.is_empty()
+            && self.askers.is_empty()
+            && self.rooms.is_empty()
+            && self.agents.is_empty()
+    }
+
+    /// What the audit log calls it.
+    pub fn name(&self, number: usize) -> String {
+        format!("{number}: {}", self.tool)
+    }
+}
+
+impl Who {
+    pub fn group(&self) -> Option<&String> {
+        match self {
+            Self::Group(group) => Some(group),
+            Self::Person(_) => None,
+        }
+    }
+}
+
+impl Room {
+    pub fn matches(&self, rooms: &[RoomId], kind: RoomKind) -> bool {
+        match self {
+            Self::AnyDirect => kind == RoomKind::Direct,
+            Self::One(room) => rooms.contains(room),
+        }
+    }
+}

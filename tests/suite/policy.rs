@@ -1,0 +1,116 @@
+//! Rules that look at arguments, people, groups, rooms and agents, and that set rates.
+
+use serde_json::json;
+
+use crate::{
+    approvals::orders_bolts,
+    rig::{
+        World, assert_has,
+        model::{answers, calls},
+        on_both_stores,
+    },
+    workspace::results_of,
+};
+
+#[tokio::test]
+async fn a_rule_can_turn_on_arguments_as_repaired_and_give_its_reason() {
+    let world = World::new().await;
+    world.configure(
+        r#"policy = [
+            { tool = "shop__order_create", arguments.quantity.over = 100, action = "deny", reason = "Large orders go through Finance." },
+            { tool = "shop__order_create", arguments.item = ["bolt*", "nut*"], action = "allow" },
+            { tool = "shop__*", agent = "analyst", action = "allow" },
+            { tool = "shop__*", agent = "main", action = "deny" },
+        ]"#,
+    );
+    let order =
+        |item: &str, quantity| ("shop__order_create", json!({"item": item, "quantity": quantity}));
+
+    let results = results_of(
+        &world,
+        &[order("bolts", json!("500")), order("bolts", json!(100)), order("lathe", json!(1))],
+    )
+    .await;
+    assert_has!(results[0], "Large orders go through Finance.");
+    assert_has!(results[2], "policy forbids");
+    assert_eq!(
+        world.shop.calls(),
+        [("order_create".to_owned(), json!({"item": "bolts", "quantity": 100}))]
+    );
+    let offered: Vec<_> = world
+        .model
+        .last_request()
+        .tool_names()
+        .into_iter()
+        .filter(|tool| tool.starts_with("shop"))
+        .map(String::from)
+        .collect();
+    assert_eq!(offered, ["shop__order_create"]);
+}
+
+#[tokio::test]
+async fn a_rule_can_turn_on_the_person_their_group_and_the_room() {
+    let world = World::new().await;
+    world.configure(
+        r#"groups = { buyers = ["slack:U0MEI"], leads = ["slack:U0LEAD"] }
+        policy = [
+            { tool = "shop__*", person = "slack:U0EVE", action = "deny" },
+            { tool = "shop__*", group = "buyers", room = ["slack:C0BUYING", "dm"], action = "allow" },
+            { tool = "shop__*", action = "ask", approvers = "group:leads" },
+        ]"#,
+    );
+    world.model.respond_with(|request| {
+        if request.results().is_empty() { orders_bolts() } else { answers("Over.") }
+    });
+    let _bot = world.serve().await;
+    let [mei, omar, eve] = ["U0MEI", "U0OMAR", "U0EVE"].map(|id| world.slack.user(id));
+
+    for thread in [
+        mei.mentions("C0BUYING", "go").await,
+        mei.dms("go").await,
+        eve.mentions("C0BUYING", "go").await,
+    ] {
+        assert_eq!(thread.next_message().await.text(), "Over.");
+    }
+    for thread in [mei.mentions("C0GENERAL", "go").await, omar.mentions("C0BUYING", "go").await] {
+        assert_has!(thread.next_message().await.text(), "May decide: <@U0LEAD>");
+    }
+    assert_eq!(world.shop.calls().len(), 2);
+}
+
+on_both_stores! {
+    async fn a_rate_holds_within_one_step_and_across_processes(world) {
+        world.configure(r#"policy = [{ tool = "shop__order_get", action = "allow", rate = "3/hour" }]"#);
+        let twice = || calls("shop__order_get", json!({"id": 1})).and_calls("shop__order_get", json!({"id": 2}));
+        world.model.script([twice(), answers("Done."), twice(), answers("Done.")]);
+
+        world.ask("one").await;
+        world.ask("two").await;
+        assert_eq!(world.shop.calls().len(), 3);
+        assert_has!(world.model.last_request().last_text(), "3 such calls in 60 min");
+    }
+}
+
+#[tokio::test]
+async fn a_rule_that_cannot_work_is_an_error_at_the_start() {
+    let world = World::new().await;
+    let faults = [
+        (
+            r#"{ tool = "*", action = "allow", group = "byers" }"#,
+            "`byers`, which is not under [groups]",
+        ),
+        (r#"{ tool = "*", action = "allow", person = [] }"#, "`person` is an empty list"),
+        (r#"{ tool = "*", action = "allow", rate = "often" }"#, "10/hour"),
+        (r##"{ tool = "*", action = "deny", room = "#general" }"##, "is not a room"),
+        (r#"{ tool = "*", action = "deny", arguments.n.over = "ten" }"#, "the condition on `n`"),
+        (
+            r#"{ tool = "*", action = "ask", approvers = ["slack:U0A", "slack:U0A"], quorum = 2 }"#,
+            "lower the quorum",
+        ),
+    ];
+    for (rule, cause) in faults {
+        world.configure(&format!("policy = [{rule}]"));
+        let failed = world.run(&["ask", "hi"], "").await;
+        assert!(!failed.succeeded && failed.stderr.contains(cause), "{failed:#?}");
+    }
+}
