@@ -184,7 +184,8 @@ impl Api {
             let token = self.token().await?;
             answer = self.exchange(need, method, request(client, token.expose_secret())).await;
         }
-        if answer.is_ok() {
+        // The quota is checked before the arguments are.
+        if matches!(answer, Ok(_) | Err(Fault::Refused(_))) {
             self.quota.note_available(Allowance::Calls);
         }
         answer

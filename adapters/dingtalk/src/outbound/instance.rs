@@ -30,7 +30,11 @@ impl Sending<'_> {
         variables: Value,
         only_for: Option<&str>,
     ) -> Result<String, Fault> {
-        let api = &self.shared.api;
+        let (api, underway) = (&self.shared.api, self.shared.underway.get(self.key));
+        let undelivered = || Fault::Refused("the card was not delivered".into());
+        if underway.as_ref().is_some_and(|underway| underway.card_undelivered) {
+            return Err(undelivered());
+        }
         let mut request = json!({
             "cardTemplateId": template, "outTrackId": self.track, "callbackType": "STREAM",
             "cardData": {"cardParamMap": variables}, "userIdType": 1,
@@ -60,10 +64,13 @@ impl Sending<'_> {
             answer => answer?,
         };
         let delivered = &answer["result"]["deliverResults"][0];
-        match delivered["success"] == true {
-            true => Ok(delivered["carrierId"].as_str().unwrap_or_default().to_owned()),
-            false => Err(Fault::Refused("the card was not delivered".into())),
+        if delivered["success"] != true {
+            let mut underway = underway.unwrap_or_default();
+            underway.card_undelivered = true;
+            self.shared.underway.set(self.key.clone(), underway);
+            return Err(undelivered());
         }
+        Ok(delivered["carrierId"].as_str().unwrap_or_default().to_owned())
     }
 
     pub(super) async fn update_card(

@@ -19,6 +19,8 @@ const WEBHOOK_EXPIRED: &str = "300001";
 pub struct Underway {
     parts: usize,
     carrier: String,
+    /// Its card exists but reached nobody, which a second try at making it would not tell.
+    pub card_undelivered: bool,
 }
 
 /// JSON makes most text a little longer, quotes twice as long, and control characters six times.

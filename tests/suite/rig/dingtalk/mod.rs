@@ -1,0 +1,91 @@
+//! A DingTalk organisation on loopback: the open API, session webhooks and Stream mode at the wire,
+//! with the documented limits. It is written from DingTalk's material and must know nothing of our
+//! adapter.
+
+mod cards;
+mod chat;
+mod controls;
+mod http;
+mod media;
+mod messages;
+mod people;
+mod state;
+mod stream;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{net::TcpListener, sync::watch};
+
+pub use self::state::Route;
+use self::state::State;
+use super::PATIENCE;
+
+pub const CLIENT_ID: &str = "ding-test-app";
+pub const CLIENT_SECRET: &str = "ding-test-secret";
+pub const ROBOT: &str = "$:LWCP_v1:$robot";
+const CORP: &str = "ding0123456789abcdef0123456789abcdef";
+const OTHER_CORP: &str = "dingfedcba9876543210";
+
+/// A handle on one organisation. Its servers stop with the test's runtime.
+#[derive(Clone)]
+pub struct FakeDingTalk(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    changes: watch::Sender<()>,
+}
+
+impl FakeDingTalk {
+    pub async fn start() -> Self {
+        let bind = || async { TcpListener::bind("127.0.0.1:0").await.unwrap() };
+        let (web, sockets) = (bind().await, bind().await);
+        let state = State {
+            url: format!("http://{}", web.local_addr().unwrap()),
+            socket_url: format!("ws://{}/connect", sockets.local_addr().unwrap()),
+            ..State::default()
+        };
+        let ding =
+            Self(Arc::new(Shared { state: Mutex::new(state), changes: watch::Sender::new(()) }));
+        tokio::spawn(http::serve(ding.clone(), web));
+        tokio::spawn(stream::serve(ding.clone(), sockets));
+        ding
+    }
+
+    /// The value for both `api_url` and `oapi_url`.
+    pub fn url(&self) -> String {
+        self.0.state.lock().url.clone()
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.0.state.lock());
+        self.0.changes.send_replace(());
+        result
+    }
+
+    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
+        let mut changes = self.0.changes.subscribe();
+        loop {
+            if let Some(found) = look(&mut self.0.state.lock()) {
+                return found;
+            }
+            changes.changed().await.unwrap();
+        }
+    }
+
+    async fn wait<T>(&self, what: &str, look: impl FnMut(&mut State) -> Option<T>) -> T {
+        tokio::time::timeout(PATIENCE, self.until(look)).await.unwrap_or_else(|_| {
+            let transcript = self.0.state.lock().transcript.join("\n");
+            panic!("Waited in vain for {what}. In DingTalk so far:\n{transcript}\n")
+        })
+    }
+}
+
+fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

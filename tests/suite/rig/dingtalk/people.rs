@@ -1,0 +1,134 @@
+//! Who is there, and what DingTalk pushes when they write or click.
+
+use serde_json::{Value, json};
+
+use super::{
+    CLIENT_ID, CORP, FakeDingTalk, OTHER_CORP, ROBOT, now,
+    state::State,
+    stream::{CALLBACKS, MESSAGES},
+};
+use crate::rig::chat::{Post, Spot};
+
+const WEBHOOK_LIFE_MS: i64 = 90 * 60 * 1_000;
+
+pub fn staff_id(name: &str) -> String {
+    format!("staff-{name}")
+}
+
+pub fn opaque_id(name: &str) -> String {
+    format!("$:LWCP_v1:${name}==")
+}
+
+pub fn dm(name: &str) -> String {
+    format!("cidDm+{name}/==")
+}
+
+impl State {
+    pub fn group(&mut self, name: &str) -> String {
+        let conversation = format!("cid+{name}/==");
+        self.groups.insert(conversation.clone());
+        conversation
+    }
+
+    pub fn dm_of_staff(&self, staff_id: &str) -> Option<String> {
+        let name = staff_id.strip_prefix("staff-")?;
+        (self.people.contains(name) && !self.outsiders.contains(name)).then(|| dm(name))
+    }
+
+    pub fn issue_webhook(&mut self, conversation: &str) -> (String, i64) {
+        let (session, life) = (self.fresh("session"), self.faults.webhook_life_ms);
+        let expires = now() + life.unwrap_or(WEBHOOK_LIFE_MS);
+        let address = format!("{}/robot/sendBySession", self.url);
+        let url = url::Url::parse_with_params(&address, [("session", &session)]).unwrap();
+        self.webhooks.insert(session, (conversation.into(), expires));
+        (url.into(), expires)
+    }
+
+    fn message(&mut self, who: &str, conversation: &str, fields: Value) -> Value {
+        self.people.insert(who.into());
+        self.note(format!("[{conversation}] {who}: {fields}"));
+        let (webhook, expires) = self.issue_webhook(conversation);
+        let mut data = json!({
+            "msgId": self.fresh("msg"), "conversationId": conversation, "conversationType": "1",
+            "createAt": now(), "senderId": opaque_id(who), "isAdmin": false,
+            "senderNick": who[..1].to_uppercase() + &who[1..], "senderCorpId": OTHER_CORP,
+            "chatbotUserId": ROBOT, "chatbotCorpId": CORP, "robotCode": CLIENT_ID,
+            "sessionWebhook": webhook, "sessionWebhookExpiredTime": expires,
+        });
+        let mut set = |fields: Value| {
+            data.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        };
+        if !self.outsiders.contains(who) {
+            set(json!({"senderStaffId": staff_id(who), "senderCorpId": CORP}));
+        }
+        if self.groups.contains(conversation) {
+            set(json!({
+                "conversationType": "2", "conversationTitle": "A group", "isInAtList": true,
+                "atUsers": [{"dingtalkId": ROBOT}],
+            }));
+        }
+        set(match self.faults.messages_spent {
+            true => {
+                json!({"msgtype": fields["msgtype"], "errorCode": "20001", "errorMessage": "超量"})
+            }
+            false => fields,
+        });
+        self.latest_heard = data.clone();
+        data
+    }
+
+    fn callback(&mut self, who: &str, post: &Post, label: &str) -> Value {
+        self.people.insert(who.into());
+        self.note(format!("-- {who} clicks {label} on {}", post.id));
+        let found = self.cards.iter().find(|(_, card)| card.carrier == post.id && card.calls_back);
+        let (track, card) = found.unwrap_or_else(|| panic!("no click comes back from {post:?}"));
+        let id = card.buttons.get(&(post.text.clone(), label.into()));
+        let id = id.unwrap_or_else(|| panic!("there is no button {label} on {post:?}"));
+        let pressed = match card.is_operators() {
+            true => json!({"actionIds": ["node_ocm1"], "params": {"action": id}}),
+            false => json!({"actionIds": [id], "params": {}}),
+        };
+        // An organisation chooses its own staff ids, so an outsider's can equal one of ours.
+        let corp = if self.outsiders.contains(who) { OTHER_CORP } else { CORP };
+        json!({
+            "type": "actionCallback", "outTrackId": track, "userId": staff_id(who), "userIdType": 1,
+            "corpId": corp, "spaceType": "IM", "spaceId": card.conversation, "extension": "{}",
+            "content": json!({"cardPrivateData": pressed}).to_string(),
+        })
+    }
+}
+
+impl FakeDingTalk {
+    pub fn group(&self, name: &str) -> Spot {
+        Spot { channel: self.change(|state| state.group(name)), thread: None }
+    }
+
+    /// A message with `msgtype` and its content in these fields, which can also override others.
+    pub async fn says(&self, who: &str, spot: &Spot, fields: Value) {
+        let data = self.change(|state| state.message(who, &spot.channel, fields));
+        self.push(MESSAGES, &data).await;
+    }
+
+    /// Replies to one of the robot's messages, which DingTalk names without its text.
+    pub async fn quotes(&self, who: &str, spot: &Spot, post: &Post, text: &str) {
+        let quoted =
+            json!({"msgType": "interactiveCard", "msgId": "msg-quoted", "senderId": ROBOT});
+        let text = json!({"content": text, "isReplyMsg": true, "repliedMsg": quoted});
+        let fields = json!({"msgtype": "text", "text": text, "originalProcessQueryKey": post.id});
+        self.says(who, spot, fields).await;
+    }
+
+    /// Stores a file that somebody is about to send, and gives its `downloadCode`.
+    pub fn stores(&self, bytes: impl Into<Vec<u8>>) -> String {
+        self.change(|state| {
+            let code = state.fresh("download");
+            state.downloads.insert(code.clone(), bytes.into());
+            code
+        })
+    }
+
+    pub(super) async fn presses(&self, who: &str, post: &Post, label: &str) {
+        let data = self.change(|state| state.callback(who, post, label));
+        self.push(CALLBACKS, &data).await;
+    }
+}
