@@ -109,7 +109,8 @@ impl Pace {
     }
 
     pub fn hold(&self, account: Account, wait: Duration) {
-        self.note(account, 1, 0, wait);
+        let limit = self.budgets.lock().get(&account).map_or(1, |budget| budget.limit);
+        self.note(account, limit, 0, wait);
     }
 
     pub fn hold_all(&self, wait: Duration) {

@@ -73,7 +73,7 @@ impl Data {
         let input = |index: usize| {
             let id = Some(index.to_string());
             let input = inputs.iter().find(|input| input.custom_id == id)?;
-            input.value.as_ref().or(input.values.as_ref()?.first()).cloned()
+            input.value.as_ref().or_else(|| input.values.as_ref()?.first()).cloned()
         };
         (0..self.components.len()).map(|index| input(index).unwrap_or_default()).collect()
     }

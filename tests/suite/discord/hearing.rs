@@ -1,0 +1,208 @@
+//! Which messages reach the agent, and with what around them.
+
+use std::sync::atomic::Ordering;
+
+use serde_json::json;
+use teamhand_protocol::{
+    Adapter, Addressing, DownloadError, MessageId, Place, Quote, RoomKind, Standing, UserId,
+};
+
+use super::{Bare, place, world};
+use crate::rig::{
+    assert_has,
+    chat::{Chat, Upload},
+    discord::{BOT, BOT_ROLE},
+    model::answers,
+};
+
+#[tokio::test]
+async fn a_mention_of_the_bots_role_opens_a_thread_and_one_of_another_role_does_not() {
+    let (discord, world) = world().await;
+    world.model.script([answers("Here.")]);
+    let _bot = world.serve().await;
+
+    discord.say("mei", &discord.channel("general"), "<@&4242> lunch?");
+    let mention = json!({"content": format!("<@&{BOT_ROLE}> are you there?")});
+    let thread = discord.write_atop("mei", "general", mention);
+
+    assert_eq!(discord.next_post(&thread).await.text, "Here.");
+    assert_eq!(discord.thread_name(&thread).unwrap(), "are you there?");
+    assert!(!world.model.last_request().contains("<@&"));
+    assert_eq!(world.model.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn edits_other_bots_notices_and_unlisted_servers_start_nothing() {
+    let (discord, world) = world().await;
+    world.model.script([answers("Hello."), answers("Still here.")]);
+    let _bot = world.serve().await;
+    let (general, hail) = (discord.channel("general"), format!("<@{BOT}> hi"));
+    let thread = discord.mention("mei", "general", "hi").await;
+    discord.next_post(&thread).await;
+
+    let elsewhere = discord.channel_in_unlisted_server();
+    discord.say("mei", &elsewhere, &hail);
+    discord.edit(thread.thread.as_ref().unwrap(), &format!("<@{BOT}> hi there"));
+    discord.edit(&discord.say("mei", &general, "talk"), &hail);
+    discord.say("pager", &general, &hail);
+    discord.write("omar", &general, json!({"content": hail, "webhook_id": "77"}));
+    discord.write("mei", &general, json!({"content": hail, "type": 18}));
+
+    // A channel's messages are handled in order, so this one comes after all of those.
+    let last = discord.mention("mei", "general", "anyone?").await;
+    assert_eq!(discord.next_post(&last).await.text, "Still here.");
+    world.settled().await;
+    assert_eq!(world.model.requests().len(), 2);
+    assert_eq!(discord.requests(&format!("GET /channels/{}", elsewhere.channel)), 0);
+    assert_eq!(discord.requests("POST /users/@me/channels"), 0);
+}
+
+#[tokio::test]
+async fn a_private_thread_is_a_room_of_its_own() {
+    let (discord, world) = world().await;
+    world.model.script([answers("Between us.")]);
+    let _bot = world.serve().await;
+    let thread = discord.private_thread("general", "mei");
+
+    discord.mention_in("mei", &thread, "a secret").await;
+
+    assert_eq!(discord.next_post(&thread).await.text, "Between us.");
+    let room = format!("discord:{}", thread.thread.unwrap());
+    assert_eq!(world.database.texts("SELECT room FROM usage").await, [room]);
+}
+
+#[tokio::test]
+async fn where_no_thread_can_be_opened_it_replies_and_a_reply_to_that_addresses_it() {
+    let (discord, world) = world().await;
+    world.model.script([answers("Forty bolts."), answers("From Acme.")]);
+    discord.refuse_threads_in("buying");
+    let _bot = world.serve().await;
+    let buying = discord.channel("buying");
+
+    let asked = discord.mention("mei", "buying", "what did we order?").await;
+    let answer = discord.next_post(&buying).await;
+    assert_eq!(discord.message(&answer.id)["referenced_message"]["id"], asked.thread.unwrap());
+
+    let reply = json!({"content": "from whom?", "message_reference": {"message_id": answer.id}});
+    discord.write("mei", &buying, reply);
+    assert_eq!(discord.next_post(&buying).await.text, "From Acme.");
+    assert_has!(world.model.last_request().body, "Forty bolts.", "from whom?");
+}
+
+#[tokio::test]
+async fn a_forward_reaches_the_model_with_its_embeds() {
+    let (discord, world) = world().await;
+    world.model.script([answers("That is db-1.")]);
+    let _bot = world.serve().await;
+    let (dm, fields) = (discord.dm_of("mei"), json!([{"name": "host", "value": "db-1"}]));
+    let forward = json!({
+        "message_reference": {"type": 1, "channel_id": "5", "message_id": "6"},
+        "message_snapshots": [{"message": {"content": "Disk full", "embeds": [{"fields": fields}]}}],
+    });
+
+    discord.write("mei", &dm, forward);
+
+    assert_eq!(discord.next_post(&dm).await.text, "That is db-1.");
+    assert_has!(world.model.last_request().last_text(), "Disk full", "host: db-1");
+}
+
+#[tokio::test]
+async fn messages_keep_their_order_through_a_failing_store_and_odd_fields() {
+    let bare = Bare::listening().await;
+    let (discord, dm) = (&bare.discord, bare.discord.dm_of("mei"));
+    bare.core.failures_to_come.store(2, Ordering::SeqCst);
+
+    let odd = json!({"content": "0", "embeds": [{"fields": 1}], "poll": [], "timestamp": null});
+    discord.write("mei", &dm, odd);
+    (1..20).for_each(|number| drop(discord.say("mei", &dm, &number.to_string())));
+
+    for number in 0..20 {
+        assert_eq!(bare.hears().await.markdown, number.to_string());
+    }
+}
+
+#[tokio::test]
+async fn talk_in_a_thread_says_whom_it_addresses() {
+    let bare = Bare::listening().await;
+    let (discord, thread) = (&bare.discord, bare.discord.private_thread("general", "mei"));
+    let omar = discord.person("omar").replace("discord:", "");
+
+    let first = discord.say("omar", &thread, "hm");
+    discord.say("mei", &thread, &format!("<@{omar}> look"));
+    discord.write(
+        "mei",
+        &thread,
+        json!({"content": "yes", "message_reference": {"message_id": first}}),
+    );
+
+    let plain = bare.hears().await;
+    assert_eq!((plain.addressing, plain.in_thread), (Addressing::Nobody, true));
+    assert_eq!(plain.place, Place { kind: RoomKind::PrivateThread, ..place(&thread) });
+    let named = bare.hears().await;
+    assert_eq!((named.addressing, &*named.markdown), (Addressing::Others, "@Omar look"));
+    let reply = bare.hears().await;
+    let Some(Quote::Message(quote)) = reply.quote else { panic!("{reply:?}") };
+    assert_eq!(
+        (reply.addressing, &*quote.author, &*quote.markdown),
+        (Addressing::Others, "Omar", "hm")
+    );
+}
+
+#[tokio::test]
+async fn history_is_the_root_and_the_newest_replies_in_between() {
+    let bare = Bare::new().await;
+    let discord = &bare.discord;
+    let thread = discord.write_atop("pager", "ops", json!({"embeds": [{"title": "Disk full"}]}));
+    let opening = bare.delivery("k", &thread, teamhand_protocol::Content::Answer("0".into()));
+    bare.adapter.send(&opening).await.unwrap();
+    let said = |number: u8| MessageId::new(discord.say("omar", &thread, &number.to_string()));
+    let ids: Vec<_> = (1..=60).map(said).collect();
+
+    let whole = bare.adapter.history(&place(&thread), None, &ids[59]).await.unwrap();
+    assert_eq!(whole.root.unwrap().markdown, "Disk full");
+    assert_eq!(whole.replies.into_iter().map(|it| it.id).collect::<Vec<_>>(), ids[9..59]);
+
+    let recent = bare.adapter.history(&place(&thread), Some(&ids[56]), &ids[59]).await.unwrap();
+    assert_eq!(recent.root, None);
+    assert_eq!(recent.replies.iter().map(|it| &it.markdown).collect::<Vec<_>>(), ["58", "59"]);
+}
+
+#[tokio::test]
+async fn standing_and_reading_rights_come_from_the_listed_server() {
+    let bare = Bare::new().await;
+    let (discord, adapter) = (&bare.discord, &bare.adapter);
+    let user = |name| UserId::new(discord.person(name).replace("discord:", ""));
+    discord.make_outsider("eve");
+    discord.hide("board", "li");
+    let board = place(&discord.channel("board"));
+    let private =
+        Place { kind: RoomKind::PrivateThread, ..place(&discord.private_thread("board", "mei")) };
+
+    for (name, standing, reads) in [
+        ("mei", Standing::Member, [true, true]),
+        ("omar", Standing::Member, [true, false]),
+        ("li", Standing::Member, [false, false]),
+        ("eve", Standing::Outsider, [false, false]),
+    ] {
+        let user = user(name);
+        assert_eq!(adapter.profile(&user).await.unwrap().standing, standing, "{name}");
+        let found =
+            [adapter.can_read(&user, &board).await, adapter.can_read(&user, &private).await];
+        assert_eq!(found, reads, "{name}");
+    }
+    assert_eq!(adapter.profile(&UserId::new("5")).await.unwrap().standing, Standing::Gone);
+}
+
+#[tokio::test]
+async fn a_file_whose_link_has_expired_is_fetched_by_a_fresh_one_up_to_the_limit() {
+    let bare = Bare::listening().await;
+    let file =
+        Upload { name: "a.txt".into(), media_type: "text/plain".into(), bytes: b"abc".into() };
+    bare.discord.dm_with_file("mei", "read", file).await;
+    let file = bare.hears().await.files.remove(0);
+
+    bare.discord.expire_file_links();
+
+    assert_eq!(bare.adapter.download(&file, 3).await.unwrap(), b"abc");
+    assert!(matches!(bare.adapter.download(&file, 2).await, Err(DownloadError::TooLarge)));
+}

@@ -1,0 +1,145 @@
+//! What is particular to Discord. The conversations that all platforms share are in `contract`.
+
+mod connection;
+mod hearing;
+mod interactions;
+mod library;
+mod sending;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use async_trait::async_trait;
+use teamhand_discord::DiscordAdapter;
+use teamhand_protocol::{
+    Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Form, Gateway, Incoming,
+    Misconfigured, NotStored, Place, Platform, RoomKind, Route, SlashCommand, Submission, ThreadId,
+    WorkspaceId,
+};
+use tokio::{
+    sync::{Mutex, mpsc},
+    task::JoinHandle,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::rig::{
+    World,
+    chat::{Chat, Spot},
+    discord::{FakeDiscord, GUILD},
+    within_patience,
+};
+
+async fn world() -> (FakeDiscord, World) {
+    let discord = FakeDiscord::start().await;
+    let world = World::with(&discord).await;
+    (discord, world)
+}
+
+/// The adapter on its own, for what the binary cannot be made to do at a chosen moment.
+struct Bare {
+    discord: FakeDiscord,
+    adapter: Arc<DiscordAdapter>,
+    core: Arc<Core>,
+    heard: Mutex<mpsc::UnboundedReceiver<Incoming>>,
+}
+
+/// Takes messages, and never finishes with a click.
+struct Core {
+    heard: mpsc::UnboundedSender<Incoming>,
+    failures_to_come: AtomicUsize,
+}
+
+impl Bare {
+    async fn new() -> Self {
+        Self::on(&FakeDiscord::start().await)
+    }
+
+    fn on(discord: &FakeDiscord) -> Self {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let settings: toml::Table = discord.settings().parse().unwrap();
+        let adapter = DiscordAdapter::new(settings["discord"].clone().try_into().unwrap()).unwrap();
+        let (sender, heard) = mpsc::unbounded_channel();
+        let core = Arc::new(Core { heard: sender, failures_to_come: AtomicUsize::new(0) });
+        Self { discord: discord.clone(), adapter: adapter.into(), core, heard: heard.into() }
+    }
+
+    fn listen(&self) -> JoinHandle<Result<(), Misconfigured>> {
+        let (adapter, core) = (self.adapter.clone(), self.core.clone());
+        tokio::spawn(async move { adapter.listen(core, CancellationToken::new()).await })
+    }
+
+    async fn listening() -> Self {
+        let bare = Self::new().await;
+        bare.listen();
+        bare.discord.connected().await;
+        bare
+    }
+
+    async fn hears(&self) -> Incoming {
+        within_patience("a message", self.heard.lock().await.recv()).await.unwrap()
+    }
+
+    fn delivery(&self, key: &str, spot: &Spot, content: Content) -> Delivery {
+        Delivery {
+            key: key.into(),
+            to: Destination::Place(place(spot)),
+            owner: self.discord.person("mei").parse().unwrap(),
+            content,
+            replaces: None,
+            in_doubt: false,
+        }
+    }
+}
+
+impl Drop for Bare {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return eprintln!("{}", self.discord.transcript());
+        }
+        assert_eq!(self.discord.violations(), [""; 0]);
+    }
+}
+
+fn place(spot: &Spot) -> Place {
+    Place {
+        platform: Platform::Discord,
+        workspace: WorkspaceId::new(GUILD.to_string()),
+        channel: ChannelId::new(&spot.channel),
+        thread: spot.thread.as_ref().map(ThreadId::new),
+        kind: RoomKind::Group,
+    }
+}
+
+#[async_trait]
+impl Gateway for Core {
+    async fn message(&self, message: Incoming) -> Result<(), NotStored> {
+        let one_less = |count: usize| count.checked_sub(1);
+        if self.failures_to_come.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_less).is_ok()
+        {
+            return Err(NotStored("the store is away".into()));
+        }
+        self.heard.send(message).map_err(|error| NotStored(error.to_string()))
+    }
+
+    async fn click(&self, _: Click) -> Result<Option<Form>, NotStored> {
+        std::future::pending().await
+    }
+
+    async fn submit(&self, _: Submission) -> Result<(), NotStored> {
+        std::future::pending().await
+    }
+
+    async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {
+        Ok(Vec::new())
+    }
+
+    fn slash_commands(&self) -> Vec<SlashCommand> {
+        Vec::new()
+    }
+
+    async fn settled(&self, _: &Route) -> Result<(), NotStored> {
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! Typing, streaming by edits, and sends that are in doubt.
+
+use std::time::Duration;
+
+use serde_json::json;
+use teamhand_protocol::{Adapter, Content, Delivery, Destination, Posted, SendError};
+
+use super::{Bare, place, world};
+use crate::rig::{
+    chat::{Chat, Spot},
+    discord::FakeDiscord,
+    model::{Gate, answers, calls, streams},
+};
+
+fn paragraphs(range: std::ops::Range<usize>) -> String {
+    range.map(|number| format!("Paragraph {number} {}.\n\n", "word ".repeat(100).trim())).collect()
+}
+
+fn texts(discord: &FakeDiscord, spot: &Spot) -> Vec<String> {
+    discord.posts(spot).into_iter().map(|post| post.text).collect()
+}
+
+#[tokio::test]
+async fn it_types_in_the_channel_until_the_thread_is_open_and_then_in_the_thread() {
+    let (discord, world) = world().await;
+    let (first, second) = (Gate::new(), Gate::new());
+    world.model.script([answers("One.").held(&first), answers("Two.").held(&second)]);
+    let _bot = world.serve().await;
+
+    let thread = discord.mention("mei", "general", "one").await;
+    discord.requested(&format!("POST /channels/{}/typing", thread.channel), 1).await;
+    first.release();
+    discord.next_post(&thread).await;
+
+    discord.say("mei", &thread, "two");
+    discord
+        .requested(&format!("POST /channels/{}/typing", thread.thread.as_ref().unwrap()), 1)
+        .await;
+    second.release();
+    assert_eq!(discord.next_post(&thread).await.text, "Two.");
+}
+
+#[tokio::test]
+async fn a_slow_answer_is_streamed_by_edits_and_rolls_over() {
+    let (discord, world) = world().await;
+    world.configure("limits.seconds_before_streaming = 0");
+    let (gate, start, rest) = (Gate::new(), paragraphs(0..1), paragraphs(1..5));
+    world.model.script([streams([&start, &rest]).held_after_text(&gate)]);
+    let _bot = world.serve().await;
+
+    let thread = discord.mention("mei", "general", "write").await;
+    let draft = discord.next_post(&thread).await;
+    assert!(draft.text.starts_with("Paragraph 0"));
+    gate.release();
+
+    let posts = discord.posts_become(&thread, |posts| posts.len() == 2).await;
+    world.settled().await;
+    assert_eq!(posts[0].id, draft.id);
+    assert_eq!(texts(&discord, &thread).join("\n\n"), paragraphs(0..5).trim());
+}
+
+#[tokio::test]
+async fn a_draft_that_turns_out_to_precede_a_tool_call_is_removed() {
+    let (discord, world) = world().await;
+    world.configure("limits.seconds_before_streaming = 0");
+    let gate = Gate::new();
+    let look = calls("find_tools", json!({"query": "orders"})).saying(paragraphs(0..1));
+    world.model.script([look.held_after_text(&gate), answers("Found it.")]);
+    let _bot = world.serve().await;
+
+    let dm = discord.dm("mei", "look").await;
+    let draft = discord.next_post(&dm).await;
+    gate.release();
+
+    let posts = discord.posts_become(&dm, |it| it.len() == 1 && it[0].text == "Found it.").await;
+    assert_ne!(posts[0].id, draft.id);
+}
+
+#[tokio::test]
+async fn a_draft_edits_only_what_changed_survives_a_lost_response_and_can_shrink() {
+    let bare = Bare::new().await;
+    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    let send = async |key, content, replaces: Option<Posted>| {
+        let delivery = Delivery { replaces, ..bare.delivery(key, &general, content) };
+        Some(bare.adapter.send(&delivery).await.unwrap())
+    };
+
+    discord.lose_next_response();
+    let draft = send("a", Content::Draft(paragraphs(0..3)), None).await;
+    let draft = send("b", Content::Answer(paragraphs(0..5)), draft).await;
+    assert_eq!((discord.posts(&general).len(), discord.requests("PATCH")), (2, 0));
+
+    let answer =
+        send("c", Content::Answer("Short. @everyone https://a.example".into()), draft).await;
+    assert_eq!((discord.posts(&general).len(), discord.requests("PATCH")), (1, 1));
+    send("d", Content::Nothing, answer).await;
+    assert_eq!(discord.posts(&general), []);
+}
+
+#[tokio::test]
+async fn a_throttled_draft_is_skipped_and_the_answer_waits_its_turn() {
+    let bare = Bare::new().await;
+    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    discord.throttle_next_post();
+
+    let draft = bare.delivery("a", &general, Content::Draft("So far".into()));
+    assert_eq!(bare.adapter.send(&draft).await.unwrap(), Posted::new(""));
+    let answer = bare.delivery("b", &general, Content::Answer(paragraphs(0..24)));
+    bare.adapter.send(&answer).await.unwrap();
+
+    assert_eq!(discord.posts(&general).len(), 8);
+    assert_eq!(discord.requests("POST"), 9, "the announced budget was kept to");
+}
+
+#[tokio::test]
+async fn a_send_in_doubt_is_not_repeated_after_discord_has_forgotten_its_nonce() {
+    let discord = FakeDiscord::start().await;
+    discord.go_back(Duration::from_secs(1_800));
+    let (earlier, general) = (Bare::on(&discord), discord.channel("general"));
+    let delivery = earlier.delivery("k", &general, Content::Answer(paragraphs(0..5)));
+    discord.lose_next_response();
+    assert!(matches!(earlier.adapter.send(&delivery).await, Err(SendError::Passing(_))));
+
+    discord.return_to_now();
+    let again = Delivery { in_doubt: true, ..delivery };
+    Bare::on(&discord).adapter.send(&again).await.unwrap();
+
+    assert_eq!(texts(&discord, &general).join("\n\n"), paragraphs(0..5).trim());
+}
+
+#[tokio::test]
+async fn an_earlier_answer_in_the_same_words_does_not_pass_for_a_send_in_doubt() {
+    let bare = Bare::new().await;
+    bare.discord.go_back(Duration::from_secs(1_800));
+    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    let done = |key| bare.delivery(key, &general, Content::Answer("Done.".into()));
+    bare.adapter.send(&done("a")).await.unwrap();
+    discord.say("mei", &general, "once more");
+
+    discord.return_to_now();
+    bare.adapter.send(&Delivery { in_doubt: true, ..done("b") }).await.unwrap();
+    bare.adapter.send(&Delivery { in_doubt: true, ..done("c") }).await.unwrap();
+
+    assert_eq!(texts(discord, &general), ["Done."; 3]);
+}
+
+#[tokio::test]
+async fn a_notice_with_no_interaction_behind_it_goes_by_dm_and_opens_no_thread() {
+    let bare = Bare::new().await;
+    let discord = &bare.discord;
+    let thread = discord.mention("mei", "general", "hi").await;
+    let notice = bare.delivery("k", &thread, Content::Failure("Slow down.".into()));
+    let to = Destination::Aside(place(&thread), notice.owner.clone());
+
+    bare.adapter.send(&Delivery { to, ..notice }).await.unwrap();
+
+    assert_eq!(texts(discord, &discord.dm_of("mei")), ["Slow down."]);
+    assert_eq!(discord.thread_name(&thread), None);
+}

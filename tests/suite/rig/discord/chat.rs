@@ -1,0 +1,187 @@
+//! What people do on every platform, in Discord's way.
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{
+    BOT, FakeDiscord, GUILD, TOKEN,
+    interactions::{COMPONENT, SUBMISSION},
+    rules::{items, text},
+    state::{channel_of, id_in},
+};
+use crate::rig::chat::{Chat, Post, Spot, Upload};
+
+fn mentioning(text: &str) -> String {
+    format!("<@{BOT}> {text}")
+}
+
+#[async_trait]
+impl Chat for FakeDiscord {
+    fn settings(&self) -> String {
+        let api_url = self.api_url();
+        format!("[discord]\ntoken = \"{TOKEN}\"\nguilds = [\"{GUILD}\"]\napi_url = \"{api_url}\"\n")
+    }
+
+    fn person(&self, name: &str) -> String {
+        format!("discord:{}", self.change(|state| state.user(name)))
+    }
+
+    fn room(&self, name: &str) -> String {
+        format!("discord:{}", self.channel(name).channel)
+    }
+
+    fn make_outsider(&self, name: &str) {
+        self.change(|state| {
+            let user = state.user(name);
+            state.users.get_mut(&user).unwrap().is_outsider = true;
+        });
+    }
+
+    async fn mention(&self, who: &str, room: &str, text: &str) -> Spot {
+        self.write_atop(who, room, json!({"content": mentioning(text)}))
+    }
+
+    async fn mention_in(&self, who: &str, spot: &Spot, text: &str) {
+        let thread = channel_of(spot);
+        self.wait("the thread", |state| state.channels.contains_key(&thread).then_some(())).await;
+        self.say(who, spot, &mentioning(text));
+    }
+
+    async fn dm(&self, who: &str, text: &str) -> Spot {
+        let spot = self.dm_of(who);
+        self.say(who, &spot, text);
+        spot
+    }
+
+    fn dm_of(&self, who: &str) -> Spot {
+        let channel = self.change(|state| {
+            let user = state.user(who);
+            state.dm(user)
+        });
+        Spot { channel: channel.to_string(), thread: None }
+    }
+
+    async fn dm_with_file(&self, who: &str, text: &str, file: Upload) -> Spot {
+        let spot = self.dm_of(who);
+        let mut attachment = self.change(|state| state.attach(&file.name, file.bytes));
+        attachment["content_type"] = file.media_type.into();
+        self.write(who, &spot, json!({"content": text, "attachments": [attachment]}));
+        spot
+    }
+
+    async fn mention_under_alert(&self, who: &str, room: &str, alert: &str, text: &str) -> Spot {
+        let embed = json!({"type": "rich", "title": "Alert", "description": alert});
+        let alert = self.write("pager", &self.channel(room), json!({"embeds": [embed]}));
+        let reply =
+            json!({"content": mentioning(text), "message_reference": {"message_id": alert}});
+        self.write_atop(who, room, reply)
+    }
+
+    async fn next_post(&self, spot: &Spot) -> Post {
+        let channel = channel_of(spot);
+        let what = format!("a post in {channel}");
+        self.wait(&what, |state| state.channels.get_mut(&channel)?.unread.pop_front()).await
+    }
+
+    fn posts(&self, spot: &Spot) -> Vec<Post> {
+        self.0.state.lock().posts(channel_of(spot))
+    }
+
+    async fn next_aside(&self, who: &str, _spot: &Spot) -> Post {
+        self.wait(&format!("a notice to {who}"), |state| {
+            let user = state.user(who);
+            let dm = state.dm(user);
+            let ephemeral = state.users.get_mut(&user)?.asides.pop_front();
+            ephemeral.or_else(|| state.channels.get_mut(&dm)?.unread.pop_front())
+        })
+        .await
+    }
+
+    async fn click(&self, who: &str, post: &Post, label: &str) {
+        let message: u64 = post.id.parse().unwrap();
+        let (channel, id) = self.change(|state| {
+            let channel = id_in(&state.messages[&message]["channel_id"]).unwrap();
+            (channel, state.buttons.get(&(message, label.to_owned())).cloned())
+        });
+        let id = id.unwrap_or_else(|| panic!("there is no button {label:?} on {post:?}"));
+        let data = json!({"component_type": 2, "custom_id": id});
+        self.interact(COMPONENT, who, (channel, Some(message)), data).await;
+    }
+
+    async fn fill_form(&self, who: &str, values: &[(&str, &str)]) {
+        let opened = self.wait("a form to open", |state| {
+            let user = state.user(who);
+            let open = state.interactions.iter_mut().rfind(|it| {
+                let is_form = it.answer.as_ref().is_some_and(|answer| answer["type"] == 9);
+                is_form && it.user == user && !it.is_submitted
+            })?;
+            open.is_submitted = true;
+            Some(((open.channel, open.message), open.answer.as_ref()?["data"].clone()))
+        });
+        let (origin, modal) = opened.await;
+        let labels = items(&modal["components"]);
+        for (label, _) in values {
+            assert!(labels.iter().any(|it| it["label"] == *label), "no {label:?} in {modal}");
+        }
+        let components: Value = labels.iter().map(|label| filled(label, values)).collect();
+        let data = json!({"custom_id": modal["custom_id"], "components": components});
+        self.interact(SUBMISSION, who, origin, data).await;
+    }
+
+    async fn redeliver(&self) {
+        self.change(|state| state.gateway.dispatch("MESSAGE_CREATE", &state.last_said));
+    }
+
+    async fn cut_and_await_reconnection(&self) {
+        let before = self.change(|state| {
+            state.gateway.sockets.iter_mut().for_each(|socket| socket.outlet = None);
+            state.gateway.established
+        });
+        self.wait("a new connection", |state| (state.gateway.established > before).then_some(()))
+            .await;
+    }
+
+    fn go_deaf(&self) {
+        self.change(|state| state.gateway.sockets.iter_mut().for_each(|it| it.is_deaf = true));
+    }
+
+    fn allow_connections(&self, allowed: bool) {
+        self.change(|state| state.gateway.holds_connections = !allowed);
+    }
+
+    fn lose_next_response(&self) {
+        self.change(|state| state.lose_next_response = true);
+    }
+
+    fn throttle_next_post(&self) {
+        self.change(|state| state.throttle_next_post = true);
+    }
+
+    fn refuse_posts_in(&self, room: &str) {
+        self.alter(&self.channel(room), |channel| channel.refuses_posts = true);
+    }
+
+    fn violations(&self) -> Vec<String> {
+        self.0.state.lock().violations.clone()
+    }
+
+    fn transcript(&self) -> String {
+        self.0.state.lock().transcript.join("\n")
+    }
+}
+
+/// One labelled input of a form, as it is submitted.
+fn filled(label: &Value, values: &[(&str, &str)]) -> Value {
+    let input = &label["component"];
+    let value = values.iter().find(|(name, _)| label["label"] == *name).map(|(_, value)| *value);
+    assert!(value.is_some() || input["required"] == false, "{label} must be filled in");
+    let mut submitted = json!({"type": input["type"], "custom_id": input["custom_id"]});
+    if input["type"] == 3 {
+        let option = |chosen| items(&input["options"]).iter().find(|it| it["label"] == chosen);
+        let chosen = value.map(|value| text(&option(value).expect("no such option")["value"]));
+        submitted["values"] = chosen.into_iter().collect();
+    } else {
+        submitted["value"] = value.unwrap_or_default().into();
+    }
+    json!({"type": 18, "component": submitted})
+}

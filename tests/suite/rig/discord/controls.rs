@@ -1,0 +1,193 @@
+//! What people and tests can do only on Discord.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{
+    FakeDiscord, GUILD, OTHER_GUILD,
+    interactions::COMMAND,
+    rules::items,
+    state::{Channel, PRIVATE_THREAD, State, channel_of},
+};
+use crate::rig::chat::{Post, Spot};
+
+impl FakeDiscord {
+    /// A room, outside its threads.
+    pub fn channel(&self, room: &str) -> Spot {
+        Spot { channel: self.change(|state| state.room(room, GUILD)).to_string(), thread: None }
+    }
+
+    pub fn channel_in_unlisted_server(&self) -> Spot {
+        let channel = self.change(|state| state.room("elsewhere", OTHER_GUILD));
+        Spot { channel: channel.to_string(), thread: None }
+    }
+
+    pub fn private_thread(&self, room: &str, member: &str) -> Spot {
+        self.change(|state| {
+            let parent = state.room(room, GUILD);
+            let thread = Channel {
+                kind: PRIVATE_THREAD,
+                name: "private".into(),
+                guild: Some(GUILD),
+                parent: Some(parent),
+                members: vec![state.user(member)],
+                ..Channel::default()
+            };
+            let thread = state.find_or_add(|_| false, thread);
+            Spot { channel: parent.to_string(), thread: Some(thread.to_string()) }
+        })
+    }
+
+    /// Posts a message with these fields, and gives its id.
+    pub fn write(&self, who: &str, spot: &Spot, fields: Value) -> String {
+        let id = self.change(|state| {
+            let author = state.user(who);
+            state.write(author, channel_of(spot), fields)
+        });
+        id.to_string()
+    }
+
+    pub fn say(&self, who: &str, spot: &Spot, content: &str) -> String {
+        self.write(who, spot, json!({"content": content}))
+    }
+
+    /// Posts outside any thread, and gives the thread that could be opened on the message.
+    pub fn write_atop(&self, who: &str, room: &str, fields: Value) -> Spot {
+        let channel = self.channel(room);
+        Spot { thread: Some(self.write(who, &channel, fields)), ..channel }
+    }
+
+    pub fn edit(&self, message: &str, content: &str) {
+        let id = message.parse().unwrap();
+        self.change(|state| {
+            state.messages.get_mut(&id).unwrap()["content"] = content.into();
+            state.announce("MESSAGE_UPDATE", id);
+        });
+    }
+
+    /// Waits until the command is offered there, uses it, and gives the bot's first answer.
+    pub async fn slash(&self, who: &str, spot: &Spot, name: &str, argument: Option<&str>) -> Value {
+        let channel = channel_of(spot);
+        let offered = self.wait("the command to be registered", |state| {
+            let commands = state.commands.get(&state.channels[&channel].guild)?;
+            items(commands).iter().find(|command| command["name"] == name).cloned()
+        });
+        let command = offered.await;
+        let mut data = json!({"id": command["id"], "name": name, "type": 1});
+        if let Some(value) = argument {
+            let name = command["options"][0]["name"].as_str().expect("it takes no argument");
+            data["options"] = json!([{"name": name, "type": 3, "value": value}]);
+        }
+        self.interact(COMMAND, who, (channel, None), data).await
+    }
+
+    pub(super) async fn interact(
+        &self,
+        kind: u8,
+        who: &str,
+        origin: (u64, Option<u64>),
+        data: Value,
+    ) -> Value {
+        self.connected().await;
+        let index = self.change(|state| {
+            let user = state.user(who);
+            state.interact(kind, user, origin, data)
+        });
+        self.wait("an answer to the interaction", |state| state.interactions[index].answer.clone())
+            .await
+    }
+
+    pub async fn connected(&self) {
+        self.wait("a session", |state| state.gateway.is_connected().then_some(())).await;
+    }
+
+    /// Waits until the bot's posts there are as wanted.
+    pub async fn posts_become(&self, spot: &Spot, wanted: impl Fn(&[Post]) -> bool) -> Vec<Post> {
+        let look = |state: &mut State| Some(state.posts(channel_of(spot))).filter(|it| wanted(it));
+        self.wait("the posts to change", look).await
+    }
+
+    /// The name of the thread, if it was opened.
+    pub fn thread_name(&self, spot: &Spot) -> Option<String> {
+        Some(self.0.state.lock().channels.get(&channel_of(spot))?.name.clone())
+    }
+
+    pub fn message(&self, id: &str) -> Value {
+        self.0.state.lock().message_json(id.parse().unwrap())
+    }
+
+    /// How many requests so far start like this, as in `PUT /applications`.
+    pub fn requests(&self, start: &str) -> usize {
+        count(&self.0.state.lock(), start)
+    }
+
+    pub async fn requested(&self, start: &str, times: usize) {
+        self.wait(start, |state| (count(state, start) >= times).then_some(())).await;
+    }
+
+    pub fn identifies(&self) -> Vec<Instant> {
+        self.0.state.lock().gateway.identifies.clone()
+    }
+
+    pub(super) fn alter(&self, spot: &Spot, alter: impl FnOnce(&mut Channel)) {
+        self.change(|state| alter(state.channels.get_mut(&channel_of(spot)).unwrap()));
+    }
+
+    pub fn refuse_threads_in(&self, room: &str) {
+        self.alter(&self.channel(room), |channel| channel.refuses_threads = true);
+    }
+
+    pub fn hide(&self, room: &str, who: &str) {
+        let user = self.change(|state| state.user(who));
+        self.alter(&self.channel(room), |channel| channel.hidden_from.push(user));
+    }
+
+    pub fn archive(&self, thread: &Spot) {
+        self.alter(thread, |thread| thread.is_archived = true);
+    }
+
+    pub fn refuse_resumes(&self) {
+        self.change(|state| state.gateway.refuses_resumes = true);
+    }
+
+    pub fn leave_sessions(&self, left: u64) {
+        self.change(|state| state.gateway.sessions_left = left);
+    }
+
+    pub fn switch_off_message_content(&self) {
+        self.change(|state| state.gateway.may_read_content = false);
+    }
+
+    pub fn revoke_permission(&self, bit: u32) {
+        self.change(|state| state.bot_permissions &= !(1 << bit));
+    }
+
+    /// Hands out the gateway's address under another name for this machine.
+    pub fn name_gateway_localhost(&self) {
+        self.change(|state| {
+            state.gateway.url = state.gateway.url.replace("127.0.0.1", "localhost")
+        });
+    }
+
+    pub fn expire_file_links(&self) {
+        self.change(|state| state.file_signature += 1);
+    }
+
+    /// What happens from now on happened this long ago. It must come before any other id is made.
+    pub fn go_back(&self, time: Duration) {
+        self.change(|state| state.clock_behind = time);
+    }
+
+    /// Back in the present, no nonce of that time is remembered.
+    pub fn return_to_now(&self) {
+        self.change(|state| {
+            state.clock_behind = Duration::ZERO;
+            state.nonces.clear();
+        });
+    }
+}
+
+fn count(state: &State, start: &str) -> usize {
+    state.requests.iter().filter(|request| request.starts_with(start)).count()
+}

@@ -1,0 +1,232 @@
+//! The gateway: sockets, and the sessions that outlive them.
+
+use std::time::Instant;
+
+use futures::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::mpsc::{UnboundedSender, unbounded_channel},
+};
+use tokio_tungstenite::tungstenite::{
+    Message,
+    handshake::server::{Request, Response},
+    protocol::CloseFrame,
+};
+
+use super::{
+    BOT, FakeDiscord, GUILD, TOKEN,
+    rules::text,
+    state::{State, TEXT, merged},
+};
+
+const HEARTBEAT_MS: u64 = 2_000;
+const GUILDS: u64 = 1;
+const GUILD_MESSAGES: u64 = 1 << 9;
+const DIRECT_MESSAGES: u64 = 1 << 12;
+const MESSAGE_CONTENT: u64 = 1 << 15;
+
+#[derive(Default)]
+pub struct Gateway {
+    pub url: String,
+    pub sockets: Vec<Socket>,
+    sessions: Vec<Session>,
+    pub holds_connections: bool,
+    pub refuses_resumes: bool,
+    pub may_read_content: bool,
+    pub sessions_left: u64,
+    pub identifies: Vec<Instant>,
+    /// How often a session was started or resumed.
+    pub established: usize,
+}
+
+pub struct Socket {
+    /// Dropping it cuts the connection.
+    pub outlet: Option<UnboundedSender<Message>>,
+    pub is_deaf: bool,
+    session: Option<usize>,
+}
+
+struct Session {
+    intents: u64,
+    /// Every frame that was dispatched, for a resume to replay.
+    log: Vec<Value>,
+}
+
+impl Socket {
+    fn send(&self, message: Message) {
+        if let Some(outlet) = self.outlet.as_ref().filter(|_| !self.is_deaf) {
+            outlet.send(message).ok();
+        }
+    }
+
+    fn send_frame(&self, frame: &Value) {
+        self.send(Message::text(frame.to_string()));
+    }
+
+    fn send_op(&self, op: u8, data: Value) {
+        self.send_frame(&json!({"op": op, "d": data, "s": null, "t": null}));
+    }
+
+    fn close(&self, code: u16) {
+        self.send(Message::Close(Some(CloseFrame { code: code.into(), reason: "".into() })));
+    }
+}
+
+impl Gateway {
+    pub fn new(url: String) -> Self {
+        Self { url, may_read_content: true, sessions_left: 1_000, ..Self::default() }
+    }
+
+    pub fn description(&self) -> Value {
+        json!({
+            "url": self.url, "shards": 1,
+            "session_start_limit": {
+                "total": 1_000, "remaining": self.sessions_left, "reset_after": 14_400_000,
+                "max_concurrency": 1,
+            },
+        })
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.sockets.iter().any(|it| it.outlet.is_some() && it.session.is_some() && !it.is_deaf)
+    }
+
+    /// Sends an event to every session that asked for its kind.
+    pub fn dispatch(&mut self, event: &str, data: &Value) {
+        let needs = match event {
+            "INTERACTION_CREATE" => 0,
+            "THREAD_CREATE" => GUILDS,
+            _ if data["guild_id"].is_null() => DIRECT_MESSAGES,
+            _ => GUILD_MESSAGES,
+        };
+        for session in 0..self.sessions.len() {
+            if self.sessions[session].intents & needs == needs {
+                self.dispatch_to(session, event, data);
+            }
+        }
+    }
+
+    fn dispatch_to(&mut self, session: usize, event: &str, data: &Value) {
+        let log = &mut self.sessions[session].log;
+        let frame = json!({"op": 0, "t": event, "s": log.len() + 1, "d": data});
+        let attached = self.sockets.iter().filter(|socket| socket.session == Some(session));
+        attached.for_each(|socket| socket.send_frame(&frame));
+        log.push(frame);
+    }
+
+    fn resume(&mut self, socket: usize, resume: &Value) {
+        let session = text(&resume["session_id"]).parse::<usize>().ok();
+        let Some(session) = session.filter(|it| *it < self.sessions.len() && !self.refuses_resumes)
+        else {
+            return self.sockets[socket].send_op(9, json!(false));
+        };
+        let heard = resume["seq"].as_u64().and_then(|seq| usize::try_from(seq).ok());
+        let Some(missed) = heard.and_then(|heard| self.sessions[session].log.get(heard..)) else {
+            return self.sockets[socket].close(4007);
+        };
+        missed.iter().for_each(|frame| self.sockets[socket].send_frame(frame));
+        self.sockets[socket].session = Some(session);
+        self.established += 1;
+        self.dispatch_to(session, "RESUMED", &json!({}));
+    }
+}
+
+impl State {
+    fn receive(&mut self, socket: usize, frame: &str) {
+        let Value::Object(mut fields) = serde_json::from_str(frame).unwrap_or_default() else {
+            return self.violation(format!("this frame is not JSON: {frame}"));
+        };
+        let (op, data) = (fields["op"].as_u64(), fields.remove("d").unwrap_or_default());
+        let open = &self.gateway.sockets[socket];
+        match op {
+            _ if frame.len() > 4_096 => self.violation("a frame is over 4,096 bytes".into()),
+            Some(1) => return open.send_op(11, Value::Null),
+            Some(2 | 6) if open.session.is_some() => self.violation("authenticated twice".into()),
+            Some(2 | 6) if data["token"] != TOKEN => open.close(4004),
+            Some(2) => self.identify(socket, &data),
+            Some(6) => self.gateway.resume(socket, &data),
+            _ => self.violation(format!("this frame has no known opcode: {frame}")),
+        }
+        self.transcript.push(format!("socket {socket} sent op {op:?}"));
+    }
+
+    fn identify(&mut self, socket: usize, identify: &Value) {
+        self.gateway.identifies.push(Instant::now());
+        let Some(left) = self.gateway.sessions_left.checked_sub(1) else {
+            return self
+                .violation("the day's sessions are overdrawn, which resets the token".into());
+        };
+        self.gateway.sessions_left = left;
+        let open = &mut self.gateway.sockets[socket];
+        let Some(intents) = identify["intents"].as_u64() else { return open.close(4013) };
+        if intents & MESSAGE_CONTENT != 0 && !self.gateway.may_read_content {
+            return open.close(4014);
+        }
+        let session = self.gateway.sessions.len();
+        open.session = Some(session);
+        self.gateway.sessions.push(Session { intents, log: Vec::new() });
+        self.gateway.established += 1;
+
+        let ready = json!({
+            "v": 10, "user": self.user_json(BOT), "application": {"id": BOT.to_string(), "flags": 0},
+            "guilds": [{"id": GUILD.to_string(), "unavailable": true}],
+            "session_id": session.to_string(), "resume_gateway_url": self.gateway.url,
+        });
+        self.gateway.dispatch_to(session, "READY", &ready);
+        let rooms =
+            self.channels.iter().filter(|(_, it)| it.kind == TEXT && it.guild == Some(GUILD));
+        let contents = json!({
+            "channels": rooms.map(|(id, _)| self.channel_json(*id)).collect::<Value>(),
+            "threads": [], "members": [self.member_json(BOT)], "unavailable": false,
+        });
+        self.gateway.dispatch_to(session, "GUILD_CREATE", &merged(self.guild_json(), contents));
+    }
+}
+
+pub async fn serve(discord: FakeDiscord, listener: TcpListener) {
+    loop {
+        let (stream, _) = listener.accept().await.unwrap();
+        tokio::spawn(converse(discord.clone(), stream));
+    }
+}
+
+async fn converse(discord: FakeDiscord, stream: TcpStream) {
+    discord.until(|state| (!state.gateway.holds_connections).then_some(())).await;
+    stream.set_nodelay(true).ok();
+    #[expect(clippy::result_large_err, reason = "tungstenite sets the type")]
+    let check_version = |request: &Request, response: Response| {
+        let query = request.uri().query().unwrap_or_default();
+        if !(query.contains("v=10") && query.contains("encoding=json")) {
+            discord.change(|state| state.violation(format!("the gateway was asked for {query:?}")));
+        }
+        Ok(response)
+    };
+    let Ok(mut stream) = tokio_tungstenite::accept_hdr_async(stream, check_version).await else {
+        return;
+    };
+    let (outlet, mut outgoing) = unbounded_channel();
+    let socket = Socket { outlet: Some(outlet), is_deaf: false, session: None };
+    socket.send_op(10, json!({"heartbeat_interval": HEARTBEAT_MS}));
+    let socket = discord.change(|state| {
+        state.gateway.sockets.push(socket);
+        state.gateway.sockets.len() - 1
+    });
+    loop {
+        tokio::select! {
+            message = outgoing.recv() => match message {
+                Some(message) => _ = stream.send(message).await,
+                None => break,
+            },
+            message = stream.next() => match message {
+                Some(Ok(Message::Text(frame))) => discord.change(|state| state.receive(socket, &frame)),
+                Some(Ok(_)) => {}
+                Some(Err(_)) | None => break,
+            },
+        }
+    }
+    discord.change(|state| {
+        state.gateway.sockets[socket].outlet = None;
+        state.transcript.push(format!("socket {socket} closed"));
+    });
+}

@@ -1,0 +1,225 @@
+//! Messages and threads.
+
+use serde_json::{Value, json};
+
+use super::{
+    BOT,
+    rest::Request,
+    rules::{Refusal, buttons, check_message, fits, items, nuisance, require, text},
+    state::{Channel, LONG_AGO, PUBLIC_THREAD, State, TEXT, id_in, merged},
+};
+use crate::rig::chat::Post;
+
+const REPLY: u8 = 19;
+const LARGEST_FILE: usize = 10 * 1024 * 1024;
+
+fn no_permission() -> Refusal {
+    Refusal::new(403, 50013, "Missing Permissions")
+}
+
+/// The ids that follow `opening` in the text.
+fn mentioned<'a>(content: &'a str, opening: &'a str) -> impl Iterator<Item = u64> + 'a {
+    content.split(opening).skip(1).filter_map(|rest| rest.split_once('>')?.0.parse().ok())
+}
+
+impl State {
+    /// Stores a message and announces it. `fields` are laid over those of an empty one.
+    pub fn write(&mut self, author: u64, channel: u64, fields: Value) -> u64 {
+        let id = self.next_id();
+        let content = text(&fields["content"]);
+        let people = mentioned(content, "<@").filter(|user| self.users.contains_key(user));
+        let mut message = json!({
+            "id": id.to_string(), "channel_id": channel.to_string(), "type": 0, "flags": 0,
+            "author": self.user_json(author), "content": "",
+            "timestamp": LONG_AGO, "edited_timestamp": null, "tts": false, "pinned": false,
+            "mentions": people.map(|user| self.user_json(user)).collect::<Value>(),
+            "mention_roles": mentioned(content, "<@&").map(|it| it.to_string()).collect::<Value>(),
+            "mention_everyone": false, "attachments": [], "embeds": [], "components": [],
+        });
+        message = merged(message, fields);
+        let reference = message["message_reference"].clone();
+        if let Some(original) = id_in(&reference["message_id"]).filter(|_| reference["type"] != 1) {
+            message["type"] = REPLY.into();
+            message["referenced_message"] = self.message_json(original);
+            message["message_reference"]["channel_id"] = channel.to_string().into();
+        }
+        let name = &self.users[&author].name;
+        self.transcript.push(format!("{name} wrote {id} in {channel}: {}", message["content"]));
+        self.messages.insert(id, message);
+        self.channels.get_mut(&channel).unwrap().is_archived = false;
+        let event = self.announce("MESSAGE_CREATE", id);
+        if author != BOT {
+            self.last_said = event;
+        }
+        id
+    }
+
+    pub fn announce(&mut self, event: &str, id: u64) -> Value {
+        let mut message = self.message_json(id);
+        if let Some(guild) = self.channels[&id_in(&message["channel_id"]).unwrap()].guild {
+            let mut member = self.member_json(id_in(&message["author"]["id"]).unwrap());
+            member.as_object_mut().unwrap().remove("user");
+            message = merged(message, json!({"guild_id": guild.to_string(), "member": member}));
+        }
+        self.gateway.dispatch(event, &message);
+        message
+    }
+
+    /// With freshly signed links, or null if it is gone.
+    pub fn message_json(&self, id: u64) -> Value {
+        let Some(mut message) = self.messages.get(&id).cloned() else { return Value::Null };
+        for file in message["attachments"].as_array_mut().unwrap() {
+            let (id, signature) = (text(&file["id"]), self.file_signature);
+            let url = format!("{}/attachments/{id}?hm={signature}", self.api_url);
+            (file["url"], file["proxy_url"]) = (json!(url), json!(url));
+        }
+        message
+    }
+
+    pub fn attach(&mut self, name: &str, bytes: Vec<u8>) -> Value {
+        let id = self.next_id();
+        let attachment = json!({"id": id.to_string(), "filename": name, "size": bytes.len()});
+        self.files.insert(id, bytes);
+        attachment
+    }
+
+    pub fn as_post(&self, message: &Value) -> Post {
+        let name = |content: String, user: &u64| {
+            content.replace(&format!("<@{user}>"), &self.display_name(*user))
+        };
+        let file = |file: &Value| {
+            (text(&file["filename"]).to_owned(), self.files[&id_in(&file["id"]).unwrap()].clone())
+        };
+        Post {
+            id: text(&message["id"]).to_owned(),
+            text: self.users.keys().fold(text(&message["content"]).to_owned(), name),
+            buttons: buttons(message).map(|button| text(&button["label"]).to_owned()).collect(),
+            files: items(&message["attachments"]).iter().map(file).collect(),
+        }
+    }
+
+    pub fn posts(&self, channel: u64) -> Vec<Post> {
+        let own =
+            self.in_channel(channel).filter(|(_, it)| id_in(&it["author"]["id"]) == Some(BOT));
+        own.map(|(_, message)| self.as_post(message)).collect()
+    }
+
+    fn in_channel(&self, channel: u64) -> impl Iterator<Item = (&u64, &Value)> {
+        self.messages.iter().filter(move |(_, it)| id_in(&it["channel_id"]) == Some(channel))
+    }
+
+    pub fn find_message(&mut self, channel: u64, id: u64) -> Result<Value, Refusal> {
+        self.channel(channel)?;
+        Some(self.message_json(id))
+            .filter(|message| id_in(&message["channel_id"]) == Some(channel))
+            .ok_or(Refusal::new(404, 10008, "Unknown Message"))
+    }
+
+    /// Newest first.
+    pub fn list_messages(&mut self, channel: u64, request: &Request) -> Result<Value, Refusal> {
+        self.channel(channel)?;
+        let number = |name: &str| request.query.get(name).map(|it| it.parse::<u64>().unwrap());
+        let (after, before, limit) = (number("after"), number("before"), number("limit"));
+        require(after.is_none() || before.is_none(), "before and after exclude each other")?;
+        let limit = limit.unwrap_or(50) as usize;
+        require((1..=100).contains(&limit), "limit is 1 to 100")?;
+        let mut ids: Vec<_> = self.in_channel(channel).map(|(id, _)| *id).collect();
+        ids.retain(|id| *id > after.unwrap_or(0) && *id < before.unwrap_or(u64::MAX));
+        if after.is_some() {
+            ids.truncate(limit);
+        }
+        Ok(ids.iter().rev().take(limit).map(|id| self.message_json(*id)).collect())
+    }
+
+    pub fn may_post(&mut self, channel: u64) -> Result<(), Refusal> {
+        let room = self.channel(channel)?.parent.unwrap_or(channel);
+        if self.channels[&room].refuses_posts { Err(no_permission()) } else { Ok(()) }
+    }
+
+    pub fn inspect(&mut self, body: &Value, has_files: bool) -> Result<(), Refusal> {
+        if let Some(nuisance) = nuisance(body) {
+            self.violation(format!("this {nuisance}: {body}"));
+        }
+        check_message(body, has_files)
+    }
+
+    pub fn create_message(&mut self, channel: u64, request: &Request) -> Result<Value, Refusal> {
+        let body = &request.body;
+        self.may_post(channel)?;
+        self.inspect(body, !request.files.is_empty())?;
+        let nonce = text(&body["nonce"]);
+        if let Some(first) = self.nonces.get(nonce).filter(|_| body["enforce_nonce"] == true) {
+            return Ok(self.message_json(*first));
+        }
+        let mut attachments = Vec::new();
+        for (index, bytes) in &request.files {
+            if bytes.len() > LARGEST_FILE {
+                return Err(Refusal::violation(413, 40005, "Request entity too large"));
+            }
+            let listed =
+                items(&body["attachments"]).iter().find(|it| id_in(&it["id"]) == Some(*index));
+            require(listed.is_some(), "each file is listed in attachments")?;
+            attachments.push(self.attach(text(&listed.unwrap()["filename"]), bytes.clone()));
+        }
+        let mut fields = json!({
+            "content": text(&body["content"]).trim(), "components": items(&body["components"]),
+            "attachments": attachments, "flags": body["flags"].as_u64().unwrap_or(0),
+        });
+        if !body["message_reference"].is_null() {
+            fields["message_reference"] = body["message_reference"].clone();
+        }
+        let id = self.write(BOT, channel, fields);
+        if !nonce.is_empty() {
+            self.nonces.insert(nonce.to_owned(), id);
+        }
+        let post = self.as_post(&self.messages[&id]);
+        self.note_buttons(id);
+        self.channel(channel)?.unread.push_back(post);
+        Ok(self.message_json(id))
+    }
+
+    pub fn edit_message(&mut self, channel: u64, id: u64, body: &Value) -> Result<Value, Refusal> {
+        let message = self.find_message(channel, id)?;
+        if id_in(&message["author"]["id"]) != Some(BOT) {
+            return Err(Refusal::violation(403, 50005, "Cannot edit a message of another user"));
+        } else if self.channel(channel)?.is_archived {
+            return Err(Refusal::new(400, 50083, "Thread is archived"));
+        }
+        let edited = merged(message, body.clone());
+        self.inspect(&edited, !items(&edited["attachments"]).is_empty())?;
+        for field in ["content", "components", "flags"] {
+            self.messages.get_mut(&id).unwrap()[field] = edited[field].clone();
+        }
+        self.note_buttons(id);
+        self.announce("MESSAGE_UPDATE", id);
+        Ok(self.message_json(id))
+    }
+
+    pub fn open_thread(&mut self, parent: u64, root: u64, body: &Value) -> Result<Value, Refusal> {
+        self.find_message(parent, root)?;
+        require(fits(&body["name"], 100), "a thread's name is 1 to 100 characters")?;
+        let channel = &self.channels[&parent];
+        if channel.kind != TEXT {
+            return Err(Refusal::violation(
+                400,
+                50024,
+                "Cannot execute action on this channel type",
+            ));
+        } else if channel.refuses_threads || channel.refuses_posts {
+            return Err(no_permission());
+        } else if self.channels.contains_key(&root) {
+            return Err(Refusal::new(400, 160004, "A thread has already been created"));
+        }
+        let thread = Channel {
+            kind: PUBLIC_THREAD,
+            name: text(&body["name"]).into(),
+            guild: channel.guild,
+            parent: Some(parent),
+            ..Channel::default()
+        };
+        self.channels.insert(root, thread);
+        let thread = self.channel_json(root);
+        self.gateway.dispatch("THREAD_CREATE", &thread);
+        Ok(thread)
+    }
+}

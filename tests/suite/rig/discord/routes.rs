@@ -1,0 +1,122 @@
+//! What each route of the REST API does.
+
+use serde_json::{Value, json};
+
+use super::{
+    BOT, GUILD,
+    rest::Request,
+    rules::{Refusal, check_commands, items},
+    state::{State, id_in, merged},
+};
+
+const MESSAGE_CONTENT_LIMITED: u64 = 1 << 19;
+
+impl State {
+    /// Null stands for 204.
+    pub fn route(&mut self, request: &Request) -> Result<Value, Refusal> {
+        let id = |text: &str| text.parse::<u64>().unwrap_or(0);
+        let unknown_member = || Refusal::new(404, 10007, "Unknown Member");
+        let (body, segments) = (&request.body, request.segments());
+        match (request.method.as_str(), &segments[..]) {
+            ("GET", ["gateway", "bot"]) => Ok(self.gateway.description()),
+            ("GET", ["oauth2", "applications", "@me"]) => Ok(self.application()),
+            ("GET", ["users", "@me"]) => Ok(self.user_json(BOT)),
+            ("GET", ["users", user]) if self.users.contains_key(&id(user)) => {
+                Ok(self.user_json(id(user)))
+            }
+            ("GET", ["users", _]) => Err(Refusal::new(404, 10013, "Unknown User")),
+            ("POST", ["users", "@me", "channels"]) => {
+                let user = id_in(&body["recipient_id"]).filter(|it| self.users.contains_key(it));
+                let dm = self.dm(user.ok_or(Refusal::new(400, 50033, "Invalid Recipient(s)"))?);
+                Ok(self.channel_json(dm))
+            }
+
+            ("GET", ["guilds", guild, ..]) if id(guild) != GUILD => {
+                Err(Refusal::new(404, 10004, "Unknown Guild"))
+            }
+            ("GET", ["guilds", _]) => Ok(self.guild_json()),
+            ("GET", ["guilds", _, "members", user]) => {
+                let member = self.users.get(&id(user)).filter(|user| !user.is_outsider);
+                member.map(|_| self.member_json(id(user))).ok_or_else(unknown_member)
+            }
+            (_, ["applications", application, scope @ .., "commands"])
+                if id(application) == BOT =>
+            {
+                self.commands(scope.get(1).map(|guild| id(guild)), request)
+            }
+
+            ("GET" | "PATCH", ["channels", channel]) => {
+                let found = self.channel(id(channel))?;
+                found.is_archived = body["archived"].as_bool().unwrap_or(found.is_archived);
+                Ok(self.channel_json(id(channel)))
+            }
+            ("GET", ["channels", thread, "thread-members", user]) => {
+                let is_member = self.channel(id(thread))?.members.contains(&id(user));
+                is_member.then(|| json!({"id": thread, "user_id": user})).ok_or_else(unknown_member)
+            }
+            ("POST", ["channels", channel, "typing"]) => {
+                self.may_post(id(channel)).map(|()| Value::Null)
+            }
+            ("GET", ["channels", channel, "messages"]) => self.list_messages(id(channel), request),
+            ("POST", ["channels", channel, "messages"]) => {
+                self.create_message(id(channel), request)
+            }
+            ("GET", ["channels", channel, "messages", message]) => {
+                self.find_message(id(channel), id(message))
+            }
+            ("PATCH", ["channels", channel, "messages", message]) => {
+                self.edit_message(id(channel), id(message), body)
+            }
+            ("DELETE", ["channels", channel, "messages", message]) => {
+                self.find_message(id(channel), id(message))?;
+                self.messages.remove(&id(message));
+                Ok(Value::Null)
+            }
+            ("POST", ["channels", channel, "messages", message, "threads"]) => {
+                self.open_thread(id(channel), id(message), body)
+            }
+
+            ("POST", ["interactions", interaction, token, "callback"]) => {
+                self.answer(id(interaction), token, body)
+            }
+            ("POST", ["webhooks", application, token]) if id(application) == BOT => {
+                self.follow_up(token, body)
+            }
+            _ => Err(Refusal::violation(404, 0, "404: Not Found")),
+        }
+    }
+
+    fn application(&self) -> Value {
+        json!({
+            "id": BOT.to_string(), "name": "Teamhand", "description": "", "icon": null,
+            "bot_public": false, "bot_require_code_grant": false, "verify_key": "00",
+            "owner": self.user_json(BOT), "interactions_endpoint_url": null,
+            "flags": if self.gateway.may_read_content { MESSAGE_CONTENT_LIMITED } else { 0 },
+        })
+    }
+
+    fn commands(&mut self, guild: Option<u64>, request: &Request) -> Result<Value, Refusal> {
+        if guild.is_some_and(|guild| guild != GUILD) {
+            return Err(Refusal::new(403, 50001, "Missing Access"));
+        }
+        if request.method == "PUT" {
+            check_commands(&request.body)?;
+            let stored = items(&request.body).iter().rev().map(|command| self.as_stored(command));
+            let stored = stored.collect();
+            self.commands.insert(guild, stored);
+        }
+        Ok(self.commands.get(&guild).cloned().unwrap_or(json!([])))
+    }
+
+    /// Discord adds ids, and leaves out what has its default value.
+    fn as_stored(&mut self, command: &Value) -> Value {
+        let mut command =
+            merged(command.clone(), json!({"id": self.next_id().to_string(), "type": 1}));
+        let trim = |object: &mut Value| {
+            object.as_object_mut().unwrap().retain(|_, it| *it != false && *it != json!([]));
+        };
+        command["options"].as_array_mut().into_iter().flatten().for_each(trim);
+        trim(&mut command);
+        command
+    }
+}

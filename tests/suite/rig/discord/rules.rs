@@ -1,0 +1,118 @@
+//! The limits that Discord's documentation puts on what a bot sends.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+const SUPPRESS_EMBEDS: u64 = 1 << 2;
+
+pub struct Refusal {
+    pub status: u16,
+    pub code: u32,
+    pub message: String,
+    /// The client could have known better.
+    pub is_violation: bool,
+}
+
+impl Refusal {
+    pub fn new(status: u16, code: u32, message: &str) -> Self {
+        Self { status, code, message: message.into(), is_violation: false }
+    }
+
+    pub fn violation(status: u16, code: u32, message: &str) -> Self {
+        Self { is_violation: true, ..Self::new(status, code, message) }
+    }
+}
+
+pub fn require(holds: bool, rule: &str) -> Result<(), Refusal> {
+    let broken = || Refusal::violation(400, 50035, &format!("Invalid Form Body: {rule}"));
+    holds.then_some(()).ok_or_else(broken)
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn fits(value: &Value, most: usize) -> bool {
+    (1..=most).contains(&text(value).chars().count())
+}
+
+pub fn buttons(message: &Value) -> impl Iterator<Item = &Value> {
+    items(&message["components"]).iter().flat_map(|row| items(&row["components"]))
+}
+
+pub fn check_message(body: &Value, has_files: bool) -> Result<(), Refusal> {
+    let (content, rows) = (text(&body["content"]), items(&body["components"]));
+    if content.trim().is_empty()
+        && rows.is_empty()
+        && items(&body["embeds"]).is_empty()
+        && !has_files
+    {
+        return Err(Refusal::violation(400, 50006, "Cannot send an empty message"));
+    }
+    require(content.chars().count() <= 2_000, "content is at most 2000 characters")?;
+    require(text(&body["nonce"]).len() <= 25, "a nonce is at most 25 characters")?;
+    let is_row =
+        |row: &Value| row["type"] == 1 && (1..=5).contains(&items(&row["components"]).len());
+    require(rows.len() <= 5 && rows.iter().all(is_row), "five rows of five buttons")?;
+    let mut ids = HashSet::new();
+    for button in buttons(body) {
+        require(fits(&button["label"], 80), "a label is 1 to 80 characters")?;
+        let id = &button["custom_id"];
+        require(fits(id, 100) && ids.insert(text(id)), "a custom_id is short and unique")?;
+    }
+    Ok(())
+}
+
+/// What Discord would do with a message that it takes, and nobody wants.
+pub fn nuisance(body: &Value) -> Option<&'static str> {
+    let (content, allowed) = (text(&body["content"]), &body["allowed_mentions"]);
+    let parses = |kind: &str| allowed.is_null() || items(&allowed["parse"]).contains(&kind.into());
+    let is_suppressed = body["flags"].as_u64().unwrap_or(0) & SUPPRESS_EMBEDS != 0;
+    let has_image = |embed: &Value| !embed["image"].is_null() || !embed["thumbnail"].is_null();
+    if parses("everyone") && (content.contains("@everyone") || content.contains("@here")) {
+        Some("pings everyone")
+    } else if content.contains("<@&") && (parses("roles") || !items(&allowed["roles"]).is_empty()) {
+        Some("pings a role")
+    } else if !is_suppressed && content.contains("://") {
+        Some("unfurls a link")
+    } else if items(&body["embeds"]).iter().any(has_image) {
+        Some("loads a remote image")
+    } else {
+        None
+    }
+}
+
+pub fn check_modal(modal: &Value) -> Result<(), Refusal> {
+    require(fits(&modal["custom_id"], 100) && fits(&modal["title"], 45), "a modal's id and title")?;
+    require((1..=5).contains(&items(&modal["components"]).len()), "one to five components")?;
+    for label in items(&modal["components"]) {
+        let input = &label["component"];
+        require(label["type"] == 18 && fits(&label["label"], 45), "inputs go in labels")?;
+        require(fits(&input["custom_id"], 100), "an input has a custom_id")?;
+        if input["type"] == 3 {
+            let options = items(&input["options"]);
+            let is_option = |it: &Value| fits(&it["label"], 100) && fits(&it["value"], 100);
+            require((1..=25).contains(&options.len()) && options.iter().all(is_option), "options")?;
+            let may_be_empty = input["min_values"] == 0;
+            require(
+                !may_be_empty || input["required"] == false,
+                "a required select takes a value",
+            )?;
+        }
+    }
+    Ok(())
+}
+
+pub fn check_commands(commands: &Value) -> Result<(), Refusal> {
+    let options = items(commands).iter().flat_map(|command| items(&command["options"]));
+    items(commands).iter().chain(options).try_for_each(|it| {
+        let name = text(&it["name"]);
+        let is_name = fits(&it["name"], 32) && name == name.to_lowercase() && !name.contains(' ');
+        require(is_name && fits(&it["description"], 100), "a command's name and description")
+    })
+}

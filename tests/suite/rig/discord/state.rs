@@ -1,0 +1,215 @@
+//! The people and channels of the server, and all else that the fake keeps.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    BOT, BOT_ROLE, GUILD, gateway::Gateway, interactions::Interaction, rest::Budgets,
+    rules::Refusal,
+};
+use crate::rig::chat::{Post, Spot};
+
+pub const TEXT: u8 = 0;
+pub const DM: u8 = 1;
+pub const PUBLIC_THREAD: u8 = 11;
+pub const PRIVATE_THREAD: u8 = 12;
+const VIEW_CHANNEL: u64 = 1 << 10;
+const READ_MESSAGE_HISTORY: u64 = 1 << 16;
+pub const LONG_AGO: &str = "2024-01-01T00:00:00+00:00";
+
+#[derive(Default)]
+pub struct State {
+    pub api_url: String,
+    pub gateway: Gateway,
+    pub users: BTreeMap<u64, User>,
+    pub channels: BTreeMap<u64, Channel>,
+    pub messages: BTreeMap<u64, Value>,
+    pub files: HashMap<u64, Vec<u8>>,
+    /// A link to a file works only if it carries this.
+    pub file_signature: u32,
+    pub nonces: HashMap<String, u64>,
+    pub last_said: Value,
+    /// The `custom_id` of every button that a message ever had, by its label.
+    pub buttons: HashMap<(u64, String), String>,
+    pub interactions: Vec<Interaction>,
+    /// By server, with the global ones under None.
+    pub commands: HashMap<Option<u64>, Value>,
+    pub budgets: Budgets,
+    pub bot_permissions: u64,
+    pub lose_next_response: bool,
+    pub throttle_next_post: bool,
+    pub clock_behind: Duration,
+    /// Each as `METHOD /path`.
+    pub requests: Vec<String>,
+    pub violations: Vec<String>,
+    pub transcript: Vec<String>,
+    last_id: u64,
+}
+
+#[derive(Default)]
+pub struct User {
+    pub name: String,
+    pub is_outsider: bool,
+    pub is_bot: bool,
+    /// Ephemeral follow-ups that no test has read yet.
+    pub asides: VecDeque<Post>,
+}
+
+#[derive(Default)]
+pub struct Channel {
+    pub kind: u8,
+    pub name: String,
+    pub guild: Option<u64>,
+    pub parent: Option<u64>,
+    /// Of a private thread or a DM.
+    pub members: Vec<u64>,
+    pub hidden_from: Vec<u64>,
+    pub is_archived: bool,
+    pub refuses_posts: bool,
+    pub refuses_threads: bool,
+    /// The bot's posts as they first appeared, until a test reads them.
+    pub unread: VecDeque<Post>,
+}
+
+pub fn id_in(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_str()?.parse().ok())
+}
+
+pub fn channel_of(spot: &Spot) -> u64 {
+    spot.thread.as_ref().unwrap_or(&spot.channel).parse().unwrap()
+}
+
+pub fn merged(mut object: Value, more: Value) -> Value {
+    object.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+    object
+}
+
+impl State {
+    pub fn new(api_url: String, gateway_url: String) -> Self {
+        let bot = User { name: "teamhand".into(), is_bot: true, ..User::default() };
+        Self {
+            api_url,
+            gateway: Gateway::new(gateway_url),
+            users: [(BOT, bot)].into(),
+            bot_permissions: 309_237_763_136,
+            ..Self::default()
+        }
+    }
+
+    pub fn next_id(&mut self) -> u64 {
+        let now = (Timestamp::now() - self.clock_behind).as_millisecond().cast_unsigned();
+        self.last_id = (self.last_id + 1).max((now - 1_420_070_400_000) << 22);
+        self.last_id
+    }
+
+    pub fn violation(&mut self, what: String) {
+        self.transcript.push(format!("VIOLATION: {what}"));
+        self.violations.push(what);
+    }
+
+    pub fn user(&mut self, name: &str) -> u64 {
+        if let Some((id, _)) = self.users.iter().find(|(_, user)| user.name == name) {
+            return *id;
+        }
+        let id = self.next_id();
+        self.users
+            .insert(id, User { name: name.into(), is_bot: name == "pager", ..User::default() });
+        id
+    }
+
+    pub fn room(&mut self, name: &str, guild: u64) -> u64 {
+        let is_it = |it: &Channel| it.kind == TEXT && it.name == name && it.guild == Some(guild);
+        let room =
+            Channel { kind: TEXT, name: name.into(), guild: Some(guild), ..Channel::default() };
+        self.find_or_add(is_it, room)
+    }
+
+    pub fn dm(&mut self, user: u64) -> u64 {
+        let dm = Channel { kind: DM, members: vec![user], ..Channel::default() };
+        self.find_or_add(|it| it.kind == DM && it.members == [user], dm)
+    }
+
+    /// No event tells of the new channel, as none does of one that was made before a session.
+    pub fn find_or_add(&mut self, is_it: impl Fn(&Channel) -> bool, channel: Channel) -> u64 {
+        if let Some((id, _)) = self.channels.iter().find(|(_, channel)| is_it(channel)) {
+            return *id;
+        }
+        let id = self.next_id();
+        self.channels.insert(id, channel);
+        id
+    }
+
+    pub fn channel(&mut self, id: u64) -> Result<&mut Channel, Refusal> {
+        self.channels.get_mut(&id).ok_or(Refusal::new(404, 10003, "Unknown Channel"))
+    }
+
+    pub fn display_name(&self, user: u64) -> String {
+        let name = &self.users[&user].name;
+        name[..1].to_uppercase() + &name[1..]
+    }
+
+    pub fn user_json(&self, id: u64) -> Value {
+        let user = &self.users[&id];
+        json!({
+            "id": id.to_string(), "username": user.name, "global_name": self.display_name(id),
+            "discriminator": "0", "avatar": null, "bot": user.is_bot,
+        })
+    }
+
+    pub fn member_json(&self, id: u64) -> Value {
+        let roles: Vec<_> = (id == BOT).then(|| BOT_ROLE.to_string()).into_iter().collect();
+        json!({
+            "user": self.user_json(id), "nick": null, "roles": roles, "joined_at": LONG_AGO,
+            "deaf": false, "mute": false, "flags": 0, "pending": false,
+        })
+    }
+
+    pub fn channel_json(&self, id: u64) -> Value {
+        let channel = &self.channels[&id];
+        let common = json!({"id": id.to_string(), "type": channel.kind, "flags": 0});
+        let Some(guild) = channel.guild else {
+            return merged(common, json!({"recipients": [self.user_json(channel.members[0])]}));
+        };
+        let common = merged(common, json!({"guild_id": guild.to_string(), "name": channel.name}));
+        let hide = |user: &u64| json!({"id": user.to_string(), "type": 1, "allow": "0", "deny": VIEW_CHANNEL.to_string()});
+        let rest = match channel.parent {
+            // The parent of a channel is its category.
+            None => json!({
+                "parent_id": "99", "position": 0,
+                "permission_overwrites": channel.hidden_from.iter().map(hide).collect::<Value>(),
+            }),
+            Some(parent) => json!({
+                "parent_id": parent.to_string(), "owner_id": BOT.to_string(),
+                "message_count": 0, "member_count": 1,
+                "thread_metadata": {
+                    "archived": channel.is_archived, "locked": false,
+                    "auto_archive_duration": 1440, "archive_timestamp": LONG_AGO,
+                },
+            }),
+        };
+        merged(common, rest)
+    }
+
+    pub fn guild_json(&self) -> Value {
+        let everyone = VIEW_CHANNEL | READ_MESSAGE_HISTORY;
+        let colors = json!({"primary_color": 0, "secondary_color": null, "tertiary_color": null});
+        json!({
+            "id": GUILD.to_string(), "name": "Acme", "owner_id": "98",
+            "roles": [
+                {
+                    "id": GUILD.to_string(), "name": "@everyone", "colors": colors,
+                    "permissions": everyone.to_string(),
+                },
+                {
+                    "id": BOT_ROLE.to_string(), "name": "Teamhand", "colors": colors, "managed": true,
+                    "permissions": self.bot_permissions.to_string(), "tags": {"bot_id": BOT.to_string()},
+                },
+            ],
+        })
+    }
+}
