@@ -24,9 +24,16 @@ macro_rules! bundle {
     };
 }
 
-/// By name. Cargo rebuilds when a listed file changes, and a test fails if one is not listed.
+/// By name. Cargo rebuilds when a listed file changes, and a test finds unlisted files.
 static ALL: [Bundled; 4] = [
-    bundle!("analyse-data": "SKILL.md"),
+    bundle!("analyse-data":
+        "SKILL.md",
+        "scripts/cells.py",
+        "scripts/grouping.py",
+        "scripts/layout.py",
+        "scripts/sheets.py",
+        "scripts/table.py"
+    ),
     bundle!("research-web": "SKILL.md"),
     bundle!("summarise-thread": "SKILL.md"),
     bundle!("write-skill": "SKILL.md"),

@@ -1,7 +1,7 @@
 //! The set of skills at one moment, and the index that keeps it in step with the disk.
 
 use std::{
-    collections::{HashMap, HashSet, hash_map::Entry},
+    collections::{BTreeSet, HashMap, hash_map::Entry},
     fs::Metadata,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -40,7 +40,7 @@ pub fn key(name: &str) -> String {
 pub struct Index {
     roots: Vec<PathBuf>,
     known: HashMap<PathBuf, Known>,
-    complaints: HashSet<String>,
+    pub complaints: BTreeSet<String>,
 }
 
 struct Known {
@@ -59,7 +59,7 @@ struct Stamp {
 
 impl Index {
     pub fn new(roots: Vec<PathBuf>) -> Self {
-        Self { roots, known: HashMap::new(), complaints: HashSet::new() }
+        Self { roots, known: HashMap::new(), complaints: BTreeSet::new() }
     }
 
     /// Blocks. Replaces the catalogue only if it differs, and logs each complaint once.
@@ -95,6 +95,7 @@ impl Index {
                 let known = slot.insert(Known::update(before.remove(&folder), &folder, &state));
                 match known.skill.as_ref().map(|skill| (own.entry(key(&skill.name)), skill)) {
                     Ok((Entry::Vacant(free), skill)) => _ = free.insert((folder, skill.clone())),
+                    Ok((Entry::Occupied(it), _)) if discovery::is_same(&it.get().0, &folder) => {}
                     Ok((Entry::Occupied(taken), skill)) => complaints.push(format!(
                         "{} is not loaded, since {} is also named `{}`. Rename or remove one.",
                         folder.display(),

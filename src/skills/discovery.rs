@@ -72,3 +72,8 @@ pub fn search(root: &Path) -> Found {
     }
     found
 }
+
+/// Whether links make the two paths one folder.
+pub fn is_same(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}

@@ -3,12 +3,16 @@
 
 mod bundled;
 mod catalogue;
+mod check;
 mod discovery;
 mod fields;
 mod folder;
 mod front_matter;
+mod install;
 mod problem;
 mod skill;
+mod source;
+mod unpack;
 
 use std::{
     sync::Arc,
@@ -20,7 +24,11 @@ use tokio::sync::Mutex;
 use self::catalogue::Index;
 pub use self::{
     catalogue::Catalogue,
-    skill::{Skill, SkillServer},
+    check::check,
+    install::{IfPresent, install},
+    problem::Severity,
+    skill::{MANIFEST, Skill, SkillServer},
+    source::Source,
 };
 use crate::config::Settings;
 
@@ -56,5 +64,10 @@ impl Skills {
             latest.clone()
         });
         looking.await.unwrap_or(latest)
+    }
+
+    /// Why any skill was left out at the last look.
+    pub async fn complaints(&self) -> Vec<String> {
+        self.0.lock().await.index.complaints.iter().cloned().collect()
     }
 }

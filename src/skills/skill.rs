@@ -46,7 +46,10 @@ impl Skill {
     /// Blocks. There is no skill if any of the problems is an error.
     pub(super) fn load(path: &Path) -> (Option<Self>, Problems) {
         let (folder, mut problems) = (Folder::new(path), Problems::default());
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        // A path such as `.` does not show the folder's name.
+        let real = path.file_name().is_none().then(|| path.canonicalize().ok()).flatten();
+        let name =
+            real.as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy();
         match folder.read(MANIFEST, LARGEST_MANIFEST).map(String::from_utf8) {
             Ok(Ok(text)) => {
                 return (Self::parse(&text, &name, Home::Disk(folder), &mut problems), problems);
@@ -66,7 +69,7 @@ impl Skill {
         if text.starts_with('\u{feff}') {
             problems.warn(TOP, "it starts with a byte order mark. Save it as UTF-8 without one.");
         }
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let matter = FrontMatter::parse(&text, problems)?;
         let mut fields = Fields { matter: &matter, problems };
         let skill = Self {

@@ -15,5 +15,7 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     };
     // The bot runs without a skill that does not load.
     let warnings = skills.complaints().await.into_iter().map(|it| Finding::warning("skills", it));
-    [Finding::ok("skills", format!("{count} loaded"))].into_iter().chain(warnings).collect()
+    let absent = patient.settings.skill_dirs().into_iter().filter(|folder| !folder.exists());
+    let absent: String = absent.map(|it| format!("; {} does not exist", it.display())).collect();
+    [Finding::ok("skills", format!("{count} loaded{absent}"))].into_iter().chain(warnings).collect()
 }
