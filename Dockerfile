@@ -5,6 +5,8 @@ COPY . .
 RUN cargo build --release --locked --bin teamhand
 
 FROM debian:bookworm-slim
+# For the sandbox. docs/sandbox.md says what the container must allow.
+RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap python3 && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home --home-dir /teamhand teamhand
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/teamhand /usr/local/bin/

@@ -5,7 +5,10 @@ use std::{
     path::PathBuf,
 };
 
+use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use url::Url;
 
 use super::hosts::Hosts;
 
@@ -24,6 +27,20 @@ pub struct SandboxConfig {
     pub(super) read_only: Vec<PathBuf>,
     /// Whom commands run as when Teamhand is root.
     pub(super) user_id: NonZeroU32,
+    pub(super) opensandbox: Option<OpenSandboxConfig>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OpenSandboxConfig {
+    pub url: Url,
+    pub api_key: Option<SecretString>,
+    #[serde(default = "default_image")]
+    pub image: String,
+}
+
+fn default_image() -> String {
+    "python:3.13-slim".into()
 }
 
 impl Default for SandboxConfig {
@@ -41,6 +58,7 @@ impl Default for SandboxConfig {
             read_only: Vec::new(),
             // Not `nobody`: services run as that user, and could look into the sandbox.
             user_id: const { NonZeroU32::new(65533).unwrap() },
+            opensandbox: None,
         }
     }
 }
@@ -56,7 +74,18 @@ pub struct Limits {
     pub processes: u64,
 }
 
+impl Limits {
+    pub fn until(self, deadline: Instant) -> Self {
+        let left = deadline.saturating_duration_since(Instant::now()).as_secs_f64().round() as u64;
+        Self { seconds: self.seconds.min(left.max(1)), ..self }
+    }
+}
+
 impl SandboxConfig {
+    pub fn names_a_server(&self) -> bool {
+        self.opensandbox.is_some()
+    }
+
     pub(super) fn limits(&self) -> Limits {
         Limits {
             seconds: self.seconds.get().into(),

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::config::Limits;
+use crate::tools::ToolError;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
@@ -40,5 +41,20 @@ impl Ending {
             }
         };
         Some(format!("Stopped at the {limit}"))
+    }
+}
+
+/// The sandbox itself failed, before or after the command was started.
+pub enum Failure {
+    Before(String),
+    After(String),
+}
+
+impl From<Failure> for ToolError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Before(cause) => Self::ForModel(format!("The sandbox did not start: {cause}")),
+            Failure::After(cause) => Self::CutOff(format!("The sandbox was lost: {cause}")),
+        }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Ran, WORKSPACE, config::Limits, ending::Ending, lies_in};
 use crate::{store::File, text::clip};
 
-/// Files and folders that a back end looks at before it gives up.
+/// How many entries a back end lists before it gives up.
 pub const MOST_ENTRIES: usize = 10_000;
 const MOST_WRITTEN: usize = 1_000;
 const MOST_NAMED: usize = 5;
@@ -27,13 +27,30 @@ pub struct Entry {
 }
 
 pub trait Source {
-    async fn fetch(&mut self, path: &str, size: u64) -> anyhow::Result<Vec<u8>>;
+    /// The contents of the files with these paths and sizes, in order.
+    async fn fetch(&mut self, files: &[(String, u64)]) -> anyhow::Result<Vec<Vec<u8>>>;
 }
 
 pub struct Finished {
     pub ending: Ending,
     pub output: Vec<u8>,
     pub listing: Listing,
+}
+
+/// What may still be saved.
+struct Room {
+    files: usize,
+    bytes: u64,
+}
+
+impl Room {
+    fn take(&mut self, size: u64) -> bool {
+        let fits = self.files > 0 && size <= self.bytes;
+        if fits {
+            (self.files, self.bytes) = (self.files - 1, self.bytes - size);
+        }
+        fits
+    }
 }
 
 impl Finished {
@@ -44,38 +61,41 @@ impl Finished {
         source: &mut impl Source,
     ) -> anyhow::Result<Ran> {
         let Self { ending, output, listing: Listing { mut entries, is_partial } } = self;
-        let mut before: BTreeMap<_, _> =
+        let mut missing: BTreeMap<_, _> =
             before.into_iter().map(|file| (file.path, file.content)).collect();
-        let (mut written, mut irregular, mut excess) = (Vec::new(), Vec::new(), Vec::new());
-        let mut room = limits.saved_bytes;
+        let mut room = Room { files: MOST_WRITTEN, bytes: limits.saved_bytes };
+        let (mut wanted, mut irregular, mut excess) = (Vec::new(), Vec::new(), Vec::new());
+        // Only their contents can tell whether these have changed.
+        let mut same_size = BTreeMap::new();
         // Smallest first, so that one huge file does not cost the others their place.
         entries.sort_by(|a, b| (a.size, &a.path).cmp(&(b.size, &b.path)));
         for Entry { path, size } in entries {
-            let old = before.remove(&path);
-            let Some(size) = size.filter(|_| lies_in(WORKSPACE, &path)) else {
-                irregular.push(path);
-                continue;
-            };
-            let fits = size <= room && written.len() < MOST_WRITTEN;
-            if fits || old.as_ref().is_some_and(|old| old.len() as u64 == size) {
-                let content = source.fetch(&path, size).await?;
-                if old.is_some_and(|old| old == content) {
-                    continue;
+            match (size.filter(|_| lies_in(WORKSPACE, &path)), missing.remove(&path)) {
+                (None, _) => irregular.push(path),
+                (Some(size), Some(old)) if old.len() as u64 == size => {
+                    same_size.insert(path.clone(), old);
+                    wanted.push((path, size));
                 }
-                if fits {
-                    room -= size;
-                    written.push(File { path, content });
-                    continue;
-                }
+                (Some(size), _) if room.take(size) => wanted.push((path, size)),
+                (Some(_), _) => excess.push(path),
             }
-            excess.push(path);
+        }
+
+        let contents = if wanted.is_empty() { Vec::new() } else { source.fetch(&wanted).await? };
+        let mut written = Vec::new();
+        for ((path, size), content) in wanted.into_iter().zip(contents) {
+            match same_size.remove(&path) {
+                Some(old) if old == content => {}
+                Some(_) if !room.take(size) => excess.push(path),
+                _ => written.push(File { path, content }),
+            }
         }
         written.sort_by(|a, b| a.path.cmp(&b.path));
 
-        // A file that is missing may have been moved to one that is not saved.
-        let keeps_all = is_partial || !excess.is_empty();
-        if keeps_all {
-            before.retain(|old, _| {
+        // A missing file may have been moved to one that is not saved. It goes only if it is in the way.
+        let count = missing.len();
+        if is_partial || !excess.is_empty() {
+            missing.retain(|old, _| {
                 written.iter().any(|new| lies_in(old, &new.path) || lies_in(&new.path, old))
             });
         }
@@ -90,15 +110,15 @@ impl Finished {
             is_partial.then(|| {
                 "Some files were not saved: there are too many, or they lie too deep".into()
             }),
-            keeps_all
-                .then(|| "Files that it removed are kept, since not everything was saved".into()),
+            (missing.len() < count)
+                .then(|| "Removed files are kept, since not everything was saved".into()),
         ];
         Ok(Ran {
             succeeded: ending == Ending::Exited(0),
             output: String::from_utf8_lossy(&output).into_owned(),
             notes: notes.into_iter().flatten().collect(),
             written,
-            deleted: before.into_keys().collect(),
+            deleted: missing.into_keys().collect(),
         })
     }
 }

@@ -42,6 +42,16 @@ impl Hosts {
         self.on(port).any(|rule| !rule.is_wildcard && [host, &address].contains(&&rule.host))
     }
 
+    /// The list as it was written, unless it holds an address or a port.
+    pub fn names(&self) -> Option<Vec<String>> {
+        let name = |rule: &Rule| match (&rule.host, rule.port) {
+            (Host::Domain(name), None) if rule.is_wildcard => Some(format!("*.{name}")),
+            (Host::Domain(name), None) => Some(name.clone()),
+            _ => None,
+        };
+        self.0.iter().map(name).collect()
+    }
+
     fn on(&self, port: u16) -> impl Iterator<Item = &Rule> {
         self.0
             .iter()
@@ -71,6 +81,69 @@ impl TryFrom<String> for Rule {
             _ => Err(format!(
                 "`{text}` is not a host; write it like pypi.org, *.example.com or 10.0.0.5:8080"
             )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hosts(rules: &[&str]) -> Hosts {
+        Hosts(rules.iter().map(|rule| rule.to_string().try_into().unwrap()).collect())
+    }
+
+    #[test]
+    fn only_the_listed_names_and_ports_match() {
+        let hosts = hosts(&["Files.example", "*.corp.example:8443", "[2001:db8::1]:81"]);
+        let lists = |target| {
+            let (host, port) = authority(target).unwrap();
+            hosts.lists(&host, port.unwrap())
+        };
+        for target in
+            ["files.example:80", "FILES.example:443", "a.b.corp.example:8443", "[2001:db8:0::1]:81"]
+        {
+            assert!(lists(target), "{target}");
+        }
+        for target in [
+            "files.example:22",
+            "a.files.example:443",
+            "files.example.evil.example:443",
+            "corp.example:8443",
+            "evilcorp.example:8443",
+            "a.corp.example:443",
+        ] {
+            assert!(!lists(target), "{target}");
+        }
+    }
+
+    #[test]
+    fn a_private_address_needs_its_own_entry_or_an_exact_name() {
+        let hosts = hosts(&["wiki.example", "*.corp.example", "10.0.0.5"]);
+        let vouches = |name, address: &str, port| {
+            hosts.vouches_for(&Host::parse(name).unwrap(), address.parse().unwrap(), port)
+        };
+        assert!(vouches("wiki.example", "10.0.0.9", 443));
+        assert!(vouches("a.corp.example", "10.0.0.5", 443));
+        assert!(vouches("a.corp.example", "::ffff:10.0.0.5", 443));
+        assert!(!vouches("a.corp.example", "10.0.0.9", 443));
+        assert!(!vouches("a.corp.example", "10.0.0.5", 22));
+    }
+
+    #[test]
+    fn what_is_not_a_host_is_refused() {
+        for text in [
+            "",
+            "*",
+            "*.",
+            "a.*.example",
+            "https://a.example",
+            "a.example/x",
+            "a.example:0",
+            "*.10.0.0.5",
+            "::1",
+        ] {
+            assert!(Rule::try_from(text.to_owned()).is_err(), "{text}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Runs one command at a time in a place that holds nothing but the files it is given.
+//! Runs a command in a place that holds nothing but the files it is given.
 //! It knows nothing of people or rooms, and nothing here ever runs a command on the host.
 
 #[cfg(target_os = "linux")]
@@ -6,14 +6,15 @@ mod bubblewrap;
 mod config;
 mod ending;
 mod harvest;
-mod hosts;
+pub mod hosts;
+mod opensandbox;
 
 use std::time::Duration;
 
 use tokio::{sync::Semaphore, time::Instant};
 
-use self::config::Limits;
 pub use self::config::SandboxConfig;
+use self::{config::Limits, opensandbox::OpenSandbox};
 use crate::{config::Settings, store::File, tools::ToolError};
 
 const WORKSPACE: &str = "/workspace";
@@ -51,6 +52,7 @@ pub struct Sandbox {
 enum Backend {
     #[cfg(target_os = "linux")]
     Bubblewrap(bubblewrap::Bubblewrap),
+    OpenSandbox(OpenSandbox),
 }
 
 impl Sandbox {
@@ -60,9 +62,15 @@ impl Sandbox {
         if !config.enabled {
             return Ok(None);
         }
+        let backend = match &config.opensandbox {
+            Some(server) => {
+                Backend::OpenSandbox(OpenSandbox::detect(server, &config.allow_hosts).await?)
+            }
+            None => Backend::local(settings).await?,
+        };
         let call = Duration::from_secs(settings.config.limits.seconds_per_tool_call.get().into());
         Ok(Some(Self {
-            backend: Backend::local(settings).await?,
+            backend,
             limits: config.limits(),
             has_network: !config.allow_hosts.is_empty(),
             places: Semaphore::new(config.at_once.get().into()),
@@ -77,17 +85,33 @@ impl Sandbox {
     /// Dropping the future ends the command and all that it started.
     pub async fn run(&self, job: Job) -> Result<Ran, ToolError> {
         job.check(&self.limits).map_err(ToolError::ForModel)?;
-        let asked = Instant::now();
+        let deadline = Instant::now() + self.time;
         let Ok(Ok(_place)) = tokio::time::timeout(self.time / 2, self.places.acquire()).await
         else {
             return Err(ToolError::ForModel("Every sandbox is busy. Try again later.".into()));
         };
-        let left = self.time.saturating_sub(asked.elapsed()).as_secs_f64().ceil() as u64;
-        let limits = Limits { seconds: self.limits.seconds.min(left.max(1)), ..self.limits };
-        match &self.backend {
+        let limits = self.limits.until(deadline);
+        Ok(match &self.backend {
             #[cfg(target_os = "linux")]
-            Backend::Bubblewrap(backend) => backend.run(job, limits).await,
+            Backend::Bubblewrap(backend) => backend.run(job, limits).await?,
+            Backend::OpenSandbox(backend) => backend.run(job, limits, deadline).await?,
+        })
+    }
+
+    /// Runs a command that does nothing, which a remote back end has not yet done when it is detected.
+    pub async fn try_out(&self) -> Result<(), String> {
+        match self.run(Job::empty()).await {
+            Ok(ran) if ran.succeeded => Ok(()),
+            Ok(ran) => Err(ran.complaint()),
+            Err(ToolError::ForModel(cause) | ToolError::CutOff(cause)) => Err(cause),
+            Err(other) => Err(format!("{other:?}")),
         }
+    }
+}
+
+impl Ran {
+    fn complaint(&self) -> String {
+        crate::text::one_line(&format!("{}. {}", self.notes.join(". "), self.output), 300)
     }
 }
 
@@ -104,6 +128,10 @@ impl Backend {
 }
 
 impl Job {
+    fn empty() -> Self {
+        Self { command: vec!["true".into()], workspace: Vec::new(), skills: Vec::new() }
+    }
+
     fn check(&self, limits: &Limits) -> Result<(), String> {
         if self.command.is_empty() || self.command.iter().any(|word| word.contains('\0')) {
             return Err("The command is empty or holds a NUL character.".into());

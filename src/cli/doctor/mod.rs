@@ -3,6 +3,7 @@
 mod finding;
 mod models;
 mod platforms;
+mod sandbox;
 mod skills;
 mod store;
 mod tools;
@@ -55,6 +56,7 @@ pub async fn doctor(
         store::check(&patient).boxed_local(),
         models::check(&patient).boxed_local(),
         tools::check(&patient).boxed_local(),
+        sandbox::check(&patient).boxed_local(),
         skills::check(&patient).boxed_local(),
         platforms::check(&patient, connect).boxed_local(),
     ];

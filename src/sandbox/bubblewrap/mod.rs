@@ -6,6 +6,7 @@
 
 mod launcher;
 mod layout;
+mod proxy;
 mod supervisor;
 mod syscalls;
 mod tree;
@@ -32,8 +33,8 @@ use self::{
     layout::Layout,
     wire::{Link, Order, Plan, Report},
 };
-use super::{Job, Ran, config::Limits, harvest::Finished, hosts::Hosts};
-use crate::{config::Settings, store::File, text::one_line, tools::ToolError};
+use super::{Job, Ran, config::Limits, ending::Failure, harvest::Finished, hosts::Hosts};
+use crate::{config::Settings, store::File, text::one_line};
 
 /// How long the sandbox may take over anything but the command.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -63,10 +64,9 @@ impl Bubblewrap {
             user_id: config.user_id.get(),
             hosts: config.allow_hosts.clone(),
         };
-        let job = Job { command: vec!["true".into()], workspace: Vec::new(), skills: Vec::new() };
-        let cause = match this.attempt(job, config.limits()).await {
+        let cause = match this.run(Job::empty(), config.limits()).await {
             Ok(ran) if ran.succeeded => return Ok(this),
-            Ok(ran) => one_line(&format!("{} {}", ran.notes.join(". "), ran.output), 300),
+            Ok(ran) => ran.complaint(),
             Err(Failure::Before(cause) | Failure::After(cause)) => cause,
         };
         Err(format!(
@@ -76,31 +76,26 @@ impl Bubblewrap {
         ))
     }
 
-    pub async fn run(&self, job: Job, limits: Limits) -> Result<Ran, ToolError> {
+    pub async fn run(&self, job: Job, limits: Limits) -> Result<Ran, Failure> {
         if job.skills.len() > MOST_SKILL_FILES {
-            return Err(ToolError::ForModel(format!(
-                "The skills have over {MOST_SKILL_FILES} files, too many for the sandbox."
-            )));
+            return Err(Failure::Before(format!("the skills have over {MOST_SKILL_FILES} files")));
         }
-        self.attempt(job, limits).await.map_err(|failure| match failure {
-            Failure::Before(cause) => {
-                ToolError::ForModel(format!("The sandbox did not start: {cause}"))
-            }
-            Failure::After(cause) => ToolError::CutOff(format!("The sandbox was lost: {cause}")),
-        })
-    }
-
-    async fn attempt(&self, job: Job, limits: Limits) -> Result<Ran, Failure> {
         let (mut launcher, mut link) =
             spawn().map_err(|error| Failure::Before(error.to_string()))?;
-        if let Err(error) = within(PATIENCE, self.prepare(&mut link, &job, limits)).await {
-            drop(link);
-            return Err(Failure::Before(cause(launcher, error).await));
-        }
+        let listener = match within(PATIENCE, self.prepare(&mut link, &job, limits)).await {
+            Ok(listener) => listener,
+            Err(error) => {
+                drop(link);
+                return Err(Failure::Before(cause(launcher, error).await));
+            }
+        };
         drop(job.skills);
         let work = async {
             link.send(&wire::Go).await?;
-            let Report { ending, listing } = link.receive().await?;
+            let Report { ending, listing } = tokio::select! {
+                report = link.receive() => report?,
+                Err(error) = proxy::serve(listener, &self.hosts) => return Err(error.into()),
+            };
             let output = link.receive_bytes(limits.output_bytes as u64).await?;
             Finished { ending, output, listing }.harvest(job.workspace, &limits, &mut link).await
         };
@@ -145,12 +140,6 @@ impl Bubblewrap {
         }
         link.ready().await
     }
-}
-
-/// Whether the command had been started.
-enum Failure {
-    Before(String),
-    After(String),
 }
 
 fn spawn() -> std::io::Result<(Child, Link)> {

@@ -105,9 +105,13 @@ impl Link {
 }
 
 impl Source for Link {
-    async fn fetch(&mut self, path: &str, size: u64) -> anyhow::Result<Vec<u8>> {
-        self.send(&path).await?;
-        self.receive_bytes(size).await
+    async fn fetch(&mut self, files: &[(String, u64)]) -> anyhow::Result<Vec<Vec<u8>>> {
+        let mut contents = Vec::new();
+        for (path, size) in files {
+            self.send(path).await?;
+            contents.push(self.receive_bytes(*size).await?);
+        }
+        Ok(contents)
     }
 }
 

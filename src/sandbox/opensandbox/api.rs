@@ -1,0 +1,203 @@
+//! OpenSandbox's two HTTP interfaces: the server, and the daemon in each container.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, bail, ensure};
+use reqwest::{
+    Client, Method, RequestBuilder, Response,
+    header::{HeaderMap, HeaderValue},
+    multipart::{Form, Part},
+    redirect::Policy,
+};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::{sandbox::config::OpenSandboxConfig, text::one_line};
+
+pub const TOKEN_VARIABLE: &str = "EXECD_ACCESS_TOKEN";
+const DAEMON_PORT: &str = "44772";
+const LONGEST_REPLY: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub struct Server {
+    http: Client,
+    url: Url,
+    key: HeaderMap,
+}
+
+#[derive(Deserialize)]
+pub struct State {
+    pub id: String,
+    pub status: Status,
+}
+
+#[derive(Deserialize)]
+pub struct Status {
+    pub state: String,
+    pub message: Option<String>,
+}
+
+impl Server {
+    pub fn new(config: &OpenSandboxConfig) -> anyhow::Result<Self> {
+        let url = config.url.clone();
+        ensure!(
+            matches!(url.scheme(), "http" | "https"),
+            "`url` must start with http:// or https://"
+        );
+        let mut key = HeaderMap::new();
+        if let Some(secret) = &config.api_key {
+            let mut value = HeaderValue::from_str(secret.expose_secret())?;
+            value.set_sensitive(true);
+            key.insert("open-sandbox-api-key", value);
+        }
+        // A redirect would take the key along.
+        let http = Client::builder().redirect(Policy::none()).no_proxy();
+        let http = if url.scheme() == "http" { http.tls_certs_only([]) } else { http };
+        Ok(Self { http: http.connect_timeout(Duration::from_secs(5)).build()?, url, key })
+    }
+
+    pub async fn check(&self) -> anyhow::Result<()> {
+        let page: Value = read(self.request(Method::GET, &[]).query(&[("pageSize", 1)])).await?;
+        ensure!(page["items"].is_array(), "it is not an OpenSandbox server");
+        Ok(())
+    }
+
+    pub async fn create(&self, request: &Value) -> anyhow::Result<State> {
+        read(self.request(Method::POST, &[]).json(request)).await
+    }
+
+    pub async fn state(&self, id: &str) -> anyhow::Result<State> {
+        read(self.request(Method::GET, &[id])).await
+    }
+
+    pub async fn delete(&self, id: &str) -> anyhow::Result<()> {
+        send(self.request(Method::DELETE, &[id]).timeout(Duration::from_secs(5))).await.map(drop)
+    }
+
+    /// Through the server, since a container's own address may be out of our reach.
+    pub async fn daemon(&self, id: &str, token: &str) -> anyhow::Result<Daemon> {
+        #[derive(Deserialize)]
+        struct Endpoint {
+            endpoint: String,
+            headers: Option<BTreeMap<String, String>>,
+        }
+        let request = self.request(Method::GET, &[id, "endpoints", DAEMON_PORT]);
+        let Endpoint { endpoint, headers: wanted } =
+            read(request.query(&[("use_server_proxy", true)])).await?;
+        let mut headers = HeaderMap::new();
+        headers.insert("x-execd-access-token", token.try_into()?);
+        for (name, value) in wanted.unwrap_or_default() {
+            headers.insert(reqwest::header::HeaderName::try_from(name)?, value.try_into()?);
+        }
+        let place = endpoint.split_once("://").map_or(endpoint.as_str(), |(_, place)| place);
+        let url = format!("{}://{}", self.url.scheme(), place.trim_end_matches('/'));
+        Ok(Daemon { http: self.http.clone(), url, headers })
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.url.clone();
+        url.set_path(self.url.path().trim_end_matches('/').trim_end_matches("/v1"));
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["v1", "sandboxes"]).extend(path);
+        }
+        self.http.request(method, url).headers(self.key.clone())
+    }
+}
+
+/// It lives beside the command, so it is never sent the server's key.
+pub struct Daemon {
+    http: Client,
+    url: String,
+    headers: HeaderMap,
+}
+
+impl Daemon {
+    pub async fn is_up(&self) -> bool {
+        send(self.request(Method::GET, "ping").timeout(Duration::from_secs(5))).await.is_ok()
+    }
+
+    /// The daemon reads a mode's decimal digits as octal ones.
+    pub async fn upload(&self, files: Vec<(&str, u16, Vec<u8>)>) -> anyhow::Result<()> {
+        let mut form = Form::new();
+        for (path, mode, content) in files {
+            // It ignores a part that has no file name.
+            let metadata = Part::text(json!({"path": path, "mode": mode}).to_string());
+            let metadata = metadata.file_name("metadata").mime_str("application/json")?;
+            let file =
+                Part::bytes(content).file_name("file").mime_str("application/octet-stream")?;
+            form = form.part("metadata", metadata).part("file", file);
+        }
+        send(self.request(Method::POST, "files/upload").multipart(form)).await.map(drop)
+    }
+
+    pub async fn download(&self, path: &str, most: u64) -> anyhow::Result<Vec<u8>> {
+        let request = self.request(Method::GET, "files/download").query(&[("path", path)]);
+        body(send(request).await?, most).await
+    }
+
+    /// Runs a line of our own, which must succeed. Without a user, it runs as the daemon's.
+    pub async fn run(&self, line: &str, user: Option<u32>, time: Duration) -> anyhow::Result<()> {
+        let mut request = json!({
+            "command": line,
+            "cwd": "/",
+            "timeout": time.as_secs() * 1000,
+            // With the token, a command could ask the daemon to run something as root.
+            "envs": {TOKEN_VARIABLE: "", "HOME": "/tmp", "PYTHONUNBUFFERED": "1"},
+        });
+        if let Some(user) = user {
+            (request["uid"], request["gid"]) = (user.into(), user.into());
+        }
+        let response = send(self.request(Method::POST, "command").json(&request)).await?;
+        let stream = body(response, LONGEST_REPLY).await?;
+        let mut complaint = String::new();
+        for line in String::from_utf8_lossy(&stream).lines() {
+            // The daemon leaves out the prefix that server-sent events should have.
+            let event = serde_json::from_str(line.strip_prefix("data:").unwrap_or(line));
+            let event: Value = event.unwrap_or_default();
+            match event["type"].as_str() {
+                Some("execution_complete") => return Ok(()),
+                Some("stderr") => {
+                    complaint.extend([event["text"].as_str().unwrap_or_default(), " "])
+                }
+                Some("error") => {
+                    let how = event["error"]["evalue"].as_str().unwrap_or_default();
+                    bail!("a step failed: {}", one_line(&format!("{complaint}({how})"), 300));
+                }
+                _ => {}
+            }
+        }
+        bail!("the daemon's answer broke off")
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/{path}", self.url)).headers(self.headers.clone())
+    }
+}
+
+async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let body = body(response, LONGEST_REPLY).await.unwrap_or_default();
+    let error: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let message = error["message"].as_str().unwrap_or_default();
+    bail!("it answered {}", one_line(&format!("{status} {message}"), 300))
+}
+
+async fn read<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
+    let body = body(send(request).await?, LONGEST_REPLY).await?;
+    serde_json::from_slice(&body).context("its answer is not OpenSandbox's")
+}
+
+async fn body(mut response: Response, most: u64) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        bytes.extend_from_slice(&chunk);
+        ensure!(bytes.len() as u64 <= most, "it sent more than it may");
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,212 @@
+//! The remote back end: a container for each command, on an OpenSandbox server.
+//!
+//! People's file names and the command travel inside files. The daemon expands `$NAME` in the
+//! paths that it is given, and logs the commands.
+
+mod api;
+mod container;
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use rand::distr::{Alphanumeric, SampleString};
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use self::{
+    api::{Daemon, Server, TOKEN_VARIABLE},
+    container::Container,
+};
+use super::{
+    Job, Ran,
+    config::{Limits, OpenSandboxConfig},
+    ending::{Ending, Failure, Limit},
+    harvest::{Entry, Finished, Listing, MOST_ENTRIES, Source},
+    hosts::Hosts,
+};
+use crate::store::File;
+
+const STEP: Duration = Duration::from_secs(30);
+/// A container outlives its command by this much if we die before we delete it.
+const SPARE_SECONDS: u64 = 120;
+/// 128 and SIGXFSZ.
+const FILE_TOO_LARGE: i32 = 153;
+
+pub struct OpenSandbox {
+    server: Server,
+    image: String,
+    hosts: Vec<String>,
+}
+
+impl OpenSandbox {
+    pub async fn detect(config: &OpenSandboxConfig, hosts: &Hosts) -> Result<Self, String> {
+        let hosts = hosts.names().ok_or(
+            "OpenSandbox cannot enforce addresses or ports. Leave only names in `allow_hosts`.",
+        )?;
+        let connect = async {
+            let server = Server::new(config)?;
+            timeout(Duration::from_secs(5), server.check())
+                .await
+                .context("it does not answer")??;
+            anyhow::Ok(server)
+        };
+        let server = connect.await.map_err(|error| {
+            format!(
+                "cannot use the OpenSandbox server: {error:#}. Check that it is running, and `url` \
+                 and `api_key` in [sandbox.opensandbox]."
+            )
+        })?;
+        Ok(Self { server, image: config.image.clone(), hosts })
+    }
+
+    pub async fn run(&self, job: Job, limits: Limits, deadline: Instant) -> Result<Ran, Failure> {
+        let token = Alphanumeric.sample_string(&mut rand::rng(), 32);
+        let creation = Container::create(&self.server, self.request(&limits, &token));
+        let container = by(deadline, creation).await.map_err(Failure::Before)?;
+        let ran = self.run_in(&container, &token, job, limits, deadline).await;
+        container.delete().await;
+        ran
+    }
+
+    async fn run_in(
+        &self,
+        container: &Container,
+        token: &str,
+        job: Job,
+        limits: Limits,
+        deadline: Instant,
+    ) -> Result<Ran, Failure> {
+        let daemon =
+            by(deadline, container.daemon(&self.server, token)).await.map_err(Failure::Before)?;
+        // The kernel counts a user's processes over all the containers of a machine.
+        let mut guest = Guest { daemon, user: rand::random_range(20_000..60_000) };
+        by(deadline, guest.fill(&job)).await.map_err(Failure::Before)?;
+
+        let limits = limits.until(deadline);
+        let work =
+            async { guest.run(&limits).await?.harvest(job.workspace, &limits, &mut guest).await };
+        by(Instant::now() + Duration::from_secs(limits.seconds) + STEP, work)
+            .await
+            .map_err(Failure::After)
+    }
+
+    fn request(&self, limits: &Limits, token: &str) -> Value {
+        let allowed = self.hosts.iter().map(|host| json!({"action": "allow", "target": host}));
+        json!({
+            "image": {"uri": self.image},
+            "entrypoint": ["tail", "-f", "/dev/null"],
+            "timeout": limits.seconds + SPARE_SECONDS,
+            "resourceLimits": {"cpu": "1000m", "memory": format!("{}Mi", limits.memory_bytes >> 20)},
+            "env": {TOKEN_VARIABLE: token},
+            "metadata": {"name": "teamhand"},
+            "networkPolicy": {"defaultAction": "deny", "egress": allowed.collect::<Vec<_>>()},
+        })
+    }
+}
+
+async fn by<T>(
+    deadline: Instant,
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> Result<T, String> {
+    let outcome = timeout_at(deadline, work).await.map_err(|_| "its time ran out")?;
+    outcome.map_err(|error| format!("{error:#}"))
+}
+
+/// The inside of a container. The daemon, which is root, opens only files in `/teamhand`, where
+/// the command can put no link. The workspace is read with the command's own rights.
+struct Guest {
+    daemon: Daemon,
+    user: u32,
+}
+
+impl Guest {
+    async fn fill(&self, job: &Job) -> anyhow::Result<()> {
+        let files = vec![
+            ("/teamhand/run.sh", 644, include_bytes!("run.sh").to_vec()),
+            ("/teamhand/command", 644, words(job.command.iter().map(String::as_str))),
+            ("/teamhand/skills.tar", 644, archive(&job.skills, 0o555)?),
+            ("/teamhand/workspace.tar", 644, archive(&job.workspace, 0o644)?),
+            ("/teamhand/output", 666, Vec::new()),
+            ("/teamhand/report", 666, Vec::new()),
+            ("/teamhand/bundle", 666, Vec::new()),
+        ];
+        self.daemon.upload(files).await?;
+        let as_root = "mkdir -p /workspace /skills && chmod 777 /workspace \
+            && tar --no-same-owner -xf /teamhand/skills.tar";
+        self.daemon.run(as_root, None, STEP).await?;
+        self.daemon.run("tar -xf /teamhand/workspace.tar", Some(self.user), STEP).await
+    }
+
+    async fn run(&self, limits: &Limits) -> anyhow::Result<Finished> {
+        let Limits { seconds, processes, disk_bytes, output_bytes, .. } = *limits;
+        // One more byte and one more entry than we take show that there were too many.
+        let (bytes, entries, file_kib) = (output_bytes + 1, MOST_ENTRIES + 1, disk_bytes >> 10);
+        let line = format!(
+            "exec bash /teamhand/run.sh {seconds} {processes} {file_kib} {bytes} {entries}"
+        );
+        self.daemon.run(&line, Some(self.user), Duration::from_secs(seconds) + STEP).await?;
+
+        let mut output = self.daemon.download("/teamhand/output", bytes as u64).await?;
+        let report = self.daemon.download("/teamhand/report", 64 << 20).await?;
+        let (ending, listing) = parse(&report).context("its report cannot be read")?;
+        let overflowed = output.len() > output_bytes;
+        output.truncate(output_bytes);
+        let ending = if overflowed { Ending::Stopped(Limit::Output) } else { ending };
+        Ok(Finished { ending, output, listing })
+    }
+}
+
+impl Source for Guest {
+    async fn fetch(&mut self, files: &[(String, u64)]) -> anyhow::Result<Vec<Vec<u8>>> {
+        let wanted = words(files.iter().map(|(path, _)| path.as_str()));
+        self.daemon.upload(vec![("/teamhand/wanted", 644, wanted)]).await?;
+        let join = "xargs -0 cat </teamhand/wanted >/teamhand/bundle";
+        self.daemon.run(join, Some(self.user), STEP).await?;
+        let total = files.iter().map(|(_, size)| size).sum();
+        let bundle = self.daemon.download("/teamhand/bundle", total).await?;
+        ensure!(bundle.len() as u64 == total, "its files changed after the command had ended");
+        let mut rest = bundle.as_slice();
+        let next = |(_, size): &(String, u64)| rest.split_off(..*size as usize).map(<[u8]>::to_vec);
+        Ok(files.iter().filter_map(next).collect())
+    }
+}
+
+fn words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<u8> {
+    words.flat_map(|word| word.bytes().chain([0])).collect()
+}
+
+fn archive(files: &[File], mode: u32) -> anyhow::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    let now = jiff::Timestamp::now().as_second().unsigned_abs();
+    for File { path, content } in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(mode);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(now);
+        archive.append_data(&mut header, path.trim_start_matches('/'), content.as_slice())?;
+    }
+    Ok(archive.into_inner()?)
+}
+
+/// Reads what `run.sh` reports.
+fn parse(report: &[u8]) -> Option<(Ending, Listing)> {
+    let mut records = report.strip_suffix(&[0])?.split(|byte| *byte == 0);
+    let ending = match str::from_utf8(records.next()?).ok()? {
+        "time" => Ending::Stopped(Limit::Time),
+        code => match code.parse().ok()? {
+            FILE_TOO_LARGE => Ending::Stopped(Limit::Disk),
+            code => Ending::Exited(code),
+        },
+    };
+    let entry = |record: &[u8]| {
+        let text = String::from_utf8_lossy(record);
+        let (kind, rest) = text.split_once(' ')?;
+        let (size, path) = rest.split_once(' ')?;
+        let is_regular = kind == "f" && str::from_utf8(record).is_ok();
+        Some(Entry { path: path.to_owned(), size: is_regular.then_some(size.parse().ok()?) })
+    };
+    let entries = records.by_ref().take(MOST_ENTRIES).map(entry).collect::<Option<_>>()?;
+    Some((ending, Listing { entries, is_partial: records.next().is_some() }))
+}
