@@ -2,6 +2,7 @@
 
 mod agent;
 mod approvals;
+mod chart;
 pub mod cli;
 pub mod config;
 mod gateway;
@@ -13,6 +14,7 @@ pub mod skills;
 mod store;
 mod text;
 mod tools;
+mod web;
 mod workspace;
 
 rust_i18n::i18n!("config/locales", fallback = "en");

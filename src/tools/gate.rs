@@ -175,6 +175,19 @@ impl Gate {
         )
     }
 
+    /// Whether the policy would judge the tool's call by the same rule with other arguments.
+    pub(super) fn has_same_rule(
+        &self,
+        tool: &str,
+        arguments: &Map<String, Value>,
+        others: &Value,
+    ) -> bool {
+        let rule = |arguments| {
+            Some(self.policy.rule_for(self.registry.get(tool)?, &self.asker, arguments)?.0)
+        };
+        others.as_object().is_some_and(|others| rule(arguments) == rule(others))
+    }
+
     /// Who may say what became of a call that was cut off.
     pub fn witnesses(&self, call: &ToolCall) -> Deciders {
         let requester = &self.asker.person;

@@ -35,7 +35,7 @@ impl Toolbox {
     ) -> anyhow::Result<Self> {
         Ok(Self {
             servers,
-            built_in: builtin::all(config, sandbox.map(Arc::new))?.into_iter().collect(),
+            built_in: builtin::all(config, sandbox.map(Arc::new)).into_iter().collect(),
             policy: Arc::new(Policy::new(config)?),
             time_limit: Duration::from_secs(config.limits.seconds_per_tool_call.get().into()),
             opened: Instant::now(),
@@ -99,7 +99,10 @@ impl Toolbox {
         }
         let of_skills: Vec<_> =
             conversation.skills.iter().flat_map(|skill| &skill.servers).cloned().collect();
-        let sets = servers.tools_for(&asker.person, &of_skills, wanted).await;
+        // A loaded skill may name any server's tools, so it needs what a search needs.
+        let for_skills = (!conversation.skills.is_empty()).then(|| "load_skill".to_owned());
+        let needed: Vec<_> = offered.cloned().chain(for_skills).collect();
+        let sets = servers.tools_for(&asker.person, &of_skills, &needed).await;
         let mut gate = self.bare_gate(asker);
         gate.registry.0.extend(sets);
         gate

@@ -1,5 +1,7 @@
 //! Who may talk, how often, and when the bot takes a message as meant for it.
 
+use std::collections::BTreeSet;
+
 use crate::rig::{World, assert_has, model::answers, on_both_stores};
 
 on_both_stores! {
@@ -113,20 +115,24 @@ async fn buttons_and_notices_follow_the_locale() {
 
 #[test]
 fn both_languages_have_the_same_strings_with_the_same_blanks() {
-    let blanks = regex::Regex::new(r"%\{\w+\}").unwrap();
-    let shape = |file: &str| {
-        let mut shape = std::collections::BTreeSet::new();
-        for (section, strings) in file.parse::<toml::Table>().unwrap() {
-            for (key, string) in strings.as_table().unwrap() {
-                let names = blanks
-                    .find_iter(string.as_str().unwrap())
-                    .map(|blank| blank.as_str())
-                    .chain([""]);
-                shape.extend(names.map(|name| format!("{section}.{key}{name}")));
+    fn walk(path: &str, value: &toml::Value) -> BTreeSet<String> {
+        match value {
+            toml::Value::Table(table) => table
+                .iter()
+                .flat_map(|(key, value)| walk(&format!("{path}.{key}"), value))
+                .collect(),
+            text => {
+                let blanks = text
+                    .as_str()
+                    .unwrap()
+                    .split("%{")
+                    .skip(1)
+                    .map(|rest| rest.split('}').next().unwrap());
+                blanks.chain([""]).map(|blank| format!("{path} {blank}")).collect()
             }
         }
-        shape
-    };
+    }
+    let shape = |file: &str| walk("", &toml::from_str(file).unwrap());
     assert_eq!(
         shape(include_str!("../../config/locales/en.toml")),
         shape(include_str!("../../config/locales/zh-CN.toml"))
@@ -136,13 +142,21 @@ fn both_languages_have_the_same_strings_with_the_same_blanks() {
 #[tokio::test]
 async fn allow_lists_shut_out_whoever_and_wherever_they_do_not_name() {
     let world = World::new().await;
-    world.configure(r#"access = { allow_people = ["slack:U0MEI"], allow_rooms = ["slack:C0HELP"] }"#);
+    world.configure(
+        r#"access = { allow_people = ["slack:U0MEI"], allow_rooms = ["slack:C0HELP"] }"#,
+    );
     world.model.respond_with(|_| answers("Yes."));
     let _bot = world.serve().await;
     let (mei, omar) = (world.slack.user("U0MEI"), world.slack.user("U0OMAR"));
 
-    assert_has!(omar.mentions("C0HELP", "hi").await.next_ephemeral(&omar).await.text(), "do not have access");
-    assert_has!(mei.mentions("C0GENERAL", "hi").await.next_ephemeral(&mei).await.text(), "this room");
+    assert_has!(
+        omar.mentions("C0HELP", "hi").await.next_ephemeral(&omar).await.text(),
+        "do not have access"
+    );
+    assert_has!(
+        mei.mentions("C0GENERAL", "hi").await.next_ephemeral(&mei).await.text(),
+        "this room"
+    );
     for thread in [mei.mentions("C0HELP", "hi").await, mei.dms("hi").await] {
         assert_eq!(thread.next_message().await.text(), "Yes.");
     }

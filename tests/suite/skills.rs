@@ -230,3 +230,41 @@ async fn with_200_tools_and_500_skills_the_first_request_is_small_and_any_can_be
         assert_has!(results[3 * nth + 2], &format!("BODY {deed} {thing}"));
     }
 }
+
+#[tokio::test]
+async fn an_uploaded_csv_is_analysed_by_a_skills_script_in_the_sandbox_and_a_chart_comes_back() {
+    use crate::rig::chat::{Chat, Upload};
+    let world = World::new().await;
+    world.expect_epochs(2);
+    // The model knows nothing of its own here: each step only passes on what the last one gave it.
+    world.model.respond_with(|request| match request.results().len() {
+        0 => calls("load_skill", json!({"name": "analyse-data"})),
+        1 => {
+            let path = regex::Regex::new(r"/workspace/\S+csv").unwrap().find(&request.messages[0].text).unwrap().as_str();
+            calls("run_skill_script", json!({"skill": "analyse-data", "script": "table.py", "args": ["group", path, "--by", "地区", "--sum", "金额"]}))
+        }
+        2 => {
+            let printed = request.last_text().lines().find(|line| line.contains("\"labels\"")).unwrap_or_else(|| panic!("{}", request.last_text()));
+            let mut chart: serde_json::Value = serde_json::from_str(printed).unwrap();
+            (chart["type"], chart["title"]) = (json!("bar"), json!("各地区销售额（元）"));
+            calls("chart", chart)
+        }
+        _ => answers("华东最高。"),
+    });
+    let _bot = world.serve().await;
+
+    let csv = "\u{feff}2026 年销售\r\n\r\n地区;金额\r\n华东;1.200,50\r\n华北;800,00\r\n华东;2.000,00\r\n华南;1.500,25\r\n";
+    let file =
+        Upload { name: "销售.csv".into(), media_type: "text/csv".into(), bytes: csv.into() };
+    let spot = world.slack.dm_with_file("mei", "哪个地区卖得最好？", file).await;
+    let [(name, png)] = &world.slack.next_post(&spot).await.files[..] else {
+        panic!("expected a picture")
+    };
+    assert!(name == "chart.png" && crate::charts::coloured("sales.png", png)[0] > 10_000);
+    assert_eq!(world.slack.next_post(&spot).await.text, "华东最高。");
+    let drawn = world.model.last_request().calls()[2].arguments.clone();
+    assert_eq!(
+        (&drawn["labels"], &drawn["series"][0]["values"][0]),
+        (&json!(["华东", "华南", "华北"]), &json!(3200.5))
+    );
+}

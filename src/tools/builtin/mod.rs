@@ -1,5 +1,6 @@
 //! The tools that come with Teamhand.
 
+mod chart;
 mod clarify;
 mod compact;
 mod execute;
@@ -9,6 +10,7 @@ mod load_skill;
 mod read_file;
 mod send_file;
 mod todo;
+mod web;
 
 use std::sync::Arc;
 
@@ -23,8 +25,9 @@ use crate::{
     sandbox::Sandbox,
 };
 
-pub fn all(_config: &Config, sandbox: Option<Arc<Sandbox>>) -> anyhow::Result<Vec<Tool>> {
+pub fn all(config: &Config, sandbox: Option<Arc<Sandbox>>) -> Vec<Tool> {
     let mut tools = vec![
+        chart::tool(),
         clarify::tool(),
         compact::tool(),
         find_tools::tool(),
@@ -34,8 +37,9 @@ pub fn all(_config: &Config, sandbox: Option<Arc<Sandbox>>) -> anyhow::Result<Ve
         todo::tool(),
     ];
     tools.extend(files::tools());
+    tools.extend(web::tools(&config.web));
     tools.extend(sandbox.iter().flat_map(execute::tools));
-    Ok(tools)
+    tools
 }
 
 /// An on-demand tool whose results come from outside.

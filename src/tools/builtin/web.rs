@@ -1,0 +1,130 @@
+//! `web_fetch` and `web_search`.
+
+use async_trait::async_trait;
+use serde_json::{Map, Value, json};
+use url::Url;
+
+use super::outside;
+use crate::{
+    sandbox::hosts::Hosts,
+    session::{Conversation, Event, random_code},
+    store::File,
+    text::one_line,
+    tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
+    web::{self, Fetched, Hit, Page, Search, WebConfig},
+    workspace::{Changes, RESULTS, file_name},
+};
+
+pub fn tools(config: &WebConfig) -> impl Iterator<Item = Tool> {
+    let takes = |name: &str| json!({"type": "object", "properties": {name: {"type": "string", "minLength": 1}}, "required": [name]});
+    let about = "Read a web page as text, or download a file into the workspace. Use a URL exactly as it was given to you.";
+    let fetch = outside(
+        ("web_fetch", about),
+        takes("url"),
+        Nature::ReadOnly,
+        Fetch(config.allow_hosts.clone()),
+    );
+    let about = "Search the web. Returns titles, URLs and snippets. The query leaves the company, so put nothing private in it.";
+    let search = config
+        .search
+        .clone()
+        .map(|search| outside(("web_search", about), takes("query"), Nature::ReadOnly, search));
+    [fetch].into_iter().chain(search)
+}
+
+struct Fetch(Hosts);
+
+fn url_in(arguments: &Map<String, Value>) -> Result<Url, String> {
+    let text = arguments.get("url").and_then(Value::as_str).unwrap_or_default();
+    Url::parse(text).map_err(|error| format!("That is not a whole URL ({error})."))
+}
+
+/// A URL that the model made up could carry anything from the conversation out in it.
+fn was_given(url: &Url, conversation: &Conversation) -> bool {
+    let page = |url: &str| url.split('#').next().map(str::to_owned);
+    conversation.known_urls.iter().any(|known| page(known) == page(url.as_str()))
+}
+
+impl Fetch {
+    fn is_listed(&self, url: &Url) -> bool {
+        url.host()
+            .zip(url.port_or_known_default())
+            .is_some_and(|(host, port)| self.0.lists(&host.to_owned(), port))
+    }
+}
+
+#[async_trait]
+impl Runner for Fetch {
+    fn asks_by_default(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
+        !url_in(arguments).is_ok_and(|url| self.is_listed(&url) || was_given(&url, conversation))
+    }
+
+    fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
+        url_in(arguments).map_or_else(Some, |url| {
+            web::refusal(&url, &self.0).map(|why| format!("It cannot be fetched: {why}."))
+        })
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let asked = url_in(&arguments).map_err(ToolError::ForModel)?;
+        // A listed host that redirects wherever it is told must not be a way round the asking, nor
+        // any host a way round a rule on the URL.
+        let only_listed = self.is_listed(&asked) && !was_given(&asked, context.conversation);
+        let may_follow = |next: &Url| {
+            (!only_listed || self.is_listed(next))
+                && context.gate.has_same_rule("web_fetch", &arguments, &json!({"url": next}))
+        };
+        let fetched = web::fetch(asked.clone(), &self.0, may_follow).await;
+        let Fetched { url, page } = fetched
+            .map_err(|why| ToolError::ForModel(format!("It could not be fetched: {why}.")))?;
+        match page {
+            Page::Text(text) if text.is_empty() => {
+                Ok(Output::text("The page has no text. It may need a browser."))
+            }
+            Page::Text(text) if url == asked => Ok(Output::text(text)),
+            Page::Text(text) => Ok(Output::text(format!("[Redirected to {url}]\n{text}"))),
+            Page::Elsewhere => {
+                Ok(Output::text(format!("It redirects to {url}, which needs a call of its own.")))
+            }
+            Page::Binary(content) => {
+                let path = format!("{RESULTS}/{}-{}", random_code(6), file_name(url.path()));
+                let output = Output::text(format!(
+                    "It is not text. Its {} bytes are saved at {path}.",
+                    content.len()
+                ));
+                Ok(output.with(Effect::Change(Changes {
+                    written: vec![File { path, content }],
+                    deleted: Vec::new(),
+                })))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Runner for Search {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        _: &Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let query = arguments.get("query").and_then(Value::as_str).unwrap_or_default();
+        let hits = self
+            .hits(query)
+            .await
+            .map_err(|why| ToolError::ForModel(format!("The search failed: {why}.")))?;
+        if hits.is_empty() {
+            return Ok(Output::text("No results."));
+        }
+        let entry = |Hit { title, url, snippet }: &Hit| {
+            format!("{}\n{url}\n{}", one_line(title, 200), one_line(snippet, 500))
+        };
+        let found = Event::UrlsFound { urls: hits.iter().map(|hit| hit.url.to_string()).collect() };
+        Ok(Output::text(hits.iter().map(entry).collect::<Vec<_>>().join("\n\n"))
+            .with(Effect::Record(found.into())))
+    }
+}

@@ -1,0 +1,139 @@
+//! The readable text of a page, as light Markdown. It reads tokens and builds no tree, so no page
+//! can make it slow or deep.
+
+use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
+use url::Url;
+
+const UNREAD: [&str; 13] = [
+    "script", "style", "template", "noscript", "svg", "iframe", "nav", "footer", "aside", "select",
+    "button", "dialog", "textarea",
+];
+const BLOCKS: [&str; 16] = [
+    "p",
+    "div",
+    "section",
+    "article",
+    "main",
+    "header",
+    "table",
+    "ul",
+    "ol",
+    "dl",
+    "dt",
+    "dd",
+    "blockquote",
+    "figure",
+    "form",
+    "title",
+];
+/// Those whose end tag may be left out cannot be skipped to it.
+const HIDEABLE: [&str; 6] = ["div", "span", "section", "ul", "table", "a"];
+
+pub fn readable(html: &str, base: &Url) -> String {
+    let mut emitter = DefaultEmitter::default();
+    emitter.naively_switch_states(true);
+    let mut page =
+        Writer { base, out: String::new(), skipping: None, link: None, preformatted: false };
+    for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
+        match token {
+            Token::StartTag(tag) => page.open(&tag),
+            Token::EndTag(tag) => page.close(&String::from_utf8_lossy(&tag.name)),
+            Token::String(text) if page.skipping.is_none() => {
+                page.text(&String::from_utf8_lossy(&text))
+            }
+            _ => {}
+        }
+    }
+    page.out.trim().to_owned()
+}
+
+struct Writer<'a> {
+    base: &'a Url,
+    out: String,
+    /// The element being passed over, and how many of its name are open.
+    skipping: Option<(String, usize)>,
+    /// The open link's address, and where its label starts.
+    link: Option<(Url, usize)>,
+    preformatted: bool,
+}
+
+impl Writer<'_> {
+    fn open(&mut self, tag: &StartTag<()>) {
+        let name = &*String::from_utf8_lossy(&tag.name);
+        if let Some((skipped, depth)) = &mut self.skipping {
+            *depth += usize::from(skipped == name && !tag.self_closing);
+            return;
+        }
+        let attribute = |name: &str| {
+            tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value))
+        };
+        if !tag.self_closing
+            && (UNREAD.contains(&name) || HIDEABLE.contains(&name) && attribute("hidden").is_some())
+        {
+            self.skipping = Some((name.to_owned(), 1));
+            return;
+        }
+        match (name, heading_level(name)) {
+            (_, Some(level)) => self.start_line(2, &format!("{} ", "#".repeat(level))),
+            ("br" | "tr" | "hr", _) => self.start_line(1, ""),
+            ("li", _) => self.start_line(1, "- "),
+            ("td" | "th", _) => self.text(" | "),
+            ("img", _) => self.text(&attribute("alt").unwrap_or_default()),
+            ("pre", _) => {
+                self.start_line(2, "```\n");
+                self.preformatted = true;
+            }
+            ("a", _) => {
+                let address = attribute("href")
+                    .filter(|href| !href.starts_with('#'))
+                    .and_then(|href| self.base.join(&href).ok());
+                let address = address
+                    .filter(|url| url.scheme().starts_with("http") && url.as_str().len() < 300);
+                self.link = address.map(|url| (url, self.out.len()));
+            }
+            _ if BLOCKS.contains(&name) => self.start_line(2, ""),
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, name: &str) {
+        if let Some((skipped, depth)) = &mut self.skipping {
+            *depth -= usize::from(skipped == name);
+            self.skipping.take_if(|(_, depth)| *depth == 0);
+        } else if name == "a" {
+            if let Some((url, _)) =
+                self.link.take().filter(|(_, label)| *label < self.out.len() && !self.preformatted)
+            {
+                self.text(&format!(" ({url})"));
+            }
+        } else if name == "pre" && std::mem::take(&mut self.preformatted) {
+            self.start_line(1, "```\n\n");
+        } else if BLOCKS.contains(&name) || heading_level(name).is_some() {
+            self.start_line(2, "");
+        }
+    }
+
+    fn start_line(&mut self, breaks: usize, mark: &str) {
+        // A list item whose text is in a paragraph stays on the line of its dash.
+        if self.out.ends_with("\n- ") && mark.is_empty() {
+            return;
+        }
+        self.out.truncate(self.out.trim_end_matches(' ').len());
+        let present = self.out.chars().rev().take(breaks).take_while(|c| *c == '\n').count();
+        self.out.extend([&"\n".repeat(breaks - present), mark]);
+    }
+
+    fn text(&mut self, text: &str) {
+        for c in text.chars() {
+            if self.preformatted || !c.is_whitespace() {
+                self.out.push(c);
+            } else if !self.out.ends_with([' ', '\n']) {
+                self.out.push(' ');
+            }
+        }
+    }
+}
+
+fn heading_level(name: &str) -> Option<usize> {
+    name.strip_prefix('h')?.parse().ok().filter(|level| (1..=6).contains(level))
+}
