@@ -43,6 +43,9 @@ pub struct Index {
     pub complaints: BTreeSet<String>,
 }
 
+/// A skill with its folder.
+type Placed = (PathBuf, Arc<Skill>);
+
 struct Known {
     stamp: Option<Stamp>,
     /// The skill, or why there is none.
@@ -85,7 +88,7 @@ impl Index {
     }
 
     /// Blocks. The operator's skills and their folders by key, and why any others are left out.
-    pub fn look(&mut self) -> (HashMap<String, (PathBuf, Arc<Skill>)>, Vec<String>) {
+    pub fn look(&mut self) -> (HashMap<String, Placed>, Vec<String>) {
         let mut before = std::mem::take(&mut self.known);
         let (mut own, mut complaints) = (HashMap::new(), Vec::new());
         for found in self.roots.iter().map(|root| discovery::search(root)) {
