@@ -194,7 +194,6 @@ pub async fn serve(discord: FakeDiscord, listener: TcpListener) {
 async fn converse(discord: FakeDiscord, stream: TcpStream) {
     discord.until(|state| (!state.gateway.holds_connections).then_some(())).await;
     stream.set_nodelay(true).ok();
-    #[expect(clippy::result_large_err, reason = "tungstenite sets the type")]
     let check_version = |request: &Request, response: Response| {
         let query = request.uri().query().unwrap_or_default();
         if !(query.contains("v=10") && query.contains("encoding=json")) {
