@@ -100,6 +100,20 @@ need_test_python() {
   export TEAMHAND_TEST_PYTHON=$venv/bin/python
 }
 
+install_npm_package() {
+  say "Installing $2 into $1."
+  npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$1" "$2" >&2
+}
+
+# need_npm_package NAME@VERSION: sets $package to its folder.
+need_npm_package() {
+  local dir=$cache/npm/${1##*/}
+  need npm nodejs=22 npm node || die "Node is missing. Run 'apt-get install npm' or 'brew install node'."
+  once "$dir.done" install_npm_package "$dir" "$1" || die "npm could not install $1."
+  # shellcheck disable=SC2034
+  package=$dir/node_modules/${1%@*}
+}
+
 free_port() {
   python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
 }

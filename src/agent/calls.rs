@@ -32,6 +32,7 @@ impl Work<'_> {
         for open in self.state().calls.clone() {
             if open.stage == Stage::Ready
                 && open.answers.is_empty()
+                && open.sign_ins == 0
                 && self.is_over_rate(&open.call, &cleared).await?
             {
                 continue;
@@ -173,10 +174,10 @@ impl Work<'_> {
             let (result_tokens, abilities) = (self.share_of_step(), self.adapter.abilities());
             let (conversation, tree, gate) = (&*conversation, &tree, &*gate);
             let running = join_all(batch.iter().map(|(open, leave)| async move {
-                let (call, answers) = (&open.call.id, &open.answers);
+                let answers = &open.answers;
                 gate.run(
                     leave,
-                    &Context { call, conversation, tree, gate, result_tokens, abilities, answers },
+                    &Context { conversation, tree, gate, result_tokens, abilities, answers },
                 )
                 .await
             }));
@@ -196,6 +197,9 @@ impl Work<'_> {
                 self.deliver(&call.id, &leave.tool, output);
             }
             Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, inquiry, Vec::new()),
+            Err(ToolError::NeedsSignIn { server, link }) => {
+                self.ask_to_sign_in(&call.id, server, &link)
+            }
             Err(ToolError::CutOff(_)) if !leave.tool.is_repeatable() => self.ask_outcome(call),
             Err(ToolError::CutOff(why) | ToolError::ForModel(why)) => {
                 self.audit(Act::Failed, call);

@@ -64,6 +64,8 @@ impl Work<'_> {
                 self.decline(&open.call, &format!("{by} rejected this call.{reason}"));
             }
             (Choice::Pick(_) | Choice::Fill | Choice::LeaveBlank, Some(open)) => self.answered(open, words),
+            (Choice::Cancel, Some(open)) if open.memo().is_some() => self.unanswered(open),
+            (Choice::Cancel, Some(open)) if open.asking.is_none() => self.decline(&open.call, "The person did not sign in."),
             (Choice::Cancel, Some(open)) => self.refuse(&open.call.id, "The person chose not to answer."),
             (Choice::Skip, Some(open)) => self.refuse(
                 &open.call.id,
@@ -123,7 +125,13 @@ impl Work<'_> {
         for open in self.state().calls.clone() {
             let Some(approval) = open.waits_for() else { continue };
             self.journal.withdraw(approval.clone());
-            self.decline(&open.call, "The person withdrew this request.");
+            match open.memo() {
+                Some(memo) => {
+                    self.agent.toolbox.servers.dismiss(&self.journal.session().owner, memo);
+                    self.refuse(&open.call.id, "The person stopped this call while its server waited for an answer. Part of it may have been done.");
+                }
+                None => self.decline(&open.call, "The person withdrew this request."),
+            }
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use teamhand_protocol::{Content, Destination, Person};
+use teamhand_protocol::{Content, Destination, Person, RoomKind};
 
 use crate::{
     approvals::{Acquaintance, Approval, ApprovalId, Deciders, Question},
@@ -101,6 +101,16 @@ impl<'a> Journal<'a> {
         self.change.mail.push(self.here(content).in_slot(slot));
     }
 
+    /// A notice that nobody but the session's owner may read.
+    pub fn say_by_dm(&mut self, markdown: String) {
+        let Session { owner, place, .. } = self.session();
+        let to = match place.kind {
+            RoomKind::Direct => Destination::Place(place.clone()),
+            _ => Destination::Person(owner.clone()),
+        };
+        self.change.mail.push(Outgoing::new(to, Content::Notice(markdown)));
+    }
+
     fn here(&self, content: Content) -> Outgoing {
         Outgoing::new(Destination::Place(self.session().place.clone()), content)
     }
@@ -115,7 +125,7 @@ impl<'a> Journal<'a> {
             &self.known,
         );
         let id = approval.id.clone();
-        self.change.mail.extend(approval.announcement());
+        self.change.mail.extend(approval.cards());
         self.change.audit.extend(approval.audit(Act::Asked, owner));
         self.change.asked.push(approval);
         id

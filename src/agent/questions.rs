@@ -1,5 +1,7 @@
 //! Puts a tool's question to the person, and brings the answer back to the call.
 
+use rust_i18n::t;
+
 use super::Work;
 use crate::{
     approvals::{Deciders, Inquiry, Question},
@@ -7,12 +9,16 @@ use crate::{
     session::{Asking, Event, OpenCall},
 };
 
+/// For one call: once to link, and once more for a wider scope.
+const MOST_SIGN_INS: u32 = 2;
+
 impl Work<'_> {
     /// `given` holds the fields so far, where they are asked one after another.
-    pub(super) fn inquire(&mut self, call: &CallId, inquiry: Inquiry, given: Vec<String>) {
+    pub(super) fn inquire(&mut self, call: &CallId, mut inquiry: Inquiry, given: Vec<String>) {
+        inquiry.by_dm.drain(..).for_each(|notice| self.journal.say_by_dm(notice));
         let one_by_one = !inquiry.fields.is_empty() && !self.adapter.abilities().forms;
         let question = Question::Inquiry {
-            inquiry: inquiry.clone(),
+            inquiry: Inquiry { memo: None, ..inquiry.clone() },
             field: one_by_one.then_some(given.len()),
         };
         let approval = self.journal.ask(question, Deciders::only(&self.journal.session().owner));
@@ -28,6 +34,32 @@ impl Work<'_> {
             return self.inquire(&open.call.id, inquiry, given);
         }
         self.journal.record(Event::Answered { call: open.call.id, inquiry, values: given });
+    }
+
+    /// Lets a call that is half-way go on without an answer.
+    pub(super) fn unanswered(&mut self, open: OpenCall) {
+        let Some(Asking { inquiry, .. }) = open.asking else { return };
+        self.journal.record(Event::Answered { call: open.call.id, inquiry, values: Vec::new() });
+    }
+
+    /// The room sees only a card. The call is made again when the sign-in ends, on any replica.
+    pub(super) fn ask_to_sign_in(&mut self, call: &CallId, server: String, link: &str) {
+        if self
+            .state()
+            .calls
+            .iter()
+            .any(|open| open.call.id == *call && open.sign_ins >= MOST_SIGN_INS)
+        {
+            return self.refuse(
+                call,
+                "The server still refuses the person's account. The call did not run.",
+            );
+        }
+        self.journal.say_by_dm(t!("mcp.sign_in_dm", server = server, link = link).into());
+        let approval = self
+            .journal
+            .ask(Question::SignIn { server }, Deciders::only(&self.journal.session().owner));
+        self.journal.record(Event::Asked { call: call.clone(), approval, outcome_unknown: false });
     }
 
     /// Where fields are asked one after another, a typed message is the next one's value.
@@ -46,6 +78,10 @@ impl Work<'_> {
             open.waits_for()
                 .into_iter()
                 .for_each(|approval| self.journal.withdraw(approval.clone()));
+            if open.memo().is_some() {
+                self.unanswered(open);
+                continue;
+            }
             let word = "The person did not use the card, and wrote the next message instead. It may or may not answer the question.";
             self.confirm(&open.call.id, word);
         }

@@ -10,23 +10,12 @@ use teamhand_protocol::{Button, ButtonStyle, Card, Content, Person, Row, Span};
 use super::{Approval, Call, Choice, Closed, Question};
 use crate::{
     store::Outgoing,
-    text::{code_block, pattern},
+    text::pattern,
 };
 
 impl Approval {
-    /// What to send when it is first asked.
-    pub fn announcement(&self) -> Vec<Outgoing> {
-        let long = self.question.call().map(shown).filter(|shown| !fits_a_row(shown));
-        let ahead = long.iter().flat_map(|arguments| {
-            let heading = t!("approval.long_arguments", id = self.id);
-            let notice = Content::Notice(format!("{heading}\n\n{}", code_block(arguments)));
-            self.copies.iter().map(move |to| Outgoing::new(to.clone(), notice.clone()))
-        });
-        ahead.chain(self.cards()).collect()
-    }
-
     /// Every copy of its card, as it stands now.
-    pub(super) fn cards(&self) -> Vec<Outgoing> {
+    pub fn cards(&self) -> Vec<Outgoing> {
         let card = Content::Card(self.card());
         let copy = |to| Outgoing::new(to, card.clone()).in_slot(format!("approval/{}", self.id));
         self.copies.iter().cloned().map(copy).collect()
@@ -62,6 +51,9 @@ impl Approval {
                 }));
                 rows.extend(self.closed.is_none().then(|| Row::text(t!("question.hint"))));
                 (t!("question.title"), rows)
+            }
+            Question::SignIn { server } => {
+                (t!("mcp.sign_in_title"), vec![Row::text(t!("mcp.sign_in", server = server))])
             }
             Question::Go => (t!("plan.go_title"), vec![Row::text(t!("plan.go_hint"))]),
         };
@@ -104,11 +96,10 @@ impl Approval {
     fn call_rows(&self, verb: &str, call: &Call) -> Vec<Row> {
         let who = Span::Person(self.requester.clone());
         let what = Row::Text(vec![who, Span::Text(verb.into()), Span::Code(call.tool.clone())]);
-        let arguments = shown(call);
-        match fits_a_row(&arguments) {
-            true => vec![what, Row::Code(arguments)],
-            false => vec![what, Row::text(t!("approval.arguments_above"))],
-        }
+        // They are on the card itself, so that its buttons cannot arrive without them.
+        let arguments: Vec<_> = shown(call).chars().collect();
+        let boxes = arguments.chunks(Card::ROW_LIMIT).map(|part| Row::Code(String::from_iter(part)));
+        [what].into_iter().chain(boxes).collect()
     }
 
     fn decider_rows(&self) -> Vec<Row> {
@@ -133,7 +124,8 @@ impl Approval {
             | Choice::Skip
             | Choice::Cancel
             | Choice::Pick(_)
-            | Choice::LeaveBlank => ButtonStyle::Plain,
+            | Choice::LeaveBlank
+            | Choice::SignedIn => ButtonStyle::Plain,
         };
         let label = match (&self.question, choice) {
             (Question::Inquiry { inquiry, field }, Choice::Pick(option)) => {
@@ -154,10 +146,6 @@ fn people(label: &str, people: &[Person]) -> Row {
     let names =
         people.iter().flat_map(|person| [Span::Text(", ".into()), Span::Person(person.clone())]);
     Row::Text([Span::Text(label.into())].into_iter().chain(names.skip(1)).collect())
-}
-
-fn fits_a_row(text: &str) -> bool {
-    text.chars().count() <= Card::ROW_LIMIT
 }
 
 /// The arguments as indented JSON. Characters that are invisible or that reorder their neighbours

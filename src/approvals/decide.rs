@@ -1,7 +1,7 @@
 //! Closes an approval, once, in the transaction that also tells its session and rewrites its cards.
 
 use rust_i18n::t;
-use teamhand_protocol::{Form, Person};
+use teamhand_protocol::{Form, Person, PersonId};
 
 use super::{Approval, ApprovalId, Choice, Closed, Decision, Question};
 use crate::{
@@ -61,6 +61,29 @@ pub async fn decide(
         tx.enqueue_once(&session, &format!("decision/{id}"), &Input::Decided(decision)).await?;
     }
     Ok(Ok(None))
+}
+
+/// Closes every request for this person to sign in to this server, in whichever room it waits.
+pub async fn end_sign_in(
+    tx: &mut Tx<'_>,
+    person: &PersonId,
+    server: &str,
+    succeeded: bool,
+) -> anyhow::Result<()> {
+    for id in tx.open_approvals_of(person).await? {
+        let Some((session, mut approval)) = tx.lock_approval(&id).await? else { continue };
+        let is_it = matches!(&approval.question, Question::SignIn { server: of } if of == server);
+        if !is_it || approval.closed.is_some() {
+            continue;
+        }
+        let choice = if succeeded { Choice::SignedIn } else { Choice::Cancel };
+        approval.count(choice, Vec::new(), &approval.requester.clone());
+        save(tx, &session, &approval).await?;
+        if let Some(Closed::Decided(decision)) = approval.closed {
+            tx.enqueue_once(&session, &format!("decision/{id}"), &Input::Decided(decision)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Closes an approval that is no longer wanted. A yes that its session has not yet acted on will

@@ -13,6 +13,12 @@ pub struct Inquiry {
     /// Buttons. There are none when there are fields.
     pub options: Vec<String>,
     pub fields: Vec<Field>,
+    /// What a tool that is half-way through needs in order to go on. It is then told of a refusal
+    /// too, as an answer with no values.
+    pub memo: Option<serde_json::Value>,
+    /// Markdown that goes with it to the person alone.
+    #[serde(skip)]
+    pub by_dm: Vec<String>,
 }
 
 impl Inquiry {
@@ -40,7 +46,13 @@ impl Inquiry {
             .zip(labels)
             .map(|(field, label)| Ok(Field { label, options: tidy(field.options, 75)?, ..field }));
         let fields = fields.collect::<Result<_, String>>()?;
-        Ok(Self { question: clip(question.trim(), 1_200).into_owned(), options, fields })
+        Ok(Self {
+            question: clip(question.trim(), 1_200).into_owned(),
+            options,
+            fields,
+            memo: None,
+            by_dm: Vec::new(),
+        })
     }
 
     /// What can be picked on the card: for the whole inquiry, or for one field of it.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Destination, Person, PersonId, Place, Platform, string_id};
 
 pub use self::{
-    decide::{Vote, decide, withdraw},
+    decide::{Vote, decide, end_sign_in, withdraw},
     inquiry::Inquiry,
 };
 use crate::{
@@ -53,6 +53,8 @@ pub enum Question {
     Go,
     /// What a tool wants to know: all of it, or one field.
     Inquiry { inquiry: Inquiry, field: Option<usize> },
+    /// A call waits until the person has signed in to this server.
+    SignIn { server: String },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -111,6 +113,8 @@ pub enum Choice {
     /// Opens an inquiry's form, and stands for its submission.
     Fill,
     LeaveBlank,
+    /// No button has it: only the end of a sign-in gives it.
+    SignedIn,
 }
 
 impl Choice {
@@ -127,6 +131,7 @@ impl Choice {
             Self::Pick(_) => "pick",
             Self::Fill => "fill",
             Self::LeaveBlank => "leave_blank",
+            Self::SignedIn => "signed_in",
         }
     }
 
@@ -145,6 +150,7 @@ impl Question {
             Self::Approve { .. } => vec![Choice::Approve, Choice::Reject],
             Self::Outcome { .. } => vec![Choice::RunAgain, Choice::WasDone, Choice::Skip],
             Self::Continue { .. } => vec![Choice::Continue],
+            Self::SignIn { .. } => vec![Choice::Cancel],
             Self::Go => vec![Choice::Go, Choice::Cancel],
             Self::Inquiry { inquiry, field } => inquiry.choices(*field),
         }
@@ -153,7 +159,7 @@ impl Question {
     fn call(&self) -> Option<&Call> {
         match self {
             Self::Approve { call, .. } | Self::Outcome { call } => Some(call),
-            Self::Continue { .. } | Self::Go | Self::Inquiry { .. } => None,
+            Self::Continue { .. } | Self::Go | Self::Inquiry { .. } | Self::SignIn { .. } => None,
         }
     }
 }
@@ -195,6 +201,10 @@ impl Approval {
             votes: Vec::new(),
             closed: None,
         }
+    }
+
+    pub fn takes_words(&self) -> bool {
+        matches!(self.question, Question::Inquiry { .. } | Question::Go)
     }
 
     /// The audit entry for something done to it, if it is about a call.

@@ -36,7 +36,10 @@ pub async fn serve(
     let listener = bind(settings.config.http.listen).await?;
     let runtime = Runtime::new(settings).await?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
-    tokio::spawn(axum::serve(listener, runtime.health(&adapters).routes()).into_future());
+    let pages = runtime.sign_in_pages(listener.local_addr()?);
+    tokio::spawn(
+        axum::serve(listener, runtime.health(&adapters).routes().merge(pages)).into_future(),
+    );
     runtime.run(adapters, stop).await
 }
 

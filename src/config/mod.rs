@@ -2,6 +2,7 @@
 
 mod document;
 mod environment;
+mod mcp;
 mod secrets;
 mod sections;
 
@@ -11,15 +12,16 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use secrecy::SecretString;
 use serde::{Deserialize, de::IgnoredAny};
 use teamhand_protocol::PersonId;
 
 pub use self::{
     document::{Document, Fault},
     environment::Environment,
+    mcp::{McpConfig, Program, Reach, Site, WebUrl},
     sections::{
-        AccessConfig, HttpConfig, Limits, McpConfig, Offer, PrivacyConfig, ServerName, StoreConfig,
-        room,
+        AccessConfig, HttpConfig, Limits, Offer, PrivacyConfig, ServerName, StoreConfig, room,
     },
 };
 use crate::{
@@ -36,6 +38,8 @@ pub struct Config {
     pub locale: Locale,
     pub admins: Vec<PersonId>,
     skill_dirs: Option<Vec<PathBuf>>,
+    pub skill_mcp_urls: Vec<WebUrl>,
+    pub secret_key: Option<SecretString>,
     pub store: StoreConfig,
     pub http: HttpConfig,
     model: Option<ModelConfig>,
@@ -45,6 +49,7 @@ pub struct Config {
     pub access: AccessConfig,
     pub limits: Limits,
     pub privacy: PrivacyConfig,
+    pub web: crate::web::WebConfig,
     pub sandbox: SandboxConfig,
     slack: Option<IgnoredAny>,
     discord: Option<IgnoredAny>,

@@ -19,12 +19,16 @@ impl Finder {
         if path.last().is_some_and(|key| sounds_secret(key)) {
             self.keep(value);
         }
+        if path.last().is_some_and(|key| key.eq_ignore_ascii_case("authorization")) {
+            self.keep(value.rsplit(' ').next().unwrap_or_default());
+        }
     }
 
     /// Considers a variable that the value at `path` reads.
     pub fn variable(&mut self, path: &[String], name: &str, value: &str) {
         // What an MCP server is handed from the environment is secret unless it is plainly a place.
-        let for_server = matches!(path, [mcp, _, env, _] if mcp == "mcp" && env == "env");
+        let for_server =
+            matches!(path, [mcp, _, env, _] if mcp == "mcp" && (env == "env" || env == "headers"));
         let a_place = value.starts_with('/') || Url::parse(value).is_ok_and(|url| url.has_host());
         if sounds_secret(name) || (for_server && !a_place) {
             self.keep(value);

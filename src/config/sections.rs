@@ -1,7 +1,6 @@
 //! The sections that have no module of their own.
 
 use std::{
-    collections::BTreeMap,
     net::SocketAddr,
     num::{NonZeroU16, NonZeroU32},
     time::Duration,
@@ -10,6 +9,8 @@ use std::{
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de::Error};
 use teamhand_protocol::{PersonId, RoomId};
+
+use super::WebUrl;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,11 +36,13 @@ impl Default for StoreConfig {
 pub struct HttpConfig {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
+    /// The base of links to our pages.
+    pub public_url: Option<WebUrl>,
 }
 
 impl Default for HttpConfig {
     fn default() -> Self {
-        Self { listen: SocketAddr::from(([127, 0, 0, 1], 8787)) }
+        Self { listen: SocketAddr::from(([127, 0, 0, 1], 8787)), public_url: None }
     }
 }
 
@@ -157,24 +160,6 @@ impl TryFrom<String> for ServerName {
              or single underscores between them"
         ))
     }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct McpConfig {
-    #[serde(deserialize_with = "command_line")]
-    pub command: (String, Vec<String>),
-    #[serde(default)]
-    pub env: BTreeMap<String, SecretString>,
-    pub description: Option<String>,
-    #[serde(default)]
-    pub offer: Offer,
-}
-
-fn command_line<'de, D: Deserializer<'de>>(input: D) -> Result<(String, Vec<String>), D::Error> {
-    let remedy = || D::Error::custom(r#"write a list of words, as in ["python3", "server.py"]"#);
-    let mut words = Vec::<String>::deserialize(input).map_err(|_| remedy())?.into_iter();
-    Ok((words.next().ok_or_else(remedy)?, words.collect()))
 }
 
 /// When the model is shown a tool.

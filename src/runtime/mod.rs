@@ -56,15 +56,20 @@ impl Runtime {
             tracing::warn!("execute and skills' scripts are not offered: {why}");
             None
         });
-        let servers = Arc::new(Servers::new(&settings, &secrets));
+        let store = Store::open(&settings.config.store, &settings.data_dir()).await?;
+        let servers = Arc::new(Servers::new(&settings, &secrets, Some(&store)));
         let toolbox = Arc::new(Toolbox::new(&settings.config, servers, sandbox)?);
         let prompts = Prompts::new(
             &toolbox.on_demand(),
             &toolbox.servers.on_demand(),
             settings.instructions()?,
         );
-        let store = Store::open(&settings.config.store, &settings.data_dir()).await?;
         Ok(Self { settings, store, models, prompts, toolbox, secrets, working: Arc::default() })
+    }
+
+    /// The pages behind sign-in links, for an HTTP server that listens at `address`.
+    pub fn sign_in_pages(&self, address: std::net::SocketAddr) -> axum::Router {
+        self.toolbox.servers.routes(address)
     }
 
     pub fn health(&self, adapters: &[Arc<dyn Adapter>]) -> Health {

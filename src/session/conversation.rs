@@ -68,6 +68,8 @@ pub struct OpenCall {
     /// The question that it waits on, and the answers that it has had.
     pub asking: Option<Asking>,
     pub answers: Vec<(Inquiry, Vec<String>)>,
+    /// How often the person has signed in for it.
+    pub sign_ins: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +81,11 @@ pub enum Stage {
 }
 
 impl OpenCall {
+    /// What its tool needs in order to go on, if it is half-way and has a question open.
+    pub fn memo(&self) -> Option<&serde_json::Value> {
+        self.asking.as_ref()?.inquiry.memo.as_ref()
+    }
+
     pub fn waits_for(&self) -> Option<&ApprovalId> {
         match &self.stage {
             Stage::Waiting(approval) => Some(approval),

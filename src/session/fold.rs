@@ -197,6 +197,7 @@ impl Conversation {
             late: false,
             asking: None,
             answers: Vec::new(),
+            sign_ins: 0,
         }));
         if !empty {
             self.messages.push(Message::Assistant(message.clone()));
@@ -207,8 +208,9 @@ impl Conversation {
         let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
         open.stage = Stage::Waiting(approval.clone());
         if outcome_unknown {
-            // A repeat needs its approvals afresh.
+            // A repeat needs its approvals and its answers afresh.
             open.granted_by.clear();
+            open.answers.clear();
             self.doubted.insert(0, signature(&open.call));
             self.doubted.truncate(DOUBTS_KEPT);
         }
@@ -220,7 +222,10 @@ impl Conversation {
         }
         let waited =
             self.calls.iter_mut().find(|open| open.waits_for() == Some(&decision.approval));
-        if let (Some(open), Choice::Approve | Choice::RunAgain) = (waited, decision.choice) {
+        let Some(open) = waited else { return };
+        if decision.choice == Choice::SignedIn {
+            (open.stage, open.sign_ins) = (Stage::Ready, open.sign_ins + 1);
+        } else if matches!(decision.choice, Choice::Approve | Choice::RunAgain) {
             open.stage = Stage::Ready;
             open.granted_by.extend(decision.by.iter().map(|person| person.id.clone()));
         }

@@ -1,5 +1,6 @@
 //! All SQL. The database is the truth: whatever matters is here before anybody is told of it.
 
+mod accounts;
 mod approvals;
 mod files;
 mod inbox;
@@ -20,6 +21,7 @@ use tokio::sync::watch;
 
 use self::sql::{On, sql};
 pub use self::{
+    accounts::SealedAccount,
     files::{Entry, File},
     inbox::InboxId,
     journal::{Afterwards, Change},

@@ -24,7 +24,7 @@ pub use self::{
 use crate::{
     approvals::Inquiry,
     config::Offer,
-    model::{CallId, Image, ToolSpec},
+    model::{Image, ToolSpec},
     session::{Conversation, Event, Plan},
     text::{digest, tokens},
     workspace::{Changes, Tree},
@@ -89,7 +89,6 @@ trait Runner: Send + Sync {
 
 /// What a tool may know of the run that called it.
 pub struct Context<'a> {
-    pub call: &'a CallId,
     pub conversation: &'a Conversation,
     pub tree: &'a Tree<'a>,
     pub gate: &'a Gate,
@@ -139,6 +138,8 @@ pub enum ToolError {
     CutOff(String),
     /// Nothing was done yet. The call is made again once the person has answered.
     Asks(Inquiry),
+    /// Nothing was done yet. The call is made again once the person has followed the link.
+    NeedsSignIn { server: String, link: String },
 }
 
 impl Tool {

@@ -3,6 +3,7 @@
 
 mod any_history;
 mod approvals;
+mod charts;
 mod context;
 mod contract;
 mod dingtalk;
@@ -12,19 +13,24 @@ mod gateway;
 mod guards;
 mod interruption;
 mod main_job;
+mod mcp;
+mod measure;
 mod model_wire;
 mod planning;
+mod policy;
 mod real_model;
 mod recovery;
 mod repair;
 mod rig;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod scrubbing;
 mod setup;
+mod skills;
 mod skills_cli;
 mod slack;
 mod start_up;
 mod surroundings;
 mod terminal;
-mod policy;
-mod skills;
+mod web;
 mod workspace;

@@ -12,8 +12,8 @@ use crate::{
 };
 
 pub async fn check(patient: &Patient) -> Vec<Finding> {
-    let servers = Arc::new(Servers::new(&patient.settings, &patient.secrets));
-    let remedy = "Run its `command` by hand to see what it waits for";
+    let servers = Arc::new(Servers::new(&patient.settings, &patient.secrets, None));
+    let remedy = "Try its `command` or `url` by hand to see what it waits for";
     let tries =
         servers.tries().map(async |(name, start)| (name, patient.in_time(remedy, start).await));
     let started = join_all(tries).await;
@@ -24,6 +24,7 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     let mut all = Vec::new();
     for (name, tools) in started {
         let outcome = tools.map(|tools| {
+            let Some(tools) = tools else { return "answers, and each person signs in".to_owned() };
             let count = tools.len();
             all.extend(tools);
             format!("starts, with {count} {}", if count == 1 { "tool" } else { "tools" })

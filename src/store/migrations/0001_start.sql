@@ -59,6 +59,8 @@ CREATE TABLE approvals (
     room       TEXT NOT NULL,
     session_id BIGINT NOT NULL REFERENCES sessions (id),
     approval   TEXT NOT NULL,
+    -- It can be answered by typing.
+    takes_words BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
     closed_at  BIGINT
 );
@@ -77,7 +79,7 @@ CREATE TABLE outbox (
     -- Rows of one lane that share a slot are versions of one message.
     slot        TEXT,
     destination TEXT NOT NULL,
-    -- answer, draft or other. A sent draft keeps no content, and a sent file no attachment.
+    -- answer, draft, file or other. A sent draft keeps no content, and a sent file no attachment.
     kind        TEXT NOT NULL,
     content     TEXT NOT NULL,
     attachment  BINARY_DATA,
@@ -142,4 +144,25 @@ CREATE TABLE usage (
     output       BIGINT NOT NULL,
     microdollars BIGINT,
     created_at   BIGINT NOT NULL
+);
+
+-- A person's account with the MCP server at one URL.
+CREATE TABLE mcp_accounts (
+    owner            TEXT NOT NULL,
+    server           TEXT NOT NULL,
+    -- Changes with each sign-in, and version with each refresh as well.
+    sign_in          TEXT NOT NULL,
+    version          TEXT NOT NULL UNIQUE,
+    sealed           BINARY_DATA NOT NULL,
+    refreshing_until BIGINT NOT NULL,
+    PRIMARY KEY (owner, server)
+);
+
+CREATE TABLE mcp_sign_ins (
+    -- Digests of the link's secret and, once that is used, of what the callback has to bring.
+    link       TEXT PRIMARY KEY,
+    callback   TEXT UNIQUE,
+    owner      TEXT NOT NULL,
+    sealed     BINARY_DATA NOT NULL,
+    expires_at BIGINT NOT NULL
 );

@@ -1,109 +1,210 @@
-//! The tools of the MCP servers that the operator has configured.
+//! The tools of MCP servers: those that the operator has configured, and those that skills bring.
 
+mod call;
+mod connection;
+mod dialogue;
+mod flight;
+mod form;
+mod line;
+mod oauth;
+mod opening;
+mod process;
 mod result;
 mod server;
+mod sse;
+mod tools;
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
+use axum::Router;
 use futures::future::join_all;
-use rmcp::{
-    ServiceError,
-    model::{CallToolRequestParams, CallToolResponse},
-};
-use serde_json::{Map, Value};
+use parking_lot::Mutex;
+use serde_json::Value;
 use teamhand_protocol::PersonId;
-use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+use url::Url;
 
-use self::server::Server;
-use super::{
-    Context, Nature, Output, Runner, Source, Tool, ToolError, ToolSet, repair::legal_name,
+use self::{
+    line::Listing,
+    oauth::Accounts,
+    server::{Common, Server},
 };
+use super::{Tool, ToolSet};
 use crate::{
-    config::{Offer, Settings},
-    model::ToolSpec,
-    session::Conversation,
+    config::{McpConfig, Offer, Reach, ServerName, Settings, Site},
     skills::SkillServer,
-    text::{Secrets, digest, one_line},
+    store::Store,
+    text::{Secrets, one_line},
 };
+
+/// How long after a first connection began a step still waits for tools that it only might use.
+const GRACE: Duration = Duration::from_secs(10);
 
 pub struct Servers {
-    all: Vec<Arc<Server>>,
-    /// Each server's tools, once it has had its first try.
-    listed: watch::Sender<BTreeMap<String, ToolSet>>,
+    common: Arc<Common>,
+    configured: Vec<Arc<Server>>,
+    skill_urls: Vec<Url>,
+    /// By name, in lower case.
+    of_skills: Mutex<BTreeMap<String, Arc<Server>>>,
 }
 
 impl Servers {
-    pub fn new(settings: &Settings, secrets: &Secrets) -> Self {
-        let servers = settings.config.mcp.iter().map(|(name, config)| {
-            Arc::new(Server::new(name.as_str(), config.clone(), settings.folder(), secrets.clone()))
-        });
-        Self { all: servers.collect(), listed: watch::Sender::default() }
+    /// Without a store, nobody can sign in.
+    pub fn new(settings: &Settings, secrets: &Secrets, store: Option<&Store>) -> Self {
+        let accounts = store.map(|store| Arc::new(Accounts::new(settings, store.clone())));
+        let common = Arc::new(Common::new(settings.folder(), secrets.clone(), accounts));
+        let configured =
+            settings.config.mcp.iter().map(|(name, config)| {
+                Server::new(name.as_str(), config.clone(), true, common.clone())
+            });
+        Self {
+            configured: configured.collect(),
+            skill_urls: settings.config.skill_mcp_urls.iter().map(|url| url.0.clone()).collect(),
+            of_skills: Mutex::default(),
+            common,
+        }
     }
 
-    /// Gives each server its first try, in the background. One that fails is reported and left out.
+    /// Connects each server in the background, and keeps it connected.
     pub fn start(self: &Arc<Self>) {
-        for server in &self.all {
-            let (servers, server) = (self.clone(), server.clone());
-            tokio::spawn(async move {
-                let listed =
-                    server.list_tools().await.inspect_err(|cause| tracing::error!("{cause}"));
-                let tools = tools_of(&server, listed.unwrap_or_default()).into_iter().collect();
-                servers.listed.send_modify(|listed| _ = listed.insert(server.name.clone(), tools));
-            });
-        }
+        self.configured.iter().for_each(Server::start);
     }
 
     /// Waits until the wanted servers have had their first try.
     pub async fn started(&self, wanted: &(dyn Fn(&str, Offer) -> bool + Sync)) {
-        let all_tried = |listed: &BTreeMap<String, ToolSet>| {
-            self.all.iter().all(|server| {
-                listed.contains_key(&server.name) || !wanted(&server.name, server.config.offer)
-            })
-        };
-        let _ = self.listed.subscribe().wait_for(all_tried).await;
+        for server in &self.configured {
+            if wanted(&server.name, server.config.offer) {
+                server.shared.tried().await;
+            }
+        }
+    }
+
+    /// Each server's name, with the work of trying it once. It gives None if people must sign in.
+    pub fn tries(
+        &self,
+    ) -> impl Iterator<Item = (&str, impl Future<Output = Result<Option<Vec<Tool>>, String>>)> {
+        self.configured.iter().map(|server| (server.name.as_str(), server.probe()))
+    }
+
+    /// The pages behind sign-in links, for an HTTP server that listens at `address`.
+    pub fn routes(&self, address: SocketAddr) -> Router {
+        self.common
+            .accounts
+            .as_ref()
+            .map(|accounts| accounts.served_at(address))
+            .unwrap_or_default()
     }
 
     pub fn shared_tools(&self) -> Vec<ToolSet> {
-        self.listed.borrow().values().cloned().collect()
+        self.configured.iter().filter_map(|server| server.shared_tools()).collect()
     }
 
     /// Whether a policy pattern may match tools that only some people or skills get.
-    pub fn may_have_more(&self, _pattern: &str) -> bool {
-        false
+    pub fn may_have_more(&self, pattern: &str) -> bool {
+        let pattern = pattern.to_lowercase();
+        let fixed = pattern.split(['*', '?']).next().unwrap_or_default();
+        let may_match = |server: &Arc<Server>| {
+            let prefix = format!("{}__", server.name.to_lowercase());
+            fixed.starts_with(&prefix) || (fixed != pattern && prefix.starts_with(fixed))
+        };
+        let of_configured =
+            fixed.split_once("__").is_some_and(|(name, _)| self.configured(name).is_some());
+        let of_a_server = pattern.contains("__") || fixed != pattern;
+        self.configured.iter().filter(|server| server.is_personal()).any(may_match)
+            || (of_a_server && !of_configured && !self.skill_urls.is_empty())
     }
 
-    pub fn admit(&self, server: &SkillServer) -> Result<SkillServer, String> {
-        Err(format!(
-            "Its server {} is not connected: the operator has not listed its URL.",
-            server.name
-        ))
+    /// The name under which a skill gets the server that it asks for, or why it does not.
+    pub fn admit(&self, wanted: &SkillServer) -> Result<SkillServer, String> {
+        let server = self.for_skill(wanted).map_err(|why| {
+            format!("Its server {} is not connected: {why}.", one_line(&wanted.name, 40))
+        })?;
+        Ok(SkillServer { name: server.name.clone(), url: wanted.url.clone() })
     }
 
+    fn for_skill(&self, wanted: &SkillServer) -> Result<Arc<Server>, String> {
+        let url = Url::parse(&wanted.url).map_err(|_| "its URL is not valid")?;
+        let is_there = |server: &Arc<Server>| server.site().is_some_and(|site| site.url == url);
+        // Under another name it would escape the policy rules that were written for it.
+        let named = self.configured(&wanted.name);
+        if let Some(server) = named.into_iter().chain(&self.configured).find(|it| is_there(it)) {
+            return Ok(server.clone());
+        }
+        if !self.skill_urls.contains(&url) {
+            return Err("the operator has not listed its URL in skill_mcp_urls".into());
+        }
+        let taken = || "another server has that name".to_owned();
+        let name = ServerName::try_from(wanted.name.clone())?;
+        if named.is_some() {
+            return Err(taken());
+        }
+        let mut of_skills = self.of_skills.lock();
+        let server = of_skills.entry(name.as_str().to_lowercase()).or_insert_with(|| {
+            let reach = Reach::Http(Box::new(Site::at(url.clone())));
+            let config = McpConfig { reach, description: None, offer: Offer::OnDemand };
+            let server = Server::new(name.as_str(), config, false, self.common.clone());
+            server.start();
+            server
+        });
+        Some(server.clone()).filter(is_there).ok_or_else(taken)
+    }
+
+    fn configured(&self, name: &str) -> Option<&Arc<Server>> {
+        self.configured.iter().find(|server| server.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The tools of one step. `wanted` are the ones that are offered or about to be called.
     pub async fn tools_for(
         &self,
-        _person: &PersonId,
-        _of_skills: &[SkillServer],
-        _wanted: &[String],
+        person: &PersonId,
+        of_skills: &[SkillServer],
+        wanted: &[String],
     ) -> Vec<ToolSet> {
-        self.shared_tools()
+        let mut servers = self.configured.clone();
+        for server in of_skills.iter().filter_map(|server| self.for_skill(server).ok()) {
+            if !servers.iter().any(|known| Arc::ptr_eq(known, &server)) {
+                let _ = timeout_at(
+                    patience(&server, server.shared.since, wanted),
+                    server.shared.tried(),
+                )
+                .await;
+                servers.push(server);
+            }
+        }
+        let mut sets: Vec<_> = servers.iter().filter_map(|server| server.shared_tools()).collect();
+        servers.retain(|server| server.is_personal());
+        let Some(accounts) = self.common.accounts.as_ref().filter(|_| !servers.is_empty()) else {
+            return sets;
+        };
+
+        let linked = accounts.linked(person).await;
+        let searches = wanted.iter().any(|tool| tool == "find_tools" || tool == "load_skill");
+        let personal = servers.iter().map(|server| {
+            let needed = searches
+                || server.config.offer == Offer::Always
+                || server.among(wanted).next().is_some()
+                || of_skills.iter().any(|of_skill| of_skill.name == server.name);
+            let url = server.site().map(|site| site.url.as_str());
+            let sign_in = linked.iter().find(|(linked, _)| Some(linked.as_str()) == url);
+            personal_tools(server, person, sign_in.map(|(_, id)| id.as_str()), needed, wanted)
+        });
+        sets.extend(join_all(personal).await.into_iter().flatten());
+        sets
     }
 
-    /// Each server's name, with the work of starting it and listing its tools.
-    pub fn tries(
-        &self,
-    ) -> impl Iterator<Item = (&str, impl Future<Output = Result<Vec<Tool>, String>>)> {
-        self.all.iter().map(|server| {
-            (server.name.as_str(), async { Ok(tools_of(server, server.list_tools().await?)) })
-        })
+    /// Tells a server that its question will get no answer. `memo` is that of the inquiry.
+    pub fn dismiss(&self, person: &PersonId, memo: &Value) {
+        let Some(dialogue) = dialogue::Dialogue::from_memo(memo) else { return };
+        let of_skill = || self.of_skills.lock().get(&dialogue.server.to_lowercase()).cloned();
+        if let Some(server) = self.configured(&dialogue.server).cloned().or_else(of_skill) {
+            self.common.farewells.spawn(call::dismiss(server, person.clone(), dialogue));
+        }
     }
 
     /// A line for each server whose tools the model has to look for.
     pub fn on_demand(&self) -> Vec<String> {
-        let servers = self.all.iter().filter(|server| server.config.offer == Offer::OnDemand);
+        let servers =
+            self.configured.iter().filter(|server| server.config.offer == Offer::OnDemand);
         let line = |server: &Arc<Server>| match &server.config.description {
             Some(description) => format!("{}: {}", server.name, one_line(description, 200)),
             None => server.name.clone(),
@@ -112,88 +213,34 @@ impl Servers {
     }
 
     pub async fn stop(&self) {
-        join_all(self.all.iter().map(|server| server.stop())).await;
+        self.common.stop().await;
     }
 }
 
-fn tools_of(server: &Arc<Server>, listed: Vec<rmcp::model::Tool>) -> Vec<Tool> {
-    let full_name = |tool: &rmcp::model::Tool| format!("{}__{}", server.name, tool.name);
-    let mut taken: HashSet<_> = listed.iter().map(full_name).collect();
-    let tools = listed.into_iter().map(|tool| {
-        let full = full_name(&tool);
-        let mut name = legal_name(&full);
-        // MCP allows names that providers do not, and making them legal must not merge two tools.
-        if name != full && !taken.insert(name.clone()) {
-            name.truncate(55);
-            name = format!("{name}_{:.8}", digest([&full]));
+async fn personal_tools(
+    server: &Arc<Server>,
+    person: &PersonId,
+    sign_in: Option<&str>,
+    needed: bool,
+    wanted: &[String],
+) -> Vec<ToolSet> {
+    let listing = match sign_in {
+        None => Listing::NeedsSignIn,
+        Some(_) if !needed => return Vec::new(),
+        Some(_) => {
+            let line = server.line_of(person, sign_in);
+            let _ = timeout_at(patience(server, line.since, wanted), line.tried()).await;
+            line.listing()
         }
-        let nature =
-            match tool.annotations.map(|hints| (hints.read_only_hint, hints.idempotent_hint)) {
-                Some((Some(true), _)) => Nature::ReadOnly,
-                Some((_, Some(true))) => Nature::Idempotent,
-                _ => Nature::SideEffect,
-            };
-        let description = server.secrets.scrub(&tool.description.unwrap_or_default()).into_owned();
-        let spec =
-            ToolSpec { name, description, parameters: Value::Object((*tool.input_schema).clone()) };
-        let runner = Remote {
-            server: server.clone(),
-            name: tool.name.into_owned(),
-            read_only: nature == Nature::ReadOnly,
-        };
-        Tool {
-            given_name: full,
-            ..Tool::new(spec, nature, Source::Outside, server.config.offer, runner)
-        }
-    });
-    tools.collect()
+    };
+    match listing {
+        Listing::NeedsSignIn => vec![tools::before_sign_in(server, wanted)],
+        Listing::Tools(set) => vec![tools::after_sign_in(server, &set, wanted), set],
+        Listing::Untried | Listing::Down => Vec::new(),
+    }
 }
 
-struct Remote {
-    server: Arc<Server>,
-    name: String,
-    read_only: bool,
-}
-
-#[async_trait]
-impl Runner for Remote {
-    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
-        !self.read_only
-    }
-
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        _: &Context<'_>,
-    ) -> Result<Output, ToolError> {
-        let peer = self.server.peer().await.map_err(|cause| {
-            tracing::error!("{cause}");
-            ToolError::ForModel(format!(
-                "The server {} is down, so the call did not run.",
-                self.server.name
-            ))
-        })?;
-        // One round only: rmcp's `call_tool` would send the call again when the server asks it to.
-        let call = CallToolRequestParams::new(self.name.clone()).with_arguments(arguments);
-        match peer.call_tool_once(call).await {
-            Ok(CallToolResponse::Complete(result)) => Ok(result::output(result)),
-            Ok(CallToolResponse::InputRequired(_)) => Err(ToolError::ForModel(
-                "The server wants to ask the person something first, which is not supported."
-                    .into(),
-            )),
-            // A proxy's time-out, a lost link or a failure in mid-call leaves the effect unknown.
-            Err(ServiceError::McpError(error))
-                if matches!(error.code.0, -32001 | -32000 | -32603) =>
-            {
-                Err(ToolError::CutOff(format!(
-                    "The server failed: {}",
-                    one_line(&self.server.secrets.scrub(&error.message), 300)
-                )))
-            }
-            Err(ServiceError::McpError(error)) => {
-                Ok(Output { is_error: true, ..Output::text(error.message) })
-            }
-            Ok(_) | Err(_) => Err(ToolError::CutOff("The server gave no usable answer.".into())),
-        }
-    }
+/// Until when a step waits for a first connection that began at `since`.
+fn patience(server: &Server, since: Instant, wanted: &[String]) -> Instant {
+    since + if server.among(wanted).next().is_some() { connection::TIME_TO_START } else { GRACE }
 }

@@ -1,147 +1,198 @@
-//! One MCP server's process. It is started again by the next call after it dies.
+//! One MCP server: a line that everybody shares or, once it has asked for a sign-in, one for each person.
 
 use std::{
-    io::ErrorKind,
+    collections::HashMap,
     path::{Path, PathBuf},
-    process::Stdio,
+    sync::Arc,
     time::Duration,
 };
 
-use rmcp::{
-    Peer, RoleClient,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
-    service::{ClientLifecycleMode, ClientServiceExt, RunningService},
-    transport::TokioChildProcess,
-};
-use secrecy::ExposeSecret;
-use tokio::{
-    io::AsyncReadExt,
-    process::{ChildStderr, Command},
-    sync::Mutex,
-    time::timeout,
-};
+use parking_lot::Mutex;
+use reqwest::header::AUTHORIZATION;
+use teamhand_protocol::PersonId;
+use tokio::{sync::OnceCell, time::timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use super::{
+    call::Parked,
+    connection::Trouble,
+    line::{Line, Listing},
+    oauth::{self, Accounts},
+    tools,
+};
 use crate::{
-    config::McpConfig,
+    config::{McpConfig, Reach, Site},
     text::{Secrets, one_line},
+    tools::{Tool, ToolSet},
 };
 
-/// A launcher such as npx may download the server first.
-const TIME_TO_START: Duration = Duration::from_secs(60);
-/// All that a server inherits. The rest of our environment holds the platforms' and models' keys.
-const INHERITED: [&str; 10] = [
-    "PATH",
-    "HOME",
-    "USER",
-    "LANG",
-    "LC_ALL",
-    "TZ",
-    "TMPDIR",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "SYSTEMROOT",
-];
+/// What all servers share.
+pub struct Common {
+    pub folder: PathBuf,
+    pub secrets: Secrets,
+    pub accounts: Option<Arc<Accounts>>,
+    pub http: OnceCell<reqwest::Client>,
+    pub closing: CancellationToken,
+    pub connections: TaskTracker,
+    /// Cancellations on their way to a server.
+    pub farewells: TaskTracker,
+}
 
-type Connection = RunningService<RoleClient, ClientConfig>;
+impl Common {
+    pub fn new(folder: &Path, secrets: Secrets, accounts: Option<Arc<Accounts>>) -> Self {
+        let (http, closing, connections, farewells) = Default::default();
+        Self { folder: folder.to_owned(), secrets, accounts, http, closing, connections, farewells }
+    }
+
+    pub async fn stop(&self) {
+        self.farewells.close();
+        let _ = timeout(Duration::from_secs(1), self.farewells.wait()).await;
+        self.closing.cancel();
+        self.connections.close();
+        let _ = timeout(Duration::from_secs(4), self.connections.wait()).await;
+    }
+}
 
 pub struct Server {
     pub name: String,
     pub config: McpConfig,
-    pub secrets: Secrets,
-    folder: PathBuf,
-    connection: Mutex<Option<Connection>>,
+    /// The operator configured it, so what it says of its tools is believed.
+    pub trusted: bool,
+    pub common: Arc<Common>,
+    pub shared: Arc<Line>,
+    /// Calls that stay in flight while a person answers, by ticket.
+    pub parked: Mutex<HashMap<String, Parked>>,
+    /// What it said when it refused us without a token.
+    challenge: Mutex<Option<String>>,
+    people: Mutex<HashMap<PersonId, Arc<Line>>>,
 }
 
 impl Server {
-    pub fn new(name: &str, config: McpConfig, folder: &Path, secrets: Secrets) -> Self {
-        Self {
-            name: name.to_owned(),
+    pub fn new(name: &str, config: McpConfig, trusted: bool, common: Arc<Common>) -> Arc<Self> {
+        let shared = Line::new(None, "", &common.closing);
+        let (parked, challenge, people) = Default::default();
+        Arc::new(Self {
+            name: name.into(),
             config,
-            secrets,
-            folder: folder.to_owned(),
-            connection: Mutex::default(),
+            trusted,
+            common,
+            shared,
+            parked,
+            challenge,
+            people,
+        })
+    }
+
+    pub fn start(self: &Arc<Self>) {
+        tokio::spawn(self.shared.clone().keep(self.clone()));
+    }
+
+    pub async fn probe(self: &Arc<Self>) -> Result<Option<Vec<Tool>>, String> {
+        match (self.shared.list(self).await, self.site()) {
+            (Ok(listed), _) => Ok(Some(tools::of(self, listed, false))),
+            (Err(Trouble::Unauthorized(challenge)), Some(site)) => {
+                let checked = oauth::check(site, &challenge).await;
+                checked.map(|()| None).map_err(|cause| self.cannot_sign_in(&cause))
+            }
+            (Err(trouble), _) => Err(self.explain(&trouble)),
         }
     }
 
-    pub async fn peer(&self) -> Result<Peer<RoleClient>, String> {
-        let mut connection = self.connection.lock().await;
-        let live = match connection.take().filter(|live| !live.is_transport_closed()) {
-            Some(live) => live,
-            None => self.connect().await?,
-        };
-        Ok(connection.insert(live).peer().clone())
-    }
-
-    pub async fn list_tools(&self) -> Result<Vec<rmcp::model::Tool>, String> {
-        let peer = self.peer().await?;
-        match timeout(TIME_TO_START, peer.list_all_tools()).await {
-            Ok(listed) => listed
-                .map_err(|error| self.failure(&format!("it did not list its tools ({error})"))),
-            Err(_) => Err(self.failure("it did not list its tools in time")),
+    pub fn site(&self) -> Option<&Site> {
+        match &self.config.reach {
+            Reach::Http(site) => Some(site),
+            Reach::Process(_) => None,
         }
     }
 
-    pub async fn stop(&self) {
-        if let Some(mut connection) = self.connection.lock().await.take() {
-            let _ = connection.close_with_timeout(Duration::from_secs(4)).await;
-        }
+    pub fn is_personal(&self) -> bool {
+        self.challenge.lock().is_some()
     }
 
-    async fn connect(&self) -> Result<Connection, String> {
-        let program = &self.config.command.0;
-        let spawned = TokioChildProcess::builder(self.command()).stderr(Stdio::piped()).spawn();
-        let (process, stderr) = spawned.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => format!(
-                "[mcp.{}]: the command `{program}` was not found. Install it, or give its full \
-                 path in `command`.",
+    pub fn challenge(&self) -> String {
+        self.challenge.lock().clone().unwrap_or_default()
+    }
+
+    /// Takes note that it refused a request which carried nobody's token.
+    pub fn refused(&self, challenge: String) -> Trouble {
+        if self.site().is_some_and(|site| site.headers.contains_key(&AUTHORIZATION)) {
+            return Trouble::Down("it refuses the Authorization in `headers`".into());
+        }
+        if self.challenge.lock().replace(challenge.clone()).is_none() {
+            tracing::info!(
+                "[mcp.{}] wants a sign-in, so each person links their own account",
                 self.name
-            ),
-            _ => self.failure(&format!("`{program}` cannot be run ({error})")),
-        })?;
-        let last_words = tokio::spawn(last_line(stderr));
+            );
+        }
+        Trouble::Unauthorized(challenge)
+    }
 
-        let us = Implementation::new("teamhand", env!("CARGO_PKG_VERSION"));
-        let lifecycle = ClientLifecycleMode::Auto {
-            preferred_versions: vec![ProtocolVersion::LATEST],
-            legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+    pub fn shared_tools(&self) -> Option<ToolSet> {
+        match self.shared.listing() {
+            Listing::Tools(set) if !self.is_personal() => Some(set),
+            _ => None,
+        }
+    }
+
+    /// The person's line. One that was opened before the given `sign_in` is replaced.
+    pub fn line_of(self: &Arc<Self>, person: &PersonId, sign_in: Option<&str>) -> Arc<Line> {
+        let mut people = self.people.lock();
+        if let Some(line) =
+            people.get(person).filter(|line| sign_in.is_none_or(|id| id == line.sign_in))
+        {
+            line.touch();
+            return line.clone();
+        }
+        let line =
+            Line::new(Some(person.clone()), sign_in.unwrap_or_default(), &self.common.closing);
+        if let Some(older) = people.insert(person.clone(), line.clone()) {
+            older.ended.cancel();
+        }
+        let (server, kept) = (self.clone(), line.clone());
+        tokio::spawn(async move {
+            tokio::select! {
+                () = kept.clone().keep(server.clone()) => {}
+                () = kept.left_idle() => {}
+            }
+            server.people.lock().retain(|_, line| !Arc::ptr_eq(line, &kept));
+        });
+        line
+    }
+
+    /// Those of the names that would be its tools.
+    pub fn among<'n>(&self, names: &'n [String]) -> impl Iterator<Item = &'n String> {
+        let is_mine = |name: &&String| {
+            name.split_once("__").is_some_and(|(of, _)| of.eq_ignore_ascii_case(&self.name))
         };
-        let opening = ClientConfig::new(ClientCapabilities::default(), us)
-            .serve_with_lifecycle(process, lifecycle);
-        let cause = match timeout(TIME_TO_START, opening).await {
-            Ok(Ok(connection)) => return Ok(connection),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => format!("no answer in {} s", TIME_TO_START.as_secs()),
+        names.iter().filter(is_mine)
+    }
+
+    /// For the operator.
+    pub fn explain(&self, trouble: &Trouble) -> String {
+        let remedy = match (trouble, &self.config.reach) {
+            (Trouble::NotInstalled(_), _) => "Install it, or give its full path in `command`",
+            (_, Reach::Process(_)) => "Run its `command` by hand to see what it needs",
+            (_, Reach::Http(_)) => "Check its `url` and `headers`, and that it is running",
         };
-        let said =
-            timeout(Duration::from_secs(1), last_words).await.ok().and_then(Result::ok).flatten();
-        Err(self.failure(&format!(
-            "`{program}` did not start as an MCP server ({})",
-            said.unwrap_or(cause)
-        )))
+        format!("[mcp.{}]: {}. {remedy}.", self.name, self.tidy(&trouble.to_string()))
     }
 
-    fn command(&self) -> Command {
-        let (program, arguments) = &self.config.command;
-        let is_path = Path::new(program).components().count() > 1;
-        let mut command =
-            Command::new(if is_path { self.folder.join(program) } else { program.into() });
-        command.args(arguments).current_dir(&self.folder).env_clear().kill_on_drop(true);
-        command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.envs(self.config.env.iter().map(|(name, value)| (name, value.expose_secret())));
-        command
+    pub fn cannot_sign_in(&self, cause: &anyhow::Error) -> String {
+        let cause = self.tidy(&format!("{cause:#}"));
+        format!(
+            "[mcp.{}]: nobody can sign in: {cause}. See docs/mcp.md, or give it a key in `headers`.",
+            self.name
+        )
     }
 
-    fn failure(&self, cause: &str) -> String {
-        let cause = one_line(&self.secrets.scrub(cause), 400);
-        format!("[mcp.{}]: {cause}. Run its `command` by hand to see what it needs.", self.name)
+    /// Some servers take their key in the URL, which errors quote.
+    pub fn tidy(&self, cause: &str) -> String {
+        let cause = match self.site() {
+            Some(site) => {
+                cause.replace(site.url.as_str(), &site.url.origin().ascii_serialization())
+            }
+            None => cause.to_owned(),
+        };
+        one_line(&self.common.secrets.scrub(&cause), 400)
     }
-}
-
-/// Drains a server's log, which may quote arguments and so stays out of ours.
-async fn last_line(stderr: Option<ChildStderr>) -> Option<String> {
-    let (mut stderr, mut tail) = (stderr?, Vec::with_capacity(8192));
-    while stderr.read_buf(&mut tail).await.is_ok_and(|read| read > 0) {
-        tail.drain(..tail.len().saturating_sub(4096));
-    }
-    String::from_utf8_lossy(&tail).lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned)
 }

@@ -6,6 +6,9 @@ mod database;
 pub mod dingtalk;
 pub mod discord;
 pub mod model;
+pub mod office;
+#[cfg(target_os = "linux")]
+pub mod opensandbox;
 pub mod shop;
 pub mod slack;
 mod world;

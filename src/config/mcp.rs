@@ -1,0 +1,127 @@
+//! One `[mcp.NAME]` section.
+
+use std::collections::{BTreeMap, HashMap};
+
+use reqwest::header::{HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Deserializer, de::Error};
+use url::Url;
+
+use super::Offer;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct McpConfig {
+    pub reach: Reach,
+    pub description: Option<String>,
+    pub offer: Offer,
+}
+
+#[derive(Clone, Debug)]
+pub enum Reach {
+    Process(Program),
+    Http(Box<Site>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub name: String,
+    pub arguments: Vec<String>,
+    pub env: BTreeMap<String, SecretString>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub url: Url,
+    pub headers: HashMap<HeaderName, HeaderValue>,
+    pub client_id: Option<String>,
+    pub client_secret: Option<SecretString>,
+    /// Private hosts that sign-in may use, besides the server's own.
+    pub sign_in_hosts: Vec<String>,
+}
+
+impl Site {
+    pub fn at(url: Url) -> Self {
+        let (headers, client_id, client_secret, sign_in_hosts) = Default::default();
+        Self { url, headers, client_id, client_secret, sign_in_hosts }
+    }
+}
+
+/// An address that starts with `http://` or `https://`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct WebUrl(pub Url);
+
+impl TryFrom<String> for WebUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("write an address that starts with https:// or http://")
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    #[serde(deserialize_with = "command_line")]
+    command: Option<(String, Vec<String>)>,
+    env: BTreeMap<String, SecretString>,
+    url: Option<WebUrl>,
+    headers: BTreeMap<String, SecretString>,
+    client_id: Option<String>,
+    client_secret: Option<SecretString>,
+    sign_in_hosts: Vec<String>,
+    description: Option<String>,
+    offer: Offer,
+}
+
+impl TryFrom<Written> for McpConfig {
+    type Error = String;
+
+    fn try_from(written: Written) -> Result<Self, String> {
+        let Written { env, headers, client_id, client_secret, sign_in_hosts, .. } = written;
+        if client_secret.is_some() && client_id.is_none() {
+            return Err("`client_secret` needs a `client_id`. Add it.".into());
+        }
+        let for_http = !headers.is_empty() || client_id.is_some() || !sign_in_hosts.is_empty();
+        let reach = match (written.command, written.url) {
+            (Some(_), None) if for_http => {
+                return Err("`headers`, `client_id` and `sign_in_hosts` go with `url`. Give a `command` its keys in `env`.".into());
+            }
+            (None, Some(_)) if !env.is_empty() => {
+                return Err("`env` goes with `command`. Give a `url` its keys in `headers`.".into());
+            }
+            (Some((name, arguments)), None) => Reach::Process(Program { name, arguments, env }),
+            (None, Some(WebUrl(url))) => {
+                let headers = headers.iter().map(header).collect::<Result<_, _>>()?;
+                Reach::Http(Box::new(Site {
+                    url,
+                    headers,
+                    client_id,
+                    client_secret,
+                    sign_in_hosts,
+                }))
+            }
+            _ => return Err("an MCP server needs either `command` or `url`. Give it one.".into()),
+        };
+        Ok(Self { reach, description: written.description, offer: written.offer })
+    }
+}
+
+fn header((name, value): (&String, &SecretString)) -> Result<(HeaderName, HeaderValue), String> {
+    let parsed = name.parse().ok().zip(HeaderValue::from_str(value.expose_secret()).ok());
+    let (name, mut value) = parsed.ok_or_else(|| {
+        format!("the header `{name}` has characters that HTTP does not allow. Remove them.")
+    })?;
+    value.set_sensitive(true);
+    Ok((name, value))
+}
+
+fn command_line<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<(String, Vec<String>)>, D::Error> {
+    let remedy = || D::Error::custom(r#"write a list of words, as in ["python3", "server.py"]"#);
+    let mut words = Vec::<String>::deserialize(input).map_err(|_| remedy())?.into_iter();
+    Ok(Some((words.next().ok_or_else(remedy)?, words.collect())))
+}

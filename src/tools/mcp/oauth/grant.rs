@@ -1,0 +1,232 @@
+//! The OAuth exchanges, through rmcp. Each step starts from stored values, so any replica can do it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use rmcp::transport::{
+    AuthError, AuthorizationManager, CredentialStore, InMemoryCredentialStore, InMemoryStateStore,
+    StateStore, StoredAuthorizationState, StoredCredentials,
+    auth::{AuthorizationMetadata, OAuthClientConfig},
+};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use url::Url;
+
+use super::{
+    fetcher::{Fetcher, is_secure_enough},
+    wants_more_scope,
+};
+use crate::config::Site;
+
+/// What we are to one authorization server.
+#[derive(Clone, Serialize, Deserialize)]
+struct Client {
+    server: Url,
+    listed_hosts: Vec<String>,
+    challenge: String,
+    metadata: AuthorizationMetadata,
+    id: String,
+    secret: Option<String>,
+    redirect: String,
+}
+
+/// A request for access that waits for the person's browser.
+#[derive(Serialize, Deserialize)]
+pub struct Application {
+    client: Client,
+    state: StoredAuthorizationState,
+    pub consent_page: Url,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Account {
+    client: Client,
+    credentials: StoredCredentials,
+    token: String,
+    /// In seconds since 1970.
+    renew_at: Option<i64>,
+    pub renewals: u64,
+}
+
+async fn discover(
+    server: &Url,
+    listed_hosts: &[String],
+    challenge: &str,
+) -> anyhow::Result<(AuthorizationManager, AuthorizationMetadata)> {
+    let fetcher = Arc::new(Fetcher { server: server.clone(), listed_hosts: listed_hosts.to_vec() });
+    let mut manager =
+        AuthorizationManager::new_with_oauth_http_client(server.clone(), fetcher).await?;
+    let found = manager.resolve_metadata_from_challenge(Some(challenge)).await?;
+    // Servers of 2025-03-26 may publish nothing at all, and PKCE was required of them too.
+    let has_pkce = found
+        .metadata
+        .code_challenge_methods_supported
+        .iter()
+        .flatten()
+        .any(|method| method == "S256");
+    ensure!(
+        has_pkce || !found.source.is_discovered(),
+        "its authorization server does not offer PKCE with S256"
+    );
+    manager.set_metadata(found.metadata.clone());
+    Ok((manager, found.metadata))
+}
+
+/// Whether a sign-in could begin.
+pub async fn check(site: &Site, challenge: &str) -> anyhow::Result<()> {
+    let (_, metadata) = discover(&site.url, &site.sign_in_hosts, challenge).await?;
+    ensure!(metadata.issuer.is_some(), "it answers 401, and names no authorization server");
+    ensure!(site.client_id.is_some() || metadata.registration_endpoint.is_some(), NEEDS_CLIENT);
+    Ok(())
+}
+
+const NEEDS_CLIENT: &str = "it does not register clients by itself; set `client_id`";
+
+impl Client {
+    fn config(&self) -> OAuthClientConfig {
+        let mut config = OAuthClientConfig::new(&self.id, &self.redirect);
+        config.client_secret.clone_from(&self.secret);
+        config.with_application_type(if self.redirect.starts_with("https:") {
+            "web"
+        } else {
+            "native"
+        })
+    }
+
+    /// rmcp learns the `resource` only by discovery. The endpoints stay the ones that the sign-in
+    /// began with, so a server cannot later send a code or a refresh token elsewhere.
+    async fn manager(
+        &self,
+        credentials: &InMemoryCredentialStore,
+    ) -> anyhow::Result<AuthorizationManager> {
+        let (mut manager, _) = discover(&self.server, &self.listed_hosts, &self.challenge).await?;
+        manager.set_metadata(self.metadata.clone());
+        manager.set_credential_store(credentials.clone());
+        manager.configure_client(self.config())?;
+        Ok(manager)
+    }
+}
+
+impl Application {
+    /// `earlier` is the account that no longer suffices.
+    pub async fn new(
+        site: &Site,
+        challenge: String,
+        redirect: String,
+        earlier: Option<Account>,
+    ) -> anyhow::Result<Self> {
+        let (mut manager, metadata) = discover(&site.url, &site.sign_in_hosts, &challenge).await?;
+        let mut scopes = manager.select_initial_scopes(&[]).await;
+        let earlier = earlier.filter(|earlier| {
+            let Client { metadata: before, redirect: back, .. } = &earlier.client;
+            wants_more_scope(&challenge)
+                && *back == redirect
+                && before.issuer == metadata.issuer
+                && before.token_endpoint == metadata.token_endpoint
+        });
+        scopes
+            .extend(earlier.iter().flat_map(|earlier| earlier.credentials.granted_scopes.clone()));
+        scopes.sort();
+        scopes.dedup();
+        let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
+
+        let (server, listed_hosts) = (site.url.clone(), site.sign_in_hosts.clone());
+        let (id, secret) = (site.client_id.clone().unwrap_or_default(), configured_secret(site));
+        let mut client = Client { server, listed_hosts, challenge, metadata, id, secret, redirect };
+        // This also tells rmcp the application type to register with.
+        manager.configure_client(client.config())?;
+        if site.client_id.is_none() {
+            (client.id, client.secret) = match earlier {
+                Some(earlier) => (earlier.client.id, earlier.client.secret),
+                None => {
+                    ensure!(client.metadata.registration_endpoint.is_some(), NEEDS_CLIENT);
+                    let registered =
+                        manager.register_client("Teamhand", &client.redirect, &scopes).await?;
+                    (registered.client_id, registered.client_secret)
+                }
+            };
+            manager.configure_client(client.config())?;
+        }
+
+        let states = InMemoryStateStore::new();
+        manager.set_state_store(states.clone());
+        let consent_page = Url::parse(&manager.get_authorization_url(&scopes).await?)?;
+        ensure!(is_secure_enough(&site.url, &consent_page), "its sign-in page is not HTTPS");
+        let state = consent_page
+            .query_pairs()
+            .filter(|(key, _)| key == "state")
+            .last()
+            .unwrap_or_default()
+            .1;
+        let state = states.load(&state).await?.context("the request has no state")?;
+        Ok(Self { client, state, consent_page })
+    }
+
+    pub fn server(&self) -> &Url {
+        &self.client.server
+    }
+
+    pub fn state(&self) -> &str {
+        &self.state.csrf_token
+    }
+
+    pub async fn redeem(&self, code: &str, issuer: Option<&str>) -> anyhow::Result<Account> {
+        let (credentials, states) = (InMemoryCredentialStore::new(), InMemoryStateStore::new());
+        states.save(self.state(), self.state.clone()).await?;
+        let mut manager = self.client.manager(&credentials).await?;
+        manager.set_state_store(states);
+        manager.exchange_code_for_token_with_issuer(code, self.state(), issuer).await?;
+        Account::from(self.client.clone(), &credentials, 0).await
+    }
+}
+
+impl Account {
+    async fn from(
+        client: Client,
+        store: &InMemoryCredentialStore,
+        renewals: u64,
+    ) -> anyhow::Result<Self> {
+        let credentials = store.load().await?.context("no token came back")?;
+        let response = json!(credentials.token_response);
+        let token = response["access_token"].as_str().context("no token came back")?.to_owned();
+        let life = response["expires_in"].as_i64();
+        let renew_at =
+            life.map(|life| Timestamp::now().as_second().saturating_add(life - (life / 2).min(60)));
+        Ok(Self { client, credentials, token, renew_at, renewals })
+    }
+
+    pub fn token(&self) -> &str {
+        &self.token
+    }
+
+    pub fn is_expiring(&self) -> bool {
+        self.renew_at.is_some_and(|at| at <= Timestamp::now().as_second())
+    }
+
+    /// None if the grant is over, so that the person has to sign in again.
+    pub async fn refreshed(mut self, site: &Site) -> anyhow::Result<Option<Self>> {
+        self.client.listed_hosts.clone_from(&site.sign_in_hosts);
+        if site.client_id.as_ref() == Some(&self.client.id) {
+            self.client.secret = configured_secret(site);
+        }
+        let credentials = InMemoryCredentialStore::new();
+        credentials.save(self.credentials).await?;
+        match self.client.manager(&credentials).await?.refresh_token().await {
+            Ok(_) => Self::from(self.client, &credentials, self.renewals + 1).await.map(Some),
+            Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
+            // Some servers forget the clients that they registered.
+            Err(AuthError::TokenRefreshFailed(cause))
+                if cause.contains("invalid_client") && site.client_id.is_none() =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+fn configured_secret(site: &Site) -> Option<String> {
+    site.client_secret.as_ref().map(|secret| secret.expose_secret().to_owned())
+}

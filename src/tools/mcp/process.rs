@@ -1,0 +1,57 @@
+//! Starts a server's process, with a clean environment.
+
+use std::{io::ErrorKind, path::Path, process::Stdio};
+
+use rmcp::transport::TokioChildProcess;
+use secrecy::ExposeSecret;
+use tokio::{
+    io::AsyncReadExt,
+    process::{ChildStderr, Command},
+    task::JoinHandle,
+};
+
+use super::connection::Trouble;
+use crate::config::Program;
+
+/// All that a server inherits. The rest of our environment holds the platforms' and models' keys.
+const INHERITED: [&str; 10] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "TMPDIR",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "SYSTEMROOT",
+];
+
+/// Gives the process, and the last line of its log once it has ended.
+pub fn spawn(
+    program: &Program,
+    folder: &Path,
+) -> Result<(TokioChildProcess, JoinHandle<Option<String>>), Trouble> {
+    let name = &program.name;
+    let is_path = Path::new(name).components().count() > 1;
+    let mut command = Command::new(if is_path { folder.join(name) } else { name.into() });
+    command.args(&program.arguments).current_dir(folder).env_clear().kill_on_drop(true);
+    command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.envs(program.env.iter().map(|(name, value)| (name, value.expose_secret())));
+    match TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn() {
+        Ok((process, stderr)) => Ok((process, tokio::spawn(last_line(stderr)))),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(Trouble::NotInstalled(name.clone()))
+        }
+        Err(error) => Err(Trouble::Down(format!("`{name}` cannot be run ({error})"))),
+    }
+}
+
+/// Drains a server's log, which may quote arguments and so stays out of ours.
+async fn last_line(stderr: Option<ChildStderr>) -> Option<String> {
+    let (mut stderr, mut tail) = (stderr?, Vec::with_capacity(8192));
+    while stderr.read_buf(&mut tail).await.is_ok_and(|read| read > 0) {
+        tail.drain(..tail.len().saturating_sub(4096));
+    }
+    String::from_utf8_lossy(&tail).lines().rfind(|line| !line.trim().is_empty()).map(str::to_owned)
+}
