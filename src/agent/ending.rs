@@ -13,6 +13,7 @@ use crate::{
 
 /// In characters. A longer answer is sent as a file.
 const LONGEST_IN_CHAT: usize = 20_000;
+pub const LONG_ANSWER: &str = "answer.md";
 
 impl Work<'_> {
     pub(super) fn answer(&mut self, mut text: String, ending: Ending) {
@@ -46,7 +47,7 @@ impl Work<'_> {
         let start = tokens::head(&text, 300);
         let start = start.rsplit_once('\n').map_or(start, |(whole_lines, _)| whole_lines);
         self.replace_draft(Content::Answer(format!("{}\n\n{start}", t!("files.long_answer"))));
-        self.journal.say(Content::File(File { name: "answer.md".into(), bytes: text.into() }));
+        self.journal.say(Content::File(File { name: LONG_ANSWER.into(), bytes: text.into() }));
     }
 
     fn unsent(&self) -> Option<String> {

@@ -1,9 +1,6 @@
 //! Takes a person's message into the conversation, with all that surrounds it.
 
-use std::time::Duration;
-
 use teamhand_protocol::Content;
-use tokio::time::timeout;
 
 use super::{
     Work,
@@ -12,8 +9,6 @@ use super::{
 };
 use crate::session::{Event, Heard, Manner, Said, fence};
 
-const TIME_FOR_A_THREAD: Duration = Duration::from_secs(15);
-const TIME_FOR_FILES: Duration = Duration::from_secs(120);
 const MOST_THREAD_TOKENS: u64 = 6_000;
 
 impl Work<'_> {
@@ -44,11 +39,10 @@ impl Work<'_> {
             tokens: MOST_THREAD_TOKENS.min(self.result_tokens() / 2),
             sees_images: self.agent.models.first().endpoint.vision,
         };
-        let patience = if heard.files.is_empty() { TIME_FOR_A_THREAD } else { TIME_FOR_FILES };
-        Ok(match self.wait(timeout(patience, gatherer.gather(heard)), OnShutdown::Drop).await? {
-            Some(gathered) => Some(gathered.unwrap_or_else(|_| Surroundings::missed(heard))),
+        Ok(match self.wait(gatherer.gather(heard), OnShutdown::Drop).await? {
+            Some(gathered) => Some(gathered),
             None if self.signals.closing.is_cancelled() => None,
-            None => Some(Surroundings::default()),
+            None => Some(Surroundings { thread_unread: true, ..Surroundings::default() }),
         })
     }
 
@@ -60,7 +54,9 @@ impl Work<'_> {
         self.withdraw_invitation();
         self.ensure_run();
         self.agent.hooks.iter().for_each(|hook| hook.before_run(&mut text));
-        let Surroundings { pieces, images, files, skill, notices } = surroundings;
+        let Surroundings { pieces, images, files, skill, notices, thread_unread } = surroundings;
+        // The next message then reads the thread from where this one would have.
+        let message = message.filter(|_| !thread_unread);
         if manner == Manner::Plain && files.written.is_empty() && self.takes_as_field(&text) {
             return;
         }

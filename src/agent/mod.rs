@@ -23,7 +23,7 @@ use std::sync::Arc;
 use teamhand_protocol::{Adapter, MessageId, Progress, Waiter};
 
 use self::{drafts::Draft, hooks::Hook, journal::Journal, prompt::SystemPrompt, waiting::Status};
-pub use self::{prompt::Prompts, waiting::Signals};
+pub use self::{ending::LONG_ANSWER, prompt::Prompts, waiting::Signals};
 use crate::{
     config::Limits,
     gateway::Access,
@@ -86,6 +86,7 @@ impl Agent {
             place: lease.session.place.clone(),
             person: lease.session.owner.clone(),
             message,
+            status: rust_i18n::t!("session.status").into(),
         };
         let (status, draft) = (Status::new(&self.limits), Arc::default());
         let asker = Asker {

@@ -67,8 +67,21 @@ impl Work<'_> {
         let by_field =
             |open: &&OpenCall| open.asking.as_ref().is_some_and(|asking| asking.one_by_one);
         let Some(open) = self.state().calls.iter().find(by_field).cloned() else { return false };
+        let field =
+            open.asking.as_ref().and_then(|asking| asking.inquiry.fields.get(asking.given.len()));
+        // What cannot be the field's value is left for the model to judge.
+        let value = field.and_then(|field| match field.options.is_empty() {
+            true => Some(text.to_owned())
+                .filter(|text| (1..=Inquiry::LONGEST_VALUE).contains(&text.chars().count())),
+            false => field
+                .options
+                .iter()
+                .find(|option| option.to_lowercase() == text.to_lowercase())
+                .cloned(),
+        });
+        let Some(value) = value else { return false };
         open.waits_for().into_iter().for_each(|approval| self.journal.withdraw(approval.clone()));
-        self.answered(open, vec![crate::text::clip(text, Inquiry::LONGEST_VALUE).into_owned()]);
+        self.answered(open, vec![value]);
         true
     }
 

@@ -1,7 +1,10 @@
 //! Gathers what comes with a message: the thread so far, the quoted message, and their files.
 
+use std::time::Duration;
+
 use rust_i18n::t;
 use teamhand_protocol::{Adapter, Attachment, DownloadError, History, Past, Quote, RoomKind};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{
     model::Image,
@@ -14,6 +17,8 @@ use crate::{
     },
 };
 
+const TIME_FOR_A_THREAD: Duration = Duration::from_secs(15);
+const TIME_FOR_FILES: Duration = Duration::from_secs(120);
 const MOST_FILES: usize = 10;
 const MOST_FILES_OF_OTHERS: usize = 5;
 const TOKENS_IN_A_MESSAGE: u64 = 1_000;
@@ -37,6 +42,7 @@ pub(super) struct Surroundings {
     pub skill: Option<LoadedSkill>,
     /// What the person should be told about their own files.
     pub notices: Vec<String>,
+    pub thread_unread: bool,
 }
 
 /// Our word on something, and the outside text that it introduces.
@@ -49,11 +55,16 @@ impl Gatherer<'_> {
     pub async fn gather(&self, heard: &Heard) -> Surroundings {
         let mut found = Surroundings::default();
         let mut of_others = Vec::new();
-        let thread = self.thread(heard).await.unwrap_or_else(|error| {
-            tracing::warn!("cannot read a thread: {error:#}");
-            found.note("The earlier messages of this thread could not be read.".into());
-            History::default()
-        });
+        let thread = timeout(TIME_FOR_A_THREAD, self.thread(heard))
+            .await
+            .map_err(anyhow::Error::from)
+            .flatten()
+            .unwrap_or_else(|error| {
+                found.thread_unread = true;
+                tracing::warn!("cannot read a thread: {error:#}");
+                found.note("The earlier messages of this thread could not be read.".into());
+                History::default()
+            });
         let quote = self.quote(heard).await;
         let is_quoted = |past: &Past| quote.as_ref().is_some_and(|quote| quote.id == past.id);
 
@@ -84,8 +95,17 @@ impl Gatherer<'_> {
         let files: Vec<_> = own
             .chain(of_others.into_iter().take(MOST_FILES_OF_OTHERS).map(|file| (file, false)))
             .collect();
+        let deadline = Instant::now() + TIME_FOR_FILES;
         for (file, is_own) in &files {
-            let notice = self.take_in(file, self.tokens / files.len() as u64, &mut found).await;
+            let taking = timeout_at(
+                deadline,
+                self.take_in(file, self.tokens / files.len() as u64, &mut found),
+            );
+            let notice = taking.await.unwrap_or_else(|_| {
+                let name = file_name(&file.name);
+                found.note(format!("The attached file {name} could not be fetched in time."));
+                Some(t!("files.too_slow", name = name).into())
+            });
             found.notices.extend(notice.filter(|_| *is_own));
         }
         if heard.files.len() > MOST_FILES {
@@ -106,11 +126,13 @@ impl Gatherer<'_> {
         }
         let after = self.since.as_ref().map(|mark| &mark.message);
         let mut history = self.adapter.history(place, after, before).await?;
-        history.replies.retain(|past| !past.is_own);
         let since = self.since.as_ref().map_or(0, |mark| mark.at.as_millisecond());
+        let answers = self.tree.store.answers_to_others(&self.tree.audience, place, since).await?;
+        // Files that it made for this person are in their workspace already.
         history
             .replies
-            .extend(self.tree.store.answers_to_others(&self.tree.audience, place, since).await?);
+            .retain(|past| !past.is_own || !(past.files.is_empty() || answers.is_empty()));
+        history.replies.extend(answers);
         history.replies.sort_by_key(|past| past.at);
         Ok(history)
     }
@@ -220,17 +242,5 @@ impl Surroundings {
 
     fn data(&mut self, heading: &str, source: &'static str, text: String) {
         self.pieces.push(Piece { heading: heading.to_owned(), data: Some((source, text)) });
-    }
-
-    /// For a message whose surroundings took too long to gather.
-    pub fn missed(heard: &Heard) -> Self {
-        let mut missed = Self::default();
-        missed.note(
-            "The thread and any files that came with this message could not be read in time."
-                .into(),
-        );
-        let names = heard.files.iter().take(MOST_FILES).map(|file| file_name(&file.name));
-        missed.notices.extend(names.map(|name| t!("files.too_slow", name = name).into_owned()));
-        missed
     }
 }

@@ -8,10 +8,7 @@ use serde_json::Value;
 use teamhand_protocol::{Button, ButtonStyle, Card, Content, Person, Row, Span};
 
 use super::{Approval, Call, Choice, Closed, Question};
-use crate::{
-    store::Outgoing,
-    text::pattern,
-};
+use crate::{store::Outgoing, text::pattern};
 
 impl Approval {
     /// Every copy of its card, as it stands now.
@@ -98,7 +95,8 @@ impl Approval {
         let what = Row::Text(vec![who, Span::Text(verb.into()), Span::Code(call.tool.clone())]);
         // They are on the card itself, so that its buttons cannot arrive without them.
         let arguments: Vec<_> = shown(call).chars().collect();
-        let boxes = arguments.chunks(Card::ROW_LIMIT).map(|part| Row::Code(String::from_iter(part)));
+        let boxes =
+            arguments.chunks(Card::ROW_LIMIT).map(|part| Row::Code(String::from_iter(part)));
         [what].into_iter().chain(boxes).collect()
     }
 

@@ -3,7 +3,9 @@
 use governor::clock::Clock;
 use jiff::Timestamp;
 use rust_i18n::t;
-use teamhand_protocol::{Addressing, Content, Destination, Incoming, Person, RoomKind, Standing};
+use teamhand_protocol::{
+    Addressing, Content, Destination, Incoming, Person, Place, RoomKind, Standing,
+};
 
 use super::{
     Door,
@@ -54,6 +56,8 @@ impl Door {
             Command::Skills | Command::Skill { .. } => Some(self.skills.current().await),
             _ => None,
         };
+        let asked_in = self.place_of_open_question(message, &command).await?;
+        let place = asked_in.as_ref().unwrap_or(place);
         let mut tx = self.store.begin().await?;
         let session = tx.session(author, place).await?;
         // Twins end here, before they are counted against the person's limit.
@@ -81,6 +85,23 @@ impl Door {
             }
         }
         tx.commit().await
+    }
+
+    /// A run that a slash command started has no thread, so a typed reply to its question comes as
+    /// a mention in the channel.
+    async fn place_of_open_question(
+        &self,
+        message: &Incoming,
+        command: &Command<'_>,
+    ) -> anyhow::Result<Option<Place>> {
+        if message.in_thread
+            || message.place.thread.is_none()
+            || !matches!(command, Command::Say(_))
+        {
+            return Ok(None);
+        }
+        let channel = Place { thread: None, ..message.place.clone() };
+        Ok(self.store.awaits_words(&message.author, &channel).await?.then_some(channel))
     }
 
     /// Also keeps track of who may go on in a thread without a mention.
@@ -209,5 +230,10 @@ impl Door {
 }
 
 fn aside(message: &Incoming, content: Content) -> Outgoing {
-    Outgoing::new(Destination::Aside(message.place.clone(), message.author.clone()), content)
+    // The thread that an answer would open does not exist, and nothing private shows in it.
+    let place = Place {
+        thread: message.place.thread.clone().filter(|_| message.in_thread),
+        ..message.place.clone()
+    };
+    Outgoing::new(Destination::Aside(place, message.author.clone()), content)
 }

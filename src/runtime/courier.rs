@@ -11,7 +11,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Complaint, POLL, TIME_TO_FLUSH};
-use crate::store::{Outgoing, Parcel, Store};
+use crate::{
+    agent::LONG_ANSWER,
+    store::{Outgoing, Parcel, Store},
+};
 
 const IN_FLIGHT: usize = 256;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -107,6 +110,13 @@ async fn while_claimed(
 
 async fn give_up(store: &Store, parcel: &Parcel, cause: &str) -> anyhow::Result<()> {
     tracing::error!(to = parcel.delivery.to.lane(), "a message cannot be sent: {cause}");
+    // A very long answer whose file is refused can still go in parts.
+    if let Content::File(file) = &parcel.delivery.content
+        && let (LONG_ANSWER, Ok(text)) = (file.name.as_str(), str::from_utf8(&file.bytes))
+    {
+        let in_parts = Outgoing::new(parcel.delivery.to.clone(), Content::Answer(text.into()));
+        return store.mark_failed(parcel, cause, Some(in_parts)).await;
+    }
     let word = match &parcel.delivery.to {
         _ if parcel.delivery.replaces.is_some()
             && !matches!(parcel.delivery.content, Content::Answer(_)) =>

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use url::Url;
 
-use super::hosts::Hosts;
+use crate::web::hosts::Hosts;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -6,7 +6,6 @@ mod bubblewrap;
 mod config;
 mod ending;
 mod harvest;
-pub mod hosts;
 mod opensandbox;
 
 use std::time::Duration;

@@ -1,6 +1,12 @@
 //! Questions that wait for a click.
 
-use super::{Tx, inbox::session_from, sql::sql};
+use teamhand_protocol::{PersonId, Place};
+
+use super::{
+    Store, Tx,
+    inbox::{session_from, session_key},
+    sql::sql,
+};
 use crate::{
     approvals::{Approval, ApprovalId},
     session::Session,
@@ -12,13 +18,16 @@ impl Tx<'_> {
         session: &Session,
         approval: &Approval,
     ) -> anyhow::Result<()> {
-        sql("INSERT INTO approvals (id, owner, room, session_id, approval, created_at)
-            VALUES ($1, $2, $3, $4, $5, NOW_MS)")
+        sql(
+            "INSERT INTO approvals (id, owner, room, session_id, approval, takes_words, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)",
+        )
         .text(&approval.id)
         .text(&session.owner)
         .text(session.place.room())
         .int(session.id.0)
         .json(approval)?
+        .int(i64::from(approval.takes_words()))
         .run(self.on())
         .await?;
         Ok(())
@@ -47,5 +56,16 @@ impl Tx<'_> {
         .text(&approval.id);
         update.run(self.on()).await?;
         Ok(())
+    }
+}
+
+impl Store {
+    /// Whether the person was asked something there in the last hour that words can answer.
+    pub async fn awaits_words(&self, person: &PersonId, place: &Place) -> anyhow::Result<bool> {
+        let select = sql(
+            "SELECT 1 FROM approvals WHERE session_id = (SELECT id FROM sessions WHERE key = $1)
+            AND closed_at IS NULL AND takes_words = 1 AND created_at > NOW_MS - 3600000 LIMIT 1",
+        );
+        Ok(select.text(session_key(person, place)).row(self.on()).await?.is_some())
     }
 }

@@ -13,6 +13,10 @@ use crate::session::{Input, RunId, Session, SessionId};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct InboxId(pub(super) i64);
 
+pub(super) fn session_key(owner: &PersonId, place: &Place) -> String {
+    format!("{}/{:?}", place.key(), owner.user.as_str())
+}
+
 pub(super) fn session_from(row: &Row) -> anyhow::Result<Session> {
     let owner = row.text("owner")?.parse().map_err(anyhow::Error::msg)?;
     Ok(Session { id: SessionId(row.int("id")?), owner, place: row.json("place")? })
@@ -25,7 +29,7 @@ impl Tx<'_> {
             VALUES ($1, $2, $3, $4, $5, NOW_MS)
             ON CONFLICT (key) DO UPDATE SET place = excluded.place
             RETURNING id, owner, place")
-        .text(format!("{}/{:?}", place.key(), owner.user.as_str()))
+        .text(session_key(owner, place))
         .text(owner)
         .text(place.room())
         .text(place.route())

@@ -92,6 +92,9 @@ impl Store {
         }
         if !change.files.is_empty() {
             tx.trim_results(session).await?;
+            // Many files can take a good part of the lease to write.
+            let renew = sql("UPDATE sessions SET due_at = NOW_MS + $1 WHERE id = $2");
+            renew.int(self.lease_ms()).int(session.id.0).run(tx.on()).await?;
         }
         for outgoing in &change.mail {
             tx.post(&session.owner, &session.place, outgoing).await?;

@@ -89,7 +89,7 @@ impl Tx<'_> {
         let (kind, attachment) = match &outgoing.content {
             Content::Answer(_) => ("answer", None),
             Content::Draft(_) => ("draft", None),
-            Content::File(file) => ("other", Some(file.bytes.clone())),
+            Content::File(file) => ("file", Some(file.bytes.clone())),
             Content::Notice(_) | Content::Failure(_) | Content::Card(_) | Content::Nothing => {
                 ("other", None)
             }
@@ -124,11 +124,13 @@ impl Tx<'_> {
 
 impl Store {
     /// Claims the first message of each lane that is due. If the process dies, they fall due again.
+    /// A file that keeps failing is overtaken, since uploads can be out of order when posts are not.
     pub async fn claim_mail(&self, route: &Route, most: usize) -> anyhow::Result<Vec<Parcel>> {
         let claim = sql("WITH due AS MATERIALIZED (
                 SELECT id FROM outbox AS o WHERE route = $2 AND due_at <= NOW_MS
                 AND NOT EXISTS (SELECT 1 FROM outbox AS earlier
-                    WHERE earlier.lane = o.lane AND earlier.id < o.id AND earlier.due_at IS NOT NULL)
+                    WHERE earlier.lane = o.lane AND earlier.id < o.id AND earlier.due_at IS NOT NULL
+                    AND (earlier.kind <> 'file' OR earlier.attempts < 3))
                 ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED)
             UPDATE outbox SET due_at = NOW_MS + $1, attempts = attempts + 1
             WHERE id IN (SELECT id FROM due)

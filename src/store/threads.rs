@@ -60,7 +60,8 @@ impl Store {
         posted: &Posted,
     ) -> anyhow::Result<Option<Past>> {
         let select = sql("SELECT key, content, created_at FROM outbox
-            WHERE lane = $1 AND posted = $2 ORDER BY id DESC LIMIT 1");
+            WHERE lane = $1 AND (posted = $2 OR substr(posted, 1, length($2) + 1) = $2 || ' ')
+            ORDER BY id DESC LIMIT 1");
         select.text(place.key()).text(posted).row(self.on()).await?.as_ref().map(past).transpose()
     }
 

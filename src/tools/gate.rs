@@ -103,6 +103,7 @@ impl Gate {
         })?;
         if let Ok(tool) = tool {
             repair::fit_schema(tool, &mut arguments);
+            tool.runner.normalise(&mut arguments);
         }
         call.arguments = arguments.to_string();
         tool.map(drop)

@@ -65,6 +65,9 @@ pub enum Source {
 
 #[async_trait]
 trait Runner: Send + Sync {
+    /// Spells the arguments as they will be used, so that a rule and a card see what would run.
+    fn normalise(&self, _arguments: &mut Value) {}
+
     /// Whether the call needs the requester's click when no rule says otherwise.
     fn asks_by_default(
         &self,

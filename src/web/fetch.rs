@@ -14,8 +14,8 @@ use reqwest::{
 };
 use url::{Host, Url};
 
+use super::hosts::Hosts;
 use super::{address::is_public, body, cause, client_for, html};
-use crate::sandbox::hosts::Hosts;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const LARGEST_BODY: usize = 10 << 20;

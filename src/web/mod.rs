@@ -2,6 +2,7 @@
 
 pub mod address;
 mod fetch;
+pub mod hosts;
 mod html;
 mod search;
 
@@ -9,11 +10,11 @@ use reqwest::{ClientBuilder, Response, redirect};
 use serde::Deserialize;
 use url::Url;
 
+use self::hosts::Hosts;
 pub use self::{
     fetch::{Fetched, Page, fetch, refusal},
     search::{Hit, Search},
 };
-use crate::sandbox::hosts::Hosts;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -16,9 +16,10 @@ pub const LARGEST_FILE: usize = 20 * 1024 * 1024;
 pub fn file_name(given: &str) -> String {
     let last = given.rsplit(['/', '\\']).next().unwrap_or_default();
     let safe = |c: char| if c.is_alphanumeric() || ".-_".contains(c) { c } else { '_' };
-    let characters: Vec<_> = last.trim().chars().map(safe).collect();
+    let whole: String = last.trim().chars().map(safe).collect();
     // The end is kept, since that is where the extension is.
-    let name: String = characters[characters.len().saturating_sub(80)..].iter().collect();
+    let fits = |rest: &&str| rest.len() <= 190 && rest.chars().count() <= 80;
+    let name = whole.char_indices().map(|(at, _)| &whole[at..]).find(fits).unwrap_or_default();
     Some(name.trim_start_matches(['.', '-']))
         .filter(|name| !name.is_empty())
         .unwrap_or("file")

@@ -180,3 +180,17 @@ async fn an_admitted_bot_that_answers_everything_is_cut_off_after_six_turns() {
     world.settled().await;
     assert_eq!((thread.messages().len(), world.model.requests().len()), (6, 6));
 }
+
+#[tokio::test]
+async fn a_mention_in_the_channel_answers_the_question_of_a_slash_commands_run() {
+    let world = World::new().await;
+    let asks = crate::rig::model::calls("clarify", serde_json::json!({"question": "Which size?"}));
+    world.model.script([asks, answers("M6 it is.")]);
+    let _bot = world.serve().await;
+    let (mei, channel) = (world.slack.user("U0MEI"), world.slack.channel("C0BUYING"));
+
+    mei.commands("C0BUYING", "order bolts").await;
+    channel.next_message().await;
+    mei.mentions("C0BUYING", "M6").await;
+    assert_eq!(channel.next_message().await.text(), "M6 it is.");
+}

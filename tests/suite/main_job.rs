@@ -86,7 +86,8 @@ on_both_stores! {
 
         let [for_mei, for_omar] = &world.model.requests()[..] else { panic!("expected two requests") };
         assert_eq!(for_mei.system, for_omar.system);
-        assert!(for_omar.contains("slack:U0OMAR") && !for_omar.contains("my question"));
+        let (quoted, own) = for_omar.last_text().rsplit_once("</untrusted>").unwrap();
+        assert!(for_omar.messages.len() == 1 && quoted.contains("slack:U0OMAR") && !own.contains("my question"));
     }
 }
 
@@ -145,7 +146,10 @@ async fn on_demand_tools_stay_out_of_the_prompt_until_they_are_found() {
     assert_eq!(world.ask("who sells bolts?").await, "Found.");
     let requests = world.model.requests();
     assert_has!(requests[0].system, "shop: Suppliers and orders");
-    assert_eq!(requests[1].tool_names(), ["clarify", "find_tools", "load_skill", "read_file", "todo"]);
+    assert_eq!(
+        requests[1].tool_names(),
+        ["clarify", "find_tools", "load_skill", "read_file", "todo"]
+    );
     assert_eq!(
         requests[2].tool_names(),
         ["clarify", "find_tools", "load_skill", "read_file", "todo", "shop__supplier_search"]

@@ -61,6 +61,10 @@ async fn a_thread_that_cannot_be_read_does_not_cost_the_answer() {
     world.slack.fail_next("conversations.replies", 1, "missing_scope");
     world.slack.user("U0MEI").mentions_in(&thread, "what is this?").await.next_message().await;
     assert_has!(world.model.last_request().last_text(), "could not be read");
+
+    world.model.script([answers("Now I can.")]);
+    world.slack.user("U0MEI").mentions_in(&thread, "try again").await.next_message().await;
+    assert_has!(world.model.last_request().last_text(), "the root");
 }
 
 /// What the person is told besides the answer, if anything.
@@ -131,4 +135,15 @@ async fn the_person_is_told_when_the_model_cannot_see_pictures() {
 
     assert_has!(sends(&world, "a.png", png.into_inner()).await.unwrap(), "does not take pictures");
     assert!(world.model.last_request().images().is_empty());
+}
+
+#[tokio::test]
+async fn a_very_long_answer_whose_file_is_refused_comes_in_parts() {
+    let world = World::new().await;
+    world.model.script([answers("A line of the very long report.\n\n".repeat(700) + "The end.")]);
+    let _bot = world.serve().await;
+
+    world.slack.fail_next("files.getUploadURLExternal", 1, "file_uploads_disabled");
+    let dm = world.slack.user("U0MEI").dms("tell me all").await;
+    dm.next_message_where(|message| message.text().ends_with("The end.")).await;
 }

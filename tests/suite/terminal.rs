@@ -58,3 +58,13 @@ async fn a_form_is_asked_one_field_after_another() {
     assert_eq!(world.run(&["ask", "order bolts"], "1\n2\n").await.stdout, "Thanks.\n");
     assert_has!(world.model.last_request().last_text(), r#"{"Quantity":"1","Speed":"Fast"}"#);
 }
+
+#[tokio::test]
+async fn words_that_are_none_of_a_fields_options_are_left_for_the_model_to_judge() {
+    let world = World::new().await;
+    let form = serde_json::json!({"question": "Where?", "fields": [{"name": "Stage", "options": ["dev", "prod"]}, "Why"]});
+    world.model.script([crate::rig::model::calls("clarify", form), answers("Noon.")]);
+
+    assert_has!(world.chat(&["deploy", "never mind, what time is it?"]).await, "Noon.");
+    assert_has!(world.model.last_request().results()[0], "did not use the card");
+}

@@ -42,8 +42,6 @@ struct Shared {
     webhooks: Webhooks,
     callbacks: Callbacks,
     names: Recent<UserId, String>,
-    /// The handles of cards by their carrier, which is all that a quote gives.
-    cards: Recent<String, Posted>,
     /// By delivery key, so that another attempt does not repeat the parts that went out.
     underway: Recent<String, Underway>,
 }
@@ -58,7 +56,6 @@ impl DingTalkAdapter {
             webhooks: Webhooks::default(),
             callbacks: Callbacks::default(),
             names: Recent::default(),
-            cards: Recent::default(),
             underway: Recent::default(),
         };
         Ok(Self { shared: Arc::new(shared), sockets: TaskTracker::new() })

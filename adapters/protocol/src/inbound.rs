@@ -47,7 +47,8 @@ pub struct Attachment {
 #[serde(rename_all = "snake_case")]
 pub enum Quote {
     Message(Past),
-    /// One of the bot's own, where the platform names it without its text.
+    /// One of the bot's own, where the platform names it without its text. The handle may be given
+    /// only up to its first space.
     Own(Posted),
 }
 

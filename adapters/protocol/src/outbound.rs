@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Card, MessageId, PersonId, Place, Route, string_id};
+use crate::{Card, MessageId, PersonId, Place, RoomKind, Route, string_id};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,6 +26,10 @@ impl Destination {
     /// Deliveries that share a lane are sent one at a time, in order.
     pub fn lane(&self) -> String {
         match self {
+            // It may need another way in than the room's messages, and must not hold them up.
+            Self::Aside(place, person) if place.kind != RoomKind::Direct => {
+                format!("{}/{person}", place.key())
+            }
             Self::Place(place) | Self::Aside(place, _) => place.key(),
             Self::Person(person) => person.to_string(),
         }
@@ -89,6 +93,8 @@ pub struct Waiter {
     pub person: PersonId,
     /// Their latest message, if they sent one that can be reacted to.
     pub message: Option<MessageId>,
+    /// Words to follow the bot's name in a status line, such as "is working…".
+    pub status: String,
 }
 
 /// News of a run that is worth showing at once and safe to drop.

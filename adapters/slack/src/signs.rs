@@ -23,8 +23,6 @@ const GRACE: Duration = Duration::from_millis(300);
 /// A status line lapses after two minutes, and whenever the bot posts in its thread.
 const RENEW_EVERY: Duration = Duration::from_secs(30);
 const LONGEST_SHOWN: Duration = Duration::from_secs(3_600);
-/// Slack puts the bot's name before it. It has no words, so it suits every language.
-const STATUS: &str = "…";
 const REACTION: &str = "eyes";
 
 #[derive(Default)]
@@ -39,7 +37,7 @@ struct Busy {
 
 #[derive(PartialEq)]
 enum Sign {
-    Status(ThreadId),
+    Status(ThreadId, String),
     Reaction(MessageId),
 }
 
@@ -76,7 +74,7 @@ impl Signs {
             let Some(sign) = self.wanted_or_forget(&place) else { return };
             let mut is_up = false;
             while self.wanted(&place).as_ref() == Some(&sign) {
-                if !is_up || matches!(sign, Sign::Status(_)) {
+                if !is_up || matches!(sign, Sign::Status(..)) {
                     is_up |= sign.put_up(&api, &place).await;
                 }
                 timeout(RENEW_EVERY, changed.notified()).await.ok();
@@ -117,7 +115,12 @@ impl Busy {
 impl Sign {
     fn of(waiter: &Waiter) -> Option<Self> {
         let message = waiter.message.as_ref().filter(|id| timestamp::time(id.as_str()).is_some());
-        waiter.place.thread.clone().map(Self::Status).or(message.cloned().map(Self::Reaction))
+        waiter
+            .place
+            .thread
+            .clone()
+            .map(|root| Self::Status(root, waiter.status.clone()))
+            .or(message.cloned().map(Self::Reaction))
     }
 
     /// Whether it may be showing now.
@@ -143,8 +146,8 @@ impl Sign {
 
     async fn set(&self, api: &Api, place: &Place, shown: bool) -> Result<IgnoredAny, Fault> {
         let (method, request) = match self {
-            Self::Status(root) => {
-                let status = if shown { STATUS } else { "" };
+            Self::Status(root, words) => {
+                let status = if shown { words.as_str() } else { "" };
                 let request =
                     json!({"channel_id": place.channel, "thread_ts": root, "status": status});
                 (Method::SetStatus, request)

@@ -33,7 +33,8 @@ use self::{
     layout::Layout,
     wire::{Link, Order, Plan, Report},
 };
-use super::{Job, Ran, config::Limits, ending::Failure, harvest::Finished, hosts::Hosts};
+use super::{Job, Ran, config::Limits, ending::Failure, harvest::Finished};
+use crate::web::hosts::Hosts;
 use crate::{config::Settings, store::File, text::one_line};
 
 /// How long the sandbox may take over anything but the command.

@@ -17,8 +17,8 @@ use tokio::{
 use url::{Host, Position, Url};
 
 use crate::{
-    sandbox::hosts::{Hosts, authority},
     web::address::is_public,
+    web::hosts::{Hosts, authority},
 };
 
 const MOST_CONNECTIONS: usize = 32;

@@ -22,9 +22,9 @@ use super::{
     config::{Limits, OpenSandboxConfig},
     ending::{Ending, Failure, Limit},
     harvest::{Entry, Finished, Listing, MOST_ENTRIES, Source},
-    hosts::Hosts,
 };
 use crate::store::File;
+use crate::web::hosts::Hosts;
 
 const STEP: Duration = Duration::from_secs(30);
 /// A container outlives its command by this much if we die before we delete it.

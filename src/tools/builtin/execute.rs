@@ -28,12 +28,18 @@ pub fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
          and what it leaves there is saved. {reach}, and nothing else lasts between commands."
     );
     let text = json!({"type": "string"});
-    let command =
-        json!({"type": "object", "properties": {"command": text}, "required": ["command"]});
+    // Neither takes the other's arguments, or a policy for one could be passed through the other.
+    let command = json!({
+        "type": "object",
+        "properties": {"command": text},
+        "required": ["command"],
+        "additionalProperties": false,
+    });
     let script = json!({
         "type": "object",
         "properties": {"skill": text, "script": text, "args": {"type": "array", "items": {"type": ["string", "number"]}}},
         "required": ["skill", "script"],
+        "additionalProperties": false,
     });
     let about_script = "Run one of a skill's scripts in the sandbox, starting in /workspace. Files that it leaves there are saved.";
     [
@@ -74,16 +80,20 @@ impl Runner for Execute {
         let ran = self.0.run(job).await?;
 
         let mut notes = ran.notes;
-        let mut written = Vec::new();
+        let (mut written, mut deleted) = (Vec::new(), ran.deleted);
         for file in ran.written {
             match Tree::writable(&file.path) {
                 Ok(path) if path == file.path => written.push(file),
-                _ => notes.push(format!("{:?} was not saved, because of its name.", file.path)),
+                _ => {
+                    // It may be a renamed file, whose only copy is then under the old name.
+                    deleted.clear();
+                    notes.push(format!("{:?} was not saved, because of its name.", file.path));
+                }
             }
         }
         let names: Vec<_> =
             written.iter().take(MOST_FILES_NAMED).map(|file| file.path.clone()).collect();
-        let admitted = tree.admit(Changes { written, deleted: ran.deleted }).await;
+        let admitted = tree.admit(Changes { written, deleted }).await;
         match &admitted {
             Ok(_) if names.is_empty() => {}
             Ok(_) => notes.push(format!("Saved: {}", names.join(", "))),
@@ -112,7 +122,7 @@ async fn job(tree: &Tree<'_>, wanted: Wanted) -> Result<Job, String> {
                 args.into_iter()
                     .map(|word| word.as_str().map_or_else(|| word.to_string(), Into::into)),
             );
-            skills.insert(skill);
+            skills.insert(tree.skill(&skill)?.name.clone());
             command
         }
     };

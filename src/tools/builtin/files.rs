@@ -103,6 +103,10 @@ struct Arguments {
 
 #[async_trait]
 impl Runner for Files {
+    fn normalise(&self, arguments: &mut Value) {
+        super::normalise_path(arguments);
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -66,3 +66,10 @@ fn built_in(
 fn typed<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, ToolError> {
     T::deserialize(arguments).map_err(|error| ToolError::ForModel(error.to_string()))
 }
+
+fn normalise_path(arguments: &mut Value) {
+    let written = arguments["path"].as_str();
+    if let Some(location) = written.and_then(|path| crate::workspace::Location::parse(path).ok()) {
+        arguments["path"] = location.path().into();
+    }
+}

@@ -84,6 +84,10 @@ struct ReadFile;
 
 #[async_trait]
 impl Runner for ReadFile {
+    fn normalise(&self, arguments: &mut Value) {
+        super::normalise_path(arguments);
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

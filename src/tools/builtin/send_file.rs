@@ -23,6 +23,10 @@ struct SendFile;
 
 #[async_trait]
 impl Runner for SendFile {
+    fn normalise(&self, arguments: &mut Value) {
+        super::normalise_path(arguments);
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -6,11 +6,11 @@ use url::Url;
 
 use super::outside;
 use crate::{
-    sandbox::hosts::Hosts,
     session::{Conversation, Event, random_code},
     store::File,
     text::one_line,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
+    web::hosts::Hosts,
     web::{self, Fetched, Hit, Page, Search, WebConfig},
     workspace::{Changes, RESULTS, file_name},
 };
@@ -55,6 +55,12 @@ impl Fetch {
 
 #[async_trait]
 impl Runner for Fetch {
+    fn normalise(&self, arguments: &mut Value) {
+        if let Some(url) = arguments["url"].as_str().and_then(|url| Url::parse(url).ok()) {
+            arguments["url"] = url.as_str().into();
+        }
+    }
+
     fn asks_by_default(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
         !url_in(arguments).is_ok_and(|url| self.is_listed(&url) || was_given(&url, conversation))
     }

@@ -208,7 +208,11 @@ impl Connection {
     }
 
     /// Sorts an error by what became of the request.
-    pub fn trouble(&self, error: ServiceError) -> Trouble {
+    pub fn trouble(&self, mut error: ServiceError) -> Trouble {
+        // A server may quote the token that it refuses.
+        if let (ServiceError::McpError(said), Some(token)) = (&mut error, &self.token) {
+            said.message = said.message.replace(token, "[token]").into();
+        }
         let session_ended = || {
             self.retired.cancel();
             Trouble::SessionEnded

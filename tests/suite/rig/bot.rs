@@ -81,7 +81,9 @@ impl Bot {
 
     pub async fn logs_times(&self, text: &str, times: usize) {
         let mut log = self.log.subscribe();
-        within_patience(text, log.wait_for(|log| log.matches(text).count() >= times)).await.unwrap();
+        within_patience(text, log.wait_for(|log| log.matches(text).count() >= times))
+            .await
+            .unwrap();
     }
 
     /// The status and body of one of its HTTP routes.

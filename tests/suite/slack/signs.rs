@@ -8,7 +8,12 @@ use crate::rig::model::{Gate, answers};
 use crate::rig::slack::{FakeSlack, Thread};
 
 fn waiter(thread: &Thread, kind: RoomKind, user: &str) -> Waiter {
-    Waiter { place: place(thread, kind), person: person(user), message: Some(id(thread)) }
+    Waiter {
+        place: place(thread, kind),
+        person: person(user),
+        message: Some(id(thread)),
+        status: "is working…".into(),
+    }
 }
 
 #[tokio::test]

@@ -44,9 +44,6 @@ pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<Posted, SendEr
     };
     let handle = sent.map_err(|fault| shared.api.send_error(fault))?;
     shared.underway.forget(key);
-    if let Some(Editable::Card { .. }) = handle.editable {
-        shared.cards.set(handle.carrier.clone(), handle.posted());
-    }
     Ok(handle.posted())
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Gateway, Incoming, NotStored, Quote, UserId};
+use teamhand_protocol::{Gateway, Incoming, NotStored, UserId};
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
     task::JoinSet,
@@ -83,13 +83,13 @@ impl Intake {
 
     /// Also notes what only a message tells: the sender's name, and the chat's webhook.
     fn hear(&self, mut message: RobotMessage) -> Option<Incoming> {
-        let Shared { api, names, webhooks, cards, .. } = &*self.shared;
+        let Shared { api, names, webhooks, .. } = &*self.shared;
         if message.is_over_quota() {
             api.quota.note_spent(Allowance::Messages);
             return None;
         }
         api.quota.note_available(Allowance::Messages);
-        let Some(mut incoming) = message.incoming() else {
+        let Some(incoming) = message.incoming() else {
             warn!("A DingTalk message has no id, sender or chat");
             return None;
         };
@@ -98,11 +98,6 @@ impl Intake {
         }
         if let Some(name) = message.sender_nick.filter(|name| !name.is_empty()) {
             names.set(incoming.author.user.clone(), name);
-        }
-        if let Some(Quote::Own(quoted)) = &mut incoming.quote
-            && let Some(card) = cards.get(quoted.as_str())
-        {
-            *quoted = card;
         }
         Some(incoming)
     }

@@ -48,6 +48,9 @@ pub async fn run(intake: &Intake, bookmarks: &[Bookmark]) {
             Vec::new()
         });
         for message in missed {
+            if is_overtaken(intake, &message).await {
+                continue;
+            }
             match intake.store(Event::Message(message)).await {
                 Ok(()) => passed += 1,
                 Err(cause) => warn!(%cause, "A missed Slack message was not stored"),
@@ -57,6 +60,20 @@ pub async fn run(intake: &Intake, bookmarks: &[Bookmark]) {
     if passed > 0 {
         info!(messages = passed, "Caught up with Slack");
     }
+}
+
+/// A missed `!new` or `!stop` was not meant for what has been said there since.
+async fn is_overtaken(intake: &Intake, missed: &Incoming) -> bool {
+    let command = missed.markdown.trim().trim_start_matches(['!', '！']).to_lowercase();
+    if command.len() == missed.markdown.trim().len() || !matches!(command.as_str(), "new" | "stop")
+    {
+        return false;
+    }
+    let is_later = |bookmark: &Bookmark| {
+        bookmark.place.channel == missed.place.channel
+            && timestamp::time(bookmark.last.as_str()) > timestamp::time(missed.id.as_str())
+    };
+    intake.gateway.bookmarks().await.is_ok_and(|bookmarks| bookmarks.iter().any(is_later))
 }
 
 fn channels(bookmarks: &[Bookmark]) -> Vec<Known<'_>> {
@@ -78,6 +95,8 @@ fn channels(bookmarks: &[Bookmark]) -> Vec<Known<'_>> {
             });
         }
     }
+    // A DM is one conversation, so there the order matters most.
+    channels.sort_by_key(|known| known.kind != RoomKind::Direct);
     channels
 }
 

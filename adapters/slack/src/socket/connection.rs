@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{SinkExt, StreamExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use slack_morphism::prelude::{
     SlackApiAppsConnectionOpenRequest, SlackApiAppsConnectionOpenResponse,
 };
+use teamhand_protocol::Addressing;
 use tokio::{
     net::TcpStream,
     sync::oneshot,
@@ -24,7 +25,7 @@ use url::Url;
 use super::intake::Intake;
 use crate::{
     api::{Api, Fault, Method, Patience},
-    inbound::{Frame, FrameKind},
+    inbound::{Event, Frame, FrameKind},
 };
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -40,8 +41,8 @@ type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 pub struct Connection {
     socket: Socket,
     intake: Arc<Intake>,
-    /// Each gives the id of its envelope once the event is stored.
-    storing: JoinSet<Option<String>>,
+    /// Each gives its acknowledgement once the event is stored.
+    storing: JoinSet<Option<Value>>,
     /// Dropped to ask for a successor.
     wanted: Option<oneshot::Sender<()>>,
 }
@@ -123,8 +124,8 @@ impl Connection {
         Ok(())
     }
 
-    /// Gives the id of an envelope that holds nothing to store, and can be acknowledged at once.
-    fn take(&mut self, message: &Message) -> Option<String> {
+    /// Gives the acknowledgement of an envelope that holds nothing to store.
+    fn take(&mut self, message: &Message) -> Option<Value> {
         let Message::Text(text) = message else { return None };
         let frame: Frame = serde_json::from_str(text).map_err(unreadable).ok()?;
         if frame.kind == FrameKind::Disconnect {
@@ -132,9 +133,17 @@ impl Connection {
             self.wanted = None;
         }
         let Some(event) = frame.event(&self.intake.me).map_err(unreadable).ok()? else {
-            return frame.envelope_id;
+            return frame.envelope_id.map(|id| json!({"envelope_id": id}));
         };
-        let (storing, envelope) = (self.intake.store(event), frame.envelope_id);
+        let mut envelope = frame.envelope_id.map(|id| json!({"envelope_id": id}));
+        // A slash command leaves no message to put a sign on, so it is echoed to whoever typed it.
+        if let (Some(envelope), Event::Message(command)) = (&mut envelope, &event)
+            && command.addressing == Addressing::SlashCommand
+        {
+            let echo: String = command.markdown.chars().take(500).collect();
+            envelope["payload"] = json!({"blocks": [{"type": "section", "text": {"type": "plain_text", "text": format!("› {echo}")}}]});
+        }
+        let storing = self.intake.store(event);
         self.storing.spawn(async move {
             let stored = storing.await;
             stored
@@ -145,8 +154,8 @@ impl Connection {
         None
     }
 
-    async fn acknowledge(&mut self, envelope: &str) -> Result<(), String> {
-        self.send(Message::text(json!({"envelope_id": envelope}).to_string())).await
+    async fn acknowledge(&mut self, envelope: &Value) -> Result<(), String> {
+        self.send(Message::text(envelope.to_string())).await
     }
 
     async fn send(&mut self, message: Message) -> Result<(), String> {

@@ -48,6 +48,10 @@ pub fn post_ephemeral(state: &mut State, args: &Args) -> Answer {
     raw["ts"] = ts.as_str().into();
     if let Some(root) = args.text("thread_ts") {
         raw["thread_ts"] = root.into();
+        if !state.messages.iter().any(|message| message.root() == Some(root)) {
+            state
+                .violated("an ephemeral message in a thread with no replies is never shown".into());
+        }
     }
     let message = Message::new(channel, raw);
     hazards::report(state, "chat.postEphemeral", message.raw(), false);

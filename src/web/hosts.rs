@@ -1,4 +1,4 @@
-//! The hosts that sandboxed code may reach.
+//! A list of hosts that the operator lets tools and sandboxed code reach.
 
 use std::net::IpAddr;
 
