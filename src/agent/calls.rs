@@ -196,7 +196,7 @@ impl Work<'_> {
                 self.audit(if output.is_error { Act::Failed } else { Act::Succeeded }, call);
                 self.deliver(&call.id, &leave.tool, output);
             }
-            Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, inquiry, Vec::new()),
+            Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, *inquiry, Vec::new()),
             Err(ToolError::NeedsSignIn { server, link }) => {
                 self.ask_to_sign_in(&call.id, server, &link)
             }

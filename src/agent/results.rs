@@ -93,7 +93,7 @@ impl Work<'_> {
             return text;
         }
         let ends = tokens::shorten(&text, self.result_tokens());
-        let path = self.save("/workspace/messages", text);
+        let path = self.save(RESULTS, text);
         format!(
             "{ends}\n\n[This message is too long to show whole. read_file has all of it at {path}]"
         )

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Ran, WORKSPACE, config::Limits, ending::Ending, lies_in};
-use crate::{store::File, text::clip};
+use crate::{store::File, text::clip, workspace::LARGEST_FILE};
 
 /// How many entries a back end lists before it gives up.
 pub const MOST_ENTRIES: usize = 10_000;
@@ -45,7 +45,7 @@ struct Room {
 
 impl Room {
     fn take(&mut self, size: u64) -> bool {
-        let fits = self.files > 0 && size <= self.bytes;
+        let fits = self.files > 0 && size <= self.bytes.min(LARGEST_FILE as u64);
         if fits {
             (self.files, self.bytes) = (self.files - 1, self.bytes - size);
         }

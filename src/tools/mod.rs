@@ -140,7 +140,7 @@ pub enum ToolError {
     /// The call may or may not have taken effect.
     CutOff(String),
     /// Nothing was done yet. The call is made again once the person has answered.
-    Asks(Inquiry),
+    Asks(Box<Inquiry>),
     /// Nothing was done yet. The call is made again once the person has followed the link.
     NeedsSignIn { server: String, link: String },
 }

@@ -12,7 +12,7 @@ use crate::{
 
 const MOST_FILES: usize = 2_000;
 /// Long tool results are kept here. They can be fetched again, so they make way when room is short.
-pub const RESULTS: &str = "/workspace/results";
+pub const RESULTS: &str = "/workspace/.results";
 
 #[derive(Clone)]
 pub struct Tree<'a> {
@@ -124,6 +124,9 @@ impl Tree<'_> {
     /// The path in its one spelling, if it is one that can be written.
     pub fn writable(path: &str) -> Result<String, String> {
         match Location::parse(path)? {
+            Location::Workspace(inside) if format!("/workspace/{inside}") == RESULTS => {
+                Err(format!("{RESULTS} is the folder for long results. Choose another name."))
+            }
             Location::Workspace(inside) if !inside.is_empty() => Ok(format!("/workspace/{inside}")),
             _ => Err("Only files under /workspace/ can be changed.".into()),
         }

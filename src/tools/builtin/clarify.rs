@@ -86,6 +86,6 @@ impl Runner for Clarify {
             }
         });
         Err(Inquiry::new(&question, options, fields.collect())
-            .map_or_else(ToolError::ForModel, ToolError::Asks))
+            .map_or_else(ToolError::ForModel, |inquiry| ToolError::Asks(inquiry.into())))
     }
 }

@@ -90,7 +90,7 @@ pub async fn run(
     let line = line_for(server, person, &dialogue);
     loop {
         if let Some(inquiry) = dialogue.next_inquiry()? {
-            return Err(ToolError::Asks(inquiry));
+            return Err(ToolError::Asks(inquiry.into()));
         }
         dialogue.rounds += 1;
         if dialogue.rounds > MOST_ROUNDS {

@@ -120,8 +120,7 @@ impl Accounts {
         while Instant::now() < deadline {
             let Some((row, account)) = self.account(person, site).await? else { return Ok(None) };
             // One that has just been renewed is the best there is, however short its life.
-            let is_renewed =
-                *first_seen.get_or_insert_with(|| account.renewals) != account.renewals;
+            let is_renewed = *first_seen.get_or_insert(account.renewals) != account.renewals;
             if is_renewed || (!account.is_expiring() && stale != Some(account.token())) {
                 return Ok(Some(account.token().to_owned()));
             }
