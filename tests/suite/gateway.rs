@@ -189,6 +189,7 @@ async fn a_mention_in_the_channel_answers_the_question_of_a_slash_commands_run()
     let _bot = world.serve().await;
     let (mei, channel) = (world.slack.user("U0MEI"), world.slack.channel("C0BUYING"));
 
+    mei.says("C0BUYING", "good morning").await;
     mei.commands("C0BUYING", "order bolts").await;
     channel.next_message().await;
     mei.mentions("C0BUYING", "M6").await;

@@ -88,6 +88,8 @@ async fn an_aside_is_ephemeral_where_it_can_be_and_a_dm_otherwise() {
     let (slack, bot) = Bot::connected().await;
     let mei = slack.user("U0MEI");
     let thread = mei.says(CHANNEL, "hi").await;
+    // Slack shows an ephemeral message only in a thread that has begun.
+    mei.replies(&thread, "anyone?").await;
     let notice = |to, text: &str| delivery(to, Content::Notice(text.into()));
     let aside = |thread, kind| Destination::Aside(place(thread, kind), person("U0MEI"));
 
