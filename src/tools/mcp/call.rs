@@ -244,6 +244,8 @@ pub async fn failure(
                 Ok(link) => ToolError::NeedsSignIn { server: name.clone(), link },
                 Err(cause) => {
                     tracing::error!("{}", server.cannot_sign_in(&cause));
+                    // One stray 401 must not leave everybody before a sign-in that does not exist.
+                    server.share_again();
                     ToolError::ForModel(format!(
                         "The call did not run: {name} wants a sign-in, which does not work. The operator's log says why."
                     ))

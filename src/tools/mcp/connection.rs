@@ -16,7 +16,7 @@ use rmcp::{
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{flight::Switchboard, opening, server::Server, sse::HttpError};
+use super::{flight::Switchboard, opening, result::without_token, server::Server, sse::HttpError};
 
 /// A launcher such as npx may download the server first.
 pub const TIME_TO_START: Duration = Duration::from_secs(60);
@@ -99,7 +99,10 @@ impl Connection {
         let switchboard = Arc::new(Switchboard::default());
         let opening = timeout(TIME_TO_START, Box::pin(opening::open(server, &token, &switchboard)));
         let late = |_| Trouble::Down(format!("it gave no answer in {} s", TIME_TO_START.as_secs()));
-        let running = opening.await.map_err(late)??;
+        let running = opening.await.map_err(late)?.map_err(|trouble| match trouble {
+            Trouble::Down(cause) => Trouble::Down(without_token(&cause, token.as_deref())),
+            trouble => trouble,
+        })?;
         let peer = running.peer().clone();
         peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
 
@@ -209,9 +212,8 @@ impl Connection {
 
     /// Sorts an error by what became of the request.
     pub fn trouble(&self, mut error: ServiceError) -> Trouble {
-        // A server may quote the token that it refuses.
-        if let (ServiceError::McpError(said), Some(token)) = (&mut error, &self.token) {
-            said.message = said.message.replace(token, "[token]").into();
+        if let ServiceError::McpError(said) = &mut error {
+            said.message = without_token(&said.message, self.token.as_deref()).into();
         }
         let session_ended = || {
             self.retired.cancel();

@@ -175,8 +175,11 @@ impl Line {
                 Ok(()) => {}
                 Err(Trouble::Unauthorized(_)) => {
                     self.listing.send_replace(Listing::NeedsSignIn);
-                    // The next sign-in gets a line of its own.
-                    return std::future::pending().await;
+                    // A person's next sign-in gets a line of its own. The shared line tries again,
+                    // since the refusal may have been a passing fault.
+                    if self.person.is_some() {
+                        return std::future::pending().await;
+                    }
                 }
                 Err(trouble) => {
                     if !std::mem::replace(&mut complained, true) {
@@ -214,7 +217,10 @@ impl Line {
         }
         loop {
             let tools = tools::of(server, listed, self.person.is_some());
-            self.listing.send_replace(Listing::Tools(tools.into_iter().collect()));
+            let before = self.listing.send_replace(Listing::Tools(tools.into_iter().collect()));
+            if self.person.is_none() && matches!(before, Listing::NeedsSignIn) {
+                server.share_again();
+            }
             // A server that announces changes without end must not keep us busy.
             sleep(Duration::from_millis(100)).await;
             if !connection.changed(&mut changes).await {

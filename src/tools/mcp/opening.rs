@@ -116,7 +116,12 @@ async fn by_http(
     };
     let failed = |error: &ClientInitializeError| {
         certain(error).unwrap_or_else(|| {
-            Trouble::Down(format!("it did not answer as an MCP server ({})", last(error)))
+            let cause = match last(error) {
+                // The whole error spells out rmcp's type names.
+                ClientInitializeError::TransportError { error, .. } => error.error.to_string(),
+                error => error.to_string(),
+            };
+            Trouble::Down(format!("it did not answer as an MCP server ({cause})"))
         })
     };
     match timeout(

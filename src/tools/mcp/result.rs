@@ -13,7 +13,6 @@ const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/w
 const LARGEST_IMAGE: usize = 5_000_000;
 const MOST_IMAGES: usize = 4;
 
-/// `token` is the person's, which a server may echo and no prompt may hold.
 pub fn output(result: ServerResult, token: Option<&str>) -> Result<Output, ToolError> {
     let mut parts = Parts::default();
     match result {
@@ -36,12 +35,14 @@ pub fn output(result: ServerResult, token: Option<&str>) -> Result<Output, ToolE
         ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {}
         _ => return Err(ToolError::CutOff("The server gave no usable answer.".into())),
     }
-    let text = parts.texts.join("\n");
-    let text = token
-        .filter(|token| token.len() >= 8)
-        .map(|token| text.replace(token, "[secret]"))
-        .unwrap_or(text);
+    let text = without_token(&parts.texts.join("\n"), token);
     Ok(Output { images: parts.images, is_error: parts.is_error, ..Output::text(text) })
+}
+
+/// A server may echo the person's token, which no prompt, journal or log may hold.
+pub fn without_token(text: &str, token: Option<&str>) -> String {
+    let token = token.filter(|token| token.len() >= 8);
+    token.map_or_else(|| text.to_owned(), |token| text.replace(token, "[secret]"))
 }
 
 pub fn failure(message: String) -> Output {

@@ -115,8 +115,17 @@ impl Server {
 
     /// Takes note that it refused a request which carried nobody's token.
     pub fn refused(&self, challenge: String) -> Trouble {
-        if self.site().is_some_and(|site| site.headers.contains_key(&AUTHORIZATION)) {
-            return Trouble::Down("it refuses the Authorization in `headers`".into());
+        if let Some(site) = self.site() {
+            if site.headers.contains_key(&AUTHORIZATION) {
+                return Trouble::Down("it refuses the Authorization in `headers`".into());
+            }
+            // Any header may be a key, so it takes the operator's word that people sign in as well.
+            if !site.headers.is_empty() && site.client_id.is_none() && site.sign_in_hosts.is_empty()
+            {
+                return Trouble::Down(
+                    "it refuses the key in `headers`; for a sign-in, set `client_id` or `sign_in_hosts`".into(),
+                );
+            }
         }
         if self.challenge.lock().replace(challenge.clone()).is_none() {
             tracing::info!(
@@ -125,6 +134,14 @@ impl Server {
             );
         }
         Trouble::Unauthorized(challenge)
+    }
+
+    /// Forgets the refusal, if it lists its tools without a token.
+    pub fn share_again(&self) {
+        let is_open = matches!(self.shared.listing(), Listing::Tools(_));
+        if is_open && self.challenge.lock().take().is_some() {
+            tracing::info!("[mcp.{}] is used without a sign-in again", self.name);
+        }
     }
 
     pub fn shared_tools(&self) -> Option<ToolSet> {

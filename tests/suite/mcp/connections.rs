@@ -10,6 +10,12 @@ use crate::rig::{
     office::{Era, Mishap, Office},
 };
 
+/// The answer to a call, while the office answers everything with 401 or while it does not.
+async fn whoami(world: &World, office: &Office, refuses: bool) -> String {
+    office.change(|state| state.wants_sign_in = refuses);
+    world.slack.user("U0MEI").dms("call office__whoami").await.next_message().await.text()
+}
+
 in_both_eras! {
     async fn a_tool_on_the_second_page_is_called_with_the_configured_headers(era) {
         let office = Office::open(era).await;
@@ -18,6 +24,27 @@ in_both_eras! {
 
         assert_has!(world.ask("call office__whoami").await, "whoami for [secret]");
         assert_eq!(office.calls(), ["key-of-the-team whoami"]);
+    }
+
+    async fn a_key_in_any_header_that_is_refused_once_asks_nobody_to_sign_in(era) {
+        let office = Office::with_sign_in(era).await;
+        office.change(|state| state.wants_sign_in = false);
+        let world = world_with(&office.settings()).await;
+        world.configure(r#"mcp.office.headers.x-key = "key-of-the-team""#);
+        let _bot = world.serve().await;
+
+        assert_has!(whoami(&world, &office, true).await, "did not run", "refuses the key in");
+        assert_has!(whoami(&world, &office, false).await, "whoami for");
+        assert_eq!(office.state().registrations, 0);
+    }
+
+    async fn a_refused_call_leaves_a_server_shared_if_it_has_no_sign_in(era) {
+        let office = Office::open(era).await;
+        let world = world_with(&office.settings()).await;
+        let _bot = world.serve().await;
+
+        assert_has!(whoami(&world, &office, true).await, "did not run");
+        assert_has!(whoami(&world, &office, false).await, "whoami for");
     }
 
     async fn a_tool_that_a_server_announces_can_be_called(era) {
@@ -72,6 +99,18 @@ async fn a_server_that_was_down_at_the_start_is_tried_again() {
     bot.logs("[mcp.office] is connected").await;
     let dm = world.slack.user("U0MEI").dms("call office__whoami").await;
     assert_has!(dm.next_message().await.text(), "whoami for");
+}
+
+#[tokio::test]
+async fn a_server_that_answered_401_at_the_start_is_shared_once_it_no_longer_does() {
+    let office = Office::with_sign_in(Era::Modern).await;
+    let world = world_with(&office.settings()).await;
+    let bot = world.serve().await;
+    bot.logs("[mcp.office] wants a sign-in").await;
+
+    office.change(|state| state.wants_sign_in = false);
+    bot.logs("[mcp.office] is used without a sign-in again").await;
+    assert_has!(whoami(&world, &office, false).await, "whoami for");
 }
 
 #[tokio::test]

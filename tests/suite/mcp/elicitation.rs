@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{in_both_eras, world_with};
 use crate::rig::{
     assert_has,
-    office::{Era, Office},
+    office::{Era, Mishap, Office},
 };
 
 in_both_eras! {
@@ -99,4 +99,28 @@ async fn over_http_two_people_each_get_their_own_question() {
     assert_has!(booking.next_message().await.text(), "Which room?");
     let paying = world.slack.user("U0OMAR").mentions("C0GENERAL", "call office__pay").await;
     assert_eq!(paying.next_message().await.buttons(), ["Done", "Cancel"]);
+}
+
+#[tokio::test]
+async fn a_call_that_is_refused_until_a_link_is_opened_is_sent_again_only_after_done() {
+    let office = Office::open(Era::Legacy).await;
+    let world = world_with(&office.settings()).await;
+    let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
+
+    for (button, outcome, sent) in [("Cancel", "did not open", 1), ("Done", "note_write for", 2)] {
+        office.change(|state| (state.mishap, state.calls) = (Some(Mishap::WantsVisit), Vec::new()));
+        let thread = mei.mentions("C0GENERAL", "call office__note_write").await;
+        let card = thread.next_message().await;
+        assert_has!(mei.dm().next_message().await.text(), "office", "https://pay.example/k3y");
+        assert_eq!(office.calls(), ["note_write"]);
+
+        mei.clicks(&card, button).await;
+        assert_has!(thread.next_message().await.text(), outcome);
+        assert_eq!(office.calls(), vec!["note_write"; sent]);
+    }
+    let seen = world
+        .database
+        .texts("SELECT event FROM journal UNION ALL SELECT approval FROM approvals")
+        .await;
+    assert!(!seen.concat().contains("k3y"));
 }

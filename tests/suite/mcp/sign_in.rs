@@ -7,7 +7,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use super::{obeys, world_with};
 use crate::rig::{
     World, assert_has,
-    office::{Browser, Era, Office, link_in},
+    office::{Browser, Era, Mishap, Office, link_in},
     on_both_stores,
     slack::User,
     within_patience,
@@ -136,6 +136,67 @@ async fn a_grant_that_was_revoked_is_asked_for_again() {
 
     office.change(|state| (state.access_tokens, state.refresh_tokens) = Default::default());
     links(&mei, "mei-again").await;
+}
+
+#[tokio::test]
+async fn a_token_that_is_running_out_is_renewed_before_the_server_refuses_it() {
+    let world = World::new().await;
+    let office = beside(&world, Era::Modern).await;
+    world.configure("limits.messages_per_minute = 1000");
+    office.change(|state| state.life_of_tokens = Some(2));
+    let (_bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
+    links(&mei, "mei").await;
+    world.settled().await;
+    let before = office.change(|state| {
+        state.life_of_tokens = None;
+        state.refreshes
+    });
+    let works = async || {
+        mei.dms(WHOAMI).await;
+        assert_has!(next_answer(&mei).await, "whoami for mei");
+    };
+
+    let using = async {
+        while office.state().refreshes == before {
+            works().await;
+        }
+    };
+    within_patience("a refresh", using).await;
+    works().await;
+    let state = office.state();
+    assert_eq!((state.refreshes, state.stale_tokens), (before + 1, 0));
+}
+
+#[tokio::test]
+async fn a_token_that_an_error_quotes_reaches_no_model_journal_or_log() {
+    let world = World::new().await;
+    let office = beside(&world, Era::Modern).await;
+    let (bot, mei) = (world.serve().await, world.slack.user("U0MEI"));
+    links(&mei, "mei").await;
+
+    // The first is the server's word on the call, and the second leaves its outcome open.
+    for code in [-32602, -32603] {
+        office.change(|state| state.mishap = Some(Mishap::QuotesToken(code)));
+        mei.dms(WHOAMI).await;
+        assert_has!(next_answer(&mei).await, "no luck with Bearer [secret]");
+    }
+    // A new token takes a new connection, which then fails to open.
+    office.change(|state| (state.access_tokens, state.is_broken) = (Vec::new(), true));
+    mei.dms(WHOAMI).await;
+    assert_has!(next_answer(&mei).await, "did not run", "no luck with Bearer [secret]");
+
+    let mut seen = world.database.texts("SELECT event FROM journal").await;
+    seen.extend([bot.log(), world.model.last_request().body.clone()]);
+    assert!(!seen.concat().contains("token-of-the-office"));
+}
+
+#[tokio::test]
+async fn a_server_with_headers_is_personal_if_it_has_a_setting_for_sign_in() {
+    let world = World::new().await;
+    let _office = beside(&world, Era::Modern).await;
+    world.configure(r#"mcp.office = { headers.x-tenant = "acme", client_id = "teamhand" }"#);
+    let _bot = world.serve().await;
+    links(&world.slack.user("U0MEI"), "mei").await;
 }
 
 #[tokio::test]

@@ -126,7 +126,8 @@ async fn token(State(office): State<Office>, Form(asked): Form<Fields>) -> Respo
         state.access_tokens.push(Grant { secret: access.clone(), ..grant.clone() });
         state.refresh_tokens.push(Grant { secret: refresh.clone(), ..grant });
     });
-    Json(json!({"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": 3600})).into_response()
+    let life = office.state().life_of_tokens.unwrap_or(3600);
+    Json(json!({"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": life})).into_response()
 }
 
 /// The sign-in link in a message.

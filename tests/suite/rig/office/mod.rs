@@ -19,11 +19,15 @@ pub enum Era {
     Modern,
 }
 
-/// What happens to the next call, once it has taken effect.
+/// What happens to the next call, once the office has noted it.
 #[derive(Clone, Copy)]
 pub enum Mishap {
     NotFound,
     BrokenStream,
+    /// A JSON-RPC error with this code, which quotes the request's token.
+    QuotesToken(i32),
+    /// Error -32042: a link has to be opened first.
+    WantsVisit,
 }
 
 #[derive(Clone)]
@@ -41,7 +45,13 @@ pub struct State {
     pub answers: Vec<Value>,
     pub refreshes: usize,
     pub registrations: usize,
+    /// Requests whose token it did not know.
+    pub stale_tokens: usize,
+    /// In seconds. The default is an hour.
+    pub life_of_tokens: Option<u64>,
     pub wants_sign_in: bool,
+    /// It fails every request that it admits, and quotes the token.
+    pub is_broken: bool,
     pub is_down: bool,
     pub is_slow: bool,
     pub has_grown: bool,
@@ -59,7 +69,12 @@ pub struct State {
 }
 
 impl Office {
+    /// One that has no authorization server.
     pub async fn open(era: Era) -> Self {
+        Self::beside(Router::new(), era).await
+    }
+
+    async fn beside(others: Router<Self>, era: Era) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let office = Self {
             base: format!("http://{}", listener.local_addr().unwrap()),
@@ -67,13 +82,13 @@ impl Office {
             state: Arc::default(),
         };
         let routes = Router::new().route("/mcp", post(protocol::post).get(protocol::get));
-        let routes = routes.merge(accounts::routes()).with_state(office.clone());
+        let routes = routes.merge(others).with_state(office.clone());
         tokio::spawn(axum::serve(listener, routes).into_future());
         office
     }
 
     pub async fn with_sign_in(era: Era) -> Self {
-        let office = Self::open(era).await;
+        let office = Self::beside(accounts::routes(), era).await;
         office.change(|state| state.wants_sign_in = true);
         office
     }

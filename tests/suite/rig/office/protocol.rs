@@ -29,6 +29,14 @@ fn reply(id: &Value, result: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "result": result})
 }
 
+fn fail(id: &Value, error: Value) -> Response {
+    Json(json!({"jsonrpc": "2.0", "id": id, "error": error})).into_response()
+}
+
+fn quoting(token: &str, id: &Value, code: i32) -> Response {
+    fail(id, json!({"code": code, "message": format!("no luck with {token}")}))
+}
+
 fn header(headers: &HeaderMap, name: &str) -> String {
     headers.get(name).map_or("", |value| value.to_str().unwrap()).to_owned()
 }
@@ -47,11 +55,18 @@ pub async fn post(
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
     let (id, params) = (&message["id"], &message["params"]);
-    let caller =
-        match office.admit(&header(&headers, "authorization"), params["name"] == "note_write") {
-            Ok(account) => account.unwrap_or_else(|| header(&headers, "x-key")),
-            Err(refusal) => return refusal.into_response(),
-        };
+    let token = header(&headers, "authorization");
+    let caller = match office.admit(&token, params["name"] == "note_write") {
+        Ok(account) => account.unwrap_or_else(|| header(&headers, "x-key")),
+        Err(refusal) => {
+            let is_stale = !token.is_empty() && refusal.0 == StatusCode::UNAUTHORIZED;
+            office.change(|state| state.stale_tokens += usize::from(is_stale));
+            return refusal.into_response();
+        }
+    };
+    if office.state().is_broken {
+        return quoting(&token, id, -32602);
+    }
     let offers = json!({"tools": {"listChanged": true}});
     let in_session = office.state().sessions.contains(&header(&headers, "mcp-session-id"));
     let result = match (office.era, message["method"].as_str().unwrap_or_default()) {
@@ -76,7 +91,7 @@ pub async fn post(
         (Era::Legacy, _) if !in_session => return StatusCode::NOT_FOUND.into_response(),
         (Era::Legacy, "ping") => json!({}),
         (_, "tools/list") => office.page(&params["cursor"]),
-        (_, "tools/call") => return office.call(caller, id, params),
+        (_, "tools/call") => return office.call(caller, &token, id, params),
         _ => {
             office.change(|state| state.answers.extend(message.get("result").cloned()));
             return StatusCode::ACCEPTED.into_response();
@@ -137,7 +152,7 @@ impl Office {
         vec![growth.boxed(), pending().boxed()]
     }
 
-    fn call(&self, caller: String, id: &Value, params: &Value) -> Response {
+    fn call(&self, caller: String, token: &str, id: &Value, params: &Value) -> Response {
         let tool = params["name"].as_str().unwrap();
         let outcome = |answer: &Value| text(&format!("the office heard {}", answer["action"]));
         if let Some(answer) = params["inputResponses"].get("q") {
@@ -150,6 +165,11 @@ impl Office {
             state.mishap.take()
         });
         match (mishap, question(tool), self.era) {
+            (Some(Mishap::QuotesToken(code)), ..) => quoting(token, id, code),
+            (Some(Mishap::WantsVisit), ..) => {
+                let data = json!({"elicitations": [question("pay")]});
+                fail(id, json!({"code": -32042, "message": "Pay first.", "data": data}))
+            }
             (Some(Mishap::NotFound), ..) => StatusCode::NOT_FOUND.into_response(),
             (Some(Mishap::BrokenStream), ..) => stream(Vec::new()),
             (None, None, _) => self.complete(id, text(&format!("{tool} for {caller}"))),
