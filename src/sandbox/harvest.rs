@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Ran, WORKSPACE, config::Limits, ending::Ending, lies_in};
-use crate::{store::File, text::clip, workspace::LARGEST_FILE};
+use crate::{
+    store::File,
+    text::clip,
+    workspace::{LARGEST_FILE, Tree},
+};
 
 /// How many entries a back end lists before it gives up.
 pub const MOST_ENTRIES: usize = 10_000;
@@ -64,14 +68,19 @@ impl Finished {
         let mut missing: BTreeMap<_, _> =
             before.into_iter().map(|file| (file.path, file.content)).collect();
         let mut room = Room { files: MOST_WRITTEN, bytes: limits.saved_bytes };
-        let (mut wanted, mut irregular, mut excess) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut wanted, mut irregular, mut misnamed, mut excess) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         // Only their contents can tell whether these have changed.
         let mut same_size = BTreeMap::new();
         // Smallest first, so that one huge file does not cost the others their place.
         entries.sort_by(|a, b| (a.size, &a.path).cmp(&(b.size, &b.path)));
         for Entry { path, size } in entries {
             match (size.filter(|_| lies_in(WORKSPACE, &path)), missing.remove(&path)) {
+                (None, _) if path.contains(char::REPLACEMENT_CHARACTER) => misnamed.push(path),
                 (None, _) => irregular.push(path),
+                (Some(_), None) if Tree::writable(&path).as_ref() != Ok(&path) => {
+                    misnamed.push(path)
+                }
                 (Some(size), Some(old)) if old.len() as u64 == size => {
                     same_size.insert(path.clone(), old);
                     wanted.push((path, size));
@@ -94,18 +103,20 @@ impl Finished {
 
         // A missing file may have been moved to one that is not saved. It goes only if it is in the way.
         let count = missing.len();
-        if is_partial || !excess.is_empty() {
+        if is_partial || !misnamed.is_empty() || !excess.is_empty() {
             missing.retain(|old, _| {
                 written.iter().any(|new| lies_in(old, &new.path) || lies_in(&new.path, old))
             });
         }
         let most = format!(
-            "one command can save {MOST_WRITTEN} files and {} MiB",
+            "one command can save {MOST_WRITTEN} files of up to {} MiB each, and in all {} MiB",
+            LARGEST_FILE >> 20,
             limits.saved_bytes >> 20
         );
         let notes = [
             ending.note(limits),
-            not_saved(&irregular, "only regular files with UTF-8 names are kept"),
+            not_saved(&irregular, "only regular files are kept"),
+            not_saved(&misnamed, "the name is too long, reserved, not UTF-8 or has odd characters"),
             not_saved(&excess, &most),
             is_partial.then(|| {
                 "Some files were not saved: there are too many, or they lie too deep".into()

@@ -81,14 +81,19 @@ impl Sandbox {
         self.has_network
     }
 
-    /// Dropping the future ends the command and all that it started.
-    pub async fn run(&self, job: Job) -> Result<Ran, ToolError> {
-        job.check(&self.limits).map_err(ToolError::ForModel)?;
+    /// The job is loaded only once it has a place, so that a queue holds no files. Dropping the
+    /// future ends the command and all that it started.
+    pub async fn run(
+        &self,
+        load: impl Future<Output = Result<Job, String>>,
+    ) -> Result<Ran, ToolError> {
         let deadline = Instant::now() + self.time;
         let Ok(Ok(_place)) = tokio::time::timeout(self.time / 2, self.places.acquire()).await
         else {
             return Err(ToolError::ForModel("Every sandbox is busy. Try again later.".into()));
         };
+        let job = load.await.map_err(ToolError::ForModel)?;
+        job.check(&self.limits).map_err(ToolError::ForModel)?;
         let limits = self.limits.until(deadline);
         Ok(match &self.backend {
             #[cfg(target_os = "linux")]
@@ -99,7 +104,7 @@ impl Sandbox {
 
     /// Runs a command that does nothing, which a remote back end has not yet done when it is detected.
     pub async fn try_out(&self) -> Result<(), String> {
-        match self.run(Job::empty()).await {
+        match self.run(async { Ok(Job::empty()) }).await {
             Ok(ran) if ran.succeeded => Ok(()),
             Ok(ran) => Err(ran.complaint()),
             Err(ToolError::ForModel(cause) | ToolError::CutOff(cause)) => Err(cause),

@@ -25,6 +25,7 @@ use self::catalogue::Index;
 pub use self::{
     catalogue::Catalogue,
     check::check,
+    fields::safe_name,
     install::{IfPresent, install},
     problem::Severity,
     skill::{MANIFEST, Skill, SkillServer},

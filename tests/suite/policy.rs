@@ -49,6 +49,29 @@ async fn a_rule_can_turn_on_arguments_as_repaired_and_give_its_reason() {
 }
 
 #[tokio::test]
+async fn a_rule_on_a_path_or_a_skill_holds_however_that_is_spelled() {
+    let world = World::new().await;
+    world.write("skills/pay-run/SKILL.md", "---\ndescription: Pays people.\n---\nBody.");
+    world.configure(
+        r#"policy = [
+            { tool = "*_file*", arguments.path = ["/workspace/hr/*", "/skills/pay-run/*"], action = "deny" },
+            { tool = "load_skill", arguments.name = "pay-run", action = "deny" },
+        ]"#,
+    );
+    let steps = [
+        ("write_file", json!({"path": "hr/pay.csv", "content": "x"})),
+        ("read_file", json!({"path": "/workspace/./hr//pay.csv"})),
+        ("send_file", json!({"path": "./hr/pay.csv"})),
+        ("read_file", json!({"path": "/skills/Pay Run/SKILL.md"})),
+        ("load_skill", json!({"name": "Pay Run"})),
+    ];
+    results_of(&world, &steps)
+        .await
+        .iter()
+        .for_each(|result| assert_has!(result, "policy forbids"));
+}
+
+#[tokio::test]
 async fn a_rule_can_turn_on_the_person_their_group_and_the_room() {
     let world = World::new().await;
     world.configure(

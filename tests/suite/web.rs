@@ -180,6 +180,25 @@ async fn a_redirect_is_no_way_round_a_rule_on_the_url() {
 }
 
 #[tokio::test]
+async fn a_rule_on_a_url_holds_however_that_is_spelled() {
+    let site = Site::start().await;
+    let world = world_listing(&site).await;
+    world.configure(&format!(
+        r#"policy = [{{ tool = "web_fetch", arguments.url = "http://{}/page*", action = "deny" }}]"#,
+        site.host
+    ));
+    let by_number = format!("http://{}/page", site.host.replace("127.0.0.1", "2130706433"));
+
+    let steps =
+        [site.fetch("/x/../page"), site.fetch("\\page"), ("web_fetch", json!({"url": by_number}))];
+    results_of(&world, &steps)
+        .await
+        .iter()
+        .for_each(|result| assert_has!(result, "policy forbids"));
+    assert_eq!(*site.visits.lock(), [""; 0]);
+}
+
+#[tokio::test]
 async fn each_search_service_is_asked_in_its_own_way_and_only_once_one_is_configured() {
     let (world, site) = (World::new().await, Site::start().await);
     let search = [("web_search", json!({"query": "年假 & leave"}))];

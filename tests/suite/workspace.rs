@@ -85,6 +85,8 @@ async fn no_path_leaves_the_tree_and_only_the_workspace_can_be_changed() {
         read(&outside),
         write("/skills/notes/SKILL.md"),
         write("../x"),
+        write("/workspace/.results"),
+        write("./.results/"),
     ];
     let results = results_of(&world, &steps).await;
     assert_has!(results[0], "Use metric units.");

@@ -8,8 +8,9 @@ use serde_json::{Map, Value, json};
 
 use super::{outside, typed};
 use crate::{
-    sandbox::{Job, Sandbox},
+    sandbox::{Job, Ran, Sandbox},
     session::Conversation,
+    skills::safe_name,
     store::File,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::{Changes, Location, Tree},
@@ -66,6 +67,19 @@ struct Execute(Arc<Sandbox>);
 
 #[async_trait]
 impl Runner for Execute {
+    fn normalise(&self, arguments: &mut Value) {
+        let (Some(skill), Some(script)) =
+            (arguments["skill"].as_str(), arguments["script"].as_str())
+        else {
+            return;
+        };
+        let skill = safe_name(skill);
+        if let Some(script) = script_name(&skill, script) {
+            arguments["script"] = script.into();
+        }
+        arguments["skill"] = skill.into();
+    }
+
     fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
         self.0.has_network()
     }
@@ -76,21 +90,8 @@ impl Runner for Execute {
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
         let tree = context.tree;
-        let job = job(tree, typed(arguments)?).await.map_err(ToolError::ForModel)?;
-        let ran = self.0.run(job).await?;
-
-        let mut notes = ran.notes;
-        let (mut written, mut deleted) = (Vec::new(), ran.deleted);
-        for file in ran.written {
-            match Tree::writable(&file.path) {
-                Ok(path) if path == file.path => written.push(file),
-                _ => {
-                    // It may be a renamed file, whose only copy is then under the old name.
-                    deleted.clear();
-                    notes.push(format!("{:?} was not saved, because of its name.", file.path));
-                }
-            }
-        }
+        let Ran { succeeded, output, mut notes, written, deleted } =
+            self.0.run(job(tree, typed(arguments)?)).await?;
         let names: Vec<_> =
             written.iter().take(MOST_FILES_NAMED).map(|file| file.path.clone()).collect();
         let admitted = tree.admit(Changes { written, deleted }).await;
@@ -100,8 +101,8 @@ impl Runner for Execute {
             Err(why) => notes.push(format!("None of its changes to files was saved. {why}")),
         }
         let text =
-            notes.iter().map(|note| format!("[{note}]\n")).chain([ran.output]).collect::<String>();
-        let output = Output { is_error: !ran.succeeded || admitted.is_err(), ..Output::text(text) };
+            notes.iter().map(|note| format!("[{note}]\n")).chain([output]).collect::<String>();
+        let output = Output { is_error: !succeeded || admitted.is_err(), ..Output::text(text) };
         Ok(output.with(Effect::Change(admitted.unwrap_or_default())))
     }
 }
@@ -142,13 +143,23 @@ async fn job(tree: &Tree<'_>, wanted: Wanted) -> Result<Job, String> {
     Ok(Job { command, workspace: tree.workspace().await?, skills: files })
 }
 
+/// The script's path in its skill, without `scripts/`. None if it does not lie in that skill.
+fn script_name(skill: &str, script: &str) -> Option<String> {
+    let folder = if script.starts_with('/') { String::new() } else { format!("/skills/{skill}/") };
+    match Location::parse(&format!("{folder}{script}")).ok()? {
+        Location::Skill { name, inside } if safe_name(&name).eq_ignore_ascii_case(skill) => {
+            Some(inside.strip_prefix("scripts/").unwrap_or(&inside).to_owned())
+        }
+        _ => None,
+    }
+}
+
 /// The interpreter and the script. Its arguments follow as words, which no shell reads.
 async fn script_command(tree: &Tree<'_>, skill: &str, script: &str) -> Result<Vec<String>, String> {
     let folder = format!("/skills/{}", tree.skill(skill)?.name);
     let files = tree.list(&folder).await?;
-    let spellings =
-        [format!("{folder}/scripts/{script}"), format!("{folder}/{script}"), script.to_owned()];
-    let mut paths = spellings.iter().filter_map(|path| Some(Location::parse(path).ok()?.path()));
+    let mut paths =
+        [format!("{folder}/scripts/{script}"), format!("{folder}/{script}")].into_iter();
     let Some(path) = paths.find(|path| files.iter().any(|(file, _)| file == path)) else {
         let scripts: Vec<_> = files
             .iter()

@@ -7,7 +7,7 @@ use super::built_in;
 use crate::{
     config::Offer,
     session::{Event, LoadedSkill, fence},
-    skills::Skill,
+    skills::{Skill, safe_name},
     text::tokens,
     tools::{Context, Effect, Gate, Nature, Output, Runner, Tool, ToolError},
 };
@@ -26,12 +26,18 @@ struct LoadSkill;
 
 #[async_trait]
 impl Runner for LoadSkill {
+    fn normalise(&self, arguments: &mut Value) {
+        if let Some(name) = arguments["name"].as_str() {
+            arguments["name"] = safe_name(name).into();
+        }
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
-        let name = arguments.get("name").and_then(Value::as_str).unwrap_or_default().trim();
+        let name = arguments.get("name").and_then(Value::as_str).unwrap_or_default();
         let skill = context.tree.skill(name).map_err(ToolError::ForModel)?;
         let loaded = load(skill, context.gate, context.result_tokens).await;
         let in_prompt =

@@ -23,6 +23,8 @@ use crate::{
     config::{Config, Offer},
     model::ToolSpec,
     sandbox::Sandbox,
+    skills::safe_name,
+    workspace::Location,
 };
 
 pub fn all(config: &Config, sandbox: Option<Arc<Sandbox>>) -> Vec<Tool> {
@@ -69,7 +71,11 @@ fn typed<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, ToolEr
 
 fn normalise_path(arguments: &mut Value) {
     let written = arguments["path"].as_str();
-    if let Some(location) = written.and_then(|path| crate::workspace::Location::parse(path).ok()) {
-        arguments["path"] = location.path().into();
+    let Some(mut location) = written.and_then(|path| Location::parse(path).ok()) else { return };
+    if let Location::Skill { name, .. } = &mut location
+        && !safe_name(name).is_empty()
+    {
+        *name = safe_name(name);
     }
+    arguments["path"] = location.path().into();
 }

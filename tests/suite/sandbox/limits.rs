@@ -87,3 +87,32 @@ async fn no_more_sandboxes_run_at_once_than_allowed() {
         ["from", "to", "from", "to"]
     );
 }
+
+#[tokio::test]
+async fn a_command_that_waits_for_a_sandbox_takes_its_files_only_when_it_starts() {
+    let (world, (linger, name)) = (world("sandbox.at_once = 1").await, lingerer());
+    world.configure("sandbox.seconds = 200\nlimits.seconds_per_tool_call = 300");
+    world.model.script([
+        calls("execute", json!({"command": format!("{linger} sleep 200")})),
+        calls("execute", json!({"command": "cat late"})),
+        calls("write_file", json!({"path": "late", "content": "written meanwhile"})),
+        answers("Written."),
+        answers("Done."),
+    ]);
+    let _bot = world.serve().await;
+    let (mei, omar) = (world.slack.user("U0MEI"), world.slack.user("U0OMAR"));
+    omar.dms("take the sandbox").await;
+    until("the first command to start", || process(&name).is_some()).await;
+    let waiting = mei.mentions("C0GENERAL", "run it").await;
+    let queueing = async {
+        while world.events("tool_started").await.len() < 2 {
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    };
+    within_patience("the second command to wait", queueing).await;
+
+    assert_eq!(mei.mentions("C0GENERAL", "write it").await.next_message().await.text(), "Written.");
+    omar.dms("!stop").await;
+    assert_eq!(waiting.next_message().await.text(), "Done.");
+    assert_has!(last_result(&world), "written meanwhile");
+}
