@@ -9,7 +9,6 @@ DRIVER = Path(__file__).with_name("driver.py")
 # These are reported, and do not fail the check. docs/mcp.md explains them.
 KNOWN = {
     "auth/2025-03-26-oauth-metadata-backcompat": "its issuer does not match its metadata's address",
-    "http-custom-headers": "the gate refuses its null for a boolean",
     "json-schema-2020-12-preservation": "$schema is left out of what models are sent",
 }
 

@@ -43,6 +43,12 @@ async fn slips_are_mended() {
             "supplier.search",
             json!({"filter": {"city": "Oslo", "most": 3}}),
         ),
+        (
+            "supplier_search",
+            r#"{"filter": {"city": null, "most": null}}"#,
+            "supplier.search",
+            json!({"filter": {"most": null}}),
+        ),
     ];
     world.model.script(
         slips.iter().map(|(name, written, ..)| calls_raw(name, written).with_call_id("same.id")),
@@ -71,6 +77,7 @@ async fn guesses_are_not_made() {
             r#"/id: "007" is not of type "integer""#,
         ),
         (calls("shop__order_delete", json!({"id": "123456789012345678901234"})), "is not of type"),
+        (calls("shop__order_delete", json!({"id": null})), "/id: null is not of type"),
         (calls_cut_off("shop__order_create", r#"{"item": "bolts", "quantity": 10"#), "cut off"),
         (calls_raw("shop__order_create", r#"{"item": "bolts", "quantity": 1"#), "cut off"),
         (calls_raw("shop__order_delete", r#"{"id": 123456789012345678901234}"#), "too many digits"),

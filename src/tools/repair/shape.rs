@@ -49,7 +49,20 @@ fn unquoted(validator: &Validator, mut arguments: Value) -> Option<Value> {
             }
         }
     }
+    drop_refused_nulls(validator, &mut arguments);
     validator.is_valid(&arguments).then_some(arguments)
+}
+
+/// Models write null for what they mean to leave out. A null that the schema takes is kept, since
+/// it may mean "clear this".
+fn drop_refused_nulls(validator: &Validator, arguments: &mut Value) {
+    let nulls = validator.iter_errors(arguments).filter(|fault| fault.instance().is_null());
+    let places: Vec<_> = nulls.map(|fault| fault.instance_path().as_str().to_owned()).collect();
+    for (parent, key) in places.iter().filter_map(|place| place.rsplit_once('/')) {
+        if let Some(Value::Object(fields)) = arguments.pointer_mut(parent) {
+            fields.shift_remove(&key.replace("~1", "/").replace("~0", "~"));
+        }
+    }
 }
 
 fn mistyped(fault: &jsonschema::ValidationError<'_>, places: &mut Vec<String>) {
