@@ -27,7 +27,7 @@ mod sandbox;
 mod scrubbing;
 mod setup;
 mod skills;
-mod skills_cli;
+mod skills_on_disk;
 mod slack;
 mod start_up;
 mod surroundings;
