@@ -34,8 +34,8 @@ impl Inquiry {
         let mut options = tidy(options, 75)?;
         if !fields.is_empty() && !options.is_empty() {
             let label = t!("question.choice").into();
-            fields
-                .insert(0, Field { label, options: std::mem::take(&mut options), required: true });
+            let options = std::mem::take(&mut options);
+            fields.insert(0, Field { label, options, required: true, value: String::new() });
         }
         let labels = tidy(fields.iter().map(|field| field.label.clone()).collect(), 45)?;
         if labels.len() != fields.len() || fields.len() > 5 {

@@ -1,6 +1,7 @@
 //! Conversations with the real binary. Only the chat platforms and the model are faked, at the wire.
 #![allow(clippy::unwrap_used)]
 
+mod adapters;
 mod any_history;
 mod approvals;
 mod charts;

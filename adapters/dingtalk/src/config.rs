@@ -20,6 +20,8 @@ pub struct DingTalkConfig {
     pub api_url: Option<String>,
     /// Takes uploads. It follows `api_url` if only that is set.
     pub oapi_url: Option<String>,
+    /// The organisation's CorpId, where it is needed before any message has told it.
+    pub corp_id: Option<String>,
     /// A card template of the operator's own, in place of DingTalk's shared one.
     pub card_template_id: Option<String>,
     /// Shows slow answers while they are written, which spends the monthly quota fast.

@@ -78,8 +78,17 @@ impl Track {
         self.0.contains('-')
     }
 
+    /// Whether it went to a group that only the configuration named, and so names no organisation.
+    pub fn lacks_corp(&self) -> bool {
+        self.is_in_group() && self.names("")
+    }
+
     /// Staff ids are unique only within an organisation. A DM's card can be seen by nobody else.
-    pub fn admits_staff_of(&self, corp: &str) -> bool {
+    pub fn admits_staff_of(&self, corp: &str, own_corp: Option<&str>) -> bool {
+        if self.lacks_corp() { own_corp == Some(corp) } else { self.names(corp) }
+    }
+
+    fn names(&self, corp: &str) -> bool {
         self.0.split_once('-').is_none_or(|(key, _)| *self == Self::in_group(key, corp))
     }
 }

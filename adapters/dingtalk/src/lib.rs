@@ -14,7 +14,7 @@ mod recent;
 mod stream;
 mod webhooks;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use teamhand_protocol::{
@@ -37,6 +37,8 @@ pub struct DingTalkAdapter {
 /// What the sockets and the senders have in common. All that it remembers can be lost.
 struct Shared {
     api: Api,
+    /// The organisation's id, from the configuration or from the first message.
+    corp: OnceLock<String>,
     card_template: Option<String>,
     streaming: bool,
     webhooks: Webhooks,
@@ -51,6 +53,11 @@ impl DingTalkAdapter {
     pub fn new(config: DingTalkConfig) -> Result<Self, Misconfigured> {
         let shared = Shared {
             api: Api::new(&config)?,
+            corp: config
+                .corp_id
+                .filter(|id| !id.trim().is_empty())
+                .map(OnceLock::from)
+                .unwrap_or_default(),
             card_template: config.card_template_id.filter(|id| !id.trim().is_empty()),
             streaming: config.streaming,
             webhooks: Webhooks::default(),

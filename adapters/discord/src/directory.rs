@@ -6,7 +6,7 @@ use serenity::{
     all::{ChannelId, GuildId, RoleId, UserId},
     http::Route,
 };
-use teamhand_protocol::{self as protocol, Person, PersonId, Platform, Profile, Standing};
+use teamhand_protocol::{self as protocol, Person, PersonId, Place, Platform, Profile, Standing};
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -104,6 +104,28 @@ impl Discord {
         let mut roles = guild.roles.iter();
         let own = roles.find(|role| role.tags.as_ref().is_some_and(|tags| tags.bot_id == Some(me)));
         Ok(own.map(|role| role.id))
+    }
+
+    /// Finds the server and the kind of a place that only the configuration names.
+    pub async fn locate(&self, place: &Place) -> Result<Place, Fault> {
+        if !place.is_only_named() {
+            return Ok(place.clone());
+        }
+        let channel_id = ids::parse(place.channel.as_str())?;
+        let ask = async {
+            let channel: Channel = self.api.get(Route::Channel { channel_id }).read().await?;
+            Ok::<_, Fault>(
+                channel.guild_id.map_or(Site::direct(channel_id), |guild| channel.site(guild)),
+            )
+        };
+        let site = self.directory.sites.get_or_fetch(channel_id, ask).await?;
+        if site.guild.is_none() || !self.serves(site.guild) {
+            // Clicks there would go unheard.
+            return Err(Fault::Invalid(format!(
+                "the channel {channel_id} is in no server that discord.guilds lists"
+            )));
+        }
+        Ok(site.place())
     }
 
     /// A message names only the channel that it is in, which may be a thread.

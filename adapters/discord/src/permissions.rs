@@ -42,7 +42,7 @@ pub fn permissions(
 
 impl Discord {
     pub async fn can_read(&self, user: &protocol::UserId, place: &Place) -> Result<bool, Fault> {
-        let (user_id, site) = (ids::parse(user.as_str())?, Site::of(place)?);
+        let (user_id, site) = (ids::parse(user.as_str())?, Site::of(&self.locate(place).await?)?);
         let readers: Readers =
             self.api.get(Route::Channel { channel_id: site.channel }).read().await?;
         let Some(guild) = site.guild else {

@@ -6,11 +6,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Button, ButtonStyle, Card, Misconfigured, Posted};
+use teamhand_protocol::{Button, ButtonStyle, Card, Misconfigured, Posted, Row};
 
 #[derive(Default)]
 pub struct OpenCards {
     cards: Mutex<Vec<(Posted, Card)>>,
+    /// The latest card whose rows have buttons. It asks for no decision, so it is never open.
+    list: Mutex<Option<(Posted, Card)>>,
     /// Where they are kept, and the lock that makes them this process's.
     file: Option<(PathBuf, File)>,
 }
@@ -32,7 +34,8 @@ impl OpenCards {
             Err(TryLockError::Error(error)) => return Err(unusable(error)),
         }
         let cards = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        Ok(Some(Self { cards: Mutex::new(cards.unwrap_or_default()), file: Some((path, lock)) }))
+        let cards = Mutex::new(cards.unwrap_or_default());
+        Ok(Some(Self { cards, list: Mutex::default(), file: Some((path, lock)) }))
     }
 
     /// Takes a card's newest version, and returns the one before if that was open.
@@ -56,9 +59,33 @@ impl OpenCards {
         before
     }
 
+    /// Takes a list's newest version. Returns it as it is printed, and likewise the one before.
+    pub fn put_list(&self, posted: &Posted, card: &Card) -> (Card, Option<Card>) {
+        let card = card.with_buttons_last();
+        let printed = with_commands(&card);
+        let before = self.list.lock().replace((posted.clone(), card));
+        (printed, before.filter(|(shown, _)| shown == posted).map(|(_, card)| with_commands(&card)))
+    }
+
+    /// The button of the latest list that a line names in full, such as "View 2".
+    pub fn in_list(&self, line: &str) -> Option<Button> {
+        labelled(&self.list.lock().as_ref()?.1, line).cloned()
+    }
+
     pub fn all(&self) -> Vec<Card> {
         self.cards.lock().iter().map(|(_, card)| card.clone()).collect()
     }
+}
+
+fn with_commands(card: &Card) -> Card {
+    let commands = card.buttons.iter().map(|it| Row::text(format!("{}: {}", it.label, it.typed)));
+    let rows = card.rows.iter().cloned().chain(commands).collect();
+    Card { title: card.title.clone(), rows, buttons: Vec::new() }
+}
+
+fn labelled<'c>(card: &'c Card, line: &str) -> Option<&'c Button> {
+    let line = line.trim().to_lowercase();
+    card.buttons.iter().find(|button| button.label.to_lowercase() == line)
 }
 
 /// The button that a typed line means: its label, its number, or yes or no. On a card that only
@@ -67,8 +94,7 @@ pub fn chosen<'c>(card: &'c Card, line: &str) -> Option<&'c Button> {
     let line = line.trim().to_lowercase();
     let styled = |style| card.buttons.iter().find(|button| button.style == style);
     let takes_numbers = card.buttons.len() > 2 || styled(ButtonStyle::Primary).is_some();
-    let labelled = card.buttons.iter().find(|button| button.label.to_lowercase() == line);
-    labelled.or_else(|| match line.as_str() {
+    labelled(card, &line).or_else(|| match line.as_str() {
         "y" | "yes" => styled(ButtonStyle::Primary),
         "n" | "no" => styled(ButtonStyle::Danger),
         number => card

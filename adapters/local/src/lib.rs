@@ -130,6 +130,10 @@ impl Adapter for Terminal {
         let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
         let asking = self.question.is_some();
         match &delivery.content {
+            Content::Card(card) if card.has_row_buttons() => {
+                let (card, before) = self.cards.put_list(&posted, card);
+                self.screen.lock().card(&card, before.as_ref());
+            }
             Content::Card(card) => {
                 let before = self.cards.put(&posted, card).await;
                 self.screen.lock().card(card, before.as_ref());

@@ -27,7 +27,8 @@ impl Terminal {
             self.settle(gateway).await?;
             let card = self.cards.all().into_iter().next();
             let Some(line) = keyboard.line(&prompt(card.as_ref())).await else { return Ok(()) };
-            match card.as_ref().and_then(|card| chosen(card, &line)) {
+            let choice = card.as_ref().and_then(|card| chosen(card, &line)).cloned();
+            match choice.or_else(|| self.cards.in_list(&line)) {
                 Some(button) => self.press(gateway, &button.value).await?,
                 None if line.trim().is_empty() => {}
                 None => self.say(gateway, &line).await?,

@@ -14,6 +14,28 @@ pub struct Card {
 impl Card {
     /// The most characters that the core puts in one row. Adapters show every one of them.
     pub const ROW_LIMIT: usize = 1_200;
+
+    /// Whether it is a list whose rows have buttons of their own.
+    pub fn has_row_buttons(&self) -> bool {
+        self.rows.iter().any(|row| matches!(row, Row::Buttons(_)))
+    }
+
+    /// For a platform that has no buttons between rows: they go below, as in "View 2".
+    pub fn with_buttons_last(&self) -> Self {
+        let (mut rows, mut buttons, mut number) = (Vec::new(), Vec::new(), 0);
+        for row in &self.rows {
+            let Row::Buttons(own) = row else {
+                rows.push(row.clone());
+                continue;
+            };
+            number += 1;
+            let numbered =
+                |it: &Button| Button { label: format!("{} {number}", it.label), ..it.clone() };
+            buttons.extend(own.iter().map(numbered));
+        }
+        buttons.extend_from_slice(&self.buttons);
+        Self { title: self.title.clone(), rows, buttons }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +44,9 @@ pub enum Row {
     Text(Vec<Span>),
     /// Shown in a fixed-width box, character for character.
     Code(String),
+    /// Up to three buttons that belong to the row above. They make the card a live list: it keeps
+    /// such a row through every edit, and where room is short its other rows lose their ends.
+    Buttons(Vec<Button>),
 }
 
 impl Row {
@@ -33,6 +58,7 @@ impl Row {
     pub fn plain(&self) -> String {
         match self {
             Self::Code(code) => code.clone(),
+            Self::Buttons(_) => String::new(),
             Self::Text(spans) => spans
                 .iter()
                 .map(|span| match span {
@@ -84,11 +110,19 @@ pub struct Form {
     pub fields: Vec<Field>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     /// At most 45 characters.
     pub label: String,
     /// Up to 20 distinct values of at most 75 characters to choose from, or none for free text.
     pub options: Vec<String>,
     pub required: bool,
+    /// What it holds when the form opens: nothing, any lines of text, or one of its options.
+    #[serde(default)]
+    pub value: String,
+}
+
+impl Field {
+    /// The most characters in a `value`.
+    pub const LONGEST_PRESET: usize = 3_000;
 }

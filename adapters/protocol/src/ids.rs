@@ -163,6 +163,26 @@ pub struct Place {
 }
 
 impl Place {
+    /// The top level of a channel or group that only the configuration names. Its workspace and
+    /// kind are left for the adapter to find, so compare it with other places by [`Self::room`].
+    pub fn top_of(room: &RoomId) -> Option<Self> {
+        let (platform, channel) = room.as_str().split_once(':')?;
+        let platform = Platform::ALL.into_iter().find(|known| known.as_str() == platform)?;
+        let is_whole = !channel.is_empty() && channel.trim() == channel;
+        (is_whole && platform != Platform::Terminal).then(|| Self {
+            platform,
+            workspace: WorkspaceId::new(""),
+            channel: ChannelId::new(channel),
+            thread: None,
+            kind: RoomKind::Group,
+        })
+    }
+
+    /// Whether it came from [`Self::top_of`], and not from the platform.
+    pub fn is_only_named(&self) -> bool {
+        self.workspace.as_str().is_empty()
+    }
+
     pub fn room(&self) -> RoomId {
         match (&self.thread, self.kind) {
             (Some(thread), RoomKind::PrivateThread) => {

@@ -31,12 +31,20 @@ pub async fn open(api: &Api, trigger: &str, place: Place, form: &Form) -> Result
 }
 
 fn input((index, field): (usize, &Field)) -> Value {
-    let element = if field.options.is_empty() {
-        json!({"type": "plain_text_input", "action_id": INPUT, "multiline": true})
+    let mut element = json!({"action_id": INPUT});
+    if field.options.is_empty() {
+        (element["type"], element["multiline"]) = ("plain_text_input".into(), true.into());
+        if !field.value.is_empty() {
+            element["initial_value"] = field.value.as_str().into();
+        }
     } else {
-        let options = field.options.iter().map(|it| json!({"text": plain(it), "value": it}));
-        json!({"type": "static_select", "action_id": INPUT, "options": options.collect::<Value>()})
-    };
+        let option = |it: &String| json!({"text": plain(it), "value": it});
+        element["type"] = "static_select".into();
+        element["options"] = field.options.iter().map(option).collect();
+        if field.options.contains(&field.value) {
+            element["initial_option"] = option(&field.value);
+        }
+    }
     json!({
         "type": "input",
         "block_id": index.to_string(),

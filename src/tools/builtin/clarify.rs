@@ -80,9 +80,9 @@ impl Runner for Clarify {
         }
         let Arguments { question, options, fields } = typed(arguments)?;
         let fields = fields.into_iter().map(|field| match field {
-            Wanted::Named(label) => Field { label, options: Vec::new(), required: true },
+            Wanted::Named(label) => Field { label, required: true, ..Field::default() },
             Wanted::Described { name, options, optional } => {
-                Field { label: name, options, required: !optional }
+                Field { label: name, options, required: !optional, value: String::new() }
             }
         });
         Err(Inquiry::new(&question, options, fields.collect())

@@ -126,7 +126,7 @@ impl Property {
         let labels: Vec<_> = self.choices().into_iter().map(|(label, _)| label).collect();
         let options =
             if labels.len() <= 20 && self.kind() != "array" { labels } else { Vec::new() };
-        Field { label: self.label.clone(), options, required: self.required }
+        Field { label: self.label.clone(), options, required: self.required, value: String::new() }
     }
 
     /// What the person has to know that the label does not say.

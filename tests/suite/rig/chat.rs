@@ -20,9 +20,27 @@ pub struct Post {
     pub id: String,
     /// What a reader sees, with Markdown as it was sent and people by name, as in `Mei`.
     pub text: String,
+    /// Their labels as shown, in reading order.
     pub buttons: Vec<String>,
+    pub controls: Vec<Control>,
     /// Names and contents. A file that had to be zipped is given unpacked.
     pub files: Vec<(String, Vec<u8>)>,
+}
+
+/// A button that calls back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Control {
+    pub label: String,
+    pub value: String,
+    /// Which of the post's rows of buttons it is in, from 1.
+    pub row: usize,
+}
+
+impl Post {
+    pub fn control(&self, is_it: impl Fn(&Control) -> bool) -> &Control {
+        let found = self.controls.iter().find(|control| is_it(control));
+        found.unwrap_or_else(|| panic!("there is no such button on {self:#?}"))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +58,9 @@ pub trait Chat: Send + Sync {
     /// As the configuration writes them, such as `slack:U0MEI`.
     fn person(&self, name: &str) -> String;
     fn room(&self, name: &str) -> String;
+
+    /// A room outside its threads. The bot is in it, and need never have heard a message there.
+    fn top_of(&self, room: &str) -> Spot;
 
     /// Makes somebody a person from outside the organisation, who can still write to the bot directly.
     fn make_outsider(&self, name: &str);
@@ -68,14 +89,46 @@ pub trait Chat: Send + Sync {
     /// The bot's posts there as they stand now, oldest first.
     fn posts(&self, spot: &Spot) -> Vec<Post>;
 
+    /// Waits until this post, as it stands after edits, is as wanted.
+    async fn await_post(
+        &self,
+        spot: &Spot,
+        id: &str,
+        wanted: &(dyn for<'p> Fn(&'p Post) -> bool + Sync),
+    ) -> Post;
+
     /// Waits for the next notice that only this person sees, there or by DM.
     async fn next_aside(&self, who: &str, spot: &Spot) -> Post;
 
-    /// Presses a button as it was on this copy of the post, even if that has changed since.
-    async fn click(&self, who: &str, post: &Post, label: &str);
+    /// Presses one of this copy's buttons from a client that sends `value` for it.
+    async fn press(&self, who: &str, post: &Post, button: &Control, value: &str);
 
-    /// Waits for the form that the person's click opened, and submits these values by label.
-    /// Not for DingTalk, which has no forms.
+    /// Presses a button as it was on this copy of the post, even if that has changed since.
+    async fn click(&self, who: &str, post: &Post, label: &str) {
+        let button = post.control(|button| button.label == label);
+        self.press(who, post, button, &button.value).await;
+    }
+
+    /// The same for the buttons of one row in a list. Rows count from 1, and each must have some.
+    async fn click_in_row(&self, who: &str, post: &Post, row: usize, label: &str) {
+        let button = post.control(|button| button.row == row && button.label == label);
+        self.press(who, post, button, &button.value).await;
+    }
+
+    /// Presses the first button, with another value in it.
+    async fn click_value(&self, who: &str, post: &Post, value: &str) {
+        self.press(who, post, post.control(|_| true), value).await;
+    }
+
+    fn values(&self, post: &Post) -> Vec<String> {
+        post.controls.iter().map(|button| button.value.clone()).collect()
+    }
+
+    /// Waits for the form that the person's click opened, and gives its labels and presets. It
+    /// stays open. Not for DingTalk, which has no forms.
+    async fn open_form(&self, who: &str) -> Vec<(String, String)>;
+
+    /// Waits for that form, and submits these values by label. Other fields keep their presets.
     async fn fill_form(&self, who: &str, values: &[(&str, &str)]);
 
     /// Delivers the latest message of a person once more, as the platform would.

@@ -11,6 +11,7 @@ pub mod office;
 pub mod opensandbox;
 pub mod shop;
 pub mod slack;
+mod watched;
 mod world;
 
 use std::time::Duration;

@@ -24,7 +24,7 @@ pub struct Callback {
 
 impl Callback {
     /// None if it names no button, nobody or no chat.
-    pub fn click(self, id: &str) -> Option<Click> {
+    pub fn click(self, id: &str, own_corp: Option<&str>) -> Option<Click> {
         let content = unwrapped(self.content);
         let pressed = &content["cardPrivateData"];
         // A template of the operator's own names its buttons in a parameter.
@@ -32,7 +32,7 @@ impl Callback {
 
         let (user, corp) = (self.user_id?, self.corp_id.unwrap_or_default());
         let is_staff = number(&self.user_id_type).is_none_or(|kind| kind == BY_STAFF_ID)
-            && self.out_track_id.admits_staff_of(&corp);
+            && self.out_track_id.admits_staff_of(&corp, own_corp);
         let user = ids::user(is_staff.then_some(&user), &user)?;
         let chat = match self.out_track_id.is_in_group() {
             true => Chat::Group(ChannelId::new(self.space_id?)),

@@ -27,8 +27,14 @@ impl Sending<'_> {
         mut told: Vec<u64>,
         mut carrier: String,
     ) -> Result<Handle, Fault> {
-        let sheet = Sheet::new(card);
-        let (buttons, face) = (buttons(&card.buttons), sheet.face(&told));
+        // A live list changes often, and every message about it would cost quota.
+        let is_live = card.has_row_buttons();
+        if is_live && shown.is_none() && !told.is_empty() {
+            return Ok(Handle { carrier, editable: Some(Editable::Card { track: None, told }) });
+        }
+        let card = &card.with_buttons_last();
+        let (sheet, buttons) = (Sheet::new(card), buttons(&card.buttons));
+        let face = if is_live { sheet.abridged(buttons.len()) } else { sheet.face(&told) };
         if face.hides_news {
             self.say(&sheet.message(&[])).await?;
             told = sheet.fingerprints();
@@ -47,6 +53,9 @@ impl Sending<'_> {
             }
         };
         match outcome {
+            Err(fault) if fault.is_lasting() && is_live && !told.is_empty() => {
+                warn!("A DingTalk card is not brought up to date: {fault}");
+            }
             Err(fault) if fault.is_lasting() => {
                 warn!("A DingTalk card goes out as a plain message: {fault}");
                 let said = self.say(&sheet.message(&told)).await?;

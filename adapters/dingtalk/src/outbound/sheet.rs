@@ -14,6 +14,8 @@ use crate::ids::fingerprint;
 
 const BREAK: &str = "\n\n";
 const GAP: &str = "…";
+/// Enough of a row in a list for its number, its name and its state.
+const GIST_BYTES: usize = 72;
 
 pub struct Sheet<'a> {
     title: &'a str,
@@ -70,6 +72,30 @@ impl<'a> Sheet<'a> {
         Face { markdown: join(&shown), hides_news }
     }
 
+    /// A list that never needs a message beside it. Its rows lose their ends first, and then go the
+    /// last of those commands that also have a button, as the first `with_buttons` do.
+    pub fn abridged(&self, with_buttons: usize) -> Face {
+        let (commands, rows): (Vec<_>, Vec<_>) = self.lines.iter().partition(|it| it.is_command);
+        let commands: Vec<_> =
+            commands.iter().map(|line| write(&line.row, Dialect::DingTalkCard)).collect();
+        let lay_out = |(row_bytes, doubled): (usize, usize)| -> Vec<String> {
+            let rows =
+                rows.iter().map(|it| write(&clip(&it.row, row_bytes), Dialect::DingTalkCard));
+            let needed = commands[..doubled].iter().chain(&commands[with_buttons..]);
+            rows.chain(needed.cloned()).collect()
+        };
+        let shorter = (GIST_BYTES..=FIELD).rev().step_by(16).map(|bytes| (bytes, with_buttons));
+        let fewer = (0..with_buttons).rev().map(|doubled| (GIST_BYTES, doubled));
+        let shortest = (GIST_BYTES / 2..GIST_BYTES).rev().step_by(4).map(|bytes| (bytes, 0));
+        let fits = |lines: &Vec<String>| lines.join(BREAK).len() <= FIELD;
+        let fitting = shorter.chain(fewer).chain(shortest).map(lay_out).find(fits);
+        let mut lines = fitting.unwrap_or_else(|| lay_out((GIST_BYTES / 2, 0)));
+        while !fits(&lines) {
+            lines.pop();
+        }
+        Face { markdown: lines.join(BREAK), hides_news: false }
+    }
+
     /// The title and the lines that were not told before. It has no parts if all of them were.
     pub fn message(&self, told: &[u64]) -> Vec<Part> {
         let news: Vec<_> =
@@ -98,8 +124,17 @@ fn join(shown: &[Option<&str>]) -> String {
     lines.iter().map(|line| line.unwrap_or(GAP)).collect::<Vec<_>>().join(BREAK)
 }
 
+fn clip(row: &Row, bytes: usize) -> Row {
+    let text = row.plain();
+    if text.len() <= bytes {
+        return row.clone();
+    }
+    Row::text([&text[..text.floor_char_boundary(bytes - GAP.len())], GAP].concat())
+}
+
 fn write(row: &Row, dialect: Dialect) -> String {
     match row {
+        Row::Buttons(_) => String::new(),
         Row::Code(code) => dialect.code_block(code),
         Row::Text(spans) => {
             // Neighbours are escaped together, or they could spell markup between them.

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Gateway, Incoming, NotStored, UserId};
+use teamhand_protocol::{Gateway, Incoming, NotStored, Place, UserId};
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
     task::JoinSet,
@@ -66,11 +66,16 @@ impl Intake {
                     serde_json::from_str(&frame.data).map_err(unreadable).ok()?;
                 let track = callback.out_track_id.clone();
                 acknowledgement.of_click = Some(self.shared.callbacks.begin(track));
-                let Some(click) = callback.click(frame.id()) else {
-                    warn!("A DingTalk card callback names no button, person or chat");
-                    return Some(acknowledgement);
-                };
+                let (shared, id) = (self.shared.clone(), frame.id().to_owned());
                 storing.spawn(async move {
+                    if callback.out_track_id.lacks_corp() && shared.corp.get().is_none() {
+                        insist(|| recall_corp(&shared, &*gateway)).await.then_some(())?;
+                    }
+                    let Some(click) = callback.click(&id, shared.corp.get().map(String::as_str))
+                    else {
+                        warn!("A DingTalk card callback names no button, person or chat");
+                        return Some(acknowledgement);
+                    };
                     insist(|| gateway.click(click.clone())).await.then_some(acknowledgement)
                 });
             }
@@ -93,6 +98,7 @@ impl Intake {
             warn!("A DingTalk message has no id, sender or chat");
             return None;
         };
+        note_corp(&self.shared, &incoming.place);
         if let Some(url) = message.session_webhook.as_ref().and_then(|url| api.hosts.admit(url)) {
             webhooks.renew(incoming.place.channel.clone(), url, message.webhook_expiry());
         }
@@ -110,6 +116,24 @@ impl Intake {
         let (turn, signal) = oneshot::channel();
         (latest.insert(author.clone(), signal), turn)
     }
+}
+
+fn note_corp(shared: &Shared, heard_in: &Place) {
+    if !heard_in.is_only_named() {
+        shared.corp.get_or_init(|| heard_in.workspace.to_string());
+    }
+}
+
+/// A message that any process has accepted tells the organisation.
+async fn recall_corp(shared: &Shared, gateway: &dyn Gateway) -> Result<(), NotStored> {
+    gateway.bookmarks().await?.iter().for_each(|bookmark| note_corp(shared, &bookmark.place));
+    if shared.corp.get().is_none() {
+        warn!(
+            "A click counts as an outsider's, since nothing has told which DingTalk organisation \
+             is ours; set dingtalk.corp_id, or send the robot any message"
+        );
+    }
+    Ok(())
 }
 
 /// Returns whether it was stored.

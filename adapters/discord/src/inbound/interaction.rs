@@ -192,10 +192,15 @@ fn input(index: usize, field: &Field) -> Value {
     const PARAGRAPH: u8 = 2;
     let (id, required) = (index.to_string(), field.required);
     if field.options.is_empty() {
-        return json!({"type": TEXT, "custom_id": id, "style": PARAGRAPH, "required": required});
+        let mut input =
+            json!({"type": TEXT, "custom_id": id, "style": PARAGRAPH, "required": required});
+        if !field.value.is_empty() {
+            input["value"] = field.value.as_str().into();
+        }
+        return input;
     }
-    let options: Vec<_> =
-        field.options.iter().map(|it| json!({"label": it, "value": it})).collect();
+    let option = |it: &String| json!({"label": it, "value": it, "default": *it == field.value});
+    let options: Vec<_> = field.options.iter().map(option).collect();
     json!({
         "type": SELECT, "custom_id": id, "options": options,
         "required": required, "min_values": u8::from(required),

@@ -1,5 +1,7 @@
 //! Notices that only one person sees. Discord has them only in the wake of an interaction.
 
+use std::time::Duration;
+
 use serenity::{
     all::{ApplicationId, ChannelId, UserId},
     http::Route,
@@ -14,6 +16,8 @@ use crate::{
     cache::Cache,
     ids::{self, Site},
 };
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Each person's latest interaction in a channel. Its token lasts 15 minutes.
 #[derive(Default)]
@@ -51,7 +55,7 @@ impl Discord {
         pages: &[Page<'_>],
     ) -> Result<bool, Fault> {
         let (site, user) = (Site::of(place)?, ids::parse(person.user.as_str())?);
-        let is_text = pages.iter().all(|page| page.buttons.is_empty() && page.file.is_none());
+        let is_text = pages.iter().all(Page::is_only_text);
         let latest = self.followups.0.get(&(user, self.in_view(site)));
         let Some(followup) = latest.filter(|_| is_text && site.guild.is_some()) else {
             return Ok(false);
@@ -60,7 +64,16 @@ impl Discord {
         let Followup { application_id, token, .. } = &followup;
         let route = Route::WebhookFollowupMessages { application_id: *application_id, token };
         for page in pages {
-            if found(self.api.post(route).json(page.followup()).done().await)?.is_none() {
+            let post = || self.api.post(route).json(page.followup()).done();
+            let mut posted = post().await;
+            // A follow-up has no nonce, so another attempt would repeat the pages before this one.
+            if let Err(Fault::Throttled(wait)) = posted
+                && wait <= LONGEST_PAUSE
+            {
+                tokio::time::sleep(wait).await;
+                posted = post().await;
+            }
+            if found(posted)?.is_none() {
                 return Ok(false);
             }
         }

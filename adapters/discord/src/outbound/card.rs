@@ -1,11 +1,14 @@
 //! Cards as messages with buttons. They are not embeds, which the switch against previews hides.
 
 use serenity::{all::UserId, constants::MESSAGE_CODE_LIMIT};
-use teamhand_protocol::{Card, Platform, Row, Span, markdown::Dialect};
+use teamhand_protocol::{Button, Card, Platform, Row, Span, markdown::Dialect};
 
 use super::page::Page;
 
 const MOST_BUTTONS: usize = 25;
+/// What a message that is made of components alone can hold.
+const MOST_COMPONENTS: usize = 40;
+const MOST_CHARACTERS: usize = 4_000;
 
 /// A card too long for one message goes on in the next, with the buttons below its last row.
 pub fn pages(card: &Card, may_mention: bool) -> Vec<Page<'_>> {
@@ -16,13 +19,26 @@ pub fn pages(card: &Card, may_mention: bool) -> Vec<Page<'_>> {
         match row {
             Row::Code(code) => sheet.write(code, &|code| Dialect::Discord.code_block(code)),
             Row::Text(spans) => spans.iter().for_each(|span| sheet.span(span, may_mention)),
+            Row::Buttons(buttons) => sheet.buttons(buttons),
         }
     }
-    let mut pages = sheet.pages;
-    for buttons in card.buttons.chunks(MOST_BUTTONS) {
-        match pages.last_mut().filter(|page| page.buttons.is_empty()) {
-            Some(page) => page.buttons = buttons,
-            None => pages.push(Page { buttons, ..Page::default() }),
+    card.buttons.chunks(MOST_BUTTONS).for_each(|buttons| sheet.buttons(buttons));
+    if card.has_row_buttons() { stack(sheet.pages) } else { sheet.pages }
+}
+
+/// Makes sections of these pages, as many to a message as fit. The title shares the first row's
+/// text, so eight rows of three buttons are just one message.
+fn stack(sections: Vec<Page<'_>>) -> Vec<Page<'_>> {
+    let mut pages: Vec<Page> = Vec::new();
+    for section in sections {
+        let has_room = |page: &&mut Page| {
+            let all = || page.sections.iter().chain([&section]);
+            all().map(Page::component_count).sum::<usize>() <= MOST_COMPONENTS
+                && all().map(Page::characters).sum::<usize>() <= MOST_CHARACTERS
+        };
+        match pages.last_mut().filter(has_room) {
+            Some(page) => page.sections.push(section),
+            None => pages.push(Page { sections: vec![section], ..Page::default() }),
         }
     }
     pages
@@ -34,7 +50,16 @@ struct Sheet<'a> {
     new_line: bool,
 }
 
-impl Sheet<'_> {
+impl<'a> Sheet<'a> {
+    /// Nothing more goes on their page.
+    fn buttons(&mut self, buttons: &'a [Button]) {
+        match self.pages.last_mut().filter(|page| page.buttons.is_empty()) {
+            Some(page) => page.buttons = buttons,
+            None if buttons.is_empty() => {}
+            None => self.pages.push(Page { buttons, ..Page::default() }),
+        }
+    }
+
     fn span(&mut self, span: &Span, may_mention: bool) {
         match span {
             Span::Code(code) if !code.contains(['`', '\n']) && !code.trim().is_empty() => {
@@ -71,7 +96,9 @@ impl Sheet<'_> {
     fn append(&mut self, markup: &str) {
         let joint = if std::mem::take(&mut self.new_line) { "\n" } else { "" };
         let room = MESSAGE_CODE_LIMIT.saturating_sub(joint.len() + markup.chars().count());
-        match self.pages.last_mut().filter(|page| page.text.chars().count() <= room) {
+        let takes_it =
+            |page: &&mut Page| page.buttons.is_empty() && page.text.chars().count() <= room;
+        match self.pages.last_mut().filter(takes_it) {
             Some(page) => page.text.extend([joint, markup]),
             None if markup.trim().is_empty() => {}
             None => self.pages.push(Page { text: markup.to_owned(), ..Page::default() }),
@@ -88,7 +115,7 @@ fn literal(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use teamhand_protocol::{Button, ButtonStyle, Person};
+    use teamhand_protocol::{ButtonStyle, Person};
 
     use super::*;
 

@@ -34,12 +34,20 @@ struct Shown {
 
 impl Discord {
     pub async fn send(&self, delivery: &Delivery) -> Result<Posted, Fault> {
+        let to = match &delivery.to {
+            Destination::Place(place) => Destination::Place(self.locate(place).await?),
+            Destination::Aside(place, person) => {
+                Destination::Aside(self.locate(place).await?, person.clone())
+            }
+            to @ Destination::Person(_) => to.clone(),
+        };
         // A mention would add the person to a private thread.
-        let is_private = matches!(&delivery.to, Destination::Place(place) if place.kind == RoomKind::PrivateThread);
+        let is_private =
+            matches!(&to, Destination::Place(place) if place.kind == RoomKind::PrivateThread);
         let pages = page::pages(&delivery.content, !is_private);
         let replaced = delivery.replaces.as_ref().map_or("", Posted::as_str);
         let mut shown: Vec<Shown> = serde_json::from_str(replaced).unwrap_or_default();
-        if let Destination::Aside(place, person) = &delivery.to
+        if let Destination::Aside(place, person) = &to
             && shown.is_empty()
             && self.follow_up(place, person, &pages).await?
         {
@@ -48,7 +56,7 @@ impl Discord {
 
         let is_draft = matches!(delivery.content, Content::Draft(_));
         let need = if is_draft { Need::Optional } else { Need::Essential };
-        match (Sending { discord: self, delivery, need }).show(&pages, &mut shown).await {
+        match (Sending { discord: self, delivery, to, need }).show(&pages, &mut shown).await {
             Ok(()) => {}
             Err(fault) if is_draft => debug!("A draft was skipped: {fault}"),
             Err(fault) => {
@@ -66,6 +74,7 @@ impl Discord {
 struct Sending<'a> {
     discord: &'a Discord,
     delivery: &'a Delivery,
+    to: Destination,
     need: Need,
 }
 
@@ -87,7 +96,7 @@ impl Sending<'_> {
             return Ok(());
         }
 
-        let target = self.discord.target(&self.delivery.to, self.need).await?;
+        let target = self.discord.target(&self.to, self.need).await?;
         let nonces_hold = self.discord.failures.get(&self.delivery.key).is_some();
         let mut arrived = Vec::new();
         if self.delivery.in_doubt && !nonces_hold && self.need == Need::Essential {

@@ -1,13 +1,16 @@
 //! Content as Discord messages. None of them shows a preview or pings anybody who is not named here.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    collections::BTreeSet,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use serde_json::{Value, json};
 use serenity::{
     all::{
         self as discord, CreateActionRow, CreateAllowedMentions, CreateButton,
-        CreateInteractionResponseFollowup, CreateMessage, EditMessage, MessageFlags,
-        MessageReference, MessageReferenceKind, Nonce, UserId,
+        CreateInteractionResponseFollowup, CreateMessage, MessageFlags, MessageReference,
+        MessageReferenceKind, Nonce, UserId,
     },
     constants::MESSAGE_CODE_LIMIT,
 };
@@ -21,6 +24,9 @@ use crate::wire::{Message, unnest};
 
 const BUTTONS_IN_A_ROW: usize = 5;
 const LABEL_CHARACTERS: usize = 80;
+/// serenity knows neither this flag nor this component.
+const IS_COMPONENTS_V2: u64 = 1 << 15;
+const TEXT_DISPLAY: u8 = 10;
 
 /// One message.
 #[derive(Default)]
@@ -29,6 +35,8 @@ pub struct Page<'a> {
     pub buttons: &'a [Button],
     pub file: Option<&'a File>,
     pub pings: Vec<UserId>,
+    /// In place of all the above, for text and buttons that take turns.
+    pub sections: Vec<Page<'a>>,
 }
 
 pub fn pages(content: &Content, may_mention: bool) -> Vec<Page<'_>> {
@@ -48,19 +56,13 @@ pub fn pages(content: &Content, may_mention: bool) -> Vec<Page<'_>> {
 
 impl Page<'_> {
     pub fn creation(&self, nonce: String, target: Target) -> Value {
-        let mut message = CreateMessage::new()
-            .content(&self.text)
-            .components(self.rows())
-            .allowed_mentions(CreateAllowedMentions::new().users(&self.pings))
-            .flags(MessageFlags::SUPPRESS_EMBEDS)
-            .nonce(Nonce::String(nonce))
-            .enforce_nonce(true);
+        let mut message = CreateMessage::new().nonce(Nonce::String(nonce)).enforce_nonce(true);
         if let Some(original) = target.reply_to {
             let reference = MessageReference::new(MessageReferenceKind::Default, target.channel);
             message =
                 message.reference_message(reference.message_id(original).fail_if_not_exists(false));
         }
-        let mut message = json!(message);
+        let mut message = self.fill(json!(message));
         if let Some(file) = self.file {
             // serenity writes this id as a number, which Discord's specification does not allow.
             message["attachments"] = json!([{"id": "0", "filename": file.name}]);
@@ -68,13 +70,50 @@ impl Page<'_> {
         message
     }
 
+    pub fn edit(&self) -> Value {
+        // A message that gains sections must give up its content.
+        self.fill(json!({"content": null, "embeds": []}))
+    }
+
     /// Discord forgets on every edit who may be pinged.
-    pub fn edit(&self) -> EditMessage {
-        EditMessage::new()
-            .content(&self.text)
-            .components(self.rows())
-            .allowed_mentions(CreateAllowedMentions::new().users(&self.pings))
-            .flags(MessageFlags::SUPPRESS_EMBEDS)
+    fn fill(&self, mut message: Value) -> Value {
+        let pings: BTreeSet<_> = self.pieces().flat_map(|piece| &piece.pings).collect();
+        message["allowed_mentions"] = json!(CreateAllowedMentions::new().users(pings));
+        let mut flags = MessageFlags::SUPPRESS_EMBEDS.bits();
+        if self.sections.is_empty() {
+            message["content"] = self.text.as_str().into();
+            message["components"] = json!(self.rows());
+        } else {
+            flags |= IS_COMPONENTS_V2;
+            message["components"] = self.sections.iter().flat_map(Self::as_section).collect();
+        }
+        message["flags"] = flags.into();
+        message
+    }
+
+    fn as_section(&self) -> Vec<Value> {
+        let text =
+            (!self.text.is_empty()).then(|| json!({"type": TEXT_DISPLAY, "content": self.text}));
+        text.into_iter().chain(self.rows().iter().map(|row| json!(row))).collect()
+    }
+
+    /// As a section.
+    pub fn component_count(&self) -> usize {
+        let buttons = self.buttons.len();
+        usize::from(!self.text.is_empty()) + buttons.div_ceil(BUTTONS_IN_A_ROW) + buttons
+    }
+
+    pub fn characters(&self) -> usize {
+        let labels = self.buttons.iter().flat_map(|it| it.label.chars().take(LABEL_CHARACTERS));
+        self.text.chars().chain(labels).count()
+    }
+
+    pub fn is_only_text(&self) -> bool {
+        self.buttons.is_empty() && self.file.is_none() && self.sections.is_empty()
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.sections)
     }
 
     pub fn followup(&self) -> CreateInteractionResponseFollowup {
@@ -87,15 +126,20 @@ impl Page<'_> {
     /// Tells whether an edit would change anything. Another build may differ, and then edits.
     pub fn digest(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (&self.text, json!(self.buttons).to_string()).hash(&mut hasher);
+        for piece in self.pieces() {
+            (&piece.text, json!(piece.buttons).to_string()).hash(&mut hasher);
+        }
         hasher.finish()
     }
 
     pub fn looks_like(&self, message: &Message) -> bool {
-        let buttons = unnest(&message.components).into_iter().flat_map(|part| &part.custom_id);
+        let parts = unnest(&message.components);
+        let texts = [&message.content].into_iter().chain(parts.iter().flat_map(|it| &it.content));
+        let own_texts = self.pieces().map(|piece| piece.text.trim()).filter(|it| !it.is_empty());
+        let own_buttons = self.pieces().flat_map(|piece| piece.buttons).map(|it| &it.value);
         let sizes = message.attachments.iter().map(|file| file.size);
-        message.content.trim() == self.text.trim()
-            && buttons.eq(self.buttons.iter().map(|button| &button.value))
+        texts.map(|text| text.trim()).filter(|it| !it.is_empty()).eq(own_texts)
+            && parts.iter().flat_map(|part| &part.custom_id).eq(own_buttons)
             && sizes.eq(self.file.map(|file| Some(file.bytes.len() as u64)))
     }
 

@@ -16,14 +16,21 @@ const LABEL_CHARACTERS: usize = 75;
 pub fn pages(card: &Card, room: RoomKind) -> Vec<Page> {
     let bold = Some(SlackRichTextStyle::new().with_bold(true));
     let title = (card.title.clone(), paragraph(vec![literal(&card.title, bold)]));
-    let rows = card.rows.iter().map(|row| (row.plain(), block(row)));
+    let rows = card.rows.iter().enumerate();
+    let rows = rows.map(|(index, row)| (row.plain(), block(row, index, room)));
 
     let mut pages = Vec::new();
     let (mut lines, mut blocks, mut characters) = (Vec::new(), Vec::new(), 0);
-    // Slack refuses an empty string anywhere in a block.
-    for (line, block) in [title].into_iter().chain(rows).filter(|(line, _)| !line.is_empty()) {
+    for (line, block) in [title].into_iter().chain(rows) {
+        // Slack refuses an empty string or list anywhere in a block.
+        if line.is_empty() {
+            if matches!(&block, SlackBlock::Actions(actions) if !actions.elements.is_empty()) {
+                blocks.push(block);
+            }
+            continue;
+        }
         let length = line.chars().count();
-        if blocks.len() == MOST_ROWS || (characters > 0 && characters + length > MOST_CHARACTERS) {
+        if blocks.len() >= MOST_ROWS || (characters > 0 && characters + length > MOST_CHARACTERS) {
             pages.push(Page { plain: lines.join("\n"), body: Body::Literal(blocks) });
             (lines, blocks, characters) = (Vec::new(), Vec::new(), 0);
         }
@@ -31,18 +38,22 @@ pub fn pages(card: &Card, room: RoomKind) -> Vec<Page> {
         lines.push(line);
         blocks.push(block);
     }
-    for (index, buttons) in card.buttons.chunks(BUTTONS_IN_A_BLOCK).enumerate() {
-        let actions = SlackActionsBlock::new(buttons.iter().map(button).collect());
-        blocks.push(actions.with_block_id(format!("{}-{index}", buttons_id(room)).into()).into());
-    }
+    let below = card.buttons.chunks(BUTTONS_IN_A_BLOCK).zip(card.rows.len()..);
+    blocks.extend(below.map(|(buttons, index)| actions(buttons, index, room)));
     if !blocks.is_empty() {
         pages.push(Page { plain: lines.join("\n"), body: Body::Literal(blocks) });
     }
     pages
 }
 
-fn block(row: &Row) -> SlackBlock {
+fn actions(buttons: &[Button], index: usize, room: RoomKind) -> SlackBlock {
+    let actions = SlackActionsBlock::new(buttons.iter().map(button).collect());
+    actions.with_block_id(format!("{}-{index}", buttons_id(room)).into()).into()
+}
+
+fn block(row: &Row, index: usize, room: RoomKind) -> SlackBlock {
     match row {
+        Row::Buttons(buttons) => actions(buttons, index, room),
         Row::Text(spans) => paragraph(spans.iter().filter_map(element).collect()),
         Row::Code(code) => {
             let code = SlackRichTextPreformatted::new(vec![literal(code, None)]);

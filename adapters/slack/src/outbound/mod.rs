@@ -22,7 +22,7 @@ use self::{
 use crate::{
     SlackAdapter,
     api::{Fault, Patience},
-    rooms::open_dm,
+    rooms::{Room, open_dm},
 };
 
 pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, SendError> {
@@ -31,7 +31,7 @@ pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, S
         Content::Answer(text) | Content::Notice(text) | Content::Failure(text) => {
             Page::of_markdown(text)
         }
-        Content::Card(card) => card::pages(card, room_kind(&delivery.to)),
+        Content::Card(card) => card::pages(card, room_kind(slack, &delivery.to).await?),
         Content::File(_) | Content::Nothing => Vec::new(),
     };
     let is_empty =
@@ -50,10 +50,23 @@ pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, S
     Ok(sent.map_or_else(|| Posted::new(""), |sent| sent.handle()))
 }
 
-fn room_kind(to: &Destination) -> RoomKind {
-    match to {
-        Destination::Place(place) | Destination::Aside(place, _) => place.kind,
-        Destination::Person(_) => RoomKind::Direct,
+async fn room_kind(slack: &SlackAdapter, to: &Destination) -> Result<RoomKind, Fault> {
+    let (Destination::Place(place) | Destination::Aside(place, _)) = to else {
+        return Ok(RoomKind::Direct);
+    };
+    if !place.is_only_named() {
+        return Ok(place.kind);
+    }
+    match Room::ask(&slack.api, &place.channel, Patience::USUAL).await {
+        Ok(room) => Ok(room.kind()),
+        Err(fault) if fault.is_final() => {
+            warn!(
+                cause = %SendError::from(fault),
+                "Cannot tell whether a channel is shared, so clicks in it count as if it were"
+            );
+            Ok(RoomKind::Shared)
+        }
+        Err(fault) => Err(fault),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Card instances: on the two templates that every app has, and on an operator's own.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
@@ -10,7 +10,7 @@ use super::{
     state::{Route, State},
     string,
 };
-use crate::rig::chat::Post;
+use crate::rig::chat::{Control, Post};
 
 const WITH_BUTTONS: &str = "1366a1eb-bc54-4859-ac88-517c56a9acb1.schema";
 const STREAMING: &str = "382e4302-551d-4880-bf29-a30acfab2e71.schema";
@@ -26,8 +26,6 @@ pub struct Card {
     /// It was streamed to, and not finalised.
     pub is_typing: bool,
     guids: HashSet<String>,
-    /// The id of every button that it ever had, by the card's text then and the button's label.
-    pub buttons: HashMap<(String, String), String>,
     pub unanswered_clicks: usize,
     pub has_answered_click: bool,
 }
@@ -45,7 +43,7 @@ impl Card {
         self.variable(if self.template == STREAMING { "msgContent" } else { "markdown" })
     }
 
-    fn show(&mut self) -> Post {
+    fn show(&self) -> Post {
         let json = |name| serde_json::from_str::<Value>(self.variable(name)).unwrap_or_default();
         let buttons = match self.is_operators() {
             true => json("buttons"),
@@ -56,8 +54,8 @@ impl Card {
         for button in buttons.as_array().into_iter().flatten() {
             let label = string(&button["text"]).to_owned();
             if self.is_operators() || button["request"] == true {
-                self.buttons
-                    .insert((post.text.clone(), label.clone()), string(&button["id"]).into());
+                let value = string(&button["id"]).into();
+                post.controls.push(Control { label: label.clone(), value, row: 1 });
             }
             post.buttons.push(label);
         }

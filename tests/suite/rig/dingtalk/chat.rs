@@ -11,7 +11,7 @@ use super::{
     state::Message,
     stream::MESSAGES,
 };
-use crate::rig::chat::{Chat, Post, Spot, Upload};
+use crate::rig::chat::{Chat, Control, Post, Spot, Upload};
 
 impl FakeDingTalk {
     async fn next(&self, what: &str, is_it: impl Fn(&Message) -> bool) -> Post {
@@ -51,6 +51,10 @@ impl Chat for FakeDingTalk {
 
     fn room(&self, name: &str) -> String {
         format!("dingtalk:{}", self.group(name).channel)
+    }
+
+    fn top_of(&self, room: &str) -> Spot {
+        self.group(room)
     }
 
     fn make_outsider(&self, name: &str) {
@@ -118,6 +122,15 @@ impl Chat for FakeDingTalk {
         there.map(|message| message.post.clone()).collect()
     }
 
+    async fn await_post(
+        &self,
+        spot: &Spot,
+        id: &str,
+        wanted: &(dyn for<'p> Fn(&'p Post) -> bool + Sync),
+    ) -> Post {
+        self.shows(spot, |post| post.id == id && wanted(post)).await
+    }
+
     async fn next_aside(&self, who: &str, spot: &Spot) -> Post {
         self.next(&format!("a notice for {who} alone"), |message| {
             message.conversation == dm(who)
@@ -126,8 +139,27 @@ impl Chat for FakeDingTalk {
         .await
     }
 
-    async fn click(&self, who: &str, post: &Post, label: &str) {
-        self.presses(who, post, label).await;
+    async fn press(&self, who: &str, post: &Post, _button: &Control, value: &str) {
+        self.presses(who, post, value).await;
+    }
+
+    /// Where the button did not fit on the card, the person types the command that stands for it.
+    async fn click_in_row(&self, who: &str, post: &Post, row: usize, label: &str) {
+        let label = format!("{label} {row}");
+        let listed = post.text.split_once(&format!("{label}: `"));
+        let command = listed.and_then(|(_, rest)| rest.split_once('`'));
+        let Some((command, _)) = command.filter(|_| !post.buttons.contains(&label)) else {
+            return self.click(who, post, &label).await;
+        };
+        let channel = self.change(|state| {
+            let card = state.cards.values().find(|card| card.carrier == post.id);
+            card.unwrap().conversation.clone()
+        });
+        self.mention_in(who, &Spot { channel, thread: None }, command).await;
+    }
+
+    async fn open_form(&self, _who: &str) -> Vec<(String, String)> {
+        panic!("DingTalk has no forms");
     }
 
     async fn fill_form(&self, _who: &str, _values: &[(&str, &str)]) {

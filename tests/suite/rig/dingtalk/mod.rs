@@ -12,29 +12,31 @@ mod people;
 mod state;
 mod stream;
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::net::TcpListener;
 
 pub use self::state::Route;
 use self::state::State;
-use super::PATIENCE;
+use super::watched::Watched;
 
 pub const CLIENT_ID: &str = "ding-test-app";
 pub const CLIENT_SECRET: &str = "ding-test-secret";
 pub const ROBOT: &str = "$:LWCP_v1:$robot";
-const CORP: &str = "ding0123456789abcdef0123456789abcdef";
+pub const CORP: &str = "ding0123456789abcdef0123456789abcdef";
 const OTHER_CORP: &str = "dingfedcba9876543210";
 
 /// A handle on one organisation. Its servers stop with the test's runtime.
 #[derive(Clone)]
-pub struct FakeDingTalk(Arc<Shared>);
+pub struct FakeDingTalk(Arc<Watched<State>>);
 
-struct Shared {
-    state: Mutex<State>,
-    changes: watch::Sender<()>,
+impl Deref for FakeDingTalk {
+    type Target = Watched<State>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 impl FakeDingTalk {
@@ -46,8 +48,7 @@ impl FakeDingTalk {
             socket_url: format!("ws://{}/connect", sockets.local_addr().unwrap()),
             ..State::default()
         };
-        let ding =
-            Self(Arc::new(Shared { state: Mutex::new(state), changes: watch::Sender::new(()) }));
+        let ding = Self(Arc::new(Watched::new(state, |state| &state.transcript)));
         tokio::spawn(http::serve(ding.clone(), web));
         tokio::spawn(stream::serve(ding.clone(), sockets));
         ding
@@ -56,29 +57,6 @@ impl FakeDingTalk {
     /// The value for both `api_url` and `oapi_url`.
     pub fn url(&self) -> String {
         self.0.state.lock().url.clone()
-    }
-
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.0.state.lock());
-        self.0.changes.send_replace(());
-        result
-    }
-
-    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
-        let mut changes = self.0.changes.subscribe();
-        loop {
-            if let Some(found) = look(&mut self.0.state.lock()) {
-                return found;
-            }
-            changes.changed().await.unwrap();
-        }
-    }
-
-    async fn wait<T>(&self, what: &str, look: impl FnMut(&mut State) -> Option<T>) -> T {
-        tokio::time::timeout(PATIENCE, self.until(look)).await.unwrap_or_else(|_| {
-            let transcript = self.0.state.lock().transcript.join("\n");
-            panic!("Waited in vain for {what}. In DingTalk so far:\n{transcript}\n")
-        })
     }
 }
 

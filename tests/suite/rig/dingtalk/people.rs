@@ -77,13 +77,11 @@ impl State {
         data
     }
 
-    fn callback(&mut self, who: &str, post: &Post, label: &str) -> Value {
+    fn callback(&mut self, who: &str, post: &Post, id: &str) -> Value {
         self.people.insert(who.into());
-        self.note(format!("-- {who} clicks {label} on {}", post.id));
+        self.note(format!("-- {who} clicks {id} on {}", post.id));
         let found = self.cards.iter().find(|(_, card)| card.carrier == post.id && card.calls_back);
         let (track, card) = found.unwrap_or_else(|| panic!("no click comes back from {post:?}"));
-        let id = card.buttons.get(&(post.text.clone(), label.into()));
-        let id = id.unwrap_or_else(|| panic!("there is no button {label} on {post:?}"));
         let pressed = match card.is_operators() {
             true => json!({"actionIds": ["node_ocm1"], "params": {"action": id}}),
             false => json!({"actionIds": [id], "params": {}}),
@@ -127,8 +125,8 @@ impl FakeDingTalk {
         })
     }
 
-    pub(super) async fn presses(&self, who: &str, post: &Post, label: &str) {
-        let data = self.change(|state| state.callback(who, post, label));
+    pub(super) async fn presses(&self, who: &str, post: &Post, value: &str) {
+        let data = self.change(|state| state.callback(who, post, value));
         self.push(CALLBACKS, &data).await;
     }
 }

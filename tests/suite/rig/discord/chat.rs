@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::{
     BOT, FakeDiscord, GUILD, TOKEN,
-    interactions::{COMPONENT, SUBMISSION},
+    interactions::{COMPONENT, Interaction, SUBMISSION},
     rules::{items, text},
-    state::{channel_of, id_in},
+    state::{State, channel_of, id_in},
 };
-use crate::rig::chat::{Chat, Post, Spot, Upload};
+use crate::rig::chat::{Chat, Control, Post, Spot, Upload};
 
 fn mentioning(text: &str) -> String {
     format!("<@{BOT}> {text}")
@@ -28,6 +28,10 @@ impl Chat for FakeDiscord {
 
     fn room(&self, name: &str) -> String {
         format!("discord:{}", self.channel(name).channel)
+    }
+
+    fn top_of(&self, room: &str) -> Spot {
+        self.channel(room)
     }
 
     fn make_outsider(&self, name: &str) {
@@ -87,6 +91,17 @@ impl Chat for FakeDiscord {
         self.0.state.lock().posts(channel_of(spot))
     }
 
+    async fn await_post(
+        &self,
+        spot: &Spot,
+        id: &str,
+        wanted: &(dyn for<'p> Fn(&'p Post) -> bool + Sync),
+    ) -> Post {
+        let is_it = |post: &Post| post.id == id && wanted(post);
+        let look = |state: &mut State| state.posts(channel_of(spot)).into_iter().find(is_it);
+        self.wait(&format!("the post {id} to be as wanted"), look).await
+    }
+
     async fn next_aside(&self, who: &str, _spot: &Spot) -> Post {
         self.wait(&format!("a notice to {who}"), |state| {
             let user = state.user(who);
@@ -97,24 +112,23 @@ impl Chat for FakeDiscord {
         .await
     }
 
-    async fn click(&self, who: &str, post: &Post, label: &str) {
+    async fn press(&self, who: &str, post: &Post, _button: &Control, value: &str) {
         let message: u64 = post.id.parse().unwrap();
-        let (channel, id) = self.change(|state| {
-            let channel = id_in(&state.messages[&message]["channel_id"]).unwrap();
-            (channel, state.buttons.get(&(message, label.to_owned())).cloned())
-        });
-        let id = id.unwrap_or_else(|| panic!("there is no button {label:?} on {post:?}"));
-        let data = json!({"component_type": 2, "custom_id": id});
+        let channel = self.change(|state| id_in(&state.messages[&message]["channel_id"]).unwrap());
+        let data = json!({"component_type": 2, "custom_id": value});
         self.interact(COMPONENT, who, (channel, Some(message)), data).await;
+    }
+
+    async fn open_form(&self, who: &str) -> Vec<(String, String)> {
+        let answer =
+            self.wait("a form to open", |state| state.open_form(who)?.answer.clone()).await;
+        let field = |it: &Value| (text(&it["label"]).into(), preset(&it["component"]).into());
+        items(&answer["data"]["components"]).iter().map(field).collect()
     }
 
     async fn fill_form(&self, who: &str, values: &[(&str, &str)]) {
         let opened = self.wait("a form to open", |state| {
-            let user = state.user(who);
-            let open = state.interactions.iter_mut().rfind(|it| {
-                let is_form = it.answer.as_ref().is_some_and(|answer| answer["type"] == 9);
-                is_form && it.user == user && !it.is_submitted
-            })?;
+            let open = state.open_form(who)?;
             open.is_submitted = true;
             Some(((open.channel, open.message), open.answer.as_ref()?["data"].clone()))
         });
@@ -170,10 +184,27 @@ impl Chat for FakeDiscord {
     }
 }
 
+impl State {
+    fn open_form(&mut self, who: &str) -> Option<&mut Interaction> {
+        let user = self.user(who);
+        self.interactions.iter_mut().rfind(|it| {
+            let is_form = it.answer.as_ref().is_some_and(|answer| answer["type"] == 9);
+            is_form && it.user == user && !it.is_submitted
+        })
+    }
+}
+
+/// What an input shows when its form opens.
+fn preset(input: &Value) -> &str {
+    let chosen = items(&input["options"]).iter().find(|option| option["default"] == true);
+    text(chosen.map_or(&input["value"], |option| &option["label"]))
+}
+
 /// One labelled input of a form, as it is submitted.
 fn filled(label: &Value, values: &[(&str, &str)]) -> Value {
     let input = &label["component"];
     let value = values.iter().find(|(name, _)| label["label"] == *name).map(|(_, value)| *value);
+    let value = value.or(Some(preset(input))).filter(|value| !value.is_empty());
     assert!(value.is_some() || input["required"] == false, "{label} must be filled in");
     let mut submitted = json!({"type": input["type"], "custom_id": input["custom_id"]});
     if input["type"] == 3 {
@@ -181,7 +212,10 @@ fn filled(label: &Value, values: &[(&str, &str)]) -> Value {
         let chosen = value.map(|value| text(&option(value).expect("no such option")["value"]));
         submitted["values"] = chosen.into_iter().collect();
     } else {
-        submitted["value"] = value.unwrap_or_default().into();
+        let typed = value.unwrap_or_default();
+        assert!(typed.chars().count() <= 4_000, "{label} takes 4,000 characters");
+        assert!(input["style"] == 2 || !typed.contains('\n'), "{label} is one line");
+        submitted["value"] = typed.into();
     }
     json!({"type": 18, "component": submitted})
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     BOT,
-    rules::{Refusal, buttons, check_modal, require, text},
+    rules::{Refusal, check_modal, require},
     state::{State, merged},
 };
 
@@ -31,13 +31,6 @@ impl Interaction {
 }
 
 impl State {
-    pub fn note_buttons(&mut self, id: u64) {
-        for button in buttons(&self.messages[&id]) {
-            let label = text(&button["label"]).to_owned();
-            self.buttons.insert((id, label), text(&button["custom_id"]).to_owned());
-        }
-    }
-
     /// Announces an interaction, and gives its index.
     pub fn interact(
         &mut self,

@@ -5,10 +5,13 @@ use serde_json::{Value, json};
 use super::{
     BOT,
     rest::Request,
-    rules::{Refusal, buttons, check_message, fits, items, nuisance, require, text},
+    rules::{
+        Refusal, buttons, check_message, fits, is_all_components, items, nuisance, require, rows,
+        shown, text,
+    },
     state::{Channel, LONG_AGO, PUBLIC_THREAD, State, TEXT, id_in, merged},
 };
-use crate::rig::chat::Post;
+use crate::rig::chat::{Control, Post};
 
 const REPLY: u8 = 19;
 const LARGEST_FILE: usize = 10 * 1024 * 1024;
@@ -90,9 +93,17 @@ impl State {
         let file = |file: &Value| {
             (text(&file["filename"]).to_owned(), self.files[&id_in(&file["id"]).unwrap()].clone())
         };
+        let controls = rows(message).zip(1..).flat_map(|(row, number)| {
+            items(&row["components"]).iter().map(move |button| Control {
+                label: text(&button["label"]).into(),
+                value: text(&button["custom_id"]).into(),
+                row: number,
+            })
+        });
         Post {
+            controls: controls.collect(),
             id: text(&message["id"]).to_owned(),
-            text: self.users.keys().fold(text(&message["content"]).to_owned(), name),
+            text: self.users.keys().fold(shown(message), name),
             buttons: buttons(message).map(|button| text(&button["label"]).to_owned()).collect(),
             files: items(&message["attachments"]).iter().map(file).collect(),
         }
@@ -173,7 +184,6 @@ impl State {
             self.nonces.insert(nonce.to_owned(), id);
         }
         let post = self.as_post(&self.messages[&id]);
-        self.note_buttons(id);
         self.channel(channel)?.unread.push_back(post);
         Ok(self.message_json(id))
     }
@@ -185,12 +195,14 @@ impl State {
         } else if self.channel(channel)?.is_archived {
             return Err(Refusal::new(400, 50083, "Thread is archived"));
         }
-        let edited = merged(message, body.clone());
+        let was_all_components = is_all_components(&message);
+        let mut edited = merged(message, body.clone());
+        require(!was_all_components || is_all_components(&edited), "IS_COMPONENTS_V2 stays set")?;
         self.inspect(&edited, !items(&edited["attachments"]).is_empty())?;
+        edited["content"] = text(&edited["content"]).into();
         for field in ["content", "components", "flags"] {
             self.messages.get_mut(&id).unwrap()[field] = edited[field].clone();
         }
-        self.note_buttons(id);
         self.announce("MESSAGE_UPDATE", id);
         Ok(self.message_json(id))
     }

@@ -12,13 +12,12 @@ mod rules;
 mod spec;
 mod state;
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-use parking_lot::Mutex;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::net::TcpListener;
 
 use self::state::State;
-use super::PATIENCE;
+use super::watched::Watched;
 
 pub const TOKEN: &str = "MTAwMDAwMDAwMDAwMDAwMDAx.test.token";
 /// The id of the bot and of its application.
@@ -30,11 +29,14 @@ const OTHER_GUILD: u64 = 100_000_000_000_000_004;
 
 /// A handle on one Discord. Its servers stop with the test's runtime.
 #[derive(Clone)]
-pub struct FakeDiscord(Arc<Shared>);
+pub struct FakeDiscord(Arc<Watched<State>>);
 
-struct Shared {
-    state: Mutex<State>,
-    changes: watch::Sender<()>,
+impl Deref for FakeDiscord {
+    type Target = Watched<State>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 impl FakeDiscord {
@@ -45,8 +47,7 @@ impl FakeDiscord {
             format!("http://{}", web.local_addr().unwrap()),
             format!("ws://{}", sockets.local_addr().unwrap()),
         );
-        let discord =
-            Self(Arc::new(Shared { state: Mutex::new(state), changes: watch::Sender::new(()) }));
+        let discord = Self(Arc::new(Watched::new(state, |state| &state.transcript)));
         tokio::spawn(rest::serve(discord.clone(), web));
         tokio::spawn(gateway::serve(discord.clone(), sockets));
         discord
@@ -58,28 +59,5 @@ impl FakeDiscord {
 
     pub fn gateway_url(&self) -> String {
         self.0.state.lock().gateway.url.clone()
-    }
-
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.0.state.lock());
-        self.0.changes.send_replace(());
-        result
-    }
-
-    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
-        let mut changes = self.0.changes.subscribe();
-        loop {
-            if let Some(found) = look(&mut self.0.state.lock()) {
-                return found;
-            }
-            changes.changed().await.unwrap();
-        }
-    }
-
-    async fn wait<T>(&self, what: &str, look: impl FnMut(&mut State) -> Option<T>) -> T {
-        tokio::time::timeout(PATIENCE, self.until(look)).await.unwrap_or_else(|_| {
-            let transcript = self.0.state.lock().transcript.join("\n");
-            panic!("Waited in vain for {what}. In Discord so far:\n{transcript}\n")
-        })
     }
 }

@@ -132,6 +132,10 @@ impl State {
         if !request.header("user-agent").starts_with("DiscordBot (") {
             return self.reply(line, Err(Refusal::violation(403, 40333, "internal network error")));
         } else if matches!(segments[0], "interactions" | "webhooks") {
+            // They are outside the global budget, and each token has one of its own.
+            if let Err(wait) = self.spend(line, FOR_A_ROUTE, true) {
+                return too_many(wait, false);
+            }
             let outcome = self.route(request);
             return self.reply(line, outcome);
         } else if request.header("authorization") != format!("Bot {TOKEN}") {

@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 const SUPPRESS_EMBEDS: u64 = 1 << 2;
+const IS_COMPONENTS_V2: u64 = 1 << 15;
+const TEXT_DISPLAY: u8 = 10;
 
 pub struct Refusal {
     pub status: u16,
@@ -41,8 +43,23 @@ pub fn fits(value: &Value, most: usize) -> bool {
     (1..=most).contains(&text(value).chars().count())
 }
 
+pub fn rows(message: &Value) -> impl Iterator<Item = &Value> {
+    items(&message["components"]).iter().filter(|component| component["type"] == 1)
+}
+
 pub fn buttons(message: &Value) -> impl Iterator<Item = &Value> {
-    items(&message["components"]).iter().flat_map(|row| items(&row["components"]))
+    rows(message).flat_map(|row| items(&row["components"]))
+}
+
+pub fn is_all_components(message: &Value) -> bool {
+    message["flags"].as_u64().unwrap_or(0) & IS_COMPONENTS_V2 != 0
+}
+
+/// The content, or else the text displays, one to a line.
+pub fn shown(message: &Value) -> String {
+    let parts = [message].into_iter().chain(items(&message["components"]));
+    let texts: Vec<_> = parts.map(|it| text(&it["content"])).filter(|it| !it.is_empty()).collect();
+    texts.join("\n")
 }
 
 pub fn check_message(body: &Value, has_files: bool) -> Result<(), Refusal> {
@@ -58,7 +75,17 @@ pub fn check_message(body: &Value, has_files: bool) -> Result<(), Refusal> {
     require(text(&body["nonce"]).len() <= 25, "a nonce is at most 25 characters")?;
     let is_row =
         |row: &Value| row["type"] == 1 && (1..=5).contains(&items(&row["components"]).len());
-    require(rows.len() <= 5 && rows.iter().all(is_row), "five rows of five buttons")?;
+    if is_all_components(body) {
+        let is_text = |it: &Value| it["type"] == TEXT_DISPLAY && fits(&it["content"], 4_000);
+        let is_bare = body["content"].is_null() && items(&body["embeds"]).is_empty();
+        require(is_bare, "IS_COMPONENTS_V2 allows no content and no embeds")?;
+        require(rows.iter().all(|it| is_row(it) || is_text(it)), "text, or rows of five buttons")?;
+        require(rows.len() + buttons(body).count() <= 40, "at most 40 components")?;
+        let length: usize = rows.iter().map(|it| text(&it["content"]).chars().count()).sum();
+        require(length <= 4_000, "at most 4000 characters in all components")?;
+    } else {
+        require(rows.len() <= 5 && rows.iter().all(is_row), "five rows of five buttons")?;
+    }
     let mut ids = HashSet::new();
     for button in buttons(body) {
         require(fits(&button["label"], 80), "a label is 1 to 80 characters")?;
@@ -70,7 +97,7 @@ pub fn check_message(body: &Value, has_files: bool) -> Result<(), Refusal> {
 
 /// What Discord would do with a message that it takes, and nobody wants.
 pub fn nuisance(body: &Value) -> Option<&'static str> {
-    let (content, allowed) = (text(&body["content"]), &body["allowed_mentions"]);
+    let (content, allowed) = (shown(body), &body["allowed_mentions"]);
     let parses = |kind: &str| allowed.is_null() || items(&allowed["parse"]).contains(&kind.into());
     let is_suppressed = body["flags"].as_u64().unwrap_or(0) & SUPPRESS_EMBEDS != 0;
     let has_image = |embed: &Value| !embed["image"].is_null() || !embed["thumbnail"].is_null();
@@ -94,10 +121,13 @@ pub fn check_modal(modal: &Value) -> Result<(), Refusal> {
         let input = &label["component"];
         require(label["type"] == 18 && fits(&label["label"], 45), "inputs go in labels")?;
         require(fits(&input["custom_id"], 100), "an input has a custom_id")?;
+        require(input["value"].is_null() || fits(&input["value"], 4_000), "a pre-filled value")?;
         if input["type"] == 3 {
             let options = items(&input["options"]);
             let is_option = |it: &Value| fits(&it["label"], 100) && fits(&it["value"], 100);
             require((1..=25).contains(&options.len()) && options.iter().all(is_option), "options")?;
+            let chosen = options.iter().filter(|it| it["default"] == true);
+            require(chosen.count() <= 1, "one option is chosen at most")?;
             let may_be_empty = input["min_values"] == 0;
             require(
                 !may_be_empty || input["required"] == false,

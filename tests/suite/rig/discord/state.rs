@@ -34,8 +34,6 @@ pub struct State {
     pub file_signature: u32,
     pub nonces: HashMap<String, u64>,
     pub last_said: Value,
-    /// The `custom_id` of every button that a message ever had, by its label.
-    pub buttons: HashMap<(u64, String), String>,
     pub interactions: Vec<Interaction>,
     /// By server, with the global ones under None.
     pub commands: HashMap<Option<u64>, Value>,

@@ -2,13 +2,15 @@
 
 use async_trait::async_trait;
 use regex::{Captures, Regex};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::directory::ChannelKind;
 use super::message::{list, string};
+use super::methods::preset;
 use super::state::State;
 use super::user::Sent;
 use super::{APP_TOKEN, BOT_TOKEN, FakeSlack, Message, Thread, User};
-use crate::rig::chat::{Chat, Post, Spot, Upload};
+use crate::rig::chat::{Chat, Control, Post, Spot, Upload};
 
 fn id(prefix: &str, name: &str) -> String {
     format!("{prefix}{}", name.to_uppercase())
@@ -63,7 +65,7 @@ impl State {
             (upload.name.clone(), upload.bytes.clone())
         });
         let (id, buttons) = (message.ts().into(), message.buttons());
-        let post = Post { id, text, buttons, files: files.collect() };
+        let post = Post { id, text, buttons, controls: message.controls(), files: files.collect() };
         if !post.buttons.is_empty() && self.copies.iter().all(|(known, _)| *known != post) {
             self.copies.push((post.clone(), message));
         }
@@ -86,6 +88,16 @@ impl Chat for FakeSlack {
 
     fn room(&self, name: &str) -> String {
         id("slack:C0", name)
+    }
+
+    fn top_of(&self, room: &str) -> Spot {
+        let channel = id("C0", room);
+        self.change(|state| {
+            if state.directory.channel(&channel).is_none() {
+                state.directory.add_channel(&channel, ChannelKind::Ordinary);
+            }
+        });
+        Spot { channel, thread: None }
     }
 
     fn make_outsider(&self, name: &str) {
@@ -138,6 +150,19 @@ impl Chat for FakeSlack {
         messages.into_iter().map(|message| self.0.state.lock().as_post(message)).collect()
     }
 
+    async fn await_post(
+        &self,
+        spot: &Spot,
+        id: &str,
+        wanted: &(dyn for<'p> Fn(&'p Post) -> bool + Sync),
+    ) -> Post {
+        self.wait(&format!("the post {id} to be as wanted"), |state| {
+            let message = state.find(&spot.channel, id)?.clone();
+            Some(state.as_post(message)).filter(|post| wanted(post))
+        })
+        .await
+    }
+
     async fn next_aside(&self, who: &str, spot: &Spot) -> Post {
         let (who, thread) = (self.named(who), self.at(spot));
         let dm = who.dm();
@@ -148,10 +173,19 @@ impl Chat for FakeSlack {
         self.0.state.lock().as_post(next)
     }
 
-    async fn click(&self, who: &str, post: &Post, label: &str) {
+    async fn press(&self, who: &str, post: &Post, button: &Control, value: &str) {
         let copy = self.0.state.lock().copies.iter().find(|(known, _)| known == post).cloned();
         let (_, message) = copy.unwrap_or_else(|| panic!("There are no buttons on {post:?}"));
-        self.named(who).clicks(&message, label).await;
+        self.named(who).presses(&message, &button.value, value).await;
+    }
+
+    async fn open_form(&self, who: &str) -> Vec<(String, String)> {
+        let who = self.named(who);
+        let view = self.wait("a modal", |state| state.modals.get(who.id()).cloned()).await;
+        let field = |block: &Value| {
+            (string(&block["label"]["text"]).into(), preset(&block["element"]).into())
+        };
+        list(&view["blocks"]).iter().map(field).collect()
     }
 
     async fn fill_form(&self, who: &str, values: &[(&str, &str)]) {

@@ -98,10 +98,13 @@ fn check_input(block: &Value) -> Result<(), String> {
     plain_text("label", &block["label"], 2000)?;
     let options = list(&block["element"]["options"]);
     match (string(&block["type"]), string(&block["element"]["type"])) {
-        ("input", "plain_text_input") => Ok(()),
+        ("input", "plain_text_input") => optional_length(&block["element"], "initial_value", 3000),
         ("input", "static_select") => {
             within("options", options.len(), 1..=100)?;
             unique("value", options)?;
+            if block["element"].get("initial_option").is_some_and(|it| !options.contains(it)) {
+                return Err("initial_option is not exactly one of the options".into());
+            }
             options.iter().try_for_each(|option| {
                 plain_text("option text", &option["text"], 75)?;
                 length("option value", &option["value"], 150)

@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::BOT_USER;
+use crate::rig::chat::Control;
 
 /// A message at one moment. Later edits do not change the copy.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,13 +55,25 @@ impl Message {
         self.button_elements().map(|(_, button)| unescape(&button["text"]["text"])).collect()
     }
 
+    pub(super) fn controls(&self) -> Vec<Control> {
+        let rows = self.blocks().iter().filter(|block| block["type"] == "actions").zip(1..);
+        let buttons = rows.flat_map(|(block, row)| {
+            list(&block["elements"]).iter().map(move |button| Control {
+                label: unescape(&button["text"]["text"]),
+                value: string(&button["value"]).into(),
+                row,
+            })
+        });
+        buttons.collect()
+    }
+
     pub(super) fn is_from_bot(&self) -> bool {
         self.author() == BOT_USER
     }
 
-    /// The button with this label, after the block that holds it.
-    pub(super) fn button(&self, label: &str) -> Option<(&Value, &Value)> {
-        self.button_elements().find(|(_, button)| unescape(&button["text"]["text"]) == label)
+    /// The first such button, after the block that holds it.
+    pub(super) fn button(&self, is_it: impl Fn(&Value) -> bool) -> Option<(&Value, &Value)> {
+        self.button_elements().find(|(_, button)| is_it(button))
     }
 
     /// The message as Slack hands it out, which keeps Markdown as rich text and not as it was sent.
@@ -124,7 +137,7 @@ fn rich_text(element: &Value) -> String {
     }
 }
 
-fn unescape(text: &Value) -> String {
+pub(super) fn unescape(text: &Value) -> String {
     string(text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 }
 

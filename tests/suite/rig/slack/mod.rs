@@ -28,11 +28,9 @@ mod tables;
 mod thread;
 mod user;
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
 
 pub use self::api::Call;
 use self::directory::{ChannelKind, Role};
@@ -41,7 +39,7 @@ pub use self::methods::rate_tiers;
 use self::state::State;
 pub use self::thread::Thread;
 pub use self::user::User;
-use super::PATIENCE;
+use super::watched::Watched;
 
 pub const BOT_TOKEN: &str = "xoxb-test-bot";
 pub const APP_TOKEN: &str = "xapp-test-app";
@@ -55,12 +53,14 @@ const OTHER_TEAM: &str = "T0ELSEWHERE";
 
 /// A handle on one workspace. Its servers stop with the test's runtime.
 #[derive(Clone)]
-pub struct FakeSlack(Arc<Shared>);
+pub struct FakeSlack(Arc<Watched<State>>, Arc<str>);
 
-struct Shared {
-    api_url: String,
-    state: Mutex<State>,
-    changes: watch::Sender<()>,
+impl Deref for FakeSlack {
+    type Target = Watched<State>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 impl FakeSlack {
@@ -68,11 +68,9 @@ impl FakeSlack {
         let web = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let sockets = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let origin = format!("http://{}", web.local_addr().unwrap());
-        let slack = Self(Arc::new(Shared {
-            api_url: format!("{origin}/api"),
-            state: Mutex::new(State::new(origin, sockets.local_addr().unwrap())),
-            changes: watch::Sender::new(()),
-        }));
+        let api_url = format!("{origin}/api").into();
+        let state = State::new(origin, sockets.local_addr().unwrap());
+        let slack = Self(Arc::new(Watched::new(state, |state| &state.transcript)), api_url);
         tokio::spawn(api::serve(slack.clone(), web));
         tokio::spawn(socket::serve(slack.clone(), sockets));
         tokio::spawn(socket::dispatch(slack.clone()));
@@ -81,7 +79,7 @@ impl FakeSlack {
 
     /// The value for `[slack] api_url`.
     pub fn api_url(&self) -> &str {
-        &self.0.api_url
+        &self.1
     }
 
     /// A person. Every `U…` id is a full member until one of the next methods says otherwise.
@@ -175,27 +173,5 @@ impl FakeSlack {
     fn with_role(&self, id: &str, role: Role) -> User {
         self.change(|state| state.directory.set_role(id, role));
         self.user(id)
-    }
-
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.0.state.lock());
-        self.0.changes.send_replace(());
-        result
-    }
-
-    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
-        let mut changes = self.0.changes.subscribe();
-        loop {
-            if let Some(found) = look(&mut self.0.state.lock()) {
-                return found;
-            }
-            changes.changed().await.unwrap();
-        }
-    }
-
-    async fn wait<T>(&self, what: &str, look: impl FnMut(&mut State) -> Option<T>) -> T {
-        tokio::time::timeout(PATIENCE, self.until(look)).await.unwrap_or_else(|_| {
-            panic!("Waited in vain for {what}. In Slack so far:\n{}\n", self.transcript())
-        })
     }
 }

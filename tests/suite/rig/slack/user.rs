@@ -4,6 +4,7 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::directory::{ChannelKind, Role};
+use super::message::unescape;
 use super::socket::DeliveryId;
 use super::state::State;
 use super::{BOT_USER, FakeSlack, Message, Thread};
@@ -113,6 +114,12 @@ impl User {
         self.click(message, action)
     }
 
+    pub(super) fn presses(&self, message: &Message, own_value: &str, sent: &str) -> Sent {
+        let mut action = action_of(message.button(|button| button["value"] == own_value).unwrap());
+        action["value"] = sent.into();
+        self.click(message, action)
+    }
+
     /// From now on ephemeral messages there cannot reach this person.
     pub fn leaves(&self, channel: &str) {
         self.slack.change(|state| state.directory.remove_from(channel, &self.id));
@@ -161,9 +168,13 @@ fn mention(text: &str) -> String {
 
 #[track_caller]
 fn action(message: &Message, label: &str) -> Value {
-    let Some((block, button)) = message.button(label) else {
+    let Some(found) = message.button(|button| unescape(&button["text"]["text"]) == label) else {
         panic!("There is no {label:?} button on: {message}");
     };
+    action_of(found)
+}
+
+fn action_of((block, button): (&Value, &Value)) -> Value {
     let mut action = button.clone();
     action["block_id"] = block["block_id"].clone();
     if action["action_id"].is_null() {

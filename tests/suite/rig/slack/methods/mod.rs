@@ -7,6 +7,7 @@ mod signs;
 mod streams;
 mod views;
 
+pub(super) use self::views::preset;
 use serde_json::{Value, json};
 
 use super::api::{Args, Refusal};

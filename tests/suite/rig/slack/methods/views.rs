@@ -25,6 +25,11 @@ pub fn open(state: &mut State, args: &Args) -> Answer {
     Ok(json!({"view": view}))
 }
 
+/// What an input shows when its modal opens.
+pub fn preset(element: &Value) -> &str {
+    string(element.get("initial_value").unwrap_or(&element["initial_option"]["text"]["text"]))
+}
+
 impl State {
     /// Submits a modal with these values by label, as far as Slack's client would let a person.
     pub fn submit(&mut self, user: &str, mut view: Value, values: &[(&str, &str)]) -> DeliveryId {
@@ -32,7 +37,8 @@ impl State {
         for block in list(&view["blocks"]) {
             let (label, element) = (string(&block["label"]["text"]), &block["element"]);
             let value = values.iter().find(|(name, _)| *name == label).map(|(_, value)| *value);
-            let value = value.inspect(|_| used += 1).filter(|value| !value.is_empty());
+            let value = value.inspect(|_| used += 1).or(Some(preset(element)));
+            let value = value.filter(|value| !value.is_empty());
             assert!(value.is_some() || block["optional"] == true, "{label:?} is required");
             let input = if element["type"] == "static_select" {
                 let option = value.map(|value| {
@@ -41,6 +47,12 @@ impl State {
                 });
                 json!({"type": "static_select", "selected_option": option})
             } else {
+                let typed = value.unwrap_or_default();
+                assert!(typed.chars().count() <= 3_000, "{label:?} takes 3,000 characters");
+                assert!(
+                    element["multiline"] == true || !typed.contains('\n'),
+                    "{label:?} is one line"
+                );
                 json!({"type": "plain_text_input", "value": value})
             };
             let action = element["action_id"].as_str().unwrap_or("auto");
