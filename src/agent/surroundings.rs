@@ -10,7 +10,7 @@ use crate::{
     model::Image,
     session::{Heard, LoadedSkill, Mark, Session, random_code},
     store::File,
-    text::{one_line, tokens},
+    text::{explain, one_line, tokens},
     workspace::{
         Changes, LARGEST_FILE, Tree, file_name,
         reading::{self, Reading, Unreadable},
@@ -178,7 +178,8 @@ impl Gatherer<'_> {
                         t!("files.too_large", name = name, most = LARGEST_FILE >> 20).into()
                     }
                     DownloadError::Failed(cause) => {
-                        t!("files.not_fetched", name = name, cause = cause).into()
+                        tracing::warn!("cannot fetch a file: {cause}");
+                        t!("files.not_fetched", name = name, cause = explain(&cause)).into()
                     }
                 });
             }

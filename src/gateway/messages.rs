@@ -4,7 +4,7 @@ use governor::clock::Clock;
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{
-    Addressing, Content, Destination, Incoming, Person, Place, RoomKind, Standing,
+    Addressing, Content, Destination, Failure, Incoming, Person, Place, RoomKind, Standing,
 };
 
 use super::{
@@ -17,7 +17,7 @@ use crate::{
     session::{Heard, Input, Manner, Mark},
     skills::Catalogue,
     store::Outgoing,
-    text::clip,
+    text::{clip, explain},
 };
 
 const LONGEST_MESSAGE: usize = 1024 * 1024;
@@ -214,6 +214,23 @@ impl Door {
             }
         }
         tx.commit().await.map(|()| true)
+    }
+
+    /// Once a day, since the notice draws on a quota too.
+    pub(super) async fn report_withheld(
+        &self,
+        message: &Incoming,
+        why: &Failure,
+    ) -> anyhow::Result<()> {
+        let Incoming { author, place, .. } = message;
+        if self.access.admit(&self.adapter.profile(&author.user).await?, place).is_err() {
+            return Ok(());
+        }
+        let notice = Content::Failure(t!("gateway.withheld", cause = explain(why)).into());
+        let once = format!("withheld/{author}/{}", Timestamp::now().strftime("%F"));
+        let mut tx = self.store.begin().await?;
+        tx.post(author, place, &aside(message, notice).once(once)).await?;
+        tx.commit().await
     }
 
     async fn refuse(&self, message: &Incoming, refusal: Refusal) -> anyhow::Result<()> {

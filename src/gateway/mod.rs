@@ -11,7 +11,7 @@ use std::{num::NonZeroU32, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use teamhand_protocol::{
-    Adapter, Bookmark, Click, Form, Gateway, Incoming, NotStored, PersonId, RoomId, Route,
+    Adapter, Bookmark, Click, Failure, Form, Gateway, Incoming, NotStored, PersonId, RoomId, Route,
     SlashCommand, Submission,
 };
 
@@ -55,6 +55,10 @@ impl Door {
 impl Gateway for Door {
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
         self.receive(&message).await.map_err(not_stored)
+    }
+
+    async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored> {
+        self.report_withheld(&message, &why).await.map_err(not_stored)
     }
 
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rust_i18n::t;
-use teamhand_protocol::{Adapter, Content, Destination, Platform, Posted, SendError};
+use teamhand_protocol::{Adapter, Content, Destination, Failure, Platform, Posted, SendError};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -14,6 +14,7 @@ use super::{Complaint, POLL, TIME_TO_FLUSH};
 use crate::{
     agent::LONG_ANSWER,
     store::{Outgoing, Parcel, Store},
+    text::explain,
 };
 
 const IN_FLIGHT: usize = 256;
@@ -80,7 +81,7 @@ async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::
         }
         Err(SendError::Permanent(cause)) => return give_up(store, parcel, &cause).await,
         Err(error) if parcel.attempts >= MOST_ATTEMPTS => {
-            return give_up(store, parcel, &error.to_string()).await;
+            return give_up(store, parcel, &error.into()).await;
         }
         Err(SendError::Throttled(wait)) => wait,
         Err(SendError::Passing(cause)) => {
@@ -108,7 +109,8 @@ async fn while_claimed(
     }
 }
 
-async fn give_up(store: &Store, parcel: &Parcel, cause: &str) -> anyhow::Result<()> {
+async fn give_up(store: &Store, parcel: &Parcel, failure: &Failure) -> anyhow::Result<()> {
+    let cause = &failure.to_string();
     tracing::error!(to = parcel.delivery.to.lane(), "a message cannot be sent: {cause}");
     // A very long answer whose file is refused can still go in parts.
     if let Content::File(file) = &parcel.delivery.content
@@ -124,9 +126,9 @@ async fn give_up(store: &Store, parcel: &Parcel, cause: &str) -> anyhow::Result<
             None
         }
         // A DM that refuses a file or some words may still take a plain notice.
-        Destination::Place(_) => Some(t!("session.undelivered", cause = cause)),
+        Destination::Place(_) => Some(t!("session.undelivered", cause = explain(failure))),
         Destination::Person(person) if *person != parcel.delivery.owner => {
-            Some(t!("session.approver_unreached", person = person, cause = cause))
+            Some(t!("session.approver_unreached", person = person, cause = explain(failure)))
         }
         Destination::Aside(..) | Destination::Person(_) => None,
     };

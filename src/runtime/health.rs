@@ -55,5 +55,18 @@ async fn metrics(State(health): State<Health>) -> Result<String, StatusCode> {
     });
     let heading = "# HELP teamhand_send_failures_total Messages that a platform refused for good.\n\
         # TYPE teamhand_send_failures_total counter\n";
-    Ok(lines.fold(heading.to_owned(), |text, line| text + &line))
+    Ok(lines.fold(quotas(&health) + heading, |text, line| text + &line))
+}
+
+/// A spent quota does not fail readiness, since no other replica would do better.
+fn quotas(health: &Health) -> String {
+    let lines = health.adapters.iter().flat_map(|adapter| {
+        adapter.quotas().into_iter().map(|quota| {
+            let (route, name, spent) = (adapter.route(), quota.name, u8::from(quota.is_spent));
+            format!("teamhand_quota_spent{{platform=\"{route}\",quota=\"{name}\"}} {spent}\n")
+        })
+    });
+    let heading = "# HELP teamhand_quota_spent Whether this process last found a platform's quota spent.\n\
+        # TYPE teamhand_quota_spent gauge\n";
+    lines.fold(heading.to_owned(), |text, line| text + &line)
 }

@@ -1,5 +1,6 @@
 //! Small tools for text, and the fixed strings in each language.
 
+mod failure;
 mod locale;
 pub mod ranking;
 mod secrets;
@@ -9,7 +10,7 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use sha2::{Digest, Sha256};
 
-pub use self::{locale::Locale, secrets::Secrets};
+pub use self::{failure::explain, locale::Locale, secrets::Secrets};
 
 /// At most `most` characters, the last of them an ellipsis if anything is missing.
 pub fn clip(text: &str, most: usize) -> Cow<'_, str> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use teamhand_protocol::DownloadError;
+use teamhand_protocol::{Cause, DownloadError, Failure};
 
 use crate::api::{Api, Fault, Method};
 
@@ -20,13 +20,16 @@ pub async fn download(api: &Api, code: &str, most_bytes: usize) -> Result<Vec<u8
     }?;
     let address = answer["downloadUrl"].as_str().unwrap_or_default();
     let url = api.hosts.admit_file(address).ok_or_else(|| {
-        DownloadError::Failed("DingTalk keeps it on a host that is not admitted".into())
+        Failure::new(Cause::KeptElsewhere, "DingTalk keeps it on a host that is not admitted")
     })?;
 
     let request = api.client().await?.get(url).timeout(TIMEOUT);
     let mut response = request.send().await.map_err(Fault::from)?;
-    if !response.status().is_success() {
-        return Err(DownloadError::Failed(format!("its host answered {}", response.status())));
+    let status = response.status();
+    if !status.is_success() {
+        let cause = if status.is_client_error() { Cause::Gone } else { Cause::Unreachable };
+        let failure = Failure::new(cause, format!("its host answered {status}"));
+        return Err(failure.with_code(status.as_u16()).into());
     }
     if response.content_length().is_some_and(|length| length > most_bytes as u64) {
         return Err(DownloadError::TooLarge);
@@ -43,6 +46,6 @@ pub async fn download(api: &Api, code: &str, most_bytes: usize) -> Result<Vec<u8
 
 impl From<Fault> for DownloadError {
     fn from(fault: Fault) -> Self {
-        Self::Failed(fault.to_string())
+        Self::Failed(fault.into())
     }
 }

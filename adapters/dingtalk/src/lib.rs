@@ -19,12 +19,16 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, Misconfigured, Person,
-    Place, Platform, Posted, Profile, RoomKind, Route, SendError, Standing, UserId,
+    Place, Platform, Posted, Profile, Quota, RoomKind, Route, SendError, Standing, UserId,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    api::Api, callbacks::Callbacks, outbound::Underway, recent::Recent, webhooks::Webhooks,
+    api::{Allowance, Api},
+    callbacks::Callbacks,
+    outbound::Underway,
+    recent::Recent,
+    webhooks::Webhooks,
 };
 pub use self::{check::setup_steps, config::DingTalkConfig};
 
@@ -118,6 +122,14 @@ impl Adapter for DingTalkAdapter {
         most_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
         download::download(&self.shared.api, &file.handle, most_bytes).await
+    }
+
+    fn quotas(&self) -> Vec<Quota> {
+        let quota = |it: Allowance| Quota {
+            name: it.label(),
+            is_spent: self.shared.api.quota.is_spent(it),
+        };
+        Allowance::ALL.map(quota).into()
     }
 
     async fn check(&self) -> Vec<Check> {

@@ -6,7 +6,9 @@ use serenity::{
     all::{ChannelId, GuildId, RoleId, UserId},
     http::Route,
 };
-use teamhand_protocol::{self as protocol, Person, PersonId, Place, Platform, Profile, Standing};
+use teamhand_protocol::{
+    self as protocol, Cause, Person, PersonId, Place, Platform, Profile, Standing,
+};
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -121,9 +123,10 @@ impl Discord {
         let site = self.directory.sites.get_or_fetch(channel_id, ask).await?;
         if site.guild.is_none() || !self.serves(site.guild) {
             // Clicks there would go unheard.
-            return Err(Fault::Invalid(format!(
-                "the channel {channel_id} is in no server that discord.guilds lists"
-            )));
+            return Err(Fault::Invalid(
+                Cause::NotInRoom,
+                format!("the channel {channel_id} is in no server that discord.guilds lists"),
+            ));
         }
         Ok(site.place())
     }

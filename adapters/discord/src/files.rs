@@ -1,9 +1,9 @@
 //! Files that people attach.
 
-use reqwest::Response;
+use reqwest::{Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serenity::all::{AttachmentId, ChannelId, MessageId};
-use teamhand_protocol::{Attachment, DownloadError};
+use teamhand_protocol::{Attachment, Cause, DownloadError, SendError};
 
 use crate::{
     Discord,
@@ -45,7 +45,7 @@ impl Discord {
         file: &Attachment,
         most_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
-        let failed = |fault: Fault| DownloadError::Failed(fault.to_string());
+        let failed = |fault: Fault| DownloadError::Failed(SendError::from(fault).into());
         let mut response = self.open_file(&file.handle).await.map_err(failed)?;
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| failed(error.into()))? {
@@ -58,8 +58,9 @@ impl Discord {
     }
 
     async fn open_file(&self, handle: &str) -> Result<Response, Fault> {
-        let handle: Handle = serde_json::from_str(handle)
-            .map_err(|_| Fault::Invalid("the file did not come from Discord".into()))?;
+        let handle: Handle = serde_json::from_str(handle).map_err(|_| {
+            Fault::Invalid(Cause::Other, "the file did not come from Discord".into())
+        })?;
         let mut response = self.fetch(&handle.url).await?;
         if response.status().is_client_error() {
             let message = self.message(handle.channel, handle.message).await?;
@@ -69,13 +70,17 @@ impl Discord {
         }
         match response.status() {
             status if status.is_success() => Ok(response),
+            StatusCode::NOT_FOUND => {
+                Err(Fault::Invalid(Cause::Gone, "Discord no longer has the file".into()))
+            }
             status => Err(Fault::Passing(format!("Discord answered {status} for the file"))),
         }
     }
 
     async fn fetch(&self, address: &str) -> Result<Response, Fault> {
         let url = self.api.endpoint.admit(address).ok_or_else(|| {
-            Fault::Invalid("the file is on a host that the Discord adapter does not talk to".into())
+            let detail = "the file is on a host that the Discord adapter does not talk to";
+            Fault::Invalid(Cause::KeptElsewhere, detail.into())
         })?;
         Ok(self.api.client().await?.get(url).timeout(FILE_TIMEOUT).send().await?)
     }

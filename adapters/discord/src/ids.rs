@@ -6,7 +6,7 @@ use std::{
 };
 
 use serenity::all::{ChannelId, GuildId, MessageId, UserId};
-use teamhand_protocol::{self as protocol, PersonId, Place, Platform, RoomKind};
+use teamhand_protocol::{self as protocol, Cause, PersonId, Place, Platform, RoomKind};
 
 use crate::api::Fault;
 
@@ -17,7 +17,7 @@ const EPOCH: u64 = 1_420_070_400_000;
 const TIME_SHIFT: u32 = 22;
 
 pub fn parse<T: FromStr>(id: &str) -> Result<T, Fault> {
-    id.parse().map_err(|_| Fault::Invalid(format!("`{id}` is not a Discord id")))
+    id.parse().map_err(|_| Fault::Invalid(Cause::Other, format!("`{id}` is not a Discord id")))
 }
 
 pub fn person(user: UserId) -> PersonId {

@@ -102,3 +102,27 @@ pub fn chosen<'c>(card: &'c Card, line: &str) -> Option<&'c Button> {
             .get(number.parse::<usize>().ok().filter(|_| takes_numbers)?.checked_sub(1)?),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_prints_its_commands_takes_its_labels_and_awaits_no_decision() {
+        let row = |number| {
+            let (value, typed) = (format!("view:{number}"), format!("!view {number}"));
+            let view = Button { label: "View".into(), value, style: ButtonStyle::Plain, typed };
+            [Row::text(format!("{number}. done")), Row::Buttons(vec![view])]
+        };
+        let list = Card { rows: [1, 2].into_iter().flat_map(row).collect(), ..Card::default() };
+        let (cards, posted) = (OpenCards::default(), Posted::new("key"));
+
+        let (printed, before) = cards.put_list(&posted, &list);
+
+        let lines: Vec<_> = printed.rows.iter().map(Row::plain).collect();
+        assert_eq!(lines, ["1. done", "2. done", "View 1: !view 1", "View 2: !view 2"]);
+        assert_eq!((before, cards.put_list(&posted, &list).1), (None, Some(printed)));
+        assert_eq!(cards.in_list(" view 2").map(|button| button.value), Some("view:2".into()));
+        assert_eq!((cards.in_list("2"), cards.all()), (None, Vec::new()));
+    }
+}

@@ -11,9 +11,9 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_protocol::{
-    Abilities, Adapter, ChannelId, Content, Delivery, Gateway, Misconfigured, Person, PersonId,
-    Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError, Standing, UserId,
-    Waiter, WorkspaceId,
+    Abilities, Adapter, Cause, ChannelId, Content, Delivery, Failure, Gateway, Misconfigured,
+    Person, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError,
+    Standing, UserId, Waiter, WorkspaceId,
 };
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -153,10 +153,9 @@ impl Adapter for Terminal {
             Content::Notice(text) | Content::Failure(text) => self.screen.lock().notice(text),
             Content::File(file) => {
                 let saved = files::save(file).await.map_err(|error| {
-                    SendError::Permanent(format!(
-                        "cannot save {} in the current folder: {error}",
-                        file.name
-                    ))
+                    let detail =
+                        format!("cannot save {} in the current folder: {error}", file.name);
+                    SendError::Permanent(Failure::new(Cause::Other, detail))
                 })?;
                 self.screen.lock().notice(&format!("→ {}", saved.display()));
             }

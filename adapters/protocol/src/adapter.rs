@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Attachment, Bookmark, Click, Delivery, Form, History, Incoming, MessageId, Place, Posted,
-    Profile, Progress, Route, Submission, UserId, Waiter,
+    Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, History, Incoming, MessageId,
+    Place, Posted, Profile, Progress, Route, Submission, UserId, Waiter,
 };
 
 /// A platform, as the core sees it.
@@ -60,7 +60,12 @@ pub trait Adapter: Send + Sync + 'static {
         _file: &Attachment,
         _most_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
-        Err(DownloadError::Failed("this platform has no files".into()))
+        Err(Failure::new(Cause::Other, "this platform has no files").into())
+    }
+
+    /// The platform's quotas, as this process last found them.
+    fn quotas(&self) -> Vec<Quota> {
+        Vec::new()
     }
 
     /// Tries the credentials and settings for `teamhand doctor`. It posts nothing, and takes no
@@ -85,6 +90,13 @@ pub struct Abilities {
     pub largest_file: usize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quota {
+    /// A label for metrics, such as `api_calls`.
+    pub name: &'static str,
+    pub is_spent: bool,
+}
+
 /// One finding of `teamhand doctor`: what was found, or the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Check {
@@ -107,6 +119,9 @@ pub struct SlashCommand {
 #[async_trait]
 pub trait Gateway: Send + Sync + 'static {
     async fn message(&self, message: Incoming) -> Result<(), NotStored>;
+
+    /// A message that the platform delivered without what it said.
+    async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored>;
 
     /// Returns the form to open, if that is what the button does.
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored>;
@@ -144,14 +159,23 @@ pub enum SendError {
     Passing(String),
     /// Trying again would not help.
     #[error("{0}")]
-    Permanent(String),
+    Permanent(Failure),
+}
+
+/// For a call that is not tried again.
+impl From<SendError> for Failure {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::Permanent(failure) => failure,
+            SendError::Throttled(_) | SendError::Passing(_) => Self::new(Cause::Unreachable, error),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum DownloadError {
     #[error("the file is too large")]
     TooLarge,
-    /// The text holds no address and no secret.
-    #[error("{0}")]
-    Failed(String),
+    #[error(transparent)]
+    Failed(#[from] Failure),
 }

@@ -2,16 +2,18 @@
 
 mod adapter;
 mod card;
+mod failure;
 mod ids;
 mod inbound;
 pub mod markdown;
 mod outbound;
 
 pub use adapter::{
-    Abilities, Adapter, Check, DownloadError, Gateway, Misconfigured, NotStored, SendError,
+    Abilities, Adapter, Check, DownloadError, Gateway, Misconfigured, NotStored, Quota, SendError,
     SlashCommand,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
+pub use failure::{Cause, Failure};
 pub use ids::{
     ChannelId, MessageId, Person, PersonId, Place, Platform, RoomId, RoomKind, Route, ThreadId,
     UserId, WorkspaceId,

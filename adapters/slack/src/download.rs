@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use teamhand_protocol::{Attachment, DownloadError, SendError};
+use teamhand_protocol::{Attachment, Cause, DownloadError, Failure, SendError};
 use url::Url;
 
 use crate::api::{Api, Method, Patience};
@@ -28,21 +28,19 @@ pub async fn fetch(
 ) -> Result<Vec<u8>, DownloadError> {
     let (url, size) = match Url::parse(&file.handle) {
         Ok(url) => (url, file.size),
-        Err(_) => look_up(api, &file.handle).await.map_err(DownloadError::Failed)?,
+        Err(_) => look_up(api, &file.handle).await?,
     };
     api.download(url, size, most_bytes).await
 }
 
-async fn look_up(api: &Api, id: &str) -> Result<(Url, Option<u64>), String> {
+async fn look_up(api: &Api, id: &str) -> Result<(Url, Option<u64>), Failure> {
     #[derive(Deserialize)]
     struct Answer {
         file: Value,
     }
     let answer = api.get(Method::FileInfo, &[("file", Some(id))], Patience::BRIEF).await;
-    let Answer { file } = answer.map_err(|fault| match fault.code() {
-        Some(code) => format!("Slack withheld it ({code})"),
-        None => SendError::from(fault).to_string(),
-    })?;
+    let Answer { file } = answer.map_err(SendError::from)?;
     let url = address(&file).and_then(|url| url.parse().ok());
-    Ok((url.ok_or("Slack no longer has it")?, file["size"].as_u64()))
+    let url = url.ok_or_else(|| Failure::new(Cause::Gone, "Slack no longer has it"))?;
+    Ok((url, file["size"].as_u64()))
 }

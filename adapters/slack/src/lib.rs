@@ -17,7 +17,7 @@ mod signs;
 mod socket;
 mod timestamp;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
 use teamhand_protocol::{
@@ -40,6 +40,8 @@ pub struct SlackAdapter {
     identity: OnceCell<Identity>,
     directory: Directory,
     signs: Arc<Signs>,
+    /// For what only a send finds out. It is weak, since the gateway holds the adapter.
+    gateway: OnceLock<Weak<dyn Gateway>>,
     /// One task for each socket that Slack has greeted and that is still alive.
     sockets: TaskTracker,
 }
@@ -52,6 +54,7 @@ impl SlackAdapter {
             identity: OnceCell::new(),
             directory: Directory::default(),
             signs: Arc::default(),
+            gateway: OnceLock::new(),
             sockets: TaskTracker::new(),
         })
     }
@@ -82,6 +85,7 @@ impl Adapter for SlackAdapter {
         gateway: Arc<dyn Gateway>,
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
+        self.gateway.get_or_init(|| Arc::downgrade(&gateway));
         socket::listen(self, gateway, stop).await
     }
 

@@ -1,7 +1,11 @@
 //! Shows that the bot is working: a thread's status line, or elsewhere a reaction, since a status
 //! line would open a thread. One task for each busy place keeps its calls in order.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
@@ -23,6 +27,8 @@ const GRACE: Duration = Duration::from_millis(300);
 /// A status line lapses after two minutes, and whenever the bot posts in its thread.
 const RENEW_EVERY: Duration = Duration::from_secs(30);
 const LONGEST_SHOWN: Duration = Duration::from_secs(3_600);
+/// Work on a message that is older than this may have been begun by a process that died.
+const FRESH: Duration = Duration::from_millis(1_500);
 const REACTION: &str = "eyes";
 
 #[derive(Default)]
@@ -33,6 +39,8 @@ struct Busy {
     /// Several people can wait in one thread. The latest comes last.
     waiters: Vec<(Waiter, Instant)>,
     changed: Arc<Notify>,
+    /// Messages that may bear another process's reaction, however soon the work ends here.
+    inherited: HashSet<MessageId>,
 }
 
 #[derive(PartialEq)]
@@ -43,9 +51,7 @@ enum Sign {
 
 impl Signs {
     pub fn raise(self: &Arc<Self>, api: &Arc<Api>, waiter: &Waiter) {
-        if Sign::of(waiter).is_none() {
-            return;
-        }
+        let Some(sign) = Sign::of(waiter) else { return };
         let mut places = self.0.lock();
         let busy = places.entry(waiter.place.clone()).or_insert_with(|| {
             let busy = Busy::default();
@@ -56,6 +62,11 @@ impl Signs {
             ));
             busy
         });
+        if let Sign::Reaction(message) = sign
+            && timestamp::time(message.as_str()) < Some(timestamp::ago(FRESH))
+        {
+            busy.inherited.insert(message);
+        }
         if !busy.waiters.is_empty() {
             busy.dismiss(waiter);
         }
@@ -71,7 +82,15 @@ impl Signs {
     async fn tend(self: Arc<Self>, api: Arc<Api>, place: Place, changed: Arc<Notify>) {
         loop {
             sleep(GRACE).await;
-            let Some(sign) = self.wanted_or_forget(&place) else { return };
+            let sign = match self.wanted_or_forget(&place) {
+                Ok(sign) => sign,
+                Err(forgotten) => {
+                    for message in forgotten.inherited {
+                        Sign::Reaction(message).take_down(&api, &place).await;
+                    }
+                    return;
+                }
+            };
             let mut is_up = false;
             while self.wanted(&place).as_ref() == Some(&sign) {
                 if !is_up || matches!(sign, Sign::Status(..)) {
@@ -81,6 +100,10 @@ impl Signs {
             }
             if is_up {
                 sign.take_down(&api, &place).await;
+                if let (Sign::Reaction(message), Some(busy)) = (sign, self.0.lock().get_mut(&place))
+                {
+                    busy.inherited.remove(&message);
+                }
             }
         }
     }
@@ -89,13 +112,10 @@ impl Signs {
         self.0.lock().get(place)?.wanted()
     }
 
-    fn wanted_or_forget(&self, place: &Place) -> Option<Sign> {
+    fn wanted_or_forget(&self, place: &Place) -> Result<Sign, Busy> {
         let mut places = self.0.lock();
-        let wanted = places.get(place)?.wanted();
-        if wanted.is_none() {
-            places.remove(place);
-        }
-        wanted
+        let wanted = places.get(place).and_then(Busy::wanted);
+        wanted.ok_or_else(|| places.remove(place).unwrap_or_default())
     }
 }
 

@@ -1,5 +1,6 @@
-//! What the core relies on in every adapter, with only a note-taker in the core's place.
+//! What the core relies on in every adapter, mostly with only a note-taker in the core's place.
 
+mod causes;
 mod forms;
 mod lists;
 mod reach;
@@ -16,9 +17,9 @@ use async_trait::async_trait;
 use teamhand_dingtalk::DingTalkAdapter;
 use teamhand_discord::DiscordAdapter;
 use teamhand_protocol::{
-    Adapter, Bookmark, Button, ButtonStyle, Card, Click, Content, Delivery, Destination, Form,
-    Gateway, Incoming, NotStored, PersonId, Place, Posted, RoomId, Route, SendError, SlashCommand,
-    Submission,
+    Adapter, Bookmark, Button, ButtonStyle, Card, Click, Content, Delivery, Destination, Failure,
+    Form, Gateway, Incoming, NotStored, PersonId, Place, Posted, RoomId, Route, SendError,
+    SlashCommand, Submission,
 };
 use teamhand_slack::SlackAdapter;
 use tokio::sync::watch;
@@ -46,6 +47,10 @@ impl Gateway for Core {
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
         self.0.send_modify(|notes| notes.messages.push(message));
         Ok(())
+    }
+
+    async fn withheld(&self, _: Incoming, why: Failure) -> Result<(), NotStored> {
+        panic!("a message was withheld: {why}")
     }
 
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {

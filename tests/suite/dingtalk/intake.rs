@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use teamhand_dingtalk::DingTalkAdapter;
 use teamhand_protocol::{
-    Adapter, Bookmark, Button, ButtonStyle, Card, Click, Content, Delivery, Form, Gateway,
+    Adapter, Bookmark, Button, ButtonStyle, Card, Click, Content, Delivery, Failure, Form, Gateway,
     Incoming, NotStored, Route, SlashCommand, Submission,
 };
 use tokio::sync::{mpsc, oneshot};
@@ -31,6 +31,10 @@ impl Asking {
 impl Gateway for Asking {
     async fn message(&self, _: Incoming) -> Result<(), NotStored> {
         self.ask().await
+    }
+
+    async fn withheld(&self, _: Incoming, _: Failure) -> Result<(), NotStored> {
+        Ok(())
     }
 
     async fn click(&self, _: Click) -> Result<Option<Form>, NotStored> {

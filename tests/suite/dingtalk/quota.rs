@@ -43,19 +43,38 @@ async fn with_no_api_calls_left_a_card_still_goes_through_the_webhook() {
 }
 
 #[tokio::test]
-async fn a_message_that_arrives_without_its_content_is_reported_and_starts_nothing() {
+async fn a_message_without_its_content_starts_nothing_and_its_author_and_the_operator_are_told() {
     let (ding, world) = organisation().await;
+    world.model.script([answers("Back.")]);
+    ding.make_outsider("eve");
     let bot = world.serve().await;
+    let gauge = r#"teamhand_quota_spent{platform="dingtalk",quota="messages"}"#;
 
     ding.set_messages_spent(true);
-    ding.dm("mei", "hi").await;
+    for (who, spot) in [("mei", ding.dm_of("mei")), ("omar", ding.group("general"))] {
+        ding.mention_in(who, &spot, "hi").await;
+        assert_has!(
+            ding.next_aside(who, &spot).await.text,
+            "without its content",
+            "quota",
+            "20001"
+        );
+        ding.mention_in(who, &spot, "hello?").await;
+    }
+    ding.dm("eve", "hi").await;
 
     assert_has!(
         bot.logs("quota of webhook and Stream messages is spent").await,
         "without their content"
     );
     world.settled().await;
-    assert_eq!((world.model.requests().len(), ding.metered_calls().len()), (0, 0));
+    assert_eq!((world.model.requests().len(), ding.metered_calls().len()), (0, 2));
+    assert_has!(bot.get("/metrics").await.1, &format!("{gauge} 1"));
+    assert_eq!(bot.get("/readyz").await.0, 200);
+
+    ding.set_messages_spent(false);
+    assert_eq!(ding.next_post(&ding.dm("mei", "and now?").await).await.text, "Back.");
+    assert_has!(bot.get("/metrics").await.1, &format!("{gauge} 0"));
 }
 
 #[tokio::test]

@@ -14,9 +14,9 @@ use std::sync::{
 use async_trait::async_trait;
 use teamhand_discord::DiscordAdapter;
 use teamhand_protocol::{
-    Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Form, Gateway, Incoming,
-    Misconfigured, NotStored, Place, Platform, RoomKind, Route, SlashCommand, Submission, ThreadId,
-    WorkspaceId,
+    Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Failure, Form, Gateway,
+    Incoming, Misconfigured, NotStored, Place, Platform, RoomKind, Route, SlashCommand, Submission,
+    ThreadId, WorkspaceId,
 };
 use tokio::{
     sync::{Mutex, mpsc},
@@ -121,6 +121,10 @@ impl Gateway for Core {
             return Err(NotStored("the store is away".into()));
         }
         self.heard.send(message).map_err(|error| NotStored(error.to_string()))
+    }
+
+    async fn withheld(&self, _: Incoming, why: Failure) -> Result<(), NotStored> {
+        panic!("a message was withheld: {why}")
     }
 
     async fn click(&self, _: Click) -> Result<Option<Form>, NotStored> {

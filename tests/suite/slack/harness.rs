@@ -6,9 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::json;
 use teamhand_protocol::{
-    Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Form, Gateway, Incoming,
-    MessageId, Misconfigured, NotStored, PersonId, Place, Platform, Posted, RoomKind, Route,
-    SlashCommand, Submission, ThreadId, UserId, WorkspaceId,
+    Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Failure, Form, Gateway,
+    Incoming, MessageId, Misconfigured, NotStored, PersonId, Place, Platform, Posted, RoomKind,
+    Route, SlashCommand, Submission, ThreadId, UserId, WorkspaceId,
 };
 use teamhand_slack::SlackAdapter;
 use tokio::sync::watch;
@@ -60,6 +60,10 @@ impl Gateway for Recorder {
         });
         self.until(|notes| notes.stuck != Some(&text)).await;
         if refused { Err(NotStored("the disk is full".into())) } else { Ok(()) }
+    }
+
+    async fn withheld(&self, _: Incoming, why: Failure) -> Result<(), NotStored> {
+        panic!("a message was withheld: {why}")
     }
 
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {

@@ -99,5 +99,7 @@ async fn a_permanent_refusal_names_its_remedy() {
     let thread = slack.user("U0MEI").says(CHANNEL, "hi").await;
     slack.fail_next("chat.postMessage", 1, "not_in_channel");
     let outcome = bot.adapter.send(&answer(&thread, "Done")).await;
-    assert!(matches!(outcome, Err(SendError::Permanent(message)) if message.contains("/invite")));
+    assert!(
+        matches!(outcome, Err(SendError::Permanent(message)) if message.to_string().contains("/invite"))
+    );
 }

@@ -35,6 +35,21 @@ async fn a_thread_shows_a_status_and_a_dm_a_reaction_while_the_model_works() {
 }
 
 #[tokio::test]
+async fn a_reaction_that_a_crash_left_is_removed_however_soon_the_next_worker_is_done() {
+    let (world, gate) = (World::new().await, Gate::new());
+    world.model.script([answers("Never sent.").held(&gate), answers("Done.")]);
+    let bot = world.serve().await;
+    let dm = world.slack.user("U0MEI").dms("think").await;
+    dm.shows_reaction(true).await;
+    world.model.wait_for_requests(1).await;
+    bot.kill().await;
+
+    let _bot = world.serve().await;
+    assert_eq!(dm.next_message().await.text(), "Done.");
+    dm.shows_reaction(false).await;
+}
+
+#[tokio::test]
 async fn instant_work_costs_no_call_and_a_reaction_follows_the_latest_message() {
     let slack = FakeSlack::start().await;
     let (adapter, mei) = (detached(&slack), slack.user("U0MEI"));

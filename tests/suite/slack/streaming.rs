@@ -29,6 +29,21 @@ async fn a_slow_answer_streams_and_becomes_the_answer_in_place() {
 }
 
 #[tokio::test]
+async fn slacks_own_stop_button_stops_the_run() {
+    let (world, gate) = (streaming_world().await, Gate::new());
+    world.model.script([streams(["Once upon ", "a time ", "there was "])
+        .held_after_text(&gate)
+        .then_stalls()]);
+    let _bot = world.serve().await;
+    let thread = world.slack.user("U0MEI").mentions(CHANNEL, "a story").await;
+    world.slack.end_stream(&thread.streaming("Once").await, "stopped_by_user");
+
+    gate.release();
+    thread.next_message_where(|message| message.text().contains("Stopped.")).await;
+    world.model.wait_for_hang_ups(1).await;
+}
+
+#[tokio::test]
 async fn a_quick_answer_does_not_stream() {
     let world = World::new().await;
     world.model.script([streams(["Right ", "away, ", "Mei."])]);

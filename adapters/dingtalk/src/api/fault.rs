@@ -5,6 +5,7 @@ use std::{error::Error, fmt, time::Duration};
 
 use reqwest::StatusCode;
 use serde_json::Value;
+use teamhand_protocol::{Cause, Failure};
 
 use super::{Allowance, Method};
 use crate::config::COPY_CREDENTIALS;
@@ -22,8 +23,10 @@ pub enum Fault {
     /// The operator has to mend something. It holds the cause and the remedy.
     Denied(String),
     Spent(Allowance),
-    /// This request will never be taken. It holds DingTalk's code, or a few words of ours.
+    /// This request will never be taken. It holds DingTalk's code.
     Refused(String),
+    /// Likewise, where DingTalk has no code for it.
+    Impossible(Cause, &'static str),
 }
 
 impl Fault {
@@ -107,7 +110,7 @@ impl Fault {
 
     /// Whether the same call would fail again for a long time, so that another way is worth trying.
     pub fn is_lasting(&self) -> bool {
-        matches!(self, Self::Denied(_) | Self::Spent(_) | Self::Refused(_))
+        matches!(self, Self::Denied(_) | Self::Spent(_) | Self::Refused(_) | Self::Impossible(..))
     }
 }
 
@@ -130,6 +133,34 @@ impl fmt::Display for Fault {
             Self::StaleToken => f.write_str("DingTalk does not accept the access token it gave"),
             Self::Spent(allowance) => allowance.fmt(f),
             Self::Refused(code) => write!(f, "DingTalk refused it ({code})"),
+            Self::Impossible(_, why) => write!(f, "DingTalk refused it ({why})"),
         }
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        match &fault {
+            Fault::Refused(code) => Self::new(cause_of(code), &fault).with_code(code),
+            Fault::Impossible(cause, _) => Self::new(*cause, &fault),
+            Fault::Denied(_) => Self::new(Cause::NoPermission, fault),
+            Fault::Spent(_) => Self::new(Cause::QuotaSpent, fault),
+            Fault::Throttled(_) | Fault::Unanswered(_) | Fault::StaleToken => {
+                Self::new(Cause::Unreachable, fault)
+            }
+        }
+    }
+}
+
+fn cause_of(code: &str) -> Cause {
+    match code {
+        "invalid.openConversationId" => Cause::NotInRoom,
+        "group.disbanded" | "invalidParameter.robotCode.downloadCode" => Cause::Gone,
+        "460101"
+        | "contain.notAllowed.text"
+        | "contain.unsafe.url"
+        | "invalidParameter.msgParam.tooLong"
+        | "param.contentUnsafe" => Cause::ContentRefused,
+        _ => Cause::Other,
     }
 }

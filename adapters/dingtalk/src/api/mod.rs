@@ -157,7 +157,7 @@ impl Api {
         match fault {
             Fault::Throttled(wait) => SendError::Throttled(wait),
             Fault::Spent(allowance) => SendError::Throttled(self.quota.wait(allowance)),
-            Fault::Refused(_) => SendError::Permanent(fault.to_string()),
+            Fault::Refused(_) | Fault::Impossible(..) => SendError::Permanent(fault.into()),
             Fault::Unanswered(_) | Fault::StaleToken | Fault::Denied(_) => {
                 SendError::Passing(fault.to_string())
             }

@@ -18,6 +18,13 @@ pub enum Allowance {
 
 impl Allowance {
     pub const ALL: [Self; 2] = [Self::Calls, Self::Messages];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Calls => "api_calls",
+            Self::Messages => "messages",
+        }
+    }
 }
 
 impl fmt::Display for Allowance {

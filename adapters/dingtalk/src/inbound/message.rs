@@ -9,7 +9,7 @@ use teamhand_protocol::{Addressing, ChannelId, Incoming, MessageId, Past, Posted
 use super::{content::Said, filled, number, unwrapped};
 use crate::ids::{self, Chat};
 
-const OVER_QUOTA: i64 = 20001;
+pub const OVER_QUOTA: i64 = 20001;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

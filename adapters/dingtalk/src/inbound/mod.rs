@@ -7,7 +7,10 @@ mod message;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::{click::Callback, message::RobotMessage};
+pub use self::{
+    click::Callback,
+    message::{OVER_QUOTA, RobotMessage},
+};
 
 pub const MESSAGES: &str = "/v1.0/im/bot/messages/get";
 pub const CALLBACKS: &str = "/v1.0/card/instances/callback";

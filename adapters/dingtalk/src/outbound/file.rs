@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 
 use serde_json::json;
-use teamhand_protocol::File;
+use teamhand_protocol::{Cause, File};
 use zip::{ZipWriter, result::ZipResult, write::SimpleFileOptions};
 
 use super::{Sending, addressable};
@@ -38,8 +38,8 @@ impl Sending<'_> {
         let owned = file.clone();
         let archive = tokio::task::spawn_blocking(move || zip(&owned)).await;
         let archive = archive.ok().and_then(Result::ok);
-        let archive =
-            archive.ok_or_else(|| Fault::Refused("its type, and it cannot be zipped".into()))?;
+        let archive = archive
+            .ok_or(Fault::Impossible(Cause::ContentRefused, "its type, and it cannot be zipped"))?;
         self.document(&format!("{}.zip", file.name), "zip", &archive).await
     }
 

@@ -1,7 +1,10 @@
 //! Makes and changes card instances, whatever their template.
 
 use serde_json::{Value, json};
-use teamhand_protocol::markdown::{Dialect, Limit, Part, render_unlinked};
+use teamhand_protocol::{
+    Cause,
+    markdown::{Dialect, Limit, Part, render_unlinked},
+};
 
 use super::{Sending, addressable};
 use crate::{
@@ -31,7 +34,7 @@ impl Sending<'_> {
         only_for: Option<&str>,
     ) -> Result<String, Fault> {
         let (api, underway) = (&self.shared.api, self.shared.underway.get(self.key));
-        let undelivered = || Fault::Refused("the card was not delivered".into());
+        let undelivered = || Fault::Impossible(Cause::Other, "the card was not delivered");
         if underway.as_ref().is_some_and(|underway| underway.card_undelivered) {
             return Err(undelivered());
         }
@@ -85,7 +88,7 @@ impl Sending<'_> {
         });
         let answer = self.shared.api.call_as(need, Method::UpdateCard, &request).await?;
         match answer["success"] == false {
-            true => Err(Fault::Refused("the card was not updated".into())),
+            true => Err(Fault::Impossible(Cause::Other, "the card was not updated")),
             false => Ok(()),
         }
     }

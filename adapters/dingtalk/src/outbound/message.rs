@@ -1,7 +1,10 @@
 //! Plain messages: through the chat's webhook while it lasts, and otherwise through the robot API.
 
 use serde_json::{Value, json};
-use teamhand_protocol::markdown::{Dialect, Limit, Part, render_unlinked};
+use teamhand_protocol::{
+    Cause,
+    markdown::{Dialect, Limit, Part, render_unlinked},
+};
 
 use super::{Sending, addressable};
 use crate::{
@@ -96,8 +99,9 @@ impl Sending<'_> {
         };
         let answer = api.call(method, &request).await?;
         if answer["invalidStaffIdList"].get(0).is_some() {
-            return Err(Fault::Refused(
-                "no such staff id, or the app is not visible to them".into(),
+            return Err(Fault::Impossible(
+                Cause::NoAccount,
+                "no such staff id, or the app is not visible to them",
             ));
         }
         if answer["flowControlledStaffIdList"].get(0).is_some() {

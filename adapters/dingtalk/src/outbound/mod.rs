@@ -8,7 +8,7 @@ mod message;
 mod sheet;
 
 use serde_json::json;
-use teamhand_protocol::{Content, Delivery, Destination, Place, Posted, SendError, UserId};
+use teamhand_protocol::{Cause, Content, Delivery, Destination, Place, Posted, SendError, UserId};
 use tracing::warn;
 
 pub use self::{file::LARGEST_FILE, message::Underway};
@@ -140,9 +140,6 @@ impl<'a> Sending<'a> {
 }
 
 fn addressable(user: &UserId) -> Result<&str, Fault> {
-    ids::staff_id(user).ok_or_else(|| {
-        Fault::Refused(
-            "outside the organisation, a robot can only reply, and only with text".into(),
-        )
-    })
+    let why = "outside the organisation, a robot can only reply, and only with text";
+    ids::staff_id(user).ok_or(Fault::Impossible(Cause::Outsider, why))
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Gateway, Incoming, NotStored, Place, UserId};
+use teamhand_protocol::{Failure, Gateway, Incoming, NotStored, Place, UserId};
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
     task::JoinSet,
@@ -13,9 +13,9 @@ use tracing::{error, warn};
 
 use crate::{
     Shared,
-    api::Allowance,
+    api::{Allowance, Fault},
     callbacks::Unanswered,
-    inbound::{Callback, Frame, RobotMessage, Topic},
+    inbound::{Callback, Frame, OVER_QUOTA, RobotMessage, Topic},
 };
 
 /// DingTalk may never deliver an event again, so a store that falters is given this long.
@@ -50,7 +50,9 @@ impl Intake {
         let gateway = self.gateway.clone();
         match frame.topic() {
             Topic::Message => {
-                let message = serde_json::from_str(&frame.data).map_err(unreadable).ok()?;
+                let message: RobotMessage =
+                    serde_json::from_str(&frame.data).map_err(unreadable).ok()?;
+                let is_over_quota = message.is_over_quota();
                 let Some(message) = self.hear(message) else { return Some(acknowledgement) };
                 let (earlier, turn) = self.line_up(&message.author.user);
                 storing.spawn(async move {
@@ -58,7 +60,11 @@ impl Intake {
                     if let Some(earlier) = earlier {
                         earlier.await.ok();
                     }
-                    insist(|| gateway.message(message.clone())).await.then_some(acknowledgement)
+                    let store = || match is_over_quota {
+                        true => gateway.withheld(message.clone(), over_quota()),
+                        false => gateway.message(message.clone()),
+                    };
+                    insist(store).await.then_some(acknowledgement)
                 });
             }
             Topic::Callback => {
@@ -91,7 +97,8 @@ impl Intake {
         let Shared { api, names, webhooks, .. } = &*self.shared;
         if message.is_over_quota() {
             api.quota.note_spent(Allowance::Messages);
-            return None;
+            // Its webhook draws on the same quota, so it is of no use.
+            return message.incoming();
         }
         api.quota.note_available(Allowance::Messages);
         let Some(incoming) = message.incoming() else {
@@ -116,6 +123,10 @@ impl Intake {
         let (turn, signal) = oneshot::channel();
         (latest.insert(author.clone(), signal), turn)
     }
+}
+
+fn over_quota() -> Failure {
+    Failure::from(Fault::Spent(Allowance::Messages)).with_code(OVER_QUOTA)
 }
 
 fn note_corp(shared: &Shared, heard_in: &Place) {

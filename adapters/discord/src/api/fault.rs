@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt, time::Duration};
 
-use teamhand_protocol::SendError;
+use teamhand_protocol::{Cause, Failure, SendError};
 
 use crate::config::bad_token;
 
@@ -10,14 +10,20 @@ use crate::config::bad_token;
 pub mod code {
     pub const UNKNOWN_CHANNEL: u32 = 10003;
     pub const UNKNOWN_MESSAGE: u32 = 10008;
+    pub const UNKNOWN_USER: u32 = 10013;
+    pub const TOO_LARGE: u32 = 40005;
     pub const ALREADY_ANSWERED: u32 = 40060;
     pub const NO_ACCESS: u32 = 50001;
+    pub const EMPTY_MESSAGE: u32 = 50006;
     pub const CANNOT_DM: u32 = 50007;
     pub const NO_PERMISSION: u32 = 50013;
+    pub const INVALID_BODY: u32 = 50035;
     pub const THREAD_ARCHIVED: u32 = 50083;
     pub const NO_MUTUAL_SERVER: u32 = 50278;
     pub const CANNOT_REPLY: u32 = 160002;
     pub const THREAD_EXISTS: u32 = 160004;
+    pub const THREAD_LOCKED: u32 = 160005;
+    pub const BLOCKED_BY_AUTOMOD: u32 = 200000;
 }
 
 /// No variant holds message content, an address or a token.
@@ -32,7 +38,7 @@ pub enum Fault {
         message: String,
     },
     /// The call was not made, and never could be.
-    Invalid(String),
+    Invalid(Cause, String),
 }
 
 impl Fault {
@@ -69,7 +75,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Throttled(wait) => write!(f, "Discord asked to wait {} s", wait.as_secs() + 1),
-            Self::Passing(cause) | Self::Invalid(cause) => f.write_str(cause),
+            Self::Passing(cause) | Self::Invalid(_, cause) => f.write_str(cause),
             Self::BadToken => bad_token("was rejected by Discord").fmt(f),
             Self::Refused { code, message } => {
                 let remedy = match *code {
@@ -93,7 +99,24 @@ impl From<Fault> for SendError {
             Fault::Throttled(wait) => Self::Throttled(wait),
             // The message goes out once the token is mended.
             Fault::Passing(_) | Fault::BadToken => Self::Passing(fault.to_string()),
-            Fault::Refused { .. } | Fault::Invalid(_) => Self::Permanent(fault.to_string()),
+            Fault::Refused { code, .. } => {
+                Self::Permanent(Failure::new(cause_of(code), fault).with_code(code))
+            }
+            Fault::Invalid(cause, detail) => Self::Permanent(Failure::new(cause, detail)),
         }
+    }
+}
+
+fn cause_of(code: u32) -> Cause {
+    match code {
+        code::NO_ACCESS => Cause::NotInRoom,
+        code::NO_PERMISSION | code::CANNOT_REPLY | code::THREAD_LOCKED => Cause::NoPermission,
+        code::CANNOT_DM | code::NO_MUTUAL_SERVER => Cause::DmsClosed,
+        code::UNKNOWN_USER => Cause::NoAccount,
+        code::UNKNOWN_CHANNEL | code::UNKNOWN_MESSAGE | code::THREAD_ARCHIVED => Cause::Gone,
+        code::TOO_LARGE | code::EMPTY_MESSAGE | code::INVALID_BODY | code::BLOCKED_BY_AUTOMOD => {
+            Cause::ContentRefused
+        }
+        _ => Cause::Other,
     }
 }

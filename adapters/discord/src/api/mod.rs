@@ -16,7 +16,7 @@ use reqwest::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serenity::http::{LightMethod, Route};
-use teamhand_protocol::{File, Misconfigured};
+use teamhand_protocol::{Cause, File, Misconfigured};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -96,7 +96,10 @@ impl Api {
             let built = tokio::task::spawn_blocking(|| builder.build().ok()).await;
             built.ok().flatten().ok_or_else(|| {
                 let cause = "cannot load the certificates to reach Discord with";
-                Fault::Invalid(format!("{cause}; install the ca-certificates package"))
+                Fault::Invalid(
+                    Cause::Other,
+                    format!("{cause}; install the ca-certificates package"),
+                )
             })
         };
         self.client.get_or_try_init(build).await
@@ -218,7 +221,7 @@ impl Complaint {
                 Fault::Refused { code, message: self.message.chars().take(200).collect() }
             }
             _ if status == StatusCode::PAYLOAD_TOO_LARGE => {
-                Fault::Refused { code: 0, message: status.to_string() }
+                Fault::Refused { code: code::TOO_LARGE, message: status.to_string() }
             }
             // Without a code it comes from something in front of Discord, and says nothing of the call.
             _ => Fault::Passing(format!("Discord answered {status}")),

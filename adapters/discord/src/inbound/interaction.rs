@@ -12,7 +12,9 @@ use serenity::{
     },
     http::Route,
 };
-use teamhand_protocol::{Addressing, Click, Field, Form, Incoming, Submission, markdown::Dialect};
+use teamhand_protocol::{
+    Addressing, Cause, Click, Field, Form, Incoming, Submission, markdown::Dialect,
+};
 use tokio::time::timeout;
 use tracing::{error, warn};
 
@@ -156,7 +158,12 @@ impl Intake {
                 };
                 self.gateway.message(command).await.map(|()| None)
             }
-            _ => return Err(Fault::Invalid("it is of a kind that the bot never offers".into())),
+            _ => {
+                return Err(Fault::Invalid(
+                    Cause::Other,
+                    "it is of a kind that the bot never offers".into(),
+                ));
+            }
         };
         stored.map_err(|error| Fault::Passing(error.0))
     }

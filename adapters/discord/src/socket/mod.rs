@@ -93,7 +93,7 @@ impl From<Fault> for End {
         match fault {
             Fault::Throttled(wait) => Self::Lost { cause: fault.to_string(), wait },
             Fault::Passing(_) | Fault::Refused { .. } => Self::lost(fault.to_string()),
-            Fault::BadToken | Fault::Invalid(_) => Self::Fatal(Misconfigured(fault.to_string())),
+            Fault::BadToken | Fault::Invalid(..) => Self::Fatal(Misconfigured(fault.to_string())),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{error::Error, iter::successors, time::Duration};
 
 use serde::Deserialize;
 use slack_morphism::errors::SlackClientError;
-use teamhand_protocol::{Misconfigured, SendError};
+use teamhand_protocol::{Cause, Failure, Misconfigured, SendError};
 
 use super::Method;
 use crate::config::Token;
@@ -132,6 +132,24 @@ impl Refusal {
         )
     }
 
+    fn cause(&self) -> Cause {
+        match self.code.as_str() {
+            "channel_not_found" | "not_in_channel" => Cause::NotInRoom,
+            "access_denied" | "accesslimited" | "missing_scope" | "not_visible" => {
+                Cause::NoPermission
+            }
+            code if code.starts_with("restricted_action") || code.starts_with("file_upload") => {
+                Cause::NoPermission
+            }
+            "messages_tab_disabled" => Cause::DmsClosed,
+            "user_disabled" | "user_not_found" | "user_not_visible" => Cause::NoAccount,
+            "storage_limit_reached" => Cause::QuotaSpent,
+            "file_deleted" | "file_not_found" | "is_archived" => Cause::Gone,
+            "invalid_blocks" | "msg_blocks_too_long" | "msg_too_long" => Cause::ContentRefused,
+            _ => Cause::Other,
+        }
+    }
+
     pub(super) fn explain(&self) -> String {
         let Self { method, code, needed_scope } = self;
         let (token, method) = (method.token(), method.name());
@@ -189,8 +207,10 @@ impl From<Fault> for SendError {
             Fault::Refused(refusal) if refusal.may_pass() || refusal.rejects_token() => {
                 Self::Passing(refusal.explain())
             }
-            Fault::Refused(refusal) => Self::Permanent(refusal.explain()),
-            Fault::Misconfigured(message) => Self::Permanent(message),
+            Fault::Refused(refusal) => Self::Permanent(
+                Failure::new(refusal.cause(), refusal.explain()).with_code(refusal.code),
+            ),
+            Fault::Misconfigured(message) => Self::Permanent(Failure::new(Cause::Other, message)),
         }
     }
 }

@@ -10,7 +10,7 @@ mod upload;
 
 use slack_morphism::prelude::SlackTs;
 use teamhand_protocol::{
-    Content, Delivery, Destination, Place, Posted, RoomKind, SendError, UserId,
+    Cause, Content, Delivery, Destination, Failure, Place, Posted, RoomKind, SendError, UserId,
 };
 use tracing::{debug, warn};
 
@@ -45,7 +45,8 @@ pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, S
         },
     };
     if is_empty {
-        return Err(SendError::Permanent("the message is empty, and Slack takes none".into()));
+        let detail = "the message is empty, and Slack takes none";
+        return Err(SendError::Permanent(Failure::new(Cause::ContentRefused, detail)));
     }
     Ok(sent.map_or_else(|| Posted::new(""), |sent| sent.handle()))
 }

@@ -4,13 +4,16 @@
 mod ending;
 mod text;
 
-use std::time::Duration;
+use std::{sync::Weak, time::Duration};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::json;
 use slack_morphism::prelude::SlackTs;
-use teamhand_protocol::{Delivery, Destination, Platform, Posted, SendError, UserId};
-use tracing::debug;
+use teamhand_protocol::{
+    Addressing, Delivery, Destination, Incoming, MessageId, PersonId, Place, Platform, Posted,
+    SendError, UserId,
+};
+use tracing::{debug, warn};
 
 use self::text::{Growth, Print};
 use super::Target;
@@ -66,9 +69,30 @@ pub async fn show(slack: &SlackAdapter, delivery: &Delivery, answer: &str) -> Po
         draft.halted = true;
     } else if let Err(fault) = draft.advance(slack, &delivery.owner.user, answer).await {
         draft.halted = !matches!(fault, Fault::Throttled(_));
+        if let Some(live) = draft.live.as_ref().filter(|_| fault.is(&["stopped_by_user"])) {
+            stop_run(slack, place, &delivery.owner, &live.ts).await;
+        }
         debug!(cause = %SendError::from(fault), "A draft was not streamed");
     }
     Posted::new(json!(draft).to_string())
+}
+
+/// Slack's own stop button does what `!stop` in the thread does, for the stream's recipient.
+async fn stop_run(slack: &SlackAdapter, place: &Place, reader: &PersonId, stream: &SlackTs) {
+    let Some(gateway) = slack.gateway.get().and_then(Weak::upgrade) else { return };
+    let stop = Incoming {
+        id: MessageId::new(format!("{}/stop", stream.0)),
+        place: place.clone(),
+        author: reader.clone(),
+        markdown: "!stop".into(),
+        addressing: Addressing::SlashCommand,
+        in_thread: true,
+        files: Vec::new(),
+        quote: None,
+    };
+    if let Err(cause) = gateway.message(stop).await {
+        warn!(%cause, "A run goes on although its reader stopped the stream");
+    }
 }
 
 impl Draft {
