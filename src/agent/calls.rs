@@ -1,23 +1,19 @@
 //! Takes the model's calls through the gate: each is run, refused, or put to a person.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use futures::future::join_all;
-use rust_i18n::t;
-use teamhand_protocol::{Content, PersonId, Progress, RoomKind};
-use tokio::time::timeout;
+use teamhand_protocol::Progress;
 
 use super::{Work, waiting::OnShutdown};
 use crate::{
-    approvals::{Acquaintance, Call, Deciders, Question},
     gateway::look_up,
     model::ToolCall,
-    session::{Event, OpenCall, Stage},
+    session::{Event, OpenCall, Stage, signature},
     store::Act,
     tools::{Cleared, Context, Nature, Output, ToolError, Verdict},
 };
 
-const TIME_FOR_NAMES: Duration = Duration::from_secs(5);
 const MOST_AT_ONCE: usize = 16;
 const TIME_FOR_THE_DIRECTORY: Duration = Duration::from_secs(600);
 
@@ -30,10 +26,11 @@ impl Work<'_> {
         }
         let mut cleared = Vec::new();
         for open in self.state().calls.clone() {
-            if open.stage == Stage::Ready
-                && open.answers.is_empty()
-                && open.sign_ins == 0
-                && self.is_over_rate(&open.call, &cleared).await?
+            let is_fresh =
+                open.stage == Stage::Ready && open.answers.is_empty() && open.sign_ins == 0;
+            if is_fresh
+                && (self.joins_twin(&open).await?
+                    || self.is_over_rate(&open.call, &cleared).await?)
             {
                 continue;
             }
@@ -61,34 +58,6 @@ impl Work<'_> {
         if cleared.is_empty() { Ok(()) } else { self.run_batch(&cleared).await }
     }
 
-    /// Finds out their names, and who needs a copy of a card. None if it was interrupted.
-    async fn look_up_approvers(&mut self) -> anyhow::Result<Option<()>> {
-        let (adapter, session) = (self.adapter, self.journal.session());
-        let unasked = self.state().calls.iter().filter(|open| open.waits_for().is_none());
-        let people = unasked.flat_map(|open| self.gate.witnesses(&open.call).people);
-        let is_new =
-            |person: &PersonId| !self.journal.known.iter().any(|known| known.person.id == *person);
-        let people: BTreeSet<_> = people
-            .filter(|person| {
-                *person != session.owner
-                    && person.platform == session.place.platform
-                    && is_new(person)
-            })
-            .collect();
-        if people.is_empty() {
-            return Ok(Some(()));
-        }
-        let meet = async |id: PersonId| {
-            let person = adapter.profile(&id.user).await.ok()?.person;
-            let can_read_place = session.place.kind != RoomKind::Direct
-                && adapter.can_read(&id.user, &session.place).await;
-            Some(Acquaintance { person, can_read_place })
-        };
-        let meeting = timeout(TIME_FOR_NAMES, join_all(people.into_iter().map(meet)));
-        let met = self.wait(meeting, OnShutdown::Drop).await?;
-        Ok(met.map(|met| self.journal.known.extend(met.into_iter().flatten().flatten())))
-    }
-
     /// Denies a call that its rule's rate has no room for, after those that are `ahead` of it.
     async fn is_over_rate(
         &mut self,
@@ -112,38 +81,51 @@ impl Work<'_> {
         Ok(is_over)
     }
 
+    /// Ends a call that would do the same as one that already waits, here or in a subagent.
+    async fn joins_twin(&mut self, open: &OpenCall) -> anyhow::Result<bool> {
+        if !open.granted_by.is_empty() {
+            return Ok(false);
+        }
+        let word = match self.state().twin_of(&open.call).map(OpenCall::waits_for) {
+            Some(Some(request)) => format!(
+                "The same call already waits for a person, as request {request}. You will be told its outcome."
+            ),
+            Some(None) => {
+                "Subagents are already at work on the same tasks. You will get their reports."
+                    .into()
+            }
+            None if !self.gate.reaches_outside(&open.call) => return Ok(false),
+            None => match self
+                .agent
+                .store
+                .request_of_kin(self.journal.session(), &signature(&open.call))
+                .await?
+            {
+                Some(request) => format!(
+                    "Another agent of this conversation made the same call, and it waits for a person as \
+                     request {request}. It was not made again."
+                ),
+                None => return Ok(false),
+            },
+        };
+        self.confirm(&open.call.id, &word);
+        Ok(true)
+    }
+
     fn judge(&mut self, open: &OpenCall) -> Option<Cleared> {
         let call = &open.call;
         match open.stage {
-            Stage::Waiting(_) => return None,
-            Stage::Started { repeatable: false } => {
-                self.ask_outcome(call);
-                return None;
-            }
-            Stage::Ready | Stage::Started { repeatable: true } => {}
-        }
-        if let Some(request) = self
-            .state()
-            .request_for(call)
-            .filter(|_| open.granted_by.is_empty() && open.answers.is_empty())
-        {
-            let joined = format!(
-                "The same call already waits for a person, as request {request}. You will be told its outcome."
-            );
-            self.confirm(&call.id, &joined);
-            return None;
-        }
-        match self.gate.judge(open, self.state()) {
-            Verdict::Run(leave) => return Some(leave),
-            Verdict::Ask(deciders) => self.ask_approval(call, deciders, false),
-            Verdict::AskConsent => {
-                self.ask_approval(call, Deciders::only(&self.journal.session().owner), true)
-            }
-            Verdict::Invalid(why) => self.refuse(&call.id, &why),
-            Verdict::Deny(why) => self.deny(call, &why),
-            Verdict::Unapprovable => {
-                self.journal.say(Content::Notice(t!("approval.too_few", tool = call.name).into()));
-                self.deny(call, "Too few people besides the one who asks may approve this call.");
+            Stage::Waiting(_) | Stage::Delegated(_) => {}
+            Stage::Started { repeatable: false } => self.ask_outcome(call),
+            Stage::Ready | Stage::Started { repeatable: true } => {
+                match self.gate.judge(open, self.state()) {
+                    Verdict::Run(leave) => return Some(leave),
+                    Verdict::Ask(deciders, ground) => self.ask_approval(call, deciders, ground),
+                    Verdict::Incomplete(completion) => self.complete(call, completion),
+                    Verdict::Invalid(why) => self.refuse(&call.id, &why),
+                    Verdict::Deny(why) => self.deny(call, &why),
+                    Verdict::Unapprovable => self.refuse_unapprovable(call),
+                }
             }
         }
         None
@@ -171,7 +153,7 @@ impl Work<'_> {
         let outcomes = {
             let (conversation, tree, gate) =
                 (self.journal.snapshot(), self.tree(), self.gate.clone());
-            let (result_tokens, abilities) = (self.share_of_step(), self.adapter.abilities());
+            let (result_tokens, abilities) = (self.share_of_step(), self.abilities);
             let (conversation, tree, gate) = (&*conversation, &tree, &*gate);
             let running = join_all(batch.iter().map(|(open, leave)| async move {
                 let answers = &open.answers;
@@ -196,7 +178,8 @@ impl Work<'_> {
                 self.audit(if output.is_error { Act::Failed } else { Act::Succeeded }, call);
                 self.deliver(&call.id, &leave.tool, output);
             }
-            Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, *inquiry, Vec::new()),
+            Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, *inquiry),
+            Err(ToolError::Delegates(tasks)) => self.delegate(&call.id, tasks),
             Err(ToolError::NeedsSignIn { server, link }) => {
                 self.ask_to_sign_in(&call.id, server, &link)
             }
@@ -217,54 +200,17 @@ impl Work<'_> {
                     self.refuse(&call.id, "The call was cancelled.")
                 }
                 Stage::Started { repeatable: false } => self.ask_outcome(&call),
-                Stage::Waiting(_) => {}
+                Stage::Waiting(_) | Stage::Delegated(_) => {}
             }
         }
     }
 
-    fn ask_approval(&mut self, call: &ToolCall, deciders: Deciders, personal: bool) {
-        let earlier =
-            self.state().calls.iter().filter(|open| open.late && open.call.name == call.name);
-        let beside = earlier.filter_map(OpenCall::waits_for).next_back().cloned();
-        let question = Question::Approve {
-            call: self.shown(call),
-            beside,
-            repeats: self.state().doubts(call),
-            personal,
-        };
-        let approval = self.journal.ask(question, deciders);
-        self.journal.record(Event::Asked {
-            call: call.id.clone(),
-            approval,
-            outcome_unknown: false,
-        });
-    }
-
-    fn ask_outcome(&mut self, call: &ToolCall) {
-        self.audit(Act::OutcomeUnknown, call);
-        let witnesses = self.gate.witnesses(call);
-        let approval = self.journal.ask(Question::Outcome { call: self.shown(call) }, witnesses);
-        self.journal.record(Event::Asked {
-            call: call.id.clone(),
-            approval,
-            outcome_unknown: true,
-        });
-    }
-
-    fn shown(&self, call: &ToolCall) -> Call {
-        Call {
-            tool: call.name.clone(),
-            arguments: call.arguments.clone(),
-            rule: self.gate.rule_name(call),
-        }
-    }
-
-    fn deny(&mut self, call: &ToolCall, why: &str) {
+    pub(super) fn deny(&mut self, call: &ToolCall, why: &str) {
         self.audit(Act::Denied, call);
         self.decline(call, why);
     }
 
-    fn audit(&mut self, act: Act, call: &ToolCall) {
+    pub(super) fn audit(&mut self, act: Act, call: &ToolCall) {
         self.journal.audit(act, &call.name, self.gate.rule_name(call));
     }
 }

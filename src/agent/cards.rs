@@ -26,7 +26,9 @@ impl Work<'_> {
             rows.collect::<Vec<_>>().chunks(5).map(|lines| Row::text(lines.join("\n"))).collect();
         let card = Card { title: t!("plan.title").into(), rows, buttons: Vec::new() };
         let content = if plan.todos.is_empty() { Content::Nothing } else { Content::Card(card) };
-        self.journal.say_in_slot(format!("plan/{}", plan.id), content);
+        if self.role().is_none() {
+            self.journal.say_in_slot(format!("plan/{}", plan.id), content);
+        }
         self.journal.record(Event::Planned(plan));
     }
 
@@ -55,6 +57,7 @@ pub(super) fn report(halt: Halt, conversation: &Conversation, limits: &Limits) -
         Halt::SameError => t!("halt.same_error"),
         Halt::EmptyReplies => t!("halt.empty_replies"),
         Halt::WorkersLost => t!("halt.workers_lost"),
+        Halt::Undefined => t!("halt.undefined"),
     };
     let run = conversation.run.as_ref();
     let todos = conversation.plan.todos.iter().filter(|_| run.is_some_and(|run| run.follows_plan));

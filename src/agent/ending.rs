@@ -1,4 +1,4 @@
-//! The ways in which a run ends. Each one tells the person.
+//! The ways in which a run ends. Each one tells the person, or a subagent's parent.
 
 use rust_i18n::t;
 use teamhand_protocol::{Content, File};
@@ -8,12 +8,12 @@ use crate::{
     approvals::{Deciders, Question},
     model::{Candidate, Ending, ErrorClass, ModelError},
     session::{Event, Halt, Next, Note, Outcome},
+    subagents::State,
     text::{one_line, tokens},
 };
 
 /// In characters. A longer answer is sent as a file.
 const LONGEST_IN_CHAT: usize = 20_000;
-pub const LONG_ANSWER: &str = "answer.md";
 
 impl Work<'_> {
     pub(super) fn answer(&mut self, mut text: String, ending: Ending) {
@@ -31,7 +31,12 @@ impl Work<'_> {
         if ending == Ending::Length {
             text.extend(["\n\n", &t!("session.cut_short")]);
         }
-        self.send_answer(text);
+        match self.role() {
+            None => self.send_answer(text),
+            Some(_) if self.state().calls.is_empty() => self.conclude_as(State::Done, text),
+            // It will answer again when the calls that it waits for have ended.
+            Some(_) => {}
+        }
         if self.state().planning {
             self.invite(Question::Go);
         }
@@ -39,15 +44,13 @@ impl Work<'_> {
     }
 
     fn send_answer(&mut self, text: String) {
-        if text.chars().count() <= LONGEST_IN_CHAT
-            || !self.adapter.abilities().long_answers_as_files
-        {
+        if text.chars().count() <= LONGEST_IN_CHAT || !self.abilities.long_answers_as_files {
             return self.replace_draft(Content::Answer(text));
         }
         let start = tokens::head(&text, 300);
         let start = start.rsplit_once('\n').map_or(start, |(whole_lines, _)| whole_lines);
         self.replace_draft(Content::Answer(format!("{}\n\n{start}", t!("files.long_answer"))));
-        self.journal.say(Content::File(File { name: LONG_ANSWER.into(), bytes: text.into() }));
+        self.journal.say_in_document(File { name: "answer.md".into(), bytes: text.into() });
     }
 
     fn unsent(&self) -> Option<String> {
@@ -62,9 +65,7 @@ impl Work<'_> {
     /// An answer is not sent back twice, nor when no budget is left to write it again.
     pub(super) fn may_send_back(&self, note: Note) -> bool {
         let run = self.state().run.as_ref();
-        run.is_some_and(|run| {
-            !run.was_told(note) && guards::spent(run, &self.agent.limits).is_none()
-        })
+        run.is_some_and(|run| !run.was_told(note) && guards::spent(run, &self.limits).is_none())
     }
 
     fn doubt_about(&self, answer: &str) -> Option<String> {
@@ -81,10 +82,13 @@ impl Work<'_> {
 
     pub(super) fn halt(&mut self, halt: Halt) {
         tracing::warn!(?halt, "a guard stopped a run");
-        self.send_unsent();
-        self.invite(Question::Continue {
-            report: cards::report(halt, self.state(), &self.agent.limits),
-        });
+        let report = cards::report(halt, self.state(), &self.limits);
+        if self.role().is_some() {
+            self.conclude_as(State::Failed, report.join("\n"));
+        } else {
+            self.send_unsent();
+            self.invite(Question::Continue { report });
+        }
         self.end_run(Outcome::Halted(halt));
     }
 
@@ -104,12 +108,17 @@ impl Work<'_> {
         if error.class == ErrorClass::ContentFilter {
             self.journal.record(Event::InputRemoved);
         }
-        self.send_unsent();
         let endpoint = &candidate.endpoint;
         let host = endpoint.base_url.origin().ascii_serialization();
         let detail = one_line(&self.scrubbed(&error.detail), 300).replace('`', "'");
         let notice = t!(key, name = endpoint.name, host = host);
-        self.journal.say(Content::Failure(format!("{notice} (`{detail}`)")));
+        let notice = format!("{notice} (`{detail}`)");
+        if self.role().is_some() {
+            self.conclude_as(State::Failed, notice);
+        } else {
+            self.send_unsent();
+            self.journal.say(Content::Failure(notice));
+        }
         self.end_run(Outcome::Failed);
     }
 

@@ -14,7 +14,10 @@ const GRACE: usize = 2;
 impl Work<'_> {
     pub(super) fn check_guards(&mut self) -> Result<(), Halt> {
         let Some(run) = self.state().run.clone() else { return Ok(()) };
-        let limits = &self.agent.limits;
+        if self.gate.asker.lineage.iter().any(|role| role.is_gone) {
+            return Err(Halt::Undefined);
+        }
+        let limits = &self.limits.clone();
         spent(&run, limits).map_or(Ok(()), Err)?;
 
         let ruts = ruts(&run.trail);

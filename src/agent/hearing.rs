@@ -4,19 +4,35 @@ use teamhand_protocol::Content;
 
 use super::{
     Work,
+    delegation::Passed,
     surroundings::{Gatherer, Piece, Surroundings},
     waiting::OnShutdown,
 };
-use crate::session::{Event, Heard, Manner, Said, fence};
+use crate::{
+    memory::Preferences,
+    session::{Event, Heard, Manner, Said, fence},
+};
 
 const MOST_THREAD_TOKENS: u64 = 6_000;
 
 impl Work<'_> {
     /// None if the process is shutting down, so that the next worker should do it.
-    pub(super) async fn look_around(
-        &mut self,
-        heard: &Heard,
-    ) -> anyhow::Result<Option<Surroundings>> {
+    pub(super) async fn take_message(&mut self, heard: Heard) -> anyhow::Result<Option<()>> {
+        // A setting that was just changed is read back from the store below.
+        self.journal.flush_news().await?;
+        let Some(surroundings) = self.look_around(&heard).await? else { return Ok(None) };
+        let audience = self.agent.access.audience(self.journal.session());
+        let preferences = self.agent.store.preferences(&audience).await?;
+        let note = match self.pass_on_reply(&heard).await? {
+            Passed::Whole => return Ok(Some(())),
+            Passed::Copied(note) => Some(note),
+            Passed::Not => None,
+        };
+        self.hear(heard, surroundings, preferences, note);
+        Ok(Some(()))
+    }
+
+    async fn look_around(&mut self, heard: &Heard) -> anyhow::Result<Option<Surroundings>> {
         self.attend_to(heard.message.clone());
         let mut skill = None;
         if let Manner::WithSkill(name) = &heard.manner {
@@ -37,7 +53,7 @@ impl Work<'_> {
             session,
             since: self.state().last_heard.clone(),
             tokens: MOST_THREAD_TOKENS.min(self.result_tokens() / 2),
-            sees_images: self.agent.models.first().endpoint.vision,
+            sees_images: self.models.first().endpoint.vision,
         };
         Ok(match self.wait(gatherer.gather(heard), OnShutdown::Drop).await? {
             Some(gathered) => Some(gathered),
@@ -46,7 +62,13 @@ impl Work<'_> {
         })
     }
 
-    pub(super) fn hear(&mut self, heard: Heard, surroundings: Surroundings) {
+    fn hear(
+        &mut self,
+        heard: Heard,
+        surroundings: Surroundings,
+        preferences: Preferences,
+        note: Option<String>,
+    ) {
         let Heard { by, mut text, at, manner, message, .. } = heard;
         if self.state().with.is_none() {
             self.open_conversation(by.clone(), None);
@@ -66,7 +88,8 @@ impl Work<'_> {
             self.journal.change_files(files);
         }
         notices.into_iter().for_each(|notice| self.journal.say(Content::Notice(notice)));
-        let mut context: Vec<_> = pieces.into_iter().map(|piece| self.fenced(piece)).collect();
+        let mut context = Vec::from_iter(self.news_of_preferences(preferences));
+        context.extend(pieces.into_iter().map(|piece| self.fenced(piece)).chain(note));
         if let Some(skill) = skill {
             context.extend([
                 skill.text.clone(),
@@ -85,6 +108,14 @@ impl Work<'_> {
             context,
             images,
         }));
+    }
+
+    /// None if the model knows them already.
+    pub(super) fn news_of_preferences(&mut self, preferences: Preferences) -> Option<String> {
+        let news = (preferences != self.state().preferences)
+            .then(|| fence::note(&preferences.sentence()))?;
+        self.journal.record(Event::Preferred { preferences });
+        Some(news)
     }
 
     fn fenced(&self, piece: Piece) -> String {

@@ -3,17 +3,27 @@
 //! Recording is immediate and in memory. [`Journal::flush`] comes before anything that the outside
 //! world can see, so a crash loses only what can safely be done again.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use teamhand_protocol::{Content, Destination, Person, RoomKind};
+use teamhand_protocol::{Content, Destination, File, Person, RoomKind};
 
 use crate::{
-    approvals::{Acquaintance, Approval, ApprovalId, Deciders, Question},
+    approvals::{Acquaintance, Approval, ApprovalId, Deciders, Origin, Question},
+    memory::Preference,
     model::Usage,
-    session::{Conversation, Event, Input, RunId, Session},
-    store::{Act, Afterwards, Audit, Change, InboxId, Lease, Outgoing, Spend, Store},
+    session::{Conversation, Event, Input, RunId, Session, SessionId},
+    store::{
+        Act, Afterwards, Audit, Change, InboxId, Lease, Outgoing, Spawn, Spend, Stopping, Store,
+    },
+    subagents::Report,
     workspace::Changes,
 };
+
+/// How often a subagent's progress is put on its card, where the platform has edits to spare.
+const BETWEEN_REDRAWS: Duration = Duration::from_secs(15);
 
 pub struct Journal<'a> {
     store: &'a Store,
@@ -22,12 +32,13 @@ pub struct Journal<'a> {
     change: Change,
     last_taken: InboxId,
     lap_start: Instant,
+    last_redraw: Option<Instant>,
     /// The approvers that this worker has looked up.
     pub known: Vec<Acquaintance>,
 }
 
 impl<'a> Journal<'a> {
-    pub async fn open(store: &'a Store, lease: &'a Lease) -> anyhow::Result<Self> {
+    pub async fn open(store: &'a Store, lease: &'a Lease, redraws: bool) -> anyhow::Result<Self> {
         let mut state = Conversation::default();
         store.events(lease.session.id).await?.iter().for_each(|event| state.apply(event));
         let (change, last_taken) = Default::default();
@@ -38,6 +49,7 @@ impl<'a> Journal<'a> {
             change,
             last_taken,
             lap_start: Instant::now(),
+            last_redraw: redraws.then(Instant::now),
             known: Vec::new(),
         })
     }
@@ -96,6 +108,12 @@ impl<'a> Journal<'a> {
         self.change.mail.push(self.here(content));
     }
 
+    pub fn say_in_document(&mut self, file: File) {
+        self.change
+            .mail
+            .push(Outgoing::document(Destination::Place(self.session().place.clone()), file));
+    }
+
     /// Posts a message, or rewrites the one that was posted under this name.
     pub fn say_in_slot(&mut self, slot: String, content: Content) {
         self.change.mail.push(self.here(content).in_slot(slot));
@@ -116,16 +134,12 @@ impl<'a> Journal<'a> {
     }
 
     pub fn ask(&mut self, question: Question, deciders: Deciders) -> ApprovalId {
-        let Session { owner, place, .. } = self.session();
-        let approval = Approval::new(
-            self.requester(),
-            place,
-            self.run_id(),
-            (question, deciders),
-            &self.known,
-        );
+        let Session { owner, place, lineage, .. } = self.session();
+        let subagent = lineage.last().map(|link| link.agent.clone());
+        let origin = Origin { requester: self.requester(), run: self.run_id(), subagent };
+        let approval = Approval::new(origin, place, (question, deciders), &self.known);
         let id = approval.id.clone();
-        self.change.mail.extend(approval.cards());
+        self.change.mail.extend(approval.first_mail());
         self.change.audit.extend(approval.audit(Act::Asked, owner));
         self.change.asked.push(approval);
         id
@@ -157,6 +171,30 @@ impl<'a> Journal<'a> {
         self.change.files.push(changes);
     }
 
+    pub fn prefer(&mut self, name: Preference, value: Option<String>) {
+        let mut preferences = self.state.preferences.clone();
+        preferences.set(name, value.clone());
+        self.change.preferred.push((name, value));
+        self.record(Event::Preferred { preferences });
+    }
+
+    pub fn spawn(&mut self, subagent: Spawn) {
+        self.change.family.spawned.push(subagent);
+    }
+
+    pub fn pass_on(&mut self, subagent: Session, input: Input) {
+        self.change.family.passed_on.push((subagent, input));
+    }
+
+    pub fn collect(&mut self, subagent: SessionId, report: &Report) {
+        self.change.family.collected.push((subagent, report.round));
+        self.record(Event::Collected { effort: report.effort, doubted: report.doubted.clone() });
+    }
+
+    pub fn stop_subagents(&mut self, which: Stopping) {
+        self.change.family.stopping = self.change.family.stopping.max(Some(which));
+    }
+
     /// Writes what was recorded. It also proves that the lease is still ours, and renews it.
     pub async fn flush(&mut self) -> anyhow::Result<()> {
         self.commit(Afterwards::KeepWorking).await
@@ -164,7 +202,10 @@ impl<'a> Journal<'a> {
 
     /// Writes only if there is something to write.
     pub async fn flush_news(&mut self) -> anyhow::Result<()> {
-        if self.change.events.is_empty() && self.change.mail.is_empty() {
+        if self.change.events.is_empty()
+            && self.change.mail.is_empty()
+            && self.change.taken.is_empty()
+        {
             Ok(())
         } else {
             self.flush().await
@@ -176,7 +217,16 @@ impl<'a> Journal<'a> {
     }
 
     async fn commit(&mut self, afterwards: Afterwards) -> anyhow::Result<()> {
-        let change = std::mem::take(&mut self.change);
+        let mut change = std::mem::take(&mut self.change);
+        if !self.session().lineage.is_empty() {
+            let has_progress = change.events.iter().any(|(_, event)| event.is_progress());
+            let due = self
+                .last_redraw
+                .as_mut()
+                .filter(|last| has_progress && last.elapsed() >= BETWEEN_REDRAWS);
+            let redraws = due.map(|last| *last = Instant::now()).is_some();
+            change.family.report = Some((self.state.report(), redraws));
+        }
         self.store.commit(self.lease, self.run_id().as_ref(), &change, afterwards).await
     }
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod cards;
 mod compaction;
+mod delegation;
 mod drafts;
 mod ending;
 mod equipment;
@@ -13,17 +14,19 @@ mod inputs;
 mod journal;
 mod prompt;
 mod questions;
+mod requests;
 mod results;
+mod subagent;
 mod surroundings;
 mod thinking;
 mod waiting;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use teamhand_protocol::{Adapter, MessageId, Progress, Waiter};
+use teamhand_protocol::{Abilities, Adapter, MessageId, Progress, Waiter};
 
 use self::{drafts::Draft, hooks::Hook, journal::Journal, prompt::SystemPrompt, waiting::Status};
-pub use self::{ending::LONG_ANSWER, prompt::Prompts, waiting::Signals};
+pub use self::{prompt::Prompts, waiting::Signals};
 use crate::{
     config::Limits,
     gateway::Access,
@@ -31,10 +34,8 @@ use crate::{
     session::{Conversation, Halt, Next},
     skills::{Catalogue, Skills},
     store::{Afterwards, Lease, Store},
-    tools::{
-        Gate, Toolbox,
-        policy::{Asker, MAIN_AGENT},
-    },
+    subagents::Definitions,
+    tools::{Gate, Toolbox, policy::Asker},
 };
 
 /// How many workers in a row may lose a run before it is taken to be what kills them.
@@ -43,6 +44,11 @@ const MOST_LOSSES: i64 = 3;
 /// What all runs share.
 pub struct Agent {
     pub models: Roster,
+    /// By name, for the subagents that have a model of their own.
+    pub own_models: HashMap<String, Roster>,
+    pub subagents: Definitions,
+    /// All that this process has, for approvers on other platforms.
+    pub adapters: Vec<Arc<dyn Adapter>>,
     pub toolbox: Arc<Toolbox>,
     pub skills: Skills,
     pub hooks: Vec<Box<dyn Hook>>,
@@ -56,6 +62,10 @@ pub struct Agent {
 struct Work<'a> {
     agent: &'a Agent,
     adapter: &'a dyn Adapter,
+    /// These three differ for a subagent.
+    abilities: Abilities,
+    models: &'a Roster,
+    limits: Limits,
     journal: Journal<'a>,
     signals: Signals,
     status: Status,
@@ -75,7 +85,7 @@ impl Agent {
         adapter: &dyn Adapter,
         signals: Signals,
     ) -> anyhow::Result<()> {
-        let journal = Journal::open(&self.store, lease).await?;
+        let journal = Journal::open(&self.store, lease, adapter.abilities().status_card).await?;
         let message = journal
             .state()
             .last_heard
@@ -89,16 +99,22 @@ impl Agent {
             status: rust_i18n::t!("session.status").into(),
         };
         let (status, draft) = (Status::new(&self.limits), Arc::default());
-        let asker = Asker {
-            person: waiter.person.clone(),
-            place: waiter.place.clone(),
-            agent: MAIN_AGENT.into(),
-        };
+        let asker = Asker::new(&lease.session, &self.subagents);
+        let (mut abilities, mut models, mut limits) =
+            (adapter.abilities(), &self.models, self.limits.clone());
+        if let Some(role) = asker.lineage.last() {
+            abilities = Abilities { status_card: false, drafts: false, ..abilities };
+            models = self.own_models.get(&role.name).unwrap_or(models);
+            limits = role.limits(&self.limits);
+        }
         let (gate, skills) = (Arc::new(self.toolbox.bare_gate(asker)), self.skills.current().await);
         let system = self.prompts.system(&skills);
         let mut work = Work {
             agent: self,
             adapter,
+            abilities,
+            models,
+            limits,
             journal,
             signals,
             status,
@@ -140,6 +156,7 @@ impl Work<'_> {
                 _ if !equipped => {}
                 Next::SettleCalls => self.settle_calls().await?,
                 Next::Compact => self.compact_on_request().await?,
+                Next::AskModel if self.is_cancelled() => self.stay_cancelled(),
                 Next::AskModel => match self.check_guards() {
                     Ok(()) => self.ask_model().await?,
                     Err(halt) => self.halt(halt),
@@ -152,8 +169,11 @@ impl Work<'_> {
         self.journal.state()
     }
 
+    /// A subagent's progress shows on its card alone.
     fn show(&self, progress: Progress) {
-        self.adapter.show(&self.waiter, progress);
+        if self.role().is_none() {
+            self.adapter.show(&self.waiter, progress);
+        }
     }
 
     /// Moves the sign that the bot is working to the person's newest message.

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Person, Place, RoomKind};
+use teamhand_protocol::{Person, RoomKind};
 
 use crate::{
     session::Conversation,
     skills::Catalogue,
     text::{digest, one_line, tokens},
+    tools::policy::Asker,
 };
 
 const BYTES_FOR_SKILLS: usize = 4_000;
@@ -96,13 +97,26 @@ fn within(bytes: usize, lines: impl Iterator<Item = String>) -> String {
     }
 }
 
-pub(super) fn introduction(person: &Person, place: &Place) -> String {
-    let setting = match place.kind {
+/// A subagent's role is told here and not in the system message, which is the same for everyone.
+pub(super) fn introduction(person: &Person, asker: &Asker) -> String {
+    let setting = match asker.place.kind {
         RoomKind::Direct => "in private",
         RoomKind::Group | RoomKind::PrivateThread => "in a channel that others read",
         RoomKind::Shared => "in a channel that another organisation reads too",
     };
-    format!("You are talking with {:?} ({}) {setting}.", one_line(&person.name, 80), person.id)
+    let who = format!("{:?} ({}) {setting}", one_line(&person.name, 80), person.id);
+    let Some(role) = asker.lineage.last() else { return format!("You are talking with {who}.") };
+    let mut text = format!(
+        "You are a subagent. Another agent, which is talking with {who}, has given you one task. Your \
+         final answer is your report to that agent, which sees nothing else of your work: make it complete."
+    );
+    if !asker.may_ask() {
+        text += " You cannot ask the person anything. If something is missing, report what.";
+    }
+    if asker.may_delegate {
+        text += " You may delegate parts of the task in turn.";
+    }
+    format!("{text}\n\n{}", role.prompt.trim()).trim_end().to_owned()
 }
 
 /// The size of the next request.

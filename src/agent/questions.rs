@@ -4,36 +4,73 @@ use rust_i18n::t;
 
 use super::Work;
 use crate::{
-    approvals::{Deciders, Inquiry, Question},
-    model::CallId,
-    session::{Asking, Event, OpenCall},
+    approvals::{Completion, Deciders, Inquiry, Question},
+    model::{CallId, ToolCall},
+    session::{Amendment, Asking, Event, OpenCall},
 };
 
 /// For one call: once to link, and once more for a wider scope.
 const MOST_SIGN_INS: u32 = 2;
 
 impl Work<'_> {
+    /// Puts a tool's own question, unless this is a subagent that may not ask.
+    pub(super) fn inquire(&mut self, call: &CallId, inquiry: Inquiry) {
+        if self.gate.asker.may_ask() {
+            self.put_question(call, inquiry, Vec::new(), None);
+        } else {
+            self.journal.record(Event::Answered {
+                call: call.clone(),
+                inquiry,
+                values: Vec::new(),
+            });
+        }
+    }
+
+    /// Asks for the arguments that a call lacks.
+    pub(super) fn complete(&mut self, call: &ToolCall, completion: Completion) {
+        match completion.inquiry(&call.name) {
+            Ok(inquiry) => self.put_question(&call.id, inquiry, Vec::new(), Some(completion)),
+            Err(_) => self.decline(call, &format!("The call lacks {}.", completion.names())),
+        }
+    }
+
     /// `given` holds the fields so far, where they are asked one after another.
-    pub(super) fn inquire(&mut self, call: &CallId, mut inquiry: Inquiry, given: Vec<String>) {
+    fn put_question(
+        &mut self,
+        call: &CallId,
+        mut inquiry: Inquiry,
+        given: Vec<String>,
+        completion: Option<Completion>,
+    ) {
         inquiry.by_dm.drain(..).for_each(|notice| self.journal.say_by_dm(notice));
-        let one_by_one = !inquiry.fields.is_empty() && !self.adapter.abilities().forms;
+        let one_by_one = !inquiry.fields.is_empty() && !self.abilities.forms;
         let question = Question::Inquiry {
             inquiry: Inquiry { memo: None, ..inquiry.clone() },
             field: one_by_one.then_some(given.len()),
         };
         let approval = self.journal.ask(question, Deciders::only(&self.journal.session().owner));
-        let asking = Asking { inquiry, given, one_by_one };
+        let asking = Asking { inquiry, given, one_by_one, completion };
         self.journal.record(Event::Inquired { call: call.clone(), approval, asking });
     }
 
     /// Asks for the next field, or lets the call go on with its answer.
-    pub(super) fn answered(&mut self, open: OpenCall, values: Vec<String>) {
-        let Some(Asking { inquiry, mut given, one_by_one }) = open.asking else { return };
+    pub(super) fn answered(
+        &mut self,
+        OpenCall { call, asking, .. }: OpenCall,
+        values: Vec<String>,
+    ) {
+        let Some(Asking { inquiry, mut given, one_by_one, completion }) = asking else { return };
         given.extend(values);
         if one_by_one && given.len() < inquiry.fields.len() {
-            return self.inquire(&open.call.id, inquiry, given);
+            return self.put_question(&call.id, inquiry, given, completion);
         }
-        self.journal.record(Event::Answered { call: open.call.id, inquiry, values: given });
+        let Some(mut completion) = completion else {
+            return self.journal.record(Event::Answered { call: call.id, inquiry, values: given });
+        };
+        match completion.fill(&given, &call.arguments) {
+            Some(arguments) => self.amend(&call, arguments.to_string(), Amendment::Completed),
+            None => self.complete(&call, completion),
+        }
     }
 
     /// Lets a call that is half-way go on without an answer.
@@ -67,18 +104,7 @@ impl Work<'_> {
         let by_field =
             |open: &&OpenCall| open.asking.as_ref().is_some_and(|asking| asking.one_by_one);
         let Some(open) = self.state().calls.iter().find(by_field).cloned() else { return false };
-        let field =
-            open.asking.as_ref().and_then(|asking| asking.inquiry.fields.get(asking.given.len()));
-        // What cannot be the field's value is left for the model to judge.
-        let value = field.and_then(|field| match field.options.is_empty() {
-            true => Some(text.to_owned())
-                .filter(|text| (1..=Inquiry::LONGEST_VALUE).contains(&text.chars().count())),
-            false => field
-                .options
-                .iter()
-                .find(|option| option.to_lowercase() == text.to_lowercase())
-                .cloned(),
-        });
+        let value = open.asking.as_ref().and_then(|it| it.inquiry.value_in(it.given.len(), text));
         let Some(value) = value else { return false };
         open.waits_for().into_iter().for_each(|approval| self.journal.withdraw(approval.clone()));
         self.answered(open, vec![value]);
@@ -93,6 +119,17 @@ impl Work<'_> {
                 .for_each(|approval| self.journal.withdraw(approval.clone()));
             if open.memo().is_some() {
                 self.unanswered(open);
+                continue;
+            }
+            if let Some(Asking { completion: Some(completion), inquiry, given, .. }) = &open.asking
+            {
+                let so_far = completion.so_far(inquiry, given);
+                let word = format!(
+                    "The call lacks {}. The person was asked{so_far} and wrote the next message instead of using \
+                     the card. Make the call again with whatever that supplies.",
+                    completion.names()
+                );
+                self.decline(&open.call, &word);
                 continue;
             }
             let word = "The person did not use the card, and wrote the next message instead. It may or may not answer the question.";

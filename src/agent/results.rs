@@ -19,14 +19,14 @@ const LINES_SHOWN: usize = 10;
 impl Work<'_> {
     /// The most that one result may put into the prompt.
     pub(super) fn result_tokens(&self) -> u64 {
-        MOST_RESULT_TOKENS.min(self.agent.models.first().window() / 6)
+        MOST_RESULT_TOKENS.min(self.models.first().window() / 6)
     }
 
     /// The same, where the results of one step must together survive a compaction unshortened.
     pub(super) fn share_of_step(&self) -> u64 {
         let size = self.size();
         let for_step =
-            size.estimated(self.agent.models.first().prompt_limit()).saturating_sub(size.fixed) / 2;
+            size.estimated(self.models.first().prompt_limit()).saturating_sub(size.fixed) / 2;
         let share = (for_step / self.state().calls_in_step().max(1) as u64)
             .saturating_sub(FOR_CALL_AND_FENCE);
         share.max(FOR_CALL_AND_FENCE).min(self.result_tokens())
@@ -55,6 +55,7 @@ impl Work<'_> {
                 Effect::Record(event) => self.journal.record(*event),
                 Effect::Plan(plan) => self.show_plan(plan),
                 Effect::Change(changes) => self.journal.change_files(changes),
+                Effect::Prefer(name, value) => self.journal.prefer(name, value),
                 Effect::Send(file) => self.journal.say(Content::File(file)),
                 Effect::Tell(notice) => self.journal.say(Content::Notice(notice)),
             }
@@ -80,7 +81,13 @@ impl Work<'_> {
         self.finish_call(call, fence::note(what), Vec::new(), false);
     }
 
-    fn finish_call(&mut self, call: &CallId, text: String, images: Vec<Image>, is_error: bool) {
+    pub(super) fn finish_call(
+        &mut self,
+        call: &CallId,
+        text: String,
+        images: Vec<Image>,
+        is_error: bool,
+    ) {
         let (result, worked_ms) =
             (ToolResult { call: call.clone(), text, images, is_error }, self.journal.lap());
         self.journal.record(Event::ToolFinished { result, worked_ms });
@@ -89,11 +96,11 @@ impl Work<'_> {
     /// A person's message that would crowd out everything else goes to a file as well. The end is
     /// shown too, since that is where the question about a pasted text tends to be.
     pub(super) fn bound_message(&mut self, text: String) -> String {
-        if tokens::in_text(&text) <= self.agent.models.first().window() / 3 {
+        if tokens::in_text(&text) <= self.models.first().window() / 3 {
             return text;
         }
         let ends = tokens::shorten(&text, self.result_tokens());
-        let path = self.save(RESULTS, text);
+        let path = self.save_result(text);
         format!(
             "{ends}\n\n[This message is too long to show whole. read_file has all of it at {path}]"
         )
@@ -107,14 +114,14 @@ impl Work<'_> {
         (
             format!(
                 "The result is long. {kept} in {}, for read_file. {position}",
-                self.save(RESULTS, text)
+                self.save_result(text)
             ),
             start,
         )
     }
 
-    fn save(&mut self, folder: &str, content: String) -> String {
-        let path = format!("{folder}/{}.txt", random_code(10));
+    pub(super) fn save_result(&mut self, content: String) -> String {
+        let path = format!("{RESULTS}/{}.txt", random_code(10));
         let written = vec![File { path: path.clone(), content: content.into() }];
         self.journal.change_files(Changes { written, deleted: Vec::new() });
         path

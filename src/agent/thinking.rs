@@ -50,7 +50,7 @@ impl<'a> Work<'a> {
 
     /// None if it was interrupted.
     async fn keep_trying(&mut self) -> anyhow::Result<Option<LastAttempt<'a>>> {
-        let mut recovery = Recovery::new(&self.agent.models);
+        let mut recovery = Recovery::new(self.models);
         loop {
             let (model, window) = (recovery.model(), recovery.model().window());
             if self.compact(model, Reason::Routine).await? == Compaction::Interrupted {
@@ -96,8 +96,9 @@ impl<'a> Work<'a> {
         &mut self,
         candidate: &Candidate,
     ) -> anyhow::Result<Option<Result<Filtered, ModelError>>> {
-        let (agent, adapter, waiter, draft) =
-            (self.agent, self.adapter, self.waiter.clone(), self.draft.clone());
+        let (agent, adapter, draft) = (self.agent, self.adapter, self.draft.clone());
+        let waiter = self.role().is_none().then(|| self.waiter.clone());
+        let show = |progress| waiter.as_ref().map(|waiter| adapter.show(waiter, progress));
         let (offered, system) = (self.gate.offered(self.state()), self.system.clone());
         let (model, window) = (candidate.model(), candidate.window().to_string());
         let fingerprint =
@@ -120,11 +121,11 @@ impl<'a> Work<'a> {
             wrote_a_call = passed.held_a_call || (wrote_a_call && !passed.restart);
             if passed.restart {
                 draft.restart();
-                adapter.show(&waiter, Progress::Discard);
+                show(Progress::Discard);
             }
             let shown = draft.extend(&passed.text, first_draft_after);
             if !shown.is_empty() {
-                adapter.show(&waiter, Progress::Text(shown.to_owned()));
+                show(Progress::Text(shown.to_owned()));
             }
         };
         let mut on_text = |chunk: &str| pass(chunk, false);

@@ -75,7 +75,7 @@ impl Work<'_> {
         loop {
             // The signal can arrive after its input was taken, and must not stop what came next.
             let taken = self.journal.last_taken();
-            let abilities = self.adapter.abilities();
+            let abilities = self.abilities;
             let status_wanted = abilities.status_card && !self.status.shown;
             tokio::select! {
                 biased;
@@ -133,7 +133,7 @@ impl Work<'_> {
     }
 
     pub(super) fn take_status_down(&mut self) {
-        self.status = Status::new(&self.agent.limits);
+        self.status = Status::new(&self.limits);
         if let Some(slot) = self.state().status_slot.clone() {
             self.journal.say_in_slot(slot, Content::Nothing);
             self.journal.record(Event::Status { slot: None });

@@ -5,30 +5,56 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rust_i18n::t;
 use serde_json::Value;
-use teamhand_protocol::{Button, ButtonStyle, Card, Content, Person, Row, Span};
+use teamhand_protocol::{Button, ButtonStyle, Card, Content, Destination, File, Person, Row, Span};
 
-use super::{Approval, Call, Choice, Closed, Question};
+use super::{Approval, Call, Choice, Closed, Ground, Question};
 use crate::{store::Outgoing, text::pattern};
 
+/// In characters. Longer arguments go just before the card, as a file.
+const LONGEST_ON_CARD: usize = 3 * Card::ROW_LIMIT;
+
 impl Approval {
-    /// Every copy of its card, as it stands now.
-    pub fn cards(&self) -> Vec<Outgoing> {
+    /// What is sent when it is asked.
+    pub fn first_mail(&self) -> Vec<Outgoing> {
+        let arguments = self.call().map(shown).filter(|it| it.chars().count() > LONGEST_ON_CARD);
+        let file = arguments.map(|it| File { name: self.file_name(), bytes: it.into() });
+        let files = file.iter().flat_map(|file| {
+            self.copies.iter().map(|to| Outgoing::document(to.clone(), file.clone()))
+        });
+        files.chain(self.cards()).collect()
+    }
+
+    fn file_name(&self) -> String {
+        format!("arguments-{}.json", self.id)
+    }
+
+    /// Every copy of its card, as it stands now. Questions about an edit go when it is closed.
+    pub(super) fn cards(&self) -> Vec<Outgoing> {
         let card = Content::Card(self.card());
         let copy = |to| Outgoing::new(to, card.clone()).in_slot(format!("approval/{}", self.id));
-        self.copies.iter().cloned().map(copy).collect()
+        let removal = |to| Outgoing::new(to, Content::Nothing).in_slot(self.edit_slot());
+        let edits = self.edited_in.iter().filter(|_| self.closed.is_some()).cloned().map(removal);
+        self.copies.iter().cloned().map(copy).chain(edits).collect()
     }
 
     fn card(&self) -> Card {
         let (title, mut rows) = match &self.question {
-            Question::Approve { call, beside, repeats, personal } => {
-                let mut rows = self.call_rows(&t!("approval.asks"), call);
-                rows.extend(personal.then(|| Row::text(t!("approval.personal"))));
+            Question::Approve { call, ground, beside, repeats } => {
+                let mut rows = self.call_rows(call);
+                rows.extend(match ground {
+                    Ground::Policy { may_allow_here } => (*may_allow_here && self.closed.is_none())
+                        .then(|| Row::text(t!("approval.may_allow_here"))),
+                    Ground::OwnAccount => Some(Row::text(t!("approval.personal"))),
+                    Ground::EditedBy(editor) => {
+                        Some(people(&t!("approval.edited"), std::slice::from_ref(editor)))
+                    }
+                });
                 rows.extend(repeats.then(|| Row::text(t!("approval.repeats"))));
                 rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
                 (t!("approval.title", id = self.id), rows)
             }
             Question::Outcome { call } => {
-                let mut rows = self.call_rows(&t!("outcome.asked"), call);
+                let mut rows = self.call_rows(call);
                 rows.push(Row::text(t!("outcome.check")));
                 (t!("outcome.title", id = self.id), rows)
             }
@@ -54,7 +80,13 @@ impl Approval {
             }
             Question::Go => (t!("plan.go_title"), vec![Row::text(t!("plan.go_hint"))]),
         };
-        let about_a_call = self.question.call().is_some();
+        let about_a_call = self.call().is_some();
+        if let Some(name) = &self.asker.subagent {
+            rows.push(Row::Text(vec![
+                Span::Text(t!("approval.subagent").into()),
+                Span::Code(name.clone()),
+            ]));
+        }
         let mut buttons = Vec::new();
         match &self.closed {
             Some(Closed::Decided(decision)) => {
@@ -90,40 +122,55 @@ impl Approval {
         Card { title: title.into(), rows, buttons }
     }
 
-    fn call_rows(&self, verb: &str, call: &Call) -> Vec<Row> {
-        let who = Span::Person(self.requester.clone());
-        let what = Row::Text(vec![who, Span::Text(verb.into()), Span::Code(call.tool.clone())]);
-        // They are on the card itself, so that its buttons cannot arrive without them.
-        let arguments: Vec<_> = shown(call).chars().collect();
-        let boxes =
-            arguments.chunks(Card::ROW_LIMIT).map(|part| Row::Code(String::from_iter(part)));
-        [what].into_iter().chain(boxes).collect()
+    pub(super) fn who_and_what(&self, call: &Call) -> Row {
+        let verb = match self.question {
+            Question::Outcome { .. } => t!("outcome.asked"),
+            _ => t!("approval.asks"),
+        };
+        let who = Span::Person(self.asker.requester.clone());
+        Row::Text(vec![who, Span::Text(verb.into()), Span::Code(call.tool.clone())])
     }
 
-    fn decider_rows(&self) -> Vec<Row> {
+    fn call_rows(&self, call: &Call) -> Vec<Row> {
+        let mut rows = vec![self.who_and_what(call)];
+        rows.extend((!call.about.is_empty()).then(|| Row::text(&call.about)));
+        let arguments: Vec<_> = shown(call).chars().collect();
+        if arguments.len() > LONGEST_ON_CARD {
+            let (name, count) = (self.file_name(), arguments.len());
+            rows.push(Row::text(t!("approval.in_file", count = count, name = name)));
+        } else {
+            let parts = arguments.chunks(Card::ROW_LIMIT);
+            rows.extend(parts.map(|part| Row::Code(String::from_iter(part))));
+        }
+        rows
+    }
+
+    pub(super) fn named_deciders(&self) -> Vec<Person> {
         let named = self.deciders.people.iter().map(|id| {
             let known = self.named.iter().find(|person| person.id == *id).cloned();
             known.unwrap_or_else(|| Person { id: id.clone(), name: id.to_string() })
         });
+        named.collect()
+    }
+
+    fn decider_rows(&self) -> Vec<Row> {
         let label = match self.deciders.quorum {
             1 => t!("approval.deciders"),
             quorum => t!("approval.quorum", quorum = quorum),
         };
-        let so_far = (!self.votes.is_empty()).then(|| people(&t!("approval.so_far"), &self.votes));
-        [people(&label, &named.collect::<Vec<_>>())].into_iter().chain(so_far).collect()
+        let voters: Vec<_> = self.votes.iter().map(|(voter, _)| voter.clone()).collect();
+        let rooms = self.copies.iter().filter(|to| matches!(to, Destination::Place(_))).count();
+        let mut rows = vec![people(&label, &self.named_deciders())];
+        rows.extend((!voters.is_empty()).then(|| people(&t!("approval.so_far"), &voters)));
+        rows.extend((rooms > 1).then(|| Row::text(t!("approval.in_room"))));
+        rows
     }
 
     fn button(&self, number: usize, choice: Choice) -> Button {
         let style = match choice {
             Choice::Approve | Choice::Continue | Choice::Go | Choice::Fill => ButtonStyle::Primary,
             Choice::Reject => ButtonStyle::Danger,
-            Choice::RunAgain
-            | Choice::WasDone
-            | Choice::Skip
-            | Choice::Cancel
-            | Choice::Pick(_)
-            | Choice::LeaveBlank
-            | Choice::SignedIn => ButtonStyle::Plain,
+            _ => ButtonStyle::Plain,
         };
         let label = match (&self.question, choice) {
             (Question::Inquiry { inquiry, field }, Choice::Pick(option)) => {
@@ -132,7 +179,9 @@ impl Approval {
             _ => None,
         };
         let typed = match choice {
-            Choice::Approve | Choice::Reject => format!("!{} {}", choice.as_str(), self.id),
+            Choice::Approve | Choice::Reject | Choice::Edit => {
+                format!("!{} {}", choice.as_str(), self.id)
+            }
             _ => format!("!choose {} {number}", self.id),
         };
         let label = label.unwrap_or_else(|| t!(format!("button.{}", choice.as_str())).into());
@@ -140,7 +189,7 @@ impl Approval {
     }
 }
 
-fn people(label: &str, people: &[Person]) -> Row {
+pub(super) fn people(label: &str, people: &[Person]) -> Row {
     let names =
         people.iter().flat_map(|person| [Span::Text(", ".into()), Span::Person(person.clone())]);
     Row::Text([Span::Text(label.into())].into_iter().chain(names.skip(1)).collect())
@@ -148,7 +197,7 @@ fn people(label: &str, people: &[Person]) -> Row {
 
 /// The arguments as indented JSON. Characters that are invisible or that reorder their neighbours
 /// are spelled out, since they could make a harmful value look harmless.
-fn shown(call: &Call) -> String {
+pub(super) fn shown(call: &Call) -> String {
     static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--\n]")
     });

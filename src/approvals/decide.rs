@@ -1,12 +1,15 @@
 //! Closes an approval, once, in the transaction that also tells its session and rewrites its cards.
 
 use rust_i18n::t;
-use teamhand_protocol::{Form, Person, PersonId};
+use teamhand_protocol::{Content, Destination, Form, Person, PersonId, Place};
 
-use super::{Approval, ApprovalId, Choice, Closed, Decision, Question};
+use super::{
+    Approval, ApprovalId, Choice, Closed, Decision, Edit, Question,
+    edit::{Edited, Editor},
+};
 use crate::{
     session::{Input, Session},
-    store::{Act, Tx},
+    store::{Act, Outgoing, Tx},
 };
 
 /// What somebody did about an approval.
@@ -19,29 +22,54 @@ pub enum Vote {
     Reject {
         reason: String,
     },
+    Withdraw,
     Form(Vec<String>),
+    Edit(Edit),
+}
+
+pub struct Ballot<'b> {
+    pub vote: Vote,
+    pub by: &'b Person,
+    pub place: &'b Place,
+    /// It is a click, on a platform that can answer one with a form.
+    pub opens_forms: bool,
 }
 
 /// Counts a vote, or gives the form that it asks for. If it does not count, says why.
 pub async fn decide(
     tx: &mut Tx<'_>,
     id: &ApprovalId,
-    vote: Vote,
-    clicker: &Person,
+    ballot: Ballot<'_>,
 ) -> anyhow::Result<Result<Option<Form>, String>> {
     let Some((session, mut approval)) = tx.lock_approval(id).await? else {
         return Ok(Err(t!("click.unknown").into()));
     };
-    let choice = match approval.admit(&vote, clicker) {
+    // After downtime a click can come before the timer does.
+    if approval.is_overdue() {
+        expire(tx, &session, &mut approval).await?;
+    }
+    let choice = match approval.admit(&ballot.vote, ballot.by) {
         Ok(choice) => choice,
         Err(why) => return Ok(Err(why)),
     };
-    let words = match (&approval.question, choice, vote) {
-        (Question::Inquiry { inquiry, .. }, _, Vote::Form(values)) if inquiry.accepts(&values) => {
-            values
+    let words = match (&approval.question, choice, &ballot.vote) {
+        (Question::Approve { call, .. }, Choice::Edit, vote) => {
+            let step = if let Vote::Edit(step) = vote { step } else { &Edit::Begin };
+            let call = call.clone();
+            let mut editor =
+                Editor { tx, session: &session, approval: &mut approval, ballot: &ballot };
+            match editor.take(&call, step).await? {
+                Ok(Edited::Arguments(arguments)) => vec![arguments.to_string()],
+                Ok(Edited::Open(form)) => return Ok(Ok(Some(form))),
+                Ok(Edited::NotYet) => return Ok(Ok(None)),
+                Err(why) => return Ok(Err(why)),
+            }
+        }
+        (Question::Inquiry { inquiry, .. }, _, Vote::Form(values)) if inquiry.accepts(values) => {
+            values.clone()
         }
         (_, _, Vote::Form(_)) => return Ok(Err(t!("click.bad_form").into())),
-        (Question::Inquiry { inquiry, .. }, Choice::Fill, Vote::Button(_)) => {
+        (Question::Inquiry { inquiry, .. }, Choice::Fill, _) if ballot.opens_forms => {
             return Ok(Ok(Some(inquiry.form(id))));
         }
         (_, Choice::Fill, _) => return Ok(Err(t!("click.needs_button").into())),
@@ -49,18 +77,26 @@ pub async fn decide(
             inquiry.options_for(*field).get(option).cloned().into_iter().collect()
         }
         (_, Choice::LeaveBlank, _) => vec![String::new()],
-        (_, _, Vote::Reject { reason }) if !reason.is_empty() => vec![reason],
+        (_, _, Vote::Reject { reason }) if !reason.is_empty() => vec![reason.clone()],
         _ => Vec::new(),
     };
-    approval.count(choice, words, clicker);
-    if let Some(entry) = approval.audit(Act::Chose(choice), &clicker.id) {
-        tx.audit(&session, &entry).await?;
-    }
-    save(tx, &session, &approval).await?;
-    if let Some(Closed::Decided(decision)) = approval.closed {
-        tx.enqueue_once(&session, &format!("decision/{id}"), &Input::Decided(decision)).await?;
+    approval.count(choice, words, ballot.by);
+    save(tx, &session, &approval, Some((Act::Chose(choice), &ballot.by.id))).await?;
+    if !approval.is_in_sight(&ballot.by.id, ballot.place) {
+        let to = Destination::Aside(ballot.place.clone(), ballot.by.id.clone());
+        let receipt = Outgoing::new(to, Content::Notice(t!("click.received", id = id).into()));
+        tx.post(&ballot.by.id, ballot.place, &receipt).await?;
     }
     Ok(Ok(None))
+}
+
+pub(super) async fn expire(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    approval: &mut Approval,
+) -> anyhow::Result<()> {
+    approval.close(Choice::Expired, Vec::new(), Vec::new());
+    save(tx, session, approval, Some((Act::Chose(Choice::Expired), &session.owner))).await
 }
 
 /// Closes every request for this person to sign in to this server, in whichever room it waits.
@@ -73,14 +109,10 @@ pub async fn end_sign_in(
     for id in tx.open_approvals_of(person).await? {
         let Some((session, mut approval)) = tx.lock_approval(&id).await? else { continue };
         let is_it = matches!(&approval.question, Question::SignIn { server: of } if of == server);
-        if !is_it || approval.closed.is_some() {
-            continue;
-        }
-        let choice = if succeeded { Choice::SignedIn } else { Choice::Cancel };
-        approval.count(choice, Vec::new(), &approval.requester.clone());
-        save(tx, &session, &approval).await?;
-        if let Some(Closed::Decided(decision)) = approval.closed {
-            tx.enqueue_once(&session, &format!("decision/{id}"), &Input::Decided(decision)).await?;
+        if is_it && approval.closed.is_none() {
+            let choice = if succeeded { Choice::SignedIn } else { Choice::Cancel };
+            approval.count(choice, Vec::new(), &approval.asker.requester.clone());
+            save(tx, &session, &approval, None).await?;
         }
     }
     Ok(())
@@ -89,28 +121,33 @@ pub async fn end_sign_in(
 /// Closes an approval that is no longer wanted. A yes that its session has not yet acted on will
 /// now come to nothing, and the card must not go on saying otherwise.
 pub async fn withdraw(tx: &mut Tx<'_>, id: &ApprovalId) -> anyhow::Result<()> {
-    let is_a_no = |approval: &Approval| {
-        matches!(
-            &approval.closed,
-            Some(Closed::Decided(Decision {
-                choice: Choice::Reject | Choice::Skip | Choice::WasDone,
-                ..
-            }))
-        )
-    };
-    let open = tx.lock_approval(id).await?.filter(|(_, approval)| !is_a_no(approval));
-    let Some((session, mut approval)) = open else { return Ok(()) };
-    approval.closed = Some(Closed::Withdrawn);
-    if let Some(entry) = approval.audit(Act::Withdrew, &session.owner) {
-        tx.audit(&session, &entry).await?;
+    use Choice::{Expired, Reject, Skip, WasDone, Withdraw};
+    let Some((session, mut approval)) = tx.lock_approval(id).await? else { return Ok(()) };
+    if let Some(Closed::Decided(decision)) = &approval.closed
+        && matches!(decision.choice, Reject | Skip | WasDone | Withdraw | Expired)
+    {
+        return Ok(());
     }
-    save(tx, &session, &approval).await
+    approval.closed = Some(Closed::Withdrawn);
+    save(tx, &session, &approval, Some((Act::Chose(Withdraw), &session.owner))).await
 }
 
-async fn save(tx: &mut Tx<'_>, session: &Session, approval: &Approval) -> anyhow::Result<()> {
+async fn save(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    approval: &Approval,
+    act: Option<(Act, &PersonId)>,
+) -> anyhow::Result<()> {
+    if let Some(entry) = act.and_then(|(act, actor)| approval.audit(act, actor)) {
+        tx.audit(session, &entry).await?;
+    }
     tx.update_approval(approval).await?;
     for card in approval.cards() {
         tx.post(&session.owner, &session.place, &card).await?;
+    }
+    if let Some(Closed::Decided(decision)) = &approval.closed {
+        let key = format!("decision/{}", approval.id);
+        tx.enqueue_once(session, &key, &Input::Decided(decision.clone())).await?;
     }
     Ok(())
 }
@@ -120,36 +157,44 @@ impl Approval {
         let is_meant = |(number, choice): &(usize, Choice)| match vote {
             Vote::Button(name) => choice.name() == *name,
             Vote::Numbered(wanted) => number == wanted,
-            Vote::Reject { .. } => *choice == Choice::Reject,
+            Vote::Reject { .. } | Vote::Withdraw => *choice == Choice::Reject,
             Vote::Form(_) => *choice == Choice::Fill,
+            Vote::Edit(_) => *choice == Choice::Edit,
         };
         let (_, choice) =
             (1..).zip(self.question.choices()).find(is_meant).ok_or_else(|| t!("click.unknown"))?;
-        let is_requester = clicker.id == self.requester.id;
-        // Whoever asked may always take the request back.
-        let may_decide =
-            self.deciders.people.contains(&clicker.id) || is_requester && choice == Choice::Reject;
-        let why_not = match choice {
-            _ if self.closed.is_some() => t!("click.closed"),
-            _ if !may_decide && is_requester => t!("click.own"),
-            _ if !may_decide => t!("click.not_yours"),
-            Choice::Approve if self.votes.iter().any(|voter| voter.id == clicker.id) => {
-                t!("click.counted")
+        let is_requester = clicker.id == self.asker.requester.id;
+        let decides = self.deciders.people.contains(&clicker.id) && *vote != Vote::Withdraw;
+        let why_not = match (choice, &self.closed) {
+            (_, Some(Closed::Decided(Decision { choice: Choice::Expired, .. }))) => {
+                t!("click.expired")
             }
-            _ => return Ok(choice),
+            (_, Some(_)) => t!("click.closed"),
+            _ if choice.approves() && self.has_vote_of(&clicker.id) => t!("click.counted"),
+            _ if decides => return Ok(choice),
+            (Choice::Edit, _) if is_requester => return Ok(choice),
+            (Choice::Reject, _) if is_requester => return Ok(Choice::Withdraw),
+            _ if is_requester => t!("click.own"),
+            _ if *vote == Vote::Withdraw => t!("click.not_your_request"),
+            _ => t!("click.not_yours"),
         };
         Err(why_not.into())
     }
 
     fn count(&mut self, choice: Choice, words: Vec<String>, clicker: &Person) {
-        let mut by = vec![clicker.clone()];
-        if choice == Choice::Approve {
-            self.votes.append(&mut by);
-            if self.votes.len() < self.deciders.quorum {
-                return;
-            }
-            by.clone_from(&self.votes);
+        if !choice.approves() {
+            return self.close(choice, vec![clicker.clone()], words);
         }
+        self.votes.push((clicker.clone(), choice));
+        if self.votes.len() >= self.deciders.quorum {
+            let (by, choices): (_, Vec<_>) = self.votes.iter().cloned().unzip();
+            // It lasts only if the whole quorum said so.
+            let once = choices.contains(&Choice::Approve);
+            self.close(if once { Choice::Approve } else { Choice::AllowHere }, by, words);
+        }
+    }
+
+    fn close(&mut self, choice: Choice, by: Vec<Person>, words: Vec<String>) {
         self.closed =
             Some(Closed::Decided(Decision { approval: self.id.clone(), choice, by, words }));
     }

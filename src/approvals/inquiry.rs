@@ -22,7 +22,9 @@ pub struct Inquiry {
 }
 
 impl Inquiry {
-    pub const LONGEST_VALUE: usize = 4_000;
+    const LONGEST_VALUE: usize = 4_000;
+    pub(super) const MOST_FIELDS: usize = 5;
+    pub(super) const MOST_OPTIONS: usize = 20;
 
     /// Fails, with words for the model, if it would not fit on every platform. Labels are never
     /// cut to fit, since two options could then look the same.
@@ -38,7 +40,7 @@ impl Inquiry {
             fields.insert(0, Field { label, options, required: true, value: String::new() });
         }
         let labels = tidy(fields.iter().map(|field| field.label.clone()).collect(), 45)?;
-        if labels.len() != fields.len() || fields.len() > 5 {
+        if labels.len() != fields.len() || fields.len() > Self::MOST_FIELDS {
             return Err("Ask for at most 5 fields at a time, each with a name of its own.".into());
         }
         let fields = fields
@@ -58,6 +60,15 @@ impl Inquiry {
     /// What can be picked on the card: for the whole inquiry, or for one field of it.
     pub(super) fn options_for(&self, field: Option<usize>) -> &[String] {
         field.and_then(|at| self.fields.get(at)).map_or(&self.options, |field| &field.options)
+    }
+
+    /// The value that a typed message gives this field. What cannot be one is left for the model.
+    pub fn value_in(&self, field: usize, text: &str) -> Option<String> {
+        let options = &self.fields.get(field)?.options;
+        if options.is_empty() {
+            return (1..=Self::LONGEST_VALUE).contains(&text.chars().count()).then(|| text.into());
+        }
+        options.iter().find(|option| option.to_lowercase() == text.to_lowercase()).cloned()
     }
 
     pub(super) fn choices(&self, field: Option<usize>) -> Vec<Choice> {
@@ -107,5 +118,9 @@ fn tidy(labels: Vec<String>, longest: usize) -> Result<Vec<String>, String> {
             tidied.push(label);
         }
     }
-    if tidied.len() > 20 { Err("Offer at most 20 options.".into()) } else { Ok(tidied) }
+    if tidied.len() > Inquiry::MOST_OPTIONS {
+        Err("Offer at most 20 options.".into())
+    } else {
+        Ok(tidied)
+    }
 }

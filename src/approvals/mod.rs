@@ -1,15 +1,33 @@
 //! Questions that only a person's click can settle. They are rows, so waiting costs nothing.
 
+mod arguments;
 mod card;
+mod choice;
 mod decide;
+mod edit;
+mod form;
 mod inquiry;
+mod pending;
+mod property;
+mod timers;
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use teamhand_protocol::{Destination, Person, PersonId, Place, Platform, string_id};
+use serde_json::Value;
+use teamhand_protocol::{
+    Destination, Person, PersonId, Place, Platform, RoomId, RoomKind, string_id,
+};
 
 pub use self::{
-    decide::{Vote, decide, end_sign_in, withdraw},
+    arguments::Completion,
+    choice::{Choice, Decision},
+    decide::{Ballot, Vote, decide, end_sign_in, withdraw},
+    edit::Edit,
+    form::Form,
     inquiry::Inquiry,
+    pending::pending,
+    timers::{Patience, remind_and_expire},
 };
 use crate::{
     session::{RunId, random_code},
@@ -21,29 +39,41 @@ string_id!(ApprovalId);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Approval {
     pub id: ApprovalId,
-    run: Option<RunId>,
-    requester: Person,
+    asker: Origin,
     question: Question,
     deciders: Deciders,
     /// The deciders whose names are known.
     named: Vec<Person>,
     /// Everywhere that its card was sent.
     copies: Vec<Destination>,
-    votes: Vec<Person>,
+    /// Everywhere that somebody was asked what they want to edit.
+    edited_in: Vec<Destination>,
+    votes: Vec<(Person, Choice)>,
     pub closed: Option<Closed>,
+    /// Until it expires, by the database's clock when it was read.
+    #[serde(skip)]
+    pub time_left: Option<Duration>,
+}
+
+/// Whose work a question comes of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub requester: Person,
+    pub run: Option<RunId>,
+    pub subagent: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
-    /// May this call run? `beside` is an open request for another call to the same tool.
-    /// `repeats` says that this very call was cut off before.
+    /// May this call run?
     Approve {
         call: Call,
+        ground: Ground,
+        /// An open request for another call to the same tool.
         beside: Option<ApprovalId>,
+        /// This very call was cut off before.
         repeats: bool,
-        /// It would use the requester's own account in a room.
-        personal: bool,
     },
     /// This call was cut off. Did it take effect?
     Outcome { call: Call },
@@ -57,10 +87,29 @@ pub enum Question {
     SignIn { server: String },
 }
 
+/// Why a call needs a click.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ground {
+    Policy {
+        may_allow_here: bool,
+    },
+    /// It would use the requester's own account in a room.
+    OwnAccount,
+    /// Somebody else changed what the requester asked for.
+    EditedBy(Person),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub tool: String,
+    /// What the tool does, in its own words.
+    pub about: String,
     pub arguments: String,
+    /// What an edit has to fit.
+    pub schema: Value,
+    /// The same for calls that would do the same.
+    pub signature: String,
     /// The policy rule that judged it.
     pub rule: String,
 }
@@ -69,15 +118,27 @@ pub struct Call {
 pub struct Deciders {
     pub people: Vec<PersonId>,
     pub quorum: usize,
+    /// A room that gets a copy of the card.
+    pub room: Option<RoomId>,
 }
 
 impl Deciders {
     pub fn only(person: &PersonId) -> Self {
-        Self { people: vec![person.clone()], quorum: 1 }
+        Self { people: vec![person.clone()], quorum: 1, room: None }
+    }
+
+    pub fn are_enough(&self) -> bool {
+        self.people.len() >= self.quorum
     }
 
     pub fn are_satisfied_by(&self, granted_by: &[PersonId]) -> bool {
         self.people.iter().filter(|person| granted_by.contains(person)).count() >= self.quorum
+    }
+
+    /// Where the card is posted for all to see, when the request is made in `origin`.
+    pub fn places(&self, origin: &Place) -> Vec<Place> {
+        let room = self.room.as_ref().filter(|room| **room != origin.room());
+        [origin.clone()].into_iter().chain(room.and_then(Place::top_of)).collect()
     }
 }
 
@@ -88,66 +149,13 @@ pub enum Closed {
     Withdrawn,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Decision {
-    pub approval: ApprovalId,
-    pub choice: Choice,
-    pub by: Vec<Person>,
-    /// The reason for a rejection, or the answers to an inquiry.
-    pub words: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Choice {
-    Approve,
-    Reject,
-    RunAgain,
-    WasDone,
-    Skip,
-    Continue,
-    Go,
-    Cancel,
-    /// One of an inquiry's options.
-    Pick(usize),
-    /// Opens an inquiry's form, and stands for its submission.
-    Fill,
-    LeaveBlank,
-    /// No button has it: only the end of a sign-in gives it.
-    SignedIn,
-}
-
-impl Choice {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Approve => "approve",
-            Self::Reject => "reject",
-            Self::RunAgain => "run_again",
-            Self::WasDone => "was_done",
-            Self::Skip => "skip",
-            Self::Continue => "continue",
-            Self::Go => "go",
-            Self::Cancel => "cancel",
-            Self::Pick(_) => "pick",
-            Self::Fill => "fill",
-            Self::LeaveBlank => "leave_blank",
-            Self::SignedIn => "signed_in",
-        }
-    }
-
-    /// Tells it from the other choices of its card.
-    pub fn name(self) -> String {
-        match self {
-            Self::Pick(option) => format!("pick{option}"),
-            _ => self.as_str().to_owned(),
-        }
-    }
-}
-
 impl Question {
     fn choices(&self) -> Vec<Choice> {
         match self {
-            Self::Approve { .. } => vec![Choice::Approve, Choice::Reject],
+            Self::Approve { ground: Ground::Policy { may_allow_here: true }, .. } => {
+                vec![Choice::Approve, Choice::Reject, Choice::Edit, Choice::AllowHere]
+            }
+            Self::Approve { .. } => vec![Choice::Approve, Choice::Reject, Choice::Edit],
             Self::Outcome { .. } => vec![Choice::RunAgain, Choice::WasDone, Choice::Skip],
             Self::Continue { .. } => vec![Choice::Continue],
             Self::SignIn { .. } => vec![Choice::Cancel],
@@ -155,51 +163,65 @@ impl Question {
             Self::Inquiry { inquiry, field } => inquiry.choices(*field),
         }
     }
-
-    fn call(&self) -> Option<&Call> {
-        match self {
-            Self::Approve { call, .. } | Self::Outcome { call } => Some(call),
-            Self::Continue { .. } | Self::Go | Self::Inquiry { .. } | Self::SignIn { .. } => None,
-        }
-    }
 }
 
 /// What the platform said of somebody who may have to decide.
 pub struct Acquaintance {
     pub person: Person,
-    pub can_read_place: bool,
+    /// Their click would be refused: they have left, or have no access.
+    pub is_barred: bool,
+    /// Of the places that cards go to, those that they can read.
+    pub reads: Vec<Place>,
 }
 
 impl Approval {
     pub fn new(
-        requester: Person,
+        asker: Origin,
         place: &Place,
-        run: Option<RunId>,
         (question, deciders): (Question, Deciders),
         known: &[Acquaintance],
     ) -> Self {
         let known: Vec<_> =
             known.iter().filter(|known| deciders.people.contains(&known.person.id)).collect();
+        let places = deciders.places(place);
         let needs_copy = |person: &&PersonId| {
-            let sees_it =
-                known.iter().any(|known| known.person.id == **person && known.can_read_place);
-            **person != requester.id && person.platform != Platform::Terminal && !sees_it
+            let mut reads =
+                known.iter().filter(|it| it.person.id == **person).flat_map(|it| &it.reads);
+            **person != asker.requester.id
+                && person.platform != Platform::Terminal
+                && !reads.any(|place| places.contains(place))
         };
         let by_dm = deciders.people.iter().filter(needs_copy).cloned().map(Destination::Person);
-        let copies = [Destination::Place(place.clone())].into_iter().chain(by_dm).collect();
-        let named =
-            known.iter().map(|known| known.person.clone()).chain([requester.clone()]).collect();
-        let id = ApprovalId::new(random_code(10));
+        let named = known.iter().map(|known| known.person.clone());
         Self {
-            id,
-            run,
-            requester,
+            id: ApprovalId::new(random_code(10)),
+            named: named.chain([asker.requester.clone()]).collect(),
+            copies: places.iter().cloned().map(Destination::Place).chain(by_dm).collect(),
+            asker,
             question,
             deciders,
-            named,
-            copies,
+            edited_in: Vec::new(),
             votes: Vec::new(),
             closed: None,
+            time_left: None,
+        }
+    }
+
+    pub fn call(&self) -> Option<&Call> {
+        match &self.question {
+            Question::Approve { call, .. } | Question::Outcome { call } => Some(call),
+            Question::Continue { .. }
+            | Question::Go
+            | Question::Inquiry { .. }
+            | Question::SignIn { .. } => None,
+        }
+    }
+
+    /// What it asks, and which one field of that, if it is a tool's question.
+    pub fn inquiry(&self) -> Option<(&Inquiry, Option<usize>)> {
+        match &self.question {
+            Question::Inquiry { inquiry, field } => Some((inquiry, *field)),
+            _ => None,
         }
     }
 
@@ -207,11 +229,40 @@ impl Approval {
         matches!(self.question, Question::Inquiry { .. } | Question::Go)
     }
 
+    /// Whose `!pending` lists it.
+    pub fn concerns(&self) -> Vec<&PersonId> {
+        let requester = &self.asker.requester.id;
+        let others = self.deciders.people.iter().filter(|person| *person != requester);
+        others.chain([requester]).filter(|_| self.call().is_some()).collect()
+    }
+
+    fn is_shown_in(&self, place: &Place) -> bool {
+        self.copies.iter().any(|copy| match copy {
+            Destination::Place(shown) => shown.room() == place.room(),
+            Destination::Aside(..) | Destination::Person(_) => false,
+        })
+    }
+
+    /// Whether the person has a copy of its card where they are.
+    fn is_in_sight(&self, person: &PersonId, place: &Place) -> bool {
+        self.is_shown_in(place)
+            || place.kind == RoomKind::Direct
+                && self.copies.contains(&Destination::Person(person.clone()))
+    }
+
+    fn has_vote_of(&self, person: &PersonId) -> bool {
+        self.votes.iter().any(|(voter, _)| voter.id == *person)
+    }
+
+    fn edit_slot(&self) -> String {
+        format!("edit/{}", self.id)
+    }
+
     /// The audit entry for something done to it, if it is about a call.
     pub fn audit(&self, act: Act, actor: &PersonId) -> Option<Audit> {
-        let call = self.question.call()?;
+        let call = self.call()?;
         Some(Audit {
-            run: self.run.clone(),
+            run: self.asker.run.clone(),
             act,
             actor: actor.clone(),
             tool: call.tool.clone(),

@@ -18,7 +18,7 @@ use teamhand_protocol::PersonId;
 
 pub use self::{
     document::{Document, Fault},
-    environment::Environment,
+    environment::{Environment, read_text},
     mcp::{McpConfig, Program, Reach, Site, WebUrl},
     sections::{
         AccessConfig, HttpConfig, Limits, Offer, PrivacyConfig, ServerName, StoreConfig, room,
@@ -38,6 +38,7 @@ pub struct Config {
     pub locale: Locale,
     pub admins: Vec<PersonId>,
     skill_dirs: Option<Vec<PathBuf>>,
+    agent_dirs: Option<Vec<PathBuf>>,
     pub skill_mcp_urls: Vec<WebUrl>,
     pub secret_key: Option<SecretString>,
     pub store: StoreConfig,
@@ -102,10 +103,19 @@ impl Settings {
 
     /// Where the operator's skills are. Of two skills with one name, the earlier folder's wins.
     pub fn skill_dirs(&self) -> Vec<PathBuf> {
-        match &self.config.skill_dirs {
+        self.folders(self.config.skill_dirs.as_deref(), "skills")
+    }
+
+    /// Where the named subagents are.
+    pub fn agent_dirs(&self) -> Vec<PathBuf> {
+        self.folders(self.config.agent_dirs.as_deref(), "agents")
+    }
+
+    fn folders(&self, configured: Option<&[PathBuf]>, usual: &str) -> Vec<PathBuf> {
+        match configured {
             Some(folders) => folders.iter().map(|folder| self.folder().join(folder)).collect(),
-            None if self.document.file().is_none() => vec![self.data_dir().join("skills")],
-            None => vec![self.folder().join("skills")],
+            None if self.document.file().is_none() => vec![self.data_dir().join(usual)],
+            None => vec![self.folder().join(usual)],
         }
     }
 
@@ -118,7 +128,7 @@ impl Settings {
         if file.metadata()?.len() > LIMIT {
             bail!("{} is over 32 KiB, and goes into every request. Shorten it.", file.display());
         }
-        environment::read_text(&file).map(Some)
+        read_text(&file).map(Some)
     }
 
     pub fn has_platform(&self) -> bool {

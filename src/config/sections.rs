@@ -70,6 +70,22 @@ pub struct AccessConfig {
     pub deny_rooms: Vec<RoomId>,
 }
 
+impl AccessConfig {
+    /// Whether the lists refuse the person, whatever their standing.
+    pub fn shuts_out(&self, person: &PersonId) -> bool {
+        self.deny_people.contains(person) || !(self.allow_people.is_empty() || self.names(person))
+    }
+
+    pub fn names(&self, person: &PersonId) -> bool {
+        self.allow_people.contains(person) || self.admit_people.contains(person)
+    }
+
+    pub fn shuts_out_room(&self, room: &RoomId) -> bool {
+        let is_named = self.allow_rooms.contains(room) || self.admit_rooms.contains(room);
+        self.deny_rooms.contains(room) || !(self.allow_rooms.is_empty() || is_named)
+    }
+}
+
 /// A room that is misspelled in a deny list would be let in without a word.
 pub fn room(text: String) -> Result<RoomId, String> {
     match text.parse::<PersonId>() {
@@ -104,6 +120,14 @@ pub struct Limits {
     pub concurrent_runs: NonZeroU32,
     /// For each person in each room.
     pub workspace_megabytes: NonZeroU32,
+    /// Counted from when a request is made.
+    pub seconds_before_reminder: NonZeroU32,
+    pub seconds_before_expiry: NonZeroU32,
+    pub steps_per_subagent: NonZeroU32,
+    pub seconds_per_subagent: NonZeroU32,
+    /// For each parent.
+    pub subagents_at_once: NonZeroU32,
+    pub subagent_depth: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -119,6 +143,12 @@ impl Default for Limits {
             seconds_before_streaming: 2,
             seconds_per_tool_call: const { NonZeroU32::new(120).unwrap() },
             concurrent_runs: const { NonZeroU32::new(1000).unwrap() },
+            seconds_before_reminder: const { NonZeroU32::new(86_400).unwrap() },
+            seconds_before_expiry: const { NonZeroU32::new(7 * 86_400).unwrap() },
+            steps_per_subagent: const { NonZeroU32::new(50).unwrap() },
+            seconds_per_subagent: const { NonZeroU32::new(600).unwrap() },
+            subagents_at_once: const { NonZeroU32::new(3).unwrap() },
+            subagent_depth: NonZeroU32::MIN,
         }
     }
 }

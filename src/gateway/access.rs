@@ -59,9 +59,8 @@ impl Access {
         Self(config)
     }
 
-    pub fn admit(&self, profile: &Profile, place: &Place) -> Result<(), Refusal> {
+    pub fn admit_person(&self, profile: &Profile) -> Result<(), Refusal> {
         let (config, person) = (&self.0, &profile.person.id);
-        let named = config.allow_people.contains(person) || config.admit_people.contains(person);
         let by_default = match profile.standing {
             Standing::Member => true,
             Standing::Guest => config.guests,
@@ -69,12 +68,13 @@ impl Access {
             Standing::Bot => false,
             Standing::Gone => return Err(Refusal::Person),
         };
-        if config.deny_people.contains(person)
-            || !(named || by_default && config.allow_people.is_empty())
-        {
-            return Err(Refusal::Person);
-        }
+        let is_admitted = !config.shuts_out(person) && (by_default || config.names(person));
+        if is_admitted { Ok(()) } else { Err(Refusal::Person) }
+    }
 
+    pub fn admit(&self, profile: &Profile, place: &Place) -> Result<(), Refusal> {
+        self.admit_person(profile)?;
+        let config = &self.0;
         let rooms = [place.room(), place.channel_room()];
         let is_in = |list: &[RoomId]| rooms.iter().any(|room| list.contains(room));
         let allowed = place.kind == RoomKind::Direct || config.allow_rooms.is_empty();

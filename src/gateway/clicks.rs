@@ -7,9 +7,10 @@ use teamhand_protocol::{Button, ButtonStyle, Click, Content, Destination, Form, 
 
 use super::{Door, look_up};
 use crate::{
-    approvals::{self, ApprovalId, Vote},
+    approvals::{self, ApprovalId, Ballot, Edit, Vote},
     session::{Input, RunId, SessionId},
     store::{Outgoing, Tx},
+    subagents::{self, FanOutId, Move, Steering},
 };
 
 pub fn stop_button(session: SessionId, run: &RunId) -> Button {
@@ -19,6 +20,38 @@ pub fn stop_button(session: SessionId, run: &RunId) -> Button {
         value,
         style: ButtonStyle::Danger,
         typed: "!stop".into(),
+    }
+}
+
+/// What a button or a form asks for.
+enum Press {
+    Decide(ApprovalId, Vote),
+    Steer(Steering),
+    Stop(SessionId, RunId),
+}
+
+impl Press {
+    /// The value comes from the client, and may be anything.
+    fn of(value: &str, form: Option<Vec<String>>) -> Option<Self> {
+        let decide = |id: &str, vote| Self::Decide(ApprovalId::new(id), vote);
+        Some(match (&value.split(':').collect::<Vec<_>>()[..], form) {
+            ([id], Some(values)) => decide(id, Vote::Form(values)),
+            (["decide", id, choice], None) => decide(id, Vote::Button((*choice).into())),
+            (["edit", id], Some(values)) => decide(id, Vote::Edit(Edit::Form(values))),
+            (["edit", id, argument], values) => {
+                decide(id, Vote::Edit(Edit::of(argument, values.map(|it| it.concat()))))
+            }
+            (["stop", session, run], None) => {
+                Self::Stop(SessionId(session.parse().ok()?), RunId::new(*run))
+            }
+            ([chosen, fan_out, number, round], None) => Self::Steer(Steering {
+                chosen: Move::named(chosen)?,
+                fan_out: FanOutId::new(*fan_out),
+                number: number.parse().ok()?,
+                round: Some(round.parse().ok()?),
+            }),
+            _ => return None,
+        })
     }
 }
 
@@ -34,26 +67,22 @@ impl Door {
         let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
         let admitted =
             self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
-        let outcome = match (admitted, values, &click.value.split(':').collect::<Vec<_>>()[..]) {
+        let outcome = match (admitted, Press::of(&click.value, values)) {
             _ if profile.standing == Standing::Bot => return Ok(None),
-            (Err(why), ..) => Err(why),
-            (_, Some(values), [id]) => {
-                approvals::decide(&mut tx, &ApprovalId::new(*id), Vote::Form(values), clicker)
-                    .await?
+            (Err(why), _) => Err(why),
+            (_, None) => Err(t!("click.unknown").into()),
+            (_, Some(Press::Decide(id, vote))) => {
+                let opens_forms = self.adapter.abilities().forms;
+                let ballot = Ballot { vote, by: clicker, place: &click.place, opens_forms };
+                approvals::decide(&mut tx, &id, ballot).await?
             }
-            (_, None, ["decide", id, choice]) => {
-                approvals::decide(
-                    &mut tx,
-                    &ApprovalId::new(*id),
-                    Vote::Button((*choice).into()),
-                    clicker,
-                )
-                .await?
+            (_, Some(Press::Steer(steering))) => {
+                let by = (clicker, self.admins.contains(&clicker.id));
+                subagents::steer(&mut tx, &steering, by, &click.place).await?.map(|()| None)
             }
-            (_, None, ["stop", session, run]) => {
-                self.stop(&mut tx, click, session, &RunId::new(*run)).await?.map(|()| None)
+            (_, Some(Press::Stop(session, run))) => {
+                self.stop(&mut tx, click, session, &run).await?.map(|()| None)
             }
-            _ => Err(t!("click.unknown").into()),
         };
         if let Err(why) = &outcome {
             let to = Destination::Aside(click.place.clone(), click.clicker.clone());
@@ -69,13 +98,10 @@ impl Door {
         &self,
         tx: &mut Tx<'_>,
         click: &Click,
-        session: &str,
+        session: SessionId,
         run: &RunId,
     ) -> anyhow::Result<Result<(), String>> {
-        let running = match session.parse() {
-            Ok(id) => tx.session_running(SessionId(id), run).await?,
-            Err(_) => None,
-        };
+        let running = tx.session_running(session, run).await?;
         let Some(session) = running else { return Ok(Err(t!("click.run_over").into())) };
         if click.clicker != session.owner && !self.admins.contains(&click.clicker) {
             return Ok(Err(t!("click.not_your_run").into()));

@@ -4,8 +4,9 @@ use rust_i18n::t;
 use teamhand_protocol::{Addressing, Incoming, RoomKind, SlashCommand};
 
 use crate::{
-    approvals::{ApprovalId, Choice, Vote},
+    approvals::{ApprovalId, Choice, Edit, Vote},
     skills::Catalogue,
+    subagents::{FanOutId, Move, Steering},
     text::{clip, one_line},
 };
 
@@ -26,6 +27,8 @@ pub enum Command<'a> {
     },
     /// A button, typed.
     Decide(ApprovalId, Vote),
+    Steer(Steering),
+    Pending,
     Unknown(&'a str),
 }
 
@@ -55,10 +58,21 @@ impl<'a> Command<'a> {
             return Self::Say(text);
         }
         let (code, more) = first_word(rest);
-        let decide =
-            |vote| Self::Decide(ApprovalId::new(code.trim_matches('`').to_ascii_lowercase()), vote);
-        match (name.to_ascii_lowercase().as_str(), rest) {
-            ("help", _) | ("plan" | "approve" | "reject" | "choose", "") => Self::Help,
+        let (word, id) = (name.to_ascii_lowercase(), code.trim_matches('`').to_ascii_lowercase());
+        if let Some(chosen) = Move::named(&word) {
+            let steer =
+                |number| Steering { chosen, fan_out: FanOutId::new(id), number, round: None };
+            return more.parse().map(steer).map_or(Self::Help, Self::Steer);
+        }
+        let decide = |vote| Self::Decide(ApprovalId::new(id), vote);
+        match (word.as_str(), rest) {
+            ("help", _) | ("plan" | "choose", "") => Self::Help,
+            ("pending", _) | ("approve" | "reject" | "edit" | "withdraw", "") => Self::Pending,
+            ("withdraw", _) => decide(Vote::Withdraw),
+            ("edit", _) => {
+                let (argument, value) = first_word(more);
+                decide(Vote::Edit(Edit::of(argument, (!value.is_empty()).then(|| value.into()))))
+            }
             ("new", first) => Self::New(first),
             ("stop", _) => Self::Stop,
             ("plan", task) => Self::Plan(task),
@@ -88,6 +102,7 @@ pub fn slash_commands() -> Vec<SlashCommand> {
         ("compact", Some(false)),
         ("skills", None),
         ("skill", Some(true)),
+        ("pending", None),
         ("approve", Some(true)),
         ("reject", Some(true)),
     ];

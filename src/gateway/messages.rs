@@ -13,10 +13,11 @@ use super::{
     command::{Command, skill_list},
 };
 use crate::{
-    approvals::{self, ApprovalId, Vote},
+    approvals::{self, ApprovalId, Ballot, Edit, Vote},
     session::{Heard, Input, Manner, Mark},
     skills::Catalogue,
     store::Outgoing,
+    subagents::{self, Steering},
     text::{clip, explain},
 };
 
@@ -26,6 +27,8 @@ enum Response {
     Queue(Vec<Input>),
     Reply(Outgoing),
     Decide(ApprovalId, Vote),
+    Steer(Steering),
+    Pending,
 }
 
 impl Door {
@@ -43,7 +46,7 @@ impl Door {
             Err(refusal) => return self.refuse(message, refusal).await,
             Ok(()) => {}
         }
-        let command = Command::of(message);
+        let command = self.command_in(message).await?;
         let key = format!("{}/{:?}", place.room(), message.id.as_str());
         if command == Command::Stop
             && !message.in_thread
@@ -68,7 +71,8 @@ impl Door {
         if is_bot && self.bot_limiter.check_key(&(author.clone(), place.room())).is_err() {
             return tx.commit().await;
         }
-        match self.respond(message, &profile.person, command, skills.as_deref()) {
+        let by = &profile.person;
+        let private_word = match self.respond(message, by, command, skills.as_deref()) {
             Response::Queue(inputs) => {
                 for (nth, input) in inputs.iter().enumerate() {
                     match nth {
@@ -76,15 +80,35 @@ impl Door {
                         _ => tx.enqueue_once(&session, &format!("{key}/{nth}"), input).await?,
                     }
                 }
+                None
             }
-            Response::Reply(reply) => tx.post(author, place, &reply).await?,
+            Response::Reply(reply) => tx.post(author, place, &reply).await.map(|()| None)?,
+            Response::Pending => Some(approvals::pending(&mut tx, author).await?),
             Response::Decide(id, vote) => {
-                if let Err(why) = approvals::decide(&mut tx, &id, vote, &profile.person).await? {
-                    tx.post(author, place, &aside(message, Content::Notice(why))).await?;
-                }
+                let ballot = Ballot { vote, by, place: &near(message), opens_forms: false };
+                approvals::decide(&mut tx, &id, ballot).await?.err()
             }
+            Response::Steer(steering) => {
+                let by = (by, self.admins.contains(author));
+                subagents::steer(&mut tx, &steering, by, &near(message)).await?.err()
+            }
+        };
+        if let Some(word) = private_word {
+            tx.post(author, place, &aside(message, Content::Notice(word))).await?;
         }
         tx.commit().await
+    }
+
+    /// Words are the new value of an argument, if their author was just asked for one there.
+    async fn command_in<'m>(&self, message: &'m Incoming) -> anyhow::Result<Command<'m>> {
+        let command = Command::of(message);
+        let Command::Say(text) = command else { return Ok(command) };
+        Ok(match self.store.awaited_edit(&message.author, &near(message)).await? {
+            Some((id, number)) => {
+                Command::Decide(id, Vote::Edit(Edit::Set(number.to_string(), text.into())))
+            }
+            None => command,
+        })
     }
 
     /// A run that a slash command started has no thread, so a typed reply to its question comes as
@@ -196,6 +220,8 @@ impl Door {
                 Response::Queue(vec![Input::Compact { focus: clip(focus, 500).into() }])
             }
             Command::Decide(id, vote) => Response::Decide(id, vote),
+            Command::Steer(steering) => Response::Steer(steering),
+            Command::Pending => Response::Pending,
             Command::Help => reply(Content::Notice(t!("gateway.help").into())),
             Command::Unknown(name) => {
                 reply(Content::Failure(t!("gateway.unknown_command", name = clip(name, 30)).into()))
@@ -246,11 +272,14 @@ impl Door {
     }
 }
 
-fn aside(message: &Incoming, content: Content) -> Outgoing {
-    // The thread that an answer would open does not exist, and nothing private shows in it.
-    let place = Place {
+/// Where the message itself is. The thread that an answer would open does not exist yet.
+fn near(message: &Incoming) -> Place {
+    Place {
         thread: message.place.thread.clone().filter(|_| message.in_thread),
         ..message.place.clone()
-    };
-    Outgoing::new(Destination::Aside(place, message.author.clone()), content)
+    }
+}
+
+fn aside(message: &Incoming, content: Content) -> Outgoing {
+    Outgoing::new(Destination::Aside(near(message), message.author.clone()), content)
 }

@@ -62,6 +62,17 @@ impl ModelConfig {
         Some(Self { provider: Some(preset.id.clone()), ..Self::default() })
     }
 
+    /// `main`, `small`, the name of a configured model, or else that of another at the main one's address.
+    pub fn named(&self, name: &str) -> Self {
+        let mut configured = [self].into_iter().chain(self.small.as_deref()).chain(&self.fallbacks);
+        match (name, configured.find(|model| model.name.as_deref() == Some(name))) {
+            (_, Some(model)) => model.clone(),
+            ("main", _) => self.clone(),
+            ("small", _) => self.small.as_deref().unwrap_or(self).clone(),
+            _ => Self { name: Some(name.into()), price: None, ..self.clone() },
+        }
+    }
+
     /// Settles this one model. `fallbacks` and `small` inherit nothing and are resolved apart.
     pub fn resolve(&self, env: Env) -> Result<Endpoint, String> {
         let named = self.provider.as_deref().map(presets::named).transpose()?;

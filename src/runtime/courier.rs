@@ -12,15 +12,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Complaint, POLL, TIME_TO_FLUSH};
 use crate::{
-    agent::LONG_ANSWER,
     store::{Outgoing, Parcel, Store},
-    text::explain,
+    text::{code_block, explain},
 };
 
 const IN_FLIGHT: usize = 256;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// About a week of tries at the longest wait.
 const MOST_ATTEMPTS: i64 = 2_000;
+const MOST_ATTEMPTS_AT_A_DOCUMENT: i64 = 3;
 
 /// Runs until `last_call`, and then sends what is due for a few seconds more.
 pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
@@ -71,6 +71,10 @@ async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::
     if removes && delivery.replaces.is_none() {
         return store.mark_sent(parcel, None).await;
     }
+    let takes_documents = adapter.abilities().long_answers_as_files;
+    if parcel.is_document && (!takes_documents || parcel.attempts > MOST_ATTEMPTS_AT_A_DOCUMENT) {
+        return send_as_text(store, parcel).await;
+    }
     let Some(outcome) = while_claimed(store, parcel, adapter.send(delivery)).await else {
         return Ok(());
     };
@@ -78,6 +82,10 @@ async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::
         Ok(posted) => return store.mark_sent(parcel, (!removes).then_some(&posted)).await,
         Err(_) if matches!(delivery.content, Content::Draft(_)) => {
             return store.mark_sent(parcel, delivery.replaces.as_ref()).await;
+        }
+        Err(SendError::Permanent(cause)) if parcel.is_document => {
+            tracing::warn!("a file was refused, and goes as messages instead: {cause}");
+            return send_as_text(store, parcel).await;
         }
         Err(SendError::Permanent(cause)) => return give_up(store, parcel, &cause).await,
         Err(error) if parcel.attempts >= MOST_ATTEMPTS => {
@@ -90,6 +98,16 @@ async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::
         }
     };
     store.postpone(parcel, wait).await.map(drop)
+}
+
+async fn send_as_text(store: &Store, parcel: &Parcel) -> anyhow::Result<()> {
+    let Content::File(file) = &parcel.delivery.content else { return Ok(()) };
+    let text = String::from_utf8_lossy(&file.bytes);
+    let content = match file.name.ends_with(".md") {
+        true => Content::Answer(text.into()),
+        false => Content::Notice(format!("`{}`\n\n{}", file.name, code_block(&text))),
+    };
+    store.substitute(parcel, &content).await
 }
 
 /// Keeps the claim alive during a slow send. None if another process took the message over.
@@ -112,13 +130,6 @@ async fn while_claimed(
 async fn give_up(store: &Store, parcel: &Parcel, failure: &Failure) -> anyhow::Result<()> {
     let cause = &failure.to_string();
     tracing::error!(to = parcel.delivery.to.lane(), "a message cannot be sent: {cause}");
-    // A very long answer whose file is refused can still go in parts.
-    if let Content::File(file) = &parcel.delivery.content
-        && let (LONG_ANSWER, Ok(text)) = (file.name.as_str(), str::from_utf8(&file.bytes))
-    {
-        let in_parts = Outgoing::new(parcel.delivery.to.clone(), Content::Answer(text.into()));
-        return store.mark_failed(parcel, cause, Some(in_parts)).await;
-    }
     let word = match &parcel.delivery.to {
         _ if parcel.delivery.replaces.is_some()
             && !matches!(parcel.delivery.content, Content::Answer(_)) =>

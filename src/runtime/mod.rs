@@ -3,6 +3,7 @@
 mod courier;
 mod health;
 mod leases;
+mod models;
 mod workers;
 
 use std::{
@@ -15,19 +16,20 @@ use std::{
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use teamhand_protocol::Adapter;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use self::health::Health;
-use self::workers::Workers;
+use self::{models::Models, workers::Workers};
 use crate::{
     agent::{Agent, Prompts, hooks},
+    approvals,
     config::Settings,
     gateway::{Access, Door},
-    model::{Candidate, Roster},
     sandbox::Sandbox,
     skills::Skills,
     store::Store,
+    subagents::Definitions,
     text::Secrets,
     tools::{Servers, Toolbox},
 };
@@ -39,7 +41,9 @@ const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
 pub struct Runtime {
     settings: Settings,
     store: Store,
-    models: Roster,
+    models: Models,
+    skills: Skills,
+    subagents: Definitions,
     prompts: Prompts,
     toolbox: Arc<Toolbox>,
     secrets: Secrets,
@@ -49,22 +53,34 @@ pub struct Runtime {
 impl Runtime {
     /// Checks everything that can be checked without a platform, and opens the store.
     pub async fn new(settings: Settings) -> anyhow::Result<Self> {
-        let models = roster(&settings)?;
+        let (skills, subagents) = (Skills::open(&settings), Definitions::load(&settings)?);
+        let models = Models::new(&settings, &subagents)?;
         let secrets =
-            Secrets::new(settings.document.secrets().iter().cloned().chain(models.keys()));
+            Secrets::new(settings.document.secrets().iter().cloned().chain(models.shared.keys()));
         let sandbox = Sandbox::detect(&settings).await.unwrap_or_else(|why| {
             tracing::warn!("execute and skills' scripts are not offered: {why}");
             None
         });
-        let store = Store::open(&settings.config.store, &settings.data_dir()).await?;
+        let store = Store::open(&settings).await?;
         let servers = Arc::new(Servers::new(&settings, &secrets, Some(&store)));
-        let toolbox = Arc::new(Toolbox::new(&settings.config, servers, sandbox)?);
+        let toolbox = Arc::new(Toolbox::new(&settings, servers, sandbox, &subagents)?);
+        subagents.check(&skills, &toolbox, None).await?;
         let prompts = Prompts::new(
             &toolbox.on_demand(),
             &toolbox.servers.on_demand(),
             settings.instructions()?,
         );
-        Ok(Self { settings, store, models, prompts, toolbox, secrets, working: Arc::default() })
+        Ok(Self {
+            settings,
+            store,
+            models,
+            skills,
+            subagents,
+            prompts,
+            toolbox,
+            secrets,
+            working: Arc::default(),
+        })
     }
 
     /// The pages behind sign-in links, for an HTTP server that listens at `address`.
@@ -87,8 +103,8 @@ impl Runtime {
         adapters: Vec<Arc<dyn Adapter>>,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        let Self { settings, store, models, prompts, toolbox, secrets, working } = self;
-        let skills = Skills::open(&settings);
+        let Self { settings, store, models, skills, subagents, prompts, toolbox, secrets, working } =
+            self;
         let config = &settings.config;
         let workers_done = CancellationToken::new();
 
@@ -113,13 +129,14 @@ impl Runtime {
         toolbox.servers.start();
         let starting = stop.run_until_cancelled(async {
             toolbox.servers.started(&|_, _| true).await;
-for pattern in toolbox.idle_rules(toolbox.servers.shared_tools()) {
-                tracing::error!("the [[policy]] rule for `{pattern}` matches no tool. An MCP tool is named <server>__<tool>.");
-            }
+            report_idle_names(&toolbox, &subagents, &skills).await;
             working.store(true, Ordering::Relaxed);
         });
         let agent = Agent {
-            models,
+            models: models.shared,
+            own_models: models.of_subagents,
+            subagents: subagents.clone(),
+            adapters: adapters.clone(),
             toolbox: toolbox.clone(),
             skills: skills.clone(),
             hooks: hooks::standard(secrets, &config.privacy),
@@ -129,7 +146,11 @@ for pattern in toolbox.idle_rules(toolbox.servers.shared_tools()) {
             store: store.clone(),
         };
         let working = async {
-            tokio::join!(Workers::new(agent, stop.clone()).run(&adapters), starting);
+            tokio::join!(
+                Workers::new(agent, stop.clone()).run(&adapters),
+                starting,
+                stop.run_until_cancelled(keep_time(&store))
+            );
             workers_done.cancel();
             toolbox.servers.stop().await;
         };
@@ -143,20 +164,26 @@ for pattern in toolbox.idle_rules(toolbox.servers.shared_tools()) {
     }
 }
 
-fn roster(settings: &Settings) -> anyhow::Result<Roster> {
-    let config = settings.required_model()?;
-    let candidate = |section, config| Candidate::new(settings.endpoint(section, config)?);
-    let fallbacks =
-        config.fallbacks.iter().map(|fallback| candidate("[[model.fallbacks]]", fallback));
-    Ok(Roster {
-        main: candidate("[model]", &config)?,
-        fallbacks: fallbacks.collect::<anyhow::Result<_>>()?,
-        small: config
-            .small
-            .as_deref()
-            .map(|small| candidate("[model.small]", small))
-            .transpose()?,
-    })
+/// Names of servers' tools can be checked only once the servers have listed them.
+async fn report_idle_names(toolbox: &Toolbox, subagents: &Definitions, skills: &Skills) {
+    let listed = toolbox.servers.shared_tools();
+    for pattern in toolbox.idle_rules(&listed) {
+        tracing::error!(
+            "the [[policy]] rule for `{pattern}` matches no tool. An MCP tool is named <server>__<tool>."
+        );
+    }
+    if let Err(error) = subagents.check(skills, toolbox, Some(&listed)).await {
+        tracing::error!("{error:#}");
+    }
+}
+
+/// Never returns.
+async fn keep_time(store: &Store) {
+    let mut complaint = Complaint::default();
+    loop {
+        complaint.about("remind people of requests", approvals::remind_and_expire(store).await);
+        sleep(POLL).await;
+    }
 }
 
 /// Logs a fault that keeps coming back once, and again only after things have worked in between.

@@ -6,7 +6,9 @@ use teamhand_protocol::{Person, PersonId};
 use super::{Asking, LoadedSkill, Mark, Plan, Run, run::signature};
 use crate::{
     approvals::{ApprovalId, Inquiry},
+    memory::Preferences,
     model::{CallId, Message, ToolCall},
+    subagents::{Conclusion, Effort, FanOutId, Report},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +19,7 @@ pub struct Conversation {
     pub with: Option<Person>,
     /// Who is asking and where. It leads the first message.
     pub introduction: String,
+    pub preferences: Preferences,
     pub messages: Vec<Message>,
     /// The calls that have no real result yet.
     pub calls: Vec<OpenCall>,
@@ -52,6 +55,12 @@ pub struct Conversation {
     pub compaction_skipped_at: Option<u64>,
     /// Calls whose outcome is unknown. Repeating one takes a click, whatever the policy says.
     pub(super) doubted: Vec<String>,
+    pub(super) allowances: Vec<Allowance>,
+    /// How a subagent last ended, until it is set to work again, and how often it has ended.
+    pub conclusion: Option<Conclusion>,
+    pub(super) conclusions: u32,
+    /// Of the runs that are over.
+    pub(super) effort: Effort,
     /// The model has not yet responded to something other than its last step's results.
     pub(super) news: bool,
     pub(super) results: bool,
@@ -70,6 +79,32 @@ pub struct OpenCall {
     pub answers: Vec<(Inquiry, Vec<String>)>,
     /// How often the person has signed in for it.
     pub sign_ins: u32,
+    /// Its arguments are no longer the ones that the model wrote.
+    pub amended: Option<Amendment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Amendment {
+    Completed,
+    EditedBy(Person),
+}
+
+/// Approvals that were given for the rest of the conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub tool: String,
+    pub rule: String,
+    pub by: Vec<PersonId>,
+}
+
+/// What a subagent takes over from its parent's conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heritage {
+    pub preferences: Preferences,
+    pub(super) known_urls: Vec<String>,
+    pub(super) doubted: Vec<String>,
+    pub(super) allowances: Vec<Allowance>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,10 +112,24 @@ pub struct OpenCall {
 pub enum Stage {
     Ready,
     Waiting(ApprovalId),
+    Delegated(FanOutId),
     Started { repeatable: bool },
 }
 
 impl OpenCall {
+    pub(super) fn new(call: ToolCall) -> Self {
+        Self {
+            call,
+            stage: Stage::Ready,
+            granted_by: Vec::new(),
+            late: false,
+            asking: None,
+            answers: Vec::new(),
+            sign_ins: 0,
+            amended: None,
+        }
+    }
+
     /// What its tool needs in order to go on, if it is half-way and has a question open.
     pub fn memo(&self) -> Option<&serde_json::Value> {
         self.asking.as_ref()?.inquiry.memo.as_ref()
@@ -89,8 +138,13 @@ impl OpenCall {
     pub fn waits_for(&self) -> Option<&ApprovalId> {
         match &self.stage {
             Stage::Waiting(approval) => Some(approval),
-            Stage::Ready | Stage::Started { .. } => None,
+            Stage::Ready | Stage::Delegated(_) | Stage::Started { .. } => None,
         }
+    }
+
+    /// Whether it waits for a person or for subagents.
+    pub fn is_parked(&self) -> bool {
+        matches!(self.stage, Stage::Waiting(_) | Stage::Delegated(_))
     }
 }
 
@@ -104,7 +158,7 @@ pub enum Next {
 
 impl Conversation {
     pub fn next(&self) -> Next {
-        if self.calls.iter().any(|open| open.waits_for().is_none()) {
+        if self.calls.iter().any(|open| !open.is_parked()) {
             Next::SettleCalls
         } else if self.compaction_wanted.is_some() {
             Next::Compact
@@ -137,12 +191,36 @@ impl Conversation {
         !self.doubted.is_empty() && self.doubted.contains(&signature(call))
     }
 
-    /// The open request for this very call, if there is one.
-    pub fn request_for(&self, call: &ToolCall) -> Option<&ApprovalId> {
-        let waiting = self.calls.iter().filter(|open| open.call.name == call.name);
-        waiting
-            .filter(|open| signature(&open.call) == signature(call))
-            .find_map(OpenCall::waits_for)
+    /// The call that already waits to do the very same, if there is one.
+    pub fn twin_of(&self, call: &ToolCall) -> Option<&OpenCall> {
+        let mut waiting =
+            self.calls.iter().filter(|open| open.is_parked() && open.call.name == call.name);
+        waiting.find(|open| signature(&open.call) == signature(call))
+    }
+
+    /// Who has allowed calls to the tool under this rule for the rest of the conversation.
+    pub fn allowed_by(&self, tool: &str, rule: &str) -> Vec<PersonId> {
+        let allowances = self.allowances.iter().filter(|it| it.tool == tool && it.rule == rule);
+        allowances.flat_map(|it| it.by.clone()).collect()
+    }
+
+    pub fn heritage(&self) -> Heritage {
+        Heritage {
+            preferences: self.preferences.clone(),
+            known_urls: self.known_urls.clone(),
+            doubted: self.doubted.clone(),
+            allowances: self.allowances.clone(),
+        }
+    }
+
+    /// Where a subagent stands.
+    pub fn report(&self) -> Report {
+        Report {
+            conclusion: self.conclusion.clone().filter(|_| self.run.is_none()),
+            round: self.conclusions,
+            effort: self.effort.plus(self.run.as_ref().map(Run::effort).unwrap_or_default()),
+            doubted: self.doubted.clone(),
+        }
     }
 
     pub fn uses_id(&self, id: &CallId) -> bool {

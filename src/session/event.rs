@@ -4,11 +4,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{MessageId, Person};
 
-use super::{Conversation, Mark, Plan, RunId};
+use super::{Allowance, Amendment, Conversation, Heritage, Mark, Plan, RunId};
 use crate::{
-    approvals::{ApprovalId, Decision, Inquiry},
+    approvals::{ApprovalId, Completion, Decision, Inquiry},
+    memory::Preferences,
     model::{Assistant, CallId, ErrorClass, Image, Remedy, ToolResult, Usage},
     skills::SkillServer,
+    subagents::{Conclusion, Effort, FanOutId},
 };
 
 /// `worked_ms` is the working time since the last event that had one.
@@ -24,6 +26,15 @@ pub enum Event {
         since: Option<Mark>,
     },
     Said(Said),
+    /// A subagent was given its task.
+    Briefed {
+        said: Said,
+        heritage: Heritage,
+    },
+    /// The person's settings, as the model now knows them.
+    Preferred {
+        preferences: Preferences,
+    },
     RunStarted {
         run: RunId,
     },
@@ -66,6 +77,29 @@ pub enum Event {
         inquiry: Inquiry,
         values: Vec<String>,
     },
+    /// A person completed or edited a call's arguments.
+    Amended {
+        call: CallId,
+        arguments: String,
+        how: Amendment,
+    },
+    Allowed(Allowance),
+    /// A call waits for subagents.
+    Delegated {
+        call: CallId,
+        fan_out: FanOutId,
+    },
+    /// A subagent's report was read. What it spent counts against this run.
+    Collected {
+        effort: Effort,
+        doubted: Vec<String>,
+    },
+    /// Reports came that no call waits for: after a retry, or after `!new`.
+    ReportedLate {
+        reports: String,
+    },
+    /// A subagent has something to report.
+    Concluded(Conclusion),
     /// The calls that wait were given stand-in results, so that the conversation can go on.
     StoodIn,
     /// A button is out that would start more work, such as Continue or Go.
@@ -148,6 +182,8 @@ pub struct Asking {
     /// The values so far, where fields are asked one by one.
     pub given: Vec<String>,
     pub one_by_one: bool,
+    /// It is the gate that asks, for arguments that the call lacks.
+    pub completion: Option<Completion>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -223,4 +259,6 @@ pub enum Halt {
     SameError,
     EmptyReplies,
     WorkersLost,
+    /// The subagent's definition was taken away.
+    Undefined,
 }

@@ -4,12 +4,13 @@
 //! epoch nothing that a model was sent ever changes.
 
 use super::{
-    Conversation, Event, LoadedSkill, Mark, Note, OpenCall, Outcome, Run, Said, Stage, fence,
-    run::signature,
+    Amendment, Conversation, Event, Heritage, LoadedSkill, Mark, Note, OpenCall, Outcome, Run,
+    Said, Stage, fence, run::signature,
 };
 use crate::{
     approvals::{ApprovalId, Choice, Decision},
-    model::{Assistant, CallId, Image, Message, ToolResult, Usage},
+    model::{Assistant, CallId, Image, Message, ToolCall, ToolResult, Usage},
+    text::clip,
 };
 
 const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, looking things up if you \
@@ -28,6 +29,14 @@ impl Conversation {
                 self.introduction = introduction.clone();
             }
             Event::Said(said) => self.hear(said),
+            Event::Briefed { said, heritage } => {
+                self.hear(said);
+                // A model wrote the task, so the addresses in it do not count as typed.
+                let Heritage { known_urls, doubted, allowances, .. } = heritage.clone();
+                (self.known_urls, self.doubted, self.allowances) =
+                    (known_urls, doubted, allowances);
+            }
+            Event::Preferred { preferences } => self.preferences = preferences.clone(),
             Event::RunStarted { run } => self.run = Some(Run::new(run.clone())),
             Event::EpochStarted { fingerprint } => self.start_epoch(fingerprint),
             Event::ModelReplied { message, usage, worked_ms, .. } => {
@@ -37,6 +46,7 @@ impl Conversation {
             Event::ModelFailed { worked_ms, .. } => self.in_run(|run| run.worked_ms += worked_ms),
             Event::Noted { note, text } => {
                 self.tell(fence::note(text));
+                self.conclusion.take_if(|_| *note == Note::GoOn);
                 let resumes_plan = *note == Note::GoOn && self.plan_in_hand;
                 self.in_run(|run| {
                     run.notes.push((*note, run.steps));
@@ -54,6 +64,31 @@ impl Conversation {
                 (open.stage, open.asking) = (Stage::Ready, None);
                 open.answers.push((inquiry.clone(), values.clone()));
             }),
+            Event::Amended { call, arguments, how } => self.in_call(call, |open| {
+                let call = ToolCall { arguments: arguments.clone(), ..open.call.clone() };
+                *open =
+                    OpenCall { late: open.late, amended: Some(how.clone()), ..OpenCall::new(call) };
+            }),
+            Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
+            Event::Delegated { call, fan_out } => {
+                self.in_call(call, |open| open.stage = Stage::Delegated(fan_out.clone()));
+            }
+            Event::Collected { effort, doubted } => {
+                self.in_run(|run| {
+                    run.tokens = run.tokens.saturating_add(effort.tokens);
+                    run.dollars += effort.dollars;
+                });
+                doubted.iter().for_each(|call| self.doubt(call.clone()));
+            }
+            Event::ReportedLate { reports } => {
+                let heading =
+                    "Subagents that were started earlier have ended. Pass on what they report:";
+                self.tell(format!("{}\n{reports}", fence::note(heading)));
+            }
+            Event::Concluded(conclusion) => {
+                (self.conclusion, self.conclusions) =
+                    (Some(conclusion.clone()), self.conclusions + 1);
+            }
             Event::StoodIn => self.stand_in(),
             Event::Invited { approval } => self.invitation = Some(approval.clone()),
             Event::Decided(decision) => self.decided(decision),
@@ -122,7 +157,11 @@ impl Conversation {
     }
 
     fn hear(&mut self, said: &Said) {
-        let mut heading = said.at.strftime("%a %F %H:%M UTC").to_string();
+        let mut heading = said
+            .at
+            .to_zoned_datetime(self.preferences.time_zone())
+            .strftime("%a %F %H:%M %Q")
+            .to_string();
         self.planning |= said.plan_first;
         if self.planning {
             heading = format!("{heading}. {PLAN_FIRST}");
@@ -182,7 +221,7 @@ impl Conversation {
     fn model_replied(&mut self, message: &Assistant, usage: &Usage) {
         let empty = message.text.is_empty() && message.calls.is_empty();
         self.measured = Some((self.messages.len(), usage.input));
-        (self.news, self.results) = (false, false);
+        (self.news, self.results, self.conclusion) = (false, false, None);
         self.in_run(|run| {
             run.steps += 1;
             run.spend(usage);
@@ -190,15 +229,7 @@ impl Conversation {
             run.empty_replies = if empty { run.empty_replies + 1 } else { 0 };
             if message.calls.is_empty() { run.trail.clear() } else { run.called(&message.calls) }
         });
-        self.calls.extend(message.calls.iter().map(|call| OpenCall {
-            call: call.clone(),
-            stage: Stage::Ready,
-            granted_by: Vec::new(),
-            late: false,
-            asking: None,
-            answers: Vec::new(),
-            sign_ins: 0,
-        }));
+        self.calls.extend(message.calls.iter().cloned().map(OpenCall::new));
         if !empty {
             self.messages.push(Message::Assistant(message.clone()));
         }
@@ -211,9 +242,15 @@ impl Conversation {
             // A repeat needs its approvals and its answers afresh.
             open.granted_by.clear();
             open.answers.clear();
-            self.doubted.insert(0, signature(&open.call));
-            self.doubted.truncate(DOUBTS_KEPT);
+            let call = signature(&open.call);
+            self.doubt(call);
         }
+    }
+
+    fn doubt(&mut self, call: String) {
+        self.doubted.retain(|doubted| *doubted != call);
+        self.doubted.insert(0, call);
+        self.doubted.truncate(DOUBTS_KEPT);
     }
 
     fn decided(&mut self, decision: &Decision) {
@@ -225,44 +262,51 @@ impl Conversation {
         let Some(open) = waited else { return };
         if decision.choice == Choice::SignedIn {
             (open.stage, open.sign_ins) = (Stage::Ready, open.sign_ins + 1);
-        } else if matches!(decision.choice, Choice::Approve | Choice::RunAgain) {
+        } else if decision.choice.approves() || decision.choice == Choice::RunAgain {
             open.stage = Stage::Ready;
             open.granted_by.extend(decision.by.iter().map(|person| person.id.clone()));
         }
     }
 
     fn stand_in(&mut self) {
-        let text = fence::note(
-            "No result yet: this call waits for a person to decide on its card. You will be told \
-             the outcome. Do not make it again, and do not say that it was done.",
-        );
         let waiting = self.calls.iter_mut().filter(|open| !open.late).map(|open| {
             open.late = true;
-            open.call.id.clone()
+            let awaited = match open.stage {
+                Stage::Delegated(_) => "its subagents, which are still at work",
+                _ => "a person to decide on its card",
+            };
+            let text = fence::note(&format!(
+                "No result yet: this call waits for {awaited}. You will be told the outcome. Do not \
+                 make it again, and do not say that it was done."
+            ));
+            ToolResult { call: open.call.id.clone(), text, images: Vec::new(), is_error: false }
         });
-        for call in waiting.collect::<Vec<_>>() {
-            self.place(ToolResult {
-                call,
-                text: text.clone(),
-                images: Vec::new(),
-                is_error: false,
-            });
-        }
+        waiting.collect::<Vec<_>>().into_iter().for_each(|result| self.place(result));
     }
 
     fn tool_finished(&mut self, result: &ToolResult) {
         let Some(at) = self.calls.iter().position(|open| open.call.id == result.call) else {
             return;
         };
-        let OpenCall { call, late, .. } = self.calls.remove(at);
+        let OpenCall { call, late, amended, .. } = self.calls.remove(at);
         self.in_run(|run| run.finished(&call, result));
+        let mut result = result.clone();
+        if let Some(how) = amended {
+            let how = match how {
+                Amendment::Completed => "The person completed".into(),
+                Amendment::EditedBy(editor) => format!("{:?} edited", editor.name),
+            };
+            let word =
+                format!("{how} the arguments, which became {}", clip(&call.arguments, 2_000));
+            result.text = format!("{}\n{}", fence::note(&word), result.text);
+        }
         if late {
             let how = if result.is_error { "did not succeed" } else { "is finished" };
-            let arguments = crate::text::clip(&call.arguments, 200);
+            let arguments = clip(&call.arguments, 200);
             let heading = format!("Your earlier call {} {arguments} {how}:", call.name);
-            self.show(format!("{}\n{}", fence::note(&heading), result.text), result.images.clone());
+            self.show(format!("{}\n{}", fence::note(&heading), result.text), result.images);
         } else {
-            self.place(result.clone());
+            self.place(result);
             self.results = true;
         }
     }
@@ -321,6 +365,7 @@ impl Conversation {
         }
         self.planning &= outcome != Outcome::Stopped;
         self.plan_in_hand = self.run.as_ref().is_some_and(|run| run.follows_plan);
+        self.effort = self.report().effort;
         (self.run, self.news, self.results) = (None, false, false);
     }
 }

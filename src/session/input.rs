@@ -4,16 +4,38 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Attachment, MessageId, Person, Quote};
 
-use crate::approvals::Decision;
+use super::Heritage;
+use crate::{approvals::Decision, subagents::FanOutId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Input {
     Heard(Box<Heard>),
     Decided(Decision),
-    New { by: Person, since: Option<Mark> },
-    Compact { focus: String },
+    New {
+        by: Person,
+        since: Option<Mark>,
+    },
+    Compact {
+        focus: String,
+    },
     Stop,
+    /// A subagent's first input.
+    Briefed(Box<Brief>),
+    /// Every subagent of the fan-out has ended.
+    Reported {
+        fan_out: FanOutId,
+    },
+    /// A subagent that failed or was cancelled is to go on.
+    Retry,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Brief {
+    pub with: Person,
+    pub task: String,
+    pub at: Timestamp,
+    pub heritage: Heritage,
 }
 
 /// A message as it arrived.
@@ -57,7 +79,11 @@ impl Input {
         match self {
             Self::New { .. } | Self::Compact { .. } => true,
             Self::Heard(heard) => heard.manner == Manner::PlanFirst,
-            Self::Decided(_) | Self::Stop => false,
+            Self::Decided(_)
+            | Self::Stop
+            | Self::Briefed(_)
+            | Self::Reported { .. }
+            | Self::Retry => false,
         }
     }
 }

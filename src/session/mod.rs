@@ -14,12 +14,13 @@ use serde::{Deserialize, Serialize};
 use teamhand_protocol::{PersonId, Place, string_id};
 
 pub use self::{
-    conversation::{Conversation, Next, OpenCall, Stage},
+    conversation::{Allowance, Amendment, Conversation, Heritage, Next, OpenCall, Stage},
     event::{Asking, Event, Halt, LoadedSkill, Note, Outcome, Said, Summarised},
-    input::{Heard, Input, Manner, Mark},
+    input::{Brief, Heard, Input, Manner, Mark},
     plan::{Plan, Todo, TodoStatus},
-    run::{Run, Step},
+    run::{Run, Step, signature},
 };
+use crate::subagents::Delegation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionId(pub i64);
@@ -35,6 +36,19 @@ pub struct Session {
     pub id: SessionId,
     pub owner: PersonId,
     pub place: Place,
+    /// How a subagent came to be, from the top down. Empty for the session that a person talks to.
+    pub lineage: Vec<Delegation>,
+}
+
+impl Session {
+    pub fn root(&self) -> SessionId {
+        self.lineage.first().map_or(self.id, |link| link.by)
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        let (link, lineage) = self.lineage.split_last()?;
+        Some(Self { id: link.by, lineage: lineage.to_vec(), ..self.clone() })
+    }
 }
 
 /// Five random bits a character, with no two that look alike.

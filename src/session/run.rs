@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Note, RunId};
 use crate::{
     model::{Assistant, ToolCall, ToolResult, Usage},
+    subagents::Effort,
     text::digest,
 };
 
@@ -18,6 +19,7 @@ const TRAIL: usize = 12;
 pub struct Run {
     pub id: RunId,
     pub steps: u32,
+    calls: u32,
     /// The step at which a loaded skill's `max_rounds` runs out.
     pub last_round: Option<u32>,
     /// Cached input counts a tenth.
@@ -50,6 +52,7 @@ impl Run {
         Self {
             id,
             steps: 0,
+            calls: 0,
             last_round: None,
             tokens: 0,
             dollars: 0.0,
@@ -61,6 +64,11 @@ impl Run {
             follows_plan: false,
             unsent: String::new(),
         }
+    }
+
+    pub(super) fn effort(&self) -> Effort {
+        let Self { steps, calls, tokens, dollars, worked_ms, .. } = *self;
+        Effort { steps, calls, tokens, dollars, worked_ms }
     }
 
     pub fn was_told(&self, note: Note) -> bool {
@@ -84,6 +92,7 @@ impl Run {
     }
 
     pub(super) fn called(&mut self, calls: &[ToolCall]) {
+        self.calls += calls.len() as u32;
         let mut calls: Vec<_> = calls.iter().map(signature).collect();
         calls.sort();
         self.trail.push(Step { calls: digest(&calls), errors: Vec::new() });
@@ -105,7 +114,7 @@ impl Run {
 }
 
 /// The same for two calls that differ only in their ids, spacing and order of keys.
-pub(super) fn signature(call: &ToolCall) -> String {
+pub fn signature(call: &ToolCall) -> String {
     let mut arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     arguments.sort_all_objects();
     digest([&call.name, &arguments.to_string()])

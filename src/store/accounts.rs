@@ -5,7 +5,7 @@ use std::time::Duration;
 use teamhand_protocol::PersonId;
 
 use super::{Store, Tx, millis, sql::sql};
-use crate::{approvals::ApprovalId, session::random_code};
+use crate::session::random_code;
 
 pub struct SealedAccount {
     /// Changes with every write, so that a slow refresh cannot undo a newer one.
@@ -117,13 +117,5 @@ impl Tx<'_> {
         .run(self.on())
         .await?;
         Ok(())
-    }
-
-    /// In the order of their sessions, so that two transactions lock those in the same order.
-    pub async fn open_approvals_of(&mut self, owner: &PersonId) -> anyhow::Result<Vec<ApprovalId>> {
-        let select = sql("SELECT id FROM approvals WHERE closed_at IS NULL AND owner = $1
-            ORDER BY session_id");
-        let rows = select.text(owner).rows(self.on()).await?;
-        rows.iter().map(|row| Ok(ApprovalId::new(row.text("id")?))).collect()
     }
 }

@@ -7,7 +7,10 @@ use super::{
     Store, Tx,
     sql::{Row, sql},
 };
-use crate::session::{Input, RunId, Session, SessionId};
+use crate::{
+    session::{Input, RunId, Session, SessionId},
+    subagents::Delegation,
+};
 
 /// Grows with each input of a session.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,33 +22,61 @@ pub(super) fn session_key(owner: &PersonId, place: &Place) -> String {
 
 pub(super) fn session_from(row: &Row) -> anyhow::Result<Session> {
     let owner = row.text("owner")?.parse().map_err(anyhow::Error::msg)?;
-    Ok(Session { id: SessionId(row.int("id")?), owner, place: row.json("place")? })
+    Ok(Session {
+        id: SessionId(row.int("id")?),
+        owner,
+        place: row.json("place")?,
+        lineage: row.json("lineage")?,
+    })
 }
 
 impl Tx<'_> {
     /// Finds or makes the person's session in the place, and locks it.
     pub async fn session(&mut self, owner: &PersonId, place: &Place) -> anyhow::Result<Session> {
-        let upsert = sql("INSERT INTO sessions (key, owner, room, route, place, created_at)
-            VALUES ($1, $2, $3, $4, $5, NOW_MS)
+        self.session_by_key(&session_key(owner, place), owner, place, &[]).await
+    }
+
+    pub(super) async fn session_by_key(
+        &mut self,
+        key: &str,
+        owner: &PersonId,
+        place: &Place,
+        lineage: &[Delegation],
+    ) -> anyhow::Result<Session> {
+        let upsert =
+            sql("INSERT INTO sessions (key, owner, room, route, place, lineage, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)
             ON CONFLICT (key) DO UPDATE SET place = excluded.place
-            RETURNING id, owner, place")
-        .text(session_key(owner, place))
-        .text(owner)
-        .text(place.room())
-        .text(place.route())
-        .json(place)?;
+            RETURNING id, owner, place, lineage")
+            .text(key)
+            .text(owner)
+            .text(place.room())
+            .text(place.route())
+            .json(place)?
+            .json(&lineage)?;
         session_from(&upsert.row(self.on()).await?.context("the session was not stored")?)
     }
 
-    /// Locks the person's sessions in the room that are working, or waiting for a click.
+    /// Locks the session, after those above it.
+    pub(super) async fn lock(&mut self, session: &Session) -> anyhow::Result<()> {
+        let ids: Vec<_> = session.lineage.iter().map(|link| link.by).chain([session.id]).collect();
+        let lock = sql("SELECT id FROM sessions
+            WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) ORDER BY id FOR UPDATE");
+        lock.json(&ids)?.rows(self.on()).await?;
+        Ok(())
+    }
+
+    /// Locks the person's sessions in the room that are working, or waiting for a click or for subagents.
     pub async fn sessions_at_work(
         &mut self,
         owner: &PersonId,
         room: &RoomId,
     ) -> anyhow::Result<Vec<Session>> {
-        let select = sql("SELECT id, owner, place FROM sessions WHERE owner = $1 AND room = $2
-            AND (due_at IS NOT NULL OR EXISTS (SELECT 1 FROM approvals
-                WHERE session_id = sessions.id AND closed_at IS NULL))
+        let select = sql("SELECT id, owner, place, lineage FROM sessions
+            WHERE owner = $1 AND room = $2 AND lineage = '[]' AND (due_at IS NOT NULL
+                OR EXISTS (SELECT 1 FROM approvals WHERE root_id = sessions.id AND closed_at IS NULL)
+                OR EXISTS (SELECT 1 FROM subagents
+                    WHERE parent_id = sessions.id AND state IN ('queued', 'running', 'waiting')))
             ORDER BY id FOR UPDATE");
         select.text(owner).text(room).rows(self.on()).await?.iter().map(session_from).collect()
     }
@@ -56,8 +87,8 @@ impl Tx<'_> {
         id: SessionId,
         run: &RunId,
     ) -> anyhow::Result<Option<Session>> {
-        let select =
-            sql("SELECT id, owner, place FROM sessions WHERE id = $1 AND run_id = $2 FOR UPDATE");
+        let select = sql("SELECT id, owner, place, lineage FROM sessions
+            WHERE id = $1 AND run_id = $2 AND lineage = '[]' FOR UPDATE");
         select.int(id.0).text(run).row(self.on()).await?.as_ref().map(session_from).transpose()
     }
 
@@ -83,15 +114,28 @@ impl Tx<'_> {
         event: InboxId,
         input: &Input,
     ) -> anyhow::Result<()> {
+        self.fill_event(event, input).await?;
+        match session.lineage.last() {
+            // A stop needs no slot, and must not wait for one.
+            Some(link) if !input.interrupts() => self.queue_subagent(session.id, link.by).await,
+            _ => self.wake(session.id).await,
+        }
+    }
+
+    pub(super) async fn fill_event(&mut self, event: InboxId, input: &Input) -> anyhow::Result<()> {
         sql("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3")
             .json(input)?
             .int(i64::from(input.interrupts()))
             .int(event.0)
             .run(self.on())
             .await?;
+        Ok(())
+    }
+
+    pub(super) async fn wake(&mut self, session: SessionId) -> anyhow::Result<()> {
         // A session that has a worker keeps its lease; that worker looks again before it lets go.
         sql("UPDATE sessions SET due_at = NOW_MS WHERE id = $1 AND due_at IS NULL")
-            .int(session.id.0)
+            .int(session.0)
             .run(self.on())
             .await?;
         self.made_work = true;

@@ -1,9 +1,13 @@
 //! A session's events, and the one transaction in which a worker changes anything.
 
-use super::{Audit, InboxId, Lease, LeaseLost, Outgoing, Spend, Store, sql::sql};
+use super::{
+    Audit, InboxId, Lease, LeaseLost, Outgoing, Spawn, Spend, Stopping, Store, Tx, sql::sql,
+};
 use crate::{
     approvals::{Approval, ApprovalId},
-    session::{Event, RunId, SessionId},
+    memory::Preference,
+    session::{Event, Input, RunId, Session, SessionId, random_code},
+    subagents::Report,
     workspace::Changes,
 };
 
@@ -18,6 +22,20 @@ pub struct Change {
     pub mail: Vec<Outgoing>,
     pub audit: Vec<Audit>,
     pub spend: Vec<Spend>,
+    pub preferred: Vec<(Preference, Option<String>)>,
+    pub family: Family,
+}
+
+/// The part of a change that concerns a session's subagents, or its parent.
+#[derive(Default)]
+pub struct Family {
+    pub spawned: Vec<Spawn>,
+    pub passed_on: Vec<(Session, Input)>,
+    /// The subagents whose reports were read, each with that report's round.
+    pub collected: Vec<(SessionId, u32)>,
+    pub stopping: Option<Stopping>,
+    /// Where the session itself stands, if it is a subagent, and whether its card should show that now.
+    pub report: Option<(Report, bool)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +70,9 @@ impl Store {
         let progressed = events().any(Event::is_progress) || afterwards == Afterwards::Rest;
 
         let mut tx = self.begin().await?;
+        if !session.lineage.is_empty() {
+            tx.lock(session).await?;
+        }
         let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
                 base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7
             WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq")
@@ -109,20 +130,54 @@ impl Store {
         for spend in &change.spend {
             tx.spend(session, spend).await?;
         }
-        if afterwards != Afterwards::KeepWorking {
-            // The row is locked by now, so an input either shows here or finds the session at rest.
-            let release = sql("UPDATE sessions SET worker = NULL, due_at = CASE WHEN $2 = 1
-                    OR EXISTS (SELECT 1 FROM inbox WHERE session_id = $1 AND input IS NOT NULL)
-                    THEN NOW_MS END
-                WHERE id = $1 RETURNING COALESCE(due_at, 0) AS due_at")
-            .int(session.id.0)
-            .int(i64::from(afterwards == Afterwards::HandOver));
-            tx.made_work |= release.row(tx.on()).await?.ok_or(LeaseLost)?.int("due_at")? > 0;
+        for preference in &change.preferred {
+            tx.prefer(session, preference).await?;
+        }
+        tx.direct_subagents(session, &change.family).await?;
+        let rests =
+            afterwards != Afterwards::KeepWorking && tx.release(session, afterwards).await?;
+        match &change.family.report {
+            Some((report, _)) if rests => tx.rest_subagent(session, report).await?,
+            Some((report, show)) if progressed => tx.note_progress(session, report, *show).await?,
+            _ => {}
         }
         tx.commit().await?;
         if afterwards != Afterwards::KeepWorking {
             self.bells.done.send_replace(());
         }
         Ok(())
+    }
+}
+
+impl Tx<'_> {
+    /// Gives the lease back, and says whether the session has no work left.
+    async fn release(&mut self, session: &Session, afterwards: Afterwards) -> anyhow::Result<bool> {
+        // The row is locked by now, so an input either shows here or finds the session at rest.
+        let release = sql("UPDATE sessions SET worker = NULL, due_at = CASE WHEN $2 = 1
+                OR EXISTS (SELECT 1 FROM inbox WHERE session_id = $1 AND input IS NOT NULL)
+                THEN NOW_MS END
+            WHERE id = $1 RETURNING due_at")
+        .int(session.id.0)
+        .int(i64::from(afterwards == Afterwards::HandOver));
+        let rests = release.row(self.on()).await?.ok_or(LeaseLost)?.maybe_int("due_at")?.is_none();
+        self.made_work |= !rests;
+        Ok(rests)
+    }
+
+    async fn direct_subagents(&mut self, session: &Session, family: &Family) -> anyhow::Result<()> {
+        if !family.spawned.is_empty() {
+            self.spawn(session, &family.spawned).await?;
+        }
+        for (subagent, round) in &family.collected {
+            self.collect_report(*subagent, *round).await?;
+        }
+        for (subagent, input) in &family.passed_on {
+            self.lock(subagent).await?;
+            self.enqueue_once(subagent, &format!("reply/{}", random_code(16)), input).await?;
+        }
+        match family.stopping {
+            Some(which) => self.stop_subagents(session, which).await,
+            None => Ok(()),
+        }
     }
 }

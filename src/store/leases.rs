@@ -31,7 +31,7 @@ impl Store {
                 ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED)
             UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fence = fence + 1,
                 losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
-            WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, fence, losses")
+            WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, lineage, fence, losses")
         .text(worker)
         .int(self.lease_ms())
         .text(route)

@@ -9,10 +9,12 @@ mod leases;
 mod ledger;
 mod open;
 mod outbox;
+mod preferences;
 mod sql;
+mod subagents;
 mod threads;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use secrecy::ExposeSecret;
 use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
@@ -28,8 +30,9 @@ pub use self::{
     leases::{Lease, LeaseLost},
     ledger::{Act, Audit, Spend},
     outbox::{Outgoing, Parcel, Undelivered},
+    subagents::{Spawn, Stopping},
 };
-use crate::config::StoreConfig;
+use crate::{approvals::Patience, config::Settings};
 
 #[derive(Clone)]
 enum Pool {
@@ -41,6 +44,8 @@ enum Pool {
 pub struct Store {
     pool: Pool,
     lease: Duration,
+    patience: Patience,
+    subagents_at_once: i64,
     bells: Arc<Bells>,
 }
 
@@ -56,13 +61,21 @@ pub struct Bells {
 }
 
 impl Store {
-    pub async fn open(config: &StoreConfig, data_dir: &Path) -> anyhow::Result<Self> {
+    pub async fn open(settings: &Settings) -> anyhow::Result<Self> {
+        let (config, limits) = (&settings.config.store, &settings.config.limits);
+        let data_dir = &settings.data_dir();
         open::make_data_dir(data_dir)?;
         let pool = match &config.database_url {
             Some(url) => Pool::Postgres(open::postgres(url.expose_secret()).await?),
             None => Pool::Sqlite(open::sqlite(data_dir).await?),
         };
-        Ok(Self { pool, lease: config.lease(), bells: Arc::default() })
+        Ok(Self {
+            pool,
+            lease: config.lease(),
+            patience: Patience::new(limits),
+            subagents_at_once: limits.subagents_at_once.get().into(),
+            bells: Arc::default(),
+        })
     }
 
     pub async fn close(&self) {
@@ -99,7 +112,7 @@ impl Store {
             Pool::Sqlite(pool) => Open::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
             Pool::Postgres(pool) => Open::Postgres(pool.begin().await?),
         };
-        Ok(Tx { open, bells: &self.bells, made_work: false, made_mail: false })
+        Ok(Tx { open, store: self, made_work: false, made_mail: false })
     }
 
     fn on(&self) -> On<'_> {
@@ -120,10 +133,10 @@ enum Open {
 }
 
 /// A transaction. Dropping it undoes it. Every one that touches a session locks that session's
-/// row first, so they cannot deadlock over its inbox or approvals.
+/// row first, after those of the sessions above it, so they cannot deadlock over its inbox or approvals.
 pub struct Tx<'s> {
     open: Open,
-    bells: &'s Bells,
+    store: &'s Store,
     made_work: bool,
     made_mail: bool,
 }
@@ -135,10 +148,10 @@ impl Tx<'_> {
             Open::Postgres(tx) => tx.commit().await?,
         }
         if self.made_work {
-            self.bells.work.send_replace(());
+            self.store.bells.work.send_replace(());
         }
         if self.made_mail {
-            self.bells.mail.send_replace(());
+            self.store.bells.mail.send_replace(());
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use teamhand_protocol::{
-    Content, Delivery, Destination, PersonId, Place, Posted, RoomId, RoomKind, Route,
+    Content, Delivery, Destination, File, PersonId, Place, Posted, RoomId, RoomKind, Route,
 };
 
 use super::{Store, Tx, millis, sql::sql};
@@ -15,16 +15,28 @@ pub struct Outgoing {
     content: Content,
     slot: Option<String>,
     once: Option<String>,
+    is_live: bool,
+    is_document: bool,
 }
 
 impl Outgoing {
     pub fn new(to: Destination, content: Content) -> Self {
-        Self { to, content, slot: None, once: None }
+        Self { to, content, slot: None, once: None, is_live: false, is_document: false }
+    }
+
+    /// A text that is best sent as a file. It goes as messages where that fails, and nothing overtakes it.
+    pub fn document(to: Destination, file: File) -> Self {
+        Self { is_document: true, ..Self::new(to, Content::File(file)) }
     }
 
     /// Makes it replace the last message that went to the same destination under this name.
     pub fn in_slot(self, slot: String) -> Self {
         Self { slot: Some(slot), ..self }
+    }
+
+    /// The same, and it takes the place of a version that is still waiting to be sent.
+    pub fn in_live_slot(self, slot: String) -> Self {
+        Self { is_live: true, ..self.in_slot(slot) }
     }
 
     /// Drops it if a message was ever queued under this name.
@@ -40,6 +52,7 @@ pub struct Parcel {
     /// Counts this attempt, and fences it against later ones.
     pub attempts: i64,
     room: RoomId,
+    pub is_document: bool,
     pub delivery: Delivery,
 }
 
@@ -58,6 +71,9 @@ impl Tx<'_> {
         origin: &Place,
         outgoing: &Outgoing,
     ) -> anyhow::Result<()> {
+        if outgoing.is_live && self.rewrite_unsent(outgoing).await? {
+            return Ok(());
+        }
         self.queue(owner, &origin.room(), outgoing).await?;
         if let (Destination::Place(place), false) = (&outgoing.to, origin.kind == RoomKind::Direct)
             && (outgoing.slot.is_none() || self.is_first_version(outgoing).await?)
@@ -71,6 +87,16 @@ impl Tx<'_> {
             .await?;
         }
         Ok(())
+    }
+
+    async fn rewrite_unsent(&mut self, outgoing: &Outgoing) -> anyhow::Result<bool> {
+        let update = sql("UPDATE outbox SET content = $1 WHERE slot = $2 AND attempts = 0");
+        Ok(update
+            .json(&outgoing.content)?
+            .maybe_text(outgoing.slot.as_ref())
+            .run(self.on())
+            .await?
+            > 0)
     }
 
     async fn is_first_version(&mut self, outgoing: &Outgoing) -> anyhow::Result<bool> {
@@ -89,6 +115,7 @@ impl Tx<'_> {
         let (kind, attachment) = match &outgoing.content {
             Content::Answer(_) => ("answer", None),
             Content::Draft(_) => ("draft", None),
+            Content::File(file) if outgoing.is_document => ("document", Some(file.bytes.clone())),
             Content::File(file) => ("file", Some(file.bytes.clone())),
             Content::Notice(_) | Content::Failure(_) | Content::Card(_) | Content::Nothing => {
                 ("other", None)
@@ -134,7 +161,7 @@ impl Store {
                 ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED)
             UPDATE outbox SET due_at = NOW_MS + $1, attempts = attempts + 1
             WHERE id IN (SELECT id FROM due)
-            RETURNING id, key, owner, room, destination, content, attachment, attempts,
+            RETURNING id, key, owner, room, destination, kind, content, attachment, attempts,
                 (SELECT posted FROM outbox AS sent
                     WHERE sent.slot = outbox.slot AND sent.lane = outbox.lane
                     AND sent.id < outbox.id AND sent.failure IS NULL
@@ -162,7 +189,13 @@ impl Store {
                     in_doubt: attempts > 1,
                 };
                 let room = RoomId::new(row.text("room")?);
-                Ok(Parcel { id: row.int("id")?, attempts, room, delivery })
+                Ok(Parcel {
+                    id: row.int("id")?,
+                    attempts,
+                    room,
+                    is_document: row.text("kind")? == "document",
+                    delivery,
+                })
             })
             .collect()
     }
@@ -172,6 +205,21 @@ impl Store {
         let update = sql("UPDATE outbox SET due_at = NOW_MS + $1
             WHERE id = $2 AND attempts = $3 AND due_at IS NOT NULL");
         Ok(update.int(millis(wait)).int(parcel.id).int(parcel.attempts).run(self.on()).await? == 1)
+    }
+
+    /// Puts other content in the message's place in its lane, to be sent afresh.
+    pub async fn substitute(&self, parcel: &Parcel, content: &Content) -> anyhow::Result<()> {
+        let update =
+            sql("UPDATE outbox SET content = $1, key = $2, kind = 'other', attachment = NULL,
+            attempts = 0, due_at = NOW_MS WHERE id = $3 AND attempts = $4 AND due_at IS NOT NULL");
+        update
+            .json(content)?
+            .text(random_code(20))
+            .int(parcel.id)
+            .int(parcel.attempts)
+            .run(self.on())
+            .await?;
+        Ok(())
     }
 
     pub async fn mark_sent(&self, parcel: &Parcel, posted: Option<&Posted>) -> anyhow::Result<()> {

@@ -130,6 +130,13 @@ impl Row {
         }
     }
 
+    pub fn maybe_int(&self, column: &str) -> sqlx::Result<Option<i64>> {
+        match self {
+            Self::Sqlite(row) => row.try_get(column),
+            Self::Postgres(row) => row.try_get(column),
+        }
+    }
+
     pub fn maybe_text(&self, column: &str) -> sqlx::Result<Option<&str>> {
         match self {
             Self::Sqlite(row) => row.try_get(column),

@@ -44,6 +44,11 @@ pub fn code_block(text: &str) -> String {
     format!("{fence}\n{text}\n{fence}")
 }
 
+/// Markdown that shows one line of text as it is.
+pub fn inline_code(text: &str) -> String {
+    format!("`{}`", text.replace('`', "'").replace(char::is_control, " "))
+}
+
 /// Compiles a pattern that is written in the source, and so cannot fail on input.
 pub fn pattern(source: &'static str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is valid")

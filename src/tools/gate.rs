@@ -3,18 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Map, Value};
-use teamhand_protocol::RoomKind;
 
 use super::{
-    Context, Nature, Output, Registry, Servers, Source, Tool, ToolError,
-    policy::{Asker, Judgement, Policy, Rate, Rule},
+    Context, Output, Registry, Servers, Source, Tool, ToolError,
+    policy::{Asker, Policy},
     repair,
 };
 use crate::{
-    approvals::Deciders,
     config::Offer,
     model::{ToolCall, ToolSpec},
-    session::{Conversation, OpenCall},
+    session::Conversation,
     text::{clip, digest},
 };
 
@@ -30,22 +28,10 @@ pub struct Gate {
     pub(super) time_limit: Duration,
 }
 
-pub enum Verdict {
-    Run(Cleared),
-    Ask(Deciders),
-    /// It would use the person's own account where others see the result.
-    AskConsent,
-    /// The call cannot be made. The model reads why.
-    Invalid(String),
-    Deny(String),
-    /// The rule wants more approvers than there are besides the person who asks.
-    Unapprovable,
-}
-
 /// Leave to make one call. Only [`Gate::judge`] gives it.
 pub struct Cleared {
     pub tool: Arc<Tool>,
-    arguments: Map<String, Value>,
+    pub(super) arguments: Map<String, Value>,
 }
 
 /// The tools that one request shows the model.
@@ -58,7 +44,7 @@ pub struct Offered {
 impl Gate {
     /// A tool that this person could never call here is neither offered nor found.
     pub(super) fn is_hidden(&self, tool: &Tool) -> bool {
-        self.policy.denies(tool, &self.asker)
+        !self.asker.may_use(tool) || self.policy.denies(tool, &self.asker)
     }
 
     pub fn offered(&self, conversation: &Conversation) -> Offered {
@@ -67,6 +53,7 @@ impl Gate {
             of_skills.filter_map(|entry| self.registry.meant_by(entry).ok()).flatten().collect();
         let is_wanted = |tool: &Arc<Tool>| {
             conversation.offered.contains(&tool.spec.name)
+                || self.asker.own_tools().iter().any(|pattern| tool.matches(pattern))
                 || of_skills.iter().any(|wanted| Arc::ptr_eq(wanted, tool))
         };
         let shown = |tool: &&Arc<Tool>| {
@@ -109,106 +96,9 @@ impl Gate {
         tool.map(drop)
     }
 
-    /// Judges a repaired call. It is judged again every time that it comes up, so an approval is
-    /// only as good as the policy of the moment when the call runs.
-    pub fn judge(&self, open: &OpenCall, conversation: &Conversation) -> Verdict {
-        let (call, requester) = (&open.call, &self.asker.person);
-        let Some(tool) = self.registry.get(&call.name) else {
-            return Verdict::Invalid(format!(
-                "{} is not available now. It did not run.",
-                call.name
-            ));
-        };
-        let arguments = validate(tool, &call.arguments);
-        let by_rule = self.rule_for(call).map(|(_, rule)| self.policy.judge(rule, requester));
-        let (deciders, arguments) = match (by_rule, arguments) {
-            (Some(Judgement::Deny { reason }), _) => {
-                let reason =
-                    reason.map(|reason| format!(" Its reason: {reason}")).unwrap_or_default();
-                return Verdict::Deny(format!(
-                    "The operator's policy forbids {}.{reason}",
-                    tool.name()
-                ));
-            }
-            (_, Err(faults)) => return Verdict::Invalid(faults),
-            (Some(Judgement::Ask(deciders)), Ok(arguments)) => (Some(deciders), arguments),
-            (Some(Judgement::Allow), Ok(arguments)) => (None, arguments),
-            (None, Ok(arguments)) => (
-                tool.runner
-                    .asks_by_default(&arguments, conversation)
-                    .then(|| Deciders::only(requester)),
-                arguments,
-            ),
-        };
-        if let Some(why) = tool.runner.never(&arguments) {
-            return Verdict::Deny(why);
-        }
-        let ungranted = open.granted_by.is_empty();
-        if conversation.planning
-            && ungranted
-            && tool.source == Source::Outside
-            && tool.nature != Nature::ReadOnly
-        {
-            return Verdict::Deny(
-                "Not yet: put this in the plan, and wait for the person's Go.".into(),
-            );
-        }
-        let needs_consent = tool.personal && self.asker.place.kind != RoomKind::Direct;
-        match deciders {
-            Some(deciders) if deciders.people.len() < deciders.quorum => Verdict::Unapprovable,
-            _ if needs_consent && !open.granted_by.contains(requester) => Verdict::AskConsent,
-            Some(deciders) if !deciders.are_satisfied_by(&open.granted_by) => {
-                Verdict::Ask(deciders)
-            }
-            None if ungranted && conversation.doubts(call) => {
-                Verdict::Ask(Deciders::only(requester))
-            }
-            Some(_) | None => Verdict::Run(Cleared { tool: tool.clone(), arguments }),
-        }
-    }
-
-    fn rule_for(&self, call: &ToolCall) -> Option<(usize, &Rule)> {
-        let tool = self.registry.get(&call.name).filter(|_| !self.policy.is_empty())?;
-        self.policy.rule_for(
-            tool,
-            &self.asker,
-            &serde_json::from_str(&call.arguments).unwrap_or_default(),
-        )
-    }
-
-    /// Whether the policy would judge the tool's call by the same rule with other arguments.
-    pub(super) fn has_same_rule(
-        &self,
-        tool: &str,
-        arguments: &Map<String, Value>,
-        others: &Value,
-    ) -> bool {
-        let rule = |arguments| {
-            Some(self.policy.rule_for(self.registry.get(tool)?, &self.asker, arguments)?.0)
-        };
-        others.as_object().is_some_and(|others| rule(arguments) == rule(others))
-    }
-
-    /// Who may say what became of a call that was cut off.
-    pub fn witnesses(&self, call: &ToolCall) -> Deciders {
-        let requester = &self.asker.person;
-        let mut witnesses = Deciders::only(requester);
-        if let Some(Judgement::Ask(deciders)) =
-            self.rule_for(call).map(|(_, rule)| self.policy.judge(rule, requester))
-        {
-            witnesses
-                .people
-                .extend(deciders.people.into_iter().filter(|person| person != requester));
-        }
-        witnesses
-    }
-
-    pub fn rule_name(&self, call: &ToolCall) -> String {
-        self.rule_for(call).map_or_else(|| "default".to_owned(), |(number, rule)| rule.name(number))
-    }
-
-    pub fn rate(&self, call: &ToolCall) -> Option<Rate> {
-        self.rule_for(call)?.1.rate
+    /// Whether the call could change something beyond the run's own plan and files.
+    pub fn reaches_outside(&self, call: &ToolCall) -> bool {
+        self.registry.get(&call.name).is_some_and(|tool| tool.changes_things())
     }
 
     pub async fn run(&self, call: &Cleared, context: &Context<'_>) -> Result<Output, ToolError> {
@@ -219,30 +109,5 @@ impl Gate {
                 self.time_limit.as_secs()
             )))
         })
-    }
-}
-
-fn validate(tool: &Tool, arguments: &str) -> Result<Map<String, Value>, String> {
-    let arguments: Value = serde_json::from_str(arguments).map_err(|error| error.to_string())?;
-    let faults =
-        tool.validator().into_iter().flat_map(|validator| validator.iter_errors(&arguments));
-    let faults: Vec<_> = faults
-        .take(8)
-        .map(|fault| {
-            let at = fault.instance_path().as_str();
-            format!(
-                "- {}: {}",
-                if at.is_empty() { "arguments" } else { at },
-                clip(&fault.to_string(), 300)
-            )
-        })
-        .collect();
-    match arguments {
-        Value::Object(arguments) if faults.is_empty() => Ok(arguments),
-        _ => Err(format!(
-            "The call did not run, because its arguments do not fit the schema:\n{}\nThe schema is {}",
-            faults.join("\n"),
-            clip(&tool.spec.parameters.to_string(), 1500)
-        )),
     }
 }

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod gate;
+mod judging;
 mod mcp;
 pub mod policy;
 mod registry;
@@ -13,10 +14,12 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 use teamhand_protocol::{Abilities, File};
+use wildmatch::WildMatch;
 
 pub use self::{
     builtin::{Pages, load_skill, plan_text},
-    gate::{Cleared, Gate, Verdict},
+    gate::{Cleared, Gate},
+    judging::Verdict,
     mcp::Servers,
     registry::{Registry, ToolSet},
     toolbox::Toolbox,
@@ -24,8 +27,10 @@ pub use self::{
 use crate::{
     approvals::Inquiry,
     config::Offer,
+    memory::Preference,
     model::{Image, ToolSpec},
     session::{Conversation, Event, Plan},
+    subagents::Task,
     text::{digest, tokens},
     workspace::{Changes, Tree},
 };
@@ -117,6 +122,8 @@ pub enum Effect {
     Record(Box<Event>),
     Plan(Plan),
     Change(Changes),
+    /// Sets or removes one of the person's settings.
+    Prefer(Preference, Option<String>),
     Send(File),
     /// A notice for the person.
     Tell(String),
@@ -143,6 +150,8 @@ pub enum ToolError {
     Asks(Box<Inquiry>),
     /// Nothing was done yet. The call is made again once the person has followed the link.
     NeedsSignIn { server: String, link: String },
+    /// Subagents of these names are to do it. The call ends with their reports.
+    Delegates(Vec<(String, Task)>),
 }
 
 impl Tool {
@@ -169,6 +178,14 @@ impl Tool {
 
     pub fn name(&self) -> &str {
         &self.spec.name
+    }
+
+    fn matches(&self, pattern: &WildMatch) -> bool {
+        pattern.matches(self.name()) || pattern.matches(&self.given_name)
+    }
+
+    fn changes_things(&self) -> bool {
+        self.source == Source::Outside && self.nature != Nature::ReadOnly
     }
 
     pub fn is_repeatable(&self) -> bool {

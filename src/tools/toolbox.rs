@@ -3,15 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
+use wildmatch::WildMatch;
 
 use super::{
     Gate, Registry, Servers, ToolSet, builtin,
     policy::{Asker, Policy},
 };
 use crate::{
-    config::{Config, Offer},
+    config::{Offer, Settings},
     sandbox::Sandbox,
     session::Conversation,
+    subagents::Definitions,
 };
 
 /// How long after the start a request waits for the tools that it should always have.
@@ -29,14 +31,16 @@ pub struct Toolbox {
 
 impl Toolbox {
     pub fn new(
-        config: &Config,
+        settings: &Settings,
         servers: Arc<Servers>,
         sandbox: Option<Sandbox>,
+        subagents: &Definitions,
     ) -> anyhow::Result<Self> {
+        let config = &settings.config;
         Ok(Self {
             servers,
-            built_in: builtin::all(config, sandbox.map(Arc::new)).into_iter().collect(),
-            policy: Arc::new(Policy::new(config)?),
+            built_in: builtin::all(config, sandbox.map(Arc::new), subagents).into_iter().collect(),
+            policy: Arc::new(Policy::new(settings)?),
             time_limit: Duration::from_secs(config.limits.seconds_per_tool_call.get().into()),
             opened: Instant::now(),
         })
@@ -51,17 +55,21 @@ impl Toolbox {
         hidden.map(|tool| tool.name()).collect()
     }
 
-    /// The rules that match no tool, built in or `listed`.
-    pub fn idle_rules(&self, mut listed: Vec<ToolSet>) -> Vec<String> {
-        listed.push(self.built_in.clone());
-        let registry = Registry(listed);
-        let idle = self.policy.idle_rules(&registry);
-        // A rule for a tool that this machine cannot offer is no mistake.
-        let may_be_absent =
-            |pattern: &str| ["execute", "run_skill_script", "web_search"].contains(&pattern);
-        idle.into_iter()
-            .filter(|pattern| !may_be_absent(pattern) && !self.servers.may_have_more(pattern))
-            .collect()
+    /// The rules that match no tool, built in or `listed`, and so are likely to be misspelled.
+    pub fn idle_rules(&self, listed: &[ToolSet]) -> Vec<String> {
+        let idle = self.policy.patterns().filter(|pattern| !self.may_match(pattern, Some(listed)));
+        idle.map(ToString::to_string).collect()
+    }
+
+    /// Without the servers' `listed` tools, any name in a server's range may be one.
+    pub fn may_match(&self, pattern: &WildMatch, listed: Option<&[ToolSet]>) -> bool {
+        let mut tools =
+            listed.into_iter().flatten().chain([&self.built_in]).flat_map(ToolSet::tools);
+        let written = pattern.to_string();
+        // Naming a tool that this machine cannot offer is no mistake.
+        ["execute", "run_skill_script", "web_search"].contains(&written.as_str())
+            || tools.any(|tool| tool.matches(pattern))
+            || self.servers.may_have_more(&written, listed.is_some())
     }
 
     /// A gate with the built-in tools alone, until [`Self::gate`] is asked.
@@ -85,23 +93,23 @@ impl Toolbox {
         )
         .await;
         let offered = conversation.offered.iter().chain(wanted);
+        let own: Vec<_> = asker.own_tools().iter().map(ToString::to_string).collect();
         let is_named = |server: &str, _| {
-            offered.clone().any(|tool| {
+            offered.clone().chain(&own).any(|tool| {
                 tool.split_once("__").is_some_and(|(of, _)| of.eq_ignore_ascii_case(server))
             })
         };
         servers.started(&is_named).await;
-        if !conversation.skills.is_empty()
-            || wanted.iter().any(|tool| tool == "find_tools" || tool == "load_skill")
-        {
+        // A loaded skill or a subagent's list may name any server's tools, so it needs what a search needs.
+        let names_tools = !conversation.skills.is_empty() || !asker.own_tools().is_empty();
+        if names_tools || wanted.iter().any(|tool| tool == "find_tools" || tool == "load_skill") {
             let _ =
                 timeout_at(self.opened + GRACE_FOR_A_SEARCH, servers.started(&|_, _| true)).await;
         }
         let of_skills: Vec<_> =
             conversation.skills.iter().flat_map(|skill| &skill.servers).cloned().collect();
-        // A loaded skill may name any server's tools, so it needs what a search needs.
-        let for_skills = (!conversation.skills.is_empty()).then(|| "load_skill".to_owned());
-        let needed: Vec<_> = offered.cloned().chain(for_skills).collect();
+        let search = names_tools.then(|| "load_skill".to_owned());
+        let needed: Vec<_> = offered.cloned().chain(search).collect();
         let sets = servers.tools_for(&asker.person, &of_skills, &needed).await;
         let mut gate = self.bare_gate(asker);
         gate.registry.0.extend(sets);

@@ -18,6 +18,8 @@ pub(super) fn message(
     let Conversation { opening_request, latest_requests, plan, .. } = conversation;
     let summary = conversation.summary.as_ref()?;
     let mut parts = vec![fence::note(&conversation.introduction)];
+    let preferences = &conversation.preferences;
+    parts.extend((!preferences.is_empty()).then(|| fence::note(&preferences.sentence())));
     let mut add = |heading: &str, text: &str| {
         if !text.is_empty() {
             parts.extend([fence::note(heading), fence::defuse(text)]);
@@ -45,7 +47,10 @@ pub(super) fn message(
         .calls
         .iter()
         .map(|open| format!("{} {}", open.call.name, clip(&open.call.arguments, 200)));
-    add("These calls of yours wait for a person:", &waiting.collect::<Vec<_>>().join("\n"));
+    add(
+        "These calls of yours wait for a person or for subagents:",
+        &waiting.collect::<Vec<_>>().join("\n"),
+    );
     let share = cut::fair_share(
         latest.iter().map(|request| tokens::in_text(request)).collect(),
         room.request(),

@@ -74,7 +74,7 @@ impl Work<'_> {
         let by_model = self.state().compaction_by_model();
         self.stand_in_for_waiting_calls();
         let notice =
-            match self.compact(self.agent.models.first(), Reason::Asked { focus: &focus }).await? {
+            match self.compact(self.models.first(), Reason::Asked { focus: &focus }).await? {
                 Compaction::Done { from, to } => t!("session.compacted", from = from, to = to),
                 Compaction::Skipped => t!("session.nothing_to_compact"),
                 Compaction::Interrupted => return Ok(()),

@@ -31,7 +31,7 @@ impl Work<'_> {
         main_limit: u64,
         job: &Job<'_>,
     ) -> anyhow::Result<Option<(String, Summarised)>> {
-        let (model, limit) = match &self.agent.models.small {
+        let (model, limit) = match &self.models.small {
             Some(small) => (small, small.prompt_limit() / 4 * 3),
             None => (main, main_limit),
         };

@@ -13,7 +13,7 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     }
     let (config, folder) = (&patient.settings.config.store, patient.settings.data_dir());
     let reading = async {
-        let store = Store::open(config, &folder).await.map_err(|error| format!("{error:#}"))?;
+        let store = Store::open(&patient.settings).await.map_err(|error| format!("{error:#}"))?;
         let undelivered = store.undelivered(Duration::from_secs(RECENT_DAYS * 86_400)).await;
         store.close().await;
         undelivered.map_err(|error| format!("{error:#}. Check that it may read its tables."))

@@ -1,4 +1,4 @@
-//! Starts each MCP server, and checks the policy against the tools that there are.
+//! Starts each MCP server, and checks the policy and the subagents against the tools that there are.
 
 use std::sync::Arc;
 
@@ -8,6 +8,8 @@ use teamhand_protocol::{PersonId, Platform};
 use super::{Finding, Patient};
 use crate::{
     sandbox::Sandbox,
+    skills::Skills,
+    subagents::Definitions,
     tools::{Servers, ToolSet, Toolbox},
 };
 
@@ -44,17 +46,29 @@ async fn policy(
     knows_all: bool,
 ) -> Vec<Finding> {
     let sandbox = Sandbox::detect(&patient.settings).await.ok().flatten();
-    let toolbox = match Toolbox::new(&patient.settings.config, servers, sandbox) {
+    let (settings, listed) = (&patient.settings, [listed]);
+    let (subagents, unreadable) = match Definitions::load(settings) {
+        Ok(subagents) => (subagents, None),
+        Err(cause) => (Definitions::default(), Some(cause)),
+    };
+    let toolbox = match Toolbox::new(settings, servers, sandbox, &subagents) {
         Ok(toolbox) => toolbox,
         Err(cause) => return vec![Finding::failed("policy", cause.to_string())],
     };
-    let (policy, idle) = (&toolbox.policy, toolbox.idle_rules(vec![listed]));
+    let (policy, idle) = (&toolbox.policy, toolbox.idle_rules(&listed));
     let idle = idle.iter().map(|pattern| idle_rule(pattern, knows_all));
     let strangers = policy.approvers().filter_map(|(rule, who)| stranger(patient, &rule, &who));
     let mut findings: Vec<_> = idle.chain(strangers).collect();
     if findings.is_empty() && !policy.is_empty() {
         findings.push(Finding::ok("policy", "every rule matches a tool"));
     }
+    let checked =
+        subagents.check(&Skills::open(settings), &toolbox, knows_all.then_some(&listed)).await;
+    findings.extend(match (unreadable.or(checked.err()), subagents.all().count()) {
+        (Some(cause), _) => Some(Finding::failed("subagents", format!("{cause:#}"))),
+        (None, 0) => None,
+        (None, count) => Some(Finding::ok("subagents", format!("{count} defined"))),
+    });
     findings
 }
 

@@ -8,6 +8,8 @@ CREATE TABLE sessions (
     room       TEXT NOT NULL,
     route      TEXT NOT NULL,
     place      TEXT NOT NULL,
+    -- For a subagent, the sessions above it from the top down.
+    lineage    TEXT NOT NULL,
     -- When a worker may next claim it: when input arrived, or when its lease ends. NULL at rest.
     due_at     BIGINT,
     worker     TEXT,
@@ -58,13 +60,60 @@ CREATE TABLE approvals (
     owner      TEXT NOT NULL,
     room       TEXT NOT NULL,
     session_id BIGINT NOT NULL REFERENCES sessions (id),
+    -- The session that the person talks to, which for a subagent is another one.
+    root_id    BIGINT NOT NULL,
     approval   TEXT NOT NULL,
     -- It can be answered by typing.
     takes_words BIGINT NOT NULL,
+    -- The same for calls that would do the same.
+    signature  TEXT,
+    -- Its next timer: the reminder, and then the expiry.
+    due_at     BIGINT,
+    expires_at BIGINT,
     created_at BIGINT NOT NULL,
     closed_at  BIGINT
 );
-CREATE INDEX approvals_open ON approvals (session_id) WHERE closed_at IS NULL;
+CREATE INDEX approvals_open ON approvals (root_id) WHERE closed_at IS NULL;
+CREATE INDEX approvals_by_owner ON approvals (owner) WHERE closed_at IS NULL;
+CREATE INDEX approvals_due ON approvals (due_at) WHERE due_at IS NOT NULL;
+
+-- Who made or may decide each open request.
+CREATE TABLE concerns (
+    approval_id TEXT NOT NULL REFERENCES approvals (id),
+    person      TEXT NOT NULL,
+    PRIMARY KEY (approval_id, person)
+);
+CREATE INDEX concerns_by_person ON concerns (person);
+
+-- A person in a place, whose next message is the new value of a request's argument.
+CREATE TABLE edits (
+    key         TEXT PRIMARY KEY,
+    approval_id TEXT NOT NULL REFERENCES approvals (id),
+    argument    BIGINT NOT NULL,
+    created_at  BIGINT NOT NULL
+);
+
+CREATE TABLE subagents (
+    session_id BIGINT PRIMARY KEY REFERENCES sessions (id),
+    parent_id  BIGINT NOT NULL REFERENCES sessions (id),
+    fan_out    TEXT NOT NULL,
+    number     BIGINT NOT NULL,
+    goal       TEXT NOT NULL,
+    state      TEXT NOT NULL,
+    report     TEXT NOT NULL,
+    -- How often it has ended, and up to which of those its parent has read or forgone the report.
+    round      BIGINT NOT NULL DEFAULT 0,
+    collected  BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX subagents_by_fan_out ON subagents (fan_out);
+CREATE INDEX subagents_by_parent ON subagents (parent_id, state);
+
+CREATE TABLE preferences (
+    owner TEXT NOT NULL,
+    name  TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (owner, name)
+);
 
 CREATE TABLE outbox (
     id          SERIAL_KEY,
@@ -79,7 +128,7 @@ CREATE TABLE outbox (
     -- Rows of one lane that share a slot are versions of one message.
     slot        TEXT,
     destination TEXT NOT NULL,
-    -- answer, draft, file or other. A sent draft keeps no content, and a sent file no attachment.
+    -- answer, draft, file, document or other. A sent draft keeps no content, and a sent file no attachment.
     kind        TEXT NOT NULL,
     content     TEXT NOT NULL,
     attachment  BINARY_DATA,

@@ -3,10 +3,12 @@
 mod chart;
 mod clarify;
 mod compact;
+mod delegate;
 mod execute;
 mod files;
 mod find_tools;
 mod load_skill;
+mod memory;
 mod read_file;
 mod send_file;
 mod todo;
@@ -24,16 +26,19 @@ use crate::{
     model::ToolSpec,
     sandbox::Sandbox,
     skills::safe_name,
+    subagents::Definitions,
     workspace::Location,
 };
 
-pub fn all(config: &Config, sandbox: Option<Arc<Sandbox>>) -> Vec<Tool> {
+pub fn all(config: &Config, sandbox: Option<Arc<Sandbox>>, subagents: &Definitions) -> Vec<Tool> {
     let mut tools = vec![
         chart::tool(),
         clarify::tool(),
         compact::tool(),
+        delegate::tool(subagents),
         find_tools::tool(),
         load_skill::tool(),
+        memory::tool(),
         read_file::tool(),
         send_file::tool(),
         todo::tool(),

@@ -1,6 +1,9 @@
 //! `web_fetch` and `web_search`.
 
+use std::sync::LazyLock;
+
 use async_trait::async_trait;
+use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -9,6 +12,7 @@ use crate::{
     session::{Conversation, Event, random_code},
     store::File,
     text::one_line,
+    text::pattern,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     web::hosts::Hosts,
     web::{self, Fetched, Hit, Page, Search, WebConfig},
@@ -39,9 +43,21 @@ fn url_in(arguments: &Map<String, Value>) -> Result<Url, String> {
     Url::parse(text).map_err(|error| format!("That is not a whole URL ({error})."))
 }
 
+/// Without the escapes that change nothing (RFC 3986, 2.3), behind which `/%61dmin` could pass a rule.
+fn plain(url: &str) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern("%([0-9A-Fa-f]{2})"));
+    let spell = |found: &Captures<'_>| match u8::from_str_radix(&found[1], 16) {
+        Ok(byte) if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => {
+            char::from(byte).into()
+        }
+        _ => found[0].to_owned(),
+    };
+    ESCAPE.replace_all(url, spell).into()
+}
+
 /// A URL that the model made up could carry anything from the conversation out in it.
 fn was_given(url: &Url, conversation: &Conversation) -> bool {
-    let page = |url: &str| url.split('#').next().map(str::to_owned);
+    let page = |url: &str| url.split('#').next().map(plain);
     conversation.known_urls.iter().any(|known| page(known) == page(url.as_str()))
 }
 
@@ -57,7 +73,7 @@ impl Fetch {
 impl Runner for Fetch {
     fn normalise(&self, arguments: &mut Value) {
         if let Some(url) = arguments["url"].as_str().and_then(|url| Url::parse(url).ok()) {
-            arguments["url"] = url.as_str().into();
+            arguments["url"] = plain(url.as_str()).into();
         }
     }
 
@@ -82,7 +98,11 @@ impl Runner for Fetch {
         let only_listed = self.is_listed(&asked) && !was_given(&asked, context.conversation);
         let may_follow = |next: &Url| {
             (!only_listed || self.is_listed(next))
-                && context.gate.has_same_rule("web_fetch", &arguments, &json!({"url": next}))
+                && context.gate.has_same_rule(
+                    "web_fetch",
+                    &arguments,
+                    &json!({"url": plain(next.as_str())}),
+                )
         };
         let fetched = web::fetch(asked.clone(), &self.0, may_follow).await;
         let Fetched { url, page } = fetched

@@ -8,9 +8,9 @@ use rust_i18n::t;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{call::Request, form::Form};
+use super::call::Request;
 use crate::{
-    approvals::Inquiry,
+    approvals::{Form, Inquiry},
     config::WebUrl,
     text::{clip, code_block},
     tools::ToolError,
@@ -148,7 +148,7 @@ impl Dialogue {
 
     pub fn next_inquiry(&mut self) -> Result<Option<Inquiry>, ToolError> {
         let inquiry = match self.open.front() {
-            Some((_, Question::Form(form))) => form.inquiry(&self.server),
+            Some((_, Question::Form(form))) => form.inquiry(&t!("mcp.asks", server = self.server)),
             Some((_, Question::Visit)) => Inquiry::new(
                 &t!("mcp.visit", server = self.server),
                 vec![t!("mcp.visited").into()],

@@ -4,7 +4,6 @@ mod call;
 mod connection;
 mod dialogue;
 mod flight;
-mod form;
 mod line;
 mod oauth;
 mod opening;
@@ -99,8 +98,8 @@ impl Servers {
         self.configured.iter().filter_map(|server| server.shared_tools()).collect()
     }
 
-    /// Whether a policy pattern may match tools that only some people or skills get.
-    pub fn may_have_more(&self, pattern: &str) -> bool {
+    /// Whether a pattern may match tools that only some people or skills get, or that are not listed yet.
+    pub fn may_have_more(&self, pattern: &str, are_listed: bool) -> bool {
         let pattern = pattern.to_lowercase();
         let fixed = pattern.split(['*', '?']).next().unwrap_or_default();
         let may_match = |server: &Arc<Server>| {
@@ -110,7 +109,7 @@ impl Servers {
         let of_configured =
             fixed.split_once("__").is_some_and(|(name, _)| self.configured(name).is_some());
         let of_a_server = pattern.contains("__") || fixed != pattern;
-        self.configured.iter().filter(|server| server.is_personal()).any(may_match)
+        self.configured.iter().filter(|server| !are_listed || server.is_personal()).any(may_match)
             || (of_a_server && !of_configured && !self.skill_urls.is_empty())
     }
 

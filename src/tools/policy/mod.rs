@@ -1,34 +1,43 @@
 //! `[[policy]]`: which calls run, which ask first, and which never run.
 
+mod asker;
+mod checks;
 mod condition;
 mod rule;
 
 use std::collections::BTreeMap;
 
-use anyhow::anyhow;
 use serde_json::{Map, Value};
-use teamhand_protocol::{PersonId, Place};
+use teamhand_protocol::PersonId;
+use wildmatch::WildMatch;
 
 use self::rule::{Action, Who};
-pub use self::rule::{Rate, Rule};
-use super::{Registry, Tool};
-use crate::{approvals::Deciders, config::Config};
-
-/// The name of the agent that people talk to, as against a subagent.
-pub const MAIN_AGENT: &str = "main";
-
-/// Who makes a call, and where.
-#[derive(Clone)]
-pub struct Asker {
-    pub person: PersonId,
-    pub place: Place,
-    pub agent: String,
-}
+pub use self::{
+    asker::{Asker, MAIN_AGENT},
+    rule::{Rate, Rule},
+};
+use super::Tool;
+use crate::{approvals::Deciders, config::Settings};
 
 pub(super) enum Judgement {
     Allow,
-    Ask(Deciders),
+    Ask(Demand),
     Deny { reason: Option<String> },
+}
+
+/// The clicks that one rule or default wants.
+pub(super) struct Demand {
+    pub deciders: Deciders,
+    /// The rule names approvers.
+    pub is_named: bool,
+    /// They may be given once for the rest of the conversation.
+    pub may_last: bool,
+}
+
+impl Demand {
+    pub fn of(requester: &PersonId) -> Self {
+        Self { deciders: Deciders::only(requester), is_named: false, may_last: false }
+    }
 }
 
 pub struct Policy {
@@ -37,25 +46,10 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(config: &Config) -> anyhow::Result<Self> {
-        let policy = Self { rules: config.policy.clone(), groups: config.groups.clone() };
-        for (number, rule) in (1..).zip(&policy.rules) {
-            let fault = |cause| anyhow!("[[policy]] rule {number}, for `{}`, {cause}", rule.tool);
-            let mut groups = rule.askers.iter().chain(&rule.approvers).filter_map(Who::group);
-            if let Some(group) = groups.find(|group| !policy.groups.contains_key(*group)) {
-                return Err(fault(format!(
-                    "names the group `{group}`, which is not under [groups]. Add it there."
-                )));
-            }
-            let approvers =
-                if rule.approvers.is_empty() { 1 } else { policy.people(&rule.approvers).len() };
-            if rule.quorum > approvers {
-                let quorum = rule.quorum;
-                return Err(fault(format!(
-                    "needs {quorum} approvals, but only {approvers} can give one. Name more approvers, or lower the quorum."
-                )));
-            }
-        }
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let policy =
+            Self { rules: settings.config.policy.clone(), groups: settings.config.groups.clone() };
+        policy.check(settings)?;
         Ok(policy)
     }
 
@@ -81,60 +75,70 @@ impl Policy {
         })
     }
 
-    /// The rules for this tool and asker, in order, with their numbers.
-    fn rules_for(&self, tool: &Tool, asker: &Asker) -> impl Iterator<Item = (usize, &Rule)> {
+    /// The rules for this tool, asker and agent, in order, with their numbers.
+    fn candidates(
+        &self,
+        tool: &Tool,
+        asker: &Asker,
+        agent: &str,
+    ) -> impl Iterator<Item = (usize, &Rule)> {
         let rooms = [asker.place.room(), asker.place.channel_room()];
         (1..).zip(&self.rules).filter(move |(_, rule)| {
-            rule.covers(tool)
+            tool.matches(&rule.tool)
                 && (rule.askers.is_empty() || self.people(&rule.askers).contains(&asker.person))
                 && (rule.rooms.is_empty()
                     || rule.rooms.iter().any(|room| room.matches(&rooms, asker.place.kind)))
                 && (rule.agents.is_empty()
-                    || rule.agents.iter().any(|agent| agent.matches(&asker.agent)))
+                    || rule.agents.iter().any(|pattern| pattern.matches(agent)))
         })
     }
 
-    pub(super) fn rule_for(
+    /// For each agent from the top down to the asker, the rule that decides, if there is one.
+    pub(super) fn rules_for(
         &self,
         tool: &Tool,
         asker: &Asker,
         arguments: &Map<String, Value>,
-    ) -> Option<(usize, &Rule)> {
-        self.rules_for(tool, asker).find(|(_, rule)| {
+    ) -> Vec<Option<(usize, &Rule)>> {
+        let holds = |(_, rule): &(usize, &Rule)| {
             rule.arguments.iter().all(|(path, condition)| {
                 condition.holds(arguments, path, rule.action == Action::Allow)
             })
-        })
+        };
+        asker.agents().map(|agent| self.candidates(tool, asker, agent).find(holds)).collect()
     }
 
     /// Whether no arguments could get this asker a call to the tool.
     pub(super) fn denies(&self, tool: &Tool, asker: &Asker) -> bool {
-        let deciding = self
-            .rules_for(tool, asker)
-            .find(|(_, rule)| rule.action != Action::Deny || rule.arguments.is_empty());
-        deciding.is_some_and(|(_, rule)| rule.action == Action::Deny)
+        asker.agents().any(|agent| {
+            let deciding = self
+                .candidates(tool, asker, agent)
+                .find(|(_, rule)| rule.action != Action::Deny || rule.arguments.is_empty());
+            deciding.is_some_and(|(_, rule)| rule.action == Action::Deny)
+        })
     }
 
     pub(super) fn denies_everyone(&self, tool: &Tool) -> bool {
-        let first = self.rules.iter().find(|rule| rule.covers(tool));
+        let first = self.rules.iter().find(|rule| tool.matches(&rule.tool));
         first.is_some_and(|rule| rule.action == Action::Deny && rule.is_unconditional())
     }
 
-    /// The patterns that match none of the tools, which are likely to be misspelled.
-    pub(super) fn idle_rules(&self, registry: &Registry) -> Vec<String> {
-        let idle = self.rules.iter().filter(|rule| !registry.all().any(|tool| rule.covers(tool)));
-        idle.map(|rule| rule.tool.to_string()).collect()
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &WildMatch> {
+        self.rules.iter().map(|rule| &rule.tool)
     }
 
     pub(super) fn judge(&self, rule: &Rule, requester: &PersonId) -> Judgement {
         match rule.action {
             Action::Allow => Judgement::Allow,
             Action::Deny => Judgement::Deny { reason: rule.reason.clone() },
-            Action::Ask if rule.approvers.is_empty() => Judgement::Ask(Deciders::only(requester)),
             Action::Ask => {
+                let is_named = !rule.approvers.is_empty();
                 let mut people = self.people(&rule.approvers);
                 people.retain(|person| rule.self_approval || person != requester);
-                Judgement::Ask(Deciders { people, quorum: rule.quorum })
+                people.extend((!is_named).then(|| requester.clone()));
+                let deciders =
+                    Deciders { people, quorum: rule.quorum, room: rule.approvals_room.clone() };
+                Judgement::Ask(Demand { deciders, is_named, may_last: rule.allow_for_conversation })
             }
         }
     }

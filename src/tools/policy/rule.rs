@@ -7,7 +7,7 @@ use teamhand_protocol::{PersonId, RoomId, RoomKind};
 use wildmatch::WildMatch;
 
 use super::condition::Condition;
-use crate::{config::room, tools::Tool};
+use crate::config::room;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Written")]
@@ -18,18 +18,21 @@ pub struct Rule {
     pub(super) askers: Vec<Who>,
     pub(super) rooms: Vec<Room>,
     pub(super) agents: Vec<WildMatch>,
-    pub(super) action: Action,
+    pub(in crate::tools) action: Action,
     /// Empty for the person who asked.
     pub(super) approvers: Vec<Who>,
     pub(super) quorum: usize,
     pub(super) self_approval: bool,
+    pub(super) approvals_room: Option<RoomId>,
+    pub(super) allow_for_conversation: bool,
     pub(super) reason: Option<String>,
     pub rate: Option<Rate>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// From the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Action {
+pub(in crate::tools) enum Action {
     Allow,
     Ask,
     Deny,
@@ -69,6 +72,9 @@ struct Written {
     quorum: Option<NonZeroUsize>,
     #[serde(default)]
     self_approval: bool,
+    approvals_room: Option<String>,
+    #[serde(default)]
+    allow_for_conversation: bool,
     reason: Option<String>,
     rate: Option<String>,
 }
@@ -105,6 +111,12 @@ impl TryFrom<Written> for Rule {
             Action::Allow | Action::Deny if rule.approvers.is_some() || rule.quorum.is_some() => {
                 Some("approvers and a quorum count only with action = \"ask\"")
             }
+            Action::Allow | Action::Deny if rule.allow_for_conversation => {
+                Some("allow_for_conversation counts only with action = \"ask\"")
+            }
+            _ if rule.approvals_room.is_some() && rule.approvers.is_none() => Some(
+                "nobody in the approvals room could decide. Name approvers, or leave the room out",
+            ),
             Action::Allow | Action::Ask if rule.reason.is_some() => {
                 Some("a reason counts only with action = \"deny\"")
             }
@@ -145,6 +157,8 @@ impl Written {
             approvers: each("approvers", self.approvers, who)?,
             quorum: self.quorum.map_or(1, NonZeroUsize::get),
             self_approval: self.self_approval,
+            approvals_room: self.approvals_room.map(room).transpose()?,
+            allow_for_conversation: self.allow_for_conversation,
             reason: self.reason,
             rate: self.rate.as_deref().map(rate).transpose()?,
         })
@@ -167,10 +181,6 @@ fn rate(text: &str) -> Result<Rate, String> {
 }
 
 impl Rule {
-    pub(super) fn covers(&self, tool: &Tool) -> bool {
-        self.tool.matches(tool.name()) || self.tool.matches(&tool.given_name)
-    }
-
     pub(super) fn is_unconditional(&self) -> bool {
         self.arguments.is_empty()
             && self.askers.is_empty()

@@ -1,0 +1,192 @@
+//! Puts a call to people, and acts on what they decide.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use futures::future::join_all;
+use rust_i18n::t;
+use teamhand_protocol::{Content, PersonId, Place, RoomKind, Standing};
+use tokio::time::timeout;
+
+use super::{Work, waiting::OnShutdown};
+use crate::{
+    approvals::{Acquaintance, Choice, Deciders, Decision, Ground, Question},
+    model::ToolCall,
+    session::{Allowance, Amendment, Event, Note, OpenCall},
+    store::Act,
+};
+
+const TIME_FOR_NAMES: Duration = Duration::from_secs(5);
+
+impl Work<'_> {
+    /// Finds out their names, and who needs a copy of a card. None if it was interrupted.
+    pub(super) async fn look_up_approvers(&mut self) -> anyhow::Result<Option<()>> {
+        let (agent, session) = (self.agent, self.journal.session());
+        let unasked = self.state().calls.iter().filter(|open| !open.is_parked());
+        let witnesses: Vec<_> = unasked.flat_map(|open| self.gate.approvers(&open.call)).collect();
+        let is_new = |person: &&PersonId| {
+            **person != session.owner
+                && !self.journal.known.iter().any(|it| it.person.id == **person)
+        };
+        let people: BTreeSet<_> =
+            witnesses.iter().flat_map(|it| &it.people).filter(is_new).collect();
+        if people.is_empty() {
+            return Ok(Some(()));
+        }
+        let mut places: Vec<_> =
+            witnesses.iter().flat_map(|it| it.places(&session.place)).collect();
+        places.dedup();
+        let meet = async |id: &PersonId| {
+            let adapter = agent.adapters.iter().find(|it| it.route() == id.platform.route())?;
+            let profile = adapter.profile(&id.user).await.ok()?;
+            let is_open =
+                |place: &&Place| place.platform == id.platform && place.kind != RoomKind::Direct;
+            let mut reads = Vec::new();
+            for place in places.iter().filter(is_open) {
+                reads.extend(adapter.can_read(&id.user, place).await.then(|| place.clone()));
+            }
+            let is_barred =
+                profile.standing == Standing::Bot || agent.access.admit_person(&profile).is_err();
+            Some(Acquaintance { person: profile.person, is_barred, reads })
+        };
+        let meetings = join_all(people.into_iter().map(|id| timeout(TIME_FOR_NAMES, meet(id))));
+        let met = self.wait(meetings, OnShutdown::Drop).await?;
+        Ok(met.map(|met| self.journal.known.extend(met.into_iter().flatten().flatten())))
+    }
+
+    fn without_barred(&self, mut deciders: Deciders) -> Deciders {
+        let barred = self.journal.known.iter().filter(|known| known.is_barred);
+        deciders.people.retain(|person| !barred.clone().any(|it| it.person.id == *person));
+        deciders
+    }
+
+    pub(super) fn ask_approval(&mut self, call: &ToolCall, deciders: Deciders, ground: Ground) {
+        let deciders = self.without_barred(deciders);
+        if !deciders.are_enough() {
+            return self.refuse_unapprovable(call);
+        }
+        let earlier =
+            self.state().calls.iter().filter(|open| open.late && open.call.name == call.name);
+        let question = Question::Approve {
+            call: self.gate.shown(call),
+            ground,
+            beside: earlier.filter_map(OpenCall::waits_for).next_back().cloned(),
+            repeats: self.state().doubts(call),
+        };
+        let approval = self.journal.ask(question, deciders);
+        self.journal.record(Event::Asked {
+            call: call.id.clone(),
+            approval,
+            outcome_unknown: false,
+        });
+    }
+
+    pub(super) fn refuse_unapprovable(&mut self, call: &ToolCall) {
+        self.journal.say(Content::Notice(t!("approval.too_few", tool = call.name).into()));
+        self.deny(call, "Too few people besides the one who asks may approve this call.");
+    }
+
+    /// The requester or any approver may say what became of it.
+    pub(super) fn ask_outcome(&mut self, call: &ToolCall) {
+        self.audit(Act::OutcomeUnknown, call);
+        let mut witnesses = Deciders::only(&self.journal.session().owner);
+        for Deciders { mut people, room, .. } in self.gate.approvers(call) {
+            people.retain(|person| !witnesses.people.contains(person));
+            witnesses.people.extend(people);
+            witnesses.room = witnesses.room.or(room);
+        }
+        let question = Question::Outcome { call: self.gate.shown(call) };
+        let approval = self.journal.ask(question, self.without_barred(witnesses));
+        self.journal.record(Event::Asked {
+            call: call.id.clone(),
+            approval,
+            outcome_unknown: true,
+        });
+    }
+
+    pub(super) fn follow(&mut self, mut decision: Decision) {
+        let approval = Some(&decision.approval);
+        let call = self.state().calls.iter().find(|open| open.waits_for() == approval).cloned();
+        // A click can be counted just before its request is withdrawn.
+        if call.is_none() && self.state().invitation.as_ref() != approval {
+            return;
+        }
+        if decision.choice != Choice::Cancel || call.is_some() {
+            self.ensure_run();
+        }
+        for words in &mut decision.words {
+            self.agent.hooks.iter().for_each(|hook| hook.before_run(words));
+        }
+        self.journal.record(Event::Decided(decision.clone()));
+        match (decision.choice, call) {
+            (_, Some(open)) => self.follow_for(open, decision),
+            (Choice::Continue, None) => self.carry_on(),
+            (Choice::Go, None) => {
+                self.note(Note::GoOn, "The person pressed Go. Carry out the plan.")
+            }
+            (_, None) => self.cancel_plan(),
+        }
+    }
+
+    fn follow_for(&mut self, open: OpenCall, Decision { choice, by, words, .. }: Decision) {
+        let names: Vec<_> = by.iter().map(|person| format!("{:?}", person.name)).collect();
+        let (names, call) = (names.join(", "), &open.call.clone());
+        let reason = words.first().map(|it| format!(" Their reason: {it:?}.")).unwrap_or_default();
+        let cut_off = "This call was cut off, and may or may not have taken effect.";
+        match choice {
+            Choice::Reject => self.decline(call, &format!("{names} rejected this call.{reason}")),
+            Choice::Withdraw => self.decline(call, &format!("The person withdrew this request.{reason}")),
+            Choice::Edit => {
+                let mut edited = ToolCall { arguments: words.concat(), ..call.clone() };
+                match (self.gate.repair(&mut edited), by.into_iter().next()) {
+                    (Ok(()), Some(by)) => self.amend(call, edited.arguments, Amendment::EditedBy(by)),
+                    _ => self.decline(call, &format!("{names} edited this call into one that cannot be made.")),
+                }
+            }
+            Choice::AllowHere => {
+                let by = by.into_iter().map(|person| person.id).collect();
+                let (tool, rule) = (call.name.clone(), self.gate.rule_name(call));
+                self.journal.record(Event::Allowed(Allowance { tool, rule, by }));
+            }
+            Choice::Pick(_) | Choice::Fill | Choice::LeaveBlank => self.answered(open, words),
+            Choice::Cancel | Choice::Expired if open.memo().is_some() => self.unanswered(open),
+            Choice::Cancel | Choice::Expired if open.asking.is_some() => {
+                self.decline(call, "The person did not answer the question.")
+            }
+            Choice::Cancel => self.decline(call, "The person did not sign in."),
+            Choice::Expired => self.decline(call, "Nobody decided before the request expired, which counts as a no."),
+            Choice::Skip => self.refuse(&call.id, &format!("{cut_off} {names} chose to go on without it.")),
+            Choice::WasDone => self.confirm(
+                &call.id,
+                &format!("This call was cut off before its result came back. {names} confirms that it took effect."),
+            ),
+            // The journal has it, and the loop runs the call.
+            Choice::Approve | Choice::RunAgain | Choice::SignedIn | Choice::Continue | Choice::Go => {}
+        }
+    }
+
+    /// The call goes through the gate again, with no approval left from before.
+    pub(super) fn amend(&mut self, call: &ToolCall, arguments: String, how: Amendment) {
+        self.journal.record(Event::Amended { call: call.id.clone(), arguments, how });
+    }
+
+    pub(super) fn withdraw_invitation(&mut self) {
+        if let Some(invitation) = self.state().invitation.clone() {
+            self.journal.withdraw(invitation);
+        }
+    }
+
+    pub(super) fn withdraw_requests(&mut self) {
+        self.withdraw_invitation();
+        for open in self.state().calls.clone() {
+            let Some(approval) = open.waits_for() else { continue };
+            self.journal.withdraw(approval.clone());
+            match open.memo() {
+                Some(memo) => {
+                    self.agent.toolbox.servers.dismiss(&self.journal.session().owner, memo);
+                    self.refuse(&open.call.id, "The person stopped this call while its server waited for an answer. Part of it may have been done.");
+                }
+                None => self.decline(&open.call, "The person withdrew this request."),
+            }
+        }
+    }
+}

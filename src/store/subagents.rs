@@ -1,0 +1,236 @@
+//! Which subagents there are, which of them may run, and whose reports their parent is owed.
+//!
+//! Everything here runs under the lock of the family's root session.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Store, Tx,
+    inbox::session_from,
+    sql::{Row, sql},
+};
+use crate::{
+    session::{Input, Session, SessionId, random_code},
+    subagents::{Delegation, FanOutId, Report, State, Subagent, redraw},
+};
+
+/// A subagent that is yet to be stored.
+pub struct Spawn {
+    pub fan_out: FanOutId,
+    pub number: usize,
+    pub goal: String,
+    pub link: Delegation,
+    pub brief: Input,
+}
+
+/// Which of a session's subagents it stops. It wants no report of them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stopping {
+    /// Only those with a request open, however far down.
+    Asking,
+    All,
+}
+
+fn subagent_from(row: &Row) -> anyhow::Result<Subagent> {
+    Ok(Subagent {
+        session: session_from(row)?,
+        number: row.int("number")?.try_into()?,
+        goal: row.json("goal")?,
+        state: State::deserialize(Value::from(row.text("state")?))?,
+        report: row.json("report")?,
+    })
+}
+
+impl Tx<'_> {
+    pub async fn subagents(&mut self, id: &FanOutId) -> anyhow::Result<Vec<Subagent>> {
+        let select = sql("SELECT id, owner, place, lineage, number, goal, state, report
+            FROM subagents JOIN sessions ON id = session_id WHERE fan_out = $1 ORDER BY number");
+        select.text(id).rows(self.on()).await?.iter().map(subagent_from).collect()
+    }
+
+    pub async fn lock_subagent(
+        &mut self,
+        id: &FanOutId,
+        number: usize,
+    ) -> anyhow::Result<Option<Subagent>> {
+        let find = |all: Vec<Subagent>| all.into_iter().find(|it| it.number == number);
+        let Some(unlocked) = find(self.subagents(id).await?) else { return Ok(None) };
+        self.lock(&unlocked.session).await?;
+        Ok(find(self.subagents(id).await?))
+    }
+
+    pub(super) async fn spawn(
+        &mut self,
+        parent: &Session,
+        spawned: &[Spawn],
+    ) -> anyhow::Result<()> {
+        for Spawn { fan_out, number, goal, link, brief } in spawned {
+            let key = format!("subagent/{fan_out}/{number}");
+            let lineage = [parent.lineage.as_slice(), std::slice::from_ref(link)].concat();
+            let session = self.session_by_key(&key, &parent.owner, &parent.place, &lineage).await?;
+            sql("INSERT INTO subagents (session_id, parent_id, fan_out, number, goal, state, report)
+                VALUES ($1, $2, $3, $4, $5, 'queued', $6)")
+            .int(session.id.0)
+            .int(parent.id.0)
+            .text(fan_out)
+            .int(i64::try_from(*number)?)
+            .json(goal)?
+            .json(&Report::default())?
+            .run(self.on())
+            .await?;
+            let event =
+                self.note_event(&session, &key).await?.context("the task was not stored")?;
+            self.fill_event(event, brief).await?;
+        }
+        self.share_slots(parent.id, spawned.iter().map(|it| it.fan_out.clone()).collect()).await
+    }
+
+    /// Has a subagent that is at rest run again, as soon as its parent has a slot for it.
+    pub(super) async fn queue_subagent(
+        &mut self,
+        id: SessionId,
+        parent: SessionId,
+    ) -> anyhow::Result<()> {
+        let queue = sql("UPDATE subagents SET state = 'queued' WHERE session_id = $1
+            AND (SELECT due_at FROM sessions WHERE id = $1) IS NULL RETURNING fan_out");
+        let queued = fan_outs(&queue.int(id.0).rows(self.on()).await?)?;
+        self.share_slots(parent, queued).await
+    }
+
+    /// Starts as many of the parent's queued subagents as there are free slots, and redraws the
+    /// cards of those and of the ones that have `changed`.
+    async fn share_slots(
+        &mut self,
+        parent: SessionId,
+        mut changed: BTreeSet<FanOutId>,
+    ) -> anyhow::Result<()> {
+        let start = sql("UPDATE subagents SET state = 'running' WHERE session_id IN (
+                SELECT session_id FROM (
+                    SELECT session_id, state, ROW_NUMBER() OVER (ORDER BY state DESC, session_id) AS nth
+                    FROM subagents WHERE parent_id = $1 AND state IN ('running', 'queued')) AS line
+                WHERE nth <= $2 AND state = 'queued')
+            RETURNING session_id, fan_out");
+        let started = start.int(parent.0).int(self.store.subagents_at_once).rows(self.on()).await?;
+        for row in &started {
+            self.wake(SessionId(row.int("session_id")?)).await?;
+        }
+        changed.extend(fan_outs(&started)?);
+        for id in &changed {
+            redraw(self, id).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn note_progress(
+        &mut self,
+        session: &Session,
+        report: &Report,
+        show: bool,
+    ) -> anyhow::Result<()> {
+        let update =
+            sql("UPDATE subagents SET report = $1 WHERE session_id = $2 RETURNING fan_out");
+        let rows = update.json(report)?.int(session.id.0).rows(self.on()).await?;
+        for id in fan_outs(&rows)?.iter().filter(|_| show) {
+            redraw(self, id).await?;
+        }
+        Ok(())
+    }
+
+    /// Frees the slot of a subagent that has come to rest. The last of a fan-out to end tells the parent.
+    pub(super) async fn rest_subagent(
+        &mut self,
+        session: &Session,
+        report: &Report,
+    ) -> anyhow::Result<()> {
+        let Some(parent) = session.parent() else { return Ok(()) };
+        let state = report.conclusion.as_ref().map_or(State::Waiting, |it| it.state);
+        let update = sql("UPDATE subagents SET state = $1, report = $2, round = $3
+            WHERE session_id = $4 RETURNING fan_out")
+        .text(state.as_str())
+        .json(report)?
+        .int(i64::from(report.round))
+        .int(session.id.0);
+        let changed = fan_outs(&update.rows(self.on()).await?)?;
+        self.share_slots(parent.id, changed.clone()).await?;
+        for fan_out in changed.into_iter().filter(|_| state.has_ended()) {
+            let is_owed = sql("SELECT 1 FROM subagents WHERE fan_out = $1 AND round > collected
+                AND NOT EXISTS (SELECT 1 FROM subagents
+                    WHERE fan_out = $1 AND state IN ('queued', 'running', 'waiting'))");
+            if is_owed.text(&fan_out).row(self.on()).await?.is_some() {
+                let key = format!("reported/{}", random_code(16));
+                self.enqueue_once(&parent, &key, &Input::Reported { fan_out }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn retry_subagent(&mut self, session: &Session, key: &str) -> anyhow::Result<()> {
+        // Its last report is overtaken, and its next is wanted even if the parent had stopped it.
+        let update = sql("UPDATE subagents SET collected = round WHERE session_id = $1");
+        update.int(session.id.0).run(self.on()).await?;
+        self.enqueue_once(session, key, &Input::Retry).await
+    }
+
+    pub(super) async fn collect_report(&mut self, id: SessionId, round: u32) -> anyhow::Result<()> {
+        let update =
+            sql("UPDATE subagents SET collected = $1 WHERE session_id = $2 AND collected < $1");
+        update.int(i64::from(round)).int(id.0).run(self.on()).await?;
+        Ok(())
+    }
+
+    pub(super) async fn stop_subagents(
+        &mut self,
+        parent: &Session,
+        which: Stopping,
+    ) -> anyhow::Result<()> {
+        let all = i64::from(which == Stopping::All);
+        let select = sql("SELECT id, owner, place, lineage FROM sessions WHERE id IN (
+                SELECT session_id FROM subagents
+                    WHERE $2 = 1 AND parent_id = $1 AND state IN ('queued', 'running', 'waiting')
+                UNION SELECT session_id FROM approvals
+                    WHERE $2 = 0 AND root_id = $1 AND session_id <> $1 AND closed_at IS NULL)
+            ORDER BY id FOR UPDATE");
+        let rows = select.int(parent.id.0).int(all).rows(self.on()).await?;
+        let forgo = sql(
+            "UPDATE subagents SET collected = round WHERE $2 = 1 AND parent_id = $1 AND collected < round",
+        );
+        forgo.int(parent.id.0).int(all).run(self.on()).await?;
+        for session in rows.iter().map(session_from) {
+            let session = session?;
+            let forgo = sql(
+                "UPDATE subagents SET collected = round + 1 WHERE session_id = $1 AND parent_id = $2",
+            );
+            forgo.int(session.id.0).int(parent.id.0).run(self.on()).await?;
+            self.enqueue_once(&session, &format!("stop/{}", random_code(16)), &Input::Stop).await?;
+        }
+        Ok(())
+    }
+}
+
+fn fan_outs(rows: &[Row]) -> anyhow::Result<BTreeSet<FanOutId>> {
+    rows.iter().map(|row| Ok(FanOutId::new(row.text("fan_out")?))).collect()
+}
+
+impl Store {
+    /// The fan-out's subagents that have ended, and whose parent has not read how.
+    pub async fn uncollected(
+        &self,
+        parent: SessionId,
+        id: &FanOutId,
+    ) -> anyhow::Result<Vec<Subagent>> {
+        let select = sql("SELECT id, owner, place, lineage, number, goal, state, report
+            FROM subagents JOIN sessions ON id = session_id WHERE parent_id = $1 AND fan_out = $2
+            AND round > collected AND state IN ('done', 'failed', 'cancelled') ORDER BY number");
+        select.int(parent.0).text(id).rows(self.on()).await?.iter().map(subagent_from).collect()
+    }
+
+    pub async fn has_subagents_at_work(&self, parent: SessionId) -> anyhow::Result<bool> {
+        let select = sql("SELECT 1 FROM subagents
+            WHERE parent_id = $1 AND state IN ('queued', 'running', 'waiting') LIMIT 1");
+        Ok(select.int(parent.0).row(self.on()).await?.is_some())
+    }
+}

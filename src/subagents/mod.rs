@@ -1,0 +1,129 @@
+//! Subagents are sessions with a parent. This is what passes between the two, and what the person
+//! sees of them.
+
+mod card;
+mod checks;
+mod definition;
+mod steer;
+
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::string_id;
+
+pub use self::{
+    card::redraw,
+    definition::{Definition, Definitions},
+    steer::{Move, Steering, steer},
+};
+use crate::session::{Session, SessionId};
+
+string_id!(
+    /// The subagents of one call, which share a card.
+    FanOutId
+);
+
+/// The most that one card shows on every platform.
+pub const MOST_TASKS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub goal: String,
+    #[serde(default)]
+    pub context: String,
+    pub agent: Option<String>,
+    pub role: Option<String>,
+}
+
+/// One link of the chain from the agent that people talk to, down to a subagent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delegation {
+    pub by: SessionId,
+    pub agent: String,
+    pub orchestrates: bool,
+    /// Its parent was still waiting for the person's Go.
+    pub read_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// It has work, and no slot yet.
+    Queued,
+    Running,
+    /// For a person, or for subagents of its own. It holds no slot.
+    Waiting,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+impl State {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Cancelled)
+    }
+}
+
+/// How a subagent's work ended, with its answer or the cause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conclusion {
+    pub state: State,
+    pub text: String,
+}
+
+/// What a subagent has done so far, over all its tries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub conclusion: Option<Conclusion>,
+    /// How often it has concluded. It tells one try from the next.
+    pub round: u32,
+    pub effort: Effort,
+    /// Its calls whose outcome is unknown, which its parent may not simply repeat.
+    pub doubted: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Effort {
+    pub steps: u32,
+    pub calls: u32,
+    pub tokens: u64,
+    pub dollars: f64,
+    pub worked_ms: u64,
+}
+
+impl Effort {
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            steps: self.steps + more.steps,
+            calls: self.calls + more.calls,
+            tokens: self.tokens.saturating_add(more.tokens),
+            dollars: self.dollars + more.dollars,
+            worked_ms: self.worked_ms + more.worked_ms,
+        }
+    }
+}
+
+/// A subagent as its parent and the person see it.
+pub struct Subagent {
+    pub session: Session,
+    /// Its row on the card, from 1.
+    pub number: usize,
+    pub goal: String,
+    pub state: State,
+    pub report: Report,
+}
+
+impl Subagent {
+    fn agent(&self) -> &str {
+        self.session.lineage.last().map_or(definition::GENERAL, |link| &link.agent)
+    }
+}

@@ -1,0 +1,249 @@
+//! The gate's verdict on a call: run it, ask somebody first, or refuse it.
+
+use std::sync::Arc;
+
+use jsonschema::{ValidationError, error::ValidationErrorKind};
+use serde_json::{Map, Value};
+use teamhand_protocol::{PersonId, RoomKind};
+
+use super::{
+    Cleared, Gate, Tool,
+    policy::{Demand, Judgement, Rate, Rule},
+};
+use crate::{
+    approvals::{Call, Completion, Deciders, Ground},
+    model::ToolCall,
+    session::{Amendment, Conversation, OpenCall, signature},
+    text::{clip, one_line},
+};
+
+pub enum Verdict {
+    Run(Cleared),
+    Ask(Deciders, Ground),
+    /// It will need a click, and first the values that it lacks.
+    Incomplete(Completion),
+    /// The call cannot be made. The model reads why.
+    Invalid(String),
+    Deny(String),
+    /// The rule wants more approvers than there are besides the person who asks.
+    Unapprovable,
+}
+
+/// Why arguments do not fit, in words for the model.
+struct Misfit {
+    words: String,
+    only_lacks: bool,
+}
+
+impl Gate {
+    /// Judges a repaired call. It is judged again every time that it comes up, so an approval is
+    /// only as good as the policy of the moment when the call runs.
+    pub fn judge(&self, open: &OpenCall, conversation: &Conversation) -> Verdict {
+        let call = &open.call;
+        let Some(tool) = self.registry.get(&call.name) else {
+            return Verdict::Invalid(format!(
+                "{} is not available now. It did not run.",
+                call.name
+            ));
+        };
+        let written: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let arguments = written.as_object().cloned().unwrap_or_default();
+        let demands = match self.demands(tool, &arguments, conversation) {
+            Ok(demands) => demands,
+            Err(why) => return Verdict::Deny(why),
+        };
+        let completion = match validate(tool, &written) {
+            Ok(()) => None,
+            Err(Misfit { words, only_lacks }) => {
+                let may_complete = only_lacks && !demands.is_empty() && self.asker.may_ask();
+                match Completion::of(&tool.spec.parameters, &written).filter(|_| may_complete) {
+                    None => return Verdict::Invalid(words),
+                    completion => completion,
+                }
+            }
+        };
+        if let Some(why) = tool.runner.never(&arguments) {
+            return Verdict::Deny(why);
+        }
+        if tool.changes_things() && self.asker.read_only {
+            return Verdict::Deny(
+                "You may only look things up: the person has not approved a plan yet.".into(),
+            );
+        }
+        if tool.changes_things() && conversation.planning && open.granted_by.is_empty() {
+            return Verdict::Deny(
+                "Not yet: put this in the plan, and wait for the person's Go.".into(),
+            );
+        }
+        if !demands.iter().all(|demand| demand.deciders.are_enough()) {
+            return Verdict::Unapprovable;
+        }
+        completion
+            .map(Verdict::Incomplete)
+            .or_else(|| self.next_click(tool, open, demands, conversation))
+            .unwrap_or_else(|| Verdict::Run(Cleared { tool: tool.clone(), arguments }))
+    }
+
+    /// The approvals that the call needs, or why it is forbidden. A subagent is judged as itself and
+    /// as each agent above it, so it never has more rights than they do.
+    fn demands(
+        &self,
+        tool: &Arc<Tool>,
+        arguments: &Map<String, Value>,
+        conversation: &Conversation,
+    ) -> Result<Vec<Demand>, String> {
+        let (requester, name) = (&self.asker.person, tool.name());
+        if !self.asker.may_use(tool) {
+            return Err(format!("You are a subagent that may not use {name}."));
+        }
+        let mut demands = Vec::new();
+        for rule in self.policy.rules_for(tool, &self.asker, arguments) {
+            match rule.map(|(_, rule)| self.policy.judge(rule, requester)) {
+                Some(Judgement::Deny { reason }) => {
+                    let reason = reason.map(|it| format!(" Its reason: {it}")).unwrap_or_default();
+                    return Err(format!("The operator's policy forbids {name}.{reason}"));
+                }
+                Some(Judgement::Ask(demand)) => demands.push(demand),
+                Some(Judgement::Allow) => {}
+                None if tool.runner.asks_by_default(arguments, conversation) => {
+                    demands.push(Demand::of(requester));
+                }
+                None => {}
+            }
+        }
+        demands.extend(self.asker.needs_approval_for(tool).then(|| Demand::of(requester)));
+        Ok(demands)
+    }
+
+    /// The requester's consent comes first, and then each rule's approvers.
+    fn next_click(
+        &self,
+        tool: &Tool,
+        open: &OpenCall,
+        mut demands: Vec<Demand>,
+        conversation: &Conversation,
+    ) -> Option<Verdict> {
+        let requester = &self.asker.person;
+        let ask_requester = |ground| Some(Verdict::Ask(Deciders::only(requester), ground));
+        if !open.granted_by.contains(requester) {
+            if tool.personal && self.asker.place.kind != RoomKind::Direct {
+                return ask_requester(Ground::OwnAccount);
+            }
+            if let Some(Amendment::EditedBy(editor)) = &open.amended
+                && editor.id != *requester
+            {
+                return ask_requester(Ground::EditedBy(editor.clone()));
+            }
+        }
+        let is_doubted = conversation.doubts(&open.call);
+        let may_last = !is_doubted && demands.iter().all(|demand| demand.may_last);
+        let allowed = conversation.allowed_by(tool.name(), &self.rule_name(&open.call));
+        let granted_by: Vec<PersonId> =
+            open.granted_by.iter().chain(allowed.iter().filter(|_| may_last)).cloned().collect();
+        // Named approvers take the place of the requester's own click, as they do in one rule.
+        if demands.iter().any(|demand| demand.is_named) {
+            demands.retain(|demand| demand.is_named);
+        }
+        match demands.into_iter().find(|demand| !demand.deciders.are_satisfied_by(&granted_by)) {
+            Some(Demand { deciders, .. }) => {
+                let may_allow_here = may_last && self.asker.lineage.is_empty();
+                Some(Verdict::Ask(deciders, Ground::Policy { may_allow_here }))
+            }
+            None if is_doubted && open.granted_by.is_empty() => {
+                ask_requester(Ground::Policy { may_allow_here: false })
+            }
+            None => None,
+        }
+    }
+
+    /// The rule of each agent that has one for the call, from the top down, with its number.
+    fn rules(&self, call: &ToolCall) -> Vec<(usize, &Rule)> {
+        let tool = self.registry.get(&call.name).filter(|_| !self.policy.is_empty());
+        let Some(tool) = tool else { return Vec::new() };
+        let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
+        self.policy.rules_for(tool, &self.asker, &arguments).into_iter().flatten().collect()
+    }
+
+    /// The rule that the call is counted and audited under: one with a rate, or else the strictest.
+    fn ruling(&self, call: &ToolCall) -> Option<(usize, &Rule)> {
+        self.rules(call)
+            .into_iter()
+            .rev()
+            .max_by_key(|(_, rule)| (rule.rate.is_some(), rule.action))
+    }
+
+    pub fn rule_name(&self, call: &ToolCall) -> String {
+        self.ruling(call).map_or_else(|| "default".to_owned(), |(number, rule)| rule.name(number))
+    }
+
+    pub fn rate(&self, call: &ToolCall) -> Option<Rate> {
+        self.ruling(call)?.1.rate
+    }
+
+    /// Whether the policy would judge the tool's call by the same rules with other arguments.
+    pub(super) fn has_same_rule(
+        &self,
+        tool: &str,
+        arguments: &Map<String, Value>,
+        others: &Value,
+    ) -> bool {
+        let (Some(tool), Some(others)) = (self.registry.get(tool), others.as_object()) else {
+            return false;
+        };
+        let numbers = |arguments| {
+            let rules = self.policy.rules_for(tool, &self.asker, arguments).into_iter();
+            rules.map(|rule| rule.map(|(number, _)| number))
+        };
+        numbers(arguments).eq(numbers(others))
+    }
+
+    /// Whom the rules would have decide the call.
+    pub fn approvers(&self, call: &ToolCall) -> Vec<Deciders> {
+        let rules = self.rules(call).into_iter();
+        let asking =
+            rules.filter_map(|(_, rule)| match self.policy.judge(rule, &self.asker.person) {
+                Judgement::Ask(demand) => Some(demand.deciders),
+                Judgement::Allow | Judgement::Deny { .. } => None,
+            });
+        asking.collect()
+    }
+
+    /// The call as a card needs it.
+    pub fn shown(&self, call: &ToolCall) -> Call {
+        let spec = self.registry.get(&call.name).map(|tool| &tool.spec);
+        let about = spec
+            .and_then(|spec| spec.description.trim().split_inclusive(". ").next()?.lines().next());
+        Call {
+            tool: call.name.clone(),
+            about: one_line(about.unwrap_or_default(), 150),
+            arguments: call.arguments.clone(),
+            schema: spec.map(|spec| spec.parameters.clone()).unwrap_or_default(),
+            signature: signature(call),
+            rule: self.rule_name(call),
+        }
+    }
+}
+
+fn validate(tool: &Tool, arguments: &Value) -> Result<(), Misfit> {
+    let faults =
+        tool.validator().into_iter().flat_map(|validator| validator.iter_errors(arguments));
+    let faults: Vec<_> = faults.take(100).collect();
+    if faults.is_empty() && arguments.is_object() {
+        return Ok(());
+    }
+    let line = |fault: &ValidationError<'_>| {
+        let at = Some(fault.instance_path().as_str()).filter(|at| !at.is_empty());
+        format!("- {}: {}", at.unwrap_or("arguments"), clip(&fault.to_string(), 300))
+    };
+    let lacks = |fault: &ValidationError<'_>| {
+        matches!(fault.kind(), ValidationErrorKind::Required { .. }) || fault.instance().is_null()
+    };
+    Err(Misfit {
+        words: format!(
+            "The call did not run, because its arguments do not fit the schema:\n{}\nThe schema is {}",
+            faults.iter().take(8).map(line).collect::<Vec<_>>().join("\n"),
+            clip(&tool.spec.parameters.to_string(), 1500)
+        ),
+        only_lacks: faults.iter().all(lacks),
+    })
+}
