@@ -8,82 +8,13 @@ use crate::{
     approvals::orders_bolts,
     rig::{
         World, assert_has,
-        chat::{Chat, Post, Spot, Upload},
-        dingtalk::FakeDingTalk,
-        discord::FakeDiscord,
+        chat::{Chat, Upload},
         model::{answers, calls},
+        platforms::{On, as_it_stands, fake, is_told, next_card, next_where, on_every_platform},
         slack::FakeSlack,
         within_patience,
     },
 };
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum On {
-    Slack,
-    Discord,
-    DingTalk,
-}
-
-async fn fake(platform: On) -> Arc<dyn Chat> {
-    match platform {
-        On::Slack => Arc::new(FakeSlack::start().await),
-        On::Discord => Arc::new(FakeDiscord::start().await),
-        On::DingTalk => Arc::new(FakeDingTalk::start().await),
-    }
-}
-
-macro_rules! on_every_platform {
-    ($(async fn $name:ident($world:ident, $chat:ident $(, $on:ident)?) $body:block)*) => {$(
-        mod $name {
-            use super::*;
-
-            async fn converse(platform: On) {
-                let ($world, $chat) = (&World::new().await, fake(platform).await);
-                $world.unconfigure("slack");
-                $world.add($chat.clone());
-                let $chat = &*$chat;
-                $(let $on = platform;)?
-                $body
-            }
-
-            #[tokio::test]
-            async fn slack() {
-                converse(On::Slack).await;
-            }
-
-            #[tokio::test]
-            async fn discord() {
-                converse(On::Discord).await;
-            }
-
-            #[tokio::test]
-            async fn dingtalk() {
-                converse(On::DingTalk).await;
-            }
-        }
-    )*};
-}
-
-async fn next_where(chat: &dyn Chat, spot: &Spot, wanted: impl Fn(&Post) -> bool) -> Post {
-    loop {
-        let post = chat.next_post(spot).await;
-        if wanted(&post) {
-            return post;
-        }
-    }
-}
-
-async fn next_card(chat: &dyn Chat, spot: &Spot) -> Post {
-    next_where(chat, spot, |post| !post.buttons.is_empty()).await
-}
-
-async fn is_told(chat: &dyn Chat, spot: &Spot, text: &str) {
-    next_where(chat, spot, |post| post.text.contains(text)).await;
-}
-
-fn as_it_stands(chat: &dyn Chat, spot: &Spot, post: &Post) -> Post {
-    chat.posts(spot).into_iter().find(|now| now.id == post.id).unwrap()
-}
 
 fn upload(name: &str, media_type: &str, bytes: impl Into<Vec<u8>>) -> Upload {
     Upload { name: name.into(), media_type: media_type.into(), bytes: bytes.into() }
@@ -127,7 +58,7 @@ on_every_platform! {
         let bot = world.serve().await;
         let spot = chat.mention("mei", "buying", "order bolts").await;
         let card = next_card(chat, &spot).await;
-        assert_eq!(card.buttons, ["Approve", "Reject"]);
+        assert_eq!(card.buttons, ["Approve", "Reject", "Edit"]);
         assert_has!(card.text.replace('\\', ""), "Mei", "shop__order_create", "bolts");
         world.settled().await;
         bot.kill().await;

@@ -26,11 +26,13 @@ mod rig;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scrubbing;
+mod settings;
 mod setup;
 mod skills;
 mod skills_on_disk;
 mod slack;
 mod start_up;
+mod subagents;
 mod surroundings;
 mod terminal;
 mod web;

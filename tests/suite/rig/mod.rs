@@ -9,6 +9,7 @@ pub mod model;
 pub mod office;
 #[cfg(target_os = "linux")]
 pub mod opensandbox;
+pub mod platforms;
 pub mod shop;
 pub mod slack;
 mod watched;

@@ -1,5 +1,10 @@
 //! Nothing risky happens without the right person's click.
 
+mod completing;
+mod editing;
+mod routing;
+mod waiting;
+
 use serde_json::json;
 
 use crate::rig::{
@@ -10,6 +15,11 @@ use crate::rig::{
 
 pub fn orders_bolts() -> Step {
     calls("shop__order_create", json!({"item": "bolts"}))
+}
+
+/// The code that a request's card names.
+pub fn code_in(card: &str) -> String {
+    card.split_once("equest ").unwrap().1[..10].to_owned()
 }
 
 const LEAD_APPROVES: &str =
@@ -48,7 +58,7 @@ on_both_stores! {
         lead.clicks_forged(&card, "Approve", "decide:0000000000:approve").await;
         assert_has!(thread.next_ephemeral(&lead).await.text(), "no longer valid");
         world.settled().await;
-        assert_eq!(thread.messages()[0].buttons(), ["Approve", "Reject"]);
+        assert_eq!(thread.messages()[0].buttons(), ["Approve", "Reject", "Edit"]);
         assert_eq!(world.shop.calls(), []);
 
         lead.clicks(&card, "Approve").await;
@@ -74,18 +84,50 @@ on_both_stores! {
         assert_has!(thread.messages()[0].text(), "Approved by <@U0LEAD>, <@U0CFO>");
     }
 
-    async fn clicks_that_reach_two_processes_at_once_decide_once(world) {
+    async fn fifty_clicks_that_reach_two_processes_at_once_decide_once(world) {
+        world.configure(r#"policy = [{ tool = "shop__*", action = "ask", approvers = ["slack:U0LEAD", "slack:U0CFO", "slack:U0COO"], quorum = 2 }]"#);
         world.model.script([orders_bolts(), answers("Ordered.")]);
         let _bots = (world.serve().await, world.serve().await);
-        let mei = world.slack.user("U0MEI");
-        let thread = mei.mentions("C0BUYING", "order bolts").await;
+        let thread = world.slack.user("U0MEI").mentions("C0BUYING", "order bolts").await;
         let card = thread.next_message().await;
 
-        futures::future::join_all((0..8).map(|_| mei.clicks(&card, "Approve").into_future())).await;
+        let approvers = ["U0LEAD", "U0CFO", "U0COO"].map(|id| world.slack.user(id));
+        let clicks = approvers.iter().cycle().take(50).map(|it| it.clicks(&card, "Approve").into_future());
+        futures::future::join_all(clicks).await;
         assert_eq!(thread.next_message().await.text(), "Ordered.");
         world.settled().await;
         assert_eq!(world.shop.tools_called(), ["order_create"]);
         assert_eq!(thread.messages().len(), 2);
+        let voters = world.database.texts("SELECT actor FROM audit WHERE act = 'approve'").await;
+        assert!(matches!(&voters[..], [first, second] if first != second), "{voters:?}");
+        assert_eq!(world.events("decided").await.len(), 1);
+    }
+
+    async fn a_forged_foreign_or_stale_button_does_nothing(world) {
+        world.configure(LEAD_APPROVES);
+        world.model.respond_with(|request| if request.last_text().ends_with("order bolts") { orders_bolts() } else { answers("No.") });
+        let _bot = world.serve().await;
+        let [mei, omar, lead] = ["U0MEI", "U0OMAR", "U0LEAD"].map(|id| world.slack.user(id));
+        let thread = mei.mentions("C0BUYING", "order bolts").await;
+        let stale = thread.next_message().await;
+        lead.clicks(&stale, "Reject").await;
+        thread.next_message().await;
+        let card = mei.mentions("C0BUYING", "order bolts").await.next_message().await;
+        let code = code_in(&card.text());
+
+        lead.clicks(&stale, "Approve").await;
+        for value in ["approve", "allow_here", "edit"].map(|choice| format!("decide:{code}:{choice}")) {
+            omar.clicks_forged(&stale, "Approve", &value).await;
+        }
+        for choice in ["allow_here", "run_again", "signed_in", "expired", "approve:approve", "APPROVE"] {
+            lead.clicks_forged(&card, "Approve", &format!("decide:{code}:{choice}")).await;
+        }
+        for value in [&code, ":::", "retry:x:1:0", "edit:x:99999999999999999999", "stop:1:' OR '1'='1"] {
+            lead.clicks_forged(&card, "Approve", value).await;
+        }
+        world.settled().await;
+        assert_eq!(world.shop.calls(), []);
+        assert_eq!(world.database.texts("SELECT id FROM approvals WHERE closed_at IS NULL").await, [code]);
     }
 
     async fn the_person_can_keep_talking_while_a_request_is_open(world) {
@@ -194,20 +236,6 @@ async fn the_only_approver_is_told_that_they_cannot_approve_their_own_request() 
     assert_has!(dm.next_message().await.text(), "cannot be approved", "[[policy]]");
     assert_eq!(dm.next_message().await.text(), "I cannot.");
     assert_eq!(world.shop.calls(), []);
-}
-
-#[tokio::test]
-async fn long_and_disguised_arguments_are_shown_in_full() {
-    let world = World::new().await;
-    let item = format!("{} ``` \u{202e}stlob END", "¤".repeat(18_000));
-    world.model.script([calls("shop__order_create", json!({"item": item}))]);
-    let _bot = world.serve().await;
-
-    let dm = world.slack.user("U0MEI").dms("order").await;
-    dm.next_message_where(|message| !message.buttons().is_empty()).await;
-    let shown: String = dm.messages().iter().map(|message| message.text()).collect();
-    assert_eq!(shown.matches('¤').count(), 18_000);
-    assert_has!(shown, r"\u202estlob END");
 }
 
 #[tokio::test]
