@@ -38,7 +38,13 @@ on_both_stores! {
 #[tokio::test]
 async fn a_setting_cannot_carry_words_of_ones_own() {
     let world = World::new().await;
-    let tries = ["language: my salary is 7000", "currency: PIN", "time_zone: ../../etc/passwd", "salary: 7000", ""];
+    let tries = [
+        "language: my salary is 7000",
+        "currency: PIN",
+        "time_zone: ../../etc/passwd",
+        "salary: 7000",
+        "",
+    ];
     world.model.script(tries.map(sets));
     world.model.script([answers("No.")]);
 

@@ -50,13 +50,20 @@ async fn a_reply_in_free_text_goes_to_the_model_which_makes_the_call_again() {
     let world = World::new().await;
     world.shop.lists(vec![order_tool()]);
     let whole = json!({"item": "bolts", "quantity": 40, "ship_to": {"city": "Oslo"}});
-    world.model.script([calls("shop__order_create", json!({"item": "bolts"})), calls("shop__order_create", whole)]);
+    world.model.script([
+        calls("shop__order_create", json!({"item": "bolts"})),
+        calls("shop__order_create", whole),
+    ]);
     let _bot = world.serve().await;
     let mei = world.slack.user("U0MEI");
     let question = mei.dms("order bolts").await.next_message().await;
 
     let card = mei.dms("forty of them, to Oslo").await.next_message().await;
-    assert_has!(world.model.last_request().results()[0], "lacks quantity, ship_to.city", "did not run");
+    assert_has!(
+        world.model.last_request().results()[0],
+        "lacks quantity, ship_to.city",
+        "did not run"
+    );
     assert_has!(card.text(), "Approval request", "Oslo");
     mei.dm().edited(&question, |question| question.buttons().is_empty()).await;
 }
@@ -73,5 +80,8 @@ async fn what_the_model_can_mend_goes_back_to_the_model() {
 
     assert_eq!(world.ask("order bolts").await, "I give up.");
     let request = world.model.last_request();
-    assert_eq!(request.results().iter().filter(|it| it.contains("do not fit the schema")).count(), 3);
+    assert_eq!(
+        request.results().iter().filter(|it| it.contains("do not fit the schema")).count(),
+        3
+    );
 }

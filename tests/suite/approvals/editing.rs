@@ -14,7 +14,13 @@ fn orders(quantity: u32) -> Step {
     calls("shop__order_create", json!({"item": " bolts\r\n", "quantity": quantity}))
 }
 
-async fn edits_quantity(chat: &dyn Chat, on: On, who: &str, (spot, card): (&Spot, &Post), to: &str) {
+async fn edits_quantity(
+    chat: &dyn Chat,
+    on: On,
+    who: &str,
+    (spot, card): (&Spot, &Post),
+    to: &str,
+) {
     chat.click(who, card, "Edit").await;
     if on != On::DingTalk {
         assert_eq!(chat.open_form(who).await[1].0, "quantity");
@@ -98,7 +104,8 @@ async fn the_edited_call_is_judged_by_the_rule_that_it_now_falls_under() {
 async fn a_call_with_many_arguments_is_edited_one_at_a_time_and_only_where_its_card_is() {
     let world = World::new().await;
     let chat: &dyn Chat = &world.slack;
-    let arguments = json!({"item": "bolts", "a": 1, "b": true, "c": ["x", "y,z"], "d": {"e": 1}, "f": "g"});
+    let arguments =
+        json!({"item": "bolts", "a": 1, "b": true, "c": ["x", "y,z"], "d": {"e": 1}, "f": "g"});
     world.model.script([calls("shop__order_create", arguments)]);
     let _bot = world.serve().await;
     let spot = chat.mention("mei", "buying", "order bolts").await;

@@ -81,7 +81,10 @@ async fn a_group_decides_across_three_platforms() {
     }
     assert_eq!(thread.next_message().await.text(), "Ordered.");
     for (chat, dm, card) in copies {
-        chat.await_post(&dm, &card.id, &|post| post.buttons.is_empty() && post.text.contains("Approved by")).await;
+        chat.await_post(&dm, &card.id, &|post| {
+            post.buttons.is_empty() && post.text.contains("Approved by")
+        })
+        .await;
     }
 }
 
@@ -90,13 +93,21 @@ async fn a_rule_that_can_never_be_met_is_an_error_at_the_start() {
     let rules = [
         (r#"approvers = ["slack:U0LEAD", "discord:1"], quorum = 2"#, "no [discord] section"),
         (r#"approvers = ["slack:U0BARRED"]"#, "[access] shuts slack:U0BARRED out"),
-        (r#"approvers = ["slack:U0LEAD"], person = "slack:U0LEAD""#, "their own click does not count"),
+        (
+            r#"approvers = ["slack:U0LEAD"], person = "slack:U0LEAD""#,
+            "their own click does not count",
+        ),
         (r#"approvers = ["slack:U0LEAD"], approvals_room = "dingtalk:cid1""#, "not configured"),
-        (r#"approvers = ["slack:U0LEAD"], approvals_room = "slack:C0SHUT""#, "would refuse every click"),
+        (
+            r#"approvers = ["slack:U0LEAD"], approvals_room = "slack:C0SHUT""#,
+            "would refuse every click",
+        ),
         (r#"approvals_room = "slack:C0APPROVALS""#, "Name approvers"),
     ];
     let world = World::new().await;
-    world.configure(r#"access = { deny_people = ["slack:U0BARRED"], deny_rooms = ["slack:C0SHUT"] }"#);
+    world.configure(
+        r#"access = { deny_people = ["slack:U0BARRED"], deny_rooms = ["slack:C0SHUT"] }"#,
+    );
     for (rule, cause) in rules {
         world.configure(&format!(r#"policy = [{{ tool = "shop__*", action = "ask", {rule} }}]"#));
         let started = world.run(&["serve"], "").await;
@@ -113,7 +124,10 @@ async fn the_requester_is_told_when_the_only_approver_has_lost_access() {
     world.model.script([orders_bolts(), answers("I cannot.")]);
     let _bot = world.serve().await;
 
-    assert_has!(world.slack.user("U0MEI").dms("order bolts").await.next_message().await.text(), "cannot be approved");
+    assert_has!(
+        world.slack.user("U0MEI").dms("order bolts").await.next_message().await.text(),
+        "cannot be approved"
+    );
 }
 
 #[tokio::test]
@@ -122,8 +136,12 @@ async fn allowing_for_the_conversation_exists_only_where_a_rule_permits_and_ends
     world.configure(r#"policy = [{ tool = "shop__order_*", arguments.quantity.over = 100, action = "ask" },
         { tool = "shop__order_*", action = "ask", approvers = ["slack:U0LEAD"], allow_for_conversation = true }]"#);
     world.model.respond_with(|request| match request.last_text().rsplit_once("order ") {
-        Some((_, count)) if count.parse::<u32>().is_ok() => calls("shop__order_create", json!({"item": "bolts", "quantity": count})),
-        _ if request.last_text().ends_with("delete") => calls("shop__order_delete", json!({"id": 1})),
+        Some((_, count)) if count.parse::<u32>().is_ok() => {
+            calls("shop__order_create", json!({"item": "bolts", "quantity": count}))
+        }
+        _ if request.last_text().ends_with("delete") => {
+            calls("shop__order_delete", json!({"id": 1}))
+        }
         _ => answers("Done."),
     });
     let _bot = world.serve().await;
@@ -139,7 +157,10 @@ async fn allowing_for_the_conversation_exists_only_where_a_rule_permits_and_ends
 
     assert_eq!(asks("order 200").await.buttons(), ["Approve", "Reject", "Edit"]);
     assert_has!(asks("delete").await.text(), "Approval request");
-    assert_has!(mei.mentions("C0BUYING", "order 3").await.next_message().await.text(), "Approval request");
+    assert_has!(
+        mei.mentions("C0BUYING", "order 3").await.next_message().await.text(),
+        "Approval request"
+    );
     asks("!new").await;
     assert_has!(asks("order 4").await.text(), "Approval request");
     assert_eq!(world.shop.calls().len(), 2);
@@ -154,7 +175,8 @@ async fn a_rejection_typed_elsewhere_carries_its_reason_and_gets_a_receipt() {
     let thread = world.slack.user("U0MEI").mentions("C0BUYING", "order bolts").await;
     let code = code_in(&thread.next_message().await.text());
 
-    let spot = world.slack.mention("lead", "general", &format!("!reject {code} we have plenty")).await;
+    let spot =
+        world.slack.mention("lead", "general", &format!("!reject {code} we have plenty")).await;
     assert_has!(world.slack.next_aside("lead", &spot).await.text, "is recorded");
     thread.next_message().await;
     assert_has!(world.model.last_request().last_text(), "rejected", "we have plenty");

@@ -87,7 +87,10 @@ pub async fn gives(chat: &dyn Chat, who: &str, spot: &Spot, card: &Post, values:
     }
     for (at, (label, value)) in values.iter().enumerate() {
         let question = if at == 0 { card.clone() } else { next_card(chat, spot).await };
-        assert!(question.text.contains(&format!("{} of {}: {label}", at + 1, values.len())), "{question:?}");
+        assert!(
+            question.text.contains(&format!("{} of {}: {label}", at + 1, values.len())),
+            "{question:?}"
+        );
         chat.mention_in(who, spot, value).await;
     }
 }

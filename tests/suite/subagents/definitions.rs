@@ -25,7 +25,8 @@ async fn a_definition_gives_the_prompt_model_tools_skills_and_limits() {
     });
 
     assert_eq!(world.ask("go").await, "I have the reports.");
-    let (parent, clerk) = (requests_of(&world, None).remove(0), requests_of(&world, Some("look")).remove(0));
+    let (parent, clerk) =
+        (requests_of(&world, None).remove(0), requests_of(&world, Some("look")).remove(0));
     assert!(parent.contains("Clerk: Looks orders up 查订单") && !parent.contains("Be exact."));
     assert_eq!((clerk.model.as_str(), &clerk.system), ("cheap", &parent.system));
     assert_has!(clerk.last_text(), "Be exact.", "The skill summarise-thread");
@@ -47,13 +48,19 @@ async fn a_fault_in_a_definition_is_an_error_at_the_start() {
     ];
     let world = World::new().await;
     for (line, cause) in faults {
-        world.write("agents/clerk.yaml", format!("description: A clerk\nprompt: Be exact.\n{line}\n"));
+        world.write(
+            "agents/clerk.yaml",
+            format!("description: A clerk\nprompt: Be exact.\n{line}\n"),
+        );
         let started = world.run(&["serve"], "").await;
         assert!(!started.succeeded);
         assert_has!(started.stderr, "clerk.yaml", cause);
     }
 
-    world.write("agents/clerk.yaml", "description: A clerk\nprompt: Be exact.\nneeds_approval: [shop__order_craete]\n");
+    world.write(
+        "agents/clerk.yaml",
+        "description: A clerk\nprompt: Be exact.\nneeds_approval: [shop__order_craete]\n",
+    );
     world.serve().await.logs("`shop__order_craete` matches no tool").await;
     world.model.respond_with(|_| answers("ok"));
     assert_has!(world.run(&["doctor"], "").await.stdout, "`shop__order_craete` matches no tool");
@@ -62,7 +69,11 @@ async fn a_fault_in_a_definition_is_an_error_at_the_start() {
 #[tokio::test]
 async fn an_unknown_name_starts_nothing() {
     let world = World::new().await;
-    crew(&world, delegates_tasks(json!([{"goal": "a"}, {"goal": "b", "agent": "nobody"}])), |_, _| answers("Done."));
+    crew(
+        &world,
+        delegates_tasks(json!([{"goal": "a"}, {"goal": "b", "agent": "nobody"}])),
+        |_, _| answers("Done."),
+    );
 
     assert_eq!(world.ask("go").await, "I am listening.");
     assert_has!(world.model.last_request().last_text(), "no subagent \"nobody\"");
@@ -74,7 +85,9 @@ async fn a_subagent_whose_definition_was_taken_away_does_nothing_more() {
     let world = World::new().await;
     world.expect_epochs(2);
     world.write("agents/clerk.yaml", "description: A clerk\nprompt: Be exact.\n");
-    crew(&world, delegates_tasks(json!([{"goal": "order", "agent": "clerk"}])), |_, request| does(request, orders_bolts()));
+    crew(&world, delegates_tasks(json!([{"goal": "order", "agent": "clerk"}])), |_, request| {
+        does(request, orders_bolts())
+    });
     let bot = world.serve().await;
     let dm = world.slack.dm("mei", "go").await;
     let card = next_where(&world.slack, &dm, |post| post.text.contains("Approval request")).await;

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use super::{crew, delegates, delegates_tasks, does, goal_of, live_card, reports, requests_of, shows};
+use super::{
+    crew, delegates, delegates_tasks, does, goal_of, live_card, reports, requests_of, shows,
+};
 use crate::{
     approvals::orders_bolts,
     rig::{
@@ -149,11 +151,16 @@ async fn a_subagent_has_the_persons_settings_and_workspace_and_a_long_answer_goe
         _ => answers("A long line.\n".repeat(9_000)),
     });
     world.chat(&["go"]).await;
-    assert_has!(requests_of(&world, Some("write"))[0].last_text(), "currency: EUR", "for the board");
+    assert_has!(
+        requests_of(&world, Some("write"))[0].last_text(),
+        "currency: EUR",
+        "for the board"
+    );
 
     let answer = reports(&world)[0]["answer"].as_str().unwrap().to_owned();
     let path = answer.rsplit_once("all of it at ").unwrap().1.trim_end_matches(']');
-    let reads = calls("read_file", json!({"path": "notes.md"})).and_calls("read_file", json!({"path": path, "offset": 9_000}));
+    let reads = calls("read_file", json!({"path": "notes.md"}))
+        .and_calls("read_file", json!({"path": path, "offset": 9_000}));
     world.model.script([reads]);
     world.chat(&["read"]).await;
     assert_has!(world.model.last_request().results()[2], "shared");
@@ -162,18 +169,31 @@ async fn a_subagent_has_the_persons_settings_and_workspace_and_a_long_answer_goe
 
 #[tokio::test]
 async fn only_an_orchestrator_delegates_further_and_only_as_deep_as_configured() {
-    for (depth, role, reaches_bottom) in [(1, "orchestrator", false), (2, "worker", false), (2, "orchestrator", true)] {
+    for (depth, role, reaches_bottom) in
+        [(1, "orchestrator", false), (2, "worker", false), (2, "orchestrator", true)]
+    {
         let world = World::new().await;
         world.configure(&format!("limits.subagent_depth = {depth}"));
-        crew(&world, delegates_tasks(json!([{"goal": "middle", "role": role}])), |goal, request| match goal {
-            "middle" => does(request, delegates_tasks(json!([{"goal": "bottom", "role": "orchestrator"}]))),
-            _ => answers("From the bottom."),
-        });
+        crew(
+            &world,
+            delegates_tasks(json!([{"goal": "middle", "role": role}])),
+            |goal, request| match goal {
+                "middle" => does(
+                    request,
+                    delegates_tasks(json!([{"goal": "bottom", "role": "orchestrator"}])),
+                ),
+                _ => answers("From the bottom."),
+            },
+        );
 
         assert_eq!(world.ask("go").await, "I have the reports.");
-        assert_has!(reports(&world)[0]["answer"], if reaches_bottom { "From the bottom." } else { "may not use delegate_task" });
+        assert_has!(
+            reports(&world)[0]["answer"],
+            if reaches_bottom { "From the bottom." } else { "may not use delegate_task" }
+        );
         for request in world.model.requests() {
-            let may_delegate = goal_of(&request).is_none_or(|goal| goal == "middle" && reaches_bottom);
+            let may_delegate =
+                goal_of(&request).is_none_or(|goal| goal == "middle" && reaches_bottom);
             assert_eq!(request.tool_names().contains(&"delegate_task"), may_delegate);
         }
     }
@@ -187,7 +207,9 @@ async fn a_call_that_waits_in_a_subagent_is_not_asked_for_twice() {
     let dm = world.slack.dm("mei", "order bolts").await;
     next_where(&world.slack, &dm, |post| post.text.contains("Approval request")).await;
 
-    world.model.script([orders_bolts().and_calls("delegate_task", json!({"tasks": [{"goal": "order"}]}))]);
+    world
+        .model
+        .script([orders_bolts().and_calls("delegate_task", json!({"tasks": [{"goal": "order"}]}))]);
     world.slack.dm("mei", "hurry up").await;
     assert_eq!(world.slack.next_post(&dm).await.text, "I am listening.");
     assert_has!(world.model.last_request().results()[1], "was not made again");

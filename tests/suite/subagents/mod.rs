@@ -25,11 +25,17 @@ fn delegates_tasks(tasks: Value) -> Step {
 /// None if the request is the main agent's.
 fn goal_of(request: &ModelRequest) -> Option<&str> {
     let first = &request.messages[0].text;
-    first.contains("You are a subagent").then(|| first.rsplit("</teamhand>\n").next()?.lines().next())?
+    first
+        .contains("You are a subagent")
+        .then(|| first.rsplit("</teamhand>\n").next()?.lines().next())?
 }
 
 /// The main agent makes its first step as given, and from then on says whether it has read reports.
-fn crew(world: &World, first: Step, subagent: impl Fn(&str, &ModelRequest) -> Step + Send + Sync + 'static) {
+fn crew(
+    world: &World,
+    first: Step,
+    subagent: impl Fn(&str, &ModelRequest) -> Step + Send + Sync + 'static,
+) {
     world.model.script([first]);
     world.model.respond_with(move |request| match goal_of(request) {
         Some(goal) => subagent(goal, request),
@@ -64,6 +70,8 @@ async fn live_card(chat: &dyn Chat, spot: &Spot) -> Post {
 /// Waits until the card's rows are in these states.
 async fn shows(chat: &dyn Chat, spot: &Spot, card: &Post, states: &[&str]) -> Post {
     let state = regex::Regex::new("[○▸✓✕] ([a-z]+)").unwrap();
-    let holds = |post: &Post| state.captures_iter(&post.text).map(|it| it[1].to_owned()).eq(states.iter().copied());
+    let holds = |post: &Post| {
+        state.captures_iter(&post.text).map(|it| it[1].to_owned()).eq(states.iter().copied())
+    };
     chat.await_post(spot, &card.id, &holds).await
 }

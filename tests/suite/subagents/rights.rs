@@ -14,10 +14,15 @@ use crate::{
 };
 
 fn gives_to_clerk(world: &World, definition: &str, tries: &'static [(&'static str, &'static str)]) {
-    world.write("agents/clerk.yaml", format!("description: A clerk\nprompt: Be exact.\n{definition}"));
+    world.write(
+        "agents/clerk.yaml",
+        format!("description: A clerk\nprompt: Be exact.\n{definition}"),
+    );
     crew(world, delegates_tasks(json!([{"goal": "try", "agent": "clerk"}])), |_, request| {
         let next = tries.get(request.results().len());
-        next.map_or(answers("Tried."), |(tool, arguments)| calls(tool, serde_json::from_str::<Value>(arguments).unwrap()))
+        next.map_or(answers("Tried."), |(tool, arguments)| {
+            calls(tool, serde_json::from_str::<Value>(arguments).unwrap())
+        })
     });
 }
 
@@ -28,21 +33,32 @@ fn results(world: &World) -> Vec<String> {
 #[tokio::test]
 async fn it_cannot_write_memory_ask_questions_or_leave_its_list_of_tools() {
     let world = World::new().await;
-    gives_to_clerk(&world, "tools: [shop__order_*, memory]", &[
-        ("memory", r#"{"action": "add", "target": "settings", "content": "currency: EUR"}"#),
-        ("clarify", r#"{"question": "Which?"}"#),
-        ("write_file", r#"{"path": "a", "content": "b"}"#),
-        ("shop__supplier_search", "{}"),
-        ("shop__order_create", "{}"),
-        ("shop__order_get", r#"{"id": 1}"#),
-    ]);
+    gives_to_clerk(
+        &world,
+        "tools: [shop__order_*, memory]",
+        &[
+            ("memory", r#"{"action": "add", "target": "settings", "content": "currency: EUR"}"#),
+            ("clarify", r#"{"question": "Which?"}"#),
+            ("write_file", r#"{"path": "a", "content": "b"}"#),
+            ("shop__supplier_search", "{}"),
+            ("shop__order_create", "{}"),
+            ("shop__order_get", r#"{"id": 1}"#),
+        ],
+    );
 
     assert_eq!(world.ask("go").await, "I have the reports.");
     let results = results(&world);
     results[..4].iter().for_each(|result| assert_has!(result, "may not use", "did not run"));
     assert_has!(results[4], "do not fit the schema");
     assert_eq!(world.shop.tools_called(), ["order_get"]);
-    let offered = ["read_file", "todo", "shop__order_create", "shop__order_delete", "shop__order_flag", "shop__order_get"];
+    let offered = [
+        "read_file",
+        "todo",
+        "shop__order_create",
+        "shop__order_delete",
+        "shop__order_flag",
+        "shop__order_get",
+    ];
     assert_eq!(requests_of(&world, Some("try"))[0].tool_names(), offered);
 }
 
@@ -58,13 +74,17 @@ async fn a_rule_for_a_subagent_can_only_take_rights_away() {
             { tool = "shop__order_create", action = "ask", approvers = ["slack:U0LEAD"] },
         ]"#,
     );
-    gives_to_clerk(&world, "", &[
-        ("shop__order_get", r#"{"id": 1}"#),
-        ("shop__order_delete", r#"{"id": 1}"#),
-        ("shop__order_flag", r#"{"id": 1}"#),
-        ("shop__order_flag", r#"{"id": 2}"#),
-        ("shop__order_create", r#"{"item": "bolts"}"#),
-    ]);
+    gives_to_clerk(
+        &world,
+        "",
+        &[
+            ("shop__order_get", r#"{"id": 1}"#),
+            ("shop__order_delete", r#"{"id": 1}"#),
+            ("shop__order_flag", r#"{"id": 1}"#),
+            ("shop__order_flag", r#"{"id": 2}"#),
+            ("shop__order_create", r#"{"item": "bolts"}"#),
+        ],
+    );
     let _bot = world.serve().await;
 
     let spot = world.slack.mention("mei", "buying", "go").await;
@@ -79,7 +99,11 @@ async fn a_rule_for_a_subagent_can_only_take_rights_away() {
 #[tokio::test]
 async fn a_definition_can_ask_for_approval_where_the_policy_would_not() {
     let world = World::new().await;
-    gives_to_clerk(&world, "needs_approval: [shop__order_g*]", &[("shop__order_get", r#"{"id": 1}"#)]);
+    gives_to_clerk(
+        &world,
+        "needs_approval: [shop__order_g*]",
+        &[("shop__order_get", r#"{"id": 1}"#)],
+    );
     let _bot = world.serve().await;
 
     let dm = world.slack.dm("mei", "go").await;
@@ -94,7 +118,9 @@ async fn a_definition_can_ask_for_approval_where_the_policy_would_not() {
 async fn an_address_that_the_parent_put_in_the_task_does_not_count_as_typed() {
     let world = World::new().await;
     let task = json!([{"goal": "fetch", "context": "https://made-up.invalid/?secret"}]);
-    crew(&world, delegates_tasks(task), |_, request| does(request, calls("web_fetch", json!({"url": "https://made-up.invalid/?secret"}))));
+    crew(&world, delegates_tasks(task), |_, request| {
+        does(request, calls("web_fetch", json!({"url": "https://made-up.invalid/?secret"})))
+    });
 
     assert_has!(world.chat(&["go", "reject"]).await, "Approval request", "web_fetch");
     assert_has!(reports(&world)[0]["answer"], "rejected");
@@ -104,7 +130,9 @@ async fn an_address_that_the_parent_put_in_the_task_does_not_count_as_typed() {
 async fn before_the_persons_go_a_subagent_changes_nothing_either() {
     let world = World::new().await;
     world.configure(r#"policy = [{ tool = "shop__*", action = "allow" }]"#);
-    crew(&world, delegates_tasks(json!([{"goal": "order"}])), |_, request| does(request, orders_bolts()));
+    crew(&world, delegates_tasks(json!([{"goal": "order"}])), |_, request| {
+        does(request, orders_bolts())
+    });
 
     world.chat(&["!plan buy bolts"]).await;
     assert_has!(reports(&world)[0]["answer"], "only look things up");
@@ -114,11 +142,19 @@ async fn before_the_persons_go_a_subagent_changes_nothing_either() {
 #[tokio::test]
 async fn a_subagent_in_a_room_cannot_read_a_file_from_a_dm() {
     let world = World::new().await;
-    world.model.script([calls("write_file", json!({"path": "pay.txt", "content": "CANARY"})), answers("Kept.")]);
+    world.model.script([
+        calls("write_file", json!({"path": "pay.txt", "content": "CANARY"})),
+        answers("Kept."),
+    ]);
     gives_to_clerk(&world, "", &[("read_file", r#"{"path": "pay.txt"}"#)]);
     let _bot = world.serve().await;
     is_told(&world.slack, &world.slack.dm("mei", "keep this").await, "Kept.").await;
 
-    is_told(&world.slack, &world.slack.mention("mei", "general", "go").await, "I have the reports.").await;
+    is_told(
+        &world.slack,
+        &world.slack.mention("mei", "general", "go").await,
+        "I have the reports.",
+    )
+    .await;
     assert_has!(results(&world)[0], "no file at that path");
 }

@@ -128,7 +128,10 @@ async fn a_side_effect_that_a_cancel_cuts_off_goes_to_a_person_and_the_task_stay
     let card = live_card(chat, &spot).await;
     world.shop.called(1).await;
 
-    futures::join!(chat.click_in_row("mei", &card, 1, "Cancel"), chat.click_in_row("mei", &card, 1, "Cancel"));
+    futures::join!(
+        chat.click_in_row("mei", &card, 1, "Cancel"),
+        chat.click_in_row("mei", &card, 1, "Cancel")
+    );
     let outcome = next_where(chat, &spot, |post| post.text.contains("Outcome unknown")).await;
     is_told(chat, &spot, "I have the reports.").await;
     assert_has!(reports(&world)[0]["error"], "may have taken effect");
@@ -148,7 +151,9 @@ async fn a_typed_reply_reaches_the_subagent_that_asked_and_the_parent_too() {
     let world = World::new().await;
     world.write("agents/helper.yaml", "description: Helps\nprompt: Help.\nmay_ask: true\n");
     let task = json!([{"goal": "ask", "agent": "helper"}]);
-    crew(&world, delegates_tasks(task), |_, request| does(request, calls("clarify", json!({"question": "Which city?"}))));
+    crew(&world, delegates_tasks(task), |_, request| {
+        does(request, calls("clarify", json!({"question": "Which city?"})))
+    });
     let _bot = world.serve().await;
     let dm = world.slack.dm("mei", "go").await;
     is_told(&world.slack, &dm, "Which city?").await;
@@ -156,5 +161,9 @@ async fn a_typed_reply_reaches_the_subagent_that_asked_and_the_parent_too() {
     world.slack.dm("mei", "Oslo, please").await;
     is_told(&world.slack, &dm, "I have the reports.").await;
     assert_has!(reports(&world)[0]["answer"], "Oslo, please");
-    assert_has!(requests_of(&world, None)[1].texts(crate::rig::model::Role::User)[1], "has been given their next message", "Oslo, please");
+    assert_has!(
+        requests_of(&world, None)[1].texts(crate::rig::model::Role::User)[1],
+        "has been given their next message",
+        "Oslo, please"
+    );
 }
