@@ -25,7 +25,7 @@ macro_rules! bundle {
 }
 
 /// By name. Cargo rebuilds when a listed file changes, and a test finds unlisted files.
-static ALL: [Bundled; 4] = [
+static ALL: [Bundled; 5] = [
     bundle!("analyse-data":
         "SKILL.md",
         "scripts/cells.py",
@@ -36,6 +36,7 @@ static ALL: [Bundled; 4] = [
     ),
     bundle!("research-web": "SKILL.md"),
     bundle!("summarise-thread": "SKILL.md"),
+    bundle!("work-together": "SKILL.md"),
     bundle!("write-skill": "SKILL.md"),
 ];
 

@@ -20,7 +20,8 @@ use crate::rig::{
     required_variable,
 };
 
-const BUNDLED: [&str; 4] = ["analyse-data", "research-web", "summarise-thread", "write-skill"];
+const BUNDLED: [&str; 5] =
+    ["analyse-data", "research-web", "summarise-thread", "work-together", "write-skill"];
 
 /// An operator's folder, whose configuration names no model.
 struct Desk(TempDir);
