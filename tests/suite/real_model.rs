@@ -3,26 +3,35 @@
 
 use std::time::Duration;
 
-use crate::rig::{World, bot::finish_within, required_variable};
+use crate::rig::{World, bot::finish_within, model::answers, required_variable};
 
-const ATTEMPTS: u32 = 5;
-const QUESTION: &str = "What is the current time in Asia/Tokyo?";
+const ATTEMPTS: u32 = 10;
+const QUESTION: &str = "Call the tool time__get_current_time for the timezone Asia/Tokyo.";
 
 async fn world(api: &str, action: &str) -> World {
     let world = World::new().await;
-    let [url, name, window, python] = ["MODEL_URL", "MODEL_NAME", "MODEL_WINDOW", "TEST_PYTHON"]
-        .map(|name| required_variable(&format!("TEAMHAND_{name}")));
-    world.unconfigure("model");
+    use_real_model(&world, api);
+    let python = required_variable("TEAMHAND_TEST_PYTHON");
     world.unconfigure("mcp");
+    // A very small model loses its way among many tools, so the policy hides all but one.
     world.configure(&format!(
         r#"
-        model = {{ api = {api:?}, base_url = {url:?}, name = {name:?}, context_window = {window}, max_output_tokens = 200 }}
         mcp.time = {{ command = [{python:?}, "-m", "mcp_server_time", "--local-timezone", "UTC"], offer = "always" }}
-        policy = [{{ tool = "time__*", action = {action:?} }}]
+        policy = [{{ tool = "time__get_current_time", action = {action:?} }}, {{ tool = "*", action = "deny" }}]
         limits.steps_per_run = 3
+        model.extra_body = {{ temperature = 0.3 }}
         "#
     ));
     world
+}
+
+fn use_real_model(world: &World, api: &str) {
+    let [url, name, window] =
+        ["URL", "NAME", "WINDOW"].map(|name| required_variable(&format!("TEAMHAND_MODEL_{name}")));
+    world.unconfigure("model");
+    world.configure(&format!(
+        "model = {{ api = {api:?}, base_url = {url:?}, name = {name:?}, context_window = {window}, max_output_tokens = 100 }}"
+    ));
 }
 
 /// On a small machine a real model can take longer than any other test waits.
@@ -36,7 +45,7 @@ async fn unhurried(world: &World, command: &str, text: &str) -> String {
 /// What the time server answered, and whether the run then ended with an answer.
 async fn told_the_time(world: &World) -> bool {
     for event in world.events("model_replied").await {
-        println!("model: {}", event["message"]);
+        println!("model, given {} tokens: {}", event["usage"]["input"], event["message"]);
     }
     let results = world.events("tool_finished").await;
     results.iter().for_each(|event| println!("result: {}", event["result"]["text"]));
@@ -94,22 +103,18 @@ async fn each_wire_format_completes_a_tool_call() {
 #[tokio::test]
 #[ignore = "run it with scripts/check-real-model"]
 async fn the_servers_own_overflow_error_leads_to_compaction_and_an_answer() {
-    let world = world("chat", "allow").await;
+    let world = World::new().await;
     world.unconfigure("mcp");
-    world.unconfigure("policy");
-    world.configure("model.context_window = 1000000\nmodel.max_output_tokens = 60");
+    world.configure(r#"policy = [{ tool = "*", action = "deny" }]"#);
     let window: usize = required_variable("TEAMHAND_MODEL_WINDOW").parse().unwrap();
-    let notes = "The warehouse in the north holds bolts and nuts. ".repeat(window / 10 / 4);
+    let notes = "The warehouse in the north holds bolts and nuts. ".repeat(window / 10 / 8);
+    // The scripted model takes down the history, which the real one would need minutes for.
+    world.model.respond_with(|_| answers("Noted."));
+    world.chat(&vec![notes; 9]).await;
 
-    for _ in 0..8 {
-        println!(
-            "answer: {}",
-            unhurried(&world, "chat", &format!("{notes} What does the warehouse hold?")).await
-        );
-        if !world.events("model_failed").await.is_empty() {
-            break;
-        }
-    }
+    use_real_model(&world, "chat");
+    world.configure("model.context_window = 1000000");
+    println!("answer: {}", unhurried(&world, "chat", "What does the warehouse hold?").await);
     let (failure, compaction) =
         (world.events("model_failed").await.remove(0), world.events("compacted").await.remove(0));
     println!(
