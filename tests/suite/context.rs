@@ -279,7 +279,10 @@ async fn five_hundred_turns_fit_a_window_of_8000_tokens_and_later_ones_read_no_m
         answers(if wants_summary(request) { "A summary.".into() } else { "An answer. ".repeat(20) })
     });
 
-    let shown = world.chat(&questions(500)).await;
+    let mut shown = String::new();
+    for hundred in questions(500).chunks(100) {
+        shown += &world.chat(hundred).await;
+    }
     assert_eq!(shown, format!("{}\n", "An answer. ".repeat(20).trim()).repeat(500));
     assert!(world.model.requests().iter().all(|request| request.refusal.is_none()));
     let read = world.database.texts("SELECT CAST(last_seq - base_seq AS TEXT) FROM sessions").await;

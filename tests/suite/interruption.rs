@@ -143,7 +143,7 @@ async fn the_status_card_and_a_tool_that_reads_the_store_do_not_block_each_other
     let mei = world.slack.user("U0MEI");
 
     let dm = mei.dms("read it").await;
-    let card = dm.next_message_where(|card| card.buttons().len() == 2).await;
+    let card = dm.next_message_where(|card| card.buttons().len() == 3).await;
     mei.clicks(&card, "Approve").await;
     dm.next_message_where(|message| message.text() == "None.").await;
     assert!(!bot.log().contains("ERROR"));

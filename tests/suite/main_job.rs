@@ -148,11 +148,20 @@ async fn on_demand_tools_stay_out_of_the_prompt_until_they_are_found() {
     assert_has!(requests[0].system, "shop: Suppliers and orders");
     assert_eq!(
         requests[1].tool_names(),
-        ["clarify", "find_tools", "load_skill", "read_file", "todo"]
+        ["clarify", "delegate_task", "find_tools", "load_skill", "memory", "read_file", "todo"]
     );
     assert_eq!(
         requests[2].tool_names(),
-        ["clarify", "find_tools", "load_skill", "read_file", "todo", "shop__supplier_search"]
+        [
+            "clarify",
+            "delegate_task",
+            "find_tools",
+            "load_skill",
+            "memory",
+            "read_file",
+            "todo",
+            "shop__supplier_search"
+        ]
     );
     assert_eq!(world.shop.tools_called(), ["order_get", "supplier.search"]);
 }

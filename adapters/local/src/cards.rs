@@ -3,6 +3,7 @@
 use std::{
     fs::{File, TryLockError},
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ pub struct OpenCards {
     cards: Mutex<Vec<(Posted, Card)>>,
     /// The latest card whose rows have buttons. It asks for no decision, so it is never open.
     list: Mutex<Option<(Posted, Card)>>,
+    /// The last line pressed a button whose card is still open, so a new card follows up on that one.
+    in_dialogue: AtomicBool,
     /// Where they are kept, and the lock that makes them this process's.
     file: Option<(PathBuf, File)>,
 }
@@ -35,7 +38,7 @@ impl OpenCards {
         }
         let cards = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let cards = Mutex::new(cards.unwrap_or_default());
-        Ok(Some(Self { cards, list: Mutex::default(), file: Some((path, lock)) }))
+        Ok(Some(Self { cards, file: Some((path, lock)), ..Self::default() }))
     }
 
     /// Takes a card's newest version, and returns the one before if that was open.
@@ -44,9 +47,11 @@ impl OpenCards {
             let mut cards = self.cards.lock();
             let at = cards.iter().position(|(open, _)| open == posted);
             let before = at.map(|at| cards.remove(at).1);
-            if !card.buttons.is_empty() {
-                let at = at.unwrap_or(cards.len());
-                cards.insert(at, (posted.clone(), card.clone()));
+            if card.buttons.is_empty() {
+                self.set_in_dialogue(false);
+            } else {
+                let new = if self.in_dialogue.load(Ordering::Relaxed) { 0 } else { cards.len() };
+                cards.insert(at.unwrap_or(new), (posted.clone(), card.clone()));
             }
             (before, serde_json::to_vec(&*cards))
         };
@@ -57,6 +62,10 @@ impl OpenCards {
             }
         }
         before
+    }
+
+    pub fn set_in_dialogue(&self, is_in: bool) {
+        self.in_dialogue.store(is_in, Ordering::Relaxed);
     }
 
     /// Takes a list's newest version. Returns it as it is printed, and likewise the one before.

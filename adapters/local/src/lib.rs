@@ -11,7 +11,7 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_protocol::{
-    Abilities, Adapter, Cause, ChannelId, Content, Delivery, Failure, Gateway, Misconfigured,
+    Abilities, Adapter, Card, Cause, ChannelId, Content, Delivery, Failure, Gateway, Misconfigured,
     Person, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError,
     Standing, UserId, Waiter, WorkspaceId,
 };
@@ -159,7 +159,8 @@ impl Adapter for Terminal {
                 })?;
                 self.screen.lock().notice(&format!("→ {}", saved.display()));
             }
-            Content::Draft(_) | Content::Nothing => {}
+            Content::Nothing => _ = self.cards.put(&posted, &Card::default()).await,
+            Content::Draft(_) => {}
         }
         self.delivered.notify_one();
         Ok(posted)
@@ -173,7 +174,11 @@ impl Adapter for Terminal {
 impl Terminal {
     /// Whether `ask` was given a command that a notice answers.
     fn asked_command(&self) -> bool {
-        self.question.as_ref().is_some_and(|question| question.trim().eq_ignore_ascii_case("!help"))
+        self.question.as_ref().is_some_and(|question| {
+            ["!help", "!pending", "!skills"]
+                .iter()
+                .any(|it| question.trim().eq_ignore_ascii_case(it))
+        })
     }
 }
 

@@ -85,6 +85,7 @@ impl Terminal {
     }
 
     async fn say(&self, gateway: &dyn Gateway, text: &str) -> Result<(), NotStored> {
+        self.cards.set_in_dialogue(false);
         let message = Incoming {
             id: MessageId::new(unique_id()),
             place: self.place.clone(),
@@ -100,6 +101,7 @@ impl Terminal {
     }
 
     async fn press(&self, gateway: &dyn Gateway, value: &str) -> Result<(), NotStored> {
+        self.cards.set_in_dialogue(true);
         let (id, place, clicker) =
             (MessageId::new(unique_id()), self.place.clone(), self.me.id.clone());
         gateway.click(Click { id, place, clicker, value: value.to_owned() }).await.map(drop)
