@@ -10,6 +10,7 @@ mod contract;
 mod dingtalk;
 mod discord;
 mod durability;
+mod examples;
 mod gateway;
 mod guards;
 mod interruption;

@@ -45,6 +45,11 @@ impl Database {
         }
     }
 
+    pub async fn postgres(&self) -> PgConnection {
+        let Self::Postgres(url) = self else { panic!("this test needs Postgres") };
+        PgConnection::connect(url).await.unwrap()
+    }
+
     pub async fn takes_writes(&self) -> bool {
         let Self::Sqlite(options) = self else { return true };
         let options = options.clone().busy_timeout(std::time::Duration::from_millis(200));

@@ -1,0 +1,54 @@
+//! The whole procurement conversation, once for each commit to the journal, with `kill -9` there.
+
+use futures::{StreamExt, stream};
+
+use super::{
+    procurement::Desk,
+    tripwire::{Commit, Event, Tripwire, commits},
+};
+use crate::rig::{Engine, World};
+
+/// The conversations mostly wait, for Slack's pace of one post a second.
+const AT_ONCE: usize = 4;
+
+async fn world() -> World {
+    let world = World::on(Engine::Postgres).await;
+    // No lease may run out by itself on a busy machine. The tripwire ends the dead bot's.
+    world.configure("store.lease_seconds = 600");
+    world
+}
+
+async fn rehearse() -> Vec<Event> {
+    let world = world().await;
+    Desk::open(&world, &world.slack).await.converse().await;
+    commits(&world).await
+}
+
+/// Gives what was chosen on cards about an unknown outcome.
+async fn kill_at(event: Event, commit: Commit) -> Vec<&'static str> {
+    let world = world().await;
+    let mut desk = Desk::open(&world, &world.slack).await;
+    desk.tripwire = Some(Tripwire::set(&world, event, commit).await);
+    eprintln!("begun: {event:?}");
+    desk.converse().await;
+    assert!(desk.tripwire.is_none(), "{event:?} never came");
+    eprintln!("passed: {event:?}");
+    desk.outcomes
+}
+
+async fn kill_at_each(commit: Commit) -> Vec<&'static str> {
+    let runs = stream::iter(rehearse().await).map(|event| kill_at(event, commit));
+    runs.buffer_unordered(AT_ONCE).concat().await
+}
+
+#[tokio::test]
+async fn killed_just_after_each_commit_the_approved_order_exists_once() {
+    // Once for the order and once for the change, the start is on record but the call is not made.
+    assert_eq!(kill_at_each(Commit::Stored).await, ["Run again"; 2]);
+}
+
+#[tokio::test]
+async fn killed_just_before_each_commit_the_approved_order_exists_once() {
+    // Here the call is made, but its result is not on record.
+    assert_eq!(kill_at_each(Commit::Lost).await, ["It was done"; 2]);
+}

@@ -1,0 +1,74 @@
+//! Each example's one command, with its configuration as it is shipped. Only the build is left out.
+
+use std::os::unix::fs::symlink;
+
+use tokio::process::Command;
+
+use super::{
+    capture, copy, log_diagnosis,
+    procurement::{bolts, orders},
+    purchasing_model::{self, COMPARE, ORDER},
+    repository, search_path,
+};
+use crate::rig::{World, assert_has, bot::finish, model::ScriptedModel};
+
+/// A checkout in which `cargo` has nothing to do, since the binary under test is in its place.
+async fn checkout() -> World {
+    let world = World::new().await;
+    world.model.need_no_key();
+    copy(&repository().join("examples"), &world.path("examples"));
+    symlink(repository().join("scripts"), world.path("scripts")).unwrap();
+    for (link, program) in
+        [("bin/cargo", "/bin/true"), ("target/release/teamhand", env!("CARGO_BIN_EXE_teamhand"))]
+    {
+        std::fs::create_dir_all(world.path(link).parent().unwrap()).unwrap();
+        symlink(program, world.path(link)).unwrap();
+    }
+    world
+}
+
+fn command(world: &World, example: &str, arguments: &[&str]) -> Command {
+    let script = world.path(&format!("examples/{example}/run"));
+    let mut command = world.program(script.to_str().unwrap(), arguments);
+    command
+        .env("PATH", format!("{}:{}", world.path("bin").display(), search_path()))
+        .env("CARGO_TARGET_DIR", world.path("target"))
+        .env("TEAMHAND_MODEL_URL", world.model.base_url())
+        .env("TEAMHAND_MODEL_NAME", ScriptedModel::NAME);
+    command
+}
+
+async fn run(world: &World, example: &str, arguments: &[&str], lines: &[&str]) -> String {
+    let ran = finish(command(world, example, arguments), &(lines.join("\n") + "\n")).await;
+    assert!(ran.succeeded && ran.stderr.is_empty(), "{ran:#?}");
+    ran.stdout
+}
+
+#[tokio::test]
+async fn one_person_with_a_terminal_can_order_and_give_both_approvals() {
+    let world = checkout().await;
+    world.model.respond_with(purchasing_model::reply);
+    let records = world.path("examples/procurement/data/orders.db");
+
+    let asked = run(&world, "procurement", &[], &[COMPARE, ORDER, "South plant", "CC 4711"]).await;
+    assert_has!(asked, "teamhand-files/chart.png", "I recommend Birch Hardware");
+    let code = capture(r"Approval request (\w+)", &asked);
+    for approver in ["lead", "cfo"] {
+        assert!(orders(&records).await.is_empty());
+        let lines = ["!pending", &format!("!approve {code}")];
+        assert_has!(run(&world, "procurement", &["--as", approver], &lines).await, code, "CC 4711");
+    }
+
+    assert_has!(run(&world, "procurement", &[], &[]).await, "Order 1 stands at 500 pieces");
+    assert_eq!(orders(&records).await, [bolts(500, 0)]);
+}
+
+#[tokio::test]
+async fn the_log_diagnosis_starts_and_answers() {
+    let world = checkout().await;
+    world.model.respond_with(log_diagnosis::reply);
+    world.expect_epochs(2);
+
+    let told = run(&world, "log-diagnosis", &[], &[log_diagnosis::COMPLAINT]).await;
+    assert_has!(told, "teamhand-files/diagnosis.md", log_diagnosis::VERDICT);
+}
