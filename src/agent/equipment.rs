@@ -23,7 +23,7 @@ impl<'a> Work<'a> {
         let agent = self.agent;
         Tree {
             store: &agent.store,
-            audience: agent.access.audience(self.journal.session()),
+            audience: self.audience.clone(),
             instructions: agent.prompts.instructions(),
             skills: self.skills.clone(),
             loaded: self.state().skills.iter().map(|skill| skill.name.clone()).collect(),

@@ -21,8 +21,7 @@ impl Work<'_> {
         // A setting that was just changed is read back from the store below.
         self.journal.flush_news().await?;
         let Some(surroundings) = self.look_around(&heard).await? else { return Ok(None) };
-        let audience = self.agent.access.audience(self.journal.session());
-        let preferences = self.agent.store.preferences(&audience).await?;
+        let preferences = self.agent.store.preferences(&self.audience).await?;
         let note = match self.pass_on_reply(&heard).await? {
             Passed::Whole => return Ok(Some(())),
             Passed::Copied(note) => Some(note),

@@ -29,7 +29,7 @@ use self::{drafts::Draft, hooks::Hook, journal::Journal, prompt::SystemPrompt, w
 pub use self::{prompt::Prompts, waiting::Signals};
 use crate::{
     config::Limits,
-    gateway::Access,
+    gateway::{Access, Audience},
     model::Roster,
     session::{Conversation, Halt, Next},
     skills::{Catalogue, Skills},
@@ -67,6 +67,7 @@ struct Work<'a> {
     models: &'a Roster,
     limits: Limits,
     journal: Journal<'a>,
+    audience: Audience,
     signals: Signals,
     status: Status,
     draft: Arc<Draft>,
@@ -116,6 +117,7 @@ impl Agent {
             models,
             limits,
             journal,
+            audience: Audience::of(&self.store, &lease.session.owner, &lease.session.place).await?,
             signals,
             status,
             draft,

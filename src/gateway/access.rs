@@ -1,14 +1,12 @@
-//! Who may talk, and what a run may read.
+//! Who may talk, and where.
 
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{
-    Adapter, PersonId, Place, Profile, RoomId, RoomKind, SendError, Standing, UserId,
-};
+use teamhand_protocol::{Adapter, Place, Profile, RoomId, RoomKind, SendError, Standing, UserId};
 use tokio::time::{Instant, sleep};
 
-use crate::{config::AccessConfig, session::Session};
+use crate::config::AccessConfig;
 
 #[derive(Clone)]
 pub struct Access(AccessConfig);
@@ -28,29 +26,6 @@ impl Refusal {
             Self::Room => t!("gateway.closed_room"),
         }
         .into()
-    }
-}
-
-/// The scope of every read of what the agent keeps. Only the gateway can make one.
-#[derive(Clone, Debug)]
-pub struct Audience {
-    person: PersonId,
-    room: RoomId,
-    is_direct: bool,
-}
-
-impl Audience {
-    pub fn person(&self) -> &PersonId {
-        &self.person
-    }
-
-    pub fn room(&self) -> &RoomId {
-        &self.room
-    }
-
-    /// In their own DM, a person's things from any room may be read.
-    pub fn sees_other_rooms(&self) -> bool {
-        self.is_direct
     }
 }
 
@@ -89,11 +64,6 @@ impl Access {
         } else {
             Err(Refusal::Room)
         }
-    }
-
-    pub fn audience(&self, session: &Session) -> Audience {
-        let is_direct = session.place.kind == RoomKind::Direct;
-        Audience { person: session.owner.clone(), room: session.place.room(), is_direct }
     }
 }
 

@@ -2,6 +2,7 @@
 //! stored before it returns.
 
 mod access;
+mod audience;
 mod clicks;
 mod command;
 mod messages;
@@ -16,7 +17,8 @@ use teamhand_protocol::{
 };
 
 pub use self::{
-    access::{Access, Audience, look_up},
+    access::{Access, look_up},
+    audience::Audience,
     clicks::stop_button,
 };
 use crate::{config::Config, skills::Skills, store::Store};

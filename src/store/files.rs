@@ -66,25 +66,18 @@ impl Store {
         audience: &Audience,
         path: &str,
     ) -> anyhow::Result<Option<Vec<u8>>> {
-        let select = sql(
-            "SELECT content FROM files WHERE owner = $1 AND (room = $2 OR $3 = 1) AND path = $4
-            ORDER BY room = $2 DESC, changed_at DESC LIMIT 1",
-        )
-        .text(audience.person())
-        .text(audience.room())
-        .int(i64::from(audience.sees_other_rooms()))
+        let select = sql("SELECT content FROM files WHERE IN_AUDIENCE AND path = $4
+            ORDER BY room = $2 DESC, changed_at DESC LIMIT 1")
+        .audience(audience)?
         .text(path);
         Ok(select.row(self.on()).await?.map(|row| row.bytes("content")).transpose()?)
     }
 
     /// This room's files first, and then the newest first.
     pub async fn list_files(&self, audience: &Audience) -> anyhow::Result<Vec<Entry>> {
-        let select =
-            sql("SELECT path, size, room FROM files WHERE owner = $1 AND (room = $2 OR $3 = 1)
+        let select = sql("SELECT path, size, room FROM files WHERE IN_AUDIENCE
             ORDER BY room = $2 DESC, changed_at DESC LIMIT 10000")
-            .text(audience.person())
-            .text(audience.room())
-            .int(i64::from(audience.sees_other_rooms()));
+        .audience(audience)?;
         let rows = select.rows(self.on()).await?;
         rows.iter()
             .map(|row| {

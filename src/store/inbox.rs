@@ -21,7 +21,7 @@ pub(super) fn session_key(owner: &PersonId, place: &Place) -> String {
 }
 
 pub(super) fn session_from(row: &Row) -> anyhow::Result<Session> {
-    let owner = row.text("owner")?.parse().map_err(anyhow::Error::msg)?;
+    let owner = row.person("owner")?;
     Ok(Session {
         id: SessionId(row.int("id")?),
         owner,

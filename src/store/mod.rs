@@ -7,6 +7,7 @@ mod inbox;
 mod journal;
 mod leases;
 mod ledger;
+mod links;
 mod open;
 mod outbox;
 mod preferences;

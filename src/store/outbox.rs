@@ -178,7 +178,7 @@ impl Store {
                     file.bytes = row.bytes("attachment")?;
                 }
                 let delivery = Delivery {
-                    owner: row.text("owner")?.parse().map_err(anyhow::Error::msg)?,
+                    owner: row.person("owner")?,
                     key: row.text("key")?.to_owned(),
                     to: row.json("destination")?,
                     content,

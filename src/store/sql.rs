@@ -1,8 +1,9 @@
 //! Runs one text of SQL on either database.
 //!
-//! Statements are written for Postgres, with two words of our own: `NOW_MS` is the database's
-//! clock, and `ID_LIST` unpacks the JSON array in `$1` into a column named `value`. Row locks are
-//! left out for SQLite, where a transaction already holds the only write lock.
+//! Statements are written for Postgres, with three words of our own: `NOW_MS` is the database's
+//! clock, `ID_LIST` unpacks the JSON array in `$1` into a column named `value`, and `IN_AUDIENCE`
+//! is the audience rule. Row locks are left out for SQLite, where a transaction already holds the
+//! only write lock.
 
 use anyhow::Context;
 use serde::{Serialize, de::DeserializeOwned};
@@ -10,6 +11,9 @@ use sqlx::{
     AssertSqlSafe, PgConnection, PgPool, Row as _, SqliteConnection, SqlitePool, postgres::PgRow,
     sqlite::SqliteRow,
 };
+use teamhand_protocol::PersonId;
+
+use crate::gateway::Audience;
 
 pub enum On<'a> {
     Sqlite(&'a SqlitePool),
@@ -18,9 +22,15 @@ pub enum On<'a> {
     InPostgres(&'a mut PgConnection),
 }
 
+/// The audience rule, for a table with an `owner` and a `room`. The room `*` marks what its owner
+/// has chosen to use everywhere.
+const IN_AUDIENCE: &str =
+    "(owner IN (SELECT value FROM ID_LIST) AND (room = $2 OR room = '*' OR $3 = 1))";
+
 fn for_sqlite(text: &str) -> AssertSqlSafe<String> {
     AssertSqlSafe(
-        text.replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
+        text.replace("IN_AUDIENCE", IN_AUDIENCE)
+            .replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
             .replace("ID_LIST", "json_each($1)")
             .replace("FOR UPDATE SKIP LOCKED", "")
             .replace("FOR UPDATE", ""),
@@ -29,7 +39,8 @@ fn for_sqlite(text: &str) -> AssertSqlSafe<String> {
 
 fn for_postgres(text: &str) -> AssertSqlSafe<String> {
     AssertSqlSafe(
-        text.replace("NOW_MS", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)")
+        text.replace("IN_AUDIENCE", IN_AUDIENCE)
+            .replace("NOW_MS", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)")
             .replace("ID_LIST", "json_array_elements_text(CAST($1 AS JSON))"),
     )
 }
@@ -89,6 +100,14 @@ impl Sql {
     pub fn json(mut self, value: &impl Serialize) -> anyhow::Result<Self> {
         self.arguments.push(Argument::Text(Some(serde_json::to_string(value)?)));
         Ok(self)
+    }
+
+    /// Binds `$1` to `$3`, for the word `IN_AUDIENCE`.
+    pub fn audience(self, audience: &Audience) -> anyhow::Result<Self> {
+        Ok(self
+            .json(&audience.accounts())?
+            .text(audience.room())
+            .int(i64::from(audience.sees_other_rooms())))
     }
 
     /// Returns how many rows it changed.
@@ -155,6 +174,10 @@ impl Row {
 
     pub fn text(&self, column: &str) -> anyhow::Result<&str> {
         self.maybe_text(column)?.with_context(|| format!("the stored {column} is missing"))
+    }
+
+    pub fn person(&self, column: &str) -> anyhow::Result<PersonId> {
+        self.text(column)?.parse().map_err(anyhow::Error::msg)
     }
 
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> anyhow::Result<T> {

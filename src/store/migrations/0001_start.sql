@@ -108,6 +108,13 @@ CREATE TABLE subagents (
 CREATE INDEX subagents_by_fan_out ON subagents (fan_out);
 CREATE INDEX subagents_by_parent ON subagents (parent_id, state);
 
+-- Accounts with the same human are one person's.
+CREATE TABLE links (
+    owner TEXT PRIMARY KEY,
+    human TEXT NOT NULL
+);
+CREATE INDEX links_by_human ON links (human);
+
 CREATE TABLE preferences (
     owner TEXT NOT NULL,
     name  TEXT NOT NULL,
