@@ -4,6 +4,7 @@ mod accounts;
 mod approvals;
 mod files;
 mod inbox;
+mod index;
 mod journal;
 mod leases;
 mod ledger;

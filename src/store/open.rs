@@ -14,7 +14,10 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-const MIGRATIONS: [(&str, &str); 1] = [("start", include_str!("migrations/0001_start.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("start", include_str!("migrations/0001_start.sql")),
+    ("search", include_str!("migrations/0002_search.sql")),
+];
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn make_data_dir(folder: &Path) -> anyhow::Result<()> {
@@ -84,6 +87,8 @@ pub async fn postgres(url: &str) -> anyhow::Result<PgPool> {
     first.close().await?;
     // A process that is paused inside a transaction must not keep a session from other workers.
     let options = options.options([("idle_in_transaction_session_timeout", "5s")]);
+    // Compiling a search's many look-ups would take longer than making them.
+    let options = options.options([("jit", "off")]);
     Ok(PgPoolOptions::new()
         .max_connections(10)
         .acquire_timeout(PATIENCE)

@@ -1,9 +1,9 @@
 //! Runs one text of SQL on either database.
 //!
-//! Statements are written for Postgres, with three words of our own: `NOW_MS` is the database's
-//! clock, `ID_LIST` unpacks the JSON array in `$1` into a column named `value`, and `IN_AUDIENCE`
-//! is the audience rule. Row locks are left out for SQLite, where a transaction already holds the
-//! only write lock.
+//! Statements are written for Postgres, with four words of our own: `NOW_MS` is the database's
+//! clock, `ID_LIST` unpacks the JSON array in `$1` into a column named `value`, `AMONG_IDS` looks
+//! those values up in an index, and `IN_AUDIENCE` is the audience rule. Row locks are left out for
+//! SQLite, where a transaction already holds the only write lock.
 
 use anyhow::Context;
 use serde::{Serialize, de::DeserializeOwned};
@@ -31,7 +31,10 @@ fn for_sqlite(text: &str) -> AssertSqlSafe<String> {
     AssertSqlSafe(
         text.replace("IN_AUDIENCE", IN_AUDIENCE)
             .replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
+            .replace("AMONG_IDS", "IN (SELECT value FROM ID_LIST)")
             .replace("ID_LIST", "json_each($1)")
+            .replace("json_each_text(", "json_each(")
+            .replace(" AS JSON)", " AS TEXT)")
             .replace("FOR UPDATE SKIP LOCKED", "")
             .replace("FOR UPDATE", ""),
     )
@@ -41,6 +44,7 @@ fn for_postgres(text: &str) -> AssertSqlSafe<String> {
     AssertSqlSafe(
         text.replace("IN_AUDIENCE", IN_AUDIENCE)
             .replace("NOW_MS", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)")
+            .replace("AMONG_IDS", "= ANY (ARRAY(SELECT value FROM ID_LIST))")
             .replace("ID_LIST", "json_array_elements_text(CAST($1 AS JSON))"),
     )
 }

@@ -1,0 +1,111 @@
+//! What a text is found by: stemmed words, characters where a script has no spaces, and pairs of
+//! either that are written together.
+
+use std::collections::{BTreeMap, HashSet};
+
+use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::UnicodeNormalization;
+
+const CHARACTERS_INDEXED: usize = 50_000;
+const CHARACTERS_ASKED: usize = 4_000;
+const LONGEST_WORD: usize = 48;
+const MOST_TERMS_ASKED: usize = 48;
+/// What stands between the parts of an identifier, such as `ERR_CONN_42` or `db-7.internal`.
+const JOINERS: [char; 5] = ['_', '-', '.', '/', ':'];
+const FILLERS: &str = "a about am an and any are as at be been but by can could did do does for \
+    from had has have he her him his how i if in is it its me my of on or our please s she should \
+    so t than that the their them then there these they this those to us was we were what when \
+    where which who why will with would you your";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Word,
+    /// A word that says nothing about the subject.
+    Filler,
+    Character,
+    Pair,
+}
+
+/// A text as the index takes it.
+pub struct Document {
+    pub reference: String,
+    /// How often each term occurs. No term holds white space.
+    pub counts: BTreeMap<String, u32>,
+}
+
+impl Document {
+    pub fn new(reference: String, text: &str) -> Self {
+        let mut counts = BTreeMap::new();
+        for (term, _) in terms(text.chars().take(CHARACTERS_INDEXED), |_| false) {
+            *counts.entry(term).or_default() += 1;
+        }
+        Self { reference, counts }
+    }
+
+    pub fn length(&self) -> u32 {
+        self.counts.values().sum()
+    }
+}
+
+/// A bounded number of terms to look for, each with its weight.
+pub struct Query(BTreeMap<String, f64>);
+
+impl Query {
+    pub fn new(text: &str) -> Self {
+        let is_filler = |word: &str| FILLERS.split(' ').any(|filler| filler == word);
+        let mut terms = terms(text.chars().take(CHARACTERS_ASKED), is_filler);
+        if terms.iter().any(|(_, kind)| *kind != Kind::Filler) {
+            terms.retain(|(_, kind)| *kind != Kind::Filler);
+        }
+        let mut seen = HashSet::new();
+        terms.retain(|(term, _)| seen.insert(term.clone()));
+        // Single characters go first, being the commonest. Identifiers go last. Of the rest, the
+        // middle goes: a long message has its question at the start or the end.
+        let last = terms.len();
+        let mut terms: Vec<_> = terms.into_iter().enumerate().collect();
+        terms.sort_by_key(|(at, (term, kind))| {
+            let is_identifier = term.contains('_') && term.contains(|c: char| c.is_ascii_digit());
+            (*kind == Kind::Character, !is_identifier, (*at).min(last - at))
+        });
+        // A pair's two halves are counted already.
+        let weigh = |(_, (term, kind))| (term, if kind == Kind::Pair { 0.5 } else { 1.0 });
+        Self(terms.into_iter().take(MOST_TERMS_ASKED).map(weigh).collect())
+    }
+
+    pub fn terms(&self) -> &BTreeMap<String, f64> {
+        &self.0
+    }
+}
+
+fn is_unspaced(c: char) -> bool {
+    c >= '\u{2e80}' && c.is_alphabetic()
+}
+
+fn terms(
+    text: impl Iterator<Item = char>,
+    is_filler: impl Fn(&str) -> bool,
+) -> Vec<(String, Kind)> {
+    let is_in_word = |c: char| c.is_alphanumeric() && !is_unspaced(c);
+    let stemmer = Stemmer::create(Algorithm::English);
+    // Compatibility forms are folded, so full-width letters and digits match plain ones.
+    let mut rest = text.nfkc().flat_map(char::to_lowercase).peekable();
+    let mut found = Vec::new();
+    let (mut character_before, mut word_before) = (None, None);
+    while let Some(c) = rest.next() {
+        let (character, word) = (character_before.take(), word_before.take());
+        if is_unspaced(c) {
+            found.extend(character.map(|before| (String::from_iter([before, c]), Kind::Pair)));
+            found.push((c.into(), Kind::Character));
+            character_before = Some(c);
+        } else if is_in_word(c) {
+            let mut written = String::from(c);
+            written.extend(std::iter::from_fn(|| rest.next_if(|c| is_in_word(*c))));
+            written.truncate(written.floor_char_boundary(LONGEST_WORD));
+            let stem = stemmer.stem(&written).into_owned();
+            found.extend(word.map(|before| (format!("{before}_{stem}"), Kind::Pair)));
+            word_before = rest.next_if(|c| JOINERS.contains(c)).map(|_| stem.clone());
+            found.push((stem, if is_filler(&written) { Kind::Filler } else { Kind::Word }));
+        }
+    }
+    found
+}
