@@ -8,8 +8,8 @@ use super::{
 };
 use crate::rig::{Engine, World};
 
-/// The conversations mostly wait, for Slack's pace of one post a second.
-const AT_ONCE: usize = 4;
+/// A conversation spends half its time waiting for Slack's pace of one post a second.
+const AT_ONCE: usize = 3;
 
 async fn world() -> World {
     let world = World::on(Engine::Postgres).await;
@@ -33,7 +33,10 @@ async fn kill_at(event: Event, commit: Commit) -> Vec<&'static str> {
     desk.converse().await;
     assert!(desk.tripwire.is_none(), "{event:?} never came");
     eprintln!("passed: {event:?}");
-    desk.outcomes
+    let outcomes = std::mem::take(&mut desk.outcomes);
+    drop(desk);
+    world.database.discard().await;
+    outcomes
 }
 
 async fn kill_at_each(commit: Commit) -> Vec<&'static str> {

@@ -14,7 +14,7 @@ use crate::{
         World, assert_has,
         bot::Bot,
         chat::{Chat, Post, Spot},
-        platforms::on_every_platform,
+        platforms::{next_where, on_every_platform},
     },
 };
 
@@ -62,7 +62,8 @@ impl<'w> Desk<'w> {
         self.next(spot, |post| post.text.contains("Noted.")).await;
 
         chat.mention_in("mei", spot, COMPARE).await;
-        let chart = self.next(spot, |post| !post.files.is_empty()).await.files.remove(0).1;
+        let chart = self.outlast(async || next_where(chat, spot, |it| !it.files.is_empty()).await);
+        let chart = chart.await.files.remove(0).1;
         self.next(spot, |post| post.text.contains("I recommend Birch Hardware at 130 EUR")).await;
 
         chat.mention_in("mei", spot, ORDER).await;
@@ -144,13 +145,9 @@ impl<'w> Desk<'w> {
     /// The next such post, once the bot is at rest. So no kill can meet a click on its way.
     async fn next(&mut self, spot: &Spot, wanted: impl Fn(&Post) -> bool) -> Post {
         let chat = self.chat;
-        loop {
-            let post = self.outlast(async || chat.next_post(spot).await).await;
-            if wanted(&post) {
-                self.settle().await;
-                return post;
-            }
-        }
+        let post = self.outlast(async || next_where(chat, spot, &wanted).await).await;
+        self.settle().await;
+        post
     }
 
     async fn settle(&mut self) {

@@ -51,7 +51,8 @@ fn desk(request: &ModelRequest) -> Step {
         ]),
         (ORDER, []) => {
             let earlier = request.texts(Role::Assistant).concat();
-            let goal = format!("Order 500 from {}.", capture(r"I recommend (\w+ \w+)", &earlier));
+            let goal =
+                format!("Order 500 from {}.", capture(r"I recommend ([A-Za-z ]+) at", &earlier));
             delegate(vec![json!({"agent": "buyer", "goal": goal})])
         }
         (CHANGE, []) => {
@@ -76,7 +77,7 @@ fn quote(supplier: &str) -> Step {
 }
 
 fn researcher(brief: &str, results: &[&str]) -> Step {
-    let [result] = results else { return quote(capture(r"Get a quote from (\w+ \w+)", brief)) };
+    let [result] = results else { return quote(capture(r"Get a quote from ([A-Za-z ]+)", brief)) };
     let quote = data(result).expect(result);
     answers(format!(
         "{} asks {} EUR, late {} of {}",
@@ -88,7 +89,9 @@ fn researcher(brief: &str, results: &[&str]) -> Step {
 }
 
 fn analyst(brief: &str, results: &[&str]) -> Step {
-    let line = regex::Regex::new(r"([A-Z]\w+ \w+) asks ([\d.]+) EUR, late (\d+) of (\d+)").unwrap();
+    let line =
+        regex::Regex::new(r"([A-Z][A-Za-z ]+) asks ([0-9.]+) EUR, late ([0-9]+) of ([0-9]+)")
+            .unwrap();
     let offers = line.captures_iter(brief).map(|found| {
         let (_, [name, figures @ ..]) = found.extract::<4>();
         let [total, late, past] = figures.map(|figure| figure.parse::<f64>().unwrap());
@@ -111,7 +114,7 @@ fn analyst(brief: &str, results: &[&str]) -> Step {
 
 fn buyer(brief: &str, results: &[&str]) -> Step {
     let is_change = brief.contains("Change the order to 800");
-    let supplier = || capture(r"Order 500 from (\w+ \w+)", brief);
+    let supplier = || capture(r"Order 500 from ([A-Za-z ]+)", brief);
     let results: Vec<_> = results.iter().map(|result| data(result)).collect();
     let order = match &results[..] {
         [] if is_change => return calls("erp__order_list", json!({})),

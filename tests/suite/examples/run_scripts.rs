@@ -1,8 +1,11 @@
 //! Each example's one command, with its configuration as it is shipped. Only the build is left out.
 
-use std::os::unix::fs::symlink;
+use std::{os::unix::fs::symlink, process::Stdio};
 
-use tokio::process::Command;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::{Child, Command},
+};
 
 use super::{
     capture, copy, log_diagnosis,
@@ -10,7 +13,7 @@ use super::{
     purchasing_model::{self, COMPARE, ORDER},
     repository, search_path,
 };
-use crate::rig::{World, assert_has, bot::finish, model::ScriptedModel};
+use crate::rig::{World, assert_has, bot::finish, model::ScriptedModel, within_patience};
 
 /// A checkout in which `cargo` has nothing to do, since the binary under test is in its place.
 async fn checkout() -> World {
@@ -44,14 +47,31 @@ async fn run(world: &World, example: &str, arguments: &[&str], lines: &[&str]) -
     ran.stdout
 }
 
+async fn read_until(chat: &mut Child, text: &str) -> String {
+    let (screen, mut bytes) = (chat.stdout.as_mut().unwrap(), Vec::new());
+    loop {
+        let read = within_patience(text, screen.read_buf(&mut bytes)).await.unwrap();
+        let shown = String::from_utf8_lossy(&bytes);
+        if shown.contains(text) {
+            return shown.into_owned();
+        }
+        assert!(read > 0, "the chat ended without {text:?}:\n{shown}");
+    }
+}
+
 #[tokio::test]
 async fn one_person_with_a_terminal_can_order_and_give_both_approvals() {
     let world = checkout().await;
     world.model.respond_with(purchasing_model::reply);
     let records = world.path("examples/procurement/data/orders.db");
 
-    let asked = run(&world, "procurement", &[], &[COMPARE, ORDER, "South plant", "CC 4711"]).await;
+    let mut chat = command(&world, "procurement", &[]);
+    let mut chat = chat.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let typed = format!("{COMPARE}\n{ORDER}\nSouth plant\nCC 4711\n");
+    chat.stdin.as_mut().unwrap().write_all(typed.as_bytes()).await.unwrap();
+    let asked = read_until(&mut chat, "] Approve").await;
     assert_has!(asked, "teamhand-files/chart.png", "I recommend Birch Hardware");
+
     let code = capture(r"Approval request (\w+)", &asked);
     for approver in ["lead", "cfo"] {
         assert!(orders(&records).await.is_empty());
@@ -59,7 +79,7 @@ async fn one_person_with_a_terminal_can_order_and_give_both_approvals() {
         assert_has!(run(&world, "procurement", &["--as", approver], &lines).await, code, "CC 4711");
     }
 
-    assert_has!(run(&world, "procurement", &[], &[]).await, "Order 1 stands at 500 pieces");
+    read_until(&mut chat, "Order 1 stands at 500 pieces").await;
     assert_eq!(orders(&records).await, [bolts(500, 0)]);
 }
 
@@ -67,7 +87,9 @@ async fn one_person_with_a_terminal_can_order_and_give_both_approvals() {
 async fn the_log_diagnosis_starts_and_answers() {
     let world = checkout().await;
     world.model.respond_with(log_diagnosis::reply);
-    world.expect_epochs(2);
+    // The skill changes the tools on offer. `chat` does not wait for the server, so on a busy
+    // machine its tool comes a step after the skill's others.
+    world.expect_epochs(3);
 
     let told = run(&world, "log-diagnosis", &[], &[log_diagnosis::COMPLAINT]).await;
     assert_has!(told, "teamhand-files/diagnosis.md", log_diagnosis::VERDICT);

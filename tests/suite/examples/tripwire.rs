@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::rig::{World, bot::Bot, within_patience};
 
-const POLL: Duration = Duration::from_millis(15);
+const POLL: Duration = Duration::from_millis(40);
 /// A journal row's session, counted in the order in which they began. Ids can have gaps.
 const SESSION: &str = "(SELECT COUNT(*) FROM sessions WHERE id <= session_id)";
 

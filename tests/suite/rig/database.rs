@@ -50,6 +50,17 @@ impl Database {
         PgConnection::connect(url).await.unwrap()
     }
 
+    /// Frees the disk early, for a test that makes many.
+    pub async fn discard(&self) {
+        let Self::Postgres(url) = self else { return };
+        let name = url::Url::parse(url).unwrap().path()[1..].to_owned();
+        let admin = PgConnection::connect(&required_variable("TEAMHAND_TEST_POSTGRES")).await;
+        sqlx::raw_sql(AssertSqlSafe(format!("DROP DATABASE {name} WITH (FORCE)")))
+            .execute(&mut admin.unwrap())
+            .await
+            .unwrap();
+    }
+
     pub async fn takes_writes(&self) -> bool {
         let Self::Sqlite(options) = self else { return true };
         let options = options.clone().busy_timeout(std::time::Duration::from_millis(200));
