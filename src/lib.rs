@@ -10,6 +10,7 @@ mod memory;
 pub mod model;
 pub mod runtime;
 mod sandbox;
+mod schedules;
 mod search;
 mod session;
 pub mod skills;

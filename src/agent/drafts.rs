@@ -77,7 +77,7 @@ impl Draft {
 
 impl Work<'_> {
     pub(super) fn post_draft(&mut self, text: String) {
-        if text.is_empty() {
+        if text.is_empty() || self.state().unattended.is_some() {
             return self.discard_draft();
         }
         let slot = self.state().draft_slot.clone().unwrap_or_else(|| {

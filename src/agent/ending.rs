@@ -124,6 +124,7 @@ impl Work<'_> {
 
     pub(super) fn end_run(&mut self, outcome: Outcome) {
         self.take_status_down();
+        self.report_firing(outcome);
         self.journal.record(Event::RunEnded { outcome });
     }
 

@@ -36,8 +36,8 @@ impl Work<'_> {
     /// are stored together. None if the process is shutting down, and the next worker should do it.
     async fn absorb(&mut self, input: Input) -> anyhow::Result<Option<()>> {
         let needs_tools = match &input {
-            Input::Decided(decision) => matches!(decision.choice, Choice::Edit | Choice::AllowHere),
-            Input::Briefed(_) => self.role().is_some_and(|role| !role.skills.is_empty()),
+            Input::Decided(decision) => decision.choice == Choice::AllowHere,
+            Input::Briefed(_) => !self.skills_of_role().is_empty(),
             _ => false,
         };
         if needs_tools
@@ -55,6 +55,8 @@ impl Work<'_> {
             Input::Briefed(brief) => self.take_brief(*brief).await,
             Input::Reported { fan_out } => self.read_reports(&fan_out).await?,
             Input::Retry => self.carry_on(),
+            Input::Fired(firing) => return self.take_firing(*firing).await,
+            Input::Relayed(relay) => self.take_relay(relay),
         }
         Ok(Some(()))
     }

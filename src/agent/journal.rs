@@ -14,9 +14,11 @@ use crate::{
     approvals::{Acquaintance, Approval, ApprovalId, Deciders, Origin, Question},
     memory::Preference,
     model::Usage,
+    schedules::{FiringEnd, ScheduleEdit},
     session::{Conversation, Event, Input, RunId, Session, SessionId},
     store::{
-        Act, Afterwards, Audit, Change, InboxId, Lease, Outgoing, Spawn, Spend, Stopping, Store,
+        Act, Afterwards, Audit, Change, InboxId, Lease, NewSkill, Outgoing, Spawn, Spend, Stopping,
+        Store,
     },
     subagents::Report,
     workspace::Changes,
@@ -129,14 +131,24 @@ impl<'a> Journal<'a> {
         self.change.mail.push(Outgoing::new(to, Content::Notice(markdown)));
     }
 
-    fn here(&self, content: Content) -> Outgoing {
+    pub fn post(&mut self, outgoing: Outgoing) {
+        self.change.mail.push(outgoing);
+    }
+
+    fn here(&self, mut content: Content) -> Outgoing {
+        if let (Content::Answer(text) | Content::Failure(text), Some(unattended)) =
+            (&mut content, &self.state.unattended)
+        {
+            *text = format!("{}\n\n{text}", unattended.heading);
+        }
         Outgoing::new(Destination::Place(self.session().place.clone()), content)
     }
 
     pub fn ask(&mut self, question: Question, deciders: Deciders) -> ApprovalId {
         let Session { owner, place, lineage, .. } = self.session();
         let subagent = lineage.last().map(|link| link.agent.clone());
-        let origin = Origin { requester: self.requester(), run: self.run_id(), subagent };
+        let trigger = self.state.unattended.as_ref().map(|it| it.trigger.clone());
+        let origin = Origin { requester: self.requester(), run: self.run_id(), subagent, trigger };
         let approval = Approval::new(origin, place, (question, deciders), &self.known);
         let id = approval.id.clone();
         self.change.mail.extend(approval.first_mail());
@@ -178,6 +190,18 @@ impl<'a> Journal<'a> {
         self.record(Event::Preferred { preferences });
     }
 
+    pub fn save_skill(&mut self, skill: NewSkill) {
+        self.change.skills.push(skill);
+    }
+
+    pub fn schedule(&mut self, edit: ScheduleEdit) {
+        self.change.scheduled.push(edit);
+    }
+
+    pub fn end_firing(&mut self, end: FiringEnd) {
+        self.change.firing_end = Some(end);
+    }
+
     pub fn spawn(&mut self, subagent: Spawn) {
         self.change.family.spawned.push(subagent);
     }
@@ -188,7 +212,7 @@ impl<'a> Journal<'a> {
 
     pub fn collect(&mut self, subagent: SessionId, report: &Report) {
         self.change.family.collected.push((subagent, report.round));
-        self.record(Event::Collected { effort: report.effort, doubted: report.doubted.clone() });
+        self.record(Event::Collected { effort: report.this_try, doubted: report.doubted.clone() });
     }
 
     pub fn stop_subagents(&mut self, which: Stopping) {

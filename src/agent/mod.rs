@@ -7,11 +7,13 @@ mod delegation;
 mod drafts;
 mod ending;
 mod equipment;
+mod firing;
 mod guards;
 mod hearing;
 pub mod hooks;
 mod inputs;
 mod journal;
+mod preparing;
 mod prompt;
 mod questions;
 mod requests;
@@ -73,9 +75,12 @@ struct Work<'a> {
     draft: Arc<Draft>,
     waiter: Waiter,
     gate: Arc<Gate>,
-    /// These stay as they were when the worker started, so that no run has its prompt changed.
+    /// These stay as they were when the worker started, so that no run has its prompt changed. Only
+    /// the person's own skills, which the system message does not name, are read again.
     skills: Arc<Catalogue>,
     system: Arc<SystemPrompt>,
+    /// No step was taken since the person's own skills were read.
+    skills_are_fresh: bool,
 }
 
 impl Agent {
@@ -108,8 +113,11 @@ impl Agent {
             models = self.own_models.get(&role.name).unwrap_or(models);
             limits = role.limits(&self.limits);
         }
-        let (gate, skills) = (Arc::new(self.toolbox.bare_gate(asker)), self.skills.current().await);
-        let system = self.prompts.system(&skills);
+        let audience =
+            Audience::of(&self.store, &lease.session.owner, &lease.session.place).await?;
+        let (team_skills, skills) = self.skills.for_audience(&self.store, &audience).await?;
+        let (gate, system) =
+            (Arc::new(self.toolbox.bare_gate(asker)), self.prompts.system(&team_skills));
         let mut work = Work {
             agent: self,
             adapter,
@@ -117,7 +125,7 @@ impl Agent {
             models,
             limits,
             journal,
-            audience: Audience::of(&self.store, &lease.session.owner, &lease.session.place).await?,
+            audience,
             signals,
             status,
             draft,
@@ -125,6 +133,7 @@ impl Agent {
             gate,
             skills,
             system,
+            skills_are_fresh: true,
         };
         work.show(Progress::Working);
         // A worker that died may have left half an answer in the chat.
@@ -171,9 +180,9 @@ impl Work<'_> {
         self.journal.state()
     }
 
-    /// A subagent's progress shows on its card alone.
+    /// A subagent's progress shows on its card alone, and nobody waits for a firing's.
     fn show(&self, progress: Progress) {
-        if self.role().is_none() {
+        if self.role().is_none() && self.state().unattended.is_none() {
             self.adapter.show(&self.waiter, progress);
         }
     }

@@ -11,7 +11,7 @@ use super::{Work, waiting::OnShutdown};
 use crate::{
     approvals::{Acquaintance, Choice, Deciders, Decision, Ground, Question},
     model::ToolCall,
-    session::{Allowance, Amendment, Event, Note, OpenCall},
+    session::{Allowance, Amendment, Event, Note, OpenCall, Stage},
     store::Act,
 };
 
@@ -67,7 +67,7 @@ impl Work<'_> {
         let earlier =
             self.state().calls.iter().filter(|open| open.late && open.call.name == call.name);
         let question = Question::Approve {
-            call: self.gate.shown(call),
+            call: self.gate.foreseen(call, self.state()),
             ground,
             beside: earlier.filter_map(OpenCall::waits_for).next_back().cloned(),
             repeats: self.state().doubts(call),
@@ -136,10 +136,8 @@ impl Work<'_> {
             Choice::Reject => self.decline(call, &format!("{names} rejected this call.{reason}")),
             Choice::Withdraw => self.decline(call, &format!("The person withdrew this request.{reason}")),
             Choice::Edit => {
-                let mut edited = ToolCall { arguments: words.concat(), ..call.clone() };
-                match (self.gate.repair(&mut edited), by.into_iter().next()) {
-                    (Ok(()), Some(by)) => self.amend(call, edited.arguments, Amendment::EditedBy(by)),
-                    _ => self.decline(call, &format!("{names} edited this call into one that cannot be made.")),
+                for editor in by {
+                    self.amend(call, words.concat(), Amendment::EditedBy(editor));
                 }
             }
             Choice::AllowHere => {
@@ -167,6 +165,19 @@ impl Work<'_> {
     /// The call goes through the gate again, with no approval left from before.
     pub(super) fn amend(&mut self, call: &ToolCall, arguments: String, how: Amendment) {
         self.journal.record(Event::Amended { call: call.id.clone(), arguments, how });
+    }
+
+    /// What a person typed gets the one spelling that policy judges, as what a model writes does.
+    pub(super) fn repair_amended_calls(&mut self) {
+        for OpenCall { call, stage, amended, .. } in self.state().calls.clone() {
+            let (Stage::Ready, Some(how)) = (stage, amended) else { continue };
+            let mut repaired = call.clone();
+            match self.gate.repair(&mut repaired) {
+                Ok(()) if repaired.arguments == call.arguments => {}
+                Ok(()) => self.amend(&call, repaired.arguments, how),
+                Err(why) => self.decline(&call, &why),
+            }
+        }
     }
 
     pub(super) fn withdraw_invitation(&mut self) {

@@ -56,6 +56,8 @@ impl Work<'_> {
                 Effect::Plan(plan) => self.show_plan(plan),
                 Effect::Change(changes) => self.journal.change_files(changes),
                 Effect::Prefer(name, value) => self.journal.prefer(name, value),
+                Effect::SaveSkill(skill) => self.keep_skill(*skill),
+                Effect::Schedule(edit) => self.journal.schedule(edit),
                 Effect::Send(file) => self.journal.say(Content::File(file)),
                 Effect::Tell(notice) => self.journal.say(Content::Notice(notice)),
             }

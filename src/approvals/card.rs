@@ -25,7 +25,8 @@ impl Approval {
     }
 
     fn file_name(&self) -> String {
-        format!("arguments-{}.json", self.id)
+        let is_text = self.call().is_some_and(|call| call.readable.is_some());
+        format!("arguments-{}.{}", self.id, if is_text { "txt" } else { "json" })
     }
 
     /// Every copy of its card, as it stands now. Questions about an edit go when it is closed.
@@ -87,6 +88,10 @@ impl Approval {
                 Span::Code(name.clone()),
             ]));
         }
+        rows.extend(self.asker.trigger.iter().map(|trigger| {
+            let label = t!("schedules.started_by", noun = trigger.noun());
+            Row::Text(vec![Span::Text(label.into()), Span::Code(trigger.name().into())])
+        }));
         let mut buttons = Vec::new();
         match &self.closed {
             Some(Closed::Decided(decision)) => {
@@ -134,14 +139,11 @@ impl Approval {
     fn call_rows(&self, call: &Call) -> Vec<Row> {
         let mut rows = vec![self.who_and_what(call)];
         rows.extend((!call.about.is_empty()).then(|| Row::text(&call.about)));
-        let arguments: Vec<_> = shown(call).chars().collect();
-        if arguments.len() > LONGEST_ON_CARD {
-            let (name, count) = (self.file_name(), arguments.len());
-            rows.push(Row::text(t!("approval.in_file", count = count, name = name)));
-        } else {
-            let parts = arguments.chunks(Card::ROW_LIMIT);
-            rows.extend(parts.map(|part| Row::Code(String::from_iter(part))));
-        }
+        let arguments = shown(call);
+        rows.extend(code_rows(&arguments).unwrap_or_else(|| {
+            let (name, count) = (self.file_name(), arguments.chars().count());
+            vec![Row::text(t!("approval.in_file", count = count, name = name))]
+        }));
         rows
     }
 
@@ -189,6 +191,22 @@ impl Approval {
     }
 }
 
+/// The text in rows that end with a line where one ends near enough. None if it is too long for a card.
+pub fn code_rows(text: &str) -> Option<Vec<Row>> {
+    if text.chars().count() > LONGEST_ON_CARD {
+        return None;
+    }
+    let (mut rows, mut rest) = (Vec::new(), text);
+    while let Some((most, _)) = rest.char_indices().nth(Card::ROW_LIMIT) {
+        let line_end = rest[..most].rfind('\n').filter(|at| *at > most / 4 * 3);
+        let (row, after) = rest.split_at(line_end.map_or(most, |at| at + 1));
+        rows.push(Row::Code(row.into()));
+        rest = after;
+    }
+    rows.push(Row::Code(rest.into()));
+    Some(rows)
+}
+
 pub(super) fn people(label: &str, people: &[Person]) -> Row {
     let names =
         people.iter().flat_map(|person| [Span::Text(", ".into()), Span::Person(person.clone())]);
@@ -201,6 +219,9 @@ pub(super) fn shown(call: &Call) -> String {
     static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--\n]")
     });
+    if let Some(readable) = &call.readable {
+        return readable.clone();
+    }
     let json = serde_json::from_str::<Value>(&call.arguments)
         .map_or_else(|_| call.arguments.clone(), |arguments| format!("{arguments:#}"));
     let spell = |found: &Captures<'_>| -> String {

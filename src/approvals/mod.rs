@@ -21,6 +21,7 @@ use teamhand_protocol::{
 
 pub use self::{
     arguments::Completion,
+    card::code_rows,
     choice::{Choice, Decision},
     decide::{Ballot, Vote, decide, end_sign_in, withdraw},
     edit::Edit,
@@ -30,6 +31,7 @@ pub use self::{
     timers::{Patience, remind_and_expire},
 };
 use crate::{
+    schedules::Trigger,
     session::{RunId, random_code},
     store::{Act, Audit},
 };
@@ -61,6 +63,8 @@ pub struct Origin {
     pub requester: Person,
     pub run: Option<RunId>,
     pub subagent: Option<String>,
+    /// What started the work, if the requester did not.
+    pub trigger: Option<Trigger>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -106,6 +110,8 @@ pub struct Call {
     /// What the tool does, in its own words.
     pub about: String,
     pub arguments: String,
+    /// The same as plain text, where the tool has a way to put them.
+    pub readable: Option<String>,
     /// What an edit has to fit.
     pub schema: Value,
     /// The same for calls that would do the same.

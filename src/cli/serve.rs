@@ -36,7 +36,7 @@ pub async fn serve(
     let listener = bind(settings.config.http.listen).await?;
     let runtime = Runtime::new(settings).await?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
-    let pages = runtime.sign_in_pages(listener.local_addr()?);
+    let pages = runtime.sign_in_pages(listener.local_addr()?).merge(runtime.webhooks());
     tokio::spawn(
         axum::serve(listener, runtime.health(&adapters).routes().merge(pages)).into_future(),
     );

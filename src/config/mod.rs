@@ -52,6 +52,7 @@ pub struct Config {
     pub privacy: PrivacyConfig,
     pub web: crate::web::WebConfig,
     pub sandbox: SandboxConfig,
+    pub webhooks: BTreeMap<String, crate::schedules::WebhookConfig>,
     slack: Option<IgnoredAny>,
     discord: Option<IgnoredAny>,
     dingtalk: Option<IgnoredAny>,

@@ -128,6 +128,8 @@ pub struct Limits {
     /// For each parent.
     pub subagents_at_once: NonZeroU32,
     pub subagent_depth: NonZeroU32,
+    pub schedules_per_person: u32,
+    pub minutes_between_firings: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -149,6 +151,8 @@ impl Default for Limits {
             seconds_per_subagent: const { NonZeroU32::new(600).unwrap() },
             subagents_at_once: const { NonZeroU32::new(3).unwrap() },
             subagent_depth: NonZeroU32::MIN,
+            schedules_per_person: 20,
+            minutes_between_firings: const { NonZeroU32::new(15).unwrap() },
         }
     }
 }

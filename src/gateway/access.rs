@@ -19,7 +19,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub(super) fn notice(self) -> String {
+    pub fn notice(self) -> String {
         match self {
             Self::Person => t!("gateway.refused"),
             Self::SharedRoom => t!("gateway.shared_room"),
@@ -73,9 +73,16 @@ pub async fn look_up(
     user: &UserId,
     patience: Duration,
 ) -> Result<Profile, SendError> {
+    patiently(patience, || adapter.profile(user)).await
+}
+
+pub async fn patiently<T, Asking: Future<Output = Result<T, SendError>>>(
+    patience: Duration,
+    ask: impl Fn() -> Asking,
+) -> Result<T, SendError> {
     let (started, mut pause) = (Instant::now(), Duration::from_millis(250));
     loop {
-        match adapter.profile(user).await {
+        match ask().await {
             Err(SendError::Passing(_) | SendError::Throttled(_))
                 if started.elapsed() + pause < patience => {}
             settled => return settled,

@@ -5,9 +5,10 @@ use std::time::Duration;
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Click, Content, Destination, Form, Standing};
 
-use super::{Door, look_up};
+use super::{Door, look_up, skills::SkillOrder};
 use crate::{
     approvals::{self, ApprovalId, Ballot, Edit, Vote},
+    schedules::{self, ScheduleOrder},
     session::{Input, RunId, SessionId},
     store::{Outgoing, Tx},
     subagents::{self, FanOutId, Move, Steering},
@@ -26,8 +27,10 @@ pub fn stop_button(session: SessionId, run: &RunId) -> Button {
 /// What a button or a form asks for.
 enum Press {
     Decide(ApprovalId, Vote),
+    Skill(SkillOrder),
     Steer(Steering),
     Stop(SessionId, RunId),
+    Schedules(ScheduleOrder),
 }
 
 impl Press {
@@ -40,6 +43,10 @@ impl Press {
             (["edit", id], Some(values)) => decide(id, Vote::Edit(Edit::Form(values))),
             (["edit", id, argument], values) => {
                 decide(id, Vote::Edit(Edit::of(argument, values.map(|it| it.concat()))))
+            }
+            (["skill", verb, id], None) => Self::Skill(SkillOrder::pressed(verb, id)?),
+            (["schedules", verb, id, list], None) => {
+                Self::Schedules(ScheduleOrder::of(verb, id, Some(list)))
             }
             (["stop", session, run], None) => {
                 Self::Stop(SessionId(session.parse().ok()?), RunId::new(*run))
@@ -65,6 +72,7 @@ impl Door {
         // No platform delivers a click again, so a hiccup must not lose it.
         let profile = look_up(&*self.adapter, &click.clicker.user, Duration::from_secs(25)).await?;
         let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
+        let is_first = tx.note_click(&click.clicker, click.id.as_str()).await?;
         let admitted =
             self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
         let outcome = match (admitted, Press::of(&click.value, values)) {
@@ -76,19 +84,29 @@ impl Door {
                 let ballot = Ballot { vote, by: clicker, place: &click.place, opens_forms };
                 approvals::decide(&mut tx, &id, ballot).await?
             }
+            (_, Some(Press::Skill(order))) => {
+                self.tend_skill(&mut tx, &order, clicker, &click.place).await?.map_or(Ok(None), Err)
+            }
             (_, Some(Press::Steer(steering))) => {
                 let by = (clicker, self.admins.contains(&clicker.id));
                 subagents::steer(&mut tx, &steering, by, &click.place).await?.map(|()| None)
+            }
+            (_, Some(Press::Schedules(order))) => {
+                let word = schedules::obey(&mut tx, order, &clicker.id, &click.place).await?;
+                word.map_or(Ok(None), Err)
             }
             (_, Some(Press::Stop(session, run))) => {
                 self.stop(&mut tx, click, session, &run).await?.map(|()| None)
             }
         };
+        // A twin changes nothing, but may be the one whose form the platform takes.
+        if !is_first {
+            return Ok(outcome.unwrap_or_default());
+        }
         if let Err(why) = &outcome {
             let to = Destination::Aside(click.place.clone(), click.clicker.clone());
-            let once = format!("click/{}/{}", click.clicker, click.id);
-            let notice = Outgoing::new(to, Content::Notice(why.clone())).once(once);
-            tx.post(&click.clicker, &click.place, &notice).await?;
+            tx.post(&click.clicker, &click.place, &Outgoing::new(to, Content::Notice(why.clone())))
+                .await?;
         }
         tx.commit().await?;
         Ok(outcome.unwrap_or_default())

@@ -3,8 +3,10 @@
 use rust_i18n::t;
 use teamhand_protocol::{Addressing, Incoming, RoomKind, SlashCommand};
 
+use super::skills::SkillOrder;
 use crate::{
     approvals::{ApprovalId, Choice, Edit, Vote},
+    schedules::ScheduleOrder,
     skills::Catalogue,
     subagents::{FanOutId, Move, Steering},
     text::{clip, one_line},
@@ -21,6 +23,7 @@ pub enum Command<'a> {
     Plan(&'a str),
     Compact(&'a str),
     Skills,
+    TendSkill(SkillOrder),
     Skill {
         name: &'a str,
         task: &'a str,
@@ -29,6 +32,7 @@ pub enum Command<'a> {
     Decide(ApprovalId, Vote),
     Steer(Steering),
     Pending,
+    Schedules(ScheduleOrder),
     Unknown(&'a str),
 }
 
@@ -74,9 +78,11 @@ impl<'a> Command<'a> {
                 decide(Vote::Edit(Edit::of(argument, (!value.is_empty()).then(|| value.into()))))
             }
             ("new", first) => Self::New(first),
+            ("schedules", _) => Self::Schedules(ScheduleOrder::of(code, more, None)),
             ("stop", _) => Self::Stop,
             ("plan", task) => Self::Plan(task),
-            ("skills", _) | ("skill", "") => Self::Skills,
+            ("skills" | "skill", "") => Self::Skills,
+            ("skills", words) => SkillOrder::typed(words).map_or(Self::Help, Self::TendSkill),
             ("skill", _) => Self::Skill { name: code, task: more },
             ("compact", focus) => Self::Compact(focus),
             ("approve", _) => decide(Vote::Button(Choice::Approve.name())),
@@ -102,6 +108,7 @@ pub fn slash_commands() -> Vec<SlashCommand> {
         ("compact", Some(false)),
         ("skills", None),
         ("skill", Some(true)),
+        ("schedules", Some(false)),
         ("pending", None),
         ("approve", Some(true)),
         ("reject", Some(true)),

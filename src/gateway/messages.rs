@@ -8,15 +8,17 @@ use teamhand_protocol::{
 };
 
 use super::{
-    Door,
+    Audience, Door,
     access::Refusal,
     command::{Command, skill_list},
+    skills::SkillOrder,
 };
 use crate::{
     approvals::{self, ApprovalId, Ballot, Edit, Vote},
-    session::{Heard, Input, Manner, Mark},
+    schedules::{self, ScheduleOrder},
+    session::{Heard, Input, Manner, Mark, Session},
     skills::Catalogue,
-    store::Outgoing,
+    store::{InboxId, Outgoing, Tx},
     subagents::{self, Steering},
     text::{clip, explain},
 };
@@ -26,9 +28,18 @@ const LONGEST_MESSAGE: usize = 1024 * 1024;
 enum Response {
     Queue(Vec<Input>),
     Reply(Outgoing),
-    Decide(ApprovalId, Vote),
-    Steer(Steering),
+    Schedules(ScheduleOrder),
+    Press(Typed),
     Pending,
+    /// The team's, in this reply. The person's own follow in private.
+    Skills(Outgoing),
+}
+
+/// A button, as a command.
+enum Typed {
+    Decide(ApprovalId, Vote),
+    Skill(SkillOrder),
+    Steer(Steering),
 }
 
 impl Door {
@@ -48,26 +59,24 @@ impl Door {
         }
         let command = self.command_in(message).await?;
         let key = format!("{}/{:?}", place.room(), message.id.as_str());
-        if command == Command::Stop
-            && !message.in_thread
-            && self.stop_in_room(message, &key).await?
-        {
+        if command == Command::Stop && self.stop_in_room(message, &key).await? {
             return Ok(());
         }
 
         let skills = match command {
-            Command::Skills | Command::Skill { .. } => Some(self.skills.current().await),
+            Command::Skills | Command::Skill { .. } => {
+                let audience = Audience::of(&self.store, author, place).await?;
+                let (team, all) = self.skills.for_audience(&self.store, &audience).await?;
+                Some(if command == Command::Skills { team } else { all })
+            }
             _ => None,
         };
         let asked_in = self.place_of_open_question(message, &command).await?;
         let place = asked_in.as_ref().unwrap_or(place);
-        let mut tx = self.store.begin().await?;
-        let session = tx.session(author, place).await?;
         // Twins end here, before they are counted against the person's limit.
-        let Some(event) = tx.note_event(&session, &key).await? else { return Ok(()) };
-        if message.addressing != Addressing::SlashCommand {
-            tx.move_bookmark(&session, &message.id).await?;
-        }
+        let Some((mut tx, session, event)) = self.note(message, place, &key).await? else {
+            return Ok(());
+        };
         if is_bot && self.bot_limiter.check_key(&(author.clone(), place.room())).is_err() {
             return tx.commit().await;
         }
@@ -83,18 +92,70 @@ impl Door {
                 None
             }
             Response::Reply(reply) => tx.post(author, place, &reply).await.map(|()| None)?,
-            Response::Pending => Some(approvals::pending(&mut tx, author).await?),
-            Response::Decide(id, vote) => {
-                let ballot = Ballot { vote, by, place: &near(message), opens_forms: false };
-                approvals::decide(&mut tx, &id, ballot).await?.err()
+            Response::Skills(reply) => {
+                tx.post(author, place, &reply).await?;
+                self.list_own_skills(&mut tx, by, &near(message)).await?
             }
-            Response::Steer(steering) => {
-                let by = (by, self.admins.contains(author));
-                subagents::steer(&mut tx, &steering, by, &near(message)).await?.err()
+            Response::Schedules(order) => {
+                schedules::obey(&mut tx, order, author, &near(message)).await?
+            }
+            Response::Pending => Some(approvals::pending(&mut tx, author).await?),
+            Response::Press(button) => {
+                // It locks another session, and so must not hold this one meanwhile.
+                drop(tx);
+                self.press_typed(message, by, &key, button).await?;
+                let Some((tx, ..)) = self.note(message, place, &key).await? else { return Ok(()) };
+                return tx.commit().await;
             }
         };
         if let Some(word) = private_word {
             tx.post(author, place, &aside(message, Content::Notice(word))).await?;
+        }
+        tx.commit().await
+    }
+
+    /// Locks the author's session and notes the message. None if it was noted before.
+    async fn note(
+        &self,
+        message: &Incoming,
+        place: &Place,
+        key: &str,
+    ) -> anyhow::Result<Option<(Tx<'_>, Session, InboxId)>> {
+        let mut tx = self.store.begin().await?;
+        let session = tx.session(&message.author, place).await?;
+        let Some(event) = tx.note_event(&session, key).await? else { return Ok(None) };
+        if message.addressing != Addressing::SlashCommand {
+            tx.move_bookmark(&session, &message.id).await?;
+        }
+        Ok(Some((tx, session, event)))
+    }
+
+    async fn press_typed(
+        &self,
+        message: &Incoming,
+        by: &Person,
+        key: &str,
+        button: Typed,
+    ) -> anyhow::Result<()> {
+        let (place, mut tx) = (&near(message), self.store.begin().await?);
+        if !tx.note_click(&by.id, key).await? {
+            return Ok(());
+        }
+        let refusal = match button {
+            Typed::Decide(id, vote) => {
+                approvals::decide(&mut tx, &id, Ballot { vote, by, place, opens_forms: false })
+                    .await?
+                    .err()
+            }
+            Typed::Skill(order) => self.tend_skill(&mut tx, &order, by, place).await?,
+            Typed::Steer(steering) => {
+                subagents::steer(&mut tx, &steering, (by, self.admins.contains(&by.id)), place)
+                    .await?
+                    .err()
+            }
+        };
+        if let Some(why) = refusal {
+            tx.post(&by.id, place, &aside(message, Content::Notice(why))).await?;
         }
         tx.commit().await
     }
@@ -155,12 +216,11 @@ impl Door {
     ) -> Response {
         let is_slash = message.addressing == Addressing::SlashCommand;
         // Nobody else saw a slash command, so nobody else needs its reply.
-        let reply = |content| match is_slash {
-            true => Response::Reply(aside(message, content)),
-            false => {
-                Response::Reply(Outgoing::new(Destination::Place(message.place.clone()), content))
-            }
+        let outgoing = |content| match is_slash {
+            true => aside(message, content),
+            false => Outgoing::new(Destination::Place(message.place.clone()), content),
         };
+        let reply = |content| Response::Reply(outgoing(content));
         // Somebody who is over their limit must still be able to stop a run.
         if command != Command::Stop
             && let Err(refused) = self.limiter.check_key(&by.id)
@@ -204,7 +264,10 @@ impl Door {
                         .collect(),
                 )
             }
-            Command::Skills => reply(Content::Notice(skills.map(skill_list).unwrap_or_default())),
+            Command::Skills => Response::Skills(outgoing(Content::Notice(
+                skills.map(skill_list).unwrap_or_default(),
+            ))),
+            Command::TendSkill(order) => Response::Press(Typed::Skill(order)),
             Command::Skill { name, task } => match skills
                 .and_then(|skills| skills.get(&name.to_lowercase()))
             {
@@ -219,8 +282,9 @@ impl Door {
             Command::Compact(focus) => {
                 Response::Queue(vec![Input::Compact { focus: clip(focus, 500).into() }])
             }
-            Command::Decide(id, vote) => Response::Decide(id, vote),
-            Command::Steer(steering) => Response::Steer(steering),
+            Command::Decide(id, vote) => Response::Press(Typed::Decide(id, vote)),
+            Command::Steer(steering) => Response::Press(Typed::Steer(steering)),
+            Command::Schedules(order) => Response::Schedules(order),
             Command::Pending => Response::Pending,
             Command::Help => reply(Content::Notice(t!("gateway.help").into())),
             Command::Unknown(name) => {
@@ -229,10 +293,12 @@ impl Door {
         }
     }
 
-    /// Stops the person's runs in all threads of the room. Returns false if there are none.
+    /// Stops the person's runs, scheduled ones too, in the message's thread or else in the whole
+    /// room. Returns false if there are none.
     async fn stop_in_room(&self, message: &Incoming, key: &str) -> anyhow::Result<bool> {
         let mut tx = self.store.begin().await?;
-        let sessions = tx.sessions_at_work(&message.author, &message.place.room()).await?;
+        let mut sessions = tx.sessions_at_work(&message.author, &message.place.room()).await?;
+        sessions.retain(|it| !message.in_thread || it.place.key() == message.place.key());
         let Some(first) = sessions.first() else { return Ok(false) };
         if tx.note_event(first, key).await?.is_some() {
             for session in &sessions {

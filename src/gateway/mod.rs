@@ -6,6 +6,7 @@ mod audience;
 mod clicks;
 mod command;
 mod messages;
+mod skills;
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
@@ -17,7 +18,7 @@ use teamhand_protocol::{
 };
 
 pub use self::{
-    access::{Access, look_up},
+    access::{Access, look_up, patiently},
     audience::Audience,
     clicks::stop_button,
 };

@@ -95,8 +95,11 @@ impl Preferences {
     }
 
     pub fn time_zone(&self) -> TimeZone {
-        let zone = self.0.get(&Preference::TimeZone).and_then(|name| TimeZone::get(name).ok());
-        zone.unwrap_or(TimeZone::UTC)
+        self.chosen_time_zone().unwrap_or(TimeZone::UTC)
+    }
+
+    pub fn chosen_time_zone(&self) -> Option<TimeZone> {
+        self.0.get(&Preference::TimeZone).and_then(|name| TimeZone::get(name).ok())
     }
 
     /// As the model reads them.

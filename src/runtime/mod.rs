@@ -15,7 +15,7 @@ use std::{
 };
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
-use teamhand_protocol::Adapter;
+use teamhand_protocol::{Adapter, Route};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -27,6 +27,7 @@ use crate::{
     config::Settings,
     gateway::{Access, Door},
     sandbox::Sandbox,
+    schedules::{self, Webhooks},
     skills::Skills,
     store::Store,
     subagents::Definitions,
@@ -36,6 +37,8 @@ use crate::{
 
 /// How soon work that another process left or made is noticed.
 const POLL: Duration = Duration::from_secs(1);
+/// A search indexes what it needs by itself, so this can wait for batches to build up.
+const BETWEEN_INDEXINGS: Duration = Duration::from_secs(10);
 const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
 
 pub struct Runtime {
@@ -47,6 +50,7 @@ pub struct Runtime {
     prompts: Prompts,
     toolbox: Arc<Toolbox>,
     secrets: Secrets,
+    webhooks: Webhooks,
     working: Arc<AtomicBool>,
 }
 
@@ -54,6 +58,7 @@ impl Runtime {
     /// Checks everything that can be checked without a platform, and opens the store.
     pub async fn new(settings: Settings) -> anyhow::Result<Self> {
         let (skills, subagents) = (Skills::open(&settings), Definitions::load(&settings)?);
+        let webhooks = Webhooks::new(&settings)?;
         let models = Models::new(&settings, &subagents)?;
         let secrets =
             Secrets::new(settings.document.secrets().iter().cloned().chain(models.shared.keys()));
@@ -79,6 +84,7 @@ impl Runtime {
             prompts,
             toolbox,
             secrets,
+            webhooks,
             working: Arc::default(),
         })
     }
@@ -86,6 +92,10 @@ impl Runtime {
     /// The pages behind sign-in links, for an HTTP server that listens at `address`.
     pub fn sign_in_pages(&self, address: std::net::SocketAddr) -> axum::Router {
         self.toolbox.servers.routes(address)
+    }
+
+    pub fn webhooks(&self) -> axum::Router {
+        self.webhooks.routes(&self.store)
     }
 
     pub fn health(&self, adapters: &[Arc<dyn Adapter>]) -> Health {
@@ -103,10 +113,23 @@ impl Runtime {
         adapters: Vec<Arc<dyn Adapter>>,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        let Self { settings, store, models, skills, subagents, prompts, toolbox, secrets, working } =
-            self;
+        let Self {
+            settings,
+            store,
+            models,
+            skills,
+            subagents,
+            prompts,
+            toolbox,
+            secrets,
+            working,
+            ..
+        } = self;
         let config = &settings.config;
         let workers_done = CancellationToken::new();
+        let routes: Vec<_> = adapters.iter().map(|adapter| adapter.route()).collect();
+        // What a terminal missed is shown before its first prompt.
+        Complaint::default().about("fire schedules", schedules::tick(&store, &routes).await);
 
         let listening = async {
             let listeners = adapters.iter().map(|adapter| {
@@ -149,6 +172,8 @@ impl Runtime {
             tokio::join!(
                 Workers::new(agent, stop.clone()).run(&adapters),
                 starting,
+                stop.run_until_cancelled(keep_schedules(&store, &routes)),
+                stop.run_until_cancelled(index_history(&store)),
                 stop.run_until_cancelled(keep_time(&store))
             );
             workers_done.cancel();
@@ -183,6 +208,26 @@ async fn keep_time(store: &Store) {
     loop {
         complaint.about("remind people of requests", approvals::remind_and_expire(store).await);
         sleep(POLL).await;
+    }
+}
+
+/// Never returns.
+async fn index_history(store: &Store) {
+    let mut complaint = Complaint::default();
+    // The turn that a process was started for goes first.
+    sleep(POLL).await;
+    loop {
+        while complaint.about("index the history", store.index_history().await) == Some(true) {}
+        sleep(BETWEEN_INDEXINGS).await;
+    }
+}
+
+/// Never returns.
+async fn keep_schedules(store: &Store, routes: &[Route]) {
+    let mut complaint = Complaint::default();
+    loop {
+        sleep(POLL).await;
+        complaint.about("fire schedules", schedules::tick(store, routes).await);
     }
 }
 

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Person, PersonId};
 
-use super::{Asking, LoadedSkill, Mark, Plan, Run, run::signature};
+use super::{Asking, LoadedSkill, Mark, OwnSkills, Plan, Run, run::signature};
 use crate::{
     approvals::{ApprovalId, Inquiry},
     memory::Preferences,
     model::{CallId, Message, ToolCall},
+    schedules::Unattended,
     subagents::{Conclusion, Effort, FanOutId, Report},
 };
 
@@ -32,6 +33,8 @@ pub struct Conversation {
     pub offered: Vec<String>,
     /// The latest loaded last.
     pub skills: Vec<LoadedSkill>,
+    #[serde(default)]
+    pub own_skills: OwnSkills,
     /// What the person typed or a search returned, newest first.
     pub known_urls: Vec<String>,
     pub plan: Plan,
@@ -44,6 +47,9 @@ pub struct Conversation {
     pub draft_slot: Option<String>,
     /// The person's latest message. The thread after it is news.
     pub last_heard: Option<Mark>,
+    pub unattended: Option<Unattended>,
+    /// The answers of firings here since the person last spoke.
+    pub(super) relayed: Vec<String>,
     /// The first thing that the person said, and the latest few, word for word. The very last is
     /// often only a reply to a question.
     pub opening_request: String,
@@ -59,8 +65,9 @@ pub struct Conversation {
     /// How a subagent last ended, until it is set to work again, and how often it has ended.
     pub conclusion: Option<Conclusion>,
     pub(super) conclusions: u32,
-    /// Of the runs that are over.
+    /// Of the runs that are over: all of them, and those since the last Retry.
     pub(super) effort: Effort,
+    pub(super) this_try: Effort,
     /// The model has not yet responded to something other than its last step's results.
     pub(super) news: bool,
     pub(super) results: bool,
@@ -81,6 +88,8 @@ pub struct OpenCall {
     pub sign_ins: u32,
     /// Its arguments are no longer the ones that the model wrote.
     pub amended: Option<Amendment>,
+    /// The arguments as its tool last prepared them, which an edit leaves behind.
+    pub prepared: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,9 +111,9 @@ pub struct Allowance {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Heritage {
     pub preferences: Preferences,
+    pub(super) unattended: Option<Unattended>,
     pub(super) known_urls: Vec<String>,
     pub(super) doubted: Vec<String>,
-    pub(super) allowances: Vec<Allowance>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,6 +136,7 @@ impl OpenCall {
             answers: Vec::new(),
             sign_ins: 0,
             amended: None,
+            prepared: None,
         }
     }
 
@@ -207,18 +217,20 @@ impl Conversation {
     pub fn heritage(&self) -> Heritage {
         Heritage {
             preferences: self.preferences.clone(),
+            unattended: self.unattended.clone(),
             known_urls: self.known_urls.clone(),
             doubted: self.doubted.clone(),
-            allowances: self.allowances.clone(),
         }
     }
 
     /// Where a subagent stands.
     pub fn report(&self) -> Report {
+        let of_run = self.run.as_ref().map(Run::effort).unwrap_or_default();
         Report {
             conclusion: self.conclusion.clone().filter(|_| self.run.is_none()),
             round: self.conclusions,
-            effort: self.effort.plus(self.run.as_ref().map(Run::effort).unwrap_or_default()),
+            effort: self.effort.plus(of_run),
+            this_try: self.this_try.plus(of_run),
             doubted: self.doubted.clone(),
         }
     }

@@ -1,5 +1,7 @@
 //! The journal's vocabulary. The prompt and recovery are both read from these events.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{MessageId, Person};
@@ -9,6 +11,7 @@ use crate::{
     approvals::{ApprovalId, Completion, Decision, Inquiry},
     memory::Preferences,
     model::{Assistant, CallId, ErrorClass, Image, Remedy, ToolResult, Usage},
+    schedules::Unattended,
     skills::SkillServer,
     subagents::{Conclusion, Effort, FanOutId},
 };
@@ -30,6 +33,16 @@ pub enum Event {
     Briefed {
         said: Said,
         heritage: Heritage,
+    },
+    /// A schedule or a webhook gave the task, so it is nobody's own words.
+    Fired {
+        said: Said,
+        unattended: Unattended,
+        typed_urls: Vec<String>,
+    },
+    /// What a firing answered in this place. The model reads it with the person's next message.
+    Relayed {
+        text: String,
     },
     /// The person's settings, as the model now knows them.
     Preferred {
@@ -83,6 +96,11 @@ pub enum Event {
         arguments: String,
         how: Amendment,
     },
+    /// A call's tool has fetched and checked what it needs. These are the arguments to approve.
+    Prepared {
+        call: CallId,
+        arguments: String,
+    },
     Allowed(Allowance),
     /// A call waits for subagents.
     Delegated {
@@ -122,6 +140,7 @@ pub enum Event {
         names: Vec<String>,
     },
     SkillLoaded(LoadedSkill),
+    OwnSkillsChanged(OwnSkills),
     /// A search returned these addresses, so they may be fetched without asking.
     UrlsFound {
         urls: Vec<String>,
@@ -195,6 +214,24 @@ pub struct LoadedSkill {
     pub tools: Vec<String>,
     pub servers: Vec<SkillServer>,
     pub max_rounds: Option<u32>,
+    #[serde(default)]
+    pub is_personal: bool,
+}
+
+/// The person's own skills, as the model now knows them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OwnSkills {
+    /// Empty if there is none that the model may load.
+    pub list: String,
+    /// By name.
+    pub digests: BTreeMap<String, String>,
+}
+
+impl OwnSkills {
+    /// Whether a skill that was loaded while these held is gone or different in `now`.
+    pub fn outdates(&self, now: &Self, skill: &LoadedSkill) -> bool {
+        skill.is_personal && self.digests.get(&skill.name) != now.digests.get(&skill.name)
+    }
 }
 
 impl Event {

@@ -10,12 +10,14 @@ use super::{
 use crate::{
     approvals::{ApprovalId, Choice, Decision},
     model::{Assistant, CallId, Image, Message, ToolCall, ToolResult, Usage},
+    subagents::{Effort, Report},
     text::clip,
 };
 
 const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, looking things up if you \
     need to, and sum the plan up in a sentence or two. Change nothing: the person will press Go.";
 const REQUESTS_KEPT: usize = 5;
+pub const RELAYS_KEPT: usize = 3;
 const SKILLS_KEPT: usize = 8;
 const URLS_KEPT: usize = 200;
 const DOUBTS_KEPT: usize = 32;
@@ -31,10 +33,20 @@ impl Conversation {
             Event::Said(said) => self.hear(said),
             Event::Briefed { said, heritage } => {
                 self.hear(said);
+                self.unattended.clone_from(&heritage.unattended);
                 // A model wrote the task, so the addresses in it do not count as typed.
-                let Heritage { known_urls, doubted, allowances, .. } = heritage.clone();
-                (self.known_urls, self.doubted, self.allowances) =
-                    (known_urls, doubted, allowances);
+                let Heritage { known_urls, doubted, .. } = heritage.clone();
+                (self.known_urls, self.doubted) = (known_urls, doubted);
+            }
+            Event::Fired { said, unattended, typed_urls } => {
+                self.hear(said);
+                (self.unattended, self.known_urls) = (Some(unattended.clone()), typed_urls.clone());
+            }
+            Event::Relayed { text } => {
+                let heading =
+                    fence::note("Meanwhile a schedule of the person's ran, and posted here:");
+                self.relayed.push(format!("{heading}\n{}\n", fence::data("schedule", text)));
+                self.relayed.drain(..self.relayed.len().saturating_sub(RELAYS_KEPT));
             }
             Event::Preferred { preferences } => self.preferences = preferences.clone(),
             Event::RunStarted { run } => self.run = Some(Run::new(run.clone())),
@@ -46,7 +58,9 @@ impl Conversation {
             Event::ModelFailed { worked_ms, .. } => self.in_run(|run| run.worked_ms += worked_ms),
             Event::Noted { note, text } => {
                 self.tell(fence::note(text));
-                self.conclusion.take_if(|_| *note == Note::GoOn);
+                if self.conclusion.take_if(|_| *note == Note::GoOn).is_some() {
+                    self.this_try = Effort::default();
+                }
                 let resumes_plan = *note == Note::GoOn && self.plan_in_hand;
                 self.in_run(|run| {
                     run.notes.push((*note, run.steps));
@@ -66,18 +80,19 @@ impl Conversation {
             }),
             Event::Amended { call, arguments, how } => self.in_call(call, |open| {
                 let call = ToolCall { arguments: arguments.clone(), ..open.call.clone() };
-                *open =
-                    OpenCall { late: open.late, amended: Some(how.clone()), ..OpenCall::new(call) };
+                let (amended, prepared) = (Some(how.clone()), open.prepared.take());
+                *open = OpenCall { late: open.late, amended, prepared, ..OpenCall::new(call) };
+            }),
+            Event::Prepared { call, arguments } => self.in_call(call, |open| {
+                (open.call.arguments, open.prepared) = (arguments.clone(), Some(arguments.clone()));
+                open.granted_by.clear();
             }),
             Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
             Event::Delegated { call, fan_out } => {
                 self.in_call(call, |open| open.stage = Stage::Delegated(fan_out.clone()));
             }
             Event::Collected { effort, doubted } => {
-                self.in_run(|run| {
-                    run.tokens = run.tokens.saturating_add(effort.tokens);
-                    run.dollars += effort.dollars;
-                });
+                self.in_run(|run| run.owed = run.owed.plus(*effort));
                 doubted.iter().for_each(|call| self.doubt(call.clone()));
             }
             Event::ReportedLate { reports } => {
@@ -107,6 +122,10 @@ impl Conversation {
             }
             Event::ToolsOffered { names } => self.offered = names.clone(),
             Event::SkillLoaded(skill) => self.load(skill),
+            Event::OwnSkillsChanged(now) => {
+                self.skills.retain(|loaded| !self.own_skills.outdates(now, loaded));
+                self.own_skills = now.clone();
+            }
             Event::UrlsFound { urls } => self.know(urls.iter().cloned()),
             Event::Planned(plan) => {
                 self.plan = plan.clone();
@@ -177,6 +196,7 @@ impl Conversation {
         }
         let text =
             format!("{}\n{}\n{}", said.context, fence::note(&heading), fence::defuse(&said.text));
+        let text = std::mem::take(&mut self.relayed).concat() + &text;
         self.show(text.trim_start().to_owned(), said.images.clone());
         self.in_run(|run| (run.trail, run.unsent) = Default::default());
     }
@@ -188,10 +208,12 @@ impl Conversation {
         self.skills.drain(..self.skills.len().saturating_sub(SKILLS_KEPT));
         // Loading it again must not buy more rounds.
         self.in_run(|run| {
-            if is_new || run.last_round.is_none() {
-                run.last_round = run
-                    .last_round
-                    .max(skill.max_rounds.map(|rounds| run.steps.saturating_add(rounds)));
+            let last_round = skill.max_rounds.map(|rounds| run.steps.saturating_add(rounds));
+            if skill.is_personal {
+                // Nor may a person's own skill lift the limit that a team's has set.
+                run.last_round = run.last_round.into_iter().chain(last_round).min();
+            } else if is_new || run.last_round.is_none() {
+                run.last_round = run.last_round.max(last_round);
             }
         });
     }
@@ -225,6 +247,7 @@ impl Conversation {
         self.in_run(|run| {
             run.steps += 1;
             run.spend(usage);
+            run.pay_for_subagents();
             run.wrote(message);
             run.empty_replies = if empty { run.empty_replies + 1 } else { 0 };
             if message.calls.is_empty() { run.trail.clear() } else { run.called(&message.calls) }
@@ -365,7 +388,8 @@ impl Conversation {
         }
         self.planning &= outcome != Outcome::Stopped;
         self.plan_in_hand = self.run.as_ref().is_some_and(|run| run.follows_plan);
-        self.effort = self.report().effort;
+        let Report { effort, this_try, .. } = self.report();
+        (self.effort, self.this_try) = (effort, this_try);
         (self.run, self.news, self.results) = (None, false, false);
     }
 }

@@ -5,7 +5,11 @@ use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Attachment, MessageId, Person, Quote};
 
 use super::Heritage;
-use crate::{approvals::Decision, subagents::FanOutId};
+use crate::{
+    approvals::Decision,
+    schedules::{Firing, Relay},
+    subagents::FanOutId,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -28,6 +32,10 @@ pub enum Input {
     },
     /// A subagent that failed or was cancelled is to go on.
     Retry,
+    /// A schedule or a webhook starts the session's work.
+    Fired(Box<Firing>),
+    /// Another session in this place answered a firing of the owner's.
+    Relayed(Relay),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +90,8 @@ impl Input {
             Self::Decided(_)
             | Self::Stop
             | Self::Briefed(_)
+            | Self::Fired(_)
+            | Self::Relayed(_)
             | Self::Reported { .. }
             | Self::Retry => false,
         }

@@ -15,7 +15,8 @@ use teamhand_protocol::{PersonId, Place, string_id};
 
 pub use self::{
     conversation::{Allowance, Amendment, Conversation, Heritage, Next, OpenCall, Stage},
-    event::{Asking, Event, Halt, LoadedSkill, Note, Outcome, Said, Summarised},
+    event::{Asking, Event, Halt, LoadedSkill, Note, Outcome, OwnSkills, Said, Summarised},
+    fold::RELAYS_KEPT,
     input::{Brief, Heard, Input, Manner, Mark},
     plan::{Plan, Todo, TodoStatus},
     run::{Run, Step, signature},

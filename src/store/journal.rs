@@ -1,11 +1,13 @@
 //! A session's events, and the one transaction in which a worker changes anything.
 
 use super::{
-    Audit, InboxId, Lease, LeaseLost, Outgoing, Spawn, Spend, Stopping, Store, Tx, sql::sql,
+    Audit, InboxId, Lease, LeaseLost, NewSkill, Outgoing, Spawn, Spend, Stopping, Store, Tx,
+    sql::sql,
 };
 use crate::{
     approvals::{Approval, ApprovalId},
     memory::Preference,
+    schedules::{FiringEnd, ScheduleEdit},
     session::{Event, Input, RunId, Session, SessionId, random_code},
     subagents::Report,
     workspace::Changes,
@@ -23,6 +25,9 @@ pub struct Change {
     pub audit: Vec<Audit>,
     pub spend: Vec<Spend>,
     pub preferred: Vec<(Preference, Option<String>)>,
+    pub skills: Vec<NewSkill>,
+    pub scheduled: Vec<ScheduleEdit>,
+    pub firing_end: Option<FiringEnd>,
     pub family: Family,
 }
 
@@ -70,6 +75,9 @@ impl Store {
         let progressed = events().any(Event::is_progress) || afterwards == Afterwards::Rest;
 
         let mut tx = self.begin().await?;
+        if let Some(end) = &change.firing_end {
+            tx.end_firing(session, end).await?;
+        }
         if !session.lineage.is_empty() {
             tx.lock(session).await?;
         }
@@ -99,6 +107,9 @@ impl Store {
         }
         for input in &change.taken {
             sql("UPDATE inbox SET input = NULL WHERE id = $1").int(input.0).run(tx.on()).await?;
+        }
+        for edit in &change.scheduled {
+            tx.edit_schedule(edit).await?;
         }
         for approval in &change.asked {
             tx.open_approval(session, approval).await?;
@@ -132,6 +143,9 @@ impl Store {
         }
         for preference in &change.preferred {
             tx.prefer(session, preference).await?;
+        }
+        for skill in &change.skills {
+            tx.save_skill(session, skill).await?;
         }
         tx.direct_subagents(session, &change.family).await?;
         let rests =

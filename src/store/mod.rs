@@ -3,6 +3,7 @@
 mod accounts;
 mod approvals;
 mod files;
+mod history;
 mod inbox;
 mod index;
 mod journal;
@@ -12,6 +13,8 @@ mod links;
 mod open;
 mod outbox;
 mod preferences;
+mod schedules;
+mod skills;
 mod sql;
 mod subagents;
 mod threads;
@@ -27,11 +30,13 @@ use self::sql::{On, sql};
 pub use self::{
     accounts::SealedAccount,
     files::{Entry, File},
+    history::Remark,
     inbox::InboxId,
     journal::{Afterwards, Change},
     leases::{Lease, LeaseLost},
     ledger::{Act, Audit, Spend},
     outbox::{Outgoing, Parcel, Undelivered},
+    skills::{NewSkill, OfferId, SkillVersion},
     subagents::{Spawn, Stopping},
 };
 use crate::{approvals::Patience, config::Settings};
@@ -78,6 +83,13 @@ impl Store {
             subagents_at_once: limits.subagents_at_once.get().into(),
             bells: Arc::default(),
         })
+    }
+
+    /// For a command that has no reason to make one.
+    pub async fn open_if_there(settings: &Settings) -> anyhow::Result<Option<Self>> {
+        let is_there = settings.config.store.database_url.is_some()
+            || tokio::fs::try_exists(settings.data_dir().join(open::SQLITE_FILE)).await?;
+        if is_there { Self::open(settings).await.map(Some) } else { Ok(None) }
     }
 
     pub async fn close(&self) {

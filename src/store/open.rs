@@ -14,10 +14,13 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("start", include_str!("migrations/0001_start.sql")),
     ("search", include_str!("migrations/0002_search.sql")),
+    ("skills", include_str!("migrations/0003_skills.sql")),
+    ("schedules", include_str!("migrations/0004_schedules.sql")),
 ];
+pub const SQLITE_FILE: &str = "teamhand.db";
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn make_data_dir(folder: &Path) -> anyhow::Result<()> {
@@ -31,7 +34,7 @@ pub fn make_data_dir(folder: &Path) -> anyhow::Result<()> {
 }
 
 pub async fn sqlite(folder: &Path) -> anyhow::Result<SqlitePool> {
-    let file = folder.join("teamhand.db");
+    let file = folder.join(SQLITE_FILE);
     let unusable = |error: &dyn std::fmt::Display| {
         anyhow!("cannot open {}: {error}. Set data_dir to a writable folder.", file.display())
     };

@@ -60,9 +60,12 @@ impl Store {
         posted: &Posted,
     ) -> anyhow::Result<Option<Past>> {
         let select = sql("SELECT key, content, created_at FROM outbox
-            WHERE lane = $1 AND (posted = $2 OR substr(posted, 1, length($2) + 1) = $2 || ' ')
+            WHERE lane IN ($1, $3) AND (posted = $2 OR substr(posted, 1, length($2) + 1) = $2 || ' ')
             ORDER BY id DESC LIMIT 1");
-        select.text(place.key()).text(posted).row(self.on()).await?.as_ref().map(past).transpose()
+        // A webhook's answer went to the same room, under the name that the configuration has for it.
+        let named = Place::top_of(&place.room()).map(|top| top.key());
+        let select = select.text(place.key()).text(posted).maybe_text(named);
+        select.row(self.on()).await?.as_ref().map(past).transpose()
     }
 
     /// Whether the bot wrote the thread's previous message, to this person.

@@ -17,11 +17,15 @@ use crate::{
     text::{clip, one_line},
 };
 
+const BETWEEN_RULES: &str = " & ";
+
 pub enum Verdict {
     Run(Cleared),
     Ask(Deciders, Ground),
     /// It will need a click, and first the values that it lacks.
     Incomplete(Completion),
+    /// Its tool has to prepare it first.
+    Unprepared,
     /// The call cannot be made. The model reads why.
     Invalid(String),
     Deny(String),
@@ -78,10 +82,26 @@ impl Gate {
         if !demands.iter().all(|demand| demand.deciders.are_enough()) {
             return Verdict::Unapprovable;
         }
+        if tool.runner.prepares() && open.prepared.as_ref() != Some(&call.arguments) {
+            return Verdict::Unprepared;
+        }
         completion
             .map(Verdict::Incomplete)
             .or_else(|| self.next_click(tool, open, demands, conversation))
             .unwrap_or_else(|| Verdict::Run(Cleared { tool: tool.clone(), arguments }))
+    }
+
+    pub fn awaits_preparing(&self, open: &OpenCall, conversation: &Conversation) -> bool {
+        self.registry.get(&open.call.name).is_some_and(|tool| tool.runner.prepares())
+            && matches!(self.judge(open, conversation), Verdict::Unprepared)
+    }
+
+    /// Whether the policy would let such a call run without a click.
+    pub(super) fn is_free(&self, tool: &str, mut arguments: Value, within: &Conversation) -> bool {
+        let Some(tool) = self.registry.get(tool) else { return false };
+        tool.runner.normalise(&mut arguments);
+        let demands = arguments.as_object().map(|arguments| self.demands(tool, arguments, within));
+        matches!(demands, Some(Ok(demands)) if demands.is_empty())
     }
 
     /// The approvals that the call needs, or why it is forbidden. A subagent is judged as itself and
@@ -112,6 +132,8 @@ impl Gate {
             }
         }
         demands.extend(self.asker.needs_approval_for(tool).then(|| Demand::of(requester)));
+        let outlasts = self.asker.unattended && tool.runner.outlasts_run(arguments);
+        demands.extend(outlasts.then(|| Demand::of(requester)));
         Ok(demands)
     }
 
@@ -136,7 +158,8 @@ impl Gate {
             }
         }
         let is_doubted = conversation.doubts(&open.call);
-        let may_last = !is_doubted && demands.iter().all(|demand| demand.may_last);
+        let may_last =
+            !is_doubted && !tool.runner.prepares() && demands.iter().all(|demand| demand.may_last);
         let allowed = conversation.allowed_by(tool.name(), &self.rule_name(&open.call));
         let granted_by: Vec<PersonId> =
             open.granted_by.iter().chain(allowed.iter().filter(|_| may_last)).cloned().collect();
@@ -164,20 +187,20 @@ impl Gate {
         self.policy.rules_for(tool, &self.asker, &arguments).into_iter().flatten().collect()
     }
 
-    /// The rule that the call is counted and audited under: one with a rate, or else the strictest.
-    fn ruling(&self, call: &ToolCall) -> Option<(usize, &Rule)> {
-        self.rules(call)
-            .into_iter()
-            .rev()
-            .max_by_key(|(_, rule)| (rule.rate.is_some(), rule.action))
-    }
-
+    /// What the call is audited and counted under. A subagent's can fall under several rules.
     pub fn rule_name(&self, call: &ToolCall) -> String {
-        self.ruling(call).map_or_else(|| "default".to_owned(), |(number, rule)| rule.name(number))
+        let mut names: Vec<_> =
+            self.rules(call).iter().map(|(number, rule)| rule.name(*number)).collect();
+        names.dedup();
+        if names.is_empty() { "default".into() } else { names.join(BETWEEN_RULES) }
     }
 
-    pub fn rate(&self, call: &ToolCall) -> Option<Rate> {
-        self.ruling(call)?.1.rate
+    /// Each with its rule's name.
+    pub fn rates(&self, call: &ToolCall) -> Vec<(String, Rate)> {
+        self.rules(call)
+            .iter()
+            .filter_map(|(number, rule)| Some((rule.name(*number), rule.rate?)))
+            .collect()
     }
 
     /// Whether the policy would judge the tool's call by the same rules with other arguments.
@@ -208,6 +231,14 @@ impl Gate {
         asking.collect()
     }
 
+    /// The call for a card that asks whether it may run.
+    pub fn foreseen(&self, call: &ToolCall, conversation: &Conversation) -> Call {
+        let (shown, tool) = (self.shown(call), self.registry.get(&call.name));
+        let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let about = tool.and_then(|tool| tool.runner.foresee(&arguments, conversation));
+        Call { about: about.unwrap_or(shown.about), ..shown }
+    }
+
     /// The call as a card needs it.
     pub fn shown(&self, call: &ToolCall) -> Call {
         let spec = self.registry.get(&call.name).map(|tool| &tool.spec);
@@ -217,11 +248,19 @@ impl Gate {
             tool: call.name.clone(),
             about: one_line(about.unwrap_or_default(), 150),
             arguments: call.arguments.clone(),
+            readable: self.registry.get(&call.name).and_then(|tool| {
+                tool.runner.readable(&serde_json::from_str(&call.arguments).ok()?)
+            }),
             schema: spec.map(|spec| spec.parameters.clone()).unwrap_or_default(),
             signature: signature(call),
             rule: self.rule_name(call),
         }
     }
+}
+
+/// Whether a rule is one of those that [`Gate::rule_name`] names.
+pub fn is_among(rule: &str, rules: &str) -> bool {
+    rules.split(BETWEEN_RULES).any(|it| it == rule)
 }
 
 fn validate(tool: &Tool, arguments: &Value) -> Result<(), Misfit> {

@@ -19,7 +19,7 @@ use wildmatch::WildMatch;
 pub use self::{
     builtin::{Pages, load_skill, plan_text},
     gate::{Cleared, Gate},
-    judging::Verdict,
+    judging::{Verdict, is_among},
     mcp::Servers,
     registry::{Registry, ToolSet},
     toolbox::Toolbox,
@@ -29,7 +29,9 @@ use crate::{
     config::Offer,
     memory::Preference,
     model::{Image, ToolSpec},
+    schedules::ScheduleEdit,
     session::{Conversation, Event, Plan},
+    store::NewSkill,
     subagents::Task,
     text::{digest, tokens},
     workspace::{Changes, Tree},
@@ -82,8 +84,40 @@ trait Runner: Send + Sync {
         false
     }
 
+    /// Whether the call decides what runs later. A run that no person started needs a click for
+    /// that under any rule, so that it cannot keep itself going.
+    fn outlasts_run(&self, _arguments: &Map<String, Value>) -> bool {
+        false
+    }
+
+    /// What would come of the call, for its card, where the arguments do not make that plain.
+    fn foresee(&self, _arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
+        None
+    }
+
     /// Why no rule and no click can let this call run, if that is so.
     fn never(&self, _arguments: &Map<String, Value>) -> Option<String> {
+        None
+    }
+
+    /// Whether its calls go through [`Self::prepare`]. Each then takes a click of its own, if any.
+    fn prepares(&self) -> bool {
+        false
+    }
+
+    /// Gives the arguments that are judged, shown and run, or else the faults. It comes before any
+    /// click, so it must change nothing. After an edit, `earlier` is what it gave the last time.
+    async fn prepare(
+        &self,
+        arguments: Map<String, Value>,
+        _earlier: Option<Map<String, Value>>,
+        _context: &Context<'_>,
+    ) -> Result<Value, String> {
+        Ok(arguments.into())
+    }
+
+    /// All of the prepared arguments, for a card to show in place of JSON. Nothing in it may be invisible.
+    fn readable(&self, _arguments: &Value) -> Option<String> {
         None
     }
 
@@ -124,6 +158,8 @@ pub enum Effect {
     Change(Changes),
     /// Sets or removes one of the person's settings.
     Prefer(Preference, Option<String>),
+    SaveSkill(Box<NewSkill>),
+    Schedule(ScheduleEdit),
     Send(File),
     /// A notice for the person.
     Tell(String),

@@ -36,10 +36,12 @@ impl Toolbox {
         sandbox: Option<Sandbox>,
         subagents: &Definitions,
     ) -> anyhow::Result<Self> {
-        let config = &settings.config;
+        let (config, secrets) = (&settings.config, servers.secrets().clone());
         Ok(Self {
             servers,
-            built_in: builtin::all(config, sandbox.map(Arc::new), subagents).into_iter().collect(),
+            built_in: builtin::all(config, sandbox.map(Arc::new), subagents, &secrets)
+                .into_iter()
+                .collect(),
             policy: Arc::new(Policy::new(settings)?),
             time_limit: Duration::from_secs(config.limits.seconds_per_tool_call.get().into()),
             opened: Instant::now(),
@@ -111,7 +113,8 @@ impl Toolbox {
         let search = names_tools.then(|| "load_skill".to_owned());
         let needed: Vec<_> = offered.cloned().chain(search).collect();
         let sets = servers.tools_for(&asker.person, &of_skills, &needed).await;
-        let mut gate = self.bare_gate(asker);
+        let unattended = conversation.unattended.is_some();
+        let mut gate = self.bare_gate(Asker { unattended, ..asker });
         gate.registry.0.extend(sets);
         gate
     }

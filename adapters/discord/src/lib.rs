@@ -25,7 +25,8 @@ use async_trait::async_trait;
 use serenity::all::GuildId;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
-    Misconfigured, Place, Platform, Posted, Profile, Progress, Route, SendError, UserId, Waiter,
+    Misconfigured, Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError, UserId,
+    Waiter,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -128,6 +129,11 @@ impl Adapter for DiscordAdapter {
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {
         self.0.can_read(user, place).await.unwrap_or(false)
+    }
+
+    async fn survey(&self, user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
+        let reads = place.kind == RoomKind::Direct || self.0.can_read(user, place).await?;
+        Ok(reads.then_some(place.kind))
     }
 
     async fn download(

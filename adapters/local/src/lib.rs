@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_protocol::{
     Abilities, Adapter, Card, Cause, ChannelId, Content, Delivery, Failure, Gateway, Misconfigured,
-    Person, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError,
+    Person, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route, Row, SendError,
     Standing, UserId, Waiter, WorkspaceId,
 };
 use tokio::sync::Notify;
@@ -56,15 +56,15 @@ impl Terminal {
             }
             Mode::Ask { question } => (Some(question), String::new(), None),
         };
-        // A second chat beside the first gets a conversation of its own, like each `ask`.
-        let workspace = if kept.is_some() { format!("chat-{name}") } else { unique_id() };
         let place = Place {
             platform: Platform::Terminal,
-            workspace: WorkspaceId::new(workspace),
+            workspace: WorkspaceId::new(unique_id()),
             channel: ChannelId::new(&name),
             thread: None,
             kind: RoomKind::Direct,
         };
+        // A second chat beside the first gets a conversation of its own, like each `ask`.
+        let place = if kept.is_some() { place.lasting() } else { place };
         Ok(Self {
             screen: Mutex::new(Screen::new(question.is_some())),
             question,
@@ -130,6 +130,11 @@ impl Adapter for Terminal {
         let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
         let asking = self.question.is_some();
         match &delivery.content {
+            Content::Card(card) if card.has_row_buttons() && self.asked_command() => {
+                let rows: Vec<_> = card.rows.iter().map(Row::plain).collect();
+                self.screen.lock().answer(&rows.join("\n"));
+                self.outcome.lock().get_or_insert(Ok(()));
+            }
             Content::Card(card) if card.has_row_buttons() => {
                 let (card, before) = self.cards.put_list(&posted, card);
                 self.screen.lock().card(&card, before.as_ref());
@@ -178,6 +183,7 @@ impl Terminal {
             ["!help", "!pending", "!skills"]
                 .iter()
                 .any(|it| question.trim().eq_ignore_ascii_case(it))
+                || question.trim().to_ascii_lowercase().starts_with("!schedules")
         })
     }
 }

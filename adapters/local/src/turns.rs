@@ -27,6 +27,8 @@ impl Terminal {
             self.settle(gateway).await?;
             let card = self.cards.all().into_iter().next();
             let Some(line) = keyboard.line(&prompt(card.as_ref())).await else { return Ok(()) };
+            // A schedule can put up a card while the prompt is waiting.
+            let card = card.or_else(|| self.cards.all().into_iter().next());
             let choice = card.as_ref().and_then(|card| chosen(card, &line)).cloned();
             match choice.or_else(|| self.cards.in_list(&line)) {
                 Some(button) => self.press(gateway, &button.value).await?,

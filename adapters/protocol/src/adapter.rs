@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, History, Incoming, MessageId,
-    Place, Posted, Profile, Progress, Route, Submission, UserId, Waiter,
+    Place, Posted, Profile, Progress, RoomKind, Route, Submission, UserId, Waiter,
 };
 
 /// A platform, as the core sees it.
@@ -52,6 +52,12 @@ pub trait Adapter: Send + Sync + 'static {
     /// Whether somebody can read the place. When in doubt, no: they then get their own copy of a card.
     async fn can_read(&self, _user: &UserId, _place: &Place) -> bool {
         false
+    }
+
+    /// What kind of room the place is now, for work that no message of the user's has just started
+    /// there. None if the platform says that they cannot read it.
+    async fn survey(&self, _user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
+        Ok(Some(place.kind))
     }
 
     /// Fetches a file that came in, and stops reading once it is over `most_bytes`.

@@ -205,6 +205,17 @@ impl Place {
         }
     }
 
+    /// Where to say something later. Most terminal conversations end with their process, and the
+    /// user's one continuing chat does not.
+    pub fn lasting(self) -> Self {
+        match self.platform {
+            Platform::Slack | Platform::Discord | Platform::DingTalk => self,
+            Platform::Terminal => {
+                Self { workspace: WorkspaceId::new(format!("chat-{}", self.channel)), ..self }
+            }
+        }
+    }
+
     /// A key that two places share only when they are the same thread of the same channel.
     pub fn key(&self) -> String {
         let thread = self.thread.as_ref().map_or("", ThreadId::as_str);

@@ -22,7 +22,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
-    Misconfigured, Place, Platform, Posted, Profile, Progress, Route, SendError, UserId, Waiter,
+    Misconfigured, Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError, UserId,
+    Waiter,
 };
 use tokio::sync::OnceCell;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -123,6 +124,14 @@ impl Adapter for SlackAdapter {
             tracing::debug!(cause = %SendError::from(fault), "Cannot tell who reads a channel");
             false
         })
+    }
+
+    async fn survey(&self, user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
+        if place.kind == RoomKind::Direct {
+            return Ok(Some(place.kind));
+        }
+        let room = rooms::Room::ask(&self.api, &place.channel, Patience::BRIEF).await?;
+        Ok(rooms::can_read(self, user, &place.channel).await?.then(|| room.kind()))
     }
 
     async fn download(

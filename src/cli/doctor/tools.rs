@@ -8,6 +8,7 @@ use teamhand_protocol::{PersonId, Platform};
 use super::{Finding, Patient};
 use crate::{
     sandbox::Sandbox,
+    schedules::Webhooks,
     skills::Skills,
     subagents::Definitions,
     tools::{Servers, ToolSet, Toolbox},
@@ -36,6 +37,8 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
         findings.push(Finding::of(&subject, outcome));
     }
     findings.extend(policy(patient, servers.clone(), all.into_iter().collect(), knows_all).await);
+    let unsound = Webhooks::new(&patient.settings).err();
+    findings.extend(unsound.map(|cause| Finding::failed("webhooks", cause.to_string())));
     findings
 }
 

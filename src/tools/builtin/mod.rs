@@ -7,9 +7,12 @@ mod delegate;
 mod execute;
 mod files;
 mod find_tools;
+mod history_search;
 mod load_skill;
 mod memory;
 mod read_file;
+mod save_skill;
+mod schedule;
 mod send_file;
 mod todo;
 mod web;
@@ -27,19 +30,33 @@ use crate::{
     sandbox::Sandbox,
     skills::safe_name,
     subagents::Definitions,
+    text::Secrets,
     workspace::Location,
 };
 
-pub fn all(config: &Config, sandbox: Option<Arc<Sandbox>>, subagents: &Definitions) -> Vec<Tool> {
+pub fn all(
+    config: &Config,
+    sandbox: Option<Arc<Sandbox>>,
+    subagents: &Definitions,
+    secrets: &Secrets,
+) -> Vec<Tool> {
     let mut tools = vec![
         chart::tool(),
         clarify::tool(),
         compact::tool(),
         delegate::tool(subagents),
         find_tools::tool(),
+        history_search::tool(),
         load_skill::tool(),
         memory::tool(),
         read_file::tool(),
+        save_skill::tool(save_skill::SaveSkill {
+            hosts: config.web.allow_hosts.clone(),
+            sandbox: sandbox.clone(),
+            subagents: subagents.clone(),
+            secrets: secrets.clone(),
+        }),
+        schedule::tool(&config.limits),
         send_file::tool(),
         todo::tool(),
     ];

@@ -22,6 +22,8 @@ pub struct Asker {
     pub lineage: Vec<Arc<Definition>>,
     pub may_delegate: bool,
     pub read_only: bool,
+    /// A schedule or a webhook started the work, so nobody is there to answer a question.
+    pub unattended: bool,
 }
 
 impl Asker {
@@ -33,6 +35,7 @@ impl Asker {
             lineage: session.lineage.iter().map(|link| definitions.get(&link.agent)).collect(),
             may_delegate: link.is_none_or(|link| link.orchestrates),
             read_only: link.is_some_and(|link| link.read_only),
+            unattended: false,
         }
     }
 
@@ -41,12 +44,12 @@ impl Asker {
     }
 
     pub fn may_ask(&self) -> bool {
-        self.lineage.last().is_none_or(|role| role.may_ask)
+        !self.unattended && self.lineage.iter().all(|role| role.may_ask)
     }
 
     pub(in crate::tools) fn may_use(&self, tool: &Tool) -> bool {
         match tool.name() {
-            "memory" => self.lineage.is_empty(),
+            "memory" | "schedule" | "save_skill" => self.lineage.is_empty(),
             "clarify" => self.may_ask(),
             "delegate_task" => self.may_delegate,
             // Its plan, and its long results.

@@ -1,0 +1,162 @@
+//! What is different for a run that a schedule or a webhook starts: its owner's access is checked
+//! afresh, its task is nobody's own words, and its end is reported.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use rust_i18n::t;
+use teamhand_protocol::{
+    Card, Content, Failure, Person, Place, Progress, RoomKind, Row, SendError, Span,
+};
+
+use super::{Work, prompt, waiting::OnShutdown};
+use crate::{
+    gateway::{look_up, patiently},
+    model::Message,
+    schedules::{Firing, FiringEnd, Relay, Trigger, Unattended, privately},
+    session::{Event, Outcome, Said, fence, random_code},
+    store::Outgoing,
+    text::{explain, inline_code, one_line, tokens},
+};
+
+const TIME_FOR_THE_PLATFORM: Duration = Duration::from_secs(600);
+const LATE_AFTER: SignedDuration = SignedDuration::from_mins(2);
+const TOKENS_RELAYED: u64 = 1_000;
+
+impl Work<'_> {
+    /// None if the process is shutting down, so that the next worker should do it.
+    pub(super) async fn take_firing(&mut self, mut firing: Firing) -> anyhow::Result<Option<()>> {
+        self.show(Progress::Resting);
+        let (agent, adapter, session) = (self.agent, self.adapter, self.journal.session());
+        agent.hooks.iter().for_each(|hook| hook.before_run(&mut firing.task));
+        let admission = async {
+            let (user, place) = (&session.owner.user, &session.place);
+            let unsure = |error: SendError| explain(&Failure::from(error));
+            let profile = look_up(adapter, user, TIME_FOR_THE_PLATFORM).await.map_err(unsure)?;
+            let kind = patiently(TIME_FOR_THE_PLATFORM, || adapter.survey(user, place)).await;
+            let kind = kind.map_err(unsure)?;
+            let place = Place { kind: kind.unwrap_or(place.kind), ..place.clone() };
+            agent.access.admit(&profile, &place).map_err(|refusal| refusal.notice())?;
+            kind.map(|kind| (profile.person, kind)).ok_or(t!("schedules.left_room").into_owned())
+        };
+        match self.wait(admission, OnShutdown::Drop).await? {
+            Some(Ok((owner, kind))) => self.begin_firing(firing, owner, kind).await?,
+            Some(Err(why)) => self.refuse_firing(&firing, &why),
+            None if self.signals.closing.is_cancelled() => return Ok(None),
+            None => self.journal.end_firing(FiringEnd::Stopped),
+        }
+        Ok(Some(()))
+    }
+
+    fn refuse_firing(&mut self, firing: &Firing, why: &str) {
+        let (session, name) = (self.journal.session(), firing.trigger.name());
+        tracing::warn!(trigger = name, "a schedule or webhook was refused: {why}");
+        let notice = t!("schedules.refused", what = title(firing), why = why);
+        let to = privately(&session.owner, &session.place);
+        // A webhook does not pause, and may be called all day.
+        let once = format!("unfired/{}/{name}/{}", session.owner, Timestamp::now().strftime("%F"));
+        self.journal.post(Outgoing::new(to, Content::Failure(notice.into())).once(once));
+        self.journal.end_firing(FiringEnd::Failed);
+    }
+
+    async fn begin_firing(
+        &mut self,
+        firing: Firing,
+        owner: Person,
+        kind: RoomKind,
+    ) -> anyhow::Result<()> {
+        let preferences = self.agent.store.preferences(&self.audience).await?;
+        self.refresh_own_skills().await?;
+        let (mut asker, now) = (self.gate.asker.clone(), Timestamp::now());
+        asker.place.kind = kind;
+        let introduction = prompt::introduction(&owner, &asker);
+        let (id, with) = (random_code(16), owner.clone());
+        self.journal.record(Event::Opened { id, with, introduction, since: None });
+        self.ensure_run();
+
+        let mut heading = title(&firing);
+        let mut context = Vec::from_iter(self.news_of_preferences(preferences));
+        context.extend(self.news_of_skills());
+        let Firing { trigger, task, due, due_locally, typed_urls, payload } = firing;
+        if let Some(payload) = payload {
+            context.push(self.payload_as_data(payload));
+        }
+        if now.duration_since(due) > LATE_AFTER {
+            heading = format!("{heading} {}", t!("schedules.late", time = due_locally));
+            context.push(fence::note(&format!("This run is late: it was due {due_locally}.")));
+        }
+        let cause = match trigger {
+            Trigger::Webhook(_) => "A webhook of the person's was called with the payload above",
+            Trigger::Once(_) | Trigger::Recurring(_) => "A schedule of the person's is due",
+        };
+        context.push(fence::note(&format!(
+            "{cause}, and its task follows. Do it now, and do not schedule it again; if it is a \
+             reminder, give the reminder. Your answer is posted in the chat. Nobody is there to \
+             answer questions, so say what is missing instead."
+        )));
+        // An answer notifies nobody in a room, and a reminder has to.
+        if matches!(trigger, Trigger::Once(_)) && kind != RoomKind::Direct {
+            let row = Row::Text(vec![Span::Person(owner.clone())]);
+            let title = t!("schedules.is_due").into();
+            self.journal.say(Content::Card(Card { title, rows: vec![row], buttons: Vec::new() }));
+        }
+        let said = Said {
+            by: owner,
+            text: task,
+            at: now,
+            plan_first: false,
+            message: None,
+            context: context.join("\n"),
+            images: Vec::new(),
+        };
+        let unattended = Unattended { trigger, heading };
+        self.journal.record(Event::Fired { said, unattended, typed_urls });
+        Ok(())
+    }
+
+    fn payload_as_data(&mut self, mut payload: String) -> String {
+        self.agent.hooks.iter().for_each(|hook| hook.after_tool(&mut payload));
+        let ends = fence::data("webhook", &tokens::shorten(&payload, self.result_tokens()));
+        if tokens::in_text(&payload) <= self.result_tokens() {
+            return ends;
+        }
+        let word = format!("read_file has all of that payload at {}", self.save_result(payload));
+        format!("{ends}\n{}", fence::note(&word))
+    }
+
+    /// Does nothing for a run that a person started, or for a subagent's.
+    pub(super) fn report_firing(&mut self, outcome: Outcome) {
+        let state = self.state();
+        let (Some(_), None) = (&state.unattended, self.role()) else { return };
+        let end = match (outcome, state.messages.last()) {
+            (Outcome::Answered, Some(Message::Assistant(answer))) => {
+                let task = one_line(&state.opening_request, 300);
+                let answer = tokens::shorten(&answer.text, TOKENS_RELAYED);
+                let text = format!("Task: {task}\nAnswer: {answer}");
+                FiringEnd::Answered(Relay { to: self.journal.requester(), text })
+            }
+            (Outcome::Stopped, _) => FiringEnd::Stopped,
+            (Outcome::Answered | Outcome::Halted(_) | Outcome::Failed, _) => FiringEnd::Failed,
+        };
+        self.journal.end_firing(end);
+    }
+
+    /// The model sees it with the person's next message, so work in hand is not disturbed.
+    pub(super) fn take_relay(&mut self, Relay { to, text }: Relay) {
+        if self.state().with.is_none() {
+            self.open_conversation(to, None);
+        }
+        self.journal.record(Event::Relayed { text });
+    }
+}
+
+/// As Markdown. A webhook's prompt is the operator's, and stays out of the chat.
+fn title(Firing { trigger, task, .. }: &Firing) -> String {
+    let name = format!("**{}** {}", trigger.noun(), inline_code(trigger.name()));
+    match trigger {
+        Trigger::Webhook(_) => name,
+        Trigger::Once(_) | Trigger::Recurring(_) => {
+            format!("{name}: {}", inline_code(&one_line(task, 100)))
+        }
+    }
+}

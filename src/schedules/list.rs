@@ -1,0 +1,124 @@
+//! `!schedules`: the list that only its owner sees, and its buttons.
+
+use jiff::Timestamp;
+use rust_i18n::t;
+use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Place, RoomKind, Row};
+
+use super::{Schedule, ScheduleId, privately, shown};
+use crate::{
+    session::random_code,
+    store::{Outgoing, Tx},
+    text::one_line,
+};
+
+const ROWS_ON_A_CARD: usize = 8;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum ScheduleOrder {
+    List,
+    /// A button also names the list that it is on.
+    Cancel(ScheduleId, Option<String>),
+    Resume(ScheduleId, Option<String>),
+}
+
+impl ScheduleOrder {
+    pub fn of(verb: &str, id: &str, list: Option<&str>) -> Self {
+        let id = ScheduleId::new(id.trim_matches('`').to_ascii_lowercase());
+        match verb.to_ascii_lowercase().as_str() {
+            _ if id.as_str().is_empty() => Self::List,
+            "cancel" => Self::Cancel(id, list.map(Into::into)),
+            "resume" => Self::Resume(id, list.map(Into::into)),
+            _ => Self::List,
+        }
+    }
+}
+
+/// Returns what to tell the person, and nobody else, where they gave the order.
+pub async fn obey(
+    tx: &mut Tx<'_>,
+    order: ScheduleOrder,
+    person: &PersonId,
+    place: &Place,
+) -> anyhow::Result<Option<String>> {
+    let schedules = tx.schedules_of(person).await?;
+    let own = |id: &ScheduleId| schedules.iter().find(|schedule| schedule.id == *id);
+    let (word, list) = match order {
+        ScheduleOrder::List if schedules.is_empty() => {
+            return Ok(Some(t!("schedules.none").into()));
+        }
+        ScheduleOrder::List => {
+            let list = random_code(10);
+            for (page, card) in cards(&schedules, &list).enumerate() {
+                let card = Outgoing::new(privately(person, place), card);
+                tx.post(person, place, &card.in_slot(slot(&list, page))).await?;
+            }
+            return Ok((place.kind != RoomKind::Direct).then(|| t!("schedules.by_dm").into()));
+        }
+        ScheduleOrder::Cancel(id, list) if own(&id).is_some() => {
+            tx.remove_schedule(&id).await?;
+            (t!("schedules.cancelled", id = id), list)
+        }
+        ScheduleOrder::Resume(id, list) if let Some(schedule) = own(&id) => {
+            let next = schedule.due.or_else(|| schedule.next_after(Timestamp::now()));
+            if schedule.due.is_none() {
+                tx.reset_schedule(&id, next).await?;
+            }
+            let next = next.map(|next| shown(next, &schedule.zone)).unwrap_or_default();
+            (t!("schedules.resumed", id = id, time = next), list)
+        }
+        ScheduleOrder::Cancel(_, list) | ScheduleOrder::Resume(_, list) => {
+            (t!("schedules.unknown"), list)
+        }
+    };
+    if let Some(list) = list {
+        redraw(tx, &list, person, place).await?;
+    }
+    Ok(Some(word.into()))
+}
+
+/// The list's name comes from the client, so only cards that were sent to this person are touched.
+async fn redraw(
+    tx: &mut Tx<'_>,
+    list: &str,
+    person: &PersonId,
+    place: &Place,
+) -> anyhow::Result<()> {
+    let schedules = tx.schedules_of(person).await?;
+    let mut cards = cards(&schedules, list);
+    for slot in (0..).map(|page| slot(list, page)) {
+        let Some(to) = tx.destination_of(person, &slot).await? else { break };
+        let card = Outgoing::new(to, cards.next().unwrap_or(Content::Nothing));
+        tx.post(person, place, &card.in_slot(slot)).await?;
+    }
+    Ok(())
+}
+
+fn slot(list: &str, page: usize) -> String {
+    format!("schedules/{list}/{page}")
+}
+
+fn cards(schedules: &[Schedule], list: &str) -> impl Iterator<Item = Content> {
+    schedules.chunks(ROWS_ON_A_CARD).map(move |page| {
+        let rows = (1..).zip(page).flat_map(|(number, it)| it.rows(number, list)).collect();
+        Content::Card(Card { title: t!("schedules.title").into(), rows, buttons: Vec::new() })
+    })
+}
+
+impl Schedule {
+    fn rows(&self, number: usize, list: &str) -> [Row; 2] {
+        let id = &self.id;
+        let mut parts = vec![format!("{number}. {id}")];
+        parts.push(self.due.map_or(t!("schedules.is_paused").into(), |it| shown(it, &self.zone)));
+        parts.extend(self.cron.clone());
+        parts.extend((self.place.kind != RoomKind::Direct).then(|| self.place.room().to_string()));
+        let button = |verb: &str| Button {
+            label: t!(format!("button.{verb}")).into(),
+            value: format!("schedules:{verb}:{id}:{list}"),
+            style: ButtonStyle::Plain,
+            typed: format!("!schedules {verb} {id}"),
+        };
+        let verbs = ["cancel"].into_iter().chain(self.due.is_none().then_some("resume"));
+        let text = format!("{}\n{}", parts.join(" · "), one_line(&self.task, 200));
+        [Row::text(text), Row::Buttons(verbs.map(button).collect())]
+    }
+}

@@ -1,0 +1,198 @@
+//! Once each, with the owner's rights of the moment, and not for ever if it keeps failing.
+
+use serde_json::json;
+
+use super::{
+    ALLOW_ALL, all_over, delegates_once, fall_due, ids, mei_sets, recurring, reminder, schedules,
+    urls_taken_as_typed,
+};
+use crate::{
+    approvals::orders_bolts,
+    rig::{
+        World, assert_has,
+        chat::Chat,
+        model::{Gate, Step, answers, fails},
+        on_both_stores,
+        platforms::{is_told, next_card},
+    },
+};
+
+fn model_fails() -> Step {
+    fails(400, json!({"error": {"message": "no"}}))
+}
+
+async fn paused(world: &World) -> bool {
+    !world.database.texts("SELECT id FROM schedules WHERE due_at IS NULL").await.is_empty()
+}
+
+async fn fire(world: &World, times: usize) {
+    for _ in 0..times {
+        assert!(!paused(world).await);
+        fall_due(world).await;
+        all_over(world).await;
+    }
+}
+
+on_both_stores! {
+    async fn each_fires_once_on_two_replicas(world) {
+        world.configure(ALLOW_ALL);
+        let _bots = tokio::join!(world.serve(), world.serve());
+        let mut dm = world.slack.dm_of("mei");
+        for number in 0..3 {
+            mei_sets(world, &world.slack, None, reminder(&format!("once {number}"))).await;
+            dm = mei_sets(world, &world.slack, None, recurring(&format!("often {number}"))).await;
+        }
+        world.model.respond_with(|request| answers(format!("did {}.", request.last_text().lines().last().unwrap())));
+        fire(world, 2).await;
+
+        let posts = world.slack.posts(&dm);
+        let count = |text: String| posts.iter().filter(|post| post.text.contains(&text)).count();
+        for number in 0..3 {
+            assert_eq!([count(format!("did once {number}.")), count(format!("did often {number}."))], [1, 2]);
+        }
+        assert_eq!(world.events("fired").await.len(), 9);
+    }
+
+    async fn after_downtime_all_that_was_missed_fires_once_and_says_that_it_is_late(world) {
+        world.configure(ALLOW_ALL);
+        let bot = world.serve().await;
+        let dm = mei_sets(world, &world.slack, None, recurring("Count the days")).await;
+        world.settled().await;
+        bot.kill().await;
+        world.database.texts("UPDATE schedules SET due_at = 1330477200000 RETURNING id").await;
+
+        world.model.script([answers("Many.")]);
+        let _bot = world.serve().await;
+        assert_has!(world.slack.next_post(&dm).await.text, "late", "2012-02-29 09:00 Asia/Shanghai", "Many.");
+        all_over(world).await;
+        assert_eq!(world.events("fired").await.len(), 1);
+        assert!(!paused(world).await);
+    }
+
+    async fn three_failures_in_a_row_pause_it_until_its_owner_resumes_it(world) {
+        world.configure(ALLOW_ALL);
+        let (_bot, chat) = (world.serve().await, &world.slack);
+        let dm = mei_sets(world, chat, None, recurring("Check the queue")).await;
+        world.model.script([model_fails(), model_fails(), answers("Fine.")]);
+        world.model.script([model_fails(), model_fails(), model_fails(), answers("Fine again.")]);
+        fire(world, 6).await;
+        assert!(paused(world).await);
+        is_told(chat, &dm, "failed 3 times").await;
+
+        chat.dm("mei", "!schedules").await;
+        let list = next_card(chat, &dm).await;
+        assert_has!(list.text, "paused");
+        chat.click_in_row("mei", &list, 1, "Resume").await;
+        chat.await_post(&dm, &list.id, &|post| post.buttons == ["Cancel"]).await;
+        fire(world, 1).await;
+        is_told(chat, &dm, "Fine again.").await;
+    }
+
+    async fn results_do_not_disturb_the_dm_and_only_the_latest_reach_its_prompt(world) {
+        world.configure(ALLOW_ALL);
+        let (_bot, chat, gate) = (world.serve().await, &world.slack, Gate::new());
+        let dm = mei_sets(world, chat, None, recurring("Count")).await;
+        world.model.script([answers("A slow answer.").held(&gate)]);
+        chat.dm("mei", "think hard").await;
+        gate.reached().await;
+        world.model.script([answers("Count 0.")]);
+        fall_due(world).await;
+        is_told(chat, &dm, "Count 0.").await;
+        gate.release();
+        is_told(chat, &dm, "A slow answer.").await;
+
+        world.model.script((1..5).map(|count| answers(format!("Count {count}."))).chain([answers("Yes.")]));
+        all_over(world).await;
+        fire(world, 4).await;
+        assert_eq!(world.database.texts("SELECT key FROM inbox WHERE input IS NOT NULL").await.len(), 3);
+        chat.dm("mei", "is that right?").await;
+        is_told(chat, &dm, "Yes.").await;
+        let request = world.model.last_request();
+        let seen = [0, 1, 2, 3, 4].map(|count| request.contains(&format!("Count {count}.")));
+        assert_eq!(seen, [false, false, true, true, true]);
+    }
+}
+
+#[tokio::test]
+async fn nothing_piles_up_behind_a_firing_that_waits_for_a_click() {
+    let world = &World::new().await;
+    world.configure(ALLOW_ALL);
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    let dm = mei_sets(world, chat, None, recurring("Order bolts")).await;
+    world.model.script([orders_bolts(), answers("Ordered.")]);
+    fall_due(world).await;
+    let card = next_card(chat, &dm).await;
+
+    fall_due(world).await;
+    is_told(chat, &dm, "skipped").await;
+    chat.click("mei", &card, "Approve").await;
+    is_told(chat, &dm, "Ordered.").await;
+    all_over(world).await;
+    assert_eq!((world.shop.calls().len(), world.events("fired").await.len()), (1, 1));
+}
+
+#[tokio::test]
+async fn stop_in_its_thread_stops_a_firing() {
+    let world = &World::new().await;
+    let (_bot, chat, gate) = (world.serve().await, &world.slack, Gate::new());
+    let spot = mei_sets(world, chat, Some("ops"), reminder("Think")).await;
+    world.model.script([answers("Never.").held(&gate)]);
+    fall_due(world).await;
+    gate.reached().await;
+    chat.mention_in("mei", &spot, "!stop").await;
+    gate.hung_up().await;
+    is_told(chat, &spot, "Stopped.").await;
+}
+
+#[tokio::test]
+async fn it_does_not_run_once_its_owner_or_its_room_has_lost_access() {
+    let changes: [(fn(&World), &str); 4] = [
+        (|world| world.slack.add_shared_channel("C0OPS"), "shared with another organisation"),
+        (|world| world.slack.add_private_channel("C0OPS", &["U0OMAR"]), "no longer read"),
+        (|world| world.configure(r#"access.deny_rooms = ["slack:C0OPS"]"#), "in this room"),
+        (|world| world.configure(r#"access.deny_people = ["slack:U0MEI"]"#), "not have access"),
+    ];
+    for (change, why) in changes {
+        let world = &World::new().await;
+        world.configure(ALLOW_ALL);
+        let (bot, chat) = (world.serve().await, &world.slack);
+        mei_sets(world, chat, Some("ops"), recurring("Tell all")).await;
+        world.settled().await;
+        bot.kill().await;
+        change(world);
+
+        world.database.texts("UPDATE schedules SET failures = 2 RETURNING id").await;
+        let _bot = world.serve().await;
+        fire(world, 1).await;
+        assert!(paused(world).await);
+        assert_has!(chat.next_post(&chat.dm_of("mei")).await.text, "did not run", why);
+        is_told(chat, &chat.dm_of("mei"), "failed 3 times").await;
+        assert_eq!((world.model.requests().len(), chat.posts(&chat.top_of("ops"))), (2, vec![]));
+    }
+}
+
+#[tokio::test]
+async fn answers_that_cannot_be_delivered_count_as_failures() {
+    let world = &World::new().await;
+    world.configure(ALLOW_ALL);
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    mei_sets(world, chat, Some("ops"), recurring("Report")).await;
+    chat.refuse_posts_in("ops");
+    world.model.respond_with(|_| answers("All is well."));
+    fire(world, 3).await;
+    assert!(paused(world).await);
+    is_told(chat, &chat.dm_of("mei"), &ids(world).await[0]).await;
+}
+
+#[tokio::test]
+async fn only_the_addresses_that_the_person_typed_count_as_typed() {
+    let world = &World::new().await;
+    let (typed, made_up) = ("https://status.invalid/a", "https://other.invalid/?secret");
+    world.model.script(schedules(reminder(&format!("Read {typed} and {made_up}"))));
+    world.ask(&format!("later, read {typed}")).await;
+
+    fall_due(world).await;
+    world.model.script(delegates_once());
+    assert_has!(world.chat(&[""; 0]).await, "Done.");
+    assert_eq!(urls_taken_as_typed(world).await, json!([typed]));
+}
