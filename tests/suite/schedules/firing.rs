@@ -146,7 +146,8 @@ async fn stop_in_its_thread_stops_a_firing() {
 
 #[tokio::test]
 async fn it_does_not_run_once_its_owner_or_its_room_has_lost_access() {
-    let changes: [(fn(&World), &str); 4] = [
+    type Change = fn(&World);
+    let changes: [(Change, &str); 4] = [
         (|world| world.slack.add_shared_channel("C0OPS"), "shared with another organisation"),
         (|world| world.slack.add_private_channel("C0OPS", &["U0OMAR"]), "no longer read"),
         (|world| world.configure(r#"access.deny_rooms = ["slack:C0OPS"]"#), "in this room"),
