@@ -11,7 +11,7 @@ use crate::{
     model::ToolCall,
     session::{Event, OpenCall, Stage, signature},
     store::Act,
-    tools::{Cleared, Context, Nature, Output, ToolError, Verdict},
+    tools::{Cleared, Context, Nature, Output, ToolError, Verdict, is_among},
 };
 
 const MOST_AT_ONCE: usize = 16;
@@ -21,7 +21,8 @@ impl Work<'_> {
     /// Runs one batch: the reads that come first in the step, together, or else one other call.
     /// So no call overtakes one that could change what it sees.
     pub(super) async fn settle_calls(&mut self) -> anyhow::Result<()> {
-        if self.look_up_approvers().await?.is_none() {
+        self.repair_amended_calls();
+        if self.prepare_calls().await?.is_none() || self.look_up_approvers().await?.is_none() {
             return Ok(());
         }
         let mut cleared = Vec::new();
@@ -58,27 +59,25 @@ impl Work<'_> {
         if cleared.is_empty() { Ok(()) } else { self.run_batch(&cleared).await }
     }
 
-    /// Denies a call that its rule's rate has no room for, after those that are `ahead` of it.
+    /// Denies a call that a rule's rate has no room for, after those that are `ahead` of it.
     async fn is_over_rate(
         &mut self,
         call: &ToolCall,
         ahead: &[(OpenCall, Cleared)],
     ) -> anyhow::Result<bool> {
-        let Some(rate) = self.gate.rate(call) else { return Ok(false) };
-        let rule = self.gate.rule_name(call);
-        let started = self
-            .agent
-            .store
-            .calls_started(&self.journal.session().owner, &rule, rate.period)
-            .await?;
-        let ahead =
-            ahead.iter().filter(|(open, _)| self.gate.rule_name(&open.call) == rule).count();
-        let is_over = started + i64::try_from(ahead)? >= i64::from(rate.calls);
-        if is_over {
-            let minutes = rate.period.as_secs() / 60;
-            self.deny(call, &format!("The operator's policy allows each person {} such calls in {minutes} min, and those are used.", rate.calls));
+        let owner = &self.journal.session().owner;
+        for (rule, rate) in self.gate.rates(call) {
+            let started = self.agent.store.calls_started(owner, rate.period).await?;
+            let ahead = ahead.iter().map(|(open, _)| (self.gate.rule_name(&open.call), 1));
+            let under_it =
+                started.into_iter().chain(ahead).filter(|(rules, _)| is_among(&rule, rules));
+            if under_it.map(|(_, count)| count).sum::<i64>() >= i64::from(rate.calls) {
+                let minutes = rate.period.as_secs() / 60;
+                self.deny(call, &format!("The operator's policy allows each person {} such calls in {minutes} min, and those are used.", rate.calls));
+                return Ok(true);
+            }
         }
-        Ok(is_over)
+        Ok(false)
     }
 
     /// Ends a call that would do the same as one that already waits, here or in a subagent.
@@ -122,6 +121,8 @@ impl Work<'_> {
                     Verdict::Run(leave) => return Some(leave),
                     Verdict::Ask(deciders, ground) => self.ask_approval(call, deciders, ground),
                     Verdict::Incomplete(completion) => self.complete(call, completion),
+                    // It is prepared when the calls are next settled.
+                    Verdict::Unprepared => {}
                     Verdict::Invalid(why) => self.refuse(&call.id, &why),
                     Verdict::Deny(why) => self.deny(call, &why),
                     Verdict::Unapprovable => self.refuse_unapprovable(call),

@@ -20,6 +20,7 @@ impl Work<'_> {
     pub(super) async fn take_message(&mut self, heard: Heard) -> anyhow::Result<Option<()>> {
         // A setting that was just changed is read back from the store below.
         self.journal.flush_news().await?;
+        self.refresh_own_skills().await?;
         let Some(surroundings) = self.look_around(&heard).await? else { return Ok(None) };
         let preferences = self.agent.store.preferences(&self.audience).await?;
         let note = match self.pass_on_reply(&heard).await? {
@@ -88,6 +89,7 @@ impl Work<'_> {
         }
         notices.into_iter().for_each(|notice| self.journal.say(Content::Notice(notice)));
         let mut context = Vec::from_iter(self.news_of_preferences(preferences));
+        context.extend(self.news_of_skills());
         context.extend(pieces.into_iter().map(|piece| self.fenced(piece)).chain(note));
         if let Some(skill) = skill {
             context.extend([

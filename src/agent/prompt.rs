@@ -85,7 +85,7 @@ impl Prompts {
 }
 
 /// A list of as many of the lines as fit.
-fn within(bytes: usize, lines: impl Iterator<Item = String>) -> String {
+pub(super) fn within(bytes: usize, lines: impl Iterator<Item = String>) -> String {
     let (mut list, mut left_out) = (String::new(), 0);
     for line in lines {
         if list.len() + line.len() < bytes { list.extend(["\n- ", &line]) } else { left_out += 1 }

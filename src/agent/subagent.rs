@@ -20,12 +20,13 @@ impl Work<'_> {
 
     pub(super) async fn take_brief(&mut self, Brief { with, task, at, heritage }: Brief) {
         let mut skills = Vec::new();
-        for name in self.role().iter().flat_map(|role| &role.skills) {
+        for name in self.skills_of_role() {
             skills.extend(self.skill_by_request(name).await);
         }
         self.open_conversation(with.clone(), None);
         self.ensure_run();
         let mut context = Vec::from_iter(self.news_of_preferences(heritage.preferences.clone()));
+        context.extend(self.news_of_skills());
         for skill in skills {
             context.push(skill.text.clone());
             self.journal.record(Event::SkillLoaded(skill));

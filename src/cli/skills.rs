@@ -1,4 +1,4 @@
-//! `teamhand skills`: lists, checks and adds skills. None of it needs a model or the store.
+//! `teamhand skills`: lists, checks and adds skills. None of it needs a model.
 
 use std::{
     io::{self, Write},
@@ -12,7 +12,8 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     config::Settings,
-    skills::{self, IfPresent, Severity, Skills, Source},
+    skills::{self, IfPresent, Package, Severity, Skills, Source},
+    store::Store,
     text::one_line,
 };
 
@@ -65,7 +66,11 @@ fn settings(config: Option<&Path>) -> anyhow::Result<Settings> {
 
 async fn list(settings: &Settings, json: bool) -> anyhow::Result<()> {
     let skills = Skills::open(settings);
-    let catalogue = skills.current().await;
+    let promoted = promoted(settings).await.unwrap_or_else(|error| {
+        eprintln!("Skills that admins have promoted are not listed: {error:#}");
+        Vec::new()
+    });
+    let catalogue = skills.current().await.with_promoted(&promoted);
     for complaint in skills.complaints().await {
         eprintln!("{}", plain(&complaint));
     }
@@ -80,6 +85,13 @@ async fn list(settings: &Settings, json: bool) -> anyhow::Result<()> {
         writeln!(out, "{:width$}  {description}", skill.name)?;
     }
     Ok(())
+}
+
+async fn promoted(settings: &Settings) -> anyhow::Result<Vec<Package>> {
+    let Some(store) = Store::open_if_there(settings).await? else { return Ok(Vec::new()) };
+    let promoted = store.team_skills().await;
+    store.close().await;
+    Ok(promoted?.into_iter().map(|(_, package)| package).collect())
 }
 
 fn check(dir: &Path) -> anyhow::Result<()> {

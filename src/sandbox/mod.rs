@@ -26,6 +26,8 @@ pub struct Job {
     pub command: Vec<String>,
     pub workspace: Vec<File>,
     pub skills: Vec<File>,
+    /// It reaches no host, not even the listed ones.
+    pub is_offline: bool,
 }
 
 pub struct Ran {
@@ -133,7 +135,12 @@ impl Backend {
 
 impl Job {
     fn empty() -> Self {
-        Self { command: vec!["true".into()], workspace: Vec::new(), skills: Vec::new() }
+        Self {
+            command: vec!["true".into()],
+            workspace: Vec::new(),
+            skills: Vec::new(),
+            is_offline: false,
+        }
     }
 
     fn check(&self, limits: &Limits) -> Result<(), String> {

@@ -8,15 +8,16 @@ use std::{
     sync::Arc,
 };
 
-use super::{Skill, bundled, discovery, fields::safe_name, skill::MANIFEST};
+use super::{Own, Package, Skill, bundled, discovery, fields::safe_name, skill::MANIFEST, stored};
 
 /// A file written this recently could be written again without its times changing.
 const SETTLES_IN_SECONDS: u64 = 2;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Catalogue {
     skills: Vec<Arc<Skill>>,
     by_key: HashMap<String, Arc<Skill>>,
+    own: Vec<Own>,
 }
 
 impl Catalogue {
@@ -25,9 +26,39 @@ impl Catalogue {
         self.by_key.get(&key(name))
     }
 
-    /// The operator's first, then the bundled, each by name.
+    /// The operator's first, then the bundled, the promoted and the person's own, each by name.
     pub fn all(&self) -> impl Iterator<Item = &Arc<Skill>> {
         self.skills.iter()
+    }
+
+    /// The person's, even those that a skill of the team's outranks.
+    pub fn own(&self) -> &[Own] {
+        &self.own
+    }
+
+    /// The same skills of the team's, with these as the person's.
+    pub fn with_own(self: &Arc<Self>, own: Vec<Own>) -> Arc<Self> {
+        if own.is_empty() && self.own.is_empty() {
+            return self.clone();
+        }
+        let mut all = Self::clone(self);
+        all.skills.retain(|skill| !skill.is_personal);
+        all.by_key.retain(|_, skill| !skill.is_personal);
+        own.iter().for_each(|it| all.add(it.skill.clone()));
+        Arc::new(Self { own, ..all })
+    }
+
+    pub fn with_promoted(&self, packages: &[Package]) -> Self {
+        let mut all = self.clone();
+        packages.iter().filter_map(stored::loaded).for_each(|skill| all.add(skill.into()));
+        all
+    }
+
+    /// A name belongs to the skill that had it first.
+    fn add(&mut self, skill: Arc<Skill>) {
+        if let Entry::Vacant(free) = self.by_key.entry(key(&skill.name)) {
+            self.skills.push(free.insert(skill).clone());
+        }
     }
 }
 
@@ -73,17 +104,13 @@ impl Index {
         }
         self.complaints = complaints.into_iter().collect();
 
-        let mut by_key: HashMap<_, _> =
-            own.into_iter().map(|(key, (_, skill))| (key, skill)).collect();
+        let by_key: HashMap<_, _> = own.into_iter().map(|(key, (_, skill))| (key, skill)).collect();
         let mut skills: Vec<_> = by_key.values().cloned().collect();
         skills.sort_by(|a, b| a.name.cmp(&b.name));
-        for skill in bundled::skills() {
-            if let Entry::Vacant(free) = by_key.entry(key(&skill.name)) {
-                skills.push(free.insert(skill.clone()).clone());
-            }
-        }
-        if !skills.iter().map(Arc::as_ptr).eq(catalogue.all().map(Arc::as_ptr)) {
-            *catalogue = Arc::new(Catalogue { skills, by_key });
+        let mut found = Catalogue { skills, by_key, own: Vec::new() };
+        bundled::skills().iter().for_each(|skill| found.add(skill.clone()));
+        if !found.all().map(Arc::as_ptr).eq(catalogue.all().map(Arc::as_ptr)) {
+            *catalogue = Arc::new(found);
         }
     }
 

@@ -1,17 +1,22 @@
-//! Skills in the Agent Skills format: the operator's folders, and those built into the binary.
-//! Nothing here knows of runs, prompts or tools beyond their names.
+//! Skills in the Agent Skills format: the operator's folders, those built into the binary, and
+//! those in the store. Nothing here knows of runs, prompts or tools beyond their names.
 
 mod bundled;
 mod catalogue;
 mod check;
 mod discovery;
+mod download;
 mod fields;
 mod folder;
 mod front_matter;
 mod install;
+mod package;
 mod problem;
+mod screening;
 mod skill;
 mod source;
+mod stored;
+mod trial;
 mod unpack;
 
 use std::{
@@ -21,15 +26,18 @@ use std::{
 
 use tokio::sync::Mutex;
 
-use self::catalogue::Index;
+use self::{catalogue::Index, stored::Joined};
 pub use self::{
-    catalogue::Catalogue,
+    catalogue::{Catalogue, key},
     check::check,
     fields::safe_name,
     install::{IfPresent, install},
+    package::Package,
     problem::Severity,
     skill::{MANIFEST, Skill, SkillServer},
     source::Source,
+    stored::Own,
+    trial::interpreter,
 };
 use crate::config::Settings;
 
@@ -37,7 +45,10 @@ use crate::config::Settings;
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub struct Skills(Arc<Mutex<State>>);
+pub struct Skills {
+    state: Arc<Mutex<State>>,
+    joined: Arc<Mutex<Option<Joined>>>,
+}
 
 struct State {
     index: Index,
@@ -48,12 +59,13 @@ struct State {
 impl Skills {
     pub fn open(settings: &Settings) -> Self {
         let index = Index::new(settings.skill_dirs());
-        Self(Arc::new(Mutex::new(State { index, latest: Arc::default(), looked: None })))
+        let state = State { index, latest: Arc::default(), looked: None };
+        Self { state: Arc::new(Mutex::new(state)), joined: Arc::default() }
     }
 
     /// The skills as they are on disk. It is the same `Arc` for as long as nothing changes.
     pub async fn current(&self) -> Arc<Catalogue> {
-        let mut state = self.0.clone().lock_owned().await;
+        let mut state = self.state.clone().lock_owned().await;
         let latest = state.latest.clone();
         if state.looked.is_some_and(|looked| looked.elapsed() < FRESH_FOR) {
             return latest;
@@ -69,6 +81,6 @@ impl Skills {
 
     /// Why any skill was left out at the last look.
     pub async fn complaints(&self) -> Vec<String> {
-        self.0.lock().await.index.complaints.iter().cloned().collect()
+        self.state.lock().await.index.complaints.iter().cloned().collect()
     }
 }

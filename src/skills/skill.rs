@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    Package,
     bundled::Bundled,
     fields::Fields,
     folder::{self, Folder, Unreadable},
@@ -27,6 +28,8 @@ pub struct Skill {
     pub mcp_servers: Vec<SkillServer>,
     pub max_rounds: Option<u32>,
     pub model_may_invoke: bool,
+    /// One person saved it, and no operator or admin has vouched for it.
+    pub is_personal: bool,
     home: Home,
 }
 
@@ -40,6 +43,7 @@ pub struct SkillServer {
 pub(super) enum Home {
     Disk(Folder),
     Binary(&'static Bundled),
+    Store(Package),
 }
 
 impl Skill {
@@ -81,6 +85,7 @@ impl Skill {
             mcp_servers: fields.mcp_servers(),
             max_rounds: fields.max_rounds(),
             model_may_invoke: fields.model_may_invoke(),
+            is_personal: false,
             home,
         };
         fields.others();
@@ -92,6 +97,12 @@ impl Skill {
         match &self.home {
             Home::Binary(bundled) => {
                 bundled.files.iter().map(|&(path, text)| (path.into(), text.len() as u64)).collect()
+            }
+            Home::Store(package) => {
+                let files = package.texts().map(|(path, text)| (path.into(), text.len() as u64));
+                let mut files: Vec<_> = files.collect();
+                files.sort();
+                files
             }
             Home::Disk(folder) => {
                 let folder = folder.clone();
@@ -105,6 +116,10 @@ impl Skill {
     pub async fn read(&self, inside: &str) -> Result<Vec<u8>, String> {
         let content = match &self.home {
             Home::Binary(bundled) => bundled.text(inside).map(Vec::from).ok_or(Unreadable::Missing),
+            Home::Store(package) => {
+                let found = package.texts().find(|(path, _)| *path == inside);
+                found.map(|(_, text)| text.into()).ok_or(Unreadable::Missing)
+            }
             Home::Disk(folder) => {
                 let (folder, inside) = (folder.clone(), inside.to_owned());
                 let reading = move || folder.read(&inside, folder::LARGEST_FILE);

@@ -11,7 +11,10 @@ use anyhow::{Context, bail, ensure};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::{fields::safe_name, unpack::unpack};
+use super::{
+    fields::safe_name,
+    unpack::{MOST_BYTES, unpack},
+};
 
 const CLONE_TIME: Duration = Duration::from_secs(600);
 
@@ -39,7 +42,8 @@ impl Source {
         let left_out = match state {
             Ok(_) => {
                 let root = root.clone();
-                let unpacking = tokio::task::spawn_blocking(move || unpack(&path, &root));
+                let unpacking =
+                    tokio::task::spawn_blocking(move || unpack(&path, &root, MOST_BYTES));
                 unpacking.await?.with_context(|| format!("cannot unpack {given}"))?
             }
             Err(_) if is_url(given) => clone(given, &root).await.map(|()| Vec::new())?,

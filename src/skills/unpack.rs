@@ -28,16 +28,17 @@ enum Kind {
 
 struct Unpacker {
     target: Dir,
+    most_bytes: u64,
     bytes: u64,
     entries: usize,
     left_out: Vec<String>,
 }
 
 /// Returns the names of the links and special files that were left out.
-pub fn unpack(archive: &Path, target: &Path) -> anyhow::Result<Vec<String>> {
+pub fn unpack(archive: &Path, target: &Path, most_bytes: u64) -> anyhow::Result<Vec<String>> {
     std::fs::create_dir(target)?;
     let target = Dir::open_ambient_dir(target, ambient_authority())?;
-    let mut unpacker = Unpacker { target, bytes: 0, entries: 0, left_out: Vec::new() };
+    let mut unpacker = Unpacker { target, most_bytes, bytes: 0, entries: 0, left_out: Vec::new() };
     let mut file = BufReader::new(File::open(archive)?);
     let start = file.fill_buf()?;
     if start.starts_with(ZIP_MAGIC) {
@@ -69,7 +70,7 @@ impl Unpacker {
 
     fn tar(&mut self, stream: impl Read) -> anyhow::Result<()> {
         // Headers, long names and skipped entries take time and memory too.
-        let mut archive = tar::Archive::new(stream.take(MOST_BYTES));
+        let mut archive = tar::Archive::new(stream.take(self.most_bytes));
         let unpacked = archive.entries()?.try_for_each(|entry| {
             // The reader's own error quotes the file's bytes.
             let entry = entry.ok().context(UNKNOWN)?;
@@ -82,14 +83,14 @@ impl Unpacker {
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             self.take(&name, kind, entry)
         });
-        ensure!(archive.into_inner().limit() > 0, too_large());
+        ensure!(archive.into_inner().limit() > 0, self.too_large());
         unpacked
     }
 
     /// Counts the bytes that come out, since the sizes that an archive declares may be false.
     fn take(&mut self, name: &str, kind: Kind, content: impl Read) -> anyhow::Result<()> {
         self.entries += 1;
-        ensure!(self.entries <= MOST_ENTRIES, too_large());
+        ensure!(self.entries <= MOST_ENTRIES, self.too_large());
         let parts = || name.split('/');
         if name.starts_with('/') || parts().any(|part| part == "..") || parts().count() > DEEPEST {
             let name = crate::text::clip(name, 200);
@@ -99,10 +100,10 @@ impl Unpacker {
             Kind::Folder => {}
             Kind::Other => self.left_out.push(name.to_owned()),
             Kind::File => {
-                let mut content = content.take(MOST_BYTES - self.bytes + 1);
+                let mut content = content.take(self.most_bytes - self.bytes + 1);
                 let written = self.write(&Path::new(".").join(name), &mut content);
                 self.bytes += written.with_context(|| format!("cannot write {name:?}"))?;
-                ensure!(self.bytes <= MOST_BYTES, too_large());
+                ensure!(self.bytes <= self.most_bytes, self.too_large());
             }
         }
         Ok(())
@@ -114,9 +115,9 @@ impl Unpacker {
         }
         io::copy(content, &mut self.target.create(path)?)
     }
-}
 
-fn too_large() -> String {
-    let size = MOST_BYTES >> 20;
-    format!("it holds over {size} MiB or {MOST_ENTRIES} entries. Pack only the skills")
+    fn too_large(&self) -> String {
+        let size = self.most_bytes >> 20;
+        format!("it holds over {size} MiB or {MOST_ENTRIES} entries. Pack only the skills")
+    }
 }

@@ -32,6 +32,8 @@ pub enum Act {
     Succeeded,
     Failed,
     OutcomeUnknown,
+    /// Something that was done to a saved skill, by its name in the log.
+    OnSkill(&'static str),
 }
 
 impl Act {
@@ -44,6 +46,7 @@ impl Act {
             Self::Succeeded => "succeeded",
             Self::Failed => "failed",
             Self::OutcomeUnknown => "outcome_unknown",
+            Self::OnSkill(act) => act,
         }
     }
 }
@@ -96,16 +99,15 @@ impl Tx<'_> {
 }
 
 impl Store {
-    /// How many calls the person has started under a rule of late, in any room and on any replica.
+    /// How many calls the person has started of late under each rule, in any room and on any replica.
     pub async fn calls_started(
         &self,
         person: &PersonId,
-        rule: &str,
         within: Duration,
-    ) -> anyhow::Result<i64> {
-        let count = sql("SELECT COUNT(*) AS calls FROM audit
-            WHERE owner = $1 AND rule = $2 AND act = 'started' AND created_at > NOW_MS - $3");
-        let row = count.text(person).text(rule).int(millis(within)).row(self.on()).await?;
-        Ok(row.map(|row| row.int("calls")).transpose()?.unwrap_or_default())
+    ) -> anyhow::Result<Vec<(String, i64)>> {
+        let count = sql("SELECT rule, COUNT(*) AS calls FROM audit
+            WHERE owner = $1 AND act = 'started' AND created_at > NOW_MS - $2 GROUP BY rule");
+        let rows = count.text(person).int(millis(within)).rows(self.on()).await?;
+        rows.iter().map(|row| Ok((row.text("rule")?.into(), row.int("calls")?))).collect()
     }
 }

@@ -10,8 +10,6 @@ use regex::Regex;
 
 use super::pattern;
 
-const MASK: &str = "[secret]";
-
 static KEYS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(?-u:\b)(?:xox[abeprs]-[0-9]|xapp-[0-9]-|sk-(?:ant|proj|or|svcacct)-|gh[opsur]_|github_pat_|glpat-)[A-Za-z0-9_-]{16,}",
@@ -24,6 +22,8 @@ static KEYS: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Secrets(Arc<[String]>);
 
 impl Secrets {
+    pub const MASK: &str = "[secret]";
+
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         // Tool results are often JSON, where quotes and backslashes are spelled differently.
         let in_json = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"");
@@ -39,10 +39,14 @@ impl Secrets {
         let mut text = Cow::Borrowed(text);
         for secret in self.0.iter() {
             if text.contains(secret) {
-                text = text.replace(secret, MASK).into();
+                text = text.replace(secret, Self::MASK).into();
             }
         }
-        if KEYS.is_match(&text) { KEYS.replace_all(&text, MASK).into_owned().into() } else { text }
+        if KEYS.is_match(&text) {
+            KEYS.replace_all(&text, Self::MASK).into_owned().into()
+        } else {
+            text
+        }
     }
 
     /// How much of the text is safe to scrub and show before the rest of it has arrived.

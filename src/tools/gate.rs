@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::Offer,
     model::{ToolCall, ToolSpec},
-    session::Conversation,
+    session::{Conversation, OpenCall},
     text::{clip, digest},
 };
 
@@ -99,6 +99,16 @@ impl Gate {
     /// Whether the call could change something beyond the run's own plan and files.
     pub fn reaches_outside(&self, call: &ToolCall) -> bool {
         self.registry.get(&call.name).is_some_and(|tool| tool.changes_things())
+    }
+
+    /// For a call that [awaits it](Self::awaits_preparing). Gives its new arguments, or its faults.
+    pub async fn prepare(&self, open: &OpenCall, context: &Context<'_>) -> Result<String, String> {
+        let tool = self.registry.get(&open.call.name).ok_or("The tool is not available now.")?;
+        let read = |arguments: &String| serde_json::from_str(arguments).unwrap_or_default();
+        let earlier = open.prepared.as_ref().map(read);
+        let preparing = tool.runner.prepare(read(&open.call.arguments), earlier, context);
+        let prepared = tokio::time::timeout(self.time_limit, preparing).await;
+        Ok(prepared.map_err(|_| "Checking it took too long.")??.to_string())
     }
 
     pub async fn run(&self, call: &Cleared, context: &Context<'_>) -> Result<Output, ToolError> {

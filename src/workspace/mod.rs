@@ -5,7 +5,7 @@ pub mod reading;
 mod tree;
 
 pub use self::{
-    location::Location,
+    location::{Location, is_within},
     tree::{Changes, RESULTS, Tree},
 };
 

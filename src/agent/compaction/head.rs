@@ -20,6 +20,8 @@ pub(super) fn message(
     let mut parts = vec![fence::note(&conversation.introduction)];
     let preferences = &conversation.preferences;
     parts.extend((!preferences.is_empty()).then(|| fence::note(&preferences.sentence())));
+    let own_skills = &conversation.own_skills.list;
+    parts.extend((!own_skills.is_empty()).then(|| fence::note(own_skills)));
     let mut add = |heading: &str, text: &str| {
         if !text.is_empty() {
             parts.extend([fence::note(heading), fence::defuse(text)]);

@@ -132,7 +132,7 @@ impl Bubblewrap {
         let order = Order {
             command: job.command.clone(),
             limits,
-            has_proxy: !self.hosts.is_empty(),
+            has_proxy: !self.hosts.is_empty() && !job.is_offline,
             workspace: paths(&job.workspace),
         };
         link.send(&order).await?;

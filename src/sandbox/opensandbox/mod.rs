@@ -61,7 +61,7 @@ impl OpenSandbox {
 
     pub async fn run(&self, job: Job, limits: Limits, deadline: Instant) -> Result<Ran, Failure> {
         let token = Alphanumeric.sample_string(&mut rand::rng(), 32);
-        let creation = Container::create(&self.server, self.request(&limits, &token));
+        let creation = Container::create(&self.server, self.request(&job, &limits, &token));
         let container = by(deadline, creation).await.map_err(Failure::Before)?;
         let ran = self.run_in(&container, &token, job, limits, deadline).await;
         container.delete().await;
@@ -90,8 +90,9 @@ impl OpenSandbox {
             .map_err(Failure::After)
     }
 
-    fn request(&self, limits: &Limits, token: &str) -> Value {
-        let allowed = self.hosts.iter().map(|host| json!({"action": "allow", "target": host}));
+    fn request(&self, job: &Job, limits: &Limits, token: &str) -> Value {
+        let hosts = self.hosts.iter().filter(|_| !job.is_offline);
+        let allowed = hosts.map(|host| json!({"action": "allow", "target": host}));
         json!({
             "image": {"uri": self.image},
             "entrypoint": ["tail", "-f", "/dev/null"],

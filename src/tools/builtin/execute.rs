@@ -10,7 +10,7 @@ use super::{outside, typed};
 use crate::{
     sandbox::{Job, Ran, Sandbox},
     session::Conversation,
-    skills::safe_name,
+    skills::{interpreter, safe_name},
     store::File,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::{Changes, Location, Tree},
@@ -140,7 +140,7 @@ async fn job(tree: &Tree<'_>, wanted: Wanted) -> Result<Job, String> {
             files.extend(tree.read(&path).await.map(|content| File { path, content }));
         }
     }
-    Ok(Job { command, workspace: tree.workspace().await?, skills: files })
+    Ok(Job { command, workspace: tree.workspace().await?, skills: files, is_offline: false })
 }
 
 /// The script's path in its skill, without `scripts/`. None if it does not lie in that skill.
@@ -148,7 +148,7 @@ fn script_name(skill: &str, script: &str) -> Option<String> {
     let folder = if script.starts_with('/') { String::new() } else { format!("/skills/{skill}/") };
     match Location::parse(&format!("{folder}{script}")).ok()? {
         Location::Skill { name, inside } if safe_name(&name).eq_ignore_ascii_case(skill) => {
-            Some(inside.strip_prefix("scripts/").unwrap_or(&inside).to_owned())
+            Some(inside.trim_start_matches("scripts/").to_owned())
         }
         _ => None,
     }
@@ -170,14 +170,5 @@ async fn script_command(tree: &Tree<'_>, skill: &str, script: &str) -> Result<Ve
             scripts.join(", ")
         ));
     };
-    let interpreter =
-        match path.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref()
-        {
-            Some("py") => Some("python3"),
-            Some("sh" | "bash") => Some("bash"),
-            Some("js" | "mjs" | "cjs") => Some("node"),
-            // It names its interpreter in its first line.
-            _ => None,
-        };
-    Ok(interpreter.map(Into::into).into_iter().chain([path]).collect())
+    Ok(interpreter(&path).map(Into::into).into_iter().chain([path]).collect())
 }

@@ -51,7 +51,7 @@ impl Runner for LoadSkill {
     }
 }
 
-/// A skill is the operator's own word, so its body is not fenced as data.
+/// A skill is the operator's or the person's own word, so its body is not fenced as data.
 pub async fn load(skill: &Skill, gate: &Gate, room: u64) -> LoadedSkill {
     let (name, files) = (&skill.name, skill.files().await);
     let body = tokens::head(&skill.body, room);
@@ -97,5 +97,12 @@ pub async fn load(skill: &Skill, gate: &Gate, room: u64) -> LoadedSkill {
         fence::defuse(body),
         notes.unwrap_or_default()
     );
-    LoadedSkill { name: name.clone(), text, tools, servers, max_rounds: skill.max_rounds }
+    LoadedSkill {
+        name: name.clone(),
+        text,
+        tools,
+        servers,
+        max_rounds: skill.max_rounds,
+        is_personal: skill.is_personal,
+    }
 }

@@ -64,6 +64,10 @@ impl Servers {
         }
     }
 
+    pub(super) fn secrets(&self) -> &Secrets {
+        &self.common.secrets
+    }
+
     /// Connects each server in the background, and keeps it connected.
     pub fn start(self: &Arc<Self>) {
         self.configured.iter().for_each(Server::start);

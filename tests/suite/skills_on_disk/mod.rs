@@ -103,7 +103,7 @@ fn files_under(folder: &Path) -> Vec<String> {
     files
 }
 
-fn zipped(entries: &[(&str, &str)]) -> Vec<u8> {
+pub fn zipped(entries: &[(&str, &str)]) -> Vec<u8> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, content) in entries {
         if let Some(target) = content.strip_prefix("-> ") {

@@ -1,0 +1,232 @@
+//! `save_skill`: keeps a skill for the person. It is fetched, checked and tried before they see it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use url::{Url, form_urlencoded};
+
+use super::{built_in, typed};
+use crate::{
+    config::Offer,
+    sandbox::Sandbox,
+    session::{Conversation, fence},
+    skills::{Package, Skill, key},
+    store::NewSkill,
+    subagents::Definitions,
+    text::{Secrets, clip},
+    tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
+    web::{self, Page, hosts::Hosts},
+};
+
+/// Each is read at every turn of theirs.
+const MOST_SKILLS: usize = 50;
+
+pub struct SaveSkill {
+    pub hosts: Hosts,
+    pub sandbox: Option<Arc<Sandbox>>,
+    pub subagents: Definitions,
+    pub secrets: Secrets,
+}
+
+pub fn tool(runner: SaveSkill) -> Tool {
+    let description = "Save a skill for this person, or a new version of one of theirs. Give `content` and any \
+        `files`, or else `url`. They read all of it on a card first. The skill write-skill shows the format.";
+    let text = |about: &str| json!({"type": "string", "description": about});
+    let parameters = json!({
+        "type": "object",
+        "properties": {
+            "content": text("The whole SKILL.md, with name and description in its front matter"),
+            "files": {
+                "type": "object",
+                "additionalProperties": {"type": "string"},
+                "description": "Path to text, as in scripts/report.py",
+            },
+            "url": text("A SKILL.md or an archive to install"),
+            "agent": text("A named subagent that should start with it"),
+        },
+        "additionalProperties": false,
+    });
+    built_in(("save_skill", description), parameters, Nature::Idempotent, Offer::OnDemand, runner)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Arguments {
+    #[serde(flatten)]
+    package: Package,
+    /// It stays beside what was fetched, for the policy's rules and for the card.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent: Option<String>,
+}
+
+#[async_trait]
+impl Runner for SaveSkill {
+    fn normalise(&self, arguments: &mut Value) {
+        // Some models fill every argument, with nothing where they mean to leave one out.
+        if let Some(given) = arguments.as_object_mut() {
+            given.retain(|_, value| value.as_str().is_none_or(|text| !text.trim().is_empty()));
+        }
+        if let Some(url) = arguments["url"].as_str().and_then(|url| Url::parse(url).ok()) {
+            arguments["url"] = url.as_str().into();
+        }
+    }
+
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        true
+    }
+
+    fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
+        let is_listed = Url::parse(arguments.get("url")?.as_str()?).is_ok_and(|it| self.lists(&it));
+        (!is_listed).then(|| {
+            "A skill is installed only from a host that the operator has listed in web.allow_hosts."
+                .into()
+        })
+    }
+
+    fn prepares(&self) -> bool {
+        true
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Map<String, Value>,
+        earlier: Option<Map<String, Value>>,
+        context: &Context<'_>,
+    ) -> Result<Value, String> {
+        let is_fetched = earlier.as_ref().is_some_and(|it| it.get("url") == arguments.get("url"));
+        let Arguments { mut package, url, agent } =
+            Arguments::deserialize(arguments).map_err(|error| error.to_string())?;
+        match &url {
+            Some(_) if earlier.is_none() && package != Package::default() => {
+                return Err("Give either `url`, or `content` and `files`.".into());
+            }
+            Some(url) if !is_fetched => package = self.download(url, context).await?,
+            _ if package.content.is_empty() => return Err("Give `content` or `url`.".into()),
+            _ => {}
+        }
+        package.tidy();
+        let agent = agent.map(|name| self.subagent(&name)).transpose()?;
+        let (skill, _) = self.admit(&package, context)?;
+        self.try_scripts(&package, &skill).await?;
+        Ok(json!(Arguments { package, url, agent }))
+    }
+
+    fn readable(&self, arguments: &Value) -> Option<String> {
+        let Arguments { package, url, agent } = Arguments::deserialize(arguments).ok()?;
+        let others = [("url", url), ("agent", agent)].into_iter();
+        let others = others.filter_map(|(name, value)| Some(format!("{name}: {}\n\n", value?)));
+        Some(others.chain([package.full_text()]).collect())
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let Arguments { package, agent, .. } = typed(arguments)?;
+        // The approval may have taken days, in which the name could have been taken.
+        let (Skill { name, description, .. }, warnings) =
+            self.admit(&package, context).map_err(ToolError::ForModel)?;
+        let reach = if is_teams(&name, context) {
+            "The team's skill of that name is still used instead, until an admin promotes this version."
+        } else if context.tree.audience.sees_other_rooms() {
+            "This version works in their direct messages only, until they press Use everywhere."
+        } else {
+            "This version works in this room and in their direct messages."
+        };
+        let mut text = format!(
+            "Saved the skill {name} for this person. {reach} With `!skills` they can use it everywhere, \
+             go back a version, delete it or offer it to the team."
+        );
+        if !warnings.is_empty() {
+            text += &format!("\n{}", fence::data("save_skill", &clip(&warnings.join("\n"), 2_000)));
+        }
+        let skill = NewSkill { name: key(&name), description, agent, package };
+        Ok(Output::text(text).with(Effect::SaveSkill(skill.into())))
+    }
+}
+
+fn is_teams(name: &str, context: &Context<'_>) -> bool {
+    context.tree.skills.get(name).is_some_and(|skill| !skill.is_personal)
+}
+
+impl SaveSkill {
+    fn lists(&self, url: &Url) -> bool {
+        let authority = url.host().zip(url.port_or_known_default());
+        authority.is_some_and(|(host, port)| self.hosts.lists(&host.to_owned(), port))
+    }
+
+    /// The fetch comes before any click, so it goes only where `web_fetch` could go without one.
+    async fn download(&self, url: &str, context: &Context<'_>) -> Result<Package, String> {
+        let url = Url::parse(url).map_err(|error| error.to_string())?;
+        let may_fetch = |url: &Url| {
+            self.lists(url)
+                && context.gate.is_free(
+                    "web_fetch",
+                    json!({"url": url.as_str()}),
+                    context.conversation,
+                )
+        };
+        if !may_fetch(&url) {
+            return Err("The operator's policy does not let that URL be fetched unasked.".into());
+        }
+        let wanted = form_urlencoded::parse(url.fragment().unwrap_or_default().as_bytes()).next();
+        let wanted = wanted.map(|(name, _)| name.into_owned());
+        let fetched = web::fetch(url, &self.hosts, may_fetch).await;
+        let bytes = match fetched.map_err(|why| format!("It could not be fetched: {why}."))?.page {
+            Page::Text(text) => text.into_bytes(),
+            Page::Binary(bytes) => bytes,
+            Page::Elsewhere => return Err("It redirects to a URL that is not allowed.".into()),
+        };
+        let reading = move || Package::from_download(bytes, wanted.as_deref());
+        let read = tokio::task::spawn_blocking(reading).await.map_err(|error| error.to_string())?;
+        read.map_err(|error| format!("What was fetched cannot be saved: {error}"))
+    }
+
+    fn subagent(&self, wanted: &str) -> Result<String, String> {
+        let names: Vec<_> = self.subagents.all().map(|it| it.name.as_str()).collect();
+        let name = self.subagents.name_for(Some(wanted)).filter(|name| names.contains(name));
+        name.map(Into::into).ok_or_else(|| {
+            format!("There is no subagent {wanted:?}. Leave `agent` out, or name one of {names:?}.")
+        })
+    }
+
+    /// The skill and the warnings about it, if this person may save it.
+    fn admit(
+        &self,
+        package: &Package,
+        context: &Context<'_>,
+    ) -> Result<(Skill, Vec<String>), String> {
+        let (skill, warnings) = package.check(&self.secrets).map_err(|faults| faults.join("\n"))?;
+        let (name, own) = (&skill.name, context.tree.skills.own());
+        // The author of a promoted skill goes on writing versions, to offer in turn.
+        let is_new = !own.iter().any(|it| key(&it.skill.name) == key(name));
+        if is_new && is_teams(name, context) {
+            return Err(format!("The team has a skill named {name}. Choose another name."));
+        }
+        if is_new && own.len() >= MOST_SKILLS {
+            return Err(format!(
+                "The person has {MOST_SKILLS} skills. They can delete one with `!skills`."
+            ));
+        }
+        Ok((skill, warnings))
+    }
+
+    async fn try_scripts(&self, package: &Package, skill: &Skill) -> Result<(), String> {
+        let Some(job) = package.trial(&skill.name) else { return Ok(()) };
+        let sandbox = self.sandbox.as_ref().ok_or(
+            "There is no sandbox here, so scripts can neither be tried nor run. Save it without them.",
+        )?;
+        match sandbox.run(async { Ok(job) }).await {
+            Ok(ran) if ran.succeeded => Ok(()),
+            Ok(ran) => {
+                Err(format!("A script failed its trial. {}\n{}", ran.notes.join(". "), ran.output))
+            }
+            Err(ToolError::ForModel(why) | ToolError::CutOff(why)) => Err(why),
+            Err(_) => Err("The sandbox failed.".into()),
+        }
+    }
+}
