@@ -4,6 +4,8 @@
 //! postings of its terms from the segments that its audience may see, and scores them here.
 
 pub mod bm25;
+mod excerpt;
+pub mod history;
 pub mod postings;
 mod terms;
 

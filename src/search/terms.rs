@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, HashSet};
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 
-const CHARACTERS_INDEXED: usize = 50_000;
+pub(super) const CHARACTERS_INDEXED: usize = 50_000;
 const CHARACTERS_ASKED: usize = 4_000;
 const LONGEST_WORD: usize = 48;
 const MOST_TERMS_ASKED: usize = 48;
+const LINKS_SPARED: usize = 12;
 /// What stands between the parts of an identifier, such as `ERR_CONN_42` or `db-7.internal`.
 const JOINERS: [char; 5] = ['_', '-', '.', '/', ':'];
 const FILLERS: &str = "a about am an and any are as at be been but by can could did do does for \
@@ -24,6 +25,22 @@ enum Kind {
     Filler,
     Character,
     Pair,
+    /// A word in an identifier.
+    Part,
+    /// Two parts of an identifier, joined.
+    Link,
+}
+
+impl Kind {
+    fn weight(self) -> f64 {
+        match self {
+            Self::Word | Self::Filler | Self::Character | Self::Link => 1.0,
+            // Its two halves are counted already.
+            Self::Pair => 0.5,
+            // Whoever types an identifier is looking for the whole of it.
+            Self::Part => 0.25,
+        }
+    }
 }
 
 /// A text as the index takes it.
@@ -59,17 +76,23 @@ impl Query {
         }
         let mut seen = HashSet::new();
         terms.retain(|(term, _)| seen.insert(term.clone()));
-        // Single characters go first, being the commonest. Identifiers go last. Of the rest, the
-        // middle goes: a long message has its question at the start or the end.
-        let last = terms.len();
-        let mut terms: Vec<_> = terms.into_iter().enumerate().collect();
-        terms.sort_by_key(|(at, (term, kind))| {
-            let is_identifier = term.contains('_') && term.contains(|c: char| c.is_ascii_digit());
-            (*kind == Kind::Character, !is_identifier, (*at).min(last - at))
-        });
-        // A pair's two halves are counted already.
-        let weigh = |(_, (term, kind))| (term, if kind == Kind::Pair { 0.5 } else { 1.0 });
-        Self(terms.into_iter().take(MOST_TERMS_ASKED).map(weigh).collect())
+        // Single characters are dropped first, being the commonest. Then the middle is, but for its
+        // identifiers: a long message has its question at the start or the end.
+        let (count, mut links) = (terms.len(), 0);
+        let rank = |(at, (term, kind)): (usize, (String, Kind))| {
+            links += usize::from(kind == Kind::Link);
+            let is_spared = kind == Kind::Link && links <= LINKS_SPARED;
+            ((kind == Kind::Character, !is_spared, at.min(count - at)), term, kind.weight())
+        };
+        let mut ranked = Vec::from_iter(terms.into_iter().enumerate().map(rank));
+        ranked.sort_by_key(|(rank, ..)| *rank);
+        Self(
+            ranked
+                .into_iter()
+                .take(MOST_TERMS_ASKED)
+                .map(|(_, term, weight)| (term, weight))
+                .collect(),
+        )
     }
 
     pub fn terms(&self) -> &BTreeMap<String, f64> {
@@ -89,10 +112,10 @@ fn terms(
     let stemmer = Stemmer::create(Algorithm::English);
     // Compatibility forms are folded, so full-width letters and digits match plain ones.
     let mut rest = text.nfkc().flat_map(char::to_lowercase).peekable();
-    let mut found = Vec::new();
-    let (mut character_before, mut word_before) = (None, None);
+    let mut found: Vec<(String, Kind)> = Vec::new();
+    let (mut character_before, mut joiner_before) = (None, None);
     while let Some(c) = rest.next() {
-        let (character, word) = (character_before.take(), word_before.take());
+        let (character, joiner) = (character_before.take(), joiner_before.take());
         if is_unspaced(c) {
             found.extend(character.map(|before| (String::from_iter([before, c]), Kind::Pair)));
             found.push((c.into(), Kind::Character));
@@ -102,9 +125,17 @@ fn terms(
             written.extend(std::iter::from_fn(|| rest.next_if(|c| is_in_word(*c))));
             written.truncate(written.floor_char_boundary(LONGEST_WORD));
             let stem = stemmer.stem(&written).into_owned();
-            found.extend(word.map(|before| (format!("{before}_{stem}"), Kind::Pair)));
-            word_before = rest.next_if(|c| JOINERS.contains(c)).map(|_| stem.clone());
-            found.push((stem, if is_filler(&written) { Kind::Filler } else { Kind::Word }));
+            let mut kind = if is_filler(&written) { Kind::Filler } else { Kind::Word };
+            if let (Some(joiner), Some((before, its_kind))) = (joiner, found.last_mut()) {
+                let pair = format!("{before}_{stem}");
+                let is_identifier = joiner == '_' || pair.contains(char::is_numeric);
+                if is_identifier {
+                    (*its_kind, kind) = (Kind::Part, Kind::Part);
+                }
+                found.push((pair, if is_identifier { Kind::Link } else { Kind::Pair }));
+            }
+            found.push((stem, kind));
+            joiner_before = rest.next_if(|c| JOINERS.contains(c));
         }
     }
     found

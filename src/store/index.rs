@@ -1,5 +1,8 @@
 //! The keyword index. There is no search without an [`Audience`].
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Context;

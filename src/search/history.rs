@@ -1,0 +1,102 @@
+//! Finds past exchanges between a person and the agent.
+
+use jiff::tz::TimeZone;
+
+use super::{Query, Shelf, excerpt::excerpt};
+use crate::{
+    gateway::Audience,
+    session::Conversation,
+    store::{Remark, Store},
+};
+
+const CANDIDATES: usize = 40;
+const MOST_EXCHANGES: usize = 6;
+/// In characters.
+const LONGEST_EXCERPT: usize = 480;
+/// Somebody who asks the same every day has said other things too.
+const MOST_ALIKE: usize = 2;
+
+pub struct Found {
+    /// As the model reads them, best first.
+    pub passages: Vec<String>,
+    /// Everything that the audience may read had been indexed.
+    pub is_complete: bool,
+}
+
+pub async fn find(
+    store: &Store,
+    audience: &Audience,
+    conversation: &Conversation,
+    query: &str,
+) -> anyhow::Result<Found> {
+    let is_complete = store.catch_up_on_history(audience).await?;
+    let exchanges = exchanges(store, audience, conversation, query).await?;
+    let (query, zone) = (Query::new(query), conversation.preferences.time_zone());
+    let audience = audience.clone();
+    let quoting = move || {
+        exchanges.iter().map(|exchange| passage(exchange, &query, &audience, &zone)).collect()
+    };
+    Ok(Found { passages: tokio::task::spawn_blocking(quoting).await?, is_complete })
+}
+
+/// Each is a remark that matched with its question or its answer, in order.
+async fn exchanges(
+    store: &Store,
+    audience: &Audience,
+    conversation: &Conversation,
+    query: &str,
+) -> anyhow::Result<Vec<Vec<Remark>>> {
+    let is_asking = |remark: &Remark| {
+        conversation.run.as_ref().is_some_and(|run| run.id == remark.run)
+            && conversation.latest_requests.contains(&remark.text)
+    };
+    let mut exchanges: Vec<Vec<Remark>> = Vec::new();
+    for hit in store.search(Shelf::History, audience, query, CANDIDATES).await? {
+        let shown = || exchanges.iter().flatten();
+        if shown().any(|remark| remark.reference == hit.reference) {
+            continue;
+        }
+        let mut near = store.remarks_around(audience, &hit.reference).await?;
+        let Some(at) = near.iter().position(|remark| remark.reference == hit.reference) else {
+            continue;
+        };
+        let matched = near.remove(at);
+        let alike = shown().filter(|remark| remark.text == matched.text).count();
+        if is_asking(&matched) || alike >= MOST_ALIKE {
+            continue;
+        }
+        let after = near.split_off(at);
+        exchanges.push(if matched.is_answer {
+            let question = near.into_iter().rfind(|remark| !remark.is_answer);
+            question.into_iter().chain([matched]).collect()
+        } else {
+            // A short last word tends to point at the longer text before it.
+            let answers = after.into_iter().filter(|remark| remark.is_answer);
+            [matched].into_iter().chain(answers.max_by_key(|remark| remark.text.len())).collect()
+        });
+        if exchanges.len() == MOST_EXCHANGES {
+            break;
+        }
+    }
+    Ok(exchanges)
+}
+
+fn passage(exchange: &[Remark], query: &Query, audience: &Audience, zone: &TimeZone) -> String {
+    let heading = exchange.first().map(|first| {
+        let place = match (first.is_direct, first.room == *audience.room()) {
+            (true, true) => "this DM".into(),
+            (true, false) => "another DM".into(),
+            (false, true) => "this room".into(),
+            (false, false) => format!("the room {}", first.room),
+        };
+        format!(
+            "{}, in {place}",
+            first.at.to_zoned_datetime(zone.clone()).strftime("%a %F %H:%M %Q")
+        )
+    });
+    let lines = exchange.iter().map(|remark| {
+        let who = if remark.is_answer { "You" } else { "The person" };
+        format!("{who}: {}", excerpt(&remark.text, query, LONGEST_EXCERPT))
+    });
+    Vec::from_iter(heading.into_iter().chain(lines)).join("\n")
+}

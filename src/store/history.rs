@@ -1,0 +1,254 @@
+//! What people said and were answered, copied from the journal and indexed outside any turn.
+//!
+//! Each session has a watermark. A batch is read and analysed with no lock held, and is stored only
+//! if the watermark has not moved meanwhile, so any number of processes may do this at once.
+
+use jiff::Timestamp;
+use teamhand_protocol::{RoomId, RoomKind};
+
+use super::{
+    Store, Tx,
+    inbox::session_from,
+    sql::{Row, sql},
+};
+use crate::{
+    gateway::Audience,
+    model::Assistant,
+    search::{Document, Shelf},
+    session::{Event, RunId, Session},
+};
+
+const SESSIONS_AT_ONCE: usize = 50;
+const EVENTS_IN_A_BATCH: usize = 300;
+/// Keeps the transaction short, since a turn may be waiting for it.
+const BYTES_IN_A_BATCH: i64 = 64 * 1024;
+const BATCHES_BEFORE_A_SEARCH: usize = 32;
+const FORGOTTEN_AT_ONCE: i64 = 200;
+
+/// A person's message, or the agent's answer.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub reference: String,
+    pub seq: i64,
+    pub run: RunId,
+    pub room: RoomId,
+    pub is_direct: bool,
+    pub is_answer: bool,
+    pub text: String,
+    pub at: Timestamp,
+}
+
+/// The events of a session after its watermark.
+struct Tail {
+    session: Session,
+    after: i64,
+    last: i64,
+}
+
+#[derive(Default)]
+struct Batch {
+    remarks: Vec<Remark>,
+    documents: Vec<Document>,
+    /// Where the model's provider refused what it had just been sent.
+    refusals: Vec<(RunId, i64)>,
+}
+
+impl Store {
+    /// Indexes a batch from each of a few sessions. Says whether more is waiting.
+    pub async fn index_history(&self) -> anyhow::Result<bool> {
+        let select = sql("SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
+            WHERE indexed_seq < last_seq AND lineage = '[]' LIMIT $1");
+        let rows = select.int(SESSIONS_AT_ONCE as i64).rows(self.on()).await?;
+        let mut is_behind = rows.len() == SESSIONS_AT_ONCE;
+        for row in &rows {
+            let tail = tail(row)?;
+            is_behind |= self.index_batch(&tail).await? < tail.last;
+        }
+        Ok(is_behind)
+    }
+
+    /// Indexes what the audience may read, up to a bound. Says whether that was all of it.
+    pub async fn catch_up_on_history(&self, audience: &Audience) -> anyhow::Result<bool> {
+        for _ in 0..BATCHES_BEFORE_A_SEARCH {
+            let select =
+                sql("SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
+                WHERE IN_AUDIENCE AND indexed_seq < last_seq AND lineage = '[]'
+                ORDER BY room = $2 DESC, id DESC LIMIT 1");
+            let Some(row) = select.audience(audience)?.row(self.on()).await? else {
+                return Ok(true);
+            };
+            self.index_batch(&tail(&row)?).await?;
+        }
+        Ok(false)
+    }
+
+    /// The remark and those nearest to it in its run, in order.
+    pub async fn remarks_around(
+        &self,
+        audience: &Audience,
+        reference: &str,
+    ) -> anyhow::Result<Vec<Remark>> {
+        let select = sql("SELECT * FROM (SELECT * FROM history
+                WHERE IN_AUDIENCE AND run_id = (SELECT run_id FROM history WHERE reference = $4)
+                ORDER BY abs(seq - (SELECT seq FROM history WHERE reference = $4)) LIMIT 12) AS near
+            ORDER BY seq");
+        let rows = select.audience(audience)?.text(reference).rows(self.on()).await?;
+        rows.iter().map(remark).collect()
+    }
+
+    /// Says how far into the journal it read.
+    async fn index_batch(&self, tail: &Tail) -> anyhow::Result<i64> {
+        let (rows, reached) = self.read_tail(tail).await?;
+        let session = tail.session.clone();
+        let batch = tokio::task::spawn_blocking(move || analyse(&session, &rows)).await??;
+
+        let mut tx = self.begin().await?;
+        let advance = sql("UPDATE sessions SET indexed_seq = $3 WHERE id = $1 AND indexed_seq = $2
+            RETURNING due_at, worker");
+        let advance = advance.int(tail.session.id.0).int(tail.after).int(reached);
+        let Some(row) = advance.row(tx.on()).await? else { return Ok(reached) };
+        // A worker that looks for work passes over the row while it is locked here.
+        tx.made_work = row.maybe_int("due_at")?.is_some() && row.maybe_text("worker")?.is_none();
+        tx.keep(&tail.session, &batch).await?;
+        tx.commit().await?;
+        Ok(reached)
+    }
+
+    /// The next events that matter here, and how far into the journal they reach.
+    async fn read_tail(&self, tail: &Tail) -> anyhow::Result<(Vec<Row>, i64)> {
+        let select = sql(r#"SELECT seq, CAST(octet_length(event) AS BIGINT) AS size FROM journal
+            WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND (event LIKE '{"type":"said"%'
+                OR event LIKE '{"type":"model_replied"%' OR event = '{"type":"input_removed"}')
+            ORDER BY seq LIMIT $4"#);
+        let select = select.int(tail.session.id.0).int(tail.after).int(tail.last);
+        let sizes = select.int(EVENTS_IN_A_BATCH as i64).rows(self.on()).await?;
+        let (mut wanted, mut bytes, mut reached) = (Vec::new(), 0, tail.last);
+        for row in &sizes {
+            wanted.push(row.int("seq")?);
+            bytes += row.int("size")?;
+            if bytes >= BYTES_IN_A_BATCH || wanted.len() == EVENTS_IN_A_BATCH {
+                reached = row.int("seq")?;
+                break;
+            }
+        }
+        let select = sql("SELECT seq, run_id, event, created_at FROM journal
+            WHERE session_id = $2 AND seq > $3 AND seq <= $4 AND CAST(seq AS TEXT) AMONG_IDS ORDER BY seq");
+        let wanted = Vec::from_iter(wanted.iter().map(i64::to_string));
+        let select = select.json(&wanted)?.int(tail.session.id.0).int(tail.after).int(reached);
+        Ok((select.rows(self.on()).await?, reached))
+    }
+}
+
+impl Tx<'_> {
+    /// Takes a batch of what was said before that time out of the history and its index, and says
+    /// how many remarks that was. Commit, and call it again until it says 0.
+    pub async fn forget_history(&mut self, before_ms: i64) -> anyhow::Result<usize> {
+        let delete = sql("DELETE FROM history WHERE reference IN (SELECT reference FROM history
+                WHERE created_at < $1 ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED)
+            RETURNING reference");
+        let rows = delete.int(before_ms).int(FORGOTTEN_AT_ONCE).rows(self.on()).await?;
+        self.unindex_remarks(&rows).await?;
+        Ok(rows.len())
+    }
+
+    async fn keep(&mut self, session: &Session, batch: &Batch) -> anyhow::Result<()> {
+        for remark in &batch.remarks {
+            sql("INSERT INTO history (reference, seq, owner, room, run_id, is_direct, is_answer, text, created_at)
+                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)")
+            .text(&remark.reference)
+            .int(remark.seq)
+            .text(&session.owner)
+            .text(&remark.room)
+            .text(&remark.run)
+            .int(i64::from(remark.is_direct))
+            .int(i64::from(remark.is_answer))
+            .text(&remark.text)
+            .int(remark.at.as_millisecond())
+            .run(self.on())
+            .await?;
+        }
+        let (owner, room) = (&session.owner, session.place.room());
+        self.index_new(Shelf::History, owner, &room, &batch.documents).await?;
+        // Words that the provider refused would fail any request that a search brought them into.
+        for (run, seq) in &batch.refusals {
+            let delete =
+                sql(r#"DELETE FROM history WHERE run_id = $1 AND seq < $3 AND seq > COALESCE((
+                    SELECT seq FROM journal WHERE session_id = $2 AND seq < $3
+                    AND event LIKE '{"type":"model_replied"%' ORDER BY seq DESC LIMIT 1), 0)
+                RETURNING reference"#);
+            let rows = delete.text(run).int(session.id.0).int(*seq).rows(self.on()).await?;
+            self.unindex_remarks(&rows).await?;
+        }
+        Ok(())
+    }
+
+    async fn unindex_remarks(&mut self, rows: &[Row]) -> anyhow::Result<()> {
+        let references = rows.iter().map(|row| row.text("reference"));
+        self.unindex_all(Shelf::History, &references.collect::<anyhow::Result<Vec<_>>>()?).await
+    }
+}
+
+fn analyse(session: &Session, rows: &[Row]) -> anyhow::Result<Batch> {
+    let mut batch = Batch::default();
+    for row in rows {
+        let (seq, run) = (row.int("seq")?, row.maybe_text("run_id")?.map(RunId::new));
+        // One damaged event must not keep everything after it out of the index.
+        let event = row.json("event").inspect_err(|error| {
+            tracing::warn!(session = session.id.0, seq, "left out of the history: {error}");
+        });
+        let (Some(run), Ok(event)) = (run, event) else { continue };
+        let (is_answer, text) = match event {
+            Event::Said(said) => (false, said.text),
+            Event::ModelReplied { message, .. } if may_be_an_answer(&message) => {
+                (true, message.text)
+            }
+            Event::InputRemoved => {
+                batch.refusals.push((run, seq));
+                continue;
+            }
+            _ => continue,
+        };
+        if text.trim().is_empty() {
+            continue;
+        }
+        let reference = format!("{}/{seq}", session.id.0);
+        batch.documents.push(Document::new(reference.clone(), &text));
+        batch.remarks.push(Remark {
+            reference,
+            seq,
+            run,
+            room: session.place.room(),
+            is_direct: session.place.kind == RoomKind::Direct,
+            is_answer,
+            text,
+            at: Timestamp::from_millisecond(row.int("created_at")?)?,
+        });
+    }
+    Ok(batch)
+}
+
+/// Text beside a change to the plan is often sent as the answer. Beside any other call it never is.
+fn may_be_an_answer(message: &Assistant) -> bool {
+    message.calls.iter().all(|call| call.name == "todo")
+}
+
+fn tail(row: &Row) -> anyhow::Result<Tail> {
+    Ok(Tail {
+        session: session_from(row)?,
+        after: row.int("indexed_seq")?,
+        last: row.int("last_seq")?,
+    })
+}
+
+fn remark(row: &Row) -> anyhow::Result<Remark> {
+    Ok(Remark {
+        reference: row.text("reference")?.into(),
+        seq: row.int("seq")?,
+        run: RunId::new(row.text("run_id")?),
+        room: RoomId::new(row.text("room")?),
+        is_direct: row.int("is_direct")? == 1,
+        is_answer: row.int("is_answer")? == 1,
+        text: row.text("text")?.into(),
+        at: Timestamp::from_millisecond(row.int("created_at")?)?,
+    })
+}

@@ -1,0 +1,155 @@
+//! Figures for the docs. They assert nothing about time, and run only when asked for:
+//! `scripts/test --release --lib measure:: -- --ignored --nocapture`.
+
+use std::time::{Duration, Instant};
+
+use rand::distr::weighted::WeightedIndex;
+use serde_json::json;
+
+use super::*;
+use crate::{search::history, session::Conversation};
+
+const MESSAGES: usize = 100_000;
+const MEMORIES: usize = 10_000;
+const ROOMS: usize = 20;
+const SEARCHES: usize = 200;
+const WORDS: usize = 30_000;
+const COMMONEST: &str = "the to and a of is in you it for that i on with this can be are not have \
+    as or your if at we will from but by do there what all was one so an use my no when about";
+
+/// Made-up English and Chinese in which words, and the characters of words, follow Zipf's law.
+struct Writer {
+    random: StdRng,
+    ranks: WeightedIndex<f64>,
+    languages: [Vec<String>; 2],
+}
+
+fn zipf(count: usize) -> WeightedIndex<f64> {
+    WeightedIndex::new((1..=count).map(|rank| 1.0 / rank as f64)).unwrap()
+}
+
+impl Writer {
+    fn new() -> Self {
+        let mut random = StdRng::seed_from_u64(1);
+        let mut english = Vec::from_iter(COMMONEST.split(' ').map(|word| format!("{word} ")));
+        english.resize_with(WORDS, || {
+            let letters = (0..random.random_range(4..10)).map(|_| random.random_range('a'..='z'));
+            letters.chain([' ']).collect()
+        });
+        let characters = zipf(3_500);
+        let chinese = Vec::from_iter((0..WORDS).map(|rank| {
+            let length = if rank < 30 { 1 } else { [1, 2, 2, 2, 2, 3][rank % 6] };
+            let codes = (0..length).map(|_| 0x4e00 + random.sample(&characters) as u32);
+            codes.filter_map(char::from_u32).collect()
+        }));
+        Self { random, ranks: zipf(WORDS), languages: [english, chinese] }
+    }
+
+    fn write(&mut self, language: usize, words: std::ops::Range<usize>) -> String {
+        let mut text = String::new();
+        for _ in 0..self.random.random_range(words) {
+            text += &self.languages[language][self.random.sample(&self.ranks)];
+            if self.random.random_bool(0.12) {
+                text += [", ", "，"][language];
+            }
+        }
+        text
+    }
+}
+
+impl Bench {
+    /// Journals the texts as questions and answers by turns.
+    async fn converse(&self, channel: &str, texts: &[String]) {
+        let mut tx = self.store.begin().await.unwrap();
+        let session = tx.session(&person("mei"), &place(channel)).await.unwrap();
+        let extend = sql("UPDATE sessions SET last_seq = last_seq + $2 WHERE id = $1
+            RETURNING last_seq - $2 + 1 AS first");
+        let row = extend.int(session.id.0).int(texts.len() as i64).row(tx.on()).await.unwrap();
+        let first = row.unwrap().int("first").unwrap();
+        for (nth, text) in (0..).zip(texts) {
+            let event = match nth % 2 {
+                0 => json!({
+                    "type": "said", "by": {"id": session.owner, "name": "Mei"}, "text": text,
+                    "at": jiff::Timestamp::now(), "plan_first": false, "context": "", "images": [],
+                }),
+                _ => json!({
+                    "type": "model_replied", "model": "model", "message": {"text": text},
+                    "usage": crate::model::Usage::default(), "worked_ms": 1,
+                }),
+            };
+            sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
+                VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)")
+            .int(session.id.0)
+            .int(first + nth)
+            .text(&session.owner)
+            .text(session.place.room())
+            .text(format!("{channel}{}", first + nth / 2 * 2))
+            .text(event)
+            .run(tx.on())
+            .await
+            .unwrap();
+        }
+        tx.commit().await.unwrap();
+    }
+
+    /// A DM has six in ten of the messages, and the rooms share the rest.
+    async fn fill_history(&self, writer: &mut Writer) {
+        let mut spent = Duration::ZERO;
+        for tenth in 1..=10 {
+            let rooms = (0..ROOMS).map(|room| (format!("room{room}"), MESSAGES / 25 / ROOMS));
+            for (channel, count) in rooms.chain([("dm".into(), MESSAGES / 50 * 3)]) {
+                let texts =
+                    (0..count).map(|n| writer.write(n / 2 % 2, [4..40, 10..160][n % 2].clone()));
+                self.converse(&channel, &Vec::from_iter(texts)).await;
+            }
+            let start = Instant::now();
+            while self.store.index_history().await.unwrap() {}
+            spent += start.elapsed();
+            println!("{}: {} messages indexed in {spent:.1?}", self.name, MESSAGES / 10 * tenth);
+        }
+        let count = sql("SELECT count(*) AS count FROM history").row(self.store.on()).await;
+        assert_eq!(count.unwrap().unwrap().int("count").unwrap(), MESSAGES as i64);
+    }
+
+    fn report(&self, what: &str, mut times: Vec<Duration>) {
+        times.sort();
+        let (median, high) = (times[times.len() / 2], times[times.len() * 95 / 100]);
+        println!("{}: {what}: median {median:.1?}, 95th percentile {high:.1?}", self.name);
+    }
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn searching_100_000_messages_and_10_000_memories() {
+    for bench in empty_stores().await {
+        let mut writer = Writer::new();
+        bench.fill_history(&mut writer).await;
+        let memory = |n: usize| Document::new(n.to_string(), &writer.write(n % 2, 5..40));
+        for documents in Vec::from_iter((0..MEMORIES).map(memory)).chunks(200) {
+            bench.load(documents).await;
+        }
+        let (audience, conversation) = (bench.audience("mei", "dm").await, Conversation::default());
+
+        for (language, name) in ["English", "Chinese"].into_iter().enumerate() {
+            for (length, words) in [("2 to 4 words", 2..5), ("a whole message", 20..150)] {
+                let (mut searches, mut recalls, mut full) = (Vec::new(), Vec::new(), 0);
+                for _ in 0..SEARCHES {
+                    // A search always finds the message that asked for it waiting to be indexed.
+                    bench.converse("dm", &[writer.write(language, 4..40)]).await;
+                    let query = writer.write(language, words.clone());
+                    let start = Instant::now();
+                    let found = history::find(&bench.store, &audience, &conversation, &query).await;
+                    searches.push(start.elapsed());
+                    full += usize::from(found.unwrap().passages.len() == 6);
+
+                    let start = Instant::now();
+                    bench.store.search(Shelf::Memory, &audience, &query, 10).await.unwrap();
+                    recalls.push(start.elapsed());
+                }
+                assert!(full > SEARCHES * 9 / 10);
+                bench.report(&format!("history_search, {name}, {length}"), searches);
+                bench.report(&format!("memory, {name}, {length}"), recalls);
+            }
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! What a conversation cannot show of the index, on both databases.
+#![allow(clippy::unwrap_used)]
+
+mod measure;
+mod outside;
+
+use rand::{Rng, SeedableRng, rngs::StdRng};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use teamhand_protocol::{ChannelId, Place, Platform, RoomKind, WorkspaceId};
+use tempfile::TempDir;
+
+use super::*;
+use crate::config::Settings;
+
+struct Bench {
+    name: &'static str,
+    store: Store,
+    _folder: TempDir,
+}
+
+async fn empty_stores() -> [Bench; 2] {
+    let server = std::env::var("TEAMHAND_TEST_POSTGRES").expect("run the tests with scripts/test");
+    let name = format!("test_{:x}", rand::random::<u64>());
+    let mut admin = PgConnection::connect(&server).await.unwrap();
+    let create = sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}")));
+    create.execute(&mut admin).await.unwrap();
+    let url = url::Url::parse(&server).unwrap().join(&name).unwrap();
+    let open = async |name, setting: &str| {
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join("teamhand.toml");
+        std::fs::write(&file, format!("data_dir = 'data'\n{setting}")).unwrap();
+        let store = Store::open(&Settings::load(Some(&file)).unwrap()).await.unwrap();
+        Bench { name, store, _folder: folder }
+    };
+    [open("SQLite", "").await, open("Postgres", &format!("store.database_url = '{url}'")).await]
+}
+
+fn person(name: &str) -> PersonId {
+    format!("slack:{name}").parse().unwrap()
+}
+
+/// The channel `dm` is a DM.
+fn place(channel: &str) -> Place {
+    Place {
+        platform: Platform::Slack,
+        workspace: WorkspaceId::new("team"),
+        channel: ChannelId::new(channel),
+        thread: None,
+        kind: if channel == "dm" { RoomKind::Direct } else { RoomKind::Group },
+    }
+}
+
+impl Bench {
+    async fn audience(&self, who: &str, channel: &str) -> Audience {
+        Audience::of(&self.store, &person(who), &place(channel)).await.unwrap()
+    }
+
+    async fn remember(&self, who: &str, room: &RoomId, entries: &[(&str, &str)]) {
+        let mut tx = self.store.begin().await.unwrap();
+        for (reference, text) in entries {
+            tx.index(Shelf::Memory, &person(who), room, reference, text).await.unwrap();
+        }
+        tx.commit().await.unwrap();
+    }
+
+    /// Puts new documents in Mei's DM.
+    async fn load(&self, documents: &[Document]) {
+        let mut tx = self.store.begin().await.unwrap();
+        tx.index_new(Shelf::Memory, &person("mei"), &place("dm").room(), documents).await.unwrap();
+        tx.commit().await.unwrap();
+    }
+
+    async fn recall(&self, who: &str, channel: &str, query: &str) -> Vec<Hit> {
+        let audience = self.audience(who, channel).await;
+        self.store.search(Shelf::Memory, &audience, query, 10).await.unwrap()
+    }
+
+    async fn found(&self, channel: &str, query: &str) -> Vec<String> {
+        self.recall("mei", channel, query).await.into_iter().map(|hit| hit.reference).collect()
+    }
+
+    async fn terms(&self) -> BTreeSet<String> {
+        let select =
+            sql("SELECT term FROM search_postings UNION SELECT terms FROM search_documents");
+        let rows = select.rows(self.store.on()).await.unwrap();
+        rows.iter().flat_map(|row| row.text("term").unwrap().split(' ')).map(Into::into).collect()
+    }
+}
+
+#[tokio::test]
+async fn words_are_found_in_other_forms_and_identifiers_whole() {
+    for bench in empty_stores().await {
+        let entries = [
+            ("42", "the log says net.ERR_CONN_42 again, and then it stops for good"),
+            ("43", "42 times ERR_CONN_43"),
+            ("deploy", "She deployed the \"services\"\\\0"),
+            ("采购", "下周给ＡＣＭＥ发采购订单"),
+            ("购物", "单位旁边采光好的购物中心"),
+            ("empty", "?!"),
+        ];
+        bench.remember("mei", &place("dm").room(), &entries).await;
+        assert_eq!(bench.found("dm", "err_conn_42").await, ["42", "43"]);
+        assert_eq!(bench.found("dm", "is the service deploying?").await, ["deploy"]);
+        assert_eq!(bench.found("dm", "采购单").await, ["采购", "购物"]);
+        assert_eq!(bench.found("dm", "acme").await, ["采购"]);
+        assert_eq!(bench.found("dm", "and then").await, ["42"]);
+        assert_eq!(bench.found("dm", "' \" \0 %").await, [""; 0]);
+
+        let filler = String::from_iter((0..200).map(|n| format!("word{n} ")));
+        assert_eq!(bench.found("dm", &format!("{filler} ERR_CONN_43 {filler}")).await[0], "43");
+        assert_eq!(bench.found("dm", &format!("{filler} who deployed?")).await, ["deploy"]);
+
+        let coverage = async |query| bench.recall("mei", "dm", query).await[0].coverage;
+        assert!(coverage("what was deployed?").await > 0.99);
+        assert!((coverage("deploy tomorrow").await - 0.5).abs() < 0.01);
+    }
+}
+
+#[tokio::test]
+async fn what_is_outside_the_audience_is_not_found_and_moves_no_score() {
+    for bench in empty_stores().await {
+        bench.remember("mei", &place("ops").room(), &[("ops", "the merger is in May")]).await;
+        bench.remember("mei", &RoomId::new("*"), &[("all", "I like May")]).await;
+        let before = bench.recall("mei", "ops", "merger may").await;
+        assert_eq!(before.len(), 2);
+
+        bench.remember("mei", &place("dm").room(), &[("dm", "merger with Acme")]).await;
+        bench.remember("omar", &place("ops").room(), &[("omar", "merger")]).await;
+        bench.remember("omar", &RoomId::new("*"), &[("omar's", "merger")]).await;
+        assert_eq!(bench.recall("mei", "ops", "merger may").await.len(), 2);
+        for (now, then) in bench.recall("mei", "ops", "merger may").await.iter().zip(before) {
+            assert!((now.score - then.score).abs() < 1e-9);
+        }
+        assert_eq!(bench.found("dm", "merger").await, ["dm", "ops"]);
+        assert_eq!(bench.found("sales", "merger may").await, ["all"]);
+        let audience = bench.audience("mei", "dm").await;
+        assert_eq!(bench.store.search(Shelf::History, &audience, "merger", 9).await.unwrap(), []);
+
+        let mut tx = bench.store.begin().await.unwrap();
+        tx.unindex_owner(&person("mei")).await.unwrap();
+        tx.commit().await.unwrap();
+        assert_eq!(Vec::from_iter(bench.terms().await), ["merger"]);
+        assert_eq!(bench.recall("omar", "ops", "merger").await.len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn any_changes_leave_the_index_as_if_only_what_remains_had_been_added() {
+    for bench in empty_stores().await {
+        let (mut random, mut remaining) = (StdRng::seed_from_u64(7), BTreeMap::new());
+        let mut tx = bench.store.begin().await.unwrap();
+        for _ in 0..150 {
+            let reference = random.random_range(..10u8).to_string();
+            let room = place(["dm", "ops"][random.random_range(..2usize)]).room();
+            let words = (0..random.random_range(..8u8)).map(|_| random.random_range(..60u8));
+            let text = String::from_iter(words.map(|word| format!("w{word} ")));
+            if random.random_bool(0.3) {
+                tx.unindex(Shelf::Memory, &reference).await.unwrap();
+                remaining.remove(&reference);
+            } else {
+                tx.index(Shelf::Memory, &person("mei"), &room, &reference, &text).await.unwrap();
+                remaining.insert(reference, text);
+            }
+        }
+        tx.commit().await.unwrap();
+        let words = remaining.values().flat_map(|text| text.split_whitespace());
+        let mut terms = bench.terms().await;
+        terms.remove("");
+        assert_eq!(terms, words.map(Into::into).collect());
+
+        for (reference, text) in &remaining {
+            bench.remember("omar", &place("dm").room(), &[(&format!("+{reference}"), text)]).await;
+        }
+        for term in terms {
+            let scores = async |who| {
+                let hits = bench.recall(who, "dm", &term).await.into_iter();
+                BTreeMap::from_iter(hits.map(|hit| (hit.reference.replace('+', ""), hit.score)))
+            };
+            assert_eq!(scores("mei").await, scores("omar").await);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_full_segment_is_followed_by_another_and_of_equals_the_later_comes_first() {
+    for bench in empty_stores().await {
+        let text = |n: usize| if [0, SLOTS - 1, SLOTS].contains(&n) { "rare" } else { "common" };
+        bench
+            .load(&Vec::from_iter((0..=SLOTS).map(|n| Document::new(n.to_string(), text(n)))))
+            .await;
+        assert_eq!(bench.found("dm", "rare").await, ["4096", "4095", "0"]);
+        assert_eq!(bench.found("dm", "rare common").await[2..5], ["0", "4094", "4093"]);
+    }
+}
