@@ -148,7 +148,16 @@ async fn on_demand_tools_stay_out_of_the_prompt_until_they_are_found() {
     assert_has!(requests[0].system, "shop: Suppliers and orders");
     assert_eq!(
         requests[1].tool_names(),
-        ["clarify", "delegate_task", "find_tools", "load_skill", "memory", "read_file", "todo"]
+        [
+            "clarify",
+            "delegate_task",
+            "find_tools",
+            "history_search",
+            "load_skill",
+            "memory",
+            "read_file",
+            "todo"
+        ]
     );
     assert_eq!(
         requests[2].tool_names(),
@@ -156,6 +165,7 @@ async fn on_demand_tools_stay_out_of_the_prompt_until_they_are_found() {
             "clarify",
             "delegate_task",
             "find_tools",
+            "history_search",
             "load_skill",
             "memory",
             "read_file",

@@ -4,7 +4,6 @@
 use std::time::{Duration, Instant};
 
 use rand::distr::weighted::WeightedIndex;
-use serde_json::json;
 
 use super::*;
 use crate::{search::history, session::Conversation};
@@ -58,40 +57,6 @@ impl Writer {
 }
 
 impl Bench {
-    /// Journals the texts as questions and answers by turns.
-    async fn converse(&self, channel: &str, texts: &[String]) {
-        let mut tx = self.store.begin().await.unwrap();
-        let session = tx.session(&person("mei"), &place(channel)).await.unwrap();
-        let extend = sql("UPDATE sessions SET last_seq = last_seq + $2 WHERE id = $1
-            RETURNING last_seq - $2 + 1 AS first");
-        let row = extend.int(session.id.0).int(texts.len() as i64).row(tx.on()).await.unwrap();
-        let first = row.unwrap().int("first").unwrap();
-        for (nth, text) in (0..).zip(texts) {
-            let event = match nth % 2 {
-                0 => json!({
-                    "type": "said", "by": {"id": session.owner, "name": "Mei"}, "text": text,
-                    "at": jiff::Timestamp::now(), "plan_first": false, "context": "", "images": [],
-                }),
-                _ => json!({
-                    "type": "model_replied", "model": "model", "message": {"text": text},
-                    "usage": crate::model::Usage::default(), "worked_ms": 1,
-                }),
-            };
-            sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
-                VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)")
-            .int(session.id.0)
-            .int(first + nth)
-            .text(&session.owner)
-            .text(session.place.room())
-            .text(format!("{channel}{}", first + nth / 2 * 2))
-            .text(event)
-            .run(tx.on())
-            .await
-            .unwrap();
-        }
-        tx.commit().await.unwrap();
-    }
-
     /// A DM has six in ten of the messages, and the rooms share the rest.
     async fn fill_history(&self, writer: &mut Writer) {
         let mut spent = Duration::ZERO;

@@ -5,6 +5,7 @@ mod measure;
 mod outside;
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
+use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use teamhand_protocol::{ChannelId, Place, Platform, RoomKind, WorkspaceId};
 use tempfile::TempDir;
@@ -67,6 +68,40 @@ impl Bench {
     async fn load(&self, documents: &[Document]) {
         let mut tx = self.store.begin().await.unwrap();
         tx.index_new(Shelf::Memory, &person("mei"), &place("dm").room(), documents).await.unwrap();
+        tx.commit().await.unwrap();
+    }
+
+    /// Journals the texts as questions and answers by turns.
+    async fn converse(&self, channel: &str, texts: &[String]) {
+        let mut tx = self.store.begin().await.unwrap();
+        let session = tx.session(&person("mei"), &place(channel)).await.unwrap();
+        let extend = sql("UPDATE sessions SET last_seq = last_seq + $2 WHERE id = $1
+            RETURNING last_seq - $2 + 1 AS first");
+        let row = extend.int(session.id.0).int(texts.len() as i64).row(tx.on()).await.unwrap();
+        let first = row.unwrap().int("first").unwrap();
+        for (nth, text) in (0..).zip(texts) {
+            let event = match nth % 2 {
+                0 => json!({
+                    "type": "said", "by": {"id": session.owner, "name": "Mei"}, "text": text,
+                    "at": jiff::Timestamp::now(), "plan_first": false, "context": "", "images": [],
+                }),
+                _ => json!({
+                    "type": "model_replied", "model": "model", "message": {"text": text},
+                    "usage": crate::model::Usage::default(), "worked_ms": 1,
+                }),
+            };
+            sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
+                VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)")
+            .int(session.id.0)
+            .int(first + nth)
+            .text(&session.owner)
+            .text(session.place.room())
+            .text(format!("{channel}{}", first + nth / 2 * 2))
+            .text(event)
+            .run(tx.on())
+            .await
+            .unwrap();
+        }
         tx.commit().await.unwrap();
     }
 
@@ -190,5 +225,29 @@ async fn a_full_segment_is_followed_by_another_and_of_equals_the_later_comes_fir
             .await;
         assert_eq!(bench.found("dm", "rare").await, ["4096", "4095", "0"]);
         assert_eq!(bench.found("dm", "rare common").await[2..5], ["0", "4094", "4093"]);
+    }
+}
+
+#[tokio::test]
+async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches() {
+    for bench in empty_stores().await {
+        let (store, audience) = (&bench.store, bench.audience("mei", "dm").await);
+        bench.converse("dm", &Vec::from_iter((0..452).map(|n| format!("both w{n}")))).await;
+        let catch_up = || store.catch_up_on_history(&audience);
+        let (one, other) = tokio::join!(catch_up(), catch_up());
+        assert!(one.unwrap() && other.unwrap());
+        let search =
+            async |query| store.search(Shelf::History, &audience, query, 999).await.unwrap();
+        assert_eq!(search("both").await.len(), 452);
+
+        sql("UPDATE history SET created_at = seq").run(store.on()).await.unwrap();
+        for batch in [200, 200, 50, 0] {
+            let mut tx = store.begin().await.unwrap();
+            assert_eq!(tx.forget_history(451).await.unwrap(), batch);
+            tx.commit().await.unwrap();
+        }
+        assert!(!store.index_history().await.unwrap());
+        assert_eq!(Vec::from_iter(bench.terms().await), ["both", "w450", "w451"]);
+        assert_eq!(search("both").await.len(), 2);
     }
 }
