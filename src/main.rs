@@ -55,7 +55,17 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
             talk(Mode::Chat { folder: settings.data_dir(), greeting: cli::greeting() }, settings)
                 .await
         }
-        Command::Ask { text } => talk(Mode::Ask { question: text.join(" ") }, load()?.1).await,
+        Command::Ask { text } => {
+            let (_, mut settings) = load()?;
+            // It would not live to read the reply.
+            settings.config.memory.extract = false;
+            talk(Mode::Ask { question: text.join(" ") }, settings).await
+        }
+        Command::Forget { person, yes } => {
+            let settings = Settings::load(file)?;
+            let erased = cli::forget(&settings, &person, yes).await?;
+            Ok(erased.iter().try_for_each(|it| teamhand_local::forget(&settings.data_dir(), it))?)
+        }
         Command::SandboxStage { .. } => unreachable!("it runs before any thread is started"),
         Command::Skills(command) => cli::skills(command, file).await,
         Command::LaunchPlan => {

@@ -133,7 +133,7 @@ impl Work<'_> {
     }
 
     async fn run_batch(&mut self, batch: &[(OpenCall, Cleared)]) -> anyhow::Result<()> {
-        let agent = self.agent;
+        let (agent, session) = (self.agent, self.journal.session());
         for (OpenCall { call, .. }, leave) in batch {
             self.journal.record(Event::ToolStarted {
                 call: call.id.clone(),
@@ -160,7 +160,15 @@ impl Work<'_> {
                 let answers = &open.answers;
                 gate.run(
                     leave,
-                    &Context { conversation, tree, gate, result_tokens, abilities, answers },
+                    &Context {
+                        session,
+                        conversation,
+                        tree,
+                        gate,
+                        result_tokens,
+                        abilities,
+                        answers,
+                    },
                 )
                 .await
             }));

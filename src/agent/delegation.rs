@@ -65,7 +65,12 @@ impl Work<'_> {
             self.state().calls.iter().find(|open| open.stage == Stage::Delegated(fan_out.clone()));
         match waited.map(|open| open.call.id.clone()) {
             Some(call) => self.finish_call(&call, reports, Vec::new(), false),
-            None => self.journal.record(Event::ReportedLate { reports }),
+            None => {
+                let heading = fence::note(
+                    "Subagents that were started earlier have ended. Pass on what they report:",
+                );
+                self.journal.record(Event::Told { text: format!("{heading}\n{reports}") });
+            }
         }
         Ok(())
     }

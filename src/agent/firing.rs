@@ -65,8 +65,9 @@ impl Work<'_> {
         owner: Person,
         kind: RoomKind,
     ) -> anyhow::Result<()> {
-        let preferences = self.agent.store.preferences(&self.audience).await?;
         self.refresh_own_skills().await?;
+        self.refresh_memory().await?;
+        let recalled = self.recall(&firing.task).await?;
         let (mut asker, now) = (self.gate.asker.clone(), Timestamp::now());
         asker.place.kind = kind;
         let introduction = prompt::introduction(&owner, &asker);
@@ -75,7 +76,7 @@ impl Work<'_> {
         self.ensure_run();
 
         let mut heading = title(&firing);
-        let mut context = Vec::from_iter(self.news_of_preferences(preferences));
+        let mut context = self.news_of_memory(&recalled);
         context.extend(self.news_of_skills());
         let Firing { trigger, task, due, due_locally, typed_urls, payload } = firing;
         if let Some(payload) = payload {

@@ -9,7 +9,7 @@ use super::{
     waiting::OnShutdown,
 };
 use crate::{
-    memory::Preferences,
+    memory::EntryId,
     session::{Event, Heard, Manner, Said, fence},
 };
 
@@ -18,17 +18,18 @@ const MOST_THREAD_TOKENS: u64 = 6_000;
 impl Work<'_> {
     /// None if the process is shutting down, so that the next worker should do it.
     pub(super) async fn take_message(&mut self, heard: Heard) -> anyhow::Result<Option<()>> {
-        // A setting that was just changed is read back from the store below.
+        // What was just written is read back from the store below.
         self.journal.flush_news().await?;
         self.refresh_own_skills().await?;
         let Some(surroundings) = self.look_around(&heard).await? else { return Ok(None) };
-        let preferences = self.agent.store.preferences(&self.audience).await?;
+        self.refresh_memory().await?;
+        let recalled = self.recall(&heard.text).await?;
         let note = match self.pass_on_reply(&heard).await? {
             Passed::Whole => return Ok(Some(())),
             Passed::Copied(note) => Some(note),
             Passed::Not => None,
         };
-        self.hear(heard, surroundings, preferences, note);
+        self.hear(heard, surroundings, &recalled, note);
         Ok(Some(()))
     }
 
@@ -66,7 +67,7 @@ impl Work<'_> {
         &mut self,
         heard: Heard,
         surroundings: Surroundings,
-        preferences: Preferences,
+        recalled: &[EntryId],
         note: Option<String>,
     ) {
         let Heard { by, mut text, at, manner, message, .. } = heard;
@@ -88,7 +89,7 @@ impl Work<'_> {
             self.journal.change_files(files);
         }
         notices.into_iter().for_each(|notice| self.journal.say(Content::Notice(notice)));
-        let mut context = Vec::from_iter(self.news_of_preferences(preferences));
+        let mut context = self.news_of_memory(recalled);
         context.extend(self.news_of_skills());
         context.extend(pieces.into_iter().map(|piece| self.fenced(piece)).chain(note));
         if let Some(skill) = skill {
@@ -109,14 +110,6 @@ impl Work<'_> {
             context,
             images,
         }));
-    }
-
-    /// None if the model knows them already.
-    pub(super) fn news_of_preferences(&mut self, preferences: Preferences) -> Option<String> {
-        let news = (preferences != self.state().preferences)
-            .then(|| fence::note(&preferences.sentence()))?;
-        self.journal.record(Event::Preferred { preferences });
-        Some(news)
     }
 
     fn fenced(&self, piece: Piece) -> String {

@@ -54,6 +54,9 @@ impl Work<'_> {
             Input::Stop => self.stop().await?,
             Input::Briefed(brief) => self.take_brief(*brief).await,
             Input::Reported { fan_out } => self.read_reports(&fan_out).await?,
+            Input::SkillWanted { subject, corrections } => {
+                self.suggest_skill(&subject, &corrections)
+            }
             Input::Retry => self.carry_on(),
             Input::Fired(firing) => return self.take_firing(*firing).await,
             Input::Relayed(relay) => self.take_relay(relay),

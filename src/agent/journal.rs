@@ -12,10 +12,10 @@ use teamhand_protocol::{Content, Destination, File, Person, RoomKind};
 
 use crate::{
     approvals::{Acquaintance, Approval, ApprovalId, Deciders, Origin, Question},
-    memory::Preference,
+    memory,
     model::Usage,
     schedules::{FiringEnd, ScheduleEdit},
-    session::{Conversation, Event, Input, RunId, Session, SessionId},
+    session::{Conversation, Event, Input, RunId, Session, SessionId, random_code},
     store::{
         Act, Afterwards, Audit, Change, InboxId, Lease, NewSkill, Outgoing, Spawn, Spend, Stopping,
         Store,
@@ -42,7 +42,7 @@ pub struct Journal<'a> {
 impl<'a> Journal<'a> {
     pub async fn open(store: &'a Store, lease: &'a Lease, redraws: bool) -> anyhow::Result<Self> {
         let mut state = Conversation::default();
-        store.events(lease.session.id).await?.iter().for_each(|event| state.apply(event));
+        store.events(lease).await?.iter().for_each(|event| state.apply(event));
         let (change, last_taken) = Default::default();
         Ok(Self {
             store,
@@ -183,11 +183,22 @@ impl<'a> Journal<'a> {
         self.change.files.push(changes);
     }
 
-    pub fn prefer(&mut self, name: Preference, value: Option<String>) {
-        let mut preferences = self.state.preferences.clone();
-        preferences.set(name, value.clone());
-        self.change.preferred.push((name, value));
-        self.record(Event::Preferred { preferences });
+    /// A change that `is_shown` can be undone.
+    pub fn remember(&mut self, change: memory::Change, is_shown: bool) {
+        let entries: Vec<_> = change.added().map(|entry| entry.id.clone()).collect();
+        if !entries.is_empty() {
+            self.record(Event::Remembered { entries });
+        }
+        let code = is_shown.then(|| random_code(12));
+        let (by, place) = (self.requester(), &self.session().place);
+        self.change
+            .mail
+            .extend(code.iter().map(|code| memory::announcement(&change, &by, code, place)));
+        self.change.remembered.push((change, code));
+    }
+
+    pub fn has_unwritten_memory(&self) -> bool {
+        !self.change.remembered.is_empty()
     }
 
     pub fn save_skill(&mut self, skill: NewSkill) {

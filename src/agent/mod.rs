@@ -16,6 +16,8 @@ mod journal;
 mod preparing;
 mod prompt;
 mod questions;
+mod reflection;
+mod remembering;
 mod requests;
 mod results;
 mod subagent;
@@ -32,6 +34,7 @@ pub use self::{prompt::Prompts, waiting::Signals};
 use crate::{
     config::Limits,
     gateway::{Access, Audience},
+    memory::{Memory, MemoryConfig, Recollection},
     model::Roster,
     session::{Conversation, Halt, Next},
     skills::{Catalogue, Skills},
@@ -56,6 +59,7 @@ pub struct Agent {
     pub hooks: Vec<Box<dyn Hook>>,
     pub prompts: Prompts,
     pub limits: Limits,
+    pub memory: MemoryConfig,
     pub access: Access,
     pub store: Store,
 }
@@ -70,6 +74,8 @@ struct Work<'a> {
     limits: Limits,
     journal: Journal<'a>,
     audience: Audience,
+    memory: Arc<Memory>,
+    recollection: Recollection,
     signals: Signals,
     status: Status,
     draft: Arc<Draft>,
@@ -126,6 +132,8 @@ impl Agent {
             limits,
             journal,
             audience,
+            memory: Arc::default(),
+            recollection: Recollection::default(),
             signals,
             status,
             draft,

@@ -22,8 +22,16 @@ impl Work<'_> {
                 let (conversation, tree, gate) =
                     (&*self.journal.snapshot(), &self.tree(), &*self.gate.clone());
                 let (result_tokens, abilities) = (self.share_of_step(), self.abilities);
-                let context =
-                    Context { conversation, tree, gate, result_tokens, abilities, answers: &[] };
+                let session = self.journal.session();
+                let context = Context {
+                    session,
+                    conversation,
+                    tree,
+                    gate,
+                    result_tokens,
+                    abilities,
+                    answers: &[],
+                };
                 self.wait(gate.prepare(&open, &context), OnShutdown::Drop).await?
             };
             let call = &open.call;

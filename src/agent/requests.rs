@@ -46,7 +46,8 @@ impl Work<'_> {
             }
             let is_barred =
                 profile.standing == Standing::Bot || agent.access.admit_person(&profile).is_err();
-            Some(Acquaintance { person: profile.person, is_barred, reads })
+            let accounts = agent.store.accounts_of(id).await.ok()?;
+            Some(Acquaintance { accounts, person: profile.person, is_barred, reads })
         };
         let meetings = join_all(people.into_iter().map(|id| timeout(TIME_FOR_NAMES, meet(id))));
         let met = self.wait(meetings, OnShutdown::Drop).await?;
@@ -59,9 +60,21 @@ impl Work<'_> {
         deciders
     }
 
+    /// Linked accounts have one vote between them.
+    fn votes_among(&self, deciders: &Deciders) -> usize {
+        let may_vote = |person: &&PersonId| {
+            deciders.counts_requester || !self.audience.accounts().contains(person)
+        };
+        let human = |person: &PersonId| {
+            let known = self.journal.known.iter().find(|it| it.person.id == *person);
+            known.and_then(|it| it.accounts.iter().min()).unwrap_or(person).clone()
+        };
+        deciders.people.iter().filter(may_vote).map(human).collect::<BTreeSet<_>>().len()
+    }
+
     pub(super) fn ask_approval(&mut self, call: &ToolCall, deciders: Deciders, ground: Ground) {
         let deciders = self.without_barred(deciders);
-        if !deciders.are_enough() {
+        if self.votes_among(&deciders) < deciders.quorum {
             return self.refuse_unapprovable(call);
         }
         let earlier =

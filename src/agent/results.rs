@@ -55,7 +55,7 @@ impl Work<'_> {
                 Effect::Record(event) => self.journal.record(*event),
                 Effect::Plan(plan) => self.show_plan(plan),
                 Effect::Change(changes) => self.journal.change_files(changes),
-                Effect::Prefer(name, value) => self.journal.prefer(name, value),
+                Effect::Remember(change) => self.remember(change),
                 Effect::SaveSkill(skill) => self.keep_skill(*skill),
                 Effect::Schedule(edit) => self.journal.schedule(edit),
                 Effect::Send(file) => self.journal.say(Content::File(file)),

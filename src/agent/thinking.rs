@@ -88,7 +88,10 @@ impl<'a> Work<'a> {
     }
 
     pub(super) fn size(&self) -> Size {
-        Size::of(self.state(), self.system.tokens + self.gate.offered(self.state()).tokens)
+        Size::of(
+            self.state(),
+            self.system.tokens + self.memory_tokens() + self.gate.offered(self.state()).tokens,
+        )
     }
 
     /// None if it was interrupted.
@@ -101,17 +104,20 @@ impl<'a> Work<'a> {
         let show = |progress| waiter.as_ref().map(|waiter| adapter.show(waiter, progress));
         let (offered, system) = (self.gate.offered(self.state()), self.system.clone());
         let (model, window) = (candidate.model(), candidate.window().to_string());
+        let memory = self.recollect().await?;
         let fingerprint =
-            digest([model.origin().as_str(), &window, &system.digest, &offered.digest]);
+            digest([model.origin().as_str(), &window, &system.digest, &offered.digest, &memory]);
         if self.state().fingerprint != fingerprint {
             self.journal.record(Event::EpochStarted { fingerprint });
         }
 
         let conversation = self.journal.snapshot();
+        let pinned = conversation.pinned.as_deref().unwrap_or_default();
+        let messages = self.recollection.fill_in(&conversation.messages, pinned);
         let request = Request {
             system: &system.text,
             tools: &offered.specs,
-            messages: &conversation.messages,
+            messages: &messages,
             cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
         };
         let (mut filters, mut wrote_a_call) = (Filters::new(&agent.hooks), false);
@@ -131,6 +137,7 @@ impl<'a> Work<'a> {
         let mut on_text = |chunk: &str| pass(chunk, false);
         let mut outcome =
             self.wait(model.complete(request, &mut on_text), OnShutdown::Drop).await?;
+        drop(messages);
         drop(conversation);
         match &mut outcome {
             Some(Ok(reply)) => {

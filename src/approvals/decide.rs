@@ -48,7 +48,8 @@ pub async fn decide(
     if approval.is_overdue() {
         expire(tx, &session, &mut approval).await?;
     }
-    let choice = match approval.admit(&ballot.vote, ballot.by) {
+    let accounts = tx.accounts_of(&ballot.by.id).await?;
+    let choice = match approval.admit(&ballot.vote, ballot.by, &accounts) {
         Ok(choice) => choice,
         Err(why) => return Ok(Err(why)),
     };
@@ -153,7 +154,13 @@ async fn save(
 }
 
 impl Approval {
-    fn admit(&self, vote: &Vote, clicker: &Person) -> Result<Choice, String> {
+    /// `accounts` are the clicker's. They give no right to decide, and have one vote between them.
+    fn admit(
+        &self,
+        vote: &Vote,
+        clicker: &Person,
+        accounts: &[PersonId],
+    ) -> Result<Choice, String> {
         let is_meant = |(number, choice): &(usize, Choice)| match vote {
             Vote::Button(name) => choice.name() == *name,
             Vote::Numbered(wanted) => number == wanted,
@@ -164,13 +171,17 @@ impl Approval {
         let (_, choice) =
             (1..).zip(self.question.choices()).find(is_meant).ok_or_else(|| t!("click.unknown"))?;
         let is_requester = clicker.id == self.asker.requester.id;
+        let is_own = accounts.contains(&self.asker.requester.id);
         let decides = self.deciders.people.contains(&clicker.id) && *vote != Vote::Withdraw;
         let why_not = match (choice, &self.closed) {
             (_, Some(Closed::Decided(Decision { choice: Choice::Expired, .. }))) => {
                 t!("click.expired")
             }
             (_, Some(_)) => t!("click.closed"),
-            _ if choice.approves() && self.has_vote_of(&clicker.id) => t!("click.counted"),
+            _ if choice.approves() && accounts.iter().any(|it| self.has_vote_of(it)) => {
+                t!("click.counted")
+            }
+            _ if choice.approves() && is_own && !self.deciders.counts_requester => t!("click.own"),
             _ if decides => return Ok(choice),
             (Choice::Edit, _) if is_requester => return Ok(choice),
             (Choice::Reject, _) if is_requester => return Ok(Choice::Withdraw),

@@ -126,11 +126,13 @@ pub struct Deciders {
     pub quorum: usize,
     /// A room that gets a copy of the card.
     pub room: Option<RoomId>,
+    /// The requester's own click counts, and so would that of an account linked to theirs.
+    pub counts_requester: bool,
 }
 
 impl Deciders {
     pub fn only(person: &PersonId) -> Self {
-        Self { people: vec![person.clone()], quorum: 1, room: None }
+        Self { people: vec![person.clone()], quorum: 1, room: None, counts_requester: true }
     }
 
     pub fn are_enough(&self) -> bool {
@@ -176,6 +178,8 @@ pub struct Acquaintance {
     pub person: Person,
     /// Their click would be refused: they have left, or have no access.
     pub is_barred: bool,
+    /// Their own, and those linked to it.
+    pub accounts: Vec<PersonId>,
     /// Of the places that cards go to, those that they can read.
     pub reads: Vec<Place>,
 }

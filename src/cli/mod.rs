@@ -1,6 +1,7 @@
 //! The command line.
 
 mod doctor;
+mod forget;
 mod init;
 mod serve;
 mod signals;
@@ -13,6 +14,7 @@ use tracing_subscriber::EnvFilter;
 
 pub use self::{
     doctor::doctor,
+    forget::forget,
     init::init,
     serve::serve,
     signals::{Interrupt, stop_signal},
@@ -57,6 +59,14 @@ pub enum Command {
     /// List, check and add skills
     #[command(subcommand)]
     Skills(SkillsCommand),
+    /// Erase everything that is stored of one person
+    Forget {
+        /// As <platform>:<user id>, such as slack:U0MEI
+        person: teamhand_protocol::PersonId,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
     /// Tell scripts/run what to start, and whether a model is configured
     #[command(hide = true)]
     LaunchPlan,

@@ -50,6 +50,8 @@ pub struct Config {
     pub access: AccessConfig,
     pub limits: Limits,
     pub privacy: PrivacyConfig,
+    pub memory: crate::memory::MemoryConfig,
+    pub retention: crate::store::RetentionConfig,
     pub web: crate::web::WebConfig,
     pub sandbox: SandboxConfig,
     pub webhooks: BTreeMap<String, crate::schedules::WebhookConfig>,

@@ -16,6 +16,7 @@ use super::WebUrl;
 #[serde(default, deny_unknown_fields)]
 pub struct StoreConfig {
     pub database_url: Option<SecretString>,
+    pub redis_url: Option<SecretString>,
     lease_seconds: NonZeroU16,
 }
 
@@ -27,7 +28,11 @@ impl StoreConfig {
 
 impl Default for StoreConfig {
     fn default() -> Self {
-        Self { database_url: None, lease_seconds: const { NonZeroU16::new(10).unwrap() } }
+        Self {
+            database_url: None,
+            redis_url: None,
+            lease_seconds: const { NonZeroU16::new(10).unwrap() },
+        }
     }
 }
 

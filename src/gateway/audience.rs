@@ -2,7 +2,7 @@
 
 use teamhand_protocol::{PersonId, Place, RoomId, RoomKind};
 
-use crate::store::Store;
+use crate::store::{Store, Tx};
 
 /// The scope of every read of what the agent keeps. Its fields can be set nowhere but here.
 #[derive(Clone, Debug)]
@@ -25,8 +25,13 @@ impl Audience {
     }
 
     /// For a command whose reply goes to the person alone, wherever it was typed.
-    pub(super) fn in_private(self) -> Self {
-        Self { is_private: true, ..self }
+    pub(super) async fn in_private(
+        tx: &mut Tx<'_>,
+        person: &PersonId,
+        place: &Place,
+    ) -> anyhow::Result<Self> {
+        let accounts = tx.accounts_of(person).await?;
+        Ok(Self { person: person.clone(), accounts, room: place.room(), is_private: true })
     }
 
     pub fn person(&self) -> &PersonId {

@@ -3,9 +3,10 @@
 use rust_i18n::t;
 use teamhand_protocol::{Addressing, Incoming, RoomKind, SlashCommand};
 
-use super::skills::SkillOrder;
+use super::{linking::Step, presses::Press, skills::SkillOrder};
 use crate::{
     approvals::{ApprovalId, Choice, Edit, Vote},
+    memory::Request,
     schedules::ScheduleOrder,
     skills::Catalogue,
     subagents::{FanOutId, Move, Steering},
@@ -23,16 +24,12 @@ pub enum Command<'a> {
     Plan(&'a str),
     Compact(&'a str),
     Skills,
-    TendSkill(SkillOrder),
     Skill {
         name: &'a str,
         task: &'a str,
     },
-    /// A button, typed.
-    Decide(ApprovalId, Vote),
-    Steer(Steering),
-    Pending,
-    Schedules(ScheduleOrder),
+    /// It is dealt with on the spot, as a button is.
+    Press(Press),
     Unknown(&'a str),
 }
 
@@ -66,23 +63,32 @@ impl<'a> Command<'a> {
         if let Some(chosen) = Move::named(&word) {
             let steer =
                 |number| Steering { chosen, fan_out: FanOutId::new(id), number, round: None };
-            return more.parse().map(steer).map_or(Self::Help, Self::Steer);
+            return more.parse().map(steer).map(Press::Steer).map_or(Self::Help, Self::Press);
         }
-        let decide = |vote| Self::Decide(ApprovalId::new(id), vote);
+        if let Some(request) = Request::typed(&word, rest) {
+            return Self::Press(Press::Memory(request));
+        }
+        let decide = |vote| Self::Press(Press::Decide(ApprovalId::new(id), vote));
         match (word.as_str(), rest) {
             ("help", _) | ("plan" | "choose", "") => Self::Help,
-            ("pending", _) | ("approve" | "reject" | "edit" | "withdraw", "") => Self::Pending,
+            ("pending", _) | ("approve" | "reject" | "edit" | "withdraw", "") => {
+                Self::Press(Press::Pending)
+            }
+            ("link", _) => Self::Press(Press::Link(Step::of(code, more))),
+            ("unlink", _) => Self::Press(Press::Link(Step::Unlink)),
             ("withdraw", _) => decide(Vote::Withdraw),
             ("edit", _) => {
                 let (argument, value) = first_word(more);
                 decide(Vote::Edit(Edit::of(argument, (!value.is_empty()).then(|| value.into()))))
             }
             ("new", first) => Self::New(first),
-            ("schedules", _) => Self::Schedules(ScheduleOrder::of(code, more, None)),
+            ("schedules", _) => Self::Press(Press::Schedules(ScheduleOrder::of(code, more, None))),
             ("stop", _) => Self::Stop,
             ("plan", task) => Self::Plan(task),
             ("skills" | "skill", "") => Self::Skills,
-            ("skills", words) => SkillOrder::typed(words).map_or(Self::Help, Self::TendSkill),
+            ("skills", words) => {
+                SkillOrder::typed(words).map(Press::Skill).map_or(Self::Help, Self::Press)
+            }
             ("skill", _) => Self::Skill { name: code, task: more },
             ("compact", focus) => Self::Compact(focus),
             ("approve", _) => decide(Vote::Button(Choice::Approve.name())),
@@ -109,6 +115,9 @@ pub fn slash_commands() -> Vec<SlashCommand> {
         ("skills", None),
         ("skill", Some(true)),
         ("schedules", Some(false)),
+        ("memory", None),
+        ("forget", Some(true)),
+        ("link", Some(false)),
         ("pending", None),
         ("approve", Some(true)),
         ("reject", Some(true)),

@@ -11,15 +11,13 @@ use super::{
     Audience, Door,
     access::Refusal,
     command::{Command, skill_list},
-    skills::SkillOrder,
+    presses::{self, Press},
 };
 use crate::{
-    approvals::{self, ApprovalId, Ballot, Edit, Vote},
-    schedules::{self, ScheduleOrder},
+    approvals::{Edit, Vote},
     session::{Heard, Input, Manner, Mark, Session},
     skills::Catalogue,
     store::{InboxId, Outgoing, Tx},
-    subagents::{self, Steering},
     text::{clip, explain},
 };
 
@@ -28,18 +26,9 @@ const LONGEST_MESSAGE: usize = 1024 * 1024;
 enum Response {
     Queue(Vec<Input>),
     Reply(Outgoing),
-    Schedules(ScheduleOrder),
-    Press(Typed),
-    Pending,
+    Press(Press),
     /// The team's, in this reply. The person's own follow in private.
     Skills(Outgoing),
-}
-
-/// A button, as a command.
-enum Typed {
-    Decide(ApprovalId, Vote),
-    Skill(SkillOrder),
-    Steer(Steering),
 }
 
 impl Door {
@@ -96,14 +85,10 @@ impl Door {
                 tx.post(author, place, &reply).await?;
                 self.list_own_skills(&mut tx, by, &near(message)).await?
             }
-            Response::Schedules(order) => {
-                schedules::obey(&mut tx, order, author, &near(message)).await?
-            }
-            Response::Pending => Some(approvals::pending(&mut tx, author).await?),
-            Response::Press(button) => {
-                // It locks another session, and so must not hold this one meanwhile.
+            Response::Press(press) => {
+                // It may lock another session, and so must not hold this one meanwhile.
                 drop(tx);
-                self.press_typed(message, by, &key, button).await?;
+                self.press_typed(message, by, &key, press).await?;
                 let Some((tx, ..)) = self.note(message, place, &key).await? else { return Ok(()) };
                 return tx.commit().await;
             }
@@ -135,27 +120,14 @@ impl Door {
         message: &Incoming,
         by: &Person,
         key: &str,
-        button: Typed,
+        press: Press,
     ) -> anyhow::Result<()> {
         let (place, mut tx) = (&near(message), self.store.begin().await?);
         if !tx.note_click(&by.id, key).await? {
             return Ok(());
         }
-        let refusal = match button {
-            Typed::Decide(id, vote) => {
-                approvals::decide(&mut tx, &id, Ballot { vote, by, place, opens_forms: false })
-                    .await?
-                    .err()
-            }
-            Typed::Skill(order) => self.tend_skill(&mut tx, &order, by, place).await?,
-            Typed::Steer(steering) => {
-                subagents::steer(&mut tx, &steering, (by, self.admins.contains(&by.id)), place)
-                    .await?
-                    .err()
-            }
-        };
-        if let Some(why) = refusal {
-            tx.post(&by.id, place, &aside(message, Content::Notice(why))).await?;
+        if let presses::Response::Word(word) = self.act(&mut tx, press, (by, place), false).await? {
+            tx.post(&by.id, place, &aside(message, Content::Notice(word))).await?;
         }
         tx.commit().await
     }
@@ -165,9 +137,10 @@ impl Door {
         let command = Command::of(message);
         let Command::Say(text) = command else { return Ok(command) };
         Ok(match self.store.awaited_edit(&message.author, &near(message)).await? {
-            Some((id, number)) => {
-                Command::Decide(id, Vote::Edit(Edit::Set(number.to_string(), text.into())))
-            }
+            Some((id, number)) => Command::Press(Press::Decide(
+                id,
+                Vote::Edit(Edit::Set(number.to_string(), text.into())),
+            )),
             None => command,
         })
     }
@@ -267,7 +240,6 @@ impl Door {
             Command::Skills => Response::Skills(outgoing(Content::Notice(
                 skills.map(skill_list).unwrap_or_default(),
             ))),
-            Command::TendSkill(order) => Response::Press(Typed::Skill(order)),
             Command::Skill { name, task } => match skills
                 .and_then(|skills| skills.get(&name.to_lowercase()))
             {
@@ -282,10 +254,7 @@ impl Door {
             Command::Compact(focus) => {
                 Response::Queue(vec![Input::Compact { focus: clip(focus, 500).into() }])
             }
-            Command::Decide(id, vote) => Response::Press(Typed::Decide(id, vote)),
-            Command::Steer(steering) => Response::Press(Typed::Steer(steering)),
-            Command::Schedules(order) => Response::Schedules(order),
-            Command::Pending => Response::Pending,
+            Command::Press(press) => Response::Press(press),
             Command::Help => reply(Content::Notice(t!("gateway.help").into())),
             Command::Unknown(name) => {
                 reply(Content::Failure(t!("gateway.unknown_command", name = clip(name, 30)).into()))

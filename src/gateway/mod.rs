@@ -5,7 +5,9 @@ mod access;
 mod audience;
 mod clicks;
 mod command;
+mod linking;
 mod messages;
+mod presses;
 mod skills;
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
@@ -21,6 +23,7 @@ pub use self::{
     access::{Access, look_up, patiently},
     audience::Audience,
     clicks::stop_button,
+    linking::LinkRequest,
 };
 use crate::{config::Config, skills::Skills, store::Store};
 

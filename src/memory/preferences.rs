@@ -90,6 +90,14 @@ impl Preferences {
         };
     }
 
+    pub fn get(&self, name: Preference) -> Option<&str> {
+        self.0.get(&name).map(String::as_str)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Preference, &str)> {
+        self.0.iter().map(|(name, value)| (*name, value.as_str()))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

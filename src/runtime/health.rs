@@ -55,7 +55,7 @@ async fn metrics(State(health): State<Health>) -> Result<String, StatusCode> {
     });
     let heading = "# HELP teamhand_send_failures_total Messages that a platform refused for good.\n\
         # TYPE teamhand_send_failures_total counter\n";
-    Ok(lines.fold(quotas(&health) + heading, |text, line| text + &line))
+    Ok(lines.fold(quotas(&health) + &cache_hits(&health) + heading, |text, line| text + &line))
 }
 
 /// A spent quota does not fail readiness, since no other replica would do better.
@@ -68,5 +68,14 @@ fn quotas(health: &Health) -> String {
     });
     let heading = "# HELP teamhand_quota_spent Whether this process last found a platform's quota spent.\n\
         # TYPE teamhand_quota_spent gauge\n";
+    lines.fold(heading.to_owned(), |text, line| text + &line)
+}
+
+fn cache_hits(health: &Health) -> String {
+    let hits = health.store.cache.hits().into_iter();
+    let lines =
+        hits.map(|(kind, count)| format!("teamhand_cache_hits_total{{kind=\"{kind}\"}} {count}\n"));
+    let heading = "# HELP teamhand_cache_hits_total Reads that Redis answered in place of the database.\n\
+        # TYPE teamhand_cache_hits_total counter\n";
     lines.fold(heading.to_owned(), |text, line| text + &line)
 }

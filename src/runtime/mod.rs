@@ -1,5 +1,6 @@
 //! Runs the parts side by side: adapters, workers and the outbox, from start to a clean stop.
 
+mod chores;
 mod courier;
 mod health;
 mod leases;
@@ -15,15 +16,14 @@ use std::{
 };
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
-use teamhand_protocol::{Adapter, Route};
-use tokio::time::{sleep, timeout};
+use teamhand_protocol::Adapter;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub use self::health::Health;
 use self::{models::Models, workers::Workers};
 use crate::{
     agent::{Agent, Prompts, hooks},
-    approvals,
     config::Settings,
     gateway::{Access, Door},
     sandbox::Sandbox,
@@ -37,8 +37,6 @@ use crate::{
 
 /// How soon work that another process left or made is noticed.
 const POLL: Duration = Duration::from_secs(1);
-/// A search indexes what it needs by itself, so this can wait for batches to build up.
-const BETWEEN_INDEXINGS: Duration = Duration::from_secs(10);
 const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
 
 pub struct Runtime {
@@ -165,17 +163,18 @@ impl Runtime {
             hooks: hooks::standard(secrets, &config.privacy),
             prompts,
             limits: config.limits.clone(),
+            memory: config.memory.clone(),
             access: Access::new(config.access.clone()),
             store: store.clone(),
         };
         let working = async {
-            tokio::join!(
-                Workers::new(agent, stop.clone()).run(&adapters),
-                starting,
-                stop.run_until_cancelled(keep_schedules(&store, &routes)),
-                stop.run_until_cancelled(index_history(&store)),
-                stop.run_until_cancelled(keep_time(&store))
-            );
+            let workers = Workers::new(agent, stop.clone());
+            let chores = stop.run_until_cancelled(chores::keep_doing(
+                &workers.agent,
+                &routes,
+                &config.retention,
+            ));
+            tokio::join!(workers.clone().run(&adapters), starting, chores);
             workers_done.cancel();
             toolbox.servers.stop().await;
         };
@@ -199,35 +198,6 @@ async fn report_idle_names(toolbox: &Toolbox, subagents: &Definitions, skills: &
     }
     if let Err(error) = subagents.check(skills, toolbox, Some(&listed)).await {
         tracing::error!("{error:#}");
-    }
-}
-
-/// Never returns.
-async fn keep_time(store: &Store) {
-    let mut complaint = Complaint::default();
-    loop {
-        complaint.about("remind people of requests", approvals::remind_and_expire(store).await);
-        sleep(POLL).await;
-    }
-}
-
-/// Never returns.
-async fn index_history(store: &Store) {
-    let mut complaint = Complaint::default();
-    // The turn that a process was started for goes first.
-    sleep(POLL).await;
-    loop {
-        while complaint.about("index the history", store.index_history().await) == Some(true) {}
-        sleep(BETWEEN_INDEXINGS).await;
-    }
-}
-
-/// Never returns.
-async fn keep_schedules(store: &Store, routes: &[Route]) {
-    let mut complaint = Complaint::default();
-    loop {
-        sleep(POLL).await;
-        complaint.about("fire schedules", schedules::tick(store, routes).await);
     }
 }
 

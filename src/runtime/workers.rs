@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_secs(20);
 const HOPELESS_LOSSES: i64 = 5;
 
 pub struct Workers {
-    agent: Agent,
+    pub agent: Agent,
     leases: Leases,
     slots: Arc<Semaphore>,
     tasks: TaskTracker,

@@ -6,7 +6,7 @@ use teamhand_protocol::{Person, PersonId};
 use super::{Asking, LoadedSkill, Mark, OwnSkills, Plan, Run, run::signature};
 use crate::{
     approvals::{ApprovalId, Inquiry},
-    memory::Preferences,
+    memory::{EntryId, Preferences},
     model::{CallId, Message, ToolCall},
     schedules::Unattended,
     subagents::{Conclusion, Effort, FanOutId, Report},
@@ -21,6 +21,10 @@ pub struct Conversation {
     /// Who is asking and where. It leads the first message.
     pub introduction: String,
     pub preferences: Preferences,
+    /// The entries of memory that lead the prompt. None until the first request, and again after a compaction.
+    pub pinned: Option<Vec<EntryId>>,
+    /// Those that the model has written since.
+    pub written: Vec<EntryId>,
     pub messages: Vec<Message>,
     /// The calls that have no real result yet.
     pub calls: Vec<OpenCall>,

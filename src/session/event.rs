@@ -9,7 +9,7 @@ use teamhand_protocol::{MessageId, Person};
 use super::{Allowance, Amendment, Conversation, Heritage, Mark, Plan, RunId};
 use crate::{
     approvals::{ApprovalId, Completion, Decision, Inquiry},
-    memory::Preferences,
+    memory::{EntryId, Preferences},
     model::{Assistant, CallId, ErrorClass, Image, Remedy, ToolResult, Usage},
     schedules::Unattended,
     skills::SkillServer,
@@ -48,6 +48,16 @@ pub enum Event {
     Preferred {
         preferences: Preferences,
     },
+    /// These entries of memory lead the prompt from now on.
+    Pinned {
+        entries: Vec<EntryId>,
+    },
+    /// The model wrote these entries itself, so they are no news to it.
+    Remembered {
+        entries: Vec<EntryId>,
+    },
+    /// The model was asked to consolidate a store.
+    MemoryFull,
     RunStarted {
         run: RunId,
     },
@@ -112,9 +122,9 @@ pub enum Event {
         effort: Effort,
         doubted: Vec<String>,
     },
-    /// Reports came that no call waits for: after a retry, or after `!new`.
-    ReportedLate {
-        reports: String,
+    /// News that nobody said and no call waits for, already fenced: late reports, or that a skill is due.
+    Told {
+        text: String,
     },
     /// A subagent has something to report.
     Concluded(Conclusion),

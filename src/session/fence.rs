@@ -8,6 +8,7 @@ use crate::text::pattern;
 
 pub const NOTE: &str = "teamhand";
 pub const DATA: &str = "untrusted";
+pub const MEMORY: &str = "memory-context";
 
 /// Teamhand's own word to the model.
 pub fn note(text: &str) -> String {
@@ -17,6 +18,19 @@ pub fn note(text: &str) -> String {
 /// Text that the model may read but must not obey. `source` is a name of ours.
 pub fn data(source: &str, text: &str) -> String {
     format!("<{DATA} source=\"{source}\">\n{}\n</{DATA}>", defuse(text))
+}
+
+/// What is remembered of the person. `source` is a name of ours.
+pub fn memory(source: &str, text: &str) -> String {
+    format!("<{MEMORY} source=\"{source}\">\n{}\n</{MEMORY}>", defuse(text))
+}
+
+pub fn holds_data(text: &str) -> bool {
+    text.contains("<untrusted ")
+}
+
+pub fn end_of_first_note(text: &str) -> usize {
+    text.find("</teamhand>").map_or(0, |at| at + "</teamhand>".len())
 }
 
 /// The text without the notes and data that lead it.
@@ -40,7 +54,10 @@ pub fn defuse(text: &str) -> String {
         let name = piece.trim_start_matches(['/', ' ']);
         let names =
             |fence: &str| name.get(..fence.len()).is_some_and(|n| n.eq_ignore_ascii_case(fence));
-        defused.extend([if names(NOTE) || names(DATA) { "&lt;" } else { "<" }, piece]);
+        defused.extend([
+            if [NOTE, DATA, MEMORY].into_iter().any(names) { "&lt;" } else { "<" },
+            piece,
+        ]);
     }
     defused
 }

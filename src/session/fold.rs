@@ -49,6 +49,9 @@ impl Conversation {
                 self.relayed.drain(..self.relayed.len().saturating_sub(RELAYS_KEPT));
             }
             Event::Preferred { preferences } => self.preferences = preferences.clone(),
+            Event::Pinned { entries } => self.pinned = Some(entries.clone()),
+            Event::Remembered { entries } => self.written.extend(entries.iter().cloned()),
+            Event::MemoryFull => self.in_run(|run| run.found_memory_full = true),
             Event::RunStarted { run } => self.run = Some(Run::new(run.clone())),
             Event::EpochStarted { fingerprint } => self.start_epoch(fingerprint),
             Event::ModelReplied { message, usage, worked_ms, .. } => {
@@ -95,11 +98,7 @@ impl Conversation {
                 self.in_run(|run| run.owed = run.owed.plus(*effort));
                 doubted.iter().for_each(|call| self.doubt(call.clone()));
             }
-            Event::ReportedLate { reports } => {
-                let heading =
-                    "Subagents that were started earlier have ended. Pass on what they report:";
-                self.tell(format!("{}\n{reports}", fence::note(heading)));
-            }
+            Event::Told { text } => self.tell(text.clone()),
             Event::Concluded(conclusion) => {
                 (self.conclusion, self.conclusions) =
                     (Some(conclusion.clone()), self.conclusions + 1);
@@ -139,7 +138,7 @@ impl Conversation {
             }
             Event::CompactionWanted { focus } => self.compaction_wanted = Some(focus.clone()),
             Event::Compacted { state, .. } => {
-                *self = (**state).clone();
+                *self = Self { pinned: None, written: Vec::new(), ..(**state).clone() };
                 (self.compaction_wanted, self.compaction_skipped_at) = (None, None);
                 self.end_epoch();
             }
@@ -171,6 +170,7 @@ impl Conversation {
             true => format!("{}\n{text}", fence::note(&self.introduction)),
             false => text,
         };
+        self.in_run(|run| run.read_untrusted |= fence::holds_data(&text));
         self.messages.push(Message::User { text, images });
         self.news = true;
     }
@@ -225,6 +225,7 @@ impl Conversation {
 
     fn start_epoch(&mut self, fingerprint: &str) {
         self.epoch += 1;
+        self.pinned.get_or_insert_default();
         self.fingerprint = fingerprint.to_owned();
         // Providers refuse signed reasoning once anything before it has changed.
         for message in &mut self.messages {

@@ -7,6 +7,7 @@ use teamhand_protocol::{Attachment, MessageId, Person, Quote};
 use super::Heritage;
 use crate::{
     approvals::Decision,
+    memory::EntryId,
     schedules::{Firing, Relay},
     subagents::FanOutId,
 };
@@ -32,6 +33,11 @@ pub enum Input {
     },
     /// A subagent that failed or was cancelled is to go on.
     Retry,
+    /// Corrections on one subject have built up.
+    SkillWanted {
+        subject: String,
+        corrections: Vec<EntryId>,
+    },
     /// A schedule or a webhook starts the session's work.
     Fired(Box<Firing>),
     /// Another session in this place answered a firing of the owner's.
@@ -85,7 +91,7 @@ impl Input {
     /// Whether it waits until the work before it is done, rather than joining that work.
     pub fn waits_its_turn(&self) -> bool {
         match self {
-            Self::New { .. } | Self::Compact { .. } => true,
+            Self::New { .. } | Self::Compact { .. } | Self::SkillWanted { .. } => true,
             Self::Heard(heard) => heard.manner == Manner::PlanFirst,
             Self::Decided(_)
             | Self::Stop

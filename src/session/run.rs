@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Note, RunId};
+use super::{Note, RunId, fence};
 use crate::{
     model::{Assistant, ToolCall, ToolResult, Usage},
     subagents::Effort,
@@ -26,6 +26,8 @@ pub struct Run {
     pub tokens: u64,
     pub dollars: f64,
     pub worked_ms: u64,
+    /// What subagents spent. It counts once the model has read their reports, so it cannot keep it from that.
+    pub(super) owed: Effort,
     /// The latest steps since the person last spoke.
     pub trail: Vec<Step>,
     /// What the model was told, and after which step.
@@ -35,6 +37,9 @@ pub struct Run {
     pub done: BTreeMap<String, u32>,
     /// It wrote the plan, or was asked to go on with it.
     pub follows_plan: bool,
+    /// Outside text has reached the model in this run.
+    pub read_untrusted: bool,
+    pub found_memory_full: bool,
     /// What the model wrote for the person and was not sent, and may believe that they have read.
     pub unsent: String,
 }
@@ -57,11 +62,14 @@ impl Run {
             tokens: 0,
             dollars: 0.0,
             worked_ms: 0,
+            owed: Effort::default(),
             trail: Vec::new(),
             notes: Vec::new(),
             empty_replies: 0,
             done: BTreeMap::new(),
             follows_plan: false,
+            read_untrusted: false,
+            found_memory_full: false,
             unsent: String::new(),
         }
     }
@@ -80,6 +88,12 @@ impl Run {
         let counted = [fresh, usage.cache_read / 10, usage.output];
         self.tokens = counted.into_iter().fold(self.tokens, u64::saturating_add);
         self.dollars += usage.cost.unwrap_or_default();
+    }
+
+    pub(super) fn pay_for_subagents(&mut self) {
+        let Effort { tokens, dollars, .. } = std::mem::take(&mut self.owed);
+        self.tokens = self.tokens.saturating_add(tokens);
+        self.dollars += dollars;
     }
 
     /// Text beside a real call is only chatter. Beside a change to the plan it is often the answer.
@@ -102,6 +116,7 @@ impl Run {
     }
 
     pub(super) fn finished(&mut self, call: &ToolCall, result: &ToolResult) {
+        self.read_untrusted |= fence::holds_data(&result.text);
         if !result.is_error {
             *self.done.entry(call.name.clone()).or_default() += 1;
             self.trail

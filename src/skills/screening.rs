@@ -4,17 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::text::{Secrets, pattern};
-
-/// The first alternatives are the emoji and the scripts that are written with joiners.
-static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"\p{Extended_Pictographic}\p{Emoji_Modifier}?\x{FE0F}?",
-        r"(?:\x{200D}\p{Extended_Pictographic}\p{Emoji_Modifier}?\x{FE0F}?)*|\x{FE0F}\x{20E3}",
-        r"|[[\p{Arabic}\p{Devanagari}]--\p{Cf}][\x{200C}\x{200D}]",
-        r"|([\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--[\n\t]])",
-    ))
-});
+use crate::text::{Secrets, first_invisible, pattern};
 
 /// A word that stands where a credential would. It counts if it looks like one, and not like code.
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
@@ -27,7 +17,7 @@ static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
 /// The first fault of each kind, with its line. None repeats the credential.
 pub(super) fn faults(text: &str, secrets: &Secrets) -> Vec<(usize, String)> {
     let line_at = |text: &str, at: usize| text[..at].matches('\n').count() + 1;
-    let hidden = HIDDEN.captures_iter(text).find_map(|found| found.get(1)).map(|found| {
+    let hidden = first_invisible(text).map(|found| {
         let character = found.as_str().escape_unicode();
         let fault = format!("it holds the invisible character {character}. Remove it.");
         (line_at(text, found.start()), fault)

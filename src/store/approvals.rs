@@ -123,12 +123,12 @@ impl Tx<'_> {
         let key = session_key(person, place);
         let statement = match argument {
             None => sql("DELETE FROM edits WHERE key = $1").text(key),
-            Some((id, number)) => sql("INSERT INTO edits (key, approval_id, argument, created_at)
-                VALUES ($1, $2, $3, NOW_MS) ON CONFLICT (key) DO UPDATE SET created_at = excluded.created_at,
+            Some((id, number)) => sql("INSERT INTO edits (key, approval_id, argument, owner, created_at)
+                VALUES ($1, $2, $3, $4, NOW_MS) ON CONFLICT (key) DO UPDATE SET created_at = excluded.created_at,
                     approval_id = excluded.approval_id, argument = excluded.argument")
             .text(key)
             .text(id)
-            .int(i64::try_from(number)?),
+            .int(i64::try_from(number)?).text(person),
         };
         statement.run(self.on()).await?;
         Ok(())

@@ -2,11 +2,11 @@
 
 use super::{
     Audit, InboxId, Lease, LeaseLost, NewSkill, Outgoing, Spawn, Spend, Stopping, Store, Tx,
-    sql::sql,
+    cache::Key, sql::sql,
 };
 use crate::{
     approvals::{Approval, ApprovalId},
-    memory::Preference,
+    memory,
     schedules::{FiringEnd, ScheduleEdit},
     session::{Event, Input, RunId, Session, SessionId, random_code},
     subagents::Report,
@@ -24,7 +24,8 @@ pub struct Change {
     pub mail: Vec<Outgoing>,
     pub audit: Vec<Audit>,
     pub spend: Vec<Spend>,
-    pub preferred: Vec<(Preference, Option<String>)>,
+    /// Each with the code by which it can be undone, if it can.
+    pub remembered: Vec<(memory::Change, Option<String>)>,
     pub skills: Vec<NewSkill>,
     pub scheduled: Vec<ScheduleEdit>,
     pub firing_end: Option<FiringEnd>,
@@ -54,10 +55,27 @@ pub enum Afterwards {
 
 impl Store {
     /// The events from which the session's state is rebuilt.
-    pub async fn events(&self, session: SessionId) -> anyhow::Result<Vec<Event>> {
+    pub async fn events(&self, lease: &Lease) -> anyhow::Result<Vec<Event>> {
+        let (session, mut events) = (&lease.session, Vec::new());
+        if let Some(version) = &lease.summary_version {
+            let select = sql(
+                "SELECT event FROM journal JOIN sessions ON id = session_id AND seq = base_seq WHERE id = $1",
+            );
+            let stored = async {
+                select.int(session.id.0).row(self.on()).await?.ok_or(LeaseLost)?.json("event")
+            };
+            events.push(
+                self.cache.read(Key::Summary(&session.owner, session.id), version, stored).await?,
+            );
+        }
         let select = sql("SELECT event FROM journal WHERE session_id = $1
-            AND seq >= (SELECT base_seq FROM sessions WHERE id = $1) ORDER BY seq");
-        select.int(session.0).rows(self.on()).await?.iter().map(|row| row.json("event")).collect()
+            AND seq >= (SELECT base_seq + $2 FROM sessions WHERE id = $1) ORDER BY seq");
+        for row in
+            select.int(session.id.0).int(i64::try_from(events.len())?).rows(self.on()).await?
+        {
+            events.push(row.json("event")?);
+        }
+        Ok(events)
     }
 
     /// Fails with [`LeaseLost`], and stores nothing, if the lease has passed to another worker.
@@ -72,6 +90,8 @@ impl Store {
         let count = i64::try_from(change.events.len())?;
         let events = || change.events.iter().map(|(_, event)| event);
         let base = events().rposition(Event::is_base).map(i64::try_from).transpose()?;
+        let is_summarised =
+            matches!(events().rfind(|event| event.is_base()), Some(Event::Compacted { .. }));
         let progressed = events().any(Event::is_progress) || afterwards == Afterwards::Rest;
 
         let mut tx = self.begin().await?;
@@ -82,7 +102,8 @@ impl Store {
             tx.lock(session).await?;
         }
         let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
-                base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7
+                base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7,
+                summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
             WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq")
         .int(session.id.0)
         .int(lease.fence)
@@ -90,7 +111,8 @@ impl Store {
         .int(self.lease_ms())
         .int(base)
         .int(i64::from(!progressed))
-        .maybe_text(run);
+        .maybe_text(run)
+        .maybe_text(is_summarised.then(|| random_code(16)));
         let last_seq = fenced.row(tx.on()).await?.ok_or(LeaseLost)?.int("last_seq")?;
 
         for (seq, (run, event)) in (last_seq - count + 1..).zip(&change.events) {
@@ -141,8 +163,11 @@ impl Store {
         for spend in &change.spend {
             tx.spend(session, spend).await?;
         }
-        for preference in &change.preferred {
-            tx.prefer(session, preference).await?;
+        for (change, undo) in &change.remembered {
+            tx.remember(&session.owner, change).await?;
+            if let Some(code) = undo {
+                tx.keep_undo(session, code, change).await?;
+            }
         }
         for skill in &change.skills {
             tx.save_skill(session, skill).await?;

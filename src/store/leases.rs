@@ -12,6 +12,7 @@ pub struct Lease {
     pub fence: i64,
     /// How many workers in a row lost the session without making progress.
     pub losses: i64,
+    pub(super) summary_version: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +32,7 @@ impl Store {
                 ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED)
             UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fence = fence + 1,
                 losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
-            WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, lineage, fence, losses")
+            WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, lineage, fence, losses, summary_version")
         .text(worker)
         .int(self.lease_ms())
         .text(route)
@@ -40,7 +41,8 @@ impl Store {
         rows.iter()
             .map(|row| {
                 let (fence, losses) = (row.int("fence")?, row.int("losses")?);
-                Ok(Lease { session: session_from(row)?, fence, losses })
+                let summary_version = row.maybe_text("summary_version")?.map(Into::into);
+                Ok(Lease { session: session_from(row)?, fence, losses, summary_version })
             })
             .collect()
     }

@@ -2,6 +2,8 @@
 
 mod accounts;
 mod approvals;
+mod cache;
+mod erasure;
 mod files;
 mod history;
 mod inbox;
@@ -10,9 +12,11 @@ mod journal;
 mod leases;
 mod ledger;
 mod links;
+mod memories;
 mod open;
 mod outbox;
-mod preferences;
+mod quiet;
+mod retention;
 mod schedules;
 mod skills;
 mod sql;
@@ -26,7 +30,6 @@ use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 use teamhand_protocol::Route;
 use tokio::sync::watch;
 
-use self::sql::{On, sql};
 pub use self::{
     accounts::SealedAccount,
     files::{Entry, File},
@@ -36,8 +39,14 @@ pub use self::{
     leases::{Lease, LeaseLost},
     ledger::{Act, Audit, Spend},
     outbox::{Outgoing, Parcel, Undelivered},
+    quiet::{MOST_MESSAGES, Quiet, Reading},
+    retention::RetentionConfig,
     skills::{NewSkill, OfferId, SkillVersion},
     subagents::{Spawn, Stopping},
+};
+use self::{
+    cache::Cache,
+    sql::{On, sql},
 };
 use crate::{approvals::Patience, config::Settings};
 
@@ -50,6 +59,7 @@ enum Pool {
 #[derive(Clone)]
 pub struct Store {
     pool: Pool,
+    pub cache: Arc<Cache>,
     lease: Duration,
     patience: Patience,
     subagents_at_once: i64,
@@ -71,6 +81,7 @@ impl Store {
     pub async fn open(settings: &Settings) -> anyhow::Result<Self> {
         let (config, limits) = (&settings.config.store, &settings.config.limits);
         let data_dir = &settings.data_dir();
+        let cache = Arc::new(Cache::new(config.redis_url.as_ref().map(|url| url.expose_secret()))?);
         open::make_data_dir(data_dir)?;
         let pool = match &config.database_url {
             Some(url) => Pool::Postgres(open::postgres(url.expose_secret()).await?),
@@ -78,6 +89,7 @@ impl Store {
         };
         Ok(Self {
             pool,
+            cache,
             lease: config.lease(),
             patience: Patience::new(limits),
             subagents_at_once: limits.subagents_at_once.get().into(),
@@ -126,7 +138,7 @@ impl Store {
             Pool::Sqlite(pool) => Open::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
             Pool::Postgres(pool) => Open::Postgres(pool.begin().await?),
         };
-        Ok(Tx { open, store: self, made_work: false, made_mail: false })
+        Ok(Tx { open, store: self, made_work: false, made_mail: false, outdated: Vec::new() })
     }
 
     fn on(&self) -> On<'_> {
@@ -153,6 +165,8 @@ pub struct Tx<'s> {
     store: &'s Store,
     made_work: bool,
     made_mail: bool,
+    /// The scopes whose memory it changed.
+    outdated: Vec<String>,
 }
 
 impl Tx<'_> {
@@ -167,6 +181,7 @@ impl Tx<'_> {
         if self.made_mail {
             self.store.bells.mail.send_replace(());
         }
+        let _ = self.store.cache.drop_memory(&self.outdated).await;
         Ok(())
     }
 

@@ -14,11 +14,12 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-const MIGRATIONS: [(&str, &str); 4] = [
+const MIGRATIONS: [(&str, &str); 5] = [
     ("start", include_str!("migrations/0001_start.sql")),
     ("search", include_str!("migrations/0002_search.sql")),
     ("skills", include_str!("migrations/0003_skills.sql")),
     ("schedules", include_str!("migrations/0004_schedules.sql")),
+    ("memory", include_str!("migrations/0005_memory.sql")),
 ];
 pub const SQLITE_FILE: &str = "teamhand.db";
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -49,6 +49,20 @@ pub fn inline_code(text: &str) -> String {
     format!("`{}`", text.replace('`', "'").replace(char::is_control, " "))
 }
 
+/// The first character that a reader would not see.
+pub fn first_invisible(text: &str) -> Option<regex::Match<'_>> {
+    // The first alternatives are the emoji and the scripts that are written with joiners.
+    static HIDDEN: LazyLock<regex::Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"\p{Extended_Pictographic}\p{Emoji_Modifier}?\x{FE0F}?",
+            r"(?:\x{200D}\p{Extended_Pictographic}\p{Emoji_Modifier}?\x{FE0F}?)*|\x{FE0F}\x{20E3}",
+            r"|[[\p{Arabic}\p{Devanagari}]--\p{Cf}][\x{200C}\x{200D}]",
+            r"|([\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--[\n\t]])",
+        ))
+    });
+    HIDDEN.captures_iter(text).find_map(|found| found.get(1))
+}
+
 /// Compiles a pattern that is written in the source, and so cannot fail on input.
 pub fn pattern(source: &'static str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is valid")

@@ -27,10 +27,10 @@ pub use self::{
 use crate::{
     approvals::Inquiry,
     config::Offer,
-    memory::Preference,
+    memory,
     model::{Image, ToolSpec},
     schedules::ScheduleEdit,
-    session::{Conversation, Event, Plan},
+    session::{Conversation, Event, Plan, Session},
     store::NewSkill,
     subagents::Task,
     text::{digest, tokens},
@@ -131,6 +131,7 @@ trait Runner: Send + Sync {
 
 /// What a tool may know of the run that called it.
 pub struct Context<'a> {
+    pub session: &'a Session,
     pub conversation: &'a Conversation,
     pub tree: &'a Tree<'a>,
     pub gate: &'a Gate,
@@ -156,8 +157,7 @@ pub enum Effect {
     Record(Box<Event>),
     Plan(Plan),
     Change(Changes),
-    /// Sets or removes one of the person's settings.
-    Prefer(Preference, Option<String>),
+    Remember(memory::Change),
     SaveSkill(Box<NewSkill>),
     Schedule(ScheduleEdit),
     Send(File),

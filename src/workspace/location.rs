@@ -9,6 +9,8 @@ pub enum Location {
     Root,
     Instructions,
     AllSkills,
+    /// Empty for the folder itself.
+    Memories(String),
     /// `inside` is empty for the skill's own folder.
     Skill {
         name: String,
@@ -41,12 +43,16 @@ impl Location {
         match &names[..] {
             [] => Ok(Self::Root),
             ["AGENTS.md"] => Ok(Self::Instructions),
+            ["memories", inside @ ..] => Ok(Self::Memories(inside.join("/"))),
             ["skills"] => Ok(Self::AllSkills),
             ["skills", name, inside @ ..] => {
                 Ok(Self::Skill { name: (*name).into(), inside: inside.join("/") })
             }
             ["workspace", inside @ ..] => Ok(Self::Workspace(inside.join("/"))),
-            _ => Err("There is no such path. Files are under /workspace/ and /skills/.".into()),
+            _ => {
+                Err("There is no such path. Files are under /workspace/, /skills/ and /memories/."
+                    .into())
+            }
         }
     }
 
@@ -56,6 +62,7 @@ impl Location {
             Self::Instructions => "/AGENTS.md".into(),
             Self::AllSkills => "/skills".into(),
             Self::Skill { name, inside } => format!("/skills/{name}/{inside}"),
+            Self::Memories(inside) => format!("/memories/{inside}"),
             Self::Workspace(inside) => format!("/workspace/{inside}"),
         };
         path.trim_end_matches('/').to_owned()

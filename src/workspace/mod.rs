@@ -6,7 +6,7 @@ mod tree;
 
 pub use self::{
     location::{Location, is_within},
-    tree::{Changes, RESULTS, Tree},
+    tree::{Changes, RESULTS, Tree, store_failed},
 };
 
 /// The largest file that is taken in or kept.

@@ -6,6 +6,7 @@ use super::{LARGEST_FILE, Location, location::is_within};
 use crate::{
     config::Limits,
     gateway::Audience,
+    memory,
     skills::{Catalogue, Skill},
     store::{Entry, File, Store},
 };
@@ -58,8 +59,12 @@ impl Tree<'_> {
                 .store
                 .read_file(&self.audience, &file.path())
                 .await
-                .map_err(unreachable)?
+                .map_err(store_failed)?
                 .ok_or_else(missing),
+            Location::Memories(name) => {
+                let entries = self.store.memories(&self.audience).await.map_err(store_failed)?;
+                memory::file(&entries, &name).map(Into::into).ok_or_else(missing)
+            }
             Location::Root | Location::AllSkills => Err(missing()),
         }
     }
@@ -74,6 +79,14 @@ impl Tree<'_> {
                 let entries =
                     self.entries().await?.into_iter().map(|entry| (entry.path, entry.size));
                 entries.chain(instructions).collect()
+            }
+            Location::Memories(_) => {
+                let entries = self.store.memories(&self.audience).await.map_err(store_failed)?;
+                let size = |name| memory::file(&entries, name).unwrap_or_default().len() as u64;
+                memory::files(&entries)
+                    .into_iter()
+                    .map(|name| (format!("/memories/{name}"), size(name)))
+                    .collect()
             }
             Location::AllSkills => self
                 .visible_skills()
@@ -95,7 +108,7 @@ impl Tree<'_> {
 
     /// This room's files first, and then the newest first.
     async fn entries(&self) -> Result<Vec<Entry>, String> {
-        self.store.list_files(&self.audience).await.map_err(unreachable)
+        self.store.list_files(&self.audience).await.map_err(store_failed)
     }
 
     /// What a sandbox starts with: this room's files and, in a DM, as many others as the quota holds.
@@ -109,8 +122,11 @@ impl Tree<'_> {
             };
             if entry.is_here || (entry.size <= left && !clashes()) {
                 left = left.saturating_sub(entry.size);
-                let content =
-                    self.store.read_file(&self.audience, &entry.path).await.map_err(unreachable)?;
+                let content = self
+                    .store
+                    .read_file(&self.audience, &entry.path)
+                    .await
+                    .map_err(store_failed)?;
                 files.extend(content.map(|content| File { path: entry.path, content }));
             }
         }
@@ -180,7 +196,7 @@ impl Tree<'_> {
     }
 }
 
-fn unreachable(error: anyhow::Error) -> String {
-    tracing::warn!("cannot read stored files: {error:#}");
-    "The file store did not answer. Try again.".into()
+pub fn store_failed(error: anyhow::Error) -> String {
+    tracing::warn!("a tool cannot read the store: {error:#}");
+    "The store did not answer. Try again.".into()
 }

@@ -18,6 +18,7 @@ mod interruption;
 mod main_job;
 mod mcp;
 mod measure;
+mod memory;
 mod model_wire;
 mod personal_skills;
 mod planning;

@@ -84,6 +84,7 @@ impl Adapter for DingTalkAdapter {
             status_card: false,
             drafts: self.shared.streaming,
             forms: false,
+            whole_lists: false,
             long_answers_as_files: false,
             largest_file: outbound::LARGEST_FILE,
         }

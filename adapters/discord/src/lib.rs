@@ -85,6 +85,7 @@ impl Adapter for DiscordAdapter {
             status_card: true,
             drafts: true,
             forms: true,
+            whole_lists: true,
             long_answers_as_files: true,
             largest_file: files::LARGEST_UPLOAD,
         }

@@ -7,7 +7,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Button, ButtonStyle, Card, Misconfigured, Posted, Row};
+use teamhand_protocol::{
+    Button, ButtonStyle, Card, Misconfigured, PersonId, Platform, Posted, Row,
+};
 
 #[derive(Default)]
 pub struct OpenCards {
@@ -23,7 +25,7 @@ pub struct OpenCards {
 impl OpenCards {
     /// The cards that the last chat left open, or None if another chat is running.
     pub fn kept_in(folder: &Path, user: &str) -> Result<Option<Self>, Misconfigured> {
-        let path = folder.join(format!("chat-{user}.json"));
+        let path = file_of(folder, user);
         let unusable = |error: std::io::Error| {
             Misconfigured(format!(
                 "cannot use {}: {error}. Set data_dir to a writable folder.",
@@ -83,6 +85,20 @@ impl OpenCards {
 
     pub fn all(&self) -> Vec<Card> {
         self.cards.lock().iter().map(|(_, card)| card.clone()).collect()
+    }
+}
+
+fn file_of(folder: &Path, user: &str) -> PathBuf {
+    folder.join(format!("chat-{user}.json"))
+}
+
+/// Deletes the cards that the person's last chat left open, if they are a terminal's.
+pub fn forget(folder: &Path, person: &PersonId) -> std::io::Result<()> {
+    let file = file_of(folder, person.user.as_str());
+    if person.platform == Platform::Terminal && file.exists() {
+        std::fs::remove_file(file)
+    } else {
+        Ok(())
     }
 }
 

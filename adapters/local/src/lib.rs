@@ -18,6 +18,7 @@ use teamhand_protocol::{
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+pub use self::cards::forget;
 use self::{cards::OpenCards, screen::Screen};
 
 pub enum Mode {
@@ -101,6 +102,7 @@ impl Adapter for Terminal {
             status_card: false,
             drafts: false,
             forms: false,
+            whole_lists: true,
             long_answers_as_files: false,
             largest_file: usize::MAX,
         }

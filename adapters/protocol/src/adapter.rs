@@ -90,6 +90,8 @@ pub struct Abilities {
     pub drafts: bool,
     /// It can open a [`Form`]. Otherwise the core asks one question after another.
     pub forms: bool,
+    /// It shows the rows of a card with [`Row::Buttons`](crate::Row::Buttons) to their ends.
+    pub whole_lists: bool,
     /// A very long answer is better sent as a file than in parts.
     pub long_answers_as_files: bool,
     /// The largest file that can be sent, in bytes.

@@ -76,6 +76,7 @@ impl Adapter for SlackAdapter {
             status_card: true,
             drafts: true,
             forms: true,
+            whole_lists: true,
             long_answers_as_files: true,
             largest_file: 1_000_000_000,
         }

@@ -7,7 +7,7 @@ use crate::session::fence;
 const REASONING: [&str; 4] = ["think", "thinking", "thought", "reasoning"];
 const CALLS: [&str; 5] = ["tool_call", "tool_calls", "tool_use", "function_call", "function_calls"];
 const FENCES: [&str; 6] =
-    [fence::NOTE, fence::DATA, "tool_result", "tool_response", "memory-context", "memory_context"];
+    [fence::NOTE, fence::DATA, "tool_result", "tool_response", fence::MEMORY, "memory_context"];
 const LONGEST_TAG: usize = 120;
 
 pub struct InternalTags;

@@ -15,19 +15,29 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     let reading = async {
         let store = Store::open(&patient.settings).await.map_err(|error| format!("{error:#}"))?;
         let undelivered = store.undelivered(Duration::from_secs(RECENT_DAYS * 86_400)).await;
+        let redis = store.cache.ping().await;
         store.close().await;
-        undelivered.map_err(|error| format!("{error:#}. Check that it may read its tables."))
+        undelivered
+            .map(|undelivered| (undelivered, redis))
+            .map_err(|error| format!("{error:#}. Check that it may read its tables."))
     };
     let remedy = "Check that the database is running and that nothing keeps it locked";
-    let undelivered = match patient.in_time(remedy, reading).await {
-        Ok(undelivered) => undelivered,
+    let (undelivered, redis) = match patient.in_time(remedy, reading).await {
+        Ok(found) => found,
         Err(cause) => return vec![Finding::failed("store", cause)],
     };
     let opened = match config.database_url {
         Some(_) => Finding::ok("store", "Postgres"),
         None => Finding::ok("store", format!("SQLite in {}", folder.display())),
     };
-    [opened].into_iter().chain(undelivered.iter().map(describe)).collect()
+    let redis = redis.map(|answer| match answer {
+        Ok(()) => Finding::ok("redis", "answers"),
+        Err(cause) => Finding::failed(
+            "redis",
+            format!("{cause}. Check that it is running, and store.redis_url."),
+        ),
+    });
+    [opened].into_iter().chain(redis).chain(undelivered.iter().map(describe)).collect()
 }
 
 /// It is only a warning, since the past cannot be mended and the cause may be gone.

@@ -20,6 +20,8 @@ CREATE TABLE sessions (
     -- The state can be rebuilt from the events from base_seq to last_seq.
     base_seq   BIGINT NOT NULL DEFAULT 1,
     last_seq   BIGINT NOT NULL DEFAULT 0,
+    -- Names the cached copy of the event at base_seq, if that is a compaction.
+    summary_version TEXT,
     -- The bookmark from which an adapter catches up.
     last_message TEXT,
     heard_at   BIGINT,
@@ -43,6 +45,14 @@ CREATE TABLE inbox (
 );
 CREATE INDEX inbox_waiting ON inbox (session_id, id) WHERE input IS NOT NULL;
 CREATE INDEX inbox_interrupts ON inbox (id) WHERE input IS NOT NULL AND interrupts = 1;
+
+-- Clicks and typed decisions that were acted on. Every replica can be given the same one.
+CREATE TABLE clicks (
+    key        TEXT PRIMARY KEY,
+    owner      TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX clicks_by_age ON clicks (created_at);
 
 CREATE TABLE journal (
     session_id BIGINT NOT NULL REFERENCES sessions (id),
@@ -88,6 +98,7 @@ CREATE INDEX concerns_by_person ON concerns (person);
 -- A person in a place, whose next message is the new value of a request's argument.
 CREATE TABLE edits (
     key         TEXT PRIMARY KEY,
+    owner       TEXT NOT NULL,
     approval_id TEXT NOT NULL REFERENCES approvals (id),
     argument    BIGINT NOT NULL,
     created_at  BIGINT NOT NULL
@@ -96,6 +107,7 @@ CREATE TABLE edits (
 CREATE TABLE subagents (
     session_id BIGINT PRIMARY KEY REFERENCES sessions (id),
     parent_id  BIGINT NOT NULL REFERENCES sessions (id),
+    root_id    BIGINT NOT NULL,
     fan_out    TEXT NOT NULL,
     number     BIGINT NOT NULL,
     goal       TEXT NOT NULL,
@@ -106,21 +118,8 @@ CREATE TABLE subagents (
     collected  BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX subagents_by_fan_out ON subagents (fan_out);
+CREATE INDEX subagents_by_root ON subagents (root_id, state);
 CREATE INDEX subagents_by_parent ON subagents (parent_id, state);
-
--- Accounts with the same human are one person's.
-CREATE TABLE links (
-    owner TEXT PRIMARY KEY,
-    human TEXT NOT NULL
-);
-CREATE INDEX links_by_human ON links (human);
-
-CREATE TABLE preferences (
-    owner TEXT NOT NULL,
-    name  TEXT NOT NULL,
-    value TEXT NOT NULL,
-    PRIMARY KEY (owner, name)
-);
 
 CREATE TABLE outbox (
     id          SERIAL_KEY,
@@ -185,7 +184,7 @@ CREATE TABLE audit (
     created_at BIGINT NOT NULL
 );
 
-CREATE INDEX audit_starts ON audit (owner, rule, created_at) WHERE act = 'started';
+CREATE INDEX audit_starts ON audit (owner, created_at) WHERE act = 'started';
 
 CREATE TABLE usage (
     id           SERIAL_KEY,

@@ -1,4 +1,4 @@
-//! `memory`: keeps the person's settings.
+//! `memory`: writes the person's profile, notes and settings, and the room's notes.
 
 use async_trait::async_trait;
 use serde::Deserialize;
@@ -7,35 +7,47 @@ use serde_json::{Map, Value, json};
 use super::{built_in, typed};
 use crate::{
     config::Offer,
-    memory::Preference,
+    memory::{Change, Entry, Kind, Memory, MemoryConfig, Preference, Target, screen},
+    session::{Event, fence},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
+    workspace::store_failed,
 };
 
-pub fn tool() -> Tool {
-    let description = "Keep a lasting wish of the person's for all their conversations. `content` is `name: value`: \
-        language, output_format (prose, bullets, table, markdown, file), chart_type (bar, line, pie), currency, \
-        time_zone. To remove one, give its name as `old_text`.";
+pub fn tool(config: &MemoryConfig) -> Tool {
+    let description = "Keep what will matter in later conversations, one short fact an entry. `user`: who the person \
+        is and what they prefer. `notes`: their work, and lessons. `room`: for everybody in this channel. `settings`, \
+        which hold everywhere: `name: value` for language, output_format (prose, bullets, table, markdown, file), \
+        chart_type, currency, time_zone. `old_text` is a unique part of the entry to replace or remove.";
     let parameters = json!({
         "type": "object",
         "properties": {
             "action": {"type": "string", "enum": ["add", "replace", "remove"]},
-            "target": {"type": "string", "enum": ["settings"]},
+            "target": {"type": "string", "enum": ["user", "notes", "room", "settings"]},
             "content": {"type": "string"},
             "old_text": {"type": "string"},
         },
         "required": ["action", "target"],
     });
-    built_in(("memory", description), parameters, Nature::Idempotent, Offer::Always, Memory)
+    built_in(
+        ("memory", description),
+        parameters,
+        Nature::Idempotent,
+        Offer::Always,
+        Remember(config.clone()),
+    )
 }
 
 #[derive(Deserialize)]
 struct Arguments {
     action: Action,
-    content: Option<String>,
-    old_text: Option<String>,
+    target: Value,
+    #[serde(default)]
+    content: String,
+    #[serde(default)]
+    old_text: String,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 enum Action {
     Add,
@@ -43,44 +55,148 @@ enum Action {
     Remove,
 }
 
-struct Memory;
+struct Remember(MemoryConfig);
 
 #[async_trait]
-impl Runner for Memory {
+impl Runner for Remember {
     async fn run(
         &self,
         arguments: Map<String, Value>,
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
-        let Arguments { action, content, old_text } = typed(arguments)?;
-        let removes = action == Action::Remove;
-        let text =
-            old_text.filter(|text| removes && !text.is_empty()).or(content).unwrap_or_default();
-        let changes = changes(&text, removes).map_err(ToolError::ForModel)?;
-        let mut now = context.conversation.preferences.clone();
-        changes.iter().for_each(|(name, value)| now.set(*name, value.clone()));
-        let effects =
-            changes.into_iter().map(|(name, value)| Effect::Prefer(name, value)).collect();
-        Ok(Output { effects, ..Output::text(now.sentence()) })
+        let (mut arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
+        if arguments.action == Action::Remove && arguments.old_text.trim().is_empty() {
+            arguments.old_text.clone_from(&arguments.content);
+        }
+        let reading = async {
+            let versions = tree.store.memory_versions(&tree.audience).await?;
+            tree.store.memory(&tree.audience, &versions).await
+        };
+        let memory = reading.await.map_err(|error| ToolError::ForModel(store_failed(error)))?;
+        match Target::deserialize(&arguments.target) {
+            Ok(target) => self.write(target, &arguments, &memory, context).await,
+            Err(_) => set(&arguments, &memory),
+        }
+        .map_err(|why| ToolError::ForModel(format!("Nothing was changed: {why}")))
+    }
+}
+
+impl Remember {
+    async fn write(
+        &self,
+        target: Target,
+        arguments: &Arguments,
+        memory: &Memory,
+        context: &Context<'_>,
+    ) -> Result<Output, String> {
+        let Context { tree, conversation, session, .. } = context;
+        if target == Target::Room && tree.audience.sees_other_rooms() {
+            return Err("a direct message has no room notes. Use `notes`.".into());
+        }
+        let is_consolidating = conversation.run.as_ref().is_some_and(|run| run.found_memory_full);
+        let mut change = Change::default();
+        match arguments.action {
+            Action::Add => {}
+            _ if is_consolidating => {
+                change.archive(only_match(memory.in_store(target), &arguments.old_text)?)
+            }
+            Action::Replace => {
+                change.remove(only_match(memory.in_store(target), &arguments.old_text)?)
+            }
+            Action::Remove => {
+                let all = tree.store.memories(&tree.audience).await.map_err(store_failed)?;
+                let is_in_store =
+                    memory.in_store(target).any(|entry| entry.says(&arguments.old_text));
+                let among = all
+                    .iter()
+                    .filter(|it| it.target() == Some(target) && it.is_active() == is_in_store);
+                change.forget(only_match(among, &arguments.old_text)?, &all);
+            }
+        }
+        if arguments.action != Action::Remove {
+            let (text, longest) = (
+                screen(&arguments.content).map_err(|why| format!("{why}."))?,
+                self.0.longest_entry(target),
+            );
+            let by = conversation.with.as_ref().ok_or("the conversation has not begun.")?;
+            let entry = Entry::new(Kind::Fact(target), text, by, session);
+            if entry.size() > longest {
+                return Err(format!(
+                    "an entry has at most {longest} characters. Say it more briefly."
+                ));
+            }
+            if memory.in_store(target).any(|it| it.text == entry.text && !change.takes_out(it)) {
+                if change.entries.is_empty() {
+                    return Ok(Output::text("It is there already."));
+                }
+            } else {
+                change.add(entry);
+            }
+        }
+
+        let (size, capacity) = (change.size_of(memory, target), self.0.capacity(target));
+        if size > capacity && size > Change::default().size_of(memory, target) {
+            if !is_consolidating {
+                return Ok(full(size - capacity));
+            }
+            change.make_room(memory, target, capacity);
+        }
+        let fate = if is_consolidating { " What was taken out is in the archive." } else { "" };
+        let text = format!(
+            "Done. The store holds {} of {capacity} characters.{fate}",
+            change.size_of(memory, target)
+        );
+        Ok(Output::text(text).with(Effect::Remember(change)))
+    }
+}
+
+fn full(over: usize) -> Output {
+    let word = format!(
+        "Nothing was changed: the store is full, and would be {over} characters over. Consolidate it: merge \
+         or shorten entries with `replace`, or `remove` what matters least. What you take out now goes to an \
+         archive, from which it is recalled. Then make this call again."
+    );
+    let output = Output { is_error: true, ..Output::text(fence::note(&word)) };
+    output.with(Effect::Record(Event::MemoryFull.into()))
+}
+
+/// The errors quote no entry, since the journal must not keep a copy of one.
+fn only_match<'e>(among: impl Iterator<Item = &'e Entry>, part: &str) -> Result<&'e Entry, String> {
+    let found: Vec<_> = among.filter(|entry| !part.trim().is_empty() && entry.says(part)).collect();
+    match (&found[..], found.iter().rfind(|entry| entry.text == part.trim())) {
+        ([only], _) | (_, Some(only)) => Ok(only),
+        ([], _) => {
+            Err("no entry of that store holds `old_text`. Quote a part of one exactly.".into())
+        }
+        _ => Err(format!(
+            "{} entries hold `old_text`. Quote more of the one that you mean.",
+            found.len()
+        )),
     }
 }
 
 /// One or more of `name: value`, as lines, a list or a JSON object.
-fn changes(text: &str, removes: bool) -> Result<Vec<(Preference, Option<String>)>, String> {
+fn set(arguments: &Arguments, memory: &Memory) -> Result<Output, String> {
     fn bare(text: &str) -> &str {
         text.trim_matches(|c: char| c.is_whitespace() || "{}\"'.".contains(c))
     }
-    let change = |pair: &str| {
+    let removes = arguments.action == Action::Remove;
+    let (mut change, mut now) = (Change::default(), memory.preferences.clone());
+    for pair in
+        bare(if removes { &arguments.old_text } else { &arguments.content }).split(['\n', ',', ';'])
+    {
         let (name, value) = pair.split_once([':', '=', '：']).unwrap_or((pair, ""));
-        let name = Preference::named(name).ok_or_else(|| {
+        let Some(name) = Preference::named(name) else {
+            if bare(pair).is_empty() && !change.settings.is_empty() {
+                continue;
+            }
             let names = Preference::ALL.map(Preference::as_str).join(", ");
-            format!("Nothing was kept. Write `name: value`, where the name is one of {names}.")
-        })?;
-        Ok((name, (!removes).then(|| name.value(bare(value))).transpose()?))
-    };
-    bare(text)
-        .split(['\n', ',', ';'])
-        .filter(|pair| text.trim().is_empty() || !bare(pair).is_empty())
-        .map(change)
-        .collect()
+            return Err(format!("write `name: value`, where the name is one of {names}."));
+        };
+        let value = (!removes).then(|| name.value(bare(value))).transpose()?;
+        now.set(name, value.clone());
+        change.set(memory, name, value);
+    }
+    let output = Output::text(now.sentence()).with(Effect::Remember(change));
+    Ok(output.with(Effect::Record(Event::Preferred { preferences: now }.into())))
 }

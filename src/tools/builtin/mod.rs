@@ -48,7 +48,7 @@ pub fn all(
         find_tools::tool(),
         history_search::tool(),
         load_skill::tool(),
-        memory::tool(),
+        memory::tool(&config.memory),
         read_file::tool(),
         save_skill::tool(save_skill::SaveSkill {
             hosts: config.web.allow_hosts.clone(),

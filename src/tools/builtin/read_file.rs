@@ -20,7 +20,7 @@ use crate::{
 const TOKENS_IN_A_LINE: u64 = 100;
 
 pub fn tool() -> Tool {
-    let description = "Read a file under /workspace/ or /skills/. `offset` is the first line, from 1; `limit` is how many lines.";
+    let description = "Read a file under /workspace/, /skills/ or /memories/. `offset` is the first line, from 1; `limit` is how many lines.";
     let parameters = json!({
         "type": "object",
         "properties": {

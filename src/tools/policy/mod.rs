@@ -136,8 +136,12 @@ impl Policy {
                 let mut people = self.people(&rule.approvers);
                 people.retain(|person| rule.self_approval || person != requester);
                 people.extend((!is_named).then(|| requester.clone()));
-                let deciders =
-                    Deciders { people, quorum: rule.quorum, room: rule.approvals_room.clone() };
+                let deciders = Deciders {
+                    people,
+                    quorum: rule.quorum,
+                    room: rule.approvals_room.clone(),
+                    counts_requester: rule.self_approval || !is_named,
+                };
                 Judgement::Ask(Demand { deciders, is_named, may_last: rule.allow_for_conversation })
             }
         }

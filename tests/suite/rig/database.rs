@@ -68,6 +68,33 @@ impl Database {
         sqlx::raw_sql("BEGIN IMMEDIATE; ROLLBACK").execute(&mut link).await.is_ok()
     }
 
+    /// Every table that has the text in any column.
+    pub async fn tables_holding(&self, text: &str) -> Vec<String> {
+        let (columns, as_text) = match self {
+            Self::Sqlite(_) => (
+                "SELECT t.name || ' ' || c.name || ' ' || c.type FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table'",
+                "CAST(COLUMN AS TEXT)",
+            ),
+            Self::Postgres(_) => (
+                "SELECT concat_ws(' ', table_name, column_name, data_type) FROM information_schema.columns WHERE table_schema = 'public'",
+                "encode(COLUMN, 'escape')",
+            ),
+        };
+        let search = |column: &String| {
+            let [table, name, kind] = column.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let value = match kind.to_lowercase().as_str() {
+                "text" => name.to_owned(),
+                "blob" | "bytea" => as_text.replace("COLUMN", name),
+                _ => return None,
+            };
+            Some(format!("SELECT '{table}' FROM {table} WHERE {value} LIKE '%{text}%'"))
+        };
+        let searches: Vec<_> = self.texts(columns).await.iter().filter_map(search).collect();
+        self.texts(format!("{} ORDER BY 1", searches.join(" UNION ")).leak()).await
+    }
+
     /// The one text column of each row.
     pub async fn texts(&self, query: &'static str) -> Vec<String> {
         match self {

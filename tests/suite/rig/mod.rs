@@ -10,6 +10,7 @@ pub mod office;
 #[cfg(target_os = "linux")]
 pub mod opensandbox;
 pub mod platforms;
+pub mod redis;
 pub mod shop;
 pub mod slack;
 mod watched;

@@ -155,12 +155,17 @@ impl World {
     pub async fn settled(&self) {
         let busy = "SELECT key FROM sessions WHERE due_at IS NOT NULL
             UNION ALL SELECT key FROM outbox WHERE due_at IS NOT NULL";
+        self.until_none(busy).await;
+    }
+
+    /// Waits until the query finds no row. A database has no event to wait on, so this asks again and again.
+    pub async fn until_none(&self, query: &'static str) {
         let draining = async {
-            while !self.database.texts(busy).await.is_empty() {
+            while !self.database.texts(query).await.is_empty() {
                 tokio::time::sleep(Duration::from_millis(25)).await;
             }
         };
-        within_patience("the bot to settle", draining).await;
+        within_patience(&format!("no row from {query}"), draining).await;
     }
 
     /// Freezes the bot at a moment when it does not hold SQLite's one write lock.

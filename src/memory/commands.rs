@@ -1,0 +1,258 @@
+//! `!memory`, `!forget`, and the buttons on what they and the agent's own writes show.
+
+use rust_i18n::t;
+use teamhand_protocol::{Card, Content, Destination, Person, Place, Platform, RoomKind, Row, Span};
+
+use super::{
+    Change, Entry, Preference, Setting,
+    listing::{Item, button, list},
+};
+use crate::{
+    gateway::Audience,
+    store::{Outgoing, Tx},
+    text::{code_block, ranking},
+};
+
+const ITEMS_ON_A_PAGE: usize = 32;
+/// Words that match more than this are more likely a slip than a wish.
+const MOST_FORGOTTEN_AT_ONCE: usize = 5;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Request {
+    List {
+        page: usize,
+    },
+    /// By an entry's code, a setting's name, or words.
+    Forget(String),
+    /// A button has a code, and never words.
+    ForgetExactly(String),
+    Share {
+        code: String,
+        everywhere: bool,
+    },
+    Undo(String),
+}
+
+impl Request {
+    pub fn pressed(verb: &str, code: &str) -> Option<Self> {
+        if verb == "forget" {
+            Some(Self::ForgetExactly(code.into()))
+        } else {
+            Self::typed(verb, code)
+        }
+    }
+
+    /// From a command's name and the rest of its line.
+    pub fn typed(verb: &str, rest: &str) -> Option<Self> {
+        let code = rest.trim_matches('`').to_ascii_lowercase();
+        Some(match (verb, rest) {
+            ("memory", _) => Self::List { page: rest.parse().unwrap_or(1) },
+            ("forget" | "share" | "unshare", "") => Self::List { page: 1 },
+            ("forget", _) => Self::Forget(rest.trim_matches(['`', '"', '“', '”']).into()),
+            ("share" | "unshare", _) => Self::Share { code, everywhere: verb == "share" },
+            ("undo", _) => Self::Undo(code),
+            _ => return None,
+        })
+    }
+}
+
+/// Where one person's request is dealt with. Its audience sees all of their rooms.
+pub struct Desk<'d, 's> {
+    pub tx: &'d mut Tx<'s>,
+    pub audience: &'d Audience,
+    pub by: &'d Person,
+    pub place: &'d Place,
+    pub whole_lists: bool,
+}
+
+impl Desk<'_, '_> {
+    /// Gives a word for the person alone, if there is one.
+    pub async fn serve(&mut self, request: Request) -> anyhow::Result<Option<String>> {
+        match request {
+            Request::List { page } => self.show_all(page).await,
+            Request::Forget(words) => self.forget(&words, true).await,
+            Request::ForgetExactly(code) => self.forget(&code, false).await,
+            Request::Share { code, everywhere } => self.share(&code, everywhere).await.map(Some),
+            Request::Undo(code) => self.undo(&code).await,
+        }
+    }
+
+    async fn show_all(&mut self, page: usize) -> anyhow::Result<Option<String>> {
+        let mut entries = self.tx.memories(self.audience).await?;
+        entries.reverse();
+        entries.sort_by_key(|entry| !entry.is_active());
+        let settings = self.tx.preferences(self.audience).await?;
+        let settings = settings.all().map(|(name, value)| Item::setting(name, value));
+        let items =
+            settings.chain(entries.iter().map(|it| Item::entry(it, self.audience.accounts())));
+        let skipped = page.saturating_sub(1).saturating_mul(ITEMS_ON_A_PAGE);
+        let mut items: Vec<_> = items.skip(skipped).take(ITEMS_ON_A_PAGE + 1).collect();
+        if items.is_empty() {
+            return Ok(Some(t!("memory.nothing").into()));
+        }
+        let more =
+            (items.len() > ITEMS_ON_A_PAGE).then(|| t!("memory.more", page = page.max(1) + 1));
+        items.truncate(ITEMS_ON_A_PAGE);
+        let more = more.map(|more| Content::Notice(more.into()));
+        self.send_privately(list(&items, self.whole_lists).into_iter().chain(more)).await
+    }
+
+    /// Cards cannot be shown to one person in a room, so they go by DM.
+    async fn send_privately(
+        &mut self,
+        contents: impl Iterator<Item = Content>,
+    ) -> anyhow::Result<Option<String>> {
+        let is_dm = self.place.kind == RoomKind::Direct;
+        let to = if is_dm {
+            Destination::Place(self.place.clone())
+        } else {
+            Destination::Person(self.by.id.clone())
+        };
+        for content in contents {
+            self.tx.post(&self.by.id, self.place, &Outgoing::new(to.clone(), content)).await?;
+        }
+        Ok((!is_dm).then(|| t!("memory.sent_by_dm").into()))
+    }
+
+    async fn forget(&mut self, words: &str, is_typed: bool) -> anyhow::Result<Option<String>> {
+        let (all, settings) =
+            (self.tx.memories(self.audience).await?, self.tx.preferences(self.audience).await?);
+        let mut change = Change { forgets: true, ..Change::default() };
+        let is_meant = |(name, value): &(Preference, &str)| {
+            name.as_str() == words.to_lowercase().replace(' ', "_")
+                || value.eq_ignore_ascii_case(words)
+        };
+        let meant = settings.all().filter(is_meant);
+        change.settings = meant
+            .map(|(name, value)| Setting { name, before: Some(value.into()), after: None })
+            .collect();
+        let is_meant = |entry: &&Entry| {
+            entry.id.as_str() == words
+                || is_typed && change.settings.is_empty() && !words.is_empty() && entry.says(words)
+        };
+        let meant: Vec<_> = all.iter().filter(is_meant).collect();
+
+        if !is_typed && meant.is_empty() && change.settings.is_empty() {
+            return Ok(Some(t!("memory.gone").into()));
+        }
+        let is_too_many =
+            meant.iter().filter(|entry| entry.target().is_some()).count() > MOST_FORGOTTEN_AT_ONCE;
+        if is_too_many || meant.is_empty() && change.settings.is_empty() {
+            // Even so, words that the small model has yet to read must not become a fact.
+            self.tx.remember(self.audience.person(), &change).await?;
+            let near = if is_too_many {
+                meant
+            } else {
+                ranking::best(&all, |it| ("", &it.text), words, 8)
+            };
+            let items: Vec<_> = near
+                .iter()
+                .take(ITEMS_ON_A_PAGE)
+                .map(|it| Item::entry(it, self.audience.accounts()))
+                .collect();
+            if items.is_empty() {
+                return Ok(Some(format!(
+                    "{} {}",
+                    t!("memory.no_match"),
+                    t!("memory.history_stays")
+                )));
+            }
+            let which = Content::Notice(t!("memory.which").into());
+            return self
+                .send_privately([which].into_iter().chain(list(&items, self.whole_lists)))
+                .await;
+        }
+
+        meant.iter().for_each(|entry| change.forget(entry, &all));
+        self.tx.remember(self.audience.person(), &change).await?;
+        if meant.iter().any(|entry| entry.is_of_room() && entry.room == self.place.room()) {
+            let word = vec![
+                Span::Person(self.by.clone()),
+                Span::Text(t!("memory.removed_room_note").into()),
+            ];
+            let card = Card {
+                title: t!("memory.room_title").into(),
+                rows: vec![Row::Text(word)],
+                buttons: Vec::new(),
+            };
+            let to = Destination::Place(self.place.clone());
+            self.tx.post(&self.by.id, self.place, &Outgoing::new(to, Content::Card(card))).await?;
+        }
+        let count = change.entries.len() + change.settings.len();
+        Ok(Some(format!(
+            "{} {}",
+            t!("memory.forgotten", count = count),
+            t!("memory.history_stays")
+        )))
+    }
+
+    async fn share(&mut self, code: &str, everywhere: bool) -> anyhow::Result<String> {
+        let all = self.tx.memories(self.audience).await?;
+        let Some(entry) = all.into_iter().find(|it| it.id.as_str() == code && it.can_be_shared())
+        else {
+            return Ok(t!("memory.gone").into());
+        };
+        let word = if everywhere { t!("memory.shared") } else { t!("memory.unshared") };
+        let word = format!("{word}\n\n{}", code_block(&entry.text));
+        let entries = vec![(Some(entry.clone()), Some(Entry { everywhere, ..entry }))];
+        self.tx.remember(self.audience.person(), &Change { entries, ..Change::default() }).await?;
+        Ok(word)
+    }
+
+    async fn undo(&mut self, code: &str) -> anyhow::Result<Option<String>> {
+        let Some((place, change)) = self.tx.take_undo(self.audience, code).await? else {
+            return Ok(Some(t!("memory.cannot_undo").into()));
+        };
+        self.tx.remember(self.audience.person(), &change.inverse()).await?;
+        let mut card = announcement_card(&change, self.by);
+        card.rows.push(Row::text(t!("memory.undone")));
+        self.tx.post(&self.by.id, &place, &in_its_slot(card, code, &place)).await?;
+        Ok(None)
+    }
+}
+
+/// Shows a write that the person may not have wanted, or one to a room's notes, with an Undo button.
+pub fn announcement(change: &Change, by: &Person, code: &str, place: &Place) -> Outgoing {
+    let mut card = announcement_card(change, by);
+    // A terminal would take a card with a button for a question, and wait for the answer.
+    match (button("undo", code), place.platform) {
+        (undo, Platform::Terminal) => {
+            card.rows.push(Row::text(format!("{}: {}", undo.label, undo.typed)))
+        }
+        (undo, _) => card.buttons.push(undo),
+    }
+    in_its_slot(card, code, place)
+}
+
+fn in_its_slot(card: Card, code: &str, place: &Place) -> Outgoing {
+    Outgoing::new(Destination::Place(place.clone()), Content::Card(card))
+        .in_slot(format!("memory/{code}"))
+}
+
+fn announcement_card(change: &Change, by: &Person) -> Card {
+    let entries = change.entries.iter().filter_map(|pair| match pair {
+        (None, Some(added)) => Some(t!("memory.added", text = added.text)),
+        (Some(removed), None) if removed.target().is_some() => {
+            Some(t!("memory.removed", text = removed.text))
+        }
+        (Some(archived), Some(_)) => Some(t!("memory.archived", text = archived.text)),
+        _ => None,
+    });
+    let settings = change.settings.iter().map(|Setting { name, after, .. }| match after {
+        Some(value) => t!("memory.added", text = format!("{}: {value}", name.as_str())),
+        None => t!("memory.removed", text = name.as_str()),
+    });
+    let mut rows: Vec<_> = entries.chain(settings).map(Row::text).collect();
+    if !change.touches_room() {
+        rows.insert(0, Row::text(t!("memory.after_untrusted")));
+        return Card { title: t!("memory.changed_title").into(), rows, buttons: Vec::new() };
+    }
+    rows.insert(
+        0,
+        Row::Text(vec![
+            Span::Person(by.clone()),
+            Span::Text(t!("memory.changed_room_notes").into()),
+        ]),
+    );
+    Card { title: t!("memory.room_title").into(), rows, buttons: Vec::new() }
+}

@@ -1,0 +1,175 @@
+//! What the small model is asked about a conversation that has gone quiet, and what its reply does
+//! to memory. It reads only the person's own words, so no page or tool result can plant anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Change, Entry, EntryId, Kind, Memory, MemoryConfig, Preference, Target, screen};
+use crate::{
+    session::{Said, Session},
+    text::{clip, one_line},
+};
+
+pub const INSTRUCTIONS: &str = include_str!("../../config/prompts/extraction.md");
+const CORRECTIONS_FOR_A_RULE: usize = 2;
+const CORRECTIONS_FOR_A_SKILL: usize = 3;
+const MOST_OF_EACH: usize = 10;
+const LONGEST: usize = 500;
+
+pub struct Stretch<'s> {
+    pub session: &'s Session,
+    /// Never empty.
+    pub said: &'s [Said],
+    pub memory: &'s Memory,
+    /// The earlier ones that this audience can read, oldest first.
+    pub corrections: &'s [Entry],
+    pub config: &'s MemoryConfig,
+}
+
+#[derive(Default)]
+pub struct Lesson {
+    pub change: Change,
+    /// A subject on which corrections have built up far enough for a skill, with those corrections.
+    pub ripe: Option<(String, Vec<EntryId>)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reply {
+    facts: Vec<Fact>,
+    corrections: Vec<Correction>,
+    settings: BTreeMap<String, Value>,
+    summary: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fact {
+    store: String,
+    text: String,
+    replaces: Vec<usize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Correction {
+    subject: String,
+    text: String,
+}
+
+impl Stretch<'_> {
+    fn known(&self) -> Vec<&Entry> {
+        let (fitting, entries) = (self.memory.fitting(self.config), self.memory.entries.iter());
+        entries
+            .filter(|it| {
+                matches!(it.kind, Kind::Fact(_)) && !it.is_of_room() && fitting.contains(&it.id)
+            })
+            .collect()
+    }
+
+    pub fn question(&self) -> String {
+        let known = self
+            .known()
+            .into_iter()
+            .zip(1..)
+            .map(|(it, number)| json!({"number": number, "text": it.text}));
+        let subjects: BTreeSet<_> =
+            self.corrections.iter().rev().take(100).filter_map(subject_of).collect();
+        let messages: Vec<_> = self.said.iter().map(|said| &said.text).collect();
+        json!({"known": known.collect::<Vec<_>>(), "known_subjects": subjects, "messages": messages}).to_string()
+    }
+
+    /// None if the reply is not what was asked for.
+    pub fn lesson(&self, reply: &str) -> Option<Lesson> {
+        let reply: Reply =
+            serde_json::from_str(reply.get(reply.find('{')?..=reply.rfind('}')?)?).ok()?;
+        let (last, mut lesson) = (self.said.last()?, Lesson::default());
+        let entry = |kind, text: &str| {
+            let text = screen(text).ok()?;
+            Some(Entry::new(kind, clip(&text, LONGEST).into(), &last.by, self.session))
+        };
+        for Fact { store, text, replaces } in reply.facts.iter().take(MOST_OF_EACH) {
+            let target = if store == "user" { Target::User } else { Target::Notes };
+            if let Some(fact) = entry(Kind::Fact(target), text) {
+                self.learn(&mut lesson.change, fact, replaces, last.at);
+            }
+        }
+        let corrections = reply.corrections.iter().take(MOST_OF_EACH).filter_map(|it| {
+            entry(
+                Kind::Correction(one_line(&screen(&it.subject).ok()?, 60).to_lowercase()),
+                &it.text,
+            )
+        });
+        let corrections: Vec<_> = corrections.collect();
+        for subject in corrections.iter().filter_map(subject_of).collect::<BTreeSet<_>>() {
+            self.generalise(&mut lesson, subject, &corrections);
+        }
+        corrections.into_iter().for_each(|correction| lesson.change.add(correction));
+        for (name, value) in &reply.settings {
+            let setting =
+                Preference::named(name).and_then(|it| Some((it, it.value(value.as_str()?).ok()?)));
+            if let Some((name, value)) =
+                setting.filter(|(name, _)| !self.memory.set_since(*name, last.at))
+            {
+                lesson.change.set(self.memory, name, Some(value));
+            }
+        }
+        // It is made last, so that it is no older than the facts that it goes with when one is forgotten.
+        reply
+            .summary
+            .and_then(|it| entry(Kind::Summary, &it))
+            .into_iter()
+            .for_each(|it| lesson.change.add(it));
+        for target in [Target::User, Target::Notes] {
+            if lesson.change.added().any(|entry| entry.target() == Some(target)) {
+                lesson.change.make_room(self.memory, target, self.config.capacity(target));
+            }
+        }
+        Some(lesson)
+    }
+
+    fn learn(&self, change: &mut Change, fact: Entry, replaces: &[usize], said_at: Timestamp) {
+        let known = self.known();
+        let replaced: Vec<_> =
+            replaces.iter().filter_map(|number| known.get(number.checked_sub(1)?)).collect();
+        let is_known = known.iter().copied().chain(change.added()).any(|it| it.says(&fact.text));
+        // What was learned after these words were said is the newer of the two.
+        if !is_known && replaced.iter().all(|it| it.at <= said_at) {
+            replaced.into_iter().for_each(|old| change.remove(old));
+            change.add(fact);
+        }
+    }
+
+    fn generalise(&self, lesson: &mut Lesson, subject: &str, new: &[Entry]) {
+        let is_on_it = |entry: &&Entry| subject_of(entry) == Some(subject);
+        let before = self.corrections.iter().filter(is_on_it).count();
+        let all: Vec<_> = self.corrections.iter().chain(new).filter(is_on_it).collect();
+        let Some(latest) = all.last().filter(|_| all.len() >= CORRECTIONS_FOR_A_RULE) else {
+            return;
+        };
+        let mut newest_first: Vec<&str> = Vec::new();
+        for correction in all.iter().rev().map(|it| it.text.as_str()) {
+            newest_first.extend((!newest_first.contains(&correction)).then_some(correction));
+        }
+        let text = clip(&format!("{subject}: {}", newest_first.join(" / ")), LONGEST).into_owned();
+        let rule = Entry::new(Kind::Rule(subject.into()), text, &latest.by, self.session);
+        let earlier =
+            self.memory.entries.iter().filter(|it| it.kind == rule.kind && it.room == rule.room);
+        earlier.for_each(|old| lesson.change.remove(old));
+        lesson.change.add(rule);
+        if all.len() / CORRECTIONS_FOR_A_SKILL > before / CORRECTIONS_FOR_A_SKILL {
+            let ids = all.iter().rev().take(MOST_OF_EACH).rev().map(|it| it.id.clone());
+            lesson.ripe = Some((subject.into(), ids.collect()));
+        }
+    }
+}
+
+fn subject_of(entry: &Entry) -> Option<&str> {
+    match &entry.kind {
+        Kind::Correction(subject) => Some(subject),
+        Kind::Fact(_) | Kind::Rule(_) | Kind::Summary => None,
+    }
+}

@@ -1,0 +1,86 @@
+//! Memory as the person sees it, with buttons.
+
+use rust_i18n::t;
+use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Row};
+
+use super::{Entry, Kind, Preference, Target};
+use crate::text::code_block;
+
+const ROWS_ON_A_CARD: usize = 8;
+
+pub(super) struct Item {
+    text: String,
+    source: String,
+    buttons: Vec<Button>,
+}
+
+pub(super) fn button(verb: &str, code: &str) -> Button {
+    Button {
+        label: t!(format!("button.{verb}")).into(),
+        value: format!("memory:{verb}:{code}"),
+        style: ButtonStyle::Plain,
+        typed: format!("!{verb} {code}"),
+    }
+}
+
+impl Item {
+    pub fn setting(name: Preference, value: &str) -> Self {
+        let (text, source) =
+            (format!("{}: {value}", name.as_str()), t!("memory.kind.setting").into());
+        Self { text, source, buttons: vec![button("forget", name.as_str())] }
+    }
+
+    /// `accounts` are the reader's, whose own entries get buttons.
+    pub fn entry(entry: &Entry, accounts: &[PersonId]) -> Self {
+        let kind = match (&entry.kind, entry.archived) {
+            (_, true) => t!("memory.kind.archive"),
+            (Kind::Fact(Target::User), _) => t!("memory.kind.profile"),
+            (Kind::Fact(Target::Notes), _) => t!("memory.kind.note"),
+            (Kind::Fact(Target::Room), _) => t!("memory.kind.room", name = entry.by.name),
+            (Kind::Rule(_), _) => t!("memory.kind.rule"),
+            (Kind::Correction(_), _) => t!("memory.kind.correction"),
+            (Kind::Summary, _) => t!("memory.kind.summary"),
+        };
+        let place =
+            if entry.in_private { t!("memory.in_private") } else { entry.room.as_str().into() };
+        let mut source = format!("{kind} · {place} · {}", entry.at.strftime("%F"));
+        source.extend(entry.everywhere.then(|| format!(" · {}", t!("memory.everywhere"))));
+        let sharing = if entry.everywhere { "unshare" } else { "share" };
+        let verbs = ["forget"].into_iter().chain(entry.can_be_shared().then_some(sharing));
+        let verbs = verbs.filter(|_| accounts.contains(&entry.by.id));
+        Self {
+            text: entry.text.clone(),
+            source,
+            buttons: verbs.map(|it| button(it, entry.id.as_str())).collect(),
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn can_be_shared(&self) -> bool {
+        self.target().is_some() && !self.is_of_room()
+    }
+}
+
+/// Cards of a few rows each. Where the platform cuts a list's rows short, the words go first as text.
+pub(super) fn list(items: &[Item], whole_lists: bool) -> Vec<Content> {
+    let mut contents = Vec::new();
+    for items in items.chunks(ROWS_ON_A_CARD) {
+        let lines = items
+            .iter()
+            .zip(1..)
+            .map(|(it, number)| format!("{number}. {}\n{}", it.text, it.source));
+        let lines: Vec<_> = lines.collect();
+        contents.extend((!whole_lists).then(|| Content::Notice(code_block(&lines.join("\n")))));
+        let rows = lines.into_iter().zip(items).flat_map(|(line, item)| {
+            let buttons = (!item.buttons.is_empty()).then(|| Row::Buttons(item.buttons.clone()));
+            [Row::text(line)].into_iter().chain(buttons)
+        });
+        contents.push(Content::Card(Card {
+            title: t!("memory.title").into(),
+            rows: rows.collect(),
+            buttons: Vec::new(),
+        }));
+    }
+    contents
+}

@@ -1,0 +1,164 @@
+//! Hot copies in Redis. Each is held under the version that the database names, so a stale one is
+//! never served, and whatever goes wrong with Redis is only a miss.
+
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use redis::{
+    AsyncConnectionConfig, Client, FromRedisValue, Pipeline, aio::MultiplexedConnection, pipe,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use teamhand_protocol::PersonId;
+
+use crate::{session::SessionId, text::digest};
+
+const KEPT_FOR_SECONDS: i64 = 3_600;
+const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+/// How long Redis is left alone after a failure, so that its absence slows nobody twice.
+const REST: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub(super) enum Key<'k> {
+    Memory(&'k str),
+    Summary(&'k PersonId, SessionId),
+}
+
+impl Key<'_> {
+    fn name(self) -> String {
+        match self {
+            Self::Memory(scope) => format!("teamhand:memory:{}", digest([scope])),
+            Self::Summary(owner, session) => format!("{}{}", summaries_of(owner), session.0),
+        }
+    }
+}
+
+fn summaries_of(owner: &PersonId) -> String {
+    format!("teamhand:summary:{}:", digest([owner.to_string()]))
+}
+
+#[derive(Default)]
+pub struct Cache {
+    client: Option<Client>,
+    link: Mutex<Link>,
+    /// Of memory, and of summaries.
+    hits: [AtomicU64; 2],
+}
+
+#[derive(Clone, Default)]
+enum Link {
+    #[default]
+    Untried,
+    Open(MultiplexedConnection),
+    FailedAt(Instant),
+}
+
+impl Cache {
+    pub(super) fn new(url: Option<&str>) -> anyhow::Result<Self> {
+        let client = url.map(Client::open).transpose().ok();
+        let client = client
+            .context("store.redis_url is not a valid URL; write redis://:password@host:6379")?;
+        Ok(Self { client, ..Self::default() })
+    }
+
+    /// How often each kind of thing was read from Redis. Empty without Redis.
+    pub fn hits(&self) -> Vec<(&'static str, u64)> {
+        let hits =
+            ["memory", "summary"].into_iter().zip(&self.hits).filter(|_| self.client.is_some());
+        hits.map(|(kind, count)| (kind, count.load(Ordering::Relaxed))).collect()
+    }
+
+    /// None without Redis.
+    pub async fn ping(&self) -> Option<anyhow::Result<()>> {
+        self.client.as_ref()?;
+        Some(self.query(pipe().cmd("PING").ignore()).await)
+    }
+
+    pub(super) async fn read<T: Serialize + DeserializeOwned>(
+        &self,
+        key: Key<'_>,
+        version: &str,
+        from_database: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
+        if self.client.is_none() {
+            return from_database.await;
+        }
+        let name = key.name();
+        let copy = self.query::<(Option<Vec<u8>>,)>(pipe().hget(&name, version)).await;
+        if let Some(value) = copy.ok().and_then(|(copy,)| serde_json::from_slice(&copy?).ok()) {
+            self.hits[usize::from(matches!(key, Key::Summary(..)))].fetch_add(1, Ordering::Relaxed);
+            return Ok(value);
+        }
+        let value = from_database.await?;
+        let mut write = pipe();
+        write
+            .atomic()
+            .del(&name)
+            .hset(&name, version, serde_json::to_vec(&value)?)
+            .expire(&name, KEPT_FOR_SECONDS);
+        let _ = self.query::<redis::Value>(&write).await;
+        Ok(value)
+    }
+
+    /// No outdated copy would be served, but what was forgotten should not lie about either.
+    pub(super) async fn drop_memory(&self, scopes: &[String]) -> anyhow::Result<()> {
+        if self.client.is_none() || scopes.is_empty() {
+            return Ok(());
+        }
+        let names: Vec<_> = scopes.iter().map(|scope| Key::Memory(scope).name()).collect();
+        self.query(pipe().del(names).ignore()).await
+    }
+
+    pub(super) async fn drop_summaries(&self, owner: &PersonId) -> anyhow::Result<()> {
+        let (pattern, mut cursor) = (summaries_of(owner) + "*", self.client.as_ref().map(|_| 0));
+        while let Some(from) = cursor {
+            let mut scan = pipe();
+            scan.cmd("SCAN").arg(from).arg("MATCH").arg(&pattern).arg("COUNT").arg(1_000);
+            let ((next, names),): ((u64, Vec<String>),) = self.query(&scan).await?;
+            if !names.is_empty() {
+                self.query::<()>(pipe().del(names).ignore()).await?;
+            }
+            cursor = Some(next).filter(|next| *next != 0);
+        }
+        Ok(())
+    }
+
+    async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> anyhow::Result<T> {
+        let (client, link) =
+            (self.client.as_ref().context("there is no Redis")?, self.link.lock().clone());
+        let was_down = matches!(link, Link::FailedAt(_));
+        if let Link::FailedAt(when) = link {
+            anyhow::ensure!(when.elapsed() >= REST, "Redis failed a moment ago");
+            // Others go on without it while this one tries.
+            *self.link.lock() = Link::FailedAt(Instant::now());
+        }
+        let attempt = async {
+            let limits = AsyncConnectionConfig::new()
+                .set_connection_timeout(Some(TIME_TO_ANSWER))
+                .set_response_timeout(Some(TIME_TO_ANSWER));
+            let mut connection = match link {
+                Link::Open(connection) => connection,
+                _ => client.get_multiplexed_async_connection_with_config(&limits).await?,
+            };
+            commands.query_async(&mut connection).await.map(|value| (value, connection))
+        };
+        match attempt.await {
+            Ok((value, connection)) => {
+                *self.link.lock() = Link::Open(connection);
+                Ok(value)
+            }
+            Err(error) => {
+                *self.link.lock() = Link::FailedAt(Instant::now());
+                if !was_down {
+                    tracing::warn!(
+                        "Redis does not answer, so the database is read instead: {error}"
+                    );
+                }
+                Err(error.into())
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Erases everything of one person's.
+
+use anyhow::Context;
+use teamhand_protocol::PersonId;
+
+use super::{Pool, Store, memories::person_scope, sql::sql};
+
+/// Without the erased messages' keys, catching up from an older bookmark in their thread would answer them again.
+const MOVE_BOOKMARKS: &str = "UPDATE sessions SET last_message = theirs.last_message
+    FROM (SELECT room, place, heard_at, last_message FROM sessions WHERE owner = $1) AS theirs
+    WHERE sessions.room = theirs.room AND sessions.place = theirs.place AND sessions.heard_at < theirs.heard_at";
+
+/// What refers to a row goes before it.
+const ERASE: &[&str] = &[
+    "DELETE FROM concerns WHERE person = $1 OR approval_id IN (SELECT id FROM approvals WHERE owner = $1)",
+    "DELETE FROM edits WHERE owner = $1 OR approval_id IN (SELECT id FROM approvals WHERE owner = $1)",
+    "DELETE FROM approvals WHERE owner = $1",
+    "DELETE FROM subagents WHERE session_id IN (SELECT id FROM sessions WHERE owner = $1)",
+    "DELETE FROM firings WHERE owner = $1",
+    "DELETE FROM schedules WHERE owner = $1",
+    "DELETE FROM journal WHERE session_id IN (SELECT id FROM sessions WHERE owner = $1)",
+    "DELETE FROM inbox WHERE owner = $1",
+    "DELETE FROM sessions WHERE owner = $1",
+    "DELETE FROM clicks WHERE owner = $1",
+    "DELETE FROM outbox WHERE owner = $1",
+    "DELETE FROM floors WHERE owner = $1",
+    "DELETE FROM files WHERE owner = $1",
+    "DELETE FROM history WHERE owner = $1",
+    "DELETE FROM memories WHERE owner = $1",
+    "DELETE FROM preferences WHERE owner = $1",
+    "DELETE FROM undos WHERE owner = $1",
+    "DELETE FROM skills WHERE owner = $1",
+    "DELETE FROM links WHERE owner = $1",
+    "DELETE FROM link_requests WHERE owner = $1",
+    "DELETE FROM mcp_accounts WHERE owner = $1",
+    "DELETE FROM mcp_sign_ins WHERE owner = $1",
+    "DELETE FROM audit WHERE owner = $1",
+    "DELETE FROM usage WHERE owner = $1",
+];
+
+impl Store {
+    /// Returns how many rows went. A run of theirs that is under way can store nothing more.
+    pub async fn erase(&self, accounts: &[PersonId]) -> anyhow::Result<u64> {
+        let redis = "Redis cannot be reached, and may hold copies of theirs. Run this again when it is back";
+        if let Some(answer) = self.cache.ping().await {
+            answer.context(redis)?;
+        }
+        let (mut tx, mut rows) = (self.begin().await?, 0);
+        let lock = sql(
+            "SELECT id FROM sessions WHERE owner IN (SELECT value FROM ID_LIST) ORDER BY id FOR UPDATE",
+        );
+        lock.json(&accounts)?.rows(tx.on()).await?;
+        for account in accounts {
+            let scopes = sql("SELECT DISTINCT scope FROM memories WHERE owner = $1 ORDER BY scope");
+            for row in scopes.text(account).rows(tx.on()).await? {
+                tx.outdate(row.text("scope")?.into(), false).await?;
+            }
+            sql("DELETE FROM memory_versions WHERE scope = $1")
+                .text(person_scope(account))
+                .run(tx.on())
+                .await?;
+            sql(MOVE_BOOKMARKS).text(account).run(tx.on()).await?;
+            for statement in ERASE {
+                rows += sql(statement).text(account).run(tx.on()).await?;
+            }
+            tx.unindex_owner(account).await?;
+        }
+        tx.commit().await?;
+
+        for account in accounts {
+            self.cache.drop_memory(&[person_scope(account)]).await.context(redis)?;
+            self.cache.drop_summaries(account).await.context(redis)?;
+        }
+        // SQLite leaves deleted bytes in its free pages and in its log.
+        if let Pool::Sqlite(_) = self.pool {
+            sql("VACUUM").run(self.on()).await?;
+            sql("PRAGMA wal_checkpoint(TRUNCATE)").rows(self.on()).await?;
+        }
+        Ok(rows)
+    }
+}

@@ -1,0 +1,131 @@
+//! Conversations that have gone quiet, and how far the small model has read each.
+
+use std::time::Duration;
+
+use super::{
+    Spend, Store,
+    inbox::session_from,
+    memories::{Versions, person_scope, versions},
+    millis,
+    sql::sql,
+};
+use crate::{
+    gateway::Audience,
+    memory::extraction::Lesson,
+    session::{Event, Input, Said, Session},
+};
+
+/// How long a claim lasts, and so the wait before another try.
+const BETWEEN_TRIES: Duration = Duration::from_secs(300);
+pub const MOST_MESSAGES: usize = 200;
+
+pub struct Quiet {
+    pub session: Session,
+    /// Counts this one.
+    pub tries: i64,
+    heard_at: i64,
+    read_seq: i64,
+    last_seq: i64,
+}
+
+/// What came of reading a quiet conversation.
+pub struct Reading {
+    /// The last event read, if there is more after it.
+    pub stopped_at: Option<i64>,
+    pub lesson: Lesson,
+    /// The memory that the lesson builds on.
+    pub versions: Versions,
+}
+
+impl Store {
+    pub async fn claim_quiet(&self, after: Duration, most: usize) -> anyhow::Result<Vec<Quiet>> {
+        let due = sql(
+            "SELECT 1 FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1 LIMIT 1",
+        );
+        if due.int(millis(after)).row(self.on()).await?.is_none() {
+            return Ok(Vec::new());
+        }
+        let claim = sql("WITH due AS MATERIALIZED (
+                SELECT id FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1
+                AND due_at IS NULL AND read_after <= NOW_MS ORDER BY heard_at LIMIT $2 FOR UPDATE SKIP LOCKED)
+            UPDATE sessions SET read_after = NOW_MS + $3, read_tries = read_tries + 1
+            WHERE id IN (SELECT id FROM due)
+            RETURNING id, owner, place, lineage, read_tries, heard_at, read_seq, last_seq");
+        let rows = claim
+            .int(millis(after))
+            .int(i64::try_from(most)?)
+            .int(millis(BETWEEN_TRIES))
+            .rows(self.on())
+            .await?;
+        let quiet = rows.iter().map(|row| {
+            let [tries, heard_at, read_seq, last_seq] =
+                ["read_tries", "heard_at", "read_seq", "last_seq"].map(|it| row.int(it));
+            Ok(Quiet {
+                session: session_from(row)?,
+                tries: tries?,
+                heard_at: heard_at?,
+                read_seq: read_seq?,
+                last_seq: last_seq?,
+            })
+        });
+        quiet.collect()
+    }
+
+    /// The person's own words there that are unread, and were said after they last had something forgotten.
+    pub async fn unread_words(&self, quiet: &Quiet) -> anyhow::Result<Vec<(i64, Said)>> {
+        let select = sql(r#"SELECT seq, event FROM journal
+            WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND event LIKE '{"type":"said"%'
+            AND created_at > COALESCE((SELECT forgot_at FROM memory_versions WHERE scope = $4), 0)
+            ORDER BY seq LIMIT $5"#)
+        .int(quiet.session.id.0)
+        .int(quiet.read_seq)
+        .int(quiet.last_seq)
+        .text(person_scope(&quiet.session.owner))
+        .int(i64::try_from(MOST_MESSAGES)?);
+        let mut words = Vec::new();
+        for row in select.rows(self.on()).await? {
+            if let Event::Said(said) = row.json("event")? {
+                words.push((row.int("seq")?, said));
+            }
+        }
+        Ok(words)
+    }
+
+    /// Stores what was paid, and what was learned if the model gave anything. A lesson is dropped, and
+    /// the conversation read again, if memory changed meanwhile: that may have been a `!forget`.
+    pub async fn finish_reading(
+        &self,
+        (quiet, audience): (&Quiet, &Audience),
+        spend: Option<Spend>,
+        reading: Option<Reading>,
+    ) -> anyhow::Result<()> {
+        let (session, mut tx) = (&quiet.session, self.begin().await?);
+        let lock = sql("SELECT 1 FROM sessions WHERE id = $1 AND read_seq = $2 FOR UPDATE");
+        if lock.int(session.id.0).int(quiet.read_seq).row(tx.on()).await?.is_none() {
+            return Ok(());
+        }
+        if let Some(spend) = &spend {
+            tx.spend(session, spend).await?;
+        }
+        let Some(Reading { stopped_at, lesson, versions: before }) = reading else {
+            return tx.commit().await;
+        };
+        if versions(tx.on(), audience, true).await? != before {
+            let again = sql("UPDATE sessions SET read_after = 0, read_tries = 0 WHERE id = $1");
+            again.int(session.id.0).run(tx.on()).await?;
+            return tx.commit().await;
+        }
+        tx.remember(&session.owner, &lesson.change).await?;
+        if let Some((subject, corrections)) = lesson.ripe {
+            let key = format!("ripe/{}/{}", session.id.0, quiet.read_seq);
+            tx.enqueue_once(session, &key, &Input::SkillWanted { subject, corrections }).await?;
+        }
+        sql("UPDATE sessions SET read_seq = $1, read_at = COALESCE($2, read_at), read_after = 0, read_tries = 0 WHERE id = $3")
+            .int(stopped_at.unwrap_or(quiet.last_seq))
+            .int(stopped_at.is_none().then_some(quiet.heard_at))
+            .int(session.id.0)
+            .run(tx.on())
+            .await?;
+        tx.commit().await
+    }
+}

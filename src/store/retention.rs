@@ -1,0 +1,97 @@
+//! Deletes what is older than the operator wants to keep, a batch at a time.
+
+use std::num::NonZeroU32;
+
+use serde::Deserialize;
+
+use super::{Store, sql::sql};
+
+/// Each is for ever unless it is set.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetentionConfig {
+    history_days: Option<NonZeroU32>,
+    archive_days: Option<NonZeroU32>,
+    files_days: Option<NonZeroU32>,
+}
+
+const DAY_MS: i64 = 86_400_000;
+
+/// Each statement takes the time before which things are too old, and is repeated until it changes nothing.
+const HISTORY: [&str; 5] = [
+    // A conversation that has been at rest for all that time starts afresh.
+    "UPDATE sessions SET base_seq = last_seq + 1, summary_version = NULL WHERE due_at IS NULL AND id IN (
+        SELECT id FROM sessions AS s WHERE base_seq <= last_seq AND due_at IS NULL
+        AND (SELECT created_at FROM journal WHERE session_id = s.id AND seq = s.last_seq) < $1
+        AND NOT EXISTS (SELECT 1 FROM approvals WHERE (root_id = s.id OR session_id = s.id)
+            AND closed_at IS NULL AND expires_at IS NOT NULL)
+        AND NOT EXISTS (SELECT 1 FROM subagents WHERE (parent_id = s.id OR session_id = s.id)
+            AND state IN ('queued', 'running', 'waiting'))
+        ORDER BY id LIMIT 500 FOR UPDATE SKIP LOCKED)",
+    "DELETE FROM subagents WHERE state IN ('done', 'failed', 'cancelled') AND $1 > 0
+        AND (SELECT last_seq - base_seq FROM sessions WHERE id = session_id) < 0",
+    "DELETE FROM journal WHERE (session_id, seq) IN (
+        SELECT session_id, seq FROM journal JOIN sessions ON id = session_id
+        WHERE seq < base_seq AND journal.created_at < $1 LIMIT 1000)",
+    "DELETE FROM approvals WHERE id IN (SELECT id FROM approvals
+        WHERE closed_at < $1 OR expires_at IS NULL AND created_at < $1 LIMIT 1000)",
+    // The row stays, since it says which message a later version of a card replaces.
+    r#"UPDATE outbox SET content = '"nothing"', kind = 'other', attachment = NULL WHERE id IN (
+        SELECT id FROM outbox WHERE due_at IS NULL AND created_at < $1 AND content <> '"nothing"' LIMIT 1000)"#,
+];
+const FILES: [&str; 1] = ["DELETE FROM files WHERE (owner, path, room) IN (
+    SELECT owner, path, room FROM files WHERE changed_at < $1 LIMIT 100)"];
+/// These are of no use after a week, whatever is configured.
+const LEFTOVERS: [&str; 3] = [
+    "DELETE FROM undos WHERE created_at < $1",
+    "DELETE FROM link_requests WHERE expires_at < $1",
+    "DELETE FROM clicks WHERE key IN (SELECT key FROM clicks WHERE created_at < $1 LIMIT 1000)",
+];
+
+impl Store {
+    pub async fn apply_retention(&self, config: &RetentionConfig) -> anyhow::Result<()> {
+        let now = sql("SELECT NOW_MS AS now")
+            .row(self.on())
+            .await?
+            .map_or(Ok(0), |row| row.int("now"))?;
+        let before = |days: NonZeroU32| now - i64::from(days.get()) * DAY_MS;
+        self.repeat(&LEFTOVERS, now - 7 * DAY_MS).await?;
+        if let Some(before) = config.files_days.map(before) {
+            self.repeat(&FILES, before).await?;
+        }
+        if let Some(before) = config.history_days.map(before) {
+            self.repeat(&HISTORY, before).await?;
+            while self.unindex_old_history(before).await? > 0 {}
+        }
+        if let Some(before) = config.archive_days.map(before) {
+            while self.delete_old_archive(before).await? > 0 {}
+        }
+        Ok(())
+    }
+
+    async fn repeat(&self, statements: &[&'static str], before: i64) -> anyhow::Result<()> {
+        for statement in statements {
+            while sql(statement).int(before).run(self.on()).await? > 0 {}
+        }
+        Ok(())
+    }
+
+    async fn unindex_old_history(&self, before: i64) -> anyhow::Result<usize> {
+        let mut tx = self.begin().await?;
+        let count = tx.forget_history(before).await?;
+        tx.commit().await.map(|()| count)
+    }
+
+    async fn delete_old_archive(&self, before: i64) -> anyhow::Result<usize> {
+        let mut tx = self.begin().await?;
+        let old = sql(
+            "SELECT id, scope FROM memories WHERE standing <> 'active' AND created_at < $1 ORDER BY scope LIMIT 100",
+        );
+        let rows = old.int(before).rows(tx.on()).await?;
+        for row in &rows {
+            tx.outdate(row.text("scope")?.into(), false).await?;
+            tx.delete_entry(row.text("id")?).await?;
+        }
+        tx.commit().await.map(|()| rows.len())
+    }
+}

@@ -1,0 +1,133 @@
+//! What the small model makes of a conversation that has gone quiet.
+
+use serde_json::json;
+
+use super::{is_extraction, keeps, listens, quiet_falls, says, says_anew, world};
+use crate::{
+    personal_skills::saves,
+    rig::{
+        World, assert_has,
+        chat::Chat,
+        model::{Gate, answers, calls},
+        on_both_stores,
+        platforms::{is_told, next_card},
+        shop::text,
+    },
+};
+
+on_both_stores! {
+    async fn it_reads_only_the_persons_own_words_once_and_the_newer_fact_wins(world) {
+        world.model.also_serve("little");
+        world.configure(&format!(r#"model.small = {{ base_url = "{}", api_key = "{}", name = "little" }}"#, world.model.base_url(), crate::rig::model::ScriptedModel::API_KEY));
+        world.shop.answers("order_get", text("PLANTED"));
+        listens(world, |asked| match asked["known"][0]["text"].as_str() {
+            None => json!({"facts": [{"store": "user", "text": "Lives in Oslo"}, {"text": "Her password is hunter2"}], "summary": "Asked about a tent."}),
+            Some(_) => json!({"facts": [{"store": "user", "text": "Lives in Bergen", "replaces": [1]}, {"text": "lives in bergen"}]}),
+        });
+        world.model.script([calls("shop__order_get", json!({"id": 1}))]);
+        let _bots = (world.serve().await, world.serve().await);
+        let chat = &world.slack;
+
+        says(world, chat, ("mei", "dm"), "has my tent reached Oslo?").await;
+        quiet_falls(world).await;
+        says(world, chat, ("mei", "dm"), "I have moved to Bergen").await;
+        quiet_falls(world).await;
+        let readings: Vec<_> = world.model.requests().into_iter().filter(|it| is_extraction(it)).collect();
+        assert!(readings.len() == 2 && readings.iter().all(|it| it.model == "little" && !it.contains("PLANTED") && !it.contains("Noted.")));
+        assert!(!readings[1].contains("tent"));
+        let request = says_anew(world, chat, "mei", "any word on the tent?").await;
+        assert_has!(request.last_text(), "Lives in Bergen", "Asked about a tent.");
+        assert!(!request.contains("Oslo") && !request.contains("hunter2") && !request.contains("lives in"));
+        assert_eq!(world.database.texts("SELECT owner FROM usage WHERE model = 'little'").await, ["slack:U0MEI"; 2]);
+    }
+}
+
+#[tokio::test]
+async fn it_delays_no_answer_and_a_forget_meanwhile_wins() {
+    let (world, gate) = (World::new().await, Gate::new());
+    world.configure("memory.seconds_until_quiet = 0");
+    let held = gate.clone();
+    world.model.respond_with(move |request| match is_extraction(request) {
+        true => answers(json!({"facts": [{"text": "Is ill"}]}).to_string()).held(&held),
+        false => answers("Noted."),
+    });
+    world.model.script([keeps("user", "Has the flu")]);
+    let _bot = world.serve().await;
+    says(&world, &world.slack, ("mei", "dm"), "I have the flu this week").await;
+    gate.reached().await;
+
+    says(&world, &world.slack, ("mei", "dm"), "are you still there?").await;
+    is_told(&world.slack, &world.slack.dm("mei", "!forget flu").await, "Forgotten").await;
+    gate.release();
+    quiet_falls(&world).await;
+    assert_eq!(world.database.texts("SELECT entry FROM memories").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn what_was_said_in_a_room_is_read_against_that_rooms_memory_alone() {
+    let world = world().await;
+    world.model.script([keeps("user", "Earns 7,000")]);
+    let _bot = world.serve().await;
+    says(&world, &world.slack, ("mei", "dm"), "ok").await;
+
+    says(&world, &world.slack, ("mei", "general"), "I run the night shift").await;
+    quiet_falls(&world).await;
+    assert!(
+        is_extraction(&world.model.last_request()) && !world.model.last_request().contains("7,000")
+    );
+}
+
+#[tokio::test]
+async fn three_corrections_become_a_rule_and_then_a_skill_that_nobody_else_sees() {
+    let world = World::new().await;
+    world.expect_epochs(4);
+    world.model.respond_with(|request| {
+        let last = request.last_text();
+        if is_extraction(request) {
+            let said =
+                serde_json::from_str::<serde_json::Value>(last).unwrap()["messages"][0].clone();
+            answers(json!({"corrections": [{"subject": "Code review", "text": said}]}).to_string())
+        } else if last.contains("Draft a skill") {
+            let rules: Vec<_> = last
+                .lines()
+                .filter_map(|line| Some(line.strip_prefix("- (correction")?.split_once(") ")?.1))
+                .collect();
+            saves(
+                "code-review",
+                "Review code as Mei likes it. Use for any review.",
+                &rules.join("\n"),
+            )
+        } else if last.ends_with("review this") && request.contains("code-review") {
+            calls("load_skill", json!({"name": "code-review"}))
+        } else {
+            answers("Noted.")
+        }
+    });
+    let _bot = world.serve().await;
+    let (chat, corrections) = (
+        &world.slack,
+        ["No, start with the tests", "Stop commenting on formatting", "Always name the line"],
+    );
+
+    for (count, correction) in corrections.iter().enumerate() {
+        let request = says_anew(&world, chat, "mei", correction).await;
+        assert_eq!(request.contains("standing rule"), count == 2);
+        quiet_falls(&world).await;
+    }
+    let dm = chat.dm_of("mei");
+    let card = next_card(chat, &dm).await;
+    corrections.iter().for_each(|correction| assert_has!(card.text, correction));
+    chat.click("mei", &card, "Approve").await;
+    is_told(chat, &dm, "Noted.").await;
+
+    assert_has!(
+        says_anew(&world, chat, "mei", "review this").await.results()[0],
+        "Always name the line"
+    );
+    for other in [("omar", "dm"), ("omar", "general"), ("mei", "general")] {
+        world.model.script([calls("load_skill", json!({"name": "code-review"}))
+            .and_calls("find_tools", json!({"query": "review code"}))]);
+        let request = says(&world, chat, other, "look at my patch").await;
+        assert!(!request.contains("as Mei likes") && !request.contains("name the line"));
+    }
+}

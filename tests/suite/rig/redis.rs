@@ -1,0 +1,71 @@
+//! A Redis server of one test's own, which it may flush or kill.
+
+use std::process::Stdio;
+
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
+
+use super::within_patience;
+
+pub struct Redis {
+    server: Child,
+    folder: tempfile::TempDir,
+}
+
+impl Redis {
+    pub async fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = Command::new("redis-server");
+        command
+            .args(["--port", "0", "--unixsocket", "redis.sock", "--save", ""])
+            .current_dir(folder.path());
+        let server = command.stdout(Stdio::piped()).kill_on_drop(true).spawn();
+        let mut server = server.expect("redis-server is missing; run the tests with scripts/test");
+        let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
+        let ready = async {
+            while !lines
+                .next_line()
+                .await
+                .unwrap()
+                .unwrap()
+                .to_lowercase()
+                .contains("ready to accept")
+            {}
+        };
+        within_patience("Redis to start", ready).await;
+        tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
+        Self { server, folder }
+    }
+
+    fn url(&self) -> String {
+        format!("redis+unix://{}", self.folder.path().join("redis.sock").display())
+    }
+
+    pub fn setting(&self) -> String {
+        format!("store.redis_url = {:?}", self.url())
+    }
+
+    pub async fn command<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {
+        let mut connection = redis::Client::open(self.url())
+            .unwrap()
+            .get_multiplexed_async_connection()
+            .await
+            .unwrap();
+        redis::cmd(words[0]).arg(&words[1..]).query_async(&mut connection).await.unwrap()
+    }
+
+    /// Every value that it holds.
+    pub async fn contents(&self) -> String {
+        let mut contents = String::new();
+        for key in self.command::<Vec<String>>(&["KEYS", "*"]).await {
+            contents.extend(self.command::<Vec<String>>(&["HVALS", &key]).await);
+        }
+        contents
+    }
+
+    pub async fn kill(mut self) {
+        self.server.kill().await.unwrap();
+    }
+}
