@@ -186,7 +186,7 @@ fn changed<'t>(
             continue;
         }
         let misfit = || {
-            let note = property.note(false).unwrap_or_default();
+            let note = property.note(false).map(|note| inline_code(&note)).unwrap_or_default();
             t!("edit.misfit", label = inline_code(&property.label), note = note).trim().to_owned()
         };
         let value = match text {

@@ -76,7 +76,7 @@ impl Tx<'_> {
             WHERE owner = $1 AND room = $2 AND lineage = '[]' AND (due_at IS NOT NULL
                 OR EXISTS (SELECT 1 FROM approvals WHERE root_id = sessions.id AND closed_at IS NULL)
                 OR EXISTS (SELECT 1 FROM subagents
-                    WHERE parent_id = sessions.id AND state IN ('queued', 'running', 'waiting')))
+                    WHERE root_id = sessions.id AND state IN ('queued', 'running', 'waiting')))
             ORDER BY id FOR UPDATE");
         select.text(owner).text(room).rows(self.on()).await?.iter().map(session_from).collect()
     }
@@ -105,6 +105,14 @@ impl Tx<'_> {
         .text(session.place.room())
         .int(session.id.0);
         Ok(insert.row(self.on()).await?.map(|row| row.int("id").map(InboxId)).transpose()?)
+    }
+
+    /// Notes a click, before any session is locked. Returns false if it was acted on before.
+    pub async fn note_click(&mut self, clicker: &PersonId, id: &str) -> anyhow::Result<bool> {
+        let insert = sql(
+            "INSERT INTO clicks (key, owner, created_at) VALUES ($1, $2, NOW_MS) ON CONFLICT (key) DO NOTHING",
+        );
+        Ok(insert.text(format!("{clicker}/{id}")).text(clicker).run(self.on()).await? == 1)
     }
 
     /// Makes a noted event an input of its session, and calls for a worker.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{
     Store, Tx,
     inbox::session_from,
-    sql::{Row, sql},
+    sql::{On, Row, sql},
 };
 use crate::{
     session::{Input, Session, SessionId, random_code},
@@ -72,14 +72,15 @@ impl Tx<'_> {
             let key = format!("subagent/{fan_out}/{number}");
             let lineage = [parent.lineage.as_slice(), std::slice::from_ref(link)].concat();
             let session = self.session_by_key(&key, &parent.owner, &parent.place, &lineage).await?;
-            sql("INSERT INTO subagents (session_id, parent_id, fan_out, number, goal, state, report)
-                VALUES ($1, $2, $3, $4, $5, 'queued', $6)")
+            sql("INSERT INTO subagents (session_id, parent_id, fan_out, number, goal, state, report, root_id)
+                VALUES ($1, $2, $3, $4, $5, 'queued', $6, $7)")
             .int(session.id.0)
             .int(parent.id.0)
             .text(fan_out)
             .int(i64::try_from(*number)?)
             .json(goal)?
             .json(&Report::default())?
+            .int(parent.root().0)
             .run(self.on())
             .await?;
             let event =
@@ -188,27 +189,37 @@ impl Tx<'_> {
         which: Stopping,
     ) -> anyhow::Result<()> {
         let all = i64::from(which == Stopping::All);
-        let select = sql("SELECT id, owner, place, lineage FROM sessions WHERE id IN (
-                SELECT session_id FROM subagents
-                    WHERE $2 = 1 AND parent_id = $1 AND state IN ('queued', 'running', 'waiting')
-                UNION SELECT session_id FROM approvals
-                    WHERE $2 = 0 AND root_id = $1 AND session_id <> $1 AND closed_at IS NULL)
-            ORDER BY id FOR UPDATE");
-        let rows = select.int(parent.id.0).int(all).rows(self.on()).await?;
-        let forgo = sql(
-            "UPDATE subagents SET collected = round WHERE $2 = 1 AND parent_id = $1 AND collected < round",
-        );
+        let sessions = at_work(self.on(), parent.id, which).await?;
+        let forgo = sql("UPDATE subagents SET collected = round
+            WHERE $2 = 1 AND (parent_id = $1 OR root_id = $1) AND collected < round");
         forgo.int(parent.id.0).int(all).run(self.on()).await?;
-        for session in rows.iter().map(session_from) {
-            let session = session?;
-            let forgo = sql(
-                "UPDATE subagents SET collected = round + 1 WHERE session_id = $1 AND parent_id = $2",
-            );
-            forgo.int(session.id.0).int(parent.id.0).run(self.on()).await?;
+        for session in sessions {
+            let forgo = sql("UPDATE subagents SET collected = round + 1
+                WHERE session_id = $1 AND (parent_id = $2 OR $3 = 1)");
+            self.lock(&session).await?;
+            forgo.int(session.id.0).int(parent.id.0).int(all).run(self.on()).await?;
             self.enqueue_once(&session, &format!("stop/{}", random_code(16)), &Input::Stop).await?;
         }
         Ok(())
     }
+}
+
+/// The subagents that a stop would reach. One that was cancelled keeps its question about a call
+/// that this cut off.
+async fn at_work(on: On<'_>, parent: SessionId, which: Stopping) -> anyhow::Result<Vec<Session>> {
+    let select = sql("SELECT id, owner, place, lineage FROM subagents JOIN sessions ON id = session_id
+        WHERE (parent_id = $1 OR root_id = $1) AND state <> 'cancelled'
+        AND ($2 = 1 AND state IN ('queued', 'running', 'waiting') OR EXISTS (SELECT 1 FROM approvals AS a
+            WHERE a.root_id = subagents.root_id AND a.session_id = sessions.id AND closed_at IS NULL))
+        ORDER BY id");
+    select
+        .int(parent.0)
+        .int(i64::from(which == Stopping::All))
+        .rows(on)
+        .await?
+        .iter()
+        .map(session_from)
+        .collect()
 }
 
 fn fan_outs(rows: &[Row]) -> anyhow::Result<BTreeSet<FanOutId>> {
@@ -229,8 +240,6 @@ impl Store {
     }
 
     pub async fn has_subagents_at_work(&self, parent: SessionId) -> anyhow::Result<bool> {
-        let select = sql("SELECT 1 FROM subagents
-            WHERE parent_id = $1 AND state IN ('queued', 'running', 'waiting') LIMIT 1");
-        Ok(select.int(parent.0).row(self.on()).await?.is_some())
+        Ok(!at_work(self.on(), parent, Stopping::All).await?.is_empty())
     }
 }

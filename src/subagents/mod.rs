@@ -87,6 +87,7 @@ pub struct Report {
     /// How often it has concluded. It tells one try from the next.
     pub round: u32,
     pub effort: Effort,
+    pub this_try: Effort,
     /// Its calls whose outcome is unknown, which its parent may not simply repeat.
     pub doubted: Vec<String>,
 }

@@ -18,7 +18,7 @@ pub struct Rule {
     pub(super) askers: Vec<Who>,
     pub(super) rooms: Vec<Room>,
     pub(super) agents: Vec<WildMatch>,
-    pub(in crate::tools) action: Action,
+    pub(super) action: Action,
     /// Empty for the person who asked.
     pub(super) approvers: Vec<Who>,
     pub(super) quorum: usize,
@@ -29,10 +29,9 @@ pub struct Rule {
     pub rate: Option<Rate>,
 }
 
-/// From the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(in crate::tools) enum Action {
+pub(super) enum Action {
     Allow,
     Ask,
     Deny,

@@ -85,3 +85,15 @@ async fn what_the_model_can_mend_goes_back_to_the_model() {
         3
     );
 }
+
+#[tokio::test]
+async fn what_the_person_types_is_judged_in_the_same_spelling_as_what_the_model_writes() {
+    let world = World::new().await;
+    world.configure(
+        r#"policy = [{ tool = "write_file", arguments.path = "/workspace/locked*", action = "deny" }, { tool = "write_file", action = "ask" }]"#,
+    );
+    world.model.script([calls("write_file", json!({"content": "x"})), answers("I may not.")]);
+
+    assert_has!(world.chat(&["write it", "locked.txt"]).await, "I may not.");
+    assert_has!(world.model.last_request().last_text(), "policy forbids");
+}

@@ -181,3 +181,21 @@ async fn a_rejection_typed_elsewhere_carries_its_reason_and_gets_a_receipt() {
     thread.next_message().await;
     assert_has!(world.model.last_request().last_text(), "rejected", "we have plenty");
 }
+
+#[tokio::test]
+async fn a_click_that_two_replicas_both_hear_gets_no_refusal_from_the_second() {
+    let (world, chat) = (World::new().await, fake(On::Discord).await);
+    world.unconfigure("slack");
+    world.add(chat.clone());
+    world.model.script([orders_bolts(), answers("Ordered.")]);
+    let _bots = (world.serve().await, world.serve().await);
+
+    let dm = chat.dm("mei", "order bolts").await;
+    chat.click("mei", &next_card(&*chat, &dm).await, "Approve").await;
+    is_told(&*chat, &dm, "Ordered.").await;
+    world.settled().await;
+    assert_eq!(
+        world.database.texts("SELECT content FROM outbox WHERE content LIKE '%already%'").await,
+        [""; 0]
+    );
+}

@@ -215,3 +215,16 @@ async fn a_call_that_waits_in_a_subagent_is_not_asked_for_twice() {
     assert_has!(world.model.last_request().results()[1], "was not made again");
     assert_has!(world.model.last_request().results()[2], "already at work");
 }
+
+#[tokio::test]
+async fn the_parent_reads_the_reports_even_of_subagents_that_spent_its_whole_budget() {
+    let world = World::new().await;
+    world.configure("limits.tokens_per_run = 6000");
+    crew(&world, delegates(&["endless", "fine"]), |goal, request| match goal {
+        "endless" => calls("shop__order_get", json!({"id": request.results().len()})),
+        _ => answers("Fine."),
+    });
+
+    assert_eq!(world.ask("go").await, "I have the reports.");
+    assert_has!(reports(&world)[0]["error"], "6000 tokens");
+}

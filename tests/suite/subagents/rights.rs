@@ -158,3 +158,22 @@ async fn a_subagent_in_a_room_cannot_read_a_file_from_a_dm() {
     .await;
     assert_has!(results(&world)[0], "no file at that path");
 }
+
+#[tokio::test]
+async fn the_rates_of_a_subagent_and_of_its_parent_both_hold() {
+    for (own, parents) in [(1, 100), (100, 1)] {
+        let world = World::new().await;
+        world.configure(&format!(
+            r#"policy = [{{ tool = "shop__*", agent = "clerk", action = "allow", rate = "{own}/hour" }},
+                {{ tool = "shop__*", action = "allow", rate = "{parents}/hour" }}]"#
+        ));
+        gives_to_clerk(
+            &world,
+            "",
+            &[("shop__order_flag", r#"{"id": 1}"#), ("shop__order_flag", r#"{"id": 2}"#)],
+        );
+
+        world.ask("go").await;
+        assert_eq!(world.shop.calls().len(), 1);
+    }
+}

@@ -167,3 +167,31 @@ async fn a_typed_reply_reaches_the_subagent_that_asked_and_the_parent_too() {
         "Oslo, please"
     );
 }
+
+#[tokio::test]
+async fn a_stop_reaches_a_retried_subagent_whose_orchestrator_has_ended() {
+    let (world, gate) = (World::new().await, Gate::new());
+    world.configure("limits.subagent_depth = 2");
+    let held = gate.clone();
+    crew(
+        &world,
+        delegates_tasks(json!([{"goal": "middle", "role": "orchestrator"}])),
+        move |goal, request| match goal {
+            "middle" => does(request, delegates(&["bottom"])),
+            _ if request.last_text().contains("go on") => answers("Too late.").held(&held),
+            _ => fails(400, json!({"error": {"message": "a passing fault"}})),
+        },
+    );
+    let _bot = world.serve().await;
+    let chat = &world.slack;
+    let spot = chat.mention("mei", "buying", "go").await;
+    let (_, inner) = (live_card(chat, &spot).await, live_card(chat, &spot).await);
+    is_told(chat, &spot, "I have the reports.").await;
+    chat.click_in_row("mei", &shows(chat, &spot, &inner, &["failed"]).await, 1, "Retry").await;
+    gate.reached().await;
+
+    chat.mention("mei", "buying", "!stop").await;
+    shows(chat, &spot, &inner, &["cancelled"]).await;
+    world.settled().await;
+    assert_eq!(chat.posts(&spot).last().unwrap().text, "Stopped.");
+}
