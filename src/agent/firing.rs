@@ -6,14 +6,14 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use rust_i18n::t;
 use teamhand_protocol::{
-    Card, Content, Failure, Person, Place, Progress, RoomKind, Row, SendError, Span,
+    Card, Content, Destination, Failure, Person, Place, Progress, RoomKind, Row, SendError, Span,
 };
 
 use super::{Work, prompt, waiting::OnShutdown};
 use crate::{
     gateway::{look_up, patiently},
     model::Message,
-    schedules::{Firing, FiringEnd, Relay, Trigger, Unattended, privately},
+    schedules::{Firing, FiringEnd, Relay, Trigger, Unattended},
     session::{Event, Outcome, Said, fence, random_code},
     store::Outgoing,
     text::{explain, inline_code, one_line, tokens},
@@ -52,7 +52,7 @@ impl Work<'_> {
         let (session, name) = (self.journal.session(), firing.trigger.name());
         tracing::warn!(trigger = name, "a schedule or webhook was refused: {why}");
         let notice = t!("schedules.refused", what = title(firing), why = why);
-        let to = privately(&session.owner, &session.place);
+        let to = Destination::private(&session.owner, &session.place);
         // A webhook does not pause, and may be called all day.
         let once = format!("unfired/{}/{name}/{}", session.owner, Timestamp::now().strftime("%F"));
         self.journal.post(Outgoing::new(to, Content::Failure(notice.into())).once(once));

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use teamhand_protocol::{Content, Destination, File, Person, RoomKind};
+use teamhand_protocol::{Content, Destination, File, Person};
 
 use crate::{
     approvals::{Acquaintance, Approval, ApprovalId, Deciders, Origin, Question},
@@ -124,10 +124,7 @@ impl<'a> Journal<'a> {
     /// A notice that nobody but the session's owner may read.
     pub fn say_by_dm(&mut self, markdown: String) {
         let Session { owner, place, .. } = self.session();
-        let to = match place.kind {
-            RoomKind::Direct => Destination::Place(place.clone()),
-            _ => Destination::Person(owner.clone()),
-        };
+        let to = Destination::private(owner, place);
         self.change.mail.push(Outgoing::new(to, Content::Notice(markdown)));
     }
 

@@ -7,7 +7,7 @@ use teamhand_protocol::{Button, ButtonStyle, Click, Content, Destination, Form, 
 
 use super::{
     Door, look_up,
-    presses::{Press, Response},
+    presses::{Press, Reaction},
 };
 use crate::{
     session::{RunId, SessionId},
@@ -39,11 +39,11 @@ impl Door {
             self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
         let response = match (admitted, Press::of(&click.value, values)) {
             _ if profile.standing == Standing::Bot => return Ok(None),
-            (Err(why), _) => Response::Word(why),
-            (_, None) => Response::Word(t!("click.unknown").into()),
+            (Err(why), _) => Reaction::Word(why),
+            (_, None) => Reaction::Word(t!("click.unknown").into()),
             (_, Some(press)) => self.act(&mut tx, press, (clicker, &click.place), true).await?,
         };
-        if let Response::Word(word) = &response {
+        if let Reaction::Word(word) = &response {
             let to = Destination::Aside(click.place.clone(), click.clicker.clone());
             tx.post(
                 &click.clicker,
@@ -56,6 +56,6 @@ impl Door {
         if is_first {
             tx.commit().await?;
         }
-        Ok(if let Response::Form(form) = response { Some(form) } else { None })
+        Ok(if let Reaction::Form(form) = response { Some(form) } else { None })
     }
 }

@@ -1,6 +1,5 @@
-//! Turns a message into an input of a session, or answers it on the spot.
+//! Takes a message in, once, if it is for the bot and its author may talk.
 
-use governor::clock::Clock;
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{
@@ -10,26 +9,16 @@ use teamhand_protocol::{
 use super::{
     Audience, Door,
     access::Refusal,
-    command::{Command, skill_list},
-    presses::{self, Press},
+    command::Command,
+    presses::{Press, Reaction},
+    response::Response,
 };
 use crate::{
     approvals::{Edit, Vote},
-    session::{Heard, Input, Manner, Mark, Session},
-    skills::Catalogue,
+    session::{Input, Session},
     store::{InboxId, Outgoing, Tx},
-    text::{clip, explain},
+    text::explain,
 };
-
-const LONGEST_MESSAGE: usize = 1024 * 1024;
-
-enum Response {
-    Queue(Vec<Input>),
-    Reply(Outgoing),
-    Press(Press),
-    /// The team's, in this reply. The person's own follow in private.
-    Skills(Outgoing),
-}
 
 impl Door {
     pub(super) async fn receive(&self, message: &Incoming) -> anyhow::Result<()> {
@@ -126,7 +115,7 @@ impl Door {
         if !tx.note_click(&by.id, key).await? {
             return Ok(());
         }
-        if let presses::Response::Word(word) = self.act(&mut tx, press, (by, place), false).await? {
+        if let Reaction::Word(word) = self.act(&mut tx, press, (by, place), false).await? {
             tx.post(&by.id, place, &aside(message, Content::Notice(word))).await?;
         }
         tx.commit().await
@@ -177,88 +166,6 @@ impl Door {
                 self.store.has_floor(author, place).await
             }
             Addressing::Nobody | Addressing::Others => Ok(false),
-        }
-    }
-
-    fn respond(
-        &self,
-        message: &Incoming,
-        by: &Person,
-        command: Command<'_>,
-        skills: Option<&Catalogue>,
-    ) -> Response {
-        let is_slash = message.addressing == Addressing::SlashCommand;
-        // Nobody else saw a slash command, so nobody else needs its reply.
-        let outgoing = |content| match is_slash {
-            true => aside(message, content),
-            false => Outgoing::new(Destination::Place(message.place.clone()), content),
-        };
-        let reply = |content| Response::Reply(outgoing(content));
-        // Somebody who is over their limit must still be able to stop a run.
-        if command != Command::Stop
-            && let Err(refused) = self.limiter.check_key(&by.id)
-        {
-            let seconds = refused.wait_time_from(self.limiter.clock().now()).as_secs() + 1;
-            let notice = Content::Failure(t!("gateway.too_fast", seconds = seconds).into());
-            let minute = Timestamp::now().as_second() / 60;
-            return Response::Reply(
-                aside(message, notice).once(format!("limited/{}/{minute}", by.id)),
-            );
-        }
-        if message.markdown.len() > LONGEST_MESSAGE {
-            return reply(Content::Failure(t!("gateway.too_long").into()));
-        }
-        let (at, id) = (Timestamp::now(), (!is_slash).then(|| message.id.clone()));
-        let heard = |text: &str, manner| {
-            let Incoming { in_thread, files, quote, .. } = message.clone();
-            Input::Heard(Box::new(Heard {
-                by: by.clone(),
-                text: text.into(),
-                at,
-                manner,
-                message: id.clone(),
-                in_thread,
-                files,
-                quote,
-            }))
-        };
-        match command {
-            Command::Say(text) => Response::Queue(vec![heard(text, Manner::Plain)]),
-            Command::Plan(task) => Response::Queue(vec![heard(task, Manner::PlanFirst)]),
-            Command::New(first) => {
-                let new = Input::New {
-                    by: by.clone(),
-                    since: id.clone().map(|message| Mark { message, at }),
-                };
-                Response::Queue(
-                    [new]
-                        .into_iter()
-                        .chain((!first.is_empty()).then(|| heard(first, Manner::Plain)))
-                        .collect(),
-                )
-            }
-            Command::Skills => Response::Skills(outgoing(Content::Notice(
-                skills.map(skill_list).unwrap_or_default(),
-            ))),
-            Command::Skill { name, task } => match skills
-                .and_then(|skills| skills.get(&name.to_lowercase()))
-            {
-                Some(skill) => {
-                    Response::Queue(vec![heard(task, Manner::WithSkill(skill.name.clone()))])
-                }
-                None => reply(Content::Failure(
-                    t!("gateway.unknown_skill", name = crate::workspace::file_name(name)).into(),
-                )),
-            },
-            Command::Stop => Response::Queue(vec![Input::Stop]),
-            Command::Compact(focus) => {
-                Response::Queue(vec![Input::Compact { focus: clip(focus, 500).into() }])
-            }
-            Command::Press(press) => Response::Press(press),
-            Command::Help => reply(Content::Notice(t!("gateway.help").into())),
-            Command::Unknown(name) => {
-                reply(Content::Failure(t!("gateway.unknown_command", name = clip(name, 30)).into()))
-            }
         }
     }
 
@@ -315,6 +222,6 @@ fn near(message: &Incoming) -> Place {
     }
 }
 
-fn aside(message: &Incoming, content: Content) -> Outgoing {
+pub(super) fn aside(message: &Incoming, content: Content) -> Outgoing {
     Outgoing::new(Destination::Aside(near(message), message.author.clone()), content)
 }

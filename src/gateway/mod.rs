@@ -8,6 +8,7 @@ mod command;
 mod linking;
 mod messages;
 mod presses;
+mod response;
 mod skills;
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};

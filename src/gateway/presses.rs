@@ -25,7 +25,7 @@ pub enum Press {
     Schedules(ScheduleOrder),
 }
 
-pub(super) enum Response {
+pub(super) enum Reaction {
     None,
     /// For the person alone.
     Word(String),
@@ -71,13 +71,13 @@ impl Door {
         press: Press,
         (by, place): (&Person, &Place),
         is_click: bool,
-    ) -> anyhow::Result<Response> {
+    ) -> anyhow::Result<Reaction> {
         let (abilities, is_admin) = (self.adapter.abilities(), self.admins.contains(&by.id));
         let word = match press {
             Press::Decide(id, vote) => {
                 let ballot = Ballot { vote, by, place, opens_forms: is_click && abilities.forms };
                 match approvals::decide(tx, &id, ballot).await? {
-                    Ok(Some(form)) => return Ok(Response::Form(form)),
+                    Ok(Some(form)) => return Ok(Reaction::Form(form)),
                     decided => decided.err(),
                 }
             }
@@ -105,6 +105,6 @@ impl Door {
             Press::Skill(order) => self.tend_skill(tx, &order, by, place).await?,
             Press::Schedules(order) => schedules::obey(tx, order, &by.id, place).await?,
         };
-        Ok(word.map_or(Response::None, Response::Word))
+        Ok(word.map_or(Reaction::None, Reaction::Word))
     }
 }

@@ -103,11 +103,7 @@ impl Desk<'_, '_> {
         contents: impl Iterator<Item = Content>,
     ) -> anyhow::Result<Option<String>> {
         let is_dm = self.place.kind == RoomKind::Direct;
-        let to = if is_dm {
-            Destination::Place(self.place.clone())
-        } else {
-            Destination::Person(self.by.id.clone())
-        };
+        let to = Destination::private(&self.by.id, self.place);
         for content in contents {
             self.tx.post(&self.by.id, self.place, &Outgoing::new(to.clone(), content)).await?;
         }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{Content, Destination, Route};
 
-use super::{Firing, Schedule, Trigger, privately, shown};
+use super::{Firing, Schedule, Trigger, shown};
 use crate::{
     session::SessionId,
     store::{Outgoing, Store},
@@ -70,7 +70,7 @@ async fn take_stock(
         let task = inline_code(&one_line(&schedule.task, 100));
         let notice = t!("schedules.paused", id = id, task = task, count = MOST_FAILURES);
         // Its room may be the very thing that fails.
-        let to = privately(&schedule.owner, &schedule.place);
+        let to = Destination::private(&schedule.owner, &schedule.place);
         let notice = Outgoing::new(to, Content::Failure(notice.into()));
         tx.post(&schedule.owner, &schedule.place, &notice).await?;
     }

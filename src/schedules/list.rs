@@ -2,9 +2,11 @@
 
 use jiff::Timestamp;
 use rust_i18n::t;
-use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Place, RoomKind, Row};
+use teamhand_protocol::{
+    Button, ButtonStyle, Card, Content, Destination, PersonId, Place, RoomKind, Row,
+};
 
-use super::{Schedule, ScheduleId, privately, shown};
+use super::{Schedule, ScheduleId, shown};
 use crate::{
     session::random_code,
     store::{Outgoing, Tx},
@@ -49,7 +51,7 @@ pub async fn obey(
         ScheduleOrder::List => {
             let list = random_code(10);
             for (page, card) in cards(&schedules, &list).enumerate() {
-                let card = Outgoing::new(privately(person, place), card);
+                let card = Outgoing::new(Destination::private(person, place), card);
                 tx.post(person, place, &card.in_slot(slot(&list, page))).await?;
             }
             return Ok((place.kind != RoomKind::Direct).then(|| t!("schedules.by_dm").into()));

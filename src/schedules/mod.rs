@@ -10,7 +10,7 @@ mod webhooks;
 use jiff::{Timestamp, tz::TimeZone};
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};
-use teamhand_protocol::{Destination, Person, PersonId, Place, RoomKind, string_id};
+use teamhand_protocol::{Person, PersonId, Place, string_id};
 
 pub use self::{
     clock::tick,
@@ -114,12 +114,4 @@ pub enum FiringEnd {
 pub struct Relay {
     pub to: Person,
     pub text: String,
-}
-
-/// Where only the person reads it.
-pub fn privately(person: &PersonId, place: &Place) -> Destination {
-    match place.kind {
-        RoomKind::Direct => Destination::Place(place.clone()),
-        _ => Destination::Person(person.clone()),
-    }
 }

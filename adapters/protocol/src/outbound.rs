@@ -16,6 +16,14 @@ pub enum Destination {
 }
 
 impl Destination {
+    /// Where only the person reads it: the place if that is their DM, and else their DM.
+    pub fn private(person: &PersonId, place: &Place) -> Self {
+        match place.kind {
+            RoomKind::Direct => Self::Place(place.clone()),
+            _ => Self::Person(person.clone()),
+        }
+    }
+
     pub fn route(&self) -> Route {
         match self {
             Self::Place(place) | Self::Aside(place, _) => place.route(),

@@ -156,10 +156,7 @@ impl Errand<'_, '_> {
     }
 
     fn in_private(&self) -> Destination {
-        match self.is_in_dm() {
-            true => Destination::Place(self.place.clone()),
-            false => Destination::Person(self.by.id.clone()),
-        }
+        Destination::private(&self.by.id, self.place)
     }
 
     /// Where to look for a card that was asked for in a room.

@@ -1,22 +1,19 @@
 //! People's and rooms' memory. There is no read without an [`Audience`].
 
-use std::collections::BTreeSet;
+mod writes;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use teamhand_protocol::{PersonId, Place, RoomId};
+use teamhand_protocol::{PersonId, RoomId};
 
 use super::{
     Store, Tx,
     cache::Key,
-    links::accounts,
     sql::{On, Row, sql},
 };
 use crate::{
     gateway::Audience,
-    memory::{Change, Entry, EntryId, Kind, Memory, Preference, Preferences, Setting},
-    search::Shelf,
-    session::{Session, random_code},
+    memory::{Entry, EntryId, Memory, Preference, Preferences},
 };
 
 pub(super) fn person_scope(person: &PersonId) -> String {
@@ -25,10 +22,6 @@ pub(super) fn person_scope(person: &PersonId) -> String {
 
 fn room_scope(room: &RoomId) -> String {
     format!("room/{room}")
-}
-
-fn scope_of(entry: &Entry) -> String {
-    if entry.is_of_room() { room_scope(&entry.room) } else { person_scope(&entry.by.id) }
 }
 
 fn scopes(audience: &Audience) -> Vec<String> {
@@ -181,114 +174,5 @@ impl Tx<'_> {
 
     pub async fn preferences(&mut self, audience: &Audience) -> anyhow::Result<Preferences> {
         settings(self.on(), audience.accounts()).await.map(latest)
-    }
-
-    /// Writes what `person` did to memory.
-    pub async fn remember(&mut self, person: &PersonId, change: &Change) -> anyhow::Result<()> {
-        let accounts = accounts(self.on(), person).await?;
-        let touched = change.entries.iter().flat_map(|(before, after)| before.iter().chain(after));
-        let own = accounts
-            .iter()
-            .map(person_scope)
-            .filter(|_| change.forgets || !change.settings.is_empty());
-        // In order, and before any entry, so that two writers cannot deadlock.
-        for scope in touched.map(scope_of).chain(own).collect::<BTreeSet<_>>() {
-            self.outdate(scope, change.forgets).await?;
-        }
-        if change.forgets {
-            let delete = sql("DELETE FROM undos WHERE owner IN (SELECT value FROM ID_LIST)");
-            delete.json(&accounts)?.run(self.on()).await?;
-        }
-        for pair in &change.entries {
-            match pair {
-                (before, Some(after)) => self.write_entry(after, before.is_none()).await?,
-                (Some(before), None) => self.delete_entry(before.id.as_str()).await?,
-                (None, None) => {}
-            }
-        }
-        for Setting { name, after, .. } in &change.settings {
-            let statement = match after {
-                Some(value) => sql("INSERT INTO preferences (value, owner, name, changed_at) VALUES ($1, $2, $3, NOW_MS)
-                    ON CONFLICT (owner, name) DO UPDATE SET value = excluded.value, changed_at = excluded.changed_at")
-                .text(value)
-                .text(person),
-                None => sql("DELETE FROM preferences WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2").json(&accounts)?,
-            };
-            statement.text(name.as_str()).run(self.on()).await?;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn outdate(&mut self, scope: String, forgets: bool) -> anyhow::Result<()> {
-        sql("INSERT INTO memory_versions (scope, version, forgot_at) VALUES ($1, $2, NOW_MS * $3)
-            ON CONFLICT (scope) DO UPDATE SET version = excluded.version,
-                forgot_at = CASE WHEN $3 = 1 THEN excluded.forgot_at ELSE memory_versions.forgot_at END")
-        .text(&scope)
-        .text(random_code(16))
-        .int(i64::from(forgets))
-        .run(self.on())
-        .await?;
-        self.outdated.push(scope);
-        Ok(())
-    }
-
-    /// One that is not new is only updated, so that a write cannot bring back what was just forgotten.
-    async fn write_entry(&mut self, entry: &Entry, is_new: bool) -> anyhow::Result<()> {
-        let room = if entry.everywhere { &RoomId::new("*") } else { &entry.room };
-        let is_correction = matches!(entry.kind, Kind::Correction(_));
-        let standing = match (entry.is_active(), is_correction) {
-            (true, _) => "active",
-            (_, true) => "correction",
-            _ => "archive",
-        };
-        let write = match is_new {
-            true => {
-                sql("INSERT INTO memories (owner, scope, id, room, standing, entry, created_at)
-                VALUES ($1, $2, $3, $4, $5, $6, NOW_MS) ON CONFLICT (id) DO NOTHING")
-                .text(&entry.by.id)
-                .text(scope_of(entry))
-                .text(&entry.id)
-            }
-            false => sql("UPDATE memories SET room = $2, standing = $3, entry = $4 WHERE id = $1")
-                .text(&entry.id),
-        };
-        if write.text(room).text(standing).json(entry)?.run(self.on()).await? == 1 && !is_correction
-        {
-            self.index(Shelf::Memory, &entry.by.id, room, entry.id.as_str(), &entry.text).await?;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn delete_entry(&mut self, id: &str) -> anyhow::Result<()> {
-        sql("DELETE FROM memories WHERE id = $1").text(id).run(self.on()).await?;
-        self.unindex(Shelf::Memory, id).await
-    }
-
-    pub(super) async fn keep_undo(
-        &mut self,
-        session: &Session,
-        code: &str,
-        change: &Change,
-    ) -> anyhow::Result<()> {
-        sql("INSERT INTO undos (code, owner, room, place, change, created_at) VALUES ($1, $2, $3, $4, $5, NOW_MS)")
-            .text(code)
-            .text(&session.owner)
-            .text(session.place.room())
-            .json(&session.place)?
-            .json(change)?
-            .run(self.on())
-            .await?;
-        Ok(())
-    }
-
-    /// The change, and where it was shown. Only one click gets it.
-    pub async fn take_undo(
-        &mut self,
-        audience: &Audience,
-        code: &str,
-    ) -> anyhow::Result<Option<(Place, Change)>> {
-        let take = sql("DELETE FROM undos WHERE IN_AUDIENCE AND code = $4 RETURNING place, change");
-        let row = take.audience(audience)?.text(code).row(self.on()).await?;
-        row.map(|row| Ok((row.json("place")?, row.json("change")?))).transpose()
     }
 }
