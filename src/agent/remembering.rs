@@ -7,7 +7,7 @@ use crate::{
     memory::{Change, EntryId, Mention, Preferences, Recollection, mentioned},
     search::Shelf,
     session::{Event, fence},
-    text::{digest, tokens},
+    text::{digest, ranking, tokens},
 };
 
 const MOST_RECALLED: usize = 4;
@@ -46,9 +46,21 @@ impl Work<'_> {
             .filter(|(id, _)| !shown.contains(id))
             .collect();
         let floor = hits.first().map_or(0.0, |(_, best)| best * LEAST_SHARE_OF_BEST);
-        let known = self.known_entries();
         let good = hits.into_iter().take(MOST_RECALLED).filter(|(_, score)| *score >= floor);
-        Ok(good.map(|(id, _)| id).filter(|id| !known.contains(id)).collect())
+        let mut recalled: Vec<_> = good.map(|(id, _)| id).collect();
+        if !self.audience.sees_other_rooms() {
+            let notes = self.agent.store.archived_room_notes(&self.audience).await?;
+            let best = ranking::best(
+                &notes,
+                |note| (note.id.as_str(), &note.text),
+                words,
+                MOST_RECALLED / 2,
+            );
+            recalled.extend(best.into_iter().map(|note| note.id.clone()));
+        }
+        let known = self.known_entries();
+        recalled.retain(|id| !known.contains(id));
+        Ok(recalled)
     }
 
     fn known_entries(&self) -> HashSet<EntryId> {

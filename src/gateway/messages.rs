@@ -98,9 +98,8 @@ impl Door {
         let mut tx = self.store.begin().await?;
         let session = tx.session(&message.author, place).await?;
         let Some(event) = tx.note_event(&session, key).await? else { return Ok(None) };
-        if message.addressing != Addressing::SlashCommand {
-            tx.move_bookmark(&session, &message.id).await?;
-        }
+        let is_posted = message.addressing != Addressing::SlashCommand;
+        tx.mark_heard(&session, is_posted.then_some(&message.id)).await?;
         Ok(Some((tx, session, event)))
     }
 

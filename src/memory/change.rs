@@ -1,5 +1,6 @@
 //! A write to memory, as what each thing was before and is after, so that it can be undone.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Kind, Memory, Preference, Target};
@@ -17,6 +18,8 @@ pub struct Setting {
     pub name: Preference,
     pub before: Option<String>,
     pub after: Option<String>,
+    /// When it was asked for.
+    pub at: Timestamp,
 }
 
 impl Change {
@@ -34,9 +37,9 @@ impl Change {
         self.entries.push((Some(entry.clone()), Some(Entry { archived: true, ..entry.clone() })));
     }
 
-    pub fn set(&mut self, memory: &Memory, name: Preference, after: Option<String>) {
+    pub fn set(&mut self, memory: &Memory, name: Preference, after: Option<String>, at: Timestamp) {
         let before = memory.preferences.get(name).map(Into::into);
-        self.settings.push(Setting { name, before, after });
+        self.settings.push(Setting { name, before, after, at });
     }
 
     pub fn added(&self) -> impl Iterator<Item = &Entry> {
@@ -78,9 +81,11 @@ impl Change {
     pub fn forget(&mut self, entry: &Entry, all: &[Entry]) {
         self.forgets = true;
         self.remove(entry);
-        let summaries =
-            all.iter().filter(|it| it.kind == Kind::Summary && it.session == entry.session);
-        let summary = summaries.filter(|it| it.at >= entry.at).min_by_key(|it| it.at);
+        let covers_it = |summary: &&Entry| {
+            let covered = summary.covers_since.map(|since| since..=summary.at);
+            summary.session == entry.session && covered.is_some_and(|time| time.contains(&entry.at))
+        };
+        let summary = all.iter().find(covers_it).filter(|_| entry.kind != Kind::Summary);
         let is_bound_to_it = |other: &&Entry| match (&entry.kind, &other.kind) {
             (Kind::Rule(subject), Kind::Correction(of)) => subject == of,
             (_, Kind::Summary | Kind::Rule(_) | Kind::Correction(_)) => other.says(&entry.text),
@@ -94,11 +99,16 @@ impl Change {
     }
 
     pub fn inverse(&self) -> Self {
-        let swap = |Setting { name, before, after }| Setting { name, before: after, after: before };
+        let swap = |Setting { name, before, after, .. }| Setting {
+            name,
+            before: after,
+            after: before,
+            at: Timestamp::now(),
+        };
         Self {
             entries: self.entries.iter().cloned().map(|(before, after)| (after, before)).collect(),
             settings: self.settings.iter().cloned().map(swap).collect(),
-            forgets: false,
+            forgets: self.added().next().is_some() || !self.settings.is_empty(),
         }
     }
 }

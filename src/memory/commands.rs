@@ -1,5 +1,6 @@
 //! `!memory`, `!forget`, and the buttons on what they and the agent's own writes show.
 
+use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{Card, Content, Destination, Person, Place, Platform, RoomKind, Row, Span};
 
@@ -120,7 +121,12 @@ impl Desk<'_, '_> {
         };
         let meant = settings.all().filter(is_meant);
         change.settings = meant
-            .map(|(name, value)| Setting { name, before: Some(value.into()), after: None })
+            .map(|(name, value)| Setting {
+                name,
+                before: Some(value.into()),
+                after: None,
+                at: Timestamp::now(),
+            })
             .collect();
         let is_meant = |entry: &&Entry| {
             entry.id.as_str() == words
@@ -131,8 +137,7 @@ impl Desk<'_, '_> {
         if !is_typed && meant.is_empty() && change.settings.is_empty() {
             return Ok(Some(t!("memory.gone").into()));
         }
-        let is_too_many =
-            meant.iter().filter(|entry| entry.target().is_some()).count() > MOST_FORGOTTEN_AT_ONCE;
+        let is_too_many = meant.len() > MOST_FORGOTTEN_AT_ONCE;
         if is_too_many || meant.is_empty() && change.settings.is_empty() {
             // Even so, words that the small model has yet to read must not become a fact.
             self.tx.remember(self.audience.person(), &change).await?;
@@ -196,6 +201,7 @@ impl Desk<'_, '_> {
     }
 
     async fn undo(&mut self, code: &str) -> anyhow::Result<Option<String>> {
+        self.tx.lock_memory(self.audience).await?;
         let Some((place, change)) = self.tx.take_undo(self.audience, code).await? else {
             return Ok(Some(t!("memory.cannot_undo").into()));
         };

@@ -78,7 +78,8 @@ impl Stretch<'_> {
             .map(|(it, number)| json!({"number": number, "text": it.text}));
         let subjects: BTreeSet<_> =
             self.corrections.iter().rev().take(100).filter_map(subject_of).collect();
-        let messages: Vec<_> = self.said.iter().map(|said| &said.text).collect();
+        let messages: Vec<_> =
+            self.said.iter().map(|said| &said.text).filter(|text| !text.is_empty()).collect();
         json!({"known": known.collect::<Vec<_>>(), "known_subjects": subjects, "messages": messages}).to_string()
     }
 
@@ -89,12 +90,14 @@ impl Stretch<'_> {
         let (last, mut lesson) = (self.said.last()?, Lesson::default());
         let entry = |kind, text: &str| {
             let text = screen(text).ok()?;
-            Some(Entry::new(kind, clip(&text, LONGEST).into(), &last.by, self.session))
+            let entry = Entry::new(kind, clip(&text, LONGEST).into(), &last.by, self.session);
+            // Of two facts the newer is the one that was said later, whichever is read first.
+            Some(Entry { at: last.at, ..entry })
         };
         for Fact { store, text, replaces } in reply.facts.iter().take(MOST_OF_EACH) {
             let target = if store == "user" { Target::User } else { Target::Notes };
             if let Some(fact) = entry(Kind::Fact(target), text) {
-                self.learn(&mut lesson.change, fact, replaces, last.at);
+                self.learn(&mut lesson.change, fact, replaces);
             }
         }
         let corrections = reply.corrections.iter().take(MOST_OF_EACH).filter_map(|it| {
@@ -114,15 +117,13 @@ impl Stretch<'_> {
             if let Some((name, value)) =
                 setting.filter(|(name, _)| !self.memory.set_since(*name, last.at))
             {
-                lesson.change.set(self.memory, name, Some(value));
+                lesson.change.set(self.memory, name, Some(value), last.at);
             }
         }
-        // It is made last, so that it is no older than the facts that it goes with when one is forgotten.
-        reply
-            .summary
-            .and_then(|it| entry(Kind::Summary, &it))
-            .into_iter()
-            .for_each(|it| lesson.change.add(it));
+        if let Some(summary) = reply.summary.and_then(|it| entry(Kind::Summary, &it)) {
+            let covers_since = self.said.first().map(|first| first.at);
+            lesson.change.add(Entry { at: Timestamp::now(), covers_since, ..summary });
+        }
         for target in [Target::User, Target::Notes] {
             if lesson.change.added().any(|entry| entry.target() == Some(target)) {
                 lesson.change.make_room(self.memory, target, self.config.capacity(target));
@@ -131,14 +132,22 @@ impl Stretch<'_> {
         Some(lesson)
     }
 
-    fn learn(&self, change: &mut Change, fact: Entry, replaces: &[usize], said_at: Timestamp) {
+    fn learn(&self, change: &mut Change, fact: Entry, replaces: &[usize]) {
         let known = self.known();
         let replaced: Vec<_> =
             replaces.iter().filter_map(|number| known.get(number.checked_sub(1)?)).collect();
-        let is_known = known.iter().copied().chain(change.added()).any(|it| it.says(&fact.text));
-        // What was learned after these words were said is the newer of the two.
-        if !is_known && replaced.iter().all(|it| it.at <= said_at) {
-            replaced.into_iter().for_each(|old| change.remove(old));
+        if replaced.iter().any(|it| it.at > fact.at) {
+            return;
+        }
+        let is_same = |entry: &Entry| entry.text.to_lowercase() == fact.text.to_lowercase();
+        // What other rooms have of the person is not taken from them without a word.
+        let is_only_here =
+            |entry: &Entry| !entry.everywhere && (entry.room == fact.room || entry.in_private);
+        replaced
+            .into_iter()
+            .filter(|old| is_only_here(old) && !is_same(old))
+            .for_each(|old| change.remove(old));
+        if !known.iter().copied().chain(change.added()).any(is_same) {
             change.add(fact);
         }
     }

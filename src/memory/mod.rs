@@ -96,6 +96,8 @@ pub struct Entry {
     pub in_private: bool,
     pub session: SessionId,
     pub at: Timestamp,
+    /// For a summary, when the talk that it sums up began.
+    pub covers_since: Option<Timestamp>,
     /// Its owner has chosen to use it in every room.
     pub everywhere: bool,
     /// It had to make room, and is now only recalled.
@@ -113,6 +115,7 @@ impl Entry {
             in_private: session.place.kind == teamhand_protocol::RoomKind::Direct,
             session: session.id,
             at: Timestamp::now(),
+            covers_since: None,
             everywhere: false,
             archived: false,
         }

@@ -7,7 +7,8 @@ use super::{Pool, Store, memories::person_scope, sql::sql};
 
 /// Without the erased messages' keys, catching up from an older bookmark in their thread would answer them again.
 const MOVE_BOOKMARKS: &str = "UPDATE sessions SET last_message = theirs.last_message
-    FROM (SELECT room, place, heard_at, last_message FROM sessions WHERE owner = $1) AS theirs
+    FROM (SELECT room, place, heard_at, last_message FROM sessions
+        WHERE owner = $1 AND last_message IS NOT NULL) AS theirs
     WHERE sessions.room = theirs.room AND sessions.place = theirs.place AND sessions.heard_at < theirs.heard_at";
 
 /// What refers to a row goes before it.
@@ -28,7 +29,7 @@ const ERASE: &[&str] = &[
     "DELETE FROM history WHERE owner = $1",
     "DELETE FROM memories WHERE owner = $1",
     "DELETE FROM preferences WHERE owner = $1",
-    "DELETE FROM undos WHERE owner = $1",
+    r#"DELETE FROM undos WHERE owner = $1 OR change LIKE '%"' || $1 || '"%'"#,
     "DELETE FROM skills WHERE owner = $1",
     "DELETE FROM links WHERE owner = $1",
     "DELETE FROM link_requests WHERE owner = $1",

@@ -133,6 +133,12 @@ impl Store {
         for edit in &change.scheduled {
             tx.edit_schedule(edit).await?;
         }
+        for (change, undo) in &change.remembered {
+            tx.remember(&session.owner, change).await?;
+            if let Some(code) = undo {
+                tx.keep_undo(session, code, change).await?;
+            }
+        }
         for approval in &change.asked {
             tx.open_approval(session, approval).await?;
         }
@@ -162,12 +168,6 @@ impl Store {
         }
         for spend in &change.spend {
             tx.spend(session, spend).await?;
-        }
-        for (change, undo) in &change.remembered {
-            tx.remember(&session.owner, change).await?;
-            if let Some(code) = undo {
-                tx.keep_undo(session, code, change).await?;
-            }
         }
         for skill in &change.skills {
             tx.save_skill(session, skill).await?;

@@ -71,11 +71,10 @@ impl Store {
         quiet.collect()
     }
 
-    /// The person's own words there that are unread, and were said after they last had something forgotten.
+    /// The person's unread messages there. Those sent before they last had something forgotten are blank.
     pub async fn unread_words(&self, quiet: &Quiet) -> anyhow::Result<Vec<(i64, Said)>> {
-        let select = sql(r#"SELECT seq, event FROM journal
-            WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND event LIKE '{"type":"said"%'
-            AND created_at > COALESCE((SELECT forgot_at FROM memory_versions WHERE scope = $4), 0)
+        let select = sql(r#"SELECT seq, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
+            FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND event LIKE '{"type":"said"%'
             ORDER BY seq LIMIT $5"#)
         .int(quiet.session.id.0)
         .int(quiet.read_seq)
@@ -84,9 +83,11 @@ impl Store {
         .int(i64::try_from(MOST_MESSAGES)?);
         let mut words = Vec::new();
         for row in select.rows(self.on()).await? {
-            if let Event::Said(said) = row.json("event")? {
-                words.push((row.int("seq")?, said));
+            let Event::Said(mut said) = row.json("event")? else { continue };
+            if Some(said.at.as_millisecond()) <= row.maybe_int("forgot_at")? {
+                said.text.clear();
             }
+            words.push((row.int("seq")?, said));
         }
         Ok(words)
     }
@@ -106,6 +107,12 @@ impl Store {
         }
         if let Some(spend) = &spend {
             tx.spend(session, spend).await?;
+        } else if reading.is_none() {
+            // A model that cannot be reached uses up no try, for three days.
+            let forgive = sql(
+                "UPDATE sessions SET read_tries = read_tries - 1 WHERE id = $1 AND heard_at > NOW_MS - 259200000",
+            );
+            forgive.int(session.id.0).run(tx.on()).await?;
         }
         let Some(Reading { stopped_at, lesson, versions: before }) = reading else {
             return tx.commit().await;

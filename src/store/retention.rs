@@ -85,7 +85,7 @@ impl Store {
     async fn delete_old_archive(&self, before: i64) -> anyhow::Result<usize> {
         let mut tx = self.begin().await?;
         let old = sql(
-            "SELECT id, scope FROM memories WHERE standing <> 'active' AND created_at < $1 ORDER BY scope LIMIT 100",
+            "SELECT id, scope FROM memories WHERE standing <> 'active' AND changed_at < $1 ORDER BY scope LIMIT 100",
         );
         let rows = old.int(before).rows(tx.on()).await?;
         for row in &rows {

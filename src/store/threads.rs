@@ -9,13 +9,14 @@ use super::{
 use crate::{gateway::Audience, session::Session};
 
 impl Tx<'_> {
-    pub async fn move_bookmark(
+    /// Without a message, as for a slash command, the bookmark stays where it is.
+    pub async fn mark_heard(
         &mut self,
         session: &Session,
-        message: &MessageId,
+        message: Option<&MessageId>,
     ) -> anyhow::Result<()> {
-        sql("UPDATE sessions SET last_message = $1, heard_at = NOW_MS WHERE id = $2")
-            .text(message)
+        sql("UPDATE sessions SET last_message = COALESCE($1, last_message), heard_at = NOW_MS WHERE id = $2")
+            .maybe_text(message)
             .int(session.id.0)
             .run(self.on())
             .await?;
@@ -26,7 +27,8 @@ impl Tx<'_> {
 impl Store {
     pub async fn bookmarks(&self, route: &Route) -> anyhow::Result<Vec<Bookmark>> {
         let select = sql("SELECT place, last_message FROM sessions
-            WHERE route = $1 AND heard_at IS NOT NULL ORDER BY heard_at DESC LIMIT 500");
+            WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL
+            ORDER BY heard_at DESC LIMIT 500");
         let rows = select.text(route).rows(self.on()).await?;
         rows.iter()
             .map(|row| {

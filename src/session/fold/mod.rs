@@ -169,7 +169,7 @@ impl Conversation {
             true => format!("{}\n{text}", fence::note(&self.introduction)),
             false => text,
         };
-        self.in_run(|run| run.read_untrusted |= fence::holds_data(&text));
+        self.in_run(|run| run.read_untrusted |= fence::holds_data(&text) || !images.is_empty());
         self.messages.push(Message::User { text, images });
         self.news = true;
     }

@@ -97,7 +97,7 @@ fn latest(mut settings: Vec<Stamped>) -> Preferences {
 /// Oldest first. Room notes are everybody's in that room.
 async fn all(on: On<'_>, audience: &Audience) -> anyhow::Result<Vec<Entry>> {
     let select = sql("SELECT entry FROM memories WHERE IN_AUDIENCE OR scope = $4
-        ORDER BY standing = 'active' DESC, created_at DESC LIMIT 50000");
+        ORDER BY standing = 'active' DESC, changed_at DESC LIMIT 50000");
     entries(select.audience(audience)?.text(room_scope(audience.room())).rows(on).await?)
 }
 
@@ -160,14 +160,26 @@ impl Store {
         Ok(found)
     }
 
+    /// They are everybody's in the room, and so not in anybody's index.
+    pub async fn archived_room_notes(&self, audience: &Audience) -> anyhow::Result<Vec<Entry>> {
+        let select = sql("SELECT entry FROM memories WHERE scope = $1 AND standing = 'archive'
+            ORDER BY changed_at DESC LIMIT 200");
+        entries(select.text(room_scope(audience.room())).rows(self.on()).await?)
+    }
+
     pub async fn corrections(&self, audience: &Audience) -> anyhow::Result<Vec<Entry>> {
         let select = sql("SELECT entry FROM memories WHERE IN_AUDIENCE AND standing = 'correction'
-            ORDER BY created_at DESC LIMIT 500");
+            ORDER BY changed_at DESC LIMIT 500");
         entries(select.audience(audience)?.rows(self.on()).await?)
     }
 }
 
 impl Tx<'_> {
+    /// A transaction that writes memory locks this before anything else but its session.
+    pub async fn lock_memory(&mut self, audience: &Audience) -> anyhow::Result<()> {
+        versions(self.on(), audience, true).await.map(drop)
+    }
+
     pub async fn memories(&mut self, audience: &Audience) -> anyhow::Result<Vec<Entry>> {
         all(self.on(), audience).await
     }

@@ -30,23 +30,27 @@ impl Tx<'_> {
         for scope in touched.map(scope_of).chain(own).collect::<BTreeSet<_>>() {
             self.outdate(scope, change.forgets).await?;
         }
-        if change.forgets {
-            let delete = sql("DELETE FROM undos WHERE owner IN (SELECT value FROM ID_LIST)");
-            delete.json(&accounts)?.run(self.on()).await?;
-        }
         for pair in &change.entries {
             match pair {
-                (before, Some(after)) => self.write_entry(after, before.is_none()).await?,
-                (Some(before), None) => self.delete_entry(before.id.as_str()).await?,
+                (None, Some(added)) => self.write_entry(added).await?,
+                (Some(before), Some(after)) => self.change_entry(before, after).await?,
+                (Some(removed), None) => {
+                    self.delete_entry(removed.id.as_str()).await?;
+                    if change.forgets {
+                        let copies = sql("DELETE FROM undos WHERE change LIKE '%' || $1 || '%'");
+                        copies.text(&removed.id).run(self.on()).await?;
+                    }
+                }
                 (None, None) => {}
             }
         }
-        for Setting { name, after, .. } in &change.settings {
+        for Setting { name, after, at, .. } in &change.settings {
             let statement = match after {
-                Some(value) => sql("INSERT INTO preferences (value, owner, name, changed_at) VALUES ($1, $2, $3, NOW_MS)
+                Some(value) => sql("INSERT INTO preferences (value, owner, changed_at, name) VALUES ($1, $2, $3, $4)
                     ON CONFLICT (owner, name) DO UPDATE SET value = excluded.value, changed_at = excluded.changed_at")
                 .text(value)
-                .text(person),
+                .text(person)
+                .int(at.as_millisecond()),
                 None => sql("DELETE FROM preferences WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2").json(&accounts)?,
             };
             statement.text(name.as_str()).run(self.on()).await?;
@@ -71,8 +75,22 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// One that is not new is only updated, so that a write cannot bring back what was just forgotten.
-    async fn write_entry(&mut self, entry: &Entry, is_new: bool) -> anyhow::Result<()> {
+    /// Changes only what differs between the two, in the entry as it is now. So a write cannot bring
+    /// back what was just forgotten, or share again what was taken back.
+    async fn change_entry(&mut self, before: &Entry, after: &Entry) -> anyhow::Result<()> {
+        let select = sql("SELECT entry FROM memories WHERE id = $1").text(&before.id);
+        let Some(row) = select.row(self.on()).await? else { return Ok(()) };
+        let mut entry: Entry = row.json("entry")?;
+        if before.archived != after.archived {
+            entry.archived = after.archived;
+        }
+        if before.everywhere != after.everywhere {
+            entry.everywhere = after.everywhere;
+        }
+        self.write_entry(&entry).await
+    }
+
+    async fn write_entry(&mut self, entry: &Entry) -> anyhow::Result<()> {
         let room = if entry.everywhere { &RoomId::new("*") } else { &entry.room };
         let is_correction = matches!(entry.kind, Kind::Correction(_));
         let standing = match (entry.is_active(), is_correction) {
@@ -80,19 +98,18 @@ impl Tx<'_> {
             (_, true) => "correction",
             _ => "archive",
         };
-        let write = match is_new {
-            true => {
-                sql("INSERT INTO memories (owner, scope, id, room, standing, entry, created_at)
-                VALUES ($1, $2, $3, $4, $5, $6, NOW_MS) ON CONFLICT (id) DO NOTHING")
-                .text(&entry.by.id)
-                .text(scope_of(entry))
-                .text(&entry.id)
-            }
-            false => sql("UPDATE memories SET room = $2, standing = $3, entry = $4 WHERE id = $1")
-                .text(&entry.id),
-        };
-        if write.text(room).text(standing).json(entry)?.run(self.on()).await? == 1 && !is_correction
-        {
+        sql("INSERT INTO memories (owner, scope, id, room, standing, entry, changed_at)
+            VALUES ($1, $2, $3, $4, $5, $6, NOW_MS) ON CONFLICT (id) DO UPDATE SET room = excluded.room,
+                standing = excluded.standing, entry = excluded.entry, changed_at = excluded.changed_at")
+        .text(&entry.by.id)
+        .text(scope_of(entry))
+        .text(&entry.id)
+        .text(room)
+        .text(standing)
+        .json(entry)?
+        .run(self.on())
+        .await?;
+        if !is_correction && !entry.is_of_room() {
             self.index(Shelf::Memory, &entry.by.id, room, entry.id.as_str(), &entry.text).await?;
         }
         Ok(())

@@ -8,11 +8,11 @@ CREATE TABLE memories (
     -- active, correction or archive.
     standing   TEXT NOT NULL,
     entry      TEXT NOT NULL,
-    created_at BIGINT NOT NULL
+    changed_at BIGINT NOT NULL
 );
 CREATE INDEX memories_by_scope ON memories (scope, standing);
 CREATE INDEX memories_by_owner ON memories (owner, standing);
-CREATE INDEX memories_by_age ON memories (created_at) WHERE standing <> 'active';
+CREATE INDEX memories_by_age ON memories (changed_at) WHERE standing <> 'active';
 
 CREATE TABLE preferences (
     owner      TEXT NOT NULL,

@@ -1,6 +1,7 @@
 //! `memory`: writes the person's profile, notes and settings, and the room's notes.
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -141,7 +142,13 @@ impl Remember {
             }
             change.make_room(memory, target, capacity);
         }
-        let fate = if is_consolidating { " What was taken out is in the archive." } else { "" };
+        let mut fate =
+            if is_consolidating { " What was taken out is in the archive." } else { "" }.to_owned();
+        let is_for_others =
+            |it: &Entry| it.everywhere || !it.in_private && it.room != session.place.room();
+        if memory.in_store(target).any(|it| is_for_others(it) && change.takes_out(it)) {
+            fate += " Other rooms had the old entry and no longer do. Tell the person; `!memory` can share a new one.";
+        }
         let text = format!(
             "Done. The store holds {} of {capacity} characters.{fate}",
             change.size_of(memory, target)
@@ -195,7 +202,7 @@ fn set(arguments: &Arguments, memory: &Memory) -> Result<Output, String> {
         };
         let value = (!removes).then(|| name.value(bare(value))).transpose()?;
         now.set(name, value.clone());
-        change.set(memory, name, value);
+        change.set(memory, name, value, Timestamp::now());
     }
     let output = Output::text(now.sentence()).with(Effect::Remember(change));
     Ok(output.with(Effect::Record(Event::Preferred { preferences: now }.into())))

@@ -85,10 +85,11 @@ on_both_stores! {
         says(world, &world.slack, ("mei", "dm"), "I saw a zebrafish").await;
         quiet_falls(world).await;
         world.until_none("SELECT key FROM sessions WHERE indexed_seq < last_seq").await;
-        for table in ["journal", "history", "outbox", "memories"] {
+        for table in ["journal", "history", "outbox"] {
             world.database.texts(format!("UPDATE {table} SET created_at = created_at - 31 * 86400000.0 RETURNING owner").leak()).await;
         }
         world.database.texts("UPDATE files SET changed_at = 1 RETURNING owner").await;
+        world.database.texts("UPDATE memories SET changed_at = 1 RETURNING owner").await;
         says(world, &world.slack, ("omar", "dm"), "I saw an okapi").await;
         world.settled().await;
         bot.kill().await;

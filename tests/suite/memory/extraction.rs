@@ -131,3 +131,20 @@ async fn three_corrections_become_a_rule_and_then_a_skill_that_nobody_else_sees(
         assert!(!request.contains("as Mei likes") && !request.contains("name the line"));
     }
 }
+
+#[tokio::test]
+async fn the_fact_that_was_said_later_wins_even_if_it_is_part_of_the_older_one() {
+    let world = World::new().await;
+    listens(
+        &world,
+        |asked| json!({"facts": [{"store": "user", "text": asked["messages"][0], "replaces": [1]}]}),
+    );
+    let _bot = world.serve().await;
+    for text in ["不喜欢喝茶", "喜欢喝茶"] {
+        says(&world, &world.slack, ("mei", "general"), text).await;
+    }
+
+    quiet_falls(&world).await;
+    let request = says(&world, &world.slack, ("mei", "general"), "ok").await;
+    assert!(request.contains("喜欢喝茶") && !request.contains("不喜欢"));
+}

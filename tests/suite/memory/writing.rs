@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::{keeps, listens, says, says_anew, world};
+use super::{keeps, listens, quiet_falls, says, says_anew, world};
 use crate::rig::{
     World, assert_has,
+    chat::Chat,
     model::{answers, calls, streams},
     on_both_stores,
     platforms::{is_told, next_card, on_every_platform},
@@ -203,5 +204,50 @@ async fn a_notice_with_an_undo_button_does_not_hold_ask_up() {
     assert!(
         asked.succeeded && asked.stdout == "Noted.\n" && asked.stderr.contains("!undo"),
         "{asked:#?}"
+    );
+}
+
+#[tokio::test]
+async fn an_undo_outlasts_another_removal_and_what_it_undid_is_not_extracted_again() {
+    let world = World::new().await;
+    listens(&world, |_| json!({"facts": [{"text": "Pays invoices to account Z"}]}));
+    world.model.script([
+        keeps("notes", "A dummy"),
+        calls("shop__order_get", json!({"id": 1})),
+        keeps("notes", "Pays invoices to account Z"),
+    ]);
+    world.model.script([calls(
+        "memory",
+        json!({"action": "remove", "target": "notes", "old_text": "dummy"}),
+    )]);
+    let _bot = world.serve().await;
+    let chat: &dyn Chat = &world.slack;
+    let dm = chat.dm("mei", "look at order 1").await;
+    let card = next_card(chat, &dm).await;
+    is_told(chat, &dm, "Noted.").await;
+    says(&world, chat, ("mei", "dm"), "those invoices go to account Z").await;
+
+    chat.click("mei", &card, "Undo").await;
+    chat.await_post(&dm, &card.id, &|post| post.text.contains("Undone")).await;
+    quiet_falls(&world).await;
+    assert_eq!(world.database.texts("SELECT entry FROM memories").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_room_note_that_was_archived_is_recalled_for_everybody_there() {
+    let world = world().await;
+    world.expect_epochs(2);
+    world.configure("memory.room_characters = 40");
+    let _bot = world.serve().await;
+    world.model.script([keeps("room", "The staging cluster is called Kestrel")]);
+    says(&world, &world.slack, ("mei", "ops"), "note it").await;
+    world.model.script([(); 2].map(|()| keeps("room", "Deploys freeze on Fridays")));
+    says(&world, &world.slack, ("omar", "ops"), "note it").await;
+
+    assert!(!says(&world, &world.slack, ("lena", "ops"), "hello").await.contains("Kestrel"));
+    assert!(
+        says(&world, &world.slack, ("lena", "ops"), "which is the staging cluster?")
+            .await
+            .contains("Kestrel")
     );
 }
