@@ -29,7 +29,8 @@ pub async fn find(
     conversation: &Conversation,
     query: &str,
 ) -> anyhow::Result<Found> {
-    let is_complete = store.catch_up_on_history(audience).await?;
+    let asking = conversation.run.as_ref().map(|run| &run.id);
+    let is_complete = store.catch_up_on_history(audience, asking).await?;
     let exchanges = exchanges(store, audience, conversation, query).await?;
     let (query, zone) = (Query::new(query), conversation.preferences.time_zone());
     let audience = audience.clone();

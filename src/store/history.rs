@@ -67,16 +67,22 @@ impl Store {
         Ok(is_behind)
     }
 
-    /// Indexes what the audience may read, up to a bound. Says whether that was all of it.
-    pub async fn catch_up_on_history(&self, audience: &Audience) -> anyhow::Result<bool> {
+    /// Indexes what the audience may read, up to a bound. Says whether that was all of it. The run
+    /// that asks knows its own words, so most searches have nothing to write.
+    pub async fn catch_up_on_history(
+        &self,
+        audience: &Audience,
+        asking: Option<&RunId>,
+    ) -> anyhow::Result<bool> {
         for _ in 0..BATCHES_BEFORE_A_SEARCH {
             let select =
                 sql("SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
-                WHERE IN_AUDIENCE AND indexed_seq < last_seq AND lineage = '[]'
+                WHERE IN_AUDIENCE AND indexed_seq < last_seq AND lineage = '[]' AND (
+                    SELECT seq FROM journal WHERE session_id = sessions.id AND seq > indexed_seq
+                    AND run_id <> COALESCE($4, '') ORDER BY seq LIMIT 1) IS NOT NULL
                 ORDER BY room = $2 DESC, id DESC LIMIT 1");
-            let Some(row) = select.audience(audience)?.row(self.on()).await? else {
-                return Ok(true);
-            };
+            let select = select.audience(audience)?.maybe_text(asking);
+            let Some(row) = select.row(self.on()).await? else { return Ok(true) };
             self.index_batch(&tail(&row)?).await?;
         }
         Ok(false)

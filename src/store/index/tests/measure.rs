@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 use rand::distr::weighted::WeightedIndex;
 
 use super::*;
-use crate::{search::history, session::Conversation};
+use crate::{
+    search::history,
+    session::{Conversation, Event},
+};
 
 const MESSAGES: usize = 100_000;
 const MEMORIES: usize = 10_000;
@@ -76,6 +79,19 @@ impl Bench {
         assert_eq!(count.unwrap().unwrap().int("count").unwrap(), MESSAGES as i64);
     }
 
+    async fn time_a_search(&self, asking: String, is_behind: bool, query: &str) -> Duration {
+        self.store.index_history().await.unwrap();
+        let (run, mut conversation) =
+            (self.converse("dm", &[asking]).await, Conversation::default());
+        if !is_behind {
+            conversation.apply(&Event::RunStarted { run });
+        }
+        let (audience, start) = (self.audience("mei", "dm").await, Instant::now());
+        let found = history::find(&self.store, &audience, &conversation, query).await.unwrap();
+        assert!(found.is_complete);
+        start.elapsed()
+    }
+
     fn report(&self, what: &str, mut times: Vec<Duration>) {
         times.sort();
         let (median, high) = (times[times.len() / 2], times[times.len() * 95 / 100]);
@@ -93,26 +109,23 @@ async fn searching_100_000_messages_and_10_000_memories() {
         for documents in Vec::from_iter((0..MEMORIES).map(memory)).chunks(200) {
             bench.load(documents).await;
         }
-        let (audience, conversation) = (bench.audience("mei", "dm").await, Conversation::default());
+        let audience = bench.audience("mei", "dm").await;
 
         for (language, name) in ["English", "Chinese"].into_iter().enumerate() {
             for (length, words) in [("2 to 4 words", 2..5), ("a whole message", 20..150)] {
-                let (mut searches, mut recalls, mut full) = (Vec::new(), Vec::new(), 0);
+                let [mut usual, mut behind, mut recalls] = [const { Vec::new() }; 3];
                 for _ in 0..SEARCHES {
-                    // A search always finds the message that asked for it waiting to be indexed.
-                    bench.converse("dm", &[writer.write(language, 4..40)]).await;
-                    let query = writer.write(language, words.clone());
-                    let start = Instant::now();
-                    let found = history::find(&bench.store, &audience, &conversation, &query).await;
-                    searches.push(start.elapsed());
-                    full += usize::from(found.unwrap().passages.len() == 6);
-
-                    let start = Instant::now();
+                    for (times, is_behind) in [(&mut usual, false), (&mut behind, true)] {
+                        let asking = writer.write(language, 4..40);
+                        let query = writer.write(language, words.clone());
+                        times.push(bench.time_a_search(asking, is_behind, &query).await);
+                    }
+                    let (query, start) = (writer.write(language, words.clone()), Instant::now());
                     bench.store.search(Shelf::Memory, &audience, &query, 10).await.unwrap();
                     recalls.push(start.elapsed());
                 }
-                assert!(full > SEARCHES * 9 / 10);
-                bench.report(&format!("history_search, {name}, {length}"), searches);
+                bench.report(&format!("history_search, {name}, {length}"), usual);
+                bench.report("the same, with an earlier message to index first", behind);
                 bench.report(&format!("memory, {name}, {length}"), recalls);
             }
         }

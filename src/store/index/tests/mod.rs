@@ -11,7 +11,7 @@ use teamhand_protocol::{ChannelId, Place, Platform, RoomKind, WorkspaceId};
 use tempfile::TempDir;
 
 use super::*;
-use crate::config::Settings;
+use crate::{config::Settings, session::RunId};
 
 struct Bench {
     name: &'static str,
@@ -71,8 +71,8 @@ impl Bench {
         tx.commit().await.unwrap();
     }
 
-    /// Journals the texts as questions and answers by turns.
-    async fn converse(&self, channel: &str, texts: &[String]) {
+    /// Journals the texts as questions and answers by turns, and gives the first one's run.
+    async fn converse(&self, channel: &str, texts: &[String]) -> RunId {
         let mut tx = self.store.begin().await.unwrap();
         let session = tx.session(&person("mei"), &place(channel)).await.unwrap();
         let extend = sql("UPDATE sessions SET last_seq = last_seq + $2 WHERE id = $1
@@ -103,6 +103,7 @@ impl Bench {
             .unwrap();
         }
         tx.commit().await.unwrap();
+        RunId::new(format!("{channel}{first}"))
     }
 
     async fn recall(&self, who: &str, channel: &str, query: &str) -> Vec<Hit> {
@@ -233,7 +234,7 @@ async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches
     for bench in empty_stores().await {
         let (store, audience) = (&bench.store, bench.audience("mei", "dm").await);
         bench.converse("dm", &Vec::from_iter((0..452).map(|n| format!("both w{n}")))).await;
-        let catch_up = || store.catch_up_on_history(&audience);
+        let catch_up = || store.catch_up_on_history(&audience, None);
         let (one, other) = tokio::join!(catch_up(), catch_up());
         assert!(one.unwrap() && other.unwrap());
         let search =
