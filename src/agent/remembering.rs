@@ -5,14 +5,16 @@ use std::{collections::HashSet, sync::Arc};
 use super::Work;
 use crate::{
     memory::{Change, EntryId, Mention, Preferences, Recollection, mentioned},
-    search::Shelf,
+    search::{Query, Shelf},
     session::{Event, fence},
     text::{digest, ranking, tokens},
 };
 
 const MOST_RECALLED: usize = 4;
-/// How much of what is telling in a message an entry has to match.
+/// How much of what is telling in a message an entry has to match: this share, or in a long message
+/// as much as this many of its terms.
 const LEAST_COVERAGE: f64 = 0.15;
+const LEAST_TERMS: f64 = 1.1;
 const LEAST_SHARE_OF_BEST: f64 = 0.4;
 
 impl Work<'_> {
@@ -40,7 +42,8 @@ impl Work<'_> {
             .store
             .search(Shelf::Memory, &self.audience, words, shown.len() + 4 * MOST_RECALLED)
             .await?;
-        let hits = hits.into_iter().filter(|hit| hit.coverage >= LEAST_COVERAGE);
+        let least = LEAST_COVERAGE.min(LEAST_TERMS / Query::new(words).terms().len() as f64);
+        let hits = hits.into_iter().filter(|hit| hit.coverage >= least);
         let hits: Vec<_> = hits
             .map(|hit| (EntryId::new(hit.reference), hit.score))
             .filter(|(id, _)| !shown.contains(id))

@@ -146,7 +146,11 @@ async fn the_example_configuration_is_valid() {
     for config in [example, &uncommented] {
         world.write("teamhand.toml", config);
         let mut command = world.command(&["launch-plan"]);
-        command.envs(variables.captures_iter(config).map(|name| (name[1].to_owned(), "value")));
+        command.envs(
+            variables
+                .captures_iter(config)
+                .map(|name| (name[1].to_owned(), "a value of some length")),
+        );
         let planned = finish(command, "").await;
         assert!(planned.stdout.ends_with(" model\n"), "{planned:#?}");
     }

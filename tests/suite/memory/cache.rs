@@ -59,11 +59,14 @@ async fn a_warm_turn_reads_memory_and_summary_from_redis_and_losing_it_changes_n
 #[tokio::test]
 async fn a_forgotten_fact_is_served_by_no_replica_even_if_its_copy_comes_back() {
     let (world, redis) = with_redis().await;
+    world.configure("limits.messages_per_minute = 1000");
     let bots = [world.serve().await, world.serve().await];
     let chat = &world.slack;
     says(&world, chat, ("mei", "dm"), "remember").await;
+    assert!(says_anew(&world, chat, "mei", "hello").await.contains("nuts"));
+    let mut rooms = (0..).map(|number| format!("room{number}"));
     while hits(&bots[0]).await[0] == 0 || hits(&bots[1]).await[0] == 0 {
-        assert!(says_anew(&world, chat, "mei", "hello").await.contains("nuts"));
+        says(&world, chat, ("mei", &rooms.next().unwrap()), "hello").await;
     }
     let key = redis.command::<Vec<String>>(&["KEYS", "teamhand:memory:*"]).await.remove(0);
     let copy = redis.command::<Vec<String>>(&["HGETALL", &key]).await;

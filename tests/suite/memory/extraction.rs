@@ -148,3 +148,34 @@ async fn the_fact_that_was_said_later_wins_even_if_it_is_part_of_the_older_one()
     let request = says(&world, &world.slack, ("mei", "general"), "ok").await;
     assert!(request.contains("喜欢喝茶") && !request.contains("不喜欢"));
 }
+
+#[tokio::test]
+async fn a_long_message_recalls_the_past_conversation_that_it_touches_and_no_other() {
+    let world = World::new().await;
+    listens(&world, |asked| json!({"summary": asked["messages"][0]}));
+    let _bot = world.serve().await;
+    let subjects = [
+        "Chose Kestrel Logistics as the carrier for the Bergen warehouse.",
+        "Asked how to ask for parental leave this week.",
+        "Drafted a toast for the summer party.",
+        "讨论了上海仓库的租约续签。",
+    ];
+    for subject in subjects {
+        says_anew(&world, &world.slack, "mei", subject).await;
+        quiet_falls(&world).await;
+    }
+
+    let messages = [
+        "Good morning! Before the board meeting on Thursday I need a short note covering our freight costs, \
+         delivery times and complaints this quarter, and please remind me which carrier we picked for Bergen, \
+         because finance keeps sending questions about invoices, contracts and next year's budget.",
+        "早上好，周四开会之前我需要整理一份材料，包括本季度的运费、交付时间和客户投诉，另外请提醒我上海仓库的租约是怎么定的，财务一直在问。",
+    ];
+    for (message, touched) in messages.into_iter().zip([0, 3]) {
+        let request = says_anew(&world, &world.slack, "mei", message).await;
+        assert_eq!(
+            subjects.iter().filter(|it| request.contains(it)).collect::<Vec<_>>(),
+            [&subjects[touched]]
+        );
+    }
+}
