@@ -5,6 +5,7 @@ mod approvals;
 mod chart;
 pub mod cli;
 pub mod config;
+mod documents;
 mod gateway;
 mod memory;
 pub mod model;

@@ -19,6 +19,7 @@ fn main() -> ExitCode {
     cli::start_logging(&cli.command);
     let outcome = match cli.command {
         Command::SandboxStage { stage } => stage.run(),
+        Command::ReadDocument { kind } => cli::read_document(kind),
         _ => run(cli),
     };
     match outcome {
@@ -66,7 +67,9 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
             let erased = cli::forget(&settings, &person, yes).await?;
             Ok(erased.iter().try_for_each(|it| teamhand_local::forget(&settings.data_dir(), it))?)
         }
-        Command::SandboxStage { .. } => unreachable!("it runs before any thread is started"),
+        Command::SandboxStage { .. } | Command::ReadDocument { .. } => {
+            unreachable!("it runs before any thread is started")
+        }
         Command::Skills(command) => cli::skills(command, file).await,
         Command::LaunchPlan => {
             let (_, settings) = load()?;

@@ -7,12 +7,13 @@ use teamhand_protocol::{Adapter, Attachment, DownloadError, History, Past, Quote
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{
+    documents::Refusal,
     model::Image,
     session::{Heard, LoadedSkill, Mark, Session, random_code},
     store::File,
     text::{explain, one_line, tokens},
     workspace::{
-        Changes, LARGEST_FILE, Tree, file_name,
+        Changes, LARGEST_FILE, Tree, UPLOADS, file_name,
         reading::{self, Reading, Unreadable},
     },
 };
@@ -21,6 +22,7 @@ const TIME_FOR_A_THREAD: Duration = Duration::from_secs(15);
 const TIME_FOR_FILES: Duration = Duration::from_secs(120);
 const MOST_FILES: usize = 10;
 const MOST_FILES_OF_OTHERS: usize = 5;
+const MOST_PAGES_NAMED: usize = 10;
 const TOKENS_IN_A_MESSAGE: u64 = 1_000;
 
 pub(super) struct Gatherer<'a> {
@@ -184,8 +186,8 @@ impl Gatherer<'_> {
                 });
             }
         };
-        let path = format!("/workspace/uploads/{}/{name}", random_code(6));
-        let reading = reading::read(content.clone()).await;
+        let path = format!("{UPLOADS}/{}/{name}", random_code(6));
+        let reading = reading::read(&path, content.clone()).await;
         let mut files = Changes { written: found.files.written.clone(), deleted: Vec::new() };
         files.written.push(File { path: path.clone(), content });
         match self.tree.admit(files).await {
@@ -198,42 +200,65 @@ impl Gatherer<'_> {
                 );
             }
         }
+        let mut show = |text: &str, form: &str| {
+            let start = tokens::head(text, room);
+            let how = if start.len() < text.len() {
+                "It begins as follows; read_file has the rest."
+            } else {
+                "It reads:"
+            };
+            let heading = format!("A file is attached, stored at {path}. {form}{how}");
+            found.data(&heading, "file", start.to_owned());
+        };
         let (word, notice) = match reading {
             Reading::Text(text) => {
-                let start = tokens::head(&text, room);
-                let how = if start.len() < text.len() {
-                    "It begins as follows; read_file has the rest."
-                } else {
-                    "It reads:"
-                };
-                found.data(
-                    &format!("A file is attached, stored at {path}. {how}"),
-                    "file",
-                    start.to_owned(),
-                );
+                show(&text, "");
                 return None;
+            }
+            Reading::Document(document) => {
+                show(&document.markdown, "It is stored unchanged, and shown to you as Markdown. ");
+                return unread_pages(&name, &document.unread_pages);
             }
             Reading::Picture(image) if self.sees_images => {
                 found.images.push(image);
-                ("It is a picture, shown to you here.", None)
+                ("It is a picture, shown to you here.".into(), None)
             }
-            Reading::Picture(_) => {
-                ("It is a picture, which you cannot see.", Some(t!("files.blind", name = name)))
-            }
-            Reading::Unreadable(Unreadable::Encoding) => {
-                ("Its text is in an unknown encoding.", Some(t!("files.encoding", name = name)))
-            }
-            Reading::Unreadable(Unreadable::Picture) => (
-                "It is a picture that cannot be opened.",
-                Some(t!("files.bad_picture", name = name)),
+            Reading::Picture(_) => (
+                "It is a picture, which you cannot see.".into(),
+                Some(t!("files.blind", name = name).into()),
             ),
-            Reading::Unreadable(Unreadable::Binary) => {
-                ("It is neither text nor a picture; a script may be able to read it.", None)
-            }
+            Reading::Unreadable(why) => (why.to_string(), unreadable(&name, why)),
         };
         found.note(format!("A file is attached, stored at {path}. {word}"));
-        notice.map(Into::into)
+        notice
     }
+}
+
+fn unreadable(name: &str, why: Unreadable) -> Option<String> {
+    let key = match why {
+        Unreadable::Encoding => "files.encoding",
+        Unreadable::Picture => "files.bad_picture",
+        Unreadable::Document(refusal) => match refusal {
+            // It may be meant for a script.
+            Refusal::OtherKind => return None,
+            Refusal::NoText => "files.no_text",
+            Refusal::Fonts => "files.fonts",
+            Refusal::Encrypted => "files.encrypted",
+            Refusal::OldFormat => "files.old_format",
+            Refusal::Damaged => "files.damaged",
+            Refusal::TooLarge => "files.unpacks",
+            Refusal::TooSlow => "files.slow_reader",
+            Refusal::Crashed => "files.crashed_reader",
+        },
+    };
+    Some(t!(key, name = name).into())
+}
+
+fn unread_pages(name: &str, pages: &[u32]) -> Option<String> {
+    let mut named: Vec<_> = pages.iter().take(MOST_PAGES_NAMED).map(u32::to_string).collect();
+    named.extend((pages.len() > MOST_PAGES_NAMED).then(|| "…".into()));
+    (!pages.is_empty())
+        .then(|| t!("files.unread_pages", name = name, pages = named.join(", ")).into())
 }
 
 impl Surroundings {

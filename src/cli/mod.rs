@@ -20,6 +20,7 @@ pub use self::{
     signals::{Interrupt, stop_signal},
     skills::{SkillsCommand, skills},
 };
+pub use crate::documents::serve as read_document;
 
 /// A self-hosted AI agent that a whole team shares in chat.
 #[derive(Parser)]
@@ -73,6 +74,9 @@ pub enum Command {
     /// Be one of the processes that make up a sandbox
     #[command(hide = true)]
     SandboxStage { stage: crate::sandbox::Stage },
+    /// Turn the document on standard input into Markdown
+    #[command(hide = true)]
+    ReadDocument { kind: crate::documents::Kind },
 }
 
 /// Logs go to standard error. Libraries are left out, since some log what passes through them.

@@ -32,8 +32,14 @@ const HIDEABLE: [&str; 6] = ["div", "span", "section", "ul", "table", "a"];
 pub fn readable(html: &str, base: &Url) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let mut page =
-        Writer { base, out: String::new(), skipping: None, link: None, preformatted: false };
+    let mut page = Writer {
+        base,
+        out: String::new(),
+        skipping: None,
+        link: None,
+        preformatted: false,
+        in_row: false,
+    };
     for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
         match token {
             Token::StartTag(tag) => page.open(&tag),
@@ -55,6 +61,8 @@ struct Writer<'a> {
     /// The open link's address, and where its label starts.
     link: Option<(Url, usize)>,
     preformatted: bool,
+    /// A cell has begun, and its row has not ended.
+    in_row: bool,
 }
 
 impl Writer<'_> {
@@ -73,6 +81,11 @@ impl Writer<'_> {
             self.skipping = Some((name.to_owned(), 1));
             return;
         }
+        // Word and wikis put each cell's text in a paragraph, which must not break the row.
+        if self.in_row && matches!(name, "td" | "th" | "tr") {
+            self.out.truncate(self.out.trim_end().len());
+        }
+        self.in_row = matches!(name, "td" | "th") || self.in_row && !matches!(name, "tr" | "table");
         match (name, heading_level(name)) {
             (_, Some(level)) => self.start_line(2, &format!("{} ", "#".repeat(level))),
             ("br" | "tr" | "hr", _) => self.start_line(1, ""),
@@ -97,6 +110,7 @@ impl Writer<'_> {
     }
 
     fn close(&mut self, name: &str) {
+        self.in_row &= name != "table";
         if let Some((skipped, depth)) = &mut self.skipping {
             *depth -= usize::from(skipped == name);
             self.skipping.take_if(|(_, depth)| *depth == 0);
@@ -114,8 +128,9 @@ impl Writer<'_> {
     }
 
     fn start_line(&mut self, breaks: usize, mark: &str) {
-        // A list item whose text is in a paragraph stays on the line of its dash.
-        if self.out.ends_with("\n- ") && mark.is_empty() {
+        // A list item whose text is in a paragraph stays on the line of its dash, as a cell's does.
+        let just_begun = self.out.ends_with("\n- ") || self.in_row && self.out.ends_with("| ");
+        if just_begun && mark.is_empty() {
             return;
         }
         self.out.truncate(self.out.trim_end_matches(' ').len());

@@ -3,7 +3,7 @@
 pub mod address;
 mod fetch;
 pub mod hosts;
-mod html;
+pub mod html;
 mod search;
 
 use reqwest::{ClientBuilder, Response, redirect};

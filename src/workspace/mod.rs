@@ -9,6 +9,8 @@ pub use self::{
     tree::{Changes, RESULTS, Tree, store_failed},
 };
 
+/// Attachments are kept here.
+pub const UPLOADS: &str = "/workspace/uploads";
 /// The largest file that is taken in or kept.
 pub const LARGEST_FILE: usize = 20 * 1024 * 1024;
 

@@ -1,11 +1,16 @@
-//! Reads a file as text or as a picture, by its content and not its name.
+//! Reads a file as text, a document or a picture. Its content decides; its name counts only for CSV
+//! and HTML, which are text too, and to say what is wrong with it.
 
-use std::io::Cursor;
+use std::{io::Cursor, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits};
 
-use crate::model::Image;
+use super::{UPLOADS, is_within};
+use crate::{
+    documents::{self, Document, Kind, Refusal},
+    model::Image,
+};
 
 /// Providers scale anything larger down themselves, and charge for the upload all the same.
 const LONGEST_SIDE: u32 = 1_568;
@@ -13,40 +18,83 @@ const LARGEST_AS_IT_IS: usize = 1024 * 1024;
 
 pub enum Reading {
     Text(String),
+    Document(Arc<Document>),
     Picture(Image),
     Unreadable(Unreadable),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why not, in words for the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
     /// Text, but in neither UTF-8 nor UTF-16 with its mark.
+    #[error("Its text is in an unknown encoding.")]
     Encoding,
-    Binary,
     /// Damaged, or of too many pixels.
+    #[error("It is a picture that cannot be opened.")]
     Picture,
+    #[error(transparent)]
+    Document(#[from] Refusal),
 }
 
-pub async fn read(bytes: Vec<u8>) -> Reading {
-    let reading = tokio::task::spawn_blocking(move || match image::guess_format(&bytes) {
-        Ok(
-            format @ (ImageFormat::Png | ImageFormat::Jpeg | ImageFormat::Gif | ImageFormat::WebP),
-        ) => picture(&bytes, format)
-            .map_or(Reading::Unreadable(Unreadable::Picture), Reading::Picture),
-        _ => text(&bytes).map_or_else(Reading::Unreadable, Reading::Text),
-    });
-    reading.await.unwrap_or(Reading::Unreadable(Unreadable::Picture))
+/// An attached CSV or HTML file is a document. Elsewhere it is source, which the model may edit.
+pub async fn read(path: &str, bytes: Vec<u8>) -> Reading {
+    let reading = read_raw(path, bytes).await;
+    let kind = match extension(path).as_str() {
+        "csv" | "tsv" => Kind::Csv,
+        "html" | "htm" | "xhtml" => Kind::Html,
+        _ => return reading,
+    };
+    match reading {
+        // What makes no table or page is still good text.
+        Reading::Text(text) if is_within(path, UPLOADS) => {
+            let document = documents::read(kind, text.clone().into()).await;
+            document.map_or(Reading::Text(text), Reading::Document)
+        }
+        other => other,
+    }
 }
 
-pub fn text(bytes: &[u8]) -> Result<String, Unreadable> {
+/// Leaves every text file as it is written.
+pub async fn read_raw(path: &str, bytes: Vec<u8>) -> Reading {
+    let reading = match Kind::of(&bytes) {
+        Some(kind) => documents::read(kind, bytes).await.map(Reading::Document).map_err(Into::into),
+        None => {
+            let decoding = tokio::task::spawn_blocking(move || match picture_format(&bytes) {
+                Some(format) => {
+                    picture(&bytes, format).map(Reading::Picture).map_err(|_| Unreadable::Picture)
+                }
+                None => text(&bytes).map(Reading::Text),
+            });
+            decoding.await.unwrap_or(Err(Unreadable::Picture))
+        }
+    };
+    const OTHER: Unreadable = Unreadable::Document(Refusal::OtherKind);
+    reading.unwrap_or_else(|why| {
+        Reading::Unreadable(match (why, extension(path).as_str()) {
+            (OTHER | Unreadable::Encoding, "pdf" | "docx" | "xlsx") => Refusal::Damaged.into(),
+            (OTHER, "txt" | "md" | "csv" | "tsv" | "html" | "htm") => Unreadable::Encoding,
+            _ => why,
+        })
+    })
+}
+
+pub fn picture_format(bytes: &[u8]) -> Option<ImageFormat> {
+    use ImageFormat::{Gif, Jpeg, Png, WebP};
+    image::guess_format(bytes).ok().filter(|format| matches!(format, Png | Jpeg | Gif | WebP))
+}
+
+fn extension(path: &str) -> String {
+    path.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase()
+}
+
+fn text(bytes: &[u8]) -> Result<String, Unreadable> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let zeros = text.bytes().filter(|byte| *byte == 0).count();
     match (malformed, zeros) {
-        (true, 0) if !text.starts_with("%PDF") => Err(Unreadable::Encoding),
+        (true, 0) => Err(Unreadable::Encoding),
         // A log with a stray NUL is still text.
-        (false, _) if zeros <= text.len() / 20 && !text.starts_with("%PDF") => {
-            Ok(text.replace("\r\n", "\n"))
-        }
-        _ => Err(Unreadable::Binary),
+        (false, _) if zeros <= text.len() / 20 => Ok(text.replace("\r\n", "\n")),
+        _ => Err(Refusal::OtherKind.into()),
     }
 }
 

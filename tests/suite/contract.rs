@@ -188,7 +188,7 @@ on_every_platform! {
         let post = next_where(chat, &spot, |post| !post.files.is_empty()).await;
         assert_eq!(post.files, [("stock.csv".to_owned(), sheet.as_bytes().to_vec())]);
         is_told(chat, &spot, "Sent.").await;
-        assert!(world.model.last_request().contains("\nitem;数量\nbolts;40\n"));
+        assert!(world.model.last_request().contains("\n| item | 数量 |\n| --- | --- |\n| bolts | 40 |\n"));
     }
 
     async fn a_picture_goes_to_a_model_that_takes_them(world, chat) {

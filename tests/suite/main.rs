@@ -9,6 +9,7 @@ mod context;
 mod contract;
 mod dingtalk;
 mod discord;
+mod documents;
 mod durability;
 mod examples;
 mod gateway;

@@ -68,7 +68,7 @@ async fn a_thread_that_cannot_be_read_does_not_cost_the_answer() {
 }
 
 /// What the person is told besides the answer, if anything.
-async fn sends(world: &World, name: &str, bytes: Vec<u8>) -> Option<String> {
+pub async fn sends(world: &World, name: &str, bytes: Vec<u8>) -> Option<String> {
     let file = Upload { name: name.into(), media_type: "application/octet-stream".into(), bytes };
     let spot = world.slack.dm_with_file("mei", "read it", file).await;
     let first = world.slack.next_post(&spot).await.text;

@@ -3,6 +3,8 @@
 //! A change is stored in one transaction with the call's result, so none can half happen or
 //! happen twice.
 
+use std::time::{Duration, Instant};
+
 use async_trait::async_trait;
 use regex::RegexBuilder;
 use serde::Deserialize;
@@ -11,16 +13,22 @@ use serde_json::{Map, Value, json};
 use super::{built_in, typed};
 use crate::{
     config::Offer,
+    documents::Refusal,
     session::fence,
     store::File,
     text::{one_line, tokens},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
-    workspace::{Changes, Tree, reading},
+    workspace::{
+        Changes, Tree,
+        reading::{self, Reading, Unreadable},
+    },
 };
 
 const MOST_LISTED: usize = 200;
 const MOST_MATCHES: usize = 100;
 const MOST_BYTES_SEARCHED: u64 = 64 << 20;
+/// No further file is begun after this, since a document can be slow to read.
+const TIME_FOR_A_SEARCH: Duration = Duration::from_secs(30);
 
 pub fn tools() -> Vec<Tool> {
     let tool = |operation, about, names: &[&str], required: &[&str]| {
@@ -53,7 +61,7 @@ pub fn tools() -> Vec<Tool> {
             Files::Search,
             (
                 "search_files",
-                "Search the text files under a folder for a regular expression, ignoring case. The default is /workspace.",
+                "Search the text files and documents under a folder for a regular expression, ignoring case. The default is /workspace.",
             ),
             &["pattern", "path"],
             &["pattern"],
@@ -153,15 +161,35 @@ async fn search(tree: &Tree<'_>, path: &str, pattern: &str) -> Result<String, St
     let regex = regex
         .map_err(|error| format!("The pattern is not a usable regular expression: {error}"))?;
     let (mut matches, mut searched) = (Vec::new(), 0);
+    let (mut unread, began) = (Vec::new(), Instant::now());
     for (path, size) in tree.list(path).await? {
         searched += size;
-        if matches.len() >= MOST_MATCHES || searched > MOST_BYTES_SEARCHED {
+        if matches.len() >= MOST_MATCHES
+            || searched > MOST_BYTES_SEARCHED
+            || began.elapsed() > TIME_FOR_A_SEARCH
+        {
             matches.push(format!("Stopped before {path}. Narrow the pattern or the path."));
             break;
         }
         let (Ok(bytes), regex) = (tree.read(&path).await, regex.clone()) else { continue };
+        if reading::picture_format(&bytes).is_some() {
+            continue;
+        }
+        let text = match reading::read(&path, bytes).await {
+            Reading::Text(text) => text,
+            Reading::Document(document) => {
+                searched += (document.markdown.len() as u64).saturating_sub(size);
+                document.markdown.clone()
+            }
+            Reading::Picture(_) | Reading::Unreadable(Unreadable::Document(Refusal::OtherKind)) => {
+                continue;
+            }
+            Reading::Unreadable(why) => {
+                unread.push(format!("{path} was not searched. {why}"));
+                continue;
+            }
+        };
         let scan = move || {
-            let text = reading::text(&bytes).unwrap_or_default();
             // Numbered as read_file numbers them, where a long line counts as several.
             let mut number = 1;
             let lines = text.split_inclusive('\n').filter_map(|line| {
@@ -178,7 +206,11 @@ async fn search(tree: &Tree<'_>, path: &str, pattern: &str) -> Result<String, St
         };
         matches.extend(tokio::task::spawn_blocking(scan).await.unwrap_or_default());
     }
-    Ok(if matches.is_empty() { "No matches.".into() } else { matches.join("\n") })
+    if matches.is_empty() {
+        matches.push("No matches.".into());
+    }
+    matches.extend(unread.into_iter().take(MOST_MATCHES));
+    Ok(matches.join("\n"))
 }
 
 async fn write(tree: &Tree<'_>, path: &str, content: Vec<u8>) -> Result<Output, String> {

@@ -20,13 +20,14 @@ use crate::{
 const TOKENS_IN_A_LINE: u64 = 100;
 
 pub fn tool() -> Tool {
-    let description = "Read a file under /workspace/, /skills/ or /memories/. `offset` is the first line, from 1; `limit` is how many lines.";
+    let description = "Read a file under /workspace/, /skills/ or /memories/. `offset` is the first line, from 1; `limit` is how many lines. Documents come as Markdown; `raw` gives CSV or HTML source.";
     let parameters = json!({
         "type": "object",
         "properties": {
             "path": {"type": "string"},
             "offset": {"type": "integer", "minimum": 0},
             "limit": {"type": "integer", "minimum": 1},
+            "raw": {"type": "boolean"},
         },
         "required": ["path"],
     });
@@ -78,6 +79,7 @@ struct Arguments {
     path: String,
     offset: Option<usize>,
     limit: Option<usize>,
+    raw: Option<bool>,
 }
 
 struct ReadFile;
@@ -93,29 +95,32 @@ impl Runner for ReadFile {
         arguments: Map<String, Value>,
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
-        let Arguments { path, offset, limit } = typed(arguments)?;
-        let content =
-            match reading::read(context.tree.read(&path).await.map_err(ToolError::ForModel)?).await
-            {
-                Reading::Text(text) => text,
-                Reading::Picture(image) => {
-                    return Ok(Output {
-                        images: vec![image],
-                        ..Output::text("The file is a picture.")
-                    });
-                }
-                Reading::Unreadable(_) => {
-                    return Err(ToolError::ForModel(
-                        "The file is neither UTF-8 text nor a picture.".into(),
-                    ));
-                }
-            };
+        let Arguments { path, offset, limit, raw } = typed(arguments)?;
+        let location = Location::parse(&path).map_err(ToolError::ForModel)?;
+        let bytes = context.tree.read(&path).await.map_err(ToolError::ForModel)?;
+        let reading = match raw {
+            Some(true) => reading::read_raw(&location.path(), bytes).await,
+            _ => reading::read(&location.path(), bytes).await,
+        };
+        let content = match reading {
+            Reading::Text(ref text) => text,
+            Reading::Document(ref document) => &document.markdown,
+            Reading::Picture(image) => {
+                return Ok(Output {
+                    images: vec![image],
+                    ..Output::text("The file is a picture.")
+                });
+            }
+            Reading::Unreadable(why) => {
+                return Err(ToolError::ForModel(format!("The file cannot be read. {why}")));
+            }
+        };
         let first = offset.unwrap_or(1).max(1);
         let (text, position) =
-            Pages::of(&content).page(first, limit.unwrap_or(usize::MAX), context.result_tokens);
+            Pages::of(content).page(first, limit.unwrap_or(usize::MAX), context.result_tokens);
         // The operator's own files are instructions. Anything may have been put in the workspace.
-        let text = match Location::parse(&path) {
-            Ok(Location::Instructions | Location::Skill { .. }) => fence::defuse(&text),
+        let text = match location {
+            Location::Instructions | Location::Skill { .. } => fence::defuse(&text),
             _ => fence::data("read_file", &text),
         };
         Ok(Output::text(format!("{text}\n{}", fence::note(&position))))

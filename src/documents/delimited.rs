@@ -1,0 +1,45 @@
+//! Reads CSV, whichever separator it was saved with. Values stay as they are spelled.
+
+use std::collections::HashMap;
+
+use super::{Refusal, table::Table};
+
+/// The last wins a tie, since commas are also found in numbers and sentences.
+const SEPARATORS: [u8; 4] = *b"|,;\t";
+const ROWS_SAMPLED: usize = 100;
+
+pub fn read(text: &str) -> Result<String, Refusal> {
+    let (separator, text) = match text.split_once('\n') {
+        // Excel's own way of naming it.
+        Some((first, rest)) if first.len() == 5 && first.starts_with("sep=") => {
+            (first.as_bytes()[4], rest)
+        }
+        _ => (separator(text).ok_or(Refusal::OtherKind)?, text),
+    };
+    let mut table = Table::default();
+    for (row, record) in records(text, separator).enumerate() {
+        for (column, value) in record.map_err(|_| Refusal::Damaged)?.iter().enumerate() {
+            table.set(row, column, value);
+        }
+    }
+    table.markdown()
+}
+
+/// The one that splits the most rows alike. None for a single row or column, which is plain text.
+fn separator(text: &str) -> Option<u8> {
+    let agreement = |separator| {
+        let mut rows_of_width = HashMap::<usize, usize>::new();
+        for record in records(text, separator).take(ROWS_SAMPLED).flatten() {
+            *rows_of_width.entry(record.len()).or_default() += usize::from(record.len() > 1);
+        }
+        rows_of_width.into_values().max().unwrap_or(0)
+    };
+    let best = SEPARATORS.map(|it| (agreement(it), it)).into_iter().max_by_key(|(rows, _)| *rows);
+    best.filter(|(rows, _)| *rows > 1).map(|(_, separator)| separator)
+}
+
+fn records(text: &str, separator: u8) -> csv::StringRecordsIntoIter<&[u8]> {
+    let mut reader = csv::ReaderBuilder::new();
+    reader.has_headers(false).flexible(true).delimiter(separator);
+    reader.from_reader(text.as_bytes()).into_records()
+}

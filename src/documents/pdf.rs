@@ -1,0 +1,120 @@
+//! Reads PDF page by page, and says of a page that it is unread rather than pass on garbage.
+
+use std::cell::LazyCell;
+
+use lopdf::{DecompressError, Dictionary, LoadOptions, Object, Stream};
+use pdf_inspector::{
+    MarkdownOptions, OCR_REASON_INVISIBLE_TEXT_LAYER, OCR_REASON_SCANNED, OCR_REASON_VECTOR_TEXT,
+    PdfError, TextItem, types::ItemType,
+};
+
+use super::{Document, LARGEST_UNPACKED, Refusal};
+
+const EACH_CODE_IS_ITS_CHARACTER: &str = "1 begincodespacerange\n<0000> <FFFF>\nendcodespacerange\n\
+    1 beginbfrange\n<0000> <FFFF> <0000>\nendbfrange\n";
+/// A page with no more than this, such as its number, counts as blank.
+const STRAY_BYTES: usize = 20;
+const PICTURE: &str = "[This page is a scan or a picture. Text in the picture was not read.]";
+const GARBLED: &str = "[This page was not read: its fonts do not say which characters they draw.]";
+
+pub fn read(bytes: &[u8]) -> Result<Document, Refusal> {
+    // A file that does not load here may yet be repaired by the extraction.
+    let options = LoadOptions::with_max_decompressed_size(LARGEST_UNPACKED);
+    let mut file = lopdf::Document::load_mem_with_options(bytes, options).ok();
+    file.as_ref().map(check_size).transpose()?;
+    let mapped = file.as_mut().and_then(with_unicode_fonts_mapped);
+    let bytes = mapped.as_deref().unwrap_or(bytes);
+
+    let extracted =
+        pdf_inspector::extract_pages_markdown_mem(bytes, None).map_err(|error| match error {
+            PdfError::Encrypted => Refusal::Encrypted,
+            _ => Refusal::Damaged,
+        })?;
+    // The extraction withholds all of a page that it would send to OCR, a slide with a backdrop too.
+    let items =
+        LazyCell::new(|| pdf_inspector::extract_text_with_positions_mem(bytes).unwrap_or_default());
+    let written_on = |page: u32| {
+        let is_wanted =
+            |item: &&TextItem| item.page == page && matches!(item.item_type, ItemType::Text);
+        let items = items.iter().filter(is_wanted).cloned().collect();
+        pdf_inspector::to_markdown_from_items(items, MarkdownOptions::default())
+    };
+
+    let mut document = Document { markdown: String::new(), unread_pages: Vec::new() };
+    let mut refusal =
+        Some(if extracted.pages.is_empty() { Refusal::Damaged } else { Refusal::NoText });
+    for (page, number) in extracted.pages.into_iter().zip(1..) {
+        let (text, gap) = match page.ocr_reason.as_deref() {
+            _ if !page.needs_ocr => (page.markdown, None),
+            // A scan that has been through OCR already.
+            Some(OCR_REASON_INVISIBLE_TEXT_LAYER) => {
+                let layer = file.as_ref().and_then(|file| file.extract_text(&[number]).ok());
+                layer
+                    .filter(|text| is_legible(text))
+                    .map_or((String::new(), Some(PICTURE)), |text| (text, None))
+            }
+            Some(OCR_REASON_SCANNED | OCR_REASON_VECTOR_TEXT) => {
+                let text = Some(written_on(number)).filter(|text| is_legible(text));
+                (text.unwrap_or_default(), Some(PICTURE))
+            }
+            None if written_on(number).len() <= STRAY_BYTES => (String::new(), None),
+            _ => {
+                refusal = refusal.and(Some(Refusal::Fonts));
+                (String::new(), Some(GARBLED))
+            }
+        };
+        refusal = refusal.filter(|_| text.trim().is_empty());
+        document.unread_pages.extend(gap.map(|_| number));
+        for part in [&format!("<!-- Page {number} -->"), text.trim(), gap.unwrap_or_default()] {
+            if !part.is_empty() {
+                document.markdown.extend([part, "\n\n"]);
+            }
+        }
+    }
+    document.markdown.pop();
+    refusal.map_or(Ok(document), Err)
+}
+
+fn is_legible(text: &str) -> bool {
+    let is_garbage =
+        |c: char| c == char::REPLACEMENT_CHARACTER || c.is_control() && !c.is_whitespace();
+    text.contains(char::is_alphanumeric) && !text.contains(is_garbage)
+}
+
+/// Pictures do not count, since they are never unpacked.
+fn check_size(file: &lopdf::Document) -> Result<(), Refusal> {
+    let mut left = LARGEST_UNPACKED;
+    let streams = file.objects.values().filter_map(|object| object.as_stream().ok());
+    for stream in streams.filter(|stream| name(&stream.dict, b"Subtype") != "Image") {
+        match stream.decompressed_content_with_limit(left) {
+            Ok(content) => left = left.saturating_sub(content.len()),
+            Err(lopdf::Error::Decompress(DecompressError::MemoryLimitExceeded { .. })) => {
+                return Err(Refusal::TooLarge);
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Chinese is often set in a standard font whose encoding, such as `UniGB-UCS2-H`, is Unicode itself.
+/// The extraction reads such a font only if it has a map, so this gives it one. None if none needs it.
+fn with_unicode_fonts_mapped(file: &mut lopdf::Document) -> Option<Vec<u8>> {
+    let map = file.add_object(Stream::new(Dictionary::new(), EACH_CODE_IS_ITS_CHARACTER.into()));
+    let mut changed = false;
+    for font in file.objects.values_mut().filter_map(|object| object.as_dict_mut().ok()) {
+        let encoding = name(font, b"Encoding");
+        if (encoding.contains("-UCS2-") || encoding.contains("-UTF16-")) && !font.has(b"ToUnicode")
+        {
+            font.set("ToUnicode", map);
+            changed = true;
+        }
+    }
+    let mut bytes = Vec::new();
+    (changed && file.save_to(&mut bytes).is_ok()).then_some(bytes)
+}
+
+fn name<'a>(dictionary: &'a Dictionary, key: &[u8]) -> &'a str {
+    let name = dictionary.get(key).and_then(Object::as_name).unwrap_or_default();
+    str::from_utf8(name).unwrap_or_default()
+}
