@@ -45,11 +45,12 @@ once() {
   } 9>"$mark.lock"
 }
 
+# create_conda_env DIR SPEC...
 create_conda_env() {
-  say "Installing $2 from conda-forge into $1."
+  say "Installing ${*:2} from conda-forge into $1."
   rm -rf "$1"
   micromamba create --yes --root-prefix "$cache/conda/root" --prefix "$1" \
-    --override-channels --channel conda-forge "$2" >&2
+    --override-channels --channel conda-forge "${@:2}" >&2
 }
 
 # need PROGRAM CONDA_SPEC DEBIAN_PACKAGE HOMEBREW_FORMULA: puts the program on PATH, or fails.
