@@ -72,6 +72,17 @@ need_cargo() {
     die "A C compiler is missing. Run 'apt-get install build-essential' or 'xcode-select --install'."
 }
 
+# Exports TEAMHAND_BIN: a release build, unless it names a binary already.
+need_teamhand() {
+  export TEAMHAND_BIN
+  if [[ -z ${TEAMHAND_BIN:-} ]]; then
+    need_cargo
+    cargo build --manifest-path "$root/Cargo.toml" --release --locked --bin teamhand
+    TEAMHAND_BIN=$CARGO_TARGET_DIR/release/teamhand
+  fi
+  have "$TEAMHAND_BIN" || die "TEAMHAND_BIN names $TEAMHAND_BIN, which is not a program. Unset it to build one."
+}
+
 need_python() {
   local check='import ensurepip, sys; sys.exit(sys.version_info < (3, 10))'
   python3 -c "$check" 2>/dev/null && return
