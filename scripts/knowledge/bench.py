@@ -53,8 +53,9 @@ class Writer:
         return space.join(self.random.choices(words, cum_weights=ZIPF, k=count))
 
     def section(self, turn: int) -> str:
-        stop = [". ", "。"][turn % 2]
-        sentences = (self.phrase(turn, 10, 10) + stop for _ in range(self.random.randint(6, 16)))
+        # A Chinese word takes more tokens, and a section must fit in one chunk.
+        stop, most = [(". ", 16), ("。", 13)][turn % 2]
+        sentences = (self.phrase(turn, 10, 10) + stop for _ in range(self.random.randint(6, most)))
         return f"## {self.phrase(turn, 2, 4)}\n\n{''.join(sentences).rstrip()}\n"
 
     def write(self, folder: Path, sections: int) -> None:
