@@ -7,6 +7,7 @@ pub mod cli;
 pub mod config;
 mod documents;
 mod gateway;
+mod knowledge;
 mod memory;
 pub mod model;
 pub mod runtime;

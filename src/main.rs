@@ -71,6 +71,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
             unreachable!("it runs before any thread is started")
         }
         Command::Skills(command) => cli::skills(command, file).await,
+        Command::Knowledge(command) => cli::knowledge(command, &Settings::load(file)?).await,
         Command::LaunchPlan => {
             let (_, settings) = load()?;
             let command = if settings.has_platform() { "serve" } else { "chat" };
@@ -116,6 +117,7 @@ fn setup_steps(platform: Platform, token: Option<&str>) -> String {
 async fn talk(mode: Mode, settings: Settings) -> anyhow::Result<()> {
     let stop = cli::stop_signal(Interrupt::IsForAdapter)?;
     let runtime = Runtime::new(settings).await?;
+    runtime.read_knowledge_folders().await?;
     let terminal = Arc::new(Terminal::open(mode)?);
     runtime.run(vec![terminal.clone()], stop).await?;
     Ok(terminal.outcome()?)

@@ -53,8 +53,8 @@ impl Draft {
         }
     }
 
-    pub fn take(&self) -> String {
-        std::mem::take(&mut *self.written.lock()).text
+    pub fn clear(&self) {
+        *self.written.lock() = Written::default();
     }
 
     /// Waits until a new version should go out, and gives it.

@@ -28,6 +28,7 @@ impl Work<'_> {
         if let Some(unsent) = self.unsent().filter(|unsent| unsent.len() > 2 * text.len()) {
             text = format!("{unsent}\n\n{text}");
         }
+        text = self.with_sources(&text);
         if ending == Ending::Length {
             text.extend(["\n\n", &t!("session.cut_short")]);
         }
@@ -59,7 +60,7 @@ impl Work<'_> {
 
     /// An answer that was held back beats none.
     fn send_unsent(&mut self) {
-        self.unsent().into_iter().for_each(|text| self.send_answer(text));
+        self.unsent().into_iter().for_each(|text| self.send_answer(self.with_sources(&text)));
     }
 
     /// An answer is not sent back twice, nor when no budget is left to write it again.

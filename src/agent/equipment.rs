@@ -34,6 +34,8 @@ impl<'a> Work<'a> {
         Tree {
             store: &agent.store,
             audience: self.audience.clone(),
+            knowledge: &agent.knowledge,
+            readable: self.readable.clone(),
             instructions: agent.prompts.instructions(),
             skills: self.skills.clone(),
             loaded: self.state().skills.iter().map(|skill| skill.name.clone()).collect(),

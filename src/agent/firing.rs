@@ -70,6 +70,7 @@ impl Work<'_> {
         let recalled = self.recall(&firing.task).await?;
         let (mut asker, now) = (self.gate.asker.clone(), Timestamp::now());
         asker.place.kind = kind;
+        self.readable = self.agent.readable(self.adapter, &self.audience, kind).await;
         let introduction = prompt::introduction(&owner, &asker);
         let (id, with) = (random_code(16), owner.clone());
         self.journal.record(Event::Opened { id, with, introduction, since: None });

@@ -13,6 +13,7 @@ mod hearing;
 pub mod hooks;
 mod inputs;
 mod journal;
+mod knowing;
 mod preparing;
 mod prompt;
 mod questions;
@@ -34,6 +35,7 @@ pub use self::{prompt::Prompts, waiting::Signals};
 use crate::{
     config::Limits,
     gateway::{Access, Audience},
+    knowledge::{Knowledge, Readable},
     memory::{Memory, MemoryConfig, Recollection},
     model::Roster,
     session::{Conversation, Halt, Next},
@@ -56,6 +58,7 @@ pub struct Agent {
     pub adapters: Vec<Arc<dyn Adapter>>,
     pub toolbox: Arc<Toolbox>,
     pub skills: Skills,
+    pub knowledge: Knowledge,
     pub hooks: Vec<Box<dyn Hook>>,
     pub prompts: Prompts,
     pub limits: Limits,
@@ -74,6 +77,7 @@ struct Work<'a> {
     limits: Limits,
     journal: Journal<'a>,
     audience: Audience,
+    readable: Readable,
     memory: Arc<Memory>,
     recollection: Recollection,
     signals: Signals,
@@ -111,7 +115,7 @@ impl Agent {
             status: rust_i18n::t!("session.status").into(),
         };
         let (status, draft) = (Status::new(&self.limits), Arc::default());
-        let asker = Asker::new(&lease.session, &self.subagents);
+        let mut asker = Asker::new(&lease.session, &self.subagents);
         let (mut abilities, mut models, mut limits) =
             (adapter.abilities(), &self.models, self.limits.clone());
         if let Some(role) = asker.lineage.last() {
@@ -121,6 +125,8 @@ impl Agent {
         }
         let audience =
             Audience::of(&self.store, &lease.session.owner, &lease.session.place).await?;
+        let readable = self.readable(adapter, &audience, lease.session.place.kind).await;
+        asker.has_knowledge = self.store.has_documents(&readable).await?;
         let (team_skills, skills) = self.skills.for_audience(&self.store, &audience).await?;
         let (gate, system) =
             (Arc::new(self.toolbox.bare_gate(asker)), self.prompts.system(&team_skills));
@@ -132,6 +138,7 @@ impl Agent {
             limits,
             journal,
             audience,
+            readable,
             memory: Arc::default(),
             recollection: Recollection::default(),
             signals,

@@ -7,8 +7,8 @@ use crate::{
     model::{CallId, Image, ToolCall, ToolResult},
     session::{Event, fence, random_code},
     store::File,
-    text::tokens,
-    tools::{Effect, Output, Pages, Source, Tool},
+    text::{Pages, tokens},
+    tools::{Effect, Output, Source, Tool},
     workspace::{Changes, LARGEST_FILE, RESULTS},
 };
 

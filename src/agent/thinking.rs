@@ -12,6 +12,7 @@ use super::{
     waiting::OnShutdown,
 };
 use crate::{
+    knowledge::citations::Numbering,
     model::{Assistant, CallId, Candidate, ModelError, Recovery, Remedy, Reply, Request, Usage},
     session::{Event, Halt, Note, random_code},
     text::{digest, tokens},
@@ -122,14 +123,18 @@ impl<'a> Work<'a> {
         };
         let (mut filters, mut wrote_a_call) = (Filters::new(&agent.hooks), false);
         let first_draft_after = Duration::from_secs(agent.limits.seconds_before_streaming.into());
+        let (mut written, mut numbering) = (String::new(), Numbering::new(&conversation.sources));
         let mut pass = |chunk: &str, last| {
             let passed = filters.push(chunk, last);
             wrote_a_call = passed.held_a_call || (wrote_a_call && !passed.restart);
             if passed.restart {
+                (written, numbering) = (String::new(), Numbering::new(&conversation.sources));
                 draft.restart();
                 show(Progress::Discard);
             }
-            let shown = draft.extend(&passed.text, first_draft_after);
+            written += &passed.text;
+            let numbered = numbering.push(&passed.text, last);
+            let shown = draft.extend(&numbered, first_draft_after);
             if !shown.is_empty() {
                 show(Progress::Text(shown.to_owned()));
             }
@@ -137,17 +142,15 @@ impl<'a> Work<'a> {
         let mut on_text = |chunk: &str| pass(chunk, false);
         let mut outcome =
             self.wait(model.complete(request, &mut on_text), OnShutdown::Drop).await?;
+        if let Some(Ok(reply)) = &mut outcome {
+            pass("", true);
+            reply.message.text = written.trim().to_owned();
+        }
         drop(messages);
         drop(conversation);
-        match &mut outcome {
-            Some(Ok(reply)) => {
-                pass("", true);
-                reply.message.text = draft.take().trim_end().to_owned();
-            }
-            Some(Err(_)) | None => {
-                draft.take();
-                self.discard_draft();
-            }
+        draft.clear();
+        if !matches!(outcome, Some(Ok(_))) {
+            self.discard_draft();
         }
         Ok(outcome.map(|outcome| outcome.map(|reply| Filtered { reply, wrote_a_call })))
     }

@@ -3,6 +3,8 @@
 mod doctor;
 mod forget;
 mod init;
+mod knowledge;
+mod progress;
 mod serve;
 mod signals;
 mod skills;
@@ -16,6 +18,7 @@ pub use self::{
     doctor::doctor,
     forget::forget,
     init::init,
+    knowledge::{KnowledgeCommand, knowledge},
     serve::serve,
     signals::{Interrupt, stop_signal},
     skills::{SkillsCommand, skills},
@@ -60,6 +63,9 @@ pub enum Command {
     /// List, check and add skills
     #[command(subcommand)]
     Skills(SkillsCommand),
+    /// Add, search and remove the team's documents
+    #[command(subcommand)]
+    Knowledge(KnowledgeCommand),
     /// Erase everything that is stored of one person
     Forget {
         /// As <platform>:<user id>, such as slack:U0MEI

@@ -22,6 +22,7 @@ pub use self::{
     mcp::{McpConfig, Program, Reach, Site, WebUrl},
     sections::{
         AccessConfig, HttpConfig, Limits, Offer, PrivacyConfig, ServerName, StoreConfig, room,
+        rooms,
     },
 };
 use crate::{
@@ -51,6 +52,7 @@ pub struct Config {
     pub limits: Limits,
     pub privacy: PrivacyConfig,
     pub memory: crate::memory::MemoryConfig,
+    pub knowledge: BTreeMap<String, crate::knowledge::CollectionConfig>,
     pub retention: crate::store::RetentionConfig,
     pub web: crate::web::WebConfig,
     pub sandbox: SandboxConfig,
@@ -141,7 +143,26 @@ impl Settings {
     /// `[model]`, or what the environment suggests in its place.
     pub fn model(&self) -> Option<ModelConfig> {
         let from_environment = || ModelConfig::from_environment(&|name| self.document.var(name));
-        self.config.model.clone().or_else(from_environment)
+        let configured = self.config.model.clone().filter(|model| !model.is_only_for_retrieval());
+        configured.or_else(from_environment)
+    }
+
+    pub fn embedding_model(&self) -> Option<&ModelConfig> {
+        self.config.model.as_ref()?.embedding.as_deref()
+    }
+
+    pub fn reranking_model(&self) -> Option<&ModelConfig> {
+        self.config.model.as_ref()?.reranker.as_deref()
+    }
+
+    pub fn retrieval_endpoint(
+        &self,
+        section: &str,
+        model: &ModelConfig,
+    ) -> anyhow::Result<Endpoint> {
+        model
+            .resolve_for_retrieval(&|name| self.document.var(name))
+            .map_err(|cause| anyhow::anyhow!("{}, {section}: {cause}", self.document.name()))
     }
 
     pub fn required_model(&self) -> anyhow::Result<ModelConfig> {

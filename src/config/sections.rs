@@ -101,7 +101,7 @@ pub fn room(text: String) -> Result<RoomId, String> {
     }
 }
 
-fn rooms<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RoomId>, D::Error> {
+pub fn rooms<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RoomId>, D::Error> {
     Vec::<String>::deserialize(input)?
         .into_iter()
         .map(|text| room(text).map_err(D::Error::custom))
@@ -135,6 +135,8 @@ pub struct Limits {
     pub subagent_depth: NonZeroU32,
     pub schedules_per_person: u32,
     pub minutes_between_firings: NonZeroU32,
+    /// How often the folders of `[knowledge]` are looked at.
+    pub seconds_between_syncs: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -157,6 +159,7 @@ impl Default for Limits {
             subagents_at_once: const { NonZeroU32::new(3).unwrap() },
             subagent_depth: NonZeroU32::MIN,
             schedules_per_person: 20,
+            seconds_between_syncs: const { NonZeroU32::new(60).unwrap() },
             minutes_between_firings: const { NonZeroU32::new(15).unwrap() },
         }
     }

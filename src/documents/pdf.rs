@@ -17,6 +17,11 @@ const STRAY_BYTES: usize = 20;
 const PICTURE: &str = "[This page is a scan or a picture. Text in the picture was not read.]";
 const GARBLED: &str = "[This page was not read: its fonts do not say which characters they draw.]";
 
+/// Whether a paragraph is our own word on a page that was not read.
+pub fn is_gap(paragraph: &str) -> bool {
+    [PICTURE, GARBLED].contains(&paragraph)
+}
+
 pub fn read(bytes: &[u8]) -> Result<Document, Refusal> {
     // A file that does not load here may yet be repaired by the extraction.
     let options = LoadOptions::with_max_decompressed_size(LARGEST_UNPACKED);

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{Adapter, Place, Profile, RoomId, RoomKind, SendError, Standing, UserId};
+use teamhand_protocol::{
+    Adapter, PersonId, Place, Profile, RoomId, RoomKind, SendError, Standing, UserId,
+};
 use tokio::time::{Instant, sleep};
 
 use crate::config::AccessConfig;
@@ -45,6 +47,11 @@ impl Access {
         };
         let is_admitted = !config.shuts_out(person) && (by_default || config.names(person));
         if is_admitted { Ok(()) } else { Err(Refusal::Person) }
+    }
+
+    /// Whether the person could have been let in without being a full member.
+    pub fn may_admit_as_stranger(&self, person: &PersonId) -> bool {
+        self.0.guests || self.0.outsiders || self.0.names(person)
     }
 
     pub fn admit(&self, profile: &Profile, place: &Place) -> Result<(), Refusal> {

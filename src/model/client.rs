@@ -40,7 +40,7 @@ pub fn connect(endpoint: Endpoint) -> anyhow::Result<Arc<dyn Model>> {
     }))
 }
 
-fn http_client(url: &Url) -> reqwest::Result<Client> {
+pub(super) fn http_client(url: &Url) -> reqwest::Result<Client> {
     // Loading the root certificates is the costly part, so it happens once and only for https.
     static SECURE: OnceLock<Client> = OnceLock::new();
     // A redirect would carry the key and the conversation to an address that nobody configured.
@@ -65,7 +65,7 @@ fn is_loopback(url: &Url) -> bool {
     })
 }
 
-fn headers(endpoint: &Endpoint) -> anyhow::Result<HeaderMap> {
+pub(super) fn headers(endpoint: &Endpoint) -> anyhow::Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     let agent = concat!("teamhand/", env!("CARGO_PKG_VERSION"));
     headers.insert(USER_AGENT, HeaderValue::from_static(agent));
@@ -106,8 +106,9 @@ impl Model for HttpModel {
         request: Request<'_>,
         on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
     ) -> Result<Reply, ModelError> {
-        let response = self.send(request).await.map_err(|error| self.presentable(error))?;
-        self.receive(response, on_text).await.map_err(|error| self.presentable(error))
+        let response =
+            self.send(request).await.map_err(|error| presentable(&self.endpoint, error))?;
+        self.receive(response, on_text).await.map_err(|error| presentable(&self.endpoint, error))
     }
 }
 
@@ -158,17 +159,17 @@ impl HttpModel {
             self.decoder.events(response.bytes_stream(), on_text).await
         }
     }
+}
 
-    /// The key goes before the text is shortened, so that no piece of it is left at the cut.
-    fn presentable(&self, mut error: ModelError) -> ModelError {
-        if let Some(key) = &self.endpoint.api_key {
-            error.detail = error.detail.replace(key.expose_secret(), "[key]");
-        }
-        let words = error.detail.split(|c: char| c.is_whitespace() || c.is_control());
-        error.detail = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-        if let Some((end, _)) = error.detail.char_indices().nth(MAX_DETAIL_CHARS) {
-            error.detail.replace_range(end.., "…");
-        }
-        error
+/// The key goes before the text is shortened, so that no piece of it is left at the cut.
+pub(super) fn presentable(endpoint: &Endpoint, mut error: ModelError) -> ModelError {
+    if let Some(key) = &endpoint.api_key {
+        error.detail = error.detail.replace(key.expose_secret(), "[key]");
     }
+    let words = error.detail.split(|c: char| c.is_whitespace() || c.is_control());
+    error.detail = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    if let Some((end, _)) = error.detail.char_indices().nth(MAX_DETAIL_CHARS) {
+        error.detail.replace_range(end.., "…");
+    }
+    error
 }

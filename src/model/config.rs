@@ -39,6 +39,11 @@ pub struct ModelConfig {
     pub extra_body: Map<String, Value>,
     pub fallbacks: Vec<ModelConfig>,
     pub small: Option<Box<ModelConfig>>,
+    pub embedding: Option<Box<ModelConfig>>,
+    pub reranker: Option<Box<ModelConfig>>,
+    /// Some embedding models want to be told which of the two a text is.
+    pub query_prefix: String,
+    pub document_prefix: String,
 }
 
 impl ModelConfig {
@@ -71,6 +76,23 @@ impl ModelConfig {
             ("small", _) => self.small.as_deref().unwrap_or(self).clone(),
             _ => Self { name: Some(name.into()), price: None, ..self.clone() },
         }
+    }
+
+    /// Whether the table is there only for `[model.embedding]` or `[model.reranker]`.
+    pub fn is_only_for_retrieval(&self) -> bool {
+        let names_a_model =
+            [&self.provider, &self.base_url, &self.name].iter().any(|it| it.is_some());
+        !names_a_model && (self.embedding.is_some() || self.reranker.is_some())
+    }
+
+    /// For a model that embeds or reranks, to which a provider's defaults for chat do not apply.
+    pub fn resolve_for_retrieval(&self, env: Env) -> Result<Endpoint, String> {
+        if self.name.is_none() {
+            return Err("the model has no name; set `name` to what the server calls it".into());
+        }
+        let (context_window, max_output_tokens) = (None, None);
+        Self { api: Some(Api::Chat), context_window, max_output_tokens, ..self.clone() }
+            .resolve(env)
     }
 
     /// Settles this one model. `fallbacks` and `small` inherit nothing and are resolved apart.

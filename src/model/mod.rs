@@ -10,6 +10,7 @@ mod error;
 mod message;
 mod presets;
 mod recovery;
+mod retrieval;
 mod retry_after;
 mod roster;
 mod schema;
@@ -31,6 +32,7 @@ pub use self::{
     },
     presets::{Preset, all as presets},
     recovery::{Recovery, Remedy},
+    retrieval::{RetrievalModel, Vector},
     roster::{Candidate, Roster},
 };
 

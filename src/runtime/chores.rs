@@ -2,23 +2,33 @@
 
 use std::time::Duration;
 
+use anyhow::anyhow;
 use teamhand_protocol::Route;
 use tokio::time::sleep;
 
 use super::{Complaint, POLL};
-use crate::{agent::Agent, approvals, schedules, store::RetentionConfig};
+use crate::{
+    agent::Agent, approvals, knowledge::Knowledge, model::ModelError, schedules,
+    store::RetentionConfig,
+};
 
 /// A search indexes what it needs by itself, so this can wait for batches to build up.
 const BETWEEN_INDEXINGS: Duration = Duration::from_secs(10);
+const BETWEEN_EMBEDDINGS: Duration = Duration::from_secs(5);
 const BETWEEN_PRUNINGS: Duration = Duration::from_secs(3_600);
 
 /// Never returns.
 pub async fn keep_doing(agent: &Agent, routes: &[Route], retention: &RetentionConfig) {
     let store = &agent.store;
     let once = |done: anyhow::Result<()>| done.map(|()| false);
+    let between_syncs = Duration::from_secs(agent.limits.seconds_between_syncs.get().into());
     // The turn that a process was started for goes first.
     sleep(POLL).await;
     tokio::join!(
+        every(between_syncs, "read the knowledge folders", async || once(
+            agent.knowledge.keep_folders_in_step().await
+        )),
+        keep_embedding(&agent.knowledge),
         every(POLL, "remind people of requests", async || once(
             approvals::remind_and_expire(store).await
         )),
@@ -28,6 +38,26 @@ pub async fn keep_doing(agent: &Agent, routes: &[Route], retention: &RetentionCo
         every(BETWEEN_PRUNINGS, "apply [retention]", async || once(
             store.apply_retention(retention).await
         )),
+    );
+}
+
+async fn keep_embedding(Knowledge { store, embedder, .. }: &Knowledge) {
+    let Some(embedder) = embedder else { return };
+    // A provider's words can quote a document.
+    let discreet = |error: anyhow::Error| match error.downcast_ref::<ModelError>() {
+        Some(error) => {
+            anyhow!("[model.embedding] failed ({:?}). `teamhand doctor` says more", error.class)
+        }
+        None => error,
+    };
+    tokio::join!(
+        every(BETWEEN_EMBEDDINGS, "embed the knowledge", async || {
+            embedder.catch_up(store, |_, _| {}).await.map(|()| false).map_err(discreet)
+        }),
+        every(BETWEEN_PRUNINGS, "delete old vectors", async || embedder
+            .tidy(store)
+            .await
+            .map(|()| false)),
     );
 }
 

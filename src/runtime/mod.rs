@@ -26,6 +26,7 @@ use crate::{
     agent::{Agent, Prompts, hooks},
     config::Settings,
     gateway::{Access, Door},
+    knowledge::Knowledge,
     sandbox::Sandbox,
     schedules::{self, Webhooks},
     skills::Skills,
@@ -44,6 +45,7 @@ pub struct Runtime {
     store: Store,
     models: Models,
     skills: Skills,
+    knowledge: Knowledge,
     subagents: Definitions,
     prompts: Prompts,
     toolbox: Arc<Toolbox>,
@@ -58,13 +60,14 @@ impl Runtime {
         let (skills, subagents) = (Skills::open(&settings), Definitions::load(&settings)?);
         let webhooks = Webhooks::new(&settings)?;
         let models = Models::new(&settings, &subagents)?;
-        let secrets =
-            Secrets::new(settings.document.secrets().iter().cloned().chain(models.shared.keys()));
         let sandbox = Sandbox::detect(&settings).await.unwrap_or_else(|why| {
             tracing::warn!("execute and skills' scripts are not offered: {why}");
             None
         });
         let store = Store::open(&settings).await?;
+        let knowledge = Knowledge::new(&settings, store.clone())?;
+        let keys = models.shared.keys().chain(knowledge.keys());
+        let secrets = Secrets::new(settings.document.secrets().iter().cloned().chain(keys));
         let servers = Arc::new(Servers::new(&settings, &secrets, Some(&store)));
         let toolbox = Arc::new(Toolbox::new(&settings, servers, sandbox, &subagents)?);
         subagents.check(&skills, &toolbox, None).await?;
@@ -78,6 +81,7 @@ impl Runtime {
             store,
             models,
             skills,
+            knowledge,
             subagents,
             prompts,
             toolbox,
@@ -85,6 +89,14 @@ impl Runtime {
             webhooks,
             working: Arc::default(),
         })
+    }
+
+    /// For a terminal, whose first question comes at once.
+    pub async fn read_knowledge_folders(&self) -> anyhow::Result<()> {
+        match self.knowledge.collections.folders().next() {
+            Some(_) => self.knowledge.keep_folders_in_step().await,
+            None => Ok(()),
+        }
     }
 
     /// The pages behind sign-in links, for an HTTP server that listens at `address`.
@@ -116,6 +128,7 @@ impl Runtime {
             store,
             models,
             skills,
+            knowledge,
             subagents,
             prompts,
             toolbox,
@@ -160,6 +173,7 @@ impl Runtime {
             adapters: adapters.clone(),
             toolbox: toolbox.clone(),
             skills: skills.clone(),
+            knowledge,
             hooks: hooks::standard(secrets, &config.privacy),
             prompts,
             limits: config.limits.clone(),

@@ -16,6 +16,7 @@ pub use self::terms::{Document, Query};
 pub enum Shelf {
     History,
     Memory,
+    Knowledge,
 }
 
 impl Shelf {
@@ -23,6 +24,7 @@ impl Shelf {
         match self {
             Self::History => "history",
             Self::Memory => "memory",
+            Self::Knowledge => "knowledge",
         }
     }
 }

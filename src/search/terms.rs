@@ -65,7 +65,10 @@ impl Document {
 }
 
 /// A bounded number of terms to look for, each with its weight.
-pub struct Query(BTreeMap<String, f64>);
+pub struct Query {
+    terms: BTreeMap<String, f64>,
+    has_identifier: bool,
+}
 
 impl Query {
     pub fn new(text: &str) -> Self {
@@ -86,17 +89,19 @@ impl Query {
         };
         let mut ranked = Vec::from_iter(terms.into_iter().enumerate().map(rank));
         ranked.sort_by_key(|(rank, ..)| *rank);
-        Self(
-            ranked
-                .into_iter()
-                .take(MOST_TERMS_ASKED)
-                .map(|(_, term, weight)| (term, weight))
-                .collect(),
-        )
+        let kept = ranked.into_iter().take(MOST_TERMS_ASKED);
+        Self {
+            terms: kept.map(|(_, term, weight)| (term, weight)).collect(),
+            has_identifier: links > 0,
+        }
+    }
+
+    pub fn has_identifier(&self) -> bool {
+        self.has_identifier
     }
 
     pub fn terms(&self) -> &BTreeMap<String, f64> {
-        &self.0
+        &self.terms
     }
 }
 

@@ -6,6 +6,7 @@ use teamhand_protocol::{Person, PersonId};
 use super::{Asking, LoadedSkill, Mark, OwnSkills, Plan, Run, run::signature};
 use crate::{
     approvals::{ApprovalId, Inquiry},
+    knowledge::citations::Source,
     memory::{EntryId, Preferences},
     model::{CallId, Message, ToolCall},
     schedules::Unattended,
@@ -41,6 +42,8 @@ pub struct Conversation {
     pub own_skills: OwnSkills,
     /// What the person typed or a search returned, newest first.
     pub known_urls: Vec<String>,
+    /// The passages of knowledge that it may cite, newest first.
+    pub sources: Vec<Source>,
     pub plan: Plan,
     /// The last run was following the plan.
     pub(super) plan_in_hand: bool,

@@ -9,6 +9,7 @@ use teamhand_protocol::{MessageId, Person};
 use super::{Allowance, Amendment, Conversation, Heritage, Mark, Plan, RunId};
 use crate::{
     approvals::{ApprovalId, Completion, Decision, Inquiry},
+    knowledge::citations::Source,
     memory::{EntryId, Preferences},
     model::{Assistant, CallId, ErrorClass, Image, Remedy, ToolResult, Usage},
     schedules::Unattended,
@@ -154,6 +155,10 @@ pub enum Event {
     /// A search returned these addresses, so they may be fetched without asking.
     UrlsFound {
         urls: Vec<String>,
+    },
+    /// The model was given these passages, so it may cite them.
+    Retrieved {
+        sources: Vec<Source>,
     },
     Planned(Plan),
     /// The person pressed Cancel instead of Go.

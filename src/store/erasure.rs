@@ -31,6 +31,7 @@ const ERASE: &[&str] = &[
     "DELETE FROM preferences WHERE owner = $1",
     r#"DELETE FROM undos WHERE owner = $1 OR change LIKE '%"' || $1 || '"%'"#,
     "DELETE FROM skills WHERE owner = $1",
+    "UPDATE knowledge_documents SET state = 'gone' WHERE owner = $1",
     "DELETE FROM links WHERE owner = $1",
     "DELETE FROM link_requests WHERE owner = $1",
     "DELETE FROM mcp_accounts WHERE owner = $1",
@@ -67,6 +68,7 @@ impl Store {
             tx.unindex_owner(account).await?;
         }
         tx.commit().await?;
+        self.sweep_knowledge().await?;
 
         for account in accounts {
             self.cache.drop_memory(&[person_scope(account)]).await.context(redis)?;

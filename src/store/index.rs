@@ -1,4 +1,4 @@
-//! The keyword index. There is no search without an [`Audience`].
+//! The keyword index. There is no search without an [`Audience`], or the collections that are open to one.
 
 #[cfg(test)]
 mod tests;
@@ -10,7 +10,7 @@ use teamhand_protocol::{PersonId, RoomId};
 
 use super::{
     Store, Tx,
-    sql::{Row, sql},
+    sql::{Row, Sql, sql},
 };
 use crate::{
     gateway::Audience,
@@ -30,16 +30,24 @@ impl Store {
         query: &str,
         most: usize,
     ) -> anyhow::Result<Vec<Hit>> {
-        let query = Query::new(query);
+        self.search_in(shelf, |sql| sql.audience(audience), Query::new(query), most).await
+    }
+
+    /// `scope` binds the word `IN_AUDIENCE`.
+    pub(super) async fn search_in(
+        &self,
+        shelf: Shelf,
+        scope: impl FnOnce(Sql) -> anyhow::Result<Sql>,
+        query: Query,
+        most: usize,
+    ) -> anyhow::Result<Vec<Hit>> {
         // A subquery for each term leaves a planner no choice but the key, whatever its statistics.
         let select = sql("SELECT id, documents, length, (
                 SELECT string_agg(key || ' ' || (SELECT list FROM search_postings
                     WHERE segment = search_segments.id AND term = key), ' ')
                 FROM json_each_text(CAST($5 AS JSON))) AS lists
-            FROM search_segments WHERE IN_AUDIENCE AND shelf = $4")
-        .audience(audience)?
-        .text(shelf.as_str())
-        .json(query.terms())?;
+            FROM search_segments WHERE IN_AUDIENCE AND shelf = $4");
+        let select = scope(select)?.text(shelf.as_str()).json(query.terms())?;
         let rows = select.rows(self.on()).await?;
         if rows.iter().all(|row| matches!(row.maybe_text("lists"), Ok(None))) {
             return Ok(Vec::new());
@@ -103,6 +111,24 @@ impl Tx<'_> {
         shelf: Shelf,
         owner: &PersonId,
         room: &RoomId,
+        documents: &[Document],
+    ) -> anyhow::Result<()> {
+        self.shelve(shelf, &owner.to_string(), room, documents).await
+    }
+
+    pub(super) async fn index_collection(
+        &mut self,
+        collection: &str,
+        documents: &[Document],
+    ) -> anyhow::Result<()> {
+        self.shelve(Shelf::Knowledge, collection, &RoomId::new("*"), documents).await
+    }
+
+    async fn shelve(
+        &mut self,
+        shelf: Shelf,
+        owner: &str,
+        room: &RoomId,
         mut documents: &[Document],
     ) -> anyhow::Result<()> {
         self.take_turn(shelf, owner.to_string()).await?;
@@ -155,7 +181,7 @@ impl Tx<'_> {
     async fn open_segment(
         &mut self,
         shelf: Shelf,
-        owner: &PersonId,
+        owner: &str,
         room: &RoomId,
     ) -> anyhow::Result<(i64, usize)> {
         let scoped = |text| sql(text).text(owner).text(shelf.as_str()).text(room);

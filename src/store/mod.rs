@@ -9,6 +9,7 @@ mod history;
 mod inbox;
 mod index;
 mod journal;
+mod knowledge;
 mod leases;
 mod ledger;
 mod links;
@@ -36,6 +37,7 @@ pub use self::{
     history::Remark,
     inbox::InboxId,
     journal::{Afterwards, Change},
+    knowledge::{SpaceId, Unembedded},
     leases::{Lease, LeaseLost},
     ledger::{Act, Audit, Spend},
     outbox::{Outgoing, Parcel, Undelivered},

@@ -13,7 +13,7 @@ use sqlx::{
 };
 use teamhand_protocol::PersonId;
 
-use crate::gateway::Audience;
+use crate::{gateway::Audience, knowledge::Readable};
 
 pub enum On<'a> {
     Sqlite(&'a SqlitePool),
@@ -112,6 +112,11 @@ impl Sql {
             .json(&audience.accounts())?
             .text(audience.room())
             .int(i64::from(audience.sees_other_rooms())))
+    }
+
+    /// The same for the index of knowledge, where a collection stands in the place of an owner.
+    pub fn collections(self, readable: &Readable) -> anyhow::Result<Self> {
+        Ok(self.json(readable)?.text("*").int(0))
     }
 
     /// Returns how many rows it changed.

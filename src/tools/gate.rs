@@ -44,7 +44,8 @@ pub struct Offered {
 impl Gate {
     /// A tool that this person could never call here is neither offered nor found.
     pub(super) fn is_hidden(&self, tool: &Tool) -> bool {
-        !self.asker.may_use(tool) || self.policy.denies(tool, &self.asker)
+        let is_useless = tool.name() == "knowledge_search" && !self.asker.has_knowledge;
+        is_useless || !self.asker.may_use(tool) || self.policy.denies(tool, &self.asker)
     }
 
     pub fn offered(&self, conversation: &Conversation) -> Offered {

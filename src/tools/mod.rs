@@ -17,7 +17,7 @@ use teamhand_protocol::{Abilities, File};
 use wildmatch::WildMatch;
 
 pub use self::{
-    builtin::{Pages, load_skill, plan_text},
+    builtin::{load_skill, plan_text},
     gate::{Cleared, Gate},
     judging::{Verdict, is_among},
     mcp::Servers,

@@ -19,6 +19,12 @@ struct Rule {
 }
 
 impl Hosts {
+    /// Lists the URL's own host, at its port and at the two usual ones.
+    pub fn of(url: &url::Url) -> Self {
+        let rule = |port| Some(Rule { host: url.host()?.to_owned(), is_wildcard: false, port });
+        Self([url.port(), None].into_iter().filter_map(rule).collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

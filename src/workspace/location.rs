@@ -1,6 +1,8 @@
 //! Where a path points in the model's file tree. Paths are only ever names: none reaches the disk
 //! except inside a skill's own folder.
 
+use crate::knowledge::DocumentId;
+
 const LONGEST_PATH: usize = 400;
 const LONGEST_NAME: usize = 200;
 
@@ -9,6 +11,8 @@ pub enum Location {
     Root,
     Instructions,
     AllSkills,
+    /// Only a search leads to one.
+    Knowledge(DocumentId),
     /// Empty for the folder itself.
     Memories(String),
     /// `inside` is empty for the skill's own folder.
@@ -44,6 +48,10 @@ impl Location {
             [] => Ok(Self::Root),
             ["AGENTS.md"] => Ok(Self::Instructions),
             ["memories", inside @ ..] => Ok(Self::Memories(inside.join("/"))),
+            ["knowledge", file] if let Some(Ok(id)) = file.strip_suffix(".md").map(str::parse) => {
+                Ok(Self::Knowledge(DocumentId(id)))
+            }
+            ["knowledge", ..] => Err("knowledge_search gives the paths under /knowledge/.".into()),
             ["skills"] => Ok(Self::AllSkills),
             ["skills", name, inside @ ..] => {
                 Ok(Self::Skill { name: (*name).into(), inside: inside.join("/") })
@@ -60,6 +68,7 @@ impl Location {
         let path = match self {
             Self::Root => return "/".into(),
             Self::Instructions => "/AGENTS.md".into(),
+            Self::Knowledge(id) => format!("/knowledge/{}.md", id.0),
             Self::AllSkills => "/skills".into(),
             Self::Skill { name, inside } => format!("/skills/{name}/{inside}"),
             Self::Memories(inside) => format!("/memories/{inside}"),

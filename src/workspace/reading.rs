@@ -39,11 +39,7 @@ pub enum Unreadable {
 /// An attached CSV or HTML file is a document. Elsewhere it is source, which the model may edit.
 pub async fn read(path: &str, bytes: Vec<u8>) -> Reading {
     let reading = read_raw(path, bytes).await;
-    let kind = match extension(path).as_str() {
-        "csv" | "tsv" => Kind::Csv,
-        "html" | "htm" | "xhtml" => Kind::Html,
-        _ => return reading,
-    };
+    let Some(kind) = kind_of_text(path) else { return reading };
     match reading {
         // What makes no table or page is still good text.
         Reading::Text(text) if is_within(path, UPLOADS) => {
@@ -51,6 +47,15 @@ pub async fn read(path: &str, bytes: Vec<u8>) -> Reading {
             document.map_or(Reading::Text(text), Reading::Document)
         }
         other => other,
+    }
+}
+
+/// The kinds of document that only their names tell from other text.
+pub fn kind_of_text(path: &str) -> Option<Kind> {
+    match extension(path).as_str() {
+        "csv" | "tsv" => Some(Kind::Csv),
+        "html" | "htm" | "xhtml" => Some(Kind::Html),
+        _ => None,
     }
 }
 

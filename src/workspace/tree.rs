@@ -6,6 +6,7 @@ use super::{LARGEST_FILE, Location, location::is_within};
 use crate::{
     config::Limits,
     gateway::Audience,
+    knowledge::{Knowledge, Readable},
     memory,
     skills::{Catalogue, Skill},
     store::{Entry, File, Store},
@@ -19,6 +20,8 @@ pub const RESULTS: &str = "/workspace/.results";
 pub struct Tree<'a> {
     pub store: &'a Store,
     pub audience: Audience,
+    pub knowledge: &'a Knowledge,
+    pub readable: Readable,
     pub instructions: Option<&'a str>,
     pub skills: Arc<Catalogue>,
     /// The skills that the person has loaded, which may be closed to the model otherwise.
@@ -65,6 +68,13 @@ impl Tree<'_> {
                 let entries = self.store.memories(&self.audience).await.map_err(store_failed)?;
                 memory::file(&entries, &name).map(Into::into).ok_or_else(missing)
             }
+            Location::Knowledge(id) => {
+                let text =
+                    self.store.document_text(&self.readable, id).await.map_err(store_failed)?;
+                let gone =
+                    "There is no such document now. knowledge_search gives the current paths.";
+                text.map(Into::into).ok_or(gone.into())
+            }
             Location::Root | Location::AllSkills => Err(missing()),
         }
     }
@@ -88,6 +98,7 @@ impl Tree<'_> {
                     .map(|name| (format!("/memories/{name}"), size(name)))
                     .collect()
             }
+            Location::Knowledge(_) => vec![(location.path(), self.read(path).await?.len() as u64)],
             Location::AllSkills => self
                 .visible_skills()
                 .map(|skill| (format!("/skills/{}/SKILL.md", skill.name), skill.body.len() as u64))

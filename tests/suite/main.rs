@@ -16,6 +16,7 @@ mod gateway;
 mod guards;
 mod history;
 mod interruption;
+mod knowledge;
 mod main_job;
 mod mcp;
 mod measure;

@@ -1,6 +1,7 @@
 //! `teamhand doctor`: tries the configuration and every service that it names.
 
 mod finding;
+mod knowledge;
 mod models;
 mod platforms;
 mod sandbox;
@@ -55,6 +56,7 @@ pub async fn doctor(
         configuration(&patient).boxed_local(),
         store::check(&patient).boxed_local(),
         models::check(&patient).boxed_local(),
+        knowledge::check(&patient).boxed_local(),
         tools::check(&patient).boxed_local(),
         sandbox::check(&patient).boxed_local(),
         skills::check(&patient).boxed_local(),

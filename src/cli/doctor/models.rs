@@ -27,7 +27,10 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
 
 /// A key may come from the environment without the file naming it. A short one is a placeholder.
 pub fn keys(settings: &Settings) -> impl Iterator<Item = String> {
-    let keys = endpoints(settings).into_iter().filter_map(|(_, endpoint)| endpoint.ok()?.api_key);
+    let retrieval = settings.embedding_model().into_iter().chain(settings.reranking_model());
+    let retrieval = retrieval.map(|model| settings.retrieval_endpoint("", model));
+    let all = endpoints(settings).into_iter().map(|(_, endpoint)| endpoint).chain(retrieval);
+    let keys = all.filter_map(|endpoint| endpoint.ok()?.api_key);
     keys.map(|key| key.expose_secret().to_owned()).filter(|key| key.len() >= 8)
 }
 

@@ -19,6 +19,7 @@ const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, lookin
 const REQUESTS_KEPT: usize = 5;
 pub const RELAYS_KEPT: usize = 3;
 const SKILLS_KEPT: usize = 8;
+const SOURCES_KEPT: usize = 120;
 const URLS_KEPT: usize = 200;
 
 impl Conversation {
@@ -125,6 +126,11 @@ impl Conversation {
                 self.own_skills = now.clone();
             }
             Event::UrlsFound { urls } => self.know(urls.iter().cloned()),
+            Event::Retrieved { sources } => {
+                self.sources.retain(|known| !sources.contains(known));
+                self.sources.splice(..0, sources.iter().cloned());
+                self.sources.truncate(SOURCES_KEPT);
+            }
             Event::Planned(plan) => {
                 self.plan = plan.clone();
                 self.in_run(|run| run.follows_plan = true);

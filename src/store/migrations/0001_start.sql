@@ -1,4 +1,4 @@
--- One schema for SQLite and Postgres. SERIAL_KEY and BINARY_DATA stand for each one's own type.
+-- One schema for SQLite and Postgres. Words such as SERIAL_KEY stand for each one's own type.
 -- Times are milliseconds since 1970 on the database's clock. Structured values are JSON text.
 
 CREATE TABLE sessions (

@@ -1,4 +1,4 @@
--- Up to 4,096 documents of one shelf, owner and room.
+-- Up to 4,096 documents of one shelf, owner and room. Knowledge has its collection for an owner.
 CREATE TABLE search_segments (
     id        SERIAL_KEY,
     owner     TEXT NOT NULL,

@@ -16,7 +16,7 @@ use crate::{
     documents::Refusal,
     session::fence,
     store::File,
-    text::{one_line, tokens},
+    text::{Pages, one_line, tokens},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::{
         Changes, Tree,
@@ -194,9 +194,9 @@ async fn search(tree: &Tree<'_>, path: &str, pattern: &str) -> Result<String, St
             let mut number = 1;
             let lines = text.split_inclusive('\n').filter_map(|line| {
                 let first = number;
-                number += super::Pages::of(line).count();
+                number += Pages::of(line).count();
                 let hit = regex.find(line)?;
-                let skipped = super::Pages::of(&line[..line.ceil_char_boundary(hit.start() + 1)])
+                let skipped = Pages::of(&line[..line.ceil_char_boundary(hit.start() + 1)])
                     .count()
                     .saturating_sub(1);
                 let around = &line[line.floor_char_boundary(hit.start().saturating_sub(80))..];

@@ -8,6 +8,8 @@ mod execute;
 mod files;
 mod find_tools;
 mod history_search;
+mod knowledge_edit;
+mod knowledge_search;
 mod load_skill;
 mod memory;
 mod read_file;
@@ -22,7 +24,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-pub use self::{load_skill::load as load_skill, read_file::Pages, todo::plan_text};
+pub use self::{load_skill::load as load_skill, todo::plan_text};
 use super::{Nature, Runner, Source, Tool, ToolError};
 use crate::{
     config::{Config, Offer},
@@ -47,6 +49,7 @@ pub fn all(
         delegate::tool(subagents),
         find_tools::tool(),
         history_search::tool(),
+        knowledge_search::tool(),
         load_skill::tool(),
         memory::tool(&config.memory),
         read_file::tool(),
@@ -61,6 +64,7 @@ pub fn all(
         todo::tool(),
     ];
     tools.extend(files::tools());
+    tools.extend(knowledge_edit::tools());
     tools.extend(web::tools(&config.web));
     tools.extend(sandbox.iter().flat_map(execute::tools));
     tools

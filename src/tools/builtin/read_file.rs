@@ -8,7 +8,7 @@ use super::{built_in, typed};
 use crate::{
     config::Offer,
     session::fence,
-    text::tokens,
+    text::Pages,
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
     workspace::{
         Location,
@@ -16,11 +16,8 @@ use crate::{
     },
 };
 
-/// A longer line counts as several, so that a file of one huge line can be paged too.
-const TOKENS_IN_A_LINE: u64 = 100;
-
 pub fn tool() -> Tool {
-    let description = "Read a file under /workspace/, /skills/ or /memories/. `offset` is the first line, from 1; `limit` is how many lines. Documents come as Markdown; `raw` gives CSV or HTML source.";
+    let description = "Read a file under /workspace/, /skills/, /memories/ or /knowledge/. `offset` is the first line, from 1; `limit` is how many lines. Documents come as Markdown; `raw` gives CSV or HTML source.";
     let parameters = json!({
         "type": "object",
         "properties": {
@@ -32,46 +29,6 @@ pub fn tool() -> Tool {
         "required": ["path"],
     });
     built_in(("read_file", description), parameters, Nature::ReadOnly, Offer::Always, ReadFile)
-}
-
-pub struct Pages<'a> {
-    lines: Vec<&'a str>,
-}
-
-impl<'a> Pages<'a> {
-    pub fn of(text: &'a str) -> Self {
-        let mut lines = Vec::new();
-        for mut rest in text.split_inclusive('\n') {
-            while !rest.is_empty() {
-                let line = tokens::head(rest, TOKENS_IN_A_LINE);
-                lines.push(line);
-                rest = &rest[line.len()..];
-            }
-        }
-        Self { lines }
-    }
-
-    pub fn count(&self) -> usize {
-        self.lines.len()
-    }
-
-    /// The lines from `first` on, as many as fit and at least one, and a word on where they end.
-    pub fn page(&self, first: usize, most: usize, mut room: u64) -> (String, String) {
-        let rest = self.lines.get(first - 1..).unwrap_or_default();
-        let fitting = rest.iter().take(most).take_while(|line| {
-            room.checked_sub(tokens::in_text(line)).map(|left| room = left).is_some()
-        });
-        let shown = &rest[..fitting.count().max(1).min(rest.len())];
-        let (next, total) = (first + shown.len(), self.lines.len());
-        let position = match (shown.len(), next <= total) {
-            (0, _) => format!("The file has only {total} lines."),
-            (_, true) => {
-                format!("Lines {first} to {} of {total}. Read on with offset {next}.", next - 1)
-            }
-            (_, false) => format!("Lines {first} to {total}: the end of the file."),
-        };
-        (shown.concat(), position)
-    }
 }
 
 #[derive(Deserialize)]

@@ -24,6 +24,8 @@ pub struct Asker {
     pub read_only: bool,
     /// A schedule or a webhook started the work, so nobody is there to answer a question.
     pub unattended: bool,
+    /// A collection that is open here has a document in it.
+    pub has_knowledge: bool,
 }
 
 impl Asker {
@@ -36,6 +38,7 @@ impl Asker {
             may_delegate: link.is_none_or(|link| link.orchestrates),
             read_only: link.is_some_and(|link| link.read_only),
             unattended: false,
+            has_knowledge: false,
         }
     }
 
@@ -49,7 +52,9 @@ impl Asker {
 
     pub(in crate::tools) fn may_use(&self, tool: &Tool) -> bool {
         match tool.name() {
-            "memory" | "schedule" | "save_skill" => self.lineage.is_empty(),
+            "memory" | "schedule" | "save_skill" | "add_knowledge" | "remove_knowledge" => {
+                self.lineage.is_empty()
+            }
             "clarify" => self.may_ask(),
             "delegate_task" => self.may_delegate,
             // Its plan, and its long results.

@@ -5,6 +5,7 @@ pub mod chat;
 mod database;
 pub mod dingtalk;
 pub mod discord;
+pub mod embedder;
 pub mod model;
 pub mod office;
 #[cfg(target_os = "linux")]

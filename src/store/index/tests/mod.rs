@@ -2,7 +2,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod measure;
-mod outside;
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;

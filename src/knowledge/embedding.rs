@@ -1,0 +1,193 @@
+//! Gives chunks and queries their vectors.
+//!
+//! Every request also embeds one fixed sentence. Its vector says which model really answered, so a
+//! server that was given another model under the same name cannot mix two kinds of vectors.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{ChunkId, search::Rest};
+use crate::{
+    config::Settings,
+    model::{ErrorClass, ModelError, RetrievalModel, Vector},
+    store::{SpaceId, Store, Unembedded},
+    text::{digest, tokens},
+};
+
+const PROBE: &str = "Which model turns this sentence into numbers?";
+const CHUNKS_AT_ONCE: usize = 31;
+const TIME_FOR_A_QUERY: Duration = Duration::from_secs(5);
+const TOKENS_OF_A_QUERY: u64 = 200;
+/// A text that is refused is halved until it is this short, and then goes without a vector.
+const FEWEST_TOKENS: u64 = 30;
+
+pub struct Embedder {
+    pub(super) model: RetrievalModel,
+    /// The settings that change the vectors of chunks.
+    identity: String,
+    query_prefix: String,
+    document_prefix: String,
+    /// None until the model has answered, and after a sign that it has changed.
+    space: Mutex<Option<SpaceId>>,
+    rest: Rest,
+}
+
+impl Embedder {
+    pub fn configured(settings: &Settings) -> anyhow::Result<Option<Self>> {
+        let Some(config) = settings.embedding_model() else { return Ok(None) };
+        let model = RetrievalModel::new(settings.retrieval_endpoint("[model.embedding]", config)?)?;
+        let (name, extra) = (&model.endpoint.name, serde_json::to_string(&config.extra_body)?);
+        Ok(Some(Self {
+            identity: digest([name, &config.document_prefix, &extra]),
+            model,
+            query_prefix: config.query_prefix.clone(),
+            document_prefix: config.document_prefix.clone(),
+            space: Mutex::default(),
+            rest: Rest::default(),
+        }))
+    }
+
+    pub async fn probe(&self) -> Result<Vector, ModelError> {
+        Ok(self.embed(&[], self.model.endpoint.timeout).await?.0)
+    }
+
+    /// The probe's vector, and those of the texts.
+    async fn embed(
+        &self,
+        texts: &[&str],
+        within: Duration,
+    ) -> Result<(Vector, Vec<Vector>), ModelError> {
+        let mut vectors = self.model.embed(&[&[PROBE], texts].concat(), within).await?;
+        Ok((vectors.remove(0), vectors))
+    }
+
+    /// None while the chunks are still being embedded with this model.
+    pub(super) async fn place(
+        &self,
+        store: &Store,
+        query: &str,
+    ) -> anyhow::Result<Option<(SpaceId, Vector)>> {
+        let query = format!("{}{}", self.query_prefix, tokens::head(query, TOKENS_OF_A_QUERY));
+        let (probe, mut vectors) =
+            self.rest.unless_resting(self.embed(&[&query], TIME_FOR_A_QUERY)).await?;
+        let space = store.space_of(&self.identity, &probe).await?;
+        self.space.lock().take_if(|known| space.is_none_or(|(space, _)| space != *known));
+        Ok(space.filter(|(_, is_ready)| *is_ready).map(|(space, _)| space).zip(vectors.pop()))
+    }
+
+    /// Embeds every chunk that lacks a vector, and reports how many are done of how many.
+    pub async fn catch_up(
+        &self,
+        store: &Store,
+        mut report: impl FnMut(u64, u64),
+    ) -> anyhow::Result<()> {
+        let (mut done, mut total) = (0, None);
+        loop {
+            let Some(space) = self.space(store).await? else { return Ok(()) };
+            let (after, chunks) = match store.claim_unembedded(space, CHUNKS_AT_ONCE).await? {
+                Unembedded::None => return Ok(()),
+                Unembedded::Batch(after, chunks) => (after, chunks),
+                Unembedded::Taken => {
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                    continue;
+                }
+                Unembedded::Unknown => {
+                    *self.space.lock() = None;
+                    continue;
+                }
+            };
+            if total.is_none() {
+                total = Some(store.count_unembedded(Some(space)).await?);
+            }
+            let embedded = self.embed_chunks(store, space, chunks).await;
+            store.keep_vectors(space, after, embedded.as_deref().unwrap_or_default()).await?;
+            done += embedded?.len() as u64;
+            report(done, total.unwrap_or_default().max(done));
+        }
+    }
+
+    /// Frees the room that earlier models' vectors take.
+    pub async fn tidy(&self, store: &Store) -> anyhow::Result<()> {
+        let Some(space) = *self.space.lock() else { return Ok(()) };
+        store.keep_only_space(space).await
+    }
+
+    /// None if there is nothing to embed, so that the model need not be asked.
+    async fn space(&self, store: &Store) -> anyhow::Result<Option<SpaceId>> {
+        let known = *self.space.lock();
+        if known.is_some() || store.count_unembedded(None).await? == 0 {
+            return Ok(known);
+        }
+        store.enable_vectors().await?;
+        let space = store.open_space(&self.identity, &self.probe().await?).await?;
+        Ok(Some(*self.space.lock().insert(space)))
+    }
+
+    /// Servers refuse too many texts or too long a text, each in words of its own. So while the
+    /// probe alone is answered, a request that fails is made smaller.
+    async fn embed_chunks(
+        &self,
+        store: &Store,
+        space: SpaceId,
+        chunks: Vec<(ChunkId, String)>,
+    ) -> anyhow::Result<Vec<(ChunkId, Option<Vector>)>> {
+        let (mut done, mut waiting) = (Vec::new(), vec![chunks]);
+        while let Some(mut chunks) = waiting.pop() {
+            let texts =
+                Vec::from_iter(chunks.iter().map(|(_, it)| [&*self.document_prefix, it].concat()));
+            let texts = Vec::from_iter(texts.iter().map(String::as_str));
+            match self.embed_patiently(&texts).await {
+                Ok((probe, vectors)) => {
+                    if store
+                        .space_of(&self.identity, &probe)
+                        .await?
+                        .is_none_or(|(it, _)| it != space)
+                    {
+                        *self.space.lock() = None;
+                        anyhow::bail!("the embedding model has changed, so the work starts over");
+                    }
+                    done.extend(
+                        chunks.iter().map(|(id, _)| *id).zip(vectors.into_iter().map(Some)),
+                    );
+                    continue;
+                }
+                Err(error) if !is_about_size(&error) => return Err(error.into()),
+                Err(_) => _ = self.probe().await?,
+            }
+            match &mut chunks[..] {
+                [(id, text)] if tokens::in_text(text) <= FEWEST_TOKENS => done.push((*id, None)),
+                [(_, text)] => {
+                    text.truncate(tokens::head(text, tokens::in_text(text) / 2).len());
+                    waiting.push(chunks);
+                }
+                _ => {
+                    let later = chunks.split_off(chunks.len() / 2);
+                    waiting.extend([later, chunks]);
+                }
+            }
+        }
+        Ok(done)
+    }
+
+    async fn embed_patiently(&self, texts: &[&str]) -> Result<(Vector, Vec<Vector>), ModelError> {
+        let mut waits = [1, 5, 20].map(Duration::from_secs).into_iter();
+        loop {
+            match (self.embed(texts, self.model.endpoint.timeout).await, waits.next()) {
+                (Err(error), Some(wait)) if error.class == ErrorClass::RateLimit => {
+                    tokio::time::sleep(
+                        error.retry_after.unwrap_or(wait).min(Duration::from_secs(60)),
+                    )
+                    .await;
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+}
+
+/// llama.cpp answers a text that is too long with status 500.
+fn is_about_size(error: &ModelError) -> bool {
+    use ErrorClass::{BadRequest, ContentFilter, Overflow, Overloaded};
+    matches!(error.class, BadRequest | ContentFilter | Overflow | Overloaded)
+}

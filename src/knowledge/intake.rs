@@ -1,0 +1,109 @@
+//! Takes documents in: skips what has not changed, and stores the rest in batches.
+
+use std::collections::HashMap;
+
+use super::{Content, Filed, Filing, Knowledge, NewDocument, chunks, reading};
+use crate::{documents::Refusal, workspace::reading::Unreadable};
+
+/// The index is cheaper to extend by many chunks at once.
+const CHUNKS_IN_A_BATCH: usize = 256;
+
+#[derive(Debug)]
+pub enum Outcome {
+    Stored { is_new: bool, unread_pages: Vec<u32> },
+    Unchanged,
+    Failed(String),
+}
+
+/// Nothing is sure to be stored before [`Self::finish`].
+pub struct Intake<'k> {
+    pub(super) knowledge: &'k Knowledge,
+    /// By source.
+    pub(super) filed: HashMap<String, Filed>,
+    waiting: Vec<NewDocument>,
+}
+
+impl<'k> Intake<'k> {
+    /// `filed` has to hold every stored document that one of the new may replace.
+    pub fn new(knowledge: &'k Knowledge, filed: Vec<Filed>) -> Self {
+        let filed = filed.into_iter().map(|it| (it.filing.source.clone(), it)).collect();
+        Self { knowledge, filed, waiting: Vec::new() }
+    }
+
+    /// The collection that a document is in now.
+    pub fn collection_of(&self, source: &str) -> Option<&str> {
+        self.filed.get(source).map(|filed| filed.filing.collection.as_str())
+    }
+
+    pub(super) fn has(&self, filing: &Filing, digest: &str) -> bool {
+        self.filed.get(&filing.source).is_some_and(|filed| {
+            (filed.digest.as_str(), &filed.filing.collection, filed.filing.is_synced)
+                == (digest, &filing.collection, filing.is_synced)
+        })
+    }
+
+    /// It fails only if the store does.
+    pub async fn take(
+        &mut self,
+        filing: Filing,
+        content: Result<Content, String>,
+    ) -> anyhow::Result<Outcome> {
+        let content = match content {
+            Ok(content) if self.has(&filing, &content.digest) => return Ok(Outcome::Unchanged),
+            Ok(content) => content,
+            Err(why) => return self.fail(&filing, why, false).await,
+        };
+        let digest = content.digest.clone();
+        let reading::Text { markdown: text, unread_pages } = match content.read().await {
+            Ok(text) => text,
+            Err(why) => {
+                let is_emptied = why == Unreadable::Document(Refusal::NoText);
+                return self.fail(&filing, reading::explain(why), is_emptied).await;
+            }
+        };
+        let splitting = tokio::task::spawn_blocking(move || (chunks::split(&text), text));
+        let Some((chunks, text)) = splitting.await.ok().filter(|(chunks, _)| !chunks.is_empty())
+        else {
+            return self.fail(&filing, "No text could be taken from it.".into(), false).await;
+        };
+        let is_new = !self.filed.contains_key(&filing.source);
+        self.waiting.push(NewDocument { filing, digest, text, chunks });
+        if self.waiting.iter().map(|it| it.chunks.len()).sum::<usize>() >= CHUNKS_IN_A_BATCH {
+            self.store_waiting().await?;
+        }
+        Ok(Outcome::Stored { is_new, unread_pages })
+    }
+
+    /// A file may be unreadable only for now, so its last version stays, but never in a collection
+    /// that it was to leave.
+    async fn fail(
+        &self,
+        filing: &Filing,
+        why: String,
+        is_emptied: bool,
+    ) -> anyhow::Result<Outcome> {
+        let earlier = match self.collection_of(&filing.source) {
+            None => "",
+            Some(collection) if collection == filing.collection && !is_emptied => {
+                " Its earlier version stays."
+            }
+            Some(_) => {
+                self.knowledge.store.remove_documents(&[&filing.source]).await?;
+                " Its earlier version was removed."
+            }
+        };
+        Ok(Outcome::Failed(why + earlier))
+    }
+
+    pub async fn finish(mut self) -> anyhow::Result<()> {
+        self.store_waiting().await?;
+        self.knowledge.store.sweep_knowledge().await
+    }
+
+    async fn store_waiting(&mut self) -> anyhow::Result<()> {
+        match std::mem::take(&mut self.waiting) {
+            none if none.is_empty() => Ok(()),
+            documents => self.knowledge.store.add_documents(&documents).await,
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Gets the text of a file or a URL, or says why there is none that is fit to index.
+
+use std::{borrow::Cow, path::Path, sync::LazyLock};
+
+use regex::Regex;
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncReadExt;
+use url::Url;
+
+use crate::{
+    documents::{self, Kind, Refusal},
+    text::pattern,
+    web::{self, Page, hosts::Hosts},
+    workspace::reading::{self, Reading, Unreadable},
+};
+
+const LARGEST_FILE: u64 = 50 << 20;
+
+/// A document as it was found.
+pub struct Content {
+    bytes: Vec<u8>,
+    /// Its extension tells CSV and HTML from other text.
+    name: String,
+    pub digest: String,
+}
+
+pub(super) struct Text {
+    pub markdown: String,
+    pub unread_pages: Vec<u32>,
+}
+
+impl Content {
+    pub async fn new(name: &str, bytes: Vec<u8>) -> Result<Self, String> {
+        let name = name.to_owned();
+        let hash = move || Self { digest: hex::encode(Sha256::digest(&bytes)), bytes, name };
+        tokio::task::spawn_blocking(hash).await.map_err(|error| error.to_string())
+    }
+
+    pub async fn of_file(path: &Path) -> Result<Self, String> {
+        let unreadable = |error| format!("It cannot be read: {error}.");
+        let about = tokio::fs::metadata(path).await.map_err(unreadable)?;
+        if !about.is_file() {
+            return Err("It is not an ordinary file.".into());
+        }
+        let mut bytes = Vec::new();
+        if about.len() <= LARGEST_FILE {
+            let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
+            file.take(LARGEST_FILE + 1).read_to_end(&mut bytes).await.map_err(unreadable)?;
+        }
+        if about.len().max(bytes.len() as u64) > LARGEST_FILE {
+            return Err(format!(
+                "It is too large: the limit is {} MiB. Split it.",
+                LARGEST_FILE >> 20
+            ));
+        }
+        Self::new(&path.to_string_lossy(), bytes).await
+    }
+
+    /// For the operator, who may name a host on their own network.
+    pub async fn of_url(url: &Url) -> Result<Self, String> {
+        // Another host is likely to be a sign-in page.
+        let site = |url: &Url| url.host_str().map(|it| it.trim_start_matches("www.").to_owned());
+        let fetched =
+            web::fetch(url.clone(), &Hosts::of(url), |next| site(next) == site(url)).await;
+        let fetched = fetched.map_err(|why| format!("It cannot be fetched: {why}."))?;
+        let name = fetched.url.path();
+        match fetched.page {
+            // A page has been turned into Markdown already.
+            Page::Text(text) if reading::kind_of_text(name) == Some(Kind::Csv) => {
+                Self::new(name, text.into()).await
+            }
+            Page::Text(text) => Self::new("", text.into()).await,
+            Page::Binary(bytes) => Self::new(name, bytes).await,
+            Page::Elsewhere => Err(format!(
+                "It redirects to another site, {}. Add that URL if it is the document.",
+                &fetched.url[..url::Position::AfterPath]
+            )),
+        }
+    }
+
+    /// Why it cannot be added, if that is so.
+    pub async fn check(self) -> Result<(), String> {
+        self.read().await.map(drop).map_err(explain)
+    }
+
+    pub(super) async fn read(self) -> Result<Text, Unreadable> {
+        let document = match reading::read_raw(&self.name, self.bytes).await {
+            Reading::Text(text) => {
+                let text = text.replace('\r', "\n");
+                let Some(kind) = reading::kind_of_text(&self.name) else {
+                    return clean(text, &[]).await;
+                };
+                match documents::read(kind, text.clone().into()).await {
+                    // A CSV file of one column is a plain list.
+                    Err(Refusal::OtherKind) => return clean(text, &[]).await,
+                    document => document?,
+                }
+            }
+            Reading::Document(document) => document,
+            Reading::Picture(_) => return Err(Refusal::NoText.into()),
+            Reading::Unreadable(why) => return Err(why),
+        };
+        clean(document.markdown.clone(), &document.unread_pages).await
+    }
+}
+
+async fn clean(text: String, unread_pages: &[u32]) -> Result<Text, Unreadable> {
+    // Editors export pictures into Markdown this way, and logs have colours.
+    static NOISE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]+|\x1b\[[0-9;]*m"));
+    let cleaning = move || {
+        let text: Cow<str> = NOISE.replace_all(&text, "");
+        let is_control = |c: char| c.is_control() && !c.is_whitespace();
+        let odd = text.matches(|c| is_control(c) || c == char::REPLACEMENT_CHARACTER).count();
+        if odd > 1 && odd * 50 > text.chars().count() {
+            return Err(Unreadable::Encoding);
+        }
+        let has_words = text.contains(char::is_alphanumeric);
+        has_words.then(|| text.replace(is_control, "")).ok_or(Refusal::NoText.into())
+    };
+    let markdown = tokio::task::spawn_blocking(cleaning).await.map_err(|_| Refusal::Crashed)??;
+    Ok(Text { markdown, unread_pages: unread_pages.into() })
+}
+
+pub(super) fn explain(why: Unreadable) -> String {
+    match why {
+        Unreadable::Encoding => {
+            "Its text is in an unknown encoding. Save it as UTF-8 (in Excel, as CSV UTF-8).".into()
+        }
+        Unreadable::Document(Refusal::OtherKind) => {
+            "It is not Markdown, text, HTML, PDF, DOCX, CSV or XLSX.".into()
+        }
+        Unreadable::Document(Refusal::NoText) => {
+            format!("{why} A scanned page needs text recognition (OCR) first.")
+        }
+        Unreadable::Document(Refusal::Encrypted) => format!("{why} Save a copy without one."),
+        Unreadable::Document(Refusal::TooLarge) => format!("It is too large. {why}"),
+        _ => why.to_string(),
+    }
+}

@@ -1,0 +1,180 @@
+//! Finds passages by keyword and, where there is an embedding model, by meaning as well.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use super::{Chunk, ChunkId, Knowledge, Passage, Readable};
+use crate::{
+    config::Settings,
+    model::{ErrorClass, ModelError, RetrievalModel},
+    search::Query,
+    text::tokens,
+};
+
+/// From each of the two searches.
+const CANDIDATES: usize = 100;
+const RERANKED: usize = 30;
+const TIME_TO_RERANK: Duration = Duration::from_secs(15);
+const REST: Duration = Duration::from_secs(30);
+
+pub struct Found {
+    pub passages: Vec<Passage>,
+    pub shortfalls: Vec<Shortfall>,
+}
+
+/// Why a search was not as good as the configuration would have it.
+#[derive(Debug, thiserror::Error)]
+pub enum Shortfall {
+    #[error("searched by keyword only, since the documents are still being embedded")]
+    Unembedded,
+    #[error("searched by keyword only, since [model.embedding] failed: {0:#}")]
+    Embedding(anyhow::Error),
+    #[error("did not rerank, since [model.reranker] failed: {0}")]
+    Reranking(ModelError),
+}
+
+impl Shortfall {
+    /// A provider's words can quote the query, so they stay out of the log.
+    pub fn log(&self) {
+        match self {
+            Self::Reranking(error) => {
+                tracing::warn!(class = ?error.class, "[model.reranker] failed")
+            }
+            Self::Embedding(error) if let Some(error) = error.downcast_ref::<ModelError>() => {
+                tracing::warn!(class = ?error.class, "[model.embedding] failed, so keywords were used");
+            }
+            Self::Embedding(_) | Self::Unembedded => tracing::warn!("{self}"),
+        }
+    }
+}
+
+/// Leaves a model that is down alone for a while, so that not every search waits for it.
+#[derive(Default)]
+pub(super) struct Rest(Mutex<Option<(Instant, ModelError)>>);
+
+impl Rest {
+    pub async fn unless_resting<T>(
+        &self,
+        call: impl Future<Output = Result<T, ModelError>>,
+    ) -> Result<T, ModelError> {
+        if let Some((_, error)) = self.0.lock().clone().filter(|(at, _)| at.elapsed() < REST) {
+            return Err(error);
+        }
+        call.await.inspect_err(|error| {
+            if matches!(error.class, ErrorClass::Interrupted | ErrorClass::RateLimit) {
+                *self.0.lock() = Some((Instant::now(), error.clone()));
+            }
+        })
+    }
+}
+
+pub struct Reranker {
+    pub(super) model: RetrievalModel,
+    rest: Rest,
+}
+
+impl Reranker {
+    pub fn configured(settings: &Settings) -> anyhow::Result<Option<Self>> {
+        let Some(config) = settings.reranking_model() else { return Ok(None) };
+        let model = RetrievalModel::new(settings.retrieval_endpoint("[model.reranker]", config)?)?;
+        Ok(Some(Self { model, rest: Rest::default() }))
+    }
+
+    pub async fn probe(&self) -> Result<(), ModelError> {
+        self.model.rerank("ping", &["ping", "pong"], self.model.endpoint.timeout).await.map(drop)
+    }
+
+    /// Those past the first few keep their order, behind them.
+    async fn sort(&self, query: &str, passages: &mut [Passage]) -> Result<(), ModelError> {
+        let (best, rest) = passages.split_at_mut(RERANKED.min(passages.len()));
+        let texts =
+            Vec::from_iter(best.iter().map(|it| Chunk::meaning(&it.chunk.heading, &it.chunk.text)));
+        let texts = Vec::from_iter(texts.iter().map(|text| tokens::head(text, 250)));
+        let scoring = self.model.rerank(tokens::head(query, 60), &texts, TIME_TO_RERANK);
+        let scores = self.rest.unless_resting(scoring).await?;
+        best.iter_mut().zip(scores).for_each(|(passage, score)| passage.score = score);
+        best.sort_by(|a, b| b.score.total_cmp(&a.score));
+        let lowest = best.last().map_or(0.0, |last| last.score);
+        rest.iter_mut().for_each(|passage| passage.score = lowest);
+        Ok(())
+    }
+}
+
+impl Knowledge {
+    /// Best first. It fails only if the store does.
+    pub async fn search(
+        &self,
+        readable: &Readable,
+        text: &str,
+        most: usize,
+    ) -> anyhow::Result<Found> {
+        let (query, mut shortfalls) = (Query::new(text), Vec::new());
+        if query.terms().is_empty() {
+            return Ok(Found { passages: Vec::new(), shortfalls });
+        }
+        // Vectors cannot tell ERR_CONN_42 from ERR_CONN_43.
+        let weight = if query.has_identifier() { 0.85 } else { 0.5 };
+        let candidates = most.max(CANDIDATES);
+        let (by_keyword, by_meaning) = tokio::join!(
+            self.store.chunks_by_keyword(readable, query, candidates),
+            self.by_meaning(readable, text, candidates),
+        );
+        let mut scored = match by_meaning.map_err(|shortfall| shortfalls.push(shortfall)) {
+            Ok(by_meaning) if !by_meaning.is_empty() => fuse(&by_keyword?, &by_meaning, weight),
+            _ => by_keyword?,
+        };
+
+        // Chunks of a document that is being replaced are dropped here, so more are read if need be.
+        let wanted = if self.reranker.is_some() { most.max(RERANKED) } else { most };
+        let mut passages = Vec::new();
+        while passages.len() < wanted && !scored.is_empty() {
+            let next = Vec::from_iter(scored.drain(..wanted.min(scored.len())));
+            passages.extend(self.store.passages(readable, &next).await?);
+        }
+        if let Some(reranker) = self.reranker.as_ref().filter(|_| passages.len() > 1) {
+            shortfalls
+                .extend(reranker.sort(text, &mut passages).await.err().map(Shortfall::Reranking));
+        }
+        passages.truncate(most);
+        Ok(Found { passages, shortfalls })
+    }
+
+    async fn by_meaning(
+        &self,
+        readable: &Readable,
+        text: &str,
+        most: usize,
+    ) -> Result<Vec<(ChunkId, f64)>, Shortfall> {
+        let Some(embedder) = &self.embedder else { return Ok(Vec::new()) };
+        let placed = embedder.place(&self.store, text).await.map_err(Shortfall::Embedding)?;
+        let (space, vector) = placed.ok_or(Shortfall::Unembedded)?;
+        self.store
+            .chunks_by_vector(readable, (space, &vector), most)
+            .await
+            .map_err(Shortfall::Embedding)
+    }
+}
+
+/// Scales each list's scores to between 0 and 1, and takes the weighted mean. Unlike a fusion of
+/// ranks, that lets one very good match beat several middling ones. Both lists come best first.
+fn fuse(
+    by_keyword: &[(ChunkId, f64)],
+    by_meaning: &[(ChunkId, f64)],
+    weight: f64,
+) -> Vec<(ChunkId, f64)> {
+    let mut sums = BTreeMap::<ChunkId, f64>::new();
+    let farthest = by_meaning.last().map_or(0.0, |(_, score)| *score);
+    for (list, floor, weight) in [(by_keyword, 0.0, weight), (by_meaning, farthest, 1.0 - weight)] {
+        let range = list.first().map_or(0.0, |(_, best)| best - floor).max(f64::EPSILON);
+        for (chunk, score) in list {
+            *sums.entry(*chunk).or_default() += weight * (score - floor) / range;
+        }
+    }
+    let mut scored = Vec::from_iter(sums.into_iter().rev());
+    scored.sort_by(|a, b| b.1.total_cmp(&a.1));
+    scored
+}

@@ -1,0 +1,208 @@
+//! Vectors, through sqlite-vec or pgvector. A search compares the signs of every vector that may be
+//! read, and then the numbers of the nearest few hundred.
+
+use anyhow::{Context, anyhow};
+
+use crate::{
+    knowledge::{Chunk, ChunkId, Readable},
+    model::Vector,
+    store::{Pool, Store, sql::sql},
+};
+
+const COMPARED_IN_FULL: i64 = 500;
+/// How long others leave a batch to the process that took it.
+const CLAIM_MS: i64 = 30_000;
+
+/// The vectors of one model. Those of two spaces are never compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SpaceId(i64);
+
+pub enum Unembedded {
+    None,
+    /// Another process is at work on them.
+    Taken,
+    /// The space was deleted.
+    Unknown,
+    /// The next chunks after the one given, in order.
+    Batch(ChunkId, Vec<(ChunkId, String)>),
+}
+
+impl Store {
+    /// Says what the operator has to do, if the database cannot compare vectors.
+    pub async fn enable_vectors(&self) -> anyhow::Result<()> {
+        let Pool::Postgres(_) = self.pool else { return Ok(()) };
+        let enabling = async {
+            let mut tx = self.take_knowledge_turn().await?;
+            sql("CREATE EXTENSION IF NOT EXISTS vector").run(tx.on()).await?;
+            sql("SELECT binary_quantize(CAST('[1]' AS vector)) IS NULL").rows(tx.on()).await?;
+            tx.commit().await
+        };
+        enabling.await.map_err(|error| {
+            anyhow!(
+                "Postgres cannot compare vectors ({}). Install pgvector 0.7 or later, and have a \
+                 superuser run CREATE EXTENSION vector in this database",
+                error.root_cause()
+            )
+        })
+    }
+
+    /// The space of the model that gives this vector for the probe, and whether it is ready.
+    pub async fn space_of(
+        &self,
+        model: &str,
+        probe: &Vector,
+    ) -> anyhow::Result<Option<(SpaceId, bool)>> {
+        let select =
+            sql("SELECT id, probe, is_ready FROM knowledge_spaces WHERE model = $1 ORDER BY id");
+        for row in select.text(model).rows(self.on()).await? {
+            if probe.is_like(&row.json("probe")?) {
+                return Ok(Some((SpaceId(row.int("id")?), row.int("is_ready")? == 1)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn open_space(&self, model: &str, probe: &Vector) -> anyhow::Result<SpaceId> {
+        if self.space_of(model, probe).await?.is_none() {
+            let insert =
+                sql("INSERT INTO knowledge_spaces (model, probe, used_at) VALUES ($1, $2, NOW_MS)");
+            insert.text(model).json(probe)?.run(self.on()).await?;
+        }
+        // Of two that were made at once, everybody takes the first.
+        Ok(self.space_of(model, probe).await?.context("the model's vectors were not stored")?.0)
+    }
+
+    /// How many chunks have no vector there.
+    pub async fn count_unembedded(&self, space: Option<SpaceId>) -> anyhow::Result<u64> {
+        let count = sql("SELECT COUNT(*) AS count FROM knowledge_chunks
+             WHERE id > COALESCE((SELECT embedded_to FROM knowledge_spaces WHERE id = $1), 0)");
+        let row = count.int(space.map(|space| space.0)).row(self.on()).await?;
+        Ok(row.map_or(Ok(0), |row| row.int("count"))?.try_into()?)
+    }
+
+    pub async fn claim_unembedded(
+        &self,
+        space: SpaceId,
+        most: usize,
+    ) -> anyhow::Result<Unembedded> {
+        let select = sql("SELECT embedded_to, is_ready FROM knowledge_spaces WHERE id = $1");
+        let Some(state) = select.int(space.0).row(self.on()).await? else {
+            return Ok(Unembedded::Unknown);
+        };
+        let after = state.int("embedded_to")?;
+        let select = sql(
+            "SELECT id, heading, text FROM knowledge_chunks WHERE id > $1 ORDER BY id LIMIT $2",
+        );
+        let rows = select.int(after).int(i64::try_from(most)?).rows(self.on()).await?;
+        if rows.is_empty() {
+            if state.int("is_ready")? == 0 {
+                let ready = sql("UPDATE knowledge_spaces SET is_ready = 1 WHERE id = $1");
+                ready.int(space.0).run(self.on()).await?;
+            }
+            return Ok(Unembedded::None);
+        }
+        let claim = sql("UPDATE knowledge_spaces SET busy_until = NOW_MS + $3, used_at = NOW_MS
+                         WHERE id = $1 AND embedded_to = $2 AND busy_until < NOW_MS");
+        if claim.int(space.0).int(after).int(CLAIM_MS).run(self.on()).await? == 0 {
+            return Ok(Unembedded::Taken);
+        }
+        let texts = rows.iter().map(|row| {
+            Ok((ChunkId(row.int("id")?), Chunk::meaning(row.text("heading")?, row.text("text")?)))
+        });
+        Ok(Unembedded::Batch(ChunkId(after), texts.collect::<anyhow::Result<_>>()?))
+    }
+
+    /// Ends the claim on the chunks that follow `after`. Those that are not given are left for another try.
+    pub async fn keep_vectors(
+        &self,
+        space: SpaceId,
+        after: ChunkId,
+        vectors: &[(ChunkId, Option<Vector>)],
+    ) -> anyhow::Result<()> {
+        let mut tx = self.take_knowledge_turn().await?;
+        let advance = sql("UPDATE knowledge_spaces SET embedded_to = $3, busy_until = 0
+                           WHERE id = $1 AND embedded_to = $2");
+        let last = vectors.last().map_or(after, |(chunk, _)| *chunk);
+        if advance.int(space.0).int(after.0).int(last.0).run(tx.on()).await? == 0 {
+            return Ok(());
+        }
+        let inserts = match self.pool {
+            Pool::Sqlite(_) => [
+                "INSERT INTO knowledge_signs (chunk, space, collection, signs)
+                 SELECT id, $2, collection, vec_quantize_binary(vec_f32($3)) FROM knowledge_chunks WHERE id = $1",
+                "INSERT INTO knowledge_vectors (chunk, space, numbers)
+                 SELECT id, $2, vec_f32($3) FROM knowledge_chunks WHERE id = $1",
+            ],
+            Pool::Postgres(_) => [
+                "INSERT INTO knowledge_signs (chunk, space, collection, signs)
+                 SELECT id, $2, collection, binary_quantize(CAST($3 AS vector)) FROM knowledge_chunks WHERE id = $1",
+                "INSERT INTO knowledge_vectors (chunk, space, numbers)
+                 SELECT id, $2, CAST(CAST($3 AS vector) AS REAL[]) FROM knowledge_chunks WHERE id = $1",
+            ],
+        };
+        for (chunk, vector) in vectors {
+            let Some(vector) = vector else { continue };
+            let numbers = serde_json::to_string(vector)?;
+            for insert in inserts {
+                sql(insert).int(chunk.0).int(space.0).text(&numbers).run(tx.on()).await?;
+            }
+        }
+        tx.commit().await
+    }
+
+    /// With their cosine similarity, nearest first.
+    pub async fn chunks_by_vector(
+        &self,
+        readable: &Readable,
+        (space, vector): (SpaceId, &Vector),
+        most: usize,
+    ) -> anyhow::Result<Vec<(ChunkId, f64)>> {
+        let select = sql(match self.pool {
+            Pool::Sqlite(_) => {
+                "WITH near AS MATERIALIZED (
+                   SELECT chunk FROM knowledge_signs WHERE space = $2 AND collection AMONG_IDS
+                   ORDER BY vec_distance_hamming(vec_bit(signs), vec_quantize_binary(vec_f32($3))) LIMIT $4)
+                 SELECT chunk, CAST(1e6 * vec_distance_l2(
+                   (SELECT numbers FROM knowledge_vectors WHERE chunk = near.chunk AND space = $2),
+                   vec_f32($3)) AS BIGINT) AS distance
+                 FROM near ORDER BY distance, chunk DESC LIMIT $5"
+            }
+            Pool::Postgres(_) => {
+                "WITH near AS MATERIALIZED (
+                   SELECT chunk FROM knowledge_signs WHERE space = $2 AND collection AMONG_IDS
+                   ORDER BY signs <~> (SELECT binary_quantize(CAST($3 AS vector))) LIMIT $4)
+                 SELECT chunk, CAST(1e6 * (
+                   (SELECT CAST(numbers AS vector) FROM knowledge_vectors WHERE chunk = near.chunk AND space = $2)
+                   <-> (SELECT CAST($3 AS vector))) AS BIGINT) AS distance
+                 FROM near ORDER BY distance, chunk DESC LIMIT $5"
+            }
+        });
+        let most = i64::try_from(most)?;
+        let select = select.json(readable)?.int(space.0).json(vector)?;
+        let rows = select.int(COMPARED_IN_FULL.max(most)).int(most).rows(self.on()).await?;
+        let similar = rows.iter().map(|row| {
+            // Both have a length of 1.
+            let distance = row.int("distance")? as f64 / 1e6;
+            Ok((ChunkId(row.int("chunk")?), 1.0 - distance * distance / 2.0))
+        });
+        similar.collect()
+    }
+
+    /// Deletes the vectors of other models, once no process has used them for a day.
+    pub async fn keep_only_space(&self, space: SpaceId) -> anyhow::Result<()> {
+        let touch = sql("UPDATE knowledge_spaces SET used_at = NOW_MS WHERE id = $1");
+        touch.int(space.0).run(self.on()).await?;
+        let delete = sql("DELETE FROM knowledge_spaces WHERE used_at < NOW_MS - 86400000");
+        delete.run(self.on()).await?;
+        let orphans = [
+            "DELETE FROM knowledge_signs WHERE (chunk, space) IN (SELECT chunk, space FROM knowledge_signs
+               WHERE space NOT IN (SELECT id FROM knowledge_spaces) LIMIT 1000)",
+            "DELETE FROM knowledge_vectors WHERE (chunk, space) IN (SELECT chunk, space FROM knowledge_vectors
+               WHERE space NOT IN (SELECT id FROM knowledge_spaces) LIMIT 1000)",
+        ];
+        for statement in orphans {
+            while sql(statement).run(self.on()).await? > 0 {}
+        }
+        Ok(())
+    }
+}
