@@ -11,6 +11,7 @@ pub mod office;
 #[cfg(target_os = "linux")]
 pub mod opensandbox;
 pub mod platforms;
+pub mod postgres;
 pub mod redis;
 pub mod shop;
 pub mod slack;

@@ -1,6 +1,6 @@
-//! A Redis server of one test's own, which it may flush or kill.
+//! A Redis server of one test's own, which it may flush, kill and start again.
 
-use std::process::Stdio;
+use std::{path::Path, process::Stdio};
 
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -17,10 +17,19 @@ pub struct Redis {
 impl Redis {
     pub async fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
+        Self { server: Self::launch(folder.path()).await, folder }
+    }
+
+    /// At the same address, and empty.
+    pub async fn start_again(&mut self) {
+        self.server = Self::launch(self.folder.path()).await;
+    }
+
+    async fn launch(folder: &Path) -> Child {
         let mut command = Command::new("redis-server");
         command
             .args(["--port", "0", "--unixsocket", "redis.sock", "--save", ""])
-            .current_dir(folder.path());
+            .current_dir(folder);
         let server = command.stdout(Stdio::piped()).kill_on_drop(true).spawn();
         let mut server = server.expect("redis-server is missing; run the tests with scripts/test");
         let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
@@ -36,7 +45,7 @@ impl Redis {
         };
         within_patience("Redis to start", ready).await;
         tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
-        Self { server, folder }
+        server
     }
 
     fn url(&self) -> String {
@@ -66,6 +75,10 @@ impl Redis {
     }
 
     pub async fn kill(mut self) {
+        self.stop().await;
+    }
+
+    pub async fn stop(&mut self) {
         self.server.kill().await.unwrap();
     }
 }

@@ -14,6 +14,7 @@ use super::{
     chat::Chat,
     database::{Database, Engine},
     model::ScriptedModel,
+    postgres::Postgres,
     required_variable,
     shop::Shop,
     slack::{APP_TOKEN, BOT_TOKEN, FakeSlack},
@@ -38,10 +39,18 @@ impl World {
     }
 
     pub async fn on(engine: Engine) -> Self {
+        let folder = TempDir::new().unwrap();
+        Self::around(Database::create(engine, folder.path()).await, folder).await
+    }
+
+    /// A world on a server that the test can stop.
+    pub async fn on_own(postgres: &Postgres) -> Self {
+        Self::around(Database::Postgres(postgres.url()), TempDir::new().unwrap()).await
+    }
+
+    async fn around(database: Database, folder: TempDir) -> Self {
         let (slack, model, shop) =
             (FakeSlack::start().await, ScriptedModel::start().await, Shop::open().await);
-        let folder = TempDir::new().unwrap();
-        let database = Database::create(engine, folder.path()).await;
         let server = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python/shop_server.py");
         let config = format!(
             r#"

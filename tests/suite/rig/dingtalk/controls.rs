@@ -94,12 +94,10 @@ impl FakeDingTalk {
 
     /// Sends a frame that needs no acknowledgement down every socket.
     pub fn announce(&self, frame: &Value) {
-        let state = self.0.state.lock();
-        state
-            .streams
-            .sockets
-            .iter()
-            .for_each(|socket| socket.frames.try_send(frame.clone()).unwrap());
+        for socket in &mut self.0.state.lock().streams.sockets {
+            socket.is_dismissed |= frame["headers"]["topic"] == "disconnect";
+            socket.frames.try_send(frame.clone()).unwrap();
+        }
     }
 
     /// Asks for new sockets, and leaves the old ones open.

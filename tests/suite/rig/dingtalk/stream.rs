@@ -54,6 +54,9 @@ pub struct Socket {
     subscriptions: Value,
     pub frames: mpsc::Sender<Value>,
     pub is_deaf: Arc<AtomicBool>,
+    /// It was asked to go, and gets a push only if no other socket is there.
+    pub is_dismissed: bool,
+    last_turn: usize,
 }
 
 impl Socket {
@@ -76,9 +79,11 @@ impl State {
         Ok(json!({"endpoint": self.socket_url, "ticket": ticket}))
     }
 
-    /// Sends it down the newest socket that takes it, and says which one that was.
+    /// Sends it down one of the sockets that take it, each in its turn, and says which one that was.
     fn dispatch(&mut self, frame: &Value) -> Option<usize> {
-        let socket = self.streams.sockets.iter().rfind(|socket| socket.takes(frame))?;
+        let takers = self.streams.sockets.iter_mut().rev().filter(|socket| socket.takes(frame));
+        let socket = takers.min_by_key(|socket| (socket.is_dismissed, socket.last_turn))?;
+        socket.last_turn = self.streams.pushed.len() + 1;
         socket.frames.try_send(frame.clone()).ok()?;
         let id = string(&frame["headers"]["messageId"]);
         self.streams.pushed.insert(id.into(), None);
@@ -178,7 +183,9 @@ async fn connection(ding: FakeDingTalk, stream: TcpStream) {
     let id = ding.change(|state| {
         state.streams.ever_opened += 1;
         let id = state.streams.ever_opened;
-        state.streams.sockets.push(Socket { id, subscriptions, frames, is_deaf: is_deaf.clone() });
+        let (is_deaf, is_dismissed) = (is_deaf.clone(), false);
+        let socket = Socket { id, subscriptions, frames, is_deaf, is_dismissed, last_turn: 0 };
+        state.streams.sockets.push(socket);
         state.note(format!("-- socket {id} opened"));
         id
     });
