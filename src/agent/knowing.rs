@@ -8,10 +8,7 @@ use teamhand_protocol::{Adapter, RoomKind, Standing};
 use super::{Agent, Work};
 use crate::{
     gateway::{Audience, look_up},
-    knowledge::{
-        Readable,
-        citations::{self, Numbering},
-    },
+    knowledge::{Readable, citations::Numbering, without_inventions},
     model::Message,
 };
 
@@ -38,23 +35,24 @@ impl Work<'_> {
     /// The answer as its reader gets it.
     pub(super) fn with_sources(&self, answer: &str) -> String {
         let state = self.state();
-        let was_shown = |name: &str| {
-            let name = name.to_lowercase();
-            let given = state.messages.iter().filter_map(|message| match message {
-                Message::User { text, .. } => Some(text),
+        let has_searched = !state.sources.is_empty()
+            || state.run.as_ref().is_some_and(|run| run.done.contains_key("knowledge_search"));
+        let mut text = answer.to_owned();
+        if has_searched {
+            let shown = state.messages.iter().filter_map(|message| match message {
+                Message::User { text, .. } => Some(text.as_str()),
                 Message::Tool(result) => Some(&result.text),
                 Message::Assistant(_) => None,
             });
-            let mut given = given.chain(state.sources.iter().map(|source| &source.name));
-            given.any(|text| text.to_lowercase().contains(&name))
-        };
-        let has_searched = !state.sources.is_empty()
-            || state.run.as_ref().is_some_and(|run| run.done.contains_key("knowledge_search"));
+            let retrieved = Vec::from_iter(state.sources.iter().map(|source| source.name.as_str()));
+            text = without_inventions(answer, &Vec::from_iter(shown), &retrieved);
+        }
+        // A subagent's marks stay, for its parent to cite in turn.
+        if self.role().is_some() {
+            return text;
+        }
         let mut numbering = Numbering::new(&state.sources);
-        let text = match has_searched {
-            true => numbering.push(&citations::without_invented(answer, was_shown), true),
-            false => numbering.push(answer, true),
-        };
+        let text = numbering.push(&text, true);
         let mut list = numbering.list();
         if !list.is_empty() {
             self.agent.hooks.iter().for_each(|hook| hook.after_tool(&mut list));

@@ -13,10 +13,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub use self::{
-    child::{read, serve},
-    pdf::is_gap,
-};
+pub use self::child::{read, serve};
 use crate::web::html;
 
 /// The most that a document's compressed parts may come to.
@@ -63,6 +60,11 @@ pub enum Refusal {
     TooSlow,
     #[error("Its reader crashed or ran out of memory.")]
     Crashed,
+}
+
+/// Whether a paragraph is our own word on a page or a sheet that gave no text.
+pub fn is_gap(paragraph: &str) -> bool {
+    [pdf::PICTURE, pdf::GARBLED, sheets::BLANK.trim()].contains(&paragraph)
 }
 
 impl Kind {

@@ -14,13 +14,8 @@ const EACH_CODE_IS_ITS_CHARACTER: &str = "1 begincodespacerange\n<0000> <FFFF>\n
     1 beginbfrange\n<0000> <FFFF> <0000>\nendbfrange\n";
 /// A page with no more than this, such as its number, counts as blank.
 const STRAY_BYTES: usize = 20;
-const PICTURE: &str = "[This page is a scan or a picture. Text in the picture was not read.]";
-const GARBLED: &str = "[This page was not read: its fonts do not say which characters they draw.]";
-
-/// Whether a paragraph is our own word on a page that was not read.
-pub fn is_gap(paragraph: &str) -> bool {
-    [PICTURE, GARBLED].contains(&paragraph)
-}
+pub const PICTURE: &str = "[This page is a scan or a picture. Text in the picture was not read.]";
+pub const GARBLED: &str = "[This page was not read: its fonts do not say which characters they draw.]";
 
 pub fn read(bytes: &[u8]) -> Result<Document, Refusal> {
     // A file that does not load here may yet be repaired by the extraction.

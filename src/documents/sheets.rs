@@ -7,6 +7,7 @@ use ssfmt::{FormatOptions, NumberFormat};
 
 use super::{LONGEST_TEXT, Refusal, table::Table};
 
+pub const BLANK: &str = "(no cells)\n";
 /// Excel's dates end with the year 9999.
 const LAST_DAY: f64 = 2_958_465.0;
 const SECONDS_IN_A_DAY: f64 = 86_400.0;
@@ -22,7 +23,7 @@ pub fn read(bytes: &[u8]) -> Result<String, Refusal> {
         };
         let table = table.markdown()?;
         let hidden = if sheet.visible == SheetVisible::Visible { "" } else { " (hidden)" };
-        let body = if table.is_empty() { "(no cells)\n" } else { &table };
+        let body = if table.is_empty() { BLANK } else { &table };
         out.extend(["## ", &sheet.name, hidden, "\n\n", body, "\n"]);
         if out.len() > LONGEST_TEXT {
             return Err(Refusal::TooLarge);

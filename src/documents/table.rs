@@ -27,11 +27,18 @@ impl Table {
     pub fn markdown(mut self) -> Result<String, Refusal> {
         self.cells.sort_by_key(|cell| (cell.row, cell.column));
         let rows = || self.cells.chunk_by(|a, b| a.row == b.row);
-        // Lone cells above the first fuller row are titles, unless one heads a later column.
+        // Lone cells above the first fuller row are titles, unless one heads a later column. So are
+        // pairs such as "Owner: Finance" above a wider table.
         let first_column = self.cells.iter().map(|cell| cell.column).min();
-        let is_title = |row: &[Cell]| matches!(row, [only] if Some(only.column) == first_column);
+        let widest = rows().take(20).map(<[Cell]>::len).max().unwrap_or_default();
+        let is_title = |row: &[Cell]| match row {
+            [only] => Some(only.column) == first_column,
+            [label, _] => widest > 2 && label.text.ends_with([':', '：']) || widest > 4 && row[1].column == label.column + 1,
+            _ => false,
+        };
         let titles = rows().position(|row| !is_title(row)).unwrap_or(0);
-        let mut out: String = rows().take(titles).flat_map(|row| [&*row[0].text, "\n\n"]).collect();
+        let title = |row: &[Cell]| Vec::from_iter(row.iter().map(|cell| &*cell.text)).join(" ") + "\n\n";
+        let mut out: String = rows().take(titles).map(title).collect();
 
         let columns: BTreeSet<_> = self.cells.iter().map(|cell| cell.column).collect();
         for (number, row) in rows().skip(titles).enumerate() {

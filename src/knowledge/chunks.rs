@@ -13,6 +13,8 @@ use crate::{
 
 /// Small embedding models take 512 of their own tokens, with the heading.
 const TOKENS: u64 = 300;
+/// In tokens. A wide table's header makes its chunks larger.
+const LONGEST_HEADER: u64 = 600;
 /// In bytes. Anything longer is a paragraph with a rule under it.
 const LONGEST_HEADING: usize = 300;
 /// Of a longer section, only the lines around the chunk are named.
@@ -52,8 +54,14 @@ struct Block {
     heading: Option<(usize, String)>,
 }
 
-pub fn split(markdown: &str) -> Vec<Chunk> {
-    let (blocks, lines) = (blocks(markdown), Pages::of(markdown).starts());
+/// In a `.txt` file, a line that starts with `#` is as likely to be a shell's comment as a heading.
+pub fn split(name: &str, markdown: &str) -> Vec<Chunk> {
+    let (mut blocks, lines) = (blocks(markdown), Pages::of(markdown).starts());
+    if [".txt", ".text", ".log"].iter().any(|end| name.to_ascii_lowercase().ends_with(end)) {
+        for block in blocks.iter_mut().filter(|it| markdown[it.span.clone()].starts_with('#')) {
+            block.heading = None;
+        }
+    }
     let line_of = |at: usize| lines.partition_point(|start| *start <= at).max(1);
     let (mut chunks, mut above) = (Vec::new(), Vec::<&(usize, String)>::new());
     let sections = Vec::from_iter(blocks.chunk_by(|_, next| next.heading.is_none()));
@@ -103,10 +111,11 @@ fn blocks(markdown: &str) -> Vec<Block> {
 
 fn blocks_of_page(markdown: &str, span: Range<usize>, page: Option<u32>) -> Vec<Block> {
     // Only the start of a file has front matter.
-    let options = match span.start {
+    let front_matter = match span.start {
         0 if markdown.starts_with("---\n") => Options::ENABLE_YAML_STYLE_METADATA_BLOCKS,
         _ => Options::empty(),
     };
+    let options = front_matter | Options::ENABLE_TABLES;
     let (mut blocks, mut depth) = (vec![Block { span: span.clone(), page, heading: None }], 0);
     for (event, at) in Parser::new_ext(&markdown[span.clone()], options).into_offset_iter() {
         let Some(last) = blocks.last_mut() else { break };
@@ -156,17 +165,15 @@ fn pack(markdown: &str, blocks: &[Block]) -> Vec<Piece> {
     let mut pieces: Vec<Piece> = Vec::new();
     for block in blocks {
         let whole = markdown[block.span.clone()].trim_end();
-        let header = tokens::head(table_header(whole), TOKENS / 2);
+        let header = tokens::head(table_header(whole), LONGEST_HEADER);
         let mut rest = whole.trim_start_matches('\n');
         while !rest.is_empty() {
-            let start = block.span.start + whole.len() - rest.len();
-            let lead = if start < block.span.start + header.len() { "" } else { header };
-            let part = up_to_a_break(rest, TOKENS - tokens::in_text(lead));
+            let done = &whole[..whole.len() - rest.len()];
+            let start = block.span.start + done.len();
+            let lead = if done.len() < header.len() { String::new() } else { lead(header, done) };
+            let part = up_to_a_break(rest, TOKENS - tokens::in_text(&lead).min(TOKENS / 2));
             rest = &rest[part.len()..];
-            let text = match lead {
-                "" => part.trim_matches('\n').trim_end().to_owned(),
-                _ => format!("{}\n{}", lead.trim_end(), part.trim_end()),
-            };
+            let text = lead + part.trim_matches('\n').trim_end();
             match pieces.last_mut() {
                 Some(last) if tokens::in_text(&last.text) + tokens::in_text(&text) < TOKENS => {
                     last.text.extend(["\n\n", &text]);
@@ -176,6 +183,19 @@ fn pack(markdown: &str, blocks: &[Block]) -> Vec<Piece> {
         }
     }
     pieces
+}
+
+/// A table's header and, where a row was cut, that row's first cell and an empty one for each that is done.
+fn lead(header: &str, done: &str) -> String {
+    if header.is_empty() {
+        return String::new();
+    }
+    let row = &done[done.rfind('\n').map_or(0, |end| end + 1)..];
+    let mut cells = row.split('|').skip(1);
+    let resumed = cells.next().map(|first| {
+        format!("|{}{} … ", tokens::head(first, 20), "|".repeat(cells.count().min(200)))
+    });
+    format!("{}\n{}", header.trim_end(), resumed.unwrap_or_default())
 }
 
 /// Empty for what is no table.
@@ -234,13 +254,14 @@ mod tests {
             let markdown = String::from_iter(parts.iter().map(|(part, count)| {
                 PARTS[*part].to_owned() + &String::from_iter(words.by_ref().take(*count))
             }));
-            let chunks = split(&markdown);
+            let chunks = split("a.md", &markdown);
             let word = pattern(r"w\d+x");
             let all = String::from_iter(chunks.iter().map(|it| Chunk::meaning(&it.heading, &it.text) + " "));
             let kept = std::collections::HashSet::<_>::from_iter(word.find_iter(&all).map(|it| it.as_str()));
             prop_assert_eq!(kept.len(), word.find_iter(&markdown).count());
             for Chunk { text, first_line, line_count, .. } in &chunks {
-                prop_assert!(tokens::in_text(text) <= TOKENS + 1);
+                let header = if text.starts_with('|') { LONGEST_HEADER } else { 0 };
+                prop_assert!(tokens::in_text(text) <= TOKENS + header + 1);
                 let (section, _) = Pages::of(&markdown).page(*first_line, *line_count, u64::MAX);
                 let last = word.find_iter(text).last();
                 prop_assert!(last.is_none_or(|word| section.contains(word.as_str())));

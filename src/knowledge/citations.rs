@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::{ChunkId, Passage};
 use crate::text::{clip, inline_code, one_line, pattern};
 
-const OPENERS: [char; 3] = ['[', '(', '【'];
-const CLOSERS: [char; 3] = [']', ')', '】'];
+const OPENERS: [char; 4] = ['[', '(', '【', '（'];
+const CLOSERS: [char; 4] = [']', ')', '】', '）'];
 const LONGEST_MARK: usize = 120;
 
 static MARK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"( ?)[\[(【]kb: ?([0-9]+(?:[,;，、] ?(?:kb: ?)?[0-9]+)*)[\])】](?:\(\w*:?/[^)\s]*\))?")
+    pattern(r"( ?)[\[(【（]\^?([kK][bB][:：] ?[0-9][^\[\]()【】（）\n]{0,100})[\])】）](?:\(\w*:?/[^)\s]*\))?")
 });
+/// In a mark. A number after anything else is a page or the like.
+static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[bB][:：]|[,;，、]) ?([0-9]+)"));
 
 /// A passage that the model was given, as a reader is told of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,18 +74,19 @@ impl<'s> Numbering<'s> {
     pub fn push(&mut self, chunk: &str, last: bool) -> String {
         let mut text = std::mem::take(&mut self.held) + chunk;
         let may_be_a_mark = |at: &usize| {
-            let inside = text[*at..].trim_start_matches(OPENERS);
+            let inside = text[*at..].trim_start_matches(OPENERS).trim_start_matches('^');
             let is_open = inside.len() < LONGEST_MARK && !inside.contains(CLOSERS);
-            !last && is_open && (inside.starts_with("kb:") || "kb:".starts_with(inside))
+            let fits = |(c, wanted): (char, &str)| wanted.contains(c);
+            !last && is_open && inside.chars().zip(["kK", "bB", ":："]).all(fits)
         };
         if let Some(at) = text.rfind(OPENERS).filter(may_be_a_mark) {
             self.held = text.split_off(at);
         }
-        if !text.contains("kb:") {
+        if !text.contains(OPENERS) {
             return text;
         }
         let numbered = MARK.replace_all(&text, |mark: &Captures| {
-            let ids = mark[2].split(|c: char| !c.is_ascii_digit()).filter_map(|id| id.parse().ok());
+            let ids = ID.captures_iter(&mark[2]).filter_map(|id| id[1].parse().ok());
             let mut numbers = Vec::from_iter(ids.filter_map(|id| self.number(ChunkId(id))));
             numbers.dedup();
             if numbers.is_empty() {
@@ -112,40 +115,4 @@ impl<'s> Numbering<'s> {
             lines => format!("\n\n**{}**\n{lines}", t!("knowledge.sources")),
         }
     }
-}
-
-/// Where the model names sources in words of its own, takes out each file or URL that it was never shown.
-pub fn without_invented(text: &str, was_shown: impl Fn(&str) -> bool) -> String {
-    static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
-            r"(?im)(?P<open> ?[\[(（【](?:sources?|来源|出处)[:：])(?P<inside>[^\])）】\n]*)(?P<close>[\])）】])",
-            r"|(?P<label>\n*^[#*_> ]*(?:sources?|references?|(?:资料)?来源|出处|参考(?:资料)?)[*_]*(?:[:：][*_]*|$))",
-            r"(?P<line>.*)(?P<list>(?:\n+ *(?:[-*•]|\[?[0-9]+[.)\]]) .*)*)",
-        ))
-    });
-    static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i)https?://[^\s<>`)\]]*[\w/]|[\w.-]+\.(?:md|txt|html?|pdf|docx?|csv|xlsx?)\b")
-    });
-    let is_invented = |entry: &str| DOCUMENT.find_iter(entry).any(|it| !was_shown(it.as_str()));
-    let sifted = |entries: &str, between: &[char]| {
-        let kept =
-            String::from_iter(entries.split_inclusive(between).filter(|it| !is_invented(it)));
-        kept.trim_end_matches(between).to_owned()
-    };
-    let in_line = |line: &str| match sifted(line, &[',', ';', '，', '；', '、']) {
-        // What is left may be only the page of what was invented.
-        rest if is_invented(line) && !DOCUMENT.is_match(&rest) => String::new(),
-        rest => rest,
-    };
-    let checked = LABELLED.replace_all(text, |found: &Captures| {
-        let part = |name| found.name(name).map_or("", |it| it.as_str());
-        if !is_invented(&found[0]) {
-            return found[0].to_owned();
-        }
-        match in_line(part("inside")) + &in_line(part("line")) + &sifted(part("list"), &['\n']) {
-            none if none.trim().is_empty() => String::new(),
-            rest => [part("open"), part("label"), &rest, part("close")].concat(),
-        }
-    });
-    checked.into()
 }

@@ -3,7 +3,10 @@
 //! Every request also embeds one fixed sentence. Its vector says which model really answered, so a
 //! server that was given another model under the same name cannot mix two kinds of vectors.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 
@@ -17,7 +20,6 @@ use crate::{
 
 const PROBE: &str = "Which model turns this sentence into numbers?";
 const CHUNKS_AT_ONCE: usize = 31;
-const TIME_FOR_A_QUERY: Duration = Duration::from_secs(5);
 const TOKENS_OF_A_QUERY: u64 = 200;
 /// A text that is refused is halved until it is this short, and then goes without a vector.
 const FEWEST_TOKENS: u64 = 30;
@@ -30,10 +32,14 @@ pub struct Embedder {
     document_prefix: String,
     /// None until the model has answered, and after a sign that it has changed.
     space: Mutex<Option<SpaceId>>,
+    /// It falls to what the server takes.
+    chunks_at_once: AtomicUsize,
     rest: Rest,
 }
 
 impl Embedder {
+    pub const TIME_FOR_A_QUERY: Duration = Duration::from_secs(5);
+
     pub fn configured(settings: &Settings) -> anyhow::Result<Option<Self>> {
         let Some(config) = settings.embedding_model() else { return Ok(None) };
         let model = RetrievalModel::new(settings.retrieval_endpoint("[model.embedding]", config)?)?;
@@ -44,6 +50,7 @@ impl Embedder {
             query_prefix: config.query_prefix.clone(),
             document_prefix: config.document_prefix.clone(),
             space: Mutex::default(),
+            chunks_at_once: CHUNKS_AT_ONCE.into(),
             rest: Rest::default(),
         }))
     }
@@ -70,22 +77,25 @@ impl Embedder {
     ) -> anyhow::Result<Option<(SpaceId, Vector)>> {
         let query = format!("{}{}", self.query_prefix, tokens::head(query, TOKENS_OF_A_QUERY));
         let (probe, mut vectors) =
-            self.rest.unless_resting(self.embed(&[&query], TIME_FOR_A_QUERY)).await?;
+            self.rest.unless_resting(self.embed(&[&query], Self::TIME_FOR_A_QUERY)).await?;
         let space = store.space_of(&self.identity, &probe).await?;
         self.space.lock().take_if(|known| space.is_none_or(|(space, _)| space != *known));
         Ok(space.filter(|(_, is_ready)| *is_ready).map(|(space, _)| space).zip(vectors.pop()))
     }
 
-    /// Embeds every chunk that lacks a vector, and reports how many are done of how many.
+    /// Embeds every chunk that lacks a vector, and reports how many are done of how many. The model
+    /// has `patience` to give a first sign of life.
     pub async fn catch_up(
         &self,
         store: &Store,
+        patience: Duration,
         mut report: impl FnMut(u64, u64),
     ) -> anyhow::Result<()> {
         let (mut done, mut total) = (0, None);
         loop {
-            let Some(space) = self.space(store).await? else { return Ok(()) };
-            let (after, chunks) = match store.claim_unembedded(space, CHUNKS_AT_ONCE).await? {
+            let Some(space) = self.space(store, patience).await? else { return Ok(()) };
+            let most = self.chunks_at_once.load(Ordering::Relaxed);
+            let (after, chunks) = match store.claim_unembedded(space, most).await? {
                 Unembedded::None => return Ok(()),
                 Unembedded::Batch(after, chunks) => (after, chunks),
                 Unembedded::Taken => {
@@ -114,13 +124,14 @@ impl Embedder {
     }
 
     /// None if there is nothing to embed, so that the model need not be asked.
-    async fn space(&self, store: &Store) -> anyhow::Result<Option<SpaceId>> {
+    async fn space(&self, store: &Store, patience: Duration) -> anyhow::Result<Option<SpaceId>> {
         let known = *self.space.lock();
         if known.is_some() || store.count_unembedded(None).await? == 0 {
             return Ok(known);
         }
         store.enable_vectors().await?;
-        let space = store.open_space(&self.identity, &self.probe().await?).await?;
+        let (probe, _) = self.rest.unless_resting(self.embed(&[], patience)).await?;
+        let space = store.open_space(&self.identity, &probe).await?;
         Ok(Some(*self.space.lock().insert(space)))
     }
 
@@ -132,42 +143,49 @@ impl Embedder {
         space: SpaceId,
         chunks: Vec<(ChunkId, String)>,
     ) -> anyhow::Result<Vec<(ChunkId, Option<Vector>)>> {
-        let (mut done, mut waiting) = (Vec::new(), vec![chunks]);
+        let (asked, mut done, mut waiting) = (chunks.len(), Vec::new(), vec![chunks]);
+        let (mut most_taken, mut blames_the_count) = (0, true);
         while let Some(mut chunks) = waiting.pop() {
             let texts =
                 Vec::from_iter(chunks.iter().map(|(_, it)| [&*self.document_prefix, it].concat()));
-            let texts = Vec::from_iter(texts.iter().map(String::as_str));
-            match self.embed_patiently(&texts).await {
+            let error = match self.embed_patiently(&Vec::from_iter(texts.iter().map(|it| &**it))).await {
                 Ok((probe, vectors)) => {
-                    if store
-                        .space_of(&self.identity, &probe)
-                        .await?
-                        .is_none_or(|(it, _)| it != space)
-                    {
-                        *self.space.lock() = None;
-                        anyhow::bail!("the embedding model has changed, so the work starts over");
-                    }
-                    done.extend(
-                        chunks.iter().map(|(id, _)| *id).zip(vectors.into_iter().map(Some)),
-                    );
+                    self.confirm(store, space, &probe).await?;
+                    most_taken = most_taken.max(chunks.len());
+                    done.extend(chunks.iter().map(|(id, _)| *id).zip(vectors.into_iter().map(Some)));
                     continue;
                 }
-                Err(error) if !is_about_size(&error) => return Err(error.into()),
-                Err(_) => _ = self.probe().await?,
-            }
+                Err(error) if may_be_about_size(&error) => error,
+                Err(error) => return Err(error.into()),
+            };
+            self.probe().await?;
+            let may_pass = error.class == ErrorClass::Overloaded;
+            blames_the_count &= chunks.len() > 1 && !may_pass;
             match &mut chunks[..] {
-                [(id, text)] if tokens::in_text(text) <= FEWEST_TOKENS => done.push((*id, None)),
-                [(_, text)] => {
+                [(_, text)] if tokens::in_text(text) > FEWEST_TOKENS => {
                     text.truncate(tokens::head(text, tokens::in_text(text) / 2).len());
                     waiting.push(chunks);
                 }
+                [_] if may_pass => return Err(error.into()),
+                [(id, _)] => done.push((*id, None)),
                 _ => {
                     let later = chunks.split_off(chunks.len() / 2);
                     waiting.extend([later, chunks]);
                 }
             }
         }
+        if blames_the_count && most_taken < asked {
+            self.chunks_at_once.store(most_taken.max(1), Ordering::Relaxed);
+        }
         Ok(done)
+    }
+
+    async fn confirm(&self, store: &Store, space: SpaceId, probe: &Vector) -> anyhow::Result<()> {
+        if store.space_of(&self.identity, probe).await?.is_none_or(|(now, _)| now != space) {
+            *self.space.lock() = None;
+            anyhow::bail!("the embedding model has changed, so the work starts over");
+        }
+        Ok(())
     }
 
     async fn embed_patiently(&self, texts: &[&str]) -> Result<(Vector, Vec<Vector>), ModelError> {
@@ -187,7 +205,7 @@ impl Embedder {
 }
 
 /// llama.cpp answers a text that is too long with status 500.
-fn is_about_size(error: &ModelError) -> bool {
+fn may_be_about_size(error: &ModelError) -> bool {
     use ErrorClass::{BadRequest, ContentFilter, Overflow, Overloaded};
     matches!(error.class, BadRequest | ContentFilter | Overflow | Overloaded)
 }

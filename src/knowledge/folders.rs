@@ -2,13 +2,14 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ffi::OsStr,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use walkdir::WalkDir;
 
-use super::{Collections, Content, Filing, Intake, Knowledge, Outcome};
+use super::{Caution, Content, Filing, Intake, Knowledge, Outcome};
 
 /// The old Office formats are taken too, so that each is reported with what to do about it.
 const EXTENSIONS: [&str; 18] = [
@@ -40,6 +41,21 @@ pub fn absolute(path: &Path) -> PathBuf {
     })
 }
 
+/// Word leaves `~$` files beside those that are open.
+fn is_hidden(name: &OsStr) -> bool {
+    [b".".as_slice(), b"~$"].iter().any(|start| name.as_encoded_bytes().starts_with(start))
+}
+
+fn is_document(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    EXTENSIONS.iter().any(|known| extension == *known)
+}
+
+/// For a path from the folder on, which is empty if the folder is really a file.
+pub(super) fn is_found_in_a_walk(inside: &Path) -> bool {
+    inside.as_os_str().is_empty() || is_document(inside) && !inside.iter().any(is_hidden)
+}
+
 impl Finds {
     /// A file that is named itself is taken whatever its extension.
     pub async fn under(paths: Vec<PathBuf>) -> anyhow::Result<Self> {
@@ -52,10 +68,8 @@ impl Finds {
     }
 
     fn walk(&mut self, root: &Path) {
-        // Word leaves `~$` files beside those that are open.
-        let is_hidden = |name: &str| name.starts_with('.') || name.starts_with("~$");
         let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(|entry| {
-            entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy())
+            entry.depth() == 0 || !is_hidden(entry.file_name())
         });
         for entry in entries {
             let entry = match entry {
@@ -68,34 +82,20 @@ impl Finds {
                     continue;
                 }
             };
-            let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
-            let is_document = EXTENSIONS.iter().any(|known| extension == *known);
             let path = match entry.path_is_symlink() {
                 true => absolute(entry.path()),
                 false => entry.path().into(),
             };
-            if entry.depth() == 0 || is_document && path.starts_with(root) {
+            let is_wanted = entry.depth() == 0 || is_document(entry.path()) && path.starts_with(root);
+            if is_wanted && path.to_str().is_none() {
+                self.faults.push((path, "Its name is not UTF-8. Rename it.".into()));
+            } else if is_wanted {
                 let inside = entry.path().strip_prefix(root).ok().filter(|_| entry.depth() > 0);
                 let name = inside.map_or(entry.file_name(), Path::as_os_str);
                 self.files.insert(path, name.to_string_lossy().into());
             } else {
                 self.skipped.push(entry.into_path());
             }
-        }
-    }
-}
-
-impl Collections {
-    /// A file in a configured folder belongs to the collection of the innermost one, whatever is asked.
-    pub fn filing(&self, path: &Path, name: &str, collection: &str) -> Filing {
-        let folders = self.folders.iter().map(|(folder, of)| (folder, of.as_str()));
-        let innermost = folders.filter(|(folder, _)| path.starts_with(folder)).max();
-        Filing {
-            source: path.to_string_lossy().into(),
-            name: name.into(),
-            collection: innermost.map_or(collection, |(_, of)| of).into(),
-            added_by: None,
-            is_synced: innermost.is_some(),
         }
     }
 }
@@ -107,7 +107,9 @@ impl Knowledge {
         mut report: impl FnMut(&Path, &Outcome, (usize, usize)),
     ) -> anyhow::Result<usize> {
         let finds = Finds::under(self.collections.folders().cloned().collect()).await?;
-        let mut intake = Intake::new(self, self.store.documents().await?);
+        let filed = self.store.documents().await?;
+        let caution = Caution::new(&self.collections, &filed).await;
+        let mut intake = Intake::new(self, filed);
 
         // A folder that cannot be read may be a mount that is away, so what came of it stays.
         let is_gone = |filing: &&Filing| {
@@ -132,6 +134,14 @@ impl Knowledge {
         }
         for ((path, name), nth) in finds.files.iter().zip(1..) {
             let (filing, stamp) = (self.collections.filing(path, name, ""), stamp(path).await);
+            if let Some(why) = caution.objection(&filing, intake.collection_of(&filing.source)) {
+                if before.get(path) != Some(&Default::default()) {
+                    report(path, &Outcome::Failed(why), (nth, finds.files.len()));
+                }
+                // No stamp matches this one, so the file is read once the objection is gone.
+                seen.insert(path.clone(), Default::default());
+                continue;
+            }
             let is_known = |(then, digest): &&(Stamp, Option<String>)| {
                 *then == stamp && digest.as_ref().is_none_or(|digest| intake.has(&filing, digest))
             };

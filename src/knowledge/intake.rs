@@ -61,7 +61,8 @@ impl<'k> Intake<'k> {
                 return self.fail(&filing, reading::explain(why), is_emptied).await;
             }
         };
-        let splitting = tokio::task::spawn_blocking(move || (chunks::split(&text), text));
+        let name = filing.name.clone();
+        let splitting = tokio::task::spawn_blocking(move || (chunks::split(&name, &text), text));
         let Some((chunks, text)) = splitting.await.ok().filter(|(chunks, _)| !chunks.is_empty())
         else {
             return self.fail(&filing, "No text could be taken from it.".into(), false).await;

@@ -6,6 +6,8 @@ mod collections;
 mod embedding;
 mod folders;
 mod intake;
+mod inventions;
+mod placing;
 mod reading;
 mod search;
 
@@ -22,7 +24,9 @@ pub use self::{
     embedding::Embedder,
     folders::{Finds, absolute},
     intake::{Intake, Outcome},
-    reading::Content,
+    inventions::without_inventions,
+    placing::Caution,
+    reading::{Content, public_address},
     search::{Reranker, Shortfall},
 };
 use crate::{config::Settings, store::Store};
@@ -30,7 +34,7 @@ use crate::{config::Settings, store::Store};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DocumentId(pub i64);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ChunkId(pub i64);
 
 /// Where a document comes from, and where it belongs.

@@ -58,10 +58,13 @@ impl Content {
 
     /// For the operator, who may name a host on their own network.
     pub async fn of_url(url: &Url) -> Result<Self, String> {
-        // Another host is likely to be a sign-in page.
+        static SIGN_IN: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?i)log[_-]?[io]n|sign[_-]?in|\b(?:sso|o?auth2?|saml|cas)\b"));
         let site = |url: &Url| url.host_str().map(|it| it.trim_start_matches("www.").to_owned());
-        let fetched =
-            web::fetch(url.clone(), &Hosts::of(url), |next| site(next) == site(url)).await;
+        let may_follow = |next: &Url| {
+            site(next) == site(url) && (SIGN_IN.is_match(url.path()) || !SIGN_IN.is_match(next.path()))
+        };
+        let fetched = web::fetch(url.clone(), &Hosts::of(url), may_follow).await;
         let fetched = fetched.map_err(|why| format!("It cannot be fetched: {why}."))?;
         let name = fetched.url.path();
         match fetched.page {
@@ -72,7 +75,7 @@ impl Content {
             Page::Text(text) => Self::new("", text.into()).await,
             Page::Binary(bytes) => Self::new(name, bytes).await,
             Page::Elsewhere => Err(format!(
-                "It redirects to another site, {}. Add that URL if it is the document.",
+                "It redirects to another site or a sign-in page, {}. Add that URL if it is the document.",
                 &fetched.url[..url::Position::AfterPath]
             )),
         }
@@ -120,6 +123,19 @@ async fn clean(text: String, unread_pages: &[u32]) -> Result<Text, Unreadable> {
     };
     let markdown = tokio::task::spawn_blocking(cleaning).await.map_err(|_| Refusal::Crashed)??;
     Ok(Text { markdown, unread_pages: unread_pages.into() })
+}
+
+/// What readers are shown of a URL, which may carry the operator's access to the document.
+pub fn public_address(url: &Url) -> String {
+    static SECRET: LazyLock<Regex> =
+        LazyLock::new(|| pattern("(?i)token|key$|secret|sig|auth|pass|credential|session|^code$"));
+    let kept = Vec::from_iter(url.query_pairs().filter(|(name, _)| !SECRET.is_match(name)));
+    let mut public = url.clone();
+    public.set_query(None);
+    if !kept.is_empty() {
+        public.query_pairs_mut().extend_pairs(kept);
+    }
+    public.into()
 }
 
 pub(super) fn explain(why: Unreadable) -> String {

@@ -93,7 +93,7 @@ impl Reranker {
         let (best, rest) = passages.split_at_mut(RERANKED.min(passages.len()));
         let texts =
             Vec::from_iter(best.iter().map(|it| Chunk::meaning(&it.chunk.heading, &it.chunk.text)));
-        let texts = Vec::from_iter(texts.iter().map(|text| tokens::head(text, 250)));
+        let texts = Vec::from_iter(texts.iter().map(|text| tokens::head(text, 340)));
         let scoring = self.model.rerank(tokens::head(query, 60), &texts, TIME_TO_RERANK);
         let scores = self.rest.unless_resting(scoring).await?;
         best.iter_mut().zip(scores).for_each(|(passage, score)| passage.score = score);

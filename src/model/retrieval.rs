@@ -13,7 +13,7 @@ const LARGEST_REPLY: usize = 32 << 20;
 /// pgvector takes no more.
 const MOST_DIMENSIONS: usize = 16_000;
 
-/// Of length 1 or all zeros, and filled up with zeros to whole bytes of signs.
+/// Of length 1, or all zeros.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Vector(Vec<f32>);
 
@@ -28,8 +28,13 @@ impl Vector {
             // pgvector refuses what is too small to be written as a float.
             *number = if number.is_normal() { *number } else { 0.0 };
         }
-        numbers.resize(numbers.len().next_multiple_of(8), 0.0);
         Some(Self(numbers))
+    }
+
+    /// One bit for each number.
+    pub fn signs(&self) -> Vec<u8> {
+        let byte = |numbers: &[f32]| numbers.iter().fold(0, |bits, it| bits << 1 | u8::from(*it > 0.0));
+        self.0.chunks(8).map(byte).collect()
     }
 
     /// Whether one model could have given both for one text. Rounding differs from call to call.

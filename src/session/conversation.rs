@@ -238,6 +238,7 @@ impl Conversation {
             round: self.conclusions,
             effort: self.effort.plus(of_run),
             this_try: self.this_try.plus(of_run),
+            sources: if self.run.is_none() { self.sources.clone() } else { Vec::new() },
             doubted: self.doubted.clone(),
         }
     }

@@ -90,6 +90,8 @@ pub struct Report {
     pub this_try: Effort,
     /// Its calls whose outcome is unknown, which its parent may not simply repeat.
     pub doubted: Vec<String>,
+    /// The passages that its conclusion may cite.
+    pub sources: Vec<crate::knowledge::citations::Source>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

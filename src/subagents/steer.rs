@@ -81,7 +81,10 @@ impl Subagent {
             tokens = effort.tokens
         );
         let conclusion = self.report.conclusion.as_ref().filter(|_| self.state.has_ended());
-        let result = conclusion.map_or(t!("subagents.no_result"), |it| it.text.as_str().into());
+        let result = conclusion.map_or(t!("subagents.no_result"), |it| {
+            let mut numbering = crate::knowledge::citations::Numbering::new(&self.report.sources);
+            (numbering.push(&it.text, true) + &numbering.list()).into()
+        });
         format!(
             "{} · {figures}\n\n{}\n\n{result}",
             inline_code(&self.heading()),

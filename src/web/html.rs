@@ -4,11 +4,13 @@
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use url::Url;
 
-const UNREAD: [&str; 13] = [
-    "script", "style", "template", "noscript", "svg", "iframe", "nav", "footer", "aside", "select",
-    "button", "dialog", "textarea",
+const UNREAD: [&str; 11] = [
+    "script", "style", "template", "noscript", "svg", "iframe", "nav", "footer", "select", "dialog",
+    "textarea",
 ];
-const BLOCKS: [&str; 16] = [
+const BLOCKS: [&str; 18] = [
+    "aside",
+    "summary",
     "p",
     "div",
     "section",
@@ -75,9 +77,10 @@ impl Writer<'_> {
         let attribute = |name: &str| {
             tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value))
         };
-        if !tag.self_closing
-            && (UNREAD.contains(&name) || HIDEABLE.contains(&name) && attribute("hidden").is_some())
-        {
+        // A button that unfolds a section, as in a list of questions, is that section's title.
+        let is_title = || attribute("aria-expanded").is_some() || self.out.ends_with("# ");
+        let is_hidden = HIDEABLE.contains(&name) && attribute("hidden").is_some();
+        if !tag.self_closing && (UNREAD.contains(&name) || is_hidden || name == "button" && !is_title()) {
             self.skipping = Some((name.to_owned(), 1));
             return;
         }

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     io::{Write, stdout},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::ensure;
@@ -11,9 +12,11 @@ use anyhow::ensure;
 use super::{embed, web_address};
 use crate::{
     cli::progress::Progress,
-    knowledge::{Content, Filing, Finds, Intake, Knowledge, Outcome, TEAM},
+    knowledge::{Caution, Content, Filing, Finds, Intake, Knowledge, Outcome, TEAM, public_address},
 };
 
+/// A local server may have to load its model first.
+const TIME_TO_WAKE: Duration = Duration::from_secs(60);
 const MOST_SKIPPED_NAMED: usize = 20;
 
 struct Tally {
@@ -51,7 +54,7 @@ impl Tally {
     async fn conclude(self, knowledge: &Knowledge, more: &str) -> anyhow::Result<()> {
         let Self { progress, added, replaced, unchanged, failed } = self;
         drop(progress);
-        embed(knowledge).await;
+        embed(knowledge, TIME_TO_WAKE).await;
         writeln!(stdout(), "Added {added}, replaced {replaced}, unchanged {unchanged}{more}.")?;
         ensure!(failed == 0, "{failed} could not be added, for the causes above.");
         Ok(())
@@ -76,8 +79,9 @@ pub async fn add(
         tally.count(&path.to_string_lossy(), &Outcome::Failed(why), (0, total));
     }
 
-    let mut intake = Intake::new(knowledge, knowledge.store.documents().await?);
-    // Unasked, a document never moves to where more people read it.
+    let filed = knowledge.store.documents().await?;
+    let caution = Caution::new(&knowledge.collections, &filed).await;
+    let mut intake = Intake::new(knowledge, filed);
     let collection = |intake: &Intake, source: &str| {
         wanted.or(intake.collection_of(source)).unwrap_or(TEAM).to_owned()
     };
@@ -90,13 +94,17 @@ pub async fn add(
                 .progress
                 .say(&format!("warning: {source}: It stays in `{of}`, whose folder it is in."));
         }
-        let outcome = intake.take(filing, Content::of_file(path).await).await?;
+        let objection = caution.objection(&filing, intake.collection_of(&source));
+        let outcome = match objection.filter(|_| wanted != Some(&filing.collection)) {
+            Some(why) => Outcome::Failed(why),
+            None => intake.take(filing, Content::of_file(path).await).await?,
+        };
         tally.count(&source, &outcome, (done, total));
     }
     for (url, done) in urls.iter().zip(files.len() + 1..) {
         let (source, collection) = (url.to_string(), collection(&intake, url.as_str()));
         let filing =
-            Filing { name: source.clone(), source, collection, added_by: None, is_synced: false };
+            Filing { name: public_address(url), source, collection, added_by: None, is_synced: false };
         let outcome = intake.take(filing, Content::of_url(url).await).await?;
         tally.count(url.as_str(), &outcome, (done, total));
     }

@@ -7,6 +7,7 @@ use std::{
     io::{Write, stdout},
     num::NonZeroU16,
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{bail, ensure};
@@ -91,10 +92,10 @@ pub async fn knowledge(command: KnowledgeCommand, settings: &Settings) -> anyhow
 }
 
 /// The documents can be searched by keyword even if this fails, so that is only a warning.
-async fn embed(knowledge: &Knowledge) {
+async fn embed(knowledge: &Knowledge, patience: Duration) {
     let Some(embedder) = &knowledge.embedder else { return };
     let mut progress = Progress::new("Embedding");
-    let embedding = embedder.catch_up(&knowledge.store, |done, total| progress.show(done, total));
+    let embedding = embedder.catch_up(&knowledge.store, patience, |done, total| progress.show(done, total));
     if let Err(error) = embedding.await {
         progress.say(&format!(
             "warning: [model.embedding] failed: {error:#}. Until it is back, new documents are found by keyword only."

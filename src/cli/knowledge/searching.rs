@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 use super::embed;
 use crate::{
     cli::progress::Progress,
-    knowledge::{Knowledge, Passage, Readable},
+    knowledge::{Embedder, Knowledge, Passage, Readable},
 };
 
 pub async fn search(
@@ -22,7 +22,7 @@ pub async fn search(
     if !knowledge.store.has_documents(readable).await? {
         progress.say("There is nothing to search yet. Run `teamhand knowledge add` or `teamhand knowledge sync`.");
     }
-    embed(knowledge).await;
+    embed(knowledge, Embedder::TIME_FOR_A_QUERY).await;
     let mut answer = async |query: &str| {
         let found = knowledge.search(readable, query, most).await?;
         for shortfall in found.shortfalls {

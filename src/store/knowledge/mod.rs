@@ -1,5 +1,6 @@
 //! The team's documents. Their text is read only with a [`Readable`].
 
+mod signs;
 mod vectors;
 mod writes;
 
@@ -7,6 +8,7 @@ use std::collections::HashMap;
 
 use teamhand_protocol::PersonId;
 
+pub(super) use self::signs::Signs;
 pub use self::vectors::{SpaceId, Unembedded};
 use super::{
     Store,

@@ -1,5 +1,7 @@
-//! Vectors, through sqlite-vec or pgvector. A search compares the signs of every vector that may be
-//! read, and then the numbers of the nearest few hundred.
+//! Vectors, through sqlite-vec or pgvector. A search has the database compare the few hundred whose
+//! [signs](super::signs) are nearest.
+
+use std::collections::HashSet;
 
 use anyhow::{Context, anyhow};
 
@@ -9,13 +11,13 @@ use crate::{
     store::{Pool, Store, sql::sql},
 };
 
-const COMPARED_IN_FULL: i64 = 500;
+const COMPARED_IN_FULL: usize = 500;
 /// How long others leave a batch to the process that took it.
 const CLAIM_MS: i64 = 30_000;
 
 /// The vectors of one model. Those of two spaces are never compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SpaceId(i64);
+pub struct SpaceId(pub(super) i64);
 
 pub enum Unembedded {
     None,
@@ -34,12 +36,11 @@ impl Store {
         let enabling = async {
             let mut tx = self.take_knowledge_turn().await?;
             sql("CREATE EXTENSION IF NOT EXISTS vector").run(tx.on()).await?;
-            sql("SELECT binary_quantize(CAST('[1]' AS vector)) IS NULL").rows(tx.on()).await?;
             tx.commit().await
         };
         enabling.await.map_err(|error| {
             anyhow!(
-                "Postgres cannot compare vectors ({}). Install pgvector 0.7 or later, and have a \
+                "Postgres cannot compare vectors ({}). Install pgvector, and have a \
                  superuser run CREATE EXTENSION vector in this database",
                 error.root_cause()
             )
@@ -126,26 +127,22 @@ impl Store {
         if advance.int(space.0).int(after.0).int(last.0).run(tx.on()).await? == 0 {
             return Ok(());
         }
-        let inserts = match self.pool {
-            Pool::Sqlite(_) => [
-                "INSERT INTO knowledge_signs (chunk, space, collection, signs)
-                 SELECT id, $2, collection, vec_quantize_binary(vec_f32($3)) FROM knowledge_chunks WHERE id = $1",
+        let insert = match self.pool {
+            Pool::Sqlite(_) => {
                 "INSERT INTO knowledge_vectors (chunk, space, numbers)
-                 SELECT id, $2, vec_f32($3) FROM knowledge_chunks WHERE id = $1",
-            ],
-            Pool::Postgres(_) => [
-                "INSERT INTO knowledge_signs (chunk, space, collection, signs)
-                 SELECT id, $2, collection, binary_quantize(CAST($3 AS vector)) FROM knowledge_chunks WHERE id = $1",
+                 SELECT id, $2, vec_f32($3) FROM knowledge_chunks WHERE id = $1"
+            }
+            Pool::Postgres(_) => {
                 "INSERT INTO knowledge_vectors (chunk, space, numbers)
-                 SELECT id, $2, CAST(CAST($3 AS vector) AS REAL[]) FROM knowledge_chunks WHERE id = $1",
-            ],
+                 SELECT id, $2, CAST(CAST($3 AS vector) AS REAL[]) FROM knowledge_chunks WHERE id = $1"
+            }
         };
         for (chunk, vector) in vectors {
             let Some(vector) = vector else { continue };
-            let numbers = serde_json::to_string(vector)?;
-            for insert in inserts {
-                sql(insert).int(chunk.0).int(space.0).text(&numbers).run(tx.on()).await?;
-            }
+            sql(insert).int(chunk.0).int(space.0).json(vector)?.run(tx.on()).await?;
+            let signs = sql("INSERT INTO knowledge_signs (chunk, space, collection, signs)
+                             SELECT id, $2, collection, $3 FROM knowledge_chunks WHERE id = $1");
+            signs.int(chunk.0).int(space.0).bytes(vector.signs()).run(tx.on()).await?;
         }
         tx.commit().await
     }
@@ -157,35 +154,36 @@ impl Store {
         (space, vector): (SpaceId, &Vector),
         most: usize,
     ) -> anyhow::Result<Vec<(ChunkId, f64)>> {
-        let select = sql(match self.pool {
+        let select = match self.pool {
             Pool::Sqlite(_) => {
-                "WITH near AS MATERIALIZED (
-                   SELECT chunk FROM knowledge_signs WHERE space = $2 AND collection AMONG_IDS
-                   ORDER BY vec_distance_hamming(vec_bit(signs), vec_quantize_binary(vec_f32($3))) LIMIT $4)
-                 SELECT chunk, CAST(1e6 * vec_distance_l2(
-                   (SELECT numbers FROM knowledge_vectors WHERE chunk = near.chunk AND space = $2),
-                   vec_f32($3)) AS BIGINT) AS distance
-                 FROM near ORDER BY distance, chunk DESC LIMIT $5"
+                "SELECT chunk, CAST(1e6 * vec_distance_l2(numbers, vec_f32($3)) AS BIGINT) AS distance
+                 FROM knowledge_vectors
+                 WHERE space = $2 AND chunk IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)"
             }
             Pool::Postgres(_) => {
-                "WITH near AS MATERIALIZED (
-                   SELECT chunk FROM knowledge_signs WHERE space = $2 AND collection AMONG_IDS
-                   ORDER BY signs <~> (SELECT binary_quantize(CAST($3 AS vector))) LIMIT $4)
-                 SELECT chunk, CAST(1e6 * (
-                   (SELECT CAST(numbers AS vector) FROM knowledge_vectors WHERE chunk = near.chunk AND space = $2)
-                   <-> (SELECT CAST($3 AS vector))) AS BIGINT) AS distance
-                 FROM near ORDER BY distance, chunk DESC LIMIT $5"
+                "SELECT chunk, CAST(1e6 * (CAST(numbers AS vector) <-> (SELECT CAST($3 AS vector))) AS BIGINT) AS distance
+                 FROM knowledge_vectors
+                 WHERE space = $2 AND chunk = ANY (ARRAY(SELECT CAST(value AS BIGINT) FROM ID_LIST))"
             }
-        });
-        let most = i64::try_from(most)?;
-        let select = select.json(readable)?.int(space.0).json(vector)?;
-        let rows = select.int(COMPARED_IN_FULL.max(most)).int(most).rows(self.on()).await?;
-        let similar = rows.iter().map(|row| {
-            // Both have a length of 1.
-            let distance = row.int("distance")? as f64 / 1e6;
-            Ok((ChunkId(row.int("chunk")?), 1.0 - distance * distance / 2.0))
-        });
-        similar.collect()
+        };
+        let mut signs = self.signs.lock().await;
+        signs.catch_up(self, space).await?;
+        loop {
+            let near = signs.nearest(readable, &vector.signs(), COMPARED_IN_FULL.max(most));
+            let (mut gone, mut similar) = (HashSet::from_iter(near.iter().copied()), Vec::new());
+            for row in sql(select).json(&near)?.int(space.0).json(vector)?.rows(self.on()).await? {
+                // Both have a length of 1.
+                let (chunk, distance) = (ChunkId(row.int("chunk")?), row.int("distance")? as f64 / 1e6);
+                similar.push((chunk, 1.0 - distance * distance / 2.0));
+                gone.remove(&chunk);
+            }
+            signs.forget(&gone);
+            if gone.len() * 10 <= near.len() {
+                similar.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
+                similar.truncate(most);
+                return Ok(similar);
+            }
+        }
     }
 
     /// Deletes the vectors of other models, once no process has used them for a day.

@@ -56,12 +56,12 @@ CREATE TABLE knowledge_spaces (
     used_at     BIGINT NOT NULL
 );
 
--- One bit for each number of a vector. A search scans these, so the rows are kept small.
+-- One bit for each number of a vector. Each process that searches keeps a copy of these.
 CREATE TABLE knowledge_signs (
     chunk      BIGINT NOT NULL REFERENCES knowledge_chunks (id) ON DELETE CASCADE,
     space      BIGINT NOT NULL,
     collection TEXT NOT NULL,
-    signs      BIT_STRING NOT NULL,
+    signs      BINARY_DATA NOT NULL,
     PRIMARY KEY (chunk, space)
 );
 

@@ -75,7 +75,7 @@ async fn a_file_gives_the_same_text_however_it_was_saved() {
     let saved: [(&str, Vec<u8>); 10] = [
         ("1.md", notes.into()),
         ("2.MD", format!("\u{feff}{}", windows(notes)).into()),
-        ("3.Txt", utf16(&windows(notes))),
+        ("3.Md", utf16(&windows(notes))),
         ("4.md", notes.replace('\n', "\r").into()),
         ("5.md", notes.replace("them.", "them.data:image/png;base64,iVBORw0KGgo=").into()),
         ("1.csv", table.into()),
@@ -154,6 +154,7 @@ async fn urls_are_added_and_a_sign_in_page_elsewhere_is_not() {
             "/policy",
             get(async || ([(CONTENT_TYPE, "application/pdf")], fixture("policy.pdf"))),
         )
+        .route("/private", get(async || Redirect::to("/login?next=private")))
         .route(
             "/wiki",
             get(async move || Redirect::to(&format!("http://localhost:{}/vpn", address.port()))),
@@ -165,13 +166,18 @@ async fn urls_are_added_and_a_sign_in_page_elsewhere_is_not() {
         ["vpn", "policy", "wiki", "gone"].map(|it| format!("http://{address}/{it}"));
 
     let ran =
-        world.run(&["knowledge", "add", &format!("{vpn}#top"), &policy, &wiki, &gone], "").await;
-    assert_has!(ran.stderr, "redirects to another site", "404");
+        world.run(&["knowledge", "add", &format!("{vpn}#top"), &policy, &wiki, &gone, &vpn.replace("vpn", "private")], "").await;
+    assert_has!(ran.stderr, "wiki: It redirects", "private: It redirects", "404");
     assert_eq!(search(&world, "wireguard").await[0]["source"], vpn);
     assert_eq!(search(&world, "医生").await[0]["page"], 2);
     assert_has!(knowledge(&world, &["add", &vpn]).await, "unchanged 1");
     knowledge(&world, &["remove", &vpn]).await;
     assert_eq!(found(&world, "wireguard").await, [""; 0]);
+
+    knowledge(&world, &["add", &format!("{vpn}?page=7&access_token=opensesame")]).await;
+    super::always_searches(&world);
+    world.ask("wireguard").await;
+    assert_has!(world.model.last_request().last_text(), "/vpn?page=7 | VPN");
 }
 
 #[tokio::test]
@@ -180,8 +186,8 @@ async fn a_configured_folder_is_kept_in_step_and_outlasts_being_away() {
     world.configure("knowledge.team.folders = ['docs']\nlimits.seconds_between_syncs = 1");
     world.write("docs/a.md", "apricot");
     world.write("docs/b.md", "banana");
-    world.write("loose.md", "elderberry");
-    knowledge(&world, &["add", "loose.md"]).await;
+    world.write("docs/loose.json", "elderberry");
+    knowledge(&world, &["add", "docs/loose.json"]).await;
     let bot = world.serve().await;
     bot.logs("stored=2 removed=0").await;
     assert_has!(
@@ -203,5 +209,24 @@ async fn a_configured_folder_is_kept_in_step_and_outlasts_being_away() {
     bot.kill().await;
     world.unconfigure("knowledge");
     assert_has!(knowledge(&world, &["sync"]).await, "removed 1");
-    assert_eq!(found(&world, "cherry elderberry").await, ["loose.md"]);
+    assert_eq!(found(&world, "cherry elderberry").await, ["loose.json"]);
+}
+
+#[tokio::test]
+async fn tables_pages_and_plain_text_keep_what_their_parts_belong_to() {
+    let world = World::new().await;
+    let long = "And so on. ".repeat(150);
+    world.write("docs/faults.csv", format!("Owner:,Finance\nId,Cause,Fix\nF-17,{long}apricot,banana\n"));
+    world.write("docs/faq.html", "<h2><button>Cherry?</button></h2><aside>Never damson.</aside><button>Elder</button>");
+    world.write("docs/runbook.txt", "stop it\n# then wipe\n\nEscalate to fig.");
+    let gbk: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(b"\xc4\xea.md");
+    let has_odd_names = std::fs::write(world.path("docs").join(gbk), "grape").is_ok();
+    let added = world.run(&["knowledge", "add", "docs"], "").await;
+    assert_eq!(added.stderr.contains("Its name is not UTF-8"), has_odd_names);
+
+    let row = search(&world, "banana").await[0]["text"].as_str().unwrap().to_owned();
+    assert!(row.starts_with("| Id | Cause | Fix |\n| --- | --- | --- |\n| F-17 | … And so"), "{row}");
+    let answer = search(&world, "damson elder").await.remove(0);
+    assert_eq!((&answer["heading"], &answer["text"]), (&"Cherry?".into(), &"Never damson.".into()));
+    assert_eq!(search(&world, "fig").await[0]["heading"], "");
 }

@@ -80,11 +80,31 @@ async fn a_source_in_the_models_own_words_stays_only_if_it_was_retrieved() {
             "Write it in request.docx. Sources of [K12] funds vary.",
             "Write it in request.docx. Sources of [K12] funds vary.",
         ),
+        ("Yes. Source: perks.pdf", "Yes."),
+        ("是的。来源：book.md", "是的。"),
+        ("来源：详见handbook.md", "来源：详见handbook.md"),
+        ("```\nsources:\n- input.csv\n```\nAs a data source: input.csv", "```\nsources:\n- input.csv\n```\nAs a data source: input.csv"),
+        ("Yes（KB：2, p. 1）[^kb:9].", "Yes[1].\n\n**Sources**\n\n1. `hr/handbook.md` · `Handbook > Leave`"),
         ("[kb:77]", "I found nothing on that in the team's documents."),
     ] {
         world.model.script([searches("vacation"), answers(written)]);
         assert_eq!(world.ask("How much leave?").await, shown);
     }
+}
+
+#[tokio::test]
+async fn what_a_subagent_retrieved_can_be_cited_by_its_parent() {
+    let world = with_handbook().await;
+    world.model.script([
+        calls("delegate_task", json!({"tasks": [{"goal": "look up leave"}]})),
+        searches("vacation"),
+        answers("25 days [kb:2]."),
+        answers("It is 25 days [kb:2][kb:4]. Source: perks.pdf"),
+    ]);
+    assert_eq!(
+        world.ask("How much leave?").await,
+        "It is 25 days [1].\n\n**Sources**\n\n1. `hr/handbook.md` · `Handbook > Leave`"
+    );
 }
 
 #[tokio::test]

@@ -110,3 +110,27 @@ async fn a_mistake_in_the_collections_opens_nothing() {
     }
     assert_has!(knowledge(&world, &["list"]).await, "hr (not configured)");
 }
+
+#[tokio::test]
+async fn no_oversight_with_folders_opens_a_restricted_file_to_the_team() {
+    let world = World::new().await;
+    let refusal = async |arguments: &[&str]| {
+        let ran = world.run(&[&["knowledge"], arguments].concat(), "").await;
+        assert!(!knowledge(&world, &["list"]).await.contains("team\t"), "{ran:#?}");
+        ran.stderr
+    };
+    world.configure("knowledge.team.folders = ['docs']\nknowledge.hr = { folders = ['docs/hr'], people = [] }");
+    world.write("docs/hr/pay.md", "apricot");
+    world.write("other/old.md", "banana");
+    knowledge(&world, &["add", "docs", "other", "--collection", "hr"]).await;
+
+    world.write("other/new/a.md", "cherry");
+    assert_has!(refusal(&["add", "other"]).await, "files near it are in `hr`");
+    std::fs::rename(world.path("docs/hr"), world.path("docs/people")).unwrap();
+    assert_has!(refusal(&["sync"]).await, "which is configured and missing");
+    std::fs::rename(world.path("docs/people"), world.path("docs/hr")).unwrap();
+    world.unconfigure("knowledge");
+    world.configure("knowledge.team.folders = ['docs']");
+    assert_has!(refusal(&["sync"]).await, "It stays in `hr`");
+    assert_has!(knowledge(&world, &["add", "docs/hr", "--collection", "team"]).await, "replaced 1");
+}
