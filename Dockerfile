@@ -5,15 +5,20 @@ COPY . .
 RUN cargo build --release --locked --bin teamhand
 
 FROM debian:bookworm-slim
-# For the sandbox. docs/sandbox.md says what the container must allow.
-RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap python3 && rm -rf /var/lib/apt/lists/*
-RUN useradd --uid 10001 --create-home --home-dir /teamhand teamhand
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+# bubblewrap and Python are for the sandbox. Debian withdraws superseded versions, so none is pinned.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends bubblewrap ca-certificates python3 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --home-dir /teamhand teamhand \
+    && install -d -o teamhand -g teamhand /teamhand \
+    && install -d -o teamhand -g teamhand -m 700 /teamhand/data
 COPY --from=build /src/target/release/teamhand /usr/local/bin/
-USER 10001
-# Mount teamhand.toml here. The data folder is made beside it.
+USER 10001:10001
+# Mount teamhand.toml here, or name another file in TEAMHAND_CONFIG.
 WORKDIR /teamhand
-VOLUME /teamhand
+VOLUME /teamhand/data
 EXPOSE 8787
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["teamhand", "health"]
 ENTRYPOINT ["teamhand"]
 CMD ["serve"]

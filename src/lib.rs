@@ -8,6 +8,7 @@ pub mod config;
 mod documents;
 mod gateway;
 mod knowledge;
+mod limits;
 mod memory;
 pub mod model;
 pub mod runtime;

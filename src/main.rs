@@ -62,6 +62,9 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
             settings.config.memory.extract = false;
             talk(Mode::Ask { question: text.join(" ") }, settings).await
         }
+        Command::Health { ready } => cli::health(&Settings::load(file)?, ready).await,
+        Command::Export { file: backup } => cli::export(&Settings::load(file)?, &backup).await,
+        Command::Import { file: backup } => cli::import(&Settings::load(file)?, &backup).await,
         Command::Forget { person, yes } => {
             let settings = Settings::load(file)?;
             let erased = cli::forget(&settings, &person, yes).await?;
@@ -72,6 +75,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         }
         Command::Skills(command) => cli::skills(command, file).await,
         Command::Knowledge(command) => cli::knowledge(command, &Settings::load(file)?).await,
+        Command::Usage(options) => cli::usage(options, &Settings::load(file)?).await,
         Command::LaunchPlan => {
             let (_, settings) = load()?;
             let command = if settings.has_platform() { "serve" } else { "chat" };

@@ -6,6 +6,7 @@ use teamhand_protocol::{Card, Content, Row};
 use super::Work;
 use crate::{
     config::Limits,
+    limits::Budgets,
     session::{Conversation, Event, Halt, Plan, TodoStatus},
     text::clip,
 };
@@ -45,12 +46,18 @@ impl Work<'_> {
 }
 
 /// Why the run was stopped, what it did, and what is left.
-pub(super) fn report(halt: Halt, conversation: &Conversation, limits: &Limits) -> Vec<String> {
+pub(super) fn report(
+    halt: Halt,
+    conversation: &Conversation,
+    limits: &Limits,
+    budgets: &Budgets,
+) -> Vec<String> {
     let why = match halt {
         Halt::Steps => t!("halt.steps", limit = limits.steps_per_run),
         Halt::Rounds => t!("halt.rounds"),
         Halt::Tokens => t!("halt.tokens", limit = limits.tokens_per_run),
         Halt::Cost => t!("halt.cost", limit = limits.dollars_per_run),
+        Halt::Budget(budget) => budgets.stop(budget).into(),
         Halt::Time => t!("halt.time", limit = limits.seconds_per_run),
         Halt::SameCall => t!("halt.same_call"),
         Halt::BackAndForth => t!("halt.back_and_forth"),

@@ -83,7 +83,7 @@ impl Work<'_> {
 
     pub(super) fn halt(&mut self, halt: Halt) {
         tracing::warn!(?halt, "a guard stopped a run");
-        let report = cards::report(halt, self.state(), &self.limits);
+        let report = cards::report(halt, self.state(), &self.limits, &self.agent.store.budgets);
         if self.role().is_some() {
             self.conclude_as(State::Failed, report.join("\n"));
         } else {
@@ -125,6 +125,10 @@ impl Work<'_> {
 
     pub(super) fn end_run(&mut self, outcome: Outcome) {
         self.take_status_down();
+        // A worker that handed the run over may have left one.
+        if self.state().draft_slot.is_some() {
+            self.replace_draft(Content::Nothing);
+        }
         self.report_firing(outcome);
         self.journal.record(Event::RunEnded { outcome });
     }

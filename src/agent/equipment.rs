@@ -23,9 +23,12 @@ impl<'a> Work<'a> {
     ) -> anyhow::Result<Option<()>> {
         self.skills_are_fresh = false;
         let (toolbox, conversation) = (&self.agent.toolbox, self.journal.snapshot());
+        // A reply that calls tools is kept only if they are found.
+        let on_shutdown =
+            if wanted.is_empty() { OnShutdown::Drop } else { OnShutdown::FinishInChat };
         wanted.extend(conversation.calls.iter().map(|open| open.call.name.clone()));
         let gate = toolbox.gate(self.gate.asker.clone(), &conversation, &wanted);
-        let gate = self.wait_if_slow(gate, OnShutdown::Drop).await?;
+        let gate = self.wait_if_slow(gate, on_shutdown).await?;
         Ok(gate.map(|gate| self.gate = Arc::new(gate)))
     }
 

@@ -12,13 +12,14 @@ use teamhand_protocol::{Content, Destination, File, Person};
 
 use crate::{
     approvals::{Acquaintance, Approval, ApprovalId, Deciders, Origin, Question},
+    limits::{Amount, Verdict},
     memory,
     model::Usage,
     schedules::{FiringEnd, ScheduleEdit},
     session::{Conversation, Event, Input, RunId, Session, SessionId, random_code},
     store::{
         Act, Afterwards, Audit, Change, InboxId, Lease, NewSkill, Outgoing, Spawn, Spend, Stopping,
-        Store,
+        Store, sit_out,
     },
     subagents::Report,
     workspace::Changes,
@@ -43,13 +44,14 @@ impl<'a> Journal<'a> {
     pub async fn open(store: &'a Store, lease: &'a Lease, redraws: bool) -> anyhow::Result<Self> {
         let mut state = Conversation::default();
         store.events(lease).await?.iter().for_each(|event| state.apply(event));
-        let (change, last_taken) = Default::default();
+        // A worker that was lost may have had a call under way.
+        let change = Change { ends_reservation: lease.losses > 0, ..Change::default() };
         Ok(Self {
             store,
             lease,
             state: state.into(),
             change,
-            last_taken,
+            last_taken: InboxId::default(),
             lap_start: Instant::now(),
             last_redraw: redraws.then(Instant::now),
             known: Vec::new(),
@@ -86,7 +88,7 @@ impl<'a> Journal<'a> {
     }
 
     pub async fn inputs(&self) -> anyhow::Result<Vec<(InboxId, Input)>> {
-        let mut inputs = self.store.inputs(self.session().id).await?;
+        let mut inputs = sit_out(|| self.store.inputs(self.session().id)).await?;
         inputs.retain(|(id, _)| *id > self.last_taken);
         Ok(inputs)
     }
@@ -173,7 +175,19 @@ impl<'a> Journal<'a> {
     }
 
     pub fn spend(&mut self, model: &str, usage: Usage) {
+        self.end_reservation();
         self.change.spend.push(Spend { run: self.run_id(), model: model.to_owned(), usage });
+    }
+
+    /// Writes what was recorded, and asks the budgets for a model call that can come to this much.
+    pub async fn reserve(&mut self, estimate: Amount) -> anyhow::Result<Verdict> {
+        self.change.reserves = Some(estimate);
+        Ok(self.commit(Afterwards::KeepWorking).await?.unwrap_or(Verdict::Contended))
+    }
+
+    /// For a call that cost nothing.
+    pub fn end_reservation(&mut self) {
+        self.change.ends_reservation = true;
     }
 
     pub fn change_files(&mut self, changes: Changes) {
@@ -221,6 +235,9 @@ impl<'a> Journal<'a> {
     pub fn collect(&mut self, subagent: SessionId, report: &Report) {
         self.change.family.collected.push((subagent, report.round));
         self.record(Event::Collected { effort: report.this_try, doubted: report.doubted.clone() });
+        if !report.sources.is_empty() {
+            self.record(Event::Retrieved { sources: report.sources.clone() });
+        }
     }
 
     pub fn stop_subagents(&mut self, which: Stopping) {
@@ -229,7 +246,7 @@ impl<'a> Journal<'a> {
 
     /// Writes what was recorded. It also proves that the lease is still ours, and renews it.
     pub async fn flush(&mut self) -> anyhow::Result<()> {
-        self.commit(Afterwards::KeepWorking).await
+        self.commit(Afterwards::KeepWorking).await.map(drop)
     }
 
     /// Writes only if there is something to write.
@@ -245,10 +262,10 @@ impl<'a> Journal<'a> {
     }
 
     pub async fn finish(&mut self, afterwards: Afterwards) -> anyhow::Result<()> {
-        self.commit(afterwards).await
+        self.commit(afterwards).await.map(drop)
     }
 
-    async fn commit(&mut self, afterwards: Afterwards) -> anyhow::Result<()> {
+    async fn commit(&mut self, afterwards: Afterwards) -> anyhow::Result<Option<Verdict>> {
         let mut change = std::mem::take(&mut self.change);
         if !self.session().lineage.is_empty() {
             let has_progress = change.events.iter().any(|(_, event)| event.is_progress());
@@ -259,6 +276,6 @@ impl<'a> Journal<'a> {
             let redraws = due.map(|last| *last = Instant::now()).is_some();
             change.family.report = Some((self.state.report(), redraws));
         }
-        self.store.commit(self.lease, self.run_id().as_ref(), &change, afterwards).await
+        self.store.commit_patiently(self.lease, self.run_id().as_ref(), &change, afterwards).await
     }
 }

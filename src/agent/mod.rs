@@ -14,6 +14,7 @@ pub mod hooks;
 mod inputs;
 mod journal;
 mod knowing;
+mod paying;
 mod preparing;
 mod prompt;
 mod questions;
@@ -36,6 +37,7 @@ use crate::{
     config::Limits,
     gateway::{Access, Audience},
     knowledge::{Knowledge, Readable},
+    limits::Providers,
     memory::{Memory, MemoryConfig, Recollection},
     model::Roster,
     session::{Conversation, Halt, Next},
@@ -53,6 +55,7 @@ pub struct Agent {
     pub models: Roster,
     /// By name, for the subagents that have a model of their own.
     pub own_models: HashMap<String, Roster>,
+    pub providers: Providers,
     pub subagents: Definitions,
     /// All that this process has, for approvers on other platforms.
     pub adapters: Vec<Arc<dyn Adapter>>,
@@ -152,20 +155,24 @@ impl Agent {
         };
         work.show(Progress::Working);
         // A worker that died may have left half an answer in the chat.
-        work.discard_draft();
+        if lease.losses > 0 {
+            work.discard_draft();
+        }
         if lease.losses >= MOST_LOSSES {
             work.absorb_inputs().await?;
             work.halt_if_busy(Halt::WorkersLost);
         }
         let afterwards = work.run().await?;
-        work.take_status_down();
+        if !work.is_handing_over() {
+            work.take_status_down();
+        }
         work.journal.finish(afterwards).await
     }
 }
 
 impl Drop for Work<'_> {
     fn drop(&mut self) {
-        self.show(Progress::Resting);
+        self.show(if self.is_handing_over() { Progress::HandedOver } else { Progress::Resting });
     }
 }
 

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::{Agent, hooks::Filters, thinking::estimate};
+use super::{Agent, hooks::Filters, paying::estimate};
 use crate::{
     gateway::Audience,
+    limits::{Amount, Verdict},
     memory::extraction::{INSTRUCTIONS, Lesson, Stretch},
     model::{Candidate, Message, Request},
-    session::{Said, random_code},
-    store::{MOST_MESSAGES, Quiet, Reading, Spend},
+    session::{Said, Session, random_code},
+    store::{Holder, MOST_MESSAGES, Quiet, Reading, Spend},
     text::tokens,
 };
 
@@ -55,7 +56,7 @@ impl Agent {
                 corrections: &corrections,
                 config: &self.memory,
             };
-            let reply = self.extract(model, stretch.question()).await;
+            let reply = self.extract(session, model, stretch.question()).await?;
             lesson = reply.as_ref().and_then(|(text, _)| stretch.lesson(text));
             spend = reply.map(|(_, spend)| spend);
         }
@@ -70,7 +71,13 @@ impl Agent {
         store.finish_reading((quiet, &audience), spend, reading).await
     }
 
-    async fn extract(&self, candidate: &Candidate, question: String) -> Option<(String, Spend)> {
+    /// None if the model failed, or the budgets have no room for it now.
+    async fn extract(
+        &self,
+        session: &Session,
+        candidate: &Candidate,
+        question: String,
+    ) -> anyhow::Result<Option<(String, Spend)>> {
         let (messages, cache_key) =
             ([Message::user(question)], format!("memory{}-1", random_code(10)));
         let request = Request {
@@ -79,11 +86,20 @@ impl Agent {
             messages: &messages,
             cache_key: &cache_key,
         };
-        let reply = candidate.model().complete(request, &mut |_: &str| {}).await.ok()?;
         let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);
+        let mut tx = self.store.begin().await?;
+        let estimated = Amount::at_most(&candidate.endpoint, input);
+        if tx.reserve(session, Holder::Extraction, estimated).await? != Verdict::Reserved {
+            return Ok(None);
+        }
+        tx.commit().await?;
+        self.providers.turn(&self.store, &candidate.endpoint).await;
+        let Ok(reply) = candidate.model().complete(request, &mut |_: &str| {}).await else {
+            return Ok(None);
+        };
         let usage = reply.usage.unwrap_or_else(|| estimate(candidate, input, &reply.message));
         let text = Filters::new(&self.hooks).push(&reply.message.text, true).text;
-        Some((text, Spend { run: None, model: candidate.endpoint.name.clone(), usage }))
+        Ok(Some((text, Spend { run: None, model: candidate.endpoint.name.clone(), usage })))
     }
 }
 

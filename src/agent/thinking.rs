@@ -8,14 +8,15 @@ use super::{
     Work,
     compaction::{Compaction, Reason},
     hooks::Filters,
+    paying::estimate,
     prompt::Size,
     waiting::OnShutdown,
 };
 use crate::{
     knowledge::citations::Numbering,
-    model::{Assistant, CallId, Candidate, ModelError, Recovery, Remedy, Reply, Request, Usage},
+    model::{Assistant, CallId, Candidate, ModelError, Recovery, Remedy, Reply, Request},
     session::{Event, Halt, Note, random_code},
-    text::{digest, tokens},
+    text::digest,
 };
 
 const MOST_CALLS_IN_A_STEP: usize = 64;
@@ -40,6 +41,11 @@ impl<'a> Work<'a> {
                 if called.is_empty() || self.refresh_tools(called).await?.is_some() {
                     self.accept(model, filtered);
                 } else {
+                    let Reply { message, usage, .. } = filtered.reply;
+                    self.pay(
+                        model,
+                        usage.unwrap_or_else(|| estimate(model, self.size().tokens, &message)),
+                    );
                     self.discard_draft();
                 }
             }
@@ -112,6 +118,12 @@ impl<'a> Work<'a> {
             self.journal.record(Event::EpochStarted { fingerprint });
         }
 
+        let input = self.size().tokens;
+        let reserved = self.reserve(candidate, input).await?;
+        if reserved.and_then(|it| it.map_err(|budget| self.stop_for_budget(budget)).ok()).is_none()
+        {
+            return Ok(None);
+        }
         let conversation = self.journal.snapshot();
         let pinned = conversation.pinned.as_deref().unwrap_or_default();
         let messages = self.recollection.fill_in(&conversation.messages, pinned);
@@ -141,7 +153,7 @@ impl<'a> Work<'a> {
         };
         let mut on_text = |chunk: &str| pass(chunk, false);
         let mut outcome =
-            self.wait(model.complete(request, &mut on_text), OnShutdown::Drop).await?;
+            self.wait(model.complete(request, &mut on_text), OnShutdown::FinishInChat).await?;
         if let Some(Ok(reply)) = &mut outcome {
             pass("", true);
             reply.message.text = written.trim().to_owned();
@@ -150,6 +162,9 @@ impl<'a> Work<'a> {
         drop(conversation);
         draft.clear();
         if !matches!(outcome, Some(Ok(_))) {
+            self.pay_for_unfinished(candidate, input, written);
+        }
+        if outcome.as_ref().map_or(!self.is_handing_over(), Result::is_err) {
             self.discard_draft();
         }
         Ok(outcome.map(|outcome| outcome.map(|reply| Filtered { reply, wrote_a_call })))
@@ -228,15 +243,4 @@ impl<'a> Work<'a> {
         }
         refusals
     }
-}
-
-/// For a server that reports no usage, so that budgets hold there too.
-pub(super) fn estimate(candidate: &Candidate, input: u64, reply: &Assistant) -> Usage {
-    let arguments = reply.calls.iter().map(|call| tokens::in_text(&call.arguments));
-    let usage = Usage {
-        input,
-        output: tokens::in_text(&reply.text) + arguments.sum::<u64>(),
-        ..Usage::default()
-    };
-    Usage { cost: candidate.endpoint.price.map(|price| price.of(&usage)), ..usage }
 }

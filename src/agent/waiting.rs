@@ -4,7 +4,7 @@ use std::{pin::pin, time::Duration};
 
 use futures::{FutureExt, future::maybe_done};
 use rust_i18n::t;
-use teamhand_protocol::{Card, Content, Row};
+use teamhand_protocol::{Card, Content, Platform, Row};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
@@ -15,7 +15,7 @@ use super::Work;
 use crate::{
     config::Limits,
     gateway::stop_button,
-    session::{Event, random_code},
+    session::{Event, Next, random_code},
     store::InboxId,
 };
 
@@ -35,6 +35,8 @@ pub struct Signals {
 pub(super) enum OnShutdown {
     /// The next worker can do it again.
     Drop,
+    /// The next worker could do it again, but somebody would see that it had begun afresh.
+    FinishInChat,
     /// Cutting it off would leave its outcome unknown.
     Finish,
 }
@@ -69,7 +71,8 @@ impl Work<'_> {
         let mut work = pin!(maybe_done(work));
         let shutdown = match on_shutdown {
             OnShutdown::Drop => self.signals.closing.clone(),
-            OnShutdown::Finish => self.signals.overdue.clone(),
+            OnShutdown::FinishInChat if self.is_in_terminal() => self.signals.closing.clone(),
+            OnShutdown::FinishInChat | OnShutdown::Finish => self.signals.overdue.clone(),
         };
         let mut stop = self.signals.stop.clone();
         loop {
@@ -114,6 +117,18 @@ impl Work<'_> {
             flushed = &mut flush => flushed,
             () = work => flush.await,
         }
+    }
+
+    /// Whoever leaves a terminal wants it back at once, and no other process goes on there.
+    fn is_in_terminal(&self) -> bool {
+        self.journal.session().place.platform == Platform::Terminal
+    }
+
+    /// What the run shows in chat then stays as it is, for the next worker to go on with.
+    pub(super) fn is_handing_over(&self) -> bool {
+        self.signals.closing.is_cancelled()
+            && !self.is_in_terminal()
+            && self.state().next() != Next::Rest
     }
 
     fn put_status_up(&mut self) {

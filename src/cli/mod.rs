@@ -1,13 +1,16 @@
 //! The command line.
 
+mod backup;
 mod doctor;
 mod forget;
+mod health;
 mod init;
 mod knowledge;
 mod progress;
 mod serve;
 mod signals;
 mod skills;
+mod usage;
 
 use std::{io::IsTerminal, num::NonZeroU16, path::PathBuf};
 
@@ -15,13 +18,16 @@ use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 pub use self::{
+    backup::{export, import},
     doctor::doctor,
     forget::forget,
+    health::health,
     init::init,
     knowledge::{KnowledgeCommand, knowledge},
     serve::serve,
     signals::{Interrupt, stop_signal},
     skills::{SkillsCommand, skills},
+    usage::{UsageOptions, usage},
 };
 pub use crate::documents::serve as read_document;
 
@@ -66,6 +72,24 @@ pub enum Command {
     /// Add, search and remove the team's documents
     #[command(subcommand)]
     Knowledge(KnowledgeCommand),
+    /// Ask the `serve` process that has this configuration whether it is alive
+    Health {
+        /// Ask whether it is ready instead
+        #[arg(long)]
+        ready: bool,
+    },
+    /// Write a backup of the store, even while `serve` runs
+    Export {
+        /// A file that does not exist yet, such as teamhand.jsonl.gz
+        file: PathBuf,
+    },
+    /// Fill an empty store from a backup of SQLite or Postgres
+    Import {
+        /// What `export` wrote
+        file: PathBuf,
+    },
+    /// Print what was spent on models
+    Usage(UsageOptions),
     /// Erase everything that is stored of one person
     Forget {
         /// As <platform>:<user id>, such as slack:U0MEI

@@ -3,11 +3,15 @@
 use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
 
 use anyhow::{anyhow, bail};
+use secrecy::ExposeSecret;
 use teamhand_protocol::{Adapter, Misconfigured};
 use tokio::net::TcpListener;
 
 use super::{Interrupt, stop_signal};
-use crate::{config::Settings, runtime::Runtime};
+use crate::{
+    config::{Reach, Settings},
+    runtime::Runtime,
+};
 
 pub async fn serve(
     settings: Settings,
@@ -32,15 +36,30 @@ pub async fn serve(
             settings.document.name()
         );
     }
+    warn_of_own_key(&settings);
     let stop = stop_signal(Interrupt::StopsProcess)?;
     let listener = bind(settings.config.http.listen).await?;
     let runtime = Runtime::new(settings).await?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let pages = runtime.sign_in_pages(listener.local_addr()?).merge(runtime.webhooks());
     tokio::spawn(
-        axum::serve(listener, runtime.health(&adapters).routes().merge(pages)).into_future(),
+        axum::serve(listener, runtime.health(&adapters, &stop).routes().merge(pages)).into_future(),
     );
     runtime.run(adapters, stop).await
+}
+
+fn warn_of_own_key(settings: &Settings) {
+    let config = &settings.config;
+    let has_key = config.secret_key.as_ref().is_some_and(|key| !key.expose_secret().is_empty());
+    let may_sign_in = !config.skill_mcp_urls.is_empty()
+        || config.mcp.values().any(|server| matches!(server.reach, Reach::Http(_)));
+    if config.store.database_url.is_some() && may_sign_in && !has_key {
+        tracing::warn!(
+            "secret_key is not set, so sign-ins to MCP servers are encrypted with a key in {}, and a \
+             replica with another data_dir cannot use them. Give every replica the same secret_key.",
+            settings.data_dir().display()
+        );
+    }
 }
 
 async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {

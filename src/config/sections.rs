@@ -2,10 +2,11 @@
 
 use std::{
     net::SocketAddr,
-    num::{NonZeroU16, NonZeroU32},
+    num::{NonZeroU16, NonZeroU32, NonZeroU64},
     time::Duration,
 };
 
+use jiff::tz::TimeZone;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de::Error};
 use teamhand_protocol::{PersonId, RoomId};
@@ -112,6 +113,20 @@ pub fn rooms<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RoomId>, D::Erro
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub messages_per_minute: NonZeroU32,
+    pub room_messages_per_minute: Option<NonZeroU32>,
+    /// That no worker has taken yet, of everybody together.
+    pub queued_messages: NonZeroU32,
+    pub queued_per_person: Option<NonZeroU32>,
+    /// For each person.
+    pub tokens_per_day: NonZeroU64,
+    #[serde(deserialize_with = "some_dollars")]
+    pub dollars_per_day: Option<f64>,
+    /// For the team.
+    pub tokens_per_month: Option<NonZeroU64>,
+    #[serde(deserialize_with = "some_dollars")]
+    pub dollars_per_month: Option<f64>,
+    #[serde(deserialize_with = "jiff::fmt::serde::tz::required::deserialize")]
+    pub budget_time_zone: TimeZone,
     pub steps_per_run: NonZeroU32,
     /// Cached input counts a tenth.
     pub tokens_per_run: NonZeroU32,
@@ -143,6 +158,14 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             messages_per_minute: const { NonZeroU32::new(20).unwrap() },
+            room_messages_per_minute: None,
+            queued_messages: const { NonZeroU32::new(20_000).unwrap() },
+            queued_per_person: None,
+            tokens_per_day: const { NonZeroU64::new(5_000_000).unwrap() },
+            dollars_per_day: None,
+            tokens_per_month: None,
+            dollars_per_month: None,
+            budget_time_zone: TimeZone::UTC,
             steps_per_run: const { NonZeroU32::new(90).unwrap() },
             tokens_per_run: const { NonZeroU32::new(2_000_000).unwrap() },
             dollars_per_run: 10.0,
@@ -163,6 +186,22 @@ impl Default for Limits {
             minutes_between_firings: const { NonZeroU32::new(15).unwrap() },
         }
     }
+}
+
+impl Limits {
+    pub fn room_messages_per_minute(&self) -> NonZeroU32 {
+        let usual = self.messages_per_minute.saturating_mul(const { NonZeroU32::new(15).unwrap() });
+        self.room_messages_per_minute.unwrap_or(usual)
+    }
+
+    pub fn queued_per_person(&self) -> NonZeroU32 {
+        let usual = self.messages_per_minute.saturating_mul(const { NonZeroU32::new(10).unwrap() });
+        self.queued_per_person.unwrap_or(usual)
+    }
+}
+
+fn some_dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    dollars(input).map(Some)
 }
 
 fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {

@@ -15,7 +15,8 @@ const EACH_CODE_IS_ITS_CHARACTER: &str = "1 begincodespacerange\n<0000> <FFFF>\n
 /// A page with no more than this, such as its number, counts as blank.
 const STRAY_BYTES: usize = 20;
 pub const PICTURE: &str = "[This page is a scan or a picture. Text in the picture was not read.]";
-pub const GARBLED: &str = "[This page was not read: its fonts do not say which characters they draw.]";
+pub const GARBLED: &str =
+    "[This page was not read: its fonts do not say which characters they draw.]";
 
 pub fn read(bytes: &[u8]) -> Result<Document, Refusal> {
     // A file that does not load here may yet be repaired by the extraction.

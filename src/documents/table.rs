@@ -33,11 +33,15 @@ impl Table {
         let widest = rows().take(20).map(<[Cell]>::len).max().unwrap_or_default();
         let is_title = |row: &[Cell]| match row {
             [only] => Some(only.column) == first_column,
-            [label, _] => widest > 2 && label.text.ends_with([':', '：']) || widest > 4 && row[1].column == label.column + 1,
+            [label, _] => {
+                widest > 2 && label.text.ends_with([':', '：'])
+                    || widest > 4 && row[1].column == label.column + 1
+            }
             _ => false,
         };
         let titles = rows().position(|row| !is_title(row)).unwrap_or(0);
-        let title = |row: &[Cell]| Vec::from_iter(row.iter().map(|cell| &*cell.text)).join(" ") + "\n\n";
+        let title =
+            |row: &[Cell]| Vec::from_iter(row.iter().map(|cell| &*cell.text)).join(" ") + "\n\n";
         let mut out: String = rows().take(titles).map(title).collect();
 
         let columns: BTreeSet<_> = self.cells.iter().map(|cell| cell.column).collect();

@@ -74,6 +74,7 @@ impl<'a> Command<'a> {
             ("pending", _) | ("approve" | "reject" | "edit" | "withdraw", "") => {
                 Self::Press(Press::Pending)
             }
+            ("usage", _) => Self::Press(Press::Usage),
             ("link", _) => Self::Press(Press::Link(Step::of(code, more))),
             ("unlink", _) => Self::Press(Press::Link(Step::Unlink)),
             ("withdraw", _) => decide(Vote::Withdraw),
@@ -118,6 +119,7 @@ pub fn slash_commands() -> Vec<SlashCommand> {
         ("memory", None),
         ("forget", Some(true)),
         ("link", Some(false)),
+        ("usage", None),
         ("pending", None),
         ("approve", Some(true)),
         ("reject", Some(true)),

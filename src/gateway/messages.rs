@@ -51,7 +51,13 @@ impl Door {
         };
         let asked_in = self.place_of_open_question(message, &command).await?;
         let place = asked_in.as_ref().unwrap_or(place);
-        // Twins end here, before they are counted against the person's limit.
+        // Somebody who is over a limit must still be able to stop a run.
+        let is_limited = command != Command::Stop;
+        let counted = match is_limited {
+            true => self.throttle.count_shared(&self.store, message, &key).await,
+            false => Ok(()),
+        };
+        // Twins end here, before this process counts them.
         let Some((mut tx, session, event)) = self.note(message, place, &key).await? else {
             return Ok(());
         };
@@ -59,7 +65,15 @@ impl Door {
             return tx.commit().await;
         }
         let by = &profile.person;
-        let private_word = match self.respond(message, by, command, skills.as_deref()) {
+        let mut response = self.respond(message, by, command, skills.as_deref());
+        if is_limited {
+            let mut excess = counted.and_then(|()| self.throttle.count_here(message)).err();
+            if excess.is_none() && matches!(response, Response::Queue(_)) {
+                excess = self.throttle.check_queue(&mut tx, message).await?;
+            }
+            response = excess.map_or(response, |excess| Response::Reply(excess.notice(message)));
+        }
+        let private_word = match response {
             Response::Queue(inputs) => {
                 for (nth, input) in inputs.iter().enumerate() {
                     match nth {

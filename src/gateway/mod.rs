@@ -10,6 +10,7 @@ mod messages;
 mod presses;
 mod response;
 mod skills;
+mod throttle;
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
@@ -17,7 +18,7 @@ use async_trait::async_trait;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use teamhand_protocol::{
     Adapter, Bookmark, Click, Failure, Form, Gateway, Incoming, NotStored, PersonId, RoomId, Route,
-    SlashCommand, Submission,
+    SlashCommand, Submission, Turn,
 };
 
 pub use self::{
@@ -38,7 +39,7 @@ pub struct Door {
     skills: Skills,
     access: Access,
     admins: Vec<PersonId>,
-    limiter: DefaultKeyedRateLimiter<PersonId>,
+    throttle: throttle::Throttle,
     bot_limiter: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
 }
 
@@ -51,9 +52,7 @@ impl Door {
             access: Access::new(config.access.clone()),
             admins: config.admins.clone(),
             bot_limiter: DefaultKeyedRateLimiter::keyed(FROM_A_BOT),
-            limiter: DefaultKeyedRateLimiter::keyed(Quota::per_minute(
-                config.limits.messages_per_minute,
-            )),
+            throttle: throttle::Throttle::new(&config.limits),
         }
     }
 }
@@ -90,6 +89,22 @@ impl Gateway for Door {
             let _ = tokio::time::timeout(Duration::from_secs(1), done.changed()).await;
         }
         Ok(())
+    }
+
+    async fn take_turn(&self) -> Result<Option<Turn>, NotStored> {
+        self.store.take_turn(&self.adapter.route()).await.map_err(not_stored)
+    }
+
+    async fn keep_turn(&self, note: &str) -> Result<bool, NotStored> {
+        self.store.keep_turn(&self.adapter.route(), note).await.map_err(not_stored)
+    }
+
+    async fn end_turn(&self, note: Option<&str>) -> Result<(), NotStored> {
+        self.store.end_turn(&self.adapter.route(), note).await.map_err(not_stored)
+    }
+
+    async fn ration(&self, of: &str, per_minute: u32) -> Result<bool, NotStored> {
+        self.store.ration(&self.adapter.route(), of, per_minute).await.map_err(not_stored)
     }
 }
 

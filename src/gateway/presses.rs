@@ -17,6 +17,7 @@ use crate::{
 pub enum Press {
     Decide(ApprovalId, Vote),
     Pending,
+    Usage,
     Steer(Steering),
     Stop(SessionId, RunId),
     Memory(memory::Request),
@@ -82,6 +83,7 @@ impl Door {
                 }
             }
             Press::Pending => Some(approvals::pending(tx, &by.id).await?),
+            Press::Usage => Some(tx.account_of(&by.id).await?),
             Press::Steer(steering) => {
                 subagents::steer(tx, &steering, (by, is_admin), place).await?.err()
             }

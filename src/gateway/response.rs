@@ -1,6 +1,5 @@
 //! What comes of a message: inputs for its session, a reply on the spot, or a button's work.
 
-use governor::clock::Clock;
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{Addressing, Content, Destination, Incoming, Person};
@@ -43,17 +42,6 @@ impl Door {
             false => Outgoing::new(Destination::Place(message.place.clone()), content),
         };
         let reply = |content| Response::Reply(outgoing(content));
-        // Somebody who is over their limit must still be able to stop a run.
-        if command != Command::Stop
-            && let Err(refused) = self.limiter.check_key(&by.id)
-        {
-            let seconds = refused.wait_time_from(self.limiter.clock().now()).as_secs() + 1;
-            let notice = Content::Failure(t!("gateway.too_fast", seconds = seconds).into());
-            let minute = Timestamp::now().as_second() / 60;
-            return Response::Reply(
-                aside(message, notice).once(format!("limited/{}/{minute}", by.id)),
-            );
-        }
         if message.markdown.len() > LONGEST_MESSAGE {
             return reply(Content::Failure(t!("gateway.too_long").into()));
         }

@@ -15,7 +15,9 @@ const CLOSERS: [char; 4] = [']', ')', '】', '）'];
 const LONGEST_MARK: usize = 120;
 
 static MARK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"( ?)[\[(【（]\^?([kK][bB][:：] ?[0-9][^\[\]()【】（）\n]{0,100})[\])】）](?:\(\w*:?/[^)\s]*\))?")
+    pattern(
+        r"( ?)[\[(【（]\^?([kK][bB][:：] ?[0-9][^\[\]()【】（）\n]{0,100})[\])】）](?:\(\w*:?/[^)\s]*\))?",
+    )
 });
 /// In a mark. A number after anything else is a page or the like.
 static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[bB][:：]|[,;，、]) ?([0-9]+)"));

@@ -148,16 +148,19 @@ impl Embedder {
         while let Some(mut chunks) = waiting.pop() {
             let texts =
                 Vec::from_iter(chunks.iter().map(|(_, it)| [&*self.document_prefix, it].concat()));
-            let error = match self.embed_patiently(&Vec::from_iter(texts.iter().map(|it| &**it))).await {
-                Ok((probe, vectors)) => {
-                    self.confirm(store, space, &probe).await?;
-                    most_taken = most_taken.max(chunks.len());
-                    done.extend(chunks.iter().map(|(id, _)| *id).zip(vectors.into_iter().map(Some)));
-                    continue;
-                }
-                Err(error) if may_be_about_size(&error) => error,
-                Err(error) => return Err(error.into()),
-            };
+            let error =
+                match self.embed_patiently(&Vec::from_iter(texts.iter().map(|it| &**it))).await {
+                    Ok((probe, vectors)) => {
+                        self.confirm(store, space, &probe).await?;
+                        most_taken = most_taken.max(chunks.len());
+                        done.extend(
+                            chunks.iter().map(|(id, _)| *id).zip(vectors.into_iter().map(Some)),
+                        );
+                        continue;
+                    }
+                    Err(error) if may_be_about_size(&error) => error,
+                    Err(error) => return Err(error.into()),
+                };
             self.probe().await?;
             let may_pass = error.class == ErrorClass::Overloaded;
             blames_the_count &= chunks.len() > 1 && !may_pass;

@@ -68,9 +68,10 @@ impl Finds {
     }
 
     fn walk(&mut self, root: &Path) {
-        let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(|entry| {
-            entry.depth() == 0 || !is_hidden(entry.file_name())
-        });
+        let entries = WalkDir::new(root)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
         for entry in entries {
             let entry = match entry {
                 Ok(entry) if entry.file_type().is_dir() => continue,
@@ -86,7 +87,8 @@ impl Finds {
                 true => absolute(entry.path()),
                 false => entry.path().into(),
             };
-            let is_wanted = entry.depth() == 0 || is_document(entry.path()) && path.starts_with(root);
+            let is_wanted =
+                entry.depth() == 0 || is_document(entry.path()) && path.starts_with(root);
             if is_wanted && path.to_str().is_none() {
                 self.faults.push((path, "Its name is not UTF-8. Rename it.".into()));
             } else if is_wanted {

@@ -6,7 +6,6 @@ use super::{Content, Filed, Filing, Knowledge, NewDocument, chunks, reading};
 use crate::{documents::Refusal, workspace::reading::Unreadable};
 
 /// The index is cheaper to extend by many chunks at once.
-const CHUNKS_IN_A_BATCH: usize = 256;
 
 #[derive(Debug)]
 pub enum Outcome {
@@ -69,7 +68,8 @@ impl<'k> Intake<'k> {
         };
         let is_new = !self.filed.contains_key(&filing.source);
         self.waiting.push(NewDocument { filing, digest, text, chunks });
-        if self.waiting.iter().map(|it| it.chunks.len()).sum::<usize>() >= CHUNKS_IN_A_BATCH {
+        let waiting: usize = self.waiting.iter().map(|it| it.chunks.len()).sum();
+        if waiting >= self.knowledge.store.chunks_at_once() {
             self.store_waiting().await?;
         }
         Ok(Outcome::Stored { is_new, unread_pages })

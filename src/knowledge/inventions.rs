@@ -34,7 +34,8 @@ pub fn without_inventions(answer: &str, shown: &[&str], retrieved: &[&str]) -> S
         retrieved.iter().any(ends_with) || retrieved.iter().chain(shown).any(is_in)
     };
     let parts = answer.split("```").zip([true, false].into_iter().cycle());
-    let checked = parts.map(|(part, is_prose)| if is_prose { sift(part, &was_shown) } else { part.into() });
+    let checked =
+        parts.map(|(part, is_prose)| if is_prose { sift(part, &was_shown) } else { part.into() });
     Vec::from_iter(checked).join("```")
 }
 
@@ -57,9 +58,12 @@ fn sift(prose: &str, was_shown: &impl Fn(&str) -> bool) -> String {
         let part = |name| found.name(name).map_or("", |it| it.as_str());
         // In the middle of a sentence, "source:" is only a word.
         let starts_a_line = |label: regex::Match| {
-            label.start() == 0 || label.as_str().starts_with('\n') || prose[..label.start()].ends_with('\n')
+            label.start() == 0
+                || label.as_str().starts_with('\n')
+                || prose[..label.start()].ends_with('\n')
         };
-        let is_a_label = found.name("stop").is_some() || found.name("label").is_none_or(starts_a_line);
+        let is_a_label =
+            found.name("stop").is_some() || found.name("label").is_none_or(starts_a_line);
         if !is_a_label || !is_invented(&found[0]) {
             return found[0].to_owned();
         }

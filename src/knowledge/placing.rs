@@ -42,9 +42,10 @@ impl<'c> Caution<'c> {
             missing.extend(tokio::fs::metadata(folder).await.is_err().then_some(folder));
         }
         let by_hand = filed.iter().map(|filed| &filed.filing).filter(|it| !it.is_synced);
-        let restricted = by_hand.filter(|it| !collections.is_teams(&it.collection)).flat_map(|it| {
-            Path::new(&it.source).ancestors().map(|above| (above.into(), it.collection.clone()))
-        });
+        let restricted =
+            by_hand.filter(|it| !collections.is_teams(&it.collection)).flat_map(|it| {
+                Path::new(&it.source).ancestors().map(|above| (above.into(), it.collection.clone()))
+            });
         Self { collections, missing, restricted: restricted.collect() }
     }
 

@@ -58,11 +58,13 @@ impl Content {
 
     /// For the operator, who may name a host on their own network.
     pub async fn of_url(url: &Url) -> Result<Self, String> {
-        static SIGN_IN: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(?i)log[_-]?[io]n|sign[_-]?in|\b(?:sso|o?auth2?|saml|cas)\b"));
+        static SIGN_IN: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"(?i)log[_-]?[io]n|sign[_-]?in|\b(?:sso|o?auth2?|saml|cas)\b")
+        });
         let site = |url: &Url| url.host_str().map(|it| it.trim_start_matches("www.").to_owned());
         let may_follow = |next: &Url| {
-            site(next) == site(url) && (SIGN_IN.is_match(url.path()) || !SIGN_IN.is_match(next.path()))
+            site(next) == site(url)
+                && (SIGN_IN.is_match(url.path()) || !SIGN_IN.is_match(next.path()))
         };
         let fetched = web::fetch(url.clone(), &Hosts::of(url), may_follow).await;
         let fetched = fetched.map_err(|why| format!("It cannot be fetched: {why}."))?;

@@ -1,6 +1,6 @@
 //! The `[model]` table, and how it becomes an endpoint.
 
-use std::time::Duration;
+use std::{num::NonZeroU32, time::Duration};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -36,6 +36,7 @@ pub struct ModelConfig {
     pub vision: Option<bool>,
     pub price: Option<Price>,
     pub timeout_seconds: Option<u64>,
+    pub requests_per_minute: Option<NonZeroU32>,
     pub extra_body: Map<String, Value>,
     pub fallbacks: Vec<ModelConfig>,
     pub small: Option<Box<ModelConfig>>,
@@ -132,6 +133,7 @@ impl ModelConfig {
             vision: self.vision.unwrap_or(preset.is_some_and(|preset| preset.vision)),
             price: self.price,
             timeout: self.timeout(preset)?,
+            requests_per_minute: self.requests_per_minute,
             extra_body: self.extra_body.clone(),
             dialect: preset.map(|preset| preset.dialect.clone()).unwrap_or_default(),
         })

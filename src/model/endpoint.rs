@@ -1,6 +1,6 @@
 //! One model, with every setting decided.
 
-use std::time::Duration;
+use std::{num::NonZeroU32, time::Duration};
 
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -22,6 +22,7 @@ pub struct Endpoint {
     pub price: Option<Price>,
     /// The silence allowed before and inside a reply.
     pub timeout: Duration,
+    pub requests_per_minute: Option<NonZeroU32>,
     pub(super) extra_body: Map<String, Value>,
     pub(super) dialect: Dialect,
 }

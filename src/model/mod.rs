@@ -91,3 +91,11 @@ pub struct Usage {
     /// In US dollars, as the provider reported it or else from the configured prices.
     pub cost: Option<f64>,
 }
+
+impl Usage {
+    /// The tokens that count against a budget. Cached input counts a tenth.
+    pub fn counted(&self) -> u64 {
+        let fresh = self.input.saturating_sub(self.cache_read);
+        fresh.saturating_add(self.cache_read / 10).saturating_add(self.output)
+    }
+}

@@ -33,7 +33,8 @@ impl Vector {
 
     /// One bit for each number.
     pub fn signs(&self) -> Vec<u8> {
-        let byte = |numbers: &[f32]| numbers.iter().fold(0, |bits, it| bits << 1 | u8::from(*it > 0.0));
+        let byte =
+            |numbers: &[f32]| numbers.iter().fold(0, |bits, it| bits << 1 | u8::from(*it > 0.0));
         self.0.chunks(8).map(byte).collect()
     }
 

@@ -37,9 +37,12 @@ impl Roster {
 
     /// The models' keys, for scrubbing. A short one is a placeholder, and would match ordinary words.
     pub fn keys(&self) -> impl Iterator<Item = String> {
-        let models = [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small);
-        let keys = models.filter_map(|model| model.endpoint.api_key.as_ref());
+        let keys = self.endpoints().filter_map(|endpoint| endpoint.api_key.as_ref());
         keys.map(|key| key.expose_secret().to_owned()).filter(|key| key.len() >= 8)
+    }
+
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small).map(|it| &it.endpoint)
     }
 
     pub fn first(&self) -> &Candidate {

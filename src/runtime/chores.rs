@@ -8,7 +8,11 @@ use tokio::time::sleep;
 
 use super::{Complaint, POLL};
 use crate::{
-    agent::Agent, approvals, knowledge::Knowledge, model::ModelError, schedules,
+    agent::Agent,
+    approvals,
+    knowledge::Knowledge,
+    model::ModelError,
+    schedules,
     store::{RetentionConfig, Store},
 };
 
@@ -18,7 +22,12 @@ const BETWEEN_EMBEDDINGS: Duration = Duration::from_secs(5);
 const BETWEEN_PRUNINGS: Duration = Duration::from_secs(3_600);
 
 /// Never returns.
-pub async fn keep_doing(agent: &Agent, unhurried: &Store, routes: &[Route], retention: &RetentionConfig) {
+pub async fn keep_doing(
+    agent: &Agent,
+    unhurried: &Store,
+    routes: &[Route],
+    retention: &RetentionConfig,
+) {
     let store = &agent.store;
     let once = |done: anyhow::Result<()>| done.map(|()| false);
     let between_syncs = Duration::from_secs(agent.limits.seconds_between_syncs.get().into());
@@ -35,7 +44,9 @@ pub async fn keep_doing(agent: &Agent, unhurried: &Store, routes: &[Route], rete
         every(POLL, "fire schedules", async || once(schedules::tick(store, routes).await)),
         every(POLL, "read quiet conversations", async || agent.reflect().await),
         every(BETWEEN_INDEXINGS, "index the history", async || unhurried.index_history().await),
-        every(BETWEEN_PRUNINGS, "forget old rations", async || once(store.forget_full_rations().await)),
+        every(BETWEEN_PRUNINGS, "forget old rations", async || once(
+            store.forget_full_rations().await
+        )),
         every(BETWEEN_PRUNINGS, "apply [retention]", async || once(
             unhurried.apply_retention(retention).await
         )),
@@ -53,7 +64,11 @@ async fn keep_embedding(Knowledge { store, embedder, .. }: &Knowledge) {
     };
     tokio::join!(
         every(BETWEEN_EMBEDDINGS, "embed the knowledge", async || {
-            embedder.catch_up(store, Duration::from_secs(60), |_, _| {}).await.map(|()| false).map_err(discreet)
+            embedder
+                .catch_up(store, Duration::from_secs(60), |_, _| {})
+                .await
+                .map(|()| false)
+                .map_err(discreet)
         }),
         every(BETWEEN_PRUNINGS, "delete old vectors", async || embedder
             .tidy(store)

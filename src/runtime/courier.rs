@@ -1,18 +1,19 @@
 //! Sends one adapter's part of the outbox: each lane in order, and the lanes side by side.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
+use parking_lot::Mutex;
 use rust_i18n::t;
 use teamhand_protocol::{Adapter, Content, Destination, Failure, Platform, Posted, SendError};
 use tokio::{
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{Complaint, POLL, TIME_TO_FLUSH};
 use crate::{
-    store::{Outgoing, Parcel, Store},
+    store::{Outgoing, Parcel, Store, sit_out},
     text::{code_block, explain},
 };
 
@@ -21,6 +22,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// About a week of tries at the longest wait.
 const MOST_ATTEMPTS: i64 = 2_000;
 const MOST_ATTEMPTS_AT_A_DOCUMENT: i64 = 3;
+/// The rest of the time to flush is for sends to end in, since one that is cut off is in doubt.
+const TIME_TO_CLAIM: Duration = Duration::from_secs(3);
 
 /// Runs until `last_call`, and then sends what is due for a few seconds more.
 pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
@@ -39,10 +42,14 @@ pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &Canc
 async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
     let (route, mut bell) = (adapter.route(), store.bells().mail.subscribe());
     let (mut sending, mut complaint) = (JoinSet::new(), Complaint::default());
+    let mut closing_since = None;
     loop {
         bell.mark_unchanged();
         while sending.try_join_next().is_some() {}
         let closing = last_call.is_cancelled();
+        if closing && closing_since.get_or_insert_with(Instant::now).elapsed() > TIME_TO_CLAIM {
+            return drop(sending.join_all().await);
+        }
         let claimed = store.claim_mail(&route, IN_FLIGHT - sending.len()).await;
         for parcel in complaint.about("read the outbox", claimed).unwrap_or_default() {
             let (store, adapter) = (store.clone(), adapter.clone());
@@ -71,6 +78,9 @@ async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::
     if removes && delivery.replaces.is_none() {
         return store.mark_sent(parcel, None).await;
     }
+    if !parcel.came_back && adapter.lacks_means(delivery) {
+        return store.pass_up(parcel).await;
+    }
     let takes_documents = adapter.abilities().long_answers_as_files;
     if parcel.is_document && (!takes_documents || parcel.attempts > MOST_ATTEMPTS_AT_A_DOCUMENT) {
         return send_as_text(store, parcel).await;
@@ -78,10 +88,13 @@ async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::
     let Some(outcome) = while_claimed(store, parcel, adapter.send(delivery)).await else {
         return Ok(());
     };
+    // Unless the outcome is stored the message is sent again, which DingTalk cannot tell from a new one.
     let wait = match outcome {
-        Ok(posted) => return store.mark_sent(parcel, (!removes).then_some(&posted)).await,
+        Ok(posted) => {
+            return sit_out(|| store.mark_sent(parcel, (!removes).then_some(&posted))).await;
+        }
         Err(_) if matches!(delivery.content, Content::Draft(_)) => {
-            return store.mark_sent(parcel, delivery.replaces.as_ref()).await;
+            return sit_out(|| store.mark_sent(parcel, delivery.replaces.as_ref())).await;
         }
         Err(SendError::Permanent(cause)) if parcel.is_document => {
             tracing::warn!("a file was refused, and goes as messages instead: {cause}");
@@ -97,7 +110,7 @@ async fn send(store: &Store, adapter: &dyn Adapter, parcel: &Parcel) -> anyhow::
             LONGEST_WAIT.min(Duration::from_millis(250 << parcel.attempts.min(12)))
         }
     };
-    store.postpone(parcel, wait).await.map(drop)
+    sit_out(|| store.postpone(parcel, wait)).await
 }
 
 async fn send_as_text(store: &Store, parcel: &Parcel) -> anyhow::Result<()> {
@@ -116,14 +129,27 @@ async fn while_claimed(
     parcel: &Parcel,
     sending: impl Future<Output = Result<Posted, SendError>>,
 ) -> Option<Result<Posted, SendError>> {
-    let mut sending = std::pin::pin!(sending);
-    loop {
-        if let Ok(outcome) = timeout(store.lease() / 3, &mut sending).await {
-            return Some(outcome);
+    let (mut sending, renewed) = (pin!(sending), Mutex::new(parcel.claimed_at));
+    let renewing = async {
+        loop {
+            let due = *renewed.lock() + store.lease() / 3;
+            sleep_until(due).await;
+            // While the store is away, nobody else can claim it either.
+            if let Ok(false) = store.keep_claim(parcel).await {
+                return;
+            }
+            *renewed.lock() = Instant::now();
         }
-        if let Ok(false) = store.postpone(parcel, store.lease()).await {
-            return None;
-        }
+    };
+    // A process that was paused past its claim sends no more until it knows that it still has it.
+    let guarded = poll_fn(|context| {
+        let is_ours = renewed.lock().elapsed() < store.lease();
+        if is_ours { sending.as_mut().poll(context) } else { Poll::Pending }
+    });
+    tokio::select! {
+        biased;
+        () = renewing => None,
+        outcome = guarded => Some(outcome),
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::{
 
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use teamhand_protocol::Adapter;
+use tokio_util::sync::CancellationToken;
 
 use crate::store::Store;
 
@@ -16,6 +17,7 @@ pub struct Health {
     pub(super) adapters: Vec<Arc<dyn Adapter>>,
     /// Set once every MCP server has had its first try.
     pub(super) working: Arc<AtomicBool>,
+    pub(super) stop: CancellationToken,
 }
 
 impl Health {
@@ -29,6 +31,9 @@ impl Health {
 }
 
 async fn ready(State(health): State<Health>) -> (StatusCode, String) {
+    if health.stop.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "it is stopping\n".into());
+    }
     let absent = health.adapters.iter().filter(|adapter| !adapter.is_ready());
     let mut missing: Vec<_> =
         absent.map(|adapter| format!("{} is not connected\n", adapter.route())).collect();

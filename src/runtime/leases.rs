@@ -69,17 +69,19 @@ impl Leases {
 
     /// Never returns.
     pub async fn keep(&self, store: &Store) {
-        tokio::join!(self.renew(store), self.pass_on_stops(store));
+        tokio::join!(self.renew(store), self.pass_on_stops(store), store.watch_for_outages());
     }
 
     async fn renew(&self, store: &Store) {
         let mut complaint = Complaint::default();
         loop {
-            sleep(store.lease() / 3).await;
+            // After an outage, the leases have to be renewed before other replicas lose patience.
+            sleep(if complaint.made { STOP_POLL } else { store.lease() / 3 }).await;
             let mut fences: HashMap<_, _> =
                 self.held.lock().iter().map(|(id, held)| (*id, held.fence)).collect();
             let ids: Vec<_> = fences.keys().copied().collect();
             if ids.is_empty() {
+                complaint.made = false;
                 continue;
             }
             let Some(renewed) =

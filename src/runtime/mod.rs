@@ -105,12 +105,13 @@ impl Runtime {
     }
 
     pub fn webhooks(&self) -> axum::Router {
-        self.webhooks.routes(&self.store)
+        self.webhooks.routes(&self.store.hurried())
     }
 
-    pub fn health(&self, adapters: &[Arc<dyn Adapter>]) -> Health {
+    pub fn health(&self, adapters: &[Arc<dyn Adapter>], stop: &CancellationToken) -> Health {
         Health {
-            store: self.store.clone(),
+            stop: stop.clone(),
+            store: self.store.hurried(),
             adapters: adapters.to_vec(),
             working: self.working.clone(),
         }
@@ -137,7 +138,8 @@ impl Runtime {
             ..
         } = self;
         let config = &settings.config;
-        let workers_done = CancellationToken::new();
+        let (unhurried, store) = (store.clone(), store.hurried());
+        let (workers_done, last_call) = (CancellationToken::new(), CancellationToken::new());
         let routes: Vec<_> = adapters.iter().map(|adapter| adapter.route()).collect();
         // What a terminal missed is shown before its first prompt.
         Complaint::default().about("fire schedules", schedules::tick(&store, &routes).await);
@@ -146,7 +148,8 @@ impl Runtime {
             let listeners = adapters.iter().map(|adapter| {
                 let door =
                     Arc::new(Door::new(adapter.clone(), store.clone(), skills.clone(), config));
-                adapter.listen(door, stop.clone())
+                let until = if adapter.listens_to_the_end() { &workers_done } else { &stop };
+                adapter.listen(door, until.clone())
             });
             // One platform's fault is logged while the others go on. The last one's ends the process.
             let mut listeners: FuturesUnordered<_> = listeners.collect();
@@ -169,6 +172,7 @@ impl Runtime {
         let agent = Agent {
             models: models.shared,
             own_models: models.of_subagents,
+            providers: models.providers,
             subagents: subagents.clone(),
             adapters: adapters.clone(),
             toolbox: toolbox.clone(),
@@ -185,6 +189,7 @@ impl Runtime {
             let workers = Workers::new(agent, stop.clone());
             let chores = stop.run_until_cancelled(chores::keep_doing(
                 &workers.agent,
+                &unhurried,
                 &routes,
                 &config.retention,
             ));
@@ -192,11 +197,15 @@ impl Runtime {
             workers_done.cancel();
             toolbox.servers.stop().await;
         };
-        let sending = join_all(
-            adapters.iter().map(|adapter| courier::deliver(&store, adapter, &workers_done)),
-        );
+        let sending =
+            join_all(adapters.iter().map(|adapter| courier::deliver(&store, adapter, &last_call)));
 
-        let (listened, (), _) = tokio::join!(listening, working, sending);
+        let making_mail = async {
+            let (listened, ()) = tokio::join!(listening, working);
+            last_call.cancel();
+            listened
+        };
+        let (listened, _) = tokio::join!(making_mail, sending);
         let _ = timeout(TIME_TO_FLUSH, store.close()).await;
         Ok(listened?)
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     config::Settings,
+    limits::{Budgets, Providers},
     model::{Candidate, Roster},
     subagents::Definitions,
 };
@@ -11,6 +12,7 @@ use crate::{
 pub struct Models {
     pub shared: Roster,
     pub of_subagents: HashMap<String, Roster>,
+    pub providers: Providers,
 }
 
 impl Models {
@@ -33,6 +35,17 @@ impl Models {
         let own =
             subagents.all().filter_map(|it| Some((&it.name, config.named(it.model.as_ref()?))));
         let own = own.map(|(name, model)| Ok((name.clone(), roster(model)?)));
-        Ok(Self { shared, of_subagents: own.collect::<anyhow::Result<_>>()? })
+        let of_subagents: HashMap<_, _> = own.collect::<anyhow::Result<_>>()?;
+        let all = || of_subagents.values().chain([&shared]).flat_map(Roster::endpoints);
+        if Budgets::new(&settings.config).counts_money()
+            && let Some(unpriced) = all().find(|endpoint| endpoint.price.is_none())
+        {
+            anyhow::bail!(
+                "a budget in dollars would not count the model {}, which has no `price`. Give it one, \
+                 such as price = {{ input = 3, output = 15 }}, or zeros if it is free.",
+                unpriced.name
+            );
+        }
+        Ok(Self { providers: Providers::new(all()), shared, of_subagents })
     }
 }

@@ -12,11 +12,11 @@ use tracing::Instrument;
 use super::{Complaint, POLL, TIME_TO_FLUSH, leases::Leases};
 use crate::{
     agent::{Agent, Signals},
-    store::{Lease, LeaseLost, Outgoing},
+    store::{Lease, LeaseLost, Outgoing, is_outage, sit_out},
 };
 
 const CLAIMED_AT_ONCE: usize = 64;
-/// How long a shutdown waits for calls that have side effects.
+/// How long a shutdown waits for replies that are being written, and calls that have side effects.
 const GRACE: Duration = Duration::from_secs(20);
 /// By now the agent would have stopped the run, if it could so much as read the session.
 const HOPELESS_LOSSES: i64 = 5;
@@ -94,6 +94,11 @@ impl Workers {
             Some(Ok(())) => {}
             None => tracing::info!("{LeaseLost}"),
             Some(Err(error)) if error.is::<LeaseLost>() => tracing::info!("{error}"),
+            Some(Err(error)) if is_outage(&error) => {
+                tracing::warn!("work on a session goes on when the store is back: {error:#}");
+                // Failing that, the lease runs out.
+                let _ = sit_out(|| self.agent.store.give_back(lease, &error)).await;
+            }
             // The lease runs out, and the next worker goes on from the journal.
             Some(Err(error)) => {
                 tracing::error!("work on a session failed, and will be tried again: {error:#}")

@@ -10,6 +10,7 @@ use super::{Allowance, Amendment, Conversation, Heritage, Mark, Plan, RunId};
 use crate::{
     approvals::{ApprovalId, Completion, Decision, Inquiry},
     knowledge::citations::Source,
+    limits::Budget,
     memory::{EntryId, Preferences},
     model::{Assistant, CallId, ErrorClass, Image, Remedy, ToolResult, Usage},
     schedules::Unattended,
@@ -305,6 +306,7 @@ pub enum Halt {
     Rounds,
     Tokens,
     Cost,
+    Budget(Budget),
     Time,
     SameCall,
     BackAndForth,

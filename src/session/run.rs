@@ -84,9 +84,7 @@ impl Run {
     }
 
     pub(super) fn spend(&mut self, usage: &Usage) {
-        let fresh = usage.input.saturating_sub(usage.cache_read);
-        let counted = [fresh, usage.cache_read / 10, usage.output];
-        self.tokens = counted.into_iter().fold(self.tokens, u64::saturating_add);
+        self.tokens = self.tokens.saturating_add(usage.counted());
         self.dollars += usage.cost.unwrap_or_default();
     }
 

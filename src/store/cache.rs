@@ -126,7 +126,11 @@ impl Cache {
         Ok(())
     }
 
-    async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> anyhow::Result<T> {
+    pub(super) fn is_configured(&self) -> bool {
+        self.client.is_some()
+    }
+
+    pub(super) async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> anyhow::Result<T> {
         let (client, link) =
             (self.client.as_ref().context("there is no Redis")?, self.link.lock().clone());
         let was_down = matches!(link, Link::FailedAt(_));
@@ -154,7 +158,7 @@ impl Cache {
                 *self.link.lock() = Link::FailedAt(Instant::now());
                 if !was_down {
                     tracing::warn!(
-                        "Redis does not answer, so the database is read instead: {error}"
+                        "Redis does not answer, so the database is read instead and each replica counts rates by itself: {error}"
                     );
                 }
                 Err(error.into())

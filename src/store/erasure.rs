@@ -38,6 +38,8 @@ const ERASE: &[&str] = &[
     "DELETE FROM mcp_sign_ins WHERE owner = $1",
     "DELETE FROM audit WHERE owner = $1",
     "DELETE FROM usage WHERE owner = $1",
+    "DELETE FROM reservations WHERE owner = $1",
+    "DELETE FROM spending WHERE owner = $1",
 ];
 
 impl Store {

@@ -12,6 +12,8 @@ use crate::{
     subagents::Delegation,
 };
 
+const USUAL_RUN_MS: i64 = 60_000;
+
 /// Grows with each input of a session.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct InboxId(pub(super) i64);
@@ -142,12 +144,27 @@ impl Tx<'_> {
 
     pub(super) async fn wake(&mut self, session: SessionId) -> anyhow::Result<()> {
         // A session that has a worker keeps its lease; that worker looks again before it lets go.
-        sql("UPDATE sessions SET due_at = NOW_MS WHERE id = $1 AND due_at IS NULL")
+        // Its turn comes later for each session that its owner has busy, and each other person who is busy in its room.
+        sql("UPDATE sessions SET due_at = NOW_MS, turn_at = NOW_MS + $2 * (
+               (SELECT COUNT(*) FROM sessions AS own WHERE own.owner = sessions.owner AND own.due_at IS NOT NULL)
+               + (SELECT COUNT(DISTINCT near.owner) FROM sessions AS near
+                  WHERE near.room = sessions.room AND near.owner <> sessions.owner AND near.due_at IS NOT NULL))
+             WHERE id = $1 AND due_at IS NULL")
             .int(session.0)
+            .int(USUAL_RUN_MS)
             .run(self.on())
             .await?;
         self.made_work = true;
         Ok(())
+    }
+
+    /// How many inputs no worker has taken yet: the person's, and everybody's.
+    pub async fn count_waiting(&mut self, person: &PersonId) -> anyhow::Result<(i64, i64)> {
+        let count =
+            sql("SELECT COUNT(*) FILTER (WHERE owner = $1) AS own, COUNT(*) AS every FROM inbox
+                         WHERE input IS NOT NULL AND substr(key, 1, 6) <> 'relay/'");
+        let row = count.text(person).row(self.on()).await?.context("the queue was not counted")?;
+        Ok((row.int("own")?, row.int("every")?))
     }
 
     /// Gives the session an input, unless it already had one under this key.

@@ -1,11 +1,12 @@
 //! A session's events, and the one transaction in which a worker changes anything.
 
 use super::{
-    Audit, InboxId, Lease, LeaseLost, NewSkill, Outgoing, Spawn, Spend, Stopping, Store, Tx,
-    cache::Key, sql::sql,
+    Audit, Holder, InboxId, Lease, LeaseLost, NewSkill, Outgoing, Spawn, Spend, Stamp, Stopping,
+    Store, Tx, cache::Key, sql::sql,
 };
 use crate::{
     approvals::{Approval, ApprovalId},
+    limits::{Amount, Verdict},
     memory,
     schedules::{FiringEnd, ScheduleEdit},
     session::{Event, Input, RunId, Session, SessionId, random_code},
@@ -24,12 +25,17 @@ pub struct Change {
     pub mail: Vec<Outgoing>,
     pub audit: Vec<Audit>,
     pub spend: Vec<Spend>,
+    /// The model call that had a reservation is over.
+    pub ends_reservation: bool,
+    /// The most that the next call can come to.
+    pub reserves: Option<Amount>,
     /// Each with the code by which it can be undone, if it can.
     pub remembered: Vec<(memory::Change, Option<String>)>,
     pub skills: Vec<NewSkill>,
     pub scheduled: Vec<ScheduleEdit>,
     pub firing_end: Option<FiringEnd>,
     pub family: Family,
+    pub stamp: Stamp,
 }
 
 /// The part of a change that concerns a session's subagents, or its parent.
@@ -85,7 +91,7 @@ impl Store {
         run: Option<&RunId>,
         change: &Change,
         afterwards: Afterwards,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Option<Verdict>> {
         let session = &lease.session;
         let count = i64::try_from(change.events.len())?;
         let events = || change.events.iter().map(|(_, event)| event);
@@ -102,7 +108,7 @@ impl Store {
             tx.lock(session).await?;
         }
         let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
-                base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7,
+                base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7, last_commit = $9,
                 summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
             WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq")
         .int(session.id.0)
@@ -112,7 +118,8 @@ impl Store {
         .int(base)
         .int(i64::from(!progressed))
         .maybe_text(run)
-        .maybe_text(is_summarised.then(|| random_code(16)));
+        .maybe_text(is_summarised.then(|| random_code(16)))
+        .text(&change.stamp.0);
         let last_seq = fenced.row(tx.on()).await?.ok_or(LeaseLost)?.int("last_seq")?;
 
         for (seq, (run, event)) in (last_seq - count + 1..).zip(&change.events) {
@@ -166,9 +173,6 @@ impl Store {
         for approval in &change.withdrawn {
             crate::approvals::withdraw(&mut tx, approval).await?;
         }
-        for spend in &change.spend {
-            tx.spend(session, spend).await?;
-        }
         for skill in &change.skills {
             tx.save_skill(session, skill).await?;
         }
@@ -180,15 +184,31 @@ impl Store {
             Some((report, show)) if progressed => tx.note_progress(session, report, *show).await?,
             _ => {}
         }
+        let verdict = tx.keep_accounts(session, change).await?;
         tx.commit().await?;
         if afterwards != Afterwards::KeepWorking {
             self.bells.done.send_replace(());
         }
-        Ok(())
+        Ok(verdict)
     }
 }
 
 impl Tx<'_> {
+    async fn keep_accounts(
+        &mut self,
+        session: &Session,
+        change: &Change,
+    ) -> anyhow::Result<Option<Verdict>> {
+        if change.ends_reservation {
+            self.end_reservation(session, Holder::Worker).await?;
+        }
+        for spend in &change.spend {
+            self.spend(session, spend).await?;
+        }
+        let Some(estimate) = change.reserves else { return Ok(None) };
+        self.reserve(session, Holder::Worker, estimate).await.map(Some)
+    }
+
     /// Gives the lease back, and says whether the session has no work left.
     async fn release(&mut self, session: &Session, afterwards: Afterwards) -> anyhow::Result<bool> {
         // The row is locked by now, so an input either shows here or finds the session at rest.

@@ -20,7 +20,7 @@ pub struct Lease {
 pub struct LeaseLost;
 
 impl Store {
-    /// Claims the sessions that have waited longest, and those whose lease has run out.
+    /// Claims sessions that wait or whose lease has run out, each in its turn.
     pub async fn claim(
         &self,
         worker: &WorkerId,
@@ -29,14 +29,16 @@ impl Store {
     ) -> anyhow::Result<Vec<Lease>> {
         let claim = sql("WITH due AS MATERIALIZED (
                 SELECT id FROM sessions WHERE route = $3 AND due_at <= NOW_MS
-                ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED)
+                AND (worker IS NULL OR due_at <= $5)
+                ORDER BY turn_at, id LIMIT $4 FOR UPDATE SKIP LOCKED)
             UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fence = fence + 1,
                 losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
             WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, lineage, fence, losses, summary_version")
         .text(worker)
         .int(self.lease_ms())
         .text(route)
-        .int(i64::try_from(most)?);
+        .int(i64::try_from(most)?)
+        .int(self.horizon());
         let rows = claim.rows(self.on()).await?;
         rows.iter()
             .map(|row| {
@@ -53,14 +55,24 @@ impl Store {
         worker: &WorkerId,
         sessions: &[SessionId],
     ) -> anyhow::Result<Vec<SessionId>> {
-        // Rows are locked in the order of their ids, as everywhere, so that none can deadlock.
+        // A process that is paused with one row locked must not cost this one all its leases.
         let renew = sql("UPDATE sessions SET due_at = NOW_MS + $2 WHERE id IN (
                 SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)
-                AND worker = $3 ORDER BY id FOR UPDATE)
-            RETURNING id")
+                AND worker = $3 FOR UPDATE SKIP LOCKED)")
         .json(&sessions)?
         .int(self.lease_ms())
         .text(worker);
-        renew.rows(self.on()).await?.iter().map(|row| Ok(SessionId(row.int("id")?))).collect()
+        if renew.run(self.on()).await? == u64::try_from(sessions.len())? {
+            return Ok(sessions.to_vec());
+        }
+        let held = sql("SELECT id FROM sessions
+            WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) AND worker = $2");
+        held.json(&sessions)?
+            .text(worker)
+            .rows(self.on())
+            .await?
+            .iter()
+            .map(|row| Ok(SessionId(row.int("id")?)))
+            .collect()
     }
 }

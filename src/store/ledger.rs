@@ -7,6 +7,7 @@ use teamhand_protocol::PersonId;
 use super::{Store, Tx, millis, sql::sql};
 use crate::{
     approvals::{ApprovalId, Choice},
+    limits::Amount,
     model::Usage,
     session::{RunId, Session},
 };
@@ -77,6 +78,7 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// It comes last in its transaction.
     pub(super) async fn spend(&mut self, session: &Session, spend: &Spend) -> anyhow::Result<()> {
         let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
         sql("INSERT INTO usage (owner, room, session_id, run_id, model, input, cache_read,
@@ -94,7 +96,7 @@ impl Tx<'_> {
         .int(spend.usage.cost.map(|dollars| (dollars * 1e6).round() as i64))
         .run(self.on())
         .await?;
-        Ok(())
+        self.charge(session, Amount::of(&spend.usage)).await
     }
 }
 

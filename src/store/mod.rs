@@ -2,7 +2,9 @@
 
 mod accounts;
 mod approvals;
+pub mod backup;
 mod cache;
+mod counts;
 mod erasure;
 mod files;
 mod history;
@@ -15,16 +17,22 @@ mod ledger;
 mod links;
 mod memories;
 mod open;
+mod outages;
 mod outbox;
 mod quiet;
 mod retention;
 mod schedules;
 mod skills;
+mod spending;
 mod sql;
 mod subagents;
 mod threads;
+mod turns;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicI64},
+    time::Duration,
+};
 
 use secrecy::ExposeSecret;
 use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
@@ -33,6 +41,7 @@ use tokio::sync::watch;
 
 pub use self::{
     accounts::SealedAccount,
+    counts::Count,
     files::{Entry, File},
     history::Remark,
     inbox::InboxId,
@@ -40,17 +49,24 @@ pub use self::{
     knowledge::{SpaceId, Unembedded},
     leases::{Lease, LeaseLost},
     ledger::{Act, Audit, Spend},
+    outages::{Stamp, is_outage, sit_out},
     outbox::{Outgoing, Parcel, Undelivered},
     quiet::{MOST_MESSAGES, Quiet, Reading},
     retention::RetentionConfig,
     skills::{NewSkill, OfferId, SkillVersion},
+    spending::{Grouping, Holder, UsageLine},
     subagents::{Spawn, Stopping},
 };
 use self::{
     cache::Cache,
+    outages::within,
     sql::{On, sql},
+    turns::Process,
 };
-use crate::{approvals::Patience, config::Settings};
+use crate::{approvals::Patience, config::Settings, limits::Budgets};
+
+/// Room for building an index, or for deleting much.
+const LONGEST_STATEMENT: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone)]
 enum Pool {
@@ -62,10 +78,16 @@ enum Pool {
 pub struct Store {
     pool: Pool,
     pub cache: Arc<Cache>,
+    pub budgets: Arc<Budgets>,
     lease: Duration,
     patience: Patience,
     subagents_at_once: i64,
     bells: Arc<Bells>,
+    signs: Arc<tokio::sync::Mutex<knowledge::Signs>>,
+    process: Arc<Process>,
+    horizon: Arc<AtomicI64>,
+    /// How long Postgres may take over one statement.
+    time_limit: Duration,
 }
 
 /// Rung after a commit, for the tasks of this process. Other processes find out by polling.
@@ -92,10 +114,15 @@ impl Store {
         Ok(Self {
             pool,
             cache,
+            budgets: Arc::new(Budgets::new(&settings.config)),
             lease: config.lease(),
             patience: Patience::new(limits),
             subagents_at_once: limits.subagents_at_once.get().into(),
             bells: Arc::default(),
+            signs: Arc::default(),
+            process: Arc::new(Process::new(data_dir)),
+            horizon: Arc::new(i64::MAX.into()),
+            time_limit: LONGEST_STATEMENT,
         })
     }
 
@@ -104,6 +131,11 @@ impl Store {
         let is_there = settings.config.store.database_url.is_some()
             || tokio::fs::try_exists(settings.data_dir().join(open::SQLITE_FILE)).await?;
         if is_there { Self::open(settings).await.map(Some) } else { Ok(None) }
+    }
+
+    /// The same store, for work that people wait on: it soon takes a silent connection for dead.
+    pub fn hurried(&self) -> Self {
+        Self { time_limit: open::PATIENCE, ..self.clone() }
     }
 
     pub async fn close(&self) {
@@ -122,7 +154,7 @@ impl Store {
     }
 
     pub async fn is_reachable(&self) -> bool {
-        sql("SELECT 1").rows(self.on()).await.is_ok()
+        within(open::PATIENCE / 2, sql("SELECT 1").rows(self.on())).await.is_ok()
     }
 
     /// Whether any session of the route needs or has a worker, or any message is still to be sent.
@@ -138,7 +170,7 @@ impl Store {
     pub async fn begin(&self) -> anyhow::Result<Tx<'_>> {
         let open = match &self.pool {
             Pool::Sqlite(pool) => Open::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
-            Pool::Postgres(pool) => Open::Postgres(pool.begin().await?),
+            Pool::Postgres(pool) => Open::Postgres(within(self.time_limit, pool.begin()).await?),
         };
         Ok(Tx { open, store: self, made_work: false, made_mail: false, outdated: Vec::new() })
     }
@@ -146,7 +178,7 @@ impl Store {
     fn on(&self) -> On<'_> {
         match &self.pool {
             Pool::Sqlite(pool) => On::Sqlite(pool),
-            Pool::Postgres(pool) => On::Postgres(pool),
+            Pool::Postgres(pool) => On::Postgres(pool, self.time_limit),
         }
     }
 
@@ -175,7 +207,7 @@ impl Tx<'_> {
     pub async fn commit(self) -> anyhow::Result<()> {
         match self.open {
             Open::Sqlite(tx) => tx.commit().await?,
-            Open::Postgres(tx) => tx.commit().await?,
+            Open::Postgres(tx) => within(self.store.time_limit, tx.commit()).await?,
         }
         if self.made_work {
             self.store.bells.work.send_replace(());
@@ -190,7 +222,7 @@ impl Tx<'_> {
     fn on(&mut self) -> On<'_> {
         match &mut self.open {
             Open::Sqlite(tx) => On::InSqlite(tx),
-            Open::Postgres(tx) => On::InPostgres(tx),
+            Open::Postgres(tx) => On::InPostgres(tx, self.store.time_limit),
         }
     }
 }

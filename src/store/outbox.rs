@@ -6,8 +6,16 @@ use teamhand_protocol::{
     Content, Delivery, Destination, File, PersonId, Place, Posted, RoomId, RoomKind, Route,
 };
 
+use tokio::time::Instant;
+
 use super::{Store, Tx, millis, sql::sql};
 use crate::session::random_code;
+
+/// A process remembers how far its attempt got and how long it was told to wait, so the next
+/// attempt is left to it for this long.
+const HEAD_START: Duration = Duration::from_secs(2);
+/// How long a process that passed a message up leaves it to the others.
+const LEFT_TO_OTHERS: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub struct Outgoing {
@@ -15,13 +23,23 @@ pub struct Outgoing {
     content: Content,
     slot: Option<String>,
     once: Option<String>,
+    /// After which the name in `once` is free again.
+    again_after: Option<Duration>,
     is_live: bool,
     is_document: bool,
 }
 
 impl Outgoing {
     pub fn new(to: Destination, content: Content) -> Self {
-        Self { to, content, slot: None, once: None, is_live: false, is_document: false }
+        Self {
+            to,
+            content,
+            slot: None,
+            once: None,
+            again_after: None,
+            is_live: false,
+            is_document: false,
+        }
     }
 
     /// A text that is best sent as a file. It goes as messages where that fails, and nothing overtakes it.
@@ -43,6 +61,11 @@ impl Outgoing {
     pub fn once(self, name: String) -> Self {
         Self { once: Some(name), ..self }
     }
+
+    /// Drops it if one was queued under this name within the period.
+    pub fn once_in(self, period: Duration, name: String) -> Self {
+        Self { again_after: Some(period), ..self.once(name) }
+    }
 }
 
 /// A message that this process has claimed for one attempt.
@@ -51,6 +74,9 @@ pub struct Parcel {
     id: i64,
     /// Counts this attempt, and fences it against later ones.
     pub attempts: i64,
+    pub claimed_at: Instant,
+    /// This process passed it up before, and no other has sent it.
+    pub came_back: bool,
     room: RoomId,
     pub is_document: bool,
     pub delivery: Delivery,
@@ -127,6 +153,11 @@ impl Tx<'_> {
                 sql("DELETE FROM outbox WHERE slot = $1 AND kind = 'draft' AND attempts = 0");
             stale.text(slot).run(self.on()).await?;
         }
+        if let Some(period) = outgoing.again_after {
+            let free =
+                sql("UPDATE outbox SET once = NULL WHERE once = $1 AND created_at < NOW_MS - $2");
+            free.maybe_text(outgoing.once.as_ref()).int(millis(period)).run(self.on()).await?;
+        }
         sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination, content,
             kind, attachment, due_at, created_at)
             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, NOW_MS, NOW_MS)
@@ -155,20 +186,28 @@ impl Store {
     pub async fn claim_mail(&self, route: &Route, most: usize) -> anyhow::Result<Vec<Parcel>> {
         let claim = sql("WITH due AS MATERIALIZED (
                 SELECT id FROM outbox AS o WHERE route = $2 AND due_at <= NOW_MS
+                AND (attempts = 0 OR due_at <= $4)
+                AND (tried_by IS NULL OR tried_by = $5 OR due_at <= NOW_MS - $6)
+                AND (passed_by NOT LIKE '%' || $5 || '%' OR due_at <= NOW_MS - $7)
                 AND NOT EXISTS (SELECT 1 FROM outbox AS earlier
                     WHERE earlier.lane = o.lane AND earlier.id < o.id AND earlier.due_at IS NOT NULL
                     AND (earlier.kind <> 'file' OR earlier.attempts < 3))
                 ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED)
-            UPDATE outbox SET due_at = NOW_MS + $1, attempts = attempts + 1
+            UPDATE outbox SET due_at = NOW_MS + $1, attempts = attempts + 1, tried_by = NULL
             WHERE id IN (SELECT id FROM due)
-            RETURNING id, key, owner, room, destination, kind, content, attachment, attempts,
+            RETURNING id, key, owner, room, destination, kind, content, attachment, attempts, passed_by,
                 (SELECT posted FROM outbox AS sent
                     WHERE sent.slot = outbox.slot AND sent.lane = outbox.lane
                     AND sent.id < outbox.id AND sent.failure IS NULL
                     ORDER BY sent.id DESC LIMIT 1) AS replaces")
         .int(self.lease_ms())
         .text(route)
-        .int(i64::try_from(most)?);
+        .int(i64::try_from(most)?)
+        .int(self.horizon())
+        .text(&self.process.id)
+        .int(millis(HEAD_START))
+        .int(millis(LEFT_TO_OTHERS));
+        let claimed_at = Instant::now();
         let rows = claim.rows(self.on()).await?;
         rows.iter()
             .map(|row| {
@@ -192,6 +231,8 @@ impl Store {
                 Ok(Parcel {
                     id: row.int("id")?,
                     attempts,
+                    claimed_at,
+                    came_back: row.text("passed_by")?.contains(&self.process.id),
                     room,
                     is_document: row.text("kind")? == "document",
                     delivery,
@@ -200,11 +241,36 @@ impl Store {
             .collect()
     }
 
-    /// Keeps others from trying the message for a while. Returns false if one already has.
-    pub async fn postpone(&self, parcel: &Parcel, wait: Duration) -> anyhow::Result<bool> {
+    /// Renews the claim. Returns false if another process has taken the message over.
+    pub async fn keep_claim(&self, parcel: &Parcel) -> anyhow::Result<bool> {
         let update = sql("UPDATE outbox SET due_at = NOW_MS + $1
             WHERE id = $2 AND attempts = $3 AND due_at IS NOT NULL");
-        Ok(update.int(millis(wait)).int(parcel.id).int(parcel.attempts).run(self.on()).await? == 1)
+        Ok(update.int(self.lease_ms()).int(parcel.id).int(parcel.attempts).run(self.on()).await?
+            == 1)
+    }
+
+    pub async fn postpone(&self, parcel: &Parcel, wait: Duration) -> anyhow::Result<()> {
+        sql("UPDATE outbox SET due_at = NOW_MS + $1, tried_by = $4
+            WHERE id = $2 AND attempts = $3 AND due_at IS NOT NULL")
+        .int(millis(wait))
+        .int(parcel.id)
+        .int(parcel.attempts)
+        .text(&self.process.id)
+        .run(self.on())
+        .await?;
+        Ok(())
+    }
+
+    /// Undoes the claim, and leaves the message to other processes for a few seconds.
+    pub async fn pass_up(&self, parcel: &Parcel) -> anyhow::Result<()> {
+        sql("UPDATE outbox SET due_at = NOW_MS, attempts = attempts - 1, passed_by = passed_by || ' ' || $3
+            WHERE id = $1 AND attempts = $2 AND due_at IS NOT NULL")
+        .int(parcel.id)
+        .int(parcel.attempts)
+        .text(&self.process.id)
+        .run(self.on())
+        .await?;
+        Ok(())
     }
 
     /// Puts other content in the message's place in its lane, to be sent afresh.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Spend, Store,
+    Holder, Spend, Store, Tx,
     inbox::session_from,
     memories::{Versions, person_scope, versions},
     millis,
@@ -101,38 +101,50 @@ impl Store {
         reading: Option<Reading>,
     ) -> anyhow::Result<()> {
         let (session, mut tx) = (&quiet.session, self.begin().await?);
-        let lock = sql("SELECT 1 FROM sessions WHERE id = $1 AND read_seq = $2 FOR UPDATE");
-        if lock.int(session.id.0).int(quiet.read_seq).row(tx.on()).await?.is_none() {
-            return Ok(());
+        let lock = sql("SELECT read_seq FROM sessions WHERE id = $1 FOR UPDATE");
+        let Some(row) = lock.int(session.id.0).row(tx.on()).await? else { return Ok(()) };
+        match reading.filter(|_| row.int("read_seq").ok() == Some(quiet.read_seq)) {
+            Some(reading) => tx.learn((quiet, audience), reading).await?,
+            None if spend.is_some() => {}
+            None => {
+                // A model that cannot be reached or paid uses up no try, for three days.
+                let forgive = sql(
+                    "UPDATE sessions SET read_tries = read_tries - 1 WHERE id = $1 AND heard_at > NOW_MS - 259200000",
+                );
+                forgive.int(session.id.0).run(tx.on()).await?;
+            }
         }
+        tx.end_reservation(session, Holder::Extraction).await?;
         if let Some(spend) = &spend {
             tx.spend(session, spend).await?;
-        } else if reading.is_none() {
-            // A model that cannot be reached uses up no try, for three days.
-            let forgive = sql(
-                "UPDATE sessions SET read_tries = read_tries - 1 WHERE id = $1 AND heard_at > NOW_MS - 259200000",
-            );
-            forgive.int(session.id.0).run(tx.on()).await?;
         }
-        let Some(Reading { stopped_at, lesson, versions: before }) = reading else {
-            return tx.commit().await;
-        };
-        if versions(tx.on(), audience, true).await? != before {
+        tx.commit().await
+    }
+}
+
+impl Tx<'_> {
+    async fn learn(
+        &mut self,
+        (quiet, audience): (&Quiet, &Audience),
+        reading: Reading,
+    ) -> anyhow::Result<()> {
+        let (session, Reading { stopped_at, lesson, versions: before }) = (&quiet.session, reading);
+        if versions(self.on(), audience, true).await? != before {
             let again = sql("UPDATE sessions SET read_after = 0, read_tries = 0 WHERE id = $1");
-            again.int(session.id.0).run(tx.on()).await?;
-            return tx.commit().await;
+            again.int(session.id.0).run(self.on()).await?;
+            return Ok(());
         }
-        tx.remember(&session.owner, &lesson.change).await?;
+        self.remember(&session.owner, &lesson.change).await?;
         if let Some((subject, corrections)) = lesson.ripe {
             let key = format!("ripe/{}/{}", session.id.0, quiet.read_seq);
-            tx.enqueue_once(session, &key, &Input::SkillWanted { subject, corrections }).await?;
+            self.enqueue_once(session, &key, &Input::SkillWanted { subject, corrections }).await?;
         }
         sql("UPDATE sessions SET read_seq = $1, read_at = COALESCE($2, read_at), read_after = 0, read_tries = 0 WHERE id = $3")
             .int(stopped_at.unwrap_or(quiet.last_seq))
             .int(stopped_at.is_none().then_some(quiet.heard_at))
             .int(session.id.0)
-            .run(tx.on())
+            .run(self.on())
             .await?;
-        tx.commit().await
+        Ok(())
     }
 }

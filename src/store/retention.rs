@@ -6,15 +6,17 @@ use serde::Deserialize;
 
 use super::{Store, sql::sql};
 
-/// Each is for ever unless it is set.
+/// Each but the last is for ever unless it is set.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetentionConfig {
     history_days: Option<NonZeroU32>,
     archive_days: Option<NonZeroU32>,
     files_days: Option<NonZeroU32>,
+    delivery_days: Option<NonZeroU32>,
 }
 
+const DELIVERY_DAYS: NonZeroU32 = NonZeroU32::new(90).unwrap();
 const DAY_MS: i64 = 86_400_000;
 
 /// Each statement takes the time before which things are too old, and is repeated until it changes nothing.
@@ -41,8 +43,19 @@ const HISTORY: [&str; 5] = [
 ];
 const FILES: [&str; 1] = ["DELETE FROM files WHERE (owner, path, room) IN (
     SELECT owner, path, room FROM files WHERE changed_at < $1 LIMIT 100)"];
+/// What has been dealt with. The latest version of a card says which message its next one replaces.
+const DELIVERIES: [&str; 2] = [
+    "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox WHERE created_at < $1 AND input IS NULL LIMIT 1000)",
+    "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox AS o WHERE created_at < $1 AND due_at IS NULL
+         AND (slot IS NULL OR kind = 'answer' OR posted IS NULL OR created_at < NOW_MS - 2 * 31536000000
+           OR EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = o.slot AND later.lane = o.lane
+                      AND later.id > o.id AND later.due_at IS NULL AND later.failure IS NULL))
+         ORDER BY created_at, id LIMIT 1000)",
+];
+
 /// These are of no use after a week, whatever is configured.
-const LEFTOVERS: [&str; 3] = [
+const LEFTOVERS: [&str; 4] = [
+    "DELETE FROM reservations WHERE expires_at < $1",
     "DELETE FROM undos WHERE created_at < $1",
     "DELETE FROM link_requests WHERE expires_at < $1",
     "DELETE FROM clicks WHERE key IN (SELECT key FROM clicks WHERE created_at < $1 LIMIT 1000)",
@@ -56,6 +69,11 @@ impl Store {
             .map_or(Ok(0), |row| row.int("now"))?;
         let before = |days: NonZeroU32| now - i64::from(days.get()) * DAY_MS;
         self.repeat(&LEFTOVERS, now - 7 * DAY_MS).await?;
+        // Catching up reaches back a day, and must find the keys of what was answered.
+        let days = config.delivery_days.unwrap_or(DELIVERY_DAYS);
+        self.repeat(&DELIVERIES, before(days).min(now - 2 * DAY_MS)).await?;
+        let past = self.budgets.now().date().saturating_sub(jiff::Span::new().months(2));
+        sql("DELETE FROM spending WHERE period < $1").text(past).run(self.on()).await?;
         if let Some(before) = config.files_days.map(before) {
             self.repeat(&FILES, before).await?;
         }

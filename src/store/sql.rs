@@ -5,6 +5,8 @@
 //! those values up in an index, and `IN_AUDIENCE` is the audience rule. Row locks are left out for
 //! SQLite, where a transaction already holds the only write lock.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
@@ -13,13 +15,14 @@ use sqlx::{
 };
 use teamhand_protocol::PersonId;
 
+use super::outages::within;
 use crate::{gateway::Audience, knowledge::Readable};
 
 pub enum On<'a> {
     Sqlite(&'a SqlitePool),
-    Postgres(&'a PgPool),
+    Postgres(&'a PgPool, Duration),
     InSqlite(&'a mut SqliteConnection),
-    InPostgres(&'a mut PgConnection),
+    InPostgres(&'a mut PgConnection, Duration),
 }
 
 /// The audience rule, for a table with an `owner` and a `room`. The room `*` marks what its owner
@@ -124,8 +127,12 @@ impl Sql {
         Ok(match on {
             On::Sqlite(db) => query!(for_sqlite, self).execute(db).await?.rows_affected(),
             On::InSqlite(db) => query!(for_sqlite, self).execute(db).await?.rows_affected(),
-            On::Postgres(db) => query!(for_postgres, self).execute(db).await?.rows_affected(),
-            On::InPostgres(db) => query!(for_postgres, self).execute(db).await?.rows_affected(),
+            On::Postgres(db, limit) => {
+                within(limit, query!(for_postgres, self).execute(db)).await?.rows_affected()
+            }
+            On::InPostgres(db, limit) => {
+                within(limit, query!(for_postgres, self).execute(db)).await?.rows_affected()
+            }
         })
     }
 
@@ -135,8 +142,12 @@ impl Sql {
         match on {
             On::Sqlite(db) => query!(for_sqlite, self).fetch_all(db).await.map(sqlite),
             On::InSqlite(db) => query!(for_sqlite, self).fetch_all(db).await.map(sqlite),
-            On::Postgres(db) => query!(for_postgres, self).fetch_all(db).await.map(postgres),
-            On::InPostgres(db) => query!(for_postgres, self).fetch_all(db).await.map(postgres),
+            On::Postgres(db, limit) => {
+                within(limit, query!(for_postgres, self).fetch_all(db)).await.map(postgres)
+            }
+            On::InPostgres(db, limit) => {
+                within(limit, query!(for_postgres, self).fetch_all(db)).await.map(postgres)
+            }
         }
     }
 

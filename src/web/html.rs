@@ -5,8 +5,8 @@ use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use url::Url;
 
 const UNREAD: [&str; 11] = [
-    "script", "style", "template", "noscript", "svg", "iframe", "nav", "footer", "select", "dialog",
-    "textarea",
+    "script", "style", "template", "noscript", "svg", "iframe", "nav", "footer", "select",
+    "dialog", "textarea",
 ];
 const BLOCKS: [&str; 18] = [
     "aside",
@@ -80,7 +80,9 @@ impl Writer<'_> {
         // A button that unfolds a section, as in a list of questions, is that section's title.
         let is_title = || attribute("aria-expanded").is_some() || self.out.ends_with("# ");
         let is_hidden = HIDEABLE.contains(&name) && attribute("hidden").is_some();
-        if !tag.self_closing && (UNREAD.contains(&name) || is_hidden || name == "button" && !is_title()) {
+        if !tag.self_closing
+            && (UNREAD.contains(&name) || is_hidden || name == "button" && !is_title())
+        {
             self.skipping = Some((name.to_owned(), 1));
             return;
         }

@@ -27,6 +27,11 @@ on_both_stores! {
         assert_eq!((slack.calls_to("chat.postMessage").len(), world.model.requests().len()), (0, 0));
     }
 
+    async fn a_message_of_over_a_mebibyte_is_refused_with_the_limit(world) {
+        assert_has!(world.chat(&["x".repeat(1024 * 1024 + 1)]).await, "over 1 MiB");
+        assert_eq!(world.model.requests().len(), 0);
+    }
+
     async fn it_follows_up_without_a_mention_only_with_the_person_it_last_wrote_to(world) {
         world.model.respond_with(|_| answers("Yes."));
         let _bot = world.serve().await;

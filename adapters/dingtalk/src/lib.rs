@@ -14,7 +14,7 @@ mod recent;
 mod stream;
 mod webhooks;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
 use teamhand_protocol::{
@@ -45,6 +45,8 @@ struct Shared {
     corp: OnceLock<String>,
     card_template: Option<String>,
     streaming: bool,
+    /// For the budgets that replicas share. It is weak, since the gateway holds the adapter.
+    gateway: OnceLock<Weak<dyn Gateway>>,
     webhooks: Webhooks,
     callbacks: Callbacks,
     names: Recent<UserId, String>,
@@ -64,6 +66,7 @@ impl DingTalkAdapter {
                 .unwrap_or_default(),
             card_template: config.card_template_id.filter(|id| !id.trim().is_empty()),
             streaming: config.streaming,
+            gateway: OnceLock::new(),
             webhooks: Webhooks::default(),
             callbacks: Callbacks::default(),
             names: Recent::default(),
@@ -95,7 +98,12 @@ impl Adapter for DingTalkAdapter {
         gateway: Arc<dyn Gateway>,
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
+        self.shared.gateway.get_or_init(|| Arc::downgrade(&gateway));
         stream::listen(&self.shared, &self.sockets, gateway, stop).await
+    }
+
+    fn listens_to_the_end(&self) -> bool {
+        true
     }
 
     fn is_ready(&self) -> bool {
@@ -111,6 +119,10 @@ impl Adapter for DingTalkAdapter {
 
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
         outbound::send(&self.shared, delivery).await
+    }
+
+    fn lacks_means(&self, delivery: &Delivery) -> bool {
+        outbound::lacks_webhook(&self.shared, delivery)
     }
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {

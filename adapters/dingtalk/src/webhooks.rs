@@ -7,14 +7,14 @@ use std::{
 };
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use teamhand_protocol::ChannelId;
+use teamhand_protocol::{ChannelId, Gateway};
 use url::Url;
 
 use crate::recent::Recent;
 
 /// Twenty messages in a minute can get a webhook blocked for ten. A burst of ten, and ten more a
 /// minute, stays within that.
-const BUDGET: Quota = Quota::per_minute(NonZeroU32::new(10).unwrap());
+const PER_MINUTE: NonZeroU32 = NonZeroU32::new(10).unwrap();
 /// Our clock may be behind DingTalk's.
 const MARGIN: Duration = Duration::from_secs(30);
 
@@ -31,7 +31,7 @@ impl Webhooks {
     pub fn renew(&self, channel: ChannelId, url: Url, expires: Option<SystemTime>) {
         let budget = match self.0.get(&channel) {
             Some(earlier) => earlier.budget.clone(),
-            None => Arc::new(RateLimiter::direct(BUDGET)),
+            None => Arc::new(RateLimiter::direct(Quota::per_minute(PER_MINUTE))),
         };
         self.0.set(channel, Arc::new(Webhook { url, expires, budget }));
     }
@@ -50,7 +50,12 @@ impl Webhooks {
 }
 
 impl Webhook {
-    pub fn take_turn(&self) -> bool {
-        self.budget.check().is_ok()
+    /// The chat's budget is one for all replicas.
+    pub async fn take_turn(&self, channel: &ChannelId, gateway: Option<Arc<dyn Gateway>>) -> bool {
+        if self.budget.check().is_err() {
+            return false;
+        }
+        let Some(gateway) = gateway else { return true };
+        gateway.ration(channel.as_str(), PER_MINUTE.get()).await.unwrap_or(false)
     }
 }

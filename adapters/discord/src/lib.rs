@@ -24,9 +24,9 @@ use std::sync::{
 use async_trait::async_trait;
 use serenity::all::GuildId;
 use teamhand_protocol::{
-    Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
-    Misconfigured, Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError, UserId,
-    Waiter,
+    Abilities, Adapter, Attachment, Check, Delivery, Destination, DownloadError, Gateway, History,
+    MessageId, Misconfigured, Place, Platform, Posted, Profile, Progress, RoomKind, Route,
+    SendError, UserId, Waiter,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -49,6 +49,8 @@ struct Discord {
     failures: FreshFailures,
     typing: Typing,
     connected: AtomicBool,
+    /// Another replica holds the gateway.
+    stands_by: AtomicBool,
 }
 
 impl DiscordAdapter {
@@ -63,6 +65,7 @@ impl DiscordAdapter {
             failures: FreshFailures::default(),
             typing: Typing::default(),
             connected: AtomicBool::new(false),
+            stands_by: AtomicBool::new(false),
         })))
     }
 }
@@ -100,7 +103,7 @@ impl Adapter for DiscordAdapter {
     }
 
     fn is_ready(&self) -> bool {
-        self.0.connected.load(Ordering::Relaxed)
+        self.0.connected.load(Ordering::Relaxed) || self.0.stands_by.load(Ordering::Relaxed)
     }
 
     async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
@@ -111,10 +114,16 @@ impl Adapter for DiscordAdapter {
         Ok(self.0.send(delivery).await?)
     }
 
+    /// The token that makes a notice ephemeral comes over the gateway.
+    fn lacks_means(&self, delivery: &Delivery) -> bool {
+        self.0.stands_by.load(Ordering::Relaxed)
+            && matches!(&delivery.to, Destination::Aside(place, _) if place.kind != RoomKind::Direct)
+    }
+
     fn show(&self, waiter: &Waiter, progress: Progress) {
         match progress {
             Progress::Working => self.0.start_typing(waiter),
-            Progress::Resting => self.0.stop_typing(waiter),
+            Progress::Resting | Progress::HandedOver => self.0.stop_typing(waiter),
             Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
         }
     }

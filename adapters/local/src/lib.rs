@@ -182,7 +182,7 @@ impl Terminal {
     /// Whether `ask` was given a command that a notice answers.
     fn asked_command(&self) -> bool {
         self.question.as_ref().is_some_and(|question| {
-            ["!help", "!pending", "!skills"]
+            ["!help", "!pending", "!skills", "!usage"]
                 .iter()
                 .any(|it| question.trim().eq_ignore_ascii_case(it))
                 || question.trim().to_ascii_lowercase().starts_with("!schedules")

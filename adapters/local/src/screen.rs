@@ -25,7 +25,11 @@ impl Screen {
             }
             Progress::Discard => self.erase_draft(),
             Progress::Tool(preview) if !self.asking => self.notice(&format!("· {preview}")),
-            Progress::Text(_) | Progress::Tool(_) | Progress::Working | Progress::Resting => {}
+            Progress::Text(_)
+            | Progress::Tool(_)
+            | Progress::Working
+            | Progress::Resting
+            | Progress::HandedOver => {}
         }
     }
 

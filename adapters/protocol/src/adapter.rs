@@ -25,7 +25,13 @@ pub trait Adapter: Send + Sync + 'static {
         stop: CancellationToken,
     ) -> Result<(), Misconfigured>;
 
-    /// Whether it is connected and able to send.
+    /// Whether `stop` should wait until the process has handed its runs over. It should where an
+    /// event that finds no socket open is lost.
+    fn listens_to_the_end(&self) -> bool {
+        false
+    }
+
+    /// Whether it is able to send, and either connected or standing by for another process that is.
     fn is_ready(&self) -> bool;
 
     /// Looks somebody up, from a cache where it can.
@@ -34,6 +40,12 @@ pub trait Adapter: Send + Sync + 'static {
     /// Sends a stored message, in as many parts as it takes, at the pace the platform allows.
     /// It may be called before `listen` has connected.
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError>;
+
+    /// Whether the proper way to send this is known only to the process that heard some event, and
+    /// this is not that one. The others then get a few seconds to claim it.
+    fn lacks_means(&self, _delivery: &Delivery) -> bool {
+        false
+    }
 
     /// Shows progress if the platform has a free way to. It must return at once.
     fn show(&self, _waiter: &Waiter, _progress: Progress) {}
@@ -145,6 +157,36 @@ pub trait Gateway: Send + Sync + 'static {
     /// Waits until the route has no work left to do and nothing left to send. It is for adapters
     /// that take turns, as a terminal does.
     async fn settled(&self, route: &Route) -> Result<(), NotStored>;
+
+    /// For a platform that one process at a time should listen to. None while another has the
+    /// turn. The defaults from here on are those of a core that has no replicas.
+    async fn take_turn(&self) -> Result<Option<Turn>, NotStored> {
+        Ok(Some(Turn { length: Duration::from_secs(3_600), note: String::new() }))
+    }
+
+    /// Starts the turn's time afresh, and leaves a note for the next holder. False if there is one already.
+    async fn keep_turn(&self, _note: &str) -> Result<bool, NotStored> {
+        Ok(true)
+    }
+
+    /// Lets another process take the turn at once, if it is ours.
+    async fn end_turn(&self, _note: Option<&str>) -> Result<(), NotStored> {
+        Ok(())
+    }
+
+    /// Takes one from a stock that all replicas share. It holds `per_minute`, and is refilled at that rate.
+    async fn ration(&self, _of: &str, _per_minute: u32) -> Result<bool, NotStored> {
+        Ok(true)
+    }
+}
+
+/// The right to listen to a platform.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Turn {
+    /// It lasts this long from when it was last asked for.
+    pub length: Duration,
+    /// What the last holder left, or nothing. It is stored, so it holds no secret.
+    pub note: String,
 }
 
 /// The event was not stored, so the platform should be left to deliver it again.

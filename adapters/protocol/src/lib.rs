@@ -10,7 +10,7 @@ mod outbound;
 
 pub use adapter::{
     Abilities, Adapter, Check, DownloadError, Gateway, Misconfigured, NotStored, Quota, SendError,
-    SlashCommand,
+    SlashCommand, Turn,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
 pub use failure::{Cause, Failure};

@@ -116,6 +116,8 @@ pub enum Progress {
     Discard,
     /// One line about a tool call that is starting.
     Tool(String),
-    /// The worker has put the conversation down. It follows every `Working`, unless the process dies.
+    /// The worker has put the conversation down. It follows every `Working`, unless the process ends.
     Resting,
+    /// Another process goes on with the run, and takes over any sign of work as it stands.
+    HandedOver,
 }

@@ -91,6 +91,10 @@ impl Adapter for SlackAdapter {
         socket::listen(self, gateway, stop).await
     }
 
+    fn listens_to_the_end(&self) -> bool {
+        true
+    }
+
     fn is_ready(&self) -> bool {
         !self.sockets.is_closed() && !self.sockets.is_empty()
     }
@@ -107,6 +111,7 @@ impl Adapter for SlackAdapter {
         match progress {
             Progress::Working => self.signs.raise(&self.api, waiter),
             Progress::Resting => self.signs.lower(waiter),
+            Progress::HandedOver => self.signs.leave(waiter),
             Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
         }
     }

@@ -41,6 +41,8 @@ struct Busy {
     changed: Arc<Notify>,
     /// Messages that may bear another process's reaction, however soon the work ends here.
     inherited: HashSet<MessageId>,
+    /// Another process goes on with a run here, and will take the sign down.
+    is_handed_over: bool,
 }
 
 #[derive(PartialEq)]
@@ -79,6 +81,14 @@ impl Signs {
         }
     }
 
+    pub fn leave(&self, waiter: &Waiter) {
+        if let Some(busy) = self.0.lock().get_mut(&waiter.place) {
+            busy.is_handed_over = true;
+            busy.inherited.clear();
+            busy.dismiss(waiter);
+        }
+    }
+
     async fn tend(self: Arc<Self>, api: Arc<Api>, place: Place, changed: Arc<Notify>) {
         loop {
             sleep(GRACE).await;
@@ -98,7 +108,7 @@ impl Signs {
                 }
                 timeout(RENEW_EVERY, changed.notified()).await.ok();
             }
-            if is_up {
+            if is_up && !self.0.lock().get(&place).is_some_and(|busy| busy.is_handed_over) {
                 sign.take_down(&api, &place).await;
                 if let (Sign::Reaction(message), Some(busy)) = (sign, self.0.lock().get_mut(&place))
                 {

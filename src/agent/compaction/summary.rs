@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::{
-    agent::{Work, thinking::estimate, waiting::OnShutdown},
+    agent::{Work, paying::estimate, waiting::OnShutdown},
     model::{Candidate, Ending, ErrorClass, Message, Remedy, Request},
-    session::{Event, Summarised, fence, random_code},
+    session::{Summarised, fence, random_code},
     text::{one_line, tokens},
 };
 
@@ -63,7 +63,7 @@ impl Work<'_> {
         Ok(Some((summary, Summarised::Model)))
     }
 
-    /// An empty text if the model failed.
+    /// An empty text if the model failed, or a budget is spent.
     async fn ask_for_summary(
         &mut self,
         candidate: &Candidate,
@@ -78,14 +78,20 @@ impl Work<'_> {
             cache_key: &cache_key,
         };
         let mut retries = 0..RETRIES;
+        let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);
         let reply = loop {
+            match self.reserve(candidate, input).await? {
+                Some(Ok(())) => {}
+                refused => return Ok(refused.map(|_| String::new())),
+            }
             let (model, mut unseen) = (candidate.model(), |_: &str| {});
-            let error =
-                match self.wait(model.complete(request, &mut unseen), OnShutdown::Drop).await? {
-                    None => return Ok(None),
-                    Some(Ok(reply)) => break reply,
-                    Some(Err(error)) => error,
-                };
+            let outcome = self.wait(model.complete(request, &mut unseen), OnShutdown::Drop).await?;
+            self.journal.end_reservation();
+            let error = match outcome {
+                None => return Ok(None),
+                Some(Ok(reply)) => break reply,
+                Some(Err(error)) => error,
+            };
             error.window.inspect(|stated| candidate.learn_window(*stated));
             let delay = error.retry_after.unwrap_or(Duration::from_secs(1));
             let may_pass = matches!(error.class, ErrorClass::RateLimit | ErrorClass::Overloaded)
@@ -99,10 +105,8 @@ impl Work<'_> {
                 return Ok(None);
             }
         };
-        let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);
         let usage = reply.usage.unwrap_or_else(|| estimate(candidate, input, &reply.message));
-        self.journal.spend(&candidate.endpoint.name, usage);
-        self.journal.record(Event::Spent { model: candidate.endpoint.name.clone(), usage });
+        self.pay(candidate, usage);
         // A refusal, or a summary without its last headings, must not replace the one before.
         let written =
             if reply.ending == Ending::Finished { reply.message.text.as_str() } else { "" };

@@ -12,7 +12,9 @@ use anyhow::ensure;
 use super::{embed, web_address};
 use crate::{
     cli::progress::Progress,
-    knowledge::{Caution, Content, Filing, Finds, Intake, Knowledge, Outcome, TEAM, public_address},
+    knowledge::{
+        Caution, Content, Filing, Finds, Intake, Knowledge, Outcome, TEAM, public_address,
+    },
 };
 
 /// A local server may have to load its model first.
@@ -103,8 +105,13 @@ pub async fn add(
     }
     for (url, done) in urls.iter().zip(files.len() + 1..) {
         let (source, collection) = (url.to_string(), collection(&intake, url.as_str()));
-        let filing =
-            Filing { name: public_address(url), source, collection, added_by: None, is_synced: false };
+        let filing = Filing {
+            name: public_address(url),
+            source,
+            collection,
+            added_by: None,
+            is_synced: false,
+        };
         let outcome = intake.take(filing, Content::of_url(url).await).await?;
         tally.count(url.as_str(), &outcome, (done, total));
     }

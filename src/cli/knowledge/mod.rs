@@ -95,7 +95,8 @@ pub async fn knowledge(command: KnowledgeCommand, settings: &Settings) -> anyhow
 async fn embed(knowledge: &Knowledge, patience: Duration) {
     let Some(embedder) = &knowledge.embedder else { return };
     let mut progress = Progress::new("Embedding");
-    let embedding = embedder.catch_up(&knowledge.store, patience, |done, total| progress.show(done, total));
+    let embedding =
+        embedder.catch_up(&knowledge.store, patience, |done, total| progress.show(done, total));
     if let Err(error) = embedding.await {
         progress.say(&format!(
             "warning: [model.embedding] failed: {error:#}. Until it is back, new documents are found by keyword only."

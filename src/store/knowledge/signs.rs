@@ -17,11 +17,16 @@ pub struct Signs {
     space: Option<SpaceId>,
     /// Vectors are stored in the order of their chunks, so all that is new comes after this one.
     last: i64,
-    by_collection: HashMap<String, Vec<(ChunkId, Box<[u64]>)>>,
+    by_collection: HashMap<String, Vec<(ChunkId, Words)>>,
 }
 
-fn words(bytes: &[u8]) -> Box<[u64]> {
-    bytes.chunks(8).map(|word| word.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte))).collect()
+type Words = Box<[u64]>;
+
+fn words(bytes: &[u8]) -> Words {
+    bytes
+        .chunks(8)
+        .map(|word| word.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+        .collect()
 }
 
 impl Signs {
@@ -32,7 +37,8 @@ impl Signs {
         loop {
             let select = sql("SELECT chunk, collection, signs FROM knowledge_signs
                               WHERE space = $1 AND chunk > $2 ORDER BY chunk LIMIT $3");
-            let rows = select.int(space.0).int(self.last).int(LOADED_AT_ONCE).rows(store.on()).await?;
+            let rows =
+                select.int(space.0).int(self.last).int(LOADED_AT_ONCE).rows(store.on()).await?;
             for row in &rows {
                 let entry = (ChunkId(row.int("chunk")?), words(&row.bytes("signs")?));
                 self.last = entry.0.0;
@@ -47,9 +53,12 @@ impl Signs {
     /// Those that differ in the fewest signs, in no order.
     pub fn nearest(&self, readable: &Readable, signs: &[u8], most: usize) -> Vec<ChunkId> {
         let wanted = words(signs);
-        let differences = |signs: &[u64]| signs.iter().zip(&wanted).map(|(a, b)| (a ^ b).count_ones()).sum();
-        let open = readable.names().iter().filter_map(|name| self.by_collection.get(name)).flatten();
-        let mut all: Vec<(u32, _)> = open.map(|(chunk, signs)| (differences(signs), *chunk)).collect();
+        let differences =
+            |signs: &[u64]| signs.iter().zip(&wanted).map(|(a, b)| (a ^ b).count_ones()).sum();
+        let open =
+            readable.names().iter().filter_map(|name| self.by_collection.get(name)).flatten();
+        let mut all: Vec<(u32, _)> =
+            open.map(|(chunk, signs)| (differences(signs), *chunk)).collect();
         if all.len() > most {
             all.select_nth_unstable(most);
         }

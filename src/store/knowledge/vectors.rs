@@ -173,7 +173,8 @@ impl Store {
             let (mut gone, mut similar) = (HashSet::from_iter(near.iter().copied()), Vec::new());
             for row in sql(select).json(&near)?.int(space.0).json(vector)?.rows(self.on()).await? {
                 // Both have a length of 1.
-                let (chunk, distance) = (ChunkId(row.int("chunk")?), row.int("distance")? as f64 / 1e6);
+                let (chunk, distance) =
+                    (ChunkId(row.int("chunk")?), row.int("distance")? as f64 / 1e6);
                 similar.push((chunk, 1.0 - distance * distance / 2.0));
                 gone.remove(&chunk);
             }

@@ -7,13 +7,22 @@ use anyhow::{Context, ensure};
 
 use crate::{
     knowledge::{Chunk, DocumentId, NewDocument},
-    search::{Document, Shelf},
-    store::{Store, Tx, sql::sql},
+    search::{Document, Shelf, postings::SLOTS},
+    store::{Pool, Store, Tx, sql::sql},
 };
 
 const CHUNKS_AT_ONCE: usize = 256;
 
 impl Store {
+    /// How many are best added together. Postgres holds no turn up meanwhile, and leaves a dead copy
+    /// of a list of postings behind each time it is appended to, which spreads searches over more pages.
+    pub fn chunks_at_once(&self) -> usize {
+        match self.pool {
+            Pool::Sqlite(_) => CHUNKS_AT_ONCE,
+            Pool::Postgres(_) => SLOTS,
+        }
+    }
+
     /// Each takes the place of the document that has its source. Then [sweep](Self::sweep_knowledge).
     pub async fn add_documents(&self, documents: &[NewDocument]) -> anyhow::Result<()> {
         let (mut tx, mut ids) = (self.begin().await?, Vec::new());
@@ -25,7 +34,7 @@ impl Store {
         let chunks = ids.iter().zip(documents).flat_map(|(id, document)| {
             document.chunks.iter().map(move |chunk| (*id, document, chunk))
         });
-        for batch in Vec::from_iter(chunks).chunks(CHUNKS_AT_ONCE) {
+        for batch in Vec::from_iter(chunks).chunks(self.chunks_at_once()) {
             self.add_chunks(batch).await?;
         }
 
@@ -65,9 +74,10 @@ impl Store {
         }
     }
 
+    /// Writers take turns, so chunks become visible in the order of their ids.
     pub(super) async fn take_knowledge_turn(&self) -> anyhow::Result<Tx<'_>> {
         let mut tx = self.begin().await?;
-        sql("SELECT id FROM knowledge_turn FOR UPDATE").rows(tx.on()).await?;
+        sql("SELECT name FROM locks WHERE name = 'knowledge' FOR UPDATE").rows(tx.on()).await?;
         Ok(tx)
     }
 

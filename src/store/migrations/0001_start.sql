@@ -20,6 +20,8 @@ CREATE TABLE sessions (
     -- The state can be rebuilt from the events from base_seq to last_seq.
     base_seq   BIGINT NOT NULL DEFAULT 1,
     last_seq   BIGINT NOT NULL DEFAULT 0,
+    -- Names the latest commit, for a worker that never heard how it ended.
+    last_commit TEXT,
     -- Names the cached copy of the event at base_seq, if that is a compaction.
     summary_version TEXT,
     -- The bookmark from which an adapter catches up.
@@ -141,6 +143,9 @@ CREATE TABLE outbox (
     -- When it may next be tried. NULL once it was sent or given up.
     due_at      BIGINT,
     attempts    BIGINT NOT NULL DEFAULT 0,
+    -- The process whose attempt failed, and those that lack the means to make one.
+    tried_by    TEXT,
+    passed_by   TEXT NOT NULL DEFAULT '',
     posted      TEXT,
     failure     TEXT,
     created_at  BIGINT NOT NULL
@@ -150,6 +155,20 @@ CREATE INDEX outbox_lanes ON outbox (lane, id) WHERE due_at IS NOT NULL;
 CREATE INDEX outbox_by_lane ON outbox (lane, created_at);
 CREATE INDEX outbox_failed ON outbox (route) WHERE failure IS NOT NULL;
 CREATE INDEX outbox_slots ON outbox (slot, id) WHERE slot IS NOT NULL;
+
+-- The process that listens to a platform where only one may, and its note for the next.
+CREATE TABLE turns (
+    route   TEXT PRIMARY KEY,
+    holder  TEXT,
+    ends_at BIGINT NOT NULL,
+    note    TEXT NOT NULL
+);
+
+-- Budgets of a platform that replicas share, by a digest of what each is for.
+CREATE TABLE rations (
+    key     TEXT PRIMARY KEY,
+    full_at BIGINT NOT NULL
+);
 
 -- Who may go on in a thread without mentioning the bot: the person it last wrote to.
 CREATE TABLE floors (

@@ -1,7 +1,3 @@
--- Writers of knowledge queue at its one row, so chunks become visible in the order of their ids.
-CREATE TABLE knowledge_turn (id BIGINT PRIMARY KEY);
-INSERT INTO knowledge_turn VALUES (1);
-
 CREATE TABLE knowledge_documents (
     id         SERIAL_KEY,
     -- An absolute path, a URL, or chat:OWNER/COLLECTION/NAME.

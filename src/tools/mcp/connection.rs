@@ -219,6 +219,8 @@ impl Connection {
             self.retired.cancel();
             Trouble::SessionEnded
         };
+        let too_large =
+            |most: usize| Trouble::Lost(format!("its reply is over {} MiB", most >> 20));
         match error {
             // The TypeScript SDK's examples answer this for a session that they do not know.
             ServiceError::McpError(error) if error.code.0 == -32000 && self.has_session() => {
@@ -231,11 +233,13 @@ impl Connection {
             ServiceError::McpError(error) => Trouble::Declined(error),
             ServiceError::TransportSend(error) => match error.error.downcast_ref::<HttpError>() {
                 Some(HttpError::SessionExpired) => session_ended(),
+                Some(HttpError::ResponseBodyTooLarge { max_size }) => too_large(*max_size),
                 http => http.and_then(Trouble::of_http).unwrap_or_else(|| {
                     self.retired.cancel();
                     Trouble::Lost("the connection broke".into())
                 }),
             },
+            ServiceError::ResponseTooLarge { max_line_length } => too_large(max_line_length),
             ServiceError::TransportClosed => Trouble::Lost("the connection closed".into()),
             _ => Trouble::Lost("it gave no usable answer".into()),
         }

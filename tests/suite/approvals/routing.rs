@@ -183,16 +183,23 @@ async fn a_rejection_typed_elsewhere_carries_its_reason_and_gets_a_receipt() {
 }
 
 #[tokio::test]
-async fn a_click_that_two_replicas_both_hear_gets_no_refusal_from_the_second() {
+async fn a_click_that_is_replayed_to_the_next_process_gets_no_refusal_there() {
     let (world, chat) = (World::new().await, fake(On::Discord).await);
     world.unconfigure("slack");
     world.add(chat.clone());
-    world.model.script([orders_bolts(), answers("Ordered.")]);
-    let _bots = (world.serve().await, world.serve().await);
+    world.model.script([orders_bolts(), answers("Ordered."), answers("Welcome.")]);
+    let bot = world.serve().await;
 
     let dm = chat.dm("mei", "order bolts").await;
     chat.click("mei", &next_card(&*chat, &dm).await, "Approve").await;
     is_told(&*chat, &dm, "Ordered.").await;
+    world.settled().await;
+    bot.kill().await;
+    let rewind = "UPDATE turns SET note = json_set(note, '$.session.sequence', 1) RETURNING note";
+    assert_has!(world.database.texts(rewind).await[0], "resume_url");
+
+    let _bot = world.serve().await;
+    is_told(&*chat, &chat.dm("mei", "thanks").await, "Welcome.").await;
     world.settled().await;
     assert_eq!(
         world.database.texts("SELECT content FROM outbox WHERE content LIKE '%already%'").await,

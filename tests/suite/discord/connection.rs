@@ -68,6 +68,7 @@ async fn mentions_in_known_channels_and_threads_while_it_was_down_are_answered_o
     world.settled().await;
     bot.kill().await;
 
+    discord.refuse_resumes();
     discord.say("omar", &discord.channel("buying"), "just talk");
     let other = discord.mention("omar", "buying", "in the channel").await;
     discord.mention_in("mei", &thread, "in the thread").await;
@@ -91,6 +92,7 @@ async fn what_was_missed_in_a_dm_goes_ahead_of_what_is_said_there_now() {
     world.settled().await;
     bot.kill().await;
 
+    discord.refuse_resumes();
     let dm = discord.dm("mei", "said while down").await;
     let _bot = world.serve().await;
     discord.dm("mei", "said afterwards").await;

@@ -165,8 +165,20 @@ async fn urls_are_added_and_a_sign_in_page_elsewhere_is_not() {
     let [vpn, policy, wiki, gone] =
         ["vpn", "policy", "wiki", "gone"].map(|it| format!("http://{address}/{it}"));
 
-    let ran =
-        world.run(&["knowledge", "add", &format!("{vpn}#top"), &policy, &wiki, &gone, &vpn.replace("vpn", "private")], "").await;
+    let ran = world
+        .run(
+            &[
+                "knowledge",
+                "add",
+                &format!("{vpn}#top"),
+                &policy,
+                &wiki,
+                &gone,
+                &vpn.replace("vpn", "private"),
+            ],
+            "",
+        )
+        .await;
     assert_has!(ran.stderr, "wiki: It redirects", "private: It redirects", "404");
     assert_eq!(search(&world, "wireguard").await[0]["source"], vpn);
     assert_eq!(search(&world, "医生").await[0]["page"], 2);
@@ -216,8 +228,14 @@ async fn a_configured_folder_is_kept_in_step_and_outlasts_being_away() {
 async fn tables_pages_and_plain_text_keep_what_their_parts_belong_to() {
     let world = World::new().await;
     let long = "And so on. ".repeat(150);
-    world.write("docs/faults.csv", format!("Owner:,Finance\nId,Cause,Fix\nF-17,{long}apricot,banana\n"));
-    world.write("docs/faq.html", "<h2><button>Cherry?</button></h2><aside>Never damson.</aside><button>Elder</button>");
+    world.write(
+        "docs/faults.csv",
+        format!("Owner:,Finance\nId,Cause,Fix\nF-17,{long}apricot,banana\n"),
+    );
+    world.write(
+        "docs/faq.html",
+        "<h2><button>Cherry?</button></h2><aside>Never damson.</aside><button>Elder</button>",
+    );
     world.write("docs/runbook.txt", "stop it\n# then wipe\n\nEscalate to fig.");
     let gbk: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(b"\xc4\xea.md");
     let has_odd_names = std::fs::write(world.path("docs").join(gbk), "grape").is_ok();
@@ -225,7 +243,10 @@ async fn tables_pages_and_plain_text_keep_what_their_parts_belong_to() {
     assert_eq!(added.stderr.contains("Its name is not UTF-8"), has_odd_names);
 
     let row = search(&world, "banana").await[0]["text"].as_str().unwrap().to_owned();
-    assert!(row.starts_with("| Id | Cause | Fix |\n| --- | --- | --- |\n| F-17 | … And so"), "{row}");
+    assert!(
+        row.starts_with("| Id | Cause | Fix |\n| --- | --- | --- |\n| F-17 | … And so"),
+        "{row}"
+    );
     let answer = search(&world, "damson elder").await.remove(0);
     assert_eq!((&answer["heading"], &answer["text"]), (&"Cherry?".into(), &"Never damson.".into()));
     assert_eq!(search(&world, "fig").await[0]["heading"], "");

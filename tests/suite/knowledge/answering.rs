@@ -83,8 +83,14 @@ async fn a_source_in_the_models_own_words_stays_only_if_it_was_retrieved() {
         ("Yes. Source: perks.pdf", "Yes."),
         ("是的。来源：book.md", "是的。"),
         ("来源：详见handbook.md", "来源：详见handbook.md"),
-        ("```\nsources:\n- input.csv\n```\nAs a data source: input.csv", "```\nsources:\n- input.csv\n```\nAs a data source: input.csv"),
-        ("Yes（KB：2, p. 1）[^kb:9].", "Yes[1].\n\n**Sources**\n\n1. `hr/handbook.md` · `Handbook > Leave`"),
+        (
+            "```\nsources:\n- input.csv\n```\nAs a data source: input.csv",
+            "```\nsources:\n- input.csv\n```\nAs a data source: input.csv",
+        ),
+        (
+            "Yes（KB：2, p. 1）[^kb:9].",
+            "Yes[1].\n\n**Sources**\n\n1. `hr/handbook.md` · `Handbook > Leave`",
+        ),
         ("[kb:77]", "I found nothing on that in the team's documents."),
     ] {
         world.model.script([searches("vacation"), answers(written)]);

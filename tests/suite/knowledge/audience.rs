@@ -119,7 +119,9 @@ async fn no_oversight_with_folders_opens_a_restricted_file_to_the_team() {
         assert!(!knowledge(&world, &["list"]).await.contains("team\t"), "{ran:#?}");
         ran.stderr
     };
-    world.configure("knowledge.team.folders = ['docs']\nknowledge.hr = { folders = ['docs/hr'], people = [] }");
+    world.configure(
+        "knowledge.team.folders = ['docs']\nknowledge.hr = { folders = ['docs/hr'], people = [] }",
+    );
     world.write("docs/hr/pay.md", "apricot");
     world.write("other/old.md", "banana");
     knowledge(&world, &["add", "docs", "other", "--collection", "hr"]).await;

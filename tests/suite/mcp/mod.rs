@@ -4,6 +4,7 @@ mod connections;
 mod elicitation;
 mod real_servers;
 mod sign_in;
+mod sizes;
 
 use serde_json::json;
 

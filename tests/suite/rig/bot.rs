@@ -104,6 +104,10 @@ impl Bot {
         self
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.id().unwrap()
     }

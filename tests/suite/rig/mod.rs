@@ -1,6 +1,7 @@
 //! What the conversations are played on.
 
 pub mod bot;
+pub mod busy;
 pub mod chat;
 mod database;
 pub mod dingtalk;

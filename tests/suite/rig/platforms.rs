@@ -9,7 +9,7 @@ use super::{
     slack::FakeSlack,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum On {
     Slack,
     Discord,

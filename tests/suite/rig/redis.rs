@@ -65,10 +65,10 @@ impl Redis {
         redis::cmd(words[0]).arg(&words[1..]).query_async(&mut connection).await.unwrap()
     }
 
-    /// Every value that it holds.
+    /// Every memory and summary that it holds.
     pub async fn contents(&self) -> String {
         let mut contents = String::new();
-        for key in self.command::<Vec<String>>(&["KEYS", "*"]).await {
+        for key in self.command::<Vec<String>>(&["KEYS", "teamhand:[ms]*"]).await {
             contents.extend(self.command::<Vec<String>>(&["HVALS", &key]).await);
         }
         contents

@@ -110,6 +110,10 @@ impl Shop {
         self.state.borrow().calls.clone()
     }
 
+    pub fn call_count(&self) -> usize {
+        self.state.borrow().calls.len()
+    }
+
     pub fn tools_called(&self) -> Vec<String> {
         self.calls().into_iter().map(|(tool, _)| tool).collect()
     }

@@ -55,17 +55,18 @@ async fn edits_and_the_bots_own_posts_are_acknowledged_and_dropped() {
 #[tokio::test]
 async fn an_event_that_was_not_stored_comes_again() {
     let (slack, bot) = Bot::connected().await;
-    bot.gateway.0.send_modify(|notes| notes.refusals = 1);
+    bot.gateway.0.send_modify(|notes| notes.refusals = 4);
     slack.user("U0MEI").dms("hello").await;
-    assert_eq!(bot.gateway.texts(), ["hello", "hello"]);
+    // The adapter tries four times, and the fifth is Slack's.
+    assert_eq!(bot.gateway.texts()[..5], ["hello"; 5]);
 }
 
 #[tokio::test]
-async fn a_stuck_message_holds_up_nobody_and_the_rest_keep_their_order() {
+async fn a_stuck_message_holds_up_nobody_else_and_the_rest_keep_their_order() {
     let (slack, bot) = Bot::connected().await;
     bot.gateway.0.send_modify(|notes| notes.stuck = Some("stuck"));
     let mei = slack.user("U0MEI");
-    let stuck = mei.says(CHANNEL, "stuck").without_waiting();
+    let stuck = slack.user("U0OMAR").says(CHANNEL, "stuck").without_waiting();
     let numbers: Vec<_> = (0..20).map(|number| number.to_string()).collect();
     join_all(numbers.iter().map(|number| mei.says(CHANNEL, number).into_future())).await;
 

@@ -1,5 +1,7 @@
 //! Plain messages: through the chat's webhook while it lasts, and otherwise through the robot API.
 
+use std::sync::Weak;
+
 use serde_json::{Value, json};
 use teamhand_protocol::{
     Cause,
@@ -61,7 +63,8 @@ impl Sending<'_> {
         let channel = self.chat.channel();
         let Some(webhook) = self.shared.webhooks.live(&channel) else { return Ok(false) };
         let is_only_way = matches!(&self.chat, Chat::Direct(user) if ids::staff_id(user).is_none());
-        if !webhook.take_turn() {
+        let gateway = self.shared.gateway.get().and_then(Weak::upgrade);
+        if !webhook.take_turn(&channel, gateway).await {
             return if is_only_way { Err(Fault::Throttled(A_WHILE)) } else { Ok(false) };
         }
         let body = json!({"msgtype": "markdown", "markdown": markdown});

@@ -47,6 +47,21 @@ pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<Posted, SendEr
     Ok(handle.posted())
 }
 
+/// Only a webhook leads to an outsider's DM, and only the process that heard them has it.
+pub fn lacks_webhook(shared: &Shared, delivery: &Delivery) -> bool {
+    let chat = match (&delivery.to, &delivery.content) {
+        (_, Content::Draft(_)) => return false,
+        (Destination::Place(place), _) | (Destination::Aside(place, _), Content::Failure(_)) => {
+            Chat::of(place)
+        }
+        (Destination::Aside(_, person) | Destination::Person(person), _) => {
+            Chat::Direct(person.user.clone())
+        }
+    };
+    matches!(&chat, Chat::Direct(user) if ids::staff_id(user).is_none())
+        && shared.webhooks.live(&chat.channel()).is_none()
+}
+
 impl<'a> Sending<'a> {
     fn at(shared: &'a Shared, key: &'a String, place: &Place) -> Self {
         let chat = Chat::of(place);

@@ -19,8 +19,9 @@ use crate::{
 };
 
 /// DingTalk may never deliver an event again, so a store that falters is given this long.
-const TIME_TO_STORE: Duration = Duration::from_secs(60);
+const TIME_TO_STORE: Duration = Duration::from_secs(600);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Intake {
     shared: Arc<Shared>,
@@ -152,9 +153,11 @@ async fn insist<T, F: Future<Output = Result<T, NotStored>>>(store: impl Fn() ->
     let tries = async {
         let mut pause = FIRST_PAUSE;
         while let Some(cause) = store().await.err() {
-            warn!(%cause, "A DingTalk event was not stored yet");
+            if pause == FIRST_PAUSE {
+                warn!(%cause, "A DingTalk event was not stored yet");
+            }
             sleep(pause).await;
-            pause *= 2;
+            pause = (pause * 2).min(LONGEST_PAUSE);
         }
     };
     let stored = timeout(TIME_TO_STORE, tries).await.is_ok();

@@ -18,7 +18,7 @@ use teamhand_protocol::{
 use tokio::time::timeout;
 use tracing::{error, warn};
 
-use super::{Intake, persist};
+use super::{Intake, PERSISTENCE, persist};
 use crate::{
     api::{Fault, Need, code},
     ids,
@@ -27,7 +27,6 @@ use crate::{
 
 /// The rest of the three seconds is for the way here and back.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(1_800);
-const PATIENCE: Duration = Duration::from_secs(60);
 const ECHO_CHARACTERS: usize = 300;
 
 #[derive(Deserialize)]
@@ -96,7 +95,7 @@ impl Intake {
         }
 
         let unanswered = self.discord.followups.offer(user.id, *channel_id, *application_id, token);
-        let mut passing = pin!(persist(PATIENCE, || self.pass_on(&interaction, user)));
+        let mut passing = pin!(persist(PERSISTENCE, || self.pass_on(&interaction, user)));
         let in_time = timeout(TIME_TO_ANSWER, &mut passing).await.ok();
         let answer = match &in_time {
             Some(Ok(Some(form))) => Some(modal(form)),
@@ -108,7 +107,7 @@ impl Intake {
             let Some(answer) = answer else { return drop(unanswered) };
             let route = Route::InteractionResponse { interaction_id: *id, token };
             match self.discord.api.post(route).json(answer).done().await {
-                // Every replica hears every interaction.
+                // After a hand-over, an interaction can be heard a second time.
                 Err(fault) if !fault.is(code::ALREADY_ANSWERED) => {
                     warn!("Cannot answer an interaction on Discord: {fault}");
                 }

@@ -26,6 +26,7 @@ pub use self::message::{past, thread_name};
 use crate::{
     Discord,
     api::Fault,
+    socket::Pending,
     wire::{Channel, Message},
 };
 
@@ -38,11 +39,23 @@ pub struct Intake {
     discord: Arc<Discord>,
     pub gateway: Arc<dyn Gateway>,
     /// A channel has an entry for as long as a task works through it.
-    lanes: Mutex<HashMap<ChannelId, VecDeque<(Message, OwnedSemaphorePermit)>>>,
+    lanes: Mutex<HashMap<ChannelId, VecDeque<(Message, Ticket)>>>,
     gaps: Mutex<HashMap<ChannelId, Gap>>,
     room: Arc<Semaphore>,
     tasks: TaskTracker,
     abandoned: CancellationToken,
+}
+
+/// An event's place among those that wait, and in the session.
+struct Ticket {
+    _room: OwnedSemaphorePermit,
+    pending: Pending,
+}
+
+impl Ticket {
+    fn settle(self) {
+        self.pending.settle();
+    }
 }
 
 impl Intake {
@@ -59,20 +72,27 @@ impl Intake {
     }
 
     /// Returns at once. It fails only when too many events are waiting.
-    pub fn take(self: &Arc<Self>, event: &str, data: &str) -> Result<(), TryAcquireError> {
+    pub fn take(
+        self: &Arc<Self>,
+        event: &str,
+        data: &str,
+        pending: impl FnOnce() -> Pending,
+    ) -> Result<(), TryAcquireError> {
+        let ticket = || {
+            self.room.clone().try_acquire_owned().map(|_room| Ticket { _room, pending: pending() })
+        };
         match event {
             "MESSAGE_CREATE" => {
                 if let Some(message) = read::<Message>(event, data).filter(|it| self.wants(it)) {
-                    let permit = self.room.clone().try_acquire_owned()?;
-                    self.line_up(message.channel_id, Some((message, permit)));
+                    self.line_up(message.channel_id, Some((message, ticket()?)));
                 }
             }
             "INTERACTION_CREATE" => {
                 if let Some(interaction) = read(event, data) {
-                    let (intake, permit) = (self.clone(), self.room.clone().try_acquire_owned()?);
+                    let (intake, ticket) = (self.clone(), ticket()?);
                     self.spawn(async move {
                         intake.interact(interaction).await;
-                        drop(permit);
+                        ticket.settle();
                     });
                 }
             }
@@ -114,11 +134,7 @@ impl Intake {
         }
     }
 
-    fn line_up(
-        self: &Arc<Self>,
-        channel: ChannelId,
-        next: Option<(Message, OwnedSemaphorePermit)>,
-    ) {
+    fn line_up(self: &Arc<Self>, channel: ChannelId, next: Option<(Message, Ticket)>) {
         match self.lanes.lock().entry(channel) {
             Entry::Occupied(mut lane) => lane.get_mut().extend(next),
             Entry::Vacant(lane) => {
@@ -144,8 +160,9 @@ impl Intake {
             if let Some(gap) = gap {
                 self.fill(channel, gap, next.as_ref().map(|(live, _)| live.id)).await;
             }
-            if let Some((message, _permit)) = next {
+            if let Some((message, ticket)) = next {
                 self.hand_over(&message, |_| true).await;
+                ticket.settle();
             }
         }
     }
@@ -193,6 +210,6 @@ where
             Err(fault) if fault.may_pass() && started.elapsed() < patience => sleep(pause).await,
             settled => return settled,
         }
-        pause = (pause * 2).min(Duration::from_secs(10));
+        pause = (pause * 2).min(Duration::from_secs(2));
     }
 }

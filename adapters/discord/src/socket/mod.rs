@@ -1,4 +1,4 @@
-//! The gateway: keeps one session going, and resumes it whenever Discord lets it.
+//! The gateway: keeps one session going among all replicas, and resumes it whenever Discord lets it.
 //!
 //! The socket is read with tokio-tungstenite. Only serenity's own runner can read from its `Shard`
 //! (0.12), and that runner
@@ -8,12 +8,14 @@
 //! - identifies again without regard to the daily quota.
 
 mod connection;
+mod note;
 mod quota;
+mod turns;
 
 use std::{
     convert::Infallible,
     sync::{Arc, atomic::Ordering},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use serde::Deserialize;
@@ -32,11 +34,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 use url::Url;
 
-pub use self::quota::quota_pause;
 use self::{
     connection::{Connection, Frame},
+    note::{Session, Unstored},
     quota::Identifies,
+    turns::Turns,
 };
+pub use self::{note::Pending, quota::quota_pause};
 use crate::{
     Discord,
     api::Fault,
@@ -103,44 +107,61 @@ pub async fn listen(
     gateway: Arc<dyn Gateway>,
     stop: CancellationToken,
 ) -> Result<(), Misconfigured> {
-    let intake = Intake::new(discord.clone(), gateway);
+    let (intake, turns) = (Intake::new(discord.clone(), gateway.clone()), Turns::new(gateway));
     let listener = Listener {
         discord,
         intake: &intake,
-        session: None,
+        turns: &turns,
         identifies: Identifies::default(),
+        has_gaps: false,
         has_registered: false,
         chores: JoinSet::new(),
     };
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
         () = discord.api.rejected.cancelled() => Err(bad_token("was rejected by Discord")),
-        misconfigured = listener.stay_connected() => Err(misconfigured),
+        misconfigured = listener.take_turns() => Err(misconfigured),
     };
     discord.connected.store(false, Ordering::Relaxed);
-    intake.finish().await;
+    discord.stands_by.store(false, Ordering::Relaxed);
+    tokio::join!(turns.end(), intake.finish());
     outcome
-}
-
-struct Session {
-    id: String,
-    /// Taken for each try, so that a host that has gone is not tried twice.
-    resume_url: Option<Url>,
-    sequence: u64,
-    unanswered_resumes: u32,
 }
 
 struct Listener<'a> {
     discord: &'a Arc<Discord>,
     intake: &'a Arc<Intake>,
-    session: Option<Session>,
+    turns: &'a Turns,
     identifies: Identifies,
+    /// The next session to start or resume is followed by a catch-up.
+    has_gaps: bool,
     has_registered: bool,
     chores: JoinSet<()>,
 }
 
 impl Listener<'_> {
-    async fn stay_connected(mut self) -> Misconfigured {
+    async fn take_turns(mut self) -> Misconfigured {
+        let (discord, turns) = (self.discord, self.turns);
+        if let Err(misconfigured) = learn_own_id(discord).await {
+            return misconfigured;
+        }
+        loop {
+            let term = turns.take(discord).await;
+            self.has_gaps = true;
+            tokio::select! {
+                // After a pause, the turn's end has to be noticed before the socket is touched.
+                biased;
+                () = turns.keep(term) => discord.connected.store(false, Ordering::Relaxed),
+                misconfigured = self.stay_connected() => return misconfigured,
+            }
+        }
+    }
+
+    fn session<T>(&self, act: impl FnOnce(&mut Session) -> T) -> Option<T> {
+        self.turns.note(|note| note.session.as_mut().map(act))
+    }
+
+    async fn stay_connected(&mut self) -> Misconfigured {
         let (mut pause, mut has_warned) = (Duration::ZERO, false);
         loop {
             let started = Instant::now();
@@ -150,11 +171,12 @@ impl Listener<'_> {
                 End::Fatal(misconfigured) => return misconfigured,
                 End::Lost { cause, wait } => (cause, wait),
                 End::SessionOver(cause) => {
-                    self.session = None;
+                    self.turns.note(|note| note.session = None);
                     (cause, Duration::ZERO)
                 }
             };
-            self.session.take_if(|session| session.unanswered_resumes >= MOST_RESUMES);
+            self.turns
+                .note(|note| note.session.take_if(|it| it.unanswered_resumes >= MOST_RESUMES));
             match (was_connected, has_warned) {
                 (true, _) => info!("Replacing the connection to Discord: {cause}"),
                 (false, false) => warn!("Not connected to Discord, and trying again: {cause}"),
@@ -173,7 +195,7 @@ impl Listener<'_> {
         let (mut connection, url) = self.connect().await?;
         let opened = Instant::now();
         loop {
-            let sequence = self.session.as_ref().map(|session| session.sequence);
+            let sequence = self.session(|session| session.sequence);
             let text = connection.next(sequence).await?;
             if !self.discord.connected.load(Ordering::Relaxed) && opened.elapsed() > SETTLING {
                 return Err(End::lost("the session did not start"));
@@ -197,20 +219,25 @@ impl Listener<'_> {
     }
 
     async fn connect(&mut self) -> Result<(Connection, Url), End> {
-        let api = &self.discord.api;
-        if let Some(session) = &mut self.session {
-            let url = match session.resume_url.take() {
+        let discord = self.discord;
+        let api = &discord.api;
+        let resumable = self.session(|it| (it.id.clone(), it.sequence, it.resume_url.take()));
+        if let Some((id, sequence, url)) = resumable {
+            // The last holder may not have finished catching up.
+            if self.has_gaps {
+                self.note_gaps().await?;
+            }
+            let url = match url.and_then(|url| api.endpoint.admit(&url)) {
                 Some(url) => url,
                 None => find_gateway(self.discord).await?.0,
             };
             let mut connection = Connection::open(api, &url).await?;
-            session.unanswered_resumes += 1;
-            let (id, sequence) = (&session.id, session.sequence);
+            self.session(|session| session.unanswered_resumes += 1);
             let resume = json!({"token": api.token(), "session_id": id, "seq": sequence});
             return connection.send(Opcode::Resume, resume).await.map(|()| (connection, url));
         }
 
-        sleep(self.identifies.pause()).await;
+        sleep(self.identifies.pause(self.turns.note(|note| note.identified_at))).await;
         let (url, pause) = find_gateway(self.discord).await?;
         if !pause.is_zero() {
             warn!(
@@ -221,8 +248,10 @@ impl Listener<'_> {
             sleep(pause).await;
         }
         // Only a resume replays what was missed.
-        self.intake.note_gaps().await.map_err(|error| End::lost(error.0))?;
+        self.note_gaps().await?;
         let mut connection = Connection::open(api, &url).await?;
+        self.turns.note(|note| note.identified_at = Some(SystemTime::now()));
+        self.turns.write_down().await?;
         self.identifies.note();
         let os = std::env::consts::OS;
         let properties = json!({"os": os, "browser": "teamhand", "device": "teamhand"});
@@ -230,24 +259,32 @@ impl Listener<'_> {
         connection.send(Opcode::Identify, identify).await.map(|()| (connection, url))
     }
 
+    async fn note_gaps(&mut self) -> Result<(), End> {
+        self.has_gaps = true;
+        self.intake.note_gaps().await.map_err(|error| End::lost(error.0))
+    }
+
     fn dispatch(&mut self, frame: &Frame, url: &Url) -> Result<(), End> {
         match frame.t.unwrap_or_default() {
             "READY" => self.begin(frame.data())?,
             "RESUMED" => {
-                if let Some(session) = &mut self.session {
-                    (session.unanswered_resumes, session.resume_url) = (0, Some(url.clone()));
-                }
-                self.discord.connected.store(true, Ordering::Relaxed);
+                self.session(|it| {
+                    (it.unanswered_resumes, it.resume_url) = (0, Some(url.to_string()))
+                });
+                info!("Connected to Discord, which has replayed what was missed");
+                self.settle_in();
             }
-            // The sequence stays behind an event that finds no room, so the resume replays it.
-            event => self.intake.take(event, frame.data()).map_err(|_full| End::Lost {
-                cause: "too many events are waiting to be stored".into(),
-                wait: Duration::from_secs(5),
-            })?,
+            event => {
+                let unstored = self.session(|it| it.unstored.clone()).unwrap_or_default();
+                let pending = || unstored.add(frame.s.unwrap_or_default());
+                // The sequence stays behind an event that finds no room, so the resume replays it.
+                self.intake.take(event, frame.data(), pending).map_err(|_full| End::Lost {
+                    cause: "too many events are waiting to be stored".into(),
+                    wait: Duration::from_secs(5),
+                })?;
+            }
         }
-        if let Some((session, sequence)) = self.session.as_mut().zip(frame.s) {
-            session.sequence = sequence;
-        }
+        self.session(|session| session.sequence = frame.s.unwrap_or(session.sequence));
         Ok(())
     }
 
@@ -261,24 +298,51 @@ impl Listener<'_> {
         }
         let ready: Ready = serde_json::from_str(ready)
             .map_err(|_| End::lost("the start of the session cannot be read"))?;
-        let discord = self.discord;
-        self.session = Some(Session {
+        let session = Session {
             id: ready.session_id,
-            resume_url: discord.api.endpoint.admit(&ready.resume_gateway_url),
+            application: ready.application.id,
+            resume_url: Some(ready.resume_gateway_url),
             sequence: 0,
             unanswered_resumes: 0,
-        });
-        discord.directory.me.set(ready.user.id).ok();
-        discord.connected.store(true, Ordering::Relaxed);
+            unstored: Unstored::default(),
+        };
+        self.turns.note(|note| note.session = Some(session));
+        self.turns.has_news.notify_one();
         info!(bot = %ready.user.id, "Connected to Discord");
-
-        while self.chores.try_join_next().is_some() {}
-        self.chores.spawn(self.intake.clone().catch_up());
-        if !std::mem::replace(&mut self.has_registered, true) {
-            let commands = self.intake.gateway.slash_commands();
-            self.chores.spawn(commands::register(discord.clone(), ready.application.id, commands));
-        }
+        self.settle_in();
         Ok(())
+    }
+
+    fn settle_in(&mut self) {
+        self.discord.connected.store(true, Ordering::Relaxed);
+        while self.chores.try_join_next().is_some() {}
+        if std::mem::take(&mut self.has_gaps) {
+            self.chores.spawn(self.intake.clone().catch_up());
+        }
+        if let Some(application) = self.session(|session| session.application)
+            && !std::mem::replace(&mut self.has_registered, true)
+        {
+            let commands = self.intake.gateway.slash_commands();
+            self.chores.spawn(commands::register(self.discord.clone(), application, commands));
+        }
+    }
+}
+
+/// A resumed session does not tell it, and a replica that stands by has to find out whether its token is good.
+async fn learn_own_id(discord: &Discord) -> Result<(), Misconfigured> {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let (cause, at_least) = match discord.me().await.map_err(End::from) {
+            Ok(_) => return Ok(()),
+            Err(End::Fatal(misconfigured)) => return Err(misconfigured),
+            Err(End::Lost { cause, wait }) => (cause, wait),
+            Err(End::SessionOver(cause)) => (cause, Duration::ZERO),
+        };
+        if pause == FIRST_PAUSE {
+            warn!("Not connected to Discord, and trying again: {cause}");
+        }
+        sleep(pause.max(at_least)).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 

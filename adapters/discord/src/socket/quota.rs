@@ -1,6 +1,6 @@
 //! Rations new sessions. Discord allows 1,000 a day, and resets the bot's token beyond that.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serenity::all::SessionStartLimit;
 use tokio::time::Instant;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 /// Discord takes one identify every five seconds.
 const SHORTEST_GAP: Duration = Duration::from_secs(5);
 const LONGEST_GAP: Duration = Duration::from_secs(300);
-/// Other replicas may be about to identify as well.
+/// Another program with the same token may be about to identify as well.
 const KEPT_BACK: u64 = 10;
 
 /// The back-off within one process.
@@ -19,8 +19,11 @@ pub struct Identifies {
 }
 
 impl Identifies {
-    pub fn pause(&self) -> Duration {
-        self.last.map_or(Duration::ZERO, |last| self.gap.saturating_sub(last.elapsed()))
+    /// `by_anybody` is when the last identify of any replica was sent.
+    pub fn pause(&self, by_anybody: Option<SystemTime>) -> Duration {
+        let since = by_anybody.map_or(SHORTEST_GAP, |last| last.elapsed().unwrap_or_default());
+        let own = self.last.map_or(Duration::ZERO, |last| self.gap.saturating_sub(last.elapsed()));
+        own.max(SHORTEST_GAP.saturating_sub(since))
     }
 
     pub fn note(&mut self) {
@@ -68,7 +71,7 @@ mod tests {
     #[test]
     fn the_gap_between_identifies_doubles_up_to_a_bound() {
         let mut identifies = Identifies::default();
-        assert_eq!(identifies.pause(), Duration::ZERO);
+        assert_eq!(identifies.pause(None), Duration::ZERO);
         let gaps = [(); 8].map(|()| {
             identifies.note();
             identifies.gap.as_secs()

@@ -84,6 +84,8 @@ impl Connection {
             }
         };
         timeout(CLOSE_TIMEOUT, close).await.ok();
+        let stored = async { while self.storing.join_next().await.is_some() {} };
+        timeout(CLOSE_TIMEOUT, stored).await.ok();
     }
 
     /// Takes events in and sends acknowledgements out, until it is done or interrupted.

@@ -1,13 +1,13 @@
 //! Hands events to the gateway: side by side, but each channel's messages in order of arrival.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashMap, hash::Hash, pin::pin, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use teamhand_protocol::{ChannelId, Click, Gateway, Incoming, NotStored, SendError};
+use teamhand_protocol::{ChannelId, Click, Gateway, Incoming, NotStored, SendError, UserId};
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tracing::warn;
 
@@ -18,14 +18,23 @@ const LONGEST_HOLD_UP: Duration = Duration::from_millis(1_500);
 /// It still gets this long on its own, so that a backlog behind a slow one keeps its order.
 const SHORTEST_TURN: Duration = Duration::from_millis(250);
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
+/// While the store itself answers.
+const MOST_TRIES: u32 = 4;
+const BETWEEN_TRIES: Duration = Duration::from_millis(500);
+/// As far back as a catch-up reads.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(24 * 3_600);
 
 pub struct Intake {
     pub me: Identity,
     pub api: Arc<Api>,
     pub gateway: Arc<dyn Gateway>,
-    /// For each channel, a signal that closes when its latest message has had its turn.
-    latest: Mutex<HashMap<ChannelId, oneshot::Receiver<()>>>,
+    channels: Lines<ChannelId>,
+    /// However slow a message is, its author's next one in the channel waits for it.
+    authors: Lines<(ChannelId, UserId)>,
 }
+
+/// For each line, a signal that closes when its latest message has had its turn.
+struct Lines<K>(Mutex<HashMap<K, oneshot::Receiver<()>>>);
 
 struct Turn {
     arrived: Instant,
@@ -35,45 +44,50 @@ struct Turn {
 
 impl Intake {
     pub fn new(me: Identity, api: Arc<Api>, gateway: Arc<dyn Gateway>) -> Self {
-        Self { me, api, gateway, latest: Mutex::default() }
+        let (channels, authors) = (Lines(Mutex::default()), Lines(Mutex::default()));
+        Self { me, api, gateway, channels, authors }
     }
 
     /// A message takes its place in line now, whenever the future is run. Slack delivers nothing
     /// else a second time, so nothing else waits for a turn.
-    pub fn store(&self, event: Event) -> impl Future<Output = Result<(), NotStored>> + use<> {
+    pub fn store(&self, event: Event) -> BoxFuture<'static, Result<(), NotStored>> {
         let gateway = self.gateway.clone();
-        let storing: BoxFuture<'static, _> = match event {
+        match event {
             Event::Message(message) => {
-                Box::pin(in_turn(self.line_up(&message.place.channel), gateway, message))
+                let channel = &message.place.channel;
+                let in_channel = self.channels.join(channel.clone());
+                let of_author = self.authors.join((channel.clone(), message.author.user.clone()));
+                Box::pin(in_turn(in_channel, of_author, gateway, message))
             }
             Event::Command(command) => {
                 let (api, me) = (self.api.clone(), self.me.clone());
                 Box::pin(async move {
                     let message = command.into_incoming(&api, &me, &gateway.slash_commands()).await;
                     let unplaced = |fault| NotStored(SendError::from(fault).to_string());
-                    gateway.message(message.map_err(unplaced)?).await
+                    let message = message.map_err(unplaced)?;
+                    insist(&*gateway, || gateway.message(message.clone())).await
                 })
             }
             Event::Click(click, trigger) => {
                 Box::pin(press(self.api.clone(), gateway, click, trigger))
             }
             Event::Submission(submission) => {
-                Box::pin(async move { gateway.submit(submission).await })
+                Box::pin(
+                    async move { insist(&*gateway, || gateway.submit(submission.clone())).await },
+                )
             }
-        };
-        async {
-            let stored = timeout(STORE_TIMEOUT, storing).await;
-            stored.unwrap_or_else(|_| Err(NotStored("the store did not answer in time".into())))
         }
     }
+}
 
-    fn line_up(&self, channel: &ChannelId) -> Turn {
-        let mut latest = self.latest.lock();
+impl<K: Eq + Hash> Lines<K> {
+    fn join(&self, line: K) -> Turn {
+        let mut latest = self.0.lock();
         if latest.len() == latest.capacity() {
             latest.retain(|_, turn| turn.try_recv() == Err(TryRecvError::Empty));
         }
         let (over, signal) = oneshot::channel();
-        Turn { arrived: Instant::now(), after: latest.insert(channel.clone(), signal), over }
+        Turn { arrived: Instant::now(), after: latest.insert(line, signal), over }
     }
 }
 
@@ -83,11 +97,10 @@ async fn press(
     click: Click,
     trigger: String,
 ) -> Result<(), NotStored> {
-    let place = click.place.clone();
-    if let Some(form) = gateway.click(click).await? {
+    if let Some(form) = insist(&*gateway, || gateway.click(click.clone())).await? {
         // The acknowledgement has the same three seconds, so it does not wait for this.
         tokio::spawn(async move {
-            if let Err(fault) = modal::open(&api, &trigger, place, &form).await {
+            if let Err(fault) = modal::open(&api, &trigger, click.place, &form).await {
                 warn!(cause = %SendError::from(fault), "A form did not open");
             }
         });
@@ -97,17 +110,45 @@ async fn press(
 
 async fn in_turn(
     turn: Turn,
+    of_author: Turn,
     gateway: Arc<dyn Gateway>,
     message: Incoming,
 ) -> Result<(), NotStored> {
     if let Some(earlier) = turn.after {
         earlier.await.ok();
     }
-    let mut storing = pin!(gateway.message(message));
+    let mut storing = pin!(async {
+        let _over = of_author.over;
+        if let Some(earlier) = of_author.after {
+            earlier.await.ok();
+        }
+        insist(&*gateway, || gateway.message(message.clone())).await
+    });
     let ends = (turn.arrived + LONGEST_HOLD_UP).max(Instant::now() + SHORTEST_TURN);
     if let Ok(stored) = timeout_at(ends, &mut storing).await {
         return stored;
     }
     drop(turn.over);
     storing.await
+}
+
+/// Slack gives a message up after a few tries and a click after one, so an event is kept here for as
+/// long as the store is away. Reading the bookmarks tells that from a fault of this one event.
+async fn insist<T, F>(gateway: &dyn Gateway, store: impl Fn() -> F) -> Result<T, NotStored>
+where
+    F: Future<Output = Result<T, NotStored>>,
+{
+    let (started, mut tries) = (Instant::now(), 0);
+    loop {
+        let cause = match timeout(STORE_TIMEOUT, store()).await {
+            Ok(Ok(stored)) => return Ok(stored),
+            Ok(Err(cause)) => cause,
+            Err(_) => NotStored("the store did not answer in time".into()),
+        };
+        tries += u32::from(gateway.bookmarks().await.is_ok());
+        if tries == MOST_TRIES || started.elapsed() > LONGEST_OUTAGE {
+            return Err(cause);
+        }
+        sleep(BETWEEN_TRIES).await;
+    }
 }

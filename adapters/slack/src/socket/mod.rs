@@ -62,9 +62,13 @@ async fn stay_connected(
         })
         .await?;
     let intake = Arc::new(Intake::new(me.clone(), slack.api.clone(), gateway));
-    let (gaps, mut waiting) = mpsc::channel::<Vec<Bookmark>>(MOST_GAPS);
+    let (gaps, mut waiting) = mpsc::channel::<Option<Vec<Bookmark>>>(MOST_GAPS);
     let catching_up = async {
         while let Some(bookmarks) = waiting.recv().await {
+            let bookmarks = match bookmarks {
+                Some(bookmarks) => bookmarks,
+                None => once_the_store_is_back(&*intake.gateway).await,
+            };
             catch_up::run(&intake, &bookmarks).await;
         }
     };
@@ -74,10 +78,19 @@ async fn stay_connected(
     }
 }
 
+async fn once_the_store_is_back(gateway: &dyn Gateway) -> Vec<Bookmark> {
+    loop {
+        if let Ok(bookmarks) = gateway.bookmarks().await {
+            return bookmarks;
+        }
+        sleep(FIRST_PAUSE).await;
+    }
+}
+
 async fn replace_sockets(
     slack: &SlackAdapter,
     intake: &Arc<Intake>,
-    gaps: &mpsc::Sender<Vec<Bookmark>>,
+    gaps: &mpsc::Sender<Option<Vec<Bookmark>>>,
     mut retries: Retries,
 ) -> Result<(), Misconfigured> {
     let mut current = None;
@@ -91,8 +104,7 @@ async fn replace_sockets(
         slack.sockets.spawn(connection.serve(retire.clone()));
         // The old socket serves until now, which leaves no gap for an event to fall into.
         drop(current.replace(retire.drop_guard()));
-        let bookmarks = bookmarks.ok().and_then(Result::ok);
-        if had_gap && bookmarks.and_then(|bookmarks| gaps.try_send(bookmarks).ok()).is_none() {
+        if had_gap && gaps.try_send(bookmarks.ok().and_then(Result::ok)).is_err() {
             warn!("What was written in Slack while no socket was open may go unanswered");
         }
 

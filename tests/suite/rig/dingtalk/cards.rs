@@ -144,7 +144,8 @@ impl State {
         let (post, markdown) = (card.show(), card.markdown().to_owned());
         self.inspect(&markdown);
         self.note(format!("-- {} is now: {} {:?}", post.id, post.text, post.buttons));
-        if let Some(message) = self.messages.iter_mut().find(|message| message.post.id == post.id) {
+        if let Some(message) = self.messages.iter_mut().rfind(|message| message.post.id == post.id)
+        {
             message.post = post;
         }
         json!({"success": true, "result": true})

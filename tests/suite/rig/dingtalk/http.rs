@@ -17,6 +17,7 @@ use super::{
     state::{Call, State, Throttle},
     string,
 };
+use crate::rig::busy::Mishap;
 
 const CALLS_A_SECOND: usize = 20;
 
@@ -65,7 +66,15 @@ async fn handle(
             ding.change(|state| {
                 state.record(&path, body.clone());
                 state.require(is_json && body.is_object(), "MissingBody")?;
-                match (verb.as_str(), path.as_str()) {
+                let mishap = state.faults.mishaps.draw();
+                let answer = match (verb.as_str(), path.as_str()) {
+                    _ if mishap == Some(Mishap::ServerError) => {
+                        Err(Refusal::Api(500, "system.error"))
+                    }
+                    ("POST", "/robot/sendBySession") if mishap == Some(Mishap::Throttled) => {
+                        Err(Refusal::Errcode(90018))
+                    }
+                    _ if mishap == Some(Mishap::Throttled) => Err(TOO_FAST),
                     ("POST", "/v1.0/oauth2/accessToken") => state.issue_token(&body),
                     ("POST", "/v1.0/gateway/connections/open") => state.issue_ticket(&body),
                     ("POST", "/robot/sendBySession") => {
@@ -75,7 +84,8 @@ async fn handle(
                         state.reply(parameter("session"), bytes.len(), &body)
                     }
                     (verb, path) => state.open_api(verb, path, token, &body),
-                }
+                };
+                if mishap == Some(Mishap::LostResponse) { Err(Refusal::Lost) } else { answer }
             })
         }
     };

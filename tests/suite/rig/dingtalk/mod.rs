@@ -2,6 +2,7 @@
 //! with the documented limits. It is written from DingTalk's material and must know nothing of our
 //! adapter.
 
+mod busy;
 mod cards;
 mod chat;
 mod controls;

@@ -44,7 +44,7 @@ impl State {
         (url.into(), expires)
     }
 
-    fn message(&mut self, who: &str, conversation: &str, fields: Value) -> Value {
+    pub(super) fn message(&mut self, who: &str, conversation: &str, fields: Value) -> Value {
         self.people.insert(who.into());
         self.note(format!("[{conversation}] {who}: {fields}"));
         let (webhook, expires) = self.issue_webhook(conversation);
@@ -77,7 +77,7 @@ impl State {
         data
     }
 
-    fn callback(&mut self, who: &str, post: &Post, id: &str) -> Value {
+    pub(super) fn callback(&mut self, who: &str, post: &Post, id: &str) -> Value {
         self.people.insert(who.into());
         self.note(format!("-- {who} clicks {id} on {}", post.id));
         let found = self.cards.iter().find(|(_, card)| card.carrier == post.id && card.calls_back);

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{cards::Card, media::Media, stream::Streams};
-use crate::rig::chat::Post;
+use crate::rig::{busy::Mishaps, chat::Post};
 
 #[derive(Default)]
 pub struct State {
@@ -36,6 +36,7 @@ pub struct State {
 
 #[derive(Default)]
 pub struct Faults {
+    pub mishaps: Mishaps,
     pub lose_next_card: bool,
     pub cards_undelivered: bool,
     pub throttle: Throttle,

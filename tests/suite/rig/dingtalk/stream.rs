@@ -138,19 +138,23 @@ impl FakeDingTalk {
     /// What is not acknowledged comes again, under a new `messageId`.
     pub(super) async fn push(&self, topic: &str, data: &Value) {
         for _ in 0..5 {
-            let headers = json!({
-                "contentType": "application/json", "time": now().to_string(), "topic": topic,
-                "messageId": self.change(|state| state.fresh("push")),
-            });
-            let frame = json!({
-                "specVersion": "1.0", "type": "CALLBACK", "headers": headers,
-                "data": data.to_string(),
-            });
-            if self.push_frame(&frame).await.is_some() {
+            if self.push_once(topic, data).await {
                 return;
             }
         }
         panic!("five sockets closed on {data}");
+    }
+
+    /// Says whether it was acknowledged.
+    pub(super) async fn push_once(&self, topic: &str, data: &Value) -> bool {
+        let headers = json!({
+            "contentType": "application/json", "time": now().to_string(), "topic": topic,
+            "messageId": self.change(|state| state.fresh("push")),
+        });
+        let frame = json!({
+            "specVersion": "1.0", "type": "CALLBACK", "headers": headers, "data": data.to_string(),
+        });
+        self.push_frame(&frame).await.is_some()
     }
 }
 

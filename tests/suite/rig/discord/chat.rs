@@ -11,7 +11,7 @@ use super::{
 };
 use crate::rig::chat::{Chat, Control, Post, Spot, Upload};
 
-fn mentioning(text: &str) -> String {
+pub(super) fn mentioning(text: &str) -> String {
     format!("<@{BOT}> {text}")
 }
 

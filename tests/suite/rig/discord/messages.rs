@@ -87,9 +87,11 @@ impl State {
     }
 
     pub fn as_post(&self, message: &Value) -> Post {
-        let name = |content: String, user: &u64| {
-            content.replace(&format!("<@{user}>"), &self.display_name(*user))
+        let name = |content: String, user: u64| {
+            content.replace(&format!("<@{user}>"), &self.display_name(user))
         };
+        let shown = shown(message);
+        let people = mentioned(&shown, "<@").filter(|user| self.users.contains_key(user));
         let file = |file: &Value| {
             (text(&file["filename"]).to_owned(), self.files[&id_in(&file["id"]).unwrap()].clone())
         };
@@ -103,7 +105,7 @@ impl State {
         Post {
             controls: controls.collect(),
             id: text(&message["id"]).to_owned(),
-            text: self.users.keys().fold(shown(message), name),
+            text: people.fold(shown.clone(), name),
             buttons: buttons(message).map(|button| text(&button["label"]).to_owned()).collect(),
             files: items(&message["attachments"]).iter().map(file).collect(),
         }
@@ -116,7 +118,8 @@ impl State {
     }
 
     fn in_channel(&self, channel: u64) -> impl Iterator<Item = (&u64, &Value)> {
-        self.messages.iter().filter(move |(_, it)| id_in(&it["channel_id"]) == Some(channel))
+        let later = self.messages.range(channel..);
+        later.filter(move |(_, it)| id_in(&it["channel_id"]) == Some(channel))
     }
 
     pub fn find_message(&mut self, channel: u64, id: u64) -> Result<Value, Refusal> {
@@ -185,6 +188,9 @@ impl State {
         }
         let post = self.as_post(&self.messages[&id]);
         self.channel(channel)?.unread.push_back(post);
+        for known in self.channels[&channel].parent.into_iter().chain([channel]) {
+            self.channel(known)?.knows_bot = true;
+        }
         Ok(self.message_json(id))
     }
 

@@ -1,6 +1,7 @@
 //! A Discord server on loopback: the REST API, the gateway and the file host at the wire, with the
 //! documented limits. It is written from Discord's material and must know nothing of our adapter.
 
+mod busy;
 mod chat;
 mod controls;
 mod gateway;

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{FakeDiscord, TOKEN, rules::Refusal, spec, state::State};
+use crate::rig::busy::Mishap;
 
 const WINDOW: Duration = Duration::from_secs(1);
 const FOR_A_ROUTE: u32 = 5;
@@ -116,10 +117,17 @@ impl State {
         if let Some(mismatch) = mismatch {
             self.violation(format!("{line} is not in the specification: {mismatch}"));
         }
-        let response = self.admit(request, &line);
+        let mishap = self.mishaps.draw();
+        let response = match mishap {
+            Some(Mishap::Throttled) => too_many(WINDOW, false),
+            Some(Mishap::ServerError) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            Some(Mishap::LostResponse) | None => self.admit(request, &line),
+        };
         let (query, body, status) = (&request.query, &request.body, response.status());
         self.transcript.push(format!("{line} {query:?} {body} -> {status}"));
-        if request.is_post() && status.is_success() && std::mem::take(&mut self.lose_next_response)
+        let has_posted = request.is_post() && status.is_success();
+        if mishap == Some(Mishap::LostResponse)
+            || has_posted && std::mem::take(&mut self.lose_next_response)
         {
             let broken = futures::stream::iter([Err::<Bytes, _>(io::Error::other("lost"))]);
             return Body::from_stream(broken).into_response();
@@ -183,7 +191,7 @@ impl State {
             budget.remaining -= 1;
             return Ok((budget.remaining, window));
         }
-        if std::mem::replace(&mut budget.was_refused, true) && is_post {
+        if std::mem::replace(&mut budget.was_refused, true) && is_post && !self.mishaps.are_on() {
             self.violation(format!("{bucket} was called again before retry_after"));
         }
         Err(window)

@@ -12,7 +12,10 @@ use super::{
     BOT, BOT_ROLE, GUILD, gateway::Gateway, interactions::Interaction, rest::Budgets,
     rules::Refusal,
 };
-use crate::rig::chat::{Post, Spot};
+use crate::rig::{
+    busy::Mishaps,
+    chat::{Post, Spot},
+};
 
 pub const TEXT: u8 = 0;
 pub const DM: u8 = 1;
@@ -41,6 +44,7 @@ pub struct State {
     pub bot_permissions: u64,
     pub lose_next_response: bool,
     pub throttle_next_post: bool,
+    pub mishaps: Mishaps,
     pub clock_behind: Duration,
     /// Each as `METHOD /path`.
     pub requests: Vec<String>,
@@ -70,6 +74,8 @@ pub struct Channel {
     pub is_archived: bool,
     pub refuses_posts: bool,
     pub refuses_threads: bool,
+    /// The bot has posted here, or in one of its threads.
+    pub knows_bot: bool,
     /// The bot's posts as they first appeared, until a test reads them.
     pub unread: VecDeque<Post>,
 }

@@ -68,6 +68,7 @@ struct State {
     imitation: Imitation,
     other_names: Vec<String>,
     keyless: bool,
+    expects_stragglers: bool,
     /// The latest request under each cache key.
     latest: HashMap<String, Arc<ModelRequest>>,
     /// For each piece of reasoning that was sent, the digests of the requests that it answered.
@@ -118,6 +119,12 @@ impl ScriptedModel {
     /// Asks for no key, like a local server.
     pub fn need_no_key(&self) {
         self.shared.state.lock().keyless = true;
+    }
+
+    /// Lets a request repeat an earlier stage of its conversation, as that of a worker that was
+    /// paused does.
+    pub fn expect_stragglers(&self) {
+        self.shared.state.lock().expects_stragglers = true;
     }
 
     pub fn steps_left(&self) -> usize {

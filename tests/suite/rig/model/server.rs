@@ -75,7 +75,15 @@ fn decide(
     let mut request = reading.request;
     request.refusal = refusal.as_ref().map(|(_, body)| text(&body["error"]["message"]).into());
     let request = Arc::new(request);
-    let earlier = state.latest.insert(request.cache_key.clone(), request.clone());
+    let is_behind = |latest: &Arc<ModelRequest>| {
+        latest.body.len() > request.body.len() && rules::broken_prefix(&request, latest).is_none()
+    };
+    let straggles =
+        state.expects_stragglers && state.latest.get(&request.cache_key).is_some_and(is_behind);
+    let earlier = match straggles {
+        true => None,
+        false => state.latest.insert(request.cache_key.clone(), request.clone()),
+    };
     let broken = earlier.as_ref().and_then(|earlier| rules::broken_prefix(earlier, &request));
     let cached = earlier.filter(|it| broken.is_none() && it.refusal.is_none());
     state.violations.extend(broken);

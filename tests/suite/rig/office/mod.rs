@@ -24,6 +24,9 @@ pub enum Era {
 pub enum Mishap {
     NotFound,
     BrokenStream,
+    /// A result with this many bytes of text, as JSON or in a stream.
+    LongBody(usize),
+    LongEvent(usize),
     /// A JSON-RPC error with this code, which quotes the request's token.
     QuotesToken(i32),
     /// Error -32042: a link has to be opened first.

@@ -172,6 +172,10 @@ impl Office {
             }
             (Some(Mishap::NotFound), ..) => StatusCode::NOT_FOUND.into_response(),
             (Some(Mishap::BrokenStream), ..) => stream(Vec::new()),
+            (Some(Mishap::LongBody(bytes)), ..) => self.complete(id, text(&"x".repeat(bytes))),
+            (Some(Mishap::LongEvent(bytes)), ..) => {
+                stream(vec![ready(reply(id, text(&"x".repeat(bytes)))).boxed()])
+            }
             (None, None, _) => self.complete(id, text(&format!("{tool} for {caller}"))),
             (None, Some(question), Era::Modern) => {
                 let requests = json!({"q": {"method": "elicitation/create", "params": question}});

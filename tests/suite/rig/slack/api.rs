@@ -169,6 +169,9 @@ impl Request {
         let loses_response = match state.faults.take(name) {
             Some(Fault::Error(code)) => return Err(Refusal::new(&code)),
             Some(Fault::Throttle(seconds)) => return Err(Refusal::throttled(seconds)),
+            Some(Fault::ServerError) => {
+                return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response());
+            }
             Some(Fault::LostResponse) => true,
             None => false,
         };
@@ -179,7 +182,7 @@ impl Request {
             return Err(Refusal { needed: Some(scope), ..Refusal::new("missing_scope") });
         }
         state.budgets.spend(name, tier, channel).map_err(|seconds| Refusal {
-            misuse: Some("over its rate tier".into()),
+            misuse: (!state.faults.mishaps.are_on()).then(|| "over its rate tier".into()),
             ..Refusal::throttled(seconds)
         })?;
         let mut answer = run(state, &self.args)?;

@@ -1,5 +1,7 @@
 //! The fake Slack as one of the platforms that the same conversations are played on.
 
+use std::sync::LazyLock;
+
 use async_trait::async_trait;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
@@ -12,7 +14,9 @@ use super::user::Sent;
 use super::{APP_TOKEN, BOT_TOKEN, FakeSlack, Message, Thread, User};
 use crate::rig::chat::{Chat, Control, Post, Spot, Upload};
 
-fn id(prefix: &str, name: &str) -> String {
+static MENTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"<@(\w+)>").unwrap());
+
+pub(super) fn id(prefix: &str, name: &str) -> String {
     format!("{prefix}{}", name.to_uppercase())
 }
 
@@ -20,17 +24,22 @@ fn escaped(typed: &str) -> String {
     typed.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-fn spot(thread: &Thread) -> Spot {
+pub(super) fn spot(thread: &Thread) -> Spot {
     Spot { channel: thread.channel().into(), thread: thread.root().map(String::from) }
 }
 
 impl FakeSlack {
-    fn named(&self, name: &str) -> User {
+    pub(super) fn named(&self, name: &str) -> User {
         self.user(&id("U0", name))
     }
 
-    fn at(&self, spot: &Spot) -> Thread {
+    pub(super) fn at(&self, spot: &Spot) -> Thread {
         Thread::new(self.clone(), &spot.channel, spot.thread.as_deref())
+    }
+
+    pub(super) fn copy_of(&self, post: &Post) -> Message {
+        let copy = self.0.state.lock().copies.iter().find(|(known, _)| known == post).cloned();
+        copy.unwrap_or_else(|| panic!("There are no buttons on {post:?}")).1
     }
 
     /// What is written while no socket is open raises no event, so only history has it.
@@ -54,12 +63,12 @@ impl FakeSlack {
 
 impl State {
     /// Remembers the copy, so that its buttons can be clicked later.
-    fn as_post(&mut self, message: Message) -> Post {
+    pub(super) fn as_post(&mut self, message: Message) -> Post {
         let name = |mention: &Captures| match self.directory.profile(&mention[1]) {
             Some(profile) => string(&profile["real_name"]).to_owned(),
             None => mention[0].to_owned(),
         };
-        let text = Regex::new(r"<@(\w+)>").unwrap().replace_all(&message.text(), name).into_owned();
+        let text = MENTION.replace_all(&message.text(), name).into_owned();
         let files = list(&message.raw()["files"]).iter().map(|file| {
             let upload = &self.files[string(&file["id"])].upload;
             (upload.name.clone(), upload.bytes.clone())
@@ -174,9 +183,7 @@ impl Chat for FakeSlack {
     }
 
     async fn press(&self, who: &str, post: &Post, button: &Control, value: &str) {
-        let copy = self.0.state.lock().copies.iter().find(|(known, _)| known == post).cloned();
-        let (_, message) = copy.unwrap_or_else(|| panic!("There are no buttons on {post:?}"));
-        self.named(who).presses(&message, &button.value, value).await;
+        self.named(who).presses(&self.copy_of(post), &button.value, value).await;
     }
 
     async fn open_form(&self, who: &str) -> Vec<(String, String)> {

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use super::user::Sent;
 use super::{FakeSlack, Thread};
+use crate::rig::busy::{Mishap, Mishaps};
 
 #[derive(Clone)]
 pub enum Fault {
     Error(String),
     Throttle(u64),
+    ServerError,
     LostResponse,
 }
 
@@ -20,11 +22,18 @@ pub struct Faults {
     held: HashSet<String>,
     /// Channels that refuse whatever the bot writes.
     pub read_only: HashSet<String>,
+    pub mishaps: Mishaps,
 }
 
 impl Faults {
     pub fn take(&mut self, method: &str) -> Option<Fault> {
-        self.planned.get_mut(method)?.pop_front()
+        self.planned.get_mut(method).and_then(VecDeque::pop_front).or_else(|| {
+            self.mishaps.draw().map(|mishap| match mishap {
+                Mishap::Throttled => Fault::Throttle(1),
+                Mishap::ServerError => Fault::ServerError,
+                Mishap::LostResponse => Fault::LostResponse,
+            })
+        })
     }
 
     pub fn set_held(&mut self, method: &str, held: bool) {

@@ -13,6 +13,7 @@
 //! ```
 
 mod api;
+mod as_busy;
 mod as_chat;
 mod content;
 mod directory;

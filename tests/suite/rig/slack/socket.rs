@@ -94,6 +94,8 @@ pub struct Sockets {
     /// The socket that has gone longest without an envelope comes first.
     sockets: Vec<Socket>,
     deliveries: Vec<Delivery>,
+    /// No delivery before this one will be sent again.
+    first_open: usize,
     envelopes: HashMap<String, DeliveryId>,
 }
 
@@ -106,6 +108,7 @@ impl Sockets {
             unused_urls: HashSet::new(),
             sockets: Vec::new(),
             deliveries: Vec::new(),
+            first_open: 0,
             envelopes: HashMap::new(),
         }
     }
@@ -158,6 +161,10 @@ impl Sockets {
         self.sockets.clear();
     }
 
+    pub fn drop_one(&mut self) {
+        self.sockets.pop();
+    }
+
     pub fn starve_all(&mut self) {
         self.sockets.iter_mut().for_each(|socket| socket.dismissed = true);
     }
@@ -200,7 +207,9 @@ impl Sockets {
     /// Sends what is new, overdue, or was last sent on a socket that has closed. Gives the next deadline.
     fn send_due(&mut self) -> Option<Instant> {
         let now = Instant::now();
-        for (index, delivery) in self.deliveries.iter_mut().enumerate() {
+        let over = self.deliveries[self.first_open..].iter().take_while(|it| !it.may_be_sent());
+        self.first_open += over.count();
+        for (index, delivery) in (self.first_open..).zip(&mut self.deliveries[self.first_open..]) {
             let in_flight = delivery.attempts.last().is_some_and(|&(id, deadline)| {
                 now < deadline && self.sockets.iter().any(|socket| socket.id == id)
             });
@@ -218,7 +227,7 @@ impl Sockets {
             self.envelopes.insert(id, DeliveryId(index));
             self.sockets[position..].rotate_left(1);
         }
-        let waiting = self.deliveries.iter().filter(|delivery| delivery.may_be_sent());
+        let waiting = self.deliveries[self.first_open..].iter().filter(|it| it.may_be_sent());
         waiting.filter_map(|delivery| Some(delivery.attempts.last()?.1)).min()
     }
 }

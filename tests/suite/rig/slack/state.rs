@@ -98,7 +98,12 @@ impl State {
     }
 
     pub fn find(&self, channel: &str, ts: &str) -> Option<&Message> {
-        self.messages.iter().find(|message| message.channel() == channel && message.ts() == ts)
+        self.since(ts).first().filter(|message| message.channel() == channel && message.ts() == ts)
+    }
+
+    /// The messages from this `ts` on.
+    pub fn since(&self, ts: &str) -> &[Message] {
+        &self.messages[self.messages.partition_point(|message| message.ts() < ts)..]
     }
 
     /// Stores a message, in the thread of `parent` if there is such a message.
@@ -117,7 +122,7 @@ impl State {
 
     pub fn replace(&mut self, edited: &Message) {
         self.note_message(" (edit)", edited);
-        if let Some(stored) = self.messages.iter_mut().find(|stored| stored.ts() == edited.ts()) {
+        if let Some(stored) = self.messages.iter_mut().rfind(|stored| stored.ts() == edited.ts()) {
             *stored = edited.clone();
         }
     }

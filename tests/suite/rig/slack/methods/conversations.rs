@@ -57,7 +57,7 @@ pub fn replies(state: &mut State, args: &Args) -> Answer {
     let named =
         state.find(channel(state, args.text("channel"))?, args.text("ts").unwrap_or_default());
     let named = named.ok_or_else(|| Refusal::new("thread_not_found"))?;
-    let replies = (state.messages.iter())
+    let replies = (state.since(named.ts()).iter())
         .filter(|message| message.root() == Some(named.ts()) && in_range(message, args));
     page(state, [named].into_iter().chain(replies).collect(), args)
 }
@@ -93,7 +93,8 @@ fn listed(state: &State, message: &Message, args: &Args) -> Value {
     if !args.flag("include_all_metadata") {
         raw.as_object_mut().unwrap().remove("metadata");
     }
-    let replies = state.messages.iter().filter(|reply| reply.root() == Some(message.ts())).count();
+    let later = state.since(message.ts()).iter().filter(|it| it.channel() == message.channel());
+    let replies = later.filter(|reply| reply.root() == Some(message.ts())).count();
     if replies > 0 {
         raw["thread_ts"] = message.ts().into();
         raw["reply_count"] = replies.into();

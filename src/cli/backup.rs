@@ -1,0 +1,59 @@
+//! `teamhand export` and `teamhand import`.
+
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::{Interrupt, stop_signal};
+use crate::{
+    config::Settings,
+    store::{Store, backup},
+};
+
+pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
+    // Left to a signal, it would leave half of everybody's data behind in a hidden file.
+    let stop = stop_signal(Interrupt::StopsProcess)?;
+    let exported = stop.run_until_cancelled(backup::export(settings, file)).await;
+    let tally = exported.context("the export was stopped, and nothing was written.")??;
+    println!("Exported {} records to {}.", tally.rows(), file.display());
+    if tally.sealed_accounts() > 0 {
+        let key = match settings.config.secret_key.is_some() {
+            true => "secret_key".into(),
+            false => key_file(settings),
+        };
+        println!(
+            "People's MCP sign-ins in it are encrypted with {key}, which is not in the backup. Keep \
+             that too, in another place."
+        );
+    }
+    Ok(())
+}
+
+pub async fn import(settings: &Settings, file: &Path) -> anyhow::Result<()> {
+    let tally = backup::import(settings, file).await?;
+    println!("Imported {} records from {}.", tally.rows(), file.display());
+    if tally.sealed_accounts() > 0 {
+        let remedy = match settings.config.secret_key.is_some() {
+            true => {
+                "Check that secret_key is the same as there, or the text of its secret.key".into()
+            }
+            false => format!("Set the same secret_key, or copy its key to {}", key_file(settings)),
+        };
+        println!(
+            "People's MCP sign-ins open only with the key of the Teamhand that they came from. \
+             {remedy}. Otherwise they have to sign in again."
+        );
+    }
+    if tally.has_vectors() {
+        let store = Store::open(settings).await?;
+        if let Err(error) = store.enable_vectors().await {
+            println!("{error}. Until then, knowledge is searched by keyword only.");
+        }
+        store.close().await;
+    }
+    Ok(())
+}
+
+fn key_file(settings: &Settings) -> String {
+    settings.data_dir().join("secret.key").display().to_string()
+}

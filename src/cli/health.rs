@@ -1,0 +1,31 @@
+//! `teamhand health`, for a container that has no other way to make a request.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
+
+use anyhow::{anyhow, ensure};
+
+use crate::config::Settings;
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(4);
+
+pub async fn health(settings: &Settings, ready: bool) -> anyhow::Result<()> {
+    let mut address = settings.config.http.listen;
+    if address.ip().is_unspecified() {
+        address.set_ip(match address {
+            SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+            SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+        });
+    }
+    let url = format!("http://{address}/{}", if ready { "readyz" } else { "healthz" });
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIME_TO_ANSWER);
+    let response = client.build()?.get(&url).send().await.map_err(|_| {
+        anyhow!("{url} does not answer. Check that `teamhand serve` runs with this configuration.")
+    })?;
+    let (status, said) = (response.status(), response.text().await?);
+    ensure!(status.is_success(), "{url} answers {status}: {}", said.trim_end());
+    print!("{said}");
+    Ok(())
+}

@@ -1,0 +1,11 @@
+//! How fast people and models may go, and how much may be spent.
+
+mod budgets;
+mod providers;
+mod rate;
+
+pub use self::{
+    budgets::{Amount, Budget, Budgets, Verdict, grouped},
+    providers::Providers,
+    rate::Rate,
+};

@@ -1,0 +1,39 @@
+//! Writes one snapshot of the store to a file. It takes no lock that a writer would wait for, and
+//! does not migrate, so a new binary can back up a store that an old one is serving.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use futures::TryStreamExt;
+
+use super::{
+    Tally,
+    file::{Line, Writer},
+    link::{Link, Purpose},
+    schema,
+};
+use crate::config::Settings;
+
+pub async fn export(settings: &Settings, path: &Path) -> anyhow::Result<Tally> {
+    let mut link = Link::open(settings, Purpose::Export).await?;
+    let mut tx = link.begin().await?;
+    let version = tx.version().await?;
+    ensure!(version > 0, "there is nothing to export: this store has never been used.");
+
+    let (mut file, mut tally) = (Writer::create(path, version)?, Tally::default());
+    for table in schema::at(version).await? {
+        let (name, columns) = (table.name.clone(), table.column_names());
+        file.write(&Line::Table { name, columns, last_id: tx.last_id(&table).await? })?;
+        let count = tally.0.entry(table.name.clone()).or_default();
+        let mut rows = tx.rows(&table);
+        while let Some(row) = rows.try_next().await? {
+            file.write(&Line::Row(row))?;
+            *count += 1;
+        }
+    }
+    tx.commit().await?;
+    link.close().await?;
+    file.write(&Line::End { rows: tally.rows() })?;
+    file.finish()?;
+    Ok(tally)
+}

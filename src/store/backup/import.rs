@@ -1,0 +1,122 @@
+//! Fills an empty store from a backup, in one transaction: the schema as it was then, the rows, and
+//! the migrations since.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+
+use super::{
+    Tally,
+    file::{Line, Reader},
+    link::{Link, Purpose, Transfer},
+    schema::{self, Table},
+};
+use crate::{
+    config::Settings,
+    session::random_code,
+    store::{open, sql::sql},
+};
+
+/// SQLite takes 32,766 values in one statement.
+const VALUES_IN_A_BATCH: usize = 4_000;
+const BYTES_IN_A_BATCH: usize = 1 << 20;
+
+/// Whoever held these is not coming back to this store.
+const RELEASE: &[&str] = &[
+    "UPDATE sessions SET worker = NULL, due_at = NOW_MS WHERE worker IS NOT NULL",
+    // The old store may have sent it since. After an attempt, adapters look before they send.
+    "UPDATE outbox SET due_at = NOW_MS, attempts = CASE WHEN attempts = 0 THEN 1 ELSE attempts END
+        WHERE due_at IS NOT NULL",
+    "UPDATE turns SET holder = NULL",
+    "DELETE FROM reservations",
+    "UPDATE mcp_accounts SET refreshing_until = 0",
+    "UPDATE knowledge_spaces SET busy_until = 0",
+];
+/// Redis serves a copy only under the version named here, and has none under a new one.
+const DISOWN_COPIES: [&str; 2] = [
+    "UPDATE memory_versions SET version = $1",
+    "UPDATE sessions SET summary_version = $1 WHERE summary_version IS NOT NULL",
+];
+
+const OTHER_SCHEMA: &str = "the backup was made by a build with another schema. Use that build.";
+
+pub async fn import(settings: &Settings, path: &Path) -> anyhow::Result<Tally> {
+    let mut file = Reader::open(path)?;
+    let mut link = Link::open(settings, Purpose::Import).await?;
+    let mut tx = link.begin().await?;
+    clear(&mut tx).await?;
+    tx.migrate_to(file.schema).await?;
+    let tally = load(&mut file, &mut tx).await?;
+    tx.migrate_to(open::SCHEMA_VERSION).await?;
+    for statement in RELEASE {
+        sql(statement).run(tx.on()).await?;
+    }
+    for statement in DISOWN_COPIES {
+        sql(statement).text(random_code(16)).run(tx.on()).await?;
+    }
+    tx.commit().await?;
+    link.close().await?;
+    Ok(tally)
+}
+
+/// Any command may have set the store up, and for a later schema than the backup's.
+async fn clear(tx: &mut Transfer<'_>) -> anyhow::Result<()> {
+    let tables = schema::at(tx.version().await?).await?;
+    for table in &tables {
+        tx.lock(table).await?;
+        ensure!(
+            !tx.has_more_than_seeds(table).await?,
+            "the store is not empty: its table {} has rows. Point {} at a new, empty {}, and import \
+             before `serve` first runs there.",
+            table.name,
+            if tx.is_postgres() { "store.database_url" } else { "data_dir" },
+            if tx.is_postgres() { "database" } else { "folder" },
+        );
+    }
+    for table in tables.iter().rev() {
+        tx.execute(format!("DROP TABLE \"{}\"", table.name)).await?;
+    }
+    tx.execute("DROP TABLE IF EXISTS _sqlx_migrations".into()).await
+}
+
+async fn load(file: &mut Reader, tx: &mut Transfer<'_>) -> anyhow::Result<Tally> {
+    let (tables, mut tally) = (schema::at(file.schema).await?, Tally::default());
+    // The backup has its own copy of what the migrations put in.
+    for table in tables.iter().rev().filter(|table| table.seeds > 0) {
+        tx.execute(format!("DELETE FROM \"{}\"", table.name)).await?;
+    }
+    let mut line = file.read()?.0;
+    while let Line::Table { name, columns, last_id } = line {
+        let is_it = |table: &&Table| table.name == name && table.column_names() == columns;
+        let table = tables.iter().find(is_it).context(OTHER_SCHEMA)?;
+        tx.set_last_id(table, last_id).await?;
+        line = load_rows(file, tx, table, tally.0.entry(name).or_default()).await?;
+    }
+    if !matches!(line, Line::End { rows } if rows == tally.rows()) {
+        bail!(file.damaged());
+    }
+    ensure!(tally.0.len() == tables.len(), OTHER_SCHEMA);
+    Ok(tally)
+}
+
+/// Gives the first line that is not a row.
+async fn load_rows(
+    file: &mut Reader,
+    tx: &mut Transfer<'_>,
+    table: &Table,
+    count: &mut u64,
+) -> anyhow::Result<Line> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    loop {
+        let (row, length) = match file.read()? {
+            (Line::Row(row), length) => (row, length),
+            (other, _) => return tx.insert(table, batch).await.map(|()| other),
+        };
+        batch.push(table.cells(row).ok_or_else(|| file.damaged())?);
+        (*count, bytes) = (*count + 1, bytes + length);
+        if batch.len() * table.columns.len() >= VALUES_IN_A_BATCH || bytes >= BYTES_IN_A_BATCH {
+            tx.insert(table, std::mem::take(&mut batch)).await?;
+            bytes = 0;
+        }
+    }
+}

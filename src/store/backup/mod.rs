@@ -1,0 +1,31 @@
+//! Backups: every row of a store in one file, which either database can take in.
+
+mod cells;
+mod export;
+mod file;
+mod import;
+mod link;
+mod schema;
+
+use std::collections::BTreeMap;
+
+pub use self::{export::export, import::import};
+
+/// How many rows of each table were copied.
+#[derive(Default)]
+pub struct Tally(BTreeMap<String, u64>);
+
+impl Tally {
+    pub fn rows(&self) -> u64 {
+        self.0.values().sum()
+    }
+
+    /// People's accounts with MCP servers, which are of no use without the key that sealed them.
+    pub fn sealed_accounts(&self) -> u64 {
+        self.0.get("mcp_accounts").copied().unwrap_or_default()
+    }
+
+    pub fn has_vectors(&self) -> bool {
+        self.0.get("knowledge_vectors").is_some_and(|rows| *rows > 0)
+    }
+}

@@ -1,0 +1,103 @@
+//! What replicas share of a platform: the turn at a socket that only one may hold, and rations.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use teamhand_protocol::{Route, Turn};
+use tokio::sync::OnceCell;
+
+use super::{Pool, Store, millis, sql::sql};
+use crate::{session::random_code, text::digest};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// This process, among those that use the store.
+pub(super) struct Process {
+    pub id: String,
+    lock_file: PathBuf,
+    /// The lock, and the id of the process that had it last. That one is dead, so its turn need not be waited out.
+    succession: OnceCell<Option<(File, String)>>,
+}
+
+impl Process {
+    pub fn new(data_dir: &Path) -> Self {
+        let lock_file = data_dir.join("listener.lock");
+        Self { id: random_code(12), lock_file, succession: OnceCell::new() }
+    }
+
+    async fn predecessor(&self) -> Option<&String> {
+        let (path, id) = (self.lock_file.clone(), self.id.clone());
+        let succeed = move || {
+            let mut options = File::options();
+            let mut file = options.read(true).write(true).create(true).open(path).ok()?;
+            file.try_lock().ok()?;
+            let mut predecessor = String::new();
+            file.read_to_string(&mut predecessor).ok()?;
+            file.rewind().and_then(|()| file.write_all(id.as_bytes())).ok()?;
+            Some((file, predecessor))
+        };
+        let succeeding = || async { tokio::task::spawn_blocking(succeed).await.ok().flatten() };
+        self.succession.get_or_init(succeeding).await.as_ref().map(|(_, id)| id)
+    }
+}
+
+impl Store {
+    /// None while another process has the turn.
+    pub async fn take_turn(&self, route: &Route) -> anyhow::Result<Option<Turn>> {
+        sql("INSERT INTO turns (route, ends_at, note) VALUES ($1, 0, '') ON CONFLICT (route) DO NOTHING")
+            .text(route)
+            .run(self.on())
+            .await?;
+        let take = sql("UPDATE turns SET holder = $2, ends_at = NOW_MS + $3 WHERE route = $1
+                AND (holder IS NULL OR holder IN ($2, $4) OR (ends_at <= NOW_MS AND ends_at <= $5))
+            RETURNING note")
+        .text(route)
+        .text(&self.process.id)
+        .int(self.lease_ms())
+        .maybe_text(self.process.predecessor().await)
+        .int(self.horizon());
+        let Some(row) = take.row(self.on()).await? else { return Ok(None) };
+        Ok(Some(Turn { length: self.lease, note: row.text("note")?.to_owned() }))
+    }
+
+    /// Returns false if the turn has passed to another process.
+    pub async fn keep_turn(&self, route: &Route, note: &str) -> anyhow::Result<bool> {
+        let keep = sql(
+            "UPDATE turns SET note = $3, ends_at = NOW_MS + $4 WHERE route = $1 AND holder = $2",
+        );
+        let keep = keep.text(route).text(&self.process.id).text(note).int(self.lease_ms());
+        Ok(keep.run(self.on()).await? == 1)
+    }
+
+    pub async fn end_turn(&self, route: &Route, note: Option<&str>) -> anyhow::Result<()> {
+        sql("UPDATE turns SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2")
+            .text(route)
+            .text(&self.process.id)
+            .maybe_text(note)
+            .run(self.on())
+            .await?;
+        Ok(())
+    }
+
+    /// Takes one of a stock that holds `per_minute` and is refilled at that rate. SQLite has no
+    /// replicas to share with, and is spared the write.
+    pub async fn ration(&self, route: &Route, of: &str, per_minute: u32) -> anyhow::Result<bool> {
+        let Pool::Postgres(_) = self.pool else { return Ok(true) };
+        let take = sql("INSERT INTO rations (key, full_at) VALUES ($1, NOW_MS + $2)
+            ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rations.full_at, NOW_MS) + $2
+            WHERE rations.full_at + $2 <= NOW_MS + $3")
+        .text(digest([route.as_str(), of]))
+        .int(millis(MINUTE / per_minute.max(1)))
+        .int(millis(MINUTE));
+        Ok(take.run(self.on()).await? == 1)
+    }
+
+    pub async fn forget_full_rations(&self) -> anyhow::Result<()> {
+        sql("DELETE FROM rations WHERE full_at < NOW_MS").run(self.on()).await?;
+        Ok(())
+    }
+}

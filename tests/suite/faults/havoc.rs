@@ -1,0 +1,172 @@
+//! The replicas and their servers, and what is done to them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures::future::join_all;
+use nix::sys::signal::Signal;
+use tokio::time::{sleep, timeout};
+
+use super::{
+    assistant::Assistant,
+    crowd::Crowd,
+    plan::{Plan, Round},
+};
+use crate::rig::{World, bot::Bot, postgres::Postgres, redis::Redis};
+
+pub const LEASE: Duration = Duration::from_secs(3);
+/// By then the other replicas have taken over.
+const PAST_THE_LEASE: Duration = LEASE.saturating_add(Duration::from_secs(2));
+const OUTAGE: Duration = Duration::from_millis(1_500);
+const RUNS_TO_STRAND: usize = 40;
+
+/// One at a time.
+#[derive(Clone, Copy, Debug)]
+pub enum Blow {
+    Kill,
+    Sigterm,
+    /// At any moment, be it in a transaction or a send.
+    Pause,
+    /// At the worst moment for its runs.
+    PauseAfterRenewal,
+    PostgresRestart,
+    PostgresCrash,
+}
+
+impl Blow {
+    pub const DECK: [Self; 7] = [
+        Self::Kill,
+        Self::Kill,
+        Self::Sigterm,
+        Self::Pause,
+        Self::PauseAfterRenewal,
+        Self::PostgresRestart,
+        Self::PostgresCrash,
+    ];
+}
+
+/// One comes along with each blow.
+#[derive(Clone, Copy, Debug)]
+pub enum Nuisance {
+    SocketDrop,
+    RedisFlush,
+    RedisStop,
+}
+
+impl Nuisance {
+    pub const ALL: [Self; 3] = [Self::SocketDrop, Self::RedisFlush, Self::RedisStop];
+}
+
+pub struct Cluster<'a> {
+    pub suffered: BTreeMap<String, usize>,
+    replicas: Replicas<'a>,
+    redis: Redis,
+}
+
+struct Replicas<'a> {
+    world: &'a World,
+    binary: &'a str,
+    bots: Vec<Bot>,
+    postgres: Postgres,
+}
+
+impl<'a> Cluster<'a> {
+    /// All three start at once, on an empty database.
+    pub async fn start(
+        world: &'a World,
+        binary: &'a str,
+        postgres: Postgres,
+        redis: Redis,
+    ) -> Self {
+        let mut replicas = Replicas { world, binary, bots: Vec::new(), postgres };
+        replicas.bots = join_all([(); 3].map(|()| replicas.serve())).await;
+        Self { suffered: BTreeMap::new(), replicas, redis }
+    }
+
+    pub async fn suffer(&mut self, plan: &Plan, crowds: &[Crowd<'_>], assistant: &Assistant) {
+        for round in &plan.rounds {
+            until(|| crowds.iter().all(Crowd::has_finished_round)).await;
+            crowds.iter().for_each(Crowd::begin_round);
+            eprintln!("{} {:?} for replica {}", jiff::Timestamp::now(), round.blow, round.victim);
+            let nuisance = async {
+                sleep(round.lull / 2).await;
+                match round.nuisance {
+                    Nuisance::SocketDrop => crowds.iter().for_each(|it| it.chat.drop_a_socket()),
+                    Nuisance::RedisFlush => self.redis.command(&["FLUSHALL"]).await,
+                    Nuisance::RedisStop => {
+                        self.redis.stop().await;
+                        sleep(OUTAGE).await;
+                        self.redis.start_again().await;
+                    }
+                }
+            };
+            tokio::join!(self.replicas.strike(round, assistant), nuisance);
+            assert!(!self.replicas.bots.iter_mut().any(Bot::has_exited), "a replica ended unasked");
+            for kind in [format!("{:?}", round.blow), format!("{:?}", round.nuisance)] {
+                *self.suffered.entry(kind).or_default() += 1;
+            }
+        }
+    }
+}
+
+impl Replicas<'_> {
+    async fn serve(&self) -> Bot {
+        Bot::spawn(self.world.program(self.binary, &["serve"])).ready().await
+    }
+
+    async fn strike(&mut self, &Round { lull, blow, victim, .. }: &Round, assistant: &Assistant) {
+        if !matches!(blow, Blow::PauseAfterRenewal) {
+            sleep(lull).await;
+        }
+        match blow {
+            Blow::Kill => self.bots.remove(victim).kill().await,
+            Blow::Sigterm => {
+                let bot = self.bots.remove(victim);
+                bot.signal(Signal::SIGTERM);
+                assert!(bot.exits().await, "a replica that was asked to stop ended with an error");
+            }
+            Blow::Pause => {
+                self.bots[victim].signal(Signal::SIGSTOP);
+                // One that is paused in a transaction keeps its rows until Postgres ends that.
+                sleep(PAST_THE_LEASE + lull).await;
+                self.bots[victim].signal(Signal::SIGCONT);
+            }
+            Blow::PauseAfterRenewal => self.pause_after_renewal(victim, assistant).await,
+            Blow::PostgresRestart => self.postgres.stop().await,
+            Blow::PostgresCrash => self.postgres.crash().await,
+        }
+        if matches!(blow, Blow::PostgresRestart | Blow::PostgresCrash) {
+            sleep(OUTAGE + lull * 3).await;
+            self.postgres.start_again().await;
+        }
+        if self.bots.len() < 3 {
+            self.bots.insert(victim, self.serve().await);
+        }
+    }
+
+    /// A replica that wakes soon learns from its next renewal that it has lost its runs, and that
+    /// would hide a broken fence. So its runs are made to wait for the model, and it is paused while
+    /// a renewal is on its way. It wakes to that renewal's success and to the model's answers, at
+    /// the moment at which the workers that took over get theirs.
+    async fn pause_after_renewal(&self, victim: usize, assistant: &Assistant) {
+        let model = assistant.stall();
+        timeout(LEASE, until(|| assistant.stalled() >= RUNS_TO_STRAND)).await.ok();
+        assistant.stall_no_others();
+
+        let mut slow_database = self.world.database.postgres().await;
+        let lock = "BEGIN; SELECT id FROM sessions WHERE worker IS NOT NULL FOR UPDATE SKIP LOCKED";
+        sqlx::raw_sql(lock).execute(&mut slow_database).await.unwrap();
+        sleep(LEASE / 2).await;
+        self.bots[victim].signal(Signal::SIGSTOP);
+        sqlx::raw_sql("ROLLBACK").execute(&mut slow_database).await.unwrap();
+
+        sleep(PAST_THE_LEASE).await;
+        self.bots[victim].signal(Signal::SIGCONT);
+        model.release();
+    }
+}
+
+async fn until(holds: impl Fn() -> bool) {
+    while !holds() {
+        sleep(Duration::from_millis(20)).await;
+    }
+}

@@ -1,0 +1,72 @@
+//! What a reader makes of one of the bot's posts.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+static TAG: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bm([0-9]+)\b").unwrap());
+static REPLY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"Reply ([0-9]+) to([ m0-9]*), done with([ m0-9]*)").unwrap());
+static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)(Approval|Outcome unknown:) request ([0-9A-Za-z]+)(.*)").unwrap()
+});
+
+/// The numbers of the messages that a text names.
+pub fn tags(text: &str) -> impl Iterator<Item = usize> {
+    TAG.captures_iter(text).map(|tag| tag[1].parse().unwrap())
+}
+
+/// One answer of the model's.
+pub struct Reply {
+    /// No other has it, so two posts with the same one are copies.
+    pub serial: u64,
+    /// The messages that came since its last answer, in the order in which it read them.
+    pub heard: Vec<usize>,
+    /// The messages whose tool calls have ended since then, in whichever way.
+    pub done: Vec<usize>,
+}
+
+impl Reply {
+    pub fn read(text: &str) -> Option<Self> {
+        let parts = REPLY.captures(text)?;
+        let (heard, done) = (tags(&parts[2]).collect(), tags(&parts[3]).collect());
+        Some(Self { serial: parts[1].parse().unwrap(), heard, done })
+    }
+
+    pub fn write(&self) -> String {
+        let list = |tags: &[usize]| tags.iter().map(|tag| format!(" m{tag}")).collect::<String>();
+        format!("Reply {} to{}, done with{}", self.serial, list(&self.heard), list(&self.done))
+    }
+}
+
+pub enum Reading {
+    Reply(Reply),
+    Request {
+        code: String,
+        message: usize,
+        asks_outcome: bool,
+    },
+    Subagents {
+        message: usize,
+    },
+    /// What somebody is told who clicks twice.
+    ClickedAgain,
+    /// Anything else counts as one.
+    FailureNotice,
+}
+
+impl Reading {
+    pub fn of(text: &str) -> Self {
+        let request = REQUEST.captures(text).and_then(|parts| {
+            let (code, asks_outcome) = (parts[2].to_owned(), &parts[1] != "Approval");
+            Some(Self::Request { code, message: tags(&parts[3]).next()?, asks_outcome })
+        });
+        let subagents =
+            || Some(Self::Subagents { message: tags(text.split_once("Subagents")?.1).next()? });
+        let other = match text.contains("already closed") {
+            true => Self::ClickedAgain,
+            false => Self::FailureNotice,
+        };
+        Reply::read(text).map(Self::Reply).or(request).or_else(subagents).unwrap_or(other)
+    }
+}

@@ -1,0 +1,5 @@
+//! Rates, fair turns, full queues, budgets and pruning.
+
+mod budgets;
+mod queues;
+mod rates;

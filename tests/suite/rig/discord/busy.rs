@@ -1,0 +1,86 @@
+//! The fake Discord on a bad day. Nothing is acknowledged there, and a bot cannot list its DMs. So
+//! a message is accepted if the bot had posted in that DM, thread or room (or a thread of the room)
+//! before it was written, whether or not anybody was connected at that moment.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::{
+    BOT, FakeDiscord, GUILD,
+    chat::mentioning,
+    interactions::COMPONENT,
+    state::{State, channel_of, id_in},
+};
+use crate::rig::{
+    busy::{Address, Busy, Mishap, Mishaps, Written},
+    chat::{Post, Spot},
+};
+
+impl State {
+    fn spot_of(&self, channel: u64) -> Spot {
+        match self.channels[&channel].parent {
+            Some(room) => Spot { channel: room.to_string(), thread: Some(channel.to_string()) },
+            None => Spot { channel: channel.to_string(), thread: None },
+        }
+    }
+}
+
+#[async_trait]
+impl Busy for FakeDiscord {
+    fn become_unreliable(&self, seed: u64) {
+        self.change(|state| state.mishaps = Mishaps::seeded(seed));
+    }
+
+    fn mishaps(&self) -> BTreeMap<Mishap, usize> {
+        self.state.lock().mishaps.so_far.clone()
+    }
+
+    async fn write_once(&self, who: &str, to: Address<'_>, text: &str, redeliver: bool) -> Written {
+        self.change(|state| {
+            let author = state.user(who);
+            let (channel, opens_thread) = match to {
+                Address::Dm => (state.dm(author), false),
+                Address::Room(_, Some(spot)) if state.channels.contains_key(&channel_of(spot)) => {
+                    (channel_of(spot), false)
+                }
+                Address::Room(room, _) => (state.room(room, GUILD), true),
+            };
+            let content = if matches!(to, Address::Dm) { text.into() } else { mentioning(text) };
+            let id = state.write(author, channel, json!({"content": content}));
+            if redeliver {
+                state.announce("MESSAGE_CREATE", id);
+            }
+            let mut spot = state.spot_of(channel);
+            if opens_thread {
+                spot.thread = Some(id.to_string());
+            }
+            Written { spot, is_accepted: state.channels[&channel].knows_bot }
+        })
+    }
+
+    /// The bot has to answer a click before it can be sure of having stored it.
+    async fn click_once(&self, who: &str, post: &Post, label: &str) -> bool {
+        let (message, button) = (post.id.parse().unwrap(), post.control(|it| it.label == label));
+        self.change(|state| {
+            let channel = id_in(&state.messages[&message]["channel_id"]).unwrap();
+            let data = json!({"component_type": 2, "custom_id": button.value});
+            let user = state.user(who);
+            state.interact(COMPONENT, user, (channel, Some(message)), data);
+        });
+        false
+    }
+
+    fn posts_after(&self, rank: u64) -> Vec<(Spot, Post)> {
+        let state = self.state.lock();
+        let later = state.messages.range(rank + 1..).map(|(_, message)| message);
+        let own = later.filter(|message| id_in(&message["author"]["id"]) == Some(BOT));
+        own.map(|it| (state.spot_of(id_in(&it["channel_id"]).unwrap()), state.as_post(it)))
+            .collect()
+    }
+
+    fn drop_a_socket(&self) {
+        self.change(|state| state.gateway.sockets.iter_mut().rev().find_map(|it| it.outlet.take()));
+    }
+}

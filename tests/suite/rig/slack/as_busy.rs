@@ -1,0 +1,77 @@
+//! The fake Slack on a bad day. A message is accepted once the app has acknowledged any envelope
+//! that carries it, be that the `message`, its `app_mention` twin or a retry.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+use tokio::time::timeout;
+
+use super::{
+    FakeSlack, Thread,
+    as_chat::{id, spot},
+    state::State,
+};
+use crate::rig::{
+    busy::{Address, Busy, Mishap, Mishaps, Written, rank},
+    chat::{Post, Spot},
+};
+
+/// The time that four attempts take, and that one takes, with a little to spare.
+const FOR_AN_EVENT: Duration = Duration::from_secs(13);
+const FOR_A_CLICK: Duration = Duration::from_secs(4);
+
+impl FakeSlack {
+    async fn acknowledges(&self, action: &Thread, within: Duration) -> bool {
+        let look = |state: &mut State| {
+            action.deliveries.iter().any(|id| state.sockets.is_acknowledged(*id)).then_some(())
+        };
+        timeout(within, self.until(look)).await.is_ok()
+    }
+}
+
+#[async_trait]
+impl Busy for FakeSlack {
+    fn become_unreliable(&self, seed: u64) {
+        self.change(|state| state.faults.mishaps = Mishaps::seeded(seed));
+    }
+
+    fn mishaps(&self) -> BTreeMap<Mishap, usize> {
+        self.state.lock().faults.mishaps.so_far.clone()
+    }
+
+    async fn write_once(&self, who: &str, to: Address<'_>, text: &str, redeliver: bool) -> Written {
+        let sent = match to {
+            Address::Dm => self.named(who).dms(text),
+            Address::Room(room, None) => self.named(who).mentions(&id("C0", room), text),
+            Address::Room(_, Some(thread)) => self.named(who).mentions_in(&self.at(thread), text),
+        };
+        let thread = sent.without_waiting();
+        let is_accepted = self.acknowledges(&thread, FOR_AN_EVENT).await;
+        if redeliver {
+            self.redeliver(&thread).without_waiting();
+        }
+        Written { spot: spot(&thread), is_accepted }
+    }
+
+    async fn click_once(&self, who: &str, post: &Post, label: &str) -> bool {
+        let click = self.named(who).clicks(&self.copy_of(post), label).without_waiting();
+        self.acknowledges(&click, FOR_A_CLICK).await
+    }
+
+    fn posts_after(&self, seen: u64) -> Vec<(Spot, Post)> {
+        let mut state = self.state.lock();
+        let first = state.messages.partition_point(|message| rank(message.ts()) <= seen);
+        let own = state.messages[first..].iter().filter(|message| message.is_from_bot());
+        let own: Vec<_> = own.cloned().collect();
+        own.into_iter()
+            .map(|message| {
+                let thread = message.root().map(String::from);
+                (Spot { channel: message.channel().into(), thread }, state.as_post(message))
+            })
+            .collect()
+    }
+
+    fn drop_a_socket(&self) {
+        self.change(|state| state.sockets.drop_one());
+    }
+}
