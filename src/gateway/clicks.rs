@@ -34,6 +34,8 @@ impl Door {
         // No platform delivers a click again, so a hiccup must not lose it.
         let profile = look_up(&*self.adapter, &click.clicker.user, Duration::from_secs(25)).await?;
         let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
+        // Only this process knows when the click has been answered, before which its card must not change.
+        tx.keep_mail();
         let is_first = tx.note_click(&click.clicker, click.id.as_str()).await?;
         let admitted =
             self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());

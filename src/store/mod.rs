@@ -172,7 +172,14 @@ impl Store {
             Pool::Sqlite(pool) => Open::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
             Pool::Postgres(pool) => Open::Postgres(within(self.time_limit, pool.begin()).await?),
         };
-        Ok(Tx { open, store: self, made_work: false, made_mail: false, outdated: Vec::new() })
+        Ok(Tx {
+            open,
+            store: self,
+            made_work: false,
+            made_mail: false,
+            keeps_mail: false,
+            outdated: Vec::new(),
+        })
     }
 
     fn on(&self) -> On<'_> {
@@ -199,6 +206,7 @@ pub struct Tx<'s> {
     store: &'s Store,
     made_work: bool,
     made_mail: bool,
+    keeps_mail: bool,
     /// The scopes whose memory it changed.
     outdated: Vec<String>,
 }

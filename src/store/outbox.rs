@@ -90,6 +90,11 @@ pub struct Undelivered {
 }
 
 impl Tx<'_> {
+    /// Gives this process the head start with all that is posted from here on.
+    pub fn keep_mail(&mut self) {
+        self.keeps_mail = true;
+    }
+
     /// Queues a message that comes of what `owner` did in `origin`.
     pub async fn post(
         &mut self,
@@ -159,8 +164,8 @@ impl Tx<'_> {
             free.maybe_text(outgoing.once.as_ref()).int(millis(period)).run(self.on()).await?;
         }
         sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination, content,
-            kind, attachment, due_at, created_at)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, NOW_MS, NOW_MS)
+            kind, attachment, left_to, due_at, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, NOW_MS, NOW_MS)
             ON CONFLICT (once) DO NOTHING")
         .text(random_code(20))
         .maybe_text(outgoing.once.as_ref())
@@ -173,6 +178,7 @@ impl Tx<'_> {
         .json(&outgoing.content)?
         .text(kind)
         .bytes(attachment)
+        .maybe_text(self.keeps_mail.then_some(&self.store.process.id))
         .run(self.on())
         .await?;
         self.made_mail = true;
@@ -187,13 +193,13 @@ impl Store {
         let claim = sql("WITH due AS MATERIALIZED (
                 SELECT id FROM outbox AS o WHERE route = $2 AND due_at <= NOW_MS
                 AND (attempts = 0 OR due_at <= $4)
-                AND (tried_by IS NULL OR tried_by = $5 OR due_at <= NOW_MS - $6)
+                AND (left_to IS NULL OR left_to = $5 OR due_at <= NOW_MS - $6)
                 AND (passed_by NOT LIKE '%' || $5 || '%' OR due_at <= NOW_MS - $7)
                 AND NOT EXISTS (SELECT 1 FROM outbox AS earlier
                     WHERE earlier.lane = o.lane AND earlier.id < o.id AND earlier.due_at IS NOT NULL
                     AND (earlier.kind <> 'file' OR earlier.attempts < 3))
                 ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED)
-            UPDATE outbox SET due_at = NOW_MS + $1, attempts = attempts + 1, tried_by = NULL
+            UPDATE outbox SET due_at = NOW_MS + $1, attempts = attempts + 1, left_to = NULL
             WHERE id IN (SELECT id FROM due)
             RETURNING id, key, owner, room, destination, kind, content, attachment, attempts, passed_by,
                 (SELECT posted FROM outbox AS sent
@@ -250,7 +256,7 @@ impl Store {
     }
 
     pub async fn postpone(&self, parcel: &Parcel, wait: Duration) -> anyhow::Result<()> {
-        sql("UPDATE outbox SET due_at = NOW_MS + $1, tried_by = $4
+        sql("UPDATE outbox SET due_at = NOW_MS + $1, left_to = $4
             WHERE id = $2 AND attempts = $3 AND due_at IS NOT NULL")
         .int(millis(wait))
         .int(parcel.id)

@@ -143,8 +143,8 @@ CREATE TABLE outbox (
     -- When it may next be tried. NULL once it was sent or given up.
     due_at      BIGINT,
     attempts    BIGINT NOT NULL DEFAULT 0,
-    -- The process whose attempt failed, and those that lack the means to make one.
-    tried_by    TEXT,
+    -- The process that has the first right to the next attempt, and those that lack the means to make one.
+    left_to     TEXT,
     passed_by   TEXT NOT NULL DEFAULT '',
     posted      TEXT,
     failure     TEXT,

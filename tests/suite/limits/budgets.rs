@@ -26,13 +26,13 @@ fn words(tokens: usize) -> String {
 on_both_stores! {
     async fn a_day_ends_with_a_warning_and_a_stop_that_says_when_it_resets(world) {
         world.configure("limits = { tokens_per_day = 5000, budget_time_zone = 'Asia/Shanghai' }");
-        world.model.script([answers(words(2_500)), answers("Second.")]);
+        world.model.script([answers(words(2_900)), answers(words(1_000) + "Second.")]);
         world.model.respond_with(|_| answers("Again."));
         let _bot = world.serve().await;
         let mei = world.slack.user("U0MEI");
         mei.mentions("C0ONE", "one").await;
         assert_has!(mei.dm().next_message().await.text(), "% of your daily budget of 5,000 tokens");
-        assert_eq!(mei.mentions("C0TWO", "two").await.next_message().await.text(), "Second.");
+        assert_has!(mei.mentions("C0TWO", "two").await.next_message().await.text(), "Second.");
         let stop = mei.mentions("C0THREE", "three").await.next_message().await.text();
         assert_has!(stop, "You have used your daily budget", "It resets at", "00:00 Asia/Shanghai, in ");
         assert_eq!(world.model.requests().len(), 2);
@@ -95,7 +95,7 @@ on_both_stores! {
 #[tokio::test]
 async fn a_reply_that_broke_off_counts_and_no_summary_or_extraction_is_bought_past_the_cap() {
     let world = World::new().await;
-    world.configure("limits.tokens_per_day = 6000\nmemory.seconds_until_quiet = 0");
+    world.configure("limits.tokens_per_day = 5000\nmemory.seconds_until_quiet = 0");
     world.configure("memory.extract = false");
     world.expect_epochs(2);
     world.model.script([breaks_after(words(100)), answers(words(4_000))]);

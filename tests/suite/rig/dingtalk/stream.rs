@@ -90,7 +90,9 @@ impl State {
         if frame["headers"]["topic"] == CALLBACKS {
             let data: Value = serde_json::from_str(string(&frame["data"])).unwrap();
             let track = string(&data["outTrackId"]);
-            self.cards.get_mut(track).unwrap().unanswered_clicks += 1;
+            let card = self.cards.get_mut(track).unwrap();
+            card.unanswered_clicks += 1;
+            card.clicked_at = Some(tokio::time::Instant::now());
             self.streams.clicks.insert(id.into(), (socket.id, track.into()));
         }
         Some(socket.id)
