@@ -14,7 +14,7 @@ use crate::{
     gateway::{look_up, patiently},
     model::Message,
     schedules::{Firing, FiringEnd, Relay, Trigger, Unattended},
-    session::{Event, Outcome, Said, fence, random_code},
+    session::{Event, Halt, Outcome, Said, fence, random_code},
     store::Outgoing,
     text::{explain, inline_code, one_line, tokens},
 };
@@ -137,7 +137,8 @@ impl Work<'_> {
                 let text = format!("Task: {task}\nAnswer: {answer}");
                 FiringEnd::Answered(Relay { to: self.journal.requester(), text })
             }
-            (Outcome::Stopped, _) => FiringEnd::Stopped,
+            // A budget resets by itself, so it must not get the schedule paused.
+            (Outcome::Stopped | Outcome::Halted(Halt::Budget(_)), _) => FiringEnd::Stopped,
             (Outcome::Answered | Outcome::Halted(_) | Outcome::Failed, _) => FiringEnd::Failed,
         };
         self.journal.end_firing(end);

@@ -7,7 +7,7 @@ use teamhand_protocol::Content;
 use super::{Work, waiting::OnShutdown};
 use crate::{
     limits::{Amount, Budget, Verdict},
-    model::{Assistant, Candidate, Usage},
+    model::{Assistant, Candidate, ErrorClass, ModelError, Usage},
     session::{Event, Halt, Outcome},
     text::tokens,
 };
@@ -16,17 +16,21 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 impl Work<'_> {
-    /// None if it was interrupted. The reservation is written with the journal, so it costs no commit of its own.
+    /// None if it was interrupted, or has ended the run because a budget is spent.
+    /// The reservation is written with the journal, so it costs no commit of its own.
     pub(super) async fn reserve(
         &mut self,
         model: &Candidate,
         input: u64,
-    ) -> anyhow::Result<Option<Result<(), Budget>>> {
+    ) -> anyhow::Result<Option<()>> {
         let (agent, mut pause) = (self.agent, FIRST_PAUSE);
         loop {
             match self.journal.reserve(Amount::at_most(&model.endpoint, input)).await? {
                 Verdict::Reserved => break,
-                Verdict::Spent(budget) => return Ok(Some(Err(budget))),
+                Verdict::Spent(budget) => {
+                    self.stop_for_budget(budget);
+                    return Ok(None);
+                }
                 Verdict::Contended => {
                     if self.wait(tokio::time::sleep(pause), OnShutdown::Drop).await?.is_none() {
                         return Ok(None);
@@ -35,13 +39,13 @@ impl Work<'_> {
                 }
             }
         }
-        let turn = self
-            .wait(agent.providers.turn(&agent.store, &model.endpoint), OnShutdown::Drop)
-            .await?;
+        let turn =
+            agent.providers.turn(&agent.store, &model.endpoint, &self.journal.session().owner);
+        let turn = self.wait(turn, OnShutdown::Drop).await?;
         if turn.is_none() {
             self.journal.end_reservation();
         }
-        Ok(turn.map(Ok))
+        Ok(turn)
     }
 
     /// For a reply that does not enter the conversation.
@@ -50,18 +54,21 @@ impl Work<'_> {
         self.journal.record(Event::Spent { model: model.endpoint.name.clone(), usage });
     }
 
-    /// A reply that broke off or was stopped reports no usage, but is billed if it had begun.
-    pub(super) fn pay_for_unfinished(&mut self, model: &Candidate, input: u64, text: String) {
-        match text.is_empty() {
-            true => self.journal.end_reservation(),
-            false => {
-                self.pay(model, estimate(model, input, &Assistant { text, ..Assistant::default() }))
-            }
+    /// A call that broke off or was stopped reports no usage, but is billed all the same.
+    pub(super) fn pay_for_unfinished(
+        &mut self,
+        model: &Candidate,
+        (input, text): (u64, String),
+        error: Option<&ModelError>,
+    ) {
+        if text.is_empty() && error.is_some_and(|error| error.class != ErrorClass::Interrupted) {
+            return self.journal.end_reservation();
         }
+        self.pay(model, estimate(model, input, &Assistant { text, ..Assistant::default() }));
     }
 
     /// Work that was begun gets a report and Continue. A request that was not gets only the reason.
-    pub(super) fn stop_for_budget(&mut self, budget: Budget) {
+    fn stop_for_budget(&mut self, budget: Budget) {
         if self.role().is_some() || self.state().run.as_ref().is_some_and(|run| run.steps > 0) {
             return self.halt(Halt::Budget(budget));
         }

@@ -93,7 +93,7 @@ impl Agent {
             return Ok(None);
         }
         tx.commit().await?;
-        self.providers.turn(&self.store, &candidate.endpoint).await;
+        self.providers.turn(&self.store, &candidate.endpoint, &session.owner).await;
         let Ok(reply) = candidate.model().complete(request, &mut |_: &str| {}).await else {
             return Ok(None);
         };

@@ -119,9 +119,7 @@ impl<'a> Work<'a> {
         }
 
         let input = self.size().tokens;
-        let reserved = self.reserve(candidate, input).await?;
-        if reserved.and_then(|it| it.map_err(|budget| self.stop_for_budget(budget)).ok()).is_none()
-        {
+        if self.reserve(candidate, input).await?.is_none() {
             return Ok(None);
         }
         let conversation = self.journal.snapshot();
@@ -162,7 +160,8 @@ impl<'a> Work<'a> {
         drop(conversation);
         draft.clear();
         if !matches!(outcome, Some(Ok(_))) {
-            self.pay_for_unfinished(candidate, input, written);
+            let error = outcome.as_ref().and_then(|it| it.as_ref().err());
+            self.pay_for_unfinished(candidate, (input, written), error);
         }
         if outcome.as_ref().map_or(!self.is_handing_over(), Result::is_err) {
             self.discard_draft();

@@ -1,15 +1,36 @@
 //! Keeps requests to each provider within its `requests_per_minute`. They wait, and are not refused.
 
-use std::{collections::HashMap, num::NonZeroU32};
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    sync::{Arc, Weak},
+};
 
 use governor::Quota;
+use teamhand_protocol::PersonId;
 use tokio::sync::Mutex;
 
 use super::Rate;
 use crate::{model::Endpoint, store::Store};
 
 /// Models at one address share a rate, which is the lowest that any of them sets.
-pub struct Providers(HashMap<String, Mutex<Rate>>);
+pub struct Providers(HashMap<String, Line>);
+
+struct Line {
+    rate: Mutex<Rate>,
+    /// A person's requests queue here first, so that each person has one place in the line.
+    people: parking_lot::Mutex<HashMap<PersonId, Weak<Mutex<()>>>>,
+}
+
+impl Line {
+    fn place_of(&self, person: &PersonId) -> Arc<Mutex<()>> {
+        let mut people = self.people.lock();
+        people.retain(|_, place| place.strong_count() > 0);
+        let place = people.get(person).and_then(Weak::upgrade).unwrap_or_default();
+        people.insert(person.clone(), Arc::downgrade(&place));
+        place
+    }
+}
 
 fn provider(endpoint: &Endpoint) -> String {
     endpoint.base_url.origin().ascii_serialization()
@@ -24,22 +45,21 @@ impl Providers {
         let paced = |(provider, rate): (String, NonZeroU32)| {
             // A minute's worth at once, and then the same again, would be twice what the provider takes.
             let burst = NonZeroU32::new(rate.get() / 60).unwrap_or(NonZeroU32::MIN);
-            (
-                provider,
-                Mutex::new(Rate::new("provider", Quota::per_minute(rate).allow_burst(burst))),
-            )
+            let rate = Rate::new("provider", Quota::per_minute(rate).allow_burst(burst)).into();
+            (provider, Line { rate, people: Default::default() })
         };
         Self(lowest.into_iter().map(paced).collect())
     }
 
-    /// Those who wait in this process get their turns in order.
-    pub async fn turn(&self, store: &Store, endpoint: &Endpoint) {
-        let Some(rate) =
+    /// The people who wait in this process get a turn each, in order.
+    pub async fn turn(&self, store: &Store, endpoint: &Endpoint, person: &PersonId) {
+        let Some((provider, line)) =
             (!self.0.is_empty()).then(|| self.0.get_key_value(&provider(endpoint))).flatten()
         else {
             return;
         };
-        let (provider, rate) = (rate.0, rate.1.lock().await);
+        let _place = line.place_of(person).lock_owned().await;
+        let rate = line.rate.lock().await;
         loop {
             let shared = store.cache.take(&[rate.shared(provider)], None).await;
             match shared.map_err(|(_, wait)| wait).and_then(|()| rate.take_here(provider)) {

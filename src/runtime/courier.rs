@@ -134,14 +134,15 @@ async fn while_claimed(
         loop {
             let due = *renewed.lock() + store.lease() / 3;
             sleep_until(due).await;
-            // While the store is away, nobody else can claim it either.
-            if let Ok(false) = store.keep_claim(parcel).await {
-                return;
+            let asked = Instant::now();
+            match store.keep_claim(parcel).await {
+                Ok(true) => *renewed.lock() = asked,
+                Ok(false) => return,
+                Err(_) => sleep(POLL / 4).await,
             }
-            *renewed.lock() = Instant::now();
         }
     };
-    // A process that was paused past its claim sends no more until it knows that it still has it.
+    // A process that was paused or cut off past its claim sends no more until it knows that it still has it.
     let guarded = poll_fn(|context| {
         let is_ours = renewed.lock().elapsed() < store.lease();
         if is_ours { sending.as_mut().poll(context) } else { Poll::Pending }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
-    time::sleep,
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,7 @@ pub struct Leases {
     pub worker: WorkerId,
     held: Mutex<HashMap<SessionId, Held>>,
     added: Notify,
+    renewed_at: Mutex<Instant>,
 }
 
 struct Held {
@@ -53,6 +54,7 @@ impl Leases {
             worker: WorkerId::new(random_code(12)),
             held: Mutex::default(),
             added: Notify::new(),
+            renewed_at: Instant::now().into(),
         }
     }
 
@@ -67,28 +69,34 @@ impl Leases {
         Holding { leases: self, lease, stop, lost }
     }
 
+    /// If so, a lease of ours that has run out is one that no task holds. If not, this process
+    /// has stalled, and must not take its runs away from itself.
+    pub fn are_renewed(&self, lease: Duration) -> bool {
+        self.renewed_at.lock().elapsed() < lease * 2 / 3
+    }
+
     /// Never returns.
     pub async fn keep(&self, store: &Store) {
         tokio::join!(self.renew(store), self.pass_on_stops(store), store.watch_for_outages());
     }
 
     async fn renew(&self, store: &Store) {
-        let mut complaint = Complaint::default();
+        let (mut complaint, mut is_behind) = (Complaint::default(), false);
         loop {
-            // After an outage, the leases have to be renewed before other replicas lose patience.
-            sleep(if complaint.made { STOP_POLL } else { store.lease() / 3 }).await;
+            // What was missed has to be renewed before other replicas lose patience.
+            sleep(if is_behind { STOP_POLL } else { store.lease() / 3 }).await;
             let mut fences: HashMap<_, _> =
                 self.held.lock().iter().map(|(id, held)| (*id, held.fence)).collect();
-            let ids: Vec<_> = fences.keys().copied().collect();
-            if ids.is_empty() {
-                complaint.made = false;
-                continue;
-            }
-            let Some(renewed) =
-                complaint.about("renew leases", store.renew(&self.worker, &ids).await)
-            else {
+            let (ids, asked) = (Vec::from_iter(fences.keys().copied()), Instant::now());
+            let outcome = match ids.is_empty() {
+                true => Ok(Default::default()),
+                false => store.renew(&self.worker, &ids).await,
+            };
+            let Some((renewed, skipped_some)) = complaint.about("renew leases", outcome) else {
+                is_behind = true;
                 continue;
             };
+            (is_behind, *self.renewed_at.lock()) = (skipped_some, asked);
             for id in renewed {
                 fences.remove(&id);
             }

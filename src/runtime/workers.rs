@@ -60,7 +60,8 @@ impl Workers {
             let more = std::iter::from_fn(|| self.slots.clone().try_acquire_owned().ok());
             let slots: Vec<_> = [first].into_iter().chain(more).take(CLAIMED_AT_ONCE).collect();
             bell.mark_unchanged();
-            let claimed = store.claim(&self.leases.worker, &route, slots.len()).await;
+            let retakes_own = self.leases.are_renewed(store.lease());
+            let claimed = store.claim(&self.leases.worker, &route, slots.len(), retakes_own).await;
             let claimed = complaint.about("claim work", claimed).unwrap_or_default();
             let more_may_wait = claimed.len() == slots.len();
             for (lease, slot) in claimed.into_iter().zip(slots) {

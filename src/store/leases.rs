@@ -20,16 +20,18 @@ pub struct Lease {
 pub struct LeaseLost;
 
 impl Store {
-    /// Claims sessions that wait or whose lease has run out, each in its turn.
+    /// Claims sessions that wait or whose lease has run out, each in its turn. Without
+    /// `retakes_own`, the worker's own leases are left for it to renew.
     pub async fn claim(
         &self,
         worker: &WorkerId,
         route: &Route,
         most: usize,
+        retakes_own: bool,
     ) -> anyhow::Result<Vec<Lease>> {
         let claim = sql("WITH due AS MATERIALIZED (
                 SELECT id FROM sessions WHERE route = $3 AND due_at <= NOW_MS
-                AND (worker IS NULL OR due_at <= $5)
+                AND (worker IS NULL OR due_at <= $5 AND (worker <> $1 OR $6 = 1))
                 ORDER BY turn_at, id LIMIT $4 FOR UPDATE SKIP LOCKED)
             UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fence = fence + 1,
                 losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
@@ -38,7 +40,8 @@ impl Store {
         .int(self.lease_ms())
         .text(route)
         .int(i64::try_from(most)?)
-        .int(self.horizon());
+        .int(self.horizon())
+.int(i64::from(retakes_own));
         let rows = claim.rows(self.on()).await?;
         rows.iter()
             .map(|row| {
@@ -49,12 +52,13 @@ impl Store {
             .collect()
     }
 
-    /// Extends the worker's leases on these sessions, and returns those that it still holds.
+    /// Extends the worker's leases on these sessions. Returns those that it still holds, and whether
+    /// any of them was locked just then, and is not extended.
     pub async fn renew(
         &self,
         worker: &WorkerId,
         sessions: &[SessionId],
-    ) -> anyhow::Result<Vec<SessionId>> {
+    ) -> anyhow::Result<(Vec<SessionId>, bool)> {
         // A process that is paused with one row locked must not cost this one all its leases.
         let renew = sql("UPDATE sessions SET due_at = NOW_MS + $2 WHERE id IN (
                 SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)
@@ -62,17 +66,14 @@ impl Store {
         .json(&sessions)?
         .int(self.lease_ms())
         .text(worker);
-        if renew.run(self.on()).await? == u64::try_from(sessions.len())? {
-            return Ok(sessions.to_vec());
+        let extended = usize::try_from(renew.run(self.on_lifeline()).await?)?;
+        if extended == sessions.len() {
+            return Ok((sessions.to_vec(), false));
         }
         let held = sql("SELECT id FROM sessions
             WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) AND worker = $2");
-        held.json(&sessions)?
-            .text(worker)
-            .rows(self.on())
-            .await?
-            .iter()
-            .map(|row| Ok(SessionId(row.int("id")?)))
-            .collect()
+        let rows = held.json(&sessions)?.text(worker).rows(self.on_lifeline()).await?;
+        let held = rows.iter().map(|row| row.int("id").map(SessionId));
+        Ok((held.collect::<Result<_, _>>()?, rows.len() > extended))
     }
 }

@@ -74,9 +74,20 @@ enum Pool {
     Postgres(PgPool),
 }
 
+impl Pool {
+    fn on(&self, time_limit: Duration) -> On<'_> {
+        match self {
+            Self::Sqlite(pool) => On::Sqlite(pool),
+            Self::Postgres(pool) => On::Postgres(pool, time_limit),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Store {
     pool: Pool,
+    /// For renewing leases. On SQLite it is the same.
+    lifeline: Pool,
     pub cache: Arc<Cache>,
     pub budgets: Arc<Budgets>,
     lease: Duration,
@@ -107,12 +118,19 @@ impl Store {
         let data_dir = &settings.data_dir();
         let cache = Arc::new(Cache::new(config.redis_url.as_ref().map(|url| url.expose_secret()))?);
         open::make_data_dir(data_dir)?;
-        let pool = match &config.database_url {
-            Some(url) => Pool::Postgres(open::postgres(url.expose_secret()).await?),
-            None => Pool::Sqlite(open::sqlite(data_dir).await?),
+        let (pool, lifeline) = match &config.database_url {
+            Some(url) => {
+                let (pool, lifeline) = open::postgres(url.expose_secret()).await?;
+                (Pool::Postgres(pool), Pool::Postgres(lifeline))
+            }
+            None => {
+                let pool = Pool::Sqlite(open::sqlite(data_dir).await?);
+                (pool.clone(), pool)
+            }
         };
         Ok(Self {
             pool,
+            lifeline,
             cache,
             budgets: Arc::new(Budgets::new(&settings.config)),
             lease: config.lease(),
@@ -139,9 +157,11 @@ impl Store {
     }
 
     pub async fn close(&self) {
-        match &self.pool {
-            Pool::Sqlite(pool) => pool.close().await,
-            Pool::Postgres(pool) => pool.close().await,
+        for pool in [&self.pool, &self.lifeline] {
+            match pool {
+                Pool::Sqlite(pool) => pool.close().await,
+                Pool::Postgres(pool) => pool.close().await,
+            }
         }
     }
 
@@ -183,10 +203,11 @@ impl Store {
     }
 
     fn on(&self) -> On<'_> {
-        match &self.pool {
-            Pool::Sqlite(pool) => On::Sqlite(pool),
-            Pool::Postgres(pool) => On::Postgres(pool, self.time_limit),
-        }
+        self.pool.on(self.time_limit)
+    }
+
+    fn on_lifeline(&self) -> On<'_> {
+        self.lifeline.on(self.time_limit)
     }
 
     fn lease_ms(&self) -> i64 {

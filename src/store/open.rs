@@ -8,7 +8,8 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, SqlSafeStr, SqlitePool,
+    AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, SqlSafeStr,
+    SqlitePool,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
     postgres::{PgConnectOptions, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
@@ -116,17 +117,24 @@ pub async fn connect_to_postgres(url: &str) -> anyhow::Result<(PgConnection, PgC
     Ok((first, options))
 }
 
-pub async fn postgres(url: &str) -> anyhow::Result<PgPool> {
+/// A pool for all the work, and one in which renewals of leases never wait behind that.
+pub async fn postgres(url: &str) -> anyhow::Result<(PgPool, PgPool)> {
     let (mut first, options) = connect_to_postgres(url).await?;
     let migrator = migrator(TYPES.map(|(word, _, postgres)| (word, postgres)));
     migrator.run(&mut first).await.map_err(explain)?;
     first.close().await?;
+    // A pooler refuses settings that come with the connection.
+    let options = options.extra_float_digits(None);
+    Ok((postgres_pool(options.clone(), 10), postgres_pool(options, 2)))
+}
+
+fn postgres_pool(options: PgConnectOptions, connections: u32) -> PgPool {
     // A process that is paused inside a transaction must not keep a session from other workers.
-    let options = options.options([("idle_in_transaction_session_timeout", "5s")]);
-    // Compiling a search's many look-ups would take longer than making them.
-    let options = options.options([("jit", "off")]);
-    Ok(PgPoolOptions::new()
-        .max_connections(10)
+    // And compiling a search's many look-ups would take longer than making them.
+    const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET jit = off";
+    PgPoolOptions::new()
+        .max_connections(connections)
+        .after_connect(|link, _| Box::pin(async move { link.execute(SETTINGS).await.map(drop) }))
         .acquire_timeout(PATIENCE)
         // The pool's own pings have no time limit, so dead connections would come to fill it.
         .test_before_acquire(false)
@@ -141,7 +149,7 @@ pub async fn postgres(url: &str) -> anyhow::Result<PgPool> {
         .after_release(|link, _| {
             Box::pin(async move { within(TIME_TO_PING, link.ping()).await.map(|()| true) })
         })
-        .connect_lazy_with(options))
+        .connect_lazy_with(options)
 }
 
 pub fn migrator(types: [(&str, &str); TYPES.len()]) -> Migrator {

@@ -143,7 +143,7 @@ impl Store {
     }
 
     async fn clock(&self) -> anyhow::Result<i64> {
-        let row = sql("SELECT NOW_MS AS now").row(self.on()).await?;
+        let row = sql("SELECT NOW_MS AS now").row(self.on_lifeline()).await?;
         Ok(row.context("the database told no time")?.int("now")?)
     }
 }

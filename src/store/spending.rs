@@ -21,7 +21,7 @@ const TEAM_ROWS: i64 = 16;
 /// Who has a call under way. Each has at most one.
 #[derive(Clone, Copy)]
 pub enum Holder {
-    /// If it dies, the next one ends its reservation.
+    /// Its reservation counts for as long as the session is leased.
     Worker,
     Extraction,
 }
@@ -125,7 +125,8 @@ impl Tx<'_> {
             sql("SELECT 'spent' AS kind, tokens, microdollars FROM spending WHERE period = $1
              UNION ALL SELECT 'reserved', CAST(COALESCE(SUM(tokens), 0) AS BIGINT),
                CAST(COALESCE(SUM(microdollars), 0) AS BIGINT)
-             FROM reservations WHERE holder <> $2 AND expires_at > NOW_MS");
+             FROM reservations WHERE holder <> $2 AND expires_at > NOW_MS
+               AND (leased IS NULL OR EXISTS (SELECT 1 FROM sessions WHERE id = leased AND worker IS NOT NULL AND due_at > NOW_MS))");
         let month = self.store.budgets.period(Budget::Month);
         sums(&select.text(month).text(holder).rows(self.on()).await?)
     }
@@ -141,7 +142,8 @@ impl Tx<'_> {
         let (spent, largest) =
             self.add_to(&owner, &budgets.period(Budget::Day), Amount::default()).await?;
         let others = sql("SELECT 'reserved' AS kind, tokens, microdollars FROM reservations
-                          WHERE owner = $1 AND holder <> $2 AND expires_at > NOW_MS");
+                          WHERE owner = $1 AND holder <> $2 AND expires_at > NOW_MS
+               AND (leased IS NULL OR EXISTS (SELECT 1 FROM sessions WHERE id = leased AND worker IS NOT NULL AND due_at > NOW_MS))");
         let (_, reserved) = sums(&others.text(&owner).text(&key).rows(self.on()).await?)?;
         let mut verdict = budgets.verdict(Budget::Day, spent, reserved);
         if verdict == Verdict::Reserved && budgets.has(Budget::Month) {
@@ -151,14 +153,17 @@ impl Tx<'_> {
         }
         if verdict == Verdict::Reserved {
             // A provider may count more than we can see, such as hidden reasoning.
-            sql("INSERT INTO reservations (holder, owner, tokens, microdollars, expires_at)
-                 VALUES ($1, $2, $3, $4, NOW_MS + $5) ON CONFLICT (holder) DO UPDATE
-                 SET tokens = $3, microdollars = $4, expires_at = excluded.expires_at")
+            sql(
+                "INSERT INTO reservations (holder, owner, tokens, microdollars, expires_at, leased)
+                 VALUES ($1, $2, $3, $4, NOW_MS + $5, $6) ON CONFLICT (holder) DO UPDATE
+                 SET tokens = $3, microdollars = $4, expires_at = excluded.expires_at",
+            )
             .text(key)
             .text(owner)
             .int(estimate.tokens.max(largest.tokens))
             .int(estimate.microdollars.max(largest.microdollars))
             .int(millis(holder.life()))
+            .int(matches!(holder, Holder::Worker).then_some(session.id.0))
             .run(self.on())
             .await?;
         }

@@ -70,7 +70,7 @@ impl Store {
             "UPDATE turns SET note = $3, ends_at = NOW_MS + $4 WHERE route = $1 AND holder = $2",
         );
         let keep = keep.text(route).text(&self.process.id).text(note).int(self.lease_ms());
-        Ok(keep.run(self.on()).await? == 1)
+        Ok(keep.run(self.on_lifeline()).await? == 1)
     }
 
     pub async fn end_turn(&self, route: &Route, note: Option<&str>) -> anyhow::Result<()> {

@@ -63,7 +63,7 @@ impl Work<'_> {
         Ok(Some((summary, Summarised::Model)))
     }
 
-    /// An empty text if the model failed, or a budget is spent.
+    /// An empty text if the model failed.
     async fn ask_for_summary(
         &mut self,
         candidate: &Candidate,
@@ -80,18 +80,17 @@ impl Work<'_> {
         let mut retries = 0..RETRIES;
         let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);
         let reply = loop {
-            match self.reserve(candidate, input).await? {
-                Some(Ok(())) => {}
-                refused => return Ok(refused.map(|_| String::new())),
+            if self.reserve(candidate, input).await?.is_none() {
+                return Ok(None);
             }
             let (model, mut unseen) = (candidate.model(), |_: &str| {});
             let outcome = self.wait(model.complete(request, &mut unseen), OnShutdown::Drop).await?;
-            self.journal.end_reservation();
             let error = match outcome {
-                None => return Ok(None),
                 Some(Ok(reply)) => break reply,
-                Some(Err(error)) => error,
+                unfinished => unfinished.and_then(Result::err),
             };
+            self.pay_for_unfinished(candidate, (input, String::new()), error.as_ref());
+            let Some(error) = error else { return Ok(None) };
             error.window.inspect(|stated| candidate.learn_window(*stated));
             let delay = error.retry_after.unwrap_or(Duration::from_secs(1));
             let may_pass = matches!(error.class, ErrorClass::RateLimit | ErrorClass::Overloaded)

@@ -16,7 +16,9 @@ CREATE TABLE reservations (
     owner        TEXT NOT NULL,
     tokens       BIGINT NOT NULL,
     microdollars BIGINT NOT NULL,
-    expires_at   BIGINT NOT NULL
+    expires_at   BIGINT NOT NULL,
+    -- The session without whose lease the call cannot be under way.
+    leased       BIGINT
 );
 CREATE INDEX reservations_by_owner ON reservations (owner);
 

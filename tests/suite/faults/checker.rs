@@ -11,7 +11,10 @@ use super::{
     plan::{Plan, Wish},
     posts::{Reading, Reply, tags},
 };
-use crate::rig::{chat::Spot, model::ScriptedModel, platforms::On, shop::Shop};
+use crate::rig::{busy::Mishap, chat::Spot, model::ScriptedModel, platforms::On, shop::Shop};
+
+/// To DingTalk from one replica, on average over the blows.
+const SENDS_UNDER_WAY: usize = 5;
 
 #[derive(Default)]
 pub struct Verdict {
@@ -75,6 +78,12 @@ pub fn check(plan: &Plan, crowds: &[Crowd], model: &ScriptedModel, shop: &Shop) 
         checker.effects.len(),
         checker.unavoidable_copies,
     );
+    // A send is in doubt when its response was lost, or its replica or the database was struck.
+    let dingtalk = crowds.iter().filter(|crowd| crowd.on == On::DingTalk);
+    let lost = dingtalk.filter_map(|crowd| crowd.chat.mishaps().remove(&Mishap::LostResponse));
+    if checker.unavoidable_copies > lost.sum::<usize>() + SENDS_UNDER_WAY * plan.rounds.len() {
+        verdict.find("too many DingTalk copies", checker.unavoidable_copies.to_string());
+    }
     if notices.len() * 100 >= accepted {
         notices.into_iter().for_each(|it| verdict.find("failure notices of 1% or more", it));
     }

@@ -153,7 +153,7 @@ impl Replicas<'_> {
         assistant.stall_no_others();
 
         let mut slow_database = self.world.database.postgres().await;
-        let lock = "BEGIN; SELECT id FROM sessions WHERE worker IS NOT NULL FOR UPDATE SKIP LOCKED";
+        let lock = "BEGIN; LOCK TABLE sessions IN EXCLUSIVE MODE";
         sqlx::raw_sql(lock).execute(&mut slow_database).await.unwrap();
         sleep(LEASE / 2).await;
         self.bots[victim].signal(Signal::SIGSTOP);

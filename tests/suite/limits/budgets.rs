@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{
     World, assert_has,
+    bot::Bot,
     model::{Gate, answers, breaks_after, calls},
     on_both_stores,
 };
@@ -103,7 +104,8 @@ async fn a_reply_that_broke_off_counts_and_no_summary_or_extraction_is_bought_pa
     assert_eq!(usage(&world, "person").await[0]["calls"], 2);
 
     world.configure("memory.extract = true");
-    assert_has!(world.chat(&["more", "!compact"]).await, "daily budget", "ompacted");
+    let said = world.chat(&["more", "!compact"]).await;
+    assert!(said.contains("daily budget") && !said.contains("Compacted"), "{said}");
     let bot = world.serve().await;
     bot.logs("nothing usable to remember").await;
     assert_eq!(world.model.requests().len(), 2);
@@ -122,4 +124,27 @@ async fn what_a_killed_process_had_reserved_does_not_hold_up_the_next() {
     let _bot = world.serve().await;
     assert_eq!(dm.next_message().await.text(), "Here.");
     assert_eq!(mei.mentions("C0ONE", "hi").await.next_message().await.text(), "And here.");
+}
+
+#[tokio::test]
+async fn a_call_that_is_stopped_before_its_first_word_counts() {
+    let (world, never) = (World::new().await, Gate::new());
+    world.model.script([answers("Lost.").held(&never)]);
+    let _bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+    mei.dms(&words(2_000)).await;
+    never.reached().await;
+    assert_eq!(mei.dms("!stop").await.next_message().await.text(), "Stopped.");
+    assert!(numbers(&world, CALLS).await[0] > 2_000);
+}
+
+#[tokio::test]
+async fn what_a_killed_ask_had_reserved_lapses_with_its_lease() {
+    let (world, never) = (World::new().await, Gate::new());
+    world.configure("limits.tokens_per_day = 5000");
+    world.model.script([answers("Lost.").held(&never), answers("Here.")]);
+    let asking = Bot::spawn(world.command(&["ask", "hi"]));
+    never.reached().await;
+    asking.kill().await;
+    assert_eq!(world.ask("again").await, "Here.");
 }

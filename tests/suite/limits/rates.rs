@@ -75,6 +75,21 @@ async fn a_provider_at_its_rate_makes_a_run_on_any_replica_wait_and_it_can_still
 }
 
 #[tokio::test]
+async fn one_persons_many_requests_have_one_place_in_a_providers_line() {
+    let world = World::new().await;
+    world.configure("model.requests_per_minute = 60");
+    world.model.respond_with(|_| answers("Yes."));
+    let _bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+    futures::future::join_all(
+        (0..15).map(|n| mei.mentions(&format!("C0ROOM{n}"), "hi").into_future()),
+    )
+    .await;
+    world.slack.user("U0OMAR").dms("hi").await.next_message().await;
+    assert!(world.model.requests().len() < 15);
+}
+
+#[tokio::test]
 async fn requests_that_wait_for_a_provider_are_all_made() {
     let world = World::new().await;
     world.configure("model.requests_per_minute = 119");

@@ -90,6 +90,16 @@ on_both_stores! {
         is_told(chat, &dm, "Fine again.").await;
     }
 
+    async fn firings_count_against_the_budget_and_a_spent_one_does_not_pause_them(world) {
+        world.configure(&format!("{ALLOW_ALL}\nlimits.tokens_per_day = 6000"));
+        let (_bot, chat) = (world.serve().await, &world.slack);
+        let dm = mei_sets(world, chat, None, recurring("Check the queue")).await;
+        world.model.script([answers("abc ".repeat(4_500))]);
+        fire(world, 5).await;
+        is_told(chat, &dm, "You have used your daily budget").await;
+        assert_eq!((world.model.requests().len(), paused(world).await), (3, false));
+    }
+
     async fn results_do_not_disturb_the_dm_and_only_the_latest_reach_its_prompt(world) {
         world.configure(ALLOW_ALL);
         let (_bot, chat, gate) = (world.serve().await, &world.slack, Gate::new());
