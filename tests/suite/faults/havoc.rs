@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
-use nix::sys::signal::Signal;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -78,7 +81,7 @@ impl<'a> Cluster<'a> {
         redis: Redis,
     ) -> Self {
         let mut replicas = Replicas { world, binary, bots: Vec::new(), postgres };
-        replicas.bots = join_all([(); 3].map(|()| replicas.serve())).await;
+        replicas.bots = join_all([0, 1, 2].map(|replica| replicas.serve(replica))).await;
         Self { suffered: BTreeMap::new(), replicas, redis }
     }
 
@@ -109,8 +112,10 @@ impl<'a> Cluster<'a> {
 }
 
 impl Replicas<'_> {
-    async fn serve(&self) -> Bot {
-        Bot::spawn(self.world.program(self.binary, &["serve"])).ready().await
+    async fn serve(&self, replica: usize) -> Bot {
+        let mut command = self.world.program(self.binary, &["serve"]);
+        command.env("PGAPPNAME", name(replica));
+        Bot::spawn(command).ready().await
     }
 
     async fn strike(&mut self, &Round { lull, blow, victim, .. }: &Round, assistant: &Assistant) {
@@ -139,14 +144,14 @@ impl Replicas<'_> {
             self.postgres.start_again().await;
         }
         if self.bots.len() < 3 {
-            self.bots.insert(victim, self.serve().await);
+            self.bots.insert(victim, self.serve(victim).await);
         }
     }
 
     /// A replica that wakes soon learns from its next renewal that it has lost its runs, and that
     /// would hide a broken fence. So its runs are made to wait for the model, and it is paused while
-    /// a renewal is on its way. It wakes to that renewal's success and to the model's answers, at
-    /// the moment at which the workers that took over get theirs.
+    /// a renewal is on its way. That renewal stays stuck until it has woken and had the model's
+    /// answers, which come at the moment at which the workers that took over get theirs.
     async fn pause_after_renewal(&self, victim: usize, assistant: &Assistant) {
         let model = assistant.stall();
         timeout(LEASE, until(|| assistant.stalled() >= RUNS_TO_STRAND)).await.ok();
@@ -157,12 +162,23 @@ impl Replicas<'_> {
         sqlx::raw_sql(lock).execute(&mut slow_database).await.unwrap();
         sleep(LEASE / 2).await;
         self.bots[victim].signal(Signal::SIGSTOP);
+        let renewing = "SELECT pid FROM pg_stat_activity WHERE application_name = $1
+            AND wait_event_type = 'Lock' AND query LIKE 'UPDATE sessions SET due_at%SKIP LOCKED)'";
+        let renewing = sqlx::query_scalar(renewing).bind(name(victim));
+        let backends: Vec<i32> = renewing.fetch_all(&mut slow_database).await.unwrap();
+        let signal = |signal| backends.iter().for_each(|it| _ = kill(Pid::from_raw(*it), signal));
+        signal(Signal::SIGSTOP);
         sqlx::raw_sql("ROLLBACK").execute(&mut slow_database).await.unwrap();
-
         sleep(PAST_THE_LEASE).await;
         self.bots[victim].signal(Signal::SIGCONT);
         model.release();
+        sleep(LEASE / 2).await;
+        signal(Signal::SIGCONT);
     }
+}
+
+fn name(replica: usize) -> String {
+    format!("replica-{replica}")
 }
 
 async fn until(holds: impl Fn() -> bool) {

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
-use tokio::time::{Duration, Instant};
 
 use super::{
     CLIENT_ID,
@@ -29,7 +28,6 @@ pub struct Card {
     guids: HashSet<String>,
     pub unanswered_clicks: usize,
     pub has_answered_click: bool,
-    pub clicked_at: Option<Instant>,
 }
 
 impl Card {
@@ -116,14 +114,12 @@ impl State {
         let card = self.cards.get_mut(track).ok_or(Refusal::Api(400, "param.cardNotExist"))?;
         // A second click may cross the update that the first one caused.
         let is_early = !std::mem::take(&mut card.has_answered_click) && card.unanswered_clicks > 0;
-        // On a bad day a replica may freeze with a click, for whose answer DingTalk waits two seconds.
-        let has_lapsed = self.faults.mishaps.are_on()
-            && card.clicked_at.is_some_and(|at| at.elapsed() >= Duration::from_secs(2));
         if body["cardUpdateOptions"]["updateCardDataByKey"] != true {
             card.variables.clear();
         }
         card.variables.extend(variables);
-        if is_early && !has_lapsed {
+        // Under a crowd, this fake reads a socket too late to tell which of the two was sent first.
+        if is_early && !self.faults.mishaps.are_on() {
             self.violated("a card was updated while its callback was unanswered".into());
         }
         Ok(self.redraw(track))

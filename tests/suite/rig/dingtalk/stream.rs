@@ -90,9 +90,7 @@ impl State {
         if frame["headers"]["topic"] == CALLBACKS {
             let data: Value = serde_json::from_str(string(&frame["data"])).unwrap();
             let track = string(&data["outTrackId"]);
-            let card = self.cards.get_mut(track).unwrap();
-            card.unanswered_clicks += 1;
-            card.clicked_at = Some(tokio::time::Instant::now());
+            self.cards.get_mut(track).unwrap().unanswered_clicks += 1;
             self.streams.clicks.insert(id.into(), (socket.id, track.into()));
         }
         Some(socket.id)

@@ -1,6 +1,5 @@
-//! The fake Discord on a bad day. Nothing is acknowledged there, and a bot cannot list its DMs. So
-//! a message is accepted if the bot had posted in that DM, thread or room (or a thread of the room)
-//! before it was written, whether or not anybody was connected at that moment.
+//! The fake Discord on a bad day. Nothing is acknowledged there, and a resumed session replays what
+//! it missed. So every message counts as accepted, whether or not anybody was connected.
 
 use std::collections::BTreeMap;
 
@@ -56,7 +55,7 @@ impl Busy for FakeDiscord {
             if opens_thread {
                 spot.thread = Some(id.to_string());
             }
-            Written { spot, is_accepted: state.channels[&channel].knows_bot }
+            Written { spot, is_accepted: true }
         })
     }
 

@@ -188,9 +188,6 @@ impl State {
         }
         let post = self.as_post(&self.messages[&id]);
         self.channel(channel)?.unread.push_back(post);
-        for known in self.channels[&channel].parent.into_iter().chain([channel]) {
-            self.channel(known)?.knows_bot = true;
-        }
         Ok(self.message_json(id))
     }
 

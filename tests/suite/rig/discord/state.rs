@@ -74,8 +74,6 @@ pub struct Channel {
     pub is_archived: bool,
     pub refuses_posts: bool,
     pub refuses_threads: bool,
-    /// The bot has posted here, or in one of its threads.
-    pub knows_bot: bool,
     /// The bot's posts as they first appeared, until a test reads them.
     pub unread: VecDeque<Post>,
 }
