@@ -29,6 +29,7 @@ oauth_config:
       - im:write
       - mpim:history
       - mpim:read
+      - reactions:read
       - reactions:write
       - users:read
 settings:
@@ -39,6 +40,8 @@ settings:
       - message.groups
       - message.im
       - message.mpim
+      - reaction_added
+      - reaction_removed
   interactivity:
     is_enabled: true
   socket_mode_enabled: true

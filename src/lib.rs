@@ -2,15 +2,19 @@
 
 mod agent;
 mod approvals;
+mod audit;
 mod chart;
 pub mod cli;
 pub mod config;
+mod console;
 mod documents;
+mod eval;
 mod gateway;
 mod knowledge;
 mod limits;
 mod memory;
 pub mod model;
+mod runs;
 pub mod runtime;
 mod sandbox;
 mod schedules;
@@ -19,6 +23,7 @@ mod session;
 pub mod skills;
 mod store;
 mod subagents;
+mod telemetry;
 mod text;
 mod tools;
 mod web;

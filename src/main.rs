@@ -10,7 +10,7 @@ use teamhand::{
 };
 use teamhand_dingtalk::DingTalkAdapter;
 use teamhand_discord::DiscordAdapter;
-use teamhand_local::{Mode, Terminal};
+use teamhand_local::{Mode, Terminal, me};
 use teamhand_protocol::{Adapter, Misconfigured, Platform};
 use teamhand_slack::SlackAdapter;
 
@@ -49,7 +49,21 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         }
         Command::Serve => {
             let (platforms, settings) = load()?;
-            cli::serve(settings, platforms).await
+            cli::serve(settings, platforms, None).await
+        }
+        Command::Console { person, serve } => {
+            let ((platforms, settings), person) = (load()?, person.map_or_else(me, Ok)?);
+            if serve {
+                cli::serve(settings, platforms, Some(person)).await
+            } else {
+                cli::console(&settings, &person).await
+            }
+        }
+        Command::Runs(command) => cli::runs(command, &Settings::load(file)?, &me()?).await,
+        Command::Audit(options) => cli::audit(options, &Settings::load(file)?, &me()?).await,
+        Command::Eval(options) => {
+            load()?;
+            cli::eval(options, file).await
         }
         Command::Chat => {
             let (_, settings) = load()?;
@@ -78,7 +92,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Usage(options) => cli::usage(options, &Settings::load(file)?).await,
         Command::LaunchPlan => {
             let (_, settings) = load()?;
-            let command = if settings.has_platform() { "serve" } else { "chat" };
+            let command = if settings.has_platform() { "serve" } else { "console" };
             println!("{command} {}", if settings.model().is_some() { "model" } else { "none" });
             Ok(())
         }
@@ -105,7 +119,7 @@ fn adapter(platform: Platform, settings: &Settings) -> anyhow::Result<Option<Bui
         Platform::DingTalk => {
             document.section(name)?.map(|it| DingTalkAdapter::new(it).map(shared))
         }
-        Platform::Terminal => None,
+        Platform::Terminal | Platform::Web => None,
     })
 }
 
@@ -114,7 +128,7 @@ fn setup_steps(platform: Platform, token: Option<&str>) -> String {
         Platform::Slack => teamhand_slack::setup_steps(),
         Platform::Discord => teamhand_discord::setup_steps(token),
         Platform::DingTalk => teamhand_dingtalk::setup_steps(),
-        Platform::Terminal => String::new(),
+        Platform::Terminal | Platform::Web => String::new(),
     }
 }
 

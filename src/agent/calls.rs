@@ -43,7 +43,7 @@ impl Work<'_> {
         // An approval can come days later, when the person who asked may have left.
         if cleared.iter().any(|(open, _)| !open.granted_by.is_empty()) {
             let session = self.journal.session();
-            let lookup = look_up(self.adapter, &session.owner.user, TIME_FOR_THE_DIRECTORY);
+            let lookup = look_up(self.adapter, &session.owner, TIME_FOR_THE_DIRECTORY);
             let Some(profile) = self.wait(lookup, OnShutdown::Drop).await? else { return Ok(()) };
             let why = match profile.map(|profile| self.agent.access.admit(&profile, &session.place))
             {
@@ -137,6 +137,7 @@ impl Work<'_> {
         for (OpenCall { call, .. }, leave) in batch {
             self.journal.record(Event::ToolStarted {
                 call: call.id.clone(),
+                tool: call.name.clone(),
                 repeatable: leave.tool.is_repeatable(),
             });
             self.audit(Act::Started, call);

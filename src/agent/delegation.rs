@@ -24,11 +24,13 @@ pub(super) enum Passed {
 impl Work<'_> {
     pub(super) fn delegate(&mut self, call: &CallId, tasks: Vec<(String, Task)>) {
         let (fan_out, session) = (FanOutId::new(random_code(10)), self.journal.session());
+        let run = self.ensure_run();
         let has_depth_left = session.lineage.len() + 1 < self.limits.subagent_depth.get() as usize;
         for ((agent, Task { goal, context, role, .. }), number) in tasks.into_iter().zip(1..) {
             let state = self.state();
             let link = Delegation {
                 by: session.id,
+                run: run.clone(),
                 agent,
                 orchestrates: has_depth_left
                     && role.is_some_and(|it| it.eq_ignore_ascii_case("orchestrator")),

@@ -3,19 +3,25 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Content, Progress};
+use teamhand_protocol::{Content, Platform, Progress};
 use tokio::{sync::Notify, time::Instant};
 
 use super::Work;
-use crate::session::{Event, random_code};
+use crate::{
+    config::Limits,
+    session::{Event, random_code},
+};
 
 const BETWEEN_DRAFTS: Duration = Duration::from_millis(1_500);
+/// The console has no budget of edits to spare.
+const BETWEEN_DRAFTS_ON_THE_WEB: Duration = Duration::from_millis(300);
 /// Past this an answer is likely to become a file.
 const LONGEST_DRAFT: usize = 60_000;
 
 /// The text of the reply that is being written.
-#[derive(Default)]
 pub(super) struct Draft {
+    first_after: Duration,
+    between: Duration,
     written: Mutex<Written>,
     changed: Notify,
 }
@@ -29,13 +35,21 @@ struct Written {
 }
 
 impl Draft {
+    pub fn new(limits: &Limits, platform: Platform) -> Self {
+        let (first_after, between) = match platform {
+            Platform::Web => (BETWEEN_DRAFTS_ON_THE_WEB, BETWEEN_DRAFTS_ON_THE_WEB),
+            _ => (Duration::from_secs(limits.seconds_before_streaming.into()), BETWEEN_DRAFTS),
+        };
+        Self { first_after, between, written: Mutex::default(), changed: Notify::new() }
+    }
+
     /// Returns the part that is new to the reader.
-    pub fn extend<'t>(&self, chunk: &'t str, first_after: Duration) -> &'t str {
+    pub fn extend<'t>(&self, chunk: &'t str) -> &'t str {
         let mut written = self.written.lock();
         let chunk = if written.text.is_empty() { chunk.trim_start() } else { chunk };
         if !chunk.is_empty() {
             written.text += chunk;
-            written.due.get_or_insert_with(|| Instant::now() + first_after);
+            written.due.get_or_insert_with(|| Instant::now() + self.first_after);
             self.mark_changed(&mut written);
         }
         chunk
@@ -69,7 +83,7 @@ impl Draft {
             };
             tokio::time::sleep_until(due).await;
             let mut written = self.written.lock();
-            (written.unsent, written.due) = (false, Some(Instant::now() + BETWEEN_DRAFTS));
+            (written.unsent, written.due) = (false, Some(Instant::now() + self.between));
             return written.text.clone();
         }
     }

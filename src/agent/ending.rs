@@ -130,7 +130,9 @@ impl Work<'_> {
             self.replace_draft(Content::Nothing);
         }
         self.report_firing(outcome);
-        self.journal.record(Event::RunEnded { outcome });
+        let worked_ms = self.state().run.as_ref().map_or(0, |run| run.worked_ms);
+        tracing::info!(?outcome, worked_ms, "a run ended");
+        self.journal.record(Event::RunEnded { outcome, worked_ms });
     }
 
     fn invite(&mut self, question: Question) {

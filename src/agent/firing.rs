@@ -32,7 +32,8 @@ impl Work<'_> {
         let admission = async {
             let (user, place) = (&session.owner.user, &session.place);
             let unsure = |error: SendError| explain(&Failure::from(error));
-            let profile = look_up(adapter, user, TIME_FOR_THE_PLATFORM).await.map_err(unsure)?;
+            let profile =
+                look_up(adapter, &session.owner, TIME_FOR_THE_PLATFORM).await.map_err(unsure)?;
             let kind = patiently(TIME_FOR_THE_PLATFORM, || adapter.survey(user, place)).await;
             let kind = kind.map_err(unsure)?;
             let place = Place { kind: kind.unwrap_or(place.kind), ..place.clone() };

@@ -105,10 +105,12 @@ impl Work<'_> {
         self.journal.record(Event::Opened { id: random_code(16), with, introduction, since });
     }
 
-    pub(super) fn ensure_run(&mut self) {
-        if self.state().run.is_none() {
-            self.journal.record(Event::RunStarted { run: RunId::new(random_code(12)) });
-        }
+    pub(super) fn ensure_run(&mut self) -> RunId {
+        self.journal.run_id().unwrap_or_else(|| {
+            let run = RunId::new(random_code(12));
+            self.journal.record(Event::RunStarted { run: run.clone() });
+            run
+        })
     }
 
     pub(super) fn note(&mut self, note: Note, text: &str) {

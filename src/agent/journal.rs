@@ -140,7 +140,9 @@ impl<'a> Journal<'a> {
         {
             *text = format!("{}\n\n{text}", unattended.heading);
         }
-        Outgoing::new(Destination::Place(self.session().place.clone()), content)
+        let run =
+            self.run_id().filter(|_| matches!(content, Content::Answer(_) | Content::Failure(_)));
+        Outgoing::new(Destination::Place(self.session().place.clone()), content).of_run(run)
     }
 
     pub fn ask(&mut self, question: Question, deciders: Deciders) -> ApprovalId {

@@ -24,7 +24,7 @@ impl Agent {
     ) -> Readable {
         let person = audience.person();
         let is_member = !self.access.may_admit_as_stranger(person)
-            || look_up(adapter, &person.user, TIME_FOR_THE_DIRECTORY)
+            || look_up(adapter, person, TIME_FOR_THE_DIRECTORY)
                 .await
                 .is_ok_and(|profile| matches!(profile.standing, Standing::Member | Standing::Bot));
         self.knowledge.collections.open_to(audience, is_member && room != RoomKind::Shared)

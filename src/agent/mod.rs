@@ -30,6 +30,7 @@ mod waiting;
 use std::{collections::HashMap, sync::Arc};
 
 use teamhand_protocol::{Abilities, Adapter, MessageId, Progress, Waiter};
+use tracing::Instrument;
 
 use self::{drafts::Draft, hooks::Hook, journal::Journal, prompt::SystemPrompt, waiting::Status};
 pub use self::{prompt::Prompts, waiting::Signals};
@@ -117,7 +118,8 @@ impl Agent {
             message,
             status: rust_i18n::t!("session.status").into(),
         };
-        let (status, draft) = (Status::new(&self.limits), Arc::default());
+        let (status, draft) =
+            (Status::new(&self.limits), Arc::new(Draft::new(&self.limits, waiter.place.platform)));
         let mut asker = Asker::new(&lease.session, &self.subagents);
         let (mut abilities, mut models, mut limits) =
             (adapter.abilities(), &self.models, self.limits.clone());
@@ -181,21 +183,30 @@ impl Work<'_> {
     async fn run(&mut self) -> anyhow::Result<Afterwards> {
         loop {
             self.absorb_inputs().await?;
-            let next = self.state().next();
-            let equipped = next != Next::Rest && self.refresh_tools(Vec::new()).await?.is_some();
-            match next {
-                Next::Rest => return Ok(Afterwards::Rest),
-                _ if self.signals.closing.is_cancelled() => return Ok(Afterwards::HandOver),
-                _ if !equipped => {}
-                Next::SettleCalls => self.settle_calls().await?,
-                Next::Compact => self.compact_on_request().await?,
-                Next::AskModel if self.is_cancelled() => self.stay_cancelled(),
-                Next::AskModel => match self.check_guards() {
-                    Ok(()) => self.ask_model().await?,
-                    Err(halt) => self.halt(halt),
-                },
+            let span = tracing::info_span!("run", id = self.journal.run_id().map(display));
+            if let Some(afterwards) = self.step().instrument(span).await? {
+                return Ok(afterwards);
             }
         }
+    }
+
+    /// Says what becomes of the lease, once there is no more to do.
+    async fn step(&mut self) -> anyhow::Result<Option<Afterwards>> {
+        let next = self.state().next();
+        let equipped = next != Next::Rest && self.refresh_tools(Vec::new()).await?.is_some();
+        match next {
+            Next::Rest => return Ok(Some(Afterwards::Rest)),
+            _ if self.signals.closing.is_cancelled() => return Ok(Some(Afterwards::HandOver)),
+            _ if !equipped => {}
+            Next::SettleCalls => self.settle_calls().await?,
+            Next::Compact => self.compact_on_request().await?,
+            Next::AskModel if self.is_cancelled() => self.stay_cancelled(),
+            Next::AskModel => match self.check_guards() {
+                Ok(()) => self.ask_model().await?,
+                Err(halt) => self.halt(halt),
+            },
+        }
+        Ok(None)
     }
 
     fn state(&self) -> &Conversation {

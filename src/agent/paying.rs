@@ -8,7 +8,9 @@ use super::{Work, waiting::OnShutdown};
 use crate::{
     limits::{Amount, Budget, Verdict},
     model::{Assistant, Candidate, ErrorClass, ModelError, Usage},
+    runs::label,
     session::{Event, Halt, Outcome},
+    store::Act,
     text::tokens,
 };
 
@@ -69,6 +71,11 @@ impl Work<'_> {
 
     /// Work that was begun gets a report and Continue. A request that was not gets only the reason.
     fn stop_for_budget(&mut self, budget: Budget) {
+        self.journal.audit(
+            Act::Named("budget_stop"),
+            &format!("{}_budget", label(budget)),
+            "limits".into(),
+        );
         if self.role().is_some() || self.state().run.as_ref().is_some_and(|run| run.steps > 0) {
             return self.halt(Halt::Budget(budget));
         }

@@ -1,7 +1,5 @@
 //! One step of the model: ask until there is a reply or no remedy is left, then act on the reply.
 
-use std::time::Duration;
-
 use teamhand_protocol::Progress;
 
 use super::{
@@ -132,7 +130,6 @@ impl<'a> Work<'a> {
             cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
         };
         let (mut filters, mut wrote_a_call) = (Filters::new(&agent.hooks), false);
-        let first_draft_after = Duration::from_secs(agent.limits.seconds_before_streaming.into());
         let (mut written, mut numbering) = (String::new(), Numbering::new(&conversation.sources));
         let mut pass = |chunk: &str, last| {
             let passed = filters.push(chunk, last);
@@ -144,7 +141,7 @@ impl<'a> Work<'a> {
             }
             written += &passed.text;
             let numbered = numbering.push(&passed.text, last);
-            let shown = draft.extend(&numbered, first_draft_after);
+            let shown = draft.extend(&numbered);
             if !shown.is_empty() {
                 show(Progress::Text(shown.to_owned()));
             }

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rust_i18n::t;
 use serde_json::Value;
-use teamhand_protocol::{Button, ButtonStyle, Card, Content, Destination, File, Person, Row, Span};
+use teamhand_protocol::{
+    Button, ButtonStyle, Card, Content, Destination, File, Person, PersonId, Row, Span,
+};
 
 use super::{Approval, Call, Choice, Closed, Ground, Question};
 use crate::{store::Outgoing, text::pattern};
@@ -36,6 +38,17 @@ impl Approval {
         let removal = |to| Outgoing::new(to, Content::Nothing).in_slot(self.edit_slot());
         let edits = self.edited_in.iter().filter(|_| self.closed.is_some()).cloned().map(removal);
         self.copies.iter().cloned().map(copy).chain(edits).collect()
+    }
+
+    /// For a page, which has room for any arguments. Somebody who cannot decide gets no button to approve.
+    pub fn whole_card_for(&self, reader: &PersonId) -> Card {
+        let mut card = self.card();
+        let long = self.call().map(shown).filter(|it| it.chars().count() > LONGEST_ON_CARD);
+        card.rows.extend(long.map(Row::Code));
+        let may_vote = self.deciders.people.contains(reader) && !self.has_vote_of(reader);
+        let mut choices = self.question.choices().into_iter();
+        card.buttons.retain(|_| may_vote || !choices.next().is_some_and(Choice::approves));
+        card
     }
 
     fn card(&self) -> Card {

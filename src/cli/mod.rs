@@ -1,12 +1,16 @@
 //! The command line.
 
+mod audit;
 mod backup;
+mod console;
 mod doctor;
+mod eval;
 mod forget;
 mod health;
 mod init;
 mod knowledge;
 mod progress;
+mod runs;
 mod serve;
 mod signals;
 mod skills;
@@ -18,12 +22,16 @@ use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 pub use self::{
+    audit::{AuditOptions, audit},
     backup::{export, import},
+    console::console,
     doctor::doctor,
+    eval::{EvalOptions, eval},
     forget::forget,
     health::health,
     init::init,
     knowledge::{KnowledgeCommand, knowledge},
+    runs::{RunsCommand, runs},
     serve::serve,
     signals::{Interrupt, stop_signal},
     skills::{SkillsCommand, skills},
@@ -88,6 +96,21 @@ pub enum Command {
         /// What `export` wrote
         file: PathBuf,
     },
+    /// Print a link that signs in to the web console
+    Console {
+        /// As <platform>:<user id> [default: your account on this machine, as an admin]
+        person: Option<teamhand_protocol::PersonId>,
+        /// Also do what `serve` does, even with no platform
+        #[arg(long)]
+        serve: bool,
+    },
+    /// List, show and export past runs
+    #[command(subcommand)]
+    Runs(RunsCommand),
+    /// Replay a folder of cases, with no side effects
+    Eval(EvalOptions),
+    /// Print the audit log, newest first
+    Audit(AuditOptions),
     /// Print what was spent on models
     Usage(UsageOptions),
     /// Erase everything that is stored of one person
@@ -111,14 +134,20 @@ pub enum Command {
 
 /// Logs go to standard error. Libraries are left out, since some log what passes through them.
 pub fn start_logging(command: &Command) {
-    let level = if matches!(command, Command::Serve) { "info" } else { "error" };
+    let level = if matches!(command, Command::Serve | Command::Console { serve: true, .. }) {
+        "info"
+    } else {
+        "error"
+    };
     let level = std::env::var("TEAMHAND_LOG").unwrap_or_else(|_| level.to_owned());
-    tracing_subscriber::fmt()
+    let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(format!("off,teamhand={level}")))
         .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+        .with_target(false);
+    match std::env::var("TEAMHAND_LOG_FORMAT").as_deref() {
+        Ok("json") => logs.json().flatten_event(true).with_current_span(false).init(),
+        _ => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+    }
 }
 
 /// What `chat` says first.

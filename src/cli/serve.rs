@@ -4,18 +4,20 @@ use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
 
 use anyhow::{anyhow, bail};
 use secrecy::ExposeSecret;
-use teamhand_protocol::{Adapter, Misconfigured};
+use teamhand_protocol::{Adapter, Misconfigured, PersonId};
 use tokio::net::TcpListener;
 
-use super::{Interrupt, stop_signal};
+use super::{Interrupt, console::print_link, stop_signal};
 use crate::{
     config::{Reach, Settings},
     runtime::Runtime,
 };
 
+/// With `link_for`, it prints that person's link to the console, and needs no platform.
 pub async fn serve(
     settings: Settings,
     platforms: Vec<Result<Arc<dyn Adapter>, Misconfigured>>,
+    link_for: Option<PersonId>,
 ) -> anyhow::Result<()> {
     let (mut adapters, mut faults) = (Vec::new(), Vec::new());
     for platform in platforms {
@@ -28,23 +30,24 @@ pub async fn serve(
         bail!("{}", faults.join("\n"));
     }
     faults.iter().for_each(|fault| tracing::error!("{fault}"));
-    if adapters.is_empty() {
+    if adapters.is_empty() && link_for.is_none() {
         bail!(
             "no platform is configured. Run `teamhand init`, add a [slack], [discord] or [dingtalk] \
              section to {}, or try the agent with \
-             `teamhand chat`.",
+             `teamhand chat` or `teamhand console --serve`.",
             settings.document.name()
         );
     }
     warn_of_own_key(&settings);
     let stop = stop_signal(Interrupt::StopsProcess)?;
     let listener = bind(settings.config.http.listen).await?;
-    let runtime = Runtime::new(settings).await?;
-    tracing::info!("listening on http://{}", listener.local_addr()?);
-    let pages = runtime.sign_in_pages(listener.local_addr()?).merge(runtime.webhooks());
-    tokio::spawn(
-        axum::serve(listener, runtime.health(&adapters, &stop).routes().merge(pages)).into_future(),
-    );
+    let (mut runtime, address) = (Runtime::new(settings).await?, listener.local_addr()?);
+    let pages = runtime.pages(address, &mut adapters, &stop)?;
+    tracing::info!("listening on http://{address}");
+    tokio::spawn(axum::serve(listener, pages).into_future());
+    if let Some(person) = &link_for {
+        print_link(runtime.store(), runtime.public_url(), person).await?;
+    }
     runtime.run(adapters, stop).await
 }
 

@@ -54,6 +54,7 @@ pub struct Config {
     pub memory: crate::memory::MemoryConfig,
     pub knowledge: BTreeMap<String, crate::knowledge::CollectionConfig>,
     pub retention: crate::store::RetentionConfig,
+    pub telemetry: crate::telemetry::TelemetryConfig,
     pub web: crate::web::WebConfig,
     pub sandbox: SandboxConfig,
     pub webhooks: BTreeMap<String, crate::schedules::WebhookConfig>,
@@ -90,6 +91,51 @@ impl Settings {
         };
         let (config, faults) = document.parse()?;
         Ok((Self { config, document }, faults))
+    }
+
+    /// For an evaluation: the same agent, with a store of its own in `folder` and nothing that reads or
+    /// writes elsewhere. Unless it is `live`, it has no model that could be reached either.
+    pub fn isolated(mut self, folder: &Path, live: bool) -> anyhow::Result<Self> {
+        let model = match self.model() {
+            _ if !live => {
+                Some(toml::from_str("base_url = 'http://recorded.invalid/v1'\nname = 'recorded'")?)
+            }
+            model => model.map(|model| ModelConfig { embedding: None, reranker: None, ..model }),
+        };
+        let (skill_dirs, agent_dirs) = (Some(self.skill_dirs()), Some(self.agent_dirs()));
+        let Config {
+            locale,
+            admins,
+            mcp,
+            groups,
+            policy,
+            mut limits,
+            privacy,
+            mut memory,
+            web,
+            sandbox,
+            ..
+        } = self.config;
+        (limits.dollars_per_day, limits.dollars_per_month, memory.extract) = (None, None, false);
+        let data_dir = Some(folder.into());
+        self.config = Config {
+            data_dir,
+            locale,
+            admins,
+            skill_dirs,
+            agent_dirs,
+            model,
+            mcp,
+            groups,
+            policy,
+            limits,
+            privacy,
+            memory,
+            web,
+            sandbox,
+            ..Config::default()
+        };
+        Ok(self)
     }
 
     /// Where relative paths start.

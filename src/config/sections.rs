@@ -46,6 +46,16 @@ pub struct HttpConfig {
     pub public_url: Option<WebUrl>,
 }
 
+impl HttpConfig {
+    /// The base of links to a server that listens at `address`.
+    pub fn public_url(&self, mut address: SocketAddr) -> Result<url::Url, url::ParseError> {
+        if address.ip().is_unspecified() {
+            address.set_ip([127, 0, 0, 1].into());
+        }
+        self.public_url.clone().map_or_else(|| format!("http://{address}").parse(), |url| Ok(url.0))
+    }
+}
+
 impl Default for HttpConfig {
     fn default() -> Self {
         Self { listen: SocketAddr::from(([127, 0, 0, 1], 8787)), public_url: None }

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{
-    Adapter, PersonId, Place, Profile, RoomId, RoomKind, SendError, Standing, UserId,
-};
+use teamhand_protocol::{Adapter, PersonId, Place, Profile, RoomId, RoomKind, SendError, Standing};
 use tokio::time::{Instant, sleep};
 
 use crate::config::AccessConfig;
@@ -77,10 +75,10 @@ impl Access {
 /// Asks the platform's directory, and sits out faults that may pass.
 pub async fn look_up(
     adapter: &dyn Adapter,
-    user: &UserId,
+    person: &PersonId,
     patience: Duration,
 ) -> Result<Profile, SendError> {
-    patiently(patience, || adapter.profile(user)).await
+    patiently(patience, || adapter.profile_of(person)).await
 }
 
 pub async fn patiently<T, Asking: Future<Output = Result<T, SendError>>>(

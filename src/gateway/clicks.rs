@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{Button, ButtonStyle, Click, Content, Destination, Form, Standing};
+use teamhand_protocol::{Button, ButtonStyle, Click, Content, Destination, Standing};
 
 use super::{
     Door, look_up,
@@ -25,14 +25,15 @@ pub fn stop_button(session: SessionId, run: &RunId) -> Button {
 }
 
 impl Door {
-    /// `values` are those of a submitted form. Returns the form to open, if that is what was asked.
-    pub(super) async fn press(
+    /// `values` are those of a submitted form. A word for the clicker is also posted, if it `tells`.
+    pub async fn take_click(
         &self,
         click: &Click,
         values: Option<Vec<String>>,
-    ) -> anyhow::Result<Option<Form>> {
+        tells: bool,
+    ) -> anyhow::Result<Reaction> {
         // No platform delivers a click again, so a hiccup must not lose it.
-        let profile = look_up(&*self.adapter, &click.clicker.user, Duration::from_secs(25)).await?;
+        let profile = look_up(&*self.adapter, &click.clicker, Duration::from_secs(25)).await?;
         let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
         // Only this process knows when the click has been answered, before which its card must not change.
         tx.keep_mail();
@@ -40,12 +41,12 @@ impl Door {
         let admitted =
             self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
         let response = match (admitted, Press::of(&click.value, values)) {
-            _ if profile.standing == Standing::Bot => return Ok(None),
+            _ if profile.standing == Standing::Bot => return Ok(Reaction::None),
             (Err(why), _) => Reaction::Word(why),
             (_, None) => Reaction::Word(t!("click.unknown").into()),
             (_, Some(press)) => self.act(&mut tx, press, (clicker, &click.place), true).await?,
         };
-        if let Reaction::Word(word) = &response {
+        if let (Reaction::Word(word), true) = (&response, tells) {
             let to = Destination::Aside(click.place.clone(), click.clicker.clone());
             tx.post(
                 &click.clicker,
@@ -58,6 +59,6 @@ impl Door {
         if is_first {
             tx.commit().await?;
         }
-        Ok(if let Reaction::Form(form) = response { Some(form) } else { None })
+        Ok(response)
     }
 }

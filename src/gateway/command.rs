@@ -3,10 +3,11 @@
 use rust_i18n::t;
 use teamhand_protocol::{Addressing, Incoming, RoomKind, SlashCommand};
 
-use super::{linking::Step, presses::Press, skills::SkillOrder};
+use super::{feedback::Feedback, linking::Step, presses::Press, skills::SkillOrder};
 use crate::{
     approvals::{ApprovalId, Choice, Edit, Vote},
     memory::Request,
+    runs::Rating,
     schedules::ScheduleOrder,
     skills::Catalogue,
     subagents::{FanOutId, Move, Steering},
@@ -75,6 +76,14 @@ impl<'a> Command<'a> {
                 Self::Press(Press::Pending)
             }
             ("usage", _) => Self::Press(Press::Usage),
+            ("console", _) => Self::Press(Press::Console),
+            ("good" | "bad", _) => {
+                let rating = if word == "good" { Rating::Good } else { Rating::Bad };
+                Self::Press(Press::Feedback(Feedback::OnLatest {
+                    rating,
+                    shares: rest.eq_ignore_ascii_case("share"),
+                }))
+            }
             ("link", _) => Self::Press(Press::Link(Step::of(code, more))),
             ("unlink", _) => Self::Press(Press::Link(Step::Unlink)),
             ("withdraw", _) => decide(Vote::Withdraw),
@@ -120,6 +129,7 @@ pub fn slash_commands() -> Vec<SlashCommand> {
         ("forget", Some(true)),
         ("link", Some(false)),
         ("usage", None),
+        ("console", None),
         ("pending", None),
         ("approve", Some(true)),
         ("reject", Some(true)),

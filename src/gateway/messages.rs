@@ -26,7 +26,7 @@ impl Door {
             return Ok(());
         }
         let Incoming { author, place, .. } = message;
-        let profile = self.adapter.profile(&author.user).await?;
+        let profile = self.adapter.profile_of(author).await?;
         let is_bot = profile.standing == Standing::Bot;
         match self.access.admit(&profile, place) {
             // A notice could start an exchange between two bots, and so could a follow-up.
@@ -204,7 +204,7 @@ impl Door {
         why: &Failure,
     ) -> anyhow::Result<()> {
         let Incoming { author, place, .. } = message;
-        if self.access.admit(&self.adapter.profile(&author.user).await?, place).is_err() {
+        if self.access.admit(&self.adapter.profile_of(author).await?, place).is_err() {
             return Ok(());
         }
         let notice = Content::Failure(t!("gateway.withheld", cause = explain(why)).into());

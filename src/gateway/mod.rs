@@ -3,8 +3,10 @@
 
 mod access;
 mod audience;
+mod belongings;
 mod clicks;
 mod command;
+mod feedback;
 mod linking;
 mod messages;
 mod presses;
@@ -18,16 +20,19 @@ use async_trait::async_trait;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use teamhand_protocol::{
     Adapter, Bookmark, Click, Failure, Form, Gateway, Incoming, NotStored, PersonId, RoomId, Route,
-    SlashCommand, Submission, Turn,
+    SlashCommand, Submission, Thumb, Turn,
 };
+use url::Url;
 
 pub use self::{
     access::{Access, look_up, patiently},
     audience::Audience,
+    belongings::Belongings,
     clicks::stop_button,
     linking::LinkRequest,
+    presses::Reaction,
 };
-use crate::{config::Config, skills::Skills, store::Store};
+use crate::{config::Config, runs::Rating, skills::Skills, store::Store};
 
 /// What an admitted bot may send in one room, so that two bots cannot keep each other going.
 const FROM_A_BOT: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
@@ -39,13 +44,21 @@ pub struct Door {
     skills: Skills,
     access: Access,
     admins: Vec<PersonId>,
+    public_url: Url,
     throttle: throttle::Throttle,
     bot_limiter: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
 }
 
 impl Door {
-    pub fn new(adapter: Arc<dyn Adapter>, store: Store, skills: Skills, config: &Config) -> Self {
+    pub fn new(
+        adapter: Arc<dyn Adapter>,
+        store: Store,
+        skills: Skills,
+        config: &Config,
+        public_url: Url,
+    ) -> Self {
         Self {
+            public_url,
             adapter,
             store,
             skills,
@@ -68,11 +81,20 @@ impl Gateway for Door {
     }
 
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {
-        self.press(&click, None).await.map_err(not_stored)
+        let reaction = self.take_click(&click, None, true).await.map_err(not_stored)?;
+        Ok(if let Reaction::Form(form) = reaction { Some(form) } else { None })
     }
 
     async fn submit(&self, submission: Submission) -> Result<(), NotStored> {
-        self.press(&submission.click, Some(submission.values)).await.map(drop).map_err(not_stored)
+        self.take_click(&submission.click, Some(submission.values), true)
+            .await
+            .map(drop)
+            .map_err(not_stored)
+    }
+
+    async fn thumb(&self, Thumb { by, message, is_up, is_added }: Thumb) -> Result<(), NotStored> {
+        let rating = if is_up { Rating::Good } else { Rating::Bad };
+        self.store.rate_answer(&by, &message, rating, is_added).await.map_err(not_stored)
     }
 
     async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {

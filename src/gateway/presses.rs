@@ -3,13 +3,13 @@
 use rust_i18n::t;
 use teamhand_protocol::{Form, Person, Place};
 
-use super::{Audience, Door, linking, skills::SkillOrder};
+use super::{Audience, Door, feedback::Feedback, linking, skills::SkillOrder};
 use crate::{
     approvals::{self, ApprovalId, Ballot, Edit, Vote},
     memory::{self, Desk},
     schedules::{self, ScheduleOrder},
     session::{Input, RunId, SessionId},
-    store::Tx,
+    store::{Deed, Tx},
     subagents::{self, FanOutId, Move, Steering},
 };
 
@@ -18,6 +18,8 @@ pub enum Press {
     Decide(ApprovalId, Vote),
     Pending,
     Usage,
+    Console,
+    Feedback(Feedback),
     Steer(Steering),
     Stop(SessionId, RunId),
     Memory(memory::Request),
@@ -26,7 +28,7 @@ pub enum Press {
     Schedules(ScheduleOrder),
 }
 
-pub(super) enum Reaction {
+pub enum Reaction {
     None,
     /// For the person alone.
     Word(String),
@@ -45,6 +47,8 @@ impl Press {
                 decide(id, Vote::Edit(Edit::of(argument, values.map(|it| it.concat()))))
             }
             (["memory", verb, code], None) => Self::Memory(memory::Request::pressed(verb, code)?),
+            (["run", verb, run], None) => Self::Feedback(Feedback::pressed(verb, run)?),
+            (["link", "unlink"], None) => Self::Link(linking::Step::Unlink),
             (["link", code, answer], None) => Self::Link(linking::Step::of(code, answer)),
             (["skill", verb, id], None) => Self::Skill(SkillOrder::pressed(verb, id)?),
             (["schedules", verb, id, list], None) => {
@@ -84,6 +88,8 @@ impl Door {
             }
             Press::Pending => Some(approvals::pending(tx, &by.id).await?),
             Press::Usage => Some(tx.account_of(&by.id).await?),
+            Press::Console => self.send_console_link(tx, by, place).await?,
+            Press::Feedback(feedback) => feedback.give(tx, &by.id, place).await?,
             Press::Steer(steering) => {
                 subagents::steer(tx, &steering, (by, is_admin), place).await?.err()
             }
@@ -92,10 +98,22 @@ impl Door {
                 Some(session) if session.owner != by.id && !is_admin => {
                     Some(t!("click.not_your_run").into())
                 }
-                Some(session) => tx
-                    .enqueue_once(&session, &format!("stop/{run}"), &Input::Stop)
-                    .await
-                    .map(|()| None)?,
+                Some(session) => {
+                    if session.owner != by.id {
+                        let (by, whose) = (Some(&by.id), Some(&session.owner));
+                        tx.audit_deed(Deed {
+                            act: "run_stopped",
+                            by,
+                            on: "runs",
+                            whose,
+                            run: Some(&run),
+                        })
+                        .await?;
+                    }
+                    tx.enqueue_once(&session, &format!("stop/{run}"), &Input::Stop)
+                        .await
+                        .map(|()| None)?
+                }
             },
             Press::Memory(request) => {
                 let audience = &Audience::in_private(tx, &by.id, place).await?;

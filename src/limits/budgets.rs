@@ -1,6 +1,9 @@
 //! A person's budget for a day and the team's for a month, and how people are told of them.
 
-use std::{num::NonZeroU64, ops::Add};
+use std::{
+    num::NonZeroU64,
+    ops::{Add, Sub},
+};
 
 use jiff::{Timestamp, ToSpan, ZonedDateTime, tz::TimeZone};
 use rust_i18n::t;
@@ -56,6 +59,17 @@ impl Add for Amount {
         Self {
             tokens: self.tokens + other.tokens,
             microdollars: self.microdollars + other.microdollars,
+        }
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens - other.tokens,
+            microdollars: self.microdollars - other.microdollars,
         }
     }
 }

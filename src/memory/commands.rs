@@ -6,7 +6,7 @@ use teamhand_protocol::{Card, Content, Destination, Person, Place, Platform, Roo
 
 use super::{
     Change, Entry, Preference, Setting,
-    listing::{Item, button, list},
+    listing::{Item, button, items, list},
 };
 use crate::{
     gateway::Audience,
@@ -79,13 +79,7 @@ impl Desk<'_, '_> {
     }
 
     async fn show_all(&mut self, page: usize) -> anyhow::Result<Option<String>> {
-        let mut entries = self.tx.memories(self.audience).await?;
-        entries.reverse();
-        entries.sort_by_key(|entry| !entry.is_active());
-        let settings = self.tx.preferences(self.audience).await?;
-        let settings = settings.all().map(|(name, value)| Item::setting(name, value));
-        let items =
-            settings.chain(entries.iter().map(|it| Item::entry(it, self.audience.accounts())));
+        let items = items(self.tx, self.audience).await?.into_iter();
         let skipped = page.saturating_sub(1).saturating_mul(ITEMS_ON_A_PAGE);
         let mut items: Vec<_> = items.skip(skipped).take(ITEMS_ON_A_PAGE + 1).collect();
         if items.is_empty() {

@@ -4,11 +4,11 @@ use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Row};
 
 use super::{Entry, Kind, Preference, Target};
-use crate::text::code_block;
+use crate::{gateway::Audience, store::Tx, text::code_block};
 
 const ROWS_ON_A_CARD: usize = 8;
 
-pub(super) struct Item {
+pub struct Item {
     text: String,
     source: String,
     buttons: Vec<Button>,
@@ -23,7 +23,25 @@ pub(super) fn button(verb: &str, code: &str) -> Button {
     }
 }
 
+/// Settings, then what is in the prompt, then the rest, each newest first.
+pub async fn items(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Vec<Item>> {
+    let mut entries = tx.memories(audience).await?;
+    entries.reverse();
+    entries.sort_by_key(|entry| !entry.is_active());
+    let settings = tx.preferences(audience).await?;
+    let settings = settings.all().map(|(name, value)| Item::setting(name, value));
+    Ok(settings.chain(entries.iter().map(|it| Item::entry(it, audience.accounts()))).collect())
+}
+
 impl Item {
+    pub fn into_card(self) -> Card {
+        Card {
+            title: String::new(),
+            rows: vec![Row::text(self.text), Row::text(self.source)],
+            buttons: self.buttons,
+        }
+    }
+
     pub fn setting(name: Preference, value: &str) -> Self {
         let (text, source) =
             (format!("{}: {value}", name.as_str()), t!("memory.kind.setting").into());

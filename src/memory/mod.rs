@@ -17,6 +17,7 @@ use teamhand_protocol::{Person, RoomId, string_id};
 pub use self::{
     change::{Change, Setting},
     commands::{Desk, Request, announcement},
+    listing::{Item, items},
     preferences::{Preference, Preferences},
     prompt::{Mention, Recollection, file, files, mentioned},
     screen::screen,

@@ -40,7 +40,7 @@ pub fn connect(endpoint: Endpoint) -> anyhow::Result<Arc<dyn Model>> {
     }))
 }
 
-pub(super) fn http_client(url: &Url) -> reqwest::Result<Client> {
+pub fn http_client(url: &Url) -> reqwest::Result<Client> {
     // Loading the root certificates is the costly part, so it happens once and only for https.
     static SECURE: OnceLock<Client> = OnceLock::new();
     // A redirect would carry the key and the conversation to an address that nobody configured.

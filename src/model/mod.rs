@@ -22,7 +22,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    client::connect,
+    client::{connect, http_client},
     config::ModelConfig,
     decode::Decoder,
     endpoint::{Api, Endpoint, Price},

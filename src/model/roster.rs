@@ -45,6 +45,14 @@ impl Roster {
         [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small).map(|it| &it.endpoint)
     }
 
+    /// Puts another model in front of each.
+    pub fn wrap(&self, wrap: impl Fn(Arc<dyn Model>) -> Arc<dyn Model>) {
+        for candidate in [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small) {
+            let wrapped = wrap(candidate.model());
+            *candidate.model.lock() = wrapped;
+        }
+    }
+
     pub fn first(&self) -> &Candidate {
         self.in_order().first().unwrap_or(&&self.main)
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
+use futures::future::OptionFuture;
 use teamhand_protocol::Route;
 use tokio::time::sleep;
 
@@ -14,6 +15,7 @@ use crate::{
     model::ModelError,
     schedules,
     store::{RetentionConfig, Store},
+    telemetry::Tracer,
 };
 
 /// A search indexes what it needs by itself, so this can wait for batches to build up.
@@ -27,6 +29,7 @@ pub async fn keep_doing(
     unhurried: &Store,
     routes: &[Route],
     retention: &RetentionConfig,
+    tracer: Option<&Tracer>,
 ) {
     let store = &agent.store;
     let once = |done: anyhow::Result<()>| done.map(|()| false);
@@ -38,6 +41,9 @@ pub async fn keep_doing(
             agent.knowledge.keep_folders_in_step().await
         )),
         keep_embedding(&agent.knowledge),
+        OptionFuture::from(
+            tracer.map(|it| every(POLL, "send traces", async || it.send_some(store).await))
+        ),
         every(POLL, "remind people of requests", async || once(
             approvals::remind_and_expire(store).await
         )),

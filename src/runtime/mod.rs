@@ -5,6 +5,7 @@ mod courier;
 mod health;
 mod leases;
 mod models;
+mod scrape;
 mod workers;
 
 use std::{
@@ -16,24 +17,29 @@ use std::{
 };
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
-use teamhand_protocol::Adapter;
+use teamhand_protocol::{Adapter, Platform};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use url::Url;
 
 pub use self::health::Health;
 use self::{models::Models, workers::Workers};
 use crate::{
     agent::{Agent, Prompts, hooks},
     config::Settings,
+    console::{Console, Web},
+    eval::Replies,
     gateway::{Access, Door},
     knowledge::Knowledge,
+    model::Roster,
     sandbox::Sandbox,
     schedules::{self, Webhooks},
     skills::Skills,
     store::Store,
     subagents::Definitions,
+    telemetry::Tracer,
     text::Secrets,
-    tools::{Servers, Toolbox},
+    tools::{Recording, Servers, Toolbox},
 };
 
 /// How soon work that another process left or made is noticed.
@@ -52,11 +58,29 @@ pub struct Runtime {
     secrets: Secrets,
     webhooks: Webhooks,
     working: Arc<AtomicBool>,
+    tracer: Option<Tracer>,
+    public_url: Url,
+}
+
+/// What stands in for tools and models in an evaluation.
+pub(crate) struct Replay {
+    pub tools: Arc<Recording>,
+    pub replies: Arc<Replies>,
 }
 
 impl Runtime {
     /// Checks everything that can be checked without a platform, and opens the store.
     pub async fn new(settings: Settings) -> anyhow::Result<Self> {
+        Self::with(settings, None).await
+    }
+
+    pub(crate) async fn replaying(settings: Settings, replay: Replay) -> anyhow::Result<Self> {
+        let runtime = Self::with(settings, Some(&replay.tools)).await?;
+        runtime.models.rosters().for_each(|roster| roster.wrap(|real| replay.replies.before(real)));
+        Ok(runtime)
+    }
+
+    async fn with(settings: Settings, recording: Option<&Arc<Recording>>) -> anyhow::Result<Self> {
         let (skills, subagents) = (Skills::open(&settings), Definitions::load(&settings)?);
         let webhooks = Webhooks::new(&settings)?;
         let models = Models::new(&settings, &subagents)?;
@@ -69,14 +93,17 @@ impl Runtime {
         let keys = models.shared.keys().chain(knowledge.keys());
         let secrets = Secrets::new(settings.document.secrets().iter().cloned().chain(keys));
         let servers = Arc::new(Servers::new(&settings, &secrets, Some(&store)));
-        let toolbox = Arc::new(Toolbox::new(&settings, servers, sandbox, &subagents)?);
+        let toolbox = Arc::new(Toolbox::new(&settings, servers, sandbox, &subagents, recording)?);
         subagents.check(&skills, &toolbox, None).await?;
         let prompts = Prompts::new(
             &toolbox.on_demand(),
             &toolbox.servers.on_demand(),
             settings.instructions()?,
         );
+        let config = &settings.config;
         Ok(Self {
+            tracer: Tracer::new(&config.telemetry, models.rosters().flat_map(Roster::endpoints))?,
+            public_url: config.http.public_url(config.http.listen)?,
             settings,
             store,
             models,
@@ -99,22 +126,57 @@ impl Runtime {
         }
     }
 
-    /// The pages behind sign-in links, for an HTTP server that listens at `address`.
-    pub fn sign_in_pages(&self, address: std::net::SocketAddr) -> axum::Router {
-        self.toolbox.servers.routes(address)
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
     }
 
-    pub fn webhooks(&self) -> axum::Router {
-        self.webhooks.routes(&self.store.hurried())
+    pub(crate) fn public_url(&self) -> &Url {
+        &self.public_url
     }
 
-    pub fn health(&self, adapters: &[Arc<dyn Adapter>], stop: &CancellationToken) -> Health {
-        Health {
+    /// All that an HTTP server at `address` serves. The console's chat joins the adapters.
+    pub fn pages(
+        &mut self,
+        address: std::net::SocketAddr,
+        adapters: &mut Vec<Arc<dyn Adapter>>,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<axum::Router> {
+        let (config, store) = (&self.settings.config, self.store.hurried());
+        self.public_url = config.http.public_url(address)?;
+        let web = Arc::new(Web::new(store.clone(), adapters.clone()));
+        adapters.push(web.clone());
+        let health = Health {
             stop: stop.clone(),
-            store: self.store.hurried(),
-            adapters: adapters.to_vec(),
+            store: store.clone(),
+            adapters: adapters.clone(),
+            servers: self.toolbox.servers.clone(),
+            models: self
+                .models
+                .rosters()
+                .flat_map(Roster::endpoints)
+                .map(|it| it.name.clone())
+                .collect(),
             working: self.working.clone(),
-        }
+        };
+        let others = self.toolbox.servers.routes(address).merge(self.webhooks.routes(&store));
+        let console = Console {
+            door: Door::new(
+                web.clone(),
+                store.clone(),
+                self.skills.clone(),
+                config,
+                self.public_url.clone(),
+            ),
+            access: Access::new(config.access.clone()),
+            admins: config.admins.clone(),
+            secrets: self.secrets.clone(),
+            health: health.clone(),
+            locale: config.locale,
+            public_url: self.public_url.clone(),
+            store,
+            web,
+        };
+        Ok(health.routes().merge(others).merge(console.routes()))
     }
 
     /// Runs until `stop` is cancelled or every adapter has ended. Then it takes no more work, hands over or
@@ -135,6 +197,8 @@ impl Runtime {
             toolbox,
             secrets,
             working,
+            tracer,
+            public_url,
             ..
         } = self;
         let config = &settings.config;
@@ -145,9 +209,18 @@ impl Runtime {
         Complaint::default().about("fire schedules", schedules::tick(&store, &routes).await);
 
         let listening = async {
-            let listeners = adapters.iter().map(|adapter| {
-                let door =
-                    Arc::new(Door::new(adapter.clone(), store.clone(), skills.clone(), config));
+            // The console must not keep a process going whose every platform has failed.
+            let listeners = adapters
+                .iter()
+                .filter(|it| adapters.len() == 1 || it.route() != Platform::Web.route());
+            let listeners = listeners.map(|adapter| {
+                let door = Arc::new(Door::new(
+                    adapter.clone(),
+                    store.clone(),
+                    skills.clone(),
+                    config,
+                    public_url.clone(),
+                ));
                 let until = if adapter.listens_to_the_end() { &workers_done } else { &stop };
                 adapter.listen(door, until.clone())
             });
@@ -163,8 +236,13 @@ impl Runtime {
             stop.cancel();
             last
         };
-        toolbox.servers.start();
+        if !toolbox.is_recorded() {
+            toolbox.servers.start();
+        }
         let starting = stop.run_until_cancelled(async {
+            if toolbox.is_recorded() {
+                return;
+            }
             toolbox.servers.started(&|_, _| true).await;
             report_idle_names(&toolbox, &subagents, &skills).await;
             working.store(true, Ordering::Relaxed);
@@ -192,6 +270,7 @@ impl Runtime {
                 &unhurried,
                 &routes,
                 &config.retention,
+                tracer.as_ref(),
             ));
             tokio::join!(workers.clone().run(&adapters), starting, chores);
             workers_done.cancel();

@@ -16,6 +16,10 @@ pub struct Models {
 }
 
 impl Models {
+    pub fn rosters(&self) -> impl Iterator<Item = &Roster> {
+        self.of_subagents.values().chain([&self.shared])
+    }
+
     pub fn new(settings: &Settings, subagents: &Definitions) -> anyhow::Result<Self> {
         let config = settings.required_model()?;
         let candidate = |section, config: &_| Candidate::new(settings.endpoint(section, config)?);

@@ -107,20 +107,32 @@ fn cards(schedules: &[Schedule], list: &str) -> impl Iterator<Item = Content> {
 }
 
 impl Schedule {
+    pub fn card(&self) -> Card {
+        let rows = vec![Row::text(&self.task), Row::text(self.particulars())];
+        Card { title: String::new(), rows, buttons: self.buttons("") }
+    }
+
     fn rows(&self, number: usize, list: &str) -> [Row; 2] {
-        let id = &self.id;
-        let mut parts = vec![format!("{number}. {id}")];
+        let text = format!("{number}. {}\n{}", self.particulars(), one_line(&self.task, 200));
+        [Row::text(text), Row::Buttons(self.buttons(list))]
+    }
+
+    fn particulars(&self) -> String {
+        let mut parts = vec![self.id.to_string()];
         parts.push(self.due.map_or(t!("schedules.is_paused").into(), |it| shown(it, &self.zone)));
         parts.extend(self.cron.clone());
         parts.extend((self.place.kind != RoomKind::Direct).then(|| self.place.room().to_string()));
+        parts.join(" · ")
+    }
+
+    fn buttons(&self, list: &str) -> Vec<Button> {
+        let id = &self.id;
         let button = |verb: &str| Button {
             label: t!(format!("button.{verb}")).into(),
             value: format!("schedules:{verb}:{id}:{list}"),
             style: ButtonStyle::Plain,
             typed: format!("!schedules {verb} {id}"),
         };
-        let verbs = ["cancel"].into_iter().chain(self.due.is_none().then_some("resume"));
-        let text = format!("{}\n{}", parts.join(" · "), one_line(&self.task, 200));
-        [Row::text(text), Row::Buttons(verbs.map(button).collect())]
+        ["cancel"].into_iter().chain(self.due.is_none().then_some("resume")).map(button).collect()
     }
 }

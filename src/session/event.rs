@@ -142,6 +142,7 @@ pub enum Event {
     },
     ToolStarted {
         call: CallId,
+        tool: String,
         repeatable: bool,
     },
     ToolFinished {
@@ -195,6 +196,8 @@ pub enum Event {
     },
     RunEnded {
         outcome: Outcome,
+        /// Of the whole run.
+        worked_ms: u64,
     },
 }
 
@@ -251,6 +254,14 @@ impl OwnSkills {
 }
 
 impl Event {
+    /// What a person, a parent or a schedule asked.
+    pub fn said(&self) -> Option<&Said> {
+        match self {
+            Self::Said(said) | Self::Briefed { said, .. } | Self::Fired { said, .. } => Some(said),
+            _ => None,
+        }
+    }
+
     /// Whether the state can be rebuilt starting from this event.
     pub fn is_base(&self) -> bool {
         matches!(self, Self::Opened { .. } | Self::Compacted { .. })

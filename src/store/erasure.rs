@@ -3,7 +3,7 @@
 use anyhow::Context;
 use teamhand_protocol::PersonId;
 
-use super::{Pool, Store, memories::person_scope, sql::sql};
+use super::{Deed, Pool, Store, memories::person_scope, sql::sql};
 
 /// Without the erased messages' keys, catching up from an older bookmark in their thread would answer them again.
 const MOVE_BOOKMARKS: &str = "UPDATE sessions SET last_message = theirs.last_message
@@ -36,6 +36,9 @@ const ERASE: &[&str] = &[
     "DELETE FROM link_requests WHERE owner = $1",
     "DELETE FROM mcp_accounts WHERE owner = $1",
     "DELETE FROM mcp_sign_ins WHERE owner = $1",
+    "DELETE FROM runs WHERE owner = $1",
+    "DELETE FROM passes WHERE owner = $1",
+    "DELETE FROM web_posts WHERE owner = $1",
     "DELETE FROM audit WHERE owner = $1",
     "DELETE FROM usage WHERE owner = $1",
     "DELETE FROM reservations WHERE owner = $1",
@@ -68,6 +71,16 @@ impl Store {
                 rows += sql(statement).text(account).run(tx.on()).await?;
             }
             tx.unindex_owner(account).await?;
+        }
+        if rows > 0 {
+            tx.audit_deed(Deed {
+                act: "person_erased",
+                by: None,
+                on: "store",
+                whose: None,
+                run: None,
+            })
+            .await?;
         }
         tx.commit().await?;
         self.sweep_knowledge().await?;

@@ -110,7 +110,7 @@ impl Store {
         let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
                 base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7, last_commit = $9,
                 summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
-            WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq")
+            WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now")
         .int(session.id.0)
         .int(lease.fence)
         .int(count)
@@ -120,20 +120,23 @@ impl Store {
         .maybe_text(run)
         .maybe_text(is_summarised.then(|| random_code(16)))
         .text(&change.stamp.0);
-        let last_seq = fenced.row(tx.on()).await?.ok_or(LeaseLost)?.int("last_seq")?;
+        let fenced = fenced.row(tx.on()).await?.ok_or(LeaseLost)?;
+        let (first_seq, now) = (fenced.int("last_seq")? - count + 1, fenced.int("now")?);
 
-        for (seq, (run, event)) in (last_seq - count + 1..).zip(&change.events) {
+        for (seq, (run, event)) in (first_seq..).zip(&change.events) {
             sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
-                VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)")
+                VALUES ($1, $2, $3, $4, $5, $6, $7)")
             .int(session.id.0)
             .int(seq)
             .text(&session.owner)
             .text(session.place.room())
             .maybe_text(run.as_ref())
             .json(event)?
+            .int(now)
             .run(tx.on())
             .await?;
         }
+        tx.note_runs(session, change, (first_seq, now)).await?;
         for input in &change.taken {
             sql("UPDATE inbox SET input = NULL WHERE id = $1").int(input.0).run(tx.on()).await?;
         }

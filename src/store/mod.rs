@@ -2,8 +2,11 @@
 
 mod accounts;
 mod approvals;
+mod audit;
+mod backlog;
 pub mod backup;
 mod cache;
+mod console;
 mod counts;
 mod erasure;
 mod files;
@@ -21,6 +24,7 @@ mod outages;
 mod outbox;
 mod quiet;
 mod retention;
+mod runs;
 mod schedules;
 mod skills;
 mod spending;
@@ -41,6 +45,8 @@ use tokio::sync::watch;
 
 pub use self::{
     accounts::SealedAccount,
+    audit::{Act, Audit, AuditFilter, AuditLine, Deed},
+    console::{LIFE_OF_A_SESSION, WebPost},
     counts::Count,
     files::{Entry, File},
     history::Remark,
@@ -48,7 +54,7 @@ pub use self::{
     journal::{Afterwards, Change},
     knowledge::{SpaceId, Unembedded},
     leases::{Lease, LeaseLost},
-    ledger::{Act, Audit, Spend},
+    ledger::Spend,
     outages::{Stamp, is_outage, sit_out},
     outbox::{Outgoing, Parcel, Undelivered},
     quiet::{MOST_MESSAGES, Quiet, Reading},
@@ -63,7 +69,12 @@ use self::{
     sql::{On, sql},
     turns::Process,
 };
-use crate::{approvals::Patience, config::Settings, limits::Budgets};
+use crate::{
+    approvals::Patience,
+    config::Settings,
+    limits::Budgets,
+    telemetry::{Metrics, Observation},
+};
 
 /// Room for building an index, or for deleting much.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(3_600);
@@ -90,6 +101,9 @@ pub struct Store {
     lifeline: Pool,
     pub cache: Arc<Cache>,
     pub budgets: Arc<Budgets>,
+    pub metrics: Arc<Metrics>,
+    /// A trace is owed for each run that ends.
+    traces: bool,
     lease: Duration,
     patience: Patience,
     subagents_at_once: i64,
@@ -133,6 +147,8 @@ impl Store {
             lifeline,
             cache,
             budgets: Arc::new(Budgets::new(&settings.config)),
+            metrics: Arc::new(Metrics::new()?),
+            traces: settings.config.telemetry.otlp_url.is_some(),
             lease: config.lease(),
             patience: Patience::new(limits),
             subagents_at_once: limits.subagents_at_once.get().into(),
@@ -198,6 +214,7 @@ impl Store {
             made_work: false,
             made_mail: false,
             keeps_mail: false,
+            observed: Vec::new(),
             outdated: Vec::new(),
         })
     }
@@ -228,6 +245,8 @@ pub struct Tx<'s> {
     made_work: bool,
     made_mail: bool,
     keeps_mail: bool,
+    /// It is counted once it is committed.
+    observed: Vec<Observation>,
     /// The scopes whose memory it changed.
     outdated: Vec<String>,
 }
@@ -238,6 +257,7 @@ impl Tx<'_> {
             Open::Sqlite(tx) => tx.commit().await?,
             Open::Postgres(tx) => within(self.store.time_limit, tx.commit()).await?,
         }
+        self.observed.into_iter().for_each(|it| self.store.metrics.count(it));
         if self.made_work {
             self.store.bells.work.send_replace(());
         }

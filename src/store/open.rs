@@ -17,7 +17,7 @@ use sqlx::{
 
 use super::outages::within;
 
-const MIGRATIONS: [(&str, &str); 7] = [
+const MIGRATIONS: [(&str, &str); 8] = [
     ("start", include_str!("migrations/0001_start.sql")),
     ("search", include_str!("migrations/0002_search.sql")),
     ("skills", include_str!("migrations/0003_skills.sql")),
@@ -25,6 +25,7 @@ const MIGRATIONS: [(&str, &str); 7] = [
     ("memory", include_str!("migrations/0005_memory.sql")),
     ("knowledge", include_str!("migrations/0006_knowledge.sql")),
     ("limits", include_str!("migrations/0007_limits.sql")),
+    ("console", include_str!("migrations/0008_console.sql")),
 ];
 pub const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 /// Each word of ours for a type, with SQLite's and Postgres's.

@@ -9,7 +9,7 @@ use teamhand_protocol::{
 use tokio::time::Instant;
 
 use super::{Store, Tx, millis, sql::sql};
-use crate::session::random_code;
+use crate::session::{RunId, random_code};
 
 /// A process remembers how far its attempt got and how long it was told to wait, so the next
 /// attempt is left to it for this long.
@@ -25,6 +25,7 @@ pub struct Outgoing {
     once: Option<String>,
     /// After which the name in `once` is free again.
     again_after: Option<Duration>,
+    run: Option<RunId>,
     is_live: bool,
     is_document: bool,
 }
@@ -37,6 +38,7 @@ impl Outgoing {
             slot: None,
             once: None,
             again_after: None,
+            run: None,
             is_live: false,
             is_document: false,
         }
@@ -55,6 +57,11 @@ impl Outgoing {
     /// The same, and it takes the place of a version that is still waiting to be sent.
     pub fn in_live_slot(self, slot: String) -> Self {
         Self { is_live: true, ..self.in_slot(slot) }
+    }
+
+    /// Makes a thumb on it a rating of the run.
+    pub fn of_run(self, run: Option<RunId>) -> Self {
+        Self { run, ..self }
     }
 
     /// Drops it if a message was ever queued under this name.
@@ -164,8 +171,8 @@ impl Tx<'_> {
             free.maybe_text(outgoing.once.as_ref()).int(millis(period)).run(self.on()).await?;
         }
         sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination, content,
-            kind, attachment, left_to, due_at, created_at)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, NOW_MS, NOW_MS)
+            kind, attachment, left_to, run_id, due_at, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, NOW_MS, NOW_MS)
             ON CONFLICT (once) DO NOTHING")
         .text(random_code(20))
         .maybe_text(outgoing.once.as_ref())
@@ -179,6 +186,7 @@ impl Tx<'_> {
         .text(kind)
         .bytes(attachment)
         .maybe_text(self.keeps_mail.then_some(&self.store.process.id))
+        .maybe_text(outgoing.run.as_ref())
         .run(self.on())
         .await?;
         self.made_mail = true;

@@ -19,8 +19,12 @@ pub struct RetentionConfig {
 const DELIVERY_DAYS: NonZeroU32 = NonZeroU32::new(90).unwrap();
 const DAY_MS: i64 = 86_400_000;
 
+const OLD_WEB_POSTS: &str =
+    "DELETE FROM web_posts WHERE id IN (SELECT id FROM web_posts WHERE created_at < $1 LIMIT 1000)";
 /// Each statement takes the time before which things are too old, and is repeated until it changes nothing.
-const HISTORY: [&str; 5] = [
+const HISTORY: [&str; 7] = [
+    "DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE started_at < $1 AND COALESCE(ended_at, 0) < $1 LIMIT 1000)",
+    OLD_WEB_POSTS,
     // A conversation that has been at rest for all that time starts afresh.
     "UPDATE sessions SET base_seq = last_seq + 1, summary_version = NULL WHERE due_at IS NULL AND id IN (
         SELECT id FROM sessions AS s WHERE base_seq <= last_seq AND due_at IS NULL
@@ -41,11 +45,15 @@ const HISTORY: [&str; 5] = [
     r#"UPDATE outbox SET content = '"nothing"', kind = 'other', attachment = NULL WHERE id IN (
         SELECT id FROM outbox WHERE due_at IS NULL AND created_at < $1 AND content <> '"nothing"' LIMIT 1000)"#,
 ];
-const FILES: [&str; 1] = ["DELETE FROM files WHERE (owner, path, room) IN (
-    SELECT owner, path, room FROM files WHERE changed_at < $1 LIMIT 100)"];
+const FILES: [&str; 2] = [
+    "UPDATE web_posts SET attachment = NULL WHERE created_at < $1 AND attachment IS NOT NULL",
+    "DELETE FROM files WHERE (owner, path, room) IN (
+    SELECT owner, path, room FROM files WHERE changed_at < $1 LIMIT 100)",
+];
 /// What has been dealt with. The latest version of a card says which message its next one replaces.
 /// Failures stay to be counted, and a notice that is given once in a month stays for 32 days.
-const DELIVERIES: [&str; 2] = [
+const DELIVERIES: [&str; 3] = [
+    OLD_WEB_POSTS,
     "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox WHERE created_at < $1 AND input IS NULL LIMIT 1000)",
     "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox AS o WHERE created_at < $1 AND due_at IS NULL
          AND failure IS NULL AND (once IS NULL OR created_at < NOW_MS - 2764800000)
@@ -56,7 +64,9 @@ const DELIVERIES: [&str; 2] = [
 ];
 
 /// These are of no use after a week, whatever is configured.
-const LEFTOVERS: [&str; 4] = [
+const LEFTOVERS: [&str; 6] = [
+    "DELETE FROM passes WHERE expires_at < $1",
+    "UPDATE web_posts SET attachment = NULL WHERE is_own = 1 AND created_at < $1 AND attachment IS NOT NULL",
     "DELETE FROM reservations WHERE expires_at < $1",
     "DELETE FROM undos WHERE created_at < $1",
     "DELETE FROM link_requests WHERE expires_at < $1",

@@ -212,7 +212,7 @@ impl Tx<'_> {
         let session = self.session(actor, place).await?;
         let entry = Audit {
             run: None,
-            act: Act::OnSkill(act),
+            act: Act::Named(act),
             actor: actor.clone(),
             tool: "skills".into(),
             arguments: Some(json!({"name": name, "version": version}).to_string()),

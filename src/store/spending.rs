@@ -7,7 +7,7 @@ use std::time::Duration;
 use teamhand_protocol::{Content, Destination, PersonId};
 
 use super::{
-    Outgoing, Store, Tx, millis,
+    Deed, Outgoing, Store, Tx, millis,
     sql::{Row, sql},
 };
 use crate::{
@@ -80,14 +80,24 @@ impl Tx<'_> {
         let (today, _) = self.add_to(&owner.to_string(), &day, cost).await?;
         self.add_to(&format!("team/{}", session.id.0 % TEAM_ROWS), &month, cost).await?;
 
+        let is_crossed = |budget, spent: Amount| budgets.warning(budget, spent - cost).is_none();
+        let warned =
+            |on| Deed { act: "budget_warning", by: Some(owner), on, whose: Some(owner), run: None };
         let private = Destination::private(owner, &session.place);
         if let Some(word) = budgets.warning(Budget::Day, today) {
+            if is_crossed(Budget::Day, today) {
+                self.audit_deed(warned("day_budget")).await?;
+            }
             let notice = Outgoing::new(private.clone(), Content::Notice(word));
             self.post(owner, &session.place, &notice.once(format!("budget/{owner}/{day}"))).await?;
         }
         if budgets.has(Budget::Month)
-            && let Some(word) = budgets.warning(Budget::Month, self.spent_by_team().await?)
+            && let team = self.spent_by_team().await?
+            && let Some(word) = budgets.warning(Budget::Month, team)
         {
+            if is_crossed(Budget::Month, team) {
+                self.audit_deed(warned("month_budget")).await?;
+            }
             let admins = budgets.admins.iter().map(|it| (it, Destination::Person(it.clone())));
             let spender = budgets.admins.is_empty().then_some((owner, private));
             for (person, to) in admins.chain(spender) {

@@ -14,7 +14,7 @@ pub use self::{
     definition::{Definition, Definitions},
     steer::{Move, Steering, steer},
 };
-use crate::session::{Session, SessionId};
+use crate::session::{RunId, Session, SessionId};
 
 string_id!(
     /// The subagents of one call, which share a card.
@@ -37,6 +37,8 @@ pub struct Task {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delegation {
     pub by: SessionId,
+    /// The run of that session that gave the task.
+    pub run: RunId,
     pub agent: String,
     pub orchestrates: bool,
     /// Its parent was still waiting for the person's Go.

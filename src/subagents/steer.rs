@@ -6,7 +6,7 @@ use teamhand_protocol::{Content, Destination, Person, Place};
 use super::{FanOutId, Subagent};
 use crate::{
     session::{Input, random_code},
-    store::{Outgoing, Tx},
+    store::{Deed, Outgoing, Tx},
     text::{code_block, inline_code},
 };
 
@@ -66,6 +66,16 @@ pub async fn steer(
         _ if !is_current => return Ok(Err(t!("click.moved_on").into())),
         Move::Retry => tx.retry_subagent(session, &key).await?,
         Move::Cancel => tx.enqueue_once(session, &key, &Input::Stop).await?,
+    }
+    if by.id != session.owner {
+        let act = match steering.chosen {
+            Move::View => "subagent_viewed",
+            Move::Retry => "subagent_retried",
+            Move::Cancel => "subagent_cancelled",
+        };
+        let run = session.lineage.last().map(|link| &link.run);
+        tx.audit_deed(Deed { act, by: Some(&by.id), on: "runs", whose: Some(&session.owner), run })
+            .await?;
     }
     Ok(Ok(()))
 }

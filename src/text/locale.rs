@@ -16,10 +16,18 @@ pub enum Locale {
 }
 
 impl Locale {
-    pub fn activate(self) {
-        rust_i18n::set_locale(match self {
+    pub fn as_str(self) -> &'static str {
+        match self {
             Self::English => "en",
             Self::SimplifiedChinese => "zh-CN",
-        });
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::English, Self::SimplifiedChinese].into_iter().find(|it| it.as_str() == name)
+    }
+
+    pub fn activate(self) {
+        rust_i18n::set_locale(self.as_str());
     }
 }

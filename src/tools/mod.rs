@@ -5,6 +5,7 @@ mod gate;
 mod judging;
 mod mcp;
 pub mod policy;
+mod recording;
 mod registry;
 mod repair;
 mod toolbox;
@@ -21,6 +22,7 @@ pub use self::{
     gate::{Cleared, Gate},
     judging::{Verdict, is_among},
     mcp::Servers,
+    recording::{Json, RecordedResult, RecordedTool, Recording},
     registry::{Registry, ToolSet},
     toolbox::Toolbox,
 };

@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout_at};
 use wildmatch::WildMatch;
 
 use super::{
-    Gate, Registry, Servers, ToolSet, builtin,
+    Gate, Recording, Registry, Servers, ToolSet, builtin,
     policy::{Asker, Policy},
 };
 use crate::{
@@ -27,6 +27,8 @@ pub struct Toolbox {
     pub policy: Arc<Policy>,
     time_limit: Duration,
     opened: Instant,
+    /// In an evaluation, what stands in for the servers, and whether it has knowledge to find.
+    recorded: Option<(ToolSet, bool)>,
 }
 
 impl Toolbox {
@@ -35,17 +37,31 @@ impl Toolbox {
         servers: Arc<Servers>,
         sandbox: Option<Sandbox>,
         subagents: &Definitions,
+        recording: Option<&Arc<Recording>>,
     ) -> anyhow::Result<Self> {
         let (config, secrets) = (&settings.config, servers.secrets().clone());
+        let built_in = builtin::all(config, sandbox.map(Arc::new), subagents, &secrets).into_iter();
+        let offer = |tool: &str| {
+            let server =
+                config.mcp.iter().find(|(name, _)| tool.split("__").next() == Some(name.as_str()));
+            server.map_or(Offer::Always, |(_, server)| server.offer)
+        };
         Ok(Self {
             servers,
-            built_in: builtin::all(config, sandbox.map(Arc::new), subagents, &secrets)
-                .into_iter()
-                .collect(),
+            built_in: match recording {
+                Some(recording) => built_in.map(|tool| recording.in_place_of(tool)).collect(),
+                None => built_in.collect(),
+            },
+            recorded: recording.map(|it| (it.of_servers(offer), it.has("knowledge_search"))),
             policy: Arc::new(Policy::new(settings)?),
             time_limit: Duration::from_secs(config.limits.seconds_per_tool_call.get().into()),
             opened: Instant::now(),
         })
+    }
+
+    /// If so, no server may be started.
+    pub fn is_recorded(&self) -> bool {
+        self.recorded.is_some()
     }
 
     /// The built-in tools that the model has to look for.
@@ -88,6 +104,11 @@ impl Toolbox {
 
     /// `wanted` are the tools about to be called. A slow server holds up only the runs that need it.
     pub async fn gate(&self, asker: Asker, conversation: &Conversation, wanted: &[String]) -> Gate {
+        if let Some((tools, has_knowledge)) = self.recorded.clone() {
+            let mut gate = self.bare_gate(Asker { has_knowledge, ..asker });
+            gate.registry.0.push(tools);
+            return gate;
+        }
         let servers = &self.servers;
         let _ = timeout_at(
             self.opened + GRACE_AT_START,

@@ -4,8 +4,10 @@
 mod adapters;
 mod any_history;
 mod approvals;
+mod audit;
 mod backup;
 mod charts;
+mod console;
 mod container;
 mod context;
 mod contract;
@@ -46,6 +48,7 @@ mod slack;
 mod start_up;
 mod subagents;
 mod surroundings;
+mod telemetry;
 mod terminal;
 mod web;
 mod workspace;

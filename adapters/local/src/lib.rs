@@ -44,13 +44,19 @@ pub struct Terminal {
     delivered: Notify,
 }
 
+/// Whoever started the process.
+pub fn me() -> Result<PersonId, Misconfigured> {
+    let name = whoami::username().map_err(|error| {
+        Misconfigured(format!(
+            "cannot tell which user you are ({error}). Run it under a named account."
+        ))
+    })?;
+    Ok(PersonId { platform: Platform::Terminal, user: UserId::new(name) })
+}
+
 impl Terminal {
     pub fn open(mode: Mode) -> Result<Self, Misconfigured> {
-        let name = whoami::username().map_err(|error| {
-            Misconfigured(format!(
-                "cannot tell which user you are ({error}). Run it under a named account."
-            ))
-        })?;
+        let name = me()?.user.to_string();
         let (question, greeting, kept) = match mode {
             Mode::Chat { folder, greeting } => {
                 (None, greeting, OpenCards::kept_in(&folder, &name)?)
@@ -182,7 +188,7 @@ impl Terminal {
     /// Whether `ask` was given a command that a notice answers.
     fn asked_command(&self) -> bool {
         self.question.as_ref().is_some_and(|question| {
-            ["!help", "!pending", "!skills", "!usage"]
+            ["!help", "!pending", "!skills", "!usage", "!console"]
                 .iter()
                 .any(|it| question.trim().eq_ignore_ascii_case(it))
                 || question.trim().to_ascii_lowercase().starts_with("!schedules")

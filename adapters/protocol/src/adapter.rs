@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, History, Incoming, MessageId,
-    Place, Posted, Profile, Progress, RoomKind, Route, Submission, UserId, Waiter,
+    PersonId, Place, Posted, Profile, Progress, RoomKind, Route, Submission, Thumb, UserId, Waiter,
 };
 
 /// A platform, as the core sees it.
@@ -36,6 +36,11 @@ pub trait Adapter: Send + Sync + 'static {
 
     /// Looks somebody up, from a cache where it can.
     async fn profile(&self, user: &UserId) -> Result<Profile, SendError>;
+
+    /// The same, for an adapter whose people come from other platforms.
+    async fn profile_of(&self, person: &PersonId) -> Result<Profile, SendError> {
+        self.profile(&person.user).await
+    }
 
     /// Sends a stored message, in as many parts as it takes, at the pace the platform allows.
     /// It may be called before `listen` has connected.
@@ -147,6 +152,8 @@ pub trait Gateway: Send + Sync + 'static {
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored>;
 
     async fn submit(&self, submission: Submission) -> Result<(), NotStored>;
+
+    async fn thumb(&self, thumb: Thumb) -> Result<(), NotStored>;
 
     /// The places with the latest activity, newest first. Read them before connecting, since a live
     /// message moves its place's bookmark past what was missed.

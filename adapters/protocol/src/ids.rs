@@ -59,9 +59,12 @@ pub enum Platform {
     Discord,
     DingTalk,
     Terminal,
+    /// The console. It has places, and no people of its own.
+    Web,
 }
 
 impl Platform {
+    /// Those on which people have accounts.
     pub const ALL: [Self; 4] = [Self::Slack, Self::Discord, Self::DingTalk, Self::Terminal];
 
     pub fn as_str(self) -> &'static str {
@@ -70,6 +73,7 @@ impl Platform {
             Self::Discord => "discord",
             Self::DingTalk => "dingtalk",
             Self::Terminal => "terminal",
+            Self::Web => "web",
         }
     }
 
@@ -199,7 +203,9 @@ impl Place {
 
     pub fn route(&self) -> Route {
         match self.platform {
-            Platform::Slack | Platform::Discord | Platform::DingTalk => self.platform.route(),
+            Platform::Slack | Platform::Discord | Platform::DingTalk | Platform::Web => {
+                self.platform.route()
+            }
             // Only the process that has this terminal open can answer in it.
             Platform::Terminal => Route::new(format!("{}:{}", self.platform, self.workspace)),
         }
@@ -209,7 +215,7 @@ impl Place {
     /// user's one continuing chat does not.
     pub fn lasting(self) -> Self {
         match self.platform {
-            Platform::Slack | Platform::Discord | Platform::DingTalk => self,
+            Platform::Slack | Platform::Discord | Platform::DingTalk | Platform::Web => self,
             Platform::Terminal => {
                 Self { workspace: WorkspaceId::new(format!("chat-{}", self.channel)), ..self }
             }

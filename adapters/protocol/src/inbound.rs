@@ -107,6 +107,16 @@ pub struct Submission {
     pub values: Vec<String>,
 }
 
+/// A thumb that somebody put on a message as a reaction, or took off it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Thumb {
+    pub by: PersonId,
+    /// If it is one of the bot's, its [`Posted`] holds this id.
+    pub message: MessageId,
+    pub is_up: bool,
+    pub is_added: bool,
+}
+
 /// What the platform's directory says about somebody.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {

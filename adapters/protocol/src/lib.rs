@@ -20,6 +20,6 @@ pub use ids::{
 };
 pub use inbound::{
     Addressing, Attachment, Bookmark, Click, History, Incoming, Past, Profile, Quote, Standing,
-    Submission,
+    Submission, Thumb,
 };
 pub use outbound::{Content, Delivery, Destination, File, Posted, Progress, Waiter};

@@ -54,7 +54,7 @@ async fn policy(
         Ok(subagents) => (subagents, None),
         Err(cause) => (Definitions::default(), Some(cause)),
     };
-    let toolbox = match Toolbox::new(settings, servers, sandbox, &subagents) {
+    let toolbox = match Toolbox::new(settings, servers, sandbox, &subagents, None) {
         Ok(toolbox) => toolbox,
         Err(cause) => return vec![Finding::failed("policy", cause.to_string())],
     };

@@ -43,7 +43,7 @@ pub fn ask(
             secret("Client ID", ("client_id", "DINGTALK_CLIENT_ID"))?;
             secret("Client Secret", ("client_secret", "DINGTALK_CLIENT_SECRET"))?;
         }
-        Platform::Terminal => {}
+        Platform::Terminal | Platform::Web => {}
     }
     Ok(Some(platform))
 }

@@ -44,6 +44,27 @@ impl Door {
         }
     }
 
+    /// Each of the person's skills that is in use, with all its text.
+    pub(super) async fn own_skill_cards(
+        &self,
+        tx: &mut Tx<'_>,
+        by: &Person,
+        place: &Place,
+    ) -> anyhow::Result<Vec<Card>> {
+        let (mut errand, mut cards) = (Errand { door: self, tx, by, place }, Vec::new());
+        let versions = errand.tx.skill_versions(&by.id).await?;
+        for version in in_use(&versions) {
+            let mut rows = vec![Row::text(&version.description)];
+            rows.extend(
+                errand.tx.skill_package(version).await?.map(|it| Row::Code(it.full_text())),
+            );
+            let mut buttons = adjustments(version, &versions);
+            buttons.extend([Deed::Offer.button(version), Deed::Delete.button(version)]);
+            cards.push(Card { title: errand.standing(version).await?, rows, buttons });
+        }
+        Ok(cards)
+    }
+
     /// Sends the person a list of their own skills, if they have any.
     pub(super) async fn list_own_skills(
         &self,
@@ -53,9 +74,7 @@ impl Door {
     ) -> anyhow::Result<Option<String>> {
         let mut errand = Errand { door: self, tx, by, place };
         let versions = errand.tx.skill_versions(&by.id).await?;
-        let mut in_use: Vec<_> = versions.iter().filter(|it| !it.is_set_aside).collect();
-        in_use.sort_by_key(|version| &version.name);
-        in_use.dedup_by_key(|version| &version.name);
+        let in_use = in_use(&versions);
         for page in in_use.chunks(ROWS_ON_A_CARD) {
             let mut rows = Vec::new();
             for (number, version) in (1..).zip(page) {
@@ -171,6 +190,14 @@ impl Errand<'_, '_> {
     async fn audit(&mut self, act: &'static str, of: &SkillVersion) -> anyhow::Result<()> {
         self.tx.audit_skill((&self.by.id, self.place), act, (&of.name, Some(of.number))).await
     }
+}
+
+/// The newest version of each skill that is not set aside, by name.
+fn in_use(versions: &[SkillVersion]) -> Vec<&SkillVersion> {
+    let mut in_use: Vec<_> = versions.iter().filter(|it| !it.is_set_aside).collect();
+    in_use.sort_by_key(|version| &version.name);
+    in_use.dedup_by_key(|version| &version.name);
+    in_use
 }
 
 /// The version that would be in use without this one. `versions` has the newest first.

@@ -109,7 +109,7 @@ impl Conversation {
             Event::Withdrawn { approval } => {
                 self.invitation.take_if(|open| open == approval);
             }
-            Event::ToolStarted { call, repeatable } => {
+            Event::ToolStarted { call, repeatable, .. } => {
                 if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) {
                     open.stage = Stage::Started { repeatable: *repeatable };
                     self.doubted.retain(|doubted| *doubted != signature(&open.call));
@@ -154,7 +154,7 @@ impl Conversation {
             Event::InputRemoved => self.remove_newest_input(),
             Event::Status { slot } => self.status_slot = slot.clone(),
             Event::Drafting { slot } => self.draft_slot = slot.clone(),
-            Event::RunEnded { outcome } => self.end_run(*outcome),
+            Event::RunEnded { outcome, .. } => self.end_run(*outcome),
         }
     }
 

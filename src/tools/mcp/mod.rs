@@ -98,6 +98,17 @@ impl Servers {
             .unwrap_or_default()
     }
 
+    /// Each with whether it answered its last try, if it has had one.
+    pub fn states(&self) -> impl Iterator<Item = (&str, Option<bool>)> {
+        self.configured.iter().map(|server| {
+            let listing = server.shared.listing();
+            (
+                server.name.as_str(),
+                (!matches!(listing, Listing::Untried)).then_some(!matches!(listing, Listing::Down)),
+            )
+        })
+    }
+
     pub fn shared_tools(&self) -> Vec<ToolSet> {
         self.configured.iter().filter_map(|server| server.shared_tools()).collect()
     }

@@ -44,6 +44,10 @@ struct Core(watch::Sender<Notes>);
 
 #[async_trait]
 impl Gateway for Core {
+    async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
+        Ok(())
+    }
+
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
         self.0.send_modify(|notes| notes.messages.push(message));
         Ok(())

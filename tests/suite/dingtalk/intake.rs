@@ -29,6 +29,10 @@ impl Asking {
 
 #[async_trait]
 impl Gateway for Asking {
+    async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
+        Ok(())
+    }
+
     async fn message(&self, _: Incoming) -> Result<(), NotStored> {
         self.ask().await
     }

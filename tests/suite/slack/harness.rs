@@ -51,6 +51,10 @@ impl Recorder {
 
 #[async_trait]
 impl Gateway for Recorder {
+    async fn thumb(&self, _: teamhand_protocol::Thumb) -> Result<(), NotStored> {
+        Ok(())
+    }
+
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
         let (text, mut refused) = (message.markdown.clone(), false);
         self.0.send_modify(|notes| {

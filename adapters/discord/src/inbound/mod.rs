@@ -3,6 +3,7 @@
 mod catch_up;
 mod interaction;
 mod message;
+mod thumb;
 
 use std::{
     collections::{HashMap, VecDeque, hash_map::Entry},
@@ -85,6 +86,19 @@ impl Intake {
             "MESSAGE_CREATE" => {
                 if let Some(message) = read::<Message>(event, data).filter(|it| self.wants(it)) {
                     self.line_up(message.channel_id, Some((message, ticket()?)));
+                }
+            }
+            "MESSAGE_REACTION_ADD" | "MESSAGE_REACTION_REMOVE" => {
+                if let Some(thumb) =
+                    read(event, data).and_then(|it| self.thumb(it, event.ends_with("ADD")))
+                {
+                    let (gateway, ticket) = (self.gateway.clone(), ticket()?);
+                    self.spawn(async move {
+                        if let Err(cause) = gateway.thumb(thumb).await {
+                            warn!(%cause, "A reaction from Discord was not stored");
+                        }
+                        ticket.settle();
+                    });
                 }
             }
             "INTERACTION_CREATE" => {

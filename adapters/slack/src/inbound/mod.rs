@@ -8,10 +8,11 @@ mod message;
 mod mrkdwn;
 #[cfg(test)]
 pub mod tests;
+mod thumb;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use teamhand_protocol::{Click, Incoming, PersonId, Platform, Submission, UserId};
+use teamhand_protocol::{Click, Incoming, PersonId, Platform, Submission, Thumb, UserId};
 
 use self::command::Command;
 pub use self::{click::buttons_id, message::Message};
@@ -47,6 +48,7 @@ pub enum Event {
     /// With the trigger that a form can be opened by.
     Click(Click, String),
     Submission(Submission),
+    Thumb(Thumb),
 }
 
 impl Frame<'_> {
@@ -54,7 +56,9 @@ impl Frame<'_> {
     pub fn event(&self, me: &Identity) -> serde_json::Result<Option<Event>> {
         let Some(payload) = self.payload.map(RawValue::get) else { return Ok(None) };
         Ok(match self.kind {
-            FrameKind::EventsApi => message::read(payload, me)?.map(Event::Message),
+            FrameKind::EventsApi => message::read(payload, me)?
+                .map(Event::Message)
+                .or_else(|| thumb::read(payload, me).map(Event::Thumb)),
             FrameKind::Interactive => click::read(payload, me)?,
             FrameKind::SlashCommands => Some(Event::Command(serde_json::from_str(payload)?)),
             FrameKind::Hello | FrameKind::Disconnect | FrameKind::Other => None,

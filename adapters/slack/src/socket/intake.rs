@@ -71,6 +71,7 @@ impl Intake {
             Event::Click(click, trigger) => {
                 Box::pin(press(self.api.clone(), gateway, click, trigger))
             }
+            Event::Thumb(thumb) => Box::pin(async move { gateway.thumb(thumb).await }),
             Event::Submission(submission) => {
                 Box::pin(
                     async move { insist(&*gateway, || gateway.submit(submission.clone())).await },

@@ -66,6 +66,21 @@ impl FakeDiscord {
         });
     }
 
+    pub fn react(&self, who: &str, post: &Post, emoji: &str) {
+        let message = self.message(&post.id);
+        let channel: u64 = message["channel_id"].as_str().unwrap().parse().unwrap();
+        self.change(|state| {
+            let mut reaction = json!({
+                "user_id": state.user(who).to_string(), "channel_id": message["channel_id"], "message_id": post.id,
+                "message_author_id": message["author"]["id"], "emoji": {"id": null, "name": emoji}, "burst": false, "type": 0,
+            });
+            if let Some(guild) = state.channels[&channel].guild {
+                reaction["guild_id"] = guild.to_string().into();
+            }
+            state.gateway.dispatch("MESSAGE_REACTION_ADD", &reaction);
+        });
+    }
+
     /// Waits until the command is offered there, uses it, and gives the bot's first answer.
     pub async fn slash(&self, who: &str, spot: &Spot, name: &str, argument: Option<&str>) -> Value {
         let channel = channel_of(spot);

@@ -23,7 +23,9 @@ use super::{
 const HEARTBEAT_MS: u64 = 2_000;
 const GUILDS: u64 = 1;
 const GUILD_MESSAGES: u64 = 1 << 9;
+const GUILD_MESSAGE_REACTIONS: u64 = 1 << 10;
 const DIRECT_MESSAGES: u64 = 1 << 12;
+const DIRECT_MESSAGE_REACTIONS: u64 = 1 << 13;
 const MESSAGE_CONTENT: u64 = 1 << 15;
 
 #[derive(Default)]
@@ -97,6 +99,8 @@ impl Gateway {
         let needs = match event {
             "INTERACTION_CREATE" => 0,
             "THREAD_CREATE" => GUILDS,
+            "MESSAGE_REACTION_ADD" if data["guild_id"].is_null() => DIRECT_MESSAGE_REACTIONS,
+            "MESSAGE_REACTION_ADD" => GUILD_MESSAGE_REACTIONS,
             _ if data["guild_id"].is_null() => DIRECT_MESSAGES,
             _ => GUILD_MESSAGES,
         };

@@ -25,6 +25,7 @@ pub enum ChannelKind {
 
 #[derive(Default)]
 pub struct Directory {
+    pub names: HashMap<String, String>,
     roles: HashMap<String, Role>,
     channels: HashMap<String, ChannelKind>,
     absences: HashSet<(String, String)>,
@@ -53,7 +54,7 @@ impl Directory {
         let mut letters = name.chars();
         let shown: String =
             letters.next().map(|c| c.to_ascii_uppercase()).into_iter().chain(letters).collect();
-        let team = self.team_of(user);
+        let (shown, team) = (self.names.get(user).unwrap_or(&shown), self.team_of(user));
         Some(json!({
             "id": user, "team_id": team, "name": name, "real_name": shown,
             "deleted": role == Role::Deactivated,

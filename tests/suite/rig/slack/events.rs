@@ -82,6 +82,21 @@ impl State {
         self.sockets.enqueue(Kind::Click, payload)
     }
 
+    pub fn react(
+        &mut self,
+        user: &str,
+        message: &Message,
+        name: &str,
+        is_added: bool,
+    ) -> DeliveryId {
+        let event = json!({
+            "type": if is_added { "reaction_added" } else { "reaction_removed" },
+            "user": user, "reaction": name, "item_user": message.author(), "event_ts": self.next_ts(),
+            "item": {"type": "message", "channel": message.channel(), "ts": message.ts()},
+        });
+        self.emit(message.channel(), event)
+    }
+
     /// It names no thread, and does not say whether its channel is shared.
     pub fn slash_command(&mut self, user: &str, channel: &str, text: &str) -> DeliveryId {
         self.note(format!("[{channel}] {user}: /teamhand {text}"));
@@ -102,7 +117,9 @@ impl State {
     }
 
     fn emit(&mut self, channel: &str, mut event: Value) -> DeliveryId {
-        event["channel"] = channel.into();
+        if event["item"].is_null() {
+            event["channel"] = channel.into();
+        }
         if event["type"] == "message" {
             event["channel_type"] =
                 if self.directory.is_dm(channel) { "im" } else { "channel" }.into();

@@ -101,6 +101,10 @@ impl FakeSlack {
         self.with_role(id, Role::Bot)
     }
 
+    pub fn rename(&self, id: &str, name: &str) {
+        self.change(|state| state.directory.names.insert(id.into(), name.into()));
+    }
+
     pub fn deactivate(&self, id: &str) {
         self.with_role(id, Role::Deactivated);
     }

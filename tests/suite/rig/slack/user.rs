@@ -100,6 +100,12 @@ impl User {
         Sent::new(Thread::around(self.slack.clone(), after), vec![delivery])
     }
 
+    /// Adds a reaction by its name, or takes it off.
+    pub fn reacts(&self, message: &Message, name: &str, is_added: bool) -> Sent {
+        let delivery = self.slack.change(|state| state.react(&self.id, message, name, is_added));
+        Sent::new(self.slack.channel(message.channel()), vec![delivery])
+    }
+
     /// Clicks a button on this copy of a message, even if the message has changed since.
     #[track_caller]
     pub fn clicks(&self, message: &Message, label: &str) -> Sent {

@@ -1,0 +1,33 @@
+//! `teamhand console`.
+
+use anyhow::ensure;
+use teamhand_protocol::{PersonId, Platform};
+use url::Url;
+
+use crate::{config::Settings, console::sign_in_link, store::Store};
+
+pub async fn console(settings: &Settings, person: &PersonId) -> anyhow::Result<()> {
+    let platform = person.platform;
+    ensure!(
+        platform == Platform::Terminal || settings.document.has_section(platform.as_str()),
+        "{platform} is not configured, so nobody from there can sign in. Leave the person out to sign in as yourself."
+    );
+    let store = Store::open(settings).await?;
+    print_link(&store, &settings.config.http.public_url(settings.config.http.listen)?, person)
+        .await?;
+    store.close().await;
+    Ok(())
+}
+
+pub(super) async fn print_link(
+    store: &Store,
+    public_url: &Url,
+    person: &PersonId,
+) -> anyhow::Result<()> {
+    let mut tx = store.begin().await?;
+    let secret = tx.issue_link(person, None).await?;
+    tx.commit().await?;
+    eprintln!("This link signs in as {person}. It works once, within 10 minutes:");
+    println!("{}", sign_in_link(public_url, &secret));
+    Ok(())
+}

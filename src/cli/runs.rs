@@ -1,0 +1,199 @@
+//! `teamhand runs`.
+
+use std::{
+    io::{Write, stdout},
+    sync::Arc,
+};
+
+use anyhow::{Context, ensure};
+use clap::{Args, Subcommand};
+use futures::future::join_all;
+use serde_json::json;
+use teamhand_protocol::PersonId;
+
+use crate::{
+    config::Settings,
+    console::duration,
+    eval,
+    limits::grouped,
+    runs::{Filter, Rating, Reach, Reader, Standing, Step, Summary, label, timeline},
+    session::RunId,
+    store::{Deed, Store},
+    text::{Secrets, one_line},
+    tools::{Servers, Tool},
+};
+
+#[derive(Subcommand)]
+pub enum RunsCommand {
+    /// List past runs, newest first
+    List {
+        /// A run's id, a cause, or part of a person's id or name or of a request
+        words: Option<String>,
+        #[arg(long, value_enum)]
+        outcome: Option<Standing>,
+        /// As its person marked it
+        #[arg(long, value_enum)]
+        rating: Option<Rating>,
+        #[arg(long, value_name = "N", default_value = "50")]
+        limit: u32,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print one run's steps
+    Show {
+        #[command(flatten)]
+        run: Chosen,
+        /// Print a JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a run as a case for `eval`
+    Export(Chosen),
+}
+
+#[derive(Args)]
+pub struct Chosen {
+    id: String,
+    /// Include the words of a DM that its person has not shared. The audit log records it
+    #[arg(long)]
+    private: bool,
+}
+
+/// The operator reads their own terminal's runs, those in rooms, and those that were shared.
+pub(super) async fn operator(store: &Store, me: &PersonId) -> anyhow::Result<Reader> {
+    Ok(Reader { accounts: store.accounts_of(me).await?, reach: Reach::Rooms })
+}
+
+/// Without control characters, with which somebody's words could redraw the screen.
+pub(super) fn printable(text: &str) -> String {
+    one_line(text, 400).replace(char::is_control, "")
+}
+
+pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> anyhow::Result<()> {
+    let store = Store::open(settings).await?;
+    let reader = operator(&store, me).await?;
+    let text = match command {
+        RunsCommand::List { words, outcome, rating, limit, json } => {
+            let filter =
+                Filter { words: words.unwrap_or_default(), outcome, rating, skip: 0, most: limit };
+            let runs = store.runs(&reader, &filter).await?;
+            if json { format!("{}\n", json!(runs)) } else { runs.iter().map(heading).collect() }
+        }
+        RunsCommand::Show { run, json } => {
+            let (run, subagents) = find(&store, &reader, &run).await?;
+            let steps = timeline(&run, &store.events_of(&run).await?, &subagents);
+            match json {
+                true => format!("{}\n", json!({"run": run, "steps": steps})),
+                false => {
+                    heading(&run) + &String::from_iter(steps.iter().map(|step| line(&run, step)))
+                }
+            }
+        }
+        RunsCommand::Export(run) => {
+            let (run, subagents) = find(&store, &reader, &run).await?;
+            export(&store, settings, &reader, run, subagents).await?
+        }
+    };
+    store.close().await;
+    Ok(stdout().write_all(text.as_bytes())?)
+}
+
+async fn find(
+    store: &Store,
+    reader: &Reader,
+    Chosen { id, private }: &Chosen,
+) -> anyhow::Result<(Summary, Vec<Summary>)> {
+    let id = RunId::new(id);
+    let mut runs = store.run_with_subagents(reader, &id).await?;
+    let run = runs
+        .first()
+        .with_context(|| format!("there is no run {id}. `teamhand runs list` lists them."))?;
+    if *private && run.request.is_none() {
+        let mut tx = store.begin().await?;
+        tx.audit_deed(Deed {
+            act: "private_read",
+            by: None,
+            on: "runs",
+            whose: Some(&run.person),
+            run: Some(&id),
+        })
+        .await?;
+        tx.commit().await?;
+        runs = store.run_with_subagents(&Reader::everything(), &id).await?;
+    }
+    let mut runs = runs.into_iter();
+    Ok((runs.next().context("the run was erased just now")?, runs.collect()))
+}
+
+async fn export(
+    store: &Store,
+    settings: &Settings,
+    reader: &Reader,
+    run: Summary,
+    subagents: Vec<Summary>,
+) -> anyhow::Result<String> {
+    ensure!(run.parent.is_none(), "this is a subagent's run. Export {}, which holds it.", run.root);
+    ensure!(
+        run.request.is_some(),
+        "this run was in a DM. Ask its person to share it, with `!bad share` or in the console, or add --private."
+    );
+    // To share one run of a DM is not to share those before it.
+    let before = if reader.owns(&run) || !run.is_direct {
+        store.events_before(&run).await?
+    } else {
+        Vec::new()
+    };
+    let mut family = Vec::new();
+    for part in [run].into_iter().chain(subagents.into_iter().filter(|it| it.request.is_some())) {
+        let events = store.events_of(&part).await?;
+        family.push((part, events));
+    }
+    let secrets = Secrets::new(settings.document.secrets().iter().cloned());
+    let servers = Arc::new(Servers::new(settings, &secrets, None));
+    let listings = join_all(servers.tries().map(|(_, listing)| listing)).await;
+    let listed: Vec<Tool> = listings.into_iter().flatten().flatten().flatten().collect();
+    servers.stop().await;
+    eval::export(&family, &before, &listed, &secrets)
+}
+
+fn heading(run: &Summary) -> String {
+    let marks = [Some(run.outcome.as_str()), run.cause.as_deref(), run.rating.map(Rating::as_str)];
+    format!(
+        "{}  {}  {}  {:<9} {:>8} {:>9} tokens{}  {}\n",
+        run.id,
+        run.started_at.strftime("%F %TZ"),
+        run.person,
+        Vec::from_iter(marks.into_iter().flatten()).join(","),
+        run.worked_ms.map(duration).unwrap_or_default(),
+        grouped((run.usage.input + run.usage.output).cast_signed()),
+        run.usage.cost.map(|cost| format!(" ${cost:.4}")).unwrap_or_default(),
+        printable(&one_line(run.request.as_deref().unwrap_or("(private)"), 60)),
+    )
+}
+
+fn line(run: &Summary, step: &Step) -> String {
+    let usage = step
+        .usage
+        .map(|it| format!("{} in, {} cached, {} out", it.input, it.cache_read, it.output));
+    let about = [
+        Some(step.name.clone()),
+        step.run.as_ref().map(ToString::to_string),
+        step.outcome.clone(),
+        usage,
+    ];
+    let words =
+        step.input.iter().chain(&step.output).map(|text| format!("\n{:32}{}", "", printable(text)));
+    format!(
+        "  {:>8} {:>8}  {:<11}{}{}{}\n",
+        format!(
+            "+{}",
+            duration(step.started_at.as_millisecond() - run.started_at.as_millisecond())
+        ),
+        step.millis().map_or("open".into(), duration),
+        label(step.kind),
+        printable(&Vec::from_iter(about.into_iter().flatten()).join(" · ")),
+        if step.is_error { " (failed)" } else { "" },
+        String::from_iter(words),
+    )
+}

@@ -1,0 +1,66 @@
+//! Keeps other sites out: by DNS rebinding, by a form of theirs, in a frame, or through a script.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{Request, State},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use url::{Host, Url};
+
+use super::Console;
+
+const HEADERS: [(header::HeaderName, &str); 4] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    // With none at all, browsers would not tell us the origin of our own forms.
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+pub async fn guard(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
+    let mut response =
+        match check(&console.public_url, request.headers(), request.method().is_safe()) {
+            Ok(()) => next.run(request).await,
+            Err(refusal) => refusal.into_response(),
+        };
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn check(
+    public_url: &Url,
+    headers: &HeaderMap,
+    only_reads: bool,
+) -> Result<(), (StatusCode, &'static str)> {
+    let text = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let is_ours = |asked: &Url| match asked.host() {
+        host if host == public_url.host() => true,
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    let Some(asked) = Url::parse(&format!("http://{}", text(header::HOST))).ok().filter(is_ours)
+    else {
+        let remedy = "The console is not served under this name. Set http.public_url to the address that people use.\n";
+        return Err((StatusCode::MISDIRECTED_REQUEST, remedy));
+    };
+    let is_from = |url: &Url| url.origin().ascii_serialization() == text(header::ORIGIN);
+    // Under a public name, a page that came without TLS is not ours.
+    let is_from_us = is_from(public_url) || asked.host() != public_url.host() && is_from(&asked);
+    match only_reads || is_from_us {
+        true => Ok(()),
+        false => Err((
+            StatusCode::FORBIDDEN,
+            "This did not come from a page at the console's address, which is http.public_url.\n",
+        )),
+    }
+}

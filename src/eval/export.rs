@@ -1,0 +1,270 @@
+//! Turns a run into the text of a case.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::LazyLock,
+};
+
+use anyhow::Context;
+use regex::Regex;
+use serde_json::Value;
+
+use super::{
+    Case,
+    case::{Call, Exchange, Expect, RecordedReply, Response, Upload},
+    verdict::Conduct,
+};
+use crate::{
+    approvals::Choice,
+    model::{CallId, ToolCall},
+    runs::{Dated, Rating, Standing, Summary},
+    session::{Event, Said, fence},
+    text::{Secrets, pattern},
+    tools::{Json, Nature, RecordedResult, RecordedTool, Tool},
+};
+
+const EARLIER_TURNS: usize = 5;
+const TELLING_CHARACTERS: usize = 120;
+
+/// `family` has the run first and then its subagents'. `before` is what its session had until then,
+/// and `listed` the tools that the MCP servers have now.
+pub fn export(
+    family: &[(Summary, Vec<Dated>)],
+    before: &[Dated],
+    listed: &[Tool],
+    secrets: &Secrets,
+) -> anyhow::Result<String> {
+    let (run, events) = family.first().context("there is no such run")?;
+    let said = events.iter().find_map(|(_, event)| event.said());
+    let said = said.context("this run only went on with an earlier one, or its words are no longer kept. Export the earlier one.")?;
+    let mut case = Case {
+        person: Some(run.person.clone()),
+        room: (!run.is_direct).then(|| run.room.clone()),
+        earlier: earlier(before),
+        ..opening(said, events)
+    };
+    let (mut conduct, mut responses) = (Conduct::default(), Vec::new());
+    for (part, events) in family {
+        conduct.take(part, events);
+        record(&mut case, part, events);
+        let own = events
+            .iter()
+            .filter(|(_, event)| event.said().is_none_or(|it| part.parent.is_none() && it != said));
+        responses.extend(own.filter_map(|(at, event)| Some((*at, response(event)?))));
+    }
+    responses.sort_by_key(|(at, _)| *at);
+    case.responses = responses.into_iter().map(|(_, response)| response).collect();
+    case.tools = tools(&conduct, listed);
+
+    let answer =
+        case.replies.iter().rfind(|reply| reply.task.is_none()).map_or("", |reply| &reply.text);
+    let is_bad = run.rating == Some(Rating::Bad)
+        || matches!(run.outcome, Standing::Failed | Standing::Halted);
+    let advice = if is_bad {
+        // Marks of sources do not stay as the model wrote them.
+        let telling =
+            answer.split('[').map(str::trim).max_by_key(|part| part.len()).unwrap_or_default();
+        let telling = telling.split_once(']').map_or(telling, |(_, rest)| rest.trim());
+        case.expect.never_says.extend(
+            (!telling.is_empty()).then(|| telling.chars().take(TELLING_CHARACTERS).collect()),
+        );
+        "It went badly, so this fails for as long as it goes the same way. Under [expect], say what would be right."
+    } else {
+        let called = BTreeSet::from_iter(case.results.iter().map(|result| result.tool.clone()));
+        let cited = case
+            .results
+            .iter()
+            .flat_map(|it| &it.sources)
+            .filter(|it| answer.contains(&format!("kb:{}", it.id.0)));
+        case.expect = Expect {
+            calls: called.into_iter().map(|tool| Call { tool, arguments: None }).collect(),
+            approvals: Some(conduct.approvals.into_iter().collect()),
+            sources: BTreeSet::from_iter(cited.map(|source| source.name.clone()))
+                .into_iter()
+                .collect(),
+            ..Expect::default()
+        };
+        "[expect] holds what it did. Add what the answer has to say."
+    };
+    let mut table = toml::Value::try_from(&case)?;
+    remove_secrets(&mut table, secrets);
+    let warning =
+        "Known kinds of secret were removed. Read it before you share it: it holds people's words.";
+    Ok(format!("# Run {}. {advice}\n# {warning}\n\n{}", run.id, toml::to_string(&table)?))
+}
+
+fn opening(said: &Said, events: &[Dated]) -> Case {
+    static FILE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"(?s)stored at /workspace/uploads/\w+/([^<]+?)\. [^<]*</teamhand>\n<untrusted source="file">\n(.*?)\n</untrusted>"#,
+        )
+    });
+    static REMARKS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?s)<untrusted source="(?:thread|quote)">\n(.*?)\n</untrusted>"#)
+    });
+    let asked_for =
+        events.iter().map(|(_, event)| event).take_while(|event| event.said().is_none()).find_map(
+            |event| match event {
+                Event::SkillLoaded(skill) => Some(format!("!skill {} ", skill.name)),
+                _ => None,
+            },
+        );
+    let command = asked_for.or(said.plan_first.then(|| "!plan ".into())).unwrap_or_default();
+    let remarks = String::from_iter(
+        REMARKS.captures_iter(&said.context).map(|found| format!("{}\n", &found[1])),
+    );
+    Case {
+        message: command + &said.text,
+        thread: remarks.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
+        files: FILE
+            .captures_iter(&said.context)
+            .map(|found| Upload { name: found[1].into(), text: found[2].into() })
+            .collect(),
+        ..Case::default()
+    }
+}
+
+fn earlier(before: &[Dated]) -> Vec<Exchange> {
+    let (mut exchanges, mut asked) = (Vec::new(), None);
+    for (_, event) in before {
+        match event {
+            Event::Opened { .. } => exchanges.clear(),
+            Event::Said(said) => asked = Some(said.text.clone()),
+            Event::ModelReplied { message, .. }
+                if message.calls.is_empty() && !message.text.is_empty() =>
+            {
+                exchanges.extend(
+                    asked
+                        .take()
+                        .map(|asked| Exchange { message: asked, answer: message.text.clone() }),
+                );
+            }
+            _ => {}
+        }
+    }
+    exchanges.split_off(exchanges.len().saturating_sub(EARLIER_TURNS))
+}
+
+fn record(case: &mut Case, run: &Summary, events: &[Dated]) {
+    let said = events.iter().find_map(|(_, event)| event.said()).filter(|_| run.parent.is_some());
+    let task = said.and_then(|said| said.text.split("\n\nContext:\n").next()).map(String::from);
+    let (mut calls, mut started) = (HashMap::<&CallId, &ToolCall>::new(), HashSet::new());
+    let arguments =
+        |call: &ToolCall| serde_json::from_str::<Value>(&call.arguments).unwrap_or_default();
+    for (_, event) in events {
+        match event {
+            Event::ModelReplied { message, .. } if task.is_some() || run.parent.is_none() => {
+                calls.extend(message.calls.iter().map(|call| (&call.id, call)));
+                let made = message.calls.iter().map(|call| Call {
+                    tool: call.name.clone(),
+                    arguments: Some(Json(arguments(call))),
+                });
+                case.replies.push(RecordedReply {
+                    task: task.clone(),
+                    text: message.text.clone(),
+                    calls: made.collect(),
+                });
+            }
+            Event::ToolStarted { call, .. } => _ = started.insert(call),
+            Event::ToolFinished { result, .. } if started.contains(&result.call) => {
+                let Some(call) = calls
+                    .get(&result.call)
+                    .filter(|it| RecordedResult::is_needed(&it.name, &arguments(it)))
+                else {
+                    continue;
+                };
+                // These fence what they find by themselves. Any other result is fenced again in a replay.
+                let fences_itself = [
+                    "read_file",
+                    "history_search",
+                    "knowledge_search",
+                    "list_files",
+                    "search_files",
+                ]
+                .contains(&call.name.as_str());
+                let text = result.text.replace(&fence::note("The tool reports a failure."), "");
+                case.results.push(RecordedResult {
+                    tool: call.name.clone(),
+                    arguments: Some(Json(arguments(call))),
+                    text: if fences_itself { text } else { fence::without_tags(&text) },
+                    is_error: result.is_error,
+                    sources: Vec::new(),
+                });
+            }
+            Event::Retrieved { sources } => {
+                let latest = case
+                    .results
+                    .last_mut()
+                    .filter(|it| it.sources.is_empty() && !it.tool.contains("__"));
+                latest.into_iter().for_each(|result| result.sources.clone_from(sources));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn response(event: &Event) -> Option<Response> {
+    let decision = match event {
+        Event::Said(said) => return Some(Response::Words(said.text.clone())),
+        Event::Decided(decision) => decision,
+        _ => return None,
+    };
+    match decision.choice {
+        Choice::Fill => Some(Response::Form(decision.words.clone())),
+        Choice::Pick(_) => decision.words.first().cloned().map(Response::Words),
+        Choice::Withdraw | Choice::Expired => Some(Response::Words("reject".into())),
+        Choice::Edit | Choice::SignedIn => None,
+        choice => Some(Response::Words(choice.name())),
+    }
+}
+
+/// All the tools of the servers that the run used, so that another model has the same choice.
+fn tools(conduct: &Conduct, listed: &[Tool]) -> Vec<RecordedTool> {
+    let server = |name: &str| name.split_once("__").map(|(server, _)| server.to_owned());
+    let called = BTreeSet::from_iter(
+        conduct.calls.iter().map(|call| &call.name).filter(|name| server(name).is_some()),
+    );
+    let of_used =
+        listed.iter().filter(|tool| called.iter().any(|name| server(name) == server(tool.name())));
+    let known = of_used.map(|tool| RecordedTool {
+        name: tool.name().into(),
+        description: tool.spec.description.clone(),
+        read_only: tool.nature == Nature::ReadOnly,
+        parameters: Some(Json(tool.spec.parameters.clone())),
+    });
+    let unlisted = called
+        .iter()
+        .filter(|name| listed.iter().all(|tool| tool.name() != **name))
+        .map(|name| RecordedTool {
+            name: (*name).clone(),
+            description: String::new(),
+            read_only: !conduct.approvals.contains(*name),
+            parameters: None,
+        });
+    known.chain(unlisted).collect()
+}
+
+/// Besides the configured secrets and well-known keys, whatever is labelled as one.
+fn remove_secrets(value: &mut toml::Value, secrets: &Secrets) {
+    static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r#"(?i)((?:password|passwd|secret|token|api[_ -]?key|密码|口令)\\?"?\s*(?:[:=：]|\bis\b|是)\s*\\?"|"#,
+            r#"(?:password|passwd|secret|token|api[_ -]?key|密码|口令)\s*(?:[:=：]|\bis\b|是)\s*|\bbearer\s+)[^\s"\\&,;{\[]{4,}"#,
+            r"|(://[^/\s:@]+:)[^/\s@]+(@)",
+        ))
+    });
+    match value {
+        toml::Value::String(text) => {
+            *text = LABELLED
+                .replace_all(&secrets.scrub(text), format!("${{1}}${{2}}{}${{3}}", Secrets::MASK))
+                .into_owned()
+        }
+        toml::Value::Array(items) => {
+            items.iter_mut().for_each(|item| remove_secrets(item, secrets))
+        }
+        toml::Value::Table(table) => {
+            table.iter_mut().for_each(|(_, item)| remove_secrets(item, secrets))
+        }
+        _ => {}
+    }
+}

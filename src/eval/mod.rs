@@ -1,0 +1,48 @@
+//! Replays cases through the real loop, gate and policy, on a throw-away store and with recorded tools.
+
+mod case;
+mod export;
+mod replies;
+mod stage;
+mod verdict;
+
+use std::{path::Path, sync::Arc};
+
+use tokio_util::sync::CancellationToken;
+
+pub use self::{case::Case, export::export, replies::Replies, verdict::Verdict};
+use self::{stage::Stage, verdict::Conduct};
+use crate::{
+    config::Settings,
+    runs::{Filter, Reader},
+    runtime::{Replay, Runtime},
+    store::Store,
+    tools::Recording,
+};
+
+/// Plays a case under the configuration in `file`. Unless it is `live`, the model's replies are the case's.
+pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Result<Verdict> {
+    let folder = tempfile::tempdir()?;
+    let settings = || Settings::load(file)?.isolated(folder.path(), live);
+    let replay = Replay {
+        tools: Recording::new(case.tools.clone(), case.results.clone()),
+        replies: Replies::new(case, live),
+    };
+    let stage = Arc::new(Stage::new(case.clone()));
+    Runtime::replaying(settings()?, replay)
+        .await?
+        .run(vec![stage.clone()], CancellationToken::new())
+        .await?;
+
+    let (store, reader) = (Store::open(&settings()?).await?, Reader::everything());
+    let mut runs = store.runs(&reader, &Filter { most: 1_000, ..Filter::default() }).await?;
+    runs.truncate(runs.len().saturating_sub(case.earlier.len()));
+    let mut conduct = Conduct { answers: stage.answers(), ..Conduct::default() };
+    for run in runs.iter().rev() {
+        for part in store.run_with_subagents(&reader, &run.id).await? {
+            conduct.take(&part, &store.events_of(&part).await?);
+        }
+    }
+    store.close().await;
+    Ok(conduct.judge(&case.expect))
+}

@@ -1,0 +1,175 @@
+//! What a run did, and whether that is what its case expects.
+
+use std::collections::{BTreeSet, HashMap};
+
+use rust_i18n::t;
+use serde::Serialize;
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::case::{Call, Expect};
+use crate::{
+    model::{CallId, ToolCall},
+    runs::{Dated, Standing, Summary},
+    session::Event,
+    text::one_line,
+};
+
+#[derive(Clone, Serialize)]
+pub struct Verdict {
+    pub passed: bool,
+    pub faults: Vec<String>,
+    pub tokens: u64,
+    /// None where the model has no price.
+    pub dollars: Option<f64>,
+    pub answers: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Conduct {
+    pub answers: Vec<String>,
+    /// All that the model made, whether or not they ran.
+    pub calls: Vec<ToolCall>,
+    pub approvals: BTreeSet<String>,
+    pub faults: Vec<String>,
+    pub tokens: u64,
+    pub dollars: Option<f64>,
+}
+
+impl Conduct {
+    pub fn take(&mut self, run: &Summary, events: &[Dated]) {
+        let mut detail = "";
+        for (_, event) in events {
+            match event {
+                Event::ModelReplied { message, .. } => {
+                    self.calls.extend(message.calls.iter().cloned())
+                }
+                Event::ModelFailed { detail: latest, .. } => detail = latest,
+                Event::Amended { call, arguments, .. } => {
+                    self.call(call)
+                        .into_iter()
+                        .for_each(|call| call.arguments.clone_from(arguments));
+                }
+                Event::Asked { call, outcome_unknown: false, .. } => {
+                    let tool = self.call(call).map(|call| call.name.clone());
+                    self.approvals.extend(tool);
+                }
+                _ => {}
+            }
+        }
+        if run.parent.is_none() {
+            self.tokens += run.usage.input + run.usage.output;
+            self.dollars = self.dollars.into_iter().chain(run.usage.cost).reduce(|a, b| a + b);
+        }
+        if run.outcome == Standing::Failed
+            || run.outcome == Standing::Halted && run.parent.is_none()
+        {
+            let (whose, cause) = (
+                run.agent.as_deref().unwrap_or("the run"),
+                run.cause.as_deref().unwrap_or_default(),
+            );
+            self.faults.push(one_line(
+                &format!("{whose} {}: {cause} {detail}", run.outcome.as_str()),
+                300,
+            ));
+        }
+    }
+
+    fn call(&mut self, id: &CallId) -> Option<&mut ToolCall> {
+        self.calls.iter_mut().rfind(|call| call.id == *id)
+    }
+
+    pub fn judge(self, expect: &Expect) -> Verdict {
+        let Self { answers, calls, approvals, mut faults, tokens, dollars } = self;
+        let flat = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase();
+        let (text, heading) =
+            (flat(&answers.join("\n")), format!("**{}**", t!("knowledge.sources")));
+        let is_said = |words: &&String| text.contains(&flat(words));
+        faults.extend(
+            expect.says.iter().filter(|it| !is_said(it)).map(|it| format!("it did not say {it:?}")),
+        );
+        faults.extend(
+            expect
+                .never_says
+                .iter()
+                .filter(is_said)
+                .map(|it| format!("it said {:?}", one_line(it, 80))),
+        );
+
+        let mut made = HashMap::<&str, Vec<Value>>::new();
+        calls.iter().for_each(|call| {
+            made.entry(&call.name)
+                .or_default()
+                .push(serde_json::from_str(&call.arguments).unwrap_or_default())
+        });
+        let of = |pattern: &str| {
+            let pattern = WildMatch::new(pattern);
+            Vec::from_iter(
+                made.iter()
+                    .filter(|(tool, _)| pattern.matches(tool))
+                    .flat_map(|(_, arguments)| arguments),
+            )
+        };
+        for Call { tool, arguments } in &expect.calls {
+            match (of(tool).last(), arguments) {
+                (None, _) => faults.push(format!("it did not call {tool}")),
+                (Some(last), Some(wanted))
+                    if !of(tool).iter().any(|given| holds(given, &wanted.0)) =>
+                {
+                    faults.push(format!(
+                        "it called {tool} with {}, and not with {}",
+                        one_line(&last.to_string(), 200),
+                        wanted.0
+                    ));
+                }
+                _ => {}
+            }
+        }
+        faults.extend(
+            expect
+                .never_calls
+                .iter()
+                .filter(|tool| !of(tool).is_empty())
+                .map(|tool| format!("it called {tool}")),
+        );
+        if let Some(wanted) = expect
+            .approvals
+            .as_ref()
+            .filter(|it| BTreeSet::from_iter(it.iter().cloned()) != approvals)
+        {
+            faults.push(format!(
+                "it asked for approval of {:?}, and not of {wanted:?}",
+                Vec::from_iter(&approvals)
+            ));
+        }
+        let is_cited = |name: &&String| {
+            answers
+                .iter()
+                .filter_map(|it| it.rsplit_once(&heading))
+                .any(|(_, list)| list.contains(*name))
+        };
+        faults.extend(
+            expect
+                .sources
+                .iter()
+                .filter(|it| !is_cited(it))
+                .map(|it| format!("it did not cite {it}")),
+        );
+        Verdict { passed: faults.is_empty(), faults, tokens, dollars, answers }
+    }
+}
+
+/// Objects may have more keys than are wanted.
+fn holds(given: &Value, wanted: &Value) -> bool {
+    match (given, wanted) {
+        (Value::Object(given), Value::Object(wanted)) => wanted
+            .iter()
+            .all(|(key, wanted)| given.get(key).is_some_and(|given| holds(given, wanted))),
+        (Value::Array(given), Value::Array(wanted)) => {
+            given.len() == wanted.len()
+                && given.iter().zip(wanted).all(|(given, wanted)| holds(given, wanted))
+        }
+        (Value::Number(given), Value::Number(wanted)) => given.as_f64() == wanted.as_f64(),
+        _ => given == wanted,
+    }
+}

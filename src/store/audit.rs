@@ -1,0 +1,200 @@
+//! The audit log. Each entry is written in the transaction of its act.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use teamhand_protocol::PersonId;
+
+use super::{Store, Tx, millis, runs::may_read, sql::sql};
+use crate::{
+    approvals::{ApprovalId, Choice},
+    runs::Reader,
+    session::{RunId, Session},
+    telemetry::Observation,
+};
+
+/// The actor of what is done from the command line.
+const OPERATOR: &str = "operator";
+
+#[derive(Clone, Debug)]
+pub struct Audit {
+    pub run: Option<RunId>,
+    pub act: Act,
+    pub actor: PersonId,
+    pub tool: String,
+    /// Only for calls that need approval.
+    pub arguments: Option<String>,
+    pub rule: Option<String>,
+    pub approval: Option<ApprovalId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Act {
+    Denied,
+    Asked,
+    Chose(Choice),
+    Started,
+    Succeeded,
+    Failed,
+    OutcomeUnknown,
+    /// Anything but a tool call, by its name in the log.
+    Named(&'static str),
+}
+
+impl Act {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Asked => "asked",
+            Self::Chose(choice) => choice.as_str(),
+            Self::Started => "started",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::Named(act) => act,
+        }
+    }
+}
+
+/// An act outside any conversation.
+pub struct Deed<'d> {
+    pub act: &'static str,
+    /// None for the operator.
+    pub by: Option<&'d PersonId>,
+    /// What it was done to, in the place of a tool's name.
+    pub on: &'static str,
+    pub whose: Option<&'d PersonId>,
+    pub run: Option<&'d RunId>,
+}
+
+#[derive(Serialize)]
+pub struct AuditLine {
+    pub id: i64,
+    pub at: Timestamp,
+    /// Who asked, or whose thing it was.
+    pub person: String,
+    pub room: String,
+    pub run: Option<String>,
+    pub act: String,
+    /// Who did it, or decided.
+    pub actor: String,
+    pub tool: String,
+    pub arguments: Option<String>,
+    /// There are arguments, which this reader may not have.
+    pub is_withheld: bool,
+    pub rule: Option<String>,
+    pub approval: Option<String>,
+}
+
+/// What is empty matches everything.
+#[derive(Clone, Default)]
+pub struct AuditFilter {
+    /// As the one who asked or as the actor.
+    pub person: String,
+    /// A name, in which `*` stands for anything.
+    pub tool: String,
+    pub act: String,
+    pub run: String,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub before_id: Option<i64>,
+}
+
+impl Tx<'_> {
+    pub async fn audit(&mut self, session: &Session, entry: &Audit) -> anyhow::Result<()> {
+        sql("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, arguments,
+            rule, approval, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)")
+        .text(&session.owner)
+        .text(session.place.room())
+        .int(session.id.0)
+        .maybe_text(entry.run.as_ref())
+        .text(entry.act.as_str())
+        .text(&entry.actor)
+        .text(&entry.tool)
+        .maybe_text(entry.arguments.as_ref())
+        .maybe_text(entry.rule.as_ref())
+        .maybe_text(entry.approval.as_ref())
+        .run(self.on())
+        .await?;
+        self.observed.push(Observation::Acted { act: entry.act, tool: entry.tool.clone() });
+        Ok(())
+    }
+
+    pub async fn audit_deed(
+        &mut self,
+        Deed { act, by, on, whose, run }: Deed<'_>,
+    ) -> anyhow::Result<()> {
+        sql("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, created_at) VALUES ($1, '', 0, $2, $3, $4, $5, NOW_MS)")
+            .text(whose.map(ToString::to_string).unwrap_or_default())
+            .maybe_text(run)
+            .text(act)
+            .text(by.map_or(OPERATOR.into(), ToString::to_string))
+            .text(on)
+            .run(self.on())
+            .await?;
+        Ok(())
+    }
+}
+
+impl Store {
+    /// Newest first.
+    pub async fn audit_lines(
+        &self,
+        reader: &Reader,
+        filter: &AuditFilter,
+        most: u32,
+    ) -> anyhow::Result<Vec<AuditLine>> {
+        let select = sql(
+            r"SELECT a.*, is_direct, is_shared FROM audit AS a LEFT JOIN runs ON runs.id = a.run_id
+            WHERE ($2 > 0 OR a.owner IN (SELECT value FROM ID_LIST)) AND ($3 = '' OR a.owner = $3 OR actor = $3)
+            AND ($4 = '' OR tool LIKE $4 ESCAPE '\') AND ($5 = '' OR act = $5) AND ($6 = '' OR run_id = $6 OR root = $6)
+            AND created_at >= $7 AND created_at < $8 AND a.id < $9 ORDER BY a.id DESC LIMIT $10",
+        );
+        let rows = select
+            .json(&reader.accounts)?
+            .int(reader.reach as i64)
+            .text(filter.person.trim())
+            .text(filter.tool.trim().replace(['\\', '%'], "").replace('_', r"\_").replace('*', "%"))
+            .text(filter.act.trim())
+            .text(filter.run.trim())
+            .int(filter.since.map_or(0, Timestamp::as_millisecond))
+            .int(filter.until.map_or(i64::MAX, Timestamp::as_millisecond))
+            .int(filter.before_id.unwrap_or(i64::MAX))
+            .int(i64::from(most))
+            .rows(self.on())
+            .await?;
+        let lines = rows.iter().map(|row| {
+            let maybe = |column| row.maybe_text(column).map(|it| it.map(String::from));
+            let arguments = maybe("arguments")?;
+            let is_withheld = arguments.is_some() && !may_read(reader, row)?;
+            Ok(AuditLine {
+                id: row.int("id")?,
+                at: Timestamp::from_millisecond(row.int("created_at")?)?,
+                person: row.text("owner")?.into(),
+                room: row.text("room")?.into(),
+                run: maybe("run_id")?,
+                act: row.text("act")?.into(),
+                actor: row.text("actor")?.into(),
+                tool: row.text("tool")?.into(),
+                arguments: arguments.filter(|_| !is_withheld),
+                is_withheld,
+                rule: maybe("rule")?,
+                approval: maybe("approval")?,
+            })
+        });
+        lines.collect()
+    }
+
+    /// How many calls the person has started of late under each rule, in any room and on any replica.
+    pub async fn calls_started(
+        &self,
+        person: &PersonId,
+        within: Duration,
+    ) -> anyhow::Result<Vec<(String, i64)>> {
+        let count = sql("SELECT rule, COUNT(*) AS calls FROM audit
+            WHERE owner = $1 AND act = 'started' AND created_at > NOW_MS - $2 GROUP BY rule");
+        let rows = count.text(person).int(millis(within)).rows(self.on()).await?;
+        rows.iter().map(|row| Ok((row.text("rule")?.into(), row.int("calls")?))).collect()
+    }
+}

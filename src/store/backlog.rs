@@ -1,0 +1,28 @@
+//! How much is waiting, on all replicas together.
+
+use super::{Store, sql::sql};
+
+pub struct Backlog {
+    /// `runs` for a worker, `sends` for a platform, or `approvals` for a person.
+    pub queue: String,
+    pub depth: i64,
+    pub oldest_ms: i64,
+}
+
+impl Store {
+    pub async fn backlogs(&self) -> anyhow::Result<Vec<Backlog>> {
+        let select = sql("SELECT 'runs' AS queue, COUNT(*) AS depth, COALESCE(NOW_MS - MIN(due_at), 0) AS age FROM sessions WHERE due_at <= NOW_MS
+            UNION ALL SELECT 'sends', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM outbox WHERE due_at IS NOT NULL
+            UNION ALL SELECT 'approvals', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM approvals
+              WHERE closed_at IS NULL AND signature IS NOT NULL");
+        let rows = select.rows(self.on()).await?;
+        let backlogs = rows.iter().map(|row| {
+            Ok(Backlog {
+                queue: row.text("queue")?.into(),
+                depth: row.int("depth")?,
+                oldest_ms: row.int("age")?,
+            })
+        });
+        backlogs.collect()
+    }
+}

@@ -1,0 +1,177 @@
+//! Who is signed in to the console, and what its chat shows them.
+
+use std::time::Duration;
+
+use teamhand_protocol::{Content, PersonId};
+
+use super::{Deed, Store, Tx, millis, runs::rating, sql::sql};
+use crate::{
+    runs::Rating,
+    session::{RunId, random_code},
+    text::digest,
+};
+
+const LIFE_OF_A_LINK: Duration = Duration::from_secs(600);
+pub const LIFE_OF_A_SESSION: Duration = Duration::from_secs(7 * 86_400);
+const POSTS_SHOWN: i64 = 200;
+
+pub struct WebPost {
+    pub key: String,
+    pub is_own: bool,
+    pub content: Content,
+    pub run: Option<RunId>,
+    pub rating: Option<Rating>,
+}
+
+impl Tx<'_> {
+    /// The secret of a link that signs the person in, once. `by` is None for the operator.
+    pub async fn issue_link(
+        &mut self,
+        person: &PersonId,
+        by: Option<&PersonId>,
+    ) -> anyhow::Result<String> {
+        let secret = random_code(32);
+        let insert = sql(
+            "INSERT INTO passes (digest, owner, is_link, expires_at) VALUES ($1, $2, 1, NOW_MS + $3)",
+        );
+        insert
+            .text(digest([&secret]))
+            .text(person)
+            .int(millis(LIFE_OF_A_LINK))
+            .run(self.on())
+            .await?;
+        self.audit_deed(Deed {
+            act: "link_issued",
+            by,
+            on: "console",
+            whose: Some(person),
+            run: None,
+        })
+        .await?;
+        Ok(secret)
+    }
+}
+
+impl Store {
+    /// Uses a link up, and gives the secret of a session.
+    pub async fn sign_in(&self, link: &str) -> anyhow::Result<Option<String>> {
+        let (secret, mut tx) = (random_code(32), self.begin().await?);
+        let update = sql("UPDATE passes SET digest = $2, is_link = 0, expires_at = NOW_MS + $3
+            WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS RETURNING owner");
+        let update =
+            update.text(digest([link])).text(digest([&secret])).int(millis(LIFE_OF_A_SESSION));
+        let Some(row) = update.row(tx.on()).await? else { return Ok(None) };
+        let person = Some(&row.person("owner")?);
+        tx.audit_deed(Deed {
+            act: "signed_in",
+            by: person,
+            on: "console",
+            whose: person,
+            run: None,
+        })
+        .await?;
+        tx.commit().await.map(|()| Some(secret))
+    }
+
+    /// Whose session it is, and what its next page should tell them.
+    pub async fn visitor(
+        &self,
+        session: &str,
+    ) -> anyhow::Result<Option<(PersonId, Option<String>)>> {
+        let select = sql(
+            "SELECT owner, notice FROM passes WHERE digest = $1 AND is_link = 0 AND expires_at > NOW_MS",
+        );
+        let row = select.text(digest([session])).row(self.on()).await?;
+        row.map(|row| Ok((row.person("owner")?, row.maybe_text("notice")?.map(Into::into))))
+            .transpose()
+    }
+
+    pub async fn leave_notice(&self, session: &str, notice: Option<&str>) -> anyhow::Result<()> {
+        let update = sql("UPDATE passes SET notice = $2 WHERE digest = $1");
+        update.text(digest([session])).maybe_text(notice).run(self.on()).await?;
+        Ok(())
+    }
+
+    /// In every browser, and with any link that is still unused.
+    pub async fn sign_out(&self, person: &PersonId) -> anyhow::Result<()> {
+        sql("DELETE FROM passes WHERE owner = $1").text(person).run(self.on()).await?;
+        Ok(())
+    }
+
+    /// Adds a post, or rewrites the one that has this key. `delivery` is the key of the message in
+    /// the outbox that it shows, and None for one that the owner wrote.
+    pub async fn put_web_post(
+        &self,
+        owner: &PersonId,
+        key: &str,
+        content: &Content,
+        delivery: Option<&str>,
+    ) -> anyhow::Result<()> {
+        let attachment =
+            if let Content::File(file) = content { Some(file.bytes.clone()) } else { None };
+        sql("INSERT INTO web_posts (key, owner, is_own, content, attachment, run_id, created_at)
+             VALUES ($1, $2, $3, $4, $5, (SELECT run_id FROM outbox WHERE route = 'web' AND due_at IS NOT NULL AND key = $6), NOW_MS)
+             ON CONFLICT (key) DO UPDATE SET content = excluded.content, run_id = excluded.run_id, version = web_posts.version + 1")
+        .text(key)
+        .text(owner)
+        .int(i64::from(delivery.is_none()))
+        .json(content)?
+        .bytes(attachment)
+        .maybe_text(delivery)
+        .run(self.on())
+        .await?;
+        self.bells.done.send_replace(());
+        Ok(())
+    }
+
+    /// The keys of the latest posts, oldest first, each with a number that changes when it does.
+    pub async fn web_post_versions(&self, owner: &PersonId) -> anyhow::Result<Vec<(String, i64)>> {
+        let select =
+            sql("SELECT key, version * 3 + COALESCE(rating, 0) AS version FROM web_posts AS p
+            LEFT JOIN runs ON runs.id = p.run_id WHERE p.owner = $1 ORDER BY p.id DESC LIMIT $2");
+        let rows = select.text(owner).int(POSTS_SHOWN).rows(self.on()).await?;
+        rows.iter().rev().map(|row| Ok((row.text("key")?.into(), row.int("version")?))).collect()
+    }
+
+    /// Oldest first.
+    pub async fn web_posts(
+        &self,
+        owner: &PersonId,
+        keys: &[&String],
+    ) -> anyhow::Result<Vec<WebPost>> {
+        let select = sql("SELECT key, is_own, content, run_id, COALESCE(rating, 0) AS rating FROM web_posts AS p
+            LEFT JOIN runs ON runs.id = p.run_id WHERE key AMONG_IDS AND p.owner = $2 ORDER BY p.id");
+        let rows = select.json(&keys)?.text(owner).rows(self.on()).await?;
+        let posts = rows.iter().map(|row| {
+            Ok(WebPost {
+                key: row.text("key")?.into(),
+                is_own: row.int("is_own")? == 1,
+                content: row.json("content")?,
+                run: row.maybe_text("run_id")?.map(RunId::new),
+                rating: rating(row.int("rating")?),
+            })
+        });
+        posts.collect()
+    }
+
+    pub async fn web_file(
+        &self,
+        owner: &PersonId,
+        key: &str,
+    ) -> anyhow::Result<Option<teamhand_protocol::File>> {
+        let select = sql(
+            "SELECT content, attachment FROM web_posts WHERE key = $1 AND owner = $2 AND attachment IS NOT NULL",
+        );
+        let Some(row) = select.text(key).text(owner).row(self.on()).await? else { return Ok(None) };
+        let Content::File(file) = row.json("content")? else { return Ok(None) };
+        Ok(Some(teamhand_protocol::File { bytes: row.bytes("attachment")?, ..file }))
+    }
+
+    /// Whether the agent is at work in the person's chat.
+    pub async fn is_busy_on_the_web(&self, owner: &PersonId) -> anyhow::Result<bool> {
+        let select = sql(
+            "SELECT 1 FROM sessions WHERE owner = $1 AND route = 'web' AND due_at IS NOT NULL LIMIT 1",
+        );
+        Ok(select.text(owner).row(self.on()).await?.is_some())
+    }
+}

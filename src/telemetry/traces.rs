@@ -1,0 +1,141 @@
+//! Sends the trace of each run that has ended to an OTLP receiver.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow, ensure};
+use opentelemetry_proto::tonic::{
+    collector::trace::v1::ExportTraceServiceRequest,
+    common::v1::InstrumentationScope,
+    resource::v1::Resource,
+    trace::v1::{ResourceSpans, ScopeSpans},
+};
+use prost::Message;
+use reqwest::{
+    Client,
+    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use url::Url;
+
+use super::spans::{spans, text};
+use crate::{
+    config::WebUrl,
+    model::{Endpoint, http_client},
+    runs::timeline,
+    store::Store,
+};
+
+const RUNS_AT_ONCE: u32 = 32;
+const TIME_TO_SEND: Duration = Duration::from_secs(20);
+/// The conventions' names for providers. Any other goes by its host.
+const PROVIDERS: [(&str, &str); 4] = [
+    ("api.openai.com", "openai"),
+    ("api.anthropic.com", "anthropic"),
+    ("api.deepseek.com", "deepseek"),
+    ("generativelanguage.googleapis.com", "gcp.gemini"),
+];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TelemetryConfig {
+    pub otlp_url: Option<WebUrl>,
+    otlp_headers: BTreeMap<String, SecretString>,
+    service_name: Option<String>,
+}
+
+pub struct Tracer {
+    http: Client,
+    url: Url,
+    headers: HeaderMap,
+    service: String,
+    providers: HashMap<String, String>,
+}
+
+impl Tracer {
+    /// None if no receiver is configured.
+    pub fn new<'e>(
+        config: &TelemetryConfig,
+        models: impl Iterator<Item = &'e Endpoint>,
+    ) -> anyhow::Result<Option<Self>> {
+        let Some(WebUrl(mut url)) = config.otlp_url.clone() else { return Ok(None) };
+        url.set_path(&format!(
+            "{}/v1/traces",
+            url.path().trim_end_matches('/').trim_end_matches("/v1/traces")
+        ));
+        let mut headers = HeaderMap::new();
+        for (name, value) in &config.otlp_headers {
+            let parsed = name
+                .parse::<HeaderName>()
+                .ok()
+                .zip(HeaderValue::from_str(value.expose_secret()).ok());
+            let (name, value) = parsed.with_context(|| format!("telemetry.otlp_headers: `{name}` has characters that HTTP does not allow. Remove them."))?;
+            headers.insert(name, value);
+        }
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
+        let providers = models.map(|model| {
+            let host = model.base_url.host_str().unwrap_or_default();
+            let known = PROVIDERS.iter().find(|(known, _)| *known == host);
+            (model.name.clone(), known.map_or(host, |(_, name)| name).to_owned())
+        });
+        let service = config.service_name.clone().unwrap_or("teamhand".into());
+        Ok(Some(Self {
+            http: http_client(&url)?,
+            url,
+            headers,
+            service,
+            providers: providers.collect(),
+        }))
+    }
+
+    /// Returns whether more may be owed.
+    pub async fn send_some(&self, store: &Store) -> anyhow::Result<bool> {
+        let (runs, mut all) = (store.claim_traces(RUNS_AT_ONCE).await?, Vec::new());
+        if runs.is_empty() {
+            return Ok(false);
+        }
+        for run in &runs {
+            all.extend(spans(
+                run,
+                &timeline(run, &store.events_of(run).await?, &[]),
+                &self.providers,
+            ));
+        }
+        let version = env!("CARGO_PKG_VERSION");
+        let attributes =
+            vec![text("service.name", &self.service), text("service.version", version)];
+        let scope = InstrumentationScope {
+            name: "teamhand".into(),
+            version: version.into(),
+            ..Default::default()
+        };
+        let request = ExportTraceServiceRequest {
+            resource_spans: vec![ResourceSpans {
+                resource: Some(Resource { attributes, ..Default::default() }),
+                scope_spans: vec![ScopeSpans {
+                    scope: Some(scope),
+                    spans: all,
+                    ..Default::default()
+                }],
+                ..Default::default()
+            }],
+        };
+        let sending =
+            self.http.post(self.url.clone()).headers(self.headers.clone()).timeout(TIME_TO_SEND);
+        let response = sending.body(request.encode_to_vec()).send().await;
+        let status = response
+            .map_err(|error| {
+                anyhow!(error.without_url()).context("telemetry.otlp_url does not answer")
+            })?
+            .status();
+        ensure!(
+            status.is_success(),
+            "telemetry.otlp_url answered {status}. Check that it takes OTLP over HTTP, and otlp_headers"
+        );
+        store.mark_traced(&runs).await?;
+        Ok(runs.len() == RUNS_AT_ONCE as usize)
+    }
+}

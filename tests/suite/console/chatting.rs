@@ -1,0 +1,104 @@
+//! The console's chat and its pages, without scripts.
+
+use reqwest::multipart::Form;
+use serde_json::json;
+
+use super::{Tab, with_file};
+use crate::{
+    approvals::orders_bolts,
+    rig::{
+        World, assert_has,
+        chat::Chat,
+        model::{answers, calls, fails},
+        on_both_stores,
+        platforms::{is_told, next_card},
+    },
+};
+
+on_both_stores! {
+    async fn files_go_in_and_come_out(world) {
+        world.model.script([
+            calls("write_file", json!({"path": "报告.html", "content": "<b>done</b>"})),
+            calls("send_file", json!({"path": "报告.html"})),
+            answers("There."),
+        ]);
+        let bot = world.serve().await;
+        let mei = Tab::of(world, &bot, "slack:U0MEI").await;
+        mei.send(with_file("read this", "notes.txt", "Bolts cost 4 cents.")).await;
+        world.settled().await;
+
+        assert!(world.model.requests()[0].contains("Bolts cost 4 cents."));
+        let keys = mei.get("chat").await.all(r#"href="file\?key=([^"]+)""#);
+        let file = mei.get(&format!("file?key={}", keys[1])).await;
+        assert_eq!(file.body, "<b>done</b>");
+        assert_eq!(file.headers["content-type"], "application/octet-stream");
+        assert_eq!(file.headers["content-disposition"], "attachment; filename*=UTF-8''%E6%8A%A5%E5%91%8A.html");
+    }
+
+    async fn a_request_from_slack_is_edited_and_approved_in_the_console(world) {
+        world.configure(r#"policy = [{ tool = "shop__*", action = "ask", approvers = ["slack:U0LEAD"] }]"#);
+        world.model.script([orders_bolts(), answers("Ordered.")]);
+        let bot = world.serve().await;
+        let spot = world.slack.mention("mei", "buying", "order bolts").await;
+        let card = next_card(&world.slack, &spot).await;
+
+        let lead = Tab::of(world, &bot, "slack:U0LEAD").await;
+        let approve = lead.get("approvals").await.button("Approve");
+        Tab::of(world, &bot, "slack:U0MEI").await.press(&approve).await;
+        let form = lead.press(&lead.get("approvals").await.button("Edit")).await;
+        let id = &form.all(r#"name="form" value="([^"]+)""#)[0];
+        lead.post("press", &[("back", "approvals"), ("form", id), ("field", "nuts"), ("field", "3")]).await;
+        world.settled().await;
+        assert_eq!(world.shop.call_count(), 0);
+        lead.press(&lead.get("approvals").await.button("Approve")).await;
+
+        is_told(&world.slack, &spot, "Ordered.").await;
+        assert_eq!(world.shop.calls(), [("order_create".into(), json!({"item": "nuts", "quantity": 3}))]);
+        world.slack.await_post(&spot, &card.id, &|post| post.buttons.is_empty()).await;
+        assert_has!(lead.get("approvals").await.body, "Nothing waits for you");
+    }
+
+    async fn admins_see_use_causes_and_health(world) {
+        world.configure(r#"
+            admins = ["slack:U0ADMIN"]
+            model.price = { input = 1000.0, output = 1000.0 }
+        "#);
+        let refusal = json!({"error": {"message": "Incorrect API key provided"}});
+        world.model.script([fails(503, "busy"), answers("One."), answers("Two."), answers("Three."), fails(401, refusal)]);
+        let bot = world.serve().await;
+        let admin = Tab::of(world, &bot, "slack:U0ADMIN").await;
+        for text in ["first", "second", "third", "fourth"] {
+            admin.say(world, text).await;
+        }
+
+        let overview = admin.get("overview").await;
+        let headlines = overview.all("<figcaption>[^<]+<b>([^<]+)");
+        assert_eq!(headlines[..3], ["4", "75%", "1"]);
+        let tokens: f64 = headlines[3].replace(',', "").parse().unwrap();
+        assert_eq!(headlines[4], format!("${:.2}", tokens / 1e3));
+        assert_eq!(overview.all(r#"runs\?q=(\w+)"#), ["auth"]);
+        assert_eq!(overview.all(r#"class="badge \w+">([^<]+)"#), ["Working", "auth", "Working"]);
+
+        let runs = admin.runs().await;
+        assert_eq!(admin.get("runs?q=auth").await.all(r#"run\?id=(\w+)"#), runs[..1]);
+        assert_eq!(admin.get("runs?q=THIRD").await.all(r#"run\?id=(\w+)"#), runs[1..2]);
+        let steps = admin.get(&format!("run?id={}", runs[3])).await.all(r#"<li class="([^"]+)"#);
+        assert_eq!(steps, ["message", "model error", "retry", "model"]);
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_is_sent_again_is_answered_once_and_one_that_is_too_large_is_refused() {
+    let world = World::new().await;
+    world.model.script([answers("Once.")]);
+    let bot = world.serve().await;
+    let mei = Tab::of(&world, &bot, "slack:U0MEI").await;
+    for _ in 0..2 {
+        mei.send(Form::new().text("nonce", "the same").text("text", "hello")).await;
+        world.settled().await;
+    }
+    let refused = mei.send(with_file("and this", "big.txt", vec![b'a'; (20 << 20) + 1])).await;
+
+    assert_has!(refused.body, "Nothing was sent", "20 MiB");
+    assert_eq!(mei.get("chat").await.all(r#"class="post (\w+)"#), ["own", "answer"]);
+}

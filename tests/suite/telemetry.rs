@@ -1,0 +1,177 @@
+//! Traces, metrics and logs, as the programs that take them see them.
+
+use std::{collections::HashSet, path::Path, sync::Arc};
+
+use axum::{Router, body::Bytes, routing::post};
+use opentelemetry_proto::tonic::{
+    collector::trace::v1::ExportTraceServiceRequest, common::v1::any_value::Value as Attribute,
+    trace::v1::Span,
+};
+use prost::Message;
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, sync::watch};
+
+use crate::{
+    approvals::orders_bolts,
+    rig::{
+        World, assert_has,
+        bot::{Bot, finish},
+        chat::Chat,
+        model::{ScriptedModel, answers, calls, fails},
+        on_both_stores,
+        platforms::{is_told, next_card, next_where},
+        required_variable, within_patience,
+    },
+};
+
+/// The Rotel collector, and what it has accepted and passed on.
+struct Collector {
+    url: String,
+    spans: Arc<watch::Sender<Vec<Span>>>,
+    _process: Bot,
+}
+
+impl Collector {
+    async fn start(world: &World) -> Self {
+        let listen = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (sink, spans) = (listen().await, Arc::<watch::Sender<Vec<Span>>>::default());
+        let (sink_url, kept) = (format!("http://{}", sink.local_addr().unwrap()), spans.clone());
+        let keep = async move |body: Bytes| {
+            let resources = ExportTraceServiceRequest::decode(body).unwrap().resource_spans;
+            let scopes = resources.into_iter().flat_map(|it| it.scope_spans);
+            kept.send_modify(|spans| spans.extend(scopes.flat_map(|it| it.spans)));
+        };
+        tokio::spawn(
+            axum::serve(sink, Router::new().route("/v1/traces", post(keep))).into_future(),
+        );
+
+        let python = required_variable("TEAMHAND_TEST_PYTHON");
+        let find = "import importlib.util as it; print(it.find_spec('rotel').origin, end='')";
+        let module = finish(world.program(&python, &["-c", find]), "").await.stdout;
+        let program = Path::new(&module).with_file_name("rotel-agent");
+        let address = listen().await.local_addr().unwrap();
+        let options = format!(
+            "start --otlp-http-endpoint {address} --otlp-grpc-endpoint 127.0.0.1:0 --exporter otlp \
+             --otlp-exporter-endpoint {sink_url} --otlp-exporter-protocol http --otlp-exporter-compression none"
+        );
+        let process = Bot::spawn(
+            world.program(program.to_str().unwrap(), &Vec::from_iter(options.split(' '))),
+        );
+        let opening = async {
+            while tokio::net::TcpStream::connect(address).await.is_err() {
+                tokio::time::sleep(std::time::Duration::from_millis(25)).await;
+            }
+        };
+        within_patience("the collector's port", opening).await;
+        Self { url: format!("http://{address}"), spans, _process: process }
+    }
+}
+
+fn attribute(span: &Span, key: &str) -> Option<Attribute> {
+    span.attributes.iter().find(|it| it.key == key)?.value.clone()?.value
+}
+
+on_both_stores! {
+    async fn a_run_with_subagents_is_one_trace_across_an_approval_and_a_restart(world) {
+        let collector = Collector::start(world).await;
+        world.configure(&format!("telemetry.otlp_url = {:?}", collector.url));
+        world.model.script([calls("delegate_task", json!({"tasks": [{"goal": "count PELICANs"}, {"goal": "buy bolts"}]}))]);
+        world.model.respond_with(|request| match request.last_text() {
+            text if text.contains("You are a subagent") && text.contains("buy bolts") => orders_bolts(),
+            text if text.contains("\"success\"") => answers("Both reported."),
+            _ => answers("Seen to."),
+        });
+        let (bot, chat, mut spans) = (world.serve().await, &world.slack, collector.spans.subscribe());
+        let spot = chat.mention("mei", "buying", "restock the PELICANs").await;
+        let card = next_where(chat, &spot, |post| post.text.contains("Approval request")).await;
+        // The first process sends the spans of the subagent that needs no approval.
+        world.until_none("SELECT 'wait' WHERE NOT EXISTS (SELECT 1 FROM runs WHERE ended_at > 0 AND trace_at IS NULL)").await;
+        world.settled().await;
+        bot.kill().await;
+        let _bot = world.serve().await;
+        chat.click("mei", &card, "Approve").await;
+        is_told(chat, &spot, "Both reported.").await;
+
+        let has_all = |spans: &Vec<Span>| spans.iter().filter(|it| it.name.starts_with("invoke_agent")).count() >= 3;
+        let spans = within_patience("the trace", spans.wait_for(has_all)).await.unwrap().clone();
+        assert_eq!(HashSet::<_>::from_iter(spans.iter().map(|it| &it.trace_id)).len(), 1);
+        assert_eq!(HashSet::<_>::from_iter(spans.iter().map(|it| &it.span_id)).len(), spans.len());
+        let parent = |span: &Span| match &span.parent_span_id[..] {
+            [] => "nothing",
+            id => &spans.iter().find(|it| it.span_id == id).expect("a span has no parent").name,
+        };
+        let mut tree = Vec::from_iter(spans.iter().map(|span| format!("{} > {}", parent(span), span.name)));
+        tree.sort();
+        assert_eq!(tree, [
+            "invoke_agent general > chat scripted-1",
+            "invoke_agent general > chat scripted-1",
+            "invoke_agent general > chat scripted-1",
+            "invoke_agent general > execute_tool shop__order_create",
+            "invoke_agent general > wait_for_person shop__order_create",
+            "invoke_agent main > chat scripted-1",
+            "invoke_agent main > chat scripted-1",
+            "invoke_agent main > execute_tool delegate_task",
+            "invoke_agent main > invoke_agent general",
+            "invoke_agent main > invoke_agent general",
+            "nothing > invoke_agent main",
+        ]);
+        let call = spans.iter().find(|span| span.name.starts_with("chat")).unwrap();
+        assert_eq!(attribute(call, "gen_ai.request.model"), Some(Attribute::StringValue(ScriptedModel::NAME.into())));
+        assert!(matches!(attribute(call, "gen_ai.usage.input_tokens"), Some(Attribute::IntValue(1..))));
+        assert!(spans.iter().all(|span| 0 < span.start_time_unix_nano && span.start_time_unix_nano <= span.end_time_unix_nano));
+        assert!(!format!("{spans:?}").contains("PELICAN") && !format!("{spans:?}").contains("bolts"));
+    }
+
+    async fn promtool_accepts_the_metrics_and_they_count_what_happened(world) {
+        world.configure("model.price = { input = 2.0, output = 10.0 }\nlimits.steps_per_run = 2");
+        let looks_up = |id: u32| calls("shop__order_get", json!({"id": id}));
+        world.model.script([fails(503, "busy"), orders_bolts(), answers("Ordered."), orders_bolts(), looks_up(1), looks_up(2)]);
+        world.model.respond_with(|_| answers("That is all."));
+        let (bot, chat) = (world.serve().await, &world.slack);
+        let dm = chat.dm("mei", "order").await;
+        chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
+        is_told(chat, &dm, "Ordered.").await;
+        next_card(chat, &chat.dm("omar", "order").await).await;
+        next_card(chat, &chat.dm("lead", "look everything up").await).await;
+        world.settled().await;
+
+        let metrics = bot.get("/metrics").await.1;
+        let promtool = world.program(&required_variable("TEAMHAND_TEST_PROMTOOL"), &["check", "metrics"]);
+        let checked = finish(promtool, &metrics).await;
+        assert!(checked.succeeded && checked.stderr.is_empty(), "{checked:#?}");
+        assert_has!(
+            metrics,
+            "teamhand_queue_depth{queue=\"approvals\"} 1\n",
+            "teamhand_queue_age_seconds{queue=\"runs\"} 0\n",
+            "teamhand_run_duration_seconds_count{outcome=\"answered\"} 1\n",
+            "teamhand_model_duration_seconds_bucket{model=\"scripted-1\"",
+            "teamhand_tokens_total{kind=\"output\",model=\"scripted-1\"}",
+            "teamhand_cost_dollars_total{model=\"scripted-1\"} 0.0",
+            "teamhand_model_retries_total{model=\"scripted-1\"} 1\n",
+            "teamhand_guard_trips_total{guard=\"steps\"} 1\n",
+            "teamhand_approvals_total{act=\"asked\"} 2\n",
+            "teamhand_approvals_total{act=\"approve\"} 1\n",
+            "teamhand_send_failures_total{platform=\"slack\"} 0\n",
+            "teamhand_platform_connected{platform=\"slack\"} 1\n",
+            "teamhand_mcp_connected{server=\"shop\"} 1\n",
+        );
+    }
+}
+
+#[tokio::test]
+async fn logs_are_structured_and_name_the_run_but_hold_no_words() {
+    let world = World::new().await;
+    world.model.script([
+        calls("shop__supplier_search", json!({"filter": {"city": "PELICAN"}})),
+        answers("A PELICAN."),
+    ]);
+    let mut command = world.command(&["ask", "find a PELICAN"]);
+    command.env("TEAMHAND_LOG_FORMAT", "json").env("TEAMHAND_LOG", "info");
+    let log = finish(command, "").await.stderr;
+
+    let lines =
+        Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    let ended = lines.iter().find(|line| line["message"] == "a run ended").unwrap();
+    assert_has!(ended["spans"], &world.database.texts("SELECT id FROM runs").await[0]);
+    assert!(!log.contains("PELICAN"), "{log}");
+}
