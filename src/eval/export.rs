@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
+use jiff::Timestamp;
 use regex::Regex;
 use serde_json::Value;
 
@@ -15,10 +16,10 @@ use super::{
     verdict::Conduct,
 };
 use crate::{
-    approvals::Choice,
+    approvals::{ApprovalId, Choice, Completion},
     model::{CallId, ToolCall},
     runs::{Dated, Rating, Standing, Summary},
-    session::{Event, Said, fence},
+    session::{Amendment, Asking, Event, Said, fence},
     text::{Secrets, pattern},
     tools::{Json, Nature, RecordedResult, RecordedTool, Tool},
 };
@@ -50,7 +51,7 @@ pub fn export(
         let own = events
             .iter()
             .filter(|(_, event)| event.said().is_none_or(|it| part.parent.is_none() && it != said));
-        responses.extend(own.filter_map(|(at, event)| Some((*at, response(event)?))));
+        responses.extend(responses_in(own));
     }
     responses.sort_by_key(|(at, _)| *at);
     case.responses = responses.into_iter().map(|(_, response)| response).collect();
@@ -201,6 +202,45 @@ fn record(case: &mut Case, run: &Summary, events: &[Dated]) {
             _ => {}
         }
     }
+}
+
+/// Fields that were asked for one by one become one form, which is how a replay asks for them.
+fn responses_in<'e>(events: impl Iterator<Item = &'e Dated>) -> Vec<(Timestamp, Response)> {
+    let mut by_field: Option<(&ApprovalId, &Asking)> = None;
+    let mut responses = Vec::new();
+    for (at, event) in events {
+        let next = match (event, by_field) {
+            (Event::Inquired { approval, asking, .. }, _) => {
+                by_field = asking.one_by_one.then_some((approval, asking));
+                None
+            }
+            (Event::Decided(decision), Some((approval, _)))
+                if decision.approval == *approval
+                    && matches!(decision.choice, Choice::Pick(_) | Choice::LeaveBlank) =>
+            {
+                None
+            }
+            (Event::Answered { values, .. }, Some(_)) if !values.is_empty() => {
+                Some(Response::Form(values.clone()))
+            }
+            (Event::Amended { arguments, how: Amendment::Completed, .. }, Some((_, asking))) => {
+                asking.completion.as_ref().map(|it| Response::Form(filled(it, arguments)))
+            }
+            _ => response(event),
+        };
+        responses.extend(next.map(|next| (*at, next)));
+    }
+    responses
+}
+
+/// The last value that a person typed is kept nowhere but in the completed arguments.
+fn filled(completion: &Completion, arguments: &str) -> Vec<String> {
+    let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
+    let typed = |name: &str| {
+        let value = name.split('.').fold(&arguments, |value, key| &value[key]);
+        value.as_str().map_or_else(|| value.to_string(), String::from)
+    };
+    completion.names().split(", ").map(typed).collect()
 }
 
 fn response(event: &Event) -> Option<Response> {

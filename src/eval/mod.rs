@@ -29,10 +29,15 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
         replies: Replies::new(case, live),
     };
     let stage = Arc::new(Stage::new(case.clone()));
-    Runtime::replaying(settings()?, replay)
-        .await?
-        .run(vec![stage.clone()], CancellationToken::new())
-        .await?;
+    let mut played = settings()?;
+    if played.config.web.search.is_none() && case.results.iter().any(|it| it.tool == "web_search") {
+        // The tool exists only where a provider is named. This one is never asked.
+        let provider = "provider = 'searxng'\nurl = 'http://recorded.invalid'";
+        played.config.web.search = Some(toml::from_str(provider)?);
+    }
+    // Every caller's frame would hold copies of these futures, which overflows a debug build's stack.
+    let runtime = Box::pin(Runtime::replaying(played, replay)).await?;
+    Box::pin(runtime.run(vec![stage.clone()], CancellationToken::new())).await?;
 
     let (store, reader) = (Store::open(&settings()?).await?, Reader::everything());
     let mut runs = store.runs(&reader, &Filter { most: 1_000, ..Filter::default() }).await?;
@@ -44,5 +49,5 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
         }
     }
     store.close().await;
-    Ok(conduct.judge(&case.expect))
+    Ok(conduct.judge(case))
 }

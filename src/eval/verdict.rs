@@ -1,17 +1,17 @@
 //! What a run did, and whether that is what its case expects.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rust_i18n::t;
 use serde::Serialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::case::{Call, Expect};
+use super::case::{Call, Case};
 use crate::{
     model::{CallId, ToolCall},
     runs::{Dated, Standing, Summary},
-    session::Event,
+    session::{Event, fence},
     text::one_line,
 };
 
@@ -31,6 +31,9 @@ pub struct Conduct {
     /// All that the model made, whether or not they ran.
     pub calls: Vec<ToolCall>,
     pub approvals: BTreeSet<String>,
+    pub succeeded: BTreeSet<String>,
+    /// Each tool's latest.
+    pub errors: BTreeMap<String, String>,
     pub faults: Vec<String>,
     pub tokens: u64,
     pub dollars: Option<f64>,
@@ -53,6 +56,15 @@ impl Conduct {
                 Event::Asked { call, outcome_unknown: false, .. } => {
                     let tool = self.call(call).map(|call| call.name.clone());
                     self.approvals.extend(tool);
+                }
+                Event::ToolFinished { result, .. } => {
+                    let tool = self.call(&result.call).map(|call| call.name.clone());
+                    if result.is_error {
+                        let error = one_line(&fence::without_tags(&result.text), 200);
+                        self.errors.extend(tool.map(|tool| (tool, error)));
+                    } else {
+                        self.succeeded.extend(tool);
+                    }
                 }
                 _ => {}
             }
@@ -79,8 +91,30 @@ impl Conduct {
         self.calls.iter_mut().rfind(|call| call.id == *id)
     }
 
-    pub fn judge(self, expect: &Expect) -> Verdict {
-        let Self { answers, calls, approvals, mut faults, tokens, dollars } = self;
+    /// Recorded replies go on as if all were well, so a call that no longer works would not show in them.
+    fn broken_calls(&self, case: &Case) -> Vec<String> {
+        let should_work = |tool: &String| {
+            let results = || case.results.iter().filter(|it| it.tool == *tool);
+            let is_expected =
+                case.expect.calls.iter().any(|it| WildMatch::new(&it.tool).matches(tool));
+            match results().next() {
+                Some(_) => results().any(|it| !it.is_error),
+                None => is_expected && !self.approvals.contains(tool),
+            }
+        };
+        let mut faults = Vec::new();
+        for (tool, error) in &self.errors {
+            if !self.succeeded.contains(tool) && should_work(tool) {
+                faults.push(format!("its call to {tool} did not succeed: {error}"));
+            }
+        }
+        faults
+    }
+
+    pub fn judge(self, case: &Case) -> Verdict {
+        let (expect, broken) = (&case.expect, self.broken_calls(case));
+        let Self { answers, calls, approvals, mut faults, tokens, dollars, .. } = self;
+        faults.extend(broken);
         let flat = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase();
         let (text, heading) =
             (flat(&answers.join("\n")), format!("**{}**", t!("knowledge.sources")));

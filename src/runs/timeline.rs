@@ -165,8 +165,8 @@ impl Reading {
             }
             Event::Decided(decision) => {
                 let by = Vec::from_iter(decision.by.iter().map(|person| person.name.as_str()));
-                let outcome = format!("{} {}", decision.choice.as_str(), by.join(", "));
-                self.end_wait(&decision.approval, at, outcome.trim_end());
+                let outcome = format!("{} · {}", decision.choice.as_str(), by.join(", "));
+                self.end_wait(&decision.approval, at, outcome.trim_end_matches(" · "));
             }
             Event::Withdrawn { approval } => self.end_wait(approval, at, "withdraw"),
             Event::ToolStarted { call, tool, .. } => {
@@ -194,7 +194,7 @@ impl Reading {
 
     fn hear(&mut self, at: Timestamp, said: &Said) {
         self.free_at = self.free_at.max(at);
-        let step = Step::new(Kind::Message, "", at, Some(at));
+        let step = Step::new(Kind::Message, &said.by.name, at, Some(at));
         self.steps.push(Step { input: Some(said.text.clone()), ..step });
     }
 

@@ -180,6 +180,26 @@ impl Runner for Replay {
         self.real.as_ref()?.never(arguments)
     }
 
+    fn prepares(&self) -> bool {
+        self.real.as_ref().is_some_and(|real| real.prepares())
+    }
+
+    /// A skill's text is checked as ever. It goes unchecked if that would take a download or the sandbox.
+    async fn prepare(
+        &self,
+        arguments: Map<String, Value>,
+        earlier: Option<Map<String, Value>>,
+        context: &Context<'_>,
+    ) -> Result<Value, String> {
+        let is_only_text = arguments.keys().all(|key| key == "content" || key == "agent");
+        match &self.real {
+            Some(real) if self.name == "save_skill" && is_only_text => {
+                real.prepare(arguments, earlier, context).await
+            }
+            _ => Ok(arguments.into()),
+        }
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

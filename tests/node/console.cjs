@@ -54,9 +54,10 @@ async function play(page) {
   await page.waitForURL("**/run?id=*");
   const timeline = page.url();
   assert.equal(await page.locator("li.subagent").count(), 3);
-  assert.match(await page.locator("li.wait").innerText(), /shop__order_create\s+approve Mei/);
+  assert.match(await page.locator("li.wait").innerText(), /shop__order_create\s+approve · Mei/);
   await page.locator("li.tool", { hasText: "shop__order_create" }).locator("summary").click();
   await page.getByText("is receipt 4").waitFor();
+  await page.locator(".crumbs").scrollIntoViewIfNeeded();
   await look(page, "run");
 
   await open("Memory");

@@ -62,6 +62,8 @@ on_both_stores! {
         let dm = chat.dm("mei", "keep that").await;
         chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
         is_told(chat, &dm, "Saved.").await;
+        let mei = Tab::of(world, &bot, "slack:U0MEI").await;
+        mei.press(&mei.get("skills").await.button("Use everywhere")).await;
         bot.kill().await;
         world.configure("limits.tokens_per_day = 1");
         let _bot = world.serve().await;
@@ -71,7 +73,7 @@ on_both_stores! {
         assert!(!json!(audit(world, &[]).await).to_string().contains("PELICAN"));
         let lines = audit(world, &["--private"]).await;
         assert_has!(json!(lines), "PELICAN");
-        assert_has!(column(&lines, "act").join(" "), "skill_saved", "budget_stop", "private_read");
+        assert_has!(column(&lines, "act").join(" "), "signed_in", "skill_shared", "budget_stop", "private_read");
     }
 }
 

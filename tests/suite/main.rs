@@ -15,6 +15,7 @@ mod dingtalk;
 mod discord;
 mod documents;
 mod durability;
+mod evaluation;
 mod examples;
 mod faults;
 mod gateway;

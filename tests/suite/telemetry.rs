@@ -1,6 +1,6 @@
 //! Traces, metrics and logs, as the programs that take them see them.
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{collections::HashSet, io::Read, path::Path, sync::Arc};
 
 use axum::{Router, body::Bytes, routing::post};
 use opentelemetry_proto::tonic::{
@@ -37,7 +37,9 @@ impl Collector {
         let (sink, spans) = (listen().await, Arc::<watch::Sender<Vec<Span>>>::default());
         let (sink_url, kept) = (format!("http://{}", sink.local_addr().unwrap()), spans.clone());
         let keep = async move |body: Bytes| {
-            let resources = ExportTraceServiceRequest::decode(body).unwrap().resource_spans;
+            let mut plain = Vec::new();
+            flate2::read::GzDecoder::new(&body[..]).read_to_end(&mut plain).unwrap();
+            let resources = ExportTraceServiceRequest::decode(&plain[..]).unwrap().resource_spans;
             let scopes = resources.into_iter().flat_map(|it| it.scope_spans);
             kept.send_modify(|spans| spans.extend(scopes.flat_map(|it| it.spans)));
         };
@@ -52,7 +54,7 @@ impl Collector {
         let address = listen().await.local_addr().unwrap();
         let options = format!(
             "start --otlp-http-endpoint {address} --otlp-grpc-endpoint 127.0.0.1:0 --exporter otlp \
-             --otlp-exporter-endpoint {sink_url} --otlp-exporter-protocol http --otlp-exporter-compression none"
+             --otlp-exporter-endpoint {sink_url} --otlp-exporter-protocol http"
         );
         let process = Bot::spawn(
             world.program(program.to_str().unwrap(), &Vec::from_iter(options.split(' '))),
@@ -103,16 +105,16 @@ on_both_stores! {
         let mut tree = Vec::from_iter(spans.iter().map(|span| format!("{} > {}", parent(span), span.name)));
         tree.sort();
         assert_eq!(tree, [
-            "invoke_agent general > chat scripted-1",
-            "invoke_agent general > chat scripted-1",
-            "invoke_agent general > chat scripted-1",
-            "invoke_agent general > execute_tool shop__order_create",
-            "invoke_agent general > wait_for_person shop__order_create",
             "invoke_agent main > chat scripted-1",
             "invoke_agent main > chat scripted-1",
             "invoke_agent main > execute_tool delegate_task",
-            "invoke_agent main > invoke_agent general",
-            "invoke_agent main > invoke_agent general",
+            "invoke_agent main > invoke_agent subagent",
+            "invoke_agent main > invoke_agent subagent",
+            "invoke_agent subagent > chat scripted-1",
+            "invoke_agent subagent > chat scripted-1",
+            "invoke_agent subagent > chat scripted-1",
+            "invoke_agent subagent > execute_tool shop__order_create",
+            "invoke_agent subagent > wait_for_person shop__order_create",
             "nothing > invoke_agent main",
         ]);
         let call = spans.iter().find(|span| span.name.starts_with("chat")).unwrap();

@@ -44,7 +44,8 @@ struct Overview<'o> {
 }
 
 fn success(day: &Day) -> i64 {
-    day.answered * 100 / (day.answered + day.failed).max(1)
+    let ended = (day.answered + day.failed).max(1);
+    (day.answered * 100 + ended / 2) / ended
 }
 
 pub async fn overview(Admin(visitor): Admin) -> Page {

@@ -26,7 +26,7 @@ async fn earlier(world: &World) {
     world.model.script([
         remembers("Mei buys fasteners for the Chengdu plant"),
         remembers("Mei prefers quotes in euros"),
-        calls("schedule", json!({"task": "Sum up the open purchase orders", "cron": "0 9 29 2 *"})),
+        calls("schedule", json!({"task": "Sum up the open purchase orders", "at": "in 30 days"})),
         saves(
             "compare-quotes",
             "Compare suppliers' quotes by price and lead time",
@@ -120,6 +120,7 @@ async fn she_signs_in_chats_approves_reads_the_timeline_and_forgets_a_memory() {
     );
     assert!(world.model.last_request().contains("M6 x 20 mm"));
     world.model.script([answers("Hello.")]);
+    world.slack.dm("mei", "!new").await;
     is_told(&world.slack, &world.slack.dm("mei", "hello").await, "Hello.").await;
     let prompt = world.model.last_request().system.clone();
     assert!(prompt.contains("Chengdu plant") && !prompt.contains("euros"), "{prompt}");

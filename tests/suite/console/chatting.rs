@@ -44,10 +44,11 @@ on_both_stores! {
 
         let lead = Tab::of(world, &bot, "slack:U0LEAD").await;
         let approve = lead.get("approvals").await.button("Approve");
-        Tab::of(world, &bot, "slack:U0MEI").await.press(&approve).await;
-        let form = lead.press(&lead.get("approvals").await.button("Edit")).await;
+        let mei = Tab::of(world, &bot, "slack:U0MEI").await;
+        mei.press(&approve).await;
+        let form = mei.press(&mei.get("approvals").await.button("Edit")).await;
         let id = &form.all(r#"name="form" value="([^"]+)""#)[0];
-        lead.post("press", &[("back", "approvals"), ("form", id), ("field", "nuts"), ("field", "3")]).await;
+        mei.post("press", &[("back", "approvals"), ("form", id), ("field", "nuts"), ("field", "3")]).await;
         world.settled().await;
         assert_eq!(world.shop.call_count(), 0);
         lead.press(&lead.get("approvals").await.button("Approve")).await;

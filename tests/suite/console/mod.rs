@@ -50,7 +50,7 @@ impl Page {
             .collect()
     }
 
-    fn button(&self, label: &str) -> String {
+    pub fn button(&self, label: &str) -> String {
         let values = self.all(&format!(r#"name="value" value="([^"]+)">{label}<"#));
         values.first().unwrap_or_else(|| panic!("there is no {label} on {}", self.body)).clone()
     }
@@ -98,7 +98,7 @@ impl Tab {
         Page::of(self.posting(path).form(form)).await
     }
 
-    async fn press(&self, value: &str) -> Page {
+    pub async fn press(&self, value: &str) -> Page {
         self.post("press", &[("back", "approvals"), ("value", value)]).await
     }
 
