@@ -13,14 +13,13 @@ use reqwest::{
     redirect::Policy,
 };
 use secrecy::ExposeSecret;
+use teamhand_protocol::root_cause;
 use tokio::time::timeout;
 use url::{Host, Url};
 
 use super::{
     Api, Decoder, Endpoint, ErrorClass, Model, ModelError, OnText, Origin, Reply, Request,
-    classify,
-    decode::{self, root_cause},
-    wire::Encoder,
+    classify, decode, wire::Encoder,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);

@@ -5,6 +5,7 @@ use std::{error::Error, io, pin::pin, time::Duration};
 use futures::{Stream, StreamExt, stream};
 use serde_json::Value;
 use sse_stream::SseStream;
+use teamhand_protocol::root_cause;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
@@ -165,8 +166,4 @@ pub(super) fn silent(silence: Duration) -> ModelError {
 
 fn broken(cause: impl std::fmt::Display) -> ModelError {
     ModelError::new(ErrorClass::Interrupted, format!("the reply broke off: {cause}"))
-}
-
-pub(super) fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

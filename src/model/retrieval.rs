@@ -5,6 +5,7 @@ use std::time::Duration;
 use reqwest::{Client, header::HeaderMap};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use teamhand_protocol::root_cause;
 use url::Url;
 
 use super::{Endpoint, ErrorClass, ModelError, classify, client, decode};
@@ -135,7 +136,7 @@ impl RetrievalModel {
         let address = url[..url::Position::AfterPath].to_owned();
         let sending = self.http.post(url).headers(self.headers.clone()).json(body).send();
         let response = sending.await.map_err(|error| {
-            let cause = decode::root_cause(&error.without_url());
+            let cause = root_cause(&error.without_url());
             ModelError::new(ErrorClass::Unreachable, format!("cannot reach {address}: {cause}"))
         })?;
         let (status, headers) = (response.status(), response.headers().clone());

@@ -8,6 +8,7 @@ mod search;
 
 use reqwest::{ClientBuilder, Response, redirect};
 use serde::Deserialize;
+use teamhand_protocol::root_cause;
 use url::Url;
 
 use self::hosts::Hosts;
@@ -49,5 +50,5 @@ async fn body(mut response: Response, most: usize) -> Result<Vec<u8>, String> {
 }
 
 fn cause(error: reqwest::Error) -> String {
-    anyhow::Error::from(error.without_url()).root_cause().to_string()
+    root_cause(&error.without_url())
 }

@@ -1,5 +1,7 @@
 //! Why something could not be done: as a kind for the core to word, and in full for the operator.
 
+use std::error::Error;
+
 const LONGEST_CODE: usize = 80;
 
 /// Each kind has a remedy of its own.
@@ -48,4 +50,9 @@ impl Failure {
     pub fn code(&self) -> Option<&str> {
         self.code.as_deref()
     }
+}
+
+/// The words of the innermost error. Those around it seldom say what went wrong.
+pub fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }

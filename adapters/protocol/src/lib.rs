@@ -13,7 +13,7 @@ pub use adapter::{
     SlashCommand, Turn,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
-pub use failure::{Cause, Failure};
+pub use failure::{Cause, Failure, root_cause};
 pub use ids::{
     ChannelId, MessageId, Person, PersonId, Place, Platform, RoomId, RoomKind, Route, ThreadId,
     UserId, WorkspaceId,

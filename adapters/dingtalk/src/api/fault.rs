@@ -1,11 +1,11 @@
 //! Sorts DingTalk's refusals by what to do about them. Only their codes are kept, since their
 //! messages can quote what was sent.
 
-use std::{error::Error, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
 use reqwest::StatusCode;
 use serde_json::Value;
-use teamhand_protocol::{Cause, Failure};
+use teamhand_protocol::{Cause, Failure, root_cause};
 
 use super::{Allowance, Method};
 use crate::config::COPY_CREDENTIALS;
@@ -118,9 +118,7 @@ impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         // An address can hold a token, a ticket or a webhook's session.
         let host = error.url().and_then(|url| url.host_str()).unwrap_or("DingTalk").to_owned();
-        let error = error.without_url();
-        let chain = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-        let cause = chain.last().map(ToString::to_string).unwrap_or_default();
+        let cause = root_cause(&error.without_url());
         Self::Unanswered(format!("no answer from {host}: {cause}"))
     }
 }

@@ -1,8 +1,8 @@
 //! Why a call failed, sorted by what can be done about it.
 
-use std::{error::Error, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
-use teamhand_protocol::{Cause, Failure, SendError};
+use teamhand_protocol::{Cause, Failure, SendError, root_cause};
 
 use crate::config::bad_token;
 
@@ -62,11 +62,7 @@ pub fn found<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         // An address can hold an interaction's token or a file's signature.
-        let error = error.without_url();
-        let mut cause: &dyn Error = &error;
-        while let Some(deeper) = cause.source() {
-            cause = deeper;
-        }
+        let cause = root_cause(&error.without_url());
         Self::Passing(format!("cannot reach Discord: {cause}"))
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! slack-morphism's errors print whole response bodies, which hold messages, so none is shown.
 
-use std::{error::Error, iter::successors, time::Duration};
+use std::{error::Error, time::Duration};
 
 use serde::Deserialize;
 use slack_morphism::errors::SlackClientError;
-use teamhand_protocol::{Cause, Failure, Misconfigured, SendError};
+use teamhand_protocol::{Cause, Failure, Misconfigured, SendError, root_cause};
 
 use super::Method;
 use crate::config::Token;
@@ -49,8 +49,8 @@ impl Fault {
                 return Self::Refused(Refusal { method, code: error.code, needed_scope });
             }
             SlackClientError::HttpError(error) => format!("HTTP {}", error.status_code),
-            SlackClientError::HttpProtocolError(error) => root_cause(error.cause.as_deref()),
-            SlackClientError::SystemError(error) => root_cause(error.cause.as_deref()),
+            SlackClientError::HttpProtocolError(error) => why_it_broke(error.cause.as_deref()),
+            SlackClientError::SystemError(error) => why_it_broke(error.cause.as_deref()),
             SlackClientError::ProtocolError(_)
             | SlackClientError::EndOfStream(_)
             | SlackClientError::SocketModeProtocolError(_) => "the answer is not Slack's".into(),
@@ -96,12 +96,14 @@ impl Fault {
 
 /// Without the address, which can grant access to a file.
 pub(super) fn cause_of(error: reqwest::Error) -> String {
-    root_cause(Some(&error.without_url()))
+    root_cause(&error.without_url())
 }
 
-fn root_cause(error: Option<&(dyn Error + Send + Sync + 'static)>) -> String {
-    let chain = successors(error.map(|error| error as &dyn Error), |error| (*error).source());
-    chain.last().map_or_else(|| "the connection broke".into(), ToString::to_string)
+fn why_it_broke(error: Option<&(dyn Error + Send + Sync + 'static)>) -> String {
+    match error {
+        Some(error) => root_cause(error),
+        None => "the connection broke".into(),
+    }
 }
 
 impl Refusal {
