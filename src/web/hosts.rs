@@ -38,6 +38,11 @@ impl Hosts {
         })
     }
 
+    pub fn lists_url(&self, url: &url::Url) -> bool {
+        let authority = url.host().zip(url.port_or_known_default());
+        authority.is_some_and(|(host, port)| self.lists(&host.to_owned(), port))
+    }
+
     /// Whether a listed host may be reached at an address that is not public. Anybody may own a
     /// name under a wildcard, and point it at the operator's network.
     pub fn vouches_for(&self, host: &Host, address: IpAddr, port: u16) -> bool {

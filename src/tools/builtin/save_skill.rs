@@ -79,7 +79,8 @@ impl Runner for SaveSkill {
     }
 
     fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
-        let is_listed = Url::parse(arguments.get("url")?.as_str()?).is_ok_and(|it| self.lists(&it));
+        let is_listed =
+            Url::parse(arguments.get("url")?.as_str()?).is_ok_and(|it| self.hosts.lists_url(&it));
         (!is_listed).then(|| {
             "A skill is installed only from a host that the operator has listed in web.allow_hosts."
                 .into()
@@ -154,16 +155,11 @@ fn is_teams(name: &str, context: &Context<'_>) -> bool {
 }
 
 impl SaveSkill {
-    fn lists(&self, url: &Url) -> bool {
-        let authority = url.host().zip(url.port_or_known_default());
-        authority.is_some_and(|(host, port)| self.hosts.lists(&host.to_owned(), port))
-    }
-
     /// The fetch comes before any click, so it goes only where `web_fetch` could go without one.
     async fn download(&self, url: &str, context: &Context<'_>) -> Result<Package, String> {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
         let may_fetch = |url: &Url| {
-            self.lists(url)
+            self.hosts.lists_url(url)
                 && context.gate.is_free(
                     "web_fetch",
                     json!({"url": url.as_str()}),

@@ -61,14 +61,6 @@ fn was_given(url: &Url, conversation: &Conversation) -> bool {
     conversation.known_urls.iter().any(|known| page(known) == page(url.as_str()))
 }
 
-impl Fetch {
-    fn is_listed(&self, url: &Url) -> bool {
-        url.host()
-            .zip(url.port_or_known_default())
-            .is_some_and(|(host, port)| self.0.lists(&host.to_owned(), port))
-    }
-}
-
 #[async_trait]
 impl Runner for Fetch {
     fn normalise(&self, arguments: &mut Value) {
@@ -78,7 +70,7 @@ impl Runner for Fetch {
     }
 
     fn asks_by_default(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
-        !url_in(arguments).is_ok_and(|url| self.is_listed(&url) || was_given(&url, conversation))
+        !url_in(arguments).is_ok_and(|url| self.0.lists_url(&url) || was_given(&url, conversation))
     }
 
     fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
@@ -95,9 +87,9 @@ impl Runner for Fetch {
         let asked = url_in(&arguments).map_err(ToolError::ForModel)?;
         // A listed host that redirects wherever it is told must not be a way round the asking, nor
         // any host a way round a rule on the URL.
-        let only_listed = self.is_listed(&asked) && !was_given(&asked, context.conversation);
+        let only_listed = self.0.lists_url(&asked) && !was_given(&asked, context.conversation);
         let may_follow = |next: &Url| {
-            (!only_listed || self.is_listed(next))
+            (!only_listed || self.0.lists_url(next))
                 && context.gate.has_same_rule(
                     "web_fetch",
                     &arguments,
