@@ -2,6 +2,8 @@
 
 use std::io::{IsTerminal, Write, stderr};
 
+use crate::text::printable;
+
 /// A terminal gets one line that is rewritten, and a log a line for each tenth.
 pub struct Progress {
     doing: &'static str,
@@ -27,7 +29,7 @@ impl Progress {
 
     pub fn say(&mut self, line: &str) {
         self.clear();
-        let _ = writeln!(stderr(), "{}", line.replace(char::is_control, " "));
+        let _ = writeln!(stderr(), "{}", printable(line));
     }
 
     fn clear(&mut self) {

@@ -14,7 +14,7 @@ use crate::{
     config::Settings,
     skills::{self, IfPresent, Package, Severity, Skills, Source},
     store::Store,
-    text::one_line,
+    text::{one_line, printable},
 };
 
 const DESCRIPTION_WIDTH: usize = 100;
@@ -72,7 +72,7 @@ async fn list(settings: &Settings, json: bool) -> anyhow::Result<()> {
     });
     let catalogue = skills.current().await.with_promoted(&promoted);
     for complaint in skills.complaints().await {
-        eprintln!("{}", plain(&complaint));
+        eprintln!("{}", printable(&complaint));
     }
     let mut out = io::stdout().lock();
     if json {
@@ -81,7 +81,7 @@ async fn list(settings: &Settings, json: bool) -> anyhow::Result<()> {
     }
     let width = catalogue.all().map(|skill| skill.name.chars().count()).max().unwrap_or(0);
     for skill in catalogue.all() {
-        let description = plain(&one_line(&skill.description, DESCRIPTION_WIDTH));
+        let description = printable(&one_line(&skill.description, DESCRIPTION_WIDTH));
         writeln!(out, "{:width$}  {description}", skill.name)?;
     }
     Ok(())
@@ -101,11 +101,11 @@ fn check(dir: &Path) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     let (mut errors, mut warnings) = (report.obstacles.len(), 0);
     for obstacle in &report.obstacles {
-        writeln!(out, "error: {}", plain(obstacle))?;
+        writeln!(out, "error: {}", printable(obstacle))?;
     }
     for checked in &report.skills {
         for problem in &checked.problems {
-            writeln!(out, "{}", plain(&checked.locate(problem)))?;
+            writeln!(out, "{}", printable(&checked.locate(problem)))?;
             match problem.severity {
                 Severity::Error => errors += 1,
                 Severity::Warning => warnings += 1,
@@ -130,21 +130,16 @@ fn add(
     if_present: IfPresent,
 ) -> anyhow::Result<()> {
     let installed = skills::install(source, only, roots, if_present).map_err(|error| {
-        anyhow!(format!("{error:#}").lines().map(plain).collect::<Vec<_>>().join("\n"))
+        anyhow!(format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"))
     })?;
     for name in &source.left_out {
-        eprintln!("{} was left out, since it is not a plain file.", plain(name));
+        eprintln!("{} was left out, since it is not a plain file.", printable(name));
     }
     for skill in installed {
         writeln!(io::stdout(), "Added {} at {}", skill.name, skill.folder.display())?;
         for warning in &skill.warnings {
-            eprintln!("  {}", plain(warning));
+            eprintln!("  {}", printable(warning));
         }
     }
     Ok(())
-}
-
-/// A stranger's skill may hold codes that a terminal would obey.
-fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::{Own, Package, Skill, bundled, discovery, fields::safe_name, skill::MANIFEST, stored};
+use crate::text::printable;
 
 /// A file written this recently could be written again without its times changing.
 const SETTLES_IN_SECONDS: u64 = 2;
@@ -100,7 +101,7 @@ impl Index {
     pub fn refresh(&mut self, catalogue: &mut Arc<Catalogue>) {
         let (own, complaints) = self.look();
         for complaint in complaints.iter().filter(|text| !self.complaints.contains(*text)) {
-            tracing::warn!("skills: {}", complaint.replace(char::is_control, " "));
+            tracing::warn!("skills: {}", printable(complaint));
         }
         self.complaints = complaints.into_iter().collect();
 

@@ -28,6 +28,11 @@ pub fn one_line(text: &str, most: usize) -> String {
     clip(&line, most).into_owned()
 }
 
+/// With a space for each control character: a stranger's text may hold codes that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 /// A short name for some texts, the same in every build.
 pub fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut hash = Sha256::new();
@@ -47,7 +52,7 @@ pub fn code_block(text: &str) -> String {
 
 /// Markdown that shows one line of text as it is.
 pub fn inline_code(text: &str) -> String {
-    format!("`{}`", text.replace('`', "'").replace(char::is_control, " "))
+    format!("`{}`", printable(text).replace('`', "'"))
 }
 
 /// The first character that a reader would not see.

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use crate::text::{Secrets, one_line};
+use crate::text::{Secrets, one_line, printable};
 
 const LONGEST_DETAIL: usize = 2_000;
 
@@ -44,9 +44,7 @@ impl Finding {
 
     /// A service's own words may quote a secret, or hold codes that a terminal would obey.
     pub fn presentable(&self, secrets: &Secrets) -> Self {
-        let clean = |text: &str| {
-            one_line(&secrets.scrub(text).replace(char::is_control, " "), LONGEST_DETAIL)
-        };
+        let clean = |text: &str| one_line(&printable(&secrets.scrub(text)), LONGEST_DETAIL);
         Self { subject: clean(&self.subject), status: self.status, detail: clean(&self.detail) }
     }
 }

@@ -20,6 +20,7 @@ use crate::{
     config::Settings,
     knowledge::{Filed, Knowledge, absolute},
     store::Store,
+    text::printable,
 };
 
 #[derive(Subcommand)]
@@ -121,7 +122,7 @@ async fn list(knowledge: &Knowledge, json: bool) -> anyhow::Result<()> {
     for Filed { filing, chunks, .. } in &documents {
         let closed =
             if knowledge.collections.has(&filing.collection) { "" } else { " (not configured)" };
-        let source = filing.source.replace(char::is_control, " ");
+        let source = printable(&filing.source);
         writeln!(stdout(), "{}{closed}\t{chunks:>5} chunks\t{source}", filing.collection)?;
     }
     Ok(())

@@ -9,6 +9,7 @@ use super::embed;
 use crate::{
     cli::progress::Progress,
     knowledge::{Embedder, Knowledge, Passage, Readable},
+    text::printable,
 };
 
 pub async fn search(
@@ -63,7 +64,7 @@ fn as_text(passages: &[Passage]) -> String {
         ];
         let about = Vec::from_iter(about.into_iter().flatten()).join(" · ");
         let text = chunk.text.replace('\n', "\n   ");
-        format!("{nth}. {} ({score:.2})\n   {text}\n", about.replace(char::is_control, " "))
+        format!("{nth}. {} ({score:.2})\n   {text}\n", printable(&about))
     };
     match passages {
         [] => "Nothing matches.".into(),
