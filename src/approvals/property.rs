@@ -8,7 +8,7 @@ use serde_json::Value;
 use teamhand_protocol::Field;
 
 use super::Inquiry;
-use crate::text::one_line;
+use crate::text::{one_line, unquoted};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Property {
@@ -58,7 +58,7 @@ impl Property {
             .chain(titled)
             .filter(|(_, value)| !value.is_null())
             .map(|(title, value)| {
-                (title.as_str().map_or_else(|| bare(value), Into::into), value.clone())
+                (title.as_str().map_or_else(|| unquoted(value), Into::into), value.clone())
             })
             .unzip();
         distinct_labels(titles.iter().map(String::as_str), 68).into_iter().zip(values).collect()
@@ -69,7 +69,7 @@ impl Property {
         let is_picked = choices.len() <= Inquiry::MOST_OPTIONS && self.kind() != "array";
         let shown = |value| {
             let choice = choices.iter().find(|(_, choice)| choice == value);
-            choice.map_or_else(|| bare(value), |(label, _)| label.clone())
+            choice.map_or_else(|| unquoted(value), |(label, _)| label.clone())
         };
         let value = value.map(shown).unwrap_or_default();
         let mut options: Vec<_> = choices.into_iter().map(|(label, _)| label).collect();
@@ -114,7 +114,7 @@ impl Property {
         let choices = self.choices();
         let scalar = |text: &str, kind: &Value| {
             let is_shown = |(label, value): &&(String, Value)| {
-                label.to_lowercase() == text.to_lowercase() || bare(value) == text
+                label.to_lowercase() == text.to_lowercase() || unquoted(value) == text
             };
             match (choices.iter().find(is_shown), kind.as_str()) {
                 (Some((_, value)), _) => Some(value.clone()),
@@ -137,9 +137,4 @@ impl Property {
         let validator = jsonschema::options().should_validate_formats(true).build(&self.schema);
         (!validator.is_ok_and(|validator| !validator.is_valid(&value))).then_some(value)
     }
-}
-
-/// A text without its quotes, and anything else as JSON.
-fn bare(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }

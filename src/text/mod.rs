@@ -9,6 +9,7 @@ pub mod tokens;
 
 use std::{borrow::Cow, sync::LazyLock};
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 pub use self::{failure::explain, locale::Locale, pages::Pages, secrets::Secrets};
@@ -31,6 +32,11 @@ pub fn one_line(text: &str, most: usize) -> String {
 /// With a space for each control character: a stranger's text may hold codes that a terminal would obey.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+/// A text without its quotes, and anything else as JSON.
+pub fn unquoted(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// A short name for some texts, the same in every build.

@@ -12,6 +12,7 @@ use crate::{
     session::Conversation,
     skills::{interpreter, safe_name},
     store::File,
+    text::unquoted,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::{Changes, Location, Tree},
 };
@@ -119,10 +120,7 @@ async fn job(tree: &Tree<'_>, wanted: Wanted) -> Result<Job, String> {
         }
         Wanted::Script { skill, script, args } => {
             let mut command = script_command(tree, &skill, &script).await?;
-            command.extend(
-                args.into_iter()
-                    .map(|word| word.as_str().map_or_else(|| word.to_string(), Into::into)),
-            );
+            command.extend(args.iter().map(unquoted));
             skills.insert(tree.skill(&skill)?.name.clone());
             command
         }

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
+use crate::text::unquoted;
+
 const COMPARISONS: [&str; 4] = ["over", "at_least", "under", "at_most"];
 
 #[derive(Clone, Debug)]
@@ -84,7 +86,7 @@ impl Condition {
     }
 
     fn fits(&self, value: &Value, surely: bool) -> bool {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let text = unquoted(value);
         match self {
             Self::Like(pattern) if surely => {
                 value.is_string() && WildMatch::new(pattern).matches(&text)
