@@ -3,6 +3,7 @@
 mod arguments;
 mod card;
 mod choice;
+mod completion;
 mod decide;
 mod edit;
 mod form;
@@ -20,9 +21,9 @@ use teamhand_protocol::{
 };
 
 pub use self::{
-    arguments::Completion,
     card::code_rows,
     choice::{Choice, Decision},
+    completion::Completion,
     decide::{Ballot, Vote, decide, end_sign_in, withdraw},
     edit::Edit,
     form::Form,
