@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 use rust_i18n::t;
-use teamhand_protocol::{Card, Content, Destination, Person, Place, Platform, RoomKind, Row, Span};
+use teamhand_protocol::{Card, Content, Destination, Person, Place, RoomKind, Row, Span};
 
 use super::{
     Change, Entry, Preference, Setting,
-    listing::{Item, button, items, list},
+    announcing::{announcement_card, in_its_slot},
+    listing::{Item, items, list},
 };
 use crate::{
     gateway::Audience,
@@ -205,50 +206,4 @@ impl Desk<'_, '_> {
         self.tx.post(&self.by.id, &place, &in_its_slot(card, code, &place)).await?;
         Ok(None)
     }
-}
-
-/// Shows a write that the person may not have wanted, or one to a room's notes, with an Undo button.
-pub fn announcement(change: &Change, by: &Person, code: &str, place: &Place) -> Outgoing {
-    let mut card = announcement_card(change, by);
-    // A terminal would take a card with a button for a question, and wait for the answer.
-    match (button("undo", code), place.platform) {
-        (undo, Platform::Terminal) => {
-            card.rows.push(Row::text(format!("{}: {}", undo.label, undo.typed)))
-        }
-        (undo, _) => card.buttons.push(undo),
-    }
-    in_its_slot(card, code, place)
-}
-
-fn in_its_slot(card: Card, code: &str, place: &Place) -> Outgoing {
-    Outgoing::new(Destination::Place(place.clone()), Content::Card(card))
-        .in_slot(format!("memory/{code}"))
-}
-
-fn announcement_card(change: &Change, by: &Person) -> Card {
-    let entries = change.entries.iter().filter_map(|pair| match pair {
-        (None, Some(added)) => Some(t!("memory.added", text = added.text)),
-        (Some(removed), None) if removed.target().is_some() => {
-            Some(t!("memory.removed", text = removed.text))
-        }
-        (Some(archived), Some(_)) => Some(t!("memory.archived", text = archived.text)),
-        _ => None,
-    });
-    let settings = change.settings.iter().map(|Setting { name, after, .. }| match after {
-        Some(value) => t!("memory.added", text = format!("{}: {value}", name.as_str())),
-        None => t!("memory.removed", text = name.as_str()),
-    });
-    let mut rows: Vec<_> = entries.chain(settings).map(Row::text).collect();
-    if !change.touches_room() {
-        rows.insert(0, Row::text(t!("memory.after_untrusted")));
-        return Card { title: t!("memory.changed_title").into(), rows, buttons: Vec::new() };
-    }
-    rows.insert(
-        0,
-        Row::Text(vec![
-            Span::Person(by.clone()),
-            Span::Text(t!("memory.changed_room_notes").into()),
-        ]),
-    );
-    Card { title: t!("memory.room_title").into(), rows, buttons: Vec::new() }
 }

@@ -1,5 +1,6 @@
 //! What the agent keeps about a person, and about a room, from one conversation to the next.
 
+mod announcing;
 mod change;
 mod commands;
 pub mod extraction;
@@ -15,8 +16,9 @@ use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Person, RoomId, string_id};
 
 pub use self::{
+    announcing::announcement,
     change::{Change, Setting},
-    commands::{Desk, Request, announcement},
+    commands::{Desk, Request},
     listing::{Item, items},
     preferences::{Preference, Preferences},
     prompt::{Mention, Recollection, file, files, mentioned},
