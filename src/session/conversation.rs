@@ -38,7 +38,6 @@ pub struct Conversation {
     pub offered: Vec<String>,
     /// The latest loaded last.
     pub skills: Vec<LoadedSkill>,
-    #[serde(default)]
     pub own_skills: OwnSkills,
     /// What the person typed or a search returned, newest first.
     pub known_urls: Vec<String>,

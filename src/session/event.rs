@@ -233,7 +233,6 @@ pub struct LoadedSkill {
     pub tools: Vec<String>,
     pub servers: Vec<SkillServer>,
     pub max_rounds: Option<u32>,
-    #[serde(default)]
     pub is_personal: bool,
 }
 

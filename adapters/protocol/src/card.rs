@@ -118,7 +118,6 @@ pub struct Field {
     pub options: Vec<String>,
     pub required: bool,
     /// What it holds when the form opens: nothing, any lines of text, or one of its options.
-    #[serde(default)]
     pub value: String,
 }
 
