@@ -43,6 +43,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     };
 
     match cli.command {
+        Command::Completions { shell } => cli::completions(shell),
         Command::Init => cli::init(file, setup_steps),
         Command::Doctor { json, timeout } => {
             cli::doctor(file, adapter, Duration::from_secs(timeout.get().into()), json).await

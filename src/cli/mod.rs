@@ -16,9 +16,13 @@ mod signals;
 mod skills;
 mod usage;
 
-use std::{io::IsTerminal, num::NonZeroU16, path::PathBuf};
+use std::{
+    io::{IsTerminal, Write},
+    num::NonZeroU16,
+    path::PathBuf,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 pub use self::{
@@ -39,9 +43,20 @@ pub use self::{
 };
 pub use crate::documents::serve as read_document;
 
+const EXAMPLES: &str = "\
+Examples:
+  teamhand init                        Connect a chat platform and a model
+  teamhand doctor                      Check the configuration and every service in it
+  teamhand serve                       Answer people, until it is stopped
+  teamhand console --serve             Try it in the browser, with no platform
+  teamhand ask What can you do?        One answer, for a script
+  teamhand knowledge add handbook/     Let it answer from these documents
+  teamhand runs list --rating bad      Find the runs that people marked as bad
+  teamhand export team.jsonl.gz        Make a backup";
+
 /// A self-hosted AI agent that a whole team shares in chat.
 #[derive(Parser)]
-#[command(name = "teamhand", version)]
+#[command(name = "teamhand", version, after_help = EXAMPLES)]
 pub struct Cli {
     /// The configuration file [default: teamhand.toml here, else in your configuration folder]
     #[arg(long, global = true, env = "TEAMHAND_CONFIG", value_name = "FILE")]
@@ -121,6 +136,13 @@ pub enum Command {
         #[arg(long)]
         yes: bool,
     },
+    /// Print the script that completes commands in a shell
+    #[command(after_help = "\
+Examples:
+  teamhand completions bash > ~/.local/share/bash-completion/completions/teamhand
+  teamhand completions zsh > \"${fpath[1]}/_teamhand\"
+  teamhand completions fish > ~/.config/fish/completions/teamhand.fish")]
+    Completions { shell: clap_complete::Shell },
     /// Tell scripts/run what to start, and whether a model is configured
     #[command(hide = true)]
     LaunchPlan,
@@ -148,6 +170,17 @@ pub fn start_logging(command: &Command) {
         Ok("json") => logs.json().flatten_event(true).with_current_span(false).init(),
         _ => logs.with_ansi(std::io::stderr().is_terminal()).init(),
     }
+}
+
+pub fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let (all, mut script) = (Cli::command(), Vec::new());
+    // The generator would offer hidden commands too.
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
+    let shown = clap::Command::new("teamhand")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommands(shown.cloned());
+    clap_complete::generate(shell, &mut shown.args(all.get_arguments()), "teamhand", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }
 
 /// What `chat` says first.

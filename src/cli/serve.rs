@@ -39,6 +39,10 @@ pub async fn serve(
         );
     }
     warn_of_own_key(&settings);
+    // Each run holds a connection to the model, and the usual limit is 1,024 files.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     let stop = stop_signal(Interrupt::StopsProcess)?;
     let listener = bind(settings.config.http.listen).await?;
     let (mut runtime, address) = (Runtime::new(settings).await?, listener.local_addr()?);

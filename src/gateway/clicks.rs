@@ -57,7 +57,9 @@ impl Door {
         }
         // A twin changes nothing, but may be the one whose form the platform takes.
         if is_first {
-            tx.commit().await?;
+            tx.commit().await?
+        } else {
+            tx.undo().await?
         }
         Ok(response)
     }

@@ -111,7 +111,9 @@ impl Door {
     ) -> anyhow::Result<Option<(Tx<'_>, Session, InboxId)>> {
         let mut tx = self.store.begin().await?;
         let session = tx.session(&message.author, place).await?;
-        let Some(event) = tx.note_event(&session, key).await? else { return Ok(None) };
+        let Some(event) = tx.note_event(&session, key).await? else {
+            return tx.undo().await.map(|()| None);
+        };
         let is_posted = message.addressing != Addressing::SlashCommand;
         tx.mark_heard(&session, is_posted.then_some(&message.id)).await?;
         Ok(Some((tx, session, event)))
@@ -126,7 +128,7 @@ impl Door {
     ) -> anyhow::Result<()> {
         let (place, mut tx) = (&near(message), self.store.begin().await?);
         if !tx.note_click(&by.id, key).await? {
-            return Ok(());
+            return tx.undo().await;
         }
         if let Reaction::Word(word) = self.act(&mut tx, press, (by, place), false).await? {
             tx.post(&by.id, place, &aside(message, Content::Notice(word))).await?;

@@ -49,7 +49,7 @@ pub async fn keep_doing(
         )),
         every(POLL, "fire schedules", async || once(schedules::tick(store, routes).await)),
         every(POLL, "read quiet conversations", async || agent.reflect().await),
-        every(BETWEEN_INDEXINGS, "index the history", async || unhurried.index_history().await),
+        every(BETWEEN_INDEXINGS, "index the history", async || store.index_history().await),
         every(BETWEEN_PRUNINGS, "forget old rations", async || once(
             store.forget_full_rations().await
         )),

@@ -186,6 +186,15 @@ impl Runtime {
         adapters: Vec<Arc<dyn Adapter>>,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
+        // It is too large for its callers' stacks.
+        Box::pin(self.run_parts(adapters, stop)).await
+    }
+
+    async fn run_parts(
+        self,
+        adapters: Vec<Arc<dyn Adapter>>,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
         let Self {
             settings,
             store,

@@ -77,7 +77,7 @@ impl Store {
     pub async fn unused_sign_in(&self, link: &str) -> anyhow::Result<Option<Vec<u8>>> {
         let select = sql("SELECT sealed FROM mcp_sign_ins
             WHERE link = $1 AND callback IS NULL AND expires_at > NOW_MS");
-        Ok(select.text(link).row(self.on()).await?.map(|row| row.bytes("sealed")).transpose()?)
+        select.text(link).row(self.on()).await?.map(|row| row.bytes("sealed")).transpose()
     }
 
     /// Of two browsers that follow one link at once, only one gets true.
@@ -95,7 +95,7 @@ impl Store {
     pub async fn take_sign_in(&self, callback: &str) -> anyhow::Result<Option<Vec<u8>>> {
         let take = sql("DELETE FROM mcp_sign_ins WHERE callback = $1 AND expires_at > NOW_MS
             RETURNING sealed");
-        Ok(take.text(callback).row(self.on()).await?.map(|row| row.bytes("sealed")).transpose()?)
+        take.text(callback).row(self.on()).await?.map(|row| row.bytes("sealed")).transpose()
     }
 }
 

@@ -162,6 +162,7 @@ impl Store {
             .int(filter.until.map_or(i64::MAX, Timestamp::as_millisecond))
             .int(filter.before_id.unwrap_or(i64::MAX))
             .int(i64::from(most))
+            .lengthy()
             .rows(self.on())
             .await?;
         let lines = rows.iter().map(|row| {

@@ -15,7 +15,7 @@ impl Store {
             UNION ALL SELECT 'sends', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM outbox WHERE due_at IS NOT NULL
             UNION ALL SELECT 'approvals', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM approvals
               WHERE closed_at IS NULL AND signature IS NOT NULL");
-        let rows = select.rows(self.on()).await?;
+        let rows = select.lengthy().rows(self.on()).await?;
         let backlogs = rows.iter().map(|row| {
             Ok(Backlog {
                 queue: row.text("queue")?.into(),

@@ -90,9 +90,10 @@ impl Store {
             self.cache.drop_summaries(account).await.context(redis)?;
         }
         // SQLite leaves deleted bytes in its free pages and in its log.
-        if let Pool::Sqlite(_) = self.pool {
-            sql("VACUUM").run(self.on()).await?;
-            sql("PRAGMA wal_checkpoint(TRUNCATE)").rows(self.on()).await?;
+        if let Pool::Sqlite(sqlite) = &self.pool {
+            sqlite
+                .run_alone("PRAGMA temp_store = FILE; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+                .await?;
         }
         Ok(rows)
     }

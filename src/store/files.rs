@@ -70,7 +70,7 @@ impl Store {
             ORDER BY room = $2 DESC, changed_at DESC LIMIT 1")
         .audience(audience)?
         .text(path);
-        Ok(select.row(self.on()).await?.map(|row| row.bytes("content")).transpose()?)
+        select.row(self.on()).await?.map(|row| row.bytes("content")).transpose()
     }
 
     /// This room's files first, and then the newest first.

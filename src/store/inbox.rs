@@ -106,7 +106,7 @@ impl Tx<'_> {
         .text(&session.owner)
         .text(session.place.room())
         .int(session.id.0);
-        Ok(insert.row(self.on()).await?.map(|row| row.int("id").map(InboxId)).transpose()?)
+        insert.row(self.on()).await?.map(|row| row.int("id").map(InboxId)).transpose()
     }
 
     /// Notes a click, before any session is locked. Returns false if it was acted on before.

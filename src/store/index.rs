@@ -48,7 +48,7 @@ impl Store {
                 FROM json_each_text(CAST($5 AS JSON))) AS lists
             FROM search_segments WHERE IN_AUDIENCE AND shelf = $4");
         let select = scope(select)?.text(shelf.as_str()).json(query.terms())?;
-        let rows = select.rows(self.on()).await?;
+        let rows = select.lengthy().rows(self.on()).await?;
         if rows.iter().all(|row| matches!(row.maybe_text("lists"), Ok(None))) {
             return Ok(Vec::new());
         }

@@ -29,6 +29,7 @@ mod schedules;
 mod skills;
 mod spending;
 mod sql;
+mod sqlite;
 mod subagents;
 mod threads;
 mod turns;
@@ -39,7 +40,7 @@ use std::{
 };
 
 use secrecy::ExposeSecret;
-use sqlx::{PgPool, Postgres, Sqlite, SqlitePool, Transaction};
+use sqlx::{PgPool, Postgres, Transaction};
 use teamhand_protocol::Route;
 use tokio::sync::watch;
 
@@ -81,14 +82,14 @@ const LONGEST_STATEMENT: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone)]
 enum Pool {
-    Sqlite(SqlitePool),
+    Sqlite(Arc<sqlite::Sqlite>),
     Postgres(PgPool),
 }
 
 impl Pool {
     fn on(&self, time_limit: Duration) -> On<'_> {
         match self {
-            Self::Sqlite(pool) => On::Sqlite(pool),
+            Self::Sqlite(pool) => On::Sqlite(pool, time_limit),
             Self::Postgres(pool) => On::Postgres(pool, time_limit),
         }
     }
@@ -111,7 +112,7 @@ pub struct Store {
     signs: Arc<tokio::sync::Mutex<knowledge::Signs>>,
     process: Arc<Process>,
     horizon: Arc<AtomicI64>,
-    /// How long Postgres may take over one statement.
+    /// How long Postgres may take over one statement. Where that is long, SQLite takes each as lengthy.
     time_limit: Duration,
 }
 
@@ -138,7 +139,7 @@ impl Store {
                 (Pool::Postgres(pool), Pool::Postgres(lifeline))
             }
             None => {
-                let pool = Pool::Sqlite(open::sqlite(data_dir).await?);
+                let pool = Pool::Sqlite(open::sqlite(data_dir).await?.into());
                 (pool.clone(), pool)
             }
         };
@@ -174,9 +175,8 @@ impl Store {
 
     pub async fn close(&self) {
         for pool in [&self.pool, &self.lifeline] {
-            match pool {
-                Pool::Sqlite(pool) => pool.close().await,
-                Pool::Postgres(pool) => pool.close().await,
+            if let Pool::Postgres(pool) = pool {
+                pool.close().await;
             }
         }
     }
@@ -190,7 +190,7 @@ impl Store {
     }
 
     pub async fn is_reachable(&self) -> bool {
-        within(open::PATIENCE / 2, sql("SELECT 1").rows(self.on())).await.is_ok()
+        sql("SELECT 1").rows(self.pool.on(open::PATIENCE / 2)).await.is_ok()
     }
 
     /// Whether any session of the route needs or has a worker, or any message is still to be sent.
@@ -205,7 +205,7 @@ impl Store {
     /// not stay open across a network call.
     pub async fn begin(&self) -> anyhow::Result<Tx<'_>> {
         let open = match &self.pool {
-            Pool::Sqlite(pool) => Open::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
+            Pool::Sqlite(pool) => Open::Sqlite(pool.begin().await?),
             Pool::Postgres(pool) => Open::Postgres(within(self.time_limit, pool.begin()).await?),
         };
         Ok(Tx {
@@ -233,7 +233,7 @@ impl Store {
 }
 
 enum Open {
-    Sqlite(Transaction<'static, Sqlite>),
+    Sqlite(sqlite::Transaction),
     Postgres(Transaction<'static, Postgres>),
 }
 
@@ -252,6 +252,14 @@ pub struct Tx<'s> {
 }
 
 impl Tx<'_> {
+    /// Undoes it. What it has read is by then on the disk, so a twin of that may be acknowledged.
+    pub async fn undo(self) -> anyhow::Result<()> {
+        match self.open {
+            Open::Sqlite(tx) => tx.undo().await,
+            Open::Postgres(_) => Ok(()),
+        }
+    }
+
     pub async fn commit(self) -> anyhow::Result<()> {
         match self.open {
             Open::Sqlite(tx) => tx.commit().await?,
@@ -270,7 +278,7 @@ impl Tx<'_> {
 
     fn on(&mut self) -> On<'_> {
         match &mut self.open {
-            Open::Sqlite(tx) => On::InSqlite(tx),
+            Open::Sqlite(tx) => On::InSqlite(tx, self.store.time_limit),
             Open::Postgres(tx) => On::InPostgres(tx, self.store.time_limit),
         }
     }

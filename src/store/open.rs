@@ -9,13 +9,12 @@ use std::{
 use anyhow::{Context, anyhow, bail};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, SqlSafeStr,
-    SqlitePool,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
     postgres::{PgConnectOptions, PgPoolOptions},
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
 
-use super::outages::within;
+use super::{outages::within, sqlite::Sqlite};
 
 const MIGRATIONS: [(&str, &str); 8] = [
     ("start", include_str!("migrations/0001_start.sql")),
@@ -66,32 +65,30 @@ pub async fn lock_for_migrations(folder: &Path) -> anyhow::Result<File> {
     tokio::task::spawn_blocking(locking).await?.map_err(|error| unusable(folder, &error))
 }
 
+/// For migrations and backups.
 pub fn sqlite_options(file: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
         .filename(file)
         .create_if_missing(true)
         .journal_mode(SqliteJournalMode::Wal)
-        // An acknowledged message has to survive a power cut too.
         .synchronous(SqliteSynchronous::Full)
         .busy_timeout(PATIENCE)
         .disable_statement_logging()
 }
 
-pub async fn sqlite(folder: &Path) -> anyhow::Result<SqlitePool> {
-    let _lock = lock_for_migrations(folder).await?;
+pub async fn sqlite(folder: &Path) -> anyhow::Result<Sqlite> {
+    let (_lock, file) = (lock_for_migrations(folder).await?, folder.join(SQLITE_FILE));
     teamhand_sqlite_vectors::register();
-    let options = sqlite_options(&folder.join(SQLITE_FILE));
-    // SQLite has one writer. Queueing for one connection is fair; its own busy-waiting is not.
-    let pool = SqlitePoolOptions::new()
-        .max_connections(1)
-        .test_before_acquire(false)
-        .idle_timeout(None)
-        .max_lifetime(None)
-        .connect_with(options)
+    let mut first =
+        sqlite_options(&file).connect().await.map_err(|error| unusable(folder, &error))?;
+    migrator(TYPES.map(|(word, sqlite, _)| (word, sqlite)))
+        .run(&mut first)
         .await
-        .map_err(|error| unusable(folder, &error))?;
-    migrator(TYPES.map(|(word, sqlite, _)| (word, sqlite))).run(&pool).await.map_err(explain)?;
-    Ok(pool)
+        .map_err(explain)?;
+    // The last connection to close would fold the log into the database.
+    let sqlite = Sqlite::open(&file).map_err(|error| unusable(folder, &error))?;
+    first.close().await?;
+    Ok(sqlite)
 }
 
 pub async fn connect_to_postgres(url: &str) -> anyhow::Result<(PgConnection, PgConnectOptions)> {

@@ -144,6 +144,6 @@ impl Store {
 
     async fn clock(&self) -> anyhow::Result<i64> {
         let row = sql("SELECT NOW_MS AS now").row(self.on_lifeline()).await?;
-        Ok(row.context("the database told no time")?.int("now")?)
+        row.context("the database told no time")?.int("now")
     }
 }

@@ -5,51 +5,81 @@
 //! those values up in an index, and `IN_AUDIENCE` is the audience rule. Row locks are left out for
 //! SQLite, where a transaction already holds the only write lock.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
+use parking_lot::RwLock;
+use rusqlite::types::Value;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
-    AssertSqlSafe, PgConnection, PgPool, Row as _, SqliteConnection, SqlitePool, postgres::PgRow,
-    sqlite::SqliteRow,
+    PgConnection, PgPool, Postgres, Row as _,
+    postgres::{PgArguments, PgRow},
+    query::Query,
 };
 use teamhand_protocol::PersonId;
 
-use super::outages::within;
+use super::{
+    LONGEST_STATEMENT,
+    outages::within,
+    sqlite::{self, Sqlite, Statement},
+};
 use crate::{gateway::Audience, knowledge::Readable};
 
+/// Each with the time that a statement may take.
 pub enum On<'a> {
-    Sqlite(&'a SqlitePool),
+    Sqlite(&'a Sqlite, Duration),
     Postgres(&'a PgPool, Duration),
-    InSqlite(&'a mut SqliteConnection),
+    InSqlite(&'a mut sqlite::Transaction, Duration),
     InPostgres(&'a mut PgConnection, Duration),
 }
+
+/// An argument of this size makes a statement lengthy.
+const MANY_BYTES: usize = 256 * 1024;
 
 /// The audience rule, for a table with an `owner` and a `room`. The room `*` marks what its owner
 /// has chosen to use everywhere.
 const IN_AUDIENCE: &str =
     "(owner IN (SELECT value FROM ID_LIST) AND (room = $2 OR room = '*' OR $3 = 1))";
 
-fn for_sqlite(text: &str) -> AssertSqlSafe<String> {
-    AssertSqlSafe(
-        text.replace("IN_AUDIENCE", IN_AUDIENCE)
-            .replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
-            .replace("AMONG_IDS", "IN (SELECT value FROM ID_LIST)")
-            .replace("ID_LIST", "json_each($1)")
-            .replace("json_each_text(", "json_each(")
-            .replace(" AS JSON)", " AS TEXT)")
-            .replace("FOR UPDATE SKIP LOCKED", "")
-            .replace("FOR UPDATE", ""),
-    )
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
 }
 
-fn for_postgres(text: &str) -> AssertSqlSafe<String> {
-    AssertSqlSafe(
-        text.replace("IN_AUDIENCE", IN_AUDIENCE)
-            .replace("NOW_MS", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)")
-            .replace("AMONG_IDS", "= ANY (ARRAY(SELECT value FROM ID_LIST))")
-            .replace("ID_LIST", "json_array_elements_text(CAST($1 AS JSON))"),
-    )
+impl Dialect {
+    /// Each statement of the program is translated once, and found again by its address.
+    pub fn of(self, text: &'static str) -> &'static str {
+        static KNOWN: RwLock<BTreeMap<(usize, usize, Dialect), &str>> =
+            RwLock::new(BTreeMap::new());
+        let key = (text.as_ptr().addr(), text.len(), self);
+        let known = KNOWN.read().get(&key).copied();
+        known.unwrap_or_else(|| {
+            KNOWN.write().entry(key).or_insert_with(|| self.translate(text).leak())
+        })
+    }
+
+    fn translate(self, text: &str) -> String {
+        let text = text.replace("IN_AUDIENCE", IN_AUDIENCE);
+        match self {
+            Self::Sqlite => text
+                .replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
+                .replace("AMONG_IDS", "IN (SELECT value FROM ID_LIST)")
+                .replace("ID_LIST", "json_each($1)")
+                .replace("json_each_text(", "json_each(")
+                .replace(" AS JSON)", " AS TEXT)")
+                .replace("FOR UPDATE SKIP LOCKED", "")
+                .replace("FOR UPDATE", "")
+                .replace('$', "?"),
+            Self::Postgres => text
+                .replace(
+                    "NOW_MS",
+                    "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
+                )
+                .replace("AMONG_IDS", "= ANY (ARRAY(SELECT value FROM ID_LIST))")
+                .replace("ID_LIST", "json_array_elements_text(CAST($1 AS JSON))"),
+        }
+    }
 }
 
 enum Argument {
@@ -61,22 +91,11 @@ enum Argument {
 pub struct Sql {
     text: &'static str,
     arguments: Vec<Argument>,
+    is_lengthy: bool,
 }
 
 pub fn sql(text: &'static str) -> Sql {
-    Sql { text, arguments: Vec::new() }
-}
-
-macro_rules! query {
-    ($dialect:ident, $sql:expr) => {
-        $sql.arguments.into_iter().fold(sqlx::query($dialect($sql.text)), |query, argument| {
-            match argument {
-                Argument::Integer(integer) => query.bind(integer),
-                Argument::Text(text) => query.bind(text),
-                Argument::Bytes(bytes) => query.bind(bytes),
-            }
-        })
-    };
+    Sql { text, arguments: Vec::new(), is_lengthy: false }
 }
 
 impl Sql {
@@ -122,74 +141,104 @@ impl Sql {
         Ok(self.json(readable)?.text("*").int(0))
     }
 
-    /// Returns how many rows it changed.
-    pub async fn run(self, on: On<'_>) -> sqlx::Result<u64> {
-        Ok(match on {
-            On::Sqlite(db) => query!(for_sqlite, self).execute(db).await?.rows_affected(),
-            On::InSqlite(db) => query!(for_sqlite, self).execute(db).await?.rows_affected(),
-            On::Postgres(db, limit) => {
-                within(limit, query!(for_postgres, self).execute(db)).await?.rows_affected()
-            }
-            On::InPostgres(db, limit) => {
-                within(limit, query!(for_postgres, self).execute(db)).await?.rows_affected()
-            }
+    /// Marks one whose time grows with the store. SQLite runs it on another thread.
+    pub fn lengthy(self) -> Self {
+        Self { is_lengthy: true, ..self }
+    }
+
+    fn for_sqlite(self, time_limit: Duration) -> Statement {
+        let mut bytes = 0;
+        let arguments = self.arguments.into_iter().map(|argument| match argument {
+            Argument::Integer(integer) => integer.into(),
+            Argument::Text(text) => text.inspect(|it| bytes += it.len()).into(),
+            Argument::Bytes(data) => data.inspect(|it| bytes += it.len()).into(),
+        });
+        let arguments: Vec<Value> = arguments.collect();
+        let is_lengthy = self.is_lengthy || bytes >= MANY_BYTES || time_limit == LONGEST_STATEMENT;
+        Statement { text: Dialect::Sqlite.of(self.text), arguments, is_lengthy }
+    }
+
+    fn for_postgres(self) -> Query<'static, Postgres, PgArguments> {
+        let query = sqlx::query(Dialect::Postgres.of(self.text));
+        self.arguments.into_iter().fold(query, |query, argument| match argument {
+            Argument::Integer(integer) => query.bind(integer),
+            Argument::Text(text) => query.bind(text),
+            Argument::Bytes(bytes) => query.bind(bytes),
         })
     }
 
-    pub async fn rows(self, on: On<'_>) -> sqlx::Result<Vec<Row>> {
-        let sqlite = |rows: Vec<SqliteRow>| rows.into_iter().map(Row::Sqlite).collect();
-        let postgres = |rows: Vec<PgRow>| rows.into_iter().map(Row::Postgres).collect();
-        match on {
-            On::Sqlite(db) => query!(for_sqlite, self).fetch_all(db).await.map(sqlite),
-            On::InSqlite(db) => query!(for_sqlite, self).fetch_all(db).await.map(sqlite),
-            On::Postgres(db, limit) => {
-                within(limit, query!(for_postgres, self).fetch_all(db)).await.map(postgres)
-            }
-            On::InPostgres(db, limit) => {
-                within(limit, query!(for_postgres, self).fetch_all(db)).await.map(postgres)
-            }
-        }
+    /// Returns how many rows it changed.
+    pub async fn run(self, on: On<'_>) -> anyhow::Result<u64> {
+        // Boxed, since every future that awaits a statement would have to make room for it.
+        let running = Box::pin(async {
+            Ok(match on {
+                On::Sqlite(db, limit) => db.run(self.for_sqlite(limit)).await?.changed,
+                On::InSqlite(db, limit) => db.run(self.for_sqlite(limit)).await?.changed,
+                On::Postgres(db, limit) => {
+                    within(limit, self.for_postgres().execute(db)).await?.rows_affected()
+                }
+                On::InPostgres(db, limit) => {
+                    within(limit, self.for_postgres().execute(db)).await?.rows_affected()
+                }
+            })
+        });
+        running.await
     }
 
-    pub async fn row(self, on: On<'_>) -> sqlx::Result<Option<Row>> {
+    pub async fn rows(self, on: On<'_>) -> anyhow::Result<Vec<Row>> {
+        let sqlite = |rows: Vec<sqlite::Row>| rows.into_iter().map(Row::Sqlite).collect();
+        let postgres = |rows: Vec<PgRow>| rows.into_iter().map(Row::Postgres).collect();
+        let running = Box::pin(async {
+            Ok(match on {
+                On::Sqlite(db, limit) => sqlite(db.run(self.for_sqlite(limit)).await?.rows),
+                On::InSqlite(db, limit) => sqlite(db.run(self.for_sqlite(limit)).await?.rows),
+                On::Postgres(db, limit) => {
+                    postgres(within(limit, self.for_postgres().fetch_all(db)).await?)
+                }
+                On::InPostgres(db, limit) => {
+                    postgres(within(limit, self.for_postgres().fetch_all(db)).await?)
+                }
+            })
+        });
+        running.await
+    }
+
+    pub async fn row(self, on: On<'_>) -> anyhow::Result<Option<Row>> {
         Ok(self.rows(on).await?.pop())
     }
 }
 
 pub enum Row {
-    Sqlite(SqliteRow),
+    Sqlite(sqlite::Row),
     Postgres(PgRow),
 }
 
 impl Row {
-    pub fn int(&self, column: &str) -> sqlx::Result<i64> {
-        match self {
-            Self::Sqlite(row) => row.try_get(column),
-            Self::Postgres(row) => row.try_get(column),
-        }
+    pub fn int(&self, column: &str) -> anyhow::Result<i64> {
+        self.maybe_int(column)?.with_context(|| format!("the stored {column} is missing"))
     }
 
-    pub fn maybe_int(&self, column: &str) -> sqlx::Result<Option<i64>> {
-        match self {
-            Self::Sqlite(row) => row.try_get(column),
-            Self::Postgres(row) => row.try_get(column),
-        }
+    pub fn maybe_int(&self, column: &str) -> anyhow::Result<Option<i64>> {
+        Ok(match self {
+            Self::Sqlite(row) => row.get(column)?.as_i64_or_null()?,
+            Self::Postgres(row) => row.try_get(column)?,
+        })
     }
 
-    pub fn maybe_text(&self, column: &str) -> sqlx::Result<Option<&str>> {
-        match self {
-            Self::Sqlite(row) => row.try_get(column),
-            Self::Postgres(row) => row.try_get(column),
-        }
+    pub fn maybe_text(&self, column: &str) -> anyhow::Result<Option<&str>> {
+        Ok(match self {
+            Self::Sqlite(row) => row.get(column)?.as_str_or_null()?,
+            Self::Postgres(row) => row.try_get(column)?,
+        })
     }
 
     /// Empty for NULL.
-    pub fn bytes(&self, column: &str) -> sqlx::Result<Vec<u8>> {
-        let bytes: Option<Vec<u8>> = match self {
-            Self::Sqlite(row) => row.try_get(column)?,
+    pub fn bytes(&self, column: &str) -> anyhow::Result<Vec<u8>> {
+        let bytes: Option<&[u8]> = match self {
+            Self::Sqlite(row) => row.get(column)?.as_bytes_or_null()?,
             Self::Postgres(row) => row.try_get(column)?,
         };
-        Ok(bytes.unwrap_or_default())
+        Ok(bytes.unwrap_or_default().into())
     }
 
     pub fn text(&self, column: &str) -> anyhow::Result<&str> {

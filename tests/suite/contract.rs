@@ -291,7 +291,9 @@ on_every_platform! {
         chat.mention("mei", "locked", "hi").await;
         is_told(chat, &chat.dm_of("mei"), "could not post").await;
         bot.logs("a message cannot be sent").await;
-        assert!(bot.get("/metrics").await.1.ends_with("} 1\n"));
+        let platform = chat.person("mei").split_once(':').unwrap().0.to_owned();
+        let counted = format!("teamhand_send_failures_total{{platform=\"{platform}\"}} 1\n");
+        assert_has!(bot.get("/metrics").await.1, &counted);
     }
 
     async fn outsiders_and_denied_rooms_cost_no_model_call(world, chat) {

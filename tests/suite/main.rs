@@ -25,6 +25,7 @@ mod interruption;
 mod knowledge;
 mod limits;
 mod main_job;
+mod manual;
 mod mcp;
 mod measure;
 mod memory;

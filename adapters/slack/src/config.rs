@@ -16,6 +16,13 @@ pub struct SlackConfig {
     /// Stands in for Slack's own hosts: a proxy or a test server, over HTTP or HTTPS.
     #[serde(default = "slack_api")]
     pub api_url: String,
+    /// False leaves the rate limits to whatever is at `api_url`. A 429 is still heeded.
+    #[serde(default = "paced")]
+    pub paced: bool,
+}
+
+fn paced() -> bool {
+    true
 }
 
 fn slack_api() -> String {

@@ -148,6 +148,7 @@ async fn store_once(
     let mut tx = store.begin().await?;
     let open = tx.open_firings(&firing.trigger).await?.len();
     Ok(if !tx.fire(key, &hook.owner, &hook.room, firing).await? {
+        tx.undo().await?;
         Receipt::Repeat
     } else if open >= MOST_OPEN {
         Receipt::TooManyOpen

@@ -11,11 +11,7 @@ use super::{
     link::{Link, Purpose, Transfer},
     schema::{self, Table},
 };
-use crate::{
-    config::Settings,
-    session::random_code,
-    store::{open, sql::sql},
-};
+use crate::{config::Settings, session::random_code, store::open};
 
 /// SQLite takes 32,766 values in one statement.
 const VALUES_IN_A_BATCH: usize = 4_000;
@@ -49,10 +45,10 @@ pub async fn import(settings: &Settings, path: &Path) -> anyhow::Result<Tally> {
     let tally = load(&mut file, &mut tx).await?;
     tx.migrate_to(open::SCHEMA_VERSION).await?;
     for statement in RELEASE {
-        sql(statement).run(tx.on()).await?;
+        tx.run(statement).await?;
     }
     for statement in DISOWN_COPIES {
-        sql(statement).text(random_code(16)).run(tx.on()).await?;
+        tx.execute(statement.replace("$1", &format!("'{}'", random_code(16)))).await?;
     }
     tx.commit().await?;
     link.close().await?;

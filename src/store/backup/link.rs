@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     config::Settings,
-    store::{open, sql::On},
+    store::{open, sql::Dialect},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,11 +108,10 @@ impl Transfer<'_> {
         matches!(self.0, Either::Postgres(_))
     }
 
-    pub fn on(&mut self) -> On<'_> {
-        match &mut self.0 {
-            Either::Sqlite(tx) => On::InSqlite(tx),
-            Either::Postgres(tx) => On::InPostgres(tx, crate::store::LONGEST_STATEMENT),
-        }
+    /// One of the program's own statements, with no arguments.
+    pub async fn run(&mut self, statement: &'static str) -> anyhow::Result<()> {
+        let dialect = if self.is_postgres() { Dialect::Postgres } else { Dialect::Sqlite };
+        self.execute(dialect.of(statement).into()).await
     }
 
     pub async fn commit(self) -> anyhow::Result<()> {

@@ -37,8 +37,13 @@ impl Signs {
         loop {
             let select = sql("SELECT chunk, collection, signs FROM knowledge_signs
                               WHERE space = $1 AND chunk > $2 ORDER BY chunk LIMIT $3");
-            let rows =
-                select.int(space.0).int(self.last).int(LOADED_AT_ONCE).rows(store.on()).await?;
+            let rows = select
+                .int(space.0)
+                .int(self.last)
+                .int(LOADED_AT_ONCE)
+                .lengthy()
+                .rows(store.on())
+                .await?;
             for row in &rows {
                 let entry = (ChunkId(row.int("chunk")?), words(&row.bytes("signs")?));
                 self.last = entry.0.0;

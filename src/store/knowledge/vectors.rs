@@ -171,7 +171,14 @@ impl Store {
         loop {
             let near = signs.nearest(readable, &vector.signs(), COMPARED_IN_FULL.max(most));
             let (mut gone, mut similar) = (HashSet::from_iter(near.iter().copied()), Vec::new());
-            for row in sql(select).json(&near)?.int(space.0).json(vector)?.rows(self.on()).await? {
+            for row in sql(select)
+                .json(&near)?
+                .int(space.0)
+                .json(vector)?
+                .lengthy()
+                .rows(self.on())
+                .await?
+            {
                 // Both have a length of 1.
                 let (chunk, distance) =
                     (ChunkId(row.int("chunk")?), row.int("distance")? as f64 / 1e6);

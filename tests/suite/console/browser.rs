@@ -122,6 +122,6 @@ async fn she_signs_in_chats_approves_reads_the_timeline_and_forgets_a_memory() {
     world.model.script([answers("Hello.")]);
     world.slack.dm("mei", "!new").await;
     is_told(&world.slack, &world.slack.dm("mei", "hello").await, "Hello.").await;
-    let prompt = world.model.last_request().system.clone();
+    let prompt = world.model.last_request().messages[0].text.clone();
     assert!(prompt.contains("Chengdu plant") && !prompt.contains("euros"), "{prompt}");
 }

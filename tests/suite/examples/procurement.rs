@@ -58,21 +58,21 @@ impl<'w> Desk<'w> {
     /// Plays it all, and gives the chart.
     pub async fn converse(&mut self) -> Vec<u8> {
         let chat = self.chat;
-        let spot = &chat.mention("mei", "buying", PREFER).await;
+        let spot = &self.outlast(chat.mention("mei", "buying", PREFER)).await;
         self.next(spot, |post| post.text.contains("Noted.")).await;
 
-        chat.mention_in("mei", spot, COMPARE).await;
-        let chart = self.outlast(async || next_where(chat, spot, |it| !it.files.is_empty()).await);
+        self.outlast(chat.mention_in("mei", spot, COMPARE)).await;
+        let chart = self.outlast(next_where(chat, spot, |it| !it.files.is_empty()));
         let chart = chart.await.files.remove(0).1;
         self.next(spot, |post| post.text.contains("I recommend Birch Hardware at 130 EUR")).await;
 
-        chat.mention_in("mei", spot, ORDER).await;
+        self.outlast(chat.mention_in("mei", spot, ORDER)).await;
         self.give_missing_fields(spot).await;
         let shown = ["Birch Hardware", "500", "0.22", "South plant", "CC 4711"];
         let told = self.see_through(spot, &shown, &[], &[bolts(500, 0)]).await;
         assert_has!(told, "Order 1 stands at 500 pieces for 130 EUR");
 
-        chat.mention_in("mei", spot, CHANGE).await;
+        self.outlast(chat.mention_in("mei", spot, CHANGE)).await;
         let told = self.see_through(spot, &["800"], &[bolts(500, 0)], &[bolts(800, 1)]).await;
         assert_has!(told, "Order 1 stands at 800 pieces for 196 EUR");
 
@@ -96,7 +96,7 @@ impl<'w> Desk<'w> {
             assert_has!(question.text, "1 of 2: Deliver to");
             chat.click("mei", &question, "South plant").await;
             self.next(spot, |post| post.text.contains("2 of 2: Cost centre")).await;
-            chat.mention_in("mei", spot, "CC 4711").await;
+            self.outlast(chat.mention_in("mei", spot, "CC 4711")).await;
         }
     }
 
@@ -122,8 +122,7 @@ impl<'w> Desk<'w> {
                 shown.iter().for_each(|part| assert_has!(post.text.replace('\\', ""), part));
                 chat.click("lead", &post, "Approve").await;
                 let has_one = |card: &Post| card.text.contains("So far");
-                let card =
-                    self.outlast(async || chat.await_post(spot, &post.id, &has_one).await).await;
+                let card = self.outlast(chat.await_post(spot, &post.id, &has_one)).await;
                 self.settle().await;
                 assert_eq!(orders(&records).await, before);
                 chat.click("cfo", &card, "Approve").await;
@@ -145,27 +144,28 @@ impl<'w> Desk<'w> {
     /// The next such post, once the bot is at rest. So no kill can meet a click on its way.
     async fn next(&mut self, spot: &Spot, wanted: impl Fn(&Post) -> bool) -> Post {
         let chat = self.chat;
-        let post = self.outlast(async || next_where(chat, spot, &wanted).await).await;
+        let post = self.outlast(next_where(chat, spot, &wanted)).await;
         self.settle().await;
         post
     }
 
     async fn settle(&mut self) {
         let world = self.world;
-        self.outlast(async || world.settled().await).await;
+        self.outlast(world.settled()).await;
     }
 
     /// Waits for something, through a kill and a restart if the wire is tripped first.
-    async fn outlast<T>(&mut self, wait: impl AsyncFn() -> T) -> T {
+    async fn outlast<T>(&mut self, wait: impl Future<Output = T>) -> T {
+        let mut wait = std::pin::pin!(wait);
         if let Some(tripwire) = &mut self.tripwire {
             let link = tokio::select! {
-                done = wait() => return done,
+                done = &mut wait => return done,
                 link = tripwire.tripped() => link,
             };
             self.tripwire.take().unwrap().kill(self.bot.take().unwrap(), link).await;
             self.bot = Some(self.world.serve().await);
         }
-        wait().await
+        wait.await
     }
 }
 

@@ -88,6 +88,7 @@ on_both_stores! {
         for table in ["journal", "history", "outbox"] {
             world.database.texts(format!("UPDATE {table} SET created_at = created_at - 31 * 86400000.0 RETURNING owner").leak()).await;
         }
+        world.database.texts("UPDATE runs SET started_at = 1, ended_at = 1 RETURNING owner").await;
         world.database.texts("UPDATE files SET changed_at = 1 RETURNING owner").await;
         world.database.texts("UPDATE memories SET changed_at = 1 RETURNING owner").await;
         says(world, &world.slack, ("omar", "dm"), "I saw an okapi").await;

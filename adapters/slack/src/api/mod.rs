@@ -50,7 +50,7 @@ impl Api {
             bot_token: token(Token::Bot)?,
             app_token: token(Token::App)?,
             transport: OnceCell::new(),
-            pace: Pace::default(),
+            pace: Pace::new(config.paced),
             rejection: SetOnce::new(),
         })
     }

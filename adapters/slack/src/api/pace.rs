@@ -1,6 +1,6 @@
 //! Keeps calls within Slack's budgets, and back for as long as Slack has asked.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, num::NonZeroU32, time::Duration};
 
 use governor::{
     DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock,
@@ -14,6 +14,7 @@ use super::Method;
 
 /// A budget left alone for this long is full again, so it can be forgotten.
 const REFILLED: Duration = Duration::from_secs(60);
+const UNLIMITED: Quota = Quota::per_second(NonZeroU32::new(1_000_000).unwrap());
 
 /// How long a call may wait before it gives up.
 #[derive(Clone, Copy, Debug)]
@@ -82,10 +83,16 @@ impl Budget {
     }
 }
 
-#[derive(Default)]
-pub struct Pace(Mutex<HashMap<Account, Budget>>);
+pub struct Pace {
+    budgets: Mutex<HashMap<Account, Budget>>,
+    is_on: bool,
+}
 
 impl Pace {
+    pub fn new(is_on: bool) -> Self {
+        Self { budgets: Mutex::default(), is_on }
+    }
+
     /// Waits for a turn, or says how far off the next one is.
     pub async fn admit(
         &self,
@@ -120,11 +127,11 @@ impl Pace {
 
     fn with<T>(&self, account: &Account, act: impl FnOnce(&mut Budget, Instant) -> T) -> T {
         let now = Instant::now();
-        let mut budgets = self.0.lock();
+        let mut budgets = self.budgets.lock();
         if budgets.len() == budgets.capacity() {
             budgets.retain(|_, budget| budget.used.max(budget.held_until) + REFILLED > now);
         }
-        let quota = account.0.quota();
+        let quota = if self.is_on { account.0.quota() } else { UNLIMITED };
         let budget = budgets.entry(account.clone()).or_insert_with(|| Budget {
             quota,
             limiter: RateLimiter::direct(quota).with_middleware(),

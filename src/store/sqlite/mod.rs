@@ -1,0 +1,82 @@
+//! SQLite for a process that serves: one connection that writes, and two that read what is committed.
+//!
+//! Most statements take microseconds, far less than handing them to another thread and back. So
+//! they run where they are awaited, and only what may wait or take long goes to the blocking pool.
+
+mod rows;
+mod writer;
+
+use std::{path::Path, sync::Arc};
+
+use rusqlite::{Connection, config::DbConfig};
+use tokio::sync::Mutex;
+
+use self::{rows::Outcome, writer::Writer};
+pub use self::{
+    rows::{Row, Statement},
+    writer::Transaction,
+};
+use super::open::PATIENCE;
+
+/// More than there are in the program.
+const PREPARED_STATEMENTS: usize = 400;
+
+pub struct Sqlite {
+    writer: Arc<Mutex<Writer>>,
+    quick_reader: Arc<Mutex<Connection>>,
+    /// So that a search holds up no turn.
+    slow_reader: Arc<Mutex<Connection>>,
+}
+
+fn connect(file: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(file)?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+    // Or else a statement with a bound LIMIT is compiled anew each time.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    connection.execute_batch("PRAGMA temp_store = MEMORY")?;
+    Ok(connection)
+}
+
+/// Lends the thing to the work, on the blocking pool if that is `lengthy`.
+async fn with<Lent: Send + 'static, T: Send + 'static>(
+    mut lent: Lent,
+    lengthy: bool,
+    work: impl FnOnce(&mut Lent) -> T + Send + 'static,
+) -> anyhow::Result<(T, Lent)> {
+    let work = move || (work(&mut lent), lent);
+    Ok(if lengthy { tokio::task::spawn_blocking(work).await? } else { work() })
+}
+
+impl Sqlite {
+    /// The file must be in WAL mode.
+    pub fn open(file: &Path) -> rusqlite::Result<Self> {
+        let (writer, reader) =
+            (connect(file)?, || connect(file).map(|it| Arc::new(Mutex::new(it))));
+        // An acknowledged message has to survive a power cut too.
+        writer.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        let writer = Arc::new(Mutex::new(Writer::new(writer)));
+        Ok(Self { writer, quick_reader: reader()?, slow_reader: reader()? })
+    }
+
+    pub async fn begin(&self) -> anyhow::Result<Transaction> {
+        Transaction::begin(self.writer.clone()).await
+    }
+
+    pub async fn run(&self, statement: Statement) -> anyhow::Result<Outcome> {
+        if !statement.text.starts_with("SELECT") {
+            let mut transaction = self.begin().await?;
+            let outcome = transaction.run(statement).await?;
+            return transaction.commit().await.map(|()| outcome);
+        }
+        let reader = if statement.is_lengthy { &self.slow_reader } else { &self.quick_reader };
+        let reader = reader.clone().lock_owned().await;
+        Ok(with(reader, statement.is_lengthy, move |reader| statement.run(reader)).await?.0?)
+    }
+
+    /// Runs statements that no transaction may surround.
+    pub async fn run_alone(&self, statements: &'static str) -> anyhow::Result<()> {
+        let writer = self.writer.clone().lock_owned().await;
+        Ok(with(writer, true, |writer| writer.run_alone(statements)).await?.0?)
+    }
+}

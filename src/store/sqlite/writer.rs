@@ -1,0 +1,142 @@
+//! Transactions take turns at the one connection that writes, and those that queue together share
+//! one sync of the disk.
+//!
+//! Each is a savepoint in a batch. Whoever opens a batch puts its commit at the back of the queue,
+//! which is fair. No transaction's commit returns before its batch is on the disk.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow, ensure};
+use rusqlite::{Connection, ErrorCode};
+use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
+
+use super::{PATIENCE, Statement, rows::Outcome, with};
+
+const BATCH_LOST: &str = "SQLite undid the transaction. Check that the disk has room";
+
+type Ending = Arc<SetOnce<Result<(), String>>>;
+
+pub(super) struct Writer {
+    connection: Connection,
+    batch: Option<Batch>,
+}
+
+struct Batch {
+    changes_before: u64,
+    ending: Ending,
+}
+
+impl Writer {
+    pub fn new(connection: Connection) -> Self {
+        Self { connection, batch: None }
+    }
+
+    fn command(&self, text: &str) -> rusqlite::Result<()> {
+        self.connection.prepare_cached(text)?.raw_execute().map(drop)
+    }
+
+    /// It waits that long for another process to let go of the database.
+    fn open_batch(
+        &mut self,
+        shared: &Arc<Mutex<Self>>,
+        patience: Duration,
+    ) -> rusqlite::Result<()> {
+        self.connection.busy_timeout(patience)?;
+        self.command("BEGIN IMMEDIATE")?;
+        self.batch =
+            Some(Batch { changes_before: self.connection.total_changes(), ending: Arc::default() });
+        let shared = shared.clone();
+        tokio::spawn(async move {
+            let writer = shared.lock_owned().await;
+            let has_changes = writer
+                .batch
+                .as_ref()
+                .is_some_and(|it| it.changes_before != writer.connection.total_changes());
+            with(writer, has_changes, |writer| writer.end_batch()).await.map(drop)
+        });
+        Ok(())
+    }
+
+    fn end_batch(&mut self) {
+        let Some(batch) = self.batch.take() else { return };
+        let committed = match self.connection.is_autocommit() {
+            true => Err(BATCH_LOST.into()),
+            false => self.command("COMMIT").map_err(|error| error.to_string()),
+        };
+        if !self.connection.is_autocommit() {
+            self.command("ROLLBACK").ok();
+        }
+        batch.ending.set(committed).ok();
+    }
+
+    pub fn run_alone(&mut self, statements: &str) -> rusqlite::Result<()> {
+        self.end_batch();
+        self.connection.busy_timeout(PATIENCE)?;
+        self.connection.execute_batch(statements)
+    }
+}
+
+/// A turn at the writer, inside a savepoint.
+struct Turn {
+    writer: OwnedMutexGuard<Writer>,
+    is_kept: bool,
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let undone = if self.is_kept { Ok(()) } else { self.writer.command("ROLLBACK TO turn") };
+        if undone.and_then(|()| self.writer.command("RELEASE turn")).is_err() {
+            // Half a transaction must not be committed with the others, so they all fail.
+            self.writer.command("ROLLBACK").ok();
+            self.writer.end_batch();
+        }
+    }
+}
+
+/// Dropping it undoes it. It can read what others of its batch wrote before that is on the disk.
+pub struct Transaction {
+    /// None once a lengthy statement was given up.
+    turn: Option<Turn>,
+    ending: Ending,
+}
+
+impl Transaction {
+    pub(super) async fn begin(shared: Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
+        let mut writer = shared.clone().lock_owned().await;
+        if writer.batch.is_none() {
+            match writer.open_batch(&shared, Duration::ZERO) {
+                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                    let opened;
+                    (opened, writer) =
+                        with(writer, true, move |it| it.open_batch(&shared, PATIENCE)).await?;
+                    opened?;
+                }
+                opened => opened?,
+            }
+        }
+        let ending = writer.batch.as_ref().context(BATCH_LOST)?.ending.clone();
+        writer.command("SAVEPOINT turn")?;
+        Ok(Self { turn: Some(Turn { writer, is_kept: false }), ending })
+    }
+
+    pub async fn run(&mut self, statement: Statement) -> anyhow::Result<Outcome> {
+        let turn = self.turn.take().context("the transaction was given up")?;
+        // Some errors undo the whole batch, and the statement would then be committed by itself.
+        ensure!(!turn.writer.connection.is_autocommit(), BATCH_LOST);
+        let (outcome, turn) =
+            with(turn, statement.is_lengthy, |turn| statement.run(&turn.writer.connection)).await?;
+        self.turn = Some(turn);
+        Ok(outcome?)
+    }
+
+    pub async fn commit(mut self) -> anyhow::Result<()> {
+        self.turn.take().context("the transaction was given up")?.is_kept = true;
+        self.undo().await
+    }
+
+    /// Waits for the rest of its batch all the same.
+    pub async fn undo(self) -> anyhow::Result<()> {
+        drop(self.turn);
+        self.ending.wait().await.clone().map_err(|cause| anyhow!("cannot commit: {cause}"))
+    }
+}
