@@ -13,6 +13,7 @@ use teamhand_discord::DiscordAdapter;
 use teamhand_local::{Mode, Terminal, me};
 use teamhand_protocol::{Adapter, Misconfigured, Platform};
 use teamhand_slack::SlackAdapter;
+use tokio::runtime::Builder;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -20,7 +21,7 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::SandboxStage { stage } => stage.run(),
         Command::ReadDocument { kind } => cli::read_document(kind),
-        _ => run(cli),
+        _ => runtime(&cli.command).and_then(|runtime| runtime.block_on(Box::pin(run(cli)))),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -31,7 +32,17 @@ fn main() -> ExitCode {
     }
 }
 
-#[tokio::main]
+/// A turn is many short steps, and waking another thread costs more than most of them. So they share
+/// one, and what takes long goes to the blocking pool.
+fn runtime(command: &Command) -> anyhow::Result<tokio::runtime::Runtime> {
+    let mut builder = match command {
+        // These block in place.
+        Command::Export { .. } | Command::Import { .. } => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    Ok(builder.enable_all().build()?)
+}
+
 async fn run(cli: Cli) -> anyhow::Result<()> {
     // Our dependencies enable two providers, and rustls panics rather than choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

@@ -80,9 +80,12 @@ async def full_store(new: New) -> str:
             taken.append((time.perf_counter() - start) * 1e3)
     for bot in bots:
         await bot.kill()
-    [approvals], [events] = (bots[1].sql(f"SELECT COUNT(*) FROM {it}") for it in ["approvals", "journal"])
+    [approvals], [events] = (
+        bots[1].sql(f"SELECT COUNT(*) FROM {it}") for it in ["approvals", "journal"]
+    )
     return (
-        f"an empty store, and one with {int(approvals):,} open approvals and {int(events):,} events: "
+        f"an empty store, and one with {int(approvals):,} open approvals "
+        f"and {int(events):,} events: "
         f"idle memory {memory[0]:.1f} and {memory[1]:.1f} MiB, "
         f"median turn {median(times[0]):.2f} and {median(times[1]):.2f} ms"
     )

@@ -25,15 +25,21 @@ async def main() -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
+    print("Teamhand's pacing, rates and concurrent_runs are lifted. Only its own process counts.")
     # /tmp may be memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir=os.environ["BENCH_FOLDER"]) as name:
         folder = Path(name)
         if options.part in ["peers", "alone"]:
-            return await asyncio.wait_for(compare(folder, options.part == "peers"), LONGEST_PART_SECONDS)
+            return await asyncio.wait_for(
+                compare(folder, options.part == "peers"), LONGEST_PART_SECONDS
+            )
         redis_url = os.environ["BENCH_REDIS"] if options.part == "postgres" else None
         for load in options.loads or LOADS:
             running = LOADS[load](partial(Teamhand, folder, redis_url))
-            print(f"{options.part}: {await asyncio.wait_for(running, LONGEST_PART_SECONDS)}", flush=True)
+            print(
+                f"{options.part}: {await asyncio.wait_for(running, LONGEST_PART_SECONDS)}",
+                flush=True,
+            )
 
 
 asyncio.run(main())

@@ -36,7 +36,9 @@ async def cpu_to_start(subject: Subject, conversation: int) -> float:
 
     subject.model.on_request = end
     turn = asyncio.create_task(subject.turn(conversation, "hi"))
-    await asked.wait()
+    await asyncio.wait([turn, asyncio.create_task(asked.wait())], return_when="FIRST_COMPLETED")
+    if not asked.is_set():
+        turn.result()
     await subject.process.wait()
     turn.cancel()
     subject.model.on_request = lambda: None

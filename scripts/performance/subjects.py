@@ -44,11 +44,16 @@ class Subject(ABC):
         if not self.server.sites:
             await self.server.setup()
             await web.SockSite(self.server, self.listener, backlog=20_000).start()
-        environment = {"HOME": str(self.folder), "PATH": "/usr/bin:/bin", "TEAMHAND_LOG": "error"}
+        environment = {
+            "HOME": str(self.folder),
+            "PATH": "/usr/bin:/bin",
+        }
+        environment["TIKTOKEN_CACHE_DIR"] = f"{os.environ['BENCH_FOLDER']}/tiktoken"
         pipe = subprocess.PIPE
-        self.process = await asyncio.create_subprocess_exec(
-            *command, cwd=self.folder, env=environment, stdin=pipe, stdout=pipe
-        )
+        with (self.folder / "log").open("ab") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                *command, cwd=self.folder, env=environment, stdin=pipe, stdout=pipe, stderr=log
+            )
 
     async def kill(self) -> None:
         if self.process.returncode is None:

@@ -184,27 +184,24 @@ impl Work<'_> {
 
     fn conclude(&mut self, call: &ToolCall, leave: &Cleared, outcome: Result<Output, ToolError>) {
         match outcome {
-            Ok(output) => {
-                self.audit(if output.is_error { Act::Failed } else { Act::Succeeded }, call);
-                self.deliver(&call.id, &leave.tool, output);
-            }
+            Ok(output) => self.deliver(&call.id, &leave.tool, output),
             Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, *inquiry),
             Err(ToolError::Delegates(tasks)) => self.delegate(&call.id, tasks),
             Err(ToolError::NeedsSignIn { server, link }) => {
                 self.ask_to_sign_in(&call.id, server, &link)
             }
             Err(ToolError::CutOff(_)) if !leave.tool.is_repeatable() => self.ask_outcome(call),
-            Err(ToolError::CutOff(why) | ToolError::ForModel(why)) => {
-                self.audit(Act::Failed, call);
-                self.refuse(&call.id, &why);
-            }
+            Err(ToolError::CutOff(why) | ToolError::ForModel(why)) => self.refuse(&call.id, &why),
         }
     }
 
     /// Ends the calls that are not waiting for a person, without running any.
     pub(super) fn abandon_calls(&mut self) {
-        for OpenCall { call, stage, .. } in self.state().calls.clone() {
+        for OpenCall { call, stage, granted_by, .. } in self.state().calls.clone() {
             match stage {
+                Stage::Ready if !granted_by.is_empty() => {
+                    self.deny(&call, "The run was stopped first.")
+                }
                 Stage::Ready => self.decline(&call, "The run was stopped first."),
                 Stage::Started { repeatable: true } => {
                     self.refuse(&call.id, "The call was cancelled.")

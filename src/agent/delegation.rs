@@ -55,10 +55,8 @@ impl Work<'_> {
         // A stop or an earlier reading, if not yet stored, may have made these reports unwanted.
         self.journal.flush_news().await?;
         let ended = self.agent.store.uncollected(self.journal.session().id, fan_out).await?;
-        if ended.is_empty() {
-            return Ok(());
-        }
-        self.ensure_run();
+        let Some(first) = ended.first() else { return Ok(()) };
+        self.ensure_run_after(first.session.lineage.last().map(|link| link.run.clone()));
         let share = self.result_tokens() / ended.len() as u64;
         let reports: Vec<_> =
             ended.iter().map(|subagent| self.take_report(subagent, share)).collect();

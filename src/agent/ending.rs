@@ -131,7 +131,12 @@ impl Work<'_> {
         }
         self.report_firing(outcome);
         let worked_ms = self.state().run.as_ref().map_or(0, |run| run.worked_ms);
-        tracing::info!(?outcome, worked_ms, "a run ended");
+        tracing::info!(
+            run = self.journal.run_id().map(display),
+            ?outcome,
+            worked_ms,
+            "a run ended"
+        );
         self.journal.record(Event::RunEnded { outcome, worked_ms });
     }
 

@@ -106,9 +106,14 @@ impl Work<'_> {
     }
 
     pub(super) fn ensure_run(&mut self) -> RunId {
+        self.ensure_run_after(None)
+    }
+
+    /// A run that it starts belongs to the same request as the one that it `continues`.
+    pub(super) fn ensure_run_after(&mut self, continues: Option<RunId>) -> RunId {
         self.journal.run_id().unwrap_or_else(|| {
             let run = RunId::new(random_code(12));
-            self.journal.record(Event::RunStarted { run: run.clone() });
+            self.journal.record(Event::RunStarted { run: run.clone(), continues });
             run
         })
     }

@@ -127,7 +127,7 @@ impl<'a> Journal<'a> {
     pub fn say_by_dm(&mut self, markdown: String) {
         let Session { owner, place, .. } = self.session();
         let to = Destination::private(owner, place);
-        self.change.mail.push(Outgoing::new(to, Content::Notice(markdown)));
+        self.change.mail.push(Outgoing::secret(to, markdown));
     }
 
     pub fn post(&mut self, outgoing: Outgoing) {
@@ -268,7 +268,7 @@ impl<'a> Journal<'a> {
     }
 
     async fn commit(&mut self, afterwards: Afterwards) -> anyhow::Result<Option<Verdict>> {
-        let mut change = std::mem::take(&mut self.change);
+        let mut change = Box::new(std::mem::take(&mut self.change));
         if !self.session().lineage.is_empty() {
             let has_progress = change.events.iter().any(|(_, event)| event.is_progress());
             let due = self
@@ -278,6 +278,12 @@ impl<'a> Journal<'a> {
             let redraws = due.map(|last| *last = Instant::now()).is_some();
             change.family.report = Some((self.state.report(), redraws));
         }
-        self.store.commit_patiently(self.lease, self.run_id().as_ref(), &change, afterwards).await
+        Box::pin(self.store.commit_patiently(
+            self.lease,
+            self.run_id().as_ref(),
+            &change,
+            afterwards,
+        ))
+        .await
     }
 }

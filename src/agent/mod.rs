@@ -161,7 +161,7 @@ impl Agent {
             work.discard_draft();
         }
         if lease.losses >= MOST_LOSSES {
-            work.absorb_inputs().await?;
+            Box::pin(work.absorb_inputs()).await?;
             work.halt_if_busy(Halt::WorkersLost);
         }
         let afterwards = work.run().await?;
@@ -180,10 +180,11 @@ impl Drop for Work<'_> {
 
 impl Work<'_> {
     /// Each step is read off the journal, so a new worker goes on from wherever the last one ended.
+    /// Its parts are boxed, or every run that waits for a model would hold room for the largest.
     async fn run(&mut self) -> anyhow::Result<Afterwards> {
         loop {
-            self.absorb_inputs().await?;
-            let span = tracing::info_span!("run", id = self.journal.run_id().map(display));
+            Box::pin(self.absorb_inputs()).await?;
+            let span = tracing::error_span!("run", id = self.journal.run_id().map(display));
             if let Some(afterwards) = self.step().instrument(span).await? {
                 return Ok(afterwards);
             }
@@ -193,13 +194,14 @@ impl Work<'_> {
     /// Says what becomes of the lease, once there is no more to do.
     async fn step(&mut self) -> anyhow::Result<Option<Afterwards>> {
         let next = self.state().next();
-        let equipped = next != Next::Rest && self.refresh_tools(Vec::new()).await?.is_some();
+        let equipped =
+            next != Next::Rest && Box::pin(self.refresh_tools(Vec::new())).await?.is_some();
         match next {
             Next::Rest => return Ok(Some(Afterwards::Rest)),
             _ if self.signals.closing.is_cancelled() => return Ok(Some(Afterwards::HandOver)),
             _ if !equipped => {}
-            Next::SettleCalls => self.settle_calls().await?,
-            Next::Compact => self.compact_on_request().await?,
+            Next::SettleCalls => Box::pin(self.settle_calls()).await?,
+            Next::Compact => Box::pin(self.compact_on_request()).await?,
             Next::AskModel if self.is_cancelled() => self.stay_cancelled(),
             Next::AskModel => match self.check_guards() {
                 Ok(()) => self.ask_model().await?,

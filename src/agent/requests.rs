@@ -124,7 +124,8 @@ impl Work<'_> {
             return;
         }
         if decision.choice != Choice::Cancel || call.is_some() {
-            self.ensure_run();
+            let asked_in = call.as_ref().map_or(&self.state().last_run, |open| &open.made_in);
+            self.ensure_run_after(asked_in.clone());
         }
         for words in &mut decision.words {
             self.agent.hooks.iter().for_each(|hook| hook.before_run(words));

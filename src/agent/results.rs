@@ -6,7 +6,7 @@ use super::Work;
 use crate::{
     model::{CallId, Image, ToolCall, ToolResult},
     session::{Event, fence, random_code},
-    store::File,
+    store::{Act, File},
     text::{Pages, tokens},
     tools::{Effect, Output, Source, Tool},
     workspace::{Changes, LARGEST_FILE, RESULTS},
@@ -90,6 +90,10 @@ impl Work<'_> {
         images: Vec<Image>,
         is_error: bool,
     ) {
+        let under_way = self.state().calls.iter().find(|it| it.call.id == *call && it.is_under_way);
+        if let Some(call) = under_way.map(|open| open.call.clone()) {
+            self.audit(if is_error { Act::Failed } else { Act::Succeeded }, &call);
+        }
         let (result, worked_ms) =
             (ToolResult { call: call.clone(), text, images, is_error }, self.journal.lap());
         self.journal.record(Event::ToolFinished { result, worked_ms });

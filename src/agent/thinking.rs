@@ -36,7 +36,7 @@ impl<'a> Work<'a> {
                 // A tool that it calls unseen may be one of a server that is still starting.
                 let called: Vec<_> =
                     filtered.reply.message.calls.iter().map(|call| call.name.clone()).collect();
-                if called.is_empty() || self.refresh_tools(called).await?.is_some() {
+                if called.is_empty() || Box::pin(self.refresh_tools(called)).await?.is_some() {
                     self.accept(model, filtered);
                 } else {
                     let Reply { message, usage, .. } = filtered.reply;
@@ -58,7 +58,7 @@ impl<'a> Work<'a> {
         let mut recovery = Recovery::new(self.models);
         loop {
             let (model, window) = (recovery.model(), recovery.model().window());
-            if self.compact(model, Reason::Routine).await? == Compaction::Interrupted {
+            if Box::pin(self.compact(model, Reason::Routine)).await? == Compaction::Interrupted {
                 return Ok(None);
             }
             let error = match self.attempt(model).await? {
@@ -74,7 +74,7 @@ impl<'a> Work<'a> {
                         return Ok(None);
                     }
                 }
-                Remedy::Shrink => match self.compact(model, Reason::Overflow).await? {
+                Remedy::Shrink => match Box::pin(self.compact(model, Reason::Overflow)).await? {
                     Compaction::Done { .. } => {}
                     // Knowing the real window, we now ask for less room for the reply.
                     Compaction::Skipped if model.window() < window => {}
@@ -109,7 +109,7 @@ impl<'a> Work<'a> {
         let show = |progress| waiter.as_ref().map(|waiter| adapter.show(waiter, progress));
         let (offered, system) = (self.gate.offered(self.state()), self.system.clone());
         let (model, window) = (candidate.model(), candidate.window().to_string());
-        let memory = self.recollect().await?;
+        let memory = Box::pin(self.recollect()).await?;
         let fingerprint =
             digest([model.origin().as_str(), &window, &system.digest, &offered.digest, &memory]);
         if self.state().fingerprint != fingerprint {
@@ -117,7 +117,7 @@ impl<'a> Work<'a> {
         }
 
         let input = self.size().tokens;
-        if self.reserve(candidate, input).await?.is_none() {
+        if Box::pin(self.reserve(candidate, input)).await?.is_none() {
             return Ok(None);
         }
         let conversation = self.journal.snapshot();

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use serde::Serialize;
 
@@ -61,6 +61,11 @@ pub async fn eval(
         });
     }
     writeln!(stdout(), "{}", if json { serde_json::to_string(&lines)? } else { table(&lines) })?;
+    let mut verdicts = lines.iter().flat_map(|line| line.baseline.iter().chain([&line.verdict]));
+    if let Some(unplayed) = verdicts.find(|it| it.got_no_model) {
+        let faults = printable(&unplayed.faults.join("; "));
+        bail!("a model did not answer ({faults}). `teamhand doctor` says more.");
+    }
     let count = lines.iter().filter(|line| line.is_regression()).count();
     let what =
         if baseline.is_some() { "passed under the baseline and failed here" } else { "failed" };

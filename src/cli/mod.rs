@@ -49,7 +49,7 @@ Examples:
   teamhand doctor                      Check the configuration and every service in it
   teamhand serve                       Answer people, until it is stopped
   teamhand console --serve             Try it in the browser, with no platform
-  teamhand ask What can you do?        One answer, for a script
+  teamhand ask 'What can you do?'      One answer, for a script
   teamhand knowledge add handbook/     Let it answer from these documents
   teamhand runs list --rating bad      Find the runs that people marked as bad
   teamhand export team.jsonl.gz        Make a backup";

@@ -81,7 +81,7 @@ pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> a
             if json { format!("{}\n", json!(runs)) } else { runs.iter().map(heading).collect() }
         }
         RunsCommand::Show { run, json } => {
-            let (run, subagents) = find(&store, &reader, &run).await?;
+            let (run, subagents, _) = find(&store, &reader, &run).await?;
             let steps = timeline(&run, &store.events_of(&run).await?, &subagents);
             match json {
                 true => format!("{}\n", json!({"run": run, "steps": steps})),
@@ -91,21 +91,24 @@ pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> a
             }
         }
         RunsCommand::Export(run) => {
-            let (run, subagents) = find(&store, &reader, &run).await?;
-            export(&store, settings, &reader, run, subagents).await?
+            let (run, _, widened) = find(&store, &reader, &run).await?;
+            // To share one run of a DM is not to share the talk before it.
+            let with_earlier_turns = reader.owns(&run) || !run.is_direct;
+            export(&store, settings, &widened, run, with_earlier_turns).await?
         }
     };
     store.close().await;
     Ok(stdout().write_all(text.as_bytes())?)
 }
 
+/// The run, its subagents', and the reader as `--private` leaves them.
 async fn find(
     store: &Store,
     reader: &Reader,
     Chosen { id, private }: &Chosen,
-) -> anyhow::Result<(Summary, Vec<Summary>)> {
-    let id = RunId::new(id);
-    let mut runs = store.run_with_subagents(reader, &id).await?;
+) -> anyhow::Result<(Summary, Vec<Summary>, Reader)> {
+    let (id, mut reader) = (RunId::new(id), reader.clone());
+    let mut runs = store.run_with_subagents(&reader, &id).await?;
     let run = runs
         .first()
         .with_context(|| format!("there is no run {id}. `teamhand runs list` lists them."))?;
@@ -120,10 +123,11 @@ async fn find(
         })
         .await?;
         tx.commit().await?;
-        runs = store.run_with_subagents(&Reader::everything(), &id).await?;
+        reader = Reader::everything();
+        runs = store.run_with_subagents(&reader, &id).await?;
     }
     let mut runs = runs.into_iter();
-    Ok((runs.next().context("the run was erased just now")?, runs.collect()))
+    Ok((runs.next().context("the run was erased just now")?, runs.collect(), reader))
 }
 
 async fn export(
@@ -131,24 +135,29 @@ async fn export(
     settings: &Settings,
     reader: &Reader,
     run: Summary,
-    subagents: Vec<Summary>,
+    with_earlier_turns: bool,
 ) -> anyhow::Result<String> {
     ensure!(run.parent.is_none(), "this is a subagent's run. Export {}, which holds it.", run.root);
+    let mut chain = store.runs_before(reader, &run).await?;
+    chain.push(run.clone());
     ensure!(
-        run.request.is_some(),
+        chain.iter().all(|it| it.request.is_some()),
         "this run was in a DM. Ask its person to share it, with `!bad share` or in the console, or add --private."
     );
-    // To share one run of a DM is not to share those before it.
-    let before = if reader.owns(&run) || !run.is_direct {
-        store.events_before(&run).await?
-    } else {
-        Vec::new()
+    let before = match chain.first().filter(|_| with_earlier_turns) {
+        Some(first) => store.events_before(first).await?,
+        None => Vec::new(),
     };
-    let mut family = Vec::new();
-    for part in [run].into_iter().chain(subagents.into_iter().filter(|it| it.request.is_some())) {
-        let events = store.events_of(&part).await?;
-        family.push((part, events));
+    let (mut own, mut family) = (Vec::new(), Vec::new());
+    for link in &chain {
+        own.extend(store.events_of(link).await?);
+        let subagents = store.run_with_subagents(reader, &link.id).await?.into_iter().skip(1);
+        for part in subagents.filter(|it| it.request.is_some()) {
+            let events = store.events_of(&part).await?;
+            family.push((part, events));
+        }
     }
+    family.insert(0, (run, own));
     let secrets = Secrets::new(settings.document.secrets().iter().cloned());
     let servers = Arc::new(Servers::new(settings, &secrets, None));
     let listings = join_all(servers.tries().map(|(_, listing)| listing)).await;

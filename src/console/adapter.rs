@@ -103,10 +103,12 @@ impl Adapter for Web {
         };
         let reader: PersonId = place.channel.as_str().parse().map_err(|_| no_account())?;
         let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
-        let stored = self
-            .store
-            .put_web_post(&reader, posted.as_str(), &delivery.content, Some(&delivery.key))
-            .await;
+        let (store, key, Delivery { content, key: sent, .. }) =
+            (self.store.clone(), posted.clone(), delivery.clone());
+        // A send can be left unpolled, and must not hold the store's writer meanwhile.
+        let storing =
+            async move { store.put_web_post(&reader, key.as_str(), &content, Some(&sent)).await };
+        let stored = tokio::spawn(storing).await.unwrap_or_else(|error| Err(error.into()));
         stored.map(|()| posted).map_err(|error| SendError::Passing(format!("{error:#}")))
     }
 

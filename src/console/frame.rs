@@ -7,6 +7,7 @@ use axum::{
 };
 use jiff::{Timestamp, tz::TimeZone};
 use rust_i18n::t;
+use teamhand_protocol::{Person, PersonId};
 
 use super::{markdown, visitor::Visitor};
 use crate::text::Locale;
@@ -36,10 +37,10 @@ impl Ui {
         self.zone.iana_name().unwrap_or("UTC")
     }
 
-    /// A page for somebody who may not be signed in. With a `code`, it offers to use that.
-    pub fn lone_page(&self, key: &str, code: Option<&str>) -> Page {
+    /// A page for somebody who may not be signed in.
+    pub fn lone_page(&self, key: &str, offer: Option<Offer>) -> Page {
         let text = markdown::html(&self.t(&format!("lone.{key}_text")));
-        let page = Lone { ui: self, title: self.t(&format!("lone.{key}")), text, code };
+        let page = Lone { ui: self, title: self.t(&format!("lone.{key}")), text, offer };
         Ok(Html(page.render()?).into_response())
     }
 
@@ -72,7 +73,15 @@ struct Lone<'p> {
     ui: &'p Ui,
     title: String,
     text: String,
-    code: Option<&'p str>,
+    offer: Option<Offer<'p>>,
+}
+
+/// A link that can be used.
+pub struct Offer<'o> {
+    pub code: &'o str,
+    pub person: Person,
+    /// Somebody else, as whom the browser is signed in.
+    pub replaces: Option<PersonId>,
 }
 
 #[derive(Template)]

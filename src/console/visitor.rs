@@ -6,7 +6,7 @@ use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, StatusCode, header, request::Parts},
 };
-use teamhand_protocol::{Person, Place, Platform};
+use teamhand_protocol::{Person, PersonId, Place, Platform, Profile};
 
 use super::{
     Console, Web,
@@ -39,7 +39,15 @@ fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
         .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
+pub fn session_in(headers: &HeaderMap) -> &str {
+    cookie(headers, SESSION_COOKIE).unwrap_or_default()
+}
+
 impl Console {
+    pub(super) async fn profile(&self, person: &PersonId) -> anyhow::Result<Profile> {
+        Ok(look_up(&*self.web, person, TIME_FOR_THE_DIRECTORY).await?)
+    }
+
     pub(super) fn ui(&self, headers: &HeaderMap) -> Ui {
         let locale =
             cookie(headers, LANGUAGE_COOKIE).and_then(Locale::named).unwrap_or(self.locale);
@@ -67,9 +75,7 @@ impl Visitor {
         let Some((id, notice)) = console.store.visitor(session).await? else {
             return Err(ui.refuse(StatusCode::UNAUTHORIZED, "signed_out"));
         };
-        let profile = look_up(&*console.web, &id, TIME_FOR_THE_DIRECTORY)
-            .await
-            .map_err(anyhow::Error::from)?;
+        let profile = console.profile(&id).await?;
         if console.access.admit_person(&profile).is_err() {
             return Err(ui.refuse(StatusCode::FORBIDDEN, "no_access"));
         }
@@ -102,8 +108,7 @@ impl FromRequestParts<Arc<Console>> for Visitor {
         parts: &mut Parts,
         console: &Arc<Console>,
     ) -> Result<Self, Refusal> {
-        let session = cookie(&parts.headers, SESSION_COOKIE).unwrap_or_default();
-        Self::of(console, session, console.ui(&parts.headers)).await
+        Self::of(console, session_in(&parts.headers), console.ui(&parts.headers)).await
     }
 }
 

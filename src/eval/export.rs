@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::{
     Case,
     case::{Call, Exchange, Expect, RecordedReply, Response, Upload},
+    scrubbing::{remove_secrets, without_secrets},
     verdict::Conduct,
 };
 use crate::{
@@ -27,7 +28,7 @@ use crate::{
 const EARLIER_TURNS: usize = 5;
 const TELLING_CHARACTERS: usize = 120;
 
-/// `family` has the run first and then its subagents'. `before` is what its session had until then,
+/// `family` has the run first, with the events of those that it continues, and then its subagents'. `before` is what its session had until then,
 /// and `listed` the tools that the MCP servers have now.
 pub fn export(
     family: &[(Summary, Vec<Dated>)],
@@ -37,7 +38,7 @@ pub fn export(
 ) -> anyhow::Result<String> {
     let (run, events) = family.first().context("there is no such run")?;
     let said = events.iter().find_map(|(_, event)| event.said());
-    let said = said.context("this run only went on with an earlier one, or its words are no longer kept. Export the earlier one.")?;
+    let said = said.context("the words that began this run are no longer kept")?;
     let mut case = Case {
         person: Some(run.person.clone()),
         room: (!run.is_direct).then(|| run.room.clone()),
@@ -62,7 +63,8 @@ pub fn export(
     let is_bad = run.rating == Some(Rating::Bad)
         || matches!(run.outcome, Standing::Failed | Standing::Halted);
     let advice = if is_bad {
-        // Marks of sources do not stay as the model wrote them.
+        let answer = without_secrets(answer, secrets);
+        // Marks of sources and of secrets do not stay as the model wrote them.
         let telling =
             answer.split('[').map(str::trim).max_by_key(|part| part.len()).unwrap_or_default();
         let telling = telling.split_once(']').map_or(telling, |(_, rest)| rest.trim());
@@ -71,7 +73,8 @@ pub fn export(
         );
         "It went badly, so this fails for as long as it goes the same way. Under [expect], say what would be right."
     } else {
-        let called = BTreeSet::from_iter(case.results.iter().map(|result| result.tool.clone()));
+        let mut called = conduct.succeeded;
+        called.extend(case.results.iter().map(|result| result.tool.clone()));
         let cited = case
             .results
             .iter()
@@ -130,7 +133,7 @@ fn earlier(before: &[Dated]) -> Vec<Exchange> {
     for (_, event) in before {
         match event {
             Event::Opened { .. } => exchanges.clear(),
-            Event::Said(said) => asked = Some(said.text.clone()),
+            Event::Said(said) => asked = Some(said.text.clone()).filter(|it| !it.trim().is_empty()),
             Event::ModelReplied { message, .. }
                 if message.calls.is_empty() && !message.text.is_empty() =>
             {
@@ -282,29 +285,4 @@ fn tools(conduct: &Conduct, listed: &[Tool]) -> Vec<RecordedTool> {
             parameters: None,
         });
     known.chain(unlisted).collect()
-}
-
-/// Besides the configured secrets and well-known keys, whatever is labelled as one.
-fn remove_secrets(value: &mut toml::Value, secrets: &Secrets) {
-    static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
-            r#"(?i)((?:password|passwd|secret|token|api[_ -]?key|密码|口令)\\?"?\s*(?:[:=：]|\bis\b|是)\s*\\?"|"#,
-            r#"(?:password|passwd|secret|token|api[_ -]?key|密码|口令)\s*(?:[:=：]|\bis\b|是)\s*|\bbearer\s+)[^\s"\\&,;{\[]{4,}"#,
-            r"|(://[^/\s:@]+:)[^/\s@]+(@)",
-        ))
-    });
-    match value {
-        toml::Value::String(text) => {
-            *text = LABELLED
-                .replace_all(&secrets.scrub(text), format!("${{1}}${{2}}{}${{3}}", Secrets::MASK))
-                .into_owned()
-        }
-        toml::Value::Array(items) => {
-            items.iter_mut().for_each(|item| remove_secrets(item, secrets))
-        }
-        toml::Value::Table(table) => {
-            table.iter_mut().for_each(|(_, item)| remove_secrets(item, secrets))
-        }
-        _ => {}
-    }
 }

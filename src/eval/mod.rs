@@ -3,6 +3,7 @@
 mod case;
 mod export;
 mod replies;
+mod scrubbing;
 mod stage;
 mod verdict;
 
@@ -43,9 +44,17 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
     let mut runs = store.runs(&reader, &Filter { most: 1_000, ..Filter::default() }).await?;
     runs.truncate(runs.len().saturating_sub(case.earlier.len()));
     let mut conduct = Conduct { answers: stage.answers(), ..Conduct::default() };
-    for run in runs.iter().rev() {
+    if runs.is_empty() {
+        conduct.faults.push("its message started no run. Is the command or skill known?".into());
+    }
+    for (nth, run) in runs.iter().enumerate().rev() {
+        let is_continued = runs[..nth].iter().any(|later| later.origin == run.origin);
         for part in store.run_with_subagents(&reader, &run.id).await? {
-            conduct.take(&part, &store.events_of(&part).await?);
+            let events = store.events_of(&part).await?;
+            conduct.take(&part, &events);
+            if !is_continued || part.parent.is_some() {
+                conduct.take_ending(&part, &events);
+            }
         }
     }
     store.close().await;

@@ -9,7 +9,8 @@ use wildmatch::WildMatch;
 
 use super::case::{Call, Case};
 use crate::{
-    model::{CallId, ToolCall},
+    approvals::Choice,
+    model::{CallId, ErrorClass, ToolCall},
     runs::{Dated, Standing, Summary},
     session::{Event, fence},
     text::one_line,
@@ -23,6 +24,9 @@ pub struct Verdict {
     /// None where the model has no price.
     pub dollars: Option<f64>,
     pub answers: Vec<String>,
+    /// The model was down or refused its key, so this says nothing of the case.
+    #[serde(skip)]
+    pub got_no_model: bool,
 }
 
 #[derive(Default)]
@@ -37,23 +41,29 @@ pub struct Conduct {
     pub faults: Vec<String>,
     pub tokens: u64,
     pub dollars: Option<f64>,
+    pub got_no_model: bool,
 }
 
 impl Conduct {
     pub fn take(&mut self, run: &Summary, events: &[Dated]) {
-        let mut detail = "";
+        let is_a_sign_in = |approval| {
+            events.iter().any(|(_, event)| {
+                matches!(event, Event::Decided(it) if it.approval == approval && it.choice == Choice::SignedIn)
+            })
+        };
         for (_, event) in events {
             match event {
                 Event::ModelReplied { message, .. } => {
                     self.calls.extend(message.calls.iter().cloned())
                 }
-                Event::ModelFailed { detail: latest, .. } => detail = latest,
                 Event::Amended { call, arguments, .. } => {
                     self.call(call)
                         .into_iter()
                         .for_each(|call| call.arguments.clone_from(arguments));
                 }
-                Event::Asked { call, outcome_unknown: false, .. } => {
+                Event::Asked { call, approval, outcome_unknown: false }
+                    if !is_a_sign_in(approval.clone()) =>
+                {
                     let tool = self.call(call).map(|call| call.name.clone());
                     self.approvals.extend(tool);
                 }
@@ -73,6 +83,21 @@ impl Conduct {
             self.tokens += run.usage.input + run.usage.output;
             self.dollars = self.dollars.into_iter().chain(run.usage.cost).reduce(|a, b| a + b);
         }
+    }
+
+    pub fn take_ending(&mut self, run: &Summary, events: &[Dated]) {
+        let failure = events.iter().rev().find_map(|(_, event)| match event {
+            Event::ModelFailed { detail, class, .. } => Some((detail.as_str(), *class)),
+            _ => None,
+        });
+        let detail = failure.map_or("", |(detail, _)| detail);
+        self.got_no_model |= run.outcome == Standing::Failed
+            && failure.is_some_and(|(_, class)| {
+                !matches!(
+                    class,
+                    ErrorClass::Overflow | ErrorClass::ContentFilter | ErrorClass::BadRequest
+                )
+            });
         if run.outcome == Standing::Failed
             || run.outcome == Standing::Halted && run.parent.is_none()
         {
@@ -113,8 +138,12 @@ impl Conduct {
 
     pub fn judge(self, case: &Case) -> Verdict {
         let (expect, broken) = (&case.expect, self.broken_calls(case));
-        let Self { answers, calls, approvals, mut faults, tokens, dollars, .. } = self;
+        let Self { answers, calls, approvals, mut faults, tokens, dollars, got_no_model, .. } =
+            self;
         faults.extend(broken);
+        if answers.is_empty() && faults.is_empty() && !expect.never_says.is_empty() {
+            faults.push("it gave no answer. Add `responses` for what it asks".into());
+        }
         let flat = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase();
         let (text, heading) =
             (flat(&answers.join("\n")), format!("**{}**", t!("knowledge.sources")));
@@ -189,7 +218,7 @@ impl Conduct {
                 .filter(|it| !is_cited(it))
                 .map(|it| format!("it did not cite {it}")),
         );
-        Verdict { passed: faults.is_empty(), faults, tokens, dollars, answers }
+        Verdict { passed: faults.is_empty(), faults, tokens, dollars, answers, got_no_model }
     }
 }
 

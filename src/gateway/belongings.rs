@@ -1,9 +1,7 @@
 //! A person's own things as cards, for the console to show them in private.
 
 use rust_i18n::t;
-use teamhand_protocol::{
-    Button, ButtonStyle, Card, Content, Destination, Person, Place, RoomKind, Row,
-};
+use teamhand_protocol::{Button, ButtonStyle, Card, Destination, Person, Place, RoomKind, Row};
 
 use super::{Audience, Door};
 use crate::{
@@ -71,8 +69,9 @@ impl Door {
         place: &Place,
     ) -> anyhow::Result<Option<String>> {
         let link = sign_in_link(&self.public_url, &tx.issue_link(&by.id, Some(&by.id)).await?);
-        let notice = Content::Notice(t!("gateway.console_link", link = link).into());
-        tx.post(&by.id, place, &Outgoing::new(Destination::private(&by.id, place), notice)).await?;
+        let notice = t!("gateway.console_link", link = link).into();
+        tx.post(&by.id, place, &Outgoing::secret(Destination::private(&by.id, place), notice))
+            .await?;
         Ok((place.kind != RoomKind::Direct).then(|| t!("gateway.link_by_dm").into()))
     }
 }

@@ -7,6 +7,7 @@ use crate::{
     runs::Rating,
     session::RunId,
     store::{Deed, Tx},
+    text::{inline_code, one_line},
 };
 
 #[derive(Debug, PartialEq, Eq)]
@@ -39,7 +40,7 @@ impl Feedback {
     ) -> anyhow::Result<Option<String>> {
         let is_theirs = match self {
             Self::OnLatest { rating, shares } => {
-                let Some(run) = tx.latest_run(by, place).await? else {
+                let Some((run, request)) = tx.latest_run(by, place).await? else {
                     return Ok(Some(t!("feedback.no_run").into()));
                 };
                 tx.rate_run(by, &run, Some(rating)).await?;
@@ -47,9 +48,10 @@ impl Feedback {
                     true => t!("feedback.shared"),
                     false => t!("feedback.may_share", command = rating.as_str()),
                 };
+                let request = inline_code(&one_line(&request, 60));
                 return Ok(Some(format!(
                     "{} {sharing}",
-                    t!(format!("feedback.{}", rating.as_str()), run = run)
+                    t!(format!("feedback.{}", rating.as_str()), run = run, request = request)
                 )));
             }
             Self::Rate(run, rating) => tx.rate_run(by, &run, rating).await?,

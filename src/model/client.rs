@@ -1,7 +1,10 @@
 //! One HTTP exchange with a model.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -9,7 +12,7 @@ use anyhow::Context;
 use async_trait::async_trait;
 use reqwest::{
     Client, Response,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, USER_AGENT},
+    header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue, SERVER, USER_AGENT},
     redirect::Policy,
 };
 use secrecy::ExposeSecret;
@@ -35,6 +38,7 @@ pub fn connect(endpoint: Endpoint) -> anyhow::Result<Arc<dyn Model>> {
         origin: endpoint.origin(),
         encoder: Encoder::new(&endpoint),
         decoder: Decoder::new(&endpoint),
+        keeps_connections: (endpoint.base_url.scheme() == "https").into(),
         endpoint,
     }))
 }
@@ -46,9 +50,8 @@ pub fn http_client(url: &Url) -> reqwest::Result<Client> {
     let builder = Client::builder().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
     if url.scheme() == "http" {
         let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
-        // llama.cpp closes a connection after a stream without saying so, which would fail a step
-        // that follows at once. Without TLS a new connection costs next to nothing.
-        return builder.tls_certs_only([]).pool_max_idle_per_host(0).build();
+        // Local servers close an idle connection after as little as five seconds.
+        return builder.tls_certs_only([]).pool_idle_timeout(Duration::from_secs(2)).build();
     }
     match SECURE.get() {
         Some(client) => Ok(client.clone()),
@@ -92,6 +95,9 @@ struct HttpModel {
     origin: Origin,
     encoder: Encoder,
     decoder: Decoder,
+    /// llama.cpp closes a connection after a stream without saying so, which would fail a step that
+    /// follows at once. So without TLS none is kept until the server is known to be another.
+    keeps_connections: AtomicBool,
 }
 
 #[async_trait]
@@ -107,7 +113,9 @@ impl Model for HttpModel {
     ) -> Result<Reply, ModelError> {
         let response =
             self.send(request).await.map_err(|error| presentable(&self.endpoint, error))?;
-        self.receive(response, on_text).await.map_err(|error| presentable(&self.endpoint, error))
+        Box::pin(self.receive(response, on_text))
+            .await
+            .map_err(|error| presentable(&self.endpoint, error))
     }
 }
 
@@ -116,8 +124,12 @@ impl HttpModel {
         let body = self.encoder.encode(request).map_err(|error| {
             ModelError::new(ErrorClass::BadRequest, format!("cannot write the request: {error}"))
         })?;
+        let mut headers = self.headers.clone();
+        if !self.keeps_connections.load(Ordering::Relaxed) {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         let sending = (self.http.post(self.url.clone()))
-            .headers(self.headers.clone())
+            .headers(headers)
             .header("x-session-affinity", request.cache_key)
             .body(body)
             .send();
@@ -136,7 +148,10 @@ impl HttpModel {
     }
 
     async fn receive(&self, response: Response, on_text: OnText<'_>) -> Result<Reply, ModelError> {
-        let status = response.status();
+        let (status, server) = (response.status(), response.headers().get(SERVER));
+        if status.is_success() && server.is_none_or(|name| name != "llama.cpp") {
+            self.keeps_connections.store(true, Ordering::Relaxed);
+        }
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let is = |wanted| kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(wanted));
         if status.is_redirection() || (status.is_success() && is("text/html")) {

@@ -21,6 +21,8 @@ pub struct Summary {
     pub is_direct: bool,
     pub session: SessionId,
     pub root: RunId,
+    /// The first run of its request, which is mostly the root.
+    pub origin: RunId,
     pub parent: Option<RunId>,
     pub agent: Option<String>,
     /// None for a reader who may not have its words.

@@ -89,11 +89,17 @@ pub fn timeline(run: &Summary, events: &[Dated], subagents: &[Summary]) -> Vec<S
             )
         }
     }));
+    let waits = steps.iter().filter(|step| step.kind == Kind::Wait);
+    let asked = Vec::from_iter(waits.map(|step| step.call.clone()));
     for step in &mut steps {
         // A request can outlast the run that made it.
         step.ended_at = step.ended_at.or(run.ended_at.filter(|_| step.kind != Kind::Subagent));
         if run.request.is_none() {
             (step.input, step.output) = (None, None);
+            // If no such tool exists, its name is the model's own words.
+            if step.outcome.as_deref() == Some(NOT_RUN) && !asked.contains(&step.call) {
+                step.name = "withheld".into();
+            }
         }
     }
     steps.sort_by_key(|step| step.started_at);
@@ -180,7 +186,7 @@ impl Reading {
                 if !self.running.contains_key(&result.call) {
                     self.running.insert(result.call.clone(), self.steps.len());
                     let step = self.about(Kind::Tool, &result.call, at);
-                    self.steps.push(Step { outcome: Some("not_run".into()), ..step });
+                    self.steps.push(Step { outcome: Some(NOT_RUN.into()), ..step });
                 }
                 if let Some(step) = self.end_call(&result.call, at) {
                     (step.is_error, step.output) =
@@ -227,3 +233,4 @@ impl Reading {
 
 /// A call whose reply did not enter the conversation: a summary, or one that was stopped.
 const ASIDE: &str = "aside";
+const NOT_RUN: &str = "not_run";

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
-use futures::future::OptionFuture;
+use futures::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use teamhand_protocol::Route;
 use tokio::time::sleep;
 
@@ -36,27 +36,27 @@ pub async fn keep_doing(
     let between_syncs = Duration::from_secs(agent.limits.seconds_between_syncs.get().into());
     // The turn that a process was started for goes first.
     sleep(POLL).await;
-    tokio::join!(
-        every(between_syncs, "read the knowledge folders", async || once(
-            agent.knowledge.keep_folders_in_step().await
-        )),
-        keep_embedding(&agent.knowledge),
-        OptionFuture::from(
-            tracer.map(|it| every(POLL, "send traces", async || it.send_some(store).await))
-        ),
-        every(POLL, "remind people of requests", async || once(
-            approvals::remind_and_expire(store).await
-        )),
+    let mut chores = vec![
+        every(between_syncs, "read the knowledge folders", async || {
+            once(agent.knowledge.keep_folders_in_step().await)
+        }),
+        Box::pin(keep_embedding(&agent.knowledge)),
+        every(POLL, "remind people of requests", async || {
+            once(approvals::remind_and_expire(store).await)
+        }),
         every(POLL, "fire schedules", async || once(schedules::tick(store, routes).await)),
         every(POLL, "read quiet conversations", async || agent.reflect().await),
         every(BETWEEN_INDEXINGS, "index the history", async || store.index_history().await),
-        every(BETWEEN_PRUNINGS, "forget old rations", async || once(
-            store.forget_full_rations().await
-        )),
-        every(BETWEEN_PRUNINGS, "apply [retention]", async || once(
-            unhurried.apply_retention(retention).await
-        )),
-    );
+        every(BETWEEN_PRUNINGS, "forget old rations", async || {
+            once(store.forget_full_rations().await)
+        }),
+        every(BETWEEN_PRUNINGS, "apply [retention]", async || {
+            once(unhurried.apply_retention(retention).await)
+        }),
+    ];
+    chores.extend(tracer.map(|it| every(POLL, "send traces", async || it.send_some(store).await)));
+    // Unlike a join, this polls only the one that is due.
+    FuturesUnordered::from_iter(chores).count().await;
 }
 
 async fn keep_embedding(Knowledge { store, embedder, .. }: &Knowledge) {
@@ -84,11 +84,18 @@ async fn keep_embedding(Knowledge { store, embedder, .. }: &Knowledge) {
 }
 
 /// A chore that says there may be more to do is done again at once.
-async fn every(period: Duration, what: &str, chore: impl AsyncFn() -> anyhow::Result<bool>) {
-    let mut complaint = Complaint::default();
-    loop {
-        if complaint.about(what, chore().await) != Some(true) {
-            sleep(period).await;
+fn every<'c>(
+    period: Duration,
+    what: &'c str,
+    chore: impl AsyncFn() -> anyhow::Result<bool> + 'c,
+) -> LocalBoxFuture<'c, ()> {
+    Box::pin(async move {
+        let mut complaint = Complaint::default();
+        loop {
+            match complaint.about(what, Box::pin(chore()).await) {
+                Some(true) => tokio::task::yield_now().await,
+                _ => sleep(period).await,
+            }
         }
-    }
+    })
 }

@@ -92,7 +92,7 @@ impl Runtime {
         let knowledge = Knowledge::new(&settings, store.clone())?;
         let keys = models.shared.keys().chain(knowledge.keys());
         let secrets = Secrets::new(settings.document.secrets().iter().cloned().chain(keys));
-        let servers = Arc::new(Servers::new(&settings, &secrets, Some(&store)));
+        let servers = Arc::new(Servers::new(&settings, &secrets, Some(&store.hurried())));
         let toolbox = Arc::new(Toolbox::new(&settings, servers, sandbox, &subagents, recording)?);
         subagents.check(&skills, &toolbox, None).await?;
         let prompts = Prompts::new(

@@ -65,7 +65,7 @@ impl Workers {
             let claimed = complaint.about("claim work", claimed).unwrap_or_default();
             let more_may_wait = claimed.len() == slots.len();
             for (lease, slot) in claimed.into_iter().zip(slots) {
-                let span = tracing::info_span!("session", id = lease.session.id.0);
+                let span = tracing::error_span!("session", id = lease.session.id.0);
                 let (workers, adapter) = (self.clone(), adapter.clone());
                 let work = async move {
                     workers.work(&lease, &*adapter).await;
@@ -81,7 +81,7 @@ impl Workers {
 
     async fn work(&self, lease: &Lease, adapter: &dyn Adapter) {
         if lease.losses == HOPELESS_LOSSES
-            && let Err(error) = self.own_up(lease).await
+            && let Err(error) = Box::pin(self.own_up(lease)).await
         {
             tracing::error!("cannot tell the person that their session is stuck: {error:#}");
         }
@@ -91,7 +91,11 @@ impl Workers {
             closing: self.closing.clone(),
             overdue: self.overdue.clone(),
         };
-        match holding.lost.run_until_cancelled(self.agent.work(lease, adapter, signals)).await {
+        match holding
+            .lost
+            .run_until_cancelled(Box::pin(self.agent.work(lease, adapter, signals)))
+            .await
+        {
             Some(Ok(())) => {}
             None => tracing::info!("{LeaseLost}"),
             Some(Err(error)) if error.is::<LeaseLost>() => tracing::info!("{error}"),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Person, PersonId};
 
-use super::{Asking, LoadedSkill, Mark, OwnSkills, Plan, Run, run::signature};
+use super::{Asking, LoadedSkill, Mark, OwnSkills, Plan, Run, RunId, run::signature};
 use crate::{
     approvals::{ApprovalId, Inquiry},
     knowledge::citations::Source,
@@ -30,6 +30,7 @@ pub struct Conversation {
     /// The calls that have no real result yet.
     pub calls: Vec<OpenCall>,
     pub run: Option<Run>,
+    pub last_run: Option<RunId>,
     pub epoch: u32,
     pub fingerprint: String,
     /// How many of the messages the provider last counted, and as how many tokens.
@@ -82,7 +83,10 @@ pub struct Conversation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenCall {
     pub call: ToolCall,
+    pub made_in: Option<RunId>,
     pub stage: Stage,
+    /// It was started, and may since have stopped to ask or to wait for subagents.
+    pub is_under_way: bool,
     /// Who has approved exactly this call.
     pub granted_by: Vec<PersonId>,
     /// It has a stand-in result, so the real one arrives as news.
@@ -132,10 +136,12 @@ pub enum Stage {
 }
 
 impl OpenCall {
-    pub(super) fn new(call: ToolCall) -> Self {
+    pub(super) fn new(call: ToolCall, made_in: Option<RunId>) -> Self {
         Self {
             call,
+            made_in,
             stage: Stage::Ready,
+            is_under_way: false,
             granted_by: Vec::new(),
             late: false,
             asking: None,

@@ -62,6 +62,8 @@ pub enum Event {
     MemoryFull,
     RunStarted {
         run: RunId,
+        /// The run that had ended when a click or a report came for it.
+        continues: Option<RunId>,
     },
     /// The start of the prompt changed, so providers see a new conversation.
     EpochStarted {

@@ -14,6 +14,7 @@ use crate::{
 const LIFE_OF_A_LINK: Duration = Duration::from_secs(600);
 pub const LIFE_OF_A_SESSION: Duration = Duration::from_secs(7 * 86_400);
 const POSTS_SHOWN: i64 = 200;
+const UPLOAD_BYTES_KEPT: i64 = 200 << 20;
 
 pub struct WebPost {
     pub key: String,
@@ -53,6 +54,13 @@ impl Tx<'_> {
 }
 
 impl Store {
+    pub async fn owner_of_link(&self, link: &str) -> anyhow::Result<Option<PersonId>> {
+        let select = sql(
+            "SELECT owner FROM passes WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS",
+        );
+        select.text(digest([link])).row(self.on()).await?.map(|it| it.person("owner")).transpose()
+    }
+
     /// Uses a link up, and gives the secret of a session.
     pub async fn sign_in(&self, link: &str) -> anyhow::Result<Option<String>> {
         let (secret, mut tx) = (random_code(32), self.begin().await?);
@@ -121,6 +129,18 @@ impl Store {
         .run(self.on())
         .await?;
         self.bells.done.send_replace(());
+        Ok(())
+    }
+
+    /// What a person sends is stored before any rate is counted, so it has a bound of its own.
+    pub async fn trim_own_web_posts(&self, owner: &PersonId) -> anyhow::Result<()> {
+        let unshown = sql("DELETE FROM web_posts WHERE owner = $1 AND is_own = 1 AND id <
+            (SELECT id FROM web_posts WHERE owner = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)");
+        unshown.text(owner).int(POSTS_SHOWN - 1).run(self.on()).await?;
+        let excess = sql("UPDATE web_posts SET attachment = NULL WHERE id IN (SELECT id FROM
+            (SELECT id, SUM(length(attachment)) OVER (ORDER BY id DESC) AS bytes FROM web_posts
+              WHERE owner = $1 AND is_own = 1 AND attachment IS NOT NULL) AS uploads WHERE bytes > $2)");
+        excess.text(owner).int(UPLOAD_BYTES_KEPT).lengthy().run(self.on()).await?;
         Ok(())
     }
 

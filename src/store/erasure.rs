@@ -1,6 +1,6 @@
 //! Erases everything of one person's.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use teamhand_protocol::PersonId;
 
 use super::{Deed, Pool, Store, memories::person_scope, sql::sql};
@@ -91,9 +91,11 @@ impl Store {
         }
         // SQLite leaves deleted bytes in its free pages and in its log.
         if let Pool::Sqlite(sqlite) = &self.pool {
-            sqlite
-                .run_alone("PRAGMA temp_store = FILE; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-                .await?;
+            ensure!(
+                sqlite.rewrite().await?,
+                "their rows are deleted, but a reader such as `teamhand export` keeps the bytes in the \
+                 database's files. Run this again when it has ended."
+            );
         }
         Ok(rows)
     }

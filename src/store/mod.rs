@@ -116,7 +116,7 @@ pub struct Store {
     time_limit: Duration,
 }
 
-/// Rung after a commit, for the tasks of this process. Other processes find out by polling.
+/// Rung with a commit, for the tasks of this process. Other processes find out by polling.
 #[derive(Default)]
 pub struct Bells {
     /// A session needs a worker.
@@ -206,7 +206,9 @@ impl Store {
     pub async fn begin(&self) -> anyhow::Result<Tx<'_>> {
         let open = match &self.pool {
             Pool::Sqlite(pool) => Open::Sqlite(pool.begin().await?),
-            Pool::Postgres(pool) => Open::Postgres(within(self.time_limit, pool.begin()).await?),
+            Pool::Postgres(pool) => {
+                Open::Postgres(within(self.time_limit, Box::pin(pool.begin())).await?)
+            }
         };
         Ok(Tx {
             open,
@@ -261,17 +263,20 @@ impl Tx<'_> {
     }
 
     pub async fn commit(self) -> anyhow::Result<()> {
+        let Bells { work, mail, .. } = &*self.store.bells;
+        let ring = || {
+            for (bell, is_rung) in [(work, self.made_work), (mail, self.made_mail)] {
+                is_rung.then(|| bell.send_replace(()));
+            }
+        };
         match self.open {
-            Open::Sqlite(tx) => tx.commit().await?,
-            Open::Postgres(tx) => within(self.store.time_limit, tx.commit()).await?,
+            // The claim that answers a bell then shares this one's sync, and stands or falls with it.
+            Open::Sqlite(tx) => tx.commit(ring).await?,
+            Open::Postgres(tx) => {
+                within(self.store.time_limit, Box::pin(tx.commit())).await.map(|()| ring())?
+            }
         }
         self.observed.into_iter().for_each(|it| self.store.metrics.count(it));
-        if self.made_work {
-            self.store.bells.work.send_replace(());
-        }
-        if self.made_mail {
-            self.store.bells.mail.send_replace(());
-        }
         let _ = self.store.cache.drop_memory(&self.outdated).await;
         Ok(())
     }

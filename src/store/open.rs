@@ -72,6 +72,7 @@ pub fn sqlite_options(file: &Path) -> SqliteConnectOptions {
         .create_if_missing(true)
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
+        .pragma("fullfsync", "ON")
         .busy_timeout(PATIENCE)
         .disable_statement_logging()
 }

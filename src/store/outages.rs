@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Afterwards, Change, Lease, Pool, Store, millis, sql::sql};
 use crate::session::{RunId, random_code};
 
-const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
+pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
 const BETWEEN_TRIES: Duration = Duration::from_millis(250);
 /// Beyond a lease, for a pool to notice that the database is back.
 const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);

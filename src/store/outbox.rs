@@ -28,6 +28,7 @@ pub struct Outgoing {
     run: Option<RunId>,
     is_live: bool,
     is_document: bool,
+    is_secret: bool,
 }
 
 impl Outgoing {
@@ -41,12 +42,18 @@ impl Outgoing {
             run: None,
             is_live: false,
             is_document: false,
+            is_secret: false,
         }
     }
 
     /// A text that is best sent as a file. It goes as messages where that fails, and nothing overtakes it.
     pub fn document(to: Destination, file: File) -> Self {
         Self { is_document: true, ..Self::new(to, Content::File(file)) }
+    }
+
+    /// A notice with a link that signs somebody in. Its words are not kept once it is sent.
+    pub fn secret(to: Destination, markdown: String) -> Self {
+        Self { is_secret: true, ..Self::new(to, Content::Notice(markdown)) }
     }
 
     /// Makes it replace the last message that went to the same destination under this name.
@@ -151,6 +158,7 @@ impl Tx<'_> {
         outgoing: &Outgoing,
     ) -> anyhow::Result<()> {
         let (kind, attachment) = match &outgoing.content {
+            _ if outgoing.is_secret => ("secret", None),
             Content::Answer(_) => ("answer", None),
             Content::Draft(_) => ("draft", None),
             Content::File(file) if outgoing.is_document => ("document", Some(file.bytes.clone())),
@@ -304,7 +312,7 @@ impl Store {
 
     pub async fn mark_sent(&self, parcel: &Parcel, posted: Option<&Posted>) -> anyhow::Result<()> {
         sql("UPDATE outbox SET due_at = NULL, posted = $1, attachment = NULL,
-                content = CASE WHEN kind = 'draft' THEN '\"nothing\"' ELSE content END
+                content = CASE WHEN kind IN ('draft', 'secret') THEN '\"nothing\"' ELSE content END
             WHERE id = $2 AND due_at IS NOT NULL")
         .maybe_text(posted)
         .int(parcel.id)

@@ -37,8 +37,8 @@ const HISTORY: [&str; 7] = [
     "DELETE FROM subagents WHERE state IN ('done', 'failed', 'cancelled') AND $1 > 0
         AND (SELECT last_seq - base_seq FROM sessions WHERE id = session_id) < 0",
     "DELETE FROM journal WHERE (session_id, seq) IN (
-        SELECT session_id, seq FROM journal JOIN sessions ON id = session_id
-        WHERE seq < base_seq AND journal.created_at < $1 LIMIT 1000)",
+        SELECT session_id, seq FROM sessions CROSS JOIN journal
+        WHERE id = session_id AND base_seq > 1 AND seq < base_seq AND journal.created_at < $1 LIMIT 1000)",
     "DELETE FROM approvals WHERE id IN (SELECT id FROM approvals
         WHERE closed_at < $1 OR expires_at IS NULL AND created_at < $1 LIMIT 1000)",
     // The row stays, since it says which message a later version of a card replaces.

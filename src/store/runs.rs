@@ -42,6 +42,7 @@ fn summary(row: &Row, reader: &Reader) -> anyhow::Result<Summary> {
         is_direct: row.int("is_direct")? == 1,
         session: SessionId(row.int("session_id")?),
         root: RunId::new(row.text("root")?),
+        origin: RunId::new(row.text("origin")?),
         parent: row.maybe_text("parent")?.map(RunId::new),
         agent: row.maybe_text("agent")?.map(Into::into),
         request: may_read(reader, row)?.then_some(row.text("request")?.into()),
@@ -77,10 +78,12 @@ impl Tx<'_> {
             let Some(id) = run else { continue };
             let mut own = change.events.iter().filter(|(of, _)| of == run).map(|(_, event)| event);
             match event {
-                Event::RunStarted { .. } => {
+                Event::RunStarted { continues, .. } => {
                     let (said, link) = (own.find_map(Event::said), session.lineage.last());
-                    sql("INSERT INTO runs (id, owner, name, room, is_direct, session_id, first_seq, root, parent, agent, request, started_at)
-                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
+                    sql("INSERT INTO runs (id, owner, name, room, is_direct, session_id, first_seq, root, parent, agent, request, started_at, origin)
+                         VALUES ($1, $2, COALESCE((SELECT name FROM runs WHERE id = $13), $3), $4, $5, $6, $7, $8, $9, $10,
+                           COALESCE((SELECT request FROM runs WHERE id = $13), $11), $12,
+                           COALESCE((SELECT origin FROM runs WHERE id = COALESCE($13, $8)), $8))")
                     .text(id)
                     .text(&session.owner)
                     .text(said.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, 80)))
@@ -93,6 +96,7 @@ impl Tx<'_> {
                     .maybe_text(link.map(|link| &link.agent))
                     .text(said.map(|it| one_line(&it.text, LONGEST_REQUEST)).unwrap_or_default())
                     .int(now)
+                    .maybe_text(continues.as_ref())
                     .run(self.on())
                     .await?;
                 }
@@ -120,16 +124,27 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// The person's last run that has ended in the place, or else in its room.
+    /// The person's last run that shows in the place, or else in its room, with its request. A
+    /// schedule has a session of its own, and yet answers at the top of a DM.
     pub async fn latest_run(
         &mut self,
         person: &PersonId,
         place: &Place,
-    ) -> anyhow::Result<Option<RunId>> {
-        let select = sql("SELECT id FROM runs WHERE owner = $1 AND room = $2 AND parent IS NULL AND ended_at IS NOT NULL
-            ORDER BY CASE WHEN session_id = (SELECT id FROM sessions WHERE key = $3) THEN 0 ELSE 1 END, started_at DESC LIMIT 1");
-        let select = select.text(person).text(place.room()).text(session_key(person, place));
-        select.row(self.on()).await?.map(|row| row.text("id").map(RunId::new)).transpose()
+    ) -> anyhow::Result<Option<(RunId, String)>> {
+        let select = sql("WITH here AS (SELECT id FROM sessions WHERE key = $3)
+            SELECT id, request FROM runs WHERE owner = $1 AND room = $2 AND parent IS NULL
+              AND (session_id IN (SELECT id FROM here)
+                OR id IN (SELECT run_id FROM outbox WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 500))
+            ORDER BY CASE WHEN $4 = 1 OR session_id IN (SELECT id FROM here) THEN 0 ELSE 1 END,
+              CASE WHEN ended_at > started_at THEN ended_at ELSE started_at END DESC LIMIT 1");
+        let row = select
+            .text(person)
+            .text(place.room())
+            .text(session_key(person, place))
+            .int(i64::from(place.kind == RoomKind::Direct && place.thread.is_none()))
+            .row(self.on())
+            .await?;
+        row.map(|row| Ok((RunId::new(row.text("id")?), row.text("request")?.into()))).transpose()
     }
 
     /// False unless the run is the person's.
@@ -146,7 +161,7 @@ impl Tx<'_> {
         Ok(update.json(&accounts)?.text(run).int(score(rating)).run(self.on()).await? > 0)
     }
 
-    /// With its subagents. False unless the run is the person's.
+    /// With its subagents and the other runs of its request. False unless the run is the person's.
     pub async fn share_run(
         &mut self,
         by: &PersonId,
@@ -155,7 +170,7 @@ impl Tx<'_> {
     ) -> anyhow::Result<bool> {
         let accounts = links::accounts(self.on(), by).await?;
         let update = sql(
-            "UPDATE runs SET is_shared = $3 WHERE (id = $2 OR root = $2 AND parent IS NOT NULL)
+            "UPDATE runs SET is_shared = $3 WHERE origin = (SELECT origin FROM runs WHERE id = $2)
             AND owner IN (SELECT value FROM ID_LIST)",
         );
         Ok(update.json(&accounts)?.text(run).int(i64::from(is_shared)).run(self.on()).await? > 0)
@@ -228,6 +243,18 @@ impl Store {
             .text(id)
             .rows(self.on())
             .await?;
+        self.summaries(&rows, reader).await
+    }
+
+    /// Those of its request that came before it, oldest first.
+    pub async fn runs_before(
+        &self,
+        reader: &Reader,
+        run: &Summary,
+    ) -> anyhow::Result<Vec<Summary>> {
+        let select = sql("SELECT * FROM runs WHERE owner = $1 AND origin = $2 AND parent IS NULL
+            AND first_seq < (SELECT first_seq FROM runs WHERE id = $3) ORDER BY first_seq");
+        let rows = select.text(&run.person).text(&run.origin).text(&run.id).rows(self.on()).await?;
         self.summaries(&rows, reader).await
     }
 

@@ -45,10 +45,11 @@ fn with_error(mut span: Span, error: Option<&str>) -> Span {
 pub fn spans(run: &Summary, steps: &[Step], providers: &HashMap<String, String>) -> Vec<Span> {
     let provider = |model: &str| providers.get(model).map(|it| text("gen_ai.provider.name", it));
     let agent = run.agent.as_deref().unwrap_or("main");
+    let above = run.parent.as_ref().or((run.origin != run.id).then_some(&run.origin));
     let mut own = Span {
-        trace_id: id(format!("trace/{}", run.root), 16),
+        trace_id: id(format!("trace/{}", run.origin), 16),
         span_id: id(&run.id, 8),
-        parent_span_id: run.parent.as_ref().map(|parent| id(parent, 8)).unwrap_or_default(),
+        parent_span_id: above.map(|parent| id(parent, 8)).unwrap_or_default(),
         name: format!("invoke_agent {agent}"),
         kind: SpanKind::Internal.into(),
         start_time_unix_nano: nanoseconds(run.started_at),

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use opentelemetry_proto::tonic::{
-    collector::trace::v1::ExportTraceServiceRequest,
+    collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse},
     common::v1::InstrumentationScope,
     resource::v1::Resource,
     trace::v1::{ResourceSpans, ScopeSpans},
@@ -27,9 +27,12 @@ use crate::{
     model::{Endpoint, http_client},
     runs::timeline,
     store::Store,
+    text::one_line,
 };
 
 const RUNS_AT_ONCE: u32 = 32;
+/// OTLP forbids a repeat after any other status.
+const RETRIED: [u16; 4] = [429, 502, 503, 504];
 const TIME_TO_SEND: Duration = Duration::from_secs(20);
 /// The conventions' names for providers. Any other goes by its host.
 const PROVIDERS: [(&str, &str); 4] = [
@@ -126,15 +129,24 @@ impl Tracer {
         let sending =
             self.http.post(self.url.clone()).headers(self.headers.clone()).timeout(TIME_TO_SEND);
         let response = sending.body(request.encode_to_vec()).send().await;
-        let status = response
-            .map_err(|error| {
-                anyhow!(error.without_url()).context("telemetry.otlp_url does not answer")
-            })?
-            .status();
-        ensure!(
-            status.is_success(),
-            "telemetry.otlp_url answered {status}. Check that it takes OTLP over HTTP, and otlp_headers"
-        );
+        let response = response.map_err(|error| {
+            anyhow!(error.without_url()).context("telemetry.otlp_url does not answer")
+        })?;
+        let status = response.status();
+        ensure!(!RETRIED.contains(&status.as_u16()), "telemetry.otlp_url answered {status}");
+        if !status.is_success() {
+            tracing::error!(
+                "telemetry.otlp_url answered {status}, so the traces of {} runs are dropped. Check \
+                 that it takes OTLP over HTTP, and otlp_headers",
+                runs.len()
+            );
+        } else if let Ok(body) = response.bytes().await
+            && let Ok(reply) = ExportTraceServiceResponse::decode(body)
+            && let Some(rest) = reply.partial_success.filter(|it| it.rejected_spans > 0)
+        {
+            let (count, why) = (rest.rejected_spans, one_line(&rest.error_message, 200));
+            tracing::warn!("telemetry.otlp_url rejected {count} spans: {why}");
+        }
         store.mark_traced(&runs).await?;
         Ok(runs.len() == RUNS_AT_ONCE as usize)
     }

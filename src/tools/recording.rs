@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// They touch only the store, which in an evaluation is a throw-away one. So they really run,
-/// unless this very call is recorded.
+/// unless this very call is recorded, or a result without arguments.
 const HARMLESS: [&str; 16] = [
     "chart",
     "clarify",
@@ -149,8 +149,10 @@ impl Recording {
         let differs =
             |result: &RecordedResult| result.arguments.as_ref().is_none_or(|it| it.0 != *arguments);
         let mut results = self.results.lock();
-        let fitting =
-            results.iter_mut().filter(|(it, _)| it.tool == tool && !(only_exactly && differs(it)));
+        let is_for_another = |it: &RecordedResult| it.arguments.is_some() && differs(it);
+        let fitting = results
+            .iter_mut()
+            .filter(|(it, _)| it.tool == tool && !(only_exactly && is_for_another(it)));
         let (result, is_used) = fitting.min_by_key(|(it, is_used)| (differs(it), *is_used))?;
         *is_used = true;
         Some(result.clone())
@@ -206,8 +208,10 @@ impl Runner for Replay {
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
         let real = self.real.as_ref().filter(|_| HARMLESS.contains(&self.name.as_str()));
+        // Another wording of a search would find nothing in the empty store.
+        let only_exactly = real.is_some() && self.name != "history_search";
         let Some(recorded) =
-            self.recording.take(&self.name, &arguments.clone().into(), real.is_some())
+            self.recording.take(&self.name, &arguments.clone().into(), only_exactly)
         else {
             let real = real.ok_or_else(|| {
                 ToolError::ForModel(format!("{} is not available now.", self.name))

@@ -10,7 +10,7 @@ use crate::{
         chat::Chat,
         model::{answers, calls},
         on_both_stores,
-        platforms::{is_told, next_card},
+        platforms::{is_told, next_card, next_where},
     },
 };
 
@@ -53,6 +53,20 @@ on_both_stores! {
         assert!(audit(world, &["--until", "2020-01-01"]).await.is_empty());
         let array = world.run(&["audit", "--json"], "").await.stdout;
         assert_eq!(serde_json::from_str::<Vec<Value>>(&array).unwrap().len(), 5);
+    }
+
+    async fn a_call_that_waited_for_subagents_or_a_typed_answer_has_an_ending_too(world) {
+        let delegates = calls("delegate_task", json!({"tasks": [{"goal": "count"}]}));
+        let asks = calls("clarify", json!({"question": "Which?", "options": ["Red", "Blue"]}));
+        world.model.script([delegates, answers("Seven."), asks, answers("Green it is.")]);
+        let (_bot, chat) = (world.serve().await, &world.slack);
+        let dm = chat.dm("mei", "count, then ask").await;
+        next_where(chat, &dm, |post| post.text.contains("Which?")).await;
+        is_told(chat, &chat.dm("mei", "green").await, "Green it is.").await;
+
+        for tool in ["delegate_task", "clarify"] {
+            assert_eq!(column(&audit(world, &["--tool", tool]).await, "act"), ["started", "succeeded"]);
+        }
     }
 
     async fn it_has_skills_budgets_and_what_the_operator_does_but_not_the_words_of_a_dm(world) {

@@ -6,7 +6,9 @@ use crate::{
     approvals::orders_bolts,
     rig::{
         World, assert_has,
-        model::{ModelRequest, answers, calls},
+        chat::Chat,
+        model::{self, ModelRequest, answers, calls},
+        platforms::{is_told, next_where},
     },
 };
 
@@ -271,4 +273,72 @@ async fn a_missing_argument_that_was_typed_is_given_again_in_the_replay() {
     assert_has!(case, r#"responses = [["nails"], "approve"]"#);
     world.write("order.toml", case);
     succeeds(&world, &["eval", "order.toml"]).await;
+}
+
+#[tokio::test]
+async fn a_run_that_went_on_after_go_is_exported_from_the_start_of_its_request() {
+    let world = World::new().await;
+    let plan = json!({"todos": [{"id": "1", "content": "Look it up", "status": "pending"}]});
+    let done = json!({"merge": true, "todos": [{"id": "1", "status": "completed"}]});
+    let looks_up = calls("shop__order_get", json!({"id": 7}));
+    world.model.script([calls("todo", plan), answers("Shall I?"), looks_up, calls("todo", done)]);
+    world.model.respond_with(|_| answers("It has shipped."));
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    let dm = chat.dm("mei", "!plan where is order 7").await;
+    let card = next_where(chat, &dm, |post| post.buttons.iter().any(|it| it == "Go")).await;
+    chat.click("mei", &card, "Go").await;
+    is_told(chat, &dm, "It has shipped.").await;
+    world.settled().await;
+    is_told(chat, &chat.dm("mei", "!good share").await, "where is order 7").await;
+
+    let runs = rows(&world, &["runs", "list", "--json"]).await;
+    assert_eq!((runs.len(), &runs[0]["origin"]), (2, &runs[1]["id"]));
+    let case = succeeds(&world, &["runs", "export", runs[0]["id"].as_str().unwrap()]).await;
+    assert_has!(case, "!plan where is order 7", r#"responses = ["go"]"#, r#"tool = "todo""#);
+    world.write("plan.toml", case);
+    let replayed = rows(&world, &["eval", "plan.toml", "--json"]).await;
+    assert_has!(replayed[0]["answers"], "Shall I?", "It has shipped.");
+}
+
+#[tokio::test]
+async fn a_case_does_not_pass_for_want_of_a_run_an_answer_or_a_model() {
+    let world = World::new().await;
+    world.write("cases/gone.toml", "message = '!skill gone hi'\nexpect.never_says = ['14 days']");
+    let asks = "[{ calls = [{ tool = 'clarify', arguments.question = 'Which?' }] }]";
+    let case = format!("message = 'hi'\nexpect.never_says = ['14 days']\nreplies = {asks}");
+    world.write("cases/asks.toml", case);
+    assert_has!(fails(&world, &["eval", "cases"]).await, "started no run", "gave no answer");
+
+    world.model.respond_with(|_| model::fails(401, "bad key"));
+    let compare = ["eval", "cases/asks.toml", "--live", "--baseline", "teamhand.toml"];
+    assert_has!(fails(&world, &compare).await, "a model did not answer");
+}
+
+#[tokio::test]
+async fn labelled_secrets_leave_a_case_however_they_are_written() {
+    let world = World::new().await;
+    let message = r#"AWS_SECRET_ACCESS_KEY=HIDE1 {'password': 'HIDE HIDE'} **Password:** HIDE2
+        my password is: Ab&HIDE redis://:HIDE@host Authorization: Basic HIDE== "private_key":"HIDE 3"
+        and the basic rules on max_tokens: 4096"#;
+    let search = json!({"filter": {"city": "Lyon", "password": 12_345_678}});
+    world.model.script([calls("shop__supplier_search", search), answers("Done.")]);
+    succeeds(&world, &["ask", message]).await;
+
+    let case = succeeds(&world, &["runs", "export", &latest_run(&world).await]).await;
+    assert!(!case.contains("HIDE") && !case.contains("12345678"), "{case}");
+    assert_has!(case, "the basic rules on max_tokens: 4096", "Lyon");
+    world.write("case.toml", case);
+    succeeds(&world, &["eval", "case.toml"]).await;
+}
+
+#[tokio::test]
+async fn a_name_that_the_model_made_up_in_a_dm_is_one_of_its_words() {
+    let world = World::new().await;
+    world.model.script([calls("divorce-checklist", json!({})), answers("Sorry.")]);
+    let _bot = world.serve().await;
+    world.slack.user("U0MEI").dms("go on").await.next_message().await;
+
+    let id = latest_run(&world).await;
+    assert!(!succeeds(&world, &["runs", "show", &id]).await.contains("divorce"));
+    assert_has!(succeeds(&world, &["runs", "show", &id, "--private"]).await, "divorce");
 }

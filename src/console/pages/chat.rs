@@ -206,6 +206,7 @@ pub async fn say(visitor: Visitor, headers: HeaderMap, form: Multipart) -> Page 
             .put_web_post(person, &id, &Content::Notice(console.secrets.scrub(&text).into()), None)
             .await?;
     }
+    console.store.trim_own_web_posts(person).await?;
     if !text.is_empty() || !attachments.is_empty() {
         let message = Incoming {
             id: MessageId::new(id),

@@ -63,7 +63,7 @@ impl RunView {
         Self {
             request: match run.request.as_deref() {
                 None => ui.t("run.private"),
-                Some("") => ui.t("run.continued"),
+                Some("") => ui.t("run.wordless"),
                 Some(request) => request.into(),
             },
             outcome: run.outcome.as_str(),

@@ -14,8 +14,8 @@ use super::buttons::back_to;
 use crate::{
     console::{
         Console,
-        frame::Page,
-        visitor::{LANGUAGE_COOKIE, SESSION_COOKIE, Visitor},
+        frame::{Offer, Page},
+        visitor::{LANGUAGE_COOKIE, SESSION_COOKIE, Visitor, session_in},
     },
     store::LIFE_OF_A_SESSION,
     text::Locale,
@@ -28,12 +28,20 @@ pub struct Link {
 }
 
 /// Previews and link scanners fetch a link before its owner does, so only the button uses it up.
+/// The page names the account, since anybody can pass a link of their own on.
 pub async fn offer(
     State(console): State<Arc<Console>>,
     headers: HeaderMap,
     Query(link): Query<Link>,
 ) -> Page {
-    console.ui(&headers).lone_page("sign_in", Some(&link.code))
+    let ui = console.ui(&headers);
+    let Some(owner) = console.store.owner_of_link(&link.code).await? else {
+        return Err(ui.refuse(StatusCode::UNAUTHORIZED, "bad_link"));
+    };
+    let profile = console.profile(&owner).await?;
+    let present = console.store.visitor(session_in(&headers)).await?;
+    let replaces = present.map(|(person, _)| person).filter(|person| *person != owner);
+    ui.lone_page("sign_in", Some(Offer { code: &link.code, person: profile.person, replaces }))
 }
 
 pub async fn accept(

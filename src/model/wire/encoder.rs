@@ -64,6 +64,8 @@ impl Encoder {
             Api::Anthropic => messages::write(self, request, &mut body)?,
         }
         body.0.extend(b"]}");
+        // It is kept for as long as the model takes.
+        body.0.shrink_to_fit();
         Ok(body.0)
     }
 

@@ -17,6 +17,7 @@ impl Conversation {
             // A repeat needs its approvals and its answers afresh.
             open.granted_by.clear();
             open.answers.clear();
+            open.is_under_way = false;
             let call = signature(&open.call);
             self.doubt(call);
         }

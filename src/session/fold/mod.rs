@@ -52,7 +52,7 @@ impl Conversation {
             Event::Pinned { entries } => self.pinned = Some(entries.clone()),
             Event::Remembered { entries } => self.written.extend(entries.iter().cloned()),
             Event::MemoryFull => self.in_run(|run| run.found_memory_full = true),
-            Event::RunStarted { run } => self.run = Some(Run::new(run.clone())),
+            Event::RunStarted { run, .. } => self.run = Some(Run::new(run.clone())),
             Event::EpochStarted { fingerprint } => self.start_epoch(fingerprint),
             Event::ModelReplied { message, usage, worked_ms, .. } => {
                 self.model_replied(message, usage);
@@ -84,7 +84,8 @@ impl Conversation {
             Event::Amended { call, arguments, how } => self.in_call(call, |open| {
                 let call = ToolCall { arguments: arguments.clone(), ..open.call.clone() };
                 let (amended, prepared) = (Some(how.clone()), open.prepared.take());
-                *open = OpenCall { late: open.late, amended, prepared, ..OpenCall::new(call) };
+                let anew = OpenCall::new(call, open.made_in.take());
+                *open = OpenCall { late: open.late, amended, prepared, ..anew };
             }),
             Event::Prepared { call, arguments } => self.in_call(call, |open| {
                 (open.call.arguments, open.prepared) = (arguments.clone(), Some(arguments.clone()));
@@ -112,6 +113,7 @@ impl Conversation {
             Event::ToolStarted { call, repeatable, .. } => {
                 if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) {
                     open.stage = Stage::Started { repeatable: *repeatable };
+                    open.is_under_way = true;
                     self.doubted.retain(|doubted| *doubted != signature(&open.call));
                 }
             }
@@ -258,7 +260,8 @@ impl Conversation {
             run.empty_replies = if empty { run.empty_replies + 1 } else { 0 };
             if message.calls.is_empty() { run.trail.clear() } else { run.called(&message.calls) }
         });
-        self.calls.extend(message.calls.iter().cloned().map(OpenCall::new));
+        let run = self.run.as_ref().map(|run| &run.id);
+        self.calls.extend(message.calls.iter().map(|it| OpenCall::new(it.clone(), run.cloned())));
         if !empty {
             self.messages.push(Message::Assistant(message.clone()));
         }
@@ -306,6 +309,7 @@ impl Conversation {
         self.plan_in_hand = self.run.as_ref().is_some_and(|run| run.follows_plan);
         let Report { effort, this_try, .. } = self.report();
         (self.effort, self.this_try) = (effort, this_try);
-        (self.run, self.news, self.results) = (None, false, false);
+        self.last_run = self.run.take().map(|run| run.id).or(self.last_run.take());
+        (self.news, self.results) = (false, false);
     }
 }

@@ -39,7 +39,8 @@ CREATE TABLE inbox (
     key        TEXT NOT NULL UNIQUE,
     owner      TEXT NOT NULL,
     room       TEXT NOT NULL,
-    session_id BIGINT NOT NULL REFERENCES sessions (id),
+    -- No foreign key, whose checks would need an index of every row.
+    session_id BIGINT NOT NULL,
     -- NULL once the journal has it, or when the gateway dealt with the event by itself.
     input      TEXT,
     interrupts BIGINT NOT NULL,
@@ -85,6 +86,7 @@ CREATE TABLE approvals (
     created_at BIGINT NOT NULL,
     closed_at  BIGINT
 );
+CREATE INDEX approvals_by_session ON approvals (session_id);
 CREATE INDEX approvals_open ON approvals (root_id) WHERE closed_at IS NULL;
 CREATE INDEX approvals_by_owner ON approvals (owner) WHERE closed_at IS NULL;
 CREATE INDEX approvals_due ON approvals (due_at) WHERE due_at IS NOT NULL;
@@ -136,7 +138,7 @@ CREATE TABLE outbox (
     -- Rows of one lane that share a slot are versions of one message.
     slot        TEXT,
     destination TEXT NOT NULL,
-    -- answer, draft, file, document or other. A sent draft keeps no content, and a sent file no attachment.
+    -- answer, draft, file, document, secret or other. A sent draft or secret keeps no content, and a sent file no attachment.
     kind        TEXT NOT NULL,
     content     TEXT NOT NULL,
     attachment  BINARY_DATA,

@@ -10,6 +10,8 @@ CREATE TABLE runs (
     last_seq   BIGINT,
     -- Its own id, or for a subagent's that of the run that a person started.
     root       TEXT NOT NULL,
+    -- The first run of the same request. A click or a report can come after that has ended.
+    origin     TEXT NOT NULL,
     parent     TEXT,
     agent      TEXT,
     -- The start of what was asked.
@@ -59,3 +61,4 @@ CREATE TABLE web_posts (
     created_at BIGINT NOT NULL
 );
 CREATE INDEX web_posts_by_owner ON web_posts (owner, id);
+CREATE INDEX web_posts_by_age ON web_posts (created_at);

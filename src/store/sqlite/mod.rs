@@ -53,30 +53,39 @@ impl Sqlite {
     pub fn open(file: &Path) -> rusqlite::Result<Self> {
         let (writer, reader) =
             (connect(file)?, || connect(file).map(|it| Arc::new(Mutex::new(it))));
-        // An acknowledged message has to survive a power cut too.
-        writer.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        // An acknowledged message has to survive a power cut too, which on macOS takes a full sync.
+        writer.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON",
+        )?;
         let writer = Arc::new(Mutex::new(Writer::new(writer)));
         Ok(Self { writer, quick_reader: reader()?, slow_reader: reader()? })
     }
 
     pub async fn begin(&self) -> anyhow::Result<Transaction> {
-        Transaction::begin(self.writer.clone()).await
+        Transaction::begin(&self.writer).await
     }
 
     pub async fn run(&self, statement: Statement) -> anyhow::Result<Outcome> {
         if !statement.text.starts_with("SELECT") {
             let mut transaction = self.begin().await?;
             let outcome = transaction.run(statement).await?;
-            return transaction.commit().await.map(|()| outcome);
+            return transaction.commit(|| {}).await.map(|()| outcome);
+        }
+        // Each commit empties the other connections' caches, and not the writer's.
+        if !statement.is_lengthy
+            && let Ok(writer) = self.writer.try_lock()
+            && let Some(connection) = writer.at_rest()
+        {
+            return Ok(statement.run(connection)?);
         }
         let reader = if statement.is_lengthy { &self.slow_reader } else { &self.quick_reader };
         let reader = reader.clone().lock_owned().await;
         Ok(with(reader, statement.is_lengthy, move |reader| statement.run(reader)).await?.0?)
     }
 
-    /// Runs statements that no transaction may surround.
-    pub async fn run_alone(&self, statements: &'static str) -> anyhow::Result<()> {
+    /// Rids the file and its log of deleted bytes. False if a reader prevented that.
+    pub async fn rewrite(&self) -> anyhow::Result<bool> {
         let writer = self.writer.clone().lock_owned().await;
-        Ok(with(writer, true, |writer| writer.run_alone(statements)).await?.0?)
+        Ok(with(writer, true, |writer| writer.rewrite()).await?.0?)
     }
 }

@@ -2,15 +2,20 @@
 //! one sync of the disk.
 //!
 //! Each is a savepoint in a batch. Whoever opens a batch puts its commit at the back of the queue,
-//! which is fair. No transaction's commit returns before its batch is on the disk.
+//! which is fair, after those that it wakes have had a moment to join.
+//! No transaction's commit returns before its batch is on the disk.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, anyhow, ensure};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
 
 use super::{PATIENCE, Statement, rows::Outcome, with};
+use crate::store::outages::LONGEST_OUTAGE;
 
 const BATCH_LOST: &str = "SQLite undid the transaction. Check that the disk has room";
 
@@ -47,6 +52,7 @@ impl Writer {
             Some(Batch { changes_before: self.connection.total_changes(), ending: Arc::default() });
         let shared = shared.clone();
         tokio::spawn(async move {
+            tokio::task::yield_now().await;
             let writer = shared.lock_owned().await;
             let has_changes = writer
                 .batch
@@ -69,10 +75,18 @@ impl Writer {
         batch.ending.set(committed).ok();
     }
 
-    pub fn run_alone(&mut self, statements: &str) -> rusqlite::Result<()> {
+    /// Between batches it shows only what is on the disk.
+    pub fn at_rest(&self) -> Option<&Connection> {
+        self.batch.is_none().then_some(&self.connection)
+    }
+
+    /// False if a reader kept the log from being emptied.
+    pub fn rewrite(&mut self) -> rusqlite::Result<bool> {
         self.end_batch();
         self.connection.busy_timeout(PATIENCE)?;
-        self.connection.execute_batch(statements)
+        self.connection.execute_batch("PRAGMA temp_store = FILE; VACUUM")?;
+        let is_held_up = |row: &rusqlite::Row| row.get::<_, bool>(0);
+        Ok(!self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], is_held_up)?)
     }
 }
 
@@ -101,18 +115,23 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub(super) async fn begin(shared: Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
-        let mut writer = shared.clone().lock_owned().await;
-        if writer.batch.is_none() {
-            match writer.open_batch(&shared, Duration::ZERO) {
-                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
-                    let opened;
-                    (opened, writer) =
-                        with(writer, true, move |it| it.open_batch(&shared, PATIENCE)).await?;
-                    opened?;
-                }
+    /// Another process that has the lock, such as `forget`, is sat out like an outage.
+    pub(super) async fn begin(queue: &Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
+        let mut writer = queue.clone().lock_owned().await;
+        let (since, mut patience) = (Instant::now(), Duration::ZERO);
+        while writer.batch.is_none() {
+            let shared = queue.clone();
+            let opened;
+            (opened, writer) =
+                with(writer, !patience.is_zero(), move |it| it.open_batch(&shared, patience))
+                    .await?;
+            match opened {
+                Err(error)
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && since.elapsed() < LONGEST_OUTAGE => {}
                 opened => opened?,
             }
+            patience = Duration::from_secs(1);
         }
         let ending = writer.batch.as_ref().context(BATCH_LOST)?.ending.clone();
         writer.command("SAVEPOINT turn")?;
@@ -129,8 +148,10 @@ impl Transaction {
         Ok(outcome?)
     }
 
-    pub async fn commit(mut self) -> anyhow::Result<()> {
+    /// `meanwhile` runs once the next transaction can see this one, before it is on the disk.
+    pub async fn commit(mut self, meanwhile: impl FnOnce()) -> anyhow::Result<()> {
         self.turn.take().context("the transaction was given up")?.is_kept = true;
+        meanwhile();
         self.undo().await
     }
 

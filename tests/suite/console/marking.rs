@@ -66,3 +66,16 @@ async fn a_thumb_on_discord_marks_the_run_in_a_thread_and_in_a_dm() {
     world.until_none("SELECT id FROM runs WHERE rating = 0").await;
     assert_eq!(ratings(&world).await, ["good", "bad"]);
 }
+
+#[tokio::test]
+async fn sharing_while_a_card_waits_gives_that_run_and_not_the_one_before() {
+    let world = World::new().await;
+    world.model.script([answers("Noted."), crate::approvals::orders_bolts()]);
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    is_told(chat, &chat.dm("mei", "my salary is CANARY").await, "Noted.").await;
+    is_told(chat, &chat.dm("mei", "order nails").await, "Approval request").await;
+    is_told(chat, &chat.dm("mei", "!bad share").await, "order nails").await;
+
+    let listed = world.run(&["runs", "list"], "").await.stdout;
+    assert!(listed.contains("order nails") && !listed.contains("CANARY"), "{listed}");
+}

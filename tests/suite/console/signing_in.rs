@@ -16,11 +16,16 @@ on_every_platform! {
         // A preview of the link does not use it up.
         let previewed = nobody.get(&format!("sign-in?code={}", code_in(&link))).await;
         assert!(previewed.status == 200 && !previewed.headers.contains_key(header::SET_COOKIE));
+        assert_has!(previewed.body, &chat.person("mei"));
+        let omar = Tab::of(world, &bot, &chat.person("omar")).await;
+        let passed_on = omar.get(&format!("sign-in?code={}", code_in(&link))).await;
+        assert_has!(passed_on.body, "not the account that this browser has", &chat.person("omar"));
         let mei = nobody.using(&link).await.unwrap();
         assert_has!(mei.get("accounts").await.body, &chat.person("mei"));
         assert!(nobody.using(&link).await.is_none());
         world.settled().await;
         assert!(chat.posts(&room).iter().all(|post| !post.text.contains(&code_in(&link))));
+        assert_eq!(world.database.tables_holding(&code_in(&link)).await, [""; 0]);
         assert!(!bot.log().contains(&code_in(&link)));
     }
 }

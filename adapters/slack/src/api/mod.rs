@@ -15,7 +15,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use slack_morphism::prelude::*;
 use teamhand_protocol::{ChannelId, Misconfigured};
 use tokio::{
-    sync::{OnceCell, SetOnce},
+    sync::{OnceCell, Semaphore, SetOnce},
     time::{Instant, timeout},
 };
 
@@ -33,12 +33,16 @@ use crate::{
     config::{Endpoint, Token},
 };
 
+/// Each takes a connection, so a burst of messages must not make as many.
+const CALLS_AT_ONCE: usize = 64;
+
 pub struct Api {
     pub endpoint: Endpoint,
     bot_token: SlackApiToken,
     app_token: SlackApiToken,
     transport: OnceCell<Transport>,
     pace: Pace,
+    connections: Semaphore,
     rejection: SetOnce<String>,
 }
 
@@ -51,6 +55,7 @@ impl Api {
             app_token: token(Token::App)?,
             transport: OnceCell::new(),
             pace: Pace::new(config.paced),
+            connections: Semaphore::new(CALLS_AT_ONCE),
             rejection: SetOnce::new(),
         })
     }
@@ -129,7 +134,8 @@ impl Api {
         let (method, host, since) = (account.0, self.endpoint.host(), Instant::now());
         loop {
             self.pace.admit(&account, since, patience).await.map_err(Fault::Throttled)?;
-            let fault = match timeout(patience.for_answer, call()).await {
+            let _connection = self.connections.acquire().await;
+            let fault = match timeout(patience.for_answer, Box::pin(call())).await {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(error)) => Fault::of(error, method, host),
                 Err(_) => Fault::unanswered(method.name(), host, "timed out"),
@@ -146,7 +152,7 @@ impl Api {
     }
 
     async fn transport(&self) -> Result<&Transport, Misconfigured> {
-        self.transport.get_or_try_init(|| Transport::new(&self.endpoint)).await
+        self.transport.get_or_try_init(|| Box::pin(Transport::new(&self.endpoint))).await
     }
 
     fn token(&self, method: Method) -> &SlackApiToken {

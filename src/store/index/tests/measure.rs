@@ -84,7 +84,7 @@ impl Bench {
         let (run, mut conversation) =
             (self.converse("dm", &[asking]).await, Conversation::default());
         if !is_behind {
-            conversation.apply(&Event::RunStarted { run });
+            conversation.apply(&Event::RunStarted { run, continues: None });
         }
         let (audience, start) = (self.audience("mei", "dm").await, Instant::now());
         let found = history::find(&self.store, &audience, &conversation, query).await.unwrap();

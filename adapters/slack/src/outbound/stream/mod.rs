@@ -90,7 +90,8 @@ async fn stop_run(slack: &SlackAdapter, place: &Place, reader: &PersonId, stream
         files: Vec::new(),
         quote: None,
     };
-    if let Err(cause) = gateway.message(stop).await {
+    // A send can be left unpolled, and must not hold a transaction open meanwhile.
+    if let Ok(Err(cause)) = tokio::spawn(async move { gateway.message(stop).await }).await {
         warn!(%cause, "A run goes on although its reader stopped the stream");
     }
 }
