@@ -17,6 +17,10 @@ use super::{
     secrets::Finder,
 };
 
+/// A line that is added at the end of a file lands in its last section.
+const TOP_LEVEL_KEYS: [&str; 7] =
+    ["data_dir", "locale", "admins", "skill_dirs", "agent_dirs", "skill_mcp_urls", "secret_key"];
+
 pub struct Document {
     file: Option<PathBuf>,
     folder: PathBuf,
@@ -52,8 +56,12 @@ impl Document {
         let (secrets, faults) = Default::default();
         let mut document = Self { file, folder, source, environment, table, secrets, faults };
         let parsed = DeTable::parse(source).map_err(|error| {
-            let remedy =
-                "Text values need straight quotes, and a path with backslashes single ones";
+            let remedy = match error.message().starts_with("duplicate") {
+                true => "Write each key and each section once",
+                false => {
+                    "Text values need straight quotes, and a path with backslashes single ones"
+                }
+            };
             document.error(error.span(), &format!("not valid TOML: {}. {remedy}.", error.message()))
         })?;
         let mut finder = Finder::default();
@@ -179,6 +187,9 @@ impl Document {
         // serde quotes the offending name first, and then each name that it knows.
         let mut quoted = message.split('`').skip(1).step_by(2);
         let cause = match quoted.next() {
+            Some(key) if message.starts_with("unknown field") && TOP_LEVEL_KEYS.contains(&key) => {
+                format!("`{key}` belongs to no section. Move it above the first section.")
+            }
             Some(key) if message.starts_with("unknown field") => {
                 let distance =
                     |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known);

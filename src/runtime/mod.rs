@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-pub use self::health::Health;
+pub use self::{health::Health, models::check_price};
 use self::{models::Models, workers::Workers};
 use crate::{
     agent::{Agent, Prompts, hooks},

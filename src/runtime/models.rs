@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::{
     config::Settings,
     limits::{Budgets, Providers},
-    model::{Candidate, Roster},
+    model::{Candidate, Endpoint, Roster},
     subagents::Definitions,
 };
 
@@ -41,15 +41,17 @@ impl Models {
         let own = own.map(|(name, model)| Ok((name.clone(), roster(model)?)));
         let of_subagents: HashMap<_, _> = own.collect::<anyhow::Result<_>>()?;
         let all = || of_subagents.values().chain([&shared]).flat_map(Roster::endpoints);
-        if Budgets::new(&settings.config).counts_money()
-            && let Some(unpriced) = all().find(|endpoint| endpoint.price.is_none())
-        {
-            anyhow::bail!(
-                "a budget in dollars would not count the model {}, which has no `price`. Give it one, \
-                 such as price = {{ input = 3, output = 15 }}, or zeros if it is free.",
-                unpriced.name
-            );
-        }
+        all().try_for_each(|endpoint| check_price(settings, endpoint))?;
         Ok(Self { providers: Providers::new(all()), shared, of_subagents })
     }
+}
+
+pub fn check_price(settings: &Settings, endpoint: &Endpoint) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        endpoint.price.is_some() || !Budgets::new(&settings.config).counts_money(),
+        "a budget in dollars would not count the model {}, which has no `price`. Give it one, \
+         such as price = {{ input = 3, output = 15 }}, or zeros if it is free.",
+        endpoint.name
+    );
+    Ok(())
 }

@@ -25,6 +25,7 @@ async function play(page) {
 
   await page.goto(link.href);
   await look(page, "sign-in");
+  await page.keyboard.press("Tab");
   await page.keyboard.press("Enter");
   await page.waitForURL("**/chat");
   await look(page, "empty-chat");

@@ -68,3 +68,29 @@ async fn words_that_are_none_of_a_fields_options_are_left_for_the_model_to_judge
     assert_has!(world.chat(&["deploy", "never mind, what time is it?"]).await, "Noon.");
     assert_has!(world.model.last_request().results()[0], "did not use the card");
 }
+
+#[tokio::test]
+async fn a_choice_goes_to_a_request_and_not_to_an_older_card_that_only_shows_something() {
+    let world = World::new().await;
+    world.expect_epochs(2);
+    let saves = crate::personal_skills::saves("tally", "Counts", "Count.");
+    world.model.script([saves, answers("Saved."), orders_bolts(), answers("Ordered.")]);
+
+    let shown = world.chat(&["keep that", "y", "!skills view tally", "order bolts", "1"]).await;
+    assert_has!(shown, "Use everywhere", "Ordered.");
+    assert!(!shown.contains("in every room"), "{shown}");
+}
+
+#[tokio::test]
+async fn a_misplaced_key_and_a_budget_that_cannot_count_are_explained() {
+    let world = World::new().await;
+    world.configure("limits.dollars_per_day = 1");
+    let checked = world.run(&["doctor"], "").await;
+    assert!(!checked.succeeded);
+    assert_has!(checked.stdout, "has no `price`");
+
+    world.write("teamhand.toml", "[model]\nname = 'any'\nsecret_key = 'a key of some length'");
+    assert_has!(world.run(&["ask", "hi"], "").await.stderr, "above the first section");
+    world.write("teamhand.toml", "http.public_url = 'https://a.example'\n[http]");
+    assert_has!(world.run(&["ask", "hi"], "").await.stderr, "Write each key and each section once");
+}

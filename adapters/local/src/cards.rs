@@ -52,7 +52,13 @@ impl OpenCards {
             if card.buttons.is_empty() {
                 self.set_in_dialogue(false);
             } else {
-                let new = if self.in_dialogue.load(Ordering::Relaxed) { 0 } else { cards.len() };
+                let new = match (self.in_dialogue.load(Ordering::Relaxed), card.is_request()) {
+                    (true, _) => 0,
+                    (false, true) => {
+                        cards.iter().rposition(|(_, it)| it.is_request()).map_or(0, |at| at + 1)
+                    }
+                    (false, false) => cards.len(),
+                };
                 cards.insert(at.unwrap_or(new), (posted.clone(), card.clone()));
             }
             (before, serde_json::to_vec(&*cards))

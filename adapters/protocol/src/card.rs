@@ -15,6 +15,11 @@ impl Card {
     /// The most characters that the core puts in one row. Adapters show every one of them.
     pub const ROW_LIMIT: usize = 1_200;
 
+    /// Whether a run waits on it, as against one that only shows something and offers actions.
+    pub fn is_request(&self) -> bool {
+        self.buttons.iter().any(|button| button.value.starts_with("decide:"))
+    }
+
     /// Whether it is a list whose rows have buttons of their own.
     pub fn has_row_buttons(&self) -> bool {
         self.rows.iter().any(|row| matches!(row, Row::Buttons(_)))

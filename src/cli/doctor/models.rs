@@ -10,6 +10,7 @@ use super::{Finding, Patient};
 use crate::{
     config::Settings,
     model::{self, Endpoint, ErrorClass, Message, Reply, Request, ToolSpec},
+    runtime::check_price,
     session::random_code,
 };
 
@@ -17,11 +18,13 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     if let Some(waiting) = patient.unreadable("model", &["model"]) {
         return vec![waiting];
     }
-    let models =
-        endpoints(&patient.settings).into_iter().map(async |(subject, endpoint)| match endpoint {
+    let priced = |endpoint| check_price(&patient.settings, &endpoint).map(|()| endpoint);
+    let models = endpoints(&patient.settings).into_iter().map(async |(subject, endpoint)| {
+        match endpoint.and_then(priced) {
             Ok(endpoint) => try_model(patient, &subject, &endpoint).await,
             Err(error) => Finding::failed(&subject, format!("{error:#}")),
-        });
+        }
+    });
     join_all(models).await
 }
 

@@ -18,8 +18,8 @@ pub async fn check(patient: &Patient, connect: Connect) -> Vec<Finding> {
     let checks = platforms.map(|platform| check_one(patient, platform, connect));
     let mut findings: Vec<_> = join_all(checks).await.into_iter().flatten().collect();
     if findings.is_empty() && !patient.settings.has_platform() {
-        let detail = "none is configured, so only `chat` and `ask` work. For `serve`, add a \
-                      [slack], [discord] or [dingtalk] section.";
+        let detail = "none is configured, so only `console --serve`, `chat` and `ask` work. For \
+                      `serve`, add a [slack], [discord] or [dingtalk] section.";
         findings.push(Finding::warning("platform", detail));
     }
     findings

@@ -34,10 +34,13 @@ pub fn init(given: Option<&Path>, steps: SetupSteps) -> anyhow::Result<()> {
     dialogue.say(&draft.save()?)?;
 
     let option = given.map(|file| format!(" --config {}", shell_word(file))).unwrap_or_default();
-    let start = if platform.is_some() { "serve" } else { "chat" };
+    let start = match platform {
+        Some(_) => format!("serve{option}"),
+        None => format!("chat{option}` or `teamhand console --serve{option}"),
+    };
     dialogue.say(&format!(
         "Next, check it with `teamhand doctor{option}`, then start it with \
-         `teamhand {start}{option}`."
+         `teamhand {start}`."
     ))
 }
 

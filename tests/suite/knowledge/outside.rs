@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::knowledge;
-use crate::rig::{Engine, World};
+use crate::rig::{Engine, PATIENCE, World, bot::finish_within};
 
 fn lines(language: &str, file: &str) -> Vec<Value> {
     let folder = std::env::var("TEAMHAND_OUTSIDE_DATA").unwrap();
@@ -25,7 +24,9 @@ async fn keywords_rank_better_than_the_published_bm25() {
             for passage in lines(language, "candidates.jsonl") {
                 world.write(&format!("docs/{}.txt", text(&passage["id"])), text(&passage["text"]));
             }
-            knowledge(&world, &["add", "docs"]).await;
+            // Thousands of commits, beside all the other tests.
+            let adding = world.command(&["knowledge", "add", "docs"]);
+            assert!(finish_within(PATIENCE * 4, adding, "").await.succeeded);
             let mut queries = lines(language, "queries.jsonl");
             queries.retain(|query| query["positives"] != serde_json::json!([]));
             let input = String::from_iter(queries.iter().map(|it| text(&it["query"]) + "\n"));

@@ -59,6 +59,7 @@ on_both_stores! {
         links(&world.slack, &*discord, "mei").await;
         says(world, &*discord, ("mei", "dm"), "zebrafish here too").await;
         world.settled().await;
+        world.until_none("SELECT key FROM sessions WHERE indexed_seq < last_seq AND lineage = '[]'").await;
         let of_omar = world.database.tables_holding("okapi").await;
         assert!(world.database.tables_holding("zebrafish").await.len() >= 10 && redis.contents().await.contains("zebrafish"));
 
