@@ -44,12 +44,12 @@ class InstantModel:
         self.last_size = 0
         self.marks: dict[int, float] = {}
         self.on_request: Callable[[], None] = lambda: None
-        self.crowd = 0
+        self.crowd, self.spacing = 0, 0.0
         self.gathered = asyncio.Event()
 
-    def hold_until(self, crowd: int) -> None:
+    def hold_until(self, crowd: int, spacing: float) -> None:
         """Answers nobody until that many requests wait."""
-        self.crowd, self.gathered = crowd, asyncio.Event()
+        self.crowd, self.spacing, self.gathered = crowd, spacing, asyncio.Event()
 
     async def handle(self, http: web.Request) -> web.Response:
         body = await http.read()
@@ -57,9 +57,11 @@ class InstantModel:
         self.on_request()
         if self.crowd:
             self.crowd -= 1
+            delay = self.crowd * self.spacing
             if not self.crowd:
                 self.gathered.set()
             await self.gathered.wait()
+            await asyncio.sleep(delay)
 
         request = json.loads(body)
         messages = request["messages"]

@@ -59,8 +59,14 @@ async def cpu_for_each(subject: Subject, turns: Iterable[Awaitable[None]]) -> fl
 
 async def peak_memory(subject: Subject, crowd: int) -> float:
     await subject.start()
-    subject.model.hold_until(crowd)
-    await asyncio.gather(*(subject.turn(10_000 + nth, "hi") for nth in range(crowd)))
+    await subject.turn(9_999, "hi")
+    subject.model.hold_until(crowd, subject.spacing)
+
+    async def join(nth: int) -> None:
+        await asyncio.sleep(nth * subject.spacing)
+        await subject.turn(10_000 + nth, "hi")
+
+    await asyncio.gather(*map(join, range(crowd)))
     peak = subject.mebibytes("VmHWM")
     await subject.kill()
     return peak

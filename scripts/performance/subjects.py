@@ -30,6 +30,7 @@ tokens_per_day = 1000000000
 
 class Subject(ABC):
     name: str
+    spacing = 0.0
     process: asyncio.subprocess.Process
 
     def __init__(self, parent: Path) -> None:
@@ -87,6 +88,9 @@ class Subject(ABC):
 
 
 class Peer(Subject):
+    # Seconds between a crowd's messages, and its replies. nanobot refuses over 64 in one moment.
+    spacing = 0.05
+
     def __init__(self, parent: Path, name: str) -> None:
         super().__init__(parent)
         self.name, self.conversations = name, 1_000_000
