@@ -278,12 +278,6 @@ impl<'a> Journal<'a> {
             let redraws = due.map(|last| *last = Instant::now()).is_some();
             change.family.report = Some((self.state.report(), redraws));
         }
-        Box::pin(self.store.commit_patiently(
-            self.lease,
-            self.run_id().as_ref(),
-            &change,
-            afterwards,
-        ))
-        .await
+        self.store.commit_patiently(self.lease, self.run_id().as_ref(), &change, afterwards).await
     }
 }

@@ -84,11 +84,11 @@ impl Runtime {
         let (skills, subagents) = (Skills::open(&settings), Definitions::load(&settings)?);
         let webhooks = Webhooks::new(&settings)?;
         let models = Models::new(&settings, &subagents)?;
+        let store = Store::open(&settings).await?;
         let sandbox = Sandbox::detect(&settings).await.unwrap_or_else(|why| {
             tracing::warn!("execute and skills' scripts are not offered: {why}");
             None
         });
-        let store = Store::open(&settings).await?;
         let knowledge = Knowledge::new(&settings, store.clone())?;
         let keys = models.shared.keys().chain(knowledge.keys());
         let secrets = Secrets::new(settings.document.secrets().iter().cloned().chain(keys));

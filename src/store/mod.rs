@@ -42,7 +42,7 @@ use std::{
 use secrecy::ExposeSecret;
 use sqlx::{PgPool, Postgres, Transaction};
 use teamhand_protocol::Route;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 pub use self::{
     accounts::SealedAccount,
@@ -79,6 +79,8 @@ use crate::{
 
 /// Room for building an index, or for deleting much.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(3_600);
+/// Thousands of runs can get their replies together. They wait here, where it takes little memory.
+const COMMITS_AT_ONCE: usize = 256;
 
 #[derive(Clone)]
 enum Pool {
@@ -109,6 +111,7 @@ pub struct Store {
     patience: Patience,
     subagents_at_once: i64,
     bells: Arc<Bells>,
+    commits: Arc<Semaphore>,
     signs: Arc<tokio::sync::Mutex<knowledge::Signs>>,
     process: Arc<Process>,
     horizon: Arc<AtomicI64>,
@@ -154,6 +157,7 @@ impl Store {
             patience: Patience::new(limits),
             subagents_at_once: limits.subagents_at_once.get().into(),
             bells: Arc::default(),
+            commits: Arc::new(Semaphore::new(COMMITS_AT_ONCE)),
             signs: Arc::default(),
             process: Arc::new(Process::new(data_dir)),
             horizon: Arc::new(i64::MAX.into()),

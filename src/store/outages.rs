@@ -71,8 +71,8 @@ impl Store {
         change: &Change,
         afterwards: Afterwards,
     ) -> anyhow::Result<Option<crate::limits::Verdict>> {
-        let mut was_tried = false;
-        sit_out(|| {
+        let (_turn, mut was_tried) = (self.commits.acquire().await?, false);
+        Box::pin(sit_out(|| {
             let is_in_doubt = std::mem::replace(&mut was_tried, true);
             async move {
                 if is_in_doubt && self.has_committed(lease, &change.stamp).await? {
@@ -80,7 +80,7 @@ impl Store {
                 }
                 self.commit(lease, run, change, afterwards).await
             }
-        })
+        }))
         .await
     }
 

@@ -10,6 +10,7 @@ mod proxy;
 mod supervisor;
 mod syscalls;
 mod tree;
+mod trial;
 mod usage;
 mod wire;
 
@@ -31,6 +32,7 @@ use tokio::{
 pub use self::{launcher::launch, supervisor::supervise};
 use self::{
     layout::Layout,
+    trial::Trial,
     wire::{Link, Order, Plan, Report},
 };
 use super::{Job, Ran, config::Limits, ending::Failure, harvest::Finished};
@@ -65,8 +67,15 @@ impl Bubblewrap {
             user_id: config.user_id.get(),
             hosts: config.allow_hosts.clone(),
         };
+        let trial = Trial::of(&this.program, settings);
+        if trial.has_passed() {
+            return Ok(this);
+        }
         let cause = match this.run(Job::empty(), config.limits()).await {
-            Ok(ran) if ran.succeeded => return Ok(this),
+            Ok(ran) if ran.succeeded => {
+                trial.note_pass();
+                return Ok(this);
+            }
             Ok(ran) => ran.complaint(),
             Err(Failure::Before(cause) | Failure::After(cause)) => cause,
         };
