@@ -9,7 +9,7 @@ from statistics import median
 from instant_model import order
 from subjects import FILES, Peer, Subject, Teamhand
 
-STARTS, CONVERSATIONS, TURNS = 3, 30, 10
+ROUNDS, STARTS, CONVERSATIONS, TURNS = 3, 3, 30, 10
 ROWS = {
     "step": "CPU for one model step with a file read, ms",
     "turn": "CPU for one warm turn, ms",
@@ -93,15 +93,21 @@ async def measure(subject: Subject) -> dict[str, float]:
 
 
 async def compare(folder: Path, with_peers: bool) -> None:
-    teamhand = Teamhand(folder)
-    subjects: list[Subject] = [teamhand]
-    subjects += [Peer(folder, name) for name in ["deepagents", "nanobot"] if with_peers]
-    columns = [await measure(subject) for subject in subjects]
-    names = [subject.name for subject in subjects] + ["Best peer ÷ Teamhand"] * with_peers
+    """They take turns, and the median counts, since a machine's speed drifts."""
+    peers, rounds = ["deepagents", "nanobot"] * with_peers, []
+    for _ in range(ROUNDS):
+        subjects = [Teamhand(folder), *(Peer(folder, name) for name in peers)]
+        rounds.append([await measure(subject) for subject in subjects])
+    columns = [
+        {key: median(figures[key] for figures in of_one) for key in ROWS}
+        for of_one in zip(*rounds, strict=True)
+    ]
+    names = ["Teamhand", *peers] + ["Best peer ÷ Teamhand"] * with_peers
     print(f"| | {' | '.join(names)} |\n|---{'|---:' * len(names)}|")
     for key, title in ROWS.items():
         ours, *theirs = (column[key] for column in columns)
         cells = [f"{it:,.{2 if it < 10 else 1 if it < 100 else 0}f}" for it in [ours, *theirs]]
         cells += [f"{min(theirs) / ours:.1f}"] if theirs else []
         print(f"| {title} | {' | '.join(cells)} |")
-    print(f"\nTeamhand's peak with 1,000 at once: {await peak_memory(teamhand, 1_000):.0f} MiB")
+    peak = await peak_memory(Teamhand(folder), 1_000)
+    print(f"\nTeamhand's peak with 1,000 at once: {peak:.0f} MiB")

@@ -26,6 +26,8 @@ use super::{
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Each connection holds some 30 KiB of buffers.
+const MOST_IDLE: usize = 64;
 const MAX_ERROR_BYTES: usize = 256 * 1024;
 const MAX_DETAIL_CHARS: usize = 500;
 
@@ -48,6 +50,7 @@ pub fn http_client(url: &Url) -> reqwest::Result<Client> {
     static SECURE: OnceLock<Client> = OnceLock::new();
     // A redirect would carry the key and the conversation to an address that nobody configured.
     let builder = Client::builder().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+    let builder = builder.pool_max_idle_per_host(MOST_IDLE);
     if url.scheme() == "http" {
         let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
         // Local servers close an idle connection after as little as five seconds.

@@ -15,7 +15,7 @@ use crate::{
     store::{Lease, LeaseLost, Outgoing, is_outage, sit_out},
 };
 
-const CLAIMED_AT_ONCE: usize = 64;
+const CLAIMED_AT_ONCE: usize = 32;
 /// How long a shutdown waits for replies that are being written, and calls that have side effects.
 const GRACE: Duration = Duration::from_secs(20);
 /// By now the agent would have stopped the run, if it could so much as read the session.
