@@ -1,6 +1,6 @@
 //! Takes the model's calls through the gate: each is run, refused, or put to a person.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use teamhand_protocol::Progress;
@@ -149,9 +149,16 @@ impl Work<'_> {
             }
         }
         // The start is on record, under a lease that is still ours, before anything is done.
-        self.journal.flush().await?;
-
         let repeatable = batch.iter().all(|(_, leave)| leave.tool.is_repeatable());
+        loop {
+            let asked = Instant::now();
+            self.journal.flush().await?;
+            // After a pause, word of that commit is old: somebody may have had the call run again.
+            if repeatable || asked.elapsed() < agent.store.lease() / 2 {
+                break;
+            }
+        }
+
         let outcomes = {
             let (conversation, tree, gate) =
                 (self.journal.snapshot(), self.tree(), self.gate.clone());

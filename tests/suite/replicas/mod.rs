@@ -5,6 +5,7 @@ mod discord;
 mod draining;
 mod measure;
 mod outages;
+mod pauses;
 mod relay;
 mod starting;
 

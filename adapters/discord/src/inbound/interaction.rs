@@ -94,7 +94,7 @@ impl Intake {
             self.note_channel(guild, channel);
         }
 
-        let unanswered = self.discord.followups.offer(user.id, *channel_id, *application_id, token);
+        let answered = self.discord.followups.offer(user.id, *channel_id, *application_id, token);
         let mut passing = pin!(persist(PERSISTENCE, || self.pass_on(&interaction, user)));
         let in_time = timeout(TIME_TO_ANSWER, &mut passing).await.ok();
         let answer = match &in_time {
@@ -104,16 +104,16 @@ impl Intake {
             Some(Err(_)) => None,
         };
         let answering = async {
-            let Some(answer) = answer else { return drop(unanswered) };
+            let Some(answer) = answer else { return drop(answered) };
             let route = Route::InteractionResponse { interaction_id: *id, token };
             match self.discord.api.post(route).json(answer).done().await {
                 // After a hand-over, an interaction can be heard a second time.
                 Err(fault) if !fault.is(code::ALREADY_ANSWERED) => {
                     warn!("Cannot answer an interaction on Discord: {fault}");
                 }
-                _ => {}
+                _ => _ = answered.send_replace(true),
             }
-            drop(unanswered);
+            drop(answered);
         };
         let finishing = async {
             match in_time {

@@ -7,7 +7,7 @@ use serenity::{
     http::Route,
 };
 use teamhand_protocol::{PersonId, Place};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::sync::watch;
 
 use super::page::Page;
 use crate::{
@@ -27,22 +27,22 @@ pub struct Followups(Cache<(UserId, ChannelId), Followup, 840>);
 struct Followup {
     application_id: ApplicationId,
     token: String,
-    answered: CancellationToken,
+    answered: watch::Receiver<bool>,
 }
 
 impl Followups {
-    /// Discord takes no follow-up before the first answer, so notices wait until the guard drops.
+    /// Discord takes no follow-up before the first answer, so notices wait to be told of one.
+    /// If the sender is dropped instead, they go by DM.
     pub fn offer(
         &self,
         user: UserId,
         channel: ChannelId,
         application_id: ApplicationId,
         token: &str,
-    ) -> DropGuard {
-        let answered = CancellationToken::new();
-        let guard = answered.clone().drop_guard();
+    ) -> watch::Sender<bool> {
+        let (sender, answered) = watch::channel(false);
         self.0.put((user, channel), Followup { application_id, token: token.into(), answered });
-        guard
+        sender
     }
 }
 
@@ -57,10 +57,12 @@ impl Discord {
         let (site, user) = (Site::of(place)?, ids::parse(person.user.as_str())?);
         let is_text = pages.iter().all(Page::is_only_text);
         let latest = self.followups.0.get(&(user, self.in_view(site)));
-        let Some(followup) = latest.filter(|_| is_text && site.guild.is_some()) else {
+        let Some(mut followup) = latest.filter(|_| is_text && site.guild.is_some()) else {
             return Ok(false);
         };
-        followup.answered.cancelled().await;
+        if followup.answered.wait_for(|is_answered| *is_answered).await.is_err() {
+            return Ok(false);
+        }
         let Followup { application_id, token, .. } = &followup;
         let route = Route::WebhookFollowupMessages { application_id: *application_id, token };
         for page in pages {
