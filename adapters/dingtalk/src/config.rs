@@ -2,7 +2,7 @@
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use teamhand_protocol::Misconfigured;
+use teamhand_protocol::{Misconfigured, base_url};
 use url::Url;
 
 const API: &str = "https://api.dingtalk.com";
@@ -56,10 +56,10 @@ pub struct Hosts {
 
 impl Hosts {
     pub fn new(api_url: Option<&str>, oapi_url: Option<&str>) -> Result<Self, Misconfigured> {
-        let api = base("api_url", api_url.unwrap_or(API), API)?;
+        let api: Url = base_url("dingtalk.api_url", api_url.unwrap_or(API), API)?;
         let are_dingtalks = root(&api) == API;
         let usual = if are_dingtalks { OAPI } else { api.as_str() };
-        let oapi = base("oapi_url", oapi_url.unwrap_or(usual), OAPI)?;
+        let oapi: Url = base_url("dingtalk.oapi_url", oapi_url.unwrap_or(usual), OAPI)?;
         if are_dingtalks && root(&oapi) != OAPI {
             return Err(Misconfigured(
                 "dingtalk.oapi_url points away from DingTalk, but dingtalk.api_url does not; \
@@ -120,20 +120,6 @@ fn root(url: &Url) -> &str {
     url.as_str().trim_end_matches('/')
 }
 
-fn base(key: &str, text: &str, example: &str) -> Result<Url, Misconfigured> {
-    let is_base = |url: &Url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.query().is_none()
-            && url.fragment().is_none()
-    };
-    Url::parse(text).ok().filter(is_base).ok_or_else(|| {
-        Misconfigured(format!(
-            "dingtalk.{key} is not the base of a web address; write it like {example}, or leave \
-             it out"
-        ))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -158,6 +144,17 @@ mod tests {
         ] {
             assert_eq!(hosts.admit(address), None, "{address}");
         }
+    }
+
+    #[test]
+    fn an_api_url_has_to_be_a_web_address_that_paths_can_be_added_to() {
+        for url in
+            ["proxy.example", "ftp://proxy.example", "http://a.example?b", "http://a.example#"]
+        {
+            let Misconfigured(why) = Hosts::new(Some(url), None).err().expect(url);
+            assert!(why.starts_with("dingtalk.api_url is not the base"), "{why}");
+        }
+        assert!(Hosts::new(Some("HTTP://proxy.example/a%3Fb"), None).is_ok());
     }
 
     #[test]

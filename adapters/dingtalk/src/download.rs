@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use teamhand_protocol::{Cause, DownloadError, Failure};
+use teamhand_protocol::{Cause, DownloadError, Failure, add_chunk};
 
 use crate::api::{Api, Fault, Method};
 
@@ -36,10 +36,7 @@ pub async fn download(api: &Api, code: &str, most_bytes: usize) -> Result<Vec<u8
     }
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(Fault::from)? {
-        if bytes.len() + chunk.len() > most_bytes {
-            return Err(DownloadError::TooLarge);
-        }
-        bytes.extend_from_slice(&chunk);
+        add_chunk(&mut bytes, &chunk, most_bytes)?;
     }
     Ok(bytes)
 }

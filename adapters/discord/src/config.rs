@@ -4,7 +4,7 @@ use reqwest::header::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serenity::all::GuildId;
-use teamhand_protocol::Misconfigured;
+use teamhand_protocol::{Misconfigured, base_url};
 use url::Url;
 
 pub const DISCORD: &str = "https://discord.com";
@@ -65,18 +65,14 @@ impl DiscordConfig {
     }
 
     pub(crate) fn endpoint(&self) -> Result<Endpoint, Misconfigured> {
-        let is_base = |url: &Url| {
-            matches!(url.scheme(), "http" | "https")
-                && url.query().is_none()
-                && url.fragment().is_none()
-                && !url.path().trim_end_matches('/').ends_with("/api/v10")
-        };
-        Url::parse(&self.api_url).ok().filter(is_base).map(Endpoint).ok_or_else(|| {
-            Misconfigured(format!(
-                "discord.api_url is not the base of a web address; write it like {DISCORD}, \
-                 without /api/v10, or leave it out"
-            ))
-        })
+        let url: Url = base_url("discord.api_url", &self.api_url, DISCORD)?;
+        if url.path().trim_end_matches('/').ends_with("/api/v10") {
+            return Err(Misconfigured(format!(
+                "discord.api_url holds the API's path; write it like {DISCORD}, without /api/v10, \
+                 or leave it out"
+            )));
+        }
+        Ok(Endpoint(url))
     }
 }
 

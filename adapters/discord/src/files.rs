@@ -3,7 +3,7 @@
 use reqwest::{Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serenity::all::{AttachmentId, ChannelId, MessageId};
-use teamhand_protocol::{Attachment, Cause, DownloadError, SendError};
+use teamhand_protocol::{Attachment, Cause, DownloadError, SendError, add_chunk};
 
 use crate::{
     Discord,
@@ -49,10 +49,7 @@ impl Discord {
         let mut response = self.open_file(&file.handle).await.map_err(failed)?;
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| failed(error.into()))? {
-            if bytes.len() + chunk.len() > most_bytes {
-                return Err(DownloadError::TooLarge);
-            }
-            bytes.extend_from_slice(&chunk);
+            add_chunk(&mut bytes, &chunk, most_bytes)?;
         }
         Ok(bytes)
     }

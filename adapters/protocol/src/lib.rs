@@ -7,6 +7,7 @@ mod ids;
 mod inbound;
 pub mod markdown;
 mod outbound;
+mod web;
 
 pub use adapter::{
     Abilities, Adapter, Check, DownloadError, Gateway, Misconfigured, NotStored, Quota, SendError,
@@ -23,3 +24,4 @@ pub use inbound::{
     Submission, Thumb,
 };
 pub use outbound::{Content, Delivery, Destination, File, Posted, Progress, Waiter};
+pub use web::{add_chunk, base_url};

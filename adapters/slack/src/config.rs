@@ -2,7 +2,7 @@
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use teamhand_protocol::Misconfigured;
+use teamhand_protocol::{Misconfigured, base_url};
 use url::Url;
 
 const SLACK_API: &str = "https://slack.com/api";
@@ -81,17 +81,7 @@ impl SlackConfig {
     }
 
     pub(crate) fn endpoint(&self) -> Result<Endpoint, Misconfigured> {
-        let is_base = |url: &Url| {
-            matches!(url.scheme(), "http" | "https")
-                && url.query().is_none()
-                && url.fragment().is_none()
-        };
-        Url::parse(&self.api_url).ok().filter(is_base).map(Endpoint).ok_or_else(|| {
-            Misconfigured(format!(
-                "slack.api_url is not the base of a web address; write it like {SLACK_API}, or \
-                 leave it out"
-            ))
-        })
+        base_url("slack.api_url", &self.api_url, SLACK_API).map(Endpoint)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::{Response, StatusCode, header};
-use teamhand_protocol::{Cause, DownloadError, Failure};
+use teamhand_protocol::{Cause, DownloadError, Failure, add_chunk};
 use url::Url;
 
 use super::{Api, Fault, fault::cause_of};
@@ -43,10 +43,7 @@ impl Api {
         let is_page = media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broke)? {
-            if bytes.len() + chunk.len() > most_bytes {
-                return Err(DownloadError::TooLarge);
-            }
-            bytes.extend_from_slice(&chunk);
+            add_chunk(&mut bytes, &chunk, most_bytes)?;
         }
         // Slack's login page comes with status 200. Only its size tells it from an attached page.
         if is_page && size != Some(bytes.len() as u64) {
