@@ -3,11 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{SinkExt, StreamExt};
-use serde_json::{Value, json};
+use serde_json::json;
 use slack_morphism::prelude::{
     SlackApiAppsConnectionOpenRequest, SlackApiAppsConnectionOpenResponse,
 };
-use teamhand_protocol::Addressing;
 use tokio::{
     net::TcpStream,
     sync::oneshot,
@@ -25,7 +24,7 @@ use url::Url;
 use super::intake::Intake;
 use crate::{
     api::{Api, Fault, Method, Patience},
-    inbound::{Event, Frame, FrameKind},
+    inbound::{Frame, FrameKind},
 };
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,8 +40,8 @@ type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 pub struct Connection {
     socket: Socket,
     intake: Arc<Intake>,
-    /// Each gives its acknowledgement once the event is stored.
-    storing: JoinSet<Option<Value>>,
+    /// Each gives the id of its envelope once the event is stored.
+    storing: JoinSet<Option<String>>,
     /// Dropped to ask for a successor.
     wanted: Option<oneshot::Sender<()>>,
 }
@@ -126,8 +125,8 @@ impl Connection {
         Ok(())
     }
 
-    /// Gives the acknowledgement of an envelope that holds nothing to store.
-    fn take(&mut self, message: &Message) -> Option<Value> {
+    /// Gives the id of an envelope that holds nothing to store.
+    fn take(&mut self, message: &Message) -> Option<String> {
         let Message::Text(text) = message else { return None };
         let frame: Frame = serde_json::from_str(text).map_err(unreadable).ok()?;
         if frame.kind == FrameKind::Disconnect {
@@ -135,17 +134,9 @@ impl Connection {
             self.wanted = None;
         }
         let Some(event) = frame.event(&self.intake.me).map_err(unreadable).ok()? else {
-            return frame.envelope_id.map(|id| json!({"envelope_id": id}));
+            return frame.envelope_id;
         };
-        let mut envelope = frame.envelope_id.map(|id| json!({"envelope_id": id}));
-        // A slash command leaves no message to put a sign on, so it is echoed to whoever typed it.
-        if let (Some(envelope), Event::Message(command)) = (&mut envelope, &event)
-            && command.addressing == Addressing::SlashCommand
-        {
-            let echo: String = command.markdown.chars().take(500).collect();
-            envelope["payload"] = json!({"blocks": [{"type": "section", "text": {"type": "plain_text", "text": format!("› {echo}")}}]});
-        }
-        let storing = self.intake.store(event);
+        let (storing, envelope) = (self.intake.store(event), frame.envelope_id);
         self.storing.spawn(async move {
             let stored = storing.await;
             stored
@@ -156,8 +147,8 @@ impl Connection {
         None
     }
 
-    async fn acknowledge(&mut self, envelope: &Value) -> Result<(), String> {
-        self.send(Message::text(envelope.to_string())).await
+    async fn acknowledge(&mut self, envelope: &str) -> Result<(), String> {
+        self.send(Message::text(json!({"envelope_id": envelope}).to_string())).await
     }
 
     async fn send(&mut self, message: Message) -> Result<(), String> {
@@ -176,7 +167,7 @@ pub async fn address(api: &Api) -> Result<Url, Fault> {
     if !api.endpoint.admits(&url) {
         return Err(Fault::Misconfigured(format!(
             "the server at slack.api_url handed out a socket at {}://{host}, which is another \
-                 host or less protected; make it hand out its own address, or remove slack.api_url",
+             host or less protected; make it hand out its own address, or remove slack.api_url",
             url.scheme()
         )));
     }
