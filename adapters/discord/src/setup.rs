@@ -25,18 +25,17 @@ const PERMISSIONS: [(Permissions, &str); 6] = [
     (Permissions::READ_MESSAGE_HISTORY, "Read Message History"),
 ];
 
-/// The steps to take in Discord. With the token, they hold the link that invites the bot.
+/// The steps to take in Discord. With the token, a line follows with the link that invites the bot.
 pub fn setup_steps(token: Option<&str>) -> String {
-    let invite = match token.and_then(application_of) {
-        Some(application) => format!("open this link:\n   {}", invite_link(application)),
-        None => "open the link that `teamhand doctor` prints once it has the token.".to_owned(),
-    };
+    let link = token.and_then(application_of).map(invite_link);
+    let invite = link.map(|link| format!("The invite link is {link}\n")).unwrap_or_default();
     format!(
         "1. At {PORTAL}, choose New Application.\n\
          2. Under Bot, switch on Message Content Intent, then choose Reset Token and copy the token.\n\
          3. In Discord's advanced settings, switch on Developer Mode. Right-click your server and \
          choose Copy Server ID.\n\
-         4. To add the bot to the server, {invite}\n"
+         4. Add the bot to the server with its invite link, which is printed once the token is \
+         given, and by `teamhand doctor`.\n{invite}"
     )
 }
 
@@ -161,5 +160,12 @@ mod tests {
         assert!(steps.contains("client_id=1234567890123456789&scope=bot+"), "{steps}");
         assert!(!steps.contains("made.up"));
         assert!(!setup_steps(Some("not a token")).contains("client_id"));
+    }
+
+    #[test]
+    fn the_token_adds_the_invite_link_and_changes_no_step() {
+        let steps = setup_steps(Some("MTIzNDU2Nzg5MDEyMzQ1Njc4OQ.made.up"));
+        let added = steps.strip_prefix(setup_steps(None).as_str()).unwrap();
+        assert!(added.starts_with("The invite link is https://"), "{added}");
     }
 }
