@@ -68,6 +68,22 @@ async fn a_notice_after_a_click_is_ephemeral_and_the_card_outlives_the_threads_a
 }
 
 #[tokio::test]
+async fn a_notice_after_a_click_that_could_not_be_answered_goes_by_dm() {
+    let (discord, world) = world().await;
+    let order = json!({"item": "bolts", "quantity": 40});
+    world.model.script([calls("shop__order_create", order)]);
+    let _bot = world.serve().await;
+    let thread = discord.mention("mei", "buying", "order bolts").await;
+    let card = discord.next_post(&thread).await;
+
+    discord.click_too_late("omar", &card, "Approve");
+
+    discord.next_post(&discord.dm_of("omar")).await;
+    assert_eq!(discord.requests("POST /interactions/"), 1);
+    assert_eq!(discord.requests("POST /webhooks/"), 0);
+}
+
+#[tokio::test]
 async fn a_click_is_answered_while_the_core_is_still_busy_with_it() {
     let bare = Bare::listening().await;
     let (discord, general) = (&bare.discord, bare.discord.channel("general"));

@@ -104,14 +104,10 @@ impl Intake {
             Some(Err(_)) => None,
         };
         let answering = async {
-            let Some(answer) = answer else { return drop(answered) };
-            let route = Route::InteractionResponse { interaction_id: *id, token };
-            match self.discord.api.post(route).json(answer).done().await {
-                // After a hand-over, an interaction can be heard a second time.
-                Err(fault) if !fault.is(code::ALREADY_ANSWERED) => {
-                    warn!("Cannot answer an interaction on Discord: {fault}");
-                }
-                _ => _ = answered.send_replace(true),
+            if let Some(answer) = answer
+                && self.answer(&interaction, answer).await
+            {
+                answered.send_replace(true);
             }
             drop(answered);
         };
@@ -125,6 +121,21 @@ impl Intake {
             Ok(None) => {}
             Ok(Some(_)) => warn!("A form came too late to be opened; it takes another click"),
             Err(fault) => error!(%id, "An interaction from Discord was not stored: {fault}"),
+        }
+    }
+
+    /// Returns whether the interaction now has an answer.
+    async fn answer(&self, interaction: &Interaction, answer: Value) -> bool {
+        let Interaction { id, token, .. } = interaction;
+        let route = Route::InteractionResponse { interaction_id: *id, token };
+        match self.discord.api.post(route).json(answer).done().await {
+            Ok(()) => true,
+            // After a hand-over, an interaction can be heard a second time.
+            Err(fault) if fault.is(code::ALREADY_ANSWERED) => true,
+            Err(fault) => {
+                warn!("Cannot answer an interaction on Discord: {fault}");
+                false
+            }
         }
     }
 

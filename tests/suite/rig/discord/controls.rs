@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{
     FakeDiscord, GUILD, OTHER_GUILD,
-    interactions::COMMAND,
+    interactions::{COMMAND, COMPONENT},
     rules::items,
-    state::{Channel, PRIVATE_THREAD, State, channel_of},
+    state::{Channel, PRIVATE_THREAD, State, channel_of, id_in},
 };
 use crate::rig::chat::{Post, Spot};
 
@@ -95,6 +95,19 @@ impl FakeDiscord {
             data["options"] = json!([{"name": name, "type": 3, "value": value}]);
         }
         self.interact(COMMAND, who, (channel, None), data).await
+    }
+
+    /// A click that reaches the bot when it can no longer be answered.
+    pub fn click_too_late(&self, who: &str, post: &Post, label: &str) {
+        let button = post.control(|button| button.label == label);
+        let data = json!({"component_type": 2, "custom_id": button.value});
+        let message: u64 = post.id.parse().unwrap();
+        self.change(|state| {
+            let channel = id_in(&state.messages[&message]["channel_id"]).unwrap();
+            let user = state.user(who);
+            let index = state.interact(COMPONENT, user, (channel, Some(message)), data);
+            state.interactions[index].has_expired = true;
+        });
     }
 
     pub(super) async fn interact(

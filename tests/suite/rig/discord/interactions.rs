@@ -22,6 +22,8 @@ pub struct Interaction {
     pub answer: Option<Value>,
     /// The form that it opened was sent.
     pub is_submitted: bool,
+    /// Its three seconds are over, so it takes no answer.
+    pub has_expired: bool,
 }
 
 impl Interaction {
@@ -40,8 +42,16 @@ impl State {
         data: Value,
     ) -> usize {
         let id = self.next_id();
-        let interaction =
-            Interaction { kind, id, user, channel, message, answer: None, is_submitted: false };
+        let interaction = Interaction {
+            kind,
+            id,
+            user,
+            channel,
+            message,
+            answer: None,
+            is_submitted: false,
+            has_expired: false,
+        };
         let mut event = json!({
             "id": id.to_string(), "application_id": BOT.to_string(), "type": kind, "version": 1,
             "token": interaction.token(), "data": data, "attachment_size_limit": 10_485_760,
@@ -65,7 +75,10 @@ impl State {
     pub fn answer(&mut self, id: u64, token: &str, body: &Value) -> Result<Value, Refusal> {
         let index = self.interactions.iter().position(|it| it.id == id && it.token() == token);
         let index = index.ok_or(Refusal::violation(404, 10062, "Unknown interaction"))?;
-        let Interaction { kind, answer, .. } = &self.interactions[index];
+        let Interaction { kind, answer, has_expired, .. } = &self.interactions[index];
+        if *has_expired {
+            return Err(Refusal::new(404, 10062, "Unknown interaction"));
+        }
         if answer.is_some() {
             return Err(Refusal::new(400, 40060, "Interaction has already been acknowledged."));
         }
