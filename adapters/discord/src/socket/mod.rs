@@ -221,26 +221,41 @@ impl Listener<'_> {
     }
 
     async fn connect(&mut self) -> Result<(Connection, Url), End> {
+        let resumable = self.session(|it| (it.id.clone(), it.sequence, it.resume_url.take()));
+        match resumable {
+            Some((id, sequence, url)) => self.resume(id, sequence, url).await,
+            None => self.identify().await,
+        }
+    }
+
+    async fn resume(
+        &mut self,
+        id: String,
+        sequence: u64,
+        url: Option<String>,
+    ) -> Result<(Connection, Url), End> {
         let discord = self.discord;
         let api = &discord.api;
-        let resumable = self.session(|it| (it.id.clone(), it.sequence, it.resume_url.take()));
-        if let Some((id, sequence, url)) = resumable {
-            // The last holder may not have finished catching up.
-            if self.has_gaps {
-                self.note_gaps().await?;
-            }
-            let url = match url.and_then(|url| api.endpoint.admit(&url)) {
-                Some(url) => url,
-                None => find_gateway(self.discord).await?.0,
-            };
-            let mut connection = Connection::open(api, &url).await?;
-            self.session(|session| session.unanswered_resumes += 1);
-            let resume = json!({"token": api.token(), "session_id": id, "seq": sequence});
-            return connection.send(Opcode::Resume, resume).await.map(|()| (connection, url));
+        // The last holder may not have finished catching up.
+        if self.has_gaps {
+            self.note_gaps().await?;
         }
+        let url = match url.and_then(|url| api.endpoint.admit(&url)) {
+            Some(url) => url,
+            None => find_gateway(discord).await?.0,
+        };
+        let mut connection = Connection::open(api, &url).await?;
+        self.session(|session| session.unanswered_resumes += 1);
+        let resume = json!({"token": api.token(), "session_id": id, "seq": sequence});
+        connection.send(Opcode::Resume, resume).await.map(|()| (connection, url))
+    }
 
+    /// Starts a new session.
+    async fn identify(&mut self) -> Result<(Connection, Url), End> {
+        let discord = self.discord;
+        let api = &discord.api;
         sleep(self.identifies.pause(self.turns.note(|note| note.identified_at))).await;
-        let (url, pause) = find_gateway(self.discord).await?;
+        let (url, pause) = find_gateway(discord).await?;
         if !pause.is_zero() {
             warn!(
                 "Waiting {} s before connecting: over half of the sessions that Discord allows in \
