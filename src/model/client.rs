@@ -1,6 +1,7 @@
 //! One HTTP exchange with a model.
 
 use std::{
+    convert::Infallible,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
@@ -10,9 +11,13 @@ use std::{
 
 use anyhow::Context;
 use async_trait::async_trait;
+use futures::stream;
 use reqwest::{
-    Client, Response,
-    header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue, SERVER, USER_AGENT},
+    Body, Client, RequestBuilder, Response,
+    header::{
+        AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, SERVER,
+        USER_AGENT,
+    },
     redirect::Policy,
 };
 use secrecy::ExposeSecret;
@@ -114,28 +119,34 @@ impl Model for HttpModel {
         request: Request<'_>,
         on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
     ) -> Result<Reply, ModelError> {
-        let response =
-            self.send(request).await.map_err(|error| presentable(&self.endpoint, error))?;
-        Box::pin(self.receive(response, on_text))
-            .await
-            .map_err(|error| presentable(&self.endpoint, error))
+        let presented = |error: ModelError| presentable(&self.endpoint, error);
+        let response = self.send(request).await.map_err(presented)?;
+        Box::pin(self.receive(response, on_text)).await.map_err(presented)
     }
 }
 
 impl HttpModel {
-    async fn send(&self, request: Request<'_>) -> Result<Response, ModelError> {
-        let body = self.encoder.encode(request).map_err(|error| {
-            ModelError::new(ErrorClass::BadRequest, format!("cannot write the request: {error}"))
-        })?;
+    fn post(&self, request: Request<'_>) -> Result<RequestBuilder, ModelError> {
         let mut headers = self.headers.clone();
         if !self.keeps_connections.load(Ordering::Relaxed) {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        let sending = (self.http.post(self.url.clone()))
-            .headers(headers)
-            .header("x-session-affinity", request.cache_key)
-            .body(body)
-            .send();
+        let post = self.http.post(self.url.clone()).headers(headers);
+        let post = post.header("x-session-affinity", request.cache_key);
+        let body = self.encoder.encode(request).map_err(|error| {
+            ModelError::new(ErrorClass::BadRequest, format!("cannot write the request: {error}"))
+        })?;
+        // reqwest keeps a plain body until the response starts, to send it again if HTTP/2 turns it
+        // away. Without TLS there is no HTTP/2, and a stream is freed as soon as it is written.
+        if self.url.scheme() == "https" {
+            return Ok(post.body(body));
+        }
+        let post = post.header(CONTENT_LENGTH, body.len());
+        Ok(post.body(Body::wrap_stream(stream::iter([Ok::<_, Infallible>(body)]))))
+    }
+
+    async fn send(&self, request: Request<'_>) -> Result<Response, ModelError> {
+        let sending = self.post(request)?.send();
         let silence = self.endpoint.timeout;
         timeout(silence, sending).await.map_err(|_| decode::silent(silence))?.map_err(|error| {
             let (class, what) = if error.is_connect() {

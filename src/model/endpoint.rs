@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
@@ -29,9 +29,20 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub(super) fn url(&self) -> Url {
+        self.url_of(self.api.path())
+    }
+
+    /// `path` starts with a slash.
+    pub(super) fn url_of(&self, path: &str) -> Url {
         let mut url = self.base_url.clone();
-        url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), self.api.path()));
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         url
+    }
+
+    /// None for a short key, which is a placeholder and would match ordinary words.
+    pub fn key_to_scrub(&self) -> Option<String> {
+        let key = self.api_key.as_ref()?.expose_secret();
+        (key.len() >= 8).then(|| key.to_owned())
     }
 
     /// Where requests go, without the query, which may hold a secret.

@@ -85,7 +85,7 @@ impl RetrievalModel {
     /// One vector for each text, all of one size.
     pub async fn embed(&self, texts: &[&str], within: Duration) -> Result<Vec<Vector>, ModelError> {
         let body = json!({"input": texts, "encoding_format": "float"});
-        let Embeddings { mut data } = self.post("embeddings", body, within).await?;
+        let Embeddings { mut data } = self.post("/embeddings", body, within).await?;
         data.sort_by_key(|item| item.index);
         let is_even =
             data.windows(2).all(|pair| pair[0].embedding.len() == pair[1].embedding.len());
@@ -104,7 +104,7 @@ impl RetrievalModel {
         within: Duration,
     ) -> Result<Vec<f64>, ModelError> {
         let body = json!({"query": query, "documents": texts, "top_n": texts.len()});
-        let Ranking { mut results } = self.post("rerank", body, within).await?;
+        let Ranking { mut results } = self.post("/rerank", body, within).await?;
         results.sort_by_key(|rank| rank.index);
         if !results.iter().map(|rank| rank.index).eq(0..texts.len()) {
             let detail = "the reply is not one score for each text";
@@ -121,20 +121,21 @@ impl RetrievalModel {
     ) -> Result<T, ModelError> {
         body["model"] = self.endpoint.name.as_str().into();
         self.endpoint.extra_body.iter().for_each(|(key, value)| body[key] = value.clone());
-        let mut url = self.endpoint.base_url.clone();
-        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
-        let reply = tokio::time::timeout(within, self.exchange(url, &body)).await;
+        let url = self.endpoint.url_of(path);
+        let exchange = self.exchange(url, body.to_string());
+        drop(body);
+        let reply = tokio::time::timeout(within, exchange).await;
         let reply = reply.unwrap_or_else(|_| Err(decode::silent(within)));
         let reply = reply.map_err(|error| client::presentable(&self.endpoint, error))?;
         serde_json::from_slice(&reply).map_err(|_| {
-            let detail = format!("the reply from /{path} has another form; check `base_url`");
+            let detail = format!("the reply from {path} has another form; check `base_url`");
             ModelError::new(ErrorClass::BadRequest, detail)
         })
     }
 
-    async fn exchange(&self, url: Url, body: &Value) -> Result<Vec<u8>, ModelError> {
+    async fn exchange(&self, url: Url, body: String) -> Result<Vec<u8>, ModelError> {
         let address = url[..url::Position::AfterPath].to_owned();
-        let sending = self.http.post(url).headers(self.headers.clone()).json(body).send();
+        let sending = self.http.post(url).headers(self.headers.clone()).body(body).send();
         let response = sending.await.map_err(|error| {
             let cause = root_cause(&error.without_url());
             ModelError::new(ErrorClass::Unreachable, format!("cannot reach {address}: {cause}"))

@@ -9,7 +9,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use secrecy::ExposeSecret;
 
 use super::{Endpoint, Model, connect};
 
@@ -35,19 +34,22 @@ impl Roster {
         models
     }
 
-    /// The models' keys, for scrubbing. A short one is a placeholder, and would match ordinary words.
+    /// The models' keys, for scrubbing.
     pub fn keys(&self) -> impl Iterator<Item = String> {
-        let keys = self.endpoints().filter_map(|endpoint| endpoint.api_key.as_ref());
-        keys.map(|key| key.expose_secret().to_owned()).filter(|key| key.len() >= 8)
+        self.endpoints().filter_map(Endpoint::key_to_scrub)
     }
 
     pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
-        [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small).map(|it| &it.endpoint)
+        self.all().map(|candidate| &candidate.endpoint)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Candidate> {
+        [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small)
     }
 
     /// Puts another model in front of each.
     pub fn wrap(&self, wrap: impl Fn(Arc<dyn Model>) -> Arc<dyn Model>) {
-        for candidate in [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small) {
+        for candidate in self.all() {
             let wrapped = wrap(candidate.model());
             *candidate.model.lock() = wrapped;
         }

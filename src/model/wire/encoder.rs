@@ -64,7 +64,7 @@ impl Encoder {
             Api::Anthropic => messages::write(self, request, &mut body)?,
         }
         body.0.extend(b"]}");
-        // It is kept for as long as the model takes.
+        // It may be kept until the model starts to reply.
         body.0.shrink_to_fit();
         Ok(body.0)
     }

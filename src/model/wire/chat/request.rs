@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Result, Value, json};
 
 use crate::model::{
-    Assistant, Endpoint, Message, Request, ToolSpec,
+    Assistant, Endpoint, Image, Message, Request, ToolSpec,
     wire::{
         encoder::{Body, Encoder},
         list,
@@ -65,27 +65,23 @@ pub(in crate::model::wire) fn write(
         users_turn = matches!(run, [Message::Assistant(_)]);
         match run {
             [Message::User { text, images }] => {
-                match visible(text, images, encoder.endpoint.vision) {
-                    (text, images) if images.is_empty() => {
-                        body.push(Turn { role: "user", content: text })?
-                    }
-                    (text, images) => {
-                        let images = images
-                            .into_iter()
-                            .map(|it| Part::ImageUrl { image_url: ImageUrl { url: DataUrl(it) } });
-                        let content: Vec<_> = [Part::Text { text, cache_control: None }]
-                            .into_iter()
-                            .chain(images)
-                            .collect();
-                        body.push(Turn { role: "user", content })?;
-                    }
-                }
+                write_user(text, images, encoder.endpoint.vision, body)?;
             }
             [Message::Assistant(turn)] => body.push(assistant(encoder, turn))?,
             _ => write_results(run, encoder.endpoint.vision, body)?,
         }
     }
     Ok(())
+}
+
+fn write_user(text: &str, images: &[Image], vision: bool, body: &mut Body) -> Result<()> {
+    let (text, images) = visible(text, images, vision);
+    if images.is_empty() {
+        return body.push(Turn { role: "user", content: text });
+    }
+    let mut content = vec![Part::Text { text, cache_control: None }];
+    content.extend(images.into_iter().map(Part::image));
+    body.push(Turn { role: "user", content })
 }
 
 fn assistant<'a>(encoder: &Encoder, turn: &'a Assistant) -> AssistantTurn<'a> {
@@ -135,8 +131,7 @@ fn write_results(run: &[Message], vision: bool, body: &mut Body) -> Result<()> {
             let text = format!("Images in the result of call {tool_call_id}:").into();
             parts.push(Part::Text { text, cache_control: None });
         }
-        let url = |image| Part::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } };
-        parts.extend(images.into_iter().map(url));
+        parts.extend(images.into_iter().map(Part::image));
         body.push(ToolTurn { role: "tool", tool_call_id, content })?;
     }
     if parts.is_empty() { Ok(()) } else { body.push(Turn { role: "user", content: parts }) }
@@ -191,6 +186,12 @@ enum Part<'a> {
     ImageUrl {
         image_url: ImageUrl<'a>,
     },
+}
+
+impl<'a> Part<'a> {
+    fn image(image: &'a Image) -> Self {
+        Self::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } }
+    }
 }
 
 #[derive(Serialize)]
