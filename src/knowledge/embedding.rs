@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{ChunkId, search::Rest};
+use super::{ChunkId, rest::Rest};
 use crate::{
     config::Settings,
     model::{ErrorClass, ModelError, RetrievalModel, Vector},

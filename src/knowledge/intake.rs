@@ -5,8 +5,6 @@ use std::collections::HashMap;
 use super::{Content, Filed, Filing, Knowledge, NewDocument, chunks, reading};
 use crate::{documents::Refusal, workspace::reading::Unreadable};
 
-/// The index is cheaper to extend by many chunks at once.
-
 #[derive(Debug)]
 pub enum Outcome {
     Stored { is_new: bool, unread_pages: Vec<u32> },
@@ -68,6 +66,7 @@ impl<'k> Intake<'k> {
         };
         let is_new = !self.filed.contains_key(&filing.source);
         self.waiting.push(NewDocument { filing, digest, text, chunks });
+        // The index is cheaper to extend by many chunks at once.
         let waiting: usize = self.waiting.iter().map(|it| it.chunks.len()).sum();
         if waiting >= self.knowledge.store.chunks_at_once() {
             self.store_waiting().await?;

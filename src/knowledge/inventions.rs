@@ -29,7 +29,8 @@ pub fn without_inventions(answer: &str, shown: &[&str], retrieved: &[&str]) -> S
         // Chinese has no space before a name.
         let ends_with = |document: &&str| {
             let file = document.rsplit('/').next().unwrap_or_default().to_lowercase();
-            name.strip_suffix(&file).is_some_and(|before| !before.ends_with(is_in_a_name))
+            let before = name.strip_suffix(&file).filter(|_| !file.is_empty());
+            before.is_some_and(|before| !before.ends_with(is_in_a_name))
         };
         retrieved.iter().any(ends_with) || retrieved.iter().chain(shown).any(is_in)
     };

@@ -4,17 +4,19 @@ mod chunks;
 pub mod citations;
 mod collections;
 mod embedding;
+mod finds;
 mod folders;
 mod intake;
 mod inventions;
 mod placing;
 mod reading;
+mod reranking;
+mod rest;
 mod search;
 
 use std::fmt::{self, Display};
 
 use parking_lot::Mutex;
-use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::Person;
 
@@ -22,12 +24,13 @@ pub use self::{
     chunks::Chunk,
     collections::{CollectionConfig, Collections, Readable, TEAM},
     embedding::Embedder,
-    folders::{Finds, absolute},
+    finds::{Finds, absolute},
     intake::{Intake, Outcome},
     inventions::without_inventions,
     placing::Caution,
     reading::{Content, public_address},
-    search::{Reranker, Shortfall},
+    reranking::Reranker,
+    search::Shortfall,
 };
 use crate::{config::Settings, store::Store};
 
@@ -102,11 +105,10 @@ impl Knowledge {
         })
     }
 
-    /// Its models' keys, for scrubbing. A short one is a placeholder.
+    /// Its models' keys, for scrubbing.
     pub fn keys(&self) -> impl Iterator<Item = String> {
         let embedding = self.embedder.iter().map(|it| &it.model);
         let models = embedding.chain(self.reranker.iter().map(|it| &it.model));
-        let keys = models.filter_map(|model| model.endpoint.api_key.as_ref());
-        keys.map(|key| key.expose_secret().to_owned()).filter(|key| key.len() >= 8)
+        models.filter_map(|model| model.endpoint.key_to_scrub())
     }
 }

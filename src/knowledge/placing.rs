@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Collections, Filed, Filing, folders::is_found_in_a_walk};
+use super::{Collections, Filed, Filing, finds::is_found_in_a_walk};
 
 impl Collections {
     /// The innermost configured folder that holds the path, with its collection.

@@ -1,25 +1,12 @@
 //! Finds passages by keyword and, where there is an embedding model, by meaning as well.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::collections::BTreeMap;
 
-use parking_lot::Mutex;
-
-use super::{Chunk, ChunkId, Knowledge, Passage, Readable};
-use crate::{
-    config::Settings,
-    model::{ErrorClass, ModelError, RetrievalModel},
-    search::Query,
-    text::tokens,
-};
+use super::{ChunkId, Knowledge, Passage, Readable, reranking::RERANKED};
+use crate::{model::ModelError, search::Query};
 
 /// From each of the two searches.
 const CANDIDATES: usize = 100;
-const RERANKED: usize = 30;
-const TIME_TO_RERANK: Duration = Duration::from_secs(15);
-const REST: Duration = Duration::from_secs(30);
 
 pub struct Found {
     pub passages: Vec<Passage>,
@@ -49,58 +36,6 @@ impl Shortfall {
             }
             Self::Embedding(_) | Self::Unembedded => tracing::warn!("{self}"),
         }
-    }
-}
-
-/// Leaves a model that is down alone for a while, so that not every search waits for it.
-#[derive(Default)]
-pub(super) struct Rest(Mutex<Option<(Instant, ModelError)>>);
-
-impl Rest {
-    pub async fn unless_resting<T>(
-        &self,
-        call: impl Future<Output = Result<T, ModelError>>,
-    ) -> Result<T, ModelError> {
-        if let Some((_, error)) = self.0.lock().clone().filter(|(at, _)| at.elapsed() < REST) {
-            return Err(error);
-        }
-        call.await.inspect_err(|error| {
-            if matches!(error.class, ErrorClass::Interrupted | ErrorClass::RateLimit) {
-                *self.0.lock() = Some((Instant::now(), error.clone()));
-            }
-        })
-    }
-}
-
-pub struct Reranker {
-    pub(super) model: RetrievalModel,
-    rest: Rest,
-}
-
-impl Reranker {
-    pub fn configured(settings: &Settings) -> anyhow::Result<Option<Self>> {
-        let Some(config) = settings.reranking_model() else { return Ok(None) };
-        let model = RetrievalModel::new(settings.retrieval_endpoint("[model.reranker]", config)?)?;
-        Ok(Some(Self { model, rest: Rest::default() }))
-    }
-
-    pub async fn probe(&self) -> Result<(), ModelError> {
-        self.model.rerank("ping", &["ping", "pong"], self.model.endpoint.timeout).await.map(drop)
-    }
-
-    /// Those past the first few keep their order, behind them.
-    async fn sort(&self, query: &str, passages: &mut [Passage]) -> Result<(), ModelError> {
-        let (best, rest) = passages.split_at_mut(RERANKED.min(passages.len()));
-        let texts =
-            Vec::from_iter(best.iter().map(|it| Chunk::meaning(&it.chunk.heading, &it.chunk.text)));
-        let texts = Vec::from_iter(texts.iter().map(|text| tokens::head(text, 340)));
-        let scoring = self.model.rerank(tokens::head(query, 60), &texts, TIME_TO_RERANK);
-        let scores = self.rest.unless_resting(scoring).await?;
-        best.iter_mut().zip(scores).for_each(|(passage, score)| passage.score = score);
-        best.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let lowest = best.last().map_or(0.0, |last| last.score);
-        rest.iter_mut().for_each(|passage| passage.score = lowest);
-        Ok(())
     }
 }
 
