@@ -9,9 +9,10 @@ use anyhow::{Context, bail, ensure};
 
 use super::{
     Severity, Source,
-    catalogue::{Index, key},
+    catalogue::key,
     check::{Checked, check},
     folder::{Folder, LARGEST_FILE},
+    index::Index,
     skill::MANIFEST,
     unpack::MOST_BYTES,
 };

@@ -9,6 +9,7 @@ mod download;
 mod fields;
 mod folder;
 mod front_matter;
+mod index;
 mod install;
 mod package;
 mod problem;
@@ -26,7 +27,6 @@ use std::{
 
 use tokio::sync::Mutex;
 
-use self::{catalogue::Index, stored::Joined};
 pub use self::{
     catalogue::{Catalogue, key},
     check::check,
@@ -39,6 +39,7 @@ pub use self::{
     stored::Own,
     trial::interpreter,
 };
+use self::{index::Index, stored::Joined};
 use crate::config::Settings;
 
 /// Runs that start within this time of a look at the disk share it. Nothing looks while idle.
