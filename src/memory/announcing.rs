@@ -42,12 +42,11 @@ pub(super) fn announcement_card(change: &Change, by: &Person) -> Card {
         rows.insert(0, Row::text(t!("memory.after_untrusted")));
         return Card { title: t!("memory.changed_title").into(), rows, buttons: Vec::new() };
     }
-    rows.insert(
-        0,
-        Row::Text(vec![
-            Span::Person(by.clone()),
-            Span::Text(t!("memory.changed_room_notes").into()),
-        ]),
-    );
+    room_card(by, &t!("memory.changed_room_notes"), rows)
+}
+
+/// Tells a room what somebody did to its notes.
+pub(super) fn room_card(by: &Person, deed: &str, mut rows: Vec<Row>) -> Card {
+    rows.insert(0, Row::Text(vec![Span::Person(by.clone()), Span::Text(deed.into())]));
     Card { title: t!("memory.room_title").into(), rows, buttons: Vec::new() }
 }

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 use rust_i18n::t;
-use teamhand_protocol::{Card, Content, Destination, Person, Place, RoomKind, Row, Span};
+use teamhand_protocol::{Content, Destination, Person, Place, RoomKind, Row};
 
 use super::{
-    Change, Entry, Preference, Setting,
-    announcing::{announcement_card, in_its_slot},
+    Change, Entry, Preference, Preferences, Setting,
+    announcing::{announcement_card, in_its_slot, room_card},
     listing::{Item, items, list},
 };
 use crate::{
@@ -50,7 +50,7 @@ impl Request {
         Some(match (verb, rest) {
             ("memory", _) => Self::List { page: rest.parse().unwrap_or(1) },
             ("forget" | "share" | "unshare", "") => Self::List { page: 1 },
-            ("forget", _) => Self::Forget(rest.trim_matches(['`', '"', '“', '”']).into()),
+            ("forget", _) => Self::Forget(rest.trim_matches(['`', '"', '“', '”']).trim().into()),
             ("share" | "unshare", _) => Self::Share { code, everywhere: verb == "share" },
             ("undo", _) => Self::Undo(code),
             _ => return None,
@@ -107,70 +107,32 @@ impl Desk<'_, '_> {
     }
 
     async fn forget(&mut self, words: &str, is_typed: bool) -> anyhow::Result<Option<String>> {
-        let (all, settings) =
-            (self.tx.memories(self.audience).await?, self.tx.preferences(self.audience).await?);
-        let mut change = Change { forgets: true, ..Change::default() };
-        let is_meant = |(name, value): &(Preference, &str)| {
-            name.as_str() == words.to_lowercase().replace(' ', "_")
-                || value.eq_ignore_ascii_case(words)
-        };
-        let meant = settings.all().filter(is_meant);
-        change.settings = meant
-            .map(|(name, value)| Setting {
-                name,
-                before: Some(value.into()),
-                after: None,
-                at: Timestamp::now(),
-            })
-            .collect();
-        let is_meant = |entry: &&Entry| {
-            entry.id.as_str() == words
-                || is_typed && change.settings.is_empty() && !words.is_empty() && entry.says(words)
-        };
+        let all = self.tx.memories(self.audience).await?;
+        let settings = unset(&self.tx.preferences(self.audience).await?, words);
+        let by_words = is_typed && settings.is_empty() && !words.is_empty();
+        let is_meant = |entry: &&Entry| entry.id.as_str() == words || by_words && entry.says(words);
         let meant: Vec<_> = all.iter().filter(is_meant).collect();
-
-        if !is_typed && meant.is_empty() && change.settings.is_empty() {
+        let matches_nothing = meant.is_empty() && settings.is_empty();
+        if matches_nothing && !is_typed {
             return Ok(Some(t!("memory.gone").into()));
         }
-        let is_too_many = meant.len() > MOST_FORGOTTEN_AT_ONCE;
-        if is_too_many || meant.is_empty() && change.settings.is_empty() {
+
+        let mut change = Change { settings, forgets: true, ..Change::default() };
+        if matches_nothing || meant.len() > MOST_FORGOTTEN_AT_ONCE {
             // Even so, words that the small model has yet to read must not become a fact.
             self.tx.remember(self.audience.person(), &change).await?;
-            let near = if is_too_many {
-                meant
-            } else {
+            let near = if matches_nothing {
                 ranking::best(&all, |it| ("", &it.text), words, 8)
+            } else {
+                meant
             };
-            let items: Vec<_> = near
-                .iter()
-                .take(ITEMS_ON_A_PAGE)
-                .map(|it| Item::entry(it, self.audience.accounts()))
-                .collect();
-            if items.is_empty() {
-                return Ok(Some(format!(
-                    "{} {}",
-                    t!("memory.no_match"),
-                    t!("memory.history_stays")
-                )));
-            }
-            let which = Content::Notice(t!("memory.which").into());
-            return self
-                .send_privately([which].into_iter().chain(list(&items, self.whole_lists)))
-                .await;
+            return self.ask_which(&near).await;
         }
 
         meant.iter().for_each(|entry| change.forget(entry, &all));
         self.tx.remember(self.audience.person(), &change).await?;
         if meant.iter().any(|entry| entry.is_of_room() && entry.room == self.place.room()) {
-            let word = vec![
-                Span::Person(self.by.clone()),
-                Span::Text(t!("memory.removed_room_note").into()),
-            ];
-            let card = Card {
-                title: t!("memory.room_title").into(),
-                rows: vec![Row::Text(word)],
-                buttons: Vec::new(),
-            };
+            let card = room_card(self.by, &t!("memory.removed_room_note"), Vec::new());
             let to = Destination::Place(self.place.clone());
             self.tx.post(&self.by.id, self.place, &Outgoing::new(to, Content::Card(card))).await?;
         }
@@ -180,6 +142,19 @@ impl Desk<'_, '_> {
             t!("memory.forgotten", count = count),
             t!("memory.history_stays")
         )))
+    }
+
+    async fn ask_which(&mut self, entries: &[&Entry]) -> anyhow::Result<Option<String>> {
+        if entries.is_empty() {
+            return Ok(Some(format!("{} {}", t!("memory.no_match"), t!("memory.history_stays"))));
+        }
+        let items: Vec<_> = entries
+            .iter()
+            .take(ITEMS_ON_A_PAGE)
+            .map(|it| Item::entry(it, self.audience.accounts()))
+            .collect();
+        let which = Content::Notice(t!("memory.which").into());
+        self.send_privately([which].into_iter().chain(list(&items, self.whole_lists))).await
     }
 
     async fn share(&mut self, code: &str, everywhere: bool) -> anyhow::Result<String> {
@@ -206,4 +181,17 @@ impl Desk<'_, '_> {
         self.tx.post(&self.by.id, &place, &in_its_slot(card, code, &place)).await?;
         Ok(None)
     }
+}
+
+/// Takes back each setting whose name or value is the words.
+fn unset(settings: &Preferences, words: &str) -> Vec<Setting> {
+    let as_name = words.to_lowercase().replace(' ', "_");
+    let is_meant = |(name, value): &(Preference, &str)| {
+        name.as_str() == as_name || value.eq_ignore_ascii_case(words)
+    };
+    let at = Timestamp::now();
+    let meant = settings.all().filter(is_meant);
+    meant
+        .map(|(name, value)| Setting { name, before: Some(value.into()), after: None, at })
+        .collect()
 }

@@ -87,40 +87,16 @@ impl Stretch<'_> {
     pub fn lesson(&self, reply: &str) -> Option<Lesson> {
         let reply: Reply =
             serde_json::from_str(reply.get(reply.find('{')?..=reply.rfind('}')?)?).ok()?;
-        let (last, mut lesson) = (self.said.last()?, Lesson::default());
-        let entry = |kind, text: &str| {
-            let text = screen(text).ok()?;
-            let entry = Entry::new(kind, clip(&text, LONGEST).into(), &last.by, self.session);
-            // Of two facts the newer is the one that was said later, whichever is read first.
-            Some(Entry { at: last.at, ..entry })
-        };
+        let mut lesson = Lesson::default();
         for Fact { store, text, replaces } in reply.facts.iter().take(MOST_OF_EACH) {
             let target = if store == "user" { Target::User } else { Target::Notes };
-            if let Some(fact) = entry(Kind::Fact(target), text) {
+            if let Some(fact) = self.entry(Kind::Fact(target), text) {
                 self.learn(&mut lesson.change, fact, replaces);
             }
         }
-        let corrections = reply.corrections.iter().take(MOST_OF_EACH).filter_map(|it| {
-            entry(
-                Kind::Correction(one_line(&screen(&it.subject).ok()?, 60).to_lowercase()),
-                &it.text,
-            )
-        });
-        let corrections: Vec<_> = corrections.collect();
-        for subject in corrections.iter().filter_map(subject_of).collect::<BTreeSet<_>>() {
-            self.generalise(&mut lesson, subject, &corrections);
-        }
-        corrections.into_iter().for_each(|correction| lesson.change.add(correction));
-        for (name, value) in &reply.settings {
-            let setting =
-                Preference::named(name).and_then(|it| Some((it, it.value(value.as_str()?).ok()?)));
-            if let Some((name, value)) =
-                setting.filter(|(name, _)| !self.memory.set_since(*name, last.at))
-            {
-                lesson.change.set(self.memory, name, Some(value), last.at);
-            }
-        }
-        if let Some(summary) = reply.summary.and_then(|it| entry(Kind::Summary, &it)) {
+        self.correct(&mut lesson, &reply.corrections);
+        self.set(&mut lesson.change, &reply.settings, self.said.last()?.at);
+        if let Some(summary) = reply.summary.and_then(|it| self.entry(Kind::Summary, &it)) {
             let covers_since = self.said.first().map(|first| first.at);
             lesson.change.add(Entry { at: Timestamp::now(), covers_since, ..summary });
         }
@@ -130,6 +106,38 @@ impl Stretch<'_> {
             }
         }
         Some(lesson)
+    }
+
+    /// None if the text must not be kept.
+    fn entry(&self, kind: Kind, text: &str) -> Option<Entry> {
+        let (last, text) = (self.said.last()?, screen(text).ok()?);
+        let entry = Entry::new(kind, clip(&text, LONGEST).into(), &last.by, self.session);
+        // Of two facts the newer is the one that was said later, whichever is read first.
+        Some(Entry { at: last.at, ..entry })
+    }
+
+    fn correct(&self, lesson: &mut Lesson, corrections: &[Correction]) {
+        let entries = corrections.iter().take(MOST_OF_EACH).filter_map(|it| {
+            let subject = one_line(&screen(&it.subject).ok()?, 60).to_lowercase();
+            self.entry(Kind::Correction(subject), &it.text)
+        });
+        let entries: Vec<_> = entries.collect();
+        for subject in entries.iter().filter_map(subject_of).collect::<BTreeSet<_>>() {
+            self.generalise(lesson, subject, &entries);
+        }
+        entries.into_iter().for_each(|correction| lesson.change.add(correction));
+    }
+
+    /// A setting that was made after `at` stays as it is.
+    fn set(&self, change: &mut Change, settings: &BTreeMap<String, Value>, at: Timestamp) {
+        for (name, value) in settings {
+            if let Some(name) = Preference::named(name)
+                && let Some(value) = value.as_str().and_then(|given| name.value(given).ok())
+                && !self.memory.set_since(name, at)
+            {
+                change.set(self.memory, name, Some(value), at);
+            }
+        }
     }
 
     fn learn(&self, change: &mut Change, fact: Entry, replaces: &[usize]) {

@@ -85,3 +85,15 @@ async fn words_that_match_too_much_or_only_nearly_get_a_list_and_nobody_forgets_
     }
     assert_eq!(world.database.texts("SELECT id FROM memories WHERE room <> '*'").await.len(), 6);
 }
+
+#[tokio::test]
+async fn a_blank_in_quotes_forgets_nothing() {
+    let world = world().await;
+    world.model.script([keeps("notes", "Works with Ann")]);
+    let _bot = world.serve().await;
+    let chat = &world.slack;
+    says(&world, chat, ("mei", "dm"), "remember").await;
+
+    chat.next_post(&chat.dm("mei", "!forget \" \"").await).await;
+    assert_eq!(world.database.texts("SELECT id FROM memories WHERE room <> '*'").await.len(), 1);
+}
