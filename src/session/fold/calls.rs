@@ -1,15 +1,20 @@
 //! How a call goes from being made to having a result, and where that result is put.
 
 use crate::{
-    approvals::{ApprovalId, Choice, Decision},
-    model::{CallId, Message, ToolResult},
-    session::{Amendment, Conversation, OpenCall, Stage, fence, signature},
+    approvals::{ApprovalId, Choice, Decision, Inquiry},
+    model::{CallId, Message, ToolCall, ToolResult},
+    session::{Amendment, Asking, Conversation, OpenCall, Stage, fence, signature},
+    subagents::{Effort, FanOutId},
     text::clip,
 };
 
 const DOUBTS_KEPT: usize = 32;
 
 impl Conversation {
+    fn in_call(&mut self, call: &CallId, change: impl FnOnce(&mut OpenCall)) {
+        self.calls.iter_mut().find(|open| open.call.id == *call).map(change);
+    }
+
     pub(super) fn asked(&mut self, call: &CallId, approval: &ApprovalId, outcome_unknown: bool) {
         let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
         open.stage = Stage::Waiting(approval.clone());
@@ -23,7 +28,46 @@ impl Conversation {
         }
     }
 
-    pub(super) fn doubt(&mut self, call: String) {
+    pub(super) fn inquired(&mut self, call: &CallId, approval: &ApprovalId, asking: &Asking) {
+        self.in_call(call, |open| {
+            (open.stage, open.asking) = (Stage::Waiting(approval.clone()), Some(asking.clone()));
+        });
+    }
+
+    pub(super) fn answered(&mut self, call: &CallId, inquiry: &Inquiry, values: &[String]) {
+        self.in_call(call, |open| {
+            (open.stage, open.asking) = (Stage::Ready, None);
+            open.answers.push((inquiry.clone(), values.to_vec()));
+        });
+    }
+
+    pub(super) fn amended(&mut self, call: &CallId, arguments: &str, how: &Amendment) {
+        self.in_call(call, |open| {
+            let call = ToolCall { arguments: arguments.to_owned(), ..open.call.clone() };
+            let (amended, prepared) = (Some(how.clone()), open.prepared.take());
+            let anew = OpenCall::new(call, open.made_in.take());
+            *open = OpenCall { late: open.late, amended, prepared, ..anew };
+        });
+    }
+
+    pub(super) fn prepared(&mut self, call: &CallId, arguments: &str) {
+        self.in_call(call, |open| {
+            open.call.arguments = arguments.to_owned();
+            open.prepared = Some(arguments.to_owned());
+            open.granted_by.clear();
+        });
+    }
+
+    pub(super) fn delegated(&mut self, call: &CallId, fan_out: &FanOutId) {
+        self.in_call(call, |open| open.stage = Stage::Delegated(fan_out.clone()));
+    }
+
+    pub(super) fn collected(&mut self, effort: Effort, doubted: &[String]) {
+        self.in_run(|run| run.owed = run.owed.plus(effort));
+        doubted.iter().for_each(|call| self.doubt(call.clone()));
+    }
+
+    fn doubt(&mut self, call: String) {
         self.doubted.retain(|doubted| *doubted != call);
         self.doubted.insert(0, call);
         self.doubted.truncate(DOUBTS_KEPT);
@@ -60,7 +104,14 @@ impl Conversation {
         waiting.collect::<Vec<_>>().into_iter().for_each(|result| self.place(result));
     }
 
-    pub(super) fn tool_finished(&mut self, result: &ToolResult) {
+    pub(super) fn tool_started(&mut self, call: &CallId, repeatable: bool) {
+        let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
+        (open.stage, open.is_under_way) = (Stage::Started { repeatable }, true);
+        self.doubted.retain(|doubted| *doubted != signature(&open.call));
+    }
+
+    pub(super) fn tool_finished(&mut self, result: &ToolResult, worked_ms: u64) {
+        self.in_run(|run| run.worked_ms += worked_ms);
         let Some(at) = self.calls.iter().position(|open| open.call.id == result.call) else {
             return;
         };

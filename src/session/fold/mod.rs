@@ -4,19 +4,19 @@
 //! epoch nothing that a model was sent ever changes.
 
 mod calls;
+mod messages;
+
+use teamhand_protocol::Person;
 
 use super::{
-    Conversation, Event, Heritage, LoadedSkill, Mark, Note, OpenCall, Outcome, Run, Said, Stage,
-    fence, run::signature,
+    Conversation, Event, LoadedSkill, Mark, Note, OpenCall, Outcome, OwnSkills, Plan, Run, fence,
 };
 use crate::{
-    model::{Assistant, CallId, Image, Message, ToolCall, Usage},
-    subagents::{Effort, Report},
+    knowledge::citations::Source,
+    model::{Assistant, Message, Usage},
+    subagents::{Conclusion, Effort, Report},
 };
 
-const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, looking things up if you \
-    need to, and sum the plan up in a sentence or two. Change nothing: the person will press Go.";
-const REQUESTS_KEPT: usize = 5;
 pub const RELAYS_KEPT: usize = 3;
 const SKILLS_KEPT: usize = 8;
 const SOURCES_KEPT: usize = 120;
@@ -26,28 +26,14 @@ impl Conversation {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Opened { id, with, introduction, since } => {
-                *self = Self { last_heard: since.clone(), ..Self::default() };
-                (self.id, self.with) = (id.clone(), Some(with.clone()));
-                self.introduction = introduction.clone();
+                self.open(id, with, introduction, since)
             }
             Event::Said(said) => self.hear(said),
-            Event::Briefed { said, heritage } => {
-                self.hear(said);
-                self.unattended.clone_from(&heritage.unattended);
-                // A model wrote the task, so the addresses in it do not count as typed.
-                let Heritage { known_urls, doubted, .. } = heritage.clone();
-                (self.known_urls, self.doubted) = (known_urls, doubted);
-            }
+            Event::Briefed { said, heritage } => self.briefed(said, heritage),
             Event::Fired { said, unattended, typed_urls } => {
-                self.hear(said);
-                (self.unattended, self.known_urls) = (Some(unattended.clone()), typed_urls.clone());
+                self.fired(said, unattended, typed_urls)
             }
-            Event::Relayed { text } => {
-                let heading =
-                    fence::note("Meanwhile a schedule of the person's ran, and posted here:");
-                self.relayed.push(format!("{heading}\n{}\n", fence::data("schedule", text)));
-                self.relayed.drain(..self.relayed.len().saturating_sub(RELAYS_KEPT));
-            }
+            Event::Relayed { text } => self.relay(text),
             Event::Preferred { preferences } => self.preferences = preferences.clone(),
             Event::Pinned { entries } => self.pinned = Some(entries.clone()),
             Event::Remembered { entries } => self.written.extend(entries.iter().cloned()),
@@ -55,103 +41,38 @@ impl Conversation {
             Event::RunStarted { run, .. } => self.run = Some(Run::new(run.clone())),
             Event::EpochStarted { fingerprint } => self.start_epoch(fingerprint),
             Event::ModelReplied { message, usage, worked_ms, .. } => {
-                self.model_replied(message, usage);
-                self.in_run(|run| run.worked_ms += worked_ms);
+                self.model_replied(message, usage, *worked_ms)
             }
             Event::ModelFailed { worked_ms, .. } => self.in_run(|run| run.worked_ms += worked_ms),
-            Event::Noted { note, text } => {
-                self.tell(fence::note(text));
-                if self.conclusion.take_if(|_| *note == Note::GoOn).is_some() {
-                    self.this_try = Effort::default();
-                }
-                let resumes_plan = *note == Note::GoOn && self.plan_in_hand;
-                self.in_run(|run| {
-                    run.notes.push((*note, run.steps));
-                    run.follows_plan |= resumes_plan;
-                });
-            }
+            Event::Noted { note, text } => self.noted(*note, text),
             Event::Asked { call, approval, outcome_unknown } => {
-                self.asked(call, approval, *outcome_unknown);
+                self.asked(call, approval, *outcome_unknown)
             }
-            Event::Inquired { call, approval, asking } => self.in_call(call, |open| {
-                (open.stage, open.asking) =
-                    (Stage::Waiting(approval.clone()), Some(asking.clone()));
-            }),
-            Event::Answered { call, inquiry, values } => self.in_call(call, |open| {
-                (open.stage, open.asking) = (Stage::Ready, None);
-                open.answers.push((inquiry.clone(), values.clone()));
-            }),
-            Event::Amended { call, arguments, how } => self.in_call(call, |open| {
-                let call = ToolCall { arguments: arguments.clone(), ..open.call.clone() };
-                let (amended, prepared) = (Some(how.clone()), open.prepared.take());
-                let anew = OpenCall::new(call, open.made_in.take());
-                *open = OpenCall { late: open.late, amended, prepared, ..anew };
-            }),
-            Event::Prepared { call, arguments } => self.in_call(call, |open| {
-                (open.call.arguments, open.prepared) = (arguments.clone(), Some(arguments.clone()));
-                open.granted_by.clear();
-            }),
+            Event::Inquired { call, approval, asking } => self.inquired(call, approval, asking),
+            Event::Answered { call, inquiry, values } => self.answered(call, inquiry, values),
+            Event::Amended { call, arguments, how } => self.amended(call, arguments, how),
+            Event::Prepared { call, arguments } => self.prepared(call, arguments),
             Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
-            Event::Delegated { call, fan_out } => {
-                self.in_call(call, |open| open.stage = Stage::Delegated(fan_out.clone()));
-            }
-            Event::Collected { effort, doubted } => {
-                self.in_run(|run| run.owed = run.owed.plus(*effort));
-                doubted.iter().for_each(|call| self.doubt(call.clone()));
-            }
+            Event::Delegated { call, fan_out } => self.delegated(call, fan_out),
+            Event::Collected { effort, doubted } => self.collected(*effort, doubted),
             Event::Told { text } => self.tell(text.clone()),
-            Event::Concluded(conclusion) => {
-                (self.conclusion, self.conclusions) =
-                    (Some(conclusion.clone()), self.conclusions + 1);
-            }
+            Event::Concluded(conclusion) => self.conclude(conclusion),
             Event::StoodIn => self.stand_in(),
             Event::Invited { approval } => self.invitation = Some(approval.clone()),
             Event::Decided(decision) => self.decided(decision),
-            Event::Withdrawn { approval } => {
-                self.invitation.take_if(|open| open == approval);
-            }
-            Event::ToolStarted { call, repeatable, .. } => {
-                if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) {
-                    open.stage = Stage::Started { repeatable: *repeatable };
-                    open.is_under_way = true;
-                    self.doubted.retain(|doubted| *doubted != signature(&open.call));
-                }
-            }
-            Event::ToolFinished { result, worked_ms } => {
-                self.tool_finished(result);
-                self.in_run(|run| run.worked_ms += worked_ms);
-            }
+            Event::Withdrawn { approval } => _ = self.invitation.take_if(|open| open == approval),
+            Event::ToolStarted { call, repeatable, .. } => self.tool_started(call, *repeatable),
+            Event::ToolFinished { result, worked_ms } => self.tool_finished(result, *worked_ms),
             Event::ToolsOffered { names } => self.offered = names.clone(),
             Event::SkillLoaded(skill) => self.load(skill),
-            Event::OwnSkillsChanged(now) => {
-                self.skills.retain(|loaded| !self.own_skills.outdates(now, loaded));
-                self.own_skills = now.clone();
-            }
+            Event::OwnSkillsChanged(now) => self.change_own_skills(now),
             Event::UrlsFound { urls } => self.know(urls.iter().cloned()),
-            Event::Retrieved { sources } => {
-                self.sources.retain(|known| !sources.contains(known));
-                self.sources.splice(..0, sources.iter().cloned());
-                self.sources.truncate(SOURCES_KEPT);
-            }
-            Event::Planned(plan) => {
-                self.plan = plan.clone();
-                self.in_run(|run| run.follows_plan = true);
-            }
-            Event::PlanCancelled => {
-                // The model learns of it with whatever the person says next, and not before.
-                let news = self.news;
-                self.tell(fence::note("The person cancelled that plan. Do not carry it out."));
-                self.news = news;
-            }
+            Event::Retrieved { sources } => self.retrieved(sources),
+            Event::Planned(plan) => self.planned(plan),
+            Event::PlanCancelled => self.plan_cancelled(),
             Event::CompactionWanted { focus } => self.compaction_wanted = Some(focus.clone()),
-            Event::Compacted { state, .. } => {
-                *self = Self { pinned: None, written: Vec::new(), ..(**state).clone() };
-                (self.compaction_wanted, self.compaction_skipped_at) = (None, None);
-                self.end_epoch();
-            }
-            Event::CompactionSkipped { tokens } => {
-                (self.compaction_wanted, self.compaction_skipped_at) = (None, Some(*tokens));
-            }
+            Event::Compacted { state, .. } => self.compacted(state),
+            Event::CompactionSkipped { tokens } => self.compaction_skipped(*tokens),
             Event::Spent { usage, .. } => self.in_run(|run| run.spend(usage)),
             Event::InputRemoved => self.remove_newest_input(),
             Event::Status { slot } => self.status_slot = slot.clone(),
@@ -164,48 +85,41 @@ impl Conversation {
         self.run.as_mut().map(change);
     }
 
-    fn in_call(&mut self, call: &CallId, change: impl FnOnce(&mut OpenCall)) {
-        self.calls.iter_mut().find(|open| open.call.id == *call).map(change);
-    }
-
-    fn tell(&mut self, text: String) {
-        self.show(text, Vec::new());
-    }
-
-    fn show(&mut self, text: String, images: Vec<Image>) {
-        let text = match self.messages.is_empty() {
-            true => format!("{}\n{text}", fence::note(&self.introduction)),
-            false => text,
+    fn open(&mut self, id: &str, with: &Person, introduction: &str, since: &Option<Mark>) {
+        *self = Self {
+            id: id.to_owned(),
+            with: Some(with.clone()),
+            introduction: introduction.to_owned(),
+            last_heard: since.clone(),
+            ..Self::default()
         };
-        self.in_run(|run| run.read_untrusted |= fence::holds_data(&text) || !images.is_empty());
-        self.messages.push(Message::User { text, images });
-        self.news = true;
     }
 
-    fn hear(&mut self, said: &Said) {
-        let mut heading = said
-            .at
-            .to_zoned_datetime(self.preferences.time_zone())
-            .strftime("%a %F %H:%M %Q")
-            .to_string();
-        self.planning |= said.plan_first;
-        if self.planning {
-            heading = format!("{heading}. {PLAN_FIRST}");
+    fn noted(&mut self, note: Note, text: &str) {
+        self.tell(fence::note(text));
+        if self.conclusion.take_if(|_| note == Note::GoOn).is_some() {
+            self.this_try = Effort::default();
         }
-        if self.messages.is_empty() {
-            self.opening_request = said.text.clone();
-        }
-        self.know(crate::text::urls(&said.text));
-        self.latest_requests.push(said.text.clone());
-        self.latest_requests.drain(..self.latest_requests.len().saturating_sub(REQUESTS_KEPT));
-        if let Some(message) = said.message.clone() {
-            self.last_heard = Some(Mark { message, at: said.at });
-        }
-        let text =
-            format!("{}\n{}\n{}", said.context, fence::note(&heading), fence::defuse(&said.text));
-        let text = std::mem::take(&mut self.relayed).concat() + &text;
-        self.show(text.trim_start().to_owned(), said.images.clone());
-        self.in_run(|run| (run.trail, run.unsent) = Default::default());
+        let resumes_plan = note == Note::GoOn && self.plan_in_hand;
+        self.in_run(|run| {
+            run.notes.push((note, run.steps));
+            run.follows_plan |= resumes_plan;
+        });
+    }
+
+    fn conclude(&mut self, conclusion: &Conclusion) {
+        self.conclusion = Some(conclusion.clone());
+        self.conclusions += 1;
+    }
+
+    fn planned(&mut self, plan: &Plan) {
+        self.plan = plan.clone();
+        self.in_run(|run| run.follows_plan = true);
+    }
+
+    fn change_own_skills(&mut self, now: &OwnSkills) {
+        self.skills.retain(|loaded| !self.own_skills.outdates(now, loaded));
+        self.own_skills = now.clone();
     }
 
     fn load(&mut self, skill: &LoadedSkill) {
@@ -230,30 +144,19 @@ impl Conversation {
         self.known_urls.truncate(URLS_KEPT);
     }
 
-    fn start_epoch(&mut self, fingerprint: &str) {
-        self.epoch += 1;
-        self.pinned.get_or_insert_default();
-        self.fingerprint = fingerprint.to_owned();
-        // Providers refuse signed reasoning once anything before it has changed.
-        for message in &mut self.messages {
-            if let Message::Assistant(assistant) = message {
-                assistant.reasoning = None;
-            }
-        }
+    fn retrieved(&mut self, sources: &[Source]) {
+        self.sources.retain(|known| !sources.contains(known));
+        self.sources.splice(..0, sources.iter().cloned());
+        self.sources.truncate(SOURCES_KEPT);
     }
 
-    /// No request matches the fingerprint now, so the next one starts an epoch.
-    fn end_epoch(&mut self) {
-        self.fingerprint.clear();
-        self.measured = None;
-    }
-
-    fn model_replied(&mut self, message: &Assistant, usage: &Usage) {
+    fn model_replied(&mut self, message: &Assistant, usage: &Usage, worked_ms: u64) {
         let empty = message.text.is_empty() && message.calls.is_empty();
         self.measured = Some((self.messages.len(), usage.input));
         (self.news, self.results, self.conclusion) = (false, false, None);
         self.in_run(|run| {
             run.steps += 1;
+            run.worked_ms += worked_ms;
             run.spend(usage);
             run.pay_for_subagents();
             run.wrote(message);
@@ -265,29 +168,6 @@ impl Conversation {
         if !empty {
             self.messages.push(Message::Assistant(message.clone()));
         }
-    }
-
-    fn remove_newest_input(&mut self) {
-        let removed = fence::note("Removed: the model's provider refused this content.");
-        let first_is_summary = usize::from(self.summary.is_some());
-        for (at, message) in self.messages.iter_mut().enumerate().skip(first_is_summary).rev() {
-            match message {
-                Message::Assistant(_) => break,
-                Message::User { text, images } => {
-                    images.clear();
-                    self.latest_requests.pop_if(|said| text.ends_with(&fence::defuse(said)));
-                    text.clone_from(&removed);
-                    if at == 0 {
-                        text.insert_str(0, &fence::note(&self.introduction));
-                        self.opening_request.clear();
-                    }
-                }
-                Message::Tool(result) => {
-                    (result.text, result.images) = (removed.clone(), Vec::new())
-                }
-            }
-        }
-        self.end_epoch();
     }
 
     fn end_run(&mut self, outcome: Outcome) {
