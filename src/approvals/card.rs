@@ -9,7 +9,7 @@ use teamhand_protocol::{
     Button, ButtonStyle, Card, Content, Destination, File, Person, PersonId, Row, Span,
 };
 
-use super::{Approval, Call, Choice, Closed, Ground, Question};
+use super::{Approval, Call, Choice, Closed, Decision, Ground, Inquiry, Question};
 use crate::{store::Outgoing, text::pattern};
 
 /// In characters. Longer arguments go just before the card, as a file.
@@ -18,12 +18,17 @@ const LONGEST_ON_CARD: usize = 3 * Card::ROW_LIMIT;
 impl Approval {
     /// What is sent when it is asked.
     pub fn first_mail(&self) -> Vec<Outgoing> {
-        let arguments = self.call().map(shown).filter(|it| it.chars().count() > LONGEST_ON_CARD);
-        let file = arguments.map(|it| File { name: self.file_name(), bytes: it.into() });
+        let file =
+            self.long_arguments().map(|it| File { name: self.file_name(), bytes: it.into() });
         let files = file.iter().flat_map(|file| {
             self.copies.iter().map(|to| Outgoing::document(to.clone(), file.clone()))
         });
         files.chain(self.cards()).collect()
+    }
+
+    /// The call's arguments, if its card has no room for them.
+    fn long_arguments(&self) -> Option<String> {
+        self.call().map(shown).filter(|it| it.chars().count() > LONGEST_ON_CARD)
     }
 
     fn file_name(&self) -> String {
@@ -43,8 +48,7 @@ impl Approval {
     /// For a page, which has room for any arguments. Somebody who cannot decide gets no button to approve.
     pub fn whole_card_for(&self, reader: &PersonId) -> Card {
         let mut card = self.card();
-        let long = self.call().map(shown).filter(|it| it.chars().count() > LONGEST_ON_CARD);
-        card.rows.extend(long.map(Row::Code));
+        card.rows.extend(self.long_arguments().map(Row::Code));
         let may_vote = self.deciders.people.contains(reader) && !self.has_vote_of(reader);
         let mut choices = self.question.choices().into_iter();
         card.buttons.retain(|_| may_vote || !choices.next().is_some_and(Choice::approves));
@@ -52,17 +56,19 @@ impl Approval {
     }
 
     fn card(&self) -> Card {
-        let (title, mut rows) = match &self.question {
+        let (title, mut rows) = self.title_and_question();
+        rows.extend(self.origin_rows());
+        rows.extend(self.standing_rows());
+        let choices = if self.closed.is_none() { self.question.choices() } else { Vec::new() };
+        let buttons = (1..).zip(choices).map(|(number, choice)| self.button(number, choice));
+        Card { title, rows, buttons: buttons.collect() }
+    }
+
+    fn title_and_question(&self) -> (String, Vec<Row>) {
+        let (title, rows) = match &self.question {
             Question::Approve { call, ground, beside, repeats } => {
                 let mut rows = self.call_rows(call);
-                rows.extend(match ground {
-                    Ground::Policy { may_allow_here } => (*may_allow_here && self.closed.is_none())
-                        .then(|| Row::text(t!("approval.may_allow_here"))),
-                    Ground::OwnAccount => Some(Row::text(t!("approval.personal"))),
-                    Ground::EditedBy(editor) => {
-                        Some(people(&t!("approval.edited"), std::slice::from_ref(editor)))
-                    }
-                });
+                rows.extend(self.ground_row(ground));
                 rows.extend(repeats.then(|| Row::text(t!("approval.repeats"))));
                 rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
                 (t!("approval.title", id = self.id), rows)
@@ -76,68 +82,62 @@ impl Approval {
                 (t!("halt.title"), report.iter().map(Row::text).collect())
             }
             Question::Inquiry { inquiry, field } => {
-                let mut rows = vec![Row::text(&inquiry.question)];
-                rows.extend(field.and_then(|at| {
-                    let label = &inquiry.fields.get(at)?.label;
-                    Some(Row::text(t!(
-                        "question.field",
-                        number = at + 1,
-                        count = inquiry.fields.len(),
-                        label = label
-                    )))
-                }));
-                rows.extend(self.closed.is_none().then(|| Row::text(t!("question.hint"))));
-                (t!("question.title"), rows)
+                (t!("question.title"), self.inquiry_rows(inquiry, *field))
             }
             Question::SignIn { server } => {
                 (t!("mcp.sign_in_title"), vec![Row::text(t!("mcp.sign_in", server = server))])
             }
             Question::Go => (t!("plan.go_title"), vec![Row::text(t!("plan.go_hint"))]),
         };
-        let about_a_call = self.call().is_some();
-        if let Some(name) = &self.asker.subagent {
-            rows.push(Row::Text(vec![
-                Span::Text(t!("approval.subagent").into()),
-                Span::Code(name.clone()),
-            ]));
+        (title.into(), rows)
+    }
+
+    fn ground_row(&self, ground: &Ground) -> Option<Row> {
+        match ground {
+            Ground::Policy { may_allow_here } => (*may_allow_here && self.closed.is_none())
+                .then(|| Row::text(t!("approval.may_allow_here"))),
+            Ground::OwnAccount => Some(Row::text(t!("approval.personal"))),
+            Ground::EditedBy(editor) => {
+                Some(people(&t!("approval.edited"), std::slice::from_ref(editor)))
+            }
         }
-        rows.extend(self.asker.trigger.iter().map(|trigger| {
+    }
+
+    fn inquiry_rows(&self, inquiry: &Inquiry, field: Option<usize>) -> Vec<Row> {
+        let mut rows = vec![Row::text(&inquiry.question)];
+        rows.extend(field.and_then(|at| {
+            let (label, count) = (&inquiry.fields.get(at)?.label, inquiry.fields.len());
+            Some(Row::text(t!("question.field", number = at + 1, count = count, label = label)))
+        }));
+        rows.extend(self.closed.is_none().then(|| Row::text(t!("question.hint"))));
+        rows
+    }
+
+    /// The subagent, schedule or webhook whose work it comes of.
+    fn origin_rows(&self) -> Vec<Row> {
+        let subagent = self.asker.subagent.iter().map(|name| {
+            Row::Text(vec![Span::Text(t!("approval.subagent").into()), Span::Code(name.clone())])
+        });
+        let trigger = self.asker.trigger.iter().map(|trigger| {
             let label = t!("schedules.started_by", noun = trigger.noun());
             Row::Text(vec![Span::Text(label.into()), Span::Code(trigger.name().into())])
-        }));
-        let mut buttons = Vec::new();
+        });
+        subagent.chain(trigger).collect()
+    }
+
+    /// Who may decide it, or how it was closed.
+    fn standing_rows(&self) -> Vec<Row> {
         match &self.closed {
-            Some(Closed::Decided(decision)) => {
+            Some(Closed::Decided(Decision { choice, by, words, .. })) => {
                 // What was typed into a form stays off the card, which others may see.
-                let picked = matches!(decision.choice, Choice::Pick(_));
-                rows.extend(
-                    decision
-                        .words
-                        .iter()
-                        .filter(|_| picked)
-                        .map(|option| Row::text(format!("→ {option}"))),
-                );
-                rows.push(people(
-                    &t!(format!("chosen.{}", decision.choice.as_str())),
-                    &decision.by,
-                ));
+                let picked = words.iter().filter(|_| matches!(choice, Choice::Pick(_)));
+                let chosen = people(&t!(format!("chosen.{}", choice.as_str())), by);
+                picked.map(|option| Row::text(format!("→ {option}"))).chain([chosen]).collect()
             }
-            Some(Closed::Withdrawn) if about_a_call => {
-                rows.push(Row::text(t!("approval.withdrawn")))
-            }
-            Some(Closed::Withdrawn) => {}
-            None => {
-                if about_a_call {
-                    rows.extend(self.decider_rows());
-                }
-                buttons.extend(
-                    (1..)
-                        .zip(self.question.choices())
-                        .map(|(number, choice)| self.button(number, choice)),
-                );
-            }
+            _ if self.call().is_none() => Vec::new(),
+            Some(Closed::Withdrawn) => vec![Row::text(t!("approval.withdrawn"))],
+            None => self.decider_rows(),
         }
-        Card { title: title.into(), rows, buttons }
     }
 
     pub(super) fn who_and_what(&self, call: &Call) -> Row {
