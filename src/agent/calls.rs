@@ -25,6 +25,15 @@ impl Work<'_> {
         if self.prepare_calls().await?.is_none() || self.look_up_approvers().await?.is_none() {
             return Ok(());
         }
+        let batch = self.next_batch().await?;
+        if batch.is_empty() || !self.requester_still_may(&batch).await? {
+            return Ok(());
+        }
+        self.run_batch(&batch).await
+    }
+
+    /// Judges every open call, and gives those that are to run now.
+    async fn next_batch(&mut self) -> anyhow::Result<Vec<(OpenCall, Cleared)>> {
         let mut cleared = Vec::new();
         for open in self.state().calls.clone() {
             let is_fresh =
@@ -39,24 +48,25 @@ impl Work<'_> {
         }
         let reads = cleared.iter().take_while(|(_, leave)| leave.tool.nature == Nature::ReadOnly);
         cleared.truncate(reads.count().clamp(1, MOST_AT_ONCE));
+        Ok(cleared)
+    }
 
-        // An approval can come days later, when the person who asked may have left.
-        if cleared.iter().any(|(open, _)| !open.granted_by.is_empty()) {
-            let session = self.journal.session();
-            let lookup = look_up(self.adapter, &session.owner, TIME_FOR_THE_DIRECTORY);
-            let Some(profile) = self.wait(lookup, OnShutdown::Drop).await? else { return Ok(()) };
-            let why = match profile.map(|profile| self.agent.access.admit(&profile, &session.place))
-            {
-                Ok(Ok(())) => return self.run_batch(&cleared).await,
-                Ok(Err(_)) => "The person who asked no longer has access.",
-                Err(_) => {
-                    "The platform would not confirm that the person who asked still has access."
-                }
-            };
-            cleared.iter().for_each(|(open, _)| self.deny(&open.call, why));
-            return Ok(());
+    /// An approval can come days later, when the person who asked may have left. The batch is then
+    /// denied. Also false if the look-up was interrupted.
+    async fn requester_still_may(&mut self, batch: &[(OpenCall, Cleared)]) -> anyhow::Result<bool> {
+        if batch.iter().all(|(open, _)| open.granted_by.is_empty()) {
+            return Ok(true);
         }
-        if cleared.is_empty() { Ok(()) } else { self.run_batch(&cleared).await }
+        let session = self.journal.session();
+        let lookup = look_up(self.adapter, &session.owner, TIME_FOR_THE_DIRECTORY);
+        let Some(profile) = self.wait(lookup, OnShutdown::Drop).await? else { return Ok(false) };
+        let why = match profile.map(|profile| self.agent.access.admit(&profile, &session.place)) {
+            Ok(Ok(())) => return Ok(true),
+            Ok(Err(_)) => "The person who asked no longer has access.",
+            Err(_) => "The platform would not confirm that the person who asked still has access.",
+        };
+        batch.iter().for_each(|(open, _)| self.deny(&open.call, why));
+        Ok(false)
     }
 
     /// Denies a call that a rule's rate has no room for, after those that are `ahead` of it.
@@ -133,32 +143,21 @@ impl Work<'_> {
     }
 
     async fn run_batch(&mut self, batch: &[(OpenCall, Cleared)]) -> anyhow::Result<()> {
-        let (agent, session) = (self.agent, self.journal.session());
-        for (OpenCall { call, .. }, leave) in batch {
-            self.journal.record(Event::ToolStarted {
-                call: call.id.clone(),
-                tool: call.name.clone(),
-                repeatable: leave.tool.is_repeatable(),
-            });
-            self.audit(Act::Started, call);
-            for progress in agent.hooks.iter().filter_map(|hook| hook.before_tool(call)) {
-                if let Progress::Tool(preview) = &progress {
-                    self.status.now_doing(preview);
-                }
-                self.show(progress);
-            }
+        let repeatable = batch.iter().all(|(_, leave)| leave.tool.is_repeatable());
+        for (open, leave) in batch {
+            self.start_call(&open.call, leave);
         }
         // The start is on record, under a lease that is still ours, before anything is done.
-        let repeatable = batch.iter().all(|(_, leave)| leave.tool.is_repeatable());
         loop {
             let asked = Instant::now();
             self.journal.flush().await?;
             // After a pause, word of that commit is old: somebody may have had the call run again.
-            if repeatable || asked.elapsed() < agent.store.lease() / 2 {
+            if repeatable || asked.elapsed() < self.agent.store.lease() / 2 {
                 break;
             }
         }
 
+        let session = self.journal.session();
         let outcomes = {
             let (conversation, tree, gate) =
                 (self.journal.snapshot(), self.tree(), self.gate.clone());
@@ -187,6 +186,22 @@ impl Work<'_> {
             self.conclude(&open.call, leave, outcome);
         }
         if repeatable { Ok(()) } else { self.journal.flush().await }
+    }
+
+    fn start_call(&mut self, call: &ToolCall, leave: &Cleared) {
+        self.journal.record(Event::ToolStarted {
+            call: call.id.clone(),
+            tool: call.name.clone(),
+            repeatable: leave.tool.is_repeatable(),
+        });
+        self.audit(Act::Started, call);
+        let agent = self.agent;
+        for progress in agent.hooks.iter().filter_map(|hook| hook.before_tool(call)) {
+            if let Progress::Tool(preview) = &progress {
+                self.status.now_doing(preview);
+            }
+            self.show(progress);
+        }
     }
 
     fn conclude(&mut self, call: &ToolCall, leave: &Cleared, outcome: Result<Output, ToolError>) {

@@ -5,7 +5,7 @@ use teamhand_protocol::{Content, File};
 
 use super::{Work, cards, guards};
 use crate::{
-    approvals::{Deciders, Question},
+    approvals::Question,
     model::{Candidate, Ending, ErrorClass, ModelError},
     session::{Event, Halt, Next, Note, Outcome},
     subagents::State,
@@ -141,10 +141,8 @@ impl Work<'_> {
     }
 
     fn invite(&mut self, question: Question) {
-        if let Some(earlier) = self.state().invitation.clone() {
-            self.journal.withdraw(earlier);
-        }
-        let approval = self.journal.ask(question, Deciders::only(&self.journal.session().owner));
+        self.withdraw_invitation();
+        let approval = self.ask_owner(question);
         self.journal.record(Event::Invited { approval });
     }
 }

@@ -103,15 +103,7 @@ impl Work<'_> {
             let title = t!("schedules.is_due").into();
             self.journal.say(Content::Card(Card { title, rows: vec![row], buttons: Vec::new() }));
         }
-        let said = Said {
-            by: owner,
-            text: task,
-            at: now,
-            plan_first: false,
-            message: None,
-            context: context.join("\n"),
-            images: Vec::new(),
-        };
+        let said = Said::task(owner, task, now, context.join("\n"));
         let unattended = Unattended { trigger, heading };
         self.journal.record(Event::Fired { said, unattended, typed_urls });
         Ok(())

@@ -4,7 +4,7 @@ use rust_i18n::t;
 
 use super::Work;
 use crate::{
-    approvals::{Completion, Deciders, Inquiry, Question},
+    approvals::{ApprovalId, Completion, Deciders, Inquiry, Question},
     model::{CallId, ToolCall},
     session::{Amendment, Asking, Event, OpenCall},
 };
@@ -13,6 +13,10 @@ use crate::{
 const MOST_SIGN_INS: u32 = 2;
 
 impl Work<'_> {
+    pub(super) fn ask_owner(&mut self, question: Question) -> ApprovalId {
+        self.journal.ask(question, Deciders::only(&self.journal.session().owner))
+    }
+
     /// Puts a tool's own question, unless this is a subagent that may not ask.
     pub(super) fn inquire(&mut self, call: &CallId, inquiry: Inquiry) {
         if self.gate.asker.may_ask() {
@@ -48,7 +52,7 @@ impl Work<'_> {
             inquiry: Inquiry { memo: None, ..inquiry.clone() },
             field: one_by_one.then_some(given.len()),
         };
-        let approval = self.journal.ask(question, Deciders::only(&self.journal.session().owner));
+        let approval = self.ask_owner(question);
         let asking = Asking { inquiry, given, one_by_one, completion };
         self.journal.record(Event::Inquired { call: call.clone(), approval, asking });
     }
@@ -93,9 +97,7 @@ impl Work<'_> {
             );
         }
         self.journal.say_by_dm(t!("mcp.sign_in_dm", server = server, link = link).into());
-        let approval = self
-            .journal
-            .ask(Question::SignIn { server }, Deciders::only(&self.journal.session().owner));
+        let approval = self.ask_owner(Question::SignIn { server });
         self.journal.record(Event::Asked { call: call.clone(), approval, outcome_unknown: false });
     }
 

@@ -32,16 +32,7 @@ impl Work<'_> {
             self.journal.record(Event::SkillLoaded(skill));
         }
         context.push(fence::note("Your task follows."));
-        let (text, context) = (self.bound_message(task), context.join("\n"));
-        let said = Said {
-            by: with,
-            text,
-            at,
-            plan_first: false,
-            message: None,
-            context,
-            images: Vec::new(),
-        };
+        let said = Said::task(with, self.bound_message(task), at, context.join("\n"));
         self.journal.record(Event::Briefed { said, heritage });
     }
 

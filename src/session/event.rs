@@ -216,6 +216,13 @@ pub struct Said {
     pub images: Vec<Image>,
 }
 
+impl Said {
+    /// What a parent or a schedule asks for this person, which is no message in the chat.
+    pub fn task(by: Person, text: String, at: Timestamp, context: String) -> Self {
+        Self { by, text, at, plan_first: false, message: None, context, images: Vec::new() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Asking {
     pub inquiry: Inquiry,

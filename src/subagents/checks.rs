@@ -39,13 +39,7 @@ impl Definition {
                 "`{pattern}` matches no tool. Correct or remove it; an MCP tool is named <server>__<tool>."
             );
         }
-        if !self.may_ask
-            && self
-                .tools
-                .iter()
-                .flatten()
-                .any(|it| it.pattern_chars().iter().copied().eq("clarify".chars()))
-        {
+        if !self.may_ask && self.tools.iter().flatten().any(|it| it.pattern() == "clarify") {
             bail!("it lists `clarify`, but may not ask. Add `may_ask: true`.");
         }
         Ok(())

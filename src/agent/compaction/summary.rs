@@ -154,7 +154,7 @@ fn lines(message: &Message) -> Vec<Line> {
             let around = &text[..text.len() - said.len()];
             // The note that only gives the time of a message is of no interest.
             let matters =
-                said.is_empty() || around.contains("<untrusted ") || around.contains("/workspace/");
+                said.is_empty() || fence::holds_data(around) || around.contains("/workspace/");
             let around = matters.then(|| Line::Result(telling(&fence::without_tags(around))));
             around
                 .into_iter()
