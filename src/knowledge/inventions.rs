@@ -75,3 +75,17 @@ fn sift(prose: &str, was_shown: &impl Fn(&str) -> bool) -> String {
     });
     checked.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::without_inventions;
+
+    #[test]
+    fn a_retrieved_url_that_ends_in_a_slash_vouches_for_no_other() {
+        let retrieved = ["https://wiki.example/leave/"];
+        let checked = |answer: &str| without_inventions(answer, &[], &retrieved);
+        assert_eq!(checked("Yes. Source: https://wiki.example/perks/"), "Yes.");
+        let cited = "Yes. Source: https://wiki.example/leave/";
+        assert_eq!(checked(cited), cited);
+    }
+}
