@@ -5,6 +5,7 @@ use std::{io::Cursor, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits};
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{UPLOADS, is_within};
 use crate::{
@@ -15,6 +16,8 @@ use crate::{
 /// Providers scale anything larger down themselves, and charge for the upload all the same.
 const LONGEST_SIDE: u32 = 1_568;
 const LARGEST_AS_IT_IS: usize = 1024 * 1024;
+/// A small file can unpack to 512 MiB of pixels.
+static PICTURES_AT_ONCE: Semaphore = Semaphore::const_new(2);
 
 pub enum Reading {
     Text(String),
@@ -61,16 +64,23 @@ pub fn kind_of_text(path: &str) -> Option<Kind> {
 
 /// Leaves every text file as it is written.
 pub async fn read_raw(path: &str, bytes: Vec<u8>) -> Reading {
-    let reading = match Kind::of(&bytes) {
-        Some(kind) => documents::read(kind, bytes).await.map(Reading::Document).map_err(Into::into),
-        None => {
-            let decoding = tokio::task::spawn_blocking(move || match picture_format(&bytes) {
-                Some(format) => {
-                    picture(&bytes, format).map(Reading::Picture).map_err(|_| Unreadable::Picture)
-                }
-                None => text(&bytes).map(Reading::Text),
+    let reading = match (Kind::of(&bytes), picture_format(&bytes)) {
+        (Some(kind), _) => {
+            documents::read(kind, bytes).await.map(Reading::Document).map_err(Unreadable::Document)
+        }
+        (None, Some(format)) => {
+            let turn = PICTURES_AT_ONCE.acquire().await;
+            let decoding = spawn_blocking(move || {
+                // Held here, since the decoding goes on if its run is stopped.
+                let _turn = turn;
+                picture(&bytes, format)
             });
-            decoding.await.unwrap_or(Err(Unreadable::Picture))
+            let image = decoding.await.ok().and_then(Result::ok);
+            image.map(Reading::Picture).ok_or(Unreadable::Picture)
+        }
+        (None, None) => {
+            let decoded = spawn_blocking(move || text(&bytes)).await;
+            decoded.unwrap_or(Err(Unreadable::Encoding)).map(Reading::Text)
         }
     };
     const OTHER: Unreadable = Unreadable::Document(Refusal::OtherKind);
