@@ -122,6 +122,8 @@ async fn a_rule_that_cannot_work_is_an_error_at_the_start() {
             r#"{ tool = "*", action = "allow", group = "byers" }"#,
             "`byers`, which is not under [groups]",
         ),
+        (r#"{ tool = "*", action = "allow", group = "group:buyers" }"#, "with no prefix"),
+        (r#"{ tool = "*", action = "ask", approvers = "leads" }"#, "or group:<name>"),
         (r#"{ tool = "*", action = "allow", person = [] }"#, "`person` is an empty list"),
         (r#"{ tool = "*", action = "allow", rate = "often" }"#, "10/hour"),
         (r##"{ tool = "*", action = "deny", room = "#general" }"##, "is not a room"),

@@ -140,10 +140,17 @@ impl Written {
     fn read(self) -> Result<Rule, String> {
         let who = |name: String| match name.strip_prefix("group:") {
             Some(group) => Ok(Who::Group(group.to_owned())),
-            None => name.parse().map(Who::Person),
+            None => match name.parse::<PersonId>() {
+                Ok(person) => Ok(Who::Person(person)),
+                Err(why) => Err(format!("{why}, or group:<name> for a name under [groups]")),
+            },
+        };
+        let group = |name: String| match name.strip_prefix("group:") {
+            Some(bare) => Err(format!("`group` takes a name with no prefix. Write \"{bare}\".")),
+            None => Ok(Who::Group(name)),
         };
         let mut askers = each("person", self.person, |name| name.parse().map(Who::Person))?;
-        askers.extend(each("group", self.group, |group| Ok(Who::Group(group)))?);
+        askers.extend(each("group", self.group, group)?);
         Ok(Rule {
             tool: WildMatch::new_case_insensitive(&self.tool),
             arguments: Condition::read_all(self.arguments)?,
