@@ -17,11 +17,12 @@ use crate::{
 
 /// They touch only the store, which in an evaluation is a throw-away one. So they really run,
 /// unless this very call is recorded, or a result without arguments.
-const HARMLESS: [&str; 16] = [
+const HARMLESS: [&str; 17] = [
     "chart",
     "clarify",
     "compact_conversation",
     "delegate_task",
+    "delete_file",
     "edit_file",
     "find_tools",
     "history_search",
@@ -84,7 +85,7 @@ impl RecordedResult {
     pub fn is_needed(tool: &str, arguments: &Value) -> bool {
         match (tool, arguments["path"].as_str()) {
             ("read_file", Some(path)) => !path.starts_with("/skills/") && path != "/AGENTS.md",
-            ("history_search" | "list_files" | "search_files", _) => true,
+            ("delete_file" | "history_search" | "list_files" | "search_files", _) => true,
             _ => !HARMLESS.contains(&tool),
         }
     }

@@ -147,6 +147,25 @@ async fn recorded_replies_do_not_hide_a_call_that_no_longer_works() {
 }
 
 #[tokio::test]
+async fn a_case_deletes_the_file_that_it_wrote() {
+    let world = World::new().await;
+    world.write(
+        "tidy.toml",
+        r#"
+        message = "Write a draft, and throw it away."
+        expect = { says = ["gone"], approvals = [] }
+        replies = [
+            { calls = [{ tool = "write_file", arguments = { path = "draft.md", content = "Hello" } }] },
+            { calls = [{ tool = "delete_file", arguments = { path = "draft.md" } }] },
+            { text = "It is gone." },
+        ]
+        "#,
+    );
+
+    succeeds(&world, &["eval", "tidy.toml"]).await;
+}
+
+#[tokio::test]
 async fn two_models_stand_side_by_side_and_only_a_regression_fails() {
     let world = World::new().await;
     world.configure("model.price = { input = 10, output = 10 }");
