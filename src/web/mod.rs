@@ -34,7 +34,7 @@ fn client_for(url: &Url) -> ClientBuilder {
 }
 
 /// The body, unless it is longer than `most` bytes.
-async fn body(mut response: Response, most: usize) -> Result<Vec<u8>, String> {
+pub async fn body(mut response: Response, most: usize) -> Result<Vec<u8>, String> {
     let too_large = || format!("it is over {} MiB", most >> 20);
     if response.content_length().is_some_and(|length| length > most as u64) {
         return Err(too_large());

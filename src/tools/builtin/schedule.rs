@@ -14,6 +14,7 @@ use crate::{
     session::{Conversation, fence, random_code},
     text::{code_block, urls},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
+    workspace::store_failed,
 };
 
 const LONGEST_TASK: usize = 2_000;
@@ -113,6 +114,7 @@ impl Runner for Scheduler {
         context: &Context<'_>,
     ) -> Result<Output, ToolError> {
         let (arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
+        let unreachable = |error| ToolError::ForModel(store_failed(error));
         let visible = tree.store.schedules(&tree.audience).await.map_err(unreachable)?;
         match arguments.action {
             Action::List => Ok(list(&visible)),
@@ -242,9 +244,4 @@ fn cancel(id: &str, visible: &[Schedule]) -> Result<Output, String> {
     let output =
         Output::text("Cancelled.").with(Effect::Schedule(ScheduleEdit::Remove(id.clone())));
     Ok(output.with(Effect::Tell(t!("schedules.cancelled", id = id).into())))
-}
-
-fn unreachable(error: anyhow::Error) -> ToolError {
-    tracing::warn!("cannot read schedules: {error:#}");
-    ToolError::ForModel("The store did not answer. Try again.".into())
 }

@@ -3,13 +3,13 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use axum::http::Response;
 use reqwest::redirect::Policy;
 use rmcp::transport::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 use url::Url;
 
-use crate::web::address::is_public;
+use crate::web::{self, address::is_public};
 
 const LARGEST_REPLY: usize = 1 << 20;
 
@@ -38,14 +38,12 @@ impl Fetcher {
             builder = builder.resolve_to_addrs(host, &self.allowed(url).await?);
         }
         let client = tokio::task::spawn_blocking(|| builder.build()).await??;
-        let mut reply = client.execute(request).await?;
+        let reply = client.execute(request).await?;
         let mut response = Response::new(Vec::new());
         (*response.status_mut(), *response.headers_mut()) =
             (reply.status(), reply.headers().clone());
-        while let Some(chunk) = reply.chunk().await? {
-            response.body_mut().extend(chunk);
-            ensure!(response.body().len() <= LARGEST_REPLY, "its answer is too long");
-        }
+        let body = web::body(reply, LARGEST_REPLY).await;
+        *response.body_mut() = body.map_err(|why| anyhow!("its answer cannot be read: {why}"))?;
         Ok(response)
     }
 
