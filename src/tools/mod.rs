@@ -83,7 +83,7 @@ trait Runner: Send + Sync {
         _arguments: &Map<String, Value>,
         _conversation: &Conversation,
     ) -> bool {
-        false
+        true
     }
 
     /// Whether the call decides what runs later. A run that no person started needs a click for

@@ -7,7 +7,7 @@ use super::{built_in, typed};
 use crate::{
     chart::Chart,
     config::Offer,
-    session::random_code,
+    session::{Conversation, random_code},
     store::File,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::Changes,
@@ -39,6 +39,10 @@ struct Draw;
 
 #[async_trait]
 impl Runner for Draw {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

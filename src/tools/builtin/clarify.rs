@@ -9,7 +9,7 @@ use super::{built_in, typed};
 use crate::{
     approvals::Inquiry,
     config::Offer,
-    session::fence,
+    session::{Conversation, fence},
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
 };
 
@@ -60,6 +60,10 @@ struct Clarify;
 
 #[async_trait]
 impl Runner for Clarify {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

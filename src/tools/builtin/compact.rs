@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::built_in;
 use crate::{
     config::Offer,
-    session::Event,
+    session::{Conversation, Event},
     text::clip,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
 };
@@ -28,6 +28,10 @@ struct Compact;
 
 #[async_trait]
 impl Runner for Compact {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

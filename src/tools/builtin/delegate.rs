@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{built_in, typed};
 use crate::{
     config::Offer,
+    session::Conversation,
     subagents::{Definitions, MOST_TASKS, Task},
     text::one_line,
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
@@ -52,6 +53,10 @@ struct Delegate(Definitions);
 
 #[async_trait]
 impl Runner for Delegate {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -14,7 +14,7 @@ use super::{built_in, typed};
 use crate::{
     config::Offer,
     documents::Refusal,
-    session::fence,
+    session::{Conversation, fence},
     store::File,
     text::{Pages, one_line, tokens},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
@@ -113,6 +113,10 @@ struct Arguments {
 impl Runner for Files {
     fn normalise(&self, arguments: &mut Value) {
         super::normalise_path(arguments);
+    }
+
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
     }
 
     async fn run(

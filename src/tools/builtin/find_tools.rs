@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::built_in;
 use crate::{
     config::Offer,
-    session::{Event, fence},
+    session::{Conversation, Event, fence},
     text::{one_line, ranking},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
 };
@@ -26,6 +26,10 @@ struct FindTools;
 
 #[async_trait]
 impl Runner for FindTools {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -8,7 +8,7 @@ use super::{built_in, typed};
 use crate::{
     config::Offer,
     search::history,
-    session::fence,
+    session::{Conversation, fence},
     text::tokens,
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
 };
@@ -33,6 +33,10 @@ struct HistorySearch;
 
 #[async_trait]
 impl Runner for HistorySearch {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -49,10 +49,6 @@ impl Runner for Add {
         normalise_path(arguments);
     }
 
-    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
-        true
-    }
-
     fn foresee(&self, arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
         let Addition { path, readers, .. } = Addition::deserialize(arguments).ok()?;
         Some(t!("knowledge.add", name = file_name(&path), readers = readers).into())
@@ -149,10 +145,6 @@ struct Remove;
 
 #[async_trait]
 impl Runner for Remove {
-    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
-        true
-    }
-
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -8,7 +8,7 @@ use super::{built_in, typed};
 use crate::{
     config::Offer,
     knowledge::{Chunk, Passage, Shortfall, citations::Source},
-    session::{Event, fence},
+    session::{Conversation, Event, fence},
     text::{one_line, tokens},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::{Location, store_failed},
@@ -41,6 +41,10 @@ struct KnowledgeSearch;
 
 #[async_trait]
 impl Runner for KnowledgeSearch {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

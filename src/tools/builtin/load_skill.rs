@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::built_in;
 use crate::{
     config::Offer,
-    session::{Event, LoadedSkill, fence},
+    session::{Conversation, Event, LoadedSkill, fence},
     skills::{Skill, safe_name},
     text::tokens,
     tools::{Context, Effect, Gate, Nature, Output, Runner, Tool, ToolError},
@@ -30,6 +30,10 @@ impl Runner for LoadSkill {
         if let Some(name) = arguments["name"].as_str() {
             arguments["name"] = safe_name(name).into();
         }
+    }
+
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
     }
 
     async fn run(

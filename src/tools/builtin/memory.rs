@@ -9,7 +9,7 @@ use super::{built_in, typed};
 use crate::{
     config::Offer,
     memory::{Change, Entry, Kind, Memory, MemoryConfig, Preference, Target, screen},
-    session::{Event, fence},
+    session::{Conversation, Event, fence},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::store_failed,
 };
@@ -60,6 +60,10 @@ struct Remember(MemoryConfig);
 
 #[async_trait]
 impl Runner for Remember {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{built_in, typed};
 use crate::{
     config::Offer,
-    session::fence,
+    session::{Conversation, fence},
     text::Pages,
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
     workspace::{
@@ -45,6 +45,10 @@ struct ReadFile;
 impl Runner for ReadFile {
     fn normalise(&self, arguments: &mut Value) {
         super::normalise_path(arguments);
+    }
+
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
     }
 
     async fn run(

@@ -7,6 +7,7 @@ use teamhand_protocol::File;
 use super::built_in;
 use crate::{
     config::Offer,
+    session::Conversation,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::file_name,
 };
@@ -25,6 +26,10 @@ struct SendFile;
 impl Runner for SendFile {
     fn normalise(&self, arguments: &mut Value) {
         super::normalise_path(arguments);
+    }
+
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
     }
 
     async fn run(

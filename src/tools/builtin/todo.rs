@@ -58,6 +58,10 @@ struct Todos;
 
 #[async_trait]
 impl Runner for Todos {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -43,6 +43,12 @@ fn url_in(arguments: &Map<String, Value>) -> Result<Url, String> {
     Url::parse(text).map_err(|error| format!("That is not a whole URL ({error})."))
 }
 
+pub fn normalise_url(arguments: &mut Value) {
+    if let Some(url) = arguments["url"].as_str().and_then(|url| Url::parse(url).ok()) {
+        arguments["url"] = plain(url.as_str()).into();
+    }
+}
+
 /// Without the escapes that change nothing (RFC 3986, 2.3), behind which `/%61dmin` could pass a rule.
 fn plain(url: &str) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern("%([0-9A-Fa-f]{2})"));
@@ -64,9 +70,7 @@ fn was_given(url: &Url, conversation: &Conversation) -> bool {
 #[async_trait]
 impl Runner for Fetch {
     fn normalise(&self, arguments: &mut Value) {
-        if let Some(url) = arguments["url"].as_str().and_then(|url| Url::parse(url).ok()) {
-            arguments["url"] = plain(url.as_str()).into();
-        }
+        normalise_url(arguments);
     }
 
     fn asks_by_default(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
@@ -125,6 +129,10 @@ impl Runner for Fetch {
 
 #[async_trait]
 impl Runner for Search {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(
         &self,
         arguments: Map<String, Value>,

@@ -194,6 +194,10 @@ struct SignIn {
 
 #[async_trait]
 impl Runner for SignIn {
+    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
+        false
+    }
+
     async fn run(&self, _: Map<String, Value>, context: &Context<'_>) -> Result<Output, ToolError> {
         let (server, person) = (&self.server, &context.gate.asker.person);
         match server.line_of(person, None).list(server).await {
