@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::config::Limits;
-use crate::tools::ToolError;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
@@ -44,17 +43,13 @@ impl Ending {
     }
 }
 
-/// The sandbox itself failed, before or after the command was started.
+/// Why a job has no result. Only after its command was started can it have had an effect.
+#[derive(Debug, thiserror::Error)]
 pub enum Failure {
+    #[error("{0}")]
+    Refused(String),
+    #[error("The sandbox did not start: {0}")]
     Before(String),
+    #[error("The sandbox was lost: {0}")]
     After(String),
-}
-
-impl From<Failure> for ToolError {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Before(cause) => Self::ForModel(format!("The sandbox did not start: {cause}")),
-            Failure::After(cause) => Self::CutOff(format!("The sandbox was lost: {cause}")),
-        }
-    }
 }

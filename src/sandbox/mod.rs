@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use tokio::{sync::Semaphore, time::Instant};
 
-pub use self::config::SandboxConfig;
 use self::{config::Limits, opensandbox::OpenSandbox};
-use crate::{config::Settings, store::File, tools::ToolError};
+pub use self::{config::SandboxConfig, ending::Failure};
+use crate::{config::Settings, store::File};
 
 const WORKSPACE: &str = "/workspace";
 const SKILLS: &str = "/skills";
@@ -88,20 +88,20 @@ impl Sandbox {
     pub async fn run(
         &self,
         load: impl Future<Output = Result<Job, String>>,
-    ) -> Result<Ran, ToolError> {
+    ) -> Result<Ran, Failure> {
         let deadline = Instant::now() + self.time;
         let Ok(Ok(_place)) = tokio::time::timeout(self.time / 2, self.places.acquire()).await
         else {
-            return Err(ToolError::ForModel("Every sandbox is busy. Try again later.".into()));
+            return Err(Failure::Refused("Every sandbox is busy. Try again later.".into()));
         };
-        let job = load.await.map_err(ToolError::ForModel)?;
-        job.check(&self.limits).map_err(ToolError::ForModel)?;
+        let job = load.await.map_err(Failure::Refused)?;
+        job.check(&self.limits).map_err(Failure::Refused)?;
         let limits = self.limits.until(deadline);
-        Ok(match &self.backend {
+        match &self.backend {
             #[cfg(target_os = "linux")]
-            Backend::Bubblewrap(backend) => backend.run(job, limits).await?,
-            Backend::OpenSandbox(backend) => backend.run(job, limits, deadline).await?,
-        })
+            Backend::Bubblewrap(backend) => backend.run(job, limits).await,
+            Backend::OpenSandbox(backend) => backend.run(job, limits, deadline).await,
+        }
     }
 
     /// Runs a command that does nothing, which a remote back end has not yet done when it is detected.
@@ -109,8 +109,7 @@ impl Sandbox {
         match self.run(async { Ok(Job::empty()) }).await {
             Ok(ran) if ran.succeeded => Ok(()),
             Ok(ran) => Err(ran.complaint()),
-            Err(ToolError::ForModel(cause) | ToolError::CutOff(cause)) => Err(cause),
-            Err(other) => Err(format!("{other:?}")),
+            Err(failure) => Err(failure.to_string()),
         }
     }
 }

@@ -77,7 +77,7 @@ impl Bubblewrap {
                 return Ok(this);
             }
             Ok(ran) => ran.complaint(),
-            Err(Failure::Before(cause) | Failure::After(cause)) => cause,
+            Err(Failure::Refused(cause) | Failure::Before(cause) | Failure::After(cause)) => cause,
         };
         Err(format!(
             "bubblewrap cannot make a sandbox here: {cause}. It needs version 0.8 or later, and \

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{outside, typed};
 use crate::{
-    sandbox::{Job, Ran, Sandbox},
+    sandbox::{Failure, Job, Ran, Sandbox},
     session::Conversation,
     skills::{interpreter, safe_name},
     store::File,
@@ -105,6 +105,15 @@ impl Runner for Execute {
             notes.iter().map(|note| format!("[{note}]\n")).chain([output]).collect::<String>();
         let output = Output { is_error: !succeeded || admitted.is_err(), ..Output::text(text) };
         Ok(output.with(Effect::Change(admitted.unwrap_or_default())))
+    }
+}
+
+impl From<Failure> for ToolError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Refused(_) | Failure::Before(_) => Self::ForModel(failure.to_string()),
+            Failure::After(_) => Self::CutOff(failure.to_string()),
+        }
     }
 }
 

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use url::{Url, form_urlencoded};
 
-use super::{built_in, typed};
+use super::{built_in, typed, web::normalise_url};
 use crate::{
     config::Offer,
     sandbox::Sandbox,
-    session::{Conversation, fence},
+    session::fence,
     skills::{Package, Skill, key},
     store::NewSkill,
     subagents::Definitions,
@@ -69,13 +69,7 @@ impl Runner for SaveSkill {
         if let Some(given) = arguments.as_object_mut() {
             given.retain(|_, value| value.as_str().is_none_or(|text| !text.trim().is_empty()));
         }
-        if let Some(url) = arguments["url"].as_str().and_then(|url| Url::parse(url).ok()) {
-            arguments["url"] = url.as_str().into();
-        }
-    }
-
-    fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
-        true
+        normalise_url(arguments);
     }
 
     fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
@@ -221,8 +215,7 @@ impl SaveSkill {
             Ok(ran) => {
                 Err(format!("A script failed its trial. {}\n{}", ran.notes.join(". "), ran.output))
             }
-            Err(ToolError::ForModel(why) | ToolError::CutOff(why)) => Err(why),
-            Err(_) => Err("The sandbox failed.".into()),
+            Err(failure) => Err(failure.to_string()),
         }
     }
 }

@@ -150,3 +150,18 @@ async fn a_url_that_is_not_listed_or_gives_no_fit_skill_is_refused() {
     assert_eq!((*site.visits.lock(), *unlisted.visits.lock()), (visits, 0));
     assert!(world.events("asked").await.is_empty());
 }
+
+#[tokio::test]
+async fn a_rule_on_a_skills_url_holds_however_the_url_is_spelled() {
+    let world = World::new().await;
+    let site = Site::listed(&world).await;
+    world.configure(
+        r#"policy = [{ tool = "save_skill", arguments.url = "*/draft.md", action = "deny" }]"#,
+    );
+    let url = site.puts("draft.md", manifest("notes", "Takes notes.", "Go."));
+
+    let steps = [("save_skill", json!({"url": url.replace("draft", "%64raft")}))];
+    let results = results_of(&world, &steps).await;
+    assert_has!(results.last().unwrap(), "policy forbids save_skill");
+    assert_eq!(*site.visits.lock(), 0);
+}
