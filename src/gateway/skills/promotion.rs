@@ -13,8 +13,11 @@ use crate::store::{OfferId, Outgoing, SkillVersion};
 impl Errand<'_, '_> {
     pub(super) async fn offer(&mut self, version: &SkillVersion) -> anyhow::Result<String> {
         let (name, admins) = (&version.name, self.admins());
-        if admins.is_empty() {
+        if self.door.admins.is_empty() {
             return Ok(t!("skills.no_admins").into());
+        }
+        if admins.is_empty() {
+            return Ok(t!("skills.admins_on_terminal").into());
         }
         if self.door.skills.current().await.get(name).is_some() {
             return Ok(t!("skills.name_taken", name = name).into());

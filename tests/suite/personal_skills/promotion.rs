@@ -97,3 +97,12 @@ async fn without_an_admin_the_person_is_told_why_it_cannot_be_offered() {
     mei.approves(saves("review", "Reviews code.", "Tests first.")).await;
     mei.types("!skills offer review", "There is no admin").await;
 }
+
+#[tokio::test]
+async fn with_admins_only_on_the_terminal_the_person_is_told_that_no_offer_reaches_them() {
+    let world = &World::new().await;
+    world.configure(r#"admins = ["terminal:ana"]"#);
+    let (_bot, mei) = (world.serve().await, Seat::of(world, &world.slack, "mei"));
+    mei.approves(saves("review", "Reviews code.", "Tests first.")).await;
+    mei.types("!skills offer review", "every admin here is on the terminal").await;
+}
