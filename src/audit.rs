@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use crate::{
     runs::Reader,
     store::{AuditFilter, AuditLine, Store},
-    text::one_line,
+    text::printable_line,
 };
 
 const LINES_AT_ONCE: u32 = 1_000;
@@ -90,8 +90,7 @@ fn write(
                 let [_, _, person, _, run, act, actor, tool, arguments, rule, _] = cells(line);
                 let by = if actor == person { String::new() } else { format!("by {actor}") };
                 let rule = if rule.is_empty() { rule } else { format!("({rule})") };
-                let rest = one_line(&format!("{tool} {by} {rule} {arguments}"), 400)
-                    .replace(char::is_control, "");
+                let rest = printable_line(&format!("{tool} {by} {rule} {arguments}"));
                 out.extend(
                     format!(
                         "{}  {run:<12}  {person}  {act:<10} {rest}\n",

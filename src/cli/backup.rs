@@ -8,6 +8,7 @@ use super::{Interrupt, stop_signal};
 use crate::{
     config::Settings,
     store::{Store, backup},
+    text::counted,
 };
 
 pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
@@ -15,9 +16,9 @@ pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     let stop = stop_signal(Interrupt::StopsProcess)?;
     let exported = stop.run_until_cancelled(backup::export(settings, file)).await;
     let tally = exported.context("the export was stopped, and nothing was written.")??;
-    println!("Exported {} records to {}.", tally.rows(), file.display());
+    println!("Exported {} to {}.", counted(tally.rows(), "record"), file.display());
     if tally.sealed_accounts() > 0 {
-        let key = match settings.config.secret_key.is_some() {
+        let key = match settings.secret_key().is_some() {
             true => "secret_key".into(),
             false => key_file(settings),
         };
@@ -31,9 +32,9 @@ pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
 
 pub async fn import(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     let tally = backup::import(settings, file).await?;
-    println!("Imported {} records from {}.", tally.rows(), file.display());
+    println!("Imported {} from {}.", counted(tally.rows(), "record"), file.display());
     if tally.sealed_accounts() > 0 {
-        let remedy = match settings.config.secret_key.is_some() {
+        let remedy = match settings.secret_key().is_some() {
             true => {
                 "Check that secret_key is the same as there, or the text of its secret.key".into()
             }

@@ -4,6 +4,7 @@ use anyhow::ensure;
 use teamhand_protocol::{PersonId, Platform};
 use url::Url;
 
+use super::health::probe;
 use crate::{config::Settings, console::sign_in_link, store::Store};
 
 pub async fn console(settings: &Settings, person: &PersonId) -> anyhow::Result<()> {
@@ -12,10 +13,18 @@ pub async fn console(settings: &Settings, person: &PersonId) -> anyhow::Result<(
         platform == Platform::Terminal || settings.document.has_section(platform.as_str()),
         "{platform} is not configured, so nobody from there can sign in. Leave the person out to sign in as yourself."
     );
-    let store = Store::open(settings).await?;
-    print_link(&store, &settings.config.http.public_url(settings.config.http.listen)?, person)
-        .await?;
+    let (store, http) = (Store::open(settings).await?, &settings.config.http);
+    print_link(&store, &http.public_url(http.listen)?, person).await?;
     store.close().await;
+    // With port 0, only the process that listens knows where.
+    if http.listen.port() != 0
+        && let Err(error) = probe(settings, "healthz").await
+    {
+        eprintln!(
+            "warning: {error}\nThe link opens only while Teamhand serves. `teamhand console --serve` \
+             serves, and prints a link."
+        );
+    }
     Ok(())
 }
 

@@ -9,10 +9,10 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use super::runs::printable;
 use crate::{
     eval::{Case, Verdict, play},
     limits::grouped,
+    text::{counted, printable_line},
 };
 
 #[derive(Args)]
@@ -63,13 +63,13 @@ pub async fn eval(
     writeln!(stdout(), "{}", if json { serde_json::to_string(&lines)? } else { table(&lines) })?;
     let mut verdicts = lines.iter().flat_map(|line| line.baseline.iter().chain([&line.verdict]));
     if let Some(unplayed) = verdicts.find(|it| it.got_no_model) {
-        let faults = printable(&unplayed.faults.join("; "));
+        let faults = printable_line(&unplayed.faults.join("; "));
         bail!("a model did not answer ({faults}). `teamhand doctor` says more.");
     }
     let count = lines.iter().filter(|line| line.is_regression()).count();
     let what =
         if baseline.is_some() { "passed under the baseline and failed here" } else { "failed" };
-    ensure!(count == 0, "{count} of {} cases {what}.", lines.len());
+    ensure!(count == 0, "{count} of {} {what}.", counted(lines.len(), "case"));
     Ok(())
 }
 
@@ -119,7 +119,9 @@ fn table(lines: &[Line]) -> String {
             cells(if verdict.passed { "pass" } else { "FAIL" }.into(), &[verdict])
         };
         rows.push(row(&line.case, line.baseline.iter().chain([&line.verdict]).map(of).collect()));
-        rows.extend(line.verdict.faults.iter().map(|fault| format!("  - {}", printable(fault))));
+        rows.extend(
+            line.verdict.faults.iter().map(|fault| format!("  - {}", printable_line(fault))),
+        );
     }
     let totals = sides().map(|(_, verdicts)| {
         let passed = verdicts.iter().filter(|it| it.passed).count();

@@ -5,7 +5,7 @@ use std::io::{BufRead, Write, stderr, stdin};
 use anyhow::{bail, ensure};
 use teamhand_protocol::PersonId;
 
-use crate::{config::Settings, store::Store};
+use crate::{config::Settings, store::Store, text::counted};
 
 /// Returns the accounts that were erased: the person's, and those that they had linked.
 pub async fn forget(
@@ -31,7 +31,7 @@ pub async fn forget(
     store.close().await;
     match erased? {
         0 => println!("Nothing was stored of {names}."),
-        rows => println!("Erased {rows} records of {names}."),
+        rows => println!("Erased {} of {names}.", counted(rows, "record")),
     }
     Ok(accounts)
 }

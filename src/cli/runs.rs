@@ -19,7 +19,7 @@ use crate::{
     runs::{Filter, Rating, Reach, Reader, Standing, Step, Summary, label, timeline},
     session::RunId,
     store::{Deed, Store},
-    text::{Secrets, one_line},
+    text::{Secrets, one_line, printable_line},
     tools::{Servers, Tool},
 };
 
@@ -63,11 +63,6 @@ pub struct Chosen {
 /// The operator reads their own terminal's runs, those in rooms, and those that were shared.
 pub(super) async fn operator(store: &Store, me: &PersonId) -> anyhow::Result<Reader> {
     Ok(Reader { accounts: store.accounts_of(me).await?, reach: Reach::Rooms })
-}
-
-/// Without control characters, with which somebody's words could redraw the screen.
-pub(super) fn printable(text: &str) -> String {
-    one_line(text, 400).replace(char::is_control, "")
 }
 
 pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> anyhow::Result<()> {
@@ -177,7 +172,7 @@ fn heading(run: &Summary) -> String {
         run.worked_ms.map(duration).unwrap_or_default(),
         grouped((run.usage.input + run.usage.output).cast_signed()),
         run.usage.cost.map(|cost| format!(" ${cost:.4}")).unwrap_or_default(),
-        printable(&one_line(run.request.as_deref().unwrap_or("(private)"), 60)),
+        printable_line(&one_line(run.request.as_deref().unwrap_or("(private)"), 60)),
     )
 }
 
@@ -191,8 +186,11 @@ fn line(run: &Summary, step: &Step) -> String {
         step.outcome.clone(),
         usage,
     ];
-    let words =
-        step.input.iter().chain(&step.output).map(|text| format!("\n{:32}{}", "", printable(text)));
+    let words = step
+        .input
+        .iter()
+        .chain(&step.output)
+        .map(|text| format!("\n{:32}{}", "", printable_line(text)));
     format!(
         "  {:>8} {:>8}  {:<11}{}{}{}\n",
         format!(
@@ -201,7 +199,7 @@ fn line(run: &Summary, step: &Step) -> String {
         ),
         step.millis().map_or("open".into(), duration),
         label(step.kind),
-        printable(&Vec::from_iter(about.into_iter().flatten()).join(" · ")),
+        printable_line(&Vec::from_iter(about.into_iter().flatten()).join(" · ")),
         if step.is_error { " (failed)" } else { "" },
         String::from_iter(words),
     )

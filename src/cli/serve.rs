@@ -3,7 +3,6 @@
 use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
 
 use anyhow::{anyhow, bail};
-use secrecy::ExposeSecret;
 use teamhand_protocol::{Adapter, Misconfigured, PersonId};
 use tokio::net::TcpListener;
 
@@ -57,10 +56,9 @@ pub async fn serve(
 
 fn warn_of_own_key(settings: &Settings) {
     let config = &settings.config;
-    let has_key = config.secret_key.as_ref().is_some_and(|key| !key.expose_secret().is_empty());
     let may_sign_in = !config.skill_mcp_urls.is_empty()
         || config.mcp.values().any(|server| matches!(server.reach, Reach::Http(_)));
-    if config.store.database_url.is_some() && may_sign_in && !has_key {
+    if config.store.database_url.is_some() && may_sign_in && settings.secret_key().is_none() {
         tracing::warn!(
             "secret_key is not set, so sign-ins to MCP servers are encrypted with a key in {}, and a \
              replica with another data_dir cannot use them. Give every replica the same secret_key.",

@@ -94,7 +94,7 @@ impl TryFrom<Written> for McpConfig {
             }
             (Some((name, arguments)), None) => Reach::Process(Program { name, arguments, env }),
             (None, Some(WebUrl(url))) => {
-                let headers = headers.iter().map(header).collect::<Result<_, _>>()?;
+                let headers = headers.iter().map(http_header).collect::<Result<_, _>>()?;
                 Reach::Http(Box::new(Site {
                     url,
                     headers,
@@ -109,7 +109,10 @@ impl TryFrom<Written> for McpConfig {
     }
 }
 
-fn header((name, value): (&String, &SecretString)) -> Result<(HeaderName, HeaderValue), String> {
+/// One entry of a table of headers. Its value is kept out of debug output.
+pub fn http_header(
+    (name, value): (&String, &SecretString),
+) -> Result<(HeaderName, HeaderValue), String> {
     let parsed = name.parse().ok().zip(HeaderValue::from_str(value.expose_secret()).ok());
     let (name, mut value) = parsed.ok_or_else(|| {
         format!("the header `{name}` has characters that HTTP does not allow. Remove them.")

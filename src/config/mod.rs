@@ -12,14 +12,14 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::IgnoredAny};
 use teamhand_protocol::PersonId;
 
 pub use self::{
     document::{Document, Fault},
     environment::{Environment, read_text},
-    mcp::{McpConfig, Program, Reach, Site, WebUrl},
+    mcp::{McpConfig, Program, Reach, Site, WebUrl, http_header},
     sections::{
         AccessConfig, HttpConfig, Limits, Offer, PrivacyConfig, ServerName, StoreConfig, room,
         rooms,
@@ -180,6 +180,11 @@ impl Settings {
             bail!("{} is over 32 KiB, and goes into every request. Shorten it.", file.display());
         }
         read_text(&file).map(Some)
+    }
+
+    /// An empty one counts as none.
+    pub fn secret_key(&self) -> Option<&SecretString> {
+        self.config.secret_key.as_ref().filter(|key| !key.expose_secret().is_empty())
     }
 
     pub fn has_platform(&self) -> bool {

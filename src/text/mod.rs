@@ -7,7 +7,7 @@ pub mod ranking;
 mod secrets;
 pub mod tokens;
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::{borrow::Cow, fmt::Display, sync::LazyLock};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -34,6 +34,18 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
+/// The start of somebody's words, for one line of a terminal.
+pub fn printable_line(text: &str) -> String {
+    one_line(text, 400).replace(char::is_control, "")
+}
+
+/// As in "1 chunk" and "2 chunks". For English, and a noun whose plural adds an s.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    let ending = if count == "1" { "" } else { "s" };
+    format!("{count} {noun}{ending}")
+}
+
 /// A text without its quotes, and anything else as JSON.
 pub fn unquoted(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
@@ -46,7 +58,7 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         hash.update(part.as_ref());
         hash.update([0xff]);
     }
-    hash.finalize().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hash.finalize()[..12])
 }
 
 /// A Markdown block that shows the text as it is.

@@ -1,6 +1,6 @@
 //! A text as `read_file` numbers its lines.
 
-use super::tokens;
+use super::{counted, tokens};
 
 /// A longer line counts as several, so that a file of one huge line can be paged too.
 const TOKENS_IN_A_LINE: u64 = 100;
@@ -42,7 +42,7 @@ impl<'a> Pages<'a> {
         let shown = &rest[..fitting.count().max(1).min(rest.len())];
         let (next, total) = (first + shown.len(), self.lines.len());
         let position = match (shown.len(), next <= total) {
-            (0, _) => format!("The file has only {total} lines."),
+            (0, _) => format!("The file has only {}.", counted(total, "line")),
             (_, true) => {
                 format!("Lines {first} to {} of {total}. Read on with offset {next}.", next - 1)
             }

@@ -102,6 +102,7 @@ async fn what_init_writes_for_discord_passes_doctor_and_serves() {
     let world = World::with(&discord).await;
     let said = set_up_and_converse(&world, &discord, &["token", "guilds"]).await;
     assert_has!(said, "https://discord.com/oauth2/authorize?client_id=");
+    assert_eq!(said.lines().filter(|line| line.starts_with("4. ")).count(), 1, "{said}");
 }
 
 #[tokio::test]
@@ -293,6 +294,19 @@ async fn doctor_finds_rules_that_could_never_work() {
     let [idle, stranger] = &findings[..] else { panic!("{findings:#?}") };
     assert_has!(idle, "failed policy", "`shop_order_delete` matches no tool");
     assert_has!(stranger, "failed policy", "discord:42", "no [discord] section");
+}
+
+#[tokio::test]
+async fn doctor_warns_of_a_key_that_could_be_guessed() {
+    let world = World::new().await;
+    world.model.script([pings(), pings()]);
+    world.configure(r#"secret_key = "hunter2""#);
+    let findings = doctor(&world, &[]).await;
+    assert_has!(finding(&findings, "warning secret_key"), "fewer than 32", "openssl rand");
+    assert!(!findings.concat().contains("hunter2"));
+
+    world.configure(&format!("secret_key = {:?}", "5e".repeat(16)));
+    assert!(!doctor(&world, &[]).await.concat().contains("secret_key"));
 }
 
 #[tokio::test]

@@ -17,13 +17,16 @@ use std::{
 
 use anyhow::bail;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
+use secrecy::ExposeSecret;
 
 use self::finding::{Finding, Status};
 pub use self::platforms::Connect;
 use crate::{
     config::{Fault, Settings},
-    text::Secrets,
+    text::{Secrets, counted},
 };
+
+const SHORTEST_SOUND_KEY: usize = 32;
 
 type Check<'a> = LocalBoxFuture<'a, Vec<Finding>>;
 
@@ -82,7 +85,7 @@ async fn report(checks: Vec<Check<'_>>, secrets: &Secrets, json: bool) -> anyhow
     }
     let failed = findings.iter().filter(|finding| finding.status == Status::Failed).count();
     if failed > 0 {
-        bail!("{failed} of {} checks failed", findings.len());
+        bail!("{failed} of {} failed", counted(findings.len(), "check"));
     }
     Ok(())
 }
@@ -99,7 +102,18 @@ async fn configuration(patient: &Patient) -> Vec<Finding> {
             None => Finding::warning("configuration", "there is no file. Run `teamhand init`."),
         });
     }
+    findings.extend(short_key(settings));
     findings
+}
+
+fn short_key(settings: &Settings) -> Option<Finding> {
+    let length = settings.secret_key()?.expose_secret().chars().count();
+    let detail = format!(
+        "it has fewer than {SHORTEST_SOUND_KEY} characters, so whoever gets the store or a backup \
+         could guess it. Make one with `openssl rand -hex 32`. People then sign in to MCP servers \
+         again."
+    );
+    (length < SHORTEST_SOUND_KEY).then(|| Finding::warning("secret_key", detail))
 }
 
 impl Patient {

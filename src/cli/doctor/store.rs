@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::{Finding, Patient};
-use crate::store::{Store, Undelivered};
+use crate::{
+    store::{Store, Undelivered},
+    text::counted,
+};
 
 const RECENT_DAYS: u64 = 7;
 
@@ -42,9 +45,9 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
 
 /// It is only a warning, since the past cannot be mended and the cause may be gone.
 fn describe(Undelivered { room, cause, count }: &Undelivered) -> Finding {
-    let messages = if *count == 1 { "message" } else { "messages" };
+    let messages = counted(count, "message");
     let detail = format!(
-        "{count} {messages} from {room} could not be delivered in the last {RECENT_DAYS} days \
+        "{messages} from {room} could not be delivered in the last {RECENT_DAYS} days \
          ({cause}). Check that the bot is in that room and may post there."
     );
     Finding::warning("outbox", detail)

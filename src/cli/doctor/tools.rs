@@ -11,6 +11,7 @@ use crate::{
     schedules::Webhooks,
     skills::Skills,
     subagents::Definitions,
+    text::counted,
     tools::{Servers, ToolSet, Toolbox},
 };
 
@@ -28,9 +29,9 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     for (name, tools) in started {
         let outcome = tools.map(|tools| {
             let Some(tools) = tools else { return "answers, and each person signs in".to_owned() };
-            let count = tools.len();
+            let count = counted(tools.len(), "tool");
             all.extend(tools);
-            format!("starts, with {count} {}", if count == 1 { "tool" } else { "tools" })
+            format!("starts, with {count}")
         });
         let subject = format!("mcp.{name}");
         let outcome = outcome.map_err(|cause| cause.replacen(&format!("[{subject}]: "), "", 1));

@@ -20,7 +20,7 @@ use crate::{
     config::Settings,
     knowledge::{Filed, Knowledge, absolute},
     store::Store,
-    text::printable,
+    text::{counted, printable},
 };
 
 #[derive(Subcommand)]
@@ -122,8 +122,8 @@ async fn list(knowledge: &Knowledge, json: bool) -> anyhow::Result<()> {
     for Filed { filing, chunks, .. } in &documents {
         let closed =
             if knowledge.collections.has(&filing.collection) { "" } else { " (not configured)" };
-        let source = printable(&filing.source);
-        writeln!(stdout(), "{}{closed}\t{chunks:>5} chunks\t{source}", filing.collection)?;
+        let (size, source) = (counted(chunks, "chunk"), printable(&filing.source));
+        writeln!(stdout(), "{}{closed}\t{size:>12}\t{source}", filing.collection)?;
     }
     Ok(())
 }

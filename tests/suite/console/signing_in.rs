@@ -3,8 +3,11 @@
 use reqwest::{Method, header};
 
 use super::{Page, Tab, code_in, link_by_dm};
-use crate::rig::{
-    World, assert_has, bot::Bot, model::answers, on_both_stores, platforms::on_every_platform,
+use crate::{
+    rig::{
+        World, assert_has, bot::Bot, model::answers, on_both_stores, platforms::on_every_platform,
+    },
+    start_up::closed_port,
 };
 
 on_every_platform! {
@@ -134,4 +137,18 @@ async fn with_no_platform_it_serves_the_console_to_whoever_started_it() {
     me.say(&world, "hi").await;
     assert_has!(me.get("chat").await.body, "Hello from the browser.");
     assert_eq!(me.get("overview").await.status, 200);
+}
+
+#[tokio::test]
+async fn a_link_comes_with_a_warning_if_nothing_serves() {
+    let (world, (_socket, closed)) = (World::new().await, closed_port());
+    let bot = world.serve().await;
+    let origin = bot.logs("listening on ").await;
+    for (address, warns) in [(origin.trim_start_matches("http://"), false), (closed.as_str(), true)]
+    {
+        world.configure(&format!("http.listen = {address:?}"));
+        let printed = world.run(&["console", "slack:U0MEI"], "").await;
+        assert!(printed.succeeded && printed.stdout.contains("sign-in?code="), "{printed:#?}");
+        assert_eq!(printed.stderr.contains("does not answer"), warns, "{printed:#?}");
+    }
 }

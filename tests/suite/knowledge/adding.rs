@@ -58,6 +58,7 @@ on_both_stores! {
         std::fs::remove_dir_all(world.path("docs")).unwrap();
         assert_eq!(knowledge(world, &["remove", "docs"]).await, "Removed 2.\n");
         assert_eq!(found(world, "damson banana cherry").await, ["c.md"]);
+        assert_has!(knowledge(world, &["list"]).await, " 1 chunk\t");
         assert_eq!(world.database.tables_holding("damson").await, [""; 0]);
         assert_has!(world.run(&["knowledge", "remove", "docs"], "").await.stderr, "nothing was added from docs");
     }
