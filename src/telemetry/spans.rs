@@ -12,7 +12,10 @@ use opentelemetry_proto::tonic::{
 };
 use sha2::{Digest, Sha256};
 
-use crate::runs::{Kind, Standing, Step, Summary};
+use crate::{
+    model::Usage,
+    runs::{Kind, Standing, Step, Summary},
+};
 
 pub fn text(key: &str, value: impl ToString) -> KeyValue {
     attribute(key, Value::StringValue(value.to_string()))
@@ -39,6 +42,18 @@ fn with_error(mut span: Span, error: Option<&str>) -> Span {
     span.status =
         error.map(|error| Status { code: StatusCode::Error.into(), message: error.into() });
     span
+}
+
+fn usage_attributes(usage: Usage) -> impl Iterator<Item = KeyValue> {
+    let counts = [
+        ("gen_ai.usage.input_tokens", usage.input),
+        ("gen_ai.usage.output_tokens", usage.output),
+        ("gen_ai.usage.cache_read.input_tokens", usage.cache_read),
+        ("gen_ai.usage.cache_creation.input_tokens", usage.cache_write),
+    ];
+    let counts = counts.map(|(key, count)| attribute(key, Value::IntValue(count.cast_signed())));
+    let cost = usage.cost.map(|cost| attribute("gen_ai.usage.cost", Value::DoubleValue(cost)));
+    counts.into_iter().chain(cost)
 }
 
 /// `providers` has each model's, by its name.
@@ -101,20 +116,7 @@ pub fn spans(run: &Summary, steps: &[Step], providers: &HashMap<String, String>)
             Kind::Compaction => ("compact", SpanKind::Internal, Vec::new()),
             Kind::Message | Kind::Retry | Kind::Subagent => return None,
         };
-        if let Some(usage) = step.usage {
-            let counts = [
-                ("gen_ai.usage.input_tokens", usage.input),
-                ("gen_ai.usage.output_tokens", usage.output),
-                ("gen_ai.usage.cache_read.input_tokens", usage.cache_read),
-                ("gen_ai.usage.cache_creation.input_tokens", usage.cache_write),
-            ];
-            attributes.extend(
-                counts.map(|(key, count)| attribute(key, Value::IntValue(count.cast_signed()))),
-            );
-            attributes.extend(
-                usage.cost.map(|cost| attribute("gen_ai.usage.cost", Value::DoubleValue(cost))),
-            );
-        }
+        attributes.extend(step.usage.into_iter().flat_map(usage_attributes));
         let span = Span {
             trace_id: own.trace_id.clone(),
             span_id: id(format!("{}/{nth}", run.id), 8),

@@ -5,29 +5,29 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use opentelemetry_proto::tonic::{
     collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse},
     common::v1::InstrumentationScope,
     resource::v1::Resource,
-    trace::v1::{ResourceSpans, ScopeSpans},
+    trace::v1::{ResourceSpans, ScopeSpans, Span},
 };
 use prost::Message;
 use reqwest::{
     Client,
-    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
 };
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 
 use super::spans::{spans, text};
 use crate::{
-    config::WebUrl,
+    config::{WebUrl, http_header},
     model::{Endpoint, http_client},
     runs::timeline,
     store::Store,
-    text::one_line,
+    text::{counted, one_line},
 };
 
 const RUNS_AT_ONCE: u32 = 32;
@@ -70,12 +70,9 @@ impl Tracer {
             url.path().trim_end_matches('/').trim_end_matches("/v1/traces")
         ));
         let mut headers = HeaderMap::new();
-        for (name, value) in &config.otlp_headers {
-            let parsed = name
-                .parse::<HeaderName>()
-                .ok()
-                .zip(HeaderValue::from_str(value.expose_secret()).ok());
-            let (name, value) = parsed.with_context(|| format!("telemetry.otlp_headers: `{name}` has characters that HTTP does not allow. Remove them."))?;
+        for entry in &config.otlp_headers {
+            let (name, value) =
+                http_header(entry).map_err(|cause| anyhow!("telemetry.otlp_headers: {cause}"))?;
             headers.insert(name, value);
         }
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
@@ -107,6 +104,12 @@ impl Tracer {
                 &self.providers,
             ));
         }
+        self.send(self.request(all), runs.len()).await?;
+        store.mark_traced(&runs).await?;
+        Ok(runs.len() == RUNS_AT_ONCE as usize)
+    }
+
+    fn request(&self, spans: Vec<Span>) -> ExportTraceServiceRequest {
         let version = env!("CARGO_PKG_VERSION");
         let attributes =
             vec![text("service.name", &self.service), text("service.version", version)];
@@ -115,17 +118,17 @@ impl Tracer {
             version: version.into(),
             ..Default::default()
         };
-        let request = ExportTraceServiceRequest {
+        ExportTraceServiceRequest {
             resource_spans: vec![ResourceSpans {
                 resource: Some(Resource { attributes, ..Default::default() }),
-                scope_spans: vec![ScopeSpans {
-                    scope: Some(scope),
-                    spans: all,
-                    ..Default::default()
-                }],
+                scope_spans: vec![ScopeSpans { scope: Some(scope), spans, ..Default::default() }],
                 ..Default::default()
             }],
-        };
+        }
+    }
+
+    /// It fails only if the request is worth repeating. Any other refusal is logged.
+    async fn send(&self, request: ExportTraceServiceRequest, runs: usize) -> anyhow::Result<()> {
         let sending =
             self.http.post(self.url.clone()).headers(self.headers.clone()).timeout(TIME_TO_SEND);
         let response = sending.body(request.encode_to_vec()).send().await;
@@ -136,18 +139,18 @@ impl Tracer {
         ensure!(!RETRIED.contains(&status.as_u16()), "telemetry.otlp_url answered {status}");
         if !status.is_success() {
             tracing::error!(
-                "telemetry.otlp_url answered {status}, so the traces of {} runs are dropped. Check \
+                "telemetry.otlp_url answered {status}, so the traces of {} are dropped. Check \
                  that it takes OTLP over HTTP, and otlp_headers",
-                runs.len()
+                counted(runs, "run")
             );
         } else if let Ok(body) = response.bytes().await
             && let Ok(reply) = ExportTraceServiceResponse::decode(body)
             && let Some(rest) = reply.partial_success.filter(|it| it.rejected_spans > 0)
         {
-            let (count, why) = (rest.rejected_spans, one_line(&rest.error_message, 200));
-            tracing::warn!("telemetry.otlp_url rejected {count} spans: {why}");
+            let (count, why) =
+                (counted(rest.rejected_spans, "span"), one_line(&rest.error_message, 200));
+            tracing::warn!("telemetry.otlp_url rejected {count}: {why}");
         }
-        store.mark_traced(&runs).await?;
-        Ok(runs.len() == RUNS_AT_ONCE as usize)
+        Ok(())
     }
 }

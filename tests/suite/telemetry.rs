@@ -2,9 +2,12 @@
 
 use std::{collections::HashSet, io::Read, path::Path, sync::Arc};
 
-use axum::{Router, body::Bytes, routing::post};
+use axum::{Router, body::Bytes, http::StatusCode, routing::post};
 use opentelemetry_proto::tonic::{
-    collector::trace::v1::ExportTraceServiceRequest, common::v1::any_value::Value as Attribute,
+    collector::trace::v1::{
+        ExportTracePartialSuccess, ExportTraceServiceRequest, ExportTraceServiceResponse,
+    },
+    common::v1::any_value::Value as Attribute,
     trace::v1::Span,
 };
 use prost::Message;
@@ -67,6 +70,26 @@ impl Collector {
         within_patience("the collector's port", opening).await;
         Self { url: format!("http://{address}"), spans, _process: process }
     }
+}
+
+/// Has the world send its traces to a receiver that gives the first request this reply, and accepts
+/// the others. Returns the spans of each request.
+async fn receiver(world: &World, status: u16, reply: Vec<u8>) -> watch::Receiver<Vec<Vec<Span>>> {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    world.configure(&format!("telemetry.otlp_url = \"http://{}\"", listener.local_addr().unwrap()));
+    let (kept, requests) = watch::channel(Vec::<Vec<Span>>::new());
+    let (kept, first) = (Arc::new(kept), (StatusCode::from_u16(status).unwrap(), reply));
+    let keep = move |body: Bytes| {
+        let resources = ExportTraceServiceRequest::decode(&body[..]).unwrap().resource_spans;
+        let scopes = resources.into_iter().flat_map(|it| it.scope_spans);
+        kept.send_modify(|requests| requests.push(scopes.flat_map(|it| it.spans).collect()));
+        let is_first = kept.borrow().len() == 1;
+        std::future::ready(if is_first { first.clone() } else { (StatusCode::OK, Vec::new()) })
+    };
+    tokio::spawn(
+        axum::serve(listener, Router::new().route("/v1/traces", post(keep))).into_future(),
+    );
+    requests
 }
 
 fn attribute(span: &Span, key: &str) -> Option<Attribute> {
@@ -158,6 +181,60 @@ on_both_stores! {
             "teamhand_mcp_connected{server=\"shop\"} 1\n",
         );
     }
+}
+
+#[tokio::test]
+async fn a_trace_is_sent_again_only_after_a_status_that_allows_it() {
+    let partial = ExportTracePartialSuccess { rejected_spans: 1, error_message: "too old".into() };
+    let partial = ExportTraceServiceResponse { partial_success: Some(partial) }.encode_to_vec();
+    for (status, reply, logged, sends) in [
+        (429, Vec::new(), "otlp_url answered 429", 2),
+        (503, Vec::new(), "otlp_url answered 503", 2),
+        (400, Vec::new(), "the traces of 1 run are dropped", 1),
+        (500, Vec::new(), "the traces of 1 run are dropped", 1),
+        (200, partial, "rejected 1 span: too old", 1),
+    ] {
+        let world = World::new().await;
+        let requests = receiver(&world, status, reply).await;
+        world.model.script([answers("Hello.")]);
+        let (bot, chat) = (world.serve().await, &world.slack);
+        is_told(chat, &chat.dm("mei", "hi").await, "Hello.").await;
+        bot.logs(logged).await;
+        if sends > 1 {
+            // As if its minute had passed.
+            let hurry = "UPDATE runs SET trace_at = 1 WHERE trace_at IS NOT NULL RETURNING id";
+            assert_eq!(world.database.texts(hurry).await.len(), 1, "{status}");
+        }
+        world.until_none("SELECT id FROM runs WHERE trace_at IS NOT NULL").await;
+
+        let requests = requests.borrow().clone();
+        assert_eq!(requests.len(), sends, "{status}");
+        assert_eq!(requests.first(), requests.last());
+    }
+}
+
+#[tokio::test]
+async fn a_run_that_goes_on_with_a_halted_one_joins_its_trace() {
+    let world = World::new().await;
+    let mut requests = receiver(&world, 200, Vec::new()).await;
+    world.configure("limits.steps_per_run = 2");
+    world.model.script([1, 2].map(|id| calls("shop__order_get", json!({"id": id}))));
+    world.model.respond_with(|_| answers("That is all."));
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    let dm = chat.dm("mei", "look everything up").await;
+    chat.click("mei", &next_card(chat, &dm).await, "Continue").await;
+
+    let is_a_run = |span: &&Span| span.name == "invoke_agent main";
+    let has_both = |all: &Vec<Vec<Span>>| all.iter().flatten().filter(is_a_run).count() == 2;
+    let spans = within_patience("both runs", requests.wait_for(has_both)).await.unwrap().concat();
+    let run = |outcome: &str| {
+        let outcome = Some(Attribute::StringValue(outcome.into()));
+        spans.iter().find(|span| attribute(span, "teamhand.run.outcome") == outcome).unwrap()
+    };
+    let (halted, continued) = (run("halted"), run("answered"));
+    assert!(halted.parent_span_id.is_empty());
+    assert_eq!(continued.parent_span_id, halted.span_id);
+    assert!(spans.iter().all(|span| span.trace_id == halted.trace_id));
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The console's chat and its pages, without scripts.
 
-use reqwest::multipart::Form;
+use reqwest::multipart::{Form, Part};
 use serde_json::json;
 
 use super::{Tab, with_file};
@@ -102,4 +102,30 @@ async fn a_message_that_is_sent_again_is_answered_once_and_one_that_is_too_large
 
     assert_has!(refused.body, "Nothing was sent", "20 MiB");
     assert_eq!(mei.get("chat").await.all(r#"class="post (\w+)"#), ["own", "answer"]);
+}
+
+fn files_of(sizes: &[usize]) -> Form {
+    sizes.iter().enumerate().fold(Form::new(), |form, (nth, size)| {
+        form.part("file", Part::bytes(vec![b'a'; *size]).file_name(format!("{nth}.txt")))
+    })
+}
+
+#[tokio::test]
+async fn an_upload_is_bounded_in_its_text_its_number_of_files_and_its_whole_size() {
+    let world = World::new().await;
+    world.model.script([answers("All ten came.")]);
+    let bot = world.serve().await;
+    let mei = Tab::of(&world, &bot, "slack:U0MEI").await;
+    let long_text = Form::new().text("text", "a".repeat((1 << 20) + 1));
+    // Each of the three fits. With the form around them they are just over 50 MiB.
+    for form in [long_text, files_of(&[1; 11]), files_of(&[20 << 20, 20 << 20, 10 << 20])] {
+        let refused = mei.send(form).await;
+        assert_eq!(refused.status, 413);
+        assert_has!(refused.body, "Nothing was sent");
+    }
+    assert_eq!(mei.get("chat").await.all(r#"class="post (\w+)"#), [""; 0]);
+
+    assert_eq!(mei.send(files_of(&[1; 10]).text("text", "read these")).await.status, 303);
+    world.settled().await;
+    assert_has!(mei.get("chat").await.body, "All ten came.");
 }
