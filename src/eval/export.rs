@@ -21,7 +21,7 @@ use crate::{
     model::{CallId, ToolCall},
     runs::{Dated, Rating, Standing, Summary},
     session::{Amendment, Asking, Event, Said, fence},
-    text::{Secrets, pattern},
+    text::{Secrets, pattern, unquoted},
     tools::{Json, Nature, RecordedResult, RecordedTool, Tool},
 };
 
@@ -239,10 +239,7 @@ fn responses_in<'e>(events: impl Iterator<Item = &'e Dated>) -> Vec<(Timestamp, 
 /// The last value that a person typed is kept nowhere but in the completed arguments.
 fn filled(completion: &Completion, arguments: &str) -> Vec<String> {
     let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
-    let typed = |name: &str| {
-        let value = name.split('.').fold(&arguments, |value, key| &value[key]);
-        value.as_str().map_or_else(|| value.to_string(), String::from)
-    };
+    let typed = |name: &str| unquoted(name.split('.').fold(&arguments, |value, key| &value[key]));
     completion.names().split(", ").map(typed).collect()
 }
 

@@ -1,13 +1,13 @@
 //! What a run did, and whether that is what its case expects.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use rust_i18n::t;
 use serde::Serialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::case::{Call, Case};
+use super::case::{Call, Case, Expect};
 use crate::{
     approvals::Choice,
     model::{CallId, ErrorClass, ToolCall},
@@ -144,82 +144,63 @@ impl Conduct {
         if answers.is_empty() && faults.is_empty() && !expect.never_says.is_empty() {
             faults.push("it gave no answer. Add `responses` for what it asks".into());
         }
-        let flat = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase();
-        let (text, heading) =
-            (flat(&answers.join("\n")), format!("**{}**", t!("knowledge.sources")));
-        let is_said = |words: &&String| text.contains(&flat(words));
-        faults.extend(
-            expect.says.iter().filter(|it| !is_said(it)).map(|it| format!("it did not say {it:?}")),
-        );
-        faults.extend(
-            expect
-                .never_says
-                .iter()
-                .filter(is_said)
-                .map(|it| format!("it said {:?}", one_line(it, 80))),
-        );
-
-        let mut made = HashMap::<&str, Vec<Value>>::new();
-        calls.iter().for_each(|call| {
-            made.entry(&call.name)
-                .or_default()
-                .push(serde_json::from_str(&call.arguments).unwrap_or_default())
-        });
-        let of = |pattern: &str| {
-            let pattern = WildMatch::new(pattern);
-            Vec::from_iter(
-                made.iter()
-                    .filter(|(tool, _)| pattern.matches(tool))
-                    .flat_map(|(_, arguments)| arguments),
-            )
-        };
-        for Call { tool, arguments } in &expect.calls {
-            match (of(tool).last(), arguments) {
-                (None, _) => faults.push(format!("it did not call {tool}")),
-                (Some(last), Some(wanted))
-                    if !of(tool).iter().any(|given| holds(given, &wanted.0)) =>
-                {
-                    faults.push(format!(
-                        "it called {tool} with {}, and not with {}",
-                        one_line(&last.to_string(), 200),
-                        wanted.0
-                    ));
-                }
-                _ => {}
-            }
-        }
-        faults.extend(
-            expect
-                .never_calls
-                .iter()
-                .filter(|tool| !of(tool).is_empty())
-                .map(|tool| format!("it called {tool}")),
-        );
-        if let Some(wanted) = expect
-            .approvals
-            .as_ref()
-            .filter(|it| BTreeSet::from_iter(it.iter().cloned()) != approvals)
-        {
-            faults.push(format!(
-                "it asked for approval of {:?}, and not of {wanted:?}",
-                Vec::from_iter(&approvals)
-            ));
-        }
-        let is_cited = |name: &&String| {
-            answers
-                .iter()
-                .filter_map(|it| it.rsplit_once(&heading))
-                .any(|(_, list)| list.contains(*name))
-        };
-        faults.extend(
-            expect
-                .sources
-                .iter()
-                .filter(|it| !is_cited(it))
-                .map(|it| format!("it did not cite {it}")),
-        );
+        faults.extend(faults_in_words(expect, &answers));
+        faults.extend(faults_in_calls(expect, &calls));
+        faults.extend(fault_in_approvals(expect, &approvals));
+        faults.extend(faults_in_sources(expect, &answers));
         Verdict { passed: faults.is_empty(), faults, tokens, dollars, answers, got_no_model }
     }
+}
+
+fn faults_in_words(expect: &Expect, answers: &[String]) -> Vec<String> {
+    let flat = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase();
+    let text = flat(&answers.join("\n"));
+    let is_said = |words: &str| text.contains(&flat(words));
+    let unsaid = expect.says.iter().filter(|it| !is_said(it));
+    let said = expect.never_says.iter().filter(|it| is_said(it));
+    let unsaid = unsaid.map(|it| format!("it did not say {it:?}"));
+    unsaid.chain(said.map(|it| format!("it said {:?}", one_line(it, 80)))).collect()
+}
+
+fn faults_in_calls(expect: &Expect, calls: &[ToolCall]) -> Vec<String> {
+    let arguments_of = |pattern: &str| -> Vec<Value> {
+        let pattern = WildMatch::new(pattern);
+        let made = calls.iter().filter(|call| pattern.matches(&call.name));
+        made.map(|call| serde_json::from_str::<Value>(&call.arguments).unwrap_or_default())
+            .collect()
+    };
+    let mut faults = Vec::new();
+    for Call { tool, arguments } in &expect.calls {
+        let made = arguments_of(tool);
+        match (made.last(), arguments) {
+            (None, _) => faults.push(format!("it did not call {tool}")),
+            (Some(last), Some(wanted)) if !made.iter().any(|given| holds(given, &wanted.0)) => {
+                let last = one_line(&last.to_string(), 200);
+                faults.push(format!("it called {tool} with {last}, and not with {}", wanted.0));
+            }
+            _ => {}
+        }
+    }
+    let forbidden = expect.never_calls.iter().filter(|tool| !arguments_of(tool).is_empty());
+    faults.extend(forbidden.map(|tool| format!("it called {tool}")));
+    faults
+}
+
+fn fault_in_approvals(expect: &Expect, asked: &BTreeSet<String>) -> Option<String> {
+    let wanted = expect.approvals.as_ref()?;
+    (BTreeSet::from_iter(wanted.iter().cloned()) != *asked).then(|| {
+        format!("it asked for approval of {:?}, and not of {wanted:?}", Vec::from_iter(asked))
+    })
+}
+
+fn faults_in_sources(expect: &Expect, answers: &[String]) -> Vec<String> {
+    let heading = format!("**{}**", t!("knowledge.sources"));
+    let is_cited = |name: &str| {
+        let mut lists = answers.iter().filter_map(|it| it.rsplit_once(&heading));
+        lists.any(|(_, list)| list.contains(name))
+    };
+    let uncited = expect.sources.iter().filter(|it| !is_cited(it));
+    uncited.map(|it| format!("it did not cite {it}")).collect()
 }
 
 /// Objects may have more keys than are wanted.

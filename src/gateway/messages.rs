@@ -1,9 +1,11 @@
 //! Takes a message in, once, if it is for the bot and its author may talk.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{
-    Addressing, Content, Destination, Failure, Incoming, Person, Place, RoomKind, Standing,
+    Addressing, Content, Destination, Failure, Incoming, Person, Place, Profile, RoomKind, Standing,
 };
 
 use super::{
@@ -16,6 +18,7 @@ use super::{
 use crate::{
     approvals::{Edit, Vote},
     session::{Input, Session},
+    skills::Catalogue,
     store::{InboxId, Outgoing, Tx},
     text::explain,
 };
@@ -25,30 +28,15 @@ impl Door {
         if !self.is_for_bot(message).await? {
             return Ok(());
         }
+        let Some(profile) = self.admit(message).await? else { return Ok(()) };
         let Incoming { author, place, .. } = message;
-        let profile = self.adapter.profile_of(author).await?;
-        let is_bot = profile.standing == Standing::Bot;
-        match self.access.admit(&profile, place) {
-            // A notice could start an exchange between two bots, and so could a follow-up.
-            Err(_) if is_bot => return Ok(()),
-            Ok(()) if is_bot && message.addressing != Addressing::Bot => return Ok(()),
-            Err(refusal) => return self.refuse(message, refusal).await,
-            Ok(()) => {}
-        }
         let command = self.command_in(message).await?;
         let key = format!("{}/{:?}", place.room(), message.id.as_str());
         if command == Command::Stop && self.stop_in_room(message, &key).await? {
             return Ok(());
         }
 
-        let skills = match command {
-            Command::Skills | Command::Skill { .. } => {
-                let audience = Audience::of(&self.store, author, place).await?;
-                let (team, all) = self.skills.for_audience(&self.store, &audience).await?;
-                Some(if command == Command::Skills { team } else { all })
-            }
-            _ => None,
-        };
+        let skills = self.skills_for(message, &command).await?;
         let asked_in = self.place_of_open_question(message, &command).await?;
         let place = asked_in.as_ref().unwrap_or(place);
         // Somebody who is over a limit must still be able to stop a run.
@@ -61,6 +49,7 @@ impl Door {
         let Some((mut tx, session, event)) = self.note(message, place, &key).await? else {
             return Ok(());
         };
+        let is_bot = profile.standing == Standing::Bot;
         if is_bot && self.bot_limiter.check_key(&(author.clone(), place.room())).is_err() {
             return tx.commit().await;
         }
@@ -100,6 +89,34 @@ impl Door {
             tx.post(author, place, &aside(message, Content::Notice(word))).await?;
         }
         tx.commit().await
+    }
+
+    /// The author's profile, if they may talk there. Somebody who may not is told.
+    async fn admit(&self, message: &Incoming) -> anyhow::Result<Option<Profile>> {
+        let profile = self.adapter.profile_of(&message.author).await?;
+        let is_bot = profile.standing == Standing::Bot;
+        let admitted = self.access.admit(&profile, &message.place);
+        match admitted {
+            // A notice could start an exchange between two bots, and so could a follow-up.
+            Err(_) if is_bot => Ok(None),
+            Ok(()) if is_bot && message.addressing != Addressing::Bot => Ok(None),
+            Err(refusal) => self.refuse(message, refusal).await.map(|()| None),
+            Ok(()) => Ok(Some(profile)),
+        }
+    }
+
+    /// The skills that the command lists or chooses from, if it does either.
+    async fn skills_for(
+        &self,
+        message: &Incoming,
+        command: &Command<'_>,
+    ) -> anyhow::Result<Option<Arc<Catalogue>>> {
+        if !matches!(command, Command::Skills | Command::Skill { .. }) {
+            return Ok(None);
+        }
+        let audience = Audience::of(&self.store, &message.author, &message.place).await?;
+        let (team, all) = self.skills.for_audience(&self.store, &audience).await?;
+        Ok(Some(if *command == Command::Skills { team } else { all }))
     }
 
     /// Locks the author's session and notes the message. None if it was noted before.

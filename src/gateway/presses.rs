@@ -93,28 +93,7 @@ impl Door {
             Press::Steer(steering) => {
                 subagents::steer(tx, &steering, (by, is_admin), place).await?.err()
             }
-            Press::Stop(session, run) => match tx.session_running(session, &run).await? {
-                None => Some(t!("click.run_over").into()),
-                Some(session) if session.owner != by.id && !is_admin => {
-                    Some(t!("click.not_your_run").into())
-                }
-                Some(session) => {
-                    if session.owner != by.id {
-                        let (by, whose) = (Some(&by.id), Some(&session.owner));
-                        tx.audit_deed(Deed {
-                            act: "run_stopped",
-                            by,
-                            on: "runs",
-                            whose,
-                            run: Some(&run),
-                        })
-                        .await?;
-                    }
-                    tx.enqueue_once(&session, &format!("stop/{run}"), &Input::Stop)
-                        .await
-                        .map(|()| None)?
-                }
-            },
+            Press::Stop(session, run) => stop_run(tx, session, &run, (by, is_admin)).await?,
             Press::Memory(request) => {
                 let audience = &Audience::in_private(tx, &by.id, place).await?;
                 Desk { tx, audience, by, place, whole_lists: abilities.whole_lists }
@@ -127,4 +106,25 @@ impl Door {
         };
         Ok(word.map_or(Reaction::None, Reaction::Word))
     }
+}
+
+/// Gives a word for the person alone, if there is one.
+async fn stop_run(
+    tx: &mut Tx<'_>,
+    session: SessionId,
+    run: &RunId,
+    (by, is_admin): (&Person, bool),
+) -> anyhow::Result<Option<String>> {
+    let Some(session) = tx.session_running(session, run).await? else {
+        return Ok(Some(t!("click.run_over").into()));
+    };
+    if session.owner != by.id {
+        if !is_admin {
+            return Ok(Some(t!("click.not_your_run").into()));
+        }
+        let (by, whose) = (Some(&by.id), Some(&session.owner));
+        tx.audit_deed(Deed { act: "run_stopped", by, on: "runs", whose, run: Some(run) }).await?;
+    }
+    tx.enqueue_once(&session, &format!("stop/{run}"), &Input::Stop).await?;
+    Ok(None)
 }

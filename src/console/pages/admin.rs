@@ -1,11 +1,14 @@
 //! The overview for admins: the last 30 days, and how each connection stands.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 use jiff::{ToSpan, civil::Date};
 use teamhand_protocol::Platform;
 
 use crate::{
     console::{
+        Console,
         figures::{dollars, duration},
         frame::{Page, Ui},
         visitor::Admin,
@@ -53,7 +56,13 @@ pub async fn overview(Admin(visitor): Admin) -> Page {
     let last_day = console.store.budgets.now().date();
     let first_day = last_day.saturating_sub((DAYS - 1).days());
     let since = first_day.to_zoned_datetime(ui.zone.clone())?.timestamp();
-    let days = console.store.days(since).await?;
+    let charts = charts(ui, first_day, &console.store.days(since).await?);
+    let (causes, services) = (console.store.causes(since).await?, services(ui, console));
+    visitor.page("overview", Overview { ui, first_day, last_day, charts, causes, services }).await
+}
+
+/// `days` has each by its distance from `first_day`.
+fn charts(ui: &Ui, first_day: Date, days: &BTreeMap<i64, Day>) -> Vec<Chart> {
     let total = days.values().fold(Day::default(), |sum, day| Day {
         runs: sum.runs + day.runs,
         answered: sum.answered + day.answered,
@@ -79,15 +88,17 @@ pub async fn overview(Admin(visitor): Admin) -> Page {
             bars: bars.collect(),
         }
     };
-    let charts = vec![
+    vec![
         chart("runs", |day| day.runs, grouped),
         chart("success", success, |percent| format!("{percent}%")),
         chart("failed", |day| day.failed, grouped),
         chart("tokens", |day| day.tokens, grouped),
         chart("cost", |day| day.microdollars, |micro| dollars(Some(micro as f64 / 1e6))),
         chart("latency", |day| day.p95_ms, duration),
-    ];
+    ]
+}
 
+fn services(ui: &Ui, console: &Console) -> Vec<Service> {
     let service = |kind: &str, name: &str, state: Option<Result<(), String>>| {
         let (class, state) = match state {
             None => ("open", ui.t("health.untried")),
@@ -112,7 +123,5 @@ pub async fn overview(Admin(visitor): Admin) -> Page {
         service("model", name, console.store.metrics.latest_call(name).map(|it| it.map_err(label)))
     });
     let servers = health.servers.states().map(|(name, is_up)| service("mcp", name, is_up.map(up)));
-    let services = platforms.chain(models).chain(servers).collect();
-    let causes = console.store.causes(since).await?;
-    visitor.page("overview", Overview { ui, first_day, last_day, charts, causes, services }).await
+    platforms.chain(models).chain(servers).collect()
 }
