@@ -93,12 +93,8 @@ impl Store {
         afterwards: Afterwards,
     ) -> anyhow::Result<Option<Verdict>> {
         let session = &lease.session;
-        let count = i64::try_from(change.events.len())?;
-        let events = || change.events.iter().map(|(_, event)| event);
-        let base = events().rposition(Event::is_base).map(i64::try_from).transpose()?;
-        let is_summarised =
-            matches!(events().rfind(|event| event.is_base()), Some(Event::Compacted { .. }));
-        let progressed = events().any(Event::is_progress) || afterwards == Afterwards::Rest;
+        let progressed = change.events.iter().any(|(_, event)| event.is_progress())
+            || afterwards == Afterwards::Rest;
 
         let mut tx = self.begin().await?;
         if let Some(end) = &change.firing_end {
@@ -107,78 +103,10 @@ impl Store {
         if !session.lineage.is_empty() {
             tx.lock(session).await?;
         }
-        let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
-                base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7, last_commit = $9,
-                summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
-            WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now")
-        .int(session.id.0)
-        .int(lease.fence)
-        .int(count)
-        .int(self.lease_ms())
-        .int(base)
-        .int(i64::from(!progressed))
-        .maybe_text(run)
-        .maybe_text(is_summarised.then(|| random_code(16)))
-        .text(&change.stamp.0);
-        let fenced = fenced.row(tx.on()).await?.ok_or(LeaseLost)?;
-        let (first_seq, now) = (fenced.int("last_seq")? - count + 1, fenced.int("now")?);
-
-        for (seq, (run, event)) in (first_seq..).zip(&change.events) {
-            sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
-                VALUES ($1, $2, $3, $4, $5, $6, $7)")
-            .int(session.id.0)
-            .int(seq)
-            .text(&session.owner)
-            .text(session.place.room())
-            .maybe_text(run.as_ref())
-            .json(event)?
-            .int(now)
-            .run(tx.on())
-            .await?;
-        }
-        tx.note_runs(session, change, (first_seq, now)).await?;
-        for input in &change.taken {
-            sql("UPDATE inbox SET input = NULL WHERE id = $1").int(input.0).run(tx.on()).await?;
-        }
-        for edit in &change.scheduled {
-            tx.edit_schedule(edit).await?;
-        }
-        for (change, undo) in &change.remembered {
-            tx.remember(&session.owner, change).await?;
-            if let Some(code) = undo {
-                tx.keep_undo(session, code, change).await?;
-            }
-        }
-        for approval in &change.asked {
-            tx.open_approval(session, approval).await?;
-        }
-        for changes in &change.files {
-            for path in &changes.deleted {
-                tx.delete_file(session, path).await?;
-            }
-            for file in &changes.written {
-                tx.save_file(session, file).await?;
-            }
-        }
-        if !change.files.is_empty() {
-            tx.trim_results(session).await?;
-            // Many files can take a good part of the lease to write.
-            let renew = sql("UPDATE sessions SET due_at = NOW_MS + $1 WHERE id = $2");
-            renew.int(self.lease_ms()).int(session.id.0).run(tx.on()).await?;
-        }
-        for outgoing in &change.mail {
-            tx.post(&session.owner, &session.place, outgoing).await?;
-        }
-        for entry in &change.audit {
-            tx.audit(session, entry).await?;
-        }
-        // After the mail, which may hold the first version of a card that is withdrawn here.
-        for approval in &change.withdrawn {
-            crate::approvals::withdraw(&mut tx, approval).await?;
-        }
-        for skill in &change.skills {
-            tx.save_skill(session, skill).await?;
-        }
+        let start = tx.prove_lease(lease, run, change, progressed).await?;
+        tx.append(session, change, start).await?;
+        tx.note_runs(session, change, start).await?;
+        tx.keep_effects(session, change).await?;
         tx.direct_subagents(session, &change.family).await?;
         let rests =
             afterwards != Afterwards::KeepWorking && tx.release(session, afterwards).await?;
@@ -197,6 +125,115 @@ impl Store {
 }
 
 impl Tx<'_> {
+    /// Renews it and makes room for the events. Gives the first one's seq, and the time.
+    async fn prove_lease(
+        &mut self,
+        lease: &Lease,
+        run: Option<&RunId>,
+        change: &Change,
+        progressed: bool,
+    ) -> anyhow::Result<(i64, i64)> {
+        let count = i64::try_from(change.events.len())?;
+        let events = || change.events.iter().map(|(_, event)| event);
+        let base = events().rposition(Event::is_base).map(i64::try_from).transpose()?;
+        let is_summarised =
+            matches!(events().rfind(|event| event.is_base()), Some(Event::Compacted { .. }));
+        let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
+                base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7, last_commit = $9,
+                summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
+            WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now")
+        .int(lease.session.id.0)
+        .int(lease.fence)
+        .int(count)
+        .int(self.store.lease_ms())
+        .int(base)
+        .int(i64::from(!progressed))
+        .maybe_text(run)
+        .maybe_text(is_summarised.then(|| random_code(16)))
+        .text(&change.stamp.0);
+        let fenced = fenced.row(self.on()).await?.ok_or(LeaseLost)?;
+        Ok((fenced.int("last_seq")? - count + 1, fenced.int("now")?))
+    }
+
+    /// Four events to a statement, since most steps have no more.
+    async fn append(
+        &mut self,
+        session: &Session,
+        change: &Change,
+        (first_seq, now): (i64, i64),
+    ) -> anyhow::Result<()> {
+        for (seq, events) in (first_seq..).step_by(4).zip(change.events.chunks(4)) {
+            let mut insert =
+                sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
+                SELECT $1, $2 + column1, $3, $4, column2, column3, $5
+                FROM (VALUES (0, $6, $7), (1, $8, $9), (2, $10, $11), (3, $12, $13)) AS events
+                WHERE column3 IS NOT NULL")
+                .int(session.id.0)
+                .int(seq)
+                .text(&session.owner)
+                .text(session.place.room())
+                .int(now);
+            for nth in 0..4 {
+                insert = match events.get(nth) {
+                    Some((run, event)) => insert.maybe_text(run.as_ref()).json(event)?,
+                    None => insert.maybe_text(None::<&str>).maybe_text(None::<&str>),
+                };
+            }
+            insert.run(self.on()).await?;
+        }
+        for input in &change.taken {
+            sql("UPDATE inbox SET input = NULL WHERE id = $1").int(input.0).run(self.on()).await?;
+        }
+        Ok(())
+    }
+
+    async fn keep_effects(&mut self, session: &Session, change: &Change) -> anyhow::Result<()> {
+        for edit in &change.scheduled {
+            self.edit_schedule(edit).await?;
+        }
+        for (change, undo) in &change.remembered {
+            self.remember(&session.owner, change).await?;
+            if let Some(code) = undo {
+                self.keep_undo(session, code, change).await?;
+            }
+        }
+        for approval in &change.asked {
+            self.open_approval(session, approval).await?;
+        }
+        if !change.files.is_empty() {
+            self.change_files(session, &change.files).await?;
+        }
+        for outgoing in &change.mail {
+            self.post(&session.owner, &session.place, outgoing).await?;
+        }
+        for entry in &change.audit {
+            self.audit(session, entry).await?;
+        }
+        // After the mail, which may hold the first version of a card that is withdrawn here.
+        for approval in &change.withdrawn {
+            crate::approvals::withdraw(self, approval).await?;
+        }
+        for skill in &change.skills {
+            self.save_skill(session, skill).await?;
+        }
+        Ok(())
+    }
+
+    async fn change_files(&mut self, session: &Session, all: &[Changes]) -> anyhow::Result<()> {
+        for changes in all {
+            for path in &changes.deleted {
+                self.delete_file(session, path).await?;
+            }
+            for file in &changes.written {
+                self.save_file(session, file).await?;
+            }
+        }
+        self.trim_results(session).await?;
+        // Many files can take a good part of the lease to write.
+        let renew = sql("UPDATE sessions SET due_at = NOW_MS + $1 WHERE id = $2");
+        renew.int(self.store.lease_ms()).int(session.id.0).run(self.on()).await.map(drop)
+    }
+
     async fn keep_accounts(
         &mut self,
         session: &Session,

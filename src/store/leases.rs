@@ -41,7 +41,7 @@ impl Store {
         .text(route)
         .int(i64::try_from(most)?)
         .int(self.horizon())
-.int(i64::from(retakes_own));
+        .int(i64::from(retakes_own));
         let rows = claim.rows(self.on()).await?;
         rows.iter()
             .map(|row| {

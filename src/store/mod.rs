@@ -6,7 +6,6 @@ mod audit;
 mod backlog;
 pub mod backup;
 mod cache;
-mod console;
 mod counts;
 mod erasure;
 mod files;
@@ -22,6 +21,9 @@ mod memories;
 mod open;
 mod outages;
 mod outbox;
+mod parcels;
+mod passes;
+mod postgres;
 mod quiet;
 mod retention;
 mod runs;
@@ -31,8 +33,11 @@ mod spending;
 mod sql;
 mod sqlite;
 mod subagents;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod turns;
+mod web_posts;
 
 use std::{
     sync::{Arc, atomic::AtomicI64},
@@ -40,14 +45,12 @@ use std::{
 };
 
 use secrecy::ExposeSecret;
-use sqlx::{PgPool, Postgres, Transaction};
 use teamhand_protocol::Route;
 use tokio::sync::{Semaphore, watch};
 
 pub use self::{
     accounts::SealedAccount,
     audit::{Act, Audit, AuditFilter, AuditLine, Deed},
-    console::{LIFE_OF_A_SESSION, WebPost},
     counts::Count,
     files::{Entry, File},
     history::Remark,
@@ -57,16 +60,18 @@ pub use self::{
     leases::{Lease, LeaseLost},
     ledger::Spend,
     outages::{Stamp, is_outage, sit_out},
-    outbox::{Outgoing, Parcel, Undelivered},
+    outbox::Outgoing,
+    parcels::{Parcel, Undelivered},
+    passes::LIFE_OF_A_SESSION,
     quiet::{MOST_MESSAGES, Quiet, Reading},
     retention::RetentionConfig,
     skills::{NewSkill, OfferId, SkillVersion},
     spending::{Grouping, Holder, UsageLine},
     subagents::{Spawn, Stopping},
+    web_posts::WebPost,
 };
 use self::{
     cache::Cache,
-    outages::within,
     sql::{On, sql},
     turns::Process,
 };
@@ -79,13 +84,14 @@ use crate::{
 
 /// Room for building an index, or for deleting much.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(3_600);
+const DAY_MS: i64 = 86_400_000;
 /// Thousands of runs can get their replies together. They wait here, where it takes little memory.
 const COMMITS_AT_ONCE: usize = 256;
 
 #[derive(Clone)]
 enum Pool {
     Sqlite(Arc<sqlite::Sqlite>),
-    Postgres(PgPool),
+    Postgres(postgres::Postgres),
 }
 
 impl Pool {
@@ -210,9 +216,7 @@ impl Store {
     pub async fn begin(&self) -> anyhow::Result<Tx<'_>> {
         let open = match &self.pool {
             Pool::Sqlite(pool) => Open::Sqlite(pool.begin().await?),
-            Pool::Postgres(pool) => {
-                Open::Postgres(within(self.time_limit, Box::pin(pool.begin())).await?)
-            }
+            Pool::Postgres(pool) => Open::Postgres(Box::pin(pool.begin(self.time_limit)).await?),
         };
         Ok(Tx {
             open,
@@ -240,7 +244,7 @@ impl Store {
 
 enum Open {
     Sqlite(sqlite::Transaction),
-    Postgres(Transaction<'static, Postgres>),
+    Postgres(postgres::Link),
 }
 
 /// A transaction. Dropping it undoes it. Every one that touches a session locks that session's
@@ -277,7 +281,7 @@ impl Tx<'_> {
             // The claim that answers a bell then shares this one's sync, and stands or falls with it.
             Open::Sqlite(tx) => tx.commit(ring).await?,
             Open::Postgres(tx) => {
-                within(self.store.time_limit, Box::pin(tx.commit())).await.map(|()| ring())?
+                Box::pin(tx.commit(self.store.time_limit)).await.map(|()| ring())?
             }
         }
         self.observed.into_iter().for_each(|it| self.store.metrics.count(it));

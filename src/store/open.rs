@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, SqlSafeStr,
+    AssertSqlSafe, ConnectOptions, Connection, PgConnection, SqlSafeStr,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
-    postgres::{PgConnectOptions, PgPoolOptions},
+    postgres::PgConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
 
-use super::{outages::within, sqlite::Sqlite};
+use super::{postgres::Postgres, sqlite::Sqlite};
 
 const MIGRATIONS: [(&str, &str); 8] = [
     ("start", include_str!("migrations/0001_start.sql")),
@@ -39,9 +39,6 @@ pub const TYPES: [(&str, &str, &str); 3] = [
 ];
 pub const SQLITE_FILE: &str = "teamhand.db";
 pub const PATIENCE: Duration = Duration::from_secs(10);
-const TIME_TO_PING: Duration = Duration::from_secs(2);
-/// A connection that was in use this lately is not tried before it is used again.
-const FRESH: Duration = Duration::from_secs(1);
 
 pub fn make_data_dir(folder: &Path) -> anyhow::Result<()> {
     let mut builder = DirBuilder::new();
@@ -117,38 +114,14 @@ pub async fn connect_to_postgres(url: &str) -> anyhow::Result<(PgConnection, PgC
 }
 
 /// A pool for all the work, and one in which renewals of leases never wait behind that.
-pub async fn postgres(url: &str) -> anyhow::Result<(PgPool, PgPool)> {
+pub async fn postgres(url: &str) -> anyhow::Result<(Postgres, Postgres)> {
     let (mut first, options) = connect_to_postgres(url).await?;
     let migrator = migrator(TYPES.map(|(word, _, postgres)| (word, postgres)));
     migrator.run(&mut first).await.map_err(explain)?;
     first.close().await?;
     // A pooler refuses settings that come with the connection.
     let options = options.extra_float_digits(None);
-    Ok((postgres_pool(options.clone(), 10), postgres_pool(options, 2)))
-}
-
-fn postgres_pool(options: PgConnectOptions, connections: u32) -> PgPool {
-    // A process that is paused inside a transaction must not keep a session from other workers.
-    // And compiling a search's many look-ups would take longer than making them.
-    const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET jit = off";
-    PgPoolOptions::new()
-        .max_connections(connections)
-        .after_connect(|link, _| Box::pin(async move { link.execute(SETTINGS).await.map(drop) }))
-        .acquire_timeout(PATIENCE)
-        // The pool's own pings have no time limit, so dead connections would come to fill it.
-        .test_before_acquire(false)
-        .before_acquire(|link, about| {
-            Box::pin(async move {
-                if about.idle_for > FRESH {
-                    within(TIME_TO_PING, link.ping()).await?;
-                }
-                Ok(true)
-            })
-        })
-        .after_release(|link, _| {
-            Box::pin(async move { within(TIME_TO_PING, link.ping()).await.map(|()| true) })
-        })
-        .connect_lazy_with(options)
+    Ok((Postgres::new(options.clone(), 10)?, Postgres::new(options, 2)?))
 }
 
 pub fn migrator(types: [(&str, &str); TYPES.len()]) -> Migrator {

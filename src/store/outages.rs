@@ -142,7 +142,7 @@ impl Store {
         }
     }
 
-    async fn clock(&self) -> anyhow::Result<i64> {
+    pub(super) async fn clock(&self) -> anyhow::Result<i64> {
         let row = sql("SELECT NOW_MS AS now").row(self.on_lifeline()).await?;
         row.context("the database told no time")?.int("now")
     }

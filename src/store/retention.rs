@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
-use super::{Store, sql::sql};
+use super::{DAY_MS, Store, sql::sql};
 
 /// Each but the last is for ever unless it is set.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -17,7 +17,6 @@ pub struct RetentionConfig {
 }
 
 const DELIVERY_DAYS: NonZeroU32 = NonZeroU32::new(90).unwrap();
-const DAY_MS: i64 = 86_400_000;
 
 const OLD_WEB_POSTS: &str =
     "DELETE FROM web_posts WHERE id IN (SELECT id FROM web_posts WHERE created_at < $1 LIMIT 1000)";
@@ -75,10 +74,7 @@ const LEFTOVERS: [&str; 6] = [
 
 impl Store {
     pub async fn apply_retention(&self, config: &RetentionConfig) -> anyhow::Result<()> {
-        let now = sql("SELECT NOW_MS AS now")
-            .row(self.on())
-            .await?
-            .map_or(Ok(0), |row| row.int("now"))?;
+        let now = self.clock().await?;
         let before = |days: NonZeroU32| now - i64::from(days.get()) * DAY_MS;
         self.repeat(&LEFTOVERS, now - 7 * DAY_MS).await?;
         // Catching up reaches back a day, and must find the keys of what was answered.

@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use rusqlite::types::Value;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
-    PgConnection, PgPool, Postgres, Row as _,
+    Row as _,
     postgres::{PgArguments, PgRow},
     query::Query,
 };
@@ -20,7 +20,7 @@ use teamhand_protocol::PersonId;
 
 use super::{
     LONGEST_STATEMENT,
-    outages::within,
+    postgres::{Link, Postgres},
     sqlite::{self, Sqlite, Statement},
 };
 use crate::{gateway::Audience, knowledge::Readable};
@@ -28,9 +28,9 @@ use crate::{gateway::Audience, knowledge::Readable};
 /// Each with the time that a statement may take.
 pub enum On<'a> {
     Sqlite(&'a Sqlite, Duration),
-    Postgres(&'a PgPool, Duration),
+    Postgres(&'a Postgres, Duration),
     InSqlite(&'a mut sqlite::Transaction, Duration),
-    InPostgres(&'a mut PgConnection, Duration),
+    InPostgres(&'a mut Link, Duration),
 }
 
 /// An argument of this size makes a statement lengthy.
@@ -158,7 +158,7 @@ impl Sql {
         Statement { text: Dialect::Sqlite.of(self.text), arguments, is_lengthy }
     }
 
-    fn for_postgres(self) -> Query<'static, Postgres, PgArguments> {
+    fn for_postgres(self) -> Query<'static, sqlx::Postgres, PgArguments> {
         let query = sqlx::query(Dialect::Postgres.of(self.text));
         self.arguments.into_iter().fold(query, |query, argument| match argument {
             Argument::Integer(integer) => query.bind(integer),
@@ -167,40 +167,32 @@ impl Sql {
         })
     }
 
+    /// The rows, and how many it changed.
+    async fn outcome(self, on: On<'_>) -> anyhow::Result<(Vec<Row>, u64)> {
+        let sqlite = |sqlite::Outcome { rows, changed }| {
+            (rows.into_iter().map(Row::Sqlite).collect(), changed)
+        };
+        let postgres = |(rows, changed): (Vec<PgRow>, u64)| {
+            (rows.into_iter().map(Row::Postgres).collect(), changed)
+        };
+        Ok(match on {
+            On::Sqlite(db, limit) => sqlite(db.run(self.for_sqlite(limit)).await?),
+            On::InSqlite(db, limit) => sqlite(db.run(self.for_sqlite(limit)).await?),
+            On::Postgres(db, limit) => {
+                postgres(db.link(limit).await?.run(self.for_postgres(), limit).await?)
+            }
+            On::InPostgres(db, limit) => postgres(db.run(self.for_postgres(), limit).await?),
+        })
+    }
+
     /// Returns how many rows it changed.
     pub async fn run(self, on: On<'_>) -> anyhow::Result<u64> {
         // Boxed, since every future that awaits a statement would have to make room for it.
-        let running = Box::pin(async {
-            Ok(match on {
-                On::Sqlite(db, limit) => db.run(self.for_sqlite(limit)).await?.changed,
-                On::InSqlite(db, limit) => db.run(self.for_sqlite(limit)).await?.changed,
-                On::Postgres(db, limit) => {
-                    within(limit, self.for_postgres().execute(db)).await?.rows_affected()
-                }
-                On::InPostgres(db, limit) => {
-                    within(limit, self.for_postgres().execute(db)).await?.rows_affected()
-                }
-            })
-        });
-        running.await
+        Ok(Box::pin(self.outcome(on)).await?.1)
     }
 
     pub async fn rows(self, on: On<'_>) -> anyhow::Result<Vec<Row>> {
-        let sqlite = |rows: Vec<sqlite::Row>| rows.into_iter().map(Row::Sqlite).collect();
-        let postgres = |rows: Vec<PgRow>| rows.into_iter().map(Row::Postgres).collect();
-        let running = Box::pin(async {
-            Ok(match on {
-                On::Sqlite(db, limit) => sqlite(db.run(self.for_sqlite(limit)).await?.rows),
-                On::InSqlite(db, limit) => sqlite(db.run(self.for_sqlite(limit)).await?.rows),
-                On::Postgres(db, limit) => {
-                    postgres(within(limit, self.for_postgres().fetch_all(db)).await?)
-                }
-                On::InPostgres(db, limit) => {
-                    postgres(within(limit, self.for_postgres().fetch_all(db)).await?)
-                }
-            })
-        });
-        running.await
+        Ok(Box::pin(self.outcome(on)).await?.0)
     }
 
     pub async fn row(self, on: On<'_>) -> anyhow::Result<Option<Row>> {

@@ -11,9 +11,9 @@ use std::{path::Path, sync::Arc};
 use rusqlite::{Connection, config::DbConfig};
 use tokio::sync::Mutex;
 
-use self::{rows::Outcome, writer::Writer};
+use self::writer::Writer;
 pub use self::{
-    rows::{Row, Statement},
+    rows::{Outcome, Row, Statement},
     writer::Transaction,
 };
 use super::open::PATIENCE;

@@ -5,35 +5,13 @@ mod measure;
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use teamhand_protocol::{ChannelId, Place, Platform, RoomKind, WorkspaceId};
-use tempfile::TempDir;
 
 use super::*;
-use crate::{config::Settings, session::RunId};
-
-struct Bench {
-    name: &'static str,
-    store: Store,
-    _folder: TempDir,
-}
-
-async fn empty_stores() -> [Bench; 2] {
-    let server = std::env::var("TEAMHAND_TEST_POSTGRES").expect("run the tests with scripts/test");
-    let name = format!("test_{:x}", rand::random::<u64>());
-    let mut admin = PgConnection::connect(&server).await.unwrap();
-    let create = sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}")));
-    create.execute(&mut admin).await.unwrap();
-    let url = url::Url::parse(&server).unwrap().join(&name).unwrap();
-    let open = async |name, setting: &str| {
-        let folder = TempDir::new().unwrap();
-        let file = folder.path().join("teamhand.toml");
-        std::fs::write(&file, format!("data_dir = 'data'\n{setting}")).unwrap();
-        let store = Store::open(&Settings::load(Some(&file)).unwrap()).await.unwrap();
-        Bench { name, store, _folder: folder }
-    };
-    [open("SQLite", "").await, open("Postgres", &format!("store.database_url = '{url}'")).await]
-}
+use crate::{
+    session::RunId,
+    store::tests::{Bench, empty_stores},
+};
 
 fn person(name: &str) -> PersonId {
     format!("slack:{name}").parse().unwrap()

@@ -1,0 +1,165 @@
+//! Connections to Postgres.
+//!
+//! sqlx's own pool pings a connection after each use, which doubles the round trips of a turn, and
+//! with no time limit. Here one goes back only if its last statement ended well, and needs no ping.
+
+use std::time::Duration;
+
+use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleResult};
+use futures::TryStreamExt;
+use sqlx::{
+    ConnectOptions, Connection, Either, Error, Execute, Executor, PgConnection,
+    postgres::{PgConnectOptions, PgRow},
+};
+use tokio::time::{sleep, timeout};
+
+use super::{open::PATIENCE, outages::within};
+
+/// A process that is paused inside a transaction must not keep a session from other workers.
+/// And compiling a search's many look-ups would take longer than making them.
+const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET jit = off";
+const TIME_TO_PING: Duration = Duration::from_secs(2);
+/// A connection that was in use this lately is not tried before it is used again.
+const FRESH: Duration = Duration::from_secs(1);
+const BETWEEN_TRIES: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Postgres(Pool<Connector>);
+
+impl Postgres {
+    /// It connects when it is first used.
+    pub fn new(options: PgConnectOptions, connections: usize) -> anyhow::Result<Self> {
+        let pool = Pool::builder(Connector(options)).max_size(connections);
+        Ok(Self(pool.queue_mode(QueueMode::Lifo).build()?))
+    }
+
+    pub async fn link(&self, time_limit: Duration) -> sqlx::Result<Link> {
+        match timeout(time_limit.min(PATIENCE), self.0.get()).await {
+            Ok(Ok(connection)) => Ok(Link { connection: Some(connection), state: State::Clean }),
+            Ok(Err(PoolError::Backend(error))) => Err(error),
+            Ok(Err(_)) => Err(Error::PoolClosed),
+            Err(_) => Err(Error::PoolTimedOut),
+        }
+    }
+
+    pub async fn begin(&self, time_limit: Duration) -> sqlx::Result<Link> {
+        let mut link = self.link(time_limit).await?;
+        link.run("BEGIN", time_limit).await?;
+        link.state = State::InTransaction;
+        Ok(link)
+    }
+
+    pub async fn close(&self) {
+        let idle = self.0.retain(|_, _| false).removed;
+        self.0.close();
+        for connection in idle {
+            let _ = connection.close().await;
+        }
+    }
+}
+
+/// A connection on loan. Dropping it undoes its transaction.
+pub struct Link {
+    connection: Option<Object<Connector>>,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Clean,
+    InTransaction,
+    /// A statement is under way, has failed, or was given up.
+    Unsettled,
+}
+
+impl Link {
+    /// The rows, and how many it changed.
+    pub async fn run(
+        &mut self,
+        statement: impl Execute<'static, sqlx::Postgres> + 'static,
+        time_limit: Duration,
+    ) -> sqlx::Result<(Vec<PgRow>, u64)> {
+        let before = std::mem::replace(&mut self.state, State::Unsettled);
+        let connection = self.connection.as_deref_mut().filter(|_| before != State::Unsettled);
+        let given_up = || Error::Protocol("the transaction was given up".into());
+        let mut results = connection.ok_or_else(given_up)?.fetch_many(statement);
+        let reading = async {
+            let (mut rows, mut changed) = (Vec::new(), 0);
+            while let Some(result) = results.try_next().await? {
+                match result {
+                    Either::Left(done) => changed += done.rows_affected(),
+                    Either::Right(row) => rows.push(row),
+                }
+            }
+            Ok((rows, changed))
+        };
+        let outcome = within(time_limit, reading).await?;
+        self.state = before;
+        Ok(outcome)
+    }
+
+    pub async fn commit(self, time_limit: Duration) -> sqlx::Result<()> {
+        self.end("COMMIT", time_limit).await
+    }
+
+    async fn end(mut self, how: &'static str, time_limit: Duration) -> sqlx::Result<()> {
+        self.run(how, time_limit).await?;
+        self.state = State::Clean;
+        Ok(())
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let Some(connection) = self.connection.take() else { return };
+        match self.state {
+            State::Clean => {}
+            // Postgres undoes whatever a closed connection leaves open.
+            State::Unsettled => drop(Object::take(connection)),
+            State::InTransaction => {
+                let mut link = Self { connection: Some(connection), state: State::Unsettled };
+                tokio::spawn(async move {
+                    // Not before, since a task that never runs would be spawned again as it is dropped.
+                    link.state = State::InTransaction;
+                    link.end("ROLLBACK", TIME_TO_PING).await
+                });
+            }
+        }
+    }
+}
+
+struct Connector(PgConnectOptions);
+
+impl Connector {
+    /// Waits for a server that is starting, or has no connection to spare.
+    async fn connect(&self) -> sqlx::Result<PgConnection> {
+        loop {
+            match self.0.connect().await {
+                Ok(mut connection) => {
+                    return connection.execute(SETTINGS).await.map(|_| connection);
+                }
+                Err(Error::Io(error)) if error.kind() == std::io::ErrorKind::ConnectionRefused => {}
+                Err(Error::Database(error)) if error.is_transient_in_connect_phase() => {}
+                Err(error) => return Err(error),
+            }
+            sleep(BETWEEN_TRIES).await;
+        }
+    }
+}
+
+impl Manager for Connector {
+    type Type = PgConnection;
+    type Error = Error;
+
+    // Boxed, or each of thousands that queue for a connection would hold room for making one.
+    async fn create(&self) -> sqlx::Result<PgConnection> {
+        Box::pin(self.connect()).await
+    }
+
+    async fn recycle(&self, connection: &mut PgConnection, uses: &Metrics) -> RecycleResult<Error> {
+        if uses.last_used() > FRESH {
+            Box::pin(within(TIME_TO_PING, connection.ping())).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! What people make of their runs: ratings, and sharing one with the admins.
+
+use teamhand_protocol::{MessageId, PersonId, Place, RoomKind};
+
+use super::score;
+use crate::{
+    runs::Rating,
+    session::RunId,
+    store::{Store, Tx, inbox::session_key, links, sql::sql},
+};
+
+impl Tx<'_> {
+    /// The person's last run that shows in the place, or else in its room, with its request. A
+    /// schedule has a session of its own, and yet answers at the top of a DM.
+    pub async fn latest_run(
+        &mut self,
+        person: &PersonId,
+        place: &Place,
+    ) -> anyhow::Result<Option<(RunId, String)>> {
+        let select = sql("WITH here AS (SELECT id FROM sessions WHERE key = $3)
+            SELECT id, request FROM runs WHERE owner = $1 AND room = $2 AND parent IS NULL
+              AND (session_id IN (SELECT id FROM here)
+                OR id IN (SELECT run_id FROM outbox WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 500))
+            ORDER BY CASE WHEN $4 = 1 OR session_id IN (SELECT id FROM here) THEN 0 ELSE 1 END,
+              CASE WHEN ended_at > started_at THEN ended_at ELSE started_at END DESC LIMIT 1");
+        let row = select
+            .text(person)
+            .text(place.room())
+            .text(session_key(person, place))
+            .int(i64::from(place.kind == RoomKind::Direct && place.thread.is_none()))
+            .row(self.on())
+            .await?;
+        row.map(|row| Ok((RunId::new(row.text("id")?), row.text("request")?.into()))).transpose()
+    }
+
+    /// False unless the run is the person's.
+    pub async fn rate_run(
+        &mut self,
+        by: &PersonId,
+        run: &RunId,
+        rating: Option<Rating>,
+    ) -> anyhow::Result<bool> {
+        let accounts = links::accounts(self.on(), by).await?;
+        let update = sql(
+            "UPDATE runs SET rating = $3 WHERE id = $2 AND owner IN (SELECT value FROM ID_LIST)",
+        );
+        Ok(update.json(&accounts)?.text(run).int(score(rating)).run(self.on()).await? > 0)
+    }
+
+    /// With its subagents and the other runs of its request. False unless the run is the person's.
+    pub async fn share_run(
+        &mut self,
+        by: &PersonId,
+        run: &RunId,
+        is_shared: bool,
+    ) -> anyhow::Result<bool> {
+        let accounts = links::accounts(self.on(), by).await?;
+        let update = sql(
+            "UPDATE runs SET is_shared = $3 WHERE origin = (SELECT origin FROM runs WHERE id = $2)
+            AND owner IN (SELECT value FROM ID_LIST)",
+        );
+        Ok(update.json(&accounts)?.text(run).int(i64::from(is_shared)).run(self.on()).await? > 0)
+    }
+}
+
+impl Store {
+    /// Marks the run that gave the person this message, among their last 500 answers. Taking a
+    /// thumb back clears only the mark that it made.
+    pub async fn rate_answer(
+        &self,
+        by: &PersonId,
+        message: &MessageId,
+        rating: Rating,
+        is_added: bool,
+    ) -> anyhow::Result<()> {
+        sql("UPDATE runs SET rating = $3 * $4 WHERE ($4 = 1 OR rating = $3) AND id = (
+               SELECT run_id FROM (SELECT run_id, posted FROM outbox WHERE owner = $1 AND run_id IS NOT NULL
+                 ORDER BY id DESC LIMIT 500) AS latest WHERE posted LIKE '%' || $2 || '%' LIMIT 1)")
+        .text(by)
+        .text(message)
+        .int(score(Some(rating)))
+        .int(i64::from(is_added))
+        .run(self.on())
+        .await?;
+        Ok(())
+    }
+}

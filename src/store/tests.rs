@@ -1,0 +1,110 @@
+//! What a conversation cannot show of transactions, on both databases.
+#![allow(clippy::unwrap_used)]
+
+use futures::FutureExt;
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tempfile::TempDir;
+
+use super::*;
+
+pub struct Bench {
+    pub name: &'static str,
+    pub store: Store,
+    folder: TempDir,
+}
+
+pub async fn empty_stores() -> [Bench; 2] {
+    let server = std::env::var("TEAMHAND_TEST_POSTGRES").expect("run the tests with scripts/test");
+    let name = format!("test_{:x}", rand::random::<u64>());
+    let mut admin = PgConnection::connect(&server).await.unwrap();
+    let create = sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}")));
+    create.execute(&mut admin).await.unwrap();
+    let url = url::Url::parse(&server).unwrap().join(&name).unwrap();
+    let open = async |name, setting: &str| {
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join("teamhand.toml");
+        std::fs::write(&file, format!("data_dir = 'data'\n{setting}")).unwrap();
+        let store = Store::open(&Settings::load(Some(&file)).unwrap()).await.unwrap();
+        Bench { name, store, folder }
+    };
+    [open("SQLite", "").await, open("Postgres", &format!("store.database_url = '{url}'")).await]
+}
+
+impl Tx<'_> {
+    async fn add(&mut self, name: &str) -> anyhow::Result<u64> {
+        sql("INSERT INTO locks VALUES ($1)").text(format!("test/{name}")).run(self.on()).await
+    }
+}
+
+impl Store {
+    async fn add(&self, name: &str) {
+        let mut tx = self.begin().await.unwrap();
+        tx.add(name).await.unwrap();
+        tx.commit().await.unwrap();
+    }
+
+    async fn added(&self) -> Vec<String> {
+        let select =
+            sql("SELECT substr(name, 6) AS name FROM locks WHERE name LIKE 'test/%' ORDER BY 1");
+        let rows = select.rows(self.on()).await.unwrap();
+        rows.iter().map(|row| row.text("name").unwrap().into()).collect()
+    }
+}
+
+#[tokio::test]
+async fn a_transaction_that_is_dropped_in_any_state_leaves_no_row_lock_or_connection_behind() {
+    for Bench { name, store, folder: _folder } in empty_stores().await {
+        // More often than there are connections.
+        for nth in 0..12 {
+            let mut idle = store.begin().await.unwrap();
+            idle.add("idle").await.unwrap();
+            drop(idle);
+
+            let mut failed = store.begin().await.unwrap();
+            failed.add("failed").await.unwrap();
+            failed.add("failed").await.unwrap_err();
+            drop(failed);
+
+            let mut cut_off = store.begin().await.unwrap();
+            cut_off.add("cut off").now_or_never();
+            drop(cut_off);
+
+            store.begin().now_or_never();
+            store.add(&format!("kept {nth:02}")).await;
+        }
+        let kept = Vec::from_iter((0..12).map(|nth| format!("kept {nth:02}")));
+        assert_eq!(store.added().await, kept, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn postgres_commits_no_transaction_of_which_a_statement_failed_or_was_given_up() {
+    let [_, Bench { store, .. }] = &empty_stores().await;
+    let mut failed = store.begin().await.unwrap();
+    failed.add("failed").await.unwrap();
+    failed.add("failed").await.unwrap_err();
+    failed.commit().await.unwrap_err();
+
+    let mut cut_off = store.begin().await.unwrap();
+    let slow = sql("SELECT 1 FROM pg_sleep(1)").run(cut_off.on());
+    assert!(slow.now_or_never().is_none());
+    cut_off.add("cut off").await.unwrap_err();
+    cut_off.commit().await.unwrap_err();
+
+    assert_eq!(store.added().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn sqlite_waits_for_another_process_to_let_go_and_is_read_meanwhile() {
+    let [Bench { store, folder, .. }, _] = &empty_stores().await;
+    let other = rusqlite::Connection::open(folder.path().join("data/teamhand.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE; INSERT INTO locks VALUES ('test/theirs')").unwrap();
+
+    let mut ours = Box::pin(store.add("ours"));
+    assert!(ours.as_mut().now_or_never().is_none());
+    assert_eq!(store.added().await, [""; 0]);
+    other.execute_batch("COMMIT").unwrap();
+    ours.await;
+
+    assert_eq!(store.added().await, ["ours", "theirs"]);
+}
