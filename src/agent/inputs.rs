@@ -50,7 +50,10 @@ impl Work<'_> {
             Input::Heard(heard) => return self.take_message(*heard).await,
             Input::Decided(decision) => self.follow(decision),
             Input::New { by, since } => self.start_afresh(by, since),
-            Input::Compact { focus } => self.journal.record(Event::CompactionWanted { focus }),
+            Input::Compact { mut focus } => {
+                self.agent.hooks.iter().for_each(|hook| hook.before_run(&mut focus));
+                self.journal.record(Event::CompactionWanted { focus });
+            }
             Input::Stop => self.stop().await?,
             Input::Briefed(brief) => self.take_brief(*brief).await,
             Input::Reported { fan_out } => self.read_reports(&fan_out).await?,

@@ -3,6 +3,7 @@
 mod calls;
 mod cards;
 mod compaction;
+mod decisions;
 mod delegation;
 mod drafts;
 mod ending;
@@ -22,6 +23,7 @@ mod reflection;
 mod remembering;
 mod requests;
 mod results;
+mod stream;
 mod subagent;
 mod surroundings;
 mod thinking;
@@ -105,6 +107,29 @@ impl Agent {
         adapter: &dyn Adapter,
         signals: Signals,
     ) -> anyhow::Result<()> {
+        let mut work = Box::pin(self.take_up(lease, adapter, signals)).await?;
+        work.show(Progress::Working);
+        // A worker that died may have left half an answer in the chat.
+        if lease.losses > 0 {
+            work.discard_draft();
+        }
+        if lease.losses >= MOST_LOSSES {
+            Box::pin(work.absorb_inputs()).await?;
+            work.halt_if_busy(Halt::WorkersLost);
+        }
+        let afterwards = work.run().await?;
+        if !work.is_handing_over() {
+            work.take_status_down();
+        }
+        work.journal.finish(afterwards).await
+    }
+
+    async fn take_up<'a>(
+        &'a self,
+        lease: &'a Lease,
+        adapter: &'a dyn Adapter,
+        signals: Signals,
+    ) -> anyhow::Result<Work<'a>> {
         let journal = Journal::open(&self.store, lease, adapter.abilities().status_card).await?;
         let message = journal
             .state()
@@ -135,7 +160,7 @@ impl Agent {
         let (team_skills, skills) = self.skills.for_audience(&self.store, &audience).await?;
         let (gate, system) =
             (Arc::new(self.toolbox.bare_gate(asker)), self.prompts.system(&team_skills));
-        let mut work = Work {
+        Ok(Work {
             agent: self,
             adapter,
             abilities,
@@ -154,21 +179,7 @@ impl Agent {
             skills,
             system,
             skills_are_fresh: true,
-        };
-        work.show(Progress::Working);
-        // A worker that died may have left half an answer in the chat.
-        if lease.losses > 0 {
-            work.discard_draft();
-        }
-        if lease.losses >= MOST_LOSSES {
-            Box::pin(work.absorb_inputs()).await?;
-            work.halt_if_busy(Halt::WorkersLost);
-        }
-        let afterwards = work.run().await?;
-        if !work.is_handing_over() {
-            work.take_status_down();
-        }
-        work.journal.finish(afterwards).await
+        })
     }
 }
 

@@ -83,7 +83,7 @@ impl Agent {
         let request = Request {
             system: INSTRUCTIONS,
             tools: &[],
-            messages: &messages,
+            messages: messages[..].into(),
             cache_key: &cache_key,
         };
         let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);

@@ -1,4 +1,4 @@
-//! Puts a call to people, and acts on what they decide.
+//! Puts a call to people, and withdraws what is no longer asked.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -9,9 +9,9 @@ use tokio::time::timeout;
 
 use super::{Work, waiting::OnShutdown};
 use crate::{
-    approvals::{Acquaintance, Choice, Deciders, Decision, Ground, Question},
+    approvals::{Acquaintance, Deciders, Ground, Question},
     model::ToolCall,
-    session::{Allowance, Amendment, Event, Note, OpenCall, Stage},
+    session::{Event, OpenCall},
     store::Act,
 };
 
@@ -37,7 +37,7 @@ impl Work<'_> {
         places.dedup();
         let meet = async |id: &PersonId| {
             let adapter = agent.adapters.iter().find(|it| it.route() == id.platform.route())?;
-            let profile = adapter.profile(&id.user).await.ok()?;
+            let profile = adapter.profile(id).await.ok()?;
             let is_open =
                 |place: &&Place| place.platform == id.platform && place.kind != RoomKind::Direct;
             let mut reads = Vec::new();
@@ -114,84 +114,6 @@ impl Work<'_> {
             approval,
             outcome_unknown: true,
         });
-    }
-
-    pub(super) fn follow(&mut self, mut decision: Decision) {
-        let approval = Some(&decision.approval);
-        let call = self.state().calls.iter().find(|open| open.waits_for() == approval).cloned();
-        // A click can be counted just before its request is withdrawn.
-        if call.is_none() && self.state().invitation.as_ref() != approval {
-            return;
-        }
-        if decision.choice != Choice::Cancel || call.is_some() {
-            let asked_in = call.as_ref().map_or(&self.state().last_run, |open| &open.made_in);
-            self.ensure_run_after(asked_in.clone());
-        }
-        for words in &mut decision.words {
-            self.agent.hooks.iter().for_each(|hook| hook.before_run(words));
-        }
-        self.journal.record(Event::Decided(decision.clone()));
-        match (decision.choice, call) {
-            (_, Some(open)) => self.follow_for(open, decision),
-            (Choice::Continue, None) => self.carry_on(),
-            (Choice::Go, None) => {
-                self.note(Note::GoOn, "The person pressed Go. Carry out the plan.")
-            }
-            (_, None) => self.cancel_plan(),
-        }
-    }
-
-    fn follow_for(&mut self, open: OpenCall, Decision { choice, by, words, .. }: Decision) {
-        let names: Vec<_> = by.iter().map(|person| format!("{:?}", person.name)).collect();
-        let (names, call) = (names.join(", "), &open.call.clone());
-        let reason = words.first().map(|it| format!(" Their reason: {it:?}.")).unwrap_or_default();
-        let cut_off = "This call was cut off, and may or may not have taken effect.";
-        match choice {
-            Choice::Reject => self.decline(call, &format!("{names} rejected this call.{reason}")),
-            Choice::Withdraw => self.decline(call, &format!("The person withdrew this request.{reason}")),
-            Choice::Edit => {
-                for editor in by {
-                    self.amend(call, words.concat(), Amendment::EditedBy(editor));
-                }
-            }
-            Choice::AllowHere => {
-                let by = by.into_iter().map(|person| person.id).collect();
-                let (tool, rule) = (call.name.clone(), self.gate.rule_name(call));
-                self.journal.record(Event::Allowed(Allowance { tool, rule, by }));
-            }
-            Choice::Pick(_) | Choice::Fill | Choice::LeaveBlank => self.answered(open, words),
-            Choice::Cancel | Choice::Expired if open.memo().is_some() => self.unanswered(open),
-            Choice::Cancel | Choice::Expired if open.asking.is_some() => {
-                self.decline(call, "The person did not answer the question.")
-            }
-            Choice::Cancel => self.decline(call, "The person did not sign in."),
-            Choice::Expired => self.decline(call, "Nobody decided before the request expired, which counts as a no."),
-            Choice::Skip => self.refuse(&call.id, &format!("{cut_off} {names} chose to go on without it.")),
-            Choice::WasDone => self.confirm(
-                &call.id,
-                &format!("This call was cut off before its result came back. {names} confirms that it took effect."),
-            ),
-            // The journal has it, and the loop runs the call.
-            Choice::Approve | Choice::RunAgain | Choice::SignedIn | Choice::Continue | Choice::Go => {}
-        }
-    }
-
-    /// The call goes through the gate again, with no approval left from before.
-    pub(super) fn amend(&mut self, call: &ToolCall, arguments: String, how: Amendment) {
-        self.journal.record(Event::Amended { call: call.id.clone(), arguments, how });
-    }
-
-    /// What a person typed gets the one spelling that policy judges, as what a model writes does.
-    pub(super) fn repair_amended_calls(&mut self) {
-        for OpenCall { call, stage, amended, .. } in self.state().calls.clone() {
-            let (Stage::Ready, Some(how)) = (stage, amended) else { continue };
-            let mut repaired = call.clone();
-            match self.gate.repair(&mut repaired) {
-                Ok(()) if repaired.arguments == call.arguments => {}
-                Ok(()) => self.amend(&call, repaired.arguments, how),
-                Err(why) => self.decline(&call, &why),
-            }
-        }
     }
 
     pub(super) fn withdraw_invitation(&mut self) {

@@ -1,17 +1,15 @@
 //! One step of the model: ask until there is a reply or no remedy is left, then act on the reply.
 
-use teamhand_protocol::Progress;
-
 use super::{
     Work,
     compaction::{Compaction, Reason},
     hooks::Filters,
     paying::estimate,
     prompt::Size,
+    stream::Stream,
     waiting::OnShutdown,
 };
 use crate::{
-    knowledge::citations::Numbering,
     model::{Assistant, CallId, Candidate, ModelError, Recovery, Remedy, Reply, Request},
     session::{Event, Halt, Note, random_code},
     text::digest,
@@ -104,9 +102,6 @@ impl<'a> Work<'a> {
         &mut self,
         candidate: &Candidate,
     ) -> anyhow::Result<Option<Result<Filtered, ModelError>>> {
-        let (agent, adapter, draft) = (self.agent, self.adapter, self.draft.clone());
-        let waiter = self.role().is_none().then(|| self.waiter.clone());
-        let show = |progress| waiter.as_ref().map(|waiter| adapter.show(waiter, progress));
         let (offered, system) = (self.gate.offered(self.state()), self.system.clone());
         let (model, window) = (candidate.model(), candidate.window().to_string());
         let memory = Box::pin(self.recollect()).await?;
@@ -122,40 +117,22 @@ impl<'a> Work<'a> {
         }
         let conversation = self.journal.snapshot();
         let pinned = conversation.pinned.as_deref().unwrap_or_default();
-        let messages = self.recollection.fill_in(&conversation.messages, pinned);
         let request = Request {
             system: &system.text,
             tools: &offered.specs,
-            messages: &messages,
+            messages: self.recollection.fill_in(&conversation.messages, pinned),
             cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
         };
-        let (mut filters, mut wrote_a_call) = (Filters::new(&agent.hooks), false);
-        let (mut written, mut numbering) = (String::new(), Numbering::new(&conversation.sources));
-        let mut pass = |chunk: &str, last| {
-            let passed = filters.push(chunk, last);
-            wrote_a_call = passed.held_a_call || (wrote_a_call && !passed.restart);
-            if passed.restart {
-                (written, numbering) = (String::new(), Numbering::new(&conversation.sources));
-                draft.restart();
-                show(Progress::Discard);
-            }
-            written += &passed.text;
-            let numbered = numbering.push(&passed.text, last);
-            let shown = draft.extend(&numbered);
-            if !shown.is_empty() {
-                show(Progress::Text(shown.to_owned()));
-            }
-        };
-        let mut on_text = |chunk: &str| pass(chunk, false);
+        let mut stream = Stream::new(self, &conversation);
+        let mut on_text = |chunk: &str| stream.pass(chunk, false);
         let mut outcome =
             self.wait(model.complete(request, &mut on_text), OnShutdown::FinishInChat).await?;
         if let Some(Ok(reply)) = &mut outcome {
-            pass("", true);
-            reply.message.text = written.trim().to_owned();
+            stream.pass("", true);
+            reply.message.text = stream.written.trim().to_owned();
         }
-        drop(messages);
+        let (written, wrote_a_call) = stream.end();
         drop(conversation);
-        draft.clear();
         if !matches!(outcome, Some(Ok(_))) {
             let error = outcome.as_ref().and_then(|it| it.as_ref().err());
             self.pay_for_unfinished(candidate, (input, written), error);
@@ -223,10 +200,7 @@ impl<'a> Work<'a> {
     fn repair_calls(&self, message: &mut Assistant) -> Vec<(CallId, String)> {
         let (mut ids, mut refusals) = (Vec::new(), Vec::new());
         for call in &mut message.calls {
-            let id = call.id.as_str();
-            let portable = (1..=40).contains(&id.len())
-                && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-            if !portable || ids.contains(&call.id) || self.state().uses_id(&call.id) {
+            if !call.id.is_portable() || ids.contains(&call.id) || self.state().uses_id(&call.id) {
                 call.id = CallId::new(random_code(9));
             }
             ids.push(call.id.clone());

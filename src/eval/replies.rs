@@ -30,7 +30,7 @@ impl Replies {
     }
 
     /// None if it is for the live model to reply.
-    fn next(&self, request: Request<'_>) -> Option<Result<RecordedReply, ModelError>> {
+    fn next(&self, request: &Request<'_>) -> Option<Result<RecordedReply, ModelError>> {
         // Only a summary is asked for without tools.
         let is_a_step = !request.tools.is_empty();
         if let Some(text) = self.earlier.lock().pop_front_if(|_| is_a_step) {
@@ -72,7 +72,7 @@ impl Model for Prompter {
         request: Request<'_>,
         on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
     ) -> Result<Reply, ModelError> {
-        let Some(reply) = self.replies.next(request) else {
+        let Some(reply) = self.replies.next(&request) else {
             return self.real.complete(request, on_text).await;
         };
         let RecordedReply { text, calls, .. } = reply?;

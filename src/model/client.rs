@@ -55,7 +55,8 @@ pub fn http_client(url: &Url) -> reqwest::Result<Client> {
     static SECURE: OnceLock<Client> = OnceLock::new();
     // A redirect would carry the key and the conversation to an address that nobody configured.
     let builder = Client::builder().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-    let builder = builder.pool_max_idle_per_host(MOST_IDLE);
+    // With HTTP/2 all calls would share one connection, on which a provider allows about a hundred.
+    let builder = builder.http1_only().pool_max_idle_per_host(MOST_IDLE);
     if url.scheme() == "http" {
         let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
         // Local servers close an idle connection after as little as five seconds.
@@ -136,11 +137,7 @@ impl HttpModel {
         let body = self.encoder.encode(request).map_err(|error| {
             ModelError::new(ErrorClass::BadRequest, format!("cannot write the request: {error}"))
         })?;
-        // reqwest keeps a plain body until the response starts, to send it again if HTTP/2 turns it
-        // away. Without TLS there is no HTTP/2, and a stream is freed as soon as it is written.
-        if self.url.scheme() == "https" {
-            return Ok(post.body(body));
-        }
+        // reqwest keeps a plain body until the response starts, and frees a stream once it is written.
         let post = post.header(CONTENT_LENGTH, body.len());
         Ok(post.body(Body::wrap_stream(stream::iter([Ok::<_, Infallible>(body)]))))
     }

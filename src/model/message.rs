@@ -95,3 +95,12 @@ pub struct ToolSpec {
     /// A JSON Schema, as the tool's author wrote it.
     pub parameters: Value,
 }
+
+impl CallId {
+    /// Whether every provider takes it.
+    pub fn is_portable(&self) -> bool {
+        let id = self.as_str();
+        (1..=40).contains(&id.len())
+            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    }
+}

@@ -16,7 +16,7 @@ mod roster;
 mod schema;
 mod wire;
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -52,11 +52,12 @@ pub trait Model: Send + Sync {
     ) -> Result<Reply, ModelError>;
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [Arc<ToolSpec>],
-    pub messages: &'a [Message],
+    /// A copy is freed as soon as the request is written.
+    pub messages: Cow<'a, [Message]>,
     /// Shared by the requests that extend one another, so that providers route them to one cache.
     /// It is opaque ASCII of at most 64 bytes.
     pub cache_key: &'a str,

@@ -56,6 +56,20 @@ async fn secrets_reach_no_prompt_journal_log_chat_or_other_server() {
 }
 
 #[tokio::test]
+async fn a_secret_in_what_a_summary_is_to_keep_reaches_no_prompt_or_journal() {
+    let world = World::new().await;
+    world.model.respond_with(|_| answers("Noted."));
+    let facts: Vec<_> = (1..=12).map(|n| format!("fact {n}: {}", "detail ".repeat(150))).collect();
+    world.chat(&facts).await;
+
+    let order = format!("!compact the key {}", ScriptedModel::API_KEY);
+    assert_has!(world.chat(&[order]).await, "Compacted this conversation");
+    assert!(world.model.last_request().contains("the key [secret]"));
+    let stored = world.database.texts("SELECT event FROM journal").await;
+    assert!(!stored.concat().contains(ScriptedModel::API_KEY));
+}
+
+#[tokio::test]
 async fn personal_data_is_masked_only_when_that_is_switched_on() {
     let world = World::new().await;
     world.shop.answers("order_get", text("paid with 4111 1111 1111 1111"));

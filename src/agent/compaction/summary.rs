@@ -74,7 +74,7 @@ impl Work<'_> {
         let request = Request {
             system: INSTRUCTIONS,
             tools: &[],
-            messages: &messages,
+            messages: messages[..].into(),
             cache_key: &cache_key,
         };
         let mut retries = 0..RETRIES;
@@ -84,7 +84,8 @@ impl Work<'_> {
                 return Ok(None);
             }
             let (model, mut unseen) = (candidate.model(), |_: &str| {});
-            let outcome = self.wait(model.complete(request, &mut unseen), OnShutdown::Drop).await?;
+            let outcome =
+                self.wait(model.complete(request.clone(), &mut unseen), OnShutdown::Drop).await?;
             let error = match outcome {
                 Some(Ok(reply)) => break reply,
                 unfinished => unfinished.and_then(Result::err),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::{Finding, Patient};
@@ -28,13 +27,12 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     join_all(models).await
 }
 
-/// A key may come from the environment without the file naming it. A short one is a placeholder.
+/// A key may come from the environment without the file naming it.
 pub fn keys(settings: &Settings) -> impl Iterator<Item = String> {
     let retrieval = settings.embedding_model().into_iter().chain(settings.reranking_model());
     let retrieval = retrieval.map(|model| settings.retrieval_endpoint("", model));
     let all = endpoints(settings).into_iter().map(|(_, endpoint)| endpoint).chain(retrieval);
-    let keys = all.filter_map(|endpoint| endpoint.ok()?.api_key);
-    keys.map(|key| key.expose_secret().to_owned()).filter(|key| key.len() >= 8)
+    all.filter_map(|endpoint| endpoint.ok()?.key_to_scrub())
 }
 
 fn endpoints(settings: &Settings) -> Vec<(String, anyhow::Result<Endpoint>)> {
@@ -81,7 +79,7 @@ async fn ping(endpoint: &Endpoint) -> Result<Reply, String> {
     let request = Request {
         system: "This is a connection test.",
         tools: &[Arc::new(tool)],
-        messages: &[Message::user("Call the ping tool with the text \"hi\".".into())],
+        messages: vec![Message::user("Call the ping tool with the text \"hi\".".into())].into(),
         cache_key: &random_code(16),
     };
     let reply = model.complete(request, &mut |_| {}).await;

@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::model::{CallId, Endpoint, Image, Message, ToolResult};
+use crate::{
+    model::{CallId, Endpoint, Image, Message, ToolResult},
+    text::digest,
+};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-const MAX_ID_BYTES: usize = 40;
 
 #[derive(Serialize)]
 pub(super) struct Turn<T> {
@@ -24,14 +26,10 @@ pub(super) fn cache_marker(endpoint: &Endpoint) -> Value {
 
 /// An id that every provider takes, whichever one issued it.
 pub(super) fn call_id(id: &CallId) -> Cow<'_, str> {
-    let id = id.as_str();
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-    if id.len() <= MAX_ID_BYTES && id.bytes().all(plain) {
-        return id.into();
+    match id.is_portable() {
+        true => id.as_str().into(),
+        false => format!("call_{}", digest([id.as_str()])).into(),
     }
-    // FNV-1a, because the standard hasher may change between builds and with it the prefix.
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("call_{:016x}", id.bytes().fold(0xcbf2_9ce4_8422_2325, step)).into()
 }
 
 /// The history in runs: the results of one step together, and every other message alone.

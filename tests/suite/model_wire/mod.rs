@@ -68,7 +68,7 @@ impl Talk {
         let Self { system, tools, messages, shown, .. } = self;
         let cache_key = &format!("talk-{}", self.epoch);
         shown.clear();
-        let request = Request { system, tools, messages, cache_key };
+        let request = Request { system, tools, messages: messages[..].into(), cache_key };
         self.model.complete(request, &mut |text| shown.push(text.into())).await
     }
 

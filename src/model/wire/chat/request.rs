@@ -55,7 +55,7 @@ pub(in crate::model::wire) fn write(
         text => body.push(Turn { role: "system", content: text })?,
     }
     let mut users_turn = true;
-    for run in runs(request.messages) {
+    for run in runs(&request.messages) {
         if encoder.endpoint.dialect.alternates
             && !users_turn
             && matches!(run, [Message::User { .. }])

@@ -36,7 +36,7 @@ pub(in crate::model::wire) fn write(
     // Some hosts refuse tool blocks in a request that has no tools, so there they become text.
     let writer = Writer { has_tools: !request.tools.is_empty(), vision: encoder.endpoint.vision };
     body.open_list("messages")?;
-    for run in runs(request.messages) {
+    for run in runs(&request.messages) {
         let (role, content) = match run {
             [Message::User { text, images }] => {
                 let (text, images) = visible(text, images, writer.vision);
