@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Cause, ChannelId, Delivery, Destination, DownloadError,
     Failure, Gateway, Misconfigured, Person, PersonId, Place, Platform, Posted, Profile, RoomId,
-    RoomKind, Route, SendError, Standing, UserId, WorkspaceId,
+    RoomKind, Route, SendError, Standing, WorkspaceId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -84,13 +84,9 @@ impl Adapter for Web {
         true
     }
 
-    async fn profile(&self, _: &UserId) -> Result<Profile, SendError> {
-        Err(no_account())
-    }
-
-    async fn profile_of(&self, id: &PersonId) -> Result<Profile, SendError> {
+    async fn profile(&self, id: &PersonId) -> Result<Profile, SendError> {
         if let Some(home) = self.home_of(id) {
-            return home.profile(&id.user).await;
+            return home.profile(id).await;
         }
         let standing =
             if id.platform == Platform::Terminal { Standing::Member } else { Standing::Gone };

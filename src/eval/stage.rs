@@ -179,11 +179,7 @@ impl Adapter for Stage {
         true
     }
 
-    async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
-        self.profile_of(&PersonId { platform: self.place.platform, user: user.clone() }).await
-    }
-
-    async fn profile_of(&self, id: &PersonId) -> Result<Profile, SendError> {
+    async fn profile(&self, id: &PersonId) -> Result<Profile, SendError> {
         Ok(Profile {
             person: Person { id: id.clone(), name: id.user.to_string() },
             standing: Standing::Member,

@@ -78,7 +78,7 @@ pub async fn look_up(
     person: &PersonId,
     patience: Duration,
 ) -> Result<Profile, SendError> {
-    patiently(patience, || adapter.profile_of(person)).await
+    patiently(patience, || adapter.profile(person)).await
 }
 
 pub async fn patiently<T, Asking: Future<Output = Result<T, SendError>>>(

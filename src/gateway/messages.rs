@@ -24,6 +24,7 @@ use crate::{
 };
 
 impl Door {
+    /// Its rare branches are boxed, or each of thousands that wait for the store would hold room for them.
     pub(super) async fn receive(&self, message: &Incoming) -> anyhow::Result<()> {
         if !self.is_for_bot(message).await? {
             return Ok(());
@@ -32,7 +33,7 @@ impl Door {
         let Incoming { author, place, .. } = message;
         let command = self.command_in(message).await?;
         let key = format!("{}/{:?}", place.room(), message.id.as_str());
-        if command == Command::Stop && self.stop_in_room(message, &key).await? {
+        if command == Command::Stop && Box::pin(self.stop_in_room(message, &key)).await? {
             return Ok(());
         }
 
@@ -75,12 +76,12 @@ impl Door {
             Response::Reply(reply) => tx.post(author, place, &reply).await.map(|()| None)?,
             Response::Skills(reply) => {
                 tx.post(author, place, &reply).await?;
-                self.list_own_skills(&mut tx, by, &near(message)).await?
+                Box::pin(self.list_own_skills(&mut tx, by, &near(message))).await?
             }
             Response::Press(press) => {
                 // It may lock another session, and so must not hold this one meanwhile.
                 drop(tx);
-                self.press_typed(message, by, &key, press).await?;
+                Box::pin(self.press_typed(message, by, &key, press)).await?;
                 let Some((tx, ..)) = self.note(message, place, &key).await? else { return Ok(()) };
                 return tx.commit().await;
             }
@@ -93,14 +94,14 @@ impl Door {
 
     /// The author's profile, if they may talk there. Somebody who may not is told.
     async fn admit(&self, message: &Incoming) -> anyhow::Result<Option<Profile>> {
-        let profile = self.adapter.profile_of(&message.author).await?;
+        let profile = self.adapter.profile(&message.author).await?;
         let is_bot = profile.standing == Standing::Bot;
         let admitted = self.access.admit(&profile, &message.place);
         match admitted {
             // A notice could start an exchange between two bots, and so could a follow-up.
             Err(_) if is_bot => Ok(None),
             Ok(()) if is_bot && message.addressing != Addressing::Bot => Ok(None),
-            Err(refusal) => self.refuse(message, refusal).await.map(|()| None),
+            Err(refusal) => Box::pin(self.refuse(message, refusal)).await.map(|()| None),
             Ok(()) => Ok(Some(profile)),
         }
     }
@@ -115,7 +116,7 @@ impl Door {
             return Ok(None);
         }
         let audience = Audience::of(&self.store, &message.author, &message.place).await?;
-        let (team, all) = self.skills.for_audience(&self.store, &audience).await?;
+        let (team, all) = Box::pin(self.skills.for_audience(&self.store, &audience)).await?;
         Ok(Some(if *command == Command::Skills { team } else { all }))
     }
 
@@ -223,7 +224,7 @@ impl Door {
         why: &Failure,
     ) -> anyhow::Result<()> {
         let Incoming { author, place, .. } = message;
-        if self.access.admit(&self.adapter.profile_of(author).await?, place).is_err() {
+        if self.access.admit(&self.adapter.profile(author).await?, place).is_err() {
             return Ok(());
         }
         let notice = Content::Failure(t!("gateway.withheld", cause = explain(why)).into());

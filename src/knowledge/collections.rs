@@ -81,7 +81,9 @@ impl Collections {
         );
         let mut people = Vec::new();
         for entry in config.people.iter().flatten() {
-            match (settings.config.groups.get(entry), entry.parse()) {
+            // Policy writes a group among people with this prefix.
+            let group = entry.strip_prefix("group:").unwrap_or(entry);
+            match (settings.config.groups.get(group), entry.parse()) {
                 (Some(group), _) => people.extend_from_slice(group),
                 (None, Ok(person)) => people.push(person),
                 (None, Err(_)) => bail!(

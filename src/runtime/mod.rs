@@ -17,7 +17,7 @@ use std::{
 };
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
-use teamhand_protocol::{Adapter, Platform};
+use teamhand_protocol::{Adapter, Misconfigured, Platform};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
@@ -217,34 +217,9 @@ impl Runtime {
         // What a terminal missed is shown before its first prompt.
         Complaint::default().about("fire schedules", schedules::tick(&store, &routes).await);
 
-        let listening = async {
-            // The console must not keep a process going whose every platform has failed.
-            let listeners = adapters
-                .iter()
-                .filter(|it| adapters.len() == 1 || it.route() != Platform::Web.route());
-            let listeners = listeners.map(|adapter| {
-                let door = Arc::new(Door::new(
-                    adapter.clone(),
-                    store.clone(),
-                    skills.clone(),
-                    config,
-                    public_url.clone(),
-                ));
-                let until = if adapter.listens_to_the_end() { &workers_done } else { &stop };
-                adapter.listen(door, until.clone())
-            });
-            // One platform's fault is logged while the others go on. The last one's ends the process.
-            let mut listeners: FuturesUnordered<_> = listeners.collect();
-            let mut last = Ok(());
-            while let Some(ended) = listeners.next().await {
-                last = ended;
-                if let (Err(fault), false) = (&last, listeners.is_empty()) {
-                    tracing::error!("{fault}");
-                }
-            }
-            stop.cancel();
-            last
-        };
+        let door =
+            |adapter| Door::new(adapter, store.clone(), skills.clone(), config, public_url.clone());
+        let listening = listen(&adapters, door, &stop, &workers_done);
         if !toolbox.is_recorded() {
             toolbox.servers.start();
         }
@@ -297,6 +272,33 @@ impl Runtime {
         let _ = timeout(TIME_TO_FLUSH, store.close()).await;
         Ok(listened?)
     }
+}
+
+/// Until `stop`, or until every platform has failed, which then cancels that.
+async fn listen(
+    adapters: &[Arc<dyn Adapter>],
+    door: impl Fn(Arc<dyn Adapter>) -> Door,
+    stop: &CancellationToken,
+    workers_done: &CancellationToken,
+) -> Result<(), Misconfigured> {
+    // The console must not keep a process going whose every platform has failed.
+    let listeners =
+        adapters.iter().filter(|it| adapters.len() == 1 || it.route() != Platform::Web.route());
+    let listeners = listeners.map(|adapter| {
+        let until = if adapter.listens_to_the_end() { workers_done } else { stop };
+        adapter.listen(Arc::new(door(adapter.clone())), until.clone())
+    });
+    // One platform's fault is logged while the others go on. The last one's ends the process.
+    let mut listeners: FuturesUnordered<_> = listeners.collect();
+    let mut last = Ok(());
+    while let Some(ended) = listeners.next().await {
+        last = ended;
+        if let (Err(fault), false) = (&last, listeners.is_empty()) {
+            tracing::error!("{fault}");
+        }
+    }
+    stop.cancel();
+    last
 }
 
 /// Names of servers' tools can be checked only once the servers have listed them.

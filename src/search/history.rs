@@ -90,10 +90,7 @@ fn passage(exchange: &[Remark], query: &Query, audience: &Audience, zone: &TimeZ
             (false, true) => "this room".into(),
             (false, false) => format!("the room {}", first.room),
         };
-        format!(
-            "{}, in {place}",
-            first.at.to_zoned_datetime(zone.clone()).strftime("%a %F %H:%M %Q")
-        )
+        format!("{}, in {place}", crate::schedules::shown(first.at, zone))
     });
     let lines = exchange.iter().map(|remark| {
         let who = if remark.is_answer { "You" } else { "The person" };

@@ -19,7 +19,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, Misconfigured, Person,
-    Place, Platform, Posted, Profile, Quota, RoomKind, Route, SendError, Standing, UserId,
+    PersonId, Place, Platform, Posted, Profile, Quota, RoomKind, Route, SendError, Standing,
+    UserId,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -111,7 +112,7 @@ impl Adapter for DingTalkAdapter {
     }
 
     /// The id says whether somebody is staff, and their name comes with what they write.
-    async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
+    async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
         let name = self.shared.names.get(user).unwrap_or_else(|| user.to_string());
         let standing = ids::staff_id(user).map_or(Standing::Outsider, |_| Standing::Member);
         Ok(Profile { person: Person { id: ids::person(user.clone()), name }, standing })

@@ -25,8 +25,8 @@ use async_trait::async_trait;
 use serenity::all::GuildId;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, Destination, DownloadError, Gateway, History,
-    MessageId, Misconfigured, Place, Platform, Posted, Profile, Progress, RoomKind, Route,
-    SendError, UserId, Waiter,
+    MessageId, Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind,
+    Route, SendError, UserId, Waiter,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -106,7 +106,7 @@ impl Adapter for DiscordAdapter {
         self.0.connected.load(Ordering::Relaxed) || self.0.stands_by.load(Ordering::Relaxed)
     }
 
-    async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
+    async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
         Ok(self.0.profile(user).await?)
     }
 

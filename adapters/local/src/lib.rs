@@ -129,7 +129,7 @@ impl Adapter for Terminal {
         true
     }
 
-    async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
+    async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
         let standing = if *user == self.me.id.user { Standing::Member } else { Standing::Gone };
         Ok(Profile { person: self.me.clone(), standing })
     }

@@ -34,13 +34,8 @@ pub trait Adapter: Send + Sync + 'static {
     /// Whether it is able to send, and either connected or standing by for another process that is.
     fn is_ready(&self) -> bool;
 
-    /// Looks somebody up, from a cache where it can.
-    async fn profile(&self, user: &UserId) -> Result<Profile, SendError>;
-
-    /// The same, for an adapter whose people come from other platforms.
-    async fn profile_of(&self, person: &PersonId) -> Result<Profile, SendError> {
-        self.profile(&person.user).await
-    }
+    /// Looks somebody up, from a cache where it can. Only the console's people are of other platforms.
+    async fn profile(&self, person: &PersonId) -> Result<Profile, SendError>;
 
     /// Sends a stored message, in as many parts as it takes, at the pace the platform allows.
     /// It may be called before `listen` has connected.

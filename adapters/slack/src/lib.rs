@@ -22,8 +22,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
-    Misconfigured, Place, Platform, Posted, Profile, Progress, RoomKind, Route, SendError, UserId,
-    Waiter,
+    Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route,
+    SendError, UserId, Waiter,
 };
 use tokio::sync::OnceCell;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -99,7 +99,7 @@ impl Adapter for SlackAdapter {
         !self.sockets.is_closed() && !self.sockets.is_empty()
     }
 
-    async fn profile(&self, user: &UserId) -> Result<Profile, SendError> {
+    async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
         Ok(self.directory.profile(&self.api, self.identity().await?, user, Patience::BRIEF).await?)
     }
 

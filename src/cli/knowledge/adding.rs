@@ -40,8 +40,10 @@ impl Tally {
             Outcome::Stored { is_new, unread_pages } => {
                 *(if *is_new { &mut self.added } else { &mut self.replaced }) += 1;
                 if !unread_pages.is_empty() {
+                    let pages =
+                        Vec::from_iter(unread_pages.iter().map(ToString::to_string)).join(", ");
                     self.progress.say(&format!(
-                        "warning: {source}: pages {unread_pages:?} are scans, or their fonts cannot be read. The rest was added."
+                        "warning: {source}: no text was read from p. {pages}: a scan, or a font that cannot be read. The rest was added."
                     ));
                 }
             }

@@ -193,11 +193,7 @@ async fn read<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T>
     serde_json::from_slice(&body).context("its answer is not OpenSandbox's")
 }
 
-async fn body(mut response: Response, most: u64) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-        bytes.extend_from_slice(&chunk);
-        ensure!(bytes.len() as u64 <= most, "it sent more than it may");
-    }
-    Ok(bytes)
+async fn body(response: Response, most: u64) -> anyhow::Result<Vec<u8>> {
+    let body = crate::web::body(response, most.try_into()?).await;
+    body.map_err(|cause| anyhow::anyhow!("its answer cannot be read: {cause}"))
 }

@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering;
 
 use serde_json::json;
 use teamhand_protocol::{
-    Adapter, Addressing, DownloadError, MessageId, Place, Quote, RoomKind, Standing, UserId,
+    Adapter, Addressing, DownloadError, MessageId, PersonId, Place, Platform, Quote, RoomKind,
+    Standing, UserId,
 };
 
 use super::{Bare, place, world};
@@ -178,6 +179,7 @@ async fn standing_and_reading_rights_come_from_the_listed_server() {
     let private =
         Place { kind: RoomKind::PrivateThread, ..place(&discord.private_thread("board", "mei")) };
 
+    let person = |user: &UserId| PersonId { platform: Platform::Discord, user: user.clone() };
     for (name, standing, reads) in [
         ("mei", Standing::Member, [true, true]),
         ("omar", Standing::Member, [true, false]),
@@ -185,12 +187,12 @@ async fn standing_and_reading_rights_come_from_the_listed_server() {
         ("eve", Standing::Outsider, [false, false]),
     ] {
         let user = user(name);
-        assert_eq!(adapter.profile(&user).await.unwrap().standing, standing, "{name}");
+        assert_eq!(adapter.profile(&person(&user)).await.unwrap().standing, standing, "{name}");
         let found =
             [adapter.can_read(&user, &board).await, adapter.can_read(&user, &private).await];
         assert_eq!(found, reads, "{name}");
     }
-    assert_eq!(adapter.profile(&UserId::new("5")).await.unwrap().standing, Standing::Gone);
+    assert_eq!(adapter.profile(&person(&UserId::new("5"))).await.unwrap().standing, Standing::Gone);
 }
 
 #[tokio::test]

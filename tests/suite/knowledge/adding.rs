@@ -126,7 +126,7 @@ async fn each_file_that_cannot_be_read_is_named_with_its_cause_and_the_rest_is_a
     cases.iter().for_each(|(name, _, cause)| assert_has!(said(name), "not added", *cause));
     assert_has!(said("huge.md"), "the limit is 50 MiB");
     assert_has!(said("missing.md"), "No such file");
-    assert_has!(said("partly.pdf"), "pages [3] are scans");
+    assert_has!(said("partly.pdf"), "no text was read from p. 3: a scan");
     assert_has!(said("link.md"), "skipped");
     assert_has!(ran.stderr, "Reading 11 of 11", "error: 11 could not be added");
     assert_eq!(

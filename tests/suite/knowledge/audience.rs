@@ -27,7 +27,7 @@ on_both_stores! {
             "groups.board = [{:?}]\n\
              knowledge.team.folders = ['docs']\n\
              knowledge.hr = {{ folders = ['docs/hr'], rooms = [{:?}] }}\n\
-             knowledge.board.people = ['board']",
+             knowledge.board.people = ['group:board']",
             chat.person("mei"), chat.room("hr"),
         ));
         world.write("docs/all.md", "The vacation word is apricot.");

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use teamhand_protocol::{Adapter, UserId};
+use teamhand_protocol::Adapter;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::harness::{Bot, Recorder, adapter};
+use super::harness::{Bot, Recorder, adapter, person};
 use crate::rig::chat::Chat;
 use crate::rig::slack::{APP_TOKEN, BOT_TOKEN, FakeSlack};
 use crate::rig::{PATIENCE, assert_has};
@@ -79,7 +79,7 @@ async fn a_wrong_token_is_named_with_its_remedy_and_never_shown() {
 async fn a_token_revoked_while_listening_ends_it() {
     let (slack, bot) = Bot::connected().await;
     slack.fail_next("users.info", 1, "token_revoked");
-    bot.adapter.profile(&UserId::new("U0MEI")).await.unwrap_err();
+    bot.adapter.profile(&person("U0MEI")).await.unwrap_err();
     let ended = timeout(PATIENCE, bot.listening).await.unwrap().unwrap().unwrap_err();
     assert!(ended.0.contains("slack.bot_token (token_revoked)"), "{ended}");
 }

@@ -23,7 +23,7 @@ async fn the_directory_knows_everyones_standing() {
         ("U0ALERT", Standing::Bot),
         (&alerter, Standing::Bot),
     ] {
-        let profile = bot.adapter.profile(&UserId::new(user)).await.unwrap();
+        let profile = bot.adapter.profile(&person(user)).await.unwrap();
         assert_eq!(profile.standing, standing, "{user}");
     }
 }
@@ -31,7 +31,7 @@ async fn the_directory_knows_everyones_standing() {
 #[tokio::test]
 async fn many_questions_about_one_person_cost_one_look_up_and_a_failure_is_not_kept() {
     let (slack, bot) = Bot::connected().await;
-    let mei = UserId::new("U0MEI");
+    let mei = person("U0MEI");
     slack.fail_next("users.info", 1, "internal_error");
     assert!(matches!(bot.adapter.profile(&mei).await, Err(SendError::Passing(_))));
     for profile in join_all((0..20).map(|_| bot.adapter.profile(&mei))).await {

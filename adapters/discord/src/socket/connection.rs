@@ -14,7 +14,11 @@ use teamhand_protocol::Misconfigured;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_tungstenite::{
     WebSocketStream,
-    tungstenite::{Message, Utf8Bytes, handshake::client::generate_key, protocol::Role},
+    tungstenite::{
+        Message, Utf8Bytes,
+        handshake::client::generate_key,
+        protocol::{Role, WebSocketConfig},
+    },
 };
 use url::Url;
 
@@ -135,7 +139,10 @@ async fn upgrade(api: &Api, url: &Url) -> Result<WebSocketStream<Upgraded>, Faul
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return Err(Fault::Passing(format!("the gateway answered {}", response.status())));
     }
-    Ok(WebSocketStream::from_raw_socket(response.upgrade().await?, Role::Client, None).await)
+    // The default buffer of 128 KiB is cleared before every read.
+    let config = WebSocketConfig::default().read_buffer_size(16 * 1024);
+    Ok(WebSocketStream::from_raw_socket(response.upgrade().await?, Role::Client, Some(config))
+        .await)
 }
 
 fn closed(code: u16) -> End {

@@ -31,10 +31,8 @@ pub struct Vault {
 
 impl Vault {
     pub fn new(settings: &Settings) -> Self {
-        let configured =
-            settings.config.secret_key.clone().filter(|key| !key.expose_secret().is_empty());
         Self {
-            configured,
+            configured: settings.secret_key().cloned(),
             folder: settings.data_dir(),
             key: OnceCell::new(),
             complaint: Once::new(),
