@@ -200,7 +200,8 @@ impl<'a> Work<'a> {
     fn repair_calls(&self, message: &mut Assistant) -> Vec<(CallId, String)> {
         let (mut ids, mut refusals) = (Vec::new(), Vec::new());
         for call in &mut message.calls {
-            if !call.id.is_portable() || ids.contains(&call.id) || self.state().uses_id(&call.id) {
+            let is_fit = !call.id.as_str().is_empty() && call.id.is_portable();
+            if !is_fit || ids.contains(&call.id) || self.state().uses_id(&call.id) {
                 call.id = CallId::new(random_code(9));
             }
             ids.push(call.id.clone());

@@ -32,7 +32,12 @@ pub use self::{
     linking::LinkRequest,
     presses::Reaction,
 };
-use crate::{config::Config, runs::Rating, skills::Skills, store::Store};
+use crate::{
+    config::Config,
+    runs::Rating,
+    skills::Skills,
+    store::{Bell, Store},
+};
 
 /// What an admitted bot may send in one room, so that two bots cannot keep each other going.
 const FROM_A_BOT: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
@@ -106,7 +111,7 @@ impl Gateway for Door {
     }
 
     async fn settled(&self, route: &Route) -> Result<(), NotStored> {
-        let mut done = self.store.bells().done.subscribe();
+        let mut done = self.store.bells().listen(Bell::Done);
         while self.store.is_busy(route).await.map_err(not_stored)? {
             let _ = tokio::time::timeout(Duration::from_secs(1), done.changed()).await;
         }

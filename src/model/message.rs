@@ -97,10 +97,10 @@ pub struct ToolSpec {
 }
 
 impl CallId {
-    /// Whether every provider takes it.
+    /// Whether every provider takes its length and its characters.
     pub fn is_portable(&self) -> bool {
         let id = self.as_str();
-        (1..=40).contains(&id.len())
+        id.len() <= 40
             && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
     }
 }

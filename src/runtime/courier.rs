@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Complaint, POLL, TIME_TO_FLUSH};
 use crate::{
-    store::{Outgoing, Parcel, Store, sit_out},
+    store::{Bell, Outgoing, Parcel, Store, sit_out},
     text::{code_block, explain},
 };
 
@@ -40,7 +40,7 @@ pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &Canc
 }
 
 async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
-    let (route, mut bell) = (adapter.route(), store.bells().mail.subscribe());
+    let (route, mut bell) = (adapter.route(), store.bells().listen(Bell::Mail(adapter.route())));
     let (mut sending, mut complaint) = (JoinSet::new(), Complaint::default());
     let mut closing_since = None;
     loop {

@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::{Complaint, POLL, TIME_TO_FLUSH, leases::Leases};
 use crate::{
     agent::{Agent, Signals},
-    store::{Lease, LeaseLost, Outgoing, is_outage, sit_out},
+    store::{Bell, Lease, LeaseLost, Outgoing, is_outage, sit_out},
 };
 
 const CLAIMED_AT_ONCE: usize = 32;
@@ -53,7 +53,8 @@ impl Workers {
 
     async fn dispatch(self: &Arc<Self>, adapter: &Arc<dyn Adapter>) {
         let (store, route) = (&self.agent.store, adapter.route());
-        let (mut bell, mut complaint) = (store.bells().work.subscribe(), Complaint::default());
+        let mut bell = store.bells().listen(Bell::Work(route.clone()));
+        let mut complaint = Complaint::default();
         while let Some(Ok(first)) =
             self.closing.run_until_cancelled(self.slots.clone().acquire_owned()).await
         {

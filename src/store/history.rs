@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use teamhand_protocol::{RoomId, RoomKind};
 
 use super::{
-    Store, Tx,
+    Bell, Store, Tx,
     inbox::session_from,
     sql::{Row, sql},
 };
@@ -109,12 +109,15 @@ impl Store {
         let batch = tokio::task::spawn_blocking(move || analyse(&session, &rows)).await??;
 
         let mut tx = self.begin().await?;
+        tx.forgo_sync().await?;
         let advance = sql("UPDATE sessions SET indexed_seq = $3 WHERE id = $1 AND indexed_seq = $2
             RETURNING due_at, worker");
         let advance = advance.int(tail.session.id.0).int(tail.after).int(reached);
         let Some(row) = advance.row(tx.on()).await? else { return Ok(reached) };
         // A worker that looks for work passes over the row while it is locked here.
-        tx.made_work = row.maybe_int("due_at")?.is_some() && row.maybe_text("worker")?.is_none();
+        if row.maybe_int("due_at")?.is_some() && row.maybe_text("worker")?.is_none() {
+            tx.bells.push(Bell::Work(tail.session.place.route()));
+        }
         tx.keep(&tail.session, &batch).await?;
         tx.commit().await?;
         Ok(reached)

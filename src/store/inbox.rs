@@ -1,10 +1,10 @@
 //! Sessions and what waits for them.
 
 use anyhow::Context;
-use teamhand_protocol::{PersonId, Place, RoomId};
+use teamhand_protocol::{PersonId, Place, RoomId, Route};
 
 use super::{
-    Store, Tx,
+    Bell, Store, Tx,
     sql::{Row, sql},
 };
 use crate::{
@@ -128,7 +128,7 @@ impl Tx<'_> {
         match session.lineage.last() {
             // A stop needs no slot, and must not wait for one.
             Some(link) if !input.interrupts() => self.queue_subagent(session.id, link.by).await,
-            _ => self.wake(session.id).await,
+            _ => self.wake(session.id, session.place.route()).await,
         }
     }
 
@@ -142,7 +142,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) async fn wake(&mut self, session: SessionId) -> anyhow::Result<()> {
+    pub(super) async fn wake(&mut self, session: SessionId, route: Route) -> anyhow::Result<()> {
         // A session that has a worker keeps its lease; that worker looks again before it lets go.
         // Its turn comes later for each session that its owner has busy, and each other person who is busy in its room.
         sql("UPDATE sessions SET due_at = NOW_MS, turn_at = NOW_MS + $2 * (
@@ -154,7 +154,7 @@ impl Tx<'_> {
             .int(USUAL_RUN_MS)
             .run(self.on())
             .await?;
-        self.made_work = true;
+        self.bells.push(Bell::Work(route));
         Ok(())
     }
 

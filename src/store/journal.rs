@@ -1,8 +1,8 @@
 //! A session's events, and the one transaction in which a worker changes anything.
 
 use super::{
-    Audit, Holder, InboxId, Lease, LeaseLost, NewSkill, Outgoing, Spawn, Spend, Stamp, Stopping,
-    Store, Tx, cache::Key, sql::sql,
+    Audit, Bell, Holder, InboxId, Lease, LeaseLost, NewSkill, Outgoing, Spawn, Spend, Stamp,
+    Stopping, Store, Tx, cache::Key, sql::sql,
 };
 use crate::{
     approvals::{Approval, ApprovalId},
@@ -118,7 +118,7 @@ impl Store {
         let verdict = tx.keep_accounts(session, change).await?;
         tx.commit().await?;
         if afterwards != Afterwards::KeepWorking {
-            self.bells.done.send_replace(());
+            self.bells.ring(&Bell::Done);
         }
         Ok(verdict)
     }
@@ -259,7 +259,7 @@ impl Tx<'_> {
         .int(session.id.0)
         .int(i64::from(afterwards == Afterwards::HandOver));
         let rests = release.row(self.on()).await?.ok_or(LeaseLost)?.maybe_int("due_at")?.is_none();
-        self.made_work |= !rests;
+        self.bells.extend((!rests).then(|| Bell::Work(session.place.route())));
         Ok(rests)
     }
 

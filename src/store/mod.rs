@@ -5,6 +5,7 @@ mod approvals;
 mod audit;
 mod backlog;
 pub mod backup;
+mod bells;
 mod cache;
 mod counts;
 mod erasure;
@@ -46,11 +47,12 @@ use std::{
 
 use secrecy::ExposeSecret;
 use teamhand_protocol::Route;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 
 pub use self::{
     accounts::SealedAccount,
     audit::{Act, Audit, AuditFilter, AuditLine, Deed},
+    bells::{Bell, Bells},
     counts::Count,
     files::{Entry, File},
     history::Remark,
@@ -123,17 +125,6 @@ pub struct Store {
     horizon: Arc<AtomicI64>,
     /// How long Postgres may take over one statement. Where that is long, SQLite takes each as lengthy.
     time_limit: Duration,
-}
-
-/// Rung with a commit, for the tasks of this process. Other processes find out by polling.
-#[derive(Default)]
-pub struct Bells {
-    /// A session needs a worker.
-    pub work: watch::Sender<()>,
-    /// The outbox has something to send.
-    pub mail: watch::Sender<()>,
-    /// A session was put down, or a message left the outbox.
-    pub done: watch::Sender<()>,
 }
 
 impl Store {
@@ -221,8 +212,7 @@ impl Store {
         Ok(Tx {
             open,
             store: self,
-            made_work: false,
-            made_mail: false,
+            bells: Vec::new(),
             keeps_mail: false,
             observed: Vec::new(),
             outdated: Vec::new(),
@@ -252,8 +242,8 @@ enum Open {
 pub struct Tx<'s> {
     open: Open,
     store: &'s Store,
-    made_work: bool,
-    made_mail: bool,
+    /// They are rung with the commit.
+    bells: Vec<Bell>,
     keeps_mail: bool,
     /// It is counted once it is committed.
     observed: Vec<Observation>,
@@ -271,12 +261,7 @@ impl Tx<'_> {
     }
 
     pub async fn commit(self) -> anyhow::Result<()> {
-        let Bells { work, mail, .. } = &*self.store.bells;
-        let ring = || {
-            for (bell, is_rung) in [(work, self.made_work), (mail, self.made_mail)] {
-                is_rung.then(|| bell.send_replace(()));
-            }
-        };
+        let ring = || self.bells.iter().for_each(|bell| self.store.bells.ring(bell));
         match self.open {
             // The claim that answers a bell then shares this one's sync, and stands or falls with it.
             Open::Sqlite(tx) => tx.commit(ring).await?,
@@ -287,6 +272,12 @@ impl Tx<'_> {
         self.observed.into_iter().for_each(|it| self.store.metrics.count(it));
         let _ = self.store.cache.drop_memory(&self.outdated).await;
         Ok(())
+    }
+
+    /// For what can be made again from the journal. Postgres then keeps no turn waiting for its sync.
+    async fn forgo_sync(&mut self) -> anyhow::Result<()> {
+        let Open::Postgres(_) = self.open else { return Ok(()) };
+        sql("SET LOCAL synchronous_commit = off").run(self.on()).await.map(drop)
     }
 
     fn on(&mut self) -> On<'_> {

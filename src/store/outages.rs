@@ -5,7 +5,7 @@ use std::{io::ErrorKind, sync::atomic::Ordering, time::Duration};
 use anyhow::Context;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Afterwards, Change, Lease, Pool, Store, millis, sql::sql};
+use super::{Afterwards, Bell, Change, Lease, Pool, Store, millis, sql::sql};
 use crate::session::{RunId, random_code};
 
 pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
@@ -105,7 +105,7 @@ impl Store {
         .int(i64::from(timed_out))
         .run(self.on())
         .await?;
-        self.bells.work.send_replace(());
+        self.bells.ring(&Bell::Work(lease.session.place.route()));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use teamhand_protocol::{Content, Destination, File, PersonId, Place, RoomId, RoomKind};
 
-use super::{Tx, millis, sql::sql};
+use super::{Bell, Tx, millis, sql::sql};
 use crate::session::{RunId, random_code};
 
 #[derive(Clone, Debug)]
@@ -166,7 +166,7 @@ impl Tx<'_> {
         .maybe_text(outgoing.run.as_ref())
         .run(self.on())
         .await?;
-        self.made_mail = true;
+        self.bells.push(Bell::Mail(outgoing.to.route()));
         Ok(())
     }
 }

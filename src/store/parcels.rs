@@ -5,7 +5,7 @@ use std::time::Duration;
 use teamhand_protocol::{Content, Delivery, Posted, RoomId, Route};
 use tokio::time::Instant;
 
-use super::{Outgoing, Store, millis, sql::sql};
+use super::{Bell, Outgoing, Store, millis, sql::sql};
 use crate::session::random_code;
 
 /// A process remembers how far its attempt got and how long it was told to wait, so the next
@@ -151,7 +151,7 @@ impl Store {
         .int(parcel.id)
         .run(self.on())
         .await?;
-        self.bells.done.send_replace(());
+        self.bells.ring(&Bell::Done);
         Ok(())
     }
 
@@ -197,7 +197,7 @@ impl Store {
             tx.queue(&parcel.delivery.owner, &parcel.room, &word).await?;
         }
         tx.commit().await?;
-        self.bells.done.send_replace(());
+        self.bells.ring(&Bell::Done);
         Ok(())
     }
 }

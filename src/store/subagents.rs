@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 use serde::Deserialize;
 use serde_json::Value;
+use teamhand_protocol::Route;
 
 use super::{
     Store, Tx,
@@ -114,10 +115,10 @@ impl Tx<'_> {
                     SELECT session_id, state, ROW_NUMBER() OVER (ORDER BY state DESC, session_id) AS nth
                     FROM subagents WHERE parent_id = $1 AND state IN ('running', 'queued')) AS line
                 WHERE nth <= $2 AND state = 'queued')
-            RETURNING session_id, fan_out");
+            RETURNING session_id, fan_out, (SELECT route FROM sessions WHERE id = session_id) AS route");
         let started = start.int(parent.0).int(self.store.subagents_at_once).rows(self.on()).await?;
         for row in &started {
-            self.wake(SessionId(row.int("session_id")?)).await?;
+            self.wake(SessionId(row.int("session_id")?), Route::new(row.text("route")?)).await?;
         }
         changed.extend(fan_outs(&started)?);
         for id in &changed {

@@ -2,7 +2,7 @@
 
 use teamhand_protocol::{Content, PersonId};
 
-use super::{Store, runs::rating, sql::sql};
+use super::{Bell, Store, runs::rating, sql::sql};
 use crate::{runs::Rating, session::RunId};
 
 const POSTS_SHOWN: i64 = 200;
@@ -39,7 +39,7 @@ impl Store {
         .maybe_text(delivery)
         .run(self.on())
         .await?;
-        self.bells.done.send_replace(());
+        self.bells.ring(&Bell::Done);
         Ok(())
     }
 

@@ -25,7 +25,7 @@ use crate::{
     },
     runs::Rating,
     session::random_code,
-    store::WebPost,
+    store::{Bell, WebPost},
     text::digest,
     workspace::{LARGEST_FILE, file_name},
 };
@@ -124,7 +124,7 @@ impl Watch {
     /// None when the stream should end. The browser then asks again, and is refused if it has to be.
     async fn next(&mut self) -> Option<Event> {
         let console = self.visitor.console.clone();
-        let (store, mut bell) = (&console.store, console.store.bells().done.subscribe());
+        let (store, mut bell) = (&console.store, console.store.bells().listen(Bell::Done));
         while !console.health.is_stopping() {
             let Visitor { person, ui, .. } =
                 Visitor::of(&console, &self.visitor.session, self.visitor.ui.clone()).await.ok()?;
