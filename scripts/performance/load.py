@@ -10,7 +10,7 @@ from side_by_side import peak_memory
 from subjects import Teamhand
 
 New = Callable[[], Teamhand]
-RATE, SECONDS, PEOPLE = 100, 30, 500
+RATE, WARM_UP, SECONDS, PEOPLE = 100, 5, 30, 500
 CROWD, APPROVALS, EVENTS_EACH = 10_000, 100_000, 10
 SOAK_TURNS, SOAK_PEOPLE, SOAK_AT_ONCE = 100_000, 10_000, 50
 
@@ -21,16 +21,18 @@ async def latency(new: New) -> str:
     await bot.start()
     await bot.turn(PEOPLE, "hi")
     start = time.perf_counter()
-    for nth in range(RATE * SECONDS):
+    for nth in range(RATE * (WARM_UP + SECONDS)):
         await asyncio.sleep(start + nth / RATE - time.perf_counter())
         sent.append(time.perf_counter())
         turns.append(asyncio.create_task(bot.turn(nth % PEOPLE, order("mark", nth))))
     await asyncio.gather(*turns)
     await bot.kill()
     added = [(bot.model.marks[nth] - at) * 1e3 for nth, at in enumerate(sent)]
+    first, steady = added[: RATE * WARM_UP], added[RATE * WARM_UP :]
     return (
-        f"event to model request at {RATE} a second: median {median(added):.1f} ms, "
-        f"99th percentile {quantiles(added, n=100)[98]:.1f} ms"
+        f"event to model request at {RATE} a second: median {median(steady):.1f} ms, "
+        f"99th percentile {quantiles(steady, n=100)[98]:.1f} ms; "
+        f"in the {WARM_UP} s before those, {quantiles(first, n=100)[98]:.1f} ms"
     )
 
 

@@ -20,6 +20,8 @@ use crate::{
 
 /// A search indexes what it needs by itself, so this can wait for batches to build up.
 const BETWEEN_INDEXINGS: Duration = Duration::from_secs(10);
+/// It then takes a fifth of the time at most.
+const INDEXING_RESTS: u32 = 4;
 const BETWEEN_EMBEDDINGS: Duration = Duration::from_secs(5);
 const BETWEEN_PRUNINGS: Duration = Duration::from_secs(3_600);
 
@@ -46,7 +48,9 @@ pub async fn keep_doing(
         }),
         every(POLL, "fire schedules", async || once(schedules::tick(store, routes).await)),
         every(POLL, "read quiet conversations", async || agent.reflect().await),
-        every(BETWEEN_INDEXINGS, "index the history", async || store.index_history().await),
+        every(BETWEEN_INDEXINGS, "index the history", async || {
+            store.index_history(INDEXING_RESTS).await
+        }),
         every(BETWEEN_PRUNINGS, "forget old rations", async || {
             once(store.forget_full_rations().await)
         }),

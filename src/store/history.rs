@@ -3,8 +3,11 @@
 //! Each session has a watermark. A batch is read and analysed with no lock held, and is stored only
 //! if the watermark has not moved meanwhile, so any number of processes may do this at once.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use teamhand_protocol::{RoomId, RoomKind};
+use tokio::time::{Instant, sleep};
 
 use super::{
     Bell, Store, Tx,
@@ -23,6 +26,8 @@ const EVENTS_IN_A_BATCH: usize = 300;
 /// Keeps the transaction short, since a turn may be waiting for it.
 const BYTES_IN_A_BATCH: i64 = 64 * 1024;
 const BATCHES_BEFORE_A_SEARCH: usize = 32;
+/// A batch that waited for a lock or an outage has cost nobody that time.
+const LONGEST_REST: Duration = Duration::from_millis(100);
 const FORGOTTEN_AT_ONCE: i64 = 200;
 
 /// A person's message, or the agent's answer.
@@ -54,15 +59,19 @@ struct Batch {
 }
 
 impl Store {
-    /// Indexes a batch from each of a few sessions. Says whether more is waiting.
-    pub async fn index_history(&self) -> anyhow::Result<bool> {
+    /// Indexes a batch from each of a few sessions. Says whether more is waiting. After each
+    /// batch it rests for `rests` times as long as that took, so that turns go first.
+    pub async fn index_history(&self, rests: u32) -> anyhow::Result<bool> {
         let select = sql("SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
             WHERE indexed_seq < last_seq AND lineage = '[]' LIMIT $1");
         let rows = select.int(SESSIONS_AT_ONCE as i64).rows(self.on()).await?;
         let mut is_behind = rows.len() == SESSIONS_AT_ONCE;
         for row in &rows {
-            let tail = tail(row)?;
+            let (tail, start) = (tail(row)?, Instant::now());
             is_behind |= self.index_batch(&tail).await? < tail.last;
+            if rests > 0 {
+                sleep(LONGEST_REST.min(start.elapsed() * rests)).await;
+            }
         }
         Ok(is_behind)
     }

@@ -5,7 +5,10 @@ use std::{io::ErrorKind, sync::atomic::Ordering, time::Duration};
 use anyhow::Context;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Afterwards, Bell, Change, Lease, Pool, Store, millis, sql::sql};
+use super::{
+    Afterwards, Bell, Change, Lease, Pool, Store, millis,
+    sql::{On, sql},
+};
 use crate::session::{RunId, random_code};
 
 pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
@@ -116,14 +119,16 @@ impl Store {
 
     /// Keeps the horizon just ahead of the clock for as long as Postgres answers. Nobody can renew
     /// a lease while it is away, so afterwards the horizon stays behind until they have had time to.
-    /// It never returns.
+    /// It also retires connections, and never returns.
     pub async fn watch_for_outages(&self) {
-        let Pool::Postgres(_) = self.pool else { return std::future::pending().await };
+        let (Pool::Postgres(pool), Pool::Postgres(lifeline)) = (&self.pool, &self.lifeline) else {
+            return std::future::pending().await;
+        };
         // A living holder's lease always has more than this left.
         let margin = self.lease_ms() / 2;
         let (mut last, mut grace) = (None, None::<std::ops::Range<i64>>);
         loop {
-            let Ok(now) = self.clock().await else {
+            let Ok(now) = clock(self.on_lifeline()).await else {
                 sleep(BETWEEN_TRIES).await;
                 continue;
             };
@@ -138,12 +143,13 @@ impl Store {
             if grace.is_none() {
                 self.horizon.store(now + margin, Ordering::Relaxed);
             }
+            pool.prune();
+            lifeline.prune();
             sleep(self.lease / 4).await;
         }
     }
+}
 
-    pub(super) async fn clock(&self) -> anyhow::Result<i64> {
-        let row = sql("SELECT NOW_MS AS now").row(self.on_lifeline()).await?;
-        row.context("the database told no time")?.int("now")
-    }
+pub(super) async fn clock(on: On<'_>) -> anyhow::Result<i64> {
+    sql("SELECT NOW_MS AS now").row(on).await?.context("the database told no time")?.int("now")
 }

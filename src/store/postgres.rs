@@ -16,12 +16,19 @@ use tokio::time::{sleep, timeout};
 use super::{open::PATIENCE, outages::within};
 
 /// A process that is paused inside a transaction must not keep a session from other workers.
-/// And compiling a search's many look-ups would take longer than making them.
-const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET jit = off";
+/// Compiling a search's many look-ups would take longer than making them. And a plan that reads a
+/// queue whole, made while that was short, would be kept as it grows.
+const SETTINGS: &str =
+    "SET idle_in_transaction_session_timeout = '5s'; SET jit = off; SET enable_seqscan = off";
 const TIME_TO_PING: Duration = Duration::from_secs(2);
 /// A connection that was in use this lately is not tried before it is used again.
 const FRESH: Duration = Duration::from_secs(1);
-const BETWEEN_TRIES: Duration = Duration::from_millis(100);
+/// A firewall may drop a quiet connection without a word.
+const LONGEST_IDLE: Duration = Duration::from_secs(60);
+/// Its buffers stay as large as its largest statement.
+const LONGEST_LIFE: Duration = Duration::from_secs(1_800);
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Postgres(Pool<Connector>);
@@ -47,6 +54,14 @@ impl Postgres {
         link.run("BEGIN", time_limit).await?;
         link.state = State::InTransaction;
         Ok(link)
+    }
+
+    /// Closes the connections that are old, or have long been idle.
+    pub fn prune(&self) {
+        let is_fit = |uses: Metrics| uses.last_used() < LONGEST_IDLE && uses.age() < LONGEST_LIFE;
+        for connection in self.0.retain(|_, uses| is_fit(uses)).removed {
+            tokio::spawn(within(TIME_TO_PING, connection.close()));
+        }
     }
 
     pub async fn close(&self) {
@@ -133,6 +148,7 @@ struct Connector(PgConnectOptions);
 impl Connector {
     /// Waits for a server that is starting, or has no connection to spare.
     async fn connect(&self) -> sqlx::Result<PgConnection> {
+        let mut pause = FIRST_PAUSE;
         loop {
             match self.0.connect().await {
                 Ok(mut connection) => {
@@ -142,7 +158,8 @@ impl Connector {
                 Err(Error::Database(error)) if error.is_transient_in_connect_phase() => {}
                 Err(error) => return Err(error),
             }
-            sleep(BETWEEN_TRIES).await;
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 }

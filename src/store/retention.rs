@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
-use super::{DAY_MS, Store, sql::sql};
+use super::{DAY_MS, Store, outages::clock, sql::sql};
 
 /// Each but the last is for ever unless it is set.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -74,7 +74,7 @@ const LEFTOVERS: [&str; 6] = [
 
 impl Store {
     pub async fn apply_retention(&self, config: &RetentionConfig) -> anyhow::Result<()> {
-        let now = self.clock().await?;
+        let now = clock(self.on()).await?;
         let before = |days: NonZeroU32| now - i64::from(days.get()) * DAY_MS;
         self.repeat(&LEFTOVERS, now - 7 * DAY_MS).await?;
         // Catching up reaches back a day, and must find the keys of what was answered.

@@ -71,7 +71,7 @@ impl Bench {
                 self.converse(&channel, &Vec::from_iter(texts)).await;
             }
             let start = Instant::now();
-            while self.store.index_history().await.unwrap() {}
+            while self.store.index_history(0).await.unwrap() {}
             spent += start.elapsed();
             println!("{}: {} messages indexed in {spent:.1?}", self.name, MESSAGES / 10 * tenth);
         }
@@ -80,7 +80,7 @@ impl Bench {
     }
 
     async fn time_a_search(&self, asking: String, is_behind: bool, query: &str) -> Duration {
-        self.store.index_history().await.unwrap();
+        self.store.index_history(0).await.unwrap();
         let (run, mut conversation) =
             (self.converse("dm", &[asking]).await, Conversation::default());
         if !is_behind {

@@ -224,7 +224,7 @@ async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches
             assert_eq!(tx.forget_history(451).await.unwrap(), batch);
             tx.commit().await.unwrap();
         }
-        assert!(!store.index_history().await.unwrap());
+        assert!(!store.index_history(0).await.unwrap());
         assert_eq!(Vec::from_iter(bench.terms().await), ["both", "w450", "w451"]);
         assert_eq!(search("both").await.len(), 2);
     }
