@@ -16,7 +16,7 @@ use sqlx::{
 
 use super::{postgres::Postgres, sqlite::Sqlite};
 
-const MIGRATIONS: [(&str, &str); 8] = [
+const MIGRATIONS: [(&str, &str); 14] = [
     ("start", include_str!("migrations/0001_start.sql")),
     ("search", include_str!("migrations/0002_search.sql")),
     ("skills", include_str!("migrations/0003_skills.sql")),
@@ -25,6 +25,12 @@ const MIGRATIONS: [(&str, &str); 8] = [
     ("knowledge", include_str!("migrations/0006_knowledge.sql")),
     ("limits", include_str!("migrations/0007_limits.sql")),
     ("console", include_str!("migrations/0008_console.sql")),
+    ("journal", include_str!("migrations/0009_journal.sql")),
+    ("intake", include_str!("migrations/0010_intake.sql")),
+    ("outbox", include_str!("migrations/0011_outbox.sql")),
+    ("tools", include_str!("migrations/0012_tools.sql")),
+    ("history", include_str!("migrations/0013_history.sql")),
+    ("turns", include_str!("migrations/0014_turns.sql")),
 ];
 pub const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
 /// Each word of ours for a type, with SQLite's and Postgres's.

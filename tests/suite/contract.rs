@@ -399,7 +399,7 @@ async fn with_an_api_url_that_is_down_no_other_host_is_tried() {
         "-qq",
         "-e",
         "trace=connect,sendto,sendmsg,sendmmsg",
-        env!("CARGO_BIN_EXE_teamhand"),
+        &crate::rig::binary(),
         "serve",
     ];
     let bot =

@@ -27,7 +27,7 @@ use crate::rig::{
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn whatever_fails_each_accepted_message_is_answered_once_and_nothing_is_done_twice() {
-    withstands(Plan::new(0, 400, 1), env!("CARGO_BIN_EXE_teamhand")).await;
+    withstands(Plan::new(0, 400, 1), &crate::rig::binary()).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -33,6 +33,11 @@ pub async fn within_patience<T>(what: &str, event: impl Future<Output = T>) -> T
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
+/// The program under test: the one that cargo built, unless `TEAMHAND_BIN` names another.
+pub fn binary() -> String {
+    std::env::var("TEAMHAND_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_teamhand").into())
+}
+
 pub fn required_variable(name: &str) -> String {
     std::env::var(name)
         .unwrap_or_else(|_| panic!("{name} is not set; run the tests with scripts/test"))

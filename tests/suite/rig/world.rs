@@ -10,6 +10,7 @@ use tokio::process::Command;
 use toml::Table;
 
 use super::{
+    binary,
     bot::{Bot, Finished, finish},
     chat::Chat,
     database::{Database, Engine},
@@ -126,7 +127,7 @@ impl World {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        self.program(env!("CARGO_BIN_EXE_teamhand"), arguments)
+        self.program(&binary(), arguments)
     }
 
     /// Any program, in the configuration's folder and with a clean environment.

@@ -60,7 +60,7 @@ impl Desk {
     }
 
     async fn run(&self, line: &str) -> Finished {
-        self.program(env!("CARGO_BIN_EXE_teamhand"), &line.split(' ').collect::<Vec<_>>()).await
+        self.program(&crate::rig::binary(), &line.split(' ').collect::<Vec<_>>()).await
     }
 
     async fn succeeds(&self, line: &str) -> String {

@@ -1,6 +1,8 @@
 //! Figures for the docs. They assert nothing about time, and run only when asked for:
 //! `scripts/test --test suite measure:: -- --ignored --nocapture`.
 
+mod loads;
+
 use std::process::Stdio;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};

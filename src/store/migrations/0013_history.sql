@@ -1,0 +1,1 @@
+-- Past conversations and the clock.

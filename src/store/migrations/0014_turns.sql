@@ -1,0 +1,1 @@
+-- The order in which sessions get a worker.

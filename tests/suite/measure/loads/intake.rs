@@ -1,0 +1,1 @@
+//! Full inboxes and events that cannot be read.

@@ -1,0 +1,68 @@
+//! How long a bystander waits, and how much memory the process takes, while others load it.
+//! `scripts/bench loads` runs each load on both stores.
+
+mod files;
+mod intake;
+mod model;
+mod outbox;
+mod schedules;
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::rig::{
+    Engine, World,
+    bot::Bot,
+    model::{ModelRequest, Step, answers},
+};
+
+const QUESTION: &str = "a bystander asks the time";
+/// Each question comes from somebody new, who has to be looked up within Slack's 100 a minute.
+const BETWEEN_QUESTIONS: Duration = Duration::from_secs(1);
+
+/// A world with the default lease, on the store that `TEAMHAND_LOAD_STORE` names. The model answers
+/// bystanders by itself, and everybody else as `respond` says.
+async fn world(respond: impl Fn(&ModelRequest) -> Step + Send + Sync + 'static) -> World {
+    let engine = match std::env::var("TEAMHAND_LOAD_STORE").as_deref() {
+        Ok("postgres") => Engine::Postgres,
+        _ => Engine::Sqlite,
+    };
+    let world = World::on(engine).await;
+    world.configure("store.lease_seconds = 10");
+    world.model.respond_with(move |request| match request.last_text().ends_with(QUESTION) {
+        true => answers("Noon."),
+        false => respond(request),
+    });
+    world
+}
+
+/// Has bystanders write to the bot for as long as the load lasts, and prints a row of figures.
+async fn measure(name: &str, world: &World, bot: &Bot, load: impl Future<Output = ()>) {
+    let (mut waits, is_over) = (Vec::new(), std::cell::Cell::new(false));
+    let asking = async {
+        while waits.is_empty() || !is_over.get() {
+            let bystander = world.slack.user(&format!("U0BYSTANDER{}", waits.len()));
+            let asked = Instant::now();
+            let dm = bystander.dms(QUESTION).without_waiting();
+            assert_eq!(dm.next_message().await.text(), "Noon.");
+            waits.push(asked.elapsed());
+            sleep(BETWEEN_QUESTIONS.saturating_sub(asked.elapsed())).await;
+        }
+    };
+    let loading = async {
+        load.await;
+        is_over.set(true);
+    };
+    tokio::join!(loading, asking);
+    let longest = waits.iter().max().unwrap().as_millis();
+    let (count, peak) = (waits.len(), peak_mib(bot));
+    println!("load: {name}: longest of {count} waits {longest} ms, peak {peak} MiB");
+}
+
+/// The most memory that the process has had resident.
+fn peak_mib(bot: &Bot) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", bot.pid())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1024
+}

@@ -1,0 +1,1 @@
+//! Many, large and failing sends.
