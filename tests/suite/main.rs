@@ -52,5 +52,6 @@ mod subagents;
 mod surroundings;
 mod telemetry;
 mod terminal;
+mod upgrade;
 mod web;
 mod workspace;

@@ -43,7 +43,7 @@ impl Card {
         self.variable(if self.template == STREAMING { "msgContent" } else { "markdown" })
     }
 
-    fn show(&self) -> Post {
+    pub fn show(&self) -> Post {
         let json = |name| serde_json::from_str::<Value>(self.variable(name)).unwrap_or_default();
         let buttons = match self.is_operators() {
             true => json("buttons"),

@@ -10,6 +10,7 @@ mod http;
 mod media;
 mod messages;
 mod people;
+mod saved;
 mod state;
 mod stream;
 

@@ -10,6 +10,7 @@ mod messages;
 mod rest;
 mod routes;
 mod rules;
+mod saved;
 mod spec;
 mod state;
 

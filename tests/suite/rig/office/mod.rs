@@ -74,11 +74,10 @@ pub struct State {
 impl Office {
     /// One that has no authorization server.
     pub async fn open(era: Era) -> Self {
-        Self::beside(Router::new(), era).await
+        Self::beside(Router::new(), era, TcpListener::bind("127.0.0.1:0").await.unwrap())
     }
 
-    async fn beside(others: Router<Self>, era: Era) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    fn beside(others: Router<Self>, era: Era, listener: TcpListener) -> Self {
         let office = Self {
             base: format!("http://{}", listener.local_addr().unwrap()),
             era,
@@ -91,7 +90,11 @@ impl Office {
     }
 
     pub async fn with_sign_in(era: Era) -> Self {
-        let office = Self::beside(accounts::routes(), era).await;
+        Self::with_sign_in_on(TcpListener::bind("127.0.0.1:0").await.unwrap(), era)
+    }
+
+    pub fn with_sign_in_on(listener: TcpListener, era: Era) -> Self {
+        let office = Self::beside(accounts::routes(), era, listener);
         office.change(|state| state.wants_sign_in = true);
         office
     }

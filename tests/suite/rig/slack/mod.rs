@@ -23,6 +23,7 @@ mod hazards;
 mod message;
 mod methods;
 mod rate;
+mod saved;
 mod socket;
 mod state;
 mod tables;
