@@ -57,7 +57,8 @@ def fill(bot: Teamhand) -> None:
             takes_words, signature, due_at, expires_at, created_at FROM approvals, copies""")
     bot.sql("INSERT INTO concerns SELECT id, owner FROM approvals WHERE session_id > 1000000")
     bot.sql(f"""{numbers.format("places", EVENTS_EACH)} INSERT INTO journal
-        SELECT copy.id, n, copy.owner, copy.room, journal.run_id, event, journal.created_at
+        SELECT copy.id, n, copy.owner, copy.room, journal.run_id, event, journal.created_at,
+            kind, version
         FROM sessions AS copy, places, journal WHERE copy.id > 1000000 AND session_id = 1
             AND seq = 1 + n % (SELECT last_seq FROM sessions WHERE id = 1) ORDER BY 1, 2""")
 

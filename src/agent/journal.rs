@@ -34,6 +34,7 @@ pub struct Journal<'a> {
     state: Arc<Conversation>,
     change: Change,
     last_taken: InboxId,
+    last_seen: InboxId,
     lap_start: Instant,
     last_redraw: Option<Instant>,
     /// The approvers that this worker has looked up.
@@ -52,6 +53,7 @@ impl<'a> Journal<'a> {
             state: state.into(),
             change,
             last_taken: InboxId::default(),
+            last_seen: InboxId::default(),
             lap_start: Instant::now(),
             last_redraw: redraws.then(Instant::now),
             known: Vec::new(),
@@ -87,8 +89,9 @@ impl<'a> Journal<'a> {
         start.elapsed().as_millis().try_into().unwrap_or_default()
     }
 
-    pub async fn inputs(&self) -> anyhow::Result<Vec<(InboxId, Input)>> {
+    pub async fn inputs(&mut self) -> anyhow::Result<Vec<(InboxId, Input)>> {
         let mut inputs = sit_out(|| self.store.inputs(self.session().id)).await?;
+        self.last_seen = inputs.last().map_or(self.last_seen, |(id, _)| *id);
         inputs.retain(|(id, _)| *id > self.last_taken);
         Ok(inputs)
     }
@@ -269,6 +272,7 @@ impl<'a> Journal<'a> {
 
     async fn commit(&mut self, afterwards: Afterwards) -> anyhow::Result<Option<Verdict>> {
         let mut change = Box::new(std::mem::take(&mut self.change));
+        change.seen = self.last_seen;
         if !self.session().lineage.is_empty() {
             let has_progress = change.events.iter().any(|(_, event)| event.is_progress());
             let due = self

@@ -12,6 +12,7 @@ use tracing::Instrument;
 use super::{Complaint, POLL, TIME_TO_FLUSH, leases::Leases};
 use crate::{
     agent::{Agent, Signals},
+    session::NewerFormat,
     store::{Bell, Lease, LeaseLost, Outgoing, is_outage, sit_out},
 };
 
@@ -100,6 +101,10 @@ impl Workers {
             Some(Ok(())) => {}
             None => tracing::info!("{LeaseLost}"),
             Some(Err(error)) if error.is::<LeaseLost>() => tracing::info!("{error}"),
+            Some(Err(error)) if error.is::<NewerFormat>() => {
+                tracing::warn!("a session is left to other replicas: {error}");
+                let _ = sit_out(|| self.agent.store.leave_to_newer(lease)).await;
+            }
             Some(Err(error)) if is_outage(&error) => {
                 tracing::warn!("work on a session goes on when the store is back: {error:#}");
                 // Failing that, the lease runs out.

@@ -13,7 +13,7 @@ use crate::{
     subagents::{Conclusion, Effort, FanOutId, Report},
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conversation {
     /// Random, so that a provider can be told it.
     pub id: String,
@@ -30,6 +30,8 @@ pub struct Conversation {
     /// The calls that have no real result yet.
     pub calls: Vec<OpenCall>,
     pub run: Option<Run>,
+    /// The runs of earlier requests, which wait for a person or for subagents.
+    pub suspended: Vec<Run>,
     pub last_run: Option<RunId>,
     pub epoch: u32,
     pub fingerprint: String,
@@ -50,6 +52,7 @@ pub struct Conversation {
     /// Nothing may be changed until the person presses Go.
     pub planning: bool,
     pub invitation: Option<ApprovalId>,
+    pub invited_in: Option<RunId>,
     pub status_slot: Option<String>,
     pub draft_slot: Option<String>,
     /// The person's latest message. The thread after it is news.
@@ -80,9 +83,10 @@ pub struct Conversation {
     pub(super) results: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct OpenCall {
     pub call: ToolCall,
+    /// The latest run of the request that it belongs to.
     pub made_in: Option<RunId>,
     pub stage: Stage,
     /// It was started, and may since have stopped to ask or to wait for subagents.
@@ -100,6 +104,8 @@ pub struct OpenCall {
     pub amended: Option<Amendment>,
     /// The arguments as its tool last prepared them, which an edit leaves behind.
     pub prepared: Option<String>,
+    /// It has been put to a person who was told that a backup was restored.
+    pub restore_confirmed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,6 +155,7 @@ impl OpenCall {
             sign_ins: 0,
             amended: None,
             prepared: None,
+            restore_confirmed: false,
         }
     }
 
@@ -189,6 +196,22 @@ impl Conversation {
         } else {
             Next::Rest
         }
+    }
+
+    /// Whether a message that comes now steers the run. If not, it is a request of its own.
+    pub fn is_steerable(&self) -> bool {
+        let is_at_work = |run: &Run| run.outage.is_none() && !run.was_resumed;
+        self.next() != Next::Rest && self.run.as_ref().is_none_or(is_at_work)
+    }
+
+    pub fn is_suspended(&self, run: &RunId) -> bool {
+        self.suspended.iter().any(|it| it.id == *run)
+    }
+
+    /// The open calls, without those of suspended runs.
+    pub fn own_calls(&self) -> Vec<OpenCall> {
+        let is_own = |open: &&OpenCall| !open.made_in.iter().any(|run| self.is_suspended(run));
+        self.calls.iter().filter(is_own).cloned().collect()
     }
 
     pub fn needs_stand_ins(&self) -> bool {

@@ -1,4 +1,6 @@
 //! The journal's vocabulary. The prompt and recovery are both read from these events.
+//!
+//! They are stored, with every type that they name. [`format`](super::format) says how one may change.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{MessageId, Person};
 
-use super::{Allowance, Amendment, Conversation, Heritage, Mark, Plan, RunId};
+use super::{Allowance, Amendment, Heritage, Mark, Outage, Plan, RunId, Snapshot};
 use crate::{
     approvals::{ApprovalId, Completion, Decision, Inquiry},
     knowledge::citations::Source,
@@ -65,6 +67,13 @@ pub enum Event {
         /// The run that had ended when a click or a report came for it.
         continues: Option<RunId>,
     },
+    /// The run waits for a person or for subagents, and makes way for another request's.
+    RunSuspended,
+    RunResumed {
+        run: RunId,
+    },
+    /// The run's request is older than the restore of a backup, so it may have been carried out before.
+    PredatesRestore,
     /// The start of the prompt changed, so providers see a new conversation.
     EpochStarted {
         fingerprint: String,
@@ -82,6 +91,8 @@ pub enum Event {
         remedy: Remedy,
         worked_ms: u64,
     },
+    /// No model answers, so the run waits without a worker and tries again later.
+    ModelAwaited(Outage),
     /// Teamhand told the model something.
     Noted {
         note: Note,
@@ -92,6 +103,11 @@ pub enum Event {
         call: CallId,
         approval: ApprovalId,
         outcome_unknown: bool,
+    },
+    /// A call waits for a person to say whether it was made before a backup was restored.
+    AskedAfterRestore {
+        call: CallId,
+        approval: ApprovalId,
     },
     /// A call waits for the answer to a question of its own.
     Inquired {
@@ -175,7 +191,7 @@ pub enum Event {
         by: Summarised,
         from_tokens: u64,
         to_tokens: u64,
-        state: Box<Conversation>,
+        state: Box<Snapshot>,
     },
     /// Compacting would have saved too little.
     CompactionSkipped {

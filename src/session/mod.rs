@@ -5,6 +5,7 @@ mod conversation;
 mod event;
 pub mod fence;
 mod fold;
+mod format;
 mod input;
 mod plan;
 mod run;
@@ -17,9 +18,10 @@ pub use self::{
     conversation::{Allowance, Amendment, Conversation, Heritage, Next, OpenCall, Stage},
     event::{Asking, Event, Halt, LoadedSkill, Note, Outcome, OwnSkills, Said, Summarised},
     fold::RELAYS_KEPT,
+    format::{NewerFormat, Snapshot, StoredEvent},
     input::{Brief, Heard, Input, Manner, Mark},
     plan::{Plan, Todo, TodoStatus},
-    run::{Run, Step, signature},
+    run::{Outage, Run, Step, signature},
 };
 use crate::subagents::Delegation;
 

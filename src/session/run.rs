@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,11 +16,11 @@ use crate::{
 /// More than the guards ever look back.
 const TRAIL: usize = 12;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub id: RunId,
     pub steps: u32,
-    calls: u32,
+    pub(super) calls: u32,
     /// The step at which a loaded skill's `max_rounds` runs out.
     pub last_round: Option<u32>,
     /// Cached input counts a tenth.
@@ -42,6 +43,17 @@ pub struct Run {
     pub found_memory_full: bool,
     /// What the model wrote for the person and was not sent, and may believe that they have read.
     pub unsent: String,
+    pub outage: Option<Outage>,
+    /// The person has made another request since they last spoke in this run.
+    pub(super) was_resumed: bool,
+}
+
+/// A stretch of time in which no model has answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outage {
+    pub since: Timestamp,
+    /// The person has been told of it.
+    pub is_announced: bool,
 }
 
 /// A step, reduced to what tells one from another.
@@ -71,6 +83,8 @@ impl Run {
             read_untrusted: false,
             found_memory_full: false,
             unsent: String::new(),
+            outage: None,
+            was_resumed: false,
         }
     }
 

@@ -18,7 +18,7 @@ use crate::{
     gateway::Audience,
     model::Assistant,
     search::{Document, Shelf},
-    session::{Event, RunId, Session},
+    session::{Event, NewerFormat, RunId, Session},
 };
 
 const SESSIONS_AT_ONCE: usize = 50;
@@ -134,10 +134,9 @@ impl Store {
 
     /// The next events that matter here, and how far into the journal they reach.
     async fn read_tail(&self, tail: &Tail) -> anyhow::Result<(Vec<Row>, i64)> {
-        let select = sql(r#"SELECT seq, CAST(octet_length(event) AS BIGINT) AS size FROM journal
-            WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND (event LIKE '{"type":"said"%'
-                OR event LIKE '{"type":"model_replied"%' OR event = '{"type":"input_removed"}')
-            ORDER BY seq LIMIT $4"#);
+        let select = sql("SELECT seq, CAST(octet_length(event) AS BIGINT) AS size FROM journal
+            WHERE session_id = $1 AND seq > $2 AND seq <= $3
+            AND kind IN ('said', 'model_replied', 'input_removed') ORDER BY seq LIMIT $4");
         let select = select.int(tail.session.id.0).int(tail.after).int(tail.last);
         let sizes = select.int(EVENTS_IN_A_BATCH as i64).rows(self.on()).await?;
         let (mut wanted, mut bytes, mut reached) = (Vec::new(), 0, tail.last);
@@ -149,7 +148,7 @@ impl Store {
                 break;
             }
         }
-        let select = sql("SELECT seq, run_id, event, created_at FROM journal
+        let select = sql("SELECT seq, run_id, kind, version, event, created_at FROM journal
             WHERE session_id = $2 AND seq > $3 AND seq <= $4 AND CAST(seq AS TEXT) AMONG_IDS ORDER BY seq");
         let wanted = Vec::from_iter(wanted.iter().map(i64::to_string));
         let select = select.json(&wanted)?.int(tail.session.id.0).int(tail.after).int(reached);
@@ -190,10 +189,10 @@ impl Tx<'_> {
         // Words that the provider refused would fail any request that a search brought them into.
         for (run, seq) in &batch.refusals {
             let delete =
-                sql(r#"DELETE FROM history WHERE run_id = $1 AND seq < $3 AND seq > COALESCE((
+                sql("DELETE FROM history WHERE run_id = $1 AND seq < $3 AND seq > COALESCE((
                     SELECT seq FROM journal WHERE session_id = $2 AND seq < $3
-                    AND event LIKE '{"type":"model_replied"%' ORDER BY seq DESC LIMIT 1), 0)
-                RETURNING reference"#);
+                    AND kind = 'model_replied' ORDER BY seq DESC LIMIT 1), 0)
+                RETURNING reference");
             let rows = delete.text(run).int(session.id.0).int(*seq).rows(self.on()).await?;
             self.unindex_remarks(&rows).await?;
         }
@@ -210,10 +209,13 @@ fn analyse(session: &Session, rows: &[Row]) -> anyhow::Result<Batch> {
     let mut batch = Batch::default();
     for row in rows {
         let (seq, run) = (row.int("seq")?, row.maybe_text("run_id")?.map(RunId::new));
-        // One damaged event must not keep everything after it out of the index.
-        let event = row.json("event").inspect_err(|error| {
-            tracing::warn!(session = session.id.0, seq, "left out of the history: {error}");
-        });
+        let event = match row.event()?.decode() {
+            Err(error) if error.is::<NewerFormat>() => return Err(error),
+            // One damaged event must not keep everything after it out of the index.
+            event => event.inspect_err(|error| {
+                tracing::warn!(session = session.id.0, seq, "left out of the history: {error}");
+            }),
+        };
         let (Some(run), Ok(event)) = (run, event) else { continue };
         let (is_answer, text) = match event {
             Event::Said(said) => (false, said.text),

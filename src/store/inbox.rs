@@ -149,7 +149,7 @@ impl Tx<'_> {
                (SELECT COUNT(*) FROM sessions AS own WHERE own.owner = sessions.owner AND own.due_at IS NOT NULL)
                + (SELECT COUNT(DISTINCT near.owner) FROM sessions AS near
                   WHERE near.room = sessions.room AND near.owner <> sessions.owner AND near.due_at IS NOT NULL))
-             WHERE id = $1 AND due_at IS NULL")
+             WHERE id = $1 AND (due_at IS NULL OR worker IS NULL AND due_at > NOW_MS)")
             .int(session.0)
             .int(USUAL_RUN_MS)
             .run(self.on())

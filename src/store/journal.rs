@@ -1,15 +1,17 @@
 //! A session's events, and the one transaction in which a worker changes anything.
 
+use std::time::Duration;
+
 use super::{
     Audit, Bell, Holder, InboxId, Lease, LeaseLost, NewSkill, Outgoing, Spawn, Spend, Stamp,
-    Stopping, Store, Tx, cache::Key, sql::sql,
+    Stopping, Store, Tx, cache::Key, millis, sql::sql,
 };
 use crate::{
     approvals::{Approval, ApprovalId},
     limits::{Amount, Verdict},
     memory,
     schedules::{FiringEnd, ScheduleEdit},
-    session::{Event, Input, RunId, Session, SessionId, random_code},
+    session::{Event, Input, RunId, Session, SessionId, StoredEvent, random_code},
     subagents::Report,
     workspace::Changes,
 };
@@ -18,6 +20,8 @@ use crate::{
 #[derive(Default)]
 pub struct Change {
     pub taken: Vec<InboxId>,
+    /// The newest input that the worker has looked at, whether or not it took it.
+    pub seen: InboxId,
     pub events: Vec<(Option<RunId>, Event)>,
     pub asked: Vec<Approval>,
     pub withdrawn: Vec<ApprovalId>,
@@ -57,6 +61,8 @@ pub enum Afterwards {
     Rest,
     /// Gives up the lease with work left, for any worker to go on with at once.
     HandOver,
+    /// Gives up the lease with work left, until the time has passed or a further input arrives.
+    Wait(Duration),
 }
 
 impl Store {
@@ -65,21 +71,19 @@ impl Store {
         let (session, mut events) = (&lease.session, Vec::new());
         if let Some(version) = &lease.summary_version {
             let select = sql(
-                "SELECT event FROM journal JOIN sessions ON id = session_id AND seq = base_seq WHERE id = $1",
+                "SELECT kind, version, event FROM journal JOIN sessions ON id = session_id AND seq = base_seq WHERE id = $1",
             );
-            let stored = async {
-                select.int(session.id.0).row(self.on()).await?.ok_or(LeaseLost)?.json("event")
-            };
-            events.push(
-                self.cache.read(Key::Summary(&session.owner, session.id), version, stored).await?,
-            );
+            let stored =
+                async { select.int(session.id.0).row(self.on()).await?.ok_or(LeaseLost)?.event() };
+            let key = Key::Summary(&session.owner, session.id);
+            events.push(self.cache.read(key, version, stored).await?.decode()?);
         }
-        let select = sql("SELECT event FROM journal WHERE session_id = $1
+        let select = sql("SELECT kind, version, event FROM journal WHERE session_id = $1
             AND seq >= (SELECT base_seq + $2 FROM sessions WHERE id = $1) ORDER BY seq");
         for row in
             select.int(session.id.0).int(i64::try_from(events.len())?).rows(self.on()).await?
         {
-            events.push(row.json("event")?);
+            events.push(row.event()?.decode()?);
         }
         Ok(events)
     }
@@ -108,8 +112,8 @@ impl Store {
         tx.note_runs(session, change, start).await?;
         tx.keep_effects(session, change).await?;
         tx.direct_subagents(session, &change.family).await?;
-        let rests =
-            afterwards != Afterwards::KeepWorking && tx.release(session, afterwards).await?;
+        let rests = afterwards != Afterwards::KeepWorking
+            && tx.release(session, afterwards, change.seen).await?;
         match &change.family.report {
             Some((report, _)) if rests => tx.rest_subagent(session, report).await?,
             Some((report, show)) if progressed => tx.note_progress(session, report, *show).await?,
@@ -141,7 +145,7 @@ impl Tx<'_> {
         let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
                 base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7, last_commit = $9,
                 summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
-            WHERE id = $1 AND fence = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now")
+            WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now")
         .int(lease.session.id.0)
         .int(lease.fence)
         .int(count)
@@ -163,20 +167,24 @@ impl Tx<'_> {
         (first_seq, now): (i64, i64),
     ) -> anyhow::Result<()> {
         for (seq, events) in (first_seq..).step_by(4).zip(change.events.chunks(4)) {
-            let mut insert =
-                sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
-                SELECT $1, $2 + column1, $3, $4, column2, column3, $5
-                FROM (VALUES (0, $6, $7), (1, $8, $9), (2, $10, $11), (3, $12, $13)) AS events
-                WHERE column3 IS NOT NULL")
-                .int(session.id.0)
-                .int(seq)
-                .text(&session.owner)
-                .text(session.place.room())
-                .int(now);
+            let mut insert = sql("INSERT INTO journal
+                    (session_id, seq, owner, room, created_at, run_id, kind, version, event)
+                SELECT $1, $2 + column1, $3, $4, $5, column2, column3, column4, column5
+                FROM (VALUES (0, $6, $7, $8, $9), (1, $10, $11, $12, $13), (2, $14, $15, $16, $17),
+                    (3, $18, $19, $20, $21)) AS events
+                WHERE column4 IS NOT NULL")
+            .int(session.id.0)
+            .int(seq)
+            .text(&session.owner)
+            .text(session.place.room())
+            .int(now);
             for nth in 0..4 {
                 insert = match events.get(nth) {
-                    Some((run, event)) => insert.maybe_text(run.as_ref()).json(event)?,
-                    None => insert.maybe_text(None::<&str>).maybe_text(None::<&str>),
+                    Some((run, event)) => {
+                        let StoredEvent { kind, version, json } = StoredEvent::encode(event)?;
+                        insert.maybe_text(run.as_ref()).text(kind).int(version).text(json)
+                    }
+                    None => insert.text("").text("").int(None).text(""),
                 };
             }
             insert.run(self.on()).await?;
@@ -250,17 +258,30 @@ impl Tx<'_> {
     }
 
     /// Gives the lease back, and says whether the session has no work left.
-    async fn release(&mut self, session: &Session, afterwards: Afterwards) -> anyhow::Result<bool> {
-        // The row is locked by now, so an input either shows here or finds the session at rest.
-        let release = sql("UPDATE sessions SET worker = NULL, due_at = CASE WHEN $2 = 1
-                OR EXISTS (SELECT 1 FROM inbox WHERE session_id = $1 AND input IS NOT NULL)
-                THEN NOW_MS END
-            WHERE id = $1 RETURNING due_at")
+    async fn release(
+        &mut self,
+        session: &Session,
+        afterwards: Afterwards,
+        seen: InboxId,
+    ) -> anyhow::Result<bool> {
+        let (delay, seen) = match afterwards {
+            Afterwards::Wait(delay) => (Some(millis(delay)), seen),
+            Afterwards::HandOver => (Some(0), InboxId::default()),
+            Afterwards::Rest | Afterwards::KeepWorking => (None, InboxId::default()),
+        };
+        // The row is locked by now, so an input either shows here or finds the session without a worker.
+        let release = sql("UPDATE sessions SET worker = NULL, due_at = NOW_MS + CASE
+                WHEN EXISTS (SELECT 1 FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id > $3)
+                THEN 0 ELSE $2 END
+            WHERE id = $1 RETURNING due_at - NOW_MS AS delay")
         .int(session.id.0)
-        .int(i64::from(afterwards == Afterwards::HandOver));
-        let rests = release.row(self.on()).await?.ok_or(LeaseLost)?.maybe_int("due_at")?.is_none();
-        self.bells.extend((!rests).then(|| Bell::Work(session.place.route())));
-        Ok(rests)
+        .int(delay)
+        .int(seen.0);
+        let delay = release.row(self.on()).await?.ok_or(LeaseLost)?.maybe_int("delay")?;
+        if delay.is_some_and(|delay| delay <= 0) {
+            self.bells.push(Bell::Work(session.place.route()));
+        }
+        Ok(delay.is_none())
     }
 
     async fn direct_subagents(&mut self, session: &Session, family: &Family) -> anyhow::Result<()> {

@@ -32,10 +32,11 @@ impl Store {
         let claim = sql("WITH due AS MATERIALIZED (
                 SELECT id FROM sessions WHERE route = $3 AND due_at <= NOW_MS
                 AND (worker IS NULL OR due_at <= $5 AND (worker <> $1 OR $6 = 1))
+                AND strpos(skipped_by, $1) = 0
                 ORDER BY turn_at, id LIMIT $4 FOR UPDATE SKIP LOCKED)
-            UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fence = fence + 1,
+            UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fencing_token = fencing_token + 1,
                 losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
-            WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, lineage, fence, losses, summary_version")
+            WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, lineage, fencing_token, losses, summary_version")
         .text(worker)
         .int(self.lease_ms())
         .text(route)
@@ -45,11 +46,22 @@ impl Store {
         let rows = claim.rows(self.on()).await?;
         rows.iter()
             .map(|row| {
-                let (fence, losses) = (row.int("fence")?, row.int("losses")?);
+                let (fence, losses) = (row.int("fencing_token")?, row.int("losses")?);
                 let summary_version = row.maybe_text("summary_version")?.map(Into::into);
                 Ok(Lease { session: session_from(row)?, fence, losses, summary_version })
             })
             .collect()
+    }
+
+    /// Gives the lease back for good, with no loss counted, since only a newer build can read the session.
+    pub async fn leave_to_newer(&self, lease: &Lease) -> anyhow::Result<()> {
+        sql("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = NOW_MS
+            WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
+        .int(lease.session.id.0)
+        .int(lease.fence)
+        .run(self.on())
+        .await
+        .map(drop)
     }
 
     /// Extends the worker's leases on these sessions. Returns those that it still holds, and whether

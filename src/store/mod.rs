@@ -10,6 +10,7 @@ mod cache;
 mod counts;
 mod erasure;
 mod files;
+mod format_1;
 mod history;
 mod inbox;
 mod index;
@@ -45,6 +46,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Context;
 use secrecy::ExposeSecret;
 use teamhand_protocol::Route;
 use tokio::sync::Semaphore;
@@ -143,7 +145,7 @@ impl Store {
                 (pool.clone(), pool)
             }
         };
-        Ok(Self {
+        let store = Self {
             pool,
             lifeline,
             cache,
@@ -159,7 +161,12 @@ impl Store {
             process: Arc::new(Process::new(data_dir)),
             horizon: Arc::new(i64::MAX.into()),
             time_limit: LONGEST_STATEMENT,
-        })
+        };
+        store
+            .migrate_journal()
+            .await
+            .context("cannot migrate the journal. Start again to go on")?;
+        Ok(store)
     }
 
     /// For a command that has no reason to make one.

@@ -90,7 +90,7 @@ impl Store {
     async fn has_committed(&self, lease: &Lease, stamp: &Stamp) -> anyhow::Result<bool> {
         // The lock waits for an earlier try that the database is still working on.
         let select =
-            sql("SELECT last_commit FROM sessions WHERE id = $1 AND fence = $2 FOR UPDATE");
+            sql("SELECT last_commit FROM sessions WHERE id = $1 AND fencing_token = $2 FOR UPDATE");
         let row = select.int(lease.session.id.0).int(lease.fence).row(self.on()).await?;
         let Some(row) = row else { return Ok(false) };
         Ok(row.maybe_text("last_commit")? == Some(&stamp.0))
@@ -102,7 +102,7 @@ impl Store {
         let timed_out =
             matches!(cause(outage), Some(sqlx::Error::Io(io)) if io.kind() == ErrorKind::TimedOut);
         sql("UPDATE sessions SET worker = NULL, due_at = NOW_MS, losses = losses + $3
-            WHERE id = $1 AND fence = $2 AND worker IS NOT NULL")
+            WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
         .int(lease.session.id.0)
         .int(lease.fence)
         .int(i64::from(timed_out))

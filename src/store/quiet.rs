@@ -73,9 +73,9 @@ impl Store {
 
     /// The person's unread messages there. Those sent before they last had something forgotten are blank.
     pub async fn unread_words(&self, quiet: &Quiet) -> anyhow::Result<Vec<(i64, Said)>> {
-        let select = sql(r#"SELECT seq, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
-            FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND event LIKE '{"type":"said"%'
-            ORDER BY seq LIMIT $5"#)
+        let select = sql("SELECT seq, kind, version, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
+            FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND kind = 'said'
+            ORDER BY seq LIMIT $5")
         .int(quiet.session.id.0)
         .int(quiet.read_seq)
         .int(quiet.last_seq)
@@ -83,7 +83,7 @@ impl Store {
         .int(i64::try_from(MOST_MESSAGES)?);
         let mut words = Vec::new();
         for row in select.rows(self.on()).await? {
-            let Event::Said(mut said) = row.json("event")? else { continue };
+            let Event::Said(mut said) = row.event()?.decode()? else { continue };
             if Some(said.at.as_millisecond()) <= row.maybe_int("forgot_at")? {
                 said.text.clear();
             }

@@ -7,7 +7,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use parking_lot::RwLock;
 use rusqlite::types::Value;
 use serde::{Serialize, de::DeserializeOwned};
@@ -23,7 +23,11 @@ use super::{
     postgres::{Link, Postgres},
     sqlite::{self, Sqlite, Statement},
 };
-use crate::{gateway::Audience, knowledge::Readable};
+use crate::{
+    gateway::Audience,
+    knowledge::Readable,
+    session::{NewerFormat, StoredEvent},
+};
 
 /// Each with the time that a statement may take.
 pub enum On<'a> {
@@ -67,6 +71,7 @@ impl Dialect {
                 .replace("AMONG_IDS", "IN (SELECT value FROM ID_LIST)")
                 .replace("ID_LIST", "json_each($1)")
                 .replace("json_each_text(", "json_each(")
+                .replace("strpos(", "instr(")
                 .replace(" AS JSON)", " AS TEXT)")
                 .replace("FOR UPDATE SKIP LOCKED", "")
                 .replace("FOR UPDATE", "")
@@ -241,10 +246,20 @@ impl Row {
         self.text(column)?.parse().map_err(anyhow::Error::msg)
     }
 
+    /// Fails with [`NewerFormat`] if the value has a variant that this build lacks.
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> anyhow::Result<T> {
         // serde's own message can quote the content, which does not belong in a log.
         serde_json::from_str(self.text(column)?).map_err(|error| {
-            anyhow::anyhow!("the stored {column} is unreadable at byte {}", error.column())
+            match error.to_string().starts_with("unknown variant") {
+                true => NewerFormat.into(),
+                false => anyhow!("the stored {column} is unreadable at byte {}", error.column()),
+            }
         })
+    }
+
+    /// From the journal's `kind`, `version` and `event`.
+    pub fn event(&self) -> anyhow::Result<StoredEvent> {
+        let (kind, json) = (self.text("kind")?.into(), self.text("event")?.into());
+        Ok(StoredEvent { kind, version: self.int("version")?, json })
     }
 }

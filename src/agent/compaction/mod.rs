@@ -146,8 +146,9 @@ impl Work<'_> {
         let (from, to) = (size.tokens, size.fixed + tokens::in_messages(&state.messages));
         // What happened while the summary was written, such as paying for it, is kept.
         let Conversation { messages, summary, .. } = state;
-        let mut state = Box::new(self.state().clone());
+        let mut state = self.state().clone();
         (state.messages, state.summary) = (messages, summary);
+        let state = Box::new(state.into());
         self.journal.record(Event::Compacted { by, from_tokens: from, to_tokens: to, state });
         Ok(Compaction::Done { from, to })
     }

@@ -28,6 +28,12 @@ impl Conversation {
         }
     }
 
+    pub(super) fn asked_after_restore(&mut self, call: &CallId, approval: &ApprovalId) {
+        self.in_call(call, |open| {
+            (open.stage, open.restore_confirmed) = (Stage::Waiting(approval.clone()), true);
+        });
+    }
+
     pub(super) fn inquired(&mut self, call: &CallId, approval: &ApprovalId, asking: &Asking) {
         self.in_call(call, |open| {
             (open.stage, open.asking) = (Stage::Waiting(approval.clone()), Some(asking.clone()));

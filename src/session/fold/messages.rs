@@ -4,7 +4,7 @@ use super::RELAYS_KEPT;
 use crate::{
     model::{Image, Message},
     schedules::{Unattended, shown},
-    session::{Conversation, Heritage, Mark, Said, fence},
+    session::{Conversation, Heritage, Mark, Said, Snapshot, fence},
 };
 
 const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, looking things up if you \
@@ -45,7 +45,7 @@ impl Conversation {
             format!("{}\n{}\n{}", said.context, fence::note(&heading), fence::defuse(&said.text));
         let text = std::mem::take(&mut self.relayed).concat() + &text;
         self.show(text.trim_start().to_owned(), said.images.clone());
-        self.in_run(|run| (run.trail, run.unsent) = Default::default());
+        self.in_run(|run| (run.trail, run.unsent, run.was_resumed) = Default::default());
     }
 
     pub(super) fn briefed(&mut self, said: &Said, heritage: &Heritage) {
@@ -91,10 +91,8 @@ impl Conversation {
         self.measured = None;
     }
 
-    pub(super) fn compacted(&mut self, state: &Self) {
-        *self = Self { pinned: None, written: Vec::new(), ..state.clone() };
-        (self.compaction_wanted, self.compaction_skipped_at) = (None, None);
-        self.end_epoch();
+    pub(super) fn compacted(&mut self, snapshot: &Snapshot) {
+        *self = snapshot.clone().into();
     }
 
     pub(super) fn compaction_skipped(&mut self, tokens: u64) {

@@ -9,9 +9,11 @@ mod messages;
 use teamhand_protocol::Person;
 
 use super::{
-    Conversation, Event, LoadedSkill, Mark, Note, OpenCall, Outcome, OwnSkills, Plan, Run, fence,
+    Conversation, Event, LoadedSkill, Mark, Note, OpenCall, Outcome, OwnSkills, Plan, Run, RunId,
+    fence,
 };
 use crate::{
+    approvals::ApprovalId,
     knowledge::citations::Source,
     model::{Assistant, Message, Usage},
     subagents::{Conclusion, Effort, Report},
@@ -38,16 +40,21 @@ impl Conversation {
             Event::Pinned { entries } => self.pinned = Some(entries.clone()),
             Event::Remembered { entries } => self.written.extend(entries.iter().cloned()),
             Event::MemoryFull => self.in_run(|run| run.found_memory_full = true),
-            Event::RunStarted { run, .. } => self.run = Some(Run::new(run.clone())),
+            Event::RunStarted { run, continues } => self.start_run(run, continues),
+            Event::RunSuspended => self.suspended.extend(self.run.take()),
+            Event::RunResumed { run } => self.resume_run(run),
+            Event::PredatesRestore => {}
             Event::EpochStarted { fingerprint } => self.start_epoch(fingerprint),
             Event::ModelReplied { message, usage, worked_ms, .. } => {
                 self.model_replied(message, usage, *worked_ms)
             }
             Event::ModelFailed { worked_ms, .. } => self.in_run(|run| run.worked_ms += worked_ms),
+            Event::ModelAwaited(outage) => self.in_run(|run| run.outage = Some(*outage)),
             Event::Noted { note, text } => self.noted(*note, text),
             Event::Asked { call, approval, outcome_unknown } => {
                 self.asked(call, approval, *outcome_unknown)
             }
+            Event::AskedAfterRestore { call, approval } => self.asked_after_restore(call, approval),
             Event::Inquired { call, approval, asking } => self.inquired(call, approval, asking),
             Event::Answered { call, inquiry, values } => self.answered(call, inquiry, values),
             Event::Amended { call, arguments, how } => self.amended(call, arguments, how),
@@ -58,7 +65,7 @@ impl Conversation {
             Event::Told { text } => self.tell(text.clone()),
             Event::Concluded(conclusion) => self.conclude(conclusion),
             Event::StoodIn => self.stand_in(),
-            Event::Invited { approval } => self.invitation = Some(approval.clone()),
+            Event::Invited { approval } => self.invited(approval),
             Event::Decided(decision) => self.decided(decision),
             Event::Withdrawn { approval } => _ = self.invitation.take_if(|open| open == approval),
             Event::ToolStarted { call, repeatable, .. } => self.tool_started(call, *repeatable),
@@ -93,6 +100,23 @@ impl Conversation {
             last_heard: since.clone(),
             ..Self::default()
         };
+    }
+
+    fn start_run(&mut self, id: &RunId, continues: &Option<RunId>) {
+        for open in self.calls.iter_mut().filter(|open| open.made_in == *continues) {
+            open.made_in = Some(id.clone());
+        }
+        self.run = Some(Run::new(id.clone()));
+    }
+
+    fn resume_run(&mut self, id: &RunId) {
+        let run = self.suspended.extract_if(.., |run| run.id == *id).next();
+        self.run = run.map(|run| Run { was_resumed: true, ..run });
+    }
+
+    fn invited(&mut self, approval: &ApprovalId) {
+        self.invitation = Some(approval.clone());
+        self.invited_in = self.run.as_ref().map(|run| run.id.clone());
     }
 
     fn noted(&mut self, note: Note, text: &str) {
@@ -156,6 +180,7 @@ impl Conversation {
         (self.news, self.results, self.conclusion) = (false, false, None);
         self.in_run(|run| {
             run.steps += 1;
+            run.outage = None;
             run.worked_ms += worked_ms;
             run.spend(usage);
             run.pay_for_subagents();
@@ -173,15 +198,15 @@ impl Conversation {
     fn end_run(&mut self, outcome: Outcome) {
         let unanswered = match outcome {
             Outcome::Answered => None,
-            Outcome::Stopped => Some("(The person stopped me before I finished.)"),
-            Outcome::Halted(_) => Some("(I was stopped before I finished.)"),
-            Outcome::Failed => Some("(An error kept me from answering.)"),
+            Outcome::Stopped => Some("The person stopped you before you finished."),
+            Outcome::Halted(_) => Some("You were stopped before you finished."),
+            Outcome::Failed => Some("An error kept you from answering."),
         };
-        if let Some(text) = unanswered {
+        if let Some(why) = unanswered {
             self.stand_in();
             if !matches!(self.messages.last(), Some(Message::Assistant(_)) | None) {
-                let closing = Assistant { text: text.to_owned(), ..Assistant::default() };
-                self.messages.push(Message::Assistant(closing));
+                let note = format!("{why} Do not take that up again unless you are asked to.");
+                self.messages.push(Message::user(fence::note(&note)));
             }
             self.compaction_wanted = None;
         }

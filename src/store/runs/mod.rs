@@ -151,14 +151,15 @@ impl Store {
 
     /// They hold words, which only a reader who got the run's request may be shown.
     pub async fn events_of(&self, run: &Summary) -> anyhow::Result<Vec<Dated>> {
-        let select = sql("SELECT event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
-            AND seq >= first_seq AND seq <= COALESCE(last_seq, first_seq + 100000) WHERE id = $1 ORDER BY seq");
+        let select = sql("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
+            AND seq >= first_seq AND seq <= COALESCE(last_seq, first_seq + 100000)
+            WHERE id = $1 AND run_id = $1 ORDER BY seq");
         select.text(&run.id).rows(self.on()).await?.iter().map(dated).collect()
     }
 
     /// The last few hundred of its session before it.
     pub async fn events_before(&self, run: &Summary) -> anyhow::Result<Vec<Dated>> {
-        let select = sql("SELECT event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
+        let select = sql("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
             AND seq < first_seq AND seq >= first_seq - 300 WHERE id = $1 ORDER BY seq");
         select.text(&run.id).rows(self.on()).await?.iter().map(dated).collect()
     }
@@ -185,5 +186,5 @@ impl Store {
 }
 
 fn dated(row: &Row) -> anyhow::Result<Dated> {
-    Ok((Timestamp::from_millisecond(row.int("created_at")?)?, row.json("event")?))
+    Ok((Timestamp::from_millisecond(row.int("created_at")?)?, row.event()?.decode()?))
 }

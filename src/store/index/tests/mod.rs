@@ -67,13 +67,14 @@ impl Bench {
                     "usage": crate::model::Usage::default(), "worked_ms": 1,
                 }),
             };
-            sql("INSERT INTO journal (session_id, seq, owner, room, run_id, event, created_at)
-                VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)")
+            sql("INSERT INTO journal (session_id, seq, owner, room, run_id, kind, event, version, created_at)
+                VALUES ($1, $2, $3, $4, $5, $6, $7, 1, NOW_MS)")
             .int(session.id.0)
             .int(first + nth)
             .text(&session.owner)
             .text(session.place.room())
             .text(format!("{channel}{}", first + nth / 2 * 2))
+            .text(event["type"].as_str().unwrap())
             .text(event)
             .run(tx.on())
             .await
