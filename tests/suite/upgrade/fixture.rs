@@ -60,6 +60,8 @@ impl Upgraded {
             (Source::Database, Engine::Postgres) => {
                 let dump = AssertSqlSafe(String::from_utf8(read("dump.sql")).unwrap());
                 let mut link = this.world.database.postgres().await;
+                // The release made this too. The dump leaves it out so that any user can load it.
+                sqlx::raw_sql("CREATE EXTENSION vector").execute(&mut link).await.unwrap();
                 sqlx::raw_sql(dump).execute(&mut link).await.unwrap();
                 this.update_database(POSTGRES_COLUMNS).await;
             }
