@@ -93,6 +93,13 @@ impl Adapter for Web {
         Ok(Profile { person: Person { id: id.clone(), name: id.user.to_string() }, standing })
     }
 
+    async fn profile_in_background(&self, id: &PersonId) -> Result<Profile, SendError> {
+        match self.home_of(id) {
+            Some(home) => home.profile_in_background(id).await,
+            None => self.profile(id).await,
+        }
+    }
+
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
         let (Destination::Place(place) | Destination::Aside(place, _)) = &delivery.to else {
             return Err(no_account());

@@ -16,7 +16,7 @@ use crate::{
     api::{Fault, Need, found},
     cache::Cache,
     ids::{self, Site},
-    wire::{Channel, Guild, Member, Named, User},
+    wire::{Channel, Guild, Member, Named, Readers, User},
 };
 
 #[derive(Default)]
@@ -27,6 +27,10 @@ pub struct Directory {
     /// A thread never moves to another channel.
     pub sites: Cache<ChannelId, Site, 86_400>,
     guilds: Cache<GuildId, Arc<Guild>, 60>,
+    /// Who can read what. Only schedules and webhooks, which ask in bursts, are answered from these.
+    pub members: Cache<(GuildId, UserId), Option<Arc<Member>>, 60>,
+    pub readers: Cache<ChannelId, Arc<Readers>, 60>,
+    pub thread_members: Cache<(ChannelId, UserId), bool, 60>,
 }
 
 impl Directory {
@@ -67,12 +71,14 @@ impl Discord {
         self.directory.me.get_or_try_init(ask).await.copied()
     }
 
-    pub async fn profile(&self, user: &protocol::UserId) -> Result<Profile, Fault> {
+    pub async fn profile(&self, user: &protocol::UserId, need: Need) -> Result<Profile, Fault> {
         let Ok(user_id) = ids::parse(user.as_str()) else { return Ok(gone(user)) };
         let look_up = async {
             let mut as_guest = None;
             for &guild in &self.guilds {
-                let Some(member) = self.member(guild, user_id).await? else { continue };
+                let member = self.member(guild, user_id, need).await?;
+                self.directory.members.put((guild, user_id), member.clone());
+                let Some(member) = member else { continue };
                 match member.user.as_ref().map(|user| profile(user, Some(&member))) {
                     Some(full) if full.standing != Standing::Guest => return Ok(full),
                     guest => as_guest = guest,
@@ -81,7 +87,7 @@ impl Discord {
             if let Some(guest) = as_guest {
                 return Ok(guest);
             }
-            let stranger = found(self.api.get(Route::User { user_id }).read().await)?;
+            let stranger = found(self.api.get(Route::User { user_id }).need(need).read().await)?;
             Ok(stranger.map_or_else(|| gone(user), |stranger| profile(&stranger, None)))
         };
         self.directory.profiles.get_or_fetch(user_id, look_up).await
@@ -91,8 +97,9 @@ impl Discord {
         &self,
         guild_id: GuildId,
         user_id: UserId,
-    ) -> Result<Option<Member>, Fault> {
-        found(self.api.get(Route::GuildMember { guild_id, user_id }).read().await)
+        need: Need,
+    ) -> Result<Option<Arc<Member>>, Fault> {
+        found(self.api.get(Route::GuildMember { guild_id, user_id }).need(need).read().await)
     }
 
     pub async fn guild(&self, guild_id: GuildId) -> Result<Arc<Guild>, Fault> {

@@ -2,7 +2,6 @@
 //! the model.
 
 mod api;
-mod cache;
 mod commands;
 mod config;
 mod directory;
@@ -26,7 +25,7 @@ use serenity::all::GuildId;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, Destination, DownloadError, Gateway, History,
     MessageId, Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind,
-    Route, SendError, UserId, Waiter,
+    Route, SendError, UserId, Waiter, cache,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -107,7 +106,11 @@ impl Adapter for DiscordAdapter {
     }
 
     async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
-        Ok(self.0.profile(user).await?)
+        Ok(self.0.profile(user, api::Need::Essential).await?)
+    }
+
+    async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
+        Ok(self.0.profile(&person.user, api::Need::Optional).await?)
     }
 
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
@@ -138,11 +141,12 @@ impl Adapter for DiscordAdapter {
     }
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {
-        self.0.can_read(user, place).await.unwrap_or(false)
+        self.0.can_read(user, place, api::Need::Essential).await.unwrap_or(false)
     }
 
     async fn survey(&self, user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
-        let reads = place.kind == RoomKind::Direct || self.0.can_read(user, place).await?;
+        let reads = place.kind == RoomKind::Direct
+            || self.0.can_read(user, place, api::Need::Optional).await?;
         Ok(reads.then_some(place.kind))
     }
 

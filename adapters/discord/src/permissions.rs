@@ -1,5 +1,7 @@
 //! What somebody may do in a server or a channel, by Discord's order of roles and overwrites.
 
+use std::{hash::Hash, sync::Arc};
+
 use serde::de::IgnoredAny;
 use serenity::{
     all::{PermissionOverwrite, PermissionOverwriteType, Permissions, RoleId, UserId},
@@ -9,7 +11,8 @@ use teamhand_protocol::{self as protocol, Place};
 
 use crate::{
     Discord,
-    api::{Fault, found},
+    api::{Fault, Need, found},
+    cache::Cache,
     ids::{self, Site},
     wire::{Guild, Readers},
 };
@@ -40,15 +43,32 @@ pub fn permissions(
     granted
 }
 
+/// An optional look-up may be answered from the cache. An essential one always asks Discord.
+async fn look_up<K: Eq + Hash, V: Clone>(
+    need: Need,
+    (cache, key): (&Cache<K, V, 60>, K),
+    fetch: impl Future<Output = Result<V, Fault>>,
+) -> Result<V, Fault> {
+    if need == Need::Optional { cache.get_or_fetch(key, fetch).await } else { fetch.await }
+}
+
 impl Discord {
-    pub async fn can_read(&self, user: &protocol::UserId, place: &Place) -> Result<bool, Fault> {
+    pub async fn can_read(
+        &self,
+        user: &protocol::UserId,
+        place: &Place,
+        need: Need,
+    ) -> Result<bool, Fault> {
         let (user_id, site) = (ids::parse(user.as_str())?, Site::of(&self.locate(place).await?)?);
-        let readers: Readers =
-            self.api.get(Route::Channel { channel_id: site.channel }).read().await?;
+        let channel = self.api.get(Route::Channel { channel_id: site.channel }).need(need);
+        let readers: Arc<Readers> =
+            look_up(need, (&self.directory.readers, site.channel), channel.read()).await?;
         let Some(guild) = site.guild else {
             return Ok(readers.recipients.iter().any(|recipient| recipient.id == user_id));
         };
-        let Some(member) = self.member(guild, user_id).await? else { return Ok(false) };
+        let member = self.member(guild, user_id, need);
+        let member = look_up(need, (&self.directory.members, (guild, user_id)), member).await?;
+        let Some(member) = member else { return Ok(false) };
         let guild = self.guild(guild).await?;
         let granted = permissions(&guild, user_id, &member.roles, &readers.permission_overwrites);
         let reading = Permissions::VIEW_CHANNEL | Permissions::READ_MESSAGE_HISTORY;
@@ -59,7 +79,9 @@ impl Discord {
             return Ok(true);
         };
         let membership = self.api.get(Route::ChannelThreadMember { channel_id, user_id });
-        Ok(found(membership.read::<IgnoredAny>().await)?.is_some())
+        let is_in =
+            async { Ok(found(membership.need(need).read::<IgnoredAny>().await)?.is_some()) };
+        look_up(need, (&self.directory.thread_members, (channel_id, user_id)), is_in).await
     }
 }
 

@@ -131,7 +131,7 @@ impl Discord {
         application: ApplicationId,
     ) -> Result<Finding, Fault> {
         let (me, invite) = (self.me().await?, invite_link(application));
-        let Some(member) = self.member(guild, me).await? else {
+        let Some(member) = self.member(guild, me, crate::api::Need::Essential).await? else {
             return Ok(Err(format!(
                 "the bot is not in this server; check the id in discord.guilds, or add it at {invite}"
             )));

@@ -37,6 +37,12 @@ pub trait Adapter: Send + Sync + 'static {
     /// Looks somebody up, from a cache where it can. Only the console's people are of other platforms.
     async fn profile(&self, person: &PersonId) -> Result<Profile, SendError>;
 
+    /// The same for work that nobody waits for. It leaves part of the platform's rate limit to
+    /// people, and returns `Throttled` instead of waiting.
+    async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
+        self.profile(person).await
+    }
+
     /// Sends a stored message, in as many parts as it takes, at the pace the platform allows.
     /// It may be called before `listen` has connected.
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError>;
@@ -67,7 +73,8 @@ pub trait Adapter: Send + Sync + 'static {
     }
 
     /// What kind of room the place is now, for work that no message of the user's has just started
-    /// there. None if the platform says that they cannot read it.
+    /// there. None if the platform says that they cannot read it. The answer may be a minute old, and
+    /// it is paced like [`Adapter::profile_in_background`].
     async fn survey(&self, _user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
         Ok(Some(place.kind))
     }

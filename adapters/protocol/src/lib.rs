@@ -1,6 +1,7 @@
 //! What the core and every adapter share. No SDK, database or model type belongs here.
 
 mod adapter;
+pub mod cache;
 mod card;
 mod failure;
 mod ids;

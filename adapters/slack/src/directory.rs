@@ -1,11 +1,7 @@
 //! Who somebody is. Slack allows a hundred look-ups a minute, so answers are kept for a while.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
-
-use parking_lot::Mutex;
 use serde::Deserialize;
-use teamhand_protocol::{Person, Profile, Standing, UserId, WorkspaceId};
-use tokio::{sync::OnceCell, time::Instant};
+use teamhand_protocol::{Person, Profile, Standing, UserId, WorkspaceId, cache::Cache};
 
 use crate::{
     api::{Api, Fault, Method, Patience},
@@ -14,23 +10,10 @@ use crate::{
 };
 
 /// How long somebody who was demoted or removed keeps their standing, at most.
-const LIFETIME: Duration = Duration::from_secs(600);
-const MOST_ENTRIES: usize = 10_000;
+const LIFETIME_SECONDS: u64 = 600;
 
 #[derive(Default)]
-pub struct Directory(Mutex<HashMap<UserId, Arc<Entry>>>);
-
-struct Entry {
-    made: Instant,
-    /// Callers who ask at once share one look-up.
-    profile: OnceCell<Profile>,
-}
-
-impl Entry {
-    fn is_fresh(&self) -> bool {
-        self.made.elapsed() < LIFETIME
-    }
-}
+pub struct Directory(Cache<UserId, Profile, LIFETIME_SECONDS>);
 
 impl Directory {
     pub async fn profile(
@@ -40,21 +23,7 @@ impl Directory {
         user: &UserId,
         patience: Patience,
     ) -> Result<Profile, Fault> {
-        self.entry(user).profile.get_or_try_init(|| look_up(api, me, user, patience)).await.cloned()
-    }
-
-    fn entry(&self, user: &UserId) -> Arc<Entry> {
-        let mut entries = self.0.lock();
-        if let Some(entry) = entries.get(user).filter(|entry| entry.is_fresh()) {
-            return entry.clone();
-        }
-        if entries.len() >= MOST_ENTRIES {
-            let oldest = entries.values().map(|entry| entry.made).min();
-            entries.retain(|_, entry| entry.is_fresh() && Some(entry.made) != oldest);
-        }
-        let entry = Arc::new(Entry { made: Instant::now(), profile: OnceCell::new() });
-        entries.insert(user.clone(), entry.clone());
-        entry
+        self.0.get_or_fetch(user.clone(), look_up(api, me, user, patience)).await
     }
 }
 

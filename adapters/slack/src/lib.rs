@@ -40,6 +40,7 @@ pub struct SlackAdapter {
     api: Arc<Api>,
     identity: OnceCell<Identity>,
     directory: Directory,
+    room_cache: rooms::RoomCache,
     signs: Arc<Signs>,
     /// For what only a send finds out. It is weak, since the gateway holds the adapter.
     gateway: OnceLock<Weak<dyn Gateway>>,
@@ -54,6 +55,7 @@ impl SlackAdapter {
             api: Arc::new(Api::new(&config)?),
             identity: OnceCell::new(),
             directory: Directory::default(),
+            room_cache: rooms::RoomCache::default(),
             signs: Arc::default(),
             gateway: OnceLock::new(),
             sockets: TaskTracker::new(),
@@ -103,6 +105,11 @@ impl Adapter for SlackAdapter {
         Ok(self.directory.profile(&self.api, self.identity().await?, user, Patience::BRIEF).await?)
     }
 
+    async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
+        let me = self.identity().await?;
+        Ok(self.directory.profile(&self.api, me, &person.user, Patience::SPARE_NOW).await?)
+    }
+
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
         outbound::send(self, delivery).await
     }
@@ -136,8 +143,7 @@ impl Adapter for SlackAdapter {
         if place.kind == RoomKind::Direct {
             return Ok(Some(place.kind));
         }
-        let room = rooms::Room::ask(&self.api, &place.channel, Patience::BRIEF).await?;
-        Ok(rooms::can_read(self, user, &place.channel).await?.then(|| room.kind()))
+        Ok(rooms::survey(self, user, &place.channel).await?)
     }
 
     async fn download(

@@ -1,9 +1,12 @@
-//! What a channel is and who can read it. Nothing is kept, since either can change at any time.
+//! What a channel is and who can read it. Either can change at any time, so answers are cached only
+//! for schedules and webhooks, which ask in bursts, and only for a minute.
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
 use slack_morphism::prelude::SlackResponseMetadata;
-use teamhand_protocol::{ChannelId, RoomKind, Standing, UserId};
+use teamhand_protocol::{ChannelId, RoomKind, Standing, UserId, cache::Cache};
 
 use crate::{
     SlackAdapter,
@@ -18,7 +21,13 @@ struct Answer<T> {
     channel: T,
 }
 
-#[derive(Deserialize)]
+#[derive(Default)]
+pub struct RoomCache {
+    rooms: Cache<ChannelId, Room, 60>,
+    members: Cache<ChannelId, Arc<[UserId]>, 60>,
+}
+
+#[derive(Clone, Deserialize)]
 pub struct Room {
     is_channel: Option<bool>,
     is_private: Option<bool>,
@@ -63,39 +72,68 @@ pub async fn can_read(
     user: &UserId,
     channel: &ChannelId,
 ) -> Result<bool, Fault> {
-    let (api, me) = (&slack.api, slack.identity().await?);
-    // Guests see only the channels they are in, and colleagues on Grid only their own workspaces.
-    if me.enterprise.is_none()
-        && Room::ask(api, channel, Patience::BRIEF).await?.is_public()
-        && slack.directory.profile(api, me, user, Patience::BRIEF).await?.standing
-            == Standing::Member
-    {
-        return Ok(true);
-    }
-    is_member(api, user, channel).await
+    let (api, patience) = (&slack.api, Patience::BRIEF);
+    let room = Room::ask(api, channel, patience).await?;
+    Ok(reads_without_joining(slack, user, &room, patience).await?
+        || members(api, channel, Some(user), patience).await?.contains(user))
 }
 
-async fn is_member(api: &Api, user: &UserId, channel: &ChannelId) -> Result<bool, Fault> {
+/// The channel's kind, or None if the user cannot read it. It spends only spare rate limit.
+pub async fn survey(
+    slack: &SlackAdapter,
+    user: &UserId,
+    channel: &ChannelId,
+) -> Result<Option<RoomKind>, Fault> {
+    let (api, cache, patience) = (&slack.api, &slack.room_cache, Patience::SPARE_NOW);
+    let room = cache.rooms.get_or_fetch(channel.clone(), Room::ask(api, channel, patience)).await?;
+    let everybody = members(api, channel, None, patience);
+    let reads = reads_without_joining(slack, user, &room, patience).await?
+        || cache.members.get_or_fetch(channel.clone(), everybody).await?.contains(user);
+    Ok(reads.then(|| room.kind()))
+}
+
+/// Guests see only the channels they are in, and colleagues on Grid only their own workspaces.
+async fn reads_without_joining(
+    slack: &SlackAdapter,
+    user: &UserId,
+    room: &Room,
+    patience: Patience,
+) -> Result<bool, Fault> {
+    let me = slack.identity().await?;
+    Ok(me.enterprise.is_none()
+        && room.is_public()
+        && slack.directory.profile(&slack.api, me, user, patience).await?.standing
+            == Standing::Member)
+}
+
+/// The channel's members, up to the page that has `wanted`.
+async fn members(
+    api: &Api,
+    channel: &ChannelId,
+    wanted: Option<&UserId>,
+    mut patience: Patience,
+) -> Result<Arc<[UserId]>, Fault> {
     #[derive(Deserialize)]
     struct Page {
         members: Vec<UserId>,
         response_metadata: Option<SlackResponseMetadata>,
     }
-    let mut cursor = None;
+    let (mut members, mut cursor) = (Vec::new(), None);
     for _ in 0..MOST_MEMBER_PAGES {
         let query = [
             ("channel", Some(channel.as_str())),
             ("cursor", cursor.as_deref()),
             ("limit", Some("500")),
         ];
-        let page: Page = api.get(Method::Members, &query, Patience::BRIEF).await?;
-        if page.members.contains(user) {
-            return Ok(true);
-        }
+        let page: Page = api.get(Method::Members, &query, patience).await?;
+        let is_found = wanted.is_some_and(|user| page.members.contains(user));
+        members.extend(page.members);
         cursor = next_cursor(page.response_metadata);
-        if cursor.is_none() {
+        if is_found || cursor.is_none() {
             break;
         }
+        // A list that was begun is finished, or retries could spend the budget on first pages for ever.
+        patience = Patience::BRIEF;
     }
-    Ok(false)
+    Ok(members.into())
 }

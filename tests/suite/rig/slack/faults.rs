@@ -95,6 +95,11 @@ impl FakeSlack {
         self.plan(method, count, Fault::Error(error.into()));
     }
 
+    /// Drops the faults that are still planned for `method`.
+    pub fn stop_failing(&self, method: &str) {
+        self.change(|state| state.faults.planned.remove(method));
+    }
+
     /// The next `count` calls of `method` do nothing and answer 429.
     pub fn throttle_next(&self, method: &str, count: usize, retry_after_seconds: u64) {
         self.plan(method, count, Fault::Throttle(retry_after_seconds));
