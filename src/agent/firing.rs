@@ -6,43 +6,101 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use rust_i18n::t;
 use teamhand_protocol::{
-    Card, Content, Destination, Failure, Person, Place, Progress, RoomKind, Row, SendError, Span,
+    Adapter, Card, Content, Destination, Person, Place, Progress, RoomKind, Row, SendError, Span,
 };
+use tokio::time::timeout;
 
-use super::{Work, prompt, waiting::OnShutdown};
+use super::{Agent, Work, prompt, waiting::OnShutdown};
 use crate::{
-    gateway::{look_up, patiently},
     model::Message,
-    schedules::{Firing, FiringEnd, Relay, Trigger, Unattended},
-    session::{Event, Halt, Outcome, Said, fence, random_code},
-    store::Outgoing,
+    schedules::{Firing, FiringEnd, Relay, Retries, Trigger, Unattended},
+    session::{Event, Halt, Outcome, Said, Session, fence, random_code},
+    store::{Afterwards, Change, Lease, Outgoing},
     text::{explain, inline_code, one_line, tokens},
 };
 
-const TIME_FOR_THE_PLATFORM: Duration = Duration::from_secs(600);
+const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a firing waits, at least, when the directory has failed or the provider's queue is long.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 const LATE_AFTER: SignedDuration = SignedDuration::from_mins(2);
 const TOKENS_RELAYED: u64 = 1_000;
 
+/// Whether a firing may start, by its owner's access of this moment.
+enum Admission {
+    Admitted(Person, RoomKind),
+    Refused(String),
+    /// The directory is rate-limited or down, and should be asked again after this long.
+    Unknown(Duration),
+}
+
+impl Agent {
+    /// Gives the lease of a new firing back if it cannot start yet, so that it waits as a row and
+    /// holds no slot. Returns whether it did.
+    pub async fn postpone_firing(
+        &self,
+        lease: &Lease,
+        adapter: &dyn Adapter,
+        retries: &Retries,
+    ) -> anyhow::Result<bool> {
+        let session = &lease.session;
+        let admission = match self.providers.is_backed_up(&self.models.first().endpoint) {
+            true => Admission::Unknown(RETRY_DELAY),
+            false => self.admit_firing(adapter, session).await,
+        };
+        let Admission::Unknown(delay) = admission else { return Ok(false) };
+
+        let (inputs, mut change) = (self.store.inputs(session.id).await?, Change::default());
+        let afterwards = if inputs.iter().any(|(_, input)| input.interrupts()) {
+            let stopped = Content::Notice(t!("session.stopped").into());
+            change.mail.push(Outgoing::new(Destination::Place(session.place.clone()), stopped));
+            change.taken = inputs.iter().map(|(id, _)| *id).collect();
+            change.firing_end = Some(FiringEnd::Stopped);
+            Afterwards::Rest
+        } else {
+            change.seen = inputs.last().map(|(id, _)| *id).unwrap_or_default();
+            Afterwards::Wait(retries.delay(adapter.route(), delay))
+        };
+        self.store.commit_patiently(lease, None, &change, afterwards).await.map(|_| true)
+    }
+
+    async fn admit_firing(&self, adapter: &dyn Adapter, session: &Session) -> Admission {
+        let Session { owner, place, .. } = session;
+        let look_ups = async {
+            let profile = adapter.profile_in_background(owner).await?;
+            Ok::<_, SendError>((profile, adapter.survey(&owner.user, place).await?))
+        };
+        let (profile, kind) = match timeout(DIRECTORY_TIMEOUT, look_ups).await {
+            Ok(Ok(found)) => found,
+            Ok(Err(SendError::Throttled(delay))) => return Admission::Unknown(delay),
+            Ok(Err(SendError::Permanent(failure))) => return Admission::Refused(explain(&failure)),
+            Ok(Err(SendError::Passing(cause))) => {
+                tracing::debug!("a firing waits for the platform's directory: {cause}");
+                return Admission::Unknown(RETRY_DELAY);
+            }
+            Err(_) => return Admission::Unknown(RETRY_DELAY),
+        };
+        let place = Place { kind: kind.unwrap_or(place.kind), ..place.clone() };
+        match (self.access.admit(&profile, &place), kind) {
+            (Err(refusal), _) => Admission::Refused(refusal.notice()),
+            (Ok(()), None) => Admission::Refused(t!("schedules.left_room").into()),
+            (Ok(()), Some(kind)) => Admission::Admitted(profile.person, kind),
+        }
+    }
+}
+
 impl Work<'_> {
-    /// None if the process is shutting down, so that the next worker should do it.
+    /// None if the next worker should do it: the process is shutting down, or the answers that
+    /// `postpone_firing` got have just left the adapter's cache.
     pub(super) async fn take_firing(&mut self, mut firing: Firing) -> anyhow::Result<Option<()>> {
         self.show(Progress::Resting);
-        let (agent, adapter, session) = (self.agent, self.adapter, self.journal.session());
-        agent.hooks.iter().for_each(|hook| hook.before_run(&mut firing.task));
-        let admission = async {
-            let (user, place) = (&session.owner.user, &session.place);
-            let unsure = |error: SendError| explain(&Failure::from(error));
-            let profile =
-                look_up(adapter, &session.owner, TIME_FOR_THE_PLATFORM).await.map_err(unsure)?;
-            let kind = patiently(TIME_FOR_THE_PLATFORM, || adapter.survey(user, place)).await;
-            let kind = kind.map_err(unsure)?;
-            let place = Place { kind: kind.unwrap_or(place.kind), ..place.clone() };
-            agent.access.admit(&profile, &place).map_err(|refusal| refusal.notice())?;
-            kind.map(|kind| (profile.person, kind)).ok_or(t!("schedules.left_room").into_owned())
-        };
+        self.agent.hooks.iter().for_each(|hook| hook.before_run(&mut firing.task));
+        let admission = self.agent.admit_firing(self.adapter, self.journal.session());
         match self.wait(admission, OnShutdown::Drop).await? {
-            Some(Ok((owner, kind))) => self.begin_firing(firing, owner, kind).await?,
-            Some(Err(why)) => self.refuse_firing(&firing, &why),
+            Some(Admission::Admitted(owner, kind)) => {
+                self.begin_firing(firing, owner, kind).await?
+            }
+            Some(Admission::Refused(why)) => self.refuse_firing(&firing, &why),
+            Some(Admission::Unknown(_)) => return Ok(None),
             None if self.signals.closing.is_cancelled() => return Ok(None),
             None => self.journal.end_firing(FiringEnd::Stopped),
         }

@@ -23,21 +23,10 @@ impl Agent {
         room: RoomKind,
     ) -> Readable {
         let person = audience.person();
-        if !self.access.may_admit_as_stranger(person) {
-            return self.readable_as(Standing::Member, audience, room);
-        }
-        let profile = look_up(adapter, person, TIME_FOR_THE_DIRECTORY).await;
-        self.readable_as(profile.map_or(Standing::Outsider, |it| it.standing), audience, room)
-    }
-
-    /// The same, where the person's standing is known.
-    pub(super) fn readable_as(
-        &self,
-        standing: Standing,
-        audience: &Audience,
-        room: RoomKind,
-    ) -> Readable {
-        let is_member = matches!(standing, Standing::Member | Standing::Bot);
+        let is_member = !self.access.may_admit_as_stranger(person)
+            || look_up(adapter, person, TIME_FOR_THE_DIRECTORY)
+                .await
+                .is_ok_and(|profile| matches!(profile.standing, Standing::Member | Standing::Bot));
         self.knowledge.collections.open_to(audience, is_member && room != RoomKind::Shared)
     }
 }

@@ -41,8 +41,14 @@ impl Work<'_> {
                 }
             }
         }
-        let turn =
-            agent.providers.turn(&agent.store, &model.endpoint, &self.journal.session().owner);
+        let (owner, is_unattended) =
+            (&self.journal.session().owner, self.state().unattended.is_some());
+        let turn = async {
+            match is_unattended {
+                true => agent.providers.unattended_turn(&agent.store, &model.endpoint).await,
+                false => agent.providers.turn(&agent.store, &model.endpoint, owner).await,
+            }
+        };
         let turn = self.wait(turn, OnShutdown::Drop).await?;
         if turn.is_none() {
             self.journal.end_reservation();

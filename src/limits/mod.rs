@@ -2,10 +2,12 @@
 
 mod budgets;
 mod providers;
+mod queue;
 mod rate;
 
 pub use self::{
     budgets::{Amount, Budget, Budgets, Verdict, grouped},
     providers::Providers,
+    queue::Queue,
     rate::Rate,
 };

@@ -13,21 +13,24 @@ use tokio::sync::Mutex;
 use super::Rate;
 use crate::{model::Endpoint, store::Store};
 
+const MAX_UNATTENDED_WAITING: usize = 16;
+
 /// Models at one address share a rate, which is the lowest that any of them sets.
 pub struct Providers(HashMap<String, Line>);
 
 struct Line {
     rate: Mutex<Rate>,
     /// A person's requests queue here first, so that each person has one place in the line.
-    people: parking_lot::Mutex<HashMap<PersonId, Weak<Mutex<()>>>>,
+    /// All unattended work shares the place under None.
+    people: parking_lot::Mutex<HashMap<Option<PersonId>, Weak<Mutex<()>>>>,
 }
 
 impl Line {
-    fn place_of(&self, person: &PersonId) -> Arc<Mutex<()>> {
-        let mut people = self.people.lock();
+    fn place_of(&self, person: Option<&PersonId>) -> Arc<Mutex<()>> {
+        let (mut people, person) = (self.people.lock(), person.cloned());
         people.retain(|_, place| place.strong_count() > 0);
-        let place = people.get(person).and_then(Weak::upgrade).unwrap_or_default();
-        people.insert(person.clone(), Arc::downgrade(&place));
+        let place = people.get(&person).and_then(Weak::upgrade).unwrap_or_default();
+        people.insert(person, Arc::downgrade(&place));
         place
     }
 }
@@ -53,6 +56,21 @@ impl Providers {
 
     /// The people who wait in this process get a turn each, in order.
     pub async fn turn(&self, store: &Store, endpoint: &Endpoint, person: &PersonId) {
+        self.wait_in_line(store, endpoint, Some(person)).await;
+    }
+
+    /// The same for schedules, webhooks and their subagents, which together count as one person.
+    pub async fn unattended_turn(&self, store: &Store, endpoint: &Endpoint) {
+        self.wait_in_line(store, endpoint, None).await;
+    }
+
+    /// Whether so many unattended requests wait for the provider that another run should not start.
+    pub fn is_backed_up(&self, endpoint: &Endpoint) -> bool {
+        let waiting = |line: &Line| line.people.lock().get(&None).map_or(0, Weak::strong_count);
+        self.0.get(&provider(endpoint)).is_some_and(|line| waiting(line) >= MAX_UNATTENDED_WAITING)
+    }
+
+    async fn wait_in_line(&self, store: &Store, endpoint: &Endpoint, person: Option<&PersonId>) {
         let Some((provider, line)) =
             (!self.0.is_empty()).then(|| self.0.get_key_value(&provider(endpoint))).flatten()
         else {

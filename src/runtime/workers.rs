@@ -5,27 +5,41 @@ use std::{sync::Arc, time::Duration};
 use futures::future::join_all;
 use rust_i18n::t;
 use teamhand_protocol::{Adapter, Content, Destination};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{sleep, timeout},
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 use super::{Complaint, POLL, TIME_TO_FLUSH, leases::Leases};
 use crate::{
     agent::{Agent, Signals},
+    limits::Queue,
+    schedules::Retries,
     session::NewerFormat,
-    store::{Bell, Lease, LeaseLost, Outgoing, is_outage, sit_out},
+    store::{Lease, LeaseLost, Outgoing, is_outage, sit_out},
 };
 
 const CLAIMED_AT_ONCE: usize = 32;
+/// Unattended runs start a few at a time, so that a burst leaves the serving thread to people.
+const UNATTENDED_CLAIMED_AT_ONCE: usize = 10;
+const BETWEEN_UNATTENDED_CLAIMS: Duration = Duration::from_millis(100);
 /// How long a shutdown waits for replies that are being written, and calls that have side effects.
 const GRACE: Duration = Duration::from_secs(20);
 /// By now the agent would have stopped the run, if it could so much as read the session.
 const HOPELESS_LOSSES: i64 = 5;
 
+/// A permit to run, and for an unattended run a permit of its share too.
+type Slot = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
+
 pub struct Workers {
     pub agent: Agent,
     leases: Leases,
     slots: Arc<Semaphore>,
+    /// An unattended run needs one of these as well. There are fewer, which keeps slots for people.
+    unattended_slots: Arc<Semaphore>,
+    retries: Retries,
     tasks: TaskTracker,
     closing: CancellationToken,
     overdue: CancellationToken,
@@ -33,14 +47,19 @@ pub struct Workers {
 
 impl Workers {
     pub fn new(agent: Agent, closing: CancellationToken) -> Arc<Self> {
-        let slots = Arc::new(Semaphore::new(agent.limits.concurrent_runs.get() as usize));
-        let (tasks, overdue) = Default::default();
-        Arc::new(Self { agent, leases: Leases::new(), slots, tasks, closing, overdue })
+        let count = agent.limits.concurrent_runs.get() as usize;
+        let [slots, unattended_slots] =
+            [count, (count * 3 / 4).max(1)].map(|count| Arc::new(Semaphore::new(count)));
+        let (leases, (retries, tasks, overdue)) = (Leases::new(), Default::default());
+        Arc::new(Self { agent, leases, slots, unattended_slots, retries, tasks, closing, overdue })
     }
 
     pub async fn run(self: Arc<Self>, adapters: &[Arc<dyn Adapter>]) {
         let until_drained = async {
-            join_all(adapters.iter().map(|adapter| self.dispatch(adapter))).await;
+            let queues = |adapter| {
+                [Queue::People, Queue::Unattended].map(|queue| self.dispatch(adapter, queue))
+            };
+            join_all(adapters.iter().flat_map(queues)).await;
             self.tasks.close();
             let _ = timeout(GRACE, self.tasks.wait()).await;
             self.overdue.cancel();
@@ -52,20 +71,19 @@ impl Workers {
         }
     }
 
-    async fn dispatch(self: &Arc<Self>, adapter: &Arc<dyn Adapter>) {
+    async fn dispatch(self: &Arc<Self>, adapter: &Arc<dyn Adapter>, queue: Queue) {
         let (store, route) = (&self.agent.store, adapter.route());
-        let mut bell = store.bells().listen(Bell::Work(route.clone()));
+        let mut bell = store.bells().listen(queue.bell(route.clone()));
         let mut complaint = Complaint::default();
-        while let Some(Ok(first)) =
-            self.closing.run_until_cancelled(self.slots.clone().acquire_owned()).await
+        while let Some(Some(slots)) = self.closing.run_until_cancelled(self.free_slots(queue)).await
         {
-            let more = std::iter::from_fn(|| self.slots.clone().try_acquire_owned().ok());
-            let slots: Vec<_> = [first].into_iter().chain(more).take(CLAIMED_AT_ONCE).collect();
             bell.mark_unchanged();
             let retakes_own = self.leases.are_renewed(store.lease());
-            let claimed = store.claim(&self.leases.worker, &route, slots.len(), retakes_own).await;
+            let claimed =
+                store.claim(&self.leases.worker, &route, queue, slots.len(), retakes_own).await;
             let claimed = complaint.about("claim work", claimed).unwrap_or_default();
             let more_may_wait = claimed.len() == slots.len();
+            let pauses = queue == Queue::Unattended && !claimed.is_empty();
             for (lease, slot) in claimed.into_iter().zip(slots) {
                 let span = tracing::error_span!("session", id = lease.session.id.0);
                 let (workers, adapter) = (self.clone(), adapter.clone());
@@ -75,9 +93,33 @@ impl Workers {
                 };
                 self.tasks.spawn(work.instrument(span));
             }
-            if !more_may_wait {
+            if pauses {
+                self.closing.run_until_cancelled(sleep(BETWEEN_UNATTENDED_CLAIMS)).await;
+            } else if !more_may_wait {
                 self.closing.run_until_cancelled(timeout(POLL, bell.changed())).await;
             }
+        }
+    }
+
+    /// Waits for a slot, and takes as many as one claim can fill.
+    async fn free_slots(&self, queue: Queue) -> Option<Vec<Slot>> {
+        let try_take = |slots: &Arc<Semaphore>| slots.clone().try_acquire_owned().ok();
+        if queue == Queue::People {
+            let first = self.slots.clone().acquire_owned().await.ok();
+            let free = first.into_iter().chain(std::iter::from_fn(|| try_take(&self.slots)));
+            return Some(free.map(|slot| (slot, None)).take(CLAIMED_AT_ONCE).collect());
+        }
+        // It never joins the semaphore's queue, so a slot that comes free is offered to people first.
+        loop {
+            let free = std::iter::from_fn(|| {
+                let share = try_take(&self.unattended_slots)?;
+                Some((try_take(&self.slots)?, Some(share)))
+            });
+            let free = Vec::from_iter(free.take(UNATTENDED_CLAIMED_AT_ONCE));
+            if !free.is_empty() {
+                return Some(free);
+            }
+            sleep(BETWEEN_UNATTENDED_CLAIMS).await;
         }
     }
 
@@ -93,11 +135,15 @@ impl Workers {
             closing: self.closing.clone(),
             overdue: self.overdue.clone(),
         };
-        match holding
-            .lost
-            .run_until_cancelled(Box::pin(self.agent.work(lease, adapter, signals)))
-            .await
-        {
+        let work = async {
+            if lease.is_new_firing
+                && Box::pin(self.agent.postpone_firing(lease, adapter, &self.retries)).await?
+            {
+                return Ok(());
+            }
+            Box::pin(self.agent.work(lease, adapter, signals)).await
+        };
+        match holding.lost.run_until_cancelled(work).await {
             Some(Ok(())) => {}
             None => tracing::info!("{LeaseLost}"),
             Some(Err(error)) if error.is::<LeaseLost>() => tracing::info!("{error}"),

@@ -5,6 +5,7 @@ mod clock;
 mod cron;
 mod list;
 mod moment;
+mod retries;
 mod webhooks;
 
 use jiff::{Timestamp, tz::TimeZone};
@@ -17,6 +18,7 @@ pub use self::{
     cron::Recurrence,
     list::{ScheduleOrder, obey},
     moment::{NO_ZONE, moment, shown},
+    retries::Retries,
     webhooks::{WebhookConfig, Webhooks},
 };
 

@@ -11,6 +11,8 @@ use tokio::sync::watch;
 pub enum Bell {
     /// A session needs a worker.
     Work(Route),
+    /// The same for a session of a schedule or a webhook, or one of its subagents.
+    UnattendedWork(Route),
     /// The outbox has something to send.
     Mail(Route),
     /// A session was put down, or a message left the outbox.

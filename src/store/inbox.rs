@@ -4,10 +4,11 @@ use anyhow::Context;
 use teamhand_protocol::{PersonId, Place, RoomId, Route};
 
 use super::{
-    Bell, Store, Tx,
+    Store, Tx,
     sql::{Row, sql},
 };
 use crate::{
+    limits::Queue,
     session::{Input, RunId, Session, SessionId},
     subagents::Delegation,
 };
@@ -145,24 +146,28 @@ impl Tx<'_> {
     pub(super) async fn wake(&mut self, session: SessionId, route: Route) -> anyhow::Result<()> {
         // A session that has a worker keeps its lease; that worker looks again before it lets go.
         // Its turn comes later for each session that its owner has busy, and each other person who is busy in its room.
-        sql("UPDATE sessions SET due_at = NOW_MS, turn_at = NOW_MS + $2 * (
-               (SELECT COUNT(*) FROM sessions AS own WHERE own.owner = sessions.owner AND own.due_at IS NOT NULL)
-               + (SELECT COUNT(DISTINCT near.owner) FROM sessions AS near
-                  WHERE near.room = sessions.room AND near.owner <> sessions.owner AND near.due_at IS NOT NULL))
-             WHERE id = $1 AND (due_at IS NULL OR worker IS NULL AND due_at > NOW_MS)")
-            .int(session.0)
-            .int(USUAL_RUN_MS)
-            .run(self.on())
-            .await?;
-        self.bells.push(Bell::Work(route));
+        // Unattended work counts against nobody.
+        let wake = sql("UPDATE sessions SET due_at = NOW_MS, turn_at = NOW_MS + $2 * (
+               (SELECT COUNT(*) FROM sessions AS own
+                  WHERE own.owner = sessions.owner AND own.is_unattended = 0 AND own.due_at IS NOT NULL)
+               + (SELECT COUNT(DISTINCT near.owner) FROM sessions AS near WHERE near.room = sessions.room
+                  AND near.is_unattended = 0 AND near.owner <> sessions.owner AND near.due_at IS NOT NULL))
+             WHERE id = $1 AND (due_at IS NULL OR worker IS NULL AND due_at > NOW_MS)
+             RETURNING is_unattended");
+        let woken = wake.int(session.0).int(USUAL_RUN_MS).row(self.on()).await?;
+        // One that was due already may have been skipped by a claim while this transaction locked it.
+        let queue = woken.as_ref().map_or(Ok(Queue::People), Queue::of)?;
+        self.bells.push(queue.bell(route));
         Ok(())
     }
 
-    /// How many inputs no worker has taken yet: the person's, and everybody's.
+    /// How many inputs no worker has taken yet: the person's, and everybody's. Firings and
+    /// subagents' tasks have limits of their own, and must not use up a person's.
     pub async fn count_waiting(&mut self, person: &PersonId) -> anyhow::Result<(i64, i64)> {
         let count =
             sql("SELECT COUNT(*) FILTER (WHERE owner = $1) AS own, COUNT(*) AS every FROM inbox
-                         WHERE input IS NOT NULL AND substr(key, 1, 6) <> 'relay/'");
+                         WHERE input IS NOT NULL AND substr(key, 1, 6) <> 'relay/'
+                         AND substr(key, 1, 8) NOT IN ('schedule', 'webhook/', 'subagent')");
         let row = count.text(person).row(self.on()).await?.context("the queue was not counted")?;
         Ok((row.int("own")?, row.int("every")?))
     }

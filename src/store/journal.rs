@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     approvals::{Approval, ApprovalId},
-    limits::{Amount, Verdict},
+    limits::{Amount, Queue, Verdict},
     memory,
     schedules::{FiringEnd, ScheduleEdit},
     session::{Event, Input, RunId, Session, SessionId, StoredEvent, random_code},
@@ -273,13 +273,14 @@ impl Tx<'_> {
         let release = sql("UPDATE sessions SET worker = NULL, due_at = NOW_MS + CASE
                 WHEN EXISTS (SELECT 1 FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id > $3)
                 THEN 0 ELSE $2 END
-            WHERE id = $1 RETURNING due_at - NOW_MS AS delay")
+            WHERE id = $1 RETURNING due_at - NOW_MS AS delay, is_unattended")
         .int(session.id.0)
         .int(delay)
         .int(seen.0);
-        let delay = release.row(self.on()).await?.ok_or(LeaseLost)?.maybe_int("delay")?;
+        let released = release.row(self.on()).await?.ok_or(LeaseLost)?;
+        let delay = released.maybe_int("delay")?;
         if delay.is_some_and(|delay| delay <= 0) {
-            self.bells.push(Bell::Work(session.place.route()));
+            self.bells.push(Queue::of(&released)?.bell(session.place.route()));
         }
         Ok(delay.is_none())
     }

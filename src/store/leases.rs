@@ -3,8 +3,15 @@
 
 use teamhand_protocol::Route;
 
-use super::{Store, inbox::session_from, sql::sql};
-use crate::session::{Session, SessionId, WorkerId};
+use super::{
+    Bell, Store,
+    inbox::session_from,
+    sql::{Row, sql},
+};
+use crate::{
+    limits::Queue,
+    session::{Session, SessionId, WorkerId},
+};
 
 #[derive(Clone, Debug)]
 pub struct Lease {
@@ -12,12 +19,43 @@ pub struct Lease {
     pub fence: i64,
     /// How many workers in a row lost the session without making progress.
     pub losses: i64,
+    /// A schedule or a webhook made the session, and its run has not begun.
+    pub is_new_firing: bool,
     pub(super) summary_version: Option<String>,
+}
+
+impl Queue {
+    /// Of a row that has the column `is_unattended`.
+    pub(super) fn of(row: &Row) -> anyhow::Result<Self> {
+        Ok(if row.int("is_unattended")? == 1 { Self::Unattended } else { Self::People })
+    }
+
+    pub fn bell(self, route: Route) -> Bell {
+        match self {
+            Self::People => Bell::Work(route),
+            Self::Unattended => Bell::UnattendedWork(route),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("another worker has taken over the session")]
 pub struct LeaseLost;
+
+macro_rules! claim_in_order {
+    ($order:literal) => {
+        concat!("WITH due AS MATERIALIZED (
+                SELECT id FROM sessions WHERE route = $3 AND is_unattended = $7 AND due_at <= NOW_MS
+                AND (worker IS NULL OR due_at <= $5 AND (worker <> $1 OR $6 = 1))
+                AND strpos(skipped_by, $1) = 0
+                ORDER BY ", $order, " LIMIT $4 FOR UPDATE SKIP LOCKED)
+            UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fencing_token = fencing_token + 1,
+                losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
+            WHERE id IN (SELECT id FROM due)
+            RETURNING id, owner, place, lineage, fencing_token, losses, summary_version,
+                (SELECT session_id FROM firings WHERE session_id = sessions.id AND sessions.last_seq = 0) AS new_firing")
+    };
+}
 
 impl Store {
     /// Claims sessions that wait or whose lease has run out, each in its turn. Without
@@ -26,29 +64,35 @@ impl Store {
         &self,
         worker: &WorkerId,
         route: &Route,
+        queue: Queue,
         most: usize,
         retakes_own: bool,
     ) -> anyhow::Result<Vec<Lease>> {
-        let claim = sql("WITH due AS MATERIALIZED (
-                SELECT id FROM sessions WHERE route = $3 AND due_at <= NOW_MS
-                AND (worker IS NULL OR due_at <= $5 AND (worker <> $1 OR $6 = 1))
-                AND strpos(skipped_by, $1) = 0
-                ORDER BY turn_at, id LIMIT $4 FOR UPDATE SKIP LOCKED)
-            UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fencing_token = fencing_token + 1,
-                losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
-            WHERE id IN (SELECT id FROM due) RETURNING id, owner, place, lineage, fencing_token, losses, summary_version")
+        let claim = sql(match queue {
+            Queue::People => claim_in_order!("turn_at, id"),
+            // The index has this order, so thousands that are due need no sorting.
+            Queue::Unattended => claim_in_order!("due_at"),
+        })
         .text(worker)
         .int(self.lease_ms())
         .text(route)
         .int(i64::try_from(most)?)
         .int(self.horizon())
-        .int(i64::from(retakes_own));
+        .int(i64::from(retakes_own))
+        .int(i64::from(queue == Queue::Unattended));
         let rows = claim.rows(self.on()).await?;
         rows.iter()
             .map(|row| {
                 let (fence, losses) = (row.int("fencing_token")?, row.int("losses")?);
                 let summary_version = row.maybe_text("summary_version")?.map(Into::into);
-                Ok(Lease { session: session_from(row)?, fence, losses, summary_version })
+                let is_new_firing = row.maybe_int("new_firing")?.is_some();
+                Ok(Lease {
+                    session: session_from(row)?,
+                    fence,
+                    losses,
+                    is_new_firing,
+                    summary_version,
+                })
             })
             .collect()
     }

@@ -77,7 +77,7 @@ impl Store {
             let outcome = Some(row.text("outcome")?).filter(|outcome| *outcome != "stopped");
             Ok((SessionId(row.int("session_id")?), outcome.map(|outcome| outcome == "answered")))
         };
-        select.rows(self.on()).await?.iter().map(read).collect()
+        select.lengthy().rows(self.on()).await?.iter().map(read).collect()
     }
 }
 
@@ -166,6 +166,10 @@ impl Tx<'_> {
     ) -> anyhow::Result<bool> {
         let session = self.session_by_key(key, owner, place, &[]).await?;
         let Some(event) = self.note_event(&session, key).await? else { return Ok(false) };
+        sql("UPDATE sessions SET is_unattended = 1 WHERE id = $1")
+            .int(session.id.0)
+            .run(self.on())
+            .await?;
         sql("INSERT INTO firings (session_id, owner, room, lane, source, created_at)
             VALUES ($1, $2, $3, $4, $5, NOW_MS)")
         .int(session.id.0)

@@ -88,6 +88,12 @@ impl Tx<'_> {
                 self.note_event(&session, &key).await?.context("the task was not stored")?;
             self.fill_event(event, brief).await?;
         }
+        sql("UPDATE sessions SET is_unattended = 1
+            WHERE id IN (SELECT session_id FROM subagents WHERE parent_id = $1 AND state = 'queued')
+            AND (SELECT is_unattended FROM sessions AS parent WHERE parent.id = $1) = 1")
+        .int(parent.id.0)
+        .run(self.on())
+        .await?;
         self.share_slots(parent.id, spawned.iter().map(|it| it.fan_out.clone()).collect()).await
     }
 

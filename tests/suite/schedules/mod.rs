@@ -1,5 +1,6 @@
 //! Work that a clock or a webhook starts.
 
+pub mod bursts;
 mod firing;
 mod listing;
 mod making;
@@ -17,7 +18,7 @@ use crate::rig::{
     within_patience,
 };
 
-const ALLOW_ALL: &str = r#"policy = [{ tool = "schedule", action = "allow" }]"#;
+pub const ALLOW_ALL: &str = r#"policy = [{ tool = "schedule", action = "allow" }]"#;
 
 fn reminder(task: &str) -> Value {
     json!({"task": task, "at": "in 30 days"})
