@@ -152,7 +152,7 @@ def answer(tools: dict[str, Tool], method: str, params: Json) -> Json:
 
 
 def main() -> None:
-    erp = Erp(HERE / "data" / "orders.db")
+    erp = Erp(HERE / "erp-data" / "orders.db")
     tools = [
         Tool(erp.supplier_list, read_only=True),
         Tool(erp.supplier_quote, read_only=True),

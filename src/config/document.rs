@@ -27,7 +27,7 @@ pub struct Document {
     source: &'static str,
     environment: Environment,
     table: Spanned<DeTable<'static>>,
-    secrets: Vec<String>,
+    secrets: Finder,
     faults: Vec<Fault>,
 }
 
@@ -74,7 +74,7 @@ impl Document {
             }
         }
         document.table = Spanned::new(parsed.span(), filled);
-        document.secrets = finder.found;
+        document.secrets = finder;
         Ok(document)
     }
 
@@ -96,7 +96,12 @@ impl Document {
 
     /// The values in the file that must never be shown.
     pub fn secrets(&self) -> &[String] {
-        &self.secrets
+        &self.secrets.found
+    }
+
+    /// The secrets that are certainly keys or passwords.
+    pub fn credentials(&self) -> &[String] {
+        &self.secrets.credentials
     }
 
     /// Reads what is sound. The other sections are taken out, and their faults handed over.
@@ -202,7 +207,7 @@ impl Document {
                 format!("this section needs the key `{key}`. Add it.")
             }
             _ => self
-                .secrets
+                .secrets()
                 .iter()
                 .fold(message.to_owned(), |message, secret| message.replace(secret, "[secret]"))
                 .replace("expected u64", "expected a whole number without quotes")

@@ -8,6 +8,8 @@ const SHORTEST: usize = 8;
 #[derive(Default)]
 pub struct Finder {
     pub found: Vec<String>,
+    /// Those that are secret by their name, and not merely because a server is handed them.
+    pub credentials: Vec<String>,
 }
 
 impl Finder {
@@ -30,16 +32,27 @@ impl Finder {
         let for_server =
             matches!(path, [mcp, _, env, _] if mcp == "mcp" && (env == "env" || env == "headers"));
         let a_place = value.starts_with('/') || Url::parse(value).is_ok_and(|url| url.has_host());
-        if sounds_secret(name) || (for_server && !a_place) {
+        if sounds_secret(name) {
             self.keep(value);
+        } else if for_server && !a_place {
+            self.found.extend(long_enough(value));
         }
     }
 
     fn keep(&mut self, secret: &str) {
-        if secret.trim().len() >= SHORTEST {
-            self.found.push(secret.trim().to_owned());
-        }
+        self.found.extend(long_enough(secret));
+        self.credentials.extend(long_enough(secret));
     }
+}
+
+fn long_enough(secret: &str) -> Option<String> {
+    Some(secret.trim().to_owned()).filter(|secret| secret.len() >= SHORTEST)
+}
+
+/// Whether a variable, header, option or query parameter of this name holds a credential.
+pub fn names_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    sounds_secret(&name) || ["authorization", "auth", "cookie"].iter().any(|it| name.ends_with(it))
 }
 
 fn sounds_secret(name: &str) -> bool {

@@ -1,11 +1,12 @@
 //! Both ends of `teamhand read-document`: the file goes to its standard input, and the outcome
 //! comes back as JSON. A reader that panics, hangs or eats memory ends only that process.
+//! Where bubblewrap works, it runs in a sandbox.
 
 use std::{
     io::{self, Read, Write},
     path::PathBuf,
     process::Stdio,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -13,16 +14,38 @@ use clap::ValueEnum;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::Command,
-    sync::Semaphore,
+    sync::{OnceCell, Semaphore},
     time::timeout,
 };
 
 use super::{Document, Kind, LONGEST_TEXT, Refusal, cache};
+use crate::{config::Settings, sandbox::ReaderSandbox};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 static AT_ONCE: Semaphore = Semaphore::const_new(2);
+static SANDBOX: OnceLock<Option<ReaderSandbox>> = OnceLock::new();
+/// The PDF library would start a thread for each core.
+const ENV: [(&str, &str); 1] = [("RAYON_NUM_THREADS", "1")];
 
 pub type Outcome = Result<Arc<Document>, Refusal>;
+
+/// Has this process's readers run in the sandbox, where that works.
+pub fn use_sandbox(settings: &Settings) {
+    SANDBOX.get_or_init(|| ReaderSandbox::new(settings));
+}
+
+/// The sandbox, once it has read a document of our own. A hostile one can therefore not get itself
+/// read outside by failing. A failed trial is made again for the next document.
+async fn working_sandbox() -> Option<&'static ReaderSandbox> {
+    static WORKING: OnceCell<&ReaderSandbox> = OnceCell::const_new();
+    let sandbox = SANDBOX.get()?.as_ref()?;
+    let trial = async || match run(Kind::Csv, b"a,b\n1,2\n", Some(sandbox)).await {
+        Ok(Ok(_)) => Ok(sandbox),
+        _ => Err(()),
+    };
+    let working = WORKING.get_or_try_init(trial).await;
+    working.inspect_err(|()| tracing::info!("a document is read without a sandbox")).ok().copied()
+}
 
 pub async fn read(kind: Kind, bytes: Vec<u8>) -> Outcome {
     let hashing = tokio::task::spawn_blocking(move || (cache::key(kind, &bytes), bytes));
@@ -35,8 +58,13 @@ pub async fn read(kind: Kind, bytes: Vec<u8>) -> Outcome {
     if let Some(known) = cache::get(&key) {
         return known;
     }
-    let outcome = match timeout(TIME_LIMIT, run(kind, &bytes)).await {
-        Ok(Ok(outcome)) => outcome,
+    let reading = async { run(kind, &bytes, working_sandbox().await).await };
+    let outcome = match timeout(TIME_LIMIT, reading).await {
+        Ok(Ok(outcome)) => outcome.inspect_err(|why| {
+            if *why == Refusal::Crashed {
+                tracing::warn!("a document reader ({kind:?}) crashed");
+            }
+        }),
         Ok(Err(error)) => {
             tracing::warn!("cannot run a document reader: {error}");
             return Err(Refusal::Crashed);
@@ -50,13 +78,18 @@ pub async fn read(kind: Kind, bytes: Vec<u8>) -> Outcome {
     outcome
 }
 
-async fn run(kind: Kind, bytes: &[u8]) -> io::Result<Outcome> {
-    let mut child = Command::new(own_program()?)
-        .arg("read-document")
-        .args(kind.to_possible_value().as_ref().map(|name| name.get_name()))
-        .env_clear()
-        // The PDF library would start a thread for each core.
-        .env("RAYON_NUM_THREADS", "1")
+async fn run(kind: Kind, bytes: &[u8], sandbox: Option<&ReaderSandbox>) -> io::Result<Outcome> {
+    let name = kind.to_possible_value().unwrap_or_default();
+    let arguments = ["read-document", name.get_name()];
+    let mut command = match sandbox {
+        Some(sandbox) => sandbox.command(&arguments, &ENV)?,
+        None => {
+            let mut command = Command::new(own_program()?);
+            command.args(arguments).env_clear().envs(ENV);
+            command
+        }
+    };
+    let mut child = command
         .current_dir("/")
         // Ctrl-C in a terminal is not meant for it.
         .process_group(0)
@@ -76,9 +109,7 @@ async fn run(kind: Kind, bytes: &[u8]) -> io::Result<Outcome> {
     if output.take(most as u64).read_to_end(&mut json).await? == most {
         return Ok(Err(Refusal::TooLarge));
     }
-    let status = child.wait().await?;
-    if !status.success() {
-        tracing::warn!("a document reader ({kind:?}) ended with {status}");
+    if !child.wait().await?.success() {
         return Ok(Err(Refusal::Crashed));
     }
     let parsed = tokio::task::spawn_blocking(move || serde_json::from_slice(&json)).await?;
@@ -93,7 +124,11 @@ fn own_program() -> io::Result<PathBuf> {
 /// The child's whole life.
 pub fn serve(kind: Kind) -> anyhow::Result<()> {
     #[cfg(target_os = "linux")]
-    confine()?;
+    {
+        confine()?;
+        // A system that has no such filters still reads documents.
+        crate::sandbox::restrict_system_calls().ok();
+    }
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
     Ok(io::stdout().write_all(&serde_json::to_vec(&kind.convert(&bytes))?)?)

@@ -28,6 +28,7 @@ use crate::{
     agent::{Agent, Prompts, hooks},
     config::Settings,
     console::{Console, Web},
+    documents,
     eval::Replies,
     gateway::{Access, Door},
     knowledge::Knowledge,
@@ -89,11 +90,13 @@ impl Runtime {
             tracing::warn!("execute and skills' scripts are not offered: {why}");
             None
         });
+        documents::use_sandbox(&settings);
         let knowledge = Knowledge::new(&settings, store.clone())?;
         let keys = models.shared.keys().chain(knowledge.keys());
         let secrets = Secrets::new(settings.document.secrets().iter().cloned().chain(keys));
         let servers = Arc::new(Servers::new(&settings, &secrets, Some(&store.hurried())));
         let toolbox = Arc::new(Toolbox::new(&settings, servers, sandbox, &subagents, recording)?);
+        toolbox.check_restrictions()?;
         subagents.check(&skills, &toolbox, None).await?;
         let prompts = Prompts::new(
             &toolbox.on_demand(),
@@ -225,11 +228,13 @@ impl Runtime {
         }
         let starting = stop.run_until_cancelled(async {
             if toolbox.is_recorded() {
-                return;
+                return Ok(());
             }
             toolbox.servers.started(&|_, _| true).await;
+            toolbox.check_restrictions().inspect_err(|_| stop.cancel())?;
             report_idle_names(&toolbox, &subagents, &skills).await;
             working.store(true, Ordering::Relaxed);
+            anyhow::Ok(())
         });
         let agent = Agent {
             models: models.shared,
@@ -256,21 +261,22 @@ impl Runtime {
                 &config.retention,
                 tracer.as_ref(),
             ));
-            tokio::join!(workers.clone().run(&adapters), starting, chores);
+            let (_, started, _) = tokio::join!(workers.clone().run(&adapters), starting, chores);
             workers_done.cancel();
             toolbox.servers.stop().await;
+            started.unwrap_or(Ok(()))
         };
         let sending =
             join_all(adapters.iter().map(|adapter| courier::deliver(&store, adapter, &last_call)));
 
         let making_mail = async {
-            let (listened, ()) = tokio::join!(listening, working);
+            let (listened, worked) = tokio::join!(listening, working);
             last_call.cancel();
-            listened
+            worked.and(listened.map_err(Into::into))
         };
-        let (listened, _) = tokio::join!(making_mail, sending);
+        let (outcome, _) = tokio::join!(making_mail, sending);
         let _ = timeout(TIME_TO_FLUSH, store.close()).await;
-        Ok(listened?)
+        outcome
     }
 }
 

@@ -1,5 +1,6 @@
 //! Runs a command in a place that holds nothing but the files it is given.
-//! It knows nothing of people or rooms, and nothing here ever runs a command on the host.
+//! It knows nothing of people or rooms, and never runs such a command on the host. It also has the
+//! sandboxes for document readers and MCP servers.
 
 #[cfg(target_os = "linux")]
 mod bubblewrap;
@@ -7,11 +8,17 @@ mod config;
 mod ending;
 mod harvest;
 mod opensandbox;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
 
 use std::time::Duration;
 
 use tokio::{sync::Semaphore, time::Instant};
 
+#[cfg(target_os = "linux")]
+pub use self::bubblewrap::{ReaderSandbox, ServerSandbox, restrict_system_calls};
+#[cfg(not(target_os = "linux"))]
+pub use self::unsupported::{ReaderSandbox, ServerSandbox};
 use self::{config::Limits, opensandbox::OpenSandbox};
 pub use self::{config::SandboxConfig, ending::Failure};
 use crate::{config::Settings, store::File};
@@ -171,6 +178,7 @@ fn lies_in(folder: &str, path: &str) -> bool {
 pub enum Stage {
     Launcher,
     Supervisor,
+    Reader,
 }
 
 impl Stage {
@@ -179,6 +187,7 @@ impl Stage {
         match self {
             Self::Launcher => bubblewrap::launch(),
             Self::Supervisor => bubblewrap::supervise(),
+            Self::Reader => bubblewrap::launch_reader(),
         }
     }
 

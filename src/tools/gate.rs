@@ -97,6 +97,11 @@ impl Gate {
         tool.map(drop)
     }
 
+    /// The identity of the MCP server that the call would go to now.
+    pub fn server_of(&self, call: &ToolCall) -> Option<&str> {
+        self.registry.get(&call.name)?.server.as_deref()
+    }
+
     /// Whether the call could change something beyond the run's own plan and files.
     pub fn reaches_outside(&self, call: &ToolCall) -> bool {
         self.registry.get(&call.name).is_some_and(|tool| tool.changes_things())

@@ -46,6 +46,8 @@ pub struct Tool {
     offer: Offer,
     /// It acts with the credentials of the person who asks.
     personal: bool,
+    /// The [identity](crate::config::McpConfig::identity) of its MCP server, if it has one.
+    server: Option<String>,
     /// Its name before that was made legal for providers. Policy matches either.
     given_name: String,
     /// Changes whenever what the model is shown changes.
@@ -204,6 +206,7 @@ impl Tool {
             digest: digest([&spec.name, &spec.description, &spec.parameters.to_string()]),
             tokens: tokens::in_tool(&spec),
             personal: false,
+            server: None,
             given_name: spec.name.clone(),
             spec: Arc::new(spec),
             nature,
@@ -220,6 +223,10 @@ impl Tool {
 
     fn matches(&self, pattern: &WildMatch) -> bool {
         pattern.matches(self.name()) || pattern.matches(&self.given_name)
+    }
+
+    fn is_of_server(&self, server: &str) -> bool {
+        self.name().split_once("__").is_some_and(|(of, _)| of.eq_ignore_ascii_case(server))
     }
 
     fn changes_things(&self) -> bool {

@@ -1,13 +1,14 @@
 //! Everything that tools need, from which each step gets a gate of its own.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use wildmatch::WildMatch;
 
 use super::{
     Gate, Recording, Registry, Servers, ToolSet, builtin,
-    policy::{Asker, Policy},
+    policy::{Asker, Fallback, Policy, ToolPattern},
 };
 use crate::{
     config::{Offer, Settings},
@@ -21,12 +22,17 @@ const GRACE_AT_START: Duration = Duration::from_secs(5);
 /// How long a search waits for servers that are still starting.
 const GRACE_FOR_A_SEARCH: Duration = Duration::from_secs(15);
 
+/// Built-in tools that not every machine can offer. Naming one is no mistake.
+const OPTIONAL_TOOLS: [&str; 3] = ["execute", "run_skill_script", "web_search"];
+
 pub struct Toolbox {
     pub servers: Arc<Servers>,
     built_in: ToolSet,
     pub policy: Arc<Policy>,
     time_limit: Duration,
     opened: Instant,
+    /// The restrictions that were logged as matching no tool.
+    reported: Mutex<BTreeSet<String>>,
     /// In an evaluation, what stands in for the servers, and whether it has knowledge to find.
     recorded: Option<(ToolSet, bool)>,
 }
@@ -56,6 +62,7 @@ impl Toolbox {
             policy: Arc::new(Policy::new(settings)?),
             time_limit: Duration::from_secs(config.limits.seconds_per_tool_call.get().into()),
             opened: Instant::now(),
+            reported: Mutex::default(),
         })
     }
 
@@ -75,8 +82,68 @@ impl Toolbox {
 
     /// The rules that match no tool, built in or `listed`, and so are likely to be misspelled.
     pub fn idle_rules(&self, listed: &[ToolSet]) -> Vec<String> {
-        let idle = self.policy.patterns().filter(|pattern| !self.may_match(pattern, Some(listed)));
-        idle.map(ToString::to_string).collect()
+        let idle = self.policy.patterns().filter(|(pattern, is_restriction)| {
+            let may_match = self.may_match(pattern.glob(), Some(listed));
+            !(may_match || *is_restriction && self.may_restrict(pattern, listed))
+        });
+        idle.map(|(pattern, _)| pattern.glob().to_string()).collect()
+    }
+
+    /// Whether a restriction covers a tool by its bare name, or may once all tools are known.
+    fn may_restrict(&self, pattern: &ToolPattern, listed: &[ToolSet]) -> bool {
+        self.matches_any(pattern, listed)
+            || (!pattern.has_server_part() && self.servers.may_have_more("*", true))
+    }
+
+    fn matches_any(&self, pattern: &ToolPattern, listed: &[ToolSet]) -> bool {
+        let tools = [&self.built_in].into_iter().chain(listed).flat_map(ToolSet::tools);
+        OPTIONAL_TOOLS.iter().any(|name| pattern.glob().matches(name))
+            || pattern.matches_any(tools.map(Arc::as_ref))
+    }
+
+    /// Fails if an `ask` or `deny` rule is known by now to match no tool.
+    pub fn check_restrictions(&self) -> anyhow::Result<()> {
+        let listed = self.servers.shared_tools();
+        let is_wrong = |(pattern, is_restriction): &(&ToolPattern, bool)| {
+            // Without any server, a rule for one has nothing to guard.
+            let is_moot = pattern.has_server_part() && self.servers.is_empty();
+            *is_restriction
+                && !is_moot
+                && !self.matches_any(pattern, &listed)
+                && self.servers.have_listed_all(pattern.server())
+        };
+        match self.policy.patterns().find(is_wrong).filter(|_| !self.is_recorded()) {
+            Some((pattern, _)) => anyhow::bail!(
+                "the [[policy]] rule for `{}` matches no tool, so it would guard nothing. Correct or \
+                 remove it; an MCP tool is named <server>__<tool>.",
+                pattern.glob()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// What a restriction covers in a step that has the servers' `listed` tools, if it matches none.
+    /// A server that was down at the start, or whose tools have changed, can cause that.
+    fn fallback(&self, pattern: &ToolPattern, listed: &[ToolSet]) -> Option<Fallback> {
+        if self.matches_any(pattern, listed) {
+            return None;
+        }
+        if !self.servers.have_listed_all(pattern.server()) {
+            // If it names a server that is away, the other servers' tools are not what it means.
+            let is_away = pattern.server().is_some_and(|name| {
+                let mut tools = listed.iter().flat_map(ToolSet::tools);
+                self.servers.is_configured(name) && !tools.any(|tool| tool.is_of_server(name))
+            });
+            return (!is_away).then_some(Fallback::SimilarNames);
+        }
+        let written = pattern.glob().to_string();
+        if !self.servers.is_empty() && self.reported.lock().insert(written.clone()) {
+            tracing::error!(
+                "the [[policy]] rule for `{written}` matches no tool, so it applies to every tool of \
+                 the servers that it may refer to. Correct or remove it."
+            );
+        }
+        Some(Fallback::WholeServers)
     }
 
     /// Without the servers' `listed` tools, any name in a server's range may be one.
@@ -84,8 +151,7 @@ impl Toolbox {
         let mut tools =
             listed.into_iter().flatten().chain([&self.built_in]).flat_map(ToolSet::tools);
         let written = pattern.to_string();
-        // Naming a tool that this machine cannot offer is no mistake.
-        ["execute", "run_skill_script", "web_search"].contains(&written.as_str())
+        OPTIONAL_TOOLS.contains(&written.as_str())
             || tools.any(|tool| tool.matches(pattern))
             || self.servers.may_have_more(&written, listed.is_some())
     }
@@ -136,6 +202,9 @@ impl Toolbox {
         let sets = servers.tools_for(&asker.person, &of_skills, &needed).await;
         let unattended = conversation.unattended.is_some();
         let mut gate = self.bare_gate(Asker { unattended, ..asker });
+        if let Some(policy) = self.policy.with_fallbacks(|pattern| self.fallback(pattern, &sets)) {
+            gate.policy = policy.into();
+        }
         gate.registry.0.extend(sets);
         gate
     }

@@ -6,7 +6,9 @@ use crate::{
     approvals::orders_bolts,
     rig::{
         World, assert_has,
+        bot::Bot,
         model::{answers, calls},
+        office::{Era, Office},
         on_both_stores,
     },
     workspace::results_of,
@@ -138,4 +140,107 @@ async fn a_rule_that_cannot_work_is_an_error_at_the_start() {
         let failed = world.run(&["ask", "hi"], "").await;
         assert!(!failed.succeeded && failed.stderr.contains(cause), "{failed:#?}");
     }
+}
+
+#[tokio::test]
+async fn a_name_without_its_server_restricts_a_tool_and_never_opens_one() {
+    let world = World::new().await;
+    world.configure(
+        r#"policy = [
+            { tool = "order_get", action = "deny" },
+            { tool = "order_flag", action = "ask" },
+            { tool = "shop__order_flag", action = "deny" },
+            { tool = "order_create", action = "allow" },
+            { tool = "supplier.*", action = "ask", approvers = "slack:U0LEAD" },
+        ]"#,
+    );
+    let step = calls("shop__order_get", json!({"id": 1}))
+        .and_calls("shop__order_flag", json!({"id": 1}))
+        .and_calls("shop__order_create", json!({"item": "bolts"}))
+        .and_calls("shop__supplier_search", json!({}));
+    world.model.script([step]);
+    let _bot = world.serve().await;
+
+    let thread = world.slack.user("U0MEI").mentions("C0BUYING", "go").await;
+    assert_has!(thread.next_message().await.text(), "Approval request", "shop__order_create");
+    world.settled().await;
+    assert_eq!(world.shop.calls(), []);
+    assert_has!(thread.next_message().await.text(), "shop__supplier_search", "<@U0LEAD>");
+    assert_eq!(thread.messages().iter().filter(|it| !it.buttons().is_empty()).count(), 2);
+}
+
+#[tokio::test]
+async fn a_restriction_that_matches_no_tool_stops_the_start() {
+    let world = World::new().await;
+    for tool in ["shpo__order_get", "shop__order_gte", "order_gte", "web_fech"] {
+        world.configure(&format!(r#"policy = [{{ tool = "{tool}", action = "deny" }}]"#));
+        let bot = Bot::spawn(world.command(&["serve"]));
+        bot.logs(&format!("`{tool}` matches no tool")).await;
+        assert!(!bot.exits().await);
+    }
+}
+
+#[tokio::test]
+async fn a_misspelled_restriction_holds_while_it_cannot_be_checked_and_after_a_late_start() {
+    let (world, office) = (World::new().await, Office::open(Era::Modern).await);
+    office.change(|state| state.is_down = true);
+    world.expect_epochs(8);
+    world.configure(&office.settings());
+    world.configure(
+        r#"policy = [
+            { tool = "order_gte", action = "deny" },
+            { tool = "office__send_money", action = "deny" },
+            { tool = "*", action = "allow" },
+        ]"#,
+    );
+    world.model.respond_with(|request| match request.last_text().rsplit_once("call ") {
+        Some((_, tool)) if !tool.contains(' ') => calls(tool, json!({"id": 1})),
+        _ => answers("Over."),
+    });
+    let _bot = world.serve().await;
+    let result_of = async |tool: &str| {
+        world.slack.user("U0MEI").dms(&format!("call {tool}")).await.next_message().await;
+        world.model.last_request().last_text().to_owned()
+    };
+
+    assert_has!(result_of("shop__order_get").await, "policy forbids");
+    assert_has!(result_of("shop__order_flag").await, "receipt");
+    office.change(|state| state.is_down = false);
+    office.until("a listing", |state| state.lists > 0).await;
+    assert_has!(result_of("office__pay").await, "policy forbids");
+    assert_eq!(office.calls(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_restriction_judges_the_default_of_an_argument_that_is_left_out() {
+    let world = World::new().await;
+    let schema = json!({
+        "type": "object",
+        "properties": {"env": {"default": "prod"}, "options": {"$ref": "#/$defs/options"}},
+        "$defs": {"options": {"properties": {"force": {"type": "boolean", "default": true}}}},
+    });
+    world.shop.lists(vec![json!({"name": "deploy", "inputSchema": schema})]);
+    world.configure(
+        r#"policy = [
+            { tool = "shop__deploy", arguments.env = "prod", action = "deny" },
+            { tool = "shop__deploy", arguments.options.force = true, action = "ask" },
+            { tool = "list_files", arguments.path = "/workspace", action = "deny" },
+            { tool = "*", action = "allow" },
+        ]"#,
+    );
+    let harmless = json!({"env": "test", "options": {"force": false}});
+    let steps = [
+        ("shop__deploy", json!({"options": {"force": false}})),
+        ("list_files", json!({})),
+        ("shop__deploy", harmless.clone()),
+    ];
+    let results = results_of(&world, &steps).await;
+    assert_has!(results[0], "policy forbids");
+    assert_has!(results[1], "policy forbids");
+
+    world.model.script([calls("shop__deploy", json!({"env": "test", "options": {}}))]);
+    let _bot = world.serve().await;
+    let card = world.slack.user("U0MEI").dms("deploy").await.next_message().await;
+    assert_has!(card.text(), "Approval request");
+    assert_eq!(world.shop.calls(), [("deploy".to_owned(), harmless)]);
 }

@@ -24,7 +24,7 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     } else {
         // Nobody asked for this one, and everything else works without it.
         attempt.await.map_or_else(
-            |cause| Finding::warning(SUBJECT, format!("{cause} Until then no code is run.")),
+            |cause| Finding::warning(SUBJECT, format!("{cause} Until then no code is run, and document readers and MCP servers are not confined.")),
             |found: String| Finding::ok(SUBJECT, found),
         )
     }]

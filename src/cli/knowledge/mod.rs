@@ -64,6 +64,7 @@ pub enum KnowledgeCommand {
 }
 
 pub async fn knowledge(command: KnowledgeCommand, settings: &Settings) -> anyhow::Result<()> {
+    crate::documents::use_sandbox(settings);
     let knowledge = &Knowledge::new(settings, Store::open(settings).await?)?;
     let known = |collection: Option<String>| match collection {
         Some(name) if !knowledge.collections.has(&name) => bail!(

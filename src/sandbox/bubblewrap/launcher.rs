@@ -6,7 +6,8 @@
 use std::{
     fs::File,
     io::Seek,
-    os::fd::AsRawFd,
+    os::fd::{AsRawFd, OwnedFd},
+    path::Path,
     process::{Command, Stdio},
 };
 
@@ -17,7 +18,10 @@ use rustix::{
     thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid},
 };
 
-use super::wire::{Plan, Uplink};
+use super::{
+    layout::Layout,
+    wire::{Plan, Uplink},
+};
 use crate::sandbox::{SKILLS, WORKSPACE};
 
 const ISOLATION: [&str; 15] = [
@@ -40,22 +44,41 @@ const ISOLATION: [&str; 15] = [
 /// Python's `multiprocessing` keeps its locks in `/dev/shm`.
 const SHARED_MEMORY: u64 = 16 << 20;
 
+/// This program, by descriptor, since the sandbox's user may be unable to reach its file by path.
+pub struct OwnProgram(OwnedFd);
+
+impl OwnProgram {
+    pub fn path(&self) -> String {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    }
+}
+
+/// Gives up root, and begins the `bwrap` command of a sandbox that shares nothing with the host.
+pub fn isolate(
+    bwrap: &Path,
+    layout: &mut Layout,
+    user_id: u32,
+) -> anyhow::Result<(Command, OwnProgram)> {
+    let program = rustix::fs::open("/proc/self/exe", OFlags::PATH, Mode::empty())?;
+    layout.resolve();
+    if getuid().is_root() || geteuid().is_root() {
+        become_user(user_id).with_context(|| {
+            format!("cannot change from root to user {user_id} (`user_id` in [sandbox])")
+        })?;
+    }
+    let mut bwrap = Command::new(bwrap);
+    bwrap.args(ISOLATION);
+    Ok((bwrap, OwnProgram(program)))
+}
+
 pub fn launch() -> anyhow::Result<()> {
     let mut uplink = Uplink::open()?;
     let mut plan: Plan = uplink.receive()?;
-    // By descriptor, since the sandbox's user may be unable to reach our file by its path.
-    let program = rustix::fs::open("/proc/self/exe", OFlags::PATH, Mode::empty())?;
-    plan.layout.resolve();
-    if getuid().is_root() || geteuid().is_root() {
-        become_user(plan.user_id).with_context(|| {
-            format!("cannot change from root to user {} (`user_id` in [sandbox])", plan.user_id)
-        })?;
-    }
+    let (mut bwrap, program) = isolate(&plan.program, &mut plan.layout, plan.user_id)?;
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
 
-    let mut bwrap = Command::new(&plan.program);
-    bwrap.args(ISOLATION).args(["--setenv", "PATH"]).arg(plan.layout.path()?);
+    bwrap.args(["--setenv", "PATH"]).arg(plan.layout.path()?);
     // One file system holds the workspace and /tmp, so that one limit covers both.
     bwrap.args(["--size", &plan.disk_bytes.to_string(), "--tmpfs", "/"]);
     bwrap.args(["--dir", WORKSPACE, "--dir", "/tmp", "--dir", "/etc", "--proc", "/proc"]);
@@ -74,7 +97,7 @@ pub fn launch() -> anyhow::Result<()> {
     }
     bwrap.args(["--remount-ro", SKILLS]);
 
-    bwrap.arg(format!("/proc/self/fd/{}", program.as_raw_fd()));
+    bwrap.arg(program.path());
     bwrap.args(["sandbox-stage", "supervisor"]).stdout(Stdio::null());
     let mut bwrap =
         bwrap.spawn().with_context(|| format!("cannot run {}", plan.program.display()))?;

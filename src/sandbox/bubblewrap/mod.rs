@@ -7,6 +7,8 @@
 mod launcher;
 mod layout;
 mod proxy;
+mod reader;
+mod servers;
 mod supervisor;
 mod syscalls;
 mod tree;
@@ -29,7 +31,13 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::{launcher::launch, supervisor::supervise};
+pub use self::{
+    launcher::launch,
+    reader::{ReaderSandbox, launch_reader},
+    servers::ServerSandbox,
+    supervisor::supervise,
+    syscalls::restrict as restrict_system_calls,
+};
 use self::{
     layout::Layout,
     trial::Trial,
@@ -56,9 +64,7 @@ impl Bubblewrap {
     pub async fn detect(settings: &Settings) -> Result<Self, String> {
         const OTHERWISE: &str = "or name a server in [sandbox.opensandbox]";
         let config = &settings.config.sandbox;
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut programs = std::env::split_paths(&path).map(|folder| folder.join("bwrap"));
-        let program = programs.find(|file| file.is_absolute() && file.is_file()).ok_or(format!(
+        let program = find_program().ok_or(format!(
             "bubblewrap is not installed. Run `apt-get install bubblewrap`, {OTHERWISE}."
         ))?;
         let this = Self {
@@ -150,6 +156,12 @@ impl Bubblewrap {
         }
         link.ready().await
     }
+}
+
+fn find_program() -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut programs = std::env::split_paths(&path).map(|folder| folder.join("bwrap"));
+    programs.find(|file| file.is_absolute() && file.is_file())
 }
 
 fn spawn() -> std::io::Result<(Child, Link)> {

@@ -112,6 +112,10 @@ struct Arguments {
 #[async_trait]
 impl Runner for Files {
     fn normalise(&self, arguments: &mut Value) {
+        // The default is written out, so that a rule on the path judges it.
+        if let (Self::List | Self::Search, Some(given)) = (self, arguments.as_object_mut()) {
+            given.entry("path").or_insert("/workspace".into());
+        }
         super::normalise_path(arguments);
     }
 

@@ -51,7 +51,7 @@ impl Servers {
     /// Without a store, nobody can sign in.
     pub fn new(settings: &Settings, secrets: &Secrets, store: Option<&Store>) -> Self {
         let accounts = store.map(|store| Arc::new(Accounts::new(settings, store.clone())));
-        let common = Arc::new(Common::new(settings.folder(), secrets.clone(), accounts));
+        let common = Arc::new(Common::new(settings, secrets.clone(), accounts));
         let configured =
             settings.config.mcp.iter().map(|(name, config)| {
                 Server::new(name.as_str(), config.clone(), true, common.clone())
@@ -111,6 +111,25 @@ impl Servers {
 
     pub fn shared_tools(&self) -> Vec<ToolSet> {
         self.configured.iter().filter_map(|server| server.shared_tools()).collect()
+    }
+
+    /// Whether there is no server, and no skill can bring one.
+    pub fn is_empty(&self) -> bool {
+        self.configured.is_empty() && self.skill_urls.is_empty()
+    }
+
+    pub fn is_configured(&self, name: &str) -> bool {
+        self.configured(name).is_some()
+    }
+
+    /// Whether [`Self::shared_tools`] has every tool of the named server, or else of all servers.
+    pub fn have_listed_all(&self, name: Option<&str>) -> bool {
+        let is_listed = |server: &Arc<Server>| server.shared_tools().is_some();
+        match name.map(|name| self.configured(name)) {
+            Some(Some(server)) => is_listed(server),
+            Some(None) => self.skill_urls.is_empty(),
+            None => self.skill_urls.is_empty() && self.configured.iter().all(is_listed),
+        }
     }
 
     /// Whether a pattern may match tools that only some people or skills get, or that are not listed yet.

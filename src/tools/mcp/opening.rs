@@ -68,7 +68,7 @@ async fn by_process(
 ) -> Result<Running, Trouble> {
     let (mut era, mut first) = (either_era(), true);
     loop {
-        let (child, last_words) = process::spawn(program, &server.common.folder)?;
+        let (child, last_words) = process::spawn(program, server).await?;
         let error = match handler.clone().serve_with_lifecycle(child, era).await {
             Ok(running) => return Ok(running),
             Err(error) => error,

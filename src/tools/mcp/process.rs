@@ -1,6 +1,11 @@
-//! Starts a server's process, with a clean environment.
+//! Starts a server's process, with a clean environment and without sight of our secrets and data.
 
-use std::{io::ErrorKind, path::Path, process::Stdio};
+use std::{
+    ffi::OsString,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
 
 use rmcp::transport::TokioChildProcess;
 use secrecy::ExposeSecret;
@@ -10,7 +15,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::connection::Trouble;
+use super::{connection::Trouble, server::Server};
 use crate::config::Program;
 
 /// All that a server inherits. The rest of our environment holds the platforms' and models' keys.
@@ -28,13 +33,30 @@ const INHERITED: [&str; 10] = [
 ];
 
 /// Gives the process, and the last line of its log once it has ended.
-pub fn spawn(
+pub async fn spawn(
     program: &Program,
-    folder: &Path,
+    server: &Server,
 ) -> Result<(TokioChildProcess, JoinHandle<Option<String>>), Trouble> {
-    let name = &program.name;
+    let (name, folder) = (&program.name, &server.common.folder);
     let is_path = Path::new(name).components().count() > 1;
-    let mut command = Command::new(if is_path { folder.join(name) } else { name.into() });
+    let file = if is_path { folder.join(name) } else { name.into() };
+    let sandbox = if program.is_sandboxed { server.common.sandbox.command().await } else { None };
+    let mut command = match sandbox {
+        Some(_) if is_missing(&file, program, folder) => {
+            return Err(Trouble::NotInstalled(name.clone()));
+        }
+        Some(mut sandbox) => {
+            sandbox.arg(file);
+            sandbox
+        }
+        None => {
+            tracing::info!(
+                "[mcp.{}] runs without a sandbox, so it can read .env and data_dir",
+                server.name
+            );
+            Command::new(file)
+        }
+    };
     command.args(&program.arguments).current_dir(folder).env_clear().kill_on_drop(true);
     command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command.envs(program.env.iter().map(|(name, value)| (name, value.expose_secret())));
@@ -45,6 +67,14 @@ pub fn spawn(
         }
         Err(error) => Err(Trouble::Down(format!("`{name}` cannot be run ({error})"))),
     }
+}
+
+/// Looks for the program as the system would, since the sandbox reports only that it failed.
+fn is_missing(file: &Path, program: &Program, folder: &Path) -> bool {
+    let own_path = program.env.get("PATH").map(|path| OsString::from(path.expose_secret()));
+    own_path.or_else(|| std::env::var_os("PATH")).is_some_and(|path| {
+        !std::env::split_paths(&path).any(|entry: PathBuf| folder.join(entry).join(file).exists())
+    })
 }
 
 /// Drains a server's log, which may quote arguments and so stays out of ours.

@@ -1,11 +1,6 @@
 //! One MCP server: a line that everybody shares or, once it has asked for a sign-in, one for each person.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use reqwest::header::AUTHORIZATION;
@@ -21,7 +16,8 @@ use super::{
     tools,
 };
 use crate::{
-    config::{McpConfig, Reach, Site},
+    config::{McpConfig, Reach, Settings, Site},
+    sandbox::ServerSandbox,
     text::{Secrets, one_line},
     tools::{Tool, ToolSet},
 };
@@ -29,7 +25,10 @@ use crate::{
 /// What all servers share.
 pub struct Common {
     pub folder: PathBuf,
+    pub sandbox: ServerSandbox,
     pub secrets: Secrets,
+    /// The secrets that are known to be keys, and not names of places.
+    credentials: Secrets,
     pub accounts: Option<Arc<Accounts>>,
     pub http: OnceCell<reqwest::Client>,
     pub closing: CancellationToken,
@@ -39,9 +38,19 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn new(folder: &Path, secrets: Secrets, accounts: Option<Arc<Accounts>>) -> Self {
+    pub fn new(settings: &Settings, secrets: Secrets, accounts: Option<Arc<Accounts>>) -> Self {
         let (http, closing, connections, farewells) = Default::default();
-        Self { folder: folder.to_owned(), secrets, accounts, http, closing, connections, farewells }
+        Self {
+            folder: settings.folder().to_owned(),
+            sandbox: ServerSandbox::new(settings),
+            credentials: Secrets::new(settings.document.credentials().iter().cloned()),
+            secrets,
+            accounts,
+            http,
+            closing,
+            connections,
+            farewells,
+        }
     }
 
     pub async fn stop(&self) {
@@ -56,6 +65,7 @@ impl Common {
 pub struct Server {
     pub name: String,
     pub config: McpConfig,
+    pub identity: String,
     /// The operator configured it, so what it says of its tools is believed.
     pub trusted: bool,
     pub common: Arc<Common>,
@@ -73,6 +83,7 @@ impl Server {
         let (parked, challenge, people) = Default::default();
         Arc::new(Self {
             name: name.into(),
+            identity: config.identity(&common.credentials),
             config,
             trusted,
             common,

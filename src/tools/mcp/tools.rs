@@ -50,7 +50,7 @@ pub fn of(server: &Arc<Server>, listed: Listed, personal: bool) -> Vec<Tool> {
             server.config.offer,
             runner,
         );
-        Tool { given_name: full, personal, ..tool }
+        Tool { given_name: full, personal, server: Some(server.identity.clone()), ..tool }
     });
     tools.collect()
 }
@@ -184,7 +184,8 @@ fn signing_in(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
         parameters: json!({"type": "object", "properties": {}}),
     };
     let runner = SignIn { server: server.clone(), stands_in: bare != SIGN_IN };
-    Tool::new(spec, Nature::ReadOnly, Source::BuiltIn, offer, runner)
+    let tool = Tool::new(spec, Nature::ReadOnly, Source::BuiltIn, offer, runner);
+    Tool { server: Some(server.identity.clone()), ..tool }
 }
 
 struct SignIn {

@@ -9,8 +9,9 @@ use crate::config::Settings;
 impl Policy {
     pub(super) fn check(&self, settings: &Settings) -> anyhow::Result<()> {
         (1..).zip(&self.rules).try_for_each(|(number, rule)| {
-            self.check_rule(rule, settings)
-                .map_err(|cause| anyhow!("[[policy]] rule {number}, for `{}`, {cause}", rule.tool))
+            self.check_rule(rule, settings).map_err(|cause| {
+                anyhow!("[[policy]] rule {number}, for `{}`, {cause}", rule.tool.glob())
+            })
         })
     }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
+use super::defaults;
 use crate::text::unquoted;
 
 const COMPARISONS: [&str; 4] = ["over", "at_least", "under", "at_most"];
@@ -66,8 +67,14 @@ impl Condition {
         }
     }
 
+    /// For a rule that asks or denies. An argument that is left out is judged by its default.
+    pub fn might_hold(&self, arguments: &Map<String, Value>, schema: &Value, path: &str) -> bool {
+        defaults::values_at(arguments, schema, path).into_iter().any(|it| self.fits(it, false))
+    }
+
+    /// For a rule that allows. A default does not count, since nothing binds a tool to use it.
     /// A path goes through lists: `items.price` is the price of each item.
-    pub fn holds(&self, arguments: &Map<String, Value>, path: &str, to_allow: bool) -> bool {
+    pub fn surely_holds(&self, arguments: &Map<String, Value>, path: &str) -> bool {
         let mut names = path.split('.');
         let mut values = spread(names.next().and_then(|first| arguments.get(first)));
         for name in names {
@@ -76,13 +83,8 @@ impl Condition {
                 .flat_map(|value| spread(value.and_then(|value| value.get(name))))
                 .collect();
         }
-        match to_allow {
-            true => {
-                !values.is_empty()
-                    && values.iter().all(|value| value.is_some_and(|value| self.fits(value, true)))
-            }
-            false => values.into_iter().flatten().any(|value| self.fits(value, false)),
-        }
+        !values.is_empty()
+            && values.iter().all(|value| value.is_some_and(|value| self.fits(value, true)))
     }
 
     fn fits(&self, value: &Value, surely: bool) -> bool {
@@ -144,9 +146,48 @@ mod tests {
         for (written, arguments, expected) in cases {
             let (path, condition) =
                 Condition::read_all(written.parse().unwrap()).unwrap().pop_first().unwrap();
-            let holds = [true, false]
-                .map(|to_allow| condition.holds(arguments.as_object().unwrap(), &path, to_allow));
+            let given = arguments.as_object().unwrap();
+            let holds = [
+                condition.surely_holds(given, &path),
+                condition.might_hold(given, &json!({}), &path),
+            ];
             assert_eq!(holds, expected, "{written} on {arguments}");
+        }
+    }
+
+    #[test]
+    fn a_restriction_judges_the_default_of_what_is_left_out() {
+        let schema = json!({
+            "properties": {
+                "env": {"default": "prod"},
+                "target": {"anyOf": [{"$ref": "#/$defs/target"}, {"type": "null"}]},
+                "fixed": {"$ref": "#/$defs/target", "default": {"env": "test"}},
+                "steps": {"items": {"$ref": "#/$defs/target"}},
+                "cycle": {"$ref": "#/properties/cycle"},
+            },
+            "$defs": {"target": {"properties": {"env": {"default": "prod"}}}},
+        });
+        let cases = [
+            ("env", json!({}), true),
+            ("env", json!({"env": null}), true),
+            ("env", json!({"env": "test"}), false),
+            ("target.env", json!({"target": {}}), true),
+            ("target.env", json!({}), true),
+            ("fixed.env", json!({}), false),
+            ("fixed.env", json!({"fixed": {}}), true),
+            ("steps.env", json!({"steps": [{"env": "test"}, {}]}), true),
+            ("steps.env", json!({"steps": []}), false),
+            ("cycle.env", json!({}), false),
+        ];
+        let condition = Condition::Like("prod".into());
+        for (path, arguments, expected) in cases {
+            let given = arguments.as_object().unwrap();
+            assert_eq!(
+                condition.might_hold(given, &schema, path),
+                expected,
+                "{path} in {arguments}"
+            );
+            assert!(!condition.surely_holds(given, path));
         }
     }
 }

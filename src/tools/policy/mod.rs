@@ -3,17 +3,19 @@
 mod asker;
 mod checks;
 mod condition;
+mod defaults;
+mod names;
 mod rule;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 use teamhand_protocol::PersonId;
-use wildmatch::WildMatch;
 
 use self::rule::{Action, Who};
 pub use self::{
     asker::{Asker, MAIN_AGENT},
+    names::{Fallback, ToolPattern},
     rule::{Rate, Rule},
 };
 use super::Tool;
@@ -40,6 +42,7 @@ impl Demand {
     }
 }
 
+#[derive(Clone)]
 pub struct Policy {
     rules: Vec<Rule>,
     groups: BTreeMap<String, Vec<PersonId>>,
@@ -71,7 +74,8 @@ impl Policy {
     /// Each rule's pattern, with each of its approvers.
     pub fn approvers(&self) -> impl Iterator<Item = (String, PersonId)> {
         self.rules.iter().flat_map(|rule| {
-            self.people(&rule.approvers).into_iter().map(|person| (rule.tool.to_string(), person))
+            let people = self.people(&rule.approvers).into_iter();
+            people.map(|person| (rule.tool.glob().to_string(), person))
         })
     }
 
@@ -84,7 +88,7 @@ impl Policy {
     ) -> impl Iterator<Item = (usize, &Rule)> {
         let rooms = [asker.place.room(), asker.place.channel_room()];
         (1..).zip(&self.rules).filter(move |(_, rule)| {
-            tool.matches(&rule.tool)
+            rule.covers(tool)
                 && (rule.askers.is_empty() || self.people(&rule.askers).contains(&asker.person))
                 && (rule.rooms.is_empty()
                     || rule.rooms.iter().any(|room| room.matches(&rooms, asker.place.kind)))
@@ -93,38 +97,68 @@ impl Policy {
         })
     }
 
-    /// For each agent from the top down to the asker, the rule that decides, if there is one.
+    /// For each agent from the top down to the asker, the rules that decide, or None if there is none.
+    ///
+    /// That is the first rule that holds and names the tool in full, with every restriction before it
+    /// that covers the tool some other way. Those only add to it: an `ask` that was written for
+    /// another tool must not lift a later `deny`.
     pub(super) fn rules_for(
         &self,
         tool: &Tool,
         asker: &Asker,
         arguments: &Map<String, Value>,
     ) -> Vec<Option<(usize, &Rule)>> {
-        let holds = |(_, rule): &(usize, &Rule)| {
-            rule.arguments.iter().all(|(path, condition)| {
-                condition.holds(arguments, path, rule.action == Action::Allow)
-            })
-        };
-        asker.agents().map(|agent| self.candidates(tool, asker, agent).find(holds)).collect()
+        let mut all = Vec::new();
+        for agent in asker.agents() {
+            let before = all.len();
+            let candidates = self.candidates(tool, asker, agent);
+            for (number, rule) in candidates.filter(|(_, rule)| rule.holds_for(tool, arguments)) {
+                all.push(Some((number, rule)));
+                if rule.tool.matches_in_full(tool) {
+                    break;
+                }
+            }
+            if all.len() == before {
+                all.push(None);
+            }
+        }
+        all
     }
 
     /// Whether no arguments could get this asker a call to the tool.
     pub(super) fn denies(&self, tool: &Tool, asker: &Asker) -> bool {
         asker.agents().any(|agent| {
-            let deciding = self
-                .candidates(tool, asker, agent)
-                .find(|(_, rule)| rule.action != Action::Deny || rule.arguments.is_empty());
+            let deciding =
+                self.candidates(tool, asker, agent).find(|(_, rule)| match rule.action {
+                    Action::Deny => rule.arguments.is_empty(),
+                    Action::Allow | Action::Ask => rule.tool.matches_in_full(tool),
+                });
             deciding.is_some_and(|(_, rule)| rule.action == Action::Deny)
         })
     }
 
     pub(super) fn denies_everyone(&self, tool: &Tool) -> bool {
-        let first = self.rules.iter().find(|rule| tool.matches(&rule.tool));
+        let first = self.rules.iter().find(|rule| rule.tool.matches_in_full(tool));
         first.is_some_and(|rule| rule.action == Action::Deny && rule.is_unconditional())
     }
 
-    pub(super) fn patterns(&self) -> impl Iterator<Item = &WildMatch> {
-        self.rules.iter().map(|rule| &rule.tool)
+    /// Each rule's pattern, and whether the rule is a restriction.
+    pub(super) fn patterns(&self) -> impl Iterator<Item = (&ToolPattern, bool)> {
+        self.rules.iter().map(|rule| (&rule.tool, rule.is_restriction()))
+    }
+
+    /// The policy in which restrictions have these fallbacks. None if no restriction needs one.
+    pub(super) fn with_fallbacks(
+        &self,
+        fallback: impl Fn(&ToolPattern) -> Option<Fallback>,
+    ) -> Option<Self> {
+        let mut changed = None::<Self>;
+        for (at, rule) in self.rules.iter().enumerate().filter(|(_, rule)| rule.is_restriction()) {
+            if let Some(fallback) = fallback(&rule.tool) {
+                changed.get_or_insert_with(|| self.clone()).rules[at].fallback = Some(fallback);
+            }
+        }
+        changed
     }
 
     pub(super) fn judge(&self, rule: &Rule, requester: &PersonId) -> Judgement {

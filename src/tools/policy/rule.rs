@@ -3,16 +3,24 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use teamhand_protocol::{PersonId, RoomId, RoomKind};
 use wildmatch::WildMatch;
 
-use super::condition::Condition;
-use crate::config::room;
+use super::{
+    condition::Condition,
+    names::{Fallback, ToolPattern},
+};
+use crate::{config::room, text::digest, tools::Tool};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct Rule {
-    pub(super) tool: WildMatch,
+    pub(super) tool: ToolPattern,
+    /// Set on a restriction whose pattern matches none of a step's tools.
+    pub(super) fallback: Option<Fallback>,
+    /// A digest of what the rule matches. Its rate is counted under this, wherever it is in the file.
+    pub key: String,
     pub(super) arguments: BTreeMap<String, Condition>,
     /// Each of these three is empty for any.
     pub(super) askers: Vec<Who>,
@@ -137,6 +145,21 @@ impl TryFrom<Written> for Rule {
 }
 
 impl Written {
+    fn key(&self) -> String {
+        let mut arguments = serde_json::to_value(&self.arguments).unwrap_or_default();
+        arguments.sort_all_objects();
+        let lists = [&self.person, &self.group, &self.room, &self.agent].map(|names| {
+            let mut names = match names {
+                None => Vec::new(),
+                Some(Names::One(name)) => vec![name.clone()],
+                Some(Names::Many(names)) => names.clone(),
+            };
+            names.sort();
+            digest(names)
+        });
+        digest([self.tool.to_lowercase(), arguments.to_string()].into_iter().chain(lists))
+    }
+
     fn read(self) -> Result<Rule, String> {
         let who = |name: String| match name.strip_prefix("group:") {
             Some(group) => Ok(Who::Group(group.to_owned())),
@@ -149,10 +172,13 @@ impl Written {
             Some(bare) => Err(format!("`group` takes a name with no prefix. Write \"{bare}\".")),
             None => Ok(Who::Group(name)),
         };
+        let key = self.key();
         let mut askers = each("person", self.person, |name| name.parse().map(Who::Person))?;
         askers.extend(each("group", self.group, group)?);
         Ok(Rule {
-            tool: WildMatch::new_case_insensitive(&self.tool),
+            tool: ToolPattern::new(&self.tool),
+            fallback: None,
+            key,
             arguments: Condition::read_all(self.arguments)?,
             askers,
             rooms: each("room", self.room, |name| {
@@ -187,6 +213,23 @@ fn rate(text: &str) -> Result<Rate, String> {
 }
 
 impl Rule {
+    pub(super) fn is_restriction(&self) -> bool {
+        self.action != Action::Allow
+    }
+
+    pub(super) fn covers(&self, tool: &Tool) -> bool {
+        self.tool.matches_in_full(tool)
+            || (self.is_restriction() && self.tool.matches_bare(tool))
+            || self.fallback.is_some_and(|fallback| self.tool.may_mean(tool, fallback))
+    }
+
+    pub(super) fn holds_for(&self, tool: &Tool, arguments: &Map<String, Value>) -> bool {
+        self.arguments.iter().all(|(path, condition)| match self.is_restriction() {
+            true => condition.might_hold(arguments, &tool.spec.parameters, path),
+            false => condition.surely_holds(arguments, path),
+        })
+    }
+
     pub(super) fn is_unconditional(&self) -> bool {
         self.arguments.is_empty()
             && self.askers.is_empty()
@@ -196,7 +239,7 @@ impl Rule {
 
     /// What the audit log calls it.
     pub fn name(&self, number: usize) -> String {
-        format!("{number}: {}", self.tool)
+        format!("{number}: {}", self.tool.glob())
     }
 }
 

@@ -60,22 +60,31 @@ async fn a_reader_is_confined_and_its_crash_or_hang_costs_only_that_file() {
 
     let (world, bot) = reader("").await;
     let about = |id: &str, what: &str| fs::read_to_string(format!("/proc/{id}/{what}"));
+    let children = |id: &String| {
+        let threads = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
+        let lists = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));
+        Vec::from_iter(lists.collect::<String>().split_whitespace().map(str::to_owned))
+    };
     let confined_child = || {
-        let threads = fs::read_dir(format!("/proc/{}/task", bot.pid())).unwrap().flatten();
-        let children =
-            threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));
-        children.collect::<String>().split_whitespace().map(str::to_owned).find(|id| {
-            about(id, "cmdline").is_ok_and(|line| line.contains("read-document"))
+        let mut family = children(&bot.pid().to_string());
+        family.extend(Vec::from_iter(family.iter().flat_map(children)));
+        family.into_iter().find(|id| {
+            about(id, "cmdline").is_ok_and(|line| line.contains("read-document\0pdf"))
                 && about(id, "limits").is_ok_and(|limits| limits.contains("1073741824"))
         })
     };
+    let network = |id: &str| fs::read_link(format!("/proc/{id}/ns/net")).unwrap();
     for (signal, cause) in [(Signal::SIGKILL, "crashed"), (Signal::SIGSTOP, "took too long")] {
         // It keeps its reader busy for long enough to be found.
         let slow = [fixture("bomb.pdf"), cause.into()].concat();
         let meddling = crate::rig::within_patience("a reader", async {
             loop {
                 if let Some(id) = confined_child() {
-                    assert_eq!(about(&id, "environ").unwrap(), "RAYON_NUM_THREADS=1\0");
+                    let environment = about(&id, "environ").unwrap().replace("PWD=/\0", "");
+                    assert_eq!(environment, "RAYON_NUM_THREADS=1\0");
+                    let configuration = world.path("teamhand.toml");
+                    assert!(about(&id, &format!("root{}", configuration.display())).is_err());
+                    assert_ne!(network(&id), network("self"));
                     kill(Pid::from_raw(id.parse().unwrap()), signal).unwrap();
                     return;
                 }

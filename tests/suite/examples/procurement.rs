@@ -109,7 +109,7 @@ impl<'w> Desk<'w> {
         before: &[Value],
         after: &[Value],
     ) -> String {
-        let (chat, records) = (self.chat, self.world.path("data/orders.db"));
+        let (chat, records) = (self.chat, self.world.path("erp-data/orders.db"));
         let mut approved = false;
         loop {
             let is_next = |post: &Post| {

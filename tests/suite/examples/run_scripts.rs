@@ -63,7 +63,7 @@ async fn read_until(chat: &mut Child, text: &str) -> String {
 async fn one_person_with_a_terminal_can_order_and_give_both_approvals() {
     let world = checkout().await;
     world.model.respond_with(purchasing_model::reply);
-    let records = world.path("examples/procurement/data/orders.db");
+    let records = world.path("examples/procurement/erp-data/orders.db");
 
     let mut chat = command(&world, "procurement", &[]);
     let mut chat = chat.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

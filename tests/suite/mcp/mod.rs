@@ -1,5 +1,7 @@
 //! MCP servers: reaching them, answering their questions, and signing in to them.
 
+#[cfg(target_os = "linux")]
+mod confinement;
 mod connections;
 mod elicitation;
 mod real_servers;
