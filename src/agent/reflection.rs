@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use tokio::time::timeout;
 
 use super::{Agent, hooks::Filters, paying::estimate};
 use crate::{
@@ -94,7 +95,9 @@ impl Agent {
         }
         tx.commit().await?;
         self.providers.turn(&self.store, &candidate.endpoint, &session.owner).await;
-        let Ok(reply) = candidate.model().complete(request, &mut |_: &str| {}).await else {
+        let (model, mut unseen) = (candidate.model(), |_: &str| {});
+        let limit = Duration::from_secs(self.limits.seconds_per_run.get().into());
+        let Ok(Ok(reply)) = timeout(limit, model.complete(request, &mut unseen)).await else {
             return Ok(None);
         };
         let usage = reply.usage.unwrap_or_else(|| estimate(candidate, input, &reply.message));

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use teamhand_protocol::{Adapter, Progress, Waiter};
 
 use super::{Work, drafts::Draft, hooks::Filters};
-use crate::{knowledge::citations::Numbering, session::Conversation};
+use crate::{
+    knowledge::citations::Numbering,
+    model::{Candidate, Ending, Reply, UntaggedReasoning},
+    session::Conversation,
+};
 
 pub(super) struct Stream<'s> {
     adapter: &'s dyn Adapter,
@@ -16,12 +20,20 @@ pub(super) struct Stream<'s> {
     filters: Filters,
     numbering: Numbering<'s>,
     /// What the filters have let through.
-    pub written: String,
+    written: String,
     wrote_a_call: bool,
+    model: &'s Candidate,
+    /// What is written may yet turn out to be reasoning, so it is not shown.
+    may_be_reasoning: bool,
+    reasoning_ended: bool,
 }
 
 impl<'s> Stream<'s> {
-    pub fn new<'w: 's>(work: &Work<'w>, conversation: &'s Conversation) -> Self {
+    pub fn new<'w: 's>(
+        work: &Work<'w>,
+        conversation: &'s Conversation,
+        model: &'s Candidate,
+    ) -> Self {
         Self {
             adapter: work.adapter,
             waiter: work.role().is_none().then(|| work.waiter.clone()),
@@ -31,6 +43,9 @@ impl<'s> Stream<'s> {
             numbering: Numbering::new(&conversation.sources),
             written: String::new(),
             wrote_a_call: false,
+            model,
+            may_be_reasoning: model.untagged_reasoning() != UntaggedReasoning::No,
+            reasoning_ended: false,
         }
     }
 
@@ -38,13 +53,39 @@ impl<'s> Stream<'s> {
         let passed = self.filters.push(chunk, is_last);
         self.wrote_a_call = passed.held_a_call || (self.wrote_a_call && !passed.restart);
         if passed.restart {
+            (self.may_be_reasoning, self.reasoning_ended) = (false, true);
             self.written.clear();
             self.numbering = Numbering::new(&self.conversation.sources);
             self.draft.restart();
             self.show(Progress::Discard);
         }
         self.written += &passed.text;
-        let numbered = self.numbering.push(&passed.text, is_last);
+        if !self.may_be_reasoning {
+            self.show_text(&passed.text, is_last);
+        }
+    }
+
+    /// Replaces the reply's text with what may be shown of it.
+    pub fn finish(&mut self, reply: &mut Reply) {
+        self.pass("", true);
+        if self.reasoning_ended {
+            self.model.learn_untagged_reasoning(UntaggedReasoning::Yes);
+        } else if reply.ending == Ending::Length {
+            // The output limit came before the reasoning was over.
+            if self.may_be_reasoning && self.model.untagged_reasoning() == UntaggedReasoning::Yes {
+                self.written.clear();
+            }
+        } else if !reply.message.text.trim().is_empty() {
+            self.model.learn_untagged_reasoning(UntaggedReasoning::No);
+        }
+        if self.may_be_reasoning {
+            self.show_text(&self.written.clone(), true);
+        }
+        reply.message.text = self.written.trim().to_owned();
+    }
+
+    fn show_text(&mut self, text: &str, is_last: bool) {
+        let numbered = self.numbering.push(text, is_last);
         let shown = self.draft.extend(&numbered);
         if !shown.is_empty() {
             self.show(Progress::Text(shown.to_owned()));

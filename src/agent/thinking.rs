@@ -123,13 +123,12 @@ impl<'a> Work<'a> {
             messages: self.recollection.fill_in(&conversation.messages, pinned),
             cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
         };
-        let mut stream = Stream::new(self, &conversation);
+        let mut stream = Stream::new(self, &conversation, candidate);
         let mut on_text = |chunk: &str| stream.pass(chunk, false);
         let mut outcome =
             self.wait(model.complete(request, &mut on_text), OnShutdown::FinishInChat).await?;
         if let Some(Ok(reply)) = &mut outcome {
-            stream.pass("", true);
-            reply.message.text = stream.written.trim().to_owned();
+            stream.finish(reply);
         }
         let (written, wrote_a_call) = stream.end();
         drop(conversation);

@@ -88,6 +88,14 @@ pub(super) fn event(event: &Value) -> ModelError {
     classify(None, &HeaderMap::new(), event)
 }
 
+/// Whether the server refuses a user turn after another one, or after a tool's result.
+pub(super) fn wants_alternating_roles(error: &ModelError) -> bool {
+    const PHRASES: [&str; 4] =
+        ["must alternate", "should alternate", "'user' after role", "successive user"];
+    let words = error.detail.to_lowercase();
+    PHRASES.iter().any(|phrase| words.contains(phrase))
+}
+
 /// The failure that a reply's stated reason for ending amounts to, if any.
 pub(super) fn ending(reason: &str) -> Result<(), ModelError> {
     let class = match reason {

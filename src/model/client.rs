@@ -120,7 +120,15 @@ impl Model for HttpModel {
         request: Request<'_>,
         on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
     ) -> Result<Reply, ModelError> {
-        let presented = |error: ModelError| presentable(&self.endpoint, error);
+        let can_join_turns = self.endpoint.api == Api::Chat && !self.encoder.alternates();
+        let presented = |mut error: ModelError| {
+            if can_join_turns && classify::wants_alternating_roles(&error) {
+                // The next attempt is written differently, so it is worth making at once.
+                self.encoder.start_alternating();
+                (error.class, error.retry_after) = (ErrorClass::Overloaded, Some(Duration::ZERO));
+            }
+            presentable(&self.endpoint, error)
+        };
         let response = self.send(request).await.map_err(presented)?;
         Box::pin(self.receive(response, on_text)).await.map_err(presented)
     }

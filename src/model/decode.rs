@@ -1,6 +1,12 @@
 //! Turns the bytes of a successful response into a reply, within bounds of size and silence.
 
-use std::{error::Error, io, pin::pin, time::Duration};
+use std::{
+    error::Error,
+    io,
+    pin::pin,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use futures::{Stream, StreamExt, stream};
 use serde_json::Value;
@@ -17,6 +23,9 @@ use super::{
 /// A stream wraps every token in an event, and Responses repeats the tools in several of them.
 const BYTES_PER_TOKEN: usize = 1024;
 const SPARE_BYTES: usize = 4 << 20;
+/// What the model itself writes, with ample room: a token is about four bytes.
+const CONTENT_BYTES_PER_TOKEN: usize = 16;
+const SPARE_CONTENT_BYTES: usize = 256 * 1024;
 /// A connection is used again only if its body was read to the end, which follows at once.
 const LINGER: Duration = Duration::from_millis(100);
 
@@ -26,12 +35,18 @@ pub struct Decoder {
     price: Option<Price>,
     silence: Duration,
     max_tokens: u64,
+    /// For the whole stream.
     max_bytes: usize,
+    /// For the text, reasoning and arguments in it, which are kept.
+    max_content_bytes: usize,
+    /// For one event, or a body that is not streamed, which is parsed at once.
+    max_event_bytes: usize,
 }
 
 impl Decoder {
     pub fn new(endpoint: &Endpoint) -> Self {
         let tokens = usize::try_from(endpoint.max_output_tokens).unwrap_or(usize::MAX);
+        let content_bytes = tokens.saturating_mul(CONTENT_BYTES_PER_TOKEN);
         Self {
             api: endpoint.api,
             origin: endpoint.origin(),
@@ -39,6 +54,8 @@ impl Decoder {
             silence: endpoint.timeout,
             max_tokens: endpoint.max_output_tokens,
             max_bytes: tokens.saturating_mul(BYTES_PER_TOKEN).saturating_add(SPARE_BYTES),
+            max_content_bytes: content_bytes.saturating_add(SPARE_CONTENT_BYTES),
+            max_event_bytes: content_bytes.saturating_add(SPARE_BYTES),
         }
     }
 
@@ -48,8 +65,16 @@ impl Decoder {
         body: impl Stream<Item = Result<B, E>>,
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
+        let (event_bytes, mut content_bytes) = (AtomicUsize::new(0), 0);
+        let body = bounded(body, self.max_bytes).map(|chunk| {
+            let chunk = chunk?;
+            match event_bytes.fetch_add(chunk.len(), Ordering::Relaxed) > self.max_event_bytes {
+                true => Err(too_long(self.max_event_bytes)),
+                false => Ok(chunk),
+            }
+        });
         // Some servers leave out the blank line that ends their last event.
-        let closed = bounded(body, self.max_bytes).chain(stream::iter([Ok(b"\n\n".to_vec())]));
+        let closed = body.chain(stream::iter([Ok(b"\n\n".to_vec())]));
         let mut events =
             pin!(SseStream::from_bytes_stream(closed.map(|it| it.map(io::Cursor::new))));
         let mut reader = wire::reader(self.api);
@@ -60,11 +85,20 @@ impl Decoder {
                 Some(event) => event.map_err(|error| broken(root_cause(&error)))?,
                 None => break reader.may_end(),
             };
+            event_bytes.store(0, Ordering::Relaxed);
             let flow = match event.data.as_deref().unwrap_or_default().trim() {
                 "" => Flow::Idle,
                 "[DONE]" if self.api == Api::Chat => Flow::End,
                 "[DONE]" => break reader.may_end(),
-                data => reader.event(&parse(data.as_bytes(), event.event.as_deref())?, on_text)?,
+                data => {
+                    let event = parse(data.as_bytes(), event.event.as_deref())?;
+                    content_bytes += added_content(&event);
+                    if content_bytes > self.max_content_bytes {
+                        // The server ignores the output limit, so the limit is applied here.
+                        return Ok(self.finish(reader, Some(Ending::Length)));
+                    }
+                    reader.event(&event, on_text)?
+                }
             };
             match flow {
                 Flow::Idle => {}
@@ -78,7 +112,7 @@ impl Decoder {
         if !ended {
             return Err(broken("the stream ended before the model did"));
         }
-        Ok(self.finish(reader))
+        Ok(self.finish(reader, None))
     }
 
     /// Reads one JSON body, from a server that does not stream.
@@ -87,18 +121,19 @@ impl Decoder {
         body: impl Stream<Item = Result<B, E>>,
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
-        let body = parse(&collect(body, self.max_bytes, self.silence).await?, None)?;
+        let body = parse(&collect(body, self.max_event_bytes, self.silence).await?, None)?;
         let mut reader = wire::reader(self.api);
         reader.whole(&body, on_text)?;
         if !reader.may_end() {
             let detail = "the server's answer is no model reply; check `base_url` and `api`";
             return Err(ModelError::new(ErrorClass::BadRequest, detail));
         }
-        Ok(self.finish(reader))
+        Ok(self.finish(reader, None))
     }
 
-    fn finish(&self, reader: Box<dyn Reader>) -> Reply {
+    fn finish(&self, reader: Box<dyn Reader>, ending: Option<Ending>) -> Reply {
         let (mut reply, replay) = reader.finish();
+        reply.ending = ending.unwrap_or(reply.ending);
         reply.message.reasoning =
             replay.map(|data| Reasoning { origin: self.origin.clone(), data });
         // llama.cpp calls a response completed even when the limit ended it.
@@ -125,6 +160,28 @@ fn parse(data: &[u8], event: Option<&str>) -> Result<Value, ModelError> {
     }
 }
 
+/// The bytes of text, reasoning and arguments that an event of any format adds to a reply.
+fn added_content(event: &Value) -> usize {
+    const FIELDS: [&str; 7] = [
+        "content",
+        "refusal",
+        "reasoning",
+        "reasoning_content",
+        "text",
+        "thinking",
+        "partial_json",
+    ];
+    let length = |value: &Value| value.as_str().map_or(0, str::len);
+    let delta = event.get("delta").unwrap_or(&event["choices"][0]["delta"]);
+    let calls = delta["tool_calls"].as_array().into_iter().flatten();
+    let arguments = calls.map(|call| &call["function"]["arguments"]);
+    FIELDS.iter().map(|field| &delta[field]).chain(arguments).chain([delta]).map(length).sum()
+}
+
+fn too_long(max_bytes: usize) -> io::Error {
+    io::Error::other(format!("it ran past {max_bytes} bytes"))
+}
+
 fn bounded<B: AsRef<[u8]>, E: Error>(
     body: impl Stream<Item = Result<B, E>>,
     max_bytes: usize,
@@ -134,7 +191,7 @@ fn bounded<B: AsRef<[u8]>, E: Error>(
         let chunk = chunk.map_err(|error| io::Error::other(root_cause(&error)))?;
         total += chunk.as_ref().len();
         if total > max_bytes {
-            return Err(io::Error::other(format!("it ran past {max_bytes} bytes")));
+            return Err(too_long(max_bytes));
         }
         Ok(chunk.as_ref().to_vec())
     })

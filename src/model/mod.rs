@@ -33,7 +33,7 @@ pub use self::{
     presets::{Preset, all as presets},
     recovery::{Recovery, Remedy},
     retrieval::{RetrievalModel, Vector},
-    roster::{Candidate, Roster},
+    roster::{Candidate, Roster, UntaggedReasoning},
 };
 
 type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);

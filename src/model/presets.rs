@@ -41,6 +41,8 @@ pub(super) struct Dialect {
     pub needs_signatures: bool,
     /// Many chat templates refuse a user turn that does not follow an assistant turn.
     pub alternates: bool,
+    /// The server may send reasoning as text, without the tag that opens it.
+    pub untagged_reasoning: bool,
     pub schemas: SchemaStyle,
 }
 

@@ -24,6 +24,16 @@ pub struct Candidate {
     model: Mutex<Arc<dyn Model>>,
     window: AtomicU64,
     cooling_until: Mutex<Option<Instant>>,
+    untagged_reasoning: Mutex<UntaggedReasoning>,
+}
+
+/// Whether a model's text starts with reasoning that only its closing tag gives away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UntaggedReasoning {
+    No,
+    /// Its kind of server can do that, and no reply has shown yet whether this one does.
+    Possible,
+    Yes,
 }
 
 impl Roster {
@@ -66,6 +76,10 @@ impl Candidate {
             model: Mutex::new(connect(endpoint.clone())?),
             window: endpoint.context_window.into(),
             cooling_until: Mutex::default(),
+            untagged_reasoning: Mutex::new(match endpoint.dialect.untagged_reasoning {
+                true => UntaggedReasoning::Possible,
+                false => UntaggedReasoning::No,
+            }),
             endpoint,
         })
     }
@@ -100,6 +114,14 @@ impl Candidate {
         if let Ok(model) = connect(endpoint) {
             *self.model.lock() = model;
         }
+    }
+
+    pub fn untagged_reasoning(&self) -> UntaggedReasoning {
+        *self.untagged_reasoning.lock()
+    }
+
+    pub fn learn_untagged_reasoning(&self, seen: UntaggedReasoning) {
+        *self.untagged_reasoning.lock() = seen;
     }
 
     pub(super) fn cool_down(&self, period: Duration) {

@@ -175,13 +175,29 @@ async fn every_format_carries_a_call_an_image_reasoning_and_cost() {
 }
 
 #[tokio::test]
-async fn a_local_server_never_gets_two_user_turns_in_a_row() {
-    let world = World::new().await;
-    world.configure(r#"model.provider = "llama.cpp""#);
-    world.model.script([calls("shop__order_get", json!({"id": 1})), empty(), answers("Here.")]);
+async fn a_local_server_gets_user_turns_joined_and_no_words_that_its_model_did_not_write() {
+    for provider in ["llama.cpp", "ollama", "vllm"] {
+        let world = World::new().await;
+        world.configure(&format!("model = {{ provider = {provider:?}, context_window = 32000 }}"));
+        world.model.script([empty(), calls("shop__order_get", json!({"id": 1})), empty()]);
+        world.model.script([answers("Here.")]);
 
-    world.ask("look it up").await;
-    let roles: Vec<_> =
-        world.model.last_request().messages.iter().map(|message| message.role).collect();
-    assert_eq!(roles, [Role::User, Role::Assistant, Role::Tool, Role::Assistant, Role::User]);
+        assert_eq!(world.ask("look it up").await, "Here.");
+        let request = world.model.last_request();
+        let roles: Vec<_> = request.messages.iter().map(|message| message.role).collect();
+        assert_eq!(roles, [Role::User, Role::Assistant, Role::Tool]);
+        assert_has!(request.messages[0].text, "look it up", "Your reply was empty");
+        assert_eq!(request.messages[1].text, "");
+        assert_has!(request.last_text(), "Your reply was empty");
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_server_gets_user_turns_joined_once_it_has_refused_two_in_a_row() {
+    let world = World::new().await;
+    world.model.want_alternation();
+    world.model.script([empty(), answers("Here.")]);
+
+    assert_eq!(world.ask("look it up").await, "Here.");
+    assert_eq!(world.model.requests().len(), 3);
 }

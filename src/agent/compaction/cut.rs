@@ -97,7 +97,7 @@ pub fn fair_share(mut sizes: Vec<u64>, mut left: u64) -> u64 {
     u64::MAX
 }
 
-/// Shortens the largest messages until all fit. Each keeps its start and its end.
+/// Shortens the largest messages until all fit. All but the model's own keep their start and end.
 fn fitted(messages: &[Message], most: u64) -> Vec<Message> {
     let share = fair_share(messages.iter().map(tokens::in_message).collect(), most).max(60);
     let fit = |message: &Message| {
@@ -107,16 +107,16 @@ fn fitted(messages: &[Message], most: u64) -> Vec<Message> {
             message.clone()
         };
         if tokens::in_message(&message) > share {
-            let text = match &mut message {
+            match &mut message {
                 // The person's pictures are what the request is about, so only the words give way.
-                Message::User { text, .. } => text,
-                Message::Assistant(assistant) => &mut assistant.text,
+                Message::User { text, .. } => *text = tokens::shorten(text, share),
+                // A mark of the cut in the model's own turn would be something for it to copy.
+                Message::Assistant(turn) => turn.text = tokens::head(&turn.text, share).into(),
                 Message::Tool(result) => {
                     result.images.clear();
-                    &mut result.text
+                    result.text = tokens::shorten(&result.text, share);
                 }
-            };
-            *text = tokens::shorten(text, share);
+            }
         }
         message
     };

@@ -1,4 +1,4 @@
-//! Keeps a tool call that a model wrote as bare JSON out of the chat. It is never run either.
+//! Keeps a tool call that a model wrote as bare JSON or Python out of the chat. It is never run either.
 
 use std::sync::LazyLock;
 
@@ -16,8 +16,11 @@ static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         r#"(?x-u) ^ \[? \s* \{ \s* (?:
             "type" \s*:\s* "function" \s*,\s* "name" \s*:\s* "[\w.-]+" \s*,\s* "(?:arguments|parameters)"
             | "(?:name|tool)" \s*:\s* (?: "[\w.-]+" \s*,\s* "arguments" | "[\w.-]+_\w+" \s*,\s* "parameters" )
-            | "tool_calls"
-        ) \s*:"#,
+            | "(?:tool_calls|tool_uses|function_call)"
+            | "recipient_name"
+        ) \s*:
+        # Llama writes calls as a Python list.
+        | ^ \[ \w+_\w+ \( \w+ ="#,
     )
 });
 
@@ -57,8 +60,8 @@ impl Filter for CallFilter {
                 continue;
             }
             self.suspect.push(c);
-            if c == ':' && OPENING.is_match(&self.suspect) {
-                self.depth = if self.suspect.starts_with('[') { 2 } else { 1 };
+            if matches!(c, ':' | '=') && OPENING.is_match(&self.suspect) {
+                self.depth = self.suspect.matches(['[', '{']).count();
                 self.suspect.clear();
                 held_a_call = true;
             } else if matches!(c, '}' | ']') || self.suspect.len() > LOOK_AHEAD {

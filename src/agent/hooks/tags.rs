@@ -1,14 +1,18 @@
-//! Keeps tagged reasoning, fences and tool calls out of the chat. A tag in Markdown code, or one
-//! that stands in a sentence like a word, is left alone: there the model is talking about it.
+//! Keeps marked-up reasoning, fences and tool calls out of the chat. A marker in Markdown code, or
+//! one that stands in a sentence like a word, is left alone: there the model is talking about it.
 
-use super::{Filter, Filtered, Hook, position::Position};
-use crate::session::fence;
+use std::mem::take;
 
-const REASONING: [&str; 4] = ["think", "thinking", "thought", "reasoning"];
-const CALLS: [&str; 5] = ["tool_call", "tool_calls", "tool_use", "function_call", "function_calls"];
-const FENCES: [&str; 6] =
-    [fence::NOTE, fence::DATA, "tool_result", "tool_response", fence::MEMORY, "memory_context"];
-const LONGEST_TAG: usize = 120;
+use super::{
+    Filter, Filtered, Hook,
+    markup::{self, Block, Marker, Match},
+    position::Position,
+};
+
+/// How many openers that never close are read past at the end of a reply. Each costs another pass.
+const MAX_UNCLOSED: usize = 4;
+/// More than any closer has.
+const TAIL_BYTES: usize = 256;
 
 pub struct InternalTags;
 
@@ -20,128 +24,213 @@ impl Hook for InternalTags {
 
 #[derive(Default)]
 struct TagFilter {
-    /// What may be the start of a tag, or a whole one until the next character shows what it is.
-    tag: String,
-    follows_space: bool,
-    hidden: Option<Hidden>,
+    state: State,
+    /// These three are about the text that was let through.
     position: Position,
-    /// The last few characters, whatever became of them.
-    latest: String,
+    last: Option<char>,
+    last_visible: Option<char>,
+    /// A closing tag of reasoning no longer means that all before it was reasoning.
     has_reasoned: bool,
+    is_wrapped: bool,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Text,
+    /// What may be the start of a marker.
+    Partial(String),
+    /// A marker in a sentence. What follows, past one space, shows whether it is a word.
+    InSentence {
+        text: String,
+        marker: Marker,
+        has_space: bool,
+    },
+    Hidden(Hidden),
+    /// A closing tag of reasoning in code, and all after it. It is real if the code never closes.
+    InOpenCode {
+        text: String,
+        rest: String,
+    },
 }
 
 struct Hidden {
+    block: Block,
+    /// These two are folded.
     closer: String,
-    opener: String,
-    text: String,
-    /// It opened in mid-line, so if it never closes it was only a mention of the tag.
-    mid_line: bool,
+    tail: String,
+    /// The opener and all after it, if it is only a mention should it never close.
+    mention: Option<(String, String)>,
 }
 
 impl Filter for TagFilter {
     fn push(&mut self, chunk: &str) -> Filtered {
         let mut passed = Filtered::default();
-        for c in chunk.chars() {
-            self.read(c, &mut passed);
-            self.watch_for_bare_closer(c, &mut passed);
-        }
+        self.read_all(chunk, &mut passed);
         passed
     }
 
     fn finish(&mut self) -> Filtered {
-        let mut passed = Filtered::default();
-        if self.tag.ends_with('>') {
-            self.settle_tag(' ', &mut passed);
-        }
-        let mention =
-            |hidden: &Hidden| hidden.mid_line && !hidden.text.trim_start().starts_with(['{', '[']);
-        if let Some(Hidden { opener, text, .. }) = self.hidden.take().filter(mention) {
-            passed.text += &opener;
-            text.chars().for_each(|c| self.read(c, &mut passed));
-            if let Some(Hidden { opener, text, .. }) = self.hidden.take().filter(mention) {
-                passed.text.extend([opener, text]);
+        let (mut passed, mut unclosed) = (Filtered::default(), 0);
+        loop {
+            match take(&mut self.state) {
+                State::Text => break,
+                // The output limit came inside a special token.
+                State::Partial(text) if self.is_cut_token(&text) => {}
+                State::Partial(text) => self.reject(&text, &mut passed),
+                State::InSentence { text, marker, .. } => {
+                    if markup::is_special(&text) || self.ends_sentence() {
+                        self.apply(text, marker, &mut passed);
+                    } else {
+                        self.emit(&text, &mut passed);
+                    }
+                }
+                State::Hidden(Hidden { mention: Some((opener, rest)), .. }) if !is_call(&rest) => {
+                    unclosed += 1;
+                    passed.text += &opener;
+                    match unclosed < MAX_UNCLOSED {
+                        true => self.read_all(&rest, &mut passed),
+                        false => passed.text += &rest,
+                    }
+                }
+                State::Hidden(hidden) => passed.held_a_call |= hidden.block == Block::Call,
+                State::InOpenCode { text, rest } => {
+                    if self.code_closes_in(&rest) {
+                        self.has_reasoned = true;
+                        self.emit(&text, &mut passed);
+                    } else {
+                        self.restart(&mut passed);
+                    }
+                    self.read_all(&rest, &mut passed);
+                }
             }
         }
-        passed.text += &std::mem::take(self).tag;
+        *self = Self::default();
         passed
     }
 }
 
 impl TagFilter {
+    fn read_all(&mut self, text: &str, passed: &mut Filtered) {
+        text.chars().for_each(|c| self.read(c, passed));
+    }
+
     fn read(&mut self, c: char, passed: &mut Filtered) {
-        if self.tag.ends_with('>') {
-            self.settle_tag(c, passed);
-        }
-        if let Some(hidden) = &mut self.hidden {
-            hidden.text.push(c);
-            let end = hidden
-                .text
-                .len()
-                .checked_sub(hidden.closer.len())
-                .and_then(|at| hidden.text.get(at..));
-            if end.is_some_and(|end| end.eq_ignore_ascii_case(&hidden.closer)) {
-                self.hidden = None;
+        match take(&mut self.state) {
+            State::Text => self.match_marker(c.encode_utf8(&mut [0; 4]), passed),
+            State::Partial(mut text) => {
+                text.push(c);
+                self.match_marker(&text, passed);
             }
+            State::InSentence { text, marker, has_space: false } if c == ' ' => {
+                self.state = State::InSentence { text, marker, has_space: true };
+            }
+            State::InSentence { text, marker, has_space } => {
+                match self.is_word(&text, &marker, has_space, c) {
+                    true => self.emit(&text, passed),
+                    false => self.apply(text, marker, passed),
+                }
+                self.read_all(if has_space { " " } else { "" }, passed);
+                self.read(c, passed);
+            }
+            State::Hidden(hidden) => self.hide(hidden, c, passed),
+            State::InOpenCode { text, rest } if rest.is_empty() && c == '`' => {
+                self.emit(&text, passed);
+                self.read(c, passed);
+            }
+            State::InOpenCode { text, mut rest } => {
+                rest.push(c);
+                self.state = State::InOpenCode { text, rest };
+            }
+        }
+    }
+
+    fn match_marker(&mut self, text: &str, passed: &mut Filtered) {
+        let marker = match markup::recognise(text, !self.position.mid_line) {
+            Match::No => return self.reject(text, passed),
+            Match::Partial => return self.state = State::Partial(text.into()),
+            Match::Whole(marker) => marker,
+        };
+        let (position, text) = (self.next_position(), text.to_owned());
+        if !position.in_code() {
+            if position.mid_line && matches!(self.last, Some(' ' | '(' | '"' | '\'')) {
+                self.state = State::InSentence { text, marker, has_space: false };
+            } else {
+                self.apply(text, marker, passed);
+            }
+        } else if marker == Marker::EndsReasoning
+            && !self.has_reasoned
+            && !position.in_indented_code()
+        {
+            // Reasoning whose opening tag was left out can itself leave code open.
+            self.state = State::InOpenCode { text, rest: String::new() };
+        } else {
+            self.emit(&text, passed);
+        }
+    }
+
+    /// Lets the first character through. A marker may still start at any of the others.
+    fn reject(&mut self, text: &str, passed: &mut Filtered) {
+        let (first, rest) = text.split_at(text.ceil_char_boundary(1));
+        self.emit(first, passed);
+        self.read_all(rest, passed);
+    }
+
+    fn emit(&mut self, text: &str, passed: &mut Filtered) {
+        passed.text += text;
+        for c in text.chars() {
+            self.position.advance(c);
+            self.last = Some(c);
+            self.last_visible = Some(c).filter(|c| !c.is_whitespace()).or(self.last_visible);
+        }
+    }
+
+    fn apply(&mut self, text: String, marker: Marker, passed: &mut Filtered) {
+        // A run of backticks ends here, although nothing is let through.
+        if self.last == Some('`') {
+            self.position = self.next_position();
+        }
+        match marker {
+            Marker::Opens(block, closer) => {
+                let may_be_mention = self.position.mid_line
+                    && !markup::is_special(&text)
+                    && !text.contains('=')
+                    && closer.starts_with("</")
+                    && (self.last == Some(' ') || !self.ends_sentence());
+                self.state = State::Hidden(Hidden {
+                    block,
+                    closer: closer.chars().filter_map(markup::folded).collect(),
+                    tail: String::new(),
+                    mention: may_be_mention.then(|| (text, String::new())),
+                });
+            }
+            Marker::EndsReasoning if !self.has_reasoned => self.restart(passed),
+            Marker::Wrapper { opens: true } if self.has_reasoned && self.last_visible.is_none() => {
+                self.is_wrapped = true;
+            }
+            Marker::Wrapper { opens: false } if self.is_wrapped => {}
+            Marker::Wrapper { .. } => self.emit(&text, passed),
+            Marker::EndsReasoning | Marker::Stray => {}
+        }
+    }
+
+    fn hide(&mut self, mut hidden: Hidden, c: char, passed: &mut Filtered) {
+        hidden.mention.iter_mut().for_each(|(_, rest)| rest.push(c));
+        hidden.tail.extend(markup::folded(c));
+        if !hidden.closer.is_empty() && hidden.tail.ends_with(&hidden.closer) {
+            self.has_reasoned |= hidden.block == Block::Reasoning;
+            passed.held_a_call |= hidden.block == Block::Call;
             return;
         }
-        if !self.tag.is_empty() {
-            if !matches!(c, '<' | '\n' | '`') && self.tag.len() < LONGEST_TAG {
-                return self.tag.push(c);
-            }
-            self.let_tag_through(passed);
+        // Reasoning whose opening tag was left out can name a tag that it never closes.
+        let end_of_reasoning = if hidden.mention.is_some() { "</think>" } else { "\n</think>" };
+        if !self.has_reasoned && hidden.tail.ends_with(end_of_reasoning) {
+            return self.restart(passed);
         }
-        let before = self.position;
-        self.position.advance(c);
-        if c == '<' && !self.position.in_code() {
-            self.position.mid_line = before.mid_line;
-            self.follows_space = self.latest.ends_with([' ', '(', '"', '\'']);
-            self.tag.push(c);
-        } else {
-            passed.text.push(c);
+        if hidden.tail.len() > 2 * TAIL_BYTES {
+            hidden.tail.drain(..hidden.tail.floor_char_boundary(TAIL_BYTES));
         }
-    }
-
-    fn settle_tag(&mut self, next: char, passed: &mut Filtered) {
-        let name = self
-            .tag
-            .trim_start_matches(['<', '/'])
-            .split([' ', '>'])
-            .next()
-            .unwrap_or_default()
-            .to_lowercase();
-        let [is_reasoning, is_call, is_fence] =
-            [&REASONING[..], &CALLS, &FENCES].map(|names| names.contains(&name.as_str()));
-        let is_word = self.position.mid_line && self.follows_space && " ,.;:)\"'".contains(next);
-        if is_word || !(is_reasoning || is_call || is_fence) {
-            return self.let_tag_through(passed);
-        }
-        let tag = std::mem::take(&mut self.tag);
-        if !tag.starts_with("</") {
-            passed.held_a_call |= is_call;
-            let (closer, mid_line) = (format!("</{name}>"), self.position.mid_line);
-            self.hidden = Some(Hidden { closer, opener: tag, text: String::new(), mid_line });
-        } else if is_reasoning && !self.has_reasoned {
-            self.restart(passed);
-        }
-        self.has_reasoned |= is_reasoning;
-    }
-
-    fn let_tag_through(&mut self, passed: &mut Filtered) {
-        passed.text += &std::mem::take(&mut self.tag);
-        self.position.mid_line = true;
-    }
-
-    /// Some templates write the opening tag themselves. The reasoning can then leave code or a
-    /// fence open, which must not hide the line that ends it.
-    fn watch_for_bare_closer(&mut self, c: char, passed: &mut Filtered) {
-        self.latest.push(c);
-        self.has_reasoned |= self.position.in_code() && self.latest.ends_with("<think>");
-        if !self.has_reasoned && self.latest.ends_with("\n</think>") {
-            self.restart(passed);
-        }
-        if self.latest.len() > 256 {
-            self.latest.drain(..self.latest.floor_char_boundary(200));
-        }
+        self.state = State::Hidden(hidden);
     }
 
     /// All the text so far was reasoning.
@@ -149,4 +238,44 @@ impl TagFilter {
         *self = Self { has_reasoned: true, ..Self::default() };
         *passed = Filtered { restart: true, ..Filtered::default() };
     }
+
+    fn is_word(&self, text: &str, marker: &Marker, has_space: bool, next: char) -> bool {
+        match (has_space, self.ends_sentence()) {
+            (false, _) => ",.;:)\"'".contains(next),
+            (true, true) => next.is_lowercase() && !markup::is_special(text),
+            (true, false) if *marker == Marker::EndsReasoning && next.is_uppercase() => false,
+            (true, false) => !"<{[\n".contains(next),
+        }
+    }
+
+    fn ends_sentence(&self) -> bool {
+        self.last_visible.is_some_and(|c| ".!?。！？".contains(c))
+    }
+
+    /// Where the next character stands, if it is no backtick.
+    fn next_position(&self) -> Position {
+        let mut position = self.position;
+        if self.last == Some('`') {
+            position.advance(' ');
+        }
+        position
+    }
+
+    fn is_cut_token(&self, text: &str) -> bool {
+        markup::is_special(text) && !text.starts_with("<| ") && !self.next_position().in_code()
+    }
+
+    /// Code that the rest of the reply opens, it also closes, so one more mark closes this code.
+    fn code_closes_in(&self, rest: &str) -> bool {
+        let marks = match self.next_position().in_fence() {
+            true => rest.matches("```").count() + rest.matches("~~~").count(),
+            false => rest.lines().next().unwrap_or_default().matches('`').count(),
+        };
+        marks % 2 == 1
+    }
+}
+
+/// Whether what follows an opener is a call that was cut off, and not the rest of a sentence.
+fn is_call(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '[', '<']) || text.contains("<arg_key>")
 }

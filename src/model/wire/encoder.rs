@@ -1,9 +1,13 @@
 //! Writes a request's body. The list that grows comes last, and an entry depends on nothing
-//! after it, so each request less its closing brackets is a prefix of the next.
+//! after it, so each request less its closing brackets is a prefix of the next. Where user turns
+//! are joined, the last entry itself grows at its end.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use parking_lot::Mutex;
@@ -18,6 +22,8 @@ const MAX_CACHED_TOOLS: usize = 2048;
 pub(in crate::model) struct Encoder {
     pub(super) endpoint: Endpoint,
     origin: Origin,
+    /// The preset says so, or the server has refused a history whose roles do not alternate.
+    alternates: AtomicBool,
     /// The fields that never change, as an object that is still open.
     head: String,
     /// Tools as this model gets them, by address. The weak pointer keeps the address from reuse.
@@ -40,9 +46,19 @@ impl Encoder {
         Self {
             endpoint: endpoint.clone(),
             origin: endpoint.origin(),
+            alternates: endpoint.dialect.alternates.into(),
             head,
             tools: Mutex::default(),
         }
+    }
+
+    /// Whether user turns are joined to what they follow, unless that is an assistant turn.
+    pub fn alternates(&self) -> bool {
+        self.alternates.load(Ordering::Relaxed)
+    }
+
+    pub fn start_alternating(&self) {
+        self.alternates.store(true, Ordering::Relaxed);
     }
 
     pub fn encode(&self, request: Request) -> Result<Vec<u8>> {

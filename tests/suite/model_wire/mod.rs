@@ -3,6 +3,7 @@
 mod config;
 mod deviations;
 mod errors;
+mod markup;
 mod outside;
 mod reasoning;
 mod replies;

@@ -134,5 +134,6 @@ async fn a_history_with_calls_can_be_sent_without_tools_or_system_text() {
         let request = talk.server.last_request();
         assert!(request.contains("Tromsø") && request.contains("4 °C"), "{api}");
         assert_eq!(request.json().get("tools"), None);
+        assert_eq!(request.texts(crate::rig::model::Role::Assistant).concat(), "", "{api}");
     }
 }

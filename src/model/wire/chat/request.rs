@@ -10,9 +10,11 @@ use crate::model::{
     wire::{
         encoder::{Body, Encoder},
         list,
-        parts::{DataUrl, Turn, cache_marker, call_id, results, runs, visible},
+        parts::{DataUrl, Turn, cache_marker, call_id, visible},
     },
 };
+
+const AFTER_RESULT: &str = "\n\n[The result has ended. A message from the user follows.]\n";
 
 /// What Gemini takes in place of a signature, for a call that it did not sign.
 static UNSIGNED: LazyLock<Value> = LazyLock::new(
@@ -54,34 +56,59 @@ pub(in crate::model::wire) fn write(
         }
         text => body.push(Turn { role: "system", content: text })?,
     }
-    let mut users_turn = true;
-    for run in runs(&request.messages) {
-        if encoder.endpoint.dialect.alternates
-            && !users_turn
-            && matches!(run, [Message::User { .. }])
-        {
-            body.push(Turn { role: "assistant", content: "(Go on.)" })?;
-        }
-        users_turn = matches!(run, [Message::Assistant(_)]);
-        match run {
-            [Message::User { text, images }] => {
-                write_user(text, images, encoder.endpoint.vision, body)?;
-            }
-            [Message::Assistant(turn)] => body.push(assistant(encoder, turn))?,
-            _ => write_results(run, encoder.endpoint.vision, body)?,
-        }
-    }
-    Ok(())
+    let (vision, alternates) = (encoder.endpoint.vision, encoder.alternates());
+    let joins = |earlier: &Message, later: &Message| match (earlier, later) {
+        (Message::Assistant(_), _) | (_, Message::Assistant(_)) => false,
+        (_, Message::Tool(_)) => matches!(earlier, Message::Tool(_)),
+        (_, Message::User { .. }) => alternates,
+    };
+    request.messages.chunk_by(joins).try_for_each(|run| match run {
+        [Message::Assistant(turn)] => body.push(assistant(encoder, turn)),
+        _ => write_input(run, vision, body),
+    })
 }
 
-fn write_user(text: &str, images: &[Image], vision: bool, body: &mut Body) -> Result<()> {
-    let (text, images) = visible(text, images, vision);
-    if images.is_empty() {
-        return body.push(Turn { role: "user", content: text });
+/// Writes a step's results, if any, and the user messages after them as one turn.
+///
+/// A tool message holds only text, so the results' images go in the user turn. Without images,
+/// user messages join the last result, since strict templates refuse a user turn after a result.
+fn write_input(run: &[Message], vision: bool, body: &mut Body) -> Result<()> {
+    let (mut tool_turns, mut parts) = (Vec::new(), Vec::new());
+    for message in run {
+        let images = match message {
+            Message::Tool(result) => {
+                let (content, images) = visible(&result.text, &result.images, vision);
+                let tool_call_id = call_id(&result.call);
+                if !images.is_empty() {
+                    let text = format!("Images in the result of call {tool_call_id}:").into();
+                    parts.push(Part::Text { text, cache_control: None });
+                }
+                tool_turns.push(ToolTurn { role: "tool", tool_call_id, content });
+                images
+            }
+            Message::User { text, images } => {
+                let (text, images) = visible(text, images, vision);
+                match (parts.last_mut(), tool_turns.last_mut()) {
+                    (Some(Part::Text { text: so_far, .. }), _) => {
+                        so_far.to_mut().extend(["\n\n", &text]);
+                    }
+                    (None, Some(result)) if images.is_empty() => {
+                        result.content.to_mut().extend([AFTER_RESULT, &text]);
+                    }
+                    _ => parts.push(Part::Text { text, cache_control: None }),
+                }
+                images
+            }
+            Message::Assistant(_) => continue,
+        };
+        parts.extend(images.into_iter().map(Part::image));
     }
-    let mut content = vec![Part::Text { text, cache_control: None }];
-    content.extend(images.into_iter().map(Part::image));
-    body.push(Turn { role: "user", content })
+    tool_turns.into_iter().try_for_each(|turn| body.push(turn))?;
+    match &parts[..] {
+        [] => Ok(()),
+        [Part::Text { text, .. }] => body.push(Turn { role: "user", content: text }),
+        _ => body.push(Turn { role: "user", content: parts }),
+    }
 }
 
 fn assistant<'a>(encoder: &Encoder, turn: &'a Assistant) -> AssistantTurn<'a> {
@@ -119,22 +146,6 @@ fn with_current_id<'a>(detail: &'a Value, replay: &Value, turn: &Assistant) -> C
         *id = call_id(&call.id).into();
     }
     detail
-}
-
-/// A tool message holds only text, so a step's images follow its results in a user message.
-fn write_results(run: &[Message], vision: bool, body: &mut Body) -> Result<()> {
-    let mut parts = Vec::new();
-    for result in results(run) {
-        let (content, images) = visible(&result.text, &result.images, vision);
-        let tool_call_id = call_id(&result.call);
-        if !images.is_empty() {
-            let text = format!("Images in the result of call {tool_call_id}:").into();
-            parts.push(Part::Text { text, cache_control: None });
-        }
-        parts.extend(images.into_iter().map(Part::image));
-        body.push(ToolTurn { role: "tool", tool_call_id, content })?;
-    }
-    if parts.is_empty() { Ok(()) } else { body.push(Turn { role: "user", content: parts }) }
 }
 
 #[derive(Serialize)]

@@ -37,7 +37,7 @@ pub(in crate::model::wire) fn write(
     let writer = Writer { has_tools: !request.tools.is_empty(), vision: encoder.endpoint.vision };
     body.open_list("messages")?;
     for run in runs(&request.messages) {
-        let (role, content) = match run {
+        let (role, content): (_, Vec<_>) = match run {
             [Message::User { text, images }] => {
                 let (text, images) = visible(text, images, writer.vision);
                 ("user", images.into_iter().map(Block::image).chain([Block::text(text)]).collect())
@@ -45,7 +45,16 @@ pub(in crate::model::wire) fn write(
             [Message::Assistant(turn)] => ("assistant", writer.turn(turn, encoder.replay(turn))?),
             _ => ("user", results(run).flat_map(|result| writer.result(result)).collect()),
         };
-        body.push(Turn { role, content })?;
+        if !content.is_empty() {
+            body.push(Turn { role, content })?;
+        }
+        // As text in the assistant's own turn, a call would be an example for it to copy.
+        if let ([Message::Assistant(turn)], false) = (run, writer.has_tools) {
+            for call in &turn.calls {
+                let text = format!("[You called {} with {}]", call.name, call.arguments);
+                body.push(Turn { role: "user", content: [Block::text(text)] })?;
+            }
+        }
     }
     Ok(())
 }
@@ -59,18 +68,17 @@ impl Writer {
     fn turn<'a>(&self, turn: &'a Assistant, layout: &'a Value) -> Result<Vec<Block<'a>>> {
         let as_written = self.has_tools || turn.calls.is_empty();
         let parts = layout::arrange(turn, if as_written { layout } else { &Value::Null });
-        let blocks = parts.into_iter().map(|part| {
+        let blocks =
+            parts.into_iter().filter(|part| self.has_tools || !matches!(part, Part::Call(..)));
+        let blocks = blocks.map(|part| {
             Ok(match part {
                 Part::Reasoning(block) => Block::Verbatim(block),
                 Part::Text(text, _) => Block::text(text),
-                Part::Call(call, _) if self.has_tools => Block::ToolUse {
+                Part::Call(call, _) => Block::ToolUse {
                     id: call_id(&call.id),
                     name: &call.name,
                     input: serde_json::from_str(&call.arguments)?,
                 },
-                Part::Call(call, _) => {
-                    Block::text(format!("[Called {} with {}]", call.name, call.arguments))
-                }
             })
         });
         blocks.collect()

@@ -68,6 +68,7 @@ struct State {
     imitation: Imitation,
     other_names: Vec<String>,
     keyless: bool,
+    wants_alternation: bool,
     expects_stragglers: bool,
     /// The latest request under each cache key.
     latest: HashMap<String, Arc<ModelRequest>>,
@@ -109,6 +110,11 @@ impl ScriptedModel {
 
     pub fn imitate(&self, imitation: Imitation) {
         self.shared.state.lock().imitation = imitation;
+    }
+
+    /// Refuses a user turn after another one or after a result, as Mistral's chat templates do.
+    pub fn want_alternation(&self) {
+        self.shared.state.lock().wants_alternation = true;
     }
 
     /// Serves another model besides [`Self::NAME`].

@@ -12,12 +12,13 @@ pub(super) enum Piece {
     Bytes(Vec<u8>),
     Hold(Gate),
     Break,
-    /// Repeats a keep-alive for as long as the client stays.
-    Stall(&'static str, Option<Watch>),
+    /// Repeats an event, with a pause between, for as long as the client stays.
+    Repeat(String, Duration, Option<Watch>),
 }
 
 pub(super) fn pieces(step: &Step, events: Events, format: Format) -> VecDeque<Piece> {
     let bytes = |events: Vec<String>| events.into_iter().map(|it| Piece::Bytes(it.into_bytes()));
+    let first_text = events.first_text.map(|after| events.content[after - 1].clone());
     let (mut pieces, ending): (VecDeque<_>, _) = match &step.raw {
         Some(raw) => (raw.pieces.iter().cloned().map(Piece::Bytes).collect(), Vec::new()),
         None => (bytes(events.content).collect(), events.ending),
@@ -32,7 +33,8 @@ pub(super) fn pieces(step: &Step, events: Events, format: Format) -> VecDeque<Pi
     match step.end {
         End::Finished | End::Length => pieces.extend(bytes(ending)),
         End::Breaks => pieces.push_back(Piece::Break),
-        End::Stalls => pieces.push_back(Piece::Stall(keep_alive, None)),
+        End::Stalls => pieces.push_back(Piece::Repeat(keep_alive.into(), KEEP_ALIVE_EVERY, None)),
+        End::Repeats(pause) => pieces.push_back(Piece::Repeat(first_text.unwrap(), pause, None)),
     }
     pieces
 }
@@ -46,11 +48,11 @@ pub(super) fn play(shared: Arc<Shared>, pieces: VecDeque<Piece>) -> Body {
                 Piece::Bytes(bytes) => break Ok(bytes),
                 Piece::Hold(gate) => hold(&shared, &gate).await,
                 Piece::Break => break Err(io::Error::other("the script breaks this stream")),
-                Piece::Stall(keep_alive, watch) => {
+                Piece::Repeat(event, pause, watch) => {
                     let watch = watch.unwrap_or_else(|| Watch::new(&shared, &Gate::new()));
-                    pieces.push_front(Piece::Stall(keep_alive, Some(watch)));
-                    tokio::time::sleep(KEEP_ALIVE_EVERY).await;
-                    break Ok(keep_alive.into());
+                    pieces.push_front(Piece::Repeat(event.clone(), pause, Some(watch)));
+                    tokio::time::sleep(pause).await;
+                    break Ok(event.into());
                 }
             }
         };

@@ -139,7 +139,7 @@ pub(super) fn digests(body: &Value) -> Vec<u64> {
 /// Says where `later` stops repeating `earlier`, if it does so before the closing brackets.
 pub(super) fn broken_prefix(earlier: &ModelRequest, later: &ModelRequest) -> Option<String> {
     let prefix = earlier.body.strip_suffix("]}").unwrap_or(&earlier.body);
-    if later.body.starts_with(prefix) {
+    if later.body.starts_with(prefix) || extends_last_turn(earlier, later) {
         return None;
     }
     let at = prefix.bytes().zip(later.body.bytes()).take_while(|(a, b)| a == b).count();
@@ -154,4 +154,18 @@ pub(super) fn broken_prefix(earlier: &ModelRequest, later: &ModelRequest) -> Opt
         around(&earlier.body),
         around(&later.body)
     ))
+}
+
+/// Text that is joined to the last turn leaves the tokens before it as they were.
+fn extends_last_turn(earlier: &ModelRequest, later: &ModelRequest) -> bool {
+    let (Some(start), Some(last)) = (earlier.body.rfind(r#"{"role":"#), earlier.messages.last())
+    else {
+        return false;
+    };
+    let has_grown = later.messages.get(earlier.messages.len() - 1).is_some_and(|now| {
+        (now.role, &now.result_of) == (last.role, &last.result_of)
+            && now.text.starts_with(&last.text)
+            && now.images.starts_with(&last.images)
+    });
+    earlier.format == Format::Chat && later.body.starts_with(&earlier.body[..start]) && has_grown
 }

@@ -20,8 +20,8 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{
-    Format, Imitation, ModelRequest, ScriptedModel, Shared, State, Step, chat, count_tokens, fails,
-    messages,
+    Format, Imitation, ModelRequest, Role, ScriptedModel, Shared, State, Step, chat, count_tokens,
+    fails, messages,
     playback::{Piece, hold, pieces, play},
     reply::{Refusal, Turn},
     request::{Reading, text},
@@ -80,7 +80,8 @@ fn decide(
     };
     let straggles =
         state.expects_stragglers && state.latest.get(&request.cache_key).is_some_and(is_behind);
-    let earlier = match straggles {
+    // A history that the template refuses never reaches the cache.
+    let earlier = match straggles || breaks_template(&state, &request) {
         true => None,
         false => state.latest.insert(request.cache_key.clone(), request.clone()),
     };
@@ -186,8 +187,18 @@ fn judge(
         state.violations.push(fault.clone());
         return Some(Refusal::Invalid(fault));
     }
+    if breaks_template(state, request) {
+        let fault = "conversation roles must alternate user and assistant roles";
+        return Some(Refusal::Invalid(fault.into()));
+    }
     let (window, tokens) = (state.window?, request.tokens());
     (tokens > window).then_some(Refusal::Overflow { tokens, window })
+}
+
+fn breaks_template(state: &State, request: &ModelRequest) -> bool {
+    let mut pairs = request.messages.windows(2);
+    state.wants_alternation
+        && pairs.any(|pair| pair[1].role == Role::User && pair[0].role != Role::Assistant)
 }
 
 fn refuse(format: Format, refusal: Refusal) -> (u16, Value) {

@@ -1,6 +1,6 @@
 //! What the scripted model does with one request.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tokio::sync::watch;
@@ -34,6 +34,8 @@ pub(super) enum End {
     Length,
     Breaks,
     Stalls,
+    /// Repeats its first chunk of text, with this pause between.
+    Repeats(Duration),
 }
 
 #[derive(Clone)]
@@ -131,6 +133,12 @@ impl Step {
     /// Sends only keep-alives where the reply's ending should be, until the client hangs up.
     pub fn then_stalls(self) -> Self {
         Self { end: End::Stalls, ..self }
+    }
+
+    /// Repeats the first chunk of text with this pause between, until the client hangs up.
+    pub fn then_repeats(self, pause: Duration) -> Self {
+        assert!(!self.chunks.is_empty(), "the step has no text to repeat");
+        Self { end: End::Repeats(pause), ..self }
     }
 
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
