@@ -14,7 +14,7 @@ const LONGEST_ARGUMENTS: usize = 1_000;
 
 /// The open requests that the person made or may decide, oldest first, as Markdown.
 pub async fn pending(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<String> {
-    let open = tx.approvals_concerning(person, MOST_LISTED + 1).await?;
+    let open = tx.approvals_concerning(person, None, MOST_LISTED + 1).await?;
     let mut parts: Vec<_> =
         open.iter().take(MOST_LISTED).filter_map(|it| it.entry(person)).collect();
     parts.extend(open.is_empty().then(|| t!("pending.none").into()));

@@ -1,5 +1,7 @@
 //! A person's own things as cards, for the console to show them in private.
 
+use std::time::Duration;
+
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Card, Destination, Person, Place, RoomKind, Row};
 
@@ -10,7 +12,9 @@ use crate::{
     store::{Outgoing, Tx},
 };
 
-const MOST_REQUESTS: usize = 100;
+const MOST_REQUESTS: usize = 200;
+/// A decided request keeps its place this long, so that the next one does not move under the pointer.
+const DECIDED_REQUESTS_STAY: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub enum Belongings {
@@ -32,8 +36,9 @@ impl Door {
         let tx = &mut self.store.begin().await?;
         Ok(match which {
             Belongings::Approvals => {
-                let open = tx.approvals_concerning(&by.id, MOST_REQUESTS).await?;
-                open.iter().map(|approval| approval.whole_card_for(&by.id)).collect()
+                let closed_within = Some(DECIDED_REQUESTS_STAY);
+                let all = tx.approvals_concerning(&by.id, closed_within, MOST_REQUESTS).await?;
+                all.iter().map(|approval| approval.whole_card_for(&by.id)).collect()
             }
             Belongings::Memory => {
                 let audience = Audience::in_private(tx, &by.id, place).await?;

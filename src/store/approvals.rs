@@ -79,7 +79,6 @@ impl Tx<'_> {
         update.json(approval)?.text(&approval.id).run(self.on()).await?;
         let closing = [
             "UPDATE approvals SET closed_at = NOW_MS, due_at = NULL WHERE id = $1",
-            "DELETE FROM concerns WHERE approval_id = $1",
             "DELETE FROM edits WHERE approval_id = $1",
         ];
         for statement in closing.into_iter().filter(|_| approval.closed.is_some()) {
@@ -102,15 +101,20 @@ impl Tx<'_> {
         ids(&select.text(owner).rows(self.on()).await?)
     }
 
+    /// The open requests that the person made or may decide, oldest first, and among them those
+    /// that were closed no longer ago than `closed_within`.
     pub async fn approvals_concerning(
         &mut self,
         person: &PersonId,
+        closed_within: Option<Duration>,
         most: usize,
     ) -> anyhow::Result<Vec<Approval>> {
         let select = sql("SELECT approval, expires_at - NOW_MS AS time_left
-            FROM concerns JOIN approvals ON id = approval_id WHERE person = $1 ORDER BY created_at LIMIT $2");
-        let rows = select.text(person).int(i64::try_from(most)?).rows(self.on()).await?;
-        rows.iter().map(approval_from).collect()
+            FROM concerns JOIN approvals ON id = approval_id
+            WHERE person = $1 AND (closed_at IS NULL OR closed_at > NOW_MS - $3)
+            ORDER BY created_at, id LIMIT $2");
+        let select = select.text(person).int(i64::try_from(most)?).int(closed_within.map(millis));
+        select.rows(self.on()).await?.iter().map(approval_from).collect()
     }
 
     /// Has the person's next message there taken as the new value of this argument, or of none.

@@ -72,11 +72,16 @@ const LEFTOVERS: [&str; 6] = [
     "DELETE FROM clicks WHERE key IN (SELECT key FROM clicks WHERE created_at < $1 LIMIT 1000)",
 ];
 
+/// The console lists a request for a few minutes after it is closed.
+const CONCERNS: &str =
+    "DELETE FROM concerns WHERE (SELECT closed_at FROM approvals WHERE id = approval_id) < $1";
+
 impl Store {
     pub async fn apply_retention(&self, config: &RetentionConfig) -> anyhow::Result<()> {
         let now = clock(self.on()).await?;
         let before = |days: NonZeroU32| now - i64::from(days.get()) * DAY_MS;
         self.repeat(&LEFTOVERS, now - 7 * DAY_MS).await?;
+        self.repeat(&[CONCERNS], now - 3_600_000).await?;
         // Catching up reaches back a day, and must find the keys of what was answered.
         let days = config.delivery_days.unwrap_or(DELIVERY_DAYS);
         self.repeat(&DELIVERIES, before(days).min(now - 2 * DAY_MS)).await?;

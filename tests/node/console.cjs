@@ -1,8 +1,10 @@
-// Plays the person of tests/suite/console/browser.rs. usage: node console.cjs SIGN_IN_LINK
+// Plays the person of tests/suite/console/browser.rs.
+// usage: node console.cjs SIGN_IN_LINK [double-click PAGE with-scripts|without-scripts]
 const assert = require("node:assert/strict");
 const { chromium } = require(process.env.TEAMHAND_TEST_PLAYWRIGHT);
 
 const link = new URL(process.argv[2]);
+const [scene, where, scripts] = process.argv.slice(3);
 const folder = process.env.TEAMHAND_SCREENSHOTS;
 const SIZES = { wide: { width: 1280, height: 860 }, narrow: { width: 375, height: 760 } };
 const PAGES = ["chat", "approvals", "runs", "memory", "skills", "schedules", "accounts", "overview", "audit"];
@@ -84,19 +86,54 @@ async function play(page) {
   }
 }
 
+/** Approves one of several requests with a slow double-click, whatever is under the pointer by then. */
+async function doubleClick(page) {
+  await page.goto(link.href);
+  await page.getByRole("button").first().click();
+  await page.waitForURL("**/chat");
+  await page.goto(new URL(where, link).href);
+  const cards = page.locator("form.card");
+  const count = await cards.count();
+  const card = cards.nth(where === "chat" ? count - 1 : 0);
+  const title = await card.getByRole("heading").innerText();
+  const { x, y, width, height } = await card.getByRole("button", { name: "Approve", exact: true }).boundingBox();
+  const shows = async (outcome) => {
+    // A card in the chat is rewritten a moment later, which only the script shows by itself.
+    const needsReload = where === "chat" && scripts === "without-scripts";
+    for (let tries = 0; needsReload && tries < 100 && !(await outcome.count()); tries++) await page.reload();
+    await outcome.waitFor({ timeout: 20_000 });
+  };
+
+  const answered = page.waitForResponse(where === "chat" && scripts === "with-scripts" ? "**/press" : `**/${where}`);
+  await page.mouse.click(x + width / 2, y + height / 2);
+  await answered;
+  await page.waitForTimeout(250);
+  await page.mouse.click(x + width / 2, y + height / 2);
+  console.error("it was clicked twice");
+
+  await shows(cards.filter({ hasText: title }).getByText("Approved by"));
+  assert.equal(await cards.count(), count);
+  assert.equal(await card.getByRole("heading").innerText(), title);
+  if (folder) await page.screenshot({ path: `${folder}/double-click-${where}-${scripts}.png` });
+  // The other cards take clicks again.
+  await page.getByRole("button", { name: "Reject", exact: true }).first().click();
+  await page.waitForLoadState();
+  await shows(page.getByText("Rejected by"));
+}
+
 (async () => {
   const browser = await chromium.launch({
     executablePath: process.env.TEAMHAND_TEST_CHROMIUM,
     args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
   });
   try {
-    const page = await browser.newPage({ viewport: SIZES.wide });
+    const page = await browser.newPage({ viewport: SIZES.wide, javaScriptEnabled: scripts !== "without-scripts" });
     page.setDefaultTimeout(80_000);
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
     page.on("request", (request) => new URL(request.url()).origin !== link.origin && faults.push(request.url()));
-    await play(page);
+    await (scene === "double-click" ? doubleClick : play)(page);
     assert.deepEqual(faults, []);
   } finally {
     await browser.close();

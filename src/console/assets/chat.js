@@ -6,7 +6,7 @@ const [posts, busy, composer, trouble, chosen] =
 const { text, file, nonce } = composer.elements;
 // What each post was last drawn from, so that an unchanged one keeps its focus and selection.
 const drawn = new Map();
-let news;
+let news, unpress;
 
 function listen() {
   news?.close();
@@ -70,6 +70,10 @@ posts.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
   if (form.dataset.leaves) return;
   event.preventDefault();
+  // The style sheet has cards ignore the pointer for a moment.
+  posts.classList.add("pressed");
+  clearTimeout(unpress);
+  unpress = setTimeout(() => posts.classList.remove("pressed"), 1000);
   const response = await send(form, new URLSearchParams(new FormData(form, button)));
   // The button opens a form, which has a page of its own.
   if (response?.status === 200) {

@@ -14,18 +14,25 @@ struct List {
     title: String,
     about: String,
     empty: String,
+    /// There is no card, or only requests that are decided.
+    is_empty: bool,
     cards: Vec<String>,
 }
 
 async fn list(visitor: Visitor, page: &str, which: Belongings) -> Page {
     let cards = visitor.console.door.belongings(which, &visitor.person, &visitor.place()).await?;
+    let is_approvals = matches!(which, Belongings::Approvals);
+    let is_empty = cards.iter().all(|card| is_approvals && card.buttons.is_empty());
     let cards = cards
         .iter()
-        .map(|card| CardView { card, back: page }.render())
+        .zip(1..)
+        .map(|(card, number)| {
+            CardView { card, back: page, anchor: &format!("card-{number}") }.render()
+        })
         .collect::<Result<_, _>>()?;
     let [title, about, empty] =
         ["page", "about", "empty"].map(|kind| visitor.ui.t(&format!("{kind}.{page}")));
-    visitor.page(page, List { title, about: markdown::html(&about), empty, cards }).await
+    visitor.page(page, List { title, about: markdown::html(&about), empty, is_empty, cards }).await
 }
 
 pub async fn approvals(visitor: Visitor) -> Page {

@@ -25,6 +25,8 @@ pub struct CardView<'c> {
     pub card: &'c Card,
     /// The page that it is on.
     pub back: &'c str,
+    /// Its id on that page, which opens there after a press.
+    pub anchor: &'c str,
 }
 
 impl CardView<'_> {
@@ -65,7 +67,17 @@ pub fn back_to(back: &str) -> Redirect {
     Redirect::to(own_page(back))
 }
 
-/// The pairs hold `back`, and either a button's `value` or a `form` with each `field`.
+/// The same, at the card that was pressed.
+fn back_to_card(back: &str, anchor: Option<&String>) -> Redirect {
+    let is_plain =
+        |id: &&String| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    match anchor.filter(is_plain) {
+        Some(anchor) => Redirect::to(&format!("{}#{anchor}", own_page(back))),
+        None => back_to(back),
+    }
+}
+
+/// The pairs hold `back`, perhaps an `anchor`, and either a button's `value` or a `form` with each `field`.
 pub async fn press(
     visitor: Visitor,
     headers: HeaderMap,
@@ -97,6 +109,6 @@ pub async fn press(
     Ok(if headers.contains_key(IN_PLACE) {
         StatusCode::NO_CONTENT.into_response()
     } else {
-        back_to(back).into_response()
+        back_to_card(back, all("anchor").next()).into_response()
     })
 }

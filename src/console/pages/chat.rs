@@ -90,7 +90,10 @@ fn render(ui: &Ui, post: &WebPost) -> askama::Result<String> {
         Content::Draft(text) => ("answer draft", markdown::html(text)),
         Content::Notice(text) => ("notice", markdown::html(text)),
         Content::Failure(text) => ("failure", markdown::html(text)),
-        Content::Card(card) => ("carded", CardView { card, back: "chat" }.render()?),
+        Content::Card(card) => {
+            let anchor = &format!("card-{}", digest([&post.key]));
+            ("carded", CardView { card, back: "chat", anchor }.render()?)
+        }
     };
     PostView {
         ui,
