@@ -91,6 +91,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Health { ready } => cli::health(&Settings::load(file)?, ready).await,
         Command::Export { file: backup } => cli::export(&Settings::load(file)?, &backup).await,
         Command::Import { file: backup } => cli::import(&Settings::load(file)?, &backup).await,
+        Command::Restored => cli::restored(&Settings::load(file)?).await,
         Command::Forget { person, yes } => {
             let settings = Settings::load(file)?;
             let erased = cli::forget(&settings, &person, yes).await?;

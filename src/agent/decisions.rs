@@ -16,8 +16,7 @@ impl Work<'_> {
             return;
         }
         if decision.choice != Choice::Cancel || call.is_some() {
-            let asked_in = call.as_ref().map_or(&self.state().last_run, |open| &open.made_in);
-            self.ensure_run_after(asked_in.clone());
+            self.enter_run(self.state().run_awaiting(&decision.approval).cloned());
         }
         for words in &mut decision.words {
             self.agent.hooks.iter().for_each(|hook| hook.before_run(words));
@@ -26,6 +25,10 @@ impl Work<'_> {
         match (decision.choice, call) {
             (_, Some(open)) => self.follow_for(open, decision),
             (Choice::Continue, None) => self.carry_on(),
+            (Choice::TryAgain, None) => self.note(
+                Note::GoOn,
+                "The person asks you to try again, from where the error stopped you.",
+            ),
             (Choice::Go, None) => {
                 self.note(Note::GoOn, "The person pressed Go. Carry out the plan.")
             }
@@ -37,10 +40,15 @@ impl Work<'_> {
         let names: Vec<_> = by.iter().map(|person| format!("{:?}", person.name)).collect();
         let (names, call) = (names.join(", "), &open.call.clone());
         let reason = words.first().map(|it| format!(" Their reason: {it:?}.")).unwrap_or_default();
-        let cut_off = "This call was cut off, and may or may not have taken effect.";
+        let doubt = match open.restore_confirmed && !self.state().doubts(call) {
+            true => "This call may have been made before a backup was restored.",
+            false => "This call was cut off, and may or may not have taken effect.",
+        };
         match choice {
             Choice::Reject => self.decline(call, &format!("{names} rejected this call.{reason}")),
-            Choice::Withdraw => self.decline(call, &format!("The person withdrew this request.{reason}")),
+            Choice::Withdraw => {
+                self.decline(call, &format!("The person withdrew this request.{reason}"))
+            }
             Choice::Edit => {
                 for editor in by {
                     self.amend(call, words.concat(), Amendment::EditedBy(editor));
@@ -57,14 +65,21 @@ impl Work<'_> {
                 self.decline(call, "The person did not answer the question.")
             }
             Choice::Cancel => self.decline(call, "The person did not sign in."),
-            Choice::Expired => self.decline(call, "Nobody decided before the request expired, which counts as a no."),
-            Choice::Skip => self.refuse(&call.id, &format!("{cut_off} {names} chose to go on without it.")),
-            Choice::WasDone => self.confirm(
-                &call.id,
-                &format!("This call was cut off before its result came back. {names} confirms that it took effect."),
-            ),
+            Choice::Expired => self
+                .decline(call, "Nobody decided before the request expired, which counts as a no."),
+            Choice::Skip => {
+                self.refuse(&call.id, &format!("{doubt} {names} chose to go on without it."))
+            }
+            Choice::WasDone => {
+                self.confirm(&call.id, &format!("{doubt} {names} confirms that it took effect."))
+            }
             // The journal has it, and the loop runs the call.
-            Choice::Approve | Choice::RunAgain | Choice::SignedIn | Choice::Continue | Choice::Go => {}
+            Choice::Approve
+            | Choice::RunAgain
+            | Choice::SignedIn
+            | Choice::Continue
+            | Choice::TryAgain
+            | Choice::Go => {}
         }
     }
 

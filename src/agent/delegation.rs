@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Work;
 use crate::{
     model::CallId,
-    session::{Brief, Event, Heard, Input, Manner, Note, Stage, fence, random_code},
+    session::{Brief, Event, Heard, Input, Manner, Note, RunId, Stage, fence, random_code},
     store::{Spawn, Stopping},
     subagents::{Conclusion, Delegation, FanOutId, State, Subagent, Task},
     text::{one_line, tokens},
@@ -17,8 +17,11 @@ pub(super) enum Passed {
     Not,
     /// It is the value of the field that was asked for, and nothing else.
     Whole,
-    /// The subagent has a copy, and this note goes with the message.
-    Copied(String),
+    /// The subagent has a copy. The note goes with the message, in the run that waits for that subagent.
+    Copied {
+        note: String,
+        run: Option<RunId>,
+    },
 }
 
 impl Work<'_> {
@@ -56,14 +59,16 @@ impl Work<'_> {
         self.journal.flush_news().await?;
         let ended = self.agent.store.uncollected(self.journal.session().id, fan_out).await?;
         let Some(first) = ended.first() else { return Ok(()) };
-        self.ensure_run_after(first.session.lineage.last().map(|link| link.run.clone()));
+        let waited =
+            self.state().calls.iter().find(|open| open.stage == Stage::Delegated(fan_out.clone()));
+        let (call, made_in) =
+            waited.map(|open| (open.call.id.clone(), open.made_in.clone())).unzip();
+        self.enter_run(made_in.flatten().or(first.session.lineage.last().map(|it| it.run.clone())));
         let share = self.result_tokens() / ended.len() as u64;
         let reports: Vec<_> =
             ended.iter().map(|subagent| self.take_report(subagent, share)).collect();
         let reports = fence::data("delegate_task", &Value::from(reports).to_string());
-        let waited =
-            self.state().calls.iter().find(|open| open.stage == Stage::Delegated(fan_out.clone()));
-        match waited.map(|open| open.call.id.clone()) {
+        match call {
             Some(call) => self.finish_call(&call, reports, Vec::new(), false),
             None => {
                 let heading = fence::note(
@@ -130,6 +135,7 @@ impl Work<'_> {
             quote: None,
             ..heard.clone()
         };
+        let run = subagent.lineage.first().map(|link| link.run.clone());
         self.journal.pass_on(subagent, Input::Heard(copy.into()));
         if heard.files.is_empty()
             && field.is_some_and(|at| inquiry.value_in(at, &heard.text).is_some())
@@ -138,11 +144,8 @@ impl Work<'_> {
         }
         let word = "A subagent had asked the person the question below, and has been given their next message. \
             If that message only answers it, say in a few words that you passed it on, and do nothing else.";
-        Ok(Passed::Copied(format!(
-            "{}\n{}",
-            fence::note(word),
-            fence::data("subagent", &inquiry.question)
-        )))
+        let note = format!("{}\n{}", fence::note(word), fence::data("subagent", &inquiry.question));
+        Ok(Passed::Copied { note, run })
     }
 
     pub(super) fn carry_on(&mut self) {

@@ -118,7 +118,11 @@ impl Work<'_> {
             self.conclude_as(State::Failed, notice);
         } else {
             self.send_unsent();
-            self.journal.say(Content::Failure(notice));
+            // Refused words are gone from the conversation, and a terminal's `ask` ends here.
+            match error.class == ErrorClass::ContentFilter || self.is_at_terminal() {
+                true => self.journal.say(Content::Failure(notice)),
+                false => self.invite(Question::TryAgain { notice }),
+            }
         }
         self.end_run(Outcome::Failed);
     }

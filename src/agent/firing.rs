@@ -139,6 +139,7 @@ impl Work<'_> {
         let mut context = self.news_of_memory(&recalled);
         context.extend(self.news_of_skills());
         let Firing { trigger, task, due, due_locally, typed_urls, payload } = firing;
+        self.note_age_of_request(due);
         if let Some(payload) = payload {
             context.push(self.payload_as_data(payload));
         }

@@ -18,6 +18,10 @@ const MOST_THREAD_TOKENS: u64 = 6_000;
 impl Work<'_> {
     /// None if the process is shutting down, so that the next worker should do it.
     pub(super) async fn take_message(&mut self, heard: Heard) -> anyhow::Result<Option<()>> {
+        // A message after a question is taken for its answer, and so is part of that request.
+        let asking = self.state().calls.iter().rfind(|open| open.asking.is_some());
+        let mut answers = asking.and_then(|open| open.made_in.clone());
+        self.suspend_run_unless(answers.as_ref());
         // What was just written is read back from the store below.
         self.journal.flush_news().await?;
         self.refresh_own_skills().await?;
@@ -26,9 +30,18 @@ impl Work<'_> {
         let recalled = self.recall(&heard.text).await?;
         let note = match self.pass_on_reply(&heard).await? {
             Passed::Whole => return Ok(Some(())),
-            Passed::Copied(note) => Some(note),
+            Passed::Copied { note, run } => {
+                answers = run;
+                Some(note)
+            }
             Passed::Not => None,
         };
+        if self.state().with.is_none() {
+            self.open_conversation(heard.by.clone(), None);
+        }
+        self.withdraw_invitation();
+        self.enter_run(answers);
+        self.note_age_of_request(heard.at);
         self.hear(heard, surroundings, &recalled, note);
         Ok(Some(()))
     }
@@ -71,11 +84,6 @@ impl Work<'_> {
         note: Option<String>,
     ) {
         let Heard { by, mut text, at, manner, message, .. } = heard;
-        if self.state().with.is_none() {
-            self.open_conversation(by.clone(), None);
-        }
-        self.withdraw_invitation();
-        self.ensure_run();
         self.agent.hooks.iter().for_each(|hook| hook.before_run(&mut text));
         let Surroundings { pieces, images, files, skill, notices, thread_unread } = surroundings;
         // The next message then reads the thread from where this one would have.

@@ -6,7 +6,7 @@ use teamhand_protocol::{Content, Person};
 use super::{Work, prompt};
 use crate::{
     approvals::Choice,
-    session::{Event, Input, Mark, Next, Note, Outcome, RunId, random_code},
+    session::{Event, Input, Mark, Next, Note, Outcome, random_code},
     store::Stopping,
 };
 
@@ -16,15 +16,18 @@ impl Work<'_> {
         let last_stop =
             inputs.iter().filter(|(_, input)| input.interrupts()).map(|(id, _)| *id).max();
         let last_stop = last_stop.unwrap_or_default().max(*self.signals.stop.borrow());
+        let mut has_stopped = false;
         for (id, input) in inputs {
-            if input.waits_its_turn() && self.state().next() != Next::Rest {
+            if self.is_for_later(&input).await? {
                 if last_stop < id {
                     break;
                 }
                 // A stop further back in the queue must not wait behind this.
-                self.stop().await?;
+                self.stop(&mut has_stopped).await?;
             }
-            if self.absorb(input).await?.is_none() {
+            if input == Input::Stop {
+                self.stop(&mut has_stopped).await?;
+            } else if self.absorb(input).await?.is_none() {
                 break;
             }
             self.journal.take(id);
@@ -51,10 +54,11 @@ impl Work<'_> {
             Input::Decided(decision) => self.follow(decision),
             Input::New { by, since } => self.start_afresh(by, since),
             Input::Compact { mut focus } => {
+                self.suspend_run_unless(None);
                 self.agent.hooks.iter().for_each(|hook| hook.before_run(&mut focus));
                 self.journal.record(Event::CompactionWanted { focus });
             }
-            Input::Stop => self.stop().await?,
+            Input::Stop => {}
             Input::Briefed(brief) => self.take_brief(*brief).await,
             Input::Reported { fan_out } => self.read_reports(&fan_out).await?,
             Input::SkillWanted { subject, corrections } => {
@@ -74,17 +78,19 @@ impl Work<'_> {
         if self.state().run.is_some() {
             self.end_run(Outcome::Stopped);
         }
+        self.end_suspended_runs();
         self.open_conversation(by, since);
         self.journal.say(Content::Notice(t!("session.new").into()));
     }
 
-    async fn stop(&mut self) -> anyhow::Result<()> {
+    /// One stop can end several requests in a row, and the person is told once.
+    async fn stop(&mut self, was_told: &mut bool) -> anyhow::Result<()> {
         let (state, session) = (self.state(), self.journal.session());
         let is_idle = state.next() == Next::Rest
             && state.calls.is_empty()
             && state.invitation.is_none()
             && !self.agent.store.has_subagents_at_work(session.id).await?;
-        if self.role().is_none() {
+        if self.role().is_none() && !std::mem::replace(was_told, true) {
             let notice =
                 if is_idle { t!("session.nothing_to_stop") } else { t!("session.stopped") };
             self.journal.say(Content::Notice(notice.into()));
@@ -100,25 +106,13 @@ impl Work<'_> {
             self.conclude_cancelled();
         }
         self.end_run(Outcome::Stopped);
+        self.end_suspended_runs();
         Ok(())
     }
 
     pub(super) fn open_conversation(&mut self, with: Person, since: Option<Mark>) {
         let introduction = prompt::introduction(&with, &self.gate.asker);
         self.journal.record(Event::Opened { id: random_code(16), with, introduction, since });
-    }
-
-    pub(super) fn ensure_run(&mut self) -> RunId {
-        self.ensure_run_after(None)
-    }
-
-    /// A run that it starts belongs to the same request as the one that it `continues`.
-    pub(super) fn ensure_run_after(&mut self, continues: Option<RunId>) -> RunId {
-        self.journal.run_id().unwrap_or_else(|| {
-            let run = RunId::new(random_code(12));
-            self.journal.record(Event::RunStarted { run: run.clone(), continues });
-            run
-        })
     }
 
     pub(super) fn note(&mut self, note: Note, text: &str) {

@@ -106,9 +106,9 @@ impl<'a> Journal<'a> {
     }
 
     pub fn record(&mut self, event: Event) {
-        let run_before = self.run_id();
+        let (run_before, owner) = (self.run_id(), self.state.suspended_run_of(&event).cloned());
         Arc::make_mut(&mut self.state).apply(&event);
-        self.change.events.push((self.run_id().or(run_before), event));
+        self.change.events.push((owner.or(self.run_id()).or(run_before), event));
     }
 
     pub fn say(&mut self, content: Content) {
@@ -153,9 +153,13 @@ impl<'a> Journal<'a> {
         let subagent = lineage.last().map(|link| link.agent.clone());
         let trigger = self.state.unattended.as_ref().map(|it| it.trigger.clone());
         let origin = Origin { requester: self.requester(), run: self.run_id(), subagent, trigger };
+        // A thumb on the notice of a failure marks the run, as one on an answer does.
+        let rated = self.run_id().filter(|_| matches!(question, Question::TryAgain { .. }));
         let approval = Approval::new(origin, place, (question, deciders), &self.known);
         let id = approval.id.clone();
-        self.change.mail.extend(approval.first_mail());
+        self.change
+            .mail
+            .extend(approval.first_mail().into_iter().map(|it| it.of_run(rated.clone())));
         self.change.audit.extend(approval.audit(Act::Asked, owner));
         self.change.asked.push(approval);
         id

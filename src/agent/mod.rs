@@ -15,6 +15,7 @@ pub mod hooks;
 mod inputs;
 mod journal;
 mod knowing;
+mod outage;
 mod paying;
 mod preparing;
 mod prompt;
@@ -22,14 +23,16 @@ mod questions;
 mod reflection;
 mod remembering;
 mod requests;
+mod restore;
 mod results;
+mod runs;
 mod stream;
 mod subagent;
 mod surroundings;
 mod thinking;
 mod waiting;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use teamhand_protocol::{Abilities, Adapter, MessageId, Progress, Waiter};
 use tracing::Instrument;
@@ -97,6 +100,8 @@ struct Work<'a> {
     system: Arc<SystemPrompt>,
     /// No step was taken since the person's own skills were read.
     skills_are_fresh: bool,
+    /// Set by a step that can go no further before this much time has passed.
+    retry_in: Option<Duration>,
 }
 
 impl Agent {
@@ -179,6 +184,7 @@ impl Agent {
             skills,
             system,
             skills_are_fresh: true,
+            retry_in: None,
         })
     }
 }
@@ -219,7 +225,7 @@ impl Work<'_> {
                 Err(halt) => self.halt(halt),
             },
         }
-        Ok(None)
+        Ok(self.retry_in.take().map(Afterwards::Wait))
     }
 
     fn state(&self) -> &Conversation {

@@ -105,7 +105,9 @@ impl Work<'_> {
     pub(super) fn takes_as_field(&mut self, text: &str) -> bool {
         let by_field =
             |open: &&OpenCall| open.asking.as_ref().is_some_and(|asking| asking.one_by_one);
-        let Some(open) = self.state().calls.iter().find(by_field).cloned() else { return false };
+        let Some(open) = self.state().own_calls().iter().find(by_field).cloned() else {
+            return false;
+        };
         let value = open.asking.as_ref().and_then(|it| it.inquiry.value_in(it.given.len(), text));
         let Some(value) = value else { return false };
         open.waits_for().into_iter().for_each(|approval| self.journal.withdraw(approval.clone()));
@@ -115,7 +117,7 @@ impl Work<'_> {
 
     /// The model judges whether a typed message answers its question, and can ask again if not.
     pub(super) fn close_questions(&mut self) {
-        for open in self.state().calls.clone().into_iter().filter(|open| open.asking.is_some()) {
+        for open in self.state().own_calls().into_iter().filter(|open| open.asking.is_some()) {
             open.waits_for()
                 .into_iter()
                 .for_each(|approval| self.journal.withdraw(approval.clone()));

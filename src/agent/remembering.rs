@@ -165,7 +165,7 @@ impl Work<'_> {
 
     pub(super) fn suggest_skill(&mut self, subject: &str, corrections: &[EntryId]) {
         let Some(corrections) = Mention::Recall.of(corrections) else { return };
-        self.ensure_run();
+        self.enter_run(None);
         if !self.state().offered.iter().any(|tool| tool == "save_skill") {
             let names = [self.state().offered.clone(), vec!["save_skill".into()]].concat();
             self.journal.record(Event::ToolsOffered { names });

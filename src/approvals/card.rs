@@ -78,6 +78,12 @@ impl Approval {
                 rows.push(Row::text(t!("outcome.check")));
                 (t!("outcome.title", id = self.id), rows)
             }
+            Question::Restored { call, at } => {
+                let mut rows = self.call_rows(call);
+                rows.push(Row::text(t!("restore.check", time = at.strftime("%F %H:%M UTC"))));
+                (t!("restore.title", id = self.id), rows)
+            }
+            Question::TryAgain { notice } => (t!("model.failed_title"), vec![with_code(notice)]),
             Question::Continue { report } => {
                 (t!("halt.title"), report.iter().map(Row::text).collect())
             }
@@ -142,7 +148,7 @@ impl Approval {
 
     pub(super) fn who_and_what(&self, call: &Call) -> Row {
         let verb = match self.question {
-            Question::Outcome { .. } => t!("outcome.asked"),
+            Question::Outcome { .. } | Question::Restored { .. } => t!("outcome.asked"),
             _ => t!("approval.asks"),
         };
         let who = Span::Person(self.asker.requester.clone());
@@ -183,7 +189,9 @@ impl Approval {
 
     fn button(&self, number: usize, choice: Choice) -> Button {
         let style = match choice {
-            Choice::Approve | Choice::Continue | Choice::Go | Choice::Fill => ButtonStyle::Primary,
+            Choice::Approve | Choice::Continue | Choice::TryAgain | Choice::Go | Choice::Fill => {
+                ButtonStyle::Primary
+            }
             Choice::Reject => ButtonStyle::Danger,
             _ => ButtonStyle::Plain,
         };
@@ -218,6 +226,14 @@ pub fn code_rows(text: &str) -> Option<Vec<Row>> {
     }
     rows.push(Row::Code(rest.into()));
     Some(rows)
+}
+
+/// A row for a notice whose only Markdown is code between backticks.
+fn with_code(notice: &str) -> Row {
+    let spans = notice.split('`').zip([Span::Text, Span::Code].into_iter().cycle());
+    Row::Text(
+        spans.filter(|(text, _)| !text.is_empty()).map(|(text, span)| span(text.into())).collect(),
+    )
 }
 
 pub(super) fn people(label: &str, people: &[Person]) -> Row {

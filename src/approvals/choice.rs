@@ -26,6 +26,7 @@ pub enum Choice {
     WasDone,
     Skip,
     Continue,
+    TryAgain,
     Go,
     Cancel,
     /// One of an inquiry's options.
@@ -50,6 +51,7 @@ impl Choice {
             Self::WasDone => "was_done",
             Self::Skip => "skip",
             Self::Continue => "continue",
+            Self::TryAgain => "try_again",
             Self::Go => "go",
             Self::Cancel => "cancel",
             Self::Pick(_) => "pick",

@@ -14,6 +14,7 @@ mod timers;
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use teamhand_protocol::{
@@ -84,6 +85,10 @@ pub enum Question {
     Outcome { call: Call },
     /// A guard stopped the run. Should it go on?
     Continue { report: Vec<String> },
+    /// The run failed, as this Markdown says. Should it be tried again?
+    TryAgain { notice: String },
+    /// A backup was restored at this time. Was this call made before?
+    Restored { call: Call, at: Timestamp },
     /// Should the plan be carried out?
     Go,
     /// What a tool wants to know: all of it, or one field.
@@ -165,8 +170,11 @@ impl Question {
                 vec![Choice::Approve, Choice::Reject, Choice::Edit, Choice::AllowHere]
             }
             Self::Approve { .. } => vec![Choice::Approve, Choice::Reject, Choice::Edit],
-            Self::Outcome { .. } => vec![Choice::RunAgain, Choice::WasDone, Choice::Skip],
+            Self::Outcome { .. } | Self::Restored { .. } => {
+                vec![Choice::RunAgain, Choice::WasDone, Choice::Skip]
+            }
             Self::Continue { .. } => vec![Choice::Continue],
+            Self::TryAgain { .. } => vec![Choice::TryAgain],
             Self::SignIn { .. } => vec![Choice::Cancel],
             Self::Go => vec![Choice::Go, Choice::Cancel],
             Self::Inquiry { inquiry, field } => inquiry.choices(*field),
@@ -220,8 +228,11 @@ impl Approval {
 
     pub fn call(&self) -> Option<&Call> {
         match &self.question {
-            Question::Approve { call, .. } | Question::Outcome { call } => Some(call),
+            Question::Approve { call, .. }
+            | Question::Outcome { call }
+            | Question::Restored { call, .. } => Some(call),
             Question::Continue { .. }
+            | Question::TryAgain { .. }
             | Question::Go
             | Question::Inquiry { .. }
             | Question::SignIn { .. } => None,

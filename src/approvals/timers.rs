@@ -47,11 +47,13 @@ impl Approval {
     /// None for a button that holds nothing up.
     pub fn timers(&self, patience: Patience) -> Option<Patience> {
         match self.question {
-            Question::Approve { .. } | Question::Outcome { .. } => Some(patience),
+            Question::Approve { .. } | Question::Outcome { .. } | Question::Restored { .. } => {
+                Some(patience)
+            }
             Question::Inquiry { .. } | Question::SignIn { .. } => {
                 Some(Patience { reminder: patience.expiry, ..patience })
             }
-            Question::Continue { .. } | Question::Go => None,
+            Question::Continue { .. } | Question::TryAgain { .. } | Question::Go => None,
         }
     }
 

@@ -1,4 +1,4 @@
-//! `teamhand export` and `teamhand import`.
+//! `teamhand export`, `import` and `restored`.
 
 use std::path::Path;
 
@@ -10,6 +10,9 @@ use crate::{
     store::{Store, backup},
     text::counted,
 };
+
+const AFTER_RESTORE: &str = "A request from before now may have been carried out since the backup was made, \
+    so it asks a person before it changes anything in another system.";
 
 pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     // Left to a signal, it would leave half of everybody's data behind in a hidden file.
@@ -33,6 +36,7 @@ pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
 pub async fn import(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     let tally = backup::import(settings, file).await?;
     println!("Imported {} from {}.", counted(tally.rows(), "record"), file.display());
+    println!("{AFTER_RESTORE}");
     if tally.sealed_accounts() > 0 {
         let remedy = match settings.secret_key().is_some() {
             true => {
@@ -52,6 +56,14 @@ pub async fn import(settings: &Settings, file: &Path) -> anyhow::Result<()> {
         }
         store.close().await;
     }
+    Ok(())
+}
+
+pub async fn restored(settings: &Settings) -> anyhow::Result<()> {
+    let store = Store::open_if_there(settings).await?.context("there is no store in data_dir.")?;
+    store.mark_restored().await?;
+    store.close().await;
+    println!("The store is marked as restored. {AFTER_RESTORE}");
     Ok(())
 }
 

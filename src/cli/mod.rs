@@ -27,7 +27,7 @@ use tracing_subscriber::EnvFilter;
 
 pub use self::{
     audit::{AuditOptions, audit},
-    backup::{export, import},
+    backup::{export, import, restored},
     console::console,
     doctor::doctor,
     eval::{EvalOptions, eval},
@@ -111,6 +111,8 @@ pub enum Command {
         /// What `export` wrote
         file: PathBuf,
     },
+    /// Say that the store was restored with other tools than `import`, before `serve` runs on it
+    Restored,
     /// Print a link that signs in to the web console
     Console {
         /// As <platform>:<user id> [default: your account on this machine, as an admin]

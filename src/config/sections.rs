@@ -144,6 +144,8 @@ pub struct Limits {
     pub dollars_per_run: f64,
     /// Working time: waiting for a person does not count.
     pub seconds_per_run: NonZeroU32,
+    /// How long a run goes on trying while no model answers. With 0 it gives up after a few retries.
+    pub seconds_waiting_for_model: u32,
     pub seconds_before_status: u32,
     pub seconds_before_streaming: u32,
     pub seconds_per_tool_call: NonZeroU32,
@@ -181,6 +183,7 @@ impl Default for Limits {
             dollars_per_run: 10.0,
             seconds_per_run: const { NonZeroU32::new(1800).unwrap() },
             workspace_megabytes: const { NonZeroU32::new(200).unwrap() },
+            seconds_waiting_for_model: 1800,
             seconds_before_status: 10,
             seconds_before_streaming: 2,
             seconds_per_tool_call: const { NonZeroU32::new(120).unwrap() },

@@ -31,6 +31,7 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
     };
     let stage = Arc::new(Stage::new(case.clone()));
     let mut played = settings()?;
+    played.config.limits.seconds_waiting_for_model = 0;
     if played.config.web.search.is_none() && case.results.iter().any(|it| it.tool == "web_search") {
         // The tool exists only where a provider is named. This one is never asked.
         let provider = "provider = 'searxng'\nurl = 'http://recorded.invalid'";

@@ -66,6 +66,10 @@ impl<'a> Command<'a> {
                 |number| Steering { chosen, fan_out: FanOutId::new(id), number, round: None };
             return more.parse().map(steer).map(Press::Steer).map_or(Self::Help, Self::Press);
         }
+        if (word.as_str(), id.as_str()) == ("share", "run") {
+            let (run, shown) = first_word(more);
+            return Self::Press(Press::Feedback(Feedback::share(run, shown)));
+        }
         if let Some(request) = Request::typed(&word, rest) {
             return Self::Press(Press::Memory(request));
         }

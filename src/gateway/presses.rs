@@ -48,6 +48,7 @@ impl Press {
             }
             (["memory", verb, code], None) => Self::Memory(memory::Request::pressed(verb, code)?),
             (["run", verb, run], None) => Self::Feedback(Feedback::pressed(verb, run)?),
+            (["run", "share", run, shown], None) => Self::Feedback(Feedback::share(run, shown)),
             (["link", "unlink"], None) => Self::Link(linking::Step::Unlink),
             (["link", code, answer], None) => Self::Link(linking::Step::of(code, answer)),
             (["skill", verb, id], None) => Self::Skill(SkillOrder::pressed(verb, id)?),

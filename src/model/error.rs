@@ -22,6 +22,13 @@ pub enum ErrorClass {
     BadRequest,
 }
 
+impl ErrorClass {
+    /// Whether the same request may well succeed later, with nothing mended.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::RateLimit | Self::Overloaded | Self::Unreachable | Self::Interrupted)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{detail}")]
 pub struct ModelError {

@@ -43,6 +43,10 @@ impl<'r> Recovery<'r> {
         self.current
     }
 
+    pub fn has_fallback(&self) -> bool {
+        self.untried.len() > 0
+    }
+
     pub fn after(&mut self, error: &ModelError) -> Remedy {
         match error.class {
             ErrorClass::RateLimit

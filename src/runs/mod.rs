@@ -1,12 +1,16 @@
 //! Past runs as people and operators see them, and who may see what of each.
 
+mod sharing;
 mod timeline;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use teamhand_protocol::{PersonId, RoomId};
 
-pub use self::timeline::{Kind, Step, timeline};
+pub use self::{
+    sharing::Disclosure,
+    timeline::{Kind, Step, timeline},
+};
 use crate::{
     model::Usage,
     session::{Event, Halt, Outcome, RunId, SessionId},

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Person, PersonId};
 
-use super::{Asking, LoadedSkill, Mark, OwnSkills, Plan, Run, RunId, run::signature};
+use super::{Asking, Event, LoadedSkill, Mark, OwnSkills, Plan, Run, RunId, run::signature};
 use crate::{
     approvals::{ApprovalId, Inquiry},
     knowledge::citations::Source,
@@ -208,10 +208,33 @@ impl Conversation {
         self.suspended.iter().any(|it| it.id == *run)
     }
 
+    /// The run that asked the question.
+    pub fn run_awaiting(&self, approval: &ApprovalId) -> Option<&RunId> {
+        match self.calls.iter().find(|open| open.waits_for() == Some(approval)) {
+            Some(open) => open.made_in.as_ref(),
+            None if self.invitation.as_ref() == Some(approval) => {
+                self.invited_in.as_ref().or(self.last_run.as_ref())
+            }
+            None => None,
+        }
+    }
+
     /// The open calls, without those of suspended runs.
     pub fn own_calls(&self) -> Vec<OpenCall> {
         let is_own = |open: &&OpenCall| !open.made_in.iter().any(|run| self.is_suspended(run));
         self.calls.iter().filter(is_own).cloned().collect()
+    }
+
+    /// The suspended run that an event about one of its calls belongs to.
+    pub fn suspended_run_of(&self, event: &Event) -> Option<&RunId> {
+        let run = match event {
+            Event::Withdrawn { approval } => self.run_awaiting(approval),
+            Event::ToolFinished { result, .. } => {
+                self.calls.iter().find(|open| open.call.id == result.call)?.made_in.as_ref()
+            }
+            _ => None,
+        };
+        run.filter(|run| self.is_suspended(run))
     }
 
     pub fn needs_stand_ins(&self) -> bool {

@@ -125,6 +125,8 @@ pub struct Store {
     signs: Arc<tokio::sync::Mutex<knowledge::Signs>>,
     process: Arc<Process>,
     horizon: Arc<AtomicI64>,
+    /// When a backup was imported into it.
+    restored_at: Option<jiff::Timestamp>,
     /// How long Postgres may take over one statement. Where that is long, SQLite takes each as lengthy.
     time_limit: Duration,
 }
@@ -145,7 +147,7 @@ impl Store {
                 (pool.clone(), pool)
             }
         };
-        let store = Self {
+        let mut store = Self {
             pool,
             lifeline,
             cache,
@@ -160,12 +162,14 @@ impl Store {
             signs: Arc::default(),
             process: Arc::new(Process::new(data_dir)),
             horizon: Arc::new(i64::MAX.into()),
+            restored_at: None,
             time_limit: LONGEST_STATEMENT,
         };
         store
             .migrate_journal()
             .await
             .context("cannot migrate the journal. Start again to go on")?;
+        store.restored_at = store.read_restore().await?;
         Ok(store)
     }
 

@@ -131,7 +131,7 @@ async fn a_team_that_moves_from_sqlite_to_postgres_carries_on() {
     world.expect_epochs(3);
     let (embedder, spot, card) = busy_day(&world).await;
     let printed = move_to_postgres(&mut world).await;
-    assert!(printed.iter().all(|text| text.lines().count() == 1), "{printed:?}");
+    assert_eq!(printed.each_ref().map(|text| text.lines().count()), [1, 2], "{printed:?}");
     let (world, chat) = (&world, &world.slack);
 
     world.write("laptop.md", "A laptop lasts three years.");
@@ -144,6 +144,7 @@ async fn a_team_that_moves_from_sqlite_to_postgres_carries_on() {
     let _bot = world.serve().await;
     assert_eq!(world.shop.calls(), []);
     chat.click("cfo", &card, "Approve").await;
+    chat.click("cfo", &crate::restore::restore_card(chat, &spot).await, "Run again").await;
     is_told(chat, &spot, "Both reported.").await;
     assert_eq!(world.shop.tools_called(), ["order_create"]);
     let decided = chat.await_post(&spot, &card.id, &|post| post.buttons.is_empty()).await;
@@ -166,12 +167,13 @@ async fn a_team_that_moves_from_sqlite_to_postgres_carries_on() {
     assert!(world.model.last_request().contains("water the plants"));
 }
 
-/// Every row of an SQLite store, its counters among them, but for the names of cached copies.
+/// Every row of an SQLite store, its counters among them, but for the names of cached copies and
+/// the record of the restore itself.
 async fn every_row(world: &World) -> Vec<String> {
     let selects = "SELECT 'SELECT ''' || t.name || ' '' || ' || group_concat('quote(\"' || c.name || '\")', ' || '' '' || ') || ' FROM ' || t.name
         FROM sqlite_master AS t, pragma_table_info(t.name) AS c
-        WHERE t.type = 'table' AND t.name <> '_sqlx_migrations'
-        AND t.name || '.' || c.name NOT IN ('memory_versions.version', 'sessions.summary_version')
+        WHERE t.type = 'table' AND t.name NOT IN ('_sqlx_migrations', 'restores')
+        AND t.name || '.' || c.name NOT IN ('memory_versions.version', 'sessions.summary_version', 'runs.predates_restore')
         GROUP BY t.name";
     let all = world.database.texts(selects).await.join(" UNION ALL ") + " ORDER BY 1";
     world.database.texts(all.leak()).await

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::requests::{confirms_sharing, sharing_card};
 use crate::{
     approvals::orders_bolts,
     rig::{
@@ -85,7 +86,9 @@ async fn a_run_marked_bad_becomes_a_case_that_fails_until_the_skill_is_mended() 
     assert_has!(dm.next_message().await.text(), "14 days");
     world.settled().await;
     mei.dms("!bad share").await;
-    assert_has!(dm.next_message().await.text(), "as bad", "can now read it");
+    let card = sharing_card(&world.slack, &world.slack.dm_of("mei")).await;
+    assert_has!(dm.next_message().await.text(), "as bad");
+    confirms_sharing(&world.slack, "mei", &card).await;
 
     // It is configured only now, so the journal has it and the export must take it out.
     world.write(".env", format!("SHOP_LICENCE={licence}"));
@@ -308,7 +311,8 @@ async fn a_run_that_went_on_after_go_is_exported_from_the_start_of_its_request()
     chat.click("mei", &card, "Go").await;
     is_told(chat, &dm, "It has shipped.").await;
     world.settled().await;
-    is_told(chat, &chat.dm("mei", "!good share").await, "where is order 7").await;
+    confirms_sharing(chat, "mei", &sharing_card(chat, &chat.dm("mei", "!good share").await).await)
+        .await;
 
     let runs = rows(&world, &["runs", "list", "--json"]).await;
     assert_eq!((runs.len(), &runs[0]["origin"]), (2, &runs[1]["id"]));

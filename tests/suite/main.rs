@@ -29,6 +29,7 @@ mod manual;
 mod mcp;
 mod measure;
 mod memory;
+mod model_outage;
 mod model_wire;
 mod personal_skills;
 mod planning;
@@ -37,6 +38,8 @@ mod real_model;
 mod recovery;
 mod repair;
 mod replicas;
+mod requests;
+mod restore;
 mod rig;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::buttons::CardView;
 use crate::{
     console::{
         figures::{count, dollars, duration},
@@ -161,6 +162,8 @@ struct One<'o> {
     view: RunView,
     steps: Vec<StepView>,
     is_own: bool,
+    /// The card that says what sharing it would open, as HTML.
+    sharing: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -189,5 +192,14 @@ pub async fn one(visitor: Visitor, Query(Id { id }): Query<Id>) -> Page {
     let steps =
         steps.into_iter().map(|step| StepView::of(step, (run.started_at, length.max(1)))).collect();
     let is_own = reader.owns(run) && run.parent.is_none();
-    visitor.page("runs", One { ui, view: RunView::of(run.clone(), ui), steps, is_own }).await
+    let mut sharing = None;
+    if is_own
+        && !run.is_shared
+        && let Some(it) = console.store.disclosure(&reader.accounts, &id).await?
+    {
+        let (card, back) = (&it.card(&id, ui.locale.as_str()), &format!("run?id={id}"));
+        sharing = Some(CardView { card, back }.render().map_err(anyhow::Error::from)?);
+    }
+    let view = RunView::of(run.clone(), ui);
+    visitor.page("runs", One { ui, view, steps, is_own, sharing }).await
 }

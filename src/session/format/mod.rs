@@ -60,7 +60,7 @@ kinds! {
     Concluded "concluded" 1,
     StoodIn "stood_in" 1,
     Invited "invited" 1,
-    Decided "decided" 1,
+    Decided "decided" 2,
     Withdrawn "withdrawn" 1,
     ToolStarted "tool_started" 1,
     ToolFinished "tool_finished" 1,

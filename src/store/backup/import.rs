@@ -9,6 +9,7 @@ use super::{
     Tally,
     file::{Line, Reader},
     link::{Link, Purpose, Transfer},
+    restored::{AFTER_RESTORE, DISOWN_COPIES},
     schema::{self, Table},
 };
 use crate::{config::Settings, session::random_code, store::open};
@@ -16,23 +17,6 @@ use crate::{config::Settings, session::random_code, store::open};
 /// SQLite takes 32,766 values in one statement.
 const VALUES_IN_A_BATCH: usize = 4_000;
 const BYTES_IN_A_BATCH: usize = 1 << 20;
-
-/// Whoever held these is not coming back to this store.
-const RELEASE: &[&str] = &[
-    "UPDATE sessions SET worker = NULL, due_at = NOW_MS WHERE worker IS NOT NULL",
-    // The old store may have sent it since. After an attempt, adapters look before they send.
-    "UPDATE outbox SET due_at = NOW_MS, attempts = CASE WHEN attempts = 0 THEN 1 ELSE attempts END
-        WHERE due_at IS NOT NULL",
-    "UPDATE turns SET holder = NULL",
-    "DELETE FROM reservations",
-    "UPDATE mcp_accounts SET refreshing_until = 0",
-    "UPDATE knowledge_spaces SET busy_until = 0",
-];
-/// Redis serves a copy only under the version named here, and has none under a new one.
-const DISOWN_COPIES: [&str; 2] = [
-    "UPDATE memory_versions SET version = $1",
-    "UPDATE sessions SET summary_version = $1 WHERE summary_version IS NOT NULL",
-];
 
 const OTHER_SCHEMA: &str = "the backup was made by a build with another schema. Use that build.";
 
@@ -44,7 +28,7 @@ pub async fn import(settings: &Settings, path: &Path) -> anyhow::Result<Tally> {
     tx.migrate_to(file.schema).await?;
     let tally = load(&mut file, &mut tx).await?;
     tx.migrate_to(open::SCHEMA_VERSION).await?;
-    for statement in RELEASE {
+    for statement in AFTER_RESTORE {
         tx.run(statement).await?;
     }
     for statement in DISOWN_COPIES {

@@ -5,6 +5,7 @@ mod export;
 mod file;
 mod import;
 mod link;
+mod restored;
 mod schema;
 
 use std::collections::BTreeMap;

@@ -4,9 +4,14 @@ use teamhand_protocol::{MessageId, PersonId, Place, RoomKind};
 
 use super::score;
 use crate::{
-    runs::Rating,
-    session::RunId,
-    store::{Store, Tx, inbox::session_key, links, sql::sql},
+    runs::{Disclosure, Rating},
+    session::{Event, RunId},
+    store::{
+        Store, Tx,
+        inbox::session_key,
+        links,
+        sql::{On, sql},
+    },
 };
 
 impl Tx<'_> {
@@ -47,6 +52,16 @@ impl Tx<'_> {
         Ok(update.json(&accounts)?.text(run).int(score(rating)).run(self.on()).await? > 0)
     }
 
+    /// None unless the run is the person's.
+    pub async fn disclosure(
+        &mut self,
+        by: &PersonId,
+        run: &RunId,
+    ) -> anyhow::Result<Option<Disclosure>> {
+        let accounts = links::accounts(self.on(), by).await?;
+        disclosure(self.on(), &accounts, run).await
+    }
+
     /// With its subagents and the other runs of its request. False unless the run is the person's.
     pub async fn share_run(
         &mut self,
@@ -63,7 +78,45 @@ impl Tx<'_> {
     }
 }
 
+async fn disclosure(
+    on: On<'_>,
+    accounts: &[PersonId],
+    run: &RunId,
+) -> anyhow::Result<Option<Disclosure>> {
+    let select = sql("SELECT parent, kind, version, event FROM runs JOIN journal ON journal.session_id = runs.session_id
+            AND seq >= first_seq AND seq <= COALESCE(last_seq, seq) AND run_id = id
+        WHERE runs.owner IN (SELECT value FROM ID_LIST) AND origin = (SELECT origin FROM runs WHERE id = $2)
+        AND kind IN ('run_started', 'said', 'fired', 'model_replied') ORDER BY started_at, seq");
+    let rows = select.json(&accounts)?.text(run).lengthy().rows(on).await?;
+    let mut disclosure = Disclosure::default();
+    for row in &rows {
+        match row.event()?.decode()? {
+            Event::ModelReplied { message, .. } => message.calls.into_iter().for_each(|call| {
+                *disclosure.calls.entry(call.name).or_default() += 1;
+            }),
+            // A subagent hears only copies of the person's messages.
+            _ if row.maybe_text("parent")?.is_some() => {}
+            event => disclosure.messages.extend(event.said().map(|said| said.text.clone())),
+        }
+    }
+    Ok((!rows.is_empty()).then_some(disclosure))
+}
+
 impl Store {
+    /// None unless the run is of one of these accounts.
+    pub async fn disclosure(
+        &self,
+        accounts: &[PersonId],
+        run: &RunId,
+    ) -> anyhow::Result<Option<Disclosure>> {
+        disclosure(self.on(), accounts, run).await
+    }
+
+    pub async fn is_run_shared(&self, run: &RunId) -> anyhow::Result<bool> {
+        let select = sql("SELECT 1 FROM runs WHERE id = $1 AND is_shared = 1");
+        Ok(select.text(run).row(self.on()).await?.is_some())
+    }
+
     /// Marks the run that gave the person this message, among their last 500 answers. Taking a
     /// thumb back clears only the mark that it made.
     pub async fn rate_answer(

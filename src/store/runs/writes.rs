@@ -32,6 +32,10 @@ impl Tx<'_> {
                         self.take_over_request(id, earlier).await?;
                     }
                 }
+                Event::PredatesRestore => {
+                    let mark = sql("UPDATE runs SET predates_restore = 1 WHERE id = $1");
+                    mark.text(id).run(self.on()).await?;
+                }
                 Event::RunEnded { outcome, worked_ms } => {
                     self.end_run(id, Standing::of(*outcome, own), *worked_ms, (seq, now)).await?
                 }
@@ -49,8 +53,12 @@ impl Tx<'_> {
         (seq, now): (i64, i64),
     ) -> anyhow::Result<()> {
         let link = session.lineage.last();
-        sql("INSERT INTO runs (id, owner, name, room, is_direct, session_id, first_seq, root, parent, agent, request, started_at, origin)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, COALESCE((SELECT origin FROM runs WHERE id = $8), $8))")
+        // A subagent's run is part of its root's request.
+        sql("INSERT INTO runs (id, owner, name, room, is_direct, session_id, first_seq, root, parent, agent, request,
+                started_at, origin, is_shared, predates_restore)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,
+                COALESCE(MAX(origin), $8), COALESCE(MAX(is_shared), 0), COALESCE(MAX(predates_restore), 0)
+             FROM runs WHERE id = $8")
         .text(id)
         .text(&session.owner)
         .text(said.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, LONGEST_NAME)))
@@ -69,7 +77,8 @@ impl Tx<'_> {
     }
 
     async fn take_over_request(&mut self, id: &RunId, earlier: &RunId) -> anyhow::Result<()> {
-        let update = sql("UPDATE runs SET name = earlier.name, request = earlier.request, origin = earlier.origin
+        let update = sql("UPDATE runs SET name = earlier.name, request = earlier.request, origin = earlier.origin,
+                is_shared = earlier.is_shared, predates_restore = earlier.predates_restore
             FROM runs AS earlier WHERE runs.id = $1 AND earlier.id = $2");
         update.text(id).text(earlier).run(self.on()).await.map(drop)
     }

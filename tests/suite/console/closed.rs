@@ -149,7 +149,7 @@ on_both_stores! {
 
         let (omar, admin) = (Tab::of(world, &bot, "slack:U0OMAR").await, Tab::of(world, &bot, "slack:U0ADMIN").await);
         for other in [&omar, &admin] {
-            let sharing = things.runs.iter().map(|run| format!("run:share:{run}"));
+            let sharing = things.runs.iter().flat_map(|run| [format!("run:share:{run}"), format!("run:share:{run}:1")]);
             for value in things.buttons.iter().cloned().chain(sharing) {
                 assert!(!other.press(&value).await.body.contains("PELICAN"), "{value}");
                 assert!(!other.get("approvals").await.body.contains("PELICAN"), "{value}");
@@ -167,7 +167,7 @@ on_both_stores! {
 
         let timeline = format!("run?id={}", things.runs[0]);
         assert_has!(admin.get(&timeline).await.body, "shop__order_get", "Subagent", "stay hidden");
-        mei.press(&format!("run:share:{}", things.runs[0])).await;
+        mei.press(&mei.get(&timeline).await.button("Share with the admins")).await;
         assert_has!(admin.get(&timeline).await.body, "request PELICAN", "result PELICAN", "goal PELICAN");
         assert!(!admin.get("runs").await.body.contains("order PELICAN"));
         assert_eq!(omar.get(&timeline).await.status, 404);

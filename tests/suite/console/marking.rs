@@ -74,7 +74,8 @@ async fn sharing_while_a_card_waits_gives_that_run_and_not_the_one_before() {
     let (_bot, chat) = (world.serve().await, &world.slack);
     is_told(chat, &chat.dm("mei", "my salary is CANARY").await, "Noted.").await;
     is_told(chat, &chat.dm("mei", "order nails").await, "Approval request").await;
-    is_told(chat, &chat.dm("mei", "!bad share").await, "order nails").await;
+    let card = crate::requests::sharing_card(chat, &chat.dm("mei", "!bad share").await).await;
+    crate::requests::confirms_sharing(chat, "mei", &card).await;
 
     let listed = world.run(&["runs", "list"], "").await.stdout;
     assert!(listed.contains("order nails") && !listed.contains("CANARY"), "{listed}");

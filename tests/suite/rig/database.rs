@@ -61,6 +61,15 @@ impl Database {
             .unwrap();
     }
 
+    /// Loses all that is stored. No process may be using it.
+    pub async fn empty(&self, data_dir: &Path) {
+        std::fs::remove_dir_all(data_dir).unwrap();
+        if let Self::Postgres(_) = self {
+            let anew = sqlx::raw_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+            anew.execute(&mut self.postgres().await).await.unwrap();
+        }
+    }
+
     pub async fn takes_writes(&self) -> bool {
         let Self::Sqlite(options) = self else { return true };
         let options = options.clone().busy_timeout(std::time::Duration::from_millis(200));

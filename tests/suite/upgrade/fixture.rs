@@ -76,9 +76,9 @@ impl Upgraded {
 
     /// Does what a restore asks of the person before work from the backup may have a side effect.
     /// It is called after they have approved such a call.
-    pub async fn confirms_restore(&self, _chat: &dyn Chat, _who: &str, _spot: &Spot) {
-        match self.source {
-            Source::Database | Source::Backup => {}
+    pub async fn confirms_restore(&self, chat: &dyn Chat, who: &str, spot: &Spot) {
+        if let Source::Backup = self.source {
+            chat.click(who, &crate::restore::restore_card(chat, spot).await, "Run again").await;
         }
     }
 

@@ -2,6 +2,7 @@
 //! The stores are in `tests/stores`.
 
 mod fixture;
+mod journal;
 mod releases;
 mod scene;
 
