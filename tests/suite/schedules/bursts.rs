@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{ALLOW_ALL, fall_due, mei_sets, recurring, reminder};
 use crate::rig::{
-    World,
+    Engine, World,
     chat::{Chat, Post},
     discord::FakeDiscord,
     model::{Gate, ModelRequest, answers, calls},
@@ -107,26 +107,36 @@ on_both_stores! {
     }
 }
 
+async fn leave_slots_and_room_in_the_queue(world: &World, chat: &dyn Chat) {
+    world.configure(ALLOW_ALL);
+    world.configure("limits = { concurrent_runs = 4, queued_per_person = 2, queued_messages = 3 }");
+    let gate = Gate::new();
+    let held = gate.clone();
+    world.model.respond_with(move |request| match is_firing(request) {
+        true => answers("Counted.").held(&held),
+        false => answers("Hello."),
+    });
+    let _bot = world.serve().await;
+    burst(world, chat, 8, 1, 8).await;
+    world.until_none(NOT_FIRED).await;
+    world.model.wait_for_requests(5).await;
+
+    assert_eq!(chat.next_post(&chat.dm("p0", "hi").await).await.text, "Hello.");
+    assert_eq!(firings_begun(world), 3);
+    gate.release();
+    all_are_posted(chat, 8, 8).await;
+}
+
 on_every_platform! {
     async fn they_leave_slots_and_room_in_the_queue_to_people(world, chat) {
-        world.configure(ALLOW_ALL);
-        world.configure("limits = { concurrent_runs = 4, queued_per_person = 2, queued_messages = 3 }");
-        let gate = Gate::new();
-        let held = gate.clone();
-        world.model.respond_with(move |request| match is_firing(request) {
-            true => answers("Counted.").held(&held),
-            false => answers("Hello."),
-        });
-        let _bot = world.serve().await;
-        burst(world, chat, 8, 1, 8).await;
-        world.until_none(NOT_FIRED).await;
-        world.model.wait_for_requests(5).await;
-
-        assert_eq!(chat.next_post(&chat.dm("p0", "hi").await).await.text, "Hello.");
-        assert_eq!(firings_begun(world), 3);
-        gate.release();
-        all_are_posted(chat, 8, 8).await;
+        leave_slots_and_room_in_the_queue(world, chat).await;
     }
+}
+
+#[tokio::test]
+async fn they_leave_slots_and_room_in_the_queue_to_people_on_postgres() {
+    let world = &World::on(Engine::Postgres).await;
+    leave_slots_and_room_in_the_queue(world, &world.slack).await;
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ const PEOPLE: [&str; 6] = ["ada", "ben", "ivy", "kai", "mei", "omar"];
 /// Everybody writes this by DM, and gets its answer.
 async fn all_say(world: &World, word: &str) {
     let says = async |who| {
-        let dm = Chat::dm(&world.slack, who, &format!("{}\n{word}", "padding ".repeat(200))).await;
+        let dm = Chat::dm(&world.slack, who, word).await;
         is_told(&world.slack, &dm, &format!("Heard {word}.")).await;
     };
     join_all(PEOPLE.map(says)).await;
@@ -36,7 +36,8 @@ async fn it_damages_and_halts_no_session() {
         _ if wants_summary(request) => answers("## Goal\nSmall talk."),
         _ if request.last_text().contains("is receipt") => answers("Ordered."),
         "order" => orders("bolts"),
-        word => answers(format!("Heard {word}.")),
+        // Long answers make a conversation worth compacting.
+        word => answers(format!("Heard {word}.\n{}", "padding ".repeat(200))),
     });
     let old = world.program(&required_variable("TEAMHAND_OLD_BIN"), &["serve"]);
     let mut old = Bot::spawn(old).ready().await;
@@ -68,7 +69,10 @@ async fn it_damages_and_halts_no_session() {
     assert!(world.model.last_request().contains("Small talk."));
     assert_eq!(world.shop.tools_called(), ["order_create"; 2]);
     for who in PEOPLE {
-        let posts = chat.posts(&chat.dm_of(who)).into_iter().map(|post| post.text);
+        let posts = chat
+            .posts(&chat.dm_of(who))
+            .into_iter()
+            .map(|post| post.text.lines().next().unwrap().to_owned());
         let others = Vec::from_iter(posts.filter(|text| !text.contains("tokens")));
         assert_eq!(others, ["Heard one.", "Heard two.", "Heard three.", "Heard four."]);
     }
