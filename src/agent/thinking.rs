@@ -4,6 +4,7 @@ use super::{
     Work,
     compaction::{Compaction, Reason},
     hooks::Filters,
+    outage::AfterFailure,
     paying::estimate,
     prompt::Size,
     stream::Stream,
@@ -16,6 +17,9 @@ use crate::{
 };
 
 const MOST_CALLS_IN_A_STEP: usize = 64;
+/// Raise it when the same events come to make another prompt. Each conversation then starts an epoch,
+/// without which a provider would refuse the reasoning that it signed for the old one.
+const PROMPT_VERSION: &str = "2";
 
 /// The last attempt at a step, and the model that it was made with.
 type LastAttempt<'a> = (&'a Candidate, Result<Filtered, ModelError>);
@@ -51,7 +55,7 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    /// None if it was interrupted.
+    /// None if it was interrupted, or is to be tried again later.
     async fn keep_trying(&mut self) -> anyhow::Result<Option<LastAttempt<'a>>> {
         let mut recovery = Recovery::new(self.models);
         loop {
@@ -63,7 +67,18 @@ impl<'a> Work<'a> {
                 Some(Err(error)) => error,
                 over => return Ok(over.map(|reply| (model, reply))),
             };
-            let remedy = recovery.after(&error);
+            let is_last = !recovery.has_fallback();
+            let mut remedy = recovery.after(&error);
+            if is_last {
+                match self.after_last_model(&error, remedy) {
+                    AfterFailure::Follow(instead) => remedy = instead,
+                    AfterFailure::RetryLater(delay) => {
+                        self.record_failure(model, &error, Remedy::Wait(delay));
+                        self.retry_later(delay);
+                        return Ok(None);
+                    }
+                }
+            }
             self.record_failure(model, &error, remedy);
             match remedy {
                 Remedy::Fallback => {}
@@ -105,8 +120,14 @@ impl<'a> Work<'a> {
         let (offered, system) = (self.gate.offered(self.state()), self.system.clone());
         let (model, window) = (candidate.model(), candidate.window().to_string());
         let memory = Box::pin(self.recollect()).await?;
-        let fingerprint =
-            digest([model.origin().as_str(), &window, &system.digest, &offered.digest, &memory]);
+        let fingerprint = digest([
+            PROMPT_VERSION,
+            model.origin().as_str(),
+            &window,
+            &system.digest,
+            &offered.digest,
+            &memory,
+        ]);
         if self.state().fingerprint != fingerprint {
             self.journal.record(Event::EpochStarted { fingerprint });
         }
