@@ -78,16 +78,9 @@ pub async fn look_up(
     person: &PersonId,
     patience: Duration,
 ) -> Result<Profile, SendError> {
-    patiently(patience, || adapter.profile(person)).await
-}
-
-pub async fn patiently<T, Asking: Future<Output = Result<T, SendError>>>(
-    patience: Duration,
-    ask: impl Fn() -> Asking,
-) -> Result<T, SendError> {
     let (started, mut pause) = (Instant::now(), Duration::from_millis(250));
     loop {
-        match ask().await {
+        match adapter.profile(person).await {
             Err(SendError::Passing(_) | SendError::Throttled(_))
                 if started.elapsed() + pause < patience => {}
             settled => return settled,

@@ -25,7 +25,7 @@ use teamhand_protocol::{
 use url::Url;
 
 pub use self::{
-    access::{Access, look_up, patiently},
+    access::{Access, look_up},
     audience::Audience,
     belongings::Belongings,
     clicks::stop_button,
