@@ -162,15 +162,15 @@ async fn they_leave_enough_look_ups_for_people_who_write_for_the_first_time() {
 #[tokio::test]
 async fn together_they_have_one_place_in_a_providers_queue() {
     let world = &World::new().await;
-    world.configure(&format!("{ALLOW_ALL}\nmodel.requests_per_minute = 120"));
+    world.configure(&format!("{ALLOW_ALL}\nmodel.requests_per_minute = 60"));
     answers_everybody(world);
     let (_bot, chat) = (world.serve().await, &world.slack);
     burst(world, chat, 35, 35, 5).await;
     world.until_none(NOT_FIRED).await;
-    world.model.wait_for_requests(5).await;
+    world.model.wait_for_requests(4).await;
 
     is_told(chat, &chat.dm("omar", "hi").await, "Hello.").await;
-    assert!(firings_begun(world) < 30, "{} firings went first", firings_begun(world));
+    assert!(firings_begun(world) < 15, "{} firings went first", firings_begun(world));
 }
 
 #[tokio::test]
