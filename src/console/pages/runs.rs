@@ -198,7 +198,8 @@ pub async fn one(visitor: Visitor, Query(Id { id }): Query<Id>) -> Page {
         && let Some(it) = console.store.disclosure(&reader.accounts, &id).await?
     {
         let (card, back) = (&it.card(&id, ui.locale.as_str()), &format!("run?id={id}"));
-        sharing = Some(CardView { card, back }.render().map_err(anyhow::Error::from)?);
+        sharing =
+            Some(CardView { card, back, anchor: "sharing" }.render().map_err(anyhow::Error::from)?);
     }
     let view = RunView::of(run.clone(), ui);
     visitor.page("runs", One { ui, view, steps, is_own, sharing }).await
