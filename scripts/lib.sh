@@ -83,6 +83,14 @@ need_teamhand() {
   have "$TEAMHAND_BIN" || die "TEAMHAND_BIN names $TEAMHAND_BIN, which is not a program. Unset it to build one."
 }
 
+# Builds the test binary, and sets $suite to it.
+need_suite() {
+  need_cargo
+  # shellcheck disable=SC2034
+  suite=$(cargo test --manifest-path "$root/Cargo.toml" --workspace --locked --test suite --no-run \
+    --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*suite-[^"]*\)".*/\1/p')
+}
+
 need_python() {
   local check='import ensurepip, sys; sys.exit(sys.version_info < (3, 10))'
   python3 -c "$check" 2>/dev/null && return

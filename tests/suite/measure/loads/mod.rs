@@ -1,5 +1,5 @@
 //! How long a bystander waits, and how much memory the process takes, while others load it.
-//! `scripts/bench loads` runs each load on both stores.
+//! `scripts/bench bystander` runs each load on both stores.
 
 mod files;
 mod intake;
