@@ -134,7 +134,8 @@ impl Work<'_> {
             self.replace_draft(Content::Nothing);
         }
         self.report_firing(outcome);
-        let worked_ms = self.state().run.as_ref().map_or(0, |run| run.worked_ms);
+        let uncounted = self.journal.lap();
+        let worked_ms = self.state().run.as_ref().map_or(0, |run| run.worked_ms + uncounted);
         tracing::info!(
             run = self.journal.run_id().map(display),
             ?outcome,

@@ -89,6 +89,12 @@ impl<'a> Journal<'a> {
         start.elapsed().as_millis().try_into().unwrap_or_default()
     }
 
+    /// The open run's working time, with what no event has counted yet.
+    pub fn working_time(&self) -> Duration {
+        let counted = self.state.run.as_ref().map_or(0, |run| run.worked_ms);
+        Duration::from_millis(counted) + self.lap_start.elapsed()
+    }
+
     pub async fn inputs(&mut self) -> anyhow::Result<Vec<(InboxId, Input)>> {
         let mut inputs = sit_out(|| self.store.inputs(self.session().id)).await?;
         self.last_seen = inputs.last().map_or(self.last_seen, |(id, _)| *id);

@@ -216,6 +216,7 @@ impl Work<'_> {
         match next {
             Next::Rest => return Ok(Some(Afterwards::Rest)),
             _ if self.signals.closing.is_cancelled() => return Ok(Some(Afterwards::HandOver)),
+            _ if self.time_left().is_zero() => self.halt_if_busy(Halt::Time),
             _ if !equipped => {}
             Next::SettleCalls => Box::pin(self.settle_calls()).await?,
             Next::Compact => Box::pin(self.compact_on_request()).await?,

@@ -7,7 +7,7 @@ use rust_i18n::t;
 use teamhand_protocol::{Card, Content, Platform, Row};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +21,9 @@ use crate::{
 
 /// Platforms allow few edits, and answers need the budget more.
 const BETWEEN_STATUS_EDITS: Duration = Duration::from_secs(15);
+
+/// A step that is under way when `seconds_per_run` is spent gets this much longer to end by itself.
+const OVERTIME: Duration = Duration::from_secs(5);
 
 pub struct Signals {
     /// The newest input that wants the current step cut short.
@@ -61,7 +64,8 @@ impl Status {
 }
 
 impl Work<'_> {
-    /// Writes the journal, then waits. Returns None, having dropped the work, if it is interrupted.
+    /// Writes the journal, then waits. Returns None, having dropped the work, if it is interrupted,
+    /// or if the run is out of time and the work is safe to cut off.
     pub(super) async fn wait<T>(
         &mut self,
         work: impl Future<Output = T>,
@@ -74,17 +78,19 @@ impl Work<'_> {
             OnShutdown::FinishInChat if self.is_in_terminal() => self.signals.closing.clone(),
             OnShutdown::FinishInChat | OnShutdown::Finish => self.signals.overdue.clone(),
         };
+        let may_be_cut = !matches!(on_shutdown, OnShutdown::Finish);
         let mut stop = self.signals.stop.clone();
         loop {
             // The signal can arrive after its input was taken, and must not stop what came next.
             let taken = self.journal.last_taken();
-            let abilities = self.abilities;
+            let (abilities, time_left) = (self.abilities, self.time_left());
             let status_wanted = abilities.status_card && !self.status.shown;
             tokio::select! {
                 biased;
                 () = &mut work => return Ok(work.take_output()),
                 true = async { stop.wait_for(|stop| *stop > taken).await.is_ok() } => return Ok(None),
                 () = shutdown.cancelled() => return Ok(None),
+                () = sleep(time_left), if may_be_cut => return Ok(None),
                 text = self.draft.clone().next_version(), if abilities.drafts => self.post_draft(text),
                 () = sleep_until(self.status.due), if status_wanted => self.put_status_up(),
             }
@@ -92,7 +98,13 @@ impl Work<'_> {
         }
     }
 
-    /// The same, for work that is nearly always done at once, and then costs no write.
+    /// How long the run may still wait for anything that is safe to cut off.
+    pub(super) fn time_left(&self) -> Duration {
+        let limit = Duration::from_secs(self.limits.seconds_per_run.get().into());
+        (limit + OVERTIME).saturating_sub(self.journal.working_time())
+    }
+
+    /// The same as `wait`, for work that is nearly always done at once, and then costs no write.
     pub(super) async fn wait_if_slow<T>(
         &mut self,
         work: impl Future<Output = T>,

@@ -1,6 +1,9 @@
 //! Runs that get nowhere, or cost too much, stop by themselves and say so.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use serde_json::json;
 
@@ -130,4 +133,52 @@ async fn an_error_that_comes_between_successes_is_no_rut() {
     });
 
     assert_eq!(world.ask("check twelve orders").await, "Six exist.");
+}
+
+#[tokio::test]
+async fn a_stream_that_never_ends_is_stopped_when_the_working_time_is_spent() {
+    let world = World::new().await;
+    world.configure("limits.seconds_per_run = 3");
+    world.model.respond_with(|_| answers("and so on ").then_repeats(Duration::from_millis(100)));
+    let _bot = world.serve().await;
+    let mei = world.slack.user("U0MEI");
+
+    let dm = mei.dms("tell me everything").await;
+    let report = dm.next_message().await;
+    assert_has!(report.text(), "3 seconds of working time");
+    world.model.wait_for_hang_ups(1).await;
+
+    world.model.script([answers("That is all.")]);
+    mei.clicks(&report, "Continue").await;
+    assert_eq!(dm.next_message().await.text(), "That is all.");
+}
+
+#[tokio::test]
+async fn a_summary_that_never_ends_is_stopped_too() {
+    let world = World::new().await;
+    world.model.respond_with(|request| match request.tools.is_empty() {
+        true => answers("and so on ").then_repeats(Duration::from_millis(100)),
+        false => answers("Noted."),
+    });
+    let facts: Vec<_> = (1..=12).map(|n| format!("fact {n}: {}", "detail ".repeat(150))).collect();
+    world.chat(&facts).await;
+
+    world.configure("limits.seconds_per_run = 3");
+    assert_has!(world.chat(&["!compact"]).await, "3 seconds of working time");
+    world.model.wait_for_hang_ups(1).await;
+}
+
+#[tokio::test]
+async fn a_reply_that_ignores_the_output_limit_is_cut_short_in_every_format() {
+    for api in ["chat", "responses", "anthropic"] {
+        let world = World::new().await;
+        world.configure(&format!("model = {{ api = {api:?}, max_output_tokens = 100 }}"));
+        world
+            .model
+            .respond_with(|_| answers("and so on ".repeat(1_000)).then_repeats(Duration::ZERO));
+
+        let answer = world.ask("tell me everything").await;
+        assert!(answer.contains("Cut short") && answer.len() < 300_000, "{api}: {}", answer.len());
+        assert_eq!(world.model.requests().len(), 1);
+    }
 }
