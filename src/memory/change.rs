@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Kind, Memory, Preference, Target};
+use crate::search::{Terms, Wording};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Change {
@@ -77,17 +78,17 @@ impl Change {
     }
 
     /// Removes the entry, and of `all` those that could bring it back: the summary of the talk that
-    /// it came from, and a rule's corrections.
+    /// it came from, other summaries that repeat it, and a rule's corrections.
     pub fn forget(&mut self, entry: &Entry, all: &[Entry]) {
         self.forgets = true;
         self.remove(entry);
-        let covers_it = |summary: &&Entry| {
-            let covered = summary.covers_since.map(|since| since..=summary.at);
-            summary.session == entry.session && covered.is_some_and(|time| time.contains(&entry.at))
-        };
-        let summary = all.iter().find(covers_it).filter(|_| entry.kind != Kind::Summary);
+        let summary = all.iter().find(|it| it.sums_up(entry));
+        let wording = Wording::new(&entry.text, &entry.by.name);
         let is_bound_to_it = |other: &&Entry| match (&entry.kind, &other.kind) {
             (Kind::Rule(subject), Kind::Correction(of)) => subject == of,
+            (Kind::Fact(_), Kind::Summary) => {
+                other.says(&entry.text) || wording.is_repeated_in(&Terms::of([other.text.as_str()]))
+            }
             (_, Kind::Summary | Kind::Rule(_) | Kind::Correction(_)) => other.says(&entry.text),
             (_, Kind::Fact(_)) => {
                 other.text == entry.text && other.is_of_room() == entry.is_of_room()
@@ -96,6 +97,20 @@ impl Change {
         for other in all.iter().filter(is_bound_to_it).chain(summary) {
             self.remove(other);
         }
+    }
+
+    /// The entries that it forgets, less the summaries that only go with them.
+    pub fn forgotten(&self) -> Vec<&Entry> {
+        let removed = self.entries.iter().filter(|(_, after)| self.forgets && after.is_none());
+        let (summaries, others): (Vec<_>, Vec<_>) =
+            removed.flat_map(|(before, _)| before).partition(|it| it.kind == Kind::Summary);
+        if others.is_empty() { summaries } else { others }
+    }
+
+    /// When the talk that an entry was extracted from began, if that is known.
+    pub fn start_of_talk(&self, entry: &Entry) -> Option<Timestamp> {
+        let mut removed = self.entries.iter().flat_map(|(before, _)| before);
+        entry.covers_since.or_else(|| removed.find(|it| it.sums_up(entry))?.covers_since)
     }
 
     pub fn inverse(&self) -> Self {

@@ -137,11 +137,7 @@ impl Desk<'_, '_> {
             self.tx.post(&self.by.id, self.place, &Outgoing::new(to, Content::Card(card))).await?;
         }
         let count = change.entries.len() + change.settings.len();
-        Ok(Some(format!(
-            "{} {}",
-            t!("memory.forgotten", count = count),
-            t!("memory.history_stays")
-        )))
+        Ok(Some(format!("{} {}", t!("memory.forgotten", count = count), t!("memory.left_search"))))
     }
 
     async fn ask_which(&mut self, entries: &[&Entry]) -> anyhow::Result<Option<String>> {

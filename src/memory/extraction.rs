@@ -97,8 +97,7 @@ impl Stretch<'_> {
         self.correct(&mut lesson, &reply.corrections);
         self.set(&mut lesson.change, &reply.settings, self.said.last()?.at);
         if let Some(summary) = reply.summary.and_then(|it| self.entry(Kind::Summary, &it)) {
-            let covers_since = self.said.first().map(|first| first.at);
-            lesson.change.add(Entry { at: Timestamp::now(), covers_since, ..summary });
+            lesson.change.add(Entry { at: Timestamp::now(), ..summary });
         }
         for target in [Target::User, Target::Notes] {
             if lesson.change.added().any(|entry| entry.target() == Some(target)) {
@@ -113,7 +112,7 @@ impl Stretch<'_> {
         let (last, text) = (self.said.last()?, screen(text).ok()?);
         let entry = Entry::new(kind, clip(&text, LONGEST).into(), &last.by, self.session);
         // Of two facts the newer is the one that was said later, whichever is read first.
-        Some(Entry { at: last.at, ..entry })
+        Some(Entry { at: last.at, covers_since: self.said.first().map(|first| first.at), ..entry })
     }
 
     fn correct(&self, lesson: &mut Lesson, corrections: &[Correction]) {

@@ -4,6 +4,7 @@ mod announcing;
 mod change;
 mod commands;
 pub mod extraction;
+pub mod forgotten;
 mod listing;
 mod preferences;
 mod prompt;
@@ -99,7 +100,8 @@ pub struct Entry {
     pub in_private: bool,
     pub session: SessionId,
     pub at: Timestamp,
-    /// For a summary, when the talk that it sums up began.
+    /// For an extracted entry, when the talk that it came from began. Those of release 0.1.0 have
+    /// it only if they are summaries.
     pub covers_since: Option<Timestamp>,
     /// Its owner has chosen to use it in every room.
     pub everywhere: bool,
@@ -139,6 +141,13 @@ impl Entry {
 
     pub fn is_of_room(&self) -> bool {
         self.kind == Kind::Fact(Target::Room)
+    }
+
+    /// Whether this is the summary of the talk that the other entry came from.
+    fn sums_up(&self, other: &Self) -> bool {
+        let covered = self.covers_since.is_some_and(|since| (since..=self.at).contains(&other.at));
+        let kinds = self.kind == Kind::Summary && other.kind != Kind::Summary;
+        kinds && covered && self.session == other.session
     }
 
     pub fn size(&self) -> usize {

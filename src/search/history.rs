@@ -1,15 +1,20 @@
 //! Finds past exchanges between a person and the agent.
 
+use std::sync::Arc;
+
 use jiff::tz::TimeZone;
 
-use super::{Query, Shelf, excerpt::excerpt};
+use super::{Query, Shelf, Terms, excerpt::excerpt};
 use crate::{
     gateway::Audience,
+    memory::forgotten::{Exchange, Forgotten},
     session::Conversation,
     store::{Remark, Store},
 };
 
 const CANDIDATES: usize = 40;
+/// For somebody who has had things forgotten, since the best matches may all be hidden.
+const MORE_CANDIDATES: usize = 200;
 const MOST_EXCHANGES: usize = 6;
 /// In characters.
 const LONGEST_EXCERPT: usize = 480;
@@ -52,7 +57,9 @@ async fn exchanges(
             && conversation.latest_requests.contains(&remark.text)
     };
     let mut exchanges: Vec<Vec<Remark>> = Vec::new();
-    for hit in store.search(Shelf::History, audience, query, CANDIDATES).await? {
+    let forgotten: Arc<[Forgotten]> = store.forgotten(audience).await?.into();
+    let candidates = if forgotten.is_empty() { CANDIDATES } else { MORE_CANDIDATES };
+    for hit in store.search(Shelf::History, audience, query, candidates).await? {
         let shown = || exchanges.iter().flatten();
         if shown().any(|remark| remark.reference == hit.reference) {
             continue;
@@ -61,6 +68,9 @@ async fn exchanges(
         let Some(at) = near.iter().position(|remark| remark.reference == hit.reference) else {
             continue;
         };
+        if is_hidden(store, audience, &forgotten, &near).await? {
+            continue;
+        }
         let matched = near.remove(at);
         let alike = shown().filter(|remark| remark.text == matched.text).count();
         if is_asking(&matched) || alike >= MOST_ALIKE {
@@ -80,6 +90,34 @@ async fn exchanges(
         }
     }
     Ok(exchanges)
+}
+
+/// Whether a forgotten entry came from these remarks of one run, or they repeat one.
+async fn is_hidden(
+    store: &Store,
+    audience: &Audience,
+    forgotten: &Arc<[Forgotten]>,
+    remarks: &[Remark],
+) -> anyhow::Result<bool> {
+    if forgotten.is_empty() {
+        return Ok(false);
+    }
+    let mut sources = Vec::new();
+    for entry in forgotten.iter() {
+        if let Some(messages) = entry.may_come_from(remarks) {
+            sources.push((entry.wording.clone(), store.texts_of(audience, messages).await?));
+        }
+    }
+    let (forgotten, remarks) = (forgotten.clone(), remarks.to_vec());
+    let judging = move || {
+        let exchange = Exchange::new(&remarks);
+        // If an entry shares no words with the messages that it was extracted from, any may be its source.
+        forgotten.iter().any(|entry| entry.hides(&exchange))
+            || sources.iter().any(|(wording, texts)| {
+                !texts.iter().any(|text| wording.is_touched_on_in(&Terms::of([text.as_str()])))
+            })
+    };
+    Ok(tokio::task::spawn_blocking(judging).await?)
 }
 
 fn passage(exchange: &[Remark], query: &Query, audience: &Audience, zone: &TimeZone) -> String {

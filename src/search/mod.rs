@@ -8,8 +8,12 @@ mod excerpt;
 pub mod history;
 pub mod postings;
 mod terms;
+mod wording;
 
-pub use self::terms::{Document, Query};
+pub use self::{
+    terms::{Document, Query},
+    wording::{Terms, Wording},
+};
 
 /// Documents that are searched together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -72,7 +72,6 @@ pub struct Query {
 
 impl Query {
     pub fn new(text: &str) -> Self {
-        let is_filler = |word: &str| FILLERS.split(' ').any(|filler| filler == word);
         let mut terms = terms(text.chars().take(CHARACTERS_ASKED), is_filler);
         if terms.iter().any(|(_, kind)| *kind != Kind::Filler) {
             terms.retain(|(_, kind)| *kind != Kind::Filler);
@@ -103,6 +102,24 @@ impl Query {
     pub fn terms(&self) -> &BTreeMap<String, f64> {
         &self.terms
     }
+}
+
+/// The words that say something about a text's subject, and in a script without spaces its pairs.
+pub(super) fn content_terms(text: &str) -> Vec<String> {
+    let says_something = |(term, kind): &(String, Kind)| match kind {
+        Kind::Word | Kind::Part => true,
+        Kind::Pair => term.starts_with(is_unspaced),
+        Kind::Filler | Kind::Character | Kind::Link => false,
+    };
+    terms(text.chars(), is_filler)
+        .into_iter()
+        .filter(says_something)
+        .map(|(term, _)| term)
+        .collect()
+}
+
+fn is_filler(word: &str) -> bool {
+    FILLERS.split(' ').any(|filler| filler == word)
 }
 
 fn is_unspaced(c: char) -> bool {

@@ -28,6 +28,7 @@ const ERASE: &[&str] = &[
     "DELETE FROM files WHERE owner = $1",
     "DELETE FROM history WHERE owner = $1",
     "DELETE FROM memories WHERE owner = $1",
+    "DELETE FROM forgotten WHERE owner = $1",
     "DELETE FROM preferences WHERE owner = $1",
     r#"DELETE FROM undos WHERE owner = $1 OR change LIKE '%"' || $1 || '"%'"#,
     "DELETE FROM skills WHERE owner = $1",

@@ -18,7 +18,7 @@ use crate::{
     gateway::Audience,
     model::Assistant,
     search::{Document, Shelf},
-    session::{Event, NewerFormat, RunId, Session},
+    session::{Event, NewerFormat, RunId, Session, SessionId},
 };
 
 const SESSIONS_AT_ONCE: usize = 50;
@@ -41,6 +41,12 @@ pub struct Remark {
     pub is_answer: bool,
     pub text: String,
     pub at: Timestamp,
+}
+
+impl Remark {
+    pub fn is_in(&self, session: SessionId) -> bool {
+        self.reference == format!("{}/{}", session.0, self.seq)
+    }
 }
 
 /// The events of a session after its watermark.

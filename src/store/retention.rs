@@ -93,6 +93,9 @@ impl Store {
         if let Some(before) = config.history_days.map(before) {
             self.repeat(&HISTORY, before).await?;
             while self.unindex_old_history(before).await? > 0 {}
+            // By now the exchanges that these hid are gone, those that repeated them later too.
+            let forgotten = ["DELETE FROM forgotten WHERE created_at < $1"];
+            self.repeat(&forgotten, before - 30 * DAY_MS).await?;
         }
         if let Some(before) = config.archive_days.map(before) {
             while self.delete_old_archive(before).await? > 0 {}

@@ -1,5 +1,6 @@
 //! People's and rooms' memory. There is no read without an [`Audience`].
 
+mod forgotten;
 mod writes;
 
 use jiff::Timestamp;

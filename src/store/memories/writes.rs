@@ -13,7 +13,7 @@ use crate::{
     store::{Tx, links::accounts, sql::sql},
 };
 
-fn scope_of(entry: &Entry) -> String {
+pub(super) fn scope_of(entry: &Entry) -> String {
     if entry.is_of_room() { room_scope(&entry.room) } else { person_scope(&entry.by.id) }
 }
 
@@ -30,6 +30,7 @@ impl Tx<'_> {
         for scope in touched.map(scope_of).chain(own).collect::<BTreeSet<_>>() {
             self.outdate(scope, change.forgets).await?;
         }
+        self.keep_forgotten(change).await?;
         for pair in &change.entries {
             match pair {
                 (None, Some(added)) => self.write_entry(added).await?,

@@ -5,6 +5,7 @@ mod canaries;
 mod commands;
 mod erasure;
 mod extraction;
+mod forgetting;
 mod linking;
 mod writing;
 
