@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::Content;
 
@@ -34,7 +33,8 @@ impl Work<'_> {
         if !may_wait || is_quick && outage.is_none() {
             return AfterFailure::Follow(remedy);
         }
-        let (elapsed, asked) = (outage.map(elapsed).unwrap_or_default(), error.retry_after);
+        let (elapsed, asked) =
+            (outage.map(|it| self.elapsed(it)).unwrap_or_default(), error.retry_after);
         if elapsed.saturating_add(asked.unwrap_or_default()) >= limit {
             return AfterFailure::Follow(Remedy::GiveUp);
         }
@@ -46,10 +46,11 @@ impl Work<'_> {
     /// Records the outage, and tells the person once it has lasted long enough to be noticed.
     pub(super) fn retry_later(&mut self, delay: Duration) {
         let known = self.outage();
-        let mut outage = known.unwrap_or(Outage { since: Timestamp::now(), is_announced: false });
+        let mut outage =
+            known.unwrap_or(Outage { since: self.agent.store.timer_now(), is_announced: false });
         let noticed_after = Duration::from_secs(self.limits.seconds_before_status.into());
         let is_watched = self.role().is_none() && self.state().unattended.is_none();
-        if is_watched && !outage.is_announced && elapsed(outage) + delay >= noticed_after {
+        if is_watched && !outage.is_announced && self.elapsed(outage) + delay >= noticed_after {
             outage.is_announced = true;
             let minutes = self.limits.seconds_waiting_for_model.div_ceil(60);
             self.journal.say(Content::Notice(t!("model.waiting", minutes = minutes).into()));
@@ -67,8 +68,8 @@ impl Work<'_> {
     fn outage(&self) -> Option<Outage> {
         self.state().run.as_ref()?.outage
     }
-}
 
-fn elapsed(outage: Outage) -> Duration {
-    Timestamp::now().duration_since(outage.since).try_into().unwrap_or_default()
+    fn elapsed(&self, outage: Outage) -> Duration {
+        self.agent.store.timer_now().duration_since(outage.since).try_into().unwrap_or_default()
+    }
 }

@@ -167,6 +167,8 @@ pub fn start_logging(command: &Command) {
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(format!("off,teamhand={level}")))
         .with_writer(std::io::stderr)
+        // Reporting that the log cannot be written, as on a full disk, would panic.
+        .log_internal_errors(false)
         .with_target(false);
     match std::env::var("TEAMHAND_LOG_FORMAT").as_deref() {
         Ok("json") => logs.json().flatten_event(true).with_current_span(false).init(),

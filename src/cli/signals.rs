@@ -15,6 +15,10 @@ pub enum Interrupt {
 pub fn stop_signal(interrupt: Interrupt) -> anyhow::Result<CancellationToken> {
     let (mut terminate, mut ctrl_c) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Past a limit on the size of files, a write should fail as on a full disk, and not end the process.
+    // The handler stays when the stream is dropped.
+    #[cfg(target_os = "linux")]
+    drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {

@@ -56,8 +56,8 @@ async fn ready(State(health): State<Health>) -> (StatusCode, String) {
     if !health.working.load(Ordering::Relaxed) {
         missing.push("an MCP server is still starting\n".into());
     }
-    if !health.store.is_reachable().await {
-        missing.push("the store does not answer\n".into());
+    if let Err(why) = health.store.check_available().await {
+        missing.push(format!("{why}\n"));
     }
     match missing.is_empty() {
         true => (StatusCode::OK, "ready\n".into()),

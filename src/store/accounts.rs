@@ -41,8 +41,8 @@ impl Store {
 
     /// A refresh token often works once, so only one task of one replica may use it.
     pub async fn claim_refresh(&self, version: &str, time: Duration) -> anyhow::Result<bool> {
-        let claim = sql("UPDATE mcp_accounts SET refreshing_until = NOW_MS + $2
-            WHERE version = $1 AND refreshing_until < NOW_MS");
+        let claim = sql("UPDATE mcp_accounts SET refreshing_until = TIMER_MS + $2
+            WHERE version = $1 AND refreshing_until < TIMER_MS");
         Ok(claim.text(version).int(millis(time)).run(self.on()).await? == 1)
     }
 

@@ -11,7 +11,7 @@ pub struct Backlog {
 
 impl Store {
     pub async fn backlogs(&self) -> anyhow::Result<Vec<Backlog>> {
-        let select = sql("SELECT 'runs' AS queue, COUNT(*) AS depth, COALESCE(NOW_MS - MIN(due_at), 0) AS age FROM sessions WHERE due_at <= NOW_MS
+        let select = sql("SELECT 'runs' AS queue, COUNT(*) AS depth, COALESCE(TIMER_MS - MIN(due_at), 0) AS age FROM sessions WHERE due_at <= TIMER_MS
             UNION ALL SELECT 'sends', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM outbox WHERE due_at IS NOT NULL
             UNION ALL SELECT 'approvals', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM approvals
               WHERE closed_at IS NULL AND signature IS NOT NULL");

@@ -147,12 +147,12 @@ impl Tx<'_> {
         // A session that has a worker keeps its lease; that worker looks again before it lets go.
         // Its turn comes later for each session that its owner has busy, and each other person who is busy in its room.
         // Unattended work counts against nobody.
-        let wake = sql("UPDATE sessions SET due_at = NOW_MS, turn_at = NOW_MS + $2 * (
+        let wake = sql("UPDATE sessions SET due_at = TIMER_MS, turn_at = TIMER_MS + $2 * (
                (SELECT COUNT(*) FROM sessions AS own
                   WHERE own.owner = sessions.owner AND own.is_unattended = 0 AND own.due_at IS NOT NULL)
                + (SELECT COUNT(DISTINCT near.owner) FROM sessions AS near WHERE near.room = sessions.room
                   AND near.is_unattended = 0 AND near.owner <> sessions.owner AND near.due_at IS NOT NULL))
-             WHERE id = $1 AND (due_at IS NULL OR worker IS NULL AND due_at > NOW_MS)
+             WHERE id = $1 AND (due_at IS NULL OR worker IS NULL AND due_at > TIMER_MS)
              RETURNING is_unattended");
         let woken = wake.int(session.0).int(USUAL_RUN_MS).row(self.on()).await?;
         // One that was due already may have been skipped by a claim while this transaction locked it.

@@ -142,7 +142,7 @@ impl Tx<'_> {
         let base = events().rposition(Event::is_base).map(i64::try_from).transpose()?;
         let is_summarised =
             matches!(events().rfind(|event| event.is_base()), Some(Event::Compacted { .. }));
-        let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = NOW_MS + $4,
+        let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = TIMER_MS + $4,
                 base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7, last_commit = $9,
                 summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
             WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now")
@@ -238,7 +238,7 @@ impl Tx<'_> {
         }
         self.trim_results(session).await?;
         // Many files can take a good part of the lease to write.
-        let renew = sql("UPDATE sessions SET due_at = NOW_MS + $1 WHERE id = $2");
+        let renew = sql("UPDATE sessions SET due_at = TIMER_MS + $1 WHERE id = $2");
         renew.int(self.store.lease_ms()).int(session.id.0).run(self.on()).await.map(drop)
     }
 
@@ -270,10 +270,10 @@ impl Tx<'_> {
             Afterwards::Rest | Afterwards::KeepWorking => (None, InboxId::default()),
         };
         // The row is locked by now, so an input either shows here or finds the session without a worker.
-        let release = sql("UPDATE sessions SET worker = NULL, due_at = NOW_MS + CASE
+        let release = sql("UPDATE sessions SET worker = NULL, due_at = TIMER_MS + CASE
                 WHEN EXISTS (SELECT 1 FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id > $3)
                 THEN 0 ELSE $2 END
-            WHERE id = $1 RETURNING due_at - NOW_MS AS delay, is_unattended")
+            WHERE id = $1 RETURNING due_at - TIMER_MS AS delay, is_unattended")
         .int(session.id.0)
         .int(delay)
         .int(seen.0);

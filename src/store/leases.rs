@@ -45,11 +45,11 @@ pub struct LeaseLost;
 macro_rules! claim_in_order {
     ($order:literal) => {
         concat!("WITH due AS MATERIALIZED (
-                SELECT id FROM sessions WHERE route = $3 AND is_unattended = $7 AND due_at <= NOW_MS
+                SELECT id FROM sessions WHERE route = $3 AND is_unattended = $7 AND due_at <= TIMER_MS
                 AND (worker IS NULL OR due_at <= $5 AND (worker <> $1 OR $6 = 1))
                 AND strpos(skipped_by, $1) = 0
                 ORDER BY ", $order, " LIMIT $4 FOR UPDATE SKIP LOCKED)
-            UPDATE sessions SET worker = $1, due_at = NOW_MS + $2, fencing_token = fencing_token + 1,
+            UPDATE sessions SET worker = $1, due_at = TIMER_MS + $2, fencing_token = fencing_token + 1,
                 losses = CASE WHEN worker IS NULL THEN losses ELSE losses + 1 END
             WHERE id IN (SELECT id FROM due)
             RETURNING id, owner, place, lineage, fencing_token, losses, summary_version,
@@ -99,7 +99,7 @@ impl Store {
 
     /// Gives the lease back for good, with no loss counted, since only a newer build can read the session.
     pub async fn leave_to_newer(&self, lease: &Lease) -> anyhow::Result<()> {
-        sql("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = NOW_MS
+        sql("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = TIMER_MS
             WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
         .int(lease.session.id.0)
         .int(lease.fence)
@@ -116,7 +116,7 @@ impl Store {
         sessions: &[SessionId],
     ) -> anyhow::Result<(Vec<SessionId>, bool)> {
         // A process that is paused with one row locked must not cost this one all its leases.
-        let renew = sql("UPDATE sessions SET due_at = NOW_MS + $2 WHERE id IN (
+        let renew = sql("UPDATE sessions SET due_at = TIMER_MS + $2 WHERE id IN (
                 SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)
                 AND worker = $3 FOR UPDATE SKIP LOCKED)")
         .json(&sessions)?

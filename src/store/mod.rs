@@ -38,13 +38,11 @@ mod subagents;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod timer;
 mod turns;
 mod web_posts;
 
-use std::{
-    sync::{Arc, atomic::AtomicI64},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use secrecy::ExposeSecret;
@@ -76,7 +74,9 @@ pub use self::{
 };
 use self::{
     cache::Cache,
+    outages::Outages,
     sql::{On, sql},
+    timer::Timer,
     turns::Process,
 };
 use crate::{
@@ -99,10 +99,10 @@ enum Pool {
 }
 
 impl Pool {
-    fn on(&self, time_limit: Duration) -> On<'_> {
+    fn on<'a>(&'a self, store: &'a Store) -> On<'a> {
         match self {
-            Self::Sqlite(pool) => On::Sqlite(pool, time_limit),
-            Self::Postgres(pool) => On::Postgres(pool, time_limit),
+            Self::Sqlite(pool) => On::Sqlite(pool, store),
+            Self::Postgres(pool) => On::Postgres(pool, store),
         }
     }
 }
@@ -124,7 +124,8 @@ pub struct Store {
     commits: Arc<Semaphore>,
     signs: Arc<tokio::sync::Mutex<knowledge::Signs>>,
     process: Arc<Process>,
-    horizon: Arc<AtomicI64>,
+    timer: Arc<Timer>,
+    outages: Arc<Outages>,
     /// When a backup was imported into it.
     restored_at: Option<jiff::Timestamp>,
     /// How long Postgres may take over one statement. Where that is long, SQLite takes each as lengthy.
@@ -161,10 +162,12 @@ impl Store {
             commits: Arc::new(Semaphore::new(COMMITS_AT_ONCE)),
             signs: Arc::default(),
             process: Arc::new(Process::new(data_dir)),
-            horizon: Arc::new(i64::MAX.into()),
+            timer: Arc::new(Timer::new()),
+            outages: Arc::default(),
             restored_at: None,
             time_limit: LONGEST_STATEMENT,
         };
+        store.start_timer().await?;
         store
             .migrate_journal()
             .await
@@ -201,10 +204,6 @@ impl Store {
         self.lease
     }
 
-    pub async fn is_reachable(&self) -> bool {
-        sql("SELECT 1").rows(self.pool.on(open::PATIENCE / 2)).await.is_ok()
-    }
-
     /// Whether any session of the route needs or has a worker, or any message is still to be sent.
     pub async fn is_busy(&self, route: &Route) -> anyhow::Result<bool> {
         let busy = sql("SELECT 1 WHERE
@@ -217,7 +216,7 @@ impl Store {
     /// not stay open across a network call.
     pub async fn begin(&self) -> anyhow::Result<Tx<'_>> {
         let open = match &self.pool {
-            Pool::Sqlite(pool) => Open::Sqlite(pool.begin().await?),
+            Pool::Sqlite(pool) => Open::Sqlite(self.note_outcome(pool.begin().await)?),
             Pool::Postgres(pool) => Open::Postgres(Box::pin(pool.begin(self.time_limit)).await?),
         };
         Ok(Tx {
@@ -231,11 +230,11 @@ impl Store {
     }
 
     fn on(&self) -> On<'_> {
-        self.pool.on(self.time_limit)
+        self.pool.on(self)
     }
 
     fn on_lifeline(&self) -> On<'_> {
-        self.lifeline.on(self.time_limit)
+        self.lifeline.on(self)
     }
 
     fn lease_ms(&self) -> i64 {
@@ -273,13 +272,15 @@ impl Tx<'_> {
 
     pub async fn commit(self) -> anyhow::Result<()> {
         let ring = || self.bells.iter().for_each(|bell| self.store.bells.ring(bell));
-        match self.open {
+        let committed = match self.open {
             // The claim that answers a bell then shares this one's sync, and stands or falls with it.
-            Open::Sqlite(tx) => tx.commit(ring).await?,
-            Open::Postgres(tx) => {
-                Box::pin(tx.commit(self.store.time_limit)).await.map(|()| ring())?
-            }
-        }
+            Open::Sqlite(tx) => tx.commit(ring).await,
+            Open::Postgres(tx) => Box::pin(tx.commit(self.store.time_limit))
+                .await
+                .map(|()| ring())
+                .map_err(Into::into),
+        };
+        self.store.note_outcome(committed)?;
         self.observed.into_iter().for_each(|it| self.store.metrics.count(it));
         let _ = self.store.cache.drop_memory(&self.outdated).await;
         Ok(())
@@ -293,8 +294,8 @@ impl Tx<'_> {
 
     fn on(&mut self) -> On<'_> {
         match &mut self.open {
-            Open::Sqlite(tx) => On::InSqlite(tx, self.store.time_limit),
-            Open::Postgres(tx) => On::InPostgres(tx, self.store.time_limit),
+            Open::Sqlite(tx) => On::InSqlite(tx, self.store),
+            Open::Postgres(tx) => On::InPostgres(tx, self.store),
         }
     }
 }

@@ -1,13 +1,21 @@
-//! Sits out the times when the database is away, so that they cost no work and no lease.
+//! Sits out the times when the database is away or takes no writes, so that they cost no work and no lease.
 
-use std::{io::ErrorKind, sync::atomic::Ordering, time::Duration};
+use std::{
+    io::ErrorKind,
+    sync::atomic::{AtomicI64, Ordering},
+    time::Duration,
+};
 
 use anyhow::Context;
+use rusqlite::ErrorCode;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Afterwards, Bell, Change, Lease, Pool, Store, millis,
+    open::PATIENCE,
     sql::{On, sql},
+    sqlite::BatchFailed,
+    timer::MAX_READING_AGE,
 };
 use crate::session::{RunId, random_code};
 
@@ -15,6 +23,35 @@ pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
 const BETWEEN_TRIES: Duration = Duration::from_millis(250);
 /// Beyond a lease, for a pool to notice that the database is back.
 const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);
+
+/// A small write can fit where a larger one did not, so a store counts as full this long after a refusal.
+const FULL_AFTER_REFUSAL: Duration = Duration::from_secs(3);
+/// Anybody can ask whether the store is ready, so asking must not cause a write each time.
+const BETWEEN_TEST_WRITES: Duration = Duration::from_millis(500);
+
+/// What this process knows of outages. All are times of the timer.
+pub(super) struct Outages {
+    horizon: AtomicI64,
+    no_takeovers_until: AtomicI64,
+    full_until: AtomicI64,
+    next_test_write: AtomicI64,
+}
+
+impl Default for Outages {
+    fn default() -> Self {
+        let [no_takeovers_until, full_until, next_test_write] = Default::default();
+        Self { horizon: i64::MAX.into(), no_takeovers_until, full_until, next_test_write }
+    }
+}
+
+/// Why the store cannot take work now.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("the store does not answer")]
+    Silent,
+    #[error("the store takes no writes: its disk is full, or it is read-only")]
+    Full,
+}
 
 /// Tells one commit from another, for a worker that never heard whether its own went through.
 pub struct Stamp(pub(super) String);
@@ -38,11 +75,32 @@ fn cause(error: &anyhow::Error) -> Option<&sqlx::Error> {
     error.chain().find_map(|cause| cause.downcast_ref())
 }
 
+/// Whether the database answers but takes no writes, as when its disk is full.
+fn is_write_refusal(error: &anyhow::Error) -> bool {
+    use ErrorCode::{CannotOpen, DiskFull, ReadOnly, SystemIoFailure};
+    // A full disk, an I/O error such as a quota gives, and a read-only server.
+    const CODES: [&str; 3] = ["53100", "58030", "25006"];
+    let by_sqlite = |error: &rusqlite::Error| {
+        matches!(
+            error.sqlite_error_code(),
+            Some(DiskFull | SystemIoFailure | ReadOnly | CannotOpen)
+        )
+    };
+    let code = cause(error).and_then(|error| error.as_database_error()?.code());
+    code.is_some_and(|code| CODES.contains(&&*code))
+        || error.chain().any(|cause| match cause.downcast_ref() {
+            Some(BatchFailed::Undone) => true,
+            Some(BatchFailed::Refused(error)) => by_sqlite(error),
+            None => cause.downcast_ref().is_some_and(by_sqlite),
+        })
+}
+
 /// Whether the same statement may well succeed a little later.
 pub fn is_outage(error: &anyhow::Error) -> bool {
     // Connection faults, shutdowns, too many connections, a transaction left idle, and a deadlock.
     const CODES: [&str; 5] = ["08", "57P0", "53300", "25P03", "40P01"];
     match cause(error) {
+        _ if is_write_refusal(error) => true,
         Some(sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut) => true,
         Some(sqlx::Error::Database(error)) => {
             error.code().is_some_and(|code| CODES.iter().any(|start| code.starts_with(start)))
@@ -58,6 +116,8 @@ pub async fn sit_out<T, Attempt: Future<Output = anyhow::Result<T>>>(
     let started = Instant::now();
     loop {
         match attempt().await {
+            // A full disk waits for a person, however long that takes.
+            Err(error) if is_write_refusal(&error) => {}
             Err(error) if is_outage(&error) && started.elapsed() < LONGEST_OUTAGE => {}
             settled => return settled,
         }
@@ -101,7 +161,7 @@ impl Store {
     pub async fn give_back(&self, lease: &Lease, outage: &anyhow::Error) -> anyhow::Result<()> {
         let timed_out =
             matches!(cause(outage), Some(sqlx::Error::Io(io)) if io.kind() == ErrorKind::TimedOut);
-        sql("UPDATE sessions SET worker = NULL, due_at = NOW_MS, losses = losses + $3
+        sql("UPDATE sessions SET worker = NULL, due_at = TIMER_MS, losses = losses + $3
             WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
         .int(lease.session.id.0)
         .int(lease.fence)
@@ -112,28 +172,77 @@ impl Store {
         Ok(())
     }
 
-    /// A lease that ended after this time on the database's clock is not to be taken over yet.
-    pub(super) fn horizon(&self) -> i64 {
-        self.horizon.load(Ordering::Relaxed)
+    /// Checks that the store answers and takes writes.
+    pub async fn check_available(&self) -> Result<(), Unavailable> {
+        let (outages, now) = (&self.outages, self.timer.now());
+        let is_full = || self.timer.now() < outages.full_until.load(Ordering::Relaxed);
+        let test = async {
+            if !is_full() && now >= outages.next_test_write.load(Ordering::Relaxed) {
+                outages.next_test_write.store(now + millis(BETWEEN_TEST_WRITES), Ordering::Relaxed);
+                self.write_timer().await?;
+            }
+            sql("SELECT 1").rows(self.on()).await
+        };
+        match timeout(PATIENCE / 2, test).await {
+            _ if is_full() => Err(Unavailable::Full),
+            Ok(Ok(_)) => Ok(()),
+            _ => Err(Unavailable::Silent),
+        }
     }
 
-    /// Keeps the horizon just ahead of the clock for as long as Postgres answers. Nobody can renew
-    /// a lease while it is away, so afterwards the horizon stays behind until they have had time to.
-    /// It also retires connections, and never returns.
+    /// Passes the outcome of a statement or a commit on, having noted if it was a refused write.
+    pub(super) fn note_outcome<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+        if let Some(error) = outcome.as_ref().err().filter(|error| is_write_refusal(error)) {
+            let now = self.timer.now();
+            let until = now + millis(FULL_AFTER_REFUSAL);
+            let last = self.outages.full_until.swap(until, Ordering::Relaxed);
+            if now > last + millis(MAX_READING_AGE) {
+                tracing::error!(
+                    "{}. Work waits until that is mended: {error:#}",
+                    Unavailable::Full
+                );
+            }
+            self.suspend_takeovers();
+        }
+        outcome
+    }
+
+    /// Leases and claims may have run out through no fault of their holders, who get time to renew them.
+    pub(super) fn suspend_takeovers(&self) {
+        let until = self.timer.now() + millis(self.lease / 3 + TIME_TO_RECONNECT);
+        self.outages.no_takeovers_until.store(until, Ordering::Relaxed);
+    }
+
+    /// A lease that ended after this time of the timer is not to be taken over yet.
+    pub(super) fn horizon(&self) -> i64 {
+        match self.timer.now() < self.outages.no_takeovers_until.load(Ordering::Relaxed) {
+            true => 0,
+            false => self.outages.horizon.load(Ordering::Relaxed),
+        }
+    }
+
+    /// Keeps the horizon just ahead of the timer for as long as Postgres takes writes. Nobody can renew
+    /// a lease while it does not, so afterwards the horizon stays behind until they have had time to.
+    /// It also keeps the timer in step and retires connections, and never returns.
     pub async fn watch_for_outages(&self) {
         let (Pool::Postgres(pool), Pool::Postgres(lifeline)) = (&self.pool, &self.lifeline) else {
-            return std::future::pending().await;
+            loop {
+                sleep(self.lease / 4).await;
+                // A failure that matters here has been noted.
+                let _ = self.sync_timer(MAX_READING_AGE).await;
+            }
         };
         // A living holder's lease always has more than this left.
         let margin = self.lease_ms() / 2;
         let (mut last, mut grace) = (None, None::<std::ops::Range<i64>>);
         loop {
-            let Ok(now) = clock(self.on_lifeline()).await else {
+            if self.sync_timer(Duration::ZERO).await.is_err() {
                 sleep(BETWEEN_TRIES).await;
                 continue;
-            };
+            }
+            let now = self.timer.now();
             if let Some(over) = grace.take_if(|grace| grace.end <= now) {
-                self.horizon.store(over.start, Ordering::Relaxed);
+                self.outages.horizon.store(over.start, Ordering::Relaxed);
             }
             let gap = last.replace(now).map_or(0, |last| now - last);
             if gap > margin && grace.is_none() {
@@ -141,7 +250,7 @@ impl Store {
                 grace = Some(now..now + gap.min(millis(self.lease + TIME_TO_RECONNECT)));
             }
             if grace.is_none() {
-                self.horizon.store(now + margin, Ordering::Relaxed);
+                self.outages.horizon.store(now + margin, Ordering::Relaxed);
             }
             pool.prune();
             lifeline.prune();

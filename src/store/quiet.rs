@@ -47,8 +47,8 @@ impl Store {
         }
         let claim = sql("WITH due AS MATERIALIZED (
                 SELECT id FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1
-                AND due_at IS NULL AND read_after <= NOW_MS ORDER BY heard_at LIMIT $2 FOR UPDATE SKIP LOCKED)
-            UPDATE sessions SET read_after = NOW_MS + $3, read_tries = read_tries + 1
+                AND due_at IS NULL AND read_after <= TIMER_MS ORDER BY heard_at LIMIT $2 FOR UPDATE SKIP LOCKED)
+            UPDATE sessions SET read_after = TIMER_MS + $3, read_tries = read_tries + 1
             WHERE id IN (SELECT id FROM due)
             RETURNING id, owner, place, lineage, read_tries, heard_at, read_seq, last_seq");
         let rows = claim

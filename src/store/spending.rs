@@ -135,8 +135,8 @@ impl Tx<'_> {
             sql("SELECT 'spent' AS kind, tokens, microdollars FROM spending WHERE period = $1
              UNION ALL SELECT 'reserved', CAST(COALESCE(SUM(tokens), 0) AS BIGINT),
                CAST(COALESCE(SUM(microdollars), 0) AS BIGINT)
-             FROM reservations WHERE holder <> $2 AND expires_at > NOW_MS
-               AND (leased IS NULL OR EXISTS (SELECT 1 FROM sessions WHERE id = leased AND worker IS NOT NULL AND due_at > NOW_MS))");
+             FROM reservations WHERE holder <> $2 AND expires_at > TIMER_MS
+               AND (leased IS NULL OR EXISTS (SELECT 1 FROM sessions WHERE id = leased AND worker IS NOT NULL AND due_at > TIMER_MS))");
         let month = self.store.budgets.period(Budget::Month);
         sums(&select.text(month).text(holder).rows(self.on()).await?)
     }
@@ -152,8 +152,8 @@ impl Tx<'_> {
         let (spent, largest) =
             self.add_to(&owner, &budgets.period(Budget::Day), Amount::default()).await?;
         let others = sql("SELECT 'reserved' AS kind, tokens, microdollars FROM reservations
-                          WHERE owner = $1 AND holder <> $2 AND expires_at > NOW_MS
-               AND (leased IS NULL OR EXISTS (SELECT 1 FROM sessions WHERE id = leased AND worker IS NOT NULL AND due_at > NOW_MS))");
+                          WHERE owner = $1 AND holder <> $2 AND expires_at > TIMER_MS
+               AND (leased IS NULL OR EXISTS (SELECT 1 FROM sessions WHERE id = leased AND worker IS NOT NULL AND due_at > TIMER_MS))");
         let (_, reserved) = sums(&others.text(&owner).text(&key).rows(self.on()).await?)?;
         let mut verdict = budgets.verdict(Budget::Day, spent, reserved);
         if verdict == Verdict::Reserved && budgets.has(Budget::Month) {
@@ -165,7 +165,7 @@ impl Tx<'_> {
             // A provider may count more than we can see, such as hidden reasoning.
             sql(
                 "INSERT INTO reservations (holder, owner, tokens, microdollars, expires_at, leased)
-                 VALUES ($1, $2, $3, $4, NOW_MS + $5, $6) ON CONFLICT (holder) DO UPDATE
+                 VALUES ($1, $2, $3, $4, TIMER_MS + $5, $6) ON CONFLICT (holder) DO UPDATE
                  SET tokens = $3, microdollars = $4, expires_at = excluded.expires_at",
             )
             .text(key)

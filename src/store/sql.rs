@@ -1,11 +1,12 @@
 //! Runs one text of SQL on either database.
 //!
-//! Statements are written for Postgres, with four words of our own: `NOW_MS` is the database's
-//! clock, `ID_LIST` unpacks the JSON array in `$1` into a column named `value`, `AMONG_IDS` looks
-//! those values up in an index, and `IN_AUDIENCE` is the audience rule. Row locks are left out for
-//! SQLite, where a transaction already holds the only write lock.
+//! Statements are written for Postgres, with five words of our own: `NOW_MS` is the database's wall
+//! clock, `TIMER_MS` is the [clock for leases and retries](super::timer), `ID_LIST` unpacks the JSON
+//! array in `$1` into a column named `value`, `AMONG_IDS` looks those values up in an index, and
+//! `IN_AUDIENCE` is the audience rule. Row locks are left out for SQLite, where a transaction
+//! already holds the only write lock.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow};
 use parking_lot::RwLock;
@@ -19,7 +20,7 @@ use sqlx::{
 use teamhand_protocol::PersonId;
 
 use super::{
-    LONGEST_STATEMENT,
+    LONGEST_STATEMENT, Store,
     postgres::{Link, Postgres},
     sqlite::{self, Sqlite, Statement},
 };
@@ -29,12 +30,12 @@ use crate::{
     session::{NewerFormat, StoredEvent},
 };
 
-/// Each with the time that a statement may take.
+/// Each with the store, which says how long a statement may take.
 pub enum On<'a> {
-    Sqlite(&'a Sqlite, Duration),
-    Postgres(&'a Postgres, Duration),
-    InSqlite(&'a mut sqlite::Transaction, Duration),
-    InPostgres(&'a mut Link, Duration),
+    Sqlite(&'a Sqlite, &'a Store),
+    Postgres(&'a Postgres, &'a Store),
+    InSqlite(&'a mut sqlite::Transaction, &'a Store),
+    InPostgres(&'a mut Link, &'a Store),
 }
 
 /// An argument of this size makes a statement lengthy.
@@ -45,6 +46,8 @@ const MANY_BYTES: usize = 256 * 1024;
 const IN_AUDIENCE: &str =
     "(owner IN (SELECT value FROM ID_LIST) AND (room = $2 OR room = '*' OR $3 = 1))";
 
+const STORED_TIMER: &str = "(SELECT timer_ms + NOW_MS - wall_ms FROM timer)";
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Dialect {
     Sqlite,
@@ -52,19 +55,26 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// Each statement of the program is translated once, and found again by its address.
+    /// For a statement that runs without an open store, and so reads the timer off its row.
     pub fn of(self, text: &'static str) -> &'static str {
-        static KNOWN: RwLock<BTreeMap<(usize, usize, Dialect), &str>> =
-            RwLock::new(BTreeMap::new());
-        let key = (text.as_ptr().addr(), text.len(), self);
+        self.with_timer(text, None)
+    }
+
+    /// Each statement of the program is translated once, and found again by its address. `timer` is
+    /// the number of the parameter that holds the timer's time.
+    fn with_timer(self, text: &'static str, timer: Option<usize>) -> &'static str {
+        type Key = (usize, usize, Dialect, Option<usize>);
+        static KNOWN: RwLock<BTreeMap<Key, &str>> = RwLock::new(BTreeMap::new());
+        let key = (text.as_ptr().addr(), text.len(), self, timer);
         let known = KNOWN.read().get(&key).copied();
         known.unwrap_or_else(|| {
-            KNOWN.write().entry(key).or_insert_with(|| self.translate(text).leak())
+            KNOWN.write().entry(key).or_insert_with(|| self.translate(text, timer).leak())
         })
     }
 
-    fn translate(self, text: &str) -> String {
-        let text = text.replace("IN_AUDIENCE", IN_AUDIENCE);
+    fn translate(self, text: &str, timer: Option<usize>) -> String {
+        let timer = timer.map_or(STORED_TIMER.into(), |number| format!("${number}"));
+        let text = text.replace("IN_AUDIENCE", IN_AUDIENCE).replace("TIMER_MS", &timer);
         match self {
             Self::Sqlite => text
                 .replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
@@ -151,7 +161,13 @@ impl Sql {
         Self { is_lengthy: true, ..self }
     }
 
-    fn for_sqlite(self, time_limit: Duration) -> Statement {
+    /// The timer's time is bound after the arguments, if the statement reads it.
+    fn timer_parameter(&self) -> Option<usize> {
+        self.text.contains("TIMER_MS").then_some(self.arguments.len() + 1)
+    }
+
+    fn for_sqlite(self, store: &Store) -> Statement {
+        let parameter = self.timer_parameter();
         let mut bytes = 0;
         let arguments = self.arguments.into_iter().map(|argument| match argument {
             Argument::Integer(integer) => integer.into(),
@@ -159,12 +175,19 @@ impl Sql {
             Argument::Bytes(data) => data.inspect(|it| bytes += it.len()).into(),
         });
         let arguments: Vec<Value> = arguments.collect();
-        let is_lengthy = self.is_lengthy || bytes >= MANY_BYTES || time_limit == LONGEST_STATEMENT;
-        Statement { text: Dialect::Sqlite.of(self.text), arguments, is_lengthy }
+        let is_lengthy =
+            self.is_lengthy || bytes >= MANY_BYTES || store.time_limit == LONGEST_STATEMENT;
+        let (text, timer) = (
+            Dialect::Sqlite.with_timer(self.text, parameter),
+            parameter.map(|_| store.timer.clone()),
+        );
+        Statement { text, arguments, timer, is_lengthy }
     }
 
-    fn for_postgres(self) -> Query<'static, sqlx::Postgres, PgArguments> {
-        let query = sqlx::query(Dialect::Postgres.of(self.text));
+    fn for_postgres(mut self, store: &Store) -> Query<'static, sqlx::Postgres, PgArguments> {
+        let parameter = self.timer_parameter();
+        self.arguments.extend(parameter.map(|_| Argument::Integer(Some(store.timer.now()))));
+        let query = sqlx::query(Dialect::Postgres.with_timer(self.text, parameter));
         self.arguments.into_iter().fold(query, |query, argument| match argument {
             Argument::Integer(integer) => query.bind(integer),
             Argument::Text(text) => query.bind(text),
@@ -177,17 +200,22 @@ impl Sql {
         let sqlite = |sqlite::Outcome { rows, changed }| {
             (rows.into_iter().map(Row::Sqlite).collect(), changed)
         };
-        let postgres = |(rows, changed): (Vec<PgRow>, u64)| {
-            (rows.into_iter().map(Row::Postgres).collect(), changed)
+        let postgres = |outcome: sqlx::Result<(Vec<PgRow>, u64)>| {
+            let (rows, changed) = outcome?;
+            anyhow::Ok((rows.into_iter().map(Row::Postgres).collect(), changed))
         };
-        Ok(match on {
-            On::Sqlite(db, limit) => sqlite(db.run(self.for_sqlite(limit)).await?),
-            On::InSqlite(db, limit) => sqlite(db.run(self.for_sqlite(limit)).await?),
-            On::Postgres(db, limit) => {
-                postgres(db.link(limit).await?.run(self.for_postgres(), limit).await?)
+        let (store, outcome) = match on {
+            On::Sqlite(db, store) => (store, db.run(self.for_sqlite(store)).await.map(sqlite)),
+            On::InSqlite(db, store) => (store, db.run(self.for_sqlite(store)).await.map(sqlite)),
+            On::Postgres(db, store) => {
+                let mut link = db.link(store.time_limit).await?;
+                (store, postgres(link.run(self.for_postgres(store), store.time_limit).await))
             }
-            On::InPostgres(db, limit) => postgres(db.run(self.for_postgres(), limit).await?),
-        })
+            On::InPostgres(db, store) => {
+                (store, postgres(db.run(self.for_postgres(store), store.time_limit).await))
+            }
+        };
+        store.note_outcome(outcome)
     }
 
     /// Returns how many rows it changed.

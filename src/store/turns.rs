@@ -52,8 +52,8 @@ impl Store {
             .text(route)
             .run(self.on())
             .await?;
-        let take = sql("UPDATE turns SET holder = $2, ends_at = NOW_MS + $3 WHERE route = $1
-                AND (holder IS NULL OR holder IN ($2, $4) OR (ends_at <= NOW_MS AND ends_at <= $5))
+        let take = sql("UPDATE turns SET holder = $2, ends_at = TIMER_MS + $3 WHERE route = $1
+                AND (holder IS NULL OR holder IN ($2, $4) OR (ends_at <= TIMER_MS AND ends_at <= $5))
             RETURNING note")
         .text(route)
         .text(&self.process.id)
@@ -67,7 +67,7 @@ impl Store {
     /// Returns false if the turn has passed to another process.
     pub async fn keep_turn(&self, route: &Route, note: &str) -> anyhow::Result<bool> {
         let keep = sql(
-            "UPDATE turns SET note = $3, ends_at = NOW_MS + $4 WHERE route = $1 AND holder = $2",
+            "UPDATE turns SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2",
         );
         let keep = keep.text(route).text(&self.process.id).text(note).int(self.lease_ms());
         Ok(keep.run(self.on_lifeline()).await? == 1)
@@ -87,9 +87,9 @@ impl Store {
     /// replicas to share with, and is spared the write.
     pub async fn ration(&self, route: &Route, of: &str, per_minute: u32) -> anyhow::Result<bool> {
         let Pool::Postgres(_) = self.pool else { return Ok(true) };
-        let take = sql("INSERT INTO rations (key, full_at) VALUES ($1, NOW_MS + $2)
-            ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rations.full_at, NOW_MS) + $2
-            WHERE rations.full_at + $2 <= NOW_MS + $3")
+        let take = sql("INSERT INTO rations (key, full_at) VALUES ($1, TIMER_MS + $2)
+            ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rations.full_at, TIMER_MS) + $2
+            WHERE rations.full_at + $2 <= TIMER_MS + $3")
         .text(digest([route.as_str(), of]))
         .int(millis(MINUTE / per_minute.max(1)))
         .int(millis(MINUTE));
@@ -97,7 +97,7 @@ impl Store {
     }
 
     pub async fn forget_full_rations(&self) -> anyhow::Result<()> {
-        sql("DELETE FROM rations WHERE full_at < NOW_MS").run(self.on()).await?;
+        sql("DELETE FROM rations WHERE full_at < TIMER_MS").run(self.on()).await?;
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use crate::{
 /// Leases are released, since whoever held them is not coming back. Every request so far is marked,
 /// since the store that was lost may have gone on with it.
 pub(super) const AFTER_RESTORE: &[&str] = &[
-    "UPDATE sessions SET worker = NULL, due_at = NOW_MS WHERE worker IS NOT NULL",
+    "UPDATE sessions SET worker = NULL, due_at = TIMER_MS WHERE worker IS NOT NULL",
     // The old store may have sent it since. After an attempt, adapters look before they send.
     "UPDATE outbox SET due_at = NOW_MS, attempts = CASE WHEN attempts = 0 THEN 1 ELSE attempts END
         WHERE due_at IS NOT NULL",

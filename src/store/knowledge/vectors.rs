@@ -102,8 +102,8 @@ impl Store {
             }
             return Ok(Unembedded::None);
         }
-        let claim = sql("UPDATE knowledge_spaces SET busy_until = NOW_MS + $3, used_at = NOW_MS
-                         WHERE id = $1 AND embedded_to = $2 AND busy_until < NOW_MS");
+        let claim = sql("UPDATE knowledge_spaces SET busy_until = TIMER_MS + $3, used_at = NOW_MS
+                         WHERE id = $1 AND embedded_to = $2 AND busy_until < TIMER_MS");
         if claim.int(space.0).int(after).int(CLAIM_MS).run(self.on()).await? == 0 {
             return Ok(Unembedded::Taken);
         }

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use self::writer::Writer;
 pub use self::{
     rows::{Outcome, Row, Statement},
-    writer::Transaction,
+    writer::{BatchFailed, Transaction},
 };
 use super::open::PATIENCE;
 

@@ -8,9 +8,13 @@ use rusqlite::{
     types::{Value, ValueRef},
 };
 
+use crate::store::timer::Timer;
+
 pub struct Statement {
     pub text: &'static str,
     pub arguments: Vec<Value>,
+    /// Its time is one more argument. It is read last, since the wait for a turn can be long.
+    pub timer: Option<Arc<Timer>>,
     pub is_lengthy: bool,
 }
 
@@ -37,7 +41,8 @@ impl Row {
 impl Statement {
     pub(super) fn run(self, connection: &Connection) -> rusqlite::Result<Outcome> {
         let mut prepared = connection.prepare_cached(self.text)?;
-        for (number, argument) in (1..=prepared.parameter_count()).zip(self.arguments) {
+        let arguments = self.arguments.into_iter().chain(self.timer.map(|it| it.now().into()));
+        for (number, argument) in (1..=prepared.parameter_count()).zip(arguments) {
             prepared.raw_bind_parameter(number, argument)?;
         }
         let (mut found, mut rows) = (prepared.raw_query(), Vec::<Row>::new());

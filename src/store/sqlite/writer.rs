@@ -10,16 +10,23 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
 
 use super::{PATIENCE, Statement, rows::Outcome, with};
 use crate::store::outages::LONGEST_OUTAGE;
 
-const BATCH_LOST: &str = "SQLite undid the transaction. Check that the disk has room";
+type Ending = Arc<SetOnce<Result<(), BatchFailed>>>;
 
-type Ending = Arc<SetOnce<Result<(), String>>>;
+/// Why a batch, with every transaction in it, was not committed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum BatchFailed {
+    #[error("SQLite undid the transaction. Check that the disk has room")]
+    Undone,
+    #[error("cannot commit: {0}")]
+    Refused(Arc<rusqlite::Error>),
+}
 
 pub(super) struct Writer {
     connection: Connection,
@@ -66,8 +73,8 @@ impl Writer {
     fn end_batch(&mut self) {
         let Some(batch) = self.batch.take() else { return };
         let committed = match self.connection.is_autocommit() {
-            true => Err(BATCH_LOST.into()),
-            false => self.command("COMMIT").map_err(|error| error.to_string()),
+            true => Err(BatchFailed::Undone),
+            false => self.command("COMMIT").map_err(|error| BatchFailed::Refused(error.into())),
         };
         if !self.connection.is_autocommit() {
             self.command("ROLLBACK").ok();
@@ -133,7 +140,7 @@ impl Transaction {
             }
             patience = Duration::from_secs(1);
         }
-        let ending = writer.batch.as_ref().context(BATCH_LOST)?.ending.clone();
+        let ending = writer.batch.as_ref().ok_or(BatchFailed::Undone)?.ending.clone();
         writer.command("SAVEPOINT turn")?;
         Ok(Self { turn: Some(Turn { writer, is_kept: false }), ending })
     }
@@ -141,7 +148,7 @@ impl Transaction {
     pub async fn run(&mut self, statement: Statement) -> anyhow::Result<Outcome> {
         let turn = self.turn.take().context("the transaction was given up")?;
         // Some errors undo the whole batch, and the statement would then be committed by itself.
-        ensure!(!turn.writer.connection.is_autocommit(), BATCH_LOST);
+        ensure!(!turn.writer.connection.is_autocommit(), BatchFailed::Undone);
         let (outcome, turn) =
             with(turn, statement.is_lengthy, |turn| statement.run(&turn.writer.connection)).await?;
         self.turn = Some(turn);
@@ -158,6 +165,6 @@ impl Transaction {
     /// Waits for the rest of its batch all the same.
     pub async fn undo(self) -> anyhow::Result<()> {
         drop(self.turn);
-        self.ending.wait().await.clone().map_err(|cause| anyhow!("cannot commit: {cause}"))
+        Ok(self.ending.wait().await.clone()?)
     }
 }

@@ -1,8 +1,12 @@
 //! Several processes on one Postgres, of which any may stop, and which may itself be away.
 
+#[cfg(target_os = "linux")]
+mod clock;
 mod dingtalk;
 mod discord;
 mod draining;
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod measure;
 mod outages;
 mod pauses;

@@ -3,9 +3,13 @@
 pub mod bot;
 pub mod busy;
 pub mod chat;
+#[cfg(target_os = "linux")]
+pub mod clock;
 mod database;
 pub mod dingtalk;
 pub mod discord;
+#[cfg(target_os = "linux")]
+mod disk;
 pub mod embedder;
 pub mod model;
 pub mod office;

@@ -2,7 +2,7 @@
 
 use std::{
     os::unix::fs::{MetadataExt, chown},
-    path::Path,
+    path::{Path, PathBuf},
     process::Stdio,
 };
 
@@ -35,10 +35,16 @@ pub struct Postgres {
     port: u16,
     password: String,
     folder: TempDir,
+    variables: Vec<(&'static str, PathBuf)>,
 }
 
 impl Postgres {
     pub async fn start() -> Self {
+        Self::start_with(Vec::new()).await
+    }
+
+    /// With these variables in the server's environment.
+    pub async fn start_with(variables: Vec<(&'static str, PathBuf)>) -> Self {
         // Not TMPDIR, which may be closed to the user that Postgres runs as.
         let folder = tempfile::Builder::new().prefix("teamhand-test.").tempdir_in("/tmp").unwrap();
         let password = format!("{:x}", rand::random::<u128>());
@@ -48,7 +54,7 @@ impl Postgres {
                 chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
             }
         }
-        let mut postgres = Self { server: None, port: 0, password, folder };
+        let mut postgres = Self { server: None, port: 0, password, folder, variables };
         let mut initdb = postgres.program("initdb");
         initdb.args(["--username", "postgres", "--auth", "password", "--pwfile", "password"]);
         initdb.args(["--encoding", "UTF8", "--no-locale", "--no-sync"]);
@@ -95,7 +101,7 @@ impl Postgres {
 
     async fn launch(&mut self) -> bool {
         let mut command = self.program("postgres");
-        command.args(["-p", &self.port.to_string()]);
+        command.args(["-p", &self.port.to_string()]).envs(self.variables.clone());
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         let server = self.server.insert(command.stderr(Stdio::piped()).spawn().unwrap());
         let mut lines = BufReader::new(server.stderr.take().unwrap()).lines();

@@ -1,0 +1,92 @@
+//! The clock that leases, claims and retries go by: `TIMER_MS` in SQL.
+//!
+//! It starts out equal to the database's wall clock, and then runs on each process's monotonic
+//! clock, so a jump of the wall clock does not move it. Processes agree on it through one row,
+//! which holds a recent reading of both clocks. It never goes back.
+
+use std::{
+    sync::atomic::{AtomicI64, Ordering},
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use jiff::Timestamp;
+
+use super::{Store, millis, sql::sql};
+
+/// A reading that is further off than this is replaced at once.
+const TOLERANCE_MS: i64 = 1_000;
+/// The most that timers are late if the wall clock goes back while no process runs.
+pub(super) const MAX_READING_AGE: Duration = Duration::from_secs(30);
+
+pub struct Timer {
+    started: Instant,
+    /// Its time at `started`.
+    origin: AtomicI64,
+}
+
+impl Timer {
+    pub fn new() -> Self {
+        Self { started: Instant::now(), origin: AtomicI64::new(0) }
+    }
+
+    pub fn now(&self) -> i64 {
+        self.origin.load(Ordering::Relaxed) + millis(self.started.elapsed())
+    }
+
+    /// Returns how far that moved it.
+    fn advance_to(&self, time: i64) -> i64 {
+        let origin = time - millis(self.started.elapsed());
+        (origin - self.origin.fetch_max(origin, Ordering::Relaxed)).max(0)
+    }
+}
+
+/// The stored reading.
+struct Reading {
+    timer_ms: i64,
+    /// By the wall clock, which may have jumped since.
+    age_ms: i64,
+}
+
+impl Store {
+    /// For measuring a span that outlasts a worker. It is not for showing.
+    pub fn timer_now(&self) -> Timestamp {
+        Timestamp::from_millisecond(self.timer.now()).unwrap_or_default()
+    }
+
+    /// Only the wall clock can tell a new process how old the stored reading is.
+    pub(super) async fn start_timer(&self) -> anyhow::Result<()> {
+        let Reading { timer_ms, age_ms } = self.read_timer().await?;
+        self.timer.advance_to(timer_ms + age_ms.max(0));
+        Ok(())
+    }
+
+    /// Catches up with the other processes, and replaces a reading that is wrong or over `max_age`.
+    pub(super) async fn sync_timer(&self, max_age: Duration) -> anyhow::Result<()> {
+        let Reading { timer_ms, age_ms } = self.read_timer().await?;
+        // A living holder's lease always has more than this left.
+        let margin = self.lease_ms() / 2;
+        let trusted_age = if (0..margin).contains(&age_ms) { age_ms } else { 0 };
+        if self.timer.advance_to(timer_ms + trusted_age) > margin {
+            self.suspend_takeovers();
+        }
+        let is_wrong = (self.timer.now() - timer_ms - age_ms).abs() > TOLERANCE_MS;
+        if is_wrong || age_ms >= millis(max_age) {
+            self.write_timer().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn write_timer(&self) -> anyhow::Result<()> {
+        let update = sql(
+            "UPDATE timer SET timer_ms = TIMER_MS, wall_ms = NOW_MS WHERE timer_ms <= TIMER_MS",
+        );
+        update.run(self.on_lifeline()).await.map(drop)
+    }
+
+    async fn read_timer(&self) -> anyhow::Result<Reading> {
+        let select = sql("SELECT timer_ms, NOW_MS - wall_ms AS age_ms FROM timer");
+        let row = select.row(self.on_lifeline()).await?.context("the table `timer` has no row")?;
+        Ok(Reading { timer_ms: row.int("timer_ms")?, age_ms: row.int("age_ms")? })
+    }
+}

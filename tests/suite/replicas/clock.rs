@@ -1,0 +1,141 @@
+//! The store's wall clock jumps an hour: the host's on SQLite, and the server's on Postgres.
+
+use serde_json::json;
+
+use super::ALL_ALLOWED;
+use crate::{
+    approvals::orders_bolts,
+    rig::{
+        Engine, World, assert_has,
+        bot::Bot,
+        clock::Clock,
+        model::{Gate, answers, calls, fails},
+        postgres::Postgres,
+    },
+};
+
+struct Setup {
+    world: World,
+    postgres: Option<Postgres>,
+    clock: Clock,
+}
+
+impl Setup {
+    async fn on(engine: Engine) -> Self {
+        let clock = Clock::new();
+        if engine == Engine::Sqlite {
+            return Self { world: World::new().await, postgres: None, clock };
+        }
+        let postgres = Postgres::start_with(clock.variables()).await;
+        Self { world: World::on_own(&postgres).await, postgres: Some(postgres), clock }
+    }
+
+    async fn serve(&self) -> Bot {
+        let mut command = self.world.command(&["serve"]);
+        command.envs(self.clock.variables().into_iter().filter(|_| self.postgres.is_none()));
+        Bot::spawn(command).ready().await
+    }
+}
+
+async fn going_back_delays_no_retry_and_no_takeover(setup: Setup) {
+    let (Setup { world, clock, .. }, gate) = (&setup, Gate::new());
+    world.model.script([answers("One."), answers("Two."), answers("Lost.").held(&gate)]);
+    let (bot, mei) = (setup.serve().await, world.slack.user("U0MEI"));
+    let posting = world.slack.hold("chat.postMessage");
+    let dm = mei.dms("one").await;
+    posting.reached().await;
+    world.slack.fail_next("chat.postMessage", 1_000, "internal_error");
+    posting.release();
+    bot.logs_times("was not sent yet", 2).await;
+    world.until_none("SELECT key FROM outbox WHERE due_at IS NOT NULL AND left_to IS NULL").await;
+
+    clock.set_hours_ahead(-1);
+    world.slack.stop_failing("chat.postMessage");
+    mei.dms("two").await;
+    assert_eq!(dm.next_message().await.text(), "One.");
+    assert_eq!(dm.next_message().await.text(), "Two.");
+    let span = "SELECT CAST((MAX(created_at) - MIN(created_at)) / 1800000 AS TEXT) FROM journal";
+    assert_ne!(world.database.texts(span).await, ["0"], "stored times follow the wall clock");
+
+    mei.dms("three").await;
+    gate.reached().await;
+    bot.kill().await;
+    clock.set_hours_ahead(-2);
+    world.model.script([answers("Three.")]);
+    let _bot = setup.serve().await;
+    assert_eq!(dm.next_message().await.text(), "Three.");
+}
+
+async fn going_back_delays_no_run_that_waits_for_its_model(setup: Setup) {
+    let Setup { world, clock, .. } = &setup;
+    let down = json!({"error": {"message": "down"}});
+    world.model.respond_with(move |_| fails(500, &down).with_header("retry-after-ms", "1"));
+    let _bot = setup.serve().await;
+    let dm = world.slack.user("U0MEI").dms("hi").await;
+    world.model.wait_for_requests(1).await;
+    world.until_none("SELECT key FROM sessions WHERE worker IS NOT NULL").await;
+
+    clock.set_hours_ahead(-1);
+    world.model.respond_with(|_| answers("Hello."));
+    dm.next_message_where(|message| message.text() == "Hello.").await;
+}
+
+async fn going_forward_costs_no_lease_or_claim_and_fires_what_is_then_due(setup: Setup) {
+    let Setup { world, clock, .. } = &setup;
+    world.configure(ALL_ALLOWED);
+    let _bots = (setup.serve().await, setup.serve().await);
+    let [mei, omar, lena] = ["U0MEI", "U0OMAR", "U0LENA"].map(|id| world.slack.user(id));
+    let schedule = json!({"task": "Remind me to stretch", "at": "in 30 minutes"});
+    world.model.script([calls("schedule", schedule), answers("Set.")]);
+    assert_eq!(
+        lena.dms("remind me").await.next_message_where(|it| it.text() == "Set.").await.text(),
+        "Set."
+    );
+    world.settled().await;
+    world.model.script([orders_bolts(), answers("Hello.")]);
+    world.model.respond_with(|request| {
+        answers(if request.contains("stretch") { "Stretch!" } else { "Ordered." })
+    });
+    world.shop.hold("order_create");
+    let order = mei.dms("order bolts").await;
+    world.shop.called(1).await;
+    let posting = world.slack.hold("chat.postMessage");
+    let greeting = omar.dms("hi").await;
+    posting.reached().await;
+
+    clock.set_hours_ahead(1);
+    world.model.wait_for_requests(5).await;
+    posting.release();
+    world.shop.release("order_create");
+
+    assert_eq!(order.next_message().await.text(), "Ordered.");
+    assert_eq!(greeting.next_message().await.text(), "Hello.");
+    assert_has!(lena.dm().next_message().await.text(), "Stretch!");
+    world.settled().await;
+    assert_eq!(world.database.texts("SELECT key FROM outbox WHERE attempts > 1").await, [""; 0]);
+    assert_eq!(world.shop.calls().len(), 1);
+}
+
+macro_rules! on_both_clocks {
+    ($($name:ident),*) => {$(
+        mod $name {
+            use super::{Engine, Setup};
+
+            #[tokio::test]
+            async fn sqlite() {
+                super::$name(Setup::on(Engine::Sqlite).await).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$name(Setup::on(Engine::Postgres).await).await;
+            }
+        }
+    )*};
+}
+
+on_both_clocks!(
+    going_back_delays_no_retry_and_no_takeover,
+    going_back_delays_no_run_that_waits_for_its_model,
+    going_forward_costs_no_lease_or_claim_and_fires_what_is_then_due
+);

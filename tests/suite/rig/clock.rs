@@ -1,0 +1,43 @@
+//! A wall clock of one test's own, which libfaketime gives to the processes that it starts.
+
+use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf};
+
+use tempfile::TempDir;
+
+pub struct Clock(TempDir);
+
+impl Clock {
+    pub fn new() -> Self {
+        // Postgres may run as another user.
+        let folder = tempfile::Builder::new().prefix("teamhand-test.").tempdir_in("/tmp").unwrap();
+        std::fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
+        let clock = Self(folder);
+        clock.set_hours_ahead(0);
+        clock
+    }
+
+    /// Takes effect at once. Monotonic clocks are left alone.
+    pub fn set_hours_ahead(&self, hours: i64) {
+        let next = self.0.path().join("next");
+        std::fs::write(&next, format!("{hours:+}h\n")).unwrap();
+        std::fs::set_permissions(&next, Permissions::from_mode(0o644)).unwrap();
+        std::fs::rename(next, self.0.path().join("offset")).unwrap();
+    }
+
+    /// For a process that is to go by this clock.
+    pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
+        let library =
+            format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+        assert!(
+            std::fs::exists(&library).unwrap(),
+            "{library} is missing; run the tests with scripts/test"
+        );
+        vec![
+            ("LD_PRELOAD", library.into()),
+            ("FAKETIME_TIMESTAMP_FILE", self.0.path().join("offset")),
+            ("FAKETIME_NO_CACHE", "1".into()),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+            ("NO_FAKE_STAT", "1".into()),
+        ]
+    }
+}
