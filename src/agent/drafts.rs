@@ -94,6 +94,10 @@ impl Work<'_> {
         if text.is_empty() || self.state().unattended.is_some() {
             return self.discard_draft();
         }
+        // The last version stays, until the answer turns out to be a file.
+        if self.adapter.layout().is_some_and(|layout| !layout.fits(&text)) {
+            return;
+        }
         let slot = self.state().draft_slot.clone().unwrap_or_else(|| {
             let slot = format!("draft/{}", random_code(10));
             self.journal.record(Event::Drafting { slot: Some(slot.clone()) });

@@ -126,6 +126,6 @@ impl Adapter for Web {
         let found = self.store.web_file(&owner.parse().map_err(|_| gone())?, key).await;
         let bytes =
             found.map_err(|error| Failure::new(Cause::Unreachable, error))?.ok_or_else(gone)?.bytes;
-        if bytes.len() > most_bytes { Err(DownloadError::TooLarge) } else { Ok(bytes) }
+        if bytes.len() > most_bytes { Err(DownloadError::TooLarge) } else { Ok(bytes.into()) }
     }
 }

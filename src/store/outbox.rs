@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use teamhand_protocol::{Content, Destination, File, PersonId, Place, RoomId, RoomKind};
 
-use super::{Bell, Tx, millis, sql::sql};
+use super::{Bell, Tx, millis, parcels::MAX_INLINE_BYTES, sql::sql};
 use crate::session::{RunId, random_code};
 
 #[derive(Clone, Debug)]
 pub struct Outgoing {
     to: Destination,
     content: Content,
+    /// The lane in which it waits, if not its destination's.
+    lane: Option<String>,
     slot: Option<String>,
     once: Option<String>,
     /// After which the name in `once` is free again.
@@ -26,6 +28,7 @@ impl Outgoing {
         Self {
             to,
             content,
+            lane: None,
             slot: None,
             once: None,
             again_after: None,
@@ -70,6 +73,19 @@ impl Outgoing {
     pub fn once_in(self, period: Duration, name: String) -> Self {
         Self { again_after: Some(period), ..self.once(name) }
     }
+
+    pub(super) fn in_lane(self, lane: String) -> Self {
+        Self { lane: Some(lane), ..self }
+    }
+
+    /// Who takes turns with it: the messages for one room, or for one person's eyes.
+    fn audience(&self) -> String {
+        match &self.to {
+            Destination::Place(place) => place.room().to_string(),
+            Destination::Aside(place, person) => format!("{}/{person}", place.room()),
+            Destination::Person(person) => person.to_string(),
+        }
+    }
 }
 
 impl Tx<'_> {
@@ -104,7 +120,9 @@ impl Tx<'_> {
     }
 
     async fn rewrite_unsent(&mut self, outgoing: &Outgoing) -> anyhow::Result<bool> {
-        let update = sql("UPDATE outbox SET content = $1 WHERE slot = $2 AND attempts = 0");
+        let update = sql(
+            "UPDATE outbox SET content = $1 WHERE slot = $2 AND attempts = 0 AND checkpoint IS NULL",
+        );
         Ok(update
             .json(&outgoing.content)?
             .maybe_text(outgoing.slot.as_ref())
@@ -126,47 +144,75 @@ impl Tx<'_> {
         room: &RoomId,
         outgoing: &Outgoing,
     ) -> anyhow::Result<()> {
-        let (kind, attachment) = match &outgoing.content {
+        let (kind, file) = match &outgoing.content {
             _ if outgoing.is_secret => ("secret", None),
             Content::Answer(_) => ("answer", None),
             Content::Draft(_) => ("draft", None),
-            Content::File(file) if outgoing.is_document => ("document", Some(file.bytes.clone())),
-            Content::File(file) => ("file", Some(file.bytes.clone())),
+            Content::File(file) if outgoing.is_document => ("document", Some(&file.bytes[..])),
+            Content::File(file) => ("file", Some(&file.bytes[..])),
             Content::Notice(_) | Content::Failure(_) | Content::Card(_) | Content::Nothing => {
                 ("other", None)
             }
         };
+        let large_file = file.filter(|file| file.len() > MAX_INLINE_BYTES);
+        // Each has a queue of its own in a room, since platforms limit and fail them separately.
+        let sort = match (file, large_file) {
+            (_, Some(_)) => "large-file",
+            (Some(_), None) => "file",
+            (None, None) => "post",
+        };
+        let lane = outgoing.lane.clone().unwrap_or_else(|| outgoing.to.lane());
         if let Some(slot) = &outgoing.slot {
-            // A draft that nobody has begun to send gives way to whatever follows it.
-            let stale =
-                sql("DELETE FROM outbox WHERE slot = $1 AND kind = 'draft' AND attempts = 0");
-            stale.text(slot).run(self.on()).await?;
+            self.delete_superseded(owner, slot, &lane).await?;
         }
         if let Some(period) = outgoing.again_after {
             let free =
                 sql("UPDATE outbox SET once = NULL WHERE once = $1 AND created_at < NOW_MS - $2");
             free.maybe_text(outgoing.once.as_ref()).int(millis(period)).run(self.on()).await?;
         }
-        sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination, content,
-            kind, attachment, left_to, run_id, due_at, created_at)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, NOW_MS, NOW_MS)
-            ON CONFLICT (once) DO NOTHING")
+        let insert = sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination,
+                content, kind, attachment, left_to, run_id, is_large, queue, due_at, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
+                CASE WHEN $10 <> 'answer' AND EXISTS (SELECT 1 FROM outbox WHERE slot = $7 AND lane = $6)
+                    THEN 'edit' ELSE $15 END || ' ' || $16,
+                NOW_MS, NOW_MS)
+            ON CONFLICT (once) DO NOTHING RETURNING id")
         .text(random_code(20))
         .maybe_text(outgoing.once.as_ref())
         .text(owner)
         .text(room)
         .text(outgoing.to.route())
-        .text(outgoing.to.lane())
+        .text(lane)
         .maybe_text(outgoing.slot.as_ref())
         .json(&outgoing.to)?
         .json(&outgoing.content)?
         .text(kind)
-        .bytes(attachment)
+        .bytes(file.filter(|_| large_file.is_none()).map(<[u8]>::to_vec))
         .maybe_text(self.keeps_mail.then_some(&self.store.process.id))
         .maybe_text(outgoing.run.as_ref())
-        .run(self.on())
-        .await?;
+        .int(i64::from(large_file.is_some()))
+        .text(sort)
+        .text(outgoing.audience());
+        if let (Some(row), Some(file)) = (insert.row(self.on()).await?, large_file) {
+            self.insert_chunks(row.int("id")?, (owner, room), file).await?;
+        }
         self.bells.push(Bell::Mail(outgoing.to.route()));
+        Ok(())
+    }
+
+    /// A draft that nobody has begun to send, and an edit that was overtaken, give way to a later version.
+    async fn delete_superseded(
+        &mut self,
+        owner: &PersonId,
+        slot: &str,
+        lane: &str,
+    ) -> anyhow::Result<()> {
+        let delete = sql("DELETE FROM outbox WHERE slot = $1 AND lane = $2
+            AND (kind = 'draft' AND attempts = 0
+                OR is_overtaken = 1 AND state NOT IN ('sending', 'done'))");
+        if delete.text(slot).text(lane).run(self.on()).await? > 0 {
+            self.wake_lane(lane, owner).await?;
+        }
         Ok(())
     }
 }

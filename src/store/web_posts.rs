@@ -27,7 +27,7 @@ impl Store {
         delivery: Option<&str>,
     ) -> anyhow::Result<()> {
         let attachment =
-            if let Content::File(file) = content { Some(file.bytes.clone()) } else { None };
+            if let Content::File(file) = content { Some(file.bytes.to_vec()) } else { None };
         sql("INSERT INTO web_posts (key, owner, is_own, content, attachment, run_id, created_at)
              VALUES ($1, $2, $3, $4, $5, (SELECT run_id FROM outbox WHERE route = 'web' AND due_at IS NOT NULL AND key = $6), NOW_MS)
              ON CONFLICT (key) DO UPDATE SET content = excluded.content, run_id = excluded.run_id, version = web_posts.version + 1")
@@ -95,7 +95,7 @@ impl Store {
         );
         let Some(row) = select.text(key).text(owner).row(self.on()).await? else { return Ok(None) };
         let Content::File(file) = row.json("content")? else { return Ok(None) };
-        Ok(Some(teamhand_protocol::File { bytes: row.bytes("attachment")?, ..file }))
+        Ok(Some(teamhand_protocol::File { bytes: row.bytes("attachment")?.into(), ..file }))
     }
 
     /// Whether the agent is at work in the person's chat.

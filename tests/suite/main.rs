@@ -31,6 +31,7 @@ mod measure;
 mod memory;
 mod model_outage;
 mod model_wire;
+mod outbox;
 mod personal_skills;
 mod planning;
 mod policy;

@@ -20,14 +20,13 @@ use async_trait::async_trait;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, Misconfigured, Person,
     PersonId, Place, Platform, Posted, Profile, Quota, RoomKind, Route, SendError, Standing,
-    UserId,
+    UserId, markdown::Layout,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
     api::{Allowance, Api},
     callbacks::Callbacks,
-    outbound::Underway,
     recent::Recent,
     webhooks::Webhooks,
 };
@@ -51,8 +50,6 @@ struct Shared {
     webhooks: Webhooks,
     callbacks: Callbacks,
     names: Recent<UserId, String>,
-    /// By delivery key, so that another attempt does not repeat the parts that went out.
-    underway: Recent<String, Underway>,
 }
 
 impl DingTalkAdapter {
@@ -71,7 +68,6 @@ impl DingTalkAdapter {
             webhooks: Webhooks::default(),
             callbacks: Callbacks::default(),
             names: Recent::default(),
-            underway: Recent::default(),
         };
         Ok(Self { shared: Arc::new(shared), sockets: TaskTracker::new() })
     }
@@ -92,6 +88,10 @@ impl Adapter for DingTalkAdapter {
             long_answers_as_files: false,
             largest_file: outbound::LARGEST_FILE,
         }
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        Some(outbound::LAYOUT)
     }
 
     async fn listen(

@@ -35,10 +35,4 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
         }
         maps.young.insert(key, value);
     }
-
-    pub fn forget(&self, key: &K) {
-        let mut maps = self.0.lock();
-        maps.young.remove(key);
-        maps.old.remove(key);
-    }
 }

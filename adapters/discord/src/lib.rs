@@ -25,7 +25,7 @@ use serenity::all::GuildId;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, Destination, DownloadError, Gateway, History,
     MessageId, Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind,
-    Route, SendError, UserId, Waiter, cache,
+    Route, SendError, UserId, Waiter, cache, markdown::Layout,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -91,6 +91,10 @@ impl Adapter for DiscordAdapter {
             long_answers_as_files: true,
             largest_file: files::LARGEST_UPLOAD,
         }
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        Some(outbound::LAYOUT)
     }
 
     async fn listen(

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, History, Incoming, MessageId,
     PersonId, Place, Posted, Profile, Progress, RoomKind, Route, Submission, Thumb, UserId, Waiter,
+    markdown::Layout,
 };
 
 /// A platform, as the core sees it.
@@ -16,6 +17,11 @@ pub trait Adapter: Send + Sync + 'static {
     fn route(&self) -> Route;
 
     fn abilities(&self) -> Abilities;
+
+    /// How text is split into messages. None if one message holds any text.
+    fn layout(&self) -> Option<Layout> {
+        None
+    }
 
     /// Connects and passes what people do to the gateway until `stop` is cancelled. Faults that
     /// may pass are retried inside; it fails only when the operator has to mend something.
@@ -44,7 +50,8 @@ pub trait Adapter: Send + Sync + 'static {
     }
 
     /// Sends a stored message, in as many parts as it takes, at the pace the platform allows.
-    /// It may be called before `listen` has connected.
+    /// It may be called before `listen` has connected. After an error, the next attempt goes on
+    /// from the delivery's checkpoint.
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError>;
 
     /// Whether the proper way to send this is known only to the process that heard some event, and

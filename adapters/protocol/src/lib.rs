@@ -3,11 +3,13 @@
 mod adapter;
 pub mod cache;
 mod card;
+mod checkpoint;
 mod failure;
 mod ids;
 mod inbound;
 pub mod markdown;
 mod outbound;
+pub mod rate_limit;
 mod web;
 
 pub use adapter::{
@@ -15,6 +17,7 @@ pub use adapter::{
     SlashCommand, Turn,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
+pub use checkpoint::Checkpoint;
 pub use failure::{Cause, Failure, root_cause};
 pub use ids::{
     ChannelId, MessageId, Person, PersonId, Place, Platform, RoomId, RoomKind, Route, ThreadId,

@@ -1,8 +1,9 @@
 //! What the core asks an adapter to show.
 
 use serde::{Deserialize, Serialize};
+use tokio_util::bytes::Bytes;
 
-use crate::{Card, MessageId, PersonId, Place, RoomKind, Route, string_id};
+use crate::{Card, Checkpoint, MessageId, PersonId, Place, RoomKind, Route, string_id};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,7 +32,7 @@ impl Destination {
         }
     }
 
-    /// Deliveries that share a lane are sent one at a time, in order.
+    /// One person's deliveries that share a lane are sent one at a time, in order.
     pub fn lane(&self) -> String {
         match self {
             // It may need another way in than the room's messages, and must not hold them up.
@@ -68,9 +69,9 @@ pub enum Content {
 pub struct File {
     /// Without any folder.
     pub name: String,
-    /// Never empty. Stored beside the rest.
+    /// Never empty. Stored beside the rest, and shared by clones.
     #[serde(skip)]
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
 }
 
 string_id!(
@@ -92,6 +93,7 @@ pub struct Delivery {
     pub replaces: Option<Posted>,
     /// An earlier attempt may have got through, in whole or in part.
     pub in_doubt: bool,
+    pub checkpoint: Checkpoint,
 }
 
 /// Who waits for a run, and where.

@@ -23,7 +23,7 @@ use async_trait::async_trait;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
     Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route,
-    SendError, UserId, Waiter,
+    SendError, UserId, Waiter, markdown::Layout,
 };
 use tokio::sync::OnceCell;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -82,6 +82,10 @@ impl Adapter for SlackAdapter {
             long_answers_as_files: true,
             largest_file: 1_000_000_000,
         }
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        Some(outbound::LAYOUT)
     }
 
     async fn listen(

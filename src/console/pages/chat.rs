@@ -175,7 +175,7 @@ async fn read_message(mut form: Multipart) -> Option<(String, Vec<File>, String)
         ) {
             ("text", _) => text = field.text().await.ok()?.replace("\r\n", "\n").trim().into(),
             ("nonce", _) => nonce = field.text().await.ok()?,
-            (_, Some(name)) => files.push(File { name, bytes: field.bytes().await.ok()?.into() }),
+            (_, Some(name)) => files.push(File { name, bytes: field.bytes().await.ok()? }),
             _ => {}
         }
     }

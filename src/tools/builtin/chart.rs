@@ -55,7 +55,7 @@ impl Runner for Draw {
         let content = drawn.flatten().map_err(ToolError::ForModel)?;
         let sent = Effect::Send(teamhand_protocol::File {
             name: "chart.png".into(),
-            bytes: content.clone(),
+            bytes: content.clone().into(),
         });
         let path = format!("/workspace/charts/{}.png", random_code(6));
         let written = vec![File { path: path.clone(), content }];

@@ -40,7 +40,7 @@ impl Runner for SendFile {
         let path = arguments.get("path").and_then(Value::as_str).unwrap_or_default();
         let file = File {
             name: file_name(path),
-            bytes: context.tree.read(path).await.map_err(ToolError::ForModel)?,
+            bytes: context.tree.read(path).await.map_err(ToolError::ForModel)?.into(),
         };
         if file.bytes.is_empty() {
             return Err(ToolError::ForModel("The file is empty, so it was not sent.".into()));

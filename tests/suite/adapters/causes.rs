@@ -24,6 +24,7 @@ async fn two_failures(
 
     chat.refuse_posts_in("locked");
     chat.mention("mei", "locked", "你好").await;
+    assert_eq!(chat.next_post(&dm).await.text, "好的。");
     let undelivered = chat.next_post(&dm).await.text;
     send_file(&dm).await;
     let not_fetched = chat.next_post(&dm).await.text;

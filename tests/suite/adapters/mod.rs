@@ -133,7 +133,15 @@ impl Bench {
     ) -> Result<Posted, SendError> {
         let key = format!("key{}", self.deliveries.fetch_add(1, Ordering::Relaxed));
         let (to, owner) = (to.clone(), self.person("mei"));
-        self.adapter.send(&Delivery { key, to, owner, content, replaces, in_doubt: false }).await
+        let checkpoint = Default::default();
+        let delivery = Delivery { key, to, owner, content, replaces, in_doubt: false, checkpoint };
+        // As the outbox does.
+        loop {
+            match self.adapter.send(&delivery).await {
+                Err(SendError::Throttled(wait)) => tokio::time::sleep(wait).await,
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn send(&self, to: &Destination, content: Content) -> Posted {

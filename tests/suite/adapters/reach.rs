@@ -15,10 +15,10 @@ use crate::rig::{
 
 /// A file, a card, the lead's click on it, and its edit.
 async fn ask_lead(bench: &Bench, spot: &Spot, to: &Destination) -> Click {
-    let (chat, file) = (&bench.chat, File { name: "arguments.json".into(), bytes: b"{}".into() });
+    let (chat, file) = (&bench.chat, File { name: "arguments.json".into(), bytes: "{}".into() });
     bench.send(to, Content::File(file.clone())).await;
     let posted = bench.send(to, Content::Card(request())).await;
-    assert_eq!(chat.next_post(spot).await.files, [(file.name, file.bytes)]);
+    assert_eq!(chat.next_post(spot).await.files, [(file.name, file.bytes.into())]);
     let card = chat.next_post(spot).await;
     chat.click("lead", &card, "Go").await;
     let click = bench.next_click().await;

@@ -36,7 +36,15 @@ fn adapter(ding: &FakeDingTalk, more_settings: &str) -> DingTalkAdapter {
 fn to_person(ding: &FakeDingTalk, who: &str, key: &str, content: Content) -> Delivery {
     let owner: PersonId = ding.person(who).parse().unwrap();
     let to = Destination::Person(owner.clone());
-    Delivery { key: key.into(), to, owner, content, replaces: None, in_doubt: false }
+    Delivery {
+        key: key.into(),
+        to,
+        owner,
+        content,
+        replaces: None,
+        in_doubt: false,
+        checkpoint: Default::default(),
+    }
 }
 
 fn orders(item: &str) -> Step {

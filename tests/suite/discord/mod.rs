@@ -89,6 +89,7 @@ impl Bare {
             content,
             replaces: None,
             in_doubt: false,
+            checkpoint: Default::default(),
         }
     }
 }

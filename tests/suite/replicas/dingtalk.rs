@@ -44,6 +44,6 @@ async fn an_answer_to_an_outsider_is_left_to_the_replica_that_has_their_webhook(
         ding.make_outsider(who);
         assert_eq!(ding.next_post(&ding.dm(who, "hi").await).await.text, "Hello.");
     }
-    let passed = world.database.texts("SELECT key FROM outbox WHERE passed_by <> ''").await;
+    let passed = world.database.texts("SELECT key FROM outbox WHERE skipped_by <> ''").await;
     assert!(!passed.is_empty());
 }

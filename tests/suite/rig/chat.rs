@@ -50,6 +50,16 @@ pub struct Upload {
     pub bytes: Vec<u8>,
 }
 
+/// The posts that a room refuses for good. DingTalk has one form of post, and refuses it for any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refused {
+    All,
+    /// Its threads are locked.
+    InThreads,
+    /// It takes only replies in threads.
+    AtTheTop,
+}
+
 #[async_trait]
 pub trait Chat: Send + Sync {
     /// Its section of the configuration, as TOML, with `api_url` (and the like) at this fake.
@@ -150,7 +160,15 @@ pub trait Chat: Send + Sync {
     fn throttle_next_post(&self);
 
     /// Every post to this room is refused for good, by whichever route.
-    fn refuse_posts_in(&self, room: &str);
+    fn refuse_posts_in(&self, room: &str) {
+        self.set_refused_posts(room, Some(Refused::All));
+    }
+
+    /// With None, the room takes every post again.
+    fn set_refused_posts(&self, room: &str, refused: Option<Refused>);
+
+    /// While this is on, every call that would change or remove a message gets a server error.
+    fn set_edits_failing(&self, failing: bool);
 
     /// What the bot did against the platform's documented rules, or its specification where the
     /// outside data is at hand. Anything that would ping a group, unfurl a link or load a remote

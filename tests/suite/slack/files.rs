@@ -62,7 +62,7 @@ async fn an_upload_in_doubt_leaves_one_copy_and_the_same_file_can_be_sent_again(
     let slack = FakeSlack::start().await;
     let (adapter, thread) =
         (detached(&slack), slack.user("U0MEI").says(CHANNEL, "hi").without_waiting());
-    let file = Content::File(File { name: "报告 a.com.csv".into(), bytes: b"a,b".into() });
+    let file = Content::File(File { name: "报告 a.com.csv".into(), bytes: "a,b".into() });
     let first = Delivery { content: file, ..answer(&thread, "") };
     slack.lose_next_response("files.completeUploadExternal");
     assert!(matches!(adapter.send(&first).await, Err(SendError::Passing(_))));
@@ -73,7 +73,10 @@ async fn an_upload_in_doubt_leaves_one_copy_and_the_same_file_can_be_sent_again(
     let files: Vec<_> = slack.posts(&spot).into_iter().flat_map(|post| post.files).collect();
     assert_eq!(files, [("报告 a.com.csv".into(), b"a,b".into())]);
 
-    adapter.send(&Delivery { key: "key2".into(), ..again }).await.unwrap();
+    adapter
+        .send(&Delivery { key: "key2".into(), checkpoint: Default::default(), ..again })
+        .await
+        .unwrap();
     assert_eq!(thread.messages().len(), 2);
     slack.assert_no_violations();
 }

@@ -164,6 +164,7 @@ pub fn delivery(to: Destination, content: Content) -> Delivery {
         content,
         replaces: None,
         in_doubt: false,
+        checkpoint: Default::default(),
     }
 }
 

@@ -48,7 +48,7 @@ async fn a_delivery_in_doubt_sends_only_the_missing_parts() {
         assert!(matches!(bot.adapter.send(&first).await, Err(SendError::Passing(_))));
         assert_eq!(thread.messages().len(), 1);
         let again = Delivery { in_doubt: true, ..first };
-        assert_eq!(bot.send(&again).await, bot.send(&again).await);
+        assert_eq!(bot.send(&again.clone()).await, bot.send(&again).await);
         assert_eq!(texts(&thread), long_paragraphs());
     }
     slack.assert_no_violations();
@@ -58,13 +58,13 @@ async fn a_delivery_in_doubt_sends_only_the_missing_parts() {
 async fn a_delivery_in_doubt_is_repeated_only_if_it_can_never_be_read_back() {
     let (slack, bot) = Bot::connected().await;
     let thread = slack.user("U0MEI").says(CHANNEL, "hi").await;
-    let again = Delivery { in_doubt: true, ..answer(&thread, "Done") };
-    bot.send(&again).await;
+    let again = || Delivery { in_doubt: true, ..answer(&thread, "Done") };
+    bot.send(&again()).await;
     slack.fail_next("conversations.replies", 1, "internal_error");
-    assert!(matches!(bot.adapter.send(&again).await, Err(SendError::Passing(_))));
+    assert!(matches!(bot.adapter.send(&again()).await, Err(SendError::Passing(_))));
     assert_eq!(texts(&thread), ["Done"]);
     slack.fail_next("conversations.replies", 1, "missing_scope");
-    bot.send(&again).await;
+    bot.send(&again()).await;
     assert_eq!(texts(&thread), ["Done", "Done"]);
 }
 
@@ -87,8 +87,7 @@ async fn a_short_throttle_is_waited_out_and_a_long_one_is_reported_and_remembere
 async fn a_burst_of_posts_stays_within_the_channels_budget() {
     let (slack, bot) = Bot::connected().await;
     let thread = slack.user("U0MEI").says(CHANNEL, "hi").await;
-    let post = answer(&thread, "Again");
-    join_all((0..12).map(|_| bot.send(&post))).await;
+    join_all((0..12).map(async |_| bot.send(&answer(&thread, "Again")).await)).await;
     assert_eq!(thread.messages().len(), 12);
     slack.assert_no_violations();
 }

@@ -3,6 +3,7 @@
 
 mod fixture;
 mod journal;
+mod outbox;
 mod releases;
 mod scene;
 

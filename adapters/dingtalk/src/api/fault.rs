@@ -19,6 +19,8 @@ pub enum Fault {
     Throttled(Duration),
     /// The call may have taken effect all the same.
     Unanswered(String),
+    /// A plain message went out, and no readable answer came back. It cannot be looked for.
+    Unconfirmed(String),
     StaleToken,
     /// The operator has to mend something. It holds the cause and the remedy.
     Denied(String),
@@ -40,9 +42,27 @@ impl Fault {
             Some(code) => Some(Self::from_code(method, status, code)),
             None if status == StatusCode::TOO_MANY_REQUESTS => Some(Self::Throttled(A_WHILE)),
             None if status == StatusCode::UNAUTHORIZED => Some(Self::from_code(method, status, "")),
+            None if method.posts_message()
+                && (status.is_success() || status == StatusCode::GATEWAY_TIMEOUT) =>
+            {
+                Some(Self::Unconfirmed(format!("{} gave an unreadable {status}", method.path())))
+            }
             // A proxy's page, or the one that a blocked address gets.
             None => Some(Self::Unanswered(format!("{} answered {status}", method.path()))),
         }
+    }
+
+    /// For a call that got no whole response.
+    pub(super) fn in_transport(method: Method, error: reqwest::Error) -> Self {
+        let went_out = method.posts_message() && !error.is_connect();
+        match Self::from(error) {
+            Self::Unanswered(cause) if went_out => Self::Unconfirmed(cause),
+            fault => fault,
+        }
+    }
+
+    pub fn is_unconfirmed(&self) -> bool {
+        matches!(self, Self::Unconfirmed(_))
     }
 
     fn from_errcode(method: Method, code: i64) -> Self {
@@ -127,7 +147,9 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Throttled(_) => f.write_str("DingTalk asked to slow down"),
-            Self::Unanswered(cause) | Self::Denied(cause) => f.write_str(cause),
+            Self::Unanswered(cause) | Self::Unconfirmed(cause) | Self::Denied(cause) => {
+                f.write_str(cause)
+            }
             Self::StaleToken => f.write_str("DingTalk does not accept the access token it gave"),
             Self::Spent(allowance) => allowance.fmt(f),
             Self::Refused(code) => write!(f, "DingTalk refused it ({code})"),
@@ -143,9 +165,10 @@ impl From<Fault> for Failure {
             Fault::Impossible(cause, _) => Self::new(*cause, &fault),
             Fault::Denied(_) => Self::new(Cause::NoPermission, fault),
             Fault::Spent(_) => Self::new(Cause::QuotaSpent, fault),
-            Fault::Throttled(_) | Fault::Unanswered(_) | Fault::StaleToken => {
-                Self::new(Cause::Unreachable, fault)
-            }
+            Fault::Throttled(_)
+            | Fault::Unanswered(_)
+            | Fault::Unconfirmed(_)
+            | Fault::StaleToken => Self::new(Cause::Unreachable, fault),
         }
     }
 }

@@ -43,6 +43,11 @@ impl Method {
         }
     }
 
+    /// Whether it posts a plain message, which DingTalk cannot tell from a repeat.
+    pub fn posts_message(self) -> bool {
+        matches!(self, Self::Webhook | Self::SendToGroup | Self::SendToPerson)
+    }
+
     pub fn permission(self) -> &'static str {
         match self {
             Self::CreateCard | Self::UpdateCard => "Card.Instance.Write",

@@ -20,6 +20,7 @@ use tokio::{
     sync::{Mutex, OnceCell},
     time::Instant,
 };
+use tokio_util::bytes::Bytes;
 use url::Url;
 
 pub use self::{
@@ -31,6 +32,8 @@ pub use self::{
 use self::{pace::Pace, quota::Quota};
 use crate::config::{Credentials, DingTalkConfig, Hosts};
 
+/// Shorter than a call's, so that a message that never left is not taken to be in doubt.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The answer waits behind a draft, so a draft is given up sooner.
 const DRAFT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -71,7 +74,11 @@ impl Api {
     pub async fn client(&self) -> Result<&Client, Fault> {
         let build = || async {
             // Sockets need HTTP/1, and with it a call that times out takes its connection along.
-            let mut builder = Client::builder().http1_only().no_proxy().redirect(Policy::none());
+            let mut builder = Client::builder()
+                .connect_timeout(CONNECT_TIMEOUT)
+                .http1_only()
+                .no_proxy()
+                .redirect(Policy::none());
             if !self.hosts.need_certificates() {
                 builder = builder.tls_certs_only([]);
             }
@@ -106,10 +113,11 @@ impl Api {
         &self,
         kind: &'static str,
         name: &str,
-        bytes: &[u8],
+        bytes: &Bytes,
     ) -> Result<Value, Fault> {
         self.with_token(Need::Firm, Method::Upload, |client, token| {
-            let media = Part::bytes(bytes.to_vec()).file_name(name.to_owned());
+            let media = Part::stream_with_length(bytes.clone(), bytes.len() as u64);
+            let media = media.file_name(name.to_owned());
             let form = Form::new().text("type", kind).part("media", media);
             let request = client.post(self.hosts.oapi(Method::Upload.path()));
             request.query(&[("access_token", token)]).multipart(form).timeout(UPLOAD_TIMEOUT)
@@ -139,10 +147,7 @@ impl Api {
         if let Some(token) = cached.as_ref().filter(|token| Instant::now() < token.renew_at) {
             return Ok(token.text.clone());
         }
-        let Credentials { id, secret } = &self.credentials;
-        let body = json!({"appKey": id, "appSecret": secret.expose_secret()});
-        let url = self.hosts.api(Method::Token.path());
-        let answer = self.without_token(Method::Token, &url, &body).await?;
+        let answer = self.request_token().await?;
         let text = answer["accessToken"].as_str().map(SecretString::from);
         let text = text.ok_or_else(|| Fault::Unanswered("DingTalk gave no access token".into()))?;
         let life =
@@ -152,13 +157,24 @@ impl Api {
         Ok(text)
     }
 
+    /// Fails unless DingTalk gives readable answers. The call counts against no quota.
+    pub async fn probe(&self) -> Result<(), Fault> {
+        self.request_token().await.map(drop)
+    }
+
+    async fn request_token(&self) -> Result<Value, Fault> {
+        let Credentials { id, secret } = &self.credentials;
+        let body = json!({"appKey": id, "appSecret": secret.expose_secret()});
+        self.without_token(Method::Token, &self.hosts.api(Method::Token.path()), &body).await
+    }
+
     /// A send that only the operator or the next month can help stays in the outbox.
     pub fn send_error(&self, fault: Fault) -> SendError {
         match fault {
             Fault::Throttled(wait) => SendError::Throttled(wait),
             Fault::Spent(allowance) => SendError::Throttled(self.quota.wait(allowance)),
             Fault::Refused(_) | Fault::Impossible(..) => SendError::Permanent(fault.into()),
-            Fault::Unanswered(_) | Fault::StaleToken | Fault::Denied(_) => {
+            Fault::Unanswered(_) | Fault::Unconfirmed(_) | Fault::StaleToken | Fault::Denied(_) => {
                 SendError::Passing(fault.to_string())
             }
         }
@@ -198,9 +214,11 @@ impl Api {
         request: RequestBuilder,
     ) -> Result<Value, Fault> {
         self.pace.admit(method, need).await?;
-        let response = request.send().await?;
+        let broke = |error| Fault::in_transport(method, error);
+        let response = request.send().await.map_err(broke)?;
         let status = response.status();
-        let body = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
+        let body =
+            serde_json::from_slice(&response.bytes().await.map_err(broke)?).unwrap_or_default();
         let Some(fault) = Fault::in_answer(method, status, &body) else { return Ok(body) };
         match fault {
             Fault::Throttled(wait) => self.pace.hold(method, wait),

@@ -4,6 +4,7 @@ use std::{num::NonZeroU32, time::Duration};
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 use parking_lot::Mutex;
+use teamhand_protocol::rate_limit::{self, RetryQueue};
 use tokio::time::{Instant, sleep};
 
 use super::{Fault, Method};
@@ -31,6 +32,9 @@ struct Budget {
     firm: DefaultDirectRateLimiter,
     spare: DefaultDirectRateLimiter,
     held_until: Mutex<Instant>,
+    /// The time between two firm calls.
+    interval: Duration,
+    retries: Mutex<RetryQueue>,
 }
 
 pub struct Pace {
@@ -40,14 +44,15 @@ pub struct Pace {
 
 impl Default for Pace {
     fn default() -> Self {
-        let budget = |at| Budget {
-            firm: RateLimiter::direct(if at == Method::Webhook as usize {
-                ALL_WEBHOOKS
-            } else {
-                FIRM
-            }),
-            spare: RateLimiter::direct(SPARE),
-            held_until: Mutex::new(Instant::now()),
+        let budget = |at| {
+            let firm = if at == Method::Webhook as usize { ALL_WEBHOOKS } else { FIRM };
+            Budget {
+                firm: RateLimiter::direct(firm),
+                spare: RateLimiter::direct(SPARE),
+                held_until: Mutex::new(Instant::now()),
+                interval: firm.replenish_interval(),
+                retries: Mutex::default(),
+            }
         };
         Self { budgets: std::array::from_fn(budget), drafts_held_until: Mutex::new(Instant::now()) }
     }
@@ -64,8 +69,14 @@ impl Pace {
             };
             let mut wait = held_until.saturating_duration_since(Instant::now());
             if wait.is_zero() {
-                let Err(later) = limiter.check() else { return Ok(()) };
+                let Err(later) = limiter.check() else {
+                    rate_limit::count_call();
+                    return Ok(());
+                };
                 wait = later.wait_time_from(limiter.clock().now());
+            }
+            if need == Need::Firm && !rate_limit::may_wait() {
+                return Err(Fault::Throttled(budget.retries.lock().join(wait, budget.interval)));
             }
             if need == Need::Spare || since.elapsed() + wait > LONGEST_WAIT {
                 return Err(Fault::Throttled(wait));

@@ -6,7 +6,6 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
-/// At this pace, the tries that the outbox allows last longer than a month.
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
 const BETWEEN_REPORTS: Duration = Duration::from_secs(10 * 60);
 

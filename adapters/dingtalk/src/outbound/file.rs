@@ -2,26 +2,40 @@
 
 use std::io::{Cursor, Write};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use teamhand_protocol::{Cause, File};
+use tokio_util::bytes::Bytes;
 use zip::{ZipWriter, result::ZipResult, write::SimpleFileOptions};
 
-use super::{Sending, addressable};
+use super::{Sending, Underway, addressable};
 use crate::{api::Fault, ids::Chat};
 
 /// An upload takes 20 MB, which leaves room for what zipping can add.
 pub const LARGEST_FILE: usize = 19 << 20;
+
+/// The robot API's template and fields for a message with an uploaded file.
+pub type FileMessage = (String, Value);
 
 impl Sending<'_> {
     pub(super) async fn file(&self, file: &File) -> Result<String, Fault> {
         if let Chat::Direct(user) = &self.chat {
             addressable(user)?;
         }
+        let (template, fields) = match self.underway().uploaded {
+            Some(message) => message,
+            None => self.upload_file(file).await?,
+        };
+        let uploaded = Some((template.clone(), fields.clone()));
+        self.checkpoint.update(|underway: &mut Underway| underway.uploaded = uploaded);
+        self.post_at_most_twice(self.robot(&template, &fields)).await
+    }
+
+    async fn upload_file(&self, file: &File) -> Result<FileMessage, Fault> {
         let extension = file.name.rsplit_once('.').map(|(_, end)| end.to_ascii_lowercase());
         match extension.as_deref() {
             Some("png" | "jpg" | "jpeg" | "gif" | "bmp") => {
                 match self.upload("image", &file.name, &file.bytes).await {
-                    Ok(media) => self.robot("sampleImageMsg", &json!({"photoURL": media})).await,
+                    Ok(media) => Ok(("sampleImageMsg".into(), json!({"photoURL": media}))),
                     // It is not the picture that its name says.
                     Err(Fault::Refused(_)) => self.zipped(file).await,
                     Err(fault) => Err(fault),
@@ -34,22 +48,21 @@ impl Sending<'_> {
         }
     }
 
-    async fn zipped(&self, file: &File) -> Result<String, Fault> {
+    async fn zipped(&self, file: &File) -> Result<FileMessage, Fault> {
         let owned = file.clone();
         let archive = tokio::task::spawn_blocking(move || zip(&owned)).await;
         let archive = archive.ok().and_then(Result::ok);
         let archive = archive
             .ok_or(Fault::Impossible(Cause::ContentRefused, "its type, and it cannot be zipped"))?;
-        self.document(&format!("{}.zip", file.name), "zip", &archive).await
+        self.document(&format!("{}.zip", file.name), "zip", &archive.into()).await
     }
 
-    async fn document(&self, name: &str, kind: &str, bytes: &[u8]) -> Result<String, Fault> {
+    async fn document(&self, name: &str, kind: &str, bytes: &Bytes) -> Result<FileMessage, Fault> {
         let media = self.upload("file", name, bytes).await?;
-        self.robot("sampleFile", &json!({"mediaId": media, "fileName": name, "fileType": kind}))
-            .await
+        Ok(("sampleFile".into(), json!({"mediaId": media, "fileName": name, "fileType": kind})))
     }
 
-    async fn upload(&self, kind: &'static str, name: &str, bytes: &[u8]) -> Result<String, Fault> {
+    async fn upload(&self, kind: &'static str, name: &str, bytes: &Bytes) -> Result<String, Fault> {
         let answer = self.shared.api.upload(kind, name, bytes).await?;
         let media = answer["media_id"].as_str().map(str::to_owned);
         media.ok_or_else(|| Fault::Unanswered("DingTalk gave no id for an upload".into()))

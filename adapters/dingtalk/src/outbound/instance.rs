@@ -6,7 +6,7 @@ use teamhand_protocol::{
     markdown::{Dialect, Limit, Part, render_unlinked},
 };
 
-use super::{Sending, addressable};
+use super::{Sending, Underway, addressable};
 use crate::{
     api::{Fault, Method, Need},
     ids::{Chat, Track},
@@ -33,9 +33,9 @@ impl Sending<'_> {
         variables: Value,
         only_for: Option<&str>,
     ) -> Result<String, Fault> {
-        let (api, underway) = (&self.shared.api, self.shared.underway.get(self.key));
+        let (api, underway) = (&self.shared.api, self.underway());
         let undelivered = || Fault::Impossible(Cause::Other, "the card was not delivered");
-        if underway.as_ref().is_some_and(|underway| underway.card_undelivered) {
+        if underway.card_undelivered {
             return Err(undelivered());
         }
         let mut request = json!({
@@ -68,9 +68,7 @@ impl Sending<'_> {
         };
         let delivered = &answer["result"]["deliverResults"][0];
         if delivered["success"] != true {
-            let mut underway = underway.unwrap_or_default();
-            underway.card_undelivered = true;
-            self.shared.underway.set(self.key.clone(), underway);
+            self.checkpoint.update(|it: &mut Underway| it.card_undelivered = true);
             return Err(undelivered());
         }
         Ok(delivered["carrierId"].as_str().unwrap_or_default().to_owned())

@@ -5,10 +5,10 @@ use std::sync::Weak;
 use serde_json::{Value, json};
 use teamhand_protocol::{
     Cause,
-    markdown::{Dialect, Limit, Part, render_unlinked},
+    markdown::{Dialect, Layout, Limit, Part, render_unlinked},
 };
 
-use super::{Sending, addressable};
+use super::{Sending, Underway, addressable};
 use crate::{
     api::{A_WHILE, Fault, Method},
     ids::{self, Chat},
@@ -16,24 +16,19 @@ use crate::{
 
 /// The robot API takes 15,000 bytes of JSON, title included, and a webhook more.
 pub const MOST_JSON_BYTES: usize = 14_500;
+/// A file has to be zipped, so prose is posted as text up to a length that few answers reach.
+pub const LAYOUT: Layout =
+    Layout { dialect: Dialect::DingTalk, limit: Limit::Bytes(PART_BYTES), max_messages: 8 };
+const PART_BYTES: usize = 12_000;
 const TITLE_CHARACTERS: usize = 40;
 const WEBHOOK_EXPIRED: &str = "300001";
-
-/// How far an earlier attempt got.
-#[derive(Clone, Default)]
-pub struct Underway {
-    parts: usize,
-    carrier: String,
-    /// Its card exists but reached nobody, which a second try at making it would not tell.
-    pub card_undelivered: bool,
-}
 
 /// JSON makes most text a little longer, quotes twice as long, and control characters six times.
 pub fn parts(markdown: &str) -> Vec<Part> {
     let within = |bytes| render_unlinked(markdown, Dialect::DingTalk, Limit::Bytes(bytes));
     let fit =
         |parts: &Vec<Part>| parts.iter().all(|part| json_len(&part.markup) <= MOST_JSON_BYTES);
-    [12_000, 7_000].into_iter().map(within).find(fit).unwrap_or_else(|| within(2_400))
+    [PART_BYTES, 7_000].into_iter().map(within).find(fit).unwrap_or_else(|| within(2_400))
 }
 
 pub fn json_len(text: &str) -> usize {
@@ -43,19 +38,36 @@ pub fn json_len(text: &str) -> usize {
 impl Sending<'_> {
     /// Gives the first part's `processQueryKey`, if it has one.
     pub(super) async fn say(&self, parts: &[Part]) -> Result<String, Fault> {
-        let mut underway = self.shared.underway.get(self.key).unwrap_or_default();
-        for part in parts.iter().skip(underway.parts) {
+        for part in parts.iter().skip(self.underway().parts) {
             let markdown = json!({"title": preview(&part.plain), "text": part.markup});
-            if !self.reply(&markdown).await? {
-                let carrier = self.robot("sampleMarkdown", &markdown).await?;
+            let post = async {
+                match self.reply(&markdown).await? {
+                    true => Ok(String::new()),
+                    false => self.robot("sampleMarkdown", &markdown).await,
+                }
+            };
+            let carrier = self.post_at_most_twice(post).await?;
+            self.checkpoint.update(|underway: &mut Underway| {
+                underway.parts += 1;
                 if underway.carrier.is_empty() {
                     underway.carrier = carrier;
                 }
-            }
-            underway.parts += 1;
-            self.shared.underway.set(self.key.clone(), underway.clone());
+            });
         }
-        Ok(underway.carrier)
+        Ok(self.underway().carrier)
+    }
+
+    /// Makes a post that gives a `processQueryKey`. The one repeat of a post in doubt is kept back
+    /// until DingTalk answers again, so that an outage does not use it up.
+    pub(super) async fn post_at_most_twice(
+        &self,
+        post: impl Future<Output = Result<String, Fault>>,
+    ) -> Result<String, Fault> {
+        if self.checkpoint.unconfirmed() == 1 {
+            self.shared.api.probe().await?;
+        }
+        let carrier = self.checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await?;
+        Ok(carrier.unwrap_or_default())
     }
 
     /// Returns false if it is left to the robot API.
@@ -76,7 +88,7 @@ impl Sending<'_> {
             }
             Err(fault) if is_only_way => Err(fault),
             Err(fault @ Fault::Throttled(_)) => Err(fault),
-            Err(fault @ Fault::Unanswered(_)) => {
+            Err(fault @ (Fault::Unanswered(_) | Fault::Unconfirmed(_))) => {
                 // The next attempt goes the other way, in case only this one is down.
                 self.shared.webhooks.retire(&channel, &webhook);
                 Err(fault)

@@ -7,11 +7,14 @@ mod instance;
 mod message;
 mod sheet;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-use teamhand_protocol::{Cause, Content, Delivery, Destination, Place, Posted, SendError, UserId};
+use teamhand_protocol::{
+    Cause, Checkpoint, Content, Delivery, Destination, Place, Posted, SendError, UserId,
+};
 use tracing::warn;
 
-pub use self::{file::LARGEST_FILE, message::Underway};
+pub use self::{file::LARGEST_FILE, message::LAYOUT};
 use crate::{
     Shared,
     api::{Fault, Method},
@@ -19,31 +22,45 @@ use crate::{
     ids::{self, Chat, Track},
 };
 
+/// What earlier attempts at a delivery have done.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Underway {
+    parts: usize,
+    carrier: String,
+    /// Its card exists but reached nobody, which a second try at making it would not tell.
+    card_undelivered: bool,
+    /// The draft could not be made into the text, which goes as a message instead.
+    skips_draft: bool,
+    uploaded: Option<file::FileMessage>,
+}
+
 /// One attempt at one delivery.
 struct Sending<'a> {
     shared: &'a Shared,
     key: &'a String,
+    in_doubt: bool,
+    checkpoint: &'a Checkpoint,
     chat: Chat,
     /// The `outTrackId` of the card, if this delivery makes one.
     track: Track,
 }
 
 pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<Posted, SendError> {
-    let (key, content) = (&delivery.key, &delivery.content);
+    let content = &delivery.content;
     let earlier = delivery.replaces.as_ref().map(Handle::read).unwrap_or_default();
     let sent = match &delivery.to {
         Destination::Place(place) => {
-            Sending::at(shared, key, place).replace(earlier, content).await
+            Sending::at(shared, delivery, place).replace(earlier, content).await
         }
         Destination::Aside(place, person) => {
-            Sending::at(shared, key, place).aside(&person.user, earlier, content).await
+            Sending::at(shared, delivery, place).aside(&person.user, earlier, content).await
         }
         Destination::Person(person) => {
-            Sending::to(shared, key, &person.user).replace(earlier, content).await
+            Sending::to(shared, delivery, &person.user).replace(earlier, content).await
         }
     };
     let handle = sent.map_err(|fault| shared.api.send_error(fault))?;
-    shared.underway.forget(key);
     Ok(handle.posted())
 }
 
@@ -63,17 +80,40 @@ pub fn lacks_webhook(shared: &Shared, delivery: &Delivery) -> bool {
 }
 
 impl<'a> Sending<'a> {
-    fn at(shared: &'a Shared, key: &'a String, place: &Place) -> Self {
+    fn at(shared: &'a Shared, delivery: &'a Delivery, place: &Place) -> Self {
         let chat = Chat::of(place);
         let track = match chat {
-            Chat::Group(_) => Track::in_group(key, place.workspace.as_str()),
-            Chat::Direct(_) => Track::in_dm(key),
+            Chat::Group(_) => Track::in_group(&delivery.key, place.workspace.as_str()),
+            Chat::Direct(_) => Track::in_dm(&delivery.key),
         };
-        Self { shared, key, chat, track }
+        Self::new(shared, delivery, chat, track)
     }
 
-    fn to(shared: &'a Shared, key: &'a String, user: &UserId) -> Self {
-        Self { shared, key, chat: Chat::Direct(user.clone()), track: Track::in_dm(key) }
+    fn to(shared: &'a Shared, delivery: &'a Delivery, user: &UserId) -> Self {
+        Self::new(shared, delivery, Chat::Direct(user.clone()), Track::in_dm(&delivery.key))
+    }
+
+    fn new(shared: &'a Shared, delivery: &'a Delivery, chat: Chat, track: Track) -> Self {
+        let Delivery { key, in_doubt, checkpoint, .. } = delivery;
+        Self { shared, key, in_doubt: *in_doubt, checkpoint, chat, track }
+    }
+
+    fn underway(&self) -> Underway {
+        self.checkpoint.load()
+    }
+
+    /// Makes the draft into the text. False if that is not possible, or fails at the second try.
+    async fn reuse_draft(&self, track: &Track, text: &str) -> Result<bool, Fault> {
+        if self.underway().skips_draft {
+            return Ok(false);
+        }
+        match self.finish_draft(track, text).await {
+            Ok(false) => {}
+            Err(Fault::Unanswered(_)) if self.in_doubt => {}
+            finished => return finished,
+        }
+        self.checkpoint.update(|underway: &mut Underway| underway.skips_draft = true);
+        Ok(false)
     }
 
     /// Rewrites the earlier message where DingTalk can. Otherwise sends anew, and takes it back.
@@ -86,7 +126,7 @@ impl<'a> Sending<'a> {
             (Content::Card(card), _) => self.card(card, None, Vec::new(), String::new()).await?,
             (Content::Answer(text) | Content::Notice(text) | Content::Failure(text), editable) => {
                 if let Some(Editable::Draft { track, .. }) = editable
-                    && self.finish_draft(track, text).await?
+                    && self.reuse_draft(track, text).await?
                 {
                     return Ok(Handle::fixed(earlier.carrier));
                 }
@@ -95,8 +135,11 @@ impl<'a> Sending<'a> {
             (Content::File(file), _) => Handle::fixed(self.file(file).await?),
             (Content::Nothing, _) => Handle::default(),
         };
+        self.checkpoint.mark_shown();
+        // Another attempt would post a file again, and lose the handle on a card.
+        let may_retry = !matches!(content, Content::File(_) | Content::Card(_));
         match self.take_back(&earlier).await {
-            Err(fault) if *content == Content::Nothing && !fault.is_lasting() => return Err(fault),
+            Err(fault) if may_retry && !fault.is_lasting() => return Err(fault),
             Err(fault) => warn!("An outdated DingTalk message stays in its chat: {fault}"),
             Ok(()) => {}
         }
@@ -110,7 +153,8 @@ impl<'a> Sending<'a> {
         earlier: Handle,
         content: &Content,
     ) -> Result<Handle, Fault> {
-        let privately = Self::to(self.shared, self.key, user);
+        let privately =
+            Self { chat: Chat::Direct(user.clone()), track: Track::in_dm(self.key), ..*self };
         if let (Chat::Group(_), Content::Notice(text) | Content::Failure(text)) =
             (&self.chat, content)
         {

@@ -32,6 +32,8 @@ pub enum Fault {
     Throttled(Duration),
     /// The call may have taken effect all the same.
     Passing(String),
+    /// The request went out, and no readable answer came back.
+    Unconfirmed(String),
     BadToken,
     Refused {
         code: u32,
@@ -47,7 +49,11 @@ impl Fault {
     }
 
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Throttled(_) | Self::Passing(_))
+        matches!(self, Self::Throttled(_) | Self::Passing(_) | Self::Unconfirmed(_))
+    }
+
+    pub fn is_unconfirmed(&self) -> bool {
+        matches!(self, Self::Unconfirmed(_))
     }
 }
 
@@ -61,9 +67,10 @@ pub fn found<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
+        let kind = if error.is_connect() { Self::Passing } else { Self::Unconfirmed };
         // An address can hold an interaction's token or a file's signature.
         let cause = root_cause(&error.without_url());
-        Self::Passing(format!("cannot reach Discord: {cause}"))
+        kind(format!("cannot reach Discord: {cause}"))
     }
 }
 
@@ -71,7 +78,9 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Throttled(wait) => write!(f, "Discord asked to wait {} s", wait.as_secs() + 1),
-            Self::Passing(cause) | Self::Invalid(_, cause) => f.write_str(cause),
+            Self::Passing(cause) | Self::Unconfirmed(cause) | Self::Invalid(_, cause) => {
+                f.write_str(cause)
+            }
             Self::BadToken => bad_token("was rejected by Discord").fmt(f),
             Self::Refused { code, message } => {
                 let remedy = match *code {
@@ -94,7 +103,9 @@ impl From<Fault> for SendError {
         match fault {
             Fault::Throttled(wait) => Self::Throttled(wait),
             // The message goes out once the token is mended.
-            Fault::Passing(_) | Fault::BadToken => Self::Passing(fault.to_string()),
+            Fault::Passing(_) | Fault::Unconfirmed(_) | Fault::BadToken => {
+                Self::Passing(fault.to_string())
+            }
             Fault::Refused { code, .. } => {
                 Self::Permanent(Failure::new(cause_of(code), fault).with_code(code))
             }

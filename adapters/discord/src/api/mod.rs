@@ -128,7 +128,7 @@ impl<'a> Call<'a> {
         let body = self.send().await?;
         // The parser's own message would quote the body.
         serde_json::from_slice(&body).map_err(|error| {
-            Fault::Passing(format!("cannot read Discord's reply at column {}", error.column()))
+            Fault::Unconfirmed(format!("cannot read Discord's reply at column {}", error.column()))
         })
     }
 
@@ -194,7 +194,8 @@ impl<'a> Call<'a> {
         Ok(match (self.body.clone(), self.file) {
             (Some(json), Some(file)) => {
                 // The name that people see is the one in the JSON.
-                let part = Part::bytes(file.bytes.clone()).file_name("file");
+                let part = Part::stream_with_length(file.bytes.clone(), file.bytes.len() as u64);
+                let part = part.file_name("file");
                 let form = Form::new().percent_encode_noop().text("payload_json", json);
                 request.multipart(form.part("files[0]", part)).timeout(FILE_TIMEOUT)
             }
@@ -222,6 +223,9 @@ impl Complaint {
             }
             _ if status == StatusCode::PAYLOAD_TOO_LARGE => {
                 Fault::Refused { code: code::TOO_LARGE, message: status.to_string() }
+            }
+            _ if status == StatusCode::GATEWAY_TIMEOUT => {
+                Fault::Unconfirmed(format!("Discord answered {status}"))
             }
             // Without a code it comes from something in front of Discord, and says nothing of the call.
             _ => Fault::Passing(format!("Discord answered {status}")),

@@ -6,6 +6,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 use serenity::http::{LightMethod, RatelimitingBucket};
+use teamhand_protocol::rate_limit::{self, RetryQueue};
 use tokio::time::{Instant, sleep};
 
 /// Rate and burst together stay within 50 calls in any second.
@@ -14,7 +15,7 @@ const GLOBAL: Quota = per_second(40, 10);
 const SPARE: Quota = per_second(10, 5);
 /// The calls in each route's budget that are kept for answers and cards.
 const RESERVE: u32 = 2;
-/// A longer wait is the outbox's to sit out.
+/// A call that would wait longer is refused.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// How long a new window is taken to last until a reply tells.
 const ASSUMED_WINDOW: Duration = Duration::from_secs(1);
@@ -26,7 +27,7 @@ const fn per_second(rate: u32, burst: u32) -> Quota {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
-    /// It waits for its turn.
+    /// It waits for its turn, except in [`rate_limit::without_waiting`].
     Essential,
     /// It goes at once or not at all.
     Optional,
@@ -38,6 +39,7 @@ struct Budget {
     limit: u32,
     remaining: u32,
     resets: Instant,
+    retries: RetryQueue,
 }
 
 pub struct Pace {
@@ -46,6 +48,7 @@ pub struct Pace {
     /// Essential calls line up here for the global cap.
     line: tokio::sync::Mutex<()>,
     all_held_until: Mutex<Instant>,
+    global_retries: Mutex<RetryQueue>,
     budgets: Mutex<HashMap<Account, Budget>>,
 }
 
@@ -56,6 +59,7 @@ impl Pace {
             spare: RateLimiter::direct(SPARE),
             line: tokio::sync::Mutex::new(()),
             all_held_until: Mutex::new(Instant::now()),
+            global_retries: Mutex::default(),
             budgets: Mutex::default(),
         }
     }
@@ -67,6 +71,9 @@ impl Pace {
             let admitted =
                 idle && self.spend(account, RESERVE).is_ok() && self.global.check().is_ok();
             return if admitted { Ok(()) } else { Err(ASSUMED_WINDOW) };
+        }
+        if !rate_limit::may_wait() {
+            return self.admit_now(account).inspect(|()| rate_limit::count_call());
         }
         let started = Instant::now();
         while let Err(wait) = self.spend(account, 0) {
@@ -80,6 +87,26 @@ impl Pace {
             sleep(later.wait_time_from(self.global.clock().now())).await;
         }
         Ok(())
+    }
+
+    /// Admits an essential call at once, or gives it a time to come back.
+    fn admit_now(&self, account: Account) -> Result<(), Duration> {
+        let retry_globally =
+            |wait| self.global_retries.lock().join(wait, GLOBAL.replenish_interval());
+        let refusal = self.spend(account, 0).err();
+        let is_all_held = *self.all_held_until.lock() > Instant::now();
+        let mut budgets = self.budgets.lock();
+        match (refusal, budgets.get_mut(&account)) {
+            (Some(wait), Some(budget)) if !is_all_held => {
+                Err(budget.retries.join(wait, ASSUMED_WINDOW / budget.limit.max(1)))
+            }
+            (Some(wait), _) => Err(retry_globally(wait)),
+            (None, budget) => self.global.check().map_err(|later| {
+                // The call is not made, so its route gets it back.
+                budget.into_iter().for_each(|budget| budget.remaining += 1);
+                retry_globally(later.wait_time_from(self.global.clock().now()))
+            }),
+        }
     }
 
     fn spend(&self, account: Account, reserve: u32) -> Result<(), Duration> {
@@ -130,7 +157,8 @@ impl Pace {
             Some(known) if known.remaining == 0 => (0, known.resets.max(now + window)),
             _ => (remaining, now + window),
         };
-        budgets.insert(account, Budget { limit, remaining, resets });
+        let retries = budgets.get(&account).map(|known| known.retries).unwrap_or_default();
+        budgets.insert(account, Budget { limit, remaining, resets, retries });
     }
 }
 

@@ -1,23 +1,19 @@
 //! Notices that only one person sees. Discord has them only in the wake of an interaction.
 
-use std::time::Duration;
-
 use serenity::{
     all::{ApplicationId, ChannelId, UserId},
     http::Route,
 };
-use teamhand_protocol::{PersonId, Place};
+use teamhand_protocol::{Checkpoint, PersonId, Place};
 use tokio::sync::watch;
 
-use super::page::Page;
+use super::{Progress, page::Page};
 use crate::{
     Discord,
     api::{Fault, found},
     cache::Cache,
     ids::{self, Site},
 };
-
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Each person's latest interaction in a channel. Its token lasts 15 minutes.
 #[derive(Default)]
@@ -53,6 +49,7 @@ impl Discord {
         place: &Place,
         person: &PersonId,
         pages: &[Page<'_>],
+        checkpoint: &Checkpoint,
     ) -> Result<bool, Fault> {
         let (site, user) = (Site::of(place)?, ids::parse(person.user.as_str())?);
         let is_text = pages.iter().all(Page::is_only_text);
@@ -65,19 +62,14 @@ impl Discord {
         }
         let Followup { application_id, token, .. } = &followup;
         let route = Route::WebhookFollowupMessages { application_id: *application_id, token };
-        for page in pages {
-            let post = || self.api.post(route).json(page.followup()).done();
-            let mut posted = post().await;
-            // A follow-up has no nonce, so another attempt would repeat the pages before this one.
-            if let Err(Fault::Throttled(wait)) = posted
-                && wait <= LONGEST_PAUSE
-            {
-                tokio::time::sleep(wait).await;
-                posted = post().await;
-            }
-            if found(posted)?.is_none() {
+        for (index, page) in pages.iter().enumerate().skip(checkpoint.load::<Progress>().follow_ups)
+        {
+            // A follow-up has no nonce, and cannot be read back.
+            let post = self.api.post(route).json(page.followup()).done();
+            if found(checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await)?.is_none() {
                 return Ok(false);
             }
+            checkpoint.update(|progress: &mut Progress| progress.follow_ups = index + 1);
         }
         Ok(true)
     }

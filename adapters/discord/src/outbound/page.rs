@@ -16,12 +16,18 @@ use serenity::{
 };
 use teamhand_protocol::{
     Button, ButtonStyle, Content, File,
-    markdown::{Dialect, Limit, render},
+    markdown::{Dialect, Layout, Limit, render},
 };
 
 use super::{card, target::Target};
 use crate::wire::{Message, unnest};
 
+/// The longest answer that is posted as text takes about this many messages of plain prose.
+pub const LAYOUT: Layout = Layout {
+    dialect: Dialect::Discord,
+    limit: Limit::Characters(MESSAGE_CODE_LIMIT),
+    max_messages: 12,
+};
 const BUTTONS_IN_A_ROW: usize = 5;
 const LABEL_CHARACTERS: usize = 80;
 /// serenity knows neither this flag nor this component.
@@ -45,7 +51,7 @@ pub fn pages(content: &Content, may_mention: bool) -> Vec<Page<'_>> {
         | Content::Notice(text)
         | Content::Failure(text)
         | Content::Draft(text) => {
-            let parts = render(text, Dialect::Discord, Limit::Characters(MESSAGE_CODE_LIMIT));
+            let parts = render(text, LAYOUT.dialect, LAYOUT.limit);
             parts.into_iter().map(|part| Page { text: part.markup, ..Page::default() }).collect()
         }
         Content::Card(card) => card::pages(card, may_mention),

@@ -63,18 +63,39 @@ struct Target {
 
 /// Splits between blocks where it can. A limit below 256 counts as 256; blank text has no parts.
 pub fn render(markdown: &str, dialect: Dialect, limit: Limit) -> Vec<Part> {
-    render_for(markdown, Target { dialect, has_links: true }, limit)
+    render_for(markdown, Target { dialect, has_links: true }, limit, usize::MAX)
 }
 
 /// Like [`render`], for a call that cannot switch previews off: every address is shown as code,
 /// and so is whatever looks like a host name.
 pub fn render_unlinked(markdown: &str, dialect: Dialect, limit: Limit) -> Vec<Part> {
-    render_for(markdown, Target { dialect, has_links: false }, limit)
+    render_for(markdown, Target { dialect, has_links: false }, limit, usize::MAX)
 }
 
-fn render_for(markdown: &str, target: Target, limit: Limit) -> Vec<Part> {
+fn render_for(markdown: &str, target: Target, limit: Limit, max_parts: usize) -> Vec<Part> {
     let blocks = parse::blocks(markdown, limit.size() / 4);
-    split::into_parts(adapt::to_target(blocks, target), target, limit)
+    split::into_parts(adapt::to_target(blocks, target), target, limit, max_parts)
+}
+
+/// How a platform splits text into messages, and how many of them one text may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub dialect: Dialect,
+    pub limit: Limit,
+    pub max_messages: usize,
+}
+
+impl Layout {
+    /// Whether the rendered text is within `max_messages`. Tables and rules can make it a hundred
+    /// times as long as its Markdown, so rendering stops once it is over.
+    pub fn fits(self, markdown: &str) -> bool {
+        /// Bytes that are too few to fill a message, so most answers are not rendered twice.
+        const ALWAYS_FITS: usize = 96;
+        let target = Target { dialect: self.dialect, has_links: true };
+        markdown.len() <= ALWAYS_FITS
+            || render_for(markdown, target, self.limit, self.max_messages).len()
+                <= self.max_messages
+    }
 }
 
 impl Dialect {

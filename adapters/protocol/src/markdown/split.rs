@@ -8,9 +8,14 @@ use super::{
     table,
 };
 
-pub fn into_parts(blocks: Vec<Block>, target: Target, limit: Limit) -> Vec<Part> {
-    let mut packer = Packer { target, limit, parts: Vec::new(), draft: Draft::default() };
+/// Stops soon after `max_parts`, and leaves the rest out.
+pub fn into_parts(blocks: Vec<Block>, target: Target, limit: Limit, max_parts: usize) -> Vec<Part> {
+    let (parts, draft) = (Vec::new(), Draft::default());
+    let mut packer = Packer { target, limit, max_parts, parts, draft };
     for block in blocks {
+        if packer.is_full() {
+            break;
+        }
         packer.pack(block);
     }
     packer.turn_page();
@@ -20,6 +25,7 @@ pub fn into_parts(blocks: Vec<Block>, target: Target, limit: Limit) -> Vec<Part>
 struct Packer {
     target: Target,
     limit: Limit,
+    max_parts: usize,
     parts: Vec<Part>,
     draft: Draft,
 }
@@ -70,6 +76,10 @@ impl Draft {
 }
 
 impl Packer {
+    fn is_full(&self) -> bool {
+        self.parts.len() > self.max_parts
+    }
+
     fn pack(&mut self, block: Block) {
         if block.body.is_divider() && self.draft.dividers >= self.target.dialect.most_dividers() {
             self.turn_page();
@@ -134,7 +144,7 @@ impl Packer {
     fn cut_up(&mut self, block: &Block) {
         let cuts = Cuts::of(&block.body);
         let mut start = 0;
-        while start < cuts.end() {
+        while start < cuts.end() && !self.is_full() {
             // The first piece shares a part with what introduces it, if there is decent room.
             if start > 0 || self.draft.used > self.limit.size() / 2 {
                 self.turn_page();

@@ -4,6 +4,8 @@
 
 use std::{error::Error, time::Duration};
 
+use hyper_util::client::legacy;
+use reqwest::StatusCode;
 use serde::Deserialize;
 use slack_morphism::errors::SlackClientError;
 use teamhand_protocol::{Cause, Failure, Misconfigured, SendError, root_cause};
@@ -14,8 +16,10 @@ use crate::config::Token;
 #[derive(Debug)]
 pub enum Fault {
     Throttled(Duration),
-    /// No answer, or none that Slack would give. The call may have taken effect.
+    /// No connection, or an error status. The call may have taken effect all the same.
     Unanswered(String),
+    /// The request went out, and no readable answer came back.
+    Unconfirmed(String),
     Refused(Refusal),
     Misconfigured(String),
 }
@@ -34,6 +38,7 @@ impl Fault {
             let wait = wait.unwrap_or(Duration::from_secs(5));
             Self::Throttled(wait.clamp(Duration::from_secs(1), Duration::from_secs(3_600)))
         };
+        let is_unconfirmed = is_unconfirmed(&error);
         let cause = match error {
             SlackClientError::RateLimitError(error) => return throttled(error.retry_after),
             SlackClientError::ApiError(error) => {
@@ -55,19 +60,29 @@ impl Fault {
             | SlackClientError::EndOfStream(_)
             | SlackClientError::SocketModeProtocolError(_) => "the answer is not Slack's".into(),
         };
-        Self::unanswered(method.name(), host, &cause)
+        let explanation = cannot_reach(method.name(), host, &cause);
+        if is_unconfirmed { Self::Unconfirmed(explanation) } else { Self::Unanswered(explanation) }
+    }
+
+    pub(super) fn timed_out(method: Method, host: &str) -> Self {
+        Self::Unconfirmed(cannot_reach(method.name(), host, "timed out"))
+    }
+
+    pub fn is_unconfirmed(&self) -> bool {
+        matches!(self, Self::Unconfirmed(_))
     }
 
     pub fn unanswered(what: &str, host: &str, cause: &str) -> Self {
-        Self::Unanswered(format!(
-            "cannot reach Slack at {host} ({what}: {cause}); check the network and slack.api_url"
-        ))
+        Self::Unanswered(cannot_reach(what, host, cause))
     }
 
     pub fn code(&self) -> Option<&str> {
         match self {
             Self::Refused(refusal) => Some(&refusal.code),
-            Self::Throttled(_) | Self::Unanswered(_) | Self::Misconfigured(_) => None,
+            Self::Throttled(_)
+            | Self::Unanswered(_)
+            | Self::Unconfirmed(_)
+            | Self::Misconfigured(_) => None,
         }
     }
 
@@ -87,11 +102,28 @@ impl Fault {
 
     pub fn is_permanent(&self) -> bool {
         match self {
-            Self::Throttled(_) | Self::Unanswered(_) => false,
+            Self::Throttled(_) | Self::Unanswered(_) | Self::Unconfirmed(_) => false,
             Self::Refused(refusal) => !refusal.may_pass(),
             Self::Misconfigured(_) => true,
         }
     }
+}
+
+fn cannot_reach(what: &str, host: &str, cause: &str) -> String {
+    format!("cannot reach Slack at {host} ({what}: {cause}); check the network and slack.api_url")
+}
+
+fn is_unconfirmed(error: &SlackClientError) -> bool {
+    let cause = match error {
+        SlackClientError::HttpError(error) => {
+            return error.status_code.is_success()
+                || error.status_code == StatusCode::GATEWAY_TIMEOUT;
+        }
+        SlackClientError::HttpProtocolError(error) => error.cause.as_deref(),
+        SlackClientError::SystemError(error) => error.cause.as_deref(),
+        _ => None,
+    };
+    !cause.and_then(|cause| cause.downcast_ref()).is_some_and(legacy::Error::is_connect)
 }
 
 /// Without the address, which can grant access to a file.
@@ -137,9 +169,11 @@ impl Refusal {
     fn cause(&self) -> Cause {
         match self.code.as_str() {
             "channel_not_found" | "not_in_channel" => Cause::NotInRoom,
-            "access_denied" | "accesslimited" | "missing_scope" | "not_visible" => {
-                Cause::NoPermission
-            }
+            "access_denied"
+            | "accesslimited"
+            | "cannot_reply_to_message"
+            | "missing_scope"
+            | "not_visible" => Cause::NoPermission,
             code if code.starts_with("restricted_action") || code.starts_with("file_upload") => {
                 Cause::NoPermission
             }
@@ -204,7 +238,7 @@ impl From<Fault> for SendError {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Throttled(wait) => Self::Throttled(wait),
-            Fault::Unanswered(message) => Self::Passing(message),
+            Fault::Unanswered(message) | Fault::Unconfirmed(message) => Self::Passing(message),
             // A message that only the token keeps from being sent goes out once that is mended.
             Fault::Refused(refusal) if refusal.may_pass() || refusal.rejects_token() => {
                 Self::Passing(refusal.explain())

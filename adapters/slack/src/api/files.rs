@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reqwest::{Response, StatusCode, header};
 use teamhand_protocol::{Cause, DownloadError, Failure, add_chunk};
+use tokio_util::bytes::Bytes;
 use url::Url;
 
 use super::{Api, Fault, fault::cause_of};
@@ -13,7 +14,7 @@ const MOST_REDIRECTS: usize = 3;
 
 impl Api {
     /// The address grants the upload by itself, so no token goes with it.
-    pub async fn upload(&self, url: Url, bytes: Vec<u8>) -> Result<(), Fault> {
+    pub async fn upload(&self, url: Url, bytes: Bytes) -> Result<(), Fault> {
         let host = url.host_str().unwrap_or_default().to_owned();
         if !self.endpoint.holds_files_at(&url) {
             return Err(Fault::Misconfigured(format!(

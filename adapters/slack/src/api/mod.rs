@@ -138,7 +138,7 @@ impl Api {
             let fault = match timeout(patience.for_answer, Box::pin(call())).await {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(error)) => Fault::of(error, method, host),
-                Err(_) => Fault::unanswered(method.name(), host, "timed out"),
+                Err(_) => Fault::timed_out(method, host),
             };
             match &fault {
                 Fault::Throttled(wait) => self.pace.hold(&account, *wait),

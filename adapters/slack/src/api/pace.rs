@@ -7,7 +7,10 @@ use governor::{
     middleware::StateInformationMiddleware,
 };
 use parking_lot::Mutex;
-use teamhand_protocol::ChannelId;
+use teamhand_protocol::{
+    ChannelId,
+    rate_limit::{self, RetryQueue},
+};
 use tokio::time::{Instant, sleep};
 
 use super::Method;
@@ -16,7 +19,7 @@ use super::Method;
 const REFILLED: Duration = Duration::from_secs(60);
 const UNLIMITED: Quota = Quota::per_second(NonZeroU32::new(1_000_000).unwrap());
 
-/// How long a call may wait before it gives up.
+/// How long a call may wait before it gives up. None waits in [`rate_limit::without_waiting`].
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
     for_budget: Duration,
@@ -33,7 +36,7 @@ impl Patience {
     pub const SPARE_NOW: Self = Self { yields: true, ..Self::NONE };
     /// Somebody's event is waiting to be acknowledged.
     pub const BRIEF: Self = Self::seconds(2, 2);
-    /// Waiting for our own budget beats giving up, since a second attempt costs a read-back.
+    /// A call that an answer needs.
     pub const USUAL: Self = Self::seconds(60, 2);
     /// Part of a message is out already.
     pub const MIDWAY: Self = Self::seconds(60, 30);
@@ -60,6 +63,7 @@ struct Budget {
     /// When the last call was let through, and how many more could have followed it at once.
     used: Instant,
     left: u32,
+    retries: RetryQueue,
 }
 
 impl Budget {
@@ -108,7 +112,16 @@ impl Pace {
                 Some((budget.spend(now, patience.yields).err()?, patience.for_budget))
             });
             match refusal {
-                None => return Ok(()),
+                None => {
+                    rate_limit::count_call();
+                    return Ok(());
+                }
+                // A call that may never wait is dropped when it is refused, so it takes no turn.
+                Some((wait, longest)) if !rate_limit::may_wait() && !longest.is_zero() => {
+                    return Err(self.with(account, |budget, _| {
+                        budget.retries.join(wait, budget.quota.replenish_interval())
+                    }));
+                }
                 Some((wait, longest)) if since.elapsed() + wait > longest => return Err(wait),
                 Some((wait, _)) => sleep(wait).await,
             }
@@ -138,6 +151,7 @@ impl Pace {
             left: quota.burst_size().get(),
             held_until: now,
             used: now,
+            retries: RetryQueue::default(),
         });
         act(budget, now)
     }

@@ -8,12 +8,17 @@ mod sent;
 mod stream;
 mod upload;
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 use slack_morphism::prelude::SlackTs;
 use teamhand_protocol::{
-    Cause, Content, Delivery, Destination, Failure, Place, Posted, RoomKind, SendError, UserId,
+    Cause, ChannelId, Content, Delivery, Destination, Failure, Place, Posted, RoomKind, SendError,
+    UserId,
 };
 use tracing::{debug, warn};
 
+pub use self::page::LAYOUT;
 use self::{
     page::Page,
     sent::{Sent, Target},
@@ -24,6 +29,18 @@ use crate::{
     api::{Fault, Patience},
     rooms::{Room, open_dm},
 };
+
+/// What earlier attempts at a delivery have done.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Progress {
+    dm: Option<ChannelId>,
+    /// The parts that are out, by number. One that is taken to be out has no timestamp.
+    posted: BTreeMap<usize, Option<SlackTs>>,
+    ephemeral_parts: usize,
+    /// A file that is uploaded, and not yet shared.
+    file_id: Option<String>,
+}
 
 pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, SendError> {
     let pages = match &delivery.content {
@@ -112,13 +129,17 @@ impl Sending<'_> {
     /// The draft stays until what replaces it is out, so the reader is never left with nothing.
     async fn supersede(&self, draft: &Draft) -> Result<Option<Sent>, Fault> {
         if let Content::Answer(answer) = &self.delivery.content
+            && self.progress().posted.is_empty()
             && let Some(sent) = draft.finish(&self.slack.api, self.delivery, answer).await?
         {
             return Ok(Some(sent));
         }
         let posted = self.post().await;
         let kept = match &posted {
-            Ok(Some(sent)) => sent.parts.as_slice(),
+            Ok(Some(sent)) => {
+                self.delivery.checkpoint.mark_shown();
+                sent.parts.as_slice()
+            }
             Err(fault) if !fault.is_final() => return posted,
             Ok(None) | Err(_) => &[],
         };
@@ -126,19 +147,30 @@ impl Sending<'_> {
         posted
     }
 
-    /// Ephemeral messages cannot be read back, so one that is in doubt is repeated.
+    /// Ephemeral messages cannot be read back, so one that is in doubt is repeated once.
     async fn whisper(&self, place: &Place, reader: &UserId) -> Result<(), Fault> {
         let target = Target::of(place);
-        for (part, page) in self.pages.iter().enumerate() {
+        let (api, checkpoint) = (&self.slack.api, &self.delivery.checkpoint);
+        for (part, page) in self.pages.iter().enumerate().skip(self.progress().ephemeral_parts) {
             let label = read_back::label(&self.delivery.key, part);
-            chat::post_ephemeral(&self.slack.api, &target, reader, page, label, patience(part))
-                .await?;
+            let post = chat::post_ephemeral(api, &target, reader, page, label, patience(part));
+            checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await?;
+            checkpoint.update(|progress: &mut Progress| progress.ephemeral_parts = part + 1);
         }
         Ok(())
     }
 
     async fn dm(&self, user: &UserId) -> Result<Target, Fault> {
-        Ok(Target { channel: open_dm(&self.slack.api, user, Patience::USUAL).await?, thread: None })
+        if let Some(channel) = self.progress().dm {
+            return Ok(Target { channel, thread: None });
+        }
+        let channel = open_dm(&self.slack.api, user, Patience::USUAL).await?;
+        self.delivery.checkpoint.update(|it: &mut Progress| it.dm = Some(channel.clone()));
+        Ok(Target { channel, thread: None })
+    }
+
+    fn progress(&self) -> Progress {
+        self.delivery.checkpoint.load()
     }
 
     async fn rewrite(&self, earlier: Sent) -> Result<Option<Sent>, Fault> {
@@ -165,24 +197,31 @@ impl Sending<'_> {
         target: Target,
         mut known: Vec<Option<SlackTs>>,
     ) -> Result<Sent, Fault> {
-        let (api, key) = (&self.slack.api, &self.delivery.key);
+        let (api, Delivery { key, checkpoint, .. }) = (&self.slack.api, self.delivery);
+        let posted = self.progress().posted;
+        for (part, ts) in known.iter_mut().enumerate() {
+            *ts = ts.take().or_else(|| posted.get(&part)?.clone());
+        }
         if self.delivery.in_doubt && known.contains(&None) {
             let me = self.slack.identity().await?;
             match read_back::find(api, me, &target, key, &mut known).await {
+                Ok(()) => checkpoint.confirm(),
                 Err(fault) if fault.is_permanent() => warn!(
                     cause = %SendError::from(fault),
-                    "Cannot tell whether a message reached Slack, so it is sent again"
+                    "Cannot tell whether a message reached Slack, so it may be sent again"
                 ),
-                outcome => outcome?,
+                Err(fault) => return Err(fault),
             }
         }
         let mut parts = Vec::new();
-        for (part, (page, ts)) in self.pages.iter().zip(known).enumerate() {
-            let label = read_back::label(key, part);
-            parts.push(match ts {
-                Some(ts) => ts,
-                None => chat::post(api, &target, page, label, patience(part)).await?,
-            });
+        for (part, (page, mut ts)) in self.pages.iter().zip(known).enumerate() {
+            if ts.is_none() && !posted.contains_key(&part) {
+                let post =
+                    chat::post(api, &target, page, read_back::label(key, part), patience(part));
+                ts = checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await?;
+                checkpoint.update(|it: &mut Progress| _ = it.posted.insert(part, ts.clone()));
+            }
+            parts.extend(ts);
         }
         Ok(Sent { target, parts })
     }

@@ -1,10 +1,13 @@
 //! The content of one Slack message, and how Markdown becomes some.
 
 use slack_morphism::prelude::*;
-use teamhand_protocol::markdown::{self, Dialect, Limit};
+use teamhand_protocol::markdown::{self, Dialect, Layout, Limit};
 
 /// Slack takes 12,000. The margin is for emoji, which it may count twice.
 pub const MARKDOWN_LIMIT: Limit = Limit::Characters(11_000);
+/// The longest answer that is posted as text takes two messages of plain prose.
+pub const LAYOUT: Layout =
+    Layout { dialect: Dialect::Slack, limit: MARKDOWN_LIMIT, max_messages: 4 };
 /// `chat.update` refuses a `text` of more than 4,000 characters.
 const FALLBACK_BYTES: usize = 3_900;
 

@@ -11,7 +11,7 @@ use super::{
     state::Message,
     stream::MESSAGES,
 };
-use crate::rig::chat::{Chat, Control, Post, Spot, Upload};
+use crate::rig::chat::{Chat, Control, Post, Refused, Spot, Upload};
 
 impl FakeDingTalk {
     async fn next(&self, what: &str, is_it: impl Fn(&Message) -> bool) -> Post {
@@ -201,9 +201,16 @@ impl Chat for FakeDingTalk {
         self.throttle_after(0);
     }
 
-    fn refuse_posts_in(&self, room: &str) {
+    fn set_refused_posts(&self, room: &str, refused: Option<Refused>) {
         let conversation = self.group(room).channel;
-        self.change(|state| state.faults.refused_rooms.insert(conversation));
+        self.change(|state| match refused {
+            Some(_) => state.faults.refused_rooms.insert(conversation),
+            None => state.faults.refused_rooms.remove(&conversation),
+        });
+    }
+
+    fn set_edits_failing(&self, failing: bool) {
+        self.change(|state| state.faults.edits_fail = failing);
     }
 
     fn violations(&self) -> Vec<String> {

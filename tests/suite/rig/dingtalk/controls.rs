@@ -54,6 +54,16 @@ impl FakeDingTalk {
         self.change(|state| state.faults.cards_undelivered = true);
     }
 
+    /// Plain messages are posted, and answered with status 200 and a body that is no JSON.
+    pub fn set_post_responses_garbled(&self, garbled: bool) {
+        self.change(|state| state.faults.garbles_posts = garbled);
+    }
+
+    /// Every call does nothing and gets a web page, as after too many calls from one address.
+    pub fn set_address_blocked(&self, blocked: bool) {
+        self.change(|state| state.faults.is_address_blocked = blocked);
+    }
+
     pub fn withhold(&self, permission: &str) {
         self.change(|state| state.faults.lacking_permissions.insert(permission.into()));
     }

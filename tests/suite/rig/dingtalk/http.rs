@@ -7,7 +7,7 @@ use axum::{
     body::{Body, to_bytes},
     extract::{Query, Request, State as Shared},
     http::StatusCode,
-    response::{IntoResponse, Response},
+    response::{Html, IntoResponse, Response},
 };
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::Instant};
@@ -49,6 +49,11 @@ async fn handle(
     let token = token.map(|token| token.to_str().unwrap().to_owned());
     let is_json =
         request.headers().get("content-type").is_some_and(|kind| kind == "application/json");
+    if ding.change(|state| state.faults.is_address_blocked) {
+        return Html("<title>Blocked</title>").into_response();
+    }
+    let is_edit = verb == "PUT" || path.to_lowercase().ends_with("recall");
+    let is_post = path.to_lowercase().contains("send");
     let answer = match (verb.as_str(), path.as_str()) {
         ("GET", "/storage/download.file") => {
             return ding.change(|state| state.serve_file(parameter("code"), token.is_some()));
@@ -68,7 +73,9 @@ async fn handle(
                 state.require(is_json && body.is_object(), "MissingBody")?;
                 let mishap = state.faults.mishaps.draw();
                 let answer = match (verb.as_str(), path.as_str()) {
-                    _ if mishap == Some(Mishap::ServerError) => {
+                    _ if mishap == Some(Mishap::ServerError)
+                        || is_edit && state.faults.edits_fail =>
+                    {
                         Err(Refusal::Api(500, "system.error"))
                     }
                     ("POST", "/robot/sendBySession") if mishap == Some(Mishap::Throttled) => {
@@ -93,6 +100,9 @@ async fn handle(
         ding.change(|state| state.note(format!("-- {verb} {path}: {status} {code}")));
     }
     match answer {
+        Ok(_) if is_post && ding.change(|state| state.faults.garbles_posts) => {
+            "{\"errc".into_response()
+        }
         Ok(body) => Json(body).into_response(),
         Err(Refusal::Api(status, code)) => {
             let body = json!({"code": code, "message": "refused", "requestid": "0"});

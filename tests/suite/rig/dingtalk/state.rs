@@ -38,6 +38,9 @@ pub struct State {
 pub struct Faults {
     pub mishaps: Mishaps,
     pub lose_next_card: bool,
+    pub edits_fail: bool,
+    pub garbles_posts: bool,
+    pub is_address_blocked: bool,
     pub cards_undelivered: bool,
     pub throttle: Throttle,
     pub refused_rooms: HashSet<String>,

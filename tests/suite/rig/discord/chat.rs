@@ -9,7 +9,7 @@ use super::{
     rules::{items, text},
     state::{State, channel_of, id_in},
 };
-use crate::rig::chat::{Chat, Control, Post, Spot, Upload};
+use crate::rig::chat::{Chat, Control, Post, Refused, Spot, Upload};
 
 pub(super) fn mentioning(text: &str) -> String {
     format!("<@{BOT}> {text}")
@@ -171,8 +171,12 @@ impl Chat for FakeDiscord {
         self.change(|state| state.throttle_next_post = true);
     }
 
-    fn refuse_posts_in(&self, room: &str) {
-        self.alter(&self.channel(room), |channel| channel.refuses_posts = true);
+    fn set_refused_posts(&self, room: &str, refused: Option<Refused>) {
+        self.alter(&self.channel(room), |channel| channel.refused_posts = refused);
+    }
+
+    fn set_edits_failing(&self, failing: bool) {
+        self.change(|state| state.edits_fail = failing);
     }
 
     fn violations(&self) -> Vec<String> {

@@ -11,7 +11,7 @@ use super::{
     },
     state::{Channel, LONG_AGO, PUBLIC_THREAD, State, TEXT, id_in, merged},
 };
-use crate::rig::chat::{Control, Post};
+use crate::rig::chat::{Control, Post, Refused};
 
 const REPLY: u8 = 19;
 const LARGEST_FILE: usize = 10 * 1024 * 1024;
@@ -147,7 +147,11 @@ impl State {
 
     pub fn may_post(&mut self, channel: u64) -> Result<(), Refusal> {
         let room = self.channel(channel)?.parent.unwrap_or(channel);
-        if self.channels[&room].refuses_posts { Err(no_permission()) } else { Ok(()) }
+        match (self.channels[&room].refused_posts, room == channel) {
+            (Some(Refused::All), _) | (Some(Refused::AtTheTop), true) => Err(no_permission()),
+            (Some(Refused::InThreads), false) => Err(Refusal::new(403, 160005, "Thread is locked")),
+            _ => Ok(()),
+        }
     }
 
     pub fn inspect(&mut self, body: &Value, has_files: bool) -> Result<(), Refusal> {
@@ -220,7 +224,7 @@ impl State {
                 50024,
                 "Cannot execute action on this channel type",
             ));
-        } else if channel.refuses_threads || channel.refuses_posts {
+        } else if channel.refuses_threads || channel.refused_posts == Some(Refused::All) {
             return Err(no_permission());
         } else if self.channels.contains_key(&root) {
             return Err(Refusal::new(400, 160004, "A thread has already been created"));

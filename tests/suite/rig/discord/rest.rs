@@ -71,6 +71,10 @@ impl Request {
         self.path.split('/').skip(1).collect()
     }
 
+    fn is_edit(&self) -> bool {
+        matches!(self.method.as_str(), "PATCH" | "DELETE") && self.path.contains("/messages/")
+    }
+
     fn is_post(&self) -> bool {
         self.method == "POST" && self.path.ends_with("/messages")
     }
@@ -119,6 +123,9 @@ impl State {
         }
         let mishap = self.mishaps.draw();
         let response = match mishap {
+            _ if self.edits_fail && request.is_edit() => {
+                StatusCode::INTERNAL_SERVER_ERROR.into_response()
+            }
             Some(Mishap::Throttled) => too_many(WINDOW, false),
             Some(Mishap::ServerError) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
             Some(Mishap::LostResponse) | None => self.admit(request, &line),

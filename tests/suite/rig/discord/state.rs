@@ -14,7 +14,7 @@ use super::{
 };
 use crate::rig::{
     busy::Mishaps,
-    chat::{Post, Spot},
+    chat::{Post, Refused, Spot},
 };
 
 pub const TEXT: u8 = 0;
@@ -44,6 +44,7 @@ pub struct State {
     pub bot_permissions: u64,
     pub lose_next_response: bool,
     pub throttle_next_post: bool,
+    pub edits_fail: bool,
     pub mishaps: Mishaps,
     pub clock_behind: Duration,
     /// Each as `METHOD /path`.
@@ -72,7 +73,7 @@ pub struct Channel {
     pub members: Vec<u64>,
     pub hidden_from: Vec<u64>,
     pub is_archived: bool,
-    pub refuses_posts: bool,
+    pub refused_posts: Option<Refused>,
     pub refuses_threads: bool,
     /// The bot's posts as they first appeared, until a test reads them.
     pub unread: VecDeque<Post>,

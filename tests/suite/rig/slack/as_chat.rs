@@ -12,7 +12,7 @@ use super::methods::preset;
 use super::state::State;
 use super::user::Sent;
 use super::{APP_TOKEN, BOT_TOKEN, FakeSlack, Message, Thread, User};
-use crate::rig::chat::{Chat, Control, Post, Spot, Upload};
+use crate::rig::chat::{Chat, Control, Post, Refused, Spot, Upload};
 
 static MENTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"<@(\w+)>").unwrap());
 
@@ -227,8 +227,15 @@ impl Chat for FakeSlack {
         self.throttle_next("chat.postMessage", 1, 1);
     }
 
-    fn refuse_posts_in(&self, room: &str) {
-        self.change(|state| state.faults.read_only.insert(id("C0", room)));
+    fn set_refused_posts(&self, room: &str, refused: Option<Refused>) {
+        self.change(|state| match refused {
+            Some(refused) => state.faults.refused.insert(id("C0", room), refused),
+            None => state.faults.refused.remove(&id("C0", room)),
+        });
+    }
+
+    fn set_edits_failing(&self, failing: bool) {
+        self.change(|state| state.faults.edits_fail = failing);
     }
 
     fn violations(&self) -> Vec<String> {

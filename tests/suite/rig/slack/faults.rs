@@ -6,7 +6,12 @@ use std::time::Duration;
 
 use super::user::Sent;
 use super::{FakeSlack, Thread};
-use crate::rig::busy::{Mishap, Mishaps};
+use crate::rig::{
+    busy::{Mishap, Mishaps},
+    chat::Refused,
+};
+
+const EDITS: [&str; 4] = ["chat.update", "chat.delete", "chat.appendStream", "chat.stopStream"];
 
 #[derive(Clone)]
 pub enum Fault {
@@ -20,13 +25,23 @@ pub enum Fault {
 pub struct Faults {
     planned: HashMap<String, VecDeque<Fault>>,
     held: HashSet<String>,
-    /// Channels that refuse whatever the bot writes.
-    pub read_only: HashSet<String>,
+    /// By channel.
+    pub refused: HashMap<String, Refused>,
+    pub edits_fail: bool,
+    /// How many more calls of a method succeed before its planned faults begin.
+    spared: HashMap<String, usize>,
     pub mishaps: Mishaps,
 }
 
 impl Faults {
     pub fn take(&mut self, method: &str) -> Option<Fault> {
+        if self.edits_fail && EDITS.contains(&method) {
+            return Some(Fault::ServerError);
+        }
+        if let Some(calls) = self.spared.get_mut(method).filter(|calls| **calls > 0) {
+            *calls -= 1;
+            return None;
+        }
         self.planned.get_mut(method).and_then(VecDeque::pop_front).or_else(|| {
             self.mishaps.draw().map(|mishap| match mishap {
                 Mishap::Throttled => Fault::Throttle(1),
@@ -103,6 +118,12 @@ impl FakeSlack {
     /// The next `count` calls of `method` do nothing and answer 429.
     pub fn throttle_next(&self, method: &str, count: usize, retry_after_seconds: u64) {
         self.plan(method, count, Fault::Throttle(retry_after_seconds));
+    }
+
+    /// After `calls` more calls of `method`, one does nothing and answers 429.
+    pub fn throttle_after(&self, method: &str, calls: usize, retry_after_seconds: u64) {
+        self.change(|state| state.faults.spared.insert(method.into(), calls));
+        self.throttle_next(method, 1, retry_after_seconds);
     }
 
     /// The next call of `method` takes effect, and then its connection breaks.

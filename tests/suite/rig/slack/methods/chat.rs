@@ -14,7 +14,7 @@ const EDITED_CHARACTERS: usize = 4_000;
 pub fn post(state: &mut State, args: &Args) -> Answer {
     let channel = match args.text("channel") {
         Some(user) if state.directory.role(user).is_some() => state.directory.open_dm(user),
-        _ => writable(state, args.text("channel"))?.into(),
+        _ => writable(state, args, "channel")?.into(),
     };
     let mut content = Content::read(args, "msg_blocks_too_long")?;
     if content.text_length() > POSTED_CHARACTERS {
@@ -31,7 +31,7 @@ pub fn post(state: &mut State, args: &Args) -> Answer {
 }
 
 pub fn post_ephemeral(state: &mut State, args: &Args) -> Answer {
-    let channel = writable(state, args.text("channel"))?;
+    let channel = writable(state, args, "channel")?;
     let user = args.text("user").unwrap_or_default();
     if !state.directory.is_in(channel, user) {
         return Err(Refusal::new("user_not_in_channel"));

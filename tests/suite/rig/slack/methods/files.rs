@@ -78,7 +78,7 @@ pub async fn receive(
 }
 
 pub fn complete(state: &mut State, args: &Args) -> Answer {
-    let channel = writable(state, args.text("channel_id"))?;
+    let channel = writable(state, args, "channel_id")?;
     let mut raw = bot_message();
     if args.json("blocks").is_some() {
         Content::read(args, "invalid_blocks")?.apply(&mut raw);

@@ -15,6 +15,7 @@ use super::directory::handle;
 use super::rate::Tier;
 use super::state::State;
 use super::{APP_ID, APP_TOKEN, BOT_ID, BOT_TOKEN, BOT_USER, Message, TEAM};
+use crate::rig::chat::Refused;
 
 type Answer = Result<Value, Refusal>;
 type Run = fn(&mut State, &Args) -> Answer;
@@ -99,12 +100,17 @@ fn channel<'a>(state: &State, id: Option<&'a str>) -> Result<&'a str, Refusal> {
     known.ok_or_else(|| Refusal::misuse("channel_not_found", format!("{id:?}")))
 }
 
-fn writable<'a>(state: &State, id: Option<&'a str>) -> Result<&'a str, Refusal> {
-    match channel(state, id)? {
-        id if !state.directory.is_in(id, BOT_USER) => Err(Refusal::new("not_in_channel")),
-        id if state.faults.read_only.contains(id) => Err(Refusal::new("restricted_action")),
-        id => Ok(id),
-    }
+/// The channel that the named argument gives, if it takes a post there or in `thread_ts`.
+fn writable<'a>(state: &State, args: &'a Args, name: &str) -> Result<&'a str, Refusal> {
+    let id = channel(state, args.text(name))?;
+    let code = match (state.faults.refused.get(id), args.text("thread_ts")) {
+        _ if !state.directory.is_in(id, BOT_USER) => "not_in_channel",
+        (Some(Refused::All), _) => "restricted_action",
+        (Some(Refused::InThreads), Some(_)) => "restricted_action_thread_locked",
+        (Some(Refused::AtTheTop), None) => "restricted_action_thread_only_channel",
+        _ => return Ok(id),
+    };
+    Err(Refusal::new(code))
 }
 
 fn own_message(state: &State, args: &Args, not_own: &str) -> Result<Message, Refusal> {

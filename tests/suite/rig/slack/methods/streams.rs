@@ -28,7 +28,7 @@ impl FakeSlack {
 }
 
 pub fn start(state: &mut State, args: &Args) -> Answer {
-    let channel = writable(state, args.text("channel"))?;
+    let channel = writable(state, args, "channel")?;
     let root = args.text("thread_ts").filter(|root| state.find(channel, root).is_some());
     let root = root.ok_or_else(|| Refusal::misuse("invalid_arguments", "no thread"))?;
     for recipient in ["recipient_user_id", "recipient_team_id"] {

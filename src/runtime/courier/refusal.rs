@@ -1,0 +1,94 @@
+//! What becomes of a message that is refused for good: it goes elsewhere in its room, then to its
+//! owner's DM, and only then is given up.
+
+use std::time::Duration;
+
+use rust_i18n::t;
+use teamhand_protocol::{Cause, Content, Destination, Failure, Place, Platform, RoomKind};
+
+use super::attempt::is_edit;
+use crate::{
+    store::{Outgoing, Parcel, Store},
+    text::explain,
+};
+
+/// A person is told once in this time why a room's messages come by DM.
+const BETWEEN_EXPLANATIONS: Duration = Duration::from_secs(600);
+
+pub async fn redirect_or_give_up(
+    store: &Store,
+    parcel: &Parcel,
+    failure: &Failure,
+) -> anyhow::Result<()> {
+    let delivery = &parcel.delivery;
+    let place = match &delivery.to {
+        // What a room's rules refuse for its words must not get in by another way.
+        _ if is_edit(parcel) || failure.cause == Cause::ContentRefused => None,
+        Destination::Place(place) => Some(place).filter(|place| place.kind != RoomKind::Direct),
+        Destination::Aside(..) | Destination::Person(_) => None,
+    };
+    let Some(place) = place else { return give_up(store, parcel, failure).await };
+    if delivery.to == parcel.destination
+        && let Some(other) = other_form(store, parcel, place).await?
+    {
+        tracing::info!(to = place.key(), "a message goes elsewhere in its room: {failure}");
+        let mut tx = store.begin().await?;
+        tx.redirect(parcel, &Destination::Place(other)).await?;
+        return tx.commit().await;
+    }
+    send_by_dm(store, parcel, failure).await
+}
+
+/// The top of the room for a thread, and a thread for the top. Both have the same readers.
+async fn other_form(
+    store: &Store,
+    parcel: &Parcel,
+    place: &Place,
+) -> anyhow::Result<Option<Place>> {
+    match (&place.thread, place.kind) {
+        (_, RoomKind::PrivateThread) => Ok(None),
+        (Some(_), _) => Ok(Some(Place { thread: None, ..place.clone() })),
+        (None, _) => store.latest_thread(parcel, &place.room()).await,
+    }
+}
+
+async fn send_by_dm(store: &Store, parcel: &Parcel, failure: &Failure) -> anyhow::Result<()> {
+    let (owner, cause) = (&parcel.delivery.owner, &failure.to_string());
+    let dm = Destination::Person(owner.clone());
+    if owner.platform == Platform::Terminal {
+        return give_up(store, parcel, failure).await;
+    }
+    let lane = parcel.destination.lane();
+    tracing::error!(to = lane, "a message cannot be sent there, and goes by DM: {cause}");
+    let notice = t!("session.sent_by_dm", cause = explain(failure));
+    let notice = Outgoing::new(dm.clone(), Content::Failure(notice.into()));
+    let mut tx = store.begin().await?;
+    if dm.route() != parcel.destination.route() {
+        // The owner is on another platform, whose adapter cannot take this row.
+        tx.commit().await?;
+        let copy = Outgoing::new(dm, parcel.delivery.content.clone());
+        return store.mark_failed(parcel, cause, &[copy, notice]).await;
+    }
+    if tx.record_failure(parcel, cause).await? {
+        tx.redirect(parcel, &dm).await?;
+        tx.explain_redirect(parcel, notice, BETWEEN_EXPLANATIONS).await?;
+    }
+    tx.commit().await
+}
+
+pub async fn give_up(store: &Store, parcel: &Parcel, failure: &Failure) -> anyhow::Result<()> {
+    let (owner, cause) = (&parcel.delivery.owner, &failure.to_string());
+    tracing::error!(to = parcel.delivery.to.lane(), "a message cannot be sent: {cause}");
+    let notice = match &parcel.destination {
+        _ if is_edit(parcel) || owner.platform == Platform::Terminal => None,
+        // A DM that refuses a file or some words may still take a plain notice.
+        Destination::Place(_) => Some(t!("session.undelivered", cause = explain(failure))),
+        Destination::Person(person) if person != owner => {
+            Some(t!("session.approver_unreached", person = person, cause = explain(failure)))
+        }
+        Destination::Aside(..) | Destination::Person(_) => None,
+    };
+    let notice = notice
+        .map(|it| Outgoing::new(Destination::Person(owner.clone()), Content::Failure(it.into())));
+    store.mark_failed(parcel, cause, notice.as_slice()).await
+}

@@ -1,0 +1,181 @@
+//! Chooses the messages to send next, at a cost that does not grow with how many are waiting.
+//!
+//! A claim looks at a few due messages. One that cannot go yet is made not due, so no later claim
+//! reads it, until the message that it waits for wakes it.
+
+use std::time::Duration;
+
+use teamhand_protocol::{Checkpoint, Content, Delivery, Destination, Posted, RoomId, Route};
+use tokio::time::Instant;
+
+use super::Parcel;
+use crate::store::{
+    Store, millis,
+    sql::{Row, sql},
+};
+
+/// A process remembers how long it was told to wait, so the next attempt is left to it for this long.
+const HEAD_START: Duration = Duration::from_secs(2);
+/// How long a process that passed a message up leaves it to the others.
+const LEFT_TO_OTHERS: Duration = Duration::from_secs(3);
+/// How many due messages one claim looks at, from each end. The newest are among them so that
+/// nobody waits while a backlog that fell due at once is sorted.
+const MAX_BATCH: usize = 24;
+/// How many messages of one queue may be sending or throttled. It is all that a room can take of
+/// the places in flight, and of the turns at a rate limit that rooms share. Of large files it is one.
+const MAX_ACTIVE_IN_QUEUE: i64 = 4;
+/// A wake-up is lost if the message that would give it is erased, or ends on another replica during
+/// the claim. So a waiting message is looked at again after eight times its age, or this long.
+const MAX_UNCHECKED: Duration = Duration::from_secs(300);
+
+macro_rules! due_messages {
+    () => {
+        "SELECT id, lane, owner, slot, queue, is_large FROM outbox
+        WHERE route = $2 AND due_at <= NOW_MS AND (state <> 'sending' OR due_at <= $4)
+        AND (left_to IS NULL OR left_to = $5 OR due_at <= NOW_MS - $6)
+        AND (skipped_by NOT LIKE '%' || $5 || '%' OR due_at <= NOW_MS - $7)"
+    };
+}
+
+macro_rules! last_sent_version {
+    () => {
+        "FROM outbox AS sent WHERE next_state = 'sending' AND sent.slot = outbox.slot
+        AND sent.lane = outbox.lane AND sent.id + 0 < outbox.id + 0
+        AND (sent.failure IS NULL OR sent.posted IS NOT NULL) ORDER BY sent.id + 0 DESC LIMIT 1"
+    };
+}
+
+/// A later version goes where the one before it went, and replaces it unless it is refused there.
+/// The range on `id` keeps Postgres from joining by a read of the whole table.
+const CLAIM: &str = concat!(
+    "WITH oldest AS MATERIALIZED (",
+    due_messages!(),
+    " AND is_large = 0 ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED),
+    newest AS MATERIALIZED (",
+    due_messages!(),
+    " AND is_large = 0 ORDER BY due_at DESC LIMIT $3 FOR UPDATE SKIP LOCKED),
+    large AS MATERIALIZED (",
+    due_messages!(),
+    " AND is_large = 1 ORDER BY due_at LIMIT $8 FOR UPDATE SKIP LOCKED),
+    due AS MATERIALIZED (
+        SELECT id, queue, is_large,
+            COALESCE((SELECT o.id FROM outbox AS o WHERE o.lane = d.lane AND o.owner = d.owner
+                AND o.is_overtaken = 0 AND o.due_at IS NOT NULL ORDER BY o.id + 0 LIMIT 1), d.id) < d.id
+            OR (SELECT o.due_at FROM outbox AS o WHERE o.slot = d.slot AND o.lane = d.lane
+                AND o.id + 0 < d.id + 0 ORDER BY o.id + 0 DESC LIMIT 1) IS NOT NULL AS is_behind,
+            (SELECT COUNT(*) FROM outbox AS o WHERE o.queue = d.queue
+                AND o.state IN ('sending', 'throttled') AND o.due_at > NOW_MS) AS active
+        FROM (SELECT * FROM oldest UNION SELECT * FROM newest UNION SELECT * FROM large) AS d),
+    chosen AS MATERIALIZED (
+        SELECT id AS chosen_id, CASE WHEN is_behind THEN 'behind'
+            WHEN active + ROW_NUMBER() OVER (PARTITION BY queue, is_behind ORDER BY id)
+                > CASE WHEN is_large = 1 THEN 1 ELSE $9 END THEN 'queued'
+            ELSE 'sending' END AS next_state
+        FROM due)
+    UPDATE outbox SET state = next_state, left_to = NULL, claims = claims + 1,
+        attempts = attempts + CASE WHEN next_state = 'sending' THEN 1 ELSE 0 END,
+        unconfirmed = unconfirmed + CASE WHEN state = 'sending' THEN 1 ELSE 0 END,
+        is_overtaken = CASE WHEN next_state = 'queued' AND queue LIKE 'edit %' THEN 1 ELSE is_overtaken END,
+        due_at = NOW_MS + CASE WHEN next_state = 'sending' THEN $1
+            WHEN 8 * ABS(NOW_MS - created_at) > $10 THEN $10
+            ELSE 1000 + 8 * ABS(NOW_MS - created_at) END,
+        redirected_to = COALESCE(redirected_to, (SELECT sent.redirected_to ",
+    last_sent_version!(),
+    ")), replaces = (SELECT CASE WHEN outbox.redirected_to IS NULL
+        OR outbox.redirected_to = sent.redirected_to THEN sent.posted END ",
+    last_sent_version!(),
+    ") FROM chosen WHERE id BETWEEN chosen_id AND chosen_id
+    RETURNING id, state, claims, key, owner, room, lane, slot, queue, destination, kind, attempts,
+        skipped_by, is_large, is_overtaken, checkpoint, unconfirmed, redirected_to, replaces,
+        CASE WHEN state = 'sending' THEN content END AS content,
+        CASE WHEN state = 'sending' THEN attachment END AS attachment"
+);
+
+impl Store {
+    /// Claims up to `most` messages that may be sent now, and up to `most_large` with large files.
+    /// If the process dies, they fall due again. Also says whether more may be due.
+    pub async fn claim_mail(
+        &self,
+        route: &Route,
+        most: usize,
+        most_large: usize,
+    ) -> anyhow::Result<(Vec<Parcel>, bool)> {
+        let batch = MAX_BATCH.min(most / 2);
+        let claim = sql(CLAIM)
+            .int(self.lease_ms())
+            .text(route)
+            .int(i64::try_from(batch)?)
+            .int(self.horizon())
+            .text(&self.process.id)
+            .int(millis(HEAD_START))
+            .int(millis(LEFT_TO_OTHERS))
+            .int(i64::try_from(most_large)?)
+            .int(MAX_ACTIVE_IN_QUEUE)
+            .int(millis(MAX_UNCHECKED));
+        let claimed_at = Instant::now();
+        let rows = claim.rows(self.on()).await?;
+        let (mut parcels, mut has_more) = (Vec::new(), batch > 0 && rows.len() >= batch);
+        for row in &rows {
+            match row.text("state")? {
+                "sending" => parcels.push(self.parcel_from(row, claimed_at)?),
+                "queued" if row.int("is_overtaken")? == 1 => {
+                    let mut tx = self.begin().await?;
+                    tx.wake_lane(row.text("lane")?, &row.person("owner")?).await?;
+                    tx.commit().await?;
+                    has_more = true;
+                }
+                _ => has_more |= row.int("is_large")? == 1,
+            }
+        }
+        Ok((parcels, has_more))
+    }
+
+    fn parcel_from(&self, row: &Row, claimed_at: Instant) -> anyhow::Result<Parcel> {
+        let mut content = row.json("content")?;
+        if let Content::File(file) = &mut content {
+            file.bytes = row.bytes("attachment")?.into();
+        }
+        let destination: Destination = row.json("destination")?;
+        let to = match row.maybe_text("redirected_to")? {
+            Some(_) => row.json("redirected_to")?,
+            None => destination.clone(),
+        };
+        let replaces = row.maybe_text("replaces")?.filter(|handle| !handle.is_empty());
+        let (attempts, kind) = (row.int("attempts")?, row.text("kind")?);
+        let delivery = Delivery {
+            owner: row.person("owner")?,
+            key: row.text("key")?.to_owned(),
+            to,
+            content,
+            replaces: replaces.map(Posted::new),
+            in_doubt: attempts > 1,
+            checkpoint: Checkpoint::new(
+                row.maybe_text("checkpoint")?.map(str::to_owned),
+                row.int("unconfirmed")?.try_into()?,
+            ),
+        };
+        Ok(Parcel {
+            id: row.int("id")?,
+            claim: row.int("claims")?,
+            attempts,
+            renewed_at: claimed_at.into(),
+            came_back: row.text("skipped_by")?.contains(&self.process.id),
+            room: RoomId::new(row.text("room")?),
+            lane: row.text("lane")?.into(),
+            queue: row.text("queue")?.into(),
+            slot: row.maybe_text("slot")?.map(str::to_owned),
+            is_document: matches!(kind, "document" | "document_text"),
+            goes_as_text: kind == "document_text",
+            is_large: row.int("is_large")? == 1,
+            destination,
+            delivery,
+        })
+    }
+
+    /// Renews the claim. Returns false if another process has taken the message over.
+    pub async fn keep_claim(&self, parcel: &Parcel) -> anyhow::Result<bool> {
+        let update = sql("UPDATE outbox SET due_at = NOW_MS + $1
+            WHERE id = $2 AND claims = $3 AND state = 'sending'");
+        Ok(update.int(self.lease_ms()).int(parcel.id).int(parcel.claim).run(self.on()).await? == 1)
+    }
+}

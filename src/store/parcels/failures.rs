@@ -1,0 +1,122 @@
+//! Messages that their destinations refused: sent elsewhere, given up, and counted.
+
+use std::time::Duration;
+
+use teamhand_protocol::{Destination, Place, RoomId, Route};
+
+use super::{Parcel, outcomes::finish};
+use crate::{
+    session::random_code,
+    store::{Bell, Outgoing, Store, Tx, millis, sql::sql},
+};
+
+/// Messages from one room that could not be sent to their destinations, for one cause.
+pub struct Undelivered {
+    pub room: RoomId,
+    pub cause: String,
+    pub count: i64,
+}
+
+impl Store {
+    /// How many messages could not be sent to their destinations, for each route that has any.
+    pub async fn send_failures(&self) -> anyhow::Result<Vec<(Route, i64)>> {
+        let rows =
+            sql("SELECT route, failures FROM send_failures ORDER BY route").rows(self.on()).await?;
+        rows.iter().map(|row| Ok((Route::new(row.text("route")?), row.int("failures")?))).collect()
+    }
+
+    /// The same of late, for the ten rooms and causes that have the most.
+    pub async fn undelivered(&self, within: Duration) -> anyhow::Result<Vec<Undelivered>> {
+        let count = sql("SELECT room, failure, COUNT(*) AS failures FROM outbox
+            WHERE failure IS NOT NULL AND created_at > NOW_MS - $1
+            GROUP BY room, failure ORDER BY failures DESC, room LIMIT 10");
+        let rows = count.int(millis(within)).rows(self.on()).await?;
+        rows.iter()
+            .map(|row| {
+                let (room, cause) = (RoomId::new(row.text("room")?), row.text("failure")?.into());
+                Ok(Undelivered { room, cause, count: row.int("failures")? })
+            })
+            .collect()
+    }
+
+    /// The thread of this room in which the message's owner was last answered, if that was of late.
+    pub async fn latest_thread(
+        &self,
+        parcel: &Parcel,
+        room: &RoomId,
+    ) -> anyhow::Result<Option<Place>> {
+        let select = sql("SELECT destination FROM (
+                SELECT id, destination, posted, redirected_to FROM outbox
+                WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 100) AS latest
+            WHERE posted IS NOT NULL AND redirected_to IS NULL ORDER BY id DESC");
+        for row in select.text(&parcel.delivery.owner).rows(self.on()).await? {
+            if let Destination::Place(place) = row.json("destination")?
+                && place.thread.is_some()
+                && place.room() == *room
+            {
+                return Ok(Some(place));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives up on a message, and queues what its owner is to get instead.
+    pub async fn mark_failed(
+        &self,
+        parcel: &Parcel,
+        cause: &str,
+        instead: &[Outgoing],
+    ) -> anyhow::Result<()> {
+        let mut tx = self.begin().await?;
+        if tx.record_failure(parcel, cause).await? {
+            sql(concat!(finish!(), " WHERE id = $1")).int(parcel.id).run(tx.on()).await?;
+            tx.delete_chunks(parcel).await?;
+            tx.wake_after(parcel).await?;
+            for outgoing in instead {
+                tx.queue(&parcel.delivery.owner, &parcel.room, outgoing).await?;
+            }
+        }
+        tx.commit().await?;
+        self.bells.ring(&Bell::Done);
+        Ok(())
+    }
+}
+
+impl Tx<'_> {
+    /// Stores why the message is not at its destination. False if another process has taken it over.
+    pub async fn record_failure(&mut self, parcel: &Parcel, cause: &str) -> anyhow::Result<bool> {
+        let lock = sql("SELECT route, failure FROM outbox
+            WHERE id = $1 AND claims = $2 AND state = 'sending' FOR UPDATE");
+        let Some(row) = parcel.fenced(lock).row(self.on()).await? else { return Ok(false) };
+        if row.maybe_text("failure")?.is_none() {
+            let update = sql("UPDATE outbox SET failure = $1 WHERE id = $2");
+            update.text(cause).int(parcel.id).run(self.on()).await?;
+            let count = sql("INSERT INTO send_failures (route, failures) VALUES ($1, 1)
+                ON CONFLICT (route) DO UPDATE SET failures = send_failures.failures + 1");
+            count.text(row.text("route")?).run(self.on()).await?;
+        }
+        Ok(true)
+    }
+
+    /// Has the message sent afresh to another destination on its platform. It keeps its place in
+    /// its lane, and its later versions follow it.
+    pub async fn redirect(&mut self, parcel: &Parcel, to: &Destination) -> anyhow::Result<()> {
+        let update = sql("UPDATE outbox SET redirected_to = $3, key = $4, state = 'ready',
+                due_at = NOW_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0,
+                kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
+            WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        parcel.fenced(update).json(to)?.text(random_code(20)).run(self.on()).await.map(drop)
+    }
+
+    /// Queues a notice to go after the message, unless one about its room was queued in the period.
+    pub async fn explain_redirect(
+        &mut self,
+        parcel: &Parcel,
+        notice: Outgoing,
+        period: Duration,
+    ) -> anyhow::Result<()> {
+        let owner = &parcel.delivery.owner;
+        let notice = notice.once_in(period, format!("redirected/{owner}/{}", parcel.room));
+        self.queue(owner, &parcel.room, &notice.in_lane(parcel.lane.clone())).await
+    }
+}

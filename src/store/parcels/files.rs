@@ -1,0 +1,64 @@
+//! Keeps large files in chunks, so that no statement and no connection's buffer holds a whole one.
+
+use anyhow::Context;
+use teamhand_protocol::{PersonId, RoomId};
+
+use super::Parcel;
+use crate::store::{Store, Tx, sql::sql};
+
+/// A file up to this size stays in its message's row, and is loaded with the claim.
+pub const MAX_INLINE_BYTES: usize = 256 * 1024;
+const CHUNK_BYTES: usize = 1 << 20;
+
+impl Store {
+    pub async fn load_large_file(&self, parcel: &Parcel) -> anyhow::Result<Vec<u8>> {
+        let (store, id) = (self.clone(), parcel.id);
+        // A task of its own, since the caller can be left unpolled and must not hold a reader meanwhile.
+        tokio::spawn(async move { store.read_chunks(id).await }).await?
+    }
+
+    async fn read_chunks(&self, id: i64) -> anyhow::Result<Vec<u8>> {
+        const GONE: &str = "the file was deleted while it was being sent";
+        let count =
+            sql("SELECT MAX(number) + 1 AS chunks FROM outbox_chunks WHERE message_id = $1");
+        let count = count.int(id).row(self.on()).await?.context(GONE)?;
+        let chunks = count.maybe_int("chunks")?.context(GONE)?;
+        let mut file = Vec::with_capacity(usize::try_from(chunks)? * CHUNK_BYTES);
+        for number in 0..chunks {
+            let select =
+                sql("SELECT bytes FROM outbox_chunks WHERE message_id = $1 AND number = $2");
+            let chunk = select.int(id).int(number).lengthy().row(self.on()).await?.context(GONE)?;
+            file.extend(chunk.bytes("bytes")?);
+        }
+        Ok(file)
+    }
+}
+
+impl Tx<'_> {
+    pub(in crate::store) async fn insert_chunks(
+        &mut self,
+        message_id: i64,
+        (owner, room): (&PersonId, &RoomId),
+        file: &[u8],
+    ) -> anyhow::Result<()> {
+        for (number, chunk) in (0..).zip(file.chunks(CHUNK_BYTES)) {
+            sql("INSERT INTO outbox_chunks (message_id, number, owner, room, bytes) VALUES ($1, $2, $3, $4, $5)")
+                .int(message_id)
+                .int(number)
+                .text(owner)
+                .text(room)
+                .bytes(chunk.to_vec())
+                .run(self.on())
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete_chunks(&mut self, parcel: &Parcel) -> anyhow::Result<()> {
+        if parcel.is_large {
+            let delete = sql("DELETE FROM outbox_chunks WHERE message_id = $1");
+            delete.int(parcel.id).lengthy().run(self.on()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Records how an attempt ended, and wakes the messages that waited for it.
+
+use std::time::Duration;
+
+use teamhand_protocol::{PersonId, Posted};
+
+use super::Parcel;
+use crate::{
+    session::random_code,
+    store::{
+        Bell, Store, Tx, millis,
+        sql::{Sql, sql},
+    },
+};
+
+/// The ids of what may wait for a message: its owner's next one in the lane, its next version, and
+/// the next in its queue. Two of those, since one may be deleted before it is claimed.
+macro_rules! waiting_messages {
+    () => {
+        "SELECT id FROM (SELECT id FROM outbox WHERE lane = $2 AND owner = $3 AND is_overtaken = 0
+            AND id <> $1 AND due_at IS NOT NULL ORDER BY id + 0 LIMIT 1) AS in_lane
+        UNION ALL SELECT id FROM (SELECT id, due_at FROM outbox WHERE slot = $4 AND lane = $2
+            AND id + 0 > $1 ORDER BY id + 0 LIMIT 1) AS in_slot WHERE due_at IS NOT NULL
+        UNION ALL SELECT id FROM (SELECT id FROM outbox WHERE queue = $5 AND state = 'queued'
+            AND due_at IS NOT NULL ORDER BY id + 0 LIMIT 2) AS in_queue"
+    };
+}
+
+/// One that is ready already is updated too. That waits for a claim that is about to put it behind.
+macro_rules! wake {
+    ($ids:expr) => {
+        concat!(
+            "WITH woken AS MATERIALIZED (",
+            $ids,
+            ") UPDATE outbox SET state = 'ready', due_at = NOW_MS FROM woken
+            WHERE outbox.id BETWEEN woken.id AND woken.id
+            AND state IN ('ready', 'behind', 'queued')"
+        )
+    };
+}
+
+/// What a message keeps once it is sent or given up: no file, no draft and no sign-in link.
+macro_rules! finish {
+    () => {
+        "UPDATE outbox SET state = 'done', due_at = NULL, attachment = NULL, checkpoint = NULL, replaces = NULL,
+        content = CASE WHEN kind IN ('draft', 'secret') THEN '\"nothing\"' ELSE content END"
+    };
+}
+pub(super) use finish;
+
+macro_rules! mark_sent {
+    () => {
+        concat!(finish!(), ", posted = $6 WHERE id = $1 AND state <> 'done'")
+    };
+}
+
+impl Parcel {
+    /// Binds `$1` to `$5`, for `waiting_messages!`.
+    fn position(&self, statement: Sql) -> Sql {
+        let statement = statement.int(self.id).text(&self.lane).text(&self.delivery.owner);
+        statement.maybe_text(self.slot.as_ref()).text(&self.queue)
+    }
+
+    /// Binds `$1` and `$2`, for `id = $1 AND claims = $2`.
+    pub(super) fn fenced(&self, statement: Sql) -> Sql {
+        statement.int(self.id).int(self.claim)
+    }
+}
+
+impl Store {
+    pub async fn mark_sent(&self, parcel: &Parcel, posted: Option<&Posted>) -> anyhow::Result<()> {
+        let update = |text| parcel.position(sql(text)).maybe_text(posted);
+        // Most messages have nothing behind them, and need only this statement.
+        let alone =
+            concat!(mark_sent!(), " AND is_large = 0 AND NOT EXISTS (", waiting_messages!(), ")");
+        if update(alone).run(self.on()).await? == 0 {
+            let mut tx = self.begin().await?;
+            update(mark_sent!()).run(tx.on()).await?;
+            tx.delete_chunks(parcel).await?;
+            tx.wake_after(parcel).await?;
+            tx.commit().await?;
+        }
+        self.bells.ring(&Bell::Done);
+        Ok(())
+    }
+
+    /// Makes the message wait for a rate limit. That is no attempt, and leaves no doubt.
+    pub async fn throttle(&self, parcel: &Parcel, wait: Duration) -> anyhow::Result<()> {
+        let update = sql("UPDATE outbox SET state = 'throttled', attempts = attempts - 1,
+                due_at = NOW_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
+            WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        self.with_progress(parcel, update, wait).run(self.on()).await.map(drop)
+    }
+
+    /// Makes the message wait after an attempt that failed.
+    pub async fn postpone(&self, parcel: &Parcel, wait: Duration) -> anyhow::Result<()> {
+        let update = sql("UPDATE outbox SET state = 'retry',
+                due_at = NOW_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
+            WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        self.update_and_wake(parcel, self.with_progress(parcel, update, wait)).await.map(drop)
+    }
+
+    fn with_progress(&self, parcel: &Parcel, update: Sql, wait: Duration) -> Sql {
+        let checkpoint = &parcel.delivery.checkpoint;
+        let update = parcel.fenced(update).int(millis(wait)).text(&self.process.id);
+        update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
+    }
+
+    /// Lets later messages go before this one.
+    pub async fn overtake(&self, parcel: &Parcel) -> anyhow::Result<()> {
+        let update = sql("UPDATE outbox SET is_overtaken = 1
+            WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'");
+        self.update_and_wake(parcel, parcel.fenced(update)).await.map(drop)
+    }
+
+    /// Deletes the message if a later version of it is waiting, and says whether it did.
+    pub async fn drop_if_superseded(&self, parcel: &Parcel) -> anyhow::Result<bool> {
+        let delete = sql("DELETE FROM outbox WHERE id = $1 AND claims = $2 AND state = 'sending'
+            AND EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = outbox.slot
+                AND later.lane = outbox.lane AND later.id + 0 > outbox.id + 0)");
+        self.update_and_wake(parcel, parcel.fenced(delete)).await
+    }
+
+    /// Undoes the claim, and leaves the message to other processes for a few seconds.
+    pub async fn pass_up(&self, parcel: &Parcel) -> anyhow::Result<()> {
+        let update =
+            sql("UPDATE outbox SET state = 'retry', due_at = NOW_MS, attempts = attempts - 1,
+                skipped_by = skipped_by || ' ' || $3
+            WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        self.update_and_wake(parcel, parcel.fenced(update).text(&self.process.id)).await.map(drop)
+    }
+
+    /// Has a document sent afresh, as text.
+    pub async fn retry_as_text(&self, parcel: &Parcel) -> anyhow::Result<()> {
+        let update = sql("UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
+                due_at = NOW_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0
+            WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        parcel.fenced(update).text(random_code(20)).run(self.on()).await.map(drop)
+    }
+
+    /// Returns false if the statement changed nothing.
+    async fn update_and_wake(&self, parcel: &Parcel, statement: Sql) -> anyhow::Result<bool> {
+        let mut tx = self.begin().await?;
+        let is_changed = statement.run(tx.on()).await? == 1;
+        if is_changed {
+            tx.wake_after(parcel).await?;
+        }
+        tx.commit().await.map(|()| is_changed)
+    }
+}
+
+impl Tx<'_> {
+    pub(super) async fn wake_after(&mut self, parcel: &Parcel) -> anyhow::Result<()> {
+        if parcel.position(sql(wake!(waiting_messages!()))).run(self.on()).await? > 0 {
+            self.bells.push(Bell::Mail(parcel.destination.route()));
+        }
+        Ok(())
+    }
+
+    /// Wakes the owner's first message in the lane.
+    pub(in crate::store) async fn wake_lane(
+        &mut self,
+        lane: &str,
+        owner: &PersonId,
+    ) -> anyhow::Result<()> {
+        let update = sql(wake!(
+            "SELECT id FROM outbox WHERE lane = $1 AND owner = $2 AND is_overtaken = 0
+            AND due_at IS NOT NULL ORDER BY id + 0 LIMIT 1"
+        ));
+        update.text(lane).text(owner).run(self.on()).await.map(drop)
+    }
+}

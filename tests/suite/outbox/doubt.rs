@@ -1,0 +1,60 @@
+//! Sends that may have got through, with no way to tell.
+
+use crate::rig::{
+    Engine, World, chat::Chat, dingtalk::FakeDingTalk, model::answers, on_both_stores,
+    platforms::is_told,
+};
+
+async fn on_dingtalk(engine: Engine) -> (FakeDingTalk, World) {
+    let (ding, world) = (FakeDingTalk::start().await, World::on(engine).await);
+    world.unconfigure("slack");
+    world.add(std::sync::Arc::new(ding.clone()));
+    (ding, world)
+}
+
+#[tokio::test]
+async fn a_post_whose_responses_are_unreadable_is_repeated_once_and_the_next_goes_on() {
+    for engine in [Engine::Sqlite, Engine::Postgres] {
+        let (ding, world) = on_dingtalk(engine).await;
+        world.model.script([answers("One."), answers("Two.")]);
+        let _bot = world.serve().await;
+        ding.set_post_responses_garbled(true);
+
+        let dm = ding.dm("mei", "one").await;
+        ding.next_post(&dm).await;
+        ding.dm("mei", "two").await;
+        for text in ["One.", "Two.", "Two."] {
+            assert_eq!(ding.next_post(&dm).await.text, text);
+        }
+        world.settled().await;
+        assert_eq!(ding.posts(&dm).len(), 4);
+    }
+}
+
+#[tokio::test]
+async fn an_outage_that_looks_like_doubt_does_not_use_up_the_repeat() {
+    let (ding, world) = on_dingtalk(Engine::Sqlite).await;
+    world.model.script([answers("Kept.")]);
+    let bot = world.serve().await;
+    ding.set_address_blocked(true);
+
+    let dm = ding.dm("mei", "hi").await;
+    bot.logs_times("a message was not sent yet", 3).await;
+    ding.set_address_blocked(false);
+
+    is_told(&ding, &dm, "Kept.").await;
+}
+
+on_both_stores! {
+    async fn a_private_notice_whose_responses_are_lost_is_repeated_once(world) {
+        let slack = &world.slack;
+        world.configure(&format!("access.deny_rooms = [{:?}]", slack.room("board")));
+        let _bot = world.serve().await;
+        (0..3).for_each(|_| slack.lose_next_response("chat.postEphemeral"));
+
+        slack.mention("mei", "board", "hi").await;
+        slack.called("chat.postEphemeral", 2).await;
+        world.settled().await;
+        assert_eq!(slack.calls_to("chat.postEphemeral").len(), 2);
+    }
+}
