@@ -1,7 +1,7 @@
 //! The ways in which a run ends. Each one tells the person, or a subagent's parent.
 
 use rust_i18n::t;
-use teamhand_protocol::{Content, File};
+use teamhand_protocol::{Content, File, markdown::Layout};
 
 use super::{Work, cards, guards};
 use crate::{
@@ -14,6 +14,8 @@ use crate::{
 
 /// In characters. A longer answer is sent as a file.
 const LONGEST_IN_CHAT: usize = 20_000;
+/// The most that is shown of an answer that is sent as a file.
+const PREVIEW_TOKENS: u64 = 300;
 
 impl Work<'_> {
     pub(super) fn answer(&mut self, mut text: String, ending: Ending) {
@@ -45,11 +47,13 @@ impl Work<'_> {
     }
 
     fn send_answer(&mut self, text: String) {
-        if text.chars().count() <= LONGEST_IN_CHAT || !self.abilities.long_answers_as_files {
+        let layout = self.adapter.layout();
+        let is_long =
+            self.abilities.long_answers_as_files && text.chars().count() > LONGEST_IN_CHAT;
+        if !is_long && layout.is_none_or(|layout| layout.fits(&text)) {
             return self.replace_draft(Content::Answer(text));
         }
-        let start = tokens::head(&text, 300);
-        let start = start.rsplit_once('\n').map_or(start, |(whole_lines, _)| whole_lines);
+        let start = preview(&text, layout);
         self.replace_draft(Content::Answer(format!("{}\n\n{start}", t!("files.long_answer"))));
         self.journal.say_in_document(File { name: "answer.md".into(), bytes: text.into() });
     }
@@ -150,4 +154,14 @@ impl Work<'_> {
         let approval = self.ask_owner(question);
         self.journal.record(Event::Invited { approval });
     }
+}
+
+/// The start of a text, in whole lines where it has them, and within one message.
+fn preview(text: &str, layout: Option<Layout>) -> &str {
+    let one_message = layout.map(|layout| Layout { max_messages: 1, ..layout });
+    let mut starts = (0..8).map(|halvings| {
+        let start = tokens::head(text, PREVIEW_TOKENS >> halvings);
+        start.rsplit_once('\n').map_or(start, |(whole_lines, _)| whole_lines)
+    });
+    starts.find(|start| one_message.is_none_or(|layout| layout.fits(start))).unwrap_or_default()
 }

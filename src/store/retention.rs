@@ -50,12 +50,12 @@ const FILES: [&str; 2] = [
     SELECT owner, path, room FROM files WHERE changed_at < $1 LIMIT 100)",
 ];
 /// What has been dealt with. The latest version of a card says which message its next one replaces.
-/// Failures stay to be counted, and a notice that is given once in a month stays for 32 days.
+/// A notice that is given once in a month stays for 32 days.
 const DELIVERIES: [&str; 3] = [
     OLD_WEB_POSTS,
     "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox WHERE created_at < $1 AND input IS NULL LIMIT 1000)",
     "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox AS o WHERE created_at < $1 AND due_at IS NULL
-         AND failure IS NULL AND (once IS NULL OR created_at < NOW_MS - 2764800000)
+         AND (once IS NULL OR created_at < NOW_MS - 2764800000)
          AND (slot IS NULL OR kind = 'answer' OR posted IS NULL OR created_at < NOW_MS - 2 * 31536000000
            OR EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = o.slot AND later.lane = o.lane
                       AND later.id > o.id AND later.due_at IS NULL AND later.failure IS NULL))
