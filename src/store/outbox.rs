@@ -175,7 +175,7 @@ impl Tx<'_> {
             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
                 CASE WHEN $10 <> 'answer' AND EXISTS (SELECT 1 FROM outbox WHERE slot = $7 AND lane = $6)
                     THEN 'edit' ELSE $15 END || ' ' || $16,
-                NOW_MS, NOW_MS)
+                TIMER_MS, NOW_MS)
             ON CONFLICT (once) DO NOTHING RETURNING id")
         .text(random_code(20))
         .maybe_text(outgoing.once.as_ref())

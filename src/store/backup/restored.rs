@@ -12,7 +12,7 @@ use crate::{
 pub(super) const AFTER_RESTORE: &[&str] = &[
     "UPDATE sessions SET worker = NULL, due_at = TIMER_MS WHERE worker IS NOT NULL",
     // The old store may have sent it since. After an attempt, adapters look before they send.
-    "UPDATE outbox SET due_at = NOW_MS, attempts = CASE WHEN attempts = 0 THEN 1 ELSE attempts END
+    "UPDATE outbox SET due_at = TIMER_MS, attempts = CASE WHEN attempts = 0 THEN 1 ELSE attempts END
         WHERE due_at IS NOT NULL",
     "UPDATE turns SET holder = NULL",
     "DELETE FROM reservations",

@@ -31,9 +31,9 @@ const MAX_UNCHECKED: Duration = Duration::from_secs(300);
 macro_rules! due_messages {
     () => {
         "SELECT id, lane, owner, slot, queue, is_large FROM outbox
-        WHERE route = $2 AND due_at <= NOW_MS AND (state <> 'sending' OR due_at <= $4)
-        AND (left_to IS NULL OR left_to = $5 OR due_at <= NOW_MS - $6)
-        AND (skipped_by NOT LIKE '%' || $5 || '%' OR due_at <= NOW_MS - $7)"
+        WHERE route = $2 AND due_at <= TIMER_MS AND (state <> 'sending' OR due_at <= $4)
+        AND (left_to IS NULL OR left_to = $5 OR due_at <= TIMER_MS - $6)
+        AND (skipped_by NOT LIKE '%' || $5 || '%' OR due_at <= TIMER_MS - $7)"
     };
 }
 
@@ -64,7 +64,7 @@ const CLAIM: &str = concat!(
             OR (SELECT o.due_at FROM outbox AS o WHERE o.slot = d.slot AND o.lane = d.lane
                 AND o.id + 0 < d.id + 0 ORDER BY o.id + 0 DESC LIMIT 1) IS NOT NULL AS is_behind,
             (SELECT COUNT(*) FROM outbox AS o WHERE o.queue = d.queue
-                AND o.state IN ('sending', 'throttled') AND o.due_at > NOW_MS) AS active
+                AND o.state IN ('sending', 'throttled') AND o.due_at > TIMER_MS) AS active
         FROM (SELECT * FROM oldest UNION SELECT * FROM newest UNION SELECT * FROM large) AS d),
     chosen AS MATERIALIZED (
         SELECT id AS chosen_id, CASE WHEN is_behind THEN 'behind'
@@ -76,7 +76,7 @@ const CLAIM: &str = concat!(
         attempts = attempts + CASE WHEN next_state = 'sending' THEN 1 ELSE 0 END,
         unconfirmed = unconfirmed + CASE WHEN state = 'sending' THEN 1 ELSE 0 END,
         is_overtaken = CASE WHEN next_state = 'queued' AND queue LIKE 'edit %' THEN 1 ELSE is_overtaken END,
-        due_at = NOW_MS + CASE WHEN next_state = 'sending' THEN $1
+        due_at = TIMER_MS + CASE WHEN next_state = 'sending' THEN $1
             WHEN 8 * ABS(NOW_MS - created_at) > $10 THEN $10
             ELSE 1000 + 8 * ABS(NOW_MS - created_at) END,
         redirected_to = COALESCE(redirected_to, (SELECT sent.redirected_to ",
@@ -174,7 +174,7 @@ impl Store {
 
     /// Renews the claim. Returns false if another process has taken the message over.
     pub async fn keep_claim(&self, parcel: &Parcel) -> anyhow::Result<bool> {
-        let update = sql("UPDATE outbox SET due_at = NOW_MS + $1
+        let update = sql("UPDATE outbox SET due_at = TIMER_MS + $1
             WHERE id = $2 AND claims = $3 AND state = 'sending'");
         Ok(update.int(self.lease_ms()).int(parcel.id).int(parcel.claim).run(self.on()).await? == 1)
     }

@@ -102,7 +102,7 @@ impl Tx<'_> {
     /// its lane, and its later versions follow it.
     pub async fn redirect(&mut self, parcel: &Parcel, to: &Destination) -> anyhow::Result<()> {
         let update = sql("UPDATE outbox SET redirected_to = $3, key = $4, state = 'ready',
-                due_at = NOW_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0,
+                due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0,
                 kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
             WHERE id = $1 AND claims = $2 AND state = 'sending'");
         parcel.fenced(update).json(to)?.text(random_code(20)).run(self.on()).await.map(drop)

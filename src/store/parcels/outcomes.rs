@@ -32,7 +32,7 @@ macro_rules! wake {
         concat!(
             "WITH woken AS MATERIALIZED (",
             $ids,
-            ") UPDATE outbox SET state = 'ready', due_at = NOW_MS FROM woken
+            ") UPDATE outbox SET state = 'ready', due_at = TIMER_MS FROM woken
             WHERE outbox.id BETWEEN woken.id AND woken.id
             AND state IN ('ready', 'behind', 'queued')"
         )
@@ -87,7 +87,7 @@ impl Store {
     /// Makes the message wait for a rate limit. That is no attempt, and leaves no doubt.
     pub async fn throttle(&self, parcel: &Parcel, wait: Duration) -> anyhow::Result<()> {
         let update = sql("UPDATE outbox SET state = 'throttled', attempts = attempts - 1,
-                due_at = NOW_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
+                due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
             WHERE id = $1 AND claims = $2 AND state = 'sending'");
         self.with_progress(parcel, update, wait).run(self.on()).await.map(drop)
     }
@@ -95,7 +95,7 @@ impl Store {
     /// Makes the message wait after an attempt that failed.
     pub async fn postpone(&self, parcel: &Parcel, wait: Duration) -> anyhow::Result<()> {
         let update = sql("UPDATE outbox SET state = 'retry',
-                due_at = NOW_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
+                due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
             WHERE id = $1 AND claims = $2 AND state = 'sending'");
         self.update_and_wake(parcel, self.with_progress(parcel, update, wait)).await.map(drop)
     }
@@ -124,7 +124,7 @@ impl Store {
     /// Undoes the claim, and leaves the message to other processes for a few seconds.
     pub async fn pass_up(&self, parcel: &Parcel) -> anyhow::Result<()> {
         let update =
-            sql("UPDATE outbox SET state = 'retry', due_at = NOW_MS, attempts = attempts - 1,
+            sql("UPDATE outbox SET state = 'retry', due_at = TIMER_MS, attempts = attempts - 1,
                 skipped_by = skipped_by || ' ' || $3
             WHERE id = $1 AND claims = $2 AND state = 'sending'");
         self.update_and_wake(parcel, parcel.fenced(update).text(&self.process.id)).await.map(drop)
@@ -133,7 +133,7 @@ impl Store {
     /// Has a document sent afresh, as text.
     pub async fn retry_as_text(&self, parcel: &Parcel) -> anyhow::Result<()> {
         let update = sql("UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
-                due_at = NOW_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0
+                due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0
             WHERE id = $1 AND claims = $2 AND state = 'sending'");
         parcel.fenced(update).text(random_code(20)).run(self.on()).await.map(drop)
     }

@@ -139,3 +139,17 @@ on_both_clocks!(
     going_back_delays_no_run_that_waits_for_its_model,
     going_forward_costs_no_lease_or_claim_and_fires_what_is_then_due
 );
+
+/// The two clocks agree until one jumps, so no other test would notice a statement that mixes them up.
+#[test]
+fn sessions_and_the_outbox_fall_due_by_the_timer() {
+    let by_wall_clock = regex::Regex::new(r"\b(due_at|turn_at) *[-<=>]+ *NOW_MS").unwrap();
+    let files = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store"));
+    for path in files.into_iter().map(|entry| entry.unwrap().into_path()) {
+        let keeps_wall_times = path.ends_with("approvals.rs") || path.ends_with("schedules.rs");
+        if path.extension().is_some_and(|it| it == "rs") && !keeps_wall_times {
+            let code = std::fs::read_to_string(&path).unwrap();
+            assert!(!by_wall_clock.is_match(&code), "{path:?} should use TIMER_MS");
+        }
+    }
+}
