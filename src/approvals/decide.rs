@@ -154,6 +154,25 @@ async fn save(
 }
 
 impl Approval {
+    /// If the slot is that of an open request's card, sends a copy by DM to each approver who has none.
+    /// The requester is left out, since the refused card itself goes to them.
+    pub async fn copy_to_deciders(tx: &mut Tx<'_>, slot: &str) -> anyhow::Result<()> {
+        let Some(id) = slot.strip_prefix("approval/").map(ApprovalId::new) else { return Ok(()) };
+        let Some((session, mut approval)) = tx.lock_approval(&id).await? else { return Ok(()) };
+        if approval.closed.is_some() {
+            return Ok(());
+        }
+        let earlier = std::mem::take(&mut approval.copies);
+        let others = approval.deciders.people.iter().filter(|person| **person != session.owner);
+        approval.copies =
+            others.cloned().map(Destination::Person).filter(|dm| !earlier.contains(dm)).collect();
+        for outgoing in approval.first_mail() {
+            tx.post(&session.owner, &session.place, &outgoing).await?;
+        }
+        approval.copies.splice(..0, earlier);
+        tx.update_approval(&approval).await
+    }
+
     /// `accounts` are the clicker's. They give no right to decide, and have one vote between them.
     fn admit(
         &self,

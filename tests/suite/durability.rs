@@ -203,17 +203,18 @@ async fn an_answer_that_met_a_revoked_token_is_sent_once_the_token_is_mended() {
 }
 
 #[tokio::test]
-async fn an_answer_waits_out_slacks_failures_and_one_that_cannot_be_posted_is_told_by_dm() {
+async fn an_answer_waits_out_slacks_failures_and_one_that_cannot_be_posted_comes_by_dm() {
     let world = World::new().await;
-    world.model.script([answers("Late."), answers("Never seen.")]);
+    world.model.script([answers("Late."), answers("Elsewhere.")]);
     let _bot = world.serve().await;
     let mei = world.slack.user("U0MEI");
 
     world.slack.fail_next("chat.postMessage", 2, "internal_error");
     assert_eq!(mei.mentions("C0GENERAL", "one").await.next_message().await.text(), "Late.");
 
-    world.slack.fail_next("chat.postMessage", 1, "is_archived");
+    world.slack.fail_next("chat.postMessage", 2, "is_archived");
     mei.mentions("C0OLD", "two").await;
+    assert_eq!(mei.dm().next_message().await.text(), "Elsewhere.");
     assert_has!(mei.dm().next_message().await.text(), "could not post", "archived");
 }
 

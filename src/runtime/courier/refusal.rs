@@ -8,6 +8,7 @@ use teamhand_protocol::{Cause, Content, Destination, Failure, Place, Platform, R
 
 use super::attempt::is_edit;
 use crate::{
+    approvals::Approval,
     store::{Outgoing, Parcel, Store},
     text::explain,
 };
@@ -63,6 +64,10 @@ async fn send_by_dm(store: &Store, parcel: &Parcel, failure: &Failure) -> anyhow
     let notice = t!("session.sent_by_dm", cause = explain(failure));
     let notice = Outgoing::new(dm.clone(), Content::Failure(notice.into()));
     let mut tx = store.begin().await?;
+    // It locks the request's session, which has to come before any other row.
+    if let Some(slot) = &parcel.slot {
+        Approval::copy_to_deciders(&mut tx, slot).await?;
+    }
     if dm.route() != parcel.destination.route() {
         // The owner is on another platform, whose adapter cannot take this row.
         tx.commit().await?;

@@ -53,7 +53,7 @@ async fn rooms_take_turns_at_a_rate_limit_that_they_share() {
 }
 
 /// Sends back the file that came with the message.
-pub fn returns_the_file(request: &ModelRequest) -> Step {
+fn returns_the_file(request: &ModelRequest) -> Step {
     match Regex::new(r"/workspace/\S+\.bin").unwrap().find(request.last_text()) {
         Some(path) if request.results().is_empty() => {
             calls("send_file", json!({"path": path.as_str()}))
@@ -62,7 +62,7 @@ pub fn returns_the_file(request: &ModelRequest) -> Step {
     }
 }
 
-pub fn binary_file(size: usize) -> Upload {
+fn binary_file(size: usize) -> Upload {
     let bytes = (0..=250).collect::<Vec<u8>>().repeat(size / 251);
     Upload { name: "data.bin".into(), media_type: "application/octet-stream".into(), bytes }
 }
@@ -90,7 +90,7 @@ on_both_stores! {
     }
 
     async fn only_two_large_files_are_in_flight_and_all_arrive_whole(world) {
-        let (slack, file, people) = (&world.slack, binary_file(1_200_000), ["ana", "bo", "cy", "di"]);
+        let (slack, file, people) = (&world.slack, binary_file(1_100_000), ["ana", "bo", "cy", "di"]);
         world.model.respond_with(returns_the_file);
         let (_bot, slow) = (world.serve().await, slack.hold("files.completeUploadExternal"));
         for who in people {

@@ -2,7 +2,7 @@
 
 mod doubt;
 mod edits;
-pub mod load;
+mod load;
 mod refusals;
 pub mod size;
 

@@ -8,11 +8,19 @@ use crate::rig::{
     platforms::on_every_platform,
 };
 
-/// Too wide for any platform, so each cell is shown with its header.
+fn table(header: impl Fn(usize) -> String, rows: usize) -> String {
+    let header: String = (0..30).map(|column| format!("|{}", header(column))).collect();
+    format!("{header}|\n{}|\n{}", "|-".repeat(30), format!("{}|\n", "|1".repeat(30)).repeat(rows))
+}
+
+/// Slack has tables, and each message of one repeats its header.
 pub fn wide_table() -> String {
-    let header: String =
-        (0..30).map(|column| format!("|{column} {}", "heading ".repeat(12))).collect();
-    format!("{header}|\n{}|\n{}", "|-".repeat(30), format!("{}|\n", "|1".repeat(30)).repeat(255))
+    table(|column| format!("{column} {}", "heading ".repeat(12)), 255)
+}
+
+/// Elsewhere each cell is shown with the name of its column, if the names are short.
+fn table_with_short_names() -> String {
+    table(|column| format!("Q{column:03}"), 300)
 }
 
 pub fn rules() -> String {
@@ -31,8 +39,9 @@ async fn comes_as_a_file(world: &World, chat: &dyn Chat, answer: &str) {
 }
 
 on_every_platform! {
-    async fn a_wide_table_comes_as_a_file(world, chat) {
-        comes_as_a_file(world, chat, &wide_table()).await;
+    async fn a_wide_table_comes_as_a_file(world, chat, on) {
+        let table = if on == On::Slack { wide_table() } else { table_with_short_names() };
+        comes_as_a_file(world, chat, &table).await;
     }
 }
 
@@ -62,7 +71,9 @@ async fn a_draft_of_a_wide_table_is_not_streamed() {
     let discord = FakeDiscord::start().await;
     let (world, gate) = (World::with(&discord).await, Gate::new());
     world.configure("limits = { seconds_before_streaming = 0, seconds_before_status = 2 }");
-    world.model.script([streams([wide_table(), "The end.".into()]).held_after_text(&gate)]);
+    world
+        .model
+        .script([streams([table_with_short_names(), "The end.".into()]).held_after_text(&gate)]);
     let _bot = world.serve().await;
 
     let dm = discord.dm("mei", "show me").await;

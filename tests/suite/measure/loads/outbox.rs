@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use serde_json::json;
 use tokio::time::sleep;
 
 use super::{measure, world};
@@ -10,13 +11,12 @@ use crate::{
     approvals::orders_bolts,
     outbox::{
         Spread, backlog,
-        load::{binary_file, returns_the_file},
         size::{rules, wide_table},
     },
     rig::{
         World,
         chat::Chat,
-        model::answers,
+        model::{answers, calls},
         platforms::{is_told, next_card, next_where},
     },
 };
@@ -64,19 +64,33 @@ async fn three_hundred_mentions_in_one_channel() {
 #[tokio::test]
 #[ignore = "a measurement"]
 async fn twenty_large_files_wait_for_a_slow_platform() {
-    let world = world(returns_the_file).await;
+    let world = world(|request| match request.results().len() {
+        0 => calls("send_file", json!({"path": "/workspace/data.bin"})),
+        _ => answers("Sent."),
+    })
+    .await;
     let (bot, slack) = (world.serve().await, &world.slack);
     let people: Vec<_> = (0..20).map(|number| format!("sender{number}")).collect();
+    let size = 19 << 20;
+    let content = match world.database.setting().contains("postgres") {
+        true => format!("convert_to(repeat('a', {size}), 'UTF8')"),
+        false => format!("CAST(printf('%.*c', {size}, 'a') AS BLOB)"),
+    };
+    for who in &people {
+        let (owner, dm) = (slack.person(who), slack.dm_of(who).channel);
+        let insert = format!(
+            "INSERT INTO files (owner, room, path, size, changed_at, content)
+            VALUES ('{owner}', 'slack:{dm}', '/workspace/data.bin', {size}, 0, {content}) RETURNING path"
+        );
+        world.database.texts(insert.leak()).await;
+    }
     let load = async {
         let slow = slack.hold("files.completeUploadExternal");
-        for who in &people {
-            slack.dm_with_file(who, "send it back", binary_file(19 << 20)).await;
-            let unfinished = format!(
-                "SELECT 'no answer' WHERE NOT EXISTS (SELECT 1 FROM outbox WHERE kind = 'answer' AND owner = '{}')",
-                slack.person(who)
-            );
-            world.until_none(unfinished.leak()).await;
-        }
+        join_all(people.iter().map(|who| slack.dm(who, "send me the data"))).await;
+        let unfinished =
+            "SELECT 'some' WHERE (SELECT COUNT(*) FROM outbox WHERE kind = 'file') < 20";
+        world.until_none(unfinished).await;
+        sleep(WATCH / 2).await;
         slow.release();
         for who in &people {
             next_where(slack, &slack.dm_of(who), |post| !post.files.is_empty()).await;
