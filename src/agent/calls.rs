@@ -11,11 +11,16 @@ use crate::{
     model::ToolCall,
     session::{Event, OpenCall, Stage, signature},
     store::Act,
-    tools::{Cleared, Context, Nature, Output, ToolError, Verdict, is_among},
+    tools::{Cleared, Context, Nature, Output, RatedRule, ToolError, Verdict},
 };
 
 const MOST_AT_ONCE: usize = 16;
 const TIME_FOR_THE_DIRECTORY: Duration = Duration::from_secs(600);
+
+/// Whether the call is about to begin, and not to go on after a question, a sign-in or a crash.
+fn is_fresh(open: &OpenCall) -> bool {
+    open.stage == Stage::Ready && open.answers.is_empty() && open.sign_ins == 0
+}
 
 impl Work<'_> {
     /// Runs one batch: the reads that come first in the step, together, or else one other call.
@@ -29,22 +34,21 @@ impl Work<'_> {
         if batch.is_empty() || !self.requester_still_may(&batch).await? {
             return Ok(());
         }
-        self.run_batch(&batch).await
+        let batch = self.count_against_rates(batch).await?;
+        if batch.is_empty() { Ok(()) } else { self.run_batch(&batch).await }
     }
 
     /// Judges every open call, and gives those that are to run now.
     async fn next_batch(&mut self) -> anyhow::Result<Vec<(OpenCall, Cleared)>> {
         let mut cleared = Vec::new();
-        for open in self.state().calls.clone() {
-            let is_fresh =
-                open.stage == Stage::Ready && open.answers.is_empty() && open.sign_ins == 0;
-            if is_fresh
-                && (self.joins_twin(&open).await?
-                    || self.is_over_rate(&open.call, &cleared).await?)
+        for mut open in self.state().calls.clone() {
+            let server_changed = self.route(&mut open);
+            if is_fresh(&open)
+                && (self.joins_twin(&open).await? || self.is_over_rate(&open.call).await?)
             {
                 continue;
             }
-            cleared.extend(self.judge(&open).map(|leave| (open, leave)));
+            cleared.extend(self.judge(&open, server_changed).map(|leave| (open, leave)));
         }
         let reads = cleared.iter().take_while(|(_, leave)| leave.tool.nature == Nature::ReadOnly);
         cleared.truncate(reads.count().clamp(1, MOST_AT_ONCE));
@@ -69,25 +73,33 @@ impl Work<'_> {
         Ok(false)
     }
 
-    /// Denies a call that a rule's rate has no room for, after those that are `ahead` of it.
-    async fn is_over_rate(
+    /// Denies a call that a rule's rate has no room for, before anybody is asked to approve it.
+    async fn is_over_rate(&mut self, call: &ToolCall) -> anyhow::Result<bool> {
+        let rules = self.gate.rates(call);
+        let exhausted = self.agent.store.exhausted_rate(self.journal.session(), &rules).await?;
+        Ok(exhausted.map(|rule| self.deny_over_rate(call, rule)).is_some())
+    }
+
+    /// Gives the calls that the rates have room for. Each is checked and counted in one transaction,
+    /// since the person's other runs may be about to start such a call too.
+    async fn count_against_rates(
         &mut self,
-        call: &ToolCall,
-        ahead: &[(OpenCall, Cleared)],
-    ) -> anyhow::Result<bool> {
-        let owner = &self.journal.session().owner;
-        for (rule, rate) in self.gate.rates(call) {
-            let started = self.agent.store.calls_started(owner, rate.period).await?;
-            let ahead = ahead.iter().map(|(open, _)| (self.gate.rule_name(&open.call), 1));
-            let under_it =
-                started.into_iter().chain(ahead).filter(|(rules, _)| is_among(&rule, rules));
-            if under_it.map(|(_, count)| count).sum::<i64>() >= i64::from(rate.calls) {
-                let minutes = rate.period.as_secs() / 60;
-                self.deny(call, &format!("The operator's policy allows each person {} such calls in {minutes} min, and those are used.", rate.calls));
-                return Ok(true);
+        batch: Vec<(OpenCall, Cleared)>,
+    ) -> anyhow::Result<Vec<(OpenCall, Cleared)>> {
+        let mut counted = Vec::new();
+        for (open, leave) in batch {
+            let rules = if is_fresh(&open) { self.gate.rates(&open.call) } else { Vec::new() };
+            match self.agent.store.count_call(self.journal.session(), &rules).await? {
+                Some(exhausted) => self.deny_over_rate(&open.call, exhausted),
+                None => counted.push((open, leave)),
             }
         }
-        Ok(false)
+        Ok(counted)
+    }
+
+    fn deny_over_rate(&mut self, call: &ToolCall, RatedRule { rate, .. }: &RatedRule) {
+        let (calls, minutes) = (rate.calls, rate.period.as_secs() / 60);
+        self.deny(call, &format!("The operator's policy allows each person {calls} such calls in {minutes} min, and those are used."));
     }
 
     /// Ends a call that would do the same as one that already waits, here or in a subagent.
@@ -121,7 +133,23 @@ impl Work<'_> {
         Ok(true)
     }
 
-    fn judge(&mut self, open: &OpenCall) -> Option<Cleared> {
+    /// Records which MCP server the call goes to, and says whether it went to another before. One that
+    /// was cut off keeps its server until somebody has decided, so that Run again is for that one.
+    fn route(&mut self, open: &mut OpenCall) -> bool {
+        let Some(server) = self.gate.server_of(&open.call).map(str::to_owned) else { return false };
+        let was_routed = open.server.is_some();
+        let is_cut_off = open.stage == Stage::Started { repeatable: false };
+        if open.is_parked() || (was_routed && is_cut_off) || open.server.as_ref() == Some(&server) {
+            return false;
+        }
+        self.journal.record(Event::Routed { call: open.call.id.clone(), server });
+        if let Some(routed) = self.state().calls.iter().find(|it| it.call.id == open.call.id) {
+            open.clone_from(routed);
+        }
+        was_routed
+    }
+
+    fn judge(&mut self, open: &OpenCall, server_changed: bool) -> Option<Cleared> {
         let call = &open.call;
         match open.stage {
             Stage::Waiting(_) | Stage::Delegated(_) => {}
@@ -129,7 +157,9 @@ impl Work<'_> {
             Stage::Ready | Stage::Started { repeatable: true } => {
                 match self.gate.judge(open, self.state()) {
                     Verdict::Run(leave) => return Some(leave),
-                    Verdict::Ask(deciders, ground) => self.ask_approval(call, deciders, ground),
+                    Verdict::Ask(deciders, ground) => {
+                        self.ask_approval(call, deciders, ground, server_changed)
+                    }
                     Verdict::Incomplete(completion) => self.complete(call, completion),
                     // It is prepared when the calls are next settled.
                     Verdict::Unprepared => {}
@@ -182,10 +212,12 @@ impl Work<'_> {
             self.wait(running, if repeatable { OnShutdown::Drop } else { OnShutdown::Finish })
                 .await?
         };
-        for ((open, leave), outcome) in batch.iter().zip(outcomes.into_iter().flatten()) {
-            self.conclude(&open.call, leave, outcome);
+        let mut memory = Vec::new();
+        for ((open, leave), mut outcome) in batch.iter().zip(outcomes.into_iter().flatten()) {
+            memory.extend(outcome.as_mut().ok().and_then(|output| output.memory.take()));
+            self.conclude(&open.call, leave, outcome).await;
         }
-        if repeatable { Ok(()) } else { self.journal.flush().await }
+        if repeatable && memory.is_empty() { Ok(()) } else { self.journal.flush().await }
     }
 
     fn start_call(&mut self, call: &ToolCall, leave: &Cleared) {
@@ -204,9 +236,14 @@ impl Work<'_> {
         }
     }
 
-    fn conclude(&mut self, call: &ToolCall, leave: &Cleared, outcome: Result<Output, ToolError>) {
+    async fn conclude(
+        &mut self,
+        call: &ToolCall,
+        leave: &Cleared,
+        outcome: Result<Output, ToolError>,
+    ) {
         match outcome {
-            Ok(output) => self.deliver(&call.id, &leave.tool, output),
+            Ok(output) => self.deliver(&call.id, &leave.tool, output).await,
             Err(ToolError::Asks(inquiry)) => self.inquire(&call.id, *inquiry),
             Err(ToolError::Delegates(tasks)) => self.delegate(&call.id, tasks),
             Err(ToolError::NeedsSignIn { server, link }) => {

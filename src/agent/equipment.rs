@@ -36,6 +36,7 @@ impl<'a> Work<'a> {
         let agent = self.agent;
         Tree {
             store: &agent.store,
+            session: self.journal.session(),
             audience: self.audience.clone(),
             knowledge: &agent.knowledge,
             readable: self.readable.clone(),

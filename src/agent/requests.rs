@@ -72,7 +72,13 @@ impl Work<'_> {
         deciders.people.iter().filter(may_vote).map(human).collect::<BTreeSet<_>>().len()
     }
 
-    pub(super) fn ask_approval(&mut self, call: &ToolCall, deciders: Deciders, ground: Ground) {
+    pub(super) fn ask_approval(
+        &mut self,
+        call: &ToolCall,
+        deciders: Deciders,
+        ground: Ground,
+        server_changed: bool,
+    ) {
         let deciders = self.without_barred(deciders);
         if self.votes_among(&deciders) < deciders.quorum {
             return self.refuse_unapprovable(call);
@@ -84,6 +90,7 @@ impl Work<'_> {
             ground,
             beside: earlier.filter_map(OpenCall::waits_for).next_back().cloned(),
             repeats: self.state().doubts(call),
+            server_changed,
         };
         let approval = self.journal.ask(question, deciders);
         self.journal.record(Event::Asked {

@@ -7,9 +7,12 @@ use crate::{
     model::{CallId, Image, ToolCall, ToolResult},
     session::{Event, fence, random_code},
     store::{Act, File},
-    text::{Pages, tokens},
+    text::{
+        pages::{LineIndex, PageRequest},
+        tokens,
+    },
     tools::{Effect, Output, Source, Tool},
-    workspace::{Changes, LARGEST_FILE, RESULTS},
+    workspace::{Changes, LARGEST_FILE, RESULTS, off_thread},
 };
 
 const MOST_RESULT_TOKENS: u64 = 20_000;
@@ -32,14 +35,14 @@ impl Work<'_> {
         share.max(FOR_CALL_AND_FENCE).min(self.result_tokens())
     }
 
-    pub(super) fn deliver(&mut self, call: &CallId, tool: &Tool, output: Output) {
-        let Output { mut text, images, is_error, effects } = output;
+    pub(super) async fn deliver(&mut self, call: &CallId, tool: &Tool, output: Output) {
+        let Output { mut text, images, is_error, effects, .. } = output;
         self.agent.hooks.iter().for_each(|hook| hook.after_tool(&mut text));
         let text = match tool.source {
             Source::BuiltIn => text,
             Source::Outside if text.trim().is_empty() => fence::note("The tool returned no text."),
             Source::Outside if tokens::in_text(&text) > self.share_of_step() => {
-                let (word, start) = self.put_in_file(text);
+                let (word, start) = self.put_in_file(text).await;
                 format!("{}\n{}", fence::note(&word), fence::data(tool.name(), &start))
             }
             Source::Outside => fence::data(tool.name(), &text),
@@ -112,24 +115,35 @@ impl Work<'_> {
         )
     }
 
-    fn put_in_file(&mut self, mut text: String) -> (String, String) {
-        let lost = text.len() > LARGEST_FILE;
+    /// Gives a word on where the text is, and its first lines.
+    async fn put_in_file(&mut self, mut text: String) -> (String, String) {
+        let kept = if text.len() > LARGEST_FILE { "Its first 20 MiB are" } else { "It is" };
         text.truncate(text.floor_char_boundary(LARGEST_FILE));
-        let (start, position) = Pages::of(&text).page(1, LINES_SHOWN, self.share_of_step() / 2);
-        let kept = if lost { "Its first 20 MiB are" } else { "It is" };
-        (
-            format!(
-                "The result is long. {kept} in {}, for read_file. {position}",
-                self.save_result(text)
-            ),
-            start,
-        )
+        let request =
+            PageRequest { first: 1, max_lines: LINES_SHOWN, tokens: self.share_of_step() / 2 };
+        let paging = off_thread(move || (LineIndex::of(&text).page(&text, request), text));
+        let ((start, position), text) = match paging.await {
+            Ok(paged) => paged,
+            Err(why) => return (format!("The result is long, and was lost. {why}"), String::new()),
+        };
+        let file = result_file(text);
+        let word =
+            format!("The result is long. {kept} in {}, for read_file. {position}", file.path);
+        // If it cannot be written ahead, it is written with the result.
+        let staged = self.tree().stage(std::slice::from_ref(&file)).await;
+        let written = staged.unwrap_or_else(|_| vec![file.into()]);
+        self.journal.change_files(Changes { written, deleted: Vec::new() });
+        (word, start)
     }
 
     pub(super) fn save_result(&mut self, content: String) -> String {
-        let path = format!("{RESULTS}/{}.txt", random_code(10));
-        let written = vec![File { path: path.clone(), content: content.into() }];
-        self.journal.change_files(Changes { written, deleted: Vec::new() });
+        let file = result_file(content);
+        let path = file.path.clone();
+        self.journal.change_files(Changes { written: vec![file.into()], deleted: Vec::new() });
         path
     }
+}
+
+fn result_file(content: String) -> File {
+    File { path: format!("{RESULTS}/{}.txt", random_code(10)), content: content.into() }
 }

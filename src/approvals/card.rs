@@ -66,9 +66,10 @@ impl Approval {
 
     fn title_and_question(&self) -> (String, Vec<Row>) {
         let (title, rows) = match &self.question {
-            Question::Approve { call, ground, beside, repeats } => {
+            Question::Approve { call, ground, beside, repeats, server_changed } => {
                 let mut rows = self.call_rows(call);
                 rows.extend(self.ground_row(ground));
+                rows.extend(server_changed.then(|| Row::text(t!("approval.server_changed"))));
                 rows.extend(repeats.then(|| Row::text(t!("approval.repeats"))));
                 rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
                 (t!("approval.title", id = self.id), rows)

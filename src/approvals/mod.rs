@@ -80,6 +80,9 @@ pub enum Question {
         beside: Option<ApprovalId>,
         /// This very call was cut off before.
         repeats: bool,
+        /// It was asked about before, when it would have gone to another server.
+        #[serde(default)]
+        server_changed: bool,
     },
     /// This call was cut off. Did it take effect?
     Outcome { call: Call },

@@ -2,8 +2,7 @@
 
 use url::Url;
 
-/// Anything shorter would match ordinary words.
-const SHORTEST: usize = 8;
+use crate::text::Secrets;
 
 #[derive(Default)]
 pub struct Finder {
@@ -46,7 +45,7 @@ impl Finder {
 }
 
 fn long_enough(secret: &str) -> Option<String> {
-    Some(secret.trim().to_owned()).filter(|secret| secret.len() >= SHORTEST)
+    Some(secret.trim().to_owned()).filter(|secret| secret.len() >= Secrets::MIN_LEN)
 }
 
 /// Whether a variable, header, option or query parameter of this name holds a credential.

@@ -1,47 +1,51 @@
-//! Keeps the latest outcomes for a while, so that paging and searching convert a document once.
-//! The key is the content's hash: only somebody who can read the file can find its text.
+//! Keeps what was made of the latest files for a while, so that paging and searching make it once.
 
 use std::{collections::VecDeque, time::Duration};
 
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 
-use super::{Kind, LONGEST_TEXT, child::Outcome};
+use super::LONGEST_TEXT;
 
 const MOST_ENTRIES: usize = 256;
 const MOST_BYTES: usize = 2 * LONGEST_TEXT;
 const KEPT_FOR: Duration = Duration::from_secs(600);
 
-type Key = (Kind, [u8; 32]);
+/// The oldest entry first.
+pub struct Cache<K, V>(Mutex<VecDeque<Entry<K, V>>>);
 
-struct Entry {
-    key: Key,
-    outcome: Outcome,
+struct Entry<K, V> {
+    key: K,
+    value: V,
+    size: usize,
     expiry: tokio::task::AbortHandle,
 }
 
-/// The oldest first.
-static ENTRIES: Mutex<VecDeque<Entry>> = Mutex::new(VecDeque::new());
+impl<K: Clone + PartialEq + Send + Sync, V: Clone + Send> Cache<K, V> {
+    pub(crate) const fn new() -> Self {
+        Self(Mutex::new(VecDeque::new()))
+    }
 
-pub fn key(kind: Kind, bytes: &[u8]) -> Key {
-    (kind, Sha256::digest(bytes).into())
-}
+    pub fn get(&self, key: &K) -> Option<V> {
+        self.0.lock().iter().find(|entry| entry.key == *key).map(|entry| entry.value.clone())
+    }
 
-pub fn get(key: &Key) -> Option<Outcome> {
-    ENTRIES.lock().iter().find(|entry| entry.key == *key).map(|entry| entry.outcome.clone())
-}
-
-pub fn put(key: Key, outcome: Outcome) {
-    let expiry = tokio::spawn(async move {
-        tokio::time::sleep(KEPT_FOR).await;
-        ENTRIES.lock().retain(|entry| entry.key != key);
-    });
-    let size = |entry: &Entry| entry.outcome.as_ref().map_or(0, |it| it.markdown.len());
-    let mut entries = ENTRIES.lock();
-    entries.push_back(Entry { key, outcome, expiry: expiry.abort_handle() });
-    while (entries.len() > MOST_ENTRIES || entries.iter().map(size).sum::<usize>() > MOST_BYTES)
-        && let Some(oldest) = entries.pop_front()
-    {
-        oldest.expiry.abort();
+    /// `size` is the value's, in bytes.
+    pub fn put(&'static self, key: K, value: V, size: usize) {
+        let mut entries = self.0.lock();
+        if entries.iter().any(|entry| entry.key == key) {
+            return;
+        }
+        let expired = key.clone();
+        let expiry = tokio::spawn(async move {
+            tokio::time::sleep(KEPT_FOR).await;
+            self.0.lock().retain(|entry| entry.key != expired);
+        });
+        entries.push_back(Entry { key, value, size, expiry: expiry.abort_handle() });
+        while (entries.len() > MOST_ENTRIES
+            || entries.iter().map(|it| it.size).sum::<usize>() > MOST_BYTES)
+            && let Some(oldest) = entries.pop_front()
+        {
+            oldest.expiry.abort();
+        }
     }
 }

@@ -11,6 +11,7 @@ use std::{
 };
 
 use clap::ValueEnum;
+use sha2::{Digest, Sha256};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::Command,
@@ -18,11 +19,13 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Document, Kind, LONGEST_TEXT, Refusal, cache};
+use super::{Cache, Document, Kind, LONGEST_TEXT, Refusal};
 use crate::{config::Settings, sandbox::ReaderSandbox};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 static AT_ONCE: Semaphore = Semaphore::const_new(2);
+/// By the content's hash: only somebody who can read the file can find its text.
+static OUTCOMES: Cache<(Kind, [u8; 32]), Outcome> = Cache::new();
 static SANDBOX: OnceLock<Option<ReaderSandbox>> = OnceLock::new();
 /// The PDF library would start a thread for each core.
 const ENV: [(&str, &str); 1] = [("RAYON_NUM_THREADS", "1")];
@@ -48,14 +51,15 @@ async fn working_sandbox() -> Option<&'static ReaderSandbox> {
 }
 
 pub async fn read(kind: Kind, bytes: Vec<u8>) -> Outcome {
-    let hashing = tokio::task::spawn_blocking(move || (cache::key(kind, &bytes), bytes));
+    let hashing =
+        tokio::task::spawn_blocking(move || ((kind, Sha256::digest(&bytes).into()), bytes));
     let (key, bytes) = hashing.await.map_err(|_| Refusal::Crashed)?;
-    if let Some(known) = cache::get(&key) {
+    if let Some(known) = OUTCOMES.get(&key) {
         return known;
     }
     let _turn = AT_ONCE.acquire().await;
     // The reader that we waited for may have had the same file.
-    if let Some(known) = cache::get(&key) {
+    if let Some(known) = OUTCOMES.get(&key) {
         return known;
     }
     let reading = async { run(kind, &bytes, working_sandbox().await).await };
@@ -74,7 +78,7 @@ pub async fn read(kind: Kind, bytes: Vec<u8>) -> Outcome {
             Err(Refusal::TooSlow)
         }
     };
-    cache::put(key, outcome.clone());
+    OUTCOMES.put(key, outcome.clone(), outcome.as_ref().map_or(0, |it| it.markdown.len()));
     outcome
 }
 

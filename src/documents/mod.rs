@@ -13,7 +13,10 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub use self::child::{read, serve, use_sandbox};
+pub use self::{
+    cache::Cache,
+    child::{read, serve, use_sandbox},
+};
 use crate::web::html;
 
 /// The most that a document's compressed parts may come to.

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::Filing;
 use crate::{
     documents,
-    text::{Pages, one_line, pattern, tokens},
+    text::{one_line, pages::LineIndex, pattern, tokens},
 };
 
 /// Small embedding models take 512 of their own tokens, with the heading.
@@ -56,13 +56,13 @@ struct Block {
 
 /// In a `.txt` file, a line that starts with `#` is as likely to be a shell's comment as a heading.
 pub fn split(name: &str, markdown: &str) -> Vec<Chunk> {
-    let (mut blocks, lines) = (blocks(markdown), Pages::of(markdown).starts());
+    let (mut blocks, lines) = (blocks(markdown), LineIndex::of(markdown));
     if [".txt", ".text", ".log"].iter().any(|end| name.to_ascii_lowercase().ends_with(end)) {
         for block in blocks.iter_mut().filter(|it| markdown[it.span.clone()].starts_with('#')) {
             block.heading = None;
         }
     }
-    let line_of = |at: usize| lines.partition_point(|start| *start <= at).max(1);
+    let line_of = |at: usize| lines.line_at(markdown, at);
     let (mut chunks, mut above) = (Vec::new(), Vec::<&(usize, String)>::new());
     let sections = Vec::from_iter(blocks.chunk_by(|_, next| next.heading.is_none()));
     for (nth, section) in sections.iter().enumerate() {
@@ -72,7 +72,7 @@ pub fn split(name: &str, markdown: &str) -> Vec<Chunk> {
         above.extend(&first.heading);
         let heading = Vec::from_iter(above.iter().map(|(_, title)| title.as_str())).join(" > ");
         let end = later.clone().find(|next| level(next) <= level(first));
-        let last_line = end.map_or(lines.len(), |next| line_of(next.span.start) - 1);
+        let last_line = end.map_or(lines.count(), |next| line_of(next.span.start) - 1);
         let first_line = line_of(first.span.start);
 
         let body = &section[usize::from(first.heading.is_some())..];
@@ -262,7 +262,9 @@ mod tests {
             for Chunk { text, first_line, line_count, .. } in &chunks {
                 let header = if text.starts_with('|') { LONGEST_HEADER } else { 0 };
                 prop_assert!(tokens::in_text(text) <= TOKENS + header + 1);
-                let (section, _) = Pages::of(&markdown).page(*first_line, *line_count, u64::MAX);
+                let (first, max_lines) = (*first_line, *line_count);
+                let request = crate::text::pages::PageRequest { first, max_lines, tokens: u64::MAX };
+                let (section, _) = LineIndex::of(&markdown).page(&markdown, request);
                 let last = word.find_iter(text).last();
                 prop_assert!(last.is_none_or(|word| section.contains(word.as_str())));
             }

@@ -55,7 +55,9 @@ pub async fn keep_doing(
             once(store.forget_full_rations().await)
         }),
         every(BETWEEN_PRUNINGS, "apply [retention]", async || {
-            once(unhurried.apply_retention(retention).await)
+            unhurried.apply_retention(retention).await?;
+            unhurried.prune_rated_calls().await?;
+            once(unhurried.sweep_files().await)
         }),
     ];
     chores.extend(tracer.map(|it| every(POLL, "send traces", async || it.send_some(store).await)));

@@ -1,5 +1,7 @@
 //! The state of a session, which is a fold over its events, and what can be read off it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Person, PersonId};
 
@@ -72,6 +74,8 @@ pub struct Conversation {
     /// Calls whose outcome is unknown. Repeating one takes a click, whatever the policy says.
     pub(super) doubted: Vec<String>,
     pub(super) allowances: Vec<Allowance>,
+    /// By tool, the identity of the MCP server that its allowances are for.
+    pub(super) servers: BTreeMap<String, String>,
     /// How a subagent last ended, until it is set to work again, and how often it has ended.
     pub conclusion: Option<Conclusion>,
     pub(super) conclusions: u32,
@@ -106,6 +110,8 @@ pub struct OpenCall {
     pub prepared: Option<String>,
     /// It has been put to a person who was told that a backup was restored.
     pub restore_confirmed: bool,
+    /// The identity of the MCP server that its approvals and answers are for.
+    pub server: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -156,6 +162,7 @@ impl OpenCall {
             amended: None,
             prepared: None,
             restore_confirmed: false,
+            server: None,
         }
     }
 

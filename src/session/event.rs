@@ -131,6 +131,12 @@ pub enum Event {
         call: CallId,
         arguments: String,
     },
+    /// A call goes to the MCP server with this identity. What was approved or answered while it went
+    /// to another no longer counts.
+    Routed {
+        call: CallId,
+        server: String,
+    },
     Allowed(Allowance),
     /// A call waits for subagents.
     Delegated {

@@ -1,12 +1,10 @@
 //! The audit log. Each entry is written in the transaction of its act.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde::Serialize;
 use teamhand_protocol::PersonId;
 
-use super::{Store, Tx, millis, runs::may_read, sql::sql};
+use super::{Store, Tx, runs::may_read, sql::sql};
 use crate::{
     approvals::{ApprovalId, Choice},
     runs::Reader,
@@ -185,17 +183,5 @@ impl Store {
             })
         });
         lines.collect()
-    }
-
-    /// How many calls the person has started of late under each rule, in any room and on any replica.
-    pub async fn calls_started(
-        &self,
-        person: &PersonId,
-        within: Duration,
-    ) -> anyhow::Result<Vec<(String, i64)>> {
-        let count = sql("SELECT rule, COUNT(*) AS calls FROM audit
-            WHERE owner = $1 AND act = 'started' AND created_at > NOW_MS - $2 GROUP BY rule");
-        let rows = count.text(person).int(millis(within)).rows(self.on()).await?;
-        rows.iter().map(|row| Ok((row.text("rule")?.into(), row.int("calls")?))).collect()
     }
 }

@@ -27,6 +27,7 @@ mod parcels;
 mod passes;
 mod postgres;
 mod quiet;
+mod rates;
 mod retention;
 mod runs;
 mod schedules;
@@ -54,7 +55,7 @@ pub use self::{
     audit::{Act, Audit, AuditFilter, AuditLine, Deed},
     bells::{Bell, Bells},
     counts::Count,
-    files::{Entry, File},
+    files::{Entry, File, NewFile, StoredFile, WorkspaceUsage},
     history::Remark,
     inbox::InboxId,
     journal::{Afterwards, Change},

@@ -13,7 +13,7 @@ use sqlx::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{open::PATIENCE, outages::within};
+use super::{Open, Tx, open::PATIENCE, outages::within, sql::sql};
 
 /// A process that is paused inside a transaction must not keep a session from other workers.
 /// Compiling a search's many look-ups would take longer than making them. And a plan that reads a
@@ -178,5 +178,15 @@ impl Manager for Connector {
             Box::pin(within(TIME_TO_PING, connection.ping())).await?;
         }
         Ok(())
+    }
+}
+
+impl Tx<'_> {
+    /// Makes the transactions that lock one name take turns, where there is no row to lock. On SQLite
+    /// all of them do anyway.
+    pub(super) async fn lock_name(&mut self, name: &str) -> anyhow::Result<()> {
+        let Open::Postgres(_) = self.open else { return Ok(()) };
+        let lock = sql("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
+        lock.text(name).run(self.on()).await.map(drop)
     }
 }

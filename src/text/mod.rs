@@ -2,7 +2,7 @@
 
 mod failure;
 mod locale;
-mod pages;
+pub mod pages;
 pub mod ranking;
 mod secrets;
 pub mod tokens;
@@ -12,7 +12,7 @@ use std::{borrow::Cow, fmt::Display, sync::LazyLock};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use self::{failure::explain, locale::Locale, pages::Pages, secrets::Secrets};
+pub use self::{failure::explain, locale::Locale, secrets::Secrets};
 
 /// At most `most` characters, the last of them an ellipsis if anything is missing.
 pub fn clip(text: &str, most: usize) -> Cow<'_, str> {

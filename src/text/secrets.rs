@@ -23,6 +23,8 @@ pub struct Secrets(Arc<[String]>);
 
 impl Secrets {
     pub const MASK: &str = "[secret]";
+    /// Anything shorter would match ordinary words.
+    pub const MIN_LEN: usize = 8;
 
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         // Tool results are often JSON, where quotes and backslashes are spelled differently.

@@ -7,7 +7,7 @@ const FOR_AN_IMAGE: u64 = 1_600;
 const FOR_FRAMING: u64 = 6;
 
 /// In quarters of a token, so that pieces add up.
-fn weight(byte: u8) -> u64 {
+pub(super) fn weight(byte: u8) -> u64 {
     match byte {
         0x00..0x80 => 1,
         0x80..0xc0 => 0,

@@ -33,6 +33,15 @@ pub enum Verdict {
     Unapprovable,
 }
 
+/// A rule that has a rate.
+pub struct RatedRule {
+    /// What its calls are counted under.
+    pub key: String,
+    /// What the audit log calls it.
+    pub name: String,
+    pub rate: Rate,
+}
+
 /// Why arguments do not fit, in words for the model.
 struct Misfit {
     words: String,
@@ -187,7 +196,7 @@ impl Gate {
         self.policy.rules_for(tool, &self.asker, &arguments).into_iter().flatten().collect()
     }
 
-    /// What the call is audited and counted under. A subagent's can fall under several rules.
+    /// What the call is audited under. A subagent's can fall under several rules.
     pub fn rule_name(&self, call: &ToolCall) -> String {
         let mut names: Vec<_> =
             self.rules(call).iter().map(|(number, rule)| rule.name(*number)).collect();
@@ -195,12 +204,11 @@ impl Gate {
         if names.is_empty() { "default".into() } else { names.join(BETWEEN_RULES) }
     }
 
-    /// Each with its rule's name.
-    pub fn rates(&self, call: &ToolCall) -> Vec<(String, Rate)> {
-        self.rules(call)
-            .iter()
-            .filter_map(|(number, rule)| Some((rule.name(*number), rule.rate?)))
-            .collect()
+    pub fn rates(&self, call: &ToolCall) -> Vec<RatedRule> {
+        let rated = self.rules(call).into_iter().filter_map(|(number, rule)| {
+            Some(RatedRule { rate: rule.rate?, key: rule.key.clone(), name: rule.name(number) })
+        });
+        rated.collect()
     }
 
     /// Whether the policy would judge the tool's call by the same rules with other arguments.

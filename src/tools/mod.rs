@@ -20,7 +20,7 @@ use wildmatch::WildMatch;
 pub use self::{
     builtin::{load_skill, plan_text},
     gate::{Cleared, Gate},
-    judging::{Verdict, is_among},
+    judging::{RatedRule, Verdict, is_among},
     mcp::Servers,
     recording::{Json, RecordedResult, RecordedTool, Recording},
     registry::{Registry, ToolSet},
@@ -36,7 +36,7 @@ use crate::{
     store::NewSkill,
     subagents::Task,
     text::{digest, tokens},
-    workspace::{Changes, Tree},
+    workspace::{Changes, Tree, memory::MemoryPermit},
 };
 
 pub struct Tool {
@@ -153,6 +153,8 @@ pub struct Output {
     /// The tool ran, and reports that it failed.
     pub is_error: bool,
     pub effects: Vec<Effect>,
+    /// For a file among the effects. It is held until they are stored.
+    pub memory: Option<MemoryPermit>,
 }
 
 /// Something that is stored in one transaction with the result.

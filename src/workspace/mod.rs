@@ -1,18 +1,33 @@
 //! The files that the agent keeps, and how their bytes become something a model can take.
 
 mod location;
+pub mod memory;
+mod paging;
+mod quota;
 pub mod reading;
+mod scrubbing;
 mod tree;
 
 pub use self::{
     location::{Location, is_within},
-    tree::{Changes, RESULTS, Tree, store_failed},
+    paging::Page,
+    quota::Changes,
+    scrubbing::{Scrubbed, scrub_file},
+    tree::{RESULTS, Tree, store_failed},
 };
 
 /// Attachments are kept here.
 pub const UPLOADS: &str = "/workspace/uploads";
 /// The largest file that is taken in or kept.
 pub const LARGEST_FILE: usize = 20 * 1024 * 1024;
+
+/// Runs work whose time grows with a file on the blocking pool. The error is for the model.
+pub async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, String> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|_| "The work on the file broke off. Try again.".into())
+}
 
 /// A person's name for a file, made safe to be the last part of a path.
 pub fn file_name(given: &str) -> String {

@@ -39,18 +39,20 @@ pub enum Unreadable {
     Document(#[from] Refusal),
 }
 
-/// An attached CSV or HTML file is a document. Elsewhere it is source, which the model may edit.
 pub async fn read(path: &str, bytes: Vec<u8>) -> Reading {
-    let reading = read_raw(path, bytes).await;
-    let Some(kind) = kind_of_text(path) else { return reading };
-    match reading {
+    match (read_raw(path, bytes).await, converted_as(path)) {
         // What makes no table or page is still good text.
-        Reading::Text(text) if is_within(path, UPLOADS) => {
+        (Reading::Text(text), Some(kind)) => {
             let document = documents::read(kind, text.clone().into()).await;
             document.map_or(Reading::Text(text), Reading::Document)
         }
-        other => other,
+        (other, _) => other,
     }
+}
+
+/// An attached CSV or HTML file is a document. Elsewhere it is source, which the model may edit.
+pub fn converted_as(path: &str) -> Option<Kind> {
+    kind_of_text(path).filter(|_| is_within(path, UPLOADS))
 }
 
 /// The kinds of document that only their names tell from other text.
@@ -79,7 +81,7 @@ pub async fn read_raw(path: &str, bytes: Vec<u8>) -> Reading {
             image.map(Reading::Picture).ok_or(Unreadable::Picture)
         }
         (None, None) => {
-            let decoded = spawn_blocking(move || text(&bytes)).await;
+            let decoded = spawn_blocking(move || text(bytes)).await;
             decoded.unwrap_or(Err(Unreadable::Encoding)).map(Reading::Text)
         }
     };
@@ -102,14 +104,51 @@ fn extension(path: &str) -> String {
     path.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase()
 }
 
-fn text(bytes: &[u8]) -> Result<String, Unreadable> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let zeros = text.bytes().filter(|byte| *byte == 0).count();
-    match (malformed, zeros) {
-        (true, 0) => Err(Unreadable::Encoding),
-        // A log with a stray NUL is still text.
-        (false, _) if zeros <= text.len() / 20 => Ok(text.replace("\r\n", "\n")),
-        _ => Err(Refusal::OtherKind.into()),
+/// The bytes, if they read as text just as they are, apart from their line breaks.
+pub fn plain_text(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes).ok().filter(|text| !text.starts_with('\u{feff}') && !is_binary(bytes))
+}
+
+/// Whether it is a document, a picture, or something else that is not text in any 8-bit encoding.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    Kind::of(bytes).is_some()
+        || picture_format(bytes).is_some()
+        || (bytes.contains(&0) && !str::from_utf8(bytes).is_ok_and(has_few_nuls))
+}
+
+/// A log with a stray NUL is still text.
+fn has_few_nuls(text: &str) -> bool {
+    text.matches('\0').count() <= text.len() / 20
+}
+
+fn text(bytes: Vec<u8>) -> Result<String, Unreadable> {
+    // Decoding makes each byte that is not text three, so the start of a binary file is tried first.
+    let start = &bytes[..bytes.len().min(4096)];
+    let is_broken = str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
+    if is_broken && encoding_rs::Encoding::for_bom(start).is_none() {
+        return Err(if bytes.contains(&0) {
+            Refusal::OtherKind.into()
+        } else {
+            Unreadable::Encoding
+        });
+    }
+    // Most text is UTF-8, and is then not copied.
+    let (mut text, malformed) = match String::from_utf8(bytes) {
+        Ok(text) => (text, false),
+        Err(error) => {
+            let (text, _, malformed) = encoding_rs::UTF_8.decode(error.as_bytes());
+            (text.into_owned(), malformed)
+        }
+    };
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    match malformed {
+        true if !text.contains('\0') => Err(Unreadable::Encoding),
+        false if !has_few_nuls(&text) => Err(Refusal::OtherKind.into()),
+        false if text.contains('\r') => Ok(text.replace("\r\n", "\n")),
+        false => Ok(text),
+        true => Err(Refusal::OtherKind.into()),
     }
 }
 

@@ -2,23 +2,33 @@
 
 use std::sync::Arc;
 
-use super::{LARGEST_FILE, Location, location::is_within};
+use super::{
+    Location,
+    location::is_within,
+    memory::{MemoryPermit, READS},
+    quota::MOST_FILES,
+};
 use crate::{
     config::Limits,
     gateway::Audience,
-    knowledge::{Knowledge, Readable},
+    knowledge::{DocumentId, Knowledge, Readable},
     memory,
+    session::Session,
     skills::{Catalogue, Skill},
-    store::{Entry, File, Store},
+    store::{Entry, File, Store, StoredFile},
 };
 
-const MOST_FILES: usize = 2_000;
+pub(super) const MISSING: &str = "There is no file at that path. list_files shows what there is.";
+pub(super) const CHANGED: &str = "The file was changed or deleted while it was read. Try again.";
+const NO_DOCUMENT: &str =
+    "There is no such document now. knowledge_search gives the current paths.";
 /// Long tool results are kept here. They can be fetched again, so they make way when room is short.
 pub const RESULTS: &str = "/workspace/.results";
 
 #[derive(Clone)]
 pub struct Tree<'a> {
     pub store: &'a Store,
+    pub session: &'a Session,
     pub audience: Audience,
     pub knowledge: &'a Knowledge,
     pub readable: Readable,
@@ -29,11 +39,30 @@ pub struct Tree<'a> {
     pub limits: &'a Limits,
 }
 
-/// Changes to the workspace that are known to fit, to be stored with the event that made them.
-#[derive(Debug, Default)]
-pub struct Changes {
-    pub written: Vec<File>,
-    pub deleted: Vec<String>,
+/// A file that the run may read. A large one's content has not been loaded yet.
+pub(super) enum Source {
+    Loaded(Vec<u8>),
+    Stored(StoredFile),
+    Knowledge { id: DocumentId, size: usize, digest: String },
+}
+
+impl Source {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Loaded(bytes) => bytes.len(),
+            Self::Stored(file) => file.size,
+            Self::Knowledge { size, .. } => *size,
+        }
+    }
+
+    /// Changes whenever the content does. None where the content is at hand anyway.
+    pub fn version(&self) -> Option<String> {
+        match self {
+            Self::Loaded(_) => None,
+            Self::Stored(file) => file.version(),
+            Self::Knowledge { id, digest, .. } => Some(format!("{}/{digest}", id.0)),
+        }
+    }
 }
 
 impl Tree<'_> {
@@ -52,31 +81,55 @@ impl Tree<'_> {
         skill.model_may_invoke || self.loaded.contains(&skill.name)
     }
 
+    /// For a caller that bounds by itself how many files it holds.
     pub async fn read(&self, path: &str) -> Result<Vec<u8>, String> {
-        let missing =
-            || "There is no file at that path. list_files shows what there is.".to_owned();
-        match Location::parse(path)? {
-            Location::Instructions => self.instructions.map(Into::into).ok_or_else(missing),
-            Location::Skill { name, inside } => self.skill(&name)?.read(&inside).await,
-            file @ Location::Workspace(_) => self
-                .store
-                .read_file(&self.audience, &file.path())
-                .await
-                .map_err(store_failed)?
-                .ok_or_else(missing),
+        self.bytes_of(&self.open(path).await?).await
+    }
+
+    /// Waits until there is room for the file in memory.
+    pub async fn load(&self, path: &str) -> Result<(Vec<u8>, MemoryPermit), String> {
+        let source = self.open(path).await?;
+        let permit = READS.acquire(source.size()).await;
+        Ok((self.bytes_of(&source).await?, permit))
+    }
+
+    pub(super) async fn open(&self, path: &str) -> Result<Source, String> {
+        let loaded = |text: &str| Source::Loaded(text.into());
+        let source = match Location::parse(path)? {
+            Location::Instructions => self.instructions.map(loaded),
+            Location::Skill { name, inside } => {
+                Some(Source::Loaded(self.skill(&name)?.read(&inside).await?))
+            }
+            file @ Location::Workspace(_) => {
+                let found = self.store.find_file(&self.audience, &file.path()).await;
+                found.map_err(store_failed)?.map(Source::Stored)
+            }
             Location::Memories(name) => {
                 let entries = self.store.memories(&self.audience).await.map_err(store_failed)?;
-                memory::file(&entries, &name).map(Into::into).ok_or_else(missing)
+                memory::file(&entries, &name).as_deref().map(loaded)
             }
             Location::Knowledge(id) => {
-                let text =
-                    self.store.document_text(&self.readable, id).await.map_err(store_failed)?;
-                let gone =
-                    "There is no such document now. knowledge_search gives the current paths.";
-                text.map(Into::into).ok_or(gone.into())
+                let found = self.store.document_version(&self.readable, id).await;
+                let (size, digest) = found.map_err(store_failed)?.ok_or(NO_DOCUMENT)?;
+                Some(Source::Knowledge { id, size, digest })
             }
-            Location::Root | Location::AllSkills => Err(missing()),
-        }
+            Location::Root | Location::AllSkills => None,
+        };
+        Ok(source.ok_or(MISSING)?)
+    }
+
+    pub(super) async fn bytes_of(&self, source: &Source) -> Result<Vec<u8>, String> {
+        Ok(match source {
+            Source::Loaded(bytes) => bytes.clone(),
+            Source::Stored(file) => {
+                let bytes = self.store.file_bytes(file, 0..file.size).await;
+                bytes.map_err(store_failed)?.ok_or(CHANGED)?
+            }
+            Source::Knowledge { id, .. } => {
+                let text = self.store.document_text(&self.readable, *id).await;
+                text.map_err(store_failed)?.ok_or(NO_DOCUMENT)?.into()
+            }
+        })
     }
 
     /// The files at or under the path, in order. Of all skills, only each one's SKILL.md.
@@ -98,7 +151,7 @@ impl Tree<'_> {
                     .map(|name| (format!("/memories/{name}"), size(name)))
                     .collect()
             }
-            Location::Knowledge(_) => vec![(location.path(), self.read(path).await?.len() as u64)],
+            Location::Knowledge(_) => vec![(location.path(), self.open(path).await?.size() as u64)],
             Location::AllSkills => self
                 .visible_skills()
                 .map(|skill| (format!("/skills/{}/SKILL.md", skill.name), skill.body.len() as u64))
@@ -133,18 +186,15 @@ impl Tree<'_> {
             };
             if entry.is_here || (entry.size <= left && !clashes()) {
                 left = left.saturating_sub(entry.size);
-                let content = self
-                    .store
-                    .read_file(&self.audience, &entry.path)
-                    .await
-                    .map_err(store_failed)?;
+                let content = self.store.read_file(&self.audience, &entry.path).await;
+                let content = content.map_err(store_failed)?;
                 files.extend(content.map(|content| File { path: entry.path, content }));
             }
         }
         Ok(files)
     }
 
-    fn quota(&self) -> u64 {
+    pub(super) fn quota(&self) -> u64 {
         u64::from(self.limits.workspace_megabytes.get()) << 20
     }
 
@@ -157,49 +207,6 @@ impl Tree<'_> {
             Location::Workspace(inside) if !inside.is_empty() => Ok(format!("/workspace/{inside}")),
             _ => Err("Only files under /workspace/ can be changed.".into()),
         }
-    }
-
-    /// Checks changes against the quota, and adds the old results that have to go for them to fit.
-    pub async fn admit(&self, mut changes: Changes) -> Result<Changes, String> {
-        let mut kept = self.entries().await?;
-        let is_replaced = |path: &String| {
-            changes.deleted.contains(path) || changes.written.iter().any(|file| file.path == *path)
-        };
-        kept.retain(|entry| entry.is_here && !is_replaced(&entry.path));
-        for File { path, content } in &changes.written {
-            if content.len() > LARGEST_FILE {
-                return Err(format!(
-                    "{path} is over {} MiB, the most that one file can be.",
-                    LARGEST_FILE >> 20
-                ));
-            }
-            if let Some(other) = kept
-                .iter()
-                .find(|entry| is_within(&entry.path, path) || is_within(path, &entry.path))
-            {
-                return Err(format!(
-                    "{path} clashes with {}: one name cannot be a file and a folder.",
-                    other.path
-                ));
-            }
-        }
-        let added: u64 = changes.written.iter().map(|file| file.content.len() as u64).sum();
-        let mut size = added + kept.iter().map(|entry| entry.size).sum::<u64>();
-        while !changes.written.is_empty()
-            && (size > self.quota() || kept.len() + changes.written.len() > MOST_FILES)
-        {
-            let Some(oldest) = kept.iter().rposition(|entry| is_within(&entry.path, RESULTS))
-            else {
-                return Err(format!(
-                    "The workspace is full: it holds {} MiB and {MOST_FILES} files. Ask which files can go, and remove them with delete_file.",
-                    self.limits.workspace_megabytes
-                ));
-            };
-            let oldest = kept.remove(oldest);
-            size -= oldest.size;
-            changes.deleted.push(oldest.path);
-        }
-        Ok(changes)
     }
 
     pub async fn is_here(&self, path: &str) -> Result<bool, String> {

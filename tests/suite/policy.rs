@@ -7,7 +7,7 @@ use crate::{
     rig::{
         World, assert_has,
         bot::Bot,
-        model::{answers, calls},
+        model::{Gate, answers, calls},
         office::{Era, Office},
         on_both_stores,
     },
@@ -243,4 +243,40 @@ async fn a_restriction_judges_the_default_of_an_argument_that_is_left_out() {
     let card = world.slack.user("U0MEI").dms("deploy").await.next_message().await;
     assert_has!(card.text(), "Approval request");
     assert_eq!(world.shop.calls(), [("deploy".to_owned(), harmless)]);
+}
+
+on_both_stores! {
+    async fn a_rate_holds_for_runs_that_start_together_on_two_replicas(world) {
+        world.configure(r#"policy = [{ tool = "shop__order_create", action = "allow", rate = "2/hour" }]"#);
+        let gate = Gate::new();
+        let held = gate.clone();
+        world.model.respond_with(move |request| {
+            if request.results().is_empty() { orders_bolts().held(&held) } else { answers("Over.") }
+        });
+        let _bots = [world.serve().await, world.serve().await];
+        let mut threads = Vec::new();
+        for room in 0..8 {
+            threads.push(world.slack.user("U0MEI").mentions(&format!("C0ROOM{room}"), "go").await);
+        }
+        world.model.wait_for_requests(8).await;
+        gate.release();
+
+        for thread in threads {
+            assert_eq!(thread.next_message().await.text(), "Over.");
+        }
+        assert_eq!(world.shop.call_count(), 2);
+    }
+
+    async fn a_rate_follows_its_rule_through_the_file(world) {
+        let few = r#"{ tool = "shop__order_get", arguments.id = 1, action = "allow", rate = "1/hour" }"#;
+        let others = r#"{ tool = "shop__order_get", arguments.id = 2, action = "allow", rate = "1/hour" }"#;
+        let get = |id: u32| ("shop__order_get", json!({"id": id}));
+        world.configure(&format!("policy = [{few}, {others}]"));
+        results_of(world, &[get(1)]).await;
+
+        world.configure(&format!("policy = [{others}, {few}]"));
+        let results = results_of(world, &[get(1), get(2)]).await;
+        assert_has!(results[results.len() - 2], "1 such calls in 60 min");
+        assert_eq!(Vec::from_iter(world.shop.calls().into_iter().map(|(_, it)| it)), [get(1).1, get(2).1]);
+    }
 }

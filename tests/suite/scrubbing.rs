@@ -5,11 +5,13 @@ use serde_json::json;
 use crate::rig::{
     World, assert_has,
     bot::Bot,
+    chat::{Chat, Upload},
     model::{ScriptedModel, answers, calls, streams},
     on_both_stores,
     shop::text,
     slack::BOT_TOKEN,
 };
+use crate::{documents::fixture, workspace::large_files::stored_path};
 
 on_both_stores! {
     async fn reasoning_fences_and_tool_json_that_straddle_chunks_are_not_posted(world) {
@@ -82,4 +84,61 @@ async fn personal_data_is_masked_only_when_that_is_switched_on() {
     let requests = world.model.requests();
     assert_has!(requests[1].body, "mei@example.com", "4111 1111");
     assert_has!(requests[3].body, "order of [email]", "paid with [card]");
+}
+
+on_both_stores! {
+    async fn a_file_is_scrubbed_before_it_is_queued_or_sent(world) {
+        const KEY: &str = "ghp_0123456789abcdefghijklmnopqrstuvwxyz";
+        let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        let encodings: [&dyn Fn(&str) -> Vec<u8>; 3] = [
+            &|secret| format!("token = {secret}\r\n").into(),
+            &|secret| utf16(&format!("\u{feff}密钥 {secret}")),
+            &|secret| [b"cl\xe9 ", secret.as_bytes()].concat(),
+        ];
+        world.model.respond_with(|request| match stored_path(request.last_text()) {
+            Some(path) => calls("send_file", json!({"path": path})),
+            None => answers("Over."),
+        });
+        let _bot = world.serve().await;
+        let sent_back = async |bytes| {
+            let file = Upload { name: "notes".into(), media_type: "text/plain".into(), bytes };
+            let (spot, mut files) = (world.slack.dm_with_file("mei", "send it back", file).await, Vec::new());
+            loop {
+                let post = world.slack.next_post(&spot).await;
+                files.extend(post.files.into_iter().map(|(_, bytes)| bytes));
+                if post.text == "Over." {
+                    return files;
+                }
+            }
+        };
+
+        for (encode, secret) in encodings.into_iter().zip([KEY, BOT_TOKEN, KEY]) {
+            assert_eq!(sent_back(encode(secret)).await, [encode("[secret]")]);
+            assert_has!(world.model.last_request().last_text(), "in place of each key");
+        }
+        let binary = |text: &str| [b"\0\x01\xff ", text.as_bytes()].concat();
+        assert_eq!(sent_back(binary("no key")).await, [binary("no key")]);
+        assert!(sent_back(binary(KEY)).await.is_empty());
+        assert_has!(world.model.last_request().last_text(), "was not sent");
+    }
+}
+
+#[tokio::test]
+async fn a_document_whose_text_holds_a_secret_is_not_sent() {
+    let world = World::new().await;
+    world.configure(r#"mcp.shop.env.SHOP_PASSWORD = "ERR_CONN_42""#);
+    world.model.respond_with(|request| match stored_path(request.last_text()) {
+        Some(path) => calls("send_file", json!({"path": path})),
+        None => answers("Over."),
+    });
+    let _bot = world.serve().await;
+
+    let file = Upload {
+        name: "a.pdf".into(),
+        media_type: "application/pdf".into(),
+        bytes: fixture("policy.pdf"),
+    };
+    let spot = world.slack.dm_with_file("mei", "send it back", file).await;
+    assert_eq!(world.slack.next_post(&spot).await.text, "Over.");
+    assert_has!(world.model.last_request().last_text(), "was not sent");
 }

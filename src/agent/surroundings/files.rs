@@ -13,7 +13,8 @@ use crate::{
     store::File,
     text::{explain, tokens},
     workspace::{
-        Changes, LARGEST_FILE, UPLOADS, file_name,
+        LARGEST_FILE, UPLOADS, file_name,
+        memory::DOWNLOADS,
         reading::{self, Reading, Unreadable},
     },
 };
@@ -33,9 +34,14 @@ impl Gatherer<'_> {
     ) {
         let mut files: Vec<_> = own.iter().take(MOST_FILES).map(|file| (file, true)).collect();
         files.extend(of_others.into_iter().take(MOST_FILES_OF_OTHERS).map(|file| (file, false)));
-        let deadline = Instant::now() + TIME_FOR_FILES;
+        let mut deadline = Instant::now() + TIME_FOR_FILES;
         for (file, is_own) in &files {
             let room = self.tokens / files.len() as u64;
+            // Waiting for other runs' files does not count against this message's time.
+            let (asked, size) = (Instant::now(), file.size.unwrap_or(LARGEST_FILE as u64));
+            let size = usize::try_from(size).ok().filter(|size| *size <= LARGEST_FILE);
+            let _memory = DOWNLOADS.acquire(size.unwrap_or_default()).await;
+            deadline += asked.elapsed();
             let taken = timeout_at(deadline, self.take_in(file, room, found)).await;
             let notice = taken.unwrap_or_else(|_| {
                 let name = file_name(&file.name);
@@ -69,19 +75,24 @@ impl Gatherer<'_> {
                 return Some(not_received(&name, error));
             }
         };
-        let path = format!("{UPLOADS}/{}/{name}", random_code(6));
-        let reading = reading::read(&path, content.clone()).await;
-        let mut files = Changes { written: found.files.written.clone(), deleted: Vec::new() };
-        files.written.push(File { path: path.clone(), content });
-        match self.tree.admit(files).await {
-            Ok(files) => found.files = files,
-            Err(why) => {
-                found.note(format!("The attached file {name} was not kept. {why}"));
-                let most = self.tree.limits.workspace_megabytes;
-                return Some(t!("files.no_room", name = name, most = most).into());
-            }
+        let file = File { path: format!("{UPLOADS}/{}/{name}", random_code(6)), content };
+        if let Err(why) = self.keep(&file, found).await {
+            found.note(format!("The attached file {name} was not kept. {why}"));
+            let most = self.tree.limits.workspace_megabytes;
+            return Some(t!("files.no_room", name = name, most = most).into());
         }
-        self.present(reading, &name, &path, room, found)
+        let reading = reading::read(&file.path, file.content).await;
+        self.present(reading, &name, &file.path, room, found)
+    }
+
+    /// Writes the file's content ahead, so that a message's files are not all in memory at once.
+    async fn keep(&self, file: &File, found: &mut Surroundings) -> Result<(), String> {
+        let earlier = found.files.written.iter().map(|it| (it.path.as_str(), it.size));
+        let sizes = Vec::from_iter(earlier.chain([(file.path.as_str(), file.content.len())]));
+        let evicted = self.tree.reserve(&sizes, &[]).await?;
+        found.files.written.extend(self.tree.stage(std::slice::from_ref(file)).await?);
+        found.files.deleted = evicted;
+        Ok(())
     }
 
     /// Tells the model of a kept file. Returns what to tell the person, if not all of it was read.

@@ -64,6 +64,24 @@ impl Conversation {
         });
     }
 
+    /// A call from before servers were recorded keeps its approvals.
+    pub(super) fn routed(&mut self, call: &CallId, server: &str) {
+        let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
+        if open.server.replace(server.to_owned()).is_some_and(|before| before != server) {
+            open.granted_by.clear();
+            open.answers.clear();
+        }
+        let tool = open.call.name.clone();
+        self.drop_allowances_unless_for(tool, server.to_owned());
+    }
+
+    fn drop_allowances_unless_for(&mut self, tool: String, server: String) {
+        if self.servers.get(&tool).is_some_and(|before| *before != server) {
+            self.allowances.retain(|allowance| allowance.tool != tool);
+        }
+        self.servers.insert(tool, server);
+    }
+
     pub(super) fn delegated(&mut self, call: &CallId, fan_out: &FanOutId) {
         self.in_call(call, |open| open.stage = Stage::Delegated(fan_out.clone()));
     }
@@ -91,6 +109,11 @@ impl Conversation {
         } else if decision.choice.approves() || decision.choice == Choice::RunAgain {
             open.stage = Stage::Ready;
             open.granted_by.extend(decision.by.iter().map(|person| person.id.clone()));
+        }
+        // The allowance that follows is for the server that the card was about.
+        if let (Choice::AllowHere, Some(server)) = (decision.choice, open.server.clone()) {
+            let tool = open.call.name.clone();
+            self.drop_allowances_unless_for(tool, server);
         }
     }
 

@@ -59,6 +59,7 @@ impl Conversation {
             Event::Answered { call, inquiry, values } => self.answered(call, inquiry, values),
             Event::Amended { call, arguments, how } => self.amended(call, arguments, how),
             Event::Prepared { call, arguments } => self.prepared(call, arguments),
+            Event::Routed { call, server } => self.routed(call, server),
             Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
             Event::Delegated { call, fan_out } => self.delegated(call, fan_out),
             Event::Collected { effort, doubted } => self.collected(*effort, doubted),

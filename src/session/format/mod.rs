@@ -53,6 +53,7 @@ kinds! {
     Answered "answered" 1,
     Amended "amended" 1,
     Prepared "prepared" 1,
+    Routed "routed" 1,
     Allowed "allowed" 1,
     Delegated "delegated" 1,
     Collected "collected" 1,

@@ -57,6 +57,9 @@ pub struct Snapshot {
     summary: Option<String>,
     doubted: Vec<String>,
     allowances: Vec<Allowance>,
+    /// Since version 2.
+    #[serde(default)]
+    servers: BTreeMap<String, String>,
     conclusion: Option<Conclusion>,
     conclusions: u32,
     effort: Effort,
@@ -107,6 +110,9 @@ struct StoredCall {
     /// Since version 2.
     #[serde(default)]
     restore_confirmed: bool,
+    /// Since version 2.
+    #[serde(default)]
+    server: Option<String>,
 }
 
 /// Converts both ways between a working type and its stored one, which must name every field.
@@ -143,7 +149,7 @@ stored_as! {
         id, with, introduction, preferences, messages, last_run, epoch, offered, skills, own_skills,
         known_urls, sources, plan, plan_in_hand, planning, invitation, invited_in, status_slot,
         draft_slot, last_heard, unattended, relayed, opening_request, latest_requests, summary,
-        doubted, allowances, conclusion, conclusions, effort, this_try, news, results
+        doubted, allowances, servers, conclusion, conclusions, effort, this_try, news, results
     ],
     converted [calls, run, suspended],
     reset [pinned, written, fingerprint, measured, compaction_wanted, compaction_skipped_at]
@@ -163,7 +169,7 @@ stored_as! {
     OpenCall => StoredCall,
     same [
         call, made_in, stage, is_under_way, granted_by, late, asking, answers, sign_ins, amended,
-        prepared, restore_confirmed
+        prepared, restore_confirmed, server
     ],
     converted [],
     reset []

@@ -57,6 +57,19 @@ impl Store {
         Ok(select.json(readable)?.row(self.on()).await?.is_some())
     }
 
+    /// The size of its text in bytes, and its digest.
+    pub async fn document_version(
+        &self,
+        readable: &Readable,
+        id: DocumentId,
+    ) -> anyhow::Result<Option<(usize, String)>> {
+        let select = sql("SELECT CAST(octet_length(text) AS BIGINT) AS size, digest
+            FROM knowledge_documents JOIN knowledge_texts ON document = id
+            WHERE id = $2 AND state = 'live' AND collection AMONG_IDS");
+        let row = select.json(readable)?.int(id.0).row(self.on()).await?;
+        row.map(|row| Ok((row.int("size")?.try_into()?, row.text("digest")?.into()))).transpose()
+    }
+
     /// One that may not be read is not told apart from one that does not exist.
     pub async fn document_text(
         &self,
@@ -66,7 +79,7 @@ impl Store {
         let select =
             sql("SELECT text FROM knowledge_documents JOIN knowledge_texts ON document = id
                           WHERE id = $2 AND state = 'live' AND collection AMONG_IDS");
-        let row = select.json(readable)?.int(id.0).row(self.on()).await?;
+        let row = select.json(readable)?.int(id.0).lengthy().row(self.on()).await?;
         row.map(|row| Ok(row.text("text")?.into())).transpose()
     }
 

@@ -10,7 +10,6 @@ use crate::{
     session::{Conversation, random_code},
     store::File,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
-    workspace::Changes,
 };
 
 pub fn tool() -> Tool {
@@ -59,7 +58,7 @@ impl Runner for Draw {
         });
         let path = format!("/workspace/charts/{}.png", random_code(6));
         let written = vec![File { path: path.clone(), content }];
-        Ok(match context.tree.admit(Changes { written, deleted: Vec::new() }).await {
+        Ok(match context.tree.admit(written, Vec::new()).await {
             Ok(changes) => {
                 Output::text(format!("The chart is sent to the person, and kept at {path}."))
                     .with(Effect::Change(changes))

@@ -14,7 +14,7 @@ use crate::{
     store::File,
     text::unquoted,
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
-    workspace::{Changes, Location, Tree},
+    workspace::{Location, Tree},
 };
 
 const MOST_SKILL_BYTES: u64 = 50 << 20;
@@ -95,7 +95,7 @@ impl Runner for Execute {
             self.0.run(job(tree, typed(arguments)?)).await?;
         let names: Vec<_> =
             written.iter().take(MOST_FILES_NAMED).map(|file| file.path.clone()).collect();
-        let admitted = tree.admit(Changes { written, deleted }).await;
+        let admitted = tree.admit(written, deleted).await;
         match &admitted {
             Ok(_) if names.is_empty() => {}
             Ok(_) => notes.push(format!("Saved: {}", names.join(", "))),

@@ -16,10 +16,10 @@ use crate::{
     documents::Refusal,
     session::{Conversation, fence},
     store::File,
-    text::{Pages, one_line, tokens},
+    text::{one_line, pages, tokens},
     tools::{Context, Effect, Nature, Output, Runner, Tool, ToolError},
     workspace::{
-        Changes, Tree,
+        Changes, Tree, off_thread,
         reading::{self, Reading, Unreadable},
     },
 };
@@ -179,7 +179,9 @@ async fn search(tree: &Tree<'_>, path: &str, pattern: &str) -> Result<String, St
             matches.push(format!("Stopped before {path}. Narrow the pattern or the path."));
             break;
         }
-        let (Ok(bytes), regex) = (tree.read(&path).await, regex.clone()) else { continue };
+        let (Ok((bytes, memory)), regex) = (tree.load(&path).await, regex.clone()) else {
+            continue;
+        };
         if reading::picture_format(&bytes).is_some() {
             continue;
         }
@@ -198,13 +200,15 @@ async fn search(tree: &Tree<'_>, path: &str, pattern: &str) -> Result<String, St
             }
         };
         let scan = move || {
+            // Held here, since the scan goes on if its run is stopped.
+            let _memory = memory;
             // Numbered as read_file numbers them, where a long line counts as several.
             let mut number = 1;
             let lines = text.split_inclusive('\n').filter_map(|line| {
                 let first = number;
-                number += Pages::of(line).count();
+                number += pages::lines(line).count();
                 let hit = regex.find(line)?;
-                let skipped = Pages::of(&line[..line.ceil_char_boundary(hit.start() + 1)])
+                let skipped = pages::lines(&line[..line.ceil_char_boundary(hit.start() + 1)])
                     .count()
                     .saturating_sub(1);
                 let around = &line[line.floor_char_boundary(hit.start().saturating_sub(80))..];
@@ -224,15 +228,18 @@ async fn search(tree: &Tree<'_>, path: &str, pattern: &str) -> Result<String, St
 async fn write(tree: &Tree<'_>, path: &str, content: Vec<u8>) -> Result<Output, String> {
     let path = Tree::writable(path)?;
     let word = format!("Wrote {} bytes to {path}.", content.len());
-    let changes =
-        tree.admit(Changes { written: vec![File { path, content }], deleted: Vec::new() }).await?;
+    let changes = tree.admit(vec![File { path, content }], Vec::new()).await?;
     Ok(Output::text(fence::defuse(&word)).with(Effect::Change(changes)))
 }
 
 async fn edit(tree: &Tree<'_>, path: &str, old: &str, new: &str) -> Result<Output, String> {
     let path = Tree::writable(path)?;
-    let text =
-        String::from_utf8(tree.read(&path).await?).map_err(|_| "The file is not UTF-8 text.")?;
+    let ((bytes, _memory), old, new) = (tree.load(&path).await?, old.to_owned(), new.to_owned());
+    write(tree, &path, off_thread(move || replace_once(bytes, &old, &new)).await??).await
+}
+
+fn replace_once(bytes: Vec<u8>, old: &str, new: &str) -> Result<Vec<u8>, String> {
+    let mut text = String::from_utf8(bytes).map_err(|_| "The file is not UTF-8 text.")?;
     // read_file shows line ends as LF, and the file keeps those that it has.
     let spelled = |part: &str| {
         if text.contains("\r\n") {
@@ -244,7 +251,8 @@ async fn edit(tree: &Tree<'_>, path: &str, old: &str, new: &str) -> Result<Outpu
     let (old, new) = (spelled(old), spelled(new));
     match (text.find(&old), text.rfind(&old)) {
         (Some(first), Some(last)) if first == last => {
-            write(tree, &path, text.replacen(&old, &new, 1).into()).await
+            text.replace_range(first..first + old.len(), &new);
+            Ok(text.into())
         }
         (Some(_), _) => {
             Err("old_text occurs more than once. Give more of the text around it.".into())

@@ -10,7 +10,7 @@ use crate::{
     knowledge::{Content, Filed, Filing, Intake, Outcome},
     session::Conversation,
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
-    workspace::{Location, Tree, file_name, store_failed},
+    workspace::{Location, Tree, file_name, memory::MemoryPermit, store_failed},
 };
 
 const MOST_OF_ONE_PERSON: usize = 500;
@@ -66,7 +66,7 @@ impl Runner for Add {
     ) -> Result<Value, String> {
         let Addition { path, collection, .. } =
             Addition::deserialize(arguments).map_err(|error| error.to_string())?;
-        let (tree, content) = (context.tree, content(context.tree, &path).await?);
+        let (tree, (content, _memory)) = (context.tree, content(context.tree, &path).await?);
         let (collection, sha256) = (choose(tree, &collection)?, content.digest.clone());
         content.check().await?;
         let readers = tree.knowledge.collections.readers_of(&collection);
@@ -84,7 +84,8 @@ impl Runner for Add {
 
 async fn add(addition: Addition, context: &Context<'_>) -> Result<String, String> {
     let (Addition { path, collection, readers, sha256 }, tree) = (addition, context.tree);
-    let (content, collection) = (content(tree, &path).await?, choose(tree, &collection)?);
+    let ((content, _memory), collection) =
+        (content(tree, &path).await?, choose(tree, &collection)?);
     if content.digest != sha256 || tree.knowledge.collections.readers_of(&collection) != readers {
         return Err(
             "The file or its readers have changed since the card, so it was not added.".into()
@@ -112,9 +113,12 @@ async fn add(addition: Addition, context: &Context<'_>) -> Result<String, String
     }
 }
 
-async fn content(tree: &Tree<'_>, path: &str) -> Result<Content, String> {
+async fn content(tree: &Tree<'_>, path: &str) -> Result<(Content, MemoryPermit), String> {
     match Location::parse(path)? {
-        Location::Workspace(_) => Content::new(path, tree.read(path).await?).await,
+        Location::Workspace(_) => {
+            let (bytes, memory) = tree.load(path).await?;
+            Ok((Content::new(path, bytes).await?, memory))
+        }
         _ => Err("Only a file under /workspace/ can be added.".into()),
     }
 }

@@ -60,7 +60,7 @@ pub fn all(
             secrets: secrets.clone(),
         }),
         schedule::tool(&config.limits),
-        send_file::tool(),
+        send_file::tool(secrets),
         todo::tool(),
     ];
     tools.extend(files::tools());

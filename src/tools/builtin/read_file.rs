@@ -8,12 +8,9 @@ use super::{built_in, typed};
 use crate::{
     config::Offer,
     session::{Conversation, fence},
-    text::Pages,
+    text::pages::PageRequest,
     tools::{Context, Nature, Output, Runner, Tool, ToolError},
-    workspace::{
-        Location,
-        reading::{self, Reading},
-    },
+    workspace::{Location, Page},
 };
 
 pub fn tool() -> Tool {
@@ -58,27 +55,24 @@ impl Runner for ReadFile {
     ) -> Result<Output, ToolError> {
         let Arguments { path, offset, limit, raw } = typed(arguments)?;
         let location = Location::parse(&path).map_err(ToolError::ForModel)?;
-        let bytes = context.tree.read(&path).await.map_err(ToolError::ForModel)?;
-        let reading = match raw {
-            Some(true) => reading::read_raw(&location.path(), bytes).await,
-            _ => reading::read(&location.path(), bytes).await,
+        let request = PageRequest {
+            first: offset.unwrap_or(1).max(1),
+            max_lines: limit.unwrap_or(usize::MAX),
+            tokens: context.result_tokens,
         };
-        let content = match reading {
-            Reading::Text(ref text) => text,
-            Reading::Document(ref document) => &document.markdown,
-            Reading::Picture(image) => {
+        let page = context.tree.page(&path, raw.unwrap_or_default(), request).await;
+        let (text, position) = match page.map_err(ToolError::ForModel)? {
+            Page::Text(text, position) => (text, position),
+            Page::Picture(image) => {
                 return Ok(Output {
                     images: vec![image],
                     ..Output::text("The file is a picture.")
                 });
             }
-            Reading::Unreadable(why) => {
+            Page::Unreadable(why) => {
                 return Err(ToolError::ForModel(format!("The file cannot be read. {why}")));
             }
         };
-        let first = offset.unwrap_or(1).max(1);
-        let (text, position) =
-            Pages::of(content).page(first, limit.unwrap_or(usize::MAX), context.result_tokens);
         // The operator's own files are instructions. Anything may have been put in the workspace.
         let text = match location {
             Location::Instructions | Location::Skill { .. } => fence::defuse(&text),

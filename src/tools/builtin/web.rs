@@ -118,10 +118,9 @@ impl Runner for Fetch {
                     "It is not text. Its {} bytes are saved at {path}.",
                     content.len()
                 ));
-                Ok(output.with(Effect::Change(Changes {
-                    written: vec![File { path, content }],
-                    deleted: Vec::new(),
-                })))
+                let written = context.tree.stage(&[File { path, content }]).await;
+                let written = written.map_err(ToolError::ForModel)?;
+                Ok(output.with(Effect::Change(Changes { written, deleted: Vec::new() })))
             }
         }
     }

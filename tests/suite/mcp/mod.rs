@@ -5,6 +5,7 @@ mod confinement;
 mod connections;
 mod elicitation;
 mod real_servers;
+mod repointing;
 mod sign_in;
 mod sizes;
 

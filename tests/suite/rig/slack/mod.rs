@@ -17,6 +17,7 @@ mod as_busy;
 mod as_chat;
 mod content;
 mod directory;
+mod downloads;
 mod events;
 mod faults;
 mod hazards;

@@ -52,8 +52,14 @@ impl User {
     }
 
     pub fn uploads(&self, thread: &Thread, text: &str, file: Upload) -> Sent {
-        let file = self.slack.change(|state| state.store_file(file));
-        self.writes(thread, text, json!({"subtype": "file_share", "files": [file]}))
+        self.uploads_all(thread, text, vec![file])
+    }
+
+    pub fn uploads_all(&self, thread: &Thread, text: &str, files: Vec<Upload>) -> Sent {
+        let stored =
+            files.into_iter().map(|file| self.slack.change(|state| state.store_file(file)));
+        let files = Vec::from_iter(stored);
+        self.writes(thread, text, json!({"subtype": "file_share", "files": files}))
     }
 
     /// Forwards a message, with a comment.

@@ -107,6 +107,7 @@ pub async fn serve(
 ) -> Response {
     let has_token = (headers.get(header::AUTHORIZATION))
         .is_some_and(|token| *token == format!("Bearer {BOT_TOKEN}"));
+    slack.begin_download(&id).await;
     slack.change(|state| {
         state.note(format!("-- {id} is asked for"));
         match state.files.get(&id).map(|file| file.upload.clone()) {

@@ -1,5 +1,7 @@
 //! The model's one file tree.
 
+pub mod large_files;
+
 use serde_json::{Value, json};
 
 use crate::rig::{
@@ -102,7 +104,7 @@ async fn no_path_leaves_the_tree_and_only_the_workspace_can_be_changed() {
 #[tokio::test]
 async fn a_full_workspace_refuses_more_and_loses_nothing() {
     let world = World::new().await;
-    world.configure("limits.workspace_megabytes = 1\nmodel.context_window = 4000000");
+    world.configure("limits.workspace_megabytes = 1\nmodel.context_window = 4000000\nmodel.max_output_tokens = 500000");
     let write = |path: &str| ("write_file", json!({"path": path, "content": "x".repeat(600_000)}));
 
     let results = results_of(
