@@ -48,7 +48,11 @@ impl Work<'_> {
             {
                 continue;
             }
-            cleared.extend(self.judge(&open, server_changed).map(|leave| (open, leave)));
+            if let Some(leave) = self.judge(&open, server_changed)
+                && !self.asks_after_restore(&open).await?
+            {
+                cleared.push((open, leave));
+            }
         }
         let reads = cleared.iter().take_while(|(_, leave)| leave.tool.nature == Nature::ReadOnly);
         cleared.truncate(reads.count().clamp(1, MOST_AT_ONCE));

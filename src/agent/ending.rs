@@ -115,20 +115,24 @@ impl Work<'_> {
         }
         let endpoint = &candidate.endpoint;
         let host = endpoint.base_url.origin().ascii_serialization();
-        let detail = one_line(&self.scrubbed(&error.detail), 300).replace('`', "'");
-        let notice = t!(key, name = endpoint.name, host = host);
-        let notice = format!("{notice} (`{detail}`)");
+        let notice = self.with_detail(&t!(key, name = endpoint.name, host = host), error);
         if self.role().is_some() {
             self.conclude_as(State::Failed, notice);
         } else {
             self.send_unsent();
             // Refused words are gone from the conversation, and a terminal's `ask` ends here.
-            match error.class == ErrorClass::ContentFilter || self.is_at_terminal() {
+            match error.class == ErrorClass::ContentFilter || self.is_in_terminal() {
                 true => self.journal.say(Content::Failure(notice)),
                 false => self.invite(Question::TryAgain { notice }),
             }
         }
         self.end_run(Outcome::Failed);
+    }
+
+    /// Adds the provider's own words to a notice.
+    pub(super) fn with_detail(&self, notice: &str, error: &ModelError) -> String {
+        let detail = one_line(&self.scrubbed(&error.detail), 300).replace('`', "'");
+        format!("{notice} (`{detail}`)")
     }
 
     pub(super) fn end_run(&mut self, outcome: Outcome) {

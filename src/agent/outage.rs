@@ -29,7 +29,7 @@ impl Work<'_> {
         let outage = self.outage();
         let is_quick = matches!(remedy, Remedy::Wait(delay) if delay < MIN_DELAY);
         // Somebody at a terminal can see the failure and ask again.
-        let may_wait = !limit.is_zero() && !self.is_at_terminal() && error.class.is_transient();
+        let may_wait = !limit.is_zero() && !self.is_in_terminal() && error.class.is_transient();
         if !may_wait || is_quick && outage.is_none() {
             return AfterFailure::Follow(remedy);
         }
@@ -38,13 +38,15 @@ impl Work<'_> {
         if elapsed.saturating_add(asked.unwrap_or_default()) >= limit {
             return AfterFailure::Follow(Remedy::GiveUp);
         }
-        let back_off = (elapsed / 4).clamp(MIN_DELAY, MAX_DELAY);
-        let delay = back_off.max(asked.unwrap_or_default());
+        let delay = match asked {
+            Some(asked) => asked.max(MAX_DELAY.min(elapsed / 10)),
+            None => (elapsed / 4).clamp(MIN_DELAY, MAX_DELAY),
+        };
         AfterFailure::RetryLater(delay.mul_f64(rand::random_range(1.0..1.25)))
     }
 
     /// Records the outage, and tells the person once it has lasted long enough to be noticed.
-    pub(super) fn retry_later(&mut self, delay: Duration) {
+    pub(super) fn retry_later(&mut self, delay: Duration, error: &ModelError) {
         let known = self.outage();
         let mut outage =
             known.unwrap_or(Outage { since: self.agent.store.timer_now(), is_announced: false });
@@ -53,16 +55,13 @@ impl Work<'_> {
         if is_watched && !outage.is_announced && self.elapsed(outage) + delay >= noticed_after {
             outage.is_announced = true;
             let minutes = self.limits.seconds_waiting_for_model.div_ceil(60);
-            self.journal.say(Content::Notice(t!("model.waiting", minutes = minutes).into()));
+            let notice = t!("model.waiting", minutes = minutes);
+            self.journal.say(Content::Notice(self.with_detail(&notice, error)));
         }
         if known != Some(outage) {
             self.journal.record(Event::ModelAwaited(outage));
         }
         self.retry_in = Some(delay);
-    }
-
-    pub(super) fn is_at_terminal(&self) -> bool {
-        self.journal.session().place.platform == teamhand_protocol::Platform::Terminal
     }
 
     fn outage(&self) -> Option<Outage> {

@@ -105,17 +105,21 @@ impl Work<'_> {
         self.deny(call, "Too few people besides the one who asks may approve this call.");
     }
 
-    /// The requester or any approver may say what became of it.
-    pub(super) fn ask_outcome(&mut self, call: &ToolCall) {
-        self.audit(Act::OutcomeUnknown, call);
+    /// The requester and every approver. Any one of them may say what became of a call.
+    pub(super) fn witnesses(&self, call: &ToolCall) -> Deciders {
         let mut witnesses = Deciders::only(&self.journal.session().owner);
         for Deciders { mut people, room, .. } in self.gate.approvers(call) {
             people.retain(|person| !witnesses.people.contains(person));
             witnesses.people.extend(people);
             witnesses.room = witnesses.room.or(room);
         }
+        self.without_barred(witnesses)
+    }
+
+    pub(super) fn ask_outcome(&mut self, call: &ToolCall) {
+        self.audit(Act::OutcomeUnknown, call);
         let question = Question::Outcome { call: self.gate.shown(call) };
-        let approval = self.journal.ask(question, self.without_barred(witnesses));
+        let approval = self.journal.ask(question, self.witnesses(call));
         self.journal.record(Event::Asked {
             call: call.id.clone(),
             approval,

@@ -30,9 +30,7 @@ impl Work<'_> {
             return Ok(false);
         }
         let question = Question::Restored { call: self.gate.shown(&open.call), at };
-        let approval = self
-            .journal
-            .ask(question, crate::approvals::Deciders::only(&self.journal.session().owner));
+        let approval = self.journal.ask(question, self.witnesses(&open.call));
         self.journal.record(Event::AskedAfterRestore { call: open.call.id.clone(), approval });
         Ok(true)
     }

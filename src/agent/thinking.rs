@@ -74,7 +74,7 @@ impl<'a> Work<'a> {
                     AfterFailure::Follow(instead) => remedy = instead,
                     AfterFailure::RetryLater(delay) => {
                         self.record_failure(model, &error, Remedy::Wait(delay));
-                        self.retry_later(delay);
+                        self.retry_later(delay, &error);
                         return Ok(None);
                     }
                 }

@@ -132,7 +132,7 @@ impl Work<'_> {
     }
 
     /// Whoever leaves a terminal wants it back at once, and no other process goes on there.
-    fn is_in_terminal(&self) -> bool {
+    pub(super) fn is_in_terminal(&self) -> bool {
         self.journal.session().place.platform == Platform::Terminal
     }
 

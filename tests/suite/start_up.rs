@@ -47,6 +47,7 @@ async fn an_unreachable_model() {
         "base_url"
     );
 
+    world.configure("limits.seconds_waiting_for_model = 1");
     let _bot = world.serve().await;
     let thread = world.slack.user("U0MEI").mentions("C0GENERAL", "hi").await;
     assert_has!(thread.next_message().await.text(), "cannot reach the model", "base_url");
