@@ -37,7 +37,7 @@ async fn restore(world: &World, bot: Bot) -> Bot {
     bot.kill().await;
     world.database.empty(&world.path("data")).await;
     assert!(world.run(&["import", "backup.gz"], "").await.succeeded);
-    world.model.expect_stragglers();
+    world.model.forget_conversations();
     world.serve().await
 }
 

@@ -133,6 +133,11 @@ impl ScriptedModel {
         self.shared.state.lock().expects_stragglers = true;
     }
 
+    /// Lets every conversation go on from an earlier stage, as after a restore.
+    pub fn forget_conversations(&self) {
+        self.shared.state.lock().latest.clear();
+    }
+
     pub fn steps_left(&self) -> usize {
         self.shared.state.lock().script.len()
     }
