@@ -15,7 +15,7 @@ use crate::{
     model::Message,
     schedules::{Firing, FiringEnd, Relay, Retries, Trigger, Unattended},
     session::{Event, Halt, Outcome, Said, Session, fence, random_code},
-    store::{Afterwards, Change, Lease, Outgoing},
+    store::{Afterwards, Change, InboxId, Inputs, Lease, Outgoing},
     text::{explain, inline_code, one_line, tokens},
 };
 
@@ -49,15 +49,16 @@ impl Agent {
         };
         let Admission::Unknown(delay) = admission else { return Ok(false) };
 
-        let (inputs, mut change) = (self.store.inputs(session.id).await?, Change::default());
-        let afterwards = if inputs.iter().any(|(_, input)| input.interrupts()) {
+        let Inputs { batch: inputs, newest, last_stop } = self.store.inputs(session.id).await?;
+        let mut change = Change::default();
+        let afterwards = if last_stop > InboxId::default() {
             let stopped = Content::Notice(t!("session.stopped").into());
             change.mail.push(Outgoing::new(Destination::Place(session.place.clone()), stopped));
             change.taken = inputs.iter().map(|(id, _)| *id).collect();
             change.firing_end = Some(FiringEnd::Stopped);
             Afterwards::Rest
         } else {
-            change.seen = inputs.last().map(|(id, _)| *id).unwrap_or_default();
+            change.seen = newest;
             Afterwards::Wait(retries.delay(adapter.route(), delay))
         };
         self.store.commit_patiently(lease, None, &change, afterwards).await.map(|_| true)

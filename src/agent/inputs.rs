@@ -7,15 +7,13 @@ use super::{Work, prompt};
 use crate::{
     approvals::Choice,
     session::{Event, Input, Mark, Next, Note, Outcome, random_code},
-    store::Stopping,
+    store::{Inputs, Stopping},
 };
 
 impl Work<'_> {
     pub(super) async fn absorb_inputs(&mut self) -> anyhow::Result<()> {
-        let inputs = self.journal.inputs().await?;
-        let last_stop =
-            inputs.iter().filter(|(_, input)| input.interrupts()).map(|(id, _)| *id).max();
-        let last_stop = last_stop.unwrap_or_default().max(*self.signals.stop.borrow());
+        let Inputs { batch: inputs, last_stop, .. } = self.journal.inputs().await?;
+        let last_stop = last_stop.max(*self.signals.stop.borrow());
         let mut has_stopped = false;
         for (id, input) in inputs {
             if self.is_for_later(&input).await? {
@@ -51,6 +49,7 @@ impl Work<'_> {
         }
         match input {
             Input::Heard(heard) => return self.take_message(*heard).await,
+            Input::Revised(revised) => self.take_revision(*revised).await?,
             Input::Decided(decision) => self.follow(decision),
             Input::New { by, since } => self.start_afresh(by, since),
             Input::Compact { mut focus } => {

@@ -18,8 +18,8 @@ use crate::{
     schedules::{FiringEnd, ScheduleEdit},
     session::{Conversation, Event, Input, RunId, Session, SessionId, random_code},
     store::{
-        Act, Afterwards, Audit, Change, InboxId, Lease, NewSkill, Outgoing, Spawn, Spend, Stopping,
-        Store, sit_out,
+        Act, Afterwards, Audit, Change, InboxId, Inputs, Lease, NewSkill, Outgoing, Spawn, Spend,
+        Stopping, Store, sit_out,
     },
     subagents::Report,
     workspace::Changes,
@@ -95,10 +95,10 @@ impl<'a> Journal<'a> {
         Duration::from_millis(counted) + self.lap_start.elapsed()
     }
 
-    pub async fn inputs(&mut self) -> anyhow::Result<Vec<(InboxId, Input)>> {
+    pub async fn inputs(&mut self) -> anyhow::Result<Inputs> {
         let mut inputs = sit_out(|| self.store.inputs(self.session().id)).await?;
-        self.last_seen = inputs.last().map_or(self.last_seen, |(id, _)| *id);
-        inputs.retain(|(id, _)| *id > self.last_taken);
+        self.last_seen = self.last_seen.max(inputs.newest);
+        inputs.batch.retain(|(id, _)| *id > self.last_taken);
         Ok(inputs)
     }
 

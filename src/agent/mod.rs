@@ -25,6 +25,7 @@ mod remembering;
 mod requests;
 mod restore;
 mod results;
+mod revisions;
 mod runs;
 mod stream;
 mod subagent;

@@ -22,6 +22,7 @@ impl Work<'_> {
             Input::Heard(_) => {
                 !state.is_steerable() || self.agent.store.is_run_shared(&active).await?
             }
+            Input::Revised(revised) => is_another(self.run_to_tell(revised).await?.as_ref()),
             Input::Decided(decision) => is_another(state.run_awaiting(&decision.approval)),
             Input::Reported { fan_out } => {
                 let stage = Stage::Delegated(fan_out.clone());

@@ -29,9 +29,10 @@ impl Door {
     pub async fn take_click(
         &self,
         click: &Click,
-        values: Option<Vec<String>>,
+        mut values: Option<Vec<String>>,
         tells: bool,
     ) -> anyhow::Result<Reaction> {
+        values.iter_mut().flatten().for_each(|value| self.scrub(value));
         // No platform delivers a click again, so a hiccup must not lose it.
         let profile = look_up(&*self.adapter, &click.clicker, Duration::from_secs(25)).await?;
         let (clicker, mut tx) = (&profile.person, self.store.begin().await?);

@@ -1,11 +1,12 @@
 //! Takes a message in, once, if it is for the bot and its author may talk.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{
-    Addressing, Content, Destination, Failure, Incoming, Person, Place, Profile, RoomKind, Standing,
+    Addressing, Content, Destination, Failure, Incoming, MessageId, Person, Place, Profile, RoomId,
+    RoomKind, Standing,
 };
 
 use super::{
@@ -13,27 +14,49 @@ use super::{
     access::Refusal,
     command::Command,
     presses::{Press, Reaction},
+    refusals::{self, Reason},
     response::Response,
 };
 use crate::{
     approvals::{Edit, Vote},
     session::{Input, Session},
     skills::Catalogue,
-    store::{InboxId, Outgoing, Tx},
+    store::{InboxId, Outgoing, Tx, second_key},
     text::explain,
 };
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arrival {
+    Live,
+    /// From the history, with the time at which it was written. Such messages come all at once
+    /// through no fault of their author's, so no rate applies.
+    Missed(Timestamp),
+}
+
+impl Arrival {
+    pub fn time(self) -> Timestamp {
+        match self {
+            Self::Live => Timestamp::now(),
+            Self::Missed(written_at) => written_at,
+        }
+    }
+}
+
 impl Door {
     /// Its rare branches are boxed, or each of thousands that wait for the store would hold room for them.
-    pub(super) async fn receive(&self, message: &Incoming) -> anyhow::Result<()> {
+    pub(super) async fn receive(
+        &self,
+        message: &Incoming,
+        key: &str,
+        arrival: Arrival,
+    ) -> anyhow::Result<()> {
         if !self.is_for_bot(message).await? {
             return Ok(());
         }
         let Some(profile) = self.admit(message).await? else { return Ok(()) };
         let Incoming { author, place, .. } = message;
         let command = self.command_in(message).await?;
-        let key = format!("{}/{:?}", place.room(), message.id.as_str());
-        if command == Command::Stop && Box::pin(self.stop_in_room(message, &key)).await? {
+        if command == Command::Stop && Box::pin(self.stop_in_room(message, key)).await? {
             return Ok(());
         }
 
@@ -42,12 +65,14 @@ impl Door {
         let place = asked_in.as_ref().unwrap_or(place);
         // Somebody who is over a limit must still be able to stop a run.
         let is_limited = command != Command::Stop;
-        let counted = match is_limited {
-            true => self.throttle.count_shared(&self.store, message, &key).await,
-            false => Ok(()),
+        let has_rate = is_limited && arrival == Arrival::Live;
+        let mut delay = match has_rate {
+            true => self.throttle.count_shared(&self.store, message, key).await,
+            false => Ok(Duration::ZERO),
         };
+        self.throttle.refresh_estimate(&self.store).await?;
         // Twins end here, before this process counts them.
-        let Some((mut tx, session, event)) = self.note(message, place, &key).await? else {
+        let Some((mut tx, session, event)) = self.note(message, place, key).await? else {
             return Ok(());
         };
         let is_bot = profile.standing == Standing::Bot;
@@ -55,20 +80,26 @@ impl Door {
             return tx.commit().await;
         }
         let by = &profile.person;
-        let mut response = self.respond(message, by, command, skills.as_deref());
-        if is_limited {
-            let mut excess = counted.and_then(|()| self.throttle.count_here(message)).err();
-            if excess.is_none() && matches!(response, Response::Queue(_)) {
-                excess = self.throttle.check_queue(&mut tx, message).await?;
-            }
-            response = excess.map_or(response, |excess| Response::Reply(excess.notice(message)));
+        let response = self.respond(message, (by, arrival.time()), command, skills.as_deref());
+        if has_rate {
+            delay = delay.and_then(|shared| Ok(shared.max(self.throttle.count_here(message)?)));
         }
+        if is_limited && delay.is_ok() && matches!(response, Response::Queue(_)) {
+            delay = self.throttle.check_queue(&mut tx, message).await?.and(delay);
+        }
+        let delay = match delay {
+            Ok(delay) => delay,
+            Err(reason) => return Box::pin(commit_refusal(tx, message, reason)).await,
+        };
         let private_word = match response {
             Response::Queue(inputs) => {
                 for (nth, input) in inputs.iter().enumerate() {
-                    match nth {
-                        0 => tx.enqueue(&session, event, input).await?,
-                        _ => tx.enqueue_once(&session, &format!("{key}/{nth}"), input).await?,
+                    let event = match nth {
+                        0 => Some(event),
+                        _ => tx.note_event(&session, &second_key(key)).await?,
+                    };
+                    if let Some(event) = event {
+                        tx.enqueue_after(delay, &session, event, input).await?;
                     }
                 }
                 None
@@ -81,8 +112,8 @@ impl Door {
             Response::Press(press) => {
                 // It may lock another session, and so must not hold this one meanwhile.
                 drop(tx);
-                Box::pin(self.press_typed(message, by, &key, press)).await?;
-                let Some((tx, ..)) = self.note(message, place, &key).await? else { return Ok(()) };
+                Box::pin(self.press_typed(message, by, key, press)).await?;
+                let Some((tx, ..)) = self.note(message, place, key).await? else { return Ok(()) };
                 return tx.commit().await;
             }
         };
@@ -93,7 +124,7 @@ impl Door {
     }
 
     /// The author's profile, if they may talk there. Somebody who may not is told.
-    async fn admit(&self, message: &Incoming) -> anyhow::Result<Option<Profile>> {
+    pub(super) async fn admit(&self, message: &Incoming) -> anyhow::Result<Option<Profile>> {
         let profile = self.adapter.profile(&message.author).await?;
         let is_bot = profile.standing == Standing::Bot;
         let admitted = self.access.admit(&profile, &message.place);
@@ -107,7 +138,7 @@ impl Door {
     }
 
     /// The skills that the command lists or chooses from, if it does either.
-    async fn skills_for(
+    pub(super) async fn skills_for(
         &self,
         message: &Incoming,
         command: &Command<'_>,
@@ -241,14 +272,28 @@ impl Door {
         }
         let once = format!("refused/{refusal:?}/{author}/{}", Timestamp::now().strftime("%F"));
         let mut tx = self.store.begin().await?;
+        // Or else a catch-up would answer it once its author is admitted.
+        if !tx.ignore_event(&event_key(&place.room(), &message.id)).await? {
+            return tx.undo().await;
+        }
         tx.post(author, place, &aside(message, Content::Failure(refusal.notice())).once(once))
             .await?;
         tx.commit().await
     }
 }
 
+async fn commit_refusal(mut tx: Tx<'_>, message: &Incoming, reason: Reason) -> anyhow::Result<()> {
+    refusals::refuse(&mut tx, message, reason).await?;
+    tx.commit().await
+}
+
+/// The same for every delivery of a message.
+pub(super) fn event_key(room: &RoomId, id: &MessageId) -> String {
+    format!("{room}/{:?}", id.as_str())
+}
+
 /// Where the message itself is. The thread that an answer would open does not exist yet.
-fn near(message: &Incoming) -> Place {
+pub(super) fn near(message: &Incoming) -> Place {
     Place {
         thread: message.place.thread.clone().filter(|_| message.in_thread),
         ..message.place.clone()

@@ -7,10 +7,13 @@ mod belongings;
 mod clicks;
 mod command;
 mod feedback;
+mod intake;
 mod linking;
 mod messages;
 mod presses;
+mod refusals;
 mod response;
+mod revisions;
 mod skills;
 mod throttle;
 
@@ -19,8 +22,8 @@ use std::{num::NonZeroU32, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use teamhand_protocol::{
-    Adapter, Bookmark, Click, Failure, Form, Gateway, Incoming, NotStored, PersonId, RoomId, Route,
-    SlashCommand, Submission, Thumb, Turn,
+    Adapter, Bookmark, Click, Failure, Form, Gap, GapChannel, Gateway, Incoming, NextGap,
+    NotStored, PersonId, Revision, RoomId, Route, SlashCommand, Submission, Thumb, Turn,
 };
 use url::Url;
 
@@ -31,12 +34,15 @@ pub use self::{
     clicks::stop_button,
     linking::LinkRequest,
     presses::Reaction,
+    refusals::report_refusals,
 };
+use self::{intake::not_stored, messages::Arrival, refusals::Reason};
 use crate::{
     config::Config,
     runs::Rating,
     skills::Skills,
     store::{Bell, Store},
+    text::Secrets,
 };
 
 /// What an admitted bot may send in one room, so that two bots cannot keep each other going.
@@ -50,6 +56,7 @@ pub struct Door {
     access: Access,
     admins: Vec<PersonId>,
     public_url: Url,
+    secrets: Secrets,
     throttle: throttle::Throttle,
     bot_limiter: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
 }
@@ -61,9 +68,11 @@ impl Door {
         skills: Skills,
         config: &Config,
         public_url: Url,
+        secrets: Secrets,
     ) -> Self {
         Self {
             public_url,
+            secrets,
             adapter,
             store,
             skills,
@@ -78,7 +87,19 @@ impl Door {
 #[async_trait]
 impl Gateway for Door {
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
-        self.receive(&message).await.map_err(not_stored)
+        self.take_in(message, Arrival::Live).await
+    }
+
+    async fn missed(&self, message: Incoming, written_at: i64) -> Result<(), NotStored> {
+        self.take_missed(message, written_at).await
+    }
+
+    async fn unreadable(&self, message: Incoming) -> Result<(), NotStored> {
+        self.report_unread(message, Reason::Unreadable).await.map_err(not_stored)
+    }
+
+    async fn revised(&self, revision: Revision) -> Result<(), NotStored> {
+        self.revise(revision).await.map_err(not_stored)
     }
 
     async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored> {
@@ -104,6 +125,22 @@ impl Gateway for Door {
 
     async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {
         self.store.bookmarks(&self.adapter.route()).await.map_err(not_stored)
+    }
+
+    async fn record_listening(&self, after_break: bool) -> Result<Option<i64>, NotStored> {
+        self.store.record_listening(&self.adapter.route(), after_break).await.map_err(not_stored)
+    }
+
+    async fn claim_gap(&self) -> Result<NextGap, NotStored> {
+        self.store.claim_gap(&self.adapter.route()).await.map_err(not_stored)
+    }
+
+    async fn open_gaps(&self, channels: &[GapChannel], since: i64) -> Result<(), NotStored> {
+        self.store.open_gaps(&self.adapter.route(), channels, since).await.map_err(not_stored)
+    }
+
+    async fn close_gap(&self, gap: &Gap) -> Result<(), NotStored> {
+        self.store.close_gap(&self.adapter.route(), gap).await.map_err(not_stored)
     }
 
     fn slash_commands(&self) -> Vec<SlashCommand> {
@@ -133,8 +170,4 @@ impl Gateway for Door {
     async fn ration(&self, of: &str, per_minute: u32) -> Result<bool, NotStored> {
         self.store.ration(&self.adapter.route(), of, per_minute).await.map_err(not_stored)
     }
-}
-
-fn not_stored(error: anyhow::Error) -> NotStored {
-    NotStored(format!("{error:#}"))
 }

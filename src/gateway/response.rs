@@ -31,7 +31,7 @@ impl Door {
     pub(super) fn respond(
         &self,
         message: &Incoming,
-        by: &Person,
+        (by, at): (&Person, Timestamp),
         command: Command<'_>,
         skills: Option<&Catalogue>,
     ) -> Response {
@@ -45,7 +45,7 @@ impl Door {
         if message.markdown.len() > LONGEST_MESSAGE {
             return reply(Content::Failure(t!("gateway.too_long").into()));
         }
-        let (at, id) = (Timestamp::now(), (!is_slash).then(|| message.id.clone()));
+        let id = (!is_slash).then(|| message.id.clone());
         let heard = |text: &str, manner| {
             let Incoming { in_thread, files, quote, .. } = message.clone();
             Input::Heard(Box::new(Heard {

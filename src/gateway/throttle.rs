@@ -1,91 +1,122 @@
-//! How fast a person and a room may send, and how many messages may wait.
+//! How fast a person and a room may send, and how much may wait.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use governor::Quota;
-use rust_i18n::t;
-use teamhand_protocol::{Content, Incoming, RoomKind};
+use parking_lot::Mutex;
+use teamhand_protocol::{Incoming, RoomKind};
 
-use super::messages::aside;
+use super::refusals::Reason;
 use crate::{
     config::Limits,
     limits::Rate,
-    store::{Outgoing, Store, Tx},
+    store::{QueueSize, Store, Tx},
 };
 
-const BETWEEN_NOTICES: Duration = Duration::from_secs(60);
-
-/// Why a message is not read.
-#[derive(Clone, Copy)]
-pub(super) enum Excess {
-    Person(Duration),
-    Room(Duration),
-    OwnQueue,
-    Queue,
-}
-
-impl Excess {
-    pub fn notice(self, message: &Incoming) -> Outgoing {
-        let seconds = |wait: Duration| wait.as_secs() + 1;
-        let (kind, words) = match self {
-            Self::Person(wait) => ("person", t!("gateway.too_fast", seconds = seconds(wait))),
-            Self::Room(wait) => ("room", t!("gateway.room_too_fast", seconds = seconds(wait))),
-            Self::OwnQueue => ("own-queue", t!("gateway.own_queue_full")),
-            Self::Queue => ("queue", t!("gateway.queue_full")),
-        };
-        let notice =
-            aside(message, Content::Failure(format!("{words} {}", t!("gateway.said_once"))));
-        notice.once_in(BETWEEN_NOTICES, format!("limited/{kind}/{}", message.author))
-    }
-}
+/// A message that is over a rate waits for its turn, unless that is further off than this.
+const MAX_DELAY: Duration = Duration::from_secs(30);
+const MAX_BYTES_OF_ONE: i64 = 2 << 20;
+const MAX_BYTES: i64 = 128 << 20;
+/// Other replicas add to the queue too, so its size is counted again after this long.
+const MAX_COUNT_AGE: Duration = Duration::from_secs(5);
+/// A queue that looks full is counted again sooner, the shorter it is.
+const COUNT_AGE_PER_ROW: Duration = Duration::from_micros(100);
 
 pub(super) struct Throttle {
     person: Rate,
     room: Rate,
-    most_of_one: i64,
-    most: i64,
+    max_of_one: QueueSize,
+    max: QueueSize,
+    /// The queue's size when it was last counted, plus what this process has added since.
+    estimate: Mutex<(QueueSize, Option<Instant>)>,
 }
 
 impl Throttle {
     pub fn new(limits: &Limits) -> Self {
+        let rate = |name, count| Rate::with_max_delay(name, Quota::per_minute(count), MAX_DELAY);
         Self {
-            person: Rate::new("person", Quota::per_minute(limits.messages_per_minute)),
-            room: Rate::new("room", Quota::per_minute(limits.room_messages_per_minute())),
-            most_of_one: limits.queued_per_person().get().into(),
-            most: limits.queued_messages.get().into(),
+            person: rate("person", limits.messages_per_minute),
+            room: rate("room", limits.room_messages_per_minute()),
+            max_of_one: QueueSize {
+                rows: limits.queued_per_person().get().into(),
+                bytes: MAX_BYTES_OF_ONE,
+            },
+            max: QueueSize { rows: limits.queued_messages.get().into(), bytes: MAX_BYTES },
+            estimate: Mutex::default(),
         }
     }
 
-    /// It asks Redis, and so comes before any transaction. Copies of one `event` count once.
+    /// Says how long the message has to wait. It asks Redis, and so comes before any transaction.
+    /// Copies of one `event` count once.
     pub async fn count_shared(
         &self,
         store: &Store,
         message: &Incoming,
         event: &str,
-    ) -> Result<(), Excess> {
+    ) -> Result<Duration, Reason> {
         let person = self.person.shared(&message.author.to_string());
         let room = room(message).map(|room| self.room.shared(&room));
-        let taken =
-            store.cache.take(&Vec::from_iter([person].into_iter().chain(room)), Some(event)).await;
-        taken
-            .map_err(|(nth, wait)| if nth == 0 { Excess::Person(wait) } else { Excess::Room(wait) })
+        let counts = Vec::from_iter([person].into_iter().chain(room));
+        store.cache.reserve(&counts, Some(event)).await.map_err(|(nth, wait)| match nth {
+            0 => Reason::PersonRate(wait),
+            _ => Reason::RoomRate(wait),
+        })
     }
 
-    pub fn count_here(&self, message: &Incoming) -> Result<(), Excess> {
-        self.person.take_here(&message.author.to_string()).map_err(Excess::Person)?;
-        room(message).map_or(Ok(()), |room| self.room.take_here(&room).map_err(Excess::Room))
+    pub fn count_here(&self, message: &Incoming) -> Result<Duration, Reason> {
+        let own = self.person.reserve_here(&message.author.to_string());
+        let own = own.map_err(Reason::PersonRate)?;
+        let Some(room) = room(message) else { return Ok(own) };
+        Ok(own.max(self.room.reserve_here(&room).map_err(Reason::RoomRate)?))
+    }
+
+    /// Counts the whole queue if the estimate is too old. It comes before any transaction, and other
+    /// messages go by the estimate meanwhile.
+    pub async fn refresh_estimate(&self, store: &Store) -> anyhow::Result<()> {
+        let expected = {
+            let (size, counted_at) = &mut *self.estimate.lock();
+            let max_age = match reaches(*size, self.max_for_busy()) {
+                true => COUNT_AGE_PER_ROW.saturating_mul(size.rows.try_into().unwrap_or(u32::MAX)),
+                false => MAX_COUNT_AGE,
+            };
+            if counted_at.is_some_and(|at| at.elapsed() < max_age.min(MAX_COUNT_AGE)) {
+                return Ok(());
+            }
+            *counted_at = Some(Instant::now());
+            *size
+        };
+        let size = store.queue_size(expected).await?;
+        self.estimate.lock().0 = size;
+        Ok(())
     }
 
     pub async fn check_queue(
         &self,
         tx: &mut Tx<'_>,
         message: &Incoming,
-    ) -> anyhow::Result<Option<Excess>> {
-        let (own, all) = tx.count_waiting(&message.author).await?;
-        Ok((own >= self.most_of_one)
-            .then_some(Excess::OwnQueue)
-            .or((all >= self.most).then_some(Excess::Queue)))
+    ) -> anyhow::Result<Result<(), Reason>> {
+        let own = tx.own_queue_size(&message.author).await?;
+        let all = &mut self.estimate.lock().0;
+        if reaches(own, self.max_of_one) {
+            return Ok(Err(Reason::OwnQueue));
+        }
+        if reaches(*all, if own.rows == 0 { self.max } else { self.max_for_busy() }) {
+            return Ok(Err(Reason::Queue));
+        }
+        all.rows += 1;
+        all.bytes += i64::try_from(message.markdown.len())?;
+        Ok(Ok(()))
     }
+
+    /// The last tenth of the queue is kept for people who have nothing in it.
+    fn max_for_busy(&self) -> QueueSize {
+        let QueueSize { rows, bytes } = self.max;
+        QueueSize { rows: rows - rows / 10, bytes: bytes - bytes / 10 }
+    }
+}
+
+fn reaches(size: QueueSize, limit: QueueSize) -> bool {
+    size.rows >= limit.rows || size.bytes >= limit.bytes
 }
 
 /// A DM has only its person's limit.

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::{Complaint, POLL};
 use crate::{
     agent::Agent,
-    approvals,
+    approvals, gateway,
     knowledge::Knowledge,
     model::ModelError,
     schedules,
@@ -47,6 +47,9 @@ pub async fn keep_doing(
             once(approvals::remind_and_expire(store).await)
         }),
         every(POLL, "fire schedules", async || once(schedules::tick(store, routes).await)),
+        every(POLL, "report refused messages", async || {
+            once(gateway::report_refusals(store).await)
+        }),
         every(POLL, "read quiet conversations", async || agent.reflect().await),
         every(BETWEEN_INDEXINGS, "index the history", async || {
             store.index_history(INDEXING_RESTS).await

@@ -169,6 +169,7 @@ impl Runtime {
                 self.skills.clone(),
                 config,
                 self.public_url.clone(),
+                self.secrets.clone(),
             ),
             access: Access::new(config.access.clone()),
             admins: config.admins.clone(),
@@ -220,8 +221,16 @@ impl Runtime {
         // What a terminal missed is shown before its first prompt.
         Complaint::default().about("fire schedules", schedules::tick(&store, &routes).await);
 
-        let door =
-            |adapter| Door::new(adapter, store.clone(), skills.clone(), config, public_url.clone());
+        let door = |adapter| {
+            Door::new(
+                adapter,
+                store.clone(),
+                skills.clone(),
+                config,
+                public_url.clone(),
+                secrets.clone(),
+            )
+        };
         let listening = listen(&adapters, door, &stop, &workers_done);
         if !toolbox.is_recorded() {
             toolbox.servers.start();
@@ -245,7 +254,7 @@ impl Runtime {
             toolbox: toolbox.clone(),
             skills: skills.clone(),
             knowledge,
-            hooks: hooks::standard(secrets, &config.privacy),
+            hooks: hooks::standard(secrets.clone(), &config.privacy),
             prompts,
             limits: config.limits.clone(),
             memory: config.memory.clone(),

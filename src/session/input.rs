@@ -16,6 +16,8 @@ use crate::{
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Input {
     Heard(Box<Heard>),
+    /// A message was edited or deleted after a worker may have read it.
+    Revised(Box<Revised>),
     Decided(Decision),
     New {
         by: Person,
@@ -66,6 +68,20 @@ pub struct Heard {
     pub quote: Option<Quote>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revised {
+    /// The message's key in the inbox.
+    pub key: String,
+    pub message: MessageId,
+    /// Its new words. None if it was deleted, or is no longer for the agent.
+    pub text: Option<String>,
+    /// Its answer had not been written when it changed.
+    pub was_unanswered: bool,
+    /// The worker has read the message in its new form.
+    #[serde(skip)]
+    pub is_applied: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Manner {
@@ -83,6 +99,16 @@ pub struct Mark {
 }
 
 impl Input {
+    /// A revision is stored together with the change to its message. So if both are read at once,
+    /// the message has its new words.
+    pub fn note_if_applied<'i>(&mut self, mut read_with: impl Iterator<Item = &'i Self>) {
+        if let Self::Revised(revised) = self {
+            let id = Some(&revised.message);
+            revised.is_applied = read_with
+                .any(|it| matches!(it, Self::Heard(heard) if heard.message.as_ref() == id));
+        }
+    }
+
     /// Whether it cuts the current step short.
     pub fn interrupts(&self) -> bool {
         matches!(self, Self::Stop)
@@ -94,6 +120,7 @@ impl Input {
             Self::New { .. } | Self::Compact { .. } | Self::SkillWanted { .. } => true,
             Self::Heard(heard) => heard.manner == Manner::PlanFirst,
             Self::Decided(_)
+            | Self::Revised(_)
             | Self::Stop
             | Self::Briefed(_)
             | Self::Fired(_)

@@ -19,7 +19,7 @@ pub use self::{
     event::{Asking, Event, Halt, LoadedSkill, Note, Outcome, OwnSkills, Said, Summarised},
     fold::RELAYS_KEPT,
     format::{NewerFormat, Snapshot, StoredEvent},
-    input::{Brief, Heard, Input, Manner, Mark},
+    input::{Brief, Heard, Input, Manner, Mark, Revised},
     plan::{Plan, Todo, TodoStatus},
     run::{Outage, Run, Step, signature},
 };

@@ -5,12 +5,6 @@ use teamhand_protocol::PersonId;
 
 use super::{Deed, Pool, Store, memories::person_scope, sql::sql};
 
-/// Without the erased messages' keys, catching up from an older bookmark in their thread would answer them again.
-const MOVE_BOOKMARKS: &str = "UPDATE sessions SET last_message = theirs.last_message
-    FROM (SELECT room, place, heard_at, last_message FROM sessions
-        WHERE owner = $1 AND last_message IS NOT NULL) AS theirs
-    WHERE sessions.room = theirs.room AND sessions.place = theirs.place AND sessions.heard_at < theirs.heard_at";
-
 /// What refers to a row goes before it.
 const ERASE: &[&str] = &[
     "DELETE FROM concerns WHERE person = $1 OR approval_id IN (SELECT id FROM approvals WHERE owner = $1)",
@@ -24,6 +18,7 @@ const ERASE: &[&str] = &[
     "DELETE FROM sessions WHERE owner = $1",
     "DELETE FROM clicks WHERE owner = $1",
     "DELETE FROM outbox WHERE owner = $1",
+    "DELETE FROM refusals WHERE owner = $1",
     "DELETE FROM floors WHERE owner = $1",
     "DELETE FROM files WHERE owner = $1",
     "DELETE FROM file_chunks WHERE owner = $1",
@@ -70,7 +65,7 @@ impl Store {
                 .text(person_scope(account))
                 .run(tx.on())
                 .await?;
-            sql(MOVE_BOOKMARKS).text(account).run(tx.on()).await?;
+            tx.ignore_events_of(account).await?;
             for statement in ERASE {
                 rows += sql(statement).text(account).run(tx.on()).await?;
             }

@@ -11,6 +11,7 @@ use crate::{
     limits::Queue,
     session::{Input, RunId, Session, SessionId},
     subagents::Delegation,
+    text::digest,
 };
 
 const USUAL_RUN_MS: i64 = 60_000;
@@ -95,27 +96,29 @@ impl Tx<'_> {
         select.int(id.0).text(run).row(self.on()).await?.as_ref().map(session_from).transpose()
     }
 
-    /// Notes that the platform delivered an event. Returns None if it had done so before.
+    /// Notes that the platform delivered an event. Returns None if it had done so before, or the event is ignored.
     pub async fn note_event(
         &mut self,
         session: &Session,
         key: &str,
     ) -> anyhow::Result<Option<InboxId>> {
         let insert = sql("INSERT INTO inbox (key, owner, room, session_id, interrupts, created_at)
-            VALUES ($1, $2, $3, $4, 0, NOW_MS) ON CONFLICT (key) DO NOTHING RETURNING id")
+            SELECT $1, $2, $3, $4, 0, NOW_MS WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $5)
+            ON CONFLICT (key) DO NOTHING RETURNING id")
         .text(key)
         .text(&session.owner)
         .text(session.place.room())
-        .int(session.id.0);
+        .int(session.id.0)
+        .text(digest([key]));
         insert.row(self.on()).await?.map(|row| row.int("id").map(InboxId)).transpose()
     }
 
     /// Notes a click, before any session is locked. Returns false if it was acted on before.
     pub async fn note_click(&mut self, clicker: &PersonId, id: &str) -> anyhow::Result<bool> {
-        let insert = sql(
-            "INSERT INTO clicks (key, owner, created_at) VALUES ($1, $2, NOW_MS) ON CONFLICT (key) DO NOTHING",
-        );
-        Ok(insert.text(format!("{clicker}/{id}")).text(clicker).run(self.on()).await? == 1)
+        let key = format!("{clicker}/{id}");
+        let insert = sql("INSERT INTO clicks (key, owner, created_at) SELECT $1, $2, NOW_MS
+            WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $3) ON CONFLICT (key) DO NOTHING");
+        Ok(insert.text(&key).text(clicker).text(digest([&key])).run(self.on()).await? == 1)
     }
 
     /// Makes a noted event an input of its session, and calls for a worker.
@@ -161,17 +164,6 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// How many inputs no worker has taken yet: the person's, and everybody's. Firings and
-    /// subagents' tasks have limits of their own, and must not use up a person's.
-    pub async fn count_waiting(&mut self, person: &PersonId) -> anyhow::Result<(i64, i64)> {
-        let count =
-            sql("SELECT COUNT(*) FILTER (WHERE owner = $1) AS own, COUNT(*) AS every FROM inbox
-                         WHERE input IS NOT NULL AND substr(key, 1, 6) <> 'relay/'
-                         AND substr(key, 1, 8) NOT IN ('schedule', 'webhook/', 'subagent')");
-        let row = count.text(person).row(self.on()).await?.context("the queue was not counted")?;
-        Ok((row.int("own")?, row.int("every")?))
-    }
-
     /// Gives the session an input, unless it already had one under this key.
     pub async fn enqueue_once(
         &mut self,
@@ -187,14 +179,6 @@ impl Tx<'_> {
 }
 
 impl Store {
-    /// The oldest inputs that the journal has not taken in yet.
-    pub async fn inputs(&self, session: SessionId) -> anyhow::Result<Vec<(InboxId, Input)>> {
-        let select = sql("SELECT id, input FROM inbox
-            WHERE session_id = $1 AND input IS NOT NULL ORDER BY id LIMIT 200");
-        let rows = select.int(session.0).rows(self.on()).await?;
-        rows.iter().map(|row| Ok((InboxId(row.int("id")?), row.json("input")?))).collect()
-    }
-
     /// The inputs, of any session, that should not wait for the current step to end.
     pub async fn interruptions(&self) -> anyhow::Result<Vec<(SessionId, InboxId)>> {
         let select = sql("SELECT id, session_id FROM inbox

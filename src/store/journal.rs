@@ -109,6 +109,7 @@ impl Store {
         }
         let start = tx.prove_lease(lease, run, change, progressed).await?;
         tx.append(session, change, start).await?;
+        tx.mark_taken(&change.taken, run).await?;
         tx.note_runs(session, change, start).await?;
         tx.keep_effects(session, change).await?;
         tx.direct_subagents(session, &change.family).await?;
@@ -189,8 +190,13 @@ impl Tx<'_> {
             }
             insert.run(self.on()).await?;
         }
-        for input in &change.taken {
-            sql("UPDATE inbox SET input = NULL WHERE id = $1").int(input.0).run(self.on()).await?;
+        Ok(())
+    }
+
+    async fn mark_taken(&mut self, inputs: &[InboxId], run: Option<&RunId>) -> anyhow::Result<()> {
+        for input in inputs {
+            let update = sql("UPDATE inbox SET input = NULL, run_id = $2 WHERE id = $1");
+            update.int(input.0).maybe_text(run).run(self.on()).await?;
         }
         Ok(())
     }
@@ -270,9 +276,10 @@ impl Tx<'_> {
             Afterwards::Rest | Afterwards::KeepWorking => (None, InboxId::default()),
         };
         // The row is locked by now, so an input either shows here or finds the session without a worker.
-        let release = sql("UPDATE sessions SET worker = NULL, due_at = TIMER_MS + CASE
-                WHEN EXISTS (SELECT 1 FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id > $3)
-                THEN 0 ELSE $2 END
+        let release = sql("UPDATE sessions SET worker = NULL, due_at = (SELECT MIN(due) FROM (
+                SELECT CASE WHEN not_before > TIMER_MS THEN not_before ELSE TIMER_MS END AS due
+                FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id > $3
+                UNION ALL SELECT TIMER_MS + $2) AS times)
             WHERE id = $1 RETURNING due_at - TIMER_MS AS delay, is_unattended")
         .int(session.id.0)
         .int(delay)

@@ -11,7 +11,9 @@ mod counts;
 mod erasure;
 mod files;
 mod format_1;
+mod gaps;
 mod history;
+mod ignored;
 mod inbox;
 mod index;
 mod journal;
@@ -26,9 +28,12 @@ mod outbox;
 mod parcels;
 mod passes;
 mod postgres;
+mod queue;
 mod quiet;
 mod rates;
+mod refusals;
 mod retention;
+mod revisions;
 mod runs;
 mod schedules;
 mod skills;
@@ -66,8 +71,11 @@ pub use self::{
     outbox::Outgoing,
     parcels::{Parcel, Undelivered},
     passes::LIFE_OF_A_SESSION,
+    queue::{Inputs, QueueSize},
     quiet::{MOST_MESSAGES, Quiet, Reading},
+    refusals::Refused,
     retention::RetentionConfig,
+    revisions::{Noted, second_key},
     skills::{NewSkill, OfferId, SkillVersion},
     spending::{Grouping, Holder, UsageLine},
     subagents::{Spawn, Stopping},

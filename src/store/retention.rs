@@ -63,7 +63,8 @@ const DELIVERIES: [&str; 3] = [
 ];
 
 /// These are of no use after a week, whatever is configured.
-const LEFTOVERS: [&str; 6] = [
+const LEFTOVERS: [&str; 7] = [
+    "DELETE FROM ignored_events WHERE digest IN (SELECT digest FROM ignored_events WHERE created_at < $1 LIMIT 1000)",
     "DELETE FROM passes WHERE expires_at < $1",
     "UPDATE web_posts SET attachment = NULL WHERE is_own = 1 AND created_at < $1 AND attachment IS NOT NULL",
     "DELETE FROM reservations WHERE expires_at < $1",

@@ -3,7 +3,7 @@
 use teamhand_protocol::{Bookmark, Content, MessageId, Past, PersonId, Place, Posted, Route};
 
 use super::{
-    Store, Tx,
+    DAY_MS, Store, Tx,
     sql::{Row, sql},
 };
 use crate::{gateway::Audience, session::Session};
@@ -25,11 +25,14 @@ impl Tx<'_> {
 }
 
 impl Store {
+    /// Those of the last week, and one for each room that has been quiet for longer.
     pub async fn bookmarks(&self, route: &Route) -> anyhow::Result<Vec<Bookmark>> {
         let select = sql("SELECT place, last_message FROM sessions
             WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL
-            ORDER BY heard_at DESC LIMIT 500");
-        let rows = select.text(route).rows(self.on()).await?;
+            AND (heard_at > NOW_MS - $2 OR id IN (SELECT MAX(id) FROM sessions
+                WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL GROUP BY room))
+            ORDER BY heard_at DESC");
+        let rows = select.text(route).int(7 * DAY_MS).lengthy().rows(self.on()).await?;
         rows.iter()
             .map(|row| {
                 Ok(Bookmark {

@@ -77,16 +77,17 @@ async fn each_person_has_a_limit_of_their_own_against_which_twins_count_once() {
 
     let first = mei.mentions("C0GENERAL", "one").await;
     let second = mei.mentions("C0GENERAL", "two").await;
-    let third = mei.mentions("C0GENERAL", "three").await;
+    mei.mentions("C0GENERAL", "three, which waits for half a minute").await;
+    let refused = mei.mentions("C0GENERAL", "one too many").await;
     assert_has!(
-        third.next_ephemeral(&mei).await.text(),
+        refused.next_ephemeral(&mei).await.text(),
         "did not read that one",
-        "Send it again in"
+        "Send it again in",
+        "one too many"
     );
     for thread in [first, second, world.slack.user("U0OMAR").mentions("C0GENERAL", "four").await] {
         assert_eq!(thread.next_message().await.text(), "Yes.");
     }
-    world.settled().await;
     assert_eq!(world.model.requests().len(), 3);
 }
 

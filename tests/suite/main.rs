@@ -21,6 +21,7 @@ mod faults;
 mod gateway;
 mod guards;
 mod history;
+mod intake;
 mod interruption;
 mod knowledge;
 mod limits;

@@ -39,6 +39,11 @@ pub fn message_aged(age: Duration) -> MessageId {
     MessageId::new((then.as_millis() as u64).saturating_sub(EPOCH) << TIME_SHIFT | 1)
 }
 
+/// An id below that of any message from this time on, which is in milliseconds since 1970.
+pub fn message_before(time: i64) -> MessageId {
+    MessageId::new((time.unsigned_abs().saturating_sub(EPOCH) << TIME_SHIFT).max(2) - 1)
+}
+
 /// A thread that was opened on a message has that message's id.
 pub fn thread_on(message: MessageId) -> ChannelId {
     ChannelId::new(message.get())
@@ -71,6 +76,11 @@ impl Site {
             thread: place.thread.as_ref().map(|thread| parse(thread.as_str())).transpose()?,
             is_private_thread: place.kind == RoomKind::PrivateThread,
         })
+    }
+
+    /// The channel that its messages name, which for a thread is the thread.
+    pub fn own_channel(self) -> ChannelId {
+        self.thread.unwrap_or(self.channel)
     }
 
     pub fn place(self) -> Place {

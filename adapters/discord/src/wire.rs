@@ -8,7 +8,23 @@ use serenity::all::{
     Permissions, RoleId, UserId, WebhookId,
 };
 
+use teamhand_protocol::parse_fields;
+
 use crate::ids::Site;
+
+/// What says whose a message is, where it is and whom it addresses.
+const ADDRESS_FIELDS: [&str; 10] = [
+    "id",
+    "channel_id",
+    "guild_id",
+    "author",
+    "member",
+    "webhook_id",
+    "type",
+    "mentions",
+    "mention_roles",
+    "edited_timestamp",
+];
 
 /// Reads a field that a message can do without.
 pub fn lenient<'de, D, T>(field: D) -> Result<T, D::Error>
@@ -47,9 +63,21 @@ pub struct Message {
     pub referenced_message: Option<Box<Message>>,
     #[serde(deserialize_with = "lenient")]
     pub message_snapshots: Vec<Snapshot>,
+    /// It stays as it is when a link gets its preview.
+    #[serde(deserialize_with = "lenient")]
+    pub edited_timestamp: Option<String>,
+    /// Only its author and its place could be read.
+    #[serde(skip)]
+    pub is_unreadable: bool,
 }
 
 impl Message {
+    pub fn parse(json: &str) -> Option<Self> {
+        serde_json::from_str(json)
+            .ok()
+            .or_else(|| Some(Self { is_unreadable: true, ..parse_fields(json, &ADDRESS_FIELDS)? }))
+    }
+
     /// Whether somebody wrote it, unlike a notice that a thread was opened or a message pinned.
     pub fn is_written(&self) -> bool {
         use MessageType::{ChatInputCommand, ContextMenuCommand, InlineReply, Regular};
@@ -150,6 +178,8 @@ pub struct Channel {
     pub guild_id: Option<GuildId>,
     /// A thread's channel, or a channel's category.
     parent_id: Option<ChannelId>,
+    #[serde(default, deserialize_with = "lenient")]
+    pub last_message_id: Option<MessageId>,
 }
 
 impl Channel {

@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, History, Incoming, MessageId,
-    PersonId, Place, Posted, Profile, Progress, RoomKind, Route, Submission, Thumb, UserId, Waiter,
-    markdown::Layout,
+    Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, Gap, GapChannel, History,
+    Incoming, MessageId, NextGap, PersonId, Place, Posted, Profile, Progress, Revision, RoomKind,
+    Route, Submission, Thumb, UserId, Waiter, markdown::Layout,
 };
 
 /// A platform, as the core sees it.
@@ -157,6 +157,22 @@ pub trait Gateway: Send + Sync + 'static {
     /// A message that the platform delivered without what it said.
     async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored>;
 
+    /// A message of which only the author and the place could be read. Its author is told.
+    async fn unreadable(&self, _message: Incoming) -> Result<(), NotStored> {
+        Ok(())
+    }
+
+    /// A message that was found in the platform's history, and may have been heard before.
+    /// `written_at` is in milliseconds since 1970.
+    async fn missed(&self, message: Incoming, _written_at: i64) -> Result<(), NotStored> {
+        self.message(message).await
+    }
+
+    /// It comes after the message that it changes, if that is passed on at all.
+    async fn revised(&self, _revision: Revision) -> Result<(), NotStored> {
+        Ok(())
+    }
+
     /// Returns the form to open, if that is what the button does.
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored>;
 
@@ -164,9 +180,28 @@ pub trait Gateway: Send + Sync + 'static {
 
     async fn thumb(&self, thumb: Thumb) -> Result<(), NotStored>;
 
-    /// The places with the latest activity, newest first. Read them before connecting, since a live
-    /// message moves its place's bookmark past what was missed.
+    /// The places with the latest activity, newest first, and at least one in every room.
     async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored>;
+
+    /// Records that the platform is heard up to now, after opening a gap if there was a break. Gives
+    /// the start of the earliest open gap. The defaults are those of a core that keeps no gaps.
+    async fn record_listening(&self, _after_break: bool) -> Result<Option<i64>, NotStored> {
+        Ok(None)
+    }
+
+    /// A claimed gap falls due again after a while, unless it is closed.
+    async fn claim_gap(&self) -> Result<NextGap, NotStored> {
+        Ok(NextGap::AllRead)
+    }
+
+    /// They are claimed in this order. A gap that is open already keeps its earlier start.
+    async fn open_gaps(&self, _channels: &[GapChannel], _since: i64) -> Result<(), NotStored> {
+        Ok(())
+    }
+
+    async fn close_gap(&self, _gap: &Gap) -> Result<(), NotStored> {
+        Ok(())
+    }
 
     fn slash_commands(&self) -> Vec<SlashCommand>;
 
@@ -205,10 +240,26 @@ pub struct Turn {
     pub note: String,
 }
 
-/// The event was not stored, so the platform should be left to deliver it again.
+/// Why an event was not stored.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct NotStored(pub String);
+pub enum NotStored {
+    /// The store or the platform's directory is away. The event is to be [held](crate::Retrier).
+    #[error("{0}")]
+    Outage(String),
+    /// The fault is this event's own, so trying again would not help.
+    #[error("{0}")]
+    Rejected(String),
+}
+
+/// For a call to the platform that an event needs before it can be stored.
+impl From<SendError> for NotStored {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::Permanent(_) => Self::Rejected(error.to_string()),
+            _ => Self::Outage(error.to_string()),
+        }
+    }
+}
 
 /// One message for the operator that names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]

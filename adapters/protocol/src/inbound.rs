@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{MessageId, Person, PersonId, Place, Posted};
+use crate::{MessageId, Person, PersonId, Place, Posted, RoomId};
 
-/// A new message from somebody other than the bot. Edits and system notices are not passed on.
+/// A new message from somebody other than the bot. System notices are not passed on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Incoming {
     /// The same for every delivery of one message, and unique within its channel.
@@ -18,6 +18,21 @@ pub struct Incoming {
     pub in_thread: bool,
     pub files: Vec<Attachment>,
     pub quote: Option<Quote>,
+}
+
+/// A later change to somebody's message. A link's preview or a bot's edit is none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Revision {
+    Edited {
+        /// As it reads now.
+        message: Box<Incoming>,
+        /// The same for every delivery of one edit.
+        version: String,
+    },
+    Deleted {
+        room: RoomId,
+        id: MessageId,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +94,7 @@ impl History {
     pub const MOST: usize = 50;
 }
 
-/// The last message that the core accepted in a place, from which an adapter can catch up.
+/// The last message that the core accepted in a place. It tells an adapter where to look for missed ones.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bookmark {
     pub place: Place,

@@ -3,13 +3,16 @@
 mod adapter;
 pub mod cache;
 mod card;
+mod catch_up;
 mod checkpoint;
 mod failure;
 mod ids;
 mod inbound;
+mod json;
 pub mod markdown;
 mod outbound;
 pub mod rate_limit;
+mod retry;
 mod web;
 
 pub use adapter::{
@@ -17,6 +20,7 @@ pub use adapter::{
     SlashCommand, Turn,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
+pub use catch_up::{CatchUp, Gap, GapChannel, HEARTBEAT_INTERVAL, HistorySource, NextGap};
 pub use checkpoint::Checkpoint;
 pub use failure::{Cause, Failure, root_cause};
 pub use ids::{
@@ -24,8 +28,10 @@ pub use ids::{
     UserId, WorkspaceId,
 };
 pub use inbound::{
-    Addressing, Attachment, Bookmark, Click, History, Incoming, Past, Profile, Quote, Standing,
-    Submission, Thumb,
+    Addressing, Attachment, Bookmark, Click, History, Incoming, Past, Profile, Quote, Revision,
+    Standing, Submission, Thumb,
 };
+pub use json::parse_fields;
 pub use outbound::{Content, Delivery, Destination, File, Posted, Progress, Waiter};
+pub use retry::Retrier;
 pub use web::{add_chunk, base_url};

@@ -1,6 +1,7 @@
 //! Reads a thread or a channel, a page at a time.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use slack_morphism::prelude::SlackResponseMetadata;
 use teamhand_protocol::ChannelId;
 
@@ -43,10 +44,15 @@ impl<'a> Listing<'a> {
         Self { after, before, ..self }
     }
 
+    /// For a reader that must miss nothing, and keeps little of each page.
+    pub fn without_page_limit(self) -> Self {
+        Self { pages_left: usize::MAX, ..self }
+    }
+
     pub async fn next(&mut self) -> Result<Option<Vec<Message>>, Fault> {
         #[derive(Deserialize)]
         struct Page {
-            messages: Vec<Message>,
+            messages: Vec<Box<RawValue>>,
             response_metadata: Option<SlackResponseMetadata>,
         }
         if self.pages_left == 0 {
@@ -65,7 +71,8 @@ impl<'a> Listing<'a> {
         let page: Page = self.api.get(method, &query, self.patience).await?;
         self.cursor = next_cursor(page.response_metadata);
         self.pages_left = if self.cursor.is_some() { self.pages_left - 1 } else { 0 };
-        Ok(Some(page.messages))
+        // One message that cannot be read must not cost the page.
+        Ok(Some(page.messages.iter().filter_map(|it| Message::parse(it.get())).collect()))
     }
 }
 

@@ -16,3 +16,8 @@ pub fn write(time: Duration) -> String {
 pub fn ago(span: Duration) -> Duration {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(span)
 }
+
+/// Milliseconds since 1970, or 0 if it is no timestamp.
+pub fn milliseconds(ts: &str) -> i64 {
+    time(ts).and_then(|time| time.as_millis().try_into().ok()).unwrap_or_default()
+}

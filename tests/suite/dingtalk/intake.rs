@@ -77,7 +77,7 @@ async fn a_message_is_offered_until_it_is_stored_and_only_then_acknowledged() {
     let (ding, _adapter, mut events) = listening().await;
     let mut acknowledged = ding.dm("mei", "hi");
 
-    for verdict in [Err(NotStored("the store is away".into())), Ok(())] {
+    for verdict in [Err(NotStored::Outage("the store is away".into())), Ok(())] {
         tokio::select! {
             _ = &mut acknowledged => panic!("it was acknowledged before it was stored"),
             event = events.recv() => event.unwrap().send(verdict).unwrap(),

@@ -123,9 +123,9 @@ impl Gateway for Core {
         let one_less = |count: usize| count.checked_sub(1);
         if self.failures_to_come.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_less).is_ok()
         {
-            return Err(NotStored("the store is away".into()));
+            return Err(NotStored::Outage("the store is away".into()));
         }
-        self.heard.send(message).map_err(|error| NotStored(error.to_string()))
+        self.heard.send(message).map_err(|error| NotStored::Rejected(error.to_string()))
     }
 
     async fn withheld(&self, _: Incoming, why: Failure) -> Result<(), NotStored> {

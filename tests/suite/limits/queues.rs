@@ -66,6 +66,8 @@ on_both_stores! {
         bot.kill().await;
         world.database.texts("UPDATE outbox SET created_at = created_at - 8000000000 RETURNING key").await;
         world.database.texts("UPDATE inbox SET created_at = created_at - 8000000000 RETURNING key").await;
+        // Slack's copies have not aged, and would be caught up on.
+        world.database.texts("DELETE FROM listeners RETURNING route").await;
 
         let _bot = world.serve().await;
         world.until_none("SELECT key FROM inbox UNION ALL SELECT key FROM outbox WHERE kind = 'answer'").await;

@@ -3,37 +3,41 @@
 use crate::rig::{Engine, World, assert_has, model::answers, redis::Redis};
 
 async fn notices(world: &World) -> Vec<String> {
-    world.settled().await;
-    world.database.texts("SELECT content FROM outbox WHERE content LIKE '%did not read%'").await
+    world.database.texts("SELECT content FROM outbox WHERE content LIKE '%Send it again%'").await
 }
 
 #[tokio::test]
 async fn two_replicas_let_a_person_through_at_one_rate_and_each_holds_its_own_without_redis() {
     let (world, redis) = (World::on(Engine::Postgres).await, Redis::start().await);
     world.configure(&redis.setting());
-    // One more would be allowed after 20 s.
+    // Three pass at once, and a fourth waits for 20 s.
     world.configure("limits.messages_per_minute = 3");
     world.model.respond_with(|_| answers("Yes."));
     let _bots = tokio::join!(world.serve(), world.serve());
+    let accepted = async || {
+        let inputs = "SELECT key FROM inbox WHERE input IS NOT NULL OR run_id IS NOT NULL";
+        world.database.texts(inputs).await.len()
+    };
     let sends = async |who: &str, count: usize| {
-        let (person, before) = (world.slack.user(who), world.model.requests().len());
+        let (person, before) = (world.slack.user(who), accepted().await);
         let sent = (0..count).map(|n| person.mentions(&format!("C0ROOM{n}"), "hi").into_future());
         futures::future::join_all(sent).await;
         world.slack.settled().await;
-        world.settled().await;
-        world.model.requests().len() - before
+        accepted().await - before
     };
-    assert_eq!(sends("U0MEI", 16).await, 3);
+    assert_eq!(sends("U0MEI", 16).await, 4);
+    let delayed = world.database.texts("SELECT key FROM inbox WHERE not_before > 0").await;
+    assert_eq!(delayed.len(), 1);
     let told = notices(&world).await;
-    assert_eq!(told.len(), 1, "{told:?}");
+    assert_eq!(told.len(), 12, "one in each room where a message was refused: {told:?}");
     assert_has!(told[0], "Send it again in");
 
     redis.kill().await;
-    assert!((3..=6).contains(&sends("U0OMAR", 16).await));
+    assert!((4..=8).contains(&sends("U0OMAR", 16).await));
 }
 
 #[tokio::test]
-async fn a_room_has_a_limit_of_its_own_and_a_notice_comes_again_after_a_minute() {
+async fn a_room_has_a_limit_of_its_own_and_a_later_notice_names_what_followed() {
     let world = World::new().await;
     world.configure("limits.room_messages_per_minute = 1");
     world.model.respond_with(|_| answers("Yes."));
@@ -49,8 +53,8 @@ async fn a_room_has_a_limit_of_its_own_and_a_notice_comes_again_after_a_minute()
     world.slack.settled().await;
     assert_eq!(notices(&world).await.len(), 1);
 
-    world.database.texts("UPDATE outbox SET created_at = created_at - 61000 RETURNING key").await;
-    omar.mentions("C0GENERAL", "four").await.next_ephemeral(&omar).await;
+    world.database.texts("UPDATE refusals SET due_at = 0 RETURNING owner").await;
+    assert_has!(world.slack.channel("C0GENERAL").next_ephemeral(&omar).await.text(), "three");
     assert_eq!(omar.mentions("C0OTHER", "five").await.next_message().await.text(), "Yes.");
     assert_eq!(omar.dms("six").await.next_message().await.text(), "Yes.");
     assert_eq!(world.model.requests().len(), 3);

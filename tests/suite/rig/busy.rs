@@ -19,6 +19,8 @@ pub enum Address<'a> {
 }
 
 pub struct Written {
+    /// The platform's id of the message.
+    pub id: String,
     /// Where its answer belongs.
     pub spot: Spot,
     /// The bot owes it an answer. Each fake says when that is so.
@@ -44,6 +46,18 @@ pub trait Busy: Chat {
 
     /// Cuts one connection without a word.
     fn drop_a_socket(&self);
+
+    /// Its author replaces its text, and keeps the mention of the bot. These three return once the
+    /// event is on its way. They do nothing on DingTalk, which tells of no such change.
+    fn edit_message(&self, _message: &Written, _text: &str) {}
+
+    fn delete_message(&self, _message: &Written) {}
+
+    /// The platform adds a link's preview, which raises the same event as an edit.
+    fn add_link_preview(&self, _message: &Written) {}
+
+    /// While it is set, every read of a channel's or a thread's history gets a 500.
+    fn fail_history_reads(&self, _failing: bool) {}
 }
 
 /// On every fake, the digits in a post's id grow with time.

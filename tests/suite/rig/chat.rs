@@ -7,6 +7,14 @@
 
 use async_trait::async_trait;
 
+/// In a person's text, it stands for half of a surrogate pair, which no Rust string can hold.
+pub const LONE_SURROGATE: &str = "\u{f8ff}";
+
+/// An event as a platform sends it.
+pub fn on_the_wire(event: &serde_json::Value) -> String {
+    event.to_string().replace(LONE_SURROGATE, r"\ud83d")
+}
+
 /// Where the bot's side of one conversation appears: a thread, a DM or a DingTalk group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Spot {

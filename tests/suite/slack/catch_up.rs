@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use teamhand_protocol::{Bookmark, RoomKind};
-
-use super::harness::{Bot, CHANNEL, id, place, texts};
-use crate::rig::World;
+use super::harness::{CHANNEL, texts};
 use crate::rig::model::answers;
-use crate::rig::slack::FakeSlack;
+use crate::rig::{World, assert_has};
 
 #[tokio::test]
 async fn mentions_in_a_channel_and_in_threads_while_the_bot_was_down_are_answered_once() {
@@ -33,42 +30,55 @@ async fn mentions_in_a_channel_and_in_threads_while_the_bot_was_down_are_answere
 }
 
 #[tokio::test]
-async fn only_what_addressed_the_bot_within_a_day_is_passed_on_oldest_first() {
-    let slack = FakeSlack::start().await;
-    let mei = slack.user("U0MEI");
-    slack.set_lag(Duration::from_secs(30 * 3_600));
-    let known = slack.unheard(|| mei.mentions(CHANNEL, "heard"));
-    slack.unheard(|| mei.mentions(CHANNEL, "stale"));
-    slack.set_lag(Duration::ZERO);
-    slack.unheard(|| mei.mentions(CHANNEL, "one"));
-    slack.unheard(|| mei.replies(&known, "not for the bot"));
-    slack.unheard(|| mei.mentions_in(&known, "two"));
-    slack.unheard(|| mei.mentions(CHANNEL, "three"));
-    slack.add_shared_channel(CHANNEL);
-    slack.fail_next("conversations.replies", 1, "internal_error");
+async fn only_what_addressed_the_bot_within_a_day_is_answered_and_an_older_one_gets_a_notice() {
+    let world = World::new().await;
+    world.model.respond_with(|_| answers("Here."));
+    let (slack, mei) = (&world.slack, world.slack.user("U0MEI"));
+    world.serve().await.kill().await;
+    let two_days_ago = "UPDATE listeners SET started_at = 0, heard_until = heard_until - 172800000 RETURNING route";
+    world.database.texts(two_days_ago).await;
 
-    let bookmark = Bookmark { place: place(&known, RoomKind::Group), last: id(&known) };
-    let bot = Bot::resume(slack.api_url(), vec![bookmark]);
-    bot.gateway.until(|notes| notes.messages.len() >= 3).await;
-    assert_eq!(bot.gateway.texts(), ["one", "two", "three"]);
-    assert!(bot.gateway.messages().iter().all(|message| message.place.kind == RoomKind::Shared));
-    slack.assert_no_violations();
+    slack.set_lag(Duration::from_secs(30 * 3_600));
+    let stale = slack.unheard(|| mei.mentions(CHANNEL, "stale"));
+    slack.set_lag(Duration::ZERO);
+    let fresh = slack.unheard(|| mei.mentions(CHANNEL, "fresh"));
+    slack.unheard(|| mei.replies(&fresh, "not for the bot"));
+    let bot = world.serve().await;
+
+    assert_has!(stale.next_ephemeral(&mei).await.text(), "while I was away", "stale");
+    bot.logs("Caught up with Slack").await;
+    world.settled().await;
+    assert_eq!((texts(&fresh), world.model.requests().len()), (vec!["Here.".into()], 1));
+}
+
+#[tokio::test]
+async fn a_channel_that_was_shared_during_the_gap_is_caught_up_on_as_shared() {
+    let world = World::new().await;
+    world.model.respond_with(|_| answers("Here."));
+    let (slack, bot) = (&world.slack, world.serve().await);
+    let mei = slack.user("U0MEI");
+    mei.mentions(CHANNEL, "heard").await.next_message().await;
+    slack.unheard(|| mei.mentions(CHANNEL, "missed"));
+    slack.add_shared_channel(CHANNEL);
+    slack.drop_sockets();
+    bot.logs("Caught up with Slack").await;
+    world.settled().await;
+
+    assert_has!(slack.channel(CHANNEL).next_ephemeral(&mei).await.text(), "shared");
+    assert_eq!(world.model.requests().len(), 1);
 }
 
 #[tokio::test]
 async fn a_lost_socket_is_caught_up_on_without_holding_up_live_messages() {
-    let (slack, bot) = Bot::connected().await;
-    let mei = slack.user("U0MEI");
-    let dm = mei.dms("heard").await;
-    let bookmark = Bookmark { place: place(&dm, RoomKind::Direct), last: id(&dm) };
-    bot.gateway.0.send_modify(|notes| notes.bookmarks = vec![bookmark]);
-    slack.unheard(|| mei.dms("missed"));
+    let world = World::new().await;
+    world.model.respond_with(|_| answers("Here."));
+    let (slack, _bot) = (&world.slack, world.serve().await);
+    let missed = slack.unheard(|| slack.user("U0MEI").dms("missed"));
 
     let hold = slack.hold("conversations.history");
     slack.drop_sockets();
     hold.reached().await;
-    slack.user("U0OMAR").dms("live").await;
+    slack.user("U0OMAR").dms("live").await.next_message().await;
     hold.release();
-    bot.gateway.until(|notes| notes.messages.len() >= 3).await;
-    assert_eq!(bot.gateway.texts(), ["heard", "live", "missed"]);
+    assert_eq!(missed.next_message().await.text(), "Here.");
 }

@@ -42,7 +42,7 @@ async fn dms_threads_and_shared_channels_are_told_apart() {
 }
 
 #[tokio::test]
-async fn edits_and_the_bots_own_posts_are_acknowledged_and_dropped() {
+async fn edits_and_the_bots_own_posts_are_acknowledged_and_are_no_new_messages() {
     let (slack, bot) = Bot::connected().await;
     let mei = slack.user("U0MEI");
     let thread = mei.says(CHANNEL, "first").await;
@@ -53,11 +53,10 @@ async fn edits_and_the_bots_own_posts_are_acknowledged_and_dropped() {
 }
 
 #[tokio::test]
-async fn an_event_that_was_not_stored_comes_again() {
+async fn an_event_is_held_through_an_outage_and_only_then_acknowledged() {
     let (slack, bot) = Bot::connected().await;
     bot.gateway.0.send_modify(|notes| notes.refusals = 4);
     slack.user("U0MEI").dms("hello").await;
-    // The adapter tries four times, and the fifth is Slack's.
     assert_eq!(bot.gateway.texts()[..5], ["hello"; 5]);
 }
 

@@ -25,7 +25,6 @@ pub const CHANNEL: &str = "C0GENERAL";
 pub struct Notes {
     pub messages: Vec<Incoming>,
     pub clicks: Vec<Click>,
-    pub bookmarks: Vec<Bookmark>,
     /// How many of the next messages are not stored.
     pub refusals: usize,
     /// Storing a message with this text hangs for as long as it is set.
@@ -63,7 +62,7 @@ impl Gateway for Recorder {
             notes.refusals -= usize::from(refused);
         });
         self.until(|notes| notes.stuck != Some(&text)).await;
-        if refused { Err(NotStored("the disk is full".into())) } else { Ok(()) }
+        if refused { Err(NotStored::Outage("the disk is full".into())) } else { Ok(()) }
     }
 
     async fn withheld(&self, _: Incoming, why: Failure) -> Result<(), NotStored> {
@@ -80,7 +79,7 @@ impl Gateway for Recorder {
     }
 
     async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {
-        Ok(self.0.borrow().bookmarks.clone())
+        Ok(Vec::new())
     }
 
     fn slash_commands(&self) -> Vec<SlashCommand> {
@@ -106,13 +105,8 @@ pub struct Bot {
 
 impl Bot {
     pub fn listen(url: &str) -> Self {
-        Self::resume(url, Vec::new())
-    }
-
-    pub fn resume(url: &str, bookmarks: Vec<Bookmark>) -> Self {
         let adapter = Arc::new(adapter(url, BOT_TOKEN, APP_TOKEN).unwrap());
         let (gateway, stop) = (Arc::new(Recorder::default()), CancellationToken::new());
-        gateway.0.send_modify(|notes| notes.bookmarks = bookmarks);
         let listening = tokio::spawn({
             let (adapter, gateway, stop) = (adapter.clone(), gateway.clone(), stop.clone());
             async move { adapter.listen(gateway, stop).await }

@@ -4,7 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde_json::Value;
-use teamhand_protocol::{Addressing, ChannelId, Incoming, MessageId, Past, Posted, Quote};
+use teamhand_protocol::{
+    Addressing, ChannelId, Incoming, MessageId, Past, Posted, Quote, parse_fields,
+};
 
 use super::{content::Said, filled, number, unwrapped};
 use crate::ids::{self, Chat};
@@ -35,6 +37,22 @@ pub struct RobotMessage {
 }
 
 impl RobotMessage {
+    /// The sender and the chat of a message that cannot be read whole.
+    pub fn without_content(data: &str) -> Option<Self> {
+        let names = [
+            "msgId",
+            "conversationId",
+            "conversationType",
+            "senderId",
+            "senderStaffId",
+            "senderCorpId",
+            "chatbotCorpId",
+            "sessionWebhook",
+            "sessionWebhookExpiredTime",
+        ];
+        parse_fields(data, &names)
+    }
+
     pub fn is_over_quota(&self) -> bool {
         [&self.error_code, &self.err_code].into_iter().any(|code| number(code) == Some(OVER_QUOTA))
     }

@@ -4,7 +4,7 @@ mod click;
 mod content;
 mod message;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Visitor};
 use serde_json::{Value, json};
 
 pub use self::{
@@ -21,7 +21,7 @@ pub struct Frame {
     kind: String,
     headers: Headers,
     /// JSON again.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "lossy_text")]
     pub data: String,
 }
 
@@ -71,6 +71,23 @@ impl Frame {
         let headers = json!({"contentType": "application/json", "messageId": self.id()});
         Some(json!({"code": 200, "headers": headers, "message": "OK", "data": data}).to_string())
     }
+}
+
+/// Reads a string as bytes, since a lone surrogate in it would otherwise cost the frame.
+fn lossy_text<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
+    struct Lossy;
+    impl Visitor<'_> for Lossy {
+        type Value = String;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+            Ok(String::from_utf8_lossy(bytes).into())
+        }
+    }
+    field.deserialize_bytes(Lossy)
 }
 
 /// DingTalk writes some numbers as strings, and not always the same ones.

@@ -1,13 +1,12 @@
 //! Hands what people do to the gateway: side by side, but each person's messages in order.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use teamhand_protocol::{Failure, Gateway, Incoming, NotStored, Place, UserId};
+use teamhand_protocol::{Failure, Gateway, Incoming, NotStored, Place, Retrier, UserId};
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
     task::JoinSet,
-    time::{sleep, timeout},
 };
 use tracing::{error, warn};
 
@@ -18,14 +17,10 @@ use crate::{
     inbound::{Callback, Frame, OVER_QUOTA, RobotMessage, Topic},
 };
 
-/// DingTalk may never deliver an event again, so a store that falters is given this long.
-const TIME_TO_STORE: Duration = Duration::from_secs(600);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-
 pub struct Intake {
     shared: Arc<Shared>,
     gateway: Arc<dyn Gateway>,
+    retrier: Arc<Retrier>,
     /// For each person, a signal that closes when their latest message has had its turn.
     latest: Mutex<HashMap<UserId, oneshot::Receiver<()>>>,
 }
@@ -37,7 +32,7 @@ pub struct Acknowledgement {
 
 impl Intake {
     pub fn new(shared: Arc<Shared>, gateway: Arc<dyn Gateway>) -> Self {
-        Self { shared, gateway, latest: Mutex::default() }
+        Self { shared, gateway, retrier: Arc::default(), latest: Mutex::default() }
     }
 
     /// The acknowledgement comes from `storing` once the event is stored, or else at once.
@@ -48,11 +43,15 @@ impl Intake {
     ) -> Option<Acknowledgement> {
         let mut acknowledgement =
             Acknowledgement { text: frame.acknowledgement()?, of_click: None };
-        let gateway = self.gateway.clone();
+        let (gateway, retrier) = (self.gateway.clone(), self.retrier.clone());
         match frame.topic() {
             Topic::Message => {
-                let message: RobotMessage =
-                    serde_json::from_str(&frame.data).map_err(unreadable).ok()?;
+                let whole = serde_json::from_str(&frame.data).map_err(unreadable).ok();
+                let is_readable = whole.is_some();
+                let Some(message) = whole.or_else(|| RobotMessage::without_content(&frame.data))
+                else {
+                    return Some(acknowledgement);
+                };
                 let is_over_quota = message.is_over_quota();
                 let Some(message) = self.hear(message) else { return Some(acknowledgement) };
                 let (earlier, turn) = self.line_up(&message.author.user);
@@ -63,27 +62,37 @@ impl Intake {
                     }
                     let store = || match is_over_quota {
                         true => gateway.withheld(message.clone(), over_quota()),
-                        false => gateway.message(message.clone()),
+                        false if is_readable => gateway.message(message.clone()),
+                        false => gateway.unreadable(message.clone()),
                     };
-                    insist(store).await.then_some(acknowledgement)
+                    retrier.store(store).await.map_err(set_aside).ok();
+                    Some(acknowledgement)
                 });
             }
             Topic::Callback => {
-                let callback: Callback =
-                    serde_json::from_str(&frame.data).map_err(unreadable).ok()?;
+                let Ok(callback) =
+                    serde_json::from_str::<Callback>(&frame.data).map_err(unreadable)
+                else {
+                    return Some(acknowledgement);
+                };
                 let track = callback.out_track_id.clone();
                 acknowledgement.of_click = Some(self.shared.callbacks.begin(track));
                 let (shared, id) = (self.shared.clone(), frame.id().to_owned());
                 storing.spawn(async move {
                     if callback.out_track_id.lacks_corp() && shared.corp.get().is_none() {
-                        insist(|| recall_corp(&shared, &*gateway)).await.then_some(())?;
+                        retrier
+                            .store(|| recall_corp(&shared, &*gateway))
+                            .await
+                            .map_err(set_aside)
+                            .ok()?;
                     }
                     let Some(click) = callback.click(&id, shared.corp.get().map(String::as_str))
                     else {
                         warn!("A DingTalk card callback names no button, person or chat");
                         return Some(acknowledgement);
                     };
-                    insist(|| gateway.click(click.clone())).await.then_some(acknowledgement)
+                    retrier.store(|| gateway.click(click.clone())).await.map_err(set_aside).ok();
+                    Some(acknowledgement)
                 });
             }
             Topic::Ping | Topic::Disconnect | Topic::Event | Topic::Other => {
@@ -148,26 +157,11 @@ async fn recall_corp(shared: &Shared, gateway: &dyn Gateway) -> Result<(), NotSt
     Ok(())
 }
 
-/// Returns whether it was stored.
-async fn insist<T, F: Future<Output = Result<T, NotStored>>>(store: impl Fn() -> F) -> bool {
-    let tries = async {
-        let mut pause = FIRST_PAUSE;
-        while let Some(cause) = store().await.err() {
-            if pause == FIRST_PAUSE {
-                warn!(%cause, "A DingTalk event was not stored yet");
-            }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
-    };
-    let stored = timeout(TIME_TO_STORE, tries).await.is_ok();
-    if !stored {
-        error!("A DingTalk event was not stored, nor acknowledged");
-    }
-    stored
+fn set_aside(cause: NotStored) {
+    error!(%cause, "A DingTalk event could not be stored, and was set aside");
 }
 
 /// The error's own text can quote the message, so only its position is logged.
 pub fn unreadable(error: serde_json::Error) {
-    warn!(column = error.column(), "A DingTalk frame could not be read, and was not acknowledged");
+    warn!(column = error.column(), "A DingTalk frame could not be read, and was set aside");
 }

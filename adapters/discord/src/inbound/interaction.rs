@@ -13,14 +13,14 @@ use serenity::{
     http::Route,
 };
 use teamhand_protocol::{
-    Addressing, Cause, Click, Field, Form, Incoming, Submission, markdown::Dialect,
+    Addressing, Click, Field, Form, Incoming, NotStored, Submission, markdown::Dialect,
 };
 use tokio::time::timeout;
 use tracing::{error, warn};
 
-use super::{Intake, PERSISTENCE, persist};
+use super::Intake;
 use crate::{
-    api::{Fault, Need, code},
+    api::{Need, code},
     ids,
     wire::{Channel, Component, Member, User, lenient, unnest},
 };
@@ -95,7 +95,7 @@ impl Intake {
         }
 
         let answered = self.discord.followups.offer(user.id, *channel_id, *application_id, token);
-        let mut passing = pin!(persist(PERSISTENCE, || self.pass_on(&interaction, user)));
+        let mut passing = pin!(self.retrier.store(|| self.pass_on(&interaction, user)));
         let in_time = timeout(TIME_TO_ANSWER, &mut passing).await.ok();
         let answer = match &in_time {
             Some(Ok(Some(form))) => Some(modal(form)),
@@ -139,7 +139,11 @@ impl Intake {
         }
     }
 
-    async fn pass_on(&self, interaction: &Interaction, user: &User) -> Result<Option<Form>, Fault> {
+    async fn pass_on(
+        &self,
+        interaction: &Interaction,
+        user: &User,
+    ) -> Result<Option<Form>, NotStored> {
         let Interaction { guild_id, channel_id, data, .. } = interaction;
         let site = self.discord.site(*guild_id, *channel_id, Need::Essential).await?;
         let click = Click {
@@ -148,7 +152,7 @@ impl Intake {
             clicker: ids::person(user.id),
             value: data.custom_id.clone(),
         };
-        let stored = match interaction.kind {
+        match interaction.kind {
             InteractionType::Component => self.gateway.click(click).await,
             InteractionType::Modal => self
                 .gateway
@@ -168,14 +172,8 @@ impl Intake {
                 };
                 self.gateway.message(command).await.map(|()| None)
             }
-            _ => {
-                return Err(Fault::Invalid(
-                    Cause::Other,
-                    "it is of a kind that the bot never offers".into(),
-                ));
-            }
-        };
-        stored.map_err(|error| Fault::Passing(error.0))
+            _ => Err(NotStored::Rejected("it is of a kind that the bot never offers".into())),
+        }
     }
 }
 

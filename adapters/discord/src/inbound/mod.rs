@@ -3,10 +3,11 @@
 mod catch_up;
 mod interaction;
 mod message;
+mod revision;
 mod thumb;
 
 use std::{
-    collections::{HashMap, VecDeque, hash_map::Entry},
+    collections::{HashMap, HashSet, VecDeque, hash_map::Entry},
     sync::Arc,
     time::Duration,
 };
@@ -14,16 +15,16 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serenity::all::{ChannelId, GuildId};
-use teamhand_protocol::{Addressing, Gateway};
+use teamhand_protocol::{CatchUp, Gateway, NotStored, Retrier, SendError};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError},
-    time::{Instant, sleep, timeout},
+    time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{error, warn};
 
-use self::catch_up::Gap;
 pub use self::message::{past, thread_name};
+use self::revision::Deletion;
 use crate::{
     Discord,
     api::Fault,
@@ -32,19 +33,27 @@ use crate::{
 };
 
 const MOST_WAITING: usize = 10_000;
-/// Discord never delivers a message again, so a fault in the store is sat out for this long.
-const PERSISTENCE: Duration = Duration::from_secs(600);
 const TIME_TO_FINISH: Duration = Duration::from_secs(3);
 
 pub struct Intake {
     discord: Arc<Discord>,
     pub gateway: Arc<dyn Gateway>,
     /// A channel has an entry for as long as a task works through it.
-    lanes: Mutex<HashMap<ChannelId, VecDeque<(Message, Ticket)>>>,
-    gaps: Mutex<HashMap<ChannelId, Gap>>,
+    lanes: Mutex<HashMap<ChannelId, VecDeque<(Event, Ticket)>>>,
+    retrier: Arc<Retrier>,
+    pub catch_up: CatchUp,
+    /// The channels that have had a live message since the last break.
+    heard_since_break: Mutex<HashSet<ChannelId>>,
     room: Arc<Semaphore>,
     tasks: TaskTracker,
     abandoned: CancellationToken,
+}
+
+/// What is stored in the order of its channel.
+enum Event {
+    Message(Box<Message>),
+    Edit(Box<Message>),
+    Deletion(Deletion),
 }
 
 /// An event's place among those that wait, and in the session.
@@ -61,11 +70,14 @@ impl Ticket {
 
 impl Intake {
     pub fn new(discord: Arc<Discord>, gateway: Arc<dyn Gateway>) -> Arc<Self> {
+        let retrier = Arc::<Retrier>::default();
         Arc::new(Self {
+            catch_up: CatchUp::new(gateway.clone(), retrier.clone()),
+            retrier,
             discord,
             gateway,
             lanes: Mutex::default(),
-            gaps: Mutex::default(),
+            heard_since_break: Mutex::default(),
             room: Arc::new(Semaphore::new(MOST_WAITING)),
             tasks: TaskTracker::new(),
             abandoned: CancellationToken::new(),
@@ -84,17 +96,29 @@ impl Intake {
         };
         match event {
             "MESSAGE_CREATE" => {
-                if let Some(message) = read::<Message>(event, data).filter(|it| self.wants(it)) {
-                    self.line_up(message.channel_id, Some((message, ticket()?)));
+                if let Some(message) = read_message(event, data).filter(|it| self.wants(it)) {
+                    self.line_up(message.channel_id, Event::Message(message), ticket()?);
+                }
+            }
+            "MESSAGE_UPDATE" => {
+                if let Some(message) = read_message(event, data).filter(|it| self.is_edit(it)) {
+                    self.line_up(message.channel_id, Event::Edit(message), ticket()?);
+                }
+            }
+            "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK" => {
+                let is_ours = |deletion: &Deletion| self.discord.serves(deletion.guild_id);
+                if let Some(deletion) = read(event, data).filter(is_ours) {
+                    self.line_up(deletion.channel_id, Event::Deletion(deletion), ticket()?);
                 }
             }
             "MESSAGE_REACTION_ADD" | "MESSAGE_REACTION_REMOVE" => {
                 if let Some(thumb) =
                     read(event, data).and_then(|it| self.thumb(it, event.ends_with("ADD")))
                 {
-                    let (gateway, ticket) = (self.gateway.clone(), ticket()?);
+                    let (intake, ticket) = (self.clone(), ticket()?);
                     self.spawn(async move {
-                        if let Err(cause) = gateway.thumb(thumb).await {
+                        let store = || intake.gateway.thumb(thumb.clone());
+                        if let Err(cause) = intake.retrier.store(store).await {
                             warn!(%cause, "A reaction from Discord was not stored");
                         }
                         ticket.settle();
@@ -148,51 +172,56 @@ impl Intake {
         }
     }
 
-    fn line_up(self: &Arc<Self>, channel: ChannelId, next: Option<(Message, Ticket)>) {
+    fn line_up(self: &Arc<Self>, channel: ChannelId, event: Event, ticket: Ticket) {
         match self.lanes.lock().entry(channel) {
-            Entry::Occupied(mut lane) => lane.get_mut().extend(next),
+            Entry::Occupied(mut lane) => lane.get_mut().push_back((event, ticket)),
             Entry::Vacant(lane) => {
-                lane.insert(next.into_iter().collect());
+                lane.insert([(event, ticket)].into());
                 self.spawn(self.clone().work_through(channel));
             }
         }
     }
 
     async fn work_through(self: Arc<Self>, channel: ChannelId) {
-        loop {
-            let (next, gap) = {
-                let mut lanes = self.lanes.lock();
-                let next = lanes.get_mut(&channel).and_then(VecDeque::pop_front);
-                let gap = self.gaps.lock().remove(&channel);
-                if next.is_none() && gap.is_none() {
-                    lanes.remove(&channel);
-                    return;
+        while let Some((event, ticket)) = self.next_in(channel) {
+            if let Event::Message(live) = &event {
+                self.read_missed_before(live).await;
+            }
+            let store = || async {
+                match &event {
+                    Event::Message(message) => self.pass_on_message(message).await,
+                    Event::Edit(message) => self.pass_on_edit(message).await,
+                    Event::Deletion(deletion) => self.pass_on_deletion(deletion).await,
                 }
-                (next, gap)
             };
-            // What was missed in a channel goes ahead of what is said there now.
-            if let Some(gap) = gap {
-                self.fill(channel, gap, next.as_ref().map(|(live, _)| live.id)).await;
+            if let Err(cause) = self.retrier.store(store).await {
+                error!(%channel, %cause, "An event from Discord was set aside");
             }
-            if let Some((message, ticket)) = next {
-                self.hand_over(&message, |_| true).await;
-                ticket.settle();
-            }
+            ticket.settle();
         }
     }
 
-    async fn hand_over(&self, message: &Message, wanted: fn(Addressing) -> bool) {
-        let stored = persist(PERSISTENCE, || async {
-            match self.discord.incoming(message).await? {
-                Some(incoming) if wanted(incoming.addressing) => {
-                    self.gateway.message(incoming).await.map_err(|error| Fault::Passing(error.0))
-                }
-                _ => Ok(()),
-            }
-        });
-        if let Err(fault) = stored.await {
-            error!(id = %message.id, "A message from Discord was not stored: {fault}");
+    fn next_in(&self, channel: ChannelId) -> Option<(Event, Ticket)> {
+        let mut lanes = self.lanes.lock();
+        let next = lanes.get_mut(&channel).and_then(VecDeque::pop_front);
+        if next.is_none() {
+            lanes.remove(&channel);
         }
+        next
+    }
+
+    async fn pass_on_message(&self, message: &Message) -> Result<(), NotStored> {
+        match self.discord.incoming(message).await? {
+            Some(incoming) if message.is_unreadable => self.gateway.unreadable(incoming).await,
+            Some(incoming) => self.gateway.message(incoming).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl From<Fault> for NotStored {
+    fn from(fault: Fault) -> Self {
+        SendError::from(fault).into()
     }
 }
 
@@ -213,17 +242,6 @@ fn read<T: DeserializeOwned>(event: &str, data: &str) -> Option<T> {
     serde_json::from_str(data).inspect_err(complain).ok()
 }
 
-/// Sits out faults that may pass.
-async fn persist<T, F>(patience: Duration, attempt: impl Fn() -> F) -> Result<T, Fault>
-where
-    F: Future<Output = Result<T, Fault>>,
-{
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(250));
-    loop {
-        match attempt().await {
-            Err(fault) if fault.may_pass() && started.elapsed() < patience => sleep(pause).await,
-            settled => return settled,
-        }
-        pause = (pause * 2).min(Duration::from_secs(2));
-    }
+fn read_message(event: &str, data: &str) -> Option<Box<Message>> {
+    Message::parse(data).or_else(|| read(event, data)).map(Box::new)
 }

@@ -125,6 +125,7 @@ pub async fn listen(
         () = stop.cancelled() => Ok(()),
         () = discord.api.rejected.cancelled() => Err(bad_token("was rejected by Discord")),
         misconfigured = listener.take_turns() => Err(misconfigured),
+        () = intake.catch_up.run(&*intake) => Ok(()),
     };
     discord.connected.store(false, Ordering::Relaxed);
     discord.stands_by.store(false, Ordering::Relaxed);
@@ -238,9 +239,9 @@ impl Listener<'_> {
     ) -> Result<(Connection, Url), End> {
         let discord = self.discord;
         let api = &discord.api;
-        // The last holder may not have finished catching up.
+        // The last holder may not have recorded its own break.
         if self.has_gaps {
-            self.note_gaps().await?;
+            self.note_gaps().await;
         }
         let url = match url.and_then(|url| api.endpoint.admit(&url)) {
             Some(url) => url,
@@ -267,7 +268,7 @@ impl Listener<'_> {
             sleep(pause).await;
         }
         // Only a resume replays what was missed.
-        self.note_gaps().await?;
+        self.note_gaps().await;
         let mut connection = Connection::open(api, &url).await?;
         self.turns.note(|note| note.identified_at = Some(SystemTime::now()));
         self.turns.write_down().await?;
@@ -278,9 +279,9 @@ impl Listener<'_> {
         connection.send(Opcode::Identify, identify).await.map(|()| (connection, url))
     }
 
-    async fn note_gaps(&mut self) -> Result<(), End> {
+    async fn note_gaps(&mut self) {
         self.has_gaps = true;
-        self.intake.note_gaps().await.map_err(|error| End::lost(error.0))
+        self.intake.note_break().await;
     }
 
     fn dispatch(&mut self, frame: &Frame, url: &Url) -> Result<(), End> {
@@ -335,9 +336,8 @@ impl Listener<'_> {
     fn settle_in(&mut self) {
         self.discord.connected.store(true, Ordering::Relaxed);
         while self.chores.try_join_next().is_some() {}
-        if std::mem::take(&mut self.has_gaps) {
-            self.chores.spawn(self.intake.clone().catch_up());
-        }
+        self.has_gaps = false;
+        self.intake.catch_up.notify_connected();
         if let Some(application) = self.session(|session| session.application)
             && !std::mem::replace(&mut self.has_registered, true)
         {

@@ -96,7 +96,7 @@ impl Turns {
         match self.gateway.keep_turn(&self.note(|note| note.write())).await {
             Ok(true) => Ok(()),
             Ok(false) => Err(End::lost("another replica has taken over")),
-            Err(error) => Err(End::lost(error.0)),
+            Err(error) => Err(End::lost(error.to_string())),
         }
     }
 

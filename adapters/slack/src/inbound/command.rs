@@ -12,7 +12,7 @@ use crate::{
     rooms::{Room, open_dm},
 };
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Command {
     trigger_id: MessageId,
     channel_id: ChannelId,

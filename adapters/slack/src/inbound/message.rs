@@ -5,14 +5,19 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 use teamhand_protocol::{
     Addressing, ChannelId, Incoming, MessageId, Past, Place, Platform, Quote, RoomKind, ThreadId,
+    parse_fields,
 };
 
 use super::{
-    is_dm,
+    Event, is_dm,
     layout::{self, items, string},
-    mrkdwn, person,
+    mrkdwn, person, revision,
 };
-use crate::{download, identity::Identity, timestamp};
+use crate::{download, identity::Identity, timestamp::milliseconds};
+
+/// What says whose a message is and where it is.
+const ADDRESS_FIELDS: [&str; 8] =
+    ["channel", "ts", "thread_ts", "reply_count", "latest_reply", "subtype", "user", "bot_id"];
 
 #[derive(Deserialize)]
 struct Payload<'a> {
@@ -47,7 +52,11 @@ enum Subtype {
     FileShare,
     MeMessage,
     ThreadBroadcast,
-    /// An edit, a deletion or a notice from Slack.
+    MessageChanged,
+    MessageDeleted,
+    /// What is left of a deleted message that has replies.
+    Tombstone,
+    /// A notice from Slack.
     #[serde(other)]
     Other,
 }
@@ -59,6 +68,7 @@ pub struct Message {
     pub ts: MessageId,
     thread_ts: Option<ThreadId>,
     pub reply_count: Option<u64>,
+    pub latest_reply: Option<String>,
     subtype: Option<Subtype>,
     pub user: Option<String>,
     pub bot_id: Option<String>,
@@ -75,29 +85,52 @@ pub struct Message {
     /// Other apps put anything here.
     #[serde(default)]
     pub metadata: Value,
+    /// The JSON of a message that could not be read whole.
+    #[serde(skip)]
+    unreadable: Option<String>,
 }
 
-pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Incoming>> {
+pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     let payload: Payload = serde_json::from_str(payload)?;
     let Some(event) = payload.event.map(RawValue::get) else { return Ok(None) };
+    let kind_of = |channel: &ChannelId| match payload.is_ext_shared_channel {
+        Some(true) => RoomKind::Shared,
+        _ if is_dm(channel.as_str()) => RoomKind::Direct,
+        _ => RoomKind::Group,
+    };
     let Heading { kind, subtype, edited } = serde_json::from_str(event)?;
+    if matches!(subtype, Some(Subtype::MessageChanged | Subtype::MessageDeleted)) {
+        return Ok(revision::read(event, kind_of, me));
+    }
     if kind == Kind::Other || subtype == Some(Subtype::Other) || edited.is_some() {
         return Ok(None);
     }
-    let mut message: Message = serde_json::from_str(event)?;
+    let mut message = Message::parse(event).map_or_else(|| serde_json::from_str(event), Ok)?;
     let Some(channel) = message.channel.take() else { return Ok(None) };
-    let kind = match (payload.is_ext_shared_channel, is_dm(channel.as_str())) {
-        (Some(true), _) => RoomKind::Shared,
-        (_, true) => RoomKind::Direct,
-        (_, false) => RoomKind::Group,
-    };
-    Ok(message.into_incoming(channel, kind, me))
+    let as_event = if message.is_readable() { Event::Message } else { Event::Unreadable };
+    let kind = kind_of(&channel);
+    Ok(message.into_incoming(channel, kind, me).map(as_event))
 }
 
 impl Message {
+    /// Of one that cannot be read whole, this gives the author and the place.
+    pub fn parse(json: &str) -> Option<Self> {
+        serde_json::from_str(json).ok().or_else(|| {
+            Some(Self { unreadable: Some(json.into()), ..parse_fields(json, &ADDRESS_FIELDS)? })
+        })
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.unreadable.is_none()
+    }
+
     /// Whether somebody wrote it, unlike a notice that somebody joined.
     pub fn is_said(&self) -> bool {
-        self.subtype != Some(Subtype::Other)
+        !matches!(self.subtype, Some(Subtype::Other | Subtype::Tombstone))
+    }
+
+    pub fn is_tombstone(&self) -> bool {
+        self.subtype == Some(Subtype::Tombstone)
     }
 
     pub fn is_own(&self, me: &Identity) -> bool {
@@ -137,6 +170,8 @@ impl Message {
         };
 
         let is_dm = is_dm(channel.as_str());
+        let names_bot =
+            self.unreadable.is_some_and(|json| json.contains(&format!("<@{}", me.user)));
         let root = self.thread_ts.filter(|root| root.as_str() != self.ts.as_str());
         let in_thread = root.is_some();
         let thread = root.or_else(|| (!is_dm).then(|| ThreadId::new(self.ts.as_str())));
@@ -147,7 +182,7 @@ impl Message {
             place: Place { platform: Platform::Slack, workspace, channel, thread, kind },
             author,
             markdown: text.markdown,
-            addressing: if is_dm { Addressing::Bot } else { text.addressing },
+            addressing: if is_dm || names_bot { Addressing::Bot } else { text.addressing },
             in_thread,
             files: download::attachments(&self.files),
             quote,
@@ -199,8 +234,4 @@ impl Message {
             files: download::attachments(&shared["files"]),
         }))
     }
-}
-
-fn milliseconds(ts: &str) -> i64 {
-    timestamp::time(ts).and_then(|time| time.as_millis().try_into().ok()).unwrap_or_default()
 }

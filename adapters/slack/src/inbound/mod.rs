@@ -6,13 +6,16 @@ mod command;
 mod layout;
 mod message;
 mod mrkdwn;
+mod revision;
 #[cfg(test)]
 pub mod tests;
 mod thumb;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use teamhand_protocol::{Click, Incoming, PersonId, Platform, Submission, Thumb, UserId};
+use teamhand_protocol::{
+    ChannelId, Click, Incoming, PersonId, Platform, Revision, RoomId, Submission, Thumb, UserId,
+};
 
 use self::command::Command;
 pub use self::{click::buttons_id, message::Message};
@@ -44,6 +47,12 @@ pub enum FrameKind {
 #[derive(Debug)]
 pub enum Event {
     Message(Incoming),
+    /// From the history, with the time at which it was written.
+    Missed(Incoming, i64),
+    /// A message without its words.
+    Unreadable(Incoming),
+    /// With the message's author.
+    Revised(Revision, PersonId),
     Command(Command),
     /// With the trigger that a form can be opened by.
     Click(Click, String),
@@ -56,9 +65,9 @@ impl Frame<'_> {
     pub fn event(&self, me: &Identity) -> serde_json::Result<Option<Event>> {
         let Some(payload) = self.payload.map(RawValue::get) else { return Ok(None) };
         Ok(match self.kind {
-            FrameKind::EventsApi => message::read(payload, me)?
-                .map(Event::Message)
-                .or_else(|| thumb::read(payload, me).map(Event::Thumb)),
+            FrameKind::EventsApi => {
+                message::read(payload, me)?.or_else(|| thumb::read(payload, me).map(Event::Thumb))
+            }
             FrameKind::Interactive => click::read(payload, me)?,
             FrameKind::SlashCommands => Some(Event::Command(serde_json::from_str(payload)?)),
             FrameKind::Hello | FrameKind::Disconnect | FrameKind::Other => None,
@@ -68,6 +77,10 @@ impl Frame<'_> {
 
 pub fn person(user: &str) -> PersonId {
     PersonId { platform: Platform::Slack, user: UserId::new(user) }
+}
+
+fn room(channel: &ChannelId) -> RoomId {
+    RoomId::new(format!("{}:{channel}", Platform::Slack))
 }
 
 /// `app_mention` and clicks carry no channel type, but a DM's id starts with this letter.

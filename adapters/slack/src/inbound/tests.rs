@@ -44,6 +44,32 @@ fn what_is_not_a_new_message_from_somebody_else_is_dropped() {
 }
 
 #[test]
+fn only_a_persons_own_change_is_a_revision() {
+    let said = |text: &str| json!({"ts": "1.1", "user": "U1", "text": text});
+    let by_bot = |text: &str| json!({"ts": "1.1", "user": "U2", "bot_id": "B2", "text": text});
+    let previewed =
+        json!({"ts": "1.1", "user": "U1", "text": "a", "attachments": [{"title": "t"}]});
+    let tombstone =
+        json!({"ts": "1.1", "user": "USLACKBOT", "subtype": "tombstone", "text": "gone"});
+    for (before, after, expected) in [
+        (said("a"), said("b"), Some("b")),
+        (said("a"), tombstone, Some("deleted")),
+        (said("a"), previewed, None),
+        (by_bot("a"), by_bot("b"), None),
+    ] {
+        let event =
+            json!({"channel": "D1", "ts": "1.2", "previous_message": before, "message": after});
+        let read = revision::read(&event.to_string(), |_| RoomKind::Direct, &me());
+        let outcome = read.map(|event| match event {
+            Event::Revised(Revision::Edited { message, .. }, _) => message.markdown,
+            Event::Revised(Revision::Deleted { .. }, _) => "deleted".into(),
+            other => panic!("{other:?}"),
+        });
+        assert_eq!(outcome.as_deref(), expected, "{event}");
+    }
+}
+
+#[test]
 fn files_broadcasts_and_group_dms_are_messages() {
     let shared =
         read(json!({"subtype": "file_share", "files": [{"id": "F1", "name": "q3.csv"}]})).unwrap();

@@ -1,156 +1,223 @@
 //! Finds what was said to the bot while no socket was open. The core drops what it has seen.
 
-use std::{cmp::Reverse, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
 
-use teamhand_protocol::{Addressing, Bookmark, ChannelId, Incoming, RoomKind, SendError};
-use tracing::{info, warn};
+use async_trait::async_trait;
+use serde::Deserialize;
+use slack_morphism::prelude::SlackResponseMetadata;
+use teamhand_protocol::{
+    Adapter, Addressing, Bookmark, ChannelId, GapChannel, HistorySource, Incoming, Place, Platform,
+    RoomKind, SendError,
+};
+use tracing::warn;
 
 use super::intake::Intake;
 use crate::{
-    api::{Fault, Patience},
+    SlackAdapter,
+    api::{Fault, Method, Patience},
     inbound::{Event, Message},
-    listing::Listing,
+    listing::{Listing, next_cursor},
     rooms::Room,
-    timestamp,
+    timestamp::{self, milliseconds},
 };
 
-const OLDEST_MESSAGE: Duration = Duration::from_secs(24 * 3_600);
-/// Each thread costs a call, so one that has been quiet for this long is not read.
-const QUIETEST_THREAD: Duration = Duration::from_secs(3 * 24 * 3_600);
-/// Before each further try at a channel. What made the gap may not be quite over.
-const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
-const MOST_CHANNELS: usize = 100;
-const MOST_THREADS_IN_A_CHANNEL: usize = 20;
-const MOST_MESSAGES_IN_A_CHANNEL: usize = 100;
+/// Each needs a scope of its own, so each is listed on its own.
+const CHANNEL_TYPES: [&str; 4] = ["im", "mpim", "private_channel", "public_channel"];
 
-/// A channel that the bot was spoken to in.
-struct Known<'a> {
-    channel: &'a ChannelId,
-    kind: RoomKind,
-    /// The socket was open when the channel's newest bookmark came, so nothing before was missed.
-    heard_until: Duration,
-    threads: Vec<&'a str>,
+pub struct History<'a> {
+    pub slack: &'a SlackAdapter,
+    pub intake: &'a Intake,
 }
 
-pub async fn run(intake: &Intake, bookmarks: &[Bookmark]) {
-    let mut passed = 0;
-    for known in channels(bookmarks) {
-        let mut missed = known.missed(intake).await;
-        for pause in PAUSES {
-            if missed.as_ref().is_err_and(|fault| !fault.is_permanent()) {
-                tokio::time::sleep(pause).await;
-                missed = known.missed(intake).await;
-            }
-        }
-        let missed = missed.unwrap_or_else(|fault| {
-            let cause = SendError::from(fault);
-            warn!(channel = %known.channel, %cause, "Cannot look for missed Slack messages");
-            Vec::new()
-        });
-        for message in missed {
-            if is_overtaken(intake, &message).await {
-                continue;
-            }
-            match intake.store(Event::Message(message)).await {
-                Ok(()) => passed += 1,
-                Err(cause) => warn!(%cause, "A missed Slack message was not stored"),
-            }
-        }
-    }
-    if passed > 0 {
-        info!(messages = passed, "Caught up with Slack");
-    }
+/// A message that addressed the bot.
+struct Found {
+    message: Incoming,
+    is_readable: bool,
 }
 
-/// A missed `!new` or `!stop` was not meant for what has been said there since.
-async fn is_overtaken(intake: &Intake, missed: &Incoming) -> bool {
-    let command = missed.markdown.trim().trim_start_matches(['!', '！']).to_lowercase();
-    if command.len() == missed.markdown.trim().len() || !matches!(command.as_str(), "new" | "stop")
-    {
-        return false;
+#[async_trait]
+impl HistorySource for History<'_> {
+    fn name(&self) -> &'static str {
+        "Slack"
     }
-    let is_later = |bookmark: &Bookmark| {
-        bookmark.place.channel == missed.place.channel
-            && timestamp::time(bookmark.last.as_str()) > timestamp::time(missed.id.as_str())
-    };
-    intake.gateway.bookmarks().await.is_ok_and(|bookmarks| bookmarks.iter().any(is_later))
-}
 
-fn channels(bookmarks: &[Bookmark]) -> Vec<Known<'_>> {
-    let mut channels: Vec<Known> = Vec::new();
-    for Bookmark { place, last } in bookmarks {
-        let Some(time) = timestamp::time(last.as_str()) else { continue };
-        let thread = place.thread.as_ref().filter(|_| time > timestamp::ago(QUIETEST_THREAD));
-        let thread = thread.map(|root| root.as_str());
-        if let Some(known) = channels.iter_mut().find(|known| *known.channel == place.channel) {
-            known.heard_until = known.heard_until.max(time);
-            known.threads.extend(thread);
-        } else if channels.len() < MOST_CHANNELS {
-            let threads = thread.into_iter().collect();
-            channels.push(Known {
-                channel: &place.channel,
-                kind: place.kind,
-                heard_until: time,
-                threads,
+    fn is_connected(&self) -> bool {
+        self.slack.is_ready()
+    }
+
+    fn known_channels(&self, bookmarks: &[Bookmark]) -> Vec<GapChannel> {
+        let (mut channels, mut positions) = (Vec::new(), HashMap::new());
+        for Bookmark { place, .. } in bookmarks {
+            let position = *positions.entry(&place.channel).or_insert_with(|| {
+                let place = Place { thread: None, ..place.clone() };
+                channels.push(GapChannel { place, threads: Vec::new() });
+                channels.len() - 1
             });
+            channels[position].threads.extend(place.thread.clone());
         }
-    }
-    // A DM is one conversation, so there the order matters most.
-    channels.sort_by_key(|known| known.kind != RoomKind::Direct);
-    channels
-}
-
-impl Known<'_> {
-    /// Oldest first.
-    async fn missed(&self, intake: &Intake) -> Result<Vec<Incoming>, Fault> {
-        let (mut missed, mut threads) = (Vec::new(), Vec::new());
-        self.read(intake, None, |message| {
-            if message.reply_count.is_some_and(|replies| replies > 0) {
-                threads.push(message.ts.to_string());
-            }
-            missed.extend(self.addressed(intake, message));
-        })
-        .await?;
-        let threads = self.threads.iter().copied().chain(threads.iter().map(String::as_str));
-        for root in threads.take(MOST_THREADS_IN_A_CHANNEL).collect::<Vec<_>>() {
-            let take = |message| missed.extend(self.addressed(intake, message));
-            match self.read(intake, Some(root), take).await {
-                Err(fault) if fault.is(&["thread_not_found"]) => {}
-                outcome => outcome?,
-            }
-        }
-        missed.sort_by_key(|message| Reverse(timestamp::time(message.id.as_str())));
-        missed.dedup_by(|a, b| a.id == b.id);
-        missed.truncate(MOST_MESSAGES_IN_A_CHANNEL);
-        missed.reverse();
-
-        if self.kind == RoomKind::Group && !missed.is_empty() {
-            // It may have been shared with another organisation meanwhile.
-            let kind = Room::ask(&intake.api, self.channel, Patience::SPARE).await?.kind();
-            missed.iter_mut().for_each(|message| message.place.kind = kind);
-        }
-        Ok(missed)
+        channels
     }
 
-    async fn read(
+    async fn list_channels(
         &self,
-        intake: &Intake,
-        root: Option<&str>,
-        mut take: impl FnMut(Message),
-    ) -> Result<(), Fault> {
-        let since = self.heard_until.max(timestamp::ago(OLDEST_MESSAGE));
-        let after = timestamp::write(since);
-        let listing = Listing::of(&intake.api, self.channel, root, Patience::SPARE);
-        let mut listing = listing.between(Some(&after), None);
-        while let Some(mut page) = listing.next().await? {
-            page.retain(|message| timestamp::time(message.ts.as_str()) > Some(since));
-            page.into_iter().for_each(&mut take);
+        mut channels: Vec<GapChannel>,
+        _since: i64,
+    ) -> Result<Vec<GapChannel>, SendError> {
+        let known: HashSet<_> = channels.iter().map(|it| it.place.channel.clone()).collect();
+        for channel_type in CHANNEL_TYPES {
+            match self.own_channels(channel_type).await {
+                Ok(places) => {
+                    let new = places.into_iter().filter(|place| !known.contains(&place.channel));
+                    channels.extend(new.map(|place| GapChannel { place, threads: Vec::new() }));
+                }
+                Err(fault) if fault.is_permanent() => {
+                    let cause = SendError::from(fault);
+                    warn!(channel_type, %cause, "Only known Slack channels are caught up on");
+                }
+                Err(fault) => return Err(fault.into()),
+            }
+        }
+        Ok(channels)
+    }
+
+    async fn read_channel(&self, channel: &GapChannel, since: i64) -> Result<(), SendError> {
+        for Found { message, is_readable } in self.find(channel, since).await? {
+            let written_at = milliseconds(message.id.as_str());
+            let event = match is_readable {
+                true if self.is_overtaken(&message).await => continue,
+                true => Event::Missed(message, written_at),
+                false => Event::Unreadable(message),
+            };
+            if let Err(cause) = self.intake.store(event).await {
+                warn!(%cause, "A missed Slack message was not stored");
+            }
         }
         Ok(())
     }
+}
 
-    fn addressed(&self, intake: &Intake, message: Message) -> Option<Incoming> {
-        let incoming = message.into_incoming(self.channel.clone(), self.kind, &intake.me)?;
-        (incoming.addressing == Addressing::Bot).then_some(incoming)
+impl History<'_> {
+    /// The conversations of one type that the bot is in.
+    async fn own_channels(&self, channel_type: &str) -> Result<Vec<Place>, Fault> {
+        #[derive(Deserialize)]
+        struct Page {
+            channels: Vec<Listed>,
+            response_metadata: Option<SlackResponseMetadata>,
+        }
+        #[derive(Deserialize)]
+        struct Listed {
+            id: ChannelId,
+            is_im: Option<bool>,
+            is_ext_shared: Option<bool>,
+        }
+        let Intake { api, me, .. } = self.intake;
+        let (mut places, mut cursor) = (Vec::new(), None);
+        loop {
+            let query = [
+                ("types", Some(channel_type)),
+                ("exclude_archived", Some("true")),
+                ("limit", Some("200")),
+                ("cursor", cursor.as_deref()),
+            ];
+            let page: Page = api.get(Method::OwnConversations, &query, Patience::SPARE).await?;
+            places.extend(page.channels.into_iter().map(|listed| Place {
+                platform: Platform::Slack,
+                workspace: me.team.clone(),
+                channel: listed.id,
+                thread: None,
+                kind: match (listed.is_ext_shared, listed.is_im) {
+                    (Some(true), _) => RoomKind::Shared,
+                    (_, Some(true)) => RoomKind::Direct,
+                    _ => RoomKind::Group,
+                },
+            }));
+            cursor = next_cursor(page.response_metadata);
+            if cursor.is_none() {
+                return Ok(places);
+            }
+        }
+    }
+
+    /// Oldest first.
+    async fn find(&self, channel: &GapChannel, since: i64) -> Result<Vec<Found>, Fault> {
+        let (api, place) = (&self.intake.api, &channel.place);
+        let mut threads: BTreeSet<_> = channel.threads.iter().map(ToString::to_string).collect();
+        let mut found = Vec::new();
+        // It lists the newest first, and no replies. The last page reaches back before the gap, and
+        // shows which older threads were written in.
+        let mut roots =
+            Listing::of(api, &place.channel, None, Patience::SPARE).without_page_limit();
+        while let Some(page) = roots.next().await? {
+            let is_last = page.last().is_some_and(|it| milliseconds(it.ts.as_str()) < since);
+            for root in page {
+                let has_new_reply = match &root.latest_reply {
+                    Some(latest) => milliseconds(latest) >= since,
+                    None => root.reply_count.is_some_and(|count| count > 0),
+                };
+                match has_new_reply {
+                    true => threads.insert(root.ts.to_string()),
+                    false => threads.remove(root.ts.as_str()),
+                };
+                found.extend(self.addressed(root, place, since));
+            }
+            if is_last {
+                break;
+            }
+        }
+        for root in &threads {
+            match self.find_in_thread(place, root, since).await {
+                Err(fault) if fault.is(&["thread_not_found"]) => {}
+                replies => found.extend(replies?),
+            }
+        }
+        found.sort_by_key(|it| timestamp::time(it.message.id.as_str()));
+        found.dedup_by(|a, b| a.message.id == b.message.id);
+
+        if place.kind == RoomKind::Group && !found.is_empty() {
+            // It may have been shared with another organisation meanwhile.
+            let kind = Room::ask(api, &place.channel, Patience::SPARE).await?.kind();
+            found.iter_mut().for_each(|it| it.message.place.kind = kind);
+        }
+        Ok(found)
+    }
+
+    async fn find_in_thread(
+        &self,
+        place: &Place,
+        root: &str,
+        since: i64,
+    ) -> Result<Vec<Found>, Fault> {
+        let after = timestamp::write(Duration::from_millis(since.unsigned_abs()));
+        let listing = Listing::of(&self.intake.api, &place.channel, Some(root), Patience::SPARE);
+        let mut listing = listing.between(Some(&after), None).without_page_limit();
+        let mut found = Vec::new();
+        while let Some(page) = listing.next().await? {
+            found.extend(page.into_iter().filter_map(|it| self.addressed(it, place, since)));
+        }
+        Ok(found)
+    }
+
+    fn addressed(&self, message: Message, place: &Place, since: i64) -> Option<Found> {
+        let is_readable = message.is_readable();
+        let message = message.into_incoming(place.channel.clone(), place.kind, &self.intake.me)?;
+        (message.addressing == Addressing::Bot && milliseconds(message.id.as_str()) >= since)
+            .then_some(Found { message, is_readable })
+    }
+
+    /// A missed `!new` or `!stop` was not meant for what has been said there since.
+    async fn is_overtaken(&self, missed: &Incoming) -> bool {
+        let text = missed.markdown.trim();
+        let command = text.trim_start_matches(['!', '！']).to_lowercase();
+        if command.len() == text.len() || !matches!(command.as_str(), "new" | "stop") {
+            return false;
+        }
+        let is_later = |bookmark: &Bookmark| {
+            bookmark.place.channel == missed.place.channel
+                && timestamp::time(bookmark.last.as_str()) > timestamp::time(missed.id.as_str())
+        };
+        self.intake.gateway.bookmarks().await.is_ok_and(|bookmarks| bookmarks.iter().any(is_later))
     }
 }

@@ -133,8 +133,12 @@ impl Connection {
             debug!("Slack asked for a new socket");
             self.wanted = None;
         }
-        let Some(event) = frame.event(&self.intake.me).map_err(unreadable).ok()? else {
-            return frame.envelope_id;
+        let event = match frame.event(&self.intake.me).map_err(unreadable) {
+            Ok(Some(event)) => event,
+            Ok(None) => return frame.envelope_id,
+            // A retry of an event would fare no better. A click or a command is not retried, and
+            // without an acknowledgement Slack tells the person that it failed.
+            Err(()) => return frame.envelope_id.filter(|_| frame.kind == FrameKind::EventsApi),
         };
         let (storing, envelope) = (self.intake.store(event), frame.envelope_id);
         self.storing.spawn(async move {
@@ -191,5 +195,5 @@ async fn greet(url: &str, tls: Connector) -> Result<Socket, String> {
 
 /// The error's own text can quote the message, so only its position is logged.
 fn unreadable(error: serde_json::Error) {
-    warn!(column = error.column(), "A Slack frame could not be read, and was not acknowledged");
+    warn!(column = error.column(), "A Slack frame could not be read, and was set aside");
 }

@@ -4,10 +4,10 @@ use std::{collections::HashMap, hash::Hash, pin::pin, sync::Arc, time::Duration}
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use teamhand_protocol::{ChannelId, Click, Gateway, Incoming, NotStored, SendError, UserId};
+use teamhand_protocol::{Click, Gateway, NotStored, Retrier, Revision, RoomId, SendError, UserId};
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, timeout_at},
 };
 use tracing::warn;
 
@@ -17,20 +17,15 @@ use crate::{api::Api, identity::Identity, inbound::Event, modal};
 const LONGEST_HOLD_UP: Duration = Duration::from_millis(1_500);
 /// It still gets this long on its own, so that a backlog behind a slow one keeps its order.
 const SHORTEST_TURN: Duration = Duration::from_millis(250);
-const STORE_TIMEOUT: Duration = Duration::from_secs(30);
-/// While the store itself answers.
-const MOST_TRIES: u32 = 4;
-const BETWEEN_TRIES: Duration = Duration::from_millis(500);
-/// As far back as a catch-up reads.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(24 * 3_600);
 
 pub struct Intake {
     pub me: Identity,
     pub api: Arc<Api>,
     pub gateway: Arc<dyn Gateway>,
-    channels: Lines<ChannelId>,
+    pub retrier: Arc<Retrier>,
+    channels: Lines<RoomId>,
     /// However slow a message is, its author's next one in the channel waits for it.
-    authors: Lines<(ChannelId, UserId)>,
+    authors: Lines<(RoomId, UserId)>,
 }
 
 /// For each line, a signal that closes when its latest message has had its turn.
@@ -45,38 +40,31 @@ struct Turn {
 impl Intake {
     pub fn new(me: Identity, api: Arc<Api>, gateway: Arc<dyn Gateway>) -> Self {
         let (channels, authors) = (Lines(Mutex::default()), Lines(Mutex::default()));
-        Self { me, api, gateway, channels, authors }
+        Self { me, api, gateway, retrier: Arc::default(), channels, authors }
     }
 
-    /// A message takes its place in line now, whenever the future is run. Slack delivers nothing
-    /// else a second time, so nothing else waits for a turn.
+    /// A message or a change to one takes its place in line now, whenever the future is run. Slack
+    /// delivers nothing else a second time, so nothing else waits for a turn.
     pub fn store(&self, event: Event) -> BoxFuture<'static, Result<(), NotStored>> {
-        let gateway = self.gateway.clone();
-        match event {
-            Event::Message(message) => {
-                let channel = &message.place.channel;
-                let in_channel = self.channels.join(channel.clone());
-                let of_author = self.authors.join((channel.clone(), message.author.user.clone()));
-                Box::pin(in_turn(in_channel, of_author, gateway, message))
+        let message = match &event {
+            Event::Message(message) | Event::Missed(message, _) | Event::Unreadable(message) => {
+                Some((message.place.room(), &message.author))
             }
-            Event::Command(command) => {
-                let (api, me) = (self.api.clone(), self.me.clone());
-                Box::pin(async move {
-                    let message = command.into_incoming(&api, &me, &gateway.slash_commands()).await;
-                    let unplaced = |fault| NotStored(SendError::from(fault).to_string());
-                    let message = message.map_err(unplaced)?;
-                    insist(&*gateway, || gateway.message(message.clone())).await
-                })
+            Event::Revised(Revision::Edited { message, .. }, _) => {
+                Some((message.place.room(), &message.author))
             }
-            Event::Click(click, trigger) => {
-                Box::pin(press(self.api.clone(), gateway, click, trigger))
-            }
-            Event::Thumb(thumb) => Box::pin(async move { gateway.thumb(thumb).await }),
-            Event::Submission(submission) => {
-                Box::pin(
-                    async move { insist(&*gateway, || gateway.submit(submission.clone())).await },
-                )
-            }
+            Event::Revised(Revision::Deleted { room, .. }, author) => Some((room.clone(), author)),
+            Event::Command(_) | Event::Click(..) | Event::Submission(_) | Event::Thumb(_) => None,
+        };
+        let turns = message.map(|(room, author)| {
+            (self.channels.join(room.clone()), self.authors.join((room, author.user.clone())))
+        });
+        let (me, api) = (self.me.clone(), self.api.clone());
+        let (gateway, retrier) = (self.gateway.clone(), self.retrier.clone());
+        let storing = async move { retrier.store(|| pass_on(&event, &*gateway, &api, &me)).await };
+        match turns {
+            Some((in_channel, of_author)) => Box::pin(in_turn(in_channel, of_author, storing)),
+            None => Box::pin(storing),
         }
     }
 }
@@ -92,16 +80,39 @@ impl<K: Eq + Hash> Lines<K> {
     }
 }
 
-async fn press(
-    api: Arc<Api>,
-    gateway: Arc<dyn Gateway>,
-    click: Click,
-    trigger: String,
+async fn pass_on(
+    event: &Event,
+    gateway: &dyn Gateway,
+    api: &Arc<Api>,
+    me: &Identity,
 ) -> Result<(), NotStored> {
-    if let Some(form) = insist(&*gateway, || gateway.click(click.clone())).await? {
+    match event {
+        Event::Message(message) => gateway.message(message.clone()).await,
+        Event::Missed(message, written_at) => gateway.missed(message.clone(), *written_at).await,
+        Event::Unreadable(message) => gateway.unreadable(message.clone()).await,
+        Event::Revised(revision, _) => gateway.revised(revision.clone()).await,
+        Event::Command(command) => {
+            let commands = gateway.slash_commands();
+            let message = Box::pin(command.clone().into_incoming(api, me, &commands)).await;
+            gateway.message(message.map_err(SendError::from)?).await
+        }
+        Event::Click(click, trigger) => press(api, gateway, click, trigger).await,
+        Event::Thumb(thumb) => gateway.thumb(thumb.clone()).await,
+        Event::Submission(submission) => gateway.submit(submission.clone()).await,
+    }
+}
+
+async fn press(
+    api: &Arc<Api>,
+    gateway: &dyn Gateway,
+    click: &Click,
+    trigger: &str,
+) -> Result<(), NotStored> {
+    if let Some(form) = gateway.click(click.clone()).await? {
+        let (api, trigger, place) = (api.clone(), trigger.to_owned(), click.place.clone());
         // The acknowledgement has the same three seconds, so it does not wait for this.
         tokio::spawn(async move {
-            if let Err(fault) = modal::open(&api, &trigger, click.place, &form).await {
+            if let Err(fault) = modal::open(&api, &trigger, place, &form).await {
                 warn!(cause = %SendError::from(fault), "A form did not open");
             }
         });
@@ -112,8 +123,7 @@ async fn press(
 async fn in_turn(
     turn: Turn,
     of_author: Turn,
-    gateway: Arc<dyn Gateway>,
-    message: Incoming,
+    storing: impl Future<Output = Result<(), NotStored>>,
 ) -> Result<(), NotStored> {
     if let Some(earlier) = turn.after {
         earlier.await.ok();
@@ -123,7 +133,7 @@ async fn in_turn(
         if let Some(earlier) = of_author.after {
             earlier.await.ok();
         }
-        insist(&*gateway, || gateway.message(message.clone())).await
+        Box::pin(storing).await
     });
     let ends = (turn.arrived + LONGEST_HOLD_UP).max(Instant::now() + SHORTEST_TURN);
     if let Ok(stored) = timeout_at(ends, &mut storing).await {
@@ -131,25 +141,4 @@ async fn in_turn(
     }
     drop(turn.over);
     storing.await
-}
-
-/// Slack gives a message up after a few tries and a click after one, so an event is kept here for as
-/// long as the store is away. Reading the bookmarks tells that from a fault of this one event.
-async fn insist<T, F>(gateway: &dyn Gateway, store: impl Fn() -> F) -> Result<T, NotStored>
-where
-    F: Future<Output = Result<T, NotStored>>,
-{
-    let (started, mut tries) = (Instant::now(), 0);
-    loop {
-        let cause = match timeout(STORE_TIMEOUT, store()).await {
-            Ok(Ok(stored)) => return Ok(stored),
-            Ok(Err(cause)) => cause,
-            Err(_) => NotStored("the store did not answer in time".into()),
-        };
-        tries += u32::from(gateway.bookmarks().await.is_ok());
-        if tries == MOST_TRIES || started.elapsed() > LONGEST_OUTAGE {
-            return Err(cause);
-        }
-        sleep(BETWEEN_TRIES).await;
-    }
 }

@@ -13,25 +13,19 @@ mod intake;
 
 use std::{sync::Arc, time::Duration};
 
-use teamhand_protocol::{Bookmark, Gateway, Misconfigured, SendError};
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep, timeout},
-};
+use teamhand_protocol::{CatchUp, Gateway, Misconfigured, SendError};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 pub use self::connection::address;
-use self::{connection::Connection, intake::Intake};
+use self::{catch_up::History, connection::Connection, intake::Intake};
 use crate::{SlackAdapter, api::Fault, identity::check_scopes};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A socket that lasted this long was healthy, so its successor is opened at once.
 const HEALTHY: Duration = Duration::from_secs(30);
-const BOOKMARKS_TIMEOUT: Duration = Duration::from_secs(5);
-/// Gaps that wait to be caught up on.
-const MOST_GAPS: usize = 4;
 
 pub async fn listen(
     slack: &SlackAdapter,
@@ -62,51 +56,34 @@ async fn stay_connected(
         })
         .await?;
     let intake = Arc::new(Intake::new(me.clone(), slack.api.clone(), gateway));
-    let (gaps, mut waiting) = mpsc::channel::<Option<Vec<Bookmark>>>(MOST_GAPS);
-    let catching_up = async {
-        while let Some(bookmarks) = waiting.recv().await {
-            let bookmarks = match bookmarks {
-                Some(bookmarks) => bookmarks,
-                None => once_the_store_is_back(&*intake.gateway).await,
-            };
-            catch_up::run(&intake, &bookmarks).await;
-        }
-    };
+    let catch_up = CatchUp::new(intake.gateway.clone(), intake.retrier.clone());
+    let history = History { slack, intake: &intake };
     tokio::select! {
-        outcome = replace_sockets(slack, &intake, &gaps, retries) => outcome,
-        () = catching_up => Ok(()),
-    }
-}
-
-async fn once_the_store_is_back(gateway: &dyn Gateway) -> Vec<Bookmark> {
-    loop {
-        if let Ok(bookmarks) = gateway.bookmarks().await {
-            return bookmarks;
-        }
-        sleep(FIRST_PAUSE).await;
+        outcome = replace_sockets(slack, &intake, &catch_up, retries) => outcome,
+        () = catch_up.run(&history) => Ok(()),
     }
 }
 
 async fn replace_sockets(
     slack: &SlackAdapter,
     intake: &Arc<Intake>,
-    gaps: &mpsc::Sender<Option<Vec<Bookmark>>>,
+    catch_up: &CatchUp,
     mut retries: Retries,
 ) -> Result<(), Misconfigured> {
     let mut current = None;
     loop {
-        let bookmarks = timeout(BOOKMARKS_TIMEOUT, intake.gateway.bookmarks()).await;
         let (connection, leaving) =
             retries.insist(|| Connection::open(&slack.api, intake.clone())).await?;
-        let (opened, had_gap) = (Instant::now(), slack.sockets.is_empty());
+        let opened = Instant::now();
+        if slack.sockets.is_empty() {
+            catch_up.note_break().await;
+        }
         info!(workspace = %intake.me.team, "Connected to Slack");
         let retire = CancellationToken::new();
         slack.sockets.spawn(connection.serve(retire.clone()));
         // The old socket serves until now, which leaves no gap for an event to fall into.
         drop(current.replace(retire.drop_guard()));
-        if had_gap && gaps.try_send(bookmarks.ok().and_then(Result::ok)).is_err() {
-            warn!("What was written in Slack while no socket was open may go unanswered");
-        }
+        catch_up.notify_connected();
 
         leaving.await.ok();
         if opened.elapsed() >= HEALTHY {

@@ -45,7 +45,7 @@ impl Busy for FakeDingTalk {
         if redeliver {
             is_accepted |= self.acknowledges(MESSAGES, &data).await;
         }
-        Written { spot, is_accepted }
+        Written { id: super::string(&data["msgId"]).into(), spot, is_accepted }
     }
 
     async fn click_once(&self, who: &str, post: &Post, label: &str) -> bool {

@@ -30,6 +30,7 @@ use super::{
     state::State,
     string,
 };
+use crate::rig::chat::on_the_wire;
 
 pub const MESSAGES: &str = "/v1.0/im/bot/messages/get";
 pub const CALLBACKS: &str = "/v1.0/card/instances/callback";
@@ -152,7 +153,7 @@ impl FakeDingTalk {
             "messageId": self.change(|state| state.fresh("push")),
         });
         let frame = json!({
-            "specVersion": "1.0", "type": "CALLBACK", "headers": headers, "data": data.to_string(),
+            "specVersion": "1.0", "type": "CALLBACK", "headers": headers, "data": on_the_wire(data),
         });
         self.push_frame(&frame).await.is_some()
     }

@@ -55,7 +55,7 @@ impl Busy for FakeDiscord {
             if opens_thread {
                 spot.thread = Some(id.to_string());
             }
-            Written { spot, is_accepted: true }
+            Written { id: id.to_string(), spot, is_accepted: true }
         })
     }
 
@@ -77,6 +77,35 @@ impl Busy for FakeDiscord {
         let own = later.filter(|message| id_in(&message["author"]["id"]) == Some(BOT));
         own.map(|it| (state.spot_of(id_in(&it["channel_id"]).unwrap()), state.as_post(it)))
             .collect()
+    }
+
+    fn edit_message(&self, written: &Written, text: &str) {
+        let is_dm = written.spot.thread.is_none();
+        self.edit(&written.id, &if is_dm { text.into() } else { mentioning(text) });
+    }
+
+    fn delete_message(&self, written: &Written) {
+        self.change(|state| {
+            let Some(message) = state.messages.remove(&written.id.parse().unwrap()) else { return };
+            let mut event = json!({"id": written.id, "channel_id": message["channel_id"]});
+            if let Some(guild) = state.channels[&id_in(&message["channel_id"]).unwrap()].guild {
+                event["guild_id"] = guild.to_string().into();
+            }
+            state.gateway.dispatch("MESSAGE_DELETE", &event);
+        });
+    }
+
+    fn add_link_preview(&self, written: &Written) {
+        let id = written.id.parse().unwrap();
+        self.change(|state| {
+            let Some(message) = state.messages.get_mut(&id) else { return };
+            message["embeds"] = json!([{"type": "link", "url": "https://example.com"}]);
+            state.announce("MESSAGE_UPDATE", id);
+        });
+    }
+
+    fn fail_history_reads(&self, failing: bool) {
+        self.change(|state| state.history_fails = failing);
     }
 
     fn drop_a_socket(&self) {

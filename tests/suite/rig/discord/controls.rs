@@ -61,7 +61,9 @@ impl FakeDiscord {
     pub fn edit(&self, message: &str, content: &str) {
         let id = message.parse().unwrap();
         self.change(|state| {
-            state.messages.get_mut(&id).unwrap()["content"] = content.into();
+            let Some(message) = state.messages.get_mut(&id) else { return };
+            message["content"] = content.into();
+            message["edited_timestamp"] = jiff::Timestamp::now().to_string().into();
             state.announce("MESSAGE_UPDATE", id);
         });
     }

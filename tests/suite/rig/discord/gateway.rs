@@ -19,6 +19,7 @@ use super::{
     rules::text,
     state::{State, TEXT, merged},
 };
+use crate::rig::chat::on_the_wire;
 
 const HEARTBEAT_MS: u64 = 2_000;
 const GUILDS: u64 = 1;
@@ -63,7 +64,7 @@ impl Socket {
     }
 
     fn send_frame(&self, frame: &Value) {
-        self.send(Message::text(frame.to_string()));
+        self.send(Message::text(on_the_wire(frame)));
     }
 
     fn send_op(&self, op: u8, data: Value) {

@@ -35,6 +35,10 @@ impl State {
                 Err(Refusal::new(404, 10004, "Unknown Guild"))
             }
             ("GET", ["guilds", _]) => Ok(self.guild_json()),
+            ("GET", ["guilds", _, "channels"]) => Ok(self.listed_channels(false)),
+            ("GET", ["guilds", _, "threads", "active"]) => {
+                Ok(json!({"threads": self.listed_channels(true), "members": []}))
+            }
             ("GET", ["guilds", _, "members", user]) => {
                 let member = self.users.get(&id(user)).filter(|user| !user.is_outsider);
                 member.map(|_| self.member_json(id(user))).ok_or_else(unknown_member)
@@ -56,6 +60,9 @@ impl State {
             }
             ("POST", ["channels", channel, "typing"]) => {
                 self.may_post(id(channel)).map(|()| Value::Null)
+            }
+            ("GET", ["channels", _, "messages"]) if self.history_fails => {
+                Err(Refusal::new(500, 0, "500: Internal Server Error"))
             }
             ("GET", ["channels", channel, "messages"]) => self.list_messages(id(channel), request),
             ("POST", ["channels", channel, "messages"]) => {

@@ -45,6 +45,7 @@ pub struct State {
     pub lose_next_response: bool,
     pub throttle_next_post: bool,
     pub edits_fail: bool,
+    pub history_fails: bool,
     pub mishaps: Mishaps,
     pub clock_behind: Duration,
     /// Each as `METHOD /path`.
@@ -196,6 +197,21 @@ impl State {
             }),
         };
         merged(common, rest)
+    }
+
+    /// The server's channels or its active threads, as the REST API lists them.
+    pub fn listed_channels(&self, threads: bool) -> Value {
+        let listed = self.channels.iter().filter(|(_, channel)| {
+            channel.guild == Some(GUILD)
+                && channel.parent.is_some() == threads
+                && !channel.is_archived
+        });
+        let with_last_message = |id: u64| {
+            let mut own = self.messages.values().filter(|it| id_in(&it["channel_id"]) == Some(id));
+            let last = own.next_back().map(|message| &message["id"]);
+            merged(self.channel_json(id), json!({"last_message_id": last}))
+        };
+        listed.map(|(id, _)| with_last_message(*id)).collect()
     }
 
     pub fn guild_json(&self) -> Value {

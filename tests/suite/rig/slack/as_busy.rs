@@ -4,10 +4,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
+use serde_json::json;
 use tokio::time::timeout;
 
 use super::{
-    FakeSlack, Thread,
+    BOT_USER, FakeSlack, Message, Thread,
     as_chat::{id, spot},
     state::State,
 };
@@ -21,6 +22,15 @@ const FOR_AN_EVENT: Duration = Duration::from_secs(13);
 const FOR_A_CLICK: Duration = Duration::from_secs(4);
 
 impl FakeSlack {
+    /// Does nothing to one that is gone.
+    fn change_message(&self, written: &Written, change: impl FnOnce(&mut State, &Message)) {
+        self.change(|state| {
+            if let Some(message) = state.find(&written.spot.channel, &written.id).cloned() {
+                change(state, &message);
+            }
+        });
+    }
+
     async fn acknowledges(&self, action: &Thread, within: Duration) -> bool {
         let look = |state: &mut State| {
             action.deliveries.iter().any(|id| state.sockets.is_acknowledged(*id)).then_some(())
@@ -50,7 +60,7 @@ impl Busy for FakeSlack {
         if redeliver {
             self.redeliver(&thread).without_waiting();
         }
-        Written { spot: spot(&thread), is_accepted }
+        Written { id: thread.said().ts().into(), spot: spot(&thread), is_accepted }
     }
 
     async fn click_once(&self, who: &str, post: &Post, label: &str) -> bool {
@@ -69,6 +79,33 @@ impl Busy for FakeSlack {
                 (Spot { channel: message.channel().into(), thread }, state.as_post(message))
             })
             .collect()
+    }
+
+    fn edit_message(&self, written: &Written, text: &str) {
+        self.change_message(written, |state, message| {
+            let mut raw = message.raw().clone();
+            raw["text"] = match state.directory.is_dm(message.channel()) {
+                true => text.into(),
+                false => format!("<@{BOT_USER}> {text}").into(),
+            };
+            state.edit(message, raw);
+        });
+    }
+
+    fn delete_message(&self, written: &Written) {
+        self.change_message(written, State::delete);
+    }
+
+    fn add_link_preview(&self, written: &Written) {
+        self.change_message(written, |state, message| {
+            let mut raw = message.raw().clone();
+            raw["attachments"] = json!([{"from_url": "https://example.com", "title": "Example"}]);
+            state.alter(message, raw);
+        });
+    }
+
+    fn fail_history_reads(&self, failing: bool) {
+        self.change(|state| state.faults.history_fails = failing);
     }
 
     fn drop_a_socket(&self) {

@@ -75,6 +75,14 @@ impl Directory {
         self.channels.get(id)
     }
 
+    /// The channels that the bot is in, by id.
+    pub fn own_channels(&self) -> Vec<(&String, &ChannelKind)> {
+        let mut own =
+            Vec::from_iter(self.channels.iter().filter(|(id, _)| self.is_in(id, BOT_USER)));
+        own.sort_by_key(|(id, _)| *id);
+        own
+    }
+
     /// The id of the bot's DM with this user: `D0MEI` for `U0MEI`.
     pub fn open_dm(&mut self, user: &str) -> String {
         let id = user.replacen('U', "D", 1);

@@ -29,6 +29,12 @@ impl State {
     pub fn edit(&mut self, before: &Message, mut raw: Value) -> (Message, DeliveryId) {
         let ts = self.next_ts();
         raw["edited"] = json!({"user": before.author(), "ts": ts});
+        self.alter(before, raw)
+    }
+
+    /// Changes a message without marking it as edited, as a link's preview does.
+    pub fn alter(&mut self, before: &Message, raw: Value) -> (Message, DeliveryId) {
+        let ts = self.next_ts();
         let after = Message::new(before.channel(), raw);
         self.replace(&after);
         let event = json!({

@@ -30,11 +30,16 @@ pub struct Faults {
     pub edits_fail: bool,
     /// How many more calls of a method succeed before its planned faults begin.
     spared: HashMap<String, usize>,
+    pub history_fails: bool,
     pub mishaps: Mishaps,
 }
 
 impl Faults {
     pub fn take(&mut self, method: &str) -> Option<Fault> {
+        if self.history_fails && matches!(method, "conversations.history" | "conversations.replies")
+        {
+            return Some(Fault::ServerError);
+        }
         if self.edits_fail && EDITS.contains(&method) {
             return Some(Fault::ServerError);
         }

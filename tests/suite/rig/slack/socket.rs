@@ -16,6 +16,7 @@ use tokio_tungstenite::{WebSocketStream, accept_hdr_async};
 
 use super::message::string;
 use super::{APP_ID, FakeSlack};
+use crate::rig::chat::on_the_wire;
 
 const MOST_SOCKETS: usize = 10;
 const QUEUED_FRAMES: usize = 4096;
@@ -291,7 +292,7 @@ async fn relay(
         tokio::select! {
             frame = queue.recv() => match frame? {
                 frame if frame == SILENCE => break,
-                frame => link.send(Frame::text(frame.to_string())).await.ok()?,
+                frame => link.send(Frame::text(on_the_wire(&frame))).await.ok()?,
             },
             _ = pings.tick() => link.send(Frame::Ping("ping".into())).await.ok()?,
             frame = link.next() => {

@@ -35,6 +35,34 @@ pub fn members(state: &mut State, args: &Args) -> Answer {
     Ok(json!({"members": page, "response_metadata": {"next_cursor": next}}))
 }
 
+/// Each of the types that are asked for needs its own scope.
+pub fn of_the_bot(state: &mut State, args: &Args) -> Answer {
+    let mut prefixes = Vec::new();
+    for channel_type in args.text("types").unwrap_or("public_channel").split(',') {
+        prefixes.push(match channel_type {
+            "public_channel" => "channels",
+            "private_channel" => "groups",
+            "im" | "mpim" => channel_type,
+            _ => return Err(Refusal::misuse("invalid_types", channel_type)),
+        });
+    }
+    if prefixes.iter().any(|prefix| !state.scopes.contains(&format!("{prefix}:read").as_str())) {
+        return Err(Refusal::new("missing_scope"));
+    }
+    let directory = &state.directory;
+    let mut channels = directory.own_channels();
+    channels.retain(|(id, _)| {
+        prefixes.contains(&directory.scope_prefix(id))
+            && id.as_str() >= args.text("cursor").unwrap_or("")
+    });
+    let limit = args.json("limit").and_then(|limit| limit.as_u64()).unwrap_or(100) as usize;
+    let listed = channels.iter().take(limit).map(|(id, kind)| {
+        json!({"id": id, "is_im": directory.is_dm(id), "is_ext_shared": **kind == ChannelKind::Shared})
+    });
+    let next = channels.get(limit).map_or("", |(id, _)| id.as_str());
+    Ok(json!({"channels": Value::from_iter(listed), "response_metadata": {"next_cursor": next}}))
+}
+
 pub fn open_dm(state: &mut State, args: &Args) -> Answer {
     let user = args.text("users");
     let user = user.ok_or_else(|| Refusal::misuse("users_list_not_supplied", "no users"))?;
@@ -94,10 +122,11 @@ fn listed(state: &State, message: &Message, args: &Args) -> Value {
         raw.as_object_mut().unwrap().remove("metadata");
     }
     let later = state.since(message.ts()).iter().filter(|it| it.channel() == message.channel());
-    let replies = later.filter(|reply| reply.root() == Some(message.ts())).count();
-    if replies > 0 {
+    let replies = Vec::from_iter(later.filter(|reply| reply.root() == Some(message.ts())));
+    if let Some(latest) = replies.last() {
+        raw["latest_reply"] = latest.ts().into();
         raw["thread_ts"] = message.ts().into();
-        raw["reply_count"] = replies.into();
+        raw["reply_count"] = replies.len().into();
     }
     raw
 }

@@ -40,7 +40,7 @@ const fn no_json(name: &'static str, tier: Tier, scope: &'static str, run: Run) 
     Method { takes_json: false, ..method(name, tier, scope, run) }
 }
 
-pub static ALL: [Method; 23] = [
+pub static ALL: [Method; 24] = [
     Method { token: APP_TOKEN, ..method("apps.connections.open", Tier::One, "", open_connection) },
     method("assistant.threads.setStatus", Tier::Status, "chat:write", signs::set_status),
     method("auth.test", Tier::Generous, "", identify),
@@ -62,6 +62,7 @@ pub static ALL: [Method; 23] = [
     no_json("files.info", Tier::Four, "files:read", files::info),
     method("reactions.add", Tier::Three, "reactions:write", signs::react),
     method("reactions.remove", Tier::Two, "reactions:write", signs::unreact),
+    no_json("users.conversations", Tier::Three, "", conversations::of_the_bot),
     no_json("users.info", Tier::Four, "users:read", user_info),
     method("views.open", Tier::Four, "", views::open),
 ];

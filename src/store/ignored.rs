@@ -1,0 +1,38 @@
+//! Events that must not be taken in, although the inbox has no row that would absorb them.
+//!
+//! Only a digest of the event's key is kept, for the week in which a platform can bring it again.
+
+use teamhand_protocol::PersonId;
+
+use super::{DAY_MS, Store, Tx, sql::sql};
+use crate::text::digest;
+
+impl Tx<'_> {
+    /// Returns false if it was ignored already, or has been taken in.
+    pub async fn ignore_event(&mut self, key: &str) -> anyhow::Result<bool> {
+        let insert = sql("INSERT INTO ignored_events (digest, created_at) SELECT $1, NOW_MS
+            WHERE NOT EXISTS (SELECT 1 FROM inbox WHERE key = $2) ON CONFLICT (digest) DO NOTHING");
+        Ok(insert.text(digest([key])).text(key).run(self.on()).await? == 1)
+    }
+
+    /// For an erasure, before the person's messages and clicks are deleted.
+    pub(super) async fn ignore_events_of(&mut self, person: &PersonId) -> anyhow::Result<()> {
+        let keys = sql("SELECT key FROM inbox WHERE owner = $1 AND created_at > NOW_MS - $2
+            UNION ALL SELECT key FROM clicks WHERE owner = $1");
+        let keys = keys.text(person).int(7 * DAY_MS).rows(self.on()).await?;
+        let digests: anyhow::Result<Vec<_>> =
+            keys.iter().map(|row| Ok(digest([row.text("key")?]))).collect();
+        let insert = sql("INSERT INTO ignored_events (digest, created_at)
+            SELECT value, NOW_MS FROM ID_LIST WHERE TRUE ON CONFLICT (digest) DO NOTHING");
+        insert.json(&digests?)?.run(self.on()).await.map(drop)
+    }
+}
+
+impl Store {
+    /// Whether the event was taken in or is ignored.
+    pub async fn knows_event(&self, key: &str) -> anyhow::Result<bool> {
+        let select = sql("SELECT 1 FROM inbox WHERE key = $1
+            UNION ALL SELECT 1 FROM ignored_events WHERE digest = $2");
+        Ok(select.text(key).text(digest([key])).row(self.on()).await?.is_some())
+    }
+}
