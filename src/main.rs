@@ -16,6 +16,7 @@ use teamhand_slack::SlackAdapter;
 use tokio::runtime::Builder;
 
 fn main() -> ExitCode {
+    teamhand_allocator::return_large_blocks();
     let cli = Cli::parse();
     cli::start_logging(&cli.command);
     let outcome = match cli.command {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleResult};
 use futures::TryStreamExt;
 use sqlx::{
-    ConnectOptions, Connection, Either, Error, Execute, Executor, PgConnection,
+    ConnectOptions, Connection, Either, Error, Execute, Executor, PgConnection, Row,
     postgres::{PgConnectOptions, PgRow},
 };
 use tokio::time::{sleep, timeout};
@@ -27,6 +27,8 @@ const FRESH: Duration = Duration::from_secs(1);
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
 /// Its buffers stay as large as its largest statement.
 const LONGEST_LIFE: Duration = Duration::from_secs(1_800);
+/// A connection that has read a larger value is closed for the same reason.
+const MAX_VALUE_BYTES: usize = 4 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -42,7 +44,7 @@ impl Postgres {
 
     pub async fn link(&self, time_limit: Duration) -> sqlx::Result<Link> {
         match timeout(time_limit.min(PATIENCE), self.0.get()).await {
-            Ok(Ok(connection)) => Ok(Link { connection: Some(connection), state: State::Clean }),
+            Ok(Ok(connection)) => Ok(Link::new(connection, State::Clean)),
             Ok(Err(PoolError::Backend(error))) => Err(error),
             Ok(Err(_)) => Err(Error::PoolClosed),
             Err(_) => Err(Error::PoolTimedOut),
@@ -77,6 +79,7 @@ impl Postgres {
 pub struct Link {
     connection: Option<Object<Connector>>,
     state: State,
+    has_large_buffer: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,6 +91,10 @@ enum State {
 }
 
 impl Link {
+    fn new(connection: Object<Connector>, state: State) -> Self {
+        Self { connection: Some(connection), state, has_large_buffer: false }
+    }
+
     /// The rows, and how many it changed.
     pub async fn run(
         &mut self,
@@ -110,6 +117,7 @@ impl Link {
         };
         let outcome = within(time_limit, reading).await?;
         self.state = before;
+        self.has_large_buffer |= outcome.0.iter().any(has_large_value);
         Ok(outcome)
     }
 
@@ -124,15 +132,21 @@ impl Link {
     }
 }
 
+fn has_large_value(row: &PgRow) -> bool {
+    let mut values = (0..row.len()).filter_map(|column| row.try_get_raw(column).ok());
+    values.any(|value| value.as_bytes().is_ok_and(|bytes| bytes.len() > MAX_VALUE_BYTES))
+}
+
 impl Drop for Link {
     fn drop(&mut self) {
         let Some(connection) = self.connection.take() else { return };
         match self.state {
+            _ if self.has_large_buffer => drop(Object::take(connection)),
             State::Clean => {}
             // Postgres undoes whatever a closed connection leaves open.
             State::Unsettled => drop(Object::take(connection)),
             State::InTransaction => {
-                let mut link = Self { connection: Some(connection), state: State::Unsettled };
+                let mut link = Self::new(connection, State::Unsettled);
                 tokio::spawn(async move {
                     // Not before, since a task that never runs would be spawned again as it is dropped.
                     link.state = State::InTransaction;

@@ -1,20 +1,26 @@
-//! Bounds the bytes of large files that all runs together hold in memory.
+//! Bounds the bytes of files that all runs together hold in memory.
 //!
-//! Runs get their turns in order and one file at a time, and a small file never waits.
+//! Runs get their turns in order and one file at a time. A small file never waits, and one of
+//! medium size, such as a photo, never waits for a large one.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::LARGEST_FILE;
 
 const SMALL_FILE: usize = 256 * 1024;
-const MAX_BYTES: usize = 2 * LARGEST_FILE;
+pub const MEDIUM_FILE: usize = 4 << 20;
+const MAX_MEDIUM_BYTES: usize = 6 * MEDIUM_FILE;
+const MAX_LARGE_BYTES: usize = 2 * LARGEST_FILE;
 
 /// For reading kept files.
-pub static READS: MemoryBudget = MemoryBudget(Semaphore::const_new(MAX_BYTES));
+pub static READS: MemoryBudget = MemoryBudget::new();
 /// For attachments. They have their own, so that a slow platform holds up no read.
-pub static DOWNLOADS: MemoryBudget = MemoryBudget(Semaphore::const_new(MAX_BYTES));
+pub static DOWNLOADS: MemoryBudget = MemoryBudget::new();
 
-pub struct MemoryBudget(Semaphore);
+pub struct MemoryBudget {
+    medium: Semaphore,
+    large: Semaphore,
+}
 
 /// To be kept for as long as the file is in memory.
 #[derive(Debug)]
@@ -24,13 +30,18 @@ pub struct MemoryPermit {
 }
 
 impl MemoryBudget {
+    const fn new() -> Self {
+        Self {
+            medium: Semaphore::const_new(MAX_MEDIUM_BYTES),
+            large: Semaphore::const_new(MAX_LARGE_BYTES),
+        }
+    }
+
     pub async fn acquire(&'static self, size: usize) -> MemoryPermit {
-        let wanted =
-            if size <= SMALL_FILE { None } else { u32::try_from(size.min(MAX_BYTES)).ok() };
-        let _bytes = match wanted {
-            Some(bytes) => self.0.acquire_many(bytes).await.ok(),
-            None => None,
-        };
-        MemoryPermit { _bytes }
+        if size <= SMALL_FILE {
+            return MemoryPermit { _bytes: None };
+        }
+        let pool = if size <= MEDIUM_FILE { &self.medium } else { &self.large };
+        MemoryPermit { _bytes: pool.acquire_many(size.min(MAX_LARGE_BYTES) as u32).await.ok() }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rust_i18n::t;
 use teamhand_protocol::{Attachment, DownloadError};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, error::Elapsed, timeout_at};
 
 use super::{Gatherer, Surroundings};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     text::{explain, tokens},
     workspace::{
         LARGEST_FILE, UPLOADS, file_name,
-        memory::DOWNLOADS,
+        memory::{DOWNLOADS, MEDIUM_FILE, MemoryPermit},
         reading::{self, Reading, Unreadable},
     },
 };
@@ -23,6 +23,8 @@ const TIME_FOR_FILES: Duration = Duration::from_secs(120);
 const MOST_FILES: usize = 10;
 const MOST_FILES_OF_OTHERS: usize = 5;
 const MOST_PAGES_NAMED: usize = 10;
+
+type Download = Result<(Vec<u8>, MemoryPermit), DownloadError>;
 
 impl Gatherer<'_> {
     /// The person hears only of trouble with their `own`.
@@ -37,12 +39,12 @@ impl Gatherer<'_> {
         let mut deadline = Instant::now() + TIME_FOR_FILES;
         for (file, is_own) in &files {
             let room = self.tokens / files.len() as u64;
-            // Waiting for other runs' files does not count against this message's time.
-            let (asked, size) = (Instant::now(), file.size.unwrap_or(LARGEST_FILE as u64));
-            let size = usize::try_from(size).ok().filter(|size| *size <= LARGEST_FILE);
-            let _memory = DOWNLOADS.acquire(size.unwrap_or_default()).await;
-            deadline += asked.elapsed();
-            let taken = timeout_at(deadline, self.take_in(file, room, found)).await;
+            let taken = match self.download(file, &mut deadline).await {
+                Ok(downloaded) => {
+                    timeout_at(deadline, self.take_in(file, downloaded, room, found)).await
+                }
+                Err(elapsed) => Err(elapsed),
+            };
             let notice = taken.unwrap_or_else(|_| {
                 let name = file_name(&file.name);
                 found.note(format!("The attached file {name} could not be fetched in time."));
@@ -56,19 +58,40 @@ impl Gatherer<'_> {
         }
     }
 
+    /// A file of unknown size is first taken for a medium one, since most are. Waiting for other
+    /// runs' files moves the deadline.
+    async fn download(
+        &self,
+        file: &Attachment,
+        deadline: &mut Instant,
+    ) -> Result<Download, Elapsed> {
+        let sizes = match file.size.map(|size| usize::try_from(size).unwrap_or(usize::MAX)) {
+            Some(size) if size > LARGEST_FILE => vec![],
+            Some(size) => vec![(size, LARGEST_FILE)],
+            None => vec![(MEDIUM_FILE, MEDIUM_FILE), (LARGEST_FILE, LARGEST_FILE)],
+        };
+        for (expected, limit) in sizes {
+            let asked = Instant::now();
+            let memory = DOWNLOADS.acquire(expected).await;
+            *deadline += asked.elapsed();
+            match timeout_at(*deadline, self.adapter.download(file, limit)).await? {
+                Err(DownloadError::TooLarge) => {}
+                outcome => return Ok(outcome.map(|content| (content, memory))),
+            }
+        }
+        Ok(Err(DownloadError::TooLarge))
+    }
+
     /// Returns what to tell the person, if the file is of no use or not of full use.
     async fn take_in(
         &self,
         file: &Attachment,
+        downloaded: Download,
         room: u64,
         found: &mut Surroundings,
     ) -> Option<String> {
         let name = file_name(&file.name);
-        let downloaded = match file.size {
-            Some(size) if size > LARGEST_FILE as u64 => Err(DownloadError::TooLarge),
-            _ => self.adapter.download(file, LARGEST_FILE).await,
-        };
-        let content = match downloaded {
+        let (content, _memory) = match downloaded {
             Ok(content) => content,
             Err(error) => {
                 found.note(format!("The attached file {name} was not received: {error}."));

@@ -129,7 +129,11 @@ async fn large_attachments_wait_their_turn_and_small_ones_do_not() {
     world.slack.downloads_begun(2).await;
 
     assert_eq!(
-        send("U0EVE", upload("small.txt", "hello")).await.next_message().await.text(),
+        send("U0EVE", upload("small.txt", "hello\n".repeat(400_000)))
+            .await
+            .next_message()
+            .await
+            .text(),
         "Kept."
     );
     assert_eq!(world.slack.downloads(), ["large.bin", "large.bin", "small.txt"]);
