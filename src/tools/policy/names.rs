@@ -75,13 +75,12 @@ fn bare_names(tool: &Tool) -> impl Iterator<Item = &str> {
 /// Whether a typing error or two in the pattern would explain why it does not match the name.
 /// This is the edit distance with transpositions, in which wildcards match for free.
 fn is_similar(pattern: &str, name: &str) -> bool {
-    let pattern: Vec<_> = pattern.chars().collect();
-    let name: Vec<_> = name.to_lowercase().chars().collect();
-    let max_edits = match pattern.iter().filter(|c| !matches!(c, '*' | '?')).count() {
+    let max_edits = match pattern.chars().filter(|c| !matches!(c, '*' | '?')).count() {
         0..6 => 0,
         6..16 => 1,
         16.. => 2,
     };
+    let [pattern, name] = [pattern, name].map(with_one_separator);
     let mut edits = vec![Vec::from_iter(0..=name.len())];
     for (i, &wanted) in pattern.iter().enumerate() {
         let above = &edits[i];
@@ -102,6 +101,13 @@ fn is_similar(pattern: &str, name: &str) -> bool {
     edits[pattern.len()][name.len()] <= max_edits
 }
 
+/// In lower case, with `_` for each run of the marks that people put between a server and its tool.
+fn with_one_separator(text: &str) -> Vec<char> {
+    let mut plain = Vec::from_iter(text.to_lowercase().replace(['.', '/', ':', '-'], "_").chars());
+    plain.dedup_by(|next, last| *next == '_' && *last == '_');
+    plain
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,9 +115,12 @@ mod tests {
     #[test]
     fn a_name_is_similar_only_within_a_typing_error() {
         let cases = [
+            ("shpo__order_*", "shop__order_get", true),
             ("shpo__*", "shop__order_get", true),
             ("shop.order_delete", "shop__order_delete", true),
             ("*_delte_*", "crm__user_delete_all", true),
+            ("erp.refund", "erp__refund", true),
+            ("erp/*", "erp__refund", true),
             ("web_fech", "web_fetch", true),
             ("order_delete", "order_create", false),
             ("erp__*", "crm__user_get", false),
