@@ -12,7 +12,8 @@ impl Work<'_> {
         let approval = Some(&decision.approval);
         let call = self.state().calls.iter().find(|open| open.waits_for() == approval).cloned();
         // A click can be counted just before its request is withdrawn.
-        if call.is_none() && self.state().invitation.as_ref() != approval {
+        let failed = self.state().failed_request(&decision.approval).cloned();
+        if call.is_none() && failed.is_none() && self.state().invitation.as_ref() != approval {
             return;
         }
         if decision.choice != Choice::Cancel || call.is_some() {
@@ -25,10 +26,13 @@ impl Work<'_> {
         match (decision.choice, call) {
             (_, Some(open)) => self.follow_for(open, decision),
             (Choice::Continue, None) => self.carry_on(),
-            (Choice::TryAgain, None) => self.note(
-                Note::GoOn,
-                "The person asks you to try again, from where the error stopped you.",
-            ),
+            (Choice::TryAgain, None) => {
+                let words = failed.map(|it| it.words).unwrap_or_default();
+                let note = format!(
+                    "The person asks you to try again what an error kept you from answering: {words:?}"
+                );
+                self.note(Note::GoOn, &note)
+            }
             (Choice::Go, None) => {
                 self.note(Note::GoOn, "The person pressed Go. Carry out the plan.")
             }

@@ -17,6 +17,9 @@ const LONGEST_IN_CHAT: usize = 20_000;
 /// The most that is shown of an answer that is sent as a file.
 const PREVIEW_TOKENS: u64 = 300;
 
+/// In one conversation.
+const MAX_RETRY_BUTTONS: usize = 10;
+
 impl Work<'_> {
     pub(super) fn answer(&mut self, mut text: String, ending: Ending) {
         if let Some(doubt) = self.doubt_about(&text).filter(|_| ending == Ending::Finished) {
@@ -123,7 +126,7 @@ impl Work<'_> {
             // Refused words are gone from the conversation, and a terminal's `ask` ends here.
             match error.class == ErrorClass::ContentFilter || self.is_in_terminal() {
                 true => self.journal.say(Content::Failure(notice)),
-                false => self.invite(Question::TryAgain { notice }),
+                false => self.offer_retry(notice),
             }
         }
         self.end_run(Outcome::Failed);
@@ -151,6 +154,19 @@ impl Work<'_> {
             "a run ended"
         );
         self.journal.record(Event::RunEnded { outcome, worked_ms });
+    }
+
+    fn offer_retry(&mut self, notice: String) {
+        self.withdraw_retries_beyond(MAX_RETRY_BUTTONS - 1);
+        let approval = self.ask_owner(Question::TryAgain { notice });
+        self.journal.record(Event::RetryOffered { approval });
+    }
+
+    /// Takes the oldest Try again buttons away, until no more than `kept` are left.
+    pub(super) fn withdraw_retries_beyond(&mut self, kept: usize) {
+        while self.state().failed.len() > kept {
+            self.journal.withdraw(self.state().failed[0].approval.clone());
+        }
     }
 
     fn invite(&mut self, question: Question) {

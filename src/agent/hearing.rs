@@ -1,5 +1,6 @@
 //! Takes a person's message into the conversation, with all that surrounds it.
 
+use rust_i18n::t;
 use teamhand_protocol::Content;
 
 use super::{
@@ -36,11 +37,19 @@ impl Work<'_> {
             }
             Passed::Not => None,
         };
+        let is_shared = match &answers {
+            Some(run) => self.agent.store.is_run_shared(run).await?,
+            None => false,
+        };
         if self.state().with.is_none() {
             self.open_conversation(heard.by.clone(), None);
         }
         self.withdraw_invitation();
-        self.enter_run(answers);
+        let run = self.enter_run(answers);
+        // It may well be about something else, and its person never chose to share it.
+        if is_shared {
+            self.journal.unshare(run, t!("feedback.no_longer_shared").into());
+        }
         self.note_age_of_request(heard.at);
         self.hear(heard, surroundings, &recalled, note);
         Ok(Some(()))

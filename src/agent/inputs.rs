@@ -78,6 +78,7 @@ impl Work<'_> {
             self.end_run(Outcome::Stopped);
         }
         self.end_suspended_runs();
+        self.withdraw_retries_beyond(0);
         self.open_conversation(by, since);
         self.journal.say(Content::Notice(t!("session.new").into()));
     }

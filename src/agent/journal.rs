@@ -223,6 +223,14 @@ impl<'a> Journal<'a> {
         self.change.remembered.push((change, code));
     }
 
+    /// Closes the run's request to the admins again, and tells its person alone.
+    pub fn unshare(&mut self, run: RunId, notice: String) {
+        let Session { owner, place, .. } = self.session();
+        let to = Destination::Aside(place.clone(), owner.clone());
+        self.change.mail.push(Outgoing::new(to, Content::Notice(notice)));
+        self.change.unshared.push(run);
+    }
+
     pub fn has_unwritten_memory(&self) -> bool {
         !self.change.remembered.is_empty()
     }

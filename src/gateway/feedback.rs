@@ -6,7 +6,7 @@ use teamhand_protocol::{Card, Content, Destination, PersonId, Place, RoomKind, R
 use crate::{
     runs::Rating,
     session::RunId,
-    store::{Deed, Outgoing, Tx},
+    store::{Outgoing, Tx},
     text::{inline_code, one_line},
 };
 
@@ -64,7 +64,7 @@ impl Feedback {
             }
             Self::Rate(run, rating) => tx.rate_run(by, &run, rating).await?,
             Self::Share(run, shown) => share(tx, (by, place), &run, shown).await?,
-            Self::Unshare(run) => set_shared(tx, by, &run, false).await?,
+            Self::Unshare(run) => tx.share_run(by, &run, false).await?,
         };
         Ok((!is_theirs).then(|| t!("click.unknown").into()))
     }
@@ -82,7 +82,7 @@ async fn share(
     let (card, count) = (disclosure.card(run, &rust_i18n::locale()), disclosure.messages.len());
     let slot = format!("share/{run}/{count}");
     let (to, card) = if messages_shown == Some(count) {
-        set_shared(tx, by, run, true).await?;
+        tx.share_run(by, run, true).await?;
         // The console shows it on the run's page, and so has no card in a chat to bring up to date.
         let Some(to) = tx.destination_of(by, &slot).await? else { return Ok(true) };
         let rows = [card.rows, vec![Row::text(t!("feedback.shared"))]].concat();
@@ -91,18 +91,4 @@ async fn share(
         (Destination::private(by, place), card)
     };
     tx.post(by, place, &Outgoing::new(to, Content::Card(card)).in_slot(slot)).await.map(|()| true)
-}
-
-async fn set_shared(
-    tx: &mut Tx<'_>,
-    by: &PersonId,
-    run: &RunId,
-    is_shared: bool,
-) -> anyhow::Result<bool> {
-    if !tx.share_run(by, run, is_shared).await? {
-        return Ok(false);
-    }
-    let act = if is_shared { "run_shared" } else { "run_unshared" };
-    tx.audit_deed(Deed { act, by: Some(by), on: "runs", whose: Some(by), run: Some(run) }).await?;
-    Ok(true)
 }

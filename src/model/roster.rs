@@ -120,8 +120,12 @@ impl Candidate {
         *self.untagged_reasoning.lock()
     }
 
+    /// A model that has once reasoned without a tag may do so again, whatever it did in between.
     pub fn learn_untagged_reasoning(&self, seen: UntaggedReasoning) {
-        *self.untagged_reasoning.lock() = seen;
+        let mut known = self.untagged_reasoning.lock();
+        if *known != UntaggedReasoning::Yes {
+            *known = seen;
+        }
     }
 
     pub(super) fn cool_down(&self, period: Duration) {

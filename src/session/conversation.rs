@@ -55,6 +55,8 @@ pub struct Conversation {
     pub planning: bool,
     pub invitation: Option<ApprovalId>,
     pub invited_in: Option<RunId>,
+    /// Oldest first.
+    pub failed: Vec<FailedRequest>,
     pub status_slot: Option<String>,
     pub draft_slot: Option<String>,
     /// The person's latest message. The thread after it is news.
@@ -119,6 +121,15 @@ pub struct OpenCall {
 pub enum Amendment {
     Completed,
     EditedBy(Person),
+}
+
+/// A request whose run failed, and which its person can still have tried again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedRequest {
+    pub approval: ApprovalId,
+    pub run: Option<RunId>,
+    /// The start of it, which tells the model which one is meant.
+    pub words: String,
 }
 
 /// Approvals that were given for the rest of the conversation.
@@ -222,8 +233,12 @@ impl Conversation {
             None if self.invitation.as_ref() == Some(approval) => {
                 self.invited_in.as_ref().or(self.last_run.as_ref())
             }
-            None => None,
+            None => self.failed_request(approval)?.run.as_ref(),
         }
+    }
+
+    pub fn failed_request(&self, approval: &ApprovalId) -> Option<&FailedRequest> {
+        self.failed.iter().find(|failed| failed.approval == *approval)
     }
 
     /// The open calls, without those of suspended runs.

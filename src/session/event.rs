@@ -160,6 +160,10 @@ pub enum Event {
     Invited {
         approval: ApprovalId,
     },
+    /// The run failed, and its Try again button is out. Later messages leave that one standing.
+    RetryOffered {
+        approval: ApprovalId,
+    },
     Decided(Decision),
     Withdrawn {
         approval: ApprovalId,

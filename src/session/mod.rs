@@ -15,7 +15,9 @@ use serde::{Deserialize, Serialize};
 use teamhand_protocol::{PersonId, Place, string_id};
 
 pub use self::{
-    conversation::{Allowance, Amendment, Conversation, Heritage, Next, OpenCall, Stage},
+    conversation::{
+        Allowance, Amendment, Conversation, FailedRequest, Heritage, Next, OpenCall, Stage,
+    },
     event::{Asking, Event, Halt, LoadedSkill, Note, Outcome, OwnSkills, Said, Summarised},
     fold::RELAYS_KEPT,
     format::{NewerFormat, Snapshot, StoredEvent},

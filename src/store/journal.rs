@@ -36,6 +36,7 @@ pub struct Change {
     /// Each with the code by which it can be undone, if it can.
     pub remembered: Vec<(memory::Change, Option<String>)>,
     pub skills: Vec<NewSkill>,
+    pub unshared: Vec<RunId>,
     pub scheduled: Vec<ScheduleEdit>,
     pub firing_end: Option<FiringEnd>,
     pub family: Family,
@@ -202,6 +203,9 @@ impl Tx<'_> {
     }
 
     async fn keep_effects(&mut self, session: &Session, change: &Change) -> anyhow::Result<()> {
+        for run in &change.unshared {
+            self.share_run(&session.owner, run, false).await?;
+        }
         for edit in &change.scheduled {
             self.edit_schedule(edit).await?;
         }

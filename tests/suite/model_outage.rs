@@ -96,6 +96,24 @@ on_every_platform! {
 }
 
 #[tokio::test]
+async fn try_again_outlasts_a_message_that_was_queued_behind_the_failure() {
+    let world = World::new().await;
+    world.configure("limits.seconds_waiting_for_model = 3");
+    let is_back = take_model_down(&world);
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    let dm = Chat::dm(chat, "mei", "where is order 7").await;
+    until_a_run_waits(&world).await;
+    Chat::dm(chat, "mei", "hello?").await;
+    let card = next_card(chat, &dm).await;
+    is_back.store(true, Ordering::Relaxed);
+    is_told(chat, &dm, "Re: hello?").await;
+
+    chat.click("mei", &card, "Try again").await;
+    is_told(chat, &dm, "Re:").await;
+    assert_has!(world.model.last_request().last_text(), "try again", "where is order 7");
+}
+
+#[tokio::test]
 async fn a_stop_ends_the_wait_and_what_is_queued_behind_it() {
     let world = World::new().await;
     take_model_down(&world);

@@ -192,3 +192,20 @@ async fn the_answer_to_a_question_belongs_to_the_run_that_asked() {
     is_told(chat, &dm, "Forty it is.").await;
     assert_eq!(outcomes(&world).await, ["answered"]);
 }
+
+#[tokio::test]
+async fn a_message_after_a_shared_runs_question_ends_the_sharing() {
+    let world = World::new().await;
+    world.model.script([calls("clarify", json!({"question": "How many?"})), answers("No idea.")]);
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    let dm = Chat::dm(chat, "mei", "order bolts").await;
+    is_told(chat, &dm, "How many?").await;
+    Chat::dm(chat, "mei", "!bad share").await;
+    confirms_sharing(chat, "mei", &sharing_card(chat, &dm).await).await;
+    assert_has!(open_to_admins(&world).await, "order bolts");
+
+    Chat::dm(chat, "mei", "is my SALARY too low?").await;
+    is_told(chat, &dm, "can no longer read").await;
+    is_told(chat, &dm, "No idea.").await;
+    assert!(!open_to_admins(&world).await.contains("SALARY"));
+}

@@ -98,6 +98,7 @@ impl Conversation {
     }
 
     pub(super) fn decided(&mut self, decision: &Decision) {
+        self.failed.retain(|failed| failed.approval != decision.approval);
         if self.invitation.take_if(|open| *open == decision.approval).is_some() {
             self.planning &= decision.choice == Choice::Continue;
         }

@@ -9,14 +9,15 @@ mod messages;
 use teamhand_protocol::Person;
 
 use super::{
-    Conversation, Event, LoadedSkill, Mark, Note, OpenCall, Outcome, OwnSkills, Plan, Run, RunId,
-    fence,
+    Conversation, Event, FailedRequest, LoadedSkill, Mark, Note, OpenCall, Outcome, OwnSkills,
+    Plan, Run, RunId, fence,
 };
 use crate::{
     approvals::ApprovalId,
     knowledge::citations::Source,
     model::{Assistant, Message, Usage},
     subagents::{Conclusion, Effort, Report},
+    text::one_line,
 };
 
 pub const RELAYS_KEPT: usize = 3;
@@ -67,8 +68,9 @@ impl Conversation {
             Event::Concluded(conclusion) => self.conclude(conclusion),
             Event::StoodIn => self.stand_in(),
             Event::Invited { approval } => self.invited(approval),
+            Event::RetryOffered { approval } => self.retry_offered(approval),
             Event::Decided(decision) => self.decided(decision),
-            Event::Withdrawn { approval } => _ = self.invitation.take_if(|open| open == approval),
+            Event::Withdrawn { approval } => self.withdrawn(approval),
             Event::ToolStarted { call, repeatable, .. } => self.tool_started(call, *repeatable),
             Event::ToolFinished { result, worked_ms } => self.tool_finished(result, *worked_ms),
             Event::ToolsOffered { names } => self.offered = names.clone(),
@@ -118,6 +120,17 @@ impl Conversation {
     fn invited(&mut self, approval: &ApprovalId) {
         self.invitation = Some(approval.clone());
         self.invited_in = self.run.as_ref().map(|run| run.id.clone());
+    }
+
+    fn retry_offered(&mut self, approval: &ApprovalId) {
+        let words = self.latest_requests.last().map(|text| one_line(text, 200)).unwrap_or_default();
+        let run = self.run.as_ref().map(|run| run.id.clone());
+        self.failed.push(FailedRequest { approval: approval.clone(), run, words });
+    }
+
+    fn withdrawn(&mut self, approval: &ApprovalId) {
+        self.invitation.take_if(|open| open == approval);
+        self.failed.retain(|failed| failed.approval != *approval);
     }
 
     fn noted(&mut self, note: Note, text: &str) {

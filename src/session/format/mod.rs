@@ -61,6 +61,7 @@ kinds! {
     Concluded "concluded" 1,
     StoodIn "stood_in" 1,
     Invited "invited" 1,
+    RetryOffered "retry_offered" 1,
     Decided "decided" 2,
     Withdrawn "withdrawn" 1,
     ToolStarted "tool_started" 1,

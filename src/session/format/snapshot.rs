@@ -15,8 +15,8 @@ use crate::{
     model::{Message, ToolCall},
     schedules::Unattended,
     session::{
-        Allowance, Amendment, Asking, Conversation, LoadedSkill, Mark, Note, OpenCall, Outage,
-        OwnSkills, Plan, Run, RunId, Stage, Step,
+        Allowance, Amendment, Asking, Conversation, FailedRequest, LoadedSkill, Mark, Note,
+        OpenCall, Outage, OwnSkills, Plan, Run, RunId, Stage, Step,
     },
     subagents::{Conclusion, Effort},
 };
@@ -47,6 +47,9 @@ pub struct Snapshot {
     /// Since version 2.
     #[serde(default)]
     invited_in: Option<RunId>,
+    /// Since version 2.
+    #[serde(default)]
+    failed: Vec<FailedRequest>,
     status_slot: Option<String>,
     draft_slot: Option<String>,
     last_heard: Option<Mark>,
@@ -147,7 +150,7 @@ stored_as! {
     Conversation => Snapshot,
     same [
         id, with, introduction, preferences, messages, last_run, epoch, offered, skills, own_skills,
-        known_urls, sources, plan, plan_in_hand, planning, invitation, invited_in, status_slot,
+        known_urls, sources, plan, plan_in_hand, planning, invitation, invited_in, failed, status_slot,
         draft_slot, last_heard, unattended, relayed, opening_request, latest_requests, summary,
         doubted, allowances, servers, conclusion, conclusions, effort, this_try, news, results
     ],

@@ -7,7 +7,7 @@ use crate::{
     runs::{Disclosure, Rating},
     session::{Event, RunId},
     store::{
-        Store, Tx,
+        Deed, Store, Tx,
         inbox::session_key,
         links,
         sql::{On, sql},
@@ -74,7 +74,12 @@ impl Tx<'_> {
             "UPDATE runs SET is_shared = $3 WHERE origin = (SELECT origin FROM runs WHERE id = $2)
             AND owner IN (SELECT value FROM ID_LIST)",
         );
-        Ok(update.json(&accounts)?.text(run).int(i64::from(is_shared)).run(self.on()).await? > 0)
+        if update.json(&accounts)?.text(run).int(i64::from(is_shared)).run(self.on()).await? == 0 {
+            return Ok(false);
+        }
+        let act = if is_shared { "run_shared" } else { "run_unshared" };
+        let deed = Deed { act, by: Some(by), on: "runs", whose: Some(by), run: Some(run) };
+        self.audit_deed(deed).await.map(|()| true)
     }
 }
 
