@@ -90,7 +90,8 @@ on_both_stores! {
     async fn a_file_is_scrubbed_before_it_is_queued_or_sent(world) {
         const KEY: &str = "ghp_0123456789abcdefghijklmnopqrstuvwxyz";
         let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
-        let encodings: [&dyn Fn(&str) -> Vec<u8>; 3] = [
+        type Encode<'e> = &'e dyn Fn(&str) -> Vec<u8>;
+        let encodings: [Encode; 3] = [
             &|secret| format!("token = {secret}\r\n").into(),
             &|secret| utf16(&format!("\u{feff}密钥 {secret}")),
             &|secret| [b"cl\xe9 ", secret.as_bytes()].concat(),
