@@ -131,9 +131,25 @@ impl Tx<'_> {
         self.fill_event(event, input).await?;
         match session.lineage.last() {
             // A stop needs no slot, and must not wait for one.
-            Some(link) if !input.interrupts() => self.queue_subagent(session.id, link.by).await,
-            _ => self.wake(session.id, session.place.route()).await,
+            Some(link) if !input.interrupts() => self.queue_subagent(session.id, link.by).await?,
+            _ => self.wake(session.id, session.place.route()).await?,
         }
+        if matches!(input, Input::Decided(_) | Input::Stop | Input::Retry) {
+            self.move_to_front(session).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts an unattended session first in its queue, since a person now waits for it.
+    async fn move_to_front(&mut self, session: &Session) -> anyhow::Result<()> {
+        let update = sql("UPDATE sessions SET due_at = (SELECT MIN(waiting.due_at) - 1 FROM sessions AS waiting
+                WHERE waiting.route = $2 AND waiting.is_unattended = 1 AND waiting.due_at IS NOT NULL)
+            WHERE id = $1 AND is_unattended = 1 AND worker IS NULL AND due_at IS NOT NULL");
+        let route = session.place.route();
+        if update.int(session.id.0).text(&route).run(self.on()).await? > 0 {
+            self.bells.push(Queue::Unattended.bell(route));
+        }
+        Ok(())
     }
 
     pub(super) async fn fill_event(&mut self, event: InboxId, input: &Input) -> anyhow::Result<()> {

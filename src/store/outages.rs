@@ -209,8 +209,12 @@ impl Store {
 
     /// Leases and claims may have run out through no fault of their holders, who get time to renew them.
     pub(super) fn suspend_takeovers(&self) {
-        let until = self.timer.now() + millis(self.lease / 3 + TIME_TO_RECONNECT);
-        self.outages.no_takeovers_until.store(until, Ordering::Relaxed);
+        self.suspend_takeovers_for(self.lease / 3);
+    }
+
+    pub(super) fn suspend_takeovers_for(&self, time_to_renew: Duration) {
+        let until = self.timer.now() + millis(time_to_renew + TIME_TO_RECONNECT);
+        self.outages.no_takeovers_until.fetch_max(until, Ordering::Relaxed);
     }
 
     /// A lease that ended after this time of the timer is not to be taken over yet.

@@ -63,15 +63,17 @@ const DELIVERIES: [&str; 3] = [
 ];
 
 /// These are of no use after a week, whatever is configured.
-const LEFTOVERS: [&str; 7] = [
+const LEFTOVERS: [&str; 6] = [
     "DELETE FROM ignored_events WHERE digest IN (SELECT digest FROM ignored_events WHERE created_at < $1 LIMIT 1000)",
     "DELETE FROM passes WHERE expires_at < $1",
     "UPDATE web_posts SET attachment = NULL WHERE is_own = 1 AND created_at < $1 AND attachment IS NOT NULL",
-    "DELETE FROM reservations WHERE expires_at < $1",
     "DELETE FROM undos WHERE created_at < $1",
     "DELETE FROM link_requests WHERE expires_at < $1",
     "DELETE FROM clicks WHERE key IN (SELECT key FROM clicks WHERE created_at < $1 LIMIT 1000)",
 ];
+
+/// These expire by the timer, which can be far from the wall clock.
+const RESERVATIONS: &str = "DELETE FROM reservations WHERE expires_at < $1";
 
 /// The console lists a request for a few minutes after it is closed.
 const CONCERNS: &str =
@@ -82,6 +84,7 @@ impl Store {
         let now = clock(self.on()).await?;
         let before = |days: NonZeroU32| now - i64::from(days.get()) * DAY_MS;
         self.repeat(&LEFTOVERS, now - 7 * DAY_MS).await?;
+        self.repeat(&[RESERVATIONS], self.timer.now() - 7 * DAY_MS).await?;
         self.repeat(&[CONCERNS], now - 3_600_000).await?;
         // Catching up reaches back a day, and must find the keys of what was answered.
         let days = config.delivery_days.unwrap_or(DELIVERY_DAYS);

@@ -63,15 +63,16 @@ impl Store {
             .collect()
     }
 
-    /// Those that have ended and have nothing left to send, and whether an answer got through.
-    /// None for one that was stopped.
+    /// Those that have ended and have nothing left to send, and whether an answer got through,
+    /// if only by DM. None for one that was stopped.
     pub async fn finished_firings(&self) -> anyhow::Result<Vec<(SessionId, Option<bool>)>> {
         let select = sql("SELECT session_id, CASE WHEN EXISTS (SELECT 1 FROM outbox AS o
                     WHERE o.lane = f.lane AND o.created_at >= f.created_at AND o.owner = f.owner
-                    AND o.kind = 'answer' AND o.failure IS NOT NULL)
+                    AND o.kind = 'answer' AND o.failure IS NOT NULL AND o.posted IS NULL AND o.is_overtaken = 0)
                 THEN 'failed' ELSE outcome END AS outcome
             FROM firings AS f WHERE outcome IS NOT NULL AND NOT EXISTS (SELECT 1 FROM outbox AS o
-                WHERE o.lane = f.lane AND o.due_at IS NOT NULL AND o.owner = f.owner AND o.kind = 'answer')
+                WHERE o.lane = f.lane AND o.due_at IS NOT NULL AND o.owner = f.owner
+                AND o.is_overtaken = 0 AND o.kind = 'answer')
             LIMIT 200");
         let read = |row: &Row| {
             let outcome = Some(row.text("outcome")?).filter(|outcome| *outcome != "stopped");

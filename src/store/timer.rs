@@ -58,6 +58,11 @@ impl Store {
     pub(super) async fn start_timer(&self) -> anyhow::Result<()> {
         let Reading { timer_ms, age_ms } = self.read_timer().await?;
         self.timer.advance_to(timer_ms + age_ms.max(0));
+        // No living process leaves a reading this old, unless the wall clock has just jumped.
+        // Then the holders need time to catch up with this timer, and to renew. A new store has 0.
+        if timer_ms > 0 && age_ms > millis(MAX_READING_AGE + self.lease / 2) {
+            self.suspend_takeovers_for(self.lease);
+        }
         Ok(())
     }
 

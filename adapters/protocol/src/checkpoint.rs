@@ -8,6 +8,23 @@ use crate::rate_limit;
 /// The first try at a part, and one repeat.
 const MAX_UNCONFIRMED: u32 = 2;
 
+/// Why it is not known whether a post got through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The status was a success, and the body could not be read.
+    Unreadable,
+    /// The call timed out, or its connection broke.
+    NoResponse,
+}
+
+/// An adapter's error from a post.
+pub trait PostError {
+    /// None if the error shows that nothing was posted.
+    fn doubt(&self) -> Option<Doubt>;
+
+    fn unconfirmed(cause: String) -> Self;
+}
+
 /// An adapter's notes on a delivery. The outbox stores them after an attempt that did not finish,
 /// and gives them to the next one, in whichever process. They hold no secret.
 #[derive(Debug, Default)]
@@ -18,11 +35,13 @@ struct State {
     progress: Option<String>,
     unconfirmed: u32,
     is_shown: bool,
+    awaits_repeat: bool,
+    is_exhausted: bool,
 }
 
 impl Checkpoint {
     pub fn new(progress: Option<String>, unconfirmed: u32) -> Self {
-        Self(Mutex::new(State { progress, unconfirmed, is_shown: false }))
+        Self(Mutex::new(State { progress, unconfirmed, ..State::default() }))
     }
 
     /// The adapter's progress as JSON, if it has saved any.
@@ -61,24 +80,41 @@ impl Checkpoint {
         self.0.lock().unconfirmed = 0;
     }
 
-    /// Posts one part, unless two tries at it may have got through already. It then counts as
-    /// posted, and the result is None.
-    pub async fn post_at_most_twice<T, E>(
+    /// Whether this attempt left a part in doubt, which has one repeat left.
+    pub fn awaits_repeat(&self) -> bool {
+        self.0.lock().awaits_repeat
+    }
+
+    /// Whether this attempt stopped at a part that has had both its tries.
+    pub fn is_exhausted(&self) -> bool {
+        self.0.lock().is_exhausted
+    }
+
+    /// Posts one part, and fails without a call if two tries at it may have got through already.
+    /// A repeat that gets an unreadable success counts as posted, and the result is then None.
+    pub async fn post_at_most_twice<T, E: PostError>(
         &self,
         post: impl Future<Output = Result<T, E>>,
-        is_unconfirmed: fn(&E) -> bool,
     ) -> Result<Option<T>, E> {
-        if self.unconfirmed() >= MAX_UNCONFIRMED {
-            tracing::warn!(
-                "A message was sent twice without a confirmation, and is not sent again"
-            );
-            self.confirm();
-            return Ok(None);
+        let earlier = self.unconfirmed();
+        if earlier >= MAX_UNCONFIRMED {
+            self.0.lock().is_exhausted = true;
+            return Err(E::unconfirmed("it was sent twice, and neither try was confirmed".into()));
         }
         let outcome = post.await;
-        match &outcome {
+        match outcome.as_ref().map_err(E::doubt) {
             Ok(_) => self.confirm(),
-            Err(error) => self.0.lock().unconfirmed += u32::from(is_unconfirmed(error)),
+            Err(None) => {}
+            Err(Some(Doubt::Unreadable)) if earlier > 0 => {
+                tracing::warn!("A repeated message got an unreadable success, and counts as sent");
+                self.confirm();
+                return Ok(None);
+            }
+            Err(Some(_)) => {
+                let mut state = self.0.lock();
+                state.unconfirmed += 1;
+                state.awaits_repeat = state.unconfirmed < MAX_UNCONFIRMED;
+            }
         }
         outcome.map(Some)
     }

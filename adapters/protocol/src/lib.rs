@@ -21,7 +21,7 @@ pub use adapter::{
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
 pub use catch_up::{CatchUp, Gap, GapChannel, HEARTBEAT_INTERVAL, HistorySource, NextGap};
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Checkpoint, Doubt, PostError};
 pub use failure::{Cause, Failure, root_cause};
 pub use ids::{
     ChannelId, MessageId, Person, PersonId, Place, Platform, RoomId, RoomKind, Route, ThreadId,

@@ -24,7 +24,7 @@ struct Answer<T> {
 #[derive(Default)]
 pub struct RoomCache {
     rooms: Cache<ChannelId, Room, 60>,
-    members: Cache<ChannelId, Arc<[UserId]>, 60>,
+    members: Arc<Cache<ChannelId, Arc<[UserId]>, 60>>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -86,10 +86,30 @@ pub async fn survey(
 ) -> Result<Option<RoomKind>, Fault> {
     let (api, cache, patience) = (&slack.api, &slack.room_cache, Patience::SPARE_NOW);
     let room = cache.rooms.get_or_fetch(channel.clone(), Room::ask(api, channel, patience)).await?;
-    let everybody = members(api, channel, None, patience);
     let reads = reads_without_joining(slack, user, &room, patience).await?
-        || cache.members.get_or_fetch(channel.clone(), everybody).await?.contains(user);
+        || cached_members(slack, channel, patience).await?.contains(user);
     Ok(reads.then(|| room.kind()))
+}
+
+/// A long list takes more time than a caller waits, so a task of its own finishes it for the next.
+async fn cached_members(
+    slack: &SlackAdapter,
+    channel: &ChannelId,
+    patience: Patience,
+) -> Result<Arc<[UserId]>, Fault> {
+    let (api, cache, channel) =
+        (slack.api.clone(), slack.room_cache.members.clone(), channel.clone());
+    let listing = tokio::spawn(async move {
+        let fetch = async {
+            // The entry's minute began with the first page, and may be over by the last.
+            let listed = members(&api, &channel, None, patience).await;
+            listed.inspect(|members| cache.put(channel.clone(), members.clone()))
+        };
+        cache.get_or_fetch(channel.clone(), fetch).await
+    });
+    listing
+        .await
+        .map_err(|_| Fault::Unanswered("listing a channel's members was cut off".into()))?
 }
 
 /// Guests see only the channels they are in, and colleagues on Grid only their own workspaces.

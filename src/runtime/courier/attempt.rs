@@ -2,10 +2,14 @@
 
 use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
-use teamhand_protocol::{Adapter, Content, File, SendError, rate_limit::without_waiting};
+use rust_i18n::t;
+use teamhand_protocol::{
+    Adapter, Cause, Content, Destination, Failure, File, Row, SendError,
+    rate_limit::without_waiting,
+};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::refusal::{give_up, redirect_or_give_up};
+use super::refusal::{give_up, give_up_unconfirmed, redirect_or_give_up};
 use crate::{
     runtime::POLL,
     store::{Parcel, Store, sit_out},
@@ -18,6 +22,12 @@ const MAX_ATTEMPTS: i64 = 2_000;
 /// Uploads can be out of order when posts are not. After this many attempts a document goes as
 /// text, and any other file is overtaken.
 const MAX_UPLOAD_ATTEMPTS: i64 = 3;
+const MAX_LOAD_ATTEMPTS: i64 = 10;
+/// A claim that ran out may have posted nothing, so it does not use up the one repeat. This bounds
+/// the copies of a message whose outcome is never stored.
+const MAX_EXPIRED_CLAIMS: i64 = 5;
+/// The one repeat of a post in doubt waits for a lease, or this long, so that a short outage is over.
+const MAX_REPEAT_DELAY: Duration = Duration::from_secs(10);
 
 /// Returns how long the message now waits for a rate limit, if it does.
 pub async fn send(
@@ -26,17 +36,37 @@ pub async fn send(
     mut parcel: Parcel,
 ) -> anyhow::Result<Option<Duration>> {
     if parcel.delivery.content == Content::Nothing && parcel.delivery.replaces.is_none() {
-        return store.mark_sent(&parcel, None).await.map(|()| None);
+        return sit_out(|| store.mark_sent(&parcel, None)).await.map(|()| None);
+    }
+    let is_redirected = parcel.delivery.to != parcel.destination;
+    if is_redirected && parcel.delivery.to.route() != adapter.route() {
+        return sit_out(|| store.reroute(&parcel)).await.map(|()| None);
+    }
+    if parcel.expired_claims >= MAX_EXPIRED_CLAIMS {
+        let failure = Failure::new(Cause::Other, "every attempt to send it was cut off");
+        return sit_out(|| give_up_unconfirmed(store, &parcel, &failure)).await.map(|()| None);
     }
     if !parcel.came_back && adapter.lacks_means(&parcel.delivery) {
-        return store.pass_up(&parcel).await.map(|()| None);
+        return sit_out(|| store.pass_up(&parcel)).await.map(|()| None);
     }
     if parcel.is_large {
-        let loaded = while_claimed(store, &parcel, store.load_large_file(&parcel)).await;
-        let (Some(bytes), Content::File(file)) = (loaded, &mut parcel.delivery.content) else {
-            return Ok(None);
+        let loading = sit_out(|| store.load_large_file(&parcel));
+        let bytes = match while_claimed(store, &parcel, loading).await {
+            None => return Ok(None),
+            Some(Ok(bytes)) => bytes,
+            Some(Err(error)) => {
+                return sit_out(|| record_load_error(store, &parcel, &error)).await.map(|()| None);
+            }
         };
-        file.bytes = bytes?.into();
+        if let Content::File(file) = &mut parcel.delivery.content {
+            file.bytes = bytes.into();
+        }
+    }
+    if let (true, Destination::Person(_), Content::Card(card)) =
+        (is_redirected, &parcel.delivery.to, &mut parcel.delivery.content)
+    {
+        // Words that are typed in the DM belong to the DM's own conversation.
+        card.rows.retain(|row| *row != Row::text(t!("question.hint")));
     }
     if let Some(text) = document_as_text(adapter, &parcel) {
         parcel.delivery.content = text;
@@ -66,6 +96,23 @@ pub async fn send(
     Ok(None)
 }
 
+async fn record_load_error(
+    store: &Store,
+    parcel: &Parcel,
+    error: &anyhow::Error,
+) -> anyhow::Result<()> {
+    let failure = Failure::new(Cause::Other, format!("its file cannot be loaded: {error:#}"));
+    if parcel.attempts >= MAX_LOAD_ATTEMPTS {
+        return give_up(store, parcel, &failure).await;
+    }
+    tracing::warn!(attempt = parcel.attempts, "a message was not sent yet: {failure}");
+    store.postpone(parcel, backoff(parcel)).await
+}
+
+fn backoff(parcel: &Parcel) -> Duration {
+    Duration::from_millis(250 << parcel.attempts.min(12)).min(MAX_BACKOFF)
+}
+
 async fn record_error(
     store: &Store,
     parcel: &Parcel,
@@ -88,6 +135,9 @@ async fn record_error(
             store.retry_as_text(parcel).await?;
         }
         SendError::Permanent(cause) => redirect_or_give_up(store, parcel, cause).await?,
+        SendError::Passing(cause) if parcel.delivery.checkpoint.is_exhausted() => {
+            give_up_unconfirmed(store, parcel, &Failure::new(Cause::Unreachable, cause)).await?;
+        }
         SendError::Passing(_) if is_failing_upload && parcel.is_document => {
             store.retry_as_text(parcel).await?;
         }
@@ -96,8 +146,11 @@ async fn record_error(
         }
         SendError::Passing(cause) => {
             tracing::warn!(attempt = parcel.attempts, "a message was not sent yet: {cause}");
-            let backoff = Duration::from_millis(250 << parcel.attempts.min(12));
-            store.postpone(parcel, backoff.min(MAX_BACKOFF)).await?;
+            let wait = match parcel.delivery.checkpoint.awaits_repeat() {
+                true => backoff(parcel).max(store.lease().min(MAX_REPEAT_DELAY)),
+                false => backoff(parcel),
+            };
+            store.postpone(parcel, wait).await?;
         }
     }
     Ok(None)

@@ -40,6 +40,26 @@ pub async fn redirect_or_give_up(
     send_by_dm(store, parcel, failure).await
 }
 
+/// For a message that may have arrived or not, and is not posted there again.
+pub async fn give_up_unconfirmed(
+    store: &Store,
+    parcel: &Parcel,
+    failure: &Failure,
+) -> anyhow::Result<()> {
+    let delivery = &parcel.delivery;
+    let is_in_room = match &delivery.to {
+        Destination::Place(place) => place.kind != RoomKind::Direct,
+        Destination::Aside(place, reader) => {
+            place.kind != RoomKind::Direct && *reader == delivery.owner
+        }
+        Destination::Person(_) => false,
+    };
+    match is_in_room && !is_edit(parcel) {
+        true => send_by_dm(store, parcel, failure).await,
+        false => give_up(store, parcel, failure).await,
+    }
+}
+
 /// The top of the room for a thread, and a thread for the top. Both have the same readers.
 async fn other_form(
     store: &Store,
@@ -68,12 +88,6 @@ async fn send_by_dm(store: &Store, parcel: &Parcel, failure: &Failure) -> anyhow
     if let Some(slot) = &parcel.slot {
         Approval::copy_to_deciders(&mut tx, slot).await?;
     }
-    if dm.route() != parcel.destination.route() {
-        // The owner is on another platform, whose adapter cannot take this row.
-        tx.commit().await?;
-        let copy = Outgoing::new(dm, parcel.delivery.content.clone());
-        return store.mark_failed(parcel, cause, &[copy, notice]).await;
-    }
     if tx.record_failure(parcel, cause).await? {
         tx.redirect(parcel, &dm).await?;
         tx.explain_redirect(parcel, notice, BETWEEN_EXPLANATIONS).await?;
@@ -90,6 +104,12 @@ pub async fn give_up(store: &Store, parcel: &Parcel, failure: &Failure) -> anyho
         Destination::Place(_) => Some(t!("session.undelivered", cause = explain(failure))),
         Destination::Person(person) if person != owner => {
             Some(t!("session.approver_unreached", person = person, cause = explain(failure)))
+        }
+        // The DM may work again by now. A notice of a failure gets none, which ends the chain.
+        _ if failure.cause == Cause::Unreachable
+            && !matches!(parcel.delivery.content, Content::Failure(_)) =>
+        {
+            Some(t!("session.undelivered", cause = explain(failure)))
         }
         Destination::Aside(..) | Destination::Person(_) => None,
     };

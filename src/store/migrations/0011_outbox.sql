@@ -22,6 +22,8 @@ ALTER TABLE outbox ADD COLUMN is_large BIGINT NOT NULL DEFAULT 0;
 -- How far the adapter got, and how many tries at the current part may have got through.
 ALTER TABLE outbox ADD COLUMN checkpoint TEXT;
 ALTER TABLE outbox ADD COLUMN unconfirmed BIGINT NOT NULL DEFAULT 0;
+-- How many of its claims ran out with no outcome.
+ALTER TABLE outbox ADD COLUMN expired_claims BIGINT NOT NULL DEFAULT 0;
 -- Where it goes since its destination refused it. One that goes by DM also has the refusal in failure.
 ALTER TABLE outbox ADD COLUMN redirected_to TEXT;
 -- The handle on the earlier version that it rewrites or removes, as its claim found it.

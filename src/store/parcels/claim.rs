@@ -8,7 +8,7 @@ use std::time::Duration;
 use teamhand_protocol::{Checkpoint, Content, Delivery, Destination, Posted, RoomId, Route};
 use tokio::time::Instant;
 
-use super::Parcel;
+use super::{Parcel, outcomes::finish};
 use crate::store::{
     Store, millis,
     sql::{Row, sql},
@@ -27,6 +27,9 @@ const MAX_ACTIVE_IN_QUEUE: i64 = 4;
 /// A wake-up is lost if the message that would give it is erased, or ends on another replica during
 /// the claim. So a waiting message is looked at again after eight times its age, or this long.
 const MAX_UNCHECKED: Duration = Duration::from_secs(300);
+/// A row that cannot be read may be a newer build's, so it is tried for an hour before it is given up.
+const UNREADABLE_RETRY: Duration = Duration::from_secs(60);
+const MAX_UNREADABLE_ATTEMPTS: i64 = 60;
 
 macro_rules! due_messages {
     () => {
@@ -74,7 +77,7 @@ const CLAIM: &str = concat!(
         FROM due)
     UPDATE outbox SET state = next_state, left_to = NULL, claims = claims + 1,
         attempts = attempts + CASE WHEN next_state = 'sending' THEN 1 ELSE 0 END,
-        unconfirmed = unconfirmed + CASE WHEN state = 'sending' THEN 1 ELSE 0 END,
+        expired_claims = expired_claims + CASE WHEN state = 'sending' THEN 1 ELSE 0 END,
         is_overtaken = CASE WHEN next_state = 'queued' AND queue LIKE 'edit %' THEN 1 ELSE is_overtaken END,
         due_at = TIMER_MS + CASE WHEN next_state = 'sending' THEN $1
             WHEN 8 * ABS(NOW_MS - created_at) > $10 THEN $10
@@ -86,7 +89,8 @@ const CLAIM: &str = concat!(
     last_sent_version!(),
     ") FROM chosen WHERE id BETWEEN chosen_id AND chosen_id
     RETURNING id, state, claims, key, owner, room, lane, slot, queue, destination, kind, attempts,
-        skipped_by, is_large, is_overtaken, checkpoint, unconfirmed, redirected_to, replaces,
+        skipped_by, is_large, is_overtaken, checkpoint, unconfirmed, expired_claims,
+        redirected_to, replaces,
         CASE WHEN state = 'sending' THEN content END AS content,
         CASE WHEN state = 'sending' THEN attachment END AS attachment"
 );
@@ -116,18 +120,52 @@ impl Store {
         let rows = claim.rows(self.on()).await?;
         let (mut parcels, mut has_more) = (Vec::new(), batch > 0 && rows.len() >= batch);
         for row in &rows {
-            match row.text("state")? {
-                "sending" => parcels.push(self.parcel_from(row, claimed_at)?),
-                "queued" if row.int("is_overtaken")? == 1 => {
-                    let mut tx = self.begin().await?;
-                    tx.wake_lane(row.text("lane")?, &row.person("owner")?).await?;
-                    tx.commit().await?;
-                    has_more = true;
+            let sorted = async {
+                match row.text("state")? {
+                    "sending" => match self.parcel_from(row, claimed_at) {
+                        Ok(parcel) => parcels.push(parcel),
+                        Err(error) => {
+                            self.postpone_unreadable(row, &error).await?;
+                            has_more = true;
+                        }
+                    },
+                    "queued" if row.int("is_overtaken")? == 1 => {
+                        self.wake_lane_of(row).await?;
+                        has_more = true;
+                    }
+                    _ => has_more |= row.int("is_large")? == 1,
                 }
-                _ => has_more |= row.int("is_large")? == 1,
+                anyhow::Ok(())
+            };
+            // It falls due again by itself, and the rest of the batch must not wait for that.
+            if let Err(error) = sorted.await {
+                tracing::warn!("a claimed message is left for later: {error:#}");
             }
         }
         Ok((parcels, has_more))
+    }
+
+    /// Lets later messages overtake a row that cannot be read.
+    async fn postpone_unreadable(&self, row: &Row, error: &anyhow::Error) -> anyhow::Result<()> {
+        let id = row.int("id")?;
+        tracing::error!(id, "a message in the outbox cannot be read: {error}");
+        let update = match row.int("attempts")? < MAX_UNREADABLE_ATTEMPTS {
+            true => {
+                sql("UPDATE outbox SET state = 'retry', is_overtaken = 1, due_at = TIMER_MS + $1
+                WHERE id = $2 AND claims = $3")
+                .int(millis(UNREADABLE_RETRY))
+            }
+            false => sql(concat!(finish!(), ", failure = $1 WHERE id = $2 AND claims = $3"))
+                .text("the stored message cannot be read"),
+        };
+        update.int(id).int(row.int("claims")?).run(self.on()).await?;
+        self.wake_lane_of(row).await
+    }
+
+    async fn wake_lane_of(&self, row: &Row) -> anyhow::Result<()> {
+        let mut tx = self.begin().await?;
+        tx.wake_lane(row.text("lane")?, &row.person("owner")?).await?;
+        tx.commit().await
     }
 
     fn parcel_from(&self, row: &Row, claimed_at: Instant) -> anyhow::Result<Parcel> {
@@ -158,11 +196,12 @@ impl Store {
             id: row.int("id")?,
             claim: row.int("claims")?,
             attempts,
+            expired_claims: row.int("expired_claims")?,
             renewed_at: claimed_at.into(),
             came_back: row.text("skipped_by")?.contains(&self.process.id),
             room: RoomId::new(row.text("room")?),
             lane: row.text("lane")?.into(),
-            queue: row.text("queue")?.into(),
+            queue: row.text("queue")?.to_owned().into(),
             slot: row.maybe_text("slot")?.map(str::to_owned),
             is_document: matches!(kind, "document" | "document_text"),
             goes_as_text: kind == "document_text",

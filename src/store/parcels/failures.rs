@@ -40,16 +40,20 @@ impl Store {
     }
 
     /// The thread of this room in which the message's owner was last answered, if that was of late.
+    /// None for the work of a schedule or a webhook, which has nothing to do with that thread.
     pub async fn latest_thread(
         &self,
         parcel: &Parcel,
         room: &RoomId,
     ) -> anyhow::Result<Option<Place>> {
-        let select = sql("SELECT destination FROM (
+        let select = sql(
+            "SELECT destination FROM (
                 SELECT id, destination, posted, redirected_to FROM outbox
                 WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 100) AS latest
-            WHERE posted IS NOT NULL AND redirected_to IS NULL ORDER BY id DESC");
-        for row in select.text(&parcel.delivery.owner).rows(self.on()).await? {
+            WHERE posted IS NOT NULL AND redirected_to IS NULL
+            AND NOT EXISTS (SELECT 1 FROM firings WHERE owner = $1 AND lane = $2) ORDER BY id DESC",
+        );
+        for row in select.text(&parcel.delivery.owner).text(&parcel.lane).rows(self.on()).await? {
             if let Destination::Place(place) = row.json("destination")?
                 && place.thread.is_some()
                 && place.room() == *room
@@ -98,11 +102,11 @@ impl Tx<'_> {
         Ok(true)
     }
 
-    /// Has the message sent afresh to another destination on its platform. It keeps its place in
+    /// Has the message sent afresh to another destination. It keeps its place in
     /// its lane, and its later versions follow it.
     pub async fn redirect(&mut self, parcel: &Parcel, to: &Destination) -> anyhow::Result<()> {
         let update = sql("UPDATE outbox SET redirected_to = $3, key = $4, state = 'ready',
-                due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0,
+                due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0,
                 kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
             WHERE id = $1 AND claims = $2 AND state = 'sending'");
         parcel.fenced(update).json(to)?.text(random_code(20)).run(self.on()).await.map(drop)

@@ -20,13 +20,16 @@ pub struct Parcel {
     claim: i64,
     /// Counts this attempt, and none that ended at a rate limit.
     pub attempts: i64,
+    /// How many earlier claims ran out, before or after anything was posted.
+    pub expired_claims: i64,
     /// When the claim was made or last renewed.
     pub renewed_at: Mutex<Instant>,
     /// This process passed it up before, and no other has sent it.
     pub came_back: bool,
     room: RoomId,
     lane: String,
-    queue: String,
+    /// It changes when an answer is overtaken.
+    queue: Mutex<String>,
     pub slot: Option<String>,
     pub is_document: bool,
     /// It is a document that was refused as a file.

@@ -58,7 +58,8 @@ impl Parcel {
     /// Binds `$1` to `$5`, for `waiting_messages!`.
     fn position(&self, statement: Sql) -> Sql {
         let statement = statement.int(self.id).text(&self.lane).text(&self.delivery.owner);
-        statement.maybe_text(self.slot.as_ref()).text(&self.queue)
+        let queue = self.queue.lock().clone();
+        statement.maybe_text(self.slot.as_ref()).text(&queue)
     }
 
     /// Binds `$1` and `$2`, for `id = $1 AND claims = $2`.
@@ -106,11 +107,28 @@ impl Store {
         update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
     }
 
-    /// Lets later messages go before this one.
+    /// Lets later messages go before this one. An answer that has only its draft left to remove
+    /// joins the edits, and frees its place among the room's posts.
     pub async fn overtake(&self, parcel: &Parcel) -> anyhow::Result<()> {
-        let update = sql("UPDATE outbox SET is_overtaken = 1
+        let old = parcel.queue.lock().clone();
+        let queue = old.strip_prefix("post ").map(|room| format!("edit {room}")).unwrap_or(old);
+        let update = sql("UPDATE outbox SET is_overtaken = 1, queue = $3
             WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'");
-        self.update_and_wake(parcel, parcel.fenced(update)).await.map(drop)
+        if self.update_and_wake(parcel, parcel.fenced(update).text(&queue)).await? {
+            *parcel.queue.lock() = queue;
+        }
+        Ok(())
+    }
+
+    /// Undoes the claim, and hands a redirected message to the platform that it now goes to.
+    pub async fn reroute(&self, parcel: &Parcel) -> anyhow::Result<()> {
+        let update = sql("UPDATE outbox SET route = $3, state = 'ready', due_at = TIMER_MS,
+                attempts = attempts - 1
+            WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        let route = parcel.delivery.to.route();
+        self.update_and_wake(parcel, parcel.fenced(update).text(&route)).await?;
+        self.bells.ring(&Bell::Mail(route));
+        Ok(())
     }
 
     /// Deletes the message if a later version of it is waiting, and says whether it did.
@@ -133,7 +151,7 @@ impl Store {
     /// Has a document sent afresh, as text.
     pub async fn retry_as_text(&self, parcel: &Parcel) -> anyhow::Result<()> {
         let update = sql("UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
-                due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0
+                due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0
             WHERE id = $1 AND claims = $2 AND state = 'sending'");
         parcel.fenced(update).text(random_code(20)).run(self.on()).await.map(drop)
     }
@@ -152,7 +170,11 @@ impl Store {
 impl Tx<'_> {
     pub(super) async fn wake_after(&mut self, parcel: &Parcel) -> anyhow::Result<()> {
         if parcel.position(sql(wake!(waiting_messages!()))).run(self.on()).await? > 0 {
-            self.bells.push(Bell::Mail(parcel.destination.route()));
+            let (meant, actual) = (parcel.destination.route(), parcel.delivery.to.route());
+            if actual != meant {
+                self.bells.push(Bell::Mail(actual));
+            }
+            self.bells.push(Bell::Mail(meant));
         }
         Ok(())
     }

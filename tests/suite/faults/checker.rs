@@ -145,7 +145,13 @@ impl Checker<'_> {
                 }
             };
             for tag in about {
-                if record.written.get(&tag).is_none_or(|written| written.spot != spot) {
+                // A reply whose two tries are both in doubt is also sent to its owner's DM.
+                let is_copy_by_dm = on == On::DingTalk
+                    && shown.contains(&name)
+                    && spot == crowd.chat.dm_of(&self.plan.messages[tag].who);
+                if !is_copy_by_dm
+                    && record.written.get(&tag).is_none_or(|written| written.spot != spot)
+                {
                     self.verdict
                         .find("wrong place", format!("{on:?} {name} for m{tag} in {spot:?}"));
                 }

@@ -54,6 +54,8 @@ on_every_platform! {
         is_told(chat, &spot, "Forty bolts are in stock.").await;
         chat.mention_in("mei", &spot, "are you there?").await;
         is_told(chat, &spot, "Still here.").await;
+        let among_posts = "SELECT key FROM outbox WHERE is_overtaken = 1 AND queue LIKE 'post %'";
+        assert_eq!(world.database.texts(among_posts).await, [""; 0]);
 
         chat.set_edits_failing(false);
         world.settled().await;

@@ -1,5 +1,7 @@
 //! Rooms that refuse a post, and sends that are refused for good.
 
+use serde_json::json;
+
 use super::{Spread, backlog, needs_approval_of, sends_minutes};
 use crate::{
     approvals::orders_bolts,
@@ -7,7 +9,7 @@ use crate::{
         World, assert_has,
         chat::{Chat, Refused},
         discord::FakeDiscord,
-        model::{Gate, answers},
+        model::{Gate, answers, calls},
         on_both_stores,
         platforms::{is_told, next_card, next_where, on_every_platform},
     },
@@ -32,6 +34,19 @@ async fn a_request_goes_on_by_dm(world: &World, chat: &dyn Chat) {
 }
 
 on_every_platform! {
+    async fn a_question_that_comes_by_dm_is_answered_by_button_and_does_not_offer_typing(world, chat) {
+        let asks = calls("clarify", json!({"question": "Which city?", "options": ["Oslo", "Lima"]}));
+        world.model.script([asks, answers("Booked.")]);
+        let (_bot, dm) = (world.serve().await, chat.dm_of("mei"));
+        chat.refuse_posts_in("news");
+
+        chat.mention("mei", "news", "book a room").await;
+        let card = next_card(chat, &dm).await;
+        assert!(!card.text.contains("type your reply"), "{card:?}");
+        chat.click("mei", &card, "Lima").await;
+        is_told(chat, &dm, "Booked.").await;
+    }
+
     async fn a_card_that_a_room_refuses_goes_to_its_asker_and_approver_and_its_edits_follow(world, chat) {
         a_request_goes_on_by_dm(world, chat).await;
     }
@@ -87,6 +102,25 @@ async fn what_a_private_thread_refuses_never_goes_to_its_channel() {
 }
 
 on_both_stores! {
+    async fn later_versions_follow_a_message_to_a_dm_on_another_platform(world) {
+        let (slack, discord) = (&world.slack, FakeDiscord::start().await);
+        world.add(std::sync::Arc::new(discord.clone()));
+        world.serve().await.kill().await;
+        backlog(world, slack, "news", 2, Spread::OneLane).await;
+        let versions = format!(
+            "UPDATE outbox SET owner = '{}', slot = 'status', kind = 'other',
+                content = REPLACE(content, 'answer', 'notice') RETURNING key",
+            discord.person("mei"),
+        );
+        world.database.texts(versions.leak()).await;
+        slack.refuse_posts_in("news");
+
+        let (_bot, dm) = (world.serve().await, discord.dm_of("mei"));
+        world.settled().await;
+        let posts = discord.posts(&dm);
+        assert!(posts.len() == 2 && posts[0].text.contains("Report 2."), "{posts:?}");
+    }
+
     async fn a_request_from_a_read_only_room_is_decided_and_answered(world) {
         a_request_goes_on_by_dm(world, &world.slack).await;
     }

@@ -1,10 +1,12 @@
 //! The store's wall clock jumps an hour: the host's on SQLite, and the server's on Postgres.
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::ALL_ALLOWED;
 use crate::{
     approvals::orders_bolts,
+    outbox::{Spread, backlog},
     rig::{
         Engine, World, assert_has,
         bot::Bot,
@@ -116,6 +118,42 @@ async fn going_forward_costs_no_lease_or_claim_and_fires_what_is_then_due(setup:
     assert_eq!(world.shop.calls().len(), 1);
 }
 
+async fn a_process_that_starts_just_after_a_jump_takes_no_living_lease(setup: Setup) {
+    let (Setup { world, clock, .. }, gate) = (&setup, Gate::new());
+    world.model.script([answers("One.").held(&gate)]);
+    let first = setup.serve().await;
+    let dm = world.slack.user("U0MEI").dms("one").await;
+    gate.reached().await;
+    world.until_none("SELECT 'unread' FROM timer WHERE timer_ms = 0").await;
+    // The pause keeps it from noticing the jump first.
+    world.pause_between_writes(&first).await;
+    clock.set_hours_ahead(1);
+
+    let _second = setup.serve().await;
+    backlog(world, &world.slack, "news", 1, Spread::OneLane).await;
+    world.until_none("SELECT key FROM outbox WHERE key = 'old1' AND due_at IS NOT NULL").await;
+    first.signal(Signal::SIGCONT);
+    gate.release();
+    assert_eq!(dm.next_message().await.text(), "One.");
+    assert_eq!(world.model.requests().len(), 1);
+}
+
+async fn retention_keeps_a_reservation_that_is_live_by_the_timer(setup: Setup) {
+    let world = &setup.world;
+    setup.serve().await.kill().await;
+    let now = jiff::Timestamp::now().as_millisecond();
+    let behind =
+        format!("UPDATE timer SET timer_ms = 1000000000000, wall_ms = {now} RETURNING 'set'");
+    world.database.texts(behind.leak()).await;
+    let insert = "INSERT INTO reservations (holder, owner, tokens, microdollars, expires_at)
+        VALUES ('live', 'slack:U0MEI', 1, 1, 1000000600000), ('old', 'slack:U0MEI', 1, 1, 0) RETURNING holder";
+    world.database.texts(insert).await;
+
+    let _bot = setup.serve().await;
+    world.until_none("SELECT holder FROM reservations WHERE holder = 'old'").await;
+    assert_eq!(world.database.texts("SELECT holder FROM reservations").await, ["live"]);
+}
+
 macro_rules! on_both_clocks {
     ($($name:ident),*) => {$(
         mod $name {
@@ -135,6 +173,8 @@ macro_rules! on_both_clocks {
 }
 
 on_both_clocks!(
+    a_process_that_starts_just_after_a_jump_takes_no_living_lease,
+    retention_keeps_a_reservation_that_is_live_by_the_timer,
     going_back_delays_no_retry_and_no_takeover,
     going_back_delays_no_run_that_waits_for_its_model,
     going_forward_costs_no_lease_or_claim_and_fires_what_is_then_due

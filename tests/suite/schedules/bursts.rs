@@ -86,6 +86,30 @@ on_both_stores! {
         assert_eq!((firings_begun(world), chat.posts(&chat.dm_of("mei"))), (1, vec![]));
     }
 
+    async fn a_click_on_one_goes_before_those_that_wait(world) {
+        world.configure(&format!("{ALLOW_ALL}\nlimits.concurrent_runs = 2"));
+        let (_bot, chat, gate) = (world.serve().await, &world.slack, Gate::new());
+        let dm = mei_sets(world, chat, None, reminder("Order bolts")).await;
+        world.model.script([crate::approvals::orders_bolts()]);
+        fall_due(world).await;
+        let card = crate::rig::platforms::next_card(chat, &dm).await;
+        let held = gate.clone();
+        world.model.respond_with(move |request| match is_firing(request) {
+            true => answers("Counted.").held(&held),
+            false => answers("Ordered."),
+        });
+        burst(world, chat, 4, 4, 4).await;
+        world.until_none("SELECT id FROM schedules WHERE id LIKE 'copy%'").await;
+        gate.reached().await;
+
+        chat.click("mei", &card, "Approve").await;
+        world.until_none("SELECT id FROM approvals WHERE closed_at IS NULL").await;
+        let before = world.model.requests().len();
+        gate.release();
+        is_told(chat, &dm, "Ordered.").await;
+        assert!(!is_firing(&world.model.requests()[before]));
+    }
+
     async fn their_subagents_leave_slots_to_people_too(world) {
         world.configure(&format!("{ALLOW_ALL}\nlimits.concurrent_runs = 3"));
         let (gate, chat) = (Gate::new(), &world.slack);
@@ -192,4 +216,27 @@ async fn on_discord_each_member_and_channel_is_looked_up_once_and_a_hidden_room_
         format!("GET /channels/{}", chat.top_of("r0").channel),
     ];
     assert_eq!((firings_begun(world), look_ups.map(|it| chat.requests(&it))), (19, [1, 1]));
+}
+
+#[tokio::test]
+async fn a_list_of_members_that_outlasts_the_firings_wait_is_kept_for_its_next_try() {
+    let world = &World::new().await;
+    world.configure(ALLOW_ALL);
+    answers_everybody(world);
+    let (_bot, chat) = (world.serve().await, &world.slack);
+    let spot = mei_sets(world, chat, Some("ops"), reminder(TASK)).await;
+    chat.add_private_channel(&spot.channel, &["U0MEI"]);
+    let (info, members) = (chat.hold("conversations.info"), chat.hold("conversations.members"));
+    fall_due(world).await;
+    info.reached().await;
+    // Neither call times out, and together they take longer than the firing waits.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    info.release();
+    members.reached().await;
+    let calls = chat.calls_to("conversations.members").len();
+    world.until_none("SELECT key FROM sessions WHERE worker IS NOT NULL").await;
+    members.release();
+
+    is_told(chat, &spot, "Counted.").await;
+    assert_eq!(chat.calls_to("conversations.members").len(), calls);
 }

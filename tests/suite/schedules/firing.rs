@@ -10,7 +10,7 @@ use crate::{
     approvals::orders_bolts,
     rig::{
         World, assert_has,
-        chat::Chat,
+        chat::{Chat, Refused},
         model::{Gate, Step, answers, fails},
         on_both_stores,
         platforms::{is_told, next_card},
@@ -69,6 +69,32 @@ on_both_stores! {
         all_over(world).await;
         assert_eq!(world.events("fired").await.len(), 1);
         assert!(!paused(world).await);
+    }
+
+    async fn answers_that_a_room_refuses_come_by_dm_and_do_not_pause_it(world) {
+        world.configure(ALLOW_ALL);
+        let (_bot, chat) = (world.serve().await, &world.slack);
+        let thread = mei_sets(world, chat, Some("ops"), recurring("Check the queue")).await;
+        chat.set_refused_posts("ops", Some(Refused::AtTheTop));
+        world.model.respond_with(|_| answers("Fine."));
+        fire(world, 3).await;
+
+        let count = |spot| chat.posts(spot).iter().filter(|post| post.text.contains("Fine.")).count();
+        let dm = chat.dm_of("mei");
+        assert_eq!((count(&dm), count(&thread), paused(world).await), (3, 0, false));
+    }
+
+    async fn an_answer_whose_draft_is_still_to_be_removed_does_not_hold_it_up(world) {
+        world.configure(ALLOW_ALL);
+        let (_bot, chat) = (world.serve().await, &world.slack);
+        let dm = mei_sets(world, chat, None, recurring("Check the queue")).await;
+        world.settled().await;
+        world.database.texts("UPDATE outbox SET state = 'throttled', is_overtaken = 1, due_at = 9000000000000
+            WHERE kind = 'answer' RETURNING key").await;
+        world.model.script([answers("Fine.")]);
+        fall_due(world).await;
+        is_told(chat, &dm, "Fine.").await;
+        world.until_none("SELECT source FROM firings").await;
     }
 
     async fn three_failures_in_a_row_pause_it_until_its_owner_resumes_it(world) {
@@ -190,9 +216,13 @@ async fn answers_that_cannot_be_delivered_count_as_failures() {
     world.configure(ALLOW_ALL);
     let (_bot, chat) = (world.serve().await, &world.slack);
     mei_sets(world, chat, Some("ops"), recurring("Report")).await;
-    chat.refuse_posts_in("ops");
+    world.settled().await;
     world.model.respond_with(|_| answers("All is well."));
-    fire(world, 3).await;
+    for _ in 0..3 {
+        // What is refused for its content does not go by DM.
+        chat.fail_next("chat.postMessage", 1, "msg_too_long");
+        fire(world, 1).await;
+    }
     assert!(paused(world).await);
     is_told(chat, &chat.dm_of("mei"), &ids(world).await[0]).await;
 }

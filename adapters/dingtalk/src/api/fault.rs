@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 
 use reqwest::StatusCode;
 use serde_json::Value;
-use teamhand_protocol::{Cause, Failure, root_cause};
+use teamhand_protocol::{Cause, Doubt, Failure, PostError, root_cause};
 
 use super::{Allowance, Method};
 use crate::config::COPY_CREDENTIALS;
@@ -20,7 +20,7 @@ pub enum Fault {
     /// The call may have taken effect all the same.
     Unanswered(String),
     /// A plain message went out, and no readable answer came back. It cannot be looked for.
-    Unconfirmed(String),
+    Unconfirmed(Doubt, String),
     StaleToken,
     /// The operator has to mend something. It holds the cause and the remedy.
     Denied(String),
@@ -45,7 +45,11 @@ impl Fault {
             None if method.posts_message()
                 && (status.is_success() || status == StatusCode::GATEWAY_TIMEOUT) =>
             {
-                Some(Self::Unconfirmed(format!("{} gave an unreadable {status}", method.path())))
+                let doubt = if status.is_success() { Doubt::Unreadable } else { Doubt::NoResponse };
+                Some(Self::Unconfirmed(
+                    doubt,
+                    format!("{} gave an unreadable {status}", method.path()),
+                ))
             }
             // A proxy's page, or the one that a blocked address gets.
             None => Some(Self::Unanswered(format!("{} answered {status}", method.path()))),
@@ -56,13 +60,9 @@ impl Fault {
     pub(super) fn in_transport(method: Method, error: reqwest::Error) -> Self {
         let went_out = method.posts_message() && !error.is_connect();
         match Self::from(error) {
-            Self::Unanswered(cause) if went_out => Self::Unconfirmed(cause),
+            Self::Unanswered(cause) if went_out => Self::unconfirmed(cause),
             fault => fault,
         }
-    }
-
-    pub fn is_unconfirmed(&self) -> bool {
-        matches!(self, Self::Unconfirmed(_))
     }
 
     fn from_errcode(method: Method, code: i64) -> Self {
@@ -147,7 +147,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Throttled(_) => f.write_str("DingTalk asked to slow down"),
-            Self::Unanswered(cause) | Self::Unconfirmed(cause) | Self::Denied(cause) => {
+            Self::Unanswered(cause) | Self::Unconfirmed(_, cause) | Self::Denied(cause) => {
                 f.write_str(cause)
             }
             Self::StaleToken => f.write_str("DingTalk does not accept the access token it gave"),
@@ -155,6 +155,16 @@ impl fmt::Display for Fault {
             Self::Refused(code) => write!(f, "DingTalk refused it ({code})"),
             Self::Impossible(_, why) => write!(f, "DingTalk refused it ({why})"),
         }
+    }
+}
+
+impl PostError for Fault {
+    fn doubt(&self) -> Option<Doubt> {
+        if let Self::Unconfirmed(doubt, _) = self { Some(*doubt) } else { None }
+    }
+
+    fn unconfirmed(cause: String) -> Self {
+        Self::Unconfirmed(Doubt::NoResponse, cause)
     }
 }
 
@@ -167,7 +177,7 @@ impl From<Fault> for Failure {
             Fault::Spent(_) => Self::new(Cause::QuotaSpent, fault),
             Fault::Throttled(_)
             | Fault::Unanswered(_)
-            | Fault::Unconfirmed(_)
+            | Fault::Unconfirmed(..)
             | Fault::StaleToken => Self::new(Cause::Unreachable, fault),
         }
     }

@@ -174,9 +174,10 @@ impl Api {
             Fault::Throttled(wait) => SendError::Throttled(wait),
             Fault::Spent(allowance) => SendError::Throttled(self.quota.wait(allowance)),
             Fault::Refused(_) | Fault::Impossible(..) => SendError::Permanent(fault.into()),
-            Fault::Unanswered(_) | Fault::Unconfirmed(_) | Fault::StaleToken | Fault::Denied(_) => {
-                SendError::Passing(fault.to_string())
-            }
+            Fault::Unanswered(_)
+            | Fault::Unconfirmed(..)
+            | Fault::StaleToken
+            | Fault::Denied(_) => SendError::Passing(fault.to_string()),
         }
     }
 

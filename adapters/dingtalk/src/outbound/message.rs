@@ -63,10 +63,10 @@ impl Sending<'_> {
         &self,
         post: impl Future<Output = Result<String, Fault>>,
     ) -> Result<String, Fault> {
-        if self.checkpoint.unconfirmed() == 1 {
+        if self.checkpoint.unconfirmed() > 0 {
             self.shared.api.probe().await?;
         }
-        let carrier = self.checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await?;
+        let carrier = self.checkpoint.post_at_most_twice(post).await?;
         Ok(carrier.unwrap_or_default())
     }
 
@@ -88,7 +88,7 @@ impl Sending<'_> {
             }
             Err(fault) if is_only_way => Err(fault),
             Err(fault @ Fault::Throttled(_)) => Err(fault),
-            Err(fault @ (Fault::Unanswered(_) | Fault::Unconfirmed(_))) => {
+            Err(fault @ (Fault::Unanswered(_) | Fault::Unconfirmed(..))) => {
                 // The next attempt goes the other way, in case only this one is down.
                 self.shared.webhooks.retire(&channel, &webhook);
                 Err(fault)

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use teamhand_protocol::{Cause, Failure, SendError, root_cause};
+use teamhand_protocol::{Cause, Doubt, Failure, PostError, SendError, root_cause};
 
 use crate::config::bad_token;
 
@@ -33,7 +33,7 @@ pub enum Fault {
     /// The call may have taken effect all the same.
     Passing(String),
     /// The request went out, and no readable answer came back.
-    Unconfirmed(String),
+    Unconfirmed(Doubt, String),
     BadToken,
     Refused {
         code: u32,
@@ -49,11 +49,7 @@ impl Fault {
     }
 
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Throttled(_) | Self::Passing(_) | Self::Unconfirmed(_))
-    }
-
-    pub fn is_unconfirmed(&self) -> bool {
-        matches!(self, Self::Unconfirmed(_))
+        matches!(self, Self::Throttled(_) | Self::Passing(_) | Self::Unconfirmed(..))
     }
 }
 
@@ -67,7 +63,7 @@ pub fn found<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        let kind = if error.is_connect() { Self::Passing } else { Self::Unconfirmed };
+        let kind = if error.is_connect() { Self::Passing } else { Self::unconfirmed };
         // An address can hold an interaction's token or a file's signature.
         let cause = root_cause(&error.without_url());
         kind(format!("cannot reach Discord: {cause}"))
@@ -78,7 +74,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Throttled(wait) => write!(f, "Discord asked to wait {} s", wait.as_secs() + 1),
-            Self::Passing(cause) | Self::Unconfirmed(cause) | Self::Invalid(_, cause) => {
+            Self::Passing(cause) | Self::Unconfirmed(_, cause) | Self::Invalid(_, cause) => {
                 f.write_str(cause)
             }
             Self::BadToken => bad_token("was rejected by Discord").fmt(f),
@@ -98,12 +94,22 @@ impl fmt::Display for Fault {
     }
 }
 
+impl PostError for Fault {
+    fn doubt(&self) -> Option<Doubt> {
+        if let Self::Unconfirmed(doubt, _) = self { Some(*doubt) } else { None }
+    }
+
+    fn unconfirmed(cause: String) -> Self {
+        Self::Unconfirmed(Doubt::NoResponse, cause)
+    }
+}
+
 impl From<Fault> for SendError {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Throttled(wait) => Self::Throttled(wait),
             // The message goes out once the token is mended.
-            Fault::Passing(_) | Fault::Unconfirmed(_) | Fault::BadToken => {
+            Fault::Passing(_) | Fault::Unconfirmed(..) | Fault::BadToken => {
                 Self::Passing(fault.to_string())
             }
             Fault::Refused { code, .. } => {

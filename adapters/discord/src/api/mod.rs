@@ -16,7 +16,7 @@ use reqwest::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serenity::http::{LightMethod, Route};
-use teamhand_protocol::{Cause, File, Misconfigured};
+use teamhand_protocol::{Cause, Doubt, File, Misconfigured};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -128,7 +128,8 @@ impl<'a> Call<'a> {
         let body = self.send().await?;
         // The parser's own message would quote the body.
         serde_json::from_slice(&body).map_err(|error| {
-            Fault::Unconfirmed(format!("cannot read Discord's reply at column {}", error.column()))
+            let cause = format!("cannot read Discord's reply at column {}", error.column());
+            Fault::Unconfirmed(Doubt::Unreadable, cause)
         })
     }
 
@@ -224,8 +225,8 @@ impl Complaint {
             _ if status == StatusCode::PAYLOAD_TOO_LARGE => {
                 Fault::Refused { code: code::TOO_LARGE, message: status.to_string() }
             }
-            _ if status == StatusCode::GATEWAY_TIMEOUT => {
-                Fault::Unconfirmed(format!("Discord answered {status}"))
+            None if status == StatusCode::GATEWAY_TIMEOUT => {
+                Fault::Unconfirmed(Doubt::NoResponse, format!("Discord answered {status}"))
             }
             // Without a code it comes from something in front of Discord, and says nothing of the call.
             _ => Fault::Passing(format!("Discord answered {status}")),

@@ -66,7 +66,7 @@ impl Discord {
         {
             // A follow-up has no nonce, and cannot be read back.
             let post = self.api.post(route).json(page.followup()).done();
-            if found(checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await)?.is_none() {
+            if found(checkpoint.post_at_most_twice(post).await)?.is_none() {
                 return Ok(false);
             }
             checkpoint.update(|progress: &mut Progress| progress.follow_ups = index + 1);

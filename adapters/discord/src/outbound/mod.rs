@@ -118,7 +118,7 @@ impl Sending<'_> {
                 Ok(true) => progress.done += 1,
                 Ok(false) => break,
                 // An answer whose draft cannot be edited at the second try is posted anew.
-                Err(Fault::Passing(_) | Fault::Unconfirmed(_))
+                Err(Fault::Passing(_) | Fault::Unconfirmed(..))
                     if is_answer && self.delivery.in_doubt =>
                 {
                     break;
@@ -153,7 +153,7 @@ impl Sending<'_> {
             let id = match arrived.get(offset) {
                 Some(id) => Some(*id),
                 None if nonces_hold => Some(post.await.inspect(|_| checkpoint.confirm())?),
-                None => checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await?,
+                None => checkpoint.post_at_most_twice(post).await?,
             };
             // A nonce may bring back the message of an attempt that had other text.
             let digest = (!in_doubt).then(|| page.digest());
@@ -184,7 +184,7 @@ impl Sending<'_> {
         };
         let posted = match post(self.need).await {
             // Nobody sends a draft again, and one whose id is unknown would stay for good.
-            Err(Fault::Passing(_) | Fault::Unconfirmed(_)) if self.need == Need::Optional => {
+            Err(Fault::Passing(_) | Fault::Unconfirmed(..)) if self.need == Need::Optional => {
                 post(Need::Essential).await
             }
             posted => posted,

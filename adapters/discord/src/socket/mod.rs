@@ -98,7 +98,7 @@ impl From<Fault> for End {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Throttled(wait) => Self::Lost { cause: fault.to_string(), wait },
-            Fault::Passing(_) | Fault::Unconfirmed(_) | Fault::Refused { .. } => {
+            Fault::Passing(_) | Fault::Unconfirmed(..) | Fault::Refused { .. } => {
                 Self::lost(fault.to_string())
             }
             Fault::BadToken | Fault::Invalid(..) => Self::Fatal(Misconfigured(fault.to_string())),

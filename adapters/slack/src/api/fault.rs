@@ -8,7 +8,7 @@ use hyper_util::client::legacy;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use slack_morphism::errors::SlackClientError;
-use teamhand_protocol::{Cause, Failure, Misconfigured, SendError, root_cause};
+use teamhand_protocol::{Cause, Doubt, Failure, Misconfigured, PostError, SendError, root_cause};
 
 use super::Method;
 use crate::config::Token;
@@ -19,7 +19,7 @@ pub enum Fault {
     /// No connection, or an error status. The call may have taken effect all the same.
     Unanswered(String),
     /// The request went out, and no readable answer came back.
-    Unconfirmed(String),
+    Unconfirmed(Doubt, String),
     Refused(Refusal),
     Misconfigured(String),
 }
@@ -38,7 +38,7 @@ impl Fault {
             let wait = wait.unwrap_or(Duration::from_secs(5));
             Self::Throttled(wait.clamp(Duration::from_secs(1), Duration::from_secs(3_600)))
         };
-        let is_unconfirmed = is_unconfirmed(&error);
+        let doubt = doubt_of(&error);
         let cause = match error {
             SlackClientError::RateLimitError(error) => return throttled(error.retry_after),
             SlackClientError::ApiError(error) => {
@@ -61,15 +61,14 @@ impl Fault {
             | SlackClientError::SocketModeProtocolError(_) => "the answer is not Slack's".into(),
         };
         let explanation = cannot_reach(method.name(), host, &cause);
-        if is_unconfirmed { Self::Unconfirmed(explanation) } else { Self::Unanswered(explanation) }
+        match doubt {
+            Some(doubt) => Self::Unconfirmed(doubt, explanation),
+            None => Self::Unanswered(explanation),
+        }
     }
 
     pub(super) fn timed_out(method: Method, host: &str) -> Self {
-        Self::Unconfirmed(cannot_reach(method.name(), host, "timed out"))
-    }
-
-    pub fn is_unconfirmed(&self) -> bool {
-        matches!(self, Self::Unconfirmed(_))
+        Self::unconfirmed(cannot_reach(method.name(), host, "timed out"))
     }
 
     pub fn unanswered(what: &str, host: &str, cause: &str) -> Self {
@@ -81,7 +80,7 @@ impl Fault {
             Self::Refused(refusal) => Some(&refusal.code),
             Self::Throttled(_)
             | Self::Unanswered(_)
-            | Self::Unconfirmed(_)
+            | Self::Unconfirmed(..)
             | Self::Misconfigured(_) => None,
         }
     }
@@ -102,7 +101,7 @@ impl Fault {
 
     pub fn is_permanent(&self) -> bool {
         match self {
-            Self::Throttled(_) | Self::Unanswered(_) | Self::Unconfirmed(_) => false,
+            Self::Throttled(_) | Self::Unanswered(_) | Self::Unconfirmed(..) => false,
             Self::Refused(refusal) => !refusal.may_pass(),
             Self::Misconfigured(_) => true,
         }
@@ -113,17 +112,27 @@ fn cannot_reach(what: &str, host: &str, cause: &str) -> String {
     format!("cannot reach Slack at {host} ({what}: {cause}); check the network and slack.api_url")
 }
 
-fn is_unconfirmed(error: &SlackClientError) -> bool {
+fn doubt_of(error: &SlackClientError) -> Option<Doubt> {
     let cause = match error {
-        SlackClientError::HttpError(error) => {
-            return error.status_code.is_success()
-                || error.status_code == StatusCode::GATEWAY_TIMEOUT;
+        SlackClientError::HttpError(error) if error.status_code.is_success() => {
+            return Some(Doubt::Unreadable);
         }
+        SlackClientError::HttpError(error) => {
+            let body = error.http_response_body.as_deref().unwrap_or_default();
+            let is_from_slack =
+                serde_json::from_str::<serde_json::Value>(body).is_ok_and(|it| it["ok"] == false);
+            let timed_out = error.status_code == StatusCode::GATEWAY_TIMEOUT && !is_from_slack;
+            return timed_out.then_some(Doubt::NoResponse);
+        }
+        // Only the body of a success is parsed.
+        SlackClientError::ProtocolError(_) => return Some(Doubt::Unreadable),
         SlackClientError::HttpProtocolError(error) => error.cause.as_deref(),
         SlackClientError::SystemError(error) => error.cause.as_deref(),
         _ => None,
     };
-    !cause.and_then(|cause| cause.downcast_ref()).is_some_and(legacy::Error::is_connect)
+    let never_connected =
+        cause.and_then(|cause| cause.downcast_ref()).is_some_and(legacy::Error::is_connect);
+    (!never_connected).then_some(Doubt::NoResponse)
 }
 
 /// Without the address, which can grant access to a file.
@@ -234,11 +243,21 @@ impl From<Misconfigured> for Fault {
     }
 }
 
+impl PostError for Fault {
+    fn doubt(&self) -> Option<Doubt> {
+        if let Self::Unconfirmed(doubt, _) = self { Some(*doubt) } else { None }
+    }
+
+    fn unconfirmed(cause: String) -> Self {
+        Self::Unconfirmed(Doubt::NoResponse, cause)
+    }
+}
+
 impl From<Fault> for SendError {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Throttled(wait) => Self::Throttled(wait),
-            Fault::Unanswered(message) | Fault::Unconfirmed(message) => Self::Passing(message),
+            Fault::Unanswered(message) | Fault::Unconfirmed(_, message) => Self::Passing(message),
             // A message that only the token keeps from being sent goes out once that is mended.
             Fault::Refused(refusal) if refusal.may_pass() || refusal.rejects_token() => {
                 Self::Passing(refusal.explain())

@@ -154,7 +154,7 @@ impl Sending<'_> {
         for (part, page) in self.pages.iter().enumerate().skip(self.progress().ephemeral_parts) {
             let label = read_back::label(&self.delivery.key, part);
             let post = chat::post_ephemeral(api, &target, reader, page, label, patience(part));
-            checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await?;
+            checkpoint.post_at_most_twice(post).await?;
             checkpoint.update(|progress: &mut Progress| progress.ephemeral_parts = part + 1);
         }
         Ok(())
@@ -218,7 +218,7 @@ impl Sending<'_> {
             if ts.is_none() && !posted.contains_key(&part) {
                 let post =
                     chat::post(api, &target, page, read_back::label(key, part), patience(part));
-                ts = checkpoint.post_at_most_twice(post, Fault::is_unconfirmed).await?;
+                ts = checkpoint.post_at_most_twice(post).await?;
                 checkpoint.update(|it: &mut Progress| _ = it.posted.insert(part, ts.clone()));
             }
             parts.extend(ts);

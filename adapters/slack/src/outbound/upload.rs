@@ -60,7 +60,7 @@ pub async fn send(
         request["thread_ts"] = json!(root);
     }
     let share = api.post::<IgnoredAny>(Method::CompleteUpload, None, &request, Patience::MIDWAY);
-    checkpoint.post_at_most_twice(share, Fault::is_unconfirmed).await.map(drop)
+    checkpoint.post_at_most_twice(share).await.map(drop)
 }
 
 /// Returns the file's id.
