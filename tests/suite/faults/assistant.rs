@@ -4,6 +4,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     sync::{Arc, LazyLock},
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -41,6 +42,8 @@ struct State {
     mishaps: Mishaps,
     replies: u64,
     stall: Option<Stall>,
+    /// Until then, every request fails.
+    back_at: Instant,
 }
 
 struct Stall {
@@ -59,7 +62,8 @@ impl Assistant {
             })
         };
         world.shop.lists([ORDER, PARCEL, LOOKUP].map(tool).into());
-        let state = State { mishaps: Mishaps::seeded(seed), replies: 0, stall: None };
+        let (mishaps, back_at) = (Mishaps::seeded(seed), Instant::now());
+        let state = State { mishaps, replies: 0, stall: None, back_at };
         let assistant = Self(Arc::new(Mutex::new(state)));
         let answering = assistant.clone();
         world.model.expect_stragglers();
@@ -78,6 +82,14 @@ impl Assistant {
         gate
     }
 
+    pub fn go_away(&self, time: Duration) {
+        self.0.lock().back_at = Instant::now() + time;
+    }
+
+    pub fn away_for(&self) -> Duration {
+        self.0.lock().back_at.saturating_duration_since(Instant::now())
+    }
+
     pub fn stalled(&self) -> usize {
         self.0.lock().stall.as_ref().map_or(0, |stall| stall.conversations.len())
     }
@@ -90,6 +102,9 @@ impl Assistant {
 impl State {
     fn respond(&mut self, request: &ModelRequest) -> Step {
         let error = |message| json!({"error": {"message": message}});
+        if Instant::now() < self.back_at {
+            return fails(503, error("The service is unavailable."));
+        }
         let step = match self.mishaps.draw() {
             Some(Mishap::Throttled) => {
                 fails(429, error("Rate limit reached.")).with_header("retry-after", "1")
@@ -127,6 +142,10 @@ fn next_step(request: &ModelRequest, serial: u64) -> Step {
                     wishes.push((wish[1].parse::<usize>().unwrap(), kind.unwrap()));
                     heard.extend(tags(&wish[0]));
                 }
+                if text.contains("has deleted their latest message") {
+                    let deleted = wishes.pop().map(|(message, _)| message);
+                    heard.retain(|message| Some(*message) != deleted);
+                }
                 let late = text.split("<teamhand>Your earlier call ").skip(1);
                 done.extend(late.filter_map(|result| tags(result).next()));
             }
@@ -150,6 +169,10 @@ fn next_step(request: &ModelRequest, serial: u64) -> Step {
             Wish::Order => Some(shop(ORDER)),
             Wish::Parcel => Some(shop(PARCEL)),
             Wish::FanOut => Some(calls("delegate_task", json!({"tasks": tasks}))),
+            Wish::Schedule => {
+                let task = format!("As m{message} asked, {}", wording(message + 1, Wish::Parcel));
+                Some(calls("schedule", json!({"task": task, "at": "in 30 days"})))
+            }
         }
     });
     call.unwrap_or_else(|| answers(Reply { serial, heard, done }.write()))

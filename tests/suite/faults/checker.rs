@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::{
     assistant::{LOOKUP, ORDER, cause_of},
     crowd::{Crowd, Record},
-    plan::{Plan, Wish},
+    plan::{Plan, REFUSING_ROOMS, Wish},
     posts::{Reading, Reply, tags},
 };
 use crate::rig::{busy::Mishap, chat::Spot, model::ScriptedModel, platforms::On, shop::Shop};
@@ -42,6 +42,9 @@ struct Checker<'a> {
     unknown_outcomes: usize,
     fan_outs: usize,
     unavoidable_copies: usize,
+    redirected: usize,
+    deleted: usize,
+    deleted_unread: usize,
 }
 
 pub fn check(plan: &Plan, crowds: &[Crowd], model: &ScriptedModel, shop: &Shop) -> Verdict {
@@ -56,6 +59,9 @@ pub fn check(plan: &Plan, crowds: &[Crowd], model: &ScriptedModel, shop: &Shop) 
         unknown_outcomes: 0,
         fan_outs: 0,
         unavoidable_copies: 0,
+        redirected: 0,
+        deleted: 0,
+        deleted_unread: 0,
     };
     checker.side_effects(crowds, shop);
     checker.histories(model);
@@ -63,6 +69,7 @@ pub fn check(plan: &Plan, crowds: &[Crowd], model: &ScriptedModel, shop: &Shop) 
     for crowd in crowds {
         let record = crowd.record.lock();
         checker.posts(crowd, &record);
+        checker.deletions(crowd.on, &record);
         let count = checker.debts(crowd.on, &record);
         shares.push(format!("{:?} {count}/{}", crowd.on, record.written.len()));
         accepted += count;
@@ -70,13 +77,18 @@ pub fn check(plan: &Plan, crowds: &[Crowd], model: &ScriptedModel, shop: &Shop) 
     let Checker { mut verdict, notices, approvals, unknown_outcomes, fan_outs, .. } = checker;
     verdict.tally = format!(
         "{} messages, accepted {}; {} answered, {} failure notices, {approvals} approvals, \
-         {unknown_outcomes} unknown outcomes, {fan_outs} fan-outs, {} side effects, {} DingTalk copies",
+         {unknown_outcomes} unknown outcomes, {fan_outs} fan-outs, {} side effects, {} DingTalk copies, \
+         {} schedules, {} sent elsewhere, {} deleted ({} unread)",
         plan.messages.len(),
         shares.join(" "),
         checker.heard.len(),
         notices.len(),
         checker.effects.len(),
         checker.unavoidable_copies,
+        plan.messages.iter().filter(|it| it.wish == Wish::Schedule).count(),
+        checker.redirected,
+        checker.deleted,
+        checker.deleted_unread,
     );
     // A send is in doubt when its response was lost, or its replica or the database was struck.
     let dingtalk = crowds.iter().filter(|crowd| crowd.on == On::DingTalk);
@@ -138,20 +150,23 @@ impl Checker<'_> {
                     (format!("request {code}"), vec![*message])
                 }
                 Reading::Subagents { message } => (format!("card of m{message}"), vec![*message]),
-                Reading::ClickedAgain => continue,
+                Reading::Remark => continue,
                 Reading::FailureNotice => {
                     self.notices.push(format!("{on:?}: {}", post.text));
                     continue;
                 }
             };
             for tag in about {
+                let is_in_dm = spot == crowd.chat.dm_of(&self.plan.messages[tag].who);
                 // A reply whose two tries are both in doubt is also sent to its owner's DM.
-                let is_copy_by_dm = on == On::DingTalk
-                    && shown.contains(&name)
-                    && spot == crowd.chat.dm_of(&self.plan.messages[tag].who);
-                if !is_copy_by_dm
-                    && record.written.get(&tag).is_none_or(|written| written.spot != spot)
-                {
+                let is_copy_by_dm = on == On::DingTalk && shown.contains(&name) && is_in_dm;
+                let room = self.plan.room_of(tag);
+                let refusing = room.filter(|room| REFUSING_ROOMS.iter().any(|(it, _)| it == room));
+                let is_redirected =
+                    refusing.is_some_and(|room| is_in_dm || spot == crowd.chat.top_of(room));
+                self.redirected += usize::from(is_redirected);
+                let may_be_elsewhere = is_copy_by_dm || is_redirected;
+                if record.written.get(&tag).is_none_or(|it| it.spot != spot && !may_be_elsewhere) {
                     self.verdict
                         .find("wrong place", format!("{on:?} {name} for m{tag} in {spot:?}"));
                 }
@@ -197,13 +212,23 @@ impl Checker<'_> {
         }
     }
 
+    fn deletions(&mut self, on: On, record: &Record) {
+        self.deleted += record.deleted.len();
+        for (tag, _) in record.deleted.iter().filter(|(_, is_unread)| **is_unread) {
+            self.deleted_unread += 1;
+            if self.heard.contains(tag) || self.effects.contains_key(tag) {
+                self.verdict.find("acted on after its deletion", format!("{on:?} m{tag}"));
+            }
+        }
+    }
+
     /// Returns how many messages were accepted.
     fn debts(&mut self, on: On, record: &Record) -> usize {
         let accepted = record.written.iter().filter(|(_, written)| written.is_accepted);
         for (tag, written) in accepted.clone() {
             let message = &self.plan.messages[*tag];
             let has_effect = match message.wish {
-                Wish::Answer | Wish::Lookup => false,
+                Wish::Answer | Wish::Lookup | Wish::Schedule => false,
                 Wish::Order => message.approves,
                 Wish::Parcel | Wish::FanOut => true,
             };

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{
-    assistant::{LOOKUP, wording},
+    assistant::{Assistant, LOOKUP, wording},
     plan::{Conversation, Plan, Wish},
     posts::Reading,
 };
@@ -29,6 +29,8 @@ const CONVERSATIONS_AT_ONCE: usize = 32;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 /// After this long without a reaction, a person writes on or clicks again.
 const FORBEARANCE: Duration = Duration::from_secs(6);
+/// By then, every replica has had the time to store a deletion.
+const TIME_TO_STORE: Duration = Duration::from_secs(20);
 
 pub struct Crowd<'a> {
     pub on: On,
@@ -36,6 +38,7 @@ pub struct Crowd<'a> {
     pub record: Mutex<Record>,
     plan: &'a Plan,
     shop: &'a Shop,
+    assistant: &'a Assistant,
     /// The messages that may be written before the next round.
     turns: Semaphore,
 }
@@ -45,13 +48,20 @@ pub struct Record {
     pub written: BTreeMap<usize, Written>,
     /// The messages whose author clicked Approve, each with the number of the shop's calls until then.
     pub approved: HashMap<usize, usize>,
+    /// The messages that were deleted, each with whether that was long before any model could read it.
+    pub deleted: HashMap<usize, bool>,
     /// The messages that have had all the answer that they will get.
     answered: HashSet<usize>,
 }
 
 impl<'a> Crowd<'a> {
-    pub fn new(on: On, chat: Arc<dyn Busy>, plan: &'a Plan, shop: &'a Shop) -> Self {
-        Self { on, chat, record: Mutex::default(), plan, shop, turns: Semaphore::new(0) }
+    pub fn new(
+        on: On,
+        chat: Arc<dyn Busy>,
+        plan: &'a Plan,
+        (shop, assistant): (&'a Shop, &'a Assistant),
+    ) -> Self {
+        Self { on, chat, record: Mutex::default(), plan, shop, assistant, turns: Semaphore::new(0) }
     }
 
     fn conversations(&self) -> impl Iterator<Item = &Conversation> {
@@ -73,6 +83,22 @@ impl<'a> Crowd<'a> {
         written.iter().filter(|(tag, it)| it.is_accepted && !answered.contains(tag)).count()
     }
 
+    /// The leavers whose every message has had its answer, as the configuration writes them.
+    pub fn leavers_who_are_done(&self) -> Vec<String> {
+        let (record, mut are_done) = (self.record.lock(), BTreeMap::new());
+        for tag in self.conversations().flat_map(|it| it.messages.clone()) {
+            let message = &self.plan.messages[tag];
+            if message.is_leavers() {
+                *are_done.entry(&message.who).or_insert(true) &= record.answered.contains(&tag);
+            }
+        }
+        are_done
+            .into_iter()
+            .filter(|(_, done)| *done)
+            .map(|(who, _)| self.chat.person(who))
+            .collect()
+    }
+
     pub async fn talk(&self) {
         let conversations = futures::stream::iter(self.conversations());
         conversations.for_each_concurrent(CONVERSATIONS_AT_ONCE, |it| self.converse(it)).await;
@@ -85,12 +111,25 @@ impl<'a> Crowd<'a> {
             let (message, room) = (&self.plan.messages[tag], conversation.room.as_deref());
             let to = room.map_or(Address::Dm, |room| Address::Room(room, spot.as_ref()));
             let text = wording(tag, message.wish);
-            let written = self.chat.write_once(&message.who, to, &text, message.comes_twice).await;
+            let model_was_away = !self.assistant.away_for().is_zero();
+            let mut written =
+                self.chat.write_once(&message.who, to, &text, message.comes_twice).await;
             spot = Some(written.spot.clone());
+            if message.is_deleted {
+                self.chat.delete_message(&written);
+                let is_unread = model_was_away && self.assistant.away_for() > TIME_TO_STORE;
+                self.record.lock().deleted.insert(tag, is_unread && written.is_accepted);
+                written.is_accepted = false;
+            }
+            if message.wish == Wish::Schedule {
+                let (id, spot) = (String::new(), written.spot.clone());
+                self.record.lock().written.insert(tag + 1, Written { id, spot, ..written });
+            }
             self.record.lock().written.insert(tag, written);
             let since = Instant::now();
             sleep(BETWEEN_LOOKS).await;
-            while !(message.is_hasty || self.record.lock().answered.contains(&tag))
+            while !(message.is_hasty && !message.is_deleted
+                || self.record.lock().answered.contains(&tag))
                 && since.elapsed() < FORBEARANCE
             {
                 sleep(BETWEEN_LOOKS).await;

@@ -14,12 +14,19 @@ use super::{
     crowd::Crowd,
     plan::{Plan, Round},
 };
-use crate::rig::{World, bot::Bot, postgres::Postgres, redis::Redis};
+use crate::rig::{
+    World,
+    bot::{Bot, finish},
+    postgres::Postgres,
+    redis::Redis,
+};
 
 pub const LEASE: Duration = Duration::from_secs(3);
 /// By then the other replicas have taken over.
 const PAST_THE_LEASE: Duration = LEASE.saturating_add(Duration::from_secs(2));
 const OUTAGE: Duration = Duration::from_millis(1_500);
+/// How long a platform fails one kind of call.
+const PLATFORM_FAULT: Duration = Duration::from_secs(4);
 const RUNS_TO_STRAND: usize = 40;
 
 /// One at a time.
@@ -33,10 +40,12 @@ pub enum Blow {
     PauseAfterRenewal,
     PostgresRestart,
     PostgresCrash,
+    DiskFull,
+    ModelAway,
 }
 
 impl Blow {
-    pub const DECK: [Self; 7] = [
+    pub const DECK: [Self; 9] = [
         Self::Kill,
         Self::Kill,
         Self::Sigterm,
@@ -44,6 +53,8 @@ impl Blow {
         Self::PauseAfterRenewal,
         Self::PostgresRestart,
         Self::PostgresCrash,
+        Self::DiskFull,
+        Self::ModelAway,
     ];
 }
 
@@ -53,14 +64,19 @@ pub enum Nuisance {
     SocketDrop,
     RedisFlush,
     RedisStop,
+    EditsFail,
+    /// With a dropped socket, so that there is history to read.
+    HistoryFails,
 }
 
 impl Nuisance {
-    pub const ALL: [Self; 3] = [Self::SocketDrop, Self::RedisFlush, Self::RedisStop];
+    pub const ALL: [Self; 5] =
+        [Self::SocketDrop, Self::RedisFlush, Self::RedisStop, Self::EditsFail, Self::HistoryFails];
 }
 
 pub struct Cluster<'a> {
     pub suffered: BTreeMap<String, usize>,
+    pub erased: Vec<String>,
     replicas: Replicas<'a>,
     redis: Redis,
 }
@@ -82,18 +98,36 @@ impl<'a> Cluster<'a> {
     ) -> Self {
         let mut replicas = Replicas { world, binary, bots: Vec::new(), postgres };
         replicas.bots = join_all([0, 1, 2].map(|replica| replicas.serve(replica))).await;
-        Self { suffered: BTreeMap::new(), replicas, redis }
+        Self { suffered: BTreeMap::new(), erased: Vec::new(), replicas, redis }
     }
 
     pub async fn suffer(&mut self, plan: &Plan, crowds: &[Crowd<'_>], assistant: &Assistant) {
-        for round in &plan.rounds {
+        for (nth, round) in plan.rounds.iter().enumerate() {
             until(|| crowds.iter().all(Crowd::has_finished_round)).await;
+            if nth == plan.rounds.len() / 2 {
+                let count = make_schedules_due(self.replicas.world).await;
+                self.suffered.insert("SchedulesAtOnce".into(), count);
+            }
+            if nth == plan.rounds.len() * 2 / 3 {
+                self.erase_leavers(crowds).await;
+            }
             crowds.iter().for_each(Crowd::begin_round);
             eprintln!("{} {:?} for replica {}", jiff::Timestamp::now(), round.blow, round.victim);
             let nuisance = async {
                 sleep(round.lull / 2).await;
                 match round.nuisance {
                     Nuisance::SocketDrop => crowds.iter().for_each(|it| it.chat.drop_a_socket()),
+                    Nuisance::EditsFail => {
+                        crowds.iter().for_each(|it| it.chat.set_edits_failing(true));
+                        sleep(PLATFORM_FAULT).await;
+                        crowds.iter().for_each(|it| it.chat.set_edits_failing(false));
+                    }
+                    Nuisance::HistoryFails => {
+                        crowds.iter().for_each(|it| it.chat.fail_history_reads(true));
+                        crowds.iter().for_each(|it| it.chat.drop_a_socket());
+                        sleep(PLATFORM_FAULT).await;
+                        crowds.iter().for_each(|it| it.chat.fail_history_reads(false));
+                    }
                     Nuisance::RedisFlush => self.redis.command(&["FLUSHALL"]).await,
                     Nuisance::RedisStop => {
                         self.redis.stop().await;
@@ -102,13 +136,31 @@ impl<'a> Cluster<'a> {
                     }
                 }
             };
-            tokio::join!(self.replicas.strike(round, assistant), nuisance);
+            tokio::join!(self.replicas.strike(round, assistant, plan.model_outage), nuisance);
             assert!(!self.replicas.bots.iter_mut().any(Bot::has_exited), "a replica ended unasked");
             for kind in [format!("{:?}", round.blow), format!("{:?}", round.nuisance)] {
                 *self.suffered.entry(kind).or_default() += 1;
             }
         }
     }
+
+    /// The sockets are then dropped, since catching up must not bring the erased messages back.
+    async fn erase_leavers(&mut self, crowds: &[Crowd<'_>]) {
+        let Replicas { world, binary, .. } = self.replicas;
+        self.erased = crowds.iter().flat_map(Crowd::leavers_who_are_done).collect();
+        for person in &self.erased {
+            let erased = finish(world.program(binary, &["forget", person, "--yes"]), "").await;
+            assert!(erased.succeeded, "{erased:#?}");
+        }
+        self.suffered.insert("Erasure".into(), self.erased.len());
+        crowds.iter().for_each(|it| it.chat.drop_a_socket());
+    }
+}
+
+/// Returns how many there were.
+pub async fn make_schedules_due(world: &World) -> usize {
+    let update = "UPDATE schedules SET due_at = created_at WHERE due_at > created_at RETURNING id";
+    world.database.texts(update).await.len()
 }
 
 impl Replicas<'_> {
@@ -118,7 +170,12 @@ impl Replicas<'_> {
         Bot::spawn(command).ready().await
     }
 
-    async fn strike(&mut self, &Round { lull, blow, victim, .. }: &Round, assistant: &Assistant) {
+    async fn strike(
+        &mut self,
+        &Round { lull, blow, victim, .. }: &Round,
+        assistant: &Assistant,
+        model_outage: Duration,
+    ) {
         if !matches!(blow, Blow::PauseAfterRenewal) {
             sleep(lull).await;
         }
@@ -138,6 +195,15 @@ impl Replicas<'_> {
             Blow::PauseAfterRenewal => self.pause_after_renewal(victim, assistant).await,
             Blow::PostgresRestart => self.postgres.stop().await,
             Blow::PostgresCrash => self.postgres.crash().await,
+            Blow::DiskFull => {
+                self.world.database.fill_disk(&[]).await;
+                sleep(PAST_THE_LEASE + lull).await;
+                self.world.database.free_disk(&[]).await;
+            }
+            Blow::ModelAway => {
+                assistant.go_away(model_outage);
+                sleep(model_outage).await;
+            }
         }
         if matches!(blow, Blow::PostgresRestart | Blow::PostgresCrash) {
             sleep(OUTAGE + lull * 3).await;

@@ -17,8 +17,8 @@ use self::{
     assistant::Assistant,
     checker::Verdict,
     crowd::Crowd,
-    havoc::{Cluster, LEASE},
-    plan::Plan,
+    havoc::{Cluster, LEASE, make_schedules_due},
+    plan::{Plan, REFUSING_ROOMS},
 };
 use crate::rig::{
     PATIENCE, World, busy::Busy, dingtalk::FakeDingTalk, discord::FakeDiscord, platforms::On,
@@ -27,7 +27,7 @@ use crate::rig::{
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn whatever_fails_each_accepted_message_is_answered_once_and_nothing_is_done_twice() {
-    withstands(Plan::new(0, 400, 1), &crate::rig::binary()).await;
+    withstands(Plan::new(0, 400, 1, Duration::from_secs(3)), &crate::rig::binary()).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -35,7 +35,7 @@ async fn whatever_fails_each_accepted_message_is_answered_once_and_nothing_is_do
 async fn long_form() {
     let number = |name| required_variable(name).parse::<usize>().unwrap();
     let (seed, messages) = (number("TEAMHAND_FAULT_SEED"), number("TEAMHAND_FAULT_MESSAGES"));
-    let plan = Plan::new(seed as u64, messages, messages.div_ceil(2_500));
+    let plan = Plan::new(seed as u64, messages, messages.div_ceil(2_500), Duration::from_secs(60));
     withstands(plan, &required_variable("TEAMHAND_BIN")).await;
 }
 
@@ -63,15 +63,18 @@ async fn withstands(plan: Plan, binary: &str) {
             world.add(chat.clone());
         }
         chat.become_unreliable(plan.seed * 4 + *on as u64);
+        for (room, refused) in REFUSING_ROOMS {
+            chat.set_refused_posts(room, Some(refused));
+        }
     }
     let assistant = Assistant::install(world, plan.seed * 4 + 3);
-    let crowds = chats.map(|(on, chat)| Crowd::new(on, chat, &plan, &world.shop));
+    let crowds = chats.map(|(on, chat)| Crowd::new(on, chat, &plan, (&world.shop, &assistant)));
     let mut cluster = Cluster::start(world, binary, postgres, redis).await;
 
     let playing = async {
         let talking = join_all(crowds.iter().map(Crowd::talk));
         tokio::join!(talking, cluster.suffer(&plan, &crowds, &assistant));
-        until_answered(&crowds).await;
+        until_answered(world, &crowds).await;
         // This only says when to look. A copy that was still on its way would be missed otherwise.
         timeout(PATIENCE - Duration::from_secs(1), world.settled()).await.is_ok()
     };
@@ -83,6 +86,14 @@ async fn withstands(plan: Plan, binary: &str) {
     let mut verdict = checker::check(&plan, &crowds, &world.model, &world.shop);
     if !came_to_rest {
         verdict.find("never at rest", "work or mail was still due at the end".into());
+    }
+    if cluster.erased.is_empty() {
+        verdict.find("nobody was erased", "no leaver had all their answers".into());
+    }
+    for person in &cluster.erased {
+        for table in world.database.tables_holding(person).await {
+            verdict.find("erased, and stored again", format!("{person} in {table}"));
+        }
     }
     let mut faults = cluster.suffered.clone();
     let mishaps = crowds.iter().map(|crowd| ("Platform", crowd.chat.mishaps()));
@@ -97,9 +108,11 @@ async fn withstands(plan: Plan, binary: &str) {
 }
 
 /// Waits for as long as answers keep coming.
-async fn until_answered(crowds: &[Crowd<'_>]) {
+async fn until_answered(world: &World, crowds: &[Crowd<'_>]) {
     let (mut fewest, mut since) = (usize::MAX, Instant::now());
     while fewest > 0 && since.elapsed() < PATIENCE {
+        // Some may have been made after the burst.
+        make_schedules_due(world).await;
         let owed = crowds.iter().map(Crowd::owed).sum();
         if owed < fewest {
             (fewest, since) = (owed, Instant::now());

@@ -5,7 +5,13 @@ use std::{ops::Range, time::Duration};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use super::havoc::{Blow, Nuisance};
-use crate::rig::platforms::On;
+use crate::rig::{chat::Refused, platforms::On};
+
+/// The rooms that refuse posts, on every platform.
+pub const REFUSING_ROOMS: [(&str, Refused); 2] =
+    [("room0", Refused::All), ("room1", Refused::InThreads)];
+/// On each platform. They talk early, and are erased later.
+const LEAVERS: usize = 3;
 
 pub struct Plan {
     pub seed: u64,
@@ -13,6 +19,7 @@ pub struct Plan {
     pub messages: Vec<Message>,
     pub conversations: Vec<Conversation>,
     pub rounds: Vec<Round>,
+    pub model_outage: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,11 +33,13 @@ pub enum Wish {
     Parcel,
     /// Two subagents, of which one looks up and one sends a parcel.
     FanOut,
+    /// A schedule, whose task is the plan's next message.
+    Schedule,
 }
 
 impl Wish {
-    pub const ALL: [Self; 5] =
-        [Self::Answer, Self::Lookup, Self::Order, Self::Parcel, Self::FanOut];
+    pub const ALL: [Self; 6] =
+        [Self::Answer, Self::Lookup, Self::Order, Self::Parcel, Self::FanOut, Self::Schedule];
 }
 
 pub struct Message {
@@ -41,6 +50,19 @@ pub struct Message {
     pub comes_twice: bool,
     /// Its author writes on without waiting for the answer.
     pub is_hasty: bool,
+    /// Its author deletes it at once, where the platform tells of that.
+    pub is_deleted: bool,
+}
+
+impl Message {
+    fn plain(who: &str, wish: Wish) -> Self {
+        let (approves, comes_twice, is_hasty, is_deleted) = Default::default();
+        Self { who: who.into(), wish, approves, comes_twice, is_hasty, is_deleted }
+    }
+
+    pub fn is_leavers(&self) -> bool {
+        self.who.starts_with("leaver")
+    }
 }
 
 pub struct Conversation {
@@ -98,7 +120,7 @@ const HABITS: [Habits; 3] = [
 
 impl Plan {
     /// Every blow comes `decks` times.
-    pub fn new(seed: u64, messages: usize, decks: usize) -> Self {
+    pub fn new(seed: u64, messages: usize, decks: usize, model_outage: Duration) -> Self {
         let dice = &mut StdRng::seed_from_u64(seed);
         let mut blows = Blow::DECK.repeat(decks);
         blows.shuffle(dice);
@@ -111,12 +133,42 @@ impl Plan {
             nuisance,
         });
         let rounds = rounds.collect();
-        let mut plan = Self { seed, messages: Vec::new(), conversations: Vec::new(), rounds };
+        let mut plan =
+            Self { seed, messages: Vec::new(), conversations: Vec::new(), rounds, model_outage };
         for habits in &HABITS {
             plan.populate(habits, messages * habits.percent / 100, dice);
         }
         plan.conversations.shuffle(dice);
+        for habits in &HABITS {
+            plan.add_early_talk(habits.on, messages * habits.percent / 100 / 25);
+        }
         plan
+    }
+
+    /// The room that a message was written in.
+    pub fn room_of(&self, message: usize) -> Option<&str> {
+        let is_task = message > 0 && self.messages[message - 1].wish == Wish::Schedule;
+        let written = message - usize::from(is_task);
+        self.conversations.iter().find(|it| it.messages.contains(&written))?.room.as_deref()
+    }
+
+    /// Puts first the conversations that later faults need: leavers', and those that make schedules.
+    fn add_early_talk(&mut self, on: On, schedules: usize) {
+        let mut add = |who: String, room, wishes: [Wish; 2], written| {
+            let start = self.messages.len();
+            self.messages.extend(wishes.map(|wish| Message::plain(&who, wish)));
+            self.conversations
+                .insert(0, Conversation { on, room, messages: start..start + written });
+        };
+        for nth in 0..schedules {
+            let room = (nth % 2 == 1).then(|| format!("room{}", nth % 10));
+            add(format!("planner{nth}"), room, [Wish::Schedule, Wish::Parcel], 1);
+        }
+        for nth in 0..LEAVERS {
+            for room in [None, Some(format!("room{}", nth + 2))] {
+                add(format!("leaver{nth}"), room, [Wish::Answer, Wish::Parcel], 2);
+            }
+        }
     }
 
     fn populate(&mut self, habits: &Habits, count: usize, dice: &mut StdRng) {
@@ -138,7 +190,7 @@ impl Plan {
                 (person, Some(format!("room{}", (person + lap) % rooms)), 1 + more)
             };
             let messages = start..end.min(start + length);
-            self.messages.extend(messages.clone().map(|_| Message {
+            self.messages.extend(messages.clone().map(|tag| Message {
                 who: format!("person{person}"),
                 wish: match (dice.random_bool(habits.leads_to_a_card), dice.random_range(0..10)) {
                     (true, 0..7) => Wish::Order,
@@ -150,6 +202,8 @@ impl Plan {
                 approves: dice.random_bool(0.75),
                 comes_twice: dice.random_bool(0.05),
                 is_hasty: dice.random_bool(0.3),
+                // The first message of a thread is what the others hang on.
+                is_deleted: dice.random_bool(0.08) && tag > start && habits.on != On::DingTalk,
             }));
             self.conversations.push(Conversation { on: habits.on, room, messages });
         }

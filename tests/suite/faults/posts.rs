@@ -49,8 +49,8 @@ pub enum Reading {
     Subagents {
         message: usize,
     },
-    /// What somebody is told who clicks twice.
-    ClickedAgain,
+    /// What somebody is told who clicks twice, whose schedule is set or due, or whose answer comes by DM.
+    Remark,
     /// Anything else counts as one.
     FailureNotice,
 }
@@ -63,8 +63,9 @@ impl Reading {
         });
         let subagents =
             || Some(Self::Subagents { message: tags(text.split_once("Subagents")?.1).next()? });
-        let other = match text.contains("already closed") {
-            true => Self::ClickedAgain,
+        let remarks = ["already closed", "Scheduled as", "Reminder", "so I sent it to you here"];
+        let other = match remarks.iter().any(|remark| text.contains(remark)) {
+            true => Self::Remark,
             false => Self::FailureNotice,
         };
         Reply::read(text).map(Self::Reply).or(request).or_else(subagents).unwrap_or(other)
