@@ -49,7 +49,7 @@ impl Agent {
         };
         let Admission::Unknown(delay) = admission else { return Ok(false) };
 
-        let Inputs { batch: inputs, newest, last_stop } = self.store.inputs(session.id).await?;
+        let Inputs { batch: inputs, newest, last_stop, .. } = self.store.inputs(session.id).await?;
         let mut change = Change::default();
         let afterwards = if last_stop > InboxId::default() {
             let stopped = Content::Notice(t!("session.stopped").into());

@@ -12,10 +12,11 @@ use crate::{
 
 impl Work<'_> {
     pub(super) async fn absorb_inputs(&mut self) -> anyhow::Result<()> {
-        let Inputs { batch: inputs, last_stop, .. } = self.journal.inputs().await?;
+        let Inputs { batch, later_revisions, last_stop, .. } = self.journal.inputs().await?;
         let last_stop = last_stop.max(*self.signals.stop.borrow());
         let mut has_stopped = false;
-        for (id, input) in inputs {
+        let mut batch = batch.into_iter();
+        for (id, input) in batch.by_ref() {
             if self.is_for_later(&input).await? {
                 if last_stop < id {
                     break;
@@ -26,9 +27,18 @@ impl Work<'_> {
             if input == Input::Stop {
                 self.stop(&mut has_stopped).await?;
             } else if self.absorb(input).await?.is_none() {
-                break;
+                return Ok(());
             }
             self.journal.take(id);
+        }
+        // A change to the request in hand must be seen before its next call, whatever waits ahead.
+        for (id, input) in batch.chain(later_revisions) {
+            if let (Input::Revised(revised), Some(active)) = (input, self.journal.run_id())
+                && self.run_to_tell(&revised).await? == Some(active)
+            {
+                self.take_revision(*revised).await?;
+                self.journal.take_out_of_turn(id);
+            }
         }
         Ok(())
     }

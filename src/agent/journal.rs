@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use teamhand_protocol::{Content, Destination, File, Person};
+use teamhand_protocol::{Content, Destination, File, MessageId, Person};
 
 use crate::{
     approvals::{Acquaintance, Approval, ApprovalId, Deciders, Origin, Question},
@@ -16,7 +16,7 @@ use crate::{
     memory,
     model::Usage,
     schedules::{FiringEnd, ScheduleEdit},
-    session::{Conversation, Event, Input, RunId, Session, SessionId, random_code},
+    session::{Conversation, Event, Input, RunId, Said, Session, SessionId, random_code},
     store::{
         Act, Afterwards, Audit, Change, InboxId, Inputs, Lease, NewSkill, Outgoing, Spawn, Spend,
         Stopping, Store, sit_out,
@@ -98,13 +98,28 @@ impl<'a> Journal<'a> {
     pub async fn inputs(&mut self) -> anyhow::Result<Inputs> {
         let mut inputs = sit_out(|| self.store.inputs(self.session().id)).await?;
         self.last_seen = self.last_seen.max(inputs.newest);
-        inputs.batch.retain(|(id, _)| *id > self.last_taken);
+        for list in [&mut inputs.batch, &mut inputs.later_revisions] {
+            list.retain(|(id, _)| *id > self.last_taken && !self.change.taken.contains(id));
+        }
         Ok(inputs)
     }
 
     pub fn take(&mut self, input: InboxId) {
         self.change.taken.push(input);
         self.last_taken = input;
+    }
+
+    /// Takes an input while earlier ones go on waiting.
+    pub fn take_out_of_turn(&mut self, input: InboxId) {
+        self.change.taken.push(input);
+    }
+
+    /// The message as the model read it, unless it has been summarised since.
+    pub async fn find_said(&self, message: &MessageId) -> anyhow::Result<Option<Said>> {
+        let stored = sit_out(|| self.store.events(self.lease)).await?;
+        let events = stored.iter().chain(self.change.events.iter().map(|(_, event)| event));
+        let mut said = events.filter_map(Event::said);
+        Ok(said.find(|said| said.message.as_ref() == Some(message)).cloned())
     }
 
     pub fn last_taken(&self) -> InboxId {

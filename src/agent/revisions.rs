@@ -1,7 +1,13 @@
 //! Tells the model that a message which it is still working on was edited or deleted.
 
 use super::Work;
-use crate::session::{Event, Revised, RunId, Stage, fence};
+use crate::{
+    schedules::shown,
+    session::{Event, Revised, RunId, Stage, fence},
+    text::one_line,
+};
+
+const OPENING_CHARACTERS: usize = 60;
 
 impl Work<'_> {
     /// The run that has read the old words, unless it had ended before they changed.
@@ -25,6 +31,7 @@ impl Work<'_> {
 
     pub(super) async fn take_revision(&mut self, revised: Revised) -> anyhow::Result<()> {
         let Some(run) = self.run_to_tell(&revised).await? else { return Ok(()) };
+        let (which, opening) = self.describe_message(&revised).await?;
         if self.state().invitation.as_ref().and_then(|it| self.state().run_awaiting(it))
             == Some(&run)
         {
@@ -37,9 +44,6 @@ impl Work<'_> {
                 self.decline(&open.call, "The person changed their message first.");
             }
         }
-        let is_latest =
-            self.state().last_heard.as_ref().is_some_and(|it| it.message == revised.message);
-        let which = if is_latest { "their latest message" } else { "an earlier message" };
         let aftermath = "Say so if any of it has been done already or still waits for approval, \
             which they can withdraw with `!stop`.";
         let text = match revised.text {
@@ -54,7 +58,23 @@ impl Work<'_> {
                 format!("{}\n{}", fence::note(&note), fence::defuse(&self.bound_message(text)))
             }
         };
-        self.journal.record(Event::Told { text });
+        self.journal.record(Event::Told { text: text + &opening });
         Ok(())
+    }
+
+    /// Names the message by the time in its heading. Several can share a minute, so its opening
+    /// words are given too.
+    async fn describe_message(&self, revised: &Revised) -> anyhow::Result<(String, String)> {
+        let state = self.state();
+        if state.last_heard.as_ref().is_some_and(|it| it.message == revised.message) {
+            return Ok(("their latest message".into(), String::new()));
+        }
+        let Some(said) = self.journal.find_said(&revised.message).await? else {
+            return Ok(("an earlier message".into(), String::new()));
+        };
+        let time = shown(said.at, &state.preferences.time_zone());
+        let heading = fence::note("Before that change, the message began:");
+        let words = fence::defuse(&one_line(&said.text, OPENING_CHARACTERS));
+        Ok((format!("their message of {time}"), format!("\n{heading}\n{words}")))
     }
 }

@@ -14,14 +14,14 @@ use super::{
 use crate::store::is_outage;
 
 /// A missed message that is older than this is not acted on, and its author is told.
-const MAX_MISSED_AGE: SignedDuration = SignedDuration::from_hours(24);
+pub(super) const MAX_MISSED_AGE: SignedDuration = SignedDuration::from_hours(24);
 
 impl Door {
     /// Stores the message, or else sets it aside with a notice. Only an outage makes it wait.
     pub(super) async fn take_in(
         &self,
         message: Incoming,
-        arrival: Arrival,
+        arrival: Arrival<'_>,
     ) -> Result<(), NotStored> {
         let message = self.scrubbed(message);
         let key = event_key(&message.place.room(), &message.id);
@@ -34,11 +34,11 @@ impl Door {
         warn!(%cause, "A message could not be stored");
         // Its words may be what the store refuses.
         let message = Incoming { markdown: String::new(), files: Vec::new(), ..message };
-        if Box::pin(self.set_aside(&message, Some(Reason::Unreadable))).await.is_ok() {
+        if Box::pin(self.set_aside(&message, Some(Reason::Unreadable), arrival)).await.is_ok() {
             return Ok(());
         }
         // A store that takes nothing at all is not this message's fault, whatever its error says.
-        match Box::pin(self.set_aside(&message, None)).await {
+        match Box::pin(self.set_aside(&message, None, arrival)).await {
             Ok(()) => Err(NotStored::Rejected(cause)),
             Err(_) => Err(NotStored::Outage(cause)),
         }
@@ -57,7 +57,9 @@ impl Door {
         if Timestamp::now().duration_since(written_at) <= MAX_MISSED_AGE {
             return self.take_in(message, Arrival::Missed(written_at)).await;
         }
-        self.report_unread(message, Reason::TooOld).await.map_err(not_stored)
+        self.report_unread(message, Reason::TooOld, Arrival::Missed(written_at))
+            .await
+            .map_err(not_stored)
     }
 
     /// Sets a message aside, if it would have been read.
@@ -65,6 +67,7 @@ impl Door {
         &self,
         message: Incoming,
         reason: Reason,
+        arrival: Arrival<'_>,
     ) -> anyhow::Result<()> {
         let Incoming { author, place, addressing, in_thread, .. } = &message;
         let is_for_bot = match addressing {
@@ -72,18 +75,23 @@ impl Door {
             Addressing::Nobody => *in_thread && self.store.has_floor(author, place).await?,
             Addressing::Others => false,
         };
-        if is_for_bot && self.admit(&message).await?.is_some() {
-            self.set_aside(&self.scrubbed(message), Some(reason)).await?;
+        if is_for_bot && self.admit(&message, arrival).await?.is_some() {
+            self.set_aside(&self.scrubbed(message), Some(reason), arrival).await?;
         }
         Ok(())
     }
 
     /// No later delivery of it is read, since its author may have sent it again by then.
-    async fn set_aside(&self, message: &Incoming, reason: Option<Reason>) -> anyhow::Result<()> {
+    async fn set_aside(
+        &self,
+        message: &Incoming,
+        reason: Option<Reason>,
+        arrival: Arrival<'_>,
+    ) -> anyhow::Result<()> {
         let mut tx = self.store.begin().await?;
         let is_new = tx.ignore_event(&event_key(&message.place.room(), &message.id)).await?;
         if let Some(reason) = reason.filter(|_| is_new) {
-            refuse(&mut tx, message, reason).await?;
+            refuse(&mut tx, message, reason, arrival).await?;
         }
         tx.commit().await
     }

@@ -26,19 +26,25 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Arrival {
+pub(super) enum Arrival<'a> {
     Live,
     /// From the history, with the time at which it was written. Such messages come all at once
     /// through no fault of their author's, so no rate applies.
     Missed(Timestamp),
+    /// As an edit that overtook it, with the key of that edit.
+    Edited(&'a str),
 }
 
-impl Arrival {
+impl Arrival<'_> {
     pub fn time(self) -> Timestamp {
         match self {
-            Self::Live => Timestamp::now(),
+            Self::Live | Self::Edited(_) => Timestamp::now(),
             Self::Missed(written_at) => written_at,
         }
+    }
+
+    pub fn is_missed(self) -> bool {
+        matches!(self, Self::Missed(_))
     }
 }
 
@@ -48,12 +54,12 @@ impl Door {
         &self,
         message: &Incoming,
         key: &str,
-        arrival: Arrival,
+        arrival: Arrival<'_>,
     ) -> anyhow::Result<()> {
         if !self.is_for_bot(message).await? {
             return Ok(());
         }
-        let Some(profile) = self.admit(message).await? else { return Ok(()) };
+        let Some(profile) = self.admit(message, arrival).await? else { return Ok(()) };
         let Incoming { author, place, .. } = message;
         let command = self.command_in(message).await?;
         if command == Command::Stop && Box::pin(self.stop_in_room(message, key)).await? {
@@ -65,7 +71,7 @@ impl Door {
         let place = asked_in.as_ref().unwrap_or(place);
         // Somebody who is over a limit must still be able to stop a run.
         let is_limited = command != Command::Stop;
-        let has_rate = is_limited && arrival == Arrival::Live;
+        let has_rate = is_limited && !arrival.is_missed();
         let mut delay = match has_rate {
             true => self.throttle.count_shared(&self.store, message, key).await,
             false => Ok(Duration::ZERO),
@@ -75,21 +81,25 @@ impl Door {
         let Some((mut tx, session, event)) = self.note(message, place, key).await? else {
             return Ok(());
         };
-        let is_bot = profile.standing == Standing::Bot;
-        if is_bot && self.bot_limiter.check_key(&(author.clone(), place.room())).is_err() {
+        if let Arrival::Edited(edit_key) = arrival {
+            // The message has the edit's words already.
+            tx.ignore_event(edit_key).await?;
+        }
+        if profile.standing == Standing::Bot && !self.throttle.admits_bot(message, key) {
             return tx.commit().await;
         }
         let by = &profile.person;
         let response = self.respond(message, (by, arrival.time()), command, skills.as_deref());
         if has_rate {
-            delay = delay.and_then(|shared| Ok(shared.max(self.throttle.count_here(message)?)));
+            delay =
+                delay.and_then(|shared| Ok(shared.max(self.throttle.count_here(message, key)?)));
         }
         if is_limited && delay.is_ok() && matches!(response, Response::Queue(_)) {
             delay = self.throttle.check_queue(&mut tx, message).await?.and(delay);
         }
         let delay = match delay {
             Ok(delay) => delay,
-            Err(reason) => return Box::pin(commit_refusal(tx, message, reason)).await,
+            Err(reason) => return Box::pin(commit_refusal(tx, message, reason, arrival)).await,
         };
         let private_word = match response {
             Response::Queue(inputs) => {
@@ -124,7 +134,11 @@ impl Door {
     }
 
     /// The author's profile, if they may talk there. Somebody who may not is told.
-    pub(super) async fn admit(&self, message: &Incoming) -> anyhow::Result<Option<Profile>> {
+    pub(super) async fn admit(
+        &self,
+        message: &Incoming,
+        arrival: Arrival<'_>,
+    ) -> anyhow::Result<Option<Profile>> {
         let profile = self.adapter.profile(&message.author).await?;
         let is_bot = profile.standing == Standing::Bot;
         let admitted = self.access.admit(&profile, &message.place);
@@ -132,7 +146,7 @@ impl Door {
             // A notice could start an exchange between two bots, and so could a follow-up.
             Err(_) if is_bot => Ok(None),
             Ok(()) if is_bot && message.addressing != Addressing::Bot => Ok(None),
-            Err(refusal) => Box::pin(self.refuse(message, refusal)).await.map(|()| None),
+            Err(refusal) => Box::pin(self.refuse(message, refusal, arrival)).await.map(|()| None),
             Ok(()) => Ok(Some(profile)),
         }
     }
@@ -223,10 +237,9 @@ impl Door {
             let keeps_floor = (*addressing != Addressing::Others).then_some(author);
             self.store.clear_floor(place, keeps_floor).await?;
         }
-        let says_something = !message.markdown.trim().is_empty() || !message.files.is_empty();
         match addressing {
             Addressing::Bot | Addressing::SlashCommand => Ok(true),
-            Addressing::Nobody if in_thread && says_something => {
+            Addressing::Nobody if in_thread && says_something(message) => {
                 self.store.has_floor(author, place).await
             }
             Addressing::Nobody | Addressing::Others => Ok(false),
@@ -265,7 +278,12 @@ impl Door {
         tx.commit().await
     }
 
-    async fn refuse(&self, message: &Incoming, refusal: Refusal) -> anyhow::Result<()> {
+    async fn refuse(
+        &self,
+        message: &Incoming,
+        refusal: Refusal,
+        arrival: Arrival<'_>,
+    ) -> anyhow::Result<()> {
         let Incoming { author, place, .. } = message;
         if !matches!(message.addressing, Addressing::Bot | Addressing::SlashCommand) {
             return Ok(());
@@ -276,15 +294,25 @@ impl Door {
         if !tx.ignore_event(&event_key(&place.room(), &message.id)).await? {
             return tx.undo().await;
         }
-        tx.post(author, place, &aside(message, Content::Failure(refusal.notice())).once(once))
-            .await?;
+        let to = refusals::destination(author, &near(message), arrival.is_missed());
+        let notice = Outgoing::new(to, Content::Failure(refusal.notice()));
+        tx.post(author, place, &notice.once(once)).await?;
         tx.commit().await
     }
 }
 
-async fn commit_refusal(mut tx: Tx<'_>, message: &Incoming, reason: Reason) -> anyhow::Result<()> {
-    refusals::refuse(&mut tx, message, reason).await?;
+async fn commit_refusal(
+    mut tx: Tx<'_>,
+    message: &Incoming,
+    reason: Reason,
+    arrival: Arrival<'_>,
+) -> anyhow::Result<()> {
+    refusals::refuse(&mut tx, message, reason, arrival).await?;
     tx.commit().await
+}
+
+pub(super) fn says_something(message: &Incoming) -> bool {
+    !message.markdown.trim().is_empty() || !message.files.is_empty()
 }
 
 /// The same for every delivery of a message.

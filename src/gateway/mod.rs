@@ -17,13 +17,12 @@ mod revisions;
 mod skills;
 mod throttle;
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use governor::{DefaultKeyedRateLimiter, Quota};
 use teamhand_protocol::{
     Adapter, Bookmark, Click, Failure, Form, Gap, GapChannel, Gateway, Incoming, NextGap,
-    NotStored, PersonId, Revision, RoomId, Route, SlashCommand, Submission, Thumb, Turn,
+    NotStored, PersonId, Revision, Route, SlashCommand, Submission, Thumb, Turn,
 };
 use url::Url;
 
@@ -45,9 +44,6 @@ use crate::{
     text::Secrets,
 };
 
-/// What an admitted bot may send in one room, so that two bots cannot keep each other going.
-const FROM_A_BOT: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
-
 /// The gateway of one adapter.
 pub struct Door {
     adapter: Arc<dyn Adapter>,
@@ -58,7 +54,6 @@ pub struct Door {
     public_url: Url,
     secrets: Secrets,
     throttle: throttle::Throttle,
-    bot_limiter: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
 }
 
 impl Door {
@@ -78,7 +73,6 @@ impl Door {
             skills,
             access: Access::new(config.access.clone()),
             admins: config.admins.clone(),
-            bot_limiter: DefaultKeyedRateLimiter::keyed(FROM_A_BOT),
             throttle: throttle::Throttle::new(&config.limits),
         }
     }
@@ -95,11 +89,11 @@ impl Gateway for Door {
     }
 
     async fn unreadable(&self, message: Incoming) -> Result<(), NotStored> {
-        self.report_unread(message, Reason::Unreadable).await.map_err(not_stored)
+        self.report_unread(message, Reason::Unreadable, Arrival::Live).await.map_err(not_stored)
     }
 
     async fn revised(&self, revision: Revision) -> Result<(), NotStored> {
-        self.revise(revision).await.map_err(not_stored)
+        self.revise(revision).await
     }
 
     async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored> {
@@ -141,6 +135,11 @@ impl Gateway for Door {
 
     async fn close_gap(&self, gap: &Gap) -> Result<(), NotStored> {
         self.store.close_gap(&self.adapter.route(), gap).await.map_err(not_stored)
+    }
+
+    fn scrubber(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
+        let secrets = self.secrets.clone();
+        Arc::new(move |text| secrets.scrub(text).into_owned())
     }
 
     fn slash_commands(&self) -> Vec<SlashCommand> {

@@ -6,15 +6,17 @@
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{Content, Destination, Incoming};
+use teamhand_protocol::{Content, Destination, Incoming, PersonId, Place, RoomKind};
 
-use super::messages::{aside, near};
+use super::messages::{Arrival, near};
 use crate::{
     store::{Outgoing, Refused, Store, Tx},
     text::{inline_code, one_line},
 };
 
 const EXCERPT_CHARACTERS: usize = 40;
+/// Ends the stored name of a reason whose notices go by DM.
+const BY_DM: &str = "/dm";
 
 /// Why a message is not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,16 +52,30 @@ pub(super) async fn refuse(
     tx: &mut Tx<'_>,
     message: &Incoming,
     reason: Reason,
+    arrival: Arrival<'_>,
 ) -> anyhow::Result<()> {
     let Incoming { author, place, markdown, files, .. } = message;
     let (name, words) = reason.describe();
+    // Adapters do not say whether an unreadable message came from the history.
+    let by_dm = arrival.is_missed() || reason == Reason::Unreadable;
+    let name = if by_dm { format!("{name}{BY_DM}") } else { name.into() };
     let said = files.first().filter(|_| markdown.is_empty()).map_or(markdown, |file| &file.name);
     let excerpt = one_line(said, EXCERPT_CHARACTERS);
-    if tx.defer_refusal((author, &near(message)), name, &excerpt).await? {
+    if tx.defer_refusal((author, &near(message)), &name, &excerpt).await? {
         return Ok(());
     }
     let notice = if excerpt.is_empty() { words } else { format!("{words}\n\n{}", item(&excerpt)) };
-    tx.post(author, place, &aside(message, Content::Failure(notice))).await
+    let to = destination(author, &near(message), by_dm);
+    tx.post(author, place, &Outgoing::new(to, Content::Failure(notice))).await
+}
+
+/// Somebody who may have left since they wrote is told `by_dm`, because an aside in a room can be
+/// ephemeral.
+pub(super) fn destination(person: &PersonId, place: &Place, by_dm: bool) -> Destination {
+    match by_dm && place.kind != RoomKind::Direct {
+        true => Destination::Person(person.clone()),
+        false => Destination::Aside(place.clone(), person.clone()),
+    }
 }
 
 /// Posts the notices that are due.
@@ -68,8 +84,8 @@ pub async fn report_refusals(store: &Store) -> anyhow::Result<()> {
         return Ok(());
     }
     let mut tx = store.begin().await?;
-    for (person, place, refused) in tx.take_due_refusals().await? {
-        let to = Destination::Aside(place.clone(), person.clone());
+    for (person, place, reason, refused) in tx.take_due_refusals().await? {
+        let to = destination(&person, &place, reason.ends_with(BY_DM));
         tx.post(&person, &place, &Outgoing::new(to, Content::Failure(list(&refused)))).await?;
     }
     tx.commit().await

@@ -1,12 +1,16 @@
 //! A message that is edited or deleted is replaced or dropped while it waits. Once a run has it, the
-//! run is told. Once it is answered, nothing happens.
+//! run is told. Once it is answered, nothing happens. An edit that overtakes its message is taken in
+//! as the message, and the original is then a twin.
 
-use teamhand_protocol::{Addressing, Incoming, MessageId, Revision};
+use jiff::Timestamp;
+use teamhand_protocol::{Addressing, Incoming, MessageId, NotStored, Revision};
 
 use super::{
     Door,
     command::Command,
-    messages::{Arrival, event_key},
+    intake::{MAX_MISSED_AGE, not_stored},
+    messages::{Arrival, event_key, says_something},
+    refusals::refuse,
     response::Response,
 };
 use crate::{
@@ -17,41 +21,85 @@ use crate::{
 /// What takes the place of the old words.
 enum Replacement {
     Nothing,
-    Inputs(Vec<Input>),
+    /// With the message as it reads now.
+    Inputs(Vec<Input>, Box<Incoming>),
     /// A command that is carried out on the spot.
     Command(Box<Incoming>),
 }
 
 impl Door {
-    pub(super) async fn revise(&self, revision: Revision) -> anyhow::Result<()> {
+    pub(super) async fn revise(&self, revision: Revision) -> Result<(), NotStored> {
         match revision {
             Revision::Deleted { room, id } => {
                 let key = event_key(&room, &id);
-                self.replace(&key, id, &format!("{key}/deleted"), Replacement::Nothing).await
+                let deletion = deletion_key(&key);
+                self.replace(&key, id, &deletion, Replacement::Nothing).await.map_err(not_stored)
             }
-            Revision::Edited { message, version } => {
-                let (key, id) = (event_key(&message.place.room(), &message.id), message.id.clone());
-                // Most edits are of messages that were never for the bot.
-                if !self.store.knows_event(&key).await? {
-                    return Ok(());
+            Revision::Edited { message, version, written_at } => {
+                let key = event_key(&message.place.room(), &message.id);
+                let edit_key = format!("{key}/edited/{version}");
+                if !self.store.knows_event(&key).await.map_err(not_stored)? {
+                    // Most edits are of messages that were never for the bot. Nothing tells a
+                    // follow-up that is on its way from talk in a thread, so both are left alone.
+                    if message.addressing == Addressing::Nobody && message.in_thread
+                        || !self.may_still_arrive(written_at).await.map_err(not_stored)?
+                    {
+                        return Ok(());
+                    }
+                    if message.addressing == Addressing::Bot {
+                        let arrival = Arrival::Edited(&edit_key);
+                        Box::pin(self.take_in((*message).clone(), arrival)).await?;
+                    }
                 }
-                let replacement = self.replacement(self.scrubbed(*message)).await?;
-                self.replace(&key, id, &format!("{key}/edited/{version}"), replacement).await
+                // This also covers an original that another replica has stored meanwhile.
+                self.edit(*message, &key, &edit_key).await.map_err(not_stored)
             }
         }
     }
 
+    /// Whether a message of that time would be acted on if it came now.
+    async fn may_still_arrive(&self, written_at: i64) -> anyhow::Result<bool> {
+        let written = Timestamp::from_millisecond(written_at).unwrap_or_default();
+        if Timestamp::now().duration_since(written) > MAX_MISSED_AGE {
+            return Ok(false);
+        }
+        let started_at = self.store.listener_started_at(&self.adapter.route()).await?;
+        Ok(started_at.is_some_and(|started_at| started_at <= written_at))
+    }
+
+    async fn edit(&self, message: Incoming, key: &str, edit_key: &str) -> anyhow::Result<()> {
+        // An edit that comes late must not take the place of a deletion.
+        if self.store.knows_event(&deletion_key(key)).await? {
+            return Ok(());
+        }
+        let id = message.id.clone();
+        let replacement = self.replacement(self.scrubbed(message)).await?;
+        if let Replacement::Inputs(..) = replacement {
+            self.throttle.refresh_estimate(&self.store).await?;
+        }
+        self.replace(key, id, edit_key, replacement).await
+    }
+
     async fn replacement(&self, message: Incoming) -> anyhow::Result<Replacement> {
+        let is_for_bot = match message.addressing {
+            Addressing::Bot | Addressing::SlashCommand => true,
+            Addressing::Nobody => message.in_thread && says_something(&message),
+            Addressing::Others => false,
+        };
+        if !is_for_bot {
+            return Ok(Replacement::Nothing);
+        }
         let profile = self.adapter.profile(&message.author).await?;
-        let is_for_bot = message.in_thread || message.addressing == Addressing::Bot;
-        if !is_for_bot || self.access.admit(&profile, &message.place).is_err() {
+        if self.access.admit(&profile, &message.place).is_err() {
             return Ok(Replacement::Nothing);
         }
         let command = Command::of(&message);
         let skills = self.skills_for(&message, &command).await?;
         let at = Arrival::Live.time();
         Ok(match self.respond(&message, (&profile.person, at), command, skills.as_deref()) {
-            Response::Queue(inputs) if inputs != [Input::Stop] => Replacement::Inputs(inputs),
+            Response::Queue(inputs) if inputs != [Input::Stop] => {
+                Replacement::Inputs(inputs, message.into())
+            }
             _ => Replacement::Command(message.into()),
         })
     }
@@ -78,9 +126,20 @@ impl Door {
         };
         let Some(event) = event else { return tx.undo().await };
 
-        let inputs = if let Replacement::Inputs(inputs) = &replacement { &inputs[..] } else { &[] };
-        for (nth, id) in waiting.iter().enumerate() {
-            tx.replace_input(*id, inputs.get(nth)).await?;
+        // What this replaces goes first, so that it does not count against the queue's bounds.
+        let superseded = tx.take_waiting_revisions(&session, key).await?;
+        for id in &waiting {
+            tx.replace_input(*id, None).await?;
+        }
+        let mut inputs: &[Input] = &[];
+        if let Replacement::Inputs(new, edited) = &replacement {
+            match self.throttle.check_edit(&mut tx, edited).await? {
+                Ok(()) => inputs = new,
+                Err(reason) => refuse(&mut tx, edited, reason, Arrival::Live).await?,
+            }
+        }
+        for (id, input) in waiting.iter().zip(inputs) {
+            tx.replace_input(*id, Some(input)).await?;
         }
         if is_waiting && let Some(second) = inputs.get(waiting.len()) {
             tx.enqueue_once(&session, &format!("{revision_key}/1"), second).await?;
@@ -90,7 +149,8 @@ impl Door {
                 Input::Heard(heard) => Some(heard.text.clone()),
                 _ => None,
             });
-            let was_unanswered = is_waiting || is_running;
+            let was_unanswered =
+                is_waiting || is_running || superseded.iter().any(|it| it.was_unanswered);
             let revised =
                 Revised { key: key.into(), message, text, was_unanswered, is_applied: false };
             tx.enqueue(&session, event, &Input::Revised(revised.into())).await?;
@@ -105,4 +165,8 @@ impl Door {
             _ => Ok(()),
         }
     }
+}
+
+fn deletion_key(key: &str) -> String {
+    format!("{key}/deleted")
 }

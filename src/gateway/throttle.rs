@@ -1,10 +1,13 @@
 //! How fast a person and a room may send, and how much may wait.
 
-use std::time::{Duration, Instant};
+use std::{
+    num::NonZeroU32,
+    time::{Duration, Instant},
+};
 
-use governor::Quota;
+use governor::{DefaultKeyedRateLimiter, Quota};
 use parking_lot::Mutex;
-use teamhand_protocol::{Incoming, RoomKind};
+use teamhand_protocol::{Incoming, PersonId, RoomId, RoomKind, cache::Cache};
 
 use super::refusals::Reason;
 use crate::{
@@ -22,9 +25,18 @@ const MAX_COUNT_AGE: Duration = Duration::from_secs(5);
 /// A queue that looks full is counted again sooner, the shorter it is.
 const COUNT_AGE_PER_ROW: Duration = Duration::from_micros(100);
 
+/// What an admitted bot may send in one room, so that two bots cannot keep each other going.
+const FROM_A_BOT: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
+
+/// What came of counting each recent event. One whose commit fails is retried, and must count once.
+type Counted<V> = Cache<String, V, 120>;
+
 pub(super) struct Throttle {
     person: Rate,
     room: Rate,
+    turns: Counted<Result<Instant, Reason>>,
+    bots: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
+    bot_turns: Counted<bool>,
     max_of_one: QueueSize,
     max: QueueSize,
     /// The queue's size when it was last counted, plus what this process has added since.
@@ -37,6 +49,9 @@ impl Throttle {
         Self {
             person: rate("person", limits.messages_per_minute),
             room: rate("room", limits.room_messages_per_minute()),
+            turns: Counted::default(),
+            bots: DefaultKeyedRateLimiter::keyed(FROM_A_BOT),
+            bot_turns: Counted::default(),
             max_of_one: QueueSize {
                 rows: limits.queued_per_person().get().into(),
                 bytes: MAX_BYTES_OF_ONE,
@@ -63,7 +78,20 @@ impl Throttle {
         })
     }
 
-    pub fn count_here(&self, message: &Incoming) -> Result<Duration, Reason> {
+    /// The same in this process. Retries of one `event` count once.
+    pub fn count_here(&self, message: &Incoming, event: &str) -> Result<Duration, Reason> {
+        let reserve = || self.reserve_here(message).map(|delay| Instant::now() + delay);
+        let turn = count_once(&self.turns, event, reserve)?;
+        Ok(turn.saturating_duration_since(Instant::now()))
+    }
+
+    /// Whether another bot's message is within its rate.
+    pub fn admits_bot(&self, message: &Incoming, event: &str) -> bool {
+        let key = (message.author.clone(), message.place.room());
+        count_once(&self.bot_turns, event, || self.bots.check_key(&key).is_ok())
+    }
+
+    fn reserve_here(&self, message: &Incoming) -> Result<Duration, Reason> {
         let own = self.person.reserve_here(&message.author.to_string());
         let own = own.map_err(Reason::PersonRate)?;
         let Some(room) = room(message) else { return Ok(own) };
@@ -108,11 +136,37 @@ impl Throttle {
         Ok(Ok(()))
     }
 
+    /// An edit takes the place of what waited before it, so only the bounds on bytes apply.
+    pub async fn check_edit(
+        &self,
+        tx: &mut Tx<'_>,
+        message: &Incoming,
+    ) -> anyhow::Result<Result<(), Reason>> {
+        let own = tx.own_queue_size(&message.author).await?;
+        let all = &mut self.estimate.lock().0;
+        if own.bytes >= self.max_of_one.bytes {
+            return Ok(Err(Reason::OwnQueue));
+        }
+        if all.bytes >= self.max.bytes {
+            return Ok(Err(Reason::Queue));
+        }
+        all.bytes += i64::try_from(message.markdown.len())?;
+        Ok(Ok(()))
+    }
+
     /// The last tenth of the queue is kept for people who have nothing in it.
     fn max_for_busy(&self) -> QueueSize {
         let QueueSize { rows, bytes } = self.max;
         QueueSize { rows: rows - rows / 10, bytes: bytes - bytes / 10 }
     }
+}
+
+/// Each retry renews the entry, so that it lasts through an outage of any length.
+fn count_once<V: Copy>(counted: &Counted<V>, event: &str, count: impl FnOnce() -> V) -> V {
+    let event = event.to_owned();
+    let outcome = counted.get(&event).unwrap_or_else(count);
+    counted.put(event, outcome);
+    outcome
 }
 
 fn reaches(size: QueueSize, limit: QueueSize) -> bool {

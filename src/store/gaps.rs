@@ -50,6 +50,12 @@ impl Store {
         earliest.map_or(Ok(None), |row| row.maybe_int("since"))
     }
 
+    /// Nothing that was written before this time is caught up on.
+    pub async fn listener_started_at(&self, route: &Route) -> anyhow::Result<Option<i64>> {
+        let select = sql("SELECT started_at FROM listeners WHERE route = $1");
+        select.text(route).row(self.on()).await?.map(|row| row.int("started_at")).transpose()
+    }
+
     pub async fn open_gaps(
         &self,
         route: &Route,

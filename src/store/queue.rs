@@ -26,6 +26,8 @@ pub struct QueueSize {
 pub struct Inputs {
     /// The oldest ones.
     pub batch: Vec<(InboxId, Input)>,
+    /// The revisions that lie beyond the batch, since they may concern the work in hand.
+    pub later_revisions: Vec<(InboxId, Input)>,
     /// These two may lie beyond the batch.
     pub newest: InboxId,
     pub last_stop: InboxId,
@@ -76,13 +78,14 @@ impl Store {
 
     /// A delayed input is due as soon as a later one is, so that no stop or click waits behind it.
     pub async fn inputs(&self, session: SessionId) -> anyhow::Result<Inputs> {
-        let select = sql("SELECT id, interrupts,
-                CASE WHEN COALESCE(earlier_bytes, 0) < $2 THEN (SELECT input FROM inbox WHERE id = due.id) END AS input
+        let select = sql(r#"SELECT id, interrupts, COALESCE(earlier_bytes, 0) AS bytes_before,
+                (SELECT input FROM inbox WHERE id = due.id
+                    AND (COALESCE(due.earlier_bytes, 0) < $2 OR substr(input, 1, 17) = '{"type":"revised"')) AS input
             FROM (SELECT id, interrupts, SUM(octet_length(input))
                     OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier_bytes
                 FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id <= (
                     SELECT MAX(id) FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND not_before <= TIMER_MS)
-            ) AS due ORDER BY id");
+            ) AS due ORDER BY id"#);
         let mut inputs = Inputs::default();
         for row in select.int(session.0).int(MAX_BATCH_BYTES).rows(self.on()).await? {
             inputs.newest = InboxId(row.int("id")?);
@@ -92,7 +95,10 @@ impl Store {
             if row.maybe_text("input")?.is_some() {
                 let mut input: Input = row.json("input")?;
                 input.note_if_applied(inputs.batch.iter().map(|(_, earlier)| earlier));
-                inputs.batch.push((inputs.newest, input));
+                match row.int("bytes_before")? < MAX_BATCH_BYTES {
+                    true => inputs.batch.push((inputs.newest, input)),
+                    false => inputs.later_revisions.push((inputs.newest, input)),
+                }
             }
         }
         Ok(inputs)

@@ -52,8 +52,10 @@ impl Tx<'_> {
         Ok(is_deferred)
     }
 
-    /// Takes the refusals whose notice is due. The caller posts those in this transaction.
-    pub async fn take_due_refusals(&mut self) -> anyhow::Result<Vec<(PersonId, Place, Refused)>> {
+    /// Takes the refusals whose notice is due, each with its reason. The caller posts those in this transaction.
+    pub async fn take_due_refusals(
+        &mut self,
+    ) -> anyhow::Result<Vec<(PersonId, Place, String, Refused)>> {
         let select = sql("SELECT owner, room, reason, place, messages FROM refusals
             WHERE due_at <= TIMER_MS LIMIT 100 FOR UPDATE SKIP LOCKED");
         let mut due = Vec::new();
@@ -67,7 +69,7 @@ impl Tx<'_> {
             let mut change = change.text(&owner).text(row.text("room")?).text(row.text("reason")?);
             if refused.count > 0 {
                 change = change.json(&Refused::default())?.int(millis(NOTICE_INTERVAL));
-                due.push((owner, row.json("place")?, refused));
+                due.push((owner, row.json("place")?, row.text("reason")?.into(), refused));
             }
             change.run(self.on()).await?;
         }

@@ -49,11 +49,11 @@ const FILES: [&str; 2] = [
     "DELETE FROM files WHERE (owner, path, room) IN (
     SELECT owner, path, room FROM files WHERE changed_at < $1 LIMIT 100)",
 ];
+const OLD_INBOX_KEYS: &str = "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox WHERE created_at < $1 AND input IS NULL LIMIT 1000)";
 /// What has been dealt with. The latest version of a card says which message its next one replaces.
 /// A notice that is given once in a month stays for 32 days.
-const DELIVERIES: [&str; 3] = [
+const DELIVERIES: [&str; 2] = [
     OLD_WEB_POSTS,
-    "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox WHERE created_at < $1 AND input IS NULL LIMIT 1000)",
     "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox AS o WHERE created_at < $1 AND due_at IS NULL
          AND (once IS NULL OR created_at < NOW_MS - 2764800000)
          AND (slot IS NULL OR kind = 'answer' OR posted IS NULL OR created_at < NOW_MS - 2 * 31536000000
@@ -86,8 +86,9 @@ impl Store {
         self.repeat(&LEFTOVERS, now - 7 * DAY_MS).await?;
         self.repeat(&[RESERVATIONS], self.timer.now() - 7 * DAY_MS).await?;
         self.repeat(&[CONCERNS], now - 3_600_000).await?;
-        // Catching up reaches back a day, and must find the keys of what was answered.
         let days = config.delivery_days.unwrap_or(DELIVERY_DAYS);
+        // Catching up reaches back a week, and must find the keys of what was answered.
+        self.repeat(&[OLD_INBOX_KEYS], before(days).min(now - 8 * DAY_MS)).await?;
         self.repeat(&DELIVERIES, before(days).min(now - 2 * DAY_MS)).await?;
         let past = self.budgets.now().date().saturating_sub(jiff::Span::new().months(2));
         sql("DELETE FROM spending WHERE period < $1").text(past).run(self.on()).await?;

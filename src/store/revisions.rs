@@ -1,7 +1,7 @@
 //! Finds what became of a message that is edited or deleted, and changes it while it waits.
 
 use super::{InboxId, Store, Tx, inbox::session_from, sql::sql};
-use crate::session::{Input, RunId, Session};
+use crate::session::{Input, Revised, RunId, Session};
 
 /// A message that the gateway has noted. Its session is locked.
 pub struct Noted {
@@ -51,6 +51,24 @@ impl Tx<'_> {
             OR EXISTS (SELECT 1 FROM approvals WHERE root_id = $1 AND closed_at IS NULL)
             OR EXISTS (SELECT 1 FROM subagents WHERE root_id = $1 AND state IN ('queued', 'running', 'waiting')))");
         Ok(select.int(session.id.0).row(self.on()).await?.is_some())
+    }
+
+    /// Takes the message's earlier revisions out of the queue.
+    pub async fn take_waiting_revisions(
+        &mut self,
+        session: &Session,
+        key: &str,
+    ) -> anyhow::Result<Vec<Revised>> {
+        let select = sql("SELECT id, input FROM inbox
+            WHERE session_id = $1 AND input IS NOT NULL AND substr(key, 1, length($2)) = $2");
+        let mut taken = Vec::new();
+        for row in select.int(session.id.0).text(format!("{key}/")).rows(self.on()).await? {
+            if let Input::Revised(revised) = row.json("input")? {
+                self.replace_input(InboxId(row.int("id")?), None).await?;
+                taken.push(*revised);
+            }
+        }
+        Ok(taken)
     }
 
     /// Puts another input in the place of one that waits, or with None drops it.

@@ -16,7 +16,7 @@ mod socket;
 mod wire;
 
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicBool, Ordering},
 };
 
@@ -50,7 +50,11 @@ struct Discord {
     connected: AtomicBool,
     /// Another replica holds the gateway.
     stands_by: AtomicBool,
+    /// The core's, from when the adapter starts to listen.
+    scrubber: OnceLock<Arc<Scrub>>,
 }
+
+type Scrub = dyn Fn(&str) -> String + Send + Sync;
 
 impl DiscordAdapter {
     /// Checks what can be checked without asking Discord.
@@ -65,6 +69,7 @@ impl DiscordAdapter {
             typing: Typing::default(),
             connected: AtomicBool::new(false),
             stands_by: AtomicBool::new(false),
+            scrubber: OnceLock::new(),
         })))
     }
 }
@@ -102,6 +107,7 @@ impl Adapter for DiscordAdapter {
         gateway: Arc<dyn Gateway>,
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
+        self.0.scrubber.get_or_init(|| gateway.scrubber());
         socket::listen(&self.0, gateway, stop).await
     }
 
@@ -110,7 +116,11 @@ impl Adapter for DiscordAdapter {
     }
 
     async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
-        Ok(self.0.profile(user, api::Need::Essential).await?)
+        Ok(self
+            .0
+            .profile(user, api::Need::Essential)
+            .await
+            .map_err(api::Fault::final_if_unreadable)?)
     }
 
     async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {

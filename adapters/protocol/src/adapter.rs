@@ -168,7 +168,7 @@ pub trait Gateway: Send + Sync + 'static {
         self.message(message).await
     }
 
-    /// It comes after the message that it changes, if that is passed on at all.
+    /// It may overtake the message that it changes, through another replica or during a catch-up.
     async fn revised(&self, _revision: Revision) -> Result<(), NotStored> {
         Ok(())
     }
@@ -201,6 +201,11 @@ pub trait Gateway: Send + Sync + 'static {
 
     async fn close_gap(&self, _gap: &Gap) -> Result<(), NotStored> {
         Ok(())
+    }
+
+    /// Masks secrets, for a person's words that the adapter itself shows again.
+    fn scrubber(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
+        Arc::new(str::to_owned)
     }
 
     fn slash_commands(&self) -> Vec<SlashCommand>;

@@ -28,6 +28,8 @@ pub enum Revision {
         message: Box<Incoming>,
         /// The same for every delivery of one edit.
         version: String,
+        /// When the message was first written, in milliseconds since 1970.
+        written_at: i64,
     },
     Deleted {
         room: RoomId,

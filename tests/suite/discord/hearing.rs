@@ -44,7 +44,7 @@ async fn edits_other_bots_notices_and_unlisted_servers_start_nothing() {
     let elsewhere = discord.channel_in_unlisted_server();
     discord.say("mei", &elsewhere, &hail);
     discord.edit(thread.thread.as_ref().unwrap(), &format!("<@{BOT}> hi there"));
-    discord.edit(&discord.say("mei", &general, "talk"), &hail);
+    discord.edit(&discord.say("mei", &general, "talk"), "more talk");
     discord.say("pager", &general, &hail);
     discord.write("omar", &general, json!({"content": hail, "webhook_id": "77"}));
     discord.write("mei", &general, json!({"content": hail, "type": 18}));

@@ -1,5 +1,9 @@
 //! What was written while nobody listened, and what must not come back.
 
+use std::time::Duration;
+
+use tokio::time::sleep;
+
 use super::{ORDERS_ALLOWED, on_slack_and_discord, reaches_model, requests_with};
 use crate::{
     approvals::orders_bolts,
@@ -10,7 +14,9 @@ use crate::{
         chat::Chat,
         discord::FakeDiscord,
         model::answers,
+        on_both_stores,
         platforms::{is_told, on_every_platform},
+        within_patience,
     },
 };
 
@@ -172,4 +178,29 @@ async fn a_long_gap_in_discord_is_read_whole() {
     let last = discord.mention("mei", "busy", "after all the talk").await;
     let _bot = world.serve().await;
     is_told(&discord, &last, "Here.").await;
+}
+
+on_both_stores! {
+    async fn retention_keeps_the_keys_that_a_catch_up_can_meet(world) {
+        world.configure("retention.delivery_days = 1");
+        world.model.respond_with(|_| answers("Here."));
+        let bot = world.serve().await;
+        for who in ["U0MEI", "U0OMAR"] {
+            world.slack.user(who).dms("hello").await.next_message().await;
+        }
+        world.settled().await;
+        bot.kill().await;
+        world.database.texts("UPDATE inbox SET created_at = created_at
+            - CASE WHEN owner LIKE '%MEI' THEN 7 ELSE 9 END * 86400000 RETURNING key").await;
+
+        let _bot = world.serve().await;
+        let owners = || world.database.texts("SELECT owner FROM inbox");
+        let pruning = async {
+            while owners().await.len() == 2 {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        within_patience("the inbox to be pruned", pruning).await;
+        assert_eq!(owners().await, [world.slack.person("mei")]);
+    }
 }

@@ -4,9 +4,11 @@ use super::{ORDERS_ALLOWED, is_stored, jam, on_slack_and_discord, reaches_model,
 use crate::{
     approvals::orders_bolts,
     rig::{
-        assert_has,
+        World, assert_has,
         busy::{Address, Busy, Written},
+        chat::Chat,
         model::{Gate, answers},
+        on_both_stores,
         platforms::{is_told, next_card},
     },
 };
@@ -47,6 +49,40 @@ on_slack_and_discord! {
         is_told(chat, &order.spot, "Very well.").await;
         assert_eq!(world.shop.call_count(), 0);
         assert_has!(world.model.last_request().body, "has deleted their latest message");
+    }
+
+    async fn a_deletion_overtakes_what_waits_its_turn(world, chat) {
+        let gate = Gate::new();
+        world.configure(ORDERS_ALLOWED);
+        world.model.script([orders_bolts().held(&gate), answers("Very well.")]);
+        world.model.respond_with(|_| answers("Hello."));
+        let _bot = world.serve().await;
+        let order = dm(chat, "order bolts").await;
+        gate.reached().await;
+        dm(chat, "!new hello").await;
+        chat.delete_message(&order);
+        is_stored(chat, "mei").await;
+        gate.release();
+
+        is_told(chat, &order.spot, "Hello.").await;
+        assert_eq!((world.shop.call_count(), requests_with(world, "has deleted")), (0, 1));
+    }
+
+    async fn only_the_last_of_many_edits_is_told_and_it_names_its_message(world, chat) {
+        let gate = Gate::new();
+        world.model.script([orders_bolts().held(&gate)]);
+        world.model.respond_with(|_| answers("Noted."));
+        let _bot = world.serve().await;
+        let order = dm(chat, "order 10 bolts").await;
+        gate.reached().await;
+        dm(chat, "by Friday").await;
+        (11..=15).for_each(|count| chat.edit_message(&order, &format!("order {count} bolts")));
+        is_stored(chat, "mei").await;
+        gate.release();
+
+        let prompt = reaches_model(world, "order 15 bolts").await;
+        assert_eq!(prompt.matches("has edited").count(), 1);
+        assert_has!(prompt.split("has edited their message of").nth(1).unwrap(), "order 10 bolts");
     }
 
     async fn an_edit_while_the_answer_is_written_is_told_once_and_only_if_it_was_read(world, chat) {
@@ -92,4 +128,63 @@ on_slack_and_discord! {
         is_told(chat, &order.spot, "Ordered.").await;
         assert_eq!((world.shop.call_count(), requests_with(world, "hello again")), (1, 0));
     }
+}
+
+on_both_stores! {
+    async fn an_edit_that_overtakes_its_message_is_answered_in_its_place(world) {
+        world.model.respond_with(|_| answers("Here."));
+        let (slack, _bot) = (&world.slack, world.serve().await);
+        let mei = slack.user("U0MEI");
+        let original = slack.unheard(|| mei.dms("order 10 bolts"));
+        let edit = mei.edits(original.said(), "order 20 bolts").await;
+        slack.redeliver(&edit).await;
+        slack.redeliver(&original).await;
+        original.next_message().await;
+
+        let withdrawn = slack.unheard(|| mei.mentions("C0GENERAL", "order a yacht"));
+        mei.edits(withdrawn.said(), "never mind").await;
+        slack.redeliver(&withdrawn).await;
+
+        let before_first_start = slack.unheard(|| mei.dms("order nuts"));
+        world.database.texts("UPDATE listeners SET started_at = started_at + 60000 RETURNING route").await;
+        mei.edits(before_first_start.said(), "order more nuts").await;
+
+        world.settled().await;
+        assert_eq!((world.model.requests().len(), requests_with(world, "20 bolts")), (1, 1));
+        assert_eq!(requests_with(world, "10 bolts"), 0);
+    }
+
+    async fn edits_cannot_grow_a_queue_past_its_bound_and_a_deletion_gets_through(world) {
+        let chat = &world.slack;
+        world.configure("limits.messages_per_minute = 1000");
+        let (_bot, _gate) = jam(world, chat).await;
+        let mut messages = Vec::new();
+        for n in 0..55 {
+            messages.push(dm(chat, &format!("item {n}.")).await);
+        }
+        for (n, message) in messages.iter().enumerate() {
+            chat.edit_message(message, &format!("item {n}. {}", "long ".repeat(7_800)));
+        }
+        let notice = chat.next_post(&chat.dm_of("mei")).await;
+        assert_has!(notice.text, "Too many of your messages", "item 54.");
+
+        chat.delete_message(&messages[0]);
+        is_stored(chat, "mei").await;
+        let waiting = world.database.texts("SELECT key FROM inbox WHERE input LIKE '%item %'").await;
+        assert_eq!(waiting.len(), 53);
+    }
+}
+
+#[tokio::test]
+async fn a_message_in_a_thread_that_is_edited_to_address_somebody_else_is_dropped() {
+    let world = World::new().await;
+    let (slack, mei) = (&world.slack, world.slack.user("U0MEI"));
+    let (_bot, gate) = jam(&world, slack).await;
+    let thread = slack.user("U0OMAR").says("C0GENERAL", "lunch?").await;
+    let asked = mei.mentions_in(&thread.under(thread.said()), "book a table").await;
+    mei.edits(asked.said(), "<@U0OMAR> book a table").await;
+    gate.release();
+
+    world.settled().await;
+    assert_eq!(requests_with(&world, "book a table"), 0);
 }

@@ -1,14 +1,19 @@
 //! A key that somebody types is stored nowhere.
 
+use std::time::Duration;
+
 use nix::sys::signal::Signal;
+use tokio::time::sleep;
 
 use crate::{
     approvals::{code_in, orders_bolts},
     rig::{
         World,
         chat::Chat,
-        model::answers,
+        discord::FakeDiscord,
+        model::{Gate, answers},
         platforms::{is_told, next_card, next_where},
+        within_patience,
     },
 };
 
@@ -44,4 +49,39 @@ async fn a_typed_key_is_in_none_of_sqlites_files_after_a_clean_stop() {
     assert!(stored.contains("use [secret]"));
     let leaks = ["message", "quote", "form", "decision"].into_iter();
     assert_eq!(Vec::from_iter(leaks.filter(|way| stored.contains(&key(way)))), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_discord_thread_is_named_after_no_part_of_a_key() {
+    let discord = FakeDiscord::start().await;
+    let (world, gate) = (World::with(&discord).await, Gate::new());
+    world.configure("limits.concurrent_runs = 1");
+    world.model.script([answers("One."), answers("Slow.").held(&gate)]);
+    world.model.respond_with(|_| answers("Here."));
+    let bot = world.serve().await;
+    // The cut would leave too little of the key to recognise.
+    let words = "please use this token for the next deployment:";
+    let text = format!("{words} {}", key("title"));
+    let heard = discord.mention("mei", "buying", &text).await;
+    is_told(&discord, &heard, "One.").await;
+
+    // A process that has not heard the message looks it up to name the thread.
+    discord.dm("omar", "take your time").await;
+    gate.reached().await;
+    let looked_up = discord.mention("mei", "buying", &text).await;
+    let stored = "SELECT key FROM inbox WHERE input LIKE '%deployment%'";
+    let storing = async {
+        while world.database.texts(stored).await.is_empty() {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    within_patience("the mention to be stored", storing).await;
+    bot.kill().await;
+    gate.release();
+    let _bot = world.serve().await;
+    is_told(&discord, &looked_up, "Here.").await;
+
+    for thread in [heard, looked_up] {
+        assert_eq!(discord.thread_name(&thread).unwrap(), format!("{words} [secret]"));
+    }
 }

@@ -6,6 +6,7 @@ use super::on_slack_and_discord;
 use crate::rig::{
     World, assert_has,
     chat::{Chat, LONE_SURROGATE},
+    discord::FakeDiscord,
     model::answers,
     platforms::on_every_platform,
 };
@@ -58,4 +59,23 @@ async fn a_deeply_nested_slack_message_is_set_aside_once_and_blocks_no_catch_up(
     bot.logs("Caught up with Slack").await;
     let deferred = "SELECT messages FROM refusals WHERE messages NOT LIKE '%\"count\":0%'";
     assert_eq!(world.database.texts(deferred).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_discord_look_up_that_cannot_be_parsed_holds_up_nothing() {
+    let discord = FakeDiscord::start().await;
+    let world = World::with(&discord).await;
+    world.model.respond_with(|_| answers("Here."));
+    let _bot = world.serve().await;
+    discord.connected().await;
+
+    discord.garble_lookups(true);
+    discord.mention("mei", "brand-new", "where am I?").await;
+    assert_has!(discord.next_post(&discord.dm_of("mei")).await.text, NOTICE, "where am I?");
+    assert_has!(discord.next_post(&discord.dm("omar", "who am I?").await).await.text, NOTICE);
+    discord.garble_lookups(false);
+
+    let next = discord.mention("mei", "brand-new", "and now?").await;
+    assert_eq!(discord.next_post(&next).await.text, "Here.");
+    assert_eq!(world.model.requests().len(), 1);
 }

@@ -10,6 +10,8 @@ use crate::{
     rig::{
         Engine, World, assert_has, binary,
         bot::Bot,
+        busy::{Address, Busy},
+        chat::Chat,
         model::answers,
         on_both_stores,
         platforms::{is_told, on_every_platform},
@@ -69,6 +71,20 @@ on_both_stores! {
         assert_eq!(world.database.texts("SELECT CAST(attempts AS TEXT) FROM outbox").await, ["1"]);
     }
 
+    async fn a_dm_that_outlasts_slacks_retries_counts_once_and_is_answered_once(world) {
+        world.configure("limits.messages_per_minute = 1");
+        world.model.script([answers("Hello.")]);
+        let (chat, bot) = (&world.slack, serve_ignoring_the_signal(world).await);
+        world.database.fill_disk(&[&bot]).await;
+        let dm = chat.write_once("mei", Address::Dm, "hi", false).await;
+        assert!(!dm.is_accepted);
+        world.database.free_disk(&[&bot]).await;
+
+        assert_eq!(chat.next_post(&dm.spot).await.text, "Hello.");
+        world.settled().await;
+        assert_eq!((chat.posts(&dm.spot).len(), world.model.requests().len()), (1, 1));
+    }
+
     async fn an_idle_process_says_that_it_is_not_ready_and_recovers_by_itself(world) {
         let bot = world.serve().await;
         world.database.fill_disk(&[&bot]).await;
@@ -83,6 +99,7 @@ on_both_stores! {
 
 on_every_platform! {
     async fn a_message_that_comes_meanwhile_is_answered_once(world, chat) {
+        world.configure("limits.messages_per_minute = 1");
         world.model.script([answers("Hello.")]);
         let bot = serve_ignoring_the_signal(world).await;
         world.database.fill_disk(&[&bot]).await;

@@ -39,14 +39,17 @@ async fn only_what_addressed_the_bot_within_a_day_is_answered_and_an_older_one_g
     world.database.texts(two_days_ago).await;
 
     slack.set_lag(Duration::from_secs(30 * 3_600));
-    let stale = slack.unheard(|| mei.mentions(CHANNEL, "stale"));
+    slack.unheard(|| mei.mentions(CHANNEL, "stale"));
+    slack.unheard(|| mei.mentions(CHANNEL, "stale too"));
     slack.set_lag(Duration::ZERO);
     let fresh = slack.unheard(|| mei.mentions(CHANNEL, "fresh"));
     slack.unheard(|| mei.replies(&fresh, "not for the bot"));
     let bot = world.serve().await;
 
-    assert_has!(stale.next_ephemeral(&mei).await.text(), "while I was away", "stale");
+    assert_has!(mei.dm().next_message().await.text(), "while I was away", "stale");
     bot.logs("Caught up with Slack").await;
+    world.database.texts("UPDATE refusals SET due_at = 0 RETURNING owner").await;
+    assert_has!(mei.dm().next_message().await.text(), "either", "stale too");
     world.settled().await;
     assert_eq!((texts(&fresh), world.model.requests().len()), (vec!["Here.".into()], 1));
 }
@@ -64,7 +67,7 @@ async fn a_channel_that_was_shared_during_the_gap_is_caught_up_on_as_shared() {
     bot.logs("Caught up with Slack").await;
     world.settled().await;
 
-    assert_has!(slack.channel(CHANNEL).next_ephemeral(&mei).await.text(), "shared");
+    assert_has!(mei.dm().next_message().await.text(), "shared");
     assert_eq!(world.model.requests().len(), 1);
 }
 

@@ -48,6 +48,15 @@ impl Fault {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
 
+    /// For a look-up that an event waits for. A reply that cannot be parsed would come again, and
+    /// hold up the event's channel for ever.
+    pub fn final_if_unreadable(self) -> Self {
+        match self {
+            Self::Unconfirmed(Doubt::Unreadable, cause) => Self::Invalid(Cause::Other, cause),
+            other => other,
+        }
+    }
+
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Throttled(_) | Self::Passing(_) | Self::Unconfirmed(..))
     }

@@ -145,7 +145,7 @@ impl Intake {
     }
 
     async fn pass_on_missed(&self, message: &Message) -> Result<(), NotStored> {
-        let incoming = self.discord.incoming(message).await?;
+        let incoming = self.look_up(message).await?;
         match incoming.filter(|incoming| incoming.addressing == Addressing::Bot) {
             Some(incoming) if message.is_unreadable => self.gateway.unreadable(incoming).await,
             Some(incoming) => self.gateway.missed(incoming, ids::written_at(message.id)).await,

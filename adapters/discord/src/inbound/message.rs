@@ -7,7 +7,7 @@ use crate::{
     Discord,
     api::{Fault, Need},
     files::files,
-    ids,
+    ids::{self, Site},
     wire::{Embed, EmbedText, Message, unnest},
 };
 
@@ -30,12 +30,9 @@ impl Discord {
         if site.guild.is_some() && !in_thread {
             let thread = ids::thread_on(message.id);
             site.thread = Some(thread);
-            self.targets.expect_thread(thread, thread_name(message));
+            self.targets.expect_thread(thread, self.thread_name(message));
         }
-        match message.webhook_id {
-            Some(_) => self.directory.saw_webhook(&message.author),
-            None => self.directory.saw(&message.author, message.member.as_ref()),
-        }
+        self.note_author(message);
 
         let mut text = message.content.replace("<@!", "<@").replace(&format!("<@{me}>"), "");
         if let Some(role) = own_role {
@@ -59,6 +56,38 @@ impl Discord {
             files: if is_forward { Vec::new() } else { files(message) },
             quote: quote.map(Quote::Message),
         }))
+    }
+
+    /// What is known of a message without any look-up, if it addresses the bot. It is enough to tell
+    /// its author that it was not read.
+    pub fn outline(&self, message: &Message) -> Option<Incoming> {
+        let me = *self.directory.me.get()?;
+        let guess = Site { guild: message.guild_id, ..Site::direct(message.channel_id) };
+        let site = self.directory.sites.get(&message.channel_id).unwrap_or(guess);
+        self.note_author(message);
+        (addressing(message, me, None) == Addressing::Bot).then(|| Incoming {
+            id: ids::message(message.id),
+            place: site.place(),
+            author: ids::person(message.author.id),
+            markdown: with_names(message.content.replace(&format!("<@{me}>"), "").trim(), message),
+            addressing: Addressing::Bot,
+            in_thread: site.thread.is_some(),
+            files: Vec::new(),
+            quote: None,
+        })
+    }
+
+    /// Secrets are masked before the words are cut, since a part of one would not be recognised.
+    pub fn thread_name(&self, message: &Message) -> String {
+        let content = self.scrubber.get().map(|scrub| scrub(&message.content));
+        thread_name(&content.unwrap_or_default(), message.author.name())
+    }
+
+    fn note_author(&self, message: &Message) {
+        match message.webhook_id {
+            Some(_) => self.directory.saw_webhook(&message.author),
+            None => self.directory.saw(&message.author, message.member.as_ref()),
+        }
     }
 }
 
@@ -91,13 +120,13 @@ pub fn past(message: &Message, me: UserId) -> Past {
 }
 
 /// The opening words of a message, or else its author.
-pub fn thread_name(message: &Message) -> String {
+fn thread_name(content: &str, author: &str) -> String {
     let mut text = String::new();
-    for (index, piece) in message.content.split("<@").enumerate() {
+    for (index, piece) in content.split("<@").enumerate() {
         text += piece.split_once('>').filter(|_| index > 0).map_or(piece, |(_, rest)| rest);
     }
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let name = if words.is_empty() { message.author.name() } else { &words };
+    let name = if words.is_empty() { author } else { &words };
     name.chars().take(THREAD_NAME_CHARACTERS).collect()
 }
 
@@ -158,8 +187,7 @@ mod tests {
 
     #[test]
     fn a_thread_is_named_after_the_words_or_the_author() {
-        let author = json!({"id": "7", "username": "mei"});
-        let name = |content| thread_name(&message(json!({"content": content, "author": author})));
+        let name = |content| thread_name(content, "mei");
         assert_eq!(name("<@1> is 2 > 1?\nTell <@&3> me"), "is 2 > 1? Tell me");
         assert_eq!(name("<@1>"), "mei");
     }

@@ -15,7 +15,7 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serenity::all::{ChannelId, GuildId};
-use teamhand_protocol::{CatchUp, Gateway, NotStored, Retrier, SendError};
+use teamhand_protocol::{CatchUp, Gateway, Incoming, NotStored, Retrier, SendError};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError},
     time::timeout,
@@ -23,7 +23,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{error, warn};
 
-pub use self::message::{past, thread_name};
+pub use self::message::past;
 use self::revision::Deletion;
 use crate::{
     Discord,
@@ -211,17 +211,28 @@ impl Intake {
     }
 
     async fn pass_on_message(&self, message: &Message) -> Result<(), NotStored> {
-        match self.discord.incoming(message).await? {
+        match self.look_up(message).await? {
             Some(incoming) if message.is_unreadable => self.gateway.unreadable(incoming).await,
             Some(incoming) => self.gateway.message(incoming).await,
             None => Ok(()),
         }
     }
+
+    /// A message whose look-up fails for good is set aside, and its author is told.
+    async fn look_up(&self, message: &Message) -> Result<Option<Incoming>, NotStored> {
+        let outcome = self.discord.incoming(message).await.map_err(NotStored::from);
+        if let Err(NotStored::Rejected(_)) = outcome
+            && let Some(outline) = self.discord.outline(message)
+        {
+            self.gateway.unreadable(outline).await?;
+        }
+        outcome
+    }
 }
 
 impl From<Fault> for NotStored {
     fn from(fault: Fault) -> Self {
-        SendError::from(fault).into()
+        SendError::from(fault.final_if_unreadable()).into()
     }
 }
 

@@ -28,7 +28,8 @@ impl Intake {
         match self.discord.incoming(message).await?.filter(|_| !message.is_unreadable) {
             Some(incoming) => {
                 let version = message.edited_timestamp.clone().unwrap_or_default();
-                self.gateway.revised(Revision::Edited { message: incoming.into(), version }).await
+                let (written_at, message) = (ids::written_at(message.id), incoming.into());
+                self.gateway.revised(Revision::Edited { message, version, written_at }).await
             }
             // It does not address the bot now or cannot be read, so its old words must not be acted on.
             None => {

@@ -14,7 +14,6 @@ use crate::{
     api::{Fault, Need, code, found},
     cache::Cache,
     ids::{self, Site},
-    inbound::thread_name,
     wire::Named,
 };
 
@@ -92,7 +91,7 @@ impl Discord {
                     let Some(root) = found(root.need(need).read().await)? else {
                         return Ok(in_channel);
                     };
-                    thread_name(&root)
+                    self.thread_name(&root)
                 }
                 exists => return exists.map(|_| thread.into()),
             },

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use teamhand_protocol::{ChannelId, MessageId, Revision, RoomKind};
 
 use super::{Event, Message, person, room};
-use crate::identity::Identity;
+use crate::{identity::Identity, timestamp};
 
 #[derive(Deserialize)]
 struct Change<'a> {
@@ -36,8 +36,9 @@ pub fn read(event: &str, kind_of: impl Fn(&ChannelId) -> RoomKind, me: &Identity
         (None, Some(after)) if !says_the_same(previous_message?, message?) => {
             match after.is_readable() {
                 true => {
+                    let written_at = timestamp::milliseconds(after.ts.as_str());
                     let message = after.into_incoming(channel.clone(), kind_of(&channel), me)?;
-                    Revision::Edited { message: Box::new(message), version: ts }
+                    Revision::Edited { message: Box::new(message), version: ts, written_at }
                 }
                 // The old words must not be acted on, and the new ones cannot be.
                 false => deleted(after.ts),

@@ -177,6 +177,11 @@ impl FakeDiscord {
         self.alter(thread, |thread| thread.is_archived = true);
     }
 
+    /// While it is set, a look-up of a channel or a member gets a 200 whose body is no such thing.
+    pub fn garble_lookups(&self, garbled: bool) {
+        self.change(|state| state.lookups_are_garbled = garbled);
+    }
+
     pub fn refuse_resumes(&self) {
         self.change(|state| state.gateway.refuses_resumes = true);
     }

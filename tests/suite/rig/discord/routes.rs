@@ -18,6 +18,9 @@ impl State {
         let unknown_member = || Refusal::new(404, 10007, "Unknown Member");
         let (body, segments) = (&request.body, request.segments());
         match (request.method.as_str(), &segments[..]) {
+            ("GET", ["channels", _] | ["guilds", _, "members", _]) if self.lookups_are_garbled => {
+                Ok("garbled".into())
+            }
             ("GET", ["gateway", "bot"]) => Ok(self.gateway.description()),
             ("GET", ["oauth2", "applications", "@me"]) => Ok(self.application()),
             ("GET", ["users", "@me"]) => Ok(self.user_json(BOT)),

@@ -46,6 +46,7 @@ pub struct State {
     pub throttle_next_post: bool,
     pub edits_fail: bool,
     pub history_fails: bool,
+    pub lookups_are_garbled: bool,
     pub mishaps: Mishaps,
     pub clock_behind: Duration,
     /// Each as `METHOD /path`.
