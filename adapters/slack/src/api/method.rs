@@ -66,7 +66,7 @@ impl Method {
             Self::OpenConversation => ("conversations.open", TIER_3),
             Self::ConversationInfo => ("conversations.info", TIER_3),
             Self::Members => ("conversations.members", TIER_4),
-            Self::OwnConversations => ("users.conversations", TIER_3),
+            Self::OwnConversations => ("users.conversations", TIER_2),
             Self::UserInfo => ("users.info", TIER_4),
             Self::BotInfo => ("bots.info", TIER_3),
             Self::FileInfo => ("files.info", TIER_4),

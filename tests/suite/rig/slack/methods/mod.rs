@@ -62,7 +62,7 @@ pub static ALL: [Method; 24] = [
     no_json("files.info", Tier::Four, "files:read", files::info),
     method("reactions.add", Tier::Three, "reactions:write", signs::react),
     method("reactions.remove", Tier::Two, "reactions:write", signs::unreact),
-    no_json("users.conversations", Tier::Three, "", conversations::of_the_bot),
+    no_json("users.conversations", Tier::Two, "", conversations::of_the_bot),
     no_json("users.info", Tier::Four, "users:read", user_info),
     method("views.open", Tier::Four, "", views::open),
 ];
