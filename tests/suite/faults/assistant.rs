@@ -129,22 +129,33 @@ pub fn cause_of(call: &SeenCall) -> usize {
     tags(&call.arguments.to_string()).next().unwrap()
 }
 
+/// Without those that a deletion cancelled before they ran. One for another message is made again.
+pub fn standing_calls(request: &ModelRequest) -> Vec<&SeenCall> {
+    let cancelled =
+        request.messages.iter().filter(|it| it.text.contains("changed their message first"));
+    let cancelled: HashSet<_> = cancelled.filter_map(|it| it.result_of.as_ref()).collect();
+    request.calls().into_iter().filter(|call| !cancelled.contains(&call.id)).collect()
+}
+
 /// Makes the call that each message asks for, one at a time, and then answers.
 fn next_step(request: &ModelRequest, serial: u64) -> Step {
-    let (mut wishes, mut heard, mut done) = (Vec::new(), Vec::new(), Vec::new());
-    let made = request.calls();
+    let (mut wishes, mut heard, mut done) = (Vec::<(usize, Wish)>::new(), Vec::new(), Vec::new());
+    let made = standing_calls(request);
     for message in &request.messages {
         let text = &message.text;
         match message.role {
+            Role::User if text.contains("The person has deleted") => {
+                let quoted = text.split_once("message began:").and_then(|(_, it)| tags(it).next());
+                let latest = wishes.last().filter(|_| text.contains("their latest message"));
+                let deleted = quoted.or(latest.map(|(message, _)| *message));
+                wishes.retain(|(message, _)| Some(*message) != deleted);
+                heard.retain(|message| Some(*message) != deleted);
+            }
             Role::User => {
                 for wish in WISH.captures_iter(&FENCED.replace_all(text, "")) {
                     let kind = Wish::ALL.into_iter().find(|it| format!("{it:?}") == wish[2]);
                     wishes.push((wish[1].parse::<usize>().unwrap(), kind.unwrap()));
                     heard.extend(tags(&wish[0]));
-                }
-                if text.contains("has deleted their latest message") {
-                    let deleted = wishes.pop().map(|(message, _)| message);
-                    heard.retain(|message| Some(*message) != deleted);
                 }
                 let late = text.split("<teamhand>Your earlier call ").skip(1);
                 done.extend(late.filter_map(|result| tags(result).next()));

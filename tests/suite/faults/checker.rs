@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{
-    assistant::{LOOKUP, ORDER, cause_of},
+    assistant::{LOOKUP, ORDER, cause_of, standing_calls},
     crowd::{Crowd, Record},
     plan::{Plan, REFUSING_ROOMS, Wish},
     posts::{Reading, Reply, tags},
@@ -127,8 +127,9 @@ impl Checker<'_> {
         let mut doubled = BTreeSet::new();
         for request in model.requests() {
             let mut served = HashSet::new();
-            doubled
-                .extend(request.calls().into_iter().map(cause_of).filter(|it| !served.insert(*it)));
+            doubled.extend(
+                standing_calls(&request).into_iter().map(cause_of).filter(|it| !served.insert(*it)),
+            );
         }
         for tag in doubled {
             self.verdict.find("step twice in a history", format!("m{tag}"));
@@ -165,7 +166,11 @@ impl Checker<'_> {
                 let is_redirected =
                     refusing.is_some_and(|room| is_in_dm || spot == crowd.chat.top_of(room));
                 self.redirected += usize::from(is_redirected);
-                let may_be_elsewhere = is_copy_by_dm || is_redirected;
+                // Discord opens no thread on a message that is gone.
+                let has_no_thread = on == On::Discord
+                    && record.deleted.contains_key(&tag)
+                    && room.is_some_and(|room| spot == crowd.chat.top_of(room));
+                let may_be_elsewhere = is_copy_by_dm || is_redirected || has_no_thread;
                 if record.written.get(&tag).is_none_or(|it| it.spot != spot && !may_be_elsewhere) {
                     self.verdict
                         .find("wrong place", format!("{on:?} {name} for m{tag} in {spot:?}"));
