@@ -20,6 +20,9 @@ use crate::rig::{
 const QUESTION: &str = "a bystander asks the time";
 /// Each question comes from somebody new, who has to be looked up within Slack's 100 a minute.
 const BETWEEN_QUESTIONS: Duration = Duration::from_secs(1);
+/// The first few come faster, since some loads are over within a second.
+const EARLY_QUESTIONS: usize = 10;
+const BETWEEN_EARLY_QUESTIONS: Duration = Duration::from_millis(100);
 
 /// A world with the default lease, on the store that `TEAMHAND_LOAD_STORE` names. The model answers
 /// bystanders by itself, and everybody else as `respond` says.
@@ -47,7 +50,9 @@ async fn measure(name: &str, world: &World, bot: &Bot, load: impl Future<Output 
             let dm = bystander.dms(QUESTION).without_waiting();
             assert_eq!(dm.next_message().await.text(), "Noon.");
             waits.push(asked.elapsed());
-            sleep(BETWEEN_QUESTIONS.saturating_sub(asked.elapsed())).await;
+            let is_early = waits.len() < EARLY_QUESTIONS;
+            let pause = if is_early { BETWEEN_EARLY_QUESTIONS } else { BETWEEN_QUESTIONS };
+            sleep(pause.saturating_sub(asked.elapsed())).await;
         }
     };
     let loading = async {
