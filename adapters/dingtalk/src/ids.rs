@@ -74,6 +74,12 @@ impl Track {
         Self(format!("{key}-{:016x}", fingerprint(corp)))
     }
 
+    /// For a further card, which no attempt has made before.
+    pub fn another(&self) -> Self {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self(format!("{}{:x}", self.0, now.as_nanos()))
+    }
+
     pub fn is_in_group(&self) -> bool {
         self.0.contains('-')
     }

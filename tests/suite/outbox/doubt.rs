@@ -99,3 +99,15 @@ on_both_stores! {
         is_told(slack, &slack.dm_of("mei"), "could not post").await;
     }
 }
+
+#[tokio::test]
+async fn a_request_comes_by_dm_although_the_groups_refusal_of_its_card_was_lost() {
+    let (ding, world) = on_dingtalk(Engine::Sqlite).await;
+    world.model.script([crate::approvals::orders_bolts()]);
+    let _bot = world.serve().await;
+    ding.refuse_posts_in("news");
+    ding.lose_next_response();
+
+    ding.mention("mei", "news", "order bolts").await;
+    assert_eq!(ding.next_post(&ding.dm_of("mei")).await.buttons, ["Approve", "Reject", "Edit"]);
+}

@@ -1,7 +1,7 @@
 //! Cards with buttons, and the plain message that stands in for one that DingTalk refuses.
 
 use serde_json::{Value, json};
-use teamhand_protocol::{Button, ButtonStyle, Card};
+use teamhand_protocol::{Button, ButtonStyle, Card, Platform};
 use tracing::{debug, warn};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{Fault, Need},
     handle::{Editable, Handle},
-    ids::Track,
+    ids::{self, Chat, Track},
 };
 
 /// The template with Markdown and buttons that DingTalk's SDK uses. Every app can.
@@ -47,9 +47,11 @@ impl Sending<'_> {
                 self.update_card(Need::Firm, track, variables).await
             }
             None => {
-                self.create_card(Need::Firm, self.template(), variables, None).await.map(|made| {
-                    (carrier, shown) = (made, Some(self.track.clone()));
-                })
+                let mut made = self.create_card(Need::Firm, self.template(), variables, None).await;
+                if made.as_ref().is_ok_and(String::is_empty) && card.is_request() {
+                    made = self.confirm_delivery(card).await.and(made);
+                }
+                made.map(|made| (carrier, shown) = (made, Some(self.track.clone())))
             }
         };
         match outcome {
@@ -67,6 +69,19 @@ impl Sending<'_> {
             outcome => outcome?,
         }
         Ok(Handle { carrier, editable: Some(Editable::Card { track: shown, told }) })
+    }
+
+    /// DingTalk says that an earlier attempt made the card, but not whether the group took it. So the
+    /// owner alone is shown its commands there, which fails if the group takes no cards.
+    async fn confirm_delivery(&self, card: &Card) -> Result<(), Fault> {
+        let is_ours = self.owner.platform == Platform::DingTalk;
+        let staff_id = ids::staff_id(&self.owner.user).filter(|_| is_ours);
+        let (Chat::Group(_), Some(staff_id)) = (&self.chat, staff_id) else { return Ok(()) };
+        let commands = Vec::from_iter(card.buttons.iter().map(|it| format!("`{}`", it.typed)));
+        let markdown = as_one_field(&commands.join(" ")).unwrap_or_default();
+        let notice = Sending { chat: self.chat.clone(), track: self.track.another(), ..*self };
+        let variables = self.variables(&card.title, &markdown, Vec::new());
+        notice.create_card(Need::Firm, self.template(), variables, Some(staff_id)).await.map(drop)
     }
 
     /// Shows a notice to one member of the group. None if it cannot be done this way.

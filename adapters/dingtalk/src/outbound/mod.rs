@@ -10,7 +10,7 @@ mod sheet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use teamhand_protocol::{
-    Cause, Checkpoint, Content, Delivery, Destination, Place, Posted, SendError, UserId,
+    Cause, Checkpoint, Content, Delivery, Destination, PersonId, Place, Posted, SendError, UserId,
 };
 use tracing::warn;
 
@@ -39,6 +39,7 @@ struct Underway {
 struct Sending<'a> {
     shared: &'a Shared,
     key: &'a String,
+    owner: &'a PersonId,
     in_doubt: bool,
     checkpoint: &'a Checkpoint,
     chat: Chat,
@@ -94,8 +95,8 @@ impl<'a> Sending<'a> {
     }
 
     fn new(shared: &'a Shared, delivery: &'a Delivery, chat: Chat, track: Track) -> Self {
-        let Delivery { key, in_doubt, checkpoint, .. } = delivery;
-        Self { shared, key, in_doubt: *in_doubt, checkpoint, chat, track }
+        let Delivery { key, owner, in_doubt, checkpoint, .. } = delivery;
+        Self { shared, key, owner, in_doubt: *in_doubt, checkpoint, chat, track }
     }
 
     fn underway(&self) -> Underway {

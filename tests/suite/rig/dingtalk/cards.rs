@@ -80,6 +80,9 @@ impl State {
             !self.faults.refused_rooms.contains(there) && !self.faults.cards_undelivered
         }) else {
             self.cards.insert(track.into(), Card::default());
+            if std::mem::take(&mut self.faults.lose_next_card) {
+                return Err(Refusal::Lost);
+            }
             return Ok(result(json!({"success": false, "errorMsg": "spaces of card is empty"})));
         };
         if self.is_throttled(&conversation) {
