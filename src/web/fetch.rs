@@ -1,25 +1,13 @@
-//! Fetches one URL. Each hop's name is resolved once, checked, and then used as it was checked.
+//! Fetches a URL, and turns a web page or other text into Markdown.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::LazyLock,
-    time::Duration,
-};
+use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
 use regex::bytes::Regex;
-use reqwest::{
-    Response,
-    header::{ACCEPT, CONTENT_TYPE, LOCATION},
-};
-use url::{Host, Url};
+use teamhand_net::Hosts;
+use url::Url;
 
-use super::hosts::Hosts;
-use super::{address::is_public, body, cause, client_for, html};
-
-const TIME_LIMIT: Duration = Duration::from_secs(30);
-const LARGEST_BODY: usize = 10 << 20;
-const MOST_REDIRECTS: usize = 5;
+use super::html;
 
 pub struct Fetched {
     /// Where the redirects ended.
@@ -36,94 +24,25 @@ pub enum Page {
 
 /// Why the URL can never be fetched, as far as that shows without resolving its name.
 pub fn refusal(url: &Url, listed: &Hosts) -> Option<String> {
-    if !matches!(url.scheme(), "http" | "https")
-        || !url.username().is_empty()
-        || url.password().is_some()
-    {
-        return Some("only http and https URLs without a user name can be fetched".into());
-    }
-    let address: IpAddr = match url.host()? {
-        Host::Ipv4(address) => address.into(),
-        Host::Ipv6(address) => address.into(),
-        Host::Domain(_) => return None,
-    };
-    check(url, address, listed).err()
-}
-
-fn check(url: &Url, address: IpAddr, listed: &Hosts) -> Result<(), String> {
-    let (host, port) =
-        (url.host().map(|host| host.to_owned()), url.port_or_known_default().unwrap_or_default());
-    if is_public(address) || host.is_some_and(|host| listed.vouches_for(&host, address, port)) {
-        return Ok(());
-    }
-    Err(format!(
-        "{} is on a private or local network, and the operator has not listed it in web.allow_hosts",
-        url.authority()
-    ))
+    teamhand_net::check_url(url, listed).err().map(|error| error.to_string())
 }
 
 /// A redirect is followed only where `may_follow` says so.
 pub async fn fetch(
-    mut url: Url,
+    url: Url,
     listed: &Hosts,
     may_follow: impl Fn(&Url) -> bool,
 ) -> Result<Fetched, String> {
-    let fetching = async {
-        for _ in 0..=MOST_REDIRECTS {
-            let response = get(&url, listed).await?;
-            let status = response.status();
-            let location = response.headers().get(LOCATION).filter(|_| status.is_redirection());
-            if let Some(location) = location {
-                url = url
-                    .join(&String::from_utf8_lossy(location.as_bytes()))
-                    .map_err(|_| "it redirects to no valid URL")?;
-                if refusal(&url, listed).is_none() && !may_follow(&url) {
-                    return Ok(Fetched { url, page: Page::Elsewhere });
-                }
-            } else if status.is_success() {
-                return Ok(Fetched { page: read(response, url.clone()).await?, url });
-            } else {
-                return Err(format!("the server answered {status}"));
-            }
+    match teamhand_net::fetch(url, listed, may_follow).await.map_err(|error| error.to_string())? {
+        teamhand_net::Fetched::Redirect(url) => Ok(Fetched { url, page: Page::Elsewhere }),
+        teamhand_net::Fetched::Body { url, content_type, bytes } => {
+            let kind = content_type.unwrap_or_else(|| "text/html".into());
+            Ok(Fetched { page: read(kind, bytes, url.clone()).await?, url })
         }
-        Err(format!("it redirects more than {MOST_REDIRECTS} times"))
-    };
-    tokio::time::timeout(TIME_LIMIT, fetching)
-        .await
-        .map_err(|_| format!("it took over {} s", TIME_LIMIT.as_secs()))?
-}
-
-async fn get(url: &Url, listed: &Hosts) -> Result<Response, String> {
-    refusal(url, listed).map_or(Ok(()), Err)?;
-    // A proxy would resolve the name again, unchecked.
-    let mut client = client_for(url).no_proxy();
-    if let Some(name) = url.domain() {
-        let found = tokio::net::lookup_host((name, 0))
-            .await
-            .map_err(|_| format!("the name {name} does not resolve"))?;
-        let addresses: Vec<SocketAddr> = found.collect();
-        addresses.iter().try_for_each(|address| check(url, address.ip(), listed))?;
-        client = client.resolve_to_addrs(name, &addresses);
     }
-    let client = tokio::task::spawn_blocking(|| client.build())
-        .await
-        .map_err(|error| error.to_string())?
-        .map_err(cause)?;
-    client
-        .get(url.clone())
-        .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8")
-        .send()
-        .await
-        .map_err(cause)
 }
 
-async fn read(response: Response, url: Url) -> Result<Page, String> {
-    let kind = response
-        .headers()
-        .get(CONTENT_TYPE)
-        .map(|kind| String::from_utf8_lossy(kind.as_bytes()).to_lowercase());
-    let (kind, bytes) =
-        (kind.unwrap_or_else(|| "text/html".into()), body(response, LARGEST_BODY).await?);
+async fn read(kind: String, bytes: Vec<u8>, url: Url) -> Result<Page, String> {
     let media_type = kind.split(';').next().unwrap_or_default().trim().to_owned();
     if !media_type.starts_with("text/")
         && !["/json", "+json", "/xml", "+xml", "/javascript"]

@@ -1,15 +1,10 @@
 //! Reads the web on the agent's behalf, without opening the operator's own network to it.
 
-pub mod address;
 mod fetch;
-pub mod hosts;
 pub mod html;
 mod search;
 
-use reqwest::{ClientBuilder, Response, redirect};
 use serde::Deserialize;
-use teamhand_protocol::root_cause;
-use url::Url;
 
 use self::hosts::Hosts;
 pub use self::{
@@ -25,30 +20,14 @@ pub struct WebConfig {
     pub search: Option<Search>,
 }
 
-fn client_for(url: &Url) -> ClientBuilder {
-    let builder = reqwest::Client::builder()
-        .user_agent(concat!("Teamhand/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none());
-    // Loading root certificates costs more than the rest of a request.
-    if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+pub mod address {
+    pub use teamhand_net::is_public;
 }
 
-/// The body, unless it is longer than `most` bytes.
-pub async fn body(mut response: Response, most: usize) -> Result<Vec<u8>, String> {
-    let too_large = || format!("it is over {} MiB", most >> 20);
-    if response.content_length().is_some_and(|length| length > most as u64) {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(cause)? {
-        bytes.extend(chunk);
-        if bytes.len() > most {
-            return Err(too_large());
-        }
-    }
-    Ok(bytes)
+pub mod hosts {
+    pub use teamhand_net::{Hosts, parse_authority as authority};
 }
 
-fn cause(error: reqwest::Error) -> String {
-    root_cause(&error.without_url())
+pub async fn body(response: reqwest::Response, most: usize) -> Result<Vec<u8>, String> {
+    teamhand_net::read_body(response, most).await.map_err(|error| error.to_string())
 }

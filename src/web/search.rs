@@ -5,9 +5,10 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use teamhand_net::{ClientOptions, Tls, USER_AGENT, request_cause};
 use url::Url;
 
-use super::{body, cause, client_for, html};
+use super::{body, html};
 
 const MOST_HITS: usize = 8;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -69,11 +70,15 @@ pub struct Hit {
 
 impl Search {
     pub async fn hits(&self, query: &str) -> Result<Vec<Hit>, String> {
-        let builder = client_for(&self.endpoint).timeout(TIME_LIMIT);
-        let client = tokio::task::spawn_blocking(|| builder.build())
-            .await
-            .map_err(|error| error.to_string())?
-            .map_err(cause)?;
+        let options = ClientOptions {
+            tls: Tls::for_url(&self.endpoint),
+            use_proxy: true,
+            allow_http2: true,
+            user_agent: Some(USER_AGENT),
+            timeout: Some(TIME_LIMIT),
+            ..ClientOptions::default()
+        };
+        let client = options.build().await.map_err(|error| error.to_string())?;
         let (url, key) = (self.endpoint.clone(), self.key.expose_secret().trim());
         let (request, list, snippet) = match self.provider {
             Provider::Searxng => {
@@ -93,7 +98,8 @@ impl Search {
                 "content",
             ),
         };
-        let response = request.header("Accept", "application/json").send().await.map_err(cause)?;
+        let response =
+            request.header("Accept", "application/json").send().await.map_err(request_cause)?;
         let status = response.status();
         let remedy = match (status.as_u16(), self.provider) {
             (200, _) => None,

@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use url::{Host, Url};
+
 /// IANA's special-purpose blocks, with multicast and the reserved rest.
 const SPECIAL_V4: [([u8; 4], u32); 14] = [
     ([0, 0, 0, 0], 8),
@@ -22,6 +24,16 @@ const SPECIAL_V4: [([u8; 4], u32); 14] = [
 /// Azure's host agent has a public-looking address that is private to each machine.
 const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
 
+/// Whether the URL names this machine, as `localhost` or by a loopback address.
+pub fn is_loopback(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
+}
+
+/// Whether the address is on the public internet.
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_public_v4(address),
@@ -54,11 +66,11 @@ mod tests {
 
     #[test]
     fn only_the_public_internet_is_public() {
-        let own = "0.0.0.0 10.1.2.3 100.100.100.200 127.8.8.8 169.254.169.254 172.31.255.255 192.168.0.1 198.19.0.1 \
+        let private = "0.0.0.0 10.1.2.3 100.100.100.200 127.8.8.8 169.254.169.254 172.31.255.255 192.168.0.1 198.19.0.1 \
             168.63.129.16 224.0.0.1 255.255.255.255 :: ::1 ::ffff:127.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2002:c0a8:1:: \
             2001::1 2001:db8::1 fd00:ec2::254 fe80::1 ff02::1";
         let public = "1.1.1.1 100.128.0.1 172.32.0.1 192.169.0.1 223.5.5.5 ::ffff:1.1.1.1 64:ff9b::101:101 2606:4700::1";
-        for (addresses, expected) in [(own, false), (public, true)] {
+        for (addresses, expected) in [(private, false), (public, true)] {
             for address in addresses.split_whitespace() {
                 assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");
             }

@@ -1,77 +1,82 @@
-//! A list of hosts that the operator lets tools and sandboxed code reach.
+//! Host patterns, such as `pypi.org`, `*.example.com` or `10.0.0.5:8080`, and matching against them.
 
 use std::net::IpAddr;
 
 use serde::Deserialize;
 use url::Host;
 
+/// A list of host patterns that the operator lets tools or sandboxed code reach.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Hosts(Vec<Rule>);
+pub struct Hosts(Vec<Pattern>);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-struct Rule {
+struct Pattern {
     host: Host,
-    /// It stands for the names below `host`, and not for `host`.
+    /// Whether the pattern matches the names below `host` instead of `host` itself.
     is_wildcard: bool,
-    /// None stands for 80 and 443.
+    /// The port to match. None matches 80 and 443.
     port: Option<u16>,
 }
 
 impl Hosts {
-    /// Lists the URL's own host, at its port and at the two usual ones.
+    /// A list of the URL's own host, at its port and at 80 and 443.
     pub fn of(url: &url::Url) -> Self {
-        let rule = |port| Some(Rule { host: url.host()?.to_owned(), is_wildcard: false, port });
-        Self([url.port(), None].into_iter().filter_map(rule).collect())
+        let pattern =
+            |port| Some(Pattern { host: url.host()?.to_owned(), is_wildcard: false, port });
+        Self([url.port(), None].into_iter().filter_map(pattern).collect())
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn lists(&self, host: &Host, port: u16) -> bool {
-        self.on(port).any(|rule| match (&rule.host, host) {
-            (Host::Domain(parent), Host::Domain(name)) if rule.is_wildcard => {
+    /// Whether a pattern matches the host and port.
+    pub fn contains(&self, host: &Host, port: u16) -> bool {
+        self.for_port(port).any(|pattern| match (&pattern.host, host) {
+            (Host::Domain(parent), Host::Domain(name)) if pattern.is_wildcard => {
                 name.strip_suffix(parent).is_some_and(|rest| rest.len() > 1 && rest.ends_with('.'))
             }
             (listed, _) => listed == host,
         })
     }
 
+    /// Whether a pattern matches the URL's host and port.
     pub fn lists_url(&self, url: &url::Url) -> bool {
         let authority = url.host().zip(url.port_or_known_default());
-        authority.is_some_and(|(host, port)| self.lists(&host.to_owned(), port))
+        authority.is_some_and(|(host, port)| self.contains(&host.to_owned(), port))
     }
 
-    /// Whether a listed host may be reached at an address that is not public. Anybody may own a
-    /// name under a wildcard, and point it at the operator's network.
-    pub fn vouches_for(&self, host: &Host, address: IpAddr, port: u16) -> bool {
+    /// Whether a listed host may be reached at an address that is not public. That takes an exact
+    /// entry, since anybody may own a name under a wildcard and point it at the operator's network.
+    pub fn allows_private(&self, host: &Host, address: IpAddr, port: u16) -> bool {
         let address: Host = match address.to_canonical() {
             IpAddr::V4(address) => Host::Ipv4(address),
             IpAddr::V6(address) => Host::Ipv6(address),
         };
-        self.on(port).any(|rule| !rule.is_wildcard && [host, &address].contains(&&rule.host))
+        self.for_port(port)
+            .any(|pattern| !pattern.is_wildcard && [host, &address].contains(&&pattern.host))
     }
 
     /// The list as it was written, unless it holds an address or a port.
     pub fn names(&self) -> Option<Vec<String>> {
-        let name = |rule: &Rule| match (&rule.host, rule.port) {
-            (Host::Domain(name), None) if rule.is_wildcard => Some(format!("*.{name}")),
+        let name = |pattern: &Pattern| match (&pattern.host, pattern.port) {
+            (Host::Domain(name), None) if pattern.is_wildcard => Some(format!("*.{name}")),
             (Host::Domain(name), None) => Some(name.clone()),
             _ => None,
         };
         self.0.iter().map(name).collect()
     }
 
-    fn on(&self, port: u16) -> impl Iterator<Item = &Rule> {
+    fn for_port(&self, port: u16) -> impl Iterator<Item = &Pattern> {
         self.0
             .iter()
-            .filter(move |rule| rule.port.map_or(matches!(port, 80 | 443), |it| it == port))
+            .filter(move |pattern| pattern.port.map_or(matches!(port, 80 | 443), |it| it == port))
     }
 }
 
-/// Reads `host` or `host:port`.
-pub fn authority(text: &str) -> Option<(Host, Option<u16>)> {
+/// Parses `host` or `host:port`.
+pub fn parse_authority(text: &str) -> Option<(Host, Option<u16>)> {
     let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
         Some((host, port)) => (host, Some(port.parse().ok().filter(|port| *port > 0)?)),
         None => (text, None),
@@ -79,13 +84,13 @@ pub fn authority(text: &str) -> Option<(Host, Option<u16>)> {
     Some((Host::parse(host).ok()?, port))
 }
 
-impl TryFrom<String> for Rule {
+impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
         let below = text.strip_prefix("*.");
         let rest = below.unwrap_or(&text);
-        match authority(rest).filter(|_| !rest.contains('*')) {
+        match parse_authority(rest).filter(|_| !rest.contains('*')) {
             Some((host, port)) if below.is_none() || matches!(host, Host::Domain(_)) => {
                 Ok(Self { host, is_wildcard: below.is_some(), port })
             }
@@ -100,21 +105,21 @@ impl TryFrom<String> for Rule {
 mod tests {
     use super::*;
 
-    fn hosts(rules: &[&str]) -> Hosts {
-        Hosts(rules.iter().map(|rule| rule.to_string().try_into().unwrap()).collect())
+    fn hosts(patterns: &[&str]) -> Hosts {
+        Hosts(patterns.iter().map(|pattern| pattern.to_string().try_into().unwrap()).collect())
     }
 
     #[test]
     fn only_the_listed_names_and_ports_match() {
         let hosts = hosts(&["Files.example", "*.corp.example:8443", "[2001:db8::1]:81"]);
-        let lists = |target| {
-            let (host, port) = authority(target).unwrap();
-            hosts.lists(&host, port.unwrap())
+        let contains = |target| {
+            let (host, port) = parse_authority(target).unwrap();
+            hosts.contains(&host, port.unwrap())
         };
         for target in
             ["files.example:80", "FILES.example:443", "a.b.corp.example:8443", "[2001:db8:0::1]:81"]
         {
-            assert!(lists(target), "{target}");
+            assert!(contains(target), "{target}");
         }
         for target in [
             "files.example:22",
@@ -124,21 +129,21 @@ mod tests {
             "evilcorp.example:8443",
             "a.corp.example:443",
         ] {
-            assert!(!lists(target), "{target}");
+            assert!(!contains(target), "{target}");
         }
     }
 
     #[test]
     fn a_private_address_needs_its_own_entry_or_an_exact_name() {
         let hosts = hosts(&["wiki.example", "*.corp.example", "10.0.0.5"]);
-        let vouches = |name, address: &str, port| {
-            hosts.vouches_for(&Host::parse(name).unwrap(), address.parse().unwrap(), port)
+        let allows = |name, address: &str, port| {
+            hosts.allows_private(&Host::parse(name).unwrap(), address.parse().unwrap(), port)
         };
-        assert!(vouches("wiki.example", "10.0.0.9", 443));
-        assert!(vouches("a.corp.example", "10.0.0.5", 443));
-        assert!(vouches("a.corp.example", "::ffff:10.0.0.5", 443));
-        assert!(!vouches("a.corp.example", "10.0.0.9", 443));
-        assert!(!vouches("a.corp.example", "10.0.0.5", 22));
+        assert!(allows("wiki.example", "10.0.0.9", 443));
+        assert!(allows("a.corp.example", "10.0.0.5", 443));
+        assert!(allows("a.corp.example", "::ffff:10.0.0.5", 443));
+        assert!(!allows("a.corp.example", "10.0.0.9", 443));
+        assert!(!allows("a.corp.example", "10.0.0.5", 22));
     }
 
     #[test]
@@ -154,7 +159,7 @@ mod tests {
             "*.10.0.0.5",
             "::1",
         ] {
-            assert!(Rule::try_from(text.to_owned()).is_err(), "{text}");
+            assert!(Pattern::try_from(text.to_owned()).is_err(), "{text}");
         }
     }
 }

@@ -117,14 +117,14 @@ fn interpret(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
 async fn connect(host: &Host, port: u16, hosts: &Hosts) -> Result<TcpStream, Refusal> {
     let refusal = |status, why| Refusal(status, format!("{host}:{port} {why}."));
     // Before any look-up, since a name can itself carry data out.
-    if !hosts.lists(host, port) {
+    if !hosts.contains(host, port) {
         return Err(refusal("403 Forbidden", "is not among the sandbox's allow_hosts"));
     }
     let found = timeout(CONNECT_TIMEOUT, resolve(host, port)).await;
     let Ok(Ok(mut addresses)) = found else {
         return Err(refusal("502 Bad Gateway", "was not found"));
     };
-    addresses.retain(|address| is_public(*address) || hosts.vouches_for(host, *address, port));
+    addresses.retain(|address| is_public(*address) || hosts.allows_private(host, *address, port));
     if addresses.is_empty() {
         return Err(refusal("403 Forbidden", "leads to a private address that is not listed"));
     }
