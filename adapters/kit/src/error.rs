@@ -1,0 +1,96 @@
+//! The error of a call to a platform's API, classified by what the caller can do about it.
+
+use std::time::Duration;
+
+use teamhand_protocol::{Cause, Doubt, Failure, Misconfigured, PostError, SendError};
+
+/// Why a call to a platform failed. No variant holds message content, a full URL or a secret.
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// A rate limit, ours or the platform's, allows the call only after this long.
+    #[error("the platform asked to wait {} s", .0.as_secs())]
+    Throttled(Duration),
+    /// There was no connection, or a server error. The call may have taken effect all the same.
+    #[error("{0}")]
+    Transient(String),
+    /// The request went out and no readable response came back, so it may well have taken effect.
+    #[error("{1}")]
+    Unconfirmed(Doubt, String),
+    /// The operator has to fix a token or a setting. Messages wait in the outbox until then.
+    #[error("{0}")]
+    Denied(String),
+    /// A monthly quota is used up. Messages wait in the outbox, and are retried after this long.
+    #[error("{1}")]
+    QuotaSpent(Duration, String),
+    /// The platform will never accept this request. The failure has the platform's error code.
+    #[error("{0}")]
+    Refused(Failure),
+    /// The adapter cannot make this request at all.
+    #[error("{0}")]
+    Invalid(Failure),
+}
+
+impl ApiError {
+    pub fn invalid(cause: Cause, detail: impl ToString) -> Self {
+        Self::Invalid(Failure::new(cause, detail))
+    }
+
+    /// Whether the platform refused the call with one of these error codes.
+    pub fn has_code(&self, codes: &[&str]) -> bool {
+        matches!(self, Self::Refused(it) if it.code().is_some_and(|code| codes.contains(&code)))
+    }
+
+    /// Whether the same call may succeed soon, with nobody's help.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Throttled(_) | Self::Transient(_) | Self::Unconfirmed(..))
+    }
+
+    /// Whether the same call can never succeed, whatever the operator does.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Invalid(_))
+    }
+
+    pub fn may_have_taken_effect(&self) -> bool {
+        matches!(self, Self::Transient(_) | Self::Unconfirmed(..))
+    }
+}
+
+impl PostError for ApiError {
+    fn doubt(&self) -> Option<Doubt> {
+        if let Self::Unconfirmed(doubt, _) = self { Some(*doubt) } else { None }
+    }
+
+    fn unconfirmed(cause: String) -> Self {
+        Self::Unconfirmed(Doubt::NoResponse, cause)
+    }
+}
+
+impl From<Misconfigured> for ApiError {
+    fn from(Misconfigured(message): Misconfigured) -> Self {
+        Self::Denied(message)
+    }
+}
+
+/// For a call that the outbox or the intake can retry.
+impl From<ApiError> for SendError {
+    fn from(error: ApiError) -> Self {
+        match error {
+            ApiError::Throttled(wait) | ApiError::QuotaSpent(wait, _) => Self::Throttled(wait),
+            ApiError::Refused(failure) | ApiError::Invalid(failure) => Self::Permanent(failure),
+            ApiError::Transient(_) | ApiError::Unconfirmed(..) | ApiError::Denied(_) => {
+                Self::Passing(error.to_string())
+            }
+        }
+    }
+}
+
+/// For a call that is not retried, such as a download.
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        match error {
+            ApiError::Denied(_) => Self::new(Cause::NoPermission, error),
+            ApiError::QuotaSpent(..) => Self::new(Cause::QuotaSpent, error),
+            _ => SendError::from(error).into(),
+        }
+    }
+}
