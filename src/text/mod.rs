@@ -7,27 +7,12 @@ pub mod ranking;
 mod secrets;
 pub mod tokens;
 
-use std::{borrow::Cow, fmt::Display, sync::LazyLock};
+use std::{fmt::Display, sync::LazyLock};
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
+pub use teamhand_text::{clip, digest, one_line};
 
 pub use self::{failure::explain, locale::Locale, secrets::Secrets};
-
-/// At most `most` characters, the last of them an ellipsis if anything is missing.
-pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
-    match text.chars().nth(most) {
-        None => text.into(),
-        Some(_) => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
-    }
-}
-
-/// The start of the text on one line.
-pub fn one_line(text: &str, most: usize) -> String {
-    let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
-    let line: String = words.flat_map(str::chars).take(most + 1).collect();
-    clip(&line, most).into_owned()
-}
 
 /// With a space for each control character: a stranger's text may hold codes that a terminal would obey.
 pub fn printable(text: &str) -> String {
@@ -49,16 +34,6 @@ pub fn counted(count: impl Display, noun: &str) -> String {
 /// A text without its quotes, and anything else as JSON.
 pub fn unquoted(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// A short name for some texts, the same in every build.
-pub fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update(part.as_ref());
-        hash.update([0xff]);
-    }
-    hex::encode(&hash.finalize()[..12])
 }
 
 /// A Markdown block that shows the text as it is.

@@ -3,12 +3,12 @@
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
-use super::{
+use crate::{
     ErrorClass::{self, *},
     ModelError, retry_after,
 };
 
-/// The first row with a phrase in the error decides, so the order matters.
+/// Phrases that identify a class. The first row that matches decides, so the order matters.
 #[rustfmt::skip]
 const PHRASES: &[(ErrorClass, &[&str])] = &[
     // Mistakes of set-up and of ours that come with a status which invites a retry.
@@ -64,7 +64,8 @@ const BEFORE_WINDOW: [&str; 10] = [
     " > ",
 ];
 
-pub(super) fn response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> ModelError {
+/// Classifies a response with an error status.
+pub(crate) fn response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> ModelError {
     let body =
         serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).into());
     let mut error = classify(Some(status.as_u16()), headers, &body);
@@ -76,7 +77,7 @@ pub(super) fn response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
 }
 
 /// Whether a body or event that came with status 200 reports a failure.
-pub(super) fn is_error(event: &Value) -> bool {
+pub(crate) fn is_error(event: &Value) -> bool {
     let minimax = event["base_resp"]["status_code"].as_u64().is_some_and(|code| code != 0);
     let error = &event["error"];
     let stated = error.as_object().is_some_and(|fields| !fields.is_empty())
@@ -84,20 +85,21 @@ pub(super) fn is_error(event: &Value) -> bool {
     stated || minimax || event["type"] == "error" || event["object"] == "error"
 }
 
-pub(super) fn event(event: &Value) -> ModelError {
+/// Classifies an error that came with status 200.
+pub(crate) fn event(event: &Value) -> ModelError {
     classify(None, &HeaderMap::new(), event)
 }
 
 /// Whether the server refuses a user turn after another one, or after a tool's result.
-pub(super) fn wants_alternating_roles(error: &ModelError) -> bool {
+pub(crate) fn wants_alternating_roles(error: &ModelError) -> bool {
     const PHRASES: [&str; 4] =
         ["must alternate", "should alternate", "'user' after role", "successive user"];
     let words = error.detail.to_lowercase();
     PHRASES.iter().any(|phrase| words.contains(phrase))
 }
 
-/// The failure that a reply's stated reason for ending amounts to, if any.
-pub(super) fn ending(reason: &str) -> Result<(), ModelError> {
+/// Fails if a reply's finish reason stands for an error.
+pub(crate) fn finish_reason(reason: &str) -> Result<(), ModelError> {
     let class = match reason {
         "content_filter" | "sensitive" | "refusal" => ContentFilter,
         "model_context_window_exceeded" => Overflow,
@@ -201,6 +203,7 @@ fn by_status(status: Option<u16>, headers: &HeaderMap, words: &str) -> ErrorClas
     }
 }
 
+/// The context window that an overflow error states.
 fn window(error: &Value, words: &str) -> Option<u64> {
     let stated = BEFORE_WINDOW.into_iter().find_map(|phrase| {
         let rest = words.split_once(phrase)?.1.trim_start_matches([' ', ':', '(', '=']);

@@ -1,4 +1,4 @@
-//! One HTTP exchange with a model.
+//! Sends a request to a language model over HTTP, and hands the response to the decoder.
 
 use std::{
     convert::Infallible,
@@ -18,21 +18,22 @@ use reqwest::{
         AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, SERVER,
         USER_AGENT,
     },
-    redirect::Policy,
 };
 use secrecy::ExposeSecret;
-use teamhand_protocol::root_cause;
+use teamhand_net::{ClientError, ClientOptions, Tls, is_loopback, request_cause};
 use tokio::time::timeout;
-use url::{Host, Url};
+use url::Url;
 
-use super::{
+use crate::{
     Api, Decoder, Endpoint, ErrorClass, Model, ModelError, OnText, Origin, Reply, Request,
     classify, decode, wire::Encoder,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Local servers close an idle connection after as little as five seconds.
+const LOCAL_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Each connection holds some 30 KiB of buffers.
-const MOST_IDLE: usize = 64;
+const MAX_IDLE_CONNECTIONS: usize = 64;
 const MAX_ERROR_BYTES: usize = 256 * 1024;
 const MAX_DETAIL_CHARS: usize = 500;
 
@@ -45,38 +46,34 @@ pub fn connect(endpoint: Endpoint) -> anyhow::Result<Arc<dyn Model>> {
         origin: endpoint.origin(),
         encoder: Encoder::new(&endpoint),
         decoder: Decoder::new(&endpoint),
-        keeps_connections: (endpoint.base_url.scheme() == "https").into(),
+        reuses_connections: (endpoint.base_url.scheme() == "https").into(),
         endpoint,
     }))
 }
 
-pub fn http_client(url: &Url) -> reqwest::Result<Client> {
-    // Loading the root certificates is the costly part, so it happens once and only for https.
-    static SECURE: OnceLock<Client> = OnceLock::new();
-    // A redirect would carry the key and the conversation to an address that nobody configured.
-    let builder = Client::builder().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-    // With HTTP/2 all calls would share one connection, on which a provider allows about a hundred.
-    let builder = builder.http1_only().pool_max_idle_per_host(MOST_IDLE);
+/// An HTTP client for long-lived use with `url`. All https URLs share one, so that the root
+/// certificates are loaded once.
+pub fn http_client(url: &Url) -> Result<Client, ClientError> {
+    static HTTPS: OnceLock<Client> = OnceLock::new();
+    let options = ClientOptions {
+        use_proxy: true,
+        connect_timeout: Some(CONNECT_TIMEOUT),
+        max_idle_connections: Some(MAX_IDLE_CONNECTIONS),
+        ..ClientOptions::default()
+    };
     if url.scheme() == "http" {
-        let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
-        // Local servers close an idle connection after as little as five seconds.
-        return builder.tls_certs_only([]).pool_idle_timeout(Duration::from_secs(2)).build();
+        let (use_proxy, idle_timeout) = (!is_loopback(url), Some(LOCAL_IDLE_TIMEOUT));
+        return ClientOptions { tls: Tls::Disabled, use_proxy, idle_timeout, ..options }
+            .build_blocking();
     }
-    match SECURE.get() {
+    match HTTPS.get() {
         Some(client) => Ok(client.clone()),
-        None => builder.build().map(|client| SECURE.get_or_init(|| client).clone()),
+        None => options.build_blocking().map(|client| HTTPS.get_or_init(|| client).clone()),
     }
 }
 
-fn is_loopback(url: &Url) -> bool {
-    url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    })
-}
-
-pub(super) fn headers(endpoint: &Endpoint) -> anyhow::Result<HeaderMap> {
+/// The headers of every request to the endpoint, including its key.
+pub(crate) fn headers(endpoint: &Endpoint) -> anyhow::Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     let agent = concat!("teamhand/", env!("CARGO_PKG_VERSION"));
     headers.insert(USER_AGENT, HeaderValue::from_static(agent));
@@ -104,9 +101,9 @@ struct HttpModel {
     origin: Origin,
     encoder: Encoder,
     decoder: Decoder,
-    /// llama.cpp closes a connection after a stream without saying so, which would fail a step that
-    /// follows at once. So without TLS none is kept until the server is known to be another.
-    keeps_connections: AtomicBool,
+    /// Whether connections are reused. llama.cpp closes one after a stream without saying so, which
+    /// would fail the next request, so over plain HTTP they are not until the server proves different.
+    reuses_connections: AtomicBool,
 }
 
 #[async_trait]
@@ -121,23 +118,23 @@ impl Model for HttpModel {
         on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
     ) -> Result<Reply, ModelError> {
         let can_join_turns = self.endpoint.api == Api::Chat && !self.encoder.alternates();
-        let presented = |mut error: ModelError| {
+        let on_error = |mut error: ModelError| {
             if can_join_turns && classify::wants_alternating_roles(&error) {
                 // The next attempt is written differently, so it is worth making at once.
                 self.encoder.start_alternating();
                 (error.class, error.retry_after) = (ErrorClass::Overloaded, Some(Duration::ZERO));
             }
-            presentable(&self.endpoint, error)
+            sanitize(&self.endpoint, error)
         };
-        let response = self.send(request).await.map_err(presented)?;
-        Box::pin(self.receive(response, on_text)).await.map_err(presented)
+        let response = self.send(request).await.map_err(on_error)?;
+        Box::pin(self.receive(response, on_text)).await.map_err(on_error)
     }
 }
 
 impl HttpModel {
     fn post(&self, request: Request<'_>) -> Result<RequestBuilder, ModelError> {
         let mut headers = self.headers.clone();
-        if !self.keeps_connections.load(Ordering::Relaxed) {
+        if !self.reuses_connections.load(Ordering::Relaxed) {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         let post = self.http.post(self.url.clone()).headers(headers);
@@ -152,24 +149,26 @@ impl HttpModel {
 
     async fn send(&self, request: Request<'_>) -> Result<Response, ModelError> {
         let sending = self.post(request)?.send();
-        let silence = self.endpoint.timeout;
-        timeout(silence, sending).await.map_err(|_| decode::silent(silence))?.map_err(|error| {
-            let (class, what) = if error.is_connect() {
-                (ErrorClass::Unreachable, "cannot connect to")
-            } else if error.is_builder() {
-                (ErrorClass::BadRequest, "cannot write the request for")
-            } else {
-                (ErrorClass::Interrupted, "lost the connection to")
-            };
-            let cause = root_cause(&error.without_url());
-            ModelError::new(class, format!("{what} {}: {cause}", self.endpoint.address()))
-        })
+        let idle_timeout = self.endpoint.timeout;
+        timeout(idle_timeout, sending).await.map_err(|_| decode::timed_out(idle_timeout))?.map_err(
+            |error| {
+                let (class, what) = if error.is_connect() {
+                    (ErrorClass::Unreachable, "cannot connect to")
+                } else if error.is_builder() {
+                    (ErrorClass::BadRequest, "cannot write the request for")
+                } else {
+                    (ErrorClass::Interrupted, "lost the connection to")
+                };
+                let cause = request_cause(error);
+                ModelError::new(class, format!("{what} {}: {cause}", self.endpoint.address()))
+            },
+        )
     }
 
     async fn receive(&self, response: Response, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         let (status, server) = (response.status(), response.headers().get(SERVER));
         if status.is_success() && server.is_none_or(|name| name != "llama.cpp") {
-            self.keeps_connections.store(true, Ordering::Relaxed);
+            self.reuses_connections.store(true, Ordering::Relaxed);
         }
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let is = |wanted| kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(wanted));
@@ -194,8 +193,9 @@ impl HttpModel {
     }
 }
 
-/// The key goes before the text is shortened, so that no piece of it is left at the cut.
-pub(super) fn presentable(endpoint: &Endpoint, mut error: ModelError) -> ModelError {
+/// Makes an error fit to show: on one line, shortened and without the key. The key is removed
+/// first, so that no piece of it is left at the cut.
+pub(crate) fn sanitize(endpoint: &Endpoint, mut error: ModelError) -> ModelError {
     if let Some(key) = &endpoint.api_key {
         error.detail = error.detail.replace(key.expose_secret(), "[key]");
     }

@@ -7,22 +7,24 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{
+use crate::{
     Api, Endpoint, Price,
     presets::{self, Preset},
 };
 
 const DEFAULT_WINDOW: u64 = 128_000;
-const SMALLEST_WINDOW: u64 = 2048;
-const DEFAULT_OUTPUT: u64 = 8192;
+const MIN_WINDOW: u64 = 2048;
+const DEFAULT_OUTPUT_TOKENS: u64 = 8192;
 const DEFAULT_TIMEOUT_SECONDS: u64 = 180;
-const LONGEST_TIMEOUT_SECONDS: u64 = 86_400;
+const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 /// The fields of a request that `extra_body` cannot have.
-const OWN_FIELDS: [&str; 7] =
+const RESERVED_FIELDS: [&str; 7] =
     ["model", "stream", "system", "instructions", "tools", "messages", "input"];
 
+/// Looks up an environment variable.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// A model as the operator wrote it. `docs/models.md` describes the fields.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelConfig {
@@ -42,7 +44,7 @@ pub struct ModelConfig {
     pub small: Option<Box<ModelConfig>>,
     pub embedding: Option<Box<ModelConfig>>,
     pub reranker: Option<Box<ModelConfig>>,
-    /// Some embedding models want to be told which of the two a text is.
+    /// Prefixes that tell some embedding models whether a text is a query or a document.
     pub query_prefix: String,
     pub document_prefix: String,
 }
@@ -68,7 +70,8 @@ impl ModelConfig {
         Some(Self { provider: Some(preset.id.clone()), ..Self::default() })
     }
 
-    /// `main`, `small`, the name of a configured model, or else that of another at the main one's address.
+    /// Selects a model by `main`, `small` or its configured name. Any other name is taken to be a
+    /// model at the main one's address.
     pub fn named(&self, name: &str) -> Self {
         let mut configured = [self].into_iter().chain(self.small.as_deref()).chain(&self.fallbacks);
         match (name, configured.find(|model| model.name.as_deref() == Some(name))) {
@@ -86,7 +89,7 @@ impl ModelConfig {
         !names_a_model && (self.embedding.is_some() || self.reranker.is_some())
     }
 
-    /// For a model that embeds or reranks, to which a provider's defaults for chat do not apply.
+    /// Resolves an embedding or reranking model, to which a provider's chat defaults do not apply.
     pub fn resolve_for_retrieval(&self, env: Env) -> Result<Endpoint, String> {
         if self.name.is_none() {
             return Err("the model has no name; set `name` to what the server calls it".into());
@@ -96,7 +99,8 @@ impl ModelConfig {
             .resolve(env)
     }
 
-    /// Settles this one model. `fallbacks` and `small` inherit nothing and are resolved apart.
+    /// Checks this model and fills in its defaults. `fallbacks` and `small` inherit nothing, and
+    /// are resolved separately.
     pub fn resolve(&self, env: Env) -> Result<Endpoint, String> {
         let named = self.provider.as_deref().map(presets::named).transpose()?;
         let base_url = match (&self.base_url, named) {
@@ -117,7 +121,7 @@ impl ModelConfig {
                  TEAMHAND_MODEL_URL) to what the server calls it",
             )?;
         let (context_window, max_output_tokens) = self.sizes(preset)?;
-        if let Some(field) = OWN_FIELDS.iter().find(|it| self.extra_body.contains_key(**it)) {
+        if let Some(field) = RESERVED_FIELDS.iter().find(|it| self.extra_body.contains_key(**it)) {
             return Err(format!("`extra_body` cannot set `{field}`; remove it"));
         }
         if self.price.is_some_and(|price| !price.is_valid()) {
@@ -168,16 +172,18 @@ impl ModelConfig {
         Ok((!key.is_empty()).then(|| key.into()))
     }
 
+    /// The context window and the output limit, in tokens.
     fn sizes(&self, preset: Option<&Preset>) -> Result<(u64, u64), String> {
         let window = (self.context_window.or(preset.and_then(|preset| preset.context_window)))
             .unwrap_or(DEFAULT_WINDOW);
-        if window < SMALLEST_WINDOW {
+        if window < MIN_WINDOW {
             return Err(format!(
                 "the model's window is too small to work in; set `context_window` (or \
-                 TEAMHAND_MODEL_WINDOW) to a number of tokens, at least {SMALLEST_WINDOW}"
+                 TEAMHAND_MODEL_WINDOW) to a number of tokens, at least {MIN_WINDOW}"
             ));
         }
-        let usual = preset.and_then(|preset| preset.max_output_tokens).unwrap_or(DEFAULT_OUTPUT);
+        let usual =
+            preset.and_then(|preset| preset.max_output_tokens).unwrap_or(DEFAULT_OUTPUT_TOKENS);
         let output = self.max_output_tokens.unwrap_or(usual.min(window / 4));
         if !(1..=window / 2).contains(&output) {
             return Err(format!(
@@ -192,21 +198,21 @@ impl ModelConfig {
     fn timeout(&self, preset: Option<&Preset>) -> Result<Duration, String> {
         let seconds = (self.timeout_seconds.or(preset.and_then(|preset| preset.timeout_seconds)))
             .unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        if !(1..=LONGEST_TIMEOUT_SECONDS).contains(&seconds) {
+        if !(1..=MAX_TIMEOUT_SECONDS).contains(&seconds) {
             return Err(format!(
-                "`timeout_seconds` is {seconds}; set it between 1 and {LONGEST_TIMEOUT_SECONDS}"
+                "`timeout_seconds` is {seconds}; set it between 1 and {MAX_TIMEOUT_SECONDS}"
             ));
         }
         Ok(Duration::from_secs(seconds))
     }
 }
 
-/// A variable that is blank counts as unset, which is how container files pass on a missing one.
+/// Reads a variable. A blank one counts as unset, since container files pass a missing one so.
 fn variable(env: Env, name: &str) -> Option<String> {
     env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// The errors do not repeat the text, which may hold a password or be a misplaced key.
+/// Parses `base_url`. The errors do not repeat the text, which may hold a password or be a misplaced key.
 fn parse_base_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("`base_url` is not a web address; write it like \"https://host/v1\"")?;

@@ -1,9 +1,10 @@
 //! Decides which calls of a reply the model may not have finished.
 
-use super::{Ending, ToolCall};
+use crate::{FinishReason, ToolCall};
 
-pub(super) fn mark(calls: &mut [ToolCall], ending: Ending) {
-    let stopped_early = ending != Ending::Finished;
+/// Sets `cut_off` on each doubtful call, and gives a finished call without arguments `{}`.
+pub(crate) fn mark(calls: &mut [ToolCall], ending: FinishReason) {
+    let stopped_early = ending != FinishReason::Finished;
     let count = calls.len();
     for (position, call) in calls.iter_mut().enumerate() {
         let blank = call.arguments.trim().is_empty();
@@ -17,6 +18,7 @@ pub(super) fn mark(calls: &mut [ToolCall], ending: Ending) {
     }
 }
 
+/// Whether the text ends inside a string or brackets.
 /// A parser stops at the first flaw, such as a code fence, and would miss a cut behind it.
 fn ends_inside_json(text: &str) -> bool {
     if let Ok(encoded_twice) = serde_json::from_str::<String>(text) {

@@ -1,4 +1,4 @@
-//! Turns the bytes of a successful response into a reply, within bounds of size and silence.
+//! Turns the bytes of a successful response into a reply, with size limits and an idle timeout.
 
 use std::{
     error::Error,
@@ -11,35 +11,37 @@ use std::{
 use futures::{Stream, StreamExt, stream};
 use serde_json::Value;
 use sse_stream::SseStream;
-use teamhand_protocol::root_cause;
+use teamhand_net::root_cause;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{
-    Api, Ending, Endpoint, ErrorClass, ModelError, OnText, Origin, Price, Reasoning, Reply,
+use crate::{
+    Api, Endpoint, ErrorClass, FinishReason, ModelError, OnText, Origin, Price, Reasoning, Reply,
     classify, cut_off,
-    wire::{self, Flow, Reader},
+    wire::{self, EventEffect, ReplyReader},
 };
 
-/// A stream wraps every token in an event, and Responses repeats the tools in several of them.
+/// The stream's size limit for each output token. Every token comes wrapped in an event, and
+/// Responses repeats the tools in several events.
 const BYTES_PER_TOKEN: usize = 1024;
 const SPARE_BYTES: usize = 4 << 20;
-/// What the model itself writes, with ample room: a token is about four bytes.
+/// The limit on the model's own text for each output token, which is about four bytes.
 const CONTENT_BYTES_PER_TOKEN: usize = 16;
 const SPARE_CONTENT_BYTES: usize = 256 * 1024;
-/// A connection is used again only if its body was read to the end, which follows at once.
-const LINGER: Duration = Duration::from_millis(100);
+/// How long to wait for the body's end after the last event. Only then can the connection be reused.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// Decodes the responses of one endpoint.
 pub struct Decoder {
     api: Api,
     origin: Origin,
     price: Option<Price>,
-    silence: Duration,
+    idle_timeout: Duration,
     max_tokens: u64,
-    /// For the whole stream.
+    /// The limit for the whole stream.
     max_bytes: usize,
-    /// For the text, reasoning and arguments in it, which are kept.
+    /// The limit for text, reasoning and arguments, which are kept.
     max_content_bytes: usize,
-    /// For one event, or a body that is not streamed, which is parsed at once.
+    /// The limit for one event, or for a body that is not streamed.
     max_event_bytes: usize,
 }
 
@@ -51,7 +53,7 @@ impl Decoder {
             api: endpoint.api,
             origin: endpoint.origin(),
             price: endpoint.price,
-            silence: endpoint.timeout,
+            idle_timeout: endpoint.timeout,
             max_tokens: endpoint.max_output_tokens,
             max_bytes: tokens.saturating_mul(BYTES_PER_TOKEN).saturating_add(SPARE_BYTES),
             max_content_bytes: content_bytes.saturating_add(SPARE_CONTENT_BYTES),
@@ -78,39 +80,39 @@ impl Decoder {
         let mut events =
             pin!(SseStream::from_bytes_stream(closed.map(|it| it.map(io::Cursor::new))));
         let mut reader = wire::reader(self.api);
-        let mut deadline = Instant::now() + self.silence;
+        let mut deadline = Instant::now() + self.idle_timeout;
         let ended = loop {
             let next = timeout_at(deadline, events.next()).await;
-            let event = match next.map_err(|_| silent(self.silence))? {
-                Some(event) => event.map_err(|error| broken(root_cause(&error)))?,
-                None => break reader.may_end(),
+            let event = match next.map_err(|_| timed_out(self.idle_timeout))? {
+                Some(event) => event.map_err(|error| interrupted(root_cause(&error)))?,
+                None => break reader.is_finished(),
             };
             event_bytes.store(0, Ordering::Relaxed);
             let flow = match event.data.as_deref().unwrap_or_default().trim() {
-                "" => Flow::Idle,
-                "[DONE]" if self.api == Api::Chat => Flow::End,
-                "[DONE]" => break reader.may_end(),
+                "" => EventEffect::Idle,
+                "[DONE]" if self.api == Api::Chat => EventEffect::End,
+                "[DONE]" => break reader.is_finished(),
                 data => {
                     let event = parse(data.as_bytes(), event.event.as_deref())?;
                     content_bytes += added_content(&event);
                     if content_bytes > self.max_content_bytes {
                         // The server ignores the output limit, so the limit is applied here.
-                        return Ok(self.finish(reader, Some(Ending::Length)));
+                        return Ok(self.finish(reader, Some(FinishReason::Length)));
                     }
                     reader.event(&event, on_text)?
                 }
             };
             match flow {
-                Flow::Idle => {}
-                Flow::Progress => deadline = Instant::now() + self.silence,
-                Flow::End => {
-                    let _ = timeout(LINGER, events.next()).await;
+                EventEffect::Idle => {}
+                EventEffect::Progress => deadline = Instant::now() + self.idle_timeout,
+                EventEffect::End => {
+                    let _ = timeout(DRAIN_TIMEOUT, events.next()).await;
                     break true;
                 }
             }
         };
         if !ended {
-            return Err(broken("the stream ended before the model did"));
+            return Err(interrupted("the stream ended before the model did"));
         }
         Ok(self.finish(reader, None))
     }
@@ -121,25 +123,25 @@ impl Decoder {
         body: impl Stream<Item = Result<B, E>>,
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
-        let body = parse(&collect(body, self.max_event_bytes, self.silence).await?, None)?;
+        let body = parse(&collect(body, self.max_event_bytes, self.idle_timeout).await?, None)?;
         let mut reader = wire::reader(self.api);
         reader.whole(&body, on_text)?;
-        if !reader.may_end() {
+        if !reader.is_finished() {
             let detail = "the server's answer is no model reply; check `base_url` and `api`";
             return Err(ModelError::new(ErrorClass::BadRequest, detail));
         }
         Ok(self.finish(reader, None))
     }
 
-    fn finish(&self, reader: Box<dyn Reader>, ending: Option<Ending>) -> Reply {
+    fn finish(&self, reader: Box<dyn ReplyReader>, finish_reason: Option<FinishReason>) -> Reply {
         let (mut reply, replay) = reader.finish();
-        reply.ending = ending.unwrap_or(reply.ending);
+        reply.ending = finish_reason.unwrap_or(reply.ending);
         reply.message.reasoning =
             replay.map(|data| Reasoning { origin: self.origin.clone(), data });
         // llama.cpp calls a response completed even when the limit ended it.
         if self.api == Api::Responses && reply.usage.is_some_and(|it| it.output == self.max_tokens)
         {
-            reply.ending = Ending::Length;
+            reply.ending = FinishReason::Length;
         }
         cut_off::mark(&mut reply.message.calls, reply.ending);
         if let Some(usage) = &mut reply.usage {
@@ -149,14 +151,14 @@ impl Decoder {
     }
 }
 
-/// Any event can be an error, even one after the model has finished.
+/// Parses an event's JSON. Any event can be an error, even one after the model has finished.
 fn parse(data: &[u8], event: Option<&str>) -> Result<Value, ModelError> {
     let named_error = event == Some("error");
     match serde_json::from_slice::<Value>(data) {
         Ok(value) if named_error || classify::is_error(&value) => Err(classify::event(&value)),
         Ok(value) => Ok(value),
         Err(_) if named_error => Err(classify::event(&String::from_utf8_lossy(data).into())),
-        Err(error) => Err(broken(format!("it is not JSON ({error})"))),
+        Err(error) => Err(interrupted(format!("it is not JSON ({error})"))),
     }
 }
 
@@ -197,30 +199,34 @@ fn bounded<B: AsRef<[u8]>, E: Error>(
     })
 }
 
-pub(super) async fn collect<B: AsRef<[u8]>, E: Error>(
+/// Reads a whole body. Unlike a plain bounded read, it fails once the server has been idle too long.
+pub(crate) async fn collect<B: AsRef<[u8]>, E: Error>(
     body: impl Stream<Item = Result<B, E>>,
     max_bytes: usize,
-    silence: Duration,
+    idle_timeout: Duration,
 ) -> Result<Vec<u8>, ModelError> {
     let mut body = pin!(bounded(body, max_bytes));
     let mut bytes = Vec::new();
-    let mut deadline = Instant::now() + silence;
-    while let Some(chunk) = timeout_at(deadline, body.next()).await.map_err(|_| silent(silence))? {
-        let chunk = chunk.map_err(broken)?;
+    let mut deadline = Instant::now() + idle_timeout;
+    while let Some(chunk) =
+        timeout_at(deadline, body.next()).await.map_err(|_| timed_out(idle_timeout))?
+    {
+        let chunk = chunk.map_err(interrupted)?;
         // Blank lines are how a server that does not stream keeps the connection alive.
         if !chunk.trim_ascii().is_empty() {
-            deadline = Instant::now() + silence;
+            deadline = Instant::now() + idle_timeout;
         }
         bytes.extend(chunk);
     }
     Ok(bytes)
 }
 
-pub(super) fn silent(silence: Duration) -> ModelError {
-    let detail = format!("the model wrote nothing for {} s (`timeout_seconds`)", silence.as_secs());
+pub(crate) fn timed_out(idle_timeout: Duration) -> ModelError {
+    let detail =
+        format!("the model wrote nothing for {} s (`timeout_seconds`)", idle_timeout.as_secs());
     ModelError::new(ErrorClass::Interrupted, detail)
 }
 
-fn broken(cause: impl std::fmt::Display) -> ModelError {
+fn interrupted(cause: impl std::fmt::Display) -> ModelError {
     ModelError::new(ErrorClass::Interrupted, format!("the reply broke off: {cause}"))
 }

@@ -1,4 +1,4 @@
-//! One model, with every setting decided.
+//! A model's resolved settings: its address, wire format, limits and prices.
 
 use std::{num::NonZeroU32, time::Duration};
 
@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Origin, Usage, presets::Dialect};
+use crate::{Origin, Usage, presets::Dialect};
 
+/// One model, with the defaults of its provider filled in.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub name: String,
@@ -20,26 +21,26 @@ pub struct Endpoint {
     pub max_output_tokens: u64,
     pub vision: bool,
     pub price: Option<Price>,
-    /// The silence allowed before and inside a reply.
+    /// How long the server may be idle, before and during a reply.
     pub timeout: Duration,
     pub requests_per_minute: Option<NonZeroU32>,
-    pub(super) extra_body: Map<String, Value>,
-    pub(super) dialect: Dialect,
+    pub(crate) extra_body: Map<String, Value>,
+    pub(crate) dialect: Dialect,
 }
 
 impl Endpoint {
-    pub(super) fn url(&self) -> Url {
+    pub(crate) fn url(&self) -> Url {
         self.url_of(self.api.path())
     }
 
-    /// `path` starts with a slash.
-    pub(super) fn url_of(&self, path: &str) -> Url {
+    /// The URL of `path`, which starts with a slash, under the base URL.
+    pub(crate) fn url_of(&self, path: &str) -> Url {
         let mut url = self.base_url.clone();
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         url
     }
 
-    /// None for a short key, which is a placeholder and would match ordinary words.
+    /// The key, for removal from output. None for a short placeholder, which would match other words.
     pub fn key_to_scrub(&self) -> Option<String> {
         let key = self.api_key.as_ref()?.expose_secret();
         (key.len() >= 8).then(|| key.to_owned())
@@ -50,7 +51,7 @@ impl Endpoint {
         self.url()[..url::Position::AfterPath].to_owned()
     }
 
-    pub(super) fn origin(&self) -> Origin {
+    pub(crate) fn origin(&self) -> Origin {
         Origin::new(format!("{} at {}", self.name, self.address()))
     }
 }
@@ -68,7 +69,7 @@ pub enum Api {
 impl Api {
     pub const ALL: [Self; 3] = [Self::Chat, Self::Responses, Self::Anthropic];
 
-    pub(super) fn path(self) -> &'static str {
+    pub(crate) fn path(self) -> &'static str {
         match self {
             Self::Chat => "/chat/completions",
             Self::Responses => "/responses",
@@ -88,11 +89,12 @@ pub struct Price {
 }
 
 impl Price {
-    pub(super) fn is_valid(self) -> bool {
+    pub(crate) fn is_valid(self) -> bool {
         let prices = [Some(self.input), Some(self.output), self.cache_read, self.cache_write];
         prices.into_iter().flatten().all(|price| price.is_finite() && price >= 0.0)
     }
 
+    /// The cost of a call in US dollars.
     pub fn of(self, usage: &Usage) -> f64 {
         let fresh = usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write);
         let parts = [

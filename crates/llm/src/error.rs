@@ -1,9 +1,10 @@
-//! Why a model call failed, sorted by what can be done about it.
+//! Why a model call failed, classified by what can be done about it.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// The kind of a failure. It is stored in the journal, so its serde form must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorClass {
@@ -23,12 +24,13 @@ pub enum ErrorClass {
 }
 
 impl ErrorClass {
-    /// Whether the same request may well succeed later, with nothing mended.
+    /// Whether the same request may well succeed later, with nothing changed.
     pub fn is_transient(self) -> bool {
         matches!(self, Self::RateLimit | Self::Overloaded | Self::Unreachable | Self::Interrupted)
     }
 }
 
+/// A failed model call.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{detail}")]
 pub struct ModelError {

@@ -1,4 +1,9 @@
-//! Talks to language models. It knows nothing of sessions, tools' behaviour or the store.
+//! A client for language, embedding and reranking models.
+//!
+//! A [`ModelConfig`] resolves to an [`Endpoint`], and [`connect`] makes a [`Model`] of that. A
+//! [`ModelSet`] holds the configured models, and [`Recovery`] decides what follows a failed call.
+//!
+//! It knows nothing of sessions, people, tools' behaviour or the store.
 
 mod classify;
 mod client;
@@ -8,11 +13,11 @@ mod decode;
 mod endpoint;
 mod error;
 mod message;
+mod model_set;
 mod presets;
 mod recovery;
 mod retrieval;
 mod retry_after;
-mod roster;
 mod schema;
 mod wire;
 
@@ -28,19 +33,21 @@ pub use self::{
     endpoint::{Api, Endpoint, Price},
     error::{ErrorClass, ModelError},
     message::{
-        Assistant, CallId, Image, Message, Origin, Reasoning, ToolCall, ToolResult, ToolSpec,
+        AssistantMessage, CallId, Image, Message, Origin, Reasoning, ToolCall, ToolResult, ToolSpec,
     },
+    model_set::{ConfiguredModel, ModelSet, UntaggedReasoning},
     presets::{Preset, all as presets},
-    recovery::{Recovery, Remedy},
+    recovery::{Recovery, RecoveryAction},
     retrieval::{RetrievalModel, Vector},
-    roster::{Candidate, Roster, UntaggedReasoning},
 };
 
+/// Receives a reply's text as it arrives.
 type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);
 
 /// One model behind one wire format. A call is a single attempt; recovery is the caller's.
 #[async_trait]
 pub trait Model: Send + Sync {
+    /// Names this model and its endpoint.
     fn origin(&self) -> &Origin;
 
     /// Streams one reply. `on_text` gets the visible text as it arrives, never reasoning fields.
@@ -52,27 +59,30 @@ pub trait Model: Send + Sync {
     ) -> Result<Reply, ModelError>;
 }
 
+/// The prompt of one model call.
 #[derive(Clone, Debug)]
 pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [Arc<ToolSpec>],
-    /// A copy is freed as soon as the request is written.
+    /// The history. An owned copy is freed as soon as the request is written.
     pub messages: Cow<'a, [Message]>,
-    /// Shared by the requests that extend one another, so that providers route them to one cache.
+    /// A key shared by requests that extend one another, so that providers route them to one cache.
     /// It is opaque ASCII of at most 64 bytes.
     pub cache_key: &'a str,
 }
 
+/// The result of one model call.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reply {
-    pub message: Assistant,
-    pub ending: Ending,
+    pub message: AssistantMessage,
+    pub ending: FinishReason,
     /// None when the provider reported nothing.
     pub usage: Option<Usage>,
 }
 
+/// Why the model stopped writing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Ending {
+pub enum FinishReason {
     #[default]
     Finished,
     /// The output limit cut the reply short.
@@ -81,15 +91,16 @@ pub enum Ending {
     Refused,
 }
 
+/// The tokens and cost of a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// The whole prompt, with what was read from or written to the cache.
     pub input: u64,
     pub cache_read: u64,
     pub cache_write: u64,
-    /// With reasoning.
+    /// The whole reply, including reasoning.
     pub output: u64,
-    /// In US dollars, as the provider reported it or else from the configured prices.
+    /// The cost in US dollars, as the provider reported it or else from the configured prices.
     pub cost: Option<f64>,
 }
 

@@ -1,37 +1,39 @@
-//! A conversation as every wire format sees it.
+//! The messages of a conversation, independent of any wire format. They are stored in the journal,
+//! so their serde form must not change.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use teamhand_protocol::string_id;
 
-string_id!(
-    /// Pairs a call with its result.
-    CallId
-);
-string_id!(
-    /// One model at one endpoint. Reasoning goes back only to the origin that wrote it.
-    Origin
-);
+/// Pairs a call with its result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CallId(String);
 
+/// Names one model at one endpoint. Reasoning is sent back only to the origin that wrote it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Origin(String);
+
+/// One message of the history that a model is sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
-    /// Never empty. Several may follow one another.
+    /// Input for the model, which is never empty. Several may follow one another.
     User {
         text: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
     },
-    /// Has text, calls or both. Each call's result follows at once, in the order of the calls.
-    Assistant(Assistant),
+    /// The model's text, calls or both. The calls' results follow at once, in the same order.
+    Assistant(AssistantMessage),
     Tool(ToolResult),
 }
 
 impl Message {
-    /// Whether the model was told this text in it.
-    pub fn holds(&self, told: &str) -> bool {
+    /// Whether this is a user message or a result that contains `needle`.
+    pub fn holds(&self, needle: &str) -> bool {
         match self {
-            Self::User { text, .. } | Self::Tool(ToolResult { text, .. }) => text.contains(told),
+            Self::User { text, .. } | Self::Tool(ToolResult { text, .. }) => text.contains(needle),
             Self::Assistant(_) => false,
         }
     }
@@ -42,7 +44,7 @@ impl Message {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Assistant {
+pub struct AssistantMessage {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
@@ -52,10 +54,10 @@ pub struct Assistant {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolCall {
-    /// In a [`Reply`](super::Reply), as the provider sent it, and so possibly empty.
+    /// The id. In a [`Reply`](crate::Reply) it is as the provider sent it, and may be empty.
     pub id: CallId,
     pub name: String,
-    /// In a [`Reply`](super::Reply), the model's own text. In a request, always a JSON object.
+    /// The model's raw text in a [`Reply`](crate::Reply), and always a JSON object in a request.
     pub arguments: String,
     /// The model had not finished writing this call, so it must never run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -65,7 +67,7 @@ pub struct ToolCall {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub call: CallId,
-    /// Never empty.
+    /// The result, which is never empty.
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
@@ -79,17 +81,18 @@ pub struct Image {
     pub base64: String,
 }
 
-/// What a provider wants back with an assistant turn: thinking, signatures, encrypted items.
+/// Data that a provider wants sent back with an assistant turn: thinking, signatures and the like.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reasoning {
     pub origin: Origin,
-    /// Read only by the wire format that wrote it.
+    /// Opaque to all but the wire format that wrote it.
     pub data: Value,
 }
 
+/// A tool as it is described to the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
-    /// Matches `[a-zA-Z0-9_-]{1,64}`.
+    /// A name that matches `[a-zA-Z0-9_-]{1,64}`.
     pub name: String,
     pub description: String,
     /// A JSON Schema, as the tool's author wrote it.
@@ -97,10 +100,33 @@ pub struct ToolSpec {
 }
 
 impl CallId {
-    /// Whether every provider takes its length and its characters.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self(id.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether every provider accepts the id's length and characters.
     pub fn is_portable(&self) -> bool {
-        let id = self.as_str();
-        id.len() <= 40
-            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        self.0.len() <= 40
+            && self.0.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    }
+}
+
+impl std::fmt::Display for CallId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Origin {
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(name.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 }

@@ -1,33 +1,34 @@
 //! The configured models, and what this process has learned about them.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::{Duration, Instant},
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
 };
 
 use parking_lot::Mutex;
+use teamhand_net::CircuitBreaker;
 
-use super::{Endpoint, Model, connect};
+use crate::{Endpoint, Model, connect};
 
-pub struct Roster {
-    pub main: Candidate,
-    pub fallbacks: Vec<Candidate>,
-    /// For summaries and other background work.
-    pub small: Option<Candidate>,
+/// The main model, its fallbacks and the small model.
+pub struct ModelSet {
+    pub main: ConfiguredModel,
+    pub fallbacks: Vec<ConfiguredModel>,
+    /// A cheaper model for summaries and other background work.
+    pub small: Option<ConfiguredModel>,
 }
 
-pub struct Candidate {
+/// A model's client, with its real context window and whether it has failed recently.
+pub struct ConfiguredModel {
     pub endpoint: Endpoint,
     model: Mutex<Arc<dyn Model>>,
     window: AtomicU64,
-    cooling_until: Mutex<Option<Instant>>,
+    /// Open after the model has failed, which puts it last in the order.
+    pub(crate) breaker: CircuitBreaker,
     untagged_reasoning: Mutex<UntaggedReasoning>,
 }
 
-/// Whether a model's text starts with reasoning that only its closing tag gives away.
+/// Whether a model's text starts with reasoning that has a closing tag but no opening one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UntaggedReasoning {
     No,
@@ -36,11 +37,11 @@ pub enum UntaggedReasoning {
     Yes,
 }
 
-impl Roster {
-    /// In the order to try them: as configured, with those that failed of late last.
-    pub fn in_order(&self) -> Vec<&Candidate> {
+impl ModelSet {
+    /// The main model and its fallbacks in the order to try them: those that failed recently last.
+    pub fn in_order(&self) -> Vec<&ConfiguredModel> {
         let mut models: Vec<_> = [&self.main].into_iter().chain(&self.fallbacks).collect();
-        models.sort_by_cached_key(|model| model.is_cooling());
+        models.sort_by_cached_key(|model| model.breaker.check().is_err());
         models
     }
 
@@ -53,11 +54,11 @@ impl Roster {
         self.all().map(|candidate| &candidate.endpoint)
     }
 
-    fn all(&self) -> impl Iterator<Item = &Candidate> {
+    fn all(&self) -> impl Iterator<Item = &ConfiguredModel> {
         [&self.main].into_iter().chain(&self.fallbacks).chain(&self.small)
     }
 
-    /// Puts another model in front of each.
+    /// Replaces each model's client with a wrapper around it, such as a recorder.
     pub fn wrap(&self, wrap: impl Fn(Arc<dyn Model>) -> Arc<dyn Model>) {
         for candidate in self.all() {
             let wrapped = wrap(candidate.model());
@@ -65,17 +66,18 @@ impl Roster {
         }
     }
 
-    pub fn first(&self) -> &Candidate {
+    /// The model to try first.
+    pub fn first(&self) -> &ConfiguredModel {
         self.in_order().first().unwrap_or(&&self.main)
     }
 }
 
-impl Candidate {
+impl ConfiguredModel {
     pub fn new(endpoint: Endpoint) -> anyhow::Result<Self> {
         Ok(Self {
             model: Mutex::new(connect(endpoint.clone())?),
             window: endpoint.context_window.into(),
-            cooling_until: Mutex::default(),
+            breaker: CircuitBreaker::default(),
             untagged_reasoning: Mutex::new(match endpoint.dialect.untagged_reasoning {
                 true => UntaggedReasoning::Possible,
                 false => UntaggedReasoning::No,
@@ -102,6 +104,7 @@ impl Candidate {
         window.saturating_sub(reply.max(window / 4))
     }
 
+    /// Lowers the window to the size that an overflow error stated.
     pub fn learn_window(&self, stated: u64) {
         if stated < 512 || self.window.fetch_min(stated, Ordering::Relaxed) <= stated {
             return;
@@ -120,19 +123,11 @@ impl Candidate {
         *self.untagged_reasoning.lock()
     }
 
-    /// A model that has once reasoned without a tag may do so again, whatever it did in between.
+    /// Records what a reply showed. `Yes` is final, since the model may do so again at any time.
     pub fn learn_untagged_reasoning(&self, seen: UntaggedReasoning) {
         let mut known = self.untagged_reasoning.lock();
         if *known != UntaggedReasoning::Yes {
             *known = seen;
         }
-    }
-
-    pub(super) fn cool_down(&self, period: Duration) {
-        *self.cooling_until.lock() = Instant::now().checked_add(period);
-    }
-
-    fn is_cooling(&self) -> bool {
-        self.cooling_until.lock().is_some_and(|until| Instant::now() < until)
     }
 }

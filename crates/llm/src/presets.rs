@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Api, schema::SchemaStyle};
+use crate::{Api, schema::SchemaStyle};
 
+/// A provider's address and defaults.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Preset {
@@ -14,7 +15,7 @@ pub struct Preset {
     #[serde(default)]
     pub api: Api,
     pub base_url: Url,
-    /// None for a server that the operator runs.
+    /// The environment variable with its key. None for a server that the operator runs.
     pub key_variable: Option<String>,
     pub model: Option<String>,
     pub context_window: Option<u64>,
@@ -23,15 +24,16 @@ pub struct Preset {
     #[serde(default)]
     pub vision: bool,
     #[serde(default)]
-    pub(super) dialect: Dialect,
+    pub(crate) dialect: Dialect,
 }
 
 /// Where a provider wants requests to differ from the plain form of its wire format.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Dialect {
-    /// Chat's output limit, where it is not `max_tokens`.
+pub(crate) struct Dialect {
+    /// The name of Chat's output limit field, where it is not `max_tokens`.
     pub output_field: Option<String>,
+    /// The field that takes a request's cache key, if there is one.
     pub cache_key_field: Option<String>,
     /// Models whose name starts like this cache only what a Chat request marks.
     pub cache_control_for: Option<String>,
@@ -39,26 +41,28 @@ pub(super) struct Dialect {
     pub needs_reasoning: bool,
     /// The first call of every turn must have a thought signature.
     pub needs_signatures: bool,
-    /// Many chat templates refuse a user turn that does not follow an assistant turn.
+    /// Roles must alternate. Many chat templates refuse a user turn after anything but an assistant turn.
     pub alternates: bool,
     /// The server may send reasoning as text, without the tag that opens it.
     pub untagged_reasoning: bool,
     pub schemas: SchemaStyle,
 }
 
+/// The built-in presets, in the order of the file.
 pub fn all() -> &'static [Preset] {
     #[derive(Deserialize)]
     struct File {
         provider: Vec<Preset>,
     }
     static FILE: LazyLock<File> = LazyLock::new(|| {
-        toml::from_str(include_str!("../../config/providers.toml"))
+        toml::from_str(include_str!("../../../config/providers.toml"))
             .expect("the built-in presets are valid")
     });
     &FILE.provider
 }
 
-pub(super) fn named(id: &str) -> Result<&'static Preset, String> {
+/// The preset with this id. The error suggests the nearest one.
+pub(crate) fn named(id: &str) -> Result<&'static Preset, String> {
     all().iter().find(|preset| preset.id == id).ok_or_else(|| {
         let ids: Vec<&str> = all().iter().map(|preset| preset.id.as_str()).collect();
         let likeness = |known: &str| strsim::jaro_winkler(known, &id.to_lowercase());
@@ -73,6 +77,6 @@ pub(super) fn named(id: &str) -> Result<&'static Preset, String> {
 }
 
 /// The hosted provider that answers at `url`. A local port says nothing of who listens on it.
-pub(super) fn hosted_at(url: &Url) -> Option<&'static Preset> {
+pub(crate) fn hosted_at(url: &Url) -> Option<&'static Preset> {
     all().iter().find(|it| it.key_variable.is_some() && it.base_url.origin() == url.origin())
 }

@@ -1,45 +1,54 @@
-//! Decides what to do about each failed attempt at one step. Every remedy has a bound.
+//! Decides what follows a failed model call: a retry, a smaller prompt, a fallback model, or giving
+//! up. Each has a limit. The caller does the waiting, since it may store the wait.
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{Candidate, ErrorClass, ModelError, Roster};
+use crate::{ConfiguredModel, ErrorClass, ModelError, ModelSet};
 
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
-const RETRIES: u32 = 5;
-/// For a server that is not there at all, and for any model that has a fallback behind it.
-const FEW_RETRIES: u32 = 2;
-const LONGEST_WAIT_WITH_FALLBACK: Duration = Duration::from_secs(10);
-const SHRINKS: u32 = 4;
-const COOL_DOWN: Duration = Duration::from_secs(60);
-const LONGEST_COOL_DOWN: Duration = Duration::from_secs(3600);
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).without_max_times();
+const MAX_DELAY: Duration = Duration::from_secs(120);
+const MAX_RETRIES: usize = 5;
+/// The retry limit for an unreachable server, and for any model that has a fallback.
+const MAX_QUICK_RETRIES: usize = 2;
+const MAX_DELAY_WITH_FALLBACK: Duration = Duration::from_secs(10);
+const MAX_SHRINKS: u32 = 4;
+/// The bounds on how long a failed model stays last in the order.
+const MIN_COOLDOWN: Duration = Duration::from_secs(60);
+const MAX_COOLDOWN: Duration = Duration::from_secs(3600);
 
+/// What to do after a failure. It is stored in the journal, so its serde form must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Remedy {
+pub enum RecoveryAction {
+    /// Retry the same model after this delay.
     Wait(Duration),
+    /// Retry with a smaller prompt.
     Shrink,
+    /// Try the next model.
     Fallback,
     GiveUp,
 }
 
+/// The state of the attempts at one request.
 pub struct Recovery<'r> {
-    current: &'r Candidate,
-    untried: std::vec::IntoIter<&'r Candidate>,
-    retries: u32,
+    current: &'r ConfiguredModel,
+    untried: std::vec::IntoIter<&'r ConfiguredModel>,
+    retries: usize,
     shrinks: u32,
 }
 
 impl<'r> Recovery<'r> {
-    pub fn new(roster: &'r Roster) -> Self {
-        let mut untried = roster.in_order().into_iter();
-        Self { current: untried.next().unwrap_or(&roster.main), untried, retries: 0, shrinks: 0 }
+    pub fn new(models: &'r ModelSet) -> Self {
+        let mut untried = models.in_order().into_iter();
+        Self { current: untried.next().unwrap_or(&models.main), untried, retries: 0, shrinks: 0 }
     }
 
     /// The model for the next attempt.
-    pub fn model(&self) -> &'r Candidate {
+    pub fn model(&self) -> &'r ConfiguredModel {
         self.current
     }
 
@@ -47,49 +56,51 @@ impl<'r> Recovery<'r> {
         self.untried.len() > 0
     }
 
-    pub fn after(&mut self, error: &ModelError) -> Remedy {
+    /// Records a failed attempt, and says what to do next.
+    pub fn after(&mut self, error: &ModelError) -> RecoveryAction {
         match error.class {
             ErrorClass::RateLimit
             | ErrorClass::Overloaded
             | ErrorClass::Interrupted
             | ErrorClass::Unreachable => {
-                self.wait(error).map_or_else(|| self.fall_back(error), Remedy::Wait)
+                self.retry_delay(error).map_or_else(|| self.fall_back(error), RecoveryAction::Wait)
             }
             ErrorClass::Auth | ErrorClass::Billing | ErrorClass::ModelMissing => {
                 self.fall_back(error)
             }
-            ErrorClass::Overflow if self.shrinks < SHRINKS => {
+            ErrorClass::Overflow if self.shrinks < MAX_SHRINKS => {
                 self.shrinks += 1;
                 error.window.inspect(|stated| self.current.learn_window(*stated));
-                Remedy::Shrink
+                RecoveryAction::Shrink
             }
             // These are faults of the request, and a fallback must not be a way round a filter.
             ErrorClass::Overflow | ErrorClass::ContentFilter | ErrorClass::BadRequest => {
-                Remedy::GiveUp
+                RecoveryAction::GiveUp
             }
         }
     }
 
-    fn wait(&mut self, error: &ModelError) -> Option<Duration> {
-        let (retries, longest) = match (self.untried.len(), error.class) {
-            (0, ErrorClass::Unreachable) => (FEW_RETRIES, LONGEST_WAIT),
-            (0, _) => (RETRIES, LONGEST_WAIT),
-            (1.., _) => (FEW_RETRIES, LONGEST_WAIT_WITH_FALLBACK),
+    /// The delay before a retry, or None if the model is not to be retried.
+    fn retry_delay(&mut self, error: &ModelError) -> Option<Duration> {
+        let (retries, max_delay) = match (self.untried.len(), error.class) {
+            (0, ErrorClass::Unreachable) => (MAX_QUICK_RETRIES, MAX_DELAY),
+            (0, _) => (MAX_RETRIES, MAX_DELAY),
+            (1.., _) => (MAX_QUICK_RETRIES, MAX_DELAY_WITH_FALLBACK),
         };
-        if self.retries >= retries || error.retry_after.is_some_and(|asked| asked > longest) {
+        if self.retries >= retries || error.retry_after.is_some_and(|asked| asked > max_delay) {
             return None;
         }
-        let back_off = FIRST_WAIT * 2u32.pow(self.retries);
+        let back_off = BACKOFF.build().nth(self.retries)?;
         self.retries += 1;
         // The jitter only ever adds, so that we never come back sooner than we were asked to.
         Some(error.retry_after.unwrap_or(back_off).mul_f64(rand::random_range(1.0..1.25)))
     }
 
-    fn fall_back(&mut self, error: &ModelError) -> Remedy {
-        self.current
-            .cool_down(error.retry_after.unwrap_or_default().clamp(COOL_DOWN, LONGEST_COOL_DOWN));
-        let Some(next) = self.untried.next() else { return Remedy::GiveUp };
+    fn fall_back(&mut self, error: &ModelError) -> RecoveryAction {
+        let cooldown = error.retry_after.unwrap_or_default().clamp(MIN_COOLDOWN, MAX_COOLDOWN);
+        self.current.breaker.open(cooldown, ());
+        let Some(next) = self.untried.next() else { return RecoveryAction::GiveUp };
         (self.current, self.retries, self.shrinks) = (next, 0, 0);
-        Remedy::Fallback
+        RecoveryAction::Fallback
     }
 }

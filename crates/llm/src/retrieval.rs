@@ -1,27 +1,27 @@
-//! Embedding and reranking models, as OpenAI's `/embeddings` and the common `/rerank` serve them.
+//! Calls embedding and reranking models, through OpenAI's `/embeddings` and the common `/rerank`.
 
 use std::time::Duration;
 
 use reqwest::{Client, header::HeaderMap};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use teamhand_protocol::root_cause;
+use teamhand_net::request_cause;
 use url::Url;
 
-use super::{Endpoint, ErrorClass, ModelError, classify, client, decode};
+use crate::{Endpoint, ErrorClass, ModelError, classify, client, decode};
 
-const LARGEST_REPLY: usize = 32 << 20;
-/// pgvector takes no more.
-const MOST_DIMENSIONS: usize = 16_000;
+const MAX_REPLY_BYTES: usize = 32 << 20;
+/// pgvector's limit.
+const MAX_DIMENSIONS: usize = 16_000;
 
-/// Of length 1, or all zeros.
+/// An embedding, normalised to length 1, or all zeros.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Vector(Vec<f32>);
 
 impl Vector {
     fn new(mut numbers: Vec<f32>) -> Option<Self> {
         let length = numbers.iter().map(|number| number * number).sum::<f32>().sqrt();
-        if !length.is_finite() || !(1..=MOST_DIMENSIONS).contains(&numbers.len()) {
+        if !length.is_finite() || !(1..=MAX_DIMENSIONS).contains(&numbers.len()) {
             return None;
         }
         for number in numbers.iter_mut().filter(|_| length > 0.0) {
@@ -32,7 +32,7 @@ impl Vector {
         Some(Self(numbers))
     }
 
-    /// One bit for each number.
+    /// The binary quantization: one bit for each dimension, set if it is positive.
     pub fn signs(&self) -> Vec<u8> {
         let byte =
             |numbers: &[f32]| numbers.iter().fold(0, |bits, it| bits << 1 | u8::from(*it > 0.0));
@@ -46,6 +46,7 @@ impl Vector {
     }
 }
 
+/// An embedding or reranking model. A call is a single attempt.
 pub struct RetrievalModel {
     pub endpoint: Endpoint,
     http: Client,
@@ -66,11 +67,11 @@ struct Embedding {
 
 #[derive(Deserialize)]
 struct Ranking {
-    results: Vec<Rank>,
+    results: Vec<RankedText>,
 }
 
 #[derive(Deserialize)]
-struct Rank {
+struct RankedText {
     index: usize,
     relevance_score: f64,
 }
@@ -82,29 +83,33 @@ impl RetrievalModel {
         Ok(Self { endpoint, http, headers })
     }
 
-    /// One vector for each text, all of one size.
-    pub async fn embed(&self, texts: &[&str], within: Duration) -> Result<Vec<Vector>, ModelError> {
+    /// Returns one vector for each text, all of one size.
+    pub async fn embed(
+        &self,
+        texts: &[&str],
+        timeout: Duration,
+    ) -> Result<Vec<Vector>, ModelError> {
         let body = json!({"input": texts, "encoding_format": "float"});
-        let Embeddings { mut data } = self.post("/embeddings", body, within).await?;
+        let Embeddings { mut data } = self.post("/embeddings", body, timeout).await?;
         data.sort_by_key(|item| item.index);
-        let is_even =
+        let have_one_size =
             data.windows(2).all(|pair| pair[0].embedding.len() == pair[1].embedding.len());
         let vectors: Option<Vec<_>> =
             data.into_iter().map(|it| Vector::new(it.embedding)).collect();
-        vectors.filter(|vectors| is_even && vectors.len() == texts.len()).ok_or_else(|| {
+        vectors.filter(|vectors| have_one_size && vectors.len() == texts.len()).ok_or_else(|| {
             ModelError::new(ErrorClass::BadRequest, "the reply is not one vector for each text")
         })
     }
 
-    /// One score for each text. Higher is better.
+    /// Returns one score for each text. Higher is better.
     pub async fn rerank(
         &self,
         query: &str,
         texts: &[&str],
-        within: Duration,
+        timeout: Duration,
     ) -> Result<Vec<f64>, ModelError> {
         let body = json!({"query": query, "documents": texts, "top_n": texts.len()});
-        let Ranking { mut results } = self.post("/rerank", body, within).await?;
+        let Ranking { mut results } = self.post("/rerank", body, timeout).await?;
         results.sort_by_key(|rank| rank.index);
         if !results.iter().map(|rank| rank.index).eq(0..texts.len()) {
             let detail = "the reply is not one score for each text";
@@ -117,16 +122,16 @@ impl RetrievalModel {
         &self,
         path: &str,
         mut body: Value,
-        within: Duration,
+        timeout: Duration,
     ) -> Result<T, ModelError> {
         body["model"] = self.endpoint.name.as_str().into();
         self.endpoint.extra_body.iter().for_each(|(key, value)| body[key] = value.clone());
         let url = self.endpoint.url_of(path);
         let exchange = self.exchange(url, body.to_string());
         drop(body);
-        let reply = tokio::time::timeout(within, exchange).await;
-        let reply = reply.unwrap_or_else(|_| Err(decode::silent(within)));
-        let reply = reply.map_err(|error| client::presentable(&self.endpoint, error))?;
+        let reply = tokio::time::timeout(timeout, exchange).await;
+        let reply = reply.unwrap_or_else(|_| Err(decode::timed_out(timeout)));
+        let reply = reply.map_err(|error| client::sanitize(&self.endpoint, error))?;
         serde_json::from_slice(&reply).map_err(|_| {
             let detail = format!("the reply from {path} has another form; check `base_url`");
             ModelError::new(ErrorClass::BadRequest, detail)
@@ -137,11 +142,12 @@ impl RetrievalModel {
         let address = url[..url::Position::AfterPath].to_owned();
         let sending = self.http.post(url).headers(self.headers.clone()).body(body).send();
         let response = sending.await.map_err(|error| {
-            let cause = root_cause(&error.without_url());
+            let cause = request_cause(error);
             ModelError::new(ErrorClass::Unreachable, format!("cannot reach {address}: {cause}"))
         })?;
         let (status, headers) = (response.status(), response.headers().clone());
-        let reply = decode::collect(response.bytes_stream(), LARGEST_REPLY, self.endpoint.timeout);
+        let reply =
+            decode::collect(response.bytes_stream(), MAX_REPLY_BYTES, self.endpoint.timeout);
         match (status.is_success(), reply.await) {
             (true, reply) => reply,
             (false, reply) => Err(classify::response(status, &headers, &reply.unwrap_or_default())),

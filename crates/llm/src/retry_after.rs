@@ -1,4 +1,4 @@
-//! How long a provider asks us to wait, wherever it says so.
+//! Reads how long a provider asks us to wait, from its headers or its error text.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -7,10 +7,10 @@ use regex::Regex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-/// Keeps a wild figure from overflowing the caller's clock.
-const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A cap that keeps an absurd figure from overflowing the caller's clock.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
-pub(super) fn from_headers(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn from_headers(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
     let date = |name: &str| DateTimeParser::new().parse_timestamp(header(name)?).ok();
     let number = |name: &str| header(name)?.parse::<f64>().ok();
@@ -23,8 +23,8 @@ pub(super) fn from_headers(headers: &HeaderMap) -> Option<Duration> {
         })
 }
 
-/// `words` are the error's, in lower case.
-pub(super) fn from_body(error: &Value, words: &str) -> Option<Duration> {
+/// Reads the delay from an error's JSON, or from `words`, its text in lower case.
+pub(crate) fn from_body(error: &Value, words: &str) -> Option<Duration> {
     static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?:try again|retry) (?:in|after) ((?:[0-9][0-9.]* ?[a-z]+)+)")
             .expect("the pattern is valid")
@@ -36,5 +36,5 @@ pub(super) fn from_body(error: &Value, words: &str) -> Option<Duration> {
 }
 
 fn seconds(seconds: f64) -> Option<Duration> {
-    (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(LONGEST.as_secs_f64())))
+    (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(MAX_RETRY_AFTER.as_secs_f64())))
 }

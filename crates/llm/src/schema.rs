@@ -4,17 +4,18 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-/// References can multiply a small schema many times over.
+/// How many references are inlined. They can multiply a small schema many times over.
 const MAX_EXPANSIONS: usize = 200;
 const MAX_NESTED_REFERENCES: usize = 8;
 const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 type Schema = Map<String, Value>;
 
-/// Every style but the standard one also gets a schema without references, `const` or type lists.
+/// Which subset of JSON Schema a provider accepts. All but `Standard` also get a schema without
+/// references, `const` or type lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum SchemaStyle {
+pub(crate) enum SchemaStyle {
     #[default]
     Standard,
     Gemini,
@@ -23,21 +24,22 @@ pub(super) enum SchemaStyle {
     Grammar,
 }
 
-pub(super) fn adapt(source: &Value, style: SchemaStyle) -> Value {
-    let mut adapter = Adapter { source, style, open: Vec::new(), expansions: 0 };
+/// Returns `source` rewritten in the given style.
+pub(crate) fn adapt(source: &Value, style: SchemaStyle) -> Value {
+    let mut rewriter = Rewriter { source, style, open: Vec::new(), expansions: 0 };
     let mut root = source.as_object().cloned().unwrap_or_default();
-    adapter.flatten(&mut root);
+    rewriter.flatten(&mut root);
     root.insert("type".into(), "object".into());
     root.entry("properties").or_insert_with(|| json!({}));
     for refused in ["enum", "const", "not"] {
         root.shift_remove(refused);
     }
     let mut root = Value::Object(root);
-    adapter.visit(&mut root);
+    rewriter.visit(&mut root);
     root
 }
 
-struct Adapter<'a> {
+struct Rewriter<'a> {
     source: &'a Value,
     style: SchemaStyle,
     /// The references being expanded, to notice one that leads to itself.
@@ -45,8 +47,8 @@ struct Adapter<'a> {
     expansions: usize,
 }
 
-impl Adapter<'_> {
-    /// A root must be a plain object, so it offers the properties of all its branches.
+impl Rewriter<'_> {
+    /// Merges the properties of all branches into `root`, which must be a plain object.
     fn flatten(&mut self, root: &mut Schema) {
         let depth = self.open.len();
         self.inline(root);
@@ -58,12 +60,13 @@ impl Adapter<'_> {
                 if keyword != "allOf" {
                     branch.shift_remove("required");
                 }
-                absorb(root, &branch);
+                merge_branch(root, &branch);
             }
         }
         self.open.truncate(depth);
     }
 
+    /// Replaces a `$ref` with its target, or only its type if it is recursive or over a limit.
     fn inline(&mut self, schema: &mut Schema) {
         while let Some(Value::String(reference)) = schema.shift_remove("$ref") {
             let allowed = self.expansions < MAX_EXPANSIONS
@@ -115,7 +118,7 @@ impl Adapter<'_> {
 }
 
 /// Adds a branch's properties to `schema`. One that both have may take either form.
-fn absorb(schema: &mut Schema, branch: &Schema) {
+fn merge_branch(schema: &mut Schema, branch: &Schema) {
     for (keyword, value) in branch {
         match (keyword.as_str(), schema.get_mut(keyword), value) {
             ("properties", Some(Value::Object(own)), Value::Object(added)) => {
@@ -161,10 +164,10 @@ fn simplify(schema: &mut Schema, style: SchemaStyle) {
         SchemaStyle::Standard => {}
         SchemaStyle::Gemini => {
             schema.shift_remove("additionalProperties");
-            state_type(schema);
+            ensure_type(schema);
         }
         SchemaStyle::Moonshot => {
-            state_type(schema);
+            ensure_type(schema);
             if has_type(schema, "object") {
                 schema.entry("required").or_insert_with(|| json!([]));
             }
@@ -182,7 +185,7 @@ fn simplify(schema: &mut Schema, style: SchemaStyle) {
 }
 
 /// Leaves the schema with either a `type` or an `anyOf`.
-fn state_type(schema: &mut Schema) {
+fn ensure_type(schema: &mut Schema) {
     if schema.contains_key("properties") {
         schema.shift_remove("anyOf");
         schema.entry("type").or_insert("object".into());

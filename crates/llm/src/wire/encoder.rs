@@ -15,27 +15,28 @@ use serde::Serialize;
 use serde_json::{Map, Result, Value, json};
 
 use super::{chat, messages, responses};
-use crate::model::{Api, Assistant, Endpoint, Origin, Request, ToolSpec, schema};
+use crate::{Api, AssistantMessage, Endpoint, Origin, Request, ToolSpec, schema};
 
 const MAX_CACHED_TOOLS: usize = 2048;
 
-pub(in crate::model) struct Encoder {
+/// Encodes requests for one endpoint.
+pub struct Encoder {
     pub(super) endpoint: Endpoint,
     origin: Origin,
-    /// The preset says so, or the server has refused a history whose roles do not alternate.
+    /// Whether roles must alternate: the preset says so, or the server has refused other histories.
     alternates: AtomicBool,
-    /// The fields that never change, as an object that is still open.
+    /// The fields that never change, as a JSON object without its closing brace.
     head: String,
-    /// Tools as this model gets them, by address. The weak pointer keeps the address from reuse.
+    /// Each tool's encoded JSON, by the address of its spec. The weak pointer keeps the address from reuse.
     tools: Mutex<HashMap<usize, (Weak<ToolSpec>, String)>>,
 }
 
 impl Encoder {
     pub fn new(endpoint: &Endpoint) -> Self {
         let own = match endpoint.api {
-            Api::Chat => chat::settings(endpoint),
-            Api::Responses => responses::settings(endpoint),
-            Api::Anthropic => messages::settings(endpoint),
+            Api::Chat => chat::fixed_fields(endpoint),
+            Api::Responses => responses::fixed_fields(endpoint),
+            Api::Anthropic => messages::fixed_fields(endpoint),
         };
         let mut head = json!({ "model": endpoint.name, "stream": true });
         for fields in own.as_object().into_iter().chain([&endpoint.extra_body]) {
@@ -70,7 +71,7 @@ impl Encoder {
         {
             body.field(field, request.cache_key)?;
         }
-        // An empty list is refused.
+        // Providers refuse an empty list of tools.
         if !request.tools.is_empty() {
             self.write_tools(request.tools, &mut body)?;
         }
@@ -80,13 +81,13 @@ impl Encoder {
             Api::Anthropic => messages::write(self, request, &mut body)?,
         }
         body.0.extend(b"]}");
-        // It may be kept until the model starts to reply.
+        // The buffer may be kept until the model starts to reply.
         body.0.shrink_to_fit();
         Ok(body.0)
     }
 
-    /// What this model asked to get back with `turn`. Null for anyone else's turn.
-    pub(super) fn replay<'a>(&self, turn: &'a Assistant) -> &'a Value {
+    /// The reasoning data to send back with `turn`. Null if another model wrote the turn.
+    pub(super) fn replay<'a>(&self, turn: &'a AssistantMessage) -> &'a Value {
         match &turn.reasoning {
             Some(reasoning) if reasoning.origin == self.origin => &reasoning.data,
             _ => &Value::Null,
@@ -101,7 +102,7 @@ impl Encoder {
         body.open_list("tools")?;
         for tool in tools {
             let entry = cache.entry(Arc::as_ptr(tool).addr());
-            let (_, json) = entry.or_insert_with(|| (Arc::downgrade(tool), self.describe(tool)));
+            let (_, json) = entry.or_insert_with(|| (Arc::downgrade(tool), self.encode_tool(tool)));
             body.separate();
             body.0.extend(json.as_bytes());
         }
@@ -109,14 +110,14 @@ impl Encoder {
         Ok(())
     }
 
-    fn describe(&self, tool: &ToolSpec) -> String {
+    fn encode_tool(&self, tool: &ToolSpec) -> String {
         let schema = schema::adapt(&tool.parameters, self.endpoint.dialect.schemas);
-        let described = match self.endpoint.api {
+        let encoded = match self.endpoint.api {
             Api::Chat => chat::tool(tool, schema),
             Api::Responses => responses::tool(tool, schema),
             Api::Anthropic => messages::tool(tool, schema),
         };
-        described.to_string()
+        encoded.to_string()
     }
 }
 
@@ -129,7 +130,7 @@ fn merge(target: &mut Value, fields: &Map<String, Value>) {
     }
 }
 
-/// A JSON object under way.
+/// A JSON object that is being written.
 pub(super) struct Body(Vec<u8>);
 
 impl Body {

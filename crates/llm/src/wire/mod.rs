@@ -1,39 +1,43 @@
-//! The three wire formats. Each has a half that writes requests and a half that reads replies.
+//! The three wire formats. Each has a module that writes requests and one that reads replies.
+//! They do no I/O.
 
 mod chat;
 mod encoder;
-mod layout;
 mod messages;
-mod parts;
+mod request_parts;
 mod responses;
+mod turn_order;
 
 use serde_json::Value;
 
 pub(super) use self::encoder::Encoder;
-use super::{Api, ModelError, OnText, Reply};
+use crate::{Api, ModelError, OnText, Reply};
 
-/// Builds one reply. Servers leave out, null and retype fields freely, so it reads loose JSON.
-pub(super) trait Reader: Send {
-    fn event(&mut self, event: &Value, on_text: OnText) -> Result<Flow, ModelError>;
+/// Builds one reply from a server's JSON. It reads untyped values, since servers omit fields, send
+/// null and change types freely.
+pub(super) trait ReplyReader: Send {
+    /// Reads one event of a stream.
+    fn event(&mut self, event: &Value, on_text: OnText) -> Result<EventEffect, ModelError>;
 
-    /// Takes the body of a server that does not stream.
+    /// Reads the whole body from a server that does not stream.
     fn whole(&mut self, body: &Value, on_text: OnText) -> Result<(), ModelError>;
 
     /// Whether the model has said that it is done.
-    fn may_end(&self) -> bool;
+    fn is_finished(&self) -> bool;
 
-    /// The reply, and what the provider wants back with it.
+    /// Returns the reply, and the data that the provider wants sent back with it in later requests.
     fn finish(self: Box<Self>) -> (Reply, Option<Value>);
 }
 
-pub(super) enum Flow {
-    /// Only a sign of life, which does not put off the time-out.
+/// What an event means for the stream.
+pub(super) enum EventEffect {
+    /// A keep-alive, which does not extend the timeout.
     Idle,
     Progress,
     End,
 }
 
-pub(super) fn reader(api: Api) -> Box<dyn Reader> {
+pub(super) fn reader(api: Api) -> Box<dyn ReplyReader> {
     match api {
         Api::Chat => Box::<chat::ChatReader>::default(),
         Api::Responses => Box::<responses::ResponsesReader>::default(),
@@ -49,12 +53,12 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The first of `places` that holds a number. The cap keeps later sums from overflowing.
+/// The token count in the first of `places` that holds one. The cap keeps later sums from overflowing.
 fn tokens<const N: usize>(places: [&Value; N]) -> Option<u64> {
     places.into_iter().find_map(Value::as_u64).map(|count| count.min(u32::MAX.into()))
 }
 
-/// Arguments should be JSON in a string, but some servers send the object itself.
+/// A call's arguments as JSON text. They should come in a string, but some servers send the object itself.
 fn arguments(value: &Value) -> std::borrow::Cow<'_, str> {
     match value {
         Value::Null | Value::String(_) => text(value).into(),
@@ -62,8 +66,8 @@ fn arguments(value: &Value) -> std::borrow::Cow<'_, str> {
     }
 }
 
-/// Adds visible text to `so_far` and shows it.
-fn show(so_far: &mut String, more: &str, on_text: OnText) {
+/// Appends answer text to `so_far` and passes it to `on_text`.
+fn emit_text(so_far: &mut String, more: &str, on_text: OnText) {
     if !more.is_empty() {
         so_far.push_str(more);
         on_text(more);

@@ -4,27 +4,26 @@ use std::borrow::Cow;
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
+use teamhand_text::digest;
 
-use crate::{
-    model::{CallId, Endpoint, Image, Message, ToolResult},
-    text::digest,
-};
+use crate::{CallId, Endpoint, Image, Message, ToolResult};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 #[derive(Serialize)]
-pub(super) struct Turn<T> {
+pub(super) struct WireMessage<T> {
     pub role: &'static str,
     pub content: T,
 }
 
-/// Every marker takes the configured lifetime, since a longer one may not follow a shorter.
+/// The `cache_control` value for prompt caching. All markers get the configured lifetime, since a
+/// longer one may not follow a shorter.
 pub(super) fn cache_marker(endpoint: &Endpoint) -> Value {
     let configured = endpoint.extra_body.get("cache_control").cloned();
     configured.unwrap_or_else(|| json!({ "type": "ephemeral" }))
 }
 
-/// An id that every provider takes, whichever one issued it.
+/// The call's id in a form that every provider accepts, whichever one issued it.
 pub(super) fn call_id(id: &CallId) -> Cow<'_, str> {
     match id.is_portable() {
         true => id.as_str().into(),
@@ -32,20 +31,20 @@ pub(super) fn call_id(id: &CallId) -> Cow<'_, str> {
     }
 }
 
-/// The history in runs: the results of one step together, and every other message alone.
-pub(super) fn runs(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
+/// Splits the history into groups: the results of one step together, and every other message alone.
+pub(super) fn group_results(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
     messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_))))
 }
 
-pub(super) fn results(run: &[Message]) -> impl Iterator<Item = &ToolResult> {
-    run.iter().filter_map(|message| match message {
+pub(super) fn results(group: &[Message]) -> impl Iterator<Item = &ToolResult> {
+    group.iter().filter_map(|message| match message {
         Message::Tool(result) => Some(result),
         Message::User { .. } | Message::Assistant(_) => None,
     })
 }
 
-/// A message's text and the images that the model can see. The text tells of any others.
-pub(super) fn visible<'a>(
+/// A message's text and the images that the model can see. A note in the text counts the others.
+pub(super) fn visible_content<'a>(
     text: &'a str,
     all: &'a [Image],
     vision: bool,
@@ -60,6 +59,7 @@ pub(super) fn visible<'a>(
     (text, images)
 }
 
+/// Serializes an image as a `data:` URL without copying it.
 pub(super) struct DataUrl<'a>(pub &'a Image);
 
 impl Serialize for DataUrl<'_> {

@@ -1,11 +1,13 @@
-//! Responses and Messages want a turn back in the order in which the model wrote it. A layout
-//! keeps the reasoning itself and only the places of the text and calls, because the caller may
-//! filter the one and repair the others before they go back.
+//! Records and restores the order of an assistant turn's reasoning, text and calls, since Responses
+//! and Messages want a turn sent back as the model wrote it.
+//!
+//! The record, a "layout", is a list of slots that is stored with the turn. It holds the reasoning
+//! itself but only the positions of text and calls, which the caller may filter or repair.
 
 use serde_json::{Value, json};
 
 use super::list;
-use crate::model::{Assistant, ToolCall};
+use crate::{AssistantMessage, ToolCall};
 
 pub(super) fn reasoning_slot(block: Value) -> Value {
     json!({ "reasoning": block })
@@ -19,14 +21,16 @@ pub(super) fn call_slot(labels: Value) -> Value {
     json!({ "call": true, "labels": labels })
 }
 
-/// Text and calls come with the labels of their slot, which are null where they had none.
+/// One piece of a turn. Text and calls carry their slot's labels, such as the provider's item id,
+/// or null.
 pub(super) enum Part<'a> {
     Reasoning(&'a Value),
     Text(&'a str, &'a Value),
     Call(&'a ToolCall, &'a Value),
 }
 
-pub(super) fn arrange<'a>(turn: &'a Assistant, layout: &'a Value) -> Vec<Part<'a>> {
+/// Splits a turn into its pieces, in the order of `layout`.
+pub(super) fn arrange<'a>(turn: &'a AssistantMessage, layout: &'a Value) -> Vec<Part<'a>> {
     let slots = list(layout);
     let length = |slot: &Value| usize::try_from(slot["text"].as_u64()?).ok();
     let unchanged = slots.iter().filter_map(length).sum::<usize>() == turn.text.len();

@@ -1,9 +1,9 @@
-//! Chat Completions, as OpenAI and the servers that imitate it speak it.
+//! The Chat Completions wire format, of OpenAI and compatible servers.
 
 mod reply;
 mod request;
 
 pub(super) use self::{
     reply::ChatReader,
-    request::{settings, tool, write},
+    request::{fixed_fields, tool, write},
 };

@@ -2,11 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{
-    Assistant, CallId, Ending, ModelError, OnText, Reply, ToolCall, Usage, classify,
-    wire::{Flow, Reader, append, arguments, list, show, text, tokens},
+use crate::{
+    AssistantMessage, CallId, FinishReason, ModelError, OnText, Reply, ToolCall, Usage, classify,
+    wire::{EventEffect, ReplyReader, append, arguments, emit_text, list, text, tokens},
 };
 
+/// The finish reasons that mean the output limit was reached.
 /// OpenRouter says `tool_calls` for a cut call, and gives the upstream's reason beside it.
 const LENGTH_REASONS: [&str; 4] = ["length", "max_tokens", "max_output_tokens", "model_length"];
 
@@ -17,7 +18,7 @@ pub struct ChatReader {
     /// The message's reasoning, under the field names that it came with.
     replay: Map<String, Value>,
     details: Vec<Map<String, Value>>,
-    ending: Ending,
+    ending: FinishReason,
     finished: bool,
     usage: Option<Usage>,
 }
@@ -31,8 +32,8 @@ struct Call {
     extra_content: Option<Value>,
 }
 
-impl Reader for ChatReader {
-    fn event(&mut self, chunk: &Value, on_text: OnText) -> Result<Flow, ModelError> {
+impl ReplyReader for ChatReader {
+    fn event(&mut self, chunk: &Value, on_text: OnText) -> Result<EventEffect, ModelError> {
         let choice = &chunk["choices"][0];
         if classify::is_error(choice) {
             return Err(classify::event(choice));
@@ -40,16 +41,16 @@ impl Reader for ChatReader {
         let places = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
         self.usage = places.into_iter().find_map(|it| usage(it, chunk)).or(self.usage);
         let delta = choice.get("delta").filter(|it| it.is_object()).unwrap_or(&choice["message"]);
-        let wrote = self.delta(delta, on_text);
+        let wrote = self.read_delta(delta, on_text);
 
         let reason = text(&choice["finish_reason"]);
-        classify::ending(reason)?;
+        classify::finish_reason(reason)?;
         let reasons = [reason, text(&choice["native_finish_reason"])];
         if reasons.iter().any(|it| LENGTH_REASONS.iter().any(|cut| it.eq_ignore_ascii_case(cut))) {
-            self.ending = Ending::Length;
+            self.ending = FinishReason::Length;
         }
         self.finished |= !reason.is_empty();
-        Ok(if wrote || !reason.is_empty() { Flow::Progress } else { Flow::Idle })
+        Ok(if wrote || !reason.is_empty() { EventEffect::Progress } else { EventEffect::Idle })
     }
 
     fn whole(&mut self, body: &Value, on_text: OnText) -> Result<(), ModelError> {
@@ -57,7 +58,7 @@ impl Reader for ChatReader {
         self.event(body, on_text).map(drop)
     }
 
-    fn may_end(&self) -> bool {
+    fn is_finished(&self) -> bool {
         self.finished
     }
 
@@ -82,26 +83,26 @@ impl Reader for ChatReader {
             arguments: call.arguments,
             cut_off: false,
         });
-        let message = Assistant { text: self.text, calls: calls.collect(), reasoning: None };
+        let message = AssistantMessage { text: self.text, calls: calls.collect(), reasoning: None };
         let replay = Some(self.replay).filter(|fields| !fields.is_empty()).map(Value::Object);
         (Reply { message, ending: self.ending, usage: self.usage }, replay)
     }
 }
 
 impl ChatReader {
-    /// Returns whether the delta held anything.
-    fn delta(&mut self, delta: &Value, on_text: OnText) -> bool {
+    /// Reads one delta, and returns whether it held anything.
+    fn read_delta(&mut self, delta: &Value, on_text: OnText) -> bool {
         let shown = self.text.len();
-        show(&mut self.text, text(&delta["content"]), on_text);
+        emit_text(&mut self.text, text(&delta["content"]), on_text);
         let parts = list(&delta["content"]);
         for part in parts.iter().filter(|part| part["type"] == "text") {
-            show(&mut self.text, text(&part["text"]), on_text);
+            emit_text(&mut self.text, text(&part["text"]), on_text);
         }
         if let refusal = text(&delta["refusal"])
             && !refusal.is_empty()
         {
-            self.ending = Ending::Refused;
-            show(&mut self.text, refusal, on_text);
+            self.ending = FinishReason::Refused;
+            emit_text(&mut self.text, refusal, on_text);
         }
         // A server that is changing the field's name sends both.
         let field = ["reasoning_content", "reasoning"].map(|field| (field, text(&delta[field])));
@@ -113,15 +114,18 @@ impl ChatReader {
             self.replay.insert("extra_content".into(), delta["extra_content"].clone());
         }
         let (details, calls) = (list(&delta["reasoning_details"]), list(&delta["tool_calls"]));
-        details.iter().filter_map(Value::as_object).for_each(|detail| self.detail(detail));
-        calls.iter().for_each(|fragment| self.fragment(fragment));
+        details
+            .iter()
+            .filter_map(Value::as_object)
+            .for_each(|detail| self.add_reasoning_detail(detail));
+        calls.iter().for_each(|fragment| self.add_call_fragment(fragment));
         self.text.len() > shown
             || thought.is_some()
             || parts.len() + details.len() + calls.len() > 0
     }
 
     /// Joins the pieces of one block of reasoning, since its signature covers the whole text.
-    fn detail(&mut self, piece: &Map<String, Value>) {
+    fn add_reasoning_detail(&mut self, piece: &Map<String, Value>) {
         let is_signed = |block: &Map<_, _>| !block.get("signature").map_or("", text).is_empty();
         let open = self.details.last_mut().filter(|block| {
             let same = ["type", "index"].iter().all(|key| block.get(*key) == piece.get(*key));
@@ -136,11 +140,11 @@ impl ChatReader {
         }
     }
 
-    fn fragment(&mut self, fragment: &Value) {
+    fn add_call_fragment(&mut self, fragment: &Value) {
         let (index, id) = (fragment["index"].as_u64(), text(&fragment["id"]));
         let name = text(&fragment["function"]["name"]);
         let more = arguments(&fragment["function"]["arguments"]);
-        let position = self.continued(index, id, name, &more).unwrap_or_else(|| {
+        let position = self.find_call(index, id, name, &more).unwrap_or_else(|| {
             self.calls.push(Call { index, ..Call::default() });
             self.calls.len() - 1
         });
@@ -157,7 +161,7 @@ impl ChatReader {
     }
 
     /// The call that a fragment extends. Indexes may be missing or all zero, and ids empty.
-    fn continued(&self, index: Option<u64>, id: &str, name: &str, more: &str) -> Option<usize> {
+    fn find_call(&self, index: Option<u64>, id: &str, name: &str, more: &str) -> Option<usize> {
         let position = self.calls.iter().rposition(|call| {
             (index.is_none() || call.index == index)
                 && (id.is_empty() || call.id.is_empty() || call.id == id)

@@ -5,15 +5,16 @@ use std::{borrow::Cow, sync::LazyLock};
 use serde::Serialize;
 use serde_json::{Result, Value, json};
 
-use crate::model::{
-    Assistant, Endpoint, Image, Message, Request, ToolSpec,
+use crate::{
+    AssistantMessage, Endpoint, Image, Message, Request, ToolSpec,
     wire::{
         encoder::{Body, Encoder},
         list,
-        parts::{DataUrl, Turn, cache_marker, call_id, visible},
+        request_parts::{DataUrl, WireMessage, cache_marker, call_id, visible_content},
     },
 };
 
+/// Separates a tool's result from a user message that is joined to it.
 const AFTER_RESULT: &str = "\n\n[The result has ended. A message from the user follows.]\n";
 
 /// What Gemini takes in place of a signature, for a call that it did not sign.
@@ -21,14 +22,14 @@ static UNSIGNED: LazyLock<Value> = LazyLock::new(
     || json!({ "google": { "thought_signature": "skip_thought_signature_validator" } }),
 );
 
-pub fn settings(endpoint: &Endpoint) -> Value {
-    let mut settings = json!({ "stream_options": { "include_usage": true } });
+pub fn fixed_fields(endpoint: &Endpoint) -> Value {
+    let mut fixed_fields = json!({ "stream_options": { "include_usage": true } });
     let output_field = endpoint.dialect.output_field.as_deref().unwrap_or("max_tokens");
-    settings[output_field] = endpoint.max_output_tokens.into();
+    fixed_fields[output_field] = endpoint.max_output_tokens.into();
     if marks_cache(endpoint) {
-        settings["cache_control"] = cache_marker(endpoint);
+        fixed_fields["cache_control"] = cache_marker(endpoint);
     }
-    settings
+    fixed_fields
 }
 
 fn marks_cache(endpoint: &Endpoint) -> bool {
@@ -41,20 +42,16 @@ pub fn tool(tool: &ToolSpec, schema: Value) -> Value {
     json!({ "type": "function", "function": function })
 }
 
-pub(in crate::model::wire) fn write(
-    encoder: &Encoder,
-    request: Request,
-    body: &mut Body,
-) -> Result<()> {
+pub fn write(encoder: &Encoder, request: Request, body: &mut Body) -> Result<()> {
     body.open_list("messages")?;
     match request.system {
         "" => {}
         text if marks_cache(&encoder.endpoint) => {
             let cache_control = Some(cache_marker(&encoder.endpoint));
             let part = Part::Text { text: text.into(), cache_control };
-            body.push(Turn { role: "system", content: [part] })?;
+            body.push(WireMessage { role: "system", content: [part] })?;
         }
-        text => body.push(Turn { role: "system", content: text })?,
+        text => body.push(WireMessage { role: "system", content: text })?,
     }
     let (vision, alternates) = (encoder.endpoint.vision, encoder.alternates());
     let joins = |earlier: &Message, later: &Message| match (earlier, later) {
@@ -62,9 +59,9 @@ pub(in crate::model::wire) fn write(
         (_, Message::Tool(_)) => matches!(earlier, Message::Tool(_)),
         (_, Message::User { .. }) => alternates,
     };
-    request.messages.chunk_by(joins).try_for_each(|run| match run {
+    request.messages.chunk_by(joins).try_for_each(|group| match group {
         [Message::Assistant(turn)] => body.push(assistant(encoder, turn)),
-        _ => write_input(run, vision, body),
+        _ => write_input(group, vision, body),
     })
 }
 
@@ -72,23 +69,23 @@ pub(in crate::model::wire) fn write(
 ///
 /// A tool message holds only text, so the results' images go in the user turn. Without images,
 /// user messages join the last result, since strict templates refuse a user turn after a result.
-fn write_input(run: &[Message], vision: bool, body: &mut Body) -> Result<()> {
-    let (mut tool_turns, mut parts) = (Vec::new(), Vec::new());
-    for message in run {
+fn write_input(group: &[Message], vision: bool, body: &mut Body) -> Result<()> {
+    let (mut tool_messages, mut parts) = (Vec::new(), Vec::new());
+    for message in group {
         let images = match message {
             Message::Tool(result) => {
-                let (content, images) = visible(&result.text, &result.images, vision);
+                let (content, images) = visible_content(&result.text, &result.images, vision);
                 let tool_call_id = call_id(&result.call);
                 if !images.is_empty() {
                     let text = format!("Images in the result of call {tool_call_id}:").into();
                     parts.push(Part::Text { text, cache_control: None });
                 }
-                tool_turns.push(ToolTurn { role: "tool", tool_call_id, content });
+                tool_messages.push(WireToolResult { role: "tool", tool_call_id, content });
                 images
             }
             Message::User { text, images } => {
-                let (text, images) = visible(text, images, vision);
-                match (parts.last_mut(), tool_turns.last_mut()) {
+                let (text, images) = visible_content(text, images, vision);
+                match (parts.last_mut(), tool_messages.last_mut()) {
                     (Some(Part::Text { text: so_far, .. }), _) => {
                         so_far.to_mut().extend(["\n\n", &text]);
                     }
@@ -103,15 +100,15 @@ fn write_input(run: &[Message], vision: bool, body: &mut Body) -> Result<()> {
         };
         parts.extend(images.into_iter().map(Part::image));
     }
-    tool_turns.into_iter().try_for_each(|turn| body.push(turn))?;
+    tool_messages.into_iter().try_for_each(|turn| body.push(turn))?;
     match &parts[..] {
         [] => Ok(()),
-        [Part::Text { text, .. }] => body.push(Turn { role: "user", content: text }),
-        _ => body.push(Turn { role: "user", content: parts }),
+        [Part::Text { text, .. }] => body.push(WireMessage { role: "user", content: text }),
+        _ => body.push(WireMessage { role: "user", content: parts }),
     }
 }
 
-fn assistant<'a>(encoder: &Encoder, turn: &'a Assistant) -> AssistantTurn<'a> {
+fn assistant<'a>(encoder: &Encoder, turn: &'a AssistantMessage) -> WireAssistant<'a> {
     let dialect = &encoder.endpoint.dialect;
     let replay = encoder.replay(turn);
     let calls = turn.calls.iter().enumerate().map(|(position, call)| Call {
@@ -121,7 +118,7 @@ fn assistant<'a>(encoder: &Encoder, turn: &'a Assistant) -> AssistantTurn<'a> {
         extra_content: (replay["calls"][position].get("extra_content"))
             .or_else(|| (dialect.needs_signatures && position == 0).then(|| &*UNSIGNED)),
     });
-    AssistantTurn {
+    WireAssistant {
         role: "assistant",
         content: Some(turn.text.as_str()).filter(|text| !text.is_empty()),
         // Reports differ on whether an empty string will do; a space does.
@@ -136,8 +133,13 @@ fn assistant<'a>(encoder: &Encoder, turn: &'a Assistant) -> AssistantTurn<'a> {
     }
 }
 
+/// Updates the call id in a reasoning detail.
 /// OpenRouter ties a Gemini signature to its call by id, and the call may have a new id by now.
-fn with_current_id<'a>(detail: &'a Value, replay: &Value, turn: &Assistant) -> Cow<'a, Value> {
+fn with_current_id<'a>(
+    detail: &'a Value,
+    replay: &Value,
+    turn: &AssistantMessage,
+) -> Cow<'a, Value> {
     let mut calls = list(&replay["calls"]).iter().zip(&turn.calls);
     let mut detail = Cow::Borrowed(detail);
     if let Some((_, call)) = calls.find(|(issued, _)| issued["id"] == detail["id"])
@@ -149,7 +151,7 @@ fn with_current_id<'a>(detail: &'a Value, replay: &Value, turn: &Assistant) -> C
 }
 
 #[derive(Serialize)]
-struct AssistantTurn<'a> {
+struct WireAssistant<'a> {
     role: &'static str,
     content: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -180,7 +182,7 @@ struct Function<'a> {
 }
 
 #[derive(Serialize)]
-struct ToolTurn<'a> {
+struct WireToolResult<'a> {
     role: &'static str,
     tool_call_id: Cow<'a, str>,
     content: Cow<'a, str>,

@@ -1,9 +1,9 @@
-//! Anthropic Messages.
+//! Anthropic's Messages wire format.
 
 mod reply;
 mod request;
 
 pub(super) use self::{
     reply::MessagesReader,
-    request::{settings, tool, write},
+    request::{fixed_fields, tool, write},
 };

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{
-    CallId, Ending, ModelError, OnText, Reply, ToolCall, Usage, classify,
-    wire::{Flow, Reader, arguments, layout, list, show, text, tokens},
+use crate::{
+    CallId, FinishReason, ModelError, OnText, Reply, ToolCall, Usage, classify,
+    wire::{EventEffect, ReplyReader, arguments, emit_text, list, text, tokens, turn_order},
 };
 
 #[derive(Default)]
 pub struct MessagesReader {
     blocks: BTreeMap<u64, Block>,
-    ending: Ending,
+    ending: FinishReason,
     finished: bool,
-    /// A later figure replaces an earlier one of the same name.
+    /// Token counts by name. A later figure replaces an earlier one of the same name.
     usage: Map<String, Value>,
 }
 
@@ -26,57 +26,57 @@ struct Block {
     signature: String,
 }
 
-impl Reader for MessagesReader {
-    fn event(&mut self, event: &Value, on_text: OnText) -> Result<Flow, ModelError> {
+impl ReplyReader for MessagesReader {
+    fn event(&mut self, event: &Value, on_text: OnText) -> Result<EventEffect, ModelError> {
         let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
         match text(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"]),
-            "content_block_start" => self.start(index, &event["content_block"], on_text),
+            "message_start" => self.add_usage(&event["message"]["usage"]),
+            "content_block_start" => self.start_block(index, &event["content_block"], on_text),
             "content_block_delta" => {
                 let block = self.blocks.entry(index).or_default();
-                show(&mut block.written, text(&delta["text"]), on_text);
+                emit_text(&mut block.written, text(&delta["text"]), on_text);
                 block.written.push_str(text(&delta["thinking"]));
                 block.written.push_str(text(&delta["partial_json"]));
                 block.signature.push_str(text(&delta["signature"]));
             }
             "message_delta" => {
-                self.count(&event["usage"]);
-                self.stop(text(&delta["stop_reason"]))?;
+                self.add_usage(&event["usage"]);
+                self.set_stop_reason(text(&delta["stop_reason"]))?;
             }
-            "message_stop" => return Ok(Flow::End),
-            "ping" => return Ok(Flow::Idle),
+            "message_stop" => return Ok(EventEffect::End),
+            "ping" => return Ok(EventEffect::Idle),
             _ => {}
         }
-        Ok(Flow::Progress)
+        Ok(EventEffect::Progress)
     }
 
     fn whole(&mut self, body: &Value, on_text: OnText) -> Result<(), ModelError> {
         self.finished = body["content"].is_array();
-        self.stop(text(&body["stop_reason"]))?;
-        self.count(&body["usage"]);
+        self.set_stop_reason(text(&body["stop_reason"]))?;
+        self.add_usage(&body["usage"]);
         for (index, block) in (0..).zip(list(&body["content"])) {
-            self.start(index, block, on_text);
+            self.start_block(index, block, on_text);
         }
         Ok(())
     }
 
-    fn may_end(&self) -> bool {
+    fn is_finished(&self) -> bool {
         self.finished
     }
 
     fn finish(self: Box<Self>) -> (Reply, Option<Value>) {
         let usage = usage(&self.usage.into());
         let mut reply = Reply { ending: self.ending, usage, ..Reply::default() };
-        let (mut slots, mut thought) = (Vec::new(), false);
+        let (mut slots, mut has_thinking) = (Vec::new(), false);
         let last = self.blocks.keys().next_back().copied();
         for (index, Block { start, written, signature }) in self.blocks {
             match text(&start["type"]) {
                 "text" => {
-                    slots.push(layout::text_slot(&written, Value::Null));
+                    slots.push(turn_order::text_slot(&written, Value::Null));
                     reply.message.text.push_str(&written);
                 }
                 "tool_use" => {
-                    slots.push(layout::call_slot(Value::Null));
+                    slots.push(turn_order::call_slot(Value::Null));
                     // A stream opens every call with `{}`; anything more is the whole input.
                     let given = written.is_empty() && start["input"] != json!({});
                     reply.message.calls.push(ToolCall {
@@ -89,39 +89,39 @@ impl Reader for MessagesReader {
                 // Thinking that was cut short has no signature yet, and would be refused.
                 "thinking" if signature.is_empty() && Some(index) == last => {}
                 "thinking" => {
-                    thought = true;
-                    slots.push(layout::reasoning_slot(
+                    has_thinking = true;
+                    slots.push(turn_order::reasoning_slot(
                         json!({ "type": "thinking", "thinking": written, "signature": signature }),
                     ));
                 }
                 "redacted_thinking" => {
-                    thought = true;
-                    slots.push(layout::reasoning_slot(start));
+                    has_thinking = true;
+                    slots.push(turn_order::reasoning_slot(start));
                 }
                 _ => {}
             }
         }
-        (reply, thought.then(|| slots.into()))
+        (reply, has_thinking.then(|| slots.into()))
     }
 }
 
 impl MessagesReader {
-    fn start(&mut self, index: u64, start: &Value, on_text: OnText) {
+    fn start_block(&mut self, index: u64, start: &Value, on_text: OnText) {
         let mut written = text(&start["thinking"]).to_owned();
-        show(&mut written, text(&start["text"]), on_text);
+        emit_text(&mut written, text(&start["text"]), on_text);
         let signature = text(&start["signature"]).to_owned();
         self.blocks.insert(index, Block { start: start.clone(), written, signature });
     }
 
-    fn stop(&mut self, reason: &str) -> Result<(), ModelError> {
+    fn set_stop_reason(&mut self, reason: &str) -> Result<(), ModelError> {
         if reason == "max_tokens" {
-            self.ending = Ending::Length;
+            self.ending = FinishReason::Length;
         }
         self.finished |= !reason.is_empty();
-        classify::ending(reason)
+        classify::finish_reason(reason)
     }
 
-    fn count(&mut self, usage: &Value) {
+    fn add_usage(&mut self, usage: &Value) {
         let figures = usage.as_object().into_iter().flatten().filter(|(_, it)| it.is_number());
         self.usage.extend(figures.map(|(name, figure)| (name.clone(), figure.clone())));
     }

@@ -5,17 +5,20 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::{Result, Value, json, value::RawValue};
 
-use crate::model::{
-    Assistant, Endpoint, Image, Message, Request, ToolResult, ToolSpec,
+use crate::{
+    AssistantMessage, Endpoint, Image, Message, Request, ToolResult, ToolSpec,
     wire::{
         encoder::{Body, Encoder},
-        layout::{self, Part},
-        parts::{Turn, cache_marker, call_id, results, runs, visible},
+        request_parts::{
+            WireMessage, cache_marker, call_id, group_results, results, visible_content,
+        },
+        turn_order::{self, Part},
     },
 };
 
-/// The marker at the top level follows the end of the history without changing any of its bytes.
-pub fn settings(endpoint: &Endpoint) -> Value {
+/// The fields that are the same in every request.
+/// The cache marker at the top level follows the end of the history without changing any of its bytes.
+pub fn fixed_fields(endpoint: &Endpoint) -> Value {
     json!({ "max_tokens": endpoint.max_output_tokens, "cache_control": cache_marker(endpoint) })
 }
 
@@ -23,11 +26,7 @@ pub fn tool(tool: &ToolSpec, schema: Value) -> Value {
     json!({ "name": tool.name, "description": tool.description, "input_schema": schema })
 }
 
-pub(in crate::model::wire) fn write(
-    encoder: &Encoder,
-    request: Request,
-    body: &mut Body,
-) -> Result<()> {
+pub fn write(encoder: &Encoder, request: Request, body: &mut Body) -> Result<()> {
     if !request.system.trim().is_empty() {
         // This marker lets every conversation share the tools and the system text.
         let cache_control = cache_marker(&encoder.endpoint);
@@ -36,23 +35,23 @@ pub(in crate::model::wire) fn write(
     // Some hosts refuse tool blocks in a request that has no tools, so there they become text.
     let writer = Writer { has_tools: !request.tools.is_empty(), vision: encoder.endpoint.vision };
     body.open_list("messages")?;
-    for run in runs(&request.messages) {
-        let (role, content): (_, Vec<_>) = match run {
+    for group in group_results(&request.messages) {
+        let (role, content): (_, Vec<_>) = match group {
             [Message::User { text, images }] => {
-                let (text, images) = visible(text, images, writer.vision);
+                let (text, images) = visible_content(text, images, writer.vision);
                 ("user", images.into_iter().map(Block::image).chain([Block::text(text)]).collect())
             }
             [Message::Assistant(turn)] => ("assistant", writer.turn(turn, encoder.replay(turn))?),
-            _ => ("user", results(run).flat_map(|result| writer.result(result)).collect()),
+            _ => ("user", results(group).flat_map(|result| writer.result(result)).collect()),
         };
         if !content.is_empty() {
-            body.push(Turn { role, content })?;
+            body.push(WireMessage { role, content })?;
         }
         // As text in the assistant's own turn, a call would be an example for it to copy.
-        if let ([Message::Assistant(turn)], false) = (run, writer.has_tools) {
+        if let ([Message::Assistant(turn)], false) = (group, writer.has_tools) {
             for call in &turn.calls {
                 let text = format!("[You called {} with {}]", call.name, call.arguments);
-                body.push(Turn { role: "user", content: [Block::text(text)] })?;
+                body.push(WireMessage { role: "user", content: [Block::text(text)] })?;
             }
         }
     }
@@ -65,9 +64,9 @@ struct Writer {
 }
 
 impl Writer {
-    fn turn<'a>(&self, turn: &'a Assistant, layout: &'a Value) -> Result<Vec<Block<'a>>> {
+    fn turn<'a>(&self, turn: &'a AssistantMessage, layout: &'a Value) -> Result<Vec<Block<'a>>> {
         let as_written = self.has_tools || turn.calls.is_empty();
-        let parts = layout::arrange(turn, if as_written { layout } else { &Value::Null });
+        let parts = turn_order::arrange(turn, if as_written { layout } else { &Value::Null });
         let blocks =
             parts.into_iter().filter(|part| self.has_tools || !matches!(part, Part::Call(..)));
         let blocks = blocks.map(|part| {
@@ -86,7 +85,8 @@ impl Writer {
 
     fn result<'a>(&self, result: &'a ToolResult) -> Vec<Block<'a>> {
         // A failed result may hold only text.
-        let (text, images) = visible(&result.text, &result.images, self.vision && !result.is_error);
+        let (text, images) =
+            visible_content(&result.text, &result.images, self.vision && !result.is_error);
         let text =
             if self.has_tools { text } else { format!("[The tool returned]\n{text}").into() };
         let images = images.into_iter().map(Block::image);

@@ -1,9 +1,9 @@
-//! OpenAI Responses, with nothing stored at the provider.
+//! OpenAI's Responses wire format, with nothing stored at the provider.
 
 mod reply;
 mod request;
 
 pub(super) use self::{
     reply::ResponsesReader,
-    request::{settings, tool, write},
+    request::{fixed_fields, tool, write},
 };

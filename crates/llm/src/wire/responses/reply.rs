@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{
-    CallId, Ending, ModelError, OnText, Reply, ToolCall, Usage, classify,
-    wire::{Flow, Reader, arguments, layout, list, show, text, tokens},
+use crate::{
+    CallId, FinishReason, ModelError, OnText, Reply, ToolCall, Usage, classify,
+    wire::{EventEffect, ReplyReader, arguments, emit_text, list, text, tokens, turn_order},
 };
 
 #[derive(Default)]
 pub struct ResponsesReader {
     items: Vec<Item>,
-    ending: Ending,
+    ending: FinishReason,
     finished: bool,
     usage: Option<Usage>,
 }
@@ -18,14 +18,14 @@ pub struct ResponsesReader {
 #[derive(Default)]
 struct Item {
     index: Option<u64>,
-    /// As last announced.
+    /// The item as the server last sent it.
     value: Value,
     /// A message's text or a call's arguments.
     written: String,
 }
 
-impl Reader for ResponsesReader {
-    fn event(&mut self, event: &Value, on_text: OnText) -> Result<Flow, ModelError> {
+impl ReplyReader for ResponsesReader {
+    fn event(&mut self, event: &Value, on_text: OnText) -> Result<EventEffect, ModelError> {
         let (index, delta) = (event["output_index"].as_u64(), text(&event["delta"]));
         let id = &event["item_id"];
         match text(&event["type"]) {
@@ -37,57 +37,61 @@ impl Reader for ResponsesReader {
                 if item.value["type"] == "message"
                     && let Some(before) = self.items.iter_mut().rfind(|item| has_text(item))
                 {
-                    show(&mut before.written, "\n\n", on_text);
+                    emit_text(&mut before.written, "\n\n", on_text);
                 }
                 self.items.push(item);
             }
-            "response.output_item.done" => self.settle(index, &event["item"], on_text),
+            "response.output_item.done" => self.finish_item(index, &event["item"], on_text),
             "response.output_text.delta" => {
-                show(&mut self.item(index, id, "message").written, delta, on_text);
+                emit_text(&mut self.item(index, id, "message").written, delta, on_text);
             }
             "response.refusal.delta" => {
-                self.ending = Ending::Refused;
-                show(&mut self.item(index, id, "message").written, delta, on_text);
+                self.ending = FinishReason::Refused;
+                emit_text(&mut self.item(index, id, "message").written, delta, on_text);
             }
             "response.function_call_arguments.delta" => {
                 self.item(index, id, "function_call").written.push_str(delta);
             }
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
-                self.close(kind.trim_start_matches("response."), &event["response"], on_text)?;
-                return Ok(Flow::End);
+                self.finish_response(
+                    kind.trim_start_matches("response."),
+                    &event["response"],
+                    on_text,
+                )?;
+                return Ok(EventEffect::End);
             }
             "response.in_progress" | "response.queued" | "keepalive" | "ping" => {
-                return Ok(Flow::Idle);
+                return Ok(EventEffect::Idle);
             }
             _ => {}
         }
-        Ok(Flow::Progress)
+        Ok(EventEffect::Progress)
     }
 
     fn whole(&mut self, body: &Value, on_text: OnText) -> Result<(), ModelError> {
         if body["output"].is_array() {
-            self.close(text(&body["status"]), body, on_text)?;
+            self.finish_response(text(&body["status"]), body, on_text)?;
         }
         Ok(())
     }
 
-    fn may_end(&self) -> bool {
+    fn is_finished(&self) -> bool {
         self.finished
     }
 
     fn finish(self: Box<Self>) -> (Reply, Option<Value>) {
         let mut reply = Reply { ending: self.ending, usage: self.usage, ..Reply::default() };
-        let (mut slots, mut worth_keeping) = (Vec::new(), false);
+        let (mut slots, mut needs_layout) = (Vec::new(), false);
         for Item { value, written, .. } in self.items {
             match text(&value["type"]) {
                 "message" => {
-                    worth_keeping |= value["phase"].is_string();
+                    needs_layout |= value["phase"].is_string();
                     let labels = json!({ "id": value["id"], "phase": value["phase"] });
-                    slots.push(layout::text_slot(&written, labels));
+                    slots.push(turn_order::text_slot(&written, labels));
                     reply.message.text.push_str(&written);
                 }
                 "function_call" => {
-                    slots.push(layout::call_slot(json!({ "id": value["id"] })));
+                    slots.push(turn_order::call_slot(json!({ "id": value["id"] })));
                     reply.message.calls.push(ToolCall {
                         id: CallId::new(text(&value["call_id"])),
                         name: text(&value["name"]).into(),
@@ -96,14 +100,14 @@ impl Reader for ResponsesReader {
                     });
                 }
                 // Nothing is stored, so an item that is only an id cannot be looked up again.
-                "reasoning" if has_substance(&value) => {
-                    worth_keeping = true;
-                    slots.push(layout::reasoning_slot(as_input(value)));
+                "reasoning" if has_content(&value) => {
+                    needs_layout = true;
+                    slots.push(turn_order::reasoning_slot(as_input(value)));
                 }
                 _ => {}
             }
         }
-        (reply, worth_keeping.then(|| slots.into()))
+        (reply, needs_layout.then(|| slots.into()))
     }
 }
 
@@ -125,10 +129,10 @@ impl ResponsesReader {
         &mut self.items[position]
     }
 
-    fn settle(&mut self, index: Option<u64>, done: &Value, on_text: OnText) {
+    fn finish_item(&mut self, index: Option<u64>, done: &Value, on_text: OnText) {
         let parts = list(&done["content"]);
         if parts.iter().any(|part| part["type"] == "refusal") {
-            self.ending = Ending::Refused;
+            self.ending = FinishReason::Refused;
         }
         let id = done.get("id").unwrap_or(&done["call_id"]);
         let item = self.item(index, id, text(&done["type"]));
@@ -137,7 +141,7 @@ impl ResponsesReader {
                 parts.iter().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
             let whole: String = pieces.collect();
             let unseen = whole.strip_prefix(&item.written).unwrap_or_default();
-            show(&mut item.written, unseen, on_text);
+            emit_text(&mut item.written, unseen, on_text);
         } else if let whole = arguments(&done["arguments"])
             && !whole.is_empty()
         {
@@ -146,19 +150,24 @@ impl ResponsesReader {
         item.value = done.clone();
     }
 
-    fn close(&mut self, status: &str, response: &Value, on_text: OnText) -> Result<(), ModelError> {
+    fn finish_response(
+        &mut self,
+        status: &str,
+        response: &Value,
+        on_text: OnText,
+    ) -> Result<(), ModelError> {
         if status == "failed" {
             return Err(classify::event(&json!({ "error": response["error"] })));
         }
-        classify::ending(status)?;
-        classify::ending(text(&response["incomplete_details"]["reason"]))?;
+        classify::finish_reason(status)?;
+        classify::finish_reason(text(&response["incomplete_details"]["reason"]))?;
         if self.items.is_empty() {
             for (index, item) in (0..).zip(list(&response["output"])) {
-                self.settle(Some(index), item, on_text);
+                self.finish_item(Some(index), item, on_text);
             }
         }
         if status == "incomplete" || response["status"] == "incomplete" {
-            self.ending = Ending::Length;
+            self.ending = FinishReason::Length;
         }
         self.usage = usage(&response["usage"]);
         self.finished = true;
@@ -166,11 +175,11 @@ impl ResponsesReader {
     }
 }
 
-fn has_substance(reasoning: &Value) -> bool {
+fn has_content(reasoning: &Value) -> bool {
     !text(&reasoning["encrypted_content"]).is_empty() || !list(&reasoning["content"]).is_empty()
 }
 
-/// `status` is refused on the way in.
+/// Turns a reasoning item of the output into one for the input, where `status` is refused.
 fn as_input(mut reasoning: Value) -> Value {
     if let Value::Object(fields) = &mut reasoning {
         fields.retain(|key, value| key != "status" && !value.is_null());

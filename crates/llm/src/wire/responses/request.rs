@@ -5,16 +5,16 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::{Result, Value, json};
 
-use crate::model::{
-    Assistant, Endpoint, Image, Message, Request, ToolResult, ToolSpec,
+use crate::{
+    AssistantMessage, Endpoint, Image, Message, Request, ToolResult, ToolSpec,
     wire::{
         encoder::{Body, Encoder},
-        layout::{self, Part},
-        parts::{DataUrl, Turn, call_id, visible},
+        request_parts::{DataUrl, WireMessage, call_id, visible_content},
+        turn_order::{self, Part},
     },
 };
 
-pub fn settings(endpoint: &Endpoint) -> Value {
+pub fn fixed_fields(endpoint: &Endpoint) -> Value {
     json!({
         "store": false,
         "include": ["reasoning.encrypted_content"],
@@ -32,27 +32,25 @@ pub fn tool(tool: &ToolSpec, schema: Value) -> Value {
     })
 }
 
-pub(in crate::model::wire) fn write(
-    encoder: &Encoder,
-    request: Request,
-    body: &mut Body,
-) -> Result<()> {
+pub fn write(encoder: &Encoder, request: Request, body: &mut Body) -> Result<()> {
     if !request.system.is_empty() {
         body.field("instructions", request.system)?;
     }
     body.open_list("input")?;
     request.messages.iter().try_for_each(|message| match message {
-        Message::User { text, images } => body
-            .push(Turn { role: "user", content: content(text, images, encoder.endpoint.vision) }),
+        Message::User { text, images } => body.push(WireMessage {
+            role: "user",
+            content: content(text, images, encoder.endpoint.vision),
+        }),
         Message::Assistant(turn) => write_assistant(turn, encoder.replay(turn), body),
         Message::Tool(result) => body.push(output(result, encoder.endpoint.vision)),
     })
 }
 
-fn write_assistant(turn: &Assistant, layout: &Value, body: &mut Body) -> Result<()> {
+fn write_assistant(turn: &AssistantMessage, layout: &Value, body: &mut Body) -> Result<()> {
     // An item's id refers to the reasoning before it, and is refused without that reasoning.
     let mut reasoned = false;
-    for part in layout::arrange(turn, layout) {
+    for part in turn_order::arrange(turn, layout) {
         match part {
             Part::Reasoning(item) => {
                 reasoned = true;
@@ -84,7 +82,7 @@ fn output(result: &ToolResult, vision: bool) -> Item<'_> {
 }
 
 fn content<'a>(text: &'a str, images: &'a [Image], vision: bool) -> Output<'a> {
-    let (text, images) = visible(text, images, vision);
+    let (text, images) = visible_content(text, images, vision);
     if images.is_empty() {
         return Output::Text(text);
     }
