@@ -2,30 +2,31 @@
 
 use std::collections::HashMap;
 
-use super::{Refusal, table::Table};
+use crate::{ReadError, table::Table};
 
-/// The last wins a tie, since commas are also found in numbers and sentences.
+/// The separators to try. The last wins a tie, since commas are also found in numbers and sentences.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
 const ROWS_SAMPLED: usize = 100;
 
-pub fn read(text: &str) -> Result<String, Refusal> {
+pub fn read(text: &str) -> Result<String, ReadError> {
     let (separator, text) = match text.split_once('\n') {
-        // Excel's own way of naming it.
+        // Excel names the separator in a first line such as `sep=;`.
         Some((first, rest)) if first.len() == 5 && first.starts_with("sep=") => {
             (first.as_bytes()[4], rest)
         }
-        _ => (separator(text).ok_or(Refusal::OtherKind)?, text),
+        _ => (separator(text).ok_or(ReadError::OtherKind)?, text),
     };
     let mut table = Table::default();
     for (row, record) in records(text, separator).enumerate() {
-        for (column, value) in record.map_err(|_| Refusal::Damaged)?.iter().enumerate() {
+        for (column, value) in record.map_err(|_| ReadError::Damaged)?.iter().enumerate() {
             table.set(row, column, value);
         }
     }
     table.markdown()
 }
 
-/// The one that splits the most rows alike. None for a single row or column, which is plain text.
+/// Guesses the separator that splits most rows alike.
+/// None for a single row or column, which is plain text.
 fn separator(text: &str) -> Option<u8> {
     let agreement = |separator| {
         let mut rows_of_width = HashMap::<usize, usize>::new();

@@ -1,13 +1,15 @@
-//! The readable text of a page, as light Markdown. It reads tokens and builds no tree, so no page
-//! can make it slow or deep.
+//! Turns HTML into simple Markdown. It reads tokens and builds no tree, so no page can make it slow
+//! or overflow the stack.
 
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 use url::Url;
 
-const UNREAD: [&str; 11] = [
+/// Elements whose content is left out.
+const SKIPPED: [&str; 11] = [
     "script", "style", "template", "noscript", "svg", "iframe", "nav", "footer", "select",
     "dialog", "textarea",
 ];
+/// Elements that start and end a paragraph.
 const BLOCKS: [&str; 18] = [
     "aside",
     "summary",
@@ -28,10 +30,12 @@ const BLOCKS: [&str; 18] = [
     "form",
     "title",
 ];
-/// Those whose end tag may be left out cannot be skipped to it.
+/// Elements that are left out when they are `hidden`. Only those that must have an end tag are
+/// listed, since skipping ends there.
 const HIDEABLE: [&str; 6] = ["div", "span", "section", "ul", "table", "a"];
 
-pub fn readable(html: &str, base: &Url) -> String {
+/// The readable text of a page, with its links resolved against `base`.
+pub fn html_to_markdown(html: &str, base: &Url) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
     let mut page = Writer {
@@ -58,12 +62,12 @@ pub fn readable(html: &str, base: &Url) -> String {
 struct Writer<'a> {
     base: &'a Url,
     out: String,
-    /// The element being passed over, and how many of its name are open.
+    /// The element being skipped, and how many of its name are open.
     skipping: Option<(String, usize)>,
     /// The open link's address, and where its label starts.
     link: Option<(Url, usize)>,
     preformatted: bool,
-    /// A cell has begun, and its row has not ended.
+    /// Whether a table row is open and has a cell.
     in_row: bool,
 }
 
@@ -81,7 +85,7 @@ impl Writer<'_> {
         let is_title = || attribute("aria-expanded").is_some() || self.out.ends_with("# ");
         let is_hidden = HIDEABLE.contains(&name) && attribute("hidden").is_some();
         if !tag.self_closing
-            && (UNREAD.contains(&name) || is_hidden || name == "button" && !is_title())
+            && (SKIPPED.contains(&name) || is_hidden || name == "button" && !is_title())
         {
             self.skipping = Some((name.to_owned(), 1));
             return;

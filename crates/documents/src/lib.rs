@@ -1,13 +1,16 @@
-//! Turns documents into Markdown that keeps their headings, tables and page numbers. The readers
-//! run in a [child process](child), since they parse whatever people send.
+//! Turns documents into Markdown that keeps their headings, tables and page numbers.
+//!
+//! [`read`] runs the parsers in a child process, since they parse whatever people send. This crate
+//! is given bytes: it knows nothing of sessions, people or where a file is kept.
 
 mod cache;
-mod child;
-mod delimited;
+mod csv_text;
+mod html;
 mod office;
 mod pdf;
-mod sheets;
+mod process;
 mod table;
+mod xlsx;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -15,27 +18,30 @@ use url::Url;
 
 pub use self::{
     cache::Cache,
-    child::{read, serve, use_sandbox},
+    html::html_to_markdown,
+    process::{read, run_reader_process, use_sandbox},
 };
-use crate::web::html;
 
-/// The most that a document's compressed parts may come to.
-const LARGEST_UNPACKED: usize = 256 << 20;
-const LONGEST_TEXT: usize = 32 << 20;
+/// The limit on the size of a document's compressed parts once they are unpacked.
+const MAX_UNPACKED_BYTES: usize = 256 << 20;
+const MAX_TEXT_BYTES: usize = 32 << 20;
 
+/// A document format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Kind {
     Pdf,
     /// A ZIP or OLE container, which may hold a Word document or a workbook.
     Office,
-    /// This and `Html` are given as UTF-8.
+    /// Delimited text, in UTF-8.
     Csv,
+    /// A web page, in UTF-8.
     Html,
 }
 
+/// The text of a document.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Document {
-    /// A PDF's pages each start with a line such as `<!-- Page 3 -->`.
+    /// The text. A PDF's pages each start with a line such as `<!-- Page 3 -->`.
     pub markdown: String,
     /// The pages, from 1, that show more than could be read.
     pub unread_pages: Vec<u32>,
@@ -44,7 +50,7 @@ pub struct Document {
 /// Why a document has no text, in words for the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
-pub enum Refusal {
+pub enum ReadError {
     #[error("It is neither text, a picture, PDF, DOCX nor XLSX; a script may be able to read it.")]
     OtherKind,
     #[error("It holds no text: it is empty, a scan, or only pictures.")]
@@ -65,13 +71,13 @@ pub enum Refusal {
     Crashed,
 }
 
-/// Whether a paragraph is our own word on a page or a sheet that gave no text.
-pub fn is_gap(paragraph: &str) -> bool {
-    [pdf::PICTURE, pdf::GARBLED, sheets::BLANK.trim()].contains(&paragraph)
+/// Whether a paragraph is our placeholder for a page or a sheet that gave no text.
+pub fn is_placeholder(paragraph: &str) -> bool {
+    [pdf::SCANNED_PAGE, pdf::GARBLED_PAGE, xlsx::EMPTY_SHEET.trim()].contains(&paragraph)
 }
 
 impl Kind {
-    /// The kinds that their first bytes give away.
+    /// Detects a binary format from its first bytes.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let after_mark = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         if after_mark.trim_ascii_start().starts_with(b"%PDF-") {
@@ -83,22 +89,23 @@ impl Kind {
             .then_some(Self::Office)
     }
 
-    fn convert(self, bytes: &[u8]) -> Result<Document, Refusal> {
-        let text = || str::from_utf8(bytes).map_err(|_| Refusal::Damaged);
+    /// Parses the document in this process.
+    fn convert(self, bytes: &[u8]) -> Result<Document, ReadError> {
+        let text = || str::from_utf8(bytes).map_err(|_| ReadError::Damaged);
         let whole = |markdown| Document { markdown, unread_pages: Vec::new() };
         let document = match self {
             Self::Pdf => pdf::read(bytes)?,
             Self::Office => whole(office::read(bytes)?),
-            Self::Csv => whole(delimited::read(text()?)?),
+            Self::Csv => whole(csv_text::read(text()?)?),
             Self::Html => {
                 // A saved page has no address, so only its absolute links are kept.
-                let nowhere = Url::parse("about:blank").expect("the address is valid");
-                whole(html::readable(text()?, &nowhere))
+                let base = Url::parse("about:blank").expect("the address is valid");
+                whole(html_to_markdown(text()?, &base))
             }
         };
         match document.markdown.trim().len() {
-            0 => Err(Refusal::NoText),
-            length if length > LONGEST_TEXT => Err(Refusal::TooLarge),
+            0 => Err(ReadError::NoText),
+            length if length > MAX_TEXT_BYTES => Err(ReadError::TooLarge),
             _ => Ok(document),
         }
     }

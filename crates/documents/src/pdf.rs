@@ -1,4 +1,4 @@
-//! Reads PDF page by page, and says of a page that it is unread rather than pass on garbage.
+//! Reads PDF page by page, and puts a placeholder for a page whose text would be garbage.
 
 use std::cell::LazyCell;
 
@@ -8,19 +8,21 @@ use pdf_inspector::{
     PdfError, TextItem, types::ItemType,
 };
 
-use super::{Document, LARGEST_UNPACKED, Refusal};
+use crate::{Document, MAX_UNPACKED_BYTES, ReadError};
 
-const EACH_CODE_IS_ITS_CHARACTER: &str = "1 begincodespacerange\n<0000> <FFFF>\nendcodespacerange\n\
+/// A `ToUnicode` map in which each code is its own character.
+const IDENTITY_CMAP: &str = "1 begincodespacerange\n<0000> <FFFF>\nendcodespacerange\n\
     1 beginbfrange\n<0000> <FFFF> <0000>\nendbfrange\n";
 /// A page with no more than this, such as its number, counts as blank.
-const STRAY_BYTES: usize = 20;
-pub const PICTURE: &str = "[This page is a scan or a picture. Text in the picture was not read.]";
-pub const GARBLED: &str =
+const MAX_BLANK_PAGE_BYTES: usize = 20;
+pub const SCANNED_PAGE: &str =
+    "[This page is a scan or a picture. Text in the picture was not read.]";
+pub const GARBLED_PAGE: &str =
     "[This page was not read: its fonts do not say which characters they draw.]";
 
-pub fn read(bytes: &[u8]) -> Result<Document, Refusal> {
+pub fn read(bytes: &[u8]) -> Result<Document, ReadError> {
     // A file that does not load here may yet be repaired by the extraction.
-    let options = LoadOptions::with_max_decompressed_size(LARGEST_UNPACKED);
+    let options = LoadOptions::with_max_decompressed_size(MAX_UNPACKED_BYTES);
     let mut file = lopdf::Document::load_mem_with_options(bytes, options).ok();
     file.as_ref().map(check_size).transpose()?;
     let mapped = file.as_mut().and_then(with_unicode_fonts_mapped);
@@ -28,8 +30,8 @@ pub fn read(bytes: &[u8]) -> Result<Document, Refusal> {
 
     let extracted =
         pdf_inspector::extract_pages_markdown_mem(bytes, None).map_err(|error| match error {
-            PdfError::Encrypted => Refusal::Encrypted,
-            _ => Refusal::Damaged,
+            PdfError::Encrypted => ReadError::Encrypted,
+            _ => ReadError::Damaged,
         })?;
     // The extraction withholds all of a page that it would send to OCR, a slide with a backdrop too.
     let items =
@@ -42,38 +44,41 @@ pub fn read(bytes: &[u8]) -> Result<Document, Refusal> {
     };
 
     let mut document = Document { markdown: String::new(), unread_pages: Vec::new() };
-    let mut refusal =
-        Some(if extracted.pages.is_empty() { Refusal::Damaged } else { Refusal::NoText });
+    // Why there is no text, until a page has some.
+    let mut error =
+        Some(if extracted.pages.is_empty() { ReadError::Damaged } else { ReadError::NoText });
     for (page, number) in extracted.pages.into_iter().zip(1..) {
-        let (text, gap) = match page.ocr_reason.as_deref() {
+        let (text, placeholder) = match page.ocr_reason.as_deref() {
             _ if !page.needs_ocr => (page.markdown, None),
             // A scan that has been through OCR already.
             Some(OCR_REASON_INVISIBLE_TEXT_LAYER) => {
                 let layer = file.as_ref().and_then(|file| file.extract_text(&[number]).ok());
                 layer
                     .filter(|text| is_legible(text))
-                    .map_or((String::new(), Some(PICTURE)), |text| (text, None))
+                    .map_or((String::new(), Some(SCANNED_PAGE)), |text| (text, None))
             }
             Some(OCR_REASON_SCANNED | OCR_REASON_VECTOR_TEXT) => {
                 let text = Some(written_on(number)).filter(|text| is_legible(text));
-                (text.unwrap_or_default(), Some(PICTURE))
+                (text.unwrap_or_default(), Some(SCANNED_PAGE))
             }
-            None if written_on(number).len() <= STRAY_BYTES => (String::new(), None),
+            None if written_on(number).len() <= MAX_BLANK_PAGE_BYTES => (String::new(), None),
             _ => {
-                refusal = refusal.and(Some(Refusal::Fonts));
-                (String::new(), Some(GARBLED))
+                error = error.and(Some(ReadError::Fonts));
+                (String::new(), Some(GARBLED_PAGE))
             }
         };
-        refusal = refusal.filter(|_| text.trim().is_empty());
-        document.unread_pages.extend(gap.map(|_| number));
-        for part in [&format!("<!-- Page {number} -->"), text.trim(), gap.unwrap_or_default()] {
+        error = error.filter(|_| text.trim().is_empty());
+        document.unread_pages.extend(placeholder.map(|_| number));
+        for part in
+            [&format!("<!-- Page {number} -->"), text.trim(), placeholder.unwrap_or_default()]
+        {
             if !part.is_empty() {
                 document.markdown.extend([part, "\n\n"]);
             }
         }
     }
     document.markdown.pop();
-    refusal.map_or(Ok(document), Err)
+    error.map_or(Ok(document), Err)
 }
 
 fn is_legible(text: &str) -> bool {
@@ -82,15 +87,16 @@ fn is_legible(text: &str) -> bool {
     text.contains(char::is_alphanumeric) && !text.contains(is_garbage)
 }
 
-/// Pictures do not count, since they are never unpacked.
-fn check_size(file: &lopdf::Document) -> Result<(), Refusal> {
-    let mut left = LARGEST_UNPACKED;
+/// Refuses a file whose streams unpack to too much. Pictures do not count,
+/// since they are never unpacked.
+fn check_size(file: &lopdf::Document) -> Result<(), ReadError> {
+    let mut left = MAX_UNPACKED_BYTES;
     let streams = file.objects.values().filter_map(|object| object.as_stream().ok());
     for stream in streams.filter(|stream| name(&stream.dict, b"Subtype") != "Image") {
         match stream.decompressed_content_with_limit(left) {
             Ok(content) => left = left.saturating_sub(content.len()),
             Err(lopdf::Error::Decompress(DecompressError::MemoryLimitExceeded { .. })) => {
-                return Err(Refusal::TooLarge);
+                return Err(ReadError::TooLarge);
             }
             Err(_) => {}
         }
@@ -98,10 +104,12 @@ fn check_size(file: &lopdf::Document) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Returns the file with a `ToUnicode` map added to the fonts that need one, or None if none does.
+///
 /// Chinese is often set in a standard font whose encoding, such as `UniGB-UCS2-H`, is Unicode itself.
-/// The extraction reads such a font only if it has a map, so this gives it one. None if none needs it.
+/// The extraction reads such a font only if it has a map.
 fn with_unicode_fonts_mapped(file: &mut lopdf::Document) -> Option<Vec<u8>> {
-    let map = file.add_object(Stream::new(Dictionary::new(), EACH_CODE_IS_ITS_CHARACTER.into()));
+    let map = file.add_object(Stream::new(Dictionary::new(), IDENTITY_CMAP.into()));
     let mut changed = false;
     for font in file.objects.values_mut().filter_map(|object| object.as_dict_mut().ok()) {
         let encoding = name(font, b"Encoding");

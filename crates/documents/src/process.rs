@@ -1,10 +1,9 @@
-//! Both ends of `teamhand read-document`: the file goes to its standard input, and the outcome
-//! comes back as JSON. A reader that panics, hangs or eats memory ends only that process.
-//! Where bubblewrap works, it runs in a sandbox.
+//! Runs a reader in a child process, `teamhand read-document`: the file goes to its standard input,
+//! and the outcome comes back as JSON. A reader that panics, hangs or runs out of memory ends only
+//! that process. Where bubblewrap works, it runs in a sandbox.
 
 use std::{
     io::{self, Read, Write},
-    path::PathBuf,
     process::Stdio,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -12,6 +11,7 @@ use std::{
 
 use clap::ValueEnum;
 use sha2::{Digest, Sha256};
+use teamhand_sandbox::{ReaderSandbox, Setup, confine_reader, own_program};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::Command,
@@ -19,63 +19,63 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Cache, Document, Kind, LONGEST_TEXT, Refusal};
-use crate::{config::Settings, sandbox::ReaderSandbox};
+use crate::{Cache, Document, Kind, MAX_TEXT_BYTES, ReadError};
 
-const TIME_LIMIT: Duration = Duration::from_secs(30);
-static AT_ONCE: Semaphore = Semaphore::const_new(2);
-/// By the content's hash: only somebody who can read the file can find its text.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+static READER_SLOTS: Semaphore = Semaphore::const_new(2);
+/// Recent outcomes, by the content's hash, so only somebody who can read the file can find its text.
 static OUTCOMES: Cache<(Kind, [u8; 32]), Outcome> = Cache::new();
 static SANDBOX: OnceLock<Option<ReaderSandbox>> = OnceLock::new();
-/// The PDF library would start a thread for each core.
+/// A reader's environment. The PDF library would otherwise start a thread for each core.
 const ENV: [(&str, &str); 1] = [("RAYON_NUM_THREADS", "1")];
 
-pub type Outcome = Result<Arc<Document>, Refusal>;
+pub type Outcome = Result<Arc<Document>, ReadError>;
 
-/// Has this process's readers run in the sandbox, where that works.
-pub fn use_sandbox(settings: &Settings) {
-    SANDBOX.get_or_init(|| ReaderSandbox::new(settings));
+/// Makes later calls to [`read`] use the sandbox, where that works.
+pub fn use_sandbox<'a>(setup: impl Into<Setup<'a>>) {
+    SANDBOX.get_or_init(|| ReaderSandbox::new(&setup.into()));
 }
 
 /// The sandbox, once it has read a document of our own. A hostile one can therefore not get itself
-/// read outside by failing. A failed trial is made again for the next document.
+/// read outside by failing. A failed probe is repeated for the next document.
 async fn working_sandbox() -> Option<&'static ReaderSandbox> {
     static WORKING: OnceCell<&ReaderSandbox> = OnceCell::const_new();
     let sandbox = SANDBOX.get()?.as_ref()?;
-    let trial = async || match run(Kind::Csv, b"a,b\n1,2\n", Some(sandbox)).await {
+    let probe = async || match run(Kind::Csv, b"a,b\n1,2\n", Some(sandbox)).await {
         Ok(Ok(_)) => Ok(sandbox),
         _ => Err(()),
     };
-    let working = WORKING.get_or_try_init(trial).await;
+    let working = WORKING.get_or_try_init(probe).await;
     working.inspect_err(|()| tracing::info!("a document is read without a sandbox")).ok().copied()
 }
 
+/// Reads a document in a child process, or returns the cached outcome for the same bytes.
 pub async fn read(kind: Kind, bytes: Vec<u8>) -> Outcome {
     let hashing =
         tokio::task::spawn_blocking(move || ((kind, Sha256::digest(&bytes).into()), bytes));
-    let (key, bytes) = hashing.await.map_err(|_| Refusal::Crashed)?;
+    let (key, bytes) = hashing.await.map_err(|_| ReadError::Crashed)?;
     if let Some(known) = OUTCOMES.get(&key) {
         return known;
     }
-    let _turn = AT_ONCE.acquire().await;
+    let _slot = READER_SLOTS.acquire().await;
     // The reader that we waited for may have had the same file.
     if let Some(known) = OUTCOMES.get(&key) {
         return known;
     }
     let reading = async { run(kind, &bytes, working_sandbox().await).await };
-    let outcome = match timeout(TIME_LIMIT, reading).await {
+    let outcome = match timeout(READ_TIMEOUT, reading).await {
         Ok(Ok(outcome)) => outcome.inspect_err(|why| {
-            if *why == Refusal::Crashed {
+            if *why == ReadError::Crashed {
                 tracing::warn!("a document reader ({kind:?}) crashed");
             }
         }),
         Ok(Err(error)) => {
             tracing::warn!("cannot run a document reader: {error}");
-            return Err(Refusal::Crashed);
+            return Err(ReadError::Crashed);
         }
         Err(_) => {
-            tracing::warn!("a document reader ({kind:?}) was stopped after {TIME_LIMIT:?}");
-            Err(Refusal::TooSlow)
+            tracing::warn!("a document reader ({kind:?}) was stopped after {READ_TIMEOUT:?}");
+            Err(ReadError::TooSlow)
         }
     };
     OUTCOMES.put(key, outcome.clone(), outcome.as_ref().map_or(0, |it| it.markdown.len()));
@@ -109,48 +109,22 @@ async fn run(kind: Kind, bytes: &[u8], sandbox: Option<&ReaderSandbox>) -> io::R
     // It reads to the end before it writes. If it dies first, its status says so.
     let _ = input.write_all(bytes).await;
     drop(input);
-    let (mut json, most) = (Vec::new(), 2 * LONGEST_TEXT);
-    if output.take(most as u64).read_to_end(&mut json).await? == most {
-        return Ok(Err(Refusal::TooLarge));
+    let (mut json, max_bytes) = (Vec::new(), 2 * MAX_TEXT_BYTES);
+    if output.take(max_bytes as u64).read_to_end(&mut json).await? == max_bytes {
+        return Ok(Err(ReadError::TooLarge));
     }
     if !child.wait().await?.success() {
-        return Ok(Err(Refusal::Crashed));
+        return Ok(Err(ReadError::Crashed));
     }
     let parsed = tokio::task::spawn_blocking(move || serde_json::from_slice(&json)).await?;
-    Ok(parsed.unwrap_or(Err(Refusal::Crashed)))
+    Ok(parsed.unwrap_or(Err(ReadError::Crashed)))
 }
 
-fn own_program() -> io::Result<PathBuf> {
-    // This name still leads to the running program after an upgrade has replaced its file.
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
-}
-
-/// The child's whole life.
-pub fn serve(kind: Kind) -> anyhow::Result<()> {
-    #[cfg(target_os = "linux")]
-    {
-        confine()?;
-        // A system that has no such filters still reads documents.
-        crate::sandbox::restrict_system_calls().ok();
-    }
+/// The child process's main function: reads a document from standard input, and prints the outcome.
+pub fn run_reader_process(kind: Kind) -> anyhow::Result<()> {
+    // The limit on processor time ends a reader whose parent was killed.
+    confine_reader(2 * READ_TIMEOUT)?;
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
     Ok(io::stdout().write_all(&serde_json::to_vec(&kind.convert(&bytes))?)?)
-}
-
-#[cfg(target_os = "linux")]
-fn confine() -> io::Result<()> {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-    // The limit on processor time ends a reader whose parent was killed.
-    let seconds = 2 * TIME_LIMIT.as_secs();
-    for (resource, most) in
-        [(Resource::Core, 0), (Resource::Cpu, seconds), (Resource::Data, 1 << 30)]
-    {
-        let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(most)));
-        setrlimit(resource, Rlimit { current: most, maximum: most })?;
-    }
-    // Where memory runs short below that limit, the kernel should pick us and not the bot.
-    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    Ok(())
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{LONGEST_TEXT, Refusal};
+use crate::{MAX_TEXT_BYTES, ReadError};
 
+/// A sparse table: only cells with text are kept.
 #[derive(Default)]
 pub struct Table {
     cells: Vec<Cell>,
@@ -24,7 +25,7 @@ impl Table {
         }
     }
 
-    pub fn markdown(mut self) -> Result<String, Refusal> {
+    pub fn markdown(mut self) -> Result<String, ReadError> {
         self.cells.sort_by_key(|cell| (cell.row, cell.column));
         let rows = || self.cells.chunk_by(|a, b| a.row == b.row);
         // Lone cells above the first fuller row are titles, unless one heads a later column. So are
@@ -57,8 +58,8 @@ impl Table {
             if number == 0 {
                 out.extend([&"| --- ".repeat(columns.len()), "|\n"]);
             }
-            if out.len() > LONGEST_TEXT {
-                return Err(Refusal::TooLarge);
+            if out.len() > MAX_TEXT_BYTES {
+                return Err(ReadError::TooLarge);
             }
         }
         Ok(out)

@@ -5,35 +5,38 @@ use std::{collections::HashSet, io::Cursor};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Style, Xlsx, XlsxError};
 use ssfmt::{FormatOptions, NumberFormat};
 
-use super::{LONGEST_TEXT, Refusal, table::Table};
+use crate::{MAX_TEXT_BYTES, ReadError, table::Table};
 
-pub const BLANK: &str = "(no cells)\n";
+/// The placeholder for a sheet without cells.
+pub const EMPTY_SHEET: &str = "(no cells)\n";
 /// Excel's dates end with the year 9999.
 const LAST_DAY: f64 = 2_958_465.0;
 const SECONDS_IN_A_DAY: f64 = 86_400.0;
 
-pub fn read(bytes: &[u8]) -> Result<String, Refusal> {
+pub fn read(bytes: &[u8]) -> Result<String, ReadError> {
     // A binary workbook, XLSB, also gets this far.
-    let mut book = Xlsx::new(Cursor::new(bytes)).map_err(|_| Refusal::OtherKind)?;
+    let mut book = Xlsx::new(Cursor::new(bytes)).map_err(|_| ReadError::OtherKind)?;
     let mut out = String::new();
     for sheet in book.sheets_metadata().to_vec() {
         let table = match sheet.typ {
-            SheetType::WorkSheet => cells(&mut book, &sheet.name).map_err(|_| Refusal::Damaged)?,
+            SheetType::WorkSheet => {
+                cells(&mut book, &sheet.name).map_err(|_| ReadError::Damaged)?
+            }
             _ => Table::default(),
         };
         let table = table.markdown()?;
         let hidden = if sheet.visible == SheetVisible::Visible { "" } else { " (hidden)" };
-        let body = if table.is_empty() { BLANK } else { &table };
+        let body = if table.is_empty() { EMPTY_SHEET } else { &table };
         out.extend(["## ", &sheet.name, hidden, "\n\n", body, "\n"]);
-        if out.len() > LONGEST_TEXT {
-            return Err(Refusal::TooLarge);
+        if out.len() > MAX_TEXT_BYTES {
+            return Err(ReadError::TooLarge);
         }
     }
-    out.pop().ok_or(Refusal::OtherKind)?;
+    out.pop().ok_or(ReadError::OtherKind)?;
     Ok(out)
 }
 
-/// Cell by cell, since a grid would be as large as its farthest cell makes it.
+/// Reads a sheet cell by cell, since a grid would be as large as its farthest cell makes it.
 fn cells(book: &mut Xlsx<Cursor<&[u8]>>, sheet: &str) -> Result<Table, XlsxError> {
     let (mut table, mut valueless) = (Table::default(), HashSet::new());
     let mut set = |(row, column): (u32, u32), text: &str| {
@@ -47,7 +50,7 @@ fn cells(book: &mut Xlsx<Cursor<&[u8]>>, sheet: &str) -> Result<Table, XlsxError
         let text = match cell.get_value() {
             DataRef::Int(value) => number(*value as f64),
             DataRef::Float(value) => number(*value),
-            DataRef::DateTime(value) => moment(value),
+            DataRef::DateTime(value) => date_time(value),
             DataRef::SharedString(text) => (*text).to_owned(),
             DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
                 text.clone()
@@ -92,13 +95,13 @@ fn number(value: f64, format: Option<&NumberFormat>, options: &FormatOptions) ->
     shown.filter(|shown| !shown.trim().is_empty()).unwrap_or_else(|| general(value))
 }
 
-/// To Excel's 15 digits, so that 0.1 + 0.2 is 0.3 and a long order number stays whole.
+/// Formats to Excel's 15 digits, so that 0.1 + 0.2 is 0.3 and a long order number stays whole.
 fn general(value: f64) -> String {
     format!("{value:.14e}").parse().unwrap_or(value).to_string()
 }
 
-/// Dates are given year first, since 3/4/25 is a different day to different readers.
-fn moment(value: &ExcelDateTime) -> String {
+/// Formats a date, time or duration. Dates are year first, since 3/4/25 is ambiguous.
+fn date_time(value: &ExcelDateTime) -> String {
     let days = value.as_f64();
     let seconds = (days.abs() * SECONDS_IN_A_DAY).round() as u64;
     let clock = |seconds: u64| match (seconds / 3600, seconds / 60 % 60, seconds % 60) {

@@ -1,22 +1,28 @@
-//! Decides what comes out of a sandbox's workspace, by the same rules for every back end.
+//! Works out which files a command changed and which of those are saved, by the same rules for
+//! every back end.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ran, WORKSPACE, config::Limits, ending::Ending, lies_in};
-use crate::{
-    store::File,
-    text::clip,
-    workspace::{LARGEST_FILE, Tree},
-};
+use teamhand_text::clip;
+
+use crate::{File, JobOutput, WORKSPACE, config::Limits, exit::Exit, is_inside};
 
 /// How many entries a back end lists before it gives up.
-pub const MOST_ENTRIES: usize = 10_000;
-const MOST_WRITTEN: usize = 1_000;
-const MOST_NAMED: usize = 5;
+pub const MAX_ENTRIES: usize = 10_000;
+const MAX_SAVED_FILES: usize = 1_000;
+const MAX_NAMED_PATHS: usize = 5;
 
-/// What a command left, without the folders.
+/// Which of a command's files the caller can store.
+#[derive(Clone, Copy)]
+pub struct SaveRules {
+    pub max_file_bytes: u64,
+    /// Whether a new file may have this absolute path.
+    pub is_valid_path: fn(&str) -> bool,
+}
+
+/// The entries that a command left in its workspace, without the folders.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
     pub entries: Vec<Entry>,
@@ -26,30 +32,33 @@ pub struct Listing {
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub path: String,
-    /// None for anything but a regular file with a name that is text.
+    /// The size. None for anything but a regular file with a name that is text.
     pub size: Option<u64>,
 }
 
-pub trait Source {
+/// Reads files from a sandbox after its command has ended.
+pub trait FileSource {
     /// The contents of the files with these paths and sizes, in order.
     async fn fetch(&mut self, files: &[(String, u64)]) -> anyhow::Result<Vec<Vec<u8>>>;
 }
 
+/// A command that has ended, before its files are read.
 pub struct Finished {
-    pub ending: Ending,
+    pub exit: Exit,
     pub output: Vec<u8>,
     pub listing: Listing,
 }
 
 /// What may still be saved.
-struct Room {
+struct SaveBudget {
     files: usize,
     bytes: u64,
+    max_file_bytes: u64,
 }
 
-impl Room {
+impl SaveBudget {
     fn take(&mut self, size: u64) -> bool {
-        let fits = self.files > 0 && size <= self.bytes.min(LARGEST_FILE as u64);
+        let fits = self.files > 0 && size <= self.bytes.min(self.max_file_bytes);
         if fits {
             (self.files, self.bytes) = (self.files - 1, self.bytes - size);
         }
@@ -58,16 +67,22 @@ impl Room {
 }
 
 impl Finished {
-    pub async fn harvest(
+    /// Compares the workspace with the files from `before`, and reads those that are to be saved.
+    pub async fn collect_changes(
         self,
         before: Vec<File>,
         limits: &Limits,
-        source: &mut impl Source,
-    ) -> anyhow::Result<Ran> {
-        let Self { ending, output, listing: Listing { mut entries, is_partial } } = self;
+        rules: SaveRules,
+        source: &mut impl FileSource,
+    ) -> anyhow::Result<JobOutput> {
+        let Self { exit, output, listing: Listing { mut entries, is_partial } } = self;
         let mut missing: BTreeMap<_, _> =
             before.into_iter().map(|file| (file.path, file.content)).collect();
-        let mut room = Room { files: MOST_WRITTEN, bytes: limits.saved_bytes };
+        let mut budget = SaveBudget {
+            files: MAX_SAVED_FILES,
+            bytes: limits.saved_bytes,
+            max_file_bytes: rules.max_file_bytes,
+        };
         let (mut wanted, mut irregular, mut misnamed, mut excess) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         // Only their contents can tell whether these have changed.
@@ -75,17 +90,15 @@ impl Finished {
         // Smallest first, so that one huge file does not cost the others their place.
         entries.sort_by(|a, b| (a.size, &a.path).cmp(&(b.size, &b.path)));
         for Entry { path, size } in entries {
-            match (size.filter(|_| lies_in(WORKSPACE, &path)), missing.remove(&path)) {
+            match (size.filter(|_| is_inside(WORKSPACE, &path)), missing.remove(&path)) {
                 (None, _) if path.contains(char::REPLACEMENT_CHARACTER) => misnamed.push(path),
                 (None, _) => irregular.push(path),
-                (Some(_), None) if Tree::writable(&path).as_ref() != Ok(&path) => {
-                    misnamed.push(path)
-                }
+                (Some(_), None) if !(rules.is_valid_path)(&path) => misnamed.push(path),
                 (Some(size), Some(old)) if old.len() as u64 == size => {
                     same_size.insert(path.clone(), old);
                     wanted.push((path, size));
                 }
-                (Some(size), _) if room.take(size) => wanted.push((path, size)),
+                (Some(size), _) if budget.take(size) => wanted.push((path, size)),
                 (Some(_), _) => excess.push(path),
             }
         }
@@ -95,7 +108,7 @@ impl Finished {
         for ((path, size), content) in wanted.into_iter().zip(contents) {
             match same_size.remove(&path) {
                 Some(old) if old == content => {}
-                Some(_) if !room.take(size) => excess.push(path),
+                Some(_) if !budget.take(size) => excess.push(path),
                 _ => written.push(File { path, content }),
             }
         }
@@ -105,27 +118,27 @@ impl Finished {
         let count = missing.len();
         if is_partial || !misnamed.is_empty() || !excess.is_empty() {
             missing.retain(|old, _| {
-                written.iter().any(|new| lies_in(old, &new.path) || lies_in(&new.path, old))
+                written.iter().any(|new| is_inside(old, &new.path) || is_inside(&new.path, old))
             });
         }
-        let most = format!(
-            "one command can save {MOST_WRITTEN} files of up to {} MiB each, and in all {} MiB",
-            LARGEST_FILE >> 20,
+        let save_limits = format!(
+            "one command can save {MAX_SAVED_FILES} files of up to {} MiB each, and in all {} MiB",
+            rules.max_file_bytes >> 20,
             limits.saved_bytes >> 20
         );
         let notes = [
-            ending.note(limits),
+            exit.note(limits),
             not_saved(&irregular, "only regular files are kept"),
             not_saved(&misnamed, "the name is too long, reserved, not UTF-8 or has odd characters"),
-            not_saved(&excess, &most),
+            not_saved(&excess, &save_limits),
             is_partial.then(|| {
                 "Some files were not saved: there are too many, or they lie too deep".into()
             }),
             (missing.len() < count)
                 .then(|| "Removed files are kept, since not everything was saved".into()),
         ];
-        Ok(Ran {
-            succeeded: ending == Ending::Exited(0),
+        Ok(JobOutput {
+            succeeded: exit == Exit::Code(0),
             output: String::from_utf8_lossy(&output).into_owned(),
             notes: notes.into_iter().flatten().collect(),
             written,
@@ -136,9 +149,9 @@ impl Finished {
 
 fn not_saved(paths: &[String], why: &str) -> Option<String> {
     let mut names: Vec<_> =
-        paths.iter().take(MOST_NAMED).map(|path| format!("{:?}", clip(path, 200))).collect();
-    if paths.len() > MOST_NAMED {
-        names.push(format!("and {} more", paths.len() - MOST_NAMED));
+        paths.iter().take(MAX_NAMED_PATHS).map(|path| format!("{:?}", clip(path, 200))).collect();
+    if paths.len() > MAX_NAMED_PATHS {
+        names.push(format!("and {} more", paths.len() - MAX_NAMED_PATHS));
     }
     (!paths.is_empty()).then(|| format!("Not saved, since {why}: {}", names.join(", ")))
 }

@@ -1,4 +1,4 @@
-//! The `[sandbox]` section.
+//! The `[sandbox]` section of the configuration, which `docs/sandbox.md` describes.
 
 use std::{
     num::{NonZeroU16, NonZeroU32},
@@ -10,24 +10,24 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use url::Url;
 
-use crate::web::hosts::Hosts;
+use teamhand_net::Hosts;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxConfig {
-    pub(super) enabled: bool,
+    pub(crate) enabled: bool,
     seconds: NonZeroU32,
     memory_mb: NonZeroU32,
     disk_mb: NonZeroU32,
     saved_mb: NonZeroU16,
     output_kb: NonZeroU16,
     processes: NonZeroU16,
-    pub(super) at_once: NonZeroU16,
-    pub(super) allow_hosts: Hosts,
-    pub(super) read_only: Vec<PathBuf>,
-    /// Whom commands run as when Teamhand is root.
-    pub(super) user_id: NonZeroU32,
-    pub(super) opensandbox: Option<OpenSandboxConfig>,
+    pub(crate) at_once: NonZeroU16,
+    pub(crate) allow_hosts: Hosts,
+    pub(crate) read_only: Vec<PathBuf>,
+    /// The user that commands run as when Teamhand is root.
+    pub(crate) user_id: NonZeroU32,
+    pub(crate) opensandbox: Option<OpenSandboxConfig>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -75,6 +75,7 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Shortens the time limit so that it ends by `deadline`.
     pub fn until(self, deadline: Instant) -> Self {
         let left = deadline.saturating_duration_since(Instant::now()).as_secs_f64().round() as u64;
         Self { seconds: self.seconds.min(left.max(1)), ..self }
@@ -82,11 +83,12 @@ impl Limits {
 }
 
 impl SandboxConfig {
+    /// Whether commands run on an OpenSandbox server.
     pub fn names_a_server(&self) -> bool {
         self.opensandbox.is_some()
     }
 
-    pub(super) fn limits(&self) -> Limits {
+    pub(crate) fn limits(&self) -> Limits {
         Limits {
             seconds: self.seconds.get().into(),
             memory_bytes: u64::from(self.memory_mb.get()) << 20,

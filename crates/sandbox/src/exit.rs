@@ -2,15 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::config::Limits;
+use crate::config::Limits;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
-    Exited(i32),
+pub enum Exit {
+    Code(i32),
     Signalled(i32),
     Stopped(Limit),
 }
 
+/// The limit at which a command was stopped.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limit {
     Time,
@@ -20,12 +21,12 @@ pub enum Limit {
     Processes,
 }
 
-impl Ending {
-    /// None for a success.
+impl Exit {
+    /// A sentence for the model, or None for a success.
     pub fn note(self, limits: &Limits) -> Option<String> {
         let limit = match self {
-            Self::Exited(0) => return None,
-            Self::Exited(code) => return Some(format!("Exit code {code}")),
+            Self::Code(0) => return None,
+            Self::Code(code) => return Some(format!("Exit code {code}")),
             Self::Signalled(signal) => return Some(format!("Killed by signal {signal}")),
             Self::Stopped(Limit::Time) => format!("time limit of {} s", limits.seconds),
             Self::Stopped(Limit::Memory) => {
@@ -43,9 +44,9 @@ impl Ending {
     }
 }
 
-/// Why a job has no result. Only after its command was started can it have had an effect.
+/// Why a job has no result. The command can have had an effect only if the sandbox was lost.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum JobError {
     #[error("{0}")]
     Refused(String),
     #[error("The sandbox did not start: {0}")]

@@ -1,60 +1,91 @@
-//! Runs a command in a place that holds nothing but the files it is given.
-//! It knows nothing of people or rooms, and never runs such a command on the host. It also has the
-//! sandboxes for document readers and MCP servers.
+//! Runs untrusted code away from the host.
+//!
+//! - [`Sandbox`] runs a command with nothing but the files it is given, locally with bubblewrap or
+//!   on an OpenSandbox server. It never runs such a command on the host.
+//! - [`ReaderSandbox`] confines a document reader, and [`ServerSandbox`] an MCP server.
+//!
+//! A local sandbox starts this program again as `sandbox-stage STAGE`, which must call
+//! [`Stage::run`]. This crate knows nothing of sessions, people or the store.
 
 #[cfg(target_os = "linux")]
 mod bubblewrap;
+mod changes;
 mod config;
-mod ending;
-mod harvest;
+mod exit;
 mod opensandbox;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
+use teamhand_text::one_line;
 use tokio::{sync::Semaphore, time::Instant};
 
 #[cfg(target_os = "linux")]
-pub use self::bubblewrap::{ReaderSandbox, ServerSandbox, restrict_system_calls};
+pub use self::bubblewrap::{ReaderSandbox, ServerSandbox, confine_reader};
 #[cfg(not(target_os = "linux"))]
-pub use self::unsupported::{ReaderSandbox, ServerSandbox};
+pub use self::unsupported::{ReaderSandbox, ServerSandbox, confine_reader};
+pub use self::{changes::SaveRules, config::SandboxConfig, exit::JobError};
 use self::{config::Limits, opensandbox::OpenSandbox};
-pub use self::{config::SandboxConfig, ending::Failure};
-use crate::{config::Settings, store::File};
 
 const WORKSPACE: &str = "/workspace";
 const SKILLS: &str = "/skills";
 /// Kept back from a tool call's time, for stopping the command and fetching its files.
-const TIME_TO_FINISH: Duration = Duration::from_secs(10);
+const CLEANUP_TIME: Duration = Duration::from_secs(10);
 
-/// Paths are absolute, as the command sees them.
+/// What the sandboxes need to know of the program's settings.
+pub struct Setup<'a> {
+    pub config: &'a SandboxConfig,
+    /// Where relative paths start, and where `.env` is.
+    pub base_dir: &'a Path,
+    /// The configuration file, which every sandbox hides, as it does `.env` and `data_dir`.
+    pub config_file: Option<&'a Path>,
+    pub data_dir: PathBuf,
+    /// How long a caller waits for [`Sandbox::run`].
+    pub call_timeout: Duration,
+    pub save_rules: SaveRules,
+}
+
+/// A file in memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    pub path: String,
+    pub content: Vec<u8>,
+}
+
+/// A command and its files. Paths are absolute, as the command sees them.
 pub struct Job {
     pub command: Vec<String>,
     pub workspace: Vec<File>,
     pub skills: Vec<File>,
-    /// It reaches no host, not even the listed ones.
+    /// Cuts the command off from every host, even those in `allow_hosts`.
     pub is_offline: bool,
 }
 
-pub struct Ran {
+/// What a command printed, and how it changed its workspace.
+pub struct JobOutput {
     pub succeeded: bool,
     /// Standard output and standard error together.
     pub output: String,
-    /// The exit code, the limit that stopped it, and what was not saved.
+    /// Sentences on the exit code, the limit that stopped it, and what was not saved.
     pub notes: Vec<String>,
-    /// New or changed.
+    /// The files that are new or changed.
     pub written: Vec<File>,
     pub deleted: Vec<String>,
 }
 
+/// Runs commands, a limited number at a time.
 pub struct Sandbox {
     backend: Backend,
     limits: Limits,
+    save_rules: SaveRules,
     has_network: bool,
-    places: Semaphore,
-    /// For waiting and running together.
-    time: Duration,
+    slots: Semaphore,
+    /// The limit for waiting for a slot and running, together.
+    timeout: Duration,
 }
 
 enum Backend {
@@ -64,9 +95,11 @@ enum Backend {
 }
 
 impl Sandbox {
-    /// None if it is switched off. The error says why it is not usable, and the remedy.
-    pub async fn detect(settings: &Settings) -> Result<Option<Self>, String> {
-        let config = &settings.config.sandbox;
+    /// Sets up the configured back end. None if the sandbox is switched off. The error says why it
+    /// is not usable, and the remedy.
+    pub async fn detect<'a>(setup: impl Into<Setup<'a>>) -> Result<Option<Self>, String> {
+        let setup = &setup.into();
+        let config = setup.config;
         if !config.enabled {
             return Ok(None);
         }
@@ -74,15 +107,16 @@ impl Sandbox {
             Some(server) => {
                 Backend::OpenSandbox(OpenSandbox::detect(server, &config.allow_hosts).await?)
             }
-            None => Backend::local(settings).await?,
+            None => Backend::local(setup).await?,
         };
-        let call = Duration::from_secs(settings.config.limits.seconds_per_tool_call.get().into());
+        let call = setup.call_timeout;
         Ok(Some(Self {
             backend,
             limits: config.limits(),
             has_network: !config.allow_hosts.is_empty(),
-            places: Semaphore::new(config.at_once.get().into()),
-            time: call.saturating_sub(TIME_TO_FINISH).max(call / 2),
+            slots: Semaphore::new(config.at_once.get().into()),
+            save_rules: setup.save_rules,
+            timeout: call.saturating_sub(CLEANUP_TIME).max(call / 2),
         }))
     }
 
@@ -90,51 +124,54 @@ impl Sandbox {
         self.has_network
     }
 
-    /// The job is loaded only once it has a place, so that a queue holds no files. Dropping the
-    /// future ends the command and all that it started.
+    /// Runs a job. It is loaded only once it has a slot, so that the queue holds no files. Dropping
+    /// the future ends the command and all that it started.
     pub async fn run(
         &self,
         load: impl Future<Output = Result<Job, String>>,
-    ) -> Result<Ran, Failure> {
-        let deadline = Instant::now() + self.time;
-        let Ok(Ok(_place)) = tokio::time::timeout(self.time / 2, self.places.acquire()).await
+    ) -> Result<JobOutput, JobError> {
+        let deadline = Instant::now() + self.timeout;
+        let Ok(Ok(_slot)) = tokio::time::timeout(self.timeout / 2, self.slots.acquire()).await
         else {
-            return Err(Failure::Refused("Every sandbox is busy. Try again later.".into()));
+            return Err(JobError::Refused("Every sandbox is busy. Try again later.".into()));
         };
-        let job = load.await.map_err(Failure::Refused)?;
-        job.check(&self.limits).map_err(Failure::Refused)?;
+        let job = load.await.map_err(JobError::Refused)?;
+        job.check(&self.limits).map_err(JobError::Refused)?;
         let limits = self.limits.until(deadline);
         match &self.backend {
             #[cfg(target_os = "linux")]
-            Backend::Bubblewrap(backend) => backend.run(job, limits).await,
-            Backend::OpenSandbox(backend) => backend.run(job, limits, deadline).await,
+            Backend::Bubblewrap(backend) => backend.run(job, limits, self.save_rules).await,
+            Backend::OpenSandbox(backend) => {
+                backend.run(job, limits, self.save_rules, deadline).await
+            }
         }
     }
 
-    /// Runs a command that does nothing, which a remote back end has not yet done when it is detected.
+    /// Checks the sandbox with an empty command, which `detect` does only for a local back end.
     pub async fn try_out(&self) -> Result<(), String> {
         match self.run(async { Ok(Job::empty()) }).await {
             Ok(ran) if ran.succeeded => Ok(()),
-            Ok(ran) => Err(ran.complaint()),
+            Ok(ran) => Err(ran.diagnostics()),
             Err(failure) => Err(failure.to_string()),
         }
     }
 }
 
-impl Ran {
-    fn complaint(&self) -> String {
-        crate::text::one_line(&format!("{}. {}", self.notes.join(". "), self.output), 300)
+impl JobOutput {
+    /// The notes and the output on one line, for an error message.
+    fn diagnostics(&self) -> String {
+        one_line(&format!("{}. {}", self.notes.join(". "), self.output), 300)
     }
 }
 
 impl Backend {
     #[cfg(target_os = "linux")]
-    async fn local(settings: &Settings) -> Result<Self, String> {
-        bubblewrap::Bubblewrap::detect(settings).await.map(Self::Bubblewrap)
+    async fn local(setup: &Setup<'_>) -> Result<Self, String> {
+        bubblewrap::Bubblewrap::detect(setup).await.map(Self::Bubblewrap)
     }
 
     #[cfg(not(target_os = "linux"))]
-    async fn local(_: &Settings) -> Result<Self, String> {
+    async fn local(_: &Setup<'_>) -> Result<Self, String> {
         Err("bubblewrap needs Linux. Name a server in [sandbox.opensandbox].".into())
     }
 }
@@ -154,23 +191,30 @@ impl Job {
             return Err("The command is empty or holds a NUL character.".into());
         }
         for (folder, files) in [(WORKSPACE, &self.workspace), (SKILLS, &self.skills)] {
-            if let Some(file) = files.iter().find(|file| !lies_in(folder, &file.path)) {
+            if let Some(file) = files.iter().find(|file| !is_inside(folder, &file.path)) {
                 return Err(format!("{:?} is not a path in {folder}.", file.path));
             }
         }
         let size: usize = self.workspace.iter().map(|file| file.content.len()).sum();
         if size as u64 >= limits.disk_bytes {
-            let most = limits.disk_bytes >> 20;
-            return Err(format!("The workspace does not fit on the sandbox's {most} MiB disk."));
+            let max = limits.disk_bytes >> 20;
+            return Err(format!("The workspace does not fit on the sandbox's {max} MiB disk."));
         }
         Ok(())
     }
 }
 
-fn lies_in(folder: &str, path: &str) -> bool {
+/// Whether `path` is below `folder`, without `.`, `..` or empty names.
+fn is_inside(folder: &str, path: &str) -> bool {
     let plain = |name: &str| !matches!(name, "" | "." | "..") && !name.contains('\0');
     let rest = path.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/'));
     rest.is_some_and(|rest| rest.split('/').all(plain))
+}
+
+/// The path with which this program starts itself again.
+pub fn own_program() -> std::io::Result<PathBuf> {
+    // This name still leads to the running program after an upgrade has replaced its file.
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
 /// The parts of a local sandbox that are processes of their own. They need a single thread.

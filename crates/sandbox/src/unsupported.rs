@@ -1,13 +1,13 @@
-//! The sandboxes for readers and servers on systems without bubblewrap, where there are none.
+//! Stands in for the reader and server sandboxes on systems other than Linux, which have none.
 
 use tokio::process::Command;
 
-use crate::config::Settings;
+use crate::Setup;
 
 pub enum ReaderSandbox {}
 
 impl ReaderSandbox {
-    pub fn new(_: &Settings) -> Option<Self> {
+    pub fn new(_: &Setup) -> Option<Self> {
         None
     }
 
@@ -16,10 +16,14 @@ impl ReaderSandbox {
     }
 }
 
+pub fn confine_reader(_: std::time::Duration) -> std::io::Result<()> {
+    Ok(())
+}
+
 pub struct ServerSandbox;
 
 impl ServerSandbox {
-    pub fn new(_: &Settings) -> Self {
+    pub fn new(_: &Setup) -> Self {
         Self
     }
 

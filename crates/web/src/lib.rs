@@ -1,33 +1,24 @@
-//! Reads the web on the agent's behalf, without opening the operator's own network to it.
+//! Reads web pages and searches the web on the agent's behalf.
+//!
+//! Pages are fetched through `teamhand-net`, which keeps requests out of the operator's own
+//! network. This crate knows nothing of sessions or people, nor of who may fetch what.
 
-mod fetch;
-pub mod html;
+mod page;
 mod search;
 
 use serde::Deserialize;
+use teamhand_net::Hosts;
 
-use self::hosts::Hosts;
 pub use self::{
-    fetch::{Fetched, Page, fetch, refusal},
+    page::{Fetched, Page, fetch},
     search::{Hit, Search},
 };
 
+/// The `[web]` section of the configuration.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WebConfig {
-    /// Fetched without asking, and on a private address too.
+    /// Hosts that are fetched without asking, even at a private address.
     pub allow_hosts: Hosts,
     pub search: Option<Search>,
-}
-
-pub mod address {
-    pub use teamhand_net::is_public;
-}
-
-pub mod hosts {
-    pub use teamhand_net::{Hosts, parse_authority as authority};
-}
-
-pub async fn body(response: reqwest::Response, most: usize) -> Result<Vec<u8>, String> {
-    teamhand_net::read_body(response, most).await.map_err(|error| error.to_string())
 }

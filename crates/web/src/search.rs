@@ -5,16 +5,17 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use teamhand_net::{ClientOptions, Tls, USER_AGENT, request_cause};
+use teamhand_documents::html_to_markdown;
+use teamhand_net::{ClientOptions, Tls, USER_AGENT, read_body, request_cause};
 use url::Url;
 
-use super::{body, html};
+const MAX_HITS: usize = 8;
+const MAX_BODY_BYTES: usize = 4 << 20;
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 
-const MOST_HITS: usize = 8;
-const TIME_LIMIT: Duration = Duration::from_secs(30);
-
+/// A search service, from the `[web.search]` section.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "RawSearch")]
 pub struct Search {
     provider: Provider,
     endpoint: Url,
@@ -29,24 +30,26 @@ enum Provider {
     Tavily,
 }
 
+/// The section as the operator wrote it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct RawSearch {
     provider: Provider,
     url: Option<String>,
     api_key: Option<SecretString>,
 }
 
-impl TryFrom<Written> for Search {
+impl TryFrom<RawSearch> for Search {
     type Error = &'static str;
 
-    fn try_from(Written { provider, url, api_key }: Written) -> Result<Self, Self::Error> {
-        let (usual, path) = match provider {
+    fn try_from(RawSearch { provider, url, api_key }: RawSearch) -> Result<Self, Self::Error> {
+        let (default_url, path) = match provider {
             Provider::Searxng => (None, "search"),
             Provider::Brave => (Some("https://api.search.brave.com"), "res/v1/web/search"),
             Provider::Tavily => (Some("https://api.tavily.com"), "search"),
         };
-        let base = url.as_deref().or(usual).ok_or("SearXNG needs the `url` of your instance")?;
+        let base =
+            url.as_deref().or(default_url).ok_or("SearXNG needs the `url` of your instance")?;
         let endpoint = Url::parse(&format!(
             "{}/{path}",
             base.trim_end_matches('/').trim_end_matches("/search")
@@ -62,6 +65,7 @@ impl TryFrom<Written> for Search {
     }
 }
 
+/// One search result.
 pub struct Hit {
     pub title: String,
     pub url: Url,
@@ -69,13 +73,14 @@ pub struct Hit {
 }
 
 impl Search {
+    /// Returns the best results for `query`.
     pub async fn hits(&self, query: &str) -> Result<Vec<Hit>, String> {
         let options = ClientOptions {
             tls: Tls::for_url(&self.endpoint),
             use_proxy: true,
             allow_http2: true,
             user_agent: Some(USER_AGENT),
-            timeout: Some(TIME_LIMIT),
+            timeout: Some(SEARCH_TIMEOUT),
             ..ClientOptions::default()
         };
         let client = options.build().await.map_err(|error| error.to_string())?;
@@ -93,7 +98,7 @@ impl Search {
                 client
                     .post(url)
                     .bearer_auth(key)
-                    .json(&json!({"query": query, "max_results": MOST_HITS})),
+                    .json(&json!({"query": query, "max_results": MAX_HITS})),
                 "/results",
                 "content",
             ),
@@ -112,7 +117,8 @@ impl Search {
         if let Some(remedy) = remedy {
             return Err(format!("the search service answered {status}{remedy}"));
         }
-        let answer: Value = serde_json::from_slice(&body(response, 4 << 20).await?).map_err(
+        let body = read_body(response, MAX_BODY_BYTES).await.map_err(|error| error.to_string())?;
+        let answer: Value = serde_json::from_slice(&body).map_err(
             |_| "the search service sent no JSON; the operator should check web.search.url",
         )?;
         let hit = |result: &Value| {
@@ -121,7 +127,7 @@ impl Search {
                 .filter(|url| url.scheme().starts_with("http"))?;
             // Brave marks the matching words up as HTML.
             let text = |key: &str| match (result[key].as_str().unwrap_or_default(), self.provider) {
-                (marked, Provider::Brave) => html::readable(marked, &url),
+                (marked, Provider::Brave) => html_to_markdown(marked, &url),
                 (plain, _) => plain.to_owned(),
             };
             Some(Hit { title: text("title"), snippet: text(snippet), url })
@@ -132,7 +138,7 @@ impl Search {
             .into_iter()
             .flatten()
             .filter_map(hit)
-            .take(MOST_HITS)
+            .take(MAX_HITS)
             .collect())
     }
 }

@@ -5,6 +5,8 @@ mod types;
 
 use std::ops::Range;
 
+pub use teamhand_sandbox::File;
+
 use self::types::{ContentId, StoredContent};
 pub use self::types::{NewFile, StoredFile, WorkspaceUsage};
 use super::{
@@ -15,12 +17,6 @@ use crate::{gateway::Audience, session::Session, workspace::RESULTS};
 
 /// A larger file is kept in [chunks].
 const MAX_INLINE_BYTES: usize = 256 * 1024;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct File {
-    pub path: String,
-    pub content: Vec<u8>,
-}
 
 pub struct Entry {
     pub path: String,

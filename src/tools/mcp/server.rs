@@ -42,7 +42,7 @@ impl Common {
         let (http, closing, connections, farewells) = Default::default();
         Self {
             folder: settings.folder().to_owned(),
-            sandbox: ServerSandbox::new(settings),
+            sandbox: ServerSandbox::new(&settings.into()),
             credentials: Secrets::new(settings.document.credentials().iter().cloned()),
             secrets,
             accounts,

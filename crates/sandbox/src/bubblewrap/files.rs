@@ -1,5 +1,5 @@
-//! The supervisor's work on files. No other process lives meanwhile, so nothing can be swapped
-//! for a link between a look and a read.
+//! Writes, lists and reads the workspace from inside the sandbox. No other process lives meanwhile,
+//! so no file can be swapped for a link between a check and a read.
 
 use std::{
     fs::{self, File, Permissions},
@@ -10,33 +10,35 @@ use std::{
 
 use anyhow::Context;
 
-use super::wire::Uplink;
-use crate::sandbox::{
+use super::protocol::StageSocket;
+use crate::{
     WORKSPACE,
-    harvest::{Entry, Listing, MOST_ENTRIES},
+    changes::{Entry, Listing, MAX_ENTRIES},
 };
 
-const LONGEST_PATH: usize = 1024;
+const MAX_PATH_BYTES: usize = 1024;
 const ETC: [(&str, &str); 3] = [
     ("/etc/passwd", "sandbox:x:1000:1000::/tmp:/bin/sh\n"),
     ("/etc/group", "sandbox:x:1000:\n"),
     ("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
 ];
 
-pub fn fill(paths: &[String], uplink: &mut Uplink) -> anyhow::Result<()> {
+/// Writes the files at `paths` with contents from the socket, and a minimal `/etc`.
+pub fn write_workspace(paths: &[String], socket: &mut StageSocket) -> anyhow::Result<()> {
     for (path, text) in ETC {
         fs::write(path, text).with_context(|| format!("cannot write {path}"))?;
     }
     for path in paths.iter().map(Path::new) {
         let mut place = || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            uplink.receive_into(&mut File::create(path)?)
+            socket.receive_into(&mut File::create(path)?)
         };
         place().with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }
 
+/// Lists the workspace after the command has ended.
 pub fn list() -> io::Result<Listing> {
     let mut listing = Listing::default();
     let mut pending = vec![PathBuf::from(WORKSPACE)];
@@ -60,7 +62,7 @@ pub fn list() -> io::Result<Listing> {
         for entry in fs::read_dir(&path)? {
             let path = entry?.path();
             seen += 1;
-            if seen > MOST_ENTRIES || path.as_os_str().len() > LONGEST_PATH {
+            if seen > MAX_ENTRIES || path.as_os_str().len() > MAX_PATH_BYTES {
                 listing.is_partial = true;
                 break;
             }
@@ -71,10 +73,10 @@ pub fn list() -> io::Result<Listing> {
 }
 
 /// Sends the files that Teamhand asks for, until it hangs up.
-pub fn serve(uplink: &mut Uplink) -> io::Result<()> {
-    while let Ok(path) = uplink.receive::<PathBuf>() {
+pub fn serve(socket: &mut StageSocket) -> io::Result<()> {
+    while let Ok(path) = socket.receive::<PathBuf>() {
         let file = File::open(path)?;
-        uplink.send_from(&file, file.metadata()?.len())?;
+        socket.send_from(&file, file.metadata()?.len())?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The stage on the host, which gives up root and starts `bwrap`.
+//! The launcher stage, which runs on the host, gives up root and starts `bwrap`.
 //!
 //! `bwrap` takes files as inherited descriptors. In Teamhand itself, every other child that started
 //! at that moment would inherit them too.
@@ -19,10 +19,10 @@ use rustix::{
 };
 
 use super::{
-    layout::Layout,
-    wire::{Plan, Uplink},
+    mounts::Mounts,
+    protocol::{LaunchPlan, StageSocket},
 };
-use crate::sandbox::{SKILLS, WORKSPACE};
+use crate::{SKILLS, WORKSPACE};
 
 const ISOLATION: [&str; 15] = [
     "--unshare-all",
@@ -41,8 +41,8 @@ const ISOLATION: [&str; 15] = [
     "1000",
     "--clearenv",
 ];
-/// Python's `multiprocessing` keeps its locks in `/dev/shm`.
-const SHARED_MEMORY: u64 = 16 << 20;
+/// The size of `/dev/shm`, where Python's `multiprocessing` keeps its locks.
+const SHARED_MEMORY_BYTES: u64 = 16 << 20;
 
 /// This program, by descriptor, since the sandbox's user may be unable to reach its file by path.
 pub struct OwnProgram(OwnedFd);
@@ -56,11 +56,11 @@ impl OwnProgram {
 /// Gives up root, and begins the `bwrap` command of a sandbox that shares nothing with the host.
 pub fn isolate(
     bwrap: &Path,
-    layout: &mut Layout,
+    mounts: &mut Mounts,
     user_id: u32,
 ) -> anyhow::Result<(Command, OwnProgram)> {
     let program = rustix::fs::open("/proc/self/exe", OFlags::PATH, Mode::empty())?;
-    layout.resolve();
+    mounts.resolve();
     if getuid().is_root() || geteuid().is_root() {
         become_user(user_id).with_context(|| {
             format!("cannot change from root to user {user_id} (`user_id` in [sandbox])")
@@ -71,26 +71,34 @@ pub fn isolate(
     Ok((bwrap, OwnProgram(program)))
 }
 
+/// The main function of the launcher stage.
 pub fn launch() -> anyhow::Result<()> {
-    let mut uplink = Uplink::open()?;
-    let mut plan: Plan = uplink.receive()?;
-    let (mut bwrap, program) = isolate(&plan.program, &mut plan.layout, plan.user_id)?;
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    let mut socket = StageSocket::open()?;
+    let mut plan: LaunchPlan = socket.receive()?;
+    let (mut bwrap, program) = isolate(&plan.program, &mut plan.mounts, plan.user_id)?;
+    let max = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max })?;
 
-    bwrap.args(["--setenv", "PATH"]).arg(plan.layout.path()?);
+    bwrap.args(["--setenv", "PATH"]).arg(plan.mounts.search_path()?);
     // One file system holds the workspace and /tmp, so that one limit covers both.
     bwrap.args(["--size", &plan.disk_bytes.to_string(), "--tmpfs", "/"]);
     bwrap.args(["--dir", WORKSPACE, "--dir", "/tmp", "--dir", "/etc", "--proc", "/proc"]);
-    bwrap.args(["--dev", "/dev", "--size", &SHARED_MEMORY.to_string(), "--tmpfs", "/dev/shm"]);
+    bwrap.args([
+        "--dev",
+        "/dev",
+        "--size",
+        &SHARED_MEMORY_BYTES.to_string(),
+        "--tmpfs",
+        "/dev/shm",
+    ]);
     bwrap.args(["--remount-ro", "/dev"]);
-    plan.layout.mount(&mut bwrap)?;
+    plan.mounts.mount(&mut bwrap)?;
 
     bwrap.args(["--tmpfs", SKILLS]);
     let mut files = Vec::new();
     for path in &plan.skills {
         let mut file = File::from(memfd_create("skill", MemfdFlags::empty())?);
-        uplink.receive_into(&mut file)?;
+        socket.receive_into(&mut file)?;
         file.rewind()?;
         bwrap.args(["--perms", "0555", "--file", &file.as_raw_fd().to_string(), path]);
         files.push(file);
@@ -108,7 +116,8 @@ pub fn launch() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The kernel does not hold root to a process limit. These calls change one thread, our only one.
+/// Changes to another user, since the kernel holds root to no process limit. These calls change one
+/// thread, our only one.
 fn become_user(id: u32) -> anyhow::Result<()> {
     // The calls take this value to mean "no change".
     anyhow::ensure!(id != u32::MAX, "there is no such user");

@@ -12,42 +12,43 @@ use std::{
 use rustix::process::geteuid;
 use tokio::{process::Command, sync::OnceCell};
 
-use super::find_program;
-use crate::config::Settings;
+use super::find_bwrap;
+use crate::Setup;
 
 const ISOLATION: [&str; 5] =
     ["--unshare-pid", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
-/// For root, which keeps its access to other users' files and loses its other capabilities.
+/// Options for root, which keeps its access to other users' files and loses its other capabilities.
 const AS_ROOT: &[&str] = &["--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"];
 const AS_USER: &[&str] = &["--unshare-user"];
 /// How the names of our own files in `data_dir` begin.
 const DATA_FILES: [&str; 3] = ["teamhand.db", "secret.key", "chat-"];
 
+/// Starts MCP servers in a sandbox.
 pub struct ServerSandbox {
-    folder: PathBuf,
+    base_dir: PathBuf,
     data_dir: PathBuf,
     /// `.env` and the configuration, and where they led at the start if they are links.
     secret_files: Vec<PathBuf>,
-    /// bubblewrap, and the options with which it works here. A failed trial is not remembered.
+    /// bubblewrap, and the options with which it works here. A failed probe is not remembered.
     working: OnceCell<(PathBuf, &'static [&'static str])>,
 }
 
 impl ServerSandbox {
-    pub fn new(settings: &Settings) -> Self {
-        let folder = settings.folder();
-        let mut secret_files = vec![folder.join(".env")];
-        secret_files.extend(settings.document.file().map(Path::to_owned));
+    pub fn new(setup: &Setup) -> Self {
+        let base_dir = setup.base_dir;
+        let mut secret_files = vec![base_dir.join(".env")];
+        secret_files.extend(setup.config_file.map(Path::to_owned));
         secret_files.extend(real_paths(&secret_files));
-        let (folder, data_dir) = (folder.to_owned(), settings.data_dir());
-        Self { folder, data_dir, secret_files, working: OnceCell::new() }
+        let (base_dir, data_dir) = (base_dir.to_owned(), setup.data_dir.clone());
+        Self { base_dir, data_dir, secret_files, working: OnceCell::new() }
     }
 
     /// A command that runs the program given as its next argument. None where bubblewrap does not work.
     pub async fn command(&self) -> Option<Command> {
-        let (program, options) = self.working.get_or_try_init(trial).await.ok()?;
+        let (program, options) = self.working.get_or_try_init(probe).await.ok()?;
         let mut bwrap = on_host_files(program, options);
         self.hide_private_files(&mut bwrap);
-        fresh_proc_and_dev(&mut bwrap).arg("--chdir").arg(&self.folder).arg("--");
+        fresh_proc_and_dev(&mut bwrap).arg("--chdir").arg(&self.base_dir).arg("--");
         Some(bwrap)
     }
 
@@ -77,9 +78,10 @@ impl ServerSandbox {
         }
     }
 
-    /// Where `data_dir` holds the configuration, and so the servers' scripts, what is not ours stays.
+    /// The entries of `data_dir` that stay visible. If it holds the configuration, and so the
+    /// servers' scripts, those are the ones that are not ours.
     fn shown_in(&self, data_dir: &Path) -> Vec<PathBuf> {
-        if !self.folder.canonicalize().is_ok_and(|folder| folder.starts_with(data_dir)) {
+        if !self.base_dir.canonicalize().is_ok_and(|base_dir| base_dir.starts_with(data_dir)) {
             return Vec::new();
         }
         let entries = data_dir.read_dir().into_iter().flatten().flatten();
@@ -117,8 +119,9 @@ fn fresh_proc_and_dev(bwrap: &mut Command) -> &mut Command {
     bwrap.args(["--proc", "/proc"])
 }
 
-async fn trial() -> Result<(PathBuf, &'static [&'static str]), ()> {
-    let program = find_program().ok_or(())?;
+/// Finds `bwrap` and options with which it works here.
+async fn probe() -> Result<(PathBuf, &'static [&'static str]), ()> {
+    let program = find_bwrap().ok_or(())?;
     // In a container even root needs a user namespace.
     for options in geteuid().is_root().then_some(AS_ROOT).into_iter().chain([AS_USER]) {
         let mut bwrap = on_host_files(&program, options);

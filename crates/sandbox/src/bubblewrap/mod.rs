@@ -1,20 +1,20 @@
-//! The local back end.
+//! The local back end, which uses bubblewrap (`bwrap`).
 //!
 //! Teamhand starts a launcher, the launcher starts `bwrap`, and `bwrap` starts a supervisor as the
 //! sandbox's first process. Both are this program. All files travel over one socket and live only
 //! in the sandbox's memory, and when that socket closes, for whatever reason, the sandbox ends.
 
+mod document_reader;
+mod files;
 mod launcher;
-mod layout;
+mod mcp_server;
+mod mounts;
+mod probe_cache;
+mod protocol;
 mod proxy;
-mod reader;
-mod servers;
 mod supervisor;
 mod syscalls;
-mod tree;
-mod trial;
 mod usage;
-mod wire;
 
 use std::{
     os::{fd::OwnedFd, unix::net},
@@ -32,58 +32,63 @@ use tokio::{
 };
 
 pub use self::{
+    document_reader::{ReaderSandbox, confine_reader, launch_reader},
     launcher::launch,
-    reader::{ReaderSandbox, launch_reader},
-    servers::ServerSandbox,
+    mcp_server::ServerSandbox,
     supervisor::supervise,
-    syscalls::restrict as restrict_system_calls,
 };
 use self::{
-    layout::Layout,
-    trial::Trial,
-    wire::{Link, Order, Plan, Report},
+    mounts::Mounts,
+    probe_cache::ProbeCache,
+    protocol::{HostSocket, LaunchPlan, RunReport, RunRequest},
 };
-use super::{Job, Ran, config::Limits, ending::Failure, harvest::Finished};
-use crate::web::hosts::Hosts;
-use crate::{config::Settings, store::File, text::one_line};
+use crate::{
+    File, Job, JobOutput, SaveRules, Setup, changes::Finished, config::Limits, exit::JobError,
+    own_program,
+};
+use teamhand_net::Hosts;
+use teamhand_text::one_line;
 
 /// How long the sandbox may take over anything but the command.
-const PATIENCE: Duration = Duration::from_secs(20);
-/// Each takes five of the 9,000 arguments that `bwrap` accepts.
-const MOST_SKILL_FILES: usize = 1_500;
+const STAGE_TIMEOUT: Duration = Duration::from_secs(20);
+/// The limit on skills' files. Each takes five of the 9,000 arguments that `bwrap` accepts.
+const MAX_SKILL_FILES: usize = 1_500;
 
 pub struct Bubblewrap {
     program: PathBuf,
-    layout: Layout,
+    mounts: Mounts,
     user_id: u32,
     hosts: Hosts,
 }
 
 impl Bubblewrap {
-    /// Runs an empty command, since only that shows whether the kernel allows a sandbox.
-    pub async fn detect(settings: &Settings) -> Result<Self, String> {
+    /// Sets up the back end and probes it with an empty command, since only that shows
+    /// whether the kernel allows a sandbox.
+    pub async fn detect(setup: &Setup<'_>) -> Result<Self, String> {
         const OTHERWISE: &str = "or name a server in [sandbox.opensandbox]";
-        let config = &settings.config.sandbox;
-        let program = find_program().ok_or(format!(
+        let config = setup.config;
+        let program = find_bwrap().ok_or(format!(
             "bubblewrap is not installed. Run `apt-get install bubblewrap`, {OTHERWISE}."
         ))?;
         let this = Self {
             program,
-            layout: Layout::new(settings)?,
+            mounts: Mounts::new(setup)?,
             user_id: config.user_id.get(),
             hosts: config.allow_hosts.clone(),
         };
-        let trial = Trial::of(&this.program, settings);
-        if trial.has_passed() {
+        let probe = ProbeCache::new(&this.program, setup);
+        if probe.has_passed() {
             return Ok(this);
         }
-        let cause = match this.run(Job::empty(), config.limits()).await {
-            Ok(ran) if ran.succeeded => {
-                trial.note_pass();
+        let cause = match this.run(Job::empty(), config.limits(), setup.save_rules).await {
+            Ok(output) if output.succeeded => {
+                probe.record_pass();
                 return Ok(this);
             }
-            Ok(ran) => ran.complaint(),
-            Err(Failure::Refused(cause) | Failure::Before(cause) | Failure::After(cause)) => cause,
+            Ok(output) => output.diagnostics(),
+            Err(JobError::Refused(cause) | JobError::Before(cause) | JobError::After(cause)) => {
+                cause
+            }
         };
         Err(format!(
             "bubblewrap cannot make a sandbox here: {cause}. It needs version 0.8 or later, and \
@@ -92,83 +97,92 @@ impl Bubblewrap {
         ))
     }
 
-    pub async fn run(&self, job: Job, limits: Limits) -> Result<Ran, Failure> {
-        if job.skills.len() > MOST_SKILL_FILES {
-            return Err(Failure::Before(format!("the skills have over {MOST_SKILL_FILES} files")));
+    pub async fn run(
+        &self,
+        job: Job,
+        limits: Limits,
+        rules: SaveRules,
+    ) -> Result<JobOutput, JobError> {
+        if job.skills.len() > MAX_SKILL_FILES {
+            return Err(JobError::Before(format!("the skills have over {MAX_SKILL_FILES} files")));
         }
-        let (mut launcher, mut link) =
-            spawn().map_err(|error| Failure::Before(error.to_string()))?;
-        let listener = match within(PATIENCE, self.prepare(&mut link, &job, limits)).await {
-            Ok(listener) => listener,
-            Err(error) => {
-                drop(link);
-                return Err(Failure::Before(cause(launcher, error).await));
-            }
-        };
+        let (mut launcher, mut socket) =
+            spawn().map_err(|error| JobError::Before(error.to_string()))?;
+        let listener =
+            match with_timeout(STAGE_TIMEOUT, self.prepare(&mut socket, &job, limits)).await {
+                Ok(listener) => listener,
+                Err(error) => {
+                    drop(socket);
+                    return Err(JobError::Before(explain_failure(launcher, error).await));
+                }
+            };
         drop(job.skills);
         let work = async {
-            link.send(&wire::Go).await?;
-            let Report { ending, listing } = tokio::select! {
-                report = link.receive() => report?,
+            socket.send(&protocol::Start).await?;
+            let RunReport { exit, listing } = tokio::select! {
+                report = socket.receive() => report?,
                 Err(error) = proxy::serve(listener, &self.hosts) => return Err(error.into()),
             };
-            let output = link.receive_bytes(limits.output_bytes as u64).await?;
-            Finished { ending, output, listing }.harvest(job.workspace, &limits, &mut link).await
+            let output = socket.receive_bytes(limits.output_bytes as u64).await?;
+            Finished { exit, output, listing }
+                .collect_changes(job.workspace, &limits, rules, &mut socket)
+                .await
         };
-        let outcome = within(Duration::from_secs(limits.seconds) + PATIENCE, work).await;
-        drop(link);
+        let outcome = with_timeout(Duration::from_secs(limits.seconds) + STAGE_TIMEOUT, work).await;
+        drop(socket);
         match outcome {
-            Ok(ran) => {
-                end(&mut launcher).await;
-                Ok(ran)
+            Ok(output) => {
+                wait_or_kill(&mut launcher).await;
+                Ok(output)
             }
-            Err(error) => Err(Failure::After(cause(launcher, error).await)),
+            Err(error) => Err(JobError::After(explain_failure(launcher, error).await)),
         }
     }
 
+    /// Sends the job to the stages. Returns the socket for the proxy, if the job has a network.
     async fn prepare(
         &self,
-        link: &mut Link,
+        socket: &mut HostSocket,
         job: &Job,
         limits: Limits,
     ) -> anyhow::Result<Option<OwnedFd>> {
         let paths = |files: &[File]| files.iter().map(|file| file.path.clone()).collect();
-        let plan = Plan {
+        let plan = LaunchPlan {
             program: self.program.clone(),
-            layout: self.layout.clone(),
+            mounts: self.mounts.clone(),
             user_id: self.user_id,
             disk_bytes: limits.disk_bytes,
             skills: paths(&job.skills),
         };
-        link.send(&plan).await?;
+        socket.send(&plan).await?;
         for file in &job.skills {
-            link.send_bytes(&file.content).await?;
+            socket.send_bytes(&file.content).await?;
         }
-        let order = Order {
+        let request = RunRequest {
             command: job.command.clone(),
             limits,
             has_proxy: !self.hosts.is_empty() && !job.is_offline,
             workspace: paths(&job.workspace),
         };
-        link.send(&order).await?;
+        socket.send(&request).await?;
         for file in &job.workspace {
-            link.send_bytes(&file.content).await?;
+            socket.send_bytes(&file.content).await?;
         }
-        link.ready().await
+        socket.ready().await
     }
 }
 
-fn find_program() -> Option<PathBuf> {
+fn find_bwrap() -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut programs = std::env::split_paths(&path).map(|folder| folder.join("bwrap"));
     programs.find(|file| file.is_absolute() && file.is_file())
 }
 
-fn spawn() -> std::io::Result<(Child, Link)> {
+/// Starts the launcher, with our socket as its standard input.
+fn spawn() -> std::io::Result<(Child, HostSocket)> {
     let (ours, theirs) = net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
-    // This name still leads to the running program after an upgrade has replaced its file.
-    let launcher = Command::new("/proc/self/exe")
+    let launcher = Command::new(own_program()?)
         .args(["sandbox-stage", "launcher"])
         .env_clear()
         .current_dir("/")
@@ -177,32 +191,33 @@ fn spawn() -> std::io::Result<(Child, Link)> {
         .stdout(Stdio::null())
         .stderr(Stdio::piped())
         .spawn()?;
-    Ok((launcher, Link(UnixStream::from_std(ours)?)))
+    Ok((launcher, HostSocket(UnixStream::from_std(ours)?)))
 }
 
-async fn within<T>(
+async fn with_timeout<T>(
     time: Duration,
     work: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
     timeout(time, work).await.context("it does not answer")?
 }
 
-/// Killing the launcher takes the whole sandbox with it.
-async fn end(launcher: &mut Child) {
-    if timeout(supervisor::GRACE * 3, launcher.wait()).await.is_err() {
+/// Waits briefly for the launcher to exit, and then kills it, which ends the whole sandbox.
+async fn wait_or_kill(launcher: &mut Child) {
+    if timeout(supervisor::KILL_GRACE * 3, launcher.wait()).await.is_err() {
         let _ = launcher.kill().await;
     }
 }
 
-/// The stages' own complaint says more than our broken socket.
-async fn cause(mut launcher: Child, error: anyhow::Error) -> String {
-    end(&mut launcher).await;
-    let mut complaint = Vec::new();
+/// Explains a failure. The stages' standard error says more than our broken socket does.
+async fn explain_failure(mut launcher: Child, error: anyhow::Error) -> String {
+    wait_or_kill(&mut launcher).await;
+    let mut diagnostics = Vec::new();
     if let Some(errors) = launcher.stderr.take() {
-        let _ = timeout(supervisor::GRACE, errors.take(4096).read_to_end(&mut complaint)).await;
+        let _ =
+            timeout(supervisor::KILL_GRACE, errors.take(4096).read_to_end(&mut diagnostics)).await;
     }
-    match one_line(&String::from_utf8_lossy(&complaint), 400) {
-        complaint if complaint.is_empty() => format!("{error:#}"),
-        complaint => complaint.trim_start_matches("error: ").trim_end_matches('.').to_owned(),
+    match one_line(&String::from_utf8_lossy(&diagnostics), 400) {
+        diagnostics if diagnostics.is_empty() => format!("{error:#}"),
+        diagnostics => diagnostics.trim_start_matches("error: ").trim_end_matches('.').to_owned(),
     }
 }

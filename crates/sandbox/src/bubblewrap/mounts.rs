@@ -1,4 +1,4 @@
-//! Which of the host's files a sandbox sees.
+//! Decides which of the host's files a sandbox sees, and writes that as `bwrap` arguments.
 
 use std::{
     ffi::OsString,
@@ -8,12 +8,9 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    config::Settings,
-    sandbox::{SKILLS, WORKSPACE},
-};
+use crate::{SKILLS, Setup, WORKSPACE};
 
-/// Those that exist. Most systems make all but `/usr` links.
+/// The folders of programs, shown if they exist. Most systems make all but `/usr` links.
 const PROGRAMS: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /// What programs need in order to start, to draw text and to check certificates.
 const FROM_ETC: [&str; 11] = [
@@ -31,18 +28,18 @@ const FROM_ETC: [&str; 11] = [
 ];
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Layout {
-    /// The operator's additions.
+pub struct Mounts {
+    /// The folders that the operator has added.
     read_only: Vec<PathBuf>,
-    /// Covered up wherever they would show.
+    /// Teamhand's secrets and data, which are hidden wherever they would show.
     private: Vec<PathBuf>,
 }
 
-impl Layout {
-    pub fn new(settings: &Settings) -> Result<Self, String> {
+impl Mounts {
+    pub fn new(setup: &Setup) -> Result<Self, String> {
         let mut read_only = Vec::new();
-        for folder in &settings.config.sandbox.read_only {
-            let folder = settings.folder().join(folder);
+        for folder in &setup.config.read_only {
+            let folder = setup.base_dir.join(folder);
             let refusal =
                 |why: &str| format!("`read_only` in [sandbox] names {}, {why}.", folder.display());
             let real =
@@ -55,25 +52,26 @@ impl Layout {
             // Programs remember the path that they were installed under, links and all.
             read_only.push(if folder.iter().any(|name| name == "..") { real } else { folder });
         }
-        let mut private = vec![settings.data_dir(), settings.folder().join(".env")];
-        if let Some(file) = settings.document.file() {
-            private.extend([file.to_owned(), settings.folder().to_owned()]);
+        let mut private = vec![setup.data_dir.clone(), setup.base_dir.join(".env")];
+        if let Some(file) = setup.config_file {
+            private.extend([file.to_owned(), setup.base_dir.to_owned()]);
         }
         Ok(Self { read_only, private })
     }
 
     /// The search path, with the `bin` of each added folder first.
-    pub fn path(&self) -> anyhow::Result<OsString> {
+    pub fn search_path(&self) -> anyhow::Result<OsString> {
         let added = self.read_only.iter().map(|folder| folder.join("bin")).filter(|it| it.is_dir());
         let usual = ["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from);
         Ok(std::env::join_paths(added.chain(usual))?)
     }
 
-    /// Follows links now, because the sandbox's user may be unable to read them.
+    /// Resolves the private paths' links now, because the sandbox's user may be unable to read them.
     pub fn resolve(&mut self) {
         self.private = self.private.iter().filter_map(|path| path.canonicalize().ok()).collect();
     }
 
+    /// Adds the mounts to a `bwrap` command.
     pub fn mount(&self, bwrap: &mut Command) -> anyhow::Result<()> {
         let mut shown = Vec::new();
         for path in PROGRAMS.iter().chain(&FROM_ETC).map(Path::new) {

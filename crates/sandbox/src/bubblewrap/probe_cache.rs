@@ -1,6 +1,6 @@
-//! Remembers that a trial of the sandbox passed, for as long as all that it depends on is the same.
+//! Remembers that a probe of the sandbox passed, for as long as all that it depends on is the same.
 //!
-//! A trial starts five processes, which is a third of the work of a start. A note that is wrong
+//! A probe starts five processes, which is a third of the work of a start. A record that is wrong
 //! only offers tools that then fail: no command runs outside a sandbox.
 
 use std::{
@@ -8,15 +8,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{config::Settings, text::digest};
+use teamhand_text::digest;
 
-pub struct Trial {
-    note: PathBuf,
-    circumstances: String,
+use crate::Setup;
+
+/// A file in `data_dir` with a digest of the kernel, rights, programs and settings that passed.
+pub struct ProbeCache {
+    file: PathBuf,
+    fingerprint: String,
 }
 
-impl Trial {
-    pub fn of(program: &Path, settings: &Settings) -> Self {
+impl ProbeCache {
+    pub fn new(program: &Path, setup: &Setup) -> Self {
         let read = |file| fs::read_to_string(file).unwrap_or_default();
         let kernel = [
             "/proc/sys/kernel/random/boot_id",
@@ -32,17 +35,17 @@ impl Trial {
             .map(|file| (file, fs::metadata(file).and_then(|it| it.modified())));
         let all = (kernel.map(read), Vec::from_iter(rights), namespaces, programs);
         Self {
-            note: settings.data_dir().join("sandbox.tried"),
-            circumstances: digest([format!("{all:?} {:?}", settings.config.sandbox)]),
+            file: setup.data_dir.join("sandbox.tried"),
+            fingerprint: digest([format!("{all:?} {:?}", setup.config)]),
         }
     }
 
     pub fn has_passed(&self) -> bool {
-        fs::read_to_string(&self.note).is_ok_and(|noted| noted == self.circumstances)
+        fs::read_to_string(&self.file).is_ok_and(|recorded| recorded == self.fingerprint)
     }
 
-    /// Without the note, the next start only tries again.
-    pub fn note_pass(&self) {
-        fs::write(&self.note, &self.circumstances).ok();
+    /// Records the pass. If that fails, the next start only probes again.
+    pub fn record_pass(&self) {
+        fs::write(&self.file, &self.fingerprint).ok();
     }
 }

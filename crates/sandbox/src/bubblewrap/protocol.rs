@@ -1,7 +1,7 @@
-//! What Teamhand and a sandbox's stages say to each other, in frames that start with their length.
+//! The messages between Teamhand and a sandbox's stages, in frames that start with their length.
 //!
-//! The launcher reads a [`Plan`] and its files. The supervisor reads an [`Order`] and its files,
-//! says that it is ready, awaits [`Go`], sends a [`Report`] and the output, and then answers each
+//! The launcher reads a [`LaunchPlan`] and its files. The supervisor reads a [`RunRequest`] and its files,
+//! says that it is ready, awaits [`Start`], sends a [`RunReport`] and the output, and then answers each
 //! path with that file's content.
 
 use std::{
@@ -25,26 +25,26 @@ use tokio::{
     net::UnixStream,
 };
 
-use super::layout::Layout;
-use crate::sandbox::{
+use super::mounts::Mounts;
+use crate::{
+    changes::{FileSource, Listing},
     config::Limits,
-    ending::Ending,
-    harvest::{Listing, Source},
+    exit::Exit,
 };
 
-const LONGEST_MESSAGE: u64 = 64 << 20;
+const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
+pub struct LaunchPlan {
     pub program: PathBuf,
-    pub layout: Layout,
+    pub mounts: Mounts,
     pub user_id: u32,
     pub disk_bytes: u64,
     pub skills: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct RunRequest {
     pub command: Vec<String>,
     pub limits: Limits,
     pub has_proxy: bool,
@@ -52,18 +52,18 @@ pub struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Go;
+pub struct Start;
 
 #[derive(Serialize, Deserialize)]
-pub struct Report {
-    pub ending: Ending,
+pub struct RunReport {
+    pub exit: Exit,
     pub listing: Listing,
 }
 
-/// Teamhand's end.
-pub struct Link(pub UnixStream);
+/// Teamhand's end of the socket.
+pub struct HostSocket(pub UnixStream);
 
-impl Link {
+impl HostSocket {
     pub async fn send(&mut self, message: &impl Serialize) -> anyhow::Result<()> {
         self.send_bytes(&serde_json::to_vec(message)?).await
     }
@@ -74,18 +74,18 @@ impl Link {
     }
 
     pub async fn receive<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
-        Ok(serde_json::from_slice(&self.receive_bytes(LONGEST_MESSAGE).await?)?)
+        Ok(serde_json::from_slice(&self.receive_bytes(MAX_MESSAGE_BYTES).await?)?)
     }
 
-    pub async fn receive_bytes(&mut self, most: u64) -> anyhow::Result<Vec<u8>> {
+    pub async fn receive_bytes(&mut self, max: u64) -> anyhow::Result<Vec<u8>> {
         let length = self.0.read_u64().await?;
-        ensure!(length <= most, "it sent more than it may");
+        ensure!(length <= max, "it sent more than it may");
         let mut bytes = vec![0; usize::try_from(length)?];
         self.0.read_exact(&mut bytes).await?;
         Ok(bytes)
     }
 
-    /// Waits for the supervisor. Gives the socket on which it expects the proxy, if it does.
+    /// Waits until the supervisor is ready. Returns the proxy's listening socket, if it sent one.
     pub async fn ready(&mut self) -> anyhow::Result<Option<OwnedFd>> {
         let receive = || {
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -104,7 +104,7 @@ impl Link {
     }
 }
 
-impl Source for Link {
+impl FileSource for HostSocket {
     async fn fetch(&mut self, files: &[(String, u64)]) -> anyhow::Result<Vec<Vec<u8>>> {
         let mut contents = Vec::new();
         for (path, size) in files {
@@ -115,10 +115,11 @@ impl Source for Link {
     }
 }
 
-/// A stage's end. It has no buffer, so the launcher takes nothing that is meant for the supervisor.
-pub struct Uplink(pub net::UnixStream);
+/// A stage's end of the socket. It has no buffer, so the launcher reads nothing that is meant for
+/// the supervisor.
+pub struct StageSocket(pub net::UnixStream);
 
-impl Uplink {
+impl StageSocket {
     pub fn open() -> io::Result<Self> {
         Ok(Self(io::stdin().as_fd().try_clone_to_owned()?.into()))
     }
@@ -145,6 +146,7 @@ impl Uplink {
         copy_exactly(&self.0, target, u64::from_be_bytes(length))
     }
 
+    /// Tells Teamhand that the supervisor is ready, and passes it the proxy's listening socket.
     pub fn ready(&mut self, proxy: Option<BorrowedFd>) -> io::Result<()> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut extras = SendAncillaryBuffer::new(&mut space);

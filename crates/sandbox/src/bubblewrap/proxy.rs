@@ -9,6 +9,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use teamhand_net::{Hosts, is_public, parse_authority};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -16,16 +17,12 @@ use tokio::{
 };
 use url::{Host, Position, Url};
 
-use crate::{
-    web::address::is_public,
-    web::hosts::{Hosts, authority},
-};
-
-const MOST_CONNECTIONS: usize = 32;
-const LONGEST_HEAD: usize = 32 << 10;
+const MAX_CONNECTIONS: usize = 32;
+const MAX_HEAD_BYTES: usize = 32 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Dropping the future closes every connection.
+/// Serves the proxy on `listener`, or waits forever without one. Dropping the future closes every
+/// connection.
 pub async fn serve(listener: Option<OwnedFd>, hosts: &Hosts) -> io::Result<Infallible> {
     let Some(listener) = listener.map(std::net::TcpListener::from) else {
         return std::future::pending().await;
@@ -35,7 +32,7 @@ pub async fn serve(listener: Option<OwnedFd>, hosts: &Hosts) -> io::Result<Infal
     let mut connections = FuturesUnordered::new();
     loop {
         tokio::select! {
-            accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => {
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
                 connections.push(relay(accepted?.0, hosts));
             }
             // A broken connection is the command's to report.
@@ -49,9 +46,10 @@ struct Request {
     port: u16,
     is_tunnel: bool,
     /// What the host is sent first.
-    opening: Vec<u8>,
+    first_bytes: Vec<u8>,
 }
 
+/// An HTTP status line and the reason to send with it.
 struct Refusal(&'static str, String);
 
 async fn relay(mut client: TcpStream, hosts: &Hosts) -> io::Result<()> {
@@ -71,34 +69,34 @@ async fn relay(mut client: TcpStream, hosts: &Hosts) -> io::Result<()> {
     if request.is_tunnel {
         client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
     }
-    server.write_all(&request.opening).await?;
+    server.write_all(&request.first_bytes).await?;
     tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
 async fn read(client: &mut TcpStream) -> Result<Request, Refusal> {
     let unreadable = || Refusal("400 Bad Request", "Send CONNECT, or an http:// URL.".into());
     let mut bytes = Vec::with_capacity(4096);
-    while bytes.len() < LONGEST_HEAD && client.read_buf(&mut bytes).await.is_ok_and(|n| n > 0) {
+    while bytes.len() < MAX_HEAD_BYTES && client.read_buf(&mut bytes).await.is_ok_and(|n| n > 0) {
         let mut headers = [httparse::EMPTY_HEADER; 100];
         let mut head = httparse::Request::new(&mut headers);
         if let httparse::Status::Complete(length) = head.parse(&bytes).map_err(|_| unreadable())? {
-            return interpret(&head, &bytes[length..]).ok_or_else(unreadable);
+            return parse_request(&head, &bytes[length..]).ok_or_else(unreadable);
         }
     }
     Err(unreadable())
 }
 
-fn interpret(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
+fn parse_request(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
     let (method, target) = (head.method?, head.path?);
     if method == "CONNECT" {
-        let (host, port) = authority(target)?;
-        return Some(Request { host, port: port?, is_tunnel: true, opening: rest.to_vec() });
+        let (host, port) = parse_authority(target)?;
+        return Some(Request { host, port: port?, is_tunnel: true, first_bytes: rest.to_vec() });
     }
     let url = Url::parse(target).ok().filter(|url| url.scheme() == "http")?;
     let path = &url[Position::BeforePath..Position::AfterQuery];
     let name = &url[Position::BeforeHost..Position::AfterPort];
     // The connection is tied to this host, so the client must not use it for the next one.
-    let mut opening = format!(
+    let mut first_bytes = format!(
         "{method} {path} HTTP/1.{}\r\nHost: {name}\r\nConnection: close\r\n",
         head.version?
     )
@@ -106,12 +104,12 @@ fn interpret(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
     let ours = ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
     for header in head.headers.iter() {
         if !ours.iter().any(|name| header.name.eq_ignore_ascii_case(name)) {
-            opening.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+            first_bytes.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
         }
     }
-    opening.extend([b"\r\n", rest].concat());
+    first_bytes.extend([b"\r\n", rest].concat());
     let (host, port) = (url.host()?.to_owned(), url.port_or_known_default()?);
-    Some(Request { host, port, is_tunnel: false, opening })
+    Some(Request { host, port, is_tunnel: false, first_bytes })
 }
 
 async fn connect(host: &Host, port: u16, hosts: &Hosts) -> Result<TcpStream, Refusal> {

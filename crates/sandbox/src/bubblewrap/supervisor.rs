@@ -20,22 +20,23 @@ use nix::{
 };
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    process::{Resource, Rlimit, WaitOptions, getrlimit, setrlimit},
+    process::{Resource, WaitOptions},
 };
 
 use super::{
-    syscalls, tree, usage,
-    wire::{Go, Order, Report, Uplink},
+    files,
+    protocol::{RunReport, RunRequest, StageSocket, Start},
+    syscalls, usage,
 };
-use crate::sandbox::{
+use crate::{
     WORKSPACE,
     config::Limits,
-    ending::{Ending, Limit},
+    exit::{Exit, Limit},
 };
 
-/// Between SIGTERM and SIGKILL.
-pub const GRACE: Duration = Duration::from_secs(1);
-const BETWEEN_MEASUREMENTS: Duration = Duration::from_millis(50);
+/// The time between SIGTERM and SIGKILL.
+pub const KILL_GRACE: Duration = Duration::from_secs(1);
+const MEASURE_INTERVAL: Duration = Duration::from_millis(50);
 const ENVIRONMENT: [(&str, &str); 6] = [
     ("HOME", "/tmp"),
     ("LANG", "C.UTF-8"),
@@ -47,33 +48,34 @@ const ENVIRONMENT: [(&str, &str); 6] = [
     ("OPENBLAS_NUM_THREADS", "2"),
 ];
 
+/// The main function of the supervisor stage.
 pub fn supervise() -> anyhow::Result<()> {
     // Anywhere else, signalling every process would hit the user's own.
     ensure!(std::process::id() == 1, "the supervisor runs only as a sandbox's first process");
     close_inherited()?;
     // The command runs as our user, and could otherwise reach our memory, socket and program file.
     prctl::set_dumpable(false)?;
-    let mut uplink = Uplink::open()?;
-    let order: Order = uplink.receive()?;
-    tree::fill(&order.workspace, &mut uplink)?;
-    restrict(&order.limits).context("cannot set the limits")?;
+    let mut socket = StageSocket::open()?;
+    let request: RunRequest = socket.receive()?;
+    files::write_workspace(&request.workspace, &mut socket)?;
+    restrict(&request.limits).context("cannot set the limits")?;
 
-    let mut command = command(&order);
-    let proxy = order.has_proxy.then(|| listen(&mut command)).transpose()?;
-    uplink.ready(proxy.as_ref().map(AsFd::as_fd))?;
+    let mut command = command(&request);
+    let proxy = request.has_proxy.then(|| listen(&mut command)).transpose()?;
+    socket.ready(proxy.as_ref().map(AsFd::as_fd))?;
     drop(proxy);
-    let Go = uplink.receive()?;
+    let Start = socket.receive()?;
 
-    let mut running = Running::start(command, order.limits)?;
-    let ending = running.watch(&uplink);
-    running.end()?;
-    let Some(ending) = ending? else { return Ok(()) };
-    uplink.send(&Report { ending: running.explain(ending), listing: tree::list()? })?;
-    uplink.send_from(running.output.as_slice(), running.output.len() as u64)?;
-    Ok(tree::serve(&mut uplink)?)
+    let mut running = Running::start(command, request.limits)?;
+    let exit = running.watch(&socket);
+    running.kill_all()?;
+    let Some(exit) = exit? else { return Ok(()) };
+    socket.send(&RunReport { exit: running.attribute_to_limit(exit), listing: files::list()? })?;
+    socket.send_from(running.output.as_slice(), running.output.len() as u64)?;
+    Ok(files::serve(&mut socket)?)
 }
 
-/// Besides our program's file, these may be anything that Teamhand's own parent left open.
+/// Closes inherited descriptors: our program's file, and whatever Teamhand's parent left open.
 fn close_inherited() -> io::Result<()> {
     let names = std::fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
     let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
@@ -96,24 +98,22 @@ fn restrict(limits: &Limits) -> anyhow::Result<()> {
         // At 1, unlike 0, the kernel also hands no dump to a crash reporter on the host.
         (Resource::Core, 1),
     ];
-    for (resource, most) in bounds {
-        let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(most)));
-        setrlimit(resource, Rlimit { current: most, maximum: most })?;
-    }
+    syscalls::lower_limits(bounds)?;
     syscalls::restrict()
 }
 
-fn command(order: &Order) -> Command {
+fn command(request: &RunRequest) -> Command {
     // Short of memory or of CPU, the host favours everything else. The shell also keeps a script
     // from naming /proc/self/exe, which here is Teamhand's file, as its interpreter.
     let prelude = r#"echo 1000 >/proc/self/oom_score_adj; exec nice -- "$@""#;
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", prelude, "sh"]).args(&order.command);
+    command.args(["-c", prelude, "sh"]).args(&request.command);
     command.envs(ENVIRONMENT).current_dir(WORKSPACE).stdin(Stdio::null());
     command
 }
 
-/// A socket in the sandbox's network, on which Teamhand accepts connections from outside it.
+/// Opens the proxy's socket in the sandbox's network, and points the command at it. Teamhand
+/// accepts its connections from outside.
 fn listen(command: &mut Command) -> io::Result<TcpListener> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let url = format!("http://{}", listener.local_addr()?);
@@ -124,14 +124,15 @@ fn listen(command: &mut Command) -> io::Result<TcpListener> {
     Ok(listener)
 }
 
+/// The command while it runs.
 struct Running {
     id: u32,
     limits: Limits,
-    /// None once every writer has closed it.
+    /// The command's output. None once every writer has closed it.
     pipe: Option<PipeReader>,
     output: Vec<u8>,
     overflowed: bool,
-    exit: Option<Ending>,
+    exit: Option<Exit>,
 }
 
 impl Running {
@@ -142,8 +143,8 @@ impl Running {
         Ok(Self { id, limits, pipe: Some(pipe), output: Vec::new(), overflowed: false, exit: None })
     }
 
-    /// None if Teamhand hung up.
-    fn watch(&mut self, uplink: &Uplink) -> io::Result<Option<Ending>> {
+    /// Waits until the command exits or reaches a limit. None if Teamhand hung up.
+    fn watch(&mut self, socket: &StageSocket) -> io::Result<Option<Exit>> {
         let started = Instant::now();
         let mut measured = started;
         loop {
@@ -152,27 +153,27 @@ impl Running {
             if self.exit.is_some() {
                 return Ok(self.exit);
             }
-            if is_readable(&uplink.0, Duration::ZERO)? {
+            if is_readable(&socket.0, Duration::ZERO)? {
                 return Ok(None);
             }
             let limit = if self.overflowed {
                 Some(Limit::Output)
             } else if started.elapsed().as_secs() >= self.limits.seconds {
                 Some(Limit::Time)
-            } else if measured.elapsed() >= BETWEEN_MEASUREMENTS {
+            } else if measured.elapsed() >= MEASURE_INTERVAL {
                 measured = Instant::now();
                 usage::limit_reached(&self.limits)?
             } else {
                 None
             };
             if let Some(limit) = limit {
-                return Ok(Some(Ending::Stopped(limit)));
+                return Ok(Some(Exit::Stopped(limit)));
             }
         }
     }
 
-    /// Returns when no other process is left.
-    fn end(&mut self) -> io::Result<()> {
+    /// Ends every other process, and returns when none is left.
+    fn kill_all(&mut self) -> io::Result<()> {
         let signal_all = |signal| match kill(Pid::from_raw(-1), signal) {
             Err(Errno::ESRCH) => Ok(()),
             sent => sent,
@@ -182,7 +183,7 @@ impl Running {
         while self.reap()? {
             self.read()?;
             // What is over the memory limit cannot be given time to grow further.
-            if asked.elapsed() >= GRACE || usage::memory_is_over(&self.limits)? {
+            if asked.elapsed() >= KILL_GRACE || usage::memory_is_over(&self.limits)? {
                 signal_all(Signal::SIGKILL)?;
             }
         }
@@ -190,13 +191,13 @@ impl Running {
         Ok(())
     }
 
-    /// A command can run into a limit and end before we notice.
-    fn explain(&self, ending: Ending) -> Ending {
-        match ending {
-            Ending::Stopped(_) => ending,
-            _ if self.overflowed => Ending::Stopped(Limit::Output),
-            _ if usage::disk_is_full().unwrap_or_default() => Ending::Stopped(Limit::Disk),
-            _ => ending,
+    /// Attributes an exit to a limit, since a command can reach one and end before we notice.
+    fn attribute_to_limit(&self, exit: Exit) -> Exit {
+        match exit {
+            Exit::Stopped(_) => exit,
+            _ if self.overflowed => Exit::Stopped(Limit::Output),
+            _ if usage::disk_is_full().unwrap_or_default() => Exit::Stopped(Limit::Disk),
+            _ => exit,
         }
     }
 
@@ -206,7 +207,7 @@ impl Running {
             std::thread::sleep(Duration::from_millis(2));
             return Ok(false);
         };
-        if !is_readable(pipe, BETWEEN_MEASUREMENTS / 2)? {
+        if !is_readable(pipe, MEASURE_INTERVAL / 2)? {
             return Ok(false);
         }
         let mut chunk = [0; 1 << 16];
@@ -225,9 +226,8 @@ impl Running {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 Ok(Some((id, status))) if id.as_raw_pid().unsigned_abs() == self.id => {
-                    let signalled = status.terminating_signal().map(Ending::Signalled);
-                    self.exit =
-                        self.exit.or(status.exit_status().map(Ending::Exited)).or(signalled);
+                    let signalled = status.terminating_signal().map(Exit::Signalled);
+                    self.exit = self.exit.or(status.exit_status().map(Exit::Code)).or(signalled);
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => return Ok(true),

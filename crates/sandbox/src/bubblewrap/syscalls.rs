@@ -1,7 +1,8 @@
-//! System calls that namespaces leave open, and that sandboxed code is refused.
+//! Confines a process where namespaces do not: with resource limits and a system call filter.
 
 use std::collections::BTreeMap;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
@@ -28,7 +29,16 @@ const REFUSED: [libc::c_long; 13] = [
 /// On x86-64, this bit gives every call a second number.
 const X32: i64 = 0x4000_0000;
 
-/// Holds for this process and all that it starts.
+/// Lowers resource limits for good, for this process and all that it starts.
+pub fn lower_limits(limits: impl IntoIterator<Item = (Resource, u64)>) -> std::io::Result<()> {
+    for (resource, max) in limits {
+        let max = Some(max.min(getrlimit(resource).maximum.unwrap_or(max)));
+        setrlimit(resource, Rlimit { current: max, maximum: max })?;
+    }
+    Ok(())
+}
+
+/// Installs the system call filter, for this process and all that it starts.
 pub fn restrict() -> anyhow::Result<()> {
     let first_is_none_of = |values: &[libc::c_int]| {
         let differs = |value: &libc::c_int| {

@@ -1,18 +1,19 @@
-//! Measures a sandbox from within. Kernel limits bound each process; this bounds their sum.
+//! Measures a sandbox's memory, processes and disk from within.
+//! Kernel limits bound each process; this bounds their sum.
 
 use std::{
     fs, io,
     path::{Path, PathBuf},
 };
 
-use crate::sandbox::{config::Limits, ending::Limit};
+use crate::{config::Limits, exit::Limit};
 
-/// Empty files take none of the disk's bytes, but each takes the kernel's memory.
-const MOST_FILES: u64 = 100_000;
+/// The limit on files. An empty one takes no disk space, but does take the kernel's memory.
+const MAX_FILES: u64 = 100_000;
 
 pub fn limit_reached(limits: &Limits) -> io::Result<Option<Limit>> {
     let processes = processes()?;
-    Ok(if exceed(&processes, limits.memory_bytes) {
+    Ok(if use_more_than(&processes, limits.memory_bytes) {
         Some(Limit::Memory)
     } else if processes.iter().map(Vec::len).sum::<usize>() as u64 > limits.processes {
         Some(Limit::Processes)
@@ -22,7 +23,7 @@ pub fn limit_reached(limits: &Limits) -> io::Result<Option<Limit>> {
 }
 
 pub fn memory_is_over(limits: &Limits) -> io::Result<bool> {
-    Ok(exceed(&processes()?, limits.memory_bytes))
+    Ok(use_more_than(&processes()?, limits.memory_bytes))
 }
 
 /// The folders of each process's threads, without the supervisor's.
@@ -40,7 +41,7 @@ fn processes() -> io::Result<Vec<Vec<PathBuf>>> {
     Ok(processes)
 }
 
-fn exceed(processes: &[Vec<PathBuf>], most: u64) -> bool {
+fn use_more_than(processes: &[Vec<PathBuf>], max: u64) -> bool {
     let total = |measure: &dyn Fn(&PathBuf) -> Option<u64>| -> u64 {
         // A first thread that has ended reports no memory, while the others go on.
         processes.iter().filter_map(|threads| threads.iter().find_map(measure)).sum()
@@ -48,14 +49,14 @@ fn exceed(processes: &[Vec<PathBuf>], most: u64) -> bool {
     let held = |thread: &PathBuf| bytes(&thread.join("status"), RESIDENT);
     let share =
         |thread: &PathBuf| bytes(&thread.join("smaps_rollup"), PROPORTIONAL).or(held(thread));
-    // The cheap figure counts a page once for each fork that shares it, so the dearer one decides.
-    total(&held) > most && total(&share) > most
+    // The cheap figure counts a page once for each fork that shares it, so the costly one decides.
+    total(&held) > max && total(&share) > max
 }
 
 pub fn disk_is_full() -> io::Result<bool> {
     let (disk, shared) = (rustix::fs::statvfs("/")?, rustix::fs::statvfs("/dev/shm"));
     let files = |disk: &rustix::fs::StatVfs| disk.f_files.saturating_sub(disk.f_ffree);
-    Ok(disk.f_bavail == 0 || files(&disk) + files(&shared?) > MOST_FILES)
+    Ok(disk.f_bavail == 0 || files(&disk) + files(&shared?) > MAX_FILES)
 }
 
 const RESIDENT: &[&str] = &["RssAnon", "RssShmem", "VmSwap"];

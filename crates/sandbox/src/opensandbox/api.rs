@@ -1,4 +1,4 @@
-//! OpenSandbox's two HTTP interfaces: the server, and the daemon in each container.
+//! Clients for OpenSandbox's two HTTP APIs: the server, and the daemon in each container.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -7,19 +7,22 @@ use reqwest::{
     Client, Method, RequestBuilder, Response,
     header::{HeaderMap, HeaderValue},
     multipart::{Form, Part},
-    redirect::Policy,
 };
 use secrecy::ExposeSecret;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use teamhand_net::{ClientOptions, Tls, read_body};
+use teamhand_text::one_line;
 use url::Url;
 
-use crate::{sandbox::config::OpenSandboxConfig, text::one_line};
+use crate::config::OpenSandboxConfig;
 
+/// The variable from which a container's daemon takes its access token.
 pub const TOKEN_VARIABLE: &str = "EXECD_ACCESS_TOKEN";
 const DAEMON_PORT: &str = "44772";
-const LONGEST_REPLY: u64 = 1 << 20;
+const MAX_REPLY_BYTES: u64 = 1 << 20;
 
+/// The server, which creates and deletes containers.
 #[derive(Clone)]
 pub struct Server {
     http: Client,
@@ -40,7 +43,7 @@ pub struct Status {
 }
 
 impl Server {
-    pub fn new(config: &OpenSandboxConfig) -> anyhow::Result<Self> {
+    pub async fn new(config: &OpenSandboxConfig) -> anyhow::Result<Self> {
         let url = config.url.clone();
         ensure!(
             matches!(url.scheme(), "http" | "https"),
@@ -52,10 +55,13 @@ impl Server {
             value.set_sensitive(true);
             key.insert("open-sandbox-api-key", value);
         }
-        // A redirect would take the key along.
-        let http = Client::builder().redirect(Policy::none()).no_proxy();
-        let http = if url.scheme() == "http" { http.tls_certs_only([]) } else { http };
-        Ok(Self { http: http.connect_timeout(Duration::from_secs(5)).build()?, url, key })
+        let options = ClientOptions {
+            tls: Tls::for_url(&url),
+            allow_http2: true,
+            connect_timeout: Some(Duration::from_secs(5)),
+            ..ClientOptions::default()
+        };
+        Ok(Self { http: options.build().await?, url, key })
     }
 
     pub async fn check(&self) -> anyhow::Result<()> {
@@ -76,7 +82,8 @@ impl Server {
         send(self.request(Method::DELETE, &[id]).timeout(Duration::from_secs(5))).await.map(drop)
     }
 
-    /// Through the server, since a container's own address may be out of our reach.
+    /// A client for a container's daemon. Requests go through the server, since the container's own
+    /// address may be unreachable.
     pub async fn daemon(&self, id: &str, token: &str) -> anyhow::Result<Daemon> {
         #[derive(Deserialize)]
         struct Endpoint {
@@ -106,7 +113,7 @@ impl Server {
     }
 }
 
-/// It lives beside the command, so it is never sent the server's key.
+/// The daemon in a container. It runs beside the command, so it is never sent the server's key.
 pub struct Daemon {
     http: Client,
     url: String,
@@ -114,11 +121,12 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub async fn is_up(&self) -> bool {
-        send(self.request(Method::GET, "ping").timeout(Duration::from_secs(5))).await.is_ok()
+    pub async fn ping(&self) -> anyhow::Result<()> {
+        send(self.request(Method::GET, "ping").timeout(Duration::from_secs(5))).await.map(drop)
     }
 
-    /// The daemon reads a mode's decimal digits as octal ones.
+    /// Writes files, each given as path, mode and content. The daemon reads a mode's decimal digits
+    /// as octal ones.
     pub async fn upload(&self, files: Vec<(&str, u16, Vec<u8>)>) -> anyhow::Result<()> {
         let mut form = Form::new();
         for (path, mode, content) in files {
@@ -132,12 +140,13 @@ impl Daemon {
         send(self.request(Method::POST, "files/upload").multipart(form)).await.map(drop)
     }
 
-    pub async fn download(&self, path: &str, most: u64) -> anyhow::Result<Vec<u8>> {
+    pub async fn download(&self, path: &str, max: u64) -> anyhow::Result<Vec<u8>> {
         let request = self.request(Method::GET, "files/download").query(&[("path", path)]);
-        body(send(request).await?, most).await
+        body(send(request).await?, max).await
     }
 
-    /// Runs a line of our own, which must succeed. Without a user, it runs as the daemon's.
+    /// Runs one of our own shell commands, which must succeed.
+    /// Without a `user`, it runs as the daemon's.
     pub async fn run(&self, line: &str, user: Option<u32>, time: Duration) -> anyhow::Result<()> {
         let mut request = json!({
             "command": line,
@@ -150,8 +159,8 @@ impl Daemon {
             (request["uid"], request["gid"]) = (user.into(), user.into());
         }
         let response = send(self.request(Method::POST, "command").json(&request)).await?;
-        let stream = body(response, LONGEST_REPLY).await?;
-        let mut complaint = String::new();
+        let stream = body(response, MAX_REPLY_BYTES).await?;
+        let mut diagnostics = String::new();
         for line in String::from_utf8_lossy(&stream).lines() {
             // The daemon leaves out the prefix that server-sent events should have.
             let event = serde_json::from_str(line.strip_prefix("data:").unwrap_or(line));
@@ -159,11 +168,11 @@ impl Daemon {
             match event["type"].as_str() {
                 Some("execution_complete") => return Ok(()),
                 Some("stderr") => {
-                    complaint.extend([event["text"].as_str().unwrap_or_default(), " "])
+                    diagnostics.extend([event["text"].as_str().unwrap_or_default(), " "])
                 }
                 Some("error") => {
                     let how = event["error"]["evalue"].as_str().unwrap_or_default();
-                    bail!("a step failed: {}", one_line(&format!("{complaint}({how})"), 300));
+                    bail!("a step failed: {}", one_line(&format!("{diagnostics}({how})"), 300));
                 }
                 _ => {}
             }
@@ -182,18 +191,18 @@ async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
     if status.is_success() {
         return Ok(response);
     }
-    let body = body(response, LONGEST_REPLY).await.unwrap_or_default();
+    let body = body(response, MAX_REPLY_BYTES).await.unwrap_or_default();
     let error: Value = serde_json::from_slice(&body).unwrap_or_default();
     let message = error["message"].as_str().unwrap_or_default();
     bail!("it answered {}", one_line(&format!("{status} {message}"), 300))
 }
 
 async fn read<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
-    let body = body(send(request).await?, LONGEST_REPLY).await?;
+    let body = body(send(request).await?, MAX_REPLY_BYTES).await?;
     serde_json::from_slice(&body).context("its answer is not OpenSandbox's")
 }
 
-async fn body(response: Response, most: u64) -> anyhow::Result<Vec<u8>> {
-    let body = crate::web::body(response, most.try_into()?).await;
+async fn body(response: Response, max: u64) -> anyhow::Result<Vec<u8>> {
+    let body = read_body(response, max.try_into()?).await;
     body.map_err(|cause| anyhow::anyhow!("its answer cannot be read: {cause}"))
 }

@@ -1,47 +1,48 @@
-//! One container's life: it is made for a command, and deleted however that ends.
+//! Creates a container for one command, and deletes it however the command ends.
 
 use std::time::Duration;
 
 use anyhow::bail;
+use backon::{ConstantBuilder, Retryable};
 use serde_json::Value;
 use tokio::{sync::oneshot, task::JoinHandle};
 
 use super::api::{Daemon, Server};
-use crate::text::one_line;
+use teamhand_text::one_line;
 
-const BETWEEN_POLLS: Duration = Duration::from_millis(200);
-/// The server may first have to pull the image.
-const LONGEST_CREATION: Duration = Duration::from_secs(600);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// The limit for creating a container. The server may first have to pull the image.
+const CREATE_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Dropping it deletes the container, even one whose creation is still under way.
+/// A container on the server. Dropping it deletes the container, even during its creation.
 pub struct Container {
     id: String,
     in_use: oneshot::Sender<()>,
-    keeper: JoinHandle<()>,
+    /// Creates the container, and deletes it once `in_use` is dropped.
+    owner_task: JoinHandle<()>,
 }
 
 impl Container {
     pub async fn create(server: &Server, request: Value) -> anyhow::Result<Self> {
         let server = server.clone();
         let ((announce, created), (in_use, released)) = (oneshot::channel(), oneshot::channel());
-        let keeper = tokio::spawn(async move {
-            let id = match tokio::time::timeout(LONGEST_CREATION, server.create(&request)).await {
+        let owner_task = tokio::spawn(async move {
+            let id = match tokio::time::timeout(CREATE_TIMEOUT, server.create(&request)).await {
                 Ok(Ok(state)) => state.id,
                 Ok(Err(error)) => return drop(announce.send(Err(error))),
                 Err(elapsed) => return drop(announce.send(Err(elapsed.into()))),
             };
             let _ = announce.send(Ok(id.clone()));
             let _ = released.await;
-            if server.delete(&id).await.is_err()
-                && let Err(error) = server.delete(&id).await
-            {
+            let once_more = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(1);
+            if let Err(error) = (|| server.delete(&id)).retry(once_more).await {
                 tracing::warn!("sandbox {id} was not deleted, and is left to expire: {error:#}");
             }
         });
-        Ok(Self { id: created.await??, in_use, keeper })
+        Ok(Self { id: created.await??, in_use, owner_task })
     }
 
-    /// Waits for as long as the caller lets it.
+    /// Waits until the container runs and its daemon answers. The caller sets the timeout.
     pub async fn daemon(&self, server: &Server, token: &str) -> anyhow::Result<Daemon> {
         loop {
             let status = server.state(&self.id).await?.status;
@@ -51,19 +52,18 @@ impl Container {
                     let why = one_line(&status.message.unwrap_or_default(), 300);
                     bail!("its state is {}. {why}", status.state);
                 }
-                _ => tokio::time::sleep(BETWEEN_POLLS).await,
+                _ => tokio::time::sleep(POLL_INTERVAL).await,
             }
         }
         let daemon = server.daemon(&self.id, token).await?;
-        while !daemon.is_up().await {
-            tokio::time::sleep(BETWEEN_POLLS).await;
-        }
+        let polling = ConstantBuilder::new().with_delay(POLL_INTERVAL).without_max_times();
+        (|| daemon.ping()).retry(polling).await?;
         Ok(daemon)
     }
 
-    /// A slow server does not hold up the command's result for long.
+    /// Deletes the container, without holding up the command's result for long.
     pub async fn delete(self) {
         drop(self.in_use);
-        let _ = tokio::time::timeout(Duration::from_secs(2), self.keeper).await;
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.owner_task).await;
     }
 }

@@ -1,12 +1,12 @@
 //! The remote back end: a container for each command, on an OpenSandbox server.
 //!
-//! People's file names and the command travel inside files. The daemon expands `$NAME` in the
+//! File names and the command travel inside files. The daemon expands `$NAME` in the
 //! paths that it is given, and logs the commands.
 
 mod api;
 mod container;
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
 use rand::distr::{Alphanumeric, SampleString};
@@ -17,19 +17,19 @@ use self::{
     api::{Daemon, Server, TOKEN_VARIABLE},
     container::Container,
 };
-use super::{
-    Job, Ran,
+use crate::{
+    File, Job, JobOutput, SaveRules,
+    changes::{Entry, FileSource, Finished, Listing, MAX_ENTRIES},
     config::{Limits, OpenSandboxConfig},
-    ending::{Ending, Failure, Limit},
-    harvest::{Entry, Finished, Listing, MOST_ENTRIES, Source},
+    exit::{Exit, JobError, Limit},
 };
-use crate::store::File;
-use crate::web::hosts::Hosts;
+use teamhand_net::Hosts;
 
-const STEP: Duration = Duration::from_secs(30);
+/// The limit for each of our own commands in a container.
+const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 /// A container outlives its command by this much if we die before we delete it.
 const SPARE_SECONDS: u64 = 120;
-/// 128 and SIGXFSZ.
+/// The exit code after SIGXFSZ: 128 plus the signal's number.
 const FILE_TOO_LARGE: i32 = 153;
 
 pub struct OpenSandbox {
@@ -44,7 +44,7 @@ impl OpenSandbox {
             "OpenSandbox cannot enforce addresses or ports. Leave only names in `allow_hosts`.",
         )?;
         let connect = async {
-            let server = Server::new(config)?;
+            let server = Server::new(config).await?;
             timeout(Duration::from_secs(5), server.check())
                 .await
                 .context("it does not answer")??;
@@ -59,11 +59,17 @@ impl OpenSandbox {
         Ok(Self { server, image: config.image.clone(), hosts })
     }
 
-    pub async fn run(&self, job: Job, limits: Limits, deadline: Instant) -> Result<Ran, Failure> {
+    pub async fn run(
+        &self,
+        job: Job,
+        limits: Limits,
+        rules: SaveRules,
+        deadline: Instant,
+    ) -> Result<JobOutput, JobError> {
         let token = Alphanumeric.sample_string(&mut rand::rng(), 32);
-        let creation = Container::create(&self.server, self.request(&job, &limits, &token));
-        let container = by(deadline, creation).await.map_err(Failure::Before)?;
-        let ran = self.run_in(&container, &token, job, limits, deadline).await;
+        let creation = Container::create(&self.server, self.create_request(&job, &limits, &token));
+        let container = with_deadline(deadline, creation).await.map_err(JobError::Before)?;
+        let ran = self.run_in(&container, &token, job, limits, rules, deadline).await;
         container.delete().await;
         ran
     }
@@ -74,23 +80,30 @@ impl OpenSandbox {
         token: &str,
         job: Job,
         limits: Limits,
+        rules: SaveRules,
         deadline: Instant,
-    ) -> Result<Ran, Failure> {
-        let daemon =
-            by(deadline, container.daemon(&self.server, token)).await.map_err(Failure::Before)?;
-        // The kernel counts a user's processes over all the containers of a machine.
+    ) -> Result<JobOutput, JobError> {
+        let daemon = with_deadline(deadline, container.daemon(&self.server, token))
+            .await
+            .map_err(JobError::Before)?;
+        // A random user, since the kernel counts a user's processes over all the containers of a machine.
         let mut guest = Guest { daemon, user: rand::random_range(20_000..60_000) };
-        by(deadline, guest.fill(&job)).await.map_err(Failure::Before)?;
+        with_deadline(deadline, guest.upload_job(&job)).await.map_err(JobError::Before)?;
 
         let limits = limits.until(deadline);
-        let work =
-            async { guest.run(&limits).await?.harvest(job.workspace, &limits, &mut guest).await };
-        by(Instant::now() + Duration::from_secs(limits.seconds) + STEP, work)
+        let work = async {
+            guest
+                .run(&limits)
+                .await?
+                .collect_changes(job.workspace, &limits, rules, &mut guest)
+                .await
+        };
+        with_deadline(Instant::now() + Duration::from_secs(limits.seconds) + STEP_TIMEOUT, work)
             .await
-            .map_err(Failure::After)
+            .map_err(JobError::After)
     }
 
-    fn request(&self, job: &Job, limits: &Limits, token: &str) -> Value {
+    fn create_request(&self, job: &Job, limits: &Limits, token: &str) -> Value {
         let hosts = self.hosts.iter().filter(|_| !job.is_offline);
         let allowed = hosts.map(|host| json!({"action": "allow", "target": host}));
         json!({
@@ -105,7 +118,7 @@ impl OpenSandbox {
     }
 }
 
-async fn by<T>(
+async fn with_deadline<T>(
     deadline: Instant,
     work: impl Future<Output = anyhow::Result<T>>,
 ) -> Result<T, String> {
@@ -121,10 +134,10 @@ struct Guest {
 }
 
 impl Guest {
-    async fn fill(&self, job: &Job) -> anyhow::Result<()> {
+    async fn upload_job(&self, job: &Job) -> anyhow::Result<()> {
         let files = vec![
             ("/teamhand/run.sh", 644, include_bytes!("run.sh").to_vec()),
-            ("/teamhand/command", 644, words(job.command.iter().map(String::as_str))),
+            ("/teamhand/command", 644, nul_terminated(job.command.iter().map(String::as_str))),
             ("/teamhand/skills.tar", 644, archive(&job.skills, 0o555)?),
             ("/teamhand/workspace.tar", 644, archive(&job.workspace, 0o644)?),
             ("/teamhand/output", 666, Vec::new()),
@@ -134,35 +147,37 @@ impl Guest {
         self.daemon.upload(files).await?;
         let as_root = "mkdir -p /workspace /skills && chmod 777 /workspace \
             && tar --no-same-owner -xf /teamhand/skills.tar";
-        self.daemon.run(as_root, None, STEP).await?;
-        self.daemon.run("tar -xf /teamhand/workspace.tar", Some(self.user), STEP).await
+        self.daemon.run(as_root, None, STEP_TIMEOUT).await?;
+        self.daemon.run("tar -xf /teamhand/workspace.tar", Some(self.user), STEP_TIMEOUT).await
     }
 
     async fn run(&self, limits: &Limits) -> anyhow::Result<Finished> {
         let Limits { seconds, processes, disk_bytes, output_bytes, .. } = *limits;
         // One more byte and one more entry than we take show that there were too many.
-        let (bytes, entries, file_kib) = (output_bytes + 1, MOST_ENTRIES + 1, disk_bytes >> 10);
+        let (bytes, entries, file_kib) = (output_bytes + 1, MAX_ENTRIES + 1, disk_bytes >> 10);
         let line = format!(
             "exec bash /teamhand/run.sh {seconds} {processes} {file_kib} {bytes} {entries}"
         );
-        self.daemon.run(&line, Some(self.user), Duration::from_secs(seconds) + STEP).await?;
+        self.daemon
+            .run(&line, Some(self.user), Duration::from_secs(seconds) + STEP_TIMEOUT)
+            .await?;
 
         let mut output = self.daemon.download("/teamhand/output", bytes as u64).await?;
         let report = self.daemon.download("/teamhand/report", 64 << 20).await?;
-        let (ending, listing) = parse(&report).context("its report cannot be read")?;
+        let (exit, listing) = parse(&report).context("its report cannot be read")?;
         let overflowed = output.len() > output_bytes;
         output.truncate(output_bytes);
-        let ending = if overflowed { Ending::Stopped(Limit::Output) } else { ending };
-        Ok(Finished { ending, output, listing })
+        let exit = if overflowed { Exit::Stopped(Limit::Output) } else { exit };
+        Ok(Finished { exit, output, listing })
     }
 }
 
-impl Source for Guest {
+impl FileSource for Guest {
     async fn fetch(&mut self, files: &[(String, u64)]) -> anyhow::Result<Vec<Vec<u8>>> {
-        let wanted = words(files.iter().map(|(path, _)| path.as_str()));
+        let wanted = nul_terminated(files.iter().map(|(path, _)| path.as_str()));
         self.daemon.upload(vec![("/teamhand/wanted", 644, wanted)]).await?;
         let join = "xargs -0 cat </teamhand/wanted >/teamhand/bundle";
-        self.daemon.run(join, Some(self.user), STEP).await?;
+        self.daemon.run(join, Some(self.user), STEP_TIMEOUT).await?;
         let total = files.iter().map(|(_, size)| size).sum();
         let bundle = self.daemon.download("/teamhand/bundle", total).await?;
         ensure!(bundle.len() as u64 == total, "its files changed after the command had ended");
@@ -172,13 +187,14 @@ impl Source for Guest {
     }
 }
 
-fn words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<u8> {
+/// Joins words, each ended by NUL.
+fn nul_terminated<'a>(words: impl Iterator<Item = &'a str>) -> Vec<u8> {
     words.flat_map(|word| word.bytes().chain([0])).collect()
 }
 
 fn archive(files: &[File], mode: u32) -> anyhow::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
-    let now = jiff::Timestamp::now().as_second().unsigned_abs();
+    let now = UNIX_EPOCH.elapsed()?.as_secs();
     for File { path, content } in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
@@ -192,13 +208,13 @@ fn archive(files: &[File], mode: u32) -> anyhow::Result<Vec<u8>> {
 }
 
 /// Reads what `run.sh` reports.
-fn parse(report: &[u8]) -> Option<(Ending, Listing)> {
+fn parse(report: &[u8]) -> Option<(Exit, Listing)> {
     let mut records = report.strip_suffix(&[0])?.split(|byte| *byte == 0);
-    let ending = match str::from_utf8(records.next()?).ok()? {
-        "time" => Ending::Stopped(Limit::Time),
+    let exit = match str::from_utf8(records.next()?).ok()? {
+        "time" => Exit::Stopped(Limit::Time),
         code => match code.parse().ok()? {
-            FILE_TOO_LARGE => Ending::Stopped(Limit::Disk),
-            code => Ending::Exited(code),
+            FILE_TOO_LARGE => Exit::Stopped(Limit::Disk),
+            code => Exit::Code(code),
         },
     };
     let entry = |record: &[u8]| {
@@ -208,6 +224,6 @@ fn parse(report: &[u8]) -> Option<(Ending, Listing)> {
         let is_regular = kind == "f" && str::from_utf8(record).is_ok();
         Some(Entry { path: path.to_owned(), size: is_regular.then_some(size.parse().ok()?) })
     };
-    let entries = records.by_ref().take(MOST_ENTRIES).map(entry).collect::<Option<_>>()?;
-    Some((ending, Listing { entries, is_partial: records.next().is_some() }))
+    let entries = records.by_ref().take(MAX_ENTRIES).map(entry).collect::<Option<_>>()?;
+    Some((exit, Listing { entries, is_partial: records.next().is_some() }))
 }

@@ -9,7 +9,7 @@ use reqwest::redirect::Policy;
 use rmcp::transport::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 use url::Url;
 
-use crate::web::{self, address::is_public};
+use teamhand_net::{is_public, read_body};
 
 const LARGEST_REPLY: usize = 1 << 20;
 
@@ -42,7 +42,7 @@ impl Fetcher {
         let mut response = Response::new(Vec::new());
         (*response.status_mut(), *response.headers_mut()) =
             (reply.status(), reply.headers().clone());
-        let body = web::body(reply, LARGEST_REPLY).await;
+        let body = read_body(reply, LARGEST_REPLY).await;
         *response.body_mut() = body.map_err(|why| anyhow!("its answer cannot be read: {why}"))?;
         Ok(response)
     }
