@@ -19,7 +19,7 @@ use teamhand_protocol::PersonId;
 pub use self::{
     document::{Document, Fault},
     environment::{Environment, read_text},
-    mcp::{McpConfig, Program, Reach, Site, WebUrl, http_header},
+    mcp::{McpConfig, Reach, WebUrl, http_header, server_identity},
     sections::{
         AccessConfig, HttpConfig, Limits, Offer, PrivacyConfig, ServerName, StoreConfig, room,
         rooms,

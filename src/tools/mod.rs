@@ -46,7 +46,7 @@ pub struct Tool {
     offer: Offer,
     /// It acts with the credentials of the person who asks.
     personal: bool,
-    /// The [identity](crate::config::McpConfig::identity) of its MCP server, if it has one.
+    /// The [identity](crate::config::server_identity) of its MCP server, if it has one.
     server: Option<String>,
     /// Its name before that was made legal for providers. Policy matches either.
     given_name: String,

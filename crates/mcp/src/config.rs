@@ -1,4 +1,4 @@
-//! One `[mcp.NAME]` section.
+//! A server's configuration: one `[mcp.NAME]` section, which `docs/mcp.md` describes.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,23 +7,23 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de::Error};
 use url::Url;
 
-use super::{Offer, secrets::names_credential};
-use crate::text::{Secrets, digest};
-
+/// A checked section. `Offer` is the caller's setting for when the model is offered the tools.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Written")]
-pub struct McpConfig {
-    pub reach: Reach,
+#[serde(try_from = "RawConfig<Offer>", bound = "Offer: Default + Deserialize<'de>")]
+pub struct ServerConfig<Offer> {
+    pub reach: Transport,
     pub description: Option<String>,
     pub offer: Offer,
 }
 
+/// How a server is reached.
 #[derive(Clone, Debug)]
-pub enum Reach {
+pub enum Transport {
     Process(Program),
-    Http(Box<Site>),
+    Http(Box<HttpServer>),
 }
 
+/// A server that runs as a child process, on its standard input and output.
 #[derive(Clone, Debug)]
 pub struct Program {
     pub name: String,
@@ -32,8 +32,9 @@ pub struct Program {
     pub is_sandboxed: bool,
 }
 
+/// A server at a URL.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct HttpServer {
     pub url: Url,
     pub headers: HashMap<HeaderName, HeaderValue>,
     pub client_id: Option<String>,
@@ -42,54 +43,9 @@ pub struct Site {
     pub sign_in_hosts: Vec<String>,
 }
 
-impl McpConfig {
-    /// A digest of where its calls go: the command and its variables, or the URL and its headers.
-    /// Credentials are left out, so that rotating one does not make it another server.
-    pub fn identity(&self, credentials: &Secrets) -> String {
-        let plain = |value: &str| credentials.scrub(&without_credentials(value)).into_owned();
-        let (mut parts, settings): (Vec<_>, BTreeMap<&str, &str>) = match &self.reach {
-            Reach::Process(Program { name, arguments, env, .. }) => {
-                let mut words = vec![plain(name)];
-                for (word, before) in arguments.iter().zip([name].into_iter().chain(arguments)) {
-                    let follows_option = before.starts_with('-')
-                        && !before.contains('=')
-                        && names_credential(before);
-                    words.push(match word.split_once(['=', ':']) {
-                        _ if follows_option && !word.starts_with('-') => String::new(),
-                        Some((option, _)) if !option.contains('/') && names_credential(option) => {
-                            option.to_owned()
-                        }
-                        _ => plain(word),
-                    });
-                }
-                (words, env.iter().map(|(name, it)| (name.as_str(), it.expose_secret())).collect())
-            }
-            Reach::Http(site) => {
-                let headers = site.headers.iter();
-                let headers = headers.map(|(name, it)| {
-                    (name.as_str(), str::from_utf8(it.as_bytes()).unwrap_or_default())
-                });
-                (vec![plain(site.url.as_str())], headers.collect())
-            }
-        };
-        let settings = settings.into_iter().filter(|(name, _)| !names_credential(name));
-        parts.extend(settings.map(|(name, value)| format!("{name}={}", plain(value))));
-        digest(parts)
-    }
-}
-
-/// A URL without its password and the keys in its query. Other text stays as it is.
-fn without_credentials(text: &str) -> String {
-    let Some(mut url) = Url::parse(text).ok().filter(Url::has_host) else { return text.into() };
-    let query = url.query_pairs().into_owned().filter(|(name, _)| !names_credential(name));
-    let query: Vec<_> = query.collect();
-    url.query_pairs_mut().clear().extend_pairs(query);
-    url.set_password(None).ok();
-    url.into()
-}
-
-impl Site {
-    pub fn at(url: Url) -> Self {
+impl HttpServer {
+    /// A server with no headers and no sign-in settings.
+    pub fn new(url: Url) -> Self {
         let (headers, client_id, client_secret, sign_in_hosts) = Default::default();
         Self { url, headers, client_id, client_secret, sign_in_hosts }
     }
@@ -109,9 +65,10 @@ impl TryFrom<String> for WebUrl {
     }
 }
 
+/// A section as the operator wrote it.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Written {
+struct RawConfig<Offer: Default> {
     #[serde(deserialize_with = "command_line")]
     command: Option<(String, Vec<String>)>,
     env: BTreeMap<String, SecretString>,
@@ -125,32 +82,32 @@ struct Written {
     offer: Offer,
 }
 
-impl TryFrom<Written> for McpConfig {
+impl<Offer: Default> TryFrom<RawConfig<Offer>> for ServerConfig<Offer> {
     type Error = String;
 
-    fn try_from(written: Written) -> Result<Self, String> {
-        let Written { env, headers, client_id, client_secret, sign_in_hosts, .. } = written;
+    fn try_from(raw: RawConfig<Offer>) -> Result<Self, String> {
+        let RawConfig { env, headers, client_id, client_secret, sign_in_hosts, .. } = raw;
         if client_secret.is_some() && client_id.is_none() {
             return Err("`client_secret` needs a `client_id`. Add it.".into());
         }
         let for_http = !headers.is_empty() || client_id.is_some() || !sign_in_hosts.is_empty();
-        let reach = match (written.command, written.url) {
+        let reach = match (raw.command, raw.url) {
             (Some(_), None) if for_http => {
                 return Err("`headers`, `client_id` and `sign_in_hosts` go with `url`. Give a `command` its keys in `env`.".into());
             }
             (None, Some(_)) if !env.is_empty() => {
                 return Err("`env` goes with `command`. Give a `url` its keys in `headers`.".into());
             }
-            (None, Some(_)) if written.sandbox.is_some() => {
+            (None, Some(_)) if raw.sandbox.is_some() => {
                 return Err("`sandbox` goes with `command`. Remove it.".into());
             }
             (Some((name, arguments)), None) => {
-                let is_sandboxed = written.sandbox.unwrap_or(true);
-                Reach::Process(Program { name, arguments, env, is_sandboxed })
+                let is_sandboxed = raw.sandbox.unwrap_or(true);
+                Transport::Process(Program { name, arguments, env, is_sandboxed })
             }
             (None, Some(WebUrl(url))) => {
                 let headers = headers.iter().map(http_header).collect::<Result<_, _>>()?;
-                Reach::Http(Box::new(Site {
+                Transport::Http(Box::new(HttpServer {
                     url,
                     headers,
                     client_id,
@@ -160,11 +117,11 @@ impl TryFrom<Written> for McpConfig {
             }
             _ => return Err("an MCP server needs either `command` or `url`. Give it one.".into()),
         };
-        Ok(Self { reach, description: written.description, offer: written.offer })
+        Ok(Self { reach, description: raw.description, offer: raw.offer })
     }
 }
 
-/// One entry of a table of headers. Its value is kept out of debug output.
+/// Parses one entry of a table of headers. Its value is kept out of debug output.
 pub fn http_header(
     (name, value): (&String, &SecretString),
 ) -> Result<(HeaderName, HeaderValue), String> {
@@ -182,35 +139,4 @@ fn command_line<'de, D: Deserializer<'de>>(
     let remedy = || D::Error::custom(r#"write a list of words, as in ["python3", "server.py"]"#);
     let mut words = Vec::<String>::deserialize(input).map_err(|_| remedy())?.into_iter();
     Ok(Some((words.next().ok_or_else(remedy)?, words.collect())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_server_is_another_unless_only_a_credential_changed() {
-        let credentials = Secrets::new(["first-key".to_owned(), "second-key".to_owned()]);
-        // Each is tried with `first` and `second` for the `%`.
-        let cases = [
-            ("url = 'https://%.example/mcp'", false),
-            ("url = 'https://erp.example/mcp?tenant=%'", false),
-            ("url = 'https://erp.example/mcp'\nheaders.X-Tenant = '%'", false),
-            ("command = ['erp', '--host', '%']", false),
-            ("command = ['erp']\nenv.ERP_HOST = '%'", false),
-            ("url = 'https://erp.example/mcp?api_key=%'", true),
-            ("url = 'https://erp.example/%-key/mcp'", true),
-            ("url = 'https://erp.example/mcp'\nheaders.Authorization = 'Bearer %'", true),
-            ("command = ['erp', '--token', '%', '--api-key=%', 'Authorization: Bearer %']", true),
-            ("command = ['erp']\nenv = { ERP_KEY = '%', DB = 'postgres://erp:%@db/erp' }", true),
-            ("command = ['erp']\ndescription = '%'", true),
-        ];
-        for (section, is_same) in cases {
-            let [first, second] = ["first", "second"].map(|word| {
-                let config: McpConfig = toml::from_str(&section.replace('%', word)).unwrap();
-                config.identity(&credentials)
-            });
-            assert_eq!(first == second, is_same, "{section}");
-        }
-    }
 }

@@ -1,8 +1,8 @@
-//! Finds out which transport and protocol era a server speaks, by trying them from the newest.
+//! Opens a connection. It finds out which transport and protocol era a server speaks by trying
+//! them, newest first.
 
 use std::{sync::Arc, time::Duration};
 
-use reqwest::redirect::Policy;
 use rmcp::{
     RoleClient,
     model::{ErrorCode, ProtocolVersion},
@@ -14,29 +14,29 @@ use rmcp::{
 };
 use tokio::time::timeout;
 
-use super::{
-    connection::Trouble,
-    flight::{Handler, Switchboard},
+use crate::{
+    HttpServer, McpError, Program, RemoteServer, Transport,
+    error::HttpError,
+    in_flight::{Handler, Router},
+    legacy_sse::LegacySse,
     process,
-    server::Server,
-    sse::{HttpError, OldSse},
 };
-use crate::config::{Program, Reach, Site};
 
 type Running = RunningService<RoleClient, Handler>;
 
 pub async fn open(
-    server: &Server,
+    server: &RemoteServer,
     token: &Option<String>,
-    switchboard: &Arc<Switchboard>,
-) -> Result<Running, Trouble> {
-    let handler = Handler(switchboard.clone());
-    match &server.config.reach {
-        Reach::Process(program) => by_process(server, program, handler).await,
-        Reach::Http(site) => by_http(server, site, token, handler).await,
+    router: &Arc<Router>,
+) -> Result<Running, McpError> {
+    let handler = Handler(router.clone());
+    match &server.transport {
+        Transport::Process(program) => open_process(server, program, handler).await,
+        Transport::Http(http) => open_http(server, http, token, handler).await,
     }
 }
 
+/// Probes for the modern era, and falls back to the legacy one.
 fn either_era() -> ClientLifecycleMode {
     ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
@@ -45,7 +45,7 @@ fn either_era() -> ClientLifecycleMode {
 }
 
 /// The one era that is still worth a try after [`either_era`] has failed.
-fn second_try(error: &ClientInitializeError) -> Option<ClientLifecycleMode> {
+fn fallback_era(error: &ClientInitializeError) -> Option<ClientLifecycleMode> {
     match error {
         // It was slow, so the probe went unanswered, and then it refused the handshake.
         ClientInitializeError::JsonRpcError(error)
@@ -56,31 +56,31 @@ fn second_try(error: &ClientInitializeError) -> Option<ClientLifecycleMode> {
             })
         }
         ClientInitializeError::LegacyFallbackFailed { .. } => None,
-        // Some old servers die of the probe, or answer it with nonsense.
+        // Some legacy servers die of the probe, or answer it with nonsense.
         _ => Some(ClientLifecycleMode::Initialize),
     }
 }
 
-async fn by_process(
-    server: &Server,
+async fn open_process(
+    server: &RemoteServer,
     program: &Program,
     handler: Handler,
-) -> Result<Running, Trouble> {
+) -> Result<Running, McpError> {
     let (mut era, mut first) = (either_era(), true);
     loop {
-        let (child, last_words) = process::spawn(program, server).await?;
+        let (child, last_log_line) = process::spawn(program, server).await?;
         let error = match handler.clone().serve_with_lifecycle(child, era).await {
             Ok(running) => return Ok(running),
             Err(error) => error,
         };
-        let Some(other) = second_try(&error).filter(|_| std::mem::take(&mut first)) else {
-            let said = timeout(Duration::from_secs(1), last_words)
+        let Some(other) = fallback_era(&error).filter(|_| std::mem::take(&mut first)) else {
+            let said = timeout(Duration::from_secs(1), last_log_line)
                 .await
                 .ok()
                 .and_then(Result::ok)
                 .flatten();
             let cause = said.unwrap_or_else(|| error.to_string());
-            return Err(Trouble::Down(format!(
+            return Err(McpError::Unavailable(format!(
                 "`{}` did not start as an MCP server ({cause})",
                 program.name
             )));
@@ -89,72 +89,80 @@ async fn by_process(
     }
 }
 
-async fn by_http(
-    server: &Server,
-    site: &Site,
+async fn open_http(
+    server: &RemoteServer,
+    http: &HttpServer,
     token: &Option<String>,
     handler: Handler,
-) -> Result<Running, Trouble> {
-    let client = server.common.http.get_or_try_init(client).await;
-    let client =
-        client.map_err(|error| Trouble::Down(format!("HTTP cannot be set up ({error:#})")))?;
+) -> Result<Running, McpError> {
+    let client = server.connector.http().await;
+    let client = client.map_err(|error| McpError::Unavailable(error.to_string()))?;
     let (mut era, mut first) = (either_era(), true);
     let error = loop {
-        let transport =
-            StreamableHttpClientTransport::with_client(client.clone(), settings(site, token));
+        let transport = StreamableHttpClientTransport::with_client(
+            client.clone(),
+            transport_config(http, token),
+        );
         let error = match handler.clone().serve_with_lifecycle(transport, era).await {
             Ok(running) => return Ok(running),
             Err(error) => error,
         };
-        if let Some(trouble) = certain(&error) {
-            return Err(trouble);
+        if let Some(error) = fatal_error(&error) {
+            return Err(error);
         }
-        match second_try(&error).filter(|_| std::mem::take(&mut first)) {
+        match fallback_era(&error).filter(|_| std::mem::take(&mut first)) {
             Some(other) => era = other,
             None => break error,
         }
     };
     let failed = |error: &ClientInitializeError| {
-        certain(error).unwrap_or_else(|| {
-            let cause = match last(error) {
+        fatal_error(error).unwrap_or_else(|| {
+            let cause = match last_error(error) {
                 // The whole error spells out rmcp's type names.
                 ClientInitializeError::TransportError { error, .. } => error.error.to_string(),
                 error => error.to_string(),
             };
-            Trouble::Down(format!("it did not answer as an MCP server ({cause})"))
+            McpError::Unavailable(format!("it did not answer as an MCP server ({cause})"))
         })
     };
     match timeout(
         Duration::from_secs(10),
-        OldSse::open(client.clone(), site.clone(), token.clone()),
+        LegacySse::open(client.clone(), http.clone(), token.clone()),
     )
     .await
     {
-        Ok(Ok(old)) => {
-            let opened = handler.serve_with_lifecycle(old, ClientLifecycleMode::Initialize).await;
+        Ok(Ok(legacy)) => {
+            let opened =
+                handler.serve_with_lifecycle(legacy, ClientLifecycleMode::Initialize).await;
             opened.map_err(|error| failed(&error))
         }
-        Ok(Err(old)) => Err(Trouble::of_http(&old).unwrap_or_else(|| failed(&error))),
+        Ok(Err(legacy)) => Err(McpError::from_http(&legacy).unwrap_or_else(|| failed(&error))),
         Err(_) => Err(failed(&error)),
     }
 }
 
-fn last(error: &ClientInitializeError) -> &ClientInitializeError {
+/// The error of the last handshake that rmcp tried.
+fn last_error(error: &ClientInitializeError) -> &ClientInitializeError {
     match error {
         ClientInitializeError::LegacyFallbackFailed { fallback, .. } => fallback,
         _ => error,
     }
 }
 
-/// A failure that no other transport or era would mend.
-fn certain(error: &ClientInitializeError) -> Option<Trouble> {
-    let ClientInitializeError::TransportError { error, .. } = last(error) else { return None };
-    Trouble::of_http(error.error.downcast_ref::<HttpError>()?)
+/// The failure, if it is one that no other transport or era would avoid.
+fn fatal_error(error: &ClientInitializeError) -> Option<McpError> {
+    let ClientInitializeError::TransportError { error, .. } = last_error(error) else {
+        return None;
+    };
+    McpError::from_http(error.error.downcast_ref::<HttpError>()?)
 }
 
-fn settings(site: &Site, token: &Option<String>) -> StreamableHttpClientTransportConfig {
-    let mut settings = StreamableHttpClientTransportConfig::with_uri(site.url.as_str())
-        .custom_headers(site.headers.clone())
+fn transport_config(
+    http: &HttpServer,
+    token: &Option<String>,
+) -> StreamableHttpClientTransportConfig {
+    let mut settings = StreamableHttpClientTransportConfig::with_uri(http.url.as_str())
+        .custom_headers(http.headers.clone())
         .max_concurrent_requests(256)
         // Left on, rmcp answers a 404 by sending the request again in a new session.
         .reinit_on_expired_session(false);
@@ -163,25 +171,4 @@ fn settings(site: &Site, token: &Option<String>) -> StreamableHttpClientTranspor
     resuming.max_delay = Some(Duration::from_secs(60));
     (settings.retry_config, settings.auth_header) = (Arc::new(resuming), token.clone());
     settings
-}
-
-async fn client() -> anyhow::Result<reqwest::Client> {
-    // Any other redirect would lose the body, or take our headers to another host.
-    let redirects = Policy::custom(|attempt| {
-        let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
-        match stays
-            && matches!(attempt.status().as_u16(), 307 | 308)
-            && attempt.previous().len() < 5
-        {
-            true => attempt.follow(),
-            false => attempt.stop(),
-        }
-    });
-    let builder = reqwest::Client::builder()
-        .redirect(redirects)
-        .retry(reqwest::retry::never())
-        .connect_timeout(Duration::from_secs(10))
-        // A kept connection that the server has just closed would make an outcome unknown.
-        .pool_max_idle_per_host(0);
-    Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
 }

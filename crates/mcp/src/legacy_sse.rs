@@ -8,42 +8,42 @@ use rmcp::{
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
     transport::{
         Transport,
-        streamable_http_client::{SseError, StreamableHttpClient, StreamableHttpError},
+        streamable_http_client::{SseError, StreamableHttpClient},
     },
 };
 use sse_stream::Sse;
 
-use crate::config::Site;
+use crate::{HttpServer, error::HttpError};
 
-pub type HttpError = StreamableHttpError<reqwest::Error>;
-
-pub struct OldSse {
+/// An open event stream, and the endpoint to which messages are posted.
+pub struct LegacySse {
     client: reqwest::Client,
-    site: Site,
+    server: HttpServer,
     token: Option<String>,
     endpoint: Arc<str>,
     events: BoxStream<'static, Result<Sse, SseError>>,
 }
 
-impl OldSse {
+impl LegacySse {
+    /// Opens the stream, and waits for the event that names the endpoint.
     pub async fn open(
         client: reqwest::Client,
-        site: Site,
+        server: HttpServer,
         token: Option<String>,
     ) -> Result<Self, HttpError> {
-        let (url, headers) = (site.url.as_str().into(), site.headers.clone());
+        let (url, headers) = (server.url.as_str().into(), server.headers.clone());
         let mut events = client.get_stream(url, None, None, token.clone(), headers).await?;
         while let Some(event) = events.next().await.transpose()? {
             if event.event.as_deref() == Some("endpoint") {
                 // Our headers and the person's token go to the endpoint, so it cannot be elsewhere.
-                let endpoint = site.url.join(event.data.unwrap_or_default().trim()).ok();
-                let endpoint = endpoint.filter(|endpoint| endpoint.origin() == site.url.origin());
+                let endpoint = server.url.join(event.data.unwrap_or_default().trim()).ok();
+                let endpoint = endpoint.filter(|endpoint| endpoint.origin() == server.url.origin());
                 let endpoint = endpoint.ok_or_else(|| {
                     HttpError::UnexpectedServerResponse("its endpoint is on another host".into())
                 })?;
                 return Ok(Self {
                     client,
-                    site,
+                    server,
                     token,
                     endpoint: endpoint.as_str().into(),
                     events,
@@ -54,7 +54,7 @@ impl OldSse {
     }
 }
 
-impl Transport<RoleClient> for OldSse {
+impl Transport<RoleClient> for LegacySse {
     type Error = HttpError;
 
     fn send(
@@ -62,7 +62,7 @@ impl Transport<RoleClient> for OldSse {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
         let (client, endpoint) = (self.client.clone(), self.endpoint.clone());
-        let (token, headers) = (self.token.clone(), self.site.headers.clone());
+        let (token, headers) = (self.token.clone(), self.server.headers.clone());
         async move {
             match client.post_message(endpoint, message, None, token, headers).await {
                 // The body of a success means nothing here.

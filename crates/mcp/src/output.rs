@@ -1,54 +1,69 @@
-//! An MCP result, as a model can read it.
+//! Turns an MCP result into text and images that a model can read.
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, ServerResult};
 
-use crate::{
-    model::Image,
-    text::one_line,
-    tools::{Output, ToolError},
-};
+use teamhand_text::one_line;
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-/// In base64, which is how the strictest provider counts.
-const LARGEST_IMAGE: usize = 5_000_000;
-const MOST_IMAGES: usize = 4;
+/// The size limit of an image, in base64, which is how the strictest provider counts.
+const MAX_IMAGE_BYTES: usize = 5_000_000;
+const MAX_IMAGES: usize = 4;
 
-pub fn output(result: ServerResult, token: Option<&str>) -> Result<Output, ToolError> {
-    let mut parts = Parts::default();
-    match result {
-        ServerResult::CallToolResult(result) => parts.call(result),
-        ServerResult::ReadResourceResult(result) => {
-            result.contents.into_iter().for_each(|it| parts.resource(it))
-        }
-        ServerResult::ListResourcesResult(page) => {
-            let entries = page.resources.into_iter().map(|it| (it.uri, it.name, it.description));
-            parts.page(entries, page.next_cursor);
-        }
-        ServerResult::ListResourceTemplatesResult(page) => {
-            let entries = page
-                .resource_templates
-                .into_iter()
-                .map(|it| (it.uri_template, it.name, it.description));
-            parts.page(entries, page.next_cursor);
-        }
-        // rmcp reads a result without content as one of these.
-        ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {}
-        _ => return Err(ToolError::CutOff("The server gave no usable answer.".into())),
-    }
-    let text = without_token(&parts.texts.join("\n"), token);
-    Ok(Output { images: parts.images, is_error: parts.is_error, ..Output::text(text) })
+/// The result of a call.
+pub struct Output {
+    pub text: String,
+    pub images: Vec<Image>,
+    pub is_error: bool,
 }
 
-/// A server may echo the person's token, which no prompt, journal or log may hold.
+/// An image of a type and size that every model provider accepts.
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl Output {
+    /// A failure that the model is to read.
+    pub fn error(text: String) -> Self {
+        Self { text, images: Vec::new(), is_error: true }
+    }
+
+    /// Converts a result, and removes `token` from it. None if it answers no request that we make.
+    pub(crate) fn from_result(result: ServerResult, token: Option<&str>) -> Option<Self> {
+        let mut parts = Parts::default();
+        match result {
+            ServerResult::CallToolResult(result) => parts.add_call(result),
+            ServerResult::ReadResourceResult(result) => {
+                result.contents.into_iter().for_each(|it| parts.add_resource(it))
+            }
+            ServerResult::ListResourcesResult(page) => {
+                let entries =
+                    page.resources.into_iter().map(|it| (it.uri, it.name, it.description));
+                parts.add_page(entries, page.next_cursor);
+            }
+            ServerResult::ListResourceTemplatesResult(page) => {
+                let entries = page
+                    .resource_templates
+                    .into_iter()
+                    .map(|it| (it.uri_template, it.name, it.description));
+                parts.add_page(entries, page.next_cursor);
+            }
+            // rmcp reads a result without content as one of these.
+            ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {}
+            _ => return None,
+        }
+        let text = without_token(&parts.texts.join("\n"), token);
+        Some(Self { text, images: parts.images, is_error: parts.is_error })
+    }
+}
+
+/// Masks the bearer token, which a server may echo and no prompt, journal or log may hold.
 pub fn without_token(text: &str, token: Option<&str>) -> String {
     let token = token.filter(|token| token.len() >= 8);
     token.map_or_else(|| text.to_owned(), |token| text.replace(token, "[secret]"))
 }
 
-pub fn failure(message: String) -> Output {
-    Output { is_error: true, ..Output::text(message) }
-}
-
+/// Collects the pieces of a result.
 #[derive(Default)]
 struct Parts {
     texts: Vec<String>,
@@ -57,15 +72,15 @@ struct Parts {
 }
 
 impl Parts {
-    fn call(&mut self, result: CallToolResult) {
+    fn add_call(&mut self, result: CallToolResult) {
         for block in result.content {
             match block {
                 ContentBlock::Text(text) => self.texts.push(text.text),
-                ContentBlock::Image(image) => self.image(image.mime_type, image.data),
+                ContentBlock::Image(image) => self.add_image(image.mime_type, image.data),
                 ContentBlock::ResourceLink(link) => {
                     self.texts.push(format!("{}: {}", link.name, link.uri))
                 }
-                ContentBlock::Resource(embedded) => self.resource(embedded.resource),
+                ContentBlock::Resource(embedded) => self.add_resource(embedded.resource),
                 _ => self.texts.push("[content that is neither text nor an image]".into()),
             }
         }
@@ -76,10 +91,10 @@ impl Parts {
         self.is_error = result.is_error == Some(true);
     }
 
-    fn image(&mut self, media_type: String, base64: String) {
+    fn add_image(&mut self, media_type: String, base64: String) {
         if IMAGE_TYPES.contains(&media_type.as_str())
-            && base64.len() <= LARGEST_IMAGE
-            && self.images.len() < MOST_IMAGES
+            && base64.len() <= MAX_IMAGE_BYTES
+            && self.images.len() < MAX_IMAGES
         {
             self.images.push(Image { media_type, base64 });
         } else {
@@ -87,7 +102,7 @@ impl Parts {
         }
     }
 
-    fn resource(&mut self, contents: ResourceContents) {
+    fn add_resource(&mut self, contents: ResourceContents) {
         match contents {
             ResourceContents::TextResourceContents { uri, text, .. } => {
                 self.texts.push(format!("{uri}\n{text}"))
@@ -95,13 +110,13 @@ impl Parts {
             ResourceContents::BlobResourceContents { mime_type: Some(kind), blob, .. }
                 if kind.starts_with("image/") =>
             {
-                self.image(kind, blob)
+                self.add_image(kind, blob)
             }
             _ => self.texts.push("[a binary resource]".into()),
         }
     }
 
-    fn page(
+    fn add_page(
         &mut self,
         entries: impl Iterator<Item = (String, String, Option<String>)>,
         next: Option<String>,

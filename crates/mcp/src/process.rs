@@ -15,10 +15,9 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{connection::Trouble, server::Server};
-use crate::config::Program;
+use crate::{McpError, Program, RemoteServer};
 
-/// All that a server inherits. The rest of our environment holds the platforms' and models' keys.
+/// The only variables that a server inherits. The others hold the platforms' and models' keys.
 const INHERITED: [&str; 10] = [
     "PATH",
     "HOME",
@@ -32,18 +31,19 @@ const INHERITED: [&str; 10] = [
     "SYSTEMROOT",
 ];
 
-/// Gives the process, and the last line of its log once it has ended.
+/// Returns the process, and a task that yields the last line of its log once it has ended.
 pub async fn spawn(
     program: &Program,
-    server: &Server,
-) -> Result<(TokioChildProcess, JoinHandle<Option<String>>), Trouble> {
-    let (name, folder) = (&program.name, &server.common.folder);
+    server: &RemoteServer,
+) -> Result<(TokioChildProcess, JoinHandle<Option<String>>), McpError> {
+    let (name, folder) = (&program.name, &server.connector.base_dir);
     let is_path = Path::new(name).components().count() > 1;
     let file = if is_path { folder.join(name) } else { name.into() };
-    let sandbox = if program.is_sandboxed { server.common.sandbox.command().await } else { None };
+    let sandbox =
+        if program.is_sandboxed { server.connector.sandbox.command().await } else { None };
     let mut command = match sandbox {
         Some(_) if is_missing(&file, program, folder) => {
-            return Err(Trouble::NotInstalled(name.clone()));
+            return Err(McpError::NotInstalled(name.clone()));
         }
         Some(mut sandbox) => {
             sandbox.arg(file);
@@ -63,9 +63,9 @@ pub async fn spawn(
     match TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn() {
         Ok((process, stderr)) => Ok((process, tokio::spawn(last_line(stderr)))),
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            Err(Trouble::NotInstalled(name.clone()))
+            Err(McpError::NotInstalled(name.clone()))
         }
-        Err(error) => Err(Trouble::Down(format!("`{name}` cannot be run ({error})"))),
+        Err(error) => Err(McpError::Unavailable(format!("`{name}` cannot be run ({error})"))),
     }
 }
 
@@ -77,7 +77,7 @@ fn is_missing(file: &Path, program: &Program, folder: &Path) -> bool {
     })
 }
 
-/// Drains a server's log, which may quote arguments and so stays out of ours.
+/// Drains a server's log and returns its last line. The log may quote arguments, so it is not kept.
 async fn last_line(stderr: Option<ChildStderr>) -> Option<String> {
     let (mut stderr, mut tail) = (stderr?, Vec::with_capacity(8192));
     while stderr.read_buf(&mut tail).await.is_ok_and(|read| read > 0) {

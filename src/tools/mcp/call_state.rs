@@ -1,53 +1,44 @@
-//! How far a call has come with a server's questions. It travels in the inquiry, so any process can
-//! go on with it.
+//! The state of a call whose server asks the person questions. It is stored as the inquiry's memo,
+//! so any replica can resume the call, and its serde form must not change.
 
 use std::collections::VecDeque;
 
-use rmcp::model::{ElicitRequestParams, InputResponses};
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use teamhand_mcp::{Answers, Elicitation, Request, Resume, WebUrl};
 
-use super::call::Request;
 use crate::{
     approvals::{Form, Inquiry},
-    config::WebUrl,
     text::{clip, code_block},
     tools::ToolError,
 };
 
-const MOST_QUESTIONS: usize = 8;
+const MAX_QUESTIONS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
-pub struct Dialogue {
+pub struct CallState {
     pub server: String,
     pub conversation: String,
     pub request: Request,
+    /// Whether the call uses the person's own account.
     pub personal: bool,
     pub repeatable: bool,
     pub rounds: u32,
-    pub sequel: Sequel,
-    pub responses: InputResponses,
+    #[serde(rename = "sequel")]
+    pub resume: Resume,
+    /// The answers of this round so far.
+    pub responses: Answers,
     /// The person has refused once, and is not asked again.
     pub cancelled: bool,
+    /// The unanswered questions of this round, with their keys.
     pub open: VecDeque<(String, Question)>,
-    /// What goes by DM with the next inquiry, and into no journal.
+    /// Messages with links, which go by DM with the next inquiry and are never stored.
     #[serde(skip)]
     pub links: Vec<String>,
 }
 
-/// What happens once the open questions are answered.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Sequel {
-    /// The request is sent as it was at first.
-    Afresh,
-    /// Modern: it is sent with the answers and this state.
-    Resend(Option<String>),
-    /// Legacy: the answer goes to the call that is parked under this ticket.
-    Parked(String),
-}
-
+/// A question of the server's that the person has yet to answer.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
@@ -55,7 +46,7 @@ pub enum Question {
     Visit,
 }
 
-impl Dialogue {
+impl CallState {
     pub fn new(
         server: &str,
         conversation: &str,
@@ -63,9 +54,8 @@ impl Dialogue {
         personal: bool,
         repeatable: bool,
     ) -> Self {
-        let (server, conversation, sequel) =
-            (server.to_owned(), conversation.to_owned(), Sequel::Afresh);
-        let (rounds, responses, cancelled, open, links) = Default::default();
+        let (server, conversation) = (server.to_owned(), conversation.to_owned());
+        let (resume, rounds, responses, cancelled, open, links) = Default::default();
         Self {
             server,
             conversation,
@@ -73,7 +63,7 @@ impl Dialogue {
             personal,
             repeatable,
             rounds,
-            sequel,
+            resume,
             responses,
             cancelled,
             open,
@@ -85,48 +75,40 @@ impl Dialogue {
         Self::deserialize(memo).ok()
     }
 
-    pub fn ticket(&self) -> Option<&str> {
-        match &self.sequel {
-            Sequel::Parked(ticket) => Some(ticket),
-            Sequel::Afresh | Sequel::Resend(_) => None,
-        }
-    }
-
+    /// Takes the questions of a new round. Those that cannot be put to the person are declined.
     pub fn begin_round(
         &mut self,
-        sequel: Sequel,
-        questions: impl IntoIterator<Item = (String, ElicitRequestParams)>,
+        resume: Resume,
+        questions: impl IntoIterator<Item = (String, Elicitation)>,
     ) {
-        self.sequel = sequel;
+        self.resume = resume;
         for (key, question) in questions {
-            let has_room = self.open.len() < MOST_QUESTIONS;
+            let has_room = self.open.len() < MAX_QUESTIONS;
             match question {
                 _ if self.cancelled => self.respond(key, "cancel"),
-                ElicitRequestParams::FormElicitationParams {
-                    message, requested_schema, ..
-                } if has_room => match Form::new(message, json!(requested_schema)) {
-                    Some(form) => self.open.push_back((key, Question::Form(form))),
-                    None => self.respond(key, "decline"),
-                },
-                ElicitRequestParams::UrlElicitationParams { message, url, .. } if has_room => {
-                    match WebUrl::try_from(url) {
-                        Ok(WebUrl(url)) => {
-                            let heading = t!("mcp.visit_dm", server = self.server);
-                            self.links.push(format!(
-                                "{heading}\n\n{}\n\n<{url}>",
-                                code_block(&clip(&message, 600))
-                            ));
-                            self.open.push_front((key, Question::Visit));
-                        }
-                        Err(_) => self.respond(key, "decline"),
+                Elicitation::Form { message, schema } if has_room => {
+                    match Form::new(message, schema) {
+                        Some(form) => self.open.push_back((key, Question::Form(form))),
+                        None => self.respond(key, "decline"),
                     }
                 }
+                Elicitation::Url { message, url } if has_room => match WebUrl::try_from(url) {
+                    Ok(WebUrl(url)) => {
+                        let heading = t!("mcp.visit_dm", server = self.server);
+                        self.links.push(format!(
+                            "{heading}\n\n{}\n\n<{url}>",
+                            code_block(&clip(&message, 600))
+                        ));
+                        self.open.push_front((key, Question::Visit));
+                    }
+                    Err(_) => self.respond(key, "decline"),
+                },
                 _ => self.respond(key, "decline"),
             }
         }
     }
 
-    /// No values at all mean that the person would not answer.
+    /// Records the answer to the first open question. No values mean that the person refused.
     pub fn take_answer(&mut self, values: &[String]) {
         if values.is_empty() {
             self.cancelled = true;
@@ -146,6 +128,7 @@ impl Dialogue {
         }
     }
 
+    /// The inquiry for the first open question, with this state as its memo.
     pub fn next_inquiry(&mut self) -> Result<Option<Inquiry>, ToolError> {
         let inquiry = match self.open.front() {
             Some((_, Question::Form(form))) => form.inquiry(&t!("mcp.asks", server = self.server)),

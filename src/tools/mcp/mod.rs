@@ -1,16 +1,13 @@
 //! The tools of MCP servers: those that the operator has configured, and those that skills bring.
+//!
+//! `teamhand-mcp` speaks the protocol. This module adds what knows people and the store: whose
+//! account a call uses, signing in, putting a server's questions to the person, and our `Tool`.
 
+mod accounts;
 mod call;
-mod connection;
-mod dialogue;
-mod flight;
-mod line;
-mod oauth;
-mod opening;
-mod process;
-mod result;
+mod call_state;
 mod server;
-mod sse;
+mod tool_client;
 mod tools;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
@@ -19,53 +16,56 @@ use axum::Router;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
+use teamhand_mcp::{HttpServer, START_TIMEOUT, Transport};
 use teamhand_protocol::PersonId;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use self::{
-    line::Listing,
-    oauth::Accounts,
-    server::{Common, Server},
+    accounts::Accounts,
+    call_state::CallState,
+    server::{Server, ServerContext},
+    tool_client::ToolsState,
 };
 use super::{Tool, ToolSet};
 use crate::{
-    config::{McpConfig, Offer, Reach, ServerName, Settings, Site},
+    config::{McpConfig, Offer, ServerName, Settings},
     skills::SkillServer,
     store::Store,
     text::{Secrets, one_line},
 };
 
 /// How long after a first connection began a step still waits for tools that it only might use.
-const GRACE: Duration = Duration::from_secs(10);
+const OPTIONAL_TOOLS_WAIT: Duration = Duration::from_secs(10);
 
+/// All MCP servers of this process.
 pub struct Servers {
-    common: Arc<Common>,
+    context: Arc<ServerContext>,
     configured: Vec<Arc<Server>>,
+    /// The URLs at which skills may bring a server.
     skill_urls: Vec<Url>,
-    /// By name, in lower case.
-    of_skills: Mutex<BTreeMap<String, Arc<Server>>>,
+    /// The servers that skills have brought, by name in lower case.
+    skill_servers: Mutex<BTreeMap<String, Arc<Server>>>,
 }
 
 impl Servers {
-    /// Without a store, nobody can sign in.
+    /// Prepares the configured servers without connecting. Without a store, nobody can sign in.
     pub fn new(settings: &Settings, secrets: &Secrets, store: Option<&Store>) -> Self {
         let accounts = store.map(|store| Arc::new(Accounts::new(settings, store.clone())));
-        let common = Arc::new(Common::new(settings, secrets.clone(), accounts));
-        let configured =
-            settings.config.mcp.iter().map(|(name, config)| {
-                Server::new(name.as_str(), config.clone(), true, common.clone())
-            });
+        let context = Arc::new(ServerContext::new(settings, secrets.clone(), accounts));
+        let configured = settings.config.mcp.iter().map(|(name, config)| {
+            Server::new(name.as_str(), config.clone(), true, context.clone())
+        });
         Self {
             configured: configured.collect(),
             skill_urls: settings.config.skill_mcp_urls.iter().map(|url| url.0.clone()).collect(),
-            of_skills: Mutex::default(),
-            common,
+            skill_servers: Mutex::default(),
+            context,
         }
     }
 
     pub(super) fn secrets(&self) -> &Secrets {
-        &self.common.secrets
+        &self.context.secrets
     }
 
     /// Connects each server in the background, and keeps it connected.
@@ -73,16 +73,16 @@ impl Servers {
         self.configured.iter().for_each(Server::start);
     }
 
-    /// Waits until the wanted servers have had their first try.
+    /// Waits until the wanted servers have had their first attempt to connect.
     pub async fn started(&self, wanted: &(dyn Fn(&str, Offer) -> bool + Sync)) {
         for server in &self.configured {
             if wanted(&server.name, server.config.offer) {
-                server.shared.tried().await;
+                server.shared.first_listing().await;
             }
         }
     }
 
-    /// Each server's name, with the work of trying it once. It gives None if people must sign in.
+    /// Each server's name, with a future that lists its tools once, or None if people must sign in.
     pub fn tries(
         &self,
     ) -> impl Iterator<Item = (&str, impl Future<Output = Result<Option<Vec<Tool>>, String>>)> {
@@ -91,24 +91,22 @@ impl Servers {
 
     /// The pages behind sign-in links, for an HTTP server that listens at `address`.
     pub fn routes(&self, address: SocketAddr) -> Router {
-        self.common
-            .accounts
-            .as_ref()
-            .map(|accounts| accounts.served_at(address))
-            .unwrap_or_default()
+        self.context.accounts.as_ref().map(|accounts| accounts.routes(address)).unwrap_or_default()
     }
 
-    /// Each with whether it answered its last try, if it has had one.
+    /// Each server's name, and whether it is up. None until its first attempt has ended.
     pub fn states(&self) -> impl Iterator<Item = (&str, Option<bool>)> {
         self.configured.iter().map(|server| {
-            let listing = server.shared.listing();
-            (
-                server.name.as_str(),
-                (!matches!(listing, Listing::Untried)).then_some(!matches!(listing, Listing::Down)),
-            )
+            let is_up = match server.shared.tools() {
+                ToolsState::Pending => None,
+                ToolsState::Down => Some(false),
+                ToolsState::NeedsSignIn | ToolsState::Tools(_) => Some(true),
+            };
+            (server.name.as_str(), is_up)
         })
     }
 
+    /// The tools that need no sign-in, by server.
     pub fn shared_tools(&self) -> Vec<ToolSet> {
         self.configured.iter().filter_map(|server| server.shared_tools()).collect()
     }
@@ -155,12 +153,14 @@ impl Servers {
         Ok(SkillServer { name: server.name.clone(), url: wanted.url.clone() })
     }
 
+    /// Finds or starts the server that a skill asks for.
     fn for_skill(&self, wanted: &SkillServer) -> Result<Arc<Server>, String> {
         let url = Url::parse(&wanted.url).map_err(|_| "its URL is not valid")?;
-        let is_there = |server: &Arc<Server>| server.site().is_some_and(|site| site.url == url);
+        let has_url =
+            |server: &Arc<Server>| server.remote.http().is_some_and(|site| site.url == url);
         // Under another name it would escape the policy rules that were written for it.
         let named = self.configured(&wanted.name);
-        if let Some(server) = named.into_iter().chain(&self.configured).find(|it| is_there(it)) {
+        if let Some(server) = named.into_iter().chain(&self.configured).find(|it| has_url(it)) {
             return Ok(server.clone());
         }
         if !self.skill_urls.contains(&url) {
@@ -171,15 +171,15 @@ impl Servers {
         if named.is_some() {
             return Err(taken());
         }
-        let mut of_skills = self.of_skills.lock();
+        let mut of_skills = self.skill_servers.lock();
         let server = of_skills.entry(name.as_str().to_lowercase()).or_insert_with(|| {
-            let reach = Reach::Http(Box::new(Site::at(url.clone())));
+            let reach = Transport::Http(Box::new(HttpServer::new(url.clone())));
             let config = McpConfig { reach, description: None, offer: Offer::OnDemand };
-            let server = Server::new(name.as_str(), config, false, self.common.clone());
+            let server = Server::new(name.as_str(), config, false, self.context.clone());
             server.start();
             server
         });
-        Some(server.clone()).filter(is_there).ok_or_else(taken)
+        Some(server.clone()).filter(has_url).ok_or_else(taken)
     }
 
     fn configured(&self, name: &str) -> Option<&Arc<Server>> {
@@ -197,8 +197,8 @@ impl Servers {
         for server in of_skills.iter().filter_map(|server| self.for_skill(server).ok()) {
             if !servers.iter().any(|known| Arc::ptr_eq(known, &server)) {
                 let _ = timeout_at(
-                    patience(&server, server.shared.since, wanted),
-                    server.shared.tried(),
+                    first_listing_deadline(&server, server.shared.created_at, wanted),
+                    server.shared.first_listing(),
                 )
                 .await;
                 servers.push(server);
@@ -206,7 +206,7 @@ impl Servers {
         }
         let mut sets: Vec<_> = servers.iter().filter_map(|server| server.shared_tools()).collect();
         servers.retain(|server| server.is_personal());
-        let Some(accounts) = self.common.accounts.as_ref().filter(|_| !servers.is_empty()) else {
+        let Some(accounts) = self.context.accounts.as_ref().filter(|_| !servers.is_empty()) else {
             return sets;
         };
 
@@ -215,9 +215,9 @@ impl Servers {
         let personal = servers.iter().map(|server| {
             let needed = searches
                 || server.config.offer == Offer::Always
-                || server.among(wanted).next().is_some()
+                || server.own_names(wanted).next().is_some()
                 || of_skills.iter().any(|of_skill| of_skill.name == server.name);
-            let url = server.site().map(|site| site.url.as_str());
+            let url = server.remote.http().map(|site| site.url.as_str());
             let sign_in = linked.iter().find(|(linked, _)| Some(linked.as_str()) == url);
             personal_tools(server, person, sign_in.map(|(_, id)| id.as_str()), needed, wanted)
         });
@@ -227,10 +227,10 @@ impl Servers {
 
     /// Tells a server that its question will get no answer. `memo` is that of the inquiry.
     pub fn dismiss(&self, person: &PersonId, memo: &Value) {
-        let Some(dialogue) = dialogue::Dialogue::from_memo(memo) else { return };
-        let of_skill = || self.of_skills.lock().get(&dialogue.server.to_lowercase()).cloned();
-        if let Some(server) = self.configured(&dialogue.server).cloned().or_else(of_skill) {
-            self.common.farewells.spawn(call::dismiss(server, person.clone(), dialogue));
+        let Some(state) = CallState::from_memo(memo) else { return };
+        let of_skill = || self.skill_servers.lock().get(&state.server.to_lowercase()).cloned();
+        if let Some(server) = self.configured(&state.server).cloned().or_else(of_skill) {
+            self.context.connector.spawn_cancellation(call::dismiss(server, person.clone(), state));
         }
     }
 
@@ -245,11 +245,13 @@ impl Servers {
         servers.map(line).collect()
     }
 
+    /// Closes every connection, and ends the servers' processes.
     pub async fn stop(&self) {
-        self.common.stop().await;
+        self.context.connector.stop().await;
     }
 }
 
+/// One person's tools of a server that needs a sign-in. It connects only if they are `needed`.
 async fn personal_tools(
     server: &Arc<Server>,
     person: &PersonId,
@@ -258,22 +260,31 @@ async fn personal_tools(
     wanted: &[String],
 ) -> Vec<ToolSet> {
     let listing = match sign_in {
-        None => Listing::NeedsSignIn,
+        None => ToolsState::NeedsSignIn,
         Some(_) if !needed => return Vec::new(),
         Some(_) => {
-            let line = server.line_of(person, sign_in);
-            let _ = timeout_at(patience(server, line.since, wanted), line.tried()).await;
-            line.listing()
+            let client = server.personal_client(person, sign_in);
+            let _ = timeout_at(
+                first_listing_deadline(server, client.created_at, wanted),
+                client.first_listing(),
+            )
+            .await;
+            client.tools()
         }
     };
     match listing {
-        Listing::NeedsSignIn => vec![tools::before_sign_in(server, wanted)],
-        Listing::Tools(set) => vec![tools::after_sign_in(server, &set, wanted), set],
-        Listing::Untried | Listing::Down => Vec::new(),
+        ToolsState::NeedsSignIn => vec![tools::before_sign_in(server, wanted)],
+        ToolsState::Tools(set) => vec![tools::after_sign_in(server, &set, wanted), set],
+        ToolsState::Pending | ToolsState::Down => Vec::new(),
     }
 }
 
 /// Until when a step waits for a first connection that began at `since`.
-fn patience(server: &Server, since: Instant, wanted: &[String]) -> Instant {
-    since + if server.among(wanted).next().is_some() { connection::TIME_TO_START } else { GRACE }
+fn first_listing_deadline(server: &Server, since: Instant, wanted: &[String]) -> Instant {
+    since
+        + if server.own_names(wanted).next().is_some() {
+            START_TIMEOUT
+        } else {
+            OPTIONAL_TOOLS_WAIT
+        }
 }

@@ -1,238 +1,207 @@
-//! A way to one server under one identity, which reconnects and keeps its list of tools current.
+//! A client of one server, shared or for one person, that keeps its list of tools current in the
+//! background and reconnects with back-off.
 
 use std::{sync::Arc, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
+use teamhand_mcp::{Auth, Call, Client, McpError, RejectedToken, Response, ToolList};
 use teamhand_protocol::PersonId;
 use tokio::{
-    sync::{Notify, watch},
-    time::{Instant, sleep, sleep_until, timeout},
+    sync::watch,
+    time::{Instant, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    connection::{Connection, Listed, Trouble},
-    oauth::wants_more_scope,
-    server::Server,
-    tools,
-};
+use super::{server::Server, tools};
 use crate::tools::ToolSet;
 
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-/// A connection that lasted this long was sound, so its end starts the pauses afresh.
-const STEADY: Duration = Duration::from_secs(60);
-const LONGEST_IDLE: Duration = Duration::from_secs(30 * 60);
+const MIN_RECONNECT_DELAY: Duration = Duration::from_secs(1);
+const MAX_RECONNECT_DELAY: Duration = Duration::from_secs(300);
+const RECONNECT_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(MIN_RECONNECT_DELAY)
+    .with_max_delay(MAX_RECONNECT_DELAY)
+    .without_max_times();
+/// A connection that lasted this long resets the back-off.
+const STABLE_AFTER: Duration = Duration::from_secs(60);
+/// How long a person's client is kept without use.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
+/// What is known of a server's tools.
 #[derive(Clone)]
-pub enum Listing {
-    Untried,
+pub enum ToolsState {
+    /// The first attempt to list them has not ended.
+    Pending,
+    /// They have never been listed, since the server fails.
     Down,
     NeedsSignIn,
     Tools(ToolSet),
 }
 
-pub struct Line {
-    /// Whose token it carries.
+pub struct ToolClient {
+    client: Client,
+    /// The person whose token it sends. None for the shared client.
     person: Option<PersonId>,
+    /// The id of the person's sign-in for which it was made.
     pub sign_in: String,
-    pub since: Instant,
-    pub ended: CancellationToken,
-    used: Mutex<Instant>,
-    connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    connected: Notify,
-    listing: watch::Sender<Listing>,
+    pub created_at: Instant,
+    /// Ends [`Self::run`].
+    pub shutdown: CancellationToken,
+    last_used: Mutex<Instant>,
+    tools: watch::Sender<ToolsState>,
 }
 
-impl Line {
-    pub fn new(person: Option<PersonId>, sign_in: &str, closing: &CancellationToken) -> Arc<Self> {
+impl ToolClient {
+    pub fn new(
+        client: Client,
+        person: Option<PersonId>,
+        sign_in: &str,
+        shutdown: CancellationToken,
+    ) -> Arc<Self> {
         Arc::new(Self {
+            client,
             person,
             sign_in: sign_in.to_owned(),
-            since: Instant::now(),
-            ended: closing.child_token(),
-            used: Mutex::new(Instant::now()),
-            connection: tokio::sync::Mutex::default(),
-            connected: Notify::new(),
-            listing: watch::Sender::new(Listing::Untried),
+            created_at: Instant::now(),
+            shutdown,
+            last_used: Mutex::new(Instant::now()),
+            tools: watch::Sender::new(ToolsState::Pending),
         })
     }
 
-    pub fn listing(&self) -> Listing {
-        self.listing.borrow().clone()
+    pub fn tools(&self) -> ToolsState {
+        self.tools.borrow().clone()
     }
 
-    pub async fn tried(&self) {
-        let _ =
-            self.listing.subscribe().wait_for(|listing| !matches!(listing, Listing::Untried)).await;
+    /// Waits until the first attempt to list the tools has ended.
+    pub async fn first_listing(&self) {
+        let _ = self.tools.subscribe().wait_for(|it| !matches!(it, ToolsState::Pending)).await;
     }
 
+    /// Marks the client as used.
     pub fn touch(&self) {
-        *self.used.lock() = Instant::now();
+        *self.last_used.lock() = Instant::now();
     }
 
-    pub async fn left_idle(&self) {
+    /// Waits until the client has been unused for [`IDLE_TIMEOUT`].
+    pub async fn idle(&self) {
         loop {
-            let used = *self.used.lock();
-            if used.elapsed() >= LONGEST_IDLE {
+            let last_used = *self.last_used.lock();
+            if last_used.elapsed() >= IDLE_TIMEOUT {
                 return;
             }
-            sleep_until(used + LONGEST_IDLE).await;
+            sleep_until(last_used + IDLE_TIMEOUT).await;
         }
     }
 
-    /// Does the work on a live connection. It is done a second time only if the server turned it
-    /// away for a stale token, or if it is `repeatable` and the session had ended.
-    pub async fn attempt<T, F>(
-        &self,
-        server: &Server,
-        repeatable: bool,
-        work: impl Fn(Arc<Connection>) -> F,
-    ) -> Result<T, Trouble>
-    where
-        F: Future<Output = Result<T, Trouble>>,
-    {
-        let (mut refused, mut first) = (None, true);
+    pub async fn list_tools(&self, server: &Server) -> Result<ToolList, McpError> {
+        self.client.list_tools(&self.auth(server)).await
+    }
+
+    pub async fn call(&self, server: &Server, call: Call<'_>) -> Result<Response, McpError> {
+        call.send(&self.client, &self.auth(server)).await
+    }
+
+    /// Keeps the list of tools current until `shutdown` is cancelled.
+    pub async fn run(self: Arc<Self>, server: Arc<Server>) {
+        self.shutdown.run_until_cancelled(self.reconnect_forever(&server)).await;
+        self.mark_down_if_pending();
+    }
+
+    async fn reconnect_forever(&self, server: &Arc<Server>) {
+        let (mut delays, mut has_logged_failure) = (RECONNECT_BACKOFF.build(), false);
         loop {
-            let token = self.token(server, refused.take()).await?;
-            let outcome = match self.connect(server, &token, repeatable).await {
-                Ok(connection) => work(connection).await,
-                Err(trouble) => Err(trouble),
-            };
-            match (outcome, token) {
-                (Err(Trouble::Unauthorized(challenge)), None) => {
-                    return Err(server.refused(challenge));
-                }
-                (Err(Trouble::Unauthorized(challenge)), Some(token))
-                    if first && !wants_more_scope(&challenge) =>
-                {
-                    refused = Some((token, challenge));
-                }
-                (Err(Trouble::SessionEnded), _) if first && repeatable => {}
-                (outcome, _) => return outcome,
-            }
-            first = false;
-        }
-    }
-
-    /// `refused` is a token that the server would not take, with what it said.
-    async fn token(
-        &self,
-        server: &Server,
-        refused: Option<(String, String)>,
-    ) -> Result<Option<String>, Trouble> {
-        let (Some(person), Some(site), Some(accounts)) =
-            (&self.person, server.site(), &server.common.accounts)
-        else {
-            return Ok(None);
-        };
-        let (stale, challenge) = refused.unzip();
-        match accounts.token(person, site, stale.as_deref()).await {
-            Ok(Some(token)) => Ok(Some(token)),
-            Ok(None) => Err(Trouble::Unauthorized(challenge.unwrap_or_else(|| server.challenge()))),
-            Err(cause) => Err(Trouble::Down(format!("a token could not be renewed ({cause:#})"))),
-        }
-    }
-
-    async fn connect(
-        &self,
-        server: &Server,
-        token: &Option<String>,
-        repeatable: bool,
-    ) -> Result<Arc<Connection>, Trouble> {
-        // A call that meets a dead session cannot be sent again, so a ping meets it first.
-        let current = self.connection.lock().await.clone();
-        if let Some(connection) = current.filter(|current| !repeatable && current.token == *token) {
-            connection.check_session().await;
-        }
-        let mut slot = self.connection.lock().await;
-        if let Some(live) = slot.as_ref().filter(|it| it.is_live() && it.token == *token) {
-            return Ok(live.clone());
-        }
-        if let Some(older) = slot.take() {
-            older.retired.cancel();
-        }
-        let opened = Arc::new(Connection::open(server, token.clone()).await?);
-        self.connected.notify_waiters();
-        Ok(slot.insert(opened).clone())
-    }
-
-    pub async fn list(&self, server: &Server) -> Result<Listed, Trouble> {
-        self.attempt(server, true, |connection| async move { connection.list().await }).await
-    }
-
-    /// Keeps the listing current until the line is ended.
-    pub async fn keep(self: Arc<Self>, server: Arc<Server>) {
-        self.ended.run_until_cancelled(self.supervise(&server)).await;
-        self.publish_if_untried(Listing::Down);
-    }
-
-    async fn supervise(&self, server: &Arc<Server>) {
-        let (mut pause, mut complained) = (FIRST_PAUSE, false);
-        loop {
-            let began = Instant::now();
-            match self.follow(server, &mut complained).await {
+            let started = Instant::now();
+            match self.watch_tools(server, &mut has_logged_failure).await {
                 Ok(()) => {}
-                Err(Trouble::Unauthorized(_)) => {
-                    self.listing.send_replace(Listing::NeedsSignIn);
-                    // A person's next sign-in gets a line of its own. The shared line tries again,
-                    // since the refusal may have been a passing fault.
+                Err(McpError::Unauthorized(_)) => {
+                    self.tools.send_replace(ToolsState::NeedsSignIn);
+                    // A person's next sign-in gets a new client. The shared one tries again, since
+                    // the refusal may have been transient.
                     if self.person.is_some() {
                         return std::future::pending().await;
                     }
                 }
-                Err(trouble) => {
-                    if !std::mem::replace(&mut complained, true) {
-                        tracing::error!("{}", server.explain(&trouble));
+                Err(error) => {
+                    if !std::mem::replace(&mut has_logged_failure, true) {
+                        tracing::error!("{}", server.explain(&error));
                     }
-                    // Tools that it has had stay listed: a call to one tries it again at once.
-                    self.publish_if_untried(Listing::Down);
+                    // Tools that were listed stay listed: a call to one reconnects at once.
+                    self.mark_down_if_pending();
                 }
             }
-            if began.elapsed() > STEADY {
-                pause = FIRST_PAUSE;
+            if started.elapsed() > STABLE_AFTER {
+                delays = RECONNECT_BACKOFF.build();
             }
-            let is_replaced = self
-                .connection
-                .lock()
-                .await
-                .as_ref()
-                .is_some_and(|it| it.is_live() && it.opened > began + FIRST_PAUSE);
-            if !is_replaced {
-                let _ = timeout(pause, self.connected.notified()).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+            // A call may have reconnected already, or may do so during the delay.
+            if !self.client.has_connected_since(started + MIN_RECONNECT_DELAY).await {
+                let delay = delays.next().unwrap_or(MAX_RECONNECT_DELAY);
+                let _ = timeout(delay, self.client.connected()).await;
             }
         }
     }
 
     /// Lists the tools, and again at each change, for as long as one connection tells of changes.
-    async fn follow(&self, server: &Arc<Server>, complained: &mut bool) -> Result<(), Trouble> {
-        let opening = self.attempt(server, true, |connection| async move {
-            let changes = connection.subscribe().await;
-            Ok((connection.list().await?, changes, connection))
-        });
-        let (mut listed, mut changes, connection) = opening.await?;
-        if std::mem::take(complained) {
+    async fn watch_tools(
+        &self,
+        server: &Arc<Server>,
+        has_logged_failure: &mut bool,
+    ) -> Result<(), McpError> {
+        let (mut list, mut changes) = self.client.watch_tools(&self.auth(server)).await?;
+        if std::mem::take(has_logged_failure) {
             tracing::info!("[mcp.{}] is connected", server.name);
         }
         loop {
-            let tools = tools::of(server, listed, self.person.is_some());
-            let before = self.listing.send_replace(Listing::Tools(tools.into_iter().collect()));
-            if self.person.is_none() && matches!(before, Listing::NeedsSignIn) {
-                server.share_again();
+            let tools = tools::from_list(server, list, self.person.is_some());
+            let before = self.tools.send_replace(ToolsState::Tools(tools.into_iter().collect()));
+            if self.person.is_none() && matches!(before, ToolsState::NeedsSignIn) {
+                server.resume_sharing();
             }
-            // A server that announces changes without end must not keep us busy.
-            sleep(Duration::from_millis(100)).await;
-            if !connection.changed(&mut changes).await {
+            if !changes.next().await {
                 return Ok(());
             }
-            listed = self.list(server).await?;
+            list = self.list_tools(server).await?;
         }
     }
 
-    fn publish_if_untried(&self, listing: Listing) {
-        if matches!(self.listing(), Listing::Untried) {
-            self.listing.send_replace(listing);
+    fn mark_down_if_pending(&self) {
+        if matches!(self.tools(), ToolsState::Pending) {
+            self.tools.send_replace(ToolsState::Down);
         }
+    }
+
+    fn auth<'a>(&'a self, server: &'a Server) -> AccountAuth<'a> {
+        AccountAuth { server, person: self.person.as_ref() }
+    }
+}
+
+/// Takes tokens from a person's linked account. Without a person it sends none.
+struct AccountAuth<'a> {
+    server: &'a Server,
+    person: Option<&'a PersonId>,
+}
+
+impl Auth for AccountAuth<'_> {
+    async fn token(&self, rejected: Option<RejectedToken>) -> Result<Option<String>, McpError> {
+        let server = self.server;
+        let (Some(person), Some(site), Some(accounts)) =
+            (self.person, server.remote.http(), &server.context.accounts)
+        else {
+            return Ok(None);
+        };
+        let (stale, challenge) = rejected.map(|it| (it.token, it.challenge)).unzip();
+        match accounts.token(person, site, stale.as_deref()).await {
+            Ok(Some(token)) => Ok(Some(token)),
+            Ok(None) => {
+                Err(McpError::Unauthorized(challenge.unwrap_or_else(|| server.challenge())))
+            }
+            Err(cause) => {
+                Err(McpError::Unavailable(format!("a token could not be renewed ({cause:#})")))
+            }
+        }
+    }
+
+    fn on_unauthorized(&self, challenge: String) -> McpError {
+        self.server.on_unauthorized(challenge)
     }
 }

@@ -1,16 +1,12 @@
-//! What the model is shown of a server: its tools, two for its resources, and one to sign in.
+//! Turns what a server offers into our tools: its own, two for its resources, and one to sign in.
 
 use std::{collections::HashSet, sync::Arc};
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
+use teamhand_mcp::{Request, ToolInfo, ToolList};
 
-use super::{
-    call::{self, Request},
-    connection::Listed,
-    dialogue::Dialogue,
-    server::Server,
-};
+use super::{call, call_state::CallState, server::Server};
 use crate::{
     config::Offer,
     model::ToolSpec,
@@ -21,28 +17,30 @@ use crate::{
     },
 };
 
-pub fn of(server: &Arc<Server>, listed: Listed, personal: bool) -> Vec<Tool> {
-    let mut offers: Vec<_> =
-        listed.tools.into_iter().map(|tool| Offered::tool(tool, server.trusted)).collect();
+/// Our tools for a server's list, named `server__tool`. `personal` ones use the person's account.
+pub fn from_list(server: &Arc<Server>, listed: ToolList, personal: bool) -> Vec<Tool> {
+    let mut drafts: Vec<_> =
+        listed.tools.into_iter().map(|tool| ToolDraft::tool(tool, server.trusted)).collect();
     if listed.has_resources {
-        let ours = Offered::for_resources(&server.name).into_iter();
+        let ours = ToolDraft::for_resources(&server.name).into_iter();
         let ours: Vec<_> =
-            ours.filter(|ours| offers.iter().all(|its| its.name != ours.name)).collect();
-        offers.extend(ours);
+            ours.filter(|ours| drafts.iter().all(|its| its.name != ours.name)).collect();
+        drafts.extend(ours);
     }
-    let full_name = |offered: &Offered| format!("{}__{}", server.name, offered.name);
-    let mut taken: HashSet<_> = offers.iter().map(full_name).collect();
-    let tools = offers.into_iter().map(|offered| {
-        let full = full_name(&offered);
+    let full_name = |draft: &ToolDraft| format!("{}__{}", server.name, draft.name);
+    let mut taken: HashSet<_> = drafts.iter().map(full_name).collect();
+    let tools = drafts.into_iter().map(|draft| {
+        let full = full_name(&draft);
         let mut name = legal_name(&full);
         // MCP allows names that providers do not, and making them legal must not merge two tools.
         if name != full && !taken.insert(name.clone()) {
             name.truncate(55);
             name = format!("{name}_{:.8}", digest([&full]));
         }
-        let Offered { name: remote_name, description, parameters, nature, action } = offered;
-        let description = server.common.secrets.scrub(&description).into_owned();
-        let runner = Remote { server: server.clone(), name: remote_name, action, nature, personal };
+        let ToolDraft { name: remote_name, description, parameters, nature, action } = draft;
+        let description = server.context.secrets.scrub(&description).into_owned();
+        let runner =
+            RemoteRunner { server: server.clone(), name: remote_name, action, nature, personal };
         let tool = Tool::new(
             ToolSpec { name, description, parameters },
             nature,
@@ -55,7 +53,8 @@ pub fn of(server: &Arc<Server>, listed: Listed, personal: bool) -> Vec<Tool> {
     tools.collect()
 }
 
-struct Offered {
+/// A tool before it has its full name.
+struct ToolDraft {
     name: String,
     description: String,
     parameters: Value,
@@ -70,23 +69,19 @@ enum Action {
     ReadResource,
 }
 
-impl Offered {
-    fn tool(tool: rmcp::model::Tool, trusted: bool) -> Self {
-        let hints = tool.annotations.filter(|_| trusted);
-        let nature = match hints.map(|hints| (hints.read_only_hint, hints.idempotent_hint)) {
-            Some((Some(true), _)) => Nature::ReadOnly,
-            Some((_, Some(true))) => Nature::Idempotent,
+impl ToolDraft {
+    /// One of the server's own tools. Its hints count only if the server is `trusted`.
+    fn tool(tool: ToolInfo, trusted: bool) -> Self {
+        let nature = match (trusted, tool.read_only_hint, tool.idempotent_hint) {
+            (true, true, _) => Nature::ReadOnly,
+            (true, _, true) => Nature::Idempotent,
             _ => Nature::SideEffect,
         };
-        Self {
-            name: tool.name.into_owned(),
-            description: tool.description.unwrap_or_default().into_owned(),
-            parameters: Value::Object((*tool.input_schema).clone()),
-            nature,
-            action: Action::Call,
-        }
+        let ToolInfo { name, description, input_schema: parameters, .. } = tool;
+        Self { name, description, parameters, nature, action: Action::Call }
     }
 
+    /// The two tools that we add for a server with resources.
     fn for_resources(server: &str) -> [Self; 2] {
         let reading = |name: &str, description, parameters, action| Self {
             name: name.into(),
@@ -114,7 +109,8 @@ impl Offered {
     }
 }
 
-struct Remote {
+/// Runs a tool on its server.
+struct RemoteRunner {
     server: Arc<Server>,
     name: String,
     action: Action,
@@ -123,7 +119,7 @@ struct Remote {
 }
 
 #[async_trait]
-impl Runner for Remote {
+impl Runner for RemoteRunner {
     fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
         self.nature != Nature::ReadOnly || !self.server.trusted
     }
@@ -135,15 +131,15 @@ impl Runner for Remote {
     ) -> Result<Output, ToolError> {
         let text = |key| arguments.get(key).and_then(Value::as_str).map(str::to_owned);
         let request = match self.action {
-            Action::ReadResource => Request::Read { uri: text("uri").unwrap_or_default() },
+            Action::ReadResource => Request::ReadResource { uri: text("uri").unwrap_or_default() },
             Action::ListResources if arguments.get("templates") == Some(&Value::Bool(true)) => {
-                Request::Templates { cursor: text("cursor") }
+                Request::ListTemplates { cursor: text("cursor") }
             }
-            Action::ListResources => Request::Resources { cursor: text("cursor") },
-            Action::Call => Request::Call { name: self.name.clone(), arguments },
+            Action::ListResources => Request::ListResources { cursor: text("cursor") },
+            Action::Call => Request::CallTool { name: self.name.clone(), arguments },
         };
         let repeatable = self.nature != Nature::SideEffect;
-        let fresh = Dialogue::new(
+        let fresh = CallState::new(
             &self.server.name,
             &context.conversation.id,
             request,
@@ -154,24 +150,24 @@ impl Runner for Remote {
     }
 }
 
-/// The server's tools are unknown without a token. Any of them that is `wanted` asks for a sign-in,
-/// after which the gate judges the call again, against the real tool.
+/// The tools of a person who has not signed in: the sign-in tool, and a placeholder for each `wanted`
+/// one. A placeholder asks for a sign-in, after which the gate judges the call against the real tool.
 pub fn before_sign_in(server: &Arc<Server>, wanted: &[String]) -> ToolSet {
-    let bare = server.among(wanted).filter_map(|name| Some(name.split_once("__")?.1));
-    let stand_ins = bare.map(|bare| signing_in(server, bare, Offer::OnDemand));
-    stand_ins.chain([signing_in(server, SIGN_IN, server.config.offer)]).collect()
+    let bare = server.own_names(wanted).filter_map(|name| Some(name.split_once("__")?.1));
+    let placeholders = bare.map(|bare| sign_in_tool(server, bare, Offer::OnDemand));
+    placeholders.chain([sign_in_tool(server, SIGN_IN, server.config.offer)]).collect()
 }
 
-/// The call that asked for the sign-in still has to end.
+/// The sign-in tool, if it is `wanted`: the call that asked for the sign-in still has to end.
 pub fn after_sign_in(server: &Arc<Server>, listed: &ToolSet, wanted: &[String]) -> ToolSet {
     let name = format!("{}__{SIGN_IN}", server.name);
     let is_needed = wanted.contains(&name) && listed.tools().all(|tool| tool.name() != name);
-    is_needed.then(|| signing_in(server, SIGN_IN, Offer::OnDemand)).into_iter().collect()
+    is_needed.then(|| sign_in_tool(server, SIGN_IN, Offer::OnDemand)).into_iter().collect()
 }
 
 const SIGN_IN: &str = "sign_in";
 
-fn signing_in(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
+fn sign_in_tool(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
     let about =
         server.config.description.as_ref().map(|about| format!(" ({})", one_line(about, 200)));
     let spec = ToolSpec {
@@ -183,26 +179,27 @@ fn signing_in(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
         ),
         parameters: json!({"type": "object", "properties": {}}),
     };
-    let runner = SignIn { server: server.clone(), stands_in: bare != SIGN_IN };
+    let runner = SignInRunner { server: server.clone(), is_placeholder: bare != SIGN_IN };
     let tool = Tool::new(spec, Nature::ReadOnly, Source::BuiltIn, offer, runner);
     Tool { server: Some(server.identity.clone()), ..tool }
 }
 
-struct SignIn {
+/// Asks the person to sign in, unless they already have.
+struct SignInRunner {
     server: Arc<Server>,
-    stands_in: bool,
+    is_placeholder: bool,
 }
 
 #[async_trait]
-impl Runner for SignIn {
+impl Runner for SignInRunner {
     fn asks_by_default(&self, _: &Map<String, Value>, _: &Conversation) -> bool {
         false
     }
 
     async fn run(&self, _: Map<String, Value>, context: &Context<'_>) -> Result<Output, ToolError> {
         let (server, person) = (&self.server, &context.gate.asker.person);
-        match server.line_of(person, None).list(server).await {
-            Ok(_) if self.stands_in => Err(ToolError::ForModel(
+        match server.personal_client(person, None).list_tools(server).await {
+            Ok(_) if self.is_placeholder => Err(ToolError::ForModel(
                 "The call did not run, because the person has only now signed in. Make it again."
                     .into(),
             )),
@@ -213,7 +210,7 @@ impl Runner for SignIn {
                 "The person is signed in. find_tools now finds the tools of {}.",
                 server.name
             ))),
-            Err(trouble) => Err(call::failure(server, person, true, trouble).await),
+            Err(error) => Err(call::tool_error(server, person, true, error).await),
         }
     }
 }

@@ -1,53 +1,58 @@
-//! Makes the requests of a sign-in. A server chooses where they go, so it must not be able to aim
-//! them at the network behind us.
+//! Makes the HTTP requests of a sign-in. A server chooses where they go, so they are kept out of
+//! the operator's private network.
 
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use axum::http::Response;
-use reqwest::redirect::Policy;
+use http::Response;
 use rmcp::transport::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
+use teamhand_net::{ClientOptions, is_public, read_body};
 use url::Url;
 
-use teamhand_net::{is_public, read_body};
+const MAX_REPLY_BYTES: usize = 1 << 20;
 
-const LARGEST_REPLY: usize = 1 << 20;
-
-pub struct Fetcher {
+/// The HTTP client that rmcp uses for OAuth.
+pub struct GuardedClient {
+    /// The MCP server, whose host is always allowed.
     pub server: Url,
+    /// Other hosts that may be private.
     pub listed_hosts: Vec<String>,
 }
 
-impl OAuthHttpClient for Fetcher {
+impl OAuthHttpClient for GuardedClient {
     fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async { Ok(self.fetch(request.request.try_into()?).await?) })
     }
 }
 
-impl Fetcher {
+impl GuardedClient {
     async fn fetch(&self, request: reqwest::Request) -> anyhow::Result<Response<Vec<u8>>> {
         let url = request.url();
         ensure!(is_secure_enough(&self.server, url), "it names an address that is not HTTPS");
         let host = url.host_str().context("it names an address without a host")?;
-        let mut builder =
-            reqwest::Client::builder().redirect(Policy::none()).timeout(Duration::from_secs(15));
+        let mut options = ClientOptions {
+            use_proxy: true,
+            allow_http2: true,
+            timeout: Some(Duration::from_secs(15)),
+            ..ClientOptions::default()
+        };
         if self.server.host_str() != Some(host)
             && !self.listed_hosts.iter().any(|listed| listed.eq_ignore_ascii_case(host))
         {
             // The addresses that were checked are the ones that are used.
-            builder = builder.resolve_to_addrs(host, &self.allowed(url).await?);
+            options.pinned_addresses = Some((host.into(), self.allowed_addresses(url).await?));
         }
-        let client = tokio::task::spawn_blocking(|| builder.build()).await??;
-        let reply = client.execute(request).await?;
+        let reply = options.build().await?.execute(request).await?;
         let mut response = Response::new(Vec::new());
         (*response.status_mut(), *response.headers_mut()) =
             (reply.status(), reply.headers().clone());
-        let body = read_body(reply, LARGEST_REPLY).await;
+        let body = read_body(reply, MAX_REPLY_BYTES).await;
         *response.body_mut() = body.map_err(|why| anyhow!("its answer cannot be read: {why}"))?;
         Ok(response)
     }
 
-    async fn allowed(&self, url: &Url) -> anyhow::Result<Vec<SocketAddr>> {
+    /// The URL's addresses that are public, or are the MCP server's own.
+    async fn allowed_addresses(&self, url: &Url) -> anyhow::Result<Vec<SocketAddr>> {
         let (mut addresses, own) =
             (resolve(url).await?, resolve(&self.server).await.unwrap_or_default());
         addresses.retain(|address| {
@@ -62,7 +67,7 @@ impl Fetcher {
     }
 }
 
-/// Plain HTTP will do only beside a server that the operator reaches by plain HTTP.
+/// Whether `url` is HTTPS, or plain HTTP for a server that the operator reaches by plain HTTP.
 pub fn is_secure_enough(server: &Url, url: &Url) -> bool {
     url.scheme() == "https" || url.scheme() == server.scheme()
 }

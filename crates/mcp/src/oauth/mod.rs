@@ -1,4 +1,9 @@
-//! The OAuth exchanges, through rmcp. Each step starts from stored values, so any replica can do it.
+//! The OAuth exchanges of a sign-in, through rmcp: discovery, registration, the code and refreshing.
+//!
+//! Each step starts from a value that the caller has stored, so any replica can do it. The serde
+//! form of those values must not change. They hold secrets, so the caller encrypts them.
+
+mod http;
 
 use std::sync::Arc;
 
@@ -14,15 +19,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
-use super::{
-    fetcher::{Fetcher, is_secure_enough},
-    wants_more_scope,
-};
-use crate::config::Site;
+use self::http::{GuardedClient, is_secure_enough};
+use crate::HttpServer;
 
-/// What we are to one authorization server.
+/// Our registration as a client of one authorization server.
 #[derive(Clone, Serialize, Deserialize)]
-struct Client {
+struct Registration {
     server: Url,
     listed_hosts: Vec<String>,
     challenge: String,
@@ -34,30 +36,34 @@ struct Client {
 
 /// A request for access that waits for the person's browser.
 #[derive(Serialize, Deserialize)]
-pub struct Application {
-    client: Client,
+pub struct AuthorizationRequest {
+    client: Registration,
     state: StoredAuthorizationState,
     pub consent_page: Url,
 }
 
+/// A person's tokens for one server.
 #[derive(Serialize, Deserialize)]
-pub struct Account {
-    client: Client,
+pub struct Grant {
+    client: Registration,
     credentials: StoredCredentials,
     token: String,
-    /// In seconds since 1970.
+    /// When to refresh the token, in seconds since 1970.
     renew_at: Option<i64>,
+    /// How often it has been refreshed.
     pub renewals: u64,
 }
 
+/// Finds a server's authorization server, and checks that it offers PKCE.
 async fn discover(
     server: &Url,
     listed_hosts: &[String],
     challenge: &str,
 ) -> anyhow::Result<(AuthorizationManager, AuthorizationMetadata)> {
-    let fetcher = Arc::new(Fetcher { server: server.clone(), listed_hosts: listed_hosts.to_vec() });
+    let http =
+        Arc::new(GuardedClient { server: server.clone(), listed_hosts: listed_hosts.to_vec() });
     let mut manager =
-        AuthorizationManager::new_with_oauth_http_client(server.clone(), fetcher).await?;
+        AuthorizationManager::new_with_oauth_http_client(server.clone(), http).await?;
     let found = manager.resolve_metadata_from_challenge(Some(challenge)).await?;
     // Servers of 2025-03-26 may publish nothing at all, and PKCE was required of them too.
     let has_pkce = found
@@ -74,8 +80,13 @@ async fn discover(
     Ok((manager, found.metadata))
 }
 
-/// Whether a sign-in could begin.
-pub async fn check(site: &Site, challenge: &str) -> anyhow::Result<()> {
+/// Whether a `WWW-Authenticate` challenge says that a valid token lacks a scope.
+pub(crate) fn needs_more_scope(challenge: &str) -> bool {
+    challenge.contains("insufficient_scope")
+}
+
+/// Checks that a sign-in could begin, without beginning one.
+pub async fn check(site: &HttpServer, challenge: &str) -> anyhow::Result<()> {
     let (_, metadata) = discover(&site.url, &site.sign_in_hosts, challenge).await?;
     ensure!(metadata.issuer.is_some(), "it answers 401, and names no authorization server");
     ensure!(site.client_id.is_some() || metadata.registration_endpoint.is_some(), NEEDS_CLIENT);
@@ -84,7 +95,7 @@ pub async fn check(site: &Site, challenge: &str) -> anyhow::Result<()> {
 
 const NEEDS_CLIENT: &str = "it does not register clients by itself; set `client_id`";
 
-impl Client {
+impl Registration {
     fn config(&self) -> OAuthClientConfig {
         let mut config = OAuthClientConfig::new(&self.id, &self.redirect);
         config.client_secret.clone_from(&self.secret);
@@ -95,8 +106,8 @@ impl Client {
         })
     }
 
-    /// rmcp learns the `resource` only by discovery. The endpoints stay the ones that the sign-in
-    /// began with, so a server cannot later send a code or a refresh token elsewhere.
+    /// Sets rmcp up for an exchange. It learns the `resource` only by discovery, but the endpoints
+    /// stay as the sign-in began, so a server cannot later send a code or refresh token elsewhere.
     async fn manager(
         &self,
         credentials: &InMemoryCredentialStore,
@@ -109,19 +120,20 @@ impl Client {
     }
 }
 
-impl Application {
-    /// `earlier` is the account that no longer suffices.
+impl AuthorizationRequest {
+    /// Begins a sign-in that ends at `redirect`. `earlier` is the person's grant, if they have one
+    /// that no longer suffices.
     pub async fn new(
-        site: &Site,
+        site: &HttpServer,
         challenge: String,
         redirect: String,
-        earlier: Option<Account>,
+        earlier: Option<Grant>,
     ) -> anyhow::Result<Self> {
         let (mut manager, metadata) = discover(&site.url, &site.sign_in_hosts, &challenge).await?;
         let mut scopes = manager.select_initial_scopes(&[]).await;
         let earlier = earlier.filter(|earlier| {
-            let Client { metadata: before, redirect: back, .. } = &earlier.client;
-            wants_more_scope(&challenge)
+            let Registration { metadata: before, redirect: back, .. } = &earlier.client;
+            needs_more_scope(&challenge)
                 && *back == redirect
                 && before.issuer == metadata.issuer
                 && before.token_endpoint == metadata.token_endpoint
@@ -134,7 +146,8 @@ impl Application {
 
         let (server, listed_hosts) = (site.url.clone(), site.sign_in_hosts.clone());
         let (id, secret) = (site.client_id.clone().unwrap_or_default(), configured_secret(site));
-        let mut client = Client { server, listed_hosts, challenge, metadata, id, secret, redirect };
+        let mut client =
+            Registration { server, listed_hosts, challenge, metadata, id, secret, redirect };
         // This also tells rmcp the application type to register with.
         manager.configure_client(client.config())?;
         if site.client_id.is_none() {
@@ -164,27 +177,30 @@ impl Application {
         Ok(Self { client, state, consent_page })
     }
 
+    /// The MCP server's URL.
     pub fn server(&self) -> &Url {
         &self.client.server
     }
 
+    /// The OAuth `state` that the callback must bring.
     pub fn state(&self) -> &str {
         &self.state.csrf_token
     }
 
-    pub async fn redeem(&self, code: &str, issuer: Option<&str>) -> anyhow::Result<Account> {
+    /// Exchanges the callback's code for tokens.
+    pub async fn redeem(&self, code: &str, issuer: Option<&str>) -> anyhow::Result<Grant> {
         let (credentials, states) = (InMemoryCredentialStore::new(), InMemoryStateStore::new());
         states.save(self.state(), self.state.clone()).await?;
         let mut manager = self.client.manager(&credentials).await?;
         manager.set_state_store(states);
         manager.exchange_code_for_token_with_issuer(code, self.state(), issuer).await?;
-        Account::from(self.client.clone(), &credentials, 0).await
+        Grant::load(self.client.clone(), &credentials, 0).await
     }
 }
 
-impl Account {
-    async fn from(
-        client: Client,
+impl Grant {
+    async fn load(
+        client: Registration,
         store: &InMemoryCredentialStore,
         renewals: u64,
     ) -> anyhow::Result<Self> {
@@ -205,8 +221,8 @@ impl Account {
         self.renew_at.is_some_and(|at| at <= Timestamp::now().as_second())
     }
 
-    /// None if the grant is over, so that the person has to sign in again.
-    pub async fn refreshed(mut self, site: &Site) -> anyhow::Result<Option<Self>> {
+    /// Refreshes the token. None if the grant has ended, so that the person has to sign in again.
+    pub async fn refreshed(mut self, site: &HttpServer) -> anyhow::Result<Option<Self>> {
         self.client.listed_hosts.clone_from(&site.sign_in_hosts);
         if site.client_id.as_ref() == Some(&self.client.id) {
             self.client.secret = configured_secret(site);
@@ -214,7 +230,7 @@ impl Account {
         let credentials = InMemoryCredentialStore::new();
         credentials.save(self.credentials).await?;
         match self.client.manager(&credentials).await?.refresh_token().await {
-            Ok(_) => Self::from(self.client, &credentials, self.renewals + 1).await.map(Some),
+            Ok(_) => Self::load(self.client, &credentials, self.renewals + 1).await.map(Some),
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
             // Some servers forget the clients that they registered.
             Err(AuthError::TokenRefreshFailed(cause))
@@ -227,6 +243,6 @@ impl Account {
     }
 }
 
-fn configured_secret(site: &Site) -> Option<String> {
+fn configured_secret(site: &HttpServer) -> Option<String> {
     site.client_secret.as_ref().map(|secret| secret.expose_secret().to_owned())
 }

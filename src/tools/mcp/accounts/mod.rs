@@ -1,7 +1,5 @@
 //! Each person's own account with a server: linking it, and keeping its token fresh.
 
-mod fetcher;
-mod grant;
 mod pages;
 mod vault;
 
@@ -10,6 +8,10 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Context, bail};
 use axum::Router;
 use serde::{Deserialize, Serialize};
+use teamhand_mcp::{
+    HttpServer,
+    oauth::{AuthorizationRequest, Grant},
+};
 use teamhand_protocol::PersonId;
 use tokio::{
     net::TcpListener,
@@ -18,42 +20,37 @@ use tokio::{
 };
 use url::Url;
 
-pub use self::grant::check;
-use self::{
-    grant::{Account, Application},
-    vault::Vault,
-};
+use self::vault::Vault;
 use crate::{
-    config::{Settings, Site},
+    config::Settings,
     session::random_code,
     store::{SealedAccount, Store},
     text::digest,
 };
 
-const LIFE_OF_A_LINK: Duration = Duration::from_secs(15 * 60);
-const TIME_TO_REFRESH: Duration = Duration::from_secs(30);
-/// Longer, so that nobody takes over a refresh that is still under way.
-const CLAIM_ON_A_REFRESH: Duration = Duration::from_secs(40);
+const LINK_LIFETIME: Duration = Duration::from_secs(15 * 60);
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long one process has a refresh to itself. It is longer than the timeout, so that nobody takes
+/// over a refresh that is still under way.
+const REFRESH_CLAIM_TIME: Duration = Duration::from_secs(40);
 
-pub fn wants_more_scope(challenge: &str) -> bool {
-    challenge.contains("insufficient_scope")
-}
-
+/// The linked accounts of all people, which are encrypted in the store.
 pub struct Accounts {
     store: Store,
     vault: Vault,
     listen: SocketAddr,
     public_url: Option<Url>,
-    /// Where our pages are, without a slash at the end.
+    /// The base URL of our pages, without a slash at the end.
     base: OnceCell<String>,
 }
 
 /// A sign-in between its link and its callback.
 #[derive(Serialize, Deserialize)]
-struct Pending {
+struct PendingSignIn {
     person: PersonId,
     server: String,
-    application: Application,
+    #[serde(rename = "application")]
+    request: AuthorizationRequest,
 }
 
 impl Accounts {
@@ -63,26 +60,27 @@ impl Accounts {
         Self { store, vault: Vault::new(settings), listen, public_url, base: OnceCell::new() }
     }
 
-    pub fn served_at(self: &Arc<Self>, address: SocketAddr) -> Router {
-        let _ = self.base.set(base(self.public_url.as_ref(), address));
+    /// The sign-in pages, for an HTTP server that listens at `address`.
+    pub fn routes(self: &Arc<Self>, address: SocketAddr) -> Router {
+        let _ = self.base.set(base_url(self.public_url.as_ref(), address));
         pages::routes(self.clone())
     }
 
-    /// `chat` and `ask` have no HTTP server, so they start one when somebody first has to sign in.
-    async fn base(self: &Arc<Self>) -> anyhow::Result<&String> {
+    /// The base URL of our pages. `chat` and `ask` have no HTTP server, so this starts one.
+    async fn base_url(self: &Arc<Self>) -> anyhow::Result<&String> {
         let serving = self.base.get_or_try_init(|| async {
             let (listener, public_url) = match TcpListener::bind(self.listen).await {
                 Ok(listener) => (listener, self.public_url.as_ref()),
                 Err(_) => (TcpListener::bind("127.0.0.1:0").await?, None),
             };
-            let base = base(public_url, listener.local_addr()?);
+            let base = base_url(public_url, listener.local_addr()?);
             tokio::spawn(axum::serve(listener, pages::routes(self.clone())).into_future());
             anyhow::Ok(base)
         });
         serving.await
     }
 
-    /// The URL of each server that the person has linked, and a name for that sign-in.
+    /// The URL of each server that the person has linked, and the id of that sign-in.
     pub async fn linked(&self, person: &PersonId) -> Vec<(String, String)> {
         let linked = self.store.linked_servers(person).await;
         linked
@@ -90,33 +88,37 @@ impl Accounts {
             .unwrap_or_default()
     }
 
-    /// Prepares a sign-in, and gives the link to it. Only the person may see that.
-    pub async fn invite(
+    /// Prepares a sign-in, and returns the link to it, which only the person may see.
+    pub async fn begin_sign_in(
         self: &Arc<Self>,
         person: &PersonId,
         server: &str,
-        site: &Site,
+        site: &HttpServer,
         challenge: String,
     ) -> anyhow::Result<String> {
-        let base = self.base().await?;
+        let base = self.base_url().await?;
         let earlier = self.account(person, site).await?.map(|(_, account)| account);
-        let application =
-            Application::new(site, challenge, format!("{base}{}", pages::CALLBACK), earlier)
-                .await?;
-        let pending = Pending { person: person.clone(), server: server.to_owned(), application };
+        let request = AuthorizationRequest::new(
+            site,
+            challenge,
+            format!("{base}{}", pages::CALLBACK),
+            earlier,
+        )
+        .await?;
+        let pending = PendingSignIn { person: person.clone(), server: server.to_owned(), request };
         let (secret, sealed) = (random_code(32), self.vault.seal(PENDING, &pending).await?);
-        self.store.begin_sign_in(person, &digest([&secret]), sealed, LIFE_OF_A_LINK).await?;
+        self.store.begin_sign_in(person, &digest([&secret]), sealed, LINK_LIFETIME).await?;
         Ok(format!("{base}{}/{secret}", pages::SIGN_IN))
     }
 
-    /// A token that should work, and is not `stale`. None if the person has to sign in.
+    /// The person's token, refreshed if it is expiring or `stale`. None if they have to sign in.
     pub async fn token(
         self: &Arc<Self>,
         person: &PersonId,
-        site: &Site,
+        site: &HttpServer,
         stale: Option<&str>,
     ) -> anyhow::Result<Option<String>> {
-        let (deadline, mut first_seen) = (Instant::now() + CLAIM_ON_A_REFRESH * 2, None);
+        let (deadline, mut first_seen) = (Instant::now() + REFRESH_CLAIM_TIME * 2, None);
         while Instant::now() < deadline {
             let Some((row, account)) = self.account(person, site).await? else { return Ok(None) };
             // One that has just been renewed is the best there is, however short its life.
@@ -124,7 +126,7 @@ impl Accounts {
             if is_renewed || (!account.is_expiring() && stale != Some(account.token())) {
                 return Ok(Some(account.token().to_owned()));
             }
-            if self.store.claim_refresh(&row.version, CLAIM_ON_A_REFRESH).await? {
+            if self.store.claim_refresh(&row.version, REFRESH_CLAIM_TIME).await? {
                 // In a task of its own: a stop in mid-refresh would lose the only good refresh token.
                 tokio::spawn(self.clone().refresh(person.clone(), site.clone(), row, account))
                     .await??;
@@ -135,17 +137,19 @@ impl Accounts {
         bail!("another process is still renewing it")
     }
 
+    /// Refreshes a grant that this process has claimed, and stores the result.
     async fn refresh(
         self: Arc<Self>,
         person: PersonId,
-        site: Site,
+        site: HttpServer,
         row: SealedAccount,
-        account: Account,
+        account: Grant,
     ) -> anyhow::Result<()> {
-        let refreshed = timeout(TIME_TO_REFRESH, account.refreshed(&site)).await;
+        let refreshed = timeout(REFRESH_TIMEOUT, account.refreshed(&site)).await;
         match refreshed.context("the authorization server did not answer").flatten() {
             Ok(Some(account)) => {
-                let sealed = self.vault.seal(&owner(&person, &site.url), &account).await?;
+                let sealed =
+                    self.vault.seal(&account_purpose(&person, &site.url), &account).await?;
                 self.store.end_refresh(&row.version, sealed).await
             }
             Ok(None) => self.store.drop_account(&row.version).await,
@@ -156,25 +160,25 @@ impl Accounts {
     async fn account(
         &self,
         person: &PersonId,
-        site: &Site,
-    ) -> anyhow::Result<Option<(SealedAccount, Account)>> {
+        site: &HttpServer,
+    ) -> anyhow::Result<Option<(SealedAccount, Grant)>> {
         let Some(row) = self.store.account(person, site.url.as_str()).await? else {
             return Ok(None);
         };
-        let account = self.vault.open(&owner(person, &site.url), &row.sealed).await?;
+        let account = self.vault.open(&account_purpose(person, &site.url), &row.sealed).await?;
         Ok(account.map(|account| (row, account)))
     }
 }
 
-/// What a pending sign-in is sealed for.
+/// The purpose for which a pending sign-in is encrypted.
 const PENDING: &str = "sign-in";
 
-/// What an account is sealed for, so that it is useless in anybody else's row.
-fn owner(person: &PersonId, server: &Url) -> String {
+/// The purpose for which an account is encrypted, so that it is useless in anybody else's row.
+fn account_purpose(person: &PersonId, server: &Url) -> String {
     format!("{person} {server}")
 }
 
-fn base(public_url: Option<&Url>, address: SocketAddr) -> String {
+fn base_url(public_url: Option<&Url>, address: SocketAddr) -> String {
     match public_url {
         Some(url) => url.as_str().trim_end_matches('/').to_owned(),
         None if address.ip().is_unspecified() => format!("http://localhost:{}", address.port()),

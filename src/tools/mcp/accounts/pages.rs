@@ -12,7 +12,7 @@ use axum::{
 };
 use rust_i18n::t;
 
-use super::{Accounts, LIFE_OF_A_LINK, PENDING, Pending, owner};
+use super::{Accounts, LINK_LIFETIME, PENDING, PendingSignIn, account_purpose};
 use crate::{
     approvals::end_sign_in,
     session::random_code,
@@ -24,26 +24,27 @@ pub const CALLBACK: &str = "/mcp/callback";
 
 pub fn routes(accounts: Arc<Accounts>) -> Router {
     Router::new()
-        .route(&format!("{SIGN_IN}/{{secret}}"), get(introduce).post(follow))
+        .route(&format!("{SIGN_IN}/{{secret}}"), get(show_link).post(follow_link))
         .route(CALLBACK, get(callback))
         .with_state(accounts)
 }
 
-enum Dead {
-    Link,
+enum PageError {
+    /// The link is unknown, used or expired.
+    InvalidLink,
     Store(anyhow::Error),
 }
 
-impl From<anyhow::Error> for Dead {
+impl From<anyhow::Error> for PageError {
     fn from(error: anyhow::Error) -> Self {
         Self::Store(error)
     }
 }
 
-impl IntoResponse for Dead {
+impl IntoResponse for PageError {
     fn into_response(self) -> Response {
         match self {
-            Self::Link => page(StatusCode::GONE, &t!("mcp.page.gone"), None),
+            Self::InvalidLink => page(StatusCode::GONE, &t!("mcp.page.gone"), None),
             Self::Store(error) => {
                 tracing::error!("a sign-in page cannot be served: {error:#}");
                 page(StatusCode::SERVICE_UNAVAILABLE, &t!("mcp.page.unavailable"), None)
@@ -52,84 +53,87 @@ impl IntoResponse for Dead {
     }
 }
 
-async fn unseal(accounts: &Accounts, sealed: Option<Vec<u8>>) -> Result<Pending, Dead> {
-    accounts.vault.open(PENDING, &sealed.ok_or(Dead::Link)?).await?.ok_or(Dead::Link)
+async fn unseal(accounts: &Accounts, sealed: Option<Vec<u8>>) -> Result<PendingSignIn, PageError> {
+    accounts
+        .vault
+        .open(PENDING, &sealed.ok_or(PageError::InvalidLink)?)
+        .await?
+        .ok_or(PageError::InvalidLink)
 }
 
-/// Looking uses nothing up, since previews and scanners look too. It says whose link this is, to
-/// somebody who was lured here.
-async fn introduce(
+/// Shows whose link this is, which warns somebody who was lured here. It does not use the link up,
+/// since previews and scanners open it too.
+async fn show_link(
     State(accounts): State<Arc<Accounts>>,
     Path(secret): Path<String>,
-) -> Result<Response, Dead> {
+) -> Result<Response, PageError> {
     let pending =
         unseal(&accounts, accounts.store.unused_sign_in(&digest([&secret])).await?).await?;
-    let host = pending.application.consent_page.host_str().unwrap_or_default();
+    let host = pending.request.consent_page.host_str().unwrap_or_default();
     let text = t!("mcp.page.introduce", server = pending.server, person = pending.person);
     Ok(page(StatusCode::OK, &text, Some(&t!("mcp.page.continue", host = host))))
 }
 
-async fn follow(
+/// Uses the link up, and sends the browser to the consent page with a cookie that ties the two.
+async fn follow_link(
     State(accounts): State<Arc<Accounts>>,
     Path(secret): Path<String>,
     headers: HeaderMap,
-) -> Result<Response, Dead> {
+) -> Result<Response, PageError> {
     // Another site's form would skip the page that says whose link it is.
     if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
-        return Err(Dead::Link);
+        return Err(PageError::InvalidLink);
     }
     let link = digest([&secret]);
-    let Pending { application, .. } =
+    let PendingSignIn { request, .. } =
         unseal(&accounts, accounts.store.unused_sign_in(&link).await?).await?;
     // The callback counts only from this browser, so the consent page is no use to anybody else.
     let browser = random_code(32);
-    if !accounts
-        .store
-        .use_link(&link, &digest([application.state(), &browser]), LIFE_OF_A_LINK)
-        .await?
-    {
-        return Err(Dead::Link);
+    if !accounts.store.use_link(&link, &digest([request.state(), &browser]), LINK_LIFETIME).await? {
+        return Err(PageError::InvalidLink);
     }
     let secure = if accounts.base.get().is_some_and(|base| base.starts_with("https:")) {
         "; Secure"
     } else {
         ""
     };
-    let (name, life) = (cookie_name(application.state()), LIFE_OF_A_LINK.as_secs());
+    let (name, life) = (cookie_name(request.state()), LINK_LIFETIME.as_secs());
     let cookie =
         format!("{name}={browser}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax{secure}");
-    let headers =
-        [(header::SET_COOKIE, cookie), (header::LOCATION, application.consent_page.into())];
-    Ok((StatusCode::SEE_OTHER, GUARDS, headers).into_response())
+    let headers = [(header::SET_COOKIE, cookie), (header::LOCATION, request.consent_page.into())];
+    Ok((StatusCode::SEE_OTHER, SECURITY_HEADERS, headers).into_response())
 }
 
+/// Receives the browser back from the consent page, and checks its cookie.
 async fn callback(
     State(accounts): State<Arc<Accounts>>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
-) -> Result<Response, Dead> {
+) -> Result<Response, PageError> {
     let query: HashMap<_, _> =
         url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect();
-    let state = query.get("state").ok_or(Dead::Link)?;
+    let state = query.get("state").ok_or(PageError::InvalidLink)?;
     let cookies = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
     let mut cookies =
         cookies.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
-    let (_, browser) = cookies.find(|(name, _)| *name == cookie_name(state)).ok_or(Dead::Link)?;
+    let (_, browser) =
+        cookies.find(|(name, _)| *name == cookie_name(state)).ok_or(PageError::InvalidLink)?;
     let callback = digest([state.as_str(), browser]);
     // In a task of its own, so that closing the tab cannot leave it half done.
     tokio::spawn(finish(accounts, callback, query)).await.context("the sign-in was cut off")?
 }
 
+/// Redeems the code, stores the account, and resumes the runs that waited for the sign-in.
 async fn finish(
     accounts: Arc<Accounts>,
     callback: String,
     query: HashMap<String, String>,
-) -> Result<Response, Dead> {
-    let Pending { person, server, application } =
+) -> Result<Response, PageError> {
+    let PendingSignIn { person, server, request } =
         unseal(&accounts, accounts.store.take_sign_in(&callback).await?).await?;
     let redeemed = match query.get("code") {
         Some(code) => {
-            application.redeem(code, query.get("iss").map(String::as_str)).await.map_err(|cause| {
+            request.redeem(code, query.get("iss").map(String::as_str)).await.map_err(|cause| {
                 tracing::error!(
                     "[mcp.{server}]: a sign-in failed: {}",
                     one_line(&cause.to_string(), 300)
@@ -145,14 +149,14 @@ async fn finish(
     };
     let sealed = match &redeemed {
         Ok(account) => {
-            Some(accounts.vault.seal(&owner(&person, application.server()), account).await?)
+            Some(accounts.vault.seal(&account_purpose(&person, request.server()), account).await?)
         }
         Err(_) => None,
     };
     let mut tx = accounts.store.begin().await?;
     end_sign_in(&mut tx, &person, &server, sealed.is_some()).await?;
     if let Some(sealed) = sealed {
-        tx.link_account(&person, application.server().as_str(), sealed).await?;
+        tx.link_account(&person, request.server().as_str(), sealed).await?;
     }
     tx.commit().await?;
     Ok(match redeemed {
@@ -161,12 +165,12 @@ async fn finish(
     })
 }
 
-/// One for each sign-in, since a person can have several under way.
+/// The cookie's name, which differs for each sign-in, since a person can have several under way.
 fn cookie_name(state: &str) -> String {
     format!("teamhand_{}", digest([state]))
 }
 
-const GUARDS: [(&str, &str); 3] = [
+const SECURITY_HEADERS: [(&str, &str); 3] = [
     (
         "content-security-policy",
         "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
@@ -186,5 +190,5 @@ fn page(status: StatusCode, text: &str, button: Option<&str>) -> Response {
         escape(text),
         form.unwrap_or_default()
     );
-    (status, GUARDS, Html(html)).into_response()
+    (status, SECURITY_HEADERS, Html(html)).into_response()
 }

@@ -19,14 +19,15 @@ use tokio::sync::OnceCell;
 
 use crate::{config::Settings, session::random_code};
 
-/// The operator's key may be a phrase that could be guessed.
-const STRETCHING: NonZeroU32 = NonZeroU32::new(100_000).unwrap();
+/// The key is stretched, since the operator's may be a phrase that could be guessed.
+const PBKDF2_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).unwrap();
 
+/// Holds the key, which is derived when it is first needed.
 pub struct Vault {
     configured: Option<SecretString>,
     folder: PathBuf,
     key: OnceCell<RandomizedNonceKey>,
-    complaint: Once,
+    logged_wrong_key: Once,
 }
 
 impl Vault {
@@ -35,18 +36,18 @@ impl Vault {
             configured: settings.secret_key().cloned(),
             folder: settings.data_dir(),
             key: OnceCell::new(),
-            complaint: Once::new(),
+            logged_wrong_key: Once::new(),
         }
     }
 
-    /// It opens only for the same `purpose`.
+    /// Encrypts a value, which can be decrypted only for the same `purpose`.
     pub async fn seal(&self, purpose: &str, value: &impl Serialize) -> anyhow::Result<Vec<u8>> {
         let mut bytes = serde_json::to_vec(value)?;
         let nonce = self.key().await?.seal_in_place_append_tag(Aad::from(purpose), &mut bytes)?;
         Ok([&nonce.as_ref()[..], &bytes].concat())
     }
 
-    /// None if it was sealed under another key.
+    /// Decrypts a value. None if it was encrypted under another key.
     pub async fn open<T: DeserializeOwned>(
         &self,
         purpose: &str,
@@ -61,7 +62,7 @@ impl Vault {
             .ok()
         });
         if opened.is_none() {
-            self.complaint.call_once(|| {
+            self.logged_wrong_key.call_once(|| {
                 tracing::error!(
                     "a linked account cannot be decrypted, so people have to link again: secret_key has \
                      changed, or differs between replicas. Give them all the key that was used before."
@@ -78,7 +79,7 @@ impl Vault {
             let (mut key, phrase) = ([0; 32], phrase.expose_secret().trim().as_bytes());
             pbkdf2::derive(
                 pbkdf2::PBKDF2_HMAC_SHA256,
-                STRETCHING,
+                PBKDF2_ROUNDS,
                 b"teamhand accounts",
                 phrase,
                 &mut key,
@@ -89,6 +90,7 @@ impl Vault {
     }
 }
 
+/// Reads `secret.key` in `folder`, and first creates it if there is none.
 fn from_file(folder: &Path) -> anyhow::Result<SecretString> {
     let path = folder.join("secret.key");
     let read = || {

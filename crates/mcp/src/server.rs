@@ -1,0 +1,92 @@
+//! Where a server is, and what the connections to all servers share.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use teamhand_net::{ClientError, ClientOptions, Redirects};
+use teamhand_sandbox::ServerSandbox;
+use tokio::{sync::OnceCell, time::timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{HttpServer, Resume, Transport, in_flight::ParkedCalls};
+
+/// The sandbox, HTTP client and background tasks that all connections share.
+pub struct Connector {
+    /// The working folder of servers' processes, where relative commands start.
+    pub(crate) base_dir: PathBuf,
+    pub(crate) sandbox: ServerSandbox,
+    http: OnceCell<reqwest::Client>,
+    pub(crate) shutdown: CancellationToken,
+    pub(crate) connections: TaskTracker,
+    pub(crate) cancellations: TaskTracker,
+}
+
+impl Connector {
+    pub fn new(base_dir: PathBuf, sandbox: ServerSandbox) -> Self {
+        let (http, shutdown, connections, cancellations) = Default::default();
+        Self { base_dir, sandbox, http, shutdown, connections, cancellations }
+    }
+
+    /// A token that is cancelled when the connections are closed.
+    pub fn shutdown_token(&self) -> CancellationToken {
+        self.shutdown.child_token()
+    }
+
+    /// Runs a task that cancels a call. [`stop`](Self::stop) waits briefly for it.
+    pub fn spawn_cancellation(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.cancellations.spawn(task);
+    }
+
+    /// Sends the pending cancellations, and then closes every connection.
+    pub async fn stop(&self) {
+        self.cancellations.close();
+        let _ = timeout(Duration::from_secs(1), self.cancellations.wait()).await;
+        self.shutdown.cancel();
+        self.connections.close();
+        let _ = timeout(Duration::from_secs(4), self.connections.wait()).await;
+    }
+
+    /// The HTTP client, which is built when it is first needed.
+    pub(crate) async fn http(&self) -> Result<&reqwest::Client, ClientError> {
+        let options = || ClientOptions {
+            redirects: Redirects::SameOrigin,
+            use_proxy: true,
+            allow_http2: true,
+            never_retry: true,
+            connect_timeout: Some(Duration::from_secs(10)),
+            // A kept connection that the server has just closed would make an outcome unknown.
+            max_idle_connections: Some(0),
+            ..ClientOptions::default()
+        };
+        self.http.get_or_try_init(|| options().build()).await
+    }
+}
+
+/// One MCP server. All of its clients share it.
+pub struct RemoteServer {
+    /// Its name in the log.
+    pub(crate) name: String,
+    pub(crate) transport: Transport,
+    pub(crate) connector: Arc<Connector>,
+    pub(crate) parked: ParkedCalls,
+}
+
+impl RemoteServer {
+    pub fn new(name: &str, transport: Transport, connector: Arc<Connector>) -> Self {
+        Self { name: name.into(), transport, connector, parked: ParkedCalls::default() }
+    }
+
+    /// Its address and sign-in settings, or None if it is a process.
+    pub fn http(&self) -> Option<&HttpServer> {
+        match &self.transport {
+            Transport::Http(http) => Some(http),
+            Transport::Process(_) => None,
+        }
+    }
+
+    /// Gives up on a call that waits for answers. One that is still in flight is cancelled.
+    pub fn abandon(&self, resume: &Resume) {
+        if let Resume::Parked(ticket) = resume {
+            self.parked.take(ticket);
+        }
+    }
+}
