@@ -16,7 +16,7 @@ use crate::{
     api::{Fault, Need, found},
     cache::Cache,
     ids::{self, Site},
-    wire::{Channel, Guild, Member, Named, Readers, User},
+    models::{Channel, Guild, Member, Named, Readers, User},
 };
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use teamhand_protocol::{Attachment, Cause, DownloadError, SendError, add_chunk};
 use crate::{
     Discord,
     api::{FILE_TIMEOUT, Fault},
-    wire::{self, Message},
+    models::{self, Message},
 };
 
 /// What every server takes, boosted or not.
@@ -24,13 +24,13 @@ struct Handle {
 }
 
 /// The message's own files, and those of what it forwards.
-fn attachments(message: &Message) -> impl Iterator<Item = &wire::Attachment> {
+fn attachments(message: &Message) -> impl Iterator<Item = &models::Attachment> {
     let forwarded = message.message_snapshots.iter().flat_map(|copy| &copy.message.attachments);
     message.attachments.iter().chain(forwarded)
 }
 
 pub fn files(message: &Message) -> Vec<Attachment> {
-    let file = |file: &wire::Attachment| {
+    let file = |file: &models::Attachment| {
         let (channel, url) = (message.channel_id, file.url.clone());
         let handle = Handle { channel, message: message.id, id: file.id, url };
         let handle = serde_json::to_string(&handle).unwrap_or_default();

@@ -11,7 +11,7 @@ use crate::{
     api::{Fault, found},
     ids::{self, Site},
     inbound::past,
-    wire::Message,
+    models::Message,
 };
 
 impl Discord {

@@ -9,11 +9,11 @@ mod files;
 mod history;
 mod ids;
 mod inbound;
+mod models;
 mod outbound;
 mod permissions;
 mod setup;
 mod socket;
-mod wire;
 
 use std::sync::{
     Arc, OnceLock,

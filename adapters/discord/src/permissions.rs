@@ -14,7 +14,7 @@ use crate::{
     api::{Fault, Need, found},
     cache::Cache,
     ids::{self, Site},
-    wire::{Guild, Readers},
+    models::{Guild, Readers},
 };
 
 pub fn permissions(

@@ -3,8 +3,8 @@
 //! They are sent with reqwest, because serenity's `Http` (0.12) honours another base address only
 //! with its rate limiter off, and then drops the wait and the budget from a throttling reply.
 
-mod fault;
-mod pace;
+mod error;
+mod rate_limiter;
 
 use std::time::Duration;
 
@@ -20,10 +20,10 @@ use teamhand_protocol::{Cause, Doubt, File, Misconfigured};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use self::pace::{Pace, seconds};
+use self::rate_limiter::{Pace, seconds};
 pub use self::{
-    fault::{Fault, code, found},
-    pace::Need,
+    error::{Fault, code, found},
+    rate_limiter::Need,
 };
 use crate::config::{DISCORD, DiscordConfig, Endpoint};
 

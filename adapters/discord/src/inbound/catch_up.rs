@@ -21,7 +21,7 @@ use super::Intake;
 use crate::{
     api::{Fault, Need, found},
     ids::{self, Site},
-    wire::{Channel, Message},
+    models::{Channel, Message},
 };
 
 const PAGE: usize = 100;

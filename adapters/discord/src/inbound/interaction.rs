@@ -22,7 +22,7 @@ use super::Intake;
 use crate::{
     api::{Need, code},
     ids,
-    wire::{Channel, Component, Member, User, lenient, unnest},
+    models::{Channel, Component, Member, User, lenient, unnest},
 };
 
 /// The rest of the three seconds is for the way here and back.

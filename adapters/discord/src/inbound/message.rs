@@ -8,7 +8,7 @@ use crate::{
     api::{Fault, Need},
     files::files,
     ids::{self, Site},
-    wire::{Embed, EmbedText, Message, unnest},
+    models::{Embed, EmbedText, Message, unnest},
 };
 
 const THREAD_NAME_CHARACTERS: usize = 60;

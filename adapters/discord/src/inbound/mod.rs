@@ -3,8 +3,8 @@
 mod catch_up;
 mod interaction;
 mod message;
+mod reaction;
 mod revision;
-mod thumb;
 
 use std::{
     collections::{HashMap, HashSet, VecDeque, hash_map::Entry},
@@ -28,8 +28,8 @@ use self::revision::Deletion;
 use crate::{
     Discord,
     api::Fault,
+    models::{Channel, Message},
     socket::Pending,
-    wire::{Channel, Message},
 };
 
 const MOST_WAITING: usize = 10_000;

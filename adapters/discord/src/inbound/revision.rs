@@ -5,7 +5,7 @@ use serenity::all::{ChannelId, GuildId, MessageId};
 use teamhand_protocol::{NotStored, Revision};
 
 use super::Intake;
-use crate::{api::Need, ids, wire::Message};
+use crate::{api::Need, ids, models::Message};
 
 /// Of one message, or of many at once. Discord does not say whose they were.
 #[derive(Deserialize)]

@@ -1,7 +1,7 @@
 //! Sends a delivery: makes the messages that it replaces, if any, into the pages that it has.
 
-mod aside;
 mod card;
+mod ephemeral;
 mod page;
 mod read_back;
 mod target;
@@ -16,13 +16,13 @@ use teamhand_protocol::{Content, Delivery, Destination, Posted, RoomKind};
 use tracing::debug;
 
 pub use self::{
-    aside::Followups, page::LAYOUT, read_back::FreshFailures, target::Targets, typing::Typing,
+    ephemeral::Followups, page::LAYOUT, read_back::FreshFailures, target::Targets, typing::Typing,
 };
 use self::{page::Page, target::Target};
 use crate::{
     Discord,
     api::{Fault, Need, code, found},
-    wire::Named,
+    models::Named,
 };
 
 /// One message of a delivery. A [`Posted`] is a list of these.

@@ -20,7 +20,7 @@ use teamhand_protocol::{
 };
 
 use super::{card, target::Target};
-use crate::wire::{Message, unnest};
+use crate::models::{Message, unnest};
 
 /// The longest answer that is posted as text takes about this many messages of plain prose.
 pub const LAYOUT: Layout = Layout {

@@ -17,7 +17,7 @@ use crate::{
     api::{Fault, found},
     cache::Cache,
     ids,
-    wire::Message,
+    models::Message,
 };
 
 /// Discord promises "a few minutes".

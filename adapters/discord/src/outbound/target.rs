@@ -14,7 +14,7 @@ use crate::{
     api::{Fault, Need, code, found},
     cache::Cache,
     ids::{self, Site},
-    wire::Named,
+    models::Named,
 };
 
 #[derive(Clone, Copy)]

@@ -8,9 +8,9 @@
 //! - identifies again without regard to the daily quota.
 
 mod connection;
-mod note;
-mod quota;
-mod turns;
+mod identify_limit;
+mod lease;
+mod session;
 
 use std::{
     convert::Infallible,
@@ -36,18 +36,18 @@ use url::Url;
 
 use self::{
     connection::{Connection, Frame},
-    note::{Session, Unstored},
-    quota::Identifies,
-    turns::Turns,
+    identify_limit::Identifies,
+    lease::Turns,
+    session::{Session, Unstored},
 };
-pub use self::{note::Pending, quota::quota_pause};
+pub use self::{identify_limit::quota_pause, session::Pending};
 use crate::{
     Discord,
     api::Fault,
     commands,
     config::{PORTAL, bad_token},
     inbound::Intake,
-    wire::Named,
+    models::Named,
 };
 
 const INTENTS: GatewayIntents = GatewayIntents::GUILDS

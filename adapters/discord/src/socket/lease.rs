@@ -13,7 +13,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{End, note::Note};
+use super::{End, session::Note};
 use crate::Discord;
 
 /// A click has to be answered within three seconds, a hand-over included.
