@@ -2,81 +2,72 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde::Deserialize;
-use serenity::{
-    all::{
-        ApplicationId, CommandOptionType, CreateCommand, CreateCommandOption, InstallationContext,
-        InteractionContext,
-    },
-    http::{LightMethod, Route},
+use backon::{ExponentialBuilder, Retryable};
+use serenity::all::{
+    ApplicationId, Command, CommandOptionType, CreateCommand, CreateCommandOption, GuildId, Http,
+    InstallationContext, InteractionContext,
 };
+use teamhand_kit::ApiError;
 use teamhand_protocol::SlashCommand;
 use tracing::warn;
 
-use crate::{Discord, api::Fault};
+use crate::{api::Api, directory::Directory};
 
+/// The name of a command's one option.
 const ARGUMENT: &str = "text";
-const TRIES: u32 = 5;
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(4))
+    .with_factor(4.0)
+    .with_max_delay(Duration::from_secs(256))
+    .with_max_times(4);
 
-#[derive(Deserialize)]
-struct Registered {
-    name: String,
-    description: String,
-    options: Option<Vec<Argument>>,
-    contexts: Option<Vec<InteractionContext>>,
-}
-
-#[derive(Deserialize)]
-struct Argument {
-    description: String,
-    #[serde(default)]
-    required: bool,
-}
-
-impl Registered {
-    fn is(&self, wanted: &SlashCommand, for_dms: bool) -> bool {
-        let arguments = self.options.iter().flatten().map(|it| (&it.description, it.required));
-        self.name == wanted.name
-            && self.description == wanted.description
-            && arguments.eq(wanted.argument.iter().map(|(what, required)| (what, *required)))
-            && (!for_dms || self.contexts.as_deref() == Some(&[InteractionContext::BotDm]))
-    }
-}
-
-/// A failure is only logged, since every command can also be typed.
+/// Registers the commands everywhere. A failure is only logged, since they can also be typed.
 pub async fn register(
-    discord: Arc<Discord>,
-    application_id: ApplicationId,
+    directory: Arc<Directory>,
+    application: ApplicationId,
     commands: Vec<SlashCommand>,
 ) {
-    let guilds = discord.guilds.iter();
-    let scopes = guilds.map(|&guild_id| Route::GuildCommands { application_id, guild_id });
-    for route in scopes.chain([Route::Commands { application_id }]).collect::<Vec<_>>() {
-        for attempt in 1..=TRIES {
-            match update(&discord, route, &commands).await {
-                Ok(()) => break,
-                Err(fault) if fault.may_pass() && attempt < TRIES => {
-                    tokio::time::sleep(Duration::from_secs(4_u64.pow(attempt))).await;
-                }
-                Err(fault) => {
-                    warn!("Slash commands are not registered; run `teamhand doctor`: {fault}");
-                    break;
-                }
-            }
+    let scopes = directory.listed_guilds.iter().copied().map(Some).chain([None]);
+    for guild in scopes.collect::<Vec<_>>() {
+        let attempt = || update(&directory.api, application, guild, &commands);
+        if let Err(error) = attempt.retry(BACKOFF).when(ApiError::is_transient).await {
+            warn!("Slash commands are not registered; run `teamhand doctor`: {error}");
         }
     }
 }
 
-/// Discord limits how often commands are written, so they are read first.
-async fn update(discord: &Discord, route: Route<'_>, wanted: &[SlashCommand]) -> Result<(), Fault> {
-    let for_dms = matches!(route, Route::Commands { .. });
-    let present: Vec<Registered> = discord.api.get(route).read().await?;
-    let is_present = |command| present.iter().any(|registered| registered.is(command, for_dms));
+/// Writes a server's commands, or with None those for DMs, if they have changed. Discord limits
+/// how often commands are written.
+async fn update(
+    api: &Api,
+    application: ApplicationId,
+    guild: Option<GuildId>,
+    wanted: &[SlashCommand],
+) -> Result<(), ApiError> {
+    api.http().await?.set_application_id(application);
+    let for_dms = guild.is_none();
+    let present = match guild {
+        Some(guild) => api.typed(|http| http.get_guild_commands(guild)).await?,
+        None => api.typed(Http::get_global_commands).await?,
+    };
+    let is_present = |command| present.iter().any(|it| is_same(it, command, for_dms));
     if present.len() == wanted.len() && wanted.iter().all(is_present) {
         return Ok(());
     }
     let commands: Vec<_> = wanted.iter().map(|command| definition(command, for_dms)).collect();
-    discord.api.call(LightMethod::Put, route).json(commands).done().await
+    match guild {
+        Some(guild) => api.typed(|http| http.create_guild_commands(guild, &commands)).await?,
+        None => api.typed(|http| http.create_global_commands(&commands)).await?,
+    };
+    Ok(())
+}
+
+fn is_same(present: &Command, wanted: &SlashCommand, for_dms: bool) -> bool {
+    let arguments = present.options.iter().map(|it| (&it.description, it.required));
+    present.name == wanted.name
+        && present.description == wanted.description
+        && arguments.eq(wanted.argument.iter().map(|(what, required)| (what, *required)))
+        && (!for_dms || present.contexts.as_deref() == Some(&[InteractionContext::BotDm]))
 }
 
 fn definition(command: &SlashCommand, for_dms: bool) -> CreateCommand {

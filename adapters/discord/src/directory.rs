@@ -1,155 +1,222 @@
-//! Who somebody is and where a channel is. Events tell most of it, and the rest is looked up.
+//! Looks up users, servers and channels, and caches them. Events fill the caches too, which saves
+//! most calls. A server's members are never listed, so memory does not grow with their number.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use serenity::{
-    all::{ChannelId, GuildId, RoleId, UserId},
+    all::{
+        ChannelId, ChannelType, GuildChannel, GuildId, GuildMemberFlags, Http, Member,
+        PartialGuild, RoleId, User, UserId,
+    },
     http::Route,
 };
+use teamhand_kit::{ApiError, Cache};
 use teamhand_protocol::{
     self as protocol, Cause, Person, PersonId, Place, Platform, Profile, Standing,
 };
 use tokio::sync::OnceCell;
 
 use crate::{
-    Discord,
-    api::{Fault, Need, found},
-    cache::Cache,
-    ids::{self, Site},
-    models::{Channel, Guild, Member, Named, Readers, User},
+    api::{Api, Priority, none_if_refused},
+    ids::{self, Location},
+    models::{Lenient, Message},
 };
 
-#[derive(Default)]
 pub struct Directory {
-    pub me: OnceCell<UserId>,
-    /// Somebody who left every server can write directly for this long, at most.
+    pub api: Arc<Api>,
+    /// The servers that the configuration lists.
+    pub listed_guilds: Vec<GuildId>,
+    pub bot_id: OnceCell<UserId>,
+    /// Its lifetime is how long somebody who has left every server can still send DMs.
     profiles: Cache<UserId, Profile, 300>,
-    /// A thread never moves to another channel.
-    pub sites: Cache<ChannelId, Site, 86_400>,
-    guilds: Cache<GuildId, Arc<Guild>, 60>,
-    /// Who can read what. Only schedules and webhooks, which ask in bursts, are answered from these.
+    /// Its lifetime is long, because a thread never moves to another channel.
+    pub locations: Cache<ChannelId, Location, 86_400>,
+    guilds: Cache<GuildId, Arc<PartialGuild>, 60>,
+    /// Holds None for somebody who is not in the server.
     pub members: Cache<(GuildId, UserId), Option<Arc<Member>>, 60>,
-    pub readers: Cache<ChannelId, Arc<Readers>, 60>,
-    pub thread_members: Cache<(ChannelId, UserId), bool, 60>,
 }
 
 impl Directory {
-    /// Notes somebody who acted in a listed server, which saves looking them up.
-    pub fn saw(&self, user: &User, member: Option<&Member>) {
-        let profile = profile(user, member);
-        // A guest here may be a full member of another listed server.
-        if matches!(profile.standing, Standing::Member | Standing::Bot) {
-            self.profiles.put(user.id, profile);
+    pub fn new(api: Arc<Api>, listed_guilds: Vec<GuildId>) -> Self {
+        Self {
+            api,
+            listed_guilds,
+            bot_id: OnceCell::new(),
+            profiles: Cache::default(),
+            locations: Cache::default(),
+            guilds: Cache::default(),
+            members: Cache::default(),
         }
     }
 
-    /// A webhook writes under an id that is no user's.
-    pub fn saw_webhook(&self, author: &User) {
-        self.profiles.put(author.id, Profile { standing: Standing::Bot, ..profile(author, None) });
-    }
-}
-
-fn profile(user: &User, member: Option<&Member>) -> Profile {
-    let name = member.and_then(|member| member.nick.as_deref()).unwrap_or(user.name());
-    let standing = match member {
-        _ if user.bot == Some(true) => Standing::Bot,
-        Some(member) if member.is_guest() => Standing::Guest,
-        Some(_) => Standing::Member,
-        None => Standing::Outsider,
-    };
-    Profile { person: Person { id: ids::person(user.id), name: name.to_owned() }, standing }
-}
-
-fn gone(user: &protocol::UserId) -> Profile {
-    let id = PersonId { platform: Platform::Discord, user: user.clone() };
-    Profile { person: Person { id, name: user.to_string() }, standing: Standing::Gone }
-}
-
-impl Discord {
-    pub async fn me(&self) -> Result<UserId, Fault> {
-        let ask = || async { Ok(self.api.get(Route::UserMe).read::<Named<UserId>>().await?.id) };
-        self.directory.me.get_or_try_init(ask).await.copied()
+    /// Whether events from this server are handled. DMs have no server, and always are.
+    pub fn serves(&self, guild: Option<GuildId>) -> bool {
+        guild.is_none_or(|guild| self.listed_guilds.contains(&guild))
     }
 
-    pub async fn profile(&self, user: &protocol::UserId, need: Need) -> Result<Profile, Fault> {
-        let Ok(user_id) = ids::parse(user.as_str()) else { return Ok(gone(user)) };
-        let look_up = async {
+    pub async fn bot_id(&self) -> Result<UserId, ApiError> {
+        let fetch = async || Ok(self.api.typed(Http::get_current_user).await?.id);
+        self.bot_id.get_or_try_init(fetch).await.copied()
+    }
+
+    /// Caches the profile of a message's author.
+    pub fn remember_author(&self, message: &Message) {
+        let (author, member) = (&message.author, message.member.as_ref());
+        match member.zip(message.extras.member.as_ref()) {
+            // A webhook writes under an id that is no user's.
+            _ if message.webhook_id.is_some() => self.remember(author, None, Standing::Bot),
+            Some((it, extras)) => {
+                self.remember(author, it.nick.as_deref(), standing(it.pending, extras.flags))
+            }
+            None => self.remember(author, None, Standing::Outsider),
+        }
+    }
+
+    /// Caches the profile of somebody who acted in a listed server.
+    pub fn remember_member(&self, member: &Member) {
+        self.remember(&member.user, member.nick.as_deref(), standing(member.pending, member.flags));
+    }
+
+    fn remember(&self, user: &User, nick: Option<&str>, standing: Standing) {
+        let profile = profile(user, nick, standing);
+        // A guest here may be a full member of another listed server.
+        if matches!(profile.standing, Standing::Member | Standing::Bot) {
+            self.profiles.insert(user.id, profile);
+        }
+    }
+
+    /// Somebody's name, and their best standing in any listed server.
+    pub async fn profile(
+        &self,
+        user: &protocol::UserId,
+        priority: Priority,
+    ) -> Result<Profile, ApiError> {
+        let Ok(user_id) = ids::parse(user.as_str()) else { return Ok(unknown_user(user)) };
+        let fetch = async {
             let mut as_guest = None;
-            for &guild in &self.guilds {
-                let member = self.member(guild, user_id, need).await?;
-                self.directory.members.put((guild, user_id), member.clone());
-                let Some(member) = member else { continue };
-                match member.user.as_ref().map(|user| profile(user, Some(&member))) {
-                    Some(full) if full.standing != Standing::Guest => return Ok(full),
-                    guest => as_guest = guest,
+            for &guild in &self.listed_guilds {
+                let member = self.fetch_member(guild, user_id, priority).await?;
+                self.members.insert((guild, user_id), member.clone());
+                let Some(it) = member else { continue };
+                match profile(&it.user, it.nick.as_deref(), standing(it.pending, it.flags)) {
+                    full if full.standing != Standing::Guest => return Ok(full),
+                    guest => as_guest = Some(guest),
                 }
             }
             if let Some(guest) = as_guest {
                 return Ok(guest);
             }
-            let stranger = found(self.api.get(Route::User { user_id }).need(need).read().await)?;
-            Ok(stranger.map_or_else(|| gone(user), |stranger| profile(&stranger, None)))
+            let outsider = self.api.get(Route::User { user_id }).priority(priority).read().await;
+            let outsider =
+                none_if_refused(outsider)?.map(|it| profile(&it, None, Standing::Outsider));
+            Ok(outsider.unwrap_or_else(|| unknown_user(user)))
         };
-        self.directory.profiles.get_or_fetch(user_id, look_up).await
+        self.profiles.get_or_fetch(user_id, fetch).await
     }
 
-    pub async fn member(
+    /// Asks Discord, and returns None for somebody who is not in the server.
+    pub async fn fetch_member(
         &self,
         guild_id: GuildId,
         user_id: UserId,
-        need: Need,
-    ) -> Result<Option<Arc<Member>>, Fault> {
-        found(self.api.get(Route::GuildMember { guild_id, user_id }).need(need).read().await)
+        priority: Priority,
+    ) -> Result<Option<Arc<Member>>, ApiError> {
+        let call = self.api.get(Route::GuildMember { guild_id, user_id });
+        none_if_refused(call.priority(priority).read().await)
     }
 
-    pub async fn guild(&self, guild_id: GuildId) -> Result<Arc<Guild>, Fault> {
-        let ask = async { self.api.get(Route::Guild { guild_id }).read().await.map(Arc::new) };
-        self.directory.guilds.get_or_fetch(guild_id, ask).await
+    /// A server with its owner and roles. Its emojis and stickers are not kept.
+    pub async fn guild(&self, guild_id: GuildId) -> Result<Arc<PartialGuild>, ApiError> {
+        let fetch = async {
+            let mut guild: PartialGuild = self.api.get(Route::Guild { guild_id }).read().await?;
+            (guild.emojis, guild.stickers) = (HashMap::new(), HashMap::new());
+            Ok(Arc::new(guild))
+        };
+        self.guilds.get_or_fetch(guild_id, fetch).await
     }
 
-    /// The role that Discord made for the bot. It has the bot's name, so people pick it by mistake.
-    pub async fn own_role(&self, guild: GuildId) -> Result<Option<RoleId>, Fault> {
-        let (me, guild) = (self.me().await?, self.guild(guild).await?);
-        let mut roles = guild.roles.iter();
-        let own = roles.find(|role| role.tags.as_ref().is_some_and(|tags| tags.bot_id == Some(me)));
-        Ok(own.map(|role| role.id))
+    /// The role that Discord made for the bot. It has the bot's name, so people mention it by mistake.
+    pub async fn bot_role(&self, guild: GuildId) -> Result<Option<RoleId>, ApiError> {
+        let (bot, guild) = (self.bot_id().await?, self.guild(guild).await?);
+        Ok(guild.roles.values().find(|role| role.tags.bot_id == Some(bot)).map(|role| role.id))
     }
 
-    /// Finds the server and the kind of a place that only the configuration names.
-    pub async fn locate(&self, place: &Place) -> Result<Place, Fault> {
+    pub async fn fetch_channel(
+        &self,
+        channel_id: ChannelId,
+        priority: Priority,
+    ) -> Result<GuildChannel, ApiError> {
+        let call = self.api.get(Route::Channel { channel_id }).priority(priority);
+        Ok(call.read::<Lenient<_>>().await?.model)
+    }
+
+    /// Finds the server and the kind of a place that the configuration names only by its channel.
+    pub async fn resolve(&self, place: &Place) -> Result<Place, ApiError> {
         if !place.is_only_named() {
             return Ok(place.clone());
         }
-        let channel_id = ids::parse(place.channel.as_str())?;
-        let ask = async {
-            let channel: Channel = self.api.get(Route::Channel { channel_id }).read().await?;
-            Ok::<_, Fault>(
-                channel.guild_id.map_or(Site::direct(channel_id), |guild| channel.site(guild)),
-            )
+        let id = ids::parse(place.channel.as_str())?;
+        let fetch = async {
+            Ok::<_, ApiError>(match self.fetch_channel(id, Priority::Essential).await? {
+                it if it.kind == ChannelType::Private => Location::direct(id),
+                it => Location::in_guild(it.guild_id, id, it.kind, it.parent_id),
+            })
         };
-        let site = self.directory.sites.get_or_fetch(channel_id, ask).await?;
-        if site.guild.is_none() || !self.serves(site.guild) {
-            // Clicks there would go unheard.
-            return Err(Fault::Invalid(
-                Cause::NotInRoom,
-                format!("the channel {channel_id} is in no server that discord.guilds lists"),
-            ));
+        let location = self.locations.get_or_fetch(id, fetch).await?;
+        if location.guild.is_none() || !self.serves(location.guild) {
+            // Clicks there would be ignored.
+            let detail = format!("the channel {id} is in no server that discord.guilds lists");
+            return Err(ApiError::invalid(Cause::NotInRoom, detail));
         }
-        Ok(site.place())
+        Ok(location.place())
     }
 
-    /// A message names only the channel that it is in, which may be a thread.
-    pub async fn site(
+    /// The location of an event's `channel_id`, which may be a channel or a thread.
+    pub async fn location(
         &self,
         guild: Option<GuildId>,
-        channel_id: ChannelId,
-        need: Need,
-    ) -> Result<Site, Fault> {
-        let Some(guild) = guild else { return Ok(Site::direct(channel_id)) };
-        let ask = async {
-            let call = self.api.get(Route::Channel { channel_id }).need(need);
-            Ok(call.read::<Channel>().await?.site(guild))
+        id: ChannelId,
+        priority: Priority,
+    ) -> Result<Location, ApiError> {
+        let Some(guild) = guild else { return Ok(Location::direct(id)) };
+        let fetch = async {
+            let channel = self.fetch_channel(id, priority).await?;
+            Ok(Location::in_guild(guild, id, channel.kind, channel.parent_id))
         };
-        self.directory.sites.get_or_fetch(channel_id, ask).await
+        self.locations.get_or_fetch(id, fetch).await
     }
+
+    /// Caches the location of a channel or thread that an event described.
+    pub fn remember_location(&self, location: Location) {
+        if self.serves(location.guild) {
+            self.locations.insert(location.channel_id(), location);
+        }
+    }
+
+    /// Where people are looking: the thread if it is known to exist, or else its channel.
+    pub fn visible_channel(&self, location: Location) -> ChannelId {
+        let exists =
+            |id: &ChannelId| location.is_private_thread || self.locations.get(id).is_some();
+        location.thread.filter(exists).unwrap_or(location.channel)
+    }
+}
+
+/// A member is a guest until they pass the server's screening, or if they came by a guest invite.
+pub fn standing(is_pending: bool, flags: GuildMemberFlags) -> Standing {
+    if is_pending || flags.contains(GuildMemberFlags::IS_GUEST) {
+        Standing::Guest
+    } else {
+        Standing::Member
+    }
+}
+
+fn profile(user: &User, nick: Option<&str>, standing: Standing) -> Profile {
+    let name = nick.unwrap_or(user.display_name()).to_owned();
+    let standing = if user.bot { Standing::Bot } else { standing };
+    Profile { person: Person { id: ids::person(user.id), name }, standing }
+}
+
+fn unknown_user(user: &protocol::UserId) -> Profile {
+    let id = PersonId { platform: Platform::Discord, user: user.clone() };
+    Profile { person: Person { id, name: user.to_string() }, standing: Standing::Gone }
 }

@@ -1,20 +1,21 @@
-//! Files that people attach.
+//! Lists and downloads the files that people attach.
 
 use reqwest::{Response, StatusCode};
 use serde::{Deserialize, Serialize};
-use serenity::all::{AttachmentId, ChannelId, MessageId};
-use teamhand_protocol::{Attachment, Cause, DownloadError, SendError, add_chunk};
+use serenity::all::{self as discord, AttachmentId, ChannelId, MessageId};
+use teamhand_kit::{ApiError, FILE_TIMEOUT, read_file};
+use teamhand_net::request_cause;
+use teamhand_protocol::{Attachment, Cause, DownloadError, Failure};
 
 use crate::{
-    Discord,
-    api::{FILE_TIMEOUT, Fault},
-    models::{self, Message},
+    api::{Api, Priority},
+    history::fetch_message,
 };
 
-/// What every server takes, boosted or not.
-pub const LARGEST_UPLOAD: usize = 10 * 1024 * 1024;
+/// The size of file that every server takes, boosted or not.
+pub const MAX_UPLOAD_BYTES: usize = 10 * 1024 * 1024;
 
-/// The address is signed and expires, so the message is named too.
+/// What the core stores to download a file later. The URL expires, so the message is named too.
 #[derive(Serialize, Deserialize)]
 struct Handle {
     channel: ChannelId,
@@ -23,62 +24,59 @@ struct Handle {
     url: String,
 }
 
-/// The message's own files, and those of what it forwards.
-fn attachments(message: &Message) -> impl Iterator<Item = &models::Attachment> {
-    let forwarded = message.message_snapshots.iter().flat_map(|copy| &copy.message.attachments);
+/// A message's own files, and those of what it forwards.
+fn attachments(message: &discord::Message) -> impl Iterator<Item = &discord::Attachment> {
+    let forwarded = message.message_snapshots.iter().flat_map(|copy| &copy.attachments);
     message.attachments.iter().chain(forwarded)
 }
 
-pub fn files(message: &Message) -> Vec<Attachment> {
-    let file = |file: &models::Attachment| {
+/// A message's files, as the core sees them.
+pub fn list(message: &discord::Message) -> Vec<Attachment> {
+    let file = |file: &discord::Attachment| {
         let (channel, url) = (message.channel_id, file.url.clone());
         let handle = Handle { channel, message: message.id, id: file.id, url };
         let handle = serde_json::to_string(&handle).unwrap_or_default();
-        Attachment { name: file.filename.clone(), size: file.size, handle }
+        Attachment { name: file.filename.clone(), size: Some(file.size.into()), handle }
     };
     attachments(message).map(file).collect()
 }
 
-impl Discord {
-    pub async fn download(
-        &self,
-        file: &Attachment,
-        most_bytes: usize,
-    ) -> Result<Vec<u8>, DownloadError> {
-        let failed = |fault: Fault| DownloadError::Failed(SendError::from(fault).into());
-        let mut response = self.open_file(&file.handle).await.map_err(failed)?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| failed(error.into()))? {
-            add_chunk(&mut bytes, &chunk, most_bytes)?;
-        }
-        Ok(bytes)
-    }
+pub async fn download(
+    api: &Api,
+    file: &Attachment,
+    max_bytes: usize,
+) -> Result<Vec<u8>, DownloadError> {
+    read_file(open(api, &file.handle).await.map_err(Failure::from)?, max_bytes).await
+}
 
-    async fn open_file(&self, handle: &str) -> Result<Response, Fault> {
-        let handle: Handle = serde_json::from_str(handle).map_err(|_| {
-            Fault::Invalid(Cause::Other, "the file did not come from Discord".into())
-        })?;
-        let mut response = self.fetch(&handle.url).await?;
-        if response.status().is_client_error() {
-            let message = self.message(handle.channel, handle.message).await?;
-            if let Some(fresh) = attachments(&message).find(|file| file.id == handle.id) {
-                response = self.fetch(&fresh.url).await?;
-            }
-        }
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            StatusCode::NOT_FOUND => {
-                Err(Fault::Invalid(Cause::Gone, "Discord no longer has the file".into()))
-            }
-            status => Err(Fault::Passing(format!("Discord answered {status} for the file"))),
+/// Requests a file, and tries a fresh URL if the stored one has expired.
+async fn open(api: &Api, handle: &str) -> Result<Response, ApiError> {
+    let handle: Handle = serde_json::from_str(handle)
+        .map_err(|_| ApiError::invalid(Cause::Other, "the file did not come from Discord"))?;
+    let mut response = get(api, &handle.url).await?;
+    if response.status().is_client_error() {
+        let message =
+            fetch_message(api, handle.channel, handle.message, Priority::Essential).await?;
+        if let Some(fresh) = attachments(&message).find(|file| file.id == handle.id) {
+            response = get(api, &fresh.url).await?;
         }
     }
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        StatusCode::NOT_FOUND => {
+            Err(ApiError::invalid(Cause::Gone, "Discord no longer has the file"))
+        }
+        status => Err(ApiError::Transient(format!("Discord answered {status} for the file"))),
+    }
+}
 
-    async fn fetch(&self, address: &str) -> Result<Response, Fault> {
-        let url = self.api.endpoint.admit(address).ok_or_else(|| {
-            let detail = "the file is on a host that the Discord adapter does not talk to";
-            Fault::Invalid(Cause::KeptElsewhere, detail.into())
-        })?;
-        Ok(self.api.client().await?.get(url).timeout(FILE_TIMEOUT).send().await?)
-    }
+async fn get(api: &Api, address: &str) -> Result<Response, ApiError> {
+    let url = api.allow(address).ok_or_else(|| {
+        let detail = "the file is on a host that the Discord adapter does not talk to";
+        ApiError::invalid(Cause::KeptElsewhere, detail)
+    })?;
+    let sent = api.web.client().await?.get(url).timeout(FILE_TIMEOUT).send().await;
+    sent.map_err(|error| {
+        ApiError::Transient(format!("cannot reach Discord: {}", request_cause(error)))
+    })
 }

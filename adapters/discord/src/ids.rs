@@ -1,14 +1,13 @@
-//! Between Discord's numeric ids and the core's names for people and places.
+//! Converts between Discord's numeric ids and the core's ids, places and times.
 
 use std::{
     str::FromStr,
     time::{Duration, SystemTime},
 };
 
-use serenity::all::{ChannelId, GuildId, MessageId, UserId};
+use serenity::all::{ChannelId, ChannelType, GuildId, MessageId, UserId};
+use teamhand_kit::ApiError;
 use teamhand_protocol::{self as protocol, Cause, PersonId, Place, Platform, RoomKind};
-
-use crate::api::Fault;
 
 /// What Discord's own links put in place of a server for direct messages.
 const NO_GUILD: &str = "@me";
@@ -16,8 +15,8 @@ const NO_GUILD: &str = "@me";
 const EPOCH: u64 = 1_420_070_400_000;
 const TIME_SHIFT: u32 = 22;
 
-pub fn parse<T: FromStr>(id: &str) -> Result<T, Fault> {
-    id.parse().map_err(|_| Fault::Invalid(Cause::Other, format!("`{id}` is not a Discord id")))
+pub fn parse<T: FromStr>(id: &str) -> Result<T, ApiError> {
+    id.parse().map_err(|_| ApiError::invalid(Cause::Other, format!("`{id}` is not a Discord id")))
 }
 
 pub fn person(user: UserId) -> PersonId {
@@ -28,7 +27,7 @@ pub fn message(id: impl ToString) -> protocol::MessageId {
     protocol::MessageId::new(id.to_string())
 }
 
-/// Milliseconds since 1970.
+/// When a message was written, in milliseconds since 1970.
 pub fn written_at(message: MessageId) -> i64 {
     ((message.get() >> TIME_SHIFT) + EPOCH).cast_signed()
 }
@@ -44,31 +43,49 @@ pub fn message_before(time: i64) -> MessageId {
     MessageId::new((time.unsigned_abs().saturating_sub(EPOCH) << TIME_SHIFT).max(2) - 1)
 }
 
-/// A thread that was opened on a message has that message's id.
+/// The id of the thread that is or would be opened on a message. It equals the message's id.
 pub fn thread_on(message: MessageId) -> ChannelId {
     ChannelId::new(message.get())
 }
 
+/// The id of the message that a thread was opened on.
 pub fn root_of(thread: ChannelId) -> MessageId {
     MessageId::new(thread.get())
 }
 
 /// A [`Place`] in Discord's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct Location {
     pub guild: Option<GuildId>,
-    /// Never a thread.
+    /// Never a thread: for a thread, its parent.
     pub channel: ChannelId,
     pub thread: Option<ChannelId>,
     pub is_private_thread: bool,
 }
 
-impl Site {
+impl Location {
     pub fn direct(channel: ChannelId) -> Self {
         Self { guild: None, channel, thread: None, is_private_thread: false }
     }
 
-    pub fn of(place: &Place) -> Result<Self, Fault> {
+    /// The location of a server's channel or thread. A channel's parent is only its category.
+    pub fn in_guild(
+        guild: GuildId,
+        id: ChannelId,
+        kind: ChannelType,
+        parent: Option<ChannelId>,
+    ) -> Self {
+        use ChannelType::{NewsThread, PrivateThread, PublicThread};
+        let parent = parent.filter(|_| matches!(kind, NewsThread | PublicThread | PrivateThread));
+        Self {
+            guild: Some(guild),
+            channel: parent.unwrap_or(id),
+            thread: parent.map(|_| id),
+            is_private_thread: kind == PrivateThread,
+        }
+    }
+
+    pub fn of(place: &Place) -> Result<Self, ApiError> {
         let guild = (place.kind != RoomKind::Direct).then(|| parse(place.workspace.as_str()));
         Ok(Self {
             guild: guild.transpose()?,
@@ -78,8 +95,8 @@ impl Site {
         })
     }
 
-    /// The channel that its messages name, which for a thread is the thread.
-    pub fn own_channel(self) -> ChannelId {
+    /// The `channel_id` of the messages here: the thread if there is one, or else the channel.
+    pub fn channel_id(self) -> ChannelId {
         self.thread.unwrap_or(self.channel)
     }
 

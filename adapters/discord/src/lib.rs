@@ -1,5 +1,7 @@
-//! Teamhand's Discord adapter: the gateway in, the REST API out. It knows nothing of the store or
-//! the model.
+//! Teamhand's Discord adapter. Events come in over Discord's gateway (`socket`, then `inbound`), and
+//! messages go out over its REST API (`outbound`, then `api`).
+//!
+//! It reaches the core only through [`Gateway`], and knows nothing of the store or the model.
 
 mod api;
 mod commands;
@@ -16,68 +18,59 @@ mod setup;
 mod socket;
 
 use std::sync::{
-    Arc, OnceLock,
+    Arc,
     atomic::{AtomicBool, Ordering},
 };
 
 use async_trait::async_trait;
-use serenity::all::GuildId;
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, Destination, DownloadError, Gateway, History,
     MessageId, Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind,
-    Route, SendError, UserId, Waiter, cache, markdown::Layout,
+    Route, SendError, UserId, Waiter, markdown::Layout,
 };
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    api::Api,
+    api::{Api, Priority, lookup_error},
     directory::Directory,
-    outbound::{Followups, FreshFailures, Targets, Typing},
+    outbound::{Followups, RecentFailures, Targets, Typing},
+    permissions::ReadAccess,
 };
 pub use self::{config::DiscordConfig, setup::setup_steps};
 
+/// The [`Adapter`] for one Discord bot.
 pub struct DiscordAdapter(Arc<Discord>);
 
-/// What the adapter shares with its tasks.
+/// The parts that the adapter shares with its tasks.
 struct Discord {
-    api: Api,
-    guilds: Vec<GuildId>,
-    directory: Directory,
+    api: Arc<Api>,
+    directory: Arc<Directory>,
+    read_access: ReadAccess,
     targets: Targets,
     followups: Followups,
-    failures: FreshFailures,
+    recent_failures: RecentFailures,
     typing: Typing,
-    connected: AtomicBool,
-    /// Another replica holds the gateway.
-    stands_by: AtomicBool,
-    /// The core's, from when the adapter starts to listen.
-    scrubber: OnceLock<Arc<Scrub>>,
+    /// This process has a gateway session.
+    is_connected: AtomicBool,
+    /// Another replica holds the lease on the gateway.
+    is_standby: AtomicBool,
 }
-
-type Scrub = dyn Fn(&str) -> String + Send + Sync;
 
 impl DiscordAdapter {
-    /// Checks what can be checked without asking Discord.
+    /// Checks the configuration as far as it can without calling Discord.
     pub fn new(config: DiscordConfig) -> Result<Self, Misconfigured> {
+        let api = Arc::new(Api::new(&config)?);
         Ok(Self(Arc::new(Discord {
-            api: Api::new(&config)?,
-            guilds: config.guild_ids()?,
-            directory: Directory::default(),
+            directory: Arc::new(Directory::new(api.clone(), config.guild_ids()?)),
+            api,
+            read_access: ReadAccess::default(),
             targets: Targets::default(),
             followups: Followups::default(),
-            failures: FreshFailures::default(),
+            recent_failures: RecentFailures::default(),
             typing: Typing::default(),
-            connected: AtomicBool::new(false),
-            stands_by: AtomicBool::new(false),
-            scrubber: OnceLock::new(),
+            is_connected: AtomicBool::new(false),
+            is_standby: AtomicBool::new(false),
         })))
-    }
-}
-
-impl Discord {
-    /// Direct messages belong to no server, and their authors are judged by their profile.
-    fn serves(&self, guild: Option<GuildId>) -> bool {
-        guild.is_none_or(|guild| self.guilds.contains(&guild))
     }
 }
 
@@ -94,7 +87,7 @@ impl Adapter for DiscordAdapter {
             forms: true,
             whole_lists: true,
             long_answers_as_files: true,
-            largest_file: files::LARGEST_UPLOAD,
+            largest_file: files::MAX_UPLOAD_BYTES,
         }
     }
 
@@ -107,40 +100,36 @@ impl Adapter for DiscordAdapter {
         gateway: Arc<dyn Gateway>,
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
-        self.0.scrubber.get_or_init(|| gateway.scrubber());
+        self.0.targets.scrubber.get_or_init(|| gateway.scrubber());
         socket::listen(&self.0, gateway, stop).await
     }
 
     fn is_ready(&self) -> bool {
-        self.0.connected.load(Ordering::Relaxed) || self.0.stands_by.load(Ordering::Relaxed)
+        self.0.is_connected.load(Ordering::Relaxed) || self.0.is_standby.load(Ordering::Relaxed)
     }
 
     async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
-        Ok(self
-            .0
-            .profile(user, api::Need::Essential)
-            .await
-            .map_err(api::Fault::final_if_unreadable)?)
+        self.0.directory.profile(user, Priority::Essential).await.map_err(lookup_error)
     }
 
     async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
-        Ok(self.0.profile(&person.user, api::Need::Optional).await?)
+        Ok(self.0.directory.profile(&person.user, Priority::Optional).await?)
     }
 
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
-        Ok(self.0.send(delivery).await?)
+        Ok(outbound::send(&self.0, delivery).await?)
     }
 
-    /// The token that makes a notice ephemeral comes over the gateway.
+    /// An ephemeral notice needs an interaction's token, which only the connected replica has.
     fn lacks_means(&self, delivery: &Delivery) -> bool {
-        self.0.stands_by.load(Ordering::Relaxed)
+        self.0.is_standby.load(Ordering::Relaxed)
             && matches!(&delivery.to, Destination::Aside(place, _) if place.kind != RoomKind::Direct)
     }
 
     fn show(&self, waiter: &Waiter, progress: Progress) {
         match progress {
-            Progress::Working => self.0.start_typing(waiter),
-            Progress::Resting | Progress::HandedOver => self.0.stop_typing(waiter),
+            Progress::Working => self.0.typing.start(&self.0.directory, waiter),
+            Progress::Resting | Progress::HandedOver => self.0.typing.stop(waiter),
             Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
         }
     }
@@ -151,28 +140,33 @@ impl Adapter for DiscordAdapter {
         after: Option<&MessageId>,
         before: &MessageId,
     ) -> Result<History, SendError> {
-        Ok(self.0.history(place, after, before).await?)
+        Ok(history::thread(&self.0.directory, place, after, before).await?)
     }
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {
-        self.0.can_read(user, place, api::Need::Essential).await.unwrap_or(false)
+        let Discord { read_access, directory, .. } = &*self.0;
+        read_access.can_read(directory, user, place, Priority::Essential).await.unwrap_or(false)
     }
 
     async fn survey(&self, user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
         let reads = place.kind == RoomKind::Direct
-            || self.0.can_read(user, place, api::Need::Optional).await?;
+            || self
+                .0
+                .read_access
+                .can_read(&self.0.directory, user, place, Priority::Optional)
+                .await?;
         Ok(reads.then_some(place.kind))
     }
 
     async fn download(
         &self,
         file: &Attachment,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
-        self.0.download(file, most_bytes).await
+        files::download(&self.0.api, file, max_bytes).await
     }
 
     async fn check(&self) -> Vec<Check> {
-        self.0.check().await
+        setup::check(&self.0.directory).await
     }
 }

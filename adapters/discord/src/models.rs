@@ -1,83 +1,105 @@
-//! What we read of Discord's objects. serenity's own models refuse a whole event over one field
-//! that they do not expect, and Discord never sends it again.
+//! Parses Discord's JSON into serenity's models.
+//!
+//! serenity refuses a whole object over one field that it does not expect, and Discord never sends
+//! an event again. So a refused object gets a second try without the parts that serenity refuses.
+//! This file also reads the few fields that serenity's models lack.
 
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_json::value::RawValue;
-use serenity::all::{
-    AttachmentId, ChannelId, ChannelType, GuildId, MessageId, MessageType, PermissionOverwrite,
-    Permissions, RoleId, UserId, WebhookId,
+use std::{collections::HashMap, ops::Deref};
+
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, Error},
 };
+use serde_json::{Value, value::RawValue};
+use serenity::all::{self as serenity_models, GuildMemberFlags, MessageType};
+use tracing::warn;
 
-use teamhand_protocol::parse_fields;
-
-use crate::ids::Site;
-
-/// What says whose a message is, where it is and whom it addresses.
-const ADDRESS_FIELDS: [&str; 10] = [
+/// The fields of a user that the adapter reads. The others are cosmetic, and change often.
+const USER_FIELDS: [&str; 4] = ["id", "username", "global_name", "bot"];
+/// Fields that are never skipped: they say whose an object is, where it is or who may see it.
+const ESSENTIAL_FIELDS: [&str; 10] = [
     "id",
     "channel_id",
     "guild_id",
-    "author",
-    "member",
-    "webhook_id",
+    "parent_id",
     "type",
+    "author",
+    "webhook_id",
     "mentions",
     "mention_roles",
-    "edited_timestamp",
+    "permission_overwrites",
 ];
+/// Fields without which a message would be misunderstood.
+const CONTENT_FIELDS: [&str; 3] = ["content", "attachments", "message_snapshots"];
 
-/// Reads a field that a message can do without.
-pub fn lenient<'de, D, T>(field: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: DeserializeOwned + Default,
-{
-    Ok(serde_json::from_str(<&RawValue>::deserialize(field)?.get()).unwrap_or_default())
+/// Parses any model. If that fails, tries again with users cut down to [`USER_FIELDS`].
+pub fn parse<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    serde_json::from_str(json)
+        .or_else(|error| T::deserialize(with_plain_users(json)?).map_err(|_| error))
 }
 
-/// A forwarded copy has no ids and no author.
-#[derive(Default, Deserialize)]
-#[serde(default)]
+fn with_plain_users(json: &str) -> serde_json::Result<Value> {
+    fn trim(value: &mut Value) {
+        match value {
+            Value::Object(user) if user.contains_key("username") => {
+                user.retain(|name, _| USER_FIELDS.contains(&name.as_str()));
+            }
+            Value::Object(fields) => fields.values_mut().for_each(trim),
+            Value::Array(items) => items.iter_mut().for_each(trim),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::from_str(json)?;
+    trim(&mut value);
+    Ok(value)
+}
+
+/// A model in which the fields that are missing, or that serenity refuses, have their defaults.
+pub struct Lenient<T> {
+    pub model: T,
+    /// The names of the refused fields.
+    skipped: Vec<String>,
+}
+
+impl<T: Default + Serialize + DeserializeOwned> Lenient<T> {
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        let mut skipped = Vec::new();
+        let error = match serde_json::from_str(json) {
+            Ok(model) => return Ok(Self { model, skipped }),
+            Err(error) => error,
+        };
+        let mut accepted = serde_json::to_value(T::default())?;
+        for (name, field) in serde_json::from_str::<HashMap<String, &RawValue>>(json)? {
+            let mut candidate = accepted.clone();
+            let is_json = with_plain_users(field.get()).map(|it| candidate[&name] = it).is_ok();
+            if is_json && T::deserialize(&candidate).is_ok() {
+                accepted = candidate;
+            } else if ESSENTIAL_FIELDS.contains(&name.as_str()) {
+                return Err(error);
+            } else {
+                warn!(field = name, "Skipped a field from Discord that cannot be read");
+                skipped.push(name);
+            }
+        }
+        Ok(Self { model: T::deserialize(accepted)?, skipped })
+    }
+}
+
+impl<'de, T: Default + Serialize + DeserializeOwned> Deserialize<'de> for Lenient<T> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        Self::parse(<&RawValue>::deserialize(json)?.get()).map_err(D::Error::custom)
+    }
+}
+
+/// serenity's message, with the fields that it lacks.
 pub struct Message {
-    pub id: MessageId,
-    pub channel_id: ChannelId,
-    /// Absent from direct messages, and from all that the REST API lists.
-    pub guild_id: Option<GuildId>,
-    pub author: User,
-    #[serde(deserialize_with = "lenient")]
-    pub member: Option<Member>,
-    pub webhook_id: Option<WebhookId>,
-    #[serde(rename = "type")]
-    pub kind: MessageType,
-    pub content: String,
-    pub mentions: Vec<User>,
-    pub mention_roles: Vec<RoleId>,
-    pub mention_everyone: bool,
-    #[serde(deserialize_with = "lenient")]
-    pub attachments: Vec<Attachment>,
-    #[serde(deserialize_with = "lenient")]
-    pub embeds: Vec<Embed>,
-    #[serde(deserialize_with = "lenient")]
-    pub components: Vec<Component>,
-    #[serde(deserialize_with = "lenient")]
-    pub referenced_message: Option<Box<Message>>,
-    #[serde(deserialize_with = "lenient")]
-    pub message_snapshots: Vec<Snapshot>,
-    /// It stays as it is when a link gets its preview.
-    #[serde(deserialize_with = "lenient")]
-    pub edited_timestamp: Option<String>,
-    /// Only its author and its place could be read.
-    #[serde(skip)]
+    pub model: serenity_models::Message,
+    pub extras: Extras,
+    /// One of the [`CONTENT_FIELDS`] could not be parsed.
     pub is_unreadable: bool,
 }
 
 impl Message {
-    pub fn parse(json: &str) -> Option<Self> {
-        serde_json::from_str(json)
-            .ok()
-            .or_else(|| Some(Self { is_unreadable: true, ..parse_fields(json, &ADDRESS_FIELDS)? }))
-    }
-
     /// Whether somebody wrote it, unlike a notice that a thread was opened or a message pinned.
     pub fn is_written(&self) -> bool {
         use MessageType::{ChatInputCommand, ContextMenuCommand, InlineReply, Regular};
@@ -85,69 +107,48 @@ impl Message {
     }
 }
 
-#[derive(Deserialize)]
-pub struct Snapshot {
-    pub message: Message,
-}
+impl Deref for Message {
+    type Target = serenity_models::Message;
 
-#[derive(Default, Deserialize)]
-pub struct User {
-    pub id: UserId,
-    username: Option<String>,
-    global_name: Option<String>,
-    pub bot: Option<bool>,
-}
-
-impl User {
-    pub fn name(&self) -> &str {
-        self.global_name.as_deref().or(self.username.as_deref()).unwrap_or_default()
+    fn deref(&self) -> &Self::Target {
+        &self.model
     }
 }
 
+impl<'de> Deserialize<'de> for Message {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(json)?.get();
+        let Lenient { model, skipped } = Lenient::parse(json).map_err(D::Error::custom)?;
+        let is_unreadable = skipped.iter().any(|name| CONTENT_FIELDS.contains(&name.as_str()));
+        Ok(Self { model, extras: serde_json::from_str(json).unwrap_or_default(), is_unreadable })
+    }
+}
+
+/// The parts of a message that serenity drops or reformats.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Member {
-    pub user: Option<User>,
-    pub nick: Option<String>,
-    pub roles: Vec<RoleId>,
-    pending: bool,
-    flags: u64,
-}
-
-impl Member {
-    /// They have not passed the server's screening, or came by a guest invite to a voice channel.
-    pub fn is_guest(&self) -> bool {
-        const IS_GUEST: u64 = 1 << 4;
-        self.pending || self.flags & IS_GUEST != 0
-    }
+pub struct Extras {
+    pub components: Vec<Component>,
+    pub member: Option<MemberExtras>,
+    /// Names one edit, in Discord's own spelling. A link's preview does not change it.
+    pub edited_timestamp: Option<String>,
+    pub referenced_message: Option<Box<Extras>>,
+    pub message_snapshots: Vec<SnapshotExtras>,
 }
 
 #[derive(Deserialize)]
-pub struct Attachment {
-    pub id: AttachmentId,
-    pub filename: String,
-    pub size: Option<u64>,
-    pub url: String,
+pub struct MemberExtras {
+    #[serde(default)]
+    pub flags: GuildMemberFlags,
 }
 
 #[derive(Deserialize)]
-pub struct Embed {
-    pub author: Option<EmbedText>,
-    pub title: Option<String>,
-    pub url: Option<String>,
-    pub description: Option<String>,
-    pub fields: Option<Vec<EmbedText>>,
-    pub footer: Option<EmbedText>,
+pub struct SnapshotExtras {
+    pub message: Extras,
 }
 
-#[derive(Deserialize)]
-pub struct EmbedText {
-    pub name: Option<String>,
-    #[serde(alias = "text")]
-    pub value: Option<String>,
-}
-
-/// Any part of a message's layout or of a submitted form.
+/// Any part of a message's layout or of a submitted form. serenity knows only action rows, and
+/// skips the text displays and labels of Components V2.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Component {
@@ -159,73 +160,69 @@ pub struct Component {
     components: Vec<Component>,
 }
 
-/// The components with all that they hold, in reading order.
-pub fn unnest(components: &[Component]) -> Vec<&Component> {
+/// The components and all that are nested in them, in reading order.
+pub fn flatten(components: &[Component]) -> Vec<&Component> {
     let mut all = Vec::new();
     for component in components {
         all.push(component);
         all.extend(component.component.as_deref());
-        all.extend(unnest(&component.components));
+        all.extend(flatten(&component.components));
     }
     all
 }
 
+/// The id of what a call has created. An odd field beside it must not put the call in doubt.
 #[derive(Deserialize)]
-pub struct Channel {
-    pub id: ChannelId,
-    #[serde(rename = "type")]
-    kind: ChannelType,
-    pub guild_id: Option<GuildId>,
-    /// A thread's channel, or a channel's category.
-    parent_id: Option<ChannelId>,
-    #[serde(default, deserialize_with = "lenient")]
-    pub last_message_id: Option<MessageId>,
+pub struct Created<Id> {
+    pub id: Id,
 }
 
-impl Channel {
-    pub fn site(&self, guild: GuildId) -> Site {
-        use ChannelType::{NewsThread, PrivateThread, PublicThread};
-        let is_thread = matches!(self.kind, NewsThread | PublicThread | PrivateThread);
-        let parent = self.parent_id.filter(|_| is_thread);
-        Site {
-            guild: Some(guild),
-            channel: parent.unwrap_or(self.id),
-            thread: parent.map(|_| self.id),
-            is_private_thread: self.kind == PrivateThread,
+#[cfg(test)]
+pub mod tests {
+    use serde_json::json;
+    use serenity::all::GuildChannel;
+
+    use super::*;
+
+    /// A complete message from the user 3, with `fields` laid over it.
+    pub fn message(fields: Value) -> serde_json::Result<Message> {
+        let mut message = json!({
+            "id": "1", "channel_id": "2", "author": {"id": "3", "username": "mei"}, "type": 0,
+            "content": "hi", "timestamp": "2024-01-01T00:00:00+00:00", "tts": false,
+            "pinned": false, "mention_everyone": false, "mentions": [], "mention_roles": [],
+            "attachments": [], "embeds": [],
+        });
+        message.as_object_mut().unwrap().extend(fields.as_object().cloned().unwrap());
+        parse(&message.to_string())
+    }
+
+    #[test]
+    fn a_message_that_serenity_refuses_is_kept_marked_or_an_error() {
+        let decorated = json!({"id": "3", "username": "mei", "collectibles": 5});
+        for (fields, is_unreadable) in [
+            (json!({}), Some(false)),
+            (json!({"embeds": [{"title": 5}], "components": "?", "poll": 1}), Some(false)),
+            (json!({"author": decorated, "mentions": [decorated]}), Some(false)),
+            (json!({"content": 5}), Some(true)),
+            (json!({"attachments": [{"id": "4"}]}), Some(true)),
+            (json!({"message_snapshots": [{"message": 1}]}), Some(true)),
+            // With a default for these it would pass for a DM, or for somebody else's message.
+            (json!({"guild_id": "?"}), None),
+            (json!({"author": "?"}), None),
+        ] {
+            let parsed = message(fields.clone()).ok();
+            assert_eq!(parsed.as_ref().map(|it| it.is_unreadable), is_unreadable, "{fields}");
+            if let Some(kept) = parsed {
+                assert_eq!((kept.author.id.get(), kept.channel_id.get()), (3, 2), "{fields}");
+                assert!(kept.is_unreadable || kept.content == "hi", "{fields}");
+            }
         }
     }
-}
 
-/// Who may read a channel.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Readers {
-    pub permission_overwrites: Vec<PermissionOverwrite>,
-    pub recipients: Vec<User>,
-}
-
-#[derive(Deserialize)]
-pub struct Guild {
-    pub id: GuildId,
-    pub name: String,
-    pub owner_id: UserId,
-    pub roles: Vec<Role>,
-}
-
-#[derive(Deserialize)]
-pub struct Role {
-    pub id: RoleId,
-    pub permissions: Permissions,
-    pub tags: Option<RoleTags>,
-}
-
-#[derive(Deserialize)]
-pub struct RoleTags {
-    pub bot_id: Option<UserId>,
-}
-
-/// Any object of which only the id matters.
-#[derive(Deserialize)]
-pub struct Named<Id> {
-    pub id: Id,
+    #[test]
+    fn a_channel_may_lack_its_name_but_never_loses_its_overwrites() {
+        let channel = |json| parse::<Lenient<GuildChannel>>(json).map(|it| it.model.id.get()).ok();
+        assert_eq!(channel(r#"{"id": "7", "type": 0}"#), Some(7));
+        assert_eq!(channel(r#"{"id": "7", "type": 0, "permission_overwrites": [1]}"#), None);
+    }
 }

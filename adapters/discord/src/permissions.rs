@@ -1,104 +1,99 @@
-//! What somebody may do in a server or a channel, by Discord's order of roles and overwrites.
+//! Decides whether somebody may read a channel, a thread or a DM.
 
 use std::{hash::Hash, sync::Arc};
 
-use serde::de::IgnoredAny;
 use serenity::{
-    all::{PermissionOverwrite, PermissionOverwriteType, Permissions, RoleId, UserId},
+    all::{ChannelId, GuildChannel, Permissions, PrivateChannel, ThreadMember, UserId},
     http::Route,
 };
-use teamhand_protocol::{self as protocol, Place};
+use teamhand_kit::{ApiError, Cache};
+use teamhand_protocol::{self as protocol, Place, Standing};
 
 use crate::{
-    Discord,
-    api::{Fault, Need, found},
-    cache::Cache,
-    ids::{self, Site},
-    models::{Guild, Readers},
+    api::{Priority, none_if_refused},
+    directory::{Directory, standing},
+    ids::{self, Location},
 };
 
-pub fn permissions(
-    guild: &Guild,
-    user: UserId,
-    roles: &[RoleId],
-    overwrites: &[PermissionOverwrite],
-) -> Permissions {
-    use PermissionOverwriteType::{Member, Role};
-    let everyone = RoleId::new(guild.id.get());
-    let held = guild.roles.iter().filter(|role| role.id == everyone || roles.contains(&role.id));
-    let mut granted = held.fold(Permissions::empty(), |all, role| all | role.permissions);
-    if user == guild.owner_id || granted.contains(Permissions::ADMINISTRATOR) {
-        return Permissions::all();
-    }
-    let layers: [&dyn Fn(PermissionOverwriteType) -> bool; 3] = [
-        &|whose| whose == Role(everyone),
-        &|whose| matches!(whose, Role(role) if roles.contains(&role)),
-        &|whose| whose == Member(user),
-    ];
-    for applies in layers {
-        let layer = || overwrites.iter().filter(|overwrite| applies(overwrite.kind));
-        granted = layer().fold(granted, |granted, overwrite| granted - overwrite.deny);
-        granted = layer().fold(granted, |granted, overwrite| granted | overwrite.allow);
-    }
-    granted
+/// The caches answer only optional checks, which schedules and webhooks make in bursts.
+#[derive(Default)]
+pub struct ReadAccess {
+    channels: Cache<ChannelId, Arc<GuildChannel>, 60>,
+    thread_members: Cache<(ChannelId, UserId), bool, 60>,
 }
 
-/// An optional look-up may be answered from the cache. An essential one always asks Discord.
-async fn look_up<K: Eq + Hash, V: Clone>(
-    need: Need,
-    (cache, key): (&Cache<K, V, 60>, K),
-    fetch: impl Future<Output = Result<V, Fault>>,
-) -> Result<V, Fault> {
-    if need == Need::Optional { cache.get_or_fetch(key, fetch).await } else { fetch.await }
-}
-
-impl Discord {
+impl ReadAccess {
     pub async fn can_read(
         &self,
+        directory: &Directory,
         user: &protocol::UserId,
         place: &Place,
-        need: Need,
-    ) -> Result<bool, Fault> {
-        let (user_id, site) = (ids::parse(user.as_str())?, Site::of(&self.locate(place).await?)?);
-        let channel = self.api.get(Route::Channel { channel_id: site.channel }).need(need);
-        let readers: Arc<Readers> =
-            look_up(need, (&self.directory.readers, site.channel), channel.read()).await?;
-        let Some(guild) = site.guild else {
-            return Ok(readers.recipients.iter().any(|recipient| recipient.id == user_id));
+        priority: Priority,
+    ) -> Result<bool, ApiError> {
+        let user_id: UserId = ids::parse(user.as_str())?;
+        let location = Location::of(&directory.resolve(place).await?)?;
+        let Some(guild) = location.guild else {
+            let dm = directory.api.get(Route::Channel { channel_id: location.channel });
+            return Ok(
+                dm.priority(priority).read::<PrivateChannel>().await?.recipient.id == user_id
+            );
         };
-        let member = self.member(guild, user_id, need);
-        let member = look_up(need, (&self.directory.members, (guild, user_id)), member).await?;
+        let channel =
+            async { directory.fetch_channel(location.channel, priority).await.map(Arc::new) };
+        let channel = look_up(priority, &self.channels, location.channel, channel).await?;
+        let member = directory.fetch_member(guild, user_id, priority);
+        let member = look_up(priority, &directory.members, (guild, user_id), member).await?;
         let Some(member) = member else { return Ok(false) };
-        let guild = self.guild(guild).await?;
-        let granted = permissions(&guild, user_id, &member.roles, &readers.permission_overwrites);
-        let reading = Permissions::VIEW_CHANNEL | Permissions::READ_MESSAGE_HISTORY;
-        if member.is_guest() || !granted.contains(reading) {
+        let granted = directory.guild(guild).await?.user_permissions_in(&channel, &member);
+        let needed = Permissions::VIEW_CHANNEL | Permissions::READ_MESSAGE_HISTORY;
+        if standing(member.pending, member.flags) == Standing::Guest || !granted.contains(needed) {
             return Ok(false);
         }
-        let Some(channel_id) = site.thread.filter(|_| site.is_private_thread) else {
+        let Some(channel_id) = location.thread.filter(|_| location.is_private_thread) else {
             return Ok(true);
         };
-        let membership = self.api.get(Route::ChannelThreadMember { channel_id, user_id });
-        let is_in =
-            async { Ok(found(membership.need(need).read::<IgnoredAny>().await)?.is_some()) };
-        look_up(need, (&self.directory.thread_members, (channel_id, user_id)), is_in).await
+        let call = directory.api.get(Route::ChannelThreadMember { channel_id, user_id });
+        let is_member = async {
+            Ok(none_if_refused(call.priority(priority).read::<ThreadMember>().await)?.is_some())
+        };
+        look_up(priority, &self.thread_members, (channel_id, user_id), is_member).await
     }
+}
+
+/// Answers an optional look-up from the cache. An essential one always asks Discord.
+async fn look_up<K: Eq + Hash + Send + Sync + 'static, V: Clone + Send + Sync + 'static>(
+    priority: Priority,
+    cache: &Cache<K, V, 60>,
+    key: K,
+    fetch: impl Future<Output = Result<V, ApiError>>,
+) -> Result<V, ApiError> {
+    if priority == Priority::Optional { cache.get_or_fetch(key, fetch).await } else { fetch.await }
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use serenity::all::{Member, PartialGuild, Role, RoleId};
 
     use super::*;
 
+    /// Privacy rests on serenity following Discord's order here.
     #[test]
     fn a_members_overwrite_beats_a_roles_which_beats_everyones() {
-        let guild: Guild = serde_json::from_value(json!({
-            "id": "1", "name": "Acme", "owner_id": "10",
-            "roles": [{"id": "1", "permissions": "1024"}, {"id": "4", "permissions": "8"}],
+        let mut guild: PartialGuild = serde_json::from_value(json!({
+            "id": "1", "name": "Acme", "owner_id": "10", "roles": [], "emojis": [], "stickers": [],
+            "features": [], "verification_level": 0, "default_message_notifications": 0,
+            "explicit_content_filter": 0, "mfa_level": 0, "system_channel_flags": 0, "nsfw_level": 0,
+            "premium_tier": 0, "preferred_locale": "en-US", "premium_progress_bar_enabled": false,
         }))
         .unwrap();
-        let overwrites: Vec<_> = serde_json::from_value(json!([
+        for (id, permissions) in [(1, Permissions::VIEW_CHANNEL), (4, Permissions::ADMINISTRATOR)] {
+            let mut role = Role::default();
+            role.permissions = permissions;
+            guild.roles.insert(RoleId::new(id), role);
+        }
+        let mut channel = GuildChannel::default();
+        channel.permission_overwrites = serde_json::from_value(json!([
             {"id": "12", "type": 1, "allow": "0", "deny": "1024"},
             {"id": "2", "type": 0, "allow": "1024", "deny": "0"},
             {"id": "3", "type": 0, "allow": "0", "deny": "1024"},
@@ -106,8 +101,10 @@ mod tests {
         ]))
         .unwrap();
         let sees = |user, roles: &[u64]| {
-            let roles: Vec<_> = roles.iter().copied().map(RoleId::new).collect();
-            permissions(&guild, UserId::new(user), &roles, &overwrites).view_channel()
+            let mut member = Member::default();
+            member.user.id = UserId::new(user);
+            member.roles = roles.iter().copied().map(RoleId::new).collect();
+            guild.user_permissions_in(&channel, &member).view_channel()
         };
         assert!(!sees(11, &[]));
         assert!(sees(11, &[2, 3]));

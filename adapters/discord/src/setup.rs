@@ -1,21 +1,20 @@
 //! What `teamhand init` tells the operator, and what `teamhand doctor` checks.
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
-use serde::Deserialize;
-use serenity::{
-    all::{ApplicationFlags, ApplicationId, BotGateway, GuildId, Permissions},
-    http::Route,
+use serenity::all::{
+    ApplicationFlags, ApplicationId, CurrentApplicationInfo, GuildId, Http, Permissions,
 };
+use teamhand_kit::ApiError;
 use teamhand_protocol::Check;
 
 use crate::{
-    Discord,
-    api::Fault,
+    api::{Api, Priority},
     config::PORTAL,
-    permissions::permissions,
-    socket::{foreign_socket, intent_is_off, quota_pause},
+    directory::Directory,
+    socket::{foreign_gateway, intent_is_off, session_limit_delay},
 };
 
+/// The permissions that the bot needs, with the names that Discord shows for them.
 const PERMISSIONS: [(Permissions, &str); 6] = [
     (Permissions::VIEW_CHANNEL, "View Channels"),
     (Permissions::SEND_MESSAGES, "Send Messages"),
@@ -39,7 +38,7 @@ pub fn setup_steps(token: Option<&str>) -> String {
     )
 }
 
-/// A token starts with the bot's id in Base64, and a bot has its application's id.
+/// Reads the application's id from a token, which starts with it in Base64.
 fn application_of(token: &str) -> Option<ApplicationId> {
     let id = token.trim().trim_start_matches("Bot ").split('.').next()?.trim_end_matches('=');
     String::from_utf8(STANDARD_NO_PAD.decode(id).ok()?).ok()?.parse().ok()
@@ -53,101 +52,88 @@ fn invite_link(application: ApplicationId) -> String {
     )
 }
 
-#[derive(Deserialize)]
-struct Application {
-    id: ApplicationId,
-    name: String,
-    flags: Option<ApplicationFlags>,
-    interactions_endpoint_url: Option<String>,
+/// What is in order, or else the problem and its remedy.
+type Outcome = Result<String, String>;
+
+/// Checks the token, the application's settings, the gateway and each listed server.
+pub async fn check(directory: &Directory) -> Vec<Check> {
+    let check = |subject: &str, outcome| Check { subject: subject.to_owned(), outcome };
+    let flatten = |asked: Result<_, ApiError>| asked.unwrap_or_else(|error| Err(error.to_string()));
+    let application = match directory.api.typed(Http::get_current_application_info).await {
+        Ok(application) => application,
+        Err(error) if error.is_transient() => {
+            let remedy = format!("{error}; check the network and discord.api_url");
+            return vec![check("token", Err(remedy))];
+        }
+        Err(error) => return vec![check("token", Err(error.to_string()))],
+    };
+    let mut checks = vec![
+        check("token", Ok(format!("accepted for the application {}", application.name))),
+        check("intents", check_intent(&application)),
+        check("interactions", check_interactions(&application)),
+        check("gateway", flatten(check_gateway(&directory.api).await)),
+    ];
+    for &guild in &directory.listed_guilds {
+        let outcome = flatten(check_guild(directory, guild, application.id).await);
+        checks.push(check(&format!("server {guild}"), outcome));
+    }
+    checks
 }
 
-type Finding = Result<String, String>;
-
-impl Application {
-    fn intent(&self) -> Finding {
-        let either = ApplicationFlags::GATEWAY_MESSAGE_CONTENT
-            | ApplicationFlags::GATEWAY_MESSAGE_CONTENT_LIMITED;
-        if self.flags.is_some_and(|flags| flags.intersects(either)) {
-            Ok("Message Content Intent is on".into())
-        } else {
-            Err(intent_is_off().0)
-        }
-    }
-
-    fn interactions(&self) -> Finding {
-        if self.interactions_endpoint_url.as_deref().is_none_or(str::is_empty) {
-            Ok("clicks and commands come over the gateway".into())
-        } else {
-            Err(format!(
-                "clicks and commands go to a web address instead of the gateway; clear \
-                 Interactions Endpoint URL under General Information at {PORTAL}"
-            ))
-        }
+fn check_intent(application: &CurrentApplicationInfo) -> Outcome {
+    let either = ApplicationFlags::GATEWAY_MESSAGE_CONTENT
+        | ApplicationFlags::GATEWAY_MESSAGE_CONTENT_LIMITED;
+    if application.flags.is_some_and(|flags| flags.intersects(either)) {
+        Ok("Message Content Intent is on".into())
+    } else {
+        Err(intent_is_off().0)
     }
 }
 
-impl Discord {
-    pub async fn check(&self) -> Vec<Check> {
-        let check = |subject: &str, outcome| Check { subject: subject.to_owned(), outcome };
-        let settled = |found: Result<_, Fault>| found.unwrap_or_else(|why| Err(why.to_string()));
-        let asked = self.api.get(Route::Oauth2ApplicationCurrent).read::<Application>().await;
-        let application = match asked {
-            Ok(application) => application,
-            Err(fault) if fault.may_pass() => {
-                let remedy = format!("{fault}; check the network and discord.api_url");
-                return vec![check("token", Err(remedy))];
-            }
-            Err(fault) => return vec![check("token", Err(fault.to_string()))],
-        };
-        let mut checks = vec![
-            check("token", Ok(format!("accepted for the application {}", application.name))),
-            check("intents", application.intent()),
-            check("interactions", application.interactions()),
-            check("gateway", settled(self.check_gateway().await)),
-        ];
-        for &guild in &self.guilds {
-            let outcome = settled(self.check_guild(guild, application.id).await);
-            checks.push(check(&format!("server {guild}"), outcome));
-        }
-        checks
+fn check_interactions(application: &CurrentApplicationInfo) -> Outcome {
+    if application.interactions_endpoint_url.as_deref().is_none_or(str::is_empty) {
+        Ok("clicks and commands come over the gateway".into())
+    } else {
+        Err(format!(
+            "clicks and commands go to a web address instead of the gateway; clear \
+             Interactions Endpoint URL under General Information at {PORTAL}"
+        ))
     }
+}
 
-    async fn check_gateway(&self) -> Result<Finding, Fault> {
-        let gateway: BotGateway = self.api.get(Route::GatewayBot).read().await?;
-        let limit = gateway.session_start_limit;
-        let left = format!("{} of the day's {} sessions are left", limit.remaining, limit.total);
-        Ok(if self.api.endpoint.admit(&gateway.url).is_none() {
-            Err(foreign_socket().0)
-        } else if quota_pause(&limit).is_zero() {
-            Ok(left)
-        } else {
-            Err(format!("only {left}; find what keeps restarting with this token, and stop it"))
-        })
-    }
+async fn check_gateway(api: &Api) -> Result<Outcome, ApiError> {
+    let gateway = api.typed(Http::get_bot_gateway).await?;
+    let limit = gateway.session_start_limit;
+    let left = format!("{} of the day's {} sessions are left", limit.remaining, limit.total);
+    Ok(if api.allow(&gateway.url).is_none() {
+        Err(foreign_gateway().0)
+    } else if session_limit_delay(&limit).is_zero() {
+        Ok(left)
+    } else {
+        Err(format!("only {left}; find what keeps restarting with this token, and stop it"))
+    })
+}
 
-    async fn check_guild(
-        &self,
-        guild: GuildId,
-        application: ApplicationId,
-    ) -> Result<Finding, Fault> {
-        let (me, invite) = (self.me().await?, invite_link(application));
-        let Some(member) = self.member(guild, me, crate::api::Need::Essential).await? else {
-            return Ok(Err(format!(
-                "the bot is not in this server; check the id in discord.guilds, or add it at {invite}"
-            )));
-        };
-        let guild = self.guild(guild).await?;
-        let granted = permissions(&guild, me, &member.roles, &[]);
-        let missing = PERMISSIONS.iter().filter(|(needed, _)| !granted.contains(*needed));
-        let missing = missing.map(|(_, name)| *name).collect::<Vec<_>>().join(", ");
-        Ok(if missing.is_empty() {
-            Ok(format!("the bot is in {} with the permissions that it needs", guild.name))
-        } else {
-            Err(format!(
-                "the bot lacks {missing}; give its role these, or add it again at {invite}"
-            ))
-        })
-    }
+async fn check_guild(
+    directory: &Directory,
+    guild: GuildId,
+    application: ApplicationId,
+) -> Result<Outcome, ApiError> {
+    let (bot, invite) = (directory.bot_id().await?, invite_link(application));
+    let Some(member) = directory.fetch_member(guild, bot, Priority::Essential).await? else {
+        return Ok(Err(format!(
+            "the bot is not in this server; check the id in discord.guilds, or add it at {invite}"
+        )));
+    };
+    let guild = directory.guild(guild).await?;
+    let granted = guild.member_permissions(&member);
+    let missing = PERMISSIONS.iter().filter(|(needed, _)| !granted.contains(*needed));
+    let missing = missing.map(|(_, name)| *name).collect::<Vec<_>>().join(", ");
+    Ok(if missing.is_empty() {
+        Ok(format!("the bot is in {} with the permissions that it needs", guild.name))
+    } else {
+        Err(format!("the bot lacks {missing}; give its role these, or add it again at {invite}"))
+    })
 }
 
 #[cfg(test)]

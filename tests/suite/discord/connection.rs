@@ -154,3 +154,26 @@ async fn the_check_says_how_to_mend_the_intent_the_permissions_and_the_quota() {
     assert_has!(faults[2], "lacks Create Public Threads;", &format!("client_id={BOT}"));
     assert_eq!(bare.discord.identifies().len(), 0);
 }
+
+/// The process's heap and stacks in KiB, after it has answered a mention in a server of this size.
+#[cfg(target_os = "linux")]
+async fn memory_with(members: usize, channels: usize) -> u64 {
+    let (discord, world) = world().await;
+    discord.grow_server(members, channels);
+    world.model.script([answers("Here.")]);
+    let bot = world.serve().await;
+    discord.next_post(&discord.mention("mei", "room0", "hi").await).await;
+    world.settled().await;
+    let status = std::fs::read_to_string(format!("/proc/{}/status", bot.pid())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn memory_does_not_grow_with_the_servers_members() {
+    // 500 is the most channels that a server can have.
+    let (small, large) = (memory_with(5, 1).await, memory_with(50_000, 500).await);
+    println!("{small} KiB in a small server, {large} KiB in a large one");
+    assert!(large < small + 3 * 1_024, "{small} KiB grew to {large} KiB");
+}

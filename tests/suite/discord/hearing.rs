@@ -96,15 +96,20 @@ async fn a_forward_reaches_the_model_with_its_embeds() {
     world.model.script([answers("That is db-1.")]);
     let _bot = world.serve().await;
     let (dm, fields) = (discord.dm_of("mei"), json!([{"name": "host", "value": "db-1"}]));
+    let copy = json!({
+        "type": 0, "content": "Disk full", "embeds": [{"fields": fields}], "attachments": [],
+        "timestamp": "2024-01-01T00:00:00+00:00", "edited_timestamp": null, "flags": 0,
+        "mentions": [], "mention_roles": [], "components": [{"type": 10, "content": "since noon"}],
+    });
     let forward = json!({
         "message_reference": {"type": 1, "channel_id": "5", "message_id": "6"},
-        "message_snapshots": [{"message": {"content": "Disk full", "embeds": [{"fields": fields}]}}],
+        "message_snapshots": [{"message": copy}],
     });
 
     discord.write("mei", &dm, forward);
 
     assert_eq!(discord.next_post(&dm).await.text, "That is db-1.");
-    assert_has!(world.model.last_request().last_text(), "Disk full", "host: db-1");
+    assert_has!(world.model.last_request().last_text(), "Disk full", "host: db-1", "since noon");
 }
 
 #[tokio::test]
@@ -120,6 +125,21 @@ async fn messages_keep_their_order_through_a_failing_store_and_odd_fields() {
     for number in 0..20 {
         assert_eq!(bare.hears().await.markdown, number.to_string());
     }
+}
+
+#[tokio::test]
+async fn a_message_whose_files_cannot_be_parsed_gets_a_notice_and_no_answer() {
+    let (discord, world) = world().await;
+    world.model.script([answers("Here.")]);
+    let _bot = world.serve().await;
+    let dm = discord.dm_of("mei");
+
+    let file = json!({"id": "7", "filename": "a.txt", "size": "large"});
+    discord.write("mei", &dm, json!({"content": "sum this up", "attachments": [file]}));
+    assert_has!(discord.next_post(&dm).await.text, "could not take in");
+
+    discord.say("mei", &dm, "and this?");
+    assert_eq!(discord.next_post(&dm).await.text, "Here.");
 }
 
 #[tokio::test]

@@ -113,6 +113,21 @@ async fn a_throttled_draft_is_skipped_and_the_answer_waits_its_turn() {
 }
 
 #[tokio::test]
+async fn the_wait_in_a_429_is_passed_on_and_kept() {
+    let bare = Bare::new().await;
+    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    discord.throttle_next_post_for(Duration::from_secs(300));
+
+    for key in ["a", "b"] {
+        let sent =
+            bare.adapter.send(&bare.delivery(key, &general, Content::Answer("Hi.".into()))).await;
+        let Err(SendError::Throttled(wait)) = sent else { panic!("{sent:?}") };
+        assert!((280..=300).contains(&wait.as_secs()), "{wait:?}");
+    }
+    assert_eq!(discord.requests("POST"), 1);
+}
+
+#[tokio::test]
 async fn a_send_in_doubt_is_not_repeated_after_discord_has_forgotten_its_nonce() {
     let discord = FakeDiscord::start().await;
     discord.go_back(Duration::from_secs(1_800));

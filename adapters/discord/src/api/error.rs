@@ -1,135 +1,111 @@
-//! Why a call failed, sorted by what can be done about it.
+//! Converts serenity's errors to [`ApiError`]. serenity's own text is never passed on, because it
+//! can quote a message, or a URL that holds an interaction's token.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
-use teamhand_protocol::{Cause, Doubt, Failure, PostError, SendError, root_cause};
+use serenity::http::{ErrorResponse, HttpError, StatusCode};
+use teamhand_kit::ApiError;
+use teamhand_net::root_cause;
+use teamhand_protocol::{Cause, Doubt, Failure, NotStored, PostError, SendError};
 
-use crate::config::bad_token;
+/// How long to wait after a 429 that names no time.
+pub const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
+const MAX_MESSAGE_CHARACTERS: usize = 200;
 
 /// Discord's error codes.
 pub mod code {
-    pub const UNKNOWN_CHANNEL: u32 = 10003;
-    pub const UNKNOWN_MESSAGE: u32 = 10008;
-    pub const UNKNOWN_USER: u32 = 10013;
-    pub const TOO_LARGE: u32 = 40005;
-    pub const ALREADY_ANSWERED: u32 = 40060;
-    pub const NO_ACCESS: u32 = 50001;
-    pub const EMPTY_MESSAGE: u32 = 50006;
-    pub const CANNOT_DM: u32 = 50007;
-    pub const NO_PERMISSION: u32 = 50013;
-    pub const INVALID_BODY: u32 = 50035;
-    pub const THREAD_ARCHIVED: u32 = 50083;
-    pub const NO_MUTUAL_SERVER: u32 = 50278;
-    pub const CANNOT_REPLY: u32 = 160002;
-    pub const THREAD_EXISTS: u32 = 160004;
-    pub const THREAD_LOCKED: u32 = 160005;
-    pub const BLOCKED_BY_AUTOMOD: u32 = 200000;
+    pub const UNKNOWN_CHANNEL: &str = "10003";
+    pub const UNKNOWN_MESSAGE: &str = "10008";
+    pub const UNKNOWN_USER: &str = "10013";
+    pub const TOO_LARGE: &str = "40005";
+    pub const ALREADY_ANSWERED: &str = "40060";
+    pub const NO_ACCESS: &str = "50001";
+    pub const EMPTY_MESSAGE: &str = "50006";
+    pub const CANNOT_DM: &str = "50007";
+    pub const NO_PERMISSION: &str = "50013";
+    pub const INVALID_BODY: &str = "50035";
+    pub const THREAD_ARCHIVED: &str = "50083";
+    pub const NO_MUTUAL_SERVER: &str = "50278";
+    pub const CANNOT_REPLY: &str = "160002";
+    pub const THREAD_EXISTS: &str = "160004";
+    pub const THREAD_LOCKED: &str = "160005";
+    pub const BLOCKED_BY_AUTOMOD: &str = "200000";
 }
 
-/// No variant holds message content, an address or a token.
-#[derive(Debug)]
-pub enum Fault {
-    Throttled(Duration),
-    /// The call may have taken effect all the same.
-    Passing(String),
-    /// The request went out, and no readable answer came back.
-    Unconfirmed(Doubt, String),
-    BadToken,
-    Refused {
-        code: u32,
-        message: String,
-    },
-    /// The call was not made, and never could be.
-    Invalid(Cause, String),
-}
-
-impl Fault {
-    pub fn is(&self, wanted: u32) -> bool {
-        matches!(self, Self::Refused { code, .. } if *code == wanted)
-    }
-
-    /// For a look-up that an event waits for. A reply that cannot be parsed would come again, and
-    /// hold up the event's channel for ever.
-    pub fn final_if_unreadable(self) -> Self {
-        match self {
-            Self::Unconfirmed(Doubt::Unreadable, cause) => Self::Invalid(Cause::Other, cause),
-            other => other,
-        }
-    }
-
-    pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Throttled(_) | Self::Passing(_) | Self::Unconfirmed(..))
-    }
-}
-
-/// For a look-up where a refusal means that there is nothing for us to see.
-pub fn found<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
+/// Turns a refusal into None, for a look-up where it means that the bot has nothing to see.
+pub fn none_if_refused<T>(outcome: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match outcome {
-        Err(Fault::Refused { .. }) => Ok(None),
+        Err(ApiError::Refused(_)) => Ok(None),
         outcome => outcome.map(Some),
     }
 }
 
-impl From<reqwest::Error> for Fault {
-    fn from(error: reqwest::Error) -> Self {
-        let kind = if error.is_connect() { Self::Passing } else { Self::unconfirmed };
-        // An address can hold an interaction's token or a file's signature.
-        let cause = root_cause(&error.without_url());
-        kind(format!("cannot reach Discord: {cause}"))
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Throttled(wait) => write!(f, "Discord asked to wait {} s", wait.as_secs() + 1),
-            Self::Passing(cause) | Self::Unconfirmed(_, cause) | Self::Invalid(_, cause) => {
-                f.write_str(cause)
-            }
-            Self::BadToken => bad_token("was rejected by Discord").fmt(f),
-            Self::Refused { code, message } => {
-                let remedy = match *code {
-                    code::NO_ACCESS | code::NO_PERMISSION | code::CANNOT_REPLY => {
-                        "; check the bot's permissions in that server and channel"
-                    }
-                    code::CANNOT_DM | code::NO_MUTUAL_SERVER => {
-                        "; the person must allow direct messages from the server's members"
-                    }
-                    _ => "",
-                };
-                write!(f, "Discord refused: {message} ({code}){remedy}")
-            }
+/// Converts the error of a look-up that an event waits for. An unreadable response is permanent:
+/// it would come again, and block the event's channel for ever.
+pub fn lookup_error(error: ApiError) -> SendError {
+    match error {
+        ApiError::Unconfirmed(Doubt::Unreadable, cause) => {
+            ApiError::invalid(Cause::Other, cause).into()
         }
+        other => other.into(),
     }
 }
 
-impl PostError for Fault {
-    fn doubt(&self) -> Option<Doubt> {
-        if let Self::Unconfirmed(doubt, _) = self { Some(*doubt) } else { None }
-    }
-
-    fn unconfirmed(cause: String) -> Self {
-        Self::Unconfirmed(Doubt::NoResponse, cause)
-    }
+/// [`lookup_error`], as the reason why the event was not stored.
+pub fn not_stored(error: ApiError) -> NotStored {
+    lookup_error(error).into()
 }
 
-impl From<Fault> for SendError {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Throttled(wait) => Self::Throttled(wait),
-            // The message goes out once the token is mended.
-            Fault::Passing(_) | Fault::Unconfirmed(..) | Fault::BadToken => {
-                Self::Passing(fault.to_string())
-            }
-            Fault::Refused { code, .. } => {
-                Self::Permanent(Failure::new(cause_of(code), fault).with_code(code))
-            }
-            Fault::Invalid(cause, detail) => Self::Permanent(Failure::new(cause, detail)),
+pub fn from_serenity(error: impl Into<serenity::Error>) -> ApiError {
+    match error.into() {
+        serenity::Error::Http(HttpError::UnsuccessfulRequest(response)) => from_response(response),
+        serenity::Error::Http(HttpError::Request(error)) => {
+            let kind = if error.is_connect() { ApiError::Transient } else { ApiError::unconfirmed };
+            kind(format!("cannot reach Discord: {}", root_cause(&error.without_url())))
         }
+        serenity::Error::Json(error) => ApiError::Unconfirmed(
+            Doubt::Unreadable,
+            format!("cannot read Discord's reply at column {}", error.column()),
+        ),
+        _ => ApiError::invalid(
+            Cause::Other,
+            "cannot build a request to Discord; check discord.api_url",
+        ),
     }
 }
 
-fn cause_of(code: u32) -> Cause {
+fn from_response(ErrorResponse { status_code: status, error, .. }: ErrorResponse) -> ApiError {
+    // serenity gives the code -1 to a body that is not one of Discord's errors.
+    let has_code = error.code >= 0;
+    let answered = format!("Discord answered {status}");
+    match status {
+        StatusCode::TOO_MANY_REQUESTS => ApiError::Throttled(DEFAULT_RETRY_AFTER),
+        _ if has_code && status.is_client_error() => {
+            refused(&error.code.to_string(), &error.message)
+        }
+        StatusCode::PAYLOAD_TOO_LARGE => refused(code::TOO_LARGE, &status.to_string()),
+        StatusCode::GATEWAY_TIMEOUT if !has_code => ApiError::unconfirmed(answered),
+        // A 4xx without a code comes from a proxy in front of Discord, and says nothing of the call.
+        _ => ApiError::Transient(answered),
+    }
+}
+
+fn refused(code: &str, message: &str) -> ApiError {
+    let cause = cause_of(code);
+    let remedy = match code {
+        code::NO_ACCESS | code::NO_PERMISSION | code::CANNOT_REPLY => {
+            "; check the bot's permissions in that server and channel"
+        }
+        code::CANNOT_DM | code::NO_MUTUAL_SERVER => {
+            "; the person must allow direct messages from the server's members"
+        }
+        _ => "",
+    };
+    let detail = format!("Discord refused: {message:.MAX_MESSAGE_CHARACTERS$} ({code}){remedy}");
+    ApiError::Refused(Failure::new(cause, detail).with_code(code))
+}
+
+fn cause_of(code: &str) -> Cause {
     match code {
         code::NO_ACCESS => Cause::NotInRoom,
         code::NO_PERMISSION | code::CANNOT_REPLY | code::THREAD_LOCKED => Cause::NoPermission,

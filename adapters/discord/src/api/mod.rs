@@ -1,74 +1,93 @@
-//! Calls to the REST API, on serenity's routes and builders.
+//! Calls Discord's REST API through serenity, within the rate limits. It knows nothing of what the
+//! calls are for.
 //!
-//! They are sent with reqwest, because serenity's `Http` (0.12) honours another base address only
-//! with its rate limiter off, and then drops the wait and the budget from a throttling reply.
+//! serenity's own rate limiter is off, because it ignores `api_url` and sleeps without bound. `Http`
+//! then drops the `retry_after` of a 429. So there are two ways to call:
+//! - [`Api::typed`] uses a method of `Http`. It is for rare calls, whose callers back off.
+//! - A [`Call`] sends serenity's `Request` on `Http`'s client, and reads the rate limits in the
+//!   response. It is for the calls that conversations make.
 
 mod error;
 mod rate_limiter;
 
 use std::time::Duration;
 
-use reqwest::{
-    Client, Method, RequestBuilder, StatusCode,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER},
-    multipart::{Form, Part},
-    redirect,
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Serialize, de::DeserializeOwned};
+use serenity::{
+    all::{CreateAttachment, Http, HttpBuilder},
+    http::{
+        ErrorResponse, HttpError, LightMethod, Multipart, MultipartUpload, Request, Route,
+        StatusCode,
+    },
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serenity::http::{LightMethod, Route};
-use teamhand_protocol::{Cause, Doubt, File, Misconfigured};
+use serenity_reqwest::{Client, Response, redirect};
+use teamhand_kit::{ApiError, CONNECT_TIMEOUT, Endpoint, FILE_TIMEOUT, HttpClient};
+use teamhand_protocol::{File, Misconfigured};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
+use url::Url;
 
-use self::rate_limiter::{Pace, seconds};
+use self::rate_limiter::{RateLimiter, RetryAfter};
 pub use self::{
-    error::{Fault, code, found},
-    rate_limiter::Need,
+    error::{code, from_serenity, lookup_error, none_if_refused, not_stored},
+    rate_limiter::Priority,
 };
-use crate::config::{DISCORD, DiscordConfig, Endpoint};
+use crate::{
+    config::{DISCORD_DOMAINS, DiscordConfig, bad_token},
+    models,
+};
 
-const TIMEOUT: Duration = Duration::from_secs(20);
-pub const FILE_TIMEOUT: Duration = Duration::from_secs(120);
-const TRIES_WHEN_THROTTLED: usize = 3;
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// How often one call is sent while Discord answers 429.
+const MAX_ATTEMPTS: usize = 3;
 
 pub struct Api {
-    pub endpoint: Endpoint,
-    authorization: HeaderValue,
-    client: OnceCell<Client>,
-    pace: Pace,
-    /// Discord bans an address that keeps calling with a bad token.
-    pub rejected: CancellationToken,
-}
-
-#[must_use]
-pub struct Call<'a> {
-    api: &'a Api,
-    method: LightMethod,
-    route: Route<'a>,
-    query: Vec<(&'static str, u64)>,
-    body: Option<String>,
-    file: Option<&'a File>,
-    need: Need,
+    endpoint: Endpoint,
+    pub token: SecretString,
+    rest: OnceCell<(Http, Client)>,
+    /// The client for the socket and for downloads. It never sends the token.
+    pub web: HttpClient,
+    limiter: RateLimiter,
+    /// Stops all calls after a 401. Discord bans an address that keeps calling with a bad token.
+    pub token_rejected: CancellationToken,
 }
 
 impl Api {
     pub fn new(config: &DiscordConfig) -> Result<Self, Misconfigured> {
+        let endpoint = config.endpoint()?;
         Ok(Self {
-            endpoint: config.endpoint()?,
-            authorization: config.authorization()?,
-            client: OnceCell::new(),
-            pace: Pace::new(),
-            rejected: CancellationToken::new(),
+            web: HttpClient::new(endpoint.uses_tls(), Some(serenity::constants::USER_AGENT)),
+            endpoint,
+            token: config.bare_token()?,
+            rest: OnceCell::new(),
+            limiter: RateLimiter::new(),
+            token_rejected: CancellationToken::new(),
         })
     }
 
-    pub fn token(&self) -> &str {
-        self.authorization.to_str().unwrap_or_default().trim_start_matches("Bot ")
+    /// Parses the address of a socket or file that Discord handed out, if it may be followed.
+    pub fn allow(&self, address: &str) -> Option<Url> {
+        self.endpoint.allow(address, &DISCORD_DOMAINS)
+    }
+
+    /// Makes a call with one of serenity's typed methods, within the global rate limit.
+    pub async fn typed<'a, T, F>(&'a self, call: impl FnOnce(&'a Http) -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = serenity::Result<T>>,
+    {
+        self.check_token(None)?;
+        self.limiter.acquire_global().await?;
+        let outcome = call(self.http().await?).await;
+        if let Err(serenity::Error::Http(error)) = &outcome {
+            self.check_token(error.status_code())?;
+        }
+        outcome.map_err(from_serenity)
     }
 
     pub fn call<'a>(&'a self, method: LightMethod, route: Route<'a>) -> Call<'a> {
-        let (query, need) = (Vec::new(), Need::Essential);
-        Call { api: self, method, route, query, body: None, file: None, need }
+        let (query, priority) = (Vec::new(), Priority::Essential);
+        Call { api: self, method, route, query, body: None, file: None, priority }
     }
 
     pub fn get<'a>(&'a self, route: Route<'a>) -> Call<'a> {
@@ -79,36 +98,59 @@ impl Api {
         self.call(LightMethod::Post, route)
     }
 
-    /// It adds no token of its own, and follows no redirect.
-    pub async fn client(&self) -> Result<&Client, Fault> {
-        let build = || async {
-            let mut builder = Client::builder()
-                .user_agent(concat!("DiscordBot (teamhand, ", env!("CARGO_PKG_VERSION"), ")"))
-                .redirect(redirect::Policy::none())
-                .no_proxy()
-                // A dead HTTP/2 connection would stay in the pool and swallow every later call.
-                .http1_only()
-                .connect_timeout(Duration::from_secs(10));
-            if !self.endpoint.is_encrypted() {
-                builder = builder.tls_certs_only([]);
-            }
-            // Building it reads the root certificates from disk.
+    /// serenity's client, with no rate limit.
+    pub async fn http(&self) -> Result<&Http, ApiError> {
+        Ok(&self.rest().await?.0)
+    }
+
+    /// Builds `Http` on first use. serenity takes an older reqwest than `teamhand_net` builds, so
+    /// that crate's defaults are repeated here: no redirect, no proxy, and HTTP/1 only.
+    async fn rest(&self) -> Result<&(Http, Client), Misconfigured> {
+        let build = async || {
+            let builder = Client::builder().redirect(redirect::Policy::none()).no_proxy();
+            let builder = (builder.http1_only().connect_timeout(CONNECT_TIMEOUT))
+                .timeout(CALL_TIMEOUT)
+                .tls_built_in_root_certs(self.endpoint.uses_tls());
+            // Building reads the root certificates from disk.
             let built = tokio::task::spawn_blocking(|| builder.build().ok()).await;
-            built.ok().flatten().ok_or_else(|| {
+            let client = built.ok().flatten().ok_or_else(|| {
                 let cause = "cannot load the certificates to reach Discord with";
-                Fault::Invalid(
-                    Cause::Other,
-                    format!("{cause}; install the ca-certificates package"),
-                )
-            })
+                Misconfigured(format!("{cause}; install the ca-certificates package"))
+            })?;
+            let http = HttpBuilder::new(self.token.expose_secret()).client(client.clone());
+            Ok((http.proxy(self.endpoint.base()).ratelimiter_disabled(true).build(), client))
         };
-        self.client.get_or_try_init(build).await
+        self.rest.get_or_try_init(build).await
+    }
+
+    /// Fails if this response's status, or an earlier one, has rejected the token.
+    fn check_token(&self, status: Option<StatusCode>) -> Result<(), Misconfigured> {
+        if status == Some(StatusCode::UNAUTHORIZED) {
+            self.token_rejected.cancel();
+        }
+        if self.token_rejected.is_cancelled() {
+            Err(bad_token("was rejected by Discord"))
+        } else {
+            Ok(())
+        }
     }
 }
 
+/// One call on a route that has its own rate limit.
+#[must_use]
+pub struct Call<'a> {
+    api: &'a Api,
+    method: LightMethod,
+    route: Route<'a>,
+    query: Vec<(&'static str, String)>,
+    body: Option<String>,
+    file: Option<&'a File>,
+    priority: Priority,
+}
+
 impl<'a> Call<'a> {
-    pub fn query(mut self, name: &'static str, value: u64) -> Self {
-        self.query.push((name, value));
+    pub fn query(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.query.push((name, value.to_string()));
         self
     }
 
@@ -120,116 +162,67 @@ impl<'a> Call<'a> {
         Self { file, ..self }
     }
 
-    pub fn need(self, need: Need) -> Self {
-        Self { need, ..self }
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { priority, ..self }
     }
 
-    pub async fn read<T: DeserializeOwned>(self) -> Result<T, Fault> {
-        let body = self.send().await?;
-        // The parser's own message would quote the body.
-        serde_json::from_slice(&body).map_err(|error| {
-            let cause = format!("cannot read Discord's reply at column {}", error.column());
-            Fault::Unconfirmed(Doubt::Unreadable, cause)
-        })
+    /// Sends the call and parses the response.
+    pub async fn read<T: DeserializeOwned>(self) -> Result<T, ApiError> {
+        let body = self.send_within_limits().await?.bytes().await.map_err(from_serenity)?;
+        models::parse(&String::from_utf8_lossy(&body)).map_err(from_serenity)
     }
 
-    pub async fn done(self) -> Result<(), Fault> {
-        self.send().await.map(drop)
+    /// Sends the call and discards the response.
+    pub async fn send(self) -> Result<(), ApiError> {
+        self.send_within_limits().await?.bytes().await.map(drop).map_err(from_serenity)
     }
 
-    async fn send(self) -> Result<Vec<u8>, Fault> {
-        // These routes carry a token of their own, and are outside the bot's budgets.
-        let as_bot = !matches!(
-            self.route,
-            Route::InteractionResponse { .. } | Route::WebhookFollowupMessages { .. }
-        );
-        let (pace, account) = (&self.api.pace, (self.method, self.route.ratelimiting_bucket()));
-        let mut wait = Duration::ZERO;
-        for _ in 0..TRIES_WHEN_THROTTLED {
-            let mut request = self.request().await?;
-            if as_bot {
-                if self.api.rejected.is_cancelled() {
-                    return Err(Fault::BadToken);
+    async fn send_within_limits(self) -> Result<Response, ApiError> {
+        // A follow-up is authorized by its interaction's token, and is outside the bot's limits.
+        let is_limited = !matches!(self.route, Route::WebhookFollowupMessages { .. });
+        let (limiter, key) = (&self.api.limiter, (self.method, self.route.ratelimiting_bucket()));
+        let mut attempts = 0;
+        loop {
+            if is_limited {
+                self.api.check_token(None)?;
+                limiter.acquire(key, self.priority).await?;
+            }
+            let response = self.send_once().await?;
+            limiter.update(key, response.headers());
+            match response.status() {
+                status if status.is_success() => return Ok(response),
+                StatusCode::TOO_MANY_REQUESTS => attempts += 1,
+                status => {
+                    self.api.check_token(is_limited.then_some(status))?;
+                    let error =
+                        ErrorResponse::from_response(response, self.method.reqwest_method());
+                    return Err(from_serenity(HttpError::from(error.await)));
                 }
-                pace.admit(account, self.need).await.map_err(Fault::Throttled)?;
-                request = request.header(AUTHORIZATION, &self.api.authorization);
             }
-            let mut response = request.send().await?;
-            let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-            pace.learn(account, &headers);
-            let body = response.bytes().await?;
-            if status.is_success() {
-                return Ok(body.into());
+            let retry_after = RetryAfter::read(response).await;
+            if is_limited {
+                limiter.pause(key, retry_after);
             }
-            let complaint: Complaint = serde_json::from_slice(&body).unwrap_or_default();
-            if status == StatusCode::UNAUTHORIZED && as_bot {
-                self.api.rejected.cancel();
-                return Err(Fault::BadToken);
-            } else if status != StatusCode::TOO_MANY_REQUESTS {
-                return Err(complaint.into_fault(status));
-            }
-            let header = || headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok();
-            wait = seconds(complaint.retry_after.or_else(header).unwrap_or(1.0));
-            match (as_bot, complaint.global) {
-                (false, _) => break,
-                (true, true) => pace.hold_all(wait),
-                (true, false) => pace.hold(account, wait),
+            if !is_limited || attempts == MAX_ATTEMPTS {
+                return Err(ApiError::Throttled(retry_after.wait));
             }
         }
-        Err(Fault::Throttled(wait))
     }
 
-    async fn request(&self) -> Result<RequestBuilder, Fault> {
-        let address = self.route.path();
-        let path = address.strip_prefix(DISCORD).unwrap_or_default();
-        let method = match self.method {
-            LightMethod::Delete => Method::DELETE,
-            LightMethod::Get => Method::GET,
-            LightMethod::Patch => Method::PATCH,
-            LightMethod::Post => Method::POST,
-            LightMethod::Put => Method::PUT,
-        };
-        let url = format!("{}{path}", self.api.endpoint.base());
-        let request = self.api.client().await?.request(method, url).query(&self.query);
-        let request = request.timeout(TIMEOUT);
-        Ok(match (self.body.clone(), self.file) {
-            (Some(json), Some(file)) => {
-                // The name that people see is the one in the JSON.
-                let part = Part::stream_with_length(file.bytes.clone(), file.bytes.len() as u64);
-                let part = part.file_name("file");
-                let form = Form::new().percent_encode_noop().text("payload_json", json);
-                request.multipart(form.part("files[0]", part)).timeout(FILE_TIMEOUT)
-            }
-            (Some(json), None) => request.header(CONTENT_TYPE, "application/json").body(json),
-            (None, _) if self.method == LightMethod::Post => request.header("content-length", 0),
-            (None, _) => request,
-        })
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Complaint {
-    code: Option<u32>,
-    message: String,
-    retry_after: Option<f64>,
-    global: bool,
-}
-
-impl Complaint {
-    fn into_fault(self, status: StatusCode) -> Fault {
-        match self.code {
-            Some(code) if status.is_client_error() => {
-                Fault::Refused { code, message: self.message.chars().take(200).collect() }
-            }
-            _ if status == StatusCode::PAYLOAD_TOO_LARGE => {
-                Fault::Refused { code: code::TOO_LARGE, message: status.to_string() }
-            }
-            None if status == StatusCode::GATEWAY_TIMEOUT => {
-                Fault::Unconfirmed(Doubt::NoResponse, format!("Discord answered {status}"))
-            }
-            // Without a code it comes from something in front of Discord, and says nothing of the call.
-            _ => Fault::Passing(format!("Discord answered {status}")),
-        }
+    /// Does what `Http::request` does, but keeps the response whatever its status.
+    async fn send_once(&self) -> Result<Response, ApiError> {
+        let (http, client) = self.api.rest().await?;
+        let upload = self.file.map(|file| {
+            let file = CreateAttachment::bytes(file.bytes.clone(), &file.name);
+            let upload = MultipartUpload::Attachments(vec![file]);
+            Multipart { upload, payload_json: self.body.clone(), fields: Vec::new() }
+        });
+        let timeout = if upload.is_some() { FILE_TIMEOUT } else { CALL_TIMEOUT };
+        let request = Request::new(self.route, self.method)
+            .params((!self.query.is_empty()).then(|| self.query.clone()))
+            .body(self.body.clone().map(String::into_bytes))
+            .multipart(upload)
+            .build(client, http.token(), http.proxy.as_deref());
+        request.map_err(from_serenity)?.timeout(timeout).send().await.map_err(from_serenity)
     }
 }

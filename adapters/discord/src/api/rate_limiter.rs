@@ -1,168 +1,177 @@
-//! Keeps calls within Discord's global cap, and within the budgets that its replies announce.
+//! Keeps calls within Discord's global rate limit, and within each route's. Discord publishes no
+//! route's limit, so those are learned from the headers of its responses.
 
-use std::{collections::HashMap, num::NonZeroU32, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 use parking_lot::Mutex;
-use reqwest::header::HeaderMap;
+use serde_json::Value;
 use serenity::http::{LightMethod, RatelimitingBucket};
-use teamhand_protocol::rate_limit::{self, RetryQueue};
+use serenity_reqwest::{Response, header::HeaderMap};
+use teamhand_kit::{ApiError, RetryQueue, WaitPolicy, per_second};
+use teamhand_protocol::rate_limit::may_wait;
 use tokio::time::{Instant, sleep};
 
-/// Rate and burst together stay within 50 calls in any second.
-const GLOBAL: Quota = per_second(40, 10);
-/// The share of that which drafts and typing may take.
-const SPARE: Quota = per_second(10, 5);
-/// The calls in each route's budget that are kept for answers and cards.
-const RESERVE: u32 = 2;
-/// A call that would wait longer is refused.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
-/// How long a new window is taken to last until a reply tells.
+use super::error::DEFAULT_RETRY_AFTER;
+
+/// The calls in each route's window that optional calls leave to answers and cards.
+const RESERVED_CALLS: u32 = 2;
+/// A call that would wait longer fails as throttled.
+const MAX_WAIT_SECONDS: u64 = 10;
+/// The longest wait that Discord is believed when it names one.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(86_400);
+/// How long a new window is taken to last until a response says.
 const ASSUMED_WINDOW: Duration = Duration::from_secs(1);
 
-const fn per_second(rate: u32, burst: u32) -> Quota {
-    Quota::per_second(NonZeroU32::MIN.saturating_add(rate - 1))
-        .allow_burst(NonZeroU32::MIN.saturating_add(burst - 1))
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
-    /// It waits for its turn, except in [`rate_limit::without_waiting`].
+pub enum Priority {
+    /// The call waits for the rate limit, unless its caller keeps a queue of its own.
     Essential,
-    /// It goes at once or not at all.
+    /// The call goes at once or not at all. It is for drafts, typing and background look-ups.
     Optional,
 }
 
-pub type Account = (LightMethod, RatelimitingBucket);
+/// The calls that share one of Discord's limits.
+pub type RouteKey = (LightMethod, RatelimitingBucket);
 
-struct Budget {
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum GlobalKey {
+    AllCalls,
+    OptionalCalls,
+}
+
+/// What is left of one route's limit.
+struct Window {
     limit: u32,
     remaining: u32,
     resets: Instant,
     retries: RetryQueue,
 }
 
-pub struct Pace {
-    global: DefaultDirectRateLimiter,
-    spare: DefaultDirectRateLimiter,
-    /// Essential calls line up here for the global cap.
-    line: tokio::sync::Mutex<()>,
-    all_held_until: Mutex<Instant>,
-    global_retries: Mutex<RetryQueue>,
-    budgets: Mutex<HashMap<Account, Budget>>,
+pub struct RateLimiter {
+    global: teamhand_kit::RateLimiter<GlobalKey>,
+    /// Makes the calls that wait for the global limit go in order.
+    global_queue: tokio::sync::Mutex<()>,
+    windows: Mutex<HashMap<RouteKey, Window>>,
 }
 
-impl Pace {
+impl RateLimiter {
     pub fn new() -> Self {
-        Self {
-            global: RateLimiter::direct(GLOBAL),
-            spare: RateLimiter::direct(SPARE),
-            line: tokio::sync::Mutex::new(()),
-            all_held_until: Mutex::new(Instant::now()),
-            global_retries: Mutex::default(),
-            budgets: Mutex::default(),
-        }
+        let global = teamhand_kit::RateLimiter::new(|key| match key {
+            // Rate and burst together stay within Discord's 50 calls in any second.
+            GlobalKey::AllCalls => per_second(40, 10),
+            GlobalKey::OptionalCalls => per_second(10, 5),
+        });
+        Self { global, global_queue: Default::default(), windows: Mutex::default() }
     }
 
-    /// Takes a turn, or says how far off the next one is.
-    pub async fn admit(&self, account: Account, need: Need) -> Result<(), Duration> {
-        if need == Need::Optional {
-            let idle = self.line.try_lock().is_ok() && self.spare.check().is_ok();
-            let admitted =
-                idle && self.spend(account, RESERVE).is_ok() && self.global.check().is_ok();
-            return if admitted { Ok(()) } else { Err(ASSUMED_WINDOW) };
-        }
-        if !rate_limit::may_wait() {
-            return self.admit_now(account).inspect(|()| rate_limit::count_call());
+    /// Takes one call from both limits, or fails with [`ApiError::Throttled`].
+    pub async fn acquire(&self, key: RouteKey, priority: Priority) -> Result<(), ApiError> {
+        if priority == Priority::Optional {
+            let take =
+                async |key| self.global.acquire(&key, WaitPolicy::NO_WAIT, Instant::now()).await;
+            let is_allowed = self.global_queue.try_lock().is_ok()
+                && take(GlobalKey::OptionalCalls).await.is_ok()
+                && self.take(key, RESERVED_CALLS).is_ok()
+                && take(GlobalKey::AllCalls).await.is_ok();
+            return is_allowed.then_some(()).ok_or(ApiError::Throttled(ASSUMED_WINDOW));
         }
         let started = Instant::now();
-        while let Err(wait) = self.spend(account, 0) {
-            if started.elapsed() + wait > LONGEST_WAIT {
-                return Err(wait);
+        while let Err(wait) = self.take(key, 0) {
+            if !may_wait() {
+                let join =
+                    |it: &mut Window| it.retries.join(wait, ASSUMED_WINDOW / it.limit.max(1));
+                return Err(ApiError::Throttled(
+                    self.windows.lock().get_mut(&key).map_or(wait, join),
+                ));
+            } else if started.elapsed() + wait > Duration::from_secs(MAX_WAIT_SECONDS) {
+                return Err(ApiError::Throttled(wait));
             }
             sleep(wait).await;
         }
-        let _turn = self.line.lock().await;
-        while let Err(later) = self.global.check() {
-            sleep(later.wait_time_from(self.global.clock().now())).await;
+        // A call that the global limit refuses is not made, so its route gets it back.
+        let give_back =
+            |_: &_| _ = self.windows.lock().entry(key).and_modify(|it| it.remaining += 1);
+        self.acquire_global().await.inspect_err(give_back)
+    }
+
+    /// Takes one essential call from the global limit alone.
+    pub async fn acquire_global(&self) -> Result<(), ApiError> {
+        let _first_in_queue = if may_wait() { Some(self.global_queue.lock().await) } else { None };
+        let policy = WaitPolicy::seconds(MAX_WAIT_SECONDS, MAX_WAIT_SECONDS);
+        self.global.acquire(&GlobalKey::AllCalls, policy, Instant::now()).await
+    }
+
+    /// Takes one call from a route's window if more than `reserved` are left, or returns the wait.
+    fn take(&self, key: RouteKey, reserved: u32) -> Result<(), Duration> {
+        let (now, mut windows) = (Instant::now(), self.windows.lock());
+        let Some(window) = windows.get_mut(&key) else { return Ok(()) };
+        if window.resets <= now {
+            (window.remaining, window.resets) = (window.limit, now + ASSUMED_WINDOW);
+        } else if window.remaining <= reserved {
+            return Err(window.resets - now);
         }
+        window.remaining = window.remaining.saturating_sub(1);
         Ok(())
     }
 
-    /// Admits an essential call at once, or gives it a time to come back.
-    fn admit_now(&self, account: Account) -> Result<(), Duration> {
-        let retry_globally =
-            |wait| self.global_retries.lock().join(wait, GLOBAL.replenish_interval());
-        let refusal = self.spend(account, 0).err();
-        let is_all_held = *self.all_held_until.lock() > Instant::now();
-        let mut budgets = self.budgets.lock();
-        match (refusal, budgets.get_mut(&account)) {
-            (Some(wait), Some(budget)) if !is_all_held => {
-                Err(budget.retries.join(wait, ASSUMED_WINDOW / budget.limit.max(1)))
-            }
-            (Some(wait), _) => Err(retry_globally(wait)),
-            (None, budget) => self.global.check().map_err(|later| {
-                // The call is not made, so its route gets it back.
-                budget.into_iter().for_each(|budget| budget.remaining += 1);
-                retry_globally(later.wait_time_from(self.global.clock().now()))
-            }),
-        }
-    }
-
-    fn spend(&self, account: Account, reserve: u32) -> Result<(), Duration> {
-        let (now, held_until) = (Instant::now(), *self.all_held_until.lock());
-        if held_until > now {
-            return Err(held_until - now);
-        }
-        let mut budgets = self.budgets.lock();
-        let Some(budget) = budgets.get_mut(&account) else { return Ok(()) };
-        if budget.resets <= now {
-            (budget.remaining, budget.resets) = (budget.limit, now + ASSUMED_WINDOW);
-        } else if budget.remaining <= reserve {
-            return Err(budget.resets - now);
-        }
-        budget.remaining = budget.remaining.saturating_sub(1);
-        Ok(())
-    }
-
-    pub fn learn(&self, account: Account, headers: &HeaderMap) {
-        let number = |name| headers.get(name)?.to_str().ok()?.parse::<f64>().ok();
-        if let Some(limit) = number("x-ratelimit-limit")
-            && let Some(remaining) = number("x-ratelimit-remaining")
-            && let Some(window) = number("x-ratelimit-reset-after")
+    /// Learns a route's limit from the headers of a response.
+    pub fn update(&self, key: RouteKey, headers: &HeaderMap) {
+        if let Some(limit) = number(headers, "x-ratelimit-limit")
+            && let Some(remaining) = number(headers, "x-ratelimit-remaining")
+            && let Some(reset_after) = number(headers, "x-ratelimit-reset-after")
         {
-            self.note(account, limit as u32, remaining as u32, seconds(window));
+            self.set_window(key, limit as u32, remaining as u32, bounded(reset_after));
         }
     }
 
-    pub fn hold(&self, account: Account, wait: Duration) {
-        let limit = self.budgets.lock().get(&account).map_or(1, |budget| budget.limit);
-        self.note(account, limit, 0, wait);
-    }
-
-    pub fn hold_all(&self, wait: Duration) {
-        *self.all_held_until.lock() = Instant::now() + wait;
-    }
-
-    fn note(&self, account: Account, limit: u32, remaining: u32, window: Duration) {
-        let now = Instant::now();
-        let mut budgets = self.budgets.lock();
-        if budgets.len() == budgets.capacity() {
-            budgets.retain(|_, budget| budget.resets > now);
+    /// Holds back the route's calls after a 429, or all calls if the global limit was hit.
+    pub fn pause(&self, key: RouteKey, RetryAfter { wait, is_global }: RetryAfter) {
+        if is_global {
+            return self.global.pause(&GlobalKey::AllCalls, wait);
         }
-        // Calls that are still under way are counted here and not yet in the reply.
-        let known = budgets.get(&account).filter(|known| known.resets > now);
-        let (remaining, resets) = match known {
-            Some(known) if known.limit == limit => (remaining.min(known.remaining), now + window),
-            Some(known) if known.remaining == 0 => (0, known.resets.max(now + window)),
-            _ => (remaining, now + window),
+        let limit = self.windows.lock().get(&key).map_or(1, |window| window.limit);
+        self.set_window(key, limit, 0, wait);
+    }
+
+    fn set_window(&self, key: RouteKey, limit: u32, remaining: u32, reset_after: Duration) {
+        let (now, mut windows) = (Instant::now(), self.windows.lock());
+        if windows.len() == windows.capacity() {
+            windows.retain(|_, window| window.resets > now);
+        }
+        // Calls that are still under way are counted here, and not yet in the response.
+        let resets = now + reset_after;
+        let (remaining, resets) = match windows.get(&key).filter(|known| known.resets > now) {
+            Some(known) if known.limit == limit => (remaining.min(known.remaining), resets),
+            Some(known) if known.remaining == 0 => (0, known.resets.max(resets)),
+            _ => (remaining, resets),
         };
-        let retries = budgets.get(&account).map(|known| known.retries).unwrap_or_default();
-        budgets.insert(account, Budget { limit, remaining, resets, retries });
+        let retries = windows.get(&key).map(|known| known.retries).unwrap_or_default();
+        windows.insert(key, Window { limit, remaining, resets, retries });
     }
 }
 
-/// A wait that Discord names, within reason.
-pub fn seconds(wait: f64) -> Duration {
-    Duration::try_from_secs_f64(wait).unwrap_or(ASSUMED_WINDOW).min(Duration::from_secs(86_400))
+/// What a 429 asks for.
+#[derive(Clone, Copy)]
+pub struct RetryAfter {
+    pub wait: Duration,
+    is_global: bool,
+}
+
+impl RetryAfter {
+    /// Prefers the wait in the body, since the header's is rounded up to whole seconds.
+    pub async fn read(response: Response) -> Self {
+        let header = number(response.headers(), "retry-after");
+        let body = response.bytes().await.unwrap_or_default();
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let wait = body["retry_after"].as_f64().or(header).map_or(DEFAULT_RETRY_AFTER, bounded);
+        Self { wait, is_global: body["global"] == true }
+    }
+}
+
+fn number(headers: &HeaderMap, name: &str) -> Option<f64> {
+    headers.get(name)?.to_str().ok()?.parse().ok()
+}
+
+fn bounded(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(DEFAULT_RETRY_AFTER).min(MAX_RETRY_AFTER)
 }

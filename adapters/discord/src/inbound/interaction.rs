@@ -1,196 +1,208 @@
-//! Clicks, forms and slash commands. Discord wants each answered within three seconds.
+//! Passes clicks, submitted forms and slash commands to the core, and responds to each within the
+//! three seconds that Discord allows.
 
 use std::{pin::pin, time::Duration};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, json};
-use serenity::{
-    all::{
-        ApplicationId, ChannelId, CreateAllowedMentions, CreateInteractionResponse,
-        CreateInteractionResponseMessage, GuildId, InteractionContext, InteractionId,
-        InteractionResponseFlags, InteractionType,
-    },
-    http::Route,
+use serenity::all::{
+    self as discord, ApplicationId, ChannelId, CommandData, CreateAllowedMentions,
+    CreateInteractionResponse, CreateInteractionResponseMessage, GuildId, InteractionContext,
+    InteractionId, InteractionResponseFlags, Member, PartialChannel, UserId,
 };
+use teamhand_kit::ApiError;
 use teamhand_protocol::{
     Addressing, Click, Field, Form, Incoming, NotStored, Submission, markdown::Dialect,
 };
 use tokio::time::timeout;
 use tracing::{error, warn};
 
-use super::Intake;
+use super::Context;
 use crate::{
-    api::{Need, code},
-    ids,
-    models::{Channel, Component, Member, User, lenient, unnest},
+    api::{Api, Priority, code, from_serenity, not_stored},
+    ids::{self, Location},
+    models::{Component, flatten},
 };
 
-/// The rest of the three seconds is for the way here and back.
-const TIME_TO_ANSWER: Duration = Duration::from_millis(1_800);
-const ECHO_CHARACTERS: usize = 300;
+/// How long the response waits for the core. The rest of the three seconds is for the network.
+const CORE_TIMEOUT: Duration = Duration::from_millis(1_800);
+const MAX_ECHO_CHARACTERS: usize = 300;
 
-#[derive(Deserialize)]
+/// What serenity's three kinds of interaction have in common.
 pub struct Interaction {
     id: InteractionId,
     application_id: ApplicationId,
-    #[serde(rename = "type")]
-    kind: InteractionType,
     token: String,
-    context: Option<InteractionContext>,
     guild_id: Option<GuildId>,
     channel_id: ChannelId,
-    #[serde(default, deserialize_with = "lenient")]
-    channel: Option<Channel>,
-    /// In a server.
+    channel: Option<PartialChannel>,
+    user: UserId,
     member: Option<Member>,
-    /// In a direct message.
-    user: Option<User>,
-    data: Data,
+    /// A group DM has no server either, and must not pass for the person's own DM.
+    is_group_dm: bool,
+    action: Action,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Data {
-    custom_id: String,
-    components: Vec<Component>,
-    name: String,
-    options: Vec<Argument>,
+enum Action {
+    /// The command's name and argument, as in `plan tidy up`.
+    Command(String),
+    Click {
+        value: String,
+    },
+    Submit {
+        form: String,
+        values: Vec<String>,
+    },
 }
 
-#[derive(Deserialize)]
-struct Argument {
-    #[serde(default, deserialize_with = "lenient")]
-    value: String,
-}
-
-impl Data {
-    fn command(&self) -> String {
-        let argument = self.options.first().map_or("", |argument| &argument.value);
-        format!("{} {argument}", self.name).trim_end().to_owned()
-    }
-
-    fn values(&self) -> Vec<String> {
-        let inputs = unnest(&self.components);
-        let input = |index: usize| {
-            let id = Some(index.to_string());
-            let input = inputs.iter().find(|input| input.custom_id == id)?;
-            input.value.as_ref().or_else(|| input.values.as_ref()?.first()).cloned()
-        };
-        (0..self.components.len()).map(|index| input(index).unwrap_or_default()).collect()
-    }
-}
-
-impl Intake {
-    pub(super) async fn interact(&self, interaction: Interaction) {
-        let Interaction { id, application_id, token, guild_id, channel_id, .. } = &interaction;
-        let member = interaction.member.as_ref();
-        let user = member.and_then(|member| member.user.as_ref()).or(interaction.user.as_ref());
-        // A group chat has no server either, and must not pass for the person's own DM.
-        let is_ours = self.discord.serves(*guild_id)
-            && interaction.context != Some(InteractionContext::PrivateChannel);
-        let Some(user) = user.filter(|_| is_ours) else { return };
-        self.discord.directory.saw(user, member);
-        if let Some((guild, channel)) = guild_id.zip(interaction.channel.as_ref()) {
-            self.note_channel(guild, channel);
+impl<'de> Deserialize<'de> for Interaction {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        let json = Value::deserialize(json)?;
+        // serenity's form submission lacks the context and the values of labelled inputs.
+        let is_group_dm = json["context"] == json!(InteractionContext::PrivateChannel);
+        let inputs = Vec::deserialize(&json["data"]["components"]).unwrap_or_default();
+        macro_rules! common_fields {
+            ($it:ident, $member:expr, $action:expr) => {
+                Self {
+                    action: $action,
+                    member: $member,
+                    id: $it.id,
+                    application_id: $it.application_id,
+                    token: $it.token,
+                    guild_id: $it.guild_id,
+                    channel_id: $it.channel_id,
+                    channel: $it.channel,
+                    user: $it.user.id,
+                    is_group_dm,
+                }
+            };
         }
+        Ok(match serde_json::from_value(json).map_err(D::Error::custom)? {
+            discord::Interaction::Command(it) => {
+                common_fields!(it, it.member.map(|it| *it), Action::Command(command_line(&it.data)))
+            }
+            discord::Interaction::Component(it) => {
+                common_fields!(it, it.member, Action::Click { value: it.data.custom_id })
+            }
+            discord::Interaction::Modal(it) => {
+                let (form, values) = (it.data.custom_id, form_values(&inputs));
+                common_fields!(it, it.member, Action::Submit { form, values })
+            }
+            _ => return Err(D::Error::custom("a kind of interaction that the bot never offers")),
+        })
+    }
+}
 
-        let answered = self.discord.followups.offer(user.id, *channel_id, *application_id, token);
-        let mut passing = pin!(self.retrier.store(|| self.pass_on(&interaction, user)));
-        let in_time = timeout(TIME_TO_ANSWER, &mut passing).await.ok();
-        let answer = match &in_time {
-            Some(Ok(Some(form))) => Some(modal(form)),
-            Some(Ok(None)) | None => Some(json!(receipt(&interaction))),
-            // Discord tells the person that it failed.
-            Some(Err(_)) => None,
-        };
-        let answering = async {
-            if let Some(answer) = answer
-                && self.answer(&interaction, answer).await
-            {
-                answered.send_replace(true);
-            }
-            drop(answered);
-        };
-        let finishing = async {
-            match in_time {
-                Some(outcome) => outcome.map(|_| None),
-                None => passing.await,
-            }
-        };
-        match tokio::join!(answering, finishing).1 {
-            Ok(None) => {}
-            Ok(Some(_)) => warn!("A form came too late to be opened; it takes another click"),
-            Err(fault) => error!(%id, "An interaction from Discord was not stored: {fault}"),
-        }
+fn command_line(command: &CommandData) -> String {
+    let argument = command.options.first().and_then(|option| option.value.as_str());
+    format!("{} {}", command.name, argument.unwrap_or_default()).trim_end().to_owned()
+}
+
+/// The values in the order of the form's fields. An input's `custom_id` is its field's index.
+fn form_values(labels: &[Component]) -> Vec<String> {
+    let inputs = flatten(labels);
+    let value = |index: usize| {
+        let id = Some(index.to_string());
+        let input = inputs.iter().find(|input| input.custom_id == id)?;
+        input.value.as_ref().or_else(|| input.values.as_ref()?.first()).cloned()
+    };
+    (0..labels.len()).map(|index| value(index).unwrap_or_default()).collect()
+}
+
+/// Stores an interaction and responds to it. If the core is slow, the response goes first.
+pub async fn handle(context: &Context, interaction: Interaction) {
+    let Interaction { id, application_id, token, guild_id, channel_id, user, .. } = &interaction;
+    let (discord, directory) = (&context.discord, &context.discord.directory);
+    if !directory.serves(*guild_id) || interaction.is_group_dm {
+        return;
+    }
+    interaction.member.iter().for_each(|member| directory.remember_member(member));
+    if let Some((guild, it)) = guild_id.zip(interaction.channel.as_ref()) {
+        directory.remember_location(Location::in_guild(guild, it.id, it.kind, it.parent_id));
     }
 
-    /// Returns whether the interaction now has an answer.
-    async fn answer(&self, interaction: &Interaction, answer: Value) -> bool {
-        let Interaction { id, token, .. } = interaction;
-        let route = Route::InteractionResponse { interaction_id: *id, token };
-        match self.discord.api.post(route).json(answer).done().await {
-            Ok(()) => true,
-            // After a hand-over, an interaction can be heard a second time.
-            Err(fault) if fault.is(code::ALREADY_ANSWERED) => true,
-            Err(fault) => {
-                warn!("Cannot answer an interaction on Discord: {fault}");
-                false
+    let answered = discord.followups.register(*user, *channel_id, *application_id, token);
+    let mut storing = pin!(context.retrier.store(|| store(context, &interaction)));
+    let in_time = timeout(CORE_TIMEOUT, &mut storing).await.ok();
+    let response = match &in_time {
+        Some(Ok(Some(form))) => Some(modal(form)),
+        Some(Ok(None)) | None => Some(json!(acknowledgement(&interaction.action))),
+        // Without a response, Discord tells the person that the interaction failed.
+        Some(Err(_)) => None,
+    };
+    let responding = async {
+        // Dropping `answered` unset sends the notices that wait for it by DM.
+        let (answered, Some(response)) = (answered, response) else { return };
+        match respond(&discord.api, &interaction, &response).await {
+            // After a hand-over, an interaction can arrive a second time.
+            Err(error) if !error.has_code(&[code::ALREADY_ANSWERED]) => {
+                warn!("Cannot answer an interaction on Discord: {error}");
             }
+            _ => _ = answered.send_replace(true),
         }
+    };
+    let finishing = async {
+        match in_time {
+            Some(outcome) => outcome.map(|_| None),
+            None => storing.await,
+        }
+    };
+    match tokio::join!(responding, finishing).1 {
+        Ok(None) => {}
+        Ok(Some(_)) => warn!("A form came too late to be opened; it takes another click"),
+        Err(error) => error!(%id, "An interaction from Discord was not stored: {error}"),
     }
+}
 
-    async fn pass_on(
-        &self,
-        interaction: &Interaction,
-        user: &User,
-    ) -> Result<Option<Form>, NotStored> {
-        let Interaction { guild_id, channel_id, data, .. } = interaction;
-        let site = self.discord.site(*guild_id, *channel_id, Need::Essential).await?;
-        let click = Click {
-            id: ids::message(interaction.id),
-            place: site.place(),
-            clicker: ids::person(user.id),
-            value: data.custom_id.clone(),
-        };
-        match interaction.kind {
-            InteractionType::Component => self.gateway.click(click).await,
-            InteractionType::Modal => self
-                .gateway
-                .submit(Submission { click, values: data.values() })
-                .await
-                .map(|()| None),
-            InteractionType::Command => {
-                let command = Incoming {
-                    id: click.id,
-                    place: click.place,
-                    author: click.clicker,
-                    markdown: format!("!{}", data.command()),
-                    addressing: Addressing::SlashCommand,
-                    in_thread: site.thread.is_some(),
-                    files: Vec::new(),
-                    quote: None,
-                };
-                self.gateway.message(command).await.map(|()| None)
-            }
-            _ => Err(NotStored::Rejected("it is of a kind that the bot never offers".into())),
+/// Sends the first response, which is outside the bot's rate limits.
+async fn respond(api: &Api, to: &Interaction, response: &Value) -> Result<(), ApiError> {
+    let call =
+        api.http().await?.create_interaction_response(to.id, &to.token, response, Vec::new());
+    call.await.map_err(from_serenity)
+}
+
+/// Passes an interaction to the core, and returns the form that a click opens, if any.
+async fn store(context: &Context, interaction: &Interaction) -> Result<Option<Form>, NotStored> {
+    let (gateway, &Interaction { guild_id, channel_id, .. }) = (&context.gateway, interaction);
+    let location = context.discord.directory.location(guild_id, channel_id, Priority::Essential);
+    let location = location.await.map_err(not_stored)?;
+    let (id, place, person) =
+        (ids::message(interaction.id), location.place(), ids::person(interaction.user));
+    match &interaction.action {
+        Action::Click { value } => {
+            gateway.click(Click { id, place, clicker: person, value: value.clone() }).await
+        }
+        Action::Submit { form, values } => {
+            let click = Click { id, place, clicker: person, value: form.clone() };
+            gateway.submit(Submission { click, values: values.clone() }).await.map(|()| None)
+        }
+        Action::Command(line) => {
+            let command = Incoming {
+                id,
+                place,
+                author: person,
+                markdown: format!("!{line}"),
+                addressing: Addressing::SlashCommand,
+                in_thread: location.thread.is_some(),
+                files: Vec::new(),
+                quote: None,
+            };
+            gateway.message(command).await.map(|()| None)
         }
     }
 }
 
-/// A command cannot be acknowledged in silence, so it is shown back to the person alone.
-fn receipt(interaction: &Interaction) -> CreateInteractionResponse {
-    if interaction.kind != InteractionType::Command {
-        return CreateInteractionResponse::Acknowledge;
-    }
-    let command: String = interaction.data.command().chars().take(ECHO_CHARACTERS).collect();
+/// The response that opens no form. A command needs a visible one, so it is echoed to its author.
+fn acknowledgement(action: &Action) -> CreateInteractionResponse {
+    let Action::Command(line) = action else { return CreateInteractionResponse::Acknowledge };
     let echo = CreateInteractionResponseMessage::new()
-        .content(Dialect::Discord.literal(&format!("/{command}")))
+        .content(Dialect::Discord.literal(&format!("/{line:.MAX_ECHO_CHARACTERS$}")))
         .allowed_mentions(CreateAllowedMentions::new())
         .flags(InteractionResponseFlags::EPHEMERAL | InteractionResponseFlags::SUPPRESS_EMBEDS);
     CreateInteractionResponse::Message(echo)
 }
 
-/// serenity has no builder for the labels that a form with a select needs.
+/// The response that opens a form. serenity has no builder for the labels that a select needs.
 fn modal(form: &Form) -> Value {
     const MODAL: u8 = 9;
     const LABEL: u8 = 18;

@@ -1,104 +1,127 @@
-//! A Discord message as the core sees it.
+//! Converts a Discord message to what the core takes, and passes it on.
 
-use serenity::all::{RoleId, UserId};
-use teamhand_protocol::{Addressing, Incoming, Past, Quote};
+use serenity::all::{self as discord, Embed, RoleId, UserId};
+use teamhand_kit::ApiError;
+use teamhand_protocol::{Addressing, Incoming, NotStored, Past, Quote};
 
+use super::Context;
 use crate::{
     Discord,
-    api::{Fault, Need},
-    files::files,
-    ids::{self, Site},
-    models::{Embed, EmbedText, Message, unnest},
+    api::{Priority, not_stored},
+    directory::Directory,
+    files,
+    ids::{self, Location},
+    models::{Component, Extras, Message, flatten},
 };
 
-const THREAD_NAME_CHARACTERS: usize = 60;
+/// Whether somebody other than the bot wrote the message, in a DM or a listed server.
+pub fn is_relevant(directory: &Directory, message: &Message) -> bool {
+    directory.serves(message.guild_id)
+        && message.is_written()
+        && directory.bot_id.get() != Some(&message.author.id)
+}
 
-impl Discord {
-    /// None for talk in a channel that is not for the bot.
-    pub async fn incoming(&self, message: &Message) -> Result<Option<Incoming>, Fault> {
-        let me = self.me().await?;
-        let own_role = match message.guild_id {
-            Some(guild) if !message.mention_roles.is_empty() => self.own_role(guild).await?,
-            _ => None,
-        };
-        let addressing = addressing(message, me, own_role);
-        let mut site = self.site(message.guild_id, message.channel_id, Need::Essential).await?;
-        let in_thread = site.thread.is_some();
-        if !in_thread && addressing != Addressing::Bot {
-            return Ok(None);
-        }
-        if site.guild.is_some() && !in_thread {
-            let thread = ids::thread_on(message.id);
-            site.thread = Some(thread);
-            self.targets.expect_thread(thread, self.thread_name(message));
-        }
-        self.note_author(message);
-
-        let mut text = message.content.replace("<@!", "<@").replace(&format!("<@{me}>"), "");
-        if let Some(role) = own_role {
-            text = text.replace(&format!("<@&{role}>"), "");
-        }
-        let is_forward = !message.message_snapshots.is_empty();
-        let quote = match &message.referenced_message {
-            // Discord does not say who wrote what is forwarded.
-            _ if is_forward => {
-                Some(Past { author: "unknown (forwarded)".into(), ..past(message, me) })
-            }
-            replied_to => replied_to.as_ref().map(|replied_to| past(replied_to, me)),
-        };
-        Ok(Some(Incoming {
-            id: ids::message(message.id),
-            place: site.place(),
-            author: ids::person(message.author.id),
-            markdown: with_names(text.trim(), message),
-            addressing,
-            in_thread,
-            files: if is_forward { Vec::new() } else { files(message) },
-            quote: quote.map(Quote::Message),
-        }))
+/// Passes a message to the core. One that `was_missed` counts only if it addresses the bot. If it
+/// cannot be read, or a look-up for it fails for good, the core tells its author.
+pub async fn store(
+    context: &Context,
+    message: &Message,
+    was_missed: bool,
+) -> Result<(), NotStored> {
+    let Context { discord, gateway, .. } = context;
+    let converted = to_incoming(discord, message).await.map_err(not_stored);
+    if let Err(NotStored::Rejected(_)) = converted
+        && let Some(minimal) = without_lookups(&discord.directory, message)
+    {
+        gateway.unreadable(minimal).await?;
     }
-
-    /// What is known of a message without any look-up, if it addresses the bot. It is enough to tell
-    /// its author that it was not read.
-    pub fn outline(&self, message: &Message) -> Option<Incoming> {
-        let me = *self.directory.me.get()?;
-        let guess = Site { guild: message.guild_id, ..Site::direct(message.channel_id) };
-        let site = self.directory.sites.get(&message.channel_id).unwrap_or(guess);
-        self.note_author(message);
-        (addressing(message, me, None) == Addressing::Bot).then(|| Incoming {
-            id: ids::message(message.id),
-            place: site.place(),
-            author: ids::person(message.author.id),
-            markdown: with_names(message.content.replace(&format!("<@{me}>"), "").trim(), message),
-            addressing: Addressing::Bot,
-            in_thread: site.thread.is_some(),
-            files: Vec::new(),
-            quote: None,
-        })
-    }
-
-    /// Secrets are masked before the words are cut, since a part of one would not be recognised.
-    pub fn thread_name(&self, message: &Message) -> String {
-        let content = self.scrubber.get().map(|scrub| scrub(&message.content));
-        thread_name(&content.unwrap_or_default(), message.author.name())
-    }
-
-    fn note_author(&self, message: &Message) {
-        match message.webhook_id {
-            Some(_) => self.directory.saw_webhook(&message.author),
-            None => self.directory.saw(&message.author, message.member.as_ref()),
-        }
+    match converted?.filter(|it| !was_missed || it.addressing == Addressing::Bot) {
+        Some(incoming) if message.is_unreadable => gateway.unreadable(incoming).await,
+        Some(incoming) if was_missed => gateway.missed(incoming, ids::written_at(message.id)).await,
+        Some(incoming) => gateway.message(incoming).await,
+        None => Ok(()),
     }
 }
 
-fn addressing(message: &Message, me: UserId, own_role: Option<RoleId>) -> Addressing {
+/// Converts a message. Returns None for one outside a thread that does not address the bot.
+pub async fn to_incoming(
+    discord: &Discord,
+    message: &Message,
+) -> Result<Option<Incoming>, ApiError> {
+    let directory = &discord.directory;
+    let bot = directory.bot_id().await?;
+    let bot_role = match message.guild_id {
+        Some(guild) if !message.mention_roles.is_empty() => directory.bot_role(guild).await?,
+        _ => None,
+    };
+    let location =
+        directory.location(message.guild_id, message.channel_id, Priority::Essential).await?;
+    let mut incoming = text_only(message, location, bot, bot_role);
+    if !incoming.in_thread && incoming.addressing != Addressing::Bot {
+        return Ok(None);
+    }
+    if location.guild.is_some() && !incoming.in_thread {
+        incoming.place = Location { thread: Some(ids::thread_on(message.id)), ..location }.place();
+        discord.targets.expect_thread(message);
+    }
+    directory.remember_author(message);
+
+    if message.message_snapshots.is_empty() {
+        let no_extras = Extras::default();
+        let extras = message.extras.referenced_message.as_deref().unwrap_or(&no_extras);
+        incoming.quote =
+            message.referenced_message.as_ref().map(|it| Quote::Message(past(it, extras, bot)));
+        incoming.files = files::list(message);
+    } else {
+        // Discord does not say who wrote what is forwarded.
+        let author = "unknown (forwarded)".into();
+        incoming.quote =
+            Some(Quote::Message(Past { author, ..past(message, &message.extras, bot) }));
+    }
+    Ok(Some(incoming))
+}
+
+/// What is known of a message that addresses the bot without calling Discord. It is enough to tell
+/// the author that the message was not read.
+fn without_lookups(directory: &Directory, message: &Message) -> Option<Incoming> {
+    let guess = Location { guild: message.guild_id, ..Location::direct(message.channel_id) };
+    let location = directory.locations.get(&message.channel_id).unwrap_or(guess);
+    directory.remember_author(message);
+    Some(text_only(message, location, *directory.bot_id.get()?, None))
+        .filter(|incoming| incoming.addressing == Addressing::Bot)
+}
+
+/// Converts a message without its files and quote, and removes the mentions of the bot.
+fn text_only(
+    message: &Message,
+    location: Location,
+    bot: UserId,
+    bot_role: Option<RoleId>,
+) -> Incoming {
+    let mut text = message.content.replace("<@!", "<@").replace(&format!("<@{bot}>"), "");
+    if let Some(role) = bot_role {
+        text = text.replace(&format!("<@&{role}>"), "");
+    }
+    Incoming {
+        id: ids::message(message.id),
+        place: location.place(),
+        author: ids::person(message.author.id),
+        markdown: with_names(text.trim(), &message.mentions),
+        addressing: addressing(message, bot, bot_role),
+        in_thread: location.thread.is_some(),
+        files: Vec::new(),
+        quote: None,
+    }
+}
+
+fn addressing(message: &Message, bot: UserId, bot_role: Option<RoleId>) -> Addressing {
     let replied_to = message.referenced_message.iter().map(|earlier| earlier.author.id);
     let mentioned = message.mentions.iter().map(|user| user.id);
-    let people = mentioned.chain(replied_to).filter(|user| *user != message.author.id);
-    let people: Vec<_> = people.collect();
+    let people: Vec<_> =
+        mentioned.chain(replied_to).filter(|it| *it != message.author.id).collect();
     if message.guild_id.is_none()
-        || people.contains(&me)
-        || own_role.is_some_and(|role| message.mention_roles.contains(&role))
+        || people.contains(&bot)
+        || bot_role.is_some_and(|role| message.mention_roles.contains(&role))
     {
         Addressing::Bot
     } else if people.is_empty() && message.mention_roles.is_empty() && !message.mention_everyone {
@@ -108,50 +131,45 @@ fn addressing(message: &Message, me: UserId, own_role: Option<RoleId>) -> Addres
     }
 }
 
-pub fn past(message: &Message, me: UserId) -> Past {
+/// Converts a message that is quoted, or is part of a thread's history.
+pub fn past(message: &discord::Message, extras: &Extras, bot: UserId) -> Past {
+    let own = visible_text(&message.content, &message.embeds, &extras.components);
+    let forwarded = message.message_snapshots.iter().enumerate().map(|(index, copy)| {
+        let components = extras.message_snapshots.get(index).map(|it| &it.message.components[..]);
+        with_names(
+            &visible_text(&copy.content, &copy.embeds, components.unwrap_or_default()),
+            &copy.mentions,
+        )
+    });
+    let parts: Vec<_> = [own].into_iter().chain(forwarded).filter(|it| !it.is_empty()).collect();
     Past {
         id: ids::message(message.id),
-        author: message.author.name().to_owned(),
-        is_own: message.author.id == me,
+        author: message.author.display_name().to_owned(),
+        is_own: message.author.id == bot,
         at: ids::written_at(message.id),
-        markdown: flatten(message),
-        files: files(message),
+        markdown: with_names(&parts.join("\n"), &message.mentions),
+        files: files::list(message),
     }
 }
 
-/// The opening words of a message, or else its author.
-fn thread_name(content: &str, author: &str) -> String {
-    let mut text = String::new();
-    for (index, piece) in content.split("<@").enumerate() {
-        text += piece.split_once('>').filter(|_| index > 0).map_or(piece, |(_, rest)| rest);
+/// All the text that a reader sees, one part to a line.
+fn visible_text(content: &str, embeds: &[Embed], components: &[Component]) -> String {
+    let mut lines = vec![content.to_owned()];
+    for embed in embeds {
+        lines.extend(embed.author.iter().map(|author| author.name.clone()));
+        lines.extend([&embed.title, &embed.url, &embed.description].into_iter().flatten().cloned());
+        lines.extend(embed.fields.iter().map(|field| format!("{}: {}", field.name, field.value)));
+        lines.extend(embed.footer.iter().map(|footer| footer.text.clone()));
     }
-    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let name = if words.is_empty() { author } else { &words };
-    name.chars().take(THREAD_NAME_CHARACTERS).collect()
-}
-
-/// All the text that a reader sees.
-fn flatten(message: &Message) -> String {
-    let mut lines = vec![message.content.clone()];
-    lines.extend(message.embeds.iter().flat_map(embed_lines));
-    lines.extend(unnest(&message.components).iter().filter_map(|part| part.content.clone()));
-    lines.extend(message.message_snapshots.iter().map(|copy| flatten(&copy.message)));
+    lines.extend(flatten(components).iter().filter_map(|part| part.content.clone()));
     lines.retain(|line| !line.is_empty());
-    with_names(&lines.join("\n"), message)
+    lines.join("\n")
 }
 
-fn embed_lines(embed: &Embed) -> Vec<String> {
-    let line = |text: &EmbedText| {
-        text.name.iter().chain(&text.value).cloned().collect::<Vec<_>>().join(": ")
-    };
-    let body = [&embed.title, &embed.url, &embed.description].into_iter().flatten().cloned();
-    let below = embed.fields.iter().flatten().chain(&embed.footer).map(line);
-    embed.author.iter().map(line).chain(body).chain(below).collect()
-}
-
-fn with_names(text: &str, message: &Message) -> String {
-    message.mentions.iter().fold(text.replace("<@!", "<@"), |text, user| {
-        text.replace(&format!("<@{}>", user.id), &format!("@{}", user.name()))
+/// Replaces each `<@id>` with `@name`.
+fn with_names(text: &str, mentions: &[discord::User]) -> String {
+    mentions.iter().fold(text.replace("<@!", "<@"), |text, user| {
+        text.replace(&format!("<@{}>", user.id), &format!("@{}", user.display_name()))
     })
 }
 
@@ -160,14 +178,16 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::models::tests::message;
 
-    fn message(fields: Value) -> Message {
-        serde_json::from_str(&fields.to_string()).unwrap()
+    fn text_of(fields: Value) -> String {
+        let message = message(fields).unwrap();
+        past(&message, &message.extras, UserId::new(9)).markdown
     }
 
     #[test]
     fn all_that_a_reader_sees_is_flattened() {
-        let alert = message(json!({
+        let alert = json!({
             "content": "for <@!7>",
             "mentions": [{"id": "7", "username": "omar", "global_name": "Omar"}],
             "embeds": [{
@@ -175,20 +195,13 @@ mod tests {
                 "fields": [{"name": "host", "value": "db-1"}],
             }],
             "components": [{"type": 17, "components": [{"type": 10, "content": "since noon"}]}],
-        }));
-        assert_eq!(flatten(&alert), "for @Omar\nPager\nDisk full\nhost: db-1\nprod\nsince noon");
+        });
+        assert_eq!(text_of(alert), "for @Omar\nPager\nDisk full\nhost: db-1\nprod\nsince noon");
     }
 
     #[test]
     fn a_message_survives_parts_of_an_unknown_shape() {
         let odd = json!({"content": "hi", "embeds": [{"title": 5}], "components": "?", "poll": 1});
-        assert_eq!(flatten(&message(odd)), "hi");
-    }
-
-    #[test]
-    fn a_thread_is_named_after_the_words_or_the_author() {
-        let name = |content| thread_name(content, "mei");
-        assert_eq!(name("<@1> is 2 > 1?\nTell <@&3> me"), "is 2 > 1? Tell me");
-        assert_eq!(name("<@1>"), "mei");
+        assert_eq!(text_of(odd), "hi");
     }
 }

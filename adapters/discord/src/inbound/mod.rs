@@ -1,4 +1,5 @@
-//! Hands events to the gateway: side by side, but each channel's messages in order.
+//! Parses gateway events and passes them to the core. Channels are handled concurrently, and each
+//! channel's messages, edits and deletions in order. Nothing here touches the socket.
 
 mod catch_up;
 mod interaction;
@@ -6,253 +7,195 @@ mod message;
 mod reaction;
 mod revision;
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque, hash_map::Entry},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
-use serenity::all::{ChannelId, GuildId};
-use teamhand_protocol::{CatchUp, Gateway, Incoming, NotStored, Retrier, SendError};
+use serenity::all::{
+    ChannelId, GuildChannel, GuildId, MessageDeleteBulkEvent, MessageDeleteEvent, MessageId,
+    PartialChannel,
+};
+use teamhand_kit::{KeyedQueue, Retrier};
+use teamhand_protocol::{Gateway, Thumb};
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError},
+    sync::{Semaphore, TryAcquireError},
     time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{error, warn};
 
 pub use self::message::past;
-use self::revision::Deletion;
+use self::{catch_up::MissedMessages, interaction::Interaction};
 use crate::{
     Discord,
-    api::Fault,
-    models::{Channel, Message},
-    socket::Pending,
+    directory::Directory,
+    ids::Location,
+    models::{self, Lenient, Message},
+    socket::PendingEvent,
 };
 
-const MOST_WAITING: usize = 10_000;
-const TIME_TO_FINISH: Duration = Duration::from_secs(3);
+const MAX_WAITING_EVENTS: usize = 10_000;
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Intake {
+/// What the handlers of events may use.
+#[derive(Clone)]
+struct Context {
     discord: Arc<Discord>,
-    pub gateway: Arc<dyn Gateway>,
-    /// A channel has an entry for as long as a task works through it.
-    lanes: Mutex<HashMap<ChannelId, VecDeque<(Event, Ticket)>>>,
+    gateway: Arc<dyn Gateway>,
     retrier: Arc<Retrier>,
-    pub catch_up: CatchUp,
-    /// The channels that have had a live message since the last break.
-    heard_since_break: Mutex<HashSet<ChannelId>>,
-    room: Arc<Semaphore>,
-    tasks: TaskTracker,
-    abandoned: CancellationToken,
 }
 
-/// What is stored in the order of its channel.
+/// An event that the core has to store.
 enum Event {
     Message(Box<Message>),
     Edit(Box<Message>),
-    Deletion(Deletion),
+    Deletion(Option<GuildId>, ChannelId, Vec<MessageId>),
+    Thumb(Thumb),
+    Interaction(Box<Interaction>),
 }
 
-/// An event's place among those that wait, and in the session.
-struct Ticket {
-    _room: OwnedSemaphorePermit,
-    pending: Pending,
-}
-
-impl Ticket {
-    fn settle(self) {
-        self.pending.settle();
-    }
+/// Runs one task for each event until the event is stored.
+pub struct Intake {
+    context: Context,
+    pub missed: MissedMessages,
+    order: KeyedQueue<ChannelId>,
+    capacity: Arc<Semaphore>,
+    tasks: TaskTracker,
+    abort: CancellationToken,
 }
 
 impl Intake {
     pub fn new(discord: Arc<Discord>, gateway: Arc<dyn Gateway>) -> Arc<Self> {
-        let retrier = Arc::<Retrier>::default();
+        let context = Context { discord, gateway, retrier: Arc::default() };
         Arc::new(Self {
-            catch_up: CatchUp::new(gateway.clone(), retrier.clone()),
-            retrier,
-            discord,
-            gateway,
-            lanes: Mutex::default(),
-            heard_since_break: Mutex::default(),
-            room: Arc::new(Semaphore::new(MOST_WAITING)),
+            missed: MissedMessages::new(context.clone()),
+            context,
+            order: KeyedQueue::default(),
+            capacity: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
             tasks: TaskTracker::new(),
-            abandoned: CancellationToken::new(),
+            abort: CancellationToken::new(),
         })
     }
 
-    /// Returns at once. It fails only when too many events are waiting.
-    pub fn take(
+    /// Starts to store an event, and returns at once. It fails only when too many are waiting.
+    pub fn accept(
         self: &Arc<Self>,
-        event: &str,
-        data: &str,
-        pending: impl FnOnce() -> Pending,
+        name: &str,
+        json: &str,
+        pending: impl FnOnce() -> PendingEvent,
     ) -> Result<(), TryAcquireError> {
-        let ticket = || {
-            self.room.clone().try_acquire_owned().map(|_room| Ticket { _room, pending: pending() })
+        let Some(event) = read_event(&self.context.discord.directory, name, json) else {
+            return Ok(());
         };
-        match event {
-            "MESSAGE_CREATE" => {
-                if let Some(message) = read_message(event, data).filter(|it| self.wants(it)) {
-                    self.line_up(message.channel_id, Event::Message(message), ticket()?);
-                }
-            }
-            "MESSAGE_UPDATE" => {
-                if let Some(message) = read_message(event, data).filter(|it| self.is_edit(it)) {
-                    self.line_up(message.channel_id, Event::Edit(message), ticket()?);
-                }
-            }
-            "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK" => {
-                let is_ours = |deletion: &Deletion| self.discord.serves(deletion.guild_id);
-                if let Some(deletion) = read(event, data).filter(is_ours) {
-                    self.line_up(deletion.channel_id, Event::Deletion(deletion), ticket()?);
-                }
-            }
-            "MESSAGE_REACTION_ADD" | "MESSAGE_REACTION_REMOVE" => {
-                if let Some(thumb) =
-                    read(event, data).and_then(|it| self.thumb(it, event.ends_with("ADD")))
-                {
-                    let (intake, ticket) = (self.clone(), ticket()?);
-                    self.spawn(async move {
-                        let store = || intake.gateway.thumb(thumb.clone());
-                        if let Err(cause) = intake.retrier.store(store).await {
-                            warn!(%cause, "A reaction from Discord was not stored");
-                        }
-                        ticket.settle();
-                    });
-                }
-            }
-            "INTERACTION_CREATE" => {
-                if let Some(interaction) = read(event, data) {
-                    let (intake, ticket) = (self.clone(), ticket()?);
-                    self.spawn(async move {
-                        intake.interact(interaction).await;
-                        ticket.settle();
-                    });
-                }
-            }
-            "GUILD_CREATE" => {
-                if let Some(Server { id, channels, threads }) = read(event, data) {
-                    channels.iter().chain(&threads).for_each(|it| self.note_channel(id, it));
-                }
-            }
-            "CHANNEL_CREATE" | "THREAD_CREATE" => {
-                if let Some(channel @ Channel { guild_id: Some(guild), .. }) = read(event, data) {
-                    self.note_channel(guild, &channel);
-                }
-            }
-            _ => {}
-        }
+        let (permit, pending) = (self.capacity.clone().try_acquire_owned()?, pending());
+        let ticket = match &event {
+            Event::Message(it) | Event::Edit(it) => Some(self.order.enqueue(it.channel_id)),
+            Event::Deletion(_, channel, _) => Some(self.order.enqueue(*channel)),
+            Event::Thumb(_) | Event::Interaction(_) => None,
+        };
+        let intake = self.clone();
+        self.tasks.spawn(self.abort.clone().run_until_cancelled_owned(async move {
+            let _ticket = if let Some(ticket) = ticket { Some(ticket.wait().await) } else { None };
+            // The box keeps a task small for as long as it waits.
+            Box::pin(intake.store(event)).await;
+            pending.mark_stored();
+            drop(permit);
+        }));
         Ok(())
     }
 
-    /// Gives what has arrived a moment to be stored.
-    pub async fn finish(&self) {
+    /// Gives the events that have arrived a moment to be stored, and then aborts the rest.
+    pub async fn shut_down(&self) {
         self.tasks.close();
-        timeout(TIME_TO_FINISH, self.tasks.wait()).await.ok();
-        self.abandoned.cancel();
+        timeout(SHUTDOWN_TIMEOUT, self.tasks.wait()).await.ok();
+        self.abort.cancel();
     }
 
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.abandoned.clone().run_until_cancelled_owned(task));
-    }
-
-    fn wants(&self, message: &Message) -> bool {
-        self.discord.serves(message.guild_id)
-            && message.is_written()
-            && self.discord.directory.me.get() != Some(&message.author.id)
-    }
-
-    fn note_channel(&self, guild: GuildId, channel: &Channel) {
-        if self.discord.serves(Some(guild)) {
-            self.discord.directory.sites.put(channel.id, channel.site(guild));
-        }
-    }
-
-    fn line_up(self: &Arc<Self>, channel: ChannelId, event: Event, ticket: Ticket) {
-        match self.lanes.lock().entry(channel) {
-            Entry::Occupied(mut lane) => lane.get_mut().push_back((event, ticket)),
-            Entry::Vacant(lane) => {
-                lane.insert([(event, ticket)].into());
-                self.spawn(self.clone().work_through(channel));
+    async fn store(&self, event: Event) {
+        let (context, retrier) = (&self.context, &self.context.retrier);
+        let (channel, stored) = match event {
+            Event::Message(it) => {
+                self.missed.read_before(&it).await;
+                (it.channel_id, retrier.store(|| message::store(context, &it, false)).await)
             }
-        }
-    }
-
-    async fn work_through(self: Arc<Self>, channel: ChannelId) {
-        while let Some((event, ticket)) = self.next_in(channel) {
-            if let Event::Message(live) = &event {
-                self.read_missed_before(live).await;
+            Event::Edit(it) => {
+                (it.channel_id, retrier.store(|| revision::store_edit(context, &it)).await)
             }
-            let store = || async {
-                match &event {
-                    Event::Message(message) => self.pass_on_message(message).await,
-                    Event::Edit(message) => self.pass_on_edit(message).await,
-                    Event::Deletion(deletion) => self.pass_on_deletion(deletion).await,
-                }
-            };
-            if let Err(cause) = self.retrier.store(store).await {
-                error!(%channel, %cause, "An event from Discord was set aside");
+            Event::Deletion(guild, channel, ids) => (
+                channel,
+                retrier.store(|| revision::store_deletion(context, guild, channel, &ids)).await,
+            ),
+            Event::Thumb(thumb) => {
+                let stored = retrier.store(|| context.gateway.thumb(thumb.clone())).await;
+                return stored.unwrap_or_else(
+                    |cause| warn!(%cause, "A reaction from Discord was not stored"),
+                );
             }
-            ticket.settle();
+            Event::Interaction(it) => return interaction::handle(context, *it).await,
+        };
+        if let Err(cause) = stored {
+            error!(%channel, %cause, "An event from Discord was set aside");
         }
-    }
-
-    fn next_in(&self, channel: ChannelId) -> Option<(Event, Ticket)> {
-        let mut lanes = self.lanes.lock();
-        let next = lanes.get_mut(&channel).and_then(VecDeque::pop_front);
-        if next.is_none() {
-            lanes.remove(&channel);
-        }
-        next
-    }
-
-    async fn pass_on_message(&self, message: &Message) -> Result<(), NotStored> {
-        match self.look_up(message).await? {
-            Some(incoming) if message.is_unreadable => self.gateway.unreadable(incoming).await,
-            Some(incoming) => self.gateway.message(incoming).await,
-            None => Ok(()),
-        }
-    }
-
-    /// A message whose look-up fails for good is set aside, and its author is told.
-    async fn look_up(&self, message: &Message) -> Result<Option<Incoming>, NotStored> {
-        let outcome = self.discord.incoming(message).await.map_err(NotStored::from);
-        if let Err(NotStored::Rejected(_)) = outcome
-            && let Some(outline) = self.discord.outline(message)
-        {
-            self.gateway.unreadable(outline).await?;
-        }
-        outcome
     }
 }
 
-impl From<Fault> for NotStored {
-    fn from(fault: Fault) -> Self {
-        SendError::from(fault.final_if_unreadable()).into()
-    }
-}
-
+/// The part of `GUILD_CREATE` that is read. serenity's `Guild` would hold its members as well.
 #[derive(Deserialize)]
-struct Server {
+struct GuildChannels {
     id: GuildId,
     #[serde(default)]
-    channels: Vec<Channel>,
+    channels: Vec<PartialChannel>,
     #[serde(default)]
-    threads: Vec<Channel>,
+    threads: Vec<PartialChannel>,
 }
 
-fn read<T: DeserializeOwned>(event: &str, data: &str) -> Option<T> {
-    // The parser's own message would quote the event.
-    let complain = |error: &serde_json::Error| {
-        warn!("Discord sent a {event} event that cannot be read at column {}", error.column());
+/// Parses an event, and returns it if the core needs it. News of channels only fills the directory.
+fn read_event(directory: &Directory, name: &str, json: &str) -> Option<Event> {
+    let message =
+        || parse::<Box<Message>>(name, json).filter(|it| message::is_relevant(directory, it));
+    let deletion = |guild, channel, ids| {
+        directory.serves(guild).then_some(Event::Deletion(guild, channel, ids))
     };
-    serde_json::from_str(data).inspect_err(complain).ok()
+    let thumb =
+        |is_added| reaction::to_thumb(directory, &parse(name, json)?, is_added).map(Event::Thumb);
+    match name {
+        "MESSAGE_CREATE" => message().map(Event::Message),
+        "MESSAGE_UPDATE" => message().filter(|it| revision::is_edit(it)).map(Event::Edit),
+        "MESSAGE_DELETE" => {
+            let it: MessageDeleteEvent = parse(name, json)?;
+            deletion(it.guild_id, it.channel_id, vec![it.message_id])
+        }
+        "MESSAGE_DELETE_BULK" => {
+            let it: MessageDeleteBulkEvent = parse(name, json)?;
+            deletion(it.guild_id, it.channel_id, it.ids)
+        }
+        "MESSAGE_REACTION_ADD" => thumb(true),
+        "MESSAGE_REACTION_REMOVE" => thumb(false),
+        "INTERACTION_CREATE" => parse(name, json).map(Event::Interaction),
+        "GUILD_CREATE" => {
+            let GuildChannels { id, channels, threads } = parse(name, json)?;
+            for it in channels.iter().chain(&threads) {
+                directory.remember_location(Location::in_guild(id, it.id, it.kind, it.parent_id));
+            }
+            None
+        }
+        "CHANNEL_CREATE" | "THREAD_CREATE" => {
+            let it = parse::<Lenient<GuildChannel>>(name, json)?.model;
+            directory.remember_location(Location::in_guild(
+                it.guild_id,
+                it.id,
+                it.kind,
+                it.parent_id,
+            ));
+            None
+        }
+        _ => None,
+    }
 }
 
-fn read_message(event: &str, data: &str) -> Option<Box<Message>> {
-    Message::parse(data).or_else(|| read(event, data)).map(Box::new)
+/// Parses an event, or logs where it failed. The parser's own message would quote the event.
+fn parse<T: DeserializeOwned>(name: &str, json: &str) -> Option<T> {
+    let log = |error: &serde_json::Error| {
+        warn!("Discord sent a {name} event that cannot be read at column {}", error.column());
+    };
+    models::parse(json).inspect_err(log).ok()
 }

@@ -1,40 +1,18 @@
-//! A thumb that somebody put on a message of the bot's, or took off.
+//! Recognises a 👍 or 👎 that somebody put on one of the bot's messages, or took off.
 
-use serde::Deserialize;
-use serenity::all::{GuildId, MessageId, UserId};
+use serenity::all::{Reaction, ReactionType};
 use teamhand_protocol::Thumb;
 
-use super::Intake;
-use crate::ids;
+use crate::{directory::Directory, ids};
 
-#[derive(Deserialize)]
-pub struct Reaction {
-    user_id: UserId,
-    message_id: MessageId,
-    guild_id: Option<GuildId>,
-    /// Only when it is added.
-    message_author_id: Option<UserId>,
-    emoji: Emoji,
-}
-
-#[derive(Deserialize)]
-struct Emoji {
-    name: Option<String>,
-}
-
-impl Intake {
-    pub(super) fn thumb(&self, reaction: Reaction, is_added: bool) -> Option<Thumb> {
-        // A skin tone follows the hand.
-        let hand =
-            reaction.emoji.name?.chars().next().filter(|hand| ['👍', '👎'].contains(hand))?;
-        let is_on_ours = reaction
-            .message_author_id
-            .is_none_or(|author| self.discord.directory.me.get() == Some(&author));
-        (is_on_ours && self.discord.serves(reaction.guild_id)).then(|| Thumb {
-            by: ids::person(reaction.user_id),
-            message: ids::message(reaction.message_id),
-            is_up: hand == '👍',
-            is_added,
-        })
-    }
+pub fn to_thumb(directory: &Directory, reaction: &Reaction, is_added: bool) -> Option<Thumb> {
+    let ReactionType::Unicode(emoji) = &reaction.emoji else { return None };
+    // A skin tone follows the hand.
+    let hand = emoji.chars().next().filter(|hand| ['👍', '👎'].contains(hand))?;
+    // Discord names the message's author only when a reaction is added.
+    let is_on_ours =
+        reaction.message_author_id.is_none_or(|it| directory.bot_id.get() == Some(&it));
+    let (by, message) = (ids::person(reaction.user_id?), ids::message(reaction.message_id));
+    let thumb = Thumb { by, message, is_up: hand == '👍', is_added };
+    (is_on_ours && directory.serves(reaction.guild_id)).then_some(thumb)
 }

@@ -1,52 +1,46 @@
-//! A message that was edited or deleted.
+//! Tells the core that a message was edited or deleted.
 
-use serde::Deserialize;
 use serenity::all::{ChannelId, GuildId, MessageId};
 use teamhand_protocol::{NotStored, Revision};
 
-use super::Intake;
-use crate::{api::Need, ids, models::Message};
+use super::{Context, message::to_incoming};
+use crate::{
+    api::{Priority, not_stored},
+    ids,
+    models::Message,
+};
 
-/// Of one message, or of many at once. Discord does not say whose they were.
-#[derive(Deserialize)]
-pub struct Deletion {
-    id: Option<MessageId>,
-    #[serde(default)]
-    ids: Vec<MessageId>,
-    pub channel_id: ChannelId,
-    pub guild_id: Option<GuildId>,
+/// Whether a person edited the message. A link's preview and a pin raise the same event.
+pub fn is_edit(message: &Message) -> bool {
+    message.edited_timestamp.is_some() && !message.author.bot && message.webhook_id.is_none()
 }
 
-impl Intake {
-    /// A link's preview and a pin raise the same event as an edit.
-    pub(super) fn is_edit(&self, message: &Message) -> bool {
-        let is_by_person = message.author.bot != Some(true) && message.webhook_id.is_none();
-        message.edited_timestamp.is_some() && is_by_person && self.wants(message)
-    }
+pub async fn store_edit(context: &Context, message: &Message) -> Result<(), NotStored> {
+    let incoming = to_incoming(&context.discord, message).await.map_err(not_stored)?;
+    let Some(incoming) = incoming.filter(|_| !message.is_unreadable) else {
+        // It no longer addresses the bot or cannot be read, so its old words must not be acted on.
+        return store_deletion(context, message.guild_id, message.channel_id, &[message.id]).await;
+    };
+    let reformatted = || message.edited_timestamp.map(|time| time.to_string());
+    let version = message.extras.edited_timestamp.clone().or_else(reformatted).unwrap_or_default();
+    let (written_at, message) = (ids::written_at(message.id), incoming.into());
+    context.gateway.revised(Revision::Edited { message, version, written_at }).await
+}
 
-    pub(super) async fn pass_on_edit(&self, message: &Message) -> Result<(), NotStored> {
-        match self.discord.incoming(message).await?.filter(|_| !message.is_unreadable) {
-            Some(incoming) => {
-                let version = message.edited_timestamp.clone().unwrap_or_default();
-                let (written_at, message) = (ids::written_at(message.id), incoming.into());
-                self.gateway.revised(Revision::Edited { message, version, written_at }).await
-            }
-            // It does not address the bot now or cannot be read, so its old words must not be acted on.
-            None => {
-                let Message { id, channel_id, guild_id, .. } = *message;
-                let deletion = Deletion { id: Some(id), ids: Vec::new(), channel_id, guild_id };
-                self.pass_on_deletion(&deletion).await
-            }
-        }
+/// Passes on every deletion, because Discord does not say whose the messages were.
+pub async fn store_deletion(
+    context: &Context,
+    guild: Option<GuildId>,
+    channel: ChannelId,
+    messages: &[MessageId],
+) -> Result<(), NotStored> {
+    let location = context.discord.directory.location(guild, channel, Priority::Essential).await;
+    let room = location.map_err(not_stored)?.place().room();
+    for id in messages {
+        context
+            .gateway
+            .revised(Revision::Deleted { room: room.clone(), id: ids::message(id) })
+            .await?;
     }
-
-    pub(super) async fn pass_on_deletion(&self, deletion: &Deletion) -> Result<(), NotStored> {
-        let Deletion { guild_id, channel_id, .. } = *deletion;
-        let room = self.discord.site(guild_id, channel_id, Need::Essential).await?.place().room();
-        for id in deletion.id.iter().chain(&deletion.ids) {
-            let revision = Revision::Deleted { room: room.clone(), id: ids::message(id) };
-            self.gateway.revised(revision).await?;
-        }
-        Ok(())
-    }
+    Ok(())
 }

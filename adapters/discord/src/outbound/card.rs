@@ -1,40 +1,41 @@
-//! Cards as messages with buttons. They are not embeds, which the switch against previews hides.
+//! Lays a card out as messages with buttons. It uses no embeds, because the flag that turns off link
+//! previews hides those too.
 
 use serenity::{all::UserId, constants::MESSAGE_CODE_LIMIT};
 use teamhand_protocol::{Button, Card, Platform, Row, Span, markdown::Dialect};
 
 use super::page::Page;
 
-const MOST_BUTTONS: usize = 25;
-/// What a message that is made of components alone can hold.
-const MOST_COMPONENTS: usize = 40;
-const MOST_CHARACTERS: usize = 4_000;
+const MAX_BUTTONS: usize = 25;
+/// The limits of a Components V2 message.
+const MAX_COMPONENTS: usize = 40;
+const MAX_CHARACTERS: usize = 4_000;
 
-/// A card too long for one message goes on in the next, with the buttons below its last row.
+/// Splits a card into as many pages as it needs, with its buttons below the last row.
 pub fn pages(card: &Card, may_mention: bool) -> Vec<Page<'_>> {
-    let mut sheet = Sheet::default();
-    sheet.write(card.title.trim(), &|title| format!("**{}**", literal(title)));
+    let mut writer = PageWriter::default();
+    writer.write(card.title.trim(), &|title| format!("**{}**", literal(title)));
     for row in &card.rows {
-        sheet.new_line = true;
+        writer.new_line = true;
         match row {
-            Row::Code(code) => sheet.write(code, &|code| Dialect::Discord.code_block(code)),
-            Row::Text(spans) => spans.iter().for_each(|span| sheet.span(span, may_mention)),
-            Row::Buttons(buttons) => sheet.buttons(buttons),
+            Row::Code(code) => writer.write(code, &|code| Dialect::Discord.code_block(code)),
+            Row::Text(spans) => spans.iter().for_each(|span| writer.span(span, may_mention)),
+            Row::Buttons(buttons) => writer.buttons(buttons),
         }
     }
-    card.buttons.chunks(MOST_BUTTONS).for_each(|buttons| sheet.buttons(buttons));
-    if card.has_row_buttons() { stack(sheet.pages) } else { sheet.pages }
+    card.buttons.chunks(MAX_BUTTONS).for_each(|buttons| writer.buttons(buttons));
+    if card.has_row_buttons() { pack_sections(writer.pages) } else { writer.pages }
 }
 
 /// Makes sections of these pages, as many to a message as fit. The title shares the first row's
 /// text, so eight rows of three buttons are just one message.
-fn stack(sections: Vec<Page<'_>>) -> Vec<Page<'_>> {
+fn pack_sections(sections: Vec<Page<'_>>) -> Vec<Page<'_>> {
     let mut pages: Vec<Page> = Vec::new();
     for section in sections {
         let has_room = |page: &&mut Page| {
             let all = || page.sections.iter().chain([&section]);
-            all().map(Page::component_count).sum::<usize>() <= MOST_COMPONENTS
-                && all().map(Page::characters).sum::<usize>() <= MOST_CHARACTERS
+            all().map(Page::component_count).sum::<usize>() <= MAX_COMPONENTS
+                && all().map(Page::characters).sum::<usize>() <= MAX_CHARACTERS
         };
         match pages.last_mut().filter(has_room) {
             Some(page) => page.sections.push(section),
@@ -44,14 +45,16 @@ fn stack(sections: Vec<Page<'_>>) -> Vec<Page<'_>> {
     pages
 }
 
+/// Appends text and buttons to the last page, and starts a new one when that is full.
 #[derive(Default)]
-struct Sheet<'a> {
+struct PageWriter<'a> {
     pages: Vec<Page<'a>>,
+    /// The next text starts a row.
     new_line: bool,
 }
 
-impl<'a> Sheet<'a> {
-    /// Nothing more goes on their page.
+impl<'a> PageWriter<'a> {
+    /// Adds buttons, which end their page.
     fn buttons(&mut self, buttons: &'a [Button]) {
         match self.pages.last_mut().filter(|page| page.buttons.is_empty()) {
             Some(page) => page.buttons = buttons,
@@ -79,7 +82,7 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    /// Escapes can make even one row too long for a message, and then it is halved.
+    /// Appends `text` as marked up. Escapes can make it too long for a message, and then it is halved.
     fn write(&mut self, text: &str, mark_up: &dyn Fn(&str) -> String) {
         if text.is_empty() {
             return;
@@ -94,19 +97,19 @@ impl<'a> Sheet<'a> {
     }
 
     fn append(&mut self, markup: &str) {
-        let joint = if std::mem::take(&mut self.new_line) { "\n" } else { "" };
-        let room = MESSAGE_CODE_LIMIT.saturating_sub(joint.len() + markup.chars().count());
-        let takes_it =
+        let separator = if std::mem::take(&mut self.new_line) { "\n" } else { "" };
+        let room = MESSAGE_CODE_LIMIT.saturating_sub(separator.len() + markup.chars().count());
+        let has_room =
             |page: &&mut Page| page.buttons.is_empty() && page.text.chars().count() <= room;
-        match self.pages.last_mut().filter(takes_it) {
-            Some(page) => page.text.extend([joint, markup]),
+        match self.pages.last_mut().filter(has_room) {
+            Some(page) => page.text.extend([separator, markup]),
             None if markup.trim().is_empty() => {}
             None => self.pages.push(Page { text: markup.to_owned(), ..Page::default() }),
         }
     }
 }
 
-/// A span keeps the white space that sets it off from its neighbours.
+/// Escapes Markdown, and keeps the white space that separates a span from its neighbours.
 fn literal(text: &str) -> String {
     let (words, end) = (text.trim(), text.trim_end().len());
     let (before, after) = (&text[..end - words.len()], &text[end..]);

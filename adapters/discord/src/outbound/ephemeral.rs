@@ -1,18 +1,18 @@
-//! Notices that only one person sees. Discord has them only in the wake of an interaction.
+//! Sends notices that only one person sees. Discord allows them only as follow-ups to an interaction.
 
 use serenity::{
     all::{ApplicationId, ChannelId, UserId},
     http::Route,
 };
+use teamhand_kit::{ApiError, Cache};
 use teamhand_protocol::{Checkpoint, PersonId, Place};
 use tokio::sync::watch;
 
 use super::{Progress, page::Page};
 use crate::{
-    Discord,
-    api::{Fault, found},
-    cache::Cache,
-    ids::{self, Site},
+    api::none_if_refused,
+    directory::Directory,
+    ids::{self, Location},
 };
 
 /// Each person's latest interaction in a channel. Its token lasts 15 minutes.
@@ -27,9 +27,9 @@ struct Followup {
 }
 
 impl Followups {
-    /// Discord takes no follow-up before the first answer, so notices wait to be told of one.
-    /// If the sender is dropped instead, they go by DM.
-    pub fn offer(
+    /// Remembers an interaction. Discord takes no follow-up before its first response, so notices
+    /// wait until the returned sender says true. If it is dropped instead, they go by DM.
+    pub fn register(
         &self,
         user: UserId,
         channel: ChannelId,
@@ -37,24 +37,23 @@ impl Followups {
         token: &str,
     ) -> watch::Sender<bool> {
         let (sender, answered) = watch::channel(false);
-        self.0.put((user, channel), Followup { application_id, token: token.into(), answered });
+        self.0.insert((user, channel), Followup { application_id, token: token.into(), answered });
         sender
     }
-}
 
-impl Discord {
-    /// False if the pages have to go by DM instead.
-    pub(super) async fn follow_up(
+    /// Sends the pages as follow-ups. Returns false if they have to go by DM instead.
+    pub(super) async fn send(
         &self,
+        directory: &Directory,
         place: &Place,
         person: &PersonId,
         pages: &[Page<'_>],
         checkpoint: &Checkpoint,
-    ) -> Result<bool, Fault> {
-        let (site, user) = (Site::of(place)?, ids::parse(person.user.as_str())?);
+    ) -> Result<bool, ApiError> {
+        let (location, user) = (Location::of(place)?, ids::parse(person.user.as_str())?);
         let is_text = pages.iter().all(Page::is_only_text);
-        let latest = self.followups.0.get(&(user, self.in_view(site)));
-        let Some(mut followup) = latest.filter(|_| is_text && site.guild.is_some()) else {
+        let latest = self.0.get(&(user, directory.visible_channel(location)));
+        let Some(mut followup) = latest.filter(|_| is_text && location.guild.is_some()) else {
             return Ok(false);
         };
         if followup.answered.wait_for(|is_answered| *is_answered).await.is_err() {
@@ -65,8 +64,8 @@ impl Discord {
         for (index, page) in pages.iter().enumerate().skip(checkpoint.load::<Progress>().follow_ups)
         {
             // A follow-up has no nonce, and cannot be read back.
-            let post = self.api.post(route).json(page.followup()).done();
-            if found(checkpoint.post_at_most_twice(post).await)?.is_none() {
+            let post = directory.api.post(route).json(page.followup_body()).send();
+            if none_if_refused(checkpoint.post_at_most_twice(post).await)?.is_none() {
                 return Ok(false);
             }
             checkpoint.update(|progress: &mut Progress| progress.follow_ups = index + 1);

@@ -1,4 +1,5 @@
-//! Sends a delivery: makes the messages that it replaces, if any, into the pages that it has.
+//! Sends a delivery. Its content is split into pages; the messages that it replaces are edited into
+//! the first pages or deleted, and the other pages are posted. Nothing here reads the gateway.
 
 mod card;
 mod ephemeral;
@@ -12,38 +13,40 @@ use serenity::{
     all::{ChannelId, EditThread, MessageId},
     http::{LightMethod, Route},
 };
+use teamhand_kit::ApiError;
 use teamhand_protocol::{Content, Delivery, Destination, Posted, RoomKind};
 use tracing::debug;
 
 pub use self::{
-    ephemeral::Followups, page::LAYOUT, read_back::FreshFailures, target::Targets, typing::Typing,
+    ephemeral::Followups, page::LAYOUT, read_back::RecentFailures, target::Targets, typing::Typing,
 };
 use self::{page::Page, target::Target};
 use crate::{
     Discord,
-    api::{Fault, Need, code, found},
-    models::Named,
+    api::{Priority, code, none_if_refused},
+    models::Created,
 };
 
 /// One message of a delivery. A [`Posted`] is a list of these.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Shown {
+struct SentMessage {
     channel: ChannelId,
     id: MessageId,
-    /// Of the page that it shows, where that is certain.
+    /// The digest of the page that it shows, where that is certain.
     digest: Option<u64>,
 }
 
-/// What the attempts at a delivery have done so far.
+/// What the attempts at a delivery have done so far. It is stored in the delivery's checkpoint.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Progress {
     /// The messages that show its pages, or are still to be edited into them.
-    shown: Vec<Shown>,
+    shown: Vec<SentMessage>,
     /// How many pages are as they should be.
     done: usize,
     /// The messages that are still to be deleted.
-    outdated: Vec<Shown>,
+    outdated: Vec<SentMessage>,
+    /// How many pages have gone out as ephemeral follow-ups.
     follow_ups: usize,
 }
 
@@ -53,63 +56,63 @@ impl Progress {
     }
 }
 
-impl Discord {
-    pub async fn send(&self, delivery: &Delivery) -> Result<Posted, Fault> {
-        let to = match &delivery.to {
-            Destination::Place(place) => Destination::Place(self.locate(place).await?),
-            Destination::Aside(place, person) => {
-                Destination::Aside(self.locate(place).await?, person.clone())
-            }
-            to @ Destination::Person(_) => to.clone(),
-        };
-        // A mention would add the person to a private thread.
-        let is_private =
-            matches!(&to, Destination::Place(place) if place.kind == RoomKind::PrivateThread);
-        let pages = page::pages(&delivery.content, !is_private);
-        let checkpoint = &delivery.checkpoint;
-        let mut progress: Progress = checkpoint.load();
-        if !progress.has_begun() {
-            let replaced = delivery.replaces.as_ref().map_or("", Posted::as_str);
-            progress.shown = serde_json::from_str(replaced).unwrap_or_default();
+/// Makes one attempt at a delivery, from where the last attempt stopped.
+pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<Posted, ApiError> {
+    let to = match &delivery.to {
+        Destination::Place(place) => Destination::Place(discord.directory.resolve(place).await?),
+        Destination::Aside(place, person) => {
+            Destination::Aside(discord.directory.resolve(place).await?, person.clone())
         }
-        if let Destination::Aside(place, person) = &to
-            && progress.shown.is_empty()
-            && self.follow_up(place, person, &pages, checkpoint).await?
-        {
-            return Ok(Posted::new(""));
-        }
-
-        let is_draft = matches!(delivery.content, Content::Draft(_));
-        let need = if is_draft { Need::Optional } else { Need::Essential };
-        match (Sending { discord: self, delivery, to, need }).show(&pages, &mut progress).await {
-            Ok(()) => {}
-            Err(fault) if is_draft => debug!("A draft was skipped: {fault}"),
-            Err(fault) => {
-                if !delivery.in_doubt && !matches!(fault, Fault::Throttled(_)) {
-                    self.failures.put(delivery.key.clone(), ());
-                }
-                if progress.has_begun() {
-                    checkpoint.update(|saved| *saved = progress);
-                }
-                return Err(fault);
-            }
-        }
-        let shown = [progress.shown, progress.outdated].concat();
-        let handle = serde_json::to_string(&shown).ok().filter(|_| !shown.is_empty());
-        Ok(Posted::new(handle.unwrap_or_default()))
+        to @ Destination::Person(_) => to.clone(),
+    };
+    // A mention would add the person to a private thread.
+    let is_private =
+        matches!(&to, Destination::Place(place) if place.kind == RoomKind::PrivateThread);
+    let pages = page::pages(&delivery.content, !is_private);
+    let checkpoint = &delivery.checkpoint;
+    let mut progress: Progress = checkpoint.load();
+    if !progress.has_begun() {
+        let replaced = delivery.replaces.as_ref().map_or("", Posted::as_str);
+        progress.shown = serde_json::from_str(replaced).unwrap_or_default();
     }
+    if let Destination::Aside(place, person) = &to
+        && progress.shown.is_empty()
+        && discord.followups.send(&discord.directory, place, person, &pages, checkpoint).await?
+    {
+        return Ok(Posted::new(""));
+    }
+
+    let is_draft = matches!(delivery.content, Content::Draft(_));
+    let priority = if is_draft { Priority::Optional } else { Priority::Essential };
+    match (Attempt { discord, delivery, to, priority }).show(&pages, &mut progress).await {
+        Ok(()) => {}
+        Err(error) if is_draft => debug!("A draft was skipped: {error}"),
+        Err(error) => {
+            if !delivery.in_doubt && !matches!(error, ApiError::Throttled(_)) {
+                discord.recent_failures.insert(delivery.key.clone(), ());
+            }
+            if progress.has_begun() {
+                checkpoint.update(|saved| *saved = progress);
+            }
+            return Err(error);
+        }
+    }
+    let shown = [progress.shown, progress.outdated].concat();
+    let handle = serde_json::to_string(&shown).ok().filter(|_| !shown.is_empty());
+    Ok(Posted::new(handle.unwrap_or_default()))
 }
 
-struct Sending<'a> {
+/// One attempt at showing a delivery as ordinary messages.
+struct Attempt<'a> {
     discord: &'a Discord,
     delivery: &'a Delivery,
     to: Destination,
-    need: Need,
+    priority: Priority,
 }
 
-impl Sending<'_> {
-    /// Keeps `progress` true to what is in Discord, however far it gets.
-    async fn show(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<(), Fault> {
+impl Attempt<'_> {
+    /// Edits, posts and deletes. However far it gets, `progress` matches what is in Discord.
+    async fn show(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<(), ApiError> {
         let is_answer = matches!(self.delivery.content, Content::Answer(_));
         while let Some(page) = pages.get(progress.done).filter(|page| page.file.is_none())
             && let Some(message) = progress.shown.get_mut(progress.done)
@@ -118,12 +121,12 @@ impl Sending<'_> {
                 Ok(true) => progress.done += 1,
                 Ok(false) => break,
                 // An answer whose draft cannot be edited at the second try is posted anew.
-                Err(Fault::Passing(_) | Fault::Unconfirmed(..))
+                Err(ApiError::Transient(_) | ApiError::Unconfirmed(..))
                     if is_answer && self.delivery.in_doubt =>
                 {
                     break;
                 }
-                Err(fault) => return Err(fault),
+                Err(error) => return Err(error),
             }
         }
         let kept = progress.done.min(progress.shown.len());
@@ -134,17 +137,21 @@ impl Sending<'_> {
         self.post_rest(pages, progress).await?;
         self.delivery.checkpoint.mark_shown();
         // A draft that can never be deleted must not make its answer count as lost.
-        found(self.delete_outdated(progress).await).map(drop)
+        none_if_refused(self.delete_outdated(progress).await).map(drop)
     }
 
-    async fn post_rest(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<(), Fault> {
+    /// Posts the pages that have no message yet, except those that an attempt in doubt has posted.
+    async fn post_rest(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<(), ApiError> {
         let (first, Delivery { key, checkpoint, in_doubt, .. }) = (progress.done, self.delivery);
         let Some(rest) = pages.get(first..).filter(|rest| !rest.is_empty()) else { return Ok(()) };
-        let target = self.discord.target(&self.to, self.need).await?;
-        let nonces_hold = self.discord.failures.get(key).is_some();
+        let target =
+            self.discord.targets.resolve(&self.discord.directory, &self.to, self.priority).await?;
+        let nonces_are_valid = self.discord.recent_failures.get(key).is_some();
         let mut arrived = Vec::new();
-        if *in_doubt && !nonces_hold && self.need == Need::Essential {
-            arrived = self.discord.read_back(target.channel, rest, checkpoint).await?;
+        if *in_doubt && !nonces_are_valid && self.priority == Priority::Essential {
+            arrived =
+                read_back::find_posted(&self.discord.directory, target.channel, rest, checkpoint)
+                    .await?;
         }
         // An edit that seemed to fail can have made the draft into the answer.
         progress.outdated.retain(|message| !arrived.contains(&message.id));
@@ -152,18 +159,18 @@ impl Sending<'_> {
             let post = self.create(target, first + offset, page);
             let id = match arrived.get(offset) {
                 Some(id) => Some(*id),
-                None if nonces_hold => Some(post.await.inspect(|_| checkpoint.confirm())?),
+                None if nonces_are_valid => Some(post.await.inspect(|_| checkpoint.confirm())?),
                 None => checkpoint.post_at_most_twice(post).await?,
             };
             // A nonce may bring back the message of an attempt that had other text.
             let digest = (!in_doubt).then(|| page.digest());
-            progress.shown.extend(id.map(|id| Shown { channel: target.channel, id, digest }));
+            progress.shown.extend(id.map(|id| SentMessage { channel: target.channel, id, digest }));
             progress.done += 1;
         }
         Ok(())
     }
 
-    async fn delete_outdated(&self, progress: &mut Progress) -> Result<(), Fault> {
+    async fn delete_outdated(&self, progress: &mut Progress) -> Result<(), ApiError> {
         while let Some(&message) = progress.outdated.last() {
             self.delete(message).await?;
             progress.outdated.pop();
@@ -176,24 +183,26 @@ impl Sending<'_> {
         target: Target,
         index: usize,
         page: &Page<'_>,
-    ) -> Result<MessageId, Fault> {
-        let message = page.creation(format!("{}-{index}", self.delivery.key), target);
-        let post = |need| {
+    ) -> Result<MessageId, ApiError> {
+        let message = page.create_body(format!("{}-{index}", self.delivery.key), target);
+        let post = |priority| {
             let call = self.discord.api.post(Route::ChannelMessages { channel_id: target.channel });
-            call.json(&message).file(page.file).need(need).read::<Named<MessageId>>()
+            call.json(&message).file(page.file).priority(priority).read::<Created<MessageId>>()
         };
-        let posted = match post(self.need).await {
-            // Nobody sends a draft again, and one whose id is unknown would stay for good.
-            Err(Fault::Passing(_) | Fault::Unconfirmed(..)) if self.need == Need::Optional => {
-                post(Need::Essential).await
+        let posted = match post(self.priority).await {
+            // The outbox never retries a draft, and one whose id is unknown could never be deleted.
+            Err(ApiError::Transient(_) | ApiError::Unconfirmed(..))
+                if self.priority == Priority::Optional =>
+            {
+                post(Priority::Essential).await
             }
             posted => posted,
         };
         Ok(posted?.id)
     }
 
-    /// False if somebody has deleted the message.
-    async fn edit(&self, message: &mut Shown, page: &Page<'_>) -> Result<bool, Fault> {
+    /// Edits a message into `page`. Returns false if somebody has deleted the message.
+    async fn edit(&self, message: &mut SentMessage, page: &Page<'_>) -> Result<bool, ApiError> {
         let digest = Some(page.digest());
         // A card may show a version that was superseded while its edit was in doubt.
         let is_card = matches!(self.delivery.content, Content::Card(_));
@@ -203,30 +212,40 @@ impl Sending<'_> {
         message.digest = None;
         let (api, channel_id) = (&self.discord.api, message.channel);
         let route = Route::ChannelMessage { channel_id, message_id: message.id };
-        let edit = || api.call(LightMethod::Patch, route).json(page.edit()).need(self.need).done();
+        let edit = || {
+            api.call(LightMethod::Patch, route)
+                .json(page.edit_body())
+                .priority(self.priority)
+                .send()
+        };
         let mut edited = edit().await;
-        if edited.as_ref().is_err_and(|fault| fault.is(code::THREAD_ARCHIVED)) {
+        if edited.as_ref().is_err_and(|error| error.has_code(&[code::THREAD_ARCHIVED])) {
             let reopening = api.call(LightMethod::Patch, Route::Channel { channel_id });
-            reopening.json(EditThread::new().archived(false)).need(self.need).done().await?;
+            reopening
+                .json(EditThread::new().archived(false))
+                .priority(self.priority)
+                .send()
+                .await?;
             edited = edit().await;
         }
         match edited {
-            Err(fault) if is_gone(&fault) => return Ok(false),
+            Err(error) if is_gone(&error) => return Ok(false),
             edited => edited?,
         }
         message.digest = digest;
         Ok(true)
     }
 
-    async fn delete(&self, message: Shown) -> Result<(), Fault> {
+    async fn delete(&self, message: SentMessage) -> Result<(), ApiError> {
         let route = Route::ChannelMessage { channel_id: message.channel, message_id: message.id };
-        match self.discord.api.call(LightMethod::Delete, route).need(self.need).done().await {
-            Err(fault) if is_gone(&fault) => Ok(()),
+        match self.discord.api.call(LightMethod::Delete, route).priority(self.priority).send().await
+        {
+            Err(error) if is_gone(&error) => Ok(()),
             deleted => deleted,
         }
     }
 }
 
-fn is_gone(fault: &Fault) -> bool {
-    fault.is(code::UNKNOWN_MESSAGE) || fault.is(code::UNKNOWN_CHANNEL)
+fn is_gone(error: &ApiError) -> bool {
+    error.has_code(&[code::UNKNOWN_MESSAGE, code::UNKNOWN_CHANNEL])
 }

@@ -1,4 +1,5 @@
-//! Content as Discord messages. None of them shows a preview or pings anybody who is not named here.
+//! Splits content into pages of one Discord message each, and builds their request bodies. No page
+//! shows a link preview, or pings anybody outside its `pings`.
 
 use std::{
     collections::BTreeSet,
@@ -20,28 +21,29 @@ use teamhand_protocol::{
 };
 
 use super::{card, target::Target};
-use crate::models::{Message, unnest};
+use crate::models::{Message, flatten};
 
-/// The longest answer that is posted as text takes about this many messages of plain prose.
+/// How text is split. The longest answer that is posted as text takes about `max_messages`.
 pub const LAYOUT: Layout = Layout {
     dialect: Dialect::Discord,
     limit: Limit::Characters(MESSAGE_CODE_LIMIT),
     max_messages: 12,
 };
-const BUTTONS_IN_A_ROW: usize = 5;
-const LABEL_CHARACTERS: usize = 80;
+const BUTTONS_PER_ROW: usize = 5;
+const MAX_LABEL_CHARACTERS: usize = 80;
 /// serenity knows neither this flag nor this component.
 const IS_COMPONENTS_V2: u64 = 1 << 15;
 const TEXT_DISPLAY: u8 = 10;
 
-/// One message.
+/// The content of one message.
 #[derive(Default)]
 pub struct Page<'a> {
     pub text: String,
     pub buttons: &'a [Button],
     pub file: Option<&'a File>,
     pub pings: Vec<UserId>,
-    /// In place of all the above, for text and buttons that take turns.
+    /// The parts of a Components V2 message, where text and buttons alternate. The other fields
+    /// are then empty.
     pub sections: Vec<Page<'a>>,
 }
 
@@ -61,7 +63,8 @@ pub fn pages(content: &Content, may_mention: bool) -> Vec<Page<'_>> {
 }
 
 impl Page<'_> {
-    pub fn creation(&self, nonce: String, target: Target) -> Value {
+    /// The body that posts the page. Discord drops a repeat with the same `nonce`.
+    pub fn create_body(&self, nonce: String, target: Target) -> Value {
         let mut message = CreateMessage::new().nonce(Nonce::String(nonce)).enforce_nonce(true);
         if let Some(original) = target.reply_to {
             let reference = MessageReference::new(MessageReferenceKind::Default, target.channel);
@@ -76,14 +79,15 @@ impl Page<'_> {
         message
     }
 
-    pub fn edit(&self) -> Value {
+    /// The body that turns an existing message into this page.
+    pub fn edit_body(&self) -> Value {
         // A message that gains sections must give up its content.
         self.fill(json!({"content": null, "embeds": []}))
     }
 
-    /// Discord forgets on every edit who may be pinged.
+    /// Adds the content, the flags and who may be pinged, which Discord forgets on every edit.
     fn fill(&self, mut message: Value) -> Value {
-        let pings: BTreeSet<_> = self.pieces().flat_map(|piece| &piece.pings).collect();
+        let pings: BTreeSet<_> = self.with_sections().flat_map(|page| &page.pings).collect();
         message["allowed_mentions"] = json!(CreateAllowedMentions::new().users(pings));
         let mut flags = MessageFlags::SUPPRESS_EMBEDS.bits();
         if self.sections.is_empty() {
@@ -103,14 +107,14 @@ impl Page<'_> {
         text.into_iter().chain(self.rows().iter().map(|row| json!(row))).collect()
     }
 
-    /// As a section.
+    /// How many components the page takes as a section.
     pub fn component_count(&self) -> usize {
         let buttons = self.buttons.len();
-        usize::from(!self.text.is_empty()) + buttons.div_ceil(BUTTONS_IN_A_ROW) + buttons
+        usize::from(!self.text.is_empty()) + buttons.div_ceil(BUTTONS_PER_ROW) + buttons
     }
 
     pub fn characters(&self) -> usize {
-        let labels = self.buttons.iter().flat_map(|it| it.label.chars().take(LABEL_CHARACTERS));
+        let labels = self.buttons.iter().flat_map(|it| it.label.chars().take(MAX_LABEL_CHARACTERS));
         self.text.chars().chain(labels).count()
     }
 
@@ -118,41 +122,45 @@ impl Page<'_> {
         self.buttons.is_empty() && self.file.is_none() && self.sections.is_empty()
     }
 
-    fn pieces(&self) -> impl Iterator<Item = &Self> {
+    fn with_sections(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.sections)
     }
 
-    pub fn followup(&self) -> CreateInteractionResponseFollowup {
+    /// The body that sends the page as an ephemeral follow-up.
+    pub fn followup_body(&self) -> CreateInteractionResponseFollowup {
         CreateInteractionResponseFollowup::new()
             .content(&self.text)
             .allowed_mentions(CreateAllowedMentions::new())
             .flags(MessageFlags::EPHEMERAL | MessageFlags::SUPPRESS_EMBEDS)
     }
 
-    /// Tells whether an edit would change anything. Another build may differ, and then edits.
+    /// A hash that tells whether an edit would change anything. Another build may hash differently,
+    /// which only costs an edit.
     pub fn digest(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        for piece in self.pieces() {
-            (&piece.text, json!(piece.buttons).to_string()).hash(&mut hasher);
+        for page in self.with_sections() {
+            (&page.text, json!(page.buttons).to_string()).hash(&mut hasher);
         }
         hasher.finish()
     }
 
+    /// Whether a posted message has the same text, buttons and size of file.
     pub fn looks_like(&self, message: &Message) -> bool {
-        let parts = unnest(&message.components);
+        let parts = flatten(&message.extras.components);
         let texts = [&message.content].into_iter().chain(parts.iter().flat_map(|it| &it.content));
-        let own_texts = self.pieces().map(|piece| piece.text.trim()).filter(|it| !it.is_empty());
-        let own_buttons = self.pieces().flat_map(|piece| piece.buttons).map(|it| &it.value);
-        let sizes = message.attachments.iter().map(|file| file.size);
+        let own_texts =
+            self.with_sections().map(|page| page.text.trim()).filter(|it| !it.is_empty());
+        let own_buttons = self.with_sections().flat_map(|page| page.buttons).map(|it| &it.value);
+        let sizes = message.attachments.iter().map(|file| file.size as usize);
         texts.map(|text| text.trim()).filter(|it| !it.is_empty()).eq(own_texts)
             && parts.iter().flat_map(|part| &part.custom_id).eq(own_buttons)
-            && sizes.eq(self.file.map(|file| Some(file.bytes.len() as u64)))
+            && sizes.eq(self.file.map(|file| file.bytes.len()))
     }
 
     fn rows(&self) -> Vec<CreateActionRow> {
         let row =
             |buttons: &[Button]| CreateActionRow::Buttons(buttons.iter().map(button).collect());
-        self.buttons.chunks(BUTTONS_IN_A_ROW).map(row).collect()
+        self.buttons.chunks(BUTTONS_PER_ROW).map(row).collect()
     }
 }
 
@@ -162,6 +170,6 @@ fn button(button: &Button) -> CreateButton {
         ButtonStyle::Danger => discord::ButtonStyle::Danger,
         ButtonStyle::Plain => discord::ButtonStyle::Secondary,
     };
-    let label: String = button.label.chars().take(LABEL_CHARACTERS).collect();
+    let label: String = button.label.chars().take(MAX_LABEL_CHARACTERS).collect();
     CreateButton::new(&button.value).label(label).style(style)
 }

@@ -1,22 +1,31 @@
-//! The channel that a delivery goes to: a DM, a thread that may have to be opened first, or the
-//! thread's channel where it cannot be.
+//! Finds the channel that a delivery goes to. It opens a DM or a thread where one is needed, and
+//! falls back on a reply in the channel where no thread can be opened.
+
+use std::sync::{Arc, OnceLock};
 
 use serde_json::json;
 use serenity::{
-    all::{AutoArchiveDuration, ChannelId, CreateThread, MessageId, UserId},
+    all::{AutoArchiveDuration, ChannelId, CreateThread, Message, MessageId, UserId},
     http::Route,
 };
+use teamhand_kit::{ApiError, Cache};
 use teamhand_protocol::{Destination, PersonId, RoomKind};
 use tracing::info;
 
 use crate::{
-    Discord,
-    api::{Fault, Need, code, found},
-    cache::Cache,
-    ids::{self, Site},
-    models::Named,
+    api::{Api, Priority, code, none_if_refused},
+    directory::Directory,
+    history::fetch_message,
+    ids::{self, Location},
+    models::Created,
 };
 
+const MAX_THREAD_NAME_CHARACTERS: usize = 60;
+
+/// Masks the secrets in a text.
+type Scrubber = dyn Fn(&str) -> String + Send + Sync;
+
+/// Where messages are posted.
 #[derive(Clone, Copy)]
 pub struct Target {
     pub channel: ChannelId,
@@ -31,82 +40,120 @@ impl From<ChannelId> for Target {
 
 #[derive(Default)]
 pub struct Targets {
+    /// The core's scrubber, which is set when the adapter starts to listen.
+    pub scrubber: OnceLock<Arc<Scrubber>>,
     /// The names for threads that an answer would open.
-    expected: Cache<ChannelId, String, 600>,
+    thread_names: Cache<ChannelId, String, 600>,
     threads: Cache<ChannelId, Target, 3_600>,
     dms: Cache<UserId, ChannelId, 86_400>,
 }
 
 impl Targets {
-    pub fn expect_thread(&self, thread: ChannelId, name: String) {
-        self.expected.put(thread, name);
+    /// Prepares the name of the thread on a message, so that the answer need not fetch the message.
+    pub fn expect_thread(&self, root: &Message) {
+        self.thread_names.insert(ids::thread_on(root.id), self.name_after(root));
     }
-}
 
-impl Discord {
-    pub(super) async fn target(&self, to: &Destination, need: Need) -> Result<Target, Fault> {
-        let site = match to {
-            Destination::Place(place) => Site::of(place)?,
-            Destination::Aside(place, _) if place.kind == RoomKind::Direct => Site::of(place)?,
+    pub(super) async fn resolve(
+        &self,
+        directory: &Directory,
+        to: &Destination,
+        priority: Priority,
+    ) -> Result<Target, ApiError> {
+        let location = match to {
+            Destination::Place(place) => Location::of(place)?,
+            Destination::Aside(place, _) if place.kind == RoomKind::Direct => Location::of(place)?,
             Destination::Aside(_, person) | Destination::Person(person) => {
-                return self.dm(person, need).await.map(Target::from);
+                return self.open_dm(&directory.api, person, priority).await.map(Target::from);
             }
         };
-        match site.thread {
-            None => Ok(site.channel.into()),
-            // Its channel has more readers, so there is no falling back on that.
-            Some(thread) if site.is_private_thread => Ok(thread.into()),
+        match location.thread {
+            None => Ok(location.channel.into()),
+            // A private thread never falls back on its channel, which has more readers.
+            Some(thread) if location.is_private_thread => Ok(thread.into()),
             Some(thread) => {
-                self.targets.threads.get_or_fetch(thread, self.open(site, thread, need)).await
+                let open = self.open_thread(directory, location, thread, priority);
+                self.threads.get_or_fetch(thread, open).await
             }
         }
     }
 
-    /// Where the person is looking, as far as is known without asking or opening anything.
-    pub(super) fn in_view(&self, site: Site) -> ChannelId {
-        let is_open = |thread: &ChannelId| {
-            site.is_private_thread || self.directory.sites.get(thread).is_some()
-        };
-        site.thread.filter(is_open).unwrap_or(site.channel)
-    }
-
-    async fn dm(&self, person: &PersonId, need: Need) -> Result<ChannelId, Fault> {
+    async fn open_dm(
+        &self,
+        api: &Api,
+        person: &PersonId,
+        priority: Priority,
+    ) -> Result<ChannelId, ApiError> {
         let user: UserId = ids::parse(person.user.as_str())?;
         let open = async {
-            let call = self.api.post(Route::UserMeDmChannels).json(json!({"recipient_id": user}));
-            Ok(call.need(need).read::<Named<ChannelId>>().await?.id)
+            let call = api.post(Route::UserMeDmChannels).json(json!({"recipient_id": user}));
+            Ok(call.priority(priority).read::<Created<ChannelId>>().await?.id)
         };
-        self.targets.dms.get_or_fetch(user, open).await
+        self.dms.get_or_fetch(user, open).await
     }
 
-    async fn open(&self, site: Site, thread: ChannelId, need: Need) -> Result<Target, Fault> {
-        let (channel_id, message_id) = (site.channel, ids::root_of(thread));
+    async fn open_thread(
+        &self,
+        directory: &Directory,
+        location: Location,
+        thread: ChannelId,
+        priority: Priority,
+    ) -> Result<Target, ApiError> {
+        let (api, channel_id, message_id) =
+            (&directory.api, location.channel, ids::root_of(thread));
         let in_channel = Target { channel: channel_id, reply_to: Some(message_id) };
-        let is_known = self.directory.sites.get(&thread).is_some();
-        let name = match self.targets.expected.get(&thread).filter(|_| !is_known) {
+        let is_known = directory.locations.get(&thread).is_some();
+        let name = match self.thread_names.get(&thread).filter(|_| !is_known) {
             Some(name) => name,
-            None => match self.site(site.guild, thread, need).await {
-                Err(fault) if fault.is(code::UNKNOWN_CHANNEL) => {
-                    let root = self.api.get(Route::ChannelMessage { channel_id, message_id });
-                    let Some(root) = found(root.need(need).read().await)? else {
-                        return Ok(in_channel);
-                    };
-                    self.thread_name(&root)
+            None => match directory.location(location.guild, thread, priority).await {
+                Err(error) if error.has_code(&[code::UNKNOWN_CHANNEL]) => {
+                    let root = fetch_message(api, channel_id, message_id, priority).await;
+                    let Some(root) = none_if_refused(root)? else { return Ok(in_channel) };
+                    self.name_after(&root)
                 }
                 exists => return exists.map(|_| thread.into()),
             },
         };
         let settings = CreateThread::new(name).auto_archive_duration(AutoArchiveDuration::OneDay);
-        let opening = self.api.post(Route::ChannelMessageThreads { channel_id, message_id });
-        match opening.json(settings).need(need).done().await {
-            Err(fault) if fault.is(code::THREAD_EXISTS) => {}
-            Err(fault @ Fault::Refused { .. }) => {
-                info!(%channel_id, "Replying in the channel, as no thread can be opened: {fault}");
+        let call = api.post(Route::ChannelMessageThreads { channel_id, message_id });
+        match call.json(settings).priority(priority).send().await {
+            Err(error) if error.has_code(&[code::THREAD_EXISTS]) => {}
+            Err(error @ ApiError::Refused(_)) => {
+                info!(%channel_id, "Replying in the channel, as no thread can be opened: {error}");
                 return Ok(in_channel);
             }
             opened => opened?,
         }
-        self.directory.sites.put(thread, site);
+        directory.locations.insert(thread, location);
         Ok(thread.into())
+    }
+
+    /// Names a thread. Secrets are masked before the text is cut, or a part of one would be missed.
+    fn name_after(&self, root: &Message) -> String {
+        let content = self.scrubber.get().map(|scrub| scrub(&root.content));
+        thread_name(&content.unwrap_or_default(), root.author.display_name())
+    }
+}
+
+/// The first words of a message without its mentions, or else its author's name.
+fn thread_name(content: &str, author: &str) -> String {
+    let mut text = String::new();
+    for (index, piece) in content.split("<@").enumerate() {
+        text += piece.split_once('>').filter(|_| index > 0).map_or(piece, |(_, rest)| rest);
+    }
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let name = if words.is_empty() { author } else { &words };
+    name.chars().take(MAX_THREAD_NAME_CHARACTERS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_is_named_after_the_words_or_the_author() {
+        let name = |content| thread_name(content, "mei");
+        assert_eq!(name("<@1> is 2 > 1?\nTell <@&3> me"), "is 2 > 1? Tell me");
+        assert_eq!(name("<@1>"), "mei");
     }
 }

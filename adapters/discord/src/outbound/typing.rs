@@ -1,4 +1,4 @@
-//! The typing sign, kept up while a run is at work.
+//! Shows the typing indicator while a run is working.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -9,51 +9,50 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Discord,
-    api::Need,
-    ids::{self, Site},
+    api::Priority,
+    directory::Directory,
+    ids::{self, Location},
 };
 
-/// An instant answer needs no sign.
-const DELAY: Duration = Duration::from_millis(300);
-/// Discord shows the sign for ten seconds.
-const RENEWAL: Duration = Duration::from_secs(8);
-const RETRY: Duration = Duration::from_secs(1);
-const LONGEST: Duration = Duration::from_secs(1_800);
+/// An answer that comes sooner than this needs no indicator.
+const START_DELAY: Duration = Duration::from_millis(300);
+/// Discord shows the indicator for ten seconds.
+const RENEW_INTERVAL: Duration = Duration::from_secs(8);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+const MAX_DURATION: Duration = Duration::from_secs(1_800);
 
+/// One task for each person who is waiting, which renews the indicator.
 #[derive(Default)]
 pub struct Typing(Mutex<HashMap<(Place, PersonId), AbortOnDropHandle<()>>>);
 
-impl Discord {
-    pub fn start_typing(self: &Arc<Self>, waiter: &Waiter) {
-        let Ok(site) = Site::of(&waiter.place) else { return };
-        // The thread on the message itself is opened only by the answer.
+impl Typing {
+    pub fn start(&self, directory: &Arc<Directory>, waiter: &Waiter) {
+        let Ok(location) = Location::of(&waiter.place) else { return };
+        // A thread on the message itself does not exist until the answer opens it.
         let is_its_root = |thread| waiter.message == Some(ids::message(ids::root_of(thread)));
-        let (discord, thread) = (self.clone(), site.thread.filter(|thread| !is_its_root(*thread)));
-        let task = tokio::spawn(async move {
-            timeout(LONGEST, discord.keep_typing(site, thread)).await.ok();
-        });
-        let key = (waiter.place.clone(), waiter.person.clone());
-        self.typing.0.lock().insert(key, AbortOnDropHandle::new(task));
+        let thread = location.thread.filter(|thread| !is_its_root(*thread));
+        let typing = timeout(MAX_DURATION, keep_typing(directory.clone(), location, thread));
+        let task = AbortOnDropHandle::new(tokio::spawn(async { typing.await.unwrap_or_default() }));
+        self.0.lock().insert((waiter.place.clone(), waiter.person.clone()), task);
     }
 
-    pub fn stop_typing(&self, waiter: &Waiter) {
-        self.typing.0.lock().remove(&(waiter.place.clone(), waiter.person.clone()));
+    pub fn stop(&self, waiter: &Waiter) {
+        self.0.lock().remove(&(waiter.place.clone(), waiter.person.clone()));
     }
+}
 
-    async fn keep_typing(&self, site: Site, thread: Option<ChannelId>) {
-        sleep(DELAY).await;
-        // Only the replica that holds the gateway hears of threads.
-        if let Some(thread) = thread {
-            self.site(site.guild, thread, Need::Optional).await.ok();
-        }
-        loop {
-            let sign = self.api.post(Route::ChannelTyping { channel_id: self.in_view(site) });
-            match sign.need(Need::Optional).done().await {
-                Ok(()) => sleep(RENEWAL).await,
-                Err(fault) if fault.may_pass() => sleep(RETRY).await,
-                Err(_) => return,
-            }
+async fn keep_typing(directory: Arc<Directory>, location: Location, thread: Option<ChannelId>) {
+    sleep(START_DELAY).await;
+    // The thread is looked up, because only the connected replica hears of new threads.
+    if let Some(thread) = thread {
+        directory.location(location.guild, thread, Priority::Optional).await.ok();
+    }
+    loop {
+        let route = Route::ChannelTyping { channel_id: directory.visible_channel(location) };
+        match directory.api.post(route).priority(Priority::Optional).send().await {
+            Ok(()) => sleep(RENEW_INTERVAL).await,
+            Err(error) if error.is_transient() => sleep(RETRY_DELAY).await,
+            Err(_) => return,
         }
     }
 }

@@ -1,47 +1,59 @@
-//! Rations new sessions. Discord allows 1,000 a day, and resets the bot's token beyond that.
+//! Spaces out new sessions. Discord allows 1,000 a day, and resets the bot's token beyond that.
 
 use std::time::{Duration, SystemTime};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use serenity::all::SessionStartLimit;
 use tokio::time::Instant;
 
 /// Discord takes one identify every five seconds.
-const SHORTEST_GAP: Duration = Duration::from_secs(5);
-const LONGEST_GAP: Duration = Duration::from_secs(300);
-/// Another program with the same token may be about to identify as well.
-const KEPT_BACK: u64 = 10;
+const MIN_DELAY: Duration = Duration::from_secs(5);
+const MAX_DELAY: Duration = Duration::from_secs(300);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(MIN_DELAY)
+    .with_max_delay(MAX_DELAY)
+    .without_max_times();
+/// Sessions that are never spent, because another program may be using the same token.
+const RESERVED_SESSIONS: u64 = 10;
 
-/// The back-off within one process.
-#[derive(Default)]
-pub struct Identifies {
+/// The back-off between the identifies of one process.
+pub struct IdentifyBackoff {
     last: Option<Instant>,
-    gap: Duration,
+    delay: Duration,
+    later_delays: ExponentialBackoff,
 }
 
-impl Identifies {
-    /// `by_anybody` is when the last identify of any replica was sent.
-    pub fn pause(&self, by_anybody: Option<SystemTime>) -> Duration {
-        let since = by_anybody.map_or(SHORTEST_GAP, |last| last.elapsed().unwrap_or_default());
-        let own = self.last.map_or(Duration::ZERO, |last| self.gap.saturating_sub(last.elapsed()));
-        own.max(SHORTEST_GAP.saturating_sub(since))
+impl IdentifyBackoff {
+    pub fn new() -> Self {
+        Self { last: None, delay: MIN_DELAY, later_delays: BACKOFF.build() }
     }
 
-    pub fn note(&mut self) {
-        let was_calm = self.last.is_none_or(|last| last.elapsed() > LONGEST_GAP * 2);
-        self.gap = if was_calm { SHORTEST_GAP } else { LONGEST_GAP.min(self.gap * 2) };
-        self.last = Some(Instant::now());
+    /// How long to wait before the next identify, given the last one of any replica.
+    pub fn wait(&self, last_of_any: Option<SystemTime>) -> Duration {
+        let since = last_of_any.map_or(MIN_DELAY, |last| last.elapsed().unwrap_or_default());
+        let own =
+            self.last.map_or(Duration::ZERO, |last| self.delay.saturating_sub(last.elapsed()));
+        own.max(MIN_DELAY.saturating_sub(since))
+    }
+
+    /// Records an identify. After a long time without one, the back-off starts over.
+    pub fn record(&mut self) {
+        if self.last.replace(Instant::now()).is_some_and(|last| last.elapsed() > MAX_DELAY * 2) {
+            self.later_delays = BACKOFF.build();
+        }
+        self.delay = self.later_delays.next().unwrap_or(MAX_DELAY);
     }
 }
 
 /// The back-off across restarts, from Discord's own count: once half of the day's sessions are
 /// spent, the rest are spread over what is left of the day.
-pub fn quota_pause(limit: &SessionStartLimit) -> Duration {
+pub fn session_limit_delay(limit: &SessionStartLimit) -> Duration {
     if limit.remaining > limit.total / 2 {
         return Duration::ZERO;
     }
     let until_reset = Duration::from_millis(limit.reset_after.min(86_400_000));
-    match u32::try_from(limit.remaining.saturating_sub(KEPT_BACK)) {
-        Ok(0) => until_reset + SHORTEST_GAP,
+    match u32::try_from(limit.remaining.saturating_sub(RESERVED_SESSIONS)) {
+        Ok(0) => until_reset + MIN_DELAY,
         usable => until_reset / usable.unwrap_or(u32::MAX),
     }
 }
@@ -60,21 +72,21 @@ mod tests {
                 "total": 1_000, "remaining": remaining, "max_concurrency": 1,
                 "reset_after": left.as_millis() as u64,
             });
-            let pause = quota_pause(&serde_json::from_value(limit).unwrap());
+            let pause = session_limit_delay(&serde_json::from_value(limit).unwrap());
             let Some(later) = left.checked_sub(pause + Duration::from_secs(1)) else { break };
             (remaining, left) = (remaining - 1, later);
-            assert!(remaining >= KEPT_BACK);
+            assert!(remaining >= RESERVED_SESSIONS);
         }
         assert!(remaining < 20, "it keeps connecting all day");
     }
 
     #[test]
     fn the_gap_between_identifies_doubles_up_to_a_bound() {
-        let mut identifies = Identifies::default();
-        assert_eq!(identifies.pause(None), Duration::ZERO);
+        let mut identifies = IdentifyBackoff::new();
+        assert_eq!(identifies.wait(None), Duration::ZERO);
         let gaps = [(); 8].map(|()| {
-            identifies.note();
-            identifies.gap.as_secs()
+            identifies.record();
+            identifies.delay.as_secs()
         });
         assert_eq!(gaps, [5, 10, 20, 40, 80, 160, 300, 300]);
     }

@@ -1,7 +1,11 @@
-//! Replicas take turns at the gateway, since each of their sessions would hear every event.
+//! The lease that lets one replica at a time connect to the gateway. With a session each, they
+//! would all receive every event.
 
 use std::{
-    sync::{Arc, atomic::Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -13,69 +17,69 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{End, session::Note};
-use crate::Discord;
+use super::{connection::Disconnect, session::ResumeState};
 
-/// A click has to be answered within three seconds, a hand-over included.
-const BETWEEN_ASKS: Duration = Duration::from_millis(500);
-/// After a crash, what was heard since the last note is heard again.
-const BETWEEN_NOTES: Duration = Duration::from_secs(1);
-const TIME_TO_END: Duration = Duration::from_secs(2);
+/// How often a standby asks for the lease. A click has three seconds, a hand-over included.
+const ACQUIRE_INTERVAL: Duration = Duration::from_millis(500);
+/// How often a changed state is stored. After a crash, the events since then are replayed.
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Turns {
+pub struct Lease {
     gateway: Arc<dyn Gateway>,
-    /// None until this process has had a turn.
-    note: Mutex<Option<Note>>,
-    pub has_news: Notify,
+    /// None until this process has held the lease.
+    state: Mutex<Option<ResumeState>>,
+    /// Has the state stored without waiting for the next interval.
+    pub save_soon: Notify,
 }
 
-/// The turn is ours for `length` from `since`, on this process's clock.
+/// The lease is held for `length` from `since`, on this process's clock.
 pub struct Term {
     since: Instant,
     length: Duration,
 }
 
-impl Turns {
+impl Lease {
     pub fn new(gateway: Arc<dyn Gateway>) -> Self {
-        Self { gateway, note: Mutex::default(), has_news: Notify::new() }
+        Self { gateway, state: Mutex::default(), save_soon: Notify::new() }
     }
 
-    pub fn note<T>(&self, act: impl FnOnce(&mut Note) -> T) -> T {
-        act(self.note.lock().get_or_insert_default())
+    pub fn with_state<T>(&self, act: impl FnOnce(&mut ResumeState) -> T) -> T {
+        act(self.state.lock().get_or_insert_default())
     }
 
-    /// Stands by until the turn is ours.
-    pub async fn take(&self, discord: &Discord) -> Term {
+    /// Waits for the lease, and sets `is_standby` for as long as another replica holds it.
+    pub async fn acquire(&self, is_standby: &AtomicBool) -> Term {
         loop {
             let since = Instant::now();
             match self.gateway.take_turn().await {
-                Ok(Some(turn)) => {
-                    *self.note.lock() = Some(Note::read(&turn.note));
-                    discord.stands_by.store(false, Ordering::Relaxed);
-                    return Term { since, length: turn.length };
+                Ok(Some(lease)) => {
+                    *self.state.lock() = Some(ResumeState::from_json(&lease.note));
+                    is_standby.store(false, Ordering::Relaxed);
+                    return Term { since, length: lease.length };
                 }
-                Ok(None) if !discord.stands_by.swap(true, Ordering::Relaxed) => {
+                Ok(None) if !is_standby.swap(true, Ordering::Relaxed) => {
                     info!("Standing by: another replica holds the connection to Discord");
                 }
-                // The core says when its store is away.
+                // The core logs an outage of its store.
                 Ok(None) | Err(_) => {}
             }
-            sleep(BETWEEN_ASKS).await;
+            sleep(ACQUIRE_INTERVAL).await;
         }
     }
 
-    /// Renews the turn and its note, and returns once another process may have them.
-    pub async fn keep(&self, Term { mut since, length }: Term) {
-        let mut written = String::new();
+    /// Renews the lease and stores the state. Returns once another process may have the lease.
+    pub async fn keep_renewed(&self, Term { mut since, length }: Term) {
+        let mut saved = String::new();
         loop {
             let renewing = async {
                 loop {
-                    timeout(BETWEEN_NOTES.min(length / 3), self.has_news.notified()).await.ok();
-                    let (asked, note) = (Instant::now(), self.note(|note| note.write()));
-                    if (note != written || asked - since >= length / 3)
-                        && let Ok(is_ours) = self.gateway.keep_turn(&note).await
+                    timeout(SAVE_INTERVAL.min(length / 3), self.save_soon.notified()).await.ok();
+                    let (asked, state) = (Instant::now(), self.with_state(|it| it.to_json()));
+                    if (state != saved || asked - since >= length / 3)
+                        && let Ok(is_ours) = self.gateway.keep_turn(&state).await
                     {
-                        return is_ours.then_some((asked, note));
+                        return is_ours.then_some((asked, state));
                     }
                 }
             };
@@ -87,22 +91,20 @@ impl Turns {
             let Some(renewed) = renewed else {
                 return warn!("Letting go of the connection to Discord: its lease was not renewed");
             };
-            (since, written) = renewed;
+            (since, saved) = renewed;
         }
     }
 
-    /// For what the next holder must know, whenever this one dies.
-    pub(super) async fn write_down(&self) -> Result<(), End> {
-        match self.gateway.keep_turn(&self.note(|note| note.write())).await {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(End::lost("another replica has taken over")),
-            Err(error) => Err(End::lost(error.to_string())),
-        }
+    /// Stores the state now, for what the next holder must know even if this one dies.
+    pub async fn save(&self) -> Result<(), Disconnect> {
+        let is_ours = self.gateway.keep_turn(&self.with_state(|it| it.to_json())).await;
+        let lost = || Disconnect::lost("another replica has taken over");
+        is_ours.map_err(Disconnect::lost)?.then_some(()).ok_or_else(lost)
     }
 
-    pub async fn end(&self) {
-        let note = self.note.lock().as_ref().map(Note::write);
-        // Failing that, the turn runs out by itself.
-        timeout(TIME_TO_END, self.gateway.end_turn(note.as_deref())).await.ok();
+    /// Lets another replica take over at once. If that fails, the lease runs out by itself.
+    pub async fn release(&self) {
+        let state = self.state.lock().as_ref().map(ResumeState::to_json);
+        timeout(RELEASE_TIMEOUT, self.gateway.end_turn(state.as_deref())).await.ok();
     }
 }

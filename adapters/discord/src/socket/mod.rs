@@ -1,11 +1,12 @@
-//! The gateway: keeps one session going among all replicas, and resumes it whenever Discord lets it.
+//! Keeps one session with Discord's gateway going among all replicas, and resumes it whenever
+//! Discord allows. Events are passed to `inbound` unparsed.
 //!
-//! The socket is read with tokio-tungstenite. Only serenity's own runner can read from its `Shard`
-//! (0.12), and that runner
+//! serenity's shard runner (0.12) is not used, because it
+//! - cannot hold the resume point behind unstored events, or hand a session to another process;
 //! - connects to Discord itself when the configured server does not name a gateway;
-//! - drops an event that its types cannot parse, and logs the event's text;
-//! - runs handlers side by side, so that messages overtake each other;
-//! - identifies again without regard to the daily quota.
+//! - drops an event that its models refuse, and logs the event's text;
+//! - runs handlers concurrently, so that messages overtake each other;
+//! - identifies again without regard to the daily limit.
 
 mod connection;
 mod identify_limit;
@@ -18,58 +19,44 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serde::Deserialize;
+use secrecy::ExposeSecret;
 use serde_json::json;
 use serenity::{
-    all::{ApplicationId, BotGateway, GatewayIntents, UserId},
+    all::{GatewayIntents, Http, Ready},
     constants::Opcode,
-    http::Route,
 };
+use teamhand_kit::{Received, Reconnect, Socket};
 use teamhand_protocol::{Gateway, Misconfigured};
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep},
-};
-use tokio_util::sync::CancellationToken;
-use tracing::{debug, info, warn};
+use tokio::time::{Instant, sleep};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tracing::{info, warn};
 use url::Url;
 
+pub use self::{
+    connection::intent_is_off, identify_limit::session_limit_delay, session::PendingEvent,
+};
 use self::{
-    connection::{Connection, Frame},
-    identify_limit::Identifies,
-    lease::Turns,
+    connection::{Disconnect, Frame, frame},
+    identify_limit::IdentifyBackoff,
+    lease::Lease,
     session::{Session, Unstored},
 };
-pub use self::{identify_limit::quota_pause, session::Pending};
-use crate::{
-    Discord,
-    api::Fault,
-    commands,
-    config::{PORTAL, bad_token},
-    inbound::Intake,
-    models::Named,
-};
+use crate::{Discord, api::Api, commands, config::bad_token, inbound::Intake, models};
 
+/// Members and presences are left out, so that Discord never sends a server's list of members.
 const INTENTS: GatewayIntents = GatewayIntents::GUILDS
     .union(GatewayIntents::GUILD_MESSAGES)
     .union(GatewayIntents::DIRECT_MESSAGES)
     .union(GatewayIntents::GUILD_MESSAGE_REACTIONS)
     .union(GatewayIntents::DIRECT_MESSAGE_REACTIONS)
     .union(GatewayIntents::MESSAGE_CONTENT);
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// A socket that lasted this long was healthy, and one that is not ready by then never will be.
-const SETTLING: Duration = Duration::from_secs(30);
-const MOST_RESUMES: u32 = 3;
+/// How long an open socket may take to start or resume its session.
+const READY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to stay disconnected when too many events are waiting to be stored.
+const OVERLOAD_DELAY: Duration = Duration::from_secs(5);
+const MAX_UNANSWERED_RESUMES: u32 = 3;
 
-pub fn intent_is_off() -> Misconfigured {
-    Misconfigured(format!(
-        "Discord does not let the bot read messages; switch on Message Content Intent under Bot, \
-         Privileged Gateway Intents, at {PORTAL}"
-    ))
-}
-
-pub fn foreign_socket() -> Misconfigured {
+pub fn foreign_gateway() -> Misconfigured {
     Misconfigured(
         "the server at discord.api_url names a gateway on another host, or one without TLS; have \
          it name its own, or leave api_url out"
@@ -77,133 +64,109 @@ pub fn foreign_socket() -> Misconfigured {
     )
 }
 
-/// Why there is no socket any more.
-enum End {
-    Lost {
-        cause: String,
-        wait: Duration,
-    },
-    /// Nothing is left to resume.
-    SessionOver(String),
-    Fatal(Misconfigured),
-}
-
-impl End {
-    fn lost(cause: impl Into<String>) -> Self {
-        Self::Lost { cause: cause.into(), wait: Duration::ZERO }
-    }
-}
-
-impl From<Fault> for End {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Throttled(wait) => Self::Lost { cause: fault.to_string(), wait },
-            Fault::Passing(_) | Fault::Unconfirmed(..) | Fault::Refused { .. } => {
-                Self::lost(fault.to_string())
-            }
-            Fault::BadToken | Fault::Invalid(..) => Self::Fatal(Misconfigured(fault.to_string())),
-        }
-    }
-}
-
+/// Receives events until `stop` is cancelled, or an error needs the operator.
 pub async fn listen(
     discord: &Arc<Discord>,
     gateway: Arc<dyn Gateway>,
     stop: CancellationToken,
 ) -> Result<(), Misconfigured> {
-    let (intake, turns) = (Intake::new(discord.clone(), gateway.clone()), Turns::new(gateway));
+    let (intake, lease) =
+        (Intake::new(discord.clone(), gateway.clone()), Lease::new(gateway.clone()));
     let listener = Listener {
         discord,
+        gateway,
         intake: &intake,
-        turns: &turns,
-        identifies: Identifies::default(),
-        has_gaps: false,
-        has_registered: false,
-        chores: JoinSet::new(),
+        lease: &lease,
+        identify_backoff: IdentifyBackoff::new(),
+        may_have_gap: false,
+        command_registration: None,
     };
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
-        () = discord.api.rejected.cancelled() => Err(bad_token("was rejected by Discord")),
-        misconfigured = listener.take_turns() => Err(misconfigured),
-        () = intake.catch_up.run(&*intake) => Ok(()),
+        () = discord.api.token_rejected.cancelled() => Err(bad_token("was rejected by Discord")),
+        Err(misconfigured) = listener.run() => Err(misconfigured),
+        () = intake.missed.catch_up.run(&intake.missed) => Ok(()),
     };
-    discord.connected.store(false, Ordering::Relaxed);
-    discord.stands_by.store(false, Ordering::Relaxed);
-    tokio::join!(turns.end(), intake.finish());
+    discord.is_connected.store(false, Ordering::Relaxed);
+    discord.is_standby.store(false, Ordering::Relaxed);
+    tokio::join!(lease.release(), intake.shut_down());
     outcome
 }
 
+/// Connects and reads the gateway whenever this process holds the lease.
 struct Listener<'a> {
-    discord: &'a Arc<Discord>,
+    discord: &'a Discord,
+    gateway: Arc<dyn Gateway>,
     intake: &'a Arc<Intake>,
-    turns: &'a Turns,
-    identifies: Identifies,
-    /// The next session to start or resume is followed by a catch-up.
-    has_gaps: bool,
-    has_registered: bool,
-    chores: JoinSet<()>,
+    lease: &'a Lease,
+    identify_backoff: IdentifyBackoff,
+    /// Events may have been missed that a resume does not replay.
+    may_have_gap: bool,
+    /// Starts with the first session.
+    command_registration: Option<AbortOnDropHandle<()>>,
 }
 
 impl Listener<'_> {
-    async fn take_turns(mut self) -> Misconfigured {
-        let (discord, turns) = (self.discord, self.turns);
-        if let Err(misconfigured) = learn_own_id(discord).await {
-            return misconfigured;
-        }
+    async fn run(mut self) -> Result<Infallible, Misconfigured> {
+        let (discord, lease) = (self.discord, self.lease);
+        // A resumed session does not tell the bot's id, and a standby has to check its token too.
+        Reconnect::new("Discord").retry(|| discord.directory.bot_id()).await?;
         loop {
-            let term = turns.take(discord).await;
-            self.has_gaps = true;
+            let term = lease.acquire(&discord.is_standby).await;
+            // The last holder may have died without recording its gap.
+            self.may_have_gap = true;
             tokio::select! {
-                // After a pause, the turn's end has to be noticed before the socket is touched.
+                // After a freeze, a lost lease has to be noticed before the socket is touched.
                 biased;
-                () = turns.keep(term) => discord.connected.store(false, Ordering::Relaxed),
-                misconfigured = self.stay_connected() => return misconfigured,
+                () = lease.keep_renewed(term) => discord.is_connected.store(false, Ordering::Relaxed),
+                misconfigured = self.stay_connected() => return Err(misconfigured),
             }
         }
     }
 
-    fn session<T>(&self, act: impl FnOnce(&mut Session) -> T) -> Option<T> {
-        self.turns.note(|note| note.session.as_mut().map(act))
+    fn with_session<T>(&self, act: impl FnOnce(&mut Session) -> T) -> Option<T> {
+        self.lease.with_state(|state| state.session.as_mut().map(act))
     }
 
     async fn stay_connected(&mut self) -> Misconfigured {
-        let (mut pause, mut has_warned) = (Duration::ZERO, false);
+        let mut reconnect = Reconnect::new("Discord");
         loop {
             let started = Instant::now();
-            let Err(end) = self.connect_and_serve().await;
-            let was_connected = self.discord.connected.swap(false, Ordering::Relaxed);
-            let (cause, at_least) = match end {
-                End::Fatal(misconfigured) => return misconfigured,
-                End::Lost { cause, wait } => (cause, wait),
-                End::SessionOver(cause) => {
-                    self.turns.note(|note| note.session = None);
-                    (cause, Duration::ZERO)
-                }
+            let Err(disconnect) = self.connect_and_read().await;
+            let was_connected = self.discord.is_connected.swap(false, Ordering::Relaxed);
+            let (cause, wait, is_over) = match disconnect {
+                Disconnect::Fatal(misconfigured) => return misconfigured,
+                Disconnect::Lost { cause, wait } => (cause, wait, false),
+                Disconnect::SessionOver(cause) => (cause, Duration::ZERO, true),
             };
-            self.turns
-                .note(|note| note.session.take_if(|it| it.unanswered_resumes >= MOST_RESUMES));
-            match (was_connected, has_warned) {
-                (true, _) => info!("Replacing the connection to Discord: {cause}"),
-                (false, false) => warn!("Not connected to Discord, and trying again: {cause}"),
-                (false, true) => debug!("Still not connected to Discord: {cause}"),
+            let is_dead =
+                |it: &mut Session| is_over || it.unanswered_resumes >= MAX_UNANSWERED_RESUMES;
+            self.lease.with_state(|state| state.session.take_if(is_dead));
+            if was_connected {
+                info!("Replacing the connection to Discord: {cause}");
+                reconnect.after_disconnect(started.elapsed(), wait).await;
+            } else {
+                reconnect.after_failure(cause, wait).await;
             }
-            has_warned = !was_connected;
-            if was_connected && started.elapsed() >= SETTLING {
-                pause = Duration::ZERO;
-            }
-            sleep(pause.max(at_least)).await;
-            pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         }
     }
 
-    async fn connect_and_serve(&mut self) -> Result<Infallible, End> {
-        let (mut connection, url) = self.connect().await?;
+    async fn connect_and_read(&mut self) -> Result<Infallible, Disconnect> {
+        let (mut socket, url) =
+            match self.with_session(|it| (it.id.clone(), it.sequence, it.resume_url.take())) {
+                Some((id, sequence, url)) => self.resume(id, sequence, url).await?,
+                None => self.identify().await?,
+            };
         let opened = Instant::now();
         loop {
-            let sequence = self.session(|session| session.sequence);
-            let text = connection.next(sequence).await?;
-            if !self.discord.connected.load(Ordering::Relaxed) && opened.elapsed() > SETTLING {
-                return Err(End::lost("the session did not start"));
+            let Received::Text(text) = socket.receive().await? else {
+                self.send_heartbeat(&mut socket).await?;
+                continue;
+            };
+            if !self.discord.is_connected.load(Ordering::Relaxed)
+                && opened.elapsed() > READY_TIMEOUT
+            {
+                return Err(Disconnect::lost("the session did not start"));
             }
             let Ok(frame) = serde_json::from_str::<Frame>(&text) else {
                 warn!("Discord sent a frame that cannot be read");
@@ -211,113 +174,100 @@ impl Listener<'_> {
             };
             match frame.op {
                 Opcode::Dispatch => self.dispatch(&frame, &url)?,
-                Opcode::Heartbeat => connection.beat(sequence).await?,
+                Opcode::Heartbeat => self.send_heartbeat(&mut socket).await?,
                 Opcode::InvalidSession if frame.data() != "true" => {
-                    return Err(End::SessionOver("Discord ended the session".into()));
+                    return Err(Disconnect::SessionOver("Discord ended the session".into()));
                 }
                 Opcode::InvalidSession | Opcode::Reconnect => {
-                    return Err(End::lost("Discord asked for a new one"));
+                    return Err(Disconnect::lost("Discord asked for a new one"));
                 }
                 _ => {}
             }
         }
     }
 
-    async fn connect(&mut self) -> Result<(Connection, Url), End> {
-        let resumable = self.session(|it| (it.id.clone(), it.sequence, it.resume_url.take()));
-        match resumable {
-            Some((id, sequence, url)) => self.resume(id, sequence, url).await,
-            None => self.identify().await,
-        }
+    async fn send_heartbeat(&self, socket: &mut Socket) -> Result<(), Disconnect> {
+        let sequence = self.with_session(|session| session.sequence);
+        Ok(socket.send_heartbeat(Some(frame(Opcode::Heartbeat, json!(sequence)))).await?)
     }
 
+    /// Asks Discord to replay a session's events after `sequence`.
     async fn resume(
-        &mut self,
+        &self,
         id: String,
         sequence: u64,
         url: Option<String>,
-    ) -> Result<(Connection, Url), End> {
-        let discord = self.discord;
-        let api = &discord.api;
-        // The last holder may not have recorded its own break.
-        if self.has_gaps {
-            self.note_gaps().await;
+    ) -> Result<(Socket, Url), Disconnect> {
+        let api = &self.discord.api;
+        if self.may_have_gap {
+            self.intake.missed.open_gap().await;
         }
-        let url = match url.and_then(|url| api.endpoint.admit(&url)) {
+        let url = match url.and_then(|url| api.allow(&url)) {
             Some(url) => url,
-            None => find_gateway(discord).await?.0,
+            None => find_gateway(api).await?.0,
         };
-        let mut connection = Connection::open(api, &url).await?;
-        self.session(|session| session.unanswered_resumes += 1);
-        let resume = json!({"token": api.token(), "session_id": id, "seq": sequence});
-        connection.send(Opcode::Resume, resume).await.map(|()| (connection, url))
+        let mut socket = connection::open(api, &url).await?;
+        self.with_session(|session| session.unanswered_resumes += 1);
+        let resume = json!({"token": api.token.expose_secret(), "session_id": id, "seq": sequence});
+        socket.send(&frame(Opcode::Resume, resume)).await?;
+        Ok((socket, url))
     }
 
-    /// Starts a new session.
-    async fn identify(&mut self) -> Result<(Connection, Url), End> {
-        let discord = self.discord;
-        let api = &discord.api;
-        sleep(self.identifies.pause(self.turns.note(|note| note.identified_at))).await;
-        let (url, pause) = find_gateway(discord).await?;
-        if !pause.is_zero() {
+    /// Starts a new session, which replays nothing.
+    async fn identify(&mut self) -> Result<(Socket, Url), Disconnect> {
+        let api = &self.discord.api;
+        sleep(self.identify_backoff.wait(self.lease.with_state(|state| state.identified_at))).await;
+        let (url, delay) = find_gateway(api).await?;
+        if !delay.is_zero() {
             warn!(
                 "Waiting {} s before connecting: over half of the sessions that Discord allows in \
                  a day are spent, so something keeps restarting with this token",
-                pause.as_secs()
+                delay.as_secs()
             );
-            sleep(pause).await;
+            sleep(delay).await;
         }
-        // Only a resume replays what was missed.
-        self.note_gaps().await;
-        let mut connection = Connection::open(api, &url).await?;
-        self.turns.note(|note| note.identified_at = Some(SystemTime::now()));
-        self.turns.write_down().await?;
-        self.identifies.note();
-        let os = std::env::consts::OS;
+        self.may_have_gap = true;
+        self.intake.missed.open_gap().await;
+        let mut socket = connection::open(api, &url).await?;
+        self.lease.with_state(|state| state.identified_at = Some(SystemTime::now()));
+        self.lease.save().await?;
+        self.identify_backoff.record();
+        let (token, os) = (api.token.expose_secret(), std::env::consts::OS);
         let properties = json!({"os": os, "browser": "teamhand", "device": "teamhand"});
-        let identify = json!({"token": api.token(), "intents": INTENTS, "properties": properties});
-        connection.send(Opcode::Identify, identify).await.map(|()| (connection, url))
+        let identify = json!({"token": token, "intents": INTENTS, "properties": properties});
+        socket.send(&frame(Opcode::Identify, identify)).await?;
+        Ok((socket, url))
     }
 
-    async fn note_gaps(&mut self) {
-        self.has_gaps = true;
-        self.intake.note_break().await;
-    }
-
-    fn dispatch(&mut self, frame: &Frame, url: &Url) -> Result<(), End> {
-        match frame.t.unwrap_or_default() {
-            "READY" => self.begin(frame.data())?,
+    fn dispatch(&mut self, frame: &Frame, url: &Url) -> Result<(), Disconnect> {
+        match frame.event.unwrap_or_default() {
+            "READY" => self.on_ready(frame.data())?,
             "RESUMED" => {
-                self.session(|it| {
+                self.with_session(|it| {
                     (it.unanswered_resumes, it.resume_url) = (0, Some(url.to_string()))
                 });
                 info!("Connected to Discord, which has replayed what was missed");
-                self.settle_in();
+                self.on_connected();
             }
             event => {
-                let unstored = self.session(|it| it.unstored.clone()).unwrap_or_default();
-                let pending = || unstored.add(frame.s.unwrap_or_default());
-                // The sequence stays behind an event that finds no room, so the resume replays it.
-                self.intake.take(event, frame.data(), pending).map_err(|_full| End::Lost {
-                    cause: "too many events are waiting to be stored".into(),
-                    wait: Duration::from_secs(5),
+                let unstored = self.with_session(|it| it.unstored.clone()).unwrap_or_default();
+                let pending = || unstored.add(frame.sequence.unwrap_or_default());
+                // The sequence stays behind an event that is not accepted, so the resume replays it.
+                self.intake.accept(event, frame.data(), pending).map_err(|_full| {
+                    Disconnect::Lost {
+                        cause: "too many events are waiting to be stored".into(),
+                        wait: OVERLOAD_DELAY,
+                    }
                 })?;
             }
         }
-        self.session(|session| session.sequence = frame.s.unwrap_or(session.sequence));
+        self.with_session(|session| session.sequence = frame.sequence.unwrap_or(session.sequence));
         Ok(())
     }
 
-    fn begin(&mut self, ready: &str) -> Result<(), End> {
-        #[derive(Deserialize)]
-        struct Ready {
-            user: Named<UserId>,
-            application: Named<ApplicationId>,
-            session_id: String,
-            resume_gateway_url: String,
-        }
-        let ready: Ready = serde_json::from_str(ready)
-            .map_err(|_| End::lost("the start of the session cannot be read"))?;
+    fn on_ready(&mut self, json: &str) -> Result<(), Disconnect> {
+        let ready: Ready = models::parse(json)
+            .map_err(|_| Disconnect::lost("the start of the session cannot be read"))?;
         let session = Session {
             id: ready.session_id,
             application: ready.application.id,
@@ -326,49 +276,31 @@ impl Listener<'_> {
             unanswered_resumes: 0,
             unstored: Unstored::default(),
         };
-        self.turns.note(|note| note.session = Some(session));
-        self.turns.has_news.notify_one();
+        self.lease.with_state(|state| state.session = Some(session));
+        self.lease.save_soon.notify_one();
         info!(bot = %ready.user.id, "Connected to Discord");
-        self.settle_in();
+        self.on_connected();
         Ok(())
     }
 
-    fn settle_in(&mut self) {
-        self.discord.connected.store(true, Ordering::Relaxed);
-        while self.chores.try_join_next().is_some() {}
-        self.has_gaps = false;
-        self.intake.catch_up.notify_connected();
-        if let Some(application) = self.session(|session| session.application)
-            && !std::mem::replace(&mut self.has_registered, true)
+    fn on_connected(&mut self) {
+        self.discord.is_connected.store(true, Ordering::Relaxed);
+        self.may_have_gap = false;
+        self.intake.missed.catch_up.notify_connected();
+        if let Some(application) = self.with_session(|session| session.application)
+            && self.command_registration.is_none()
         {
-            let commands = self.intake.gateway.slash_commands();
-            self.chores.spawn(commands::register(self.discord.clone(), application, commands));
+            let (directory, commands) =
+                (self.discord.directory.clone(), self.gateway.slash_commands());
+            let task = tokio::spawn(commands::register(directory, application, commands));
+            self.command_registration = Some(AbortOnDropHandle::new(task));
         }
-    }
-}
-
-/// A resumed session does not tell it, and a replica that stands by has to find out whether its token is good.
-async fn learn_own_id(discord: &Discord) -> Result<(), Misconfigured> {
-    let mut pause = FIRST_PAUSE;
-    loop {
-        let (cause, at_least) = match discord.me().await.map_err(End::from) {
-            Ok(_) => return Ok(()),
-            Err(End::Fatal(misconfigured)) => return Err(misconfigured),
-            Err(End::Lost { cause, wait }) => (cause, wait),
-            Err(End::SessionOver(cause)) => (cause, Duration::ZERO),
-        };
-        if pause == FIRST_PAUSE {
-            warn!("Not connected to Discord, and trying again: {cause}");
-        }
-        sleep(pause.max(at_least)).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 
 /// The gateway's address, and how long to wait before starting a new session there.
-async fn find_gateway(discord: &Discord) -> Result<(Url, Duration), End> {
-    let gateway: BotGateway = discord.api.get(Route::GatewayBot).read().await?;
-    let url = discord.api.endpoint.admit(&gateway.url);
-    let url = url.ok_or_else(|| End::Fatal(foreign_socket()))?;
-    Ok((url, quota_pause(&gateway.session_start_limit)))
+async fn find_gateway(api: &Api) -> Result<(Url, Duration), Disconnect> {
+    let gateway = api.typed(Http::get_bot_gateway).await?;
+    let url = api.allow(&gateway.url).ok_or_else(|| Disconnect::Fatal(foreign_gateway()))?;
+    Ok((url, session_limit_delay(&gateway.session_start_limit)))
 }

@@ -1,4 +1,4 @@
-//! What one holder of the gateway leaves for the next: enough to resume its session.
+//! The state that one holder of the gateway's lease stores for the next: enough to resume its session.
 
 use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
 
@@ -6,19 +6,22 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serenity::all::ApplicationId;
 
+/// It is stored with the lease, so it holds no secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Note {
+pub struct ResumeState {
     pub session: Option<Session>,
+    /// When any replica last started a session.
     pub identified_at: Option<SystemTime>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Session {
-    /// It is of no use without the bot's token.
+    /// The session's id, which is of no use without the bot's token.
     pub id: String,
     pub application: ApplicationId,
-    /// Taken for each try, so that a host that has gone is not tried twice.
+    /// Each attempt to resume takes it, so that a host that has gone is not tried twice.
     pub resume_url: Option<String>,
+    /// The number of the last event that was received.
     pub sequence: u64,
     #[serde(skip)]
     pub unanswered_resumes: u32,
@@ -26,38 +29,39 @@ pub struct Session {
     pub unstored: Unstored,
 }
 
-/// The sequence numbers of the events that were heard and are not stored yet.
+/// The sequence numbers of the events that were received and are not stored yet.
 #[derive(Clone, Default)]
 pub struct Unstored(Arc<Mutex<BTreeSet<u64>>>);
 
-/// Keeps its event among those that the next holder has replayed, until it is settled.
-pub struct Pending(Unstored, u64);
+/// An event that the next holder will have Discord replay, until it is marked as stored.
+pub struct PendingEvent(Unstored, u64);
 
-impl Note {
-    pub fn read(text: &str) -> Self {
+impl ResumeState {
+    pub fn from_json(text: &str) -> Self {
         serde_json::from_str(text).unwrap_or_default()
     }
 
-    pub fn write(&self) -> String {
-        let mut note = self.clone();
-        if let Some(Session { sequence, unstored, .. }) = &mut note.session
+    /// Puts the resume point before the first event that is not stored yet.
+    pub fn to_json(&self) -> String {
+        let mut state = self.clone();
+        if let Some(Session { sequence, unstored, .. }) = &mut state.session
             && let Some(first) = unstored.0.lock().first()
         {
             *sequence = first.saturating_sub(1);
         }
-        serde_json::to_string(&note).unwrap_or_default()
+        serde_json::to_string(&state).unwrap_or_default()
     }
 }
 
 impl Unstored {
-    pub fn add(&self, sequence: u64) -> Pending {
+    pub fn add(&self, sequence: u64) -> PendingEvent {
         self.0.lock().insert(sequence);
-        Pending(self.clone(), sequence)
+        PendingEvent(self.clone(), sequence)
     }
 }
 
-impl Pending {
-    pub fn settle(self) {
+impl PendingEvent {
+    pub fn mark_stored(self) {
         self.0.0.lock().remove(&self.1);
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{
     BOT, FakeDiscord, GUILD, TOKEN,
     interactions::{COMPONENT, Interaction, SUBMISSION},
+    rest::WINDOW,
     rules::{items, text},
     state::{State, channel_of, id_in},
 };
@@ -168,7 +169,7 @@ impl Chat for FakeDiscord {
     }
 
     fn throttle_next_post(&self) {
-        self.change(|state| state.throttle_next_post = true);
+        self.throttle_next_post_for(WINDOW);
     }
 
     fn set_refused_posts(&self, room: &str, refused: Option<Refused>) {

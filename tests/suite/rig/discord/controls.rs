@@ -8,7 +8,7 @@ use super::{
     FakeDiscord, GUILD, OTHER_GUILD,
     interactions::{COMMAND, COMPONENT},
     rules::items,
-    state::{Channel, PRIVATE_THREAD, State, channel_of, id_in},
+    state::{Channel, PRIVATE_THREAD, State, User, channel_of, id_in},
 };
 use crate::rig::chat::{Post, Spot};
 
@@ -180,6 +180,24 @@ impl FakeDiscord {
     /// While it is set, a look-up of a channel or a member gets a 200 whose body is no such thing.
     pub fn garble_lookups(&self, garbled: bool) {
         self.change(|state| state.lookups_are_garbled = garbled);
+    }
+
+    /// Adds this many members and channels to the server.
+    pub fn grow_server(&self, members: usize, channels: usize) {
+        self.change(|state| {
+            for number in 0..members {
+                let id = state.next_id();
+                state.users.insert(id, User { name: format!("member{number}"), ..User::default() });
+            }
+            for number in 0..channels {
+                state.room(&format!("room{number}"), GUILD);
+            }
+        });
+    }
+
+    /// Answers the next post with a 429 that asks for this wait.
+    pub fn throttle_next_post_for(&self, wait: Duration) {
+        self.change(|state| state.throttle_next_post = Some(wait));
     }
 
     pub fn refuse_resumes(&self) {

@@ -17,12 +17,13 @@ use tokio_tungstenite::tungstenite::{
 use super::{
     BOT, FakeDiscord, GUILD, TOKEN,
     rules::text,
-    state::{State, TEXT, merged},
+    state::{LONG_AGO, State, TEXT, merged},
 };
 use crate::rig::chat::on_the_wire;
 
 const HEARTBEAT_MS: u64 = 2_000;
 const GUILDS: u64 = 1;
+const GUILD_PRESENCES: u64 = 1 << 8;
 const GUILD_MESSAGES: u64 = 1 << 9;
 const GUILD_MESSAGE_REACTIONS: u64 = 1 << 10;
 const DIRECT_MESSAGES: u64 = 1 << 12;
@@ -181,9 +182,16 @@ impl State {
         self.gateway.dispatch_to(session, "READY", &ready);
         let rooms =
             self.channels.iter().filter(|(_, it)| it.kind == TEXT && it.guild == Some(GUILD));
+        // Without the presences intent, Discord lists only the bot and people in voice channels.
+        let members = self.users.iter().filter(|(id, user)| {
+            **id == BOT || (intents & GUILD_PRESENCES != 0 && !user.is_outsider)
+        });
         let contents = json!({
             "channels": rooms.map(|(id, _)| self.channel_json(*id)).collect::<Value>(),
-            "threads": [], "members": [self.member_json(BOT)], "unavailable": false,
+            "threads": [], "members": members.map(|(id, _)| self.member_json(*id)).collect::<Value>(),
+            "member_count": self.users.len(), "large": self.users.len() > 50, "joined_at": LONG_AGO,
+            "voice_states": [], "presences": [], "stage_instances": [], "guild_scheduled_events": [],
+            "soundboard_sounds": [], "unavailable": false,
         });
         self.gateway.dispatch_to(session, "GUILD_CREATE", &merged(self.guild_json(), contents));
     }

@@ -56,15 +56,21 @@ impl State {
             "id": id.to_string(), "application_id": BOT.to_string(), "type": kind, "version": 1,
             "token": interaction.token(), "data": data, "attachment_size_limit": 10_485_760,
             "channel_id": channel.to_string(), "channel": self.channel_json(channel),
+            "app_permissions": self.bot_permissions.to_string(), "locale": "en-US", "entitlements": [],
         });
         if let Some(message) = message {
             event["message"] = self.message_json(message);
         }
         let who = match self.channels[&channel].guild {
             Some(guild) => {
-                json!({"context": 0, "guild_id": guild.to_string(), "member": self.member_json(user)})
+                json!({
+                    "context": 0, "guild_id": guild.to_string(), "member": self.member_json(user),
+                    "guild_locale": "en-US", "authorizing_integration_owners": {"0": guild.to_string()},
+                })
             }
-            None => json!({"context": 1, "user": self.user_json(user)}),
+            None => json!({
+                "context": 1, "user": self.user_json(user), "authorizing_integration_owners": {"0": "0"},
+            }),
         };
         self.transcript.push(format!("{} interacted: {data}", self.users[&user].name));
         self.gateway.dispatch("INTERACTION_CREATE", &merged(event, who));
@@ -100,7 +106,8 @@ impl State {
         let Interaction { user, channel, .. } =
             *answered.ok_or(Refusal::violation(404, 10015, "Unknown Webhook"))?;
         self.inspect(body, false)?;
-        let message = merged(body.clone(), json!({"id": self.next_id().to_string()}));
+        let id = self.next_id();
+        let message = merged(self.empty_message(id, BOT, channel), body.clone());
         let post = self.as_post(&message);
         if body["flags"].as_u64().unwrap_or(0) & EPHEMERAL == 0 {
             self.channel(channel)?.unread.push_back(post);

@@ -26,20 +26,27 @@ fn mentioned<'a>(content: &'a str, opening: &'a str) -> impl Iterator<Item = u64
 }
 
 impl State {
+    /// Every field that a message always has.
+    pub fn empty_message(&self, id: u64, author: u64, channel: u64) -> Value {
+        json!({
+            "id": id.to_string(), "channel_id": channel.to_string(), "type": 0, "flags": 0,
+            "author": self.user_json(author), "content": "",
+            "timestamp": LONG_AGO, "edited_timestamp": null, "tts": false, "pinned": false,
+            "mentions": [], "mention_roles": [], "mention_everyone": false,
+            "attachments": [], "embeds": [], "components": [],
+        })
+    }
+
     /// Stores a message and announces it. `fields` are laid over those of an empty one.
     pub fn write(&mut self, author: u64, channel: u64, fields: Value) -> u64 {
         let id = self.next_id();
         let content = text(&fields["content"]);
         let people = mentioned(content, "<@").filter(|user| self.users.contains_key(user));
-        let mut message = json!({
-            "id": id.to_string(), "channel_id": channel.to_string(), "type": 0, "flags": 0,
-            "author": self.user_json(author), "content": "",
-            "timestamp": LONG_AGO, "edited_timestamp": null, "tts": false, "pinned": false,
+        let mentions = json!({
             "mentions": people.map(|user| self.user_json(user)).collect::<Value>(),
             "mention_roles": mentioned(content, "<@&").map(|it| it.to_string()).collect::<Value>(),
-            "mention_everyone": false, "attachments": [], "embeds": [], "components": [],
         });
-        message = merged(message, fields);
+        let mut message = merged(merged(self.empty_message(id, author, channel), mentions), fields);
         let reference = message["message_reference"].clone();
         if let Some(original) = id_in(&reference["message_id"]).filter(|_| reference["type"] != 1) {
             message["type"] = REPLY.into();

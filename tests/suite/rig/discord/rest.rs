@@ -19,7 +19,7 @@ use tokio::net::TcpListener;
 use super::{FakeDiscord, TOKEN, rules::Refusal, spec, state::State};
 use crate::rig::busy::Mishap;
 
-const WINDOW: Duration = Duration::from_secs(1);
+pub const WINDOW: Duration = Duration::from_secs(1);
 const FOR_A_ROUTE: u32 = 5;
 const FOR_THE_BOT: u32 = 50;
 
@@ -161,9 +161,8 @@ impl State {
         let minor = |(index, segment): (usize, &&str)| index > 1 && segment.parse::<u64>().is_ok();
         let shape = segments.iter().enumerate().map(|it| if minor(it) { "*" } else { *it.1 });
         let bucket = format!("{} {}", request.method, shape.collect::<Vec<_>>().join("/"));
-        if request.is_post() && std::mem::take(&mut self.throttle_next_post) {
-            let spent =
-                Budget { remaining: 0, resets: Instant::now() + WINDOW, was_refused: false };
+        if let Some(wait) = self.throttle_next_post.take_if(|_| request.is_post()) {
+            let spent = Budget { remaining: 0, resets: Instant::now() + wait, was_refused: false };
             self.budgets.insert(bucket.clone(), spent);
         }
         if let Err(wait) = self.spend("global", FOR_THE_BOT, false) {

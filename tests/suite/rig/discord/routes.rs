@@ -6,7 +6,7 @@ use super::{
     BOT, GUILD,
     rest::Request,
     rules::{Refusal, check_commands, items},
-    state::{State, id_in, merged},
+    state::{LONG_AGO, State, id_in, merged},
 };
 
 const MESSAGE_CONTENT_LIMITED: u64 = 1 << 19;
@@ -59,7 +59,9 @@ impl State {
             }
             ("GET", ["channels", thread, "thread-members", user]) => {
                 let is_member = self.channel(id(thread))?.members.contains(&id(user));
-                is_member.then(|| json!({"id": thread, "user_id": user})).ok_or_else(unknown_member)
+                let member =
+                    json!({"id": thread, "user_id": user, "join_timestamp": LONG_AGO, "flags": 0});
+                is_member.then_some(member).ok_or_else(unknown_member)
             }
             ("POST", ["channels", channel, "typing"]) => {
                 self.may_post(id(channel)).map(|()| Value::Null)
@@ -120,8 +122,11 @@ impl State {
 
     /// Discord adds ids, and leaves out what has its default value.
     fn as_stored(&mut self, command: &Value) -> Value {
-        let mut command =
-            merged(command.clone(), json!({"id": self.next_id().to_string(), "type": 1}));
+        let added = json!({
+            "id": self.next_id().to_string(), "application_id": BOT.to_string(), "type": 1,
+            "version": self.next_id().to_string(), "default_member_permissions": null,
+        });
+        let mut command = merged(command.clone(), added);
         let trim = |object: &mut Value| {
             object.as_object_mut().unwrap().retain(|_, it| *it != false && *it != json!([]));
         };

@@ -43,7 +43,7 @@ pub struct State {
     pub budgets: Budgets,
     pub bot_permissions: u64,
     pub lose_next_response: bool,
-    pub throttle_next_post: bool,
+    pub throttle_next_post: Option<Duration>,
     pub edits_fail: bool,
     pub history_fails: bool,
     pub lookups_are_garbled: bool,
@@ -216,20 +216,42 @@ impl State {
     }
 
     pub fn guild_json(&self) -> Value {
-        let everyone = VIEW_CHANNEL | READ_MESSAGE_HISTORY;
-        let colors = json!({"primary_color": 0, "secondary_color": null, "tertiary_color": null});
-        json!({
-            "id": GUILD.to_string(), "name": "Acme", "owner_id": "98",
-            "roles": [
-                {
-                    "id": GUILD.to_string(), "name": "@everyone", "colors": colors,
-                    "permissions": everyone.to_string(),
-                },
-                {
-                    "id": BOT_ROLE.to_string(), "name": "Teamhand", "colors": colors, "managed": true,
-                    "permissions": self.bot_permissions.to_string(), "tags": {"bot_id": BOT.to_string()},
-                },
-            ],
-        })
+        let everyone = role_json(GUILD, "@everyone", VIEW_CHANNEL | READ_MESSAGE_HISTORY);
+        let own = merged(
+            role_json(BOT_ROLE, "Teamhand", self.bot_permissions),
+            json!({"managed": true, "position": 1, "tags": {"bot_id": BOT.to_string()}}),
+        );
+        let unset = [
+            "icon",
+            "description",
+            "splash",
+            "discovery_splash",
+            "banner",
+            "application_id",
+            "afk_channel_id",
+            "system_channel_id",
+            "rules_channel_id",
+            "vanity_url_code",
+            "safety_alerts_channel_id",
+            "public_updates_channel_id",
+            "incidents_data",
+        ];
+        let guild = json!({
+            "id": GUILD.to_string(), "name": "Acme", "owner_id": "98", "roles": [everyone, own],
+            "emojis": [], "stickers": [], "features": [], "afk_timeout": 300,
+            "verification_level": 0, "default_message_notifications": 0, "mfa_level": 0,
+            "explicit_content_filter": 0, "system_channel_flags": 0, "premium_tier": 0,
+            "preferred_locale": "en-US", "nsfw_level": 0, "premium_progress_bar_enabled": false,
+        });
+        merged(guild, unset.into_iter().map(|name| (name, Value::Null)).collect())
     }
+}
+
+fn role_json(id: u64, name: &str, permissions: u64) -> Value {
+    json!({
+        "id": id.to_string(), "name": name, "permissions": permissions.to_string(), "position": 0,
+        "color": 0, "colors": {"primary_color": 0, "secondary_color": null, "tertiary_color": null},
+        "hoist": false, "managed": false, "mentionable": false, "icon": null,
+        "unicode_emoji": null, "flags": 0,
+    })
 }
