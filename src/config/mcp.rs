@@ -12,8 +12,8 @@ use crate::text::{Secrets, digest};
 
 pub type McpConfig = ServerConfig<Offer>;
 
-/// A digest of where a server's calls go: the command and its variables, or the URL and its headers.
-/// Credentials are left out, so that rotating one does not make it another server.
+/// A digest of where a server's calls go: the command and its variables, or the URL and its
+/// headers. Credentials are left out, so that rotating one does not make it another server.
 pub fn server_identity(config: &McpConfig, credentials: &Secrets) -> String {
     let plain = |value: &str| credentials.scrub(&without_credentials(value)).into_owned();
     let (mut parts, settings): (Vec<_>, BTreeMap<&str, &str>) = match &config.reach {

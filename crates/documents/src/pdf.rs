@@ -33,7 +33,8 @@ pub fn read(bytes: &[u8]) -> Result<Document, ReadError> {
             PdfError::Encrypted => ReadError::Encrypted,
             _ => ReadError::Damaged,
         })?;
-    // The extraction withholds all of a page that it would send to OCR, a slide with a backdrop too.
+    // The extraction withholds all of a page that it would send to OCR, a slide with a backdrop
+    // too.
     let items =
         LazyCell::new(|| pdf_inspector::extract_text_with_positions_mem(bytes).unwrap_or_default());
     let written_on = |page: u32| {
@@ -106,8 +107,8 @@ fn check_size(file: &lopdf::Document) -> Result<(), ReadError> {
 
 /// Returns the file with a `ToUnicode` map added to the fonts that need one, or None if none does.
 ///
-/// Chinese is often set in a standard font whose encoding, such as `UniGB-UCS2-H`, is Unicode itself.
-/// The extraction reads such a font only if it has a map.
+/// Chinese is often set in a standard font whose encoding, such as `UniGB-UCS2-H`, is Unicode
+/// itself. The extraction reads such a font only if it has a map.
 fn with_unicode_fonts_mapped(file: &mut lopdf::Document) -> Option<Vec<u8>> {
     let map = file.add_object(Stream::new(Dictionary::new(), IDENTITY_CMAP.into()));
     let mut changed = false;

@@ -23,7 +23,8 @@ use crate::{Cache, Document, Kind, MAX_TEXT_BYTES, ReadError};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 static READER_SLOTS: Semaphore = Semaphore::const_new(2);
-/// Recent outcomes, by the content's hash, so only somebody who can read the file can find its text.
+/// Recent outcomes, by the content's hash, so only somebody who can read the file can find its
+/// text.
 static OUTCOMES: Cache<(Kind, [u8; 32]), Outcome> = Cache::new();
 static SANDBOX: OnceLock<Option<ReaderSandbox>> = OnceLock::new();
 /// A reader's environment. The PDF library would otherwise start a thread for each core.

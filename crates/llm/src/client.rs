@@ -102,7 +102,8 @@ struct HttpModel {
     encoder: Encoder,
     decoder: Decoder,
     /// Whether connections are reused. llama.cpp closes one after a stream without saying so, which
-    /// would fail the next request, so over plain HTTP they are not until the server proves different.
+    /// would fail the next request, so over plain HTTP they are not until the server proves
+    /// different.
     reuses_connections: AtomicBool,
 }
 
@@ -142,7 +143,8 @@ impl HttpModel {
         let body = self.encoder.encode(request).map_err(|error| {
             ModelError::new(ErrorClass::BadRequest, format!("cannot write the request: {error}"))
         })?;
-        // reqwest keeps a plain body until the response starts, and frees a stream once it is written.
+        // reqwest keeps a plain body until the response starts, and frees a stream once it is
+        // written.
         let post = post.header(CONTENT_LENGTH, body.len());
         Ok(post.body(Body::wrap_stream(stream::iter([Ok::<_, Infallible>(body)]))))
     }

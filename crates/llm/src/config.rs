@@ -212,7 +212,8 @@ fn variable(env: Env, name: &str) -> Option<String> {
     env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// Parses `base_url`. The errors do not repeat the text, which may hold a password or be a misplaced key.
+/// Parses `base_url`. The errors do not repeat the text, which may hold a password or be a
+/// misplaced key.
 fn parse_base_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("`base_url` is not a web address; write it like \"https://host/v1\"")?;

@@ -27,7 +27,8 @@ const SPARE_BYTES: usize = 4 << 20;
 /// The limit on the model's own text for each output token, which is about four bytes.
 const CONTENT_BYTES_PER_TOKEN: usize = 16;
 const SPARE_CONTENT_BYTES: usize = 256 * 1024;
-/// How long to wait for the body's end after the last event. Only then can the connection be reused.
+/// How long to wait for the body's end after the last event. Only then can the connection be
+/// reused.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Decodes the responses of one endpoint.
@@ -199,7 +200,8 @@ fn bounded<B: AsRef<[u8]>, E: Error>(
     })
 }
 
-/// Reads a whole body. Unlike a plain bounded read, it fails once the server has been idle too long.
+/// Reads a whole body. Unlike a plain bounded read, it fails once the server has been idle too
+/// long.
 pub(crate) async fn collect<B: AsRef<[u8]>, E: Error>(
     body: impl Stream<Item = Result<B, E>>,
     max_bytes: usize,

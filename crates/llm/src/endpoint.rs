@@ -40,7 +40,8 @@ impl Endpoint {
         url
     }
 
-    /// The key, for removal from output. None for a short placeholder, which would match other words.
+    /// The key, for removal from output. None for a short placeholder, which would match other
+    /// words.
     pub fn key_to_scrub(&self) -> Option<String> {
         let key = self.api_key.as_ref()?.expose_secret();
         (key.len() >= 8).then(|| key.to_owned())

@@ -41,7 +41,8 @@ pub(crate) struct Dialect {
     pub needs_reasoning: bool,
     /// The first call of every turn must have a thought signature.
     pub needs_signatures: bool,
-    /// Roles must alternate. Many chat templates refuse a user turn after anything but an assistant turn.
+    /// Roles must alternate. Many chat templates refuse a user turn after anything but an assistant
+    /// turn.
     pub alternates: bool,
     /// The server may send reasoning as text, without the tag that opens it.
     pub untagged_reasoning: bool,

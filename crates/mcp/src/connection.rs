@@ -57,7 +57,7 @@ impl ToolInfo {
     }
 }
 
-/// An open connection. It closes when it is dropped, which waits for the calls that hold it.
+/// An open connection. Each call holds it, and it closes when the last holder drops it.
 pub struct Connection {
     pub peer: Peer<RoleClient>,
     pub token: Option<String>,
@@ -175,7 +175,8 @@ impl Connection {
         timeout(PING_TIMEOUT, self.peer.listen(filter)).await.ok()?.ok()
     }
 
-    /// Waits until the tools may have changed. False if this connection will tell of no more changes.
+    /// Waits until the tools may have changed. False if this connection will tell of no more
+    /// changes.
     pub async fn wait_for_tool_change(&self, subscription: &mut Option<Subscription>) -> bool {
         let announced = async {
             match subscription {

@@ -58,10 +58,10 @@ impl Router {
                 calls.iter().find(|route| route.request.as_ref() == Some(id))
             }
             (_, [only]) => {
-                let may_be_its = |(of, at): &(String, Instant)| {
+                let is_other_candidate = |(of, at): &(String, Instant)| {
                     *of != only.conversation && at.elapsed() < LATE_QUESTION_WINDOW
                 };
-                (!self.abandoned.lock().iter().any(may_be_its)).then_some(only)
+                (!self.abandoned.lock().iter().any(is_other_candidate)).then_some(only)
             }
             _ => None,
         };

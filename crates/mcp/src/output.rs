@@ -84,7 +84,8 @@ impl Parts {
                 _ => self.texts.push("[content that is neither text nor an image]".into()),
             }
         }
-        // Servers are meant to repeat structured content as text, and the model needs only one copy.
+        // Servers are meant to repeat structured content as text, and the model needs only one
+        // copy.
         if self.texts.iter().all(String::is_empty) {
             self.texts = result.structured_content.iter().map(ToString::to_string).collect();
         }

@@ -77,7 +77,8 @@ fn is_missing(file: &Path, program: &Program, folder: &Path) -> bool {
     })
 }
 
-/// Drains a server's log and returns its last line. The log may quote arguments, so it is not kept.
+/// Drains a server's log and returns its last line. The log may quote arguments, so it stays out of
+/// ours.
 async fn last_line(stderr: Option<ChildStderr>) -> Option<String> {
     let (mut stderr, mut tail) = (stderr?, Vec::with_capacity(8192));
     while stderr.read_buf(&mut tail).await.is_ok_and(|read| read > 0) {

@@ -1,4 +1,5 @@
-//! Host patterns, such as `pypi.org`, `*.example.com` or `10.0.0.5:8080`, and matching against them.
+//! Host patterns, such as `pypi.org`, `*.example.com` or `10.0.0.5:8080`, and matching against
+//! them.
 
 use std::net::IpAddr;
 

@@ -114,7 +114,8 @@ impl Finished {
         }
         written.sort_by(|a, b| a.path.cmp(&b.path));
 
-        // A missing file may have been moved to one that is not saved. It goes only if it is in the way.
+        // A missing file may have been moved to one that is not saved. It goes only if it is in the
+        // way.
         let count = missing.len();
         if is_partial || !misnamed.is_empty() || !excess.is_empty() {
             missing.retain(|old, _| {

@@ -25,7 +25,8 @@ pub enum Page {
 }
 
 /// Fetches `url`. A private address must be in `allowed`, and a redirect is followed only if
-/// `may_follow` accepts its target. The error continues a sentence such as "It cannot be fetched: ".
+/// `may_follow` accepts its target. The error continues a sentence such as "It cannot be fetched:
+/// ".
 pub async fn fetch(
     url: Url,
     allowed: &Hosts,

@@ -123,7 +123,8 @@ pub async fn tool_error(
     let (name, cause) = (&server.name, server.sanitize(&error.to_string()));
     match (error, server.remote.http().zip(server.context.accounts.as_ref())) {
         (McpError::Unauthorized(challenge), Some((site, accounts))) => {
-            // The gate has not yet seen this tool as a personal one, so nobody was asked to consent.
+            // The gate has not yet seen this tool as a personal one, so nobody was asked to
+            // consent.
             if !personal
                 && accounts.linked(person).await.iter().any(|(url, _)| url == site.url.as_str())
             {

@@ -130,7 +130,8 @@ impl Servers {
         }
     }
 
-    /// Whether a pattern may match tools that only some people or skills get, or that are not listed yet.
+    /// Whether a pattern may match tools that only some people or skills get, or that are not
+    /// listed yet.
     pub fn may_have_more(&self, pattern: &str, are_listed: bool) -> bool {
         let pattern = pattern.to_lowercase();
         let fixed = pattern.split(['*', '?']).next().unwrap_or_default();

@@ -151,8 +151,8 @@ impl Server {
         }
     }
 
-    /// The person's client, which is started if need be and dropped when idle. One that was made for
-    /// another sign-in than the given one is replaced.
+    /// The person's client, which is started if need be and dropped when idle. One that was made
+    /// for another sign-in than the given one is replaced.
     pub fn personal_client(
         self: &Arc<Self>,
         person: &PersonId,

@@ -150,8 +150,9 @@ impl Runner for RemoteRunner {
     }
 }
 
-/// The tools of a person who has not signed in: the sign-in tool, and a placeholder for each `wanted`
-/// one. A placeholder asks for a sign-in, after which the gate judges the call against the real tool.
+/// The tools of a person who has not signed in: the sign-in tool, and a placeholder for each
+/// `wanted` one. A placeholder asks for a sign-in, after which the gate judges the call against the
+/// real tool.
 pub fn before_sign_in(server: &Arc<Server>, wanted: &[String]) -> ToolSet {
     let bare = server.own_names(wanted).filter_map(|name| Some(name.split_once("__")?.1));
     let placeholders = bare.map(|bare| sign_in_tool(server, bare, Offer::OnDemand));

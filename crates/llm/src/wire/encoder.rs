@@ -27,7 +27,8 @@ pub struct Encoder {
     alternates: AtomicBool,
     /// The fields that never change, as a JSON object without its closing brace.
     head: String,
-    /// Each tool's encoded JSON, by the address of its spec. The weak pointer keeps the address from reuse.
+    /// Each tool's encoded JSON, by the address of its spec. The weak pointer keeps the address
+    /// from reuse.
     tools: Mutex<HashMap<usize, (Weak<ToolSpec>, String)>>,
 }
 

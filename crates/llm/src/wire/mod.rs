@@ -53,12 +53,14 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The token count in the first of `places` that holds one. The cap keeps later sums from overflowing.
+/// The token count in the first of `places` that holds one. The cap keeps later sums from
+/// overflowing.
 fn tokens<const N: usize>(places: [&Value; N]) -> Option<u64> {
     places.into_iter().find_map(Value::as_u64).map(|count| count.min(u32::MAX.into()))
 }
 
-/// A call's arguments as JSON text. They should come in a string, but some servers send the object itself.
+/// A call's arguments as JSON text. They should come in a string, but some servers send the object
+/// itself.
 fn arguments(value: &Value) -> std::borrow::Cow<'_, str> {
     match value {
         Value::Null | Value::String(_) => text(value).into(),

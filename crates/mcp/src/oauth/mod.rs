@@ -1,4 +1,5 @@
-//! The OAuth exchanges of a sign-in, through rmcp: discovery, registration, the code and refreshing.
+//! The OAuth exchanges of a sign-in, through rmcp: discovery, registration, the code and
+//! refreshing.
 //!
 //! Each step starts from a value that the caller has stored, so any replica can do it. The serde
 //! form of those values must not change. They hold secrets, so the caller encrypts them.

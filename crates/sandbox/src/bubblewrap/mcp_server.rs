@@ -43,7 +43,8 @@ impl ServerSandbox {
         Self { base_dir, data_dir, secret_files, working: OnceCell::new() }
     }
 
-    /// A command that runs the program given as its next argument. None where bubblewrap does not work.
+    /// A command that runs the program given as its next argument. None where bubblewrap does not
+    /// work.
     pub async fn command(&self) -> Option<Command> {
         let (program, options) = self.working.get_or_try_init(probe).await.ok()?;
         let mut bwrap = on_host_files(program, options);
@@ -57,8 +58,8 @@ impl ServerSandbox {
         let data_dir = self.data_dir.canonicalize().ok();
         // These can be links to somewhere else.
         files.extend(real_paths(&DATA_FILES.map(|name| self.data_dir.join(name))));
-        // A mount point cannot be renamed. Otherwise a server could move a folder above these files,
-        // and find them uncovered after its next start.
+        // A mount point cannot be renamed. Otherwise a server could move a folder above these
+        // files, and find them uncovered after its next start.
         let above = files.iter().chain(&data_dir).flat_map(|path| path.ancestors().skip(1));
         for folder in above.filter(|folder| folder.parent().is_some()).collect::<BTreeSet<_>>() {
             bwrap.arg("--dev-bind").args([folder, folder]);

@@ -66,7 +66,8 @@ impl Mounts {
         Ok(std::env::join_paths(added.chain(usual))?)
     }
 
-    /// Resolves the private paths' links now, because the sandbox's user may be unable to read them.
+    /// Resolves the private paths' links now, because the sandbox's user may be unable to read
+    /// them.
     pub fn resolve(&mut self) {
         self.private = self.private.iter().filter_map(|path| path.canonicalize().ok()).collect();
     }

@@ -1,8 +1,8 @@
 //! The messages between Teamhand and a sandbox's stages, in frames that start with their length.
 //!
-//! The launcher reads a [`LaunchPlan`] and its files. The supervisor reads a [`RunRequest`] and its files,
-//! says that it is ready, awaits [`Start`], sends a [`RunReport`] and the output, and then answers each
-//! path with that file's content.
+//! The launcher reads a [`LaunchPlan`] and its files. The supervisor reads a [`RunRequest`] and its
+//! files, says that it is ready, awaits [`Start`], sends a [`RunReport`] and the output, and then
+//! answers each path with that file's content.
 
 use std::{
     io::{self, IoSlice, IoSliceMut, Read, Write},

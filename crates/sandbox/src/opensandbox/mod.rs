@@ -86,7 +86,8 @@ impl OpenSandbox {
         let daemon = with_deadline(deadline, container.daemon(&self.server, token))
             .await
             .map_err(JobError::Before)?;
-        // A random user, since the kernel counts a user's processes over all the containers of a machine.
+        // A random user, since the kernel counts a user's processes over all the containers of a
+        // machine.
         let mut guest = Guest { daemon, user: rand::random_range(20_000..60_000) };
         with_deadline(deadline, guest.upload_job(&job)).await.map_err(JobError::Before)?;
 

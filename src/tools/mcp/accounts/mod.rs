@@ -30,8 +30,8 @@ use crate::{
 
 const LINK_LIFETIME: Duration = Duration::from_secs(15 * 60);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long one process has a refresh to itself. It is longer than the timeout, so that nobody takes
-/// over a refresh that is still under way.
+/// How long one process has a refresh to itself. It is longer than the timeout, so that nobody
+/// takes over a refresh that is still under way.
 const REFRESH_CLAIM_TIME: Duration = Duration::from_secs(40);
 
 /// The linked accounts of all people, which are encrypted in the store.
@@ -127,7 +127,8 @@ impl Accounts {
                 return Ok(Some(account.token().to_owned()));
             }
             if self.store.claim_refresh(&row.version, REFRESH_CLAIM_TIME).await? {
-                // In a task of its own: a stop in mid-refresh would lose the only good refresh token.
+                // In a task of its own: a stop in mid-refresh would lose the only good refresh
+                // token.
                 tokio::spawn(self.clone().refresh(person.clone(), site.clone(), row, account))
                     .await??;
             } else {

@@ -95,7 +95,8 @@ fn from_file(folder: &Path) -> anyhow::Result<SecretString> {
     let path = folder.join("secret.key");
     let read = || {
         if !path.exists() {
-            // Only its owner can read a temporary file, and of two processes only one gets the name.
+            // Only its owner can read a temporary file, and of two processes only one gets the
+            // name.
             let mut file = NamedTempFile::new_in(folder)?;
             writeln!(file, "{}", random_code(52))?;
             file.as_file().sync_all()?;

@@ -17,7 +17,8 @@ use crate::{
 };
 
 /// The fields that are the same in every request.
-/// The cache marker at the top level follows the end of the history without changing any of its bytes.
+/// The cache marker at the top level follows the end of the history without changing any of its
+/// bytes.
 pub fn fixed_fields(endpoint: &Endpoint) -> Value {
     json!({ "max_tokens": endpoint.max_output_tokens, "cache_control": cache_marker(endpoint) })
 }
