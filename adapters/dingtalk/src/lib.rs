@@ -2,15 +2,15 @@
 //! knows nothing of the store or the model.
 
 mod api;
-mod callbacks;
-mod check;
 mod config;
 mod download;
 mod handle;
 mod ids;
 mod inbound;
 mod outbound;
+mod pending_clicks;
 mod recent;
+mod setup;
 mod stream;
 mod webhooks;
 
@@ -26,11 +26,11 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
     api::{Allowance, Api},
-    callbacks::Callbacks,
+    pending_clicks::Callbacks,
     recent::Recent,
     webhooks::Webhooks,
 };
-pub use self::{check::setup_steps, config::DingTalkConfig};
+pub use self::{config::DingTalkConfig, setup::setup_steps};
 
 pub struct DingTalkAdapter {
     shared: Arc<Shared>,
@@ -147,6 +147,6 @@ impl Adapter for DingTalkAdapter {
     }
 
     async fn check(&self) -> Vec<Check> {
-        check::check(&self.shared).await
+        setup::check(&self.shared).await
     }
 }

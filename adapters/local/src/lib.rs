@@ -1,10 +1,10 @@
 //! The terminal as a platform: a DM with whoever started the process.
 
 mod cards;
+mod conversation;
 mod files;
 mod keyboard;
 mod screen;
-mod turns;
 
 use std::{path::PathBuf, sync::Arc};
 

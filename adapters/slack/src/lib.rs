@@ -13,9 +13,9 @@ mod modal;
 mod outbound;
 mod rooms;
 mod setup;
-mod signs;
 mod socket;
 mod timestamp;
+mod typing_indicator;
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -32,7 +32,7 @@ use self::{
     api::{Api, Fault, Patience},
     directory::Directory,
     identity::Identity,
-    signs::Signs,
+    typing_indicator::Signs,
 };
 pub use self::{config::SlackConfig, setup::setup_steps};
 

@@ -1,6 +1,6 @@
 //! DingTalk's HTTP side: the access token, and one way for every call to be paced, made and judged.
 
-mod fault;
+mod error;
 mod method;
 mod pace;
 mod quota;
@@ -24,7 +24,7 @@ use tokio_util::bytes::Bytes;
 use url::Url;
 
 pub use self::{
-    fault::{A_WHILE, Fault},
+    error::{A_WHILE, Fault},
     method::Method,
     pace::Need,
     quota::Allowance,

@@ -6,8 +6,8 @@ use tracing::{debug, warn};
 
 use super::{
     Sending,
-    instance::{FIELD, as_one_field},
-    sheet::Sheet,
+    card_api::{FIELD, as_one_field},
+    card_text::Sheet,
 };
 use crate::{
     api::{Fault, Need},

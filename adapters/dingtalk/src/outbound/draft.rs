@@ -7,7 +7,7 @@ use tracing::{debug, warn};
 
 use super::{
     Sending, addressable,
-    instance::{as_one_field, field_parts},
+    card_api::{as_one_field, field_parts},
 };
 use crate::{
     api::{Fault, Method, Need},

@@ -1,11 +1,11 @@
 //! Picks the way for each delivery.
 
 mod card;
+mod card_api;
+mod card_text;
 mod draft;
 mod file;
-mod instance;
 mod message;
-mod sheet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;

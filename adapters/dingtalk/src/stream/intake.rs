@@ -13,8 +13,8 @@ use tracing::{error, warn};
 use crate::{
     Shared,
     api::{Allowance, Fault},
-    callbacks::Unanswered,
     inbound::{Callback, Frame, OVER_QUOTA, RobotMessage, Topic},
+    pending_clicks::Unanswered,
 };
 
 pub struct Intake {

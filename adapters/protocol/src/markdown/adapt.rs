@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::{
-    Dialect, Target, address,
+    Dialect, Target,
     block::{Block, Body, Container},
     inline::{Inline, Mark},
-    table,
+    table, url,
 };
 
 pub fn to_target(blocks: Vec<Block>, target: Target) -> Vec<Block> {
@@ -22,7 +22,7 @@ pub fn to_target(blocks: Vec<Block>, target: Target) -> Vec<Block> {
 fn can_link(target: Target, label: &str, address: &str) -> bool {
     // Discord shows the raw markup of a link that is not to the web, or whose label is an address.
     let is_refused = target.dialect == Dialect::Discord
-        && (address::find(label).is_some() || address::find(address).is_none());
+        && (url::find(label).is_some() || url::find(address).is_none());
     target.has_links && !is_refused
 }
 

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, rc::Rc};
 
-use super::address;
+use super::url;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -98,7 +98,7 @@ impl Inline {
                 spelled.push(&run.text, run.is_code, &marks);
             }
             if let Some(address) = address
-                && address::encode(&label()).is_none_or(|label| label != address)
+                && url::encode(&label()).is_none_or(|label| label != address)
             {
                 spelled.push(&format!(" ({address})"), false, &[]);
             }
@@ -119,7 +119,7 @@ impl Run {
 impl Mark {
     /// A link to a web or mail address.
     pub fn link(address: &str, longest: usize) -> Option<Self> {
-        let encoded = address::encode(address).filter(|encoded| encoded.len() <= longest)?;
+        let encoded = url::encode(address).filter(|encoded| encoded.len() <= longest)?;
         Some(Self::Link(encoded.into()))
     }
 

@@ -4,16 +4,16 @@
 //! unread: raw HTML becomes text, an image becomes a link, and mentions are defused.
 
 mod adapt;
-mod address;
 mod block;
 mod dialect;
 mod inline;
-mod intent;
 mod parse;
+mod preprocess;
 mod split;
 mod table;
 #[cfg(test)]
 mod tests;
+mod url;
 mod write;
 
 pub use dialect::Dialect;

@@ -7,7 +7,7 @@ use pulldown_cmark::{Alignment, CodeBlockKind, Event, LinkType, Options, Parser,
 use super::{
     block::{Block, Body, Container, Row},
     inline::{Inline, Mark},
-    intent::{as_written, clarify},
+    preprocess::{as_written, clarify},
 };
 
 /// Quotes and lists that nest deeper are shown at this depth.

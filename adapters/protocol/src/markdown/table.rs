@@ -4,9 +4,10 @@ use pulldown_cmark::Alignment;
 use unicode_width::UnicodeWidthStr;
 
 use super::{
-    Target, address,
+    Target,
     block::Row,
     inline::{Inline, Mark},
+    url,
     write::Setting,
 };
 
@@ -35,7 +36,7 @@ pub fn markup(columns: &[Alignment], header: &Row, rows: &[Row], target: Target)
 /// A grid is shown as code, where nothing can be clicked.
 pub fn suits_grid(header: &Row, rows: &[Row]) -> bool {
     let width: usize = widths(header, rows).iter().map(|width| width + GUTTER.len()).sum();
-    let has_link = |cell: &Inline| address::find(&cell.plain()).is_some();
+    let has_link = |cell: &Inline| url::find(&cell.plain()).is_some();
     width <= WIDEST_GRID && !header.iter().chain(rows.iter().flatten()).any(has_link)
 }
 

@@ -1,9 +1,10 @@
 //! Writes styled text in a dialect, so that it reads back as the same text.
 
 use super::{
-    Dialect, Target, address,
+    Dialect, Target,
     dialect::{ZERO_WIDTH_SPACE, continues_entity},
     inline::{Inline, Mark},
+    url,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +37,7 @@ impl Inline {
 
 /// Whether a client that knows no code spans would lose some of this code to styling.
 fn could_be_styled(code: &str) -> bool {
-    (code.contains(['*', '\\']) || code.contains("__")) && address::find_loosely(code).is_none()
+    (code.contains(['*', '\\']) || code.contains("__")) && url::find_loosely(code).is_none()
 }
 
 struct Writer<'a> {
@@ -50,7 +51,7 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn prose(&mut self, mut text: &str, marks: &'a [Mark], is_last: bool) {
-        let find = if self.target.has_links { address::find } else { address::find_loosely };
+        let find = if self.target.has_links { url::find } else { url::find_loosely };
         let is_label = marks.iter().any(Mark::is_link);
         while !is_label && let Some(found) = find(text) {
             self.words(&text[..found.start], marks);
@@ -91,7 +92,7 @@ impl<'a> Writer<'a> {
         if self.out[start..] == *address && !address.contains(ZERO_WIDTH_SPACE) {
             return;
         }
-        let Some(encoded) = address::encode(&address.replace(ZERO_WIDTH_SPACE, "")) else { return };
+        let Some(encoded) = url::encode(&address.replace(ZERO_WIDTH_SPACE, "")) else { return };
         self.out.truncate(start);
         self.open_link();
         self.words(&address.replace('[', "%5B").replace(']', "%5D"), marks);

@@ -7,7 +7,7 @@ use teamhand_protocol::{Cause, DownloadError, Failure, add_chunk};
 use tokio_util::bytes::Bytes;
 use url::Url;
 
-use super::{Api, Fault, fault::cause_of};
+use super::{Api, Fault, error::cause_of};
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
 const MOST_REDIRECTS: usize = 3;

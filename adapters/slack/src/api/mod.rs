@@ -3,7 +3,7 @@
 //! Requests are slack-morphism's types. Answers are read into types that name only the fields in
 //! use, because its own refuse a whole answer over one unfamiliar block, after the post is made.
 
-mod fault;
+mod error;
 mod files;
 mod method;
 mod pace;
@@ -20,7 +20,7 @@ use tokio::{
 };
 
 pub use self::{
-    fault::{Fault, lacking},
+    error::{Fault, lacking},
     method::Method,
     pace::Patience,
 };
@@ -102,7 +102,7 @@ impl Api {
         let request = request.bearer_auth(&self.bot_token.token_value.0);
         let response =
             request.timeout(Patience::BRIEF.for_answer).send().await.map_err(|error| {
-                Fault::unanswered(method, self.endpoint.host(), &fault::cause_of(error))
+                Fault::unanswered(method, self.endpoint.host(), &error::cause_of(error))
             })?;
         let granted = response.headers().get("x-oauth-scopes").and_then(|it| it.to_str().ok());
         Ok(granted.map(|granted| {

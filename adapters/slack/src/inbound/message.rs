@@ -9,9 +9,9 @@ use teamhand_protocol::{
 };
 
 use super::{
-    Event, is_dm,
-    layout::{self, items, string},
-    mrkdwn, person, revision,
+    Event,
+    blocks::{self, items, string},
+    is_dm, mrkdwn, person, revision,
 };
 use crate::{download, identity::Identity, timestamp::milliseconds};
 
@@ -203,11 +203,11 @@ impl Message {
     /// All that a reader sees. Beside a bot's blocks, its `text` is only for notifications.
     pub fn visible(&self, me: &Identity) -> mrkdwn::Text {
         let mut lines =
-            if self.bot_id.is_some() { layout::blocks(&self.blocks()) } else { Vec::new() };
+            if self.bot_id.is_some() { blocks::blocks(&self.blocks()) } else { Vec::new() };
         if lines.is_empty() {
             lines.extend(self.text.clone());
         }
-        lines.extend(items(&self.attachments).flat_map(layout::attachment));
+        lines.extend(items(&self.attachments).flat_map(blocks::attachment));
         mrkdwn::read(&lines.join("\n"), &me.user)
     }
 
@@ -216,11 +216,11 @@ impl Message {
         let shared = items(&self.attachments).find(|attachment| {
             attachment["is_share"] == true || attachment["is_msg_unfurl"] == true
         })?;
-        let mut lines = layout::blocks(&shared["message_blocks"][0]["message"]["blocks"]);
+        let mut lines = blocks::blocks(&shared["message_blocks"][0]["message"]["blocks"]);
         if lines.is_empty() {
             let text = shared["text"].as_str().or(shared["fallback"].as_str());
             lines.extend(
-                text.map(String::from).into_iter().chain(layout::blocks(&shared["blocks"])),
+                text.map(String::from).into_iter().chain(blocks::blocks(&shared["blocks"])),
             );
         }
         let names = ["author_name", "author_subname", "author_id"];

@@ -1,9 +1,9 @@
 //! Reads Socket Mode frames. Only the fields in use are parsed, and the rest is skipped unread, so
 //! an unfamiliar block or field cannot cost a message.
 
+mod blocks;
 mod click;
 mod command;
-mod layout;
 mod message;
 mod mrkdwn;
 mod revision;

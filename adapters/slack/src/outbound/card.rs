@@ -3,7 +3,7 @@
 use slack_morphism::prelude::*;
 use teamhand_protocol::{Button, ButtonStyle, Card, Platform, RoomKind, Row, Span};
 
-use super::page::{Body, Page, literal, paragraph};
+use super::message_part::{Body, Page, literal, paragraph};
 use crate::inbound::buttons_id;
 
 /// Of a message's 50 blocks, the rest are for buttons.

@@ -5,7 +5,7 @@ use slack_morphism::prelude::*;
 use teamhand_protocol::{ChannelId, UserId};
 use tracing::warn;
 
-use super::{Target, page::Page};
+use super::{Target, message_part::Page};
 use crate::api::{Api, Fault, Method, Patience};
 
 /// Keeps Slack from making mentions out of bare names. The default differs from call to call.

@@ -2,9 +2,9 @@
 
 mod card;
 mod chat;
-mod page;
+mod handle;
+mod message_part;
 mod read_back;
-mod sent;
 mod stream;
 mod upload;
 
@@ -18,10 +18,10 @@ use teamhand_protocol::{
 };
 use tracing::{debug, warn};
 
-pub use self::page::LAYOUT;
+pub use self::message_part::LAYOUT;
 use self::{
-    page::Page,
-    sent::{Sent, Target},
+    handle::{Sent, Target},
+    message_part::Page,
     stream::Draft,
 };
 use crate::{

@@ -8,7 +8,7 @@ use teamhand_protocol::{Delivery, File, SendError};
 use tracing::warn;
 use url::Url;
 
-use super::{Progress, Target, page::literal};
+use super::{Progress, Target, message_part::literal};
 use crate::{
     SlackAdapter,
     api::{Api, Fault, Method, Patience},

@@ -13,7 +13,7 @@ use super::{Draft, text::Print};
 use crate::{
     SlackAdapter,
     api::{Api, Fault, Method, Patience},
-    outbound::{Sent, chat, page::MARKDOWN_LIMIT, read_back},
+    outbound::{Sent, chat, message_part::MARKDOWN_LIMIT, read_back},
 };
 
 impl Draft {

@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::markdown::{self, Dialect};
 
-use crate::outbound::page::MARKDOWN_LIMIT;
+use crate::outbound::message_part::MARKDOWN_LIMIT;
 
 /// How many new bytes one call takes. Escapes can make so many too long for a message.
 const STRIDES: [usize; 3] = [6_000, 1_000, 60];

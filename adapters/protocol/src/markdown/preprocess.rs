@@ -3,7 +3,7 @@
 //! Whether `*` and `_` count as markers depends on their neighbours. So a neutral neighbour is put
 //! next to them, and taken out of whatever the parser hands back.
 
-use super::address;
+use super::url;
 
 /// A code point that Unicode reserves for such use. It is neither punctuation nor white space.
 const NEUTRAL: char = '\u{FDD0}';
@@ -19,7 +19,7 @@ pub fn as_written(parsed: &str) -> String {
 /// The underscores of `https://host/__init__.py` are part of the address.
 fn bind_addresses(mut text: &str) -> String {
     let mut bound = String::with_capacity(text.len());
-    while let Some(found) = address::find(text) {
+    while let Some(found) = url::find(text) {
         bound += &text[..found.start];
         for c in text[found.clone()].chars() {
             if c == '_' && bound.ends_with(['/', '=', '-', '#', '?', '&']) {

@@ -7,7 +7,7 @@ use teamhand_protocol::{
 };
 
 use super::{
-    instance::FIELD,
+    card_api::FIELD,
     message::{MOST_JSON_BYTES, json_len},
 };
 use crate::ids::fingerprint;
