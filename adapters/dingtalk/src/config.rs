@@ -2,8 +2,11 @@
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use teamhand_protocol::{Misconfigured, base_url};
+use teamhand_kit::Endpoint;
+use teamhand_protocol::Misconfigured;
 use url::Url;
+
+use crate::api::Method;
 
 const API: &str = "https://api.dingtalk.com";
 const OAPI: &str = "https://oapi.dingtalk.com";
@@ -16,9 +19,9 @@ pub const COPY_CREDENTIALS: &str = "copy the Client ID and Client Secret from th
 pub struct DingTalkConfig {
     pub client_id: String,
     pub client_secret: SecretString,
-    /// Stands in for DingTalk's own hosts: a proxy or a test server, over HTTP or HTTPS.
+    /// A proxy or test server to use instead of DingTalk's hosts, over HTTP or HTTPS.
     pub api_url: Option<String>,
-    /// Takes uploads. It follows `api_url` if only that is set.
+    /// The same for uploads. It follows `api_url` if only that is set.
     pub oapi_url: Option<String>,
     /// The organisation's CorpId, where it is needed before any message has told it.
     pub corp_id: Option<String>,
@@ -36,88 +39,56 @@ pub struct Credentials {
 
 impl DingTalkConfig {
     pub(crate) fn credentials(&self) -> Result<Credentials, Misconfigured> {
-        let filled = |key: &str, text: &str| match text.trim() {
+        let required = |key: &str, text: &str| match text.trim() {
             "" => Err(Misconfigured(format!("dingtalk.{key} is empty; {COPY_CREDENTIALS}"))),
             text => Ok(text.to_owned()),
         };
         Ok(Credentials {
-            id: filled("client_id", &self.client_id)?,
-            secret: filled("client_secret", self.client_secret.expose_secret())?.into(),
+            id: required("client_id", &self.client_id)?,
+            secret: required("client_secret", self.client_secret.expose_secret())?.into(),
         })
     }
 }
 
-/// The only hosts that the adapter talks to.
+/// The two API endpoints, which decide the only hosts that the adapter connects to.
 pub struct Hosts {
-    api: Url,
-    oapi: Url,
-    are_dingtalks: bool,
+    pub api: Endpoint,
+    pub oapi: Endpoint,
 }
 
 impl Hosts {
     pub fn new(api_url: Option<&str>, oapi_url: Option<&str>) -> Result<Self, Misconfigured> {
-        let api: Url = base_url("dingtalk.api_url", api_url.unwrap_or(API), API)?;
-        let are_dingtalks = root(&api) == API;
-        let usual = if are_dingtalks { OAPI } else { api.as_str() };
-        let oapi: Url = base_url("dingtalk.oapi_url", oapi_url.unwrap_or(usual), OAPI)?;
-        if are_dingtalks && root(&oapi) != OAPI {
+        let api = Endpoint::parse("dingtalk.api_url", api_url.unwrap_or(API), API)?;
+        let usual = if api.is_default() { OAPI } else { api.base() };
+        let oapi = Endpoint::parse("dingtalk.oapi_url", oapi_url.unwrap_or(usual), OAPI)?;
+        if api.is_default() && !oapi.is_default() {
             return Err(Misconfigured(
                 "dingtalk.oapi_url points away from DingTalk, but dingtalk.api_url does not; \
                  set both, or neither"
                     .into(),
             ));
         }
-        Ok(Self { api, oapi, are_dingtalks })
+        Ok(Self { api, oapi })
     }
 
-    pub fn api(&self, path: &str) -> String {
-        format!("{}{path}", root(&self.api))
+    pub fn url_of(&self, method: Method) -> String {
+        let endpoint = if method == Method::Upload { &self.oapi } else { &self.api };
+        format!("{}{}", endpoint.base(), method.path())
     }
 
-    pub fn oapi(&self, path: &str) -> String {
-        format!("{}{path}", root(&self.oapi))
+    /// Parses the address of a webhook or a socket, if the adapter may connect to it.
+    pub fn allow(&self, address: &str) -> Option<Url> {
+        self.api.allow(address, &[".dingtalk.com"]).or_else(|| self.oapi.allow(address, &[]))
     }
 
-    pub fn need_certificates(&self) -> bool {
-        self.api.scheme() == "https" || self.oapi.scheme() == "https"
-    }
-
-    /// The address of a webhook or a socket that DingTalk handed out, if it may be followed.
-    /// A socket's comes back as the HTTP address of its handshake.
-    pub fn admit(&self, address: &str) -> Option<Url> {
-        self.admit_under(Url::parse(address).ok()?, &[".dingtalk.com"])
-    }
-
-    /// DingTalk keeps files on Alibaba's storage, and gives plain HTTP addresses for them.
-    pub fn admit_file(&self, address: &str) -> Option<Url> {
+    /// The same for a file. DingTalk keeps files on Alibaba's storage, and gives plain HTTP URLs.
+    pub fn allow_file(&self, address: &str) -> Option<Url> {
         let mut url = Url::parse(address).ok()?;
-        if self.are_dingtalks {
+        if self.api.is_default() {
             url.set_scheme("https").ok()?;
         }
-        self.admit_under(url, &[".dingtalk.com", ".aliyuncs.com"])
+        self.allow(url.as_str()).or_else(|| self.api.allow(url.as_str(), &[".aliyuncs.com"]))
     }
-
-    fn admit_under(&self, mut url: Url, domains: &[&str]) -> Option<Url> {
-        let scheme = match url.scheme() {
-            "https" | "wss" => "https",
-            "http" | "ws" => "http",
-            _ => return None,
-        };
-        url.set_scheme(scheme).ok()?;
-        let host = url.host_str()?;
-        let admitted = if self.are_dingtalks {
-            scheme == "https" && domains.iter().any(|domain| host.ends_with(domain))
-        } else {
-            [&self.api, &self.oapi].iter().any(|base| {
-                base.host_str() == Some(host) && (scheme == "https" || base.scheme() == "http")
-            })
-        };
-        admitted.then_some(url)
-    }
-}
-
-fn root(url: &Url) -> &str {
-    url.as_str().trim_end_matches('/')
 }
 
 #[cfg(test)]
@@ -127,10 +98,10 @@ mod tests {
     #[test]
     fn by_default_only_dingtalks_hosts_are_followed_and_only_over_tls() {
         let hosts = Hosts::new(Some("https://api.dingtalk.com/"), None).unwrap();
-        assert_eq!(hosts.oapi("/media/upload"), "https://oapi.dingtalk.com/media/upload");
-        let socket = hosts.admit("wss://wss-open-connection.dingtalk.com:443/connect").unwrap();
-        assert_eq!(socket.as_str(), "https://wss-open-connection.dingtalk.com/connect");
-        let file = hosts.admit_file("http://files.oss-cn-shenzhen.aliyuncs.com/a%2Fb.file?x=1");
+        assert_eq!(hosts.url_of(Method::Upload), "https://oapi.dingtalk.com/media/upload");
+        let socket = hosts.allow("wss://wss-open-connection.dingtalk.com:443/connect").unwrap();
+        assert_eq!(socket.as_str(), "wss://wss-open-connection.dingtalk.com/connect");
+        let file = hosts.allow_file("http://files.oss-cn-shenzhen.aliyuncs.com/a%2Fb.file?x=1");
         assert_eq!(
             file.unwrap().as_str(),
             "https://files.oss-cn-shenzhen.aliyuncs.com/a%2Fb.file?x=1"
@@ -142,7 +113,7 @@ mod tests {
             "https://oapi.dingtalk.com@elsewhere.example/robot",
             "https://files.aliyuncs.com/robot",
         ] {
-            assert_eq!(hosts.admit(address), None, "{address}");
+            assert_eq!(hosts.allow(address), None, "{address}");
         }
     }
 
@@ -160,13 +131,13 @@ mod tests {
     #[test]
     fn with_an_api_url_nothing_goes_to_another_host() {
         let hosts = Hosts::new(Some("http://127.0.0.1:1/ding"), None).unwrap();
-        assert_eq!(hosts.oapi("/media/upload"), "http://127.0.0.1:1/ding/media/upload");
-        assert!(hosts.admit("ws://127.0.0.1:2/connect").is_some());
-        assert_eq!(hosts.admit("https://oapi.dingtalk.com/robot"), None);
-        assert_eq!(hosts.admit_file("https://files.aliyuncs.com/a.file"), None);
+        assert_eq!(hosts.url_of(Method::Upload), "http://127.0.0.1:1/ding/media/upload");
+        assert!(hosts.allow("ws://127.0.0.1:2/connect").is_some());
+        assert_eq!(hosts.allow("https://oapi.dingtalk.com/robot"), None);
+        assert_eq!(hosts.allow_file("https://files.aliyuncs.com/a.file"), None);
 
         let encrypted = Hosts::new(Some("https://proxy.example"), None).unwrap();
-        assert_eq!(encrypted.admit("ws://proxy.example/connect"), None);
+        assert_eq!(encrypted.allow("ws://proxy.example/connect"), None);
         assert!(Hosts::new(None, Some("https://proxy.example")).is_err());
     }
 }

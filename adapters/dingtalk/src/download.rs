@@ -1,48 +1,34 @@
-//! Fetches a file that somebody sent.
-
-use std::time::Duration;
+//! Downloads a file that somebody sent.
 
 use serde_json::json;
-use teamhand_protocol::{Cause, DownloadError, Failure, add_chunk};
+use teamhand_kit::{ApiError, FILE_TIMEOUT, read_file};
+use teamhand_protocol::{Cause, DownloadError, Failure};
 
-use crate::api::{Api, Fault, Method};
+use crate::api::{Api, Method, no_response};
 
-const TIMEOUT: Duration = Duration::from_secs(120);
-
-pub async fn download(api: &Api, code: &str, most_bytes: usize) -> Result<Vec<u8>, DownloadError> {
-    let request = json!({"downloadCode": code, "robotCode": api.robot_code()});
-    let answer = match api.call(Method::Download, &request).await {
-        // The second try waits out the throttling.
-        Err(Fault::Throttled(_) | Fault::Unanswered(_)) => {
-            api.call(Method::Download, &request).await
-        }
-        answer => answer,
-    }?;
-    let address = answer["downloadUrl"].as_str().unwrap_or_default();
-    let url = api.hosts.admit_file(address).ok_or_else(|| {
-        Failure::new(Cause::KeptElsewhere, "DingTalk keeps it on a host that is not admitted")
-    })?;
-
-    let request = api.client().await?.get(url).timeout(TIMEOUT);
-    let mut response = request.send().await.map_err(Fault::from)?;
-    let status = response.status();
-    if !status.is_success() {
-        let cause = if status.is_client_error() { Cause::Gone } else { Cause::Unreachable };
-        let failure = Failure::new(cause, format!("its host answered {status}"));
-        return Err(failure.with_code(status.as_u16()).into());
-    }
-    if response.content_length().is_some_and(|length| length > most_bytes as u64) {
-        return Err(DownloadError::TooLarge);
-    }
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(Fault::from)? {
-        add_chunk(&mut bytes, &chunk, most_bytes)?;
-    }
-    Ok(bytes)
+pub async fn download(api: &Api, code: &str, max_bytes: usize) -> Result<Vec<u8>, DownloadError> {
+    read_file(open(api, code).await?, max_bytes).await
 }
 
-impl From<Fault> for DownloadError {
-    fn from(fault: Fault) -> Self {
-        Self::Failed(fault.into())
-    }
+/// Exchanges the file's `downloadCode` for a URL, and requests that.
+async fn open(api: &Api, code: &str) -> Result<reqwest::Response, Failure> {
+    let request = json!({"downloadCode": code, "robotCode": api.robot_code()});
+    let located = match api.call(Method::Download, &request).await {
+        // The second try waits out any throttling.
+        Err(error) if error.is_transient() => api.call(Method::Download, &request).await,
+        located => located,
+    }?;
+    let url = api.hosts.allow_file(located["downloadUrl"].as_str().unwrap_or_default());
+    let url = url.ok_or_else(|| {
+        Failure::new(Cause::KeptElsewhere, "DingTalk keeps it on a host that is not admitted")
+    })?;
+    let request = api.http.client().await.map_err(ApiError::from)?.get(url).timeout(FILE_TIMEOUT);
+    let response = request.send().await.map_err(|error| no_response(Method::Download, error))?;
+    let cause = match response.status() {
+        status if status.is_success() => return Ok(response),
+        status if status.is_client_error() => Cause::Gone,
+        _ => Cause::Unreachable,
+    };
+    let status = response.status();
+    Err(Failure::new(cause, format!("its host answered {status}")).with_code(status.as_u16()))
 }

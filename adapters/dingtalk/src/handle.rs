@@ -1,4 +1,4 @@
-//! What is stored about a sent message.
+//! The stored handle on a message that was sent.
 //!
 //! A handle is the message's `processQueryKey`, which is what a quote of it carries. While the
 //! message can still be edited, a space follows, and what an edit needs.
@@ -6,12 +6,13 @@
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::Posted;
 
-use crate::ids::Track;
+use crate::ids::TrackId;
 
 #[derive(Clone, Debug, Default)]
 pub struct Handle {
-    /// Empty for what went through a webhook, and for a card whose response was lost.
-    pub carrier: String,
+    /// The `processQueryKey`. It is empty for a webhook message, and for a card whose response was
+    /// lost.
+    pub query_key: String,
     pub editable: Option<Editable>,
 }
 
@@ -20,32 +21,33 @@ pub struct Handle {
 pub enum Editable {
     Card {
         /// None if it had to go out as a plain message.
-        track: Option<Track>,
+        track: Option<TrackId>,
         /// The fingerprints of the lines that went out in a plain message.
-        told: Vec<u64>,
+        #[serde(rename = "told")]
+        posted_lines: Vec<u64>,
     },
     Draft {
-        track: Track,
+        track: TrackId,
         is_typing: bool,
     },
 }
 
 impl Handle {
-    pub fn fixed(carrier: String) -> Self {
-        Self { carrier, editable: None }
+    pub fn uneditable(query_key: String) -> Self {
+        Self { query_key, editable: None }
     }
 
-    pub fn read(posted: &Posted) -> Self {
-        let (carrier, rest) = posted.as_str().split_once(' ').unwrap_or((posted.as_str(), ""));
-        Self { carrier: carrier.to_owned(), editable: serde_json::from_str(rest).ok() }
+    pub fn parse(posted: &Posted) -> Self {
+        let (query_key, rest) = posted.as_str().split_once(' ').unwrap_or((posted.as_str(), ""));
+        Self { query_key: query_key.to_owned(), editable: serde_json::from_str(rest).ok() }
     }
 
     pub fn posted(&self) -> Posted {
         match &self.editable {
             Some(editable) => {
-                Posted::new(format!("{} {}", self.carrier, serde_json::json!(editable)))
+                Posted::new(format!("{} {}", self.query_key, serde_json::json!(editable)))
             }
-            None => Posted::new(&self.carrier),
+            None => Posted::new(&self.query_key),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! How people, chats and cards are named, so that any process can act on a name alone.
+//! The ids of people, chats and cards. Each holds all that any process needs to act on it.
 
 use teamhand_protocol::{ChannelId, PersonId, Place, Platform, RoomKind, UserId, WorkspaceId};
 
@@ -9,13 +9,13 @@ pub fn person(user: UserId) -> PersonId {
     PersonId { platform: Platform::DingTalk, user }
 }
 
-/// Staff go by their staff id, and everybody else by DingTalk's opaque id behind a prefix.
+/// Makes a user id: the staff id, or for anybody else DingTalk's opaque id behind a prefix.
 pub fn user(staff_id: Option<&str>, opaque: &str) -> Option<UserId> {
     // Staff ids are chosen by an administrator, so one could be empty or spell the prefix.
-    let is_whole = |id: &&str| !id.is_empty() && id.trim() == *id && !id.starts_with('@');
-    match staff_id.filter(is_whole).filter(|id| !id.starts_with(OUTSIDER)) {
+    let is_valid = |id: &&str| !id.is_empty() && id.trim() == *id && !id.starts_with('@');
+    match staff_id.filter(is_valid).filter(|id| !id.starts_with(OUTSIDER)) {
         Some(id) => Some(UserId::new(id)),
-        None => is_whole(&opaque).then(|| UserId::new(format!("{OUTSIDER}{opaque}"))),
+        None => is_valid(&opaque).then(|| UserId::new(format!("{OUTSIDER}{opaque}"))),
     }
 }
 
@@ -23,7 +23,8 @@ pub fn staff_id(user: &UserId) -> Option<&str> {
     Some(user.as_str()).filter(|id| !id.starts_with(OUTSIDER))
 }
 
-/// A DM is named after its person, because the robot API cannot address it by its conversation id.
+/// The id of a person's DM. It is made from theirs, as the robot API cannot address a DM by its
+/// own.
 pub fn direct_channel(user: &UserId) -> ChannelId {
     ChannelId::new(format!("{DIRECT}{user}"))
 }
@@ -63,9 +64,9 @@ impl Chat {
 /// also says what a callback does not: whether the card is in a group, and of which organisation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(transparent)]
-pub struct Track(String);
+pub struct TrackId(String);
 
-impl Track {
+impl TrackId {
     pub fn in_dm(key: &str) -> Self {
         Self(key.to_owned())
     }
@@ -74,7 +75,7 @@ impl Track {
         Self(format!("{key}-{:016x}", fingerprint(corp)))
     }
 
-    /// For a further card, which no attempt has made before.
+    /// A new id for a further card, which no attempt has used before.
     pub fn another(&self) -> Self {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self(format!("{}{:x}", self.0, now.as_nanos()))
@@ -86,15 +87,16 @@ impl Track {
 
     /// Whether it went to a group that only the configuration named, and so names no organisation.
     pub fn lacks_corp(&self) -> bool {
-        self.is_in_group() && self.names("")
+        self.is_in_group() && self.matches_corp("")
     }
 
-    /// Staff ids are unique only within an organisation. A DM's card can be seen by nobody else.
-    pub fn admits_staff_of(&self, corp: &str, own_corp: Option<&str>) -> bool {
-        if self.lacks_corp() { own_corp == Some(corp) } else { self.names(corp) }
+    /// Whether a click's staff id can be trusted, since those are unique only within an
+    /// organisation. A DM's card can be seen by nobody else.
+    pub fn allows_staff_of(&self, corp: &str, own_corp: Option<&str>) -> bool {
+        if self.lacks_corp() { own_corp == Some(corp) } else { self.matches_corp(corp) }
     }
 
-    fn names(&self, corp: &str) -> bool {
+    fn matches_corp(&self, corp: &str) -> bool {
         self.0.split_once('-').is_none_or(|(key, _)| *self == Self::in_group(key, corp))
     }
 }

@@ -1,5 +1,8 @@
-//! Teamhand's DingTalk adapter: Stream mode in; session webhooks, the robot API and cards out. It
-//! knows nothing of the store or the model.
+//! Teamhand's DingTalk adapter. It receives over Stream mode, and sends through session webhooks,
+//! the robot API and cards.
+//!
+//! It connects only to DingTalk or to `dingtalk.api_url`, and knows nothing of the store or the
+//! model.
 
 mod api;
 mod config;
@@ -9,7 +12,6 @@ mod ids;
 mod inbound;
 mod outbound;
 mod pending_clicks;
-mod recent;
 mod setup;
 mod stream;
 mod webhooks;
@@ -17,59 +19,56 @@ mod webhooks;
 use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
+use teamhand_kit::{Cache, Listener};
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, Misconfigured, Person,
     PersonId, Place, Platform, Posted, Profile, Quota, RoomKind, Route, SendError, Standing,
     UserId, markdown::Layout,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::sync::CancellationToken;
 
 use self::{
-    api::{Allowance, Api},
-    pending_clicks::Callbacks,
-    recent::Recent,
+    api::{Api, QuotaKind},
+    pending_clicks::PendingClicks,
     webhooks::Webhooks,
 };
 pub use self::{config::DingTalkConfig, setup::setup_steps};
 
 pub struct DingTalkAdapter {
     shared: Arc<Shared>,
-    /// One task for each socket that is alive.
-    sockets: TaskTracker,
+    listener: Listener,
 }
 
-/// What the sockets and the senders have in common. All that it remembers can be lost.
+/// The state that receiving and sending share. It is in memory only, and safe to lose.
 struct Shared {
     api: Api,
     /// The organisation's id, from the configuration or from the first message.
     corp: OnceLock<String>,
     card_template: Option<String>,
     streaming: bool,
-    /// For the budgets that replicas share. It is weak, since the gateway holds the adapter.
+    /// For the rate limits that replicas share. It is weak, since the gateway holds the adapter.
     gateway: OnceLock<Weak<dyn Gateway>>,
     webhooks: Webhooks,
-    callbacks: Callbacks,
-    names: Recent<UserId, String>,
+    pending_clicks: PendingClicks,
+    /// Display names, which only messages tell.
+    names: Cache<UserId, String, { 365 * 86_400 }>,
 }
 
 impl DingTalkAdapter {
-    /// Checks what can be checked without asking DingTalk.
+    /// Validates the configuration. It makes no call to DingTalk.
     pub fn new(config: DingTalkConfig) -> Result<Self, Misconfigured> {
+        let is_set = |id: &String| !id.trim().is_empty();
         let shared = Shared {
             api: Api::new(&config)?,
-            corp: config
-                .corp_id
-                .filter(|id| !id.trim().is_empty())
-                .map(OnceLock::from)
-                .unwrap_or_default(),
-            card_template: config.card_template_id.filter(|id| !id.trim().is_empty()),
+            corp: config.corp_id.filter(is_set).map(OnceLock::from).unwrap_or_default(),
+            card_template: config.card_template_id.filter(is_set),
             streaming: config.streaming,
             gateway: OnceLock::new(),
             webhooks: Webhooks::default(),
-            callbacks: Callbacks::default(),
-            names: Recent::default(),
+            pending_clicks: PendingClicks::default(),
+            names: Cache::default(),
         };
-        Ok(Self { shared: Arc::new(shared), sockets: TaskTracker::new() })
+        Ok(Self { shared: Arc::new(shared), listener: Listener::default() })
     }
 }
 
@@ -86,7 +85,7 @@ impl Adapter for DingTalkAdapter {
             forms: false,
             whole_lists: false,
             long_answers_as_files: false,
-            largest_file: outbound::LARGEST_FILE,
+            largest_file: outbound::MAX_FILE_BYTES,
         }
     }
 
@@ -100,7 +99,10 @@ impl Adapter for DingTalkAdapter {
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
         self.shared.gateway.get_or_init(|| Arc::downgrade(&gateway));
-        stream::listen(&self.shared, &self.sockets, gateway, stop).await
+        let intake = Arc::new(stream::Intake::new(self.shared.clone(), gateway));
+        let misconfigured = stop.run_until_cancelled(self.listener.run(intake)).await;
+        self.listener.shut_down().await;
+        misconfigured.map_or(Ok(()), Err)
     }
 
     fn listens_to_the_end(&self) -> bool {
@@ -108,10 +110,11 @@ impl Adapter for DingTalkAdapter {
     }
 
     fn is_ready(&self) -> bool {
-        !self.sockets.is_closed() && !self.sockets.is_empty()
+        self.listener.is_connected()
     }
 
-    /// The id says whether somebody is staff, and their name comes with what they write.
+    /// Makes no call: the id says whether somebody is staff, and their name comes with their
+    /// messages.
     async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
         let name = self.shared.names.get(user).unwrap_or_else(|| user.to_string());
         let standing = ids::staff_id(user).map_or(Standing::Outsider, |_| Standing::Member);
@@ -133,17 +136,17 @@ impl Adapter for DingTalkAdapter {
     async fn download(
         &self,
         file: &Attachment,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
-        download::download(&self.shared.api, &file.handle, most_bytes).await
+        download::download(&self.shared.api, &file.handle, max_bytes).await
     }
 
     fn quotas(&self) -> Vec<Quota> {
-        let quota = |it: Allowance| Quota {
+        let quota = |it: QuotaKind| Quota {
             name: it.label(),
-            is_spent: self.shared.api.quota.is_spent(it),
+            is_spent: self.shared.api.quotas.is_spent(it),
         };
-        Allowance::ALL.map(quota).into()
+        QuotaKind::ALL.map(quota).into()
     }
 
     async fn check(&self) -> Vec<Check> {

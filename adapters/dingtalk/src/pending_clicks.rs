@@ -1,4 +1,4 @@
-//! Keeps a card from being updated while a click on it is unanswered, which DingTalk forbids.
+//! Keeps a card from being updated while a click on it is unacknowledged, which DingTalk forbids.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -7,45 +7,47 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::ids::Track;
+use crate::ids::TrackId;
 
-/// DingTalk stops waiting for the answer to a click after this long.
-const DEADLINE: Duration = Duration::from_secs(2);
-/// Time for an answer to arrive. Another replica may have taken the click, unseen from here.
-const HEAD_START: Duration = Duration::from_millis(200);
+/// DingTalk stops waiting for the acknowledgement of a click after this long.
+const ACK_TIMEOUT: Duration = Duration::from_secs(2);
+/// Time for an acknowledgement to arrive, even from another replica, whose clicks are not seen
+/// here.
+const ACK_TRAVEL_TIME: Duration = Duration::from_millis(200);
 
+/// How many unacknowledged clicks each card has.
 #[derive(Default)]
-pub struct Callbacks(watch::Sender<HashMap<Track, usize>>);
+pub struct PendingClicks(watch::Sender<HashMap<TrackId, usize>>);
 
-/// Counts as answered once it is dropped.
-pub struct Unanswered {
-    open: watch::Sender<HashMap<Track, usize>>,
-    track: Track,
+/// A click that counts as acknowledged once this is dropped.
+pub struct PendingClick {
+    open: watch::Sender<HashMap<TrackId, usize>>,
+    track: TrackId,
 }
 
-impl Callbacks {
-    pub fn begin(&self, track: Track) -> Unanswered {
+impl PendingClicks {
+    pub fn begin(&self, track: TrackId) -> PendingClick {
         self.0.send_modify(|open| *open.entry(track.clone()).or_default() += 1);
-        Unanswered { open: self.0.clone(), track }
+        PendingClick { open: self.0.clone(), track }
     }
 
-    pub async fn answered(&self, track: &Track) {
+    pub async fn wait_for_acks(&self, track: &TrackId) {
         let mut open = self.0.subscribe();
         let quiet = async {
             loop {
                 open.wait_for(|open| !open.contains_key(track)).await.ok();
-                sleep(HEAD_START).await;
+                sleep(ACK_TRAVEL_TIME).await;
                 if !open.borrow().contains_key(track) {
                     break;
                 }
             }
         };
         // Somebody who keeps clicking must not hold up the chat.
-        timeout(DEADLINE * 5, quiet).await.ok();
+        timeout(ACK_TIMEOUT * 5, quiet).await.ok();
     }
 }
 
-impl Drop for Unanswered {
+impl Drop for PendingClick {
     fn drop(&mut self) {
         self.open.send_modify(|open| match open.get_mut(&self.track) {
             Some(count) if *count > 1 => *count -= 1,

@@ -1,16 +1,17 @@
-//! What `teamhand init` tells the operator to do, and how `teamhand doctor` sees that it was done.
+//! The set-up steps that `teamhand init` prints, and the checks that `teamhand doctor` runs.
 
 use serde_json::json;
+use teamhand_kit::ApiError;
 use teamhand_protocol::Check;
 
 use crate::{
     Shared,
-    api::{Allowance, Fault, Method},
+    api::{Method, QuotaKind},
     stream,
 };
 
-/// Names no file and no card, so that a call with it changes nothing.
-const NOTHING: &str = "teamhand-doctor";
+/// An id of no file and no card, so that a call with it changes nothing.
+const DUMMY_ID: &str = "teamhand-doctor";
 
 pub fn setup_steps() -> String {
     "\
@@ -28,26 +29,26 @@ pub fn setup_steps() -> String {
 
 pub(crate) async fn check(shared: &Shared) -> Vec<Check> {
     let api = &shared.api;
-    let found = |subject: &str, outcome: Result<&str, Fault>| Check {
+    let found = |subject: &str, outcome: Result<&str, ApiError>| Check {
         subject: format!("DingTalk {subject}"),
-        outcome: outcome.map(str::to_owned).map_err(|fault| fault.to_string()),
+        outcome: outcome.map(str::to_owned).map_err(|error| error.to_string()),
     };
-    if let Err(fault) = api.token().await {
-        return vec![found("credentials", Err(fault))];
+    if let Err(error) = api.token().await {
+        return vec![found("credentials", Err(error))];
     }
     let mut checks = vec![
         found("credentials", Ok("accepted")),
         // A ticket that is never used opens no connection.
-        found("Stream mode", stream::socket_address(api).await.map(|_| "a socket is on offer")),
+        found("Stream mode", stream::socket_url(api).await.map(|_| "a socket is on offer")),
     ];
 
     let mut probes = vec![
-        (Method::Download, json!({"downloadCode": NOTHING, "robotCode": api.robot_code()})),
-        (Method::UpdateCard, json!({"outTrackId": NOTHING, "cardData": {"cardParamMap": {}}})),
+        (Method::Download, json!({"downloadCode": DUMMY_ID, "robotCode": api.robot_code()})),
+        (Method::UpdateCard, json!({"outTrackId": DUMMY_ID, "cardData": {"cardParamMap": {}}})),
     ];
     if shared.streaming {
         let request = json!({
-            "outTrackId": NOTHING, "guid": NOTHING, "key": "msgContent", "content": NOTHING,
+            "outTrackId": DUMMY_ID, "guid": DUMMY_ID, "key": "msgContent", "content": DUMMY_ID,
             "isFull": true,
         });
         probes.push((Method::StreamCard, request));
@@ -55,14 +56,14 @@ pub(crate) async fn check(shared: &Shared) -> Vec<Check> {
     for (method, request) in probes {
         let outcome = match api.call(method, &request).await {
             // The permission is checked before the arguments are.
-            Ok(_) | Err(Fault::Refused(_)) => Ok("granted"),
-            Err(Fault::Spent(_)) => break,
-            Err(fault) => Err(fault),
+            Ok(_) | Err(ApiError::Refused(_)) => Ok("granted"),
+            Err(ApiError::QuotaSpent(..)) => break,
+            Err(error) => Err(error),
         };
         checks.push(found(&format!("permission {}", method.permission()), outcome));
     }
 
-    let spent = Allowance::ALL.into_iter().filter(|allowance| api.quota.is_spent(*allowance));
-    checks.extend(spent.map(|allowance| found("quota", Err(Fault::Spent(allowance)))));
+    let spent = QuotaKind::ALL.into_iter().filter(|kind| api.quotas.is_spent(*kind));
+    checks.extend(spent.map(|kind| found("quota", Err(ApiError::Denied(kind.spent_message())))));
     checks
 }

@@ -1,48 +1,47 @@
-//! The latest session webhook of each chat. Its address is a credential, so it stays in memory.
+//! Remembers each chat's latest session webhook. Its URL is a credential, so it stays in memory.
 
 use std::{
-    num::NonZeroU32,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::{DefaultDirectRateLimiter, RateLimiter};
+use teamhand_kit::{Cache, per_minute};
 use teamhand_protocol::{ChannelId, Gateway};
 use url::Url;
 
-use crate::recent::Recent;
-
 /// Twenty messages in a minute can get a webhook blocked for ten. A burst of ten, and ten more a
 /// minute, stays within that.
-const PER_MINUTE: NonZeroU32 = NonZeroU32::new(10).unwrap();
-/// Our clock may be behind DingTalk's.
-const MARGIN: Duration = Duration::from_secs(30);
+const PER_MINUTE: u32 = 10;
+/// A webhook counts as expired this much early, since our clock may be behind DingTalk's.
+const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub struct Webhooks(Recent<ChannelId, Arc<Webhook>>);
+pub struct Webhooks(Cache<ChannelId, Arc<Webhook>, 86_400>);
 
 pub struct Webhook {
     pub url: Url,
     expires: Option<SystemTime>,
-    budget: Arc<DefaultDirectRateLimiter>,
+    rate_limiter: Arc<DefaultDirectRateLimiter>,
 }
 
 impl Webhooks {
     pub fn renew(&self, channel: ChannelId, url: Url, expires: Option<SystemTime>) {
-        let budget = match self.0.get(&channel) {
-            Some(earlier) => earlier.budget.clone(),
-            None => Arc::new(RateLimiter::direct(Quota::per_minute(PER_MINUTE))),
+        let rate_limiter = match self.0.get(&channel) {
+            Some(earlier) => earlier.rate_limiter.clone(),
+            None => Arc::new(RateLimiter::direct(per_minute(PER_MINUTE, PER_MINUTE))),
         };
-        self.0.set(channel, Arc::new(Webhook { url, expires, budget }));
+        self.0.insert(channel, Arc::new(Webhook { url, expires, rate_limiter }));
     }
 
+    /// The chat's webhook, unless it has expired.
     pub fn live(&self, channel: &ChannelId) -> Option<Arc<Webhook>> {
-        let is_live = |expires| SystemTime::now() + MARGIN < expires;
+        let is_live = |expires| SystemTime::now() + EXPIRY_MARGIN < expires;
         self.0.get(channel).filter(|webhook| webhook.expires.is_none_or(is_live))
     }
 
-    /// Unless a newer one has taken its place.
-    pub fn retire(&self, channel: &ChannelId, webhook: &Arc<Webhook>) {
+    /// Stops using a webhook, unless a newer one has taken its place.
+    pub fn expire(&self, channel: &ChannelId, webhook: &Arc<Webhook>) {
         if self.0.get(channel).is_some_and(|latest| Arc::ptr_eq(&latest, webhook)) {
             self.renew(channel.clone(), webhook.url.clone(), Some(SystemTime::UNIX_EPOCH));
         }
@@ -50,12 +49,16 @@ impl Webhooks {
 }
 
 impl Webhook {
-    /// The chat's budget is one for all replicas.
-    pub async fn take_turn(&self, channel: &ChannelId, gateway: Option<Arc<dyn Gateway>>) -> bool {
-        if self.budget.check().is_err() {
+    /// Takes one message from the chat's rate limit, which all replicas share.
+    pub async fn try_acquire(
+        &self,
+        channel: &ChannelId,
+        gateway: Option<Arc<dyn Gateway>>,
+    ) -> bool {
+        if self.rate_limiter.check().is_err() {
             return false;
         }
         let Some(gateway) = gateway else { return true };
-        gateway.ration(channel.as_str(), PER_MINUTE.get()).await.unwrap_or(false)
+        gateway.ration(channel.as_str(), PER_MINUTE).await.unwrap_or(false)
     }
 }

@@ -22,7 +22,7 @@ pub use listener::{FrameAction, Listener, SocketProtocol};
 pub use queue::{KeyedQueue, Ticket};
 pub use rate_limit::{RateLimiter, WaitPolicy, per_minute, per_second};
 pub use reconnect::Reconnect;
-pub use socket::{Heartbeat, Received, Socket, SocketClosed};
+pub use socket::{Heartbeat, Received, Socket, SocketClosed, warn_unreadable};
 pub use teamhand_protocol::{
     CatchUp, HistorySource, Retrier, parse_fields, rate_limit::RetryQueue,
 };

@@ -164,3 +164,11 @@ async fn upgrade(client: &Client, url: &Url) -> Result<Upgraded, String> {
     }
     response.upgrade().await.map_err(request_cause)
 }
+
+/// Logs that a frame is dropped. The parser's own message can quote the frame, so it is left out.
+pub fn warn_unreadable(platform: &str, error: &serde_json::Error) {
+    tracing::warn!(
+        column = error.column(),
+        "A {platform} frame could not be read, and was dropped"
+    );
+}

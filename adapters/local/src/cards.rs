@@ -1,4 +1,4 @@
-//! The cards whose buttons can still be pressed.
+//! Tracks the cards whose buttons can still be chosen, and saves them for the next chat.
 
 use std::{
     fs::{File, TryLockError},
@@ -16,15 +16,16 @@ pub struct OpenCards {
     cards: Mutex<Vec<(Posted, Card)>>,
     /// The latest card whose rows have buttons. It asks for no decision, so it is never open.
     list: Mutex<Option<(Posted, Card)>>,
-    /// The last line pressed a button whose card is still open, so a new card follows up on that one.
-    in_dialogue: AtomicBool,
-    /// Where they are kept, and the lock that makes them this process's.
+    /// Whether the last line chose a button of a card that is still open. A new card then goes
+    /// first.
+    is_following_up: AtomicBool,
+    /// The file that they are saved in, and the lock that keeps other chats from using it.
     file: Option<(PathBuf, File)>,
 }
 
 impl OpenCards {
-    /// The cards that the last chat left open, or None if another chat is running.
-    pub fn kept_in(folder: &Path, user: &str) -> Result<Option<Self>, Misconfigured> {
+    /// Loads the cards that the last chat left open. None if another chat is running.
+    pub fn load(folder: &Path, user: &str) -> Result<Option<Self>, Misconfigured> {
         let path = file_of(folder, user);
         let unusable = |error: std::io::Error| {
             Misconfigured(format!(
@@ -43,16 +44,16 @@ impl OpenCards {
         Ok(Some(Self { cards, file: Some((path, lock)), ..Self::default() }))
     }
 
-    /// Takes a card's newest version, and returns the one before if that was open.
-    pub async fn put(&self, posted: &Posted, card: &Card) -> Option<Card> {
+    /// Records a card's newest version, and returns the one before if that was open.
+    pub async fn update(&self, posted: &Posted, card: &Card) -> Option<Card> {
         let (before, saved) = {
             let mut cards = self.cards.lock();
             let at = cards.iter().position(|(open, _)| open == posted);
             let before = at.map(|at| cards.remove(at).1);
             if card.buttons.is_empty() {
-                self.set_in_dialogue(false);
+                self.set_following_up(false);
             } else {
-                let new = match (self.in_dialogue.load(Ordering::Relaxed), card.is_request()) {
+                let new = match (self.is_following_up.load(Ordering::Relaxed), card.is_request()) {
                     (true, _) => 0,
                     (false, true) => {
                         cards.iter().rposition(|(_, it)| it.is_request()).map_or(0, |at| at + 1)
@@ -72,12 +73,12 @@ impl OpenCards {
         before
     }
 
-    pub fn set_in_dialogue(&self, is_in: bool) {
-        self.in_dialogue.store(is_in, Ordering::Relaxed);
+    pub fn set_following_up(&self, value: bool) {
+        self.is_following_up.store(value, Ordering::Relaxed);
     }
 
-    /// Takes a list's newest version. Returns it as it is printed, and likewise the one before.
-    pub fn put_list(&self, posted: &Posted, card: &Card) -> (Card, Option<Card>) {
+    /// Records a list's newest version. Returns it and the one before, both as they are printed.
+    pub fn update_list(&self, posted: &Posted, card: &Card) -> (Card, Option<Card>) {
         let card = card.with_buttons_last();
         let printed = with_commands(&card);
         let before = self.list.lock().replace((posted.clone(), card));
@@ -121,7 +122,7 @@ fn labelled<'c>(card: &'c Card, line: &str) -> Option<&'c Button> {
 
 /// The button that a typed line means: its label, its number, or yes or no. On a card that only
 /// asks for a value, a number is that value.
-pub fn chosen<'c>(card: &'c Card, line: &str) -> Option<&'c Button> {
+pub fn chosen_button<'c>(card: &'c Card, line: &str) -> Option<&'c Button> {
     let line = line.trim().to_lowercase();
     let styled = |style| card.buttons.iter().find(|button| button.style == style);
     let takes_numbers = card.buttons.len() > 2 || styled(ButtonStyle::Primary).is_some();
@@ -148,11 +149,11 @@ mod tests {
         let list = Card { rows: [1, 2].into_iter().flat_map(row).collect(), ..Card::default() };
         let (cards, posted) = (OpenCards::default(), Posted::new("key"));
 
-        let (printed, before) = cards.put_list(&posted, &list);
+        let (printed, before) = cards.update_list(&posted, &list);
 
         let lines: Vec<_> = printed.rows.iter().map(Row::plain).collect();
         assert_eq!(lines, ["1. done", "2. done", "View 1: !view 1", "View 2: !view 2"]);
-        assert_eq!((before, cards.put_list(&posted, &list).1), (None, Some(printed)));
+        assert_eq!((before, cards.update_list(&posted, &list).1), (None, Some(printed)));
         assert_eq!(cards.in_list(" view 2").map(|button| button.value), Some("view:2".into()));
         assert_eq!((cards.in_list("2"), cards.all()), (None, Vec::new()));
     }

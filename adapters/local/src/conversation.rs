@@ -1,14 +1,14 @@
-//! Takes turns with the agent: a line goes in, and the next is read once the agent has settled.
+//! The loops of `chat` and `ask`: send a line, wait until the agent is idle, and read the next.
 
 use std::io::IsTerminal;
 
 use teamhand_protocol::{Addressing, Card, Click, Gateway, Incoming, MessageId, NotStored};
 use tokio::signal::ctrl_c;
 
-use crate::{Terminal, Unanswered, cards::chosen, keyboard::Keyboard, unique_id};
+use crate::{Terminal, Unanswered, cards::chosen_button, keyboard::Keyboard, unique_id};
 
 impl Terminal {
-    pub(crate) async fn talk(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
+    pub(crate) async fn converse(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
         match &self.question {
             Some(question) => self.ask(gateway, question).await,
             None => self.chat(gateway).await,
@@ -24,25 +24,25 @@ impl Terminal {
         }
         let mut keyboard = Keyboard::new(true);
         loop {
-            self.settle(gateway).await?;
+            self.wait_until_idle(gateway).await?;
             let card = self.cards.all().into_iter().next();
             let Some(line) = keyboard.line(&prompt(card.as_ref())).await else { return Ok(()) };
             // A schedule can put up a card while the prompt is waiting.
             let card = card.or_else(|| self.cards.all().into_iter().next());
-            let choice = card.as_ref().and_then(|card| chosen(card, &line)).cloned();
+            let choice = card.as_ref().and_then(|card| chosen_button(card, &line)).cloned();
             match choice.or_else(|| self.cards.in_list(&line)) {
-                Some(button) => self.press(gateway, &button.value).await?,
+                Some(button) => self.click(gateway, &button.value).await?,
                 None if line.trim().is_empty() => {}
-                None => self.say(gateway, &line).await?,
+                None => self.send_message(gateway, &line).await?,
             }
         }
     }
 
     async fn ask(&self, gateway: &dyn Gateway, question: &str) -> Result<(), NotStored> {
-        self.say(gateway, question).await?;
+        self.send_message(gateway, question).await?;
         let mut keyboard = Keyboard::new(false);
         loop {
-            self.settle(gateway).await?;
+            self.wait_until_idle(gateway).await?;
             let Some(card) = self.cards.all().into_iter().next() else { return Ok(()) };
             let prompt = prompt(Some(&card));
             let line = tokio::select! {
@@ -60,23 +60,24 @@ impl Terminal {
                     choices.join(", ")
                 );
                 *self.outcome.lock() = Some(Err(Unanswered(why)));
-                self.say(gateway, "!stop").await?;
-                return self.settle(gateway).await;
+                self.send_message(gateway, "!stop").await?;
+                return self.wait_until_idle(gateway).await;
             };
-            match chosen(&card, &line) {
-                Some(button) => self.press(gateway, &button.value).await?,
+            match chosen_button(&card, &line) {
+                Some(button) => self.click(gateway, &button.value).await?,
                 None if line.trim().is_empty() => {}
-                None => self.say(gateway, &line).await?,
+                None => self.send_message(gateway, &line).await?,
             }
         }
     }
 
-    async fn settle(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
+    /// Waits for the agent to finish. Ctrl-C meanwhile sends `!stop`.
+    async fn wait_until_idle(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
         let route = self.place.route();
         let mut settled = gateway.settled(&route);
         let interrupts = async {
             while ctrl_c().await.is_ok() {
-                self.say(gateway, "!stop").await?;
+                self.send_message(gateway, "!stop").await?;
             }
             std::future::pending().await
         };
@@ -86,8 +87,8 @@ impl Terminal {
         }
     }
 
-    async fn say(&self, gateway: &dyn Gateway, text: &str) -> Result<(), NotStored> {
-        self.cards.set_in_dialogue(false);
+    async fn send_message(&self, gateway: &dyn Gateway, text: &str) -> Result<(), NotStored> {
+        self.cards.set_following_up(false);
         let message = Incoming {
             id: MessageId::new(unique_id()),
             place: self.place.clone(),
@@ -102,15 +103,15 @@ impl Terminal {
         gateway.message(message).await
     }
 
-    async fn press(&self, gateway: &dyn Gateway, value: &str) -> Result<(), NotStored> {
-        self.cards.set_in_dialogue(true);
+    async fn click(&self, gateway: &dyn Gateway, value: &str) -> Result<(), NotStored> {
+        self.cards.set_following_up(true);
         let (id, place, clicker) =
             (MessageId::new(unique_id()), self.place.clone(), self.me.id.clone());
         gateway.click(Click { id, place, clicker, value: value.to_owned() }).await.map(drop)
     }
 }
 
-/// Names the card that a choice would go to, since several can be open.
+/// The input prompt. It names the card that a choice would go to, since several can be open.
 fn prompt(card: Option<&Card>) -> String {
     card.map_or_else(|| "> ".to_owned(), |card| format!("{} > ", card.title))
 }

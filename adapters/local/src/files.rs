@@ -1,11 +1,12 @@
-//! A file that the agent sends is saved under the current folder.
+//! Saves a file that the agent sends, under the current folder.
 
 use std::{io, path::PathBuf};
 
 use teamhand_protocol::File;
 use tokio::{fs, io::AsyncWriteExt};
 
-/// It goes into a folder of its own, where it can replace nothing and is taken for no program's settings.
+/// Saves it in a folder of its own, where it replaces nothing and is taken for no program's
+/// settings.
 pub async fn save(file: &File) -> io::Result<PathBuf> {
     let folder = PathBuf::from("teamhand-files");
     fs::create_dir_all(&folder).await?;

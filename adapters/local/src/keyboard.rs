@@ -1,4 +1,5 @@
-//! Reads lines on a thread of its own, and only when asked, so that piped lines take turns too.
+//! Reads standard input on a thread of its own, one line for each request, so that piped lines wait
+//! for the agent too.
 
 use std::{
     io::{IsTerminal, Write},
@@ -34,7 +35,8 @@ impl Keyboard {
         Self { prompts, lines, reading: false }
     }
 
-    /// None at the end of input. If the future is dropped, the next call gets the same line.
+    /// Reads a line, or None at the end of input. If the future is dropped, the next call gets that
+    /// line.
     pub async fn line(&mut self, prompt: &str) -> Option<String> {
         if !std::mem::replace(&mut self.reading, true) {
             self.prompts.send(prompt.to_owned()).ok()?;

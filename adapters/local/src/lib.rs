@@ -1,4 +1,8 @@
-//! The terminal as a platform: a DM with whoever started the process.
+//! The terminal as a platform: a DM with whoever started the process, for `teamhand chat` and
+//! `teamhand ask`.
+//!
+//! It uses standard input and output, a file of open cards, and the folder `teamhand-files`. It
+//! knows nothing of the store or the model.
 
 mod cards;
 mod conversation;
@@ -24,7 +28,7 @@ use self::{cards::OpenCards, screen::Screen};
 pub enum Mode {
     /// One continuing conversation. Its open cards are kept in the folder, as a platform would keep them.
     Chat { folder: PathBuf, greeting: String },
-    /// A conversation of its own, of which only the answer goes to standard output.
+    /// A single question in a conversation of its own. Only the answer goes to standard output.
     Ask { question: String },
 }
 
@@ -44,7 +48,7 @@ pub struct Terminal {
     delivered: Notify,
 }
 
-/// Whoever started the process.
+/// The user who started the process.
 pub fn me() -> Result<PersonId, Misconfigured> {
     let name = whoami::username().map_err(|error| {
         Misconfigured(format!(
@@ -58,9 +62,7 @@ impl Terminal {
     pub fn open(mode: Mode) -> Result<Self, Misconfigured> {
         let name = me()?.user.to_string();
         let (question, greeting, kept) = match mode {
-            Mode::Chat { folder, greeting } => {
-                (None, greeting, OpenCards::kept_in(&folder, &name)?)
-            }
+            Mode::Chat { folder, greeting } => (None, greeting, OpenCards::load(&folder, &name)?),
             Mode::Ask { question } => (Some(question), String::new(), None),
         };
         let place = Place {
@@ -87,7 +89,7 @@ impl Terminal {
         })
     }
 
-    /// Whether `ask` got its answer. A chat always ends well.
+    /// Whether `ask` got its answer. For a chat it is always `Ok`.
     pub fn outcome(&self) -> Result<(), Unanswered> {
         match (&self.question, self.outcome.lock().clone()) {
             (None, _) => Ok(()),
@@ -119,7 +121,7 @@ impl Adapter for Terminal {
         gateway: Arc<dyn Gateway>,
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
-        let talked = stop.run_until_cancelled(self.talk(&*gateway)).await.unwrap_or(Ok(()));
+        let talked = stop.run_until_cancelled(self.converse(&*gateway)).await.unwrap_or(Ok(()));
         talked.map_err(|error| {
             Misconfigured(format!("the store failed: {error}. Check that it is reachable."))
         })
@@ -144,11 +146,11 @@ impl Adapter for Terminal {
                 self.outcome.lock().get_or_insert(Ok(()));
             }
             Content::Card(card) if card.has_row_buttons() => {
-                let (card, before) = self.cards.put_list(&posted, card);
+                let (card, before) = self.cards.update_list(&posted, card);
                 self.screen.lock().card(&card, before.as_ref());
             }
             Content::Card(card) => {
-                let before = self.cards.put(&posted, card).await;
+                let before = self.cards.update(&posted, card).await;
                 self.screen.lock().card(card, before.as_ref());
             }
             Content::Answer(text) => {
@@ -157,7 +159,7 @@ impl Adapter for Terminal {
             }
             // For `ask` it is the error that the process ends with, and is printed as that.
             Content::Failure(text) if asking => {
-                *self.outcome.lock() = Some(Err(Unanswered(screen::harmless(text))))
+                *self.outcome.lock() = Some(Err(Unanswered(screen::strip_controls(text))))
             }
             Content::Notice(text) if self.asked_command() => {
                 self.screen.lock().answer(text);
@@ -172,7 +174,7 @@ impl Adapter for Terminal {
                 })?;
                 self.screen.lock().notice(&format!("→ {}", saved.display()));
             }
-            Content::Nothing => _ = self.cards.put(&posted, &Card::default()).await,
+            Content::Nothing => _ = self.cards.update(&posted, &Card::default()).await,
             Content::Draft(_) => {}
         }
         self.delivered.notify_one();

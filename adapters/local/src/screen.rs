@@ -1,4 +1,4 @@
-//! Prints. Answers go to standard output; for `ask`, everything else goes to standard error.
+//! Prints answers, notices and cards. For `ask`, all but the answer goes to standard error.
 
 use std::io::{IsTerminal, Write};
 
@@ -20,7 +20,7 @@ impl Screen {
     pub fn progress(&mut self, progress: Progress) {
         match progress {
             Progress::Text(text) if self.streams => {
-                print(&harmless(&text));
+                print(&strip_controls(&text));
                 self.draft += &text;
             }
             Progress::Discard => self.erase_draft(),
@@ -42,23 +42,23 @@ impl Screen {
             }
         };
         self.draft.clear();
-        print(&format!("{}\n", harmless(rest)));
+        print(&format!("{}\n", strip_controls(rest)));
     }
 
     /// Prints above the draft, if there is one.
     pub fn notice(&mut self, text: &str) {
-        let line = format!("{}\n", harmless(text));
+        let line = format!("{}\n", strip_controls(text));
         if self.asking {
             let _ = std::io::stderr().write_all(line.as_bytes());
             return;
         }
         let draft = self.draft.clone();
         self.erase_draft();
-        print(&(line + &harmless(&draft)));
+        print(&(line + &strip_controls(&draft)));
         self.draft = draft;
     }
 
-    /// Of a card that was shown before, only what changed.
+    /// Prints a card, or only what changed if it was shown before.
     pub fn card(&mut self, card: &Card, before: Option<&Card>) {
         let new_rows =
             card.rows.iter().filter(|row| before.is_none_or(|before| !before.rows.contains(row)));
@@ -82,7 +82,7 @@ impl Screen {
     }
 
     fn erase_draft(&mut self) {
-        let draft = harmless(&std::mem::take(&mut self.draft));
+        let draft = strip_controls(&std::mem::take(&mut self.draft));
         if draft.is_empty() {
             return;
         }
@@ -95,13 +95,13 @@ impl Screen {
     }
 }
 
-/// A closed pipe is no reason to stop a run.
+/// Writes to standard output. Errors are ignored, since a closed pipe is no reason to stop a run.
 fn print(text: &str) {
     let mut out = std::io::stdout().lock();
     let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
 }
 
-/// Without control characters, with which a model or a tool could redraw the screen.
-pub fn harmless(text: &str) -> String {
+/// Removes control characters, with which a model or a tool could redraw the screen.
+pub fn strip_controls(text: &str) -> String {
     text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
 }

@@ -1,4 +1,5 @@
-//! The two sides of the boundary between the core and a platform.
+//! The boundary between the core and a platform: the core calls an [`Adapter`], and an adapter
+//! calls the [`Gateway`].
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,16 +24,16 @@ pub trait Adapter: Send + Sync + 'static {
         None
     }
 
-    /// Connects and passes what people do to the gateway until `stop` is cancelled. Faults that
-    /// may pass are retried inside; it fails only when the operator has to mend something.
+    /// Connects, and passes events to the gateway until `stop` is cancelled. Transient errors are
+    /// retried inside. It fails only when the operator has to fix something.
     async fn listen(
         &self,
         gateway: Arc<dyn Gateway>,
         stop: CancellationToken,
     ) -> Result<(), Misconfigured>;
 
-    /// Whether `stop` should wait until the process has handed its runs over. It should where an
-    /// event that finds no socket open is lost.
+    /// Whether to keep listening during shutdown, until the runs are handed over. It should where
+    /// an event that finds no socket open is lost.
     fn listens_to_the_end(&self) -> bool {
         false
     }
@@ -40,10 +41,11 @@ pub trait Adapter: Send + Sync + 'static {
     /// Whether it is able to send, and either connected or standing by for another process that is.
     fn is_ready(&self) -> bool;
 
-    /// Looks somebody up, from a cache where it can. Only the console's people are of other platforms.
+    /// Looks a person up, from a cache where it can. Only the console is asked about people of
+    /// other platforms.
     async fn profile(&self, person: &PersonId) -> Result<Profile, SendError>;
 
-    /// The same for work that nobody waits for. It leaves part of the platform's rate limit to
+    /// Looks a person up for work that nobody waits for. It leaves part of the rate limit to
     /// people, and returns `Throttled` instead of waiting.
     async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
         self.profile(person).await
@@ -54,8 +56,8 @@ pub trait Adapter: Send + Sync + 'static {
     /// from the delivery's checkpoint.
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError>;
 
-    /// Whether the proper way to send this is known only to the process that heard some event, and
-    /// this is not that one. The others then get a few seconds to claim it.
+    /// Whether sending this properly needs a credential that only another replica received. The
+    /// others then get a few seconds to claim the delivery.
     fn lacks_means(&self, _delivery: &Delivery) -> bool {
         false
     }
@@ -74,23 +76,24 @@ pub trait Adapter: Send + Sync + 'static {
         Ok(History::default())
     }
 
-    /// Whether somebody can read the place. When in doubt, no: they then get their own copy of a card.
+    /// Whether the user can read the place. In doubt it says no, and they get their own copy of a
+    /// card.
     async fn can_read(&self, _user: &UserId, _place: &Place) -> bool {
         false
     }
 
-    /// What kind of room the place is now, for work that no message of the user's has just started
-    /// there. None if the platform says that they cannot read it. The answer may be a minute old, and
-    /// it is paced like [`Adapter::profile_in_background`].
+    /// The place's current kind, or None if the user cannot read it. It is for work that no message
+    /// of theirs has just started there. The result may be a minute old, and is rate limited like
+    /// [`Adapter::profile_in_background`].
     async fn survey(&self, _user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
         Ok(Some(place.kind))
     }
 
-    /// Fetches a file that came in, and stops reading once it is over `most_bytes`.
+    /// Downloads an attachment, and stops reading once it is over `max_bytes`.
     async fn download(
         &self,
         _file: &Attachment,
-        _most_bytes: usize,
+        _max_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
         Err(Failure::new(Cause::Other, "this platform has no files").into())
     }
@@ -107,7 +110,7 @@ pub trait Adapter: Send + Sync + 'static {
     }
 }
 
-/// What the core has to do differently for a platform.
+/// What a platform can do, where the core has to know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Abilities {
     /// A long run posts a card that says what it is doing, with a Stop button, and removes it.
@@ -154,26 +157,27 @@ pub struct SlashCommand {
 pub trait Gateway: Send + Sync + 'static {
     async fn message(&self, message: Incoming) -> Result<(), NotStored>;
 
-    /// A message that the platform delivered without what it said.
+    /// Stores a message that the platform delivered without its content.
     async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored>;
 
-    /// A message of which only the author and the place could be read. Its author is told.
+    /// Stores a message of which only the author and the place could be read. Its author is told.
     async fn unreadable(&self, _message: Incoming) -> Result<(), NotStored> {
         Ok(())
     }
 
-    /// A message that was found in the platform's history, and may have been heard before.
-    /// `written_at` is in milliseconds since 1970.
+    /// Stores a message from the platform's history, which may be a duplicate. `written_at` is in
+    /// milliseconds since 1970.
     async fn missed(&self, message: Incoming, _written_at: i64) -> Result<(), NotStored> {
         self.message(message).await
     }
 
-    /// It may overtake the message that it changes, through another replica or during a catch-up.
+    /// Stores an edit or deletion. It may arrive before its message, through another replica or a
+    /// catch-up.
     async fn revised(&self, _revision: Revision) -> Result<(), NotStored> {
         Ok(())
     }
 
-    /// Returns the form to open, if that is what the button does.
+    /// Stores a click. Returns the form to open, if that is what the button does.
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored>;
 
     async fn submit(&self, submission: Submission) -> Result<(), NotStored>;
@@ -183,18 +187,20 @@ pub trait Gateway: Send + Sync + 'static {
     /// The places with the latest activity, newest first, and at least one in every room.
     async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored>;
 
-    /// Records that the platform is heard up to now, after opening a gap if there was a break. Gives
-    /// the start of the earliest open gap. The defaults are those of a core that keeps no gaps.
+    /// Records that events have been received up to now, after opening a gap if there was a break.
+    /// Returns the start of the earliest open gap. The defaults are those of a core that keeps no
+    /// gaps.
     async fn record_listening(&self, _after_break: bool) -> Result<Option<i64>, NotStored> {
         Ok(None)
     }
 
-    /// A claimed gap falls due again after a while, unless it is closed.
+    /// Claims the next gap to read. It is due again after a while, unless it is closed.
     async fn claim_gap(&self) -> Result<NextGap, NotStored> {
         Ok(NextGap::AllRead)
     }
 
-    /// They are claimed in this order. A gap that is open already keeps its earlier start.
+    /// Opens a gap for each channel, to be claimed in this order. An open one keeps its earlier
+    /// start.
     async fn open_gaps(&self, _channels: &[GapChannel], _since: i64) -> Result<(), NotStored> {
         Ok(())
     }
@@ -203,55 +209,58 @@ pub trait Gateway: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Masks secrets, for a person's words that the adapter itself shows again.
+    /// Returns a function that masks secrets, for a person's words that the adapter shows again.
     fn scrubber(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
         Arc::new(str::to_owned)
     }
 
     fn slash_commands(&self) -> Vec<SlashCommand>;
 
-    /// Waits until the route has no work left to do and nothing left to send. It is for adapters
-    /// that take turns, as a terminal does.
+    /// Waits until the route has no work left to do and nothing left to send. A terminal does so
+    /// before it reads the next line.
     async fn settled(&self, route: &Route) -> Result<(), NotStored>;
 
-    /// For a platform that one process at a time should listen to. None while another has the
-    /// turn. The defaults from here on are those of a core that has no replicas.
+    /// Takes the lease on a socket that only one replica may hold. None while another has it. The
+    /// defaults from here on are those of a core that has no replicas.
     async fn take_turn(&self) -> Result<Option<Turn>, NotStored> {
         Ok(Some(Turn { length: Duration::from_secs(3_600), note: String::new() }))
     }
 
-    /// Starts the turn's time afresh, and leaves a note for the next holder. False if there is one already.
+    /// Renews the lease, and stores state for its next holder. False if another replica has taken
+    /// it.
     async fn keep_turn(&self, _note: &str) -> Result<bool, NotStored> {
         Ok(true)
     }
 
-    /// Lets another process take the turn at once, if it is ours.
+    /// Releases the lease, if it is ours, so that another replica can take it at once.
     async fn end_turn(&self, _note: Option<&str>) -> Result<(), NotStored> {
         Ok(())
     }
 
-    /// Takes one from a stock that all replicas share. It holds `per_minute`, and is refilled at that rate.
+    /// Takes a token from a bucket that all replicas share. It holds `per_minute`, and refills at
+    /// that rate.
     async fn ration(&self, _of: &str, _per_minute: u32) -> Result<bool, NotStored> {
         Ok(true)
     }
 }
 
-/// The right to listen to a platform.
+/// The lease on a platform's socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Turn {
-    /// It lasts this long from when it was last asked for.
+    /// How long it lasts from when it was last requested.
     pub length: Duration,
-    /// What the last holder left, or nothing. It is stored, so it holds no secret.
+    /// The state that the last holder left, or nothing. It is stored, so it holds no secret.
     pub note: String,
 }
 
 /// Why an event was not stored.
 #[derive(Debug, thiserror::Error)]
 pub enum NotStored {
-    /// The store or the platform's directory is away. The event is to be [held](crate::Retrier).
+    /// The store or the platform's directory is unavailable. The adapter keeps the event and
+    /// retries.
     #[error("{0}")]
     Outage(String),
-    /// The fault is this event's own, so trying again would not help.
+    /// The event itself is at fault, so a retry would not help.
     #[error("{0}")]
     Rejected(String),
 }
@@ -266,7 +275,7 @@ impl From<SendError> for NotStored {
     }
 }
 
-/// One message for the operator that names the cause and the remedy.
+/// An error that the operator has to fix. Its message names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Misconfigured(pub String);
@@ -276,10 +285,10 @@ pub struct Misconfigured(pub String);
 pub enum SendError {
     #[error("the platform asked to wait {} s", .0.as_secs())]
     Throttled(Duration),
-    /// Worth another try. The call may have taken effect all the same.
+    /// The call is worth a retry. It may have taken effect all the same.
     #[error("{0}")]
     Passing(String),
-    /// Trying again would not help.
+    /// A retry would not help.
     #[error("{0}")]
     Permanent(Failure),
 }

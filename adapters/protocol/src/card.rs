@@ -1,4 +1,5 @@
-//! The one neutral card. Everything on it is literal text, never markup.
+//! Cards and forms, in a shape that every platform can render. All their text is literal, never
+//! markup.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +26,8 @@ impl Card {
         self.rows.iter().any(|row| matches!(row, Row::Buttons(_)))
     }
 
-    /// For a platform that has no buttons between rows: they go below, as in "View 2".
+    /// Moves the buttons of rows to the end, labelled as in "View 2", for a platform that has none
+    /// between rows.
     pub fn with_buttons_last(&self) -> Self {
         let (mut rows, mut buttons, mut number) = (Vec::new(), Vec::new(), 0);
         for row in &self.rows {

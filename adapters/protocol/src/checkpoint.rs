@@ -1,4 +1,5 @@
-//! How far the attempts at one delivery have got.
+//! Records how far the attempts at one delivery have got, so that a retry repeats as little as it
+//! can.
 
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -25,8 +26,8 @@ pub trait PostError {
     fn unconfirmed(cause: String) -> Self;
 }
 
-/// An adapter's notes on a delivery. The outbox stores them after an attempt that did not finish,
-/// and gives them to the next one, in whichever process. They hold no secret.
+/// An adapter's progress on a delivery. The outbox stores it after an attempt that did not finish,
+/// and gives it to the next one, in whichever process. It holds no secret.
 #[derive(Debug, Default)]
 pub struct Checkpoint(Mutex<State>);
 
@@ -49,7 +50,7 @@ impl Checkpoint {
         self.0.lock().progress.clone()
     }
 
-    /// The default if nothing was saved.
+    /// Parses the saved progress, or returns the default if there is none.
     pub fn load<T: DeserializeOwned + Default>(&self) -> T {
         self.to_json().and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
     }

@@ -1,10 +1,11 @@
-//! Why something could not be done: as a kind for the core to word, and in full for the operator.
+//! Why something could not be done: as a cause for the core to put in words, and in full for the
+//! operator.
 
 use std::error::Error;
 
-const LONGEST_CODE: usize = 80;
+const MAX_CODE_CHARS: usize = 80;
 
-/// Each kind has a remedy of its own.
+/// A kind of failure. Each has a remedy of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     NotInRoom,
@@ -20,12 +21,12 @@ pub enum Cause {
     ContentRefused,
     /// The file is on a host that is not the platform's.
     KeptElsewhere,
-    /// The platform did not answer, or kept putting the call off.
+    /// The platform did not answer, or kept throttling the call.
     Unreachable,
     Other,
 }
 
-/// It displays as its English detail, which is for logs and `doctor` and never for chat.
+/// A failure with its cause. It displays as English detail for logs and `doctor`, never for chat.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{detail}")]
 pub struct Failure {
@@ -35,15 +36,20 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// The detail names cause and remedy. It holds no message content, no address and no secret.
+    /// `detail` names the cause and the remedy. It must hold no message content, URL or secret.
     pub fn new(cause: Cause, detail: impl ToString) -> Self {
         Self { cause, code: None, detail: detail.to_string() }
     }
 
     pub fn with_code(self, code: impl ToString) -> Self {
-        let is_plain = |c: &char| c.is_ascii_alphanumeric() || "._-".contains(*c);
-        let code: String = code.to_string().chars().filter(is_plain).take(LONGEST_CODE).collect();
+        let code = Self::sanitize_code(&code.to_string());
         Self { code: (!code.is_empty()).then_some(code), ..self }
+    }
+
+    /// Shortens an error code, and drops the characters that could be markup.
+    pub fn sanitize_code(code: &str) -> String {
+        let is_plain = |c: &char| c.is_ascii_alphanumeric() || "._-".contains(*c);
+        code.chars().filter(is_plain).take(MAX_CODE_CHARS).collect()
     }
 
     /// The platform's own error code. It is safe in a code span.

@@ -1,4 +1,4 @@
-//! Names for people and places. Ids are kept whole and are never interpreted.
+//! Typed ids for people and places. A platform's ids are kept whole, and are never interpreted.
 
 use std::{fmt, str::FromStr};
 
@@ -64,7 +64,7 @@ pub enum Platform {
 }
 
 impl Platform {
-    /// Those on which people have accounts.
+    /// The platforms on which people have accounts.
     pub const ALL: [Self; 4] = [Self::Slack, Self::Discord, Self::DingTalk, Self::Terminal];
 
     pub fn as_str(self) -> &'static str {
@@ -182,7 +182,7 @@ impl Place {
         })
     }
 
-    /// Whether it came from [`Self::top_of`], and not from the platform.
+    /// Whether its workspace and kind are unknown, because it came from [`Self::top_of`].
     pub fn is_only_named(&self) -> bool {
         self.workspace.as_str().is_empty()
     }
@@ -211,8 +211,8 @@ impl Place {
         }
     }
 
-    /// Where to say something later. Most terminal conversations end with their process, and the
-    /// user's one continuing chat does not.
+    /// The place to use for a later message. Most terminal conversations end with their process, so
+    /// it is then the user's one continuing chat.
     pub fn lasting(self) -> Self {
         match self.platform {
             Platform::Slack | Platform::Discord | Platform::DingTalk | Platform::Web => self,

@@ -1,4 +1,4 @@
-//! What people do, as the core sees it.
+//! The events that an adapter passes to the core: messages, edits, clicks, forms and reactions.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ pub struct Incoming {
     pub quote: Option<Quote>,
 }
 
-/// A later change to somebody's message. A link's preview or a bot's edit is none.
+/// A later change to somebody's message. A link's preview or a bot's edit does not count.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Revision {
     Edited {
@@ -37,6 +37,7 @@ pub enum Revision {
     },
 }
 
+/// Whom a message is addressed to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addressing {
     /// A direct message, or one that mentions the bot.
@@ -69,7 +70,7 @@ pub enum Quote {
     Own(Posted),
 }
 
-/// A message that was not addressed to this run, and is only context for it.
+/// An earlier message, which is only context for a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Past {
     pub id: MessageId,
@@ -88,7 +89,7 @@ pub struct Past {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
     pub root: Option<Past>,
-    /// Oldest first. Where there are more than [`History::MOST`], the newest.
+    /// The replies, oldest first. Of more than [`History::MOST`], only the newest are kept.
     pub replies: Vec<Past>,
 }
 
@@ -103,10 +104,10 @@ pub struct Bookmark {
     pub last: MessageId,
 }
 
-/// A press of a button. Anyone who sees a button can press it, any number of times.
+/// A click on a button. Anyone who sees a button can click it, any number of times.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Click {
-    /// The same for every delivery of one press.
+    /// The same for every delivery of one click.
     pub id: MessageId,
     /// Where the card is.
     pub place: Place,
@@ -124,11 +125,11 @@ pub struct Submission {
     pub values: Vec<String>,
 }
 
-/// A thumb that somebody put on a message as a reaction, or took off it.
+/// A thumbs-up or thumbs-down reaction that somebody added to a message, or removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Thumb {
     pub by: PersonId,
-    /// If it is one of the bot's, its [`Posted`] holds this id.
+    /// The message reacted to. If it is the bot's, its [`Posted`] holds this id.
     pub message: MessageId,
     pub is_up: bool,
     pub is_added: bool,
@@ -141,6 +142,7 @@ pub struct Profile {
     pub standing: Standing,
 }
 
+/// A person's membership of the organisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Member,

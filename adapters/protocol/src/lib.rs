@@ -1,4 +1,8 @@
-//! What the core and every adapter share. No SDK, database or model type belongs here.
+//! What the core and every chat adapter share: ids, messages, cards, safe Markdown, and the
+//! [`Adapter`] and [`Gateway`] traits between them.
+//!
+//! It does no I/O. No SDK, database or model type belongs here, and what only adapters need is in
+//! `teamhand-kit`.
 
 mod adapter;
 pub mod cache;

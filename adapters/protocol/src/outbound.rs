@@ -1,4 +1,4 @@
-//! What the core asks an adapter to show.
+//! What the core asks an adapter to send or show, and where.
 
 use serde::{Deserialize, Serialize};
 use tokio_util::bytes::Bytes;
@@ -17,7 +17,7 @@ pub enum Destination {
 }
 
 impl Destination {
-    /// Where only the person reads it: the place if that is their DM, and else their DM.
+    /// A destination that only the person reads: the place if that is their DM, and else their DM.
     pub fn private(person: &PersonId, place: &Place) -> Self {
         match place.kind {
             RoomKind::Direct => Self::Place(place.clone()),
@@ -32,7 +32,7 @@ impl Destination {
         }
     }
 
-    /// One person's deliveries that share a lane are sent one at a time, in order.
+    /// The ordering key. One person's deliveries that share it are sent one at a time, in order.
     pub fn lane(&self) -> String {
         match self {
             // It may need another way in than the room's messages, and must not hold them up.
@@ -56,8 +56,9 @@ pub enum Content {
     /// A notice that what the person asked for did not happen.
     Failure(String),
     /// The answer so far, while it is being written. Each draft replaces the one before, and the
-    /// last is replaced by the answer or by nothing. A draft never waits for budget: without any,
-    /// or on a failure, the adapter skips it and returns the handle that it was given, or an empty one.
+    /// last is replaced by the answer or by nothing. A draft never waits for a rate limit: if
+    /// throttled, or on a failure, the adapter skips it and returns the handle that it was given,
+    /// or an empty one.
     Draft(String),
     Card(Card),
     File(File),
@@ -67,9 +68,9 @@ pub enum Content {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
-    /// Without any folder.
+    /// The file's name, without any folder.
     pub name: String,
-    /// Never empty. Stored beside the rest, and shared by clones.
+    /// The content, which is never empty. It is stored beside the JSON, and shared by clones.
     #[serde(skip)]
     pub bytes: Bytes,
 }
@@ -83,10 +84,10 @@ string_id!(
 /// One stored message on its way out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delivery {
-    /// The same for every attempt: at most 20 letters and digits.
+    /// An idempotency key, the same for every attempt: at most 20 letters and digits.
     pub key: String,
     pub to: Destination,
-    /// Whose conversation it comes of.
+    /// The person whose conversation it belongs to.
     pub owner: PersonId,
     pub content: Content,
     /// The earlier card or draft that this delivery rewrites in place or removes.
@@ -96,7 +97,7 @@ pub struct Delivery {
     pub checkpoint: Checkpoint,
 }
 
-/// Who waits for a run, and where.
+/// Where to show a run's progress, and for whom.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Waiter {
     pub place: Place,
@@ -107,10 +108,10 @@ pub struct Waiter {
     pub status: String,
 }
 
-/// News of a run that is worth showing at once and safe to drop.
+/// An update on a run that is worth showing at once, and safe to drop.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
-    /// A worker has taken up the conversation, or another message in it.
+    /// A worker has started on the conversation, or on another message in it.
     Working,
     /// More of the text that the model is writing.
     Text(String),
@@ -118,8 +119,8 @@ pub enum Progress {
     Discard,
     /// One line about a tool call that is starting.
     Tool(String),
-    /// The worker has put the conversation down. It follows every `Working`, unless the process ends.
+    /// The worker has stopped working on it. This follows every `Working`, unless the process ends.
     Resting,
-    /// Another process goes on with the run, and takes over any sign of work as it stands.
+    /// Another process continues the run, and takes over its typing indicator as it is.
     HandedOver,
 }

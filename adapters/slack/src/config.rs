@@ -2,18 +2,17 @@
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use teamhand_protocol::{Misconfigured, base_url};
-use url::Url;
+use teamhand_kit::Endpoint;
+use teamhand_protocol::Misconfigured;
 
-const SLACK_API: &str = "https://slack.com/api";
-const SLACK_FILES: [&str; 2] = ["https://files.slack.com", "https://files-origin.slack.com"];
+pub const SLACK_API: &str = "https://slack.com/api";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SlackConfig {
     pub bot_token: SecretString,
     pub app_token: SecretString,
-    /// Stands in for Slack's own hosts: a proxy or a test server, over HTTP or HTTPS.
+    /// A proxy or test server to use instead of Slack's hosts, over HTTP or HTTPS.
     #[serde(default = "slack_api")]
     pub api_url: String,
     /// False leaves the rate limits to whatever is at `api_url`. A 429 is still heeded.
@@ -31,7 +30,7 @@ fn slack_api() -> String {
 
 /// One of the app's two tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Token {
+pub enum Token {
     Bot,
     App,
 }
@@ -44,7 +43,7 @@ impl Token {
         }
     }
 
-    /// How the operator gets a good one.
+    /// How the operator gets a valid token of this kind.
     pub fn remedy(self) -> &'static str {
         match self {
             Self::Bot => {
@@ -60,7 +59,7 @@ impl Token {
 }
 
 impl SlackConfig {
-    /// The token's text, unless it is plainly wrong.
+    /// Returns the token, unless it is obviously wrong.
     pub(crate) fn token(&self, token: Token) -> Result<&str, Misconfigured> {
         let text = match token {
             Token::Bot => self.bot_token.expose_secret().trim(),
@@ -81,77 +80,6 @@ impl SlackConfig {
     }
 
     pub(crate) fn endpoint(&self) -> Result<Endpoint, Misconfigured> {
-        base_url("slack.api_url", &self.api_url, SLACK_API).map(Endpoint)
-    }
-}
-
-/// Where the Web API is, and with it the only host that the adapter talks to.
-#[derive(Clone, Debug)]
-pub(crate) struct Endpoint(Url);
-
-impl Endpoint {
-    pub fn base(&self) -> &str {
-        self.0.as_str().trim_end_matches('/')
-    }
-
-    pub fn host(&self) -> &str {
-        self.0.host_str().unwrap_or_default()
-    }
-
-    pub fn is_encrypted(&self) -> bool {
-        self.0.scheme() == "https"
-    }
-
-    /// Whether a socket address that the API handed out may be followed.
-    pub fn admits(&self, socket: &Url) -> bool {
-        let scheme = socket.scheme() == "wss" || (socket.scheme() == "ws" && !self.is_encrypted());
-        // Slack itself serves its sockets from other hosts than its API.
-        let is_slacks = socket.domain().is_some_and(|host| host.ends_with(".slack.com"));
-        scheme && if self.is_slack() { is_slacks } else { socket.host() == self.0.host() }
-    }
-
-    /// Whether files may be sent to this address, and fetched from it with the bot's token.
-    pub fn holds_files_at(&self, url: &Url) -> bool {
-        if self.is_slack() {
-            SLACK_FILES.contains(&url.origin().ascii_serialization().as_str())
-        } else {
-            url.origin() == self.0.origin()
-        }
-    }
-
-    fn is_slack(&self) -> bool {
-        self.base() == SLACK_API
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn admits(api: &str, socket: &str) -> bool {
-        Endpoint(api.parse().unwrap()).admits(&socket.parse().unwrap())
-    }
-
-    #[test]
-    fn a_socket_is_followed_only_on_the_configured_host() {
-        assert!(admits("https://slack.com/api/", "wss://wss-primary.slack.com/link"));
-        assert!(!admits("https://slack.com/api", "ws://wss-primary.slack.com/link"));
-        assert!(admits("http://127.0.0.1:1/api", "ws://127.0.0.1:2/link"));
-        assert!(!admits("http://127.0.0.1:1/api", "wss://wss-primary.slack.com/link"));
-        assert!(!admits("https://proxy.example/api", "ws://proxy.example/link"));
-        assert!(!admits("https://slack.com/api", "wss://notslack.com/link"));
-    }
-
-    #[test]
-    fn files_travel_only_to_and_from_the_file_host() {
-        let holds = |api: &str, url: &str| {
-            Endpoint(api.parse().unwrap()).holds_files_at(&url.parse().unwrap())
-        };
-        assert!(holds(SLACK_API, "https://files.slack.com/files-pri/T1-F1/a.txt"));
-        assert!(!holds(SLACK_API, "http://files.slack.com/a"));
-        assert!(!holds(SLACK_API, "https://files.slack.com.a.example/a"));
-        assert!(!holds(SLACK_API, "https://team.slack.com/a"));
-        assert!(holds("https://proxy.example/api", "https://proxy.example/a"));
-        assert!(!holds("https://proxy.example/api", "https://files.slack.com/a"));
+        Endpoint::parse("slack.api_url", &self.api_url, SLACK_API)
     }
 }

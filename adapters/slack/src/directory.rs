@@ -1,59 +1,47 @@
-//! Who somebody is. Slack allows a hundred look-ups a minute, so answers are kept for a while.
+//! Looks up people's profiles. Slack allows a hundred look-ups a minute, so results are cached.
 
 use serde::Deserialize;
-use teamhand_protocol::{Person, Profile, Standing, UserId, WorkspaceId, cache::Cache};
+use teamhand_kit::{ApiError, Cache, WaitPolicy};
+use teamhand_protocol::{Person, Profile, Standing, UserId, WorkspaceId};
 
-use crate::{
-    api::{Api, Fault, Method, Patience},
-    identity::Identity,
-    inbound::person,
-};
+use crate::{SlackAdapter, api::Method, identity::Identity, inbound::person};
 
-/// How long somebody who was demoted or removed keeps their standing, at most.
-const LIFETIME_SECONDS: u64 = 600;
+/// Somebody who was demoted or removed keeps their old access for ten minutes at most.
+pub type ProfileCache = Cache<UserId, Profile, 600>;
 
-#[derive(Default)]
-pub struct Directory(Cache<UserId, Profile, LIFETIME_SECONDS>);
-
-impl Directory {
-    pub async fn profile(
-        &self,
-        api: &Api,
-        me: &Identity,
-        user: &UserId,
-        patience: Patience,
-    ) -> Result<Profile, Fault> {
-        self.0.get_or_fetch(user.clone(), look_up(api, me, user, patience)).await
-    }
+pub async fn profile(
+    slack: &SlackAdapter,
+    user: &UserId,
+    wait: WaitPolicy,
+) -> Result<Profile, ApiError> {
+    slack.profiles.get_or_fetch(user.clone(), fetch(slack, user.as_str(), wait)).await
 }
 
-async fn look_up(
-    api: &Api,
-    me: &Identity,
-    user: &UserId,
-    patience: Patience,
-) -> Result<Profile, Fault> {
+async fn fetch(slack: &SlackAdapter, id: &str, wait: WaitPolicy) -> Result<Profile, ApiError> {
     #[derive(Deserialize)]
-    struct Answer {
+    struct Response {
         user: Account,
     }
+    let me = slack.identity().await?;
     let profile = |name: Option<&str>, standing| Profile {
-        person: Person { id: person(user.as_str()), name: name.unwrap_or(user.as_str()).into() },
+        person: Person { id: person(id), name: name.unwrap_or(id).into() },
         standing,
     };
     // `users.info` knows no bot ids, and takes Slackbot for a person.
-    if user.as_str().starts_with('B') || user.as_str() == "USLACKBOT" {
+    if id.starts_with('B') || id == "USLACKBOT" {
         return Ok(profile(None, Standing::Bot));
     }
-    match api.get(Method::UserInfo, &[("user", Some(user.as_str()))], patience).await {
-        Ok(Answer { user }) => Ok(profile(user.name(), user.standing(me))),
-        Err(fault) if fault.is(&["user_not_found", "user_not_visible"]) => {
+    match slack.api.get(Method::UserInfo, &[("user", Some(id))], wait).await {
+        Ok(Response { user }) => Ok(profile(user.name(), user.standing(me))),
+        Err(error) if error.has_code(&["user_not_found", "user_not_visible"]) => {
             Ok(profile(None, Standing::Gone))
         }
-        Err(fault) => Err(fault),
+        Err(error) => Err(error),
     }
 }
 
+/// The fields of a user that decide access. slack-morphism's model also parses the custom profile
+/// fields, where an unexpected shape would lock the person out.
 #[derive(Deserialize)]
 struct Account {
     team_id: Option<WorkspaceId>,

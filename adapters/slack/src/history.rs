@@ -1,16 +1,13 @@
-//! What was said in a thread, as context for a run.
+//! Reads a thread's earlier messages, as context for a run.
 
 use std::collections::VecDeque;
 
 use futures::future::join_all;
+use teamhand_kit::ApiError;
 use teamhand_protocol::{History, MessageId, Past, Place, UserId};
 
 use crate::{
-    SlackAdapter,
-    api::{Fault, Patience},
-    identity::Identity,
-    inbound::Message,
-    listing::Listing,
+    SlackAdapter, api::wait, directory, identity::Identity, inbound::Message, listing::Listing,
     timestamp,
 };
 
@@ -19,17 +16,17 @@ pub async fn read(
     place: &Place,
     after: Option<&MessageId>,
     before: &MessageId,
-) -> Result<History, Fault> {
+) -> Result<History, ApiError> {
     let Some(thread) = &place.thread else { return Ok(History::default()) };
     let me = slack.identity().await?;
     let [after, before] = [after, Some(before)]
-        .map(|id| id.map(MessageId::as_str).filter(|ts| timestamp::time(ts).is_some()));
-    let listing = Listing::of(&slack.api, &place.channel, Some(thread.as_str()), Patience::BRIEF);
-    let mut listing = listing.between(after, before);
+        .map(|id| id.map(MessageId::as_str).filter(|ts| timestamp::parse(ts).is_some()));
+    let listing = Listing::messages(&slack.api, &place.channel, Some(thread.as_str()), wait::BRIEF);
+    let mut listing = listing.with("oldest", after).with("latest", before);
 
     let (mut root, mut replies) = (None, VecDeque::new());
     while let Some(page) = listing.next().await? {
-        for message in page.into_iter().filter(Message::is_said) {
+        for message in page.into_iter().filter(Message::is_written) {
             if message.ts.as_str() == thread.as_str() {
                 root = after.is_none().then_some(message);
                 continue;
@@ -41,20 +38,20 @@ pub async fn read(
         }
     }
     let root = match &root {
-        Some(root) => Some(attributed(slack, me, root).await),
+        Some(root) => Some(with_author(slack, me, root).await),
         None => None,
     };
-    let replies = join_all(replies.iter().map(|reply| attributed(slack, me, reply))).await;
+    let replies = join_all(replies.iter().map(|reply| with_author(slack, me, reply))).await;
     Ok(History { root, replies })
 }
 
-async fn attributed(slack: &SlackAdapter, me: &Identity, message: &Message) -> Past {
+async fn with_author(slack: &SlackAdapter, me: &Identity, message: &Message) -> Past {
     let author = match (message.bot_name(), message.user.as_ref().or(message.bot_id.as_ref())) {
         (Some(name), _) => name.to_owned(),
         (None, Some(id)) => {
-            // Access checks need the directory's budget more, so an id may have to do for a name.
+            // Access checks need the directory's rate limit more, so an id may have to do for a name.
             let user = UserId::new(id);
-            let found = slack.directory.profile(&slack.api, me, &user, Patience::SPARE_NOW).await;
+            let found = directory::profile(slack, &user, wait::IF_SPARE).await;
             found.map_or_else(|_| id.clone(), |profile| profile.person.name)
         }
         (None, None) => String::new(),

@@ -1,16 +1,13 @@
-//! Who the bot is, and whether its token can do the job.
+//! The bot's own ids, as `auth.test` gives them.
 
 use serde::Deserialize;
-use teamhand_protocol::{UserId, WorkspaceId};
+use teamhand_kit::ApiError;
+use teamhand_protocol::{Cause, UserId, WorkspaceId};
 
 use crate::{
-    api::{Api, Fault, Method, Patience, lacking},
+    api::{Api, Method, wait},
     config::Token,
 };
-
-/// Without the manifest's other scopes the bot can do less, but works.
-const NEEDED_SCOPES: [&str; 5] =
-    ["app_mentions:read", "chat:write", "im:history", "im:write", "users:read"];
 
 #[derive(Clone, Debug)]
 pub struct Identity {
@@ -22,33 +19,28 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub async fn ask(api: &Api) -> Result<Self, Fault> {
+    pub async fn fetch(api: &Api) -> Result<Self, ApiError> {
+        /// slack-morphism's response lacks `enterprise_id`.
         #[derive(Deserialize)]
-        struct Answer {
+        struct Response {
             user_id: UserId,
             team_id: WorkspaceId,
             bot_id: Option<String>,
             enterprise_id: Option<String>,
         }
-        let answer: Answer = api.get(Method::AuthTest, &[], Patience::BRIEF).await?;
-        let bot = answer.bot_id.ok_or_else(|| {
+        let response: Response = api.get(Method::AuthTest, &[], wait::BRIEF).await?;
+        let bot = response.bot_id.ok_or_else(|| {
             let (key, remedy) = (Token::Bot.key(), Token::Bot.remedy());
-            Fault::Misconfigured(format!("{key} holds a person's token, not a bot's; {remedy}"))
+            ApiError::invalid(
+                Cause::Other,
+                format!("{key} holds a person's token, not a bot's; {remedy}"),
+            )
         })?;
-        let enterprise = answer.enterprise_id.filter(|id| !id.is_empty());
-        Ok(Self { user: answer.user_id, bot, team: answer.team_id, enterprise })
+        let enterprise = response.enterprise_id.filter(|id| !id.is_empty());
+        Ok(Self { user: response.user_id, bot, team: response.team_id, enterprise })
     }
 
-    pub fn wrote(&self, user: Option<&str>, bot: Option<&str>) -> bool {
+    pub fn is_author(&self, user: Option<&str>, bot: Option<&str>) -> bool {
         user == Some(self.user.as_str()) || bot == Some(&self.bot)
-    }
-}
-
-pub async fn check_scopes(api: &Api) -> Result<(), Fault> {
-    let missing = api.missing_scopes(NEEDED_SCOPES).await?.unwrap_or_default();
-    if missing.is_empty() {
-        Ok(())
-    } else {
-        Err(Fault::Misconfigured(lacking(&missing.join(", "))))
     }
 }

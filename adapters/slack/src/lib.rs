@@ -1,5 +1,6 @@
-//! Teamhand's Slack adapter: Socket Mode in, the Web API out. It knows nothing of the store or the
-//! model.
+//! Teamhand's Slack adapter. It receives events over Socket Mode and sends through the Web API.
+//!
+//! It connects only to Slack or to `slack.api_url`, and knows nothing of the store or the model.
 
 mod api;
 mod config;
@@ -20,50 +21,50 @@ mod typing_indicator;
 use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
+use teamhand_kit::{ApiError, Listener};
 use teamhand_protocol::{
     Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
     Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route,
     SendError, UserId, Waiter, markdown::Layout,
 };
 use tokio::sync::OnceCell;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::sync::CancellationToken;
 
 use self::{
-    api::{Api, Fault, Patience},
-    directory::Directory,
+    api::{Api, wait},
     identity::Identity,
-    typing_indicator::Signs,
+    typing_indicator::TypingIndicators,
 };
 pub use self::{config::SlackConfig, setup::setup_steps};
 
 pub struct SlackAdapter {
     api: Arc<Api>,
     identity: OnceCell<Identity>,
-    directory: Directory,
+    profiles: directory::ProfileCache,
     room_cache: rooms::RoomCache,
-    signs: Arc<Signs>,
-    /// For what only a send finds out. It is weak, since the gateway holds the adapter.
+    indicators: Arc<TypingIndicators>,
+    /// For what a send finds out, such as a stopped stream. It is weak, since the gateway holds the
+    /// adapter.
     gateway: OnceLock<Weak<dyn Gateway>>,
-    /// One task for each socket that Slack has greeted and that is still alive.
-    sockets: TaskTracker,
+    listener: Listener,
 }
 
 impl SlackAdapter {
-    /// Checks what can be checked without asking Slack.
+    /// Validates the configuration. It makes no call to Slack.
     pub fn new(config: SlackConfig) -> Result<Self, Misconfigured> {
         Ok(Self {
             api: Arc::new(Api::new(&config)?),
             identity: OnceCell::new(),
-            directory: Directory::default(),
+            profiles: Default::default(),
             room_cache: rooms::RoomCache::default(),
-            signs: Arc::default(),
+            indicators: Arc::default(),
             gateway: OnceLock::new(),
-            sockets: TaskTracker::new(),
+            listener: Listener::default(),
         })
     }
 
-    async fn identity(&self) -> Result<&Identity, Fault> {
-        self.identity.get_or_try_init(|| Identity::ask(&self.api)).await
+    async fn identity(&self) -> Result<&Identity, ApiError> {
+        self.identity.get_or_try_init(|| Identity::fetch(&self.api)).await
     }
 }
 
@@ -94,7 +95,13 @@ impl Adapter for SlackAdapter {
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
         self.gateway.get_or_init(|| Arc::downgrade(&gateway));
-        socket::listen(self, gateway, stop).await
+        let outcome = tokio::select! {
+            () = stop.cancelled() => Ok(()),
+            misconfigured = self.api.token_rejected() => Err(misconfigured),
+            outcome = socket::listen(self, gateway) => outcome,
+        };
+        self.listener.shut_down().await;
+        outcome
     }
 
     fn listens_to_the_end(&self) -> bool {
@@ -102,16 +109,15 @@ impl Adapter for SlackAdapter {
     }
 
     fn is_ready(&self) -> bool {
-        !self.sockets.is_closed() && !self.sockets.is_empty()
+        self.listener.is_connected()
     }
 
     async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
-        Ok(self.directory.profile(&self.api, self.identity().await?, user, Patience::BRIEF).await?)
+        Ok(directory::profile(self, user, wait::BRIEF).await?)
     }
 
     async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
-        let me = self.identity().await?;
-        Ok(self.directory.profile(&self.api, me, &person.user, Patience::SPARE_NOW).await?)
+        Ok(directory::profile(self, &person.user, wait::IF_SPARE).await?)
     }
 
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
@@ -120,9 +126,9 @@ impl Adapter for SlackAdapter {
 
     fn show(&self, waiter: &Waiter, progress: Progress) {
         match progress {
-            Progress::Working => self.signs.raise(&self.api, waiter),
-            Progress::Resting => self.signs.lower(waiter),
-            Progress::HandedOver => self.signs.leave(waiter),
+            Progress::Working => self.indicators.start(&self.api, waiter),
+            Progress::Resting => self.indicators.stop(waiter),
+            Progress::HandedOver => self.indicators.hand_over(waiter),
             Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
         }
     }
@@ -137,8 +143,8 @@ impl Adapter for SlackAdapter {
     }
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {
-        rooms::can_read(self, user, &place.channel).await.unwrap_or_else(|fault| {
-            tracing::debug!(cause = %SendError::from(fault), "Cannot tell who reads a channel");
+        rooms::can_read(self, user, &place.channel).await.unwrap_or_else(|error| {
+            tracing::debug!(cause = %error, "Cannot tell who reads a channel");
             false
         })
     }
@@ -147,15 +153,15 @@ impl Adapter for SlackAdapter {
         if place.kind == RoomKind::Direct {
             return Ok(Some(place.kind));
         }
-        Ok(rooms::survey(self, user, &place.channel).await?)
+        Ok(rooms::cached_access(self, user, &place.channel).await?)
     }
 
     async fn download(
         &self,
         file: &Attachment,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
-        download::fetch(&self.api, file, most_bytes).await
+        download::fetch(&self.api, file, max_bytes).await
     }
 
     async fn check(&self) -> Vec<Check> {

@@ -1,64 +1,57 @@
-//! Forms as modals. A submission names no channel, so the place travels inside the view.
+//! Opens a form as a modal, and reads its submission.
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
+use slack_morphism::prelude::*;
+use teamhand_kit::ApiError;
 use teamhand_protocol::{Click, Field, Form, MessageId, PersonId, Place, Submission};
 
-use crate::api::{Api, Fault, Method, Patience};
+use crate::api::{Api, Method, wait};
 
-const INPUT: &str = "input";
+const ACTION_ID: &str = "input";
 
+/// Travels in the view's `private_metadata`, since a submission names no channel.
 #[derive(Serialize, Deserialize)]
 struct Origin {
     place: Place,
     fields: usize,
 }
 
-/// The trigger comes with a click, and works for three seconds.
-pub async fn open(api: &Api, trigger: &str, place: Place, form: &Form) -> Result<(), Fault> {
-    let origin = json!(Origin { place, fields: form.fields.len() });
-    let view = json!({
-        "type": "modal",
-        "callback_id": form.id,
-        "private_metadata": origin.to_string(),
-        "title": plain(&form.title),
-        "submit": plain(&form.submit),
-        "close": plain(&form.cancel),
-        "blocks": form.fields.iter().enumerate().map(input).collect::<Value>(),
-    });
-    let request = json!({"trigger_id": trigger, "view": view});
-    api.post::<IgnoredAny>(Method::OpenView, None, &request, Patience::BRIEF).await.map(drop)
+/// Opens the form. The trigger comes with a click, and works for three seconds.
+pub async fn open(api: &Api, trigger: &str, place: Place, form: &Form) -> Result<(), ApiError> {
+    let inputs = form.fields.iter().enumerate().map(input).collect();
+    let view = SlackModalView::new(plain(&form.title), inputs)
+        .with_callback_id(form.id.as_str().into())
+        .with_private_metadata(json!(Origin { place, fields: form.fields.len() }).to_string())
+        .with_submit(plain(&form.submit))
+        .with_close(plain(&form.cancel));
+    let request = SlackApiViewsOpenRequest::new(trigger.into(), SlackView::Modal(view));
+    api.post::<IgnoredAny>(Method::OpenView, &request, wait::BRIEF).await.map(drop)
 }
 
-fn input((index, field): (usize, &Field)) -> Value {
-    let mut element = json!({"action_id": INPUT});
-    if field.options.is_empty() {
-        (element["type"], element["multiline"]) = ("plain_text_input".into(), true.into());
-        if !field.value.is_empty() {
-            element["initial_value"] = field.value.as_str().into();
-        }
+fn input((index, field): (usize, &Field)) -> SlackBlock {
+    let option = |it: &String| SlackBlockChoiceItem::new(plain(it), it.clone());
+    let element = if field.options.is_empty() {
+        let initial = Some(field.value.clone()).filter(|it| !it.is_empty());
+        let text = SlackBlockPlainTextInputElement::new().with_action_id(ACTION_ID.into());
+        text.with_multiline(true).opt_initial_value(initial).into()
     } else {
-        let option = |it: &String| json!({"text": plain(it), "value": it});
-        element["type"] = "static_select".into();
-        element["options"] = field.options.iter().map(option).collect();
-        if field.options.contains(&field.value) {
-            element["initial_option"] = option(&field.value);
-        }
-    }
-    json!({
-        "type": "input",
-        "block_id": index.to_string(),
-        "label": plain(&field.label),
-        "optional": !field.required,
-        "element": element,
-    })
+        let initial = field.options.contains(&field.value).then(|| option(&field.value));
+        let select = SlackBlockStaticSelectElement::new().with_action_id(ACTION_ID.into());
+        select
+            .with_options(field.options.iter().map(option).collect())
+            .opt_initial_option(initial)
+            .into()
+    };
+    let block = SlackInputBlock::new(plain(&field.label), element).with_optional(!field.required);
+    block.with_block_id(index.to_string().into()).into()
 }
 
-fn plain(text: &str) -> Value {
-    json!({"type": "plain_text", "text": text, "emoji": false})
+fn plain(text: &str) -> SlackBlockPlainTextOnly {
+    SlackBlockPlainText::new(text.into()).with_emoji(false).into()
 }
 
-/// A modal as it comes back.
+/// A submitted modal.
 #[derive(Deserialize)]
 pub struct View {
     id: MessageId,
@@ -72,7 +65,7 @@ impl View {
     pub fn into_submission(self, clicker: PersonId) -> Option<Submission> {
         let Origin { place, fields } = serde_json::from_str(&self.private_metadata).ok()?;
         let value = |index: usize| {
-            let input = &self.state["values"][index.to_string()][INPUT];
+            let input = &self.state["values"][index.to_string()][ACTION_ID];
             let value = input["value"].as_str().or(input["selected_option"]["value"].as_str());
             value.unwrap_or_default().to_owned()
         };

@@ -1,49 +1,57 @@
-//! What a channel is and who can read it. Either can change at any time, so answers are cached only
-//! for schedules and webhooks, which ask in bursts, and only for a minute.
+//! Looks up what kind of room a channel is, and who can read it. Either can change at any time, so
+//! results are cached only for schedules and webhooks, which ask in bursts, and only for a minute.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
-use slack_morphism::prelude::SlackResponseMetadata;
-use teamhand_protocol::{ChannelId, RoomKind, Standing, UserId, cache::Cache};
+use slack_morphism::prelude::SlackApiConversationsMembersRequest;
+use teamhand_kit::{ApiError, Cache, WaitPolicy};
+use teamhand_protocol::{ChannelId, RoomKind, Standing, UserId};
 
 use crate::{
     SlackAdapter,
-    api::{Api, Fault, Method, Patience},
-    listing::next_cursor,
+    api::{Api, Method, wait},
+    config::Token,
+    directory,
 };
 
-const MOST_MEMBER_PAGES: usize = 10;
-
-#[derive(Deserialize)]
-struct Answer<T> {
-    channel: T,
-}
+const MAX_MEMBER_PAGES: usize = 10;
 
 #[derive(Default)]
 pub struct RoomCache {
-    rooms: Cache<ChannelId, Room, 60>,
+    channels: Cache<ChannelId, Channel, 60>,
     members: Arc<Cache<ChannelId, Arc<[UserId]>, 60>>,
 }
 
+/// A Slack conversation. slack-morphism's model lacks `is_ext_shared`.
 #[derive(Clone, Deserialize)]
-pub struct Room {
+pub struct Channel {
+    pub id: ChannelId,
+    is_im: Option<bool>,
     is_channel: Option<bool>,
     is_private: Option<bool>,
     is_ext_shared: Option<bool>,
     is_member: Option<bool>,
 }
 
-impl Room {
-    pub async fn ask(api: &Api, channel: &ChannelId, patience: Patience) -> Result<Self, Fault> {
-        let query = [("channel", Some(channel.as_str()))];
-        Ok(api.get::<Answer<Self>>(Method::ConversationInfo, &query, patience).await?.channel)
+#[derive(Deserialize)]
+struct Response {
+    channel: Channel,
+}
+
+impl Channel {
+    pub async fn fetch(api: &Api, id: &ChannelId, wait: WaitPolicy) -> Result<Self, ApiError> {
+        let query = [("channel", Some(id.as_str()))];
+        Ok(api.get::<Response>(Method::ConversationInfo, &query, wait).await?.channel)
     }
 
-    /// Of a room that is no DM.
     pub fn kind(&self) -> RoomKind {
-        if self.is_ext_shared == Some(true) { RoomKind::Shared } else { RoomKind::Group }
+        match (self.is_ext_shared, self.is_im) {
+            (Some(true), _) => RoomKind::Shared,
+            (_, Some(true)) => RoomKind::Direct,
+            _ => RoomKind::Group,
+        }
     }
 
     pub fn has_the_bot(&self) -> bool {
@@ -55,105 +63,83 @@ impl Room {
     }
 }
 
-pub async fn open_dm(api: &Api, user: &UserId, patience: Patience) -> Result<ChannelId, Fault> {
-    #[derive(Deserialize)]
-    struct Opened {
-        id: ChannelId,
-    }
+pub async fn open_dm(api: &Api, user: &UserId, wait: WaitPolicy) -> Result<ChannelId, ApiError> {
     // slack-morphism's request sends `users` as an array, and Slack documents a string.
     let request = json!({"users": user});
-    let opened: Answer<Opened> =
-        api.post(Method::OpenConversation, None, &request, patience).await?;
-    Ok(opened.channel.id)
+    Ok(api.post::<Response>(Method::OpenConversation, &request, wait).await?.channel.id)
 }
 
+/// Asks Slack, and not the cache, whether the user can read the channel.
 pub async fn can_read(
     slack: &SlackAdapter,
     user: &UserId,
-    channel: &ChannelId,
-) -> Result<bool, Fault> {
-    let (api, patience) = (&slack.api, Patience::BRIEF);
-    let room = Room::ask(api, channel, patience).await?;
-    Ok(reads_without_joining(slack, user, &room, patience).await?
-        || members(api, channel, Some(user), patience).await?.contains(user))
+    id: &ChannelId,
+) -> Result<bool, ApiError> {
+    let channel = Channel::fetch(&slack.api, id, wait::BRIEF).await?;
+    Ok(reads_without_joining(slack, user, &channel, wait::BRIEF).await?
+        || members(&slack.api, id, Some(user), wait::BRIEF).await?.contains(user))
 }
 
 /// The channel's kind, or None if the user cannot read it. It spends only spare rate limit.
-pub async fn survey(
+pub async fn cached_access(
     slack: &SlackAdapter,
     user: &UserId,
-    channel: &ChannelId,
-) -> Result<Option<RoomKind>, Fault> {
-    let (api, cache, patience) = (&slack.api, &slack.room_cache, Patience::SPARE_NOW);
-    let room = cache.rooms.get_or_fetch(channel.clone(), Room::ask(api, channel, patience)).await?;
-    let reads = reads_without_joining(slack, user, &room, patience).await?
-        || cached_members(slack, channel, patience).await?.contains(user);
-    Ok(reads.then(|| room.kind()))
+    id: &ChannelId,
+) -> Result<Option<RoomKind>, ApiError> {
+    let fetch = Channel::fetch(&slack.api, id, wait::IF_SPARE);
+    let channel = slack.room_cache.channels.get_or_fetch(id.clone(), fetch).await?;
+    let reads = reads_without_joining(slack, user, &channel, wait::IF_SPARE).await?
+        || cached_members(slack, id.clone()).await?.contains(user);
+    Ok(reads.then(|| channel.kind()))
 }
 
-/// A long list takes more time than a caller waits, so a task of its own finishes it for the next.
-async fn cached_members(
-    slack: &SlackAdapter,
-    channel: &ChannelId,
-    patience: Patience,
-) -> Result<Arc<[UserId]>, Fault> {
-    let (api, cache, channel) =
-        (slack.api.clone(), slack.room_cache.members.clone(), channel.clone());
-    let listing = tokio::spawn(async move {
+/// Lists the members in a task of its own, which finishes a long list for the next caller.
+async fn cached_members(slack: &SlackAdapter, id: ChannelId) -> Result<Arc<[UserId]>, ApiError> {
+    let (api, cache) = (slack.api.clone(), slack.room_cache.members.clone());
+    let task = tokio::spawn(async move {
         let fetch = async {
             // The entry's minute began with the first page, and may be over by the last.
-            let listed = members(&api, &channel, None, patience).await;
-            listed.inspect(|members| cache.put(channel.clone(), members.clone()))
+            let listed = members(&api, &id, None, wait::IF_SPARE).await;
+            listed.inspect(|members| cache.insert(id.clone(), members.clone()))
         };
-        cache.get_or_fetch(channel.clone(), fetch).await
+        cache.get_or_fetch(id.clone(), fetch).await
     });
-    listing
-        .await
-        .map_err(|_| Fault::Unanswered("listing a channel's members was cut off".into()))?
+    task.await.map_err(|_| ApiError::Transient("listing a channel's members was cut off".into()))?
 }
 
-/// Guests see only the channels they are in, and colleagues on Grid only their own workspaces.
+/// Whether the channel is public and the user a full member. Guests see only the channels that they
+/// are in, and colleagues on Enterprise Grid only their own workspaces.
 async fn reads_without_joining(
     slack: &SlackAdapter,
     user: &UserId,
-    room: &Room,
-    patience: Patience,
-) -> Result<bool, Fault> {
-    let me = slack.identity().await?;
-    Ok(me.enterprise.is_none()
-        && room.is_public()
-        && slack.directory.profile(&slack.api, me, user, patience).await?.standing
-            == Standing::Member)
+    channel: &Channel,
+    wait: WaitPolicy,
+) -> Result<bool, ApiError> {
+    Ok(slack.identity().await?.enterprise.is_none()
+        && channel.is_public()
+        && directory::profile(slack, user, wait).await?.standing == Standing::Member)
 }
 
 /// The channel's members, up to the page that has `wanted`.
 async fn members(
     api: &Api,
-    channel: &ChannelId,
+    id: &ChannelId,
     wanted: Option<&UserId>,
-    mut patience: Patience,
-) -> Result<Arc<[UserId]>, Fault> {
-    #[derive(Deserialize)]
-    struct Page {
-        members: Vec<UserId>,
-        response_metadata: Option<SlackResponseMetadata>,
-    }
-    let (mut members, mut cursor) = (Vec::new(), None);
-    for _ in 0..MOST_MEMBER_PAGES {
-        let query = [
-            ("channel", Some(channel.as_str())),
-            ("cursor", cursor.as_deref()),
-            ("limit", Some("500")),
-        ];
-        let page: Page = api.get(Method::Members, &query, patience).await?;
-        let is_found = wanted.is_some_and(|user| page.members.contains(user));
-        members.extend(page.members);
-        cursor = next_cursor(page.response_metadata);
-        if is_found || cursor.is_none() {
+    mut wait: WaitPolicy,
+) -> Result<Arc<[UserId]>, ApiError> {
+    let (slack, mut members) = (api.session(Token::Bot).await?, Vec::new());
+    let mut request =
+        SlackApiConversationsMembersRequest::new().with_channel(id.as_str().into()).with_limit(500);
+    for _ in 0..MAX_MEMBER_PAGES {
+        let page =
+            api.call(Method::Members, wait, || slack.conversations_members(&request)).await?;
+        members.extend(page.members.into_iter().map(|user| UserId::new(user.0)));
+        request.cursor = page.response_metadata.and_then(|it| it.next_cursor);
+        if request.cursor.is_none() || wanted.is_some_and(|user| members.contains(user)) {
             break;
         }
-        // A list that was begun is finished, or retries could spend the budget on first pages for ever.
-        patience = Patience::BRIEF;
+        // A list that was begun is finished, or retries could spend the limit on first pages for ever.
+        wait = wait::BRIEF;
     }
     Ok(members.into())
 }

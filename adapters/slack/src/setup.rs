@@ -1,11 +1,12 @@
-//! What `teamhand init` prints and what `teamhand doctor` tries.
+//! The set-up steps that `teamhand init` prints, and the checks that `teamhand doctor` runs.
 
-use serde::Deserialize;
-use teamhand_protocol::{Check, SendError};
+use slack_morphism::prelude::SlackApiBotsInfoRequest;
+use teamhand_kit::ApiError;
+use teamhand_protocol::Check;
 
 use crate::{
     SlackAdapter,
-    api::{Api, Fault, Method, Patience, lacking},
+    api::{Api, Method, wait},
     config::Token,
     identity::Identity,
     socket,
@@ -32,13 +33,13 @@ fn manifest_scopes() -> impl Iterator<Item = &'static str> {
 }
 
 pub async fn check(slack: &SlackAdapter) -> Vec<Check> {
-    let finding = |subject: &str, outcome: Result<String, Fault>| Check {
+    let finding = |subject: &str, outcome: Result<String, ApiError>| Check {
         subject: subject.into(),
-        outcome: outcome.map_err(|fault| SendError::from(fault).to_string()),
+        outcome: outcome.map_err(|error| error.to_string()),
     };
     let (me, bot) = match slack.identity().await {
         Ok(me) => (Some(me), Ok(format!("the bot {} in the workspace {}", me.user, me.team))),
-        Err(fault) => (None, Err(fault)),
+        Err(error) => (None, Err(error)),
     };
     let mut checks = vec![finding("Slack bot token", bot)];
     if me.is_some() {
@@ -48,23 +49,22 @@ pub async fn check(slack: &SlackAdapter) -> Vec<Check> {
     checks
 }
 
-async fn scopes(api: &Api) -> Result<String, Fault> {
-    match api.missing_scopes(manifest_scopes()).await? {
-        None => Ok("not checked, because the server does not list them".into()),
-        Some(missing) if missing.is_empty() => Ok("all that the manifest asks for".into()),
-        Some(missing) => Err(Fault::Misconfigured(lacking(&missing.join(", ")))),
-    }
+async fn scopes(api: &Api) -> Result<String, ApiError> {
+    Ok(match api.check_scopes(&Vec::from_iter(manifest_scopes())).await? {
+        true => "all that the manifest asks for".into(),
+        false => "not checked, because the server does not list them".into(),
+    })
 }
 
-/// The socket is not opened, since it would take events away from a running process.
-async fn app_token(api: &Api, me: Option<&Identity>) -> Result<String, Fault> {
-    socket::address(api).await?;
-    if let (Some(named), Some(me)) = (api.app_named_in_token(), me)
+/// Checks the app token. It opens no socket, which would take events away from a running process.
+async fn app_token(api: &Api, me: Option<&Identity>) -> Result<String, ApiError> {
+    socket::socket_url(api).await?;
+    if let (Some(named), Some(me)) = (api.app_id_in_token(), me)
         && let Some(own) = app_of(api, me).await
         && own != named
     {
         let (app, bot, remedy) = (Token::App.key(), Token::Bot.key(), Token::App.remedy());
-        return Err(Fault::Misconfigured(format!(
+        return Err(ApiError::Denied(format!(
             "{app} is of the app {named}, and {bot} of the app {own}; for {own}, {remedy}"
         )));
     }
@@ -72,14 +72,9 @@ async fn app_token(api: &Api, me: Option<&Identity>) -> Result<String, Fault> {
 }
 
 async fn app_of(api: &Api, me: &Identity) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Answer {
-        bot: Bot,
-    }
-    #[derive(Deserialize)]
-    struct Bot {
-        app_id: String,
-    }
-    let query = [("bot", Some(me.bot.as_str()))];
-    Some(api.get::<Answer>(Method::BotInfo, &query, Patience::BRIEF).await.ok()?.bot.app_id)
+    let slack = api.session(Token::Bot).await.ok()?;
+    let request = SlackApiBotsInfoRequest::new().with_bot(me.bot.clone());
+    Some(
+        api.call(Method::BotInfo, wait::BRIEF, || slack.bots_info(&request)).await.ok()?.bot.app_id,
+    )
 }

@@ -1,15 +1,15 @@
-//! A message's `ts` is its id, and also the time at which Slack took it.
+//! Converts Slack's `ts`, which is both a message's id and the time at which Slack received it.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// The time since 1970. None for the id of a click or a slash command.
-pub fn time(ts: &str) -> Option<Duration> {
+pub fn parse(ts: &str) -> Option<Duration> {
     let (seconds, micros) = ts.split_once('.').filter(|(_, micros)| micros.len() == 6)?;
     Duration::from_secs(seconds.parse().ok()?)
         .checked_add(Duration::from_micros(micros.parse().ok()?))
 }
 
-pub fn write(time: Duration) -> String {
+pub fn format(time: Duration) -> String {
     format!("{}.{:06}", time.as_secs(), time.subsec_micros())
 }
 
@@ -19,5 +19,5 @@ pub fn ago(span: Duration) -> Duration {
 
 /// Milliseconds since 1970, or 0 if it is no timestamp.
 pub fn milliseconds(ts: &str) -> i64 {
-    time(ts).and_then(|time| time.as_millis().try_into().ok()).unwrap_or_default()
+    parse(ts).and_then(|time| time.as_millis().try_into().ok()).unwrap_or_default()
 }

@@ -8,9 +8,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
-use serde_json::json;
-use teamhand_protocol::{MessageId, Place, SendError, ThreadId, Waiter};
+use slack_morphism::prelude::*;
+use teamhand_kit::ApiError;
+use teamhand_protocol::{MessageId, Place, ThreadId, Waiter};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
@@ -18,177 +18,187 @@ use tokio::{
 use tracing::debug;
 
 use crate::{
-    api::{Api, Fault, Method, Patience},
+    api::{Api, Method, wait},
+    config::Token,
     timestamp,
 };
 
-/// An instant answer costs no call.
-const GRACE: Duration = Duration::from_millis(300);
+/// The wait before an indicator is shown, so that an instant answer costs no call.
+const DELAY: Duration = Duration::from_millis(300);
 /// A status line lapses after two minutes, and whenever the bot posts in its thread.
-const RENEW_EVERY: Duration = Duration::from_secs(30);
-const LONGEST_SHOWN: Duration = Duration::from_secs(3_600);
+const RENEW_INTERVAL: Duration = Duration::from_secs(30);
+const MAX_DURATION: Duration = Duration::from_secs(3_600);
 /// Work on a message that is older than this may have been begun by a process that died.
-const FRESH: Duration = Duration::from_millis(1_500);
+const RECENT: Duration = Duration::from_millis(1_500);
 const REACTION: &str = "eyes";
 
 #[derive(Default)]
-pub struct Signs(Mutex<HashMap<Place, Busy>>);
+pub struct TypingIndicators(Mutex<HashMap<Place, PlaceState>>);
 
 #[derive(Default)]
-struct Busy {
+struct PlaceState {
     /// Several people can wait in one thread. The latest comes last.
-    waiters: Vec<(Waiter, Instant)>,
+    targets: Vec<(Waiter, Instant)>,
     changed: Arc<Notify>,
-    /// Messages that may bear another process's reaction, however soon the work ends here.
+    /// Messages that may have another process's reaction, to be removed however soon the work ends.
     inherited: HashSet<MessageId>,
-    /// Another process goes on with a run here, and will take the sign down.
+    /// Another process goes on with a run here, and will remove the indicator.
     is_handed_over: bool,
 }
 
 #[derive(PartialEq)]
-enum Sign {
+enum Indicator {
     Status(ThreadId, String),
     Reaction(MessageId),
 }
 
-impl Signs {
-    pub fn raise(self: &Arc<Self>, api: &Arc<Api>, waiter: &Waiter) {
-        let Some(sign) = Sign::of(waiter) else { return };
+impl TypingIndicators {
+    pub fn start(self: &Arc<Self>, api: &Arc<Api>, target: &Waiter) {
+        let Some(indicator) = Indicator::of(target) else { return };
         let mut places = self.0.lock();
-        let busy = places.entry(waiter.place.clone()).or_insert_with(|| {
-            let busy = Busy::default();
-            tokio::spawn(self.clone().tend(
-                api.clone(),
-                waiter.place.clone(),
-                busy.changed.clone(),
-            ));
-            busy
+        let state = places.entry(target.place.clone()).or_insert_with(|| {
+            let (state, place) = (PlaceState::default(), target.place.clone());
+            tokio::spawn(self.clone().run(api.clone(), place, state.changed.clone()));
+            state
         });
-        if let Sign::Reaction(message) = sign
-            && timestamp::time(message.as_str()) < Some(timestamp::ago(FRESH))
+        if let Indicator::Reaction(message) = indicator
+            && timestamp::parse(message.as_str()) < Some(timestamp::ago(RECENT))
         {
-            busy.inherited.insert(message);
+            state.inherited.insert(message);
         }
-        if !busy.waiters.is_empty() {
-            busy.dismiss(waiter);
+        if !state.targets.is_empty() {
+            state.remove(target);
         }
-        busy.waiters.push((waiter.clone(), Instant::now()));
+        state.targets.push((target.clone(), Instant::now()));
     }
 
-    pub fn lower(&self, waiter: &Waiter) {
-        if let Some(busy) = self.0.lock().get_mut(&waiter.place) {
-            busy.dismiss(waiter);
-        }
-    }
-
-    pub fn leave(&self, waiter: &Waiter) {
-        if let Some(busy) = self.0.lock().get_mut(&waiter.place) {
-            busy.is_handed_over = true;
-            busy.inherited.clear();
-            busy.dismiss(waiter);
+    pub fn stop(&self, target: &Waiter) {
+        if let Some(state) = self.0.lock().get_mut(&target.place) {
+            state.remove(target);
         }
     }
 
-    async fn tend(self: Arc<Self>, api: Arc<Api>, place: Place, changed: Arc<Notify>) {
+    /// Stops tracking the run and leaves its indicator up, for the process that takes the run over.
+    pub fn hand_over(&self, target: &Waiter) {
+        if let Some(state) = self.0.lock().get_mut(&target.place) {
+            state.is_handed_over = true;
+            state.inherited.clear();
+            state.remove(target);
+        }
+    }
+
+    /// Keeps one place's indicator in step with its state, until nobody waits there.
+    async fn run(self: Arc<Self>, api: Arc<Api>, place: Place, changed: Arc<Notify>) {
         loop {
-            sleep(GRACE).await;
-            let sign = match self.wanted_or_forget(&place) {
-                Ok(sign) => sign,
-                Err(forgotten) => {
-                    for message in forgotten.inherited {
-                        Sign::Reaction(message).take_down(&api, &place).await;
+            sleep(DELAY).await;
+            let indicator = match self.wanted_or_remove(&place) {
+                Ok(indicator) => indicator,
+                Err(removed) => {
+                    for message in removed.inherited {
+                        Indicator::Reaction(message).hide(&api, &place).await;
                     }
                     return;
                 }
             };
-            let mut is_up = false;
-            while self.wanted(&place).as_ref() == Some(&sign) {
-                if !is_up || matches!(sign, Sign::Status(..)) {
-                    is_up |= sign.put_up(&api, &place).await;
+            let mut is_shown = false;
+            while self.wanted(&place).as_ref() == Some(&indicator) {
+                if !is_shown || matches!(indicator, Indicator::Status(..)) {
+                    is_shown |= indicator.show(&api, &place).await;
                 }
-                timeout(RENEW_EVERY, changed.notified()).await.ok();
+                timeout(RENEW_INTERVAL, changed.notified()).await.ok();
             }
-            if is_up && !self.0.lock().get(&place).is_some_and(|busy| busy.is_handed_over) {
-                sign.take_down(&api, &place).await;
-                if let (Sign::Reaction(message), Some(busy)) = (sign, self.0.lock().get_mut(&place))
+            if is_shown && !self.0.lock().get(&place).is_some_and(|state| state.is_handed_over) {
+                indicator.hide(&api, &place).await;
+                if let (Indicator::Reaction(message), Some(state)) =
+                    (indicator, self.0.lock().get_mut(&place))
                 {
-                    busy.inherited.remove(&message);
+                    state.inherited.remove(&message);
                 }
             }
         }
     }
 
-    fn wanted(&self, place: &Place) -> Option<Sign> {
+    fn wanted(&self, place: &Place) -> Option<Indicator> {
         self.0.lock().get(place)?.wanted()
     }
 
-    fn wanted_or_forget(&self, place: &Place) -> Result<Sign, Busy> {
+    fn wanted_or_remove(&self, place: &Place) -> Result<Indicator, PlaceState> {
         let mut places = self.0.lock();
-        let wanted = places.get(place).and_then(Busy::wanted);
+        let wanted = places.get(place).and_then(PlaceState::wanted);
         wanted.ok_or_else(|| places.remove(place).unwrap_or_default())
     }
 }
 
-impl Busy {
-    fn dismiss(&mut self, waiter: &Waiter) {
-        self.waiters.retain(|(other, _)| other.person != waiter.person);
+impl PlaceState {
+    fn remove(&mut self, target: &Waiter) {
+        self.targets.retain(|(other, _)| other.person != target.person);
         self.changed.notify_one();
     }
 
-    fn wanted(&self) -> Option<Sign> {
-        let (waiter, _) =
-            self.waiters.last().filter(|(_, since)| since.elapsed() < LONGEST_SHOWN)?;
-        Sign::of(waiter)
+    fn wanted(&self) -> Option<Indicator> {
+        let (target, _) =
+            self.targets.last().filter(|(_, since)| since.elapsed() < MAX_DURATION)?;
+        Indicator::of(target)
     }
 }
 
-impl Sign {
-    fn of(waiter: &Waiter) -> Option<Self> {
-        let message = waiter.message.as_ref().filter(|id| timestamp::time(id.as_str()).is_some());
-        waiter
+impl Indicator {
+    fn of(target: &Waiter) -> Option<Self> {
+        let message = target.message.as_ref().filter(|id| timestamp::parse(id.as_str()).is_some());
+        target
             .place
             .thread
             .clone()
-            .map(|root| Self::Status(root, waiter.status.clone()))
+            .map(|root| Self::Status(root, target.status.clone()))
             .or(message.cloned().map(Self::Reaction))
     }
 
-    /// Whether it may be showing now.
-    async fn put_up(&self, api: &Api, place: &Place) -> bool {
+    /// Shows or renews it. Returns whether it may be visible now.
+    async fn show(&self, api: &Api, place: &Place) -> bool {
         if matches!(self, Self::Reaction(_)) && !api.has_spare(Method::RemoveReaction) {
             return false;
         }
-        let Err(fault) = self.set(api, place, true).await else { return true };
-        let may_show = fault.is_doubtful() || fault.is(&["already_reacted"]);
-        debug!(cause = %SendError::from(fault), "Cannot show that the bot is working");
+        let Err(error) = self.set(api, place, true).await else { return true };
+        let may_show = error.may_have_taken_effect() || error.has_code(&["already_reacted"]);
+        debug!(cause = %error, "Cannot show that the bot is working");
         may_show
     }
 
-    async fn take_down(&self, api: &Api, place: &Place) {
+    async fn hide(&self, api: &Api, place: &Place) {
         let mut outcome = self.set(api, place, false).await;
-        if outcome.as_ref().is_err_and(Fault::is_doubtful) {
+        if outcome.as_ref().is_err_and(ApiError::may_have_taken_effect) {
             outcome = self.set(api, place, false).await;
         }
-        if let Err(fault) = outcome {
-            debug!(cause = %SendError::from(fault), "Cannot take down the sign of work");
+        if let Err(error) = outcome {
+            debug!(cause = %error, "Cannot remove the typing indicator");
         }
     }
 
-    async fn set(&self, api: &Api, place: &Place, shown: bool) -> Result<IgnoredAny, Fault> {
-        let (method, request) = match self {
-            Self::Status(root, words) => {
-                let status = if shown { words.as_str() } else { "" };
-                let request =
-                    json!({"channel_id": place.channel, "thread_ts": root, "status": status});
-                (Method::SetStatus, request)
-            }
-            Self::Reaction(ts) => (
-                if shown { Method::AddReaction } else { Method::RemoveReaction },
-                json!({"channel": place.channel, "timestamp": ts, "name": REACTION}),
-            ),
-        };
+    async fn set(&self, api: &Api, place: &Place, is_shown: bool) -> Result<(), ApiError> {
+        let (slack, channel) = (api.session(Token::Bot).await?, place.channel.as_str().into());
         // Nobody waits for this task, and a reaction that is not removed stays for good.
-        let patience = if shown { Patience::NONE } else { Patience::MIDWAY };
-        api.post(method, None, &request, patience).await
+        let wait = if is_shown { wait::NONE } else { wait::LONG };
+        match self {
+            Self::Status(root, words) => {
+                let (status, root) = (if is_shown { words } else { "" }, root.as_str().into());
+                let request =
+                    SlackApiAssistantThreadsSetStatusRequest::new(channel, status.into(), root);
+                let set = || slack.assistant_threads_set_status(&request);
+                api.call(Method::SetStatus, wait, set).await.map(drop)
+            }
+            Self::Reaction(ts) if is_shown => {
+                let request =
+                    SlackApiReactionsAddRequest::new(channel, REACTION.into(), ts.as_str().into());
+                api.call(Method::AddReaction, wait, || slack.reactions_add(&request))
+                    .await
+                    .map(drop)
+            }
+            Self::Reaction(ts) => {
+                let request = SlackApiReactionsRemoveRequest::new(REACTION.into());
+                let request = request.with_channel(channel).with_timestamp(ts.as_str().into());
+                let remove = || slack.reactions_remove(&request);
+                api.call(Method::RemoveReaction, wait, remove).await.map(drop)
+            }
+        }
     }
 }

@@ -1,190 +1,126 @@
-//! Sorts DingTalk's refusals by what to do about them. Only their codes are kept, since their
-//! messages can quote what was sent.
+//! Classifies DingTalk's error responses. Only their codes are kept, since their messages can quote
+//! what was sent.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use reqwest::StatusCode;
 use serde_json::Value;
-use teamhand_protocol::{Cause, Doubt, Failure, PostError, root_cause};
+use teamhand_kit::ApiError;
+use teamhand_net::request_cause;
+use teamhand_protocol::{Cause, Doubt, Failure, PostError};
 
-use super::{Allowance, Method};
+use super::{Method, QuotaKind};
 use crate::config::COPY_CREDENTIALS;
 
-/// DingTalk never says how long to wait. Its limits are by the second, or else by the minute.
-const BRIEFLY: Duration = Duration::from_secs(1);
-pub const A_WHILE: Duration = Duration::from_secs(10);
+// DingTalk never says how long to wait. Its limits are by the second, or else by the minute.
+const SHORT_PAUSE: Duration = Duration::from_secs(1);
+pub const LONG_PAUSE: Duration = Duration::from_secs(10);
 
-#[derive(Debug)]
-pub enum Fault {
-    Throttled(Duration),
-    /// The call may have taken effect all the same.
-    Unanswered(String),
-    /// A plain message went out, and no readable answer came back. It cannot be looked for.
-    Unconfirmed(Doubt, String),
+/// An error response. The API client itself has to act on the first two.
+pub enum Rejection {
     StaleToken,
-    /// The operator has to mend something. It holds the cause and the remedy.
-    Denied(String),
-    Spent(Allowance),
-    /// This request will never be taken. It holds DingTalk's code.
-    Refused(String),
-    /// Likewise, where DingTalk has no code for it.
-    Impossible(Cause, &'static str),
+    QuotaSpent(QuotaKind),
+    Other(ApiError),
 }
 
-impl Fault {
-    /// `api.dingtalk.com` refuses with a status and a `code`, and `oapi` with 200 and an `errcode`.
-    pub(super) fn in_answer(method: Method, status: StatusCode, body: &Value) -> Option<Self> {
-        if let Some(code) = body["errcode"].as_i64().filter(|code| *code != 0) {
-            return Some(Self::from_errcode(method, code));
+/// Returns None for a success. `api.dingtalk.com` reports an error with a status and a `code`, and
+/// `oapi.dingtalk.com` with 200 and an `errcode`.
+pub fn classify(method: Method, status: StatusCode, body: &Value) -> Option<Rejection> {
+    if let Some(errcode) = body["errcode"].as_i64().filter(|code| *code != 0) {
+        return Some(from_errcode(method, errcode));
+    }
+    let unconfirmed = |doubt| {
+        ApiError::Unconfirmed(doubt, format!("{} gave an unreadable {status}", method.path()))
+    };
+    let error = match (body["code"].as_str(), status) {
+        _ if status.is_success() && body.is_object() => return None,
+        (Some(code), _) => return Some(from_code(method, status, code)),
+        (None, StatusCode::UNAUTHORIZED) => return Some(from_code(method, status, "")),
+        (None, StatusCode::TOO_MANY_REQUESTS) => ApiError::Throttled(LONG_PAUSE),
+        (None, _) if method.posts_message() && status.is_success() => {
+            unconfirmed(Doubt::Unreadable)
         }
-        match body["code"].as_str() {
-            _ if status.is_success() && body.is_object() => None,
-            Some(code) => Some(Self::from_code(method, status, code)),
-            None if status == StatusCode::TOO_MANY_REQUESTS => Some(Self::Throttled(A_WHILE)),
-            None if status == StatusCode::UNAUTHORIZED => Some(Self::from_code(method, status, "")),
-            None if method.posts_message()
-                && (status.is_success() || status == StatusCode::GATEWAY_TIMEOUT) =>
-            {
-                let doubt = if status.is_success() { Doubt::Unreadable } else { Doubt::NoResponse };
-                Some(Self::Unconfirmed(
-                    doubt,
-                    format!("{} gave an unreadable {status}", method.path()),
-                ))
-            }
-            // A proxy's page, or the one that a blocked address gets.
-            None => Some(Self::Unanswered(format!("{} answered {status}", method.path()))),
+        (None, StatusCode::GATEWAY_TIMEOUT) if method.posts_message() => {
+            unconfirmed(Doubt::NoResponse)
         }
-    }
-
-    /// For a call that got no whole response.
-    pub(super) fn in_transport(method: Method, error: reqwest::Error) -> Self {
-        let went_out = method.posts_message() && !error.is_connect();
-        match Self::from(error) {
-            Self::Unanswered(cause) if went_out => Self::unconfirmed(cause),
-            fault => fault,
-        }
-    }
-
-    fn from_errcode(method: Method, code: i64) -> Self {
-        match code {
-            -1 => Self::Unanswered("DingTalk is busy".into()),
-            40014 | 42001 => Self::StaleToken,
-            60011 => Self::not_permitted(method),
-            60020 => Self::address_not_listed(),
-            90002 | 90018 => Self::Throttled(BRIEFLY),
-            90020 if method == Method::Webhook => Self::Spent(Allowance::Messages),
-            90020 => Self::Spent(Allowance::Calls),
-            code => Self::Refused(code.to_string()),
-        }
-    }
-
-    fn from_code(method: Method, status: StatusCode, code: &str) -> Self {
-        let is_sign_in = matches!(method, Method::Token | Method::OpenConnection);
-        let is_plain = |c: &char| c.is_ascii_alphanumeric() || "._-".contains(*c);
-        let code: String = code.chars().filter(is_plain).take(80).collect();
-        match code.strip_prefix("Forbidden.AccessDenied.").unwrap_or(&code) {
-            "QpsLimitForAppkeyAndApi" | "QpsLimitForApi" => Self::Throttled(BRIEFLY),
-            "send.too.fast" | "send.byToken.tooFast" | "too.many.group" | "too.many.people" => {
-                Self::Throttled(A_WHILE)
-            }
-            "ApiCountLimitForOrg" => Self::Spent(Allowance::Calls),
-            "AccessTokenPermissionDenied" => Self::not_permitted(method),
-            "IpNotInWhiteList" => Self::address_not_listed(),
-            _ if status == StatusCode::TOO_MANY_REQUESTS => Self::Throttled(A_WHILE),
-            _ if !status.is_client_error() => {
-                Self::Unanswered(format!("{} answered {status} ({code})", method.path()))
-            }
-            name if is_sign_in
-                && (name == "invalidClientIdOrSecret" || status == StatusCode::UNAUTHORIZED) =>
-            {
-                Self::Denied(format!(
-                    "DingTalk does not accept dingtalk.client_id and dingtalk.client_secret; \
-                     {COPY_CREDENTIALS}"
-                ))
-            }
-            // No message is at fault, so none may be given up for it.
-            _ if is_sign_in => {
-                Self::Unanswered(format!("{} answered {status} ({code})", method.path()))
-            }
-            "InvalidAuthentication" => Self::StaleToken,
-            _ if status == StatusCode::UNAUTHORIZED => Self::StaleToken,
-            _ => Self::Refused(code),
-        }
-    }
-
-    fn not_permitted(method: Method) -> Self {
-        Self::Denied(format!(
-            "the DingTalk app lacks the permission {}; grant it under Permissions (权限管理) at \
-             https://open-dev.dingtalk.com",
-            method.permission()
-        ))
-    }
-
-    fn address_not_listed() -> Self {
-        Self::Denied(
-            "DingTalk refuses calls from this server's address; add it to the app's outbound IP \
-             list under Security (安全设置) at https://open-dev.dingtalk.com"
-                .into(),
-        )
-    }
-
-    /// Whether the same call would fail again for a long time, so that another way is worth trying.
-    pub fn is_lasting(&self) -> bool {
-        matches!(self, Self::Denied(_) | Self::Spent(_) | Self::Refused(_) | Self::Impossible(..))
-    }
+        // A proxy's page, or the one that a blocked address gets.
+        (None, _) => ApiError::Transient(format!("{} answered {status}", method.path())),
+    };
+    Some(Rejection::Other(error))
 }
 
-impl From<reqwest::Error> for Fault {
-    fn from(error: reqwest::Error) -> Self {
-        // An address can hold a token, a ticket or a webhook's session.
-        let host = error.url().and_then(|url| url.host_str()).unwrap_or("DingTalk").to_owned();
-        let cause = root_cause(&error.without_url());
-        Self::Unanswered(format!("no answer from {host}: {cause}"))
-    }
+/// The error for a call that got no whole response. A message that went out cannot be looked for.
+pub fn no_response(method: Method, error: reqwest::Error) -> ApiError {
+    let went_out = method.posts_message() && !error.is_connect();
+    let host = error.url().and_then(|url| url.host_str()).unwrap_or("DingTalk").to_owned();
+    let message = format!("no answer from {host}: {}", request_cause(error));
+    if went_out { ApiError::unconfirmed(message) } else { ApiError::Transient(message) }
 }
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Throttled(_) => f.write_str("DingTalk asked to slow down"),
-            Self::Unanswered(cause) | Self::Unconfirmed(_, cause) | Self::Denied(cause) => {
-                f.write_str(cause)
-            }
-            Self::StaleToken => f.write_str("DingTalk does not accept the access token it gave"),
-            Self::Spent(allowance) => allowance.fmt(f),
-            Self::Refused(code) => write!(f, "DingTalk refused it ({code})"),
-            Self::Impossible(_, why) => write!(f, "DingTalk refused it ({why})"),
+/// The error for something that DingTalk will never do, and has no code for.
+pub fn impossible(cause: Cause, why: &str) -> ApiError {
+    ApiError::invalid(cause, format!("DingTalk refused it ({why})"))
+}
+
+fn from_errcode(method: Method, code: i64) -> Rejection {
+    Rejection::Other(match code {
+        40014 | 42001 => return Rejection::StaleToken,
+        90020 if method == Method::Webhook => return Rejection::QuotaSpent(QuotaKind::Messages),
+        90020 => return Rejection::QuotaSpent(QuotaKind::Calls),
+        -1 => ApiError::Transient("DingTalk is busy".into()),
+        60011 => missing_permission(method),
+        60020 => address_not_listed(),
+        90002 | 90018 => ApiError::Throttled(SHORT_PAUSE),
+        code => refused(&code.to_string()),
+    })
+}
+
+fn from_code(method: Method, status: StatusCode, code: &str) -> Rejection {
+    let is_sign_in = matches!(method, Method::Token | Method::OpenConnection);
+    let is_unauthorized = status == StatusCode::UNAUTHORIZED;
+    let code = Failure::sanitize_code(code);
+    let transient = ApiError::Transient(format!("{} answered {status} ({code})", method.path()));
+    Rejection::Other(match code.strip_prefix("Forbidden.AccessDenied.").unwrap_or(&code) {
+        "QpsLimitForAppkeyAndApi" | "QpsLimitForApi" => ApiError::Throttled(SHORT_PAUSE),
+        "send.too.fast" | "send.byToken.tooFast" | "too.many.group" | "too.many.people" => {
+            ApiError::Throttled(LONG_PAUSE)
         }
-    }
-}
-
-impl PostError for Fault {
-    fn doubt(&self) -> Option<Doubt> {
-        if let Self::Unconfirmed(doubt, _) = self { Some(*doubt) } else { None }
-    }
-
-    fn unconfirmed(cause: String) -> Self {
-        Self::Unconfirmed(Doubt::NoResponse, cause)
-    }
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        match &fault {
-            Fault::Refused(code) => Self::new(cause_of(code), &fault).with_code(code),
-            Fault::Impossible(cause, _) => Self::new(*cause, &fault),
-            Fault::Denied(_) => Self::new(Cause::NoPermission, fault),
-            Fault::Spent(_) => Self::new(Cause::QuotaSpent, fault),
-            Fault::Throttled(_)
-            | Fault::Unanswered(_)
-            | Fault::Unconfirmed(..)
-            | Fault::StaleToken => Self::new(Cause::Unreachable, fault),
+        "ApiCountLimitForOrg" => return Rejection::QuotaSpent(QuotaKind::Calls),
+        "AccessTokenPermissionDenied" => missing_permission(method),
+        "IpNotInWhiteList" => address_not_listed(),
+        _ if status == StatusCode::TOO_MANY_REQUESTS => ApiError::Throttled(LONG_PAUSE),
+        _ if !status.is_client_error() => transient,
+        name if is_sign_in && (name == "invalidClientIdOrSecret" || is_unauthorized) => {
+            ApiError::Denied(format!(
+                "DingTalk does not accept dingtalk.client_id and dingtalk.client_secret; \
+                 {COPY_CREDENTIALS}"
+            ))
         }
-    }
+        // No message is at fault, so none may be given up for it.
+        _ if is_sign_in => transient,
+        name if name == "InvalidAuthentication" || is_unauthorized => return Rejection::StaleToken,
+        _ => refused(&code),
+    })
 }
 
-fn cause_of(code: &str) -> Cause {
-    match code {
+fn missing_permission(method: Method) -> ApiError {
+    ApiError::Denied(format!(
+        "the DingTalk app lacks the permission {}; grant it under Permissions (权限管理) at \
+         https://open-dev.dingtalk.com",
+        method.permission()
+    ))
+}
+
+fn address_not_listed() -> ApiError {
+    ApiError::Denied(
+        "DingTalk refuses calls from this server's address; add it to the app's outbound IP list \
+         under Security (安全设置) at https://open-dev.dingtalk.com"
+            .into(),
+    )
+}
+
+fn refused(code: &str) -> ApiError {
+    let cause = match code {
         "invalid.openConversationId" => Cause::NotInRoom,
         "group.disbanded" | "invalidParameter.robotCode.downloadCode" => Cause::Gone,
         "460101"
@@ -193,5 +129,6 @@ fn cause_of(code: &str) -> Cause {
         | "invalidParameter.msgParam.tooLong"
         | "param.contentUnsafe" => Cause::ContentRefused,
         _ => Cause::Other,
-    }
+    };
+    ApiError::Refused(Failure::new(cause, format!("DingTalk refused it ({code})")).with_code(code))
 }

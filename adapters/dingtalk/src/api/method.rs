@@ -1,6 +1,7 @@
-//! The calls that the adapter makes.
+//! The DingTalk API methods that the adapter calls, each with its path and the permission that it
+//! needs.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Method {
     Token,
     OpenConnection,
@@ -17,8 +18,6 @@ pub enum Method {
 }
 
 impl Method {
-    pub const COUNT: usize = Self::Upload as usize + 1;
-
     pub fn path(self) -> &'static str {
         match self {
             Self::Token => "/v1.0/oauth2/accessToken",

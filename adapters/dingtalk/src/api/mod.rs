@@ -1,8 +1,7 @@
-//! DingTalk's HTTP side: the access token, and one way for every call to be paced, made and judged.
+//! Calls DingTalk's HTTP APIs, with the access token, a rate limit and a timeout on every call.
 
 mod error;
 mod method;
-mod pace;
 mod quota;
 
 use std::time::Duration;
@@ -11,42 +10,43 @@ use reqwest::{
     Client, RequestBuilder,
     header::HeaderValue,
     multipart::{Form, Part},
-    redirect::Policy,
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use teamhand_protocol::{Misconfigured, SendError};
-use tokio::{
-    sync::{Mutex, OnceCell},
-    time::Instant,
-};
+use teamhand_kit::{ApiError, HttpClient, RateLimiter, WaitPolicy, per_second};
+use teamhand_protocol::Misconfigured;
+use tokio::{sync::Mutex, time::Instant};
 use tokio_util::bytes::Bytes;
 use url::Url;
 
+use self::{error::Rejection, quota::Quotas};
 pub use self::{
-    error::{A_WHILE, Fault},
+    error::{LONG_PAUSE, impossible, no_response},
     method::Method,
-    pace::Need,
-    quota::Allowance,
+    quota::QuotaKind,
 };
-use self::{pace::Pace, quota::Quota};
 use crate::config::{Credentials, DingTalkConfig, Hosts};
 
-/// Shorter than a call's, so that a message that never left is not taken to be in doubt.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The answer waits behind a draft, so a draft is given up sooner.
 const DRAFT_TIMEOUT: Duration = Duration::from_secs(5);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(180);
-const RENEW_EARLY: Duration = Duration::from_secs(5 * 60);
-const TOKEN_SECONDS: u64 = 7_200;
+const TOKEN_RENEWAL_MARGIN: Duration = Duration::from_secs(5 * 60);
+const MAX_TOKEN_SECONDS: u64 = 7_200;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Priority {
+    Normal,
+    /// A draft has a rate limit of its own, and never waits for it.
+    Draft,
+}
 
 pub struct Api {
     pub hosts: Hosts,
-    pub pace: Pace,
-    pub quota: Quota,
+    pub quotas: Quotas,
+    pub http: HttpClient,
+    rate_limiter: RateLimiter<(Method, Priority)>,
     credentials: Credentials,
-    client: OnceCell<Client>,
     token: Mutex<Option<Token>>,
 }
 
@@ -57,12 +57,19 @@ struct Token {
 
 impl Api {
     pub fn new(config: &DingTalkConfig) -> Result<Self, Misconfigured> {
+        let hosts = Hosts::new(config.api_url.as_deref(), config.oapi_url.as_deref())?;
         Ok(Self {
-            hosts: Hosts::new(config.api_url.as_deref(), config.oapi_url.as_deref())?,
-            pace: Pace::default(),
-            quota: Quota::default(),
+            http: HttpClient::new(hosts.api.uses_tls() || hosts.oapi.uses_tls(), None),
+            hosts,
+            quotas: Quotas::default(),
+            rate_limiter: RateLimiter::new(|key| match key {
+                // One address may make 10,000 calls in 20 seconds.
+                (Method::Webhook, _) => per_second(300, 300),
+                // Each API takes 20 calls a second. These two, with their bursts, share that.
+                (_, Priority::Normal) => per_second(12, 3),
+                (_, Priority::Draft) => per_second(3, 2),
+            }),
             credentials: config.credentials()?,
-            client: OnceCell::new(),
             token: Mutex::new(None),
         })
     }
@@ -71,65 +78,43 @@ impl Api {
         &self.credentials.id
     }
 
-    pub async fn client(&self) -> Result<&Client, Fault> {
-        let build = || async {
-            // Sockets need HTTP/1, and with it a call that times out takes its connection along.
-            let mut builder = Client::builder()
-                .connect_timeout(CONNECT_TIMEOUT)
-                .http1_only()
-                .no_proxy()
-                .redirect(Policy::none());
-            if !self.hosts.need_certificates() {
-                builder = builder.tls_certs_only([]);
-            }
-            let built = tokio::task::spawn_blocking(|| builder.build()).await;
-            built.ok().and_then(Result::ok).ok_or_else(|| {
-                Fault::Denied(
-                    "cannot load the certificates to reach DingTalk with; install the \
-                     ca-certificates package"
-                        .into(),
-                )
-            })
-        };
-        self.client.get_or_try_init(build).await
+    pub async fn call(&self, method: Method, body: &Value) -> Result<Value, ApiError> {
+        self.call_with(Priority::Normal, method, body).await
     }
 
-    pub async fn call(&self, method: Method, body: &Value) -> Result<Value, Fault> {
-        self.call_as(Need::Firm, method, body).await
-    }
-
-    pub async fn call_as(&self, need: Need, method: Method, body: &Value) -> Result<Value, Fault> {
-        let timeout = if need == Need::Spare { DRAFT_TIMEOUT } else { CALL_TIMEOUT };
-        self.with_token(need, method, |client, token| {
+    pub async fn call_with(
+        &self,
+        priority: Priority,
+        method: Method,
+        body: &Value,
+    ) -> Result<Value, ApiError> {
+        let timeout = if priority == Priority::Draft { DRAFT_TIMEOUT } else { CALL_TIMEOUT };
+        let request = |client: &Client, token: &str| {
             let mut token = HeaderValue::from_str(token).unwrap_or(HeaderValue::from_static(""));
             token.set_sensitive(true);
-            let request = client.request(method.verb(), self.hosts.api(method.path()));
+            let request = client.request(method.verb(), self.hosts.url_of(method));
             request.header("x-acs-dingtalk-access-token", token).json(body).timeout(timeout)
-        })
-        .await
+        };
+        self.with_token(priority, method, request).await
     }
 
-    pub async fn upload(
-        &self,
-        kind: &'static str,
-        name: &str,
-        bytes: &Bytes,
-    ) -> Result<Value, Fault> {
-        self.with_token(Need::Firm, Method::Upload, |client, token| {
+    pub async fn upload(&self, kind: &str, name: &str, bytes: &Bytes) -> Result<Value, ApiError> {
+        let request = |client: &Client, token: &str| {
             let media = Part::stream_with_length(bytes.clone(), bytes.len() as u64);
             let media = media.file_name(name.to_owned());
-            let form = Form::new().text("type", kind).part("media", media);
-            let request = client.post(self.hosts.oapi(Method::Upload.path()));
+            let form = Form::new().text("type", kind.to_owned()).part("media", media);
+            let request = client.post(self.hosts.url_of(Method::Upload));
             request.query(&[("access_token", token)]).multipart(form).timeout(UPLOAD_TIMEOUT)
-        })
-        .await
+        };
+        self.with_token(Priority::Normal, Method::Upload, request).await
     }
 
-    pub async fn call_webhook(&self, url: &Url, body: &Value) -> Result<Value, Fault> {
+    pub async fn call_webhook(&self, url: &Url, body: &Value) -> Result<Value, ApiError> {
         self.without_token(Method::Webhook, url.as_str(), body).await
     }
 
-    pub async fn open_connection(&self, topics: &[&str]) -> Result<Value, Fault> {
+    /// Asks for a socket that receives these topics.
+    pub async fn open_connection(&self, topics: &[&str]) -> Result<Value, ApiError> {
         let subscriptions: Vec<_> =
             topics.iter().map(|topic| json!({"type": "CALLBACK", "topic": topic})).collect();
         let body = json!({
@@ -139,93 +124,101 @@ impl Api {
             "ua": concat!("teamhand/", env!("CARGO_PKG_VERSION")),
         });
         let method = Method::OpenConnection;
-        self.without_token(method, &self.hosts.api(method.path()), &body).await
+        self.without_token(method, &self.hosts.url_of(method), &body).await
     }
 
-    pub async fn token(&self) -> Result<SecretString, Fault> {
+    /// The access token, which is cached until shortly before it expires.
+    pub async fn token(&self) -> Result<SecretString, ApiError> {
         let mut cached = self.token.lock().await;
         if let Some(token) = cached.as_ref().filter(|token| Instant::now() < token.renew_at) {
             return Ok(token.text.clone());
         }
-        let answer = self.request_token().await?;
-        let text = answer["accessToken"].as_str().map(SecretString::from);
-        let text = text.ok_or_else(|| Fault::Unanswered("DingTalk gave no access token".into()))?;
-        let life =
-            answer["expireIn"].as_u64().map_or(TOKEN_SECONDS, |life| life.min(TOKEN_SECONDS));
-        let renew_at = Instant::now() + Duration::from_secs(life).saturating_sub(RENEW_EARLY);
-        *cached = Some(Token { text: text.clone(), renew_at });
+        let response = self.request_token().await?;
+        let text = response["accessToken"].as_str().map(SecretString::from);
+        let text =
+            text.ok_or_else(|| ApiError::Transient("DingTalk gave no access token".into()))?;
+        let seconds = response["expireIn"].as_u64().unwrap_or(u64::MAX).min(MAX_TOKEN_SECONDS);
+        let lifetime = Duration::from_secs(seconds).saturating_sub(TOKEN_RENEWAL_MARGIN);
+        *cached = Some(Token { text: text.clone(), renew_at: Instant::now() + lifetime });
         Ok(text)
     }
 
-    /// Fails unless DingTalk gives readable answers. The call counts against no quota.
-    pub async fn probe(&self) -> Result<(), Fault> {
-        self.request_token().await.map(drop)
-    }
-
-    async fn request_token(&self) -> Result<Value, Fault> {
+    /// Asks for a token, bypassing the cache. It counts against no quota, so it also serves as a probe.
+    pub async fn request_token(&self) -> Result<Value, ApiError> {
         let Credentials { id, secret } = &self.credentials;
         let body = json!({"appKey": id, "appSecret": secret.expose_secret()});
-        self.without_token(Method::Token, &self.hosts.api(Method::Token.path()), &body).await
+        self.without_token(Method::Token, &self.hosts.url_of(Method::Token), &body).await
     }
 
-    /// A send that only the operator or the next month can help stays in the outbox.
-    pub fn send_error(&self, fault: Fault) -> SendError {
-        match fault {
-            Fault::Throttled(wait) => SendError::Throttled(wait),
-            Fault::Spent(allowance) => SendError::Throttled(self.quota.wait(allowance)),
-            Fault::Refused(_) | Fault::Impossible(..) => SendError::Permanent(fault.into()),
-            Fault::Unanswered(_)
-            | Fault::Unconfirmed(..)
-            | Fault::StaleToken
-            | Fault::Denied(_) => SendError::Passing(fault.to_string()),
+    pub fn pause_drafts(&self, duration: Duration) {
+        for method in [Method::CreateCard, Method::UpdateCard, Method::StreamCard] {
+            self.rate_limiter.pause(&(method, Priority::Draft), duration);
         }
     }
 
-    async fn without_token(&self, method: Method, url: &str, body: &Value) -> Result<Value, Fault> {
-        let request = self.client().await?.post(url).json(body).timeout(CALL_TIMEOUT);
-        self.exchange(Need::Firm, method, request).await
+    async fn without_token(
+        &self,
+        method: Method,
+        url: &str,
+        body: &Value,
+    ) -> Result<Value, ApiError> {
+        let request = self.http.client().await?.post(url).json(body).timeout(CALL_TIMEOUT);
+        let response = self.send(Priority::Normal, method, request).await?;
+        response.ok_or_else(|| ApiError::Denied(format!("DingTalk refuses {}", method.path())))
     }
 
-    /// Renews the token once, if DingTalk no longer knows it.
+    /// Sends a request with the access token, and once more with a new one if that is stale.
     async fn with_token(
         &self,
-        need: Need,
+        priority: Priority,
         method: Method,
         request: impl Fn(&Client, &str) -> RequestBuilder,
-    ) -> Result<Value, Fault> {
-        let (client, token) = (self.client().await?, self.token().await?);
-        let mut answer = self.exchange(need, method, request(client, token.expose_secret())).await;
-        if let Err(Fault::StaleToken) = answer {
+    ) -> Result<Value, ApiError> {
+        for _ in 0..2 {
+            let (client, token) = (self.http.client().await?, self.token().await?);
+            let sent = self.send(priority, method, request(client, token.expose_secret())).await;
+            if let Some(outcome) = sent.transpose() {
+                // DingTalk checks the quota before the arguments.
+                if matches!(outcome, Ok(_) | Err(ApiError::Refused(_))) {
+                    self.quotas.record_available(QuotaKind::Calls);
+                }
+                return outcome;
+            }
             let is_same = |cached: &mut Token| cached.text.expose_secret() == token.expose_secret();
             self.token.lock().await.take_if(is_same);
-            let token = self.token().await?;
-            answer = self.exchange(need, method, request(client, token.expose_secret())).await;
         }
-        // The quota is checked before the arguments are.
-        if matches!(answer, Ok(_) | Err(Fault::Refused(_))) {
-            self.quota.note_available(Allowance::Calls);
-        }
-        answer
+        Err(ApiError::Transient("DingTalk does not accept the access token it gave".into()))
     }
 
-    async fn exchange(
+    /// Sends one request within the rate limit. Returns None if DingTalk says that its token is stale.
+    async fn send(
         &self,
-        need: Need,
+        priority: Priority,
         method: Method,
         request: RequestBuilder,
-    ) -> Result<Value, Fault> {
-        self.pace.admit(method, need).await?;
-        let broke = |error| Fault::in_transport(method, error);
+    ) -> Result<Option<Value>, ApiError> {
+        let wait = match priority {
+            Priority::Normal => WaitPolicy::seconds(30, 30),
+            Priority::Draft => WaitPolicy::NO_WAIT,
+        };
+        self.rate_limiter.acquire(&(method, priority), wait, Instant::now()).await?;
+        let broke = |error| no_response(method, error);
         let response = request.send().await.map_err(broke)?;
-        let status = response.status();
-        let body =
-            serde_json::from_slice(&response.bytes().await.map_err(broke)?).unwrap_or_default();
-        let Some(fault) = Fault::in_answer(method, status, &body) else { return Ok(body) };
-        match fault {
-            Fault::Throttled(wait) => self.pace.hold(method, wait),
-            Fault::Spent(allowance) => self.quota.note_spent(allowance),
-            _ => {}
+        let (status, bytes) = (response.status(), response.bytes().await.map_err(broke)?);
+        let body = serde_json::from_slice(&bytes).unwrap_or_default();
+        match error::classify(method, status, &body) {
+            None => Ok(Some(body)),
+            Some(Rejection::StaleToken) => Ok(None),
+            Some(Rejection::QuotaSpent(kind)) => {
+                Err(ApiError::QuotaSpent(self.quotas.record_spent(kind), kind.spent_message()))
+            }
+            Some(Rejection::Other(error)) => {
+                if let ApiError::Throttled(pause) = error {
+                    self.rate_limiter.pause(&(method, Priority::Normal), pause);
+                    self.rate_limiter.pause(&(method, Priority::Draft), pause);
+                }
+                Err(error)
+            }
         }
-        Err(fault)
     }
 }

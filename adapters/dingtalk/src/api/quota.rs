@@ -1,41 +1,39 @@
-//! What is known of the organisation's two monthly quotas.
+//! Tracks whether the organisation's two monthly quotas are spent.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-const SHORTEST_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
-const BETWEEN_REPORTS: Duration = Duration::from_secs(10 * 60);
+const MIN_RETRY_DELAY: Duration = Duration::from_secs(1);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(30 * 60);
+const LOG_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Allowance {
+pub enum QuotaKind {
     Calls,
     Messages,
 }
 
-impl Allowance {
+impl QuotaKind {
     pub const ALL: [Self; 2] = [Self::Calls, Self::Messages];
 
+    /// Its name in metrics.
     pub fn label(self) -> &'static str {
         match self {
             Self::Calls => "api_calls",
             Self::Messages => "messages",
         }
     }
-}
 
-impl fmt::Display for Allowance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub fn spent_message(self) -> String {
         let (what, effect) = match self {
             Self::Calls => ("API calls", "what needs one waits to be sent"),
             Self::Messages => {
                 ("webhook and Stream messages", "messages arrive without their content")
             }
         };
-        write!(
-            f,
+        format!(
             "the organisation's monthly DingTalk quota of {what} is spent, so {effect}; buy more \
              at https://open-dev.dingtalk.com, or wait for the next month"
         )
@@ -43,36 +41,30 @@ impl fmt::Display for Allowance {
 }
 
 #[derive(Default)]
-pub struct Quota(Mutex<[Option<Spent>; 2]>);
+pub struct Quotas(Mutex<[Option<Spent>; 2]>);
 
 struct Spent {
     since: Instant,
-    reported: Instant,
+    next_log: Instant,
 }
 
-impl Quota {
-    pub fn note_spent(&self, allowance: Allowance) {
-        let (now, mut all) = (Instant::now(), self.0.lock());
-        match &mut all[allowance as usize] {
-            Some(spent) if now - spent.reported < BETWEEN_REPORTS => return,
-            Some(spent) => spent.reported = now,
-            unspent => *unspent = Some(Spent { since: now, reported: now }),
+impl Quotas {
+    /// Returns the delay before a retry: as long as the quota has been spent, so that delays double.
+    pub fn record_spent(&self, kind: QuotaKind) -> Duration {
+        let (now, mut quotas) = (Instant::now(), self.0.lock());
+        let spent = quotas[kind as usize].get_or_insert(Spent { since: now, next_log: now });
+        if spent.next_log <= now {
+            spent.next_log = now + LOG_INTERVAL;
+            tracing::error!("{}", kind.spent_message());
         }
-        drop(all);
-        tracing::error!("{allowance}");
+        (now - spent.since).clamp(MIN_RETRY_DELAY, MAX_RETRY_DELAY)
     }
 
-    pub fn note_available(&self, allowance: Allowance) {
-        self.0.lock()[allowance as usize] = None;
+    pub fn record_available(&self, kind: QuotaKind) {
+        self.0.lock()[kind as usize] = None;
     }
 
-    pub fn is_spent(&self, allowance: Allowance) -> bool {
-        self.0.lock()[allowance as usize].is_some()
-    }
-
-    /// As long again as it has been spent, so that the waits double.
-    pub fn wait(&self, allowance: Allowance) -> Duration {
-        let so_far = self.0.lock()[allowance as usize].as_ref().map(|spent| spent.since.elapsed());
-        so_far.unwrap_or_default().clamp(SHORTEST_WAIT, LONGEST_WAIT)
+    pub fn is_spent(&self, kind: QuotaKind) -> bool {
+        self.0.lock()[kind as usize].is_some()
     }
 }

@@ -1,18 +1,18 @@
-//! A press of a card's button. All that is needed to place it comes with it.
+//! Reads a click on a card's button. The callback alone says where the card is.
 
 use serde::Deserialize;
 use serde_json::Value;
 use teamhand_protocol::{ChannelId, Click, MessageId};
 
-use super::{filled, number, unwrapped};
-use crate::ids::{self, Chat, Track};
+use super::{non_empty, number, parse_nested_json};
+use crate::ids::{self, Chat, TrackId};
 
 const BY_STAFF_ID: i64 = 1;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Callback {
-    pub out_track_id: Track,
+    pub out_track_id: TrackId,
     user_id: Option<String>,
     #[serde(default)]
     user_id_type: Value,
@@ -25,14 +25,15 @@ pub struct Callback {
 impl Callback {
     /// None if it names no button, nobody or no chat.
     pub fn click(self, id: &str, own_corp: Option<&str>) -> Option<Click> {
-        let content = unwrapped(self.content);
+        let content = parse_nested_json(self.content);
         let pressed = &content["cardPrivateData"];
         // A template of the operator's own names its buttons in a parameter.
-        let value = filled(&pressed["params"]["action"]).or(filled(&pressed["actionIds"][0]))?;
+        let value =
+            non_empty(&pressed["params"]["action"]).or(non_empty(&pressed["actionIds"][0]))?;
 
         let (user, corp) = (self.user_id?, self.corp_id.unwrap_or_default());
         let is_staff = number(&self.user_id_type).is_none_or(|kind| kind == BY_STAFF_ID)
-            && self.out_track_id.admits_staff_of(&corp, own_corp);
+            && self.out_track_id.allows_staff_of(&corp, own_corp);
         let user = ids::user(is_staff.then_some(&user), &user)?;
         let chat = match self.out_track_id.is_in_group() {
             true => Chat::Group(ChannelId::new(self.space_id?)),

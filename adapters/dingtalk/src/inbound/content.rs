@@ -1,18 +1,18 @@
-//! The words and files of a message, or of the message that it quotes. The two are written alike,
-//! but not quite, and the second is undocumented.
+//! Reads the text and files of a message, or of the message that it quotes. The two formats differ
+//! a little, and the second is undocumented.
 
 use serde_json::Value;
 use teamhand_protocol::Attachment;
 
-use super::filled;
+use super::non_empty;
 
 #[derive(Default)]
-pub struct Said {
+pub struct MessageContent {
     pub text: String,
     pub files: Vec<Attachment>,
 }
 
-impl Said {
+impl MessageContent {
     pub fn read(kind: &str, content: &Value) -> Self {
         let mut said = Self::default();
         match content["richText"].as_array() {
@@ -29,21 +29,21 @@ impl Said {
 
     fn add(&mut self, kind: &str, item: &Value) {
         let words = [item, &item["text"], &item["content"], &item["recognition"]];
-        if let Some(words) = words.into_iter().find_map(filled) {
+        if let Some(words) = words.into_iter().find_map(non_empty) {
             return self.text.push_str(words);
         }
         self.add_card_text(&item["cardContent"]);
-        let Some(code) = filled(&item["downloadCode"]) else { return };
-        let name = match (filled(&item["fileName"]), kind) {
+        let Some(code) = non_empty(&item["downloadCode"]) else { return };
+        let name = match (non_empty(&item["fileName"]), kind) {
             (Some(name), _) => name.to_owned(),
             (None, "picture") => format!("picture-{}", self.files.len() + 1),
-            (None, "video") => format!("video.{}", filled(&item["videoType"]).unwrap_or("mp4")),
+            (None, "video") => format!("video.{}", non_empty(&item["videoType"]).unwrap_or("mp4")),
             (None, kind) => kind.to_owned(),
         };
         self.files.push(Attachment { name, size: None, handle: code.to_owned() });
     }
 
-    /// A quoted card is a tree of elements, whose depth the JSON parser has bounded.
+    /// Adds the text of a quoted card: a tree of elements, whose depth the JSON parser has bounded.
     fn add_card_text(&mut self, element: &Value) {
         if let Some(elements) = element.as_array() {
             return elements.iter().for_each(|element| self.add_card_text(element));

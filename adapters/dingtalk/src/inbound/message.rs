@@ -1,4 +1,4 @@
-//! A message to the robot.
+//! Reads a message to the robot.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +8,7 @@ use teamhand_protocol::{
     Addressing, ChannelId, Incoming, MessageId, Past, Posted, Quote, parse_fields,
 };
 
-use super::{content::Said, filled, number, unwrapped};
+use super::{content::MessageContent, non_empty, number, parse_nested_json};
 use crate::ids::{self, Chat};
 
 pub const OVER_QUOTA: i64 = 20001;
@@ -37,7 +37,7 @@ pub struct RobotMessage {
 }
 
 impl RobotMessage {
-    /// The sender and the chat of a message that cannot be read whole.
+    /// Parses only the sender and the chat, for a message that cannot be read whole.
     pub fn without_content(data: &str) -> Option<Self> {
         let names = [
             "msgId",
@@ -73,10 +73,11 @@ impl RobotMessage {
             Some(1) => Chat::Direct(user.clone()),
             _ => Chat::Group(ChannelId::new(&self.conversation_id)),
         };
-        self.content = unwrapped(self.content.take());
+        self.content = parse_nested_json(self.content.take());
         self.drop_repeated_mention();
         let content = if self.content.is_null() { &self.text } else { &self.content };
-        let Said { text, files } = Said::read(self.msgtype.as_deref().unwrap_or("text"), content);
+        let MessageContent { text, files } =
+            MessageContent::read(self.msgtype.as_deref().unwrap_or("text"), content);
         Some(Incoming {
             id: MessageId::new(&self.msg_id),
             place: chat.place(&corp),
@@ -90,7 +91,8 @@ impl RobotMessage {
         })
     }
 
-    /// HarmonyOS clients begin rich text with the robot's name, which would hide a command.
+    /// Drops the robot's name, with which HarmonyOS clients begin rich text. It would hide a
+    /// command.
     fn drop_repeated_mention(&mut self) {
         let is_only_mention = self.at_users.as_array().is_some_and(|users| users.len() == 1);
         let is_name = |item: &Value| {
@@ -107,10 +109,10 @@ impl RobotMessage {
 
     fn quote(&self) -> Option<Quote> {
         let quoted = self.text.get("repliedMsg").or(self.content.get("repliedMsg"))?;
-        let sender = filled(&quoted["senderId"]);
+        let sender = non_empty(&quoted["senderId"]);
         let is_own = sender.is_some() && sender == self.chatbot_user_id.as_deref();
-        let kind = filled(&quoted["msgType"]).unwrap_or("text");
-        let said = Said::read(kind, &unwrapped(quoted["content"].clone()));
+        let kind = non_empty(&quoted["msgType"]).unwrap_or("text");
+        let said = MessageContent::read(kind, &parse_nested_json(quoted["content"].clone()));
         // A quoted card holds a placeholder at best.
         let is_blank = said.is_empty() || kind == "interactiveCard";
         let key = self.original_process_query_key.as_ref().filter(|key| !key.is_empty());
@@ -119,8 +121,8 @@ impl RobotMessage {
         }
         let by_author = self.sender_nick.as_deref().filter(|_| sender == self.sender_id.as_deref());
         let past = Past {
-            id: MessageId::new(filled(&quoted["msgId"]).unwrap_or_default()),
-            author: filled(&quoted["senderNick"]).or(by_author).unwrap_or("unknown").to_owned(),
+            id: MessageId::new(non_empty(&quoted["msgId"]).unwrap_or_default()),
+            author: non_empty(&quoted["senderNick"]).or(by_author).unwrap_or("unknown").to_owned(),
             is_own,
             at: number(&quoted["createdAt"]).unwrap_or_default(),
             markdown: said.text,

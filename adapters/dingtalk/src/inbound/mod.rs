@@ -20,7 +20,7 @@ pub struct Frame {
     #[serde(rename = "type")]
     kind: String,
     headers: Headers,
-    /// JSON again.
+    /// The payload, which is JSON in a string.
     #[serde(default, deserialize_with = "lossy_text")]
     pub data: String,
 }
@@ -90,17 +90,17 @@ fn lossy_text<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
     field.deserialize_bytes(Lossy)
 }
 
-/// DingTalk writes some numbers as strings, and not always the same ones.
+/// Reads a number that DingTalk may have written as a string.
 fn number(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| value.as_str()?.parse().ok())
 }
 
-/// Likewise, some objects come as strings that hold their JSON.
-fn unwrapped(value: Value) -> Value {
+/// Reads an object that DingTalk may have written as a string of JSON.
+fn parse_nested_json(value: Value) -> Value {
     let inner = value.as_str().and_then(|text| serde_json::from_str(text).ok());
     inner.filter(Value::is_object).unwrap_or(value)
 }
 
-fn filled(value: &Value) -> Option<&str> {
+fn non_empty(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }

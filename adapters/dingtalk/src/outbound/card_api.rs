@@ -1,22 +1,23 @@
-//! Makes and changes card instances, whatever their template.
+//! The calls that create and update a card, whatever its template.
 
 use serde_json::{Value, json};
+use teamhand_kit::ApiError;
 use teamhand_protocol::{
     Cause,
     markdown::{Dialect, Limit, Part, render_unlinked},
 };
 
-use super::{Sending, Underway, addressable};
+use super::{Attempt, SavedProgress, require_staff_id};
 use crate::{
-    api::{Fault, Method, Need},
-    ids::{Chat, Track},
+    api::{Method, Priority, impossible},
+    ids::{Chat, TrackId},
 };
 
 /// The most bytes in one variable of a card.
-pub const FIELD: usize = 1_000;
+pub const MAX_FIELD_BYTES: usize = 1_000;
 
 pub fn field_parts(markdown: &str) -> Vec<Part> {
-    render_unlinked(markdown, Dialect::DingTalkCard, Limit::Bytes(FIELD))
+    render_unlinked(markdown, Dialect::DingTalkCard, Limit::Bytes(MAX_FIELD_BYTES))
 }
 
 pub fn as_one_field(markdown: &str) -> Option<String> {
@@ -24,18 +25,19 @@ pub fn as_one_field(markdown: &str) -> Option<String> {
     Some(only.markup)
 }
 
-impl Sending<'_> {
-    /// Gives its carrier, unless an earlier attempt made it.
+impl Attempt<'_> {
+    /// Creates and delivers the card. Returns its `processQueryKey`, unless an earlier attempt
+    /// created it.
     pub(super) async fn create_card(
         &self,
-        need: Need,
+        priority: Priority,
         template: &str,
         variables: Value,
         only_for: Option<&str>,
-    ) -> Result<String, Fault> {
-        let (api, underway) = (&self.shared.api, self.underway());
-        let undelivered = || Fault::Impossible(Cause::Other, "the card was not delivered");
-        if underway.card_undelivered {
+    ) -> Result<String, ApiError> {
+        let (api, progress) = (&self.shared.api, self.progress());
+        let undelivered = || impossible(Cause::Other, "the card was not delivered");
+        if progress.card_undelivered {
             return Err(undelivered());
         }
         let mut request = json!({
@@ -55,20 +57,20 @@ impl Sending<'_> {
             }
             Chat::Direct(user) => {
                 request["openSpaceId"] =
-                    format!("dtv1.card//IM_ROBOT.{}", addressable(user)?).into();
+                    format!("dtv1.card//IM_ROBOT.{}", require_staff_id(user)?).into();
                 request["imRobotOpenSpaceModel"] = space;
                 request["imRobotOpenDeliverModel"] = json!({"spaceType": "IM_ROBOT"});
             }
         }
-        let answer = match api.call_as(need, Method::CreateCard, &request).await {
-            Err(Fault::Refused(code)) if code == "param.cardAlreadyExist" => {
+        let response = match api.call_with(priority, Method::CreateCard, &request).await {
+            Err(error) if error.has_code(&["param.cardAlreadyExist"]) => {
                 return Ok(String::new());
             }
-            answer => answer?,
+            response => response?,
         };
-        let delivered = &answer["result"]["deliverResults"][0];
+        let delivered = &response["result"]["deliverResults"][0];
         if delivered["success"] != true {
-            self.checkpoint.update(|it: &mut Underway| it.card_undelivered = true);
+            self.checkpoint.update(|it: &mut SavedProgress| it.card_undelivered = true);
             return Err(undelivered());
         }
         Ok(delivered["carrierId"].as_str().unwrap_or_default().to_owned())
@@ -76,17 +78,17 @@ impl Sending<'_> {
 
     pub(super) async fn update_card(
         &self,
-        need: Need,
-        track: &Track,
+        priority: Priority,
+        track: &TrackId,
         variables: Value,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ApiError> {
         let request = json!({
             "outTrackId": track, "cardData": {"cardParamMap": variables},
             "cardUpdateOptions": {"updateCardDataByKey": true},
         });
-        let answer = self.shared.api.call_as(need, Method::UpdateCard, &request).await?;
-        match answer["success"] == false {
-            true => Err(Fault::Impossible(Cause::Other, "the card was not updated")),
+        let response = self.shared.api.call_with(priority, Method::UpdateCard, &request).await?;
+        match response["success"] == false {
+            true => Err(impossible(Cause::Other, "the card was not updated")),
             false => Ok(()),
         }
     }

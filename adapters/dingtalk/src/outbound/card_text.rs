@@ -7,17 +7,17 @@ use teamhand_protocol::{
 };
 
 use super::{
-    card_api::FIELD,
-    message::{MOST_JSON_BYTES, json_len},
+    card_api::MAX_FIELD_BYTES,
+    message::{MAX_JSON_BYTES, json_len},
 };
 use crate::ids::fingerprint;
 
 const BREAK: &str = "\n\n";
 const GAP: &str = "…";
 /// Enough of a row in a list for its number, its name and its state.
-const GIST_BYTES: usize = 72;
+const SUMMARY_BYTES: usize = 72;
 
-pub struct Sheet<'a> {
+pub struct CardText<'a> {
     title: &'a str,
     lines: Vec<Line>,
 }
@@ -28,13 +28,13 @@ struct Line {
     fingerprint: u64,
 }
 
-pub struct Face {
+pub struct CardBody {
     pub markdown: String,
-    /// It leaves out a line that no message has told.
-    pub hides_news: bool,
+    /// Whether it leaves out a line that no plain message has shown.
+    pub omits_new_lines: bool,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> CardText<'a> {
     pub fn new(card: &'a Card) -> Self {
         let commands = card.buttons.iter().map(|button| {
             let label = Span::Text(format!("{}: ", button.label));
@@ -53,62 +53,65 @@ impl<'a> Sheet<'a> {
         self.lines.iter().map(|line| line.fingerprint).collect()
     }
 
-    /// A line is shown whole or not at all, since half of a call's arguments would mislead.
-    pub fn face(&self, told: &[u64]) -> Face {
+    /// What fits on the card. A line is whole or left out, since half of a call's arguments would
+    /// mislead.
+    pub fn body(&self, posted_lines: &[u64]) -> CardBody {
         let written: Vec<_> =
             self.lines.iter().map(|line| write(&line.row, Dialect::DingTalkCard)).collect();
-        let is_told = |at: usize| told.contains(&self.lines[at].fingerprint);
-        let mut by_need: Vec<_> = (0..written.len()).collect();
-        by_need.sort_by_key(|at| (!self.lines[*at].is_command, is_told(*at), written[*at].len()));
+        let is_posted = |at: usize| posted_lines.contains(&self.lines[at].fingerprint);
+        let mut by_importance: Vec<_> = (0..written.len()).collect();
+        by_importance
+            .sort_by_key(|at| (!self.lines[*at].is_command, is_posted(*at), written[*at].len()));
 
-        let mut hides_news = false;
+        let mut omits_new_lines = false;
         let mut shown: Vec<_> = written.iter().map(|line| Some(line.as_str())).collect();
-        while join(&shown).len() > FIELD
-            && let Some(at) = by_need.pop()
+        while join(&shown).len() > MAX_FIELD_BYTES
+            && let Some(at) = by_importance.pop()
         {
             shown[at] = None;
-            hides_news |= !is_told(at);
+            omits_new_lines |= !is_posted(at);
         }
-        Face { markdown: join(&shown), hides_news }
+        CardBody { markdown: join(&shown), omits_new_lines }
     }
 
-    /// A list that never needs a message beside it. Its rows lose their ends first, and then go the
-    /// last of those commands that also have a button, as the first `with_buttons` do.
-    pub fn abridged(&self, with_buttons: usize) -> Face {
+    /// The body of a list, which never needs a message beside it. To fit, its rows are shortened
+    /// first. Then the commands of the first `with_buttons` buttons are dropped, from the last.
+    pub fn abridged(&self, with_buttons: usize) -> CardBody {
         let (commands, rows): (Vec<_>, Vec<_>) = self.lines.iter().partition(|it| it.is_command);
         let commands: Vec<_> =
             commands.iter().map(|line| write(&line.row, Dialect::DingTalkCard)).collect();
-        let lay_out = |(row_bytes, doubled): (usize, usize)| -> Vec<String> {
+        let lay_out = |(row_bytes, repeated): (usize, usize)| -> Vec<String> {
             let rows =
                 rows.iter().map(|it| write(&clip(&it.row, row_bytes), Dialect::DingTalkCard));
-            let needed = commands[..doubled].iter().chain(&commands[with_buttons..]);
+            let needed = commands[..repeated].iter().chain(&commands[with_buttons..]);
             rows.chain(needed.cloned()).collect()
         };
-        let shorter = (GIST_BYTES..=FIELD).rev().step_by(16).map(|bytes| (bytes, with_buttons));
-        let fewer = (0..with_buttons).rev().map(|doubled| (GIST_BYTES, doubled));
-        let shortest = (GIST_BYTES / 2..GIST_BYTES).rev().step_by(4).map(|bytes| (bytes, 0));
-        let fits = |lines: &Vec<String>| lines.join(BREAK).len() <= FIELD;
+        let shorter =
+            (SUMMARY_BYTES..=MAX_FIELD_BYTES).rev().step_by(16).map(|bytes| (bytes, with_buttons));
+        let fewer = (0..with_buttons).rev().map(|repeated| (SUMMARY_BYTES, repeated));
+        let shortest = (SUMMARY_BYTES / 2..SUMMARY_BYTES).rev().step_by(4).map(|bytes| (bytes, 0));
+        let fits = |lines: &Vec<String>| lines.join(BREAK).len() <= MAX_FIELD_BYTES;
         let fitting = shorter.chain(fewer).chain(shortest).map(lay_out).find(fits);
-        let mut lines = fitting.unwrap_or_else(|| lay_out((GIST_BYTES / 2, 0)));
+        let mut lines = fitting.unwrap_or_else(|| lay_out((SUMMARY_BYTES / 2, 0)));
         while !fits(&lines) {
             lines.pop();
         }
-        Face { markdown: lines.join(BREAK), hides_news: false }
+        CardBody { markdown: lines.join(BREAK), omits_new_lines: false }
     }
 
-    /// The title and the lines that were not told before. It has no parts if all of them were.
-    pub fn message(&self, told: &[u64]) -> Vec<Part> {
-        let news: Vec<_> =
-            self.lines.iter().filter(|line| !told.contains(&line.fingerprint)).collect();
-        if news.is_empty() && !told.is_empty() {
+    /// The title and the lines that were not posted before. It has no parts if all of them were.
+    pub fn message(&self, posted_lines: &[u64]) -> Vec<Part> {
+        let new_lines: Vec<_> =
+            self.lines.iter().filter(|line| !posted_lines.contains(&line.fingerprint)).collect();
+        if new_lines.is_empty() && !posted_lines.is_empty() {
             return Vec::new();
         }
         let part = |markup| Part { markup, plain: self.title.to_owned() };
         let mut parts = vec![part(Dialect::DingTalk.literal(self.title))];
-        for line in news {
+        for line in new_lines {
             let line = write(&line.row, Dialect::DingTalk);
             match parts.last_mut() {
-                Some(last) if json_len(&last.markup) + json_len(&line) <= MOST_JSON_BYTES => {
+                Some(last) if json_len(&last.markup) + json_len(&line) <= MAX_JSON_BYTES => {
                     last.markup.extend([BREAK, &line]);
                 }
                 _ => parts.push(part(line)),
@@ -149,18 +152,18 @@ fn write(row: &Row, dialect: Dialect) -> String {
     }
 }
 
-/// With the spaces that set it off from its neighbours.
+/// Escapes text, and keeps the spaces that set it off from its neighbours.
 fn words(text: &str, dialect: Dialect) -> String {
     let space = |is_there| if is_there { " " } else { "" };
     [space(text.starts_with(' ')), &dialect.literal(text.trim()), space(text.ends_with(' '))]
         .concat()
 }
 
-/// People copy commands and names, so they get no escapes where a code span can hold them.
+/// Writes a code span without escapes where it can, since people copy commands and names.
 fn code(text: &str, dialect: Dialect) -> String {
     if text.trim().is_empty() || text.contains(['`', '\n', '\r']) {
         return dialect.literal(text);
     }
-    let parts = render_unlinked(&format!("`{text}`"), dialect, Limit::Bytes(MOST_JSON_BYTES));
+    let parts = render_unlinked(&format!("`{text}`"), dialect, Limit::Bytes(MAX_JSON_BYTES));
     parts.into_iter().map(|part| part.markup).collect()
 }

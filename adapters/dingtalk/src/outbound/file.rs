@@ -3,42 +3,43 @@
 use std::io::{Cursor, Write};
 
 use serde_json::{Value, json};
+use teamhand_kit::ApiError;
 use teamhand_protocol::{Cause, File};
 use tokio_util::bytes::Bytes;
 use zip::{ZipWriter, result::ZipResult, write::SimpleFileOptions};
 
-use super::{Sending, Underway, addressable};
-use crate::{api::Fault, ids::Chat};
+use super::{Attempt, SavedProgress, require_staff_id};
+use crate::{api::impossible, ids::Chat};
 
 /// An upload takes 20 MB, which leaves room for what zipping can add.
-pub const LARGEST_FILE: usize = 19 << 20;
+pub const MAX_FILE_BYTES: usize = 19 << 20;
 
 /// The robot API's template and fields for a message with an uploaded file.
 pub type FileMessage = (String, Value);
 
-impl Sending<'_> {
-    pub(super) async fn file(&self, file: &File) -> Result<String, Fault> {
+impl Attempt<'_> {
+    pub(super) async fn file(&self, file: &File) -> Result<String, ApiError> {
         if let Chat::Direct(user) = &self.chat {
-            addressable(user)?;
+            require_staff_id(user)?;
         }
-        let (template, fields) = match self.underway().uploaded {
+        let (template, fields) = match self.progress().uploaded {
             Some(message) => message,
             None => self.upload_file(file).await?,
         };
         let uploaded = Some((template.clone(), fields.clone()));
-        self.checkpoint.update(|underway: &mut Underway| underway.uploaded = uploaded);
-        self.post_at_most_twice(self.robot(&template, &fields)).await
+        self.checkpoint.update(|progress: &mut SavedProgress| progress.uploaded = uploaded);
+        self.post_at_most_twice(self.post_by_robot_api(&template, &fields)).await
     }
 
-    async fn upload_file(&self, file: &File) -> Result<FileMessage, Fault> {
+    async fn upload_file(&self, file: &File) -> Result<FileMessage, ApiError> {
         let extension = file.name.rsplit_once('.').map(|(_, end)| end.to_ascii_lowercase());
         match extension.as_deref() {
             Some("png" | "jpg" | "jpeg" | "gif" | "bmp") => {
                 match self.upload("image", &file.name, &file.bytes).await {
                     Ok(media) => Ok(("sampleImageMsg".into(), json!({"photoURL": media}))),
                     // It is not the picture that its name says.
-                    Err(Fault::Refused(_)) => self.zipped(file).await,
-                    Err(fault) => Err(fault),
+                    Err(ApiError::Refused(_)) => self.zipped(file).await,
+                    Err(error) => Err(error),
                 }
             }
             Some(listed @ ("xlsx" | "pdf" | "zip" | "rar" | "doc" | "docx")) => {
@@ -48,24 +49,30 @@ impl Sending<'_> {
         }
     }
 
-    async fn zipped(&self, file: &File) -> Result<FileMessage, Fault> {
+    async fn zipped(&self, file: &File) -> Result<FileMessage, ApiError> {
         let owned = file.clone();
         let archive = tokio::task::spawn_blocking(move || zip(&owned)).await;
         let archive = archive.ok().and_then(Result::ok);
-        let archive = archive
-            .ok_or(Fault::Impossible(Cause::ContentRefused, "its type, and it cannot be zipped"))?;
+        let archive = archive.ok_or_else(|| {
+            impossible(Cause::ContentRefused, "its type, and it cannot be zipped")
+        })?;
         self.document(&format!("{}.zip", file.name), "zip", &archive.into()).await
     }
 
-    async fn document(&self, name: &str, kind: &str, bytes: &Bytes) -> Result<FileMessage, Fault> {
+    async fn document(
+        &self,
+        name: &str,
+        kind: &str,
+        bytes: &Bytes,
+    ) -> Result<FileMessage, ApiError> {
         let media = self.upload("file", name, bytes).await?;
         Ok(("sampleFile".into(), json!({"mediaId": media, "fileName": name, "fileType": kind})))
     }
 
-    async fn upload(&self, kind: &'static str, name: &str, bytes: &Bytes) -> Result<String, Fault> {
-        let answer = self.shared.api.upload(kind, name, bytes).await?;
-        let media = answer["media_id"].as_str().map(str::to_owned);
-        media.ok_or_else(|| Fault::Unanswered("DingTalk gave no id for an upload".into()))
+    async fn upload(&self, kind: &str, name: &str, bytes: &Bytes) -> Result<String, ApiError> {
+        let response = self.shared.api.upload(kind, name, bytes).await?;
+        let media = response["media_id"].as_str().map(str::to_owned);
+        media.ok_or_else(|| ApiError::Transient("DingTalk gave no id for an upload".into()))
     }
 }
 

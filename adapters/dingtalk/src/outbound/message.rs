@@ -1,21 +1,23 @@
-//! Plain messages: through the chat's webhook while it lasts, and otherwise through the robot API.
+//! Posts plain messages: through the chat's webhook while it lasts, and otherwise through the robot
+//! API.
 
 use std::sync::Weak;
 
 use serde_json::{Value, json};
+use teamhand_kit::ApiError;
 use teamhand_protocol::{
     Cause,
     markdown::{Dialect, Layout, Limit, Part, render_unlinked},
 };
 
-use super::{Sending, Underway, addressable};
+use super::{Attempt, SavedProgress, require_staff_id};
 use crate::{
-    api::{A_WHILE, Fault, Method},
+    api::{LONG_PAUSE, Method, impossible},
     ids::{self, Chat},
 };
 
 /// The robot API takes 15,000 bytes of JSON, title included, and a webhook more.
-pub const MOST_JSON_BYTES: usize = 14_500;
+pub const MAX_JSON_BYTES: usize = 14_500;
 /// A file has to be zipped, so prose is posted as text up to a length that few answers reach.
 pub const LAYOUT: Layout =
     Layout { dialect: Dialect::DingTalk, limit: Limit::Bytes(PART_BYTES), max_messages: 8 };
@@ -23,11 +25,11 @@ const PART_BYTES: usize = 12_000;
 const TITLE_CHARACTERS: usize = 40;
 const WEBHOOK_EXPIRED: &str = "300001";
 
-/// JSON makes most text a little longer, quotes twice as long, and control characters six times.
+/// Splits Markdown into parts that still fit as JSON, which makes quotes twice as long and control
+/// characters six times.
 pub fn parts(markdown: &str) -> Vec<Part> {
     let within = |bytes| render_unlinked(markdown, Dialect::DingTalk, Limit::Bytes(bytes));
-    let fit =
-        |parts: &Vec<Part>| parts.iter().all(|part| json_len(&part.markup) <= MOST_JSON_BYTES);
+    let fit = |parts: &Vec<Part>| parts.iter().all(|part| json_len(&part.markup) <= MAX_JSON_BYTES);
     [PART_BYTES, 7_000].into_iter().map(within).find(fit).unwrap_or_else(|| within(2_400))
 }
 
@@ -35,69 +37,74 @@ pub fn json_len(text: &str) -> usize {
     json!(text).to_string().len()
 }
 
-impl Sending<'_> {
-    /// Gives the first part's `processQueryKey`, if it has one.
-    pub(super) async fn say(&self, parts: &[Part]) -> Result<String, Fault> {
-        for part in parts.iter().skip(self.underway().parts) {
+impl Attempt<'_> {
+    /// Posts the parts that are not out yet. Returns the first one's `processQueryKey`, if it has
+    /// one.
+    pub(super) async fn post_parts(&self, parts: &[Part]) -> Result<String, ApiError> {
+        for part in parts.iter().skip(self.progress().parts) {
             let markdown = json!({"title": preview(&part.plain), "text": part.markup});
             let post = async {
-                match self.reply(&markdown).await? {
+                match self.post_by_webhook(&markdown).await? {
                     true => Ok(String::new()),
-                    false => self.robot("sampleMarkdown", &markdown).await,
+                    false => self.post_by_robot_api("sampleMarkdown", &markdown).await,
                 }
             };
-            let carrier = self.post_at_most_twice(post).await?;
-            self.checkpoint.update(|underway: &mut Underway| {
-                underway.parts += 1;
-                if underway.carrier.is_empty() {
-                    underway.carrier = carrier;
+            let query_key = self.post_at_most_twice(post).await?;
+            self.checkpoint.update(|progress: &mut SavedProgress| {
+                progress.parts += 1;
+                if progress.query_key.is_empty() {
+                    progress.query_key = query_key;
                 }
             });
         }
-        Ok(self.underway().carrier)
+        Ok(self.progress().query_key)
     }
 
     /// Makes a post that gives a `processQueryKey`. The one repeat of a post in doubt is kept back
     /// until DingTalk answers again, so that an outage does not use it up.
     pub(super) async fn post_at_most_twice(
         &self,
-        post: impl Future<Output = Result<String, Fault>>,
-    ) -> Result<String, Fault> {
+        post: impl Future<Output = Result<String, ApiError>>,
+    ) -> Result<String, ApiError> {
         if self.checkpoint.unconfirmed() > 0 {
-            self.shared.api.probe().await?;
+            self.shared.api.request_token().await?;
         }
-        let carrier = self.checkpoint.post_at_most_twice(post).await?;
-        Ok(carrier.unwrap_or_default())
+        let query_key = self.checkpoint.post_at_most_twice(post).await?;
+        Ok(query_key.unwrap_or_default())
     }
 
-    /// Returns false if it is left to the robot API.
-    async fn reply(&self, markdown: &Value) -> Result<bool, Fault> {
+    /// Returns false if the message has to go through the robot API instead.
+    async fn post_by_webhook(&self, markdown: &Value) -> Result<bool, ApiError> {
         let channel = self.chat.channel();
         let Some(webhook) = self.shared.webhooks.live(&channel) else { return Ok(false) };
         let is_only_way = matches!(&self.chat, Chat::Direct(user) if ids::staff_id(user).is_none());
         let gateway = self.shared.gateway.get().and_then(Weak::upgrade);
-        if !webhook.take_turn(&channel, gateway).await {
-            return if is_only_way { Err(Fault::Throttled(A_WHILE)) } else { Ok(false) };
+        if !webhook.try_acquire(&channel, gateway).await {
+            return if is_only_way { Err(ApiError::Throttled(LONG_PAUSE)) } else { Ok(false) };
         }
         let body = json!({"msgtype": "markdown", "markdown": markdown});
         match self.shared.api.call_webhook(&webhook.url, &body).await {
             Ok(_) => Ok(true),
-            Err(Fault::Refused(code)) if code == WEBHOOK_EXPIRED => {
-                self.shared.webhooks.retire(&channel, &webhook);
+            Err(error) if error.has_code(&[WEBHOOK_EXPIRED]) => {
+                self.shared.webhooks.expire(&channel, &webhook);
                 Ok(false)
             }
-            Err(fault) if is_only_way => Err(fault),
-            Err(fault @ Fault::Throttled(_)) => Err(fault),
-            Err(fault @ (Fault::Unanswered(_) | Fault::Unconfirmed(..))) => {
+            Err(error) if is_only_way => Err(error),
+            Err(error @ ApiError::Throttled(_)) => Err(error),
+            Err(error) if error.may_have_taken_effect() => {
                 // The next attempt goes the other way, in case only this one is down.
-                self.shared.webhooks.retire(&channel, &webhook);
-                Err(fault)
+                self.shared.webhooks.expire(&channel, &webhook);
+                Err(error)
             }
             Err(_) => Ok(false),
         }
     }
 
-    pub(super) async fn robot(&self, template: &str, fields: &Value) -> Result<String, Fault> {
+    pub(super) async fn post_by_robot_api(
+        &self,
+        template: &str,
+        fields: &Value,
+    ) -> Result<String, ApiError> {
         let api = &self.shared.api;
         let mut request = json!({
             "robotCode": api.robot_code(), "msgKey": template, "msgParam": fields.to_string(),
@@ -108,25 +115,25 @@ impl Sending<'_> {
                 Method::SendToGroup
             }
             Chat::Direct(user) => {
-                request["userIds"] = json!([addressable(user)?]);
+                request["userIds"] = json!([require_staff_id(user)?]);
                 Method::SendToPerson
             }
         };
-        let answer = api.call(method, &request).await?;
-        if answer["invalidStaffIdList"].get(0).is_some() {
-            return Err(Fault::Impossible(
+        let response = api.call(method, &request).await?;
+        if response["invalidStaffIdList"].get(0).is_some() {
+            return Err(impossible(
                 Cause::NoAccount,
                 "no such staff id, or the app is not visible to them",
             ));
         }
-        if answer["flowControlledStaffIdList"].get(0).is_some() {
-            return Err(Fault::Throttled(A_WHILE));
+        if response["flowControlledStaffIdList"].get(0).is_some() {
+            return Err(ApiError::Throttled(LONG_PAUSE));
         }
-        Ok(answer["processQueryKey"].as_str().unwrap_or_default().to_owned())
+        Ok(response["processQueryKey"].as_str().unwrap_or_default().to_owned())
     }
 }
 
-/// What the list of chats shows. It is required.
+/// The required title of a message, which the list of chats shows.
 fn preview(plain: &str) -> String {
     let line = plain.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or("…");
     line.chars().take(TITLE_CHARACTERS).collect()

@@ -1,4 +1,4 @@
-//! Picks the way for each delivery.
+//! Sends a delivery as a message, a card, a draft or a file, and removes what it replaces.
 
 mod card;
 mod card_api;
@@ -9,26 +9,29 @@ mod message;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use teamhand_kit::ApiError;
 use teamhand_protocol::{
     Cause, Checkpoint, Content, Delivery, Destination, PersonId, Place, Posted, SendError, UserId,
 };
 use tracing::warn;
 
-pub use self::{file::LARGEST_FILE, message::LAYOUT};
+pub use self::{file::MAX_FILE_BYTES, message::LAYOUT};
 use crate::{
     Shared,
-    api::{Fault, Method},
+    api::{Method, impossible},
     handle::{Editable, Handle},
-    ids::{self, Chat, Track},
+    ids::{self, Chat, TrackId},
 };
 
-/// What earlier attempts at a delivery have done.
+/// What earlier attempts at a delivery have done. It is stored in the delivery's checkpoint.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Underway {
+struct SavedProgress {
+    /// How many parts were posted.
     parts: usize,
-    carrier: String,
-    /// Its card exists but reached nobody, which a second try at making it would not tell.
+    #[serde(rename = "carrier")]
+    query_key: String,
+    /// The card exists but reached nobody, which a second try at creating it would not tell.
     card_undelivered: bool,
     /// The draft could not be made into the text, which goes as a message instead.
     skips_draft: bool,
@@ -36,7 +39,7 @@ struct Underway {
 }
 
 /// One attempt at one delivery.
-struct Sending<'a> {
+struct Attempt<'a> {
     shared: &'a Shared,
     key: &'a String,
     owner: &'a PersonId,
@@ -44,28 +47,27 @@ struct Sending<'a> {
     checkpoint: &'a Checkpoint,
     chat: Chat,
     /// The `outTrackId` of the card, if this delivery makes one.
-    track: Track,
+    track: TrackId,
 }
 
 pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<Posted, SendError> {
     let content = &delivery.content;
-    let earlier = delivery.replaces.as_ref().map(Handle::read).unwrap_or_default();
+    let earlier = delivery.replaces.as_ref().map(Handle::parse).unwrap_or_default();
     let sent = match &delivery.to {
         Destination::Place(place) => {
-            Sending::at(shared, delivery, place).replace(earlier, content).await
+            Attempt::at(shared, delivery, place).replace(earlier, content).await
         }
         Destination::Aside(place, person) => {
-            Sending::at(shared, delivery, place).aside(&person.user, earlier, content).await
+            Attempt::at(shared, delivery, place).ephemeral(&person.user, earlier, content).await
         }
         Destination::Person(person) => {
-            Sending::to(shared, delivery, &person.user).replace(earlier, content).await
+            Attempt::to(shared, delivery, &person.user).replace(earlier, content).await
         }
     };
-    let handle = sent.map_err(|fault| shared.api.send_error(fault))?;
-    Ok(handle.posted())
+    Ok(sent?.posted())
 }
 
-/// Only a webhook leads to an outsider's DM, and only the process that heard them has it.
+/// Whether it goes to an outsider's DM whose webhook, the only way there, another process has.
 pub fn lacks_webhook(shared: &Shared, delivery: &Delivery) -> bool {
     let chat = match (&delivery.to, &delivery.content) {
         (_, Content::Draft(_)) => return false,
@@ -80,88 +82,90 @@ pub fn lacks_webhook(shared: &Shared, delivery: &Delivery) -> bool {
         && shared.webhooks.live(&chat.channel()).is_none()
 }
 
-impl<'a> Sending<'a> {
+impl<'a> Attempt<'a> {
     fn at(shared: &'a Shared, delivery: &'a Delivery, place: &Place) -> Self {
         let chat = Chat::of(place);
         let track = match chat {
-            Chat::Group(_) => Track::in_group(&delivery.key, place.workspace.as_str()),
-            Chat::Direct(_) => Track::in_dm(&delivery.key),
+            Chat::Group(_) => TrackId::in_group(&delivery.key, place.workspace.as_str()),
+            Chat::Direct(_) => TrackId::in_dm(&delivery.key),
         };
         Self::new(shared, delivery, chat, track)
     }
 
     fn to(shared: &'a Shared, delivery: &'a Delivery, user: &UserId) -> Self {
-        Self::new(shared, delivery, Chat::Direct(user.clone()), Track::in_dm(&delivery.key))
+        Self::new(shared, delivery, Chat::Direct(user.clone()), TrackId::in_dm(&delivery.key))
     }
 
-    fn new(shared: &'a Shared, delivery: &'a Delivery, chat: Chat, track: Track) -> Self {
+    fn new(shared: &'a Shared, delivery: &'a Delivery, chat: Chat, track: TrackId) -> Self {
         let Delivery { key, owner, in_doubt, checkpoint, .. } = delivery;
         Self { shared, key, owner, in_doubt: *in_doubt, checkpoint, chat, track }
     }
 
-    fn underway(&self) -> Underway {
+    fn progress(&self) -> SavedProgress {
         self.checkpoint.load()
     }
 
     /// Makes the draft into the text. False if that is not possible, or fails at the second try.
-    async fn reuse_draft(&self, track: &Track, text: &str) -> Result<bool, Fault> {
-        if self.underway().skips_draft {
+    async fn reuse_draft(&self, track: &TrackId, text: &str) -> Result<bool, ApiError> {
+        if self.progress().skips_draft {
             return Ok(false);
         }
         match self.finish_draft(track, text).await {
             Ok(false) => {}
-            Err(Fault::Unanswered(_)) if self.in_doubt => {}
+            Err(ApiError::Transient(_)) if self.in_doubt => {}
             finished => return finished,
         }
-        self.checkpoint.update(|underway: &mut Underway| underway.skips_draft = true);
+        self.checkpoint.update(|progress: &mut SavedProgress| progress.skips_draft = true);
         Ok(false)
     }
 
-    /// Rewrites the earlier message where DingTalk can. Otherwise sends anew, and takes it back.
-    async fn replace(&self, earlier: Handle, content: &Content) -> Result<Handle, Fault> {
+    /// Edits the earlier message where DingTalk can. Otherwise sends a new one and recalls the old.
+    async fn replace(&self, earlier: Handle, content: &Content) -> Result<Handle, ApiError> {
         let sent = match (content, &earlier.editable) {
             (Content::Draft(text), _) => return Ok(self.draft(earlier, text).await),
-            (Content::Card(card), Some(Editable::Card { track, told })) => {
-                return self.card(card, track.clone(), told.clone(), earlier.carrier).await;
+            (Content::Card(card), Some(Editable::Card { track, posted_lines })) => {
+                return self
+                    .card(card, track.clone(), posted_lines.clone(), earlier.query_key)
+                    .await;
             }
             (Content::Card(card), _) => self.card(card, None, Vec::new(), String::new()).await?,
             (Content::Answer(text) | Content::Notice(text) | Content::Failure(text), editable) => {
                 if let Some(Editable::Draft { track, .. }) = editable
                     && self.reuse_draft(track, text).await?
                 {
-                    return Ok(Handle::fixed(earlier.carrier));
+                    return Ok(Handle::uneditable(earlier.query_key));
                 }
-                Handle::fixed(self.say(&message::parts(text)).await?)
+                Handle::uneditable(self.post_parts(&message::parts(text)).await?)
             }
-            (Content::File(file), _) => Handle::fixed(self.file(file).await?),
+            (Content::File(file), _) => Handle::uneditable(self.file(file).await?),
             (Content::Nothing, _) => Handle::default(),
         };
         self.checkpoint.mark_shown();
         // Another attempt would post a file again, and lose the handle on a card.
         let may_retry = !matches!(content, Content::File(_) | Content::Card(_));
-        match self.take_back(&earlier).await {
-            Err(fault) if may_retry && !fault.is_lasting() => return Err(fault),
-            Err(fault) => warn!("An outdated DingTalk message stays in its chat: {fault}"),
+        match self.remove_earlier(&earlier).await {
+            Err(error) if may_retry && error.is_transient() => return Err(error),
+            Err(error) => warn!("An outdated DingTalk message stays in its chat: {error}"),
             Ok(()) => {}
         }
         Ok(sent)
     }
 
-    /// In a group, a card that only this person is shown, or else a DM.
-    async fn aside(
+    /// Sends to one person: in a group as a card that only they see, or else by DM.
+    async fn ephemeral(
         &self,
         user: &UserId,
         earlier: Handle,
         content: &Content,
-    ) -> Result<Handle, Fault> {
+    ) -> Result<Handle, ApiError> {
         let privately =
-            Self { chat: Chat::Direct(user.clone()), track: Track::in_dm(self.key), ..*self };
+            Self { chat: Chat::Direct(user.clone()), track: TrackId::in_dm(self.key), ..*self };
         if let (Chat::Group(_), Content::Notice(text) | Content::Failure(text)) =
             (&self.chat, content)
         {
             if let Some(staff_id) = ids::staff_id(user) {
-                if let Some(carrier) = self.whisper(staff_id, text).await? {
-                    return Ok(Handle::fixed(carrier));
+                if let Some(query_key) = self.post_ephemeral(staff_id, text).await? {
+                    return Ok(Handle::uneditable(query_key));
                 }
             } else if matches!(content, Content::Failure(_))
                 && self.shared.webhooks.live(&ids::direct_channel(user)).is_none()
@@ -173,17 +177,18 @@ impl<'a> Sending<'a> {
         privately.replace(earlier, content).await
     }
 
-    async fn take_back(&self, earlier: &Handle) -> Result<(), Fault> {
-        let recalled = !earlier.carrier.is_empty() && self.recall(&earlier.carrier).await?;
+    async fn remove_earlier(&self, earlier: &Handle) -> Result<(), ApiError> {
+        let recalled = !earlier.query_key.is_empty() && self.recall(&earlier.query_key).await?;
         if let (false, Some(Editable::Draft { track, .. })) = (recalled, &earlier.editable) {
             self.finish_draft(track, "…").await?;
         }
         Ok(())
     }
 
-    async fn recall(&self, carrier: &str) -> Result<bool, Fault> {
+    /// Recalls a message. Returns false if DingTalk will not.
+    async fn recall(&self, query_key: &str) -> Result<bool, ApiError> {
         let api = &self.shared.api;
-        let mut request = json!({"robotCode": api.robot_code(), "processQueryKeys": [carrier]});
+        let mut request = json!({"robotCode": api.robot_code(), "processQueryKeys": [query_key]});
         let method = match &self.chat {
             Chat::Group(channel) => {
                 request["openConversationId"] = channel.as_str().into();
@@ -192,14 +197,14 @@ impl<'a> Sending<'a> {
             Chat::Direct(_) => Method::RecallInDm,
         };
         match api.call(method, &request).await {
-            Ok(answer) => Ok(answer["successResult"][0] == carrier),
-            Err(fault) if fault.is_lasting() => Ok(false),
-            Err(fault) => Err(fault),
+            Ok(response) => Ok(response["successResult"][0] == query_key),
+            Err(error) if !error.is_transient() => Ok(false),
+            Err(error) => Err(error),
         }
     }
 }
 
-fn addressable(user: &UserId) -> Result<&str, Fault> {
+fn require_staff_id(user: &UserId) -> Result<&str, ApiError> {
     let why = "outside the organisation, a robot can only reply, and only with text";
-    ids::staff_id(user).ok_or(Fault::Impossible(Cause::Outsider, why))
+    ids::staff_id(user).ok_or_else(|| impossible(Cause::Outsider, why))
 }

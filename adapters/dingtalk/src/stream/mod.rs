@@ -1,72 +1,81 @@
-//! Stream mode: keeps one socket open, and replaces it when it is lost or dismissed.
+//! Receives messages and clicks over DingTalk's Stream mode.
 
-mod connection;
-mod handshake;
 mod intake;
 
 use std::{sync::Arc, time::Duration};
 
-use teamhand_protocol::{Gateway, Misconfigured};
-use tokio::time::{Instant, sleep};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tracing::{debug, info, warn};
+use async_trait::async_trait;
+use teamhand_kit::{ApiError, FrameAction, Heartbeat, Socket, SocketProtocol, warn_unreadable};
+use url::Url;
 
-pub use self::handshake::socket_address;
-use self::{connection::Connection, intake::Intake};
-use crate::{Shared, api::Fault};
+pub use self::intake::Intake;
+use crate::{
+    api::Api,
+    inbound::{CALLBACKS, Frame, MESSAGES, Topic},
+    pending_clicks::PendingClick,
+};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// A socket that lasted this long was healthy, so its successor is opened at once.
-const HEALTHY: Duration = Duration::from_secs(30);
-
-pub async fn listen(
-    shared: &Arc<Shared>,
-    sockets: &TaskTracker,
-    gateway: Arc<dyn Gateway>,
-    stop: CancellationToken,
-) -> Result<(), Misconfigured> {
-    let retire = stop.child_token();
-    let intake = Arc::new(Intake::new(shared.clone(), gateway));
-    let connected = stay_connected(shared, sockets, intake, &retire);
-    let fault = stop.run_until_cancelled(connected).await;
-    retire.cancel();
-    sockets.close();
-    sockets.wait().await;
-    fault.map_or(Ok(()), Err)
+/// The acknowledgement of a frame. A click counts as pending until its own has been sent.
+pub struct Ack {
+    text: String,
+    click: Option<PendingClick>,
 }
 
-async fn stay_connected(
-    shared: &Shared,
-    sockets: &TaskTracker,
-    intake: Arc<Intake>,
-    retire: &CancellationToken,
-) -> Misconfigured {
-    let (mut pause, mut has_warned) = (Duration::ZERO, false);
-    loop {
-        match handshake::open(&shared.api).await {
-            Ok(socket) => {
-                info!("Connected to DingTalk");
-                let opened = Instant::now();
-                let (connection, leaving) = Connection::new(socket, intake.clone());
-                sockets.spawn(connection.serve(retire.clone()));
-                let was_dismissed = leaving.await.is_ok();
-                has_warned = false;
-                if opened.elapsed() >= HEALTHY {
-                    pause = Duration::ZERO;
-                } else if was_dismissed {
-                    // It is routine, and what is sent while no socket is open is lost.
-                    pause = pause.min(FIRST_PAUSE);
-                }
-            }
-            Err(Fault::Denied(cause)) => return Misconfigured(cause),
-            Err(fault) if has_warned => debug!("Still not connected to DingTalk: {fault}"),
-            Err(fault) => {
-                warn!("Not connected to DingTalk, and trying again: {fault}");
-                has_warned = true;
-            }
-        }
-        sleep(pause).await;
-        pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+impl AsRef<str> for Ack {
+    fn as_ref(&self) -> &str {
+        &self.text
     }
+}
+
+/// Asks DingTalk where to open a socket. The URL holds a ticket, which works once.
+pub async fn socket_url(api: &Api) -> Result<Url, ApiError> {
+    let offer = api.open_connection(&[MESSAGES, CALLBACKS]).await?;
+    let (Some(endpoint), Some(ticket)) = (offer["endpoint"].as_str(), offer["ticket"].as_str())
+    else {
+        return Err(ApiError::Transient("DingTalk offered no socket".into()));
+    };
+    let mut url = api.hosts.allow(endpoint).ok_or_else(|| {
+        ApiError::Denied(
+            "the server at dingtalk.api_url handed out a socket on another host, or a less \
+             protected one; make it hand out its own address, or remove dingtalk.api_url"
+                .into(),
+        )
+    })?;
+    url.query_pairs_mut().append_pair("ticket", ticket);
+    Ok(url)
+}
+
+#[async_trait]
+impl SocketProtocol for Intake {
+    const PLATFORM: &'static str = "DingTalk";
+    const HEARTBEAT: Heartbeat =
+        Heartbeat { interval: Duration::from_secs(10), timeout: Duration::from_secs(5) };
+    /// DingTalk itself closes a socket ten seconds after it has asked for a new one.
+    const OVERLAP: Duration = Duration::from_secs(15);
+    type Ack = Ack;
+
+    async fn connect(&self) -> Result<Socket, ApiError> {
+        let api = &self.shared.api;
+        Socket::connect(api.http.client().await?, &socket_url(api).await?).await
+    }
+
+    fn on_connected(&self) {
+        tracing::info!("Connected to DingTalk");
+    }
+
+    fn on_frame(self: &Arc<Self>, text: &str) -> FrameAction<Ack> {
+        let Some(frame) = parse::<Frame>(text) else { return FrameAction::Ack(None) };
+        let ack = frame.acknowledgement().map(|text| Ack { text, click: None });
+        match (frame.topic(), ack) {
+            (Topic::Message, Some(ack)) => self.on_message(&frame, ack),
+            (Topic::Callback, Some(ack)) => self.on_click(&frame, ack),
+            (Topic::Disconnect, ack) => FrameAction::Reconnect(ack),
+            (_, ack) => FrameAction::Ack(ack),
+        }
+    }
+}
+
+/// Parses a frame or its data, and logs a failure.
+fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Option<T> {
+    serde_json::from_str(json).map_err(|error| warn_unreadable(Intake::PLATFORM, &error)).ok()
 }

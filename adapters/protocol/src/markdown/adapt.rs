@@ -12,7 +12,7 @@ use super::{
 pub fn to_target(blocks: Vec<Block>, target: Target) -> Vec<Block> {
     let blocks = blocks.into_iter().map(|Block { within, mut body }| {
         for text in body.texts() {
-            *text = text.spelled_out(|label, address| can_link(target, label, address));
+            *text = text.with_links_as_text(|label, address| can_link(target, label, address));
         }
         Block { within, body: substitute(body, target.dialect) }
     });
@@ -41,8 +41,8 @@ fn substitute(body: Body, dialect: Dialect) -> Body {
     }
 }
 
-/// Discord has one level of quotes, and only at the margin; and it would show a list's indent as
-/// part of the code in it. Such blocks leave their list item, and the rest of the item follows.
+/// Moves quotes and code out of list items, for Discord. It has one level of quotes, only at the
+/// margin, and would show a list's indent as part of the code. The rest of the item follows them.
 fn unnest(blocks: impl Iterator<Item = Block>) -> Vec<Block> {
     let (mut begun, mut left) = (HashSet::new(), HashSet::new());
     let mut flat = Vec::new();

@@ -6,12 +6,12 @@ use super::{
     Dialect, Target,
     inline::Inline,
     table,
-    write::{Setting, longest_backtick_run},
+    write::{TextContext, longest_backtick_run},
 };
 
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// Outermost first.
+    /// The containers around it, outermost first.
     pub within: Vec<Container>,
     pub body: Body,
 }
@@ -19,7 +19,7 @@ pub struct Block {
 /// A quote or a list item.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Container {
-    /// Tells it from its neighbours.
+    /// Tells the container from its neighbours.
     pub id: usize,
     /// What its first line starts with: `> `, `- ` or `1. `.
     pub marker: String,
@@ -68,9 +68,9 @@ impl Body {
 
     pub fn markup(&self, target: Target) -> String {
         match self {
-            Self::Paragraph(text) => text.markup(target, Setting::Paragraph),
+            Self::Paragraph(text) => text.markup(target, TextContext::Paragraph),
             Self::Heading(level, text) => {
-                format!("{} {}", "#".repeat(*level), text.markup(target, Setting::Heading))
+                format!("{} {}", "#".repeat(*level), text.markup(target, TextContext::Heading))
             }
             Self::Code { language, code } => code_block(language, code, target),
             Self::Table { columns, header, rows } if target.dialect == Dialect::Discord => {
@@ -109,11 +109,12 @@ pub fn code_block(language: &str, code: &str, target: Target) -> String {
     }
 }
 
-/// Where there is no fenced code a quote sets it off, and spaces that do not collapse indent it.
+/// Writes a line of code as a quote, indented with non-breaking spaces, for a dialect with no
+/// fences.
 fn quoted_line(line: &str, target: Target) -> String {
     let text = line.trim_start();
     let indent = line[..line.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 });
     let indent = if text.is_empty() { 1 } else { indent.sum() };
-    let text = Inline::literal(text).markup(target, Setting::Heading);
+    let text = Inline::literal(text).markup(target, TextContext::Heading);
     format!("> {}{text}", "\u{A0}".repeat(indent))
 }

@@ -1,4 +1,5 @@
-//! What sets one platform's Markdown apart from another's, and what must be defused in each.
+//! The differences between platforms' Markdown, and how to defuse text in each: an invisible space
+//! keeps a mention, an image or an app link from taking effect.
 
 /// Invisible, and enough to keep a platform from recognising a token.
 pub(super) const ZERO_WIDTH_SPACE: char = '\u{200B}';
@@ -30,7 +31,8 @@ impl Dialect {
         }
     }
 
-    /// Code has no escapes, and people copy it, so only the platform's own tokens are touched.
+    /// Defuses a code block. Code has no escapes and people copy it, so only the platform's own
+    /// tokens are touched.
     pub(super) fn defuse_fenced(self, code: &str) -> String {
         match self {
             Self::Slack => break_where(code, is_slack_token),
@@ -54,7 +56,7 @@ impl Dialect {
         }
     }
 
-    /// An address must still lead to the same page, so what is live in it is percent-encoded.
+    /// Defuses a URL by percent-encoding, so that it still leads to the same page.
     pub(super) fn defuse_address(self, address: &str) -> String {
         let broken = self.defuse(address);
         let encoded = broken.replace("@\u{200B}", "%40").replace("\u{200B}:", "%3A");
@@ -70,7 +72,7 @@ impl Dialect {
     }
 
     /// How many headings, rules and tables one message may hold.
-    pub(super) fn most_dividers(self) -> usize {
+    pub(super) fn max_dividers(self) -> usize {
         match self {
             // Slack makes a block of each, and of the text between two, and refuses more than 50.
             Self::Slack => 24,
@@ -79,13 +81,13 @@ impl Dialect {
     }
 }
 
-/// Asks of every place in the text, by what stands before and after it, whether to break there.
-fn break_where(text: &str, is_live: impl Fn(&str, &str) -> bool) -> String {
+/// Inserts an invisible space wherever `is_unsafe` holds for the text before and after.
+fn break_where(text: &str, is_unsafe: impl Fn(&str, &str) -> bool) -> String {
     let mut broken = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
         broken.push(c);
         let (before, after) = text.split_at(at + c.len_utf8());
-        if !after.starts_with(ZERO_WIDTH_SPACE) && is_live(before, after) {
+        if !after.starts_with(ZERO_WIDTH_SPACE) && is_unsafe(before, after) {
             broken.push(ZERO_WIDTH_SPACE);
         }
     }
@@ -113,7 +115,8 @@ fn is_discord_mention(before: &str, after: &str) -> bool {
         || before.ends_with('@') && (after.starts_with("everyone") || after.starts_with("here"))
 }
 
-/// One click on such a link sends a message in the reader's name, or opens a page of the app.
+/// Whether this is the colon of a DingTalk app link, a click on which sends a message in the
+/// reader's name or opens a page of the app.
 fn is_app_link(before: &str, after: &str) -> bool {
     let is_scheme = |scheme: &&str| {
         let end = before.get(before.len().saturating_sub(scheme.len())..);
@@ -123,14 +126,15 @@ fn is_app_link(before: &str, after: &str) -> bool {
         && ["dtmd", "dingtalk"].iter().any(is_scheme)
 }
 
-/// Either joint of `![label](address)`. Breaking the second is enough for the likes of `vec![]`.
+/// Whether this is one of the two joints of `![label](address)`. The likes of `vec![]` are left
+/// whole.
 fn is_image(before: &str, after: &str) -> bool {
     let is_lone = |word: &str| !word.ends_with(|c: char| c.is_ascii_alphanumeric());
     before.ends_with(']') && after.starts_with('(')
         || before.strip_suffix('!').is_some_and(is_lone) && after.starts_with('[')
 }
 
-/// The start of a tag or an entity, but not of a comparison such as `<= 3`.
+/// Whether a tag or an entity starts here, and not a comparison such as `<= 3`.
 fn is_html(before: &str, after: &str) -> bool {
     let is_comparison = || {
         let rest = after.trim_start_matches(|c: char| c.is_ascii_digit() || "=.%".contains(c));

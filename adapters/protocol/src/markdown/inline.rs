@@ -1,4 +1,4 @@
-//! Styled text within a block.
+//! The text within a block, as runs that each have one style.
 
 use std::{ops::Range, rc::Rc};
 
@@ -9,15 +9,16 @@ pub enum Mark {
     Strong,
     Emphasis,
     Strikethrough,
-    /// The address is encoded already.
+    /// A link to an address that is already encoded.
     Link(Rc<str>),
 }
 
+/// A stretch of text in one style.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub text: String,
     pub is_code: bool,
-    /// Outermost first.
+    /// Its styles, outermost first.
     pub marks: Vec<Mark>,
 }
 
@@ -83,11 +84,11 @@ impl Inline {
 
     /// The text, with each link's address after its label.
     pub fn plain(&self) -> String {
-        self.spelled_out(|_, _| false).text()
+        self.with_links_as_text(|_, _| false).text()
     }
 
-    /// Turns the links that may not stay, going by label and address, into text that shows both.
-    pub fn spelled_out(&self, may_stay: impl Fn(&str, &str) -> bool) -> Self {
+    /// Turns each link that `may_stay` refuses, by label and address, into text that shows both.
+    pub fn with_links_as_text(&self, may_stay: impl Fn(&str, &str) -> bool) -> Self {
         let mut spelled = Self::default();
         for runs in self.0.chunk_by(|a, b| a.address() == b.address()) {
             let label = || runs.iter().map(|run| run.text.as_str()).collect::<String>();
@@ -118,8 +119,8 @@ impl Run {
 
 impl Mark {
     /// A link to a web or mail address.
-    pub fn link(address: &str, longest: usize) -> Option<Self> {
-        let encoded = url::encode(address).filter(|encoded| encoded.len() <= longest)?;
+    pub fn link(address: &str, max_bytes: usize) -> Option<Self> {
+        let encoded = url::encode(address).filter(|encoded| encoded.len() <= max_bytes)?;
         Some(Self::Link(encoded.into()))
     }
 

@@ -1,7 +1,7 @@
-//! Turns untrusted Markdown into messages that a platform can take.
+//! Turns untrusted Markdown into messages that a platform can take. It does no I/O.
 //!
-//! The text is parsed once and written out again, so no markup of the author's reaches the platform
-//! unread: raw HTML becomes text, an image becomes a link, and mentions are defused.
+//! The text is parsed once and written out again, so none of the author's markup reaches the
+//! platform unchecked: raw HTML becomes text, an image becomes a link, and mentions are defused.
 
 mod adapt;
 mod block;
@@ -18,7 +18,7 @@ mod write;
 
 pub use dialect::Dialect;
 use inline::Inline;
-use write::Setting;
+use write::TextContext;
 
 /// How long one message may be, in what the platform counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,12 +29,12 @@ pub enum Limit {
 }
 
 impl Limit {
-    /// The deepest nesting and a link need this much room around a character.
-    const SMALLEST: usize = 256;
+    /// The smallest limit. The deepest nesting and a link need this much room around one character.
+    const MIN_SIZE: usize = 256;
 
     fn size(self) -> usize {
         let (Self::Characters(size) | Self::Bytes(size)) = self;
-        size.max(Self::SMALLEST)
+        size.max(Self::MIN_SIZE)
     }
 
     fn measure(self, text: &str) -> usize {
@@ -48,7 +48,7 @@ impl Limit {
 /// One message, which renders on its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Part {
-    /// In the dialect, and within the limit.
+    /// The text in the dialect, within the limit.
     pub markup: String,
     /// The same words with no styling. They are not escaped, so show them only as literal text.
     pub plain: String,
@@ -61,7 +61,8 @@ struct Target {
     has_links: bool,
 }
 
-/// Splits between blocks where it can. A limit below 256 counts as 256; blank text has no parts.
+/// Renders Markdown as messages, split between blocks where possible. A limit below 256 counts as
+/// 256, and blank text has no parts.
 pub fn render(markdown: &str, dialect: Dialect, limit: Limit) -> Vec<Part> {
     render_for(markdown, Target { dialect, has_links: true }, limit, usize::MAX)
 }
@@ -99,12 +100,14 @@ impl Layout {
 }
 
 impl Dialect {
-    /// Any text as one paragraph that reads as typed. Blank lines and indents are not kept.
+    /// Escapes any text as one paragraph that reads as typed. Blank lines and indents are not kept.
     pub fn literal(self, text: &str) -> String {
-        Inline::literal(text).markup(Target { dialect: self, has_links: true }, Setting::Paragraph)
+        Inline::literal(text)
+            .markup(Target { dialect: self, has_links: true }, TextContext::Paragraph)
     }
 
-    /// Any text as a block of code that it cannot break out of. Give it lines of its own.
+    /// Wraps any text in a code block that it cannot break out of. Give the result lines of its
+    /// own.
     pub fn code_block(self, text: &str) -> String {
         block::code_block("", text, Target { dialect: self, has_links: true })
     }

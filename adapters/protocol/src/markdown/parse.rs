@@ -7,18 +7,18 @@ use pulldown_cmark::{Alignment, CodeBlockKind, Event, LinkType, Options, Parser,
 use super::{
     block::{Block, Body, Container, Row},
     inline::{Inline, Mark},
-    preprocess::{as_written, clarify},
+    preprocess::{add_placeholders, remove_placeholders},
 };
 
 /// Quotes and lists that nest deeper are shown at this depth.
-const DEEPEST: usize = 6;
+const MAX_DEPTH: usize = 6;
 
-/// An address longer than `longest_link` becomes text, which can be split.
-pub fn blocks(markdown: &str, longest_link: usize) -> Vec<Block> {
-    let source = clarify(&markdown.replace("\r\n", "\n").replace('\r', "\n"));
+/// Parses Markdown. A link longer than `max_link_bytes` becomes text, which can be split.
+pub fn blocks(markdown: &str, max_link_bytes: usize) -> Vec<Block> {
+    let source = add_placeholders(&markdown.replace("\r\n", "\n").replace('\r', "\n"));
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let mut events = Parser::new_ext(&source, options).into_offset_iter();
-    let mut reader = Reader { source: &source, longest_link, ..Reader::default() };
+    let mut reader = Reader { source: &source, max_link_bytes, ..Reader::default() };
     for (event, range) in &mut events {
         reader.read(event, range);
     }
@@ -38,7 +38,7 @@ pub fn blocks(markdown: &str, longest_link: usize) -> Vec<Block> {
 #[derive(Default)]
 struct Reader<'a> {
     source: &'a str,
-    longest_link: usize,
+    max_link_bytes: usize,
     blocks: Vec<Block>,
     containers: Vec<Container>,
     containers_seen: usize,
@@ -63,7 +63,7 @@ struct OpenSpan {
     /// Shown when it has no label.
     address: String,
     /// Shown after the label.
-    aside: String,
+    suffix: String,
 }
 
 impl Reader<'_> {
@@ -77,7 +77,7 @@ impl Reader<'_> {
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.text(&text),
             Event::Code(code) => {
                 self.pieces += 1;
-                self.inline.push(&as_written(&code), true, &self.marks);
+                self.inline.push(&remove_placeholders(&code), true, &self.marks);
             }
             Event::SoftBreak | Event::HardBreak => self.text("\n"),
             Event::Rule => {
@@ -171,12 +171,12 @@ impl Reader<'_> {
 
     fn text(&mut self, text: &str) {
         self.pieces += 1;
-        self.inline.push(&as_written(text), false, &self.marks);
+        self.inline.push(&remove_placeholders(text), false, &self.marks);
     }
 
     fn add(&mut self, body: Body) {
         self.pieces += 1;
-        let within = self.containers.iter().take(DEEPEST).cloned().collect();
+        let within = self.containers.iter().take(MAX_DEPTH).cloned().collect();
         self.blocks.push(Block { within, body });
     }
 
@@ -192,7 +192,7 @@ impl Reader<'_> {
         let surplus = self.source.get(self.cell_end..range.end).unwrap_or_default();
         let surplus = surplus.trim_end_matches(['|', ' ', '\t', '\n']);
         if let Some(last) = self.row.last_mut() {
-            last.push(&as_written(surplus), false, &[]);
+            last.push(&remove_placeholders(surplus), false, &[]);
         }
         self.rows.push(mem::take(&mut self.row));
     }
@@ -211,7 +211,8 @@ impl Reader<'_> {
     fn open_link(&mut self, kind: LinkType, address: &str, title: &str) {
         self.linked.insert(address.to_owned());
         let is_nested = self.marks.iter().any(Mark::is_link);
-        let mark = Mark::link(&as_written(address), self.longest_link).filter(|_| !is_nested);
+        let mark =
+            Mark::link(&remove_placeholders(address), self.max_link_bytes).filter(|_| !is_nested);
         let is_shown = mark.is_some() || matches!(kind, LinkType::Autolink | LinkType::Email);
         if is_shown {
             self.open(mark, address, title);
@@ -220,12 +221,12 @@ impl Reader<'_> {
         }
     }
 
-    fn open(&mut self, mark: Option<Mark>, address: &str, aside: &str) {
+    fn open(&mut self, mark: Option<Mark>, address: &str, suffix: &str) {
         self.spans.push(OpenSpan {
             marks_before: self.marks.len(),
             pieces_before: self.pieces,
             address: address.to_owned(),
-            aside: aside.to_owned(),
+            suffix: suffix.to_owned(),
         });
         let mark = mark.filter(|mark| !self.marks.contains(mark));
         self.marks.extend(mark);
@@ -237,8 +238,8 @@ impl Reader<'_> {
             self.text(&span.address);
         }
         self.marks.truncate(span.marks_before);
-        if !span.aside.is_empty() {
-            self.text(&format!(" ({})", span.aside));
+        if !span.suffix.is_empty() {
+            self.text(&format!(" ({})", span.suffix));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Packs blocks into parts, and cuts up the blocks that are too long for one.
+//! Packs blocks into messages, and splits the blocks that are too long for one.
 
 use std::{mem, ops::Range};
 
@@ -8,17 +8,17 @@ use super::{
     table,
 };
 
-/// Stops soon after `max_parts`, and leaves the rest out.
+/// Packs the blocks. It stops soon after `max_parts`, and leaves the rest out.
 pub fn into_parts(blocks: Vec<Block>, target: Target, limit: Limit, max_parts: usize) -> Vec<Part> {
-    let (parts, draft) = (Vec::new(), Draft::default());
-    let mut packer = Packer { target, limit, max_parts, parts, draft };
+    let (parts, current) = (Vec::new(), OpenPart::default());
+    let mut packer = Packer { target, limit, max_parts, parts, current };
     for block in blocks {
         if packer.is_full() {
             break;
         }
         packer.pack(block);
     }
-    packer.turn_page();
+    packer.finish_part();
     packer.parts
 }
 
@@ -27,12 +27,12 @@ struct Packer {
     limit: Limit,
     max_parts: usize,
     parts: Vec<Part>,
-    draft: Draft,
+    current: OpenPart,
 }
 
 /// The part that is being filled.
 #[derive(Default)]
-struct Draft {
+struct OpenPart {
     part: Part,
     used: usize,
     dividers: usize,
@@ -41,7 +41,7 @@ struct Draft {
     ends_in_paragraph: bool,
 }
 
-impl Draft {
+impl OpenPart {
     /// What adding the text of a block would append.
     fn lay_out(&self, block: &Block, text: &str, dialect: Dialect) -> String {
         let kept = self.open.iter().zip(&block.within).take_while(|(a, b)| a == b).count();
@@ -81,30 +81,30 @@ impl Packer {
     }
 
     fn pack(&mut self, block: Block) {
-        if block.body.is_divider() && self.draft.dividers >= self.target.dialect.most_dividers() {
-            self.turn_page();
+        if block.body.is_divider() && self.current.dividers >= self.target.dialect.max_dividers() {
+            self.finish_part();
         }
         if self.fits(&block) {
             self.add(&block);
         } else if self.size_alone(&block) <= self.limit.size() {
-            self.turn_page();
+            self.finish_part();
             self.add(&block);
         } else {
-            self.cut_up(&self.cuttable(block));
+            self.split_block(&self.make_splittable(block));
         }
     }
 
-    fn size_after(&self, draft: &Draft, block: &Block) -> usize {
-        let markup = draft.lay_out(block, &block.body.markup(self.target), self.target.dialect);
-        draft.used + self.limit.measure(&markup)
+    fn size_after(&self, current: &OpenPart, block: &Block) -> usize {
+        let markup = current.lay_out(block, &block.body.markup(self.target), self.target.dialect);
+        current.used + self.limit.measure(&markup)
     }
 
     fn size_alone(&self, block: &Block) -> usize {
-        self.size_after(&Draft::default(), block)
+        self.size_after(&OpenPart::default(), block)
     }
 
     fn fits(&self, block: &Block) -> bool {
-        self.size_after(&self.draft, block) <= self.limit.size()
+        self.size_after(&self.current, block) <= self.limit.size()
     }
 
     fn add(&mut self, block: &Block) {
@@ -112,26 +112,26 @@ impl Packer {
         if markup.is_empty() {
             return;
         }
-        let markup = self.draft.lay_out(block, &markup, self.target.dialect);
-        let plain = self.draft.lay_out(block, block.body.plain().trim_end(), self.target.dialect);
-        self.draft.part.markup += &markup;
-        self.draft.part.plain += &plain;
-        self.draft.used += self.limit.measure(&markup);
-        self.draft.dividers += usize::from(block.body.is_divider());
-        self.draft.open.clone_from(&block.within);
-        self.draft.ends_in_paragraph = matches!(block.body, Body::Paragraph(_));
+        let markup = self.current.lay_out(block, &markup, self.target.dialect);
+        let plain = self.current.lay_out(block, block.body.plain().trim_end(), self.target.dialect);
+        self.current.part.markup += &markup;
+        self.current.part.plain += &plain;
+        self.current.used += self.limit.measure(&markup);
+        self.current.dividers += usize::from(block.body.is_divider());
+        self.current.open.clone_from(&block.within);
+        self.current.ends_in_paragraph = matches!(block.body, Body::Paragraph(_));
     }
 
-    fn turn_page(&mut self) {
-        let draft = mem::take(&mut self.draft);
-        if draft.used > 0 {
-            self.parts.push(draft.part);
+    fn finish_part(&mut self) {
+        let current = mem::take(&mut self.current);
+        if current.used > 0 {
+            self.parts.push(current.part);
         }
     }
 
     /// A table becomes lines of text if a row cannot share a part with the header, or if the
     /// repeated header would be most of every part.
-    fn cuttable(&self, block: Block) -> Block {
+    fn make_splittable(&self, block: Block) -> Block {
         let Body::Table { header, rows, .. } = &block.body else { return block };
         let size = |rows: Range<usize>| self.size_alone(&slice(&block, rows));
         let limit = self.limit.size();
@@ -141,13 +141,13 @@ impl Packer {
         Block { body: Body::Paragraph(table::as_lines(header, rows)), within: block.within }
     }
 
-    fn cut_up(&mut self, block: &Block) {
+    fn split_block(&mut self, block: &Block) {
         let cuts = Cuts::of(&block.body);
         let mut start = 0;
         while start < cuts.end() && !self.is_full() {
             // The first piece shares a part with what introduces it, if there is decent room.
-            if start > 0 || self.draft.used > self.limit.size() / 2 {
-                self.turn_page();
+            if start > 0 || self.current.used > self.limit.size() / 2 {
+                self.finish_part();
             }
             let fits = |end: usize| self.fits(&slice(block, start..end));
             let ends = cuts.after(start, self.limit.size());
@@ -155,7 +155,7 @@ impl Packer {
             let longest = ends[..fitting].last().copied();
             let natural = longest.and_then(|end| cuts.natural(start..end)).filter(|&end| fits(end));
             let end = natural.or(longest).unwrap_or_else(|| {
-                self.turn_page();
+                self.finish_part();
                 ends[0]
             });
             self.add(&slice(block, start..end));
@@ -206,12 +206,12 @@ impl Cuts {
         }
     }
 
-    fn after(&self, start: usize, most: usize) -> Vec<usize> {
+    fn after(&self, start: usize, max: usize) -> Vec<usize> {
         match self {
-            Self::Rows(rows) => (start + 1..=*rows).take(most).collect(),
+            Self::Rows(rows) => (start + 1..=*rows).take(max).collect(),
             Self::Prose(text) | Self::Code(text) => {
                 let ends = text[start..].char_indices().map(|(at, c)| start + at + c.len_utf8());
-                ends.take(most).collect()
+                ends.take(max).collect()
             }
         }
     }

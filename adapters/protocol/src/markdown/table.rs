@@ -1,4 +1,4 @@
-//! The shapes of a table: Markdown's own, and those for platforms that have none.
+//! Writes a table as Markdown, or as a grid or lines of text for platforms that have no tables.
 
 use pulldown_cmark::Alignment;
 use unicode_width::UnicodeWidthStr;
@@ -8,18 +8,18 @@ use super::{
     block::Row,
     inline::{Inline, Mark},
     url,
-    write::Setting,
+    write::TextContext,
 };
 
 /// A wider grid wraps in a desktop window, and then nothing lines up.
-const WIDEST_GRID: usize = 64;
+const MAX_GRID_WIDTH: usize = 64;
 const GUTTER: &str = "  ";
 /// A longer header would drown the values if it were repeated in every row.
-const WIDEST_REPEATED_HEADER: usize = 120;
+const MAX_REPEATED_HEADER_WIDTH: usize = 120;
 
 pub fn markup(columns: &[Alignment], header: &Row, rows: &[Row], target: Target) -> String {
     let line = |row: &Row| {
-        let cells = row.iter().map(|cell| cell.markup(target, Setting::Cell));
+        let cells = row.iter().map(|cell| cell.markup(target, TextContext::Cell));
         format!("| {} |", cells.collect::<Vec<_>>().join(" | "))
     };
     let rule = columns.iter().map(|alignment| match alignment {
@@ -33,14 +33,14 @@ pub fn markup(columns: &[Alignment], header: &Row, rows: &[Row], target: Target)
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// A grid is shown as code, where nothing can be clicked.
+/// Whether the table is narrow and has no links. A grid is code, where nothing can be clicked.
 pub fn suits_grid(header: &Row, rows: &[Row]) -> bool {
     let width: usize = widths(header, rows).iter().map(|width| width + GUTTER.len()).sum();
     let has_link = |cell: &Inline| url::find(&cell.plain()).is_some();
-    width <= WIDEST_GRID && !header.iter().chain(rows.iter().flatten()).any(has_link)
+    width <= MAX_GRID_WIDTH && !header.iter().chain(rows.iter().flatten()).any(has_link)
 }
 
-/// Columns that line up in a fixed-width font.
+/// Writes columns that line up in a fixed-width font.
 pub fn as_grid(columns: &[Alignment], header: &Row, rows: &[Row]) -> String {
     let widths = widths(header, rows);
     let line = |row: &Row| {
@@ -70,9 +70,9 @@ fn on_one_line(cell: &Inline) -> String {
     cell.plain().replace(['\n', '\r', '\t'], " ")
 }
 
-/// One line a row, with each value after the name of its column.
+/// Writes one line for each row, with each value after the name of its column.
 pub fn as_records(header: &Row, rows: &[Row]) -> Inline {
-    if rows.is_empty() || widths(header, &[]).iter().sum::<usize>() > WIDEST_REPEATED_HEADER {
+    if rows.is_empty() || widths(header, &[]).iter().sum::<usize>() > MAX_REPEATED_HEADER_WIDTH {
         return as_lines(header, rows);
     }
     let names: Vec<_> = header.iter().map(|name| name.with(Mark::Strong)).collect();
@@ -91,7 +91,7 @@ pub fn as_records(header: &Row, rows: &[Row]) -> Inline {
     lines
 }
 
-/// The header, then one line a row.
+/// Writes the header, and then one line for each row.
 pub fn as_lines(header: &Row, rows: &[Row]) -> Inline {
     let mut lines = Inline::default();
     for row in [header].into_iter().chain(rows) {

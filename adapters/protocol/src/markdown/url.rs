@@ -1,10 +1,10 @@
-//! Web addresses: finding them in running text, and encoding them for a link.
+//! Finds URLs in running text, and encodes them for a link.
 
 use std::ops::Range;
 
 use super::dialect::{ZERO_WIDTH_SPACE, continues_entity};
 
-/// A web or mail address, encoded so that nothing in it can end a link.
+/// Encodes a web or mail address so that nothing in it can end a link. None for any other scheme.
 pub fn encode(address: &str) -> Option<String> {
     let (scheme, _) = address.split_once(':')?;
     let mut encoded = String::new();
@@ -53,7 +53,8 @@ pub fn find_loosely(text: &str) -> Option<Range<usize>> {
     Some(start..end)
 }
 
-/// An address takes in neither the punctuation of its sentence nor a bracket that it did not open.
+/// The length of the URL that starts the text, without its sentence's punctuation or a bracket that
+/// it did not open.
 fn length(text: &str) -> usize {
     let mut depth = 0_usize;
     let end = text.find(|c: char| match c {

@@ -8,17 +8,17 @@ use super::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setting {
+pub enum TextContext {
     Paragraph,
     Heading,
     Cell,
 }
 
 impl Inline {
-    pub fn markup(&self, target: Target, setting: Setting) -> String {
+    pub fn markup(&self, target: Target, context: TextContext) -> String {
         let dialect = target.dialect;
         let mut writer =
-            Writer { target, setting, out: String::new(), open: &[], space: String::new() };
+            Writer { target, context, out: String::new(), open: &[], space: String::new() };
         let mut runs = self.runs().iter().peekable();
         while let Some(run) = runs.next() {
             let is_last = runs.peek().is_none();
@@ -42,7 +42,7 @@ fn could_be_styled(code: &str) -> bool {
 
 struct Writer<'a> {
     target: Target,
-    setting: Setting,
+    context: TextContext,
     out: String,
     open: &'a [Mark],
     /// White space is held back, because a marker next to it would not count as one.
@@ -70,7 +70,7 @@ impl<'a> Writer<'a> {
         self.words(text, marks);
     }
 
-    /// Discord takes all up to the next space for the address, backslashes too, unless told its end.
+    /// Writes a URL for Discord, in angle brackets unless it plainly ends at the next space.
     fn discord_address(&mut self, address: &str, marks: &'a [Mark], ends: bool) {
         self.restyle(marks, 'h');
         let address = Dialect::Discord.defuse_address(address);
@@ -84,7 +84,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// A backslash would become part of the address, so one that needs any is written as a link.
+    /// Writes a URL as it is, or as a link if it needs escapes, which would become part of it.
     fn bare_address(&mut self, address: &str, marks: &'a [Mark]) {
         self.restyle(marks, 'h');
         let start = self.out.len();
@@ -120,7 +120,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Escapes are sparing: they show in notifications, and wherever a client does not know them.
+    /// Whether `c` has to be escaped. Escapes show in notifications, so they are used sparingly.
     fn is_markup(&self, c: char, rest: &str) -> bool {
         let is_discord = self.target.dialect == Dialect::Discord;
         let after_word = self.out.ends_with(char::is_alphanumeric);
@@ -143,7 +143,7 @@ impl<'a> Writer<'a> {
             ']' => rest.starts_with(['(', '[', ':']),
             '_' => !after_word,
             '#' => !after_word && !before_word,
-            '|' => self.setting == Setting::Cell || is_first(),
+            '|' => self.context == TextContext::Cell || is_first(),
             '-' => is_first() && !rest.starts_with(|next: char| next.is_ascii_digit()),
             '+' => is_first() && !before_word,
             '=' | '>' => is_first(),
@@ -170,23 +170,23 @@ impl<'a> Writer<'a> {
         let ticks = "`".repeat(longest_backtick_run(code) + 1);
         let is_padded = code.starts_with(' ') && code.ends_with(' ') && !code.trim().is_empty();
         let pad = if is_padded || code.contains('`') { " " } else { "" };
-        let code = if self.setting == Setting::Cell { &code.replace('|', "\\|") } else { code };
+        let code = if self.context == TextContext::Cell { &code.replace('|', "\\|") } else { code };
         self.out.extend([&ticks, pad, code, pad, &ticks]);
     }
 
-    /// Gets ready for the next visible character.
+    /// Closes and opens styles and writes pending white space, before the next visible character.
     fn restyle(&mut self, marks: &'a [Mark], next: char) {
         let kept = self.open.iter().zip(marks).take_while(|(open, mark)| open == mark).count();
         let closes_style = self.open.get(kept).is_some_and(|mark| !mark.is_link());
         if closes_style && self.space.is_empty() && next.is_alphanumeric() {
-            self.shield(self.out.chars().next_back());
+            self.separate_marker(self.out.chars().next_back());
         }
         self.close_to(kept);
         if !self.out.is_empty() {
-            self.out += match (self.space.contains(['\n', '\r']), self.setting) {
+            self.out += match (self.space.contains(['\n', '\r']), self.context) {
                 (false, _) => &self.space,
-                (true, Setting::Paragraph) => self.target.dialect.line_break(),
-                (true, Setting::Heading | Setting::Cell) => " ",
+                (true, TextContext::Paragraph) => self.target.dialect.line_break(),
+                (true, TextContext::Heading | TextContext::Cell) => " ",
             };
         }
         self.space.clear();
@@ -199,13 +199,13 @@ impl<'a> Writer<'a> {
             }
         }
         if after_word && marks.get(kept).is_some_and(|mark| !mark.is_link()) {
-            self.shield(Some(next));
+            self.separate_marker(Some(next));
         }
         self.open = marks;
     }
 
-    /// CommonMark sees no marker between punctuation inside and a word outside, as in `**注意：**请`.
-    fn shield(&mut self, inside: Option<char>) {
+    /// Adds an invisible space where CommonMark would miss a marker, as in `**注意：**请`.
+    fn separate_marker(&mut self, inside: Option<char>) {
         if self.target.dialect != Dialect::Discord && inside.is_some_and(|c| !c.is_alphanumeric()) {
             self.out.push(ZERO_WIDTH_SPACE);
         }

@@ -1,235 +1,150 @@
-//! Why a call failed, whether trying again can help, and what the operator can do about it.
+//! Turns slack-morphism's errors into [`ApiError`]s that name a cause and a remedy.
 //!
-//! slack-morphism's errors print whole response bodies, which hold messages, so none is shown.
+//! slack-morphism's errors print whole response bodies, which hold messages, so none is shown as is.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use hyper_util::client::legacy;
 use reqwest::StatusCode;
-use serde::Deserialize;
-use slack_morphism::errors::SlackClientError;
-use teamhand_protocol::{Cause, Doubt, Failure, Misconfigured, PostError, SendError, root_cause};
+use serde_json::Value;
+use slack_morphism::errors::{
+    SlackClientError, SlackClientHttpProtocolError, SlackClientSystemError,
+};
+use teamhand_kit::ApiError;
+use teamhand_net::root_cause;
+use teamhand_protocol::{Cause, Doubt, Failure};
 
 use super::Method;
 use crate::config::Token;
 
-#[derive(Debug)]
-pub enum Fault {
-    Throttled(Duration),
-    /// No connection, or an error status. The call may have taken effect all the same.
-    Unanswered(String),
-    /// The request went out, and no readable answer came back.
-    Unconfirmed(Doubt, String),
-    Refused(Refusal),
-    Misconfigured(String),
-}
+/// Error codes for faults on Slack's side, which go away by themselves.
+const TRANSIENT_CODES: [&str; 8] = [
+    "external_channel_migrating",
+    "fatal_error",
+    "internal_error",
+    "org_login_required",
+    "request_timeout",
+    "service_unavailable",
+    "team_added_to_org",
+    "update_failed",
+];
+/// Error codes that every other call with the same token will get too.
+const BAD_TOKEN_CODES: [&str; 6] = [
+    "account_inactive",
+    "invalid_auth",
+    "not_allowed_token_type",
+    "not_authed",
+    "token_expired",
+    "token_revoked",
+];
 
-/// An answer with `ok: false`.
-#[derive(Debug)]
-pub struct Refusal {
-    method: Method,
-    code: String,
-    needed_scope: Option<String>,
-}
-
-impl Fault {
-    pub(super) fn of(error: SlackClientError, method: Method, host: &str) -> Self {
-        let throttled = |wait: Option<Duration>| {
-            let wait = wait.unwrap_or(Duration::from_secs(5));
-            Self::Throttled(wait.clamp(Duration::from_secs(1), Duration::from_secs(3_600)))
-        };
-        let doubt = doubt_of(&error);
-        let cause = match error {
-            SlackClientError::RateLimitError(error) => return throttled(error.retry_after),
-            SlackClientError::ApiError(error) => {
-                if matches!(error.code.as_str(), "ratelimited" | "rate_limited") {
-                    return throttled(None);
-                }
-                #[derive(Deserialize)]
-                struct Details {
-                    needed: String,
-                }
-                let body = error.http_response_body.unwrap_or_default();
-                let needed_scope = serde_json::from_str::<Details>(&body).ok().map(|it| it.needed);
-                return Self::Refused(Refusal { method, code: error.code, needed_scope });
-            }
-            SlackClientError::HttpError(error) => format!("HTTP {}", error.status_code),
-            SlackClientError::HttpProtocolError(error) => why_it_broke(error.cause.as_deref()),
-            SlackClientError::SystemError(error) => why_it_broke(error.cause.as_deref()),
-            SlackClientError::ProtocolError(_)
-            | SlackClientError::EndOfStream(_)
-            | SlackClientError::SocketModeProtocolError(_) => "the answer is not Slack's".into(),
-        };
-        let explanation = cannot_reach(method.name(), host, &cause);
-        match doubt {
-            Some(doubt) => Self::Unconfirmed(doubt, explanation),
-            None => Self::Unanswered(explanation),
+pub fn classify(error: SlackClientError, method: Method, host: &str) -> ApiError {
+    let json = |body: Option<String>| serde_json::from_str(&body.unwrap_or_default());
+    let (cause, doubt) = match error {
+        SlackClientError::RateLimitError(error) => return throttled(error.retry_after),
+        SlackClientError::ApiError(error) => {
+            let body: Value = json(error.http_response_body).unwrap_or_default();
+            return classify_code(&error.code, method, body["needed"].as_str());
         }
-    }
-
-    pub(super) fn timed_out(method: Method, host: &str) -> Self {
-        Self::unconfirmed(cannot_reach(method.name(), host, "timed out"))
-    }
-
-    pub fn unanswered(what: &str, host: &str, cause: &str) -> Self {
-        Self::Unanswered(cannot_reach(what, host, cause))
-    }
-
-    pub fn code(&self) -> Option<&str> {
-        match self {
-            Self::Refused(refusal) => Some(&refusal.code),
-            Self::Throttled(_)
-            | Self::Unanswered(_)
-            | Self::Unconfirmed(..)
-            | Self::Misconfigured(_) => None,
+        SlackClientError::HttpError(error) => {
+            let is_from_slack = json(error.http_response_body).is_ok_and(|it| it["ok"] == false);
+            let doubt = match error.status_code {
+                status if status.is_success() => Some(Doubt::Unreadable),
+                StatusCode::GATEWAY_TIMEOUT if !is_from_slack => Some(Doubt::NoResponse),
+                _ => None,
+            };
+            (format!("HTTP {}", error.status_code), doubt)
         }
-    }
-
-    pub fn is(&self, codes: &[&str]) -> bool {
-        self.code().is_some_and(|code| codes.contains(&code))
-    }
-
-    /// Whether the call may have taken effect all the same.
-    pub fn is_doubtful(&self) -> bool {
-        !self.is_permanent() && !matches!(self, Self::Throttled(_))
-    }
-
-    /// Whether Slack will never take this call, even once the token is mended.
-    pub fn is_final(&self) -> bool {
-        self.is_permanent() && !matches!(self, Self::Refused(refusal) if refusal.rejects_token())
-    }
-
-    pub fn is_permanent(&self) -> bool {
-        match self {
-            Self::Throttled(_) | Self::Unanswered(_) | Self::Unconfirmed(..) => false,
-            Self::Refused(refusal) => !refusal.may_pass(),
-            Self::Misconfigured(_) => true,
+        SlackClientError::HttpProtocolError(SlackClientHttpProtocolError { cause, .. })
+        | SlackClientError::SystemError(SlackClientSystemError { cause, .. }) => {
+            let cause = cause.as_deref();
+            let never_connected =
+                cause.and_then(|cause| cause.downcast_ref()).is_some_and(legacy::Error::is_connect);
+            let cause = cause.map_or("the connection broke".into(), |cause| root_cause(cause));
+            (cause, (!never_connected).then_some(Doubt::NoResponse))
         }
+        // Only the body of a success is parsed.
+        SlackClientError::ProtocolError(_) => {
+            ("the answer is not Slack's".into(), Some(Doubt::Unreadable))
+        }
+        SlackClientError::EndOfStream(_) | SlackClientError::SocketModeProtocolError(_) => {
+            ("the connection broke".into(), Some(Doubt::NoResponse))
+        }
+    };
+    let message = cannot_reach(method.name(), host, &cause);
+    match doubt {
+        Some(doubt) => ApiError::Unconfirmed(doubt, message),
+        None => ApiError::Transient(message),
     }
 }
 
-fn cannot_reach(what: &str, host: &str, cause: &str) -> String {
+/// Classifies the `error` of a response with `ok: false`.
+fn classify_code(code: &str, method: Method, needed_scope: Option<&str>) -> ApiError {
+    let (token, method) = (method.token(), method.name());
+    let explain =
+        |remedy| format!("Slack refused {method} with {} ({code}); {remedy}", token.key());
+    let (cause, detail) = match code {
+        "ratelimited" | "rate_limited" => return throttled(None),
+        _ if TRANSIENT_CODES.contains(&code) => {
+            return ApiError::Transient(explain("the fault is on Slack's side and should pass"));
+        }
+        _ if BAD_TOKEN_CODES.contains(&code) || token == Token::App && code == "missing_scope" => {
+            let (key, remedy) = (token.key(), token.remedy());
+            return ApiError::Denied(format!("Slack rejects {key} ({code}); {remedy}"));
+        }
+        "missing_scope" => {
+            (Cause::NoPermission, missing_scope(needed_scope.unwrap_or(&format!("for {method}"))))
+        }
+        _ => {
+            let (cause, remedy) = cause_and_remedy(code);
+            let manual = "the code is explained at https://docs.slack.dev/reference/methods";
+            (cause, explain(remedy.unwrap_or(&format!("{manual}/{method}"))))
+        }
+    };
+    ApiError::Refused(Failure::new(cause, detail).with_code(code))
+}
+
+fn cause_and_remedy(code: &str) -> (Cause, Option<&'static str>) {
+    use Cause::*;
+    match code {
+        "channel_not_found" | "not_in_channel" => {
+            (NotInRoom, Some("invite the bot to the channel with /invite"))
+        }
+        "access_denied" | "cannot_reply_to_message" | "not_visible" => (NoPermission, None),
+        "accesslimited" => {
+            (NoPermission, Some("ask a Slack admin to allow this server's network address"))
+        }
+        _ if code.starts_with("restricted_action") => {
+            (NoPermission, Some("ask a Slack admin to let the app post there"))
+        }
+        _ if code.starts_with("file_upload") => {
+            (NoPermission, Some("ask a Slack admin to allow such uploads"))
+        }
+        "messages_tab_disabled" => {
+            (DmsClosed, Some("turn on the Messages tab under App Home in the app's settings"))
+        }
+        "user_disabled" | "user_not_found" | "user_not_visible" => {
+            (NoAccount, Some("check that the person has an active account in this workspace"))
+        }
+        "storage_limit_reached" => (QuotaSpent, Some("free some of the workspace's file storage")),
+        "is_archived" => (Gone, Some("unarchive the channel")),
+        "file_deleted" | "file_not_found" => (Gone, None),
+        "invalid_blocks" | "msg_blocks_too_long" | "msg_too_long" => (ContentRefused, None),
+        _ => (Other, None),
+    }
+}
+
+fn throttled(retry_after: Option<Duration>) -> ApiError {
+    let wait = retry_after.unwrap_or(Duration::from_secs(5));
+    ApiError::Throttled(wait.clamp(Duration::from_secs(1), Duration::from_secs(3_600)))
+}
+
+pub fn cannot_reach(what: &str, host: &str, cause: &str) -> String {
     format!("cannot reach Slack at {host} ({what}: {cause}); check the network and slack.api_url")
 }
 
-fn doubt_of(error: &SlackClientError) -> Option<Doubt> {
-    let cause = match error {
-        SlackClientError::HttpError(error) if error.status_code.is_success() => {
-            return Some(Doubt::Unreadable);
-        }
-        SlackClientError::HttpError(error) => {
-            let body = error.http_response_body.as_deref().unwrap_or_default();
-            let is_from_slack =
-                serde_json::from_str::<serde_json::Value>(body).is_ok_and(|it| it["ok"] == false);
-            let timed_out = error.status_code == StatusCode::GATEWAY_TIMEOUT && !is_from_slack;
-            return timed_out.then_some(Doubt::NoResponse);
-        }
-        // Only the body of a success is parsed.
-        SlackClientError::ProtocolError(_) => return Some(Doubt::Unreadable),
-        SlackClientError::HttpProtocolError(error) => error.cause.as_deref(),
-        SlackClientError::SystemError(error) => error.cause.as_deref(),
-        _ => None,
-    };
-    let never_connected =
-        cause.and_then(|cause| cause.downcast_ref()).is_some_and(legacy::Error::is_connect);
-    (!never_connected).then_some(Doubt::NoResponse)
-}
-
-/// Without the address, which can grant access to a file.
-pub(super) fn cause_of(error: reqwest::Error) -> String {
-    root_cause(&error.without_url())
-}
-
-fn why_it_broke(error: Option<&(dyn Error + Send + Sync + 'static)>) -> String {
-    match error {
-        Some(error) => root_cause(error),
-        None => "the connection broke".into(),
-    }
-}
-
-impl Refusal {
-    fn may_pass(&self) -> bool {
-        matches!(
-            self.code.as_str(),
-            "external_channel_migrating"
-                | "fatal_error"
-                | "internal_error"
-                | "org_login_required"
-                | "request_timeout"
-                | "service_unavailable"
-                | "team_added_to_org"
-                | "update_failed"
-        )
-    }
-
-    /// Whether every other call with this token will fail too.
-    pub(super) fn rejects_token(&self) -> bool {
-        matches!(
-            self.code.as_str(),
-            "account_inactive"
-                | "invalid_auth"
-                | "not_allowed_token_type"
-                | "not_authed"
-                | "token_expired"
-                | "token_revoked"
-        )
-    }
-
-    fn cause(&self) -> Cause {
-        match self.code.as_str() {
-            "channel_not_found" | "not_in_channel" => Cause::NotInRoom,
-            "access_denied"
-            | "accesslimited"
-            | "cannot_reply_to_message"
-            | "missing_scope"
-            | "not_visible" => Cause::NoPermission,
-            code if code.starts_with("restricted_action") || code.starts_with("file_upload") => {
-                Cause::NoPermission
-            }
-            "messages_tab_disabled" => Cause::DmsClosed,
-            "user_disabled" | "user_not_found" | "user_not_visible" => Cause::NoAccount,
-            "storage_limit_reached" => Cause::QuotaSpent,
-            "file_deleted" | "file_not_found" | "is_archived" => Cause::Gone,
-            "invalid_blocks" | "msg_blocks_too_long" | "msg_too_long" => Cause::ContentRefused,
-            _ => Cause::Other,
-        }
-    }
-
-    pub(super) fn explain(&self) -> String {
-        let Self { method, code, needed_scope } = self;
-        let (token, method) = (method.token(), method.name());
-        if self.rejects_token() || token == Token::App && code == "missing_scope" {
-            return format!("Slack rejects {} ({code}); {}", token.key(), token.remedy());
-        }
-        let remedy = match code.as_str() {
-            _ if self.may_pass() => "the fault is on Slack's side and should pass",
-            "missing_scope" => {
-                return lacking(needed_scope.as_deref().unwrap_or(&format!("for {method}")));
-            }
-            "channel_not_found" | "not_in_channel" => "invite the bot to the channel with /invite",
-            "storage_limit_reached" => "free some of the workspace's file storage",
-            code if code.starts_with("file_upload") => "ask a Slack admin to allow such uploads",
-            "is_archived" => "unarchive the channel",
-            "messages_tab_disabled" => {
-                "turn on the Messages tab under App Home in the app's settings"
-            }
-            "user_disabled" | "user_not_found" | "user_not_visible" => {
-                "check that the person has an active account in this workspace"
-            }
-            "accesslimited" => "ask a Slack admin to allow this server's network address",
-            code if code.starts_with("restricted_action") => {
-                "ask a Slack admin to let the app post there"
-            }
-            _ => &format!(
-                "the code is explained at https://docs.slack.dev/reference/methods/{method}"
-            ),
-        };
-        format!("Slack refused {method} with {} ({code}); {remedy}", token.key())
-    }
-}
-
 /// The message for bot scopes that were not granted.
-pub fn lacking(scopes: &str) -> String {
+pub fn missing_scope(scopes: &str) -> String {
     format!(
         "{} lacks the scope {scopes} (missing_scope); give the app the scopes in \
          config/slack-manifest.yaml at https://api.slack.com/apps and reinstall it",
@@ -237,35 +152,24 @@ pub fn lacking(scopes: &str) -> String {
     )
 }
 
-impl From<Misconfigured> for Fault {
-    fn from(Misconfigured(message): Misconfigured) -> Self {
-        Self::Misconfigured(message)
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl PostError for Fault {
-    fn doubt(&self) -> Option<Doubt> {
-        if let Self::Unconfirmed(doubt, _) = self { Some(*doubt) } else { None }
-    }
-
-    fn unconfirmed(cause: String) -> Self {
-        Self::Unconfirmed(Doubt::NoResponse, cause)
-    }
-}
-
-impl From<Fault> for SendError {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Throttled(wait) => Self::Throttled(wait),
-            Fault::Unanswered(message) | Fault::Unconfirmed(_, message) => Self::Passing(message),
-            // A message that only the token keeps from being sent goes out once that is mended.
-            Fault::Refused(refusal) if refusal.may_pass() || refusal.rejects_token() => {
-                Self::Passing(refusal.explain())
-            }
-            Fault::Refused(refusal) => Self::Permanent(
-                Failure::new(refusal.cause(), refusal.explain()).with_code(refusal.code),
-            ),
-            Fault::Misconfigured(message) => Self::Permanent(Failure::new(Cause::Other, message)),
+    #[test]
+    fn a_code_decides_whether_the_call_is_retried_and_names_a_remedy() {
+        for (code, method, variant, words) in [
+            ("ratelimited", Method::Update, "Throttled", "wait 5 s"),
+            ("internal_error", Method::Update, "Transient", "should pass"),
+            ("token_revoked", Method::Update, "Denied", "rejects slack.bot_token"),
+            ("missing_scope", Method::OpenConnection, "Denied", "connections:write"),
+            ("missing_scope", Method::Update, "Refused", "lacks the scope chat:write"),
+            ("not_in_channel", Method::Update, "Refused", "/invite"),
+            ("brand_new", Method::Update, "Refused", "reference/methods/chat.update"),
+        ] {
+            let error = classify_code(code, method, Some("chat:write"));
+            assert!(format!("{error:?}").starts_with(variant), "{code}: {error:?}");
+            assert!(error.to_string().contains(words), "{code}: {error}");
         }
     }
 }

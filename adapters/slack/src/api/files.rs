@@ -1,93 +1,119 @@
-//! The bytes of files, which travel outside the Web API.
-
-use std::time::Duration;
+//! Uploads and downloads the bytes of files, which travel outside the Web API.
 
 use reqwest::{Response, StatusCode, header};
-use teamhand_protocol::{Cause, DownloadError, Failure, add_chunk};
+use teamhand_kit::{ApiError, Endpoint, FILE_TIMEOUT, read_file};
+use teamhand_net::request_cause;
+use teamhand_protocol::{Cause, DownloadError, Failure};
 use tokio_util::bytes::Bytes;
 use url::Url;
 
-use super::{Api, Fault, error::cause_of};
+use super::{Api, cannot_reach};
 
-const TRANSFER_TIMEOUT: Duration = Duration::from_secs(120);
-const MOST_REDIRECTS: usize = 3;
+const FILE_ORIGINS: [&str; 2] = ["https://files.slack.com", "https://files-origin.slack.com"];
+const MAX_REDIRECTS: usize = 3;
 
 impl Api {
-    /// The address grants the upload by itself, so no token goes with it.
-    pub async fn upload(&self, url: Url, bytes: Bytes) -> Result<(), Fault> {
+    /// Uploads to a URL that Slack gave. The URL grants the upload, so no token goes with it.
+    pub async fn upload(&self, url: Url, bytes: Bytes) -> Result<(), ApiError> {
         let host = url.host_str().unwrap_or_default().to_owned();
-        if !self.endpoint.holds_files_at(&url) {
-            return Err(Fault::Misconfigured(format!(
+        if !is_file_host(&self.endpoint, &url) {
+            let detail = format!(
                 "the server at slack.api_url wants files sent to {host}, which is not its own \
                  address; make it hand out its own, or remove slack.api_url"
-            )));
+            );
+            return Err(ApiError::invalid(Cause::Other, detail));
         }
-        let request = self.transport().await?.http.post(url).timeout(TRANSFER_TIMEOUT);
+        let request = self.http().await?.post(url).timeout(FILE_TIMEOUT);
         let request = request.header(header::CONTENT_TYPE, "application/octet-stream").body(bytes);
         let cause = match request.send().await {
             Ok(response) if response.status().is_success() => return Ok(()),
             Ok(response) => format!("HTTP {}", response.status()),
-            Err(error) => cause_of(error),
+            Err(error) => request_cause(error),
         };
-        Err(Fault::unanswered("uploading a file", &host, &cause))
+        Err(ApiError::Transient(cannot_reach("uploading a file", &host, &cause)))
     }
 
-    /// `size` is what Slack said of the file.
+    /// Downloads a file. `size` is what Slack said of it.
     pub async fn download(
         &self,
         url: Url,
         size: Option<u64>,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
-        let mut response = self.follow(url).await?;
+        let response = self.get_file(url).await?;
         let media_type = response.headers().get(header::CONTENT_TYPE);
-        let is_page = media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broke)? {
-            add_chunk(&mut bytes, &chunk, most_bytes)?;
-        }
+        let is_html = media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
+        let bytes = read_file(response, max_bytes).await?;
         // Slack's login page comes with status 200. Only its size tells it from an attached page.
-        if is_page && size != Some(bytes.len() as u64) {
-            return Err(withheld().into());
+        if is_html && size != Some(bytes.len() as u64) {
+            return Err(no_access().into());
         }
         Ok(bytes)
     }
 
-    /// Every request carries the token, so none may leave the file host.
-    async fn follow(&self, mut url: Url) -> Result<Response, Failure> {
-        if !self.endpoint.holds_files_at(&url) {
+    /// Follows redirects only within the file hosts, since every request carries the bot's token.
+    async fn get_file(&self, mut url: Url) -> Result<Response, Failure> {
+        if !is_file_host(&self.endpoint, &url) {
             return Err(Failure::new(Cause::KeptElsewhere, "it is kept outside Slack"));
         }
-        let http = &self.transport().await.map_err(|error| Failure::new(Cause::Other, error))?.http;
-        for _ in 0..=MOST_REDIRECTS {
+        let http = self.http().await.map_err(|error| Failure::new(Cause::Other, error))?;
+        for _ in 0..=MAX_REDIRECTS {
             let request = http.get(url.clone()).bearer_auth(&self.bot_token.token_value.0);
-            let response = request.timeout(TRANSFER_TIMEOUT).send().await.map_err(broke)?;
+            let sent = request.timeout(FILE_TIMEOUT).send().await;
+            let response =
+                sent.map_err(|it| Failure::new(Cause::Unreachable, request_cause(it)))?;
             match response.status() {
                 StatusCode::OK => return Ok(response),
                 status if status.is_redirection() => {}
-                status => return Err(refused(status)),
+                status => return Err(failure_for(status)),
             }
             let location = response.headers().get(header::LOCATION);
             let next = location.and_then(|next| url.join(next.to_str().ok()?).ok());
-            url = next.filter(|next| self.endpoint.holds_files_at(next)).ok_or_else(withheld)?;
+            url = next.filter(|next| is_file_host(&self.endpoint, next)).ok_or_else(no_access)?;
         }
         Err(Failure::new(Cause::Other, "Slack keeps redirecting"))
     }
 }
 
-fn broke(error: reqwest::Error) -> Failure {
-    Failure::new(Cause::Unreachable, cause_of(error))
+/// Whether a file may go to or come from this URL. It is stricter than [`Endpoint::allow`], because
+/// a download carries the bot's token to an address that came in a message.
+fn is_file_host(endpoint: &Endpoint, url: &Url) -> bool {
+    match endpoint.is_default() {
+        true => FILE_ORIGINS.contains(&url.origin().ascii_serialization().as_str()),
+        false => url.origin() == endpoint.url().origin(),
+    }
 }
 
-fn withheld() -> Failure {
+fn no_access() -> Failure {
     Failure::new(Cause::NoPermission, "Slack withheld it; the app may lack the scope files:read")
 }
 
-fn refused(status: StatusCode) -> Failure {
+fn failure_for(status: StatusCode) -> Failure {
     let cause = match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Cause::NoPermission,
         StatusCode::NOT_FOUND | StatusCode::GONE => Cause::Gone,
         _ => Cause::Unreachable,
     };
     Failure::new(cause, format!("Slack answered HTTP {status}")).with_code(status.as_u16())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::SLACK_API;
+
+    #[test]
+    fn files_travel_only_to_and_from_the_file_host() {
+        for (api, url, is_allowed) in [
+            (SLACK_API, "https://files.slack.com/files-pri/T1-F1/a.txt", true),
+            (SLACK_API, "http://files.slack.com/a", false),
+            (SLACK_API, "https://files.slack.com.a.example/a", false),
+            (SLACK_API, "https://team.slack.com/a", false),
+            ("https://proxy.example/api", "https://proxy.example/a", true),
+            ("https://proxy.example/api", "https://files.slack.com/a", false),
+        ] {
+            let endpoint = Endpoint::parse("slack.api_url", api, SLACK_API).unwrap();
+            assert_eq!(is_file_host(&endpoint, &url.parse().unwrap()), is_allowed, "{url}");
+        }
+    }
 }

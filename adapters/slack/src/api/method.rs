@@ -1,8 +1,7 @@
-//! The Web API methods that the adapter calls, each with its token and its budget.
-
-use std::num::NonZeroU32;
+//! The Web API methods that the adapter calls, each with its token and its rate limit.
 
 use governor::Quota;
+use teamhand_kit::per_minute;
 
 use crate::config::Token;
 
@@ -34,30 +33,28 @@ pub enum Method {
     CompleteUpload,
 }
 
-/// Calls in a minute, and in a burst. Slack documents the rates, and allows "some burst".
-type Rate = (u32, u32);
-
-const TIER_2: Rate = (20, 16);
-const TIER_3: Rate = (50, 40);
-const TIER_4: Rate = (100, 80);
-/// For what has to be ended by a Tier 2 call, which must not be outrun.
-const BELOW_TIER_2: Rate = (18, 8);
+// Calls in a minute, and in a burst. Slack documents the rates, and allows "some burst".
+const TIER_2: Quota = per_minute(20, 16);
+const TIER_3: Quota = per_minute(50, 40);
+const TIER_4: Quota = per_minute(100, 80);
+/// For calls whose effect a Tier 2 call has to end, and which must not outrun that call.
+const BELOW_TIER_2: Quota = per_minute(18, 8);
 
 impl Method {
-    fn facts(self) -> (&'static str, Rate) {
+    fn name_and_quota(self) -> (&'static str, Quota) {
         match self {
             Self::AuthTest => ("auth.test", TIER_4),
             // Documented as one a minute, but reconnecting cannot wait that long. Back-off and
             // Slack's own refusals slow it down.
-            Self::OpenConnection => ("apps.connections.open", (30, 20)),
-            Self::PostMessage => ("chat.postMessage", (60, 5)),
+            Self::OpenConnection => ("apps.connections.open", per_minute(30, 20)),
+            Self::PostMessage => ("chat.postMessage", per_minute(60, 5)),
             Self::PostEphemeral => ("chat.postEphemeral", TIER_4),
             Self::Update => ("chat.update", TIER_3),
             Self::Delete => ("chat.delete", TIER_3),
             Self::StartStream => ("chat.startStream", BELOW_TIER_2),
             Self::AppendStream => ("chat.appendStream", TIER_4),
             Self::StopStream => ("chat.stopStream", TIER_2),
-            Self::SetStatus => ("assistant.threads.setStatus", (600, 200)),
+            Self::SetStatus => ("assistant.threads.setStatus", per_minute(600, 200)),
             Self::AddReaction => ("reactions.add", BELOW_TIER_2),
             Self::RemoveReaction => ("reactions.remove", TIER_2),
             Self::OpenView => ("views.open", TIER_4),
@@ -76,7 +73,7 @@ impl Method {
     }
 
     pub fn name(self) -> &'static str {
-        self.facts().0
+        self.name_and_quota().0
     }
 
     pub fn token(self) -> Token {
@@ -84,8 +81,6 @@ impl Method {
     }
 
     pub fn quota(self) -> Quota {
-        let (_, (per_minute, burst)) = self.facts();
-        let count = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
-        Quota::per_minute(count(per_minute)).allow_burst(count(burst))
+        self.name_and_quota().1
     }
 }

@@ -1,49 +1,68 @@
-//! The Web API, through slack-morphism's client. Every call is paced and timed out.
+//! Calls Slack's Web API through slack-morphism, with a rate limit and a timeout on every call.
 //!
-//! Requests are slack-morphism's types. Answers are read into types that name only the fields in
-//! use, because its own refuse a whole answer over one unfamiliar block, after the post is made.
+//! [`Api::call`] runs one of slack-morphism's typed methods. [`Api::get`] and [`Api::post`] are for
+//! methods whose typed form lacks a field that we need, or parses more of the response than we
+//! need: a parse error after a post would make it count as in doubt, and be sent again.
 
 mod error;
 mod files;
 mod method;
-mod pace;
 mod transport;
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 use slack_morphism::prelude::*;
-use teamhand_protocol::{ChannelId, Misconfigured};
+use teamhand_kit::{ApiError, Endpoint, RateLimiter, WaitPolicy, per_second};
+use teamhand_net::request_cause;
+use teamhand_protocol::{ChannelId, Misconfigured, PostError};
 use tokio::{
     sync::{OnceCell, Semaphore, SetOnce},
     time::{Instant, timeout},
 };
 
-pub use self::{
-    error::{Fault, lacking},
-    method::Method,
-    pace::Patience,
-};
+pub use self::method::Method;
 use self::{
-    pace::{Account, Pace},
+    error::{cannot_reach, missing_scope},
     transport::Transport,
 };
-use crate::{
-    SlackConfig,
-    config::{Endpoint, Token},
-};
+use crate::{SlackConfig, config::Token};
 
-/// Each takes a connection, so a burst of messages must not make as many.
-const CALLS_AT_ONCE: usize = 64;
+/// Each call takes a connection, so a burst of messages must not open as many.
+const MAX_CONCURRENT_CALLS: usize = 64;
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// For a call that shows progress, since the answer waits behind it.
+const PROGRESS_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long each kind of call may wait for a rate limit.
+pub mod wait {
+    use teamhand_kit::WaitPolicy;
+
+    /// Progress, which must not hold up the answer behind it.
+    pub const NONE: WaitPolicy = WaitPolicy::NO_WAIT;
+    /// An optional call to a method that answers need too.
+    pub const IF_SPARE: WaitPolicy = NONE.low_priority();
+    /// An event is waiting to be acknowledged.
+    pub const BRIEF: WaitPolicy = WaitPolicy::seconds(2, 2);
+    /// A call that an answer needs.
+    pub const NORMAL: WaitPolicy = WaitPolicy::seconds(60, 2);
+    /// Part of the work is already visible in Slack.
+    pub const LONG: WaitPolicy = WaitPolicy::seconds(60, 30);
+    pub const BACKGROUND: WaitPolicy = WaitPolicy::seconds(300, 300).low_priority();
+}
+
+type Session<'a> = SlackClientSession<'a, SlackClientHyperHttpsConnector>;
+/// Slack limits posts for each channel, and other methods for the whole workspace.
+type RateKey = (Method, Option<ChannelId>);
 
 pub struct Api {
     pub endpoint: Endpoint,
     bot_token: SlackApiToken,
     app_token: SlackApiToken,
     transport: OnceCell<Transport>,
-    pace: Pace,
+    rate_limiter: RateLimiter<RateKey>,
     connections: Semaphore,
-    rejection: SetOnce<String>,
+    token_rejection: SetOnce<String>,
 }
 
 impl Api {
@@ -54,111 +73,117 @@ impl Api {
             bot_token: token(Token::Bot)?,
             app_token: token(Token::App)?,
             transport: OnceCell::new(),
-            pace: Pace::new(config.paced),
-            connections: Semaphore::new(CALLS_AT_ONCE),
-            rejection: SetOnce::new(),
+            rate_limiter: match config.paced {
+                true => RateLimiter::new(|key: &RateKey| key.0.quota()),
+                false => RateLimiter::new(|_| per_second(1_000_000, 1_000_000)),
+            },
+            connections: Semaphore::new(MAX_CONCURRENT_CALLS),
+            token_rejection: SetOnce::new(),
         })
+    }
+
+    /// slack-morphism's typed methods with one of the tokens. Run them through [`Api::call`].
+    pub async fn session(&self, token: Token) -> Result<Session<'_>, Misconfigured> {
+        let token = if token == Token::Bot { &self.bot_token } else { &self.app_token };
+        Ok(self.transport().await?.slack.open_session(token))
+    }
+
+    /// Runs `request`, and again after a 429 for as long as `wait` allows.
+    pub async fn call<T, F: Future<Output = ClientResult<T>>>(
+        &self,
+        rate_key: impl Into<RateKey>,
+        wait: WaitPolicy,
+        request: impl Fn() -> F,
+    ) -> Result<T, ApiError> {
+        let (rate_key, host, since) = (rate_key.into(), self.endpoint.host(), Instant::now());
+        let limit = if wait.max_wait.is_zero() { PROGRESS_TIMEOUT } else { CALL_TIMEOUT };
+        loop {
+            self.rate_limiter.acquire(&rate_key, wait, since).await?;
+            let _connection = self.connections.acquire().await;
+            let error = match timeout(limit, Box::pin(request())).await {
+                Ok(Ok(response)) => return Ok(response),
+                Ok(Err(error)) => error::classify(error, rate_key.0, host),
+                Err(_) => ApiError::unconfirmed(cannot_reach(rate_key.0.name(), host, "timed out")),
+            };
+            match &error {
+                ApiError::Throttled(pause) => self.rate_limiter.pause(&rate_key, *pause),
+                ApiError::Denied(why) => {
+                    self.token_rejection.set(why.clone()).ok();
+                    return Err(error);
+                }
+                _ => return Err(error),
+            }
+        }
     }
 
     pub async fn get<T: DeserializeOwned + Send>(
         &self,
         method: Method,
         query: &[(&'static str, Option<&str>)],
-        patience: Patience,
-    ) -> Result<T, Fault> {
-        let session = self.transport().await?.client.open_session(self.token(method));
-        let query = query.to_vec();
-        let call = || session.http_session_api.http_get(method.name(), &query, None);
-        self.paced((method, None), patience, call).await
+        wait: WaitPolicy,
+    ) -> Result<T, ApiError> {
+        let (http, query) = (self.session(Token::Bot).await?.http_session_api, query.to_vec());
+        self.call(method, wait, || http.http_get(method.name(), &query, None)).await
     }
 
-    /// `budget_of` names the channel for a method that Slack budgets by channel.
     pub async fn post<T: DeserializeOwned + Send>(
         &self,
-        method: Method,
-        budget_of: Option<&ChannelId>,
+        rate_key: impl Into<RateKey>,
         request: &(impl Serialize + Send + Sync),
-        patience: Patience,
-    ) -> Result<T, Fault> {
-        let session = self.transport().await?.client.open_session(self.token(method));
-        let call = || session.http_session_api.http_post(method.name(), request, None);
-        self.paced((method, budget_of.cloned()), patience, call).await
+        wait: WaitPolicy,
+    ) -> Result<T, ApiError> {
+        let (http, rate_key) = (self.session(Token::Bot).await?.http_session_api, rate_key.into());
+        let method = rate_key.0.name();
+        self.call(rate_key, wait, || http.http_post(method, request, None)).await
     }
 
-    /// Whether more than half of the method's budget is left.
+    /// Whether more than half of the method's rate limit is left.
     pub fn has_spare(&self, method: Method) -> bool {
-        self.pace.has_spare(&(method, None))
+        self.rate_limiter.has_spare(&method.into())
     }
 
-    /// None if a proxy hides the bot token's scopes.
-    pub async fn missing_scopes(
-        &self,
-        wanted: impl IntoIterator<Item = &'static str>,
-    ) -> Result<Option<Vec<&'static str>>, Fault> {
+    /// Fails if the bot token lacks any of these scopes. Returns false if a proxy hides its scopes.
+    pub async fn check_scopes(&self, scopes: &[&str]) -> Result<bool, ApiError> {
         // Slack lists them in a response header, which slack-morphism does not hand out.
         let method = Method::AuthTest.name();
-        let request =
-            self.transport().await?.http.get(format!("{}/{method}", self.endpoint.base()));
-        let request = request.bearer_auth(&self.bot_token.token_value.0);
-        let response =
-            request.timeout(Patience::BRIEF.for_answer).send().await.map_err(|error| {
-                Fault::unanswered(method, self.endpoint.host(), &error::cause_of(error))
-            })?;
+        let request = self.http().await?.get(format!("{}/{method}", self.endpoint.base()));
+        let request = request.bearer_auth(&self.bot_token.token_value.0).timeout(CALL_TIMEOUT);
+        let response = request.send().await.map_err(|error| {
+            ApiError::Transient(cannot_reach(method, self.endpoint.host(), &request_cause(error)))
+        })?;
         let granted = response.headers().get("x-oauth-scopes").and_then(|it| it.to_str().ok());
-        Ok(granted.map(|granted| {
-            let is_missing = |scope: &&str| granted.split(',').all(|it| it.trim() != *scope);
-            wanted.into_iter().filter(is_missing).collect()
-        }))
+        let Some(granted) = granted else { return Ok(false) };
+        let mut missing = scopes.to_vec();
+        missing.retain(|scope| granted.split(',').all(|it| it.trim() != *scope));
+        if missing.is_empty() {
+            Ok(true)
+        } else {
+            Err(ApiError::Denied(missing_scope(&missing.join(", "))))
+        }
     }
 
-    /// An app-level token reads `xapp-1-<app id>-…`.
-    pub fn app_named_in_token(&self) -> Option<&str> {
+    /// The app's id in the app-level token, which reads `xapp-1-<app id>-…`.
+    pub fn app_id_in_token(&self) -> Option<&str> {
         self.app_token.token_value.0.split('-').nth(2).filter(|id| id.starts_with('A'))
     }
 
-    pub async fn tls(&self) -> Result<Arc<rustls::ClientConfig>, Fault> {
-        Ok(self.transport().await?.tls.clone())
+    /// Waits until Slack rejects one of the tokens in some call.
+    pub async fn token_rejected(&self) -> Misconfigured {
+        Misconfigured(self.token_rejection.wait().await.clone())
     }
 
-    /// Waits until some call finds that a token is no good.
-    pub async fn rejected(&self) -> Misconfigured {
-        Misconfigured(self.rejection.wait().await.clone())
-    }
-
-    async fn paced<T, F: Future<Output = ClientResult<T>>>(
-        &self,
-        account: Account,
-        patience: Patience,
-        call: impl Fn() -> F,
-    ) -> Result<T, Fault> {
-        let (method, host, since) = (account.0, self.endpoint.host(), Instant::now());
-        loop {
-            self.pace.admit(&account, since, patience).await.map_err(Fault::Throttled)?;
-            let _connection = self.connections.acquire().await;
-            let fault = match timeout(patience.for_answer, Box::pin(call())).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(error)) => Fault::of(error, method, host),
-                Err(_) => Fault::timed_out(method, host),
-            };
-            match &fault {
-                Fault::Throttled(wait) => self.pace.hold(&account, *wait),
-                Fault::Refused(refusal) if refusal.rejects_token() => {
-                    self.rejection.set(refusal.explain()).ok();
-                    return Err(fault);
-                }
-                _ => return Err(fault),
-            }
-        }
+    /// The client for sockets, files and anything else that is not a Web API method.
+    pub async fn http(&self) -> Result<&reqwest::Client, Misconfigured> {
+        Ok(&self.transport().await?.http)
     }
 
     async fn transport(&self) -> Result<&Transport, Misconfigured> {
         self.transport.get_or_try_init(|| Box::pin(Transport::new(&self.endpoint))).await
     }
+}
 
-    fn token(&self, method: Method) -> &SlackApiToken {
-        match method.token() {
-            Token::Bot => &self.bot_token,
-            Token::App => &self.app_token,
-        }
+impl From<Method> for RateKey {
+    fn from(method: Method) -> Self {
+        (method, None)
     }
 }

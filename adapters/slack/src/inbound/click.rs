@@ -1,4 +1,4 @@
-//! Presses of a card's buttons, and of a form's.
+//! Reads a click on a card's button, and the submission of a form.
 
 use serde::Deserialize;
 use teamhand_protocol::{ChannelId, Click, MessageId, Place, Platform, RoomKind, ThreadId};
@@ -6,7 +6,7 @@ use teamhand_protocol::{ChannelId, Click, MessageId, Place, Platform, RoomKind, 
 use super::{Event, is_dm, person};
 use crate::{identity::Identity, modal::View};
 
-/// A click does not say whether its channel is shared, so the id of the buttons' block does.
+/// The id for a block of buttons. It says whether the channel is shared, which a click does not.
 pub fn buttons_id(kind: RoomKind) -> &'static str {
     match kind {
         RoomKind::Shared => "buttons-shared",
@@ -17,7 +17,7 @@ pub fn buttons_id(kind: RoomKind) -> &'static str {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Interaction {
-    BlockActions(Press),
+    BlockActions(ButtonClick),
     ViewSubmission {
         user: User,
         view: View,
@@ -27,7 +27,7 @@ enum Interaction {
 }
 
 #[derive(Deserialize)]
-struct Press {
+struct ButtonClick {
     user: User,
     trigger_id: String,
     container: Container,
@@ -41,6 +41,7 @@ struct User {
     id: String,
 }
 
+/// slack-morphism's model lacks `thread_ts`, which alone places an ephemeral card.
 #[derive(Deserialize)]
 struct Container {
     channel_id: Option<ChannelId>,
@@ -69,7 +70,7 @@ struct Action {
 
 pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     Ok(match serde_json::from_str(payload)? {
-        Interaction::BlockActions(press) => press.into_event(me),
+        Interaction::BlockActions(click) => click.into_event(me),
         Interaction::ViewSubmission { user, view } => {
             view.into_submission(person(&user.id)).map(Event::Submission)
         }
@@ -77,7 +78,7 @@ pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     })
 }
 
-impl Press {
+impl ButtonClick {
     fn into_event(self, me: &Identity) -> Option<Event> {
         let Container { channel_id, message_ts, thread_ts } = self.container;
         let (channel, action) = (channel_id?, self.actions.into_iter().next()?);

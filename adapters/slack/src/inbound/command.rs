@@ -1,15 +1,16 @@
-//! The slash command, `/teamhand`.
+//! Turns the slash command, `/teamhand`, into a message for the core.
 
 use serde::Deserialize;
+use teamhand_kit::ApiError;
 use teamhand_protocol::{
     Addressing, ChannelId, Incoming, MessageId, Place, Platform, RoomKind, SlashCommand, UserId,
 };
 
 use super::{is_dm, mrkdwn, person};
 use crate::{
-    api::{Api, Fault, Patience},
+    api::{Api, wait},
     identity::Identity,
-    rooms::{Room, open_dm},
+    rooms::{Channel, open_dm},
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -26,17 +27,17 @@ impl Command {
         api: &Api,
         me: &Identity,
         known: &[SlashCommand],
-    ) -> Result<Incoming, Fault> {
+    ) -> Result<Incoming, ApiError> {
         let (channel, kind) = match self.room_kind(api).await? {
             Some(kind) => (self.channel_id, kind),
-            None => (open_dm(api, &self.user_id, Patience::BRIEF).await?, RoomKind::Direct),
+            None => (open_dm(api, &self.user_id, wait::BRIEF).await?, RoomKind::Direct),
         };
         let workspace = me.team.clone();
         Ok(Incoming {
             id: self.trigger_id,
             place: Place { platform: Platform::Slack, workspace, channel, thread: None, kind },
             author: person(self.user_id.as_str()),
-            markdown: written_out(mrkdwn::read(&self.text, &me.user).markdown, known),
+            markdown: as_typed_command(mrkdwn::read(&self.text, &me.user).markdown, known),
             addressing: Addressing::SlashCommand,
             in_thread: false,
             files: Vec::new(),
@@ -44,21 +45,22 @@ impl Command {
         })
     }
 
-    /// None where the answer has to go to the person's DM. The command can be typed anywhere, even
-    /// in a DM with somebody else, and does not say whether its channel is shared.
-    async fn room_kind(&self, api: &Api) -> Result<Option<RoomKind>, Fault> {
+    /// The channel's kind, or None if the answer has to go to the person's DM. The command can be
+    /// typed anywhere, even in a DM with somebody else, and does not say whether its channel is
+    /// shared.
+    async fn room_kind(&self, api: &Api) -> Result<Option<RoomKind>, ApiError> {
         if is_dm(self.channel_id.as_str()) {
             return Ok(None);
         }
-        match Room::ask(api, &self.channel_id, Patience::BRIEF).await {
-            Ok(room) => Ok(room.has_the_bot().then(|| room.kind())),
-            Err(fault) if fault.is_permanent() => Ok(None),
-            Err(fault) => Err(fault),
+        match Channel::fetch(api, &self.channel_id, wait::BRIEF).await {
+            Ok(channel) => Ok(channel.has_the_bot().then(|| channel.kind())),
+            Err(error) if !error.is_transient() => Ok(None),
+            Err(error) => Err(error),
         }
     }
 }
 
-fn written_out(text: String, known: &[SlashCommand]) -> String {
+fn as_typed_command(text: String, known: &[SlashCommand]) -> String {
     match text.split_whitespace().next() {
         None => "!help".into(),
         Some(word) if known.iter().any(|it| it.name.eq_ignore_ascii_case(word)) => {

@@ -1,4 +1,4 @@
-//! A message, from an event or from a listing. One mention raises two events, `message` and
+//! Reads a message from an event or a listing. One mention raises two events, `message` and
 //! `app_mention`, and both give the same result.
 
 use serde::{Deserialize, de::IgnoredAny};
@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{download, identity::Identity, timestamp::milliseconds};
 
-/// What says whose a message is and where it is.
-const ADDRESS_FIELDS: [&str; 8] =
+/// The fields that say whose a message is and where it is.
+const ORIGIN_FIELDS: [&str; 8] =
     ["channel", "ts", "thread_ts", "reply_count", "latest_reply", "subtype", "user", "bot_id"];
 
 #[derive(Deserialize)]
@@ -26,9 +26,9 @@ struct Payload<'a> {
     event: Option<&'a RawValue>,
 }
 
-/// Read first, since other events give the same field names other shapes.
+/// An event's type. It is read first, since other events give the same field names other shapes.
 #[derive(Deserialize)]
-struct Heading {
+struct EventHeader {
     #[serde(rename = "type")]
     kind: Kind,
     subtype: Option<Subtype>,
@@ -63,7 +63,7 @@ enum Subtype {
 
 #[derive(Deserialize)]
 pub struct Message {
-    /// Only in an event.
+    /// Events have it, and listings do not.
     channel: Option<ChannelId>,
     pub ts: MessageId,
     thread_ts: Option<ThreadId>,
@@ -82,7 +82,7 @@ pub struct Message {
     attachments: Value,
     #[serde(default)]
     pub files: Value,
-    /// Other apps put anything here.
+    /// It is left untyped, since other apps put anything here.
     #[serde(default)]
     pub metadata: Value,
     /// The JSON of a message that could not be read whole.
@@ -98,7 +98,7 @@ pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
         _ if is_dm(channel.as_str()) => RoomKind::Direct,
         _ => RoomKind::Group,
     };
-    let Heading { kind, subtype, edited } = serde_json::from_str(event)?;
+    let EventHeader { kind, subtype, edited } = serde_json::from_str(event)?;
     if matches!(subtype, Some(Subtype::MessageChanged | Subtype::MessageDeleted)) {
         return Ok(revision::read(event, kind_of, me));
     }
@@ -113,10 +113,10 @@ pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
 }
 
 impl Message {
-    /// Of one that cannot be read whole, this gives the author and the place.
+    /// Parses a message. If it cannot be read whole, the result has only its author and place.
     pub fn parse(json: &str) -> Option<Self> {
         serde_json::from_str(json).ok().or_else(|| {
-            Some(Self { unreadable: Some(json.into()), ..parse_fields(json, &ADDRESS_FIELDS)? })
+            Some(Self { unreadable: Some(json.into()), ..parse_fields(json, &ORIGIN_FIELDS)? })
         })
     }
 
@@ -125,7 +125,7 @@ impl Message {
     }
 
     /// Whether somebody wrote it, unlike a notice that somebody joined.
-    pub fn is_said(&self) -> bool {
+    pub fn is_written(&self) -> bool {
         !matches!(self.subtype, Some(Subtype::Other | Subtype::Tombstone))
     }
 
@@ -134,7 +134,7 @@ impl Message {
     }
 
     pub fn is_own(&self, me: &Identity) -> bool {
-        me.wrote(self.user.as_deref(), self.bot_id.as_deref())
+        me.is_author(self.user.as_deref(), self.bot_id.as_deref())
     }
 
     pub fn has_block(&self, id: &str) -> bool {
@@ -156,7 +156,7 @@ impl Message {
         kind: RoomKind,
         me: &Identity,
     ) -> Option<Incoming> {
-        if self.is_own(me) || !self.is_said() {
+        if self.is_own(me) || !self.is_written() {
             return None;
         }
         // What an app posts in a person's name is still a program's doing.
@@ -200,7 +200,8 @@ impl Message {
         }
     }
 
-    /// All that a reader sees. Beside a bot's blocks, its `text` is only for notifications.
+    /// All the text that a reader sees. Beside a bot's blocks, its `text` is only for
+    /// notifications.
     pub fn visible(&self, me: &Identity) -> mrkdwn::Text {
         let mut lines =
             if self.bot_id.is_some() { blocks::blocks(&self.blocks()) } else { Vec::new() };
@@ -228,7 +229,7 @@ impl Message {
         Some(Quote::Message(Past {
             id: MessageId::new(ts),
             author: names.iter().find_map(|key| shared[key].as_str()).unwrap_or_default().into(),
-            is_own: me.wrote(shared["author_id"].as_str(), shared["bot_id"].as_str()),
+            is_own: me.is_author(shared["author_id"].as_str(), shared["bot_id"].as_str()),
             at: milliseconds(ts),
             markdown: mrkdwn::read(&lines.join("\n"), &me.user).markdown,
             files: download::attachments(&shared["files"]),

@@ -47,21 +47,21 @@ pub enum FrameKind {
 #[derive(Debug)]
 pub enum Event {
     Message(Incoming),
-    /// From the history, with the time at which it was written.
+    /// A message from the history, with the time at which it was written.
     Missed(Incoming, i64),
-    /// A message without its words.
+    /// A message of which only the author and place could be read.
     Unreadable(Incoming),
-    /// With the message's author.
+    /// An edit or deletion, with the message's author.
     Revised(Revision, PersonId),
     Command(Command),
-    /// With the trigger that a form can be opened by.
+    /// A click, with the trigger that can open a form.
     Click(Click, String),
     Submission(Submission),
     Thumb(Thumb),
 }
 
 impl Frame<'_> {
-    /// What the gateway should hear of, if anything.
+    /// The event that the gateway should get, if any.
     pub fn event(&self, me: &Identity) -> serde_json::Result<Option<Event>> {
         let Some(payload) = self.payload.map(RawValue::get) else { return Ok(None) };
         Ok(match self.kind {
@@ -83,7 +83,7 @@ fn room(channel: &ChannelId) -> RoomId {
     RoomId::new(format!("{}:{channel}", Platform::Slack))
 }
 
-/// `app_mention` and clicks carry no channel type, but a DM's id starts with this letter.
+/// Whether the channel is a DM, going by its id: `app_mention` and clicks carry no channel type.
 fn is_dm(channel: &str) -> bool {
     channel.starts_with('D')
 }

@@ -1,4 +1,4 @@
-//! Slack's own markup, as Markdown. Styles are left as typed, since the two read much alike.
+//! Converts Slack's mrkdwn to Markdown. Styles are left as typed, since the two read much alike.
 
 use teamhand_protocol::{Addressing, UserId};
 
@@ -7,6 +7,7 @@ pub struct Text {
     pub addressing: Addressing,
 }
 
+/// Resolves mentions and links, drops the bot's own mention, and finds who is addressed.
 pub fn read(mut rest: &str, bot: &UserId) -> Text {
     let mut markdown = String::with_capacity(rest.len());
     let (mut names_bot, mut names_others) = (false, false);

@@ -1,4 +1,4 @@
-//! A message that its author has edited or deleted.
+//! Reads the edit or deletion of a person's message.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -33,7 +33,7 @@ pub fn read(event: &str, kind_of: impl Fn(&ChannelId) -> RoomKind, me: &Identity
         (Some(id), _) => deleted(id),
         (None, Some(after)) if after.is_tombstone() => deleted(after.ts),
         // A link's preview and a new reply raise the same event as an edit.
-        (None, Some(after)) if !says_the_same(previous_message?, message?) => {
+        (None, Some(after)) if !has_same_content(previous_message?, message?) => {
             match after.is_readable() {
                 true => {
                     let written_at = timestamp::milliseconds(after.ts.as_str());
@@ -50,9 +50,9 @@ pub fn read(event: &str, kind_of: impl Fn(&ChannelId) -> RoomKind, me: &Identity
 }
 
 /// Compares only what a person writes, so that a preview which cannot be read changes nothing.
-fn says_the_same(before: &RawValue, after: &RawValue) -> bool {
+fn has_same_content(before: &RawValue, after: &RawValue) -> bool {
     #[derive(Deserialize, PartialEq)]
-    struct Said {
+    struct Content {
         text: Option<String>,
         files: Option<Vec<File>>,
     }
@@ -60,6 +60,6 @@ fn says_the_same(before: &RawValue, after: &RawValue) -> bool {
     struct File {
         id: Option<String>,
     }
-    let said = |message: &RawValue| serde_json::from_str::<Said>(message.get()).ok();
+    let said = |message: &RawValue| serde_json::from_str::<Content>(message.get()).ok();
     said(before) == said(after)
 }

@@ -1,25 +1,25 @@
-//! Cards as Block Kit. They use rich text, whose strings Slack never reads as markup.
+//! Renders a card as Block Kit. It uses rich text, whose strings Slack never reads as markup.
 
 use slack_morphism::prelude::*;
 use teamhand_protocol::{Button, ButtonStyle, Card, Platform, RoomKind, Row, Span};
 
-use super::message_part::{Body, Page, literal, paragraph};
+use super::message_part::{Body, MessagePart, literal, paragraph};
 use crate::inbound::buttons_id;
 
-/// Of a message's 50 blocks, the rest are for buttons.
-const MOST_ROWS: usize = 45;
-const MOST_CHARACTERS: usize = 10_000;
-const BUTTONS_IN_A_BLOCK: usize = 25;
-const LABEL_CHARACTERS: usize = 75;
+/// Rows in one message. The rest of its 50 blocks are for buttons.
+const MAX_ROWS: usize = 45;
+const MAX_CHARACTERS: usize = 10_000;
+const MAX_BUTTONS_PER_BLOCK: usize = 25;
+const MAX_LABEL_CHARACTERS: usize = 75;
 
-/// A card too long for one message goes on in the next, with the buttons below its last row.
-pub fn pages(card: &Card, room: RoomKind) -> Vec<Page> {
+/// Splits a card into messages. The buttons go below its last row.
+pub fn to_parts(card: &Card, room: RoomKind) -> Vec<MessagePart> {
     let bold = Some(SlackRichTextStyle::new().with_bold(true));
     let title = (card.title.clone(), paragraph(vec![literal(&card.title, bold)]));
     let rows = card.rows.iter().enumerate();
     let rows = rows.map(|(index, row)| (row.plain(), block(row, index, room)));
 
-    let mut pages = Vec::new();
+    let mut parts = Vec::new();
     let (mut lines, mut blocks, mut characters) = (Vec::new(), Vec::new(), 0);
     for (line, block) in [title].into_iter().chain(rows) {
         // Slack refuses an empty string or list anywhere in a block.
@@ -30,20 +30,20 @@ pub fn pages(card: &Card, room: RoomKind) -> Vec<Page> {
             continue;
         }
         let length = line.chars().count();
-        if blocks.len() >= MOST_ROWS || (characters > 0 && characters + length > MOST_CHARACTERS) {
-            pages.push(Page { plain: lines.join("\n"), body: Body::Literal(blocks) });
+        if blocks.len() >= MAX_ROWS || (characters > 0 && characters + length > MAX_CHARACTERS) {
+            parts.push(MessagePart { plain: lines.join("\n"), body: Body::Literal(blocks) });
             (lines, blocks, characters) = (Vec::new(), Vec::new(), 0);
         }
         characters += length;
         lines.push(line);
         blocks.push(block);
     }
-    let below = card.buttons.chunks(BUTTONS_IN_A_BLOCK).zip(card.rows.len()..);
+    let below = card.buttons.chunks(MAX_BUTTONS_PER_BLOCK).zip(card.rows.len()..);
     blocks.extend(below.map(|(buttons, index)| actions(buttons, index, room)));
     if !blocks.is_empty() {
-        pages.push(Page { plain: lines.join("\n"), body: Body::Literal(blocks) });
+        parts.push(MessagePart { plain: lines.join("\n"), body: Body::Literal(blocks) });
     }
-    pages
+    parts
 }
 
 fn actions(buttons: &[Button], index: usize, room: RoomKind) -> SlackBlock {
@@ -77,7 +77,7 @@ fn element(span: &Span) -> Option<SlackRichTextInlineElement> {
 }
 
 fn button(button: &Button) -> SlackActionBlockElement {
-    let label: String = button.label.chars().take(LABEL_CHARACTERS).collect();
+    let label: String = button.label.chars().take(MAX_LABEL_CHARACTERS).collect();
     let style = match button.style {
         ButtonStyle::Primary => Some(SlackBlockButtonStyle::Primary),
         ButtonStyle::Danger => Some(SlackBlockButtonStyle::Danger),

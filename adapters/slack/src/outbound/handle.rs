@@ -1,14 +1,15 @@
-//! Where a delivery goes, and the handle on what it left there.
+//! Where a delivery goes, and the stored handle on the messages that it posted there.
 
 use serde::{Deserialize, Serialize};
 use slack_morphism::prelude::SlackTs;
 use teamhand_protocol::{ChannelId, Place, Posted};
 
 use crate::{
-    api::{Api, Patience},
+    api::{Api, wait},
     listing::Listing,
 };
 
+/// A channel, or a thread in it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Target {
     pub channel: ChannelId,
@@ -23,25 +24,25 @@ impl Target {
 
     pub fn listing<'a>(&'a self, api: &'a Api) -> Listing<'a> {
         let root = self.thread.as_ref().map(|root| root.0.as_str());
-        Listing::of(api, &self.channel, root, Patience::USUAL)
+        Listing::messages(api, &self.channel, root, wait::NORMAL)
     }
 }
 
 /// The messages of a delivery that can be edited. An ephemeral one leaves none.
-pub struct Sent {
+pub struct SentMessages {
     pub target: Target,
     pub parts: Vec<SlackTs>,
 }
 
-impl Sent {
-    /// `<channel>/<thread or nothing>/<ts>,<ts>`
+impl SentMessages {
+    /// Writes the handle as `<channel>/<thread or nothing>/<ts>,<ts>`.
     pub fn handle(&self) -> Posted {
         let thread = self.target.thread.as_ref().map_or("", |root| &root.0);
         let parts: Vec<_> = self.parts.iter().map(|ts| ts.0.as_str()).collect();
         Posted::new(format!("{}/{thread}/{}", self.target.channel, parts.join(",")))
     }
 
-    pub fn read(handle: &Posted) -> Option<Self> {
+    pub fn parse(handle: &Posted) -> Option<Self> {
         let (channel, rest) = handle.as_str().split_once('/')?;
         let (thread, parts) = rest.split_once('/')?;
         let thread = (!thread.is_empty()).then(|| thread.into());

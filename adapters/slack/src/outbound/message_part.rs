@@ -1,17 +1,17 @@
-//! The content of one Slack message, and how Markdown becomes some.
+//! The content of one Slack message, and how Markdown is split into such parts.
 
 use slack_morphism::prelude::*;
 use teamhand_protocol::markdown::{self, Dialect, Layout, Limit};
 
-/// Slack takes 12,000. The margin is for emoji, which it may count twice.
+/// The limit for one message. Slack takes 12,000, and may count an emoji twice.
 pub const MARKDOWN_LIMIT: Limit = Limit::Characters(11_000);
 /// The longest answer that is posted as text takes two messages of plain prose.
 pub const LAYOUT: Layout =
     Layout { dialect: Dialect::Slack, limit: MARKDOWN_LIMIT, max_messages: 4 };
 /// `chat.update` refuses a `text` of more than 4,000 characters.
-const FALLBACK_BYTES: usize = 3_900;
+const MAX_FALLBACK_BYTES: usize = 3_900;
 
-pub struct Page {
+pub struct MessagePart {
     /// What notifications and screen readers show. It is not escaped yet.
     pub plain: String,
     pub body: Body,
@@ -23,8 +23,8 @@ pub enum Body {
     Literal(Vec<SlackBlock>),
 }
 
-impl Page {
-    pub fn of_markdown(text: &str) -> Vec<Self> {
+impl MessagePart {
+    pub fn from_markdown(text: &str) -> Vec<Self> {
         let parts = markdown::render(text, Dialect::Slack, MARKDOWN_LIMIT).into_iter();
         parts.map(|part| Self { plain: part.plain, body: Body::Markdown(part.markup) }).collect()
     }
@@ -39,7 +39,8 @@ impl Page {
         SlackMessageContent::new().with_text(fallback(&self.plain)).with_blocks(blocks)
     }
 
-    /// An edit has no switch for previews, so it carries nothing that Slack takes for a link.
+    /// The content for an edit, which cannot turn previews off and so holds nothing that Slack
+    /// links.
     pub fn for_edit(&self) -> SlackMessageContent {
         let blocks = match &self.body {
             Body::Markdown(_) => vec![paragraph(vec![literal(&self.plain, None)])],
@@ -48,8 +49,8 @@ impl Page {
         SlackMessageContent::new().with_text(fallback(&unlinked(&self.plain))).with_blocks(blocks)
     }
 
-    /// Slack turns Markdown into blocks, and may then refuse those by rules of their own, such as
-    /// the size of a table. The same markup is safe as bare text.
+    /// The Markdown as bare text, for when Slack refuses the blocks that it makes of it, such as a
+    /// table that is too large.
     pub fn without_blocks(&self) -> Option<SlackMessageContent> {
         match &self.body {
             Body::Markdown(text) => Some(SlackMessageContent::new().with_text(text.clone())),
@@ -67,11 +68,12 @@ pub fn paragraph(elements: Vec<SlackRichTextInlineElement>) -> SlackBlock {
     SlackBlock::RichText(SlackRichTextBlock::new(vec![section]))
 }
 
+/// The message's `text` field: escaped, defused and cut to length.
 fn fallback(plain: &str) -> String {
-    let start = &plain[..plain.floor_char_boundary(FALLBACK_BYTES + 1)];
+    let start = &plain[..plain.floor_char_boundary(MAX_FALLBACK_BYTES + 1)];
     let mut escaped = String::with_capacity(start.len());
     for c in Dialect::Slack.defuse(start).chars() {
-        if escaped.len() >= FALLBACK_BYTES {
+        if escaped.len() >= MAX_FALLBACK_BYTES {
             return escaped + "…";
         }
         match c {
@@ -84,7 +86,8 @@ fn fallback(plain: &str) -> String {
     if start.len() < plain.len() { escaped + "…" } else { escaped }
 }
 
-/// Slack links `https://…` and bare names such as `example.com`. An invisible space stops both.
+/// Puts an invisible space into `https://…` and names such as `example.com`, which Slack would
+/// link.
 fn unlinked(text: &str) -> String {
     let mut broken = String::with_capacity(text.len());
     for c in text.chars() {

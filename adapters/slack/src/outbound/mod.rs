@@ -1,4 +1,5 @@
-//! Sends a delivery: rewrites what it replaces, and posts the parts that are not in Slack yet.
+//! Sends a delivery: edits the messages that it replaces, and posts the parts that are not in Slack
+//! yet.
 
 mod card;
 mod chat;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use slack_morphism::prelude::SlackTs;
+use teamhand_kit::{ApiError, WaitPolicy};
 use teamhand_protocol::{
     Cause, ChannelId, Content, Delivery, Destination, Failure, Place, Posted, RoomKind, SendError,
     UserId,
@@ -20,22 +22,23 @@ use tracing::{debug, warn};
 
 pub use self::message_part::LAYOUT;
 use self::{
-    handle::{Sent, Target},
-    message_part::Page,
+    handle::{SentMessages, Target},
+    message_part::MessagePart,
     stream::Draft,
 };
 use crate::{
     SlackAdapter,
-    api::{Fault, Patience},
-    rooms::{Room, open_dm},
+    api::wait,
+    rooms::{Channel, open_dm},
 };
 
-/// What earlier attempts at a delivery have done.
+/// What earlier attempts at a delivery have done. It is stored in the delivery's checkpoint.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Progress {
+struct SavedProgress {
     dm: Option<ChannelId>,
-    /// The parts that are out, by number. One that is taken to be out has no timestamp.
+    /// The parts that were posted, by index. One that is only assumed to be posted has no
+    /// timestamp.
     posted: BTreeMap<usize, Option<SlackTs>>,
     ephemeral_parts: usize,
     /// A file that is uploaded, and not yet shared.
@@ -43,22 +46,22 @@ struct Progress {
 }
 
 pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, SendError> {
-    let pages = match &delivery.content {
+    let parts = match &delivery.content {
         Content::Draft(answer) => return Ok(stream::show(slack, delivery, answer).await),
         Content::Answer(text) | Content::Notice(text) | Content::Failure(text) => {
-            Page::of_markdown(text)
+            MessagePart::from_markdown(text)
         }
-        Content::Card(card) => card::pages(card, room_kind(slack, &delivery.to).await?),
+        Content::Card(card) => card::to_parts(card, room_kind(slack, &delivery.to).await?),
         Content::File(_) | Content::Nothing => Vec::new(),
     };
     let is_empty =
-        pages.is_empty() && !matches!(delivery.content, Content::File(_) | Content::Nothing);
-    let (sending, earlier) = (Sending { slack, delivery, pages }, delivery.replaces.as_ref());
-    let sent = match earlier.and_then(Draft::read) {
-        Some(draft) => sending.supersede(&draft).await?,
-        None => match earlier.and_then(Sent::read).filter(|_| !is_empty) {
-            Some(earlier) => sending.rewrite(earlier).await?,
-            None => sending.post().await?,
+        parts.is_empty() && !matches!(delivery.content, Content::File(_) | Content::Nothing);
+    let (attempt, earlier) = (Attempt { slack, delivery, parts }, delivery.replaces.as_ref());
+    let sent = match earlier.and_then(Draft::parse) {
+        Some(draft) => attempt.replace_draft(&draft).await?,
+        None => match earlier.and_then(SentMessages::parse).filter(|_| !is_empty) {
+            Some(earlier) => attempt.rewrite(earlier).await?,
+            None => attempt.post().await?,
         },
     };
     if is_empty {
@@ -68,50 +71,52 @@ pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, S
     Ok(sent.map_or_else(|| Posted::new(""), |sent| sent.handle()))
 }
 
-async fn room_kind(slack: &SlackAdapter, to: &Destination) -> Result<RoomKind, Fault> {
+/// The destination's kind. Slack is asked if only the configuration names the place.
+async fn room_kind(slack: &SlackAdapter, to: &Destination) -> Result<RoomKind, ApiError> {
     let (Destination::Place(place) | Destination::Aside(place, _)) = to else {
         return Ok(RoomKind::Direct);
     };
     if !place.is_only_named() {
         return Ok(place.kind);
     }
-    match Room::ask(&slack.api, &place.channel, Patience::USUAL).await {
+    match Channel::fetch(&slack.api, &place.channel, wait::NORMAL).await {
         Ok(room) => Ok(room.kind()),
-        Err(fault) if fault.is_final() => {
+        Err(error) if error.is_permanent() => {
             warn!(
-                cause = %SendError::from(fault),
+                cause = %error,
                 "Cannot tell whether a channel is shared, so clicks in it count as if it were"
             );
             Ok(RoomKind::Shared)
         }
-        Err(fault) => Err(fault),
+        Err(error) => Err(error),
     }
 }
 
-struct Sending<'a> {
+/// One attempt at one delivery.
+struct Attempt<'a> {
     slack: &'a SlackAdapter,
     delivery: &'a Delivery,
-    pages: Vec<Page>,
+    parts: Vec<MessagePart>,
 }
 
-impl Sending<'_> {
-    async fn post(&self) -> Result<Option<Sent>, Fault> {
+impl Attempt<'_> {
+    async fn post(&self) -> Result<Option<SentMessages>, ApiError> {
         let file = match &self.delivery.content {
             Content::File(file) => Some(file),
-            _ if self.pages.is_empty() => return Ok(None),
+            _ if self.parts.is_empty() => return Ok(None),
             _ => None,
         };
         let target = match &self.delivery.to {
             Destination::Place(place) => Target::of(place),
             Destination::Aside(place, _) if place.kind == RoomKind::Direct => Target::of(place),
             Destination::Aside(place, person) if file.is_none() => {
-                match self.whisper(place, &person.user).await {
+                match self.post_ephemeral(place, &person.user).await {
                     Ok(()) => return Ok(None),
-                    Err(fault) if fault.is_permanent() => {
-                        debug!(cause = %SendError::from(fault), "An aside goes by DM instead");
+                    Err(error) if !error.is_transient() => {
+                        debug!(cause = %error, "An ephemeral notice goes by DM instead");
                         self.dm(&person.user).await?
                     }
-                    Err(fault) => return Err(fault),
+                    Err(error) => return Err(error),
                 }
             }
             Destination::Aside(_, person) | Destination::Person(person) => {
@@ -122,12 +127,12 @@ impl Sending<'_> {
             Some(file) => {
                 upload::send(self.slack, self.delivery, &target, file).await.map(|()| None)
             }
-            None => self.complete(target, vec![None; self.pages.len()]).await.map(Some),
+            None => self.post_missing(target, vec![None; self.parts.len()]).await.map(Some),
         }
     }
 
-    /// The draft stays until what replaces it is out, so the reader is never left with nothing.
-    async fn supersede(&self, draft: &Draft) -> Result<Option<Sent>, Fault> {
+    /// Posts the content and then removes the draft, so that the reader is never left with nothing.
+    async fn replace_draft(&self, draft: &Draft) -> Result<Option<SentMessages>, ApiError> {
         if let Content::Answer(answer) = &self.delivery.content
             && self.progress().posted.is_empty()
             && let Some(sent) = draft.finish(&self.slack.api, self.delivery, answer).await?
@@ -140,93 +145,94 @@ impl Sending<'_> {
                 self.delivery.checkpoint.mark_shown();
                 sent.parts.as_slice()
             }
-            Err(fault) if !fault.is_final() => return posted,
+            Err(error) if !error.is_permanent() => return posted,
             Ok(None) | Err(_) => &[],
         };
-        draft.withdraw(self.slack, kept, Patience::MIDWAY).await?;
+        draft.remove(self.slack, kept, wait::LONG).await?;
         posted
     }
 
-    /// Ephemeral messages cannot be read back, so one that is in doubt is repeated once.
-    async fn whisper(&self, place: &Place, reader: &UserId) -> Result<(), Fault> {
+    /// Posts the parts for one reader. They cannot be read back, so one in doubt is repeated once.
+    async fn post_ephemeral(&self, place: &Place, reader: &UserId) -> Result<(), ApiError> {
         let target = Target::of(place);
         let (api, checkpoint) = (&self.slack.api, &self.delivery.checkpoint);
-        for (part, page) in self.pages.iter().enumerate().skip(self.progress().ephemeral_parts) {
-            let label = read_back::label(&self.delivery.key, part);
-            let post = chat::post_ephemeral(api, &target, reader, page, label, patience(part));
+        for (index, part) in self.parts.iter().enumerate().skip(self.progress().ephemeral_parts) {
+            let label = read_back::label(&self.delivery.key, index);
+            let post = chat::post_ephemeral(api, &target, reader, part, label, wait_for(index));
             checkpoint.post_at_most_twice(post).await?;
-            checkpoint.update(|progress: &mut Progress| progress.ephemeral_parts = part + 1);
+            checkpoint.update(|progress: &mut SavedProgress| progress.ephemeral_parts = index + 1);
         }
         Ok(())
     }
 
-    async fn dm(&self, user: &UserId) -> Result<Target, Fault> {
+    async fn dm(&self, user: &UserId) -> Result<Target, ApiError> {
         if let Some(channel) = self.progress().dm {
             return Ok(Target { channel, thread: None });
         }
-        let channel = open_dm(&self.slack.api, user, Patience::USUAL).await?;
-        self.delivery.checkpoint.update(|it: &mut Progress| it.dm = Some(channel.clone()));
+        let channel = open_dm(&self.slack.api, user, wait::NORMAL).await?;
+        self.delivery.checkpoint.update(|it: &mut SavedProgress| it.dm = Some(channel.clone()));
         Ok(Target { channel, thread: None })
     }
 
-    fn progress(&self) -> Progress {
+    fn progress(&self) -> SavedProgress {
         self.delivery.checkpoint.load()
     }
 
-    async fn rewrite(&self, earlier: Sent) -> Result<Option<Sent>, Fault> {
+    /// Edits an earlier delivery's messages, deletes those left over, and posts any further parts.
+    async fn rewrite(&self, earlier: SentMessages) -> Result<Option<SentMessages>, ApiError> {
         let (api, channel) = (&self.slack.api, &earlier.target.channel);
         let mut parts = Vec::new();
-        for (part, ts) in earlier.parts.into_iter().enumerate() {
-            match self.pages.get(part) {
-                Some(page) => {
-                    parts.push(chat::update(api, channel, &ts, page).await?.then_some(ts))
+        for (index, ts) in earlier.parts.into_iter().enumerate() {
+            match self.parts.get(index) {
+                Some(part) => {
+                    parts.push(chat::update(api, channel, &ts, part).await?.then_some(ts))
                 }
-                None => chat::delete(api, channel, &ts, Patience::USUAL).await?,
+                None => chat::delete(api, channel, &ts, wait::NORMAL).await?,
             }
         }
-        if self.pages.is_empty() {
+        if self.parts.is_empty() {
             return self.post().await;
         }
-        parts.resize(self.pages.len(), None);
-        self.complete(earlier.target, parts).await.map(Some)
+        parts.resize(self.parts.len(), None);
+        self.post_missing(earlier.target, parts).await.map(Some)
     }
 
     /// Posts every part that has no message yet.
-    async fn complete(
+    async fn post_missing(
         &self,
         target: Target,
         mut known: Vec<Option<SlackTs>>,
-    ) -> Result<Sent, Fault> {
+    ) -> Result<SentMessages, ApiError> {
         let (api, Delivery { key, checkpoint, .. }) = (&self.slack.api, self.delivery);
         let posted = self.progress().posted;
-        for (part, ts) in known.iter_mut().enumerate() {
-            *ts = ts.take().or_else(|| posted.get(&part)?.clone());
+        for (index, ts) in known.iter_mut().enumerate() {
+            *ts = ts.take().or_else(|| posted.get(&index)?.clone());
         }
         if self.delivery.in_doubt && known.contains(&None) {
             let me = self.slack.identity().await?;
             match read_back::find(api, me, &target, key, &mut known).await {
                 Ok(()) => checkpoint.confirm(),
-                Err(fault) if fault.is_permanent() => warn!(
-                    cause = %SendError::from(fault),
+                Err(error) if !error.is_transient() => warn!(
+                    cause = %error,
                     "Cannot tell whether a message reached Slack, so it may be sent again"
                 ),
-                Err(fault) => return Err(fault),
+                Err(error) => return Err(error),
             }
         }
         let mut parts = Vec::new();
-        for (part, (page, mut ts)) in self.pages.iter().zip(known).enumerate() {
-            if ts.is_none() && !posted.contains_key(&part) {
+        for (index, (part, mut ts)) in self.parts.iter().zip(known).enumerate() {
+            if ts.is_none() && !posted.contains_key(&index) {
                 let post =
-                    chat::post(api, &target, page, read_back::label(key, part), patience(part));
+                    chat::post(api, &target, part, read_back::label(key, index), wait_for(index));
                 ts = checkpoint.post_at_most_twice(post).await?;
-                checkpoint.update(|it: &mut Progress| _ = it.posted.insert(part, ts.clone()));
+                checkpoint.update(|it: &mut SavedProgress| _ = it.posted.insert(index, ts.clone()));
             }
             parts.extend(ts);
         }
-        Ok(Sent { target, parts })
+        Ok(SentMessages { target, parts })
     }
 }
 
-fn patience(part: usize) -> Patience {
-    if part == 0 { Patience::USUAL } else { Patience::MIDWAY }
+fn wait_for(index: usize) -> WaitPolicy {
+    if index == 0 { wait::NORMAL } else { wait::LONG }
 }

@@ -1,13 +1,11 @@
-//! Slack has no idempotency key. Each post carries a label instead, which a later attempt looks for.
+//! Finds what an attempt in doubt has posted. Slack has no idempotency key, so each post carries a
+//! label in its metadata.
 
 use slack_morphism::prelude::{SlackMessageMetadata, SlackTs};
+use teamhand_kit::ApiError;
 
 use super::Target;
-use crate::{
-    api::{Api, Fault},
-    identity::Identity,
-    inbound::Message,
-};
+use crate::{api::Api, identity::Identity, inbound::Message};
 
 const EVENT_TYPE: &str = "teamhand_delivery";
 
@@ -34,7 +32,7 @@ pub async fn find(
     target: &Target,
     key: &str,
     parts: &mut [Option<SlackTs>],
-) -> Result<(), Fault> {
+) -> Result<(), ApiError> {
     let mut listing = target.listing(api);
     while parts.contains(&None)
         && let Some(page) = listing.next().await?

@@ -2,55 +2,52 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::json;
-use teamhand_protocol::{Delivery, File, SendError};
+use slack_morphism::prelude::SlackApiFilesGetUploadUrlExternalRequest;
+use teamhand_kit::ApiError;
+use teamhand_protocol::{Delivery, File};
 use tracing::warn;
-use url::Url;
 
-use super::{Progress, Target, message_part::literal};
+use super::{SavedProgress, Target, message_part::literal};
 use crate::{
     SlackAdapter,
-    api::{Api, Fault, Method, Patience},
+    api::{Api, Method, wait},
+    config::Token,
 };
 
-/// Slack shows a file only once it has looked through it, a moment after the last step.
+/// Slack shows a file only once it has scanned it, a moment after the last step.
 const TIME_TO_APPEAR: Duration = Duration::from_secs(3);
-
-#[derive(Deserialize)]
-struct Slot {
-    upload_url: Url,
-    file_id: String,
-}
 
 pub async fn send(
     slack: &SlackAdapter,
     delivery: &Delivery,
     target: &Target,
     file: &File,
-) -> Result<(), Fault> {
+) -> Result<(), ApiError> {
     // A file takes no metadata, so the label is the id of its caption.
     let label = format!("teamhand-{}", delivery.key);
     let (api, checkpoint) = (&slack.api, &delivery.checkpoint);
     if delivery.in_doubt {
-        match has_arrived(slack, target, &label).await {
+        match is_in_slack(slack, target, &label).await {
             Ok(true) => return Ok(()),
             Ok(false) => checkpoint.confirm(),
-            Err(fault) if fault.is_permanent() => warn!(
-                cause = %SendError::from(fault),
+            Err(error) if !error.is_transient() => warn!(
+                cause = %error,
                 "Cannot tell whether a file reached Slack, so it may be sent again"
             ),
-            Err(fault) => return Err(fault),
+            Err(error) => return Err(error),
         }
     }
-    let file_id = match checkpoint.load::<Progress>().file_id.filter(|_| !delivery.in_doubt) {
+    let file_id = match checkpoint.load::<SavedProgress>().file_id.filter(|_| !delivery.in_doubt) {
         Some(uploaded) => uploaded,
         None => upload(api, file).await?,
     };
-    checkpoint.update(|progress: &mut Progress| progress.file_id = Some(file_id.clone()));
+    checkpoint.update(|progress: &mut SavedProgress| progress.file_id = Some(file_id.clone()));
 
     let name = json!({"type": "rich_text_section", "elements": [literal(&file.name, None)]});
     let caption = json!([{"type": "rich_text", "block_id": label, "elements": [name]}]);
+    // slack-morphism's request sends `blocks` as an array, and Slack documents a string.
     let mut request = json!({
         "files": [{"id": file_id, "title": file.name}],
         "channel_id": target.channel,
@@ -59,20 +56,23 @@ pub async fn send(
     if let Some(root) = &target.thread {
         request["thread_ts"] = json!(root);
     }
-    let share = api.post::<IgnoredAny>(Method::CompleteUpload, None, &request, Patience::MIDWAY);
+    let share = api.post::<IgnoredAny>(Method::CompleteUpload, &request, wait::LONG);
     checkpoint.post_at_most_twice(share).await.map(drop)
 }
 
-/// Returns the file's id.
-async fn upload(api: &Api, file: &File) -> Result<String, Fault> {
-    let length = file.bytes.len().to_string();
-    let query = [("filename", Some(file.name.as_str())), ("length", Some(length.as_str()))];
-    let slot: Slot = api.get(Method::UploadUrl, &query, Patience::USUAL).await?;
-    api.upload(slot.upload_url, file.bytes.clone()).await?;
-    Ok(slot.file_id)
+/// Gets an upload URL and sends the bytes there. Returns the file's id.
+async fn upload(api: &Api, file: &File) -> Result<String, ApiError> {
+    let slack = api.session(Token::Bot).await?;
+    let request =
+        SlackApiFilesGetUploadUrlExternalRequest::new(file.name.clone(), file.bytes.len());
+    let slot = api
+        .call(Method::UploadUrl, wait::NORMAL, || slack.get_upload_url_external(&request))
+        .await?;
+    api.upload(slot.upload_url.0, file.bytes.clone()).await?;
+    Ok(slot.file_id.0)
 }
 
-async fn has_arrived(slack: &SlackAdapter, target: &Target, label: &str) -> Result<bool, Fault> {
+async fn is_in_slack(slack: &SlackAdapter, target: &Target, label: &str) -> Result<bool, ApiError> {
     let me = slack.identity().await?;
     for pause in [Duration::ZERO, TIME_TO_APPEAR] {
         tokio::time::sleep(pause).await;

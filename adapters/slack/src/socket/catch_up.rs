@@ -1,35 +1,34 @@
-//! Finds what was said to the bot while no socket was open. The core drops what it has seen.
+//! Finds the messages that addressed the bot while no socket was open. The core drops duplicates.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
     time::Duration,
 };
 
 use async_trait::async_trait;
-use serde::Deserialize;
-use slack_morphism::prelude::SlackResponseMetadata;
+use teamhand_kit::{ApiError, HistorySource};
 use teamhand_protocol::{
-    Adapter, Addressing, Bookmark, ChannelId, GapChannel, HistorySource, Incoming, Place, Platform,
-    RoomKind, SendError,
+    Adapter, Addressing, Bookmark, GapChannel, Incoming, Place, Platform, RoomKind, SendError,
 };
 use tracing::warn;
 
 use super::intake::Intake;
 use crate::{
     SlackAdapter,
-    api::{Fault, Method, Patience},
+    api::{Method, wait},
     inbound::{Event, Message},
-    listing::{Listing, next_cursor},
-    rooms::Room,
+    listing::Listing,
+    rooms::Channel,
     timestamp::{self, milliseconds},
 };
 
-/// Each needs a scope of its own, so each is listed on its own.
+/// The types of conversation. Each needs a scope of its own, so each is listed on its own.
 const CHANNEL_TYPES: [&str; 4] = ["im", "mpim", "private_channel", "public_channel"];
 
-pub struct History<'a> {
+pub struct MissedMessages<'a> {
     pub slack: &'a SlackAdapter,
-    pub intake: &'a Intake,
+    pub intake: &'a Arc<Intake>,
 }
 
 /// A message that addressed the bot.
@@ -39,7 +38,7 @@ struct Found {
 }
 
 #[async_trait]
-impl HistorySource for History<'_> {
+impl HistorySource for MissedMessages<'_> {
     fn name(&self) -> &'static str {
         "Slack"
     }
@@ -73,11 +72,10 @@ impl HistorySource for History<'_> {
                     let new = places.into_iter().filter(|place| !known.contains(&place.channel));
                     channels.extend(new.map(|place| GapChannel { place, threads: Vec::new() }));
                 }
-                Err(fault) if fault.is_permanent() => {
-                    let cause = SendError::from(fault);
-                    warn!(channel_type, %cause, "Only known Slack channels are caught up on");
+                Err(error) if !error.is_transient() => {
+                    warn!(channel_type, cause = %error, "Only known Slack channels are caught up on");
                 }
-                Err(fault) => return Err(fault.into()),
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(channels)
@@ -87,7 +85,7 @@ impl HistorySource for History<'_> {
         for Found { message, is_readable } in self.find(channel, since).await? {
             let written_at = milliseconds(message.id.as_str());
             let event = match is_readable {
-                true if self.is_overtaken(&message).await => continue,
+                true if self.is_outdated_command(&message).await => continue,
                 true => Event::Missed(message, written_at),
                 false => Event::Unreadable(message),
             };
@@ -99,57 +97,35 @@ impl HistorySource for History<'_> {
     }
 }
 
-impl History<'_> {
+impl MissedMessages<'_> {
     /// The conversations of one type that the bot is in.
-    async fn own_channels(&self, channel_type: &str) -> Result<Vec<Place>, Fault> {
-        #[derive(Deserialize)]
-        struct Page {
-            channels: Vec<Listed>,
-            response_metadata: Option<SlackResponseMetadata>,
-        }
-        #[derive(Deserialize)]
-        struct Listed {
-            id: ChannelId,
-            is_im: Option<bool>,
-            is_ext_shared: Option<bool>,
-        }
-        let Intake { api, me, .. } = self.intake;
-        let (mut places, mut cursor) = (Vec::new(), None);
-        loop {
-            let query = [
-                ("types", Some(channel_type)),
-                ("exclude_archived", Some("true")),
-                ("limit", Some("200")),
-                ("cursor", cursor.as_deref()),
-            ];
-            let page: Page = api.get(Method::OwnConversations, &query, Patience::SPARE).await?;
-            places.extend(page.channels.into_iter().map(|listed| Place {
+    async fn own_channels(&self, channel_type: &str) -> Result<Vec<Place>, ApiError> {
+        let Intake { api, me, .. } = &**self.intake;
+        let parse = |json: &str| serde_json::from_str::<Channel>(json).ok();
+        let listing = Listing::new(api, Method::OwnConversations, wait::BACKGROUND, parse);
+        let mut listing = listing.with("types", channel_type).with("exclude_archived", "true");
+        let mut places = Vec::new();
+        while let Some(page) = listing.next().await? {
+            places.extend(page.into_iter().map(|channel| Place {
                 platform: Platform::Slack,
                 workspace: me.team.clone(),
-                channel: listed.id,
+                kind: channel.kind(),
+                channel: channel.id,
                 thread: None,
-                kind: match (listed.is_ext_shared, listed.is_im) {
-                    (Some(true), _) => RoomKind::Shared,
-                    (_, Some(true)) => RoomKind::Direct,
-                    _ => RoomKind::Group,
-                },
             }));
-            cursor = next_cursor(page.response_metadata);
-            if cursor.is_none() {
-                return Ok(places);
-            }
         }
+        Ok(places)
     }
 
-    /// Oldest first.
-    async fn find(&self, channel: &GapChannel, since: i64) -> Result<Vec<Found>, Fault> {
+    /// The messages that addressed the bot in the channel and its threads, oldest first.
+    async fn find(&self, channel: &GapChannel, since: i64) -> Result<Vec<Found>, ApiError> {
         let (api, place) = (&self.intake.api, &channel.place);
         let mut threads: BTreeSet<_> = channel.threads.iter().map(ToString::to_string).collect();
         let mut found = Vec::new();
         // It lists the newest first, and no replies. The last page reaches back before the gap, and
         // shows which older threads were written in.
         let mut roots =
-            Listing::of(api, &place.channel, None, Patience::SPARE).without_page_limit();
+            Listing::messages(api, &place.channel, None, wait::BACKGROUND).without_page_limit();
         while let Some(page) = roots.next().await? {
             let is_last = page.last().is_some_and(|it| milliseconds(it.ts.as_str()) < since);
             for root in page {
@@ -169,16 +145,16 @@ impl History<'_> {
         }
         for root in &threads {
             match self.find_in_thread(place, root, since).await {
-                Err(fault) if fault.is(&["thread_not_found"]) => {}
+                Err(error) if error.has_code(&["thread_not_found"]) => {}
                 replies => found.extend(replies?),
             }
         }
-        found.sort_by_key(|it| timestamp::time(it.message.id.as_str()));
+        found.sort_by_key(|it| timestamp::parse(it.message.id.as_str()));
         found.dedup_by(|a, b| a.message.id == b.message.id);
 
         if place.kind == RoomKind::Group && !found.is_empty() {
             // It may have been shared with another organisation meanwhile.
-            let kind = Room::ask(api, &place.channel, Patience::SPARE).await?.kind();
+            let kind = Channel::fetch(api, &place.channel, wait::BACKGROUND).await?.kind();
             found.iter_mut().for_each(|it| it.message.place.kind = kind);
         }
         Ok(found)
@@ -189,10 +165,11 @@ impl History<'_> {
         place: &Place,
         root: &str,
         since: i64,
-    ) -> Result<Vec<Found>, Fault> {
-        let after = timestamp::write(Duration::from_millis(since.unsigned_abs()));
-        let listing = Listing::of(&self.intake.api, &place.channel, Some(root), Patience::SPARE);
-        let mut listing = listing.between(Some(&after), None).without_page_limit();
+    ) -> Result<Vec<Found>, ApiError> {
+        let after = timestamp::format(Duration::from_millis(since.unsigned_abs()));
+        let listing =
+            Listing::messages(&self.intake.api, &place.channel, Some(root), wait::BACKGROUND);
+        let mut listing = listing.with("oldest", after.as_str()).without_page_limit();
         let mut found = Vec::new();
         while let Some(page) = listing.next().await? {
             found.extend(page.into_iter().filter_map(|it| self.addressed(it, place, since)));
@@ -207,8 +184,9 @@ impl History<'_> {
             .then_some(Found { message, is_readable })
     }
 
-    /// A missed `!new` or `!stop` was not meant for what has been said there since.
-    async fn is_overtaken(&self, missed: &Incoming) -> bool {
+    /// Whether it is a `!new` or `!stop` with later messages in its channel, which it was not meant
+    /// for.
+    async fn is_outdated_command(&self, missed: &Incoming) -> bool {
         let text = missed.markdown.trim();
         let command = text.trim_start_matches(['!', '！']).to_lowercase();
         if command.len() == text.len() || !matches!(command.as_str(), "new" | "stop") {
@@ -216,7 +194,7 @@ impl History<'_> {
         }
         let is_later = |bookmark: &Bookmark| {
             bookmark.place.channel == missed.place.channel
-                && timestamp::time(bookmark.last.as_str()) > timestamp::time(missed.id.as_str())
+                && timestamp::parse(bookmark.last.as_str()) > timestamp::parse(missed.id.as_str())
         };
         self.intake.gateway.bookmarks().await.is_ok_and(|bookmarks| bookmarks.iter().any(is_later))
     }

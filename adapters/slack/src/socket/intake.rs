@@ -1,144 +1,106 @@
-//! Hands events to the gateway: side by side, but each channel's messages in order of arrival.
+//! Stores events through the gateway: concurrently, but each channel's messages in order of arrival.
 
-use std::{collections::HashMap, hash::Hash, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
-use teamhand_protocol::{Click, Gateway, NotStored, Retrier, Revision, RoomId, SendError, UserId};
-use tokio::{
-    sync::oneshot::{self, error::TryRecvError},
-    time::{Instant, timeout_at},
-};
+use teamhand_kit::{CatchUp, KeyedQueue, Retrier};
+use teamhand_protocol::{Click, Gateway, NotStored, Revision, RoomId, SendError, UserId};
+use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
 use crate::{api::Api, identity::Identity, inbound::Event, modal};
 
 /// A slow message holds up its channel until it is this old, well within Slack's three seconds.
-const LONGEST_HOLD_UP: Duration = Duration::from_millis(1_500);
-/// It still gets this long on its own, so that a backlog behind a slow one keeps its order.
-const SHORTEST_TURN: Duration = Duration::from_millis(250);
+const MAX_CHANNEL_DELAY: Duration = Duration::from_millis(1_500);
+/// An older message still gets this long, so that a backlog behind a slow one keeps its order.
+const MIN_TIME_TO_STORE: Duration = Duration::from_millis(250);
 
 pub struct Intake {
     pub me: Identity,
     pub api: Arc<Api>,
     pub gateway: Arc<dyn Gateway>,
-    pub retrier: Arc<Retrier>,
-    channels: Lines<RoomId>,
+    pub catch_up: CatchUp,
+    retrier: Arc<Retrier>,
+    channels: KeyedQueue<RoomId>,
     /// However slow a message is, its author's next one in the channel waits for it.
-    authors: Lines<(RoomId, UserId)>,
-}
-
-/// For each line, a signal that closes when its latest message has had its turn.
-struct Lines<K>(Mutex<HashMap<K, oneshot::Receiver<()>>>);
-
-struct Turn {
-    arrived: Instant,
-    after: Option<oneshot::Receiver<()>>,
-    over: oneshot::Sender<()>,
+    authors: KeyedQueue<(RoomId, UserId)>,
 }
 
 impl Intake {
     pub fn new(me: Identity, api: Arc<Api>, gateway: Arc<dyn Gateway>) -> Self {
-        let (channels, authors) = (Lines(Mutex::default()), Lines(Mutex::default()));
-        Self { me, api, gateway, retrier: Arc::default(), channels, authors }
+        let (retrier, channels, authors): (Arc<Retrier>, _, _) = Default::default();
+        let catch_up = CatchUp::new(gateway.clone(), retrier.clone());
+        Self { me, api, gateway, catch_up, retrier, channels, authors }
     }
 
-    /// A message or a change to one takes its place in line now, whenever the future is run. Slack
-    /// delivers nothing else a second time, so nothing else waits for a turn.
-    pub fn store(&self, event: Event) -> BoxFuture<'static, Result<(), NotStored>> {
-        let message = match &event {
-            Event::Message(message) | Event::Missed(message, _) | Event::Unreadable(message) => {
-                Some((message.place.room(), &message.author))
+    /// Queues a message or a change to one now, whenever the future is run. Slack sends no other
+    /// kind of event a second time, so the others do not wait in a queue.
+    pub fn store(self: &Arc<Self>, event: Event) -> BoxFuture<'static, Result<(), NotStored>> {
+        let (intake, arrived) = (self.clone(), Instant::now());
+        let tickets = room_and_author(&event)
+            .map(|key| (self.channels.enqueue(key.0.clone()), self.authors.enqueue(key)));
+        let store = async move { intake.retrier.store(|| intake.pass_on(&event)).await };
+        let Some((in_channel, of_author)) = tickets else { return Box::pin(store) };
+        Box::pin(async move {
+            let in_channel = in_channel.wait().await;
+            let mut store = pin!(async {
+                let _of_author = of_author.wait().await;
+                Box::pin(store).await
+            });
+            let deadline = (arrived + MAX_CHANNEL_DELAY).max(Instant::now() + MIN_TIME_TO_STORE);
+            if let Ok(stored) = timeout_at(deadline, &mut store).await {
+                return stored;
             }
-            Event::Revised(Revision::Edited { message, .. }, _) => {
-                Some((message.place.room(), &message.author))
+            drop(in_channel);
+            store.await
+        })
+    }
+
+    async fn pass_on(&self, event: &Event) -> Result<(), NotStored> {
+        let Self { gateway, api, me, .. } = self;
+        match event {
+            Event::Message(message) => gateway.message(message.clone()).await,
+            Event::Missed(message, written_at) => {
+                gateway.missed(message.clone(), *written_at).await
             }
-            Event::Revised(Revision::Deleted { room, .. }, author) => Some((room.clone(), author)),
-            Event::Command(_) | Event::Click(..) | Event::Submission(_) | Event::Thumb(_) => None,
-        };
-        let turns = message.map(|(room, author)| {
-            (self.channels.join(room.clone()), self.authors.join((room, author.user.clone())))
-        });
-        let (me, api) = (self.me.clone(), self.api.clone());
-        let (gateway, retrier) = (self.gateway.clone(), self.retrier.clone());
-        let storing = async move { retrier.store(|| pass_on(&event, &*gateway, &api, &me)).await };
-        match turns {
-            Some((in_channel, of_author)) => Box::pin(in_turn(in_channel, of_author, storing)),
-            None => Box::pin(storing),
+            Event::Unreadable(message) => gateway.unreadable(message.clone()).await,
+            Event::Revised(revision, _) => gateway.revised(revision.clone()).await,
+            Event::Command(command) => {
+                let commands = gateway.slash_commands();
+                let message = Box::pin(command.clone().into_incoming(api, me, &commands)).await;
+                gateway.message(message.map_err(SendError::from)?).await
+            }
+            Event::Click(click, trigger) => self.click(click, trigger).await,
+            Event::Thumb(thumb) => gateway.thumb(thumb.clone()).await,
+            Event::Submission(submission) => gateway.submit(submission.clone()).await,
         }
     }
-}
 
-impl<K: Eq + Hash> Lines<K> {
-    fn join(&self, line: K) -> Turn {
-        let mut latest = self.0.lock();
-        if latest.len() == latest.capacity() {
-            latest.retain(|_, turn| turn.try_recv() == Err(TryRecvError::Empty));
-        }
-        let (over, signal) = oneshot::channel();
-        Turn { arrived: Instant::now(), after: latest.insert(line, signal), over }
-    }
-}
-
-async fn pass_on(
-    event: &Event,
-    gateway: &dyn Gateway,
-    api: &Arc<Api>,
-    me: &Identity,
-) -> Result<(), NotStored> {
-    match event {
-        Event::Message(message) => gateway.message(message.clone()).await,
-        Event::Missed(message, written_at) => gateway.missed(message.clone(), *written_at).await,
-        Event::Unreadable(message) => gateway.unreadable(message.clone()).await,
-        Event::Revised(revision, _) => gateway.revised(revision.clone()).await,
-        Event::Command(command) => {
-            let commands = gateway.slash_commands();
-            let message = Box::pin(command.clone().into_incoming(api, me, &commands)).await;
-            gateway.message(message.map_err(SendError::from)?).await
-        }
-        Event::Click(click, trigger) => press(api, gateway, click, trigger).await,
-        Event::Thumb(thumb) => gateway.thumb(thumb.clone()).await,
-        Event::Submission(submission) => gateway.submit(submission.clone()).await,
-    }
-}
-
-async fn press(
-    api: &Arc<Api>,
-    gateway: &dyn Gateway,
-    click: &Click,
-    trigger: &str,
-) -> Result<(), NotStored> {
-    if let Some(form) = gateway.click(click.clone()).await? {
-        let (api, trigger, place) = (api.clone(), trigger.to_owned(), click.place.clone());
-        // The acknowledgement has the same three seconds, so it does not wait for this.
+    /// Stores a click, and opens the form that the gateway answers with, if any.
+    async fn click(&self, click: &Click, trigger: &str) -> Result<(), NotStored> {
+        let Some(form) = self.gateway.click(click.clone()).await? else { return Ok(()) };
+        let (api, trigger, place) = (self.api.clone(), trigger.to_owned(), click.place.clone());
+        // The acknowledgement has the same three seconds as the trigger, so it does not wait.
         tokio::spawn(async move {
-            if let Err(fault) = modal::open(&api, &trigger, place, &form).await {
-                warn!(cause = %SendError::from(fault), "A form did not open");
+            if let Err(cause) = modal::open(&api, &trigger, place, &form).await {
+                warn!(%cause, "A form did not open");
             }
         });
+        Ok(())
     }
-    Ok(())
 }
 
-async fn in_turn(
-    turn: Turn,
-    of_author: Turn,
-    storing: impl Future<Output = Result<(), NotStored>>,
-) -> Result<(), NotStored> {
-    if let Some(earlier) = turn.after {
-        earlier.await.ok();
-    }
-    let mut storing = pin!(async {
-        let _over = of_author.over;
-        if let Some(earlier) = of_author.after {
-            earlier.await.ok();
+/// None for an event that need not be stored in order.
+fn room_and_author(event: &Event) -> Option<(RoomId, UserId)> {
+    let message = match event {
+        Event::Message(message) | Event::Missed(message, _) | Event::Unreadable(message) => message,
+        Event::Revised(Revision::Edited { message, .. }, _) => message,
+        Event::Revised(Revision::Deleted { room, .. }, author) => {
+            return Some((room.clone(), author.user.clone()));
         }
-        Box::pin(storing).await
-    });
-    let ends = (turn.arrived + LONGEST_HOLD_UP).max(Instant::now() + SHORTEST_TURN);
-    if let Ok(stored) = timeout_at(ends, &mut storing).await {
-        return stored;
-    }
-    drop(turn.over);
-    storing.await
+        Event::Command(_) | Event::Click(..) | Event::Submission(_) | Event::Thumb(_) => {
+            return None;
+        }
+    };
+    Some((message.place.room(), message.author.user.clone()))
 }

@@ -1,6 +1,6 @@
-//! Socket Mode: keeps one socket open, and replaces it when it is lost.
+//! Receives events over Socket Mode.
 //!
-//! The socket is read with tokio-tungstenite, because slack-morphism's listener (2.31)
+//! The socket is the kit's, because slack-morphism's listener (2.31)
 //! - acknowledges a frame that its types cannot parse, so that event is lost;
 //! - awaits one callback at a time, so a slow event makes the next ones late;
 //! - retries a failed connection for ever at a fixed interval, a rejected token included, and tells
@@ -8,123 +8,143 @@
 //! - follows whatever socket address it is handed, and logs it with its ticket.
 
 mod catch_up;
-mod connection;
 mod intake;
 
 use std::{sync::Arc, time::Duration};
 
-use teamhand_protocol::{CatchUp, Gateway, Misconfigured, SendError};
-use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
-use tracing::{debug, info, warn};
+use async_trait::async_trait;
+use serde_json::json;
+use slack_morphism::prelude::SlackApiAppsConnectionOpenRequest;
+use teamhand_kit::{
+    ApiError, FrameAction, Heartbeat, Reconnect, Socket, SocketProtocol, warn_unreadable,
+};
+use teamhand_protocol::{Gateway, Misconfigured};
+use tracing::{info, warn};
+use url::Url;
 
-pub use self::connection::address;
-use self::{catch_up::History, connection::Connection, intake::Intake};
-use crate::{SlackAdapter, api::Fault, identity::check_scopes};
+use self::{catch_up::MissedMessages, intake::Intake};
+use crate::{
+    SlackAdapter,
+    api::{Api, Method, wait},
+    config::Token,
+    inbound::{Frame, FrameKind},
+};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// A socket that lasted this long was healthy, so its successor is opened at once.
-const HEALTHY: Duration = Duration::from_secs(30);
+/// Without the manifest's other scopes the bot can do less, but works.
+const REQUIRED_SCOPES: [&str; 5] =
+    ["app_mentions:read", "chat:write", "im:history", "im:write", "users:read"];
+/// Slack serves its sockets from other hosts than its API.
+const SOCKET_DOMAINS: [&str; 1] = [".slack.com"];
 
-pub async fn listen(
-    slack: &SlackAdapter,
-    gateway: Arc<dyn Gateway>,
-    stop: CancellationToken,
-) -> Result<(), Misconfigured> {
-    let outcome = tokio::select! {
-        () = stop.cancelled() => Ok(()),
-        misconfigured = slack.api.rejected() => Err(misconfigured),
-        outcome = stay_connected(slack, gateway) => outcome,
+/// Checks the bot token, and then listens and catches up until it is dropped.
+pub async fn listen(slack: &SlackAdapter, gateway: Arc<dyn Gateway>) -> Result<(), Misconfigured> {
+    let sign_in = || async {
+        let me = slack.identity().await.map_err(fatal_if_refused)?;
+        slack.api.check_scopes(&REQUIRED_SCOPES).await.map(|_| me)
     };
-    slack.sockets.close();
-    slack.sockets.wait().await;
-    outcome
-}
-
-/// Dropping this future retires its socket.
-async fn stay_connected(
-    slack: &SlackAdapter,
-    gateway: Arc<dyn Gateway>,
-) -> Result<(), Misconfigured> {
-    let mut retries = Retries::default();
-    let me = retries
-        .insist(|| async {
-            let me = slack.identity().await?;
-            check_scopes(&slack.api).await?;
-            Ok(me)
-        })
-        .await?;
+    let me = Reconnect::new(Intake::PLATFORM).retry(sign_in).await?;
     let intake = Arc::new(Intake::new(me.clone(), slack.api.clone(), gateway));
-    let catch_up = CatchUp::new(intake.gateway.clone(), intake.retrier.clone());
-    let history = History { slack, intake: &intake };
+    let history = MissedMessages { slack, intake: &intake };
     tokio::select! {
-        outcome = replace_sockets(slack, &intake, &catch_up, retries) => outcome,
-        () = catch_up.run(&history) => Ok(()),
+        misconfigured = slack.listener.run(intake.clone()) => Err(misconfigured),
+        () = intake.catch_up.run(&history) => Ok(()),
     }
 }
 
-async fn replace_sockets(
-    slack: &SlackAdapter,
-    intake: &Arc<Intake>,
-    catch_up: &CatchUp,
-    mut retries: Retries,
-) -> Result<(), Misconfigured> {
-    let mut current = None;
-    loop {
-        let (connection, leaving) =
-            retries.insist(|| Connection::open(&slack.api, intake.clone())).await?;
-        let opened = Instant::now();
-        if slack.sockets.is_empty() {
-            catch_up.note_break().await;
-        }
-        info!(workspace = %intake.me.team, "Connected to Slack");
-        let retire = CancellationToken::new();
-        slack.sockets.spawn(connection.serve(retire.clone()));
-        // The old socket serves until now, which leaves no gap for an event to fall into.
-        drop(current.replace(retire.drop_guard()));
-        catch_up.notify_connected();
+/// Asks Slack where to open a socket. The URL works once.
+pub async fn socket_url(api: &Api) -> Result<Url, ApiError> {
+    let (slack, request) =
+        (api.session(Token::App).await?, SlackApiAppsConnectionOpenRequest::new());
+    let open = || slack.apps_connections_open(&request);
+    let url = api.call(Method::OpenConnection, wait::BRIEF, open).await?.url.0;
+    api.endpoint.allow(url.as_str(), &SOCKET_DOMAINS).ok_or_else(|| {
+        ApiError::Denied(format!(
+            "the server at slack.api_url handed out a socket at {}://{}, which is another host or \
+             less protected; make it hand out its own address, or remove slack.api_url",
+            url.scheme(),
+            url.host_str().unwrap_or_default()
+        ))
+    })
+}
 
-        leaving.await.ok();
-        if opened.elapsed() >= HEALTHY {
-            retries = Retries::default();
-        }
-        retries.pause(Duration::ZERO).await;
+/// If Slack refuses a call that connecting needs, only the operator can help.
+fn fatal_if_refused(error: ApiError) -> ApiError {
+    if error.is_permanent() { ApiError::Denied(error.to_string()) } else { error }
+}
+
+#[async_trait]
+impl SocketProtocol for Intake {
+    const PLATFORM: &'static str = "Slack";
+    const HEARTBEAT: Heartbeat =
+        Heartbeat { interval: Duration::from_secs(5), timeout: Duration::from_secs(5) };
+    const OVERLAP: Duration = Duration::ZERO;
+    type Ack = String;
+
+    async fn connect(&self) -> Result<Socket, ApiError> {
+        let url = socket_url(&self.api).await.map_err(fatal_if_refused)?;
+        let mut socket = Socket::connect(self.api.http().await?, &url).await?;
+        let is_hello = |text: &str| {
+            serde_json::from_str(text).is_ok_and(|it: Frame| it.kind == FrameKind::Hello)
+        };
+        let cause = match socket.greeting().await {
+            Ok(text) if is_hello(&text) => return Ok(socket),
+            Ok(_) => "Slack turned it away; an app can have ten sockets at most".into(),
+            Err(closed) => closed.to_string(),
+        };
+        Err(ApiError::Transient(format!("the socket did not open: {cause}")))
     }
-}
 
-#[derive(Default)]
-struct Retries {
-    next_pause: Duration,
-}
+    async fn on_gap(&self) {
+        self.catch_up.note_break().await;
+    }
 
-impl Retries {
-    /// Tries until it works or the operator has to step in, and warns once.
-    async fn insist<T, F>(&mut self, attempt: impl Fn() -> F) -> Result<T, Misconfigured>
-    where
-        F: Future<Output = Result<T, Fault>>,
-    {
-        let mut has_warned = false;
-        loop {
-            let (at_least, cause) = match attempt().await {
-                Ok(done) => return Ok(done),
-                Err(fault) if fault.is_permanent() => {
-                    return Err(Misconfigured(SendError::from(fault).to_string()));
-                }
-                Err(Fault::Throttled(wait)) => (wait, "Slack asked to wait".to_owned()),
-                Err(fault) => (FIRST_PAUSE, SendError::from(fault).to_string()),
-            };
-            if std::mem::replace(&mut has_warned, true) {
-                debug!("Still not connected to Slack: {cause}");
-            } else {
-                warn!("Not connected to Slack, and trying again: {cause}");
+    fn on_connected(&self) {
+        info!(workspace = %self.me.team, "Connected to Slack");
+        self.catch_up.notify_connected();
+    }
+
+    fn on_frame(self: &Arc<Self>, text: &str) -> FrameAction<String> {
+        let unreadable = |error| warn_unreadable(Self::PLATFORM, &error);
+        let Ok(frame) = serde_json::from_str::<Frame>(text).map_err(unreadable) else {
+            return FrameAction::Ack(None);
+        };
+        let ack = frame.envelope_id.as_ref().map(|id| json!({"envelope_id": id}).to_string());
+        match frame.event(&self.me).map_err(unreadable) {
+            Ok(Some(event)) => {
+                let stored = self.store(event);
+                let warn = |cause| warn!(%cause, "A Slack event was not stored, nor acknowledged");
+                FrameAction::StoreThenAck(Box::pin(async move {
+                    stored.await.map_err(warn).ok().and(ack)
+                }))
             }
-            self.pause(at_least).await;
+            Ok(None) if frame.kind == FrameKind::Disconnect => FrameAction::Reconnect(ack),
+            Ok(None) => FrameAction::Ack(ack),
+            // A retry of an event would fare no better. A click or a command is not retried, and
+            // without an acknowledgement Slack tells the person that it failed.
+            Err(()) => FrameAction::Ack(ack.filter(|_| frame.kind == FrameKind::EventsApi)),
         }
     }
+}
 
-    async fn pause(&mut self, at_least: Duration) {
-        sleep(self.next_pause.max(at_least)).await;
-        self.next_pause = (self.next_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+#[cfg(test)]
+mod tests {
+    use teamhand_kit::Endpoint;
+
+    use super::*;
+    use crate::config::SLACK_API;
+
+    #[test]
+    fn a_socket_is_followed_only_on_the_configured_host() {
+        for (api, socket, is_allowed) in [
+            ("https://slack.com/api/", "wss://wss-primary.slack.com/link", true),
+            (SLACK_API, "ws://wss-primary.slack.com/link", false),
+            (SLACK_API, "wss://notslack.com/link", false),
+            ("http://127.0.0.1:1/api", "ws://127.0.0.1:2/link", true),
+            ("http://127.0.0.1:1/api", "wss://wss-primary.slack.com/link", false),
+            ("https://proxy.example/api", "ws://proxy.example/link", false),
+        ] {
+            let endpoint = Endpoint::parse("slack.api_url", api, SLACK_API).unwrap();
+            assert_eq!(endpoint.allow(socket, &SOCKET_DOMAINS).is_some(), is_allowed, "{socket}");
+        }
     }
 }

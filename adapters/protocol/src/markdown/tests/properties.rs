@@ -147,8 +147,9 @@ fn is_unlinked(markup: &str, dialect: Dialect) -> TestCaseResult {
 
 /// Repeated headers and spelled-out addresses add text, so the rest is looked for in order.
 fn loses_nothing(markdown: &str, seen: &str, dialect: Dialect) -> TestCaseResult {
-    let source = preprocess::clarify(markdown);
-    let mut written: Vec<_> = ink(&preprocess::as_written(&shown(&source))).chars().collect();
+    let source = preprocess::add_placeholders(markdown);
+    let mut written: Vec<_> =
+        ink(&preprocess::remove_placeholders(&shown(&source))).chars().collect();
     let mut read: Vec<_> = seen.chars().collect();
     // A table that becomes one line a row has its header among its values.
     let has_table = events(&source).any(|event| matches!(event, Event::Start(Tag::Table(_))));

@@ -1,19 +1,19 @@
-//! How a draft ends: it becomes the answer where it can, and is removed otherwise.
+//! Ends a draft: it becomes the answer where it can, and is removed otherwise.
 
 use serde::de::IgnoredAny;
-use serde_json::json;
-use slack_morphism::prelude::SlackTs;
+use slack_morphism::prelude::*;
+use teamhand_kit::{ApiError, WaitPolicy};
 use teamhand_protocol::{
-    Delivery, SendError,
+    Delivery,
     markdown::{self, Dialect},
 };
 use tracing::warn;
 
-use super::{Draft, text::Print};
+use super::{Draft, text::Fingerprint};
 use crate::{
     SlackAdapter,
-    api::{Api, Fault, Method, Patience},
-    outbound::{Sent, chat, message_part::MARKDOWN_LIMIT, read_back},
+    api::{Api, Method, wait},
+    outbound::{SentMessages, chat, message_part::MARKDOWN_LIMIT, read_back},
 };
 
 impl Draft {
@@ -24,7 +24,7 @@ impl Draft {
         api: &Api,
         delivery: &Delivery,
         answer: &str,
-    ) -> Result<Option<Sent>, Fault> {
+    ) -> Result<Option<SentMessages>, ApiError> {
         let is_certain = !self.halted && !delivery.in_doubt && self.ended.is_empty();
         let Some(live) = self.live.as_ref().filter(|_| is_certain) else { return Ok(None) };
         let parts = markdown::render(answer, Dialect::Slack, MARKDOWN_LIMIT);
@@ -33,36 +33,36 @@ impl Draft {
         if parts != markdown::render_unlinked(answer, Dialect::Slack, MARKDOWN_LIMIT) {
             return Ok(None);
         }
-        let label = read_back::label(&delivery.key, 0);
-        let mut request = json!({"channel": self.target.channel, "ts": live.ts, "metadata": label});
-        if !rest.is_empty() {
-            request["markdown_text"] = rest.into();
-        }
-        match api.post::<IgnoredAny>(Method::StopStream, None, &request, Patience::BRIEF).await {
-            Ok(_) => Ok(Some(Sent { target: self.target.clone(), parts: vec![live.ts.clone()] })),
+        let content = SlackMessageContent::new()
+            .with_metadata(read_back::label(&delivery.key, 0))
+            .opt_markdown_text((!rest.is_empty()).then(|| rest.into()));
+        match self.stop_with(api, &live.ts, content, wait::BRIEF).await {
+            Ok(_) => {
+                Ok(Some(SentMessages { target: self.target.clone(), parts: vec![live.ts.clone()] }))
+            }
             // The next attempt tells by the label whether it took effect.
-            Err(fault) if fault.is_doubtful() => Err(fault),
+            Err(error) if error.may_have_taken_effect() => Err(error),
             Err(_) => Ok(None),
         }
     }
 
     /// Removes every message of the draft but those in `kept`. It can be repeated.
-    pub(in crate::outbound) async fn withdraw(
+    pub(in crate::outbound) async fn remove(
         &self,
         slack: &SlackAdapter,
         kept: &[SlackTs],
-        patience: Patience,
-    ) -> Result<(), Fault> {
-        let stray = tolerate(self.find_stray(slack).await)?;
+        wait: WaitPolicy,
+    ) -> Result<(), ApiError> {
+        let stray = ignore_permanent(self.find_unconfirmed_stream(slack).await)?;
         let live = self.live.iter().map(|live| &live.ts).chain(&stray);
         for ts in live.filter(|ts| !kept.contains(ts)).collect::<Vec<_>>() {
             // The stop matters only if Slack will not delete a live stream.
-            let stopped = self.stop(&slack.api, ts, Patience::NONE).await;
-            let deleted = chat::delete(&slack.api, &self.target.channel, ts, patience).await;
-            tolerate(deleted.or_else(|fault| stopped.and(Err(fault))))?;
+            let stopped = self.stop(&slack.api, ts, wait::NONE).await;
+            let deleted = chat::delete(&slack.api, &self.target.channel, ts, wait).await;
+            ignore_permanent(deleted.or_else(|error| stopped.and(Err(error))))?;
         }
         for ts in &self.ended {
-            tolerate(chat::delete(&slack.api, &self.target.channel, ts, patience).await)?;
+            ignore_permanent(chat::delete(&slack.api, &self.target.channel, ts, wait).await)?;
         }
         Ok(())
     }
@@ -71,17 +71,32 @@ impl Draft {
         &self,
         api: &Api,
         ts: &SlackTs,
-        patience: Patience,
-    ) -> Result<(), Fault> {
-        let request = json!({"channel": self.target.channel, "ts": ts});
-        match api.post::<IgnoredAny>(Method::StopStream, None, &request, patience).await {
-            Err(fault) if fault.is(&["message_not_in_streaming_state"]) => Ok(()),
-            outcome => outcome.map(drop),
+        wait: WaitPolicy,
+    ) -> Result<(), ApiError> {
+        match self.stop_with(api, ts, SlackMessageContent::new(), wait).await {
+            Err(error) if error.has_code(&["message_not_in_streaming_state"]) => Ok(()),
+            outcome => outcome,
         }
     }
 
-    /// A stream takes no label until it stops. Every finished answer has one, so none can be taken.
-    async fn find_stray(&self, slack: &SlackAdapter) -> Result<Option<SlackTs>, Fault> {
+    async fn stop_with(
+        &self,
+        api: &Api,
+        ts: &SlackTs,
+        content: SlackMessageContent,
+        wait: WaitPolicy,
+    ) -> Result<(), ApiError> {
+        let channel = self.target.channel.as_str().into();
+        let request = SlackApiChatStopStreamRequest::new(channel, ts.clone(), content);
+        api.post::<IgnoredAny>(Method::StopStream, &request, wait).await.map(drop)
+    }
+
+    /// Finds the stream whose start is in doubt. Finished answers have labels, so none is mistaken
+    /// for it.
+    async fn find_unconfirmed_stream(
+        &self,
+        slack: &SlackAdapter,
+    ) -> Result<Option<SlackTs>, ApiError> {
         let Some(letters) = self.stray else { return Ok(None) };
         let me = slack.identity().await?;
         let (mut listing, mut found) = (self.target.listing(&slack.api), None);
@@ -92,7 +107,7 @@ impl Draft {
                     && !read_back::is_labelled(&message)
                     && message.files.as_array().is_none_or(Vec::is_empty)
                     && !self.ended.contains(&ts)
-                    && Print::of_letters(&message.visible(me).markdown) == letters
+                    && Fingerprint::of_letters(&message.visible(me).markdown) == letters
                 {
                     found = Some(ts);
                 }
@@ -102,11 +117,12 @@ impl Draft {
     }
 }
 
-/// A draft that can never be removed must not make its answer count as lost.
-fn tolerate<T: Default>(outcome: Result<T, Fault>) -> Result<T, Fault> {
+/// Logs a permanent error, since a draft that cannot be removed must not make its answer count as
+/// lost.
+fn ignore_permanent<T: Default>(outcome: Result<T, ApiError>) -> Result<T, ApiError> {
     match outcome {
-        Err(fault) if fault.is_final() => {
-            warn!(cause = %SendError::from(fault), "A draft may be left in Slack");
+        Err(error) if error.is_permanent() => {
+            warn!(cause = %error, "A draft may be left in Slack");
             Ok(T::default())
         }
         outcome => outcome,

@@ -1,4 +1,4 @@
-//! Which part of a half-written answer can be streamed.
+//! Decides which part of a half-written answer can be streamed.
 //!
 //! A stream can only grow. So it always holds the safe rendering of some start of the answer, and
 //! grows only when the next rendering begins with the last. That keeps it safe however the text is
@@ -12,23 +12,23 @@ use teamhand_protocol::markdown::{self, Dialect};
 use crate::outbound::message_part::MARKDOWN_LIMIT;
 
 /// How many new bytes one call takes. Escapes can make so many too long for a message.
-const STRIDES: [usize; 3] = [6_000, 1_000, 60];
+const STEP_BYTES: [usize; 3] = [6_000, 1_000, 60];
 
-/// Stands for a text without holding it. Another build may hash differently, and then sees a new text.
+/// A text's length and hash. Another build may hash differently, and then sees a new text.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Print {
+pub struct Fingerprint {
     pub bytes: usize,
     hash: u64,
 }
 
-impl Print {
+impl Fingerprint {
     pub fn of(text: &str) -> Self {
         let mut hasher = DefaultHasher::new();
         text.hash(&mut hasher);
         Self { bytes: text.len(), hash: hasher.finish() }
     }
 
-    /// Of the letters alone, which survive the way in which Slack stores Markdown.
+    /// Fingerprints only the letters, which survive the way in which Slack stores Markdown.
     pub fn of_letters(markdown: &str) -> Self {
         let parts = markdown::render(markdown, Dialect::Slack, MARKDOWN_LIMIT);
         let letters =
@@ -36,7 +36,7 @@ impl Print {
         Self::of(&letters.collect::<String>())
     }
 
-    /// What follows, if `text` begins with the text that this stands for.
+    /// The rest of `text`, if it begins with the fingerprinted text.
     pub fn rest(self, text: &str) -> Option<&str> {
         let (start, rest) = text.split_at_checked(self.bytes)?;
         (Self::of(start) == self).then_some(rest)
@@ -57,19 +57,19 @@ pub enum Growth {
 
 /// How the message that begins at `start` grows, when the answer is shown up to `shown`.
 pub fn growth(answer: &str, start: usize, shown: usize) -> Growth {
-    grown(answer, start, shown, STRIDES[0])
+    grow_by(answer, start, shown, STEP_BYTES[0])
 }
 
 /// What a new message begins with.
 pub fn opening(answer: &str, start: usize) -> Option<Piece> {
-    STRIDES.into_iter().find_map(|stride| match grown(answer, start, start, stride) {
+    STEP_BYTES.into_iter().find_map(|step| match grow_by(answer, start, start, step) {
         Growth::To(piece) => Some(piece),
         Growth::Nothing | Growth::TooLong => None,
     })
 }
 
-fn grown(answer: &str, start: usize, shown: usize, stride: usize) -> Growth {
-    let end = settled(&answer[..answer.floor_char_boundary(shown + stride)]);
+fn grow_by(answer: &str, start: usize, shown: usize, step: usize) -> Growth {
+    let end = stable_len(&answer[..answer.floor_char_boundary(shown + step)]);
     let (Some(before), Some(text), true) =
         (answer.get(..start), answer.get(start..end), end > shown)
     else {
@@ -78,13 +78,13 @@ fn grown(answer: &str, start: usize, shown: usize, stride: usize) -> Growth {
     let text = [open_fence(before).unwrap_or_default(), text].concat();
     match markdown::render_unlinked(&text, Dialect::Slack, MARKDOWN_LIMIT).as_slice() {
         [] => Growth::Nothing,
-        [part] => Growth::To(Piece { markup: left_open(&part.markup).into(), end }),
+        [part] => Growth::To(Piece { markup: without_closing_fence(&part.markup).into(), end }),
         _ => Growth::TooLong,
     }
 }
 
-/// More code may follow, so a fence at the very end is left off.
-fn left_open(markup: &str) -> &str {
+/// Drops a fence at the very end, since more code may follow.
+fn without_closing_fence(markup: &str) -> &str {
     match markup.rsplit_once('\n') {
         Some((code, last)) if last.trim_start_matches(['>', ' ']).trim_matches('`').is_empty() => {
             code.trim_end()
@@ -97,10 +97,12 @@ fn left_open(markup: &str) -> &str {
 fn open_fence(text: &str) -> Option<&str> {
     let mut open = None;
     for line in text.split_inclusive('\n').map(str::trim_start) {
-        let Some(sign) = ['`', '~'].into_iter().find(|sign| line.starts_with(*sign)) else {
+        let Some(fence_char) =
+            ['`', '~'].into_iter().find(|fence_char| line.starts_with(*fence_char))
+        else {
             continue;
         };
-        let after = line.trim_start_matches(sign);
+        let after = line.trim_start_matches(fence_char);
         let fence = &line[..line.len() - after.len()];
         match open {
             None if fence.len() >= 3 && !after.contains('`') => open = Some((fence, line)),
@@ -113,8 +115,8 @@ fn open_fence(text: &str) -> Option<&str> {
     open.map(|(_, line)| line)
 }
 
-/// How much of the text will read the same whatever follows.
-fn settled(text: &str) -> usize {
+/// The length of the start of the text that will render the same whatever follows.
+fn stable_len(text: &str) -> usize {
     let (lines, last) = text.split_at(text.rfind('\n').map_or(0, |at| at + 1));
     if open_fence(lines).is_some() {
         return lines.len();
@@ -124,13 +126,13 @@ fn settled(text: &str) -> usize {
     match (rows.next(), rows.next()) {
         (Some(header), None) => lines.len() - header.len(),
         (Some(_), Some(_)) => lines.len(),
-        (None, _) => lines.len() + settled_in_line(last),
+        (None, _) => lines.len() + stable_len_in_line(last),
     }
 }
 
 /// The end of the last whole word after which no style, code or link is open.
-fn settled_in_line(line: &str) -> usize {
-    let (mut settled, mut has_words, mut closers) = (0, false, Vec::new());
+fn stable_len_in_line(line: &str) -> usize {
+    let (mut stable_len, mut has_words, mut closers) = (0, false, Vec::new());
     let mut chars = line.char_indices().peekable();
     let mut before = ' ';
     while let Some((at, c)) = chars.next() {
@@ -149,13 +151,13 @@ fn settled_in_line(line: &str) -> usize {
             '*' | '_' | '~' if !after.is_whitespace() => closers.push(c),
             _ if has_words && closers.is_empty() && (c == ' ' || "，。；：！？、".contains(c)) =>
             {
-                settled = at + c.len_utf8();
+                stable_len = at + c.len_utf8();
             }
             _ => has_words |= c.is_alphabetic(),
         }
         before = c;
     }
-    settled
+    stable_len
 }
 
 #[cfg(test)]

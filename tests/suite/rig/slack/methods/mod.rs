@@ -92,7 +92,9 @@ fn bot_info(_: &mut State, args: &Args) -> Answer {
     if args.text("bot") != Some(BOT_ID) {
         return Err(Refusal::new("bot_not_found"));
     }
-    Ok(json!({"bot": {"id": BOT_ID, "app_id": APP_ID, "user_id": BOT_USER}}))
+    Ok(
+        json!({"bot": {"id": BOT_ID, "name": handle(BOT_USER), "app_id": APP_ID, "user_id": BOT_USER}}),
+    )
 }
 
 fn channel<'a>(state: &State, id: Option<&'a str>) -> Result<&'a str, Refusal> {
