@@ -64,7 +64,7 @@ impl DingTalkAdapter {
             card_template: config.card_template_id.filter(is_set),
             streaming: config.streaming,
             gateway: OnceLock::new(),
-            webhooks: Webhooks::default(),
+            webhooks: Webhooks::new(),
             pending_clicks: PendingClicks::default(),
             names: Cache::default(),
         };

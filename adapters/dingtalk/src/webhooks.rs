@@ -5,8 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use governor::{DefaultDirectRateLimiter, RateLimiter};
-use teamhand_kit::{Cache, per_minute};
+use teamhand_kit::{Cache, RateLimiter, per_minute};
 use teamhand_protocol::{ChannelId, Gateway};
 use url::Url;
 
@@ -16,46 +15,46 @@ const PER_MINUTE: u32 = 10;
 /// A webhook counts as expired this much early, since our clock may be behind DingTalk's.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
-pub struct Webhooks(Cache<ChannelId, Arc<Webhook>, 86_400>);
+pub struct Webhooks {
+    latest: Cache<ChannelId, Arc<Webhook>, 86_400>,
+    rate_limiter: RateLimiter<ChannelId>,
+}
 
 pub struct Webhook {
     pub url: Url,
     expires: Option<SystemTime>,
-    rate_limiter: Arc<DefaultDirectRateLimiter>,
 }
 
 impl Webhooks {
+    pub fn new() -> Self {
+        let rate_limiter = RateLimiter::new(|_| per_minute(PER_MINUTE, PER_MINUTE));
+        Self { latest: Cache::default(), rate_limiter }
+    }
+
     pub fn renew(&self, channel: ChannelId, url: Url, expires: Option<SystemTime>) {
-        let rate_limiter = match self.0.get(&channel) {
-            Some(earlier) => earlier.rate_limiter.clone(),
-            None => Arc::new(RateLimiter::direct(per_minute(PER_MINUTE, PER_MINUTE))),
-        };
-        self.0.insert(channel, Arc::new(Webhook { url, expires, rate_limiter }));
+        self.latest.insert(channel, Arc::new(Webhook { url, expires }));
     }
 
     /// The chat's webhook, unless it has expired.
     pub fn live(&self, channel: &ChannelId) -> Option<Arc<Webhook>> {
         let is_live = |expires| SystemTime::now() + EXPIRY_MARGIN < expires;
-        self.0.get(channel).filter(|webhook| webhook.expires.is_none_or(is_live))
+        self.latest.get(channel).filter(|webhook| webhook.expires.is_none_or(is_live))
     }
 
     /// Stops using a webhook, unless a newer one has taken its place.
     pub fn expire(&self, channel: &ChannelId, webhook: &Arc<Webhook>) {
-        if self.0.get(channel).is_some_and(|latest| Arc::ptr_eq(&latest, webhook)) {
+        if self.latest.get(channel).is_some_and(|latest| Arc::ptr_eq(&latest, webhook)) {
             self.renew(channel.clone(), webhook.url.clone(), Some(SystemTime::UNIX_EPOCH));
         }
     }
-}
 
-impl Webhook {
     /// Takes one message from the chat's rate limit, which all replicas share.
     pub async fn try_acquire(
         &self,
         channel: &ChannelId,
         gateway: Option<Arc<dyn Gateway>>,
     ) -> bool {
-        if self.rate_limiter.check().is_err() {
+        if !self.rate_limiter.try_acquire(channel) {
             return false;
         }
         let Some(gateway) = gateway else { return true };

@@ -5,24 +5,29 @@
 //! [`Gateway`](teamhand_protocol::Gateway). The core does not depend on it.
 
 mod cache;
+mod catch_up;
 mod endpoint;
 mod error;
 mod http;
+mod json;
 mod listener;
 mod queue;
 mod rate_limit;
 mod reconnect;
+mod retry;
+mod retry_queue;
 mod socket;
 
 pub use cache::Cache;
+pub use catch_up::{CatchUp, HistorySource};
 pub use endpoint::Endpoint;
 pub use error::ApiError;
 pub use http::{CONNECT_TIMEOUT, FILE_TIMEOUT, HttpClient, read_file};
+pub use json::parse_fields;
 pub use listener::{FrameAction, Listener, SocketProtocol};
 pub use queue::{KeyedQueue, Ticket};
 pub use rate_limit::{RateLimiter, WaitPolicy, per_minute, per_second};
 pub use reconnect::Reconnect;
+pub use retry::Retrier;
+pub use retry_queue::RetryQueue;
 pub use socket::{Heartbeat, Received, Socket, SocketClosed, warn_unreadable};
-pub use teamhand_protocol::{
-    CatchUp, HistorySource, Retrier, parse_fields, rate_limit::RetryQueue,
-};

@@ -97,6 +97,11 @@ impl<K: Clone + Eq + Hash> RateLimiter<K> {
         Ok(())
     }
 
+    /// Takes a token if there is one now. It does not count as a call that a retry would repeat.
+    pub fn try_acquire(&self, key: &K) -> bool {
+        self.with(key, |bucket, now| bucket.take(now, WaitPolicy::NO_WAIT)).is_ok()
+    }
+
     /// Whether a low-priority call would get a token now. It takes none.
     pub fn has_spare(&self, key: &K) -> bool {
         self.with(key, |it, now| it.paused_until <= now && it.until_half_full(now).is_zero())

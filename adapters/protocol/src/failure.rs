@@ -1,8 +1,6 @@
 //! Why something could not be done: as a cause for the core to put in words, and in full for the
 //! operator.
 
-use std::error::Error;
-
 const MAX_CODE_CHARS: usize = 80;
 
 /// A kind of failure. Each has a remedy of its own.
@@ -56,9 +54,4 @@ impl Failure {
     pub fn code(&self) -> Option<&str> {
         self.code.as_deref()
     }
-}
-
-/// The words of the innermost error. Those around it seldom say what went wrong.
-pub fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -7,26 +7,23 @@
 mod adapter;
 pub mod cache;
 mod card;
-mod catch_up;
 mod checkpoint;
 mod failure;
+mod gap;
 mod ids;
 mod inbound;
-mod json;
 pub mod markdown;
 mod outbound;
 pub mod rate_limit;
-mod retry;
-mod web;
 
 pub use adapter::{
     Abilities, Adapter, Check, DownloadError, Gateway, Misconfigured, NotStored, Quota, SendError,
     SlashCommand, Turn,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
-pub use catch_up::{CatchUp, Gap, GapChannel, HEARTBEAT_INTERVAL, HistorySource, NextGap};
 pub use checkpoint::{Checkpoint, Doubt, PostError};
-pub use failure::{Cause, Failure, root_cause};
+pub use failure::{Cause, Failure};
+pub use gap::{Gap, GapChannel, HEARTBEAT_INTERVAL, NextGap};
 pub use ids::{
     ChannelId, MessageId, Person, PersonId, Place, Platform, RoomId, RoomKind, Route, ThreadId,
     UserId, WorkspaceId,
@@ -35,7 +32,4 @@ pub use inbound::{
     Addressing, Attachment, Bookmark, Click, History, Incoming, Past, Profile, Quote, Revision,
     Standing, Submission, Thumb,
 };
-pub use json::parse_fields;
 pub use outbound::{Content, Delivery, Destination, File, Posted, Progress, Waiter};
-pub use retry::Retrier;
-pub use web::{add_chunk, base_url};

@@ -2,10 +2,10 @@
 
 mod cards;
 mod connection;
-mod hearing;
 mod intake;
 mod outside;
 mod quota;
+mod receiving;
 mod sdk;
 mod sending;
 mod streaming;

@@ -1,4 +1,4 @@
-//! What people write, as the gateway hears it.
+//! What people write, as the gateway receives it.
 
 use futures::future::join_all;
 use teamhand_protocol::{Addressing, Incoming, MessageId, RoomKind};

@@ -14,6 +14,6 @@ mod modals;
 mod sdk;
 mod sending;
 mod set_up;
-mod signs;
 mod slash_command;
 mod streaming;
+mod typing_indicator;

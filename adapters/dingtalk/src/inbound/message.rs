@@ -4,9 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde_json::Value;
-use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageId, Past, Posted, Quote, parse_fields,
-};
+use teamhand_kit::parse_fields;
+use teamhand_protocol::{Addressing, ChannelId, Incoming, MessageId, Past, Posted, Quote};
 
 use super::{content::MessageContent, non_empty, number, parse_nested_json};
 use crate::ids::{self, Chat};

@@ -79,7 +79,7 @@ impl Attempt<'_> {
         let Some(webhook) = self.shared.webhooks.live(&channel) else { return Ok(false) };
         let is_only_way = matches!(&self.chat, Chat::Direct(user) if ids::staff_id(user).is_none());
         let gateway = self.shared.gateway.get().and_then(Weak::upgrade);
-        if !webhook.try_acquire(&channel, gateway).await {
+        if !self.shared.webhooks.try_acquire(&channel, gateway).await {
             return if is_only_way { Err(ApiError::Throttled(LONG_PAUSE)) } else { Ok(false) };
         }
         let body = json!({"msgtype": "markdown", "markdown": markdown});

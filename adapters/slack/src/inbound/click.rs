@@ -1,6 +1,7 @@
 //! Reads a click on a card's button, and the submission of a form.
 
 use serde::Deserialize;
+use slack_morphism::prelude::SlackBasicUserInfo;
 use teamhand_protocol::{ChannelId, Click, MessageId, Place, Platform, RoomKind, ThreadId};
 
 use super::{Event, is_dm, person};
@@ -19,7 +20,7 @@ pub fn buttons_id(kind: RoomKind) -> &'static str {
 enum Interaction {
     BlockActions(ButtonClick),
     ViewSubmission {
-        user: User,
+        user: SlackBasicUserInfo,
         view: View,
     },
     #[serde(other)]
@@ -28,17 +29,12 @@ enum Interaction {
 
 #[derive(Deserialize)]
 struct ButtonClick {
-    user: User,
+    user: SlackBasicUserInfo,
     trigger_id: String,
     container: Container,
     /// Slack's own copy of the card. An ephemeral one has none.
     message: Option<Message>,
     actions: Vec<Action>,
-}
-
-#[derive(Deserialize)]
-struct User {
-    id: String,
 }
 
 /// slack-morphism's model lacks `thread_ts`, which alone places an ephemeral card.
@@ -72,7 +68,7 @@ pub fn read(payload: &str, me: &Identity) -> serde_json::Result<Option<Event>> {
     Ok(match serde_json::from_str(payload)? {
         Interaction::BlockActions(click) => click.into_event(me),
         Interaction::ViewSubmission { user, view } => {
-            view.into_submission(person(&user.id)).map(Event::Submission)
+            view.into_submission(person(&user.id.0)).map(Event::Submission)
         }
         Interaction::Other => None,
     })
@@ -96,9 +92,9 @@ impl ButtonClick {
         let root = thread_ts.or(message.thread_ts).filter(|root| Some(root) != message_ts.as_ref());
         let (workspace, thread) = (me.team.clone(), root.map(ThreadId::new));
         let click = Click {
-            id: MessageId::new(format!("{}/{}", action.action_ts, self.user.id)),
+            id: MessageId::new(format!("{}/{}", action.action_ts, self.user.id.0)),
             place: Place { platform: Platform::Slack, workspace, channel, thread, kind },
-            clicker: person(&self.user.id),
+            clicker: person(&self.user.id.0),
             value: action.value?,
         };
         Some(Event::Click(click, self.trigger_id))

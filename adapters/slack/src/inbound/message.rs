@@ -3,9 +3,9 @@
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
+use teamhand_kit::parse_fields;
 use teamhand_protocol::{
     Addressing, ChannelId, Incoming, MessageId, Past, Place, Platform, Quote, RoomKind, ThreadId,
-    parse_fields,
 };
 
 use super::{

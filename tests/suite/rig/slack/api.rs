@@ -1,4 +1,4 @@
-//! The Web API's front door: arguments, tokens, injected faults and rate limits.
+//! Checks every Web API call: arguments, tokens, injected faults and rate limits.
 
 use axum::body::{Body, Bytes};
 use axum::extract::{self, DefaultBodyLimit, Path, RawQuery};

@@ -18,7 +18,7 @@ use super::message::string;
 use super::{APP_ID, FakeSlack};
 use crate::rig::chat::on_the_wire;
 
-const MOST_SOCKETS: usize = 10;
+const MAX_SOCKETS: usize = 10;
 const QUEUED_FRAMES: usize = 4096;
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(3);
 /// In a socket's queue, it means that nothing is sent from then on.
@@ -183,7 +183,7 @@ impl Sockets {
     }
 
     fn connect(&mut self) -> Option<(usize, mpsc::Receiver<Value>)> {
-        if self.sockets.len() == MOST_SOCKETS {
+        if self.sockets.len() == MAX_SOCKETS {
             return None;
         }
         self.serial += 1;
@@ -269,7 +269,7 @@ async fn connection(slack: FakeSlack, stream: TcpStream) {
     };
     let Ok(mut link) = accept_hdr_async(stream, check_ticket).await else { return };
     let Some((id, queue)) = slack.change(|state| state.sockets.connect()) else {
-        slack.change(|state| state.violated(format!("more than {MOST_SOCKETS} sockets")));
+        slack.change(|state| state.violated(format!("more than {MAX_SOCKETS} sockets")));
         link.send(Frame::text(disconnect("too_many_websockets").to_string())).await.ok();
         return;
     };

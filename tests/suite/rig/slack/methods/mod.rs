@@ -3,8 +3,8 @@
 mod chat;
 mod conversations;
 pub mod files;
-mod signs;
 mod streams;
+mod typing_indicator;
 mod views;
 
 pub(super) use self::views::preset;
@@ -42,7 +42,7 @@ const fn no_json(name: &'static str, tier: Tier, scope: &'static str, run: Run) 
 
 pub static ALL: [Method; 24] = [
     Method { token: APP_TOKEN, ..method("apps.connections.open", Tier::One, "", open_connection) },
-    method("assistant.threads.setStatus", Tier::Status, "chat:write", signs::set_status),
+    method("assistant.threads.setStatus", Tier::Status, "chat:write", typing_indicator::set_status),
     method("auth.test", Tier::Generous, "", identify),
     no_json("bots.info", Tier::Three, "users:read", bot_info),
     method("chat.appendStream", Tier::Four, "chat:write", streams::append),
@@ -60,8 +60,8 @@ pub static ALL: [Method; 24] = [
     method("files.completeUploadExternal", Tier::Four, "files:write", files::complete),
     no_json("files.getUploadURLExternal", Tier::Four, "files:write", files::upload_url),
     no_json("files.info", Tier::Four, "files:read", files::info),
-    method("reactions.add", Tier::Three, "reactions:write", signs::react),
-    method("reactions.remove", Tier::Two, "reactions:write", signs::unreact),
+    method("reactions.add", Tier::Three, "reactions:write", typing_indicator::react),
+    method("reactions.remove", Tier::Two, "reactions:write", typing_indicator::unreact),
     no_json("users.conversations", Tier::Two, "", conversations::of_the_bot),
     no_json("users.info", Tier::Four, "users:read", user_info),
     method("views.open", Tier::Four, "", views::open),

@@ -8,9 +8,9 @@ use crate::rig::slack::message::string;
 use crate::rig::slack::state::State;
 use crate::rig::slack::{FakeSlack, Message, hazards};
 
-const MOST_CHARACTERS: usize = 12_000;
+const MAX_CHARACTERS: usize = 12_000;
 /// Slack ends even a busy stream after about this long.
-const LONGEST_SECONDS: f64 = 300.0;
+const MAX_SECONDS: f64 = 300.0;
 
 impl FakeSlack {
     /// Ends a stream from Slack's side. Later calls for it fail with this error code.
@@ -67,7 +67,7 @@ pub fn stop(state: &mut State, args: &Args) -> Answer {
 fn live(state: &mut State, args: &Args) -> Result<Message, Refusal> {
     let message = own_message(state, args, "message_not_owned_by_app")?;
     let age = state.now() as f64 / 1e6 - message.ts().parse::<f64>().unwrap();
-    if age > LONGEST_SECONDS {
+    if age > MAX_SECONDS {
         state.streams.remove(message.ts());
     }
     if state.streams.contains(message.ts()) {
@@ -84,7 +84,7 @@ fn extended(state: &mut State, before: &Message, args: &Args) -> Result<Message,
     }
     let mut raw = before.raw().clone();
     let text = [string(&raw["text"]), args.text("markdown_text").unwrap_or_default()].concat();
-    if text.chars().count() > MOST_CHARACTERS {
+    if text.chars().count() > MAX_CHARACTERS {
         return Err(Refusal::misuse("msg_blocks_too_long", "the stream is too long"));
     }
     raw["blocks"] = json!([{"type": "markdown", "block_id": "auto0", "text": text}]);

@@ -1,4 +1,4 @@
-//! The signs that the bot is working.
+//! The status line and the reaction that show that the bot is working.
 
 use teamhand_protocol::{Adapter, Progress, RoomKind, Waiter};
 

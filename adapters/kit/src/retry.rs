@@ -1,18 +1,21 @@
-//! Holds an event for as long as it cannot be stored through no fault of its own.
+//! Retries storing an event for as long as the store or the platform is unavailable.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
 
-use tokio::time::{sleep, timeout};
+use backon::{ExponentialBuilder, Retryable};
+use futures::FutureExt;
+use teamhand_protocol::NotStored;
+use tokio::time::timeout;
 use tracing::warn;
 
-use crate::NotStored;
-
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const MAX_PAUSE: Duration = Duration::from_secs(2);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(2))
+    .without_max_times();
 
 /// Retries an adapter's events through an outage. No platform can be relied on to deliver one again.
 #[derive(Default)]
@@ -29,22 +32,18 @@ impl Retrier {
     where
         F: Future<Output = Result<T, NotStored>>,
     {
-        let (mut pause, mut held) = (FIRST_PAUSE, None);
-        loop {
-            let cause = match timeout(STORE_TIMEOUT, attempt()).await {
-                Ok(Err(NotStored::Outage(cause))) => cause,
-                Ok(outcome) => return outcome,
-                Err(_) => "the store did not answer in time".into(),
-            };
-            held.get_or_insert_with(|| {
-                if self.held.fetch_add(1, Ordering::Relaxed) == 0 {
-                    warn!(%cause, "Events are held until they can be stored");
-                }
-                Held(&self.held)
-            });
-            sleep(pause).await;
-            pause = (pause * 2).min(MAX_PAUSE);
+        let timed_out = |_| Err(NotStored::Outage("the store did not answer in time".into()));
+        let attempt = || timeout(STORE_TIMEOUT, attempt()).map(|it| it.unwrap_or_else(timed_out));
+        let mut held = None;
+        let hold = |cause: &NotStored, _| _ = held.get_or_insert_with(|| self.hold(cause));
+        attempt.retry(BACKOFF).when(|it| matches!(it, NotStored::Outage(_))).notify(hold).await
+    }
+
+    fn hold(&self, cause: &NotStored) -> Held<'_> {
+        if self.held.fetch_add(1, Ordering::Relaxed) == 0 {
+            warn!(%cause, "Events are held until they can be stored");
         }
+        Held(&self.held)
     }
 
     /// Whether any event would be lost if the process ended now.
