@@ -11,7 +11,7 @@ use teamhand_kit::ApiError;
 use teamhand_protocol::SlashCommand;
 use tracing::warn;
 
-use crate::{api::Api, directory::Directory};
+use crate::{Result, api::Api, directory::Directory};
 
 /// The name of a command's one option.
 const ARGUMENT: &str = "text";
@@ -43,7 +43,7 @@ async fn update(
     application: ApplicationId,
     guild: Option<GuildId>,
     wanted: &[SlashCommand],
-) -> Result<(), ApiError> {
+) -> Result<()> {
     api.http().await?.set_application_id(application);
     let for_dms = guild.is_none();
     let present = match guild {

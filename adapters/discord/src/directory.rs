@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use serenity::{
     all::{
-        ChannelId, ChannelType, GuildChannel, GuildId, GuildMemberFlags, Http, Member,
-        PartialGuild, RoleId, User, UserId,
+        ChannelId, GuildChannel, GuildId, GuildMemberFlags, Http, Member, PartialGuild, RoleId,
+        User, UserId,
     },
     http::Route,
 };
@@ -17,11 +17,13 @@ use teamhand_protocol::{
 use tokio::sync::OnceCell;
 
 use crate::{
+    Result,
     api::{Api, Priority, none_if_refused},
     ids::{self, Location},
     models::{Lenient, Message},
 };
 
+/// What the adapter knows of Discord's users, servers and channels.
 pub struct Directory {
     pub api: Arc<Api>,
     /// The servers that the configuration lists.
@@ -54,7 +56,7 @@ impl Directory {
         guild.is_none_or(|guild| self.listed_guilds.contains(&guild))
     }
 
-    pub async fn bot_id(&self) -> Result<UserId, ApiError> {
+    pub async fn bot_id(&self) -> Result<UserId> {
         let fetch = async || Ok(self.api.typed(Http::get_current_user).await?.id);
         self.bot_id.get_or_try_init(fetch).await.copied()
     }
@@ -86,16 +88,12 @@ impl Directory {
     }
 
     /// Somebody's name, and their best standing in any listed server.
-    pub async fn profile(
-        &self,
-        user: &protocol::UserId,
-        priority: Priority,
-    ) -> Result<Profile, ApiError> {
+    pub async fn profile(&self, user: &protocol::UserId) -> Result<Profile> {
         let Ok(user_id) = ids::parse(user.as_str()) else { return Ok(unknown_user(user)) };
         let fetch = async {
             let mut as_guest = None;
             for &guild in &self.listed_guilds {
-                let member = self.fetch_member(guild, user_id, priority).await?;
+                let member = self.fetch_member(guild, user_id).await?;
                 self.members.insert((guild, user_id), member.clone());
                 let Some(it) = member else { continue };
                 match profile(&it.user, it.nick.as_deref(), standing(it.pending, it.flags)) {
@@ -106,10 +104,9 @@ impl Directory {
             if let Some(guest) = as_guest {
                 return Ok(guest);
             }
-            let outsider = self.api.get(Route::User { user_id }).priority(priority).read().await;
-            let outsider =
-                none_if_refused(outsider)?.map(|it| profile(&it, None, Standing::Outsider));
-            Ok(outsider.unwrap_or_else(|| unknown_user(user)))
+            let outsider = none_if_refused(self.api.get(Route::User { user_id }).read().await)?;
+            Ok(outsider
+                .map_or_else(|| unknown_user(user), |it| profile(&it, None, Standing::Outsider)))
         };
         self.profiles.get_or_fetch(user_id, fetch).await
     }
@@ -119,50 +116,39 @@ impl Directory {
         &self,
         guild_id: GuildId,
         user_id: UserId,
-        priority: Priority,
-    ) -> Result<Option<Arc<Member>>, ApiError> {
-        let call = self.api.get(Route::GuildMember { guild_id, user_id });
-        none_if_refused(call.priority(priority).read().await)
+    ) -> Result<Option<Arc<Member>>> {
+        none_if_refused(self.api.get(Route::GuildMember { guild_id, user_id }).read().await)
     }
 
     /// A server with its owner and roles. Its emojis and stickers are not kept.
-    pub async fn guild(&self, guild_id: GuildId) -> Result<Arc<PartialGuild>, ApiError> {
+    pub async fn guild(&self, guild_id: GuildId) -> Result<Arc<PartialGuild>> {
         let fetch = async {
             let mut guild: PartialGuild = self.api.get(Route::Guild { guild_id }).read().await?;
             (guild.emojis, guild.stickers) = (HashMap::new(), HashMap::new());
             Ok(Arc::new(guild))
         };
-        self.guilds.get_or_fetch(guild_id, fetch).await
+        self.guilds.get_or_fetch(guild_id, Priority::Essential.scope(fetch)).await
     }
 
     /// The role that Discord made for the bot. It has the bot's name, so people mention it by mistake.
-    pub async fn bot_role(&self, guild: GuildId) -> Result<Option<RoleId>, ApiError> {
+    pub async fn bot_role(&self, guild: GuildId) -> Result<Option<RoleId>> {
         let (bot, guild) = (self.bot_id().await?, self.guild(guild).await?);
         Ok(guild.roles.values().find(|role| role.tags.bot_id == Some(bot)).map(|role| role.id))
     }
 
-    pub async fn fetch_channel(
-        &self,
-        channel_id: ChannelId,
-        priority: Priority,
-    ) -> Result<GuildChannel, ApiError> {
-        let call = self.api.get(Route::Channel { channel_id }).priority(priority);
-        Ok(call.read::<Lenient<_>>().await?.model)
+    pub async fn fetch_channel(&self, channel_id: ChannelId) -> Result<GuildChannel> {
+        Ok(self.api.get(Route::Channel { channel_id }).read::<Lenient<_>>().await?.model)
     }
 
     /// Finds the server and the kind of a place that the configuration names only by its channel.
-    pub async fn resolve(&self, place: &Place) -> Result<Place, ApiError> {
+    pub async fn resolve(&self, place: &Place) -> Result<Place> {
         if !place.is_only_named() {
             return Ok(place.clone());
         }
         let id = ids::parse(place.channel.as_str())?;
-        let fetch = async {
-            Ok::<_, ApiError>(match self.fetch_channel(id, Priority::Essential).await? {
-                it if it.kind == ChannelType::Private => Location::direct(id),
-                it => Location::in_guild(it.guild_id, id, it.kind, it.parent_id),
-            })
-        };
-        let location = self.locations.get_or_fetch(id, fetch).await?;
+        let fetch =
+            async { self.fetch_channel(id).await.map(|it| Location::of_channel(it.guild_id, &it)) };
+        let location = self.locations.get_or_fetch(id, Priority::Essential.scope(fetch)).await?;
         if location.guild.is_none() || !self.serves(location.guild) {
             // Clicks there would be ignored.
             let detail = format!("the channel {id} is in no server that discord.guilds lists");
@@ -172,24 +158,16 @@ impl Directory {
     }
 
     /// The location of an event's `channel_id`, which may be a channel or a thread.
-    pub async fn location(
-        &self,
-        guild: Option<GuildId>,
-        id: ChannelId,
-        priority: Priority,
-    ) -> Result<Location, ApiError> {
+    pub async fn location(&self, guild: Option<GuildId>, id: ChannelId) -> Result<Location> {
         let Some(guild) = guild else { return Ok(Location::direct(id)) };
-        let fetch = async {
-            let channel = self.fetch_channel(id, priority).await?;
-            Ok(Location::in_guild(guild, id, channel.kind, channel.parent_id))
-        };
+        let fetch = async { Ok(Location::of_channel(guild, &self.fetch_channel(id).await?)) };
         self.locations.get_or_fetch(id, fetch).await
     }
 
     /// Caches the location of a channel or thread that an event described.
-    pub fn remember_location(&self, location: Location) {
-        if self.serves(location.guild) {
-            self.locations.insert(location.channel_id(), location);
+    pub fn remember_channel(&self, guild: GuildId, channel: &GuildChannel) {
+        if self.serves(Some(guild)) {
+            self.locations.insert(channel.id, Location::of_channel(guild, channel));
         }
     }
 

@@ -7,10 +7,7 @@ use teamhand_kit::{ApiError, FILE_TIMEOUT, read_file};
 use teamhand_net::request_cause;
 use teamhand_protocol::{Attachment, Cause, DownloadError, Failure};
 
-use crate::{
-    api::{Api, Priority},
-    history::fetch_message,
-};
+use crate::{Result, api::Api, history::fetch_message};
 
 /// The size of file that every server takes, boosted or not.
 pub const MAX_UPLOAD_BYTES: usize = 10 * 1024 * 1024;
@@ -50,13 +47,12 @@ pub async fn download(
 }
 
 /// Requests a file, and tries a fresh URL if the stored one has expired.
-async fn open(api: &Api, handle: &str) -> Result<Response, ApiError> {
+async fn open(api: &Api, handle: &str) -> Result<Response> {
     let handle: Handle = serde_json::from_str(handle)
         .map_err(|_| ApiError::invalid(Cause::Other, "the file did not come from Discord"))?;
     let mut response = get(api, &handle.url).await?;
     if response.status().is_client_error() {
-        let message =
-            fetch_message(api, handle.channel, handle.message, Priority::Essential).await?;
+        let message = fetch_message(api, handle.channel, handle.message).await?;
         if let Some(fresh) = attachments(&message).find(|file| file.id == handle.id) {
             response = get(api, &fresh.url).await?;
         }
@@ -70,7 +66,7 @@ async fn open(api: &Api, handle: &str) -> Result<Response, ApiError> {
     }
 }
 
-async fn get(api: &Api, address: &str) -> Result<Response, ApiError> {
+async fn get(api: &Api, address: &str) -> Result<Response> {
     let url = api.allow(address).ok_or_else(|| {
         let detail = "the file is on a host that the Discord adapter does not talk to";
         ApiError::invalid(Cause::KeptElsewhere, detail)

@@ -5,12 +5,12 @@ use serenity::{
     all::{ChannelId, MessageId},
     http::Route,
 };
-use teamhand_kit::ApiError;
 use teamhand_protocol::{self as protocol, History, Place};
 use tracing::warn;
 
 use crate::{
-    api::{Api, Priority, none_if_refused},
+    Result,
+    api::{Api, none_if_refused},
     directory::Directory,
     ids::{self, Location},
     inbound::past,
@@ -26,7 +26,7 @@ pub async fn thread(
     place: &Place,
     after: Option<&protocol::MessageId>,
     before: &protocol::MessageId,
-) -> Result<History, ApiError> {
+) -> Result<History> {
     let (api, location) = (&directory.api, Location::of(place)?);
     let before: MessageId = ids::parse(before.as_str())?;
     let Some(thread) = location.thread.filter(|thread| ids::root_of(*thread) < before) else {
@@ -44,8 +44,7 @@ pub async fn thread(
     // The first message of a forum post is inside its thread.
     for channel in [location.channel, thread] {
         if wants_root && root.is_none() {
-            root =
-                none_if_refused(fetch_message(api, channel, root_id, Priority::Essential).await)?;
+            root = none_if_refused(fetch_message(api, channel, root_id).await)?;
         }
     }
     Ok(History {
@@ -61,7 +60,7 @@ pub async fn list_messages(
     channel_id: ChannelId,
     bound: Option<(&'static str, MessageId)>,
     limit: usize,
-) -> Result<(Vec<Message>, bool), ApiError> {
+) -> Result<(Vec<Message>, bool)> {
     let mut call = api.get(Route::ChannelMessages { channel_id }).query("limit", limit);
     if let Some((side, id)) = bound {
         call = call.query(side, id);
@@ -78,7 +77,6 @@ pub async fn fetch_message(
     api: &Api,
     channel_id: ChannelId,
     message_id: MessageId,
-    priority: Priority,
-) -> Result<Message, ApiError> {
-    api.get(Route::ChannelMessage { channel_id, message_id }).priority(priority).read().await
+) -> Result<Message> {
+    api.get(Route::ChannelMessage { channel_id, message_id }).read().await
 }

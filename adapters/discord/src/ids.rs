@@ -5,9 +5,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serenity::all::{ChannelId, ChannelType, GuildId, MessageId, UserId};
+use serenity::all::{ChannelId, ChannelType, GuildChannel, GuildId, MessageId, UserId};
 use teamhand_kit::ApiError;
 use teamhand_protocol::{self as protocol, Cause, PersonId, Place, Platform, RoomKind};
+
+use crate::Result;
 
 /// What Discord's own links put in place of a server for direct messages.
 const NO_GUILD: &str = "@me";
@@ -15,7 +17,7 @@ const NO_GUILD: &str = "@me";
 const EPOCH: u64 = 1_420_070_400_000;
 const TIME_SHIFT: u32 = 22;
 
-pub fn parse<T: FromStr>(id: &str) -> Result<T, ApiError> {
+pub fn parse<T: FromStr>(id: &str) -> Result<T> {
     id.parse().map_err(|_| ApiError::invalid(Cause::Other, format!("`{id}` is not a Discord id")))
 }
 
@@ -68,24 +70,21 @@ impl Location {
         Self { guild: None, channel, thread: None, is_private_thread: false }
     }
 
-    /// The location of a server's channel or thread. A channel's parent is only its category.
-    pub fn in_guild(
-        guild: GuildId,
-        id: ChannelId,
-        kind: ChannelType,
-        parent: Option<ChannelId>,
-    ) -> Self {
-        use ChannelType::{NewsThread, PrivateThread, PublicThread};
-        let parent = parent.filter(|_| matches!(kind, NewsThread | PublicThread | PrivateThread));
+    /// The location of a channel or thread. `guild` is separate, because some events leave it out.
+    pub fn of_channel(guild: GuildId, channel: &GuildChannel) -> Self {
+        use ChannelType::{NewsThread, Private, PrivateThread, PublicThread};
+        // The parent of a channel that is no thread is only its category.
+        let is_thread = matches!(channel.kind, NewsThread | PublicThread | PrivateThread);
+        let parent = channel.parent_id.filter(|_| is_thread);
         Self {
-            guild: Some(guild),
-            channel: parent.unwrap_or(id),
-            thread: parent.map(|_| id),
-            is_private_thread: kind == PrivateThread,
+            guild: (channel.kind != Private).then_some(guild),
+            channel: parent.unwrap_or(channel.id),
+            thread: parent.map(|_| channel.id),
+            is_private_thread: channel.kind == PrivateThread,
         }
     }
 
-    pub fn of(place: &Place) -> Result<Self, ApiError> {
+    pub fn of(place: &Place) -> Result<Self> {
         let guild = (place.kind != RoomKind::Direct).then(|| parse(place.workspace.as_str()));
         Ok(Self {
             guild: guild.transpose()?,

@@ -38,6 +38,8 @@ use self::{
 };
 pub use self::{config::DiscordConfig, setup::setup_steps};
 
+type Result<T, E = teamhand_kit::ApiError> = std::result::Result<T, E>;
+
 /// The [`Adapter`] for one Discord bot.
 pub struct DiscordAdapter(Arc<Discord>);
 
@@ -109,11 +111,11 @@ impl Adapter for DiscordAdapter {
     }
 
     async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
-        self.0.directory.profile(user, Priority::Essential).await.map_err(lookup_error)
+        self.0.directory.profile(user).await.map_err(lookup_error)
     }
 
     async fn profile_in_background(&self, person: &PersonId) -> Result<Profile, SendError> {
-        Ok(self.0.directory.profile(&person.user, Priority::Optional).await?)
+        Ok(Priority::Optional.scope(self.0.directory.profile(&person.user)).await?)
     }
 
     async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
@@ -144,17 +146,12 @@ impl Adapter for DiscordAdapter {
     }
 
     async fn can_read(&self, user: &UserId, place: &Place) -> bool {
-        let Discord { read_access, directory, .. } = &*self.0;
-        read_access.can_read(directory, user, place, Priority::Essential).await.unwrap_or(false)
+        self.0.read_access.can_read(&self.0.directory, user, place).await.unwrap_or(false)
     }
 
     async fn survey(&self, user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
-        let reads = place.kind == RoomKind::Direct
-            || self
-                .0
-                .read_access
-                .can_read(&self.0.directory, user, place, Priority::Optional)
-                .await?;
+        let check = self.0.read_access.can_read(&self.0.directory, user, place);
+        let reads = place.kind == RoomKind::Direct || Priority::Optional.scope(check).await?;
         Ok(reads.then_some(place.kind))
     }
 

@@ -87,7 +87,7 @@ impl<T: Default + Serialize + DeserializeOwned> Lenient<T> {
 
 impl<'de, T: Default + Serialize + DeserializeOwned> Deserialize<'de> for Lenient<T> {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        Self::parse(<&RawValue>::deserialize(json)?.get()).map_err(D::Error::custom)
+        Self::parse(Box::<RawValue>::deserialize(json)?.get()).map_err(D::Error::custom)
     }
 }
 

@@ -6,10 +6,11 @@ use serenity::{
     all::{ChannelId, GuildChannel, Permissions, PrivateChannel, ThreadMember, UserId},
     http::Route,
 };
-use teamhand_kit::{ApiError, Cache};
+use teamhand_kit::Cache;
 use teamhand_protocol::{self as protocol, Place, Standing};
 
 use crate::{
+    Result,
     api::{Priority, none_if_refused},
     directory::{Directory, standing},
     ids::{self, Location},
@@ -28,21 +29,17 @@ impl ReadAccess {
         directory: &Directory,
         user: &protocol::UserId,
         place: &Place,
-        priority: Priority,
-    ) -> Result<bool, ApiError> {
+    ) -> Result<bool> {
         let user_id: UserId = ids::parse(user.as_str())?;
         let location = Location::of(&directory.resolve(place).await?)?;
         let Some(guild) = location.guild else {
             let dm = directory.api.get(Route::Channel { channel_id: location.channel });
-            return Ok(
-                dm.priority(priority).read::<PrivateChannel>().await?.recipient.id == user_id
-            );
+            return Ok(dm.read::<PrivateChannel>().await?.recipient.id == user_id);
         };
-        let channel =
-            async { directory.fetch_channel(location.channel, priority).await.map(Arc::new) };
-        let channel = look_up(priority, &self.channels, location.channel, channel).await?;
-        let member = directory.fetch_member(guild, user_id, priority);
-        let member = look_up(priority, &directory.members, (guild, user_id), member).await?;
+        let channel = async { directory.fetch_channel(location.channel).await.map(Arc::new) };
+        let channel = look_up(&self.channels, location.channel, channel).await?;
+        let member = directory.fetch_member(guild, user_id);
+        let member = look_up(&directory.members, (guild, user_id), member).await?;
         let Some(member) = member else { return Ok(false) };
         let granted = directory.guild(guild).await?.user_permissions_in(&channel, &member);
         let needed = Permissions::VIEW_CHANNEL | Permissions::READ_MESSAGE_HISTORY;
@@ -53,21 +50,18 @@ impl ReadAccess {
             return Ok(true);
         };
         let call = directory.api.get(Route::ChannelThreadMember { channel_id, user_id });
-        let is_member = async {
-            Ok(none_if_refused(call.priority(priority).read::<ThreadMember>().await)?.is_some())
-        };
-        look_up(priority, &self.thread_members, (channel_id, user_id), is_member).await
+        let is_member = async { Ok(none_if_refused(call.read::<ThreadMember>().await)?.is_some()) };
+        look_up(&self.thread_members, (channel_id, user_id), is_member).await
     }
 }
 
 /// Answers an optional look-up from the cache. An essential one always asks Discord.
 async fn look_up<K: Eq + Hash + Send + Sync + 'static, V: Clone + Send + Sync + 'static>(
-    priority: Priority,
     cache: &Cache<K, V, 60>,
     key: K,
-    fetch: impl Future<Output = Result<V, ApiError>>,
-) -> Result<V, ApiError> {
-    if priority == Priority::Optional { cache.get_or_fetch(key, fetch).await } else { fetch.await }
+    fetch: impl Future<Output = Result<V>>,
+) -> Result<V> {
+    if Priority::is_optional() { cache.get_or_fetch(key, fetch).await } else { fetch.await }
 }
 
 #[cfg(test)]

@@ -4,11 +4,11 @@ use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serenity::all::{
     ApplicationFlags, ApplicationId, CurrentApplicationInfo, GuildId, Http, Permissions,
 };
-use teamhand_kit::ApiError;
 use teamhand_protocol::Check;
 
 use crate::{
-    api::{Api, Priority},
+    Result,
+    api::Api,
     config::PORTAL,
     directory::Directory,
     socket::{foreign_gateway, intent_is_off, session_limit_delay},
@@ -58,7 +58,7 @@ type Outcome = Result<String, String>;
 /// Checks the token, the application's settings, the gateway and each listed server.
 pub async fn check(directory: &Directory) -> Vec<Check> {
     let check = |subject: &str, outcome| Check { subject: subject.to_owned(), outcome };
-    let flatten = |asked: Result<_, ApiError>| asked.unwrap_or_else(|error| Err(error.to_string()));
+    let flatten = |asked: Result<_>| asked.unwrap_or_else(|error| Err(error.to_string()));
     let application = match directory.api.typed(Http::get_current_application_info).await {
         Ok(application) => application,
         Err(error) if error.is_transient() => {
@@ -101,7 +101,7 @@ fn check_interactions(application: &CurrentApplicationInfo) -> Outcome {
     }
 }
 
-async fn check_gateway(api: &Api) -> Result<Outcome, ApiError> {
+async fn check_gateway(api: &Api) -> Result<Outcome> {
     let gateway = api.typed(Http::get_bot_gateway).await?;
     let limit = gateway.session_start_limit;
     let left = format!("{} of the day's {} sessions are left", limit.remaining, limit.total);
@@ -118,9 +118,9 @@ async fn check_guild(
     directory: &Directory,
     guild: GuildId,
     application: ApplicationId,
-) -> Result<Outcome, ApiError> {
+) -> Result<Outcome> {
     let (bot, invite) = (directory.bot_id().await?, invite_link(application));
-    let Some(member) = directory.fetch_member(guild, bot, Priority::Essential).await? else {
+    let Some(member) = directory.fetch_member(guild, bot).await? else {
         return Ok(Err(format!(
             "the bot is not in this server; check the id in discord.guilds, or add it at {invite}"
         )));

@@ -8,6 +8,8 @@ use teamhand_kit::ApiError;
 use teamhand_net::root_cause;
 use teamhand_protocol::{Cause, Doubt, Failure, NotStored, PostError, SendError};
 
+use crate::Result;
+
 /// How long to wait after a 429 that names no time.
 pub const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 const MAX_MESSAGE_CHARACTERS: usize = 200;
@@ -33,7 +35,7 @@ pub mod code {
 }
 
 /// Turns a refusal into None, for a look-up where it means that the bot has nothing to see.
-pub fn none_if_refused<T>(outcome: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+pub fn none_if_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(ApiError::Refused(_)) => Ok(None),
         outcome => outcome.map(Some),

@@ -15,7 +15,7 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
 use serenity::{
-    all::{CreateAttachment, Http, HttpBuilder},
+    all::{CreateAttachment, Http, HttpBuilder, InteractionId},
     http::{
         ErrorResponse, HttpError, LightMethod, Multipart, MultipartUpload, Request, Route,
         StatusCode,
@@ -28,12 +28,13 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use self::rate_limiter::{RateLimiter, RetryAfter};
+use self::{error::from_serenity, rate_limiter::RateLimiter};
 pub use self::{
-    error::{code, from_serenity, lookup_error, none_if_refused, not_stored},
+    error::{code, lookup_error, none_if_refused, not_stored},
     rate_limiter::Priority,
 };
 use crate::{
+    Result,
     config::{DISCORD_DOMAINS, DiscordConfig, bad_token},
     models,
 };
@@ -42,6 +43,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// How often one call is sent while Discord answers 429.
 const MAX_ATTEMPTS: usize = 3;
 
+/// The clients and rate limits that all calls to Discord share.
 pub struct Api {
     endpoint: Endpoint,
     pub token: SecretString,
@@ -72,7 +74,7 @@ impl Api {
     }
 
     /// Makes a call with one of serenity's typed methods, within the global rate limit.
-    pub async fn typed<'a, T, F>(&'a self, call: impl FnOnce(&'a Http) -> F) -> Result<T, ApiError>
+    pub async fn typed<'a, T, F>(&'a self, call: impl FnOnce(&'a Http) -> F) -> Result<T>
     where
         F: Future<Output = serenity::Result<T>>,
     {
@@ -86,8 +88,7 @@ impl Api {
     }
 
     pub fn call<'a>(&'a self, method: LightMethod, route: Route<'a>) -> Call<'a> {
-        let (query, priority) = (Vec::new(), Priority::Essential);
-        Call { api: self, method, route, query, body: None, file: None, priority }
+        Call { api: self, method, route, query: Vec::new(), body: None, file: None }
     }
 
     pub fn get<'a>(&'a self, route: Route<'a>) -> Call<'a> {
@@ -98,8 +99,19 @@ impl Api {
         self.call(LightMethod::Post, route)
     }
 
+    /// Sends an interaction's first response, which is outside the bot's rate limits.
+    pub async fn respond(
+        &self,
+        to: InteractionId,
+        token: &str,
+        body: &impl Serialize,
+    ) -> Result<()> {
+        let call = self.http().await?.create_interaction_response(to, token, body, Vec::new());
+        call.await.map_err(from_serenity)
+    }
+
     /// serenity's client, with no rate limit.
-    pub async fn http(&self) -> Result<&Http, ApiError> {
+    pub async fn http(&self) -> Result<&Http> {
         Ok(&self.rest().await?.0)
     }
 
@@ -145,7 +157,6 @@ pub struct Call<'a> {
     query: Vec<(&'static str, String)>,
     body: Option<String>,
     file: Option<&'a File>,
-    priority: Priority,
 }
 
 impl<'a> Call<'a> {
@@ -162,22 +173,18 @@ impl<'a> Call<'a> {
         Self { file, ..self }
     }
 
-    pub fn priority(self, priority: Priority) -> Self {
-        Self { priority, ..self }
-    }
-
     /// Sends the call and parses the response.
-    pub async fn read<T: DeserializeOwned>(self) -> Result<T, ApiError> {
+    pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
         let body = self.send_within_limits().await?.bytes().await.map_err(from_serenity)?;
         models::parse(&String::from_utf8_lossy(&body)).map_err(from_serenity)
     }
 
     /// Sends the call and discards the response.
-    pub async fn send(self) -> Result<(), ApiError> {
+    pub async fn send(self) -> Result<()> {
         self.send_within_limits().await?.bytes().await.map(drop).map_err(from_serenity)
     }
 
-    async fn send_within_limits(self) -> Result<Response, ApiError> {
+    async fn send_within_limits(self) -> Result<Response> {
         // A follow-up is authorized by its interaction's token, and is outside the bot's limits.
         let is_limited = !matches!(self.route, Route::WebhookFollowupMessages { .. });
         let (limiter, key) = (&self.api.limiter, (self.method, self.route.ratelimiting_bucket()));
@@ -185,7 +192,7 @@ impl<'a> Call<'a> {
         loop {
             if is_limited {
                 self.api.check_token(None)?;
-                limiter.acquire(key, self.priority).await?;
+                limiter.acquire(key).await?;
             }
             let response = self.send_once().await?;
             limiter.update(key, response.headers());
@@ -199,18 +206,15 @@ impl<'a> Call<'a> {
                     return Err(from_serenity(HttpError::from(error.await)));
                 }
             }
-            let retry_after = RetryAfter::read(response).await;
-            if is_limited {
-                limiter.pause(key, retry_after);
-            }
+            let wait = limiter.pause(key, response).await;
             if !is_limited || attempts == MAX_ATTEMPTS {
-                return Err(ApiError::Throttled(retry_after.wait));
+                return Err(ApiError::Throttled(wait));
             }
         }
     }
 
     /// Does what `Http::request` does, but keeps the response whatever its status.
-    async fn send_once(&self) -> Result<Response, ApiError> {
+    async fn send_once(&self) -> Result<Response> {
         let (http, client) = self.api.rest().await?;
         let upload = self.file.map(|file| {
             let file = CreateAttachment::bytes(file.bytes.clone(), &file.name);

@@ -12,6 +12,7 @@ use teamhand_protocol::rate_limit::may_wait;
 use tokio::time::{Instant, sleep};
 
 use super::error::DEFAULT_RETRY_AFTER;
+use crate::Result;
 
 /// The calls in each route's window that optional calls leave to answers and cards.
 const RESERVED_CALLS: u32 = 2;
@@ -22,12 +23,26 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 /// How long a new window is taken to last until a response says.
 const ASSUMED_WINDOW: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How the calls of a piece of work treat the rate limits. Outside any scope they are essential.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
     /// The call waits for the rate limit, unless its caller keeps a queue of its own.
     Essential,
     /// The call goes at once or not at all. It is for drafts, typing and background look-ups.
     Optional,
+}
+
+tokio::task_local!(static PRIORITY: Priority);
+
+impl Priority {
+    /// Runs `work` with this priority for all its calls.
+    pub fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
+        PRIORITY.scope(self, work)
+    }
+
+    pub fn is_optional() -> bool {
+        PRIORITY.try_get().is_ok_and(|priority| priority == Self::Optional)
+    }
 }
 
 /// The calls that share one of Discord's limits.
@@ -65,8 +80,8 @@ impl RateLimiter {
     }
 
     /// Takes one call from both limits, or fails with [`ApiError::Throttled`].
-    pub async fn acquire(&self, key: RouteKey, priority: Priority) -> Result<(), ApiError> {
-        if priority == Priority::Optional {
+    pub async fn acquire(&self, key: RouteKey) -> Result<()> {
+        if Priority::is_optional() {
             let take =
                 async |key| self.global.acquire(&key, WaitPolicy::NO_WAIT, Instant::now()).await;
             let is_allowed = self.global_queue.try_lock().is_ok()
@@ -95,7 +110,7 @@ impl RateLimiter {
     }
 
     /// Takes one essential call from the global limit alone.
-    pub async fn acquire_global(&self) -> Result<(), ApiError> {
+    pub async fn acquire_global(&self) -> Result<()> {
         let _first_in_queue = if may_wait() { Some(self.global_queue.lock().await) } else { None };
         let policy = WaitPolicy::seconds(MAX_WAIT_SECONDS, MAX_WAIT_SECONDS);
         self.global.acquire(&GlobalKey::AllCalls, policy, Instant::now()).await
@@ -124,13 +139,20 @@ impl RateLimiter {
         }
     }
 
-    /// Holds back the route's calls after a 429, or all calls if the global limit was hit.
-    pub fn pause(&self, key: RouteKey, RetryAfter { wait, is_global }: RetryAfter) {
-        if is_global {
-            return self.global.pause(&GlobalKey::AllCalls, wait);
+    /// Holds back the route's calls after a 429, or all calls if the global limit was hit. Returns
+    /// the wait, for which the body is preferred, since the header rounds up to whole seconds.
+    pub async fn pause(&self, key: RouteKey, response: Response) -> Duration {
+        let header = number(response.headers(), "retry-after");
+        let body = response.bytes().await.unwrap_or_default();
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let wait = body["retry_after"].as_f64().or(header).map_or(DEFAULT_RETRY_AFTER, bounded);
+        if body["global"] == true {
+            self.global.pause(&GlobalKey::AllCalls, wait);
+        } else {
+            let limit = self.windows.lock().get(&key).map_or(1, |window| window.limit);
+            self.set_window(key, limit, 0, wait);
         }
-        let limit = self.windows.lock().get(&key).map_or(1, |window| window.limit);
-        self.set_window(key, limit, 0, wait);
+        wait
     }
 
     fn set_window(&self, key: RouteKey, limit: u32, remaining: u32, reset_after: Duration) {
@@ -147,24 +169,6 @@ impl RateLimiter {
         };
         let retries = windows.get(&key).map(|known| known.retries).unwrap_or_default();
         windows.insert(key, Window { limit, remaining, resets, retries });
-    }
-}
-
-/// What a 429 asks for.
-#[derive(Clone, Copy)]
-pub struct RetryAfter {
-    pub wait: Duration,
-    is_global: bool,
-}
-
-impl RetryAfter {
-    /// Prefers the wait in the body, since the header's is rounded up to whole seconds.
-    pub async fn read(response: Response) -> Self {
-        let header = number(response.headers(), "retry-after");
-        let body = response.bytes().await.unwrap_or_default();
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let wait = body["retry_after"].as_f64().or(header).map_or(DEFAULT_RETRY_AFTER, bounded);
-        Self { wait, is_global: body["global"] == true }
     }
 }
 

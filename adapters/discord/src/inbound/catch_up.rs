@@ -13,14 +13,15 @@ use serenity::{
     all::{ChannelId, GuildChannel, GuildId, MessageId},
     http::Route,
 };
-use teamhand_kit::{ApiError, CatchUp, HistorySource};
+use teamhand_kit::{CatchUp, HistorySource};
 use teamhand_protocol::{Bookmark, GapChannel, SendError};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::{Context, message};
 use crate::{
-    api::{Api, Priority, none_if_refused},
+    Result,
+    api::{Api, none_if_refused},
     history::{MAX_LISTED, list_messages},
     ids::{self, Location},
     models::{Lenient, Message},
@@ -59,7 +60,7 @@ impl MissedMessages {
         }
         let directory = &self.context.discord.directory;
         let reading = async {
-            match directory.location(live.guild_id, live.channel_id, Priority::Essential).await? {
+            match directory.location(live.guild_id, live.channel_id).await? {
                 Location { guild: Some(_), thread: None, .. } => Ok(()),
                 location => self.read(location, since, Some(live.id)).await,
             }
@@ -68,15 +69,9 @@ impl MissedMessages {
     }
 
     /// Stores a channel's messages from the time `since`, up to but not including `until`.
-    async fn read(
-        &self,
-        location: Location,
-        since: i64,
-        until: Option<MessageId>,
-    ) -> Result<(), ApiError> {
-        let (context @ Context { discord, retrier, .. }, channel) =
-            (&self.context, location.channel_id());
-        let mut after = ids::message_before(since);
+    async fn read(&self, location: Location, since: i64, until: Option<MessageId>) -> Result<()> {
+        let context @ Context { discord, retrier, .. } = &self.context;
+        let (channel, mut after) = (location.channel_id(), ids::message_before(since));
         loop {
             let (mut page, has_more) =
                 list_messages(&discord.api, channel, Some(("after", after)), MAX_LISTED).await?;
@@ -134,10 +129,7 @@ impl HistorySource for MissedMessages {
         for &guild in &discord.directory.listed_guilds {
             for Lenient { model: it, .. } in channels_and_threads(&discord.api, guild).await? {
                 let has_news = it.last_message_id.is_some_and(|last| last > before_gap);
-                listed.insert(
-                    it.id,
-                    has_news.then(|| Location::in_guild(guild, it.id, it.kind, it.parent_id)),
-                );
+                listed.insert(it.id, has_news.then(|| Location::of_channel(guild, &it)));
             }
         }
         channels.retain(|known| {
@@ -157,10 +149,7 @@ impl HistorySource for MissedMessages {
 }
 
 /// A server's channels and active threads.
-async fn channels_and_threads(
-    api: &Api,
-    guild_id: GuildId,
-) -> Result<Vec<Lenient<GuildChannel>>, ApiError> {
+async fn channels_and_threads(api: &Api, guild_id: GuildId) -> Result<Vec<Lenient<GuildChannel>>> {
     #[derive(Deserialize)]
     struct Active {
         threads: Vec<Lenient<GuildChannel>>,

@@ -1,13 +1,12 @@
 //! Converts a Discord message to what the core takes, and passes it on.
 
 use serenity::all::{self as discord, Embed, RoleId, UserId};
-use teamhand_kit::ApiError;
 use teamhand_protocol::{Addressing, Incoming, NotStored, Past, Quote};
 
 use super::Context;
 use crate::{
-    Discord,
-    api::{Priority, not_stored},
+    Discord, Result,
+    api::not_stored,
     directory::Directory,
     files,
     ids::{self, Location},
@@ -44,18 +43,14 @@ pub async fn store(
 }
 
 /// Converts a message. Returns None for one outside a thread that does not address the bot.
-pub async fn to_incoming(
-    discord: &Discord,
-    message: &Message,
-) -> Result<Option<Incoming>, ApiError> {
+pub async fn to_incoming(discord: &Discord, message: &Message) -> Result<Option<Incoming>> {
     let directory = &discord.directory;
     let bot = directory.bot_id().await?;
     let bot_role = match message.guild_id {
         Some(guild) if !message.mention_roles.is_empty() => directory.bot_role(guild).await?,
         _ => None,
     };
-    let location =
-        directory.location(message.guild_id, message.channel_id, Priority::Essential).await?;
+    let location = directory.location(message.guild_id, message.channel_id).await?;
     let mut incoming = text_only(message, location, bot, bot_role);
     if !incoming.in_thread && incoming.addressing != Addressing::Bot {
         return Ok(None);
@@ -136,10 +131,8 @@ pub fn past(message: &discord::Message, extras: &Extras, bot: UserId) -> Past {
     let own = visible_text(&message.content, &message.embeds, &extras.components);
     let forwarded = message.message_snapshots.iter().enumerate().map(|(index, copy)| {
         let components = extras.message_snapshots.get(index).map(|it| &it.message.components[..]);
-        with_names(
-            &visible_text(&copy.content, &copy.embeds, components.unwrap_or_default()),
-            &copy.mentions,
-        )
+        let text = visible_text(&copy.content, &copy.embeds, components.unwrap_or_default());
+        with_names(&text, &copy.mentions)
     });
     let parts: Vec<_> = [own].into_iter().chain(forwarded).filter(|it| !it.is_empty()).collect();
     Past {

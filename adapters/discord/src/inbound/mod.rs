@@ -12,14 +12,10 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, de::DeserializeOwned};
 use serenity::all::{
     ChannelId, GuildChannel, GuildId, MessageDeleteBulkEvent, MessageDeleteEvent, MessageId,
-    PartialChannel,
 };
 use teamhand_kit::{KeyedQueue, Retrier};
-use teamhand_protocol::{Gateway, Thumb};
-use tokio::{
-    sync::{Semaphore, TryAcquireError},
-    time::timeout,
-};
+use teamhand_protocol::{Gateway, NotStored, Thumb};
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{error, warn};
 
@@ -28,7 +24,6 @@ use self::{catch_up::MissedMessages, interaction::Interaction};
 use crate::{
     Discord,
     directory::Directory,
-    ids::Location,
     models::{self, Lenient, Message},
     socket::PendingEvent,
 };
@@ -58,7 +53,7 @@ pub struct Intake {
     context: Context,
     pub missed: MissedMessages,
     order: KeyedQueue<ChannelId>,
-    capacity: Arc<Semaphore>,
+
     tasks: TaskTracker,
     abort: CancellationToken,
 }
@@ -70,37 +65,37 @@ impl Intake {
             missed: MissedMessages::new(context.clone()),
             context,
             order: KeyedQueue::default(),
-            capacity: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
+
             tasks: TaskTracker::new(),
             abort: CancellationToken::new(),
         })
     }
 
-    /// Starts to store an event, and returns at once. It fails only when too many are waiting.
-    pub fn accept(
-        self: &Arc<Self>,
-        name: &str,
-        json: &str,
-        pending: impl FnOnce() -> PendingEvent,
-    ) -> Result<(), TryAcquireError> {
+    /// Whether so many events are waiting that no more should be accepted.
+    pub fn is_full(&self) -> bool {
+        self.tasks.len() >= MAX_WAITING_EVENTS
+    }
+
+    /// Starts to store an event, and returns at once.
+    pub fn accept(self: &Arc<Self>, name: &str, json: &str, pending: PendingEvent) {
         let Some(event) = read_event(&self.context.discord.directory, name, json) else {
-            return Ok(());
+            return pending.mark_done();
         };
-        let (permit, pending) = (self.capacity.clone().try_acquire_owned()?, pending());
-        let ticket = match &event {
-            Event::Message(it) | Event::Edit(it) => Some(self.order.enqueue(it.channel_id)),
-            Event::Deletion(_, channel, _) => Some(self.order.enqueue(*channel)),
+        let channel = match &event {
+            Event::Message(it) | Event::Edit(it) => Some(it.channel_id),
+            Event::Deletion(_, channel, _) => Some(*channel),
             Event::Thumb(_) | Event::Interaction(_) => None,
         };
-        let intake = self.clone();
+        let (intake, ticket) = (self.clone(), channel.map(|channel| self.order.enqueue(channel)));
         self.tasks.spawn(self.abort.clone().run_until_cancelled_owned(async move {
             let _ticket = if let Some(ticket) = ticket { Some(ticket.wait().await) } else { None };
             // The box keeps a task small for as long as it waits.
-            Box::pin(intake.store(event)).await;
-            pending.mark_stored();
-            drop(permit);
+            if let Err(cause) = Box::pin(intake.store(event)).await {
+                let channel = channel.map(ChannelId::get);
+                error!(channel, %cause, "An event from Discord was set aside");
+            }
+            pending.mark_done();
         }));
-        Ok(())
     }
 
     /// Gives the events that have arrived a moment to be stored, and then aborts the rest.
@@ -110,30 +105,19 @@ impl Intake {
         self.abort.cancel();
     }
 
-    async fn store(&self, event: Event) {
-        let (context, retrier) = (&self.context, &self.context.retrier);
-        let (channel, stored) = match event {
+    async fn store(&self, event: Event) -> Result<(), NotStored> {
+        let context @ Context { gateway, retrier, .. } = &self.context;
+        match event {
             Event::Message(it) => {
                 self.missed.read_before(&it).await;
-                (it.channel_id, retrier.store(|| message::store(context, &it, false)).await)
+                retrier.store(|| message::store(context, &it, false)).await
             }
-            Event::Edit(it) => {
-                (it.channel_id, retrier.store(|| revision::store_edit(context, &it)).await)
+            Event::Edit(it) => retrier.store(|| revision::store_edit(context, &it)).await,
+            Event::Deletion(guild, channel, ids) => {
+                retrier.store(|| revision::store_deletion(context, guild, channel, &ids)).await
             }
-            Event::Deletion(guild, channel, ids) => (
-                channel,
-                retrier.store(|| revision::store_deletion(context, guild, channel, &ids)).await,
-            ),
-            Event::Thumb(thumb) => {
-                let stored = retrier.store(|| context.gateway.thumb(thumb.clone())).await;
-                return stored.unwrap_or_else(
-                    |cause| warn!(%cause, "A reaction from Discord was not stored"),
-                );
-            }
-            Event::Interaction(it) => return interaction::handle(context, *it).await,
-        };
-        if let Err(cause) = stored {
-            error!(%channel, %cause, "An event from Discord was set aside");
+            Event::Thumb(thumb) => retrier.store(|| gateway.thumb(thumb.clone())).await,
+            Event::Interaction(it) => interaction::handle(context, *it).await,
         }
     }
 }
@@ -143,9 +127,9 @@ impl Intake {
 struct GuildChannels {
     id: GuildId,
     #[serde(default)]
-    channels: Vec<PartialChannel>,
+    channels: Vec<Lenient<GuildChannel>>,
     #[serde(default)]
-    threads: Vec<PartialChannel>,
+    threads: Vec<Lenient<GuildChannel>>,
 }
 
 /// Parses an event, and returns it if the core needs it. News of channels only fills the directory.
@@ -173,19 +157,15 @@ fn read_event(directory: &Directory, name: &str, json: &str) -> Option<Event> {
         "INTERACTION_CREATE" => parse(name, json).map(Event::Interaction),
         "GUILD_CREATE" => {
             let GuildChannels { id, channels, threads } = parse(name, json)?;
-            for it in channels.iter().chain(&threads) {
-                directory.remember_location(Location::in_guild(id, it.id, it.kind, it.parent_id));
-            }
+            channels
+                .iter()
+                .chain(&threads)
+                .for_each(|it| directory.remember_channel(id, &it.model));
             None
         }
         "CHANNEL_CREATE" | "THREAD_CREATE" => {
             let it = parse::<Lenient<GuildChannel>>(name, json)?.model;
-            directory.remember_location(Location::in_guild(
-                it.guild_id,
-                it.id,
-                it.kind,
-                it.parent_id,
-            ));
+            directory.remember_channel(it.guild_id, &it);
             None
         }
         _ => None,

@@ -4,11 +4,7 @@ use serenity::all::{ChannelId, GuildId, MessageId};
 use teamhand_protocol::{NotStored, Revision};
 
 use super::{Context, message::to_incoming};
-use crate::{
-    api::{Priority, not_stored},
-    ids,
-    models::Message,
-};
+use crate::{api::not_stored, ids, models::Message};
 
 /// Whether a person edited the message. A link's preview and a pin raise the same event.
 pub fn is_edit(message: &Message) -> bool {
@@ -34,7 +30,7 @@ pub async fn store_deletion(
     channel: ChannelId,
     messages: &[MessageId],
 ) -> Result<(), NotStored> {
-    let location = context.discord.directory.location(guild, channel, Priority::Essential).await;
+    let location = context.discord.directory.location(guild, channel).await;
     let room = location.map_err(not_stored)?.place().room();
     for id in messages {
         context

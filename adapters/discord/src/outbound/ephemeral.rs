@@ -4,12 +4,13 @@ use serenity::{
     all::{ApplicationId, ChannelId, UserId},
     http::Route,
 };
-use teamhand_kit::{ApiError, Cache};
+use teamhand_kit::Cache;
 use teamhand_protocol::{Checkpoint, PersonId, Place};
 use tokio::sync::watch;
 
 use super::{Progress, page::Page};
 use crate::{
+    Result,
     api::none_if_refused,
     directory::Directory,
     ids::{self, Location},
@@ -49,7 +50,7 @@ impl Followups {
         person: &PersonId,
         pages: &[Page<'_>],
         checkpoint: &Checkpoint,
-    ) -> Result<bool, ApiError> {
+    ) -> Result<bool> {
         let (location, user) = (Location::of(place)?, ids::parse(person.user.as_str())?);
         let is_text = pages.iter().all(Page::is_only_text);
         let latest = self.0.get(&(user, directory.visible_channel(location)));

@@ -22,7 +22,7 @@ pub use self::{
 };
 use self::{page::Page, target::Target};
 use crate::{
-    Discord,
+    Discord, Result,
     api::{Priority, code, none_if_refused},
     models::Created,
 };
@@ -57,7 +57,7 @@ impl Progress {
 }
 
 /// Makes one attempt at a delivery, from where the last attempt stopped.
-pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<Posted, ApiError> {
+pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<Posted> {
     let to = match &delivery.to {
         Destination::Place(place) => Destination::Place(discord.directory.resolve(place).await?),
         Destination::Aside(place, person) => {
@@ -84,7 +84,8 @@ pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<Posted, ApiE
 
     let is_draft = matches!(delivery.content, Content::Draft(_));
     let priority = if is_draft { Priority::Optional } else { Priority::Essential };
-    match (Attempt { discord, delivery, to, priority }).show(&pages, &mut progress).await {
+    let attempt = Attempt { discord, delivery, to, is_draft };
+    match priority.scope(attempt.show(&pages, &mut progress)).await {
         Ok(()) => {}
         Err(error) if is_draft => debug!("A draft was skipped: {error}"),
         Err(error) => {
@@ -107,13 +108,14 @@ struct Attempt<'a> {
     discord: &'a Discord,
     delivery: &'a Delivery,
     to: Destination,
-    priority: Priority,
+    is_draft: bool,
 }
 
 impl Attempt<'_> {
     /// Edits, posts and deletes. However far it gets, `progress` matches what is in Discord.
-    async fn show(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<(), ApiError> {
+    async fn show(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<()> {
         let is_answer = matches!(self.delivery.content, Content::Answer(_));
+        let may_repost = is_answer && self.delivery.in_doubt;
         while let Some(page) = pages.get(progress.done).filter(|page| page.file.is_none())
             && let Some(message) = progress.shown.get_mut(progress.done)
         {
@@ -121,11 +123,7 @@ impl Attempt<'_> {
                 Ok(true) => progress.done += 1,
                 Ok(false) => break,
                 // An answer whose draft cannot be edited at the second try is posted anew.
-                Err(ApiError::Transient(_) | ApiError::Unconfirmed(..))
-                    if is_answer && self.delivery.in_doubt =>
-                {
-                    break;
-                }
+                Err(error) if error.may_have_taken_effect() && may_repost => break,
                 Err(error) => return Err(error),
             }
         }
@@ -141,17 +139,15 @@ impl Attempt<'_> {
     }
 
     /// Posts the pages that have no message yet, except those that an attempt in doubt has posted.
-    async fn post_rest(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<(), ApiError> {
+    async fn post_rest(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<()> {
         let (first, Delivery { key, checkpoint, in_doubt, .. }) = (progress.done, self.delivery);
         let Some(rest) = pages.get(first..).filter(|rest| !rest.is_empty()) else { return Ok(()) };
-        let target =
-            self.discord.targets.resolve(&self.discord.directory, &self.to, self.priority).await?;
-        let nonces_are_valid = self.discord.recent_failures.get(key).is_some();
+        let Discord { directory, targets, recent_failures, .. } = self.discord;
+        let target = targets.resolve(directory, &self.to).await?;
+        let nonces_are_valid = recent_failures.get(key).is_some();
         let mut arrived = Vec::new();
-        if *in_doubt && !nonces_are_valid && self.priority == Priority::Essential {
-            arrived =
-                read_back::find_posted(&self.discord.directory, target.channel, rest, checkpoint)
-                    .await?;
+        if *in_doubt && !nonces_are_valid && !self.is_draft {
+            arrived = read_back::find_posted(directory, target.channel, rest, checkpoint).await?;
         }
         // An edit that seemed to fail can have made the draft into the answer.
         progress.outdated.retain(|message| !arrived.contains(&message.id));
@@ -170,7 +166,7 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    async fn delete_outdated(&self, progress: &mut Progress) -> Result<(), ApiError> {
+    async fn delete_outdated(&self, progress: &mut Progress) -> Result<()> {
         while let Some(&message) = progress.outdated.last() {
             self.delete(message).await?;
             progress.outdated.pop();
@@ -178,23 +174,15 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    async fn create(
-        &self,
-        target: Target,
-        index: usize,
-        page: &Page<'_>,
-    ) -> Result<MessageId, ApiError> {
+    async fn create(&self, target: Target, index: usize, page: &Page<'_>) -> Result<MessageId> {
         let message = page.create_body(format!("{}-{index}", self.delivery.key), target);
-        let post = |priority| {
-            let call = self.discord.api.post(Route::ChannelMessages { channel_id: target.channel });
-            call.json(&message).file(page.file).priority(priority).read::<Created<MessageId>>()
-        };
-        let posted = match post(self.priority).await {
+        let route = Route::ChannelMessages { channel_id: target.channel };
+        let post =
+            || self.discord.api.post(route).json(&message).file(page.file).read::<Created<_>>();
+        let posted = match post().await {
             // The outbox never retries a draft, and one whose id is unknown could never be deleted.
-            Err(ApiError::Transient(_) | ApiError::Unconfirmed(..))
-                if self.priority == Priority::Optional =>
-            {
-                post(Priority::Essential).await
+            Err(error) if error.may_have_taken_effect() && self.is_draft => {
+                Priority::Essential.scope(post()).await
             }
             posted => posted,
         };
@@ -202,7 +190,7 @@ impl Attempt<'_> {
     }
 
     /// Edits a message into `page`. Returns false if somebody has deleted the message.
-    async fn edit(&self, message: &mut SentMessage, page: &Page<'_>) -> Result<bool, ApiError> {
+    async fn edit(&self, message: &mut SentMessage, page: &Page<'_>) -> Result<bool> {
         let digest = Some(page.digest());
         // A card may show a version that was superseded while its edit was in doubt.
         let is_card = matches!(self.delivery.content, Content::Card(_));
@@ -212,20 +200,11 @@ impl Attempt<'_> {
         message.digest = None;
         let (api, channel_id) = (&self.discord.api, message.channel);
         let route = Route::ChannelMessage { channel_id, message_id: message.id };
-        let edit = || {
-            api.call(LightMethod::Patch, route)
-                .json(page.edit_body())
-                .priority(self.priority)
-                .send()
-        };
+        let edit = || api.call(LightMethod::Patch, route).json(page.edit_body()).send();
         let mut edited = edit().await;
         if edited.as_ref().is_err_and(|error| error.has_code(&[code::THREAD_ARCHIVED])) {
             let reopening = api.call(LightMethod::Patch, Route::Channel { channel_id });
-            reopening
-                .json(EditThread::new().archived(false))
-                .priority(self.priority)
-                .send()
-                .await?;
+            reopening.json(EditThread::new().archived(false)).send().await?;
             edited = edit().await;
         }
         match edited {
@@ -236,10 +215,9 @@ impl Attempt<'_> {
         Ok(true)
     }
 
-    async fn delete(&self, message: SentMessage) -> Result<(), ApiError> {
+    async fn delete(&self, message: SentMessage) -> Result<()> {
         let route = Route::ChannelMessage { channel_id: message.channel, message_id: message.id };
-        match self.discord.api.call(LightMethod::Delete, route).priority(self.priority).send().await
-        {
+        match self.discord.api.call(LightMethod::Delete, route).send().await {
             Err(error) if is_gone(&error) => Ok(()),
             deleted => deleted,
         }

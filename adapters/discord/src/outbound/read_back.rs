@@ -7,11 +7,12 @@
 use std::time::Duration;
 
 use serenity::all::{ChannelId, MessageId};
-use teamhand_kit::{ApiError, Cache};
+use teamhand_kit::Cache;
 use teamhand_protocol::Checkpoint;
 
 use super::page::Page;
 use crate::{
+    Result,
     directory::Directory,
     history::{MAX_LISTED, list_messages},
     ids,
@@ -33,7 +34,7 @@ pub async fn find_posted(
     channel: ChannelId,
     pages: &[Page<'_>],
     checkpoint: &Checkpoint,
-) -> Result<Vec<MessageId>, ApiError> {
+) -> Result<Vec<MessageId>> {
     let bot = directory.bot_id().await?;
     let (mut latest, _) = list_messages(&directory.api, channel, None, MAX_LISTED).await?;
     latest.retain(Message::is_written);

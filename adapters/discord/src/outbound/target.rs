@@ -13,7 +13,8 @@ use teamhand_protocol::{Destination, PersonId, RoomKind};
 use tracing::info;
 
 use crate::{
-    api::{Api, Priority, code, none_if_refused},
+    Result,
+    api::{Api, code, none_if_refused},
     directory::Directory,
     history::fetch_message,
     ids::{self, Location},
@@ -54,17 +55,12 @@ impl Targets {
         self.thread_names.insert(ids::thread_on(root.id), self.name_after(root));
     }
 
-    pub(super) async fn resolve(
-        &self,
-        directory: &Directory,
-        to: &Destination,
-        priority: Priority,
-    ) -> Result<Target, ApiError> {
+    pub(super) async fn resolve(&self, directory: &Directory, to: &Destination) -> Result<Target> {
         let location = match to {
             Destination::Place(place) => Location::of(place)?,
             Destination::Aside(place, _) if place.kind == RoomKind::Direct => Location::of(place)?,
             Destination::Aside(_, person) | Destination::Person(person) => {
-                return self.open_dm(&directory.api, person, priority).await.map(Target::from);
+                return self.open_dm(&directory.api, person).await.map(Target::from);
             }
         };
         match location.thread {
@@ -72,22 +68,17 @@ impl Targets {
             // A private thread never falls back on its channel, which has more readers.
             Some(thread) if location.is_private_thread => Ok(thread.into()),
             Some(thread) => {
-                let open = self.open_thread(directory, location, thread, priority);
+                let open = self.open_thread(directory, location, thread);
                 self.threads.get_or_fetch(thread, open).await
             }
         }
     }
 
-    async fn open_dm(
-        &self,
-        api: &Api,
-        person: &PersonId,
-        priority: Priority,
-    ) -> Result<ChannelId, ApiError> {
+    async fn open_dm(&self, api: &Api, person: &PersonId) -> Result<ChannelId> {
         let user: UserId = ids::parse(person.user.as_str())?;
         let open = async {
             let call = api.post(Route::UserMeDmChannels).json(json!({"recipient_id": user}));
-            Ok(call.priority(priority).read::<Created<ChannelId>>().await?.id)
+            Ok(call.read::<Created<ChannelId>>().await?.id)
         };
         self.dms.get_or_fetch(user, open).await
     }
@@ -97,17 +88,16 @@ impl Targets {
         directory: &Directory,
         location: Location,
         thread: ChannelId,
-        priority: Priority,
-    ) -> Result<Target, ApiError> {
+    ) -> Result<Target> {
         let (api, channel_id, message_id) =
             (&directory.api, location.channel, ids::root_of(thread));
         let in_channel = Target { channel: channel_id, reply_to: Some(message_id) };
         let is_known = directory.locations.get(&thread).is_some();
         let name = match self.thread_names.get(&thread).filter(|_| !is_known) {
             Some(name) => name,
-            None => match directory.location(location.guild, thread, priority).await {
+            None => match directory.location(location.guild, thread).await {
                 Err(error) if error.has_code(&[code::UNKNOWN_CHANNEL]) => {
-                    let root = fetch_message(api, channel_id, message_id, priority).await;
+                    let root = fetch_message(api, channel_id, message_id).await;
                     let Some(root) = none_if_refused(root)? else { return Ok(in_channel) };
                     self.name_after(&root)
                 }
@@ -116,7 +106,7 @@ impl Targets {
         };
         let settings = CreateThread::new(name).auto_archive_duration(AutoArchiveDuration::OneDay);
         let call = api.post(Route::ChannelMessageThreads { channel_id, message_id });
-        match call.json(settings).priority(priority).send().await {
+        match call.json(settings).send().await {
             Err(error) if error.has_code(&[code::THREAD_EXISTS]) => {}
             Err(error @ ApiError::Refused(_)) => {
                 info!(%channel_id, "Replying in the channel, as no thread can be opened: {error}");

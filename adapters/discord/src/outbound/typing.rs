@@ -31,9 +31,11 @@ impl Typing {
         // A thread on the message itself does not exist until the answer opens it.
         let is_its_root = |thread| waiter.message == Some(ids::message(ids::root_of(thread)));
         let thread = location.thread.filter(|thread| !is_its_root(*thread));
-        let typing = timeout(MAX_DURATION, keep_typing(directory.clone(), location, thread));
-        let task = AbortOnDropHandle::new(tokio::spawn(async { typing.await.unwrap_or_default() }));
-        self.0.lock().insert((waiter.place.clone(), waiter.person.clone()), task);
+        let typing = Priority::Optional.scope(keep_typing(directory.clone(), location, thread));
+        let task = tokio::spawn(async { timeout(MAX_DURATION, typing).await.unwrap_or_default() });
+        self.0
+            .lock()
+            .insert((waiter.place.clone(), waiter.person.clone()), AbortOnDropHandle::new(task));
     }
 
     pub fn stop(&self, waiter: &Waiter) {
@@ -45,11 +47,11 @@ async fn keep_typing(directory: Arc<Directory>, location: Location, thread: Opti
     sleep(START_DELAY).await;
     // The thread is looked up, because only the connected replica hears of new threads.
     if let Some(thread) = thread {
-        directory.location(location.guild, thread, Priority::Optional).await.ok();
+        directory.location(location.guild, thread).await.ok();
     }
     loop {
         let route = Route::ChannelTyping { channel_id: directory.visible_channel(location) };
-        match directory.api.post(route).priority(Priority::Optional).send().await {
+        match directory.api.post(route).send().await {
             Ok(()) => sleep(RENEW_INTERVAL).await,
             Err(error) if error.is_transient() => sleep(RETRY_DELAY).await,
             Err(_) => return,

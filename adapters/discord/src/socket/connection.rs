@@ -9,13 +9,14 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use serenity::{
     all::GatewayEvent,
-    constants::{GATEWAY_VERSION, Opcode, close_codes},
+    constants::{GATEWAY_VERSION, Opcode, close_codes::*},
 };
 use teamhand_kit::{ApiError, Heartbeat, Socket, SocketClosed};
 use teamhand_protocol::Misconfigured;
 use url::Url;
 
 use crate::{
+    Result,
     api::Api,
     config::{PORTAL, bad_token},
 };
@@ -44,55 +45,30 @@ impl Frame<'_> {
     }
 }
 
-/// Why a connection ended, or was never made.
-pub enum Disconnect {
-    /// The session may be resumed after `wait`.
-    Lost { cause: String, wait: Duration },
-    /// A new session is needed.
-    SessionOver(String),
-    /// The operator has to act.
-    Fatal(Misconfigured),
+/// Whether Discord has closed the socket with a code that rules out a resume.
+pub fn ends_session(closed: &SocketClosed) -> bool {
+    matches!(closed, SocketClosed::WithCode(INVALID_SEQUENCE | SESSION_TIMEOUT))
 }
 
-impl Disconnect {
-    pub fn lost(cause: impl ToString) -> Self {
-        Self::Lost { cause: cause.to_string(), wait: Duration::ZERO }
-    }
-}
-
-impl From<ApiError> for Disconnect {
-    fn from(error: ApiError) -> Self {
-        match error {
-            ApiError::Throttled(wait) => Self::Lost { cause: error.to_string(), wait },
-            ApiError::Denied(_) | ApiError::Invalid(_) => {
-                Self::Fatal(Misconfigured(error.to_string()))
-            }
-            _ => Self::lost(error),
+/// Tells the close codes that need the operator from those that a new socket mends.
+pub fn close_error(closed: SocketClosed) -> ApiError {
+    match closed {
+        SocketClosed::WithCode(AUTHENTICATION_FAILED) => {
+            bad_token("was rejected by Discord").into()
         }
-    }
-}
-
-impl From<SocketClosed> for Disconnect {
-    fn from(closed: SocketClosed) -> Self {
-        let SocketClosed::WithCode(code) = closed else { return Self::lost(closed) };
-        Self::Fatal(match code {
-            close_codes::AUTHENTICATION_FAILED => bad_token("was rejected by Discord"),
-            close_codes::DISALLOWED_GATEWAY_INTENTS => intent_is_off(),
-            close_codes::SHARDING_REQUIRED => Misconfigured(
-                "the bot is in too many Discord servers for one connection; give Teamhand an \
-                 application of its own"
-                    .into(),
-            ),
-            close_codes::INVALID_SHARD..=close_codes::INVALID_GATEWAY_INTENTS => {
-                Misconfigured(format!(
-                    "Discord no longer takes this kind of connection (close code {code}); upgrade Teamhand"
-                ))
-            }
-            close_codes::INVALID_SEQUENCE | close_codes::SESSION_TIMEOUT => {
-                return Self::SessionOver(closed.to_string());
-            }
-            _ => return Self::lost(closed),
-        })
+        SocketClosed::WithCode(DISALLOWED_GATEWAY_INTENTS) => intent_is_off().into(),
+        SocketClosed::WithCode(SHARDING_REQUIRED) => ApiError::Denied(
+            "the bot is in too many Discord servers for one connection; give Teamhand an \
+             application of its own"
+                .into(),
+        ),
+        SocketClosed::WithCode(code @ INVALID_SHARD..=INVALID_GATEWAY_INTENTS) => {
+            ApiError::Denied(format!(
+                "Discord no longer takes this kind of connection (close code {code}); upgrade \
+             Teamhand"
+            ))
+        }
+        _ => ApiError::Transient(closed.to_string()),
     }
 }
 
@@ -104,15 +80,14 @@ pub fn intent_is_off() -> Misconfigured {
 }
 
 /// Connects, and sets the heartbeat that Discord's greeting asks for.
-pub async fn open(api: &Api, url: &Url) -> Result<Socket, Disconnect> {
+pub async fn open(api: &Api, url: &Url) -> Result<Socket> {
     let mut url = url.clone();
     url.query_pairs_mut()
-        .append_pair("v", &GATEWAY_VERSION.to_string())
-        .append_pair("encoding", "json");
-    let mut socket =
-        Socket::connect(api.web.client().await.map_err(Disconnect::Fatal)?, &url).await?;
-    let Ok(GatewayEvent::Hello(interval)) = serde_json::from_str(&socket.greeting().await?) else {
-        return Err(Disconnect::lost("the gateway sent no greeting"));
+        .extend_pairs([("v", &*GATEWAY_VERSION.to_string()), ("encoding", "json")]);
+    let mut socket = Socket::connect(api.web.client().await?, &url).await?;
+    let greeting = socket.greeting().await.map_err(close_error)?;
+    let Ok(GatewayEvent::Hello(interval)) = serde_json::from_str(&greeting) else {
+        return Err(ApiError::Transient("the gateway sent no greeting".into()));
     };
     let interval = interval.clamp(MIN_HEARTBEAT_MS, MAX_HEARTBEAT_MS);
     // Discord asks for the first heartbeat after a random share of the interval.
@@ -122,7 +97,10 @@ pub async fn open(api: &Api, url: &Url) -> Result<Socket, Disconnect> {
     Ok(socket)
 }
 
-/// The text of a frame to send.
-pub fn frame(op: Opcode, data: Value) -> String {
-    json!({"op": op, "d": data}).to_string()
+pub async fn send(socket: &mut Socket, op: Opcode, data: Value) -> Result<()> {
+    let frame = json!({"op": op, "d": data}).to_string();
+    match op {
+        Opcode::Heartbeat => socket.send_heartbeat(Some(frame)).await.map_err(close_error),
+        _ => socket.send(&frame).await.map_err(close_error),
+    }
 }

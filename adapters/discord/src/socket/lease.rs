@@ -10,6 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use teamhand_kit::ApiError;
 use teamhand_protocol::Gateway;
 use tokio::{
     sync::Notify,
@@ -17,7 +18,8 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{connection::Disconnect, session::ResumeState};
+use super::session::ResumeState;
+use crate::Result;
 
 /// How often a standby asks for the lease. A click has three seconds, a hand-over included.
 const ACQUIRE_INTERVAL: Duration = Duration::from_millis(500);
@@ -96,10 +98,12 @@ impl Lease {
     }
 
     /// Stores the state now, for what the next holder must know even if this one dies.
-    pub async fn save(&self) -> Result<(), Disconnect> {
-        let is_ours = self.gateway.keep_turn(&self.with_state(|it| it.to_json())).await;
-        let lost = || Disconnect::lost("another replica has taken over");
-        is_ours.map_err(Disconnect::lost)?.then_some(()).ok_or_else(lost)
+    pub async fn save(&self) -> Result<()> {
+        match self.gateway.keep_turn(&self.with_state(|it| it.to_json())).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(ApiError::Transient("another replica has taken over".into())),
+            Err(error) => Err(ApiError::Transient(error.to_string())),
+        }
     }
 
     /// Lets another replica take over at once. If that fails, the lease runs out by itself.

@@ -25,7 +25,7 @@ use serenity::{
     all::{GatewayIntents, Http, Ready},
     constants::Opcode,
 };
-use teamhand_kit::{Received, Reconnect, Socket};
+use teamhand_kit::{ApiError, Received, Reconnect, Socket};
 use teamhand_protocol::{Gateway, Misconfigured};
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -36,12 +36,12 @@ pub use self::{
     connection::intent_is_off, identify_limit::session_limit_delay, session::PendingEvent,
 };
 use self::{
-    connection::{Disconnect, Frame, frame},
+    connection::{Frame, close_error, ends_session, send},
     identify_limit::IdentifyBackoff,
     lease::Lease,
-    session::{Session, Unstored},
+    session::Session,
 };
-use crate::{Discord, api::Api, commands, config::bad_token, inbound::Intake, models};
+use crate::{Discord, Result, api::Api, commands, config::bad_token, inbound::Intake, models};
 
 /// Members and presences are left out, so that Discord never sends a server's list of members.
 const INTENTS: GatewayIntents = GatewayIntents::GUILDS
@@ -128,45 +128,53 @@ impl Listener<'_> {
         self.lease.with_state(|state| state.session.as_mut().map(act))
     }
 
+    /// Forgets the session if it is over, so that the next connection starts a new one.
+    fn end_session_if(&self, is_over: bool) {
+        self.lease.with_state(|state| state.session.take_if(|_| is_over));
+    }
+
     async fn stay_connected(&mut self) -> Misconfigured {
         let mut reconnect = Reconnect::new("Discord");
         loop {
             let started = Instant::now();
-            let Err(disconnect) = self.connect_and_read().await;
+            let Err(error) = self.connect_and_read().await;
             let was_connected = self.discord.is_connected.swap(false, Ordering::Relaxed);
-            let (cause, wait, is_over) = match disconnect {
-                Disconnect::Fatal(misconfigured) => return misconfigured,
-                Disconnect::Lost { cause, wait } => (cause, wait, false),
-                Disconnect::SessionOver(cause) => (cause, Duration::ZERO, true),
+            let wait = match error {
+                ApiError::Denied(_) | ApiError::Invalid(_) => {
+                    return Misconfigured(error.to_string());
+                }
+                ApiError::Throttled(wait) => wait,
+                _ if self.intake.is_full() => OVERLOAD_DELAY,
+                _ => Duration::ZERO,
             };
-            let is_dead =
-                |it: &mut Session| is_over || it.unanswered_resumes >= MAX_UNANSWERED_RESUMES;
-            self.lease.with_state(|state| state.session.take_if(is_dead));
+            self.end_session_if(
+                self.with_session(|it| it.unanswered_resumes) >= Some(MAX_UNANSWERED_RESUMES),
+            );
             if was_connected {
-                info!("Replacing the connection to Discord: {cause}");
+                info!("Replacing the connection to Discord: {error}");
                 reconnect.after_disconnect(started.elapsed(), wait).await;
             } else {
-                reconnect.after_failure(cause, wait).await;
+                reconnect.after_failure(error, wait).await;
             }
         }
     }
 
-    async fn connect_and_read(&mut self) -> Result<Infallible, Disconnect> {
-        let (mut socket, url) =
-            match self.with_session(|it| (it.id.clone(), it.sequence, it.resume_url.take())) {
-                Some((id, sequence, url)) => self.resume(id, sequence, url).await?,
-                None => self.identify().await?,
-            };
+    async fn connect_and_read(&mut self) -> Result<Infallible> {
+        let (mut socket, url) = match self.with_session(|session| session.clone()) {
+            Some(session) => self.resume(session).await?,
+            None => self.identify().await?,
+        };
         let opened = Instant::now();
         loop {
-            let Received::Text(text) = socket.receive().await? else {
+            let received =
+                socket.receive().await.inspect_err(|it| self.end_session_if(ends_session(it)));
+            let Received::Text(text) = received.map_err(close_error)? else {
                 self.send_heartbeat(&mut socket).await?;
                 continue;
             };
-            if !self.discord.is_connected.load(Ordering::Relaxed)
-                && opened.elapsed() > READY_TIMEOUT
-            {
-                return Err(Disconnect::lost("the session did not start"));
+            let is_connected = self.discord.is_connected.load(Ordering::Relaxed);
+            if !is_connected && opened.elapsed() > READY_TIMEOUT {
+                return Err(ApiError::Transient("the session did not start".into()));
             }
             let Ok(frame) = serde_json::from_str::<Frame>(&text) else {
                 warn!("Discord sent a frame that cannot be read");
@@ -176,45 +184,39 @@ impl Listener<'_> {
                 Opcode::Dispatch => self.dispatch(&frame, &url)?,
                 Opcode::Heartbeat => self.send_heartbeat(&mut socket).await?,
                 Opcode::InvalidSession if frame.data() != "true" => {
-                    return Err(Disconnect::SessionOver("Discord ended the session".into()));
+                    self.end_session_if(true);
+                    return Err(ApiError::Transient("Discord ended the session".into()));
                 }
                 Opcode::InvalidSession | Opcode::Reconnect => {
-                    return Err(Disconnect::lost("Discord asked for a new one"));
+                    return Err(ApiError::Transient("Discord asked for a new one".into()));
                 }
                 _ => {}
             }
         }
     }
 
-    async fn send_heartbeat(&self, socket: &mut Socket) -> Result<(), Disconnect> {
-        let sequence = self.with_session(|session| session.sequence);
-        Ok(socket.send_heartbeat(Some(frame(Opcode::Heartbeat, json!(sequence)))).await?)
+    async fn send_heartbeat(&self, socket: &mut Socket) -> Result<()> {
+        send(socket, Opcode::Heartbeat, json!(self.with_session(|session| session.sequence))).await
     }
 
-    /// Asks Discord to replay a session's events after `sequence`.
-    async fn resume(
-        &self,
-        id: String,
-        sequence: u64,
-        url: Option<String>,
-    ) -> Result<(Socket, Url), Disconnect> {
-        let api = &self.discord.api;
+    /// Asks Discord to replay the events that the session has missed.
+    async fn resume(&self, Session { id, sequence, .. }: Session) -> Result<(Socket, Url)> {
+        let (api, url) = (&self.discord.api, self.with_session(|it| it.resume_url.take()));
         if self.may_have_gap {
             self.intake.missed.open_gap().await;
         }
-        let url = match url.and_then(|url| api.allow(&url)) {
+        let url = match url.flatten().and_then(|url| api.allow(&url)) {
             Some(url) => url,
             None => find_gateway(api).await?.0,
         };
         let mut socket = connection::open(api, &url).await?;
         self.with_session(|session| session.unanswered_resumes += 1);
         let resume = json!({"token": api.token.expose_secret(), "session_id": id, "seq": sequence});
-        socket.send(&frame(Opcode::Resume, resume)).await?;
-        Ok((socket, url))
+        send(&mut socket, Opcode::Resume, resume).await.map(|()| (socket, url))
     }
 
     /// Starts a new session, which replays nothing.
-    async fn identify(&mut self) -> Result<(Socket, Url), Disconnect> {
+    async fn identify(&mut self) -> Result<(Socket, Url)> {
         let api = &self.discord.api;
         sleep(self.identify_backoff.wait(self.lease.with_state(|state| state.identified_at))).await;
         let (url, delay) = find_gateway(api).await?;
@@ -235,11 +237,10 @@ impl Listener<'_> {
         let (token, os) = (api.token.expose_secret(), std::env::consts::OS);
         let properties = json!({"os": os, "browser": "teamhand", "device": "teamhand"});
         let identify = json!({"token": token, "intents": INTENTS, "properties": properties});
-        socket.send(&frame(Opcode::Identify, identify)).await?;
-        Ok((socket, url))
+        send(&mut socket, Opcode::Identify, identify).await.map(|()| (socket, url))
     }
 
-    fn dispatch(&mut self, frame: &Frame, url: &Url) -> Result<(), Disconnect> {
+    fn dispatch(&mut self, frame: &Frame, url: &Url) -> Result<()> {
         match frame.event.unwrap_or_default() {
             "READY" => self.on_ready(frame.data())?,
             "RESUMED" => {
@@ -249,32 +250,31 @@ impl Listener<'_> {
                 info!("Connected to Discord, which has replayed what was missed");
                 self.on_connected();
             }
+            // The sequence stays behind an event that is not accepted, so the resume replays it.
+            _ if self.intake.is_full() => {
+                return Err(ApiError::Transient("too many events are waiting to be stored".into()));
+            }
             event => {
                 let unstored = self.with_session(|it| it.unstored.clone()).unwrap_or_default();
-                let pending = || unstored.add(frame.sequence.unwrap_or_default());
-                // The sequence stays behind an event that is not accepted, so the resume replays it.
-                self.intake.accept(event, frame.data(), pending).map_err(|_full| {
-                    Disconnect::Lost {
-                        cause: "too many events are waiting to be stored".into(),
-                        wait: OVERLOAD_DELAY,
-                    }
-                })?;
+                self.intake.accept(
+                    event,
+                    frame.data(),
+                    unstored.add(frame.sequence.unwrap_or_default()),
+                );
             }
         }
         self.with_session(|session| session.sequence = frame.sequence.unwrap_or(session.sequence));
         Ok(())
     }
 
-    fn on_ready(&mut self, json: &str) -> Result<(), Disconnect> {
+    fn on_ready(&mut self, json: &str) -> Result<()> {
         let ready: Ready = models::parse(json)
-            .map_err(|_| Disconnect::lost("the start of the session cannot be read"))?;
+            .map_err(|_| ApiError::Transient("the start of the session cannot be read".into()))?;
         let session = Session {
             id: ready.session_id,
             application: ready.application.id,
             resume_url: Some(ready.resume_gateway_url),
-            sequence: 0,
-            unanswered_resumes: 0,
-            unstored: Unstored::default(),
+            ..Session::default()
         };
         self.lease.with_state(|state| state.session = Some(session));
         self.lease.save_soon.notify_one();
@@ -299,8 +299,8 @@ impl Listener<'_> {
 }
 
 /// The gateway's address, and how long to wait before starting a new session there.
-async fn find_gateway(api: &Api) -> Result<(Url, Duration), Disconnect> {
+async fn find_gateway(api: &Api) -> Result<(Url, Duration)> {
     let gateway = api.typed(Http::get_bot_gateway).await?;
-    let url = api.allow(&gateway.url).ok_or_else(|| Disconnect::Fatal(foreign_gateway()))?;
+    let url = api.allow(&gateway.url).ok_or_else(foreign_gateway)?;
     Ok((url, session_limit_delay(&gateway.session_start_limit)))
 }

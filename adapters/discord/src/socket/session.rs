@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serenity::all::ApplicationId;
 
-/// It is stored with the lease, so it holds no secret.
+/// The state that is stored with the lease. It holds no secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ResumeState {
     pub session: Option<Session>,
@@ -14,7 +14,7 @@ pub struct ResumeState {
     pub identified_at: Option<SystemTime>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Session {
     /// The session's id, which is of no use without the bot's token.
     pub id: String,
@@ -33,7 +33,7 @@ pub struct Session {
 #[derive(Clone, Default)]
 pub struct Unstored(Arc<Mutex<BTreeSet<u64>>>);
 
-/// An event that the next holder will have Discord replay, until it is marked as stored.
+/// An event that the next holder will have Discord replay, until it is stored or set aside.
 pub struct PendingEvent(Unstored, u64);
 
 impl ResumeState {
@@ -61,7 +61,7 @@ impl Unstored {
 }
 
 impl PendingEvent {
-    pub fn mark_stored(self) {
+    pub fn mark_done(self) {
         self.0.0.lock().remove(&self.1);
     }
 }
