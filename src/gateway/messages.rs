@@ -72,9 +72,9 @@ impl Door {
         // Somebody who is over a limit must still be able to stop a run.
         let is_limited = command != Command::Stop;
         let has_rate = is_limited && !arrival.is_missed();
-        let mut delay = match has_rate {
+        let shared_delay = match has_rate {
             true => self.throttle.count_shared(&self.store, message, key).await,
-            false => Ok(Duration::ZERO),
+            false => Ok(None),
         };
         self.throttle.refresh_estimate(&self.store).await?;
         // Twins end here, before this process counts them.
@@ -90,10 +90,12 @@ impl Door {
         }
         let by = &profile.person;
         let response = self.respond(message, (by, arrival.time()), command, skills.as_deref());
-        if has_rate {
-            delay =
-                delay.and_then(|shared| Ok(shared.max(self.throttle.count_here(message, key)?)));
-        }
+        let mut delay = shared_delay.and_then(|shared| match has_rate {
+            // Redis's delay wins: this process may count the same messages in another order, and
+            // would then delay one more of them.
+            true => self.throttle.count_here(message, key).map(|here| shared.unwrap_or(here)),
+            false => Ok(Duration::ZERO),
+        });
         if is_limited && delay.is_ok() && matches!(response, Response::Queue(_)) {
             delay = self.throttle.check_queue(&mut tx, message).await?.and(delay);
         }

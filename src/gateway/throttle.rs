@@ -61,14 +61,14 @@ impl Throttle {
         }
     }
 
-    /// Says how long the message has to wait. It asks Redis, and so comes before any transaction.
-    /// Copies of one `event` count once.
+    /// Says how long the message has to wait, or None without Redis. It asks Redis, and so comes
+    /// before any transaction. Copies of one `event` count once.
     pub async fn count_shared(
         &self,
         store: &Store,
         message: &Incoming,
         event: &str,
-    ) -> Result<Duration, Reason> {
+    ) -> Result<Option<Duration>, Reason> {
         let person = self.person.shared(&message.author.to_string());
         let room = room(message).map(|room| self.room.shared(&room));
         let counts = Vec::from_iter([person].into_iter().chain(room));

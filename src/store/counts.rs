@@ -62,14 +62,14 @@ impl Cache {
         self.reserve(counts, event).await.map(drop)
     }
 
-    /// The same, and says how long to wait for the turn that it has reserved.
+    /// The same, and says how long to wait for the turn that it has reserved. None if Redis gave no answer.
     pub async fn reserve(
         &self,
         counts: &[Count],
         event: Option<&str>,
-    ) -> Result<Duration, (usize, Duration)> {
+    ) -> Result<Option<Duration>, (usize, Duration)> {
         if !self.is_configured() {
-            return Ok(Duration::ZERO);
+            return Ok(None);
         }
         let mut take = pipe();
         take.cmd("EVAL").arg(TAKE).arg(counts.len() + 1);
@@ -81,8 +81,8 @@ impl Cache {
         }
         match self.query::<((usize, u64),)>(&take).await {
             Ok(((nth @ 1.., wait),)) => Err((nth - 1, Duration::from_micros(wait))),
-            Ok(((_, delay),)) => Ok(Duration::from_micros(delay)),
-            Err(_) => Ok(Duration::ZERO),
+            Ok(((_, delay),)) => Ok(Some(Duration::from_micros(delay))),
+            Err(_) => Ok(None),
         }
     }
 }
