@@ -17,10 +17,9 @@ use crate::{
     subagents::Definitions,
 };
 
-/// How long after the start a request waits for the tools that it should always have.
-const GRACE_AT_START: Duration = Duration::from_secs(5);
-/// How long a search waits for servers that are still starting.
-const GRACE_FOR_A_SEARCH: Duration = Duration::from_secs(15);
+/// How long after the start a request waits for servers that are still starting. One that goes on
+/// without a server's tools may get a wrong answer, and loses its prompt cache when they appear.
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Built-in tools that not every machine can offer. Naming one is no mistake.
 const OPTIONAL_TOOLS: [&str; 3] = ["execute", "run_skill_script", "web_search"];
@@ -176,11 +175,8 @@ impl Toolbox {
             return gate;
         }
         let servers = &self.servers;
-        let _ = timeout_at(
-            self.opened + GRACE_AT_START,
-            servers.started(&|_, offer| offer == Offer::Always),
-        )
-        .await;
+        let deadline = self.opened + STARTUP_TIMEOUT;
+        let _ = timeout_at(deadline, servers.started(&|_, offer| offer == Offer::Always)).await;
         let offered = conversation.offered.iter().chain(wanted);
         let own: Vec<_> = asker.own_tools().iter().map(ToString::to_string).collect();
         let is_named = |server: &str, _| {
@@ -192,8 +188,7 @@ impl Toolbox {
         // A loaded skill or a subagent's list may name any server's tools, so it needs what a search needs.
         let names_tools = !conversation.skills.is_empty() || !asker.own_tools().is_empty();
         if names_tools || wanted.iter().any(|tool| tool == "find_tools" || tool == "load_skill") {
-            let _ =
-                timeout_at(self.opened + GRACE_FOR_A_SEARCH, servers.started(&|_, _| true)).await;
+            let _ = timeout_at(deadline, servers.started(&|_, _| true)).await;
         }
         let of_skills: Vec<_> =
             conversation.skills.iter().flat_map(|skill| &skill.servers).cloned().collect();

@@ -1,5 +1,7 @@
 //! Servers come, change and go, and no call is ever sent twice.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::{in_both_eras, obeys, world_with};
@@ -125,6 +127,22 @@ async fn a_slow_server_delays_only_the_run_that_calls_it() {
     assert_eq!(bot.get("/readyz").await.0, 503);
     office.change(|state| state.is_slow = false);
     assert_has!(waiting.next_message().await.text(), "whoami for");
+}
+
+#[tokio::test]
+async fn a_request_after_a_start_has_the_tools_of_a_server_that_takes_seconds_to_come_up() {
+    let office = Office::open(Era::Legacy).await;
+    office.change(|state| state.is_slow = true);
+    let world = world_with(&office.settings()).await;
+    world.configure(r#"mcp.office.offer = "always""#);
+    let _bot = Bot::spawn(world.command(&["serve"]));
+
+    let dm = world.slack.user("U0MEI").dms("hello").await;
+    // The server's start-up time, as that of one which `npx` has to fetch.
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    office.change(|state| state.is_slow = false);
+    dm.next_message().await;
+    assert!(world.model.requests()[0].tool_names().contains(&"office__whoami"));
 }
 
 #[tokio::test]

@@ -208,8 +208,10 @@ impl Drop for World {
         self.slack.assert_no_violations();
         self.chats.lock().iter().for_each(|chat| assert_eq!(chat.violations(), [""; 0]));
         assert_eq!(self.model.violations(), [""; 0]);
-        let epochs = self.model.epochs();
-        assert!(epochs.values().all(|count| *count <= *self.most_epochs.lock()), "{epochs:?}");
+        let too_many =
+            self.model.epochs().into_iter().filter(|(_, n)| n > &self.most_epochs.lock());
+        let too_many = too_many.map(|(conversation, _)| self.model.tools_by_epoch(&conversation));
+        assert_eq!(too_many.collect::<Vec<_>>(), [""; 0], "these conversations lost their cache");
     }
 }
 

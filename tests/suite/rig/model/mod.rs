@@ -178,6 +178,13 @@ impl ScriptedModel {
         }
         epochs
     }
+
+    /// The tools that each epoch of a conversation had, since a change of those starts a new one.
+    pub fn tools_by_epoch(&self, conversation: &str) -> String {
+        let state = self.shared.state.lock();
+        let epochs = state.latest.iter().filter(|(key, _)| key.starts_with(conversation));
+        format!("{:?}", BTreeMap::from_iter(epochs.map(|(key, it)| (key, it.tool_names()))))
+    }
 }
 
 async fn wait_for<T>(watched: &watch::Sender<T>, done: impl FnMut(&T) -> bool) -> bool {
