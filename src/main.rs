@@ -3,8 +3,8 @@
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use clap::Parser;
-use teamhand::{
-    cli::{self, Cli, Command, Interrupt},
+use teamhand::app::{
+    cli::{self, Cli, CliCommand, Interrupt},
     config::Settings,
     runtime::Runtime,
 };
@@ -20,8 +20,8 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     cli::start_logging(&cli.command);
     let outcome = match cli.command {
-        Command::SandboxStage { stage } => stage.run(),
-        Command::ReadDocument { kind } => cli::read_document(kind),
+        CliCommand::SandboxStage { stage } => stage.run(),
+        CliCommand::ReadDocument { kind } => cli::read_document(kind),
         _ => runtime(&cli.command).and_then(|runtime| runtime.block_on(Box::pin(run(cli)))),
     };
     match outcome {
@@ -35,10 +35,10 @@ fn main() -> ExitCode {
 
 /// A turn is many short steps, and waking another thread costs more than most of them. So they share
 /// one, and what takes long goes to the blocking pool.
-fn runtime(command: &Command) -> anyhow::Result<tokio::runtime::Runtime> {
+fn runtime(command: &CliCommand) -> anyhow::Result<tokio::runtime::Runtime> {
     let mut builder = match command {
         // These block in place.
-        Command::Export { .. } | Command::Import { .. } => Builder::new_multi_thread(),
+        CliCommand::Export { .. } | CliCommand::Import { .. } => Builder::new_multi_thread(),
         _ => Builder::new_current_thread(),
     };
     Ok(builder.enable_all().build()?)
@@ -55,16 +55,16 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     };
 
     match cli.command {
-        Command::Completions { shell } => cli::completions(shell),
-        Command::Init => cli::init(file, setup_steps),
-        Command::Doctor { json, timeout } => {
+        CliCommand::Completions { shell } => cli::completions(shell),
+        CliCommand::Init => cli::init(file, setup_steps),
+        CliCommand::Doctor { json, timeout } => {
             cli::doctor(file, adapter, Duration::from_secs(timeout.get().into()), json).await
         }
-        Command::Serve => {
+        CliCommand::Serve => {
             let (platforms, settings) = load()?;
             cli::serve(settings, platforms, None).await
         }
-        Command::Console { person, serve } => {
+        CliCommand::Console { person, serve } => {
             let ((platforms, settings), person) = (load()?, person.map_or_else(me, Ok)?);
             if serve {
                 cli::serve(settings, platforms, Some(person)).await
@@ -72,39 +72,39 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
                 cli::console(&settings, &person).await
             }
         }
-        Command::Runs(command) => cli::runs(command, &Settings::load(file)?, &me()?).await,
-        Command::Audit(options) => cli::audit(options, &Settings::load(file)?, &me()?).await,
-        Command::Eval(options) => {
+        CliCommand::Runs(command) => cli::runs(command, &Settings::load(file)?, &me()?).await,
+        CliCommand::Audit(options) => cli::audit(options, &Settings::load(file)?, &me()?).await,
+        CliCommand::Eval(options) => {
             load()?;
             cli::eval(options, file).await
         }
-        Command::Chat => {
+        CliCommand::Chat => {
             let (_, settings) = load()?;
             talk(Mode::Chat { folder: settings.data_dir(), greeting: cli::greeting() }, settings)
                 .await
         }
-        Command::Ask { text } => {
+        CliCommand::Ask { text } => {
             let (_, mut settings) = load()?;
             // It would not live to read the reply.
             settings.config.memory.extract = false;
             talk(Mode::Ask { question: text.join(" ") }, settings).await
         }
-        Command::Health { ready } => cli::health(&Settings::load(file)?, ready).await,
-        Command::Export { file: backup } => cli::export(&Settings::load(file)?, &backup).await,
-        Command::Import { file: backup } => cli::import(&Settings::load(file)?, &backup).await,
-        Command::Restored => cli::restored(&Settings::load(file)?).await,
-        Command::Forget { person, yes } => {
+        CliCommand::Health { ready } => cli::health(&Settings::load(file)?, ready).await,
+        CliCommand::Export { file: backup } => cli::export(&Settings::load(file)?, &backup).await,
+        CliCommand::Import { file: backup } => cli::import(&Settings::load(file)?, &backup).await,
+        CliCommand::Restored => cli::restored(&Settings::load(file)?).await,
+        CliCommand::Forget { person, yes } => {
             let settings = Settings::load(file)?;
             let erased = cli::forget(&settings, &person, yes).await?;
             Ok(erased.iter().try_for_each(|it| teamhand_local::forget(&settings.data_dir(), it))?)
         }
-        Command::SandboxStage { .. } | Command::ReadDocument { .. } => {
+        CliCommand::SandboxStage { .. } | CliCommand::ReadDocument { .. } => {
             unreachable!("it runs before any thread is started")
         }
-        Command::Skills(command) => cli::skills(command, file).await,
-        Command::Knowledge(command) => cli::knowledge(command, &Settings::load(file)?).await,
-        Command::Usage(options) => cli::usage(options, &Settings::load(file)?).await,
-        Command::LaunchPlan => {
+        CliCommand::Skills(command) => cli::skills(command, file).await,
+        CliCommand::Knowledge(command) => cli::knowledge(command, &Settings::load(file)?).await,
+        CliCommand::Usage(options) => cli::usage(options, &Settings::load(file)?).await,
+        CliCommand::LaunchPlan => {
             let (_, settings) = load()?;
             let command = if settings.has_platform() { "serve" } else { "console" };
             println!("{command} {}", if settings.model().is_some() { "model" } else { "none" });

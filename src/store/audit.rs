@@ -4,21 +4,20 @@ use jiff::Timestamp;
 use serde::Serialize;
 use teamhand_protocol::PersonId;
 
-use super::{Store, Tx, runs::may_read, sql::sql};
-use crate::{
-    approvals::{ApprovalId, Choice},
-    runs::Reader,
-    session::{RunId, Session},
-    telemetry::Observation,
+use super::{
+    Store, Tx,
+    metrics::Observation,
+    sql::{SqlRow, sql},
 };
+use crate::domain::{ApprovalId, Choice, ReadScope, RunId, RunReader, Session};
 
 /// The actor of what is done from the command line.
 const OPERATOR: &str = "operator";
 
 #[derive(Clone, Debug)]
-pub struct Audit {
+pub struct CallAudit {
     pub run: Option<RunId>,
-    pub act: Act,
+    pub act: AuditKind,
     pub actor: PersonId,
     pub tool: String,
     /// Only for calls that need approval.
@@ -28,7 +27,7 @@ pub struct Audit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Act {
+pub enum AuditKind {
     Denied,
     Asked,
     Chose(Choice),
@@ -40,7 +39,7 @@ pub enum Act {
     Named(&'static str),
 }
 
-impl Act {
+impl AuditKind {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Denied => "denied",
@@ -56,7 +55,7 @@ impl Act {
 }
 
 /// An act outside any conversation.
-pub struct Deed<'d> {
+pub struct AuditAction<'d> {
     pub act: &'static str,
     /// None for the operator.
     pub by: Option<&'d PersonId>,
@@ -99,89 +98,95 @@ pub struct AuditFilter {
     pub before_id: Option<i64>,
 }
 
-impl Tx<'_> {
-    pub async fn audit(&mut self, session: &Session, entry: &Audit) -> anyhow::Result<()> {
-        sql("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, arguments,
-            rule, approval, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)")
-        .text(&session.owner)
-        .text(session.place.room())
-        .int(session.id.0)
-        .maybe_text(entry.run.as_ref())
-        .text(entry.act.as_str())
-        .text(&entry.actor)
-        .text(&entry.tool)
-        .maybe_text(entry.arguments.as_ref())
-        .maybe_text(entry.rule.as_ref())
-        .maybe_text(entry.approval.as_ref())
-        .run(self.on())
-        .await?;
-        self.observed.push(Observation::Acted { act: entry.act, tool: entry.tool.clone() });
-        Ok(())
-    }
-
-    pub async fn audit_deed(
-        &mut self,
-        Deed { act, by, on, whose, run }: Deed<'_>,
-    ) -> anyhow::Result<()> {
-        sql("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, created_at) VALUES ($1, '', 0, $2, $3, $4, $5, NOW_MS)")
-            .text(whose.map(ToString::to_string).unwrap_or_default())
-            .maybe_text(run)
-            .text(act)
-            .text(by.map_or(OPERATOR.into(), ToString::to_string))
-            .text(on)
-            .run(self.on())
-            .await?;
-        Ok(())
-    }
+pub async fn audit(tx: &mut Tx<'_>, session: &Session, entry: &CallAudit) -> anyhow::Result<()> {
+    sql("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, arguments,
+        rule, approval, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)")
+    .text(&session.owner)
+    .text(session.place.room())
+    .int(session.id.0)
+    .maybe_text(entry.run.as_ref())
+    .text(entry.act.as_str())
+    .text(&entry.actor)
+    .text(&entry.tool)
+    .maybe_text(entry.arguments.as_ref())
+    .maybe_text(entry.rule.as_ref())
+    .maybe_text(entry.approval.as_ref())
+    .run(tx.on())
+    .await?;
+    tx.observed.push(Observation::Acted { act: entry.act, tool: entry.tool.clone() });
+    Ok(())
 }
 
-impl Store {
-    /// Newest first.
-    pub async fn audit_lines(
-        &self,
-        reader: &Reader,
-        filter: &AuditFilter,
-        most: u32,
-    ) -> anyhow::Result<Vec<AuditLine>> {
-        let select = sql(
-            r"SELECT a.*, is_direct, is_shared FROM audit AS a LEFT JOIN runs ON runs.id = a.run_id
-            WHERE ($2 > 0 OR a.owner IN (SELECT value FROM ID_LIST)) AND ($3 = '' OR a.owner = $3 OR actor = $3)
-            AND ($4 = '' OR tool LIKE $4 ESCAPE '\') AND ($5 = '' OR act = $5) AND ($6 = '' OR run_id = $6 OR root = $6)
-            AND created_at >= $7 AND created_at < $8 AND a.id < $9 ORDER BY a.id DESC LIMIT $10",
-        );
-        let rows = select
-            .json(&reader.accounts)?
-            .int(reader.reach as i64)
-            .text(filter.person.trim())
-            .text(filter.tool.trim().replace(['\\', '%'], "").replace('_', r"\_").replace('*', "%"))
-            .text(filter.act.trim())
-            .text(filter.run.trim())
-            .int(filter.since.map_or(0, Timestamp::as_millisecond))
-            .int(filter.until.map_or(i64::MAX, Timestamp::as_millisecond))
-            .int(filter.before_id.unwrap_or(i64::MAX))
-            .int(i64::from(most))
-            .lengthy()
-            .rows(self.on())
-            .await?;
-        let lines = rows.iter().map(|row| {
-            let maybe = |column| row.maybe_text(column).map(|it| it.map(String::from));
-            let arguments = maybe("arguments")?;
-            let is_withheld = arguments.is_some() && !may_read(reader, row)?;
-            Ok(AuditLine {
-                id: row.int("id")?,
-                at: Timestamp::from_millisecond(row.int("created_at")?)?,
-                person: row.text("owner")?.into(),
-                room: row.text("room")?.into(),
-                run: maybe("run_id")?,
-                act: row.text("act")?.into(),
-                actor: row.text("actor")?.into(),
-                tool: row.text("tool")?.into(),
-                arguments: arguments.filter(|_| !is_withheld),
-                is_withheld,
-                rule: maybe("rule")?,
-                approval: maybe("approval")?,
-            })
-        });
-        lines.collect()
-    }
+pub async fn audit_action(
+    tx: &mut Tx<'_>,
+    AuditAction { act, by, on, whose, run }: AuditAction<'_>,
+) -> anyhow::Result<()> {
+    sql("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, created_at) VALUES ($1, '', 0, $2, $3, $4, $5, NOW_MS)")
+        .text(whose.map(ToString::to_string).unwrap_or_default())
+        .maybe_text(run)
+        .text(act)
+        .text(by.map_or(OPERATOR.into(), ToString::to_string))
+        .text(on)
+        .run(tx.on())
+        .await?;
+    Ok(())
+}
+
+/// Newest first.
+pub async fn audit_lines(
+    store: &Store,
+    reader: &RunReader,
+    filter: &AuditFilter,
+    most: u32,
+) -> anyhow::Result<Vec<AuditLine>> {
+    let select = sql(
+        r"SELECT a.*, is_direct, is_shared FROM audit AS a LEFT JOIN runs ON runs.id = a.run_id
+        WHERE ($2 > 0 OR a.owner IN (SELECT value FROM ID_LIST)) AND ($3 = '' OR a.owner = $3 OR actor = $3)
+        AND ($4 = '' OR tool LIKE $4 ESCAPE '\') AND ($5 = '' OR act = $5) AND ($6 = '' OR run_id = $6 OR root = $6)
+        AND created_at >= $7 AND created_at < $8 AND a.id < $9 ORDER BY a.id DESC LIMIT $10",
+    );
+    let rows = select
+        .json(&reader.accounts)?
+        .int(reader.reach as i64)
+        .text(filter.person.trim())
+        .text(filter.tool.trim().replace(['\\', '%'], "").replace('_', r"\_").replace('*', "%"))
+        .text(filter.act.trim())
+        .text(filter.run.trim())
+        .int(filter.since.map_or(0, Timestamp::as_millisecond))
+        .int(filter.until.map_or(i64::MAX, Timestamp::as_millisecond))
+        .int(filter.before_id.unwrap_or(i64::MAX))
+        .int(i64::from(most))
+        .lengthy()
+        .rows(store.on())
+        .await?;
+    let lines = rows.iter().map(|row| {
+        let maybe = |column| row.maybe_text(column).map(|it| it.map(String::from));
+        let arguments = maybe("arguments")?;
+        let is_withheld = arguments.is_some() && !may_read(reader, row)?;
+        Ok(AuditLine {
+            id: row.int("id")?,
+            at: Timestamp::from_millisecond(row.int("created_at")?)?,
+            person: row.text("owner")?.into(),
+            room: row.text("room")?.into(),
+            run: maybe("run_id")?,
+            act: row.text("act")?.into(),
+            actor: row.text("actor")?.into(),
+            tool: row.text("tool")?.into(),
+            arguments: arguments.filter(|_| !is_withheld),
+            is_withheld,
+            rule: maybe("rule")?,
+            approval: maybe("approval")?,
+        })
+    });
+    lines.collect()
+}
+
+/// Whether the reader may have the words of a row, from its `owner`, `is_direct` and `is_shared`.
+pub fn may_read(reader: &RunReader, row: &SqlRow) -> anyhow::Result<bool> {
+    let needed = match (row.maybe_int("is_shared")?, row.maybe_int("is_direct")?) {
+        (Some(1), _) => ReadScope::Admin,
+        (_, Some(0)) => ReadScope::Rooms,
+        _ => ReadScope::Everything,
+    };
+    Ok(reader.reach >= needed || row.person("owner").is_ok_and(|it| reader.accounts.contains(&it)))
 }

@@ -1,5 +1,7 @@
 //! How much is waiting, on all replicas together.
 
+use teamhand_protocol::Route;
+
 use super::{Store, sql::sql};
 
 pub struct Backlog {
@@ -9,20 +11,26 @@ pub struct Backlog {
     pub oldest_ms: i64,
 }
 
-impl Store {
-    pub async fn backlogs(&self) -> anyhow::Result<Vec<Backlog>> {
-        let select = sql("SELECT 'runs' AS queue, COUNT(*) AS depth, COALESCE(TIMER_MS - MIN(due_at), 0) AS age FROM sessions WHERE due_at <= TIMER_MS
-            UNION ALL SELECT 'sends', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM outbox WHERE due_at IS NOT NULL
-            UNION ALL SELECT 'approvals', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM approvals
-              WHERE closed_at IS NULL AND signature IS NOT NULL");
-        let rows = select.lengthy().rows(self.on()).await?;
-        let backlogs = rows.iter().map(|row| {
-            Ok(Backlog {
-                queue: row.text("queue")?.into(),
-                depth: row.int("depth")?,
-                oldest_ms: row.int("age")?,
-            })
-        });
-        backlogs.collect()
-    }
+pub async fn backlogs(store: &Store) -> anyhow::Result<Vec<Backlog>> {
+    let select = sql("SELECT 'runs' AS queue, COUNT(*) AS depth, COALESCE(TIMER_MS - MIN(due_at), 0) AS age FROM sessions WHERE due_at <= TIMER_MS
+        UNION ALL SELECT 'sends', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM outbox WHERE due_at IS NOT NULL
+        UNION ALL SELECT 'approvals', COUNT(*), COALESCE(NOW_MS - MIN(created_at), 0) FROM approvals
+          WHERE closed_at IS NULL AND signature IS NOT NULL");
+    let rows = select.lengthy().rows(store.on()).await?;
+    let backlogs = rows.iter().map(|row| {
+        Ok(Backlog {
+            queue: row.text("queue")?.into(),
+            depth: row.int("depth")?,
+            oldest_ms: row.int("age")?,
+        })
+    });
+    backlogs.collect()
+}
+
+/// Whether any session of the route needs or has a worker, or any message is still to be sent.
+pub async fn is_busy(store: &Store, route: &Route) -> anyhow::Result<bool> {
+    let busy = sql("SELECT 1 WHERE
+        EXISTS (SELECT 1 FROM sessions WHERE route = $1 AND due_at IS NOT NULL)
+        OR EXISTS (SELECT 1 FROM outbox WHERE route = $1 AND due_at IS NOT NULL)");
+    Ok(busy.text(route).row(store.on()).await?.is_some())
 }

@@ -13,8 +13,9 @@ use redis::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use teamhand_protocol::PersonId;
+use teamhand_text::digest;
 
-use crate::{session::SessionId, text::digest};
+use crate::domain::SessionId;
 
 const KEPT_FOR_SECONDS: i64 = 3_600;
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
@@ -22,12 +23,12 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 const REST: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
-pub(super) enum Key<'k> {
+pub enum CacheKey<'k> {
     Memory(&'k str),
     Summary(&'k PersonId, SessionId),
 }
 
-impl Key<'_> {
+impl CacheKey<'_> {
     fn name(self) -> String {
         match self {
             Self::Memory(scope) => format!("teamhand:memory:{}", digest([scope])),
@@ -41,7 +42,7 @@ fn summaries_of(owner: &PersonId) -> String {
 }
 
 #[derive(Default)]
-pub struct Cache {
+pub struct RedisCache {
     client: Option<Client>,
     link: Mutex<Link>,
     /// Of memory, and of summaries.
@@ -56,8 +57,8 @@ enum Link {
     FailedAt(Instant),
 }
 
-impl Cache {
-    pub(super) fn new(url: Option<&str>) -> anyhow::Result<Self> {
+impl RedisCache {
+    pub fn new(url: Option<&str>) -> anyhow::Result<Self> {
         let client = url.map(Client::open).transpose().ok();
         let client = client
             .context("store.redis_url is not a valid URL; write redis://:password@host:6379")?;
@@ -77,9 +78,9 @@ impl Cache {
         Some(self.query(pipe().cmd("PING").ignore()).await)
     }
 
-    pub(super) async fn read<T: Serialize + DeserializeOwned>(
+    pub async fn read<T: Serialize + DeserializeOwned>(
         &self,
-        key: Key<'_>,
+        key: CacheKey<'_>,
         version: &str,
         from_database: impl Future<Output = anyhow::Result<T>>,
     ) -> anyhow::Result<T> {
@@ -89,7 +90,8 @@ impl Cache {
         let name = key.name();
         let copy = self.query::<(Option<Vec<u8>>,)>(pipe().hget(&name, version)).await;
         if let Some(value) = copy.ok().and_then(|(copy,)| serde_json::from_slice(&copy?).ok()) {
-            self.hits[usize::from(matches!(key, Key::Summary(..)))].fetch_add(1, Ordering::Relaxed);
+            self.hits[usize::from(matches!(key, CacheKey::Summary(..)))]
+                .fetch_add(1, Ordering::Relaxed);
             return Ok(value);
         }
         let value = from_database.await?;
@@ -104,15 +106,15 @@ impl Cache {
     }
 
     /// No outdated copy would be served, but what was forgotten should not lie about either.
-    pub(super) async fn drop_memory(&self, scopes: &[String]) -> anyhow::Result<()> {
+    pub async fn drop_memory(&self, scopes: &[String]) -> anyhow::Result<()> {
         if self.client.is_none() || scopes.is_empty() {
             return Ok(());
         }
-        let names: Vec<_> = scopes.iter().map(|scope| Key::Memory(scope).name()).collect();
+        let names: Vec<_> = scopes.iter().map(|scope| CacheKey::Memory(scope).name()).collect();
         self.query(pipe().del(names).ignore()).await
     }
 
-    pub(super) async fn drop_summaries(&self, owner: &PersonId) -> anyhow::Result<()> {
+    pub async fn drop_summaries(&self, owner: &PersonId) -> anyhow::Result<()> {
         let (pattern, mut cursor) = (summaries_of(owner) + "*", self.client.as_ref().map(|_| 0));
         while let Some(from) = cursor {
             let mut scan = pipe();
@@ -126,11 +128,11 @@ impl Cache {
         Ok(())
     }
 
-    pub(super) fn is_configured(&self) -> bool {
+    pub fn is_configured(&self) -> bool {
         self.client.is_some()
     }
 
-    pub(super) async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> anyhow::Result<T> {
+    pub async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> anyhow::Result<T> {
         let (client, link) =
             (self.client.as_ref().context("there is no Redis")?, self.link.lock().clone());
         let was_down = matches!(link, Link::FailedAt(_));

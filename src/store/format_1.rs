@@ -5,27 +5,25 @@ use super::{Store, sql::sql};
 /// Each is a transaction of its own, so a kill loses one batch's work and nothing else.
 const EVENTS_IN_A_BATCH: i64 = 2_000;
 
-impl Store {
-    /// Every event of format 1 starts with its type, and is version 1 of that kind, so its text
-    /// stays as it is. Replicas that start together share the work, and none returns before it is done.
-    pub(super) async fn migrate_journal(&self) -> anyhow::Result<()> {
-        let is_pending = || sql("SELECT 1 FROM journal WHERE kind IS NULL LIMIT 1").row(self.on());
-        if is_pending().await?.is_none() {
-            return Ok(());
-        }
-        tracing::info!("migrating the journal");
-        while is_pending().await?.is_some() {
-            sql(r#"WITH batch AS MATERIALIZED (SELECT session_id, seq FROM journal WHERE kind IS NULL
-                    ORDER BY session_id, seq LIMIT $1 FOR UPDATE)
-                UPDATE journal SET
-                    kind = substr(event, 10, strpos(substr(event, 10, 40) || '"', '"') - 1),
-                    version = CASE WHEN substr(event, 1, 9) = '{"type":"' THEN 1 ELSE 0 END
-                WHERE (session_id, seq) IN (SELECT session_id, seq FROM batch)"#)
-            .int(EVENTS_IN_A_BATCH)
-            .run(self.on())
-            .await?;
-        }
-        tracing::info!("the journal is migrated");
-        Ok(())
+/// Every event of format 1 starts with its type, and is version 1 of that kind, so its text
+/// stays as it is. Replicas that start together share the work, and none returns before it is done.
+pub async fn migrate_journal(store: &Store) -> anyhow::Result<()> {
+    let is_pending = || sql("SELECT 1 FROM journal WHERE kind IS NULL LIMIT 1").row(store.on());
+    if is_pending().await?.is_none() {
+        return Ok(());
     }
+    tracing::info!("migrating the journal");
+    while is_pending().await?.is_some() {
+        sql(r#"WITH batch AS MATERIALIZED (SELECT session_id, seq FROM journal WHERE kind IS NULL
+                ORDER BY session_id, seq LIMIT $1 FOR UPDATE)
+            UPDATE journal SET
+                kind = substr(event, 10, strpos(substr(event, 10, 40) || '"', '"') - 1),
+                version = CASE WHEN substr(event, 1, 9) = '{"type":"' THEN 1 ELSE 0 END
+            WHERE (session_id, seq) IN (SELECT session_id, seq FROM batch)"#)
+        .int(EVENTS_IN_A_BATCH)
+        .run(store.on())
+        .await?;
+    }
+    tracing::info!("the journal is migrated");
+    Ok(())
 }

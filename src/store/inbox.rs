@@ -2,29 +2,25 @@
 
 use anyhow::Context;
 use teamhand_protocol::{PersonId, Place, RoomId, Route};
+use teamhand_text::digest;
 
 use super::{
     Store, Tx,
-    sql::{Row, sql},
+    sql::{SqlRow, sql},
 };
-use crate::{
-    limits::Queue,
-    session::{Input, RunId, Session, SessionId},
-    subagents::Delegation,
-    text::digest,
-};
+use crate::domain::{Delegation, Input, Queue, RunId, Session, SessionId};
 
 const USUAL_RUN_MS: i64 = 60_000;
 
 /// Grows with each input of a session.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct InboxId(pub(super) i64);
+pub struct InboxId(pub i64);
 
-pub(super) fn session_key(owner: &PersonId, place: &Place) -> String {
+pub fn session_key(owner: &PersonId, place: &Place) -> String {
     format!("{}/{:?}", place.key(), owner.user.as_str())
 }
 
-pub(super) fn session_from(row: &Row) -> anyhow::Result<Session> {
+pub fn session_from(row: &SqlRow) -> anyhow::Result<Session> {
     let owner = row.person("owner")?;
     Ok(Session {
         id: SessionId(row.int("id")?),
@@ -34,174 +30,175 @@ pub(super) fn session_from(row: &Row) -> anyhow::Result<Session> {
     })
 }
 
-impl Tx<'_> {
-    /// Finds or makes the person's session in the place, and locks it.
-    pub async fn session(&mut self, owner: &PersonId, place: &Place) -> anyhow::Result<Session> {
-        self.session_by_key(&session_key(owner, place), owner, place, &[]).await
+/// Finds or makes the person's session in the place, and locks it.
+pub async fn session(tx: &mut Tx<'_>, owner: &PersonId, place: &Place) -> anyhow::Result<Session> {
+    session_by_key(tx, &session_key(owner, place), owner, place, &[]).await
+}
+
+pub async fn session_by_key(
+    tx: &mut Tx<'_>,
+    key: &str,
+    owner: &PersonId,
+    place: &Place,
+    lineage: &[Delegation],
+) -> anyhow::Result<Session> {
+    let upsert = sql("INSERT INTO sessions (key, owner, room, route, place, lineage, created_at)
+        VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)
+        ON CONFLICT (key) DO UPDATE SET place = excluded.place
+        RETURNING id, owner, place, lineage")
+    .text(key)
+    .text(owner)
+    .text(place.room())
+    .text(place.route())
+    .json(place)?
+    .json(&lineage)?;
+    session_from(&upsert.row(tx.on()).await?.context("the session was not stored")?)
+}
+
+/// Locks the session, after those above it.
+pub async fn lock(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
+    let ids: Vec<_> = session.lineage.iter().map(|link| link.by).chain([session.id]).collect();
+    let lock = sql("SELECT id FROM sessions
+        WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) ORDER BY id FOR UPDATE");
+    lock.json(&ids)?.rows(tx.on()).await?;
+    Ok(())
+}
+
+/// Locks the person's sessions in the room that are working, or waiting for a click or for subagents.
+pub async fn sessions_at_work(
+    tx: &mut Tx<'_>,
+    owner: &PersonId,
+    room: &RoomId,
+) -> anyhow::Result<Vec<Session>> {
+    let select = sql("SELECT id, owner, place, lineage FROM sessions
+        WHERE owner = $1 AND room = $2 AND lineage = '[]' AND (due_at IS NOT NULL
+            OR EXISTS (SELECT 1 FROM approvals WHERE root_id = sessions.id AND closed_at IS NULL)
+            OR EXISTS (SELECT 1 FROM subagents
+                WHERE root_id = sessions.id AND state IN ('queued', 'running', 'waiting')))
+        ORDER BY id FOR UPDATE");
+    select.text(owner).text(room).rows(tx.on()).await?.iter().map(session_from).collect()
+}
+
+/// Locks the session, if this is its active run.
+pub async fn session_running(
+    tx: &mut Tx<'_>,
+    id: SessionId,
+    run: &RunId,
+) -> anyhow::Result<Option<Session>> {
+    let select = sql("SELECT id, owner, place, lineage FROM sessions
+        WHERE id = $1 AND run_id = $2 AND lineage = '[]' FOR UPDATE");
+    select.int(id.0).text(run).row(tx.on()).await?.as_ref().map(session_from).transpose()
+}
+
+/// Notes that the platform delivered an event. Returns None if it had done so before, or the event is ignored.
+pub async fn note_event(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    key: &str,
+) -> anyhow::Result<Option<InboxId>> {
+    let insert = sql("INSERT INTO inbox (key, owner, room, session_id, interrupts, created_at)
+        SELECT $1, $2, $3, $4, 0, NOW_MS WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $5)
+        ON CONFLICT (key) DO NOTHING RETURNING id")
+    .text(key)
+    .text(&session.owner)
+    .text(session.place.room())
+    .int(session.id.0)
+    .text(digest([key]));
+    insert.row(tx.on()).await?.map(|row| row.int("id").map(InboxId)).transpose()
+}
+
+/// Notes a click, before any session is locked. Returns false if it was acted on before.
+pub async fn note_click(tx: &mut Tx<'_>, clicker: &PersonId, id: &str) -> anyhow::Result<bool> {
+    let key = format!("{clicker}/{id}");
+    let insert = sql("INSERT INTO clicks (key, owner, created_at) SELECT $1, $2, NOW_MS
+        WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $3) ON CONFLICT (key) DO NOTHING");
+    Ok(insert.text(&key).text(clicker).text(digest([&key])).run(tx.on()).await? == 1)
+}
+
+/// Makes a noted event an input of its session, and asks for a worker.
+pub async fn enqueue(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    event: InboxId,
+    input: &Input,
+) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        session.lineage.is_empty() || input.interrupts(),
+        "a subagent has to wait for a slot"
+    );
+    fill_event(tx, event, input).await?;
+    wake(tx, session.id, session.place.route()).await?;
+    move_to_front(tx, session, input).await
+}
+
+/// Puts an unattended session first in its queue, if the input means that a person now waits for it.
+pub async fn move_to_front(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    input: &Input,
+) -> anyhow::Result<()> {
+    if !matches!(input, Input::Decided(_) | Input::Stop | Input::Retry) {
+        return Ok(());
     }
 
-    pub(super) async fn session_by_key(
-        &mut self,
-        key: &str,
-        owner: &PersonId,
-        place: &Place,
-        lineage: &[Delegation],
-    ) -> anyhow::Result<Session> {
-        let upsert =
-            sql("INSERT INTO sessions (key, owner, room, route, place, lineage, created_at)
-            VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)
-            ON CONFLICT (key) DO UPDATE SET place = excluded.place
-            RETURNING id, owner, place, lineage")
-            .text(key)
-            .text(owner)
-            .text(place.room())
-            .text(place.route())
-            .json(place)?
-            .json(&lineage)?;
-        session_from(&upsert.row(self.on()).await?.context("the session was not stored")?)
+    let update =
+        sql("UPDATE sessions SET due_at = (SELECT MIN(waiting.due_at) - 1 FROM sessions AS waiting
+            WHERE waiting.route = $2 AND waiting.is_unattended = 1 AND waiting.due_at IS NOT NULL)
+        WHERE id = $1 AND is_unattended = 1 AND worker IS NULL AND due_at IS NOT NULL");
+    let route = session.place.route();
+    if update.int(session.id.0).text(&route).run(tx.on()).await? > 0 {
+        tx.wakeups.push(Queue::Unattended.wakeup(route));
     }
+    Ok(())
+}
 
-    /// Locks the session, after those above it.
-    pub(super) async fn lock(&mut self, session: &Session) -> anyhow::Result<()> {
-        let ids: Vec<_> = session.lineage.iter().map(|link| link.by).chain([session.id]).collect();
-        let lock = sql("SELECT id FROM sessions
-            WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) ORDER BY id FOR UPDATE");
-        lock.json(&ids)?.rows(self.on()).await?;
-        Ok(())
-    }
+pub async fn fill_event(tx: &mut Tx<'_>, event: InboxId, input: &Input) -> anyhow::Result<()> {
+    sql("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3")
+        .json(input)?
+        .int(i64::from(input.interrupts()))
+        .int(event.0)
+        .run(tx.on())
+        .await?;
+    Ok(())
+}
 
-    /// Locks the person's sessions in the room that are working, or waiting for a click or for subagents.
-    pub async fn sessions_at_work(
-        &mut self,
-        owner: &PersonId,
-        room: &RoomId,
-    ) -> anyhow::Result<Vec<Session>> {
-        let select = sql("SELECT id, owner, place, lineage FROM sessions
-            WHERE owner = $1 AND room = $2 AND lineage = '[]' AND (due_at IS NOT NULL
-                OR EXISTS (SELECT 1 FROM approvals WHERE root_id = sessions.id AND closed_at IS NULL)
-                OR EXISTS (SELECT 1 FROM subagents
-                    WHERE root_id = sessions.id AND state IN ('queued', 'running', 'waiting')))
-            ORDER BY id FOR UPDATE");
-        select.text(owner).text(room).rows(self.on()).await?.iter().map(session_from).collect()
-    }
+pub async fn wake(tx: &mut Tx<'_>, session: SessionId, route: Route) -> anyhow::Result<()> {
+    // A session that has a worker keeps its lease; that worker looks again before it lets go.
+    // Its turn comes later for each session that its owner has busy, and each other person who is busy in its room.
+    // Unattended work counts against nobody.
+    let wake = sql("UPDATE sessions SET due_at = TIMER_MS, turn_at = TIMER_MS + $2 * (
+           (SELECT COUNT(*) FROM sessions AS own
+              WHERE own.owner = sessions.owner AND own.is_unattended = 0 AND own.due_at IS NOT NULL)
+           + (SELECT COUNT(DISTINCT near.owner) FROM sessions AS near WHERE near.room = sessions.room
+              AND near.is_unattended = 0 AND near.owner <> sessions.owner AND near.due_at IS NOT NULL))
+         WHERE id = $1 AND (due_at IS NULL OR worker IS NULL AND due_at > TIMER_MS)
+         RETURNING is_unattended");
+    let woken = wake.int(session.0).int(USUAL_RUN_MS).row(tx.on()).await?;
+    // One that was due already may have been skipped by a claim while this transaction locked it.
+    let queue = woken.as_ref().map_or(Ok(Queue::People), Queue::of)?;
+    tx.wakeups.push(queue.wakeup(route));
+    Ok(())
+}
 
-    /// Locks the session, if this is its active run.
-    pub async fn session_running(
-        &mut self,
-        id: SessionId,
-        run: &RunId,
-    ) -> anyhow::Result<Option<Session>> {
-        let select = sql("SELECT id, owner, place, lineage FROM sessions
-            WHERE id = $1 AND run_id = $2 AND lineage = '[]' FOR UPDATE");
-        select.int(id.0).text(run).row(self.on()).await?.as_ref().map(session_from).transpose()
-    }
-
-    /// Notes that the platform delivered an event. Returns None if it had done so before, or the event is ignored.
-    pub async fn note_event(
-        &mut self,
-        session: &Session,
-        key: &str,
-    ) -> anyhow::Result<Option<InboxId>> {
-        let insert = sql("INSERT INTO inbox (key, owner, room, session_id, interrupts, created_at)
-            SELECT $1, $2, $3, $4, 0, NOW_MS WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $5)
-            ON CONFLICT (key) DO NOTHING RETURNING id")
-        .text(key)
-        .text(&session.owner)
-        .text(session.place.room())
-        .int(session.id.0)
-        .text(digest([key]));
-        insert.row(self.on()).await?.map(|row| row.int("id").map(InboxId)).transpose()
-    }
-
-    /// Notes a click, before any session is locked. Returns false if it was acted on before.
-    pub async fn note_click(&mut self, clicker: &PersonId, id: &str) -> anyhow::Result<bool> {
-        let key = format!("{clicker}/{id}");
-        let insert = sql("INSERT INTO clicks (key, owner, created_at) SELECT $1, $2, NOW_MS
-            WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $3) ON CONFLICT (key) DO NOTHING");
-        Ok(insert.text(&key).text(clicker).text(digest([&key])).run(self.on()).await? == 1)
-    }
-
-    /// Makes a noted event an input of its session, and calls for a worker.
-    pub async fn enqueue(
-        &mut self,
-        session: &Session,
-        event: InboxId,
-        input: &Input,
-    ) -> anyhow::Result<()> {
-        self.fill_event(event, input).await?;
-        match session.lineage.last() {
-            // A stop needs no slot, and must not wait for one.
-            Some(link) if !input.interrupts() => self.queue_subagent(session.id, link.by).await?,
-            _ => self.wake(session.id, session.place.route()).await?,
-        }
-        if matches!(input, Input::Decided(_) | Input::Stop | Input::Retry) {
-            self.move_to_front(session).await?;
-        }
-        Ok(())
-    }
-
-    /// Puts an unattended session first in its queue, since a person now waits for it.
-    async fn move_to_front(&mut self, session: &Session) -> anyhow::Result<()> {
-        let update = sql("UPDATE sessions SET due_at = (SELECT MIN(waiting.due_at) - 1 FROM sessions AS waiting
-                WHERE waiting.route = $2 AND waiting.is_unattended = 1 AND waiting.due_at IS NOT NULL)
-            WHERE id = $1 AND is_unattended = 1 AND worker IS NULL AND due_at IS NOT NULL");
-        let route = session.place.route();
-        if update.int(session.id.0).text(&route).run(self.on()).await? > 0 {
-            self.bells.push(Queue::Unattended.bell(route));
-        }
-        Ok(())
-    }
-
-    pub(super) async fn fill_event(&mut self, event: InboxId, input: &Input) -> anyhow::Result<()> {
-        sql("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3")
-            .json(input)?
-            .int(i64::from(input.interrupts()))
-            .int(event.0)
-            .run(self.on())
-            .await?;
-        Ok(())
-    }
-
-    pub(super) async fn wake(&mut self, session: SessionId, route: Route) -> anyhow::Result<()> {
-        // A session that has a worker keeps its lease; that worker looks again before it lets go.
-        // Its turn comes later for each session that its owner has busy, and each other person who is busy in its room.
-        // Unattended work counts against nobody.
-        let wake = sql("UPDATE sessions SET due_at = TIMER_MS, turn_at = TIMER_MS + $2 * (
-               (SELECT COUNT(*) FROM sessions AS own
-                  WHERE own.owner = sessions.owner AND own.is_unattended = 0 AND own.due_at IS NOT NULL)
-               + (SELECT COUNT(DISTINCT near.owner) FROM sessions AS near WHERE near.room = sessions.room
-                  AND near.is_unattended = 0 AND near.owner <> sessions.owner AND near.due_at IS NOT NULL))
-             WHERE id = $1 AND (due_at IS NULL OR worker IS NULL AND due_at > TIMER_MS)
-             RETURNING is_unattended");
-        let woken = wake.int(session.0).int(USUAL_RUN_MS).row(self.on()).await?;
-        // One that was due already may have been skipped by a claim while this transaction locked it.
-        let queue = woken.as_ref().map_or(Ok(Queue::People), Queue::of)?;
-        self.bells.push(queue.bell(route));
-        Ok(())
-    }
-
-    /// Gives the session an input, unless it already had one under this key.
-    pub async fn enqueue_once(
-        &mut self,
-        session: &Session,
-        key: &str,
-        input: &Input,
-    ) -> anyhow::Result<()> {
-        match self.note_event(session, key).await? {
-            Some(event) => self.enqueue(session, event, input).await,
-            None => Ok(()),
-        }
+/// Gives the session an input, unless it already had one under this key.
+pub async fn enqueue_once(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    key: &str,
+    input: &Input,
+) -> anyhow::Result<()> {
+    match note_event(tx, session, key).await? {
+        Some(event) => enqueue(tx, session, event, input).await,
+        None => Ok(()),
     }
 }
 
-impl Store {
-    /// The inputs, of any session, that should not wait for the current step to end.
-    pub async fn interruptions(&self) -> anyhow::Result<Vec<(SessionId, InboxId)>> {
-        let select = sql("SELECT id, session_id FROM inbox
-            WHERE input IS NOT NULL AND interrupts = 1 ORDER BY id DESC LIMIT 1000");
-        let rows = select.rows(self.on()).await?;
-        rows.iter()
-            .map(|row| Ok((SessionId(row.int("session_id")?), InboxId(row.int("id")?))))
-            .collect()
-    }
+/// The inputs, of any session, that should not wait for the current step to end.
+pub async fn interruptions(store: &Store) -> anyhow::Result<Vec<(SessionId, InboxId)>> {
+    let select = sql("SELECT id, session_id FROM inbox
+        WHERE input IS NOT NULL AND interrupts = 1 ORDER BY id DESC LIMIT 1000");
+    let rows = select.rows(store.on()).await?;
+    rows.iter()
+        .map(|row| Ok((SessionId(row.int("session_id")?), InboxId(row.int("id")?))))
+        .collect()
 }

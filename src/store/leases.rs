@@ -4,14 +4,13 @@
 use teamhand_protocol::Route;
 
 use super::{
-    Bell, Store,
+    Store,
     inbox::session_from,
-    sql::{Row, sql},
+    outages::is_timeout,
+    sql::{SqlRow, sql},
+    wakeups::Wakeup,
 };
-use crate::{
-    limits::Queue,
-    session::{Session, SessionId, WorkerId},
-};
+use crate::domain::{Queue, Session, SessionId, WorkerId};
 
 #[derive(Clone, Debug)]
 pub struct Lease {
@@ -21,19 +20,19 @@ pub struct Lease {
     pub losses: i64,
     /// A schedule or a webhook made the session, and its run has not begun.
     pub is_new_firing: bool,
-    pub(super) summary_version: Option<String>,
+    pub summary_version: Option<String>,
 }
 
 impl Queue {
     /// Of a row that has the column `is_unattended`.
-    pub(super) fn of(row: &Row) -> anyhow::Result<Self> {
+    pub fn of(row: &SqlRow) -> anyhow::Result<Self> {
         Ok(if row.int("is_unattended")? == 1 { Self::Unattended } else { Self::People })
     }
 
-    pub fn bell(self, route: Route) -> Bell {
+    pub fn wakeup(self, route: Route) -> Wakeup {
         match self {
-            Self::People => Bell::Work(route),
-            Self::Unattended => Bell::UnattendedWork(route),
+            Self::People => Wakeup::Work(route),
+            Self::Unattended => Wakeup::UnattendedWork(route),
         }
     }
 }
@@ -57,79 +56,86 @@ macro_rules! claim_in_order {
     };
 }
 
-impl Store {
-    /// Claims sessions that wait or whose lease has run out, each in its turn. Without
-    /// `retakes_own`, the worker's own leases are left for it to renew.
-    pub async fn claim(
-        &self,
-        worker: &WorkerId,
-        route: &Route,
-        queue: Queue,
-        most: usize,
-        retakes_own: bool,
-    ) -> anyhow::Result<Vec<Lease>> {
-        let claim = sql(match queue {
-            Queue::People => claim_in_order!("turn_at, id"),
-            // The index has this order, so thousands that are due need no sorting.
-            Queue::Unattended => claim_in_order!("due_at"),
+/// Claims sessions that wait or whose lease has run out, each in its turn. Without
+/// `retakes_own`, the worker's own leases are left for it to renew.
+pub async fn claim(
+    store: &Store,
+    worker: &WorkerId,
+    route: &Route,
+    queue: Queue,
+    most: usize,
+    retakes_own: bool,
+) -> anyhow::Result<Vec<Lease>> {
+    let claim = sql(match queue {
+        Queue::People => claim_in_order!("turn_at, id"),
+        // The index has this order, so thousands that are due need no sorting.
+        Queue::Unattended => claim_in_order!("due_at"),
+    })
+    .text(worker)
+    .int(store.lease_ms())
+    .text(route)
+    .int(i64::try_from(most)?)
+    .int(store.takeover_cutoff())
+    .int(i64::from(retakes_own))
+    .int(i64::from(queue == Queue::Unattended));
+    let rows = claim.rows(store.on()).await?;
+    rows.iter()
+        .map(|row| {
+            let (fence, losses) = (row.int("fencing_token")?, row.int("losses")?);
+            let summary_version = row.maybe_text("summary_version")?.map(Into::into);
+            let is_new_firing = row.maybe_int("new_firing")?.is_some();
+            Ok(Lease { session: session_from(row)?, fence, losses, is_new_firing, summary_version })
         })
-        .text(worker)
-        .int(self.lease_ms())
-        .text(route)
-        .int(i64::try_from(most)?)
-        .int(self.horizon())
-        .int(i64::from(retakes_own))
-        .int(i64::from(queue == Queue::Unattended));
-        let rows = claim.rows(self.on()).await?;
-        rows.iter()
-            .map(|row| {
-                let (fence, losses) = (row.int("fencing_token")?, row.int("losses")?);
-                let summary_version = row.maybe_text("summary_version")?.map(Into::into);
-                let is_new_firing = row.maybe_int("new_firing")?.is_some();
-                Ok(Lease {
-                    session: session_from(row)?,
-                    fence,
-                    losses,
-                    is_new_firing,
-                    summary_version,
-                })
-            })
-            .collect()
-    }
+        .collect()
+}
 
-    /// Gives the lease back for good, with no loss counted, since only a newer build can read the session.
-    pub async fn leave_to_newer(&self, lease: &Lease) -> anyhow::Result<()> {
-        sql("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = TIMER_MS
-            WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
-        .int(lease.session.id.0)
-        .int(lease.fence)
-        .run(self.on())
-        .await
-        .map(drop)
-    }
+/// Gives the lease back for good, with no loss counted, since only a newer build can read the session.
+pub async fn leave_to_newer(store: &Store, lease: &Lease) -> anyhow::Result<()> {
+    sql("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = TIMER_MS
+        WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
+    .int(lease.session.id.0)
+    .int(lease.fence)
+    .run(store.on())
+    .await
+    .map(drop)
+}
 
-    /// Extends the worker's leases on these sessions. Returns those that it still holds, and whether
-    /// any of them was locked just then, and is not extended.
-    pub async fn renew(
-        &self,
-        worker: &WorkerId,
-        sessions: &[SessionId],
-    ) -> anyhow::Result<(Vec<SessionId>, bool)> {
-        // A process that is paused with one row locked must not cost this one all its leases.
-        let renew = sql("UPDATE sessions SET due_at = TIMER_MS + $2 WHERE id IN (
-                SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)
-                AND worker = $3 FOR UPDATE SKIP LOCKED)")
-        .json(&sessions)?
-        .int(self.lease_ms())
-        .text(worker);
-        let extended = usize::try_from(renew.run(self.on_lifeline()).await?)?;
-        if extended == sessions.len() {
-            return Ok((sessions.to_vec(), false));
-        }
-        let held = sql("SELECT id FROM sessions
-            WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) AND worker = $2");
-        let rows = held.json(&sessions)?.text(worker).rows(self.on_lifeline()).await?;
-        let held = rows.iter().map(|row| row.int("id").map(SessionId));
-        Ok((held.collect::<Result<_, _>>()?, rows.len() > extended))
+/// Extends the worker's leases on these sessions. Returns those that it still holds, and whether
+/// any of them was locked just then, and is not extended.
+pub async fn renew(
+    store: &Store,
+    worker: &WorkerId,
+    sessions: &[SessionId],
+) -> anyhow::Result<(Vec<SessionId>, bool)> {
+    // A process that is paused with one row locked must not cost this one all its leases.
+    let renew = sql("UPDATE sessions SET due_at = TIMER_MS + $2 WHERE id IN (
+            SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)
+            AND worker = $3 FOR UPDATE SKIP LOCKED)")
+    .json(&sessions)?
+    .int(store.lease_ms())
+    .text(worker);
+    let extended = usize::try_from(renew.run(store.on_renewal_pool()).await?)?;
+    if extended == sessions.len() {
+        return Ok((sessions.to_vec(), false));
     }
+    let held = sql("SELECT id FROM sessions
+        WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) AND worker = $2");
+    let rows = held.json(&sessions)?.text(worker).rows(store.on_renewal_pool()).await?;
+    let held = rows.iter().map(|row| row.int("id").map(SessionId));
+    Ok((held.collect::<Result<_, _>>()?, rows.len() > extended))
+}
+
+/// Ends a lease whose work met an outage, for any worker to go on with at once. Only a
+/// time-out counts against the run, since the run's own statement may be what takes too long.
+pub async fn give_back(store: &Store, lease: &Lease, outage: &anyhow::Error) -> anyhow::Result<()> {
+    let timed_out = is_timeout(outage);
+    sql("UPDATE sessions SET worker = NULL, due_at = TIMER_MS, losses = losses + $3
+        WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
+    .int(lease.session.id.0)
+    .int(lease.fence)
+    .int(i64::from(timed_out))
+    .run(store.on())
+    .await?;
+    store.wakeups.notify(&Wakeup::Work(lease.session.place.route()));
+    Ok(())
 }

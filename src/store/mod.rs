@@ -1,106 +1,75 @@
-//! All SQL. The database is the truth: whatever matters is here before anybody is told of it.
+//! The database: transactions, the inbox, the journal, leases, the outbox, the keyword index and backups.
+//!
+//! The database is the truth: whatever matters is here before anybody is told of it. Each module holds
+//! the SQL of its own tables. The layers above keep theirs, and run it through [`Store`] and [`Tx`].
 
-mod accounts;
-mod approvals;
-mod audit;
-mod backlog;
+pub mod audience;
+pub mod audit;
+pub mod backlog;
 pub mod backup;
-mod bells;
 mod cache;
-mod counts;
-mod erasure;
-mod files;
+pub mod erasure;
 mod format_1;
-mod gaps;
-mod history;
-mod ignored;
-mod inbox;
-mod index;
-mod journal;
-mod knowledge;
-mod leases;
-mod ledger;
-mod links;
-mod memories;
+pub mod gaps;
+pub mod ignored;
+pub mod inbox;
+pub mod index;
+pub mod journal;
+pub mod leases;
+mod metrics;
 mod open;
-mod outages;
-mod outbox;
-mod parcels;
-mod passes;
+pub mod outages;
+pub mod outbox;
 mod postgres;
-mod queue;
-mod quiet;
-mod rates;
-mod refusals;
-mod retention;
-mod revisions;
-mod runs;
-mod schedules;
-mod skills;
-mod spending;
+pub mod queue;
+pub mod rate_buckets;
+pub mod refusals;
+pub mod retention;
+pub mod revisions;
+mod shared_rates;
+pub mod socket_leases;
 mod sql;
 mod sqlite;
-mod subagents;
 #[cfg(test)]
-mod tests;
-mod threads;
+pub mod tests;
+pub mod threads;
 mod timer;
-mod turns;
-mod web_posts;
+mod wakeups;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use secrecy::ExposeSecret;
-use teamhand_protocol::Route;
-use tokio::sync::Semaphore;
 
 pub use self::{
-    accounts::SealedAccount,
-    audit::{Act, Audit, AuditFilter, AuditLine, Deed},
-    bells::{Bell, Bells},
-    counts::Count,
-    files::{Entry, File, NewFile, StoredFile, WorkspaceUsage},
-    history::Remark,
+    audience::Audience,
+    audit::{AuditAction, AuditFilter, AuditKind, AuditLine, CallAudit},
+    cache::CacheKey,
     inbox::InboxId,
-    journal::{Afterwards, Change},
-    knowledge::{SpaceId, Unembedded},
+    index::{CHARACTERS_INDEXED, Corpus, IndexedText, SLOTS, SearchQuery, Terms, Wording},
+    journal::{CommitId, LeaseAction},
     leases::{Lease, LeaseLost},
-    ledger::Spend,
-    outages::{Stamp, is_outage, sit_out},
-    outbox::Outgoing,
-    parcels::{Parcel, Undelivered},
-    passes::LIFE_OF_A_SESSION,
+    metrics::Observation,
+    open::StoreConfig,
+    outages::{is_outage, retry_outages},
+    outbox::{OutboxMessage, Outgoing, Undelivered},
     queue::{Inputs, QueueSize},
-    quiet::{MOST_MESSAGES, Quiet, Reading},
     refusals::Refused,
-    retention::RetentionConfig,
-    revisions::{Noted, second_key},
-    skills::{NewSkill, OfferId, SkillVersion},
-    spending::{Grouping, Holder, UsageLine},
-    subagents::{Spawn, Stopping},
-    web_posts::WebPost,
+    retention::{Cutoffs, RetentionConfig},
+    revisions::StoredMessage,
+    shared_rates::SharedRate,
+    sql::{Dialect, On, SqlRow, sql},
+    wakeups::Wakeup,
 };
 use self::{
-    cache::Cache,
-    outages::Outages,
-    sql::{On, sql},
-    timer::Timer,
-    turns::Process,
+    cache::RedisCache, metrics::Metrics, outages::Outages, socket_leases::Process, timer::Timer,
+    wakeups::Wakeups,
 };
-use crate::{
-    approvals::Patience,
-    config::Settings,
-    limits::Budgets,
-    telemetry::{Metrics, Observation},
-};
+use crate::domain::Limits;
 
 /// Room for building an index, or for deleting much.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(3_600);
-const DAY_MS: i64 = 86_400_000;
-/// Thousands of runs can get their replies together. They wait here, where it takes little memory.
-const COMMITS_AT_ONCE: usize = 256;
-
+pub const DAY_MS: i64 = 86_400_000;
 #[derive(Clone)]
 enum Pool {
     Sqlite(Arc<sqlite::Sqlite>),
@@ -120,37 +89,38 @@ impl Pool {
 pub struct Store {
     pool: Pool,
     /// For renewing leases. On SQLite it is the same.
-    lifeline: Pool,
-    pub cache: Arc<Cache>,
-    pub budgets: Arc<Budgets>,
+    renewal_pool: Pool,
+    pub cache: Arc<RedisCache>,
+
     pub metrics: Arc<Metrics>,
-    /// A trace is owed for each run that ends.
-    traces: bool,
+
     lease: Duration,
-    patience: Patience,
-    subagents_at_once: i64,
-    bells: Arc<Bells>,
-    commits: Arc<Semaphore>,
-    signs: Arc<tokio::sync::Mutex<knowledge::Signs>>,
+
+    pub limits: Arc<Limits>,
+    wakeups: Arc<Wakeups>,
+
     process: Arc<Process>,
     timer: Arc<Timer>,
     outages: Arc<Outages>,
     /// When a backup was imported into it.
-    restored_at: Option<jiff::Timestamp>,
+    pub restored_at: Option<jiff::Timestamp>,
     /// How long Postgres may take over one statement. Where that is long, SQLite takes each as lengthy.
     time_limit: Duration,
 }
 
 impl Store {
-    pub async fn open(settings: &Settings) -> anyhow::Result<Self> {
-        let (config, limits) = (&settings.config.store, &settings.config.limits);
-        let data_dir = &settings.data_dir();
-        let cache = Arc::new(Cache::new(config.redis_url.as_ref().map(|url| url.expose_secret()))?);
+    pub async fn open(
+        config: &StoreConfig,
+        limits: &Limits,
+        data_dir: &Path,
+    ) -> anyhow::Result<Self> {
+        let cache =
+            Arc::new(RedisCache::new(config.redis_url.as_ref().map(|url| url.expose_secret()))?);
         open::make_data_dir(data_dir)?;
-        let (pool, lifeline) = match &config.database_url {
+        let (pool, renewal_pool) = match &config.database_url {
             Some(url) => {
-                let (pool, lifeline) = open::postgres(url.expose_secret()).await?;
-                (Pool::Postgres(pool), Pool::Postgres(lifeline))
+                let (pool, renewal_pool) = open::postgres(url.expose_secret()).await?;
+                (Pool::Postgres(pool), Pool::Postgres(renewal_pool))
             }
             None => {
                 let pool = Pool::Sqlite(open::sqlite(data_dir).await?.into());
@@ -159,17 +129,16 @@ impl Store {
         };
         let mut store = Self {
             pool,
-            lifeline,
+            renewal_pool,
             cache,
-            budgets: Arc::new(Budgets::new(&settings.config)),
+
             metrics: Arc::new(Metrics::new()?),
-            traces: settings.config.telemetry.otlp_url.is_some(),
+
             lease: config.lease(),
-            patience: Patience::new(limits),
-            subagents_at_once: limits.subagents_at_once.get().into(),
-            bells: Arc::default(),
-            commits: Arc::new(Semaphore::new(COMMITS_AT_ONCE)),
-            signs: Arc::default(),
+
+            limits: Arc::new(limits.clone()),
+            wakeups: Arc::default(),
+
             process: Arc::new(Process::new(data_dir)),
             timer: Arc::new(Timer::new()),
             outages: Arc::default(),
@@ -177,48 +146,45 @@ impl Store {
             time_limit: LONGEST_STATEMENT,
         };
         store.start_timer().await?;
-        store
-            .migrate_journal()
+        format_1::migrate_journal(&store)
             .await
             .context("cannot migrate the journal. Start again to go on")?;
-        store.restored_at = store.read_restore().await?;
+        store.restored_at = backup::read_restore(&store).await?;
         Ok(store)
     }
 
-    /// For a command that has no reason to make one.
-    pub async fn open_if_there(settings: &Settings) -> anyhow::Result<Option<Self>> {
-        let is_there = settings.config.store.database_url.is_some()
-            || tokio::fs::try_exists(settings.data_dir().join(open::SQLITE_FILE)).await?;
-        if is_there { Self::open(settings).await.map(Some) } else { Ok(None) }
+    /// Whether there is a store to open. Opening one makes it otherwise.
+    pub async fn exists(config: &StoreConfig, data_dir: &Path) -> anyhow::Result<bool> {
+        Ok(config.database_url.is_some()
+            || tokio::fs::try_exists(data_dir.join(open::SQLITE_FILE)).await?)
     }
 
     /// The same store, for work that people wait on: it soon takes a silent connection for dead.
-    pub fn hurried(&self) -> Self {
+    pub fn with_short_timeout(&self) -> Self {
         Self { time_limit: open::PATIENCE, ..self.clone() }
     }
 
     pub async fn close(&self) {
-        for pool in [&self.pool, &self.lifeline] {
+        for pool in [&self.pool, &self.renewal_pool] {
             if let Pool::Postgres(pool) = pool {
                 pool.close().await;
             }
         }
     }
 
-    pub fn bells(&self) -> &Bells {
-        &self.bells
+    pub fn wakeups(&self) -> &Wakeups {
+        &self.wakeups
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self.pool {
+            Pool::Sqlite(_) => Dialect::Sqlite,
+            Pool::Postgres(_) => Dialect::Postgres,
+        }
     }
 
     pub fn lease(&self) -> Duration {
         self.lease
-    }
-
-    /// Whether any session of the route needs or has a worker, or any message is still to be sent.
-    pub async fn is_busy(&self, route: &Route) -> anyhow::Result<bool> {
-        let busy = sql("SELECT 1 WHERE
-            EXISTS (SELECT 1 FROM sessions WHERE route = $1 AND due_at IS NOT NULL)
-            OR EXISTS (SELECT 1 FROM outbox WHERE route = $1 AND due_at IS NOT NULL)");
-        Ok(busy.text(route).row(self.on()).await?.is_some())
     }
 
     /// Nothing else may use the store from the same task until the transaction ends, and it must
@@ -231,22 +197,22 @@ impl Store {
         Ok(Tx {
             open,
             store: self,
-            bells: Vec::new(),
-            keeps_mail: false,
+            wakeups: Vec::new(),
+            is_for_this_process: false,
             observed: Vec::new(),
             outdated: Vec::new(),
         })
     }
 
-    fn on(&self) -> On<'_> {
+    pub fn on(&self) -> On<'_> {
         self.pool.on(self)
     }
 
-    fn on_lifeline(&self) -> On<'_> {
-        self.lifeline.on(self)
+    fn on_renewal_pool(&self) -> On<'_> {
+        self.renewal_pool.on(self)
     }
 
-    fn lease_ms(&self) -> i64 {
+    pub fn lease_ms(&self) -> i64 {
         millis(self.lease)
     }
 }
@@ -260,14 +226,14 @@ enum Open {
 /// row first, after those of the sessions above it, so they cannot deadlock over its inbox or approvals.
 pub struct Tx<'s> {
     open: Open,
-    store: &'s Store,
+    pub store: &'s Store,
     /// They are rung with the commit.
-    bells: Vec<Bell>,
-    keeps_mail: bool,
+    pub wakeups: Vec<Wakeup>,
+    is_for_this_process: bool,
     /// It is counted once it is committed.
-    observed: Vec<Observation>,
+    pub observed: Vec<Observation>,
     /// The scopes whose memory it changed.
-    outdated: Vec<String>,
+    pub outdated: Vec<String>,
 }
 
 impl Tx<'_> {
@@ -280,13 +246,13 @@ impl Tx<'_> {
     }
 
     pub async fn commit(self) -> anyhow::Result<()> {
-        let ring = || self.bells.iter().for_each(|bell| self.store.bells.ring(bell));
+        let notify = || self.wakeups.iter().for_each(|wakeup| self.store.wakeups.notify(wakeup));
         let committed = match self.open {
             // The claim that answers a bell then shares this one's sync, and stands or falls with it.
-            Open::Sqlite(tx) => tx.commit(ring).await,
+            Open::Sqlite(tx) => tx.commit(notify).await,
             Open::Postgres(tx) => Box::pin(tx.commit(self.store.time_limit))
                 .await
-                .map(|()| ring())
+                .map(|()| notify())
                 .map_err(Into::into),
         };
         self.store.note_outcome(committed)?;
@@ -296,12 +262,12 @@ impl Tx<'_> {
     }
 
     /// For what can be made again from the journal. Postgres then keeps no turn waiting for its sync.
-    async fn forgo_sync(&mut self) -> anyhow::Result<()> {
+    pub async fn forgo_sync(&mut self) -> anyhow::Result<()> {
         let Open::Postgres(_) = self.open else { return Ok(()) };
         sql("SET LOCAL synchronous_commit = off").run(self.on()).await.map(drop)
     }
 
-    fn on(&mut self) -> On<'_> {
+    pub fn on(&mut self) -> On<'_> {
         match &mut self.open {
             Open::Sqlite(tx) => On::InSqlite(tx, self.store),
             Open::Postgres(tx) => On::InPostgres(tx, self.store),
@@ -309,6 +275,6 @@ impl Tx<'_> {
     }
 }
 
-fn millis(duration: Duration) -> i64 {
+pub fn millis(duration: Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX / 2)
 }

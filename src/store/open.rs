@@ -2,11 +2,14 @@
 
 use std::{
     fs::{DirBuilder, File},
+    num::NonZeroU16,
     path::Path,
     time::Duration,
 };
 
 use anyhow::{Context, anyhow, bail};
+use secrecy::SecretString;
+use serde::Deserialize;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, PgConnection, SqlSafeStr,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
@@ -151,5 +154,29 @@ pub fn explain(error: MigrateError) -> anyhow::Error {
              data_dir or store.database_url at an empty store."
         ),
         other => anyhow!("cannot set up the store: {other}. Check that it may create tables."),
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreConfig {
+    pub database_url: Option<SecretString>,
+    pub redis_url: Option<SecretString>,
+    lease_seconds: NonZeroU16,
+}
+
+impl StoreConfig {
+    pub fn lease(&self) -> Duration {
+        Duration::from_secs(self.lease_seconds.get().into())
+    }
+}
+
+impl Default for StoreConfig {
+    fn default() -> Self {
+        Self {
+            database_url: None,
+            redis_url: None,
+            lease_seconds: const { NonZeroU16::new(10).unwrap() },
+        }
     }
 }

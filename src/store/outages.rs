@@ -11,15 +11,14 @@ use rusqlite::ErrorCode;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Afterwards, Bell, Change, Lease, Pool, Store, millis,
+    Pool, Store, millis,
     open::PATIENCE,
     sql::{On, sql},
     sqlite::BatchFailed,
     timer::MAX_READING_AGE,
 };
-use crate::session::{RunId, random_code};
 
-pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
+pub const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
 const BETWEEN_TRIES: Duration = Duration::from_millis(250);
 /// Beyond a lease, for a pool to notice that the database is back.
 const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);
@@ -30,8 +29,8 @@ const FULL_AFTER_REFUSAL: Duration = Duration::from_secs(3);
 const BETWEEN_TEST_WRITES: Duration = Duration::from_millis(500);
 
 /// What this process knows of outages. All are times of the timer.
-pub(super) struct Outages {
-    horizon: AtomicI64,
+pub struct Outages {
+    takeover_cutoff: AtomicI64,
     no_takeovers_until: AtomicI64,
     full_until: AtomicI64,
     next_test_write: AtomicI64,
@@ -40,7 +39,7 @@ pub(super) struct Outages {
 impl Default for Outages {
     fn default() -> Self {
         let [no_takeovers_until, full_until, next_test_write] = Default::default();
-        Self { horizon: i64::MAX.into(), no_takeovers_until, full_until, next_test_write }
+        Self { takeover_cutoff: i64::MAX.into(), no_takeovers_until, full_until, next_test_write }
     }
 }
 
@@ -53,17 +52,8 @@ pub enum Unavailable {
     Full,
 }
 
-/// Tells one commit from another, for a worker that never heard whether its own went through.
-pub struct Stamp(pub(super) String);
-
-impl Default for Stamp {
-    fn default() -> Self {
-        Self(random_code(12))
-    }
-}
-
 /// A connection that has gone dead reports nothing for many minutes.
-pub(super) async fn within<T>(
+pub async fn within<T>(
     limit: Duration,
     statement: impl Future<Output = sqlx::Result<T>>,
 ) -> sqlx::Result<T> {
@@ -110,7 +100,7 @@ pub fn is_outage(error: &anyhow::Error) -> bool {
 }
 
 /// Tries until the database is back. An attempt that seemed to fail may have taken effect.
-pub async fn sit_out<T, Attempt: Future<Output = anyhow::Result<T>>>(
+pub async fn retry_outages<T, Attempt: Future<Output = anyhow::Result<T>>>(
     mut attempt: impl FnMut() -> Attempt,
 ) -> anyhow::Result<T> {
     let started = Instant::now();
@@ -126,52 +116,6 @@ pub async fn sit_out<T, Attempt: Future<Output = anyhow::Result<T>>>(
 }
 
 impl Store {
-    /// Commits once, however many tries that takes.
-    pub async fn commit_patiently(
-        &self,
-        lease: &Lease,
-        run: Option<&RunId>,
-        change: &Change,
-        afterwards: Afterwards,
-    ) -> anyhow::Result<Option<crate::limits::Verdict>> {
-        let (_turn, mut was_tried) = (self.commits.acquire().await?, false);
-        Box::pin(sit_out(|| {
-            let is_in_doubt = std::mem::replace(&mut was_tried, true);
-            async move {
-                if is_in_doubt && self.has_committed(lease, &change.stamp).await? {
-                    return Ok(None);
-                }
-                self.commit(lease, run, change, afterwards).await
-            }
-        }))
-        .await
-    }
-
-    async fn has_committed(&self, lease: &Lease, stamp: &Stamp) -> anyhow::Result<bool> {
-        // The lock waits for an earlier try that the database is still working on.
-        let select =
-            sql("SELECT last_commit FROM sessions WHERE id = $1 AND fencing_token = $2 FOR UPDATE");
-        let row = select.int(lease.session.id.0).int(lease.fence).row(self.on()).await?;
-        let Some(row) = row else { return Ok(false) };
-        Ok(row.maybe_text("last_commit")? == Some(&stamp.0))
-    }
-
-    /// Ends a lease whose work met an outage, for any worker to go on with at once. Only a
-    /// time-out counts against the run, since the run's own statement may be what takes too long.
-    pub async fn give_back(&self, lease: &Lease, outage: &anyhow::Error) -> anyhow::Result<()> {
-        let timed_out =
-            matches!(cause(outage), Some(sqlx::Error::Io(io)) if io.kind() == ErrorKind::TimedOut);
-        sql("UPDATE sessions SET worker = NULL, due_at = TIMER_MS, losses = losses + $3
-            WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
-        .int(lease.session.id.0)
-        .int(lease.fence)
-        .int(i64::from(timed_out))
-        .run(self.on())
-        .await?;
-        self.bells.ring(&Bell::Work(lease.session.place.route()));
-        Ok(())
-    }
-
     /// Checks that the store answers and takes writes.
     pub async fn check_available(&self) -> Result<(), Unavailable> {
         let (outages, now) = (&self.outages, self.timer.now());
@@ -191,7 +135,7 @@ impl Store {
     }
 
     /// Passes the outcome of a statement or a commit on, having noted if it was a refused write.
-    pub(super) fn note_outcome<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+    pub fn note_outcome<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
         if let Some(error) = outcome.as_ref().err().filter(|error| is_write_refusal(error)) {
             let now = self.timer.now();
             let until = now + millis(FULL_AFTER_REFUSAL);
@@ -208,20 +152,20 @@ impl Store {
     }
 
     /// Leases and claims may have run out through no fault of their holders, who get time to renew them.
-    pub(super) fn suspend_takeovers(&self) {
+    pub fn suspend_takeovers(&self) {
         self.suspend_takeovers_for(self.lease / 3);
     }
 
-    pub(super) fn suspend_takeovers_for(&self, time_to_renew: Duration) {
+    pub fn suspend_takeovers_for(&self, time_to_renew: Duration) {
         let until = self.timer.now() + millis(time_to_renew + TIME_TO_RECONNECT);
         self.outages.no_takeovers_until.fetch_max(until, Ordering::Relaxed);
     }
 
     /// A lease that ended after this time of the timer is not to be taken over yet.
-    pub(super) fn horizon(&self) -> i64 {
+    pub fn takeover_cutoff(&self) -> i64 {
         match self.timer.now() < self.outages.no_takeovers_until.load(Ordering::Relaxed) {
             true => 0,
-            false => self.outages.horizon.load(Ordering::Relaxed),
+            false => self.outages.takeover_cutoff.load(Ordering::Relaxed),
         }
     }
 
@@ -229,7 +173,8 @@ impl Store {
     /// a lease while it does not, so afterwards the horizon stays behind until they have had time to.
     /// It also keeps the timer in step and retires connections, and never returns.
     pub async fn watch_for_outages(&self) {
-        let (Pool::Postgres(pool), Pool::Postgres(lifeline)) = (&self.pool, &self.lifeline) else {
+        let (Pool::Postgres(pool), Pool::Postgres(renewal_pool)) = (&self.pool, &self.renewal_pool)
+        else {
             loop {
                 sleep(self.lease / 4).await;
                 // A failure that matters here has been noted.
@@ -246,7 +191,7 @@ impl Store {
             }
             let now = self.timer.now();
             if let Some(over) = grace.take_if(|grace| grace.end <= now) {
-                self.outages.horizon.store(over.start, Ordering::Relaxed);
+                self.outages.takeover_cutoff.store(over.start, Ordering::Relaxed);
             }
             let gap = last.replace(now).map_or(0, |last| now - last);
             if gap > margin && grace.is_none() {
@@ -254,15 +199,20 @@ impl Store {
                 grace = Some(now..now + gap.min(millis(self.lease + TIME_TO_RECONNECT)));
             }
             if grace.is_none() {
-                self.outages.horizon.store(now + margin, Ordering::Relaxed);
+                self.outages.takeover_cutoff.store(now + margin, Ordering::Relaxed);
             }
             pool.prune();
-            lifeline.prune();
+            renewal_pool.prune();
             sleep(self.lease / 4).await;
         }
     }
 }
 
-pub(super) async fn clock(on: On<'_>) -> anyhow::Result<i64> {
+pub async fn clock(on: On<'_>) -> anyhow::Result<i64> {
     sql("SELECT NOW_MS AS now").row(on).await?.context("the database told no time")?.int("now")
+}
+
+/// Whether the database took too long to answer.
+pub fn is_timeout(error: &anyhow::Error) -> bool {
+    matches!(cause(error), Some(sqlx::Error::Io(io)) if io.kind() == ErrorKind::TimedOut)
 }

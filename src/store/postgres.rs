@@ -198,7 +198,7 @@ impl Manager for Connector {
 impl Tx<'_> {
     /// Makes the transactions that lock one name take turns, where there is no row to lock. On SQLite
     /// all of them do anyway.
-    pub(super) async fn lock_name(&mut self, name: &str) -> anyhow::Result<()> {
+    pub async fn lock_name(&mut self, name: &str) -> anyhow::Result<()> {
         let Open::Postgres(_) = self.open else { return Ok(()) };
         let lock = sql("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
         lock.text(name).run(self.on()).await.map(drop)

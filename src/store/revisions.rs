@@ -1,10 +1,14 @@
 //! Finds what became of a message that is edited or deleted, and changes it while it waits.
 
-use super::{InboxId, Store, Tx, inbox::session_from, sql::sql};
-use crate::session::{Input, Revised, RunId, Session};
+use super::{
+    Store, Tx,
+    inbox::{InboxId, session_from},
+    sql::sql,
+};
+use crate::domain::{Input, Revised, RunId, Session};
 
 /// A message that the gateway has noted. Its session is locked.
-pub struct Noted {
+pub struct StoredMessage {
     pub session: Session,
     /// Its rows that no worker has taken. `!new` with a text has two.
     pub waiting: Vec<InboxId>,
@@ -21,96 +25,92 @@ pub fn second_key(key: &str) -> String {
     format!("{key}/1")
 }
 
-impl Tx<'_> {
-    pub async fn lock_message(&mut self, key: &str) -> anyhow::Result<Option<Noted>> {
-        let lock = sql("SELECT id, owner, place, lineage, worker, run_id FROM sessions
-            WHERE id = (SELECT session_id FROM inbox WHERE key = $1) FOR UPDATE");
-        let Some(locked) = lock.text(key).row(self.on()).await? else { return Ok(None) };
-        let session = session_from(&locked)?;
-        let select = sql("SELECT id, run_id, CAST(octet_length(input) AS BIGINT) AS bytes,
-                (SELECT COUNT(*) FROM runs AS taker, runs AS active
-                 WHERE taker.id = inbox.run_id AND active.id = $3 AND taker.origin = active.origin) AS is_running
-            FROM inbox WHERE key IN ($1, $2) ORDER BY id");
-        let select =
-            select.text(key).text(second_key(key)).maybe_text(locked.maybe_text("run_id")?);
-        let (mut waiting, mut is_running, mut was_taken) = (Vec::new(), false, false);
-        for row in select.rows(self.on()).await? {
-            if row.maybe_int("bytes")?.is_some() {
-                waiting.push(InboxId(row.int("id")?));
-            }
-            is_running |= row.int("is_running")? > 0;
-            was_taken |= row.maybe_text("run_id")?.is_some();
+pub async fn lock_message(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<Option<StoredMessage>> {
+    let lock = sql("SELECT id, owner, place, lineage, worker, run_id FROM sessions
+        WHERE id = (SELECT session_id FROM inbox WHERE key = $1) FOR UPDATE");
+    let Some(locked) = lock.text(key).row(tx.on()).await? else { return Ok(None) };
+    let session = session_from(&locked)?;
+    let select = sql("SELECT id, run_id, CAST(octet_length(input) AS BIGINT) AS bytes,
+            (SELECT COUNT(*) FROM runs AS taker, runs AS active
+             WHERE taker.id = inbox.run_id AND active.id = $3 AND taker.origin = active.origin) AS is_running
+        FROM inbox WHERE key IN ($1, $2) ORDER BY id");
+    let select = select.text(key).text(second_key(key)).maybe_text(locked.maybe_text("run_id")?);
+    let (mut waiting, mut is_running, mut was_taken) = (Vec::new(), false, false);
+    for row in select.rows(tx.on()).await? {
+        if row.maybe_int("bytes")?.is_some() {
+            waiting.push(InboxId(row.int("id")?));
         }
-        let may_be_open = was_taken && self.is_at_work(&session).await?;
-        let has_worker = locked.maybe_text("worker")?.is_some();
-        Ok(Some(Noted { session, waiting, has_worker, is_running, may_be_open }))
+        is_running |= row.int("is_running")? > 0;
+        was_taken |= row.maybe_text("run_id")?.is_some();
     }
-
-    async fn is_at_work(&mut self, session: &Session) -> anyhow::Result<bool> {
-        let select = sql("SELECT 1 FROM sessions WHERE id = $1 AND (due_at IS NOT NULL
-            OR EXISTS (SELECT 1 FROM approvals WHERE root_id = $1 AND closed_at IS NULL)
-            OR EXISTS (SELECT 1 FROM subagents WHERE root_id = $1 AND state IN ('queued', 'running', 'waiting')))");
-        Ok(select.int(session.id.0).row(self.on()).await?.is_some())
-    }
-
-    /// Takes the message's earlier revisions out of the queue.
-    pub async fn take_waiting_revisions(
-        &mut self,
-        session: &Session,
-        key: &str,
-    ) -> anyhow::Result<Vec<Revised>> {
-        let select = sql("SELECT id, input FROM inbox
-            WHERE session_id = $1 AND input IS NOT NULL AND substr(key, 1, length($2)) = $2");
-        let mut taken = Vec::new();
-        for row in select.int(session.id.0).text(format!("{key}/")).rows(self.on()).await? {
-            if let Input::Revised(revised) = row.json("input")? {
-                self.replace_input(InboxId(row.int("id")?), None).await?;
-                taken.push(*revised);
-            }
-        }
-        Ok(taken)
-    }
-
-    /// Puts another input in the place of one that waits, or with None drops it.
-    pub async fn replace_input(
-        &mut self,
-        id: InboxId,
-        input: Option<&Input>,
-    ) -> anyhow::Result<()> {
-        let json = input.map(serde_json::to_string).transpose()?;
-        let update = sql("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3");
-        let interrupts = input.is_some_and(Input::interrupts);
-        update.maybe_text(json).int(i64::from(interrupts)).int(id.0).run(self.on()).await.map(drop)
-    }
+    let may_be_open = was_taken && is_at_work(tx, &session).await?;
+    let has_worker = locked.maybe_text("worker")?.is_some();
+    Ok(Some(StoredMessage { session, waiting, has_worker, is_running, may_be_open }))
 }
 
-impl Store {
-    /// The latest run of the message's request, unless that was stopped or the conversation has
-    /// started afresh since.
-    pub async fn last_run_of_message(&self, key: &str) -> anyhow::Result<Option<RunId>> {
-        let select = sql("SELECT latest.id, latest.outcome FROM inbox
-            JOIN runs AS taker ON taker.id = inbox.run_id
-            JOIN sessions ON sessions.id = inbox.session_id
-            JOIN runs AS latest ON latest.owner = taker.owner AND latest.started_at >= taker.started_at
-                AND latest.origin = taker.origin AND latest.session_id = sessions.id
-            WHERE inbox.key IN ($1, $2) AND latest.last_seq >= sessions.base_seq
-            ORDER BY latest.first_seq DESC LIMIT 1");
-        let row = select.text(key).text(second_key(key)).row(self.on()).await?;
-        let Some(row) = row else { return Ok(None) };
-        let run = RunId::new(row.text("id")?);
-        Ok((row.text("outcome")? != "stopped").then_some(run))
-    }
+async fn is_at_work(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<bool> {
+    let select = sql("SELECT 1 FROM sessions WHERE id = $1 AND (due_at IS NOT NULL
+        OR EXISTS (SELECT 1 FROM approvals WHERE root_id = $1 AND closed_at IS NULL)
+        OR EXISTS (SELECT 1 FROM subagents WHERE root_id = $1 AND state IN ('queued', 'running', 'waiting')))");
+    Ok(select.int(session.id.0).row(tx.on()).await?.is_some())
+}
 
-    /// The first of these runs that belongs to the request of the message, and was not stopped.
-    pub async fn run_of_message(
-        &self,
-        key: &str,
-        among: &[&RunId],
-    ) -> anyhow::Result<Option<RunId>> {
-        let select = sql("SELECT id FROM runs WHERE id AMONG_IDS AND outcome <> 'stopped' AND origin IN (
-            SELECT origin FROM inbox JOIN runs AS taker ON taker.id = run_id WHERE key IN ($2, $3))");
-        let rows = select.json(&among)?.text(key).text(second_key(key)).rows(self.on()).await?;
-        let ids = rows.iter().map(|row| row.text("id")).collect::<anyhow::Result<Vec<_>>>()?;
-        Ok(among.iter().find(|run| ids.contains(&run.as_str())).map(|run| (*run).clone()))
+/// Takes the message's earlier revisions out of the queue.
+pub async fn take_waiting_revisions(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    key: &str,
+) -> anyhow::Result<Vec<Revised>> {
+    let select = sql("SELECT id, input FROM inbox
+        WHERE session_id = $1 AND input IS NOT NULL AND substr(key, 1, length($2)) = $2");
+    let mut taken = Vec::new();
+    for row in select.int(session.id.0).text(format!("{key}/")).rows(tx.on()).await? {
+        if let Input::Revised(revised) = row.json("input")? {
+            replace_input(tx, InboxId(row.int("id")?), None).await?;
+            taken.push(*revised);
+        }
     }
+    Ok(taken)
+}
+
+/// Puts another input in the place of one that waits, or with None drops it.
+pub async fn replace_input(
+    tx: &mut Tx<'_>,
+    id: InboxId,
+    input: Option<&Input>,
+) -> anyhow::Result<()> {
+    let json = input.map(serde_json::to_string).transpose()?;
+    let update = sql("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3");
+    let interrupts = input.is_some_and(Input::interrupts);
+    update.maybe_text(json).int(i64::from(interrupts)).int(id.0).run(tx.on()).await.map(drop)
+}
+
+/// The latest run of the message's request, unless that was stopped or the conversation has
+/// started afresh since.
+pub async fn last_run_of_message(store: &Store, key: &str) -> anyhow::Result<Option<RunId>> {
+    let select = sql("SELECT latest.id, latest.outcome FROM inbox
+        JOIN runs AS taker ON taker.id = inbox.run_id
+        JOIN sessions ON sessions.id = inbox.session_id
+        JOIN runs AS latest ON latest.owner = taker.owner AND latest.started_at >= taker.started_at
+            AND latest.origin = taker.origin AND latest.session_id = sessions.id
+        WHERE inbox.key IN ($1, $2) AND latest.last_seq >= sessions.base_seq
+        ORDER BY latest.first_seq DESC LIMIT 1");
+    let row = select.text(key).text(second_key(key)).row(store.on()).await?;
+    let Some(row) = row else { return Ok(None) };
+    let run = RunId::new(row.text("id")?);
+    Ok((row.text("outcome")? != "stopped").then_some(run))
+}
+
+/// The first of these runs that belongs to the request of the message, and was not stopped.
+pub async fn run_of_message(
+    store: &Store,
+    key: &str,
+    among: &[&RunId],
+) -> anyhow::Result<Option<RunId>> {
+    let select =
+        sql("SELECT id FROM runs WHERE id AMONG_IDS AND outcome <> 'stopped' AND origin IN (
+        SELECT origin FROM inbox JOIN runs AS taker ON taker.id = run_id WHERE key IN ($2, $3))");
+    let rows = select.json(&among)?.text(key).text(second_key(key)).rows(store.on()).await?;
+    let ids = rows.iter().map(|row| row.text("id")).collect::<anyhow::Result<Vec<_>>>()?;
+    Ok(among.iter().find(|run| ids.contains(&run.as_str())).map(|run| (*run).clone()))
 }

@@ -21,14 +21,11 @@ use teamhand_protocol::PersonId;
 
 use super::{
     LONGEST_STATEMENT, Store,
+    audience::Audience,
     postgres::{Link, Postgres},
     sqlite::{self, Sqlite, Statement},
 };
-use crate::{
-    gateway::Audience,
-    knowledge::Readable,
-    session::{NewerFormat, StoredEvent},
-};
+use crate::domain::{NewerFormat, StoredEvent};
 
 /// Each with the store, which says how long a statement may take.
 pub enum On<'a> {
@@ -152,8 +149,8 @@ impl Sql {
     }
 
     /// The same for the index of knowledge, where a collection stands in the place of an owner.
-    pub fn collections(self, readable: &Readable) -> anyhow::Result<Self> {
-        Ok(self.json(readable)?.text("*").int(0))
+    pub fn collections(self, names: &impl Serialize) -> anyhow::Result<Self> {
+        Ok(self.json(names)?.text("*").int(0))
     }
 
     /// Marks one whose time grows with the store. SQLite runs it on another thread.
@@ -196,13 +193,13 @@ impl Sql {
     }
 
     /// The rows, and how many it changed.
-    async fn outcome(self, on: On<'_>) -> anyhow::Result<(Vec<Row>, u64)> {
+    async fn outcome(self, on: On<'_>) -> anyhow::Result<(Vec<SqlRow>, u64)> {
         let sqlite = |sqlite::Outcome { rows, changed }| {
-            (rows.into_iter().map(Row::Sqlite).collect(), changed)
+            (rows.into_iter().map(SqlRow::Sqlite).collect(), changed)
         };
         let postgres = |outcome: sqlx::Result<(Vec<PgRow>, u64)>| {
             let (rows, changed) = outcome?;
-            anyhow::Ok((rows.into_iter().map(Row::Postgres).collect(), changed))
+            anyhow::Ok((rows.into_iter().map(SqlRow::Postgres).collect(), changed))
         };
         let (store, outcome) = match on {
             On::Sqlite(db, store) => (store, db.run(self.for_sqlite(store)).await.map(sqlite)),
@@ -224,21 +221,21 @@ impl Sql {
         Ok(Box::pin(self.outcome(on)).await?.1)
     }
 
-    pub async fn rows(self, on: On<'_>) -> anyhow::Result<Vec<Row>> {
+    pub async fn rows(self, on: On<'_>) -> anyhow::Result<Vec<SqlRow>> {
         Ok(Box::pin(self.outcome(on)).await?.0)
     }
 
-    pub async fn row(self, on: On<'_>) -> anyhow::Result<Option<Row>> {
+    pub async fn row(self, on: On<'_>) -> anyhow::Result<Option<SqlRow>> {
         Ok(self.rows(on).await?.pop())
     }
 }
 
-pub enum Row {
+pub enum SqlRow {
     Sqlite(sqlite::Row),
     Postgres(PgRow),
 }
 
-impl Row {
+impl SqlRow {
     pub fn int(&self, column: &str) -> anyhow::Result<i64> {
         self.maybe_int(column)?.with_context(|| format!("the stored {column} is missing"))
     }

@@ -22,12 +22,11 @@ pub async fn empty_stores() -> [Bench; 2] {
     let url = url::Url::parse(&server).unwrap().join(&name).unwrap();
     let open = async |name, setting: &str| {
         let folder = TempDir::new().unwrap();
-        let file = folder.path().join("teamhand.toml");
-        std::fs::write(&file, format!("data_dir = 'data'\n{setting}")).unwrap();
-        let store = Store::open(&Settings::load(Some(&file)).unwrap()).await.unwrap();
+        let (config, data_dir) = (toml::from_str(setting).unwrap(), folder.path().join("data"));
+        let store = Store::open(&config, &Limits::default(), &data_dir).await.unwrap();
         Bench { name, store, folder }
     };
-    [open("SQLite", "").await, open("Postgres", &format!("store.database_url = '{url}'")).await]
+    [open("SQLite", "").await, open("Postgres", &format!("database_url = '{url}'")).await]
 }
 
 impl Tx<'_> {

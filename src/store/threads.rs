@@ -4,97 +4,96 @@ use teamhand_protocol::{Bookmark, Content, MessageId, Past, PersonId, Place, Pos
 
 use super::{
     DAY_MS, Store, Tx,
-    sql::{Row, sql},
+    audience::Audience,
+    sql::{SqlRow, sql},
 };
-use crate::{gateway::Audience, session::Session};
+use crate::domain::Session;
 
-impl Tx<'_> {
-    /// Without a message, as for a slash command, the bookmark stays where it is.
-    pub async fn mark_heard(
-        &mut self,
-        session: &Session,
-        message: Option<&MessageId>,
-    ) -> anyhow::Result<()> {
-        sql("UPDATE sessions SET last_message = COALESCE($1, last_message), heard_at = NOW_MS WHERE id = $2")
-            .maybe_text(message)
-            .int(session.id.0)
-            .run(self.on())
-            .await?;
-        Ok(())
-    }
+/// Without a message, as for a slash command, the bookmark stays where it is.
+pub async fn mark_heard(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    message: Option<&MessageId>,
+) -> anyhow::Result<()> {
+    sql("UPDATE sessions SET last_message = COALESCE($1, last_message), heard_at = NOW_MS WHERE id = $2")
+        .maybe_text(message)
+        .int(session.id.0)
+        .run(tx.on())
+        .await?;
+    Ok(())
 }
 
-impl Store {
-    /// Those of the last week, and one for each room that has been quiet for longer.
-    pub async fn bookmarks(&self, route: &Route) -> anyhow::Result<Vec<Bookmark>> {
-        let select = sql("SELECT place, last_message FROM sessions
-            WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL
-            AND (heard_at > NOW_MS - $2 OR id IN (SELECT MAX(id) FROM sessions
-                WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL GROUP BY room))
-            ORDER BY heard_at DESC");
-        let rows = select.text(route).int(7 * DAY_MS).lengthy().rows(self.on()).await?;
-        rows.iter()
-            .map(|row| {
-                Ok(Bookmark {
-                    place: row.json("place")?,
-                    last: MessageId::new(row.text("last_message")?),
-                })
+/// Those of the last week, and one for each room that has been quiet for longer.
+pub async fn bookmarks(store: &Store, route: &Route) -> anyhow::Result<Vec<Bookmark>> {
+    let select = sql("SELECT place, last_message FROM sessions
+        WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL
+        AND (heard_at > NOW_MS - $2 OR id IN (SELECT MAX(id) FROM sessions
+            WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL GROUP BY room))
+        ORDER BY heard_at DESC");
+    let rows = select.text(route).int(7 * DAY_MS).lengthy().rows(store.on()).await?;
+    rows.iter()
+        .map(|row| {
+            Ok(Bookmark {
+                place: row.json("place")?,
+                last: MessageId::new(row.text("last_message")?),
             })
-            .collect()
-    }
-
-    /// The agent's answers to other people in this very thread, which everybody in it can read.
-    pub async fn answers_to_others(
-        &self,
-        audience: &Audience,
-        place: &Place,
-        since: i64,
-    ) -> anyhow::Result<Vec<Past>> {
-        let select =
-            sql("SELECT key, content, created_at FROM outbox WHERE lane = $1 AND owner <> $2
-            AND kind = 'answer' AND failure IS NULL AND created_at > $3 ORDER BY id DESC LIMIT 20");
-        let rows =
-            select.text(place.key()).text(audience.person()).int(since).rows(self.on()).await?;
-        rows.iter().map(past).collect()
-    }
-
-    /// One of the bot's own messages that was posted in the place.
-    pub async fn own_message(
-        &self,
-        place: &Place,
-        posted: &Posted,
-    ) -> anyhow::Result<Option<Past>> {
-        let select = sql("SELECT key, content, created_at FROM outbox
-            WHERE lane IN ($1, $3) AND (posted = $2 OR substr(posted, 1, length($2) + 1) = $2 || ' ')
-            ORDER BY id DESC LIMIT 1");
-        // A webhook's answer went to the same room, under the name that the configuration has for it.
-        let named = Place::top_of(&place.room()).map(|top| top.key());
-        let select = select.text(place.key()).text(posted).maybe_text(named);
-        select.row(self.on()).await?.as_ref().map(past).transpose()
-    }
-
-    /// Whether the bot wrote the thread's previous message, to this person.
-    pub async fn has_floor(&self, person: &PersonId, place: &Place) -> anyhow::Result<bool> {
-        let select = sql("SELECT 1 FROM floors WHERE lane = $1 AND owner = $2");
-        Ok(select.text(place.key()).text(person).row(self.on()).await?.is_some())
-    }
-
-    /// Ends follow-ups without a mention in the thread, except for the person given.
-    pub async fn clear_floor(
-        &self,
-        place: &Place,
-        except: Option<&PersonId>,
-    ) -> anyhow::Result<()> {
-        sql("DELETE FROM floors WHERE lane = $1 AND owner <> $2")
-            .text(place.key())
-            .text(except.map(PersonId::to_string).unwrap_or_default())
-            .run(self.on())
-            .await?;
-        Ok(())
-    }
+        })
+        .collect()
 }
 
-fn past(row: &Row) -> anyhow::Result<Past> {
+/// The agent's answers to other people in this very thread, which everybody in it can read.
+pub async fn answers_to_others(
+    store: &Store,
+    audience: &Audience,
+    place: &Place,
+    since: i64,
+) -> anyhow::Result<Vec<Past>> {
+    let select = sql("SELECT key, content, created_at FROM outbox WHERE lane = $1 AND owner <> $2
+        AND kind = 'answer' AND failure IS NULL AND created_at > $3 ORDER BY id DESC LIMIT 20");
+    let rows = select.text(place.key()).text(audience.person()).int(since).rows(store.on()).await?;
+    rows.iter().map(past).collect()
+}
+
+/// One of the bot's own messages that was posted in the place.
+pub async fn own_message(
+    store: &Store,
+    place: &Place,
+    posted: &Posted,
+) -> anyhow::Result<Option<Past>> {
+    let select = sql("SELECT key, content, created_at FROM outbox
+        WHERE lane IN ($1, $3) AND (posted = $2 OR substr(posted, 1, length($2) + 1) = $2 || ' ')
+        ORDER BY id DESC LIMIT 1");
+    // A webhook's answer went to the same room, under the name that the configuration has for it.
+    let named = Place::top_of(&place.room()).map(|top| top.key());
+    let select = select.text(place.key()).text(posted).maybe_text(named);
+    select.row(store.on()).await?.as_ref().map(past).transpose()
+}
+
+/// Whether the bot wrote the thread's previous message, to this person.
+pub async fn may_follow_up(
+    store: &Store,
+    person: &PersonId,
+    place: &Place,
+) -> anyhow::Result<bool> {
+    let select = sql("SELECT 1 FROM floors WHERE lane = $1 AND owner = $2");
+    Ok(select.text(place.key()).text(person).row(store.on()).await?.is_some())
+}
+
+/// Ends follow-ups without a mention in the thread, except for the person given.
+pub async fn end_follow_ups(
+    store: &Store,
+    place: &Place,
+    except: Option<&PersonId>,
+) -> anyhow::Result<()> {
+    sql("DELETE FROM floors WHERE lane = $1 AND owner <> $2")
+        .text(place.key())
+        .text(except.map(PersonId::to_string).unwrap_or_default())
+        .run(store.on())
+        .await?;
+    Ok(())
+}
+
+fn past(row: &SqlRow) -> anyhow::Result<Past> {
     let markdown = match row.json("content")? {
         Content::Answer(text)
         | Content::Notice(text)

@@ -17,7 +17,7 @@ use super::{Store, millis, sql::sql};
 /// A reading that is further off than this is replaced at once.
 const TOLERANCE_MS: i64 = 1_000;
 /// The most that timers are late if the wall clock goes back while no process runs.
-pub(super) const MAX_READING_AGE: Duration = Duration::from_secs(30);
+pub const MAX_READING_AGE: Duration = Duration::from_secs(30);
 
 pub struct Timer {
     started: Instant,
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Only the wall clock can tell a new process how old the stored reading is.
-    pub(super) async fn start_timer(&self) -> anyhow::Result<()> {
+    pub async fn start_timer(&self) -> anyhow::Result<()> {
         let Reading { timer_ms, age_ms } = self.read_timer().await?;
         self.timer.advance_to(timer_ms + age_ms.max(0));
         // No living process leaves a reading this old, unless the wall clock has just jumped.
@@ -67,7 +67,7 @@ impl Store {
     }
 
     /// Catches up with the other processes, and replaces a reading that is wrong or over `max_age`.
-    pub(super) async fn sync_timer(&self, max_age: Duration) -> anyhow::Result<()> {
+    pub async fn sync_timer(&self, max_age: Duration) -> anyhow::Result<()> {
         let Reading { timer_ms, age_ms } = self.read_timer().await?;
         // A living holder's lease always has more than this left.
         let margin = self.lease_ms() / 2;
@@ -82,16 +82,17 @@ impl Store {
         Ok(())
     }
 
-    pub(super) async fn write_timer(&self) -> anyhow::Result<()> {
+    pub async fn write_timer(&self) -> anyhow::Result<()> {
         let update = sql(
             "UPDATE timer SET timer_ms = TIMER_MS, wall_ms = NOW_MS WHERE timer_ms <= TIMER_MS",
         );
-        update.run(self.on_lifeline()).await.map(drop)
+        update.run(self.on_renewal_pool()).await.map(drop)
     }
 
     async fn read_timer(&self) -> anyhow::Result<Reading> {
         let select = sql("SELECT timer_ms, NOW_MS - wall_ms AS age_ms FROM timer");
-        let row = select.row(self.on_lifeline()).await?.context("the table `timer` has no row")?;
+        let row =
+            select.row(self.on_renewal_pool()).await?.context("the table `timer` has no row")?;
         Ok(Reading { timer_ms: row.int("timer_ms")?, age_ms: row.int("age_ms")? })
     }
 }

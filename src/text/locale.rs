@@ -3,8 +3,10 @@
 use serde::Deserialize;
 
 // The macro that reads these files does not tell cargo about them.
-const _: [&str; 2] =
-    [include_str!("../../config/locales/en.toml"), include_str!("../../config/locales/zh-CN.toml")];
+const _: [&str; 2] = [
+    include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/locales/en.toml")),
+    include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/locales/zh-CN.toml")),
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Locale {

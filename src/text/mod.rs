@@ -7,12 +7,19 @@ pub mod ranking;
 mod secrets;
 pub mod tokens;
 
-use std::{fmt::Display, sync::LazyLock};
+use std::{fmt::Display, io::ErrorKind, path::Path, sync::LazyLock};
 
+use anyhow::bail;
+use jiff::{Timestamp, tz::TimeZone};
 use serde_json::Value;
-pub use teamhand_text::{clip, digest, one_line};
+use teamhand_text::one_line;
 
-pub use self::{failure::explain, locale::Locale, secrets::Secrets};
+pub use self::{
+    failure::explain,
+    locale::Locale,
+    pages::{LineIndex, PageRequest},
+    secrets::{Secrets, names_credential, sounds_secret},
+};
 
 /// With a space for each control character: a stranger's text may hold codes that a terminal would obey.
 pub fn printable(text: &str) -> String {
@@ -82,4 +89,19 @@ pub fn urls(text: &str) -> impl Iterator<Item = String> {
         readings.dedup();
         readings.into_iter().filter_map(|url| url::Url::parse(url).ok().map(String::from))
     })
+}
+
+pub fn local_time(time: Timestamp, zone: &TimeZone) -> String {
+    time.to_zoned_datetime(zone.clone()).strftime("%a %F %H:%M %Q").to_string()
+}
+
+/// Reads a text file the same whether or not Windows saved it.
+pub fn read_text(file: &Path) -> anyhow::Result<String> {
+    match std::fs::read_to_string(file) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            bail!("{} is not UTF-8 text. Save it again as UTF-8.", file.display())
+        }
+        Err(error) => bail!("cannot read {}: {error}. Check the path.", file.display()),
+    }
 }

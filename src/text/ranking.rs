@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-const MOST_TERMS: usize = 48;
+const MAX_TERMS: usize = 48;
 const COMMON: [&str; 22] = [
     "a", "an", "and", "are", "by", "can", "for", "from", "how", "i", "in", "is", "it", "me", "my",
     "of", "on", "or", "the", "to", "what", "with",
@@ -21,7 +21,7 @@ pub fn best<'t, T>(
     {
         return vec![named];
     }
-    let wanted: Vec<_> = terms(query).into_iter().take(MOST_TERMS).collect();
+    let wanted: Vec<_> = terms(query).into_iter().take(MAX_TERMS).collect();
     let weights = |thing| {
         let (name, description) = describe(thing);
         let (name, description) = (terms(name), terms(description));

@@ -72,3 +72,15 @@ impl Secrets {
         text.find("-----BEGIN").map_or(end, |at| at.min(end))
     }
 }
+
+/// Whether a variable, header, option or query parameter of this name holds a credential.
+pub fn names_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    sounds_secret(&name) || ["authorization", "auth", "cookie"].iter().any(|it| name.ends_with(it))
+}
+
+pub fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let endings = ["key", "token", "secret", "password", "passwd", "_pass", "_pat", "credentials"];
+    endings.iter().any(|ending| name.ends_with(ending))
+}

@@ -1,7 +1,7 @@
 //! Estimates tokens without a tokenizer: four ASCII bytes or one other character to a token. The
 //! provider's own counts correct it.
 
-use crate::model::{Message, ToolSpec};
+use teamhand_llm::{Message, ToolSpec};
 
 const FOR_AN_IMAGE: u64 = 1_600;
 const FOR_FRAMING: u64 = 6;

@@ -189,7 +189,8 @@ async fn whatever_is_typed_reads_back_exactly() {
         let answered = ["dingtalk", "id", typed, &url, "", typed, ScriptedModel::API_KEY];
         assert!(init(&world, &answered).await.succeeded);
 
-        let settings = teamhand::config::Settings::load(Some(&path(&world, "bot.toml"))).unwrap();
+        let settings =
+            teamhand::app::config::Settings::load(Some(&path(&world, "bot.toml"))).unwrap();
         let section: Table = settings.document.section("dingtalk").unwrap().unwrap();
         assert_eq!(section["client_secret"].as_str(), Some(typed));
         assert_eq!(settings.model().unwrap().name.as_deref(), Some(typed));

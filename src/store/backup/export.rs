@@ -12,10 +12,10 @@ use super::{
     link::{Link, Purpose},
     schema,
 };
-use crate::config::Settings;
+use crate::store::open::StoreConfig;
 
-pub async fn export(settings: &Settings, path: &Path) -> anyhow::Result<Tally> {
-    let mut link = Link::open(settings, Purpose::Export).await?;
+pub async fn export(config: &StoreConfig, data_dir: &Path, path: &Path) -> anyhow::Result<Tally> {
+    let mut link = Link::open(config, data_dir, Purpose::Export).await?;
     let mut tx = link.begin().await?;
     let version = tx.version().await?;
     ensure!(version > 0, "there is nothing to export: this store has never been used.");

@@ -12,7 +12,10 @@ use super::{
     restored::{AFTER_RESTORE, DISOWN_COPIES},
     schema::{self, Table},
 };
-use crate::{config::Settings, session::random_code, store::open};
+use crate::{
+    domain::random_code,
+    store::open::{self, StoreConfig},
+};
 
 /// SQLite takes 32,766 values in one statement.
 const VALUES_IN_A_BATCH: usize = 4_000;
@@ -20,9 +23,9 @@ const BYTES_IN_A_BATCH: usize = 1 << 20;
 
 const OTHER_SCHEMA: &str = "the backup was made by a build with another schema. Use that build.";
 
-pub async fn import(settings: &Settings, path: &Path) -> anyhow::Result<Tally> {
+pub async fn import(config: &StoreConfig, data_dir: &Path, path: &Path) -> anyhow::Result<Tally> {
     let mut file = Reader::open(path)?;
-    let mut link = Link::open(settings, Purpose::Import).await?;
+    let mut link = Link::open(config, data_dir, Purpose::Import).await?;
     let mut tx = link.begin().await?;
     clear(&mut tx).await?;
     tx.migrate_to(file.schema).await?;

@@ -1,7 +1,7 @@
 //! A connection of the backup's own, for one long transaction that the pool's limits would end.
 //! Every name in these statements comes from the migrations, never from a file.
 
-use std::fs::File;
+use std::{fs::File, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
 use futures::{StreamExt, stream::BoxStream};
@@ -17,9 +17,9 @@ use super::{
     cells::{Cell, Cells, Kind, floats},
     schema::Table,
 };
-use crate::{
-    config::Settings,
-    store::{open, sql::Dialect},
+use crate::store::{
+    open::{self, StoreConfig},
+    sql::Dialect,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,8 +51,12 @@ macro_rules! either {
 
 impl Link {
     /// An import holds the lock for migrations, so a process that starts meanwhile waits for it.
-    pub async fn open(settings: &Settings, purpose: Purpose) -> anyhow::Result<Self> {
-        if let Some(url) = &settings.config.store.database_url {
+    pub async fn open(
+        config: &StoreConfig,
+        data_dir: &Path,
+        purpose: Purpose,
+    ) -> anyhow::Result<Self> {
+        if let Some(url) = &config.database_url {
             let (mut connection, _) = open::connect_to_postgres(url.expose_secret()).await?;
             let patient = "SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0";
             sqlx::raw_sql(patient).execute(&mut connection).await?;
@@ -65,7 +69,7 @@ impl Link {
                 _migrating: None,
             });
         }
-        let folder = settings.data_dir();
+        let folder = data_dir.to_owned();
         let (file, mut lock) = (folder.join(open::SQLITE_FILE), None);
         if purpose == Purpose::Import {
             open::make_data_dir(&folder)?;

@@ -10,7 +10,11 @@ mod schema;
 
 use std::collections::BTreeMap;
 
-pub use self::{export::export, import::import};
+pub use self::{
+    export::export,
+    import::import,
+    restored::{mark_restored, predates_restore, read_restore},
+};
 
 /// How many rows of each table were copied.
 #[derive(Default)]

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use crate::{
-    session::{RunId, random_code},
+    domain::{RunId, random_code},
     store::{Store, sql::sql},
 };
 
 /// Leases are released, since whoever held them is not coming back. Every request so far is marked,
 /// since the store that was lost may have gone on with it.
-pub(super) const AFTER_RESTORE: &[&str] = &[
+pub const AFTER_RESTORE: &[&str] = &[
     "UPDATE sessions SET worker = NULL, due_at = TIMER_MS WHERE worker IS NOT NULL",
     // The old store may have sent it since. After an attempt, adapters look before they send.
     "UPDATE outbox SET due_at = TIMER_MS, attempts = CASE WHEN attempts = 0 THEN 1 ELSE attempts END
@@ -23,37 +23,31 @@ pub(super) const AFTER_RESTORE: &[&str] = &[
     "UPDATE runs SET predates_restore = 1",
 ];
 /// Redis serves a copy only under the version named here, and has none under a new one.
-pub(super) const DISOWN_COPIES: [&str; 2] = [
+pub const DISOWN_COPIES: [&str; 2] = [
     "UPDATE memory_versions SET version = $1",
     "UPDATE sessions SET summary_version = $1 WHERE summary_version IS NOT NULL",
 ];
 
-impl Store {
-    /// For a store that was restored by other means than an import, which does the same.
-    pub async fn mark_restored(&self) -> anyhow::Result<()> {
-        let mut tx = self.begin().await?;
-        for statement in AFTER_RESTORE {
-            sql(statement).run(tx.on()).await?;
-        }
-        for statement in DISOWN_COPIES {
-            sql(statement).text(random_code(16)).run(tx.on()).await?;
-        }
-        tx.commit().await
+/// For a store that was restored by other means than an import, which does the same.
+pub async fn mark_restored(store: &Store) -> anyhow::Result<()> {
+    let mut tx = store.begin().await?;
+    for statement in AFTER_RESTORE {
+        sql(statement).run(tx.on()).await?;
     }
+    for statement in DISOWN_COPIES {
+        sql(statement).text(random_code(16)).run(tx.on()).await?;
+    }
+    tx.commit().await
+}
 
-    /// It is read once, since no process serves a store while it is being restored.
-    pub(in crate::store) async fn read_restore(&self) -> anyhow::Result<Option<Timestamp>> {
-        let row = sql("SELECT restored_at FROM restores").row(self.on()).await?;
-        row.map(|row| Ok(Timestamp::from_millisecond(row.int("restored_at")?)?)).transpose()
-    }
+/// It is read once, since no process serves a store while it is being restored.
+pub async fn read_restore(store: &Store) -> anyhow::Result<Option<Timestamp>> {
+    let row = sql("SELECT restored_at FROM restores").row(store.on()).await?;
+    row.map(|row| Ok(Timestamp::from_millisecond(row.int("restored_at")?)?)).transpose()
+}
 
-    pub fn restored_at(&self) -> Option<Timestamp> {
-        self.restored_at
-    }
-
-    /// A run that is no longer on record is older than any that is, and so counts too.
-    pub async fn predates_restore(&self, run: &RunId) -> anyhow::Result<bool> {
-        let select = sql("SELECT 1 FROM runs WHERE id = $1 AND predates_restore = 0");
-        Ok(select.text(run).row(self.on()).await?.is_none())
-    }
+/// A run that is no longer on record is older than any that is, and so counts too.
+pub async fn predates_restore(store: &Store, run: &RunId) -> anyhow::Result<bool> {
+    let select = sql("SELECT 1 FROM runs WHERE id = $1 AND predates_restore = 0");
+    Ok(select.text(run).row(store.on()).await?.is_none())
 }

@@ -39,7 +39,7 @@ impl Row {
 }
 
 impl Statement {
-    pub(super) fn run(self, connection: &Connection) -> rusqlite::Result<Outcome> {
+    pub fn run(self, connection: &Connection) -> rusqlite::Result<Outcome> {
         let mut prepared = connection.prepare_cached(self.text)?;
         let arguments = self.arguments.into_iter().chain(self.timer.map(|it| it.now().into()));
         for (number, argument) in (1..=prepared.parameter_count()).zip(arguments) {

@@ -14,8 +14,11 @@ use anyhow::{Context, ensure};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
 
-use super::{PATIENCE, Statement, rows::Outcome, with};
-use crate::store::outages::LONGEST_OUTAGE;
+use super::{
+    rows::{Outcome, Statement},
+    with,
+};
+use crate::store::{open::PATIENCE, outages::LONGEST_OUTAGE};
 
 type Ending = Arc<SetOnce<Result<(), BatchFailed>>>;
 
@@ -28,7 +31,7 @@ pub enum BatchFailed {
     Refused(Arc<rusqlite::Error>),
 }
 
-pub(super) struct Writer {
+pub struct Writer {
     connection: Connection,
     batch: Option<Batch>,
 }
@@ -123,7 +126,7 @@ pub struct Transaction {
 
 impl Transaction {
     /// Another process that has the lock, such as `forget`, is sat out like an outage.
-    pub(super) async fn begin(queue: &Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
+    pub async fn begin(queue: &Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
         let mut writer = queue.clone().lock_owned().await;
         let (since, mut patience) = (Instant::now(), Duration::ZERO);
         while writer.batch.is_none() {

@@ -1,7 +1,9 @@
 //! From the `[model]` table or the environment to an endpoint. Nothing here connects.
 
 use secrecy::ExposeSecret;
-use teamhand::model::{Api, Endpoint, ModelConfig};
+use teamhand_llm::Api;
+use teamhand_llm::Endpoint;
+use teamhand_llm::ModelConfig;
 
 type Variables<'a> = &'a [(&'a str, &'a str)];
 

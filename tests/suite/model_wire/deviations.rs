@@ -1,7 +1,12 @@
 //! The ways in which servers stray from their format, in streams of our own making.
 
 use serde_json::{Value, json};
-use teamhand::model::{Ending, ErrorClass, Price, Reply, ToolCall, Usage};
+use teamhand_llm::ErrorClass;
+use teamhand_llm::FinishReason;
+use teamhand_llm::Price;
+use teamhand_llm::Reply;
+use teamhand_llm::ToolCall;
+use teamhand_llm::Usage;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpListener,
@@ -84,9 +89,9 @@ async fn content_may_be_null_a_list_of_parts_or_a_refusal() {
     let chunks =
         [json!({ "choices": [], "error": null }), delta(nulls), delta(json!({ "content": parts }))];
     let reply = chat(chunks).await.unwrap();
-    assert_eq!((reply.message.text.as_str(), reply.ending), ("你好", Ending::Finished));
+    assert_eq!((reply.message.text.as_str(), reply.ending), ("你好", FinishReason::Finished));
     let reply = chat([delta(json!({ "refusal": "No." })), finish("stop")]).await.unwrap();
-    assert_eq!((reply.message.text.as_str(), reply.ending), ("No.", Ending::Refused));
+    assert_eq!((reply.message.text.as_str(), reply.ending), ("No.", FinishReason::Refused));
 }
 
 #[tokio::test]
@@ -266,9 +271,9 @@ async fn responses_events_without_an_index_are_matched_by_id() {
 async fn a_response_that_used_its_whole_limit_was_cut_even_if_called_completed() {
     let mut talk = Talk::with("api = 'responses'\nmax_output_tokens = 3").await;
     let reply = talk.attempt(calls_raw("weather", r#"{"a":"bcde"}"#)).await.unwrap();
-    assert_eq!((reply.ending, reply.message.calls[0].cut_off), (Ending::Length, true));
+    assert_eq!((reply.ending, reply.message.calls[0].cut_off), (FinishReason::Length, true));
     let reply = talk.attempt(calls_raw("weather", r#"{"a":1}"#)).await.unwrap();
-    assert_eq!((reply.ending, reply.message.calls[0].cut_off), (Ending::Finished, false));
+    assert_eq!((reply.ending, reply.message.calls[0].cut_off), (FinishReason::Finished, false));
 }
 
 #[tokio::test]

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use teamhand::model::ErrorClass::{self, *};
+use teamhand_llm::ErrorClass;
+use teamhand_llm::ErrorClass::*;
 use tokio::net::TcpSocket;
 
 use super::{APIS, Talk};

@@ -15,10 +15,19 @@ use std::{convert::Infallible, sync::Arc};
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
-use teamhand::model::{
-    self, Assistant, CallId, Decoder, Endpoint, Message, Model, ModelConfig, ModelError, Reply,
-    Request, ToolCall, ToolResult, ToolSpec,
-};
+use teamhand_llm::AssistantMessage;
+use teamhand_llm::CallId;
+use teamhand_llm::Decoder;
+use teamhand_llm::Endpoint;
+use teamhand_llm::Message;
+use teamhand_llm::Model;
+use teamhand_llm::ModelConfig;
+use teamhand_llm::ModelError;
+use teamhand_llm::Reply;
+use teamhand_llm::Request;
+use teamhand_llm::ToolCall;
+use teamhand_llm::ToolResult;
+use teamhand_llm::ToolSpec;
 
 use crate::rig::model::{ScriptedModel, Step};
 
@@ -93,7 +102,7 @@ impl Talk {
         self.server.last_request().json()
     }
 
-    fn turn_at(&mut self, position: usize) -> &mut Assistant {
+    fn turn_at(&mut self, position: usize) -> &mut AssistantMessage {
         let Message::Assistant(turn) = &mut self.messages[position] else { panic!("not a turn") };
         turn
     }
@@ -105,7 +114,7 @@ fn connect(server: &ScriptedModel, settings: &str) -> Arc<dyn Model> {
     config.base_url.get_or_insert(server.base_url());
     config.name.get_or_insert(ScriptedModel::NAME.into());
     config.api_key.get_or_insert(ScriptedModel::API_KEY.into());
-    model::connect(config.resolve(&|_| None).unwrap()).unwrap()
+    teamhand_llm::connect(config.resolve(&|_| None).unwrap()).unwrap()
 }
 
 fn tool(name: &str, parameters: Value) -> Arc<ToolSpec> {
@@ -125,7 +134,10 @@ fn cut(call: ToolCall) -> ToolCall {
 }
 
 fn calling(calls: impl IntoIterator<Item = ToolCall>) -> Message {
-    Message::Assistant(Assistant { calls: calls.into_iter().collect(), ..Assistant::default() })
+    Message::Assistant(AssistantMessage {
+        calls: calls.into_iter().collect(),
+        ..AssistantMessage::default()
+    })
 }
 
 fn result(id: &str, text: &str) -> Message {

@@ -4,12 +4,17 @@
 use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
-use teamhand::model::{Ending, ErrorClass, ModelError, Reply, ToolCall, Usage};
+use teamhand_llm::ErrorClass;
+use teamhand_llm::FinishReason;
+use teamhand_llm::ModelError;
+use teamhand_llm::Reply;
+use teamhand_llm::ToolCall;
+use teamhand_llm::Usage;
 
 use super::{SSE, Talk, call, cut, decode};
 use crate::rig::model::{fails, serves};
 
-type Outcome = Result<(String, Vec<ToolCall>, Ending, Option<Usage>), ErrorClass>;
+type Outcome = Result<(String, Vec<ToolCall>, FinishReason, Option<Usage>), ErrorClass>;
 
 fn folder() -> PathBuf {
     let data = std::env::var_os("TEAMHAND_OUTSIDE_DATA").expect("set TEAMHAND_OUTSIDE_DATA");
@@ -42,7 +47,7 @@ fn outcome(result: Result<Reply, ModelError>) -> Outcome {
 
 #[rustfmt::skip]
 fn expected() -> Vec<(&'static str, Outcome)> {
-    use Ending::{Finished, Length, Refused};
+    use FinishReason::{Finished, Length, Refused};
     let used = |input, cache_read, output| Some(Usage { input, cache_read, output, ..Usage::default() });
     let paid = |input, output, cost| Some(Usage { input, output, cost: Some(cost), ..Usage::default() });
     let ok = |text: &str, calls: &[ToolCall], ending, usage| Ok((text.into(), calls.into(), ending, usage));

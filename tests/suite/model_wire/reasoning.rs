@@ -2,7 +2,8 @@
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
-use teamhand::model::{CallId, Message};
+use teamhand_llm::CallId;
+use teamhand_llm::Message;
 
 use super::{SSE, Talk, result};
 use crate::rig::model::{Imitation, Step, answers, calls, serves};

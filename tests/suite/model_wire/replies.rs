@@ -1,7 +1,9 @@
 //! What a caller gets back, in every format alike.
 
 use serde_json::json;
-use teamhand::model::{Ending, ErrorClass, Reply};
+use teamhand_llm::ErrorClass;
+use teamhand_llm::FinishReason;
+use teamhand_llm::Reply;
 
 use super::{APIS, SSE, Talk, call, cut};
 use crate::rig::model::{
@@ -16,7 +18,7 @@ async fn text_is_shown_as_it_comes_and_reasoning_is_not() {
         let reply = talk.turn(streams(["奥斯陆 is ", "cold."]).thinking("It is winter.")).await;
         assert_eq!(talk.shown, ["奥斯陆 is ", "cold."], "{api}");
         assert_eq!(reply.message.text, "奥斯陆 is cold.");
-        assert_eq!(reply.ending, Ending::Finished);
+        assert_eq!(reply.ending, FinishReason::Finished);
     }
 }
 
@@ -49,7 +51,10 @@ async fn the_output_limit_cuts_off_the_last_call_and_not_a_whole_one_before_it()
             let step = step.and_calls_raw("weather", partial).with_call_id("b").cut_short();
             let reply = talk.attempt(step).await.unwrap();
             let expected = [call("a", "weather", "{}"), cut(call("b", "weather", partial))];
-            assert_eq!((&reply.message.calls[..], reply.ending), (&expected[..], Ending::Length));
+            assert_eq!(
+                (&reply.message.calls[..], reply.ending),
+                (&expected[..], FinishReason::Length)
+            );
         }
         let alone = talk.attempt(calls_cut_off("weather", "{")).await.unwrap();
         assert!(alone.message.calls[0].cut_off, "{api}");

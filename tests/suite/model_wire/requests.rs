@@ -1,7 +1,8 @@
 //! What goes to the provider.
 
 use serde_json::json;
-use teamhand::model::{Image, Message};
+use teamhand_llm::Image;
+use teamhand_llm::Message;
 
 use super::{APIS, Talk, call, calling, result, user};
 use crate::rig::model::{Role, answers, calls};

@@ -1,7 +1,9 @@
 //! The scripted model itself: other tests prove nothing unless it refuses what providers refuse.
 
 use serde_json::json;
-use teamhand::model::{Assistant, ErrorClass, Message};
+use teamhand_llm::AssistantMessage;
+use teamhand_llm::ErrorClass;
+use teamhand_llm::Message;
 
 use super::{APIS, Talk, call, calling, result, tool, user};
 use crate::rig::model::{Imitation, answers, calls, count_tokens};
@@ -19,7 +21,10 @@ async fn it_refuses_a_history_that_providers_refuse() {
     let missing = ["must be followed by", "No tool output found", "without `tool_result`"];
     let asks = |arguments| calling([call("a", "weather", arguments)]);
     let gets = || result("a", "4 °C");
-    let said = Message::Assistant(Assistant { text: "Cold.".into(), ..Assistant::default() });
+    let said = Message::Assistant(AssistantMessage {
+        text: "Cold.".into(),
+        ..AssistantMessage::default()
+    });
     let cases = [
         (vec![gets()], orphan),
         (vec![asks("{}"), gets(), gets()], orphan),

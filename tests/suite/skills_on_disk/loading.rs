@@ -2,7 +2,10 @@
 
 use std::{fs, sync::Arc, time::Duration};
 
-use teamhand::skills::{Catalogue, SkillServer, Skills};
+use teamhand::{
+    domain::SkillServer,
+    features::skills::{Catalogue, Skills},
+};
 
 use super::{BUNDLED, Desk, manifest};
 use crate::rig::within_patience;

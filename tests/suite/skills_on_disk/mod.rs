@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use teamhand::{config::Settings, skills::Skills};
+use teamhand::features::skills::Skills;
 use tempfile::TempDir;
 use tokio::process::Command;
 use zip::{ZipWriter, write::SimpleFileOptions};

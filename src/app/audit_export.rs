@@ -1,0 +1,133 @@
+//! Writes the audit log out, newest first and a page at a time, however long it is.
+
+use futures::{Stream, stream};
+use jiff::{Timestamp, civil::Date, tz::TimeZone};
+
+use crate::{
+    domain::RunReader,
+    store::{AuditFilter, AuditLine, Store, audit},
+    text::printable_line,
+};
+
+const LINES_AT_ONCE: u32 = 1_000;
+const COLUMNS: [&str; 11] =
+    ["id", "at", "person", "room", "run", "act", "actor", "tool", "arguments", "rule", "approval"];
+const WITHHELD: &str = "(private)";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum AuditFormat {
+    Text,
+    /// One array.
+    Json,
+    Jsonl,
+    Csv,
+}
+
+/// From the start of the first day to the end of the last.
+pub fn day_range(
+    first: Option<Date>,
+    last: Option<Date>,
+    zone: &TimeZone,
+) -> (Option<Timestamp>, Option<Timestamp>) {
+    let start = |day: Date| day.to_zoned_datetime(zone.clone()).ok().map(|it| it.timestamp());
+    (first.and_then(start), last.and_then(|day| start(day.tomorrow().ok()?)))
+}
+
+pub fn pages(
+    store: Store,
+    reader: RunReader,
+    filter: AuditFilter,
+    format: AuditFormat,
+) -> impl Stream<Item = anyhow::Result<Vec<u8>>> {
+    stream::try_unfold(Some((store, reader, filter, true)), move |state| async move {
+        let Some((store, reader, filter, is_first)) = state else { return Ok(None) };
+        let lines = audit::audit_lines(&store, &reader, &filter, LINES_AT_ONCE).await?;
+        let before_id = lines.get(LINES_AT_ONCE as usize - 1).map(|line| line.id);
+        let bytes = write(&lines, format, is_first, before_id.is_none())?;
+        Ok(Some((
+            bytes,
+            before_id.map(|_| (store, reader, AuditFilter { before_id, ..filter }, false)),
+        )))
+    })
+}
+
+fn write(
+    lines: &[AuditLine],
+    format: AuditFormat,
+    is_first: bool,
+    is_last: bool,
+) -> anyhow::Result<Vec<u8>> {
+    let mut out = Vec::new();
+    match format {
+        AuditFormat::Csv => {
+            // Without the mark, Excel takes the file for another encoding.
+            out.extend("\u{feff}".bytes().filter(|_| is_first));
+            let mut table = csv::WriterBuilder::new()
+                .quote_style(csv::QuoteStyle::Always)
+                .from_writer(&mut out);
+            if is_first {
+                table.write_record(COLUMNS)?;
+            }
+            lines.iter().try_for_each(|line| table.write_record(cells(line).map(inert)))?;
+            table.flush()?;
+        }
+        AuditFormat::Json => {
+            out.extend(is_first.then_some(b'['));
+            for (nth, line) in lines.iter().enumerate() {
+                out.extend((nth > 0 || !is_first).then_some(b','));
+                serde_json::to_writer(&mut out, line)?;
+            }
+            out.extend(b"]\n".iter().filter(|_| is_last));
+        }
+        AuditFormat::Jsonl => {
+            for line in lines {
+                serde_json::to_writer(&mut out, line)?;
+                out.push(b'\n');
+            }
+        }
+        AuditFormat::Text => {
+            for line in lines {
+                let [_, _, person, _, run, act, actor, tool, arguments, rule, _] = cells(line);
+                let by = if actor == person { String::new() } else { format!("by {actor}") };
+                let rule = if rule.is_empty() { rule } else { format!("({rule})") };
+                let rest = printable_line(&format!("{tool} {by} {rule} {arguments}"));
+                out.extend(
+                    format!(
+                        "{}  {run:<12}  {person}  {act:<10} {rest}\n",
+                        line.at.strftime("%F %TZ")
+                    )
+                    .bytes(),
+                );
+            }
+        }
+    }
+    Ok(out)
+}
+
+fn cells(line: &AuditLine) -> [String; 11] {
+    let maybe = |cell: &Option<String>| cell.clone().unwrap_or_default();
+    [
+        line.id.to_string(),
+        line.at.to_string(),
+        line.person.clone(),
+        line.room.clone(),
+        maybe(&line.run),
+        line.act.clone(),
+        line.actor.clone(),
+        line.tool.clone(),
+        if line.is_withheld { WITHHELD.into() } else { maybe(&line.arguments) },
+        maybe(&line.rule),
+        maybe(&line.approval),
+    ]
+}
+
+/// A spreadsheet takes a cell that starts with one of these for a formula, even in quotes. Where it
+/// splits at semicolons, it starts a cell after each of those too.
+fn inert(cell: String) -> String {
+    let piece = |piece: &str| {
+        let start = piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+        let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        format!("{}{piece}", if is_formula { "'" } else { "" })
+    };
+    cell.split_inclusive([';', '\t', '\n', '\r']).map(piece).collect()
+}

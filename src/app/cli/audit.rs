@@ -1,0 +1,91 @@
+//! `teamhand audit`.
+
+use std::{
+    io::{Write, stdout},
+    pin::pin,
+};
+
+use clap::Args;
+use futures::TryStreamExt;
+use jiff::civil::Date;
+use teamhand_protocol::PersonId;
+
+use super::runs::operator;
+use crate::{
+    app::{
+        audit_export::{AuditFormat, day_range, pages},
+        config::Settings,
+    },
+    domain::RunReader,
+    store::{AuditAction, AuditFilter, audit},
+};
+
+#[derive(Args)]
+pub struct AuditOptions {
+    /// Who asked or acted, such as slack:U0MEI
+    #[arg(long)]
+    person: Option<PersonId>,
+    /// A tool's name, in which * stands for anything
+    #[arg(long)]
+    tool: Option<String>,
+    /// Such as asked, approve, reject, succeeded or denied
+    #[arg(long)]
+    act: Option<String>,
+    /// A run's id. Its subagents are included
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// The first day, as in 2026-03-01
+    #[arg(long, value_name = "DAY")]
+    since: Option<Date>,
+    /// The last day
+    #[arg(long, value_name = "DAY")]
+    until: Option<Date>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: AuditFormat,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Include the arguments of calls from DMs that were not shared. The log records it
+    #[arg(long)]
+    private: bool,
+}
+
+pub async fn audit(
+    options: AuditOptions,
+    settings: &Settings,
+    me: &PersonId,
+) -> anyhow::Result<()> {
+    let store = settings.open_store().await?;
+    let reader = if options.private {
+        let mut tx = store.begin().await?;
+        audit::audit_action(
+            &mut tx,
+            AuditAction { act: "private_read", by: None, on: "audit", whose: None, run: None },
+        )
+        .await?;
+        tx.commit().await.map(|()| RunReader::everything())?
+    } else {
+        operator(&store, me).await?
+    };
+    let (since, until) = day_range(options.since, options.until, &store.limits.budget_time_zone);
+    let filter = AuditFilter {
+        person: options.person.map(String::from).unwrap_or_default(),
+        tool: options.tool.unwrap_or_default(),
+        act: options.act.unwrap_or_default(),
+        run: options.run.unwrap_or_default(),
+        since,
+        until,
+        before_id: None,
+    };
+    let mut pages = pin!(pages(
+        store.clone(),
+        reader,
+        filter,
+        if options.json { AuditFormat::Json } else { options.format }
+    ));
+    while let Some(page) = pages.try_next().await? {
+        stdout().write_all(&page)?;
+    }
+    store.close().await;
+    Ok(())
+}

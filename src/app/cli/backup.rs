@@ -1,0 +1,70 @@
+//! `teamhand export`, `import` and `restored`.
+
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::signals::{Interrupt, stop_signal};
+use crate::{app::config::Settings, features::knowledge, store::backup, text::counted};
+
+const AFTER_RESTORE: &str = "A request from before now may have been carried out since the backup was made, \
+    so it asks a person before it changes anything in another system.";
+
+pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
+    // Left to a signal, it would leave half of everybody's data behind in a hidden file.
+    let stop = stop_signal(Interrupt::StopsProcess)?;
+    let exported = stop
+        .run_until_cancelled(backup::export(&settings.config.store, &settings.data_dir(), file))
+        .await;
+    let tally = exported.context("the export was stopped, and nothing was written.")??;
+    println!("Exported {} to {}.", counted(tally.rows(), "record"), file.display());
+    if tally.sealed_accounts() > 0 {
+        let key = match settings.secret_key().is_some() {
+            true => "secret_key".into(),
+            false => key_file(settings),
+        };
+        println!(
+            "People's MCP sign-ins in it are encrypted with {key}, which is not in the backup. Keep \
+             that too, in another place."
+        );
+    }
+    Ok(())
+}
+
+pub async fn import(settings: &Settings, file: &Path) -> anyhow::Result<()> {
+    let tally = backup::import(&settings.config.store, &settings.data_dir(), file).await?;
+    println!("Imported {} from {}.", counted(tally.rows(), "record"), file.display());
+    println!("{AFTER_RESTORE}");
+    if tally.sealed_accounts() > 0 {
+        let remedy = match settings.secret_key().is_some() {
+            true => {
+                "Check that secret_key is the same as there, or the text of its secret.key".into()
+            }
+            false => format!("Set the same secret_key, or copy its key to {}", key_file(settings)),
+        };
+        println!(
+            "People's MCP sign-ins open only with the key of the Teamhand that they came from. \
+             {remedy}. Otherwise they have to sign in again."
+        );
+    }
+    if tally.has_vectors() {
+        let store = settings.open_store().await?;
+        if let Err(error) = knowledge::enable_vectors(&store).await {
+            println!("{error}. Until then, knowledge is searched by keyword only.");
+        }
+        store.close().await;
+    }
+    Ok(())
+}
+
+pub async fn restored(settings: &Settings) -> anyhow::Result<()> {
+    let store = settings.open_existing_store().await?.context("there is no store in data_dir.")?;
+    backup::mark_restored(&store).await?;
+    store.close().await;
+    println!("The store is marked as restored. {AFTER_RESTORE}");
+    Ok(())
+}
+
+fn key_file(settings: &Settings) -> String {
+    settings.data_dir().join("secret.key").display().to_string()
+}

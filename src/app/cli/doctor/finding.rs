@@ -1,0 +1,62 @@
+//! What a check found, and how that is shown.
+
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+use teamhand_text::one_line;
+
+use crate::text::{Secrets, printable};
+
+const LONGEST_DETAIL: usize = 2_000;
+
+#[derive(Serialize)]
+pub struct Finding {
+    subject: String,
+    pub status: Status,
+    /// What was found, or the cause and the remedy.
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// Worth a look, but no reason not to start.
+    Warning,
+    Failed,
+}
+
+impl Finding {
+    pub fn ok(subject: &str, detail: impl Display) -> Self {
+        Self { subject: subject.to_owned(), status: Status::Ok, detail: detail.to_string() }
+    }
+
+    pub fn warning(subject: &str, detail: impl Display) -> Self {
+        Self { status: Status::Warning, ..Self::ok(subject, detail) }
+    }
+
+    pub fn failed(subject: &str, detail: impl Display) -> Self {
+        Self { status: Status::Failed, ..Self::ok(subject, detail) }
+    }
+
+    pub fn of(subject: &str, outcome: Result<String, String>) -> Self {
+        outcome.map_or_else(|cause| Self::failed(subject, cause), |found| Self::ok(subject, found))
+    }
+
+    /// A service's own words may quote a secret, or hold codes that a terminal would obey.
+    pub fn presentable(&self, secrets: &Secrets) -> Self {
+        let clean = |text: &str| one_line(&printable(&secrets.scrub(text)), LONGEST_DETAIL);
+        Self { subject: clean(&self.subject), status: self.status, detail: clean(&self.detail) }
+    }
+}
+
+impl Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let status = match self.status {
+            Status::Ok => "ok",
+            Status::Warning => "warning",
+            Status::Failed => "FAILED",
+        };
+        write!(f, "{status:<8} {}: {}", self.subject, self.detail)
+    }
+}

@@ -1,0 +1,54 @@
+//! Checks the collections, their folders, and the models that search them.
+
+use super::{Patient, finding::Finding};
+use crate::features::knowledge;
+
+const REMEDY: &str = "Check that it is running and not overloaded";
+
+pub async fn check(patient: &Patient) -> Vec<Finding> {
+    if patient.unreadable("knowledge", &["knowledge", "groups", "model"]).is_some() {
+        return Vec::new();
+    }
+    let mut findings = match patient.settings.collections() {
+        Err(error) => vec![Finding::failed("knowledge", format!("{error:#}"))],
+        Ok(collections) => Vec::from_iter(collections.folders().map(|folder| {
+            let name = folder.display();
+            match folder
+                .metadata()
+                .and_then(|it| it.is_dir().then(|| folder.read_dir()).transpose())
+            {
+                Ok(_) => Finding::ok("knowledge", name),
+                Err(error) => {
+                    Finding::failed("knowledge", format!("{name}: {error}. Check `folders`."))
+                }
+            }
+        })),
+    };
+    let embedding = patient.in_time(REMEDY, embedding(patient)).await;
+    let reranking = patient.in_time(REMEDY, reranking(patient)).await;
+    for (subject, outcome) in [("embedding model", embedding), ("reranker", reranking)] {
+        findings.extend(
+            outcome.transpose().map(|it| Finding::of(subject, it.map(|()| "answers".into()))),
+        );
+    }
+    findings
+}
+
+async fn embedding(patient: &Patient) -> Result<Option<()>, String> {
+    let cause = |error: anyhow::Error| format!("{error:#}");
+    let Some(embedder) = patient.settings.embedder().map_err(cause)? else {
+        return Ok(None);
+    };
+    embedder.probe().await.map_err(|error| format!("{error}. Check [model.embedding]."))?;
+    // A store that does not open has a finding of its own.
+    let Ok(store) = patient.settings.open_store().await else { return Ok(Some(())) };
+    let enabled = knowledge::enable_vectors(&store).await;
+    store.close().await;
+    enabled.map(Some).map_err(cause)
+}
+
+async fn reranking(patient: &Patient) -> Result<Option<()>, String> {
+    let reranker = patient.settings.reranker().map_err(|error| format!("{error:#}"))?;
+    let Some(reranker) = reranker else { return Ok(None) };
+    reranker.probe().await.map(Some).map_err(|error| format!("{error}. Check [model.reranker]."))
+}

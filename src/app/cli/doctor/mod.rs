@@ -1,0 +1,140 @@
+//! `teamhand doctor`: tries the configuration and every service that it names.
+
+mod finding;
+mod knowledge;
+mod models;
+mod platforms;
+mod sandbox;
+mod skills;
+mod store;
+mod tools;
+
+use std::{
+    io::{self, Write},
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::bail;
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
+use secrecy::ExposeSecret;
+
+use self::{
+    finding::{Finding, Status},
+    platforms::Connect,
+};
+use crate::{
+    app::config::{SectionError, Settings},
+    text::{Secrets, counted},
+};
+
+const SHORTEST_SOUND_KEY: usize = 32;
+
+type Check<'a> = LocalBoxFuture<'a, Vec<Finding>>;
+
+/// What every check is given.
+struct Patient {
+    /// Without the sections that have faults.
+    settings: Settings,
+    faults: Vec<SectionError>,
+    secrets: Secrets,
+    time_limit: Duration,
+}
+
+pub async fn doctor(
+    given: Option<&Path>,
+    connect: Connect,
+    time_limit: Duration,
+    json: bool,
+) -> anyhow::Result<()> {
+    let (settings, faults) = match Settings::salvage(given) {
+        Ok(salvaged) => salvaged,
+        Err(error) => {
+            let unreadable = vec![Finding::failed("configuration", format!("{error:#}"))];
+            return report(vec![async { unreadable }.boxed_local()], &Secrets::default(), json)
+                .await;
+        }
+    };
+    let secrets = settings.document.secrets().iter().cloned().chain(models::keys(&settings));
+    let patient = Patient { secrets: Secrets::new(secrets), settings, faults, time_limit };
+    let checks = vec![
+        configuration(&patient).boxed_local(),
+        store::check(&patient).boxed_local(),
+        models::check(&patient).boxed_local(),
+        knowledge::check(&patient).boxed_local(),
+        tools::check(&patient).boxed_local(),
+        sandbox::check(&patient).boxed_local(),
+        skills::check(&patient).boxed_local(),
+        platforms::check(&patient, connect).boxed_local(),
+    ];
+    report(checks, &patient.secrets, json).await
+}
+
+/// Runs the checks side by side, and prints their findings in order as they come.
+async fn report(checks: Vec<Check<'_>>, secrets: &Secrets, json: bool) -> anyhow::Result<()> {
+    let mut checks: FuturesOrdered<_> = checks.into_iter().collect();
+    let mut findings = Vec::new();
+    while let Some(found) = checks.next().await {
+        for finding in found.iter().map(|finding| finding.presentable(secrets)) {
+            if !json {
+                writeln!(io::stdout(), "{finding}")?;
+            }
+            findings.push(finding);
+        }
+    }
+    if json {
+        writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&findings)?)?;
+    }
+    let failed = findings.iter().filter(|finding| finding.status == Status::Failed).count();
+    if failed > 0 {
+        bail!("{failed} of {} failed", counted(findings.len(), "check"));
+    }
+    Ok(())
+}
+
+async fn configuration(patient: &Patient) -> Vec<Finding> {
+    let Patient { settings, faults, .. } = patient;
+    let faults = faults.iter().map(|fault| format!("{:#}", fault.cause));
+    let faults = faults.chain(settings.instructions().err().map(|error| format!("{error:#}")));
+    let mut findings: Vec<_> =
+        faults.map(|cause| Finding::failed("configuration", cause)).collect();
+    if findings.is_empty() {
+        findings.push(match settings.document.file() {
+            Some(file) => Finding::ok("configuration", file.display()),
+            None => Finding::warning("configuration", "there is no file. Run `teamhand init`."),
+        });
+    }
+    findings.extend(short_key(settings));
+    findings
+}
+
+fn short_key(settings: &Settings) -> Option<Finding> {
+    let length = settings.secret_key()?.expose_secret().chars().count();
+    let detail = format!(
+        "it has fewer than {SHORTEST_SOUND_KEY} characters, so whoever gets the store or a backup \
+         could guess it. Make one with `openssl rand -hex 32`. People then sign in to MCP servers \
+         again."
+    );
+    (length < SHORTEST_SOUND_KEY).then(|| Finding::warning("secret_key", detail))
+}
+
+impl Patient {
+    /// Word that a check has to wait, if any section that it reads has a fault.
+    fn unreadable(&self, subject: &str, sections: &[&str]) -> Option<Finding> {
+        let fault = self.faults.iter().find(|fault| sections.contains(&fault.section.as_str()))?;
+        let detail =
+            format!("not checked until `{}` in the configuration is mended", fault.section);
+        Some(Finding::warning(subject, detail))
+    }
+
+    async fn in_time<T>(
+        &self,
+        remedy: &str,
+        attempt: impl Future<Output = Result<T, String>>,
+    ) -> Result<T, String> {
+        tokio::time::timeout(self.time_limit, attempt).await.unwrap_or_else(|_| {
+            let seconds = self.time_limit.as_secs();
+            Err(format!("no answer in {seconds} s. {remedy}, or allow more time with --timeout."))
+        })
+    }
+}

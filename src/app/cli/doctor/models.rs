@@ -1,0 +1,102 @@
+//! Checks each model with one tiny request that offers a tool.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde_json::json;
+use teamhand_llm::{Endpoint, ErrorClass, Message, Reply, Request, ToolSpec};
+
+use super::{Patient, finding::Finding};
+use crate::{
+    app::{config::Settings, runtime::check_price},
+    domain::random_code,
+};
+
+pub async fn check(patient: &Patient) -> Vec<Finding> {
+    if let Some(waiting) = patient.unreadable("model", &["model"]) {
+        return vec![waiting];
+    }
+    let priced = |endpoint| check_price(&patient.settings, &endpoint).map(|()| endpoint);
+    let models = endpoints(&patient.settings).into_iter().map(async |(subject, endpoint)| {
+        match endpoint.and_then(priced) {
+            Ok(endpoint) => try_model(patient, &subject, &endpoint).await,
+            Err(error) => Finding::failed(&subject, format!("{error:#}")),
+        }
+    });
+    join_all(models).await
+}
+
+/// A key may come from the environment without the file naming it.
+pub fn keys(settings: &Settings) -> impl Iterator<Item = String> {
+    let retrieval = settings.embedding_model().into_iter().chain(settings.reranking_model());
+    let retrieval = retrieval.map(|model| settings.retrieval_endpoint("", model));
+    let all = endpoints(settings).into_iter().map(|(_, endpoint)| endpoint).chain(retrieval);
+    all.filter_map(|endpoint| endpoint.ok()?.key_to_scrub())
+}
+
+fn endpoints(settings: &Settings) -> Vec<(String, anyhow::Result<Endpoint>)> {
+    let main = match settings.required_model() {
+        Ok(main) => main,
+        Err(error) => return vec![("model".into(), Err(error))],
+    };
+    let mut all = vec![("model".into(), settings.endpoint("[model]", &main))];
+    for (fallback, number) in main.fallbacks.iter().zip(1..) {
+        let endpoint = settings.endpoint("[[model.fallbacks]]", fallback);
+        all.push((format!("fallback model {number}"), endpoint));
+    }
+    let small = main.small.iter().map(|small| settings.endpoint("[model.small]", small));
+    all.extend(small.map(|endpoint| ("small model".into(), endpoint)));
+    all
+}
+
+async fn try_model(patient: &Patient, subject: &str, endpoint: &Endpoint) -> Finding {
+    let name = format!("{} at {}", endpoint.name, endpoint.address());
+    match patient.in_time("Check that it is running and not overloaded", ping(endpoint)).await {
+        Ok(reply) if reply.message.calls.is_empty() => Finding::warning(
+            subject,
+            format!(
+                "{name} answers, but did not call the tool that it was asked to. Choose a model \
+                 that calls tools, or turn tool calling on in its server."
+            ),
+        ),
+        Ok(_) => Finding::ok(subject, format!("{name} answers and calls tools")),
+        Err(cause) => Finding::failed(subject, format!("{}: {cause}", endpoint.name)),
+    }
+}
+
+async fn ping(endpoint: &Endpoint) -> Result<Reply, String> {
+    let model = teamhand_llm::connect(endpoint.clone()).map_err(|error| format!("{error:#}"))?;
+    let tool = ToolSpec {
+        name: "ping".into(),
+        description: "Tests the connection.".into(),
+        parameters: json!({
+            "type": "object",
+            "properties": { "text": { "type": "string" } },
+            "required": ["text"],
+        }),
+    };
+    let request = Request {
+        system: "This is a connection test.",
+        tools: &[Arc::new(tool)],
+        messages: vec![Message::user("Call the ping tool with the text \"hi\".".into())].into(),
+        cache_key: &random_code(16),
+    };
+    let reply = model.complete(request, &mut |_| {}).await;
+    reply
+        .map_err(|error| format!("{}. {}", error.detail.trim_end_matches('.'), remedy(error.class)))
+}
+
+fn remedy(class: ErrorClass) -> &'static str {
+    match class {
+        ErrorClass::Auth => "The key was refused: check `api_key` and the variable that it reads.",
+        ErrorClass::Billing => "The account is out of credit or quota: top it up.",
+        ErrorClass::ModelMissing => "Check `name` and `base_url`.",
+        ErrorClass::Unreachable => "Check that the server is running, and `base_url`.",
+        ErrorClass::RateLimit | ErrorClass::Overloaded => "Try again in a few minutes.",
+        ErrorClass::Interrupted => "Try again, or raise `timeout_seconds`.",
+        ErrorClass::Overflow => "Set `context_window` to the model's real window.",
+        ErrorClass::ContentFilter | ErrorClass::BadRequest => {
+            "Check `api` and `extra_body`, and that the model takes tools."
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Checks that the store opens, and looks for messages that were given up on.
+
+use std::time::Duration;
+
+use super::{Patient, finding::Finding};
+use crate::{
+    store::{Undelivered, outbox},
+    text::counted,
+};
+
+const RECENT_DAYS: u64 = 7;
+
+pub async fn check(patient: &Patient) -> Vec<Finding> {
+    if let Some(waiting) = patient.unreadable("store", &["store", "data_dir"]) {
+        return vec![waiting];
+    }
+    let (config, folder) = (&patient.settings.config.store, patient.settings.data_dir());
+    let reading = async {
+        let store = patient.settings.open_store().await.map_err(|error| format!("{error:#}"))?;
+        let undelivered =
+            outbox::undelivered(&store, Duration::from_secs(RECENT_DAYS * 86_400)).await;
+        let redis = store.cache.ping().await;
+        store.close().await;
+        undelivered
+            .map(|undelivered| (undelivered, redis))
+            .map_err(|error| format!("{error:#}. Check that it may read its tables."))
+    };
+    let remedy = "Check that the database is running and that nothing keeps it locked";
+    let (undelivered, redis) = match patient.in_time(remedy, reading).await {
+        Ok(found) => found,
+        Err(cause) => return vec![Finding::failed("store", cause)],
+    };
+    let opened = match config.database_url {
+        Some(_) => Finding::ok("store", "Postgres"),
+        None => Finding::ok("store", format!("SQLite in {}", folder.display())),
+    };
+    let redis = redis.map(|answer| match answer {
+        Ok(()) => Finding::ok("redis", "answers"),
+        Err(cause) => Finding::failed(
+            "redis",
+            format!("{cause}. Check that it is running, and store.redis_url."),
+        ),
+    });
+    [opened].into_iter().chain(redis).chain(undelivered.iter().map(describe)).collect()
+}
+
+/// It is only a warning, since the past cannot be mended and the cause may be gone.
+fn describe(Undelivered { room, cause, count }: &Undelivered) -> Finding {
+    let messages = counted(count, "message");
+    let detail = format!(
+        "{messages} from {room} could not be delivered in the last {RECENT_DAYS} days \
+         ({cause}). Check that the bot is in that room and may post there."
+    );
+    Finding::warning("outbox", detail)
+}

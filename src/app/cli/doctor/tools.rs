@@ -1,0 +1,109 @@
+//! Starts each MCP server, and checks the policy and the subagents against the tools that there are.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use teamhand_protocol::{PersonId, Platform};
+use teamhand_sandbox::Sandbox;
+
+use super::{Patient, finding::Finding};
+use crate::{
+    app::{
+        feature_list::{FeatureParts, all_features, built_in_tools},
+        runtime::check_subagents,
+    },
+    engine::{
+        subagents::SubagentDefinitions,
+        tools::{Servers, ToolSet, Toolbox},
+    },
+    text::counted,
+};
+
+pub async fn check(patient: &Patient) -> Vec<Finding> {
+    let servers = Arc::new(Servers::new(&patient.settings.mcp(), &patient.secrets, None));
+    let remedy = "Try its `command` or `url` by hand to see what it waits for";
+    let tries =
+        servers.tries().map(async |(name, start)| (name, patient.in_time(remedy, start).await));
+    let started = join_all(tries).await;
+    servers.stop().await;
+
+    let mut findings = Vec::from_iter(patient.unreadable("mcp", &["mcp"]));
+    let knows_all = findings.is_empty() && started.iter().all(|(_, tools)| tools.is_ok());
+    let mut all = Vec::new();
+    for (name, tools) in started {
+        let outcome = tools.map(|tools| {
+            let Some(tools) = tools else { return "answers, and each person signs in".to_owned() };
+            let count = counted(tools.len(), "tool");
+            all.extend(tools);
+            format!("starts, with {count}")
+        });
+        let subject = format!("mcp.{name}");
+        let outcome = outcome.map_err(|cause| cause.replacen(&format!("[{subject}]: "), "", 1));
+        findings.push(Finding::of(&subject, outcome));
+    }
+    findings.extend(policy(patient, servers.clone(), all.into_iter().collect(), knows_all).await);
+    let unsound = patient.settings.webhooks().err();
+    findings.extend(unsound.map(|cause| Finding::failed("webhooks", cause.to_string())));
+    findings
+}
+
+async fn policy(
+    patient: &Patient,
+    servers: Arc<Servers>,
+    listed: ToolSet,
+    knows_all: bool,
+) -> Vec<Finding> {
+    let sandbox = Sandbox::detect(patient.settings.sandbox_setup()).await.ok().flatten();
+    let (settings, listed) = (&patient.settings, [listed]);
+    let (subagents, unreadable) = match SubagentDefinitions::load(&settings.agent_dirs()) {
+        Ok(subagents) => (subagents, None),
+        Err(cause) => (SubagentDefinitions::default(), Some(cause)),
+    };
+    let (policy, parts) = match (settings.policy(), FeatureParts::offline(settings)) {
+        (Ok(policy), Ok(parts)) => {
+            (policy, FeatureParts { subagents, sandbox: sandbox.map(Arc::new), ..parts })
+        }
+        (Err(cause), _) | (_, Err(cause)) => {
+            return vec![Finding::failed("policy", cause.to_string())];
+        }
+    };
+    let tools = built_in_tools(&all_features(&settings.config, &parts));
+    let toolbox = Toolbox::new(tools, servers, policy, &settings.config.limits, None);
+    let (policy, idle) = (&toolbox.policy, toolbox.idle_rules(&listed));
+    let idle = idle.iter().map(|pattern| idle_rule(pattern, knows_all));
+    let strangers = policy.approvers().filter_map(|(rule, who)| stranger(patient, &rule, &who));
+    let mut findings: Vec<_> = idle.chain(strangers).collect();
+    if findings.is_empty() && !policy.is_empty() {
+        findings.push(Finding::ok("policy", "every rule matches a tool"));
+    }
+    let checked = check_subagents(&parts, &toolbox, knows_all.then_some(&listed)).await;
+    findings.extend(match (unreadable.or(checked.err()), parts.subagents.all().count()) {
+        (Some(cause), _) => Some(Finding::failed("subagents", format!("{cause:#}"))),
+        (None, 0) => None,
+        (None, count) => Some(Finding::ok("subagents", format!("{count} defined"))),
+    });
+    findings
+}
+
+fn idle_rule(pattern: &str, knows_all: bool) -> Finding {
+    let cause = format!("the rule for `{pattern}` matches no tool");
+    if knows_all {
+        let remedy = "Correct or remove it; an MCP tool is named <server>__<tool>";
+        Finding::failed("policy", format!("{cause}. {remedy}."))
+    } else {
+        Finding::warning("policy", format!("{cause} so far. Check again once every server starts."))
+    }
+}
+
+/// An approver whom no request could reach.
+fn stranger(patient: &Patient, pattern: &str, approver: &PersonId) -> Option<Finding> {
+    let platform = approver.platform;
+    let is_configured = platform == Platform::Terminal
+        || patient.settings.document.has_section(platform.as_str())
+        || patient.faults.iter().any(|fault| fault.section == platform.as_str());
+    let detail = format!(
+        "the rule for `{pattern}` names the approver {approver}, but there is no [{platform}] \
+         section. Add one, or name somebody on a platform that is configured."
+    );
+    (!is_configured).then(|| Finding::failed("policy", detail))
+}

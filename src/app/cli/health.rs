@@ -1,0 +1,36 @@
+//! `teamhand health`, for a container that has no other way to make a request.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
+
+use anyhow::{anyhow, ensure};
+
+use crate::app::config::Settings;
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(4);
+
+pub async fn health(settings: &Settings, ready: bool) -> anyhow::Result<()> {
+    print!("{}", probe(settings, if ready { "readyz" } else { "healthz" }).await?);
+    Ok(())
+}
+
+/// What the process that listens at the configured address says at `path`.
+pub(super) async fn probe(settings: &Settings, path: &str) -> anyhow::Result<String> {
+    let mut address = settings.config.http.listen;
+    if address.ip().is_unspecified() {
+        address.set_ip(match address {
+            SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+            SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+        });
+    }
+    let url = format!("http://{address}/{path}");
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIME_TO_ANSWER);
+    let response = client.build()?.get(&url).send().await.map_err(|_| {
+        anyhow!("{url} does not answer. Check that `teamhand serve` runs with this configuration.")
+    })?;
+    let (status, said) = (response.status(), response.text().await?);
+    ensure!(status.is_success(), "{url} answers {status}: {}", said.trim_end());
+    Ok(said)
+}

@@ -1,0 +1,89 @@
+//! The questions about the model.
+
+use teamhand_llm::{ModelConfig, Preset, presets};
+
+use super::{
+    dialogue::{Dialogue, Echo, pick},
+    draft::Draft,
+};
+
+enum Choice {
+    Preset(&'static Preset),
+    Address(String),
+}
+
+pub fn ask(dialogue: &Dialogue, draft: &mut Draft) -> anyhow::Result<()> {
+    let names: Vec<_> = presets().iter().map(|preset| preset.id.as_str()).collect();
+    dialogue.menu("Which model? Choose a provider, or type an address: https://host/v1", &names)?;
+    let choice = dialogue.ask("Provider or address", Echo::Shown, |answer| {
+        match pick(answer, &names).and_then(|index| presets().get(index)) {
+            Some(preset) => Ok(Choice::Preset(preset)),
+            None if answer.contains("://") => address(answer).map(Choice::Address),
+            None => Err("type a name or a number from the list, or an address".into()),
+        }
+    })?;
+    draft.section("model");
+    match choice {
+        Choice::Preset(preset) => ask_about_preset(dialogue, draft, preset),
+        Choice::Address(address) => ask_about_address(dialogue, draft, &address),
+    }
+}
+
+fn ask_about_preset(dialogue: &Dialogue, draft: &mut Draft, preset: &Preset) -> anyhow::Result<()> {
+    draft.set("provider", preset.id.as_str());
+    if preset.key_variable.is_none() {
+        let usual = preset.base_url.as_str();
+        let url = dialogue.ask(&format!("Address [{usual}]"), Echo::Shown, |answer| {
+            address(if answer.is_empty() { usual } else { answer })
+        })?;
+        draft.set_typed("base_url", "MODEL_BASE_URL", &url);
+    }
+    draft.set_typed("name", "MODEL_NAME", &dialogue.text("Model name", preset.model.as_deref())?);
+    if let Some(variable) = &preset.key_variable {
+        draft.ask_secret(dialogue, "API key", ("api_key", variable), key)?;
+    }
+    Ok(())
+}
+
+fn ask_about_address(dialogue: &Dialogue, draft: &mut Draft, url: &str) -> anyhow::Result<()> {
+    draft.set_typed("base_url", "MODEL_BASE_URL", url);
+    let formats = ["chat", "responses", "anthropic"];
+    let question = "Its API: chat (OpenAI-compatible), responses or anthropic [chat]";
+    let format = dialogue.ask(question, Echo::Shown, |answer| {
+        let index = if answer.is_empty() { Some(0) } else { pick(answer, &formats) };
+        index.map(|index| formats[index]).ok_or_else(|| "type one of the three".into())
+    })?;
+    draft.set("api", format);
+    draft.set_typed("name", "MODEL_NAME", &dialogue.text("Model name", None)?);
+
+    let read = |answer: &str| key(answer).map(|()| answer.to_owned());
+    let key = dialogue.ask("API key (hidden; blank for none)", Echo::Hidden, read)?;
+    if key.is_empty() {
+        draft.note(
+            "The model gets no key. To give it one, put MODEL_API_KEY in .env and \
+             api_key = \"${MODEL_API_KEY}\" under [model]."
+                .into(),
+        );
+    } else {
+        draft.set_secret("api_key", "MODEL_API_KEY", &key);
+    }
+    Ok(())
+}
+
+fn address(answer: &str) -> Result<String, String> {
+    resolves(ModelConfig { base_url: Some(answer.into()), ..sound() }).map(|()| answer.to_owned())
+}
+
+fn key(answer: &str) -> Result<(), String> {
+    resolves(ModelConfig { api_key: Some(answer.into()), ..sound() })
+}
+
+/// An answer is judged by the rules that will read it, as the one change to a sound model.
+fn resolves(model: ModelConfig) -> Result<(), String> {
+    model.resolve(&|_| None).map(drop)
+}
+
+fn sound() -> ModelConfig {
+    let (base_url, name) = (Some("https://host/v1".into()), Some("model".into()));
+    ModelConfig { base_url, name, ..ModelConfig::default() }
+}

@@ -1,0 +1,134 @@
+//! `knowledge add` and `knowledge sync`.
+
+use std::{
+    collections::BTreeSet,
+    io::{Write, stdout},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::ensure;
+
+use super::{embed, web_address};
+use crate::{
+    app::cli::progress::Progress,
+    features::knowledge::{
+        self, DocumentInfo, FoundFiles, Intake, IntakeOutcome, Knowledge, PlacementCheck,
+        SourceContent, TEAM, public_address,
+    },
+};
+
+/// A local server may have to load its model first.
+const TIME_TO_WAKE: Duration = Duration::from_secs(60);
+const MAX_SKIPPED_NAMED: usize = 20;
+
+struct Tally {
+    progress: Progress,
+    added: usize,
+    replaced: usize,
+    unchanged: usize,
+    failed: usize,
+}
+
+impl Tally {
+    fn new() -> Self {
+        Self { progress: Progress::new("Reading"), added: 0, replaced: 0, unchanged: 0, failed: 0 }
+    }
+
+    fn count(&mut self, source: &str, outcome: &IntakeOutcome, (done, total): (usize, usize)) {
+        match outcome {
+            IntakeOutcome::Unchanged => self.unchanged += 1,
+            IntakeOutcome::Stored { is_new, unread_pages } => {
+                *(if *is_new { &mut self.added } else { &mut self.replaced }) += 1;
+                if !unread_pages.is_empty() {
+                    let pages =
+                        Vec::from_iter(unread_pages.iter().map(ToString::to_string)).join(", ");
+                    self.progress.say(&format!(
+                        "warning: {source}: no text was read from p. {pages}: a scan, or a font that cannot be read. The rest was added."
+                    ));
+                }
+            }
+            IntakeOutcome::Failed(why) => {
+                self.failed += 1;
+                self.progress.say(&format!("not added: {source}: {why}"));
+            }
+        }
+        self.progress.show(done as u64, total as u64);
+    }
+
+    async fn conclude(self, knowledge: &Knowledge, more: &str) -> anyhow::Result<()> {
+        let Self { progress, added, replaced, unchanged, failed } = self;
+        drop(progress);
+        embed(knowledge, TIME_TO_WAKE).await;
+        writeln!(stdout(), "Added {added}, replaced {replaced}, unchanged {unchanged}{more}.")?;
+        ensure!(failed == 0, "{failed} could not be added, for the causes above.");
+        Ok(())
+    }
+}
+
+pub async fn add(
+    knowledge: &Knowledge,
+    given: &[String],
+    wanted: Option<&str>,
+) -> anyhow::Result<()> {
+    let urls = BTreeSet::from_iter(given.iter().filter_map(|it| web_address(it)));
+    let paths = given.iter().filter(|it| web_address(it).is_none()).map(PathBuf::from);
+    let FoundFiles { files, skipped, faults } = FoundFiles::under(paths.collect()).await?;
+    let (mut tally, total) = (Tally::new(), files.len() + urls.len());
+    for path in skipped.iter().take(MAX_SKIPPED_NAMED) {
+        let why =
+            "Its extension is not a document's, or it links out of the folder. Name it to try it.";
+        tally.progress.say(&format!("skipped: {}: {why}", path.display()));
+    }
+    for (path, why) in faults {
+        tally.count(&path.to_string_lossy(), &IntakeOutcome::Failed(why), (0, total));
+    }
+
+    let filed = knowledge::documents(&knowledge.store).await?;
+    let caution = PlacementCheck::new(&knowledge.collections, &filed).await;
+    let mut intake = Intake::new(knowledge, filed);
+    let collection = |intake: &Intake, source: &str| {
+        wanted.or(intake.collection_of(source)).unwrap_or(TEAM).to_owned()
+    };
+    for ((path, name), done) in files.iter().zip(1..) {
+        let source = path.to_string_lossy();
+        let filing = knowledge.collections.filing(path, name, &collection(&intake, &source));
+        if wanted.is_some_and(|wanted| wanted != filing.collection) {
+            let of = &filing.collection;
+            tally
+                .progress
+                .say(&format!("warning: {source}: It stays in `{of}`, whose folder it is in."));
+        }
+        let objection = caution.objection(&filing, intake.collection_of(&source));
+        let outcome = match objection.filter(|_| wanted != Some(&filing.collection)) {
+            Some(why) => IntakeOutcome::Failed(why),
+            None => intake.take(filing, SourceContent::of_file(path).await).await?,
+        };
+        tally.count(&source, &outcome, (done, total));
+    }
+    for (url, done) in urls.iter().zip(files.len() + 1..) {
+        let (source, collection) = (url.to_string(), collection(&intake, url.as_str()));
+        let filing = DocumentInfo {
+            name: public_address(url),
+            source,
+            collection,
+            added_by: None,
+            is_synced: false,
+        };
+        let outcome = intake.take(filing, SourceContent::of_url(url).await).await?;
+        tally.count(url.as_str(), &outcome, (done, total));
+    }
+    intake.finish().await?;
+    let more =
+        Some(skipped.len()).filter(|count| *count > 0).map(|count| format!(", skipped {count}"));
+    tally.conclude(knowledge, &more.unwrap_or_default()).await
+}
+
+pub async fn sync(knowledge: &Knowledge) -> anyhow::Result<()> {
+    let mut tally = Tally::new();
+    let count = |path: &Path, outcome: &IntakeOutcome, at| {
+        tally.count(&path.to_string_lossy(), outcome, at)
+    };
+    let removed = knowledge.sync_folders(count).await?;
+    tally.conclude(knowledge, &format!(", removed {removed}")).await
+}

@@ -1,0 +1,166 @@
+//! `teamhand knowledge`.
+
+mod adding;
+mod searching;
+
+use std::{
+    io::{Write, stdout},
+    num::NonZeroU16,
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{bail, ensure};
+use clap::Subcommand;
+use serde_json::json;
+use url::Url;
+
+use super::progress::Progress;
+use crate::{
+    app::config::Settings,
+    features::knowledge::{self, Knowledge, StoredDocument, absolute},
+    text::{counted, printable},
+};
+
+#[derive(Subcommand)]
+pub enum KnowledgeCommand {
+    /// Add files, folders and URLs, or bring them up to date
+    Add {
+        /// Markdown, text, HTML, PDF, DOCX, CSV or XLSX
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<String>,
+        /// One under [knowledge] in the configuration [default: where a document is now, else team]
+        #[arg(long, value_name = "NAME")]
+        collection: Option<String>,
+    },
+    /// Bring the folders of the configuration in step now, as `serve` does by itself
+    Sync,
+    /// Print the passages that match best
+    Search {
+        /// With `-`, one query for each line of standard input
+        #[arg(required = true)]
+        query: Vec<String>,
+        #[arg(long, value_name = "N", default_value = "10")]
+        limit: NonZeroU16,
+        /// Search only this one [default: all]
+        #[arg(long, value_name = "NAME")]
+        collection: Option<String>,
+        /// Print a JSON array for each query
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the documents
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove a file, all that is under a folder, a URL, or any source that `list` shows
+    Remove {
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<String>,
+    },
+}
+
+pub async fn knowledge(command: KnowledgeCommand, settings: &Settings) -> anyhow::Result<()> {
+    teamhand_documents::use_sandbox(settings.sandbox_setup());
+    let knowledge = &settings.knowledge(settings.open_store().await?)?;
+    let known = |collection: Option<String>| match collection {
+        Some(name) if !knowledge.collections.has(&name) => bail!(
+            "there is no collection `{name}`. Add a [knowledge.{name}] section to {}.",
+            settings.document.name()
+        ),
+        collection => Ok(collection),
+    };
+    let outcome = match command {
+        KnowledgeCommand::Add { paths, collection } => {
+            adding::add(knowledge, &paths, known(collection)?.as_deref()).await
+        }
+        KnowledgeCommand::Sync => adding::sync(knowledge).await,
+        KnowledgeCommand::Search { query, limit, collection, json } => {
+            let mut readable = knowledge.collections.all();
+            if let Some(collection) = known(collection)? {
+                readable = readable.only(&collection);
+            }
+            searching::search(knowledge, &readable, &query.join(" "), limit.get().into(), json)
+                .await
+        }
+        KnowledgeCommand::List { json } => list(knowledge, json).await,
+        KnowledgeCommand::Remove { paths } => remove(knowledge, &paths).await,
+    };
+    knowledge.store.close().await;
+    outcome
+}
+
+/// The documents can be searched by keyword even if this fails, so that is only a warning.
+async fn embed(knowledge: &Knowledge, patience: Duration) {
+    let Some(embedder) = &knowledge.embedder else { return };
+    let mut progress = Progress::new("Embedding");
+    let embedding =
+        embedder.catch_up(&knowledge.store, patience, |done, total| progress.show(done, total));
+    if let Err(error) = embedding.await {
+        progress.say(&format!(
+            "warning: [model.embedding] failed: {error:#}. Until it is back, new documents are found by keyword only."
+        ));
+    }
+}
+
+/// Without the part after `#`, which names no other document.
+fn web_address(argument: &str) -> Option<Url> {
+    let mut url =
+        Url::parse(argument).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    url.set_fragment(None);
+    Some(url)
+}
+
+async fn list(knowledge: &Knowledge, json: bool) -> anyhow::Result<()> {
+    let documents = knowledge::documents(&knowledge.store).await?;
+    if json {
+        let entry = |StoredDocument { filing, chunks, .. }: &StoredDocument| json!({"source": filing.source, "collection": filing.collection, "chunks": chunks});
+        return Ok(writeln!(stdout(), "{}", json!(Vec::from_iter(documents.iter().map(entry))))?);
+    }
+    for StoredDocument { filing, chunks, .. } in &documents {
+        let closed =
+            if knowledge.collections.has(&filing.collection) { "" } else { " (not configured)" };
+        let (size, source) = (counted(chunks, "chunk"), printable(&filing.source));
+        writeln!(stdout(), "{}{closed}\t{size:>12}\t{source}", filing.collection)?;
+    }
+    Ok(())
+}
+
+async fn remove(knowledge: &Knowledge, paths: &[String]) -> anyhow::Result<()> {
+    let (documents, mut sources) = (knowledge::documents(&knowledge.store).await?, Vec::new());
+    for given in paths {
+        let (url, path) = (web_address(given), absolute(Path::new(given)));
+        let meant = documents.iter().map(|filed| &filed.filing).filter(|filing| match &url {
+            Some(url) => filing.source == url.as_str(),
+            None => {
+                filing.source == *given
+                    || !given.is_empty() && Path::new(&filing.source).starts_with(&path)
+            }
+        });
+        let meant = Vec::from_iter(meant);
+        ensure!(
+            !meant.is_empty(),
+            "nothing was added from {given}. `teamhand knowledge list` shows what was."
+        );
+        if let Some(synced) = meant.iter().find(|it| it.is_synced && Path::new(&it.source).exists())
+        {
+            let is_still =
+                knowledge.collections.filing(Path::new(&synced.source), "", "").is_synced;
+            ensure!(
+                !is_still,
+                "{} is in a folder of [knowledge.{}], so it would come back. Move the file, or take \
+                 the folder out of the configuration.",
+                synced.source,
+                synced.collection
+            );
+        }
+        sources.extend(meant.iter().map(|filing| filing.source.as_str()));
+    }
+    sources.sort_unstable();
+    sources.dedup();
+    knowledge::remove_documents(&knowledge.store, &sources).await?;
+    knowledge::sweep_knowledge(&knowledge.store).await?;
+    Ok(writeln!(stdout(), "Removed {}.", sources.len())?)
+}

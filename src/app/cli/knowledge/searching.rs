@@ -1,0 +1,75 @@
+//! `knowledge search`.
+
+use std::io::{Write, stdout};
+
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, BufReader, stdin};
+
+use super::embed;
+use crate::app::cli::progress::Progress;
+use crate::features::knowledge;
+use crate::features::knowledge::Embedder;
+use crate::features::knowledge::Knowledge;
+use crate::features::knowledge::Passage;
+use crate::features::knowledge::ReadableCollections;
+use crate::text::printable;
+
+pub async fn search(
+    knowledge: &Knowledge,
+    readable: &ReadableCollections,
+    query: &str,
+    most: usize,
+    json: bool,
+) -> anyhow::Result<()> {
+    let (mut progress, mut told) = (Progress::new("Searching"), Vec::new());
+    if !knowledge::has_documents(&knowledge.store, readable).await? {
+        progress.say("There is nothing to search yet. Run `teamhand knowledge add` or `teamhand knowledge sync`.");
+    }
+    embed(knowledge, Embedder::TIME_FOR_A_QUERY).await;
+    let mut answer = async |query: &str| {
+        let found = knowledge.search(readable, query, most).await?;
+        for shortfall in found.shortfalls {
+            if !told.contains(&std::mem::discriminant(&shortfall)) {
+                told.push(std::mem::discriminant(&shortfall));
+                progress.say(&format!("warning: {shortfall}"));
+            }
+        }
+        let printed = if json { as_json(&found.passages) } else { as_text(&found.passages) };
+        anyhow::Ok(writeln!(stdout(), "{printed}")?)
+    };
+    if query != "-" {
+        return answer(query).await;
+    }
+    let mut lines = BufReader::new(stdin()).split(b'\n');
+    while let Some(line) = lines.next_segment().await? {
+        answer(&String::from_utf8_lossy(&line)).await?;
+    }
+    Ok(())
+}
+
+fn as_json(passages: &[Passage]) -> String {
+    let entry = |Passage { filing, chunk, score, .. }: &Passage| {
+        json!({
+            "source": filing.source, "heading": chunk.heading, "text": chunk.text, "score": score,
+            "page": chunk.page, "collection": filing.collection,
+        })
+    };
+    json!(Vec::from_iter(passages.iter().map(entry))).to_string()
+}
+
+fn as_text(passages: &[Passage]) -> String {
+    let entry = |(Passage { filing, chunk, score, .. }, nth): (&Passage, usize)| {
+        let about = [
+            Some(filing.source.clone()),
+            Some(chunk.heading.clone()).filter(|heading| !heading.is_empty()),
+            chunk.page.map(|page| format!("page {page}")),
+        ];
+        let about = Vec::from_iter(about.into_iter().flatten()).join(" · ");
+        let text = chunk.text.replace('\n', "\n   ");
+        format!("{nth}. {} ({score:.2})\n   {text}\n", printable(&about))
+    };
+    match passages {
+        [] => "Nothing matches.".into(),
+        _ => Vec::from_iter(passages.iter().zip(1..).map(entry)).join("\n"),
+    }
+}

@@ -1,0 +1,223 @@
+//! `teamhand runs`.
+
+use std::{
+    io::{Write, stdout},
+    sync::Arc,
+};
+
+use anyhow::{Context, ensure};
+use clap::{Args, Subcommand};
+use futures::future::join_all;
+use serde_json::json;
+use teamhand_protocol::PersonId;
+use teamhand_text::one_line;
+
+use crate::{
+    app::{
+        config::Settings,
+        console::duration,
+        eval,
+        feature_list::{FeatureParts, all_features, built_in_tools},
+    },
+    domain::{Rating, ReadScope, RunFilter, RunId, RunReader, RunStatus, RunSummary, label},
+    engine::{
+        budgets::grouped,
+        runs::{self, TimelineStep, timeline},
+        tools::{Servers, Tool},
+    },
+    store::{AuditAction, Store, audience, audit},
+    text::{Secrets, printable_line},
+};
+
+#[derive(Subcommand)]
+pub enum RunsCommand {
+    /// List past runs, newest first
+    List {
+        /// A run's id, a cause, or part of a person's id or name or of a request
+        words: Option<String>,
+        #[arg(long, value_enum)]
+        outcome: Option<RunStatus>,
+        /// As its person marked it
+        #[arg(long, value_enum)]
+        rating: Option<Rating>,
+        #[arg(long, value_name = "N", default_value = "50")]
+        limit: u32,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print one run's steps
+    Show {
+        #[command(flatten)]
+        run: Chosen,
+        /// Print a JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a run as a case for `eval`
+    Export(Chosen),
+}
+
+#[derive(Args)]
+pub struct Chosen {
+    id: String,
+    /// Include the words of a DM that its person has not shared. The audit log records it
+    #[arg(long)]
+    private: bool,
+}
+
+/// The operator reads their own terminal's runs, those in rooms, and those that were shared.
+pub(super) async fn operator(store: &Store, me: &PersonId) -> anyhow::Result<RunReader> {
+    Ok(RunReader { accounts: audience::accounts_of(store, me).await?, reach: ReadScope::Rooms })
+}
+
+pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> anyhow::Result<()> {
+    let store = settings.open_store().await?;
+    let reader = operator(&store, me).await?;
+    let text = match command {
+        RunsCommand::List { words, outcome, rating, limit, json } => {
+            let filter = RunFilter {
+                words: words.unwrap_or_default(),
+                outcome,
+                rating,
+                skip: 0,
+                most: limit,
+            };
+            let runs = runs::runs(&store, &reader, &filter).await?;
+            if json { format!("{}\n", json!(runs)) } else { runs.iter().map(heading).collect() }
+        }
+        RunsCommand::Show { run, json } => {
+            let (run, subagents, _) = find(&store, &reader, &run).await?;
+            let steps = timeline(&run, &runs::events_of(&store, &run).await?, &subagents);
+            match json {
+                true => format!("{}\n", json!({"run": run, "steps": steps})),
+                false => {
+                    heading(&run) + &String::from_iter(steps.iter().map(|step| line(&run, step)))
+                }
+            }
+        }
+        RunsCommand::Export(run) => {
+            let (run, _, widened) = find(&store, &reader, &run).await?;
+            // To share one run of a DM is not to share the talk before it.
+            let with_earlier_turns = reader.owns(&run) || !run.is_direct;
+            export(&store, settings, &widened, run, with_earlier_turns).await?
+        }
+    };
+    store.close().await;
+    Ok(stdout().write_all(text.as_bytes())?)
+}
+
+/// The run, its subagents', and the reader as `--private` leaves them.
+async fn find(
+    store: &Store,
+    reader: &RunReader,
+    Chosen { id, private }: &Chosen,
+) -> anyhow::Result<(RunSummary, Vec<RunSummary>, RunReader)> {
+    let (id, mut reader) = (RunId::new(id), reader.clone());
+    let mut runs = runs::run_with_subagents(store, &reader, &id).await?;
+    let run = runs
+        .first()
+        .with_context(|| format!("there is no run {id}. `teamhand runs list` lists them."))?;
+    if *private && run.request.is_none() {
+        let mut tx = store.begin().await?;
+        audit::audit_action(
+            &mut tx,
+            AuditAction {
+                act: "private_read",
+                by: None,
+                on: "runs",
+                whose: Some(&run.person),
+                run: Some(&id),
+            },
+        )
+        .await?;
+        tx.commit().await?;
+        reader = RunReader::everything();
+        runs = runs::run_with_subagents(store, &reader, &id).await?;
+    }
+    let mut runs = runs.into_iter();
+    Ok((runs.next().context("the run was erased just now")?, runs.collect(), reader))
+}
+
+async fn export(
+    store: &Store,
+    settings: &Settings,
+    reader: &RunReader,
+    run: RunSummary,
+    with_earlier_turns: bool,
+) -> anyhow::Result<String> {
+    ensure!(run.parent.is_none(), "this is a subagent's run. Export {}, which holds it.", run.root);
+    let mut chain = runs::runs_before(store, reader, &run).await?;
+    chain.push(run.clone());
+    ensure!(
+        chain.iter().all(|it| it.request.is_some()),
+        "this run was in a DM. Ask its person to share it, with `!bad share` or in the console, or add --private."
+    );
+    let before = match chain.first().filter(|_| with_earlier_turns) {
+        Some(first) => runs::events_before(store, first).await?,
+        None => Vec::new(),
+    };
+    let (mut own, mut family) = (Vec::new(), Vec::new());
+    for link in &chain {
+        own.extend(runs::events_of(store, link).await?);
+        let subagents =
+            runs::run_with_subagents(store, reader, &link.id).await?.into_iter().skip(1);
+        for part in subagents.filter(|it| it.request.is_some()) {
+            let events = runs::events_of(store, &part).await?;
+            family.push((part, events));
+        }
+    }
+    family.insert(0, (run, own));
+    let secrets = Secrets::new(settings.document.secrets().iter().cloned());
+    let servers = Arc::new(Servers::new(&settings.mcp(), &secrets, None));
+    let listings = join_all(servers.tries().map(|(_, listing)| listing)).await;
+    let listed: Vec<Tool> = listings.into_iter().flatten().flatten().flatten().collect();
+    servers.stop().await;
+    let (built_in, _) =
+        built_in_tools(&all_features(&settings.config, &FeatureParts::offline(settings)?));
+    eval::export(&family, &before, (&built_in, &listed), &secrets)
+}
+
+fn heading(run: &RunSummary) -> String {
+    let marks = [Some(run.outcome.as_str()), run.cause.as_deref(), run.rating.map(Rating::as_str)];
+    format!(
+        "{}  {}  {}  {:<9} {:>8} {:>9} tokens{}  {}\n",
+        run.id,
+        run.started_at.strftime("%F %TZ"),
+        run.person,
+        Vec::from_iter(marks.into_iter().flatten()).join(","),
+        run.worked_ms.map(duration).unwrap_or_default(),
+        grouped((run.usage.input + run.usage.output).cast_signed()),
+        run.usage.cost.map(|cost| format!(" ${cost:.4}")).unwrap_or_default(),
+        printable_line(&one_line(run.request.as_deref().unwrap_or("(private)"), 60)),
+    )
+}
+
+fn line(run: &RunSummary, step: &TimelineStep) -> String {
+    let usage = step
+        .usage
+        .map(|it| format!("{} in, {} cached, {} out", it.input, it.cache_read, it.output));
+    let about = [
+        Some(step.name.clone()),
+        step.run.as_ref().map(ToString::to_string),
+        step.outcome.clone(),
+        usage,
+    ];
+    let words = step
+        .input
+        .iter()
+        .chain(&step.output)
+        .map(|text| format!("\n{:32}{}", "", printable_line(text)));
+    format!(
+        "  {:>8} {:>8}  {:<11}{}{}{}\n",
+        format!(
+            "+{}",
+            duration(step.started_at.as_millisecond() - run.started_at.as_millisecond())
+        ),
+        step.millis().map_or("open".into(), duration),
+        label(step.kind),
+        printable_line(&Vec::from_iter(about.into_iter().flatten()).join(" · ")),
+        if step.is_error { " (failed)" } else { "" },
+        String::from_iter(words),
+    )
+}

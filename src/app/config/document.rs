@@ -1,0 +1,227 @@
+//! The configuration file: TOML with `${NAME}` filled in, and errors that name the line.
+
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use anyhow::anyhow;
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use super::{
+    environment::{Environment, line_at},
+    secrets::Finder,
+};
+use crate::text::read_text;
+
+/// A line that is added at the end of a file lands in its last section.
+const TOP_LEVEL_KEYS: [&str; 7] =
+    ["data_dir", "locale", "admins", "skill_dirs", "agent_dirs", "skill_mcp_urls", "secret_key"];
+
+pub struct ConfigFile {
+    file: Option<PathBuf>,
+    folder: PathBuf,
+    source: &'static str,
+    environment: Environment,
+    table: Spanned<DeTable<'static>>,
+    secrets: Finder,
+    faults: Vec<SectionError>,
+}
+
+/// What is wrong with one section, or one key outside any.
+pub struct SectionError {
+    pub section: String,
+    pub cause: anyhow::Error,
+}
+
+impl ConfigFile {
+    pub(super) fn read(file: PathBuf) -> anyhow::Result<Self> {
+        let source = read_text(&file)?;
+        let folder = file.parent().unwrap_or(&file).to_owned();
+        Self::new(Some(file), folder, source)
+    }
+
+    pub(super) fn absent(folder: PathBuf) -> anyhow::Result<Self> {
+        Self::new(None, folder, String::new())
+    }
+
+    fn new(file: Option<PathBuf>, folder: PathBuf, source: String) -> anyhow::Result<Self> {
+        // The parsed table borrows the text, and both are needed for as long as the process lives.
+        let source = &*source.leak();
+        let environment = Environment::load(&folder)?;
+        let table = Spanned::new(0..0, DeTable::new());
+        let (secrets, faults) = Default::default();
+        let mut document = Self { file, folder, source, environment, table, secrets, faults };
+        let parsed = DeTable::parse(source).map_err(|error| {
+            let remedy = match error.message().starts_with("duplicate") {
+                true => "Write each key and each section once",
+                false => {
+                    "Text values need straight quotes, and a path with backslashes single ones"
+                }
+            };
+            document.error(error.span(), &format!("not valid TOML: {}. {remedy}.", error.message()))
+        })?;
+        let mut finder = Finder::default();
+        let mut filled = DeTable::new();
+        for (key, value) in parsed.get_ref() {
+            let section = key.get_ref().to_string();
+            match document.fill(value, &mut vec![section.clone()], &mut finder) {
+                Ok(value) => _ = filled.insert(key.clone(), value),
+                Err(cause) => document.faults.push(SectionError { section, cause }),
+            }
+        }
+        document.table = Spanned::new(parsed.span(), filled);
+        document.secrets = finder;
+        Ok(document)
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn name(&self) -> String {
+        self.file().unwrap_or(Path::new("teamhand.toml")).display().to_string()
+    }
+
+    pub fn var(&self, name: &str) -> Option<String> {
+        self.environment.var(name)
+    }
+
+    /// The values in the file that must never be shown.
+    pub fn secrets(&self) -> &[String] {
+        &self.secrets.found
+    }
+
+    /// The secrets that are certainly keys or passwords.
+    pub fn credentials(&self) -> &[String] {
+        &self.secrets.credentials
+    }
+
+    /// Reads what is sound. The other sections are taken out, and their faults handed over.
+    pub(super) fn parse<T: DeserializeOwned>(&mut self) -> anyhow::Result<(T, Vec<SectionError>)> {
+        let mut faults = std::mem::take(&mut self.faults);
+        let read = |table| {
+            T::deserialize(Spanned::new(self.table.span(), table).into_deserializer())
+                .map_err(|error| self.explain(&error))
+        };
+        let mut sound = DeTable::new();
+        for (key, value) in self.table.get_ref() {
+            match read(DeTable::from_iter([(key.clone(), value.clone())])) {
+                Ok(_) => _ = sound.insert(key.clone(), value.clone()),
+                Err(cause) => {
+                    faults.push(SectionError { section: key.get_ref().to_string(), cause })
+                }
+            }
+        }
+        let parsed = read(sound.clone())?;
+        *self.table.get_mut() = sound;
+        Ok((parsed, faults))
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.table.get_ref().contains_key(name)
+    }
+
+    pub fn section<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<Option<T>> {
+        let section = self.table.get_ref().get(name).cloned();
+        let parsed = section.map(|section| T::deserialize(section.into_deserializer()));
+        parsed.transpose().map_err(|error| self.explain(&error))
+    }
+
+    fn fill_table(
+        &self,
+        table: &DeTable<'static>,
+        path: &mut Vec<String>,
+        finder: &mut Finder,
+    ) -> anyhow::Result<DeTable<'static>> {
+        let mut filled = DeTable::new();
+        for (key, value) in table {
+            path.push(key.get_ref().to_string());
+            filled.insert(key.clone(), self.fill(value, path, finder)?);
+            path.pop();
+        }
+        Ok(filled)
+    }
+
+    fn fill(
+        &self,
+        value: &Spanned<DeValue<'static>>,
+        path: &mut Vec<String>,
+        finder: &mut Finder,
+    ) -> anyhow::Result<Spanned<DeValue<'static>>> {
+        let filled = match value.get_ref() {
+            DeValue::String(text) => {
+                let text = self
+                    .expand(text, |name, value| finder.variable(path, name, value))
+                    .map_err(|cause| self.error(Some(value.span()), &cause))?;
+                finder.value(path, &text);
+                DeValue::String(text.into())
+            }
+            DeValue::Array(items) => DeValue::Array(
+                items.iter().map(|item| self.fill(item, path, finder)).collect::<Result<_, _>>()?,
+            ),
+            DeValue::Table(table) => DeValue::Table(self.fill_table(table, path, finder)?),
+            other => other.clone(),
+        };
+        Ok(Spanned::new(value.span(), filled))
+    }
+
+    fn expand(&self, text: &str, mut seen: impl FnMut(&str, &str)) -> Result<String, String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            let (name, after) = after.split_once('}').ok_or("`${` has no closing `}`")?;
+            let value = self.var(name).ok_or_else(|| {
+                let dotenv = self.folder.join(".env");
+                format!("{name} is not set. Export it, or add {name}=... to {}.", dotenv.display())
+            })?;
+            seen(name, &value);
+            expanded.extend([before, &value]);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> anyhow::Error {
+        let message = error.message();
+        // serde quotes the offending name first, and then each name that it knows.
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let cause = match quoted.next() {
+            Some(key) if message.starts_with("unknown field") && TOP_LEVEL_KEYS.contains(&key) => {
+                format!("`{key}` belongs to no section. Move it above the first section.")
+            }
+            Some(key) if message.starts_with("unknown field") => {
+                let distance =
+                    |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known);
+                match quoted.min_by_key(distance) {
+                    Some(nearest) => format!("unknown key `{key}`. Did you mean `{nearest}`?"),
+                    None => format!("unknown key `{key}`. Remove it."),
+                }
+            }
+            Some(key) if message.starts_with("missing field") => {
+                format!("this section needs the key `{key}`. Add it.")
+            }
+            _ => self
+                .secrets()
+                .iter()
+                .fold(message.to_owned(), |message, secret| message.replace(secret, "[secret]"))
+                .replace("expected u64", "expected a whole number without quotes")
+                .replace("a nonzero u32", "a whole number above zero")
+                .replace("a nonzero u16", "a whole number from 1 to 65535"),
+        };
+        self.error(error.span(), &cause)
+    }
+
+    fn error(&self, span: Option<Range<usize>>, cause: &str) -> anyhow::Error {
+        let line = span.map(|span| format!(", line {}", line_at(self.source, span.start)));
+        anyhow!("{}{}: {cause}", self.name(), line.unwrap_or_default())
+    }
+}

@@ -1,0 +1,319 @@
+//! The operator's settings. Platform sections are read by whoever names the platform crates.
+
+mod document;
+mod environment;
+mod secrets;
+mod sections;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, de::IgnoredAny};
+use teamhand_llm::{Endpoint, ModelConfig};
+use teamhand_mcp::WebUrl;
+use teamhand_protocol::{PersonId, Platform};
+use teamhand_sandbox::SandboxConfig;
+
+use self::{document::ConfigFile, sections::HttpConfig};
+pub use self::{document::SectionError, environment::Environment};
+use crate::{
+    app::telemetry::TelemetryConfig,
+    domain::Limits,
+    engine::{
+        access::AccessConfig,
+        budgets::Budgets,
+        hooks::PrivacyConfig,
+        tools::{McpConfig, McpSettings, Policy, Rule, ServerName},
+        workspace::{FileTree, LARGEST_FILE},
+    },
+    features::{
+        knowledge::{CollectionConfig, Collections, Embedder, Knowledge, Reranker},
+        memory::MemoryConfig,
+        webhooks::{WebhookConfig, Webhooks},
+    },
+    store::{RetentionConfig, Store, StoreConfig},
+    text::{Locale, read_text},
+};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    data_dir: Option<PathBuf>,
+    pub locale: Locale,
+    pub admins: Vec<PersonId>,
+    skill_dirs: Option<Vec<PathBuf>>,
+    agent_dirs: Option<Vec<PathBuf>>,
+    pub skill_mcp_urls: Vec<WebUrl>,
+    pub secret_key: Option<SecretString>,
+    pub store: StoreConfig,
+    pub http: HttpConfig,
+    model: Option<ModelConfig>,
+    pub mcp: BTreeMap<ServerName, McpConfig>,
+    pub groups: BTreeMap<String, Vec<PersonId>>,
+    pub policy: Vec<Rule>,
+    pub access: AccessConfig,
+    pub limits: Limits,
+    pub privacy: PrivacyConfig,
+    pub memory: MemoryConfig,
+    pub knowledge: BTreeMap<String, CollectionConfig>,
+    pub retention: RetentionConfig,
+    pub telemetry: TelemetryConfig,
+    pub web: teamhand_web::WebConfig,
+    pub sandbox: SandboxConfig,
+    pub webhooks: BTreeMap<String, WebhookConfig>,
+    slack: Option<IgnoredAny>,
+    discord: Option<IgnoredAny>,
+    dingtalk: Option<IgnoredAny>,
+}
+
+/// A configuration together with where it came from.
+pub struct Settings {
+    pub config: Config,
+    pub document: ConfigFile,
+}
+
+impl Settings {
+    /// Reads the given file, else the first that exists of the usual ones. There may be none.
+    pub fn load(given: Option<&Path>) -> anyhow::Result<Self> {
+        let (settings, faults) = Self::salvage(given)?;
+        faults.into_iter().next().map_or(Ok(settings), |fault| Err(fault.cause))
+    }
+
+    /// Like [`Self::load`], but leaves out the sections that have faults. Only fit for diagnosis.
+    pub fn salvage(given: Option<&Path>) -> anyhow::Result<(Self, Vec<SectionError>)> {
+        let here = std::env::current_dir().context("cannot read the current folder")?;
+        let user_folder = dirs::config_dir().map(|folder| folder.join("teamhand"));
+        let usual = [Some(here.clone()), user_folder].into_iter().flatten();
+        let file = match given {
+            Some(file) => Some(here.join(file)),
+            None => usual.map(|folder| folder.join("teamhand.toml")).find(|file| file.exists()),
+        };
+        let mut document = match file {
+            Some(file) => ConfigFile::read(file)?,
+            None => ConfigFile::absent(here)?,
+        };
+        let (config, faults) = document.parse()?;
+        Ok((Self { config, document }, faults))
+    }
+
+    /// For an evaluation: the same agent, with a store of its own in `folder` and nothing that reads or
+    /// writes elsewhere. Unless it is `live`, it has no model that could be reached either.
+    pub fn isolated(mut self, folder: &Path, live: bool) -> anyhow::Result<Self> {
+        let model = match self.model() {
+            _ if !live => {
+                Some(toml::from_str("base_url = 'http://recorded.invalid/v1'\nname = 'recorded'")?)
+            }
+            model => model.map(|model| ModelConfig { embedding: None, reranker: None, ..model }),
+        };
+        let (skill_dirs, agent_dirs) = (Some(self.skill_dirs()), Some(self.agent_dirs()));
+        let Config {
+            locale,
+            admins,
+            mcp,
+            groups,
+            policy,
+            mut limits,
+            privacy,
+            mut memory,
+            web,
+            sandbox,
+            ..
+        } = self.config;
+        (limits.dollars_per_day, limits.dollars_per_month, memory.extract) = (None, None, false);
+        let data_dir = Some(folder.into());
+        self.config = Config {
+            data_dir,
+            locale,
+            admins,
+            skill_dirs,
+            agent_dirs,
+            model,
+            mcp,
+            groups,
+            policy,
+            limits,
+            privacy,
+            memory,
+            web,
+            sandbox,
+            ..Config::default()
+        };
+        Ok(self)
+    }
+
+    pub async fn open_store(&self) -> anyhow::Result<Store> {
+        Store::open(&self.config.store, &self.config.limits, &self.data_dir()).await
+    }
+
+    /// Opens the store only if it exists.
+    pub async fn open_existing_store(&self) -> anyhow::Result<Option<Store>> {
+        let exists = Store::exists(&self.config.store, &self.data_dir()).await?;
+        if exists { self.open_store().await.map(Some) } else { Ok(None) }
+    }
+
+    pub fn budgets(&self) -> Budgets {
+        Budgets::new(&self.config.limits, &self.config.admins)
+    }
+
+    /// The platforms that have a section.
+    pub fn platforms(&self) -> Vec<Platform> {
+        Platform::ALL.into_iter().filter(|it| self.document.has_section(it.as_str())).collect()
+    }
+
+    pub fn policy(&self) -> anyhow::Result<Policy> {
+        let Config { policy, groups, access, .. } = &self.config;
+        Policy::new(policy.clone(), groups.clone(), (access, &self.platforms()))
+    }
+
+    pub fn webhooks(&self) -> anyhow::Result<Webhooks> {
+        Webhooks::new(&self.config.webhooks, (&self.config.access, &self.platforms()))
+    }
+
+    pub fn collections(&self) -> anyhow::Result<Collections> {
+        let collections =
+            Collections::new(&self.config.knowledge, &self.config.groups, self.folder());
+        collections.map_err(|error| anyhow::anyhow!("{}, {error:#}", self.document.name()))
+    }
+
+    pub fn embedder(&self) -> anyhow::Result<Option<Embedder>> {
+        let Some(config) = self.embedding_model() else { return Ok(None) };
+        Embedder::new(self.retrieval_endpoint("[model.embedding]", config)?, config).map(Some)
+    }
+
+    pub fn reranker(&self) -> anyhow::Result<Option<Reranker>> {
+        let Some(config) = self.reranking_model() else { return Ok(None) };
+        Reranker::new(self.retrieval_endpoint("[model.reranker]", config)?).map(Some)
+    }
+
+    pub fn knowledge(&self, store: Store) -> anyhow::Result<Knowledge> {
+        Ok(Knowledge::new(store, self.collections()?, self.embedder()?, self.reranker()?))
+    }
+
+    pub fn sandbox_setup(&self) -> teamhand_sandbox::Setup<'_> {
+        let seconds = self.config.limits.seconds_per_tool_call.get();
+        teamhand_sandbox::Setup {
+            config: &self.config.sandbox,
+            base_dir: self.folder(),
+            config_file: self.document.file(),
+            data_dir: self.data_dir(),
+            call_timeout: Duration::from_secs(seconds.into()),
+            save_rules: teamhand_sandbox::SaveRules {
+                max_file_bytes: LARGEST_FILE as u64,
+                is_valid_path: |path| FileTree::writable(path).is_ok_and(|normal| normal == path),
+            },
+        }
+    }
+
+    pub fn mcp(&self) -> McpSettings<'_> {
+        let Config { mcp, skill_mcp_urls, http, .. } = &self.config;
+        McpSettings {
+            servers: mcp,
+            skill_urls: skill_mcp_urls,
+            sandbox: self.sandbox_setup(),
+            credentials: self.document.credentials(),
+            secret_key: self.secret_key(),
+            listen: http.listen,
+            public_url: http.public_url.clone().map(|url| url.0),
+        }
+    }
+
+    /// Where relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.document.folder()
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        match (&self.config.data_dir, dirs::data_dir()) {
+            (Some(folder), _) => self.folder().join(folder),
+            // Without a file there is no project folder, and the current one is not ours to fill.
+            (None, Some(user_data)) if self.document.file().is_none() => user_data.join("teamhand"),
+            (None, _) => self.folder().join("data"),
+        }
+    }
+
+    /// Where the operator's skills are. Of two skills with one name, the earlier folder's wins.
+    pub fn skill_dirs(&self) -> Vec<PathBuf> {
+        self.folders(self.config.skill_dirs.as_deref(), "skills")
+    }
+
+    /// Where the named subagents are.
+    pub fn agent_dirs(&self) -> Vec<PathBuf> {
+        self.folders(self.config.agent_dirs.as_deref(), "agents")
+    }
+
+    fn folders(&self, configured: Option<&[PathBuf]>, usual: &str) -> Vec<PathBuf> {
+        match configured {
+            Some(folders) => folders.iter().map(|folder| self.folder().join(folder)).collect(),
+            None if self.document.file().is_none() => vec![self.data_dir().join(usual)],
+            None => vec![self.folder().join(usual)],
+        }
+    }
+
+    /// The operator's own instructions, from `AGENTS.md` beside the configuration.
+    pub fn instructions(&self) -> anyhow::Result<Option<String>> {
+        const LIMIT: u64 = 32 * 1024;
+        // With no configuration, an AGENTS.md in the current folder was written for something else.
+        let file = self.document.file().map(|file| file.with_file_name("AGENTS.md"));
+        let Some(file) = file.filter(|file| file.is_file()) else { return Ok(None) };
+        if file.metadata()?.len() > LIMIT {
+            bail!("{} is over 32 KiB, and goes into every request. Shorten it.", file.display());
+        }
+        read_text(&file).map(Some)
+    }
+
+    /// An empty one counts as none.
+    pub fn secret_key(&self) -> Option<&SecretString> {
+        self.config.secret_key.as_ref().filter(|key| !key.expose_secret().is_empty())
+    }
+
+    pub fn has_platform(&self) -> bool {
+        [self.config.slack, self.config.discord, self.config.dingtalk].iter().any(Option::is_some)
+    }
+
+    /// `[model]`, or what the environment suggests in its place.
+    pub fn model(&self) -> Option<ModelConfig> {
+        let from_environment = || ModelConfig::from_environment(&|name| self.document.var(name));
+        let configured = self.config.model.clone().filter(|model| !model.is_only_for_retrieval());
+        configured.or_else(from_environment)
+    }
+
+    pub fn embedding_model(&self) -> Option<&ModelConfig> {
+        self.config.model.as_ref()?.embedding.as_deref()
+    }
+
+    pub fn reranking_model(&self) -> Option<&ModelConfig> {
+        self.config.model.as_ref()?.reranker.as_deref()
+    }
+
+    pub fn retrieval_endpoint(
+        &self,
+        section: &str,
+        model: &ModelConfig,
+    ) -> anyhow::Result<Endpoint> {
+        model
+            .resolve_for_retrieval(&|name| self.document.var(name))
+            .map_err(|cause| anyhow::anyhow!("{}, {section}: {cause}", self.document.name()))
+    }
+
+    pub fn required_model(&self) -> anyhow::Result<ModelConfig> {
+        let Some(model) = self.model() else {
+            bail!(
+                "no model is configured. Add a [model] section with base_url and name to {}, or \
+                 set a provider's key such as OPENAI_API_KEY.",
+                self.document.name()
+            );
+        };
+        Ok(model)
+    }
+
+    pub fn endpoint(&self, section: &str, model: &ModelConfig) -> anyhow::Result<Endpoint> {
+        model
+            .resolve(&|name| self.document.var(name))
+            .map_err(|cause| anyhow::anyhow!("{}, {section}: {cause}", self.document.name()))
+    }
+}

@@ -1,0 +1,133 @@
+//! The console's chat as a platform. It has no accounts of its own: each person comes as the one
+//! that they signed in with, and has one DM here.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use teamhand_protocol::{
+    Abilities, Adapter, Attachment, Cause, ChannelId, Delivery, Destination, DownloadError,
+    Failure, Gateway, Misconfigured, Person, PersonId, Place, Platform, Posted, Profile, RoomId,
+    RoomKind, Route, SendError, Standing, WorkspaceId,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::posts;
+use crate::{engine::workspace::LARGEST_FILE, store::Store};
+
+pub struct Web {
+    store: Store,
+    platforms: Vec<Arc<dyn Adapter>>,
+}
+
+impl Web {
+    pub fn new(store: Store, platforms: Vec<Arc<dyn Adapter>>) -> Self {
+        Self { store, platforms }
+    }
+
+    pub fn place_of(person: &PersonId) -> Place {
+        Place {
+            platform: Platform::Web,
+            workspace: WorkspaceId::new("console"),
+            channel: ChannelId::new(person.to_string()),
+            thread: None,
+            kind: RoomKind::Direct,
+        }
+    }
+
+    fn home_of(&self, person: &PersonId) -> Option<&Arc<dyn Adapter>> {
+        self.platforms.iter().find(|adapter| adapter.route() == person.platform.route())
+    }
+
+    /// Whether the person's own platform says that they can read the room.
+    pub async fn is_in_room(&self, person: &PersonId, room: &RoomId) -> bool {
+        match (
+            self.home_of(person),
+            Place::top_of(room).filter(|it| it.platform == person.platform),
+        ) {
+            (Some(home), Some(place)) => home.can_read(&person.user, &place).await,
+            _ => false,
+        }
+    }
+}
+
+fn no_account() -> SendError {
+    SendError::Permanent(Failure::new(Cause::NoAccount, "the console has no accounts of its own"))
+}
+
+#[async_trait]
+impl Adapter for Web {
+    fn route(&self) -> Route {
+        Platform::Web.route()
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            status_card: true,
+            drafts: true,
+            forms: true,
+            whole_lists: true,
+            long_answers_as_files: false,
+            largest_file: LARGEST_FILE,
+        }
+    }
+
+    /// The pages take what people do to a gateway of their own.
+    async fn listen(
+        &self,
+        _: Arc<dyn Gateway>,
+        stop: CancellationToken,
+    ) -> Result<(), Misconfigured> {
+        stop.cancelled().await;
+        Ok(())
+    }
+
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    async fn profile(&self, id: &PersonId) -> Result<Profile, SendError> {
+        if let Some(home) = self.home_of(id) {
+            return home.profile(id).await;
+        }
+        let standing =
+            if id.platform == Platform::Terminal { Standing::Member } else { Standing::Gone };
+        Ok(Profile { person: Person { id: id.clone(), name: id.user.to_string() }, standing })
+    }
+
+    async fn profile_in_background(&self, id: &PersonId) -> Result<Profile, SendError> {
+        match self.home_of(id) {
+            Some(home) => home.profile_in_background(id).await,
+            None => self.profile(id).await,
+        }
+    }
+
+    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
+        let (Destination::Place(place) | Destination::Aside(place, _)) = &delivery.to else {
+            return Err(no_account());
+        };
+        let reader: PersonId = place.channel.as_str().parse().map_err(|_| no_account())?;
+        let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
+        let (store, key, Delivery { content, key: sent, .. }) =
+            (self.store.clone(), posted.clone(), delivery.clone());
+        // A send can be left unpolled, and must not hold the store's writer meanwhile.
+        let storing = async move {
+            posts::put_web_post(&store, &reader, key.as_str(), &content, Some(&sent)).await
+        };
+        let stored = tokio::spawn(storing).await.unwrap_or_else(|error| Err(error.into()));
+        stored.map(|()| posted).map_err(|error| SendError::Passing(format!("{error:#}")))
+    }
+
+    /// A handle is the key of the upload's post, and its owner.
+    async fn download(
+        &self,
+        file: &Attachment,
+        most_bytes: usize,
+    ) -> Result<Vec<u8>, DownloadError> {
+        let gone = || Failure::new(Cause::Gone, "the upload is no longer kept");
+        let (key, owner) = file.handle.split_once(' ').ok_or_else(gone)?;
+        let found = posts::web_file(&self.store, &owner.parse().map_err(|_| gone())?, key).await;
+        let bytes =
+            found.map_err(|error| Failure::new(Cause::Unreachable, error))?.ok_or_else(gone)?.bytes;
+        if bytes.len() > most_bytes { Err(DownloadError::TooLarge) } else { Ok(bytes.into()) }
+    }
+}

@@ -1,0 +1,119 @@
+//! What is around every page: its language, the navigation, and the page that says no.
+
+use askama::Template;
+use axum::{
+    http::StatusCode,
+    response::{Html, IntoResponse, Response},
+};
+use jiff::{Timestamp, tz::TimeZone};
+use rust_i18n::t;
+use teamhand_protocol::{Person, PersonId};
+
+use super::{markdown, sessions, visitor::Visitor};
+use crate::text::Locale;
+
+const OWN_PAGES: [&str; 7] =
+    ["chat", "approvals", "runs", "memory", "skills", "schedules", "accounts"];
+const ADMINS_PAGES: [&str; 2] = ["overview", "audit"];
+
+pub type Page = Result<Response, Refusal>;
+
+#[derive(Clone)]
+pub struct Ui {
+    pub locale: Locale,
+    pub zone: TimeZone,
+}
+
+impl Ui {
+    pub fn t(&self, key: &str) -> String {
+        t!(format!("console.{key}"), locale = self.locale.as_str()).into()
+    }
+
+    pub fn time(&self, time: &Timestamp) -> String {
+        time.to_zoned_datetime(self.zone.clone()).strftime("%F %H:%M").to_string()
+    }
+
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or("UTC")
+    }
+
+    /// A page for somebody who may not be signed in.
+    pub fn lone_page(&self, key: &str, offer: Option<Offer>) -> Page {
+        let text = markdown::html(&self.t(&format!("lone.{key}_text")));
+        let page = Lone { ui: self, title: self.t(&format!("lone.{key}")), text, offer };
+        Ok(Html(page.render()?).into_response())
+    }
+
+    pub fn refuse(&self, status: StatusCode, key: &str) -> Refusal {
+        Refusal(Box::new((status, self.lone_page(key, None)).into_response()))
+    }
+}
+
+pub struct Refusal(Box<Response>);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        *self.0
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        tracing::error!("the console cannot serve a page: {:#}", error.into());
+        Self(Box::new(
+            (StatusCode::SERVICE_UNAVAILABLE, t!("console.unavailable").into_owned())
+                .into_response(),
+        ))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "lone.html")]
+struct Lone<'p> {
+    ui: &'p Ui,
+    title: String,
+    text: String,
+    offer: Option<Offer<'p>>,
+}
+
+/// A link that can be used.
+pub struct Offer<'o> {
+    pub code: &'o str,
+    pub person: Person,
+    /// Somebody else, as whom the browser is signed in.
+    pub replaces: Option<PersonId>,
+}
+
+#[derive(Template)]
+#[template(path = "frame.html")]
+struct Frame<'p> {
+    ui: &'p Ui,
+    title: String,
+    section: &'p str,
+    /// Each with whether it is this one.
+    links: Vec<(&'p str, bool)>,
+    name: &'p str,
+    notice: Option<String>,
+    body: String,
+}
+
+impl Visitor {
+    /// `section` is the entry of the navigation that the page belongs to.
+    pub async fn page(&self, section: &str, body: impl Template) -> Page {
+        let body = body.render()?;
+        if self.notice.is_some() {
+            sessions::leave_notice(&self.console.store, &self.session, None).await?;
+        }
+        let pages = OWN_PAGES.into_iter().chain(ADMINS_PAGES.into_iter().filter(|_| self.is_admin));
+        let frame = Frame {
+            ui: &self.ui,
+            title: self.ui.t(&format!("page.{section}")),
+            section,
+            links: pages.map(|page| (page, page == section)).collect(),
+            name: &self.person.name,
+            notice: self.notice.as_deref().map(markdown::html),
+            body,
+        };
+        Ok(Html(frame.render()?).into_response())
+    }
+}

@@ -1,0 +1,103 @@
+//! The web console. Every page is at `/console/NAME` and links to the others by name alone, so it
+//! works under any prefix of `http.public_url`.
+
+mod adapter;
+mod feature;
+mod figures;
+mod frame;
+mod guard;
+mod markdown;
+mod pages;
+mod posts;
+mod resource_cards;
+mod sessions;
+mod visitor;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    http::header::CONTENT_TYPE,
+    middleware,
+    response::Redirect,
+    routing::{get, post},
+};
+use teamhand_protocol::PersonId;
+use url::Url;
+
+use self::pages::{admin, audit, buttons, chat, runs, sign_in, user_resources};
+pub use self::{
+    adapter::Web, feature::ConsoleFeature, figures::duration, sessions::issue_sign_in_link,
+};
+use crate::{
+    app::{gateway::ChatGateway, health::Health},
+    engine::access::Access,
+    features::skills::SkillLibrary,
+    store::Store,
+    text::{Locale, Secrets},
+};
+
+/// A message with its files.
+const LARGEST_BODY: usize = 50 << 20;
+
+pub struct Console {
+    pub store: Store,
+    pub web: Arc<Web>,
+    pub gateway: ChatGateway,
+    pub skills: SkillLibrary,
+    pub access: Access,
+    pub admins: Vec<PersonId>,
+    pub secrets: Secrets,
+    pub health: Health,
+    pub locale: Locale,
+    pub public_url: Url,
+}
+
+pub fn sign_in_link(public_url: &Url, secret: &str) -> String {
+    format!("{}/console/sign-in?code={secret}", public_url.as_str().trim_end_matches('/'))
+}
+
+impl Console {
+    pub fn routes(self) -> Router {
+        let console = Arc::new(self);
+        let asset = |kind: &'static str, text: &'static str| {
+            get(move || async move { ([(CONTENT_TYPE, kind)], text) })
+        };
+        Router::new()
+            .route("/", get(|| async { Redirect::to("console/chat") }))
+            .route("/console", get(|| async { Redirect::to("console/chat") }))
+            .route("/console/", get(|| async { Redirect::to("chat") }))
+            .route(
+                "/console/style.css",
+                asset("text/css; charset=utf-8", include_str!("assets/style.css")),
+            )
+            .route(
+                "/console/chat.js",
+                asset("text/javascript; charset=utf-8", include_str!("assets/chat.js")),
+            )
+            .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+            .route("/console/sign-in", get(sign_in::offer).post(sign_in::accept))
+            .route("/console/sign-out", post(sign_in::leave))
+            .route("/console/language", post(sign_in::choose_language))
+            .route(
+                "/console/chat",
+                get(chat::page).post(chat::say).layer(DefaultBodyLimit::max(LARGEST_BODY)),
+            )
+            .route("/console/news", get(chat::news))
+            .route("/console/file", get(chat::file))
+            .route("/console/press", post(buttons::press))
+            .route("/console/runs", get(runs::list))
+            .route("/console/run", get(runs::one))
+            .route("/console/approvals", get(user_resources::approvals))
+            .route("/console/memory", get(user_resources::memory))
+            .route("/console/skills", get(user_resources::skills))
+            .route("/console/schedules", get(user_resources::schedules))
+            .route("/console/accounts", get(user_resources::accounts))
+            .route("/console/overview", get(admin::overview))
+            .route("/console/audit", get(audit::page))
+            .route("/console/audit-export", get(audit::export))
+            .route_layer(middleware::from_fn_with_state(console.clone(), guard::guard))
+            .with_state(console)
+    }
+}

@@ -1,0 +1,128 @@
+//! The overview for admins: the last 30 days, and how each connection stands.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use jiff::{Timestamp, ToSpan, civil::Date};
+use teamhand_protocol::Platform;
+
+use crate::{
+    app::console::{
+        Console,
+        figures::{dollars, duration},
+        frame::{Page, Ui},
+        visitor::Admin,
+    },
+    domain::{DayTotals, label},
+    engine::{budgets::grouped, runs},
+};
+
+const DAYS: i64 = 30;
+
+struct Chart {
+    title: String,
+    headline: String,
+    top: String,
+    /// Each with its place from the left, its height out of 100, and its words.
+    bars: Vec<(i64, i64, String)>,
+}
+
+struct Service {
+    kind: String,
+    name: String,
+    /// `good`, `bad` or `open`.
+    class: &'static str,
+    state: String,
+}
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview<'o> {
+    ui: &'o Ui,
+    first_day: Date,
+    last_day: Date,
+    charts: Vec<Chart>,
+    causes: Vec<(String, i64)>,
+    services: Vec<Service>,
+}
+
+fn success(day: &DayTotals) -> i64 {
+    let ended = (day.answered + day.failed).max(1);
+    (day.answered * 100 + ended / 2) / ended
+}
+
+pub async fn overview(Admin(visitor): Admin) -> Page {
+    let (console, ui) = (&visitor.console, &visitor.ui);
+    let last_day =
+        Timestamp::now().to_zoned_datetime(console.store.limits.budget_time_zone.clone()).date();
+    let first_day = last_day.saturating_sub((DAYS - 1).days());
+    let since = first_day.to_zoned_datetime(ui.zone.clone())?.timestamp();
+    let charts = charts(ui, first_day, &runs::days(&console.store, since).await?);
+    let (causes, services) = (runs::causes(&console.store, since).await?, services(ui, console));
+    visitor.page("overview", Overview { ui, first_day, last_day, charts, causes, services }).await
+}
+
+/// `days` has each by its distance from `first_day`.
+fn charts(ui: &Ui, first_day: Date, days: &BTreeMap<i64, DayTotals>) -> Vec<Chart> {
+    let total = days.values().fold(DayTotals::default(), |sum, day| DayTotals {
+        runs: sum.runs + day.runs,
+        answered: sum.answered + day.answered,
+        failed: sum.failed + day.failed,
+        p95_ms: sum.p95_ms.max(day.p95_ms),
+        tokens: sum.tokens + day.tokens,
+        microdollars: sum.microdollars + day.microdollars,
+    });
+    let chart = |key: &str, value: fn(&DayTotals) -> i64, words: fn(i64) -> String| {
+        let top = days.values().map(value).max().unwrap_or_default();
+        let bars = days.iter().map(|(nth, day)| {
+            let date = first_day.saturating_add(nth.days());
+            (
+                (*nth).min(DAYS - 1) * 10,
+                (value(day) * 100 / top.max(1)).max(1),
+                format!("{date}: {}", words(value(day))),
+            )
+        });
+        Chart {
+            title: ui.t(&format!("chart.{key}")),
+            headline: words(value(&total)),
+            top: words(top),
+            bars: bars.collect(),
+        }
+    };
+    vec![
+        chart("runs", |day| day.runs, grouped),
+        chart("success", success, |percent| format!("{percent}%")),
+        chart("failed", |day| day.failed, grouped),
+        chart("tokens", |day| day.tokens, grouped),
+        chart("cost", |day| day.microdollars, |micro| dollars(Some(micro as f64 / 1e6))),
+        chart("latency", |day| day.p95_ms, duration),
+    ]
+}
+
+fn services(ui: &Ui, console: &Console) -> Vec<Service> {
+    let service = |kind: &str, name: &str, state: Option<Result<(), String>>| {
+        let (class, state) = match state {
+            None => ("open", ui.t("health.untried")),
+            Some(Ok(())) => ("good", ui.t("health.up")),
+            Some(Err(why)) => ("bad", why),
+        };
+        Service { kind: ui.t(&format!("health.{kind}")), name: name.into(), class, state }
+    };
+    let up = |is_up: bool| if is_up { Ok(()) } else { Err(ui.t("health.down")) };
+    let health = &console.health;
+    let platforms =
+        health.adapters.iter().filter(|it| it.route() != Platform::Web.route()).map(|adapter| {
+            let has_quota = !adapter.quotas().iter().any(|quota| quota.is_spent);
+            let state = up(adapter.is_ready()).and(if has_quota {
+                Ok(())
+            } else {
+                Err(ui.t("health.quota"))
+            });
+            service("platform", adapter.route().as_str(), Some(state))
+        });
+    let models = health.models.iter().map(|name| {
+        service("model", name, console.store.metrics.latest_call(name).map(|it| it.map_err(label)))
+    });
+    let servers = health.servers.states().map(|(name, is_up)| service("mcp", name, is_up.map(up)));
+    platforms.chain(models).chain(servers).collect()
+}

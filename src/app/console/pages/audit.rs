@@ -1,0 +1,73 @@
+//! The audit log, for admins.
+
+use askama::Template;
+use axum::{body::Body, extract::Query, http::header, response::IntoResponse};
+use serde::Deserialize;
+
+use crate::{
+    app::{
+        audit_export::{AuditFormat, day_range, pages},
+        console::{
+            frame::{Page, Ui},
+            visitor::Admin,
+        },
+    },
+    store::{AuditAction, AuditFilter, AuditLine, audit},
+};
+
+const ON_A_PAGE: u32 = 100;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    person: String,
+    tool: String,
+    act: String,
+    since: String,
+    until: String,
+    before: Option<i64>,
+    format: String,
+}
+
+impl Search {
+    fn filter(&self, ui: &Ui) -> AuditFilter {
+        let (since, until) = day_range(self.since.parse().ok(), self.until.parse().ok(), &ui.zone);
+        let (person, tool, act) = (self.person.clone(), self.tool.clone(), self.act.clone());
+        AuditFilter { person, tool, act, since, until, before_id: self.before, run: String::new() }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "audit.html")]
+struct Log<'l> {
+    ui: &'l Ui,
+    search: &'l Search,
+    lines: Vec<AuditLine>,
+    next: Option<i64>,
+}
+
+pub async fn page(Admin(visitor): Admin, Query(search): Query<Search>) -> Page {
+    let (reader, ui) = (visitor.reader().await?, &visitor.ui);
+    let lines =
+        audit::audit_lines(&visitor.console.store, &reader, &search.filter(ui), ON_A_PAGE).await?;
+    let next = lines.get(ON_A_PAGE as usize - 1).map(|line| line.id);
+    visitor.page("audit", Log { ui, search: &search, lines, next }).await
+}
+
+pub async fn export(Admin(visitor): Admin, Query(search): Query<Search>) -> Page {
+    let (store, reader, person) =
+        (visitor.console.store.clone(), visitor.reader().await?, Some(&visitor.person.id));
+    let mut tx = store.begin().await?;
+    audit::audit_action(
+        &mut tx,
+        AuditAction { act: "audit_exported", by: person, on: "audit", whose: person, run: None },
+    )
+    .await?;
+    tx.commit().await?;
+    let (format, kind, name) = match search.format.as_str() {
+        "csv" => (AuditFormat::Csv, "text/csv; charset=utf-8", "attachment; filename=audit.csv"),
+        _ => (AuditFormat::Jsonl, "application/jsonl", "attachment; filename=audit.jsonl"),
+    };
+    let body = Body::from_stream(pages(store, reader, search.filter(&visitor.ui), format));
+    Ok(([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, name)], body).into_response())
+}

@@ -1,0 +1,115 @@
+//! Cards, and what their buttons and forms do. A press is a click like any platform's.
+
+use askama::Template;
+use axum::{
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Redirect},
+};
+use teamhand_protocol::{Button, ButtonStyle, Card, Click, Field, Form, MessageId, Row, Span};
+
+use crate::{
+    app::console::{
+        frame::{Page, Ui},
+        sessions,
+        visitor::Visitor,
+    },
+    domain::random_code,
+    engine::commands::ActionResult,
+};
+
+/// The chat's script sends this, and keeps the page as it is.
+pub const IN_PLACE: &str = "x-in-place";
+
+#[derive(Template)]
+#[template(path = "card.html")]
+pub struct CardView<'c> {
+    pub card: &'c Card,
+    /// The page that it is on.
+    pub back: &'c str,
+    /// Its id on that page, which opens there after a press.
+    pub anchor: &'c str,
+}
+
+impl CardView<'_> {
+    fn class(&self, button: &Button) -> &'static str {
+        match button.style {
+            ButtonStyle::Primary => "primary",
+            ButtonStyle::Danger => "danger",
+            ButtonStyle::Plain => "plain",
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "form.html")]
+struct FormView<'f> {
+    ui: &'f Ui,
+    form: &'f Form,
+    back: &'f str,
+}
+
+impl FormView<'_> {
+    fn is_chosen(&self, field: &Field, option: &str) -> bool {
+        field.value == option
+    }
+
+    fn lines(&self, field: &Field) -> usize {
+        field.value.lines().count().clamp(1, 16)
+    }
+}
+
+/// Only ever the name of a page of ours, with at most a run's id.
+fn own_page(back: &str) -> &str {
+    let is_plain = back.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"?=".contains(&byte));
+    if is_plain && !back.is_empty() { back } else { "chat" }
+}
+
+pub fn back_to(back: &str) -> Redirect {
+    Redirect::to(own_page(back))
+}
+
+/// The same, at the card that was pressed.
+fn back_to_card(back: &str, anchor: Option<&String>) -> Redirect {
+    let is_plain =
+        |id: &&String| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    match anchor.filter(is_plain) {
+        Some(anchor) => Redirect::to(&format!("{}#{anchor}", own_page(back))),
+        None => back_to(back),
+    }
+}
+
+/// The pairs hold `back`, perhaps an `anchor`, and either a button's `value` or a `form` with each `field`.
+pub async fn press(
+    visitor: Visitor,
+    headers: HeaderMap,
+    axum::Form(pairs): axum::Form<Vec<(String, String)>>,
+) -> Page {
+    let all = |name: &'static str| {
+        pairs.iter().filter(move |(key, _)| key == name).map(|(_, value)| value)
+    };
+    let (back, form) =
+        (own_page(all("back").next().map_or("", String::as_str)), all("form").next());
+    let values = form.map(|_| all("field").map(|value| value.replace("\r\n", "\n")).collect());
+    let click = Click {
+        id: MessageId::new(random_code(20)),
+        place: visitor.place(),
+        clicker: visitor.person.id.clone(),
+        value: form.or(all("value").next()).cloned().unwrap_or_default(),
+    };
+    let (console, is_in_chat) = (&visitor.console, back == "chat");
+    match console.gateway.take_click(&click, values, is_in_chat).await? {
+        ActionResult::Form(form) => {
+            let section = if is_in_chat { "chat" } else { "approvals" };
+            return visitor.page(section, FormView { ui: &visitor.ui, form: &form, back }).await;
+        }
+        ActionResult::Notice(word) if !is_in_chat => {
+            sessions::leave_notice(&console.store, &visitor.session, Some(&word)).await?
+        }
+        ActionResult::Notice(_) | ActionResult::None => {}
+    }
+    Ok(if headers.contains_key(IN_PLACE) {
+        StatusCode::NO_CONTENT.into_response()
+    } else {
+        back_to_card(back, all("anchor").next()).into_response()
+    })
+}

@@ -1,0 +1,9 @@
+//! One module for each kind of page.
+
+pub mod admin;
+pub mod audit;
+pub mod buttons;
+pub mod chat;
+pub mod runs;
+pub mod sign_in;
+pub mod user_resources;

@@ -1,0 +1,211 @@
+//! The list of runs, and one run's timeline.
+
+use askama::Template;
+use axum::{extract::Query, http::StatusCode};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+use teamhand_llm::Usage;
+use teamhand_text::{clip, one_line};
+
+use super::buttons::CardView;
+use crate::{
+    app::console::{
+        figures::{count, dollars, duration},
+        frame::{Page, Ui},
+        visitor::Visitor,
+    },
+    domain::{Rating, ReadScope, RunFilter, RunId, RunStatus, RunSummary, label},
+    engine::runs::{self, StepKind, TimelineStep, timeline},
+};
+
+const ON_A_PAGE: u32 = 50;
+const LONGEST_TEXT: usize = 20_000;
+/// The width of a timeline's bars together.
+const TRACK: i64 = 1_000;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    q: String,
+    outcome: String,
+    rating: String,
+    skip: u32,
+}
+
+/// A run's figures, in words.
+struct RunView {
+    run: RunSummary,
+    request: String,
+    outcome: &'static str,
+    rating: &'static str,
+    time: String,
+    spent: Spent,
+}
+
+struct Spent {
+    tokens: String,
+    input: String,
+    cached: String,
+    output: String,
+    cost: String,
+}
+
+impl Spent {
+    fn of(usage: Usage) -> Self {
+        let [tokens, input, cached, output] =
+            [usage.input + usage.output, usage.input, usage.cache_read, usage.output].map(count);
+        Self { tokens, input, cached, output, cost: dollars(usage.cost) }
+    }
+}
+
+impl RunView {
+    fn of(run: RunSummary, ui: &Ui) -> Self {
+        Self {
+            request: match run.request.as_deref() {
+                None => ui.t("run.private"),
+                Some("") => ui.t("run.wordless"),
+                Some(request) => request.into(),
+            },
+            outcome: run.outcome.as_str(),
+            rating: run.rating.map_or("", Rating::as_str),
+            time: run.worked_ms.map_or("–".into(), duration),
+            spent: Spent::of(run.usage),
+            run,
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "runs.html")]
+struct List<'l> {
+    ui: &'l Ui,
+    search: &'l Search,
+    /// Each with whether it is chosen.
+    outcomes: Vec<(&'static str, bool)>,
+    ratings: Vec<(&'static str, bool)>,
+    runs: Vec<RunView>,
+    is_admin: bool,
+    next: Option<u32>,
+}
+
+pub async fn list(visitor: Visitor, Query(search): Query<Search>) -> Page {
+    let (outcome, rating) = (RunStatus::named(&search.outcome), Rating::named(&search.rating));
+    let filter = RunFilter {
+        words: search.q.clone(),
+        outcome,
+        rating,
+        skip: search.skip,
+        most: ON_A_PAGE + 1,
+    };
+    let (mut runs, ui) =
+        (runs::runs(&visitor.console.store, &visitor.reader().await?, &filter).await?, &visitor.ui);
+    let next = (runs.len() > ON_A_PAGE as usize).then(|| search.skip.saturating_add(ON_A_PAGE));
+    runs.truncate(ON_A_PAGE as usize);
+    let list = List {
+        ui,
+        search: &search,
+        outcomes: RunStatus::ALL.map(|it| (it.as_str(), Some(it) == outcome)).into(),
+        ratings: [Rating::Good, Rating::Bad].map(|it| (it.as_str(), Some(it) == rating)).into(),
+        runs: runs.into_iter().map(|run| RunView::of(run, ui)).collect(),
+        is_admin: visitor.is_admin,
+        next,
+    };
+    visitor.page("runs", list).await
+}
+
+struct StepView {
+    kind: String,
+    name: String,
+    outcome: String,
+    is_error: bool,
+    run: Option<RunId>,
+    time: String,
+    spent: Option<Spent>,
+    left: i64,
+    width: i64,
+    preview: String,
+    texts: Vec<String>,
+}
+
+impl StepView {
+    /// The timeline runs from `start` for `length` milliseconds.
+    fn of(step: TimelineStep, (start, length): (Timestamp, i64)) -> Self {
+        let place = |time: Timestamp| {
+            ((time.as_millisecond() - start.as_millisecond()) * TRACK / length).clamp(0, TRACK)
+        };
+        let left = place(step.started_at).min(TRACK - 6);
+        let indented = |text: &String| match serde_json::from_str::<Value>(text) {
+            Ok(json @ (Value::Object(_) | Value::Array(_))) => format!("{json:#}"),
+            _ => text.clone(),
+        };
+        let words = || step.input.iter().chain(&step.output);
+        Self {
+            kind: label(step.kind),
+            time: if step.kind == StepKind::Message {
+                String::new()
+            } else {
+                step.millis().map_or("…".into(), duration)
+            },
+            left,
+            width: (step.ended_at.map_or(TRACK, place) - left).max(6),
+            preview: words().next().map(|text| one_line(text, 160)).unwrap_or_default(),
+            texts: words().map(|text| clip(&indented(text), LONGEST_TEXT).into()).collect(),
+            spent: step.usage.map(Spent::of),
+            outcome: step.outcome.unwrap_or_default().replace('_', " "),
+            is_error: step.is_error,
+            name: step.name,
+            run: step.run,
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "run.html")]
+struct One<'o> {
+    ui: &'o Ui,
+    view: RunView,
+    steps: Vec<StepView>,
+    is_own: bool,
+    /// The card that says what sharing it would open, as HTML.
+    sharing: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Id {
+    #[serde(default)]
+    id: String,
+}
+
+pub async fn one(visitor: Visitor, Query(Id { id }): Query<Id>) -> Page {
+    let (console, ui, id) = (&visitor.console, &visitor.ui, RunId::new(id));
+    let mut reader = visitor.reader().await?;
+    let mut runs = runs::run_with_subagents(&console.store, &reader, &id).await?;
+    // An admin may have the words of a room that they are in themselves.
+    if let Some(run) = runs.first().filter(|run| run.request.is_none() && !run.is_direct)
+        && console.web.is_in_room(&visitor.person.id, &run.room).await
+    {
+        reader.reach = ReadScope::Rooms;
+        runs = runs::run_with_subagents(&console.store, &reader, &id).await?;
+    }
+    let Some((run, subagents)) = runs.split_first() else {
+        return Err(ui.refuse(StatusCode::NOT_FOUND, "not_found"));
+    };
+    let steps = timeline(run, &runs::events_of(&console.store, run).await?, subagents);
+    let length = run.ended_at.unwrap_or_else(Timestamp::now).as_millisecond()
+        - run.started_at.as_millisecond();
+    let steps =
+        steps.into_iter().map(|step| StepView::of(step, (run.started_at, length.max(1)))).collect();
+    let is_own = reader.owns(run) && run.parent.is_none();
+    let mut sharing = None;
+    if is_own
+        && !run.is_shared
+        && let Some(it) = runs::disclosure(&console.store, &reader.accounts, &id).await?
+    {
+        let (card, back) = (&it.card(&id, ui.locale.as_str()), &format!("run?id={id}"));
+        sharing =
+            Some(CardView { card, back, anchor: "sharing" }.render().map_err(anyhow::Error::from)?);
+    }
+    let view = RunView::of(run.clone(), ui);
+    visitor.page("runs", One { ui, view, steps, is_own, sharing }).await
+}

@@ -1,0 +1,74 @@
+//! Signing in and out, and the choice of language.
+
+use std::sync::Arc;
+
+use axum::{
+    Form,
+    extract::{Query, State},
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Redirect},
+};
+use serde::Deserialize;
+
+use super::buttons::back_to;
+use crate::{
+    app::console::{
+        Console,
+        frame::{Offer, Page},
+        sessions::{self, LIFE_OF_A_SESSION},
+        visitor::{LANGUAGE_COOKIE, SESSION_COOKIE, Visitor, session_in},
+    },
+    text::Locale,
+};
+
+#[derive(Deserialize)]
+pub struct Link {
+    #[serde(default)]
+    code: String,
+}
+
+/// Previews and link scanners fetch a link before its owner does, so only the button uses it up.
+/// The page names the account, since anybody can pass a link of their own on.
+pub async fn offer(
+    State(console): State<Arc<Console>>,
+    headers: HeaderMap,
+    Query(link): Query<Link>,
+) -> Page {
+    let ui = console.ui(&headers);
+    let Some(owner) = sessions::owner_of_link(&console.store, &link.code).await? else {
+        return Err(ui.refuse(StatusCode::UNAUTHORIZED, "bad_link"));
+    };
+    let profile = console.profile(&owner).await?;
+    let present = sessions::visitor(&console.store, session_in(&headers)).await?;
+    let replaces = present.map(|(person, _)| person).filter(|person| *person != owner);
+    ui.lone_page("sign_in", Some(Offer { code: &link.code, person: profile.person, replaces }))
+}
+
+pub async fn accept(
+    State(console): State<Arc<Console>>,
+    headers: HeaderMap,
+    Form(link): Form<Link>,
+) -> Page {
+    let Some(session) = sessions::sign_in(&console.store, &link.code).await? else {
+        return Err(console.ui(&headers).refuse(StatusCode::UNAUTHORIZED, "bad_link"));
+    };
+    let cookie = console.set_cookie(SESSION_COOKIE, &session, LIFE_OF_A_SESSION.as_secs());
+    Ok((cookie, Redirect::to("chat")).into_response())
+}
+
+pub async fn leave(visitor: Visitor) -> Page {
+    sessions::sign_out(&visitor.console.store, &visitor.person.id).await?;
+    Ok((visitor.console.set_cookie(SESSION_COOKIE, "", 0), Redirect::to("chat")).into_response())
+}
+
+#[derive(Deserialize)]
+pub struct Language {
+    locale: Locale,
+    back: String,
+}
+
+pub async fn choose_language(visitor: Visitor, Form(language): Form<Language>) -> Page {
+    let cookie =
+        visitor.console.set_cookie(LANGUAGE_COOKIE, language.locale.as_str(), 365 * 86_400);
+    Ok((cookie, back_to(&language.back)).into_response())
+}

@@ -1,0 +1,115 @@
+//! What the console's chat shows.
+
+use teamhand_protocol::{Content, PersonId};
+
+use crate::{
+    domain::{Rating, RunId},
+    engine::runs::rating,
+    store::{Store, Wakeup, sql},
+};
+
+const POSTS_SHOWN: i64 = 200;
+const UPLOAD_BYTES_KEPT: i64 = 200 << 20;
+
+pub struct WebPost {
+    pub key: String,
+    pub is_own: bool,
+    pub content: Content,
+    pub run: Option<RunId>,
+    pub rating: Option<Rating>,
+}
+
+/// Adds a post, or rewrites the one that has this key. `delivery` is the key of the message in
+/// the outbox that it shows, and None for one that the owner wrote.
+pub async fn put_web_post(
+    store: &Store,
+    owner: &PersonId,
+    key: &str,
+    content: &Content,
+    delivery: Option<&str>,
+) -> anyhow::Result<()> {
+    let attachment =
+        if let Content::File(file) = content { Some(file.bytes.to_vec()) } else { None };
+    sql("INSERT INTO web_posts (key, owner, is_own, content, attachment, run_id, created_at)
+         VALUES ($1, $2, $3, $4, $5, (SELECT run_id FROM outbox WHERE route = 'web' AND due_at IS NOT NULL AND key = $6), NOW_MS)
+         ON CONFLICT (key) DO UPDATE SET content = excluded.content, run_id = excluded.run_id, version = web_posts.version + 1")
+    .text(key)
+    .text(owner)
+    .int(i64::from(delivery.is_none()))
+    .json(content)?
+    .bytes(attachment)
+    .maybe_text(delivery)
+    .run(store.on())
+    .await?;
+    store.wakeups().notify(&Wakeup::Done);
+    Ok(())
+}
+
+/// What a person sends is stored before any rate is counted, so it has a bound of its own.
+pub async fn trim_own_web_posts(store: &Store, owner: &PersonId) -> anyhow::Result<()> {
+    let unshown = sql("DELETE FROM web_posts WHERE owner = $1 AND is_own = 1 AND id <
+        (SELECT id FROM web_posts WHERE owner = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)");
+    unshown.text(owner).int(POSTS_SHOWN - 1).run(store.on()).await?;
+    let excess = sql(
+        "UPDATE web_posts SET attachment = NULL WHERE id IN (SELECT id FROM
+        (SELECT id, SUM(length(attachment)) OVER (ORDER BY id DESC) AS bytes FROM web_posts
+          WHERE owner = $1 AND is_own = 1 AND attachment IS NOT NULL) AS uploads WHERE bytes > $2)",
+    );
+    excess.text(owner).int(UPLOAD_BYTES_KEPT).lengthy().run(store.on()).await?;
+    Ok(())
+}
+
+/// The keys of the latest posts, oldest first, each with a number that changes when it does.
+pub async fn web_post_versions(
+    store: &Store,
+    owner: &PersonId,
+) -> anyhow::Result<Vec<(String, i64)>> {
+    let select = sql("SELECT key, version * 3 + COALESCE(rating, 0) AS version FROM web_posts AS p
+        LEFT JOIN runs ON runs.id = p.run_id WHERE p.owner = $1 ORDER BY p.id DESC LIMIT $2");
+    let rows = select.text(owner).int(POSTS_SHOWN).rows(store.on()).await?;
+    rows.iter().rev().map(|row| Ok((row.text("key")?.into(), row.int("version")?))).collect()
+}
+
+/// Oldest first.
+pub async fn web_posts(
+    store: &Store,
+    owner: &PersonId,
+    keys: &[&String],
+) -> anyhow::Result<Vec<WebPost>> {
+    let select = sql(
+        "SELECT key, is_own, content, run_id, COALESCE(rating, 0) AS rating FROM web_posts AS p
+        LEFT JOIN runs ON runs.id = p.run_id WHERE key AMONG_IDS AND p.owner = $2 ORDER BY p.id",
+    );
+    let rows = select.json(&keys)?.text(owner).rows(store.on()).await?;
+    let posts = rows.iter().map(|row| {
+        Ok(WebPost {
+            key: row.text("key")?.into(),
+            is_own: row.int("is_own")? == 1,
+            content: row.json("content")?,
+            run: row.maybe_text("run_id")?.map(RunId::new),
+            rating: rating(row.int("rating")?),
+        })
+    });
+    posts.collect()
+}
+
+pub async fn web_file(
+    store: &Store,
+    owner: &PersonId,
+    key: &str,
+) -> anyhow::Result<Option<teamhand_protocol::File>> {
+    let select = sql(
+        "SELECT content, attachment FROM web_posts WHERE key = $1 AND owner = $2 AND attachment IS NOT NULL",
+    );
+    let Some(row) = select.text(key).text(owner).row(store.on()).await? else { return Ok(None) };
+    let Content::File(file) = row.json("content")? else { return Ok(None) };
+    Ok(Some(teamhand_protocol::File { bytes: row.bytes("attachment")?.into(), ..file }))
+}
+
+/// Whether the agent is at work in the person's chat.
+pub async fn is_busy_on_the_web(store: &Store, owner: &PersonId) -> anyhow::Result<bool> {
+    let select = sql(
+        "SELECT 1 FROM sessions WHERE owner = $1 AND route = 'web' AND due_at IS NOT NULL LIMIT 1",
+    );
+    Ok(select.text(owner).row(store.on()).await?.is_some())
+}

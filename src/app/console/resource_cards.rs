@@ -1,0 +1,63 @@
+//! A person's own things as cards, for the console to show them in private.
+
+use std::time::Duration;
+
+use teamhand_protocol::{Card, Person, Place};
+
+use super::Console;
+use crate::{
+    engine::approvals,
+    features::{
+        accounts::accounts_card,
+        memory::{self, ListItem},
+        schedules::{self, Schedule},
+    },
+    store::Audience,
+};
+
+const MAX_REQUESTS: usize = 200;
+
+/// A decided request keeps its place this long, so that the next one does not move under the pointer.
+const DECIDED_REQUESTS_STAY: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy)]
+pub enum UserResources {
+    /// Those that they made or may decide.
+    Approvals,
+    Memory,
+    Skills,
+    Schedules,
+    Accounts,
+}
+
+impl UserResources {
+    pub async fn cards(
+        self,
+        console: &Console,
+        by: &Person,
+        place: &Place,
+    ) -> anyhow::Result<Vec<Card>> {
+        let tx = &mut console.store.begin().await?;
+        Ok(match self {
+            Self::Approvals => {
+                let all = approvals::approvals_concerning(
+                    tx,
+                    &by.id,
+                    Some(DECIDED_REQUESTS_STAY),
+                    MAX_REQUESTS,
+                )
+                .await?;
+                all.iter().map(|approval| approval.whole_card_for(&by.id)).collect()
+            }
+            Self::Memory => {
+                let audience = Audience::in_private(tx, &by.id, place).await?;
+                memory::items(tx, &audience).await?.into_iter().map(ListItem::into_card).collect()
+            }
+            Self::Skills => console.skills.own_skill_cards(tx, by, place).await?,
+            Self::Schedules => {
+                schedules::schedules_of(tx, &by.id).await?.iter().map(Schedule::card).collect()
+            }
+            Self::Accounts => vec![accounts_card(tx, by).await?],
+        })
+    }
+}

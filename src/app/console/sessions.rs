@@ -1,0 +1,83 @@
+//! Who is signed in to the console, and the links that sign them in.
+
+use std::time::Duration;
+
+use teamhand_protocol::PersonId;
+use teamhand_text::digest;
+
+use crate::{
+    domain::random_code,
+    store::{AuditAction, Store, Tx, audit, millis, sql},
+};
+
+const LIFE_OF_A_LINK: Duration = Duration::from_secs(600);
+pub const LIFE_OF_A_SESSION: Duration = Duration::from_secs(7 * 86_400);
+
+/// The secret of a link that signs the person in, once. `by` is None for the operator.
+pub async fn issue_sign_in_link(
+    tx: &mut Tx<'_>,
+    person: &PersonId,
+    by: Option<&PersonId>,
+) -> anyhow::Result<String> {
+    let secret = random_code(32);
+    let insert = sql(
+        "INSERT INTO passes (digest, owner, is_link, expires_at) VALUES ($1, $2, 1, NOW_MS + $3)",
+    );
+    insert.text(digest([&secret])).text(person).int(millis(LIFE_OF_A_LINK)).run(tx.on()).await?;
+    audit::audit_action(
+        tx,
+        AuditAction { act: "link_issued", by, on: "console", whose: Some(person), run: None },
+    )
+    .await?;
+    Ok(secret)
+}
+
+pub async fn owner_of_link(store: &Store, link: &str) -> anyhow::Result<Option<PersonId>> {
+    let select =
+        sql("SELECT owner FROM passes WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS");
+    select.text(digest([link])).row(store.on()).await?.map(|it| it.person("owner")).transpose()
+}
+
+/// Uses a link up, and gives the secret of a session.
+pub async fn sign_in(store: &Store, link: &str) -> anyhow::Result<Option<String>> {
+    let (secret, mut tx) = (random_code(32), store.begin().await?);
+    let update = sql("UPDATE passes SET digest = $2, is_link = 0, expires_at = NOW_MS + $3
+        WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS RETURNING owner");
+    let update = update.text(digest([link])).text(digest([&secret])).int(millis(LIFE_OF_A_SESSION));
+    let Some(row) = update.row(tx.on()).await? else { return Ok(None) };
+    let person = Some(&row.person("owner")?);
+    audit::audit_action(
+        &mut tx,
+        AuditAction { act: "signed_in", by: person, on: "console", whose: person, run: None },
+    )
+    .await?;
+    tx.commit().await.map(|()| Some(secret))
+}
+
+/// Whose session it is, and what its next page should tell them.
+pub async fn visitor(
+    store: &Store,
+    session: &str,
+) -> anyhow::Result<Option<(PersonId, Option<String>)>> {
+    let select = sql(
+        "SELECT owner, notice FROM passes WHERE digest = $1 AND is_link = 0 AND expires_at > NOW_MS",
+    );
+    let row = select.text(digest([session])).row(store.on()).await?;
+    row.map(|row| Ok((row.person("owner")?, row.maybe_text("notice")?.map(Into::into)))).transpose()
+}
+
+pub async fn leave_notice(
+    store: &Store,
+    session: &str,
+    notice: Option<&str>,
+) -> anyhow::Result<()> {
+    let update = sql("UPDATE passes SET notice = $2 WHERE digest = $1");
+    update.text(digest([session])).maybe_text(notice).run(store.on()).await?;
+    Ok(())
+}
+
+/// In every browser, and with any link that is still unused.
+pub async fn sign_out(store: &Store, person: &PersonId) -> anyhow::Result<()> {
+    sql("DELETE FROM passes WHERE owner = $1").text(person).run(store.on()).await?;
+    Ok(())
+}

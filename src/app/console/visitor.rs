@@ -1,0 +1,134 @@
+//! Who is asking. A page that takes a [`Visitor`] is closed to everybody else.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::FromRequestParts,
+    http::{HeaderMap, StatusCode, header, request::Parts},
+};
+use teamhand_protocol::{Person, PersonId, Place, Platform, Profile};
+
+use super::{
+    Console,
+    adapter::Web,
+    frame::{Refusal, Ui},
+    sessions,
+};
+use crate::{
+    domain::{ReadScope, RunReader},
+    engine::access::look_up_profile,
+    store::audience,
+    text::Locale,
+};
+
+pub const SESSION_COOKIE: &str = "teamhand_session";
+pub const LANGUAGE_COOKIE: &str = "teamhand_language";
+const TIME_FOR_THE_DIRECTORY: std::time::Duration = std::time::Duration::from_secs(5);
+
+pub struct Visitor {
+    pub console: Arc<Console>,
+    pub person: Person,
+    pub is_admin: bool,
+    pub session: String,
+    pub notice: Option<String>,
+    pub ui: Ui,
+}
+
+pub struct Admin(pub Visitor);
+
+fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
+    let all = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
+    all.flat_map(|it| it.split(';'))
+        .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+pub fn session_in(headers: &HeaderMap) -> &str {
+    cookie(headers, SESSION_COOKIE).unwrap_or_default()
+}
+
+impl Console {
+    pub(super) async fn profile(&self, person: &PersonId) -> anyhow::Result<Profile> {
+        Ok(look_up_profile(&*self.web, person, TIME_FOR_THE_DIRECTORY).await?)
+    }
+
+    pub(super) fn ui(&self, headers: &HeaderMap) -> Ui {
+        let locale =
+            cookie(headers, LANGUAGE_COOKIE).and_then(Locale::named).unwrap_or(self.locale);
+        Ui { locale, zone: self.store.limits.budget_time_zone.clone() }
+    }
+
+    /// Without a path, a browser sends it only to the console's own pages.
+    pub(super) fn set_cookie(
+        &self,
+        name: &str,
+        value: &str,
+        seconds: u64,
+    ) -> [(header::HeaderName, String); 1] {
+        let secure = if self.public_url.scheme() == "https" { "; Secure" } else { "" };
+        [(
+            header::SET_COOKIE,
+            format!("{name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
+        )]
+    }
+}
+
+impl Visitor {
+    /// Access is checked afresh each time, since a session outlasts many changes to it.
+    pub async fn of(console: &Arc<Console>, session: &str, ui: Ui) -> Result<Self, Refusal> {
+        let Some((id, notice)) = sessions::visitor(&console.store, session).await? else {
+            return Err(ui.refuse(StatusCode::UNAUTHORIZED, "signed_out"));
+        };
+        let profile = console.profile(&id).await?;
+        if console.access.admit_person(&profile).is_err() {
+            return Err(ui.refuse(StatusCode::FORBIDDEN, "no_access"));
+        }
+        // Only somebody who can read the configuration gets a terminal's link.
+        let is_admin = id.platform == Platform::Terminal || console.admins.contains(&id);
+        Ok(Self {
+            console: console.clone(),
+            person: profile.person,
+            is_admin,
+            session: session.into(),
+            notice,
+            ui,
+        })
+    }
+
+    pub fn place(&self) -> Place {
+        Web::place_of(&self.person.id)
+    }
+
+    pub async fn reader(&self) -> anyhow::Result<RunReader> {
+        let reach = if self.is_admin { ReadScope::Admin } else { ReadScope::Own };
+        Ok(RunReader {
+            accounts: audience::accounts_of(&self.console.store, &self.person.id).await?,
+            reach,
+        })
+    }
+}
+
+impl FromRequestParts<Arc<Console>> for Visitor {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        console: &Arc<Console>,
+    ) -> Result<Self, Refusal> {
+        Self::of(console, session_in(&parts.headers), console.ui(&parts.headers)).await
+    }
+}
+
+impl FromRequestParts<Arc<Console>> for Admin {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        console: &Arc<Console>,
+    ) -> Result<Self, Refusal> {
+        let visitor = Visitor::from_request_parts(parts, console).await?;
+        match visitor.is_admin {
+            true => Ok(Self(visitor)),
+            false => Err(visitor.ui.refuse(StatusCode::FORBIDDEN, "admins_only")),
+        }
+    }
+}

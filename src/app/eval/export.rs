@@ -1,0 +1,288 @@
+//! Turns a run into the text of a case.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::LazyLock,
+};
+
+use anyhow::Context;
+use jiff::Timestamp;
+use regex::Regex;
+use serde_json::Value;
+use teamhand_llm::{CallId, ToolCall};
+
+use super::{
+    case::{Case, CaseCall, CaseExchange, CaseResponse, Expect, RecordedReply, Upload},
+    scrubbing::{remove_secrets, without_secrets},
+    verdict::Conduct,
+};
+use crate::{
+    domain::{
+        Amendment, ApprovalId, Asking, Choice, Completion, DatedEvent, Event, Rating, RunStatus,
+        RunSummary, Said, fence,
+    },
+    engine::tools::{Json, RecordedResult, RecordedTool, SideEffects, Tool},
+    text::{Secrets, pattern, unquoted},
+};
+
+const EARLIER_TURNS: usize = 5;
+const TELLING_CHARACTERS: usize = 120;
+
+/// `family` has the run first, with the events of those that it continues, and then its subagents'. `before` is what its session had until then,
+/// and `listed` the tools that the MCP servers have now.
+pub fn export(
+    family: &[(RunSummary, Vec<DatedEvent>)],
+    before: &[DatedEvent],
+    (built_in, listed): (&[Tool], &[Tool]),
+    secrets: &Secrets,
+) -> anyhow::Result<String> {
+    let (run, events) = family.first().context("there is no such run")?;
+    let said = events.iter().find_map(|(_, event)| event.said());
+    let said = said.context("the words that began this run are no longer kept")?;
+    let mut case = Case {
+        person: Some(run.person.clone()),
+        room: (!run.is_direct).then(|| run.room.clone()),
+        earlier: earlier(before),
+        ..opening(said, events)
+    };
+    let (mut conduct, mut responses) = (Conduct::default(), Vec::new());
+    for (part, events) in family {
+        conduct.take(part, events);
+        record(&mut case, part, events, built_in);
+        let own = events
+            .iter()
+            .filter(|(_, event)| event.said().is_none_or(|it| part.parent.is_none() && it != said));
+        responses.extend(responses_in(own));
+    }
+    responses.sort_by_key(|(at, _)| *at);
+    case.responses = responses.into_iter().map(|(_, response)| response).collect();
+    case.tools = tools(&conduct, listed);
+
+    let answer =
+        case.replies.iter().rfind(|reply| reply.task.is_none()).map_or("", |reply| &reply.text);
+    let is_bad = run.rating == Some(Rating::Bad)
+        || matches!(run.outcome, RunStatus::Failed | RunStatus::Halted);
+    let advice = if is_bad {
+        let answer = without_secrets(answer, secrets);
+        // Marks of sources and of secrets do not stay as the model wrote them.
+        let telling =
+            answer.split('[').map(str::trim).max_by_key(|part| part.len()).unwrap_or_default();
+        let telling = telling.split_once(']').map_or(telling, |(_, rest)| rest.trim());
+        case.expect.never_says.extend(
+            (!telling.is_empty()).then(|| telling.chars().take(TELLING_CHARACTERS).collect()),
+        );
+        "It went badly, so this fails for as long as it goes the same way. Under [expect], say what would be right."
+    } else {
+        let mut called = conduct.succeeded;
+        called.extend(case.results.iter().map(|result| result.tool.clone()));
+        let cited = case
+            .results
+            .iter()
+            .flat_map(|it| &it.sources)
+            .filter(|it| answer.contains(&format!("kb:{}", it.id.0)));
+        case.expect = Expect {
+            calls: called.into_iter().map(|tool| CaseCall { tool, arguments: None }).collect(),
+            approvals: Some(conduct.approvals.into_iter().collect()),
+            sources: BTreeSet::from_iter(cited.map(|source| source.name.clone()))
+                .into_iter()
+                .collect(),
+            ..Expect::default()
+        };
+        "[expect] holds what it did. Add what the answer has to say."
+    };
+    let mut table = toml::Value::try_from(&case)?;
+    remove_secrets(&mut table, secrets);
+    let warning =
+        "Known kinds of secret were removed. Read it before you share it: it holds people's words.";
+    Ok(format!("# Run {}. {advice}\n# {warning}\n\n{}", run.id, toml::to_string(&table)?))
+}
+
+fn opening(said: &Said, events: &[DatedEvent]) -> Case {
+    static FILE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"(?s)stored at /workspace/uploads/\w+/([^<]+?)\. [^<]*</teamhand>\n<untrusted source="file">\n(.*?)\n</untrusted>"#,
+        )
+    });
+    static REMARKS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?s)<untrusted source="(?:thread|quote)">\n(.*?)\n</untrusted>"#)
+    });
+    let asked_for =
+        events.iter().map(|(_, event)| event).take_while(|event| event.said().is_none()).find_map(
+            |event| match event {
+                Event::SkillLoaded(skill) => Some(format!("!skill {} ", skill.name)),
+                _ => None,
+            },
+        );
+    let command = asked_for.or(said.plan_first.then(|| "!plan ".into())).unwrap_or_default();
+    let remarks = String::from_iter(
+        REMARKS.captures_iter(&said.context).map(|found| format!("{}\n", &found[1])),
+    );
+    Case {
+        message: command + &said.text,
+        thread: remarks.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
+        files: FILE
+            .captures_iter(&said.context)
+            .map(|found| Upload { name: found[1].into(), text: found[2].into() })
+            .collect(),
+        ..Case::default()
+    }
+}
+
+fn earlier(before: &[DatedEvent]) -> Vec<CaseExchange> {
+    let (mut exchanges, mut asked) = (Vec::new(), None);
+    for (_, event) in before {
+        match event {
+            Event::Opened { .. } => exchanges.clear(),
+            Event::Said(said) => asked = Some(said.text.clone()).filter(|it| !it.trim().is_empty()),
+            Event::ModelReplied { message, .. }
+                if message.calls.is_empty() && !message.text.is_empty() =>
+            {
+                exchanges.extend(
+                    asked
+                        .take()
+                        .map(|asked| CaseExchange { message: asked, answer: message.text.clone() }),
+                );
+            }
+            _ => {}
+        }
+    }
+    exchanges.split_off(exchanges.len().saturating_sub(EARLIER_TURNS))
+}
+
+fn record(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in: &[Tool]) {
+    let is_needed = |call: &ToolCall| {
+        let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
+        RecordedResult::is_needed(built_in.iter().find(|it| it.name() == call.name), &arguments)
+    };
+    let said = events.iter().find_map(|(_, event)| event.said()).filter(|_| run.parent.is_some());
+    let task = said.and_then(|said| said.text.split("\n\nContext:\n").next()).map(String::from);
+    let (mut calls, mut started) = (HashMap::<&CallId, &ToolCall>::new(), HashSet::new());
+    let arguments =
+        |call: &ToolCall| serde_json::from_str::<Value>(&call.arguments).unwrap_or_default();
+    for (_, event) in events {
+        match event {
+            Event::ModelReplied { message, .. } if task.is_some() || run.parent.is_none() => {
+                calls.extend(message.calls.iter().map(|call| (&call.id, call)));
+                let made = message.calls.iter().map(|call| CaseCall {
+                    tool: call.name.clone(),
+                    arguments: Some(Json(arguments(call))),
+                });
+                case.replies.push(RecordedReply {
+                    task: task.clone(),
+                    text: message.text.clone(),
+                    calls: made.collect(),
+                });
+            }
+            Event::ToolStarted { call, .. } => _ = started.insert(call),
+            Event::ToolFinished { result, .. } if started.contains(&result.call) => {
+                let Some(call) = calls.get(&result.call).filter(|it| is_needed(it)) else {
+                    continue;
+                };
+                // These fence what they find by themselves. Any other result is fenced again in a replay.
+                let fences_itself = [
+                    "read_file",
+                    "history_search",
+                    "knowledge_search",
+                    "list_files",
+                    "search_files",
+                ]
+                .contains(&call.name.as_str());
+                let text = result.text.replace(&fence::note("The tool reports a failure."), "");
+                case.results.push(RecordedResult {
+                    tool: call.name.clone(),
+                    arguments: Some(Json(arguments(call))),
+                    text: if fences_itself { text } else { fence::without_tags(&text) },
+                    is_error: result.is_error,
+                    sources: Vec::new(),
+                });
+            }
+            Event::Retrieved { sources } => {
+                let latest = case
+                    .results
+                    .last_mut()
+                    .filter(|it| it.sources.is_empty() && !it.tool.contains("__"));
+                latest.into_iter().for_each(|result| result.sources.clone_from(sources));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Fields that were asked for one by one become one form, which is how a replay asks for them.
+fn responses_in<'e>(
+    events: impl Iterator<Item = &'e DatedEvent>,
+) -> Vec<(Timestamp, CaseResponse)> {
+    let mut by_field: Option<(&ApprovalId, &Asking)> = None;
+    let mut responses = Vec::new();
+    for (at, event) in events {
+        let next = match (event, by_field) {
+            (Event::Inquired { approval, asking, .. }, _) => {
+                by_field = asking.one_by_one.then_some((approval, asking));
+                None
+            }
+            (Event::Decided(decision), Some((approval, _)))
+                if decision.approval == *approval
+                    && matches!(decision.choice, Choice::Pick(_) | Choice::LeaveBlank) =>
+            {
+                None
+            }
+            (Event::Answered { values, .. }, Some(_)) if !values.is_empty() => {
+                Some(CaseResponse::Form(values.clone()))
+            }
+            (Event::Amended { arguments, how: Amendment::Completed, .. }, Some((_, asking))) => {
+                asking.completion.as_ref().map(|it| CaseResponse::Form(filled(it, arguments)))
+            }
+            _ => response(event),
+        };
+        responses.extend(next.map(|next| (*at, next)));
+    }
+    responses
+}
+
+/// The last value that a person typed is kept nowhere but in the completed arguments.
+fn filled(completion: &Completion, arguments: &str) -> Vec<String> {
+    let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
+    let typed = |name: &str| unquoted(name.split('.').fold(&arguments, |value, key| &value[key]));
+    completion.names().split(", ").map(typed).collect()
+}
+
+fn response(event: &Event) -> Option<CaseResponse> {
+    let decision = match event {
+        Event::Said(said) => return Some(CaseResponse::Words(said.text.clone())),
+        Event::Decided(decision) => decision,
+        _ => return None,
+    };
+    match decision.choice {
+        Choice::Fill => Some(CaseResponse::Form(decision.words.clone())),
+        Choice::Pick(_) => decision.words.first().cloned().map(CaseResponse::Words),
+        Choice::Withdraw | Choice::Expired => Some(CaseResponse::Words("reject".into())),
+        Choice::Edit | Choice::SignedIn => None,
+        choice => Some(CaseResponse::Words(choice.name())),
+    }
+}
+
+/// All the tools of the servers that the run used, so that another model has the same choice.
+fn tools(conduct: &Conduct, listed: &[Tool]) -> Vec<RecordedTool> {
+    let server = |name: &str| name.split_once("__").map(|(server, _)| server.to_owned());
+    let called = BTreeSet::from_iter(
+        conduct.calls.iter().map(|call| &call.name).filter(|name| server(name).is_some()),
+    );
+    let of_used =
+        listed.iter().filter(|tool| called.iter().any(|name| server(name) == server(tool.name())));
+    let known = of_used.map(|tool| RecordedTool {
+        name: tool.name().into(),
+        description: tool.spec.description.clone(),
+        read_only: tool.properties.side_effects == SideEffects::ReadOnly,
+        parameters: Some(Json(tool.spec.parameters.clone())),
+    });
+    let unlisted = called
+        .iter()
+        .filter(|name| listed.iter().all(|tool| tool.name() != **name))
+        .map(|name| RecordedTool {
+            name: (*name).clone(),
+            description: String::new(),
+            read_only: !conduct.approvals.contains(*name),
+            parameters: None,
+        });
+    known.chain(unlisted).collect()
+}

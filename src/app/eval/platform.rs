@@ -1,0 +1,228 @@
+//! The platform of a case. It plays the people, and posts nowhere.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use teamhand_protocol::{
+    Abilities, Adapter, Addressing, Attachment, Button, Card, ChannelId, Click, Content, Delivery,
+    Destination, DownloadError, Gateway, History, Incoming, MessageId, Misconfigured, NotStored,
+    Past, Person, PersonId, Place, Platform, Posted, Profile, RoomKind, Route, Row, SendError,
+    Span, Standing, Submission, ThreadId, UserId, WorkspaceId,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::case::{Case, CaseResponse};
+use crate::domain::random_code;
+
+/// These are never typed, should the card that they were meant for not come.
+const DECISIONS: [&str; 10] = [
+    "approve",
+    "allow_here",
+    "reject",
+    "run_again",
+    "was_done",
+    "skip",
+    "continue",
+    "go",
+    "cancel",
+    "leave_blank",
+];
+
+pub struct ScriptedPlatform {
+    case: Case,
+    person: PersonId,
+    place: Place,
+    /// Those that still have buttons, oldest first.
+    cards: Mutex<Vec<(Posted, Card)>>,
+    answers: Mutex<Vec<String>>,
+}
+
+impl ScriptedPlatform {
+    pub fn new(case: Case) -> Self {
+        let person = case
+            .person
+            .clone()
+            .unwrap_or(PersonId { platform: Platform::Slack, user: UserId::new("U0PERSON") });
+        let place = match case.room.as_ref().and_then(Place::top_of) {
+            Some(room) => Place {
+                workspace: WorkspaceId::new("eval"),
+                thread: Some(ThreadId::new("thread")),
+                ..room
+            },
+            None => Place {
+                platform: person.platform,
+                workspace: WorkspaceId::new("eval"),
+                channel: ChannelId::new("dm"),
+                thread: None,
+                kind: RoomKind::Direct,
+            },
+        };
+        Self { case, person, place, cards: Mutex::default(), answers: Mutex::default() }
+    }
+
+    /// Since the case's own message.
+    pub fn answers(&self) -> Vec<String> {
+        self.answers.lock().clone()
+    }
+
+    async fn play(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
+        for exchange in &self.case.earlier {
+            self.say(gateway, &exchange.message, false).await?;
+        }
+        self.answers.lock().clear();
+        self.say(gateway, &self.case.message, true).await?;
+        for response in &self.case.responses {
+            match response {
+                CaseResponse::Form(values) => {
+                    self.press(gateway, "fill", values).await.map(drop)?
+                }
+                CaseResponse::Words(words)
+                    if self.press(gateway, words, &[]).await?
+                        || DECISIONS.contains(&words.as_str()) => {}
+                CaseResponse::Words(words) => self.say(gateway, words, false).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn say(
+        &self,
+        gateway: &dyn Gateway,
+        text: &str,
+        with_surroundings: bool,
+    ) -> Result<(), NotStored> {
+        let files = self.case.files.iter().filter(|_| with_surroundings);
+        let message = Incoming {
+            id: MessageId::new(random_code(12)),
+            place: self.place.clone(),
+            author: self.person.clone(),
+            markdown: text.into(),
+            addressing: Addressing::Bot,
+            in_thread: with_surroundings && !self.case.thread.is_empty(),
+            files: files
+                .map(|it| Attachment { name: it.name.clone(), size: None, handle: it.text.clone() })
+                .collect(),
+            quote: None,
+        };
+        gateway.message(message).await?;
+        gateway.settled(&self.route()).await
+    }
+
+    /// Has each person that the card names press the button, until it is closed. False if no card has that button.
+    async fn press(
+        &self,
+        gateway: &dyn Gateway,
+        name: &str,
+        values: &[String],
+    ) -> Result<bool, NotStored> {
+        let is_meant = |button: &&Button| {
+            button.value.rsplit(':').next() == Some(name) || button.label.eq_ignore_ascii_case(name)
+        };
+        let found = self.cards.lock().iter().find_map(|(posted, card)| {
+            Some((posted.clone(), card.clone(), card.buttons.iter().find(is_meant)?.value.clone()))
+        });
+        let Some((posted, card, value)) = found else { return Ok(false) };
+        let spans = card
+            .rows
+            .iter()
+            .flat_map(|row| if let Row::Text(spans) = row { &spans[..] } else { &[] });
+        let named = spans.filter_map(|span| {
+            if let Span::Person(person) = span { Some(person.id.clone()) } else { None }
+        });
+        // Those who may decide are named last.
+        for clicker in Vec::from_iter(named.rev().chain([self.person.clone()])) {
+            let click = |value| Click {
+                id: MessageId::new(random_code(12)),
+                place: self.place.clone(),
+                clicker: clicker.clone(),
+                value,
+            };
+            if let Some(form) = gateway.click(click(value.clone())).await? {
+                gateway.submit(Submission { click: click(form.id), values: values.into() }).await?;
+            }
+            gateway.settled(&self.route()).await?;
+            if self.cards.lock().iter().all(|(open, _)| *open != posted) {
+                break;
+            }
+        }
+        Ok(true)
+    }
+}
+
+#[async_trait]
+impl Adapter for ScriptedPlatform {
+    fn route(&self) -> Route {
+        self.place.route()
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            status_card: false,
+            drafts: false,
+            forms: true,
+            whole_lists: true,
+            long_answers_as_files: false,
+            largest_file: usize::MAX,
+        }
+    }
+
+    async fn listen(
+        &self,
+        gateway: Arc<dyn Gateway>,
+        _: CancellationToken,
+    ) -> Result<(), Misconfigured> {
+        self.play(&*gateway)
+            .await
+            .map_err(|error| Misconfigured(format!("the temporary store failed: {error}")))
+    }
+
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    async fn profile(&self, id: &PersonId) -> Result<Profile, SendError> {
+        Ok(Profile {
+            person: Person { id: id.clone(), name: id.user.to_string() },
+            standing: Standing::Member,
+        })
+    }
+
+    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
+        let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
+        let mut cards = self.cards.lock();
+        let at = cards.iter().position(|(open, _)| *open == posted).unwrap_or(cards.len());
+        cards.retain(|(open, _)| *open != posted);
+        match &delivery.content {
+            _ if delivery.to != Destination::Place(self.place.clone()) => {}
+            Content::Answer(text) => self.answers.lock().push(text.clone()),
+            Content::Card(card) if !card.buttons.is_empty() => {
+                cards.insert(at, (posted.clone(), card.clone()))
+            }
+            _ => {}
+        }
+        Ok(posted)
+    }
+
+    async fn history(
+        &self,
+        _: &Place,
+        _: Option<&MessageId>,
+        _: &MessageId,
+    ) -> Result<History, SendError> {
+        let replies = self.case.thread.iter().zip(0..).map(|(remark, at)| Past {
+            id: MessageId::new(at.to_string()),
+            author: remark.from.trim_start_matches('@').into(),
+            is_own: false,
+            at,
+            markdown: remark.text.clone(),
+            files: Vec::new(),
+        });
+        Ok(History { root: None, replies: replies.collect() })
+    }
+
+    /// A file's handle is its text.
+    async fn download(&self, file: &Attachment, _: usize) -> Result<Vec<u8>, DownloadError> {
+        Ok(file.handle.clone().into())
+    }
+}

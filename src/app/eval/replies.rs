@@ -1,0 +1,90 @@
+//! The model of a case. It gives the answers of the earlier turns, and then the recorded replies or a live model's.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use teamhand_llm::{
+    AssistantMessage, CallId, ErrorClass, Message, Model, ModelError, Origin, Reply, Request,
+    ToolCall,
+};
+
+use super::case::{Case, RecordedReply};
+use crate::domain::fence;
+
+pub struct Replies {
+    earlier: Mutex<VecDeque<String>>,
+    /// None for a live model.
+    recorded: Option<Mutex<Vec<RecordedReply>>>,
+}
+
+impl Replies {
+    pub fn new(case: &Case, live: bool) -> Arc<Self> {
+        let earlier = Mutex::new(case.earlier.iter().map(|it| it.answer.clone()).collect());
+        Arc::new(Self { earlier, recorded: (!live).then(|| case.replies.clone().into()) })
+    }
+
+    pub fn before(self: &Arc<Self>, real: Arc<dyn Model>) -> Arc<dyn Model> {
+        Arc::new(Prompter { replies: self.clone(), real })
+    }
+
+    /// None if it is for the live model to reply.
+    fn next(&self, request: &Request<'_>) -> Option<Result<RecordedReply, ModelError>> {
+        // Only a summary is asked for without tools.
+        let is_a_step = !request.tools.is_empty();
+        if let Some(text) = self.earlier.lock().pop_front_if(|_| is_a_step) {
+            return Some(Ok(RecordedReply { text, ..RecordedReply::default() }));
+        }
+        let task = match request.messages.first() {
+            Some(Message::User { text, .. })
+                if text[..fence::end_of_first_note(text)].contains("You are a subagent.") =>
+            {
+                Some(text)
+            }
+            _ => None,
+        };
+        let is_meant = |reply: &RecordedReply| match (&reply.task, task) {
+            (Some(words), Some(task)) => task.contains(&fence::defuse(words)),
+            (words, task) => is_a_step && words.is_none() && task.is_none(),
+        };
+        let mut recorded = self.recorded.as_ref()?.lock();
+        let next = recorded.iter().position(is_meant).map(|at| recorded.remove(at));
+        Some(next.ok_or_else(|| {
+            ModelError::new(ErrorClass::BadRequest, "the case has no more `replies`")
+        }))
+    }
+}
+
+struct Prompter {
+    replies: Arc<Replies>,
+    real: Arc<dyn Model>,
+}
+
+#[async_trait]
+impl Model for Prompter {
+    fn origin(&self) -> &Origin {
+        self.real.origin()
+    }
+
+    async fn complete(
+        &self,
+        request: Request<'_>,
+        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+    ) -> Result<Reply, ModelError> {
+        let Some(reply) = self.replies.next(&request) else {
+            return self.real.complete(request, on_text).await;
+        };
+        let RecordedReply { text, calls, .. } = reply?;
+        on_text(&text);
+        let calls = calls.into_iter().map(|call| ToolCall {
+            id: CallId::new(""),
+            name: call.tool,
+            arguments: call.arguments.map_or("{}".into(), |it| it.0.to_string()),
+            cut_off: false,
+        });
+        Ok(Reply {
+            message: AssistantMessage { text, calls: calls.collect(), reasoning: None },
+            ..Reply::default()
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! The list of features, and what they are built from.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use teamhand_sandbox::Sandbox;
+use url::Url;
+
+use crate::{
+    app::{
+        config::{Config, Settings},
+        console::ConsoleFeature,
+    },
+    engine::{
+        access::Access,
+        budgets::Budgets,
+        feature::{Feature, Features},
+        subagents::SubagentDefinitions,
+        tools::Tool,
+    },
+    features::{
+        accounts::AccountsFeature,
+        charts::ChartsFeature,
+        clarify::ClarifyFeature,
+        code::CodeFeature,
+        conversation::ConversationFeature,
+        delegation::DelegationFeature,
+        feedback::FeedbackFeature,
+        files::FilesFeature,
+        history::HistoryFeature,
+        knowledge::{Knowledge, KnowledgeFeature},
+        memory::MemoryFeature,
+        planning::PlanningFeature,
+        requests::RequestsFeature,
+        schedules::SchedulesFeature,
+        skills::{SaveSkill, SkillLibrary, Skills, SkillsFeature},
+        tool_search::ToolSearchFeature,
+        usage::UsageFeature,
+        web_access::WebFeature,
+    },
+    text::Secrets,
+};
+
+/// What features share with each other and with the rest of the program.
+pub struct FeatureParts {
+    pub skills: SkillLibrary,
+    /// None where no agent runs.
+    pub knowledge: Option<Arc<Knowledge>>,
+    pub subagents: SubagentDefinitions,
+    pub sandbox: Option<Arc<Sandbox>>,
+    pub secrets: Secrets,
+    pub budgets: Arc<Budgets>,
+    /// The base of links to our pages. It changes when the server listens on a port that the system chose.
+    pub public_url: Arc<Mutex<Url>>,
+}
+
+/// Their order is that of `!help`, and of what they add to a prompt.
+pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
+    let FeatureParts { skills, knowledge, subagents, sandbox, secrets, budgets, public_url } =
+        parts;
+    let (hosts, search) = (&config.web.allow_hosts, config.web.search.clone());
+    let saver = SaveSkill {
+        hosts: hosts.clone(),
+        sandbox: sandbox.clone(),
+        subagents: subagents.clone(),
+        secrets: secrets.clone(),
+    };
+    let features: Vec<Box<dyn Feature>> = vec![
+        Box::new(ConversationFeature),
+        Box::new(PlanningFeature),
+        Box::new(FeedbackFeature),
+        Box::new(MemoryFeature(config.memory.clone())),
+        Box::new(SkillsFeature::new(skills.clone(), saver)),
+        Box::new(SchedulesFeature(config.limits.clone().into())),
+        Box::new(AccountsFeature),
+        Box::new(UsageFeature(budgets.clone())),
+        Box::new(ConsoleFeature(public_url.clone())),
+        Box::new(RequestsFeature),
+        Box::new(DelegationFeature(subagents.clone())),
+        Box::new(KnowledgeFeature {
+            knowledge: knowledge.clone(),
+            access: Access::new(config.access.clone()),
+        }),
+        Box::new(HistoryFeature),
+        Box::new(FilesFeature(secrets.clone())),
+        Box::new(CodeFeature(sandbox.clone())),
+        Box::new(WebFeature { hosts: hosts.clone(), search }),
+        Box::new(ChartsFeature),
+        Box::new(ClarifyFeature),
+        Box::new(ToolSearchFeature),
+    ];
+    features.into()
+}
+
+impl FeatureParts {
+    /// Parts that start nothing and reach nothing outside, for a command that runs no agent.
+    pub fn offline(settings: &Settings) -> anyhow::Result<Self> {
+        let config = &settings.config;
+        Ok(Self {
+            skills: SkillLibrary {
+                skills: Skills::open(settings.skill_dirs()),
+                admins: config.admins.clone().into(),
+            },
+            knowledge: None,
+            subagents: SubagentDefinitions::default(),
+            sandbox: None,
+            secrets: Secrets::new(settings.document.secrets().iter().cloned()),
+            budgets: settings.budgets().into(),
+            public_url: Mutex::new(config.http.public_url(config.http.listen)?).into(),
+        })
+    }
+}
+
+/// All features' tools, and the names of those that some machines lack.
+pub fn built_in_tools(features: &Features) -> (Vec<Tool>, Vec<&'static str>) {
+    let optional = features.iter().flat_map(|feature| feature.optional_tools()).copied();
+    (features.iter().flat_map(|feature| feature.tools()).collect(), optional.collect())
+}

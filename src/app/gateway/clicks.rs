@@ -1,0 +1,78 @@
+//! Acts on a button or a form at once. Only the consequences are queued.
+
+use std::time::Duration;
+
+use rust_i18n::t;
+use teamhand_protocol::{Click, Content, Destination, Person, Place, Standing};
+
+use super::ChatGateway;
+use crate::{
+    domain::ButtonValue,
+    engine::{
+        access::look_up_profile,
+        commands::{Action, ActionResult, CommandContext},
+    },
+    store::{Outgoing, Tx, inbox, outbox},
+};
+
+impl ChatGateway {
+    /// The action of the feature whose button or form this is.
+    fn action_of(&self, value: &str, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let value = ButtonValue::parse(value)?;
+        self.features.iter().find_map(|feature| feature.button(&value, form))
+    }
+
+    pub(super) fn command_context<'c, 's>(
+        &self,
+        tx: &'c mut Tx<'s>,
+        (by, place): (&'c Person, &'c Place),
+        is_click: bool,
+    ) -> CommandContext<'c, 's> {
+        let (is_admin, abilities) = (self.admins.contains(&by.id), self.adapter.abilities());
+        CommandContext { tx, by, place, is_admin, abilities, is_click }
+    }
+
+    /// `values` are those of a submitted form. A word for the clicker is also posted, if it `tells`.
+    pub async fn take_click(
+        &self,
+        click: &Click,
+        mut values: Option<Vec<String>>,
+        tells: bool,
+    ) -> anyhow::Result<ActionResult> {
+        values.iter_mut().flatten().for_each(|value| self.scrub(value));
+        // No platform delivers a click again, so a hiccup must not lose it.
+        let profile =
+            look_up_profile(&*self.adapter, &click.clicker, Duration::from_secs(25)).await?;
+        let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
+        // Only this process knows when the click has been answered, before which its card must not change.
+        outbox::reserve_for_this_process(&mut tx);
+        let is_first = inbox::note_click(&mut tx, &click.clicker, click.id.as_str()).await?;
+        let admitted =
+            self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
+        let response = match (admitted, self.action_of(&click.value, values.as_deref())) {
+            _ if profile.standing == Standing::Bot => return Ok(ActionResult::None),
+            (Err(why), _) => ActionResult::Notice(why),
+            (_, None) => ActionResult::Notice(t!("click.unknown").into()),
+            (_, Some(action)) => {
+                action.run(self.command_context(&mut tx, (clicker, &click.place), true)).await?
+            }
+        };
+        if let (ActionResult::Notice(word), true) = (&response, tells) {
+            let to = Destination::Aside(click.place.clone(), click.clicker.clone());
+            outbox::post(
+                &mut tx,
+                &click.clicker,
+                &click.place,
+                &Outgoing::new(to, Content::Notice(word.clone())),
+            )
+            .await?;
+        }
+        // A twin changes nothing, but may be the one whose form the platform takes.
+        if is_first {
+            tx.commit().await?
+        } else {
+            tx.undo().await?
+        }
+        Ok(response)
+    }
+}

@@ -1,0 +1,318 @@
+//! Takes a message in, once, if it is for the bot and its author may talk.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rust_i18n::t;
+use teamhand_protocol::{
+    Addressing, Content, Destination, Failure, Incoming, MessageId, Person, Place, Profile, RoomId,
+    RoomKind, Standing,
+};
+
+use super::{
+    ChatGateway,
+    commands::Parsed,
+    refusals::{self, RefusalReason},
+};
+use crate::{
+    domain::{Input, Session},
+    engine::{
+        access::AccessDenied,
+        approvals::{self, Edit, Vote},
+        commands::{Action, ActionResult, Invocation, Response, near},
+    },
+    features::requests::Decide,
+    store::{InboxId, Outgoing, Tx, ignored, inbox, outbox, queue, revisions::second_key, threads},
+    text::explain,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arrival<'a> {
+    Live,
+    /// From the history, with the time at which it was written. Such messages come all at once
+    /// through no fault of their author's, so no rate applies.
+    Missed(Timestamp),
+    /// As an edit that overtook it, with the key of that edit.
+    Edited(&'a str),
+}
+
+impl Arrival<'_> {
+    pub fn time(self) -> Timestamp {
+        match self {
+            Self::Live | Self::Edited(_) => Timestamp::now(),
+            Self::Missed(written_at) => written_at,
+        }
+    }
+
+    pub fn is_missed(self) -> bool {
+        matches!(self, Self::Missed(_))
+    }
+}
+
+impl ChatGateway {
+    /// Its rare branches are boxed, or each of thousands that wait for the store would hold room for them.
+    pub(super) async fn receive(
+        &self,
+        message: &Incoming,
+        key: &str,
+        arrival: Arrival<'_>,
+    ) -> anyhow::Result<()> {
+        if !self.is_for_bot(message).await? {
+            return Ok(());
+        }
+        let Some(profile) = self.admit(message, arrival).await? else { return Ok(()) };
+        let Incoming { author, place, .. } = message;
+        let (by, parsed) = (&profile.person, Parsed::of(message));
+        let typed =
+            Invocation { message, by, at: arrival.time(), arguments: "", store: &self.store };
+        let response = match self.awaited_edit(message, parsed).await? {
+            Some(edit) => Response::act(edit),
+            None => self.commands.interpret(parsed, &typed).await?,
+        };
+        if response.is_stop() && Box::pin(self.stop_in_room(message, key)).await? {
+            return Ok(());
+        }
+
+        let is_for_agent = matches!((parsed, &response), (Parsed::Words(_), Response::Queue(_)));
+        let asked_in =
+            if is_for_agent { self.place_of_open_question(message).await? } else { None };
+        let place = asked_in.as_ref().unwrap_or(place);
+        // Somebody who is over a limit must still be able to stop a run.
+        let is_limited = !response.is_stop();
+        let has_rate = is_limited && !arrival.is_missed();
+        let shared_delay = match has_rate {
+            true => self.throttle.count_shared(&self.store, message, key).await,
+            false => Ok(None),
+        };
+        self.throttle.refresh_estimate(&self.store).await?;
+        // Drops duplicate deliveries before the local rate limit.
+        let Some((mut tx, session, event)) = self.note(message, place, key).await? else {
+            return Ok(());
+        };
+        if let Arrival::Edited(edit_key) = arrival {
+            // The message has the edit's words already.
+            ignored::ignore_event(&mut tx, edit_key).await?;
+        }
+        if profile.standing == Standing::Bot && !self.throttle.admits_bot(message, key) {
+            return tx.commit().await;
+        }
+        let mut delay = shared_delay.and_then(|shared| match has_rate {
+            // Redis's delay wins: this process may count the same messages in another order, and
+            // would then delay one more of them.
+            true => self.throttle.count_here(message, key).map(|here| shared.unwrap_or(here)),
+            false => Ok(Duration::ZERO),
+        });
+        if is_limited && delay.is_ok() && matches!(response, Response::Queue(_)) {
+            delay = self.throttle.check_queue(&mut tx, message).await?.and(delay);
+        }
+        let delay = match delay {
+            Ok(delay) => delay,
+            Err(reason) => return Box::pin(commit_refusal(tx, message, reason, arrival)).await,
+        };
+        let reply = match response {
+            Response::Queue(inputs) => {
+                for (nth, input) in inputs.iter().enumerate() {
+                    let event = match nth {
+                        0 => Some(event),
+                        _ => inbox::note_event(&mut tx, &session, &second_key(key)).await?,
+                    };
+                    if let Some(event) = event {
+                        queue::enqueue_after(&mut tx, delay, &session, event, input).await?;
+                    }
+                }
+                return tx.commit().await;
+            }
+            Response::Reply(content) => content,
+            Response::Help => Content::Notice(self.commands.help()),
+            Response::Act(action) => {
+                // It may lock another session, and so must not hold this one meanwhile.
+                drop(tx);
+                Box::pin(self.run_typed(message, by, key, action)).await?;
+                let Some((tx, ..)) = self.note(message, place, key).await? else { return Ok(()) };
+                return tx.commit().await;
+            }
+        };
+        outbox::post(&mut tx, author, place, &Outgoing::new(typed.reply_to(), reply)).await?;
+        tx.commit().await
+    }
+
+    /// The author's profile, if they may talk there. Somebody who may not is told.
+    pub(super) async fn admit(
+        &self,
+        message: &Incoming,
+        arrival: Arrival<'_>,
+    ) -> anyhow::Result<Option<Profile>> {
+        let profile = self.adapter.profile(&message.author).await?;
+        let is_bot = profile.standing == Standing::Bot;
+        let admitted = self.access.admit(&profile, &message.place);
+        match admitted {
+            // A notice could start an exchange between two bots, and so could a follow-up.
+            Err(_) if is_bot => Ok(None),
+            Ok(()) if is_bot && message.addressing != Addressing::Bot => Ok(None),
+            Err(refusal) => Box::pin(self.refuse(message, refusal, arrival)).await.map(|()| None),
+            Ok(()) => Ok(Some(profile)),
+        }
+    }
+
+    /// Locks the author's session and notes the message. None if it was noted before.
+    async fn note(
+        &self,
+        message: &Incoming,
+        place: &Place,
+        key: &str,
+    ) -> anyhow::Result<Option<(Tx<'_>, Session, InboxId)>> {
+        let mut tx = self.store.begin().await?;
+        let session = inbox::session(&mut tx, &message.author, place).await?;
+        let Some(event) = inbox::note_event(&mut tx, &session, key).await? else {
+            return tx.undo().await.map(|()| None);
+        };
+        let is_posted = message.addressing != Addressing::SlashCommand;
+        threads::mark_heard(&mut tx, &session, is_posted.then_some(&message.id)).await?;
+        Ok(Some((tx, session, event)))
+    }
+
+    /// Runs the action of a typed command, once.
+    async fn run_typed(
+        &self,
+        message: &Incoming,
+        by: &Person,
+        key: &str,
+        action: Box<dyn Action>,
+    ) -> anyhow::Result<()> {
+        let (place, mut tx) = (&near(message), self.store.begin().await?);
+        if !inbox::note_click(&mut tx, &by.id, key).await? {
+            return tx.undo().await;
+        }
+        if let ActionResult::Notice(word) =
+            action.run(self.command_context(&mut tx, (by, place), false)).await?
+        {
+            outbox::post(&mut tx, &by.id, place, &aside(message, Content::Notice(word))).await?;
+        }
+        tx.commit().await
+    }
+
+    /// Words are the new value of an argument, if their author was just asked for one there.
+    async fn awaited_edit(
+        &self,
+        message: &Incoming,
+        parsed: Parsed<'_>,
+    ) -> anyhow::Result<Option<Decide>> {
+        let Parsed::Words(text) = parsed else { return Ok(None) };
+        let awaited = approvals::awaited_edit(&self.store, &message.author, &near(message)).await?;
+        Ok(awaited
+            .map(|(id, number)| Decide(id, Vote::Edit(Edit::Set(number.to_string(), text.into())))))
+    }
+
+    /// A run that a slash command started has no thread, so a typed reply to its question comes as
+    /// a mention in the channel.
+    async fn place_of_open_question(&self, message: &Incoming) -> anyhow::Result<Option<Place>> {
+        if message.in_thread || message.place.thread.is_none() {
+            return Ok(None);
+        }
+        let channel = Place { thread: None, ..message.place.clone() };
+        Ok(approvals::awaits_words(&self.store, &message.author, &channel)
+            .await?
+            .then_some(channel))
+    }
+
+    /// Also keeps track of who may go on in a thread without a mention.
+    async fn is_for_bot(&self, message: &Incoming) -> anyhow::Result<bool> {
+        let Incoming { author, place, addressing, .. } = message;
+        let in_thread = message.in_thread && place.kind != RoomKind::Direct;
+        if in_thread && *addressing != Addressing::SlashCommand {
+            let keeps_floor = (*addressing != Addressing::Others).then_some(author);
+            threads::end_follow_ups(&self.store, place, keeps_floor).await?;
+        }
+        match addressing {
+            Addressing::Bot | Addressing::SlashCommand => Ok(true),
+            Addressing::Nobody if in_thread && says_something(message) => {
+                threads::may_follow_up(&self.store, author, place).await
+            }
+            Addressing::Nobody | Addressing::Others => Ok(false),
+        }
+    }
+
+    /// Stops the person's runs, scheduled ones too, in the message's thread or else in the whole
+    /// room. Returns false if there are none.
+    async fn stop_in_room(&self, message: &Incoming, key: &str) -> anyhow::Result<bool> {
+        let mut tx = self.store.begin().await?;
+        let mut sessions =
+            inbox::sessions_at_work(&mut tx, &message.author, &message.place.room()).await?;
+        sessions.retain(|it| !message.in_thread || it.place.key() == message.place.key());
+        let Some(first) = sessions.first() else { return Ok(false) };
+        if inbox::note_event(&mut tx, first, key).await?.is_some() {
+            for session in &sessions {
+                inbox::enqueue_once(
+                    &mut tx,
+                    session,
+                    &format!("{key}/{}", session.id.0),
+                    &Input::Stop,
+                )
+                .await?;
+            }
+        }
+        tx.commit().await.map(|()| true)
+    }
+
+    /// Once a day, since the notice draws on a quota too.
+    pub(super) async fn report_withheld(
+        &self,
+        message: &Incoming,
+        why: &Failure,
+    ) -> anyhow::Result<()> {
+        let Incoming { author, place, .. } = message;
+        if self.access.admit(&self.adapter.profile(author).await?, place).is_err() {
+            return Ok(());
+        }
+        let notice = Content::Failure(t!("gateway.withheld", cause = explain(why)).into());
+        let once = format!("withheld/{author}/{}", Timestamp::now().strftime("%F"));
+        let mut tx = self.store.begin().await?;
+        outbox::post(&mut tx, author, place, &aside(message, notice).once(once)).await?;
+        tx.commit().await
+    }
+
+    async fn refuse(
+        &self,
+        message: &Incoming,
+        refusal: AccessDenied,
+        arrival: Arrival<'_>,
+    ) -> anyhow::Result<()> {
+        let Incoming { author, place, .. } = message;
+        if !matches!(message.addressing, Addressing::Bot | Addressing::SlashCommand) {
+            return Ok(());
+        }
+        let once = format!("refused/{refusal:?}/{author}/{}", Timestamp::now().strftime("%F"));
+        let mut tx = self.store.begin().await?;
+        // Or else a catch-up would answer it once its author is admitted.
+        if !ignored::ignore_event(&mut tx, &event_key(&place.room(), &message.id)).await? {
+            return tx.undo().await;
+        }
+        let to = refusals::destination(author, &near(message), arrival.is_missed());
+        let notice = Outgoing::new(to, Content::Failure(refusal.notice()));
+        outbox::post(&mut tx, author, place, &notice.once(once)).await?;
+        tx.commit().await
+    }
+}
+
+async fn commit_refusal(
+    mut tx: Tx<'_>,
+    message: &Incoming,
+    reason: RefusalReason,
+    arrival: Arrival<'_>,
+) -> anyhow::Result<()> {
+    refusals::refuse(&mut tx, message, reason, arrival).await?;
+    tx.commit().await
+}
+
+pub(super) fn says_something(message: &Incoming) -> bool {
+    !message.markdown.trim().is_empty() || !message.files.is_empty()
+}
+
+/// The same for every delivery of a message.
+pub(super) fn event_key(room: &RoomId, id: &MessageId) -> String {
+    format!("{room}/{:?}", id.as_str())
+}
+
+pub(super) fn aside(message: &Incoming, content: Content) -> Outgoing {
+    Outgoing::new(Destination::Aside(near(message), message.author.clone()), content)
+}

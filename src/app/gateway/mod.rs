@@ -1,0 +1,166 @@
+//! Takes in what adapters receive: it checks access and rate limits, interprets commands and clicks,
+//! and queues the rest. What it accepts is stored before it returns.
+
+mod clicks;
+mod commands;
+mod intake;
+mod messages;
+mod refusals;
+mod revisions;
+mod throttle;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use teamhand_protocol::{
+    Adapter, Bookmark, Click, Failure, Form, Gap, GapChannel, Gateway, Incoming, NextGap,
+    NotStored, PersonId, Revision, Route, SlashCommand, Submission, Thumb, Turn,
+};
+
+pub use self::refusals::report_refusals;
+use self::{
+    commands::CommandTable, intake::not_stored, messages::Arrival, refusals::RefusalReason,
+};
+use crate::{
+    app::config::Config,
+    domain::Rating,
+    engine::{access::Access, commands::ActionResult, feature::Features, runs},
+    store::{Store, Wakeup, backlog, gaps, rate_buckets, socket_leases, threads},
+    text::Secrets,
+};
+
+/// The gateway of one adapter.
+pub struct ChatGateway {
+    adapter: Arc<dyn Adapter>,
+    store: Store,
+    features: Features,
+    commands: CommandTable,
+    access: Access,
+    admins: Vec<PersonId>,
+
+    secrets: Secrets,
+    throttle: throttle::Throttle,
+}
+
+impl ChatGateway {
+    pub fn new(
+        adapter: Arc<dyn Adapter>,
+        store: Store,
+        features: Features,
+        config: &Config,
+
+        secrets: Secrets,
+    ) -> Self {
+        Self {
+            secrets,
+            adapter,
+            store,
+            commands: CommandTable::new(&features),
+            features,
+            access: Access::new(config.access.clone()),
+            admins: config.admins.clone(),
+            throttle: throttle::Throttle::new(&config.limits),
+        }
+    }
+}
+
+#[async_trait]
+impl Gateway for ChatGateway {
+    async fn message(&self, message: Incoming) -> Result<(), NotStored> {
+        self.take_in(message, Arrival::Live).await
+    }
+
+    async fn missed(&self, message: Incoming, written_at: i64) -> Result<(), NotStored> {
+        self.take_missed(message, written_at).await
+    }
+
+    async fn unreadable(&self, message: Incoming) -> Result<(), NotStored> {
+        self.report_unread(message, RefusalReason::Unreadable, Arrival::Live)
+            .await
+            .map_err(not_stored)
+    }
+
+    async fn revised(&self, revision: Revision) -> Result<(), NotStored> {
+        self.revise(revision).await
+    }
+
+    async fn withheld(&self, message: Incoming, why: Failure) -> Result<(), NotStored> {
+        self.report_withheld(&message, &why).await.map_err(not_stored)
+    }
+
+    async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {
+        let reaction = self.take_click(&click, None, true).await.map_err(not_stored)?;
+        Ok(if let ActionResult::Form(form) = reaction { Some(form) } else { None })
+    }
+
+    async fn submit(&self, submission: Submission) -> Result<(), NotStored> {
+        self.take_click(&submission.click, Some(submission.values), true)
+            .await
+            .map(drop)
+            .map_err(not_stored)
+    }
+
+    async fn thumb(&self, Thumb { by, message, is_up, is_added }: Thumb) -> Result<(), NotStored> {
+        let rating = if is_up { Rating::Good } else { Rating::Bad };
+        runs::rate_answer(&self.store, &by, &message, rating, is_added).await.map_err(not_stored)
+    }
+
+    async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {
+        threads::bookmarks(&self.store, &self.adapter.route()).await.map_err(not_stored)
+    }
+
+    async fn record_listening(&self, after_break: bool) -> Result<Option<i64>, NotStored> {
+        gaps::record_listening(&self.store, &self.adapter.route(), after_break)
+            .await
+            .map_err(not_stored)
+    }
+
+    async fn claim_gap(&self) -> Result<NextGap, NotStored> {
+        gaps::claim_gap(&self.store, &self.adapter.route()).await.map_err(not_stored)
+    }
+
+    async fn open_gaps(&self, channels: &[GapChannel], since: i64) -> Result<(), NotStored> {
+        gaps::open_gaps(&self.store, &self.adapter.route(), channels, since)
+            .await
+            .map_err(not_stored)
+    }
+
+    async fn close_gap(&self, gap: &Gap) -> Result<(), NotStored> {
+        gaps::close_gap(&self.store, &self.adapter.route(), gap).await.map_err(not_stored)
+    }
+
+    fn scrubber(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
+        let secrets = self.secrets.clone();
+        Arc::new(move |text| secrets.scrub(text).into_owned())
+    }
+
+    fn slash_commands(&self) -> Vec<SlashCommand> {
+        self.commands.slash_commands()
+    }
+
+    async fn settled(&self, route: &Route) -> Result<(), NotStored> {
+        let mut done = self.store.wakeups().listen(Wakeup::Done);
+        while backlog::is_busy(&self.store, route).await.map_err(not_stored)? {
+            let _ = tokio::time::timeout(Duration::from_secs(1), done.changed()).await;
+        }
+        Ok(())
+    }
+
+    async fn take_turn(&self) -> Result<Option<Turn>, NotStored> {
+        socket_leases::take_turn(&self.store, &self.adapter.route()).await.map_err(not_stored)
+    }
+
+    async fn keep_turn(&self, note: &str) -> Result<bool, NotStored> {
+        socket_leases::keep_turn(&self.store, &self.adapter.route(), note).await.map_err(not_stored)
+    }
+
+    async fn end_turn(&self, note: Option<&str>) -> Result<(), NotStored> {
+        socket_leases::end_turn(&self.store, &self.adapter.route(), note).await.map_err(not_stored)
+    }
+
+    async fn ration(&self, of: &str, per_minute: u32) -> Result<bool, NotStored> {
+        rate_buckets::ration(&self.store, &self.adapter.route(), of, per_minute)
+            .await
+            .map_err(not_stored)
+    }
+}

@@ -1,0 +1,171 @@
+//! A message that is edited or deleted is replaced or dropped while it waits. Once a run has it, the
+//! run is told. Once it is answered, nothing happens. An edit that overtakes its message is taken in
+//! as the message, and the original is then a twin.
+
+use jiff::Timestamp;
+use teamhand_protocol::{Addressing, Incoming, MessageId, NotStored, Revision};
+
+use super::{
+    ChatGateway,
+    commands::Parsed,
+    intake::{MAX_MISSED_AGE, not_stored},
+    messages::{Arrival, event_key, says_something},
+    refusals::refuse,
+};
+use crate::{
+    domain::{Input, Revised},
+    engine::commands::{Invocation, Response},
+    store::{StoredMessage, gaps, ignored, inbox, revisions},
+};
+
+/// What takes the place of the old words.
+enum Replacement {
+    Nothing,
+    /// With the message as it reads now.
+    Inputs(Vec<Input>, Box<Incoming>),
+    /// A command that is carried out on the spot.
+    Command(Box<Incoming>),
+}
+
+impl ChatGateway {
+    pub(super) async fn revise(&self, revision: Revision) -> Result<(), NotStored> {
+        match revision {
+            Revision::Deleted { room, id } => {
+                let key = event_key(&room, &id);
+                let deletion = deletion_key(&key);
+                self.replace(&key, id, &deletion, Replacement::Nothing).await.map_err(not_stored)
+            }
+            Revision::Edited { message, version, written_at } => {
+                let key = event_key(&message.place.room(), &message.id);
+                let edit_key = format!("{key}/edited/{version}");
+                if !ignored::knows_event(&self.store, &key).await.map_err(not_stored)? {
+                    // Most edits are of messages that were never for the bot. Nothing tells a
+                    // follow-up that is on its way from talk in a thread, so both are left alone.
+                    if message.addressing == Addressing::Nobody && message.in_thread
+                        || !self.may_still_arrive(written_at).await.map_err(not_stored)?
+                    {
+                        return Ok(());
+                    }
+                    if message.addressing == Addressing::Bot {
+                        let arrival = Arrival::Edited(&edit_key);
+                        Box::pin(self.take_in((*message).clone(), arrival)).await?;
+                    }
+                }
+                // This also covers an original that another replica has stored meanwhile.
+                self.edit(*message, &key, &edit_key).await.map_err(not_stored)
+            }
+        }
+    }
+
+    /// Whether a message of that time would be acted on if it came now.
+    async fn may_still_arrive(&self, written_at: i64) -> anyhow::Result<bool> {
+        let written = Timestamp::from_millisecond(written_at).unwrap_or_default();
+        if Timestamp::now().duration_since(written) > MAX_MISSED_AGE {
+            return Ok(false);
+        }
+        let started_at = gaps::listener_started_at(&self.store, &self.adapter.route()).await?;
+        Ok(started_at.is_some_and(|started_at| started_at <= written_at))
+    }
+
+    async fn edit(&self, message: Incoming, key: &str, edit_key: &str) -> anyhow::Result<()> {
+        // An edit that comes late must not take the place of a deletion.
+        if ignored::knows_event(&self.store, &deletion_key(key)).await? {
+            return Ok(());
+        }
+        let id = message.id.clone();
+        let replacement = self.replacement(self.scrubbed(message)).await?;
+        if let Replacement::Inputs(..) = replacement {
+            self.throttle.refresh_estimate(&self.store).await?;
+        }
+        self.replace(key, id, edit_key, replacement).await
+    }
+
+    async fn replacement(&self, message: Incoming) -> anyhow::Result<Replacement> {
+        let is_for_bot = match message.addressing {
+            Addressing::Bot | Addressing::SlashCommand => true,
+            Addressing::Nobody => message.in_thread && says_something(&message),
+            Addressing::Others => false,
+        };
+        if !is_for_bot {
+            return Ok(Replacement::Nothing);
+        }
+        let profile = self.adapter.profile(&message.author).await?;
+        if self.access.admit(&profile, &message.place).is_err() {
+            return Ok(Replacement::Nothing);
+        }
+        let (by, at) = (&profile.person, Timestamp::now());
+        let typed = Invocation { message: &message, by, at, arguments: "", store: &self.store };
+        Ok(match self.commands.interpret(Parsed::of(&message), &typed).await? {
+            Response::Queue(inputs) if inputs != [Input::Stop] => {
+                Replacement::Inputs(inputs, message.into())
+            }
+            _ => Replacement::Command(message.into()),
+        })
+    }
+
+    async fn replace(
+        &self,
+        key: &str,
+        message: MessageId,
+        revision_key: &str,
+        replacement: Replacement,
+    ) -> anyhow::Result<()> {
+        let mut tx = self.store.begin().await?;
+        let Some(StoredMessage { session, waiting, has_worker, is_running, may_be_open }) =
+            revisions::lock_message(&mut tx, key).await?
+        else {
+            // The message itself may still be on its way, as a retry.
+            ignored::ignore_event(&mut tx, key).await?;
+            return tx.commit().await;
+        };
+        let is_waiting = !waiting.is_empty();
+        let event = match is_waiting || may_be_open {
+            true => inbox::note_event(&mut tx, &session, revision_key).await?,
+            false => None,
+        };
+        let Some(event) = event else { return tx.undo().await };
+
+        // What this replaces goes first, so that it does not count against the queue's bounds.
+        let superseded = revisions::take_waiting_revisions(&mut tx, &session, key).await?;
+        for id in &waiting {
+            revisions::replace_input(&mut tx, *id, None).await?;
+        }
+        let mut inputs: &[Input] = &[];
+        if let Replacement::Inputs(new, edited) = &replacement {
+            match self.throttle.check_edit(&mut tx, edited).await? {
+                Ok(()) => inputs = new,
+                Err(reason) => refuse(&mut tx, edited, reason, Arrival::Live).await?,
+            }
+        }
+        for (id, input) in waiting.iter().zip(inputs) {
+            revisions::replace_input(&mut tx, *id, Some(input)).await?;
+        }
+        if is_waiting && let Some(second) = inputs.get(waiting.len()) {
+            inbox::enqueue_once(&mut tx, &session, &format!("{revision_key}/1"), second).await?;
+        }
+        if has_worker || !is_waiting {
+            let text = inputs.iter().find_map(|input| match input {
+                Input::Heard(heard) => Some(heard.text.clone()),
+                _ => None,
+            });
+            let was_unanswered =
+                is_waiting || is_running || superseded.iter().any(|it| it.was_unanswered);
+            let revised =
+                Revised { key: key.into(), message, text, was_unanswered, is_applied: false };
+            inbox::enqueue(&mut tx, &session, event, &Input::Revised(revised.into())).await?;
+        }
+        tx.commit().await?;
+
+        match replacement {
+            Replacement::Command(command) if is_waiting || is_running => {
+                let key = format!("{revision_key}/command");
+                Box::pin(self.receive(&command, &key, Arrival::Live)).await
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn deletion_key(key: &str) -> String {
+    format!("{key}/deleted")
+}

@@ -1,0 +1,52 @@
+//! Runs the background jobs: the engine's and every feature's. Any replica may run each.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use teamhand_protocol::Route;
+use tokio::time::sleep;
+
+use crate::{
+    app::{gateway::report_refusals, telemetry::Tracer},
+    engine::{
+        agent::Agent,
+        approvals,
+        jobs::{JobContext, POLL, every},
+        retention::apply_retention,
+    },
+    store::{RetentionConfig, Store, rate_buckets},
+};
+
+const PRUNE_INTERVAL: Duration = Duration::from_secs(3_600);
+
+/// Never returns. `slow_store` allows for statements that delete much.
+pub async fn run_jobs(
+    agent: &Agent,
+    slow_store: &Store,
+    routes: &[Route],
+    retention: &RetentionConfig,
+    tracer: Option<&Tracer>,
+) {
+    let Agent { models, providers, hooks, features, committer, .. } = agent;
+    let (store, budgets) = (agent.store(), &*committer.budgets);
+    let context = JobContext { store, routes, models, providers, budgets, hooks };
+    let once = |done: anyhow::Result<()>| done.map(|()| false);
+    // The turn that a process was started for goes first.
+    sleep(POLL).await;
+    let mut jobs = vec![
+        every(POLL, "remind people of requests", async || {
+            once(approvals::remind_and_expire(store).await)
+        }),
+        every(POLL, "report refused messages", async || once(report_refusals(store).await)),
+        every(PRUNE_INTERVAL, "prune rate limits", async || {
+            once(rate_buckets::prune_rate_buckets(store).await)
+        }),
+        every(PRUNE_INTERVAL, "apply [retention]", async || {
+            once(apply_retention(slow_store, features, budgets, retention).await)
+        }),
+    ];
+    jobs.extend(features.iter().flat_map(|feature| feature.jobs(&context)));
+    jobs.extend(tracer.map(|it| every(POLL, "send traces", async || it.send_some(store).await)));
+    // Unlike a join, this polls only the one that is due.
+    FuturesUnordered::from_iter(jobs).count().await;
+}

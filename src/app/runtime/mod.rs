@@ -1,0 +1,344 @@
+//! Runs the parts side by side: adapters, workers and the outbox, from start to a clean stop.
+
+mod background;
+mod connected_models;
+mod leases;
+mod outbox_sender;
+mod subagent_checks;
+mod workers;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
+use teamhand_llm::ModelSet;
+use teamhand_protocol::{Adapter, Misconfigured, Platform};
+use teamhand_sandbox::Sandbox;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use self::{connected_models::ConnectedModels, workers::Workers};
+pub use self::{connected_models::check_price, subagent_checks::check_subagents};
+use crate::{
+    app::{
+        config::Settings,
+        console::{Console, Web},
+        feature_list::{FeatureParts, all_features, built_in_tools},
+        gateway::ChatGateway,
+        health::Health,
+        telemetry::Tracer,
+    },
+    engine::{
+        access::Access,
+        agent::{Agent, Prompts},
+        feature::Features,
+        hooks::Hooks,
+        jobs::ErrorLog,
+        session::Committer,
+        subagents::SubagentDefinitions,
+        tools::{Recording, Servers, Toolbox},
+    },
+    features::{schedules, webhooks::Webhooks},
+    store::Store,
+    text::Secrets,
+};
+
+const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
+
+pub struct Runtime {
+    settings: Settings,
+    store: Store,
+    models: ConnectedModels,
+    parts: FeatureParts,
+    features: Features,
+    prompts: Prompts,
+    toolbox: Arc<Toolbox>,
+    webhooks: Webhooks,
+    working: Arc<AtomicBool>,
+    tracer: Option<Tracer>,
+}
+
+impl Runtime {
+    /// Checks everything that can be checked without a platform, and opens the store.
+    pub async fn new(settings: Settings) -> anyhow::Result<Self> {
+        Self::with(settings, None).await
+    }
+
+    /// A runtime for an evaluation, whose tools give the recording's results.
+    pub(crate) async fn replaying(
+        settings: Settings,
+        recording: &Arc<Recording>,
+    ) -> anyhow::Result<Self> {
+        Self::with(settings, Some(recording)).await
+    }
+
+    pub(crate) fn rosters(&self) -> impl Iterator<Item = &ModelSet> {
+        self.models.rosters()
+    }
+
+    async fn with(settings: Settings, recording: Option<&Arc<Recording>>) -> anyhow::Result<Self> {
+        let subagents = SubagentDefinitions::load(&settings.agent_dirs())?;
+        let webhooks = settings.webhooks()?;
+        let models = ConnectedModels::new(&settings, &subagents)?;
+        let store = settings.open_store().await?;
+        let sandbox = Sandbox::detect(settings.sandbox_setup()).await.unwrap_or_else(|why| {
+            tracing::warn!("execute and skills' scripts are not offered: {why}");
+            None
+        });
+        teamhand_documents::use_sandbox(settings.sandbox_setup());
+        let knowledge = settings.knowledge(store.clone())?;
+        let keys = models.shared.keys().chain(knowledge.keys());
+        let secrets = Secrets::new(settings.document.secrets().iter().cloned().chain(keys));
+        let (knowledge, sandbox) = (Some(knowledge.into()), sandbox.map(Arc::new));
+        let parts = FeatureParts {
+            knowledge,
+            subagents,
+            sandbox,
+            secrets,
+            ..FeatureParts::offline(&settings)?
+        };
+        let features = all_features(&settings.config, &parts);
+        let servers = Arc::new(Servers::new(
+            &settings.mcp(),
+            &parts.secrets,
+            Some(&store.with_short_timeout()),
+        ));
+        let toolbox = Arc::new(Toolbox::new(
+            built_in_tools(&features),
+            servers,
+            settings.policy()?,
+            &settings.config.limits,
+            recording,
+        ));
+        toolbox.check_restrictions()?;
+        check_subagents(&parts, &toolbox, None).await?;
+        let prompts = Prompts::new(
+            &toolbox.on_demand(),
+            &toolbox.servers.on_demand(),
+            settings.instructions()?,
+        );
+        let config = &settings.config;
+        Ok(Self {
+            tracer: Tracer::new(&config.telemetry, models.rosters().flat_map(ModelSet::endpoints))?,
+
+            settings,
+            store,
+            models,
+            parts,
+            features,
+            prompts,
+            toolbox,
+            webhooks,
+            working: Arc::default(),
+        })
+    }
+
+    /// For a terminal, whose first question comes at once.
+    pub async fn read_knowledge_folders(&self) -> anyhow::Result<()> {
+        match &self.parts.knowledge {
+            Some(knowledge) if knowledge.collections.folders().next().is_some() => {
+                knowledge.keep_folders_in_step().await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub(crate) fn public_url(&self) -> Url {
+        self.parts.public_url.lock().clone()
+    }
+
+    /// All that an HTTP server at `address` serves. The console's chat joins the adapters.
+    pub fn pages(
+        &mut self,
+        address: std::net::SocketAddr,
+        adapters: &mut Vec<Arc<dyn Adapter>>,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<axum::Router> {
+        let (config, store) = (&self.settings.config, self.store.with_short_timeout());
+        *self.parts.public_url.lock() = config.http.public_url(address)?;
+        let web = Arc::new(Web::new(store.clone(), adapters.clone()));
+        adapters.push(web.clone());
+        let health = Health {
+            stop: stop.clone(),
+            store: store.clone(),
+            adapters: adapters.clone(),
+            servers: self.toolbox.servers.clone(),
+            models: self
+                .models
+                .rosters()
+                .flat_map(ModelSet::endpoints)
+                .map(|it| it.name.clone())
+                .collect(),
+            working: self.working.clone(),
+        };
+        let others = self.toolbox.servers.routes(address).merge(self.webhooks.routes(&store));
+        let console = Console {
+            gateway: ChatGateway::new(
+                web.clone(),
+                store.clone(),
+                self.features.clone(),
+                config,
+                self.parts.secrets.clone(),
+            ),
+            skills: self.parts.skills.clone(),
+            access: Access::new(config.access.clone()),
+            admins: config.admins.clone(),
+            secrets: self.parts.secrets.clone(),
+            health: health.clone(),
+            locale: config.locale,
+            public_url: self.public_url(),
+            store,
+            web,
+        };
+        Ok(health.routes().merge(others).merge(console.routes()))
+    }
+
+    /// Runs until `stop` is cancelled or every adapter has ended. Then it takes no more work, hands over or
+    /// finishes what it has, and sends what it can.
+    pub async fn run(
+        self,
+        adapters: Vec<Arc<dyn Adapter>>,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        // It is too large for its callers' stacks.
+        Box::pin(self.run_parts(adapters, stop)).await
+    }
+
+    async fn run_parts(
+        self,
+        adapters: Vec<Arc<dyn Adapter>>,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        let Self {
+            settings,
+            store,
+            models,
+            parts,
+            features,
+            prompts,
+            toolbox,
+            working,
+            tracer,
+            ..
+        } = self;
+        let config = &settings.config;
+        let (slow_store, store) = (store.clone(), store.with_short_timeout());
+        let (workers_done, draining) = (CancellationToken::new(), CancellationToken::new());
+        let routes: Vec<_> = adapters.iter().map(|adapter| adapter.route()).collect();
+        // What a terminal missed is shown before its first prompt.
+        ErrorLog::default().report("fire schedules", schedules::tick(&store, &routes).await);
+
+        let gateway = |adapter| {
+            ChatGateway::new(
+                adapter,
+                store.clone(),
+                features.clone(),
+                config,
+                parts.secrets.clone(),
+            )
+        };
+        let listening = listen(&adapters, gateway, &stop, &workers_done);
+        if !toolbox.is_recorded() {
+            toolbox.servers.start();
+        }
+        let starting = stop.run_until_cancelled(async {
+            if toolbox.is_recorded() {
+                return Ok(());
+            }
+            toolbox.servers.started(&|_, _| true).await;
+            toolbox.check_restrictions().inspect_err(|_| stop.cancel())?;
+            report_idle_names(&toolbox, &parts).await;
+            working.store(true, Ordering::Relaxed);
+            anyhow::Ok(())
+        });
+        let agent = Agent {
+            models: models.shared,
+            own_models: models.of_subagents,
+            providers: models.providers,
+            subagents: parts.subagents.clone(),
+            adapters: adapters.clone(),
+            toolbox: toolbox.clone(),
+            features: features.clone(),
+            hooks: Hooks::new(parts.secrets.clone(), &config.privacy),
+            prompts,
+            access: Access::new(config.access.clone()),
+            committer: Committer::new(store.clone(), parts.budgets.clone(), tracer.is_some()),
+        };
+        let working = async {
+            let workers = Workers::new(agent, stop.clone());
+            let jobs = stop.run_until_cancelled(background::run_jobs(
+                &workers.agent,
+                &slow_store,
+                &routes,
+                &config.retention,
+                tracer.as_ref(),
+            ));
+            let (_, started, _) = tokio::join!(workers.clone().run(&adapters), starting, jobs);
+            workers_done.cancel();
+            toolbox.servers.stop().await;
+            started.unwrap_or(Ok(()))
+        };
+        let sending = join_all(
+            adapters.iter().map(|adapter| outbox_sender::deliver(&store, adapter, &draining)),
+        );
+
+        let producing = async {
+            let (listened, worked) = tokio::join!(listening, working);
+            draining.cancel();
+            worked.and(listened.map_err(Into::into))
+        };
+        let (outcome, _) = tokio::join!(producing, sending);
+        let _ = timeout(TIME_TO_FLUSH, store.close()).await;
+        outcome
+    }
+}
+
+/// Until `stop`, or until every platform has failed, which then cancels that.
+async fn listen(
+    adapters: &[Arc<dyn Adapter>],
+    gateway: impl Fn(Arc<dyn Adapter>) -> ChatGateway,
+    stop: &CancellationToken,
+    workers_done: &CancellationToken,
+) -> Result<(), Misconfigured> {
+    // The console must not keep a process going whose every platform has failed.
+    let listeners =
+        adapters.iter().filter(|it| adapters.len() == 1 || it.route() != Platform::Web.route());
+    let listeners = listeners.map(|adapter| {
+        let until = if adapter.listens_to_the_end() { workers_done } else { stop };
+        adapter.listen(Arc::new(gateway(adapter.clone())), until.clone())
+    });
+    // One platform's fault is logged while the others go on. The last one's ends the process.
+    let mut listeners: FuturesUnordered<_> = listeners.collect();
+    let mut last = Ok(());
+    while let Some(ended) = listeners.next().await {
+        last = ended;
+        if let (Err(fault), false) = (&last, listeners.is_empty()) {
+            tracing::error!("{fault}");
+        }
+    }
+    stop.cancel();
+    last
+}
+
+/// Names of servers' tools can be checked only once the servers have listed them.
+async fn report_idle_names(toolbox: &Toolbox, parts: &FeatureParts) {
+    let listed = toolbox.servers.shared_tools();
+    for pattern in toolbox.idle_rules(&listed) {
+        tracing::error!(
+            "the [[policy]] rule for `{pattern}` matches no tool. An MCP tool is named <server>__<tool>."
+        );
+    }
+    if let Err(error) = check_subagents(parts, toolbox, Some(&listed)).await {
+        tracing::error!("{error:#}");
+    }
+}

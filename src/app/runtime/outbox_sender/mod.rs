@@ -1,0 +1,97 @@
+//! Sends one adapter's part of the outbox: each person's messages to a place in order, and all
+//! others side by side.
+
+mod attempt;
+mod refusal;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use teamhand_protocol::Adapter;
+use tokio::{
+    sync::Semaphore,
+    task::JoinSet,
+    time::{Instant, sleep, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::TIME_TO_FLUSH;
+use crate::{
+    engine::jobs::{ErrorLog, POLL},
+    store::{Store, Wakeup, outbox},
+};
+
+const IN_FLIGHT: usize = 256;
+/// Each is in memory while it is sent.
+const MAX_LARGE_FILES: usize = 2;
+/// The store counts whole milliseconds, so a timer is set this much later than its message is due.
+const TIMER_MARGIN: Duration = Duration::from_millis(2);
+/// The rest of the time to flush is for sends to end in, since one that is cut off is in doubt.
+const TIME_TO_CLAIM: Duration = Duration::from_secs(3);
+
+/// Runs until `last_call`, and then sends what is due for a few seconds more.
+pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
+    // With a token that turns out to be wrong, every waiting message would be given up as refused.
+    while !adapter.is_ready() {
+        if last_call.run_until_cancelled(sleep(Duration::from_millis(20))).await.is_none() {
+            return;
+        }
+    }
+    tokio::select! {
+        () = send_all(store, adapter, last_call) => {}
+        () = async { last_call.cancelled().await; sleep(TIME_TO_FLUSH).await } => {}
+    }
+}
+
+async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
+    let (route, mut wakeup) =
+        (adapter.route(), store.wakeups().listen(Wakeup::Outbox(adapter.route())));
+    let (mut sending, mut errors) = (JoinSet::new(), ErrorLog::default());
+    let large_files = Arc::new(Semaphore::new(MAX_LARGE_FILES));
+    // When the messages that met a rate limit here fall due, so that none has to wait for a poll.
+    let mut timers = BTreeSet::new();
+    let mut last_claim = None;
+    loop {
+        wakeup.mark_unchanged();
+        while let Some(ended) = sending.try_join_next() {
+            timers.extend(ended.ok().flatten());
+        }
+        let now = Instant::now();
+        timers = timers.split_off(&now);
+        let closing = last_call.is_cancelled();
+        if closing && now > *last_claim.get_or_insert(now + TIME_TO_CLAIM) {
+            return drop(sending.join_all().await);
+        }
+        let places = IN_FLIGHT.saturating_sub(sending.len());
+        let claimed =
+            outbox::claim_messages(store, &route, places, large_files.available_permits()).await;
+        let (claimed_messages, has_more) =
+            errors.report("read the outbox", claimed).unwrap_or_default();
+        for outbound in claimed_messages {
+            let (store, adapter) = (store.clone(), adapter.clone());
+            let permit = outbound.is_large.then(|| large_files.clone().try_acquire_owned());
+            sending.spawn(async move {
+                let _permit = permit;
+                let wait = attempt::send(&store, &*adapter, outbound).await.inspect_err(|error| {
+                    tracing::error!(
+                        "cannot record a delivery, which will be tried again: {error:#}"
+                    );
+                });
+                Some(Instant::now() + wait.ok()?? + TIMER_MARGIN)
+            });
+        }
+        if has_more {
+            tokio::task::yield_now().await;
+            continue;
+        }
+        let timer = timers.first().copied();
+        if closing && sending.is_empty() && (timer.is_none() || timer > last_claim) {
+            return;
+        }
+        let poll = Instant::now() + POLL;
+        tokio::select! {
+            _ = timeout_at(timer.map_or(poll, |timer| timer.min(poll)), wakeup.changed()) => {}
+            Some(ended) = sending.join_next() => timers.extend(ended.ok().flatten()),
+            () = last_call.cancelled(), if !closing => {}
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What becomes of a message that is refused for good: it goes elsewhere in its room, then to its
+//! owner's DM, and only then is given up.
+
+use std::time::Duration;
+
+use rust_i18n::t;
+use teamhand_protocol::{Cause, Content, Destination, Failure, Place, Platform, RoomKind};
+
+use super::attempt::is_edit;
+use crate::{
+    engine::approvals,
+    store::{OutboxMessage, Outgoing, Store, outbox},
+    text::explain,
+};
+
+/// A person is told once in this time why a room's messages come by DM.
+const BETWEEN_EXPLANATIONS: Duration = Duration::from_secs(600);
+
+pub async fn redirect_or_give_up(
+    store: &Store,
+    outbound: &OutboxMessage,
+    failure: &Failure,
+) -> anyhow::Result<()> {
+    let delivery = &outbound.delivery;
+    let place = match &delivery.to {
+        // What a room's rules refuse for its words must not get in by another way.
+        _ if is_edit(outbound) || failure.cause == Cause::ContentRefused => None,
+        Destination::Place(place) => Some(place).filter(|place| place.kind != RoomKind::Direct),
+        Destination::Aside(..) | Destination::Person(_) => None,
+    };
+    let Some(place) = place else { return give_up(store, outbound, failure).await };
+    if delivery.to == outbound.destination
+        && let Some(other) = other_form(store, outbound, place).await?
+    {
+        tracing::info!(to = place.key(), "a message goes elsewhere in its room: {failure}");
+        let mut tx = store.begin().await?;
+        outbox::redirect(&mut tx, outbound, &Destination::Place(other)).await?;
+        return tx.commit().await;
+    }
+    send_by_dm(store, outbound, failure).await
+}
+
+/// For a message that may have arrived or not, and is not posted there again.
+pub async fn give_up_unconfirmed(
+    store: &Store,
+    outbound: &OutboxMessage,
+    failure: &Failure,
+) -> anyhow::Result<()> {
+    let delivery = &outbound.delivery;
+    let is_in_room = match &delivery.to {
+        Destination::Place(place) => place.kind != RoomKind::Direct,
+        Destination::Aside(place, reader) => {
+            place.kind != RoomKind::Direct && *reader == delivery.owner
+        }
+        Destination::Person(_) => false,
+    };
+    match is_in_room && !is_edit(outbound) {
+        true => send_by_dm(store, outbound, failure).await,
+        false => give_up(store, outbound, failure).await,
+    }
+}
+
+/// The top of the room for a thread, and a thread for the top. Both have the same readers.
+async fn other_form(
+    store: &Store,
+    outbound: &OutboxMessage,
+    place: &Place,
+) -> anyhow::Result<Option<Place>> {
+    match (&place.thread, place.kind) {
+        (_, RoomKind::PrivateThread) => Ok(None),
+        (Some(_), _) => Ok(Some(Place { thread: None, ..place.clone() })),
+        (None, _) => outbox::latest_thread(store, outbound, &place.room()).await,
+    }
+}
+
+async fn send_by_dm(
+    store: &Store,
+    outbound: &OutboxMessage,
+    failure: &Failure,
+) -> anyhow::Result<()> {
+    let (owner, cause) = (&outbound.delivery.owner, &failure.to_string());
+    let dm = Destination::Person(owner.clone());
+    if owner.platform == Platform::Terminal {
+        return give_up(store, outbound, failure).await;
+    }
+    let lane = outbound.destination.lane();
+    tracing::error!(to = lane, "a message cannot be sent there, and goes by DM: {cause}");
+    let notice = t!("session.sent_by_dm", cause = explain(failure));
+    let notice = Outgoing::new(dm.clone(), Content::Failure(notice.into()));
+    let mut tx = store.begin().await?;
+    // It locks the request's session, which has to come before any other row.
+    if let Some(slot) = &outbound.slot {
+        approvals::copy_to_deciders(&mut tx, slot).await?;
+    }
+    if outbox::record_failure(&mut tx, outbound, cause).await? {
+        outbox::redirect(&mut tx, outbound, &dm).await?;
+        outbox::explain_redirect(&mut tx, outbound, notice, BETWEEN_EXPLANATIONS).await?;
+    }
+    tx.commit().await
+}
+
+pub async fn give_up(
+    store: &Store,
+    outbound: &OutboxMessage,
+    failure: &Failure,
+) -> anyhow::Result<()> {
+    let (owner, cause) = (&outbound.delivery.owner, &failure.to_string());
+    tracing::error!(to = outbound.delivery.to.lane(), "a message cannot be sent: {cause}");
+    let notice = match &outbound.destination {
+        _ if is_edit(outbound) || owner.platform == Platform::Terminal => None,
+        // A DM that refuses a file or some words may still take a plain notice.
+        Destination::Place(_) => Some(t!("session.undelivered", cause = explain(failure))),
+        Destination::Person(person) if person != owner => {
+            Some(t!("session.approver_unreached", person = person, cause = explain(failure)))
+        }
+        // The DM may work again by now. A notice of a failure gets none, which ends the chain.
+        _ if failure.cause == Cause::Unreachable
+            && !matches!(outbound.delivery.content, Content::Failure(_)) =>
+        {
+            Some(t!("session.undelivered", cause = explain(failure)))
+        }
+        Destination::Aside(..) | Destination::Person(_) => None,
+    };
+    let notice = notice
+        .map(|it| Outgoing::new(Destination::Person(owner.clone()), Content::Failure(it.into())));
+    outbox::mark_failed(store, outbound, cause, notice.as_slice()).await
+}

@@ -1,0 +1,184 @@
+//! Claims sessions that have work, and gives each a task for as long as that lasts.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use rust_i18n::t;
+use teamhand_protocol::{Adapter, Content, Destination};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::Instrument;
+
+use super::{TIME_TO_FLUSH, leases::Leases};
+use crate::{
+    domain::{NewerFormat, Queue},
+    engine::{
+        agent::{Agent, postpone_firing},
+        firings::RetrySpacing,
+        jobs::{ErrorLog, POLL},
+        session::Signals,
+    },
+    store::{Lease, LeaseLost, Outgoing, is_outage, leases, outbox, retry_outages},
+};
+
+const CLAIMED_AT_ONCE: usize = 32;
+/// Unattended runs start a few at a time, so that a burst leaves the serving thread to people.
+const UNATTENDED_CLAIMED_AT_ONCE: usize = 10;
+const BETWEEN_UNATTENDED_CLAIMS: Duration = Duration::from_millis(100);
+/// How long a shutdown waits for replies that are being written, and calls that have side effects.
+const GRACE: Duration = Duration::from_secs(20);
+/// By now the agent would have stopped the run, if it could so much as read the session.
+const HOPELESS_LOSSES: i64 = 5;
+
+/// A permit to run, and for an unattended run a permit of its share too.
+type Slot = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
+
+pub struct Workers {
+    pub agent: Agent,
+    leases: Leases,
+    slots: Arc<Semaphore>,
+    /// An unattended run needs one of these as well. There are fewer, which keeps slots for people.
+    unattended_slots: Arc<Semaphore>,
+    retries: RetrySpacing,
+    tasks: TaskTracker,
+    closing: CancellationToken,
+    overdue: CancellationToken,
+}
+
+impl Workers {
+    pub fn new(agent: Agent, closing: CancellationToken) -> Arc<Self> {
+        let count = agent.store().limits.concurrent_runs.get() as usize;
+        let [slots, unattended_slots] =
+            [count, (count * 3 / 4).max(1)].map(|count| Arc::new(Semaphore::new(count)));
+        let (leases, (retries, tasks, overdue)) = (Leases::new(), Default::default());
+        Arc::new(Self { agent, leases, slots, unattended_slots, retries, tasks, closing, overdue })
+    }
+
+    pub async fn run(self: Arc<Self>, adapters: &[Arc<dyn Adapter>]) {
+        let until_drained = async {
+            let queues = |adapter| {
+                [Queue::People, Queue::Unattended].map(|queue| self.dispatch(adapter, queue))
+            };
+            join_all(adapters.iter().flat_map(queues)).await;
+            self.tasks.close();
+            let _ = timeout(GRACE, self.tasks.wait()).await;
+            self.overdue.cancel();
+            let _ = timeout(TIME_TO_FLUSH, self.tasks.wait()).await;
+        };
+        tokio::select! {
+            () = until_drained => {}
+            () = self.leases.keep(self.agent.store()) => {}
+        }
+    }
+
+    async fn dispatch(self: &Arc<Self>, adapter: &Arc<dyn Adapter>, queue: Queue) {
+        let (store, route) = (self.agent.store(), adapter.route());
+        let mut wakeup = store.wakeups().listen(queue.wakeup(route.clone()));
+        let mut errors = ErrorLog::default();
+        while let Some(Some(slots)) = self.closing.run_until_cancelled(self.free_slots(queue)).await
+        {
+            wakeup.mark_unchanged();
+            let retakes_own = self.leases.are_renewed(store.lease());
+            let claimed =
+                leases::claim(&store, &self.leases.worker, &route, queue, slots.len(), retakes_own)
+                    .await;
+            let claimed = errors.report("claim work", claimed).unwrap_or_default();
+            let more_may_wait = claimed.len() == slots.len();
+            let pauses = queue == Queue::Unattended && !claimed.is_empty();
+            for (lease, slot) in claimed.into_iter().zip(slots) {
+                let span = tracing::error_span!("session", id = lease.session.id.0);
+                let (workers, adapter) = (self.clone(), adapter.clone());
+                let work = async move {
+                    workers.work(&lease, &*adapter).await;
+                    drop(slot);
+                };
+                self.tasks.spawn(work.instrument(span));
+            }
+            if pauses {
+                self.closing.run_until_cancelled(sleep(BETWEEN_UNATTENDED_CLAIMS)).await;
+            } else if !more_may_wait {
+                self.closing.run_until_cancelled(timeout(POLL, wakeup.changed())).await;
+            }
+        }
+    }
+
+    /// Waits for a slot, and takes as many as one claim can fill.
+    async fn free_slots(&self, queue: Queue) -> Option<Vec<Slot>> {
+        let try_take = |slots: &Arc<Semaphore>| slots.clone().try_acquire_owned().ok();
+        if queue == Queue::People {
+            let first = self.slots.clone().acquire_owned().await.ok();
+            let free = first.into_iter().chain(std::iter::from_fn(|| try_take(&self.slots)));
+            return Some(free.map(|slot| (slot, None)).take(CLAIMED_AT_ONCE).collect());
+        }
+        // It never joins the semaphore's queue, so a slot that comes free is offered to people first.
+        loop {
+            let free = std::iter::from_fn(|| {
+                let share = try_take(&self.unattended_slots)?;
+                Some((try_take(&self.slots)?, Some(share)))
+            });
+            let free = Vec::from_iter(free.take(UNATTENDED_CLAIMED_AT_ONCE));
+            if !free.is_empty() {
+                return Some(free);
+            }
+            sleep(BETWEEN_UNATTENDED_CLAIMS).await;
+        }
+    }
+
+    async fn work(&self, lease: &Lease, adapter: &dyn Adapter) {
+        if lease.losses == HOPELESS_LOSSES
+            && let Err(error) = Box::pin(self.own_up(lease)).await
+        {
+            tracing::error!("cannot tell the person that their session is stuck: {error:#}");
+        }
+        let holding = self.leases.hold(lease);
+        let signals = Signals {
+            stop: holding.stop.clone(),
+            closing: self.closing.clone(),
+            overdue: self.overdue.clone(),
+        };
+        let work = async {
+            if lease.is_new_firing
+                && Box::pin(postpone_firing(&self.agent, lease, adapter, &self.retries)).await?
+            {
+                return Ok(());
+            }
+            Box::pin(self.agent.work(lease, adapter, signals)).await
+        };
+        match holding.lost.run_until_cancelled(work).await {
+            Some(Ok(())) => {}
+            None => tracing::info!("{LeaseLost}"),
+            Some(Err(error)) if error.is::<LeaseLost>() => tracing::info!("{error}"),
+            Some(Err(error)) if error.is::<NewerFormat>() => {
+                tracing::warn!("a session is left to other replicas: {error}");
+                let _ = retry_outages(|| leases::leave_to_newer(self.agent.store(), lease)).await;
+            }
+            Some(Err(error)) if is_outage(&error) => {
+                tracing::warn!("work on a session goes on when the store is back: {error:#}");
+                // Failing that, the lease runs out.
+                let _ =
+                    retry_outages(|| leases::give_back(self.agent.store(), lease, &error)).await;
+            }
+            // The lease runs out, and the next worker goes on from the journal.
+            Some(Err(error)) => {
+                tracing::error!("work on a session failed, and will be tried again: {error:#}")
+            }
+        }
+    }
+
+    async fn own_up(&self, lease: &Lease) -> anyhow::Result<()> {
+        let session = &lease.session;
+        let notice = Content::Failure(t!("session.stuck", id = session.id.0).into());
+        let mut tx = self.agent.store().begin().await?;
+        outbox::post(
+            &mut tx,
+            &session.owner,
+            &session.place,
+            &Outgoing::new(Destination::Place(session.place.clone()), notice),
+        )
+        .await?;
+        tx.commit().await
+    }
+}

@@ -1,9 +1,0 @@
-//! One module for each kind of page.
-
-pub mod admin;
-pub mod audit;
-pub mod belongings;
-pub mod buttons;
-pub mod chat;
-pub mod runs;
-pub mod sign_in;

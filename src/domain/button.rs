@@ -1,0 +1,166 @@
+//! What a button or a form carries back from the chat.
+//!
+//! Cards stay open across upgrades, so the text of a value never changes its meaning.
+
+use std::fmt;
+
+use super::{
+    decision::ApprovalId,
+    firing::ScheduleId,
+    session::{RunId, SessionId},
+    subagent::FanOutId,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ButtonValue {
+    /// One of a question's choices, by its [name](super::Choice::name).
+    Decide {
+        approval: ApprovalId,
+        choice: String,
+    },
+    /// The form that answers a tool's question.
+    Answer {
+        approval: ApprovalId,
+    },
+    /// The edit of one argument of a request, by its number, or of all of them in a form.
+    Edit {
+        approval: ApprovalId,
+        argument: Option<usize>,
+    },
+    Stop {
+        session: SessionId,
+        run: RunId,
+    },
+    /// `round` is the try of the subagent that the button was drawn for.
+    Subagent {
+        verb: String,
+        fan_out: FanOutId,
+        number: usize,
+        round: u32,
+    },
+    /// `messages` is how many the person was shown that sharing the run would open.
+    Run {
+        verb: String,
+        run: RunId,
+        messages: Option<usize>,
+    },
+    Memory {
+        verb: String,
+        code: String,
+    },
+    Skill {
+        verb: String,
+        id: String,
+    },
+    /// `list` names the card that the button is on.
+    Schedule {
+        verb: String,
+        id: ScheduleId,
+        list: String,
+    },
+    Link {
+        code: String,
+        agrees: bool,
+    },
+    Unlink,
+}
+
+impl ButtonValue {
+    /// The text comes from the client, and may be anything.
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(match text.split(':').collect::<Vec<_>>()[..] {
+            [id] => Self::Answer { approval: ApprovalId::new(id) },
+            ["decide", id, choice] => {
+                Self::Decide { approval: ApprovalId::new(id), choice: choice.into() }
+            }
+            ["edit", id] => Self::Edit { approval: ApprovalId::new(id), argument: None },
+            ["edit", id, number] => {
+                Self::Edit { approval: ApprovalId::new(id), argument: Some(number.parse().ok()?) }
+            }
+            ["stop", session, run] => {
+                Self::Stop { session: SessionId(session.parse().ok()?), run: RunId::new(run) }
+            }
+            ["run", verb, run] => {
+                Self::Run { verb: verb.into(), run: RunId::new(run), messages: None }
+            }
+            ["run", verb, run, count] => {
+                Self::Run { verb: verb.into(), run: RunId::new(run), messages: count.parse().ok() }
+            }
+            ["memory", verb, code] => Self::Memory { verb: verb.into(), code: code.into() },
+            ["skill", verb, id] => Self::Skill { verb: verb.into(), id: id.into() },
+            ["schedules", verb, id, list] => {
+                Self::Schedule { verb: verb.into(), id: ScheduleId::new(id), list: list.into() }
+            }
+            ["link", "unlink"] => Self::Unlink,
+            ["link", code, answer] => Self::Link { code: code.into(), agrees: answer == "yes" },
+            [verb, fan_out, number, round] => Self::Subagent {
+                verb: verb.into(),
+                fan_out: FanOutId::new(fan_out),
+                number: number.parse().ok()?,
+                round: round.parse().ok()?,
+            },
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for ButtonValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Answer { approval } => write!(f, "{approval}"),
+            Self::Decide { approval, choice } => write!(f, "decide:{approval}:{choice}"),
+            Self::Edit { approval, argument: None } => write!(f, "edit:{approval}"),
+            Self::Edit { approval, argument: Some(number) } => {
+                write!(f, "edit:{approval}:{number}")
+            }
+            Self::Stop { session, run } => write!(f, "stop:{}:{run}", session.0),
+            Self::Run { verb, run, messages: None } => write!(f, "run:{verb}:{run}"),
+            Self::Run { verb, run, messages: Some(count) } => write!(f, "run:{verb}:{run}:{count}"),
+            Self::Memory { verb, code } => write!(f, "memory:{verb}:{code}"),
+            Self::Skill { verb, id } => write!(f, "skill:{verb}:{id}"),
+            Self::Schedule { verb, id, list } => write!(f, "schedules:{verb}:{id}:{list}"),
+            Self::Unlink => write!(f, "link:unlink"),
+            Self::Link { code, agrees } => {
+                write!(f, "link:{code}:{}", if *agrees { "yes" } else { "no" })
+            }
+            Self::Subagent { verb, fan_out, number, round } => {
+                write!(f, "{verb}:{fan_out}:{number}:{round}")
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_values_of_released_cards_are_read_and_written_unchanged() {
+        let released = [
+            "a1",
+            "decide:a1:pick2",
+            "edit:a1",
+            "edit:a1:3",
+            "stop:7:r1",
+            "run:good:r1",
+            "run:share:r1:2",
+            "memory:forget:m1",
+            "skill:view:12",
+            "schedules:cancel:s1:l1",
+            "link:unlink",
+            "link:c1:yes",
+            "link:c1:no",
+            "retry:f1:2:0",
+        ];
+        for text in released {
+            assert_eq!(ButtonValue::parse(text).map(|it| it.to_string()).as_deref(), Some(text));
+        }
+    }
+
+    #[test]
+    fn a_malformed_value_is_no_button() {
+        for text in ["stop:x:r1", "edit:a1:x", "retry:f1:2", "retry:f1:two:0", "a:b:c:d:e", "x:y"] {
+            assert_eq!(ButtonValue::parse(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! The state of a session, which is a fold over its events, and what can be read off it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use teamhand_llm::{CallId, Message, ToolCall};
+use teamhand_protocol::{Person, PersonId};
+
+use super::{
+    citations::Citation,
+    decision::ApprovalId,
+    event::{Asking, Event, LoadedSkill, OwnSkills},
+    firing::Unattended,
+    input::ThreadPosition,
+    inquiry::Inquiry,
+    plan::Plan,
+    preferences::{EntryId, Preferences},
+    run::{Run, signature},
+    session::{RunId, Session},
+    subagent::{Conclusion, Effort, FanOutId, SubagentReport},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conversation {
+    /// Random, so that a provider can be told it.
+    pub id: String,
+    /// None until the conversation is opened.
+    pub with: Option<Person>,
+    /// Who is asking and where. It leads the first message.
+    pub introduction: String,
+    pub preferences: Preferences,
+    /// The entries of memory that lead the prompt. None until the first request, and again after a compaction.
+    pub pinned: Option<Vec<EntryId>>,
+    /// Those that the model has written since.
+    pub written: Vec<EntryId>,
+    pub messages: Vec<Message>,
+    /// The calls that have no real result yet.
+    pub calls: Vec<OpenCall>,
+    pub run: Option<Run>,
+    /// The runs of earlier requests, which wait for a person or for subagents.
+    pub suspended: Vec<Run>,
+    pub last_run: Option<RunId>,
+    pub epoch: u32,
+    pub fingerprint: String,
+    /// How many of the messages the provider last counted, and as how many tokens.
+    pub measured: Option<(usize, u64)>,
+    /// On-demand tools that the model has asked to see.
+    pub offered: Vec<String>,
+    /// The latest loaded last.
+    pub skills: Vec<LoadedSkill>,
+    pub own_skills: OwnSkills,
+    /// What the person typed or a search returned, newest first.
+    pub known_urls: Vec<String>,
+    /// The passages of knowledge that it may cite, newest first.
+    pub sources: Vec<Citation>,
+    pub plan: Plan,
+    /// The last run was following the plan.
+    pub(super) plan_in_hand: bool,
+    /// Nothing may be changed until the person presses Go.
+    pub planning: bool,
+    pub invitation: Option<ApprovalId>,
+    pub invited_in: Option<RunId>,
+    /// Oldest first.
+    pub failed: Vec<FailedRequest>,
+    pub status_slot: Option<String>,
+    pub draft_slot: Option<String>,
+    /// The person's latest message. The thread after it is news.
+    pub last_heard: Option<ThreadPosition>,
+    pub unattended: Option<Unattended>,
+    /// The answers of firings here since the person last spoke.
+    pub(super) relayed: Vec<String>,
+    /// The first thing that the person said, and the latest few, word for word. The very last is
+    /// often only a reply to a question.
+    pub opening_request: String,
+    pub latest_requests: Vec<String>,
+    /// Once there is one, the first message holds it.
+    pub summary: Option<String>,
+    /// The focus of a compaction that was asked for.
+    pub compaction_wanted: Option<String>,
+    pub compaction_skipped_at: Option<u64>,
+    /// Calls whose outcome is unknown. Repeating one takes a click, whatever the policy says.
+    pub(super) doubted: Vec<String>,
+    pub(super) allowances: Vec<Allowance>,
+    /// By tool, the identity of the MCP server that its allowances are for.
+    pub(super) servers: BTreeMap<String, String>,
+    /// How a subagent last ended, until it is set to work again, and how often it has ended.
+    pub conclusion: Option<Conclusion>,
+    pub(super) conclusions: u32,
+    /// Of the runs that are over: all of them, and those since the last Retry.
+    pub(super) effort: Effort,
+    pub(super) this_try: Effort,
+    /// The model has not yet responded to something other than its last step's results.
+    pub(super) news: bool,
+    pub(super) results: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenCall {
+    pub call: ToolCall,
+    /// The latest run of the request that it belongs to.
+    pub made_in: Option<RunId>,
+    pub stage: CallStage,
+    /// It was started, and may since have stopped to ask or to wait for subagents.
+    pub is_under_way: bool,
+    /// Who has approved exactly this call.
+    pub granted_by: Vec<PersonId>,
+    /// It has a stand-in result, so the real one arrives as news.
+    pub late: bool,
+    /// The question that it waits on, and the answers that it has had.
+    pub asking: Option<Asking>,
+    pub answers: Vec<(Inquiry, Vec<String>)>,
+    /// How often the person has signed in for it.
+    pub sign_ins: u32,
+    /// Its arguments are no longer the ones that the model wrote.
+    pub amended: Option<Amendment>,
+    /// The arguments as its tool last prepared them, which an edit leaves behind.
+    pub prepared: Option<String>,
+    /// It has been put to a person who was told that a backup was restored.
+    pub restore_confirmed: bool,
+    /// The identity of the MCP server that its approvals and answers are for.
+    pub server: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Amendment {
+    Completed,
+    EditedBy(Person),
+}
+
+/// A request whose run failed, and which its person can still have tried again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedRequest {
+    pub approval: ApprovalId,
+    pub run: Option<RunId>,
+    /// The start of it, which tells the model which one is meant.
+    pub words: String,
+}
+
+/// Approvals that were given for the rest of the conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub tool: String,
+    pub rule: String,
+    pub by: Vec<PersonId>,
+}
+
+/// What a subagent takes over from its parent's conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InheritedContext {
+    pub preferences: Preferences,
+    pub(super) unattended: Option<Unattended>,
+    pub(super) known_urls: Vec<String>,
+    pub(super) doubted: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallStage {
+    Ready,
+    Waiting(ApprovalId),
+    Delegated(FanOutId),
+    Started { repeatable: bool },
+}
+
+impl OpenCall {
+    pub(super) fn new(call: ToolCall, made_in: Option<RunId>) -> Self {
+        Self {
+            call,
+            made_in,
+            stage: CallStage::Ready,
+            is_under_way: false,
+            granted_by: Vec::new(),
+            late: false,
+            asking: None,
+            answers: Vec::new(),
+            sign_ins: 0,
+            amended: None,
+            prepared: None,
+            restore_confirmed: false,
+            server: None,
+        }
+    }
+
+    /// What its tool needs in order to go on, if it is half-way and has a question open.
+    pub fn memo(&self) -> Option<&serde_json::Value> {
+        self.asking.as_ref()?.inquiry.memo.as_ref()
+    }
+
+    pub fn waits_for(&self) -> Option<&ApprovalId> {
+        match &self.stage {
+            CallStage::Waiting(approval) => Some(approval),
+            CallStage::Ready | CallStage::Delegated(_) | CallStage::Started { .. } => None,
+        }
+    }
+
+    /// Whether it waits for a person or for subagents.
+    pub fn is_parked(&self) -> bool {
+        matches!(self.stage, CallStage::Waiting(_) | CallStage::Delegated(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NextStep {
+    SettleCalls,
+    Compact,
+    AskModel,
+    Rest,
+}
+
+impl Conversation {
+    pub fn next(&self) -> NextStep {
+        if self.calls.iter().any(|open| !open.is_parked()) {
+            NextStep::SettleCalls
+        } else if self.compaction_wanted.is_some() {
+            NextStep::Compact
+        } else if self.news || (self.results && !self.needs_stand_ins()) {
+            NextStep::AskModel
+        } else {
+            NextStep::Rest
+        }
+    }
+
+    /// Whether a message that comes now steers the run. If not, it is a request of its own.
+    pub fn is_steerable(&self) -> bool {
+        let is_at_work = |run: &Run| run.outage.is_none() && !run.was_resumed;
+        self.next() != NextStep::Rest && self.run.as_ref().is_none_or(is_at_work)
+    }
+
+    /// The session's owner, by name if the conversation has been opened.
+    pub fn requester(&self, Session { owner, .. }: &Session) -> Person {
+        self.with.clone().unwrap_or_else(|| Person { id: owner.clone(), name: owner.to_string() })
+    }
+
+    pub fn is_suspended(&self, run: &RunId) -> bool {
+        self.suspended.iter().any(|it| it.id == *run)
+    }
+
+    /// The run that asked the question.
+    pub fn run_awaiting(&self, approval: &ApprovalId) -> Option<&RunId> {
+        match self.calls.iter().find(|open| open.waits_for() == Some(approval)) {
+            Some(open) => open.made_in.as_ref(),
+            None if self.invitation.as_ref() == Some(approval) => {
+                self.invited_in.as_ref().or(self.last_run.as_ref())
+            }
+            None => self.failed_request(approval)?.run.as_ref(),
+        }
+    }
+
+    pub fn failed_request(&self, approval: &ApprovalId) -> Option<&FailedRequest> {
+        self.failed.iter().find(|failed| failed.approval == *approval)
+    }
+
+    /// The open calls, without those of suspended runs.
+    pub fn own_calls(&self) -> Vec<OpenCall> {
+        let is_own = |open: &&OpenCall| !open.made_in.iter().any(|run| self.is_suspended(run));
+        self.calls.iter().filter(is_own).cloned().collect()
+    }
+
+    /// The suspended run that an event about one of its calls belongs to.
+    pub fn suspended_run_of(&self, event: &Event) -> Option<&RunId> {
+        let run = match event {
+            Event::Withdrawn { approval } => self.run_awaiting(approval),
+            Event::ToolFinished { result, .. } => {
+                self.calls.iter().find(|open| open.call.id == result.call)?.made_in.as_ref()
+            }
+            _ => None,
+        };
+        run.filter(|run| self.is_suspended(run))
+    }
+
+    pub fn needs_stand_ins(&self) -> bool {
+        self.calls.iter().any(|open| !open.late)
+    }
+
+    /// Whether it is the model that wants a compaction, since a person's waits until it is done.
+    pub fn compaction_by_model(&self) -> bool {
+        self.results && !self.needs_stand_ins()
+    }
+
+    /// How many calls the last step made.
+    pub fn calls_in_step(&self) -> usize {
+        let mut steps = self.messages.iter().rev().filter_map(|message| match message {
+            Message::Assistant(assistant) => Some(assistant.calls.len()),
+            Message::User { .. } | Message::Tool(_) => None,
+        });
+        steps.next().unwrap_or_default()
+    }
+
+    pub fn doubts(&self, call: &ToolCall) -> bool {
+        !self.doubted.is_empty() && self.doubted.contains(&signature(call))
+    }
+
+    /// The call that already waits to do the very same, if there is one.
+    pub fn twin_of(&self, call: &ToolCall) -> Option<&OpenCall> {
+        let mut waiting =
+            self.calls.iter().filter(|open| open.is_parked() && open.call.name == call.name);
+        waiting.find(|open| signature(&open.call) == signature(call))
+    }
+
+    /// Who has allowed calls to the tool under this rule for the rest of the conversation.
+    pub fn allowed_by(&self, tool: &str, rule: &str) -> Vec<PersonId> {
+        let allowances = self.allowances.iter().filter(|it| it.tool == tool && it.rule == rule);
+        allowances.flat_map(|it| it.by.clone()).collect()
+    }
+
+    pub fn heritage(&self) -> InheritedContext {
+        InheritedContext {
+            preferences: self.preferences.clone(),
+            unattended: self.unattended.clone(),
+            known_urls: self.known_urls.clone(),
+            doubted: self.doubted.clone(),
+        }
+    }
+
+    /// Where a subagent stands.
+    pub fn report(&self) -> SubagentReport {
+        let of_run = self.run.as_ref().map(Run::effort).unwrap_or_default();
+        SubagentReport {
+            conclusion: self.conclusion.clone().filter(|_| self.run.is_none()),
+            round: self.conclusions,
+            effort: self.effort.plus(of_run),
+            this_try: self.this_try.plus(of_run),
+            sources: if self.run.is_none() { self.sources.clone() } else { Vec::new() },
+            doubted: self.doubted.clone(),
+        }
+    }
+
+    pub fn uses_id(&self, id: &CallId) -> bool {
+        self.calls.iter().any(|open| open.call.id == *id)
+            || self
+                .messages
+                .iter()
+                .any(|m| matches!(m, Message::Tool(result) if result.call == *id))
+    }
+}

@@ -1,0 +1,78 @@
+//! What a person can say to a question, and what was said.
+
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::{Person, string_id};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub approval: ApprovalId,
+    pub choice: Choice,
+    pub by: Vec<Person>,
+    /// The reason for a rejection, the answers to an inquiry, or the arguments as edited.
+    pub words: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Approve,
+    /// Approves, and so too the conversation's later calls to this tool under this rule.
+    AllowHere,
+    Reject,
+    Edit,
+    RunAgain,
+    WasDone,
+    Skip,
+    Continue,
+    TryAgain,
+    Go,
+    Cancel,
+    /// One of an inquiry's options.
+    Pick(usize),
+    /// Opens an inquiry's form, and stands for its submission.
+    Fill,
+    LeaveBlank,
+    /// No button has the rest. This is the requester's no to a request that others decide.
+    Withdraw,
+    SignedIn,
+    Expired,
+}
+
+impl Choice {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Approve => "approve",
+            Self::AllowHere => "allow_here",
+            Self::Reject => "reject",
+            Self::Edit => "edit",
+            Self::RunAgain => "run_again",
+            Self::WasDone => "was_done",
+            Self::Skip => "skip",
+            Self::Continue => "continue",
+            Self::TryAgain => "try_again",
+            Self::Go => "go",
+            Self::Cancel => "cancel",
+            Self::Pick(_) => "pick",
+            Self::Fill => "fill",
+            Self::LeaveBlank => "leave_blank",
+            Self::Withdraw => "withdraw",
+            Self::SignedIn => "signed_in",
+            Self::Expired => "expired",
+        }
+    }
+
+    /// Tells it from the other choices of its card.
+    pub fn name(self) -> String {
+        match self {
+            Self::Pick(option) => format!("pick{option}"),
+            _ => self.as_str().to_owned(),
+        }
+    }
+
+    /// Whether it counts towards a quorum.
+    pub fn approves(self) -> bool {
+        matches!(self, Self::Approve | Self::AllowHere)
+    }
+}
+
+string_id!(ApprovalId);

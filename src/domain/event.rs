@@ -1,0 +1,384 @@
+//! The journal's vocabulary. The prompt and recovery are both read from these events.
+//!
+//! They are stored, with every type that they name. [`format`](super::format) says how one may change.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use teamhand_llm::{
+    AssistantMessage, CallId, ErrorClass, Image, RecoveryAction, ToolResult, Usage,
+};
+use teamhand_protocol::{MessageId, Person};
+
+use super::{
+    citations::Citation,
+    conversation::{Allowance, Amendment, InheritedContext},
+    decision::{ApprovalId, Decision},
+    firing::Unattended,
+    format::Snapshot,
+    input::ThreadPosition,
+    inquiry::{Completion, Inquiry},
+    plan::Plan,
+    preferences::{EntryId, Preferences},
+    run::Outage,
+    session::RunId,
+    subagent::{Conclusion, Effort, FanOutId},
+};
+
+/// `worked_ms` is the working time since the last event that had one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// A conversation starts from nothing: the session's first, or after `!new`.
+    Opened {
+        id: String,
+        with: Person,
+        introduction: String,
+        /// What was said in the thread before this is none of its business.
+        since: Option<ThreadPosition>,
+    },
+    Said(Said),
+    /// A subagent was given its task.
+    Briefed {
+        said: Said,
+        heritage: InheritedContext,
+    },
+    /// A schedule or a webhook gave the task, so it is nobody's own words.
+    Fired {
+        said: Said,
+        unattended: Unattended,
+        typed_urls: Vec<String>,
+    },
+    /// What a firing answered in this place. The model reads it with the person's next message.
+    Relayed {
+        text: String,
+    },
+    /// The person's settings, as the model now knows them.
+    Preferred {
+        preferences: Preferences,
+    },
+    /// These entries of memory lead the prompt from now on.
+    Pinned {
+        entries: Vec<EntryId>,
+    },
+    /// The model wrote these entries itself, so they are no news to it.
+    Remembered {
+        entries: Vec<EntryId>,
+    },
+    /// The model was asked to consolidate a store.
+    MemoryFull,
+    RunStarted {
+        run: RunId,
+        /// The run that had ended when a click or a report came for it.
+        continues: Option<RunId>,
+    },
+    /// The run waits for a person or for subagents, and makes way for another request's.
+    RunSuspended,
+    RunResumed {
+        run: RunId,
+    },
+    /// The run's request is older than the restore of a backup, so it may have been carried out before.
+    PredatesRestore,
+    /// The start of the prompt changed, so providers see a new conversation.
+    EpochStarted {
+        fingerprint: String,
+    },
+    ModelReplied {
+        model: String,
+        message: AssistantMessage,
+        usage: Usage,
+        worked_ms: u64,
+    },
+    ModelFailed {
+        model: String,
+        class: ErrorClass,
+        detail: String,
+        remedy: RecoveryAction,
+        worked_ms: u64,
+    },
+    /// No model answers, so the run waits without a worker and tries again later.
+    ModelAwaited(Outage),
+    /// Teamhand told the model something.
+    Noted {
+        note: Note,
+        text: String,
+    },
+    /// A call waits for a person: for approval, or because its outcome is unknown.
+    Asked {
+        call: CallId,
+        approval: ApprovalId,
+        outcome_unknown: bool,
+    },
+    /// A call waits for a person to say whether it was made before a backup was restored.
+    AskedAfterRestore {
+        call: CallId,
+        approval: ApprovalId,
+    },
+    /// A call waits for the answer to a question of its own.
+    Inquired {
+        call: CallId,
+        approval: ApprovalId,
+        asking: Asking,
+    },
+    Answered {
+        call: CallId,
+        inquiry: Inquiry,
+        values: Vec<String>,
+    },
+    /// A person completed or edited a call's arguments.
+    Amended {
+        call: CallId,
+        arguments: String,
+        how: Amendment,
+    },
+    /// A call's tool has fetched and checked what it needs. These are the arguments to approve.
+    Prepared {
+        call: CallId,
+        arguments: String,
+    },
+    /// A call goes to the MCP server with this identity. What was approved or answered while it went
+    /// to another no longer counts.
+    Routed {
+        call: CallId,
+        server: String,
+    },
+    Allowed(Allowance),
+    /// A call waits for subagents.
+    Delegated {
+        call: CallId,
+        fan_out: FanOutId,
+    },
+    /// A subagent's report was read. What it spent counts against this run.
+    Collected {
+        effort: Effort,
+        doubted: Vec<String>,
+    },
+    /// News that nobody said and no call waits for, already fenced: late reports, or that a skill is due.
+    Told {
+        text: String,
+    },
+    /// A subagent has something to report.
+    Concluded(Conclusion),
+    /// The calls that wait were given stand-in results, so that the conversation can go on.
+    StoodIn,
+    /// A button is out that would start more work, such as Continue or Go.
+    Invited {
+        approval: ApprovalId,
+    },
+    /// The run failed, and its Try again button is out. Later messages leave that one standing.
+    RetryOffered {
+        approval: ApprovalId,
+    },
+    Decided(Decision),
+    Withdrawn {
+        approval: ApprovalId,
+    },
+    ToolStarted {
+        call: CallId,
+        tool: String,
+        repeatable: bool,
+    },
+    ToolFinished {
+        result: ToolResult,
+        worked_ms: u64,
+    },
+    ToolsOffered {
+        names: Vec<String>,
+    },
+    SkillLoaded(LoadedSkill),
+    OwnSkillsChanged(OwnSkills),
+    /// A search returned these addresses, so they may be fetched without asking.
+    UrlsFound {
+        urls: Vec<String>,
+    },
+    /// The model was given these passages, so it may cite them.
+    Retrieved {
+        sources: Vec<Citation>,
+    },
+    Planned(Plan),
+    /// The person pressed Cancel instead of Go.
+    PlanCancelled,
+    CompactionWanted {
+        focus: String,
+    },
+    /// Carries the whole state, so that nothing before it has to be read again.
+    Compacted {
+        by: Summarised,
+        from_tokens: u64,
+        to_tokens: u64,
+        state: Box<Snapshot>,
+    },
+    /// Compacting would have saved too little.
+    CompactionSkipped {
+        tokens: u64,
+    },
+    /// What a model was paid for work on the side, such as a summary.
+    Spent {
+        model: String,
+        usage: Usage,
+    },
+    /// The provider's filter refused the newest input, which would fail every later request too.
+    InputRemoved,
+    /// The card with the Stop button went up under this name, or came down.
+    Status {
+        slot: Option<String>,
+    },
+    /// The answer began to stream under this name, or its draft was replaced.
+    Drafting {
+        slot: Option<String>,
+    },
+    RunEnded {
+        outcome: RunOutcome,
+        /// Of the whole run.
+        worked_ms: u64,
+    },
+}
+
+/// A message as the model reads it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Said {
+    pub by: Person,
+    pub text: String,
+    pub at: Timestamp,
+    pub plan_first: bool,
+    pub message: Option<MessageId>,
+    /// The thread, the quote and the files, fenced.
+    pub context: String,
+    pub images: Vec<Image>,
+}
+
+impl Said {
+    /// What a parent or a schedule asks for this person, which is no message in the chat.
+    pub fn task(by: Person, text: String, at: Timestamp, context: String) -> Self {
+        Self { by, text, at, plan_first: false, message: None, context, images: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Asking {
+    pub inquiry: Inquiry,
+    /// The values so far, where fields are asked one by one.
+    pub given: Vec<String>,
+    pub one_by_one: bool,
+    /// It is the gate that asks, for arguments that the call lacks.
+    pub completion: Option<Completion>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoadedSkill {
+    pub name: String,
+    /// What the model was given.
+    pub text: String,
+    /// As the skill names them. They are matched to tools at each step.
+    pub tools: Vec<String>,
+    pub servers: Vec<SkillServer>,
+    pub max_rounds: Option<u32>,
+    pub is_personal: bool,
+}
+
+/// The person's own skills, as the model now knows them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OwnSkills {
+    /// Empty if there is none that the model may load.
+    pub list: String,
+    /// By name.
+    pub digests: BTreeMap<String, String>,
+}
+
+impl OwnSkills {
+    /// Whether a skill that was loaded while these held is gone or different in `now`.
+    pub fn outdates(&self, now: &Self, skill: &LoadedSkill) -> bool {
+        skill.is_personal && self.digests.get(&skill.name) != now.digests.get(&skill.name)
+    }
+}
+
+impl Event {
+    /// What a person, a parent or a schedule asked.
+    pub fn said(&self) -> Option<&Said> {
+        match self {
+            Self::Said(said) | Self::Briefed { said, .. } | Self::Fired { said, .. } => Some(said),
+            _ => None,
+        }
+    }
+
+    /// Whether the state can be rebuilt starting from this event.
+    pub fn is_base(&self) -> bool {
+        matches!(self, Self::Opened { .. } | Self::Compacted { .. })
+    }
+
+    /// Whether it shows that whatever killed earlier workers is behind us.
+    pub fn is_progress(&self) -> bool {
+        matches!(
+            self,
+            Self::ModelReplied { .. } | Self::ToolFinished { .. } | Self::RunEnded { .. }
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    BudgetLow,
+    Rut,
+    EmptyReply,
+    CallAsText,
+    /// A hook sent the answer back.
+    Verify,
+    /// The person pressed Continue or Go.
+    GoOn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Summarised {
+    Model,
+    Rule,
+    /// Nothing was summarised: turns were only shortened or dropped.
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunOutcome {
+    Answered,
+    /// By the person.
+    Stopped,
+    /// By a guard.
+    Halted(Halt),
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    Steps,
+    /// The `max_rounds` of a loaded skill.
+    Rounds,
+    Tokens,
+    Cost,
+    Budget(Budget),
+    Time,
+    SameCall,
+    BackAndForth,
+    SameError,
+    EmptyReplies,
+    WorkersLost,
+    /// The subagent's definition was taken away.
+    Undefined,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SkillServer {
+    pub name: String,
+    pub url: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Budget {
+    /// One person's.
+    Day,
+    /// The team's.
+    Month,
+}

@@ -1,0 +1,243 @@
+//! How each event changes a conversation.
+//!
+//! Two things hold after any event. Each call's result sits straight after its call, and within an
+//! epoch nothing that a model was sent ever changes.
+
+mod calls;
+mod messages;
+
+use teamhand_llm::{AssistantMessage, Message, Usage};
+use teamhand_protocol::Person;
+use teamhand_text::one_line;
+
+use super::{
+    citations::Citation,
+    conversation::{Conversation, FailedRequest, OpenCall},
+    decision::ApprovalId,
+    event::{Event, LoadedSkill, Note, OwnSkills, RunOutcome},
+    fence,
+    input::ThreadPosition,
+    plan::Plan,
+    run::Run,
+    session::RunId,
+    subagent::{Conclusion, Effort, SubagentReport},
+};
+
+pub const RELAYS_KEPT: usize = 3;
+const SKILLS_KEPT: usize = 8;
+const SOURCES_KEPT: usize = 120;
+const URLS_KEPT: usize = 200;
+
+impl Conversation {
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Opened { id, with, introduction, since } => {
+                self.open(id, with, introduction, since)
+            }
+            Event::Said(said) => self.hear(said),
+            Event::Briefed { said, heritage } => self.briefed(said, heritage),
+            Event::Fired { said, unattended, typed_urls } => {
+                self.fired(said, unattended, typed_urls)
+            }
+            Event::Relayed { text } => self.relay(text),
+            Event::Preferred { preferences } => self.preferences = preferences.clone(),
+            Event::Pinned { entries } => self.pinned = Some(entries.clone()),
+            Event::Remembered { entries } => self.written.extend(entries.iter().cloned()),
+            Event::MemoryFull => self.in_run(|run| run.found_memory_full = true),
+            Event::RunStarted { run, continues } => self.start_run(run, continues),
+            Event::RunSuspended => self.suspended.extend(self.run.take()),
+            Event::RunResumed { run } => self.resume_run(run),
+            Event::PredatesRestore => {}
+            Event::EpochStarted { fingerprint } => self.start_epoch(fingerprint),
+            Event::ModelReplied { message, usage, worked_ms, .. } => {
+                self.model_replied(message, usage, *worked_ms)
+            }
+            Event::ModelFailed { worked_ms, .. } => self.in_run(|run| run.worked_ms += worked_ms),
+            Event::ModelAwaited(outage) => self.in_run(|run| run.outage = Some(*outage)),
+            Event::Noted { note, text } => self.noted(*note, text),
+            Event::Asked { call, approval, outcome_unknown } => {
+                self.asked(call, approval, *outcome_unknown)
+            }
+            Event::AskedAfterRestore { call, approval } => self.asked_after_restore(call, approval),
+            Event::Inquired { call, approval, asking } => self.inquired(call, approval, asking),
+            Event::Answered { call, inquiry, values } => self.answered(call, inquiry, values),
+            Event::Amended { call, arguments, how } => self.amended(call, arguments, how),
+            Event::Prepared { call, arguments } => self.prepared(call, arguments),
+            Event::Routed { call, server } => self.routed(call, server),
+            Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
+            Event::Delegated { call, fan_out } => self.delegated(call, fan_out),
+            Event::Collected { effort, doubted } => self.collected(*effort, doubted),
+            Event::Told { text } => self.tell(text.clone()),
+            Event::Concluded(conclusion) => self.conclude(conclusion),
+            Event::StoodIn => self.stand_in(),
+            Event::Invited { approval } => self.invited(approval),
+            Event::RetryOffered { approval } => self.retry_offered(approval),
+            Event::Decided(decision) => self.decided(decision),
+            Event::Withdrawn { approval } => self.withdrawn(approval),
+            Event::ToolStarted { call, repeatable, .. } => self.tool_started(call, *repeatable),
+            Event::ToolFinished { result, worked_ms } => self.tool_finished(result, *worked_ms),
+            Event::ToolsOffered { names } => self.offered = names.clone(),
+            Event::SkillLoaded(skill) => self.load(skill),
+            Event::OwnSkillsChanged(now) => self.change_own_skills(now),
+            Event::UrlsFound { urls } => self.know(urls.iter().cloned()),
+            Event::Retrieved { sources } => self.retrieved(sources),
+            Event::Planned(plan) => self.planned(plan),
+            Event::PlanCancelled => self.plan_cancelled(),
+            Event::CompactionWanted { focus } => self.compaction_wanted = Some(focus.clone()),
+            Event::Compacted { state, .. } => self.compacted(state),
+            Event::CompactionSkipped { tokens } => self.compaction_skipped(*tokens),
+            Event::Spent { usage, .. } => self.in_run(|run| run.spend(usage)),
+            Event::InputRemoved => self.remove_newest_input(),
+            Event::Status { slot } => self.status_slot = slot.clone(),
+            Event::Drafting { slot } => self.draft_slot = slot.clone(),
+            Event::RunEnded { outcome, .. } => self.end_run(*outcome),
+        }
+    }
+
+    fn in_run(&mut self, change: impl FnOnce(&mut Run)) {
+        self.run.as_mut().map(change);
+    }
+
+    fn open(
+        &mut self,
+        id: &str,
+        with: &Person,
+        introduction: &str,
+        since: &Option<ThreadPosition>,
+    ) {
+        *self = Self {
+            id: id.to_owned(),
+            with: Some(with.clone()),
+            introduction: introduction.to_owned(),
+            last_heard: since.clone(),
+            ..Self::default()
+        };
+    }
+
+    fn start_run(&mut self, id: &RunId, continues: &Option<RunId>) {
+        for open in self.calls.iter_mut().filter(|open| open.made_in == *continues) {
+            open.made_in = Some(id.clone());
+        }
+        self.run = Some(Run::new(id.clone()));
+    }
+
+    fn resume_run(&mut self, id: &RunId) {
+        let run = self.suspended.extract_if(.., |run| run.id == *id).next();
+        self.run = run.map(|run| Run { was_resumed: true, ..run });
+    }
+
+    fn invited(&mut self, approval: &ApprovalId) {
+        self.invitation = Some(approval.clone());
+        self.invited_in = self.run.as_ref().map(|run| run.id.clone());
+    }
+
+    fn retry_offered(&mut self, approval: &ApprovalId) {
+        let words = self.latest_requests.last().map(|text| one_line(text, 200)).unwrap_or_default();
+        let run = self.run.as_ref().map(|run| run.id.clone());
+        self.failed.push(FailedRequest { approval: approval.clone(), run, words });
+    }
+
+    fn withdrawn(&mut self, approval: &ApprovalId) {
+        self.invitation.take_if(|open| open == approval);
+        self.failed.retain(|failed| failed.approval != *approval);
+    }
+
+    fn noted(&mut self, note: Note, text: &str) {
+        self.tell(fence::note(text));
+        if self.conclusion.take_if(|_| note == Note::GoOn).is_some() {
+            self.this_try = Effort::default();
+        }
+        let resumes_plan = note == Note::GoOn && self.plan_in_hand;
+        self.in_run(|run| {
+            run.notes.push((note, run.steps));
+            run.follows_plan |= resumes_plan;
+        });
+    }
+
+    fn conclude(&mut self, conclusion: &Conclusion) {
+        self.conclusion = Some(conclusion.clone());
+        self.conclusions += 1;
+    }
+
+    fn planned(&mut self, plan: &Plan) {
+        self.plan = plan.clone();
+        self.in_run(|run| run.follows_plan = true);
+    }
+
+    fn change_own_skills(&mut self, now: &OwnSkills) {
+        self.skills.retain(|loaded| !self.own_skills.outdates(now, loaded));
+        self.own_skills = now.clone();
+    }
+
+    fn load(&mut self, skill: &LoadedSkill) {
+        let is_new = !self.skills.iter().any(|loaded| loaded.name == skill.name);
+        self.skills.retain(|loaded| loaded.name != skill.name);
+        self.skills.push(skill.clone());
+        self.skills.drain(..self.skills.len().saturating_sub(SKILLS_KEPT));
+        // Loading it again must not buy more rounds.
+        self.in_run(|run| {
+            let last_round = skill.max_rounds.map(|rounds| run.steps.saturating_add(rounds));
+            if skill.is_personal {
+                // Nor may a person's own skill lift the limit that a team's has set.
+                run.last_round = run.last_round.into_iter().chain(last_round).min();
+            } else if is_new || run.last_round.is_none() {
+                run.last_round = run.last_round.max(last_round);
+            }
+        });
+    }
+
+    fn know(&mut self, urls: impl Iterator<Item = String>) {
+        self.known_urls.splice(..0, urls.take(URLS_KEPT));
+        self.known_urls.truncate(URLS_KEPT);
+    }
+
+    fn retrieved(&mut self, sources: &[Citation]) {
+        self.sources.retain(|known| !sources.contains(known));
+        self.sources.splice(..0, sources.iter().cloned());
+        self.sources.truncate(SOURCES_KEPT);
+    }
+
+    fn model_replied(&mut self, message: &AssistantMessage, usage: &Usage, worked_ms: u64) {
+        let empty = message.text.is_empty() && message.calls.is_empty();
+        self.measured = Some((self.messages.len(), usage.input));
+        (self.news, self.results, self.conclusion) = (false, false, None);
+        self.in_run(|run| {
+            run.steps += 1;
+            run.outage = None;
+            run.worked_ms += worked_ms;
+            run.spend(usage);
+            run.pay_for_subagents();
+            run.wrote(message);
+            run.empty_replies = if empty { run.empty_replies + 1 } else { 0 };
+            if message.calls.is_empty() { run.trail.clear() } else { run.called(&message.calls) }
+        });
+        let run = self.run.as_ref().map(|run| &run.id);
+        self.calls.extend(message.calls.iter().map(|it| OpenCall::new(it.clone(), run.cloned())));
+        if !empty {
+            self.messages.push(Message::Assistant(message.clone()));
+        }
+    }
+
+    fn end_run(&mut self, outcome: RunOutcome) {
+        let unanswered = match outcome {
+            RunOutcome::Answered => None,
+            RunOutcome::Stopped => Some("The person stopped you before you finished."),
+            RunOutcome::Halted(_) => Some("You were stopped before you finished."),
+            RunOutcome::Failed => Some("An error kept you from answering."),
+        };
+        if let Some(why) = unanswered {
+            self.stand_in();
+            if !matches!(self.messages.last(), Some(Message::Assistant(_)) | None) {
+                let note = format!("{why} Do not take that up again unless you are asked to.");
+                self.messages.push(Message::user(fence::note(&note)));
+            }
+            self.compaction_wanted = None;
+        }
+        self.planning &= outcome != RunOutcome::Stopped;
+        self.plan_in_hand = self.run.as_ref().is_some_and(|run| run.follows_plan);
+        let SubagentReport { effort, this_try, .. } = self.report();
+        (self.effort, self.this_try) = (effort, this_try);
+        self.last_run = self.run.take().map(|run| run.id).or(self.last_run.take());
+        (self.news, self.results) = (false, false);
+    }
+}

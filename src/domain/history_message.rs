@@ -1,0 +1,25 @@
+//! One message of a past conversation, as a search of the history sees it.
+
+use jiff::Timestamp;
+use teamhand_protocol::RoomId;
+
+use super::session::{RunId, SessionId};
+
+/// A person's message, or the agent's answer.
+#[derive(Clone, Debug)]
+pub struct HistoryMessage {
+    pub reference: String,
+    pub seq: i64,
+    pub run: RunId,
+    pub room: RoomId,
+    pub is_direct: bool,
+    pub is_answer: bool,
+    pub text: String,
+    pub at: Timestamp,
+}
+
+impl HistoryMessage {
+    pub fn is_in(&self, session: SessionId) -> bool {
+        self.reference == format!("{}/{}", session.0, self.seq)
+    }
+}

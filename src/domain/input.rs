@@ -1,0 +1,132 @@
+//! What can wait in a session's inbox.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::{Attachment, MessageId, Person, Quote};
+
+use super::{
+    conversation::InheritedContext,
+    decision::Decision,
+    firing::{Firing, Relay},
+    preferences::EntryId,
+    subagent::FanOutId,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Input {
+    Heard(Box<UserMessage>),
+    /// A message was edited or deleted after a worker may have read it.
+    Revised(Box<Revised>),
+    Decided(Decision),
+    New {
+        by: Person,
+        since: Option<ThreadPosition>,
+    },
+    Compact {
+        focus: String,
+    },
+    Stop,
+    /// A subagent's first input.
+    Briefed(Box<Brief>),
+    /// Every subagent of the fan-out has ended.
+    Reported {
+        fan_out: FanOutId,
+    },
+    /// A subagent that failed or was cancelled is to go on.
+    Retry,
+    /// Corrections on one subject have built up.
+    SkillWanted {
+        subject: String,
+        corrections: Vec<EntryId>,
+    },
+    /// A schedule or a webhook starts the session's work.
+    Fired(Box<Firing>),
+    /// Another session in this place answered a firing of the owner's.
+    Relayed(Relay),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Brief {
+    pub with: Person,
+    pub task: String,
+    pub at: Timestamp,
+    pub heritage: InheritedContext,
+}
+
+/// A message as it arrived.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UserMessage {
+    pub by: Person,
+    pub text: String,
+    pub at: Timestamp,
+    pub manner: RequestMode,
+    /// None for a slash command.
+    pub message: Option<MessageId>,
+    pub in_thread: bool,
+    pub files: Vec<Attachment>,
+    pub quote: Option<Quote>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revised {
+    /// The message's key in the inbox.
+    pub key: String,
+    pub message: MessageId,
+    /// Its new words. None if it was deleted, or is no longer for the agent.
+    pub text: Option<String>,
+    /// Its answer had not been written when it changed.
+    pub was_unanswered: bool,
+    /// The worker has read the message in its new form.
+    #[serde(skip)]
+    pub is_applied: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RequestMode {
+    Plain,
+    /// The person wants to see a plan before anything is done.
+    PlanFirst,
+    WithSkill(String),
+}
+
+/// A point in a thread.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadPosition {
+    pub message: MessageId,
+    pub at: Timestamp,
+}
+
+impl Input {
+    /// A revision is stored together with the change to its message. So if both are read at once,
+    /// the message has its new words.
+    pub fn note_if_applied<'i>(&mut self, mut read_with: impl Iterator<Item = &'i Self>) {
+        if let Self::Revised(revised) = self {
+            let id = Some(&revised.message);
+            revised.is_applied = read_with
+                .any(|it| matches!(it, Self::Heard(heard) if heard.message.as_ref() == id));
+        }
+    }
+
+    /// Whether it cuts the current step short.
+    pub fn interrupts(&self) -> bool {
+        matches!(self, Self::Stop)
+    }
+
+    /// Whether it waits until the work before it is done, rather than joining that work.
+    pub fn waits_its_turn(&self) -> bool {
+        match self {
+            Self::New { .. } | Self::Compact { .. } | Self::SkillWanted { .. } => true,
+            Self::Heard(heard) => heard.manner == RequestMode::PlanFirst,
+            Self::Decided(_)
+            | Self::Revised(_)
+            | Self::Stop
+            | Self::Briefed(_)
+            | Self::Fired(_)
+            | Self::Relayed(_)
+            | Self::Reported { .. }
+            | Self::Retry => false,
+        }
+    }
+}

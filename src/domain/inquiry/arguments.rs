@@ -1,0 +1,115 @@
+//! A call's arguments, taken apart into values that a person can give or change one by one.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::property::{Property, distinct_labels};
+
+/// Deeper objects, and references that go on for longer, are left whole.
+const DEEPEST: usize = 4;
+const MAX_SLOTS: usize = 200;
+
+pub struct ArgumentSlot {
+    pub path: Vec<String>,
+    pub property: Property,
+    pub value: Option<Value>,
+    /// The schema names it.
+    pub is_declared: bool,
+}
+
+/// In the schema's order, labelled by their paths.
+pub fn slots(schema: &Value, arguments: &Value) -> Vec<ArgumentSlot> {
+    let mut slots = Vec::new();
+    take_apart(schema, &resolved(schema, schema), Some(arguments), &[], &mut slots);
+    let paths: Vec<_> = slots.iter().map(|slot| slot.path.join(".")).collect();
+    let labels = distinct_labels(paths.iter().map(String::as_str), 39);
+    slots.iter_mut().zip(labels).for_each(|(slot, label)| slot.property.label = label);
+    slots
+}
+
+fn take_apart(
+    root: &Value,
+    schema: &Value,
+    object: Option<&Value>,
+    path: &[String],
+    slots: &mut Vec<ArgumentSlot>,
+) {
+    let keys = |of: Option<&Value>| -> Vec<String> {
+        of.and_then(Value::as_object).into_iter().flat_map(Map::keys).cloned().collect()
+    };
+    let required = Vec::<String>::deserialize(&schema["required"]).unwrap_or_default();
+    let declared = [keys(schema.get("properties")), required.clone()].concat();
+    let mut seen = std::collections::HashSet::new();
+    for name in [declared.clone(), keys(object)].concat() {
+        if !seen.insert(name.clone()) || slots.len() >= MAX_SLOTS {
+            continue;
+        }
+        let mut inner = resolved(root, &schema["properties"][&name]);
+        let value = object.and_then(|object| object.get(&name)).filter(|value| !value.is_null());
+        let (required, is_declared) = (required.contains(&name), declared.contains(&name));
+        let path = [path, &[name]].concat();
+        let has_parts = !keys(inner.get("properties")).is_empty() && path.len() < DEEPEST;
+        if has_parts && value.map_or(required, Value::is_object) {
+            take_apart(root, &inner, value, &path, slots);
+            continue;
+        }
+        if let Some(items) = inner.get_mut("items") {
+            *items = resolved(root, items);
+        }
+        if let Some(value) = value.filter(|_| !inner["type"].is_string()) {
+            inner["type"] = kind_of(value).into();
+        }
+        let property = Property { label: String::new(), schema: inner, required };
+        slots.push(ArgumentSlot { path, property, value: value.cloned(), is_declared });
+    }
+}
+
+/// The schema as an object, with its reference followed and its "or null" taken off.
+fn resolved(root: &Value, schema: &Value) -> Value {
+    let mut schema = schema.as_object().cloned().unwrap_or_default();
+    for _ in 0..DEEPEST {
+        let only_branch = |key: &'static str| {
+            let branches = schema.get(key)?.as_array()?.iter();
+            let branches: Vec<_> = branches.filter(|branch| branch["type"] != "null").collect();
+            (branches.len() == 1).then(|| (key, branches[0]))
+        };
+        let reference = schema.get("$ref").and_then(Value::as_str);
+        let target = reference.and_then(|it| Some(("$ref", root.pointer(it.strip_prefix('#')?)?)));
+        let target = target.or_else(|| ["allOf", "anyOf"].into_iter().find_map(only_branch));
+        let Some((key, Value::Object(target))) = target.map(|(key, it)| (key, it.clone())) else {
+            break;
+        };
+        schema.remove(key);
+        schema = target.into_iter().chain(schema).collect();
+    }
+    if let Some(Value::Array(kinds)) = schema.get("type") {
+        let kinds: Vec<_> = kinds.iter().filter(|kind| *kind != "null").cloned().collect();
+        if let [kind] = &kinds[..] {
+            schema.insert("type".into(), kind.clone());
+        }
+    }
+    schema.into()
+}
+
+fn kind_of(value: &Value) -> &'static str {
+    match value {
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+        Value::Null | Value::String(_) => "string",
+    }
+}
+
+/// Sets the value at the path, or with None takes it out.
+pub fn put(arguments: &mut Value, path: &[String], value: Option<Value>) {
+    let Some((name, deeper)) = path.split_first() else { return };
+    if !arguments.is_object() {
+        *arguments = Map::new().into();
+    }
+    match (deeper, value, arguments.as_object_mut()) {
+        ([], Some(value), Some(object)) => _ = object.insert(name.clone(), value),
+        ([], None, Some(object)) => _ = object.shift_remove(name),
+        (_, value, _) => put(&mut arguments[name], deeper, value),
+    }
+}

@@ -1,0 +1,89 @@
+//! A flat JSON schema as a chat can ask for it: a few fields at a time, until each has a value.
+
+use rust_i18n::t;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use teamhand_text::clip;
+
+use super::{
+    Inquiry,
+    property::{Property, distinct_labels},
+};
+
+const MAX_FIELDS: usize = 40;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SchemaForm {
+    message: String,
+    /// The fields that have no fitting value yet.
+    open: Vec<Blank>,
+    content: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Blank {
+    name: String,
+    property: Property,
+    misfit: bool,
+}
+
+impl SchemaForm {
+    /// None if it is too long to ask of anybody.
+    pub fn new(message: String, schema: Value) -> Option<Self> {
+        let properties = schema["properties"].as_object().into_iter().flatten();
+        let titles = properties.clone().map(|(name, it)| it["title"].as_str().unwrap_or(name));
+        let open = properties.zip(distinct_labels(titles, 40)).map(|((name, property), label)| {
+            let is_listed = schema["required"]
+                .as_array()
+                .is_some_and(|names| names.iter().any(|it| it == name));
+            let required = is_listed && property["default"].is_null();
+            let property = Property { label, schema: property.clone(), required };
+            Blank { name: name.clone(), property, misfit: false }
+        });
+        let open: Vec<_> = open.collect();
+        (open.len() <= MAX_FIELDS).then(|| Self {
+            message: clip(&message, 1000).into(),
+            open,
+            content: Map::new(),
+        })
+    }
+
+    /// The next page. `heading` says who asks.
+    pub fn inquiry(&self, heading: &str) -> Result<Inquiry, String> {
+        let page = &self.open[..self.open.len().min(Inquiry::MAX_FIELDS)];
+        let notes: Vec<_> = page.iter().filter_map(|it| it.property.note(it.misfit)).collect();
+        let mut lines = vec![heading.into(), clip(&self.message, 1000 - 140 * notes.len()).into()];
+        lines.retain(|line: &String| !line.is_empty());
+        lines.extend(notes);
+        let later = self.open.len() - page.len();
+        lines.extend((later > 0).then(|| t!("form.more_fields", count = later).into()));
+        let confirm = page.is_empty().then(|| t!("form.confirm").into());
+        Inquiry::new(
+            &lines.join("\n"),
+            Vec::from_iter(confirm),
+            page.iter().map(|blank| blank.property.field(None)).collect(),
+        )
+    }
+
+    pub fn content(&self) -> &Map<String, Value> {
+        &self.content
+    }
+
+    /// Takes one page's values. Gives the whole content once no field is left to ask for.
+    pub fn fill(&mut self, values: &[String]) -> Option<Map<String, Value>> {
+        let mut values = values.iter().map(|value| value.trim());
+        self.open.retain_mut(|Blank { name, property, misfit }| {
+            let Some(text) = values.next() else { return true };
+            let value = match text {
+                "" if !property.required => Some(property.schema["default"].clone()),
+                "" => None,
+                text => property.read(text),
+            };
+            *misfit = value.is_none();
+            let value = value.filter(|value| !value.is_null());
+            self.content.extend(value.map(|value| (name.clone(), value)));
+            *misfit
+        });
+        self.open.is_empty().then(|| std::mem::take(&mut self.content))
+    }
+}

@@ -1,0 +1,139 @@
+//! A question for the person who asked: open, with options, or with fields to fill in.
+
+mod arguments;
+mod completion;
+mod form;
+mod property;
+
+use rust_i18n::t;
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::{Field, Form};
+use teamhand_text::{clip, one_line};
+
+pub use self::{
+    arguments::{ArgumentSlot, put, slots},
+    completion::Completion,
+    form::SchemaForm,
+};
+use super::{
+    button::ButtonValue,
+    decision::{ApprovalId, Choice},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inquiry {
+    pub question: String,
+    /// Buttons. There are none when there are fields.
+    pub options: Vec<String>,
+    pub fields: Vec<Field>,
+    /// What a tool that is half-way through needs in order to go on. It is then told of a refusal
+    /// too, as an answer with no values.
+    pub memo: Option<serde_json::Value>,
+    /// Markdown that goes with it to the person alone.
+    #[serde(skip)]
+    pub by_dm: Vec<String>,
+}
+
+impl Inquiry {
+    const LONGEST_VALUE: usize = 4_000;
+    pub const MAX_FIELDS: usize = 5;
+    pub const MAX_OPTIONS: usize = 20;
+
+    /// Fails, with words for the model, if it would not fit on every platform. Labels are never
+    /// cut to fit, since two options could then look the same.
+    pub fn new(
+        question: &str,
+        options: Vec<String>,
+        mut fields: Vec<Field>,
+    ) -> Result<Self, String> {
+        let mut options = tidy(options, 75)?;
+        if !fields.is_empty() && !options.is_empty() {
+            let label = t!("question.choice").into();
+            let options = std::mem::take(&mut options);
+            fields.insert(0, Field { label, options, required: true, value: String::new() });
+        }
+        let labels = tidy(fields.iter().map(|field| field.label.clone()).collect(), 45)?;
+        if labels.len() != fields.len() || fields.len() > Self::MAX_FIELDS {
+            return Err("Ask for at most 5 fields at a time, each with a name of its own.".into());
+        }
+        let fields = fields
+            .into_iter()
+            .zip(labels)
+            .map(|(field, label)| Ok(Field { label, options: tidy(field.options, 75)?, ..field }));
+        let fields = fields.collect::<Result<_, String>>()?;
+        Ok(Self {
+            question: clip(question.trim(), 1_200).into_owned(),
+            options,
+            fields,
+            memo: None,
+            by_dm: Vec::new(),
+        })
+    }
+
+    /// What can be picked on the card: for the whole inquiry, or for one field of it.
+    pub fn options_for(&self, field: Option<usize>) -> &[String] {
+        field.and_then(|at| self.fields.get(at)).map_or(&self.options, |field| &field.options)
+    }
+
+    /// The value that a typed message gives this field. What cannot be one is left for the model.
+    pub fn value_in(&self, field: usize, text: &str) -> Option<String> {
+        let options = &self.fields.get(field)?.options;
+        if options.is_empty() {
+            return (1..=Self::LONGEST_VALUE).contains(&text.chars().count()).then(|| text.into());
+        }
+        options.iter().find(|option| option.to_lowercase() == text.to_lowercase()).cloned()
+    }
+
+    pub fn choices(&self, field: Option<usize>) -> Vec<Choice> {
+        let picks = (0..self.options_for(field).len()).map(Choice::Pick);
+        let form = (field.is_none() && !self.fields.is_empty()).then_some(Choice::Fill);
+        let blank = field
+            .and_then(|at| self.fields.get(at))
+            .filter(|field| !field.required)
+            .map(|_| Choice::LeaveBlank);
+        picks.chain(form).chain(blank).chain([Choice::Cancel]).collect()
+    }
+
+    pub fn form(&self, id: &ApprovalId) -> Form {
+        Form {
+            id: ButtonValue::Answer { approval: id.clone() }.to_string(),
+            title: t!("question.title").into(),
+            submit: t!("question.submit").into(),
+            cancel: t!("button.cancel").into(),
+            fields: self.fields.clone(),
+        }
+    }
+
+    /// A form's values come from the client, so they are checked here too.
+    pub fn accepts(&self, values: &[String]) -> bool {
+        let fits = |(field, value): (&Field, &String)| match value.trim().is_empty() {
+            true => !field.required,
+            false => {
+                value.chars().count() <= Self::LONGEST_VALUE
+                    && (field.options.is_empty() || field.options.contains(value))
+            }
+        };
+        values.len() == self.fields.len() && self.fields.iter().zip(values).all(fits)
+    }
+}
+
+fn tidy(labels: Vec<String>, longest: usize) -> Result<Vec<String>, String> {
+    let mut tidied = Vec::new();
+    for label in
+        labels.iter().map(|label| one_line(label, longest + 1)).filter(|label| !label.is_empty())
+    {
+        if label.chars().count() > longest {
+            return Err(format!(
+                "{label:?} is too long for a label. Keep it to {longest} characters."
+            ));
+        }
+        if !tidied.contains(&label) {
+            tidied.push(label);
+        }
+    }
+    if tidied.len() > Inquiry::MAX_OPTIONS {
+        Err("Offer at most 20 options.".into())
+    } else {
+        Ok(tidied)
+    }
+}

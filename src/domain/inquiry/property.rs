@@ -1,0 +1,141 @@
+//! One value of a JSON schema as a form's field: how it is shown, and how typed text is read.
+
+use std::collections::HashSet;
+
+use rust_i18n::t;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use teamhand_protocol::Field;
+use teamhand_text::one_line;
+
+use super::Inquiry;
+use crate::text::unquoted;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Property {
+    pub label: String,
+    pub schema: Value,
+    pub required: bool,
+}
+
+/// Labels of at most `longest` characters and a number, which tells apart those that look the same.
+pub fn distinct_labels<'t>(
+    titles: impl IntoIterator<Item = &'t str>,
+    longest: usize,
+) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let label = |(title, number): (&str, usize)| match one_line(title, longest) {
+        label if !label.is_empty() && seen.insert(label.to_lowercase()) => label,
+        label => format!("{label} ({number})").trim().to_owned(),
+    };
+    titles.into_iter().zip(1..).map(label).collect()
+}
+
+impl Property {
+    fn kind(&self) -> &str {
+        self.schema["type"].as_str().unwrap_or("string")
+    }
+
+    /// Whether it can be given only as JSON.
+    pub fn is_structured(&self) -> bool {
+        let items = &self.schema["items"];
+        self.kind() == "object" || items["type"] == "object" || items["type"] == "array"
+    }
+
+    /// What can be chosen, as it is shown and as it is sent.
+    fn choices(&self) -> Vec<(String, Value)> {
+        if self.kind() == "boolean" {
+            return vec![
+                (t!("form.yes").into(), true.into()),
+                (t!("form.no").into(), false.into()),
+            ];
+        }
+        let of = self.schema.get("items").unwrap_or(&self.schema);
+        let list = |key: &str| of[key].as_array().into_iter().flatten();
+        let plain = list("enum").enumerate().map(|(at, value)| (&of["enumNames"][at], value));
+        let titled =
+            list("oneOf").chain(list("anyOf")).map(|choice| (&choice["title"], &choice["const"]));
+        let (titles, values): (Vec<_>, Vec<_>) = plain
+            .chain(titled)
+            .filter(|(_, value)| !value.is_null())
+            .map(|(title, value)| {
+                (title.as_str().map_or_else(|| unquoted(value), Into::into), value.clone())
+            })
+            .unzip();
+        distinct_labels(titles.iter().map(String::as_str), 68).into_iter().zip(values).collect()
+    }
+
+    pub fn field(&self, value: Option<&Value>) -> Field {
+        let choices = self.choices();
+        let is_picked = choices.len() <= Inquiry::MAX_OPTIONS && self.kind() != "array";
+        let shown = |value| {
+            let choice = choices.iter().find(|(_, choice)| choice == value);
+            choice.map_or_else(|| unquoted(value), |(label, _)| label.clone())
+        };
+        let value = value.map(shown).unwrap_or_default();
+        let mut options: Vec<_> = choices.into_iter().map(|(label, _)| label).collect();
+        if !is_picked || !(value.is_empty() || options.contains(&value)) {
+            options.clear();
+        }
+        Field { label: self.label.clone(), options, required: self.required, value }
+    }
+
+    /// What the person has to know that the label does not say.
+    pub fn note(&self, misfit: bool) -> Option<String> {
+        let mut parts = Vec::from_iter(misfit.then(|| t!("form.misfit").into_owned()));
+        let choices: Vec<_> = self.choices().into_iter().map(|(label, _)| label).collect();
+        parts.extend(match self.kind() {
+            _ if self.is_structured() => Some("JSON".into()),
+            "array" if choices.is_empty() => Some(t!("form.list").into()),
+            "array" => Some(t!("form.several", list = choices.join(", ")).into()),
+            _ if choices.len() > Inquiry::MAX_OPTIONS => Some(choices.join(", ")),
+            "integer" => Some(t!("form.integer").into()),
+            "number" => Some(t!("form.number").into()),
+            _ => self.schema["format"].as_str().map(|format| match format {
+                "date" => "YYYY-MM-DD".into(),
+                "date-time" => "YYYY-MM-DDThh:mm:ssZ".into(),
+                other => other.into(),
+            }),
+        });
+        let rules = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum"].into_iter();
+        for key in rules.chain(["minLength", "maxLength", "minItems", "maxItems", "default"]) {
+            parts.extend(self.schema.get(key).filter(|value| !value.is_null()).map(|value| {
+                let value =
+                    value.as_f64().map_or_else(|| value.to_string(), |number| number.to_string());
+                t!(format!("form.rule.{key}"), value = value).into_owned()
+            }));
+        }
+        parts.extend(self.schema["description"].as_str().map(str::to_owned));
+        (!parts.is_empty())
+            .then(|| one_line(&format!("• {}: {}", self.label, parts.join("; ")), 135))
+    }
+
+    /// The value that the text stands for, if the schema takes it.
+    pub fn read(&self, text: &str) -> Option<Value> {
+        let choices = self.choices();
+        let scalar = |text: &str, kind: &Value| {
+            let is_shown = |(label, value): &&(String, Value)| {
+                label.to_lowercase() == text.to_lowercase() || unquoted(value) == text
+            };
+            match (choices.iter().find(is_shown), kind.as_str()) {
+                (Some((_, value)), _) => Some(value.clone()),
+                (None, Some("integer" | "number")) => text.parse().ok().map(Value::Number),
+                (None, _) => Some(text.into()),
+            }
+        };
+        let value = match self.kind() {
+            kind if self.is_structured() || (kind == "array" && text.starts_with('[')) => {
+                serde_json::from_str(text).ok()?
+            }
+            "array" => text
+                .split([',', '，', '、', '\n'])
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .map(|item| scalar(item, &self.schema["items"]["type"]))
+                .collect::<Option<_>>()?,
+            _ => scalar(text, &self.schema["type"])?,
+        };
+        let validator = jsonschema::options().should_validate_formats(true).build(&self.schema);
+        (!validator.is_ok_and(|validator| !validator.is_valid(&value))).then_some(value)
+    }
+}

@@ -1,0 +1,57 @@
+//! A session's inputs and events, the state that they add up to, and the plain data that they name.
+//!
+//! Nothing here does I/O.
+
+mod button;
+mod citations;
+mod conversation;
+mod decision;
+mod event;
+pub mod fence;
+mod firing;
+mod fold;
+mod format;
+mod history_message;
+mod input;
+mod inquiry;
+mod limits;
+mod plan;
+mod preferences;
+mod queue;
+mod run;
+mod run_summary;
+mod session;
+mod subagent;
+
+pub use self::{
+    button::ButtonValue,
+    citations::{ChunkId, Citation, CitationNumbering},
+    conversation::{
+        Allowance, Amendment, CallStage, Conversation, InheritedContext, NextStep, OpenCall,
+    },
+    decision::{ApprovalId, Choice, Decision},
+    event::{
+        Asking, Budget, Event, Halt, LoadedSkill, Note, OwnSkills, RunOutcome, Said, SkillServer,
+        Summarised,
+    },
+    firing::{Firing, FiringEnd, Relay, ScheduleId, Trigger, Unattended},
+    fold::RELAYS_KEPT,
+    format::{NewerFormat, StoredEvent},
+    history_message::HistoryMessage,
+    input::{Brief, Input, RequestMode, Revised, ThreadPosition, UserMessage},
+    inquiry::{ArgumentSlot, Completion, Inquiry, SchemaForm, put, slots},
+    limits::Limits,
+    plan::{PLAN_TOOL, Plan, Todo, TodoStatus, plan_text},
+    preferences::{EntryId, Preference, Preferences},
+    queue::Queue,
+    run::{Outage, Run, StepDigest, signature},
+    run_summary::{
+        DatedEvent, DayTotals, Rating, ReadScope, RunFilter, RunReader, RunStatus, RunSummary,
+        label,
+    },
+    session::{RunId, Session, SessionId, WorkerId, random_code},
+    subagent::{
+        Conclusion, Delegation, FanOutId, GENERAL, MAIN_AGENT, MAX_TASKS, Subagent, SubagentReport,
+        SubagentState, SubagentTask,
+    },
+};

@@ -1,0 +1,49 @@
+//! The checklist that the model keeps.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// Names the one message that shows it.
+    pub id: String,
+    pub todos: Vec<Todo>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Todo {
+    pub id: String,
+    pub content: String,
+    pub status: TodoStatus,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TodoStatus {
+    #[default]
+    Pending,
+    InProgress,
+    Completed,
+    Cancelled,
+}
+
+impl TodoStatus {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::InProgress)
+    }
+}
+
+impl Plan {
+    pub fn open(&self) -> impl Iterator<Item = &Todo> {
+        self.todos.iter().filter(|todo| todo.status.is_open())
+    }
+}
+
+/// The plan as the model reads it.
+pub fn plan_text(plan: &Plan) -> String {
+    json!({"todos": plan.todos}).to_string()
+}
+
+/// The tool that writes the plan. A call to it is bookkeeping, and counts as no work done.
+pub const PLAN_TOOL: &str = "todo";

@@ -1,0 +1,128 @@
+//! A person's settings. Each has a closed set of values, so none can carry a secret out of a DM.
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::string_id;
+
+/// Each with the other names that it goes by.
+const LANGUAGES: &str = "English en 英语 英文|Simplified Chinese,zh zh-CN zh-Hans Chinese 中文 简体中文|\
+    Traditional Chinese,zh-TW zh-HK zh-Hant 繁體中文 繁体中文|Arabic ar|Bengali bn|Bulgarian bg|Catalan ca|\
+    Croatian hr|Czech cs|Danish da|Dutch nl|Estonian et|Filipino fil tl|Finnish fi|French fr Français|\
+    German de Deutsch|Greek el|Hebrew he|Hindi hi|Hungarian hu|Indonesian id|Italian it|Japanese ja 日本語 日语|\
+    Korean ko 한국어 韩语|Latvian lv|Lithuanian lt|Malay ms|Norwegian no nb|Persian fa|Polish pl|Portuguese pt|\
+    Romanian ro|Russian ru|Serbian sr|Slovak sk|Slovenian sl|Spanish es Español|Swahili sw|Swedish sv|Tamil ta|\
+    Thai th|Turkish tr|Ukrainian uk|Urdu ur|Vietnamese vi";
+const CURRENCIES: &str = "AED AFN ALL AMD AOA ARS AUD AZN BAM BDT BGN BHD BND BOB BRL BWP BYN CAD CHF CLP CNY COP \
+    CRC CZK DKK DOP DZD EGP ETB EUR GBP GEL GHS GTQ HKD HNL HUF IDR ILS INR IQD IRR ISK JMD JOD JPY KES KGS KHR KRW \
+    KWD KZT LAK LBP LKR MAD MDL MKD MMK MNT MOP MUR MXN MYR MZN NGN NIO NOK NPR NZD OMR PAB PEN PHP PKR PLN PYG QAR \
+    RON RSD RUB RWF SAR SEK SGD THB TND TRY TTD TWD TZS UAH UGX USD UYU UZS VES VND XAF XCD XOF ZAR ZMW";
+const FORMATS: &str = "prose bullets table markdown file";
+const CHARTS: &str = "bar line pie";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Preference {
+    Language,
+    OutputFormat,
+    ChartType,
+    Currency,
+    TimeZone,
+}
+
+impl Preference {
+    pub const ALL: [Self; 5] =
+        [Self::Language, Self::OutputFormat, Self::ChartType, Self::Currency, Self::TimeZone];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Language => "language",
+            Self::OutputFormat => "output_format",
+            Self::ChartType => "chart_type",
+            Self::Currency => "currency",
+            Self::TimeZone => "time_zone",
+        }
+    }
+
+    /// Case and separators may differ.
+    pub fn named(name: &str) -> Option<Self> {
+        let letters = |text: &str| text.replace(|c: char| !c.is_alphabetic(), "").to_lowercase();
+        Self::ALL.into_iter().find(|it| letters(it.as_str()) == letters(name))
+    }
+
+    /// The value in its one spelling, or words for the model on what it can be.
+    pub fn value(self, given: &str) -> Result<String, String> {
+        let among = |list: &'static str| list.split(' ').find(|it| it.eq_ignore_ascii_case(given));
+        let (value, wanted) = match self {
+            Self::Language => {
+                (language(given).map(Into::into), "a language's English name or code")
+            }
+            Self::OutputFormat => (among(FORMATS).map(Into::into), FORMATS),
+            Self::ChartType => (among(CHARTS).map(Into::into), CHARTS),
+            Self::Currency => (among(CURRENCIES).map(Into::into), "an ISO 4217 code, such as EUR"),
+            Self::TimeZone => (
+                TimeZone::get(given).ok().and_then(|zone| zone.iana_name().map(Into::into)),
+                "an IANA name, such as Asia/Shanghai",
+            ),
+        };
+        value.ok_or_else(|| format!("{} takes only: {wanted}.", self.as_str()))
+    }
+}
+
+fn language(given: &str) -> Option<&'static str> {
+    let find = |given: &str| {
+        LANGUAGES.split('|').find_map(|entry| {
+            let (name, others) = entry.split_once(',').or_else(|| entry.split_once(' '))?;
+            others.split(' ').chain([name]).any(|it| it.eq_ignore_ascii_case(given)).then_some(name)
+        })
+    };
+    find(given).or_else(|| find(given.split(['-', '_', ' ']).next()?))
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preferences(BTreeMap<Preference, String>);
+
+impl Preferences {
+    pub fn set(&mut self, name: Preference, value: Option<String>) {
+        match value {
+            Some(value) => self.0.insert(name, value),
+            None => self.0.remove(&name),
+        };
+    }
+
+    pub fn get(&self, name: Preference) -> Option<&str> {
+        self.0.get(&name).map(String::as_str)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Preference, &str)> {
+        self.0.iter().map(|(name, value)| (*name, value.as_str()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn time_zone(&self) -> TimeZone {
+        self.chosen_time_zone().unwrap_or(TimeZone::UTC)
+    }
+
+    pub fn chosen_time_zone(&self) -> Option<TimeZone> {
+        self.0.get(&Preference::TimeZone).and_then(|name| TimeZone::get(name).ok())
+    }
+
+    /// As the model reads them.
+    pub fn sentence(&self) -> String {
+        let pairs: Vec<_> =
+            self.0.iter().map(|(name, it)| format!("{}: {it}", name.as_str())).collect();
+        match pairs.is_empty() {
+            true => "The person has no settings now.".into(),
+            false => format!(
+                "The person's settings, to follow unless they say otherwise: {}.",
+                pairs.join(", ")
+            ),
+        }
+    }
+}
+
+string_id!(EntryId);

@@ -1,0 +1,145 @@
+//! What the active run has done and spent.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use teamhand_llm::{AssistantMessage, ToolCall, ToolResult, Usage};
+use teamhand_text::digest;
+
+use super::{event::Note, fence, plan::PLAN_TOOL, session::RunId, subagent::Effort};
+
+/// More than the guards ever look back.
+const TRAIL: usize = 12;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub id: RunId,
+    pub steps: u32,
+    pub(super) calls: u32,
+    /// The step at which a loaded skill's `max_rounds` runs out.
+    pub last_round: Option<u32>,
+    /// Cached input counts a tenth.
+    pub tokens: u64,
+    pub dollars: f64,
+    pub worked_ms: u64,
+    /// What subagents spent. It counts once the model has read their reports, so it cannot keep it from that.
+    pub(super) owed: Effort,
+    /// The latest steps since the person last spoke.
+    pub trail: Vec<StepDigest>,
+    /// What the model was told, and after which step.
+    pub notes: Vec<(Note, u32)>,
+    pub empty_replies: u32,
+    /// How often each tool succeeded.
+    pub done: BTreeMap<String, u32>,
+    /// It wrote the plan, or was asked to go on with it.
+    pub follows_plan: bool,
+    /// Outside text has reached the model in this run.
+    pub read_untrusted: bool,
+    pub found_memory_full: bool,
+    /// What the model wrote for the person and was not sent, and may believe that they have read.
+    pub unsent: String,
+    pub outage: Option<Outage>,
+    /// The person has made another request since they last spoke in this run.
+    pub(super) was_resumed: bool,
+}
+
+/// A stretch of time in which no model has answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outage {
+    pub since: Timestamp,
+    /// The person has been told of it.
+    pub is_announced: bool,
+}
+
+/// A step, reduced to what tells one from another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepDigest {
+    pub calls: String,
+    /// The tool and a digest of its error, for each that the tool has not succeeded since.
+    pub errors: Vec<(String, String)>,
+}
+
+impl Run {
+    pub(super) fn new(id: RunId) -> Self {
+        Self {
+            id,
+            steps: 0,
+            calls: 0,
+            last_round: None,
+            tokens: 0,
+            dollars: 0.0,
+            worked_ms: 0,
+            owed: Effort::default(),
+            trail: Vec::new(),
+            notes: Vec::new(),
+            empty_replies: 0,
+            done: BTreeMap::new(),
+            follows_plan: false,
+            read_untrusted: false,
+            found_memory_full: false,
+            unsent: String::new(),
+            outage: None,
+            was_resumed: false,
+        }
+    }
+
+    pub(super) fn effort(&self) -> Effort {
+        let Self { steps, calls, tokens, dollars, worked_ms, .. } = *self;
+        Effort { steps, calls, tokens, dollars, worked_ms }
+    }
+
+    pub fn was_told(&self, note: Note) -> bool {
+        self.notes.iter().any(|(told, _)| *told == note)
+    }
+
+    pub(super) fn spend(&mut self, usage: &Usage) {
+        self.tokens = self.tokens.saturating_add(usage.counted());
+        self.dollars += usage.cost.unwrap_or_default();
+    }
+
+    pub(super) fn pay_for_subagents(&mut self) {
+        let Effort { tokens, dollars, .. } = std::mem::take(&mut self.owed);
+        self.tokens = self.tokens.saturating_add(tokens);
+        self.dollars += dollars;
+    }
+
+    /// Text beside a real call is only chatter. Beside a change to the plan it is often the answer.
+    pub(super) fn wrote(&mut self, message: &AssistantMessage) {
+        if message.calls.iter().any(|call| call.name != PLAN_TOOL) {
+            self.unsent.clear();
+        } else if message.text.len() > self.unsent.len() {
+            self.unsent.clone_from(&message.text);
+        }
+    }
+
+    pub(super) fn called(&mut self, calls: &[ToolCall]) {
+        self.calls += calls.len() as u32;
+        let mut calls: Vec<_> = calls.iter().map(signature).collect();
+        calls.sort();
+        self.trail.push(StepDigest { calls: digest(&calls), errors: Vec::new() });
+        if self.trail.len() > TRAIL {
+            self.trail.remove(0);
+        }
+    }
+
+    pub(super) fn finished(&mut self, call: &ToolCall, result: &ToolResult) {
+        self.read_untrusted |= fence::holds_data(&result.text) || !result.images.is_empty();
+        if !result.is_error {
+            *self.done.entry(call.name.clone()).or_default() += 1;
+            self.trail
+                .iter_mut()
+                .for_each(|step| step.errors.retain(|(tool, _)| *tool != call.name));
+        } else if let Some(step) = self.trail.last_mut() {
+            step.errors.push((call.name.clone(), digest([&result.text])));
+        }
+    }
+}
+
+/// The same for two calls that differ only in their ids, spacing and order of keys.
+pub fn signature(call: &ToolCall) -> String {
+    let mut arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    arguments.sort_all_objects();
+    digest([&call.name, &arguments.to_string()])
+}

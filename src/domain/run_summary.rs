@@ -1,0 +1,169 @@
+//! Past runs as people and operators see them, and who may see what of each.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use teamhand_llm::Usage;
+use teamhand_protocol::{PersonId, RoomId};
+
+use super::{
+    event::{Event, Halt, RunOutcome},
+    session::{RunId, SessionId},
+};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RunSummary {
+    pub id: RunId,
+    pub person: PersonId,
+    pub name: String,
+    pub room: RoomId,
+    pub is_direct: bool,
+    pub session: SessionId,
+    pub root: RunId,
+    /// The first run of its request, which is mostly the root.
+    pub origin: RunId,
+    pub parent: Option<RunId>,
+    pub agent: Option<String>,
+    /// None for a reader who may not have its words.
+    pub request: Option<String>,
+    pub outcome: RunStatus,
+    pub cause: Option<String>,
+    pub rating: Option<Rating>,
+    pub is_shared: bool,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    /// Without the time that it waited for people or subagents.
+    pub worked_ms: Option<i64>,
+    /// With that of its subagents, for a run that has no parent.
+    pub usage: Usage,
+}
+
+/// An event with the time at which it was stored.
+pub type DatedEvent = (Timestamp, Event);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    /// At work, or waiting.
+    Open,
+    Answered,
+    /// By a person.
+    Stopped,
+    /// By a guard or a budget.
+    Halted,
+    Failed,
+}
+
+impl RunStatus {
+    pub const ALL: [Self; 5] =
+        [Self::Open, Self::Answered, Self::Stopped, Self::Halted, Self::Failed];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Answered => "answered",
+            Self::Stopped => "stopped",
+            Self::Halted => "halted",
+            Self::Failed => "failed",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|it| it.as_str() == name)
+    }
+
+    /// With its cause, which for a failure is the last of the model's among `events`.
+    pub fn of<'e>(
+        outcome: RunOutcome,
+        mut events: impl DoubleEndedIterator<Item = &'e Event>,
+    ) -> (Self, Option<String>) {
+        match outcome {
+            RunOutcome::Answered => (Self::Answered, None),
+            RunOutcome::Stopped => (Self::Stopped, None),
+            RunOutcome::Halted(Halt::Budget(_)) => (Self::Halted, Some("budget".into())),
+            RunOutcome::Halted(halt) => (Self::Halted, Some(label(halt))),
+            RunOutcome::Failed => {
+                let failed = events.rfind(|event| matches!(event, Event::ModelFailed { .. }));
+                let Some(Event::ModelFailed { class, .. }) = failed else {
+                    return (Self::Failed, None);
+                };
+                (Self::Failed, Some(label(class)))
+            }
+        }
+    }
+}
+
+/// The name under which a variant without fields is stored.
+pub fn label(variant: impl Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Rating {
+    Good,
+    Bad,
+}
+
+impl Rating {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Good, Self::Bad].into_iter().find(|it| it.as_str() == name)
+    }
+}
+
+/// Whoever looks at runs or at the audit log.
+#[derive(Clone, Debug)]
+pub struct RunReader {
+    /// Linked accounts are one reader.
+    pub accounts: Vec<PersonId>,
+    pub reach: ReadScope,
+}
+
+/// How far a reader sees beyond their own things.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReadScope {
+    Own,
+    /// The shape and cost of every run, and the words of those that were shared.
+    Admin,
+    /// Also the words of every run outside DMs.
+    Rooms,
+    Everything,
+}
+
+impl RunReader {
+    pub fn everything() -> Self {
+        Self { accounts: Vec::new(), reach: ReadScope::Everything }
+    }
+
+    pub fn owns(&self, run: &RunSummary) -> bool {
+        self.accounts.contains(&run.person)
+    }
+}
+
+#[derive(Default)]
+pub struct RunFilter {
+    /// A run's id, a cause, or part of a person's id or name or of the start of a request.
+    pub words: String,
+    pub outcome: Option<RunStatus>,
+    pub rating: Option<Rating>,
+    pub skip: u32,
+    pub most: u32,
+}
+
+/// One day's runs that people, schedules and webhooks started, and all that was spent on it.
+#[derive(Clone, Copy, Default)]
+pub struct DayTotals {
+    pub runs: i64,
+    pub answered: i64,
+    /// Or halted.
+    pub failed: i64,
+    pub p95_ms: i64,
+    pub tokens: i64,
+    pub microdollars: i64,
+}

@@ -1,0 +1,43 @@
+//! A session is one person's conversation in one place. These are its identity and its ids.
+
+use rand::Rng;
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::{PersonId, Place, string_id};
+
+use super::subagent::Delegation;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SessionId(pub i64);
+
+string_id!(RunId);
+string_id!(
+    /// One process, from its start to its end.
+    WorkerId
+);
+
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub id: SessionId,
+    pub owner: PersonId,
+    pub place: Place,
+    /// How a subagent came to be, from the top down. Empty for the session that a person talks to.
+    pub lineage: Vec<Delegation>,
+}
+
+impl Session {
+    pub fn root(&self) -> SessionId {
+        self.lineage.first().map_or(self.id, |link| link.by)
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        let (link, lineage) = self.lineage.split_last()?;
+        Some(Self { id: link.by, lineage: lineage.to_vec(), ..self.clone() })
+    }
+}
+
+/// Five random bits a character, with no two that look alike.
+pub fn random_code(length: usize) -> String {
+    const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
+    let mut random = rand::rng();
+    (0..length).map(|_| char::from(ALPHABET[random.random_range(..ALPHABET.len())])).collect()
+}

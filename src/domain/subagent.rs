@@ -1,0 +1,136 @@
+//! What passes between a subagent, which is a session with a parent, and that parent.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::string_id;
+
+use super::{
+    citations::Citation,
+    session::{RunId, Session, SessionId},
+};
+
+string_id!(
+    /// The subagents of one call, which share a card.
+    FanOutId
+);
+
+/// The most that one card shows on every platform.
+pub const MAX_TASKS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SubagentTask {
+    #[schemars(length(min = 1))]
+    pub goal: String,
+    #[serde(default)]
+    pub context: String,
+    pub agent: Option<String>,
+    #[schemars(description = "orchestrator, if it should delegate in turn")]
+    pub role: Option<String>,
+}
+
+/// One link of the chain from the agent that people talk to, down to a subagent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delegation {
+    pub by: SessionId,
+    /// The run of that session that gave the task.
+    pub run: RunId,
+    pub agent: String,
+    pub orchestrates: bool,
+    /// Its parent was still waiting for the person's Go.
+    pub read_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SubagentState {
+    /// It has work, and no slot yet.
+    Queued,
+    Running,
+    /// For a person, or for subagents of its own. It holds no slot.
+    Waiting,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+impl SubagentState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Cancelled)
+    }
+}
+
+/// How a subagent's work ended, with its answer or the cause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conclusion {
+    pub state: SubagentState,
+    pub text: String,
+}
+
+/// What a subagent has done so far, over all its tries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SubagentReport {
+    pub conclusion: Option<Conclusion>,
+    /// How often it has concluded. It tells one try from the next.
+    pub round: u32,
+    pub effort: Effort,
+    pub this_try: Effort,
+    /// Its calls whose outcome is unknown, which its parent may not simply repeat.
+    pub doubted: Vec<String>,
+    /// The passages that its conclusion may cite.
+    pub sources: Vec<Citation>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Effort {
+    pub steps: u32,
+    pub calls: u32,
+    pub tokens: u64,
+    pub dollars: f64,
+    pub worked_ms: u64,
+}
+
+impl Effort {
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            steps: self.steps + more.steps,
+            calls: self.calls + more.calls,
+            tokens: self.tokens.saturating_add(more.tokens),
+            dollars: self.dollars + more.dollars,
+            worked_ms: self.worked_ms + more.worked_ms,
+        }
+    }
+}
+
+/// A subagent as its parent and the person see it.
+pub struct Subagent {
+    pub session: Session,
+    /// Its row on the card, from 1.
+    pub number: usize,
+    pub goal: String,
+    pub state: SubagentState,
+    pub report: SubagentReport,
+}
+
+impl Subagent {
+    /// The name of its definition.
+    pub fn agent(&self) -> &str {
+        self.session.lineage.last().map_or(GENERAL, |link| &link.agent)
+    }
+}
+
+/// The name of a subagent that has no definition.
+pub const GENERAL: &str = "subagent";
+
+/// The name of the agent that people talk to, as against a subagent.
+pub const MAIN_AGENT: &str = "main";

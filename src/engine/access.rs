@@ -1,0 +1,142 @@
+//! Who may talk, and where.
+
+use std::time::Duration;
+
+use rust_i18n::t;
+use serde::{Deserialize, Deserializer, de::Error};
+use teamhand_protocol::{Adapter, PersonId, Place, Profile, RoomId, RoomKind, SendError, Standing};
+use tokio::time::{Instant, sleep};
+
+#[derive(Clone)]
+pub struct Access(AccessConfig);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessDenied {
+    Person,
+    SharedRoom,
+    Room,
+}
+
+impl AccessDenied {
+    pub fn notice(self) -> String {
+        match self {
+            Self::Person => t!("gateway.refused"),
+            Self::SharedRoom => t!("gateway.shared_room"),
+            Self::Room => t!("gateway.closed_room"),
+        }
+        .into()
+    }
+}
+
+impl Access {
+    pub fn new(config: AccessConfig) -> Self {
+        Self(config)
+    }
+
+    pub fn admit_person(&self, profile: &Profile) -> Result<(), AccessDenied> {
+        let (config, person) = (&self.0, &profile.person.id);
+        let by_default = match profile.standing {
+            Standing::Member => true,
+            Standing::Guest => config.guests,
+            Standing::Outsider => config.outsiders,
+            Standing::Bot => false,
+            Standing::Gone => return Err(AccessDenied::Person),
+        };
+        let is_admitted = !config.shuts_out(person) && (by_default || config.names(person));
+        if is_admitted { Ok(()) } else { Err(AccessDenied::Person) }
+    }
+
+    /// Whether the person could have been let in without being a full member.
+    pub fn may_admit_as_stranger(&self, person: &PersonId) -> bool {
+        self.0.guests || self.0.outsiders || self.0.names(person)
+    }
+
+    pub fn admit(&self, profile: &Profile, place: &Place) -> Result<(), AccessDenied> {
+        self.admit_person(profile)?;
+        let config = &self.0;
+        let rooms = [place.room(), place.channel_room()];
+        let is_in = |list: &[RoomId]| rooms.iter().any(|room| list.contains(room));
+        let allowed = place.kind == RoomKind::Direct || config.allow_rooms.is_empty();
+        if is_in(&config.deny_rooms) {
+            Err(AccessDenied::Room)
+        } else if is_in(&config.allow_rooms) || is_in(&config.admit_rooms) {
+            Ok(())
+        } else if place.kind == RoomKind::Shared && !config.shared_rooms {
+            Err(AccessDenied::SharedRoom)
+        } else if allowed {
+            Ok(())
+        } else {
+            Err(AccessDenied::Room)
+        }
+    }
+}
+
+/// Asks the platform's directory, and sits out faults that may pass.
+pub async fn look_up_profile(
+    adapter: &dyn Adapter,
+    person: &PersonId,
+    patience: Duration,
+) -> Result<Profile, SendError> {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(250));
+    loop {
+        match adapter.profile(person).await {
+            Err(SendError::Passing(_) | SendError::Throttled(_))
+                if started.elapsed() + pause < patience => {}
+            settled => return settled,
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(patience / 8);
+    }
+}
+
+/// Who may talk, and where. An `allow` list shuts out all that it does not name; an `admit` list
+/// adds to whoever else may.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AccessConfig {
+    pub guests: bool,
+    pub outsiders: bool,
+    pub shared_rooms: bool,
+    pub allow_people: Vec<PersonId>,
+    pub admit_people: Vec<PersonId>,
+    pub deny_people: Vec<PersonId>,
+    #[serde(deserialize_with = "rooms")]
+    pub allow_rooms: Vec<RoomId>,
+    #[serde(deserialize_with = "rooms")]
+    pub admit_rooms: Vec<RoomId>,
+    #[serde(deserialize_with = "rooms")]
+    pub deny_rooms: Vec<RoomId>,
+}
+
+impl AccessConfig {
+    /// Whether the lists refuse the person, whatever their standing.
+    pub fn shuts_out(&self, person: &PersonId) -> bool {
+        self.deny_people.contains(person) || !(self.allow_people.is_empty() || self.names(person))
+    }
+
+    pub fn names(&self, person: &PersonId) -> bool {
+        self.allow_people.contains(person) || self.admit_people.contains(person)
+    }
+
+    pub fn shuts_out_room(&self, room: &RoomId) -> bool {
+        let is_named = self.allow_rooms.contains(room) || self.admit_rooms.contains(room);
+        self.deny_rooms.contains(room) || !(self.allow_rooms.is_empty() || is_named)
+    }
+}
+
+/// A room that is misspelled in a deny list would be let in without a word.
+pub fn room(text: String) -> Result<RoomId, String> {
+    match text.parse::<PersonId>() {
+        Ok(id) if !id.user.as_str().starts_with('#') => Ok(RoomId::new(text)),
+        _ => Err(format!(
+            "`{text}` is not a room; write <platform>:<channel id>, such as slack:C0GENERAL"
+        )),
+    }
+}
+
+pub fn rooms<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RoomId>, D::Error> {
+    Vec::<String>::deserialize(input)?
+        .into_iter()
+        .map(|text| room(text).map_err(D::Error::custom))
+        .collect()
+}

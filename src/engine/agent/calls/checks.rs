@@ -1,0 +1,107 @@
+//! What is checked about a call besides the gate's verdict: its server, its rate limits, and duplicates.
+
+use teamhand_llm::ToolCall;
+
+use super::{Batch, results};
+use crate::{
+    domain::{CallStage, Event, OpenCall, signature},
+    engine::{
+        approvals,
+        session::Journal,
+        tools::{self, Gate, RatedRule},
+    },
+};
+
+/// Whether the call is about to begin, and not to go on after a question, a sign-in or a crash.
+pub fn is_fresh(open: &OpenCall) -> bool {
+    open.stage == CallStage::Ready && open.answers.is_empty() && open.sign_ins == 0
+}
+
+/// Records which MCP server the call goes to, and says whether it went to another before. One that
+/// was cut off keeps its server until somebody has decided, so that Run again is for that one.
+pub fn route(journal: &mut Journal<'_>, gate: &Gate, open: &mut OpenCall) -> bool {
+    let Some(server) = gate.server_of(&open.call).map(str::to_owned) else { return false };
+    let was_routed = open.server.is_some();
+    let is_cut_off = open.stage == CallStage::Started { repeatable: false };
+    if open.is_parked() || (was_routed && is_cut_off) || open.server.as_ref() == Some(&server) {
+        return false;
+    }
+    journal.record(Event::Routed { call: open.call.id.clone(), server });
+    if let Some(routed) = journal.state().calls.iter().find(|it| it.call.id == open.call.id) {
+        open.clone_from(routed);
+    }
+    was_routed
+}
+
+/// Ends a call that would do the same as one that already waits, here or in a subagent.
+pub async fn joins_duplicate(
+    journal: &mut Journal<'_>,
+    gate: &Gate,
+    open: &OpenCall,
+) -> anyhow::Result<bool> {
+    if !open.granted_by.is_empty() {
+        return Ok(false);
+    }
+    let note = match journal.state().twin_of(&open.call).map(OpenCall::waits_for) {
+        Some(Some(request)) => format!(
+            "The same call already waits for a person, as request {request}. You will be told its outcome."
+        ),
+        Some(None) => {
+            "Subagents are already at work on the same tasks. You will get their reports.".into()
+        }
+        None if !gate.reaches_outside(&open.call) => return Ok(false),
+        None => {
+            let (store, session) = (journal.store(), journal.session());
+            let request = approvals::request_of_kin(store, session, &signature(&open.call)).await?;
+            let Some(request) = request else { return Ok(false) };
+            format!(
+                "Another agent of this conversation made the same call, and it waits for a person as \
+                 request {request}. It was not made again."
+            )
+        }
+    };
+    results::confirm(journal, gate, &open.call.id, &note);
+    Ok(true)
+}
+
+/// Denies a call that a rule's rate limit has no room for, before anybody is asked to approve it.
+pub async fn is_over_rate(
+    journal: &mut Journal<'_>,
+    gate: &Gate,
+    call: &ToolCall,
+) -> anyhow::Result<bool> {
+    let rules = gate.rates(call);
+    let exhausted = tools::exhausted_rate(journal.store(), journal.session(), &rules).await?;
+    Ok(exhausted.map(|rule| deny_over_rate(journal, gate, call, rule)).is_some())
+}
+
+/// Gives the calls that the rate limits have room for. Each is checked and counted in one transaction,
+/// since the person's other runs may be about to start such a call too.
+pub async fn count_against_rates(
+    journal: &mut Journal<'_>,
+    gate: &Gate,
+    batch: Batch,
+) -> anyhow::Result<Batch> {
+    let mut counted = Batch::new();
+    for (open, cleared) in batch {
+        let rules = if is_fresh(&open) { gate.rates(&open.call) } else { Vec::new() };
+        match tools::count_call(journal.store(), journal.session(), &rules).await? {
+            Some(exhausted) => deny_over_rate(journal, gate, &open.call, exhausted),
+            None => counted.push((open, cleared)),
+        }
+    }
+    Ok(counted)
+}
+
+fn deny_over_rate(
+    journal: &mut Journal<'_>,
+    gate: &Gate,
+    call: &ToolCall,
+    RatedRule { rate, .. }: &RatedRule,
+) {
+    let (calls, minutes) = (rate.calls, rate.period.as_secs() / 60);
+    let why = format!(
+        "The operator's policy allows each person {calls} such calls in {minutes} min, and those are used."
+    );
+    results::deny(journal, gate, call, &why);
+}

@@ -1,0 +1,388 @@
+//! Takes the model's calls through the gate: each is run, refused, or put to a person.
+
+mod approvers;
+mod checks;
+pub mod decisions;
+pub mod questions;
+pub mod results;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::future::join_all;
+use teamhand_llm::ToolCall;
+use teamhand_text::clip;
+
+use self::approvers::Approvers;
+use super::{Agent, delegation, feature_states::FeatureStates, long_text};
+use crate::{
+    domain::{CallStage, Event, OpenCall, Session, fence},
+    engine::{
+        access::look_up_profile,
+        session::{ActiveSession, Journal, OnShutdown},
+        tools::{
+            CallVerdict, Caller, Cleared, Gate, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError, ToolOutput,
+        },
+    },
+    store::AuditKind,
+    text::tokens,
+};
+
+const MAX_CONCURRENT_CALLS: usize = 16;
+const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_FAULT_CHARACTERS: usize = 4_000;
+
+/// The calls that are to run together, each with the gate's permit.
+type Batch = Vec<(OpenCall, Cleared)>;
+
+pub struct CallRunner<'a> {
+    agent: &'a Agent,
+    gate: Arc<Gate>,
+    approvers: Approvers,
+}
+
+/// Which tools' servers a refresh of the gate waits for, besides those of the open calls.
+#[derive(Clone, Copy)]
+pub enum Wanted<'w> {
+    OpenCalls,
+    NewCalls(&'w [ToolCall]),
+    AllServers,
+}
+
+impl<'a> CallRunner<'a> {
+    pub fn new(agent: &'a Agent, caller: Caller) -> Self {
+        Self {
+            agent,
+            gate: Arc::new(agent.toolbox.bare_gate(caller)),
+            approvers: Approvers::default(),
+        }
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// Brings the gate up to date with the MCP servers' tools. None if it was interrupted.
+    pub async fn refresh_tools(
+        &mut self,
+        session: &mut ActiveSession<'_>,
+        wanted: Wanted<'_>,
+    ) -> anyhow::Result<Option<()>> {
+        let conversation = session.journal.snapshot();
+        // A reply that calls tools is kept only if they are found.
+        let (new_calls, on_shutdown) = match wanted {
+            Wanted::OpenCalls => (&[][..], OnShutdown::Drop),
+            Wanted::NewCalls(calls) => (calls, OnShutdown::FinishInChat),
+            Wanted::AllServers => (&[][..], OnShutdown::FinishInChat),
+        };
+        let calls = new_calls.iter().chain(conversation.calls.iter().map(|open| &open.call));
+        let names = Vec::from_iter(calls.map(|call| call.name.clone()));
+        let needs_all = matches!(wanted, Wanted::AllServers);
+        let gate =
+            self.agent.toolbox.gate(self.gate.caller.clone(), &conversation, &names, needs_all);
+        let gate = session.wait_if_slow(gate, on_shutdown).await?;
+        Ok(gate.map(|gate| self.gate = Arc::new(gate)))
+    }
+
+    /// Runs one batch: the reads that come first in the step, together, or else one other call. So no
+    /// call overtakes one that could change what it sees. A result may take up to `max_tokens`.
+    pub async fn settle(
+        &mut self,
+        session: &mut ActiveSession<'_>,
+        features: &FeatureStates,
+        max_tokens: u64,
+    ) -> anyhow::Result<()> {
+        decisions::repair_amended_calls(&mut session.journal, &self.gate);
+        if self.prepare(session, features, max_tokens).await?.is_none()
+            || self.approvers.look_up(session, self.agent, &self.gate).await?.is_none()
+        {
+            return Ok(());
+        }
+        let batch = self.next_batch(session).await?;
+        if batch.is_empty() || !self.requester_still_may(session, &batch).await? {
+            return Ok(());
+        }
+        let batch = checks::count_against_rates(&mut session.journal, &self.gate, batch).await?;
+        if batch.is_empty() {
+            Ok(())
+        } else {
+            self.run_batch(session, features, &batch, max_tokens).await
+        }
+    }
+
+    /// Lets tools fetch and check what their calls are about, so that a card shows what would really be
+    /// used. None if it was interrupted.
+    async fn prepare(
+        &self,
+        session: &mut ActiveSession<'_>,
+        features: &FeatureStates,
+        max_tokens: u64,
+    ) -> anyhow::Result<Option<()>> {
+        let (gate, state) = (&*self.gate, session.state());
+        let unprepared = state.calls.iter().filter(|open| {
+            matches!(open.stage, CallStage::Ready | CallStage::Started { repeatable: true })
+                && gate.awaits_preparing(open, state)
+        });
+        for open in unprepared.cloned().collect::<Vec<_>>() {
+            let outcome = {
+                let (tree, states) =
+                    (features.file_tree(self.agent, session), features.for_tools());
+                let context =
+                    ToolContext::new(&tree, gate, &states, max_tokens, session.presenter.abilities);
+                session.wait(gate.prepare(&open, &context), OnShutdown::Drop).await?
+            };
+            let (call, journal) = (&open.call, &mut session.journal);
+            match outcome {
+                None => return Ok(None),
+                Some(Ok(arguments)) => {
+                    journal.record(Event::Prepared { call: call.id.clone(), arguments })
+                }
+                Some(Err(mut faults)) => {
+                    results::audit(journal, gate, AuditKind::Failed, call);
+                    session.hooks.after_tool(&mut faults);
+                    // They can quote what was fetched.
+                    let faults = fence::data(&call.name, &clip(&faults, MAX_FAULT_CHARACTERS));
+                    let note = fence::note("It did not run, and nobody was asked. The faults:");
+                    results::finish(
+                        journal,
+                        gate,
+                        &call.id,
+                        format!("{note}\n{faults}"),
+                        Vec::new(),
+                        true,
+                    );
+                }
+            }
+        }
+        Ok(Some(()))
+    }
+
+    /// Judges every open call, and gives those that are to run now.
+    async fn next_batch(&self, session: &mut ActiveSession<'_>) -> anyhow::Result<Batch> {
+        let (gate, mut batch) = (&*self.gate, Batch::new());
+        for mut open in session.state().calls.clone() {
+            let journal = &mut session.journal;
+            let server_changed = checks::route(journal, gate, &mut open);
+            if checks::is_fresh(&open)
+                && (checks::joins_duplicate(journal, gate, &open).await?
+                    || checks::is_over_rate(journal, gate, &open.call).await?)
+            {
+                continue;
+            }
+            if let Some(cleared) = self.judge(session, &open, server_changed)
+                && !self.approvers.ask_after_restore(&mut session.journal, gate, &open).await?
+            {
+                batch.push((open, cleared));
+            }
+        }
+        let reads = batch.iter().take_while(|(_, cleared)| {
+            cleared.tool.properties.side_effects == SideEffects::ReadOnly
+        });
+        batch.truncate(reads.count().clamp(1, MAX_CONCURRENT_CALLS));
+        Ok(batch)
+    }
+
+    /// Gives the permit for a call that may run, and otherwise refuses it or puts it to a person.
+    fn judge(
+        &self,
+        session: &mut ActiveSession<'_>,
+        open: &OpenCall,
+        server_changed: bool,
+    ) -> Option<Cleared> {
+        let (gate, call) = (&*self.gate, &open.call);
+        match open.stage {
+            CallStage::Waiting(_) | CallStage::Delegated(_) => {}
+            CallStage::Started { repeatable: false } => {
+                self.approvers.ask_outcome(&mut session.journal, gate, call)
+            }
+            CallStage::Ready | CallStage::Started { repeatable: true } => {
+                match gate.judge(open, session.state()) {
+                    CallVerdict::Run(cleared) => return Some(cleared),
+                    CallVerdict::Ask(deciders, reason) => self.approvers.ask_approval(
+                        session,
+                        gate,
+                        call,
+                        (deciders, reason),
+                        server_changed,
+                    ),
+                    CallVerdict::Incomplete(completion) => {
+                        questions::complete(session, gate, call, completion)
+                    }
+                    // It is prepared when the calls are next settled.
+                    CallVerdict::Unprepared => {}
+                    CallVerdict::Invalid(why) => {
+                        results::refuse(&mut session.journal, gate, &call.id, &why)
+                    }
+                    CallVerdict::Deny(why) => results::deny(&mut session.journal, gate, call, &why),
+                    CallVerdict::Unapprovable => {
+                        results::deny_unapprovable(&mut session.journal, gate, call)
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    /// Checks the requester's access again, since an approval can come days later. If they have lost
+    /// it, the batch is denied. Also false if the look-up was interrupted.
+    async fn requester_still_may(
+        &self,
+        session: &mut ActiveSession<'_>,
+        batch: &Batch,
+    ) -> anyhow::Result<bool> {
+        if batch.iter().all(|(open, _)| open.granted_by.is_empty()) {
+            return Ok(true);
+        }
+        let Session { owner, place, .. } = session.journal.session();
+        let lookup = look_up_profile(session.presenter.adapter, owner, DIRECTORY_TIMEOUT);
+        let Some(profile) = session.wait(lookup, OnShutdown::Drop).await? else { return Ok(false) };
+        let why = match profile.map(|profile| self.agent.access.admit(&profile, place)) {
+            Ok(Ok(())) => return Ok(true),
+            Ok(Err(_)) => "The person who asked no longer has access.",
+            Err(_) => "The platform would not confirm that the person who asked still has access.",
+        };
+        batch
+            .iter()
+            .for_each(|(open, _)| results::deny(&mut session.journal, &self.gate, &open.call, why));
+        Ok(false)
+    }
+
+    async fn run_batch(
+        &self,
+        session: &mut ActiveSession<'_>,
+        features: &FeatureStates,
+        batch: &Batch,
+        max_tokens: u64,
+    ) -> anyhow::Result<()> {
+        let gate = &*self.gate;
+        let repeatable = batch.iter().all(|(_, cleared)| cleared.tool.is_repeatable());
+        for (open, cleared) in batch {
+            results::start(session, gate, &open.call, &cleared.tool);
+        }
+        // The start is on record, under a lease that is still ours, before anything is done.
+        loop {
+            let asked = Instant::now();
+            session.journal.flush().await?;
+            // A slow commit may have outlived the lease, so the lease is then confirmed again.
+            if repeatable || asked.elapsed() < self.agent.store().lease() / 2 {
+                break;
+            }
+        }
+
+        let outcomes = {
+            let (tree, states) = (features.file_tree(self.agent, session), features.for_tools());
+            let context =
+                &ToolContext::new(&tree, gate, &states, max_tokens, session.presenter.abilities);
+            let running = join_all(batch.iter().map(|(open, cleared)| async move {
+                gate.run(cleared, &ToolContext { answers: &open.answers, ..*context }).await
+            }));
+            session
+                .wait(running, if repeatable { OnShutdown::Drop } else { OnShutdown::Finish })
+                .await?
+        };
+        let mut memory = Vec::new();
+        for ((open, cleared), outcome) in batch.iter().zip(outcomes.into_iter().flatten()) {
+            let (call, tool) = (&open.call, &*cleared.tool);
+            match outcome {
+                Ok(mut output) => {
+                    memory.extend(output.memory.take());
+                    let text = std::mem::take(&mut output.text);
+                    let text = self.fence_result(session, features, tool, text, max_tokens).await;
+                    results::deliver(
+                        &mut session.journal,
+                        gate,
+                        &call.id,
+                        ToolOutput { text, ..output },
+                    );
+                }
+                Err(ToolError::Asks(inquiry)) => {
+                    questions::inquire(session, gate, &call.id, *inquiry)
+                }
+                Err(ToolError::Delegates(tasks)) => {
+                    delegation::delegate(session, gate, &call.id, tasks)
+                }
+                Err(ToolError::NeedsSignIn { server, link }) => {
+                    questions::ask_to_sign_in(session, gate, &call.id, server, &link)
+                }
+                Err(ToolError::CutOff(_)) if !tool.is_repeatable() => {
+                    self.approvers.ask_outcome(&mut session.journal, gate, call)
+                }
+                Err(ToolError::CutOff(why) | ToolError::ForModel(why)) => {
+                    results::refuse(&mut session.journal, gate, &call.id, &why)
+                }
+            }
+        }
+        if repeatable && memory.is_empty() { Ok(()) } else { session.journal.flush().await }
+    }
+
+    /// Scrubs a result. One from outside is fenced as data, and goes to a file if it is too long.
+    async fn fence_result(
+        &self,
+        session: &mut ActiveSession<'_>,
+        features: &FeatureStates,
+        tool: &Tool,
+        mut text: String,
+        max_tokens: u64,
+    ) -> String {
+        session.hooks.after_tool(&mut text);
+        match tool.properties.source {
+            ResultSource::BuiltIn => text,
+            ResultSource::Outside if text.trim().is_empty() => {
+                fence::note("The tool returned no text.")
+            }
+            ResultSource::Outside if tokens::in_text(&text) > max_tokens => {
+                let tree = features.file_tree(self.agent, session);
+                let (note, start) =
+                    long_text::page_result(&mut session.journal, tree, text, max_tokens / 2).await;
+                format!("{}\n{}", fence::note(&note), fence::data(tool.name(), &start))
+            }
+            ResultSource::Outside => fence::data(tool.name(), &text),
+        }
+    }
+
+    /// Ends the calls that are not waiting for a person, without running any.
+    pub fn abandon(&self, journal: &mut Journal<'_>) {
+        let gate = &*self.gate;
+        for OpenCall { call, stage, granted_by, .. } in journal.state().calls.clone() {
+            match stage {
+                CallStage::Ready if !granted_by.is_empty() => {
+                    results::deny(journal, gate, &call, "The run was stopped first.")
+                }
+                CallStage::Ready => {
+                    results::decline(journal, gate, &call, "The run was stopped first.")
+                }
+                CallStage::Started { repeatable: true } => {
+                    results::refuse(journal, gate, &call.id, "The call was cancelled.")
+                }
+                CallStage::Started { repeatable: false } => {
+                    self.approvers.ask_outcome(journal, gate, &call)
+                }
+                CallStage::Waiting(_) | CallStage::Delegated(_) => {}
+            }
+        }
+    }
+
+    /// Withdraws every open question, and ends the calls that waited for one.
+    pub fn withdraw_requests(&self, journal: &mut Journal<'_>) {
+        journal.withdraw_invitation();
+        for open in journal.state().calls.clone() {
+            let Some(approval) = open.waits_for() else { continue };
+            journal.withdraw(approval.clone());
+            let Some(memo) = open.memo() else {
+                results::decline(
+                    journal,
+                    &self.gate,
+                    &open.call,
+                    "The person withdrew this request.",
+                );
+                continue;
+            };
+            self.agent.toolbox.servers.dismiss(&journal.session().owner, memo);
+            let why = "The person stopped this call while its server waited for an answer. Part of it may have been done.";
+            results::refuse(journal, &self.gate, &open.call.id, why);
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Summarises the middle of a history, with a model if one will, and otherwise by rule.
+
+use std::time::Duration;
+
+use teamhand_llm::{ConfiguredModel, ErrorClass, FinishReason, Message, RecoveryAction, Request};
+use teamhand_text::one_line;
+
+use super::Compactor;
+use crate::{
+    domain::{Summarised, fence, random_code},
+    engine::{
+        agent::models,
+        budgets::estimate_usage,
+        session::{ActiveSession, OnShutdown},
+    },
+    text::tokens,
+};
+
+const INSTRUCTIONS: &str =
+    include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/prompts/summary.md"));
+const MAX_PARTS: u64 = 24;
+const MAX_LINE_TOKENS: u64 = 300;
+const MAX_RETRIES: u32 = 2;
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
+
+pub(super) struct SummaryRequest<'a> {
+    pub earlier: Option<&'a str>,
+    pub turns: &'a [Message],
+    pub focus: &'a str,
+    /// How long the summary may be.
+    pub tokens: u64,
+}
+
+/// None if it was interrupted. `main_limit` is the size of prompt that the session's model is known to take.
+pub async fn summarise(
+    compactor: &Compactor<'_>,
+    session: &mut ActiveSession<'_>,
+
+    main_limit: u64,
+    job: &SummaryRequest<'_>,
+) -> anyhow::Result<Option<(String, Summarised)>> {
+    let (model, limit) = match &compactor.models.roster.small {
+        Some(small) => (small, small.prompt_limit() / 4 * 3),
+        None => (compactor.model, main_limit),
+    };
+    let longest = job.tokens.min(limit / 4);
+    let part_tokens = limit.saturating_sub(tokens::in_text(INSTRUCTIONS) + longest + 200).max(200);
+    let lines: Vec<_> = job.turns.iter().flat_map(lines).collect();
+    let transcript = lines.iter().map(TranscriptLine::in_transcript).collect::<Vec<_>>().join("\n");
+    let by_rule = || Ok(Some((by_rule(job, &lines), Summarised::Rule)));
+    if tokens::in_text(&transcript) > part_tokens * MAX_PARTS {
+        return by_rule();
+    }
+
+    // What does not fit the summariser's window at once is read in parts, so none is skipped.
+    let (mut summary, mut rest) = (job.earlier.unwrap_or("None").to_owned(), transcript.as_str());
+    while !rest.is_empty() {
+        let part = tokens::head(rest, part_tokens);
+        let line_end =
+            part.rfind('\n').filter(|end| part.len() < rest.len() && *end > part.len() / 2);
+        let part = line_end.map_or(part, |end| &part[..=end]);
+        rest = &rest[part.len()..];
+        match ask_for_summary(compactor, session, model, prompt(&summary, part, job.focus, longest))
+            .await?
+        {
+            None => return Ok(None),
+            Some(written) if written.is_empty() => return by_rule(),
+            Some(written) => summary = tokens::shorten(&written, longest),
+        }
+    }
+    Ok(Some((summary, Summarised::Model)))
+}
+
+/// An empty text if the model failed.
+async fn ask_for_summary(
+    compactor: &Compactor<'_>,
+    session: &mut ActiveSession<'_>,
+    candidate: &ConfiguredModel,
+    text: String,
+) -> anyhow::Result<Option<String>> {
+    let messages = [Message::user(text)];
+    let cache_key = format!("summary{}-1", random_code(10));
+    let request = Request {
+        system: INSTRUCTIONS,
+        tools: &[],
+        messages: messages[..].into(),
+        cache_key: &cache_key,
+    };
+    let mut retries = 0..MAX_RETRIES;
+    let input = tokens::in_text(INSTRUCTIONS) + tokens::in_messages(&messages);
+    let reply = loop {
+        if compactor.models.reserve(session, compactor.features, candidate, input).await?.is_none()
+        {
+            return Ok(None);
+        }
+        let (model, mut unseen) = (candidate.model(), |_: &str| {});
+        let outcome =
+            session.wait(model.complete(request.clone(), &mut unseen), OnShutdown::Drop).await?;
+        let error = match outcome {
+            Some(Ok(reply)) => break reply,
+            unfinished => unfinished.and_then(Result::err),
+        };
+        models::pay_for_unfinished(
+            &mut session.journal,
+            candidate,
+            (input, String::new()),
+            error.as_ref(),
+        );
+        let Some(error) = error else { return Ok(None) };
+        error.window.inspect(|stated| candidate.learn_window(*stated));
+        let delay = error.retry_after.unwrap_or(Duration::from_secs(1));
+        let may_pass = matches!(error.class, ErrorClass::RateLimit | ErrorClass::Overloaded)
+            && delay <= MAX_RETRY_DELAY;
+        if !may_pass || retries.next().is_none() {
+            models::record_failure(session, candidate, &error, RecoveryAction::GiveUp);
+            return Ok(Some(String::new()));
+        }
+        models::record_failure(session, candidate, &error, RecoveryAction::Wait(delay));
+        if session.wait(tokio::time::sleep(delay), OnShutdown::Drop).await?.is_none() {
+            return Ok(None);
+        }
+    };
+    let usage = reply.usage.unwrap_or_else(|| estimate_usage(candidate, input, &reply.message));
+    models::pay(&mut session.journal, candidate, usage);
+    // A refusal, or a summary without its last headings, must not replace the one before.
+    let written =
+        if reply.ending == FinishReason::Finished { reply.message.text.as_str() } else { "" };
+    Ok(Some(session.hooks.filter(written).trim().to_owned()))
+}
+
+fn prompt(earlier: &str, turns: &str, focus: &str, longest: u64) -> String {
+    let mut task = format!("Write the new summary now, in at most {} words.", longest / 2);
+    if !focus.is_empty() {
+        task += &format!(" Keep most detail on: {focus}");
+    }
+    let earlier = fence::data("last summary", &tokens::shorten(earlier, longest));
+    format!("{earlier}\n{}\n{task}", fence::data("turns", turns))
+}
+
+enum TranscriptLine {
+    Person(String),
+    Assistant(String),
+    Call(String),
+    Result(String),
+}
+
+impl TranscriptLine {
+    fn in_transcript(&self) -> String {
+        // Further lines are indented, so that no text can pass for another speaker's turn.
+        let (speaker, text) = match self {
+            Self::Person(text) => ("Person", text),
+            Self::Assistant(text) => ("Assistant", text),
+            Self::Call(text) => ("Call", text),
+            Self::Result(text) => ("Result", text),
+        };
+        format!("{speaker}: {}", text.replace('\n', "\n  "))
+    }
+}
+
+/// The start and the end of a call or a result, on one line.
+fn excerpt(text: &str) -> String {
+    one_line(&tokens::shorten(text, MAX_LINE_TOKENS), usize::MAX - 1)
+}
+
+fn lines(message: &Message) -> Vec<TranscriptLine> {
+    match message {
+        Message::User { text, .. } => {
+            let said = fence::after_fences(text);
+            let around = &text[..text.len() - said.len()];
+            // The note that only gives the time of a message is of no interest.
+            let matters =
+                said.is_empty() || fence::holds_data(around) || around.contains("/workspace/");
+            let around =
+                matters.then(|| TranscriptLine::Result(excerpt(&fence::without_tags(around))));
+            around
+                .into_iter()
+                .chain((!said.is_empty()).then(|| TranscriptLine::Person(said.to_owned())))
+                .collect()
+        }
+        Message::Assistant(assistant) => {
+            let said = (!assistant.text.is_empty())
+                .then(|| TranscriptLine::Assistant(assistant.text.clone()));
+            let calls = assistant.calls.iter().map(|call| {
+                TranscriptLine::Call(excerpt(&format!("{} {}", call.name, call.arguments)))
+            });
+            said.into_iter().chain(calls).collect()
+        }
+        Message::Tool(result) => {
+            vec![TranscriptLine::Result(excerpt(&fence::without_tags(&result.text)))]
+        }
+    }
+}
+
+/// The newest of what was asked and done, a line each, after what the last summary held.
+fn by_rule(job: &SummaryRequest<'_>, lines: &[TranscriptLine]) -> String {
+    let share = job.tokens / if job.earlier.is_some() { 3 } else { 2 };
+    let newest = |from_person: bool| {
+        let mut left = share.saturating_sub(10);
+        let chosen = lines
+            .iter()
+            .rev()
+            .filter(|line| matches!(line, TranscriptLine::Person(_)) == from_person);
+        let chosen = chosen.map(|line| format!("- {}\n", one_line(&line.in_transcript(), 160)));
+        let fitting = chosen.take_while(|line| {
+            left.checked_sub(tokens::in_text(line)).map(|rest| left = rest).is_some()
+        });
+        fitting.collect::<Vec<_>>().into_iter().rev().collect::<String>()
+    };
+    let earlier = job
+        .earlier
+        .map(|earlier| format!("## Facts to keep\n{}\n", tokens::shorten(earlier, share)));
+    format!("{}## Goal\n{}## Done\n{}", earlier.unwrap_or_default(), newest(true), newest(false))
+}

@@ -1,0 +1,173 @@
+//! The ways in which a run ends. Each one tells the person, or a subagent's parent.
+
+use rust_i18n::t;
+use teamhand_llm::{ConfiguredModel, ErrorClass, FinishReason, ModelError};
+use teamhand_protocol::Content;
+use teamhand_text::one_line;
+
+use super::{feature_states::FeatureStates, guards, halt_report, subagent};
+use crate::{
+    domain::{Budget, Conversation, Event, Halt, Note, RunOutcome, SubagentState, label},
+    engine::{
+        approvals::Question,
+        hooks::Hooks,
+        session::{ActiveSession, Journal, end_run},
+    },
+    store::AuditKind,
+};
+
+/// In one conversation.
+const MAX_RETRY_BUTTONS: usize = 10;
+
+/// Ends the run with an answer, unless a hook sends that back to the model.
+pub fn answer(
+    session: &mut ActiveSession<'_>,
+    features: &FeatureStates,
+    mut text: String,
+    ending: FinishReason,
+) {
+    if ending == FinishReason::Finished
+        && let Some(doubt) = session.hooks.after_run(session.state(), &text)
+        && may_send_back(session, Note::Verify)
+    {
+        session.discard_draft();
+        let note =
+            format!("The person has not seen that answer. {doubt} Then give your whole answer.");
+        return session.journal.note(Note::Verify, &note);
+    }
+    // A short last word tends to point at the longer text before it.
+    if let Some(unsent) =
+        unsent_text(session.state()).filter(|unsent| unsent.len() > 2 * text.len())
+    {
+        text = format!("{unsent}\n\n{text}");
+    }
+    text = features.finish_answer(session, text);
+    if ending == FinishReason::Length {
+        text.extend(["\n\n", &t!("session.cut_short")]);
+    }
+    let ActiveSession { journal, presenter, .. } = session;
+    match journal.is_subagent() {
+        false => presenter.post_answer(journal, text),
+        true if journal.state().calls.is_empty() => {
+            subagent::conclude(journal, SubagentState::Done, text)
+        }
+        // It will answer again when the calls that it waits for have ended.
+        true => {}
+    }
+    if journal.state().planning {
+        invite(journal, Question::Go);
+    }
+    end_run(session, RunOutcome::Answered);
+}
+
+/// Whether an answer may go back to the model: not twice, nor when no budget is left to write it again.
+pub fn may_send_back(session: &ActiveSession<'_>, note: Note) -> bool {
+    let run = session.state().run.as_ref();
+    run.is_some_and(|run| !run.was_told(note) && guards::spent(run, &session.limits).is_none())
+}
+
+/// Ends the run because a guard stopped it, with a report and a Continue button.
+pub fn halt(session: &mut ActiveSession<'_>, features: &FeatureStates, halt: Halt) {
+    tracing::warn!(?halt, "a guard stopped a run");
+    let report =
+        halt_report::report(halt, session.state(), &session.limits, session.journal.budgets());
+    if session.journal.is_subagent() {
+        subagent::conclude(&mut session.journal, SubagentState::Failed, report.join("\n"));
+    } else {
+        post_unsent(session, features);
+        invite(&mut session.journal, Question::Continue { report });
+    }
+    end_run(session, RunOutcome::Halted(halt));
+}
+
+/// Ends the run because a budget is spent. Work that was begun gets a report and Continue, and a
+/// request that was not gets only the reason.
+pub fn stop_for_budget(session: &mut ActiveSession<'_>, features: &FeatureStates, budget: Budget) {
+    let journal = &mut session.journal;
+    journal.audit(
+        AuditKind::Named("budget_stop"),
+        &format!("{}_budget", label(budget)),
+        "limits".into(),
+    );
+    if journal.is_subagent() || journal.state().run.as_ref().is_some_and(|run| run.steps > 0) {
+        return halt(session, features, Halt::Budget(budget));
+    }
+    journal.say(Content::Failure(journal.budgets().stop(budget)));
+    end_run(session, RunOutcome::Halted(Halt::Budget(budget)));
+}
+
+/// Ends the run because no model answered.
+pub fn fail(
+    session: &mut ActiveSession<'_>,
+    features: &FeatureStates,
+    model: &ConfiguredModel,
+    error: &ModelError,
+) {
+    let key = match error.class {
+        ErrorClass::RateLimit => "model.rate_limit",
+        ErrorClass::Overloaded => "model.overloaded",
+        ErrorClass::Unreachable => "model.unreachable",
+        ErrorClass::Interrupted => "model.interrupted",
+        ErrorClass::Overflow => "model.overflow",
+        ErrorClass::Auth => "model.auth",
+        ErrorClass::Billing => "model.billing",
+        ErrorClass::ModelMissing => "model.missing",
+        ErrorClass::ContentFilter => "model.filtered",
+        ErrorClass::BadRequest => "model.bad_request",
+    };
+    if error.class == ErrorClass::ContentFilter {
+        session.journal.record(Event::InputRemoved);
+    }
+    let host = model.endpoint.base_url.origin().ascii_serialization();
+    let notice =
+        with_detail(session.hooks, &t!(key, name = model.endpoint.name, host = host), error);
+    if session.journal.is_subagent() {
+        subagent::conclude(&mut session.journal, SubagentState::Failed, notice);
+    } else {
+        post_unsent(session, features);
+        // Refused words are gone from the conversation, and a terminal's `ask` ends here.
+        match error.class == ErrorClass::ContentFilter || session.is_in_terminal() {
+            true => session.journal.say(Content::Failure(notice)),
+            false => offer_retry(&mut session.journal, notice),
+        }
+    }
+    end_run(session, RunOutcome::Failed);
+}
+
+/// Adds the provider's own words to a notice.
+pub fn with_detail(hooks: &Hooks, notice: &str, error: &ModelError) -> String {
+    let detail = one_line(&hooks.filter(&error.detail), 300).replace('`', "'");
+    format!("{notice} (`{detail}`)")
+}
+
+fn unsent_text(state: &Conversation) -> Option<&String> {
+    state.run.as_ref().map(|run| &run.unsent).filter(|text| !text.is_empty())
+}
+
+/// Posts an answer that was held back, which is better than none.
+fn post_unsent(session: &mut ActiveSession<'_>, features: &FeatureStates) {
+    if let Some(text) = unsent_text(session.state()) {
+        let text = features.finish_answer(session, text.clone());
+        session.presenter.post_answer(&mut session.journal, text);
+    }
+}
+
+fn offer_retry(journal: &mut Journal<'_>, notice: String) {
+    withdraw_retries_beyond(journal, MAX_RETRY_BUTTONS - 1);
+    let approval = journal.ask_owner(Question::TryAgain { notice });
+    journal.record(Event::RetryOffered { approval });
+}
+
+/// Takes the oldest Try again buttons away, until no more than `kept` are left.
+pub fn withdraw_retries_beyond(journal: &mut Journal<'_>, kept: usize) {
+    while journal.state().failed.len() > kept {
+        journal.withdraw(journal.state().failed[0].approval.clone());
+    }
+}
+
+/// Posts a Continue or Go button in place of any earlier one.
+fn invite(journal: &mut Journal<'_>, question: Question) {
+    journal.withdraw_invitation();
+    let approval = journal.ask_owner(question);
+    journal.record(Event::Invited { approval });
+}

@@ -1,0 +1,175 @@
+//! Takes what has arrived in the inbox into the journal, between steps.
+
+use rust_i18n::t;
+use teamhand_protocol::{Content, Person};
+
+use super::{
+    Worker,
+    calls::{Wanted, decisions},
+    delegation, ending, revisions, subagent, unattended_run, user_message,
+};
+use crate::{
+    domain::{CallStage, Choice, Event, Input, NextStep, Relay, RunId, RunOutcome, ThreadPosition},
+    engine::{
+        runs,
+        session::{ActiveSession, end_run, end_suspended_runs, suspend_run_unless},
+        subagents::{self, Stopping},
+    },
+    store::Inputs,
+};
+
+pub async fn take_all(worker: &mut Worker<'_>) -> anyhow::Result<()> {
+    let Inputs { batch, later_revisions, last_stop, .. } = worker.session.journal.inputs().await?;
+    let last_stop = last_stop.max(*worker.session.signals.stop.borrow());
+    let mut has_stopped = false;
+    let mut batch = batch.into_iter();
+    for (id, input) in batch.by_ref() {
+        if is_for_later(&worker.session, &input).await? {
+            if last_stop < id {
+                break;
+            }
+            // A stop further back in the queue must not wait behind this.
+            stop(worker, &mut has_stopped).await?;
+        }
+        if input == Input::Stop {
+            stop(worker, &mut has_stopped).await?;
+        } else if take(worker, input).await?.is_none() {
+            return Ok(());
+        }
+        worker.session.journal.take(id);
+    }
+    // A change to the request in hand must be seen before its next call, whatever waits ahead.
+    let Worker { session, calls, model, .. } = worker;
+    for (id, input) in batch.chain(later_revisions) {
+        if let (Input::Revised(revised), Some(active)) = (input, session.journal.run_id())
+            && revisions::run_to_tell(session, &revised).await? == Some(active)
+        {
+            revisions::take_revision(session, calls.gate(), model.models, *revised).await?;
+            session.journal.take_out_of_turn(id);
+        }
+    }
+    Ok(())
+}
+
+/// Whether the input has to stay in the inbox until the work in hand is done or waits.
+async fn is_for_later(session: &ActiveSession<'_>, input: &Input) -> anyhow::Result<bool> {
+    let (state, journal) = (session.state(), &session.journal);
+    if state.next() == NextStep::Rest {
+        return Ok(false);
+    }
+    // All that reaches a subagent concerns its one task.
+    let active = journal.run_id().filter(|_| !journal.is_subagent() && !input.waits_its_turn());
+    let Some(active) = active else { return Ok(input.waits_its_turn()) };
+    let is_another = |run: Option<&RunId>| run.is_some_and(|run| *run != active);
+    Ok(match input {
+        // A shared run takes no more messages: its person was shown what sharing opens.
+        Input::Heard(_) => {
+            !state.is_steerable() || runs::is_run_shared(journal.store(), &active).await?
+        }
+        Input::Revised(revised) => {
+            is_another(revisions::run_to_tell(session, revised).await?.as_ref())
+        }
+        Input::Decided(decision) => is_another(state.run_awaiting(&decision.approval)),
+        Input::Reported { fan_out } => {
+            let stage = CallStage::Delegated(fan_out.clone());
+            let call = state.calls.iter().find(|open| open.stage == stage);
+            call.is_none_or(|open| is_another(open.made_in.as_ref()))
+        }
+        _ => false,
+    })
+}
+
+/// Takes one input. Each arm does its waiting before it records anything, so that an input and what
+/// comes of it are stored together. None if the process is shutting down, and the next worker should.
+async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()>> {
+    let is_allowance = matches!(&input, Input::Decided(it) if it.choice == Choice::AllowHere);
+    if is_allowance && wait_for_tools(worker).await?.is_none() {
+        return Ok(None);
+    }
+    let Worker { session, calls, model, features, .. } = worker;
+    match input {
+        Input::Heard(message) => return user_message::take_message(worker, *message).await,
+        Input::Briefed(brief) => return subagent::take_brief(worker, *brief).await,
+        Input::Fired(firing) => return unattended_run::take_firing(worker, *firing).await,
+        Input::Revised(revised) => {
+            revisions::take_revision(session, calls.gate(), model.models, *revised).await?
+        }
+        Input::Decided(decision) => decisions::follow(session, calls.gate(), decision),
+        Input::Reported { fan_out } => {
+            delegation::read_reports(
+                session,
+                calls.gate(),
+                &fan_out,
+                model.models.max_result_tokens(),
+            )
+            .await?
+        }
+        Input::Retry => decisions::carry_on(session),
+        Input::New { by, since } => start_afresh(worker, by, since),
+        Input::Compact { mut focus } => {
+            suspend_run_unless(session, None);
+            session.hooks.before_run(&mut focus);
+            session.journal.record(Event::CompactionWanted { focus });
+        }
+        // The model sees it with the person's next message, so work in hand is not disturbed.
+        Input::Relayed(Relay { to, text }) => {
+            if session.state().with.is_none() {
+                worker.open_conversation(to, None);
+            }
+            worker.session.journal.record(Event::Relayed { text });
+        }
+        Input::Stop => {}
+        of_feature @ Input::SkillWanted { .. } => features.take_input(session, &of_feature),
+    }
+    Ok(Some(()))
+}
+
+/// Brings the gate up to date before an input that needs it. None if the process is shutting down.
+pub async fn wait_for_tools(worker: &mut Worker<'_>) -> anyhow::Result<Option<()>> {
+    let refreshed = worker.calls.refresh_tools(&mut worker.session, Wanted::OpenCalls).await?;
+    Ok((refreshed.is_some() || !worker.session.is_closing()).then_some(()))
+}
+
+/// Opens a new conversation. Subagents that need nobody go on, and their reports reach the new one.
+fn start_afresh(worker: &mut Worker<'_>, by: Person, since: Option<ThreadPosition>) {
+    let session = &mut worker.session;
+    worker.calls.withdraw_requests(&mut session.journal);
+    session.journal.stop_subagents(Stopping::Asking);
+    if session.state().run.is_some() {
+        end_run(session, RunOutcome::Stopped);
+    }
+    end_suspended_runs(session);
+    ending::withdraw_retries_beyond(&mut session.journal, 0);
+    worker.open_conversation(by, since);
+    worker.session.journal.say(Content::Notice(t!("session.new").into()));
+}
+
+/// Stops all work. One stop can end several requests in a row, and the person is told once.
+async fn stop(
+    Worker { session, calls, .. }: &mut Worker<'_>,
+    was_told: &mut bool,
+) -> anyhow::Result<()> {
+    let journal = &mut session.journal;
+    let state = journal.state();
+    let is_idle = state.next() == NextStep::Rest
+        && state.calls.is_empty()
+        && state.invitation.is_none()
+        && !subagents::has_subagents_at_work(journal.store(), journal.session().id).await?;
+    if !journal.is_subagent() && !std::mem::replace(was_told, true) {
+        let notice = if is_idle { t!("session.nothing_to_stop") } else { t!("session.stopped") };
+        journal.say(Content::Notice(notice.into()));
+    }
+    // A second click on Cancel must not withdraw the question about a call that the first cut off.
+    if is_idle || subagent::is_cancelled(journal.state()) && journal.state().run.is_none() {
+        return Ok(());
+    }
+    calls.withdraw_requests(journal);
+    delegation::stop_subagents(session, calls.gate());
+    calls.abandon(&mut session.journal);
+    if session.journal.is_subagent() {
+        subagent::conclude_cancelled(&mut session.journal);
+    }
+    end_run(session, RunOutcome::Stopped);
+    end_suspended_runs(session);
+    Ok(())
+}

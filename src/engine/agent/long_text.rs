@@ -1,0 +1,60 @@
+//! Moves text that is too long for the prompt into a file, which the model can page through.
+
+use super::models::Models;
+use crate::{
+    domain::random_code,
+    engine::{
+        session::Journal,
+        workspace::{FileChanges, FileTree, LARGEST_FILE, RESULTS, WorkspaceFile, off_thread},
+    },
+    text::{LineIndex, PageRequest, tokens},
+};
+
+const LINES_SHOWN: usize = 10;
+
+/// Shortens a person's message that would crowd out everything else. The end is shown too, since that
+/// is where the question about a pasted text tends to be.
+pub fn bound_message(journal: &mut Journal<'_>, models: Models<'_>, text: String) -> String {
+    if tokens::in_text(&text) <= models.roster.first().window() / 3 {
+        return text;
+    }
+    let ends = tokens::shorten(&text, models.max_result_tokens());
+    let path = save(journal, text);
+    format!("{ends}\n\n[This message is too long to show whole. read_file has all of it at {path}]")
+}
+
+/// Saves a tool's result. Gives a note on where it is, and its first lines within `tokens`.
+pub async fn page_result(
+    journal: &mut Journal<'_>,
+    tree: FileTree<'_>,
+    mut text: String,
+    tokens: u64,
+) -> (String, String) {
+    let kept = if text.len() > LARGEST_FILE { "Its first 20 MiB are" } else { "It is" };
+    text.truncate(text.floor_char_boundary(LARGEST_FILE));
+    let request = PageRequest { first: 1, max_lines: LINES_SHOWN, tokens };
+    let paging = off_thread(move || (LineIndex::of(&text).page(&text, request), text));
+    let ((start, position), text) = match paging.await {
+        Ok(paged) => paged,
+        Err(why) => return (format!("The result is long, and was lost. {why}"), String::new()),
+    };
+    let file = result_file(text);
+    let note = format!("The result is long. {kept} in {}, for read_file. {position}", file.path);
+    // If it cannot be written ahead, it is written with the result.
+    let staged = tree.stage(std::slice::from_ref(&file)).await;
+    let written = staged.unwrap_or_else(|_| vec![file.into()]);
+    journal.change_files(FileChanges { written, deleted: Vec::new() });
+    (note, start)
+}
+
+/// Saves the text with the next commit, and gives its path.
+pub fn save(journal: &mut Journal<'_>, text: String) -> String {
+    let file = result_file(text);
+    let path = file.path.clone();
+    journal.change_files(FileChanges { written: vec![file.into()], deleted: Vec::new() });
+    path
+}
+
+fn result_file(text: String) -> WorkspaceFile {
+    WorkspaceFile { path: format!("{RESULTS}/{}.txt", random_code(10)), content: text.into() }
+}

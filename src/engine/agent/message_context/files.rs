@@ -1,0 +1,199 @@
+//! Fetches the files that come with a message, keeps them, and shows the model how each begins.
+
+use std::time::Duration;
+
+use rust_i18n::t;
+use teamhand_documents::ReadError;
+use teamhand_protocol::{Attachment, DownloadError};
+use tokio::time::{Instant, error::Elapsed, timeout_at};
+
+use super::{Gatherer, MessageContext};
+use crate::{
+    domain::random_code,
+    engine::workspace::{
+        DOWNLOADS, FileContent, LARGEST_FILE, MEDIUM_FILE, MemoryPermit, UPLOADS, Unreadable,
+        WorkspaceFile, file_name, reading,
+    },
+    text::{explain, tokens},
+};
+
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_FILES: usize = 10;
+const MAX_FILES_OF_OTHERS: usize = 5;
+const MAX_PAGES_NAMED: usize = 10;
+
+type Download = Result<(Vec<u8>, MemoryPermit), DownloadError>;
+
+impl Gatherer<'_> {
+    /// The person hears only of trouble with their `own`.
+    pub(super) async fn take_in_files(
+        &self,
+        own: &[Attachment],
+        of_others: Vec<&Attachment>,
+        found: &mut MessageContext,
+    ) {
+        let mut files: Vec<_> = own.iter().take(MAX_FILES).map(|file| (file, true)).collect();
+        files.extend(of_others.into_iter().take(MAX_FILES_OF_OTHERS).map(|file| (file, false)));
+        let mut deadline = Instant::now() + DOWNLOAD_TIMEOUT;
+        for (file, is_own) in &files {
+            let room = self.tokens / files.len() as u64;
+            let taken = match self.download(file, &mut deadline).await {
+                Ok(downloaded) => {
+                    timeout_at(deadline, self.take_in(file, downloaded, room, found)).await
+                }
+                Err(elapsed) => Err(elapsed),
+            };
+            let notice = taken.unwrap_or_else(|_| {
+                let name = file_name(&file.name);
+                found.note(format!("The attached file {name} could not be fetched in time."));
+                Some(t!("files.too_slow", name = name).into())
+            });
+            found.notices.extend(notice.filter(|_| *is_own));
+        }
+        if own.len() > MAX_FILES {
+            found.note(format!("Only the first {MAX_FILES} of the message's files were read."));
+            found.notices.push(t!("files.too_many", most = MAX_FILES).into());
+        }
+    }
+
+    /// A file of unknown size is first taken for a medium one, since most are. Waiting for other
+    /// runs' files moves the deadline.
+    async fn download(
+        &self,
+        file: &Attachment,
+        deadline: &mut Instant,
+    ) -> Result<Download, Elapsed> {
+        let sizes = match file.size.map(|size| usize::try_from(size).unwrap_or(usize::MAX)) {
+            Some(size) if size > LARGEST_FILE => vec![],
+            Some(size) => vec![(size, LARGEST_FILE)],
+            None => vec![(MEDIUM_FILE, MEDIUM_FILE), (LARGEST_FILE, LARGEST_FILE)],
+        };
+        for (expected, limit) in sizes {
+            let asked = Instant::now();
+            let memory = DOWNLOADS.acquire(expected).await;
+            *deadline += asked.elapsed();
+            match timeout_at(*deadline, self.adapter.download(file, limit)).await? {
+                Err(DownloadError::TooLarge) => {}
+                outcome => return Ok(outcome.map(|content| (content, memory))),
+            }
+        }
+        Ok(Err(DownloadError::TooLarge))
+    }
+
+    /// Returns what to tell the person, if the file is of no use or not of full use.
+    async fn take_in(
+        &self,
+        file: &Attachment,
+        downloaded: Download,
+        room: u64,
+        found: &mut MessageContext,
+    ) -> Option<String> {
+        let name = file_name(&file.name);
+        let (content, _memory) = match downloaded {
+            Ok(content) => content,
+            Err(error) => {
+                found.note(format!("The attached file {name} was not received: {error}."));
+                return Some(not_received(&name, error));
+            }
+        };
+        let file = WorkspaceFile { path: format!("{UPLOADS}/{}/{name}", random_code(6)), content };
+        if let Err(why) = self.keep(&file, found).await {
+            found.note(format!("The attached file {name} was not kept. {why}"));
+            let most = self.tree.store.limits.workspace_megabytes;
+            return Some(t!("files.no_room", name = name, most = most).into());
+        }
+        let reading = reading::read(&file.path, file.content).await;
+        self.present(reading, &name, &file.path, room, found)
+    }
+
+    /// Writes the file's content ahead, so that a message's files are not all in memory at once.
+    async fn keep(&self, file: &WorkspaceFile, found: &mut MessageContext) -> Result<(), String> {
+        let earlier = found.files.written.iter().map(|it| (it.path.as_str(), it.size));
+        let sizes = Vec::from_iter(earlier.chain([(file.path.as_str(), file.content.len())]));
+        let evicted = self.tree.reserve(&sizes, &[]).await?;
+        found.files.written.extend(self.tree.stage(std::slice::from_ref(file)).await?);
+        found.files.deleted = evicted;
+        Ok(())
+    }
+
+    /// Tells the model of a kept file. Returns what to tell the person, if not all of it was read.
+    fn present(
+        &self,
+        reading: FileContent,
+        name: &str,
+        path: &str,
+        room: u64,
+        found: &mut MessageContext,
+    ) -> Option<String> {
+        let mut show = |text: &str, form: &str| {
+            let start = tokens::head(text, room);
+            let how = if start.len() < text.len() {
+                "It begins as follows; read_file has the rest."
+            } else {
+                "It reads:"
+            };
+            let heading = format!("A file is attached, stored at {path}. {form}{how}");
+            found.data(&heading, "file", start.to_owned());
+        };
+        let (word, notice) = match reading {
+            FileContent::Text(text) => {
+                show(&text, "");
+                return None;
+            }
+            FileContent::Document(document) => {
+                show(&document.markdown, "It is stored unchanged, and shown to you as Markdown. ");
+                return unread_pages(name, &document.unread_pages);
+            }
+            FileContent::Picture(image) if self.sees_images => {
+                found.images.push(image);
+                ("It is a picture, shown to you here.".into(), None)
+            }
+            FileContent::Picture(_) => (
+                "It is a picture, which you cannot see.".into(),
+                Some(t!("files.blind", name = name).into()),
+            ),
+            FileContent::Unreadable(why) => (why.to_string(), unreadable(name, why)),
+        };
+        found.note(format!("A file is attached, stored at {path}. {word}"));
+        notice
+    }
+}
+
+fn not_received(name: &str, error: DownloadError) -> String {
+    match error {
+        DownloadError::TooLarge => {
+            t!("files.too_large", name = name, most = LARGEST_FILE >> 20).into()
+        }
+        DownloadError::Failed(cause) => {
+            tracing::warn!("cannot fetch a file: {cause}");
+            t!("files.not_fetched", name = name, cause = explain(&cause)).into()
+        }
+    }
+}
+
+fn unreadable(name: &str, why: Unreadable) -> Option<String> {
+    let key = match why {
+        Unreadable::Encoding => "files.encoding",
+        Unreadable::Picture => "files.bad_picture",
+        Unreadable::Document(refusal) => match refusal {
+            // It may be meant for a script.
+            ReadError::OtherKind => return None,
+            ReadError::NoText => "files.no_text",
+            ReadError::Fonts => "files.fonts",
+            ReadError::Encrypted => "files.encrypted",
+            ReadError::OldFormat => "files.old_format",
+            ReadError::Damaged => "files.damaged",
+            ReadError::TooLarge => "files.unpacks",
+            ReadError::TooSlow => "files.slow_reader",
+            ReadError::Crashed => "files.crashed_reader",
+        },
+    };
+    Some(t!(key, name = name).into())
+}
+
+fn unread_pages(name: &str, pages: &[u32]) -> Option<String> {
+    let mut named: Vec<_> = pages.iter().take(MAX_PAGES_NAMED).map(u32::to_string).collect();
+    named.extend((pages.len() > MAX_PAGES_NAMED).then(|| "…".into()));
+    (!pages.is_empty())
+        .then(|| t!("files.unread_pages", name = name, pages = named.join(", ")).into())
+}

@@ -1,0 +1,212 @@
+//! The loop. It reads the next step off the journal and has one of its parts take it.
+//!
+//! It sees models, tools, a journal and the features' traits, and knows no platform and no feature.
+
+mod calls;
+mod compaction;
+mod delegation;
+mod ending;
+mod feature_states;
+mod guards;
+mod halt_report;
+mod inputs;
+mod long_text;
+mod message_context;
+mod model_step;
+mod models;
+mod outage;
+mod plan_card;
+mod prompt;
+mod reply;
+mod revisions;
+mod stream;
+mod subagent;
+mod unattended_run;
+mod user_message;
+
+use std::{collections::HashMap, sync::Arc};
+
+use teamhand_llm::ModelSet;
+use teamhand_protocol::{Adapter, Person, Progress};
+use tracing::Instrument;
+
+use self::{
+    calls::{CallRunner, Wanted},
+    feature_states::FeatureStates,
+    model_step::ModelStep,
+    models::Models,
+};
+pub use self::{ending::answer, prompt::Prompts, unattended_run::postpone_firing};
+use crate::{
+    domain::{Event, Halt, Limits, NextStep, Session, ThreadPosition, random_code},
+    engine::{
+        access::Access,
+        feature::{Features, NewTask, TaskContext, TaskOrigin},
+        hooks::Hooks,
+        providers::Providers,
+        session::{ActiveSession, Committer, Journal, Presenter, Signals},
+        subagents::SubagentDefinitions,
+        tools::{Caller, Toolbox},
+    },
+    store::{Audience, Lease, LeaseAction, Store},
+};
+
+/// How many workers in a row may lose a run before it is taken to be what kills them.
+const MAX_LOSSES: i64 = 3;
+
+/// What all runs share.
+pub struct Agent {
+    pub models: ModelSet,
+    /// By name, for the subagents that have a model of their own.
+    pub own_models: HashMap<String, ModelSet>,
+    pub providers: Providers,
+    pub subagents: SubagentDefinitions,
+    /// All that this process has, for approvers on other platforms.
+    pub adapters: Vec<Arc<dyn Adapter>>,
+    pub toolbox: Arc<Toolbox>,
+    pub features: Features,
+    pub hooks: Hooks,
+    pub prompts: Prompts,
+    pub access: Access,
+    pub committer: Committer,
+}
+
+/// The parts that work on one leased session.
+struct Worker<'a> {
+    agent: &'a Agent,
+    session: ActiveSession<'a>,
+    model: ModelStep<'a>,
+    calls: CallRunner<'a>,
+    features: FeatureStates,
+}
+
+impl Agent {
+    pub fn store(&self) -> &Store {
+        &self.committer.store
+    }
+
+    /// Works on a leased session until it has to wait for a person, and gives the lease back.
+    pub async fn work(
+        &self,
+        lease: &Lease,
+        adapter: &dyn Adapter,
+        signals: Signals,
+    ) -> anyhow::Result<()> {
+        let mut worker = Box::pin(Worker::new(self, lease, adapter, signals)).await?;
+        worker.session.presenter.show(&worker.session.journal, Progress::Working);
+        // A worker that died may have left half an answer in the chat.
+        if lease.losses > 0 {
+            worker.session.discard_draft();
+        }
+        if lease.losses >= MAX_LOSSES {
+            Box::pin(inputs::take_all(&mut worker)).await?;
+            worker.halt_if_busy(Halt::WorkersLost);
+        }
+        let lease_action = worker.run().await?;
+        let session = &mut worker.session;
+        if !session.is_handing_over() {
+            session.presenter.remove_status(&mut session.journal);
+        }
+        session.journal.finish(lease_action).await
+    }
+}
+
+impl<'a> Worker<'a> {
+    async fn new(
+        agent: &'a Agent,
+        lease: &'a Lease,
+        adapter: &'a dyn Adapter,
+        signals: Signals,
+    ) -> anyhow::Result<Self> {
+        let (store, Session { owner, place, .. }) = (agent.store(), &lease.session);
+        let journal =
+            Journal::open(&agent.committer, lease, adapter.abilities().status_card).await?;
+        let mut caller = Caller::new(&lease.session, &agent.subagents);
+        let role = caller.lineage.last();
+        let roster =
+            role.and_then(|role| agent.own_models.get(&role.name)).unwrap_or(&agent.models);
+        let session = ActiveSession {
+            audience: Audience::of(store, owner, place).await?,
+            presenter: Presenter::new(adapter, &journal, &store.limits),
+            limits: role
+                .map_or_else(|| Limits::clone(&store.limits), |role| role.limits(&store.limits)),
+            hooks: &agent.hooks,
+            journal,
+            signals,
+        };
+        let features = FeatureStates::new(&agent.features, &session).await?;
+        caller.hidden_tools = features.hidden_tools();
+        let models = Models { roster, providers: &agent.providers };
+        let model = ModelStep::new(models, agent.prompts.system(features.system_texts()));
+        Ok(Self { agent, session, model, calls: CallRunner::new(agent, caller), features })
+    }
+
+    /// Each step is read off the journal, so a new worker goes on from wherever the last one ended.
+    /// Its parts are boxed, or every run that waits for a model would hold room for the largest.
+    async fn run(&mut self) -> anyhow::Result<LeaseAction> {
+        loop {
+            Box::pin(inputs::take_all(self)).await?;
+            let span = tracing::error_span!("run", id = self.session.journal.run_id().map(display));
+            if let Some(lease_action) = self.step().instrument(span).await? {
+                return Ok(lease_action);
+            }
+        }
+    }
+
+    /// Takes one step. Says what becomes of the lease, once there is no more to do.
+    async fn step(&mut self) -> anyhow::Result<Option<LeaseAction>> {
+        let Self { session, model, calls, features, .. } = self;
+        let next = session.state().next();
+        let has_tools = next != NextStep::Rest
+            && Box::pin(calls.refresh_tools(session, Wanted::OpenCalls)).await?.is_some();
+        match next {
+            NextStep::Rest => return Ok(Some(LeaseAction::Rest)),
+            _ if session.is_closing() => return Ok(Some(LeaseAction::HandOver)),
+            _ if session.time_left().is_zero() => self.halt_if_busy(Halt::Time),
+            _ if !has_tools => {}
+            NextStep::SettleCalls => {
+                let max_tokens = model.max_tokens_per_call(session.state(), calls.gate(), features);
+                Box::pin(calls.settle(session, features, max_tokens)).await?
+            }
+            NextStep::Compact => {
+                Box::pin(model.compact_on_request(session, calls.gate(), features)).await?
+            }
+            NextStep::AskModel if subagent::is_cancelled(session.state()) => {
+                subagent::stay_cancelled(session)
+            }
+            NextStep::AskModel => match guards::check(session, calls.gate()) {
+                Ok(()) => model.ask(session, calls, features).await?,
+                Err(halt) => ending::halt(session, features, halt),
+            },
+        }
+        Ok(self.model.take_retry_delay().map(LeaseAction::Wait))
+    }
+
+    fn halt_if_busy(&mut self, halt: Halt) {
+        if self.session.state().next() != NextStep::Rest {
+            self.calls.abandon(&mut self.session.journal);
+            ending::halt(&mut self.session, &self.features, halt);
+        }
+    }
+
+    /// Asks the features what the model should read with a new task.
+    async fn context_for(
+        &mut self,
+        text: &str,
+        origin: TaskOrigin<'_>,
+    ) -> anyhow::Result<TaskContext> {
+        let max_tokens = self.model.models.max_result_tokens();
+        let task = NewTask { text, origin, gate: self.calls.gate(), max_tokens };
+        self.features.context_for(&mut self.session, &task).await
+    }
+
+    fn open_conversation(&mut self, with: Person, since: Option<ThreadPosition>) {
+        let introduction = prompt::introduction(&with, &self.calls.gate().caller);
+        self.session.journal.record(Event::Opened {
+            id: random_code(16),
+            with,
+            introduction,
+            since,
+        });
+    }
+}

@@ -1,0 +1,275 @@
+//! One step of the model: ask until there is a reply or no remedy is left, then act on the reply.
+
+use std::{sync::Arc, time::Duration};
+
+use rust_i18n::t;
+use teamhand_llm::{ConfiguredModel, ModelError, Recovery, RecoveryAction, Reply, Request};
+use teamhand_protocol::Content;
+use teamhand_text::digest;
+use tokio::time::sleep;
+
+use super::{
+    calls::{CallRunner, Wanted},
+    compaction::{Compaction, CompactionReason, Compactor},
+    ending,
+    feature_states::FeatureStates,
+    models::{self, Models},
+    outage::{self, AfterFailure},
+    prompt::{PromptSize, SystemPrompt},
+    reply::{self, FilteredReply},
+    stream::ReplyStream,
+};
+use crate::{
+    domain::{Conversation, Event},
+    engine::{
+        budgets::estimate_usage,
+        session::{ActiveSession, Journal, OnShutdown},
+        tools::Gate,
+    },
+};
+
+/// Raise it when the same events come to make another prompt. Each conversation then starts an epoch,
+/// without which a provider would refuse the reasoning that it signed for the old one.
+const PROMPT_VERSION: &str = "2";
+/// What a call and the fence around its result add to the prompt.
+const CALL_OVERHEAD_TOKENS: u64 = 100;
+
+/// The last attempt at a step, and the model that it was made with.
+type LastAttempt<'a> = (&'a ConfiguredModel, Result<FilteredReply, ModelError>);
+
+pub struct ModelStep<'a> {
+    pub models: Models<'a>,
+    /// It stays as it was when the worker started, so that no run has its prompt changed.
+    system: Arc<SystemPrompt>,
+    /// Set by a step that can go no further before this much time has passed.
+    retry_delay: Option<Duration>,
+}
+
+impl<'a> ModelStep<'a> {
+    pub fn new(models: Models<'a>, system: Arc<SystemPrompt>) -> Self {
+        Self { models, system, retry_delay: None }
+    }
+
+    pub fn take_retry_delay(&mut self) -> Option<Duration> {
+        self.retry_delay.take()
+    }
+
+    fn prompt_size(
+        &self,
+        state: &Conversation,
+        gate: &Gate,
+        features: &FeatureStates,
+    ) -> PromptSize {
+        PromptSize::of(
+            state,
+            self.system.tokens + features.filled_in_tokens() + gate.offered(state).tokens,
+        )
+    }
+
+    /// The most that each result of the last step may take, so that together they survive a compaction.
+    pub fn max_tokens_per_call(
+        &self,
+        state: &Conversation,
+        gate: &Gate,
+        features: &FeatureStates,
+    ) -> u64 {
+        let size = self.prompt_size(state, gate, features);
+        let for_step =
+            size.estimated(self.models.roster.first().prompt_limit()).saturating_sub(size.fixed)
+                / 2;
+        let share =
+            (for_step / state.calls_in_step().max(1) as u64).saturating_sub(CALL_OVERHEAD_TOKENS);
+        share.max(CALL_OVERHEAD_TOKENS).min(self.models.max_result_tokens())
+    }
+
+    pub async fn ask(
+        &mut self,
+        session: &mut ActiveSession<'_>,
+        calls: &mut CallRunner<'_>,
+        features: &mut FeatureStates,
+    ) -> anyhow::Result<()> {
+        stand_in_for_waiting_calls(&mut session.journal);
+        let (model, filtered) = match self.keep_trying(session, calls.gate(), features).await? {
+            None => return Ok(()),
+            Some((model, Err(error))) => {
+                ending::fail(session, features, model, &error);
+                return Ok(());
+            }
+            Some((model, Ok(filtered))) => (model, filtered),
+        };
+        // A tool that it calls unseen may be one of a server that is still starting.
+        let Reply { message, usage, .. } = &filtered.reply;
+        let has_tools = message.calls.is_empty()
+            || Box::pin(calls.refresh_tools(session, Wanted::NewCalls(&message.calls)))
+                .await?
+                .is_some();
+        let usage = usage.unwrap_or_else(|| {
+            estimate_usage(
+                model,
+                self.prompt_size(session.state(), calls.gate(), features).tokens,
+                message,
+            )
+        });
+        if has_tools {
+            reply::accept(session, calls.gate(), features, (model, usage), filtered);
+        } else {
+            models::pay(&mut session.journal, model, usage);
+            session.discard_draft();
+        }
+        Ok(())
+    }
+
+    /// None if it was interrupted, or is to be tried again later.
+    async fn keep_trying(
+        &mut self,
+        session: &mut ActiveSession<'_>,
+        gate: &Gate,
+        features: &mut FeatureStates,
+    ) -> anyhow::Result<Option<LastAttempt<'a>>> {
+        let mut recovery = Recovery::new(self.models.roster);
+        loop {
+            let (model, window) = (recovery.model(), recovery.model().window());
+            let compactor = self.compactor(session.state(), gate, features, model);
+            if Box::pin(compactor.compact(session, CompactionReason::Routine)).await?
+                == Compaction::Interrupted
+            {
+                return Ok(None);
+            }
+            let error = match self.attempt(session, gate, features, model).await? {
+                Some(Err(error)) => error,
+                over => return Ok(over.map(|reply| (model, reply))),
+            };
+            let is_last = !recovery.has_fallback();
+            let mut remedy = recovery.after(&error);
+            if is_last {
+                match outage::after_last_model(session, &error, remedy) {
+                    AfterFailure::Follow(instead) => remedy = instead,
+                    AfterFailure::RetryLater(delay) => {
+                        models::record_failure(session, model, &error, RecoveryAction::Wait(delay));
+                        outage::record(session, delay, &error);
+                        self.retry_delay = Some(delay);
+                        return Ok(None);
+                    }
+                }
+            }
+            models::record_failure(session, model, &error, remedy);
+            match remedy {
+                RecoveryAction::Fallback => {}
+                RecoveryAction::Wait(delay) => {
+                    if session.wait(sleep(delay), OnShutdown::Drop).await?.is_none() {
+                        return Ok(None);
+                    }
+                }
+                RecoveryAction::Shrink => {
+                    let compactor = self.compactor(session.state(), gate, features, model);
+                    match Box::pin(compactor.compact(session, CompactionReason::Overflow)).await? {
+                        Compaction::Done { .. } => {}
+                        // Knowing the real window, we now ask for less room for the reply.
+                        Compaction::Skipped if model.window() < window => {}
+                        Compaction::Skipped => return Ok(Some((model, Err(error)))),
+                        Compaction::Interrupted => return Ok(None),
+                    }
+                }
+                RecoveryAction::GiveUp => return Ok(Some((model, Err(error)))),
+            }
+        }
+    }
+
+    /// Makes one call to one model. None if it was interrupted.
+    async fn attempt(
+        &self,
+        session: &mut ActiveSession<'_>,
+        gate: &Gate,
+        features: &mut FeatureStates,
+        candidate: &ConfiguredModel,
+    ) -> anyhow::Result<Option<Result<FilteredReply, ModelError>>> {
+        let (offered, model) = (gate.offered(session.state()), candidate.model());
+        let window = candidate.window().to_string();
+        let of_features = Box::pin(features.before_request(session)).await?;
+        let fingerprint = digest([
+            PROMPT_VERSION,
+            model.origin().as_str(),
+            &window,
+            &self.system.digest,
+            &offered.digest,
+            &of_features,
+        ]);
+        if session.state().fingerprint != fingerprint {
+            session.journal.record(Event::EpochStarted { fingerprint });
+        }
+
+        let input = self.prompt_size(session.state(), gate, features).tokens;
+        if Box::pin(self.models.reserve(session, features, candidate, input)).await?.is_none() {
+            return Ok(None);
+        }
+        let conversation = session.journal.snapshot();
+        let request = Request {
+            system: &self.system.text,
+            tools: &offered.specs,
+            messages: features.messages(&conversation),
+            cache_key: &format!("{}-{}", conversation.id, conversation.epoch),
+        };
+        let mut stream = ReplyStream::new(session, &conversation, candidate);
+        let mut on_text = |chunk: &str| stream.pass(chunk, false);
+        let mut outcome =
+            session.wait(model.complete(request, &mut on_text), OnShutdown::FinishInChat).await?;
+        if let Some(Ok(reply)) = &mut outcome {
+            stream.finish(reply);
+        }
+        let (written, wrote_a_call) = stream.end();
+        drop(conversation);
+        if !matches!(outcome, Some(Ok(_))) {
+            let error = outcome.as_ref().and_then(|it| it.as_ref().err());
+            models::pay_for_unfinished(&mut session.journal, candidate, (input, written), error);
+        }
+        if outcome.as_ref().map_or(!session.is_handing_over(), Result::is_err) {
+            session.discard_draft();
+        }
+        Ok(outcome.map(|outcome| outcome.map(|reply| FilteredReply { reply, wrote_a_call })))
+    }
+
+    /// Compacts because the person or the model asked for it.
+    pub async fn compact_on_request(
+        &self,
+        session: &mut ActiveSession<'_>,
+        gate: &Gate,
+        features: &FeatureStates,
+    ) -> anyhow::Result<()> {
+        let focus = session.state().compaction_wanted.clone().unwrap_or_default();
+        let by_model = session.state().compaction_by_model();
+        stand_in_for_waiting_calls(&mut session.journal);
+        let compactor = self.compactor(session.state(), gate, features, self.models.roster.first());
+        let notice =
+            match compactor.compact(session, CompactionReason::Asked { focus: &focus }).await? {
+                Compaction::Done { from, to } => t!("session.compacted", from = from, to = to),
+                Compaction::Skipped => t!("session.nothing_to_compact"),
+                Compaction::Interrupted => return Ok(()),
+            };
+        if !by_model {
+            session.journal.say(Content::Notice(notice.into()));
+        }
+        Ok(())
+    }
+
+    fn compactor<'c>(
+        &'c self,
+        state: &Conversation,
+        gate: &Gate,
+        features: &'c FeatureStates,
+        model: &'c ConfiguredModel,
+    ) -> Compactor<'c> {
+        Compactor {
+            models: self.models,
+            features,
+            model,
+            size: self.prompt_size(state, gate, features),
+        }
+    }
+}
+
+/// Gives the calls that still wait a placeholder for a result, so that the conversation can go on.
+fn stand_in_for_waiting_calls(journal: &mut Journal<'_>) {
+    if journal.state().needs_stand_ins() {
+        journal.record(Event::StoodIn);
+    }
+}

@@ -1,0 +1,116 @@
+//! What goes with every model call: a reservation in the budgets, a turn at its provider, and its cost.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use teamhand_llm::{
+    AssistantMessage, ConfiguredModel, ErrorClass, ModelError, ModelSet, RecoveryAction, Usage,
+};
+use tokio::time::sleep;
+
+use super::{ending, feature_states::FeatureStates};
+use crate::{
+    domain::Event,
+    engine::{
+        budgets::{Amount, ReserveOutcome, estimate_usage},
+        providers::Providers,
+        session::{ActiveSession, Journal, OnShutdown},
+    },
+};
+
+const MAX_RESULT_TOKENS: u64 = 20_000;
+/// The pauses while other calls' reservations may use up what is left of a budget.
+const CONTENDED_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(2))
+    .without_max_times();
+
+/// The models that one session calls.
+#[derive(Clone, Copy)]
+pub struct Models<'a> {
+    pub roster: &'a ModelSet,
+    pub providers: &'a Providers,
+}
+
+impl Models<'_> {
+    /// The most that one tool result may put into the prompt.
+    pub fn max_result_tokens(self) -> u64 {
+        MAX_RESULT_TOKENS.min(self.roster.first().window() / 6)
+    }
+
+    /// Reserves the most that a call can cost, and waits for a turn at its provider. None if it was
+    /// interrupted, or has ended the run because a budget is spent.
+    pub async fn reserve(
+        self,
+        session: &mut ActiveSession<'_>,
+        features: &FeatureStates,
+        model: &ConfiguredModel,
+        input: u64,
+    ) -> anyhow::Result<Option<()>> {
+        // The reservation is written with the journal, so it costs no commit of its own.
+        for pause in CONTENDED_BACKOFF.build() {
+            match session.journal.reserve(Amount::at_most(&model.endpoint, input)).await? {
+                ReserveOutcome::Reserved => break,
+                ReserveOutcome::Spent(budget) => {
+                    ending::stop_for_budget(session, features, budget);
+                    return Ok(None);
+                }
+                ReserveOutcome::Contended => {
+                    if session.wait(sleep(pause), OnShutdown::Drop).await?.is_none() {
+                        return Ok(None);
+                    }
+                }
+            }
+        }
+        let (store, owner) = (session.journal.store(), &session.journal.session().owner);
+        let is_unattended = session.state().unattended.is_some();
+        let turn = async {
+            match is_unattended {
+                true => self.providers.unattended_turn(store, &model.endpoint).await,
+                false => self.providers.turn(store, &model.endpoint, owner).await,
+            }
+        };
+        let turn = session.wait(turn, OnShutdown::Drop).await?;
+        if turn.is_none() {
+            session.journal.end_reservation();
+        }
+        Ok(turn)
+    }
+}
+
+/// Records the cost of a reply that does not enter the conversation.
+pub fn pay(journal: &mut Journal<'_>, model: &ConfiguredModel, usage: Usage) {
+    journal.spend(&model.endpoint.name, usage);
+    journal.record(Event::Spent { model: model.endpoint.name.clone(), usage });
+}
+
+/// Records the cost of a call that broke off or was stopped. It reports no usage, but is billed all the same.
+pub fn pay_for_unfinished(
+    journal: &mut Journal<'_>,
+    model: &ConfiguredModel,
+    (input, text): (u64, String),
+    error: Option<&ModelError>,
+) {
+    if text.is_empty() && error.is_some_and(|error| error.class != ErrorClass::Interrupted) {
+        return journal.end_reservation();
+    }
+    pay(
+        journal,
+        model,
+        estimate_usage(model, input, &AssistantMessage { text, ..AssistantMessage::default() }),
+    );
+}
+
+pub fn record_failure(
+    session: &mut ActiveSession<'_>,
+    model: &ConfiguredModel,
+    error: &ModelError,
+    remedy: RecoveryAction,
+) {
+    let (model, class, worked_ms) =
+        (model.endpoint.name.clone(), error.class, session.journal.lap());
+    // The provider's words can quote the request, so they go to the journal and not the log.
+    tracing::warn!(model, ?class, ?remedy, "a model call failed");
+    let detail = session.hooks.filter(&error.detail);
+    session.journal.record(Event::ModelFailed { model, class, detail, remedy, worked_ms });
+}

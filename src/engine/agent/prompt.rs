@@ -1,0 +1,129 @@
+//! The parts of the prompt that do not come from the conversation, and the size of the whole.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use teamhand_protocol::{Person, RoomKind};
+use teamhand_text::{digest, one_line};
+
+use crate::{
+    domain::Conversation,
+    engine::tools::{Caller, bounded_list},
+    text::tokens,
+};
+
+const MAX_SERVER_LIST_BYTES: usize = 2_000;
+
+/// The same bytes for everyone, so that providers can cache it.
+pub struct SystemPrompt {
+    pub(super) text: String,
+    pub(super) digest: String,
+    pub(super) tokens: u64,
+}
+
+/// A system message, with the features' texts that it was written from.
+type WrittenPrompt = (Vec<Arc<str>>, Arc<SystemPrompt>);
+
+/// Writes the system message, and again whenever a feature's part of it has changed.
+pub struct Prompts {
+    tools: String,
+    instructions: Option<String>,
+    latest: Mutex<Option<WrittenPrompt>>,
+}
+
+impl Prompts {
+    pub fn new(
+        on_demand_tools: &[&str],
+        on_demand_servers: &[String],
+        instructions: Option<String>,
+    ) -> Self {
+        let mut tools =
+            format!("\n\nfind_tools brings in more tools: {}.", on_demand_tools.join(", "));
+        if !on_demand_servers.is_empty() {
+            tools += " It also finds the tools of these servers:";
+            tools += &bounded_list(MAX_SERVER_LIST_BYTES, on_demand_servers.iter().cloned());
+        }
+        Self { tools, instructions, latest: Mutex::default() }
+    }
+
+    pub(super) fn instructions(&self) -> Option<&str> {
+        self.instructions.as_deref()
+    }
+
+    pub(super) fn system(&self, of_features: Vec<Arc<str>>) -> Arc<SystemPrompt> {
+        let mut latest = self.latest.lock();
+        let current = latest.take().filter(|(written_from, _)| *written_from == of_features);
+        let write = || (of_features.clone(), Arc::new(self.write(&of_features)));
+        latest.insert(current.unwrap_or_else(write)).1.clone()
+    }
+
+    fn write(&self, of_features: &[Arc<str>]) -> SystemPrompt {
+        let mut text =
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/prompts/system.md"))
+                .trim()
+                .to_owned()
+                + &self.tools;
+        text.extend(of_features.iter().flat_map(|part| ["\n\n", part]));
+        if let Some(instructions) =
+            self.instructions().map(str::trim).filter(|text| !text.is_empty())
+        {
+            text.extend(["\n\nInstructions from the team that runs you:\n\n", instructions]);
+        }
+        // Another version may word the history differently, so the version counts as part of it.
+        SystemPrompt {
+            digest: digest([env!("CARGO_PKG_VERSION"), &text]),
+            tokens: tokens::in_text(&text),
+            text,
+        }
+    }
+}
+
+/// A subagent's role is told here and not in the system message, which is the same for everyone.
+pub(super) fn introduction(person: &Person, caller: &Caller) -> String {
+    let setting = match caller.place.kind {
+        RoomKind::Direct => "in private",
+        RoomKind::Group | RoomKind::PrivateThread => "in a channel that others read",
+        RoomKind::Shared => "in a channel that another organisation reads too",
+    };
+    let who = format!("{:?} ({}) {setting}", one_line(&person.name, 80), person.id);
+    let Some(role) = caller.lineage.last() else { return format!("You are talking with {who}.") };
+    let mut text = format!(
+        "You are a subagent. Another agent, which is talking with {who}, has given you one task. Your \
+         final answer is your report to that agent, which sees nothing else of your work: make it complete."
+    );
+    if !caller.may_ask() {
+        text += " You cannot ask the person anything. If something is missing, report what.";
+    }
+    if caller.may_delegate {
+        text += " You may delegate parts of the task in turn.";
+    }
+    format!("{text}\n\n{}", role.prompt.trim()).trim_end().to_owned()
+}
+
+/// The size of the next request.
+#[derive(Clone, Copy)]
+pub(super) struct PromptSize {
+    /// The system message and the tools, by our estimate.
+    pub fixed: u64,
+    /// The messages, by our estimate.
+    pub messages: u64,
+    /// Everything, by the provider's last count where that was higher than ours.
+    pub tokens: u64,
+}
+
+impl PromptSize {
+    pub fn of(conversation: &Conversation, fixed: u64) -> Self {
+        let messages = tokens::in_messages(&conversation.messages);
+        let counted = conversation.measured.map_or(0, |(so_far, counted)| {
+            counted.saturating_add(tokens::in_messages(
+                conversation.messages.get(so_far..).unwrap_or_default(),
+            ))
+        });
+        Self { fixed, messages, tokens: counted.max(fixed + messages) }
+    }
+
+    /// A number of the provider's tokens, as our estimate would count the same text.
+    pub fn estimated(self, tokens: u64) -> u64 {
+        tokens.saturating_mul(self.fixed + self.messages) / self.tokens.max(1)
+    }
+}

@@ -1,0 +1,77 @@
+//! Acts on a model's reply: records its calls, posts its answer, or asks it to try again.
+
+use teamhand_llm::{AssistantMessage, CallId, ConfiguredModel, Reply, Usage};
+
+use super::{calls::results, ending, feature_states::FeatureStates};
+use crate::{
+    domain::{Conversation, Event, Halt, Note, random_code},
+    engine::{session::ActiveSession, tools::Gate},
+};
+
+const MAX_CALLS_PER_STEP: usize = 64;
+
+/// A reply whose text is what the hooks' filters let through.
+pub struct FilteredReply {
+    pub reply: Reply,
+    /// The filters took out a tool call that was written as text.
+    pub wrote_a_call: bool,
+}
+
+pub fn accept(
+    session: &mut ActiveSession<'_>,
+    gate: &Gate,
+    features: &FeatureStates,
+    (model, usage): (&ConfiguredModel, Usage),
+    filtered: FilteredReply,
+) {
+    let FilteredReply { reply: Reply { mut message, ending, .. }, wrote_a_call } = filtered;
+    session.hooks.after_model(&mut message.calls);
+    let refusals = repair_calls(session.state(), gate, &mut message);
+    let (text, has_calls) = (message.text.clone(), !message.calls.is_empty());
+    let (model, worked_ms) = (model.endpoint.name.clone(), session.journal.lap());
+    session.journal.spend(&model, usage);
+    session.journal.record(Event::ModelReplied { model, message, usage, worked_ms });
+    for (call, why) in refusals {
+        results::refuse(&mut session.journal, gate, &call, &why);
+    }
+
+    if has_calls || text.is_empty() {
+        session.discard_draft();
+    }
+    if has_calls {
+        return;
+    }
+    if wrote_a_call && !text.is_empty() && ending::may_send_back(session, Note::CallAsText) {
+        session.discard_draft();
+        let note = "You wrote a tool call as text, so nothing ran and the person has seen nothing. Make it as a real call, or answer without it.";
+        session.journal.note(Note::CallAsText, note);
+    } else if !text.is_empty() {
+        ending::answer(session, features, text, ending);
+    } else if session.state().run.as_ref().is_none_or(|run| run.empty_replies > 1) {
+        ending::halt(session, features, Halt::EmptyReplies);
+    } else {
+        let note = "Your reply was empty. Answer the person, or make a real tool call.";
+        session.journal.note(Note::EmptyReply, note);
+    }
+}
+
+/// Gives each call an id that any provider takes, and returns the calls that must not run.
+fn repair_calls(
+    state: &Conversation,
+    gate: &Gate,
+    message: &mut AssistantMessage,
+) -> Vec<(CallId, String)> {
+    let (mut ids, mut refusals) = (Vec::new(), Vec::new());
+    for call in &mut message.calls {
+        let is_fit = !call.id.as_str().is_empty() && call.id.is_portable();
+        if !is_fit || ids.contains(&call.id) || state.uses_id(&call.id) {
+            call.id = CallId::new(random_code(9));
+        }
+        ids.push(call.id.clone());
+        let too_many = (ids.len() > MAX_CALLS_PER_STEP).then(|| {
+            format!("A step makes at most {MAX_CALLS_PER_STEP} calls. This one did not run.")
+        });
+        refusals.extend(gate.repair(call).err().or(too_many).map(|why| (call.id.clone(), why)));
+    }
+    refusals
+}

@@ -1,0 +1,64 @@
+//! What is different for a session that is a subagent: how it starts, and who hears how it ends.
+
+use rust_i18n::t;
+use teamhand_llm::Message;
+use teamhand_text::clip;
+
+use super::{Worker, inputs, long_text};
+use crate::{
+    domain::{Brief, Conclusion, Conversation, Event, RunOutcome, Said, SubagentState, fence},
+    engine::{
+        feature::{TaskContext, TaskOrigin},
+        session::{ActiveSession, Journal, end_run, ensure_run},
+    },
+};
+
+/// Starts the subagent on its task. None if the process is shutting down, and the next worker should.
+pub async fn take_brief(worker: &mut Worker<'_>, brief: Brief) -> anyhow::Result<Option<()>> {
+    let Brief { with, task, at, heritage } = brief;
+    let role = worker.calls.gate().caller.lineage.last().cloned();
+    let role = role
+        .ok_or_else(|| anyhow::anyhow!("a session without a parent was given a subagent's task"))?;
+    let origin = TaskOrigin::Parent(&role, &heritage);
+    if worker.features.need_tools_for(origin) && inputs::wait_for_tools(worker).await?.is_none() {
+        return Ok(None);
+    }
+    worker.open_conversation(with.clone(), None);
+    ensure_run(&mut worker.session);
+    let TaskContext { background, instructions } = worker.context_for(&task, origin).await?;
+    let context = [background, instructions, vec![fence::note("Your task follows.")]].concat();
+    let journal = &mut worker.session.journal;
+    let task = long_text::bound_message(journal, worker.model.models, task);
+    journal
+        .record(Event::Briefed { said: Said::task(with, task, at, context.join("\n")), heritage });
+    Ok(Some(()))
+}
+
+/// Whether it was cancelled, and nobody has asked it to go on since.
+pub fn is_cancelled(state: &Conversation) -> bool {
+    state.conclusion.as_ref().is_some_and(|it| it.state == SubagentState::Cancelled)
+}
+
+/// Records what the subagent reports to its parent.
+pub fn conclude(journal: &mut Journal<'_>, state: SubagentState, text: String) {
+    journal.record(Event::Concluded(Conclusion { state, text }));
+}
+
+pub fn conclude_cancelled(journal: &mut Journal<'_>) {
+    let cut_off =
+        journal.state().calls.iter().map(|open| t!("subagents.cut_off", tool = open.call.name));
+    let text = Vec::from_iter([t!("subagents.was_cancelled")].into_iter().chain(cut_off)).join(" ");
+    conclude(journal, SubagentState::Cancelled, text);
+}
+
+/// Reports that a person has settled the call that a cancellation cut off. That is no reason to take
+/// the task up again.
+pub fn stay_cancelled(session: &mut ActiveSession<'_>) {
+    let news = match session.state().messages.last() {
+        Some(Message::User { text, .. }) => fence::without_tags(text),
+        _ => String::new(),
+    };
+    let text = format!("{}\n\n{}", t!("subagents.was_cancelled"), clip(&news, 4_000));
+    conclude(&mut session.journal, SubagentState::Cancelled, text);
+    end_run(session, RunOutcome::Stopped);
+}

@@ -1,0 +1,201 @@
+//! Starts a run for a schedule or a webhook. Its owner's access is checked afresh, and its task is
+//! nobody's own words.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use rust_i18n::t;
+use teamhand_protocol::{
+    Adapter, Card, Content, Destination, Person, Place, Progress, RoomKind, Row, SendError, Span,
+};
+use teamhand_text::one_line;
+use tokio::time::timeout;
+
+use super::{Agent, Worker, long_text, prompt};
+use crate::{
+    domain::{Event, Firing, FiringEnd, Said, Session, Trigger, Unattended, fence, random_code},
+    engine::{
+        feature::{TaskContext, TaskOrigin},
+        firings::RetrySpacing,
+        session::{OnShutdown, PendingWrites, ensure_run, note_age_of_request},
+    },
+    store::{InboxId, Inputs, Lease, LeaseAction, Outgoing, queue},
+    text::{explain, inline_code, tokens},
+};
+
+const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a firing waits, at least, when the directory has failed or the provider's queue is long.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
+const LATE_AFTER: SignedDuration = SignedDuration::from_mins(2);
+/// Whether a firing may start, by its owner's access of this moment.
+enum Admission {
+    Admitted(Person, RoomKind),
+    Refused(String),
+    /// The directory is rate-limited or down, and should be asked again after this long.
+    Unknown(Duration),
+}
+
+/// Gives the lease of a new firing back if it cannot start yet, so that it waits as a row and
+/// holds no slot. Returns whether it did.
+pub async fn postpone_firing(
+    agent: &Agent,
+    lease: &Lease,
+    adapter: &dyn Adapter,
+    retries: &RetrySpacing,
+) -> anyhow::Result<bool> {
+    let session = &lease.session;
+    let admission = match agent.providers.is_backed_up(&agent.models.first().endpoint) {
+        true => Admission::Unknown(RETRY_DELAY),
+        false => admit_firing(agent, adapter, session).await,
+    };
+    let Admission::Unknown(delay) = admission else { return Ok(false) };
+
+    let Inputs { batch: inputs, newest, last_stop, .. } =
+        queue::inputs(agent.store(), session.id).await?;
+    let mut writes = PendingWrites::default();
+    let lease_action = if last_stop > InboxId::default() {
+        let stopped = Content::Notice(t!("session.stopped").into());
+        writes.outbox.push(Outgoing::new(Destination::Place(session.place.clone()), stopped));
+        writes.taken = inputs.iter().map(|(id, _)| *id).collect();
+        writes.firing_end = Some(FiringEnd::Stopped);
+        LeaseAction::Rest
+    } else {
+        writes.seen = newest;
+        LeaseAction::Wait(retries.delay(adapter.route(), delay))
+    };
+    agent.committer.commit(lease, None, &writes, lease_action).await.map(|_| true)
+}
+
+async fn admit_firing(agent: &Agent, adapter: &dyn Adapter, session: &Session) -> Admission {
+    let Session { owner, place, .. } = session;
+    let look_ups = async {
+        let profile = adapter.profile_in_background(owner).await?;
+        Ok::<_, SendError>((profile, adapter.survey(&owner.user, place).await?))
+    };
+    let (profile, kind) = match timeout(DIRECTORY_TIMEOUT, look_ups).await {
+        Ok(Ok(found)) => found,
+        Ok(Err(SendError::Throttled(delay))) => return Admission::Unknown(delay),
+        Ok(Err(SendError::Permanent(failure))) => return Admission::Refused(explain(&failure)),
+        Ok(Err(SendError::Passing(cause))) => {
+            tracing::debug!("a firing waits for the platform's directory: {cause}");
+            return Admission::Unknown(RETRY_DELAY);
+        }
+        Err(_) => return Admission::Unknown(RETRY_DELAY),
+    };
+    let place = Place { kind: kind.unwrap_or(place.kind), ..place.clone() };
+    match (agent.access.admit(&profile, &place), kind) {
+        (Err(refusal), _) => Admission::Refused(refusal.notice()),
+        (Ok(()), None) => Admission::Refused(t!("schedules.left_room").into()),
+        (Ok(()), Some(kind)) => Admission::Admitted(profile.person, kind),
+    }
+}
+
+/// None if the next worker should do it: the process is shutting down, or the answers that
+/// `postpone_firing` got have just left the adapter's cache.
+pub async fn take_firing(
+    worker: &mut Worker<'_>,
+    mut firing: Firing,
+) -> anyhow::Result<Option<()>> {
+    worker.session.presenter.show(&worker.session.journal, Progress::Resting);
+    worker.session.hooks.before_run(&mut firing.task);
+    let admission = admit_firing(
+        worker.agent,
+        worker.session.presenter.adapter,
+        worker.session.journal.session(),
+    );
+    match worker.session.wait(admission, OnShutdown::Drop).await? {
+        Some(Admission::Admitted(owner, kind)) => begin_firing(worker, firing, owner, kind).await?,
+        Some(Admission::Refused(why)) => refuse_firing(worker, &firing, &why),
+        Some(Admission::Unknown(_)) => return Ok(None),
+        None if worker.session.is_closing() => return Ok(None),
+        None => worker.session.journal.end_firing(FiringEnd::Stopped),
+    }
+    Ok(Some(()))
+}
+
+fn refuse_firing(worker: &mut Worker<'_>, firing: &Firing, why: &str) {
+    let (session, name) = (worker.session.journal.session(), firing.trigger.name());
+    tracing::warn!(trigger = name, "a schedule or webhook was refused: {why}");
+    let notice = t!("schedules.refused", what = title(firing), why = why);
+    let to = Destination::private(&session.owner, &session.place);
+    // A webhook does not pause, and may be called all day.
+    let once = format!("unfired/{}/{name}/{}", session.owner, Timestamp::now().strftime("%F"));
+    worker.session.journal.post(Outgoing::new(to, Content::Failure(notice.into())).once(once));
+    worker.session.journal.end_firing(FiringEnd::Failed);
+}
+
+async fn begin_firing(
+    worker: &mut Worker<'_>,
+    firing: Firing,
+    owner: Person,
+    kind: RoomKind,
+) -> anyhow::Result<()> {
+    let (mut caller, now) = (worker.calls.gate().caller.clone(), Timestamp::now());
+    caller.place.kind = kind;
+    let introduction = prompt::introduction(&owner, &caller);
+    let (id, with) = (random_code(16), owner.clone());
+    worker.session.journal.record(Event::Opened { id, with, introduction, since: None });
+    ensure_run(&mut worker.session);
+
+    let mut heading = title(&firing);
+    let TaskContext { background, instructions } =
+        worker.context_for(&firing.task, TaskOrigin::Firing(kind)).await?;
+    let mut context = [background, instructions].concat();
+    let Firing { trigger, task, due, due_locally, typed_urls, payload } = firing;
+    note_age_of_request(&mut worker.session.journal, due);
+    if let Some(payload) = payload {
+        context.push(payload_as_data(worker, payload));
+    }
+    if now.duration_since(due) > LATE_AFTER {
+        heading = format!("{heading} {}", t!("schedules.late", time = due_locally));
+        context.push(fence::note(&format!("This run is late: it was due {due_locally}.")));
+    }
+    let cause = match trigger {
+        Trigger::Webhook(_) => "A webhook of the person's was called with the payload above",
+        Trigger::Once(_) | Trigger::Recurring(_) => "A schedule of the person's is due",
+    };
+    context.push(fence::note(&format!(
+        "{cause}, and its task follows. Do it now, and do not schedule it again; if it is a \
+         reminder, give the reminder. Your answer is posted in the chat. Nobody is there to \
+         answer questions, so say what is missing instead."
+    )));
+    // An answer notifies nobody in a room, and a reminder has to.
+    if matches!(trigger, Trigger::Once(_)) && kind != RoomKind::Direct {
+        let row = Row::Text(vec![Span::Person(owner.clone())]);
+        let title = t!("schedules.is_due").into();
+        worker.session.journal.say(Content::Card(Card {
+            title,
+            rows: vec![row],
+            buttons: Vec::new(),
+        }));
+    }
+    let said = Said::task(owner, task, now, context.join("\n"));
+    let unattended = Unattended { trigger, heading };
+    worker.session.journal.record(Event::Fired { said, unattended, typed_urls });
+    Ok(())
+}
+
+fn payload_as_data(worker: &mut Worker<'_>, mut payload: String) -> String {
+    worker.session.hooks.after_tool(&mut payload);
+    let ends =
+        fence::data("webhook", &tokens::shorten(&payload, worker.model.models.max_result_tokens()));
+    if tokens::in_text(&payload) <= worker.model.models.max_result_tokens() {
+        return ends;
+    }
+    let word = format!(
+        "read_file has all of that payload at {}",
+        long_text::save(&mut worker.session.journal, payload)
+    );
+    format!("{ends}\n{}", fence::note(&word))
+}
+
+/// As Markdown. A webhook's prompt is the operator's, and stays out of the chat.
+fn title(Firing { trigger, task, .. }: &Firing) -> String {
+    let name = format!("**{}** {}", trigger.noun(), inline_code(trigger.name()));
+    match trigger {
+        Trigger::Webhook(_) => name,
+        Trigger::Once(_) | Trigger::Recurring(_) => {
+            format!("{name}: {}", inline_code(&one_line(task, 100)))
+        }
+    }
+}

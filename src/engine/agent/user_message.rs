@@ -1,0 +1,136 @@
+//! Takes a person's message into the conversation, with its thread, its quote and its files.
+
+use rust_i18n::t;
+use teamhand_protocol::Content;
+
+use super::{
+    Worker,
+    calls::{Wanted, questions},
+    delegation::{self, Passed},
+    long_text,
+    message_context::{Gatherer, MessageContext, Piece},
+};
+use crate::{
+    domain::{Event, RequestMode, Said, UserMessage, fence},
+    engine::{
+        feature::{TaskContext, TaskOrigin},
+        hooks::Hooks,
+        runs,
+        session::{ActiveSession, OnShutdown, enter_run, note_age_of_request, suspend_run_unless},
+    },
+};
+
+const MAX_THREAD_TOKENS: u64 = 6_000;
+
+/// None if the process is shutting down, so that the next worker should do it.
+pub async fn take_message(
+    worker: &mut Worker<'_>,
+    message: UserMessage,
+) -> anyhow::Result<Option<()>> {
+    let session = &mut worker.session;
+    // A message after a question is taken for its answer, and so is part of that request.
+    let asking = session.state().calls.iter().rfind(|open| open.asking.is_some());
+    let mut answers = asking.and_then(|open| open.made_in.clone());
+    suspend_run_unless(session, answers.as_ref());
+    // What was just recorded is read back from the store below.
+    session.journal.flush_if_changed().await?;
+    session.presenter.move_indicator(&session.journal, message.message.clone());
+    if worker.features.need_tools_for(TaskOrigin::Person(&message.manner)) {
+        worker.calls.refresh_tools(session, Wanted::AllServers).await?;
+    }
+    let Some(context) = gather_context(worker, &message).await? else { return Ok(None) };
+
+    let note = match delegation::pass_on_reply(&mut worker.session, &message).await? {
+        Passed::Whole => return Ok(Some(())),
+        Passed::Copied { note, run } => {
+            answers = run;
+            Some(note)
+        }
+        Passed::Not => None,
+    };
+    let is_shared = match &answers {
+        Some(run) => runs::is_run_shared(worker.agent.store(), run).await?,
+        None => false,
+    };
+    if worker.session.state().with.is_none() {
+        worker.open_conversation(message.by.clone(), None);
+    }
+    let session = &mut worker.session;
+    session.journal.withdraw_invitation();
+    let run = enter_run(session, answers);
+    // The message may well be about something else, and its person never chose to share it.
+    if is_shared {
+        session.journal.unshare(run, t!("feedback.no_longer_shared").into());
+    }
+    note_age_of_request(&mut session.journal, message.at);
+    record(worker, message, context, note).await.map(Some)
+}
+
+/// None if the process is shutting down.
+async fn gather_context(
+    worker: &mut Worker<'_>,
+    message: &UserMessage,
+) -> anyhow::Result<Option<MessageContext>> {
+    if !message.in_thread && message.files.is_empty() && message.quote.is_none() {
+        return Ok(Some(MessageContext::default()));
+    }
+    let (session, models) = (&mut worker.session, worker.model.models);
+    let gatherer = Gatherer {
+        adapter: session.presenter.adapter,
+        tree: worker.features.file_tree(worker.agent, session),
+        session: session.journal.session(),
+        since: session.state().last_heard.clone(),
+        tokens: MAX_THREAD_TOKENS.min(models.max_result_tokens() / 2),
+        sees_images: models.roster.first().endpoint.vision,
+    };
+    Ok(match session.wait(gatherer.gather(message), OnShutdown::Drop).await? {
+        Some(gathered) => Some(gathered),
+        None if session.is_closing() => None,
+        None => Some(MessageContext { thread_unread: true, ..MessageContext::default() }),
+    })
+}
+
+/// Records the message as the model will read it, unless it only fills in a field of an open question.
+async fn record(
+    worker: &mut Worker<'_>,
+    message: UserMessage,
+    context: MessageContext,
+    note: Option<String>,
+) -> anyhow::Result<()> {
+    let UserMessage { by, text: typed, at, manner: mode, message, .. } = message;
+    let MessageContext { pieces, images, files, notices, thread_unread } = context;
+    let (session, gate, mut text) = (&mut worker.session, worker.calls.gate(), typed.clone());
+    session.hooks.before_run(&mut text);
+    if mode == RequestMode::Plain
+        && files.written.is_empty()
+        && questions::takes_as_field(session, gate, &text)
+    {
+        return Ok(());
+    }
+    questions::close_questions(session, gate);
+    if !files.written.is_empty() {
+        session.journal.change_files(files);
+    }
+    notices.into_iter().for_each(|notice| session.journal.say(Content::Notice(notice)));
+
+    let TaskContext { background, instructions } =
+        worker.context_for(&typed, TaskOrigin::Person(&mode)).await?;
+    let ActiveSession { journal, hooks, .. } = &mut worker.session;
+    let pieces = pieces.into_iter().map(|piece| fenced(hooks, piece));
+    let context =
+        Vec::from_iter(background.into_iter().chain(pieces).chain(note).chain(instructions))
+            .join("\n");
+    let text = long_text::bound_message(journal, worker.model.models, text);
+    // If the thread was not read, the next message reads it from where this one would have.
+    let message = message.filter(|_| !thread_unread);
+    let plan_first = mode == RequestMode::PlanFirst;
+    journal.record(Event::Said(Said { by, text, at, plan_first, message, context, images }));
+    Ok(())
+}
+
+fn fenced(hooks: &Hooks, piece: Piece) -> String {
+    let heading = fence::note(&piece.heading);
+    let Some((source, mut text)) = piece.data else { return heading };
+    hooks.after_tool(&mut text);
+    format!("{heading}\n{}", fence::data(source, &text))
+}

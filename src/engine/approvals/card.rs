@@ -1,0 +1,271 @@
+//! How an approval looks. What the card shows is exactly what would run.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use rust_i18n::t;
+use serde_json::Value;
+use teamhand_protocol::{
+    Button, ButtonStyle, Card, Content, Destination, File, Person, PersonId, Row, Span,
+};
+
+use super::{Approval, AskReason, CallDetails, Closed, Question};
+use crate::{
+    domain::{ButtonValue, Choice, Decision, Inquiry},
+    store::Outgoing,
+    text::pattern,
+};
+
+/// In characters. Longer arguments go just before the card, as a file.
+const LONGEST_ON_CARD: usize = 3 * Card::ROW_LIMIT;
+
+impl Approval {
+    /// What is sent when it is asked.
+    pub fn first_messages(&self) -> Vec<Outgoing> {
+        let file =
+            self.long_arguments().map(|it| File { name: self.file_name(), bytes: it.into() });
+        let files = file.iter().flat_map(|file| {
+            self.copies.iter().map(|to| Outgoing::document(to.clone(), file.clone()))
+        });
+        files.chain(self.cards()).collect()
+    }
+
+    /// The call's arguments, if its card has no room for them.
+    fn long_arguments(&self) -> Option<String> {
+        self.call().map(shown).filter(|it| it.chars().count() > LONGEST_ON_CARD)
+    }
+
+    fn file_name(&self) -> String {
+        let is_text = self.call().is_some_and(|call| call.readable.is_some());
+        format!("arguments-{}.{}", self.id, if is_text { "txt" } else { "json" })
+    }
+
+    /// Every copy of its card, as it stands now. Questions about an edit go when it is closed.
+    pub(super) fn cards(&self) -> Vec<Outgoing> {
+        let card = Content::Card(self.card());
+        let copy = |to| Outgoing::new(to, card.clone()).in_slot(format!("approval/{}", self.id));
+        let removal = |to| Outgoing::new(to, Content::Nothing).in_slot(self.edit_slot());
+        let edits = self.edited_in.iter().filter(|_| self.closed.is_some()).cloned().map(removal);
+        self.copies.iter().cloned().map(copy).chain(edits).collect()
+    }
+
+    /// For a page, which has room for any arguments. Somebody who cannot decide gets no button to approve.
+    pub fn whole_card_for(&self, reader: &PersonId) -> Card {
+        let mut card = self.card();
+        card.rows.extend(self.long_arguments().map(Row::Code));
+        let may_vote = self.deciders.people.contains(reader) && !self.has_vote_of(reader);
+        let mut choices = self.question.choices().into_iter();
+        card.buttons.retain(|_| may_vote || !choices.next().is_some_and(Choice::approves));
+        card
+    }
+
+    fn card(&self) -> Card {
+        let (title, mut rows) = self.title_and_question();
+        rows.extend(self.origin_rows());
+        rows.extend(self.standing_rows());
+        let choices = if self.closed.is_none() { self.question.choices() } else { Vec::new() };
+        let buttons = (1..).zip(choices).map(|(number, choice)| self.button(number, choice));
+        Card { title, rows, buttons: buttons.collect() }
+    }
+
+    fn title_and_question(&self) -> (String, Vec<Row>) {
+        let (title, rows) = match &self.question {
+            Question::Approve { call, ground, beside, repeats, server_changed } => {
+                let mut rows = self.call_rows(call);
+                rows.extend(self.ground_row(ground));
+                rows.extend(server_changed.then(|| Row::text(t!("approval.server_changed"))));
+                rows.extend(repeats.then(|| Row::text(t!("approval.repeats"))));
+                rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
+                (t!("approval.title", id = self.id), rows)
+            }
+            Question::Outcome { call } => {
+                let mut rows = self.call_rows(call);
+                rows.push(Row::text(t!("outcome.check")));
+                (t!("outcome.title", id = self.id), rows)
+            }
+            Question::Restored { call, at } => {
+                let mut rows = self.call_rows(call);
+                rows.push(Row::text(t!("restore.check", time = at.strftime("%F %H:%M UTC"))));
+                (t!("restore.title", id = self.id), rows)
+            }
+            Question::TryAgain { notice } => (t!("model.failed_title"), vec![with_code(notice)]),
+            Question::Continue { report } => {
+                (t!("halt.title"), report.iter().map(Row::text).collect())
+            }
+            Question::Inquiry { inquiry, field } => {
+                (t!("question.title"), self.inquiry_rows(inquiry, *field))
+            }
+            Question::SignIn { server } => {
+                (t!("mcp.sign_in_title"), vec![Row::text(t!("mcp.sign_in", server = server))])
+            }
+            Question::Go => (t!("plan.go_title"), vec![Row::text(t!("plan.go_hint"))]),
+        };
+        (title.into(), rows)
+    }
+
+    fn ground_row(&self, ground: &AskReason) -> Option<Row> {
+        match ground {
+            AskReason::Policy { may_allow_here } => (*may_allow_here && self.closed.is_none())
+                .then(|| Row::text(t!("approval.may_allow_here"))),
+            AskReason::OwnAccount => Some(Row::text(t!("approval.personal"))),
+            AskReason::EditedBy(editor) => {
+                Some(people(&t!("approval.edited"), std::slice::from_ref(editor)))
+            }
+        }
+    }
+
+    fn inquiry_rows(&self, inquiry: &Inquiry, field: Option<usize>) -> Vec<Row> {
+        let mut rows = vec![Row::text(&inquiry.question)];
+        rows.extend(field.and_then(|at| {
+            let (label, count) = (&inquiry.fields.get(at)?.label, inquiry.fields.len());
+            Some(Row::text(t!("question.field", number = at + 1, count = count, label = label)))
+        }));
+        rows.extend(self.closed.is_none().then(|| Row::text(t!("question.hint"))));
+        rows
+    }
+
+    /// The subagent, schedule or webhook whose work it comes of.
+    fn origin_rows(&self) -> Vec<Row> {
+        let subagent = self.asker.subagent.iter().map(|name| {
+            Row::Text(vec![Span::Text(t!("approval.subagent").into()), Span::Code(name.clone())])
+        });
+        let trigger = self.asker.trigger.iter().map(|trigger| {
+            let label = t!("schedules.started_by", noun = trigger.noun());
+            Row::Text(vec![Span::Text(label.into()), Span::Code(trigger.name().into())])
+        });
+        subagent.chain(trigger).collect()
+    }
+
+    /// Who may decide it, or how it was closed.
+    fn standing_rows(&self) -> Vec<Row> {
+        match &self.closed {
+            Some(Closed::Decided(Decision { choice, by, words, .. })) => {
+                // What was typed into a form stays off the card, which others may see.
+                let picked = words.iter().filter(|_| matches!(choice, Choice::Pick(_)));
+                let chosen = people(&t!(format!("chosen.{}", choice.as_str())), by);
+                picked.map(|option| Row::text(format!("→ {option}"))).chain([chosen]).collect()
+            }
+            _ if self.call().is_none() => Vec::new(),
+            Some(Closed::Withdrawn) => vec![Row::text(t!("approval.withdrawn"))],
+            None => self.decider_rows(),
+        }
+    }
+
+    pub(super) fn who_and_what(&self, call: &CallDetails) -> Row {
+        let verb = match self.question {
+            Question::Outcome { .. } | Question::Restored { .. } => t!("outcome.asked"),
+            _ => t!("approval.asks"),
+        };
+        let who = Span::Person(self.asker.requester.clone());
+        Row::Text(vec![who, Span::Text(verb.into()), Span::Code(call.tool.clone())])
+    }
+
+    fn call_rows(&self, call: &CallDetails) -> Vec<Row> {
+        let mut rows = vec![self.who_and_what(call)];
+        rows.extend((!call.about.is_empty()).then(|| Row::text(&call.about)));
+        let arguments = shown(call);
+        rows.extend(code_rows(&arguments).unwrap_or_else(|| {
+            let (name, count) = (self.file_name(), arguments.chars().count());
+            vec![Row::text(t!("approval.in_file", count = count, name = name))]
+        }));
+        rows
+    }
+
+    pub(super) fn named_deciders(&self) -> Vec<Person> {
+        let named = self.deciders.people.iter().map(|id| {
+            let known = self.named.iter().find(|person| person.id == *id).cloned();
+            known.unwrap_or_else(|| Person { id: id.clone(), name: id.to_string() })
+        });
+        named.collect()
+    }
+
+    fn decider_rows(&self) -> Vec<Row> {
+        let label = match self.deciders.quorum {
+            1 => t!("approval.deciders"),
+            quorum => t!("approval.quorum", quorum = quorum),
+        };
+        let voters: Vec<_> = self.votes.iter().map(|(voter, _)| voter.clone()).collect();
+        let rooms = self.copies.iter().filter(|to| matches!(to, Destination::Place(_))).count();
+        let mut rows = vec![people(&label, &self.named_deciders())];
+        rows.extend((!voters.is_empty()).then(|| people(&t!("approval.so_far"), &voters)));
+        rows.extend((rooms > 1).then(|| Row::text(t!("approval.in_room"))));
+        rows
+    }
+
+    fn button(&self, number: usize, choice: Choice) -> Button {
+        let style = match choice {
+            Choice::Approve | Choice::Continue | Choice::TryAgain | Choice::Go | Choice::Fill => {
+                ButtonStyle::Primary
+            }
+            Choice::Reject => ButtonStyle::Danger,
+            _ => ButtonStyle::Plain,
+        };
+        let label = match (&self.question, choice) {
+            (Question::Inquiry { inquiry, field }, Choice::Pick(option)) => {
+                inquiry.options_for(*field).get(option).cloned()
+            }
+            _ => None,
+        };
+        let typed = match choice {
+            Choice::Approve | Choice::Reject | Choice::Edit => {
+                format!("!{} {}", choice.as_str(), self.id)
+            }
+            _ => format!("!choose {} {number}", self.id),
+        };
+        let label = label.unwrap_or_else(|| t!(format!("button.{}", choice.as_str())).into());
+        Button {
+            label,
+            value: ButtonValue::Decide { approval: self.id.clone(), choice: choice.name() }
+                .to_string(),
+            style,
+            typed,
+        }
+    }
+}
+
+/// The text in rows that end with a line where one ends near enough. None if it is too long for a card.
+pub fn code_rows(text: &str) -> Option<Vec<Row>> {
+    if text.chars().count() > LONGEST_ON_CARD {
+        return None;
+    }
+    let (mut rows, mut rest) = (Vec::new(), text);
+    while let Some((most, _)) = rest.char_indices().nth(Card::ROW_LIMIT) {
+        let line_end = rest[..most].rfind('\n').filter(|at| *at > most / 4 * 3);
+        let (row, after) = rest.split_at(line_end.map_or(most, |at| at + 1));
+        rows.push(Row::Code(row.into()));
+        rest = after;
+    }
+    rows.push(Row::Code(rest.into()));
+    Some(rows)
+}
+
+/// A row for a notice whose only Markdown is code between backticks.
+fn with_code(notice: &str) -> Row {
+    let spans = notice.split('`').zip([Span::Text, Span::Code].into_iter().cycle());
+    Row::Text(
+        spans.filter(|(text, _)| !text.is_empty()).map(|(text, span)| span(text.into())).collect(),
+    )
+}
+
+pub(super) fn people(label: &str, people: &[Person]) -> Row {
+    let names =
+        people.iter().flat_map(|person| [Span::Text(", ".into()), Span::Person(person.clone())]);
+    Row::Text([Span::Text(label.into())].into_iter().chain(names.skip(1)).collect())
+}
+
+/// The arguments as indented JSON. Characters that are invisible or that reorder their neighbours
+/// are spelled out, since they could make a harmful value look harmless.
+pub fn shown(call: &CallDetails) -> String {
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--\n]")
+    });
+    if let Some(readable) = &call.readable {
+        return readable.clone();
+    }
+    let json = serde_json::from_str::<Value>(&call.arguments)
+        .map_or_else(|_| call.arguments.clone(), |arguments| format!("{arguments:#}"));
+    let spell = |found: &Captures<'_>| -> String {
+        found[0].encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect()
+    };
+    HIDDEN.replace_all(&json, spell).into_owned()
+}

@@ -1,0 +1,30 @@
+//! Sends a request's card to its approvers by DM when its room refuses it.
+
+use teamhand_protocol::Destination;
+
+use super::storage;
+use crate::{
+    domain::ApprovalId,
+    store::{Tx, outbox},
+};
+
+/// If the slot is that of an open request's card, sends a copy by DM to each approver who has none.
+/// The requester is left out, since the refused card itself goes to them.
+pub async fn copy_to_deciders(tx: &mut Tx<'_>, slot: &str) -> anyhow::Result<()> {
+    let Some(id) = slot.strip_prefix("approval/").map(ApprovalId::new) else { return Ok(()) };
+    let Some((session, mut approval)) = storage::lock_approval(tx, &id).await? else {
+        return Ok(());
+    };
+    if approval.closed.is_some() {
+        return Ok(());
+    }
+    let earlier = std::mem::take(&mut approval.copies);
+    let others = approval.deciders.people.iter().filter(|person| **person != session.owner);
+    approval.copies =
+        others.cloned().map(Destination::Person).filter(|dm| !earlier.contains(dm)).collect();
+    for outgoing in approval.first_messages() {
+        outbox::post(tx, &session.owner, &session.place, &outgoing).await?;
+    }
+    approval.copies.splice(..0, earlier);
+    storage::update_approval(tx, &approval).await
+}

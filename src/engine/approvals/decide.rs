@@ -1,0 +1,218 @@
+//! Closes an approval, once, in the transaction that also tells its session and rewrites its cards.
+
+use rust_i18n::t;
+use teamhand_protocol::{Content, Destination, Form, Person, PersonId, Place};
+
+use super::{
+    Approval, Closed, Question,
+    edit::{Edit, Edited, Editor},
+    storage,
+};
+use crate::{
+    domain::{ApprovalId, Choice, Decision, Input, Session},
+    engine::subagents,
+    store::{AuditKind, Outgoing, Tx, audience, audit, outbox},
+};
+
+/// What somebody did about an approval.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Vote {
+    /// By its [name](Choice::name).
+    Button(String),
+    /// By its place on the card, from 1.
+    Numbered(usize),
+    Reject {
+        reason: String,
+    },
+    Withdraw,
+    Form(Vec<String>),
+    Edit(Edit),
+}
+
+pub struct Ballot<'b> {
+    pub vote: Vote,
+    pub by: &'b Person,
+    pub place: &'b Place,
+    /// It is a click, on a platform that can answer one with a form.
+    pub opens_forms: bool,
+}
+
+/// Counts a vote, or gives the form that it asks for. If it does not count, says why.
+pub async fn decide(
+    tx: &mut Tx<'_>,
+    id: &ApprovalId,
+    ballot: Ballot<'_>,
+) -> anyhow::Result<Result<Option<Form>, String>> {
+    let Some((session, mut approval)) = storage::lock_approval(tx, id).await? else {
+        return Ok(Err(t!("click.unknown").into()));
+    };
+    // After downtime a click can come before the timer does.
+    if approval.is_overdue() {
+        expire(tx, &session, &mut approval).await?;
+    }
+    let accounts = audience::accounts_in(tx, &ballot.by.id).await?;
+    let choice = match approval.admit(&ballot.vote, ballot.by, &accounts) {
+        Ok(choice) => choice,
+        Err(why) => return Ok(Err(why)),
+    };
+    let words = match (&approval.question, choice, &ballot.vote) {
+        (Question::Approve { call, .. }, Choice::Edit, vote) => {
+            let step = if let Vote::Edit(step) = vote { step } else { &Edit::Begin };
+            let call = call.clone();
+            let mut editor =
+                Editor { tx, session: &session, approval: &mut approval, ballot: &ballot };
+            match editor.take(&call, step).await? {
+                Ok(Edited::Arguments(arguments)) => vec![arguments.to_string()],
+                Ok(Edited::Open(form)) => return Ok(Ok(Some(form))),
+                Ok(Edited::NotYet) => return Ok(Ok(None)),
+                Err(why) => return Ok(Err(why)),
+            }
+        }
+        (Question::Inquiry { inquiry, .. }, _, Vote::Form(values)) if inquiry.accepts(values) => {
+            values.clone()
+        }
+        (_, _, Vote::Form(_)) => return Ok(Err(t!("click.bad_form").into())),
+        (Question::Inquiry { inquiry, .. }, Choice::Fill, _) if ballot.opens_forms => {
+            return Ok(Ok(Some(inquiry.form(id))));
+        }
+        (_, Choice::Fill, _) => return Ok(Err(t!("click.needs_button").into())),
+        (Question::Inquiry { inquiry, field }, Choice::Pick(option), _) => {
+            inquiry.options_for(*field).get(option).cloned().into_iter().collect()
+        }
+        (_, Choice::LeaveBlank, _) => vec![String::new()],
+        (_, _, Vote::Reject { reason }) if !reason.is_empty() => vec![reason.clone()],
+        _ => Vec::new(),
+    };
+    approval.count(choice, words, ballot.by);
+    save(tx, &session, &approval, Some((AuditKind::Chose(choice), &ballot.by.id))).await?;
+    if !approval.is_in_sight(&ballot.by.id, ballot.place) {
+        let to = Destination::Aside(ballot.place.clone(), ballot.by.id.clone());
+        let receipt = Outgoing::new(to, Content::Notice(t!("click.received", id = id).into()));
+        outbox::post(tx, &ballot.by.id, ballot.place, &receipt).await?;
+    }
+    Ok(Ok(None))
+}
+
+pub(super) async fn expire(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    approval: &mut Approval,
+) -> anyhow::Result<()> {
+    approval.close(Choice::Expired, Vec::new(), Vec::new());
+    save(tx, session, approval, Some((AuditKind::Chose(Choice::Expired), &session.owner))).await
+}
+
+/// Closes every request for this person to sign in to this server, in whichever room it waits.
+pub async fn end_sign_in(
+    tx: &mut Tx<'_>,
+    person: &PersonId,
+    server: &str,
+    succeeded: bool,
+) -> anyhow::Result<()> {
+    for id in storage::open_approvals_of(tx, person).await? {
+        let Some((session, mut approval)) = storage::lock_approval(tx, &id).await? else {
+            continue;
+        };
+        let is_it = matches!(&approval.question, Question::SignIn { server: of } if of == server);
+        if is_it && approval.closed.is_none() {
+            let choice = if succeeded { Choice::SignedIn } else { Choice::Cancel };
+            approval.count(choice, Vec::new(), &approval.asker.requester.clone());
+            save(tx, &session, &approval, None).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Closes an approval that is no longer wanted. A yes that its session has not yet acted on will
+/// now come to nothing, and the card must not go on saying otherwise.
+pub async fn withdraw(tx: &mut Tx<'_>, id: &ApprovalId) -> anyhow::Result<()> {
+    use Choice::{Expired, Reject, Skip, WasDone, Withdraw};
+    let Some((session, mut approval)) = storage::lock_approval(tx, id).await? else {
+        return Ok(());
+    };
+    if let Some(Closed::Decided(decision)) = &approval.closed
+        && matches!(decision.choice, Reject | Skip | WasDone | Withdraw | Expired)
+    {
+        return Ok(());
+    }
+    approval.closed = Some(Closed::Withdrawn);
+    save(tx, &session, &approval, Some((AuditKind::Chose(Withdraw), &session.owner))).await
+}
+
+async fn save(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    approval: &Approval,
+    act: Option<(AuditKind, &PersonId)>,
+) -> anyhow::Result<()> {
+    if let Some(entry) = act.and_then(|(act, actor)| approval.audit(act, actor)) {
+        audit::audit(tx, session, &entry).await?;
+    }
+    storage::update_approval(tx, approval).await?;
+    for card in approval.cards() {
+        outbox::post(tx, &session.owner, &session.place, &card).await?;
+    }
+    if let Some(Closed::Decided(decision)) = &approval.closed {
+        let key = format!("decision/{}", approval.id);
+        subagents::deliver_once(tx, session, &key, &Input::Decided(decision.clone())).await?;
+    }
+    Ok(())
+}
+
+impl Approval {
+    /// `accounts` are the clicker's. They give no right to decide, and have one vote between them.
+    fn admit(
+        &self,
+        vote: &Vote,
+        clicker: &Person,
+        accounts: &[PersonId],
+    ) -> Result<Choice, String> {
+        let is_meant = |(number, choice): &(usize, Choice)| match vote {
+            Vote::Button(name) => choice.name() == *name,
+            Vote::Numbered(wanted) => number == wanted,
+            Vote::Reject { .. } | Vote::Withdraw => *choice == Choice::Reject,
+            Vote::Form(_) => *choice == Choice::Fill,
+            Vote::Edit(_) => *choice == Choice::Edit,
+        };
+        let (_, choice) =
+            (1..).zip(self.question.choices()).find(is_meant).ok_or_else(|| t!("click.unknown"))?;
+        let is_requester = clicker.id == self.asker.requester.id;
+        let is_own = accounts.contains(&self.asker.requester.id);
+        let decides = self.deciders.people.contains(&clicker.id) && *vote != Vote::Withdraw;
+        let why_not = match (choice, &self.closed) {
+            (_, Some(Closed::Decided(Decision { choice: Choice::Expired, .. }))) => {
+                t!("click.expired")
+            }
+            (_, Some(_)) => t!("click.closed"),
+            _ if choice.approves() && accounts.iter().any(|it| self.has_vote_of(it)) => {
+                t!("click.counted")
+            }
+            _ if choice.approves() && is_own && !self.deciders.counts_requester => t!("click.own"),
+            _ if decides => return Ok(choice),
+            (Choice::Edit, _) if is_requester => return Ok(choice),
+            (Choice::Reject, _) if is_requester => return Ok(Choice::Withdraw),
+            _ if is_requester => t!("click.own"),
+            _ if *vote == Vote::Withdraw => t!("click.not_your_request"),
+            _ => t!("click.not_yours"),
+        };
+        Err(why_not.into())
+    }
+
+    fn count(&mut self, choice: Choice, words: Vec<String>, clicker: &Person) {
+        if !choice.approves() {
+            return self.close(choice, vec![clicker.clone()], words);
+        }
+        self.votes.push((clicker.clone(), choice));
+        if self.votes.len() >= self.deciders.quorum {
+            let (by, choices): (_, Vec<_>) = self.votes.iter().cloned().unzip();
+            // It lasts only if the whole quorum said so.
+            let once = choices.contains(&Choice::Approve);
+            self.close(if once { Choice::Approve } else { Choice::AllowHere }, by, words);
+        }
+    }
+
+    fn close(&mut self, choice: Choice, by: Vec<Person>, words: Vec<String>) {
+        self.closed =
+            Some(Closed::Decided(Decision { approval: self.id.clone(), choice, by, words }));
+    }
+}

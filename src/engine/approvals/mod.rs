@@ -1,0 +1,292 @@
+//! Questions that only a person's click can settle. They are rows, so waiting costs nothing.
+
+mod card;
+mod copies;
+mod decide;
+mod edit;
+mod pending;
+mod storage;
+mod timers;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use teamhand_protocol::{Destination, Person, PersonId, Place, Platform, RoomId, RoomKind};
+
+pub use self::{
+    card::code_rows,
+    copies::copy_to_deciders,
+    decide::{Ballot, Vote, decide, end_sign_in, withdraw},
+    edit::Edit,
+    pending::pending,
+    storage::{
+        approvals_concerning, awaited_edit, awaits_words, open_approval, question_below,
+        request_of_kin,
+    },
+    timers::remind_and_expire,
+};
+use crate::{
+    domain::{ApprovalId, Choice, Decision, Inquiry, RunId, Trigger, random_code},
+    store::{AuditKind, CallAudit},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: ApprovalId,
+    asker: ApprovalOrigin,
+    question: Question,
+    deciders: Deciders,
+    /// The deciders whose names are known.
+    named: Vec<Person>,
+    /// Everywhere that its card was sent.
+    copies: Vec<Destination>,
+    /// Everywhere that somebody was asked what they want to edit.
+    edited_in: Vec<Destination>,
+    votes: Vec<(Person, Choice)>,
+    pub closed: Option<Closed>,
+    /// Until it expires, by the database's clock when it was read.
+    #[serde(skip)]
+    pub time_left: Option<Duration>,
+}
+
+/// Whose work a question comes of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApprovalOrigin {
+    pub requester: Person,
+    pub run: Option<RunId>,
+    pub subagent: Option<String>,
+    /// What started the work, if the requester did not.
+    pub trigger: Option<Trigger>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// May this call run?
+    Approve {
+        call: CallDetails,
+        ground: AskReason,
+        /// An open request for another call to the same tool.
+        beside: Option<ApprovalId>,
+        /// This very call was cut off before.
+        repeats: bool,
+        /// It was asked about before, when it would have gone to another server.
+        #[serde(default)]
+        server_changed: bool,
+    },
+    /// This call was cut off. Did it take effect?
+    Outcome { call: CallDetails },
+    /// A guard stopped the run. Should it go on?
+    Continue { report: Vec<String> },
+    /// The run failed, as this Markdown says. Should it be tried again?
+    TryAgain { notice: String },
+    /// A backup was restored at this time. Was this call made before?
+    Restored { call: CallDetails, at: Timestamp },
+    /// Should the plan be carried out?
+    Go,
+    /// What a tool wants to know: all of it, or one field.
+    Inquiry { inquiry: Inquiry, field: Option<usize> },
+    /// A call waits until the person has signed in to this server.
+    SignIn { server: String },
+}
+
+/// Why a call needs a click.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AskReason {
+    Policy {
+        may_allow_here: bool,
+    },
+    /// It would use the requester's own account in a room.
+    OwnAccount,
+    /// Somebody else changed what the requester asked for.
+    EditedBy(Person),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallDetails {
+    pub tool: String,
+    /// What the tool does, in its own words.
+    pub about: String,
+    pub arguments: String,
+    /// The same as plain text, where the tool has a way to put them.
+    pub readable: Option<String>,
+    /// What an edit has to fit.
+    pub schema: Value,
+    /// The same for calls that would do the same.
+    pub signature: String,
+    /// The policy rule that judged it.
+    pub rule: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deciders {
+    pub people: Vec<PersonId>,
+    pub quorum: usize,
+    /// A room that gets a copy of the card.
+    pub room: Option<RoomId>,
+    /// The requester's own click counts, and so would that of an account linked to theirs.
+    pub counts_requester: bool,
+}
+
+impl Deciders {
+    pub fn only(person: &PersonId) -> Self {
+        Self { people: vec![person.clone()], quorum: 1, room: None, counts_requester: true }
+    }
+
+    pub fn are_enough(&self) -> bool {
+        self.people.len() >= self.quorum
+    }
+
+    pub fn are_satisfied_by(&self, granted_by: &[PersonId]) -> bool {
+        self.people.iter().filter(|person| granted_by.contains(person)).count() >= self.quorum
+    }
+
+    /// Where the card is posted for all to see, when the request is made in `origin`.
+    pub fn places(&self, origin: &Place) -> Vec<Place> {
+        let room = self.room.as_ref().filter(|room| **room != origin.room());
+        [origin.clone()].into_iter().chain(room.and_then(Place::top_of)).collect()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Closed {
+    Decided(Decision),
+    Withdrawn,
+}
+
+impl Question {
+    fn choices(&self) -> Vec<Choice> {
+        match self {
+            Self::Approve { ground: AskReason::Policy { may_allow_here: true }, .. } => {
+                vec![Choice::Approve, Choice::Reject, Choice::Edit, Choice::AllowHere]
+            }
+            Self::Approve { .. } => vec![Choice::Approve, Choice::Reject, Choice::Edit],
+            Self::Outcome { .. } | Self::Restored { .. } => {
+                vec![Choice::RunAgain, Choice::WasDone, Choice::Skip]
+            }
+            Self::Continue { .. } => vec![Choice::Continue],
+            Self::TryAgain { .. } => vec![Choice::TryAgain],
+            Self::SignIn { .. } => vec![Choice::Cancel],
+            Self::Go => vec![Choice::Go, Choice::Cancel],
+            Self::Inquiry { inquiry, field } => inquiry.choices(*field),
+        }
+    }
+}
+
+/// What the platform said of somebody who may have to decide.
+pub struct Approver {
+    pub person: Person,
+    /// Their click would be refused: they have left, or have no access.
+    pub is_barred: bool,
+    /// Their own, and those linked to it.
+    pub accounts: Vec<PersonId>,
+    /// Of the places that cards go to, those that they can read.
+    pub reads: Vec<Place>,
+}
+
+impl Approval {
+    pub fn new(
+        asker: ApprovalOrigin,
+        place: &Place,
+        (question, deciders): (Question, Deciders),
+        known: &[Approver],
+    ) -> Self {
+        let known: Vec<_> =
+            known.iter().filter(|known| deciders.people.contains(&known.person.id)).collect();
+        let places = deciders.places(place);
+        let needs_copy = |person: &&PersonId| {
+            let mut reads =
+                known.iter().filter(|it| it.person.id == **person).flat_map(|it| &it.reads);
+            **person != asker.requester.id
+                && person.platform != Platform::Terminal
+                && !reads.any(|place| places.contains(place))
+        };
+        let by_dm = deciders.people.iter().filter(needs_copy).cloned().map(Destination::Person);
+        let named = known.iter().map(|known| known.person.clone());
+        Self {
+            id: ApprovalId::new(random_code(10)),
+            named: named.chain([asker.requester.clone()]).collect(),
+            copies: places.iter().cloned().map(Destination::Place).chain(by_dm).collect(),
+            asker,
+            question,
+            deciders,
+            edited_in: Vec::new(),
+            votes: Vec::new(),
+            closed: None,
+            time_left: None,
+        }
+    }
+
+    pub fn call(&self) -> Option<&CallDetails> {
+        match &self.question {
+            Question::Approve { call, .. }
+            | Question::Outcome { call }
+            | Question::Restored { call, .. } => Some(call),
+            Question::Continue { .. }
+            | Question::TryAgain { .. }
+            | Question::Go
+            | Question::Inquiry { .. }
+            | Question::SignIn { .. } => None,
+        }
+    }
+
+    /// What it asks, and which one field of that, if it is a tool's question.
+    pub fn inquiry(&self) -> Option<(&Inquiry, Option<usize>)> {
+        match &self.question {
+            Question::Inquiry { inquiry, field } => Some((inquiry, *field)),
+            _ => None,
+        }
+    }
+
+    pub fn takes_words(&self) -> bool {
+        matches!(self.question, Question::Inquiry { .. } | Question::Go)
+    }
+
+    /// Whose `!pending` lists it.
+    pub fn concerns(&self) -> Vec<&PersonId> {
+        let requester = &self.asker.requester.id;
+        let others = self.deciders.people.iter().filter(|person| *person != requester);
+        others.chain([requester]).filter(|_| self.call().is_some()).collect()
+    }
+
+    fn is_shown_in(&self, place: &Place) -> bool {
+        self.copies.iter().any(|copy| match copy {
+            Destination::Place(shown) => shown.room() == place.room(),
+            Destination::Aside(..) | Destination::Person(_) => false,
+        })
+    }
+
+    /// Whether the person has a copy of its card where they are.
+    fn is_in_sight(&self, person: &PersonId, place: &Place) -> bool {
+        self.is_shown_in(place)
+            || place.kind == RoomKind::Direct
+                && self.copies.contains(&Destination::Person(person.clone()))
+    }
+
+    fn has_vote_of(&self, person: &PersonId) -> bool {
+        self.votes.iter().any(|(voter, _)| voter.id == *person)
+    }
+
+    fn edit_slot(&self) -> String {
+        format!("edit/{}", self.id)
+    }
+
+    /// The audit entry for something done to it, if it is about a call.
+    pub fn audit(&self, act: AuditKind, actor: &PersonId) -> Option<CallAudit> {
+        let call = self.call()?;
+        Some(CallAudit {
+            run: self.asker.run.clone(),
+            act,
+            actor: actor.clone(),
+            tool: call.tool.clone(),
+            arguments: matches!(self.question, Question::Approve { .. })
+                .then(|| call.arguments.clone()),
+            rule: Some(call.rule.clone()),
+            approval: Some(self.id.clone()),
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! The reply to `!pending`.
+
+use rust_i18n::t;
+use teamhand_protocol::PersonId;
+use teamhand_text::one_line;
+
+use super::{Approval, Question, card::shown, storage};
+use crate::{
+    store::Tx,
+    text::{code_block, inline_code},
+};
+
+const MAX_LISTED: usize = 15;
+const LONGEST_ARGUMENTS: usize = 1_000;
+
+/// The open requests that the person made or may decide, oldest first, as Markdown.
+pub async fn pending(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<String> {
+    let open = storage::approvals_concerning(tx, person, None, MAX_LISTED + 1).await?;
+    let mut parts: Vec<_> =
+        open.iter().take(MAX_LISTED).filter_map(|it| it.entry(person)).collect();
+    parts.extend(open.is_empty().then(|| t!("pending.none").into()));
+    parts.extend((open.len() > MAX_LISTED).then(|| t!("pending.more").into()));
+    Ok(parts.join("\n\n"))
+}
+
+impl Approval {
+    fn entry(&self, reader: &PersonId) -> Option<String> {
+        let (call, id) = (self.call()?, &self.id);
+        let decides = self.deciders.people.contains(reader);
+        let (title, next) = match &self.question {
+            Question::Outcome { .. } => {
+                (t!("outcome.title", id = id), t!("pending.outcome", id = id))
+            }
+            _ if self.has_vote_of(reader) => (t!("approval.title", id = id), t!("pending.voted")),
+            _ if decides => (t!("approval.title", id = id), t!("pending.decide", id = id)),
+            _ => (t!("approval.title", id = id), t!("pending.withdraw", id = id)),
+        };
+        // Half of the arguments would mislead.
+        let arguments = match shown(call) {
+            whole if whole.chars().count() <= LONGEST_ARGUMENTS => code_block(&whole),
+            _ => t!("pending.long").into(),
+        };
+        let (who, tool) =
+            (inline_code(&one_line(&self.asker.requester.name, 80)), inline_code(&call.tool));
+        let asks = t!("approval.asks");
+        Some(format!(
+            "**{title}**: {who}{asks}{tool}\n\n{arguments}\n\n{next} {}",
+            self.expires_in()
+        ))
+    }
+}

@@ -1,0 +1,237 @@
+//! A person's budget for a day and the team's for a month, and how people are told of them.
+
+mod ledger;
+mod spending;
+
+use std::{
+    num::NonZeroU64,
+    ops::{Add, Sub},
+};
+
+use jiff::{Timestamp, ToSpan, ZonedDateTime, tz::TimeZone};
+use rust_i18n::t;
+use teamhand_llm::{AssistantMessage, ConfiguredModel, Endpoint, Usage};
+use teamhand_protocol::PersonId;
+
+pub use self::{
+    ledger::{Spend, spend},
+    spending::{
+        Grouping, ReservationHolder, UsageLine, account_of, end_reservation, reserve,
+        spent_by_team, usage,
+    },
+};
+use crate::{
+    domain::{Budget, Limits},
+    text::tokens,
+};
+
+const WARNING_SHARE: f64 = 0.8;
+/// No call comes near this, and sums of it stay within the store's integers.
+const LARGEST_AMOUNT: i64 = 1 << 40;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amount {
+    /// Cached input counts a tenth.
+    pub tokens: i64,
+    pub microdollars: i64,
+}
+
+impl Amount {
+    pub fn of(usage: &Usage) -> Self {
+        let microdollars = (usage.cost.unwrap_or_default() * 1e6).round() as i64;
+        Self {
+            tokens: usage.counted().try_into().unwrap_or(i64::MAX).min(LARGEST_AMOUNT),
+            microdollars: microdollars.clamp(0, LARGEST_AMOUNT),
+        }
+    }
+
+    /// The most that a call can come to. `input` may be only our estimate, so it gets a margin.
+    pub fn at_most(endpoint: &Endpoint, input: u64) -> Self {
+        let (input, output) = (input.saturating_add(input / 4), endpoint.max_output_tokens);
+        let usage = Usage { input, output, ..Usage::default() };
+        Self::of(&Usage { cost: endpoint.price.map(|price| price.of(&usage)), ..usage })
+    }
+
+    fn dollars(self) -> String {
+        format!("${:.2}", self.microdollars as f64 / 1e6)
+    }
+
+    fn in_words(self) -> String {
+        let tokens = t!("budget.tokens", count = grouped(self.tokens));
+        if self.microdollars > 0 { format!("{tokens} ({})", self.dollars()) } else { tokens.into() }
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens + other.tokens,
+            microdollars: self.microdollars + other.microdollars,
+        }
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens - other.tokens,
+            microdollars: self.microdollars - other.microdollars,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReserveOutcome {
+    Reserved,
+    /// Calls that are under way may use up what is left. Ask again.
+    Contended,
+    Spent(Budget),
+}
+
+pub struct Budgets {
+    /// Zero where there is no cap.
+    day: Amount,
+    month: Amount,
+    zone: TimeZone,
+    pub admins: Vec<PersonId>,
+}
+
+impl Budgets {
+    pub fn new(limits: &Limits, admins: &[PersonId]) -> Self {
+        let cap = |tokens: Option<NonZeroU64>, dollars: Option<f64>| Amount {
+            tokens: tokens.map_or(0, |it| it.get().try_into().unwrap_or(i64::MAX)),
+            microdollars: dollars.map_or(0, |it| (it * 1e6).ceil() as i64),
+        };
+
+        Self {
+            day: cap(Some(limits.tokens_per_day), limits.dollars_per_day),
+            month: cap(limits.tokens_per_month, limits.dollars_per_month),
+            zone: limits.budget_time_zone.clone(),
+            admins: admins.to_vec(),
+        }
+    }
+
+    fn cap(&self, budget: Budget) -> Amount {
+        match budget {
+            Budget::Day => self.day,
+            Budget::Month => self.month,
+        }
+    }
+
+    pub fn has(&self, budget: Budget) -> bool {
+        self.cap(budget) != Amount::default()
+    }
+
+    pub fn counts_money(&self) -> bool {
+        self.day.microdollars > 0 || self.month.microdollars > 0
+    }
+
+    /// Of the tokens or of the money, whichever is more.
+    fn share(&self, budget: Budget, of: Amount) -> f64 {
+        let cap = self.cap(budget);
+        let shares = [(of.tokens, cap.tokens), (of.microdollars, cap.microdollars)].into_iter();
+        shares
+            .filter(|(_, cap)| *cap > 0)
+            .map(|(used, cap)| used as f64 / cap as f64)
+            .fold(0.0, f64::max)
+    }
+
+    /// A call may start while anything is left after the others', so the total stays within one call of the cap.
+    pub fn verdict(&self, budget: Budget, spent: Amount, reserved: Amount) -> ReserveOutcome {
+        match (self.share(budget, spent), self.share(budget, spent + reserved)) {
+            (1.0.., _) => ReserveOutcome::Spent(budget),
+            (_, 1.0..) => ReserveOutcome::Contended,
+            _ => ReserveOutcome::Reserved,
+        }
+    }
+
+    pub fn now(&self) -> ZonedDateTime {
+        Timestamp::now().to_zoned_datetime(self.zone.clone())
+    }
+
+    /// As in `2026-03-31`, or `2026-03`.
+    pub fn period(&self, budget: Budget) -> String {
+        self.now().strftime(if budget == Budget::Day { "%F" } else { "%Y-%m" }).to_string()
+    }
+
+    fn reset(&self, budget: Budget) -> String {
+        let now = self.now();
+        let last_day = if budget == Budget::Day { now.date() } else { now.date().last_of_month() };
+        let reset = last_day
+            .saturating_add(1.day())
+            .to_zoned_datetime(self.zone.clone())
+            .unwrap_or(now.clone());
+        let minutes = now.duration_until(&reset).as_mins() + 1;
+        let wait = match minutes / 60 {
+            hours @ ..48 => t!("budget.in_hours", hours = hours, minutes = minutes % 60),
+            hours => t!("budget.in_days", days = hours / 24),
+        };
+        t!("budget.resets", time = reset.strftime("%F %H:%M %Q"), wait = wait).into()
+    }
+
+    fn cap_in_words(&self, budget: Budget) -> String {
+        let cap = self.cap(budget);
+        let tokens =
+            (cap.tokens > 0).then(|| t!("budget.tokens", count = grouped(cap.tokens)).into());
+        Vec::from_iter(tokens.into_iter().chain((cap.microdollars > 0).then(|| cap.dollars())))
+            .join(" / ")
+    }
+
+    /// Once most of it is spent.
+    pub fn warning(&self, budget: Budget, spent: Amount) -> Option<String> {
+        (self.share(budget, spent) >= WARNING_SHARE).then(|| self.standing(budget, spent))
+    }
+
+    pub fn standing(&self, budget: Budget, spent: Amount) -> String {
+        let key = if budget == Budget::Day { "budget.day" } else { "budget.month" };
+        let (percent, cap) =
+            ((self.share(budget, spent) * 100.0).floor(), self.cap_in_words(budget));
+        format!(
+            "{} {}",
+            t!(key, used = spent.in_words(), percent = percent, cap = cap),
+            self.reset(budget)
+        )
+    }
+
+    pub fn stop(&self, budget: Budget) -> String {
+        let key = if budget == Budget::Day { "budget.day_spent" } else { "budget.month_spent" };
+        format!("{} {}", t!(key, cap = self.cap_in_words(budget)), self.reset(budget))
+    }
+
+    /// The reply to `!usage`. The team's figure is for admins, and for all where it can stop them.
+    pub fn account(&self, person: &PersonId, [today, own_month, team]: [Amount; 3]) -> String {
+        let team = match (self.has(Budget::Month), self.admins.contains(person)) {
+            (true, _) => Some(self.standing(Budget::Month, team)),
+            (false, true) => Some(t!("budget.team_used", used = team.in_words()).into()),
+            (false, false) => None,
+        };
+        let own = [
+            self.standing(Budget::Day, today),
+            t!("budget.own_month", used = own_month.in_words()).into(),
+        ];
+        Vec::from_iter(own.into_iter().chain(team)).join("\n\n")
+    }
+}
+
+/// With commas between the thousands.
+pub fn grouped(number: i64) -> String {
+    match number {
+        ..1_000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1_000), number % 1_000),
+    }
+}
+
+/// Estimates the usage of a call to a server that reports none, so that budgets hold there too.
+pub fn estimate_usage(candidate: &ConfiguredModel, input: u64, reply: &AssistantMessage) -> Usage {
+    let arguments = reply.calls.iter().map(|call| tokens::in_text(&call.arguments));
+    let usage = Usage {
+        input,
+        output: tokens::in_text(&reply.text) + arguments.sum::<u64>(),
+        ..Usage::default()
+    };
+    Usage { cost: candidate.endpoint.price.map(|price| price.of(&usage)), ..usage }
+}

@@ -1,0 +1,157 @@
+//! What a feature gives the engine. Every method is optional.
+
+use std::{any::Any, borrow::Cow, sync::Arc};
+
+use async_trait::async_trait;
+use futures::future::LocalBoxFuture;
+use teamhand_llm::Message;
+use teamhand_protocol::{PersonId, RoomKind};
+
+use crate::{
+    domain::{ButtonValue, Conversation, InheritedContext, Input, RequestMode},
+    engine::{
+        commands::{Action, Command},
+        jobs::JobContext,
+        session::ActiveSession,
+        subagents::SubagentDefinition,
+        tools::{Gate, Tool},
+        workspace::Mount,
+    },
+    store::{Cutoffs, Store, Tx},
+};
+
+#[async_trait]
+pub trait Feature: Send + Sync {
+    fn tools(&self) -> Vec<Tool> {
+        Vec::new()
+    }
+
+    /// The tools that it has only on some machines. A policy rule may name one that is missing.
+    fn optional_tools(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn commands(&self) -> Vec<Command> {
+        Vec::new()
+    }
+
+    /// What a button or a submitted `form` asks for, if it is one of this feature's.
+    fn button(&self, _value: &ButtonValue, _form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        None
+    }
+
+    /// Its state for a session that a worker has just taken up.
+    async fn session_state(
+        &self,
+        _session: &ActiveSession<'_>,
+    ) -> anyhow::Result<Option<Box<dyn SessionState>>> {
+        Ok(None)
+    }
+
+    /// Its background jobs, which never end. Any replica may run each.
+    fn jobs<'a>(&'a self, _context: &'a JobContext<'a>) -> Vec<LocalBoxFuture<'a, ()>> {
+        Vec::new()
+    }
+
+    /// Deletes a person's rows from its tables, and says how many there were.
+    async fn erase(&self, _tx: &mut Tx<'_>, _person: &PersonId) -> anyhow::Result<u64> {
+        Ok(0)
+    }
+
+    /// Cleans up what cannot be part of the erasure's transaction.
+    async fn after_erasure(&self, _store: &Store, _accounts: &[PersonId]) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Deletes what is older than the operator wants to keep.
+    async fn apply_retention(&self, _store: &Store, _cutoffs: &Cutoffs) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
+
+pub type Features = Arc<[Box<dyn Feature>]>;
+
+/// What a feature adds to one session's prompt, files and answers, for as long as a worker holds it.
+/// Its tools find it with [`ToolContext::state`](crate::engine::tools::ToolContext::state).
+#[async_trait]
+pub trait SessionState: Any + Send + Sync {
+    /// Its part of the system message, which must be the same for everyone.
+    fn system_text(&self) -> Option<Arc<str>> {
+        None
+    }
+
+    /// Its tools that are of no use in this session, and so are neither offered nor found.
+    fn hidden_tools(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Its folder in the model's file tree.
+    fn mount(&self) -> Option<&dyn Mount> {
+        None
+    }
+
+    /// Whether the MCP servers have to be up before [`Self::add_context`] is called for this task.
+    fn needs_tools_for(&self, _origin: TaskOrigin<'_>) -> bool {
+        false
+    }
+
+    /// Adds what the model should read with a new task. It may record events, but must not flush the
+    /// journal, since an input and what comes of it are stored together.
+    async fn add_context(
+        &mut self,
+        _session: &mut ActiveSession<'_>,
+        _task: &NewTask<'_>,
+        _context: &mut TaskContext,
+    ) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Takes an input that the feature itself has queued.
+    fn take_input(&mut self, _session: &mut ActiveSession<'_>, _input: &Input) {}
+
+    /// Prepares for a request to the model. A change in what it returns starts a new epoch.
+    async fn before_request(
+        &mut self,
+        _session: &mut ActiveSession<'_>,
+    ) -> anyhow::Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Puts in the words that the journal holds only by reference.
+    fn fill_in(&self, _conversation: &Conversation, _messages: &mut Cow<'_, [Message]>) {}
+
+    /// How many tokens [`Self::fill_in`] adds, at least.
+    fn filled_in_tokens(&self) -> u64 {
+        0
+    }
+
+    /// Gives the answer its final form.
+    fn finish_answer(&self, _session: &ActiveSession<'_>, _answer: &mut String) {}
+}
+
+/// A request that is about to enter the conversation.
+pub struct NewTask<'t> {
+    pub text: &'t str,
+    pub origin: TaskOrigin<'t>,
+    pub gate: &'t Gate,
+    /// The most that one addition should put into the prompt.
+    pub max_tokens: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum TaskOrigin<'t> {
+    Person(&'t RequestMode),
+    /// A schedule or a webhook, with the kind that its room has now.
+    Firing(RoomKind),
+    /// A subagent's parent.
+    Parent(&'t SubagentDefinition, &'t InheritedContext),
+}
+
+/// Fenced text that goes before a task.
+#[derive(Default)]
+pub struct TaskContext {
+    /// It goes ahead of the thread and the files that came with the task.
+    pub background: Vec<String>,
+    /// It goes after those, just before the task.
+    pub instructions: Vec<String>,
+}

@@ -1,0 +1,113 @@
+//! Runs that no person starts. Each firing of a schedule or a webhook gets a session of its own, so
+//! it has a short prompt and never gets in the way of what its owner is saying.
+
+mod retry_spacing;
+
+use teamhand_protocol::{PersonId, Place};
+
+pub use self::retry_spacing::RetrySpacing;
+use crate::{
+    domain::{
+        Firing, FiringEnd, Input, RELAYS_KEPT, ScheduleId, Session, SessionId, Trigger, random_code,
+    },
+    store::{SqlRow, Store, Tx, inbox, sql},
+};
+
+/// Gives the firing a session, and calls for a worker. False if there was one under this key.
+pub async fn fire(
+    tx: &mut Tx<'_>,
+    key: &str,
+    owner: &PersonId,
+    place: &Place,
+    firing: Firing,
+) -> anyhow::Result<bool> {
+    let session = inbox::session_by_key(tx, key, owner, place, &[]).await?;
+    let Some(event) = inbox::note_event(tx, &session, key).await? else { return Ok(false) };
+    sql("UPDATE sessions SET is_unattended = 1 WHERE id = $1")
+        .int(session.id.0)
+        .run(tx.on())
+        .await?;
+    sql("INSERT INTO firings (session_id, owner, room, lane, source, created_at)
+        VALUES ($1, $2, $3, $4, $5, NOW_MS)")
+    .int(session.id.0)
+    .text(owner)
+    .text(place.room())
+    .text(place.key())
+    .text(source(&firing.trigger))
+    .run(tx.on())
+    .await?;
+    inbox::enqueue(tx, &session, event, &Input::Fired(firing.into())).await.map(|()| true)
+}
+
+pub async fn open_firings(tx: &mut Tx<'_>, trigger: &Trigger) -> anyhow::Result<Vec<SessionId>> {
+    let select = sql("SELECT session_id FROM firings WHERE source = $1 AND outcome IS NULL");
+    let rows = select.text(source(trigger)).rows(tx.on()).await?;
+    rows.iter().map(|row| Ok(SessionId(row.int("session_id")?))).collect()
+}
+
+/// It comes first in its transaction, since it locks the owner's session.
+pub async fn end_firing(tx: &mut Tx<'_>, session: &Session, end: &FiringEnd) -> anyhow::Result<()> {
+    let outcome = match end {
+        FiringEnd::Answered(_) => "answered",
+        FiringEnd::Stopped => "stopped",
+        FiringEnd::Failed => "failed",
+    };
+    // Nobody talks in a place that only the configuration names.
+    if let (FiringEnd::Answered(relay), false) = (end, session.place.is_only_named()) {
+        leave_word(tx, session, &Input::Relayed(relay.clone())).await?;
+    }
+    let update = sql("UPDATE firings SET outcome = $1 WHERE session_id = $2");
+    update.text(outcome).int(session.id.0).run(tx.on()).await?;
+    Ok(())
+}
+
+/// No worker is called, so it is read with the owner's next message. Only the latest are kept.
+async fn leave_word(tx: &mut Tx<'_>, firing: &Session, word: &Input) -> anyhow::Result<()> {
+    let own = inbox::session(tx, &firing.owner, &firing.place).await?;
+    if let Some(event) = inbox::note_event(tx, &own, &format!("relay/{}", random_code(16))).await? {
+        inbox::fill_event(tx, event, word).await?;
+    }
+    sql("DELETE FROM inbox WHERE id IN (SELECT id FROM inbox
+        WHERE session_id = $1 AND input IS NOT NULL AND key LIKE 'relay/%'
+        ORDER BY id DESC LIMIT 100 OFFSET $2)")
+    .int(own.id.0)
+    .int(i64::try_from(RELAYS_KEPT)?)
+    .run(tx.on())
+    .await?;
+    Ok(())
+}
+
+/// Gives its schedule, unless it had none or another replica has closed it.
+pub async fn close_firing(
+    tx: &mut Tx<'_>,
+    session: SessionId,
+) -> anyhow::Result<Option<ScheduleId>> {
+    let delete = sql("DELETE FROM firings WHERE session_id = $1 RETURNING source");
+    let Some(row) = delete.int(session.0).row(tx.on()).await? else { return Ok(None) };
+    Ok(row.text("source")?.strip_prefix("schedule/").map(ScheduleId::new))
+}
+
+/// Those that have ended and have nothing left to send, and whether an answer got through,
+/// if only by DM. None for one that was stopped.
+pub async fn finished_firings(store: &Store) -> anyhow::Result<Vec<(SessionId, Option<bool>)>> {
+    let select = sql("SELECT session_id, CASE WHEN EXISTS (SELECT 1 FROM outbox AS o
+                WHERE o.lane = f.lane AND o.created_at >= f.created_at AND o.owner = f.owner
+                AND o.kind = 'answer' AND o.failure IS NOT NULL AND o.posted IS NULL AND o.is_overtaken = 0)
+            THEN 'failed' ELSE outcome END AS outcome
+        FROM firings AS f WHERE outcome IS NOT NULL AND NOT EXISTS (SELECT 1 FROM outbox AS o
+            WHERE o.lane = f.lane AND o.due_at IS NOT NULL AND o.owner = f.owner
+            AND o.is_overtaken = 0 AND o.kind = 'answer')
+        LIMIT 200");
+    let read = |row: &SqlRow| {
+        let outcome = Some(row.text("outcome")?).filter(|outcome| *outcome != "stopped");
+        Ok((SessionId(row.int("session_id")?), outcome.map(|outcome| outcome == "answered")))
+    };
+    select.lengthy().rows(store.on()).await?.iter().map(read).collect()
+}
+
+fn source(trigger: &Trigger) -> String {
+    match trigger {
+        Trigger::Once(id) | Trigger::Recurring(id) => format!("schedule/{id}"),
+        Trigger::Webhook(name) => format!("webhook/{name}"),
+    }
+}

@@ -1,0 +1,25 @@
+//! Spaces out the retries of firings that cannot start yet.
+
+use std::{collections::HashMap, time::Duration};
+
+use parking_lot::Mutex;
+use teamhand_protocol::Route;
+use tokio::time::Instant;
+
+/// Ten retries a second use up what any platform's directory has to spare.
+const BETWEEN_RETRIES: Duration = Duration::from_millis(100);
+
+/// The end of each platform's queue of retries. Without it, every waiting firing would be claimed
+/// again each time the platform's rate limit has room for one of them.
+#[derive(Default)]
+pub struct RetrySpacing(Mutex<HashMap<Route, Instant>>);
+
+impl RetrySpacing {
+    /// How long a firing waits that cannot start for `at_least` this long.
+    pub fn delay(&self, route: Route, at_least: Duration) -> Duration {
+        let (now, mut ends) = (Instant::now(), self.0.lock());
+        let end = ends.entry(route).or_insert(now);
+        *end = now.max(*end) + BETWEEN_RETRIES;
+        at_least.saturating_add(*end - now)
+    }
+}

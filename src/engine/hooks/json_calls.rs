@@ -1,0 +1,89 @@
+//! Keeps a tool call that a model wrote as bare JSON or Python out of the chat. It is never run either.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{FilteredText, Hook, TextFilter, position::Position};
+use crate::text::pattern;
+
+/// Enough for the longest name and the key after it.
+const LOOK_AHEAD: usize = 120;
+
+static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    // Plenty of honest JSON has a name and parameters, so there the name must look like a tool's.
+    pattern(
+        r#"(?x-u) ^ \[? \s* \{ \s* (?:
+            "type" \s*:\s* "function" \s*,\s* "name" \s*:\s* "[\w.-]+" \s*,\s* "(?:arguments|parameters)"
+            | "(?:name|tool)" \s*:\s* (?: "[\w.-]+" \s*,\s* "arguments" | "[\w.-]+_\w+" \s*,\s* "parameters" )
+            | "(?:tool_calls|tool_uses|function_call)"
+            | "recipient_name"
+        ) \s*:
+        # Llama writes calls as a Python list.
+        | ^ \[ \w+_\w+ \( \w+ ="#,
+    )
+});
+
+pub struct JsonCalls;
+
+impl Hook for JsonCalls {
+    fn before_model(&self) -> Option<Box<dyn TextFilter>> {
+        Some(Box::<CallFilter>::default())
+    }
+}
+
+#[derive(Default)]
+struct CallFilter {
+    position: Position,
+    /// The start of an object that began a line.
+    suspect: String,
+    /// How deep we are inside a call.
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl TextFilter for CallFilter {
+    fn push(&mut self, chunk: &str) -> FilteredText {
+        let (mut text, mut held_a_call) = (String::new(), false);
+        for c in chunk.chars() {
+            if self.depth > 0 {
+                self.skip(c);
+                continue;
+            }
+            let starts_line = !self.position.mid_line;
+            self.position.advance(c);
+            if self.suspect.is_empty()
+                && !(matches!(c, '{' | '[') && starts_line && !self.position.in_code())
+            {
+                text.push(c);
+                continue;
+            }
+            self.suspect.push(c);
+            if matches!(c, ':' | '=') && OPENING.is_match(&self.suspect) {
+                self.depth = self.suspect.matches(['[', '{']).count();
+                self.suspect.clear();
+                held_a_call = true;
+            } else if matches!(c, '}' | ']') || self.suspect.len() > LOOK_AHEAD {
+                text += &std::mem::take(&mut self.suspect);
+            }
+        }
+        FilteredText { restart: false, held_a_call, text }
+    }
+
+    fn finish(&mut self) -> FilteredText {
+        FilteredText { text: std::mem::take(self).suspect, ..FilteredText::default() }
+    }
+}
+
+impl CallFilter {
+    fn skip(&mut self, c: char) {
+        match (std::mem::take(&mut self.escaped), self.in_string, c) {
+            (false, true, '\\') => self.escaped = true,
+            (false, _, '"') => self.in_string = !self.in_string,
+            (_, false, '{' | '[') => self.depth += 1,
+            (_, false, '}' | ']') => self.depth -= 1,
+            _ => {}
+        }
+    }
+}

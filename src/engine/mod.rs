@@ -1,0 +1,22 @@
+//! The agent loop and what it rests on: the gate, approvals, subagents, budgets and the workspace.
+//!
+//! It knows no feature and no platform. Features plug in through [`feature::Feature`].
+
+pub mod access;
+pub mod agent;
+pub mod approvals;
+pub mod budgets;
+pub mod commands;
+pub mod erase;
+pub mod feature;
+pub mod firings;
+pub mod hooks;
+pub mod jobs;
+pub mod providers;
+pub mod rate_limit;
+pub mod retention;
+pub mod runs;
+pub mod session;
+pub mod subagents;
+pub mod tools;
+pub mod workspace;

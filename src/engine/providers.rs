@@ -1,0 +1,90 @@
+//! Keeps requests to each provider within its `requests_per_minute`. They wait, and are not refused.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    sync::{Arc, Weak},
+};
+
+use governor::Quota;
+use teamhand_llm::Endpoint;
+use teamhand_protocol::PersonId;
+use tokio::sync::Mutex;
+
+use crate::{engine::rate_limit::RateLimit, store::Store};
+
+const MAX_UNATTENDED_WAITING: usize = 16;
+
+/// Models at one address share a rate, which is the lowest that any of them sets.
+pub struct Providers(HashMap<String, Line>);
+
+struct Line {
+    rate: Mutex<RateLimit>,
+    /// A person's requests queue here first, so that each person has one place in the line.
+    /// All unattended work shares the place under None.
+    people: parking_lot::Mutex<HashMap<Option<PersonId>, Weak<Mutex<()>>>>,
+}
+
+impl Line {
+    fn place_of(&self, person: Option<&PersonId>) -> Arc<Mutex<()>> {
+        let (mut people, person) = (self.people.lock(), person.cloned());
+        people.retain(|_, place| place.strong_count() > 0);
+        let place = people.get(&person).and_then(Weak::upgrade).unwrap_or_default();
+        people.insert(person, Arc::downgrade(&place));
+        place
+    }
+}
+
+fn provider(endpoint: &Endpoint) -> String {
+    endpoint.base_url.origin().ascii_serialization()
+}
+
+impl Providers {
+    pub fn new<'e>(endpoints: impl Iterator<Item = &'e Endpoint>) -> Self {
+        let mut lowest = HashMap::<_, NonZeroU32>::new();
+        for (endpoint, rate) in endpoints.filter_map(|it| Some((it, it.requests_per_minute?))) {
+            lowest.entry(provider(endpoint)).and_modify(|it| *it = rate.min(*it)).or_insert(rate);
+        }
+        let paced = |(provider, rate): (String, NonZeroU32)| {
+            // A minute's worth at once, and then the same again, would be twice what the provider takes.
+            let burst = NonZeroU32::new(rate.get() / 60).unwrap_or(NonZeroU32::MIN);
+            let rate =
+                RateLimit::new("provider", Quota::per_minute(rate).allow_burst(burst)).into();
+            (provider, Line { rate, people: Default::default() })
+        };
+        Self(lowest.into_iter().map(paced).collect())
+    }
+
+    /// The people who wait in this process get a turn each, in order.
+    pub async fn turn(&self, store: &Store, endpoint: &Endpoint, person: &PersonId) {
+        self.wait_in_line(store, endpoint, Some(person)).await;
+    }
+
+    /// The same for schedules, webhooks and their subagents, which together count as one person.
+    pub async fn unattended_turn(&self, store: &Store, endpoint: &Endpoint) {
+        self.wait_in_line(store, endpoint, None).await;
+    }
+
+    /// Whether so many unattended requests wait for the provider that another run should not start.
+    pub fn is_backed_up(&self, endpoint: &Endpoint) -> bool {
+        let waiting = |line: &Line| line.people.lock().get(&None).map_or(0, Weak::strong_count);
+        self.0.get(&provider(endpoint)).is_some_and(|line| waiting(line) >= MAX_UNATTENDED_WAITING)
+    }
+
+    async fn wait_in_line(&self, store: &Store, endpoint: &Endpoint, person: Option<&PersonId>) {
+        let Some((provider, line)) =
+            (!self.0.is_empty()).then(|| self.0.get_key_value(&provider(endpoint))).flatten()
+        else {
+            return;
+        };
+        let _place = line.place_of(person).lock_owned().await;
+        let rate = line.rate.lock().await;
+        loop {
+            let shared = store.cache.take(&[rate.shared(provider)], None).await;
+            match shared.map_err(|(_, wait)| wait).and_then(|()| rate.take_here(provider)) {
+                Ok(()) => return,
+                Err(wait) => tokio::time::sleep(wait).await,
+            }
+        }
+    }
+}

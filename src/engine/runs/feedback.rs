@@ -1,0 +1,133 @@
+//! What people make of their runs: ratings, and sharing one with the admins.
+
+use teamhand_protocol::{MessageId, PersonId, Place, RoomKind};
+
+use super::{list::score, sharing::Disclosure};
+use crate::{
+    domain::{Event, Rating, RunId},
+    store::{AuditAction, On, Store, Tx, audience, audit, inbox::session_key, sql},
+};
+
+/// The person's last run that shows in the place, or else in its room, with its request. A
+/// schedule has a session of its own, and yet answers at the top of a DM.
+pub async fn latest_run(
+    tx: &mut Tx<'_>,
+    person: &PersonId,
+    place: &Place,
+) -> anyhow::Result<Option<(RunId, String)>> {
+    let select = sql("WITH here AS (SELECT id FROM sessions WHERE key = $3)
+        SELECT id, request FROM runs WHERE owner = $1 AND room = $2 AND parent IS NULL
+          AND (session_id IN (SELECT id FROM here)
+            OR id IN (SELECT run_id FROM outbox WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 500))
+        ORDER BY CASE WHEN $4 = 1 OR session_id IN (SELECT id FROM here) THEN 0 ELSE 1 END,
+          CASE WHEN ended_at > started_at THEN ended_at ELSE started_at END DESC LIMIT 1");
+    let row = select
+        .text(person)
+        .text(place.room())
+        .text(session_key(person, place))
+        .int(i64::from(place.kind == RoomKind::Direct && place.thread.is_none()))
+        .row(tx.on())
+        .await?;
+    row.map(|row| Ok((RunId::new(row.text("id")?), row.text("request")?.into()))).transpose()
+}
+
+/// False unless the run is the person's.
+pub async fn rate_run(
+    tx: &mut Tx<'_>,
+    by: &PersonId,
+    run: &RunId,
+    rating: Option<Rating>,
+) -> anyhow::Result<bool> {
+    let accounts = audience::accounts(tx.on(), by).await?;
+    let update =
+        sql("UPDATE runs SET rating = $3 WHERE id = $2 AND owner IN (SELECT value FROM ID_LIST)");
+    Ok(update.json(&accounts)?.text(run).int(score(rating)).run(tx.on()).await? > 0)
+}
+
+/// None unless the run is the person's.
+pub async fn disclosure_in(
+    tx: &mut Tx<'_>,
+    by: &PersonId,
+    run: &RunId,
+) -> anyhow::Result<Option<Disclosure>> {
+    let accounts = audience::accounts(tx.on(), by).await?;
+    read_disclosure(tx.on(), &accounts, run).await
+}
+
+/// With its subagents and the other runs of its request. False unless the run is the person's.
+pub async fn share_run(
+    tx: &mut Tx<'_>,
+    by: &PersonId,
+    run: &RunId,
+    is_shared: bool,
+) -> anyhow::Result<bool> {
+    let accounts = audience::accounts(tx.on(), by).await?;
+    let update =
+        sql("UPDATE runs SET is_shared = $3 WHERE origin = (SELECT origin FROM runs WHERE id = $2)
+        AND owner IN (SELECT value FROM ID_LIST)");
+    if update.json(&accounts)?.text(run).int(i64::from(is_shared)).run(tx.on()).await? == 0 {
+        return Ok(false);
+    }
+    let act = if is_shared { "run_shared" } else { "run_unshared" };
+    let deed = AuditAction { act, by: Some(by), on: "runs", whose: Some(by), run: Some(run) };
+    audit::audit_action(tx, deed).await.map(|()| true)
+}
+
+async fn read_disclosure(
+    on: On<'_>,
+    accounts: &[PersonId],
+    run: &RunId,
+) -> anyhow::Result<Option<Disclosure>> {
+    let select = sql("SELECT parent, kind, version, event FROM runs JOIN journal ON journal.session_id = runs.session_id
+            AND seq >= first_seq AND seq <= COALESCE(last_seq, seq) AND run_id = id
+        WHERE runs.owner IN (SELECT value FROM ID_LIST) AND origin = (SELECT origin FROM runs WHERE id = $2)
+        AND kind IN ('run_started', 'said', 'fired', 'model_replied') ORDER BY started_at, seq");
+    let rows = select.json(&accounts)?.text(run).lengthy().rows(on).await?;
+    let mut disclosure = Disclosure::default();
+    for row in &rows {
+        match row.event()?.decode()? {
+            Event::ModelReplied { message, .. } => message.calls.into_iter().for_each(|call| {
+                *disclosure.calls.entry(call.name).or_default() += 1;
+            }),
+            // A subagent hears only copies of the person's messages.
+            _ if row.maybe_text("parent")?.is_some() => {}
+            event => disclosure.messages.extend(event.said().map(|said| said.text.clone())),
+        }
+    }
+    Ok((!rows.is_empty()).then_some(disclosure))
+}
+
+/// None unless the run is of one of these accounts.
+pub async fn disclosure(
+    store: &Store,
+    accounts: &[PersonId],
+    run: &RunId,
+) -> anyhow::Result<Option<Disclosure>> {
+    read_disclosure(store.on(), accounts, run).await
+}
+
+pub async fn is_run_shared(store: &Store, run: &RunId) -> anyhow::Result<bool> {
+    let select = sql("SELECT 1 FROM runs WHERE id = $1 AND is_shared = 1");
+    Ok(select.text(run).row(store.on()).await?.is_some())
+}
+
+/// Marks the run that gave the person this message, among their last 500 answers. Taking a
+/// thumb back clears only the mark that it made.
+pub async fn rate_answer(
+    store: &Store,
+    by: &PersonId,
+    message: &MessageId,
+    rating: Rating,
+    is_added: bool,
+) -> anyhow::Result<()> {
+    sql("UPDATE runs SET rating = $3 * $4 WHERE ($4 = 1 OR rating = $3) AND id = (
+           SELECT run_id FROM (SELECT run_id, posted FROM outbox WHERE owner = $1 AND run_id IS NOT NULL
+             ORDER BY id DESC LIMIT 500) AS latest WHERE posted LIKE '%' || $2 || '%' LIMIT 1)")
+    .text(by)
+    .text(message)
+    .int(score(Some(rating)))
+    .int(i64::from(is_added))
+    .run(store.on())
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! The list of runs. Whoever reads it is a [`Reader`], and gets only the words that they may have.
+
+use std::collections::HashMap;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use teamhand_llm::Usage;
+use teamhand_protocol::RoomId;
+
+use crate::{
+    domain::{
+        DatedEvent, Rating, ReadScope, RunFilter, RunId, RunReader, RunStatus, RunSummary,
+        SessionId,
+    },
+    store::{DAY_MS, SqlRow, Store, audit::may_read, sql},
+};
+
+fn summary(row: &SqlRow, reader: &RunReader) -> anyhow::Result<RunSummary> {
+    Ok(RunSummary {
+        id: RunId::new(row.text("id")?),
+        person: row.person("owner")?,
+        name: row.text("name")?.into(),
+        room: RoomId::new(row.text("room")?),
+        is_direct: row.int("is_direct")? == 1,
+        session: SessionId(row.int("session_id")?),
+        root: RunId::new(row.text("root")?),
+        origin: RunId::new(row.text("origin")?),
+        parent: row.maybe_text("parent")?.map(RunId::new),
+        agent: row.maybe_text("agent")?.map(Into::into),
+        request: may_read(reader, row)?.then_some(row.text("request")?.into()),
+        outcome: RunStatus::named(row.text("outcome")?).context("a run's outcome is unknown")?,
+        cause: row.maybe_text("cause")?.map(Into::into),
+        rating: rating(row.int("rating")?),
+        is_shared: row.int("is_shared")? == 1,
+        started_at: Timestamp::from_millisecond(row.int("started_at")?)?,
+        ended_at: row.maybe_int("ended_at")?.map(Timestamp::from_millisecond).transpose()?,
+        worked_ms: row.maybe_int("worked_ms")?,
+        usage: Usage::default(),
+    })
+}
+
+pub fn rating(score: i64) -> Option<Rating> {
+    (score != 0).then_some(if score > 0 { Rating::Good } else { Rating::Bad })
+}
+
+pub fn score(rating: Option<Rating>) -> i64 {
+    rating.map_or(0, |rating| if rating == Rating::Good { 1 } else { -1 })
+}
+
+/// Those that have no parent, newest first.
+pub async fn runs(
+    store: &Store,
+    reader: &RunReader,
+    filter: &RunFilter,
+) -> anyhow::Result<Vec<RunSummary>> {
+    // A match in words that the reader may not have would give them away.
+    let select = sql(
+        r"SELECT * FROM runs WHERE parent IS NULL AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST))
+        AND ($3 = '' OR id = $3 OR cause = $3 OR LOWER(owner || ' ' || name) LIKE LOWER($4) ESCAPE '\'
+          OR LOWER(request) LIKE LOWER($4) ESCAPE '\'
+            AND (is_shared = 1 OR $2 >= 2 + is_direct OR owner IN (SELECT value FROM ID_LIST)))
+        AND ($5 = '' OR outcome = $5) AND ($6 = 0 OR rating = $6) ORDER BY started_at DESC, id LIMIT $7 OFFSET $8",
+    );
+    let words = filter.words.trim();
+    let rows = select
+        .json(&reader.accounts)?
+        .int(reader.reach as i64)
+        .text(words)
+        .text(format!("%{}%", words.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_")))
+        .text(filter.outcome.map_or("", RunStatus::as_str))
+        .int(score(filter.rating))
+        .int(i64::from(filter.most))
+        .int(i64::from(filter.skip))
+        .lengthy()
+        .rows(store.on())
+        .await?;
+    summaries(store, &rows, reader).await
+}
+
+/// The run, and then those of the subagents under it. Empty if the reader may not know of it.
+pub async fn run_with_subagents(
+    store: &Store,
+    reader: &RunReader,
+    id: &RunId,
+) -> anyhow::Result<Vec<RunSummary>> {
+    let select = sql("SELECT * FROM runs WHERE (id = $3 OR parent IS NOT NULL AND root = (SELECT root FROM runs WHERE id = $3)
+          AND $3 IN (root, parent))
+        AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST)) ORDER BY CASE WHEN id = $3 THEN 0 ELSE 1 END, started_at, session_id");
+    let rows =
+        select.json(&reader.accounts)?.int(reader.reach as i64).text(id).rows(store.on()).await?;
+    summaries(store, &rows, reader).await
+}
+
+/// Those of its request that came before it, oldest first.
+pub async fn runs_before(
+    store: &Store,
+    reader: &RunReader,
+    run: &RunSummary,
+) -> anyhow::Result<Vec<RunSummary>> {
+    let select = sql("SELECT * FROM runs WHERE owner = $1 AND origin = $2 AND parent IS NULL
+        AND first_seq < (SELECT first_seq FROM runs WHERE id = $3) ORDER BY first_seq");
+    let rows = select.text(&run.person).text(&run.origin).text(&run.id).rows(store.on()).await?;
+    summaries(store, &rows, reader).await
+}
+
+async fn summaries(
+    store: &Store,
+    rows: &[SqlRow],
+    reader: &RunReader,
+) -> anyhow::Result<Vec<RunSummary>> {
+    let mut runs =
+        rows.iter().map(|row| summary(row, reader)).collect::<anyhow::Result<Vec<_>>>()?;
+    let select = sql("SELECT shown, CAST(SUM(input) AS BIGINT) AS input, CAST(SUM(cache_read) AS BIGINT) AS cache_read,
+          CAST(SUM(cache_write) AS BIGINT) AS cache_write, CAST(SUM(output) AS BIGINT) AS output,
+          CAST(SUM(microdollars) AS BIGINT) AS microdollars
+        FROM (SELECT id AS shown, id FROM runs WHERE id AMONG_IDS
+          UNION ALL SELECT root, id FROM runs WHERE parent IS NOT NULL AND root AMONG_IDS) AS kin
+        JOIN usage ON run_id = kin.id GROUP BY shown");
+    let mut spent = HashMap::new();
+    for row in
+        select.json(&Vec::from_iter(runs.iter().map(|run| &run.id)))?.rows(store.on()).await?
+    {
+        let count = |column| row.int(column).map(i64::cast_unsigned);
+        let usage = Usage {
+            input: count("input")?,
+            cache_read: count("cache_read")?,
+            cache_write: count("cache_write")?,
+            output: count("output")?,
+            cost: row.maybe_int("microdollars")?.map(|it| it as f64 / 1e6),
+        };
+        spent.insert(RunId::new(row.text("shown")?), usage);
+    }
+    runs.iter_mut().for_each(|run| run.usage = spent.remove(&run.id).unwrap_or_default());
+    Ok(runs)
+}
+
+/// They hold words, which only a reader who got the run's request may be shown.
+pub async fn events_of(store: &Store, run: &RunSummary) -> anyhow::Result<Vec<DatedEvent>> {
+    let select = sql("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
+        AND seq >= first_seq AND seq <= COALESCE(last_seq, first_seq + 100000)
+        WHERE id = $1 AND run_id = $1 ORDER BY seq");
+    select.text(&run.id).rows(store.on()).await?.iter().map(dated).collect()
+}
+
+/// The last few hundred of its session before it.
+pub async fn events_before(store: &Store, run: &RunSummary) -> anyhow::Result<Vec<DatedEvent>> {
+    let select = sql("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
+        AND seq < first_seq AND seq >= first_seq - 300 WHERE id = $1 ORDER BY seq");
+    select.text(&run.id).rows(store.on()).await?.iter().map(dated).collect()
+}
+
+/// Runs whose trace is owed. They fall due again in a minute, and are given up after a day.
+pub async fn claim_traces(store: &Store, most: u32) -> anyhow::Result<Vec<RunSummary>> {
+    let claim = sql("WITH due AS MATERIALIZED (SELECT id FROM runs WHERE trace_at <= NOW_MS ORDER BY trace_at LIMIT $1 FOR UPDATE SKIP LOCKED)
+        UPDATE runs SET trace_at = CASE WHEN trace_at = 0 OR ended_at > NOW_MS - $2 THEN NOW_MS + 60000 END
+        WHERE id IN (SELECT id FROM due) RETURNING *");
+    let rows = claim.int(i64::from(most)).int(DAY_MS).rows(store.on()).await?;
+    rows.iter()
+        .map(|row| summary(row, &RunReader { accounts: Vec::new(), reach: ReadScope::Own }))
+        .collect()
+}
+
+pub async fn mark_traced(store: &Store, runs: &[RunSummary]) -> anyhow::Result<()> {
+    let ids = Vec::from_iter(runs.iter().map(|run| &run.id));
+    sql("UPDATE runs SET trace_at = NULL WHERE id AMONG_IDS").json(&ids)?.run(store.on()).await?;
+    Ok(())
+}
+
+fn dated(row: &SqlRow) -> anyhow::Result<DatedEvent> {
+    Ok((Timestamp::from_millisecond(row.int("created_at")?)?, row.event()?.decode()?))
+}

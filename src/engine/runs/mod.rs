@@ -1,0 +1,21 @@
+//! The record of runs: a row for each, its timeline, its rating, and whether it is shared with the admins.
+
+mod feedback;
+mod list;
+mod sharing;
+mod timeline;
+mod totals;
+mod writes;
+
+pub use self::{
+    feedback::{
+        disclosure, disclosure_in, is_run_shared, latest_run, rate_answer, rate_run, share_run,
+    },
+    list::{
+        claim_traces, events_before, events_of, mark_traced, rating, run_with_subagents, runs,
+        runs_before,
+    },
+    timeline::{StepKind, TimelineStep, timeline},
+    totals::{causes, days},
+    writes::note_runs,
+};

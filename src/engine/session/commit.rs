@@ -1,0 +1,212 @@
+//! The one transaction in which a worker changes anything.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use crate::{
+    domain::{
+        ApprovalId, Event, FiringEnd, Input, RunId, Session, SessionId, SubagentReport, random_code,
+    },
+    engine::{
+        approvals::{self, Approval},
+        budgets::{self, Amount, Budgets, ReservationHolder, ReserveOutcome, Spend},
+        firings, runs,
+        subagents::{self, Spawn, Stopping},
+        tools::FeatureWrite,
+        workspace::{self, FileChanges},
+    },
+    store::{
+        CallAudit, CommitId, InboxId, Lease, LeaseAction, Outgoing, Store, Tx, Wakeup, audit,
+        inbox, journal, outbox, retry_outages,
+    },
+};
+
+/// Thousands of runs can get their replies together. They wait for one of these, which takes little memory.
+const MAX_CONCURRENT_COMMITS: usize = 256;
+
+/// What a worker has done since it last wrote. It is stored whole or not at all.
+#[derive(Default)]
+pub struct PendingWrites {
+    pub taken: Vec<InboxId>,
+    /// The newest input that the worker has looked at, whether or not it took it.
+    pub seen: InboxId,
+    pub events: Vec<(Option<RunId>, Event)>,
+    pub asked: Vec<Approval>,
+    pub withdrawn: Vec<ApprovalId>,
+    pub files: Vec<FileChanges>,
+    pub outbox: Vec<Outgoing>,
+    pub audit: Vec<CallAudit>,
+    pub spend: Vec<Spend>,
+    /// The model call that had a reservation is over.
+    pub ends_reservation: bool,
+    /// The most that the next call can cost.
+    pub reserves: Option<Amount>,
+    pub unshared: Vec<RunId>,
+    pub of_features: Vec<Box<dyn FeatureWrite>>,
+    pub firing_end: Option<FiringEnd>,
+    pub subagents: SubagentWrites,
+    pub id: CommitId,
+}
+
+/// The writes that concern a session's subagents, or its parent.
+#[derive(Default)]
+pub struct SubagentWrites {
+    pub spawned: Vec<Spawn>,
+    pub passed_on: Vec<(Session, Input)>,
+    /// The subagents whose reports were read, each with that report's round.
+    pub collected: Vec<(SessionId, u32)>,
+    pub stopping: Option<Stopping>,
+    /// Where the session itself stands, if it is a subagent, and whether its card should show that now.
+    pub report: Option<(SubagentReport, bool)>,
+}
+
+/// Stores the workers' pending writes.
+pub struct Committer {
+    pub store: Store,
+    pub budgets: Arc<Budgets>,
+    /// A trace is to be sent for each run that ends.
+    wants_traces: bool,
+    permits: Semaphore,
+}
+
+impl Committer {
+    pub fn new(store: Store, budgets: Arc<Budgets>, wants_traces: bool) -> Self {
+        Self { store, budgets, wants_traces, permits: Semaphore::new(MAX_CONCURRENT_COMMITS) }
+    }
+
+    /// Commits once, however many tries that takes. Fails with [`LeaseLost`](crate::store::LeaseLost),
+    /// and stores nothing, if the lease has passed to another worker.
+    pub async fn commit(
+        &self,
+        lease: &Lease,
+        run: Option<&RunId>,
+        writes: &PendingWrites,
+        lease_action: LeaseAction,
+    ) -> anyhow::Result<Option<ReserveOutcome>> {
+        let (_permit, mut was_tried) = (self.permits.acquire().await?, false);
+        Box::pin(retry_outages(|| {
+            let is_in_doubt = std::mem::replace(&mut was_tried, true);
+            async move {
+                if is_in_doubt && journal::has_committed(&self.store, lease, &writes.id).await? {
+                    return Ok(None);
+                }
+                self.try_commit(lease, run, writes, lease_action).await
+            }
+        }))
+        .await
+    }
+
+    async fn try_commit(
+        &self,
+        lease: &Lease,
+        run: Option<&RunId>,
+        writes: &PendingWrites,
+        lease_action: LeaseAction,
+    ) -> anyhow::Result<Option<ReserveOutcome>> {
+        let session = &lease.session;
+        let progressed = writes.events.iter().any(|(_, event)| event.is_progress())
+            || lease_action == LeaseAction::Rest;
+        let mut tx = self.store.begin().await?;
+        if let Some(end) = &writes.firing_end {
+            firings::end_firing(&mut tx, session, end).await?;
+        }
+        if !session.lineage.is_empty() {
+            inbox::lock(&mut tx, session).await?;
+        }
+        let (events, id) = (&writes.events, &writes.id);
+        let start = journal::prove_lease(&mut tx, lease, run, (events, id), progressed).await?;
+        journal::append(&mut tx, session, events, start).await?;
+        journal::mark_taken(&mut tx, &writes.taken, run).await?;
+        runs::note_runs(&mut tx, session, events, start, self.wants_traces).await?;
+        write_effects(&mut tx, session, writes).await?;
+        write_subagents(&mut tx, session, &writes.subagents).await?;
+
+        let releases = lease_action != LeaseAction::KeepWorking;
+        let rests =
+            releases && journal::release(&mut tx, session, lease_action, writes.seen).await?;
+        match &writes.subagents.report {
+            Some((report, _)) if rests => {
+                subagents::rest_subagent(&mut tx, session, report).await?
+            }
+            Some((report, show)) if progressed => {
+                subagents::note_progress(&mut tx, session, report, *show).await?
+            }
+            _ => {}
+        }
+        let reserved = self.write_spending(&mut tx, session, writes).await?;
+        tx.commit().await?;
+        if releases {
+            self.store.wakeups().notify(&Wakeup::Done);
+        }
+        Ok(reserved)
+    }
+
+    async fn write_spending(
+        &self,
+        tx: &mut Tx<'_>,
+        session: &Session,
+        writes: &PendingWrites,
+    ) -> anyhow::Result<Option<ReserveOutcome>> {
+        let holder = ReservationHolder::Worker;
+        if writes.ends_reservation {
+            budgets::end_reservation(tx, session, holder).await?;
+        }
+        for spend in &writes.spend {
+            budgets::spend(tx, &self.budgets, session, spend).await?;
+        }
+        let Some(estimate) = writes.reserves else { return Ok(None) };
+        budgets::reserve(tx, &self.budgets, session, holder, estimate).await.map(Some)
+    }
+}
+
+async fn write_effects(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    writes: &PendingWrites,
+) -> anyhow::Result<()> {
+    for run in &writes.unshared {
+        runs::share_run(tx, &session.owner, run, false).await?;
+    }
+    for write in &writes.of_features {
+        write.store(tx, session).await?;
+    }
+    for approval in &writes.asked {
+        approvals::open_approval(tx, session, approval).await?;
+    }
+    if !writes.files.is_empty() {
+        workspace::change_files(tx, session, &writes.files).await?;
+    }
+    for outgoing in &writes.outbox {
+        outbox::post(tx, &session.owner, &session.place, outgoing).await?;
+    }
+    for entry in &writes.audit {
+        audit::audit(tx, session, entry).await?;
+    }
+    // This comes after the outbox, which may hold the first version of a card that is withdrawn here.
+    for approval in &writes.withdrawn {
+        approvals::withdraw(tx, approval).await?;
+    }
+    Ok(())
+}
+
+async fn write_subagents(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    writes: &SubagentWrites,
+) -> anyhow::Result<()> {
+    if !writes.spawned.is_empty() {
+        subagents::spawn(tx, session, &writes.spawned).await?;
+    }
+    for (subagent, round) in &writes.collected {
+        subagents::collect_report(tx, *subagent, *round).await?;
+    }
+    for (subagent, input) in &writes.passed_on {
+        inbox::lock(tx, subagent).await?;
+        subagents::deliver_once(tx, subagent, &format!("reply/{}", random_code(16)), input).await?;
+    }
+    match writes.stopping {
+        Some(which) => subagents::stop_subagents(tx, session, which).await,
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,351 @@
+//! A session's state, and what has happened to it since the last write.
+//!
+//! Recording is immediate and in memory. [`Journal::flush`] comes before anything that the outside
+//! world can see, so a crash loses only what can safely be done again.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use teamhand_llm::Usage;
+use teamhand_protocol::{Content, Destination, File, MessageId, Person};
+
+use super::commit::{Committer, PendingWrites};
+use crate::{
+    domain::{
+        ApprovalId, Conversation, Event, FiringEnd, Input, Note, RunId, Said, Session, SessionId,
+        SubagentReport,
+    },
+    engine::{
+        approvals::{Approval, ApprovalOrigin, Approver, Deciders, Question},
+        budgets::{Amount, Budgets, ReserveOutcome, Spend},
+        subagents::{Spawn, Stopping},
+        tools::FeatureWrite,
+        workspace::FileChanges,
+    },
+    store::{
+        AuditKind, CallAudit, InboxId, Inputs, Lease, LeaseAction, Outgoing, Store, journal, queue,
+        retry_outages,
+    },
+};
+
+/// How often a subagent's progress is put on its card, where the platform has edits to spare.
+const REDRAW_INTERVAL: Duration = Duration::from_secs(15);
+
+pub struct Journal<'a> {
+    committer: &'a Committer,
+    lease: &'a Lease,
+    state: Arc<Conversation>,
+    pending: PendingWrites,
+    last_taken: InboxId,
+    last_seen: InboxId,
+    lap_start: Instant,
+    last_redraw: Option<Instant>,
+}
+
+impl<'a> Journal<'a> {
+    pub async fn open(
+        committer: &'a Committer,
+        lease: &'a Lease,
+        redraws: bool,
+    ) -> anyhow::Result<Self> {
+        let mut state = Conversation::default();
+        journal::events(&committer.store, lease).await?.iter().for_each(|event| state.apply(event));
+        // A worker that was lost may have had a call under way.
+        let pending =
+            PendingWrites { ends_reservation: lease.losses > 0, ..PendingWrites::default() };
+        Ok(Self {
+            committer,
+            lease,
+            state: state.into(),
+            pending,
+            last_taken: InboxId::default(),
+            last_seen: InboxId::default(),
+            lap_start: Instant::now(),
+            last_redraw: redraws.then(Instant::now),
+        })
+    }
+
+    pub fn store(&self) -> &'a Store {
+        &self.committer.store
+    }
+
+    pub fn budgets(&self) -> &'a Budgets {
+        &self.committer.budgets
+    }
+
+    pub fn is_subagent(&self) -> bool {
+        !self.session().lineage.is_empty()
+    }
+
+    /// Whether a person waits for the answer, which is not so for a subagent or a firing.
+    pub fn is_watched(&self) -> bool {
+        !self.is_subagent() && self.state.unattended.is_none()
+    }
+
+    pub fn session(&self) -> &'a Session {
+        &self.lease.session
+    }
+
+    pub fn state(&self) -> &Conversation {
+        &self.state
+    }
+
+    /// The state as it is now, to hold across a wait. Drop it before recording more, or that
+    /// copies it.
+    pub fn snapshot(&self) -> Arc<Conversation> {
+        self.state.clone()
+    }
+
+    pub fn run_id(&self) -> Option<RunId> {
+        self.state.run.as_ref().map(|run| run.id.clone())
+    }
+
+    pub fn requester(&self) -> Person {
+        self.state.requester(self.session())
+    }
+
+    /// Milliseconds of work since this was last asked.
+    pub fn lap(&mut self) -> u64 {
+        let start = std::mem::replace(&mut self.lap_start, Instant::now());
+        start.elapsed().as_millis().try_into().unwrap_or_default()
+    }
+
+    /// The open run's working time, with what no event has counted yet.
+    pub fn working_time(&self) -> Duration {
+        let counted = self.state.run.as_ref().map_or(0, |run| run.worked_ms);
+        Duration::from_millis(counted) + self.lap_start.elapsed()
+    }
+
+    pub async fn inputs(&mut self) -> anyhow::Result<Inputs> {
+        let mut inputs = retry_outages(|| queue::inputs(self.store(), self.session().id)).await?;
+        self.last_seen = self.last_seen.max(inputs.newest);
+        for list in [&mut inputs.batch, &mut inputs.later_revisions] {
+            list.retain(|(id, _)| *id > self.last_taken && !self.pending.taken.contains(id));
+        }
+        Ok(inputs)
+    }
+
+    pub fn take(&mut self, input: InboxId) {
+        self.pending.taken.push(input);
+        self.last_taken = input;
+    }
+
+    /// Takes an input while earlier ones go on waiting.
+    pub fn take_out_of_turn(&mut self, input: InboxId) {
+        self.pending.taken.push(input);
+    }
+
+    /// The message as the model read it, unless it has been summarised since.
+    pub async fn find_said(&self, message: &MessageId) -> anyhow::Result<Option<Said>> {
+        let stored = retry_outages(|| journal::events(self.store(), self.lease)).await?;
+        let events = stored.iter().chain(self.pending.events.iter().map(|(_, event)| event));
+        let mut said = events.filter_map(Event::said);
+        Ok(said.find(|said| said.message.as_ref() == Some(message)).cloned())
+    }
+
+    pub fn last_taken(&self) -> InboxId {
+        self.last_taken
+    }
+
+    pub fn record(&mut self, event: Event) {
+        let (run_before, owner) = (self.run_id(), self.state.suspended_run_of(&event).cloned());
+        Arc::make_mut(&mut self.state).apply(&event);
+        self.pending.events.push((owner.or(self.run_id()).or(run_before), event));
+    }
+
+    /// Tells the model something in Teamhand's own voice.
+    pub fn note(&mut self, note: Note, text: &str) {
+        self.record(Event::Noted { note, text: text.to_owned() });
+    }
+
+    pub fn say(&mut self, content: Content) {
+        self.pending.outbox.push(self.here(content));
+    }
+
+    pub fn say_in_document(&mut self, file: File) {
+        self.pending
+            .outbox
+            .push(Outgoing::document(Destination::Place(self.session().place.clone()), file));
+    }
+
+    /// Posts a message, or rewrites the one that was posted under this name.
+    pub fn say_in_slot(&mut self, slot: String, content: Content) {
+        self.pending.outbox.push(self.here(content).in_slot(slot));
+    }
+
+    /// A notice that nobody but the session's owner may read.
+    pub fn say_by_dm(&mut self, markdown: String) {
+        let Session { owner, place, .. } = self.session();
+        let to = Destination::private(owner, place);
+        self.pending.outbox.push(Outgoing::secret(to, markdown));
+    }
+
+    pub fn post(&mut self, outgoing: Outgoing) {
+        self.pending.outbox.push(outgoing);
+    }
+
+    fn here(&self, mut content: Content) -> Outgoing {
+        if let (Content::Answer(text) | Content::Failure(text), Some(unattended)) =
+            (&mut content, &self.state.unattended)
+        {
+            *text = format!("{}\n\n{text}", unattended.heading);
+        }
+        let run =
+            self.run_id().filter(|_| matches!(content, Content::Answer(_) | Content::Failure(_)));
+        Outgoing::new(Destination::Place(self.session().place.clone()), content).of_run(run)
+    }
+
+    pub fn ask(
+        &mut self,
+        question: Question,
+        deciders: Deciders,
+        known: &[Approver],
+    ) -> ApprovalId {
+        let Session { owner, place, lineage, .. } = self.session();
+        let subagent = lineage.last().map(|link| link.agent.clone());
+        let trigger = self.state.unattended.as_ref().map(|it| it.trigger.clone());
+        let origin =
+            ApprovalOrigin { requester: self.requester(), run: self.run_id(), subagent, trigger };
+        // A thumb on the notice of a failure marks the run, as one on an answer does.
+        let rated = self.run_id().filter(|_| matches!(question, Question::TryAgain { .. }));
+        let approval = Approval::new(origin, place, (question, deciders), known);
+        let id = approval.id.clone();
+        self.pending
+            .outbox
+            .extend(approval.first_messages().into_iter().map(|it| it.of_run(rated.clone())));
+        self.pending.audit.extend(approval.audit(AuditKind::Asked, owner));
+        self.pending.asked.push(approval);
+        id
+    }
+
+    pub fn ask_owner(&mut self, question: Question) -> ApprovalId {
+        self.ask(question, Deciders::only(&self.session().owner), &[])
+    }
+
+    /// Takes away the Continue or Go button, if one is out.
+    pub fn withdraw_invitation(&mut self) {
+        if let Some(invitation) = self.state.invitation.clone() {
+            self.withdraw(invitation);
+        }
+    }
+
+    pub fn withdraw(&mut self, approval: ApprovalId) {
+        self.pending.withdrawn.push(approval.clone());
+        self.record(Event::Withdrawn { approval });
+    }
+
+    pub fn audit(&mut self, act: AuditKind, tool: &str, rule: String) {
+        let (run, actor, tool) = (self.run_id(), self.session().owner.clone(), tool.to_owned());
+        self.pending.audit.push(CallAudit {
+            run,
+            act,
+            actor,
+            tool,
+            arguments: None,
+            rule: Some(rule),
+            approval: None,
+        });
+    }
+
+    pub fn spend(&mut self, model: &str, usage: Usage) {
+        self.end_reservation();
+        self.pending.spend.push(Spend { run: self.run_id(), model: model.to_owned(), usage });
+    }
+
+    /// Writes what was recorded, and asks the budgets for a model call that can come to this much.
+    pub async fn reserve(&mut self, estimate: Amount) -> anyhow::Result<ReserveOutcome> {
+        self.pending.reserves = Some(estimate);
+        Ok(self.commit(LeaseAction::KeepWorking).await?.unwrap_or(ReserveOutcome::Contended))
+    }
+
+    /// For a call that cost nothing.
+    pub fn end_reservation(&mut self) {
+        self.pending.ends_reservation = true;
+    }
+
+    pub fn change_files(&mut self, changes: FileChanges) {
+        self.pending.files.push(changes);
+    }
+
+    /// Closes the run's request to the admins again, and tells its person alone.
+    pub fn unshare(&mut self, run: RunId, notice: String) {
+        let Session { owner, place, .. } = self.session();
+        let to = Destination::Aside(place.clone(), owner.clone());
+        self.pending.outbox.push(Outgoing::new(to, Content::Notice(notice)));
+        self.pending.unshared.push(run);
+    }
+
+    pub fn write_with_commit(&mut self, write: Box<dyn FeatureWrite>) {
+        self.pending.of_features.push(write);
+    }
+
+    /// Writes what was recorded if a feature's tables would change, so that it can read them back.
+    pub async fn flush_feature_writes(&mut self) -> anyhow::Result<()> {
+        if self.pending.of_features.is_empty() { Ok(()) } else { self.flush().await }
+    }
+
+    pub fn end_firing(&mut self, end: FiringEnd) {
+        self.pending.firing_end = Some(end);
+    }
+
+    pub fn spawn(&mut self, subagent: Spawn) {
+        self.pending.subagents.spawned.push(subagent);
+    }
+
+    pub fn pass_on(&mut self, subagent: Session, input: Input) {
+        self.pending.subagents.passed_on.push((subagent, input));
+    }
+
+    pub fn collect(&mut self, subagent: SessionId, report: &SubagentReport) {
+        self.pending.subagents.collected.push((subagent, report.round));
+        self.record(Event::Collected { effort: report.this_try, doubted: report.doubted.clone() });
+        if !report.sources.is_empty() {
+            self.record(Event::Retrieved { sources: report.sources.clone() });
+        }
+    }
+
+    pub fn stop_subagents(&mut self, which: Stopping) {
+        self.pending.subagents.stopping = self.pending.subagents.stopping.max(Some(which));
+    }
+
+    /// Writes what was recorded. It also proves that the lease is still ours, and renews it.
+    pub async fn flush(&mut self) -> anyhow::Result<()> {
+        self.commit(LeaseAction::KeepWorking).await.map(drop)
+    }
+
+    /// Writes only if there is something to write.
+    pub async fn flush_if_changed(&mut self) -> anyhow::Result<()> {
+        if self.pending.events.is_empty()
+            && self.pending.outbox.is_empty()
+            && self.pending.taken.is_empty()
+        {
+            Ok(())
+        } else {
+            self.flush().await
+        }
+    }
+
+    pub async fn finish(&mut self, lease_action: LeaseAction) -> anyhow::Result<()> {
+        self.commit(lease_action).await.map(drop)
+    }
+
+    async fn commit(
+        &mut self,
+        lease_action: LeaseAction,
+    ) -> anyhow::Result<Option<ReserveOutcome>> {
+        let mut writes = Box::new(std::mem::take(&mut self.pending));
+        writes.seen = self.last_seen;
+        if !self.session().lineage.is_empty() {
+            let has_progress = writes.events.iter().any(|(_, event)| event.is_progress());
+            let due = self
+                .last_redraw
+                .as_mut()
+                .filter(|last| has_progress && last.elapsed() >= REDRAW_INTERVAL);
+            let redraws = due.map(|last| *last = Instant::now()).is_some();
+            writes.subagents.report = Some((self.state.report(), redraws));
+        }
+        self.committer.commit(self.lease, self.run_id().as_ref(), &writes, lease_action).await
+    }
+}

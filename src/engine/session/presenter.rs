@@ -1,0 +1,189 @@
+//! Shows a run to the person who waits for it: progress, the status card, drafts, the plan and the answer.
+
+use std::{sync::Arc, time::Duration};
+
+use rust_i18n::t;
+use teamhand_protocol::{
+    Abilities, Adapter, Button, ButtonStyle, Card, Content, File, MessageId, Progress, Row, Waiter,
+    markdown::Layout,
+};
+use tokio::time::Instant;
+
+use super::{draft::Draft, open_journal::Journal};
+use crate::{
+    domain::{ButtonValue, Event, Limits, Session, random_code},
+    text::tokens,
+};
+
+/// Platforms allow few edits, and answers need the budget more.
+const STATUS_EDIT_INTERVAL: Duration = Duration::from_secs(15);
+/// A longer answer is sent as a file.
+const MAX_ANSWER_CHARACTERS: usize = 20_000;
+/// The most that is shown of an answer that is sent as a file.
+const PREVIEW_TOKENS: u64 = 300;
+
+pub struct Presenter<'a> {
+    pub adapter: &'a dyn Adapter,
+    /// The platform's, less what a subagent does without.
+    pub abilities: Abilities,
+    pub target: Waiter,
+    pub draft: Arc<Draft>,
+    status: StatusCard,
+    status_delay: Duration,
+}
+
+/// The card that a long run posts, with its latest tool call and a Stop button.
+struct StatusCard {
+    due: Instant,
+    latest_call: Option<String>,
+    is_current: bool,
+}
+
+impl StatusCard {
+    fn due_in(delay: Duration) -> Self {
+        Self { due: Instant::now() + delay, latest_call: None, is_current: false }
+    }
+}
+
+impl<'a> Presenter<'a> {
+    pub fn new(adapter: &'a dyn Adapter, journal: &Journal<'_>, limits: &Limits) -> Self {
+        let (Session { owner, place, .. }, state) = (journal.session(), journal.state());
+        let request = state.last_heard.as_ref().filter(|_| state.run.is_some());
+        let target = Waiter {
+            place: place.clone(),
+            person: owner.clone(),
+            message: request.map(|position| position.message.clone()),
+            status: t!("session.status").into(),
+        };
+        let abilities = match journal.is_subagent() {
+            true => Abilities { status_card: false, drafts: false, ..adapter.abilities() },
+            false => adapter.abilities(),
+        };
+        let status_delay = Duration::from_secs(limits.seconds_before_status.into());
+        let draft = Arc::new(Draft::new(limits, place.platform));
+        Self {
+            adapter,
+            abilities,
+            target,
+            draft,
+            status: StatusCard::due_in(status_delay),
+            status_delay,
+        }
+    }
+
+    /// Shows progress, if anybody waits for it. A subagent's shows on its card alone.
+    pub fn show(&self, journal: &Journal<'_>, progress: Progress) {
+        if journal.is_watched() {
+            self.adapter.show(&self.target, progress);
+        }
+    }
+
+    /// Moves the typing indicator to the person's newest message.
+    pub fn move_indicator(&mut self, journal: &Journal<'_>, message: Option<MessageId>) {
+        if self.target.message != message {
+            self.show(journal, Progress::Resting);
+            self.target.message = message;
+            self.show(journal, Progress::Working);
+        }
+    }
+
+    /// Shows that a call starts, and keeps its preview for the status card.
+    pub fn show_call(&mut self, journal: &Journal<'_>, progress: Progress) {
+        if let Progress::Tool(preview) = &progress {
+            self.status.is_current &= self.status.latest_call.as_ref() == Some(preview);
+            self.status.latest_call = Some(preview.clone());
+        }
+        self.show(journal, progress);
+    }
+
+    /// When the status card should next be posted or edited, if it should.
+    pub fn status_due(&self) -> Option<Instant> {
+        (self.abilities.status_card && !self.status.is_current).then_some(self.status.due)
+    }
+
+    pub fn post_status(&mut self, journal: &mut Journal<'_>) {
+        (self.status.is_current, self.status.due) = (true, Instant::now() + STATUS_EDIT_INTERVAL);
+        let Some(run) = journal.run_id() else { return };
+        let slot = journal.state().status_slot.clone().unwrap_or_else(|| {
+            let slot = format!("status/{}", random_code(10));
+            journal.record(Event::Status { slot: Some(slot.clone()) });
+            slot
+        });
+        let stop = Button {
+            label: t!("button.stop").into(),
+            value: ButtonValue::Stop { session: journal.session().id, run }.to_string(),
+            style: ButtonStyle::Danger,
+            typed: "!stop".into(),
+        };
+        let rows = self.status.latest_call.iter().map(Row::text).collect();
+        let card = Card { title: t!("session.working").into(), rows, buttons: vec![stop] };
+        journal.say_in_slot(slot, Content::Card(card));
+    }
+
+    pub fn remove_status(&mut self, journal: &mut Journal<'_>) {
+        self.status = StatusCard::due_in(self.status_delay);
+        if let Some(slot) = journal.state().status_slot.clone() {
+            journal.say_in_slot(slot, Content::Nothing);
+            journal.record(Event::Status { slot: None });
+        }
+    }
+
+    pub fn post_draft(&self, journal: &mut Journal<'_>, text: String) {
+        if text.is_empty() || journal.state().unattended.is_some() {
+            return self.discard_draft(journal);
+        }
+        // The last version stays, until the answer turns out to be a file.
+        if self.adapter.layout().is_some_and(|layout| !layout.fits(&text)) {
+            return;
+        }
+        let slot = journal.state().draft_slot.clone().unwrap_or_else(|| {
+            let slot = format!("draft/{}", random_code(10));
+            journal.record(Event::Drafting { slot: Some(slot.clone()) });
+            slot
+        });
+        journal.say_in_slot(slot, Content::Draft(text));
+    }
+
+    /// Takes back what was streamed, since it is no part of the answer.
+    pub fn discard_draft(&self, journal: &mut Journal<'_>) {
+        self.show(journal, Progress::Discard);
+        remove_draft(journal);
+    }
+
+    /// Posts the answer, or its start and a file where it is too long for the chat.
+    pub fn post_answer(&self, journal: &mut Journal<'_>, text: String) {
+        let layout = self.adapter.layout();
+        let is_long =
+            self.abilities.long_answers_as_files && text.chars().count() > MAX_ANSWER_CHARACTERS;
+        if !is_long && layout.is_none_or(|layout| layout.fits(&text)) {
+            return replace_draft(journal, Content::Answer(text));
+        }
+        let start = preview(&text, layout);
+        replace_draft(journal, Content::Answer(format!("{}\n\n{start}", t!("files.long_answer"))));
+        journal.say_in_document(File { name: "answer.md".into(), bytes: text.into() });
+    }
+}
+
+/// Removes the draft's message, if one is up.
+pub fn remove_draft(journal: &mut Journal<'_>) {
+    if journal.state().draft_slot.is_some() {
+        replace_draft(journal, Content::Nothing);
+    }
+}
+
+/// Posts the content, in place of the draft if there is one.
+fn replace_draft(journal: &mut Journal<'_>, content: Content) {
+    let Some(slot) = journal.state().draft_slot.clone() else { return journal.say(content) };
+    journal.say_in_slot(slot, content);
+    journal.record(Event::Drafting { slot: None });
+}
+
+/// The start of a text, in whole lines where it has them, and within one message.
+fn preview(text: &str, layout: Option<Layout>) -> &str {
+    let one_message = layout.map(|layout| Layout { max_messages: 1, ..layout });
+    let mut starts = (0..8).map(|halvings| {
+        let start = tokens::head(text, PREVIEW_TOKENS >> halvings);
+        start.rsplit_once('\n').map_or(start, |(whole_lines, _)| whole_lines)
+    });
+    starts.find(|start| one_message.is_none_or(|layout| layout.fits(start))).unwrap_or_default()
+}

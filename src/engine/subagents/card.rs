@@ -1,0 +1,92 @@
+//! The one live card of a fan-out.
+
+use rust_i18n::t;
+use teamhand_protocol::{Button, ButtonStyle, Card, Content, Destination, Row};
+use teamhand_text::one_line;
+
+use super::storage;
+use crate::{
+    domain::{ButtonValue, FanOutId, GENERAL, Subagent, SubagentState},
+    store::{Outgoing, Tx, outbox},
+};
+
+/// Brings the card up to date, in the transaction that changed what it shows.
+pub async fn redraw(tx: &mut Tx<'_>, id: &FanOutId) -> anyhow::Result<()> {
+    let subagents = storage::subagents(tx, id).await?;
+    let Some(Subagent { session, .. }) = subagents.first() else { return Ok(()) };
+    let rows = subagents.iter().flat_map(|subagent| {
+        let buttons = subagent.moves().into_iter().map(|it| subagent.button(id, it));
+        let line = format!("{}\n{}", subagent.heading(), one_line(&subagent.goal, 100));
+        [Row::text(line), Row::Buttons(buttons.collect())]
+    });
+    let card =
+        Card { title: t!("subagents.title").into(), rows: rows.collect(), buttons: Vec::new() };
+    let card = Outgoing::new(Destination::Place(session.place.clone()), Content::Card(card));
+    outbox::post(tx, &session.owner, &session.place, &card.in_live_slot(format!("subagents/{id}")))
+        .await
+}
+
+impl Subagent {
+    pub fn heading(&self) -> String {
+        let (state, mark) = (t!(format!("subagents.{}", self.state.as_str())), self.mark());
+        let mut parts = Vec::from_iter((self.agent() != GENERAL).then(|| self.agent().to_owned()));
+        parts.push(format!("{mark} {state}"));
+        parts.push(
+            t!("subagents.seconds", count = self.report.effort.worked_ms.div_ceil(1000)).into(),
+        );
+        format!("{}. {}", self.number, parts.join(" · "))
+    }
+
+    fn mark(&self) -> char {
+        match self.state {
+            SubagentState::Queued | SubagentState::Waiting => '○',
+            SubagentState::Running => '▸',
+            SubagentState::Done => '✓',
+            SubagentState::Failed | SubagentState::Cancelled => '✕',
+        }
+    }
+
+    pub fn moves(&self) -> Vec<SubagentAction> {
+        match self.state {
+            SubagentState::Queued | SubagentState::Running | SubagentState::Waiting => {
+                vec![SubagentAction::View, SubagentAction::Cancel]
+            }
+            SubagentState::Failed | SubagentState::Cancelled => {
+                vec![SubagentAction::View, SubagentAction::Retry]
+            }
+            SubagentState::Done => vec![SubagentAction::View],
+        }
+    }
+
+    fn button(&self, id: &FanOutId, chosen: SubagentAction) -> Button {
+        let (name, number, round) = (chosen.as_str(), self.number, self.report.round);
+        Button {
+            label: t!(format!("button.{name}")).into(),
+            value: ButtonValue::Subagent { verb: name.into(), fan_out: id.clone(), number, round }
+                .to_string(),
+            style: ButtonStyle::Plain,
+            typed: format!("!{name} {id} {number}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SubagentAction {
+    View,
+    Retry,
+    Cancel,
+}
+
+impl SubagentAction {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::View => "view",
+            Self::Retry => "retry",
+            Self::Cancel => "cancel",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::View, Self::Retry, Self::Cancel].into_iter().find(|it| it.as_str() == name)
+    }
+}

@@ -1,0 +1,64 @@
+//! Helps features to make their tools.
+
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use teamhand_llm::ToolSpec;
+
+use super::{Tool, ToolError, ToolHandler, properties::ToolProperties};
+
+impl Tool {
+    /// A tool whose schema is that of its `Arguments`. The comments on their fields reach the model.
+    pub fn built_in<Arguments: JsonSchema>(
+        (name, description): (&str, &str),
+        properties: ToolProperties,
+        handler: impl ToolHandler + 'static,
+    ) -> Self {
+        let settings = SchemaSettings::default()
+            .with(|it| (it.meta_schema, it.inline_subschemas) = (None, true));
+        let generator = settings.with_transform(RecursiveTransform(trim_schema)).into_generator();
+        let mut schema = generator.into_root_schema_for::<Arguments>();
+        schema.remove("description");
+        let spec = ToolSpec {
+            name: name.into(),
+            description: description.into(),
+            parameters: schema.into(),
+        };
+        Self::new(spec, properties, handler)
+    }
+}
+
+/// Takes out what tells a model nothing, since a schema costs tokens in every request.
+fn trim_schema(schema: &mut Schema) {
+    let Some(keys) = schema.as_object_mut() else { return };
+    keys.retain(|key, value| match key.as_str() {
+        "title" | "format" => false,
+        "default" => value.as_str().is_some_and(|text| !text.is_empty()),
+        _ => true,
+    });
+    // An optional argument is left out, and not given as null.
+    if let Some(Value::Array(values)) = keys.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(kind) = keys.get_mut("type").filter(|kind| kind[1] == "null") {
+        *kind = kind[0].take();
+    }
+}
+
+/// Reads a call's arguments, which the gate has checked against the schema.
+pub fn typed<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, ToolError> {
+    T::deserialize(arguments).map_err(|error| ToolError::ForModel(error.to_string()))
+}
+
+/// Lists as many of the lines as fit in so many bytes, for the prompt.
+pub fn bounded_list(bytes: usize, lines: impl Iterator<Item = String>) -> String {
+    let (mut list, mut left_out) = (String::new(), 0);
+    for line in lines {
+        if list.len() + line.len() < bytes { list.extend(["\n- ", &line]) } else { left_out += 1 }
+    }
+    if left_out > 0 {
+        format!("{list}\n- and {left_out} more, which find_tools finds")
+    } else {
+        list
+    }
+}

@@ -1,0 +1,139 @@
+//! The one way to a tool: repair, validate, judge, run within a time limit.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Map, Value};
+use teamhand_llm::{ToolCall, ToolSpec};
+use teamhand_text::{clip, digest};
+
+use super::{
+    Tool, ToolContext, ToolError, ToolOutput,
+    mcp::Servers,
+    policy::{Caller, Policy},
+    properties::{Offer, ResultSource},
+    registry::ToolRegistry,
+    repair,
+};
+use crate::domain::{Conversation, OpenCall};
+
+/// OpenAI takes no more in one request.
+const MAX_OFFERED: usize = 128;
+
+/// The tools of one step, for one person in one place.
+pub struct Gate {
+    pub registry: ToolRegistry,
+    pub servers: Arc<Servers>,
+    pub(super) policy: Arc<Policy>,
+    pub caller: Caller,
+    pub(super) time_limit: Duration,
+}
+
+/// Leave to make one call. Only [`Gate::judge`] gives it.
+pub struct Cleared {
+    pub tool: Arc<Tool>,
+    pub(super) arguments: Map<String, Value>,
+}
+
+/// The tools that one request shows the model.
+pub struct Offered {
+    pub specs: Vec<Arc<ToolSpec>>,
+    pub digest: String,
+    pub tokens: u64,
+}
+
+impl Gate {
+    /// A tool that this person could never call here is neither offered nor found.
+    pub fn is_hidden(&self, tool: &Tool) -> bool {
+        let is_useless = self.caller.hidden_tools.contains(&tool.name());
+        is_useless || !self.caller.may_use(tool) || self.policy.denies(tool, &self.caller)
+    }
+
+    pub fn offered(&self, conversation: &Conversation) -> Offered {
+        let of_skills = conversation.skills.iter().flat_map(|skill| &skill.tools);
+        let of_skills: Vec<_> =
+            of_skills.filter_map(|entry| self.registry.meant_by(entry).ok()).flatten().collect();
+        let is_wanted = |tool: &Arc<Tool>| {
+            conversation.offered.contains(&tool.spec.name)
+                || self.caller.own_tools().iter().any(|pattern| tool.matches(pattern))
+                || of_skills.iter().any(|wanted| Arc::ptr_eq(wanted, tool))
+        };
+        let shown = |tool: &&Arc<Tool>| {
+            (tool.properties.offer == Offer::Always || is_wanted(tool)) && !self.is_hidden(tool)
+        };
+        let mut tools: Vec<_> = self.registry.all().filter(shown).collect();
+        if tools.len() > MAX_OFFERED {
+            // Those that are left out can still be found, and then come first.
+            tools.sort_by_cached_key(|tool| {
+                tool.properties.source == ResultSource::Outside && !is_wanted(tool)
+            });
+            tools.truncate(MAX_OFFERED);
+        }
+        Offered {
+            specs: tools.iter().map(|tool| tool.spec.clone()).collect(),
+            digest: digest(tools.iter().map(|tool| &tool.digest)),
+            tokens: tools.iter().map(|tool| tool.tokens).sum(),
+        }
+    }
+
+    /// Mends a call as the model wrote it, in place, into one that every provider takes back in a
+    /// request. Fails, with words for the model, if it must not run all the same.
+    pub fn repair(&self, call: &mut ToolCall) -> Result<(), String> {
+        let written = std::mem::replace(&mut call.arguments, "{}".to_owned());
+        let tool = repair::name(&self.registry, &call.name);
+        call.name = tool
+            .as_ref()
+            .map_or_else(|_| repair::legal_name(&call.name), |tool| tool.name().into());
+        if call.cut_off {
+            return Err("This call was cut off before its arguments were complete, so it did not \
+                run. Send it again whole, with shorter arguments if they were long."
+                .to_owned());
+        }
+        let mut arguments = repair::object(&written).map_err(|cause| {
+            format!("The arguments are not one JSON object ({cause}): {}", clip(&written, 200))
+        })?;
+        if let Ok(tool) = tool {
+            repair::fit_schema(tool, &mut arguments);
+            tool.handler.normalise(&mut arguments);
+        }
+        call.arguments = arguments.to_string();
+        tool.map(drop)
+    }
+
+    /// The identity of the MCP server that the call would go to now.
+    pub fn server_of(&self, call: &ToolCall) -> Option<&str> {
+        self.registry.get(&call.name)?.server.as_deref()
+    }
+
+    /// Whether the call could change something beyond the run's own plan and files.
+    pub fn reaches_outside(&self, call: &ToolCall) -> bool {
+        self.registry.get(&call.name).is_some_and(|tool| tool.changes_things())
+    }
+
+    /// For a call that [awaits it](Self::awaits_preparing). Gives its new arguments, or its faults.
+    pub async fn prepare(
+        &self,
+        open: &OpenCall,
+        context: &ToolContext<'_>,
+    ) -> Result<String, String> {
+        let tool = self.registry.get(&open.call.name).ok_or("The tool is not available now.")?;
+        let read = |arguments: &String| serde_json::from_str(arguments).unwrap_or_default();
+        let earlier = open.prepared.as_ref().map(read);
+        let preparing = tool.handler.prepare(read(&open.call.arguments), earlier, context);
+        let prepared = tokio::time::timeout(self.time_limit, preparing).await;
+        Ok(prepared.map_err(|_| "Checking it took too long.")??.to_string())
+    }
+
+    pub async fn run(
+        &self,
+        call: &Cleared,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let running = call.tool.handler.run(call.arguments.clone(), context);
+        tokio::time::timeout(self.time_limit, running).await.unwrap_or_else(|_| {
+            Err(ToolError::CutOff(format!(
+                "It did not finish within {} s.",
+                self.time_limit.as_secs()
+            )))
+        })
+    }
+}

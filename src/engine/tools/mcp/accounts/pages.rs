@@ -1,0 +1,202 @@
+//! The pages of a sign-in: the one behind the link, and the one that the browser comes back to.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::{Path, RawQuery, State},
+    http::{HeaderMap, StatusCode, header},
+    response::{Html, IntoResponse, Response},
+    routing::get,
+};
+use rust_i18n::t;
+use teamhand_text::{digest, one_line};
+
+use super::{Accounts, LINK_LIFETIME, PENDING, PendingSignIn, account_purpose};
+use crate::{
+    domain::random_code,
+    engine::{approvals::end_sign_in, tools::mcp::storage},
+};
+
+pub const SIGN_IN: &str = "/mcp/sign-in";
+pub const CALLBACK: &str = "/mcp/callback";
+
+pub fn routes(accounts: Arc<Accounts>) -> Router {
+    Router::new()
+        .route(&format!("{SIGN_IN}/{{secret}}"), get(show_link).post(follow_link))
+        .route(CALLBACK, get(callback))
+        .with_state(accounts)
+}
+
+enum PageError {
+    /// The link is unknown, used or expired.
+    InvalidLink,
+    Store(anyhow::Error),
+}
+
+impl From<anyhow::Error> for PageError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl IntoResponse for PageError {
+    fn into_response(self) -> Response {
+        match self {
+            Self::InvalidLink => page(StatusCode::GONE, &t!("mcp.page.gone"), None),
+            Self::Store(error) => {
+                tracing::error!("a sign-in page cannot be served: {error:#}");
+                page(StatusCode::SERVICE_UNAVAILABLE, &t!("mcp.page.unavailable"), None)
+            }
+        }
+    }
+}
+
+async fn unseal(accounts: &Accounts, sealed: Option<Vec<u8>>) -> Result<PendingSignIn, PageError> {
+    accounts
+        .vault
+        .open(PENDING, &sealed.ok_or(PageError::InvalidLink)?)
+        .await?
+        .ok_or(PageError::InvalidLink)
+}
+
+/// Shows whose link this is, which warns somebody who was lured here. It does not use the link up,
+/// since previews and scanners open it too.
+async fn show_link(
+    State(accounts): State<Arc<Accounts>>,
+    Path(secret): Path<String>,
+) -> Result<Response, PageError> {
+    let pending =
+        unseal(&accounts, storage::unused_sign_in(&accounts.store, &digest([&secret])).await?)
+            .await?;
+    let host = pending.request.consent_page.host_str().unwrap_or_default();
+    let text = t!("mcp.page.introduce", server = pending.server, person = pending.person);
+    Ok(page(StatusCode::OK, &text, Some(&t!("mcp.page.continue", host = host))))
+}
+
+/// Uses the link up, and sends the browser to the consent page with a cookie that ties the two.
+async fn follow_link(
+    State(accounts): State<Arc<Accounts>>,
+    Path(secret): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response, PageError> {
+    // Another site's form would skip the page that says whose link it is.
+    if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
+        return Err(PageError::InvalidLink);
+    }
+    let link = digest([&secret]);
+    let PendingSignIn { request, .. } =
+        unseal(&accounts, storage::unused_sign_in(&accounts.store, &link).await?).await?;
+    // The callback counts only from this browser, so the consent page is no use to anybody else.
+    let browser = random_code(32);
+    if !storage::use_link(
+        &accounts.store,
+        &link,
+        &digest([request.state(), &browser]),
+        LINK_LIFETIME,
+    )
+    .await?
+    {
+        return Err(PageError::InvalidLink);
+    }
+    let secure = if accounts.base.get().is_some_and(|base| base.starts_with("https:")) {
+        "; Secure"
+    } else {
+        ""
+    };
+    let (name, life) = (cookie_name(request.state()), LINK_LIFETIME.as_secs());
+    let cookie =
+        format!("{name}={browser}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax{secure}");
+    let headers = [(header::SET_COOKIE, cookie), (header::LOCATION, request.consent_page.into())];
+    Ok((StatusCode::SEE_OTHER, SECURITY_HEADERS, headers).into_response())
+}
+
+/// Receives the browser back from the consent page, and checks its cookie.
+async fn callback(
+    State(accounts): State<Arc<Accounts>>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+) -> Result<Response, PageError> {
+    let query: HashMap<_, _> =
+        url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect();
+    let state = query.get("state").ok_or(PageError::InvalidLink)?;
+    let cookies = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    let mut cookies =
+        cookies.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
+    let (_, browser) =
+        cookies.find(|(name, _)| *name == cookie_name(state)).ok_or(PageError::InvalidLink)?;
+    let callback = digest([state.as_str(), browser]);
+    // In a task of its own, so that closing the tab cannot leave it half done.
+    tokio::spawn(finish(accounts, callback, query)).await.context("the sign-in was cut off")?
+}
+
+/// Redeems the code, stores the account, and resumes the runs that waited for the sign-in.
+async fn finish(
+    accounts: Arc<Accounts>,
+    callback: String,
+    query: HashMap<String, String>,
+) -> Result<Response, PageError> {
+    let PendingSignIn { person, server, request } =
+        unseal(&accounts, storage::take_sign_in(&accounts.store, &callback).await?).await?;
+    let redeemed = match query.get("code") {
+        Some(code) => {
+            request.redeem(code, query.get("iss").map(String::as_str)).await.map_err(|cause| {
+                tracing::error!(
+                    "[mcp.{server}]: a sign-in failed: {}",
+                    one_line(&cause.to_string(), 300)
+                );
+                t!("mcp.page.failed", server = server)
+            })
+        }
+        None => Err(t!(
+            "mcp.page.denied",
+            server = server,
+            error = one_line(query.get("error").map_or("", String::as_str), 80)
+        )),
+    };
+    let sealed = match &redeemed {
+        Ok(account) => {
+            Some(accounts.vault.seal(&account_purpose(&person, request.server()), account).await?)
+        }
+        Err(_) => None,
+    };
+    let mut tx = accounts.store.begin().await?;
+    end_sign_in(&mut tx, &person, &server, sealed.is_some()).await?;
+    if let Some(sealed) = sealed {
+        storage::link_account(&mut tx, &person, request.server().as_str(), sealed).await?;
+    }
+    tx.commit().await?;
+    Ok(match redeemed {
+        Ok(_) => page(StatusCode::OK, &t!("mcp.page.linked", server = server), None),
+        Err(why) => page(StatusCode::BAD_REQUEST, &why, None),
+    })
+}
+
+/// The cookie's name, which differs for each sign-in, since a person can have several under way.
+fn cookie_name(state: &str) -> String {
+    format!("teamhand_{}", digest([state]))
+}
+
+const SECURITY_HEADERS: [(&str, &str); 3] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    ),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+
+fn page(status: StatusCode, text: &str, button: Option<&str>) -> Response {
+    let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let form = button
+        .map(|label| format!("<form method=\"post\"><button>{}</button></form>", escape(label)));
+    let html = format!(
+        "<!doctype html><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">\
+         <title>Teamhand</title><style>body{{font:1.1rem/1.5 system-ui;max-width:34rem;margin:15vh auto;\
+         padding:0 1rem}}button{{font:inherit;padding:.5rem 1rem}}</style><h1>Teamhand</h1><p>{}</p>{}",
+        escape(text),
+        form.unwrap_or_default()
+    );
+    (status, SECURITY_HEADERS, Html(html)).into_response()
+}

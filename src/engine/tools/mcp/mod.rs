@@ -1,0 +1,292 @@
+//! The tools of MCP servers: those that the operator has configured, and those that skills bring.
+//!
+//! `teamhand-mcp` speaks the protocol. This module adds what knows people and the store: whose
+//! account a call uses, signing in, putting a server's questions to the person, and our `Tool`.
+
+mod accounts;
+mod call;
+mod call_state;
+mod config;
+mod server;
+mod storage;
+mod tool_client;
+mod tools;
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::Router;
+use futures::future::join_all;
+use parking_lot::Mutex;
+use serde_json::Value;
+use teamhand_mcp::{HttpServer, START_TIMEOUT, Transport};
+use teamhand_protocol::PersonId;
+use teamhand_text::one_line;
+use tokio::time::{Instant, timeout_at};
+use url::Url;
+
+pub use self::config::{McpConfig, McpSettings, ServerName};
+use self::{
+    accounts::Accounts,
+    call_state::CallState,
+    server::{Server, ServerContext},
+    tool_client::ToolsState,
+};
+use super::{Tool, properties::Offer, registry::ToolSet};
+use crate::{domain::SkillServer, store::Store, text::Secrets};
+
+/// How long after a first connection began a step still waits for tools that it only might use.
+const OPTIONAL_TOOLS_WAIT: Duration = Duration::from_secs(10);
+
+/// All MCP servers of this process.
+pub struct Servers {
+    context: Arc<ServerContext>,
+    configured: Vec<Arc<Server>>,
+    /// The URLs at which skills may bring a server.
+    skill_urls: Vec<Url>,
+    /// The servers that skills have brought, by name in lower case.
+    skill_servers: Mutex<BTreeMap<String, Arc<Server>>>,
+}
+
+impl Servers {
+    /// Prepares the configured servers without connecting. Without a store, nobody can sign in.
+    pub fn new(settings: &McpSettings<'_>, secrets: &Secrets, store: Option<&Store>) -> Self {
+        let accounts = store.map(|store| Arc::new(Accounts::new(settings, store.clone())));
+        let context = Arc::new(ServerContext::new(settings, secrets.clone(), accounts));
+        let configured = settings.servers.iter().map(|(name, config)| {
+            Server::new(name.as_str(), config.clone(), true, context.clone())
+        });
+        Self {
+            configured: configured.collect(),
+            skill_urls: settings.skill_urls.iter().map(|url| url.0.clone()).collect(),
+            skill_servers: Mutex::default(),
+            context,
+        }
+    }
+
+    /// Connects each server in the background, and keeps it connected.
+    pub fn start(self: &Arc<Self>) {
+        self.configured.iter().for_each(Server::start);
+    }
+
+    /// Waits until the wanted servers have had their first attempt to connect.
+    pub async fn started(&self, wanted: &(dyn Fn(&str, Offer) -> bool + Sync)) {
+        for server in &self.configured {
+            if wanted(&server.name, server.config.offer) {
+                server.shared.first_listing().await;
+            }
+        }
+    }
+
+    /// Each server's name, with a future that lists its tools once, or None if people must sign in.
+    pub fn tries(
+        &self,
+    ) -> impl Iterator<Item = (&str, impl Future<Output = Result<Option<Vec<Tool>>, String>>)> {
+        self.configured.iter().map(|server| (server.name.as_str(), server.probe()))
+    }
+
+    /// The pages behind sign-in links, for an HTTP server that listens at `address`.
+    pub fn routes(&self, address: SocketAddr) -> Router {
+        self.context.accounts.as_ref().map(|accounts| accounts.routes(address)).unwrap_or_default()
+    }
+
+    /// Each server's name, and whether it is up. None until its first attempt has ended.
+    pub fn states(&self) -> impl Iterator<Item = (&str, Option<bool>)> {
+        self.configured.iter().map(|server| {
+            let is_up = match server.shared.tools() {
+                ToolsState::Pending => None,
+                ToolsState::Down => Some(false),
+                ToolsState::NeedsSignIn | ToolsState::Tools(_) => Some(true),
+            };
+            (server.name.as_str(), is_up)
+        })
+    }
+
+    /// The tools that need no sign-in, by server.
+    pub fn shared_tools(&self) -> Vec<ToolSet> {
+        self.configured.iter().filter_map(|server| server.shared_tools()).collect()
+    }
+
+    /// Whether there is no server, and no skill can bring one.
+    pub fn is_empty(&self) -> bool {
+        self.configured.is_empty() && self.skill_urls.is_empty()
+    }
+
+    pub fn is_configured(&self, name: &str) -> bool {
+        self.configured(name).is_some()
+    }
+
+    /// Whether [`Self::shared_tools`] has every tool of the named server, or else of all servers.
+    pub fn have_listed_all(&self, name: Option<&str>) -> bool {
+        let is_listed = |server: &Arc<Server>| server.shared_tools().is_some();
+        match name.map(|name| self.configured(name)) {
+            Some(Some(server)) => is_listed(server),
+            Some(None) => self.skill_urls.is_empty(),
+            None => self.skill_urls.is_empty() && self.configured.iter().all(is_listed),
+        }
+    }
+
+    /// Whether a pattern may match tools that only some people or skills get, or that are not
+    /// listed yet.
+    pub fn may_have_more(&self, pattern: &str, are_listed: bool) -> bool {
+        let pattern = pattern.to_lowercase();
+        let fixed = pattern.split(['*', '?']).next().unwrap_or_default();
+        let may_match = |server: &Arc<Server>| {
+            let prefix = format!("{}__", server.name.to_lowercase());
+            fixed.starts_with(&prefix) || (fixed != pattern && prefix.starts_with(fixed))
+        };
+        let of_configured =
+            fixed.split_once("__").is_some_and(|(name, _)| self.configured(name).is_some());
+        let of_a_server = pattern.contains("__") || fixed != pattern;
+        self.configured.iter().filter(|server| !are_listed || server.is_personal()).any(may_match)
+            || (of_a_server && !of_configured && !self.skill_urls.is_empty())
+    }
+
+    /// The name under which a skill gets the server that it asks for, or why it does not.
+    pub fn admit(&self, wanted: &SkillServer) -> Result<SkillServer, String> {
+        let server = self.for_skill(wanted).map_err(|why| {
+            format!("Its server {} is not connected: {why}.", one_line(&wanted.name, 40))
+        })?;
+        Ok(SkillServer { name: server.name.clone(), url: wanted.url.clone() })
+    }
+
+    /// Finds or starts the server that a skill asks for.
+    fn for_skill(&self, wanted: &SkillServer) -> Result<Arc<Server>, String> {
+        let url = Url::parse(&wanted.url).map_err(|_| "its URL is not valid")?;
+        let has_url =
+            |server: &Arc<Server>| server.remote.http().is_some_and(|site| site.url == url);
+        // Under another name it would escape the policy rules that were written for it.
+        let named = self.configured(&wanted.name);
+        if let Some(server) = named.into_iter().chain(&self.configured).find(|it| has_url(it)) {
+            return Ok(server.clone());
+        }
+        if !self.skill_urls.contains(&url) {
+            return Err("the operator has not listed its URL in skill_mcp_urls".into());
+        }
+        let taken = || "another server has that name".to_owned();
+        let name = ServerName::try_from(wanted.name.clone())?;
+        if named.is_some() {
+            return Err(taken());
+        }
+        let mut of_skills = self.skill_servers.lock();
+        let server = of_skills.entry(name.as_str().to_lowercase()).or_insert_with(|| {
+            let reach = Transport::Http(Box::new(HttpServer::new(url.clone())));
+            let config = McpConfig { reach, description: None, offer: Offer::OnDemand };
+            let server = Server::new(name.as_str(), config, false, self.context.clone());
+            server.start();
+            server
+        });
+        Some(server.clone()).filter(has_url).ok_or_else(taken)
+    }
+
+    /// When the model is shown a server's tools. Those of an unknown server are always shown.
+    pub fn offer_of(&self, name: &str) -> Offer {
+        self.configured(name).map_or(Offer::Always, |server| server.config.offer)
+    }
+
+    fn configured(&self, name: &str) -> Option<&Arc<Server>> {
+        self.configured.iter().find(|server| server.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The tools of one step. `wanted` are the ones that are offered or about to be called.
+    pub async fn tools_for(
+        &self,
+        person: &PersonId,
+        of_skills: &[SkillServer],
+        wanted: &[String],
+        searches: bool,
+    ) -> Vec<ToolSet> {
+        let mut servers = self.configured.clone();
+        for server in of_skills.iter().filter_map(|server| self.for_skill(server).ok()) {
+            if !servers.iter().any(|known| Arc::ptr_eq(known, &server)) {
+                let _ = timeout_at(
+                    first_listing_deadline(&server, server.shared.created_at, wanted),
+                    server.shared.first_listing(),
+                )
+                .await;
+                servers.push(server);
+            }
+        }
+        let mut sets: Vec<_> = servers.iter().filter_map(|server| server.shared_tools()).collect();
+        servers.retain(|server| server.is_personal());
+        let Some(accounts) = self.context.accounts.as_ref().filter(|_| !servers.is_empty()) else {
+            return sets;
+        };
+
+        let linked = accounts.linked(person).await;
+
+        let personal = servers.iter().map(|server| {
+            let needed = searches
+                || server.config.offer == Offer::Always
+                || server.own_names(wanted).next().is_some()
+                || of_skills.iter().any(|of_skill| of_skill.name == server.name);
+            let url = server.remote.http().map(|site| site.url.as_str());
+            let sign_in = linked.iter().find(|(linked, _)| Some(linked.as_str()) == url);
+            personal_tools(server, person, sign_in.map(|(_, id)| id.as_str()), needed, wanted)
+        });
+        sets.extend(join_all(personal).await.into_iter().flatten());
+        sets
+    }
+
+    /// Tells a server that its question will get no answer. `memo` is that of the inquiry.
+    pub fn dismiss(&self, person: &PersonId, memo: &Value) {
+        let Some(state) = CallState::from_memo(memo) else { return };
+        let of_skill = || self.skill_servers.lock().get(&state.server.to_lowercase()).cloned();
+        if let Some(server) = self.configured(&state.server).cloned().or_else(of_skill) {
+            self.context.connector.spawn_cancellation(call::dismiss(server, person.clone(), state));
+        }
+    }
+
+    /// A line for each server whose tools the model has to look for.
+    pub fn on_demand(&self) -> Vec<String> {
+        let servers =
+            self.configured.iter().filter(|server| server.config.offer == Offer::OnDemand);
+        let line = |server: &Arc<Server>| match &server.config.description {
+            Some(description) => format!("{}: {}", server.name, one_line(description, 200)),
+            None => server.name.clone(),
+        };
+        servers.map(line).collect()
+    }
+
+    /// Closes every connection, and ends the servers' processes.
+    pub async fn stop(&self) {
+        self.context.connector.stop().await;
+    }
+}
+
+/// One person's tools of a server that needs a sign-in. It connects only if they are `needed`.
+async fn personal_tools(
+    server: &Arc<Server>,
+    person: &PersonId,
+    sign_in: Option<&str>,
+    needed: bool,
+    wanted: &[String],
+) -> Vec<ToolSet> {
+    let listing = match sign_in {
+        None => ToolsState::NeedsSignIn,
+        Some(_) if !needed => return Vec::new(),
+        Some(_) => {
+            let client = server.personal_client(person, sign_in);
+            let _ = timeout_at(
+                first_listing_deadline(server, client.created_at, wanted),
+                client.first_listing(),
+            )
+            .await;
+            client.tools()
+        }
+    };
+    match listing {
+        ToolsState::NeedsSignIn => vec![tools::before_sign_in(server, wanted)],
+        ToolsState::Tools(set) => vec![tools::after_sign_in(server, &set, wanted), set],
+        ToolsState::Pending | ToolsState::Down => Vec::new(),
+    }
+}
+
+/// Until when a step waits for a first connection that began at `since`.
+fn first_listing_deadline(server: &Server, since: Instant, wanted: &[String]) -> Instant {
+    since
+        + if server.own_names(wanted).next().is_some() {
+            START_TIMEOUT
+        } else {
+            OPTIONAL_TOOLS_WAIT
+        }
+}

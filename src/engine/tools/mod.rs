@@ -1,0 +1,281 @@
+//! What the agent can do. Tools do the work; the gate decides who may ask for it.
+
+mod built_in;
+mod call_rates;
+mod gate;
+mod judging;
+mod mcp;
+mod policy;
+mod properties;
+mod recording;
+mod registry;
+mod repair;
+mod toolbox;
+
+use std::{
+    any::Any,
+    sync::{Arc, OnceLock},
+};
+
+use async_trait::async_trait;
+use serde_json::{Map, Value};
+use teamhand_llm::{Image, ToolSpec};
+use teamhand_protocol::{Abilities, File};
+use teamhand_text::digest;
+use wildmatch::WildMatch;
+
+pub use self::{
+    built_in::{bounded_list, typed},
+    call_rates::{count_call, exhausted_rate, prune_rated_calls},
+    gate::{Cleared, Gate},
+    judging::{CallVerdict, RatedRule},
+    mcp::{McpConfig, McpSettings, ServerName, Servers},
+    policy::{Caller, Policy, Rule},
+    properties::{Agents, InEvaluation, Offer, ResultSource, SideEffects, ToolProperties},
+    recording::{Json, RecordedResult, RecordedTool, Recording},
+    registry::ToolSet,
+    toolbox::Toolbox,
+};
+use crate::{
+    domain::{Conversation, Event, Inquiry, Plan, Session, SubagentTask},
+    engine::workspace::{FileChanges, FileTree, MemoryPermit},
+    store::{Outgoing, Tx},
+    text::tokens,
+};
+
+pub struct Tool {
+    pub spec: Arc<ToolSpec>,
+    pub properties: ToolProperties,
+    /// It acts with the credentials of the person who asks.
+    personal: bool,
+    /// The [identity](crate::config::server_identity) of its MCP server, if it has one.
+    server: Option<String>,
+    /// Its name before that was made legal for providers. Policy matches either.
+    given_name: String,
+    /// Changes whenever what the model is shown changes.
+    digest: String,
+    tokens: u64,
+    /// Compiled at the first call: most tools never get one.
+    validator: OnceLock<Option<jsonschema::Validator>>,
+    handler: Box<dyn ToolHandler>,
+}
+
+/// What a tool does with a call.
+#[async_trait]
+pub trait ToolHandler: Send + Sync {
+    /// Spells the arguments as they will be used, so that a rule and a card see what would run.
+    fn normalise(&self, _arguments: &mut Value) {}
+
+    /// Whether this call needs no click, although its tool [asks](ToolProperties::asks).
+    fn is_harmless(&self, _arguments: &Map<String, Value>, _conversation: &Conversation) -> bool {
+        false
+    }
+
+    /// Whether a call looks among all MCP servers' tools, and so waits for servers that are starting.
+    fn searches_servers(&self) -> bool {
+        false
+    }
+
+    /// Whether this call needs nothing that an evaluation lacks, although others of its tool may.
+    fn is_reproducible(&self, _arguments: &Map<String, Value>) -> bool {
+        false
+    }
+
+    /// What a real call would have recorded beside this result, for an evaluation that replays it.
+    fn replayed_event(&self, _result: &str) -> Option<Event> {
+        None
+    }
+
+    /// Whether the call decides what runs later. A run that no person started needs a click for
+    /// that under any rule, so that it cannot keep itself going.
+    fn outlasts_run(&self, _arguments: &Map<String, Value>) -> bool {
+        false
+    }
+
+    /// What would come of the call, for its card, where the arguments do not make that plain.
+    fn foresee(&self, _arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
+        None
+    }
+
+    /// Why no rule and no click can let this call run, if that is so.
+    fn never(&self, _arguments: &Map<String, Value>) -> Option<String> {
+        None
+    }
+
+    /// Whether its calls go through [`Self::prepare`]. Each then takes a click of its own, if any.
+    fn prepares(&self) -> bool {
+        false
+    }
+
+    /// Gives the arguments that are judged, shown and run, or else the faults. It comes before any
+    /// click, so it must change nothing. After an edit, `earlier` is what it gave the last time.
+    async fn prepare(
+        &self,
+        arguments: Map<String, Value>,
+        _earlier: Option<Map<String, Value>>,
+        _context: &ToolContext<'_>,
+    ) -> Result<Value, String> {
+        Ok(arguments.into())
+    }
+
+    /// All of the prepared arguments, for a card to show in place of JSON. Nothing in it may be invisible.
+    fn readable(&self, _arguments: &Value) -> Option<String> {
+        None
+    }
+
+    /// Dropping the future cancels the call.
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError>;
+}
+
+/// What a tool may know of the run that called it.
+#[derive(Clone, Copy)]
+pub struct ToolContext<'a> {
+    pub session: &'a Session,
+    pub conversation: &'a Conversation,
+    pub tree: &'a FileTree<'a>,
+    pub gate: &'a Gate,
+    /// The most that one result should put into the prompt.
+    pub result_tokens: u64,
+    pub abilities: Abilities,
+    /// What the person has answered to this call's questions so far.
+    pub answers: &'a [(Inquiry, Vec<String>)],
+    /// The features' states for this session.
+    pub states: &'a [&'a (dyn Any + Send + Sync)],
+}
+
+impl<'a> ToolContext<'a> {
+    pub fn new(
+        tree: &'a FileTree<'a>,
+        gate: &'a Gate,
+        states: &'a [&'a (dyn Any + Send + Sync)],
+        result_tokens: u64,
+        abilities: Abilities,
+    ) -> Self {
+        let (session, conversation) = (tree.session, &*tree.conversation);
+        Self { session, conversation, tree, gate, result_tokens, abilities, answers: &[], states }
+    }
+
+    /// A feature's state for this session, by its type. The error is for the model.
+    pub fn state<T: Any>(&self) -> Result<&'a T, String> {
+        let found = self.states.iter().find_map(|state| state.downcast_ref());
+        found.ok_or_else(|| "The tool is not available now.".into())
+    }
+}
+
+/// A change to a feature's own tables, which is stored in one transaction with a call's result.
+#[async_trait]
+pub trait FeatureWrite: std::fmt::Debug + Send + Sync {
+    /// It is called again if the transaction has to be retried.
+    async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()>;
+}
+
+impl From<String> for ToolError {
+    fn from(why: String) -> Self {
+        Self::ForModel(why)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct ToolOutput {
+    pub text: String,
+    pub images: Vec<Image>,
+    /// The tool ran, and reports that it failed.
+    pub is_error: bool,
+    pub effects: Vec<Effect>,
+    /// For a file among the effects. It is held until they are stored.
+    pub memory: Option<MemoryPermit>,
+}
+
+/// Something that is stored in one transaction with the result.
+#[derive(Debug)]
+pub enum Effect {
+    Record(Box<Event>),
+    Plan(Plan),
+    Change(FileChanges),
+    Write(Box<dyn FeatureWrite>),
+    Send(File),
+    /// A notice for the person.
+    Tell(String),
+    Post(Box<Outgoing>),
+}
+
+impl ToolOutput {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn with(mut self, effect: Effect) -> Self {
+        self.effects.push(effect);
+        self
+    }
+}
+
+#[derive(Debug)]
+pub enum ToolError {
+    /// Nothing was done. The model reads why, and can try another way.
+    ForModel(String),
+    /// The call may or may not have taken effect.
+    CutOff(String),
+    /// Nothing was done yet. The call is made again once the person has answered.
+    Asks(Box<Inquiry>),
+    /// Nothing was done yet. The call is made again once the person has followed the link.
+    NeedsSignIn { server: String, link: String },
+    /// Subagents of these names are to do it. The call ends with their reports.
+    Delegates(Vec<(String, SubagentTask)>),
+}
+
+impl Tool {
+    fn new(
+        spec: ToolSpec,
+        properties: ToolProperties,
+        handler: impl ToolHandler + 'static,
+    ) -> Self {
+        Self {
+            digest: digest([&spec.name, &spec.description, &spec.parameters.to_string()]),
+            tokens: tokens::in_tool(&spec),
+            personal: false,
+            server: None,
+            given_name: spec.name.clone(),
+            spec: Arc::new(spec),
+            properties,
+            validator: OnceLock::new(),
+            handler: Box::new(handler),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    fn matches(&self, pattern: &WildMatch) -> bool {
+        pattern.matches(self.name()) || pattern.matches(&self.given_name)
+    }
+
+    fn is_of_server(&self, server: &str) -> bool {
+        self.name().split_once("__").is_some_and(|(of, _)| of.eq_ignore_ascii_case(server))
+    }
+
+    fn changes_things(&self) -> bool {
+        self.properties.source == ResultSource::Outside
+            && self.properties.side_effects != SideEffects::ReadOnly
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        self.properties.side_effects != SideEffects::NonIdempotent
+    }
+
+    /// None for a schema that does not compile, which leaves the checking to the tool.
+    fn validator(&self) -> Option<&jsonschema::Validator> {
+        let compile = || {
+            let compiled = jsonschema::validator_for(&self.spec.parameters);
+            compiled
+                .inspect_err(|error| tracing::warn!(tool = self.name(), %error, "unusable schema"))
+                .ok()
+        };
+        self.validator.get_or_init(compile).as_ref()
+    }
+}

@@ -1,0 +1,77 @@
+//! Who makes a call, and what their subagent's definition leaves them.
+
+use std::sync::Arc;
+
+use teamhand_protocol::{PersonId, Place};
+use wildmatch::WildMatch;
+
+use crate::{
+    domain::{MAIN_AGENT, Session},
+    engine::{
+        subagents::{SubagentDefinition, SubagentDefinitions},
+        tools::{Tool, properties::Agents},
+    },
+};
+
+#[derive(Clone)]
+pub struct Caller {
+    pub person: PersonId,
+    pub place: Place,
+    /// The subagents from the top down to the one that asks. Empty for the main agent.
+    pub lineage: Vec<Arc<SubagentDefinition>>,
+    pub may_delegate: bool,
+    pub read_only: bool,
+    /// A schedule or a webhook started the work, so nobody is there to answer a question.
+    pub unattended: bool,
+    /// The tools that features have no use for in this session.
+    pub hidden_tools: Vec<&'static str>,
+}
+
+impl Caller {
+    pub fn new(session: &Session, definitions: &SubagentDefinitions) -> Self {
+        let link = session.lineage.last();
+        Self {
+            person: session.owner.clone(),
+            place: session.place.clone(),
+            lineage: session.lineage.iter().map(|link| definitions.get(&link.agent)).collect(),
+            may_delegate: link.is_none_or(|link| link.orchestrates),
+            read_only: link.is_some_and(|link| link.read_only),
+            unattended: false,
+            hidden_tools: Vec::new(),
+        }
+    }
+
+    pub(super) fn agents(&self) -> impl Iterator<Item = &str> {
+        [MAIN_AGENT].into_iter().chain(self.lineage.iter().map(|role| role.name.as_str()))
+    }
+
+    pub fn may_ask(&self) -> bool {
+        !self.unattended && self.lineage.iter().all(|role| role.may_ask)
+    }
+
+    pub fn may_use(&self, tool: &Tool) -> bool {
+        match tool.properties.agents {
+            Agents::MainOnly => self.lineage.is_empty(),
+            Agents::ThatMayAsk => self.may_ask(),
+            Agents::ThatMayDelegate => self.may_delegate,
+            Agents::All => true,
+            Agents::IfListed => self
+                .lineage
+                .iter()
+                .all(|role| role.tools.as_ref().is_none_or(|it| covers(it, tool))),
+        }
+    }
+
+    /// The patterns of the tools that its definition has it offered from the start.
+    pub fn own_tools(&self) -> &[WildMatch] {
+        self.lineage.last().and_then(|role| role.tools.as_deref()).unwrap_or_default()
+    }
+
+    pub fn needs_approval_for(&self, tool: &Tool) -> bool {
+        self.lineage.iter().flat_map(|role| &role.needs_approval).any(|it| covers(it, tool))
+    }
+}
+
+fn covers(patterns: &[WildMatch], tool: &Tool) -> bool {
+    patterns.iter().any(|pattern| tool.matches(pattern))
+}

@@ -1,0 +1,191 @@
+//! `[[policy]]`: which calls run, which ask first, and which never run.
+
+mod caller;
+mod checks;
+mod condition;
+mod defaults;
+mod names;
+mod rule;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+use teamhand_protocol::{PersonId, Platform};
+
+use self::rule::{RuleAction, RulePerson};
+pub use self::{
+    caller::Caller,
+    names::{Fallback, ToolPattern},
+    rule::{CallRate, Rule},
+};
+use super::Tool;
+use crate::engine::{access::AccessConfig, approvals::Deciders};
+
+pub(super) enum RuleOutcome {
+    Allow,
+    Ask(RequiredApproval),
+    Deny { reason: Option<String> },
+}
+
+/// The clicks that one rule or default wants.
+pub(super) struct RequiredApproval {
+    pub deciders: Deciders,
+    /// The rule names approvers.
+    pub is_named: bool,
+    /// They may be given once for the rest of the conversation.
+    pub may_last: bool,
+}
+
+impl RequiredApproval {
+    pub fn of(requester: &PersonId) -> Self {
+        Self { deciders: Deciders::only(requester), is_named: false, may_last: false }
+    }
+}
+
+#[derive(Clone)]
+pub struct Policy {
+    rules: Vec<Rule>,
+    groups: BTreeMap<String, Vec<PersonId>>,
+}
+
+impl Policy {
+    /// `platforms` are those that are configured. With `access`, they decide who could approve.
+    pub fn new(
+        rules: Vec<Rule>,
+        groups: BTreeMap<String, Vec<PersonId>>,
+        (access, platforms): (&AccessConfig, &[Platform]),
+    ) -> anyhow::Result<Self> {
+        let policy = Self { rules, groups };
+        policy.check(access, platforms)?;
+        Ok(policy)
+    }
+
+    fn people(&self, list: &[RulePerson]) -> Vec<PersonId> {
+        let people = list.iter().flat_map(|who| match who {
+            RulePerson::Person(person) => std::slice::from_ref(person),
+            RulePerson::Group(group) => self.groups.get(group).map_or(&[][..], Vec::as_slice),
+        });
+        let mut people: Vec<_> = people.cloned().collect();
+        people.sort();
+        people.dedup();
+        people
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+    }
+
+    /// Each rule's pattern, with each of its approvers.
+    pub fn approvers(&self) -> impl Iterator<Item = (String, PersonId)> {
+        self.rules.iter().flat_map(|rule| {
+            let people = self.people(&rule.approvers).into_iter();
+            people.map(|person| (rule.tool.glob().to_string(), person))
+        })
+    }
+
+    /// The rules for this tool, asker and agent, in order, with their numbers.
+    fn candidates(
+        &self,
+        tool: &Tool,
+        caller: &Caller,
+        agent: &str,
+    ) -> impl Iterator<Item = (usize, &Rule)> {
+        let rooms = [caller.place.room(), caller.place.channel_room()];
+        (1..).zip(&self.rules).filter(move |(_, rule)| {
+            rule.covers(tool)
+                && (rule.askers.is_empty() || self.people(&rule.askers).contains(&caller.person))
+                && (rule.rooms.is_empty()
+                    || rule.rooms.iter().any(|room| room.matches(&rooms, caller.place.kind)))
+                && (rule.agents.is_empty()
+                    || rule.agents.iter().any(|pattern| pattern.matches(agent)))
+        })
+    }
+
+    /// For each agent from the top down to the asker, the rules that decide, or None if there is none.
+    ///
+    /// That is the first rule that holds and names the tool in full, with every restriction before it
+    /// that covers the tool some other way. Those only add to it: an `ask` that was written for
+    /// another tool must not lift a later `deny`.
+    pub(super) fn rules_for(
+        &self,
+        tool: &Tool,
+        caller: &Caller,
+        arguments: &Map<String, Value>,
+    ) -> Vec<Option<(usize, &Rule)>> {
+        let mut all = Vec::new();
+        for agent in caller.agents() {
+            let before = all.len();
+            let candidates = self.candidates(tool, caller, agent);
+            for (number, rule) in candidates.filter(|(_, rule)| rule.holds_for(tool, arguments)) {
+                all.push(Some((number, rule)));
+                if rule.tool.matches_in_full(tool) {
+                    break;
+                }
+            }
+            if all.len() == before {
+                all.push(None);
+            }
+        }
+        all
+    }
+
+    /// Whether no arguments could get this asker a call to the tool.
+    pub(super) fn denies(&self, tool: &Tool, caller: &Caller) -> bool {
+        caller.agents().any(|agent| {
+            let deciding =
+                self.candidates(tool, caller, agent).find(|(_, rule)| match rule.action {
+                    RuleAction::Deny => rule.arguments.is_empty(),
+                    RuleAction::Allow | RuleAction::Ask => rule.tool.matches_in_full(tool),
+                });
+            deciding.is_some_and(|(_, rule)| rule.action == RuleAction::Deny)
+        })
+    }
+
+    pub(super) fn denies_everyone(&self, tool: &Tool) -> bool {
+        let first = self.rules.iter().find(|rule| rule.tool.matches_in_full(tool));
+        first.is_some_and(|rule| rule.action == RuleAction::Deny && rule.is_unconditional())
+    }
+
+    /// Each rule's pattern, and whether the rule is a restriction.
+    pub(super) fn patterns(&self) -> impl Iterator<Item = (&ToolPattern, bool)> {
+        self.rules.iter().map(|rule| (&rule.tool, rule.is_restriction()))
+    }
+
+    /// The policy in which restrictions have these fallbacks. None if no restriction needs one.
+    pub(super) fn with_fallbacks(
+        &self,
+        fallback: impl Fn(&ToolPattern) -> Option<Fallback>,
+    ) -> Option<Self> {
+        let mut changed = None::<Self>;
+        for (at, rule) in self.rules.iter().enumerate().filter(|(_, rule)| rule.is_restriction()) {
+            if let Some(fallback) = fallback(&rule.tool) {
+                changed.get_or_insert_with(|| self.clone()).rules[at].fallback = Some(fallback);
+            }
+        }
+        changed
+    }
+
+    pub(super) fn judge(&self, rule: &Rule, requester: &PersonId) -> RuleOutcome {
+        match rule.action {
+            RuleAction::Allow => RuleOutcome::Allow,
+            RuleAction::Deny => RuleOutcome::Deny { reason: rule.reason.clone() },
+            RuleAction::Ask => {
+                let is_named = !rule.approvers.is_empty();
+                let mut people = self.people(&rule.approvers);
+                people.retain(|person| rule.self_approval || person != requester);
+                people.extend((!is_named).then(|| requester.clone()));
+                let deciders = Deciders {
+                    people,
+                    quorum: rule.quorum,
+                    room: rule.approvals_room.clone(),
+                    counts_requester: rule.self_approval || !is_named,
+                };
+                RuleOutcome::Ask(RequiredApproval {
+                    deciders,
+                    is_named,
+                    may_last: rule.allow_for_conversation,
+                })
+            }
+        }
+    }
+}

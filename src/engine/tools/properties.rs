@@ -1,0 +1,81 @@
+//! What a tool declares about itself. Nothing elsewhere decides these by a tool's name.
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ToolProperties {
+    pub side_effects: SideEffects,
+    pub source: ResultSource,
+    pub offer: Offer,
+    /// A call needs the requester's click when no rule says otherwise. Say false only where a call is
+    /// safe even when the model has been fooled.
+    pub asks: bool,
+    pub agents: Agents,
+    pub in_evaluation: InEvaluation,
+}
+
+impl ToolProperties {
+    /// The properties of an MCP server's tool, which asks unless it only reads.
+    pub fn of_server(side_effects: SideEffects, offer: Offer) -> Self {
+        Self {
+            side_effects,
+            source: ResultSource::Outside,
+            offer,
+            asks: side_effects != SideEffects::ReadOnly,
+            agents: Agents::IfListed,
+            in_evaluation: InEvaluation::Recorded,
+        }
+    }
+}
+
+/// What running a call twice would do, which decides whether it is run again after a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SideEffects {
+    ReadOnly,
+    /// Running it twice is the same as running it once.
+    Idempotent,
+    NonIdempotent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResultSource {
+    /// Touches only the run's own plan, context and files.
+    BuiltIn,
+    /// What it returns comes from elsewhere, so it is fenced as data.
+    Outside,
+}
+
+/// When the model is shown a tool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Offer {
+    Always,
+    #[default]
+    OnDemand,
+}
+
+/// Which agents may use a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Agents {
+    /// Only the one that people talk to.
+    MainOnly,
+    /// Subagents too, unless their definition has a list of tools without it.
+    IfListed,
+    All,
+    /// Those that may put questions to the person.
+    ThatMayAsk,
+    ThatMayDelegate,
+}
+
+/// What a tool does in an evaluation, whose store is a throw-away one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InEvaluation {
+    /// It runs, unless the case has a result for this very call.
+    Runs,
+    /// The same, but it reads what people have stored, so an exported case keeps its results.
+    ReadsStore,
+    /// It runs only if the case has no result of it at all, since other words would find nothing.
+    SearchesStore,
+    /// It never runs.
+    Recorded,
+}

@@ -1,0 +1,67 @@
+//! The tools that one run can reach.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::Tool;
+
+/// The built-in tools, or one server's. In order of name, so that requests are the same from one
+/// start to the next.
+#[derive(Clone, Default)]
+pub struct ToolSet(Arc<BTreeMap<String, Arc<Tool>>>);
+
+impl FromIterator<Tool> for ToolSet {
+    fn from_iter<T: IntoIterator<Item = Tool>>(tools: T) -> Self {
+        Self(Arc::new(
+            tools.into_iter().map(|tool| (tool.name().to_owned(), Arc::new(tool))).collect(),
+        ))
+    }
+}
+
+impl ToolSet {
+    pub fn get(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.0.get(name)
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.0.values()
+    }
+}
+
+pub struct ToolRegistry(pub Vec<ToolSet>);
+
+impl ToolRegistry {
+    pub fn get(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.0.iter().find_map(|set| set.0.get(name))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.0.iter().flat_map(ToolSet::tools)
+    }
+
+    /// The tools that a skill's entry names: one in full, an MCP tool by its bare name if only one
+    /// has that, or with `<server>__*` all of a server's.
+    pub fn meant_by(&self, entry: &str) -> Result<Vec<&Arc<Tool>>, String> {
+        if let Some(tool) = self.get(entry) {
+            return Ok(vec![tool]);
+        }
+        if let Some(prefix) = entry.strip_suffix('*').filter(|prefix| prefix.ends_with("__")) {
+            return Ok(self.all().filter(|tool| tool.name().starts_with(prefix)).collect());
+        }
+        let is_meant = |name: &str| {
+            name == entry || name.split_once("__").is_some_and(|(_, bare)| bare == entry)
+        };
+        let found: Vec<_> =
+            self.all().filter(|tool| is_meant(tool.name()) || is_meant(&tool.given_name)).collect();
+        match found.len() {
+            0 => Err(format!("Its tool {entry} is not available.")),
+            1 => Ok(found),
+            _ => {
+                let names: Vec<_> = found.iter().map(|tool| tool.name()).collect();
+                Err(format!(
+                    "Its tool {entry} could be any of {}; find_tools offers the one you mean.",
+                    names.join(", ")
+                ))
+            }
+        }
+    }
+}

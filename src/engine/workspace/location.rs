@@ -1,0 +1,65 @@
+//! Where a path points in the model's file tree. Paths are only ever names: none reaches the disk
+//! except inside a skill's own folder.
+
+const LONGEST_PATH: usize = 400;
+const LONGEST_NAME: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Root,
+    Instructions,
+    /// In a feature's folder, such as /skills/. `inside` is empty for the folder itself.
+    Mounted {
+        folder: String,
+        inside: String,
+    },
+    /// Empty for the workspace itself.
+    Workspace(String),
+}
+
+impl Location {
+    /// A path that does not start with `/` starts in the workspace.
+    pub fn parse(path: &str) -> Result<Self, String> {
+        let path = path.trim();
+        let mut names: Vec<_> = path.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+        if names.contains(&"..") {
+            return Err(
+                "A path cannot hold `..`. Write it from the top, as in /workspace/report.md."
+                    .into(),
+            );
+        }
+        let odd = path.chars().any(|c| c.is_control() || c == '\\');
+        if odd || path.len() > LONGEST_PATH || names.iter().any(|name| name.len() > LONGEST_NAME) {
+            return Err(format!(
+                "A path is at most {LONGEST_PATH} bytes, with no backslash or control character."
+            ));
+        }
+        if !path.starts_with('/') {
+            names.insert(0, "workspace");
+        }
+        match &names[..] {
+            [] => Ok(Self::Root),
+            ["AGENTS.md"] => Ok(Self::Instructions),
+            ["workspace", inside @ ..] => Ok(Self::Workspace(inside.join("/"))),
+            [folder, inside @ ..] => {
+                Ok(Self::Mounted { folder: (*folder).into(), inside: inside.join("/") })
+            }
+        }
+    }
+
+    pub fn path(&self) -> String {
+        let path = match self {
+            Self::Root => return "/".into(),
+            Self::Instructions => "/AGENTS.md".into(),
+            Self::Mounted { folder, inside } => format!("/{folder}/{inside}"),
+            Self::Workspace(inside) => format!("/workspace/{inside}"),
+        };
+        path.trim_end_matches('/').to_owned()
+    }
+}
+
+/// Whether a path is this file, or lies in this folder.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder.trim_end_matches('/'))
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

@@ -1,0 +1,50 @@
+//! The files that the agent keeps, and how their bytes become something a model can take.
+
+mod location;
+mod memory;
+mod mount;
+mod paging;
+mod quota;
+pub mod reading;
+mod scrubbing;
+mod storage;
+mod tree;
+
+pub use self::{
+    location::{Location, is_within},
+    memory::{DOWNLOADS, MEDIUM_FILE, MemoryPermit},
+    mount::Mount,
+    paging::FilePage,
+    quota::FileChanges,
+    reading::{FileContent, Unreadable},
+    scrubbing::{Scrubbed, scrub_file},
+    storage::{WorkspaceFile, change_files, sweep_files},
+    tree::{FileTree, MISSING, RESULTS, store_failed},
+};
+
+/// Attachments are kept here.
+pub const UPLOADS: &str = "/workspace/uploads";
+/// The largest file that is taken in or kept.
+pub const LARGEST_FILE: usize = 20 * 1024 * 1024;
+
+/// Runs work whose time grows with a file on the blocking pool. The error is for the model.
+pub async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, String> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|_| "The work on the file broke off. Try again.".into())
+}
+
+/// A person's name for a file, made safe to be the last part of a path.
+pub fn file_name(given: &str) -> String {
+    let last = given.rsplit(['/', '\\']).next().unwrap_or_default();
+    let safe = |c: char| if c.is_alphanumeric() || ".-_".contains(c) { c } else { '_' };
+    let whole: String = last.trim().chars().map(safe).collect();
+    // The end is kept, since that is where the extension is.
+    let fits = |rest: &&str| rest.len() <= 190 && rest.chars().count() <= 80;
+    let name = whole.char_indices().map(|(at, _)| &whole[at..]).find(fits).unwrap_or_default();
+    Some(name.trim_start_matches(['.', '-']))
+        .filter(|name| !name.is_empty())
+        .unwrap_or("file")
+        .to_owned()
+}

@@ -1,0 +1,91 @@
+//! Admits changes to a workspace. Their room is reserved in the store, so that runs in other
+//! threads and on other replicas count it, and their large contents are written ahead in chunks.
+
+use super::{
+    LARGEST_FILE,
+    location::is_within,
+    storage::{self, NewFile, WorkspaceFile, WorkspaceUsage},
+    tree::{FileTree, RESULTS, store_failed},
+};
+
+pub(super) const MAX_FILES: usize = 2_000;
+
+/// Changes to the workspace that are known to fit, to be stored with the event that made them.
+#[derive(Debug, Default)]
+pub struct FileChanges {
+    pub written: Vec<NewFile>,
+    pub deleted: Vec<String>,
+}
+
+impl FileTree<'_> {
+    /// Checks changes against the quota, and adds the old results that have to go for them to fit.
+    pub async fn admit(
+        &self,
+        written: Vec<WorkspaceFile>,
+        mut deleted: Vec<String>,
+    ) -> Result<FileChanges, String> {
+        let sizes = Vec::from_iter(written.iter().map(|it| (it.path.as_str(), it.content.len())));
+        if !sizes.is_empty() {
+            deleted.extend(self.reserve(&sizes, &deleted).await?);
+        }
+        Ok(FileChanges { written: self.stage(&written).await?, deleted })
+    }
+
+    /// Reserves room for all the files of one change, by path and size, until the change is stored or
+    /// the run ends. Gives the old results that have to go.
+    pub async fn reserve(
+        &self,
+        files: &[(&str, usize)],
+        deleted: &[String],
+    ) -> Result<Vec<String>, String> {
+        if let Some((path, _)) = files.iter().find(|(_, size)| *size > LARGEST_FILE) {
+            return Err(format!(
+                "{path} is over {} MiB, the most that one file can be.",
+                LARGEST_FILE >> 20
+            ));
+        }
+        let bytes = files.iter().map(|(_, size)| *size as u64).sum();
+        let fit = |usage| self.fit(usage, files, deleted);
+        storage::reserve_workspace(&self.store, self.session, (bytes, files.len()), fit)
+            .await
+            .map_err(store_failed)?
+    }
+
+    /// Writes large contents ahead of the change that names them, without looking at the quota.
+    pub async fn stage(&self, files: &[WorkspaceFile]) -> Result<Vec<NewFile>, String> {
+        storage::stage_files(&self.store, self.session, files).await.map_err(store_failed)
+    }
+
+    fn fit(
+        &self,
+        usage: WorkspaceUsage,
+        files: &[(&str, usize)],
+        deleted: &[String],
+    ) -> Result<Vec<String>, String> {
+        let WorkspaceUsage { files: mut kept, reserved_bytes, reserved_files } = usage;
+        kept.retain(|(old, _)| !deleted.contains(old) && files.iter().all(|(new, _)| new != old));
+        for (path, _) in files {
+            let clashes = |(old, _): &&(String, u64)| is_within(old, path) || is_within(path, old);
+            if let Some((other, _)) = kept.iter().find(clashes) {
+                return Err(format!(
+                    "{path} clashes with {other}: one name cannot be a file and a folder."
+                ));
+            }
+        }
+        let added: u64 = files.iter().map(|(_, size)| *size as u64).sum();
+        let mut size = added + reserved_bytes + kept.iter().map(|(_, size)| size).sum::<u64>();
+        let mut evicted = Vec::new();
+        while size > self.quota() || kept.len() + reserved_files + files.len() > MAX_FILES {
+            let Some(oldest) = kept.iter().rposition(|(path, _)| is_within(path, RESULTS)) else {
+                return Err(format!(
+                    "The workspace is full: it holds {} MiB and {MAX_FILES} files. Ask which files can go, and remove them with delete_file.",
+                    self.store.limits.workspace_megabytes
+                ));
+            };
+            let (path, freed) = kept.remove(oldest);
+            size -= freed;
+            evicted.push(path);
+        }
+        Ok(evicted)
+    }
+}

@@ -1,0 +1,15 @@
+//! Bar, line and pie charts, which the model draws with the `chart` tool.
+
+mod drawing;
+mod tool;
+
+use crate::engine::{feature::Feature, tools::Tool};
+
+/// The `chart` tool.
+pub struct ChartsFeature;
+
+impl Feature for ChartsFeature {
+    fn tools(&self) -> Vec<Tool> {
+        vec![tool::tool()]
+    }
+}

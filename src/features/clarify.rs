@@ -1,0 +1,98 @@
+//! `clarify`: asks the person, with buttons or a form.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use teamhand_protocol::Field;
+
+use crate::{
+    domain::{Inquiry, fence},
+    engine::{
+        feature::Feature,
+        tools::{
+            Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
+            ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+    },
+};
+
+/// The `clarify` tool.
+pub struct ClarifyFeature;
+
+impl Feature for ClarifyFeature {
+    fn tools(&self) -> Vec<Tool> {
+        vec![tool()]
+    }
+}
+
+fn tool() -> Tool {
+    let description = "Ask the person for something that you need and cannot find out. `options` become \
+        buttons; `fields` (up to 5) become a form. They may also just type a reply.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::Idempotent,
+        source: ResultSource::BuiltIn,
+        offer: Offer::Always,
+        asks: false,
+        agents: Agents::ThatMayAsk,
+        in_evaluation: InEvaluation::Runs,
+    };
+    Tool::built_in::<Arguments>(("clarify", description), properties, Clarify)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    #[schemars(length(min = 1))]
+    question: String,
+    #[serde(default)]
+    options: Vec<String>,
+    #[serde(default)]
+    fields: Vec<WantedField>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum WantedField {
+    Named(String),
+    Described {
+        name: String,
+        #[serde(default)]
+        options: Vec<String>,
+        #[serde(default)]
+        optional: bool,
+    },
+}
+
+struct Clarify;
+
+#[async_trait]
+impl ToolHandler for Clarify {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        if let Some((inquiry, values)) = context.answers.last() {
+            let labels = inquiry.fields.iter().map(|field| field.label.clone());
+            let answer = match inquiry.fields.is_empty() {
+                true => json!(values.concat()),
+                false => {
+                    Value::Object(labels.zip(values.iter().map(|value| json!(value))).collect())
+                }
+            };
+            return Ok(ToolOutput::text(format!(
+                "The person answered: {}",
+                fence::defuse(&answer.to_string())
+            )));
+        }
+        let Arguments { question, options, fields } = typed(arguments)?;
+        let fields = fields.into_iter().map(|field| match field {
+            WantedField::Named(label) => Field { label, required: true, ..Field::default() },
+            WantedField::Described { name, options, optional } => {
+                Field { label: name, options, required: !optional, value: String::new() }
+            }
+        });
+        Err(Inquiry::new(&question, options, fields.collect())
+            .map_or_else(ToolError::ForModel, |inquiry| ToolError::Asks(inquiry.into())))
+    }
+}

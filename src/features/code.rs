@@ -1,0 +1,215 @@
+//! `execute` and `run_skill_script`. They exist only where there is a sandbox.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use teamhand_sandbox::{Job, JobError, JobOutput, Sandbox};
+
+use crate::{
+    engine::{
+        feature::Feature,
+        tools::{
+            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::{FileTree, Location, WorkspaceFile},
+    },
+    features::skills::{SessionSkills, interpreter, safe_name, split_skill_path},
+    text::unquoted,
+};
+
+/// The tools that run code, if there is a sandbox.
+pub struct CodeFeature(pub Option<Arc<Sandbox>>);
+
+impl Feature for CodeFeature {
+    fn tools(&self) -> Vec<Tool> {
+        self.0.iter().flat_map(tools).collect()
+    }
+
+    fn optional_tools(&self) -> &'static [&'static str] {
+        &["execute", "run_skill_script"]
+    }
+}
+
+const MAX_SKILL_BYTES: u64 = 50 << 20;
+const MAX_FILES_NAMED: usize = 30;
+
+fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
+    // Without a network, all that a command can change is saved with its result, or not at all.
+    let side_effects =
+        if sandbox.has_network() { SideEffects::NonIdempotent } else { SideEffects::Idempotent };
+    let reach =
+        if sandbox.has_network() { "It can reach only listed hosts" } else { "It has no network" };
+    let execute = format!(
+        "Run a shell command in a Linux sandbox, to calculate, run Python or process files. It starts in /workspace, \
+         and what it leaves there is saved. {reach}, and nothing else lasts between commands."
+    );
+    let properties = ToolProperties {
+        side_effects,
+        source: ResultSource::Outside,
+        offer: Offer::OnDemand,
+        asks: sandbox.has_network(),
+        agents: Agents::IfListed,
+        in_evaluation: InEvaluation::Recorded,
+    };
+    let about_script = "Run one of a skill's scripts in the sandbox, starting in /workspace. Files that it leaves there are saved.";
+    [
+        Tool::built_in::<CommandArguments>(
+            ("execute", &execute),
+            properties,
+            Execute(sandbox.clone()),
+        ),
+        Tool::built_in::<ScriptArguments>(
+            ("run_skill_script", about_script),
+            properties,
+            Execute(sandbox.clone()),
+        ),
+    ]
+}
+
+/// Neither tool takes the other's arguments, or a policy for one could be passed through the other.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Arguments {
+    Script(ScriptArguments),
+    Command(CommandArguments),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CommandArguments {
+    command: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ScriptArguments {
+    skill: String,
+    script: String,
+    #[serde(default)]
+    #[schemars(extend("items" = {"type": ["string", "number"]}))]
+    args: Vec<Value>,
+}
+
+struct Execute(Arc<Sandbox>);
+
+#[async_trait]
+impl ToolHandler for Execute {
+    fn normalise(&self, arguments: &mut Value) {
+        let (Some(skill), Some(script)) =
+            (arguments["skill"].as_str(), arguments["script"].as_str())
+        else {
+            return;
+        };
+        let skill = safe_name(skill);
+        if let Some(script) = script_name(&skill, script) {
+            arguments["script"] = script.into();
+        }
+        arguments["skill"] = skill.into();
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let tree = context.tree;
+        let JobOutput { succeeded, output, mut notes, written, deleted } =
+            self.0.run(job(context, typed(arguments)?)).await?;
+        let names: Vec<_> =
+            written.iter().take(MAX_FILES_NAMED).map(|file| file.path.clone()).collect();
+        let admitted = tree.admit(written, deleted).await;
+        match &admitted {
+            Ok(_) if names.is_empty() => {}
+            Ok(_) => notes.push(format!("Saved: {}", names.join(", "))),
+            Err(why) => notes.push(format!("None of its changes to files was saved. {why}")),
+        }
+        let text =
+            notes.iter().map(|note| format!("[{note}]\n")).chain([output]).collect::<String>();
+        let output =
+            ToolOutput { is_error: !succeeded || admitted.is_err(), ..ToolOutput::text(text) };
+        Ok(output.with(Effect::Change(admitted.unwrap_or_default())))
+    }
+}
+
+impl From<JobError> for ToolError {
+    fn from(failure: JobError) -> Self {
+        match failure {
+            JobError::Refused(_) | JobError::Before(_) => Self::ForModel(failure.to_string()),
+            JobError::After(_) => Self::CutOff(failure.to_string()),
+        }
+    }
+}
+
+async fn job(context: &ToolContext<'_>, arguments: Arguments) -> Result<Job, String> {
+    let (ToolContext { tree, conversation, .. }, known) =
+        (context, context.state::<SessionSkills>()?);
+    let mut skills: BTreeSet<_> = conversation.skills.iter().map(|it| it.name.clone()).collect();
+    let command = match arguments {
+        Arguments::Command(CommandArguments { command }) => {
+            let named = known
+                .visible(conversation)
+                .into_iter()
+                .filter(|skill| command.contains(&format!("/skills/{}", skill.name)));
+            skills.extend(named.map(|skill| skill.name.clone()));
+            vec!["bash".into(), "-c".into(), command]
+        }
+        Arguments::Script(ScriptArguments { skill, script, args }) => {
+            let skill = known.find(&skill, conversation)?.name.clone();
+            let mut command = script_command(tree, &skill, &script).await?;
+            command.extend(args.iter().map(unquoted));
+            skills.insert(skill);
+            command
+        }
+    };
+    let (mut files, mut size) = (Vec::new(), 0);
+    for skill in skills {
+        for (path, bytes) in tree.list(&format!("/skills/{skill}")).await.unwrap_or_default() {
+            size += bytes;
+            if size > MAX_SKILL_BYTES {
+                return Err(format!(
+                    "The skills' files are over {} MiB, too much for the sandbox.",
+                    MAX_SKILL_BYTES >> 20
+                ));
+            }
+            files.extend(tree.read(&path).await.map(|content| WorkspaceFile { path, content }));
+        }
+    }
+    Ok(Job { command, workspace: tree.workspace().await?, skills: files, is_offline: false })
+}
+
+/// The script's path in its skill, without `scripts/`. None if it does not lie in that skill.
+fn script_name(skill: &str, script: &str) -> Option<String> {
+    let folder = if script.starts_with('/') { String::new() } else { format!("/skills/{skill}/") };
+    let location = Location::parse(&format!("{folder}{script}")).ok()?;
+    let (name, inside) = split_skill_path(&location)?;
+    safe_name(name)
+        .eq_ignore_ascii_case(skill)
+        .then(|| inside.trim_start_matches("scripts/").to_owned())
+}
+
+/// The interpreter and the script. Its arguments follow as words, which no shell reads.
+async fn script_command(
+    tree: &FileTree<'_>,
+    skill: &str,
+    script: &str,
+) -> Result<Vec<String>, String> {
+    let folder = format!("/skills/{skill}");
+    let files = tree.list(&folder).await?;
+    let mut paths =
+        [format!("{folder}/scripts/{script}"), format!("{folder}/{script}")].into_iter();
+    let Some(path) = paths.find(|path| files.iter().any(|(file, _)| file == path)) else {
+        let scripts: Vec<_> = files
+            .iter()
+            .filter_map(|(file, _)| file.strip_prefix(&folder)?.strip_prefix("/scripts/"))
+            .collect();
+        return Err(format!(
+            "The skill has no script {script:?}. Its scripts are: {}",
+            scripts.join(", ")
+        ));
+    };
+    Ok(interpreter(&path).map(Into::into).into_iter().chain([path]).collect())
+}

@@ -1,0 +1,51 @@
+//! `compact_conversation`: the model asks for its own context to be summarised.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use teamhand_text::clip;
+
+use crate::{
+    domain::Event,
+    engine::tools::{
+        Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+        ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+    },
+};
+
+pub fn tool() -> Tool {
+    let description = "Replace the earlier part of this conversation with a summary, to free room \
+        in the context. `focus` says what the summary must keep in detail.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::Idempotent,
+        source: ResultSource::BuiltIn,
+        offer: Offer::OnDemand,
+        asks: false,
+        agents: Agents::IfListed,
+        in_evaluation: InEvaluation::Runs,
+    };
+    Tool::built_in::<Arguments>(("compact_conversation", description), properties, Compact)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    #[serde(default)]
+    focus: String,
+}
+
+struct Compact;
+
+#[async_trait]
+impl ToolHandler for Compact {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        _: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let Arguments { focus } = &typed(arguments)?;
+        let wish = Event::CompactionWanted { focus: clip(focus, 500).into() };
+        Ok(ToolOutput::text("Any earlier turns are summarised before your next step.")
+            .with(Effect::Record(wish.into())))
+    }
+}

@@ -1,0 +1,82 @@
+//! Steering a conversation: `!new`, `!stop`, `!compact`, and the Stop button.
+
+mod compact;
+
+use async_trait::async_trait;
+use rust_i18n::t;
+use teamhand_text::clip;
+
+use crate::{
+    domain::{ButtonValue, Input, RequestMode, RunId, SessionId, ThreadPosition},
+    engine::{
+        commands::{
+            Action, ActionResult, Command, CommandContext, Invocation, Response, SlashArgument,
+        },
+        feature::Feature,
+        tools::Tool,
+    },
+    store::{AuditAction, audit, inbox},
+};
+
+/// The commands, and the `compact_conversation` tool.
+pub struct ConversationFeature;
+
+impl Feature for ConversationFeature {
+    fn tools(&self) -> Vec<Tool> {
+        vec![compact::tool()]
+    }
+
+    fn commands(&self) -> Vec<Command> {
+        let compact = |typed: &Invocation<'_>| {
+            Response::Queue(vec![Input::Compact { focus: clip(typed.arguments, 500).into() }])
+        };
+        vec![
+            Command::new("new", start_afresh).in_help().as_slash(SlashArgument::None),
+            Command::new("stop", |_| Response::Queue(vec![Input::Stop]))
+                .in_help()
+                .as_slash(SlashArgument::None),
+            Command::new("compact", compact).in_help().as_slash(SlashArgument::Optional),
+        ]
+    }
+
+    fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let (ButtonValue::Stop { session, run }, None) = (value, form) else { return None };
+        Some(Box::new(StopRun(*session, run.clone())))
+    }
+}
+
+/// `!new`. Any words after it are the first message of the new conversation.
+fn start_afresh(typed: &Invocation<'_>) -> Response {
+    let since = typed.message_id().map(|message| ThreadPosition { message, at: typed.at });
+    let mut inputs = vec![Input::New { by: typed.by.clone(), since }];
+    inputs.extend(
+        (!typed.arguments.is_empty()).then(|| typed.request(typed.arguments, RequestMode::Plain)),
+    );
+    Response::Queue(inputs)
+}
+
+/// The Stop button of a run, which its owner and the admins may press.
+struct StopRun(SessionId, RunId);
+
+#[async_trait]
+impl Action for StopRun {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let (CommandContext { tx, by, is_admin, .. }, Self(session, run)) = (context, *self);
+        let Some(session) = inbox::session_running(tx, session, &run).await? else {
+            return Ok(ActionResult::Notice(t!("click.run_over").into()));
+        };
+        if session.owner != by.id {
+            if !is_admin {
+                return Ok(ActionResult::Notice(t!("click.not_your_run").into()));
+            }
+            let (by, whose) = (Some(&by.id), Some(&session.owner));
+            audit::audit_action(
+                tx,
+                AuditAction { act: "run_stopped", by, on: "runs", whose, run: Some(&run) },
+            )
+            .await?;
+        }
+        inbox::enqueue_once(tx, &session, &format!("stop/{run}"), &Input::Stop).await?;
+        Ok(ActionResult::None)
+    }
+}

@@ -1,0 +1,105 @@
+//! View, Retry and Cancel.
+
+use async_trait::async_trait;
+use rust_i18n::t;
+use teamhand_protocol::{Content, Destination, Person, Place};
+
+use crate::{
+    domain::{CitationNumbering, FanOutId, Input, Subagent, random_code},
+    engine::{
+        commands::{Action, ActionResult, CommandContext},
+        subagents::{self, SubagentAction},
+    },
+    store::{AuditAction, Outgoing, Tx, audit, inbox, outbox},
+    text::{code_block, inline_code},
+};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct SubagentCommand {
+    pub chosen: SubagentAction,
+    pub fan_out: FanOutId,
+    pub number: usize,
+    /// The try that the button was drawn for. A typed command means the present one.
+    pub round: Option<u32>,
+}
+
+/// If it changes nothing, says why.
+async fn steer(
+    tx: &mut Tx<'_>,
+    steering: &SubagentCommand,
+    (by, is_admin): (&Person, bool),
+    place: &Place,
+) -> anyhow::Result<Result<(), String>> {
+    let Some(subagent) = subagents::lock_subagent(tx, &steering.fan_out, steering.number).await?
+    else {
+        return Ok(Err(t!("click.unknown").into()));
+    };
+    let session = &subagent.session;
+    // An admin's rights do not reach into a room, or a DM, from outside it.
+    if by.id != session.owner && !(is_admin && place.room() == session.place.room()) {
+        return Ok(Err(t!("click.not_your_subagent").into()));
+    }
+    let is_current = steering.round.is_none_or(|round| round == subagent.report.round)
+        && subagent.moves().contains(&steering.chosen);
+    let key = format!("{}/{}", steering.chosen.as_str(), random_code(16));
+    match steering.chosen {
+        SubagentAction::View => {
+            let to = Destination::Aside(place.clone(), by.id.clone());
+            outbox::post(
+                tx,
+                &by.id,
+                place,
+                &Outgoing::new(to, Content::Notice(subagent.account())),
+            )
+            .await?;
+        }
+        _ if !is_current => return Ok(Err(t!("click.moved_on").into())),
+        SubagentAction::Retry => subagents::retry_subagent(tx, session, &key).await?,
+        SubagentAction::Cancel => inbox::enqueue_once(tx, session, &key, &Input::Stop).await?,
+    }
+    if by.id != session.owner {
+        let act = match steering.chosen {
+            SubagentAction::View => "subagent_viewed",
+            SubagentAction::Retry => "subagent_retried",
+            SubagentAction::Cancel => "subagent_cancelled",
+        };
+        let run = session.lineage.last().map(|link| &link.run);
+        audit::audit_action(
+            tx,
+            AuditAction { act, by: Some(&by.id), on: "runs", whose: Some(&session.owner), run },
+        )
+        .await?;
+    }
+    Ok(Ok(()))
+}
+
+impl Subagent {
+    /// Its goal, its figures and its full result, as Markdown.
+    fn account(&self) -> String {
+        let effort = self.report.effort;
+        let figures = t!(
+            "subagents.figures",
+            steps = effort.steps,
+            calls = effort.calls,
+            tokens = effort.tokens
+        );
+        let conclusion = self.report.conclusion.as_ref().filter(|_| self.state.has_ended());
+        let result = conclusion.map_or(t!("subagents.no_result"), |it| {
+            let mut numbering = CitationNumbering::new(&self.report.sources);
+            (numbering.push(&it.text, true) + &numbering.list()).into()
+        });
+        format!(
+            "{} · {figures}\n\n{}\n\n{result}",
+            inline_code(&self.heading()),
+            code_block(&self.goal)
+        )
+    }
+}
+
+#[async_trait]
+impl Action for SubagentCommand {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let CommandContext { tx, by, place, is_admin, .. } = context;
+        Ok(steer(tx, &self, (by, is_admin), place).await?.err().into())
+    }
+}

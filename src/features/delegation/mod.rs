@@ -1,0 +1,57 @@
+//! Handing work to subagents, and what people can do about one: View, Retry and Cancel.
+
+mod commands;
+mod tool;
+
+use self::commands::SubagentCommand;
+use crate::{
+    domain::{ButtonValue, FanOutId},
+    engine::{
+        commands::{Action, Command, Response},
+        feature::Feature,
+        subagents::{SubagentAction, SubagentDefinitions},
+        tools::Tool,
+    },
+};
+
+/// The `delegate_task` tool, and the buttons and commands of its card.
+pub struct DelegationFeature(pub SubagentDefinitions);
+
+impl Feature for DelegationFeature {
+    fn tools(&self) -> Vec<Tool> {
+        vec![tool::tool(&self.0)]
+    }
+
+    fn commands(&self) -> Vec<Command> {
+        let command = |chosen: SubagentAction| {
+            Command::new(chosen.as_str(), move |typed| {
+                let (code, number) = typed.code();
+                let command = |number| SubagentCommand {
+                    chosen,
+                    fan_out: FanOutId::new(code),
+                    number,
+                    round: None,
+                };
+                number.parse().map(command).map_or(Response::Help, Response::act)
+            })
+        };
+        vec![
+            command(SubagentAction::View).in_help(),
+            command(SubagentAction::Retry),
+            command(SubagentAction::Cancel),
+        ]
+    }
+
+    fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let (ButtonValue::Subagent { verb, fan_out, number, round }, None) = (value, form) else {
+            return None;
+        };
+        let chosen = SubagentAction::named(verb)?;
+        Some(Box::new(SubagentCommand {
+            chosen,
+            fan_out: fan_out.clone(),
+            number: *number,
+            round: Some(*round),
+        }))
+    }
+}

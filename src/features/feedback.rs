@@ -1,0 +1,132 @@
+//! What people think of their own runs, and which of them they let admins read.
+
+use async_trait::async_trait;
+use rust_i18n::t;
+use teamhand_protocol::{Card, Content, Destination, PersonId, Place, RoomKind, Row};
+use teamhand_text::one_line;
+
+use crate::{
+    domain::{ButtonValue, Rating, RunId},
+    engine::{
+        commands::{Action, ActionResult, Command, CommandContext, Response, first_word},
+        feature::Feature,
+        runs,
+    },
+    store::{Outgoing, Tx, outbox},
+    text::inline_code,
+};
+
+/// `!good`, `!bad` and `!share run`, and the buttons that do the same.
+pub struct FeedbackFeature;
+
+impl Feature for FeedbackFeature {
+    fn commands(&self) -> Vec<Command> {
+        let rate = |rating: Rating| {
+            Command::new(rating.as_str(), move |typed| {
+                Response::act(Feedback::OnLatest {
+                    rating,
+                    shares: typed.arguments.eq_ignore_ascii_case("share"),
+                })
+            })
+        };
+        // `!share` with anything but `run` after it is left to memory.
+        let share = Command::with_lookup("share", |typed| {
+            let (word, rest) = typed.code();
+            let (run, shown) = first_word(rest);
+            let share = (word == "run")
+                .then(|| Response::act(Feedback::Share(RunId::new(run), shown.parse().ok())));
+            Box::pin(async { Ok(share) })
+        });
+        vec![rate(Rating::Good).in_help(), rate(Rating::Bad), share]
+    }
+
+    fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let (ButtonValue::Run { verb, run, messages }, None) = (value.clone(), form) else {
+            return None;
+        };
+        Some(Box::new(match verb.as_str() {
+            "share" => Feedback::Share(run, messages),
+            "unshare" => Feedback::Unshare(run),
+            "unrate" => Feedback::Rate(run, None),
+            rating => Feedback::Rate(run, Some(Rating::named(rating)?)),
+        }))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Feedback {
+    /// Typed, about the last answer here.
+    OnLatest {
+        rating: Rating,
+        shares: bool,
+    },
+    Rate(RunId, Option<Rating>),
+    /// With the number of messages that the person was shown it would open.
+    Share(RunId, Option<usize>),
+    Unshare(RunId),
+}
+
+impl Feedback {
+    /// Gives a word for the person alone, if there is one.
+    async fn give(
+        self,
+        tx: &mut Tx<'_>,
+        by: &PersonId,
+        place: &Place,
+    ) -> anyhow::Result<Option<String>> {
+        let is_theirs = match self {
+            Self::OnLatest { rating, shares } => {
+                let Some((run, request)) = runs::latest_run(tx, by, place).await? else {
+                    return Ok(Some(t!("feedback.no_run").into()));
+                };
+                runs::rate_run(tx, by, &run, Some(rating)).await?;
+                let sharing = match shares && share(tx, (by, place), &run, None).await? {
+                    true if place.kind == RoomKind::Direct => t!("feedback.confirm_here"),
+                    true => t!("feedback.confirm_by_dm"),
+                    false => t!("feedback.may_share", command = rating.as_str()),
+                };
+                let request = inline_code(&one_line(&request, 60));
+                return Ok(Some(format!(
+                    "{} {sharing}",
+                    t!(format!("feedback.{}", rating.as_str()), run = run, request = request)
+                )));
+            }
+            Self::Rate(run, rating) => runs::rate_run(tx, by, &run, rating).await?,
+            Self::Share(run, shown) => share(tx, (by, place), &run, shown).await?,
+            Self::Unshare(run) => runs::share_run(tx, by, &run, false).await?,
+        };
+        Ok((!is_theirs).then(|| t!("click.unknown").into()))
+    }
+}
+
+/// Shares the run if the person has been shown all that this opens, and otherwise shows them.
+/// False unless the run is theirs.
+async fn share(
+    tx: &mut Tx<'_>,
+    (by, place): (&PersonId, &Place),
+    run: &RunId,
+    messages_shown: Option<usize>,
+) -> anyhow::Result<bool> {
+    let Some(disclosure) = runs::disclosure_in(tx, by, run).await? else { return Ok(false) };
+    let (card, count) = (disclosure.card(run, &rust_i18n::locale()), disclosure.messages.len());
+    let slot = format!("share/{run}/{count}");
+    let (to, card) = if messages_shown == Some(count) {
+        runs::share_run(tx, by, run, true).await?;
+        // The console shows it on the run's page, and so has no card in a chat to bring up to date.
+        let Some(to) = outbox::destination_of(tx, by, &slot).await? else { return Ok(true) };
+        let rows = [card.rows, vec![Row::text(t!("feedback.shared"))]].concat();
+        (to, Card { rows, buttons: Vec::new(), ..card })
+    } else {
+        (Destination::private(by, place), card)
+    };
+    outbox::post(tx, by, place, &Outgoing::new(to, Content::Card(card)).in_slot(slot))
+        .await
+        .map(|()| true)
+}
+
+#[async_trait]
+impl Action for Feedback {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        self.give(context.tx, &context.by.id, context.place).await.map(Into::into)
+    }
+}

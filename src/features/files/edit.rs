@@ -1,0 +1,269 @@
+//! `list_files`, `search_files`, `write_file`, `edit_file` and `delete_file`.
+//!
+//! A change is stored in one transaction with the call's result, so none can half happen or
+//! happen twice.
+
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use regex::RegexBuilder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use teamhand_documents::ReadError;
+use teamhand_text::one_line;
+
+use super::normalise_path;
+use crate::{
+    domain::fence,
+    engine::{
+        tools::{
+            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::{
+            FileChanges, FileContent, FileTree, Unreadable, WorkspaceFile, off_thread, reading,
+        },
+    },
+    text::{pages, tokens},
+};
+
+const MAX_LISTED: usize = 200;
+const MAX_MATCHES: usize = 100;
+const MAX_BYTES_SEARCHED: u64 = 64 << 20;
+/// No further file is begun after this, since a document can be slow to read.
+const TIME_FOR_A_SEARCH: Duration = Duration::from_secs(30);
+
+pub fn tools() -> [Tool; 5] {
+    let reading = ToolProperties {
+        side_effects: SideEffects::ReadOnly,
+        source: ResultSource::BuiltIn,
+        offer: Offer::OnDemand,
+        asks: false,
+        agents: Agents::IfListed,
+        in_evaluation: InEvaluation::ReadsStore,
+    };
+    let deleting = ToolProperties { side_effects: SideEffects::Idempotent, ..reading };
+    let writing = ToolProperties { in_evaluation: InEvaluation::Runs, ..deleting };
+    let list = "List the files under a folder, with their sizes. The default is /workspace.";
+    let search = "Search the text files and documents under a folder for a regular expression, ignoring case. The default is /workspace.";
+    let write = "Create or replace a text file under /workspace/.";
+    let edit = "Change a text file under /workspace/: replace `old_text`, which must occur exactly once, with `new_text`.";
+    let delete = "Delete a file under /workspace/.";
+    [
+        Tool::built_in::<ListArguments>(("list_files", list), reading, Files::List),
+        Tool::built_in::<SearchArguments>(("search_files", search), reading, Files::Search),
+        Tool::built_in::<WriteArguments>(("write_file", write), writing, Files::Write),
+        Tool::built_in::<EditArguments>(("edit_file", edit), writing, Files::Edit),
+        Tool::built_in::<DeleteArguments>(("delete_file", delete), deleting, Files::Delete),
+    ]
+}
+
+#[derive(Clone, Copy)]
+enum Files {
+    List,
+    Search,
+    Write,
+    Edit,
+    Delete,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ListArguments {
+    #[serde(default)]
+    path: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SearchArguments {
+    pattern: String,
+    #[serde(default)]
+    path: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct WriteArguments {
+    path: String,
+    content: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct EditArguments {
+    path: String,
+    old_text: String,
+    new_text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct DeleteArguments {
+    path: String,
+}
+
+#[async_trait]
+impl ToolHandler for Files {
+    fn normalise(&self, arguments: &mut Value) {
+        // The default is written out, so that a rule on the path judges it.
+        if let (Self::List | Self::Search, Some(given)) = (self, arguments.as_object_mut()) {
+            given.entry("path").or_insert("/workspace".into());
+        }
+        normalise_path(arguments);
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let tree = context.tree;
+        let found = |source, lines: String| {
+            ToolOutput::text(fence::data(source, &tokens::shorten(&lines, context.result_tokens)))
+        };
+        Ok(match self {
+            Self::List => {
+                found("list_files", list(tree, &typed::<ListArguments>(arguments)?.path).await?)
+            }
+            Self::Search => {
+                let SearchArguments { pattern, path } = typed(arguments)?;
+                found("search_files", search(tree, &path, &pattern).await?)
+            }
+            Self::Write => {
+                let WriteArguments { path, content } = typed(arguments)?;
+                write(tree, &path, content.into()).await?
+            }
+            Self::Edit => {
+                let EditArguments { path, old_text, new_text } = typed(arguments)?;
+                edit(tree, &path, &old_text, &new_text).await?
+            }
+            Self::Delete => delete(tree, &typed::<DeleteArguments>(arguments)?.path).await?,
+        })
+    }
+}
+
+async fn list(tree: &FileTree<'_>, path: &str) -> Result<String, String> {
+    let files = tree.list(path).await?;
+    let mut lines: Vec<_> = files
+        .iter()
+        .take(MAX_LISTED)
+        .map(|(path, size)| format!("{path} ({size} bytes)"))
+        .collect();
+    match files.len() {
+        0 => lines.push("No files.".into()),
+        count if count > MAX_LISTED => {
+            lines.push(format!("And {} more. List a folder further down.", count - MAX_LISTED))
+        }
+        _ => {}
+    }
+    lines.extend((path.trim() == "/").then(|| "/skills/ (a folder for each skill)".into()));
+    Ok(lines.join("\n"))
+}
+
+async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String, String> {
+    let regex = RegexBuilder::new(pattern).case_insensitive(true).size_limit(1 << 20).build();
+    let regex = regex
+        .map_err(|error| format!("The pattern is not a usable regular expression: {error}"))?;
+    let (mut matches, mut searched) = (Vec::new(), 0);
+    let (mut unread, began) = (Vec::new(), Instant::now());
+    for (path, size) in tree.list(path).await? {
+        searched += size;
+        if matches.len() >= MAX_MATCHES
+            || searched > MAX_BYTES_SEARCHED
+            || began.elapsed() > TIME_FOR_A_SEARCH
+        {
+            matches.push(format!("Stopped before {path}. Narrow the pattern or the path."));
+            break;
+        }
+        let (Ok((bytes, memory)), regex) = (tree.load(&path).await, regex.clone()) else {
+            continue;
+        };
+        if reading::picture_format(&bytes).is_some() {
+            continue;
+        }
+        let text = match reading::read(&path, bytes).await {
+            FileContent::Text(text) => text,
+            FileContent::Document(document) => {
+                searched += (document.markdown.len() as u64).saturating_sub(size);
+                document.markdown.clone()
+            }
+            FileContent::Picture(_)
+            | FileContent::Unreadable(Unreadable::Document(ReadError::OtherKind)) => {
+                continue;
+            }
+            FileContent::Unreadable(why) => {
+                unread.push(format!("{path} was not searched. {why}"));
+                continue;
+            }
+        };
+        let scan = move || {
+            // Held here, since the scan goes on if its run is stopped.
+            let _memory = memory;
+            // Numbered as read_file numbers them, where a long line counts as several.
+            let mut number = 1;
+            let lines = text.split_inclusive('\n').filter_map(|line| {
+                let first = number;
+                number += pages::lines(line).count();
+                let hit = regex.find(line)?;
+                let skipped = pages::lines(&line[..line.ceil_char_boundary(hit.start() + 1)])
+                    .count()
+                    .saturating_sub(1);
+                let around = &line[line.floor_char_boundary(hit.start().saturating_sub(80))..];
+                Some(format!("{path}:{}: {}", first + skipped, one_line(around, 200)))
+            });
+            lines.take(MAX_MATCHES).collect::<Vec<_>>()
+        };
+        matches.extend(tokio::task::spawn_blocking(scan).await.unwrap_or_default());
+    }
+    if matches.is_empty() {
+        matches.push("No matches.".into());
+    }
+    matches.extend(unread.into_iter().take(MAX_MATCHES));
+    Ok(matches.join("\n"))
+}
+
+async fn write(tree: &FileTree<'_>, path: &str, content: Vec<u8>) -> Result<ToolOutput, String> {
+    let path = FileTree::writable(path)?;
+    let word = format!("Wrote {} bytes to {path}.", content.len());
+    let changes = tree.admit(vec![WorkspaceFile { path, content }], Vec::new()).await?;
+    Ok(ToolOutput::text(fence::defuse(&word)).with(Effect::Change(changes)))
+}
+
+async fn edit(tree: &FileTree<'_>, path: &str, old: &str, new: &str) -> Result<ToolOutput, String> {
+    let path = FileTree::writable(path)?;
+    let ((bytes, _memory), old, new) = (tree.load(&path).await?, old.to_owned(), new.to_owned());
+    write(tree, &path, off_thread(move || replace_once(bytes, &old, &new)).await??).await
+}
+
+fn replace_once(bytes: Vec<u8>, old: &str, new: &str) -> Result<Vec<u8>, String> {
+    let mut text = String::from_utf8(bytes).map_err(|_| "The file is not UTF-8 text.")?;
+    // read_file shows line ends as LF, and the file keeps those that it has.
+    let spelled = |part: &str| {
+        if text.contains("\r\n") {
+            part.replace("\r\n", "\n").replace('\n', "\r\n")
+        } else {
+            part.to_owned()
+        }
+    };
+    let (old, new) = (spelled(old), spelled(new));
+    match (text.find(&old), text.rfind(&old)) {
+        (Some(first), Some(last)) if first == last => {
+            text.replace_range(first..first + old.len(), &new);
+            Ok(text.into())
+        }
+        (Some(_), _) => {
+            Err("old_text occurs more than once. Give more of the text around it.".into())
+        }
+        (None, _) => {
+            Err("old_text does not occur in the file. Read it, and copy the text exactly.".into())
+        }
+    }
+}
+
+async fn delete(tree: &FileTree<'_>, path: &str) -> Result<ToolOutput, String> {
+    let path = FileTree::writable(path)?;
+    if !tree.is_here(&path).await? {
+        return Err(
+            "This room has no such file. One from another room can be deleted only there.".into()
+        );
+    }
+    Ok(ToolOutput::text("Deleted.")
+        .with(Effect::Change(FileChanges { written: Vec::new(), deleted: vec![path] })))
+}

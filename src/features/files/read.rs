@@ -1,0 +1,90 @@
+//! `read_file`: pages through a stored file.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::normalise_path;
+use crate::{
+    domain::fence,
+    engine::{
+        tools::{
+            Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
+            ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::{FilePage, Location},
+    },
+    text::PageRequest,
+};
+
+pub fn tool() -> Tool {
+    let description = "Read a file under /workspace/, /skills/, /memories/ or /knowledge/. `offset` is the first line, from 1; `limit` is how many lines. Documents come as Markdown; `raw` gives CSV or HTML source.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::ReadOnly,
+        source: ResultSource::BuiltIn,
+        offer: Offer::Always,
+        asks: false,
+        agents: Agents::All,
+        in_evaluation: InEvaluation::ReadsStore,
+    };
+    Tool::built_in::<Arguments>(("read_file", description), properties, ReadFile)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    path: String,
+    offset: Option<usize>,
+    #[schemars(range(min = 1))]
+    limit: Option<usize>,
+    raw: Option<bool>,
+}
+
+struct ReadFile;
+
+#[async_trait]
+impl ToolHandler for ReadFile {
+    fn normalise(&self, arguments: &mut Value) {
+        normalise_path(arguments);
+    }
+
+    /// The operator's instructions and the skills are the same in an evaluation.
+    fn is_reproducible(&self, arguments: &Map<String, Value>) -> bool {
+        let path = arguments.get("path").and_then(Value::as_str);
+        path.is_some_and(|path| path.starts_with("/skills/") || path == "/AGENTS.md")
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let Arguments { path, offset, limit, raw } = typed(arguments)?;
+        let location = Location::parse(&path).map_err(ToolError::ForModel)?;
+        let request = PageRequest {
+            first: offset.unwrap_or(1).max(1),
+            max_lines: limit.unwrap_or(usize::MAX),
+            tokens: context.result_tokens,
+        };
+        let page = context.tree.page(&path, raw.unwrap_or_default(), request).await;
+        let (text, position) = match page.map_err(ToolError::ForModel)? {
+            FilePage::Text(text, position) => (text, position),
+            FilePage::Picture(image) => {
+                return Ok(ToolOutput {
+                    images: vec![image],
+                    ..ToolOutput::text("The file is a picture.")
+                });
+            }
+            FilePage::Unreadable(why) => {
+                return Err(ToolError::ForModel(format!("The file cannot be read. {why}")));
+            }
+        };
+        // The operator's own files are instructions. Anything may have been put in the workspace.
+        let text = if context.tree.is_instructions(&location) {
+            fence::defuse(&text)
+        } else {
+            fence::data("read_file", &text)
+        };
+        Ok(ToolOutput::text(format!("{text}\n{}", fence::note(&position))))
+    }
+}

@@ -1,0 +1,84 @@
+//! `send_file`: posts a stored file where the conversation is.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use teamhand_protocol::File;
+
+use super::normalise_path;
+use crate::{
+    engine::{
+        tools::{
+            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::{Scrubbed, file_name, scrub_file},
+    },
+    text::Secrets,
+};
+
+pub fn tool(secrets: &Secrets) -> Tool {
+    let description = "Send a stored file to the person, as an attachment in this chat.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::Idempotent,
+        source: ResultSource::BuiltIn,
+        offer: Offer::OnDemand,
+        asks: false,
+        agents: Agents::IfListed,
+        in_evaluation: InEvaluation::Runs,
+    };
+    // The file enters the outbox in the transaction that records the result, so a repeat sends one.
+    Tool::built_in::<Arguments>(("send_file", description), properties, SendFile(secrets.clone()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    path: String,
+}
+
+struct SendFile(Secrets);
+
+#[async_trait]
+impl ToolHandler for SendFile {
+    fn normalise(&self, arguments: &mut Value) {
+        normalise_path(arguments);
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let Arguments { path } = &typed(arguments)?;
+        let (bytes, memory) = context.tree.load(path).await.map_err(ToolError::ForModel)?;
+        let (bytes, word) = match scrub_file(bytes, &self.0).await.map_err(ToolError::ForModel)? {
+            Scrubbed::Clean(bytes) => (bytes, "The file is on its way."),
+            Scrubbed::Masked(bytes) => (
+                bytes,
+                "The file is on its way, with [secret] in place of each key or password that it held.",
+            ),
+            Scrubbed::CannotMask => {
+                return Err(ToolError::ForModel(
+                    "The file was not sent: it holds a key or password, which can be masked only in a text file.".into(),
+                ));
+            }
+        };
+        let file = File { name: file_name(path), bytes: bytes.into() };
+        if file.bytes.is_empty() {
+            return Err(ToolError::ForModel("The file is empty, so it was not sent.".into()));
+        }
+        let most = context.abilities.largest_file >> 20;
+        if file.bytes.len() <= context.abilities.largest_file {
+            return Ok(ToolOutput {
+                memory: Some(memory),
+                ..ToolOutput::text(word).with(Effect::Send(file))
+            });
+        }
+        let notice = rust_i18n::t!("files.too_large_to_send", name = file.name, most = most);
+        let refusal = ToolOutput::text(format!(
+            "The file was not sent: this platform takes at most {most} MiB."
+        ));
+        Ok(ToolOutput { is_error: true, ..refusal.with(Effect::Tell(notice.into())) })
+    }
+}

@@ -1,0 +1,60 @@
+//! Searching a person's past conversations, which are copied from the journal and indexed in the background.
+
+mod excerpt;
+mod search;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod tool;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::LocalBoxFuture;
+use teamhand_protocol::PersonId;
+
+use crate::{
+    engine::{
+        feature::Feature,
+        jobs::{JobContext, every},
+        tools::Tool,
+    },
+    store::{Cutoffs, DAY_MS, Store, Tx, erasure, retention},
+};
+
+/// A search indexes what it needs by itself, so the background job can wait for batches to build up.
+const INDEX_INTERVAL: Duration = Duration::from_secs(10);
+/// After a batch the job pauses this many times as long, and so takes a fifth of the time at most.
+const PAUSE_FACTOR: u32 = 4;
+
+/// The `history_search` tool and its index.
+pub struct HistoryFeature;
+
+#[async_trait]
+impl Feature for HistoryFeature {
+    fn tools(&self) -> Vec<Tool> {
+        vec![tool::tool()]
+    }
+
+    fn jobs<'a>(&'a self, context: &'a JobContext<'a>) -> Vec<LocalBoxFuture<'a, ()>> {
+        vec![every(INDEX_INTERVAL, "index the history", async || {
+            storage::index_history(context.store, PAUSE_FACTOR).await
+        })]
+    }
+
+    async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
+        erasure::delete_rows(tx, &["DELETE FROM history WHERE owner = $1"], person).await
+    }
+
+    async fn apply_retention(&self, store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
+        let Some(before) = cutoffs.history else { return Ok(()) };
+        while storage::unindex_old_history(store, before).await? > 0 {}
+        // By now the exchanges that forgotten entries hid are gone, those that repeated them later too.
+        retention::prune(
+            store,
+            &["DELETE FROM forgotten WHERE created_at < $1"],
+            before - 30 * DAY_MS,
+        )
+        .await
+    }
+}

@@ -1,0 +1,258 @@
+//! What people said and were answered, copied from the journal and indexed outside any turn.
+//!
+//! Each session has a watermark. A batch is read and analysed with no lock held, and is stored only
+//! if the watermark has not moved meanwhile, so any number of processes may do this at once.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use teamhand_llm::AssistantMessage;
+use teamhand_protocol::{RoomId, RoomKind};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    domain::{Event, HistoryMessage, NewerFormat, RunId, Session},
+    store::{
+        Audience, Corpus, IndexedText, SqlRow, Store, Tx, Wakeup, inbox::session_from, index, sql,
+    },
+};
+
+const SESSIONS_AT_ONCE: usize = 50;
+const EVENTS_IN_A_BATCH: usize = 300;
+/// Keeps the transaction short, since a turn may be waiting for it.
+const BYTES_IN_A_BATCH: i64 = 64 * 1024;
+const BATCHES_BEFORE_A_SEARCH: usize = 32;
+/// A batch that waited for a lock or an outage has cost nobody that time.
+const LONGEST_REST: Duration = Duration::from_millis(100);
+const FORGOTTEN_AT_ONCE: i64 = 200;
+
+/// The events of a session after its watermark.
+struct Tail {
+    session: Session,
+    after: i64,
+    last: i64,
+}
+
+#[derive(Default)]
+struct Batch {
+    remarks: Vec<HistoryMessage>,
+    documents: Vec<IndexedText>,
+    /// Where the model's provider refused what it had just been sent.
+    refusals: Vec<(RunId, i64)>,
+}
+
+/// Indexes a batch from each of a few sessions. Says whether more is waiting. After each
+/// batch it rests for `rests` times as long as that took, so that turns go first.
+pub async fn index_history(store: &Store, rests: u32) -> anyhow::Result<bool> {
+    let select = sql("SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
+        WHERE indexed_seq < last_seq AND lineage = '[]' LIMIT $1");
+    let rows = select.int(SESSIONS_AT_ONCE as i64).rows(store.on()).await?;
+    let mut is_behind = rows.len() == SESSIONS_AT_ONCE;
+    for row in &rows {
+        let (tail, start) = (tail(row)?, Instant::now());
+        is_behind |= index_batch(store, &tail).await? < tail.last;
+        if rests > 0 {
+            sleep(LONGEST_REST.min(start.elapsed() * rests)).await;
+        }
+    }
+    Ok(is_behind)
+}
+
+/// Indexes what the audience may read, up to a bound. Says whether that was all of it. The run
+/// that asks knows its own words, so most searches have nothing to write.
+pub async fn catch_up_on_history(
+    store: &Store,
+    audience: &Audience,
+    asking: Option<&RunId>,
+) -> anyhow::Result<bool> {
+    for _ in 0..BATCHES_BEFORE_A_SEARCH {
+        let select = sql("SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
+            WHERE IN_AUDIENCE AND indexed_seq < last_seq AND lineage = '[]' AND (
+                SELECT seq FROM journal WHERE session_id = sessions.id AND seq > indexed_seq
+                AND run_id <> COALESCE($4, '') ORDER BY seq LIMIT 1) IS NOT NULL
+            ORDER BY room = $2 DESC, id DESC LIMIT 1");
+        let select = select.audience(audience)?.maybe_text(asking);
+        let Some(row) = select.row(store.on()).await? else { return Ok(true) };
+        index_batch(store, &tail(&row)?).await?;
+    }
+    Ok(false)
+}
+
+/// The remark and those nearest to it in its run, in order.
+pub async fn remarks_around(
+    store: &Store,
+    audience: &Audience,
+    reference: &str,
+) -> anyhow::Result<Vec<HistoryMessage>> {
+    let select = sql("SELECT * FROM (SELECT * FROM history
+            WHERE IN_AUDIENCE AND run_id = (SELECT run_id FROM history WHERE reference = $4)
+            ORDER BY abs(seq - (SELECT seq FROM history WHERE reference = $4)) LIMIT 12) AS near
+        ORDER BY seq");
+    let rows = select.audience(audience)?.text(reference).rows(store.on()).await?;
+    rows.iter().map(remark).collect()
+}
+
+/// Says how far into the journal it read.
+async fn index_batch(store: &Store, tail: &Tail) -> anyhow::Result<i64> {
+    let (rows, reached) = read_tail(store, tail).await?;
+    let session = tail.session.clone();
+    let batch = tokio::task::spawn_blocking(move || analyse(&session, &rows)).await??;
+
+    let mut tx = store.begin().await?;
+    tx.forgo_sync().await?;
+    let advance = sql("UPDATE sessions SET indexed_seq = $3 WHERE id = $1 AND indexed_seq = $2
+        RETURNING due_at, worker");
+    let advance = advance.int(tail.session.id.0).int(tail.after).int(reached);
+    let Some(row) = advance.row(tx.on()).await? else { return Ok(reached) };
+    // A worker that looks for work passes over the row while it is locked here.
+    if row.maybe_int("due_at")?.is_some() && row.maybe_text("worker")?.is_none() {
+        tx.wakeups.push(Wakeup::Work(tail.session.place.route()));
+    }
+    keep(&mut tx, &tail.session, &batch).await?;
+    tx.commit().await?;
+    Ok(reached)
+}
+
+/// The next events that matter here, and how far into the journal they reach.
+async fn read_tail(store: &Store, tail: &Tail) -> anyhow::Result<(Vec<SqlRow>, i64)> {
+    let select = sql("SELECT seq, CAST(octet_length(event) AS BIGINT) AS size FROM journal
+        WHERE session_id = $1 AND seq > $2 AND seq <= $3
+        AND kind IN ('said', 'model_replied', 'input_removed') ORDER BY seq LIMIT $4");
+    let select = select.int(tail.session.id.0).int(tail.after).int(tail.last);
+    let sizes = select.int(EVENTS_IN_A_BATCH as i64).rows(store.on()).await?;
+    let (mut wanted, mut bytes, mut reached) = (Vec::new(), 0, tail.last);
+    for row in &sizes {
+        wanted.push(row.int("seq")?);
+        bytes += row.int("size")?;
+        if bytes >= BYTES_IN_A_BATCH || wanted.len() == EVENTS_IN_A_BATCH {
+            reached = row.int("seq")?;
+            break;
+        }
+    }
+    let select = sql("SELECT seq, run_id, kind, version, event, created_at FROM journal
+        WHERE session_id = $2 AND seq > $3 AND seq <= $4 AND CAST(seq AS TEXT) AMONG_IDS ORDER BY seq");
+    let wanted = Vec::from_iter(wanted.iter().map(i64::to_string));
+    let select = select.json(&wanted)?.int(tail.session.id.0).int(tail.after).int(reached);
+    Ok((select.rows(store.on()).await?, reached))
+}
+
+/// Takes a batch of what was said before that time out of the history and its index, and says
+/// how many remarks that was. Commit, and call it again until it says 0.
+pub async fn forget_history(tx: &mut Tx<'_>, before_ms: i64) -> anyhow::Result<usize> {
+    let delete = sql("DELETE FROM history WHERE reference IN (SELECT reference FROM history
+            WHERE created_at < $1 ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED)
+        RETURNING reference");
+    let rows = delete.int(before_ms).int(FORGOTTEN_AT_ONCE).rows(tx.on()).await?;
+    unindex_remarks(tx, &rows).await?;
+    Ok(rows.len())
+}
+
+async fn keep(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyhow::Result<()> {
+    for remark in &batch.remarks {
+        sql("INSERT INTO history (reference, seq, owner, room, run_id, is_direct, is_answer, text, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)")
+        .text(&remark.reference)
+        .int(remark.seq)
+        .text(&session.owner)
+        .text(&remark.room)
+        .text(&remark.run)
+        .int(i64::from(remark.is_direct))
+        .int(i64::from(remark.is_answer))
+        .text(&remark.text)
+        .int(remark.at.as_millisecond())
+        .run(tx.on())
+        .await?;
+    }
+    let (owner, room) = (&session.owner, session.place.room());
+    index::index_new(tx, Corpus::History, owner, &room, &batch.documents).await?;
+    // Words that the provider refused would fail any request that a search brought them into.
+    for (run, seq) in &batch.refusals {
+        let delete = sql("DELETE FROM history WHERE run_id = $1 AND seq < $3 AND seq > COALESCE((
+                SELECT seq FROM journal WHERE session_id = $2 AND seq < $3
+                AND kind = 'model_replied' ORDER BY seq DESC LIMIT 1), 0)
+            RETURNING reference");
+        let rows = delete.text(run).int(session.id.0).int(*seq).rows(tx.on()).await?;
+        unindex_remarks(tx, &rows).await?;
+    }
+    Ok(())
+}
+
+async fn unindex_remarks(tx: &mut Tx<'_>, rows: &[SqlRow]) -> anyhow::Result<()> {
+    let references = rows.iter().map(|row| row.text("reference"));
+    index::unindex_all(tx, Corpus::History, &references.collect::<anyhow::Result<Vec<_>>>()?).await
+}
+
+fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {
+    let mut batch = Batch::default();
+    for row in rows {
+        let (seq, run) = (row.int("seq")?, row.maybe_text("run_id")?.map(RunId::new));
+        let event = match row.event()?.decode() {
+            Err(error) if error.is::<NewerFormat>() => return Err(error),
+            // One damaged event must not keep everything after it out of the index.
+            event => event.inspect_err(|error| {
+                tracing::warn!(session = session.id.0, seq, "left out of the history: {error}");
+            }),
+        };
+        let (Some(run), Ok(event)) = (run, event) else { continue };
+        let (is_answer, text) = match event {
+            Event::Said(said) => (false, said.text),
+            Event::ModelReplied { message, .. } if may_be_an_answer(&message) => {
+                (true, message.text)
+            }
+            Event::InputRemoved => {
+                batch.refusals.push((run, seq));
+                continue;
+            }
+            _ => continue,
+        };
+        if text.trim().is_empty() {
+            continue;
+        }
+        let reference = format!("{}/{seq}", session.id.0);
+        batch.documents.push(IndexedText::new(reference.clone(), &text));
+        batch.remarks.push(HistoryMessage {
+            reference,
+            seq,
+            run,
+            room: session.place.room(),
+            is_direct: session.place.kind == RoomKind::Direct,
+            is_answer,
+            text,
+            at: Timestamp::from_millisecond(row.int("created_at")?)?,
+        });
+    }
+    Ok(batch)
+}
+
+/// Text beside a change to the plan is often sent as the answer. Beside any other call it never is.
+fn may_be_an_answer(message: &AssistantMessage) -> bool {
+    message.calls.iter().all(|call| call.name == "todo")
+}
+
+fn tail(row: &SqlRow) -> anyhow::Result<Tail> {
+    Ok(Tail {
+        session: session_from(row)?,
+        after: row.int("indexed_seq")?,
+        last: row.int("last_seq")?,
+    })
+}
+
+fn remark(row: &SqlRow) -> anyhow::Result<HistoryMessage> {
+    Ok(HistoryMessage {
+        reference: row.text("reference")?.into(),
+        seq: row.int("seq")?,
+        run: RunId::new(row.text("run_id")?),
+        room: RoomId::new(row.text("room")?),
+        is_direct: row.int("is_direct")? == 1,
+        is_answer: row.int("is_answer")? == 1,
+        text: row.text("text")?.into(),
+        at: Timestamp::from_millisecond(row.int("created_at")?)?,
+    })
+}
+
+/// Deletes a batch of messages from before this time, and says how many.
+pub async fn unindex_old_history(store: &Store, before: i64) -> anyhow::Result<usize> {
+    let mut tx = store.begin().await?;
+    let count = forget_history(&mut tx, before).await?;
+    tx.commit().await.map(|()| count)
+}

@@ -1,0 +1,71 @@
+//! `history_search`: looks through the person's past conversations.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::search;
+use crate::{
+    domain::fence,
+    engine::tools::{
+        Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
+        ToolHandler, ToolOutput, ToolProperties, typed,
+    },
+    text::tokens,
+};
+
+pub fn tool() -> Tool {
+    let description = "Search your past conversations with this person by keywords, in the language they were held in.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::ReadOnly,
+        source: ResultSource::BuiltIn,
+        offer: Offer::Always,
+        asks: false,
+        agents: Agents::IfListed,
+        in_evaluation: InEvaluation::SearchesStore,
+    };
+    Tool::built_in::<Arguments>(("history_search", description), properties, HistorySearch)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    query: String,
+}
+
+struct HistorySearch;
+
+#[async_trait]
+impl ToolHandler for HistorySearch {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let Arguments { query } = typed(arguments)?;
+        let (store, audience) = (context.tree.store, &context.tree.audience);
+        let found = search::find(store, audience, context.conversation, &query).await;
+        let found = found.map_err(|error| {
+            tracing::error!("cannot search the history: {error:#}");
+            ToolError::ForModel("The history cannot be searched at the moment.".into())
+        })?;
+        let mut word = match found.passages.is_empty() {
+            true => "Nothing matches. Try other words, or the other language.",
+            false => "Best match first.",
+        }
+        .to_owned();
+        if !audience.sees_other_rooms() {
+            word += " Only this room was searched; in a DM, all of the person's rooms are.";
+        }
+        if !found.is_complete {
+            word += " Some conversations are not indexed yet. Searching again covers more.";
+        }
+        if found.passages.is_empty() {
+            return Ok(ToolOutput::text(fence::note(&word)));
+        }
+        let passages = found.passages.join("\n\n");
+        let passages =
+            fence::data("history_search", tokens::head(&passages, context.result_tokens));
+        Ok(ToolOutput::text(format!("{passages}\n{}", fence::note(&word))))
+    }
+}

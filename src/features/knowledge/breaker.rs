@@ -1,0 +1,23 @@
+//! Leaves a model that is down alone for a while, so that not every search waits for it.
+
+use std::time::Duration;
+
+use teamhand_llm::{ErrorClass, ModelError};
+use teamhand_net::CircuitBreaker;
+
+const OPEN_PERIOD: Duration = Duration::from_secs(30);
+
+pub type ModelBreaker = CircuitBreaker<ModelError>;
+
+/// Makes the call, unless one has lately timed out or met a rate limit.
+pub async fn unless_down<T>(
+    breaker: &ModelBreaker,
+    call: impl Future<Output = Result<T, ModelError>>,
+) -> Result<T, ModelError> {
+    breaker.check()?;
+    call.await.inspect_err(|error| {
+        if matches!(error.class, ErrorClass::Interrupted | ErrorClass::RateLimit) {
+            breaker.open(OPEN_PERIOD, error.clone());
+        }
+    })
+}

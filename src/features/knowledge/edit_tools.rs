@@ -1,0 +1,211 @@
+//! `add_knowledge` and `remove_knowledge`: a person shares a file with a click, or takes it back.
+
+use async_trait::async_trait;
+use rust_i18n::t;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{
+    DocumentInfo, StoredDocument,
+    collections::TEAM,
+    context::SessionKnowledge,
+    intake::{Intake, IntakeOutcome},
+    reading::SourceContent,
+    storage,
+};
+use crate::{
+    domain::Conversation,
+    engine::{
+        tools::{
+            Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
+            ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::{FileTree, Location, MemoryPermit, file_name, store_failed},
+    },
+    features::files::normalise_path,
+};
+
+const MAX_OF_ONE_PERSON: usize = 500;
+
+pub fn tools() -> [Tool; 2] {
+    let properties = ToolProperties {
+        side_effects: SideEffects::Idempotent,
+        source: ResultSource::Outside,
+        offer: Offer::OnDemand,
+        asks: true,
+        agents: Agents::MainOnly,
+        in_evaluation: InEvaluation::Recorded,
+    };
+    let add = "Add an attached or stored file to the team's knowledge, where others' searches find it. \
+        The person confirms on a card. Give `collection` only if they name one.";
+    let remove = "Take a file that this person added out of the team's knowledge, by its name.";
+    [
+        Tool::built_in::<Addition>(("add_knowledge", add), properties, Add),
+        Tool::built_in::<Removal>(("remove_knowledge", remove), properties, Remove),
+    ]
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Addition {
+    path: String,
+    #[serde(default)]
+    collection: String,
+    /// These two are filled in for the card. The digest binds the click to the file as it was then.
+    #[serde(default)]
+    #[schemars(skip)]
+    readers: String,
+    #[serde(default)]
+    #[schemars(skip)]
+    sha256: String,
+}
+
+struct Add;
+
+#[async_trait]
+impl ToolHandler for Add {
+    fn normalise(&self, arguments: &mut Value) {
+        normalise_path(arguments);
+    }
+
+    fn foresee(&self, arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
+        let Addition { path, readers, .. } = Addition::deserialize(arguments).ok()?;
+        Some(t!("knowledge.add", name = file_name(&path), readers = readers).into())
+    }
+
+    fn prepares(&self) -> bool {
+        true
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Map<String, Value>,
+        _: Option<Map<String, Value>>,
+        context: &ToolContext<'_>,
+    ) -> Result<Value, String> {
+        let Addition { path, collection, .. } =
+            Addition::deserialize(arguments).map_err(|error| error.to_string())?;
+        let (open, (content, _memory)) =
+            (context.state::<SessionKnowledge>()?, content(context.tree, &path).await?);
+        let (collection, sha256) = (choose(open, &collection)?, content.digest.clone());
+        content.check().await?;
+        let readers = open.knowledge.collections.readers_of(&collection);
+        Ok(json!(Addition { path, collection, readers, sha256 }))
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        add(typed(arguments)?, context).await.map(ToolOutput::text).map_err(ToolError::ForModel)
+    }
+}
+
+async fn add(addition: Addition, context: &ToolContext<'_>) -> Result<String, String> {
+    let (Addition { path, collection, readers, sha256 }, tree) = (addition, context.tree);
+    let open = context.state::<SessionKnowledge>()?;
+    let ((content, _memory), collection) =
+        (content(tree, &path).await?, choose(open, &collection)?);
+    if content.digest != sha256 || open.knowledge.collections.readers_of(&collection) != readers {
+        return Err(
+            "The file or its readers have changed since the card, so it was not added.".into()
+        );
+    }
+    let own = storage::documents_added_by(&tree.store, tree.audience.accounts())
+        .await
+        .map_err(store_failed)?;
+    let (name, owner) = (file_name(&path), &context.session.owner);
+    let source = format!("chat:{owner}/{collection}/{name}");
+    if own.iter().filter(|filed| filed.filing.source != source).count() >= MAX_OF_ONE_PERSON {
+        return Err(format!(
+            "A person can add {MAX_OF_ONE_PERSON} files. One has to be removed first."
+        ));
+    }
+    let word = format!("{name} is in the collection {collection}, and knowledge_search finds it.");
+    let added_by = Some(context.conversation.with.clone().ok_or("Nobody is known to be asking.")?);
+    let filing = DocumentInfo { source, name, collection, added_by, is_synced: false };
+    let mut intake = Intake::new(&open.knowledge, own);
+    let outcome = intake.take(filing, Ok(content)).await.map_err(store_failed)?;
+    intake.finish().await.map_err(store_failed)?;
+    match outcome {
+        IntakeOutcome::Failed(why) => Err(why),
+        IntakeOutcome::Stored { is_new: false, .. } => {
+            Ok(word + " It replaced their file of that name.")
+        }
+        IntakeOutcome::Stored { .. } | IntakeOutcome::Unchanged => Ok(word),
+    }
+}
+
+async fn content(tree: &FileTree<'_>, path: &str) -> Result<(SourceContent, MemoryPermit), String> {
+    match Location::parse(path)? {
+        Location::Workspace(_) => {
+            let (bytes, memory) = tree.load(path).await?;
+            Ok((SourceContent::new(path, bytes).await?, memory))
+        }
+        _ => Err("Only a file under /workspace/ can be added.".into()),
+    }
+}
+
+/// One of the collections that are open here. Unasked, it is the narrower one.
+fn choose(
+    SessionKnowledge { knowledge, readable, .. }: &SessionKnowledge,
+    wanted: &str,
+) -> Result<String, String> {
+    let (open, collections) = (readable.names(), &knowledge.collections);
+    let narrow = Vec::from_iter(open.iter().filter(|name| !collections.is_teams(name)));
+    let chosen = match (wanted.trim(), &narrow[..]) {
+        ("", []) => open.iter().find(|name| open.len() == 1 || *name == TEAM),
+        ("", [only]) => Some(*only),
+        (wanted, _) => open.iter().find(|name| *name == wanted),
+    };
+    chosen.cloned().ok_or_else(|| match open {
+        [] => "No collection is open here, so nothing can be added.".into(),
+        _ => format!("Ask which collection is meant. Open here: {}.", open.join(", ")),
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Removal {
+    name: String,
+    #[serde(default)]
+    collection: String,
+}
+
+struct Remove;
+
+#[async_trait]
+impl ToolHandler for Remove {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        remove(typed(arguments)?, context).await.map(ToolOutput::text).map_err(ToolError::ForModel)
+    }
+}
+
+async fn remove(
+    Removal { name, collection }: Removal,
+    context: &ToolContext<'_>,
+) -> Result<String, String> {
+    let (tree, open) = (context.tree, context.state::<SessionKnowledge>()?);
+    let mut own = storage::documents_added_by(&tree.store, tree.audience.accounts())
+        .await
+        .map_err(store_failed)?;
+    own.retain(|filed| open.readable.names().contains(&filed.filing.collection));
+    let is_meant = |StoredDocument { filing, .. }: &&StoredDocument| {
+        filing.name == file_name(&name)
+            && (collection.is_empty() || filing.collection == collection)
+    };
+    let sources = Vec::from_iter(own.iter().filter(is_meant).map(|it| it.filing.source.as_str()));
+    if sources.is_empty() {
+        let names = Vec::from_iter(own.iter().take(50).map(|filed| &filed.filing.name));
+        return Err(format!(
+            "No such file of theirs is in a collection that is open here. There are {names:?}."
+        ));
+    }
+    storage::remove_documents(&tree.store, &sources).await.map_err(store_failed)?;
+    storage::sweep_knowledge(&tree.store).await.map_err(store_failed)?;
+    Ok("It was removed.".into())
+}

@@ -1,0 +1,217 @@
+//! Gives chunks and queries their vectors.
+//!
+//! Every request also embeds one fixed sentence. Its vector says which model really answered, so a
+//! server that was given another model under the same name cannot mix two kinds of vectors.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use teamhand_llm::{Endpoint, ErrorClass, ModelConfig, ModelError, RetrievalModel, Vector};
+use teamhand_text::digest;
+
+use super::{
+    breaker::{ModelBreaker, unless_down},
+    storage::{self, SpaceId, Unembedded},
+};
+use crate::{domain::ChunkId, store::Store, text::tokens};
+
+const PROBE: &str = "Which model turns this sentence into numbers?";
+const CHUNKS_AT_ONCE: usize = 31;
+const TOKENS_OF_A_QUERY: u64 = 200;
+/// A text that is refused is halved until it is this short, and then goes without a vector.
+const FEWEST_TOKENS: u64 = 30;
+
+pub struct Embedder {
+    pub(super) model: RetrievalModel,
+    /// The settings that change the vectors of chunks.
+    identity: String,
+    query_prefix: String,
+    document_prefix: String,
+    /// None until the model has answered, and after a sign that it has changed.
+    space: Mutex<Option<SpaceId>>,
+    /// It falls to what the server takes.
+    chunks_at_once: AtomicUsize,
+    breaker: ModelBreaker,
+}
+
+impl Embedder {
+    pub const TIME_FOR_A_QUERY: Duration = Duration::from_secs(5);
+
+    pub fn new(endpoint: Endpoint, config: &ModelConfig) -> anyhow::Result<Self> {
+        let model = RetrievalModel::new(endpoint)?;
+        let (name, extra) = (&model.endpoint.name, serde_json::to_string(&config.extra_body)?);
+        Ok(Self {
+            identity: digest([name, &config.document_prefix, &extra]),
+            model,
+            query_prefix: config.query_prefix.clone(),
+            document_prefix: config.document_prefix.clone(),
+            space: Mutex::default(),
+            chunks_at_once: CHUNKS_AT_ONCE.into(),
+            breaker: ModelBreaker::default(),
+        })
+    }
+
+    pub async fn probe(&self) -> Result<Vector, ModelError> {
+        Ok(self.embed(&[], self.model.endpoint.timeout).await?.0)
+    }
+
+    /// The probe's vector, and those of the texts.
+    async fn embed(
+        &self,
+        texts: &[&str],
+        within: Duration,
+    ) -> Result<(Vector, Vec<Vector>), ModelError> {
+        let mut vectors = self.model.embed(&[&[PROBE], texts].concat(), within).await?;
+        Ok((vectors.remove(0), vectors))
+    }
+
+    /// None while the chunks are still being embedded with this model.
+    pub(super) async fn place(
+        &self,
+        store: &Store,
+        query: &str,
+    ) -> anyhow::Result<Option<(SpaceId, Vector)>> {
+        let query = format!("{}{}", self.query_prefix, tokens::head(query, TOKENS_OF_A_QUERY));
+        let (probe, mut vectors) =
+            unless_down(&self.breaker, self.embed(&[&query], Self::TIME_FOR_A_QUERY)).await?;
+        let space = storage::space_of(store, &self.identity, &probe).await?;
+        self.space.lock().take_if(|known| space.is_none_or(|(space, _)| space != *known));
+        Ok(space.filter(|(_, is_ready)| *is_ready).map(|(space, _)| space).zip(vectors.pop()))
+    }
+
+    /// Embeds every chunk that lacks a vector, and reports how many are done of how many. The model
+    /// has `patience` to give a first sign of life.
+    pub async fn catch_up(
+        &self,
+        store: &Store,
+        patience: Duration,
+        mut report: impl FnMut(u64, u64),
+    ) -> anyhow::Result<()> {
+        let (mut done, mut total) = (0, None);
+        loop {
+            let Some(space) = self.space(store, patience).await? else { return Ok(()) };
+            let most = self.chunks_at_once.load(Ordering::Relaxed);
+            let (after, chunks) = match storage::claim_unembedded(store, space, most).await? {
+                Unembedded::None => return Ok(()),
+                Unembedded::Batch(after, chunks) => (after, chunks),
+                Unembedded::Taken => {
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                    continue;
+                }
+                Unembedded::Unknown => {
+                    *self.space.lock() = None;
+                    continue;
+                }
+            };
+            if total.is_none() {
+                total = Some(storage::count_unembedded(store, Some(space)).await?);
+            }
+            let embedded = self.embed_chunks(store, space, chunks).await;
+            storage::keep_vectors(store, space, after, embedded.as_deref().unwrap_or_default())
+                .await?;
+            done += embedded?.len() as u64;
+            report(done, total.unwrap_or_default().max(done));
+        }
+    }
+
+    /// Frees the room that earlier models' vectors take.
+    pub async fn tidy(&self, store: &Store) -> anyhow::Result<()> {
+        let Some(space) = *self.space.lock() else { return Ok(()) };
+        storage::keep_only_space(store, space).await
+    }
+
+    /// None if there is nothing to embed, so that the model need not be asked.
+    async fn space(&self, store: &Store, patience: Duration) -> anyhow::Result<Option<SpaceId>> {
+        let known = *self.space.lock();
+        if known.is_some() || storage::count_unembedded(store, None).await? == 0 {
+            return Ok(known);
+        }
+        storage::enable_vectors(store).await?;
+        let (probe, _) = unless_down(&self.breaker, self.embed(&[], patience)).await?;
+        let space = storage::open_space(store, &self.identity, &probe).await?;
+        Ok(Some(*self.space.lock().insert(space)))
+    }
+
+    /// Servers refuse too many texts or too long a text, each in words of its own. So while the
+    /// probe alone is answered, a request that fails is made smaller.
+    async fn embed_chunks(
+        &self,
+        store: &Store,
+        space: SpaceId,
+        chunks: Vec<(ChunkId, String)>,
+    ) -> anyhow::Result<Vec<(ChunkId, Option<Vector>)>> {
+        let (asked, mut done, mut waiting) = (chunks.len(), Vec::new(), vec![chunks]);
+        let (mut most_taken, mut blames_the_count) = (0, true);
+        while let Some(mut chunks) = waiting.pop() {
+            let texts =
+                Vec::from_iter(chunks.iter().map(|(_, it)| [&*self.document_prefix, it].concat()));
+            let error =
+                match self.embed_patiently(&Vec::from_iter(texts.iter().map(|it| &**it))).await {
+                    Ok((probe, vectors)) => {
+                        self.confirm(store, space, &probe).await?;
+                        most_taken = most_taken.max(chunks.len());
+                        done.extend(
+                            chunks.iter().map(|(id, _)| *id).zip(vectors.into_iter().map(Some)),
+                        );
+                        continue;
+                    }
+                    Err(error) if may_be_about_size(&error) => error,
+                    Err(error) => return Err(error.into()),
+                };
+            self.probe().await?;
+            let may_pass = error.class == ErrorClass::Overloaded;
+            blames_the_count &= chunks.len() > 1 && !may_pass;
+            match &mut chunks[..] {
+                [(_, text)] if tokens::in_text(text) > FEWEST_TOKENS => {
+                    text.truncate(tokens::head(text, tokens::in_text(text) / 2).len());
+                    waiting.push(chunks);
+                }
+                [_] if may_pass => return Err(error.into()),
+                [(id, _)] => done.push((*id, None)),
+                _ => {
+                    let later = chunks.split_off(chunks.len() / 2);
+                    waiting.extend([later, chunks]);
+                }
+            }
+        }
+        if blames_the_count && most_taken < asked {
+            self.chunks_at_once.store(most_taken.max(1), Ordering::Relaxed);
+        }
+        Ok(done)
+    }
+
+    async fn confirm(&self, store: &Store, space: SpaceId, probe: &Vector) -> anyhow::Result<()> {
+        if storage::space_of(store, &self.identity, probe)
+            .await?
+            .is_none_or(|(now, _)| now != space)
+        {
+            *self.space.lock() = None;
+            anyhow::bail!("the embedding model has changed, so the work starts over");
+        }
+        Ok(())
+    }
+
+    async fn embed_patiently(&self, texts: &[&str]) -> Result<(Vector, Vec<Vector>), ModelError> {
+        let mut waits = [1, 5, 20].map(Duration::from_secs).into_iter();
+        loop {
+            match (self.embed(texts, self.model.endpoint.timeout).await, waits.next()) {
+                (Err(error), Some(wait)) if error.class == ErrorClass::RateLimit => {
+                    tokio::time::sleep(
+                        error.retry_after.unwrap_or(wait).min(Duration::from_secs(60)),
+                    )
+                    .await;
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+}
+
+/// llama.cpp answers a text that is too long with status 500.
+fn may_be_about_size(error: &ModelError) -> bool {
+    use ErrorClass::{BadRequest, ContentFilter, Overflow, Overloaded};
+    matches!(error.class, BadRequest | ContentFilter | Overflow | Overloaded)
+}

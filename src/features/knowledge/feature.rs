@@ -1,0 +1,90 @@
+//! What knowledge gives the engine: its tools, session state, background jobs and erasure.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures::future::LocalBoxFuture;
+use teamhand_llm::ModelError;
+use teamhand_protocol::PersonId;
+
+use super::{Knowledge, context::SessionKnowledge, edit_tools, search_tool, storage};
+use crate::{
+    engine::{
+        access::Access,
+        feature::{Feature, SessionState},
+        jobs::{JobContext, every},
+        session::ActiveSession,
+        tools::Tool,
+    },
+    store::{Store, Tx, erasure},
+};
+
+const EMBED_INTERVAL: Duration = Duration::from_secs(5);
+const TIDY_INTERVAL: Duration = Duration::from_secs(3_600);
+
+/// `access` tells who may be a guest, and so may not read what is open to the team.
+pub struct KnowledgeFeature {
+    /// None where no agent runs.
+    pub knowledge: Option<Arc<Knowledge>>,
+    pub access: Access,
+}
+
+#[async_trait]
+impl Feature for KnowledgeFeature {
+    fn tools(&self) -> Vec<Tool> {
+        [search_tool::tool()].into_iter().chain(edit_tools::tools()).collect()
+    }
+
+    async fn session_state(
+        &self,
+        session: &ActiveSession<'_>,
+    ) -> anyhow::Result<Option<Box<dyn SessionState>>> {
+        let Some(knowledge) = self.knowledge.clone() else { return Ok(None) };
+        Ok(Some(Box::new(SessionKnowledge::new(knowledge, &self.access, session).await?)))
+    }
+
+    fn jobs<'a>(&'a self, context: &'a JobContext<'a>) -> Vec<LocalBoxFuture<'a, ()>> {
+        let Some(knowledge @ Knowledge { store, embedder, .. }) = self.knowledge.as_deref() else {
+            return Vec::new();
+        };
+        let sync_interval =
+            Duration::from_secs(context.store.limits.seconds_between_syncs.get().into());
+        let mut jobs = vec![every(sync_interval, "read the knowledge folders", async || {
+            knowledge.keep_folders_in_step().await.map(|()| false)
+        })];
+        if let Some(embedder) = embedder {
+            jobs.push(every(EMBED_INTERVAL, "embed the knowledge", async || {
+                let embedded = embedder.catch_up(store, Duration::from_secs(60), |_, _| {}).await;
+                embedded.map(|()| false).map_err(without_detail)
+            }));
+            jobs.push(every(TIDY_INTERVAL, "delete old vectors", async || {
+                embedder.tidy(store).await.map(|()| false)
+            }));
+        }
+        jobs
+    }
+
+    async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
+        erasure::delete_rows(
+            tx,
+            &["UPDATE knowledge_documents SET state = 'gone' WHERE owner = $1"],
+            person,
+        )
+        .await
+    }
+
+    async fn after_erasure(&self, store: &Store, _: &[PersonId]) -> anyhow::Result<()> {
+        storage::sweep_knowledge(store).await
+    }
+}
+
+/// Leaves out a provider's own words, which can quote a document.
+fn without_detail(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref::<ModelError>() {
+        Some(error) => anyhow::anyhow!(
+            "[model.embedding] failed ({:?}). `teamhand doctor` says more",
+            error.class
+        ),
+        None => error,
+    }
+}

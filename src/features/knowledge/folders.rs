@@ -1,0 +1,113 @@
+//! Keeps the knowledge in step with the folders of the configuration.
+
+use std::{
+    collections::HashMap,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    DocumentInfo, Knowledge,
+    file_walk::FoundFiles,
+    intake::{Intake, IntakeOutcome},
+    placement::PlacementCheck,
+    reading::SourceContent,
+    storage,
+};
+
+/// Its size, and when it and its content last changed.
+type Stamp = (u64, [i64; 4]);
+
+/// What this process last made of each file: its digest, or None if it could not be added.
+pub(super) type Seen = HashMap<PathBuf, (Stamp, Option<String>)>;
+
+impl Knowledge {
+    /// Reports each file that it read, with how many are done of how many. Returns how many it removed.
+    pub async fn sync_folders(
+        &self,
+        mut report: impl FnMut(&Path, &IntakeOutcome, (usize, usize)),
+    ) -> anyhow::Result<usize> {
+        let finds = FoundFiles::under(self.collections.folders().cloned().collect()).await?;
+        let filed = storage::documents(&self.store).await?;
+        let caution = PlacementCheck::new(&self.collections, &filed).await;
+        let mut intake = Intake::new(self, filed);
+        let removed = self.remove_gone(&finds, &intake).await?;
+
+        let (before, mut seen) = (std::mem::take(&mut *self.seen.lock()), Seen::new());
+        for (path, why) in &finds.faults {
+            if !before.contains_key(path) {
+                report(path, &IntakeOutcome::Failed(why.clone()), (0, finds.files.len()));
+            }
+            seen.insert(path.clone(), Default::default());
+        }
+        for ((path, name), nth) in finds.files.iter().zip(1..) {
+            let (filing, stamp) = (self.collections.filing(path, name, ""), stamp(path).await);
+            if let Some(why) = caution.objection(&filing, intake.collection_of(&filing.source)) {
+                if before.get(path) != Some(&Default::default()) {
+                    report(path, &IntakeOutcome::Failed(why), (nth, finds.files.len()));
+                }
+                // No stamp matches this one, so the file is read once the objection is gone.
+                seen.insert(path.clone(), Default::default());
+                continue;
+            }
+            let is_known = |(then, digest): &&(Stamp, Option<String>)| {
+                *then == stamp && digest.as_ref().is_none_or(|digest| intake.has(&filing, digest))
+            };
+            let digest = match before.get(path).filter(is_known) {
+                Some((_, digest)) => digest.clone(),
+                None => {
+                    let content = SourceContent::of_file(path).await;
+                    let digest = content.as_ref().ok().map(|content| content.digest.clone());
+                    let outcome = intake.take(filing, content).await?;
+                    report(path, &outcome, (nth, finds.files.len()));
+                    digest.filter(|_| !matches!(outcome, IntakeOutcome::Failed(_)))
+                }
+            };
+            seen.insert(path.clone(), (stamp, digest));
+        }
+        intake.finish().await?;
+        *self.seen.lock() = seen;
+        Ok(removed)
+    }
+
+    /// Removes the documents whose files have gone, and returns how many.
+    async fn remove_gone(&self, finds: &FoundFiles, intake: &Intake<'_>) -> anyhow::Result<usize> {
+        // A folder that cannot be read may be a mount that is away, so what came of it stays.
+        let is_gone = |filing: &&DocumentInfo| {
+            let path = Path::new(&filing.source);
+            let is_unsure = finds.faults.iter().any(|(folder, _)| path.starts_with(folder))
+                && self.collections.filing(path, "", "").collection == filing.collection;
+            filing.is_synced && !finds.files.contains_key(path) && !is_unsure
+        };
+        let gone = intake.filed.values().map(|filed| &filed.filing).filter(is_gone);
+        let gone = Vec::from_iter(gone.map(|filing| filing.source.as_str()));
+        if !gone.is_empty() {
+            storage::remove_documents(&self.store, &gone).await?;
+        }
+        Ok(gone.len())
+    }
+
+    /// [`Self::sync_folders`], reporting to the log.
+    pub async fn keep_folders_in_step(&self) -> anyhow::Result<()> {
+        let mut stored = 0;
+        let log = |path: &Path, outcome: &IntakeOutcome, _| match outcome {
+            IntakeOutcome::Failed(why) => {
+                tracing::warn!("{} is left out of the knowledge. {why}", path.display())
+            }
+            IntakeOutcome::Stored { .. } => stored += 1,
+            IntakeOutcome::Unchanged => {}
+        };
+        let removed = self.sync_folders(log).await?;
+        if stored + removed > 0 {
+            tracing::info!(stored, removed, "the knowledge folders are in step");
+        }
+        Ok(())
+    }
+}
+
+async fn stamp(path: &Path) -> Stamp {
+    let about = tokio::fs::metadata(path).await;
+    let stamp =
+        about.map(|it| (it.len(), [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]));
+    stamp.unwrap_or_default()
+}

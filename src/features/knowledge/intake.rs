@@ -1,0 +1,117 @@
+//! Takes documents in: skips what has not changed, and stores the rest in batches.
+
+use std::collections::HashMap;
+
+use teamhand_documents::ReadError;
+
+use super::{
+    DocumentInfo, Knowledge, NewDocument, StoredDocument, chunks,
+    reading::{self, SourceContent},
+    storage,
+};
+use crate::engine::workspace::Unreadable;
+
+#[derive(Debug)]
+pub enum IntakeOutcome {
+    Stored { is_new: bool, unread_pages: Vec<u32> },
+    Unchanged,
+    Failed(String),
+}
+
+/// Nothing is sure to be stored before [`Self::finish`].
+pub struct Intake<'k> {
+    pub(super) knowledge: &'k Knowledge,
+    /// By source.
+    pub(super) filed: HashMap<String, StoredDocument>,
+    waiting: Vec<NewDocument>,
+}
+
+impl<'k> Intake<'k> {
+    /// `filed` has to hold every stored document that one of the new may replace.
+    pub fn new(knowledge: &'k Knowledge, filed: Vec<StoredDocument>) -> Self {
+        let filed = filed.into_iter().map(|it| (it.filing.source.clone(), it)).collect();
+        Self { knowledge, filed, waiting: Vec::new() }
+    }
+
+    /// The collection that a document is in now.
+    pub fn collection_of(&self, source: &str) -> Option<&str> {
+        self.filed.get(source).map(|filed| filed.filing.collection.as_str())
+    }
+
+    pub(super) fn has(&self, filing: &DocumentInfo, digest: &str) -> bool {
+        self.filed.get(&filing.source).is_some_and(|filed| {
+            (filed.digest.as_str(), &filed.filing.collection, filed.filing.is_synced)
+                == (digest, &filing.collection, filing.is_synced)
+        })
+    }
+
+    /// It fails only if the store does.
+    pub async fn take(
+        &mut self,
+        filing: DocumentInfo,
+        content: Result<SourceContent, String>,
+    ) -> anyhow::Result<IntakeOutcome> {
+        let content = match content {
+            Ok(content) if self.has(&filing, &content.digest) => {
+                return Ok(IntakeOutcome::Unchanged);
+            }
+            Ok(content) => content,
+            Err(why) => return self.fail(&filing, why, false).await,
+        };
+        let digest = content.digest.clone();
+        let reading::SourceText { markdown: text, unread_pages } = match content.read().await {
+            Ok(text) => text,
+            Err(why) => {
+                let is_emptied = why == Unreadable::Document(ReadError::NoText);
+                return self.fail(&filing, reading::explain(why), is_emptied).await;
+            }
+        };
+        let name = filing.name.clone();
+        let splitting = tokio::task::spawn_blocking(move || (chunks::split(&name, &text), text));
+        let Some((chunks, text)) = splitting.await.ok().filter(|(chunks, _)| !chunks.is_empty())
+        else {
+            return self.fail(&filing, "No text could be taken from it.".into(), false).await;
+        };
+        let is_new = !self.filed.contains_key(&filing.source);
+        self.waiting.push(NewDocument { filing, digest, text, chunks });
+        // The index is cheaper to extend by many chunks at once.
+        let waiting: usize = self.waiting.iter().map(|it| it.chunks.len()).sum();
+        if waiting >= storage::chunks_at_once(&self.knowledge.store) {
+            self.store_waiting().await?;
+        }
+        Ok(IntakeOutcome::Stored { is_new, unread_pages })
+    }
+
+    /// A file may be unreadable only for now, so its last version stays, but never in a collection
+    /// that it was to leave.
+    async fn fail(
+        &self,
+        filing: &DocumentInfo,
+        why: String,
+        is_emptied: bool,
+    ) -> anyhow::Result<IntakeOutcome> {
+        let earlier = match self.collection_of(&filing.source) {
+            None => "",
+            Some(collection) if collection == filing.collection && !is_emptied => {
+                " Its earlier version stays."
+            }
+            Some(_) => {
+                storage::remove_documents(&self.knowledge.store, &[&filing.source]).await?;
+                " Its earlier version was removed."
+            }
+        };
+        Ok(IntakeOutcome::Failed(why + earlier))
+    }
+
+    pub async fn finish(mut self) -> anyhow::Result<()> {
+        self.store_waiting().await?;
+        storage::sweep_knowledge(&self.knowledge.store).await
+    }
+
+    async fn store_waiting(&mut self) -> anyhow::Result<()> {
+        match std::mem::take(&mut self.waiting) {
+            none if none.is_empty() => Ok(()),
+            documents => storage::add_documents(&self.knowledge.store, &documents).await,
+        }
+    }
+}

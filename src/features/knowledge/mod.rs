@@ -1,0 +1,129 @@
+//! The team's documents: taking them in, finding passages, and citing them.
+
+mod breaker;
+mod chunks;
+mod collections;
+mod context;
+mod edit_tools;
+mod embedding;
+mod false_citations;
+mod feature;
+mod file_walk;
+mod folders;
+mod intake;
+mod placement;
+mod reading;
+mod reranking;
+mod search;
+mod search_tool;
+mod storage;
+
+use parking_lot::Mutex;
+use teamhand_protocol::Person;
+use teamhand_text::{clip, one_line};
+
+use self::{chunks::Chunk, storage::BinaryIndex};
+pub use self::{
+    collections::{CollectionConfig, Collections, ReadableCollections, TEAM},
+    embedding::Embedder,
+    feature::KnowledgeFeature,
+    file_walk::{FoundFiles, absolute},
+    intake::{Intake, IntakeOutcome},
+    placement::PlacementCheck,
+    reading::{SourceContent, public_address},
+    reranking::Reranker,
+    storage::{documents, enable_vectors, has_documents, remove_documents, sweep_knowledge},
+};
+use crate::{
+    domain::{ChunkId, Citation},
+    store::Store,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DocumentId(pub i64);
+
+/// Where a document comes from, and where it belongs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DocumentInfo {
+    /// An absolute path, a URL, or `chat:OWNER/COLLECTION/NAME`. A document replaces one of the same source.
+    pub source: String,
+    /// What readers are shown. It tells nothing of the server's folders.
+    pub name: String,
+    pub collection: String,
+    /// Who added it in chat.
+    pub added_by: Option<Person>,
+    /// It comes of a folder in the configuration, and goes when its file does.
+    pub is_synced: bool,
+}
+
+/// A stored document, without its text.
+pub struct StoredDocument {
+    pub id: DocumentId,
+    pub filing: DocumentInfo,
+    pub digest: String,
+    pub chunks: i64,
+}
+
+pub struct NewDocument {
+    pub filing: DocumentInfo,
+    pub digest: String,
+    pub text: String,
+    pub chunks: Vec<Chunk>,
+}
+
+/// A chunk that a search found.
+pub struct Passage {
+    pub id: ChunkId,
+    pub document: DocumentId,
+    pub filing: DocumentInfo,
+    pub chunk: Chunk,
+    /// Comparable only within one search.
+    pub score: f64,
+}
+
+pub struct Knowledge {
+    pub store: Store,
+    pub collections: Collections,
+    pub embedder: Option<Embedder>,
+    pub reranker: Option<Reranker>,
+    seen: Mutex<folders::Seen>,
+    binary_index: tokio::sync::Mutex<BinaryIndex>,
+}
+
+impl Knowledge {
+    pub fn new(
+        store: Store,
+        collections: Collections,
+        embedder: Option<Embedder>,
+        reranker: Option<Reranker>,
+    ) -> Self {
+        Self {
+            store,
+            collections,
+            embedder,
+            reranker,
+            seen: Mutex::default(),
+            binary_index: Default::default(),
+        }
+    }
+
+    /// Its models' keys, for scrubbing.
+    pub fn keys(&self) -> impl Iterator<Item = String> {
+        let embedding = self.embedder.iter().map(|it| &it.model);
+        let models = embedding.chain(self.reranker.iter().map(|it| &it.model));
+        models.filter_map(|model| model.endpoint.key_to_scrub())
+    }
+}
+
+impl Passage {
+    pub fn citation(&self) -> Citation {
+        let Self { id, filing, chunk, .. } = self;
+        Citation {
+            id: *id,
+            name: filing.name.clone(),
+            heading: clip(&chunk.heading, 200).into(),
+            page: chunk.page,
+            added_by: filing.added_by.as_ref().map(|person| one_line(&person.name, 60)),
+        }
+    }
+}

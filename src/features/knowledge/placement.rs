@@ -1,0 +1,81 @@
+//! Which collection a file goes to. Nobody's oversight may open a restricted one to the team.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    DocumentInfo, StoredDocument, collections::Collections, file_walk::is_found_in_a_walk,
+};
+
+impl Collections {
+    /// The innermost configured folder that holds the path, with its collection.
+    fn folder_of(&self, path: &Path) -> Option<&(PathBuf, String)> {
+        self.folders.iter().filter(|(folder, _)| path.starts_with(folder)).max()
+    }
+
+    /// A file in a configured folder belongs to that folder's collection, whatever is asked.
+    pub fn filing(&self, path: &Path, name: &str, collection: &str) -> DocumentInfo {
+        let folder = self.folder_of(path);
+        let inside = folder.and_then(|(folder, _)| path.strip_prefix(folder).ok());
+        DocumentInfo {
+            source: path.to_string_lossy().into(),
+            name: name.into(),
+            collection: folder.map_or(collection, |(_, of)| of).into(),
+            added_by: None,
+            is_synced: inside.is_some_and(is_found_in_a_walk),
+        }
+    }
+}
+
+/// For files whose collection the operator has not named.
+pub struct PlacementCheck<'c> {
+    collections: &'c Collections,
+    missing: Vec<&'c PathBuf>,
+    /// Each folder above a restricted file that was added by hand, with that file's collection.
+    restricted: HashMap<PathBuf, String>,
+}
+
+impl<'c> PlacementCheck<'c> {
+    pub async fn new(collections: &'c Collections, filed: &[StoredDocument]) -> Self {
+        let mut missing = Vec::new();
+        for folder in collections.folders() {
+            missing.extend(tokio::fs::metadata(folder).await.is_err().then_some(folder));
+        }
+        let by_hand = filed.iter().map(|filed| &filed.filing).filter(|it| !it.is_synced);
+        let restricted =
+            by_hand.filter(|it| !collections.is_teams(&it.collection)).flat_map(|it| {
+                Path::new(&it.source).ancestors().map(|above| (above.into(), it.collection.clone()))
+            });
+        Self { collections, missing, restricted: restricted.collect() }
+    }
+
+    /// `now` is the collection that the file is in already.
+    pub fn objection(&self, filing: &DocumentInfo, now: Option<&str>) -> Option<String> {
+        let (path, to) = (Path::new(&filing.source), &filing.collection);
+        let is_teams = |collection: &str| self.collections.is_teams(collection);
+        match (now, self.collections.folder_of(path)) {
+            (Some(now), _) => (is_teams(to) && !is_teams(now)).then(|| {
+                format!(
+                    "It stays in `{now}`, since `{to}` is open to the team. To move it, run \
+                     `teamhand knowledge add` on it with --collection {to}."
+                )
+            }),
+            (None, Some((folder, _))) => {
+                let inner = self.missing.iter().find(|inner| inner.starts_with(folder))?;
+                Some(format!(
+                    "It may belong in {}, which is configured and missing. Mend that first.",
+                    inner.display()
+                ))
+            }
+            (None, None) => {
+                let given = path.ancestors().nth(Path::new(&filing.name).components().count())?;
+                let other = self.restricted.get(given)?;
+                Some(format!(
+                    "It is new, and files near it are in `{other}`. Name it, and its --collection."
+                ))
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Gets the text of a file or a URL, or says why there is none that is fit to index.
+
+use std::{borrow::Cow, path::Path, sync::LazyLock};
+
+use regex::Regex;
+use sha2::{Digest, Sha256};
+use teamhand_documents::{Kind, ReadError};
+use teamhand_net::Hosts;
+use teamhand_web::Page;
+use tokio::io::AsyncReadExt;
+use url::Url;
+
+use crate::{
+    engine::workspace::{FileContent, Unreadable, reading},
+    text::pattern,
+};
+
+const LARGEST_FILE: u64 = 50 << 20;
+
+/// A document as it was found.
+pub struct SourceContent {
+    bytes: Vec<u8>,
+    /// Its extension tells CSV and HTML from other text.
+    name: String,
+    pub digest: String,
+}
+
+pub(super) struct SourceText {
+    pub markdown: String,
+    pub unread_pages: Vec<u32>,
+}
+
+impl SourceContent {
+    pub async fn new(name: &str, bytes: Vec<u8>) -> Result<Self, String> {
+        let name = name.to_owned();
+        let hash = move || Self { digest: hex::encode(Sha256::digest(&bytes)), bytes, name };
+        tokio::task::spawn_blocking(hash).await.map_err(|error| error.to_string())
+    }
+
+    pub async fn of_file(path: &Path) -> Result<Self, String> {
+        let unreadable = |error| format!("It cannot be read: {error}.");
+        let about = tokio::fs::metadata(path).await.map_err(unreadable)?;
+        if !about.is_file() {
+            return Err("It is not an ordinary file.".into());
+        }
+        let mut bytes = Vec::new();
+        if about.len() <= LARGEST_FILE {
+            let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
+            file.take(LARGEST_FILE + 1).read_to_end(&mut bytes).await.map_err(unreadable)?;
+        }
+        if about.len().max(bytes.len() as u64) > LARGEST_FILE {
+            return Err(format!(
+                "It is too large: the limit is {} MiB. Split it.",
+                LARGEST_FILE >> 20
+            ));
+        }
+        Self::new(&path.to_string_lossy(), bytes).await
+    }
+
+    /// For the operator, who may name a host on their own network.
+    pub async fn of_url(url: &Url) -> Result<Self, String> {
+        static SIGN_IN: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"(?i)log[_-]?[io]n|sign[_-]?in|\b(?:sso|o?auth2?|saml|cas)\b")
+        });
+        let site = |url: &Url| url.host_str().map(|it| it.trim_start_matches("www.").to_owned());
+        let may_follow = |next: &Url| {
+            site(next) == site(url)
+                && (SIGN_IN.is_match(url.path()) || !SIGN_IN.is_match(next.path()))
+        };
+        let fetched = teamhand_web::fetch(url.clone(), &Hosts::of(url), may_follow).await;
+        let fetched = fetched.map_err(|why| format!("It cannot be fetched: {why}."))?;
+        let name = fetched.url.path();
+        match fetched.page {
+            // A page has been turned into Markdown already.
+            Page::Text(text) if reading::kind_of_text(name) == Some(Kind::Csv) => {
+                Self::new(name, text.into()).await
+            }
+            Page::Text(text) => Self::new("", text.into()).await,
+            Page::Binary(bytes) => Self::new(name, bytes).await,
+            Page::Elsewhere => Err(format!(
+                "It redirects to another site or a sign-in page, {}. Add that URL if it is the document.",
+                &fetched.url[..url::Position::AfterPath]
+            )),
+        }
+    }
+
+    /// Why it cannot be added, if that is so.
+    pub async fn check(self) -> Result<(), String> {
+        self.read().await.map(drop).map_err(explain)
+    }
+
+    pub(super) async fn read(self) -> Result<SourceText, Unreadable> {
+        let document = match reading::read_raw(&self.name, self.bytes).await {
+            FileContent::Text(text) => {
+                let text = text.replace('\r', "\n");
+                let Some(kind) = reading::kind_of_text(&self.name) else {
+                    return clean(text, &[]).await;
+                };
+                match teamhand_documents::read(kind, text.clone().into()).await {
+                    // A CSV file of one column is a plain list.
+                    Err(ReadError::OtherKind) => return clean(text, &[]).await,
+                    document => document?,
+                }
+            }
+            FileContent::Document(document) => document,
+            FileContent::Picture(_) => return Err(ReadError::NoText.into()),
+            FileContent::Unreadable(why) => return Err(why),
+        };
+        clean(document.markdown.clone(), &document.unread_pages).await
+    }
+}
+
+async fn clean(text: String, unread_pages: &[u32]) -> Result<SourceText, Unreadable> {
+    // Editors export pictures into Markdown this way, and logs have colours.
+    static NOISE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]+|\x1b\[[0-9;]*m"));
+    let cleaning = move || {
+        let text: Cow<str> = NOISE.replace_all(&text, "");
+        let is_control = |c: char| c.is_control() && !c.is_whitespace();
+        let odd = text.matches(|c| is_control(c) || c == char::REPLACEMENT_CHARACTER).count();
+        if odd > 1 && odd * 50 > text.chars().count() {
+            return Err(Unreadable::Encoding);
+        }
+        let has_words = text.contains(char::is_alphanumeric);
+        has_words.then(|| text.replace(is_control, "")).ok_or(ReadError::NoText.into())
+    };
+    let markdown =
+        tokio::task::spawn_blocking(cleaning).await.map_err(|_| ReadError::Crashed)??;
+    Ok(SourceText { markdown, unread_pages: unread_pages.into() })
+}
+
+/// What readers are shown of a URL, which may carry the operator's access to the document.
+pub fn public_address(url: &Url) -> String {
+    static SECRET: LazyLock<Regex> =
+        LazyLock::new(|| pattern("(?i)token|key$|secret|sig|auth|pass|credential|session|^code$"));
+    let kept = Vec::from_iter(url.query_pairs().filter(|(name, _)| !SECRET.is_match(name)));
+    let mut public = url.clone();
+    public.set_query(None);
+    if !kept.is_empty() {
+        public.query_pairs_mut().extend_pairs(kept);
+    }
+    public.into()
+}
+
+pub(super) fn explain(why: Unreadable) -> String {
+    match why {
+        Unreadable::Encoding => {
+            "Its text is in an unknown encoding. Save it as UTF-8 (in Excel, as CSV UTF-8).".into()
+        }
+        Unreadable::Document(ReadError::OtherKind) => {
+            "It is not Markdown, text, HTML, PDF, DOCX, CSV or XLSX.".into()
+        }
+        Unreadable::Document(ReadError::NoText) => {
+            format!("{why} A scanned page needs text recognition (OCR) first.")
+        }
+        Unreadable::Document(ReadError::Encrypted) => format!("{why} Save a copy without one."),
+        Unreadable::Document(ReadError::TooLarge) => format!("It is too large. {why}"),
+        _ => why.to_string(),
+    }
+}

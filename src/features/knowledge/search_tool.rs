@@ -1,0 +1,102 @@
+//! `knowledge_search`: looks through the team's documents.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use teamhand_text::one_line;
+
+use super::{
+    Passage,
+    chunks::Chunk,
+    context::{SessionKnowledge, document_path},
+    search::Shortfall,
+};
+use crate::{
+    domain::{Event, fence},
+    engine::{
+        tools::{
+            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::store_failed,
+    },
+    text::tokens,
+};
+
+const MAX_PASSAGES: usize = 6;
+const NOTHING: &str = "Nothing matches. Try other words, or the other language. If that finds \
+nothing either, tell the person that the team's documents do not cover it.";
+const ADVICE: &str = "Best match first; some may be beside the point. read_file gives the section \
+around one. Search again with other words if these do not answer, and say so if nothing does. After \
+each claim, put the mark of the passage that supports it, exactly as in";
+
+pub const SEARCH_TOOL: &str = "knowledge_search";
+
+pub fn tool() -> Tool {
+    let description = "Search the team's own documents, such as policies and runbooks. Use it before you answer about the company.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::ReadOnly,
+        source: ResultSource::BuiltIn,
+        offer: Offer::Always,
+        asks: false,
+        agents: Agents::IfListed,
+        in_evaluation: InEvaluation::Recorded,
+    };
+    Tool::built_in::<Arguments>((SEARCH_TOOL, description), properties, KnowledgeSearch)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    query: String,
+}
+
+struct KnowledgeSearch;
+
+#[async_trait]
+impl ToolHandler for KnowledgeSearch {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let (Arguments { query }, SessionKnowledge { knowledge, readable, .. }) =
+            (typed(arguments)?, context.state()?);
+        let found = knowledge.search(readable, &query, MAX_PASSAGES).await;
+        let found = found.map_err(store_failed).map_err(ToolError::ForModel)?;
+        found.shortfalls.iter().for_each(Shortfall::log);
+        let Some(best) = found.passages.first() else {
+            return Ok(ToolOutput::text(fence::note(NOTHING)));
+        };
+
+        let (mut shown, mut sources, mut room) = (Vec::new(), Vec::new(), context.result_tokens);
+        for passage in &found.passages {
+            let text = quote(passage);
+            if tokens::in_text(&text) > room && !shown.is_empty() {
+                break;
+            }
+            shown.push(fence::data("knowledge_search", tokens::head(&text, room)));
+            room = room.saturating_sub(tokens::in_text(&text));
+            sources.push(passage.citation());
+        }
+        shown.push(fence::note(&format!(
+            "{ADVICE} {}. The list of sources is added for you.",
+            best.id
+        )));
+        Ok(ToolOutput::text(shown.join("\n"))
+            .with(Effect::Record(Event::Retrieved { sources }.into())))
+    }
+}
+
+fn quote(Passage { id, document, filing, chunk, .. }: &Passage) -> String {
+    let Chunk { heading, page, first_line, line_count, text } = chunk;
+    let about = [
+        Some(one_line(&filing.name, 200)),
+        Some(heading.clone()).filter(|heading| !heading.is_empty()),
+        page.map(|page| format!("page {page}")),
+        filing.added_by.as_ref().map(|person| format!("added by {}", one_line(&person.name, 60))),
+    ];
+    let about = Vec::from_iter(about.into_iter().flatten()).join(" | ");
+    let path = document_path(*document);
+    format!("{id} {about}\nSection: {path}, offset {first_line}, limit {line_count}\n{text}")
+}

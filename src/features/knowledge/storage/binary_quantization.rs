@@ -1,0 +1,84 @@
+//! One bit for each number of each vector, kept in memory. Scanning 100,000 rows takes either
+//! database some 40 ms, and scanning these takes one.
+
+use std::collections::{HashMap, HashSet};
+
+use super::vectors::SpaceId;
+use crate::{
+    domain::ChunkId,
+    features::knowledge::collections::ReadableCollections,
+    store::{Store, sql},
+};
+
+const LOADED_AT_ONCE: i64 = 5_000;
+
+/// It may still hold chunks that were deleted, until a search finds that out.
+#[derive(Default)]
+pub struct BinaryIndex {
+    space: Option<SpaceId>,
+    /// Vectors are stored in the order of their chunks, so all that is new comes after this one.
+    last: i64,
+    by_collection: HashMap<String, Vec<(ChunkId, Words)>>,
+}
+
+type Words = Box<[u64]>;
+
+fn words(bytes: &[u8]) -> Words {
+    bytes
+        .chunks(8)
+        .map(|word| word.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+        .collect()
+}
+
+impl BinaryIndex {
+    pub async fn catch_up(&mut self, store: &Store, space: SpaceId) -> anyhow::Result<()> {
+        if self.space != Some(space) {
+            *self = Self { space: Some(space), ..Self::default() };
+        }
+        loop {
+            let select = sql("SELECT chunk, collection, signs FROM knowledge_signs
+                              WHERE space = $1 AND chunk > $2 ORDER BY chunk LIMIT $3");
+            let rows = select
+                .int(space.0)
+                .int(self.last)
+                .int(LOADED_AT_ONCE)
+                .lengthy()
+                .rows(store.on())
+                .await?;
+            for row in &rows {
+                let entry = (ChunkId(row.int("chunk")?), words(&row.bytes("signs")?));
+                self.last = entry.0.0;
+                self.by_collection.entry(row.text("collection")?.into()).or_default().push(entry);
+            }
+            if rows.len() < LOADED_AT_ONCE as usize {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Those that differ in the fewest signs, in no order.
+    pub fn nearest(
+        &self,
+        readable: &ReadableCollections,
+        signs: &[u8],
+        most: usize,
+    ) -> Vec<ChunkId> {
+        let wanted = words(signs);
+        let differences =
+            |signs: &[u64]| signs.iter().zip(&wanted).map(|(a, b)| (a ^ b).count_ones()).sum();
+        let open =
+            readable.names().iter().filter_map(|name| self.by_collection.get(name)).flatten();
+        let mut all: Vec<(u32, _)> =
+            open.map(|(chunk, signs)| (differences(signs), *chunk)).collect();
+        if all.len() > most {
+            all.select_nth_unstable(most);
+        }
+        all.into_iter().take(most).map(|(_, chunk)| chunk).collect()
+    }
+
+    pub fn forget(&mut self, gone: &HashSet<ChunkId>) {
+        for chunks in self.by_collection.values_mut().filter(|_| !gone.is_empty()) {
+            chunks.retain(|(chunk, _)| !gone.contains(chunk));
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Vectors, through sqlite-vec or pgvector. A search has the database compare the few hundred whose
+//! [signs](super::signs) are nearest.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, anyhow};
+use teamhand_llm::Vector;
+
+use super::{binary_quantization::BinaryIndex, writes};
+use crate::{
+    domain::ChunkId,
+    features::knowledge::{chunks::Chunk, collections::ReadableCollections},
+    store::{Dialect, Store, sql},
+};
+
+const COMPARED_IN_FULL: usize = 500;
+/// How long others leave a batch to the process that took it.
+const CLAIM_MS: i64 = 30_000;
+
+/// The vectors of one model. Those of two spaces are never compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SpaceId(pub(super) i64);
+
+pub enum Unembedded {
+    None,
+    /// Another process is at work on them.
+    Taken,
+    /// The space was deleted.
+    Unknown,
+    /// The next chunks after the one given, in order.
+    Batch(ChunkId, Vec<(ChunkId, String)>),
+}
+
+/// Says what the operator has to do, if the database cannot compare vectors.
+pub async fn enable_vectors(store: &Store) -> anyhow::Result<()> {
+    let Dialect::Postgres = store.dialect() else { return Ok(()) };
+    let enabling = async {
+        let mut tx = writes::take_knowledge_turn(store).await?;
+        sql("CREATE EXTENSION IF NOT EXISTS vector").run(tx.on()).await?;
+        tx.commit().await
+    };
+    enabling.await.map_err(|error| {
+        anyhow!(
+            "Postgres cannot compare vectors ({}). Install pgvector, and have a \
+             superuser run CREATE EXTENSION vector in this database",
+            error.root_cause()
+        )
+    })
+}
+
+/// The space of the model that gives this vector for the probe, and whether it is ready.
+pub async fn space_of(
+    store: &Store,
+    model: &str,
+    probe: &Vector,
+) -> anyhow::Result<Option<(SpaceId, bool)>> {
+    let select =
+        sql("SELECT id, probe, is_ready FROM knowledge_spaces WHERE model = $1 ORDER BY id");
+    for row in select.text(model).rows(store.on()).await? {
+        if probe.is_like(&row.json("probe")?) {
+            return Ok(Some((SpaceId(row.int("id")?), row.int("is_ready")? == 1)));
+        }
+    }
+    Ok(None)
+}
+
+pub async fn open_space(store: &Store, model: &str, probe: &Vector) -> anyhow::Result<SpaceId> {
+    if space_of(store, model, probe).await?.is_none() {
+        let insert =
+            sql("INSERT INTO knowledge_spaces (model, probe, used_at) VALUES ($1, $2, NOW_MS)");
+        insert.text(model).json(probe)?.run(store.on()).await?;
+    }
+    // Of two that were made at once, everybody takes the first.
+    Ok(space_of(store, model, probe).await?.context("the model's vectors were not stored")?.0)
+}
+
+/// How many chunks have no vector there.
+pub async fn count_unembedded(store: &Store, space: Option<SpaceId>) -> anyhow::Result<u64> {
+    let count = sql("SELECT COUNT(*) AS count FROM knowledge_chunks
+         WHERE id > COALESCE((SELECT embedded_to FROM knowledge_spaces WHERE id = $1), 0)");
+    let row = count.int(space.map(|space| space.0)).row(store.on()).await?;
+    Ok(row.map_or(Ok(0), |row| row.int("count"))?.try_into()?)
+}
+
+pub async fn claim_unembedded(
+    store: &Store,
+    space: SpaceId,
+    most: usize,
+) -> anyhow::Result<Unembedded> {
+    let select = sql("SELECT embedded_to, is_ready FROM knowledge_spaces WHERE id = $1");
+    let Some(state) = select.int(space.0).row(store.on()).await? else {
+        return Ok(Unembedded::Unknown);
+    };
+    let after = state.int("embedded_to")?;
+    let select =
+        sql("SELECT id, heading, text FROM knowledge_chunks WHERE id > $1 ORDER BY id LIMIT $2");
+    let rows = select.int(after).int(i64::try_from(most)?).rows(store.on()).await?;
+    if rows.is_empty() {
+        if state.int("is_ready")? == 0 {
+            let ready = sql("UPDATE knowledge_spaces SET is_ready = 1 WHERE id = $1");
+            ready.int(space.0).run(store.on()).await?;
+        }
+        return Ok(Unembedded::None);
+    }
+    let claim = sql("UPDATE knowledge_spaces SET busy_until = TIMER_MS + $3, used_at = NOW_MS
+                     WHERE id = $1 AND embedded_to = $2 AND busy_until < TIMER_MS");
+    if claim.int(space.0).int(after).int(CLAIM_MS).run(store.on()).await? == 0 {
+        return Ok(Unembedded::Taken);
+    }
+    let texts = rows.iter().map(|row| {
+        Ok((ChunkId(row.int("id")?), Chunk::meaning(row.text("heading")?, row.text("text")?)))
+    });
+    Ok(Unembedded::Batch(ChunkId(after), texts.collect::<anyhow::Result<_>>()?))
+}
+
+/// Ends the claim on the chunks that follow `after`. Those that are not given are left for another try.
+pub async fn keep_vectors(
+    store: &Store,
+    space: SpaceId,
+    after: ChunkId,
+    vectors: &[(ChunkId, Option<Vector>)],
+) -> anyhow::Result<()> {
+    let mut tx = writes::take_knowledge_turn(store).await?;
+    let advance = sql("UPDATE knowledge_spaces SET embedded_to = $3, busy_until = 0
+                       WHERE id = $1 AND embedded_to = $2");
+    let last = vectors.last().map_or(after, |(chunk, _)| *chunk);
+    if advance.int(space.0).int(after.0).int(last.0).run(tx.on()).await? == 0 {
+        return Ok(());
+    }
+    let insert = match store.dialect() {
+        Dialect::Sqlite => {
+            "INSERT INTO knowledge_vectors (chunk, space, numbers)
+             SELECT id, $2, vec_f32($3) FROM knowledge_chunks WHERE id = $1"
+        }
+        Dialect::Postgres => {
+            "INSERT INTO knowledge_vectors (chunk, space, numbers)
+             SELECT id, $2, CAST(CAST($3 AS vector) AS REAL[]) FROM knowledge_chunks WHERE id = $1"
+        }
+    };
+    for (chunk, vector) in vectors {
+        let Some(vector) = vector else { continue };
+        sql(insert).int(chunk.0).int(space.0).json(vector)?.run(tx.on()).await?;
+        let signs = sql("INSERT INTO knowledge_signs (chunk, space, collection, signs)
+                         SELECT id, $2, collection, $3 FROM knowledge_chunks WHERE id = $1");
+        signs.int(chunk.0).int(space.0).bytes(vector.signs()).run(tx.on()).await?;
+    }
+    tx.commit().await
+}
+
+/// With their cosine similarity, nearest first.
+pub async fn chunks_by_vector(
+    store: &Store,
+    binary_index: &tokio::sync::Mutex<BinaryIndex>,
+    readable: &ReadableCollections,
+    (space, vector): (SpaceId, &Vector),
+    most: usize,
+) -> anyhow::Result<Vec<(ChunkId, f64)>> {
+    let select = match store.dialect() {
+        Dialect::Sqlite => {
+            "SELECT chunk, CAST(1e6 * vec_distance_l2(numbers, vec_f32($3)) AS BIGINT) AS distance
+             FROM knowledge_vectors
+             WHERE space = $2 AND chunk IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)"
+        }
+        Dialect::Postgres => {
+            "SELECT chunk, CAST(1e6 * (CAST(numbers AS vector) <-> (SELECT CAST($3 AS vector))) AS BIGINT) AS distance
+             FROM knowledge_vectors
+             WHERE space = $2 AND chunk = ANY (ARRAY(SELECT CAST(value AS BIGINT) FROM ID_LIST))"
+        }
+    };
+    let mut signs = binary_index.lock().await;
+    signs.catch_up(store, space).await?;
+    loop {
+        let near = signs.nearest(readable, &vector.signs(), COMPARED_IN_FULL.max(most));
+        let (mut gone, mut similar) = (HashSet::from_iter(near.iter().copied()), Vec::new());
+        for row in
+            sql(select).json(&near)?.int(space.0).json(vector)?.lengthy().rows(store.on()).await?
+        {
+            // Both have a length of 1.
+            let (chunk, distance) = (ChunkId(row.int("chunk")?), row.int("distance")? as f64 / 1e6);
+            similar.push((chunk, 1.0 - distance * distance / 2.0));
+            gone.remove(&chunk);
+        }
+        signs.forget(&gone);
+        if gone.len() * 10 <= near.len() {
+            similar.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
+            similar.truncate(most);
+            return Ok(similar);
+        }
+    }
+}
+
+/// Deletes the vectors of other models, once no process has used them for a day.
+pub async fn keep_only_space(store: &Store, space: SpaceId) -> anyhow::Result<()> {
+    let touch = sql("UPDATE knowledge_spaces SET used_at = NOW_MS WHERE id = $1");
+    touch.int(space.0).run(store.on()).await?;
+    let delete = sql("DELETE FROM knowledge_spaces WHERE used_at < NOW_MS - 86400000");
+    delete.run(store.on()).await?;
+    let orphans = [
+        "DELETE FROM knowledge_signs WHERE (chunk, space) IN (SELECT chunk, space FROM knowledge_signs
+           WHERE space NOT IN (SELECT id FROM knowledge_spaces) LIMIT 1000)",
+        "DELETE FROM knowledge_vectors WHERE (chunk, space) IN (SELECT chunk, space FROM knowledge_vectors
+           WHERE space NOT IN (SELECT id FROM knowledge_spaces) LIMIT 1000)",
+    ];
+    for statement in orphans {
+        while sql(statement).run(store.on()).await? > 0 {}
+    }
+    Ok(())
+}

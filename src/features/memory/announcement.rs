@@ -1,0 +1,55 @@
+//! The card that tells of a change that the agent made to memory.
+
+use rust_i18n::t;
+use teamhand_protocol::{Card, Content, Destination, Person, Place, Platform, Row, Span};
+
+use super::{
+    change::{MemoryChange, PreferenceChange},
+    listing::button,
+};
+use crate::store::Outgoing;
+
+/// Shows a write that the person may not have wanted, or one to a room's notes, with an Undo button.
+pub fn announcement(change: &MemoryChange, by: &Person, code: &str, place: &Place) -> Outgoing {
+    let mut card = announcement_card(change, by);
+    // A terminal would take a card with a button for a question, and wait for the answer.
+    match (button("undo", code), place.platform) {
+        (undo, Platform::Terminal) => {
+            card.rows.push(Row::text(format!("{}: {}", undo.label, undo.typed)))
+        }
+        (undo, _) => card.buttons.push(undo),
+    }
+    in_its_slot(card, code, place)
+}
+
+pub(super) fn in_its_slot(card: Card, code: &str, place: &Place) -> Outgoing {
+    Outgoing::new(Destination::Place(place.clone()), Content::Card(card))
+        .in_slot(format!("memory/{code}"))
+}
+
+pub(super) fn announcement_card(change: &MemoryChange, by: &Person) -> Card {
+    let entries = change.entries.iter().filter_map(|pair| match pair {
+        (None, Some(added)) => Some(t!("memory.added", text = added.text)),
+        (Some(removed), None) if removed.target().is_some() => {
+            Some(t!("memory.removed", text = removed.text))
+        }
+        (Some(archived), Some(_)) => Some(t!("memory.archived", text = archived.text)),
+        _ => None,
+    });
+    let settings = change.settings.iter().map(|PreferenceChange { name, after, .. }| match after {
+        Some(value) => t!("memory.added", text = format!("{}: {value}", name.as_str())),
+        None => t!("memory.removed", text = name.as_str()),
+    });
+    let mut rows: Vec<_> = entries.chain(settings).map(Row::text).collect();
+    if !change.touches_room() {
+        rows.insert(0, Row::text(t!("memory.after_untrusted")));
+        return Card { title: t!("memory.changed_title").into(), rows, buttons: Vec::new() };
+    }
+    room_card(by, &t!("memory.changed_room_notes"), rows)
+}
+
+/// Tells a room what somebody did to its notes.
+pub(super) fn room_card(by: &Person, deed: &str, mut rows: Vec<Row>) -> Card {
+    rows.insert(0, Row::Text(vec![Span::Person(by.clone()), Span::Text(deed.into())]));
+    Card { title: t!("memory.room_title").into(), rows, buttons: Vec::new() }
+}

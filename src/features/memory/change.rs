@@ -1,0 +1,135 @@
+//! A write to memory, as what each thing was before and is after, so that it can be undone.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{EntryKind, Memory, MemoryEntry, MemoryTarget};
+use crate::{
+    domain::Preference,
+    store::{Terms, Wording},
+};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct MemoryChange {
+    pub entries: Vec<(Option<MemoryEntry>, Option<MemoryEntry>)>,
+    pub settings: Vec<PreferenceChange>,
+    /// Nothing that was said until now may bring the removed entries back.
+    pub forgets: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PreferenceChange {
+    pub name: Preference,
+    pub before: Option<String>,
+    pub after: Option<String>,
+    /// When it was asked for.
+    pub at: Timestamp,
+}
+
+impl MemoryChange {
+    pub fn add(&mut self, entry: MemoryEntry) {
+        self.entries.push((None, Some(entry)));
+    }
+
+    pub fn remove(&mut self, entry: &MemoryEntry) {
+        if !self.takes_out(entry) {
+            self.entries.push((Some(entry.clone()), None));
+        }
+    }
+
+    pub fn archive(&mut self, entry: &MemoryEntry) {
+        self.entries
+            .push((Some(entry.clone()), Some(MemoryEntry { archived: true, ..entry.clone() })));
+    }
+
+    pub fn set(&mut self, memory: &Memory, name: Preference, after: Option<String>, at: Timestamp) {
+        let before = memory.preferences.get(name).map(Into::into);
+        self.settings.push(PreferenceChange { name, before, after, at });
+    }
+
+    pub fn added(&self) -> impl Iterator<Item = &MemoryEntry> {
+        self.entries.iter().filter(|(before, _)| before.is_none()).flat_map(|(_, after)| after)
+    }
+
+    pub fn takes_out(&self, entry: &MemoryEntry) -> bool {
+        self.entries.iter().flat_map(|(before, _)| before).any(|it| it.id == entry.id)
+    }
+
+    pub fn touches_room(&self) -> bool {
+        self.entries
+            .iter()
+            .flat_map(|(before, after)| before.iter().chain(after))
+            .any(MemoryEntry::is_of_room)
+    }
+
+    /// How many characters the store would hold afterwards.
+    pub fn size_of(&self, memory: &Memory, target: MemoryTarget) -> usize {
+        let kept = memory.in_store(target).filter(|entry| !self.takes_out(entry));
+        let added =
+            self.added().filter(|entry| entry.is_active() && entry.target() == Some(target));
+        kept.chain(added).map(MemoryEntry::size).sum()
+    }
+
+    /// Archives the oldest entries until the store is within its capacity. Rules go last.
+    pub fn make_room(&mut self, memory: &Memory, target: MemoryTarget, capacity: usize) {
+        let mut oldest: Vec<_> = memory.in_store(target).collect();
+        oldest.sort_by_key(|entry| matches!(entry.kind, EntryKind::Rule(_)));
+        for entry in oldest {
+            if self.size_of(memory, target) > capacity && !self.takes_out(entry) {
+                self.archive(entry);
+            }
+        }
+    }
+
+    /// Removes the entry, and of `all` those that could bring it back: the summary of the talk that
+    /// it came from, other summaries that repeat it, and a rule's corrections.
+    pub fn forget(&mut self, entry: &MemoryEntry, all: &[MemoryEntry]) {
+        self.forgets = true;
+        self.remove(entry);
+        let summary = all.iter().find(|it| it.sums_up(entry));
+        let wording = Wording::new(&entry.text, &entry.by.name);
+        let is_bound_to_it = |other: &&MemoryEntry| match (&entry.kind, &other.kind) {
+            (EntryKind::Rule(subject), EntryKind::Correction(of)) => subject == of,
+            (EntryKind::Fact(_), EntryKind::Summary) => {
+                other.says(&entry.text) || wording.is_repeated_in(&Terms::of([other.text.as_str()]))
+            }
+            (_, EntryKind::Summary | EntryKind::Rule(_) | EntryKind::Correction(_)) => {
+                other.says(&entry.text)
+            }
+            (_, EntryKind::Fact(_)) => {
+                other.text == entry.text && other.is_of_room() == entry.is_of_room()
+            }
+        };
+        for other in all.iter().filter(is_bound_to_it).chain(summary) {
+            self.remove(other);
+        }
+    }
+
+    /// The entries that it forgets, less the summaries that only go with them.
+    pub fn forgotten(&self) -> Vec<&MemoryEntry> {
+        let removed = self.entries.iter().filter(|(_, after)| self.forgets && after.is_none());
+        let (summaries, others): (Vec<_>, Vec<_>) =
+            removed.flat_map(|(before, _)| before).partition(|it| it.kind == EntryKind::Summary);
+        if others.is_empty() { summaries } else { others }
+    }
+
+    /// When the talk that an entry was extracted from began, if that is known.
+    pub fn start_of_talk(&self, entry: &MemoryEntry) -> Option<Timestamp> {
+        let mut removed = self.entries.iter().flat_map(|(before, _)| before);
+        entry.covers_since.or_else(|| removed.find(|it| it.sums_up(entry))?.covers_since)
+    }
+
+    pub fn inverse(&self) -> Self {
+        let swap = |PreferenceChange { name, before, after, .. }| PreferenceChange {
+            name,
+            before: after,
+            after: before,
+            at: Timestamp::now(),
+        };
+        Self {
+            entries: self.entries.iter().cloned().map(|(before, after)| (after, before)).collect(),
+            settings: self.settings.iter().cloned().map(swap).collect(),
+            forgets: self.added().next().is_some() || !self.settings.is_empty(),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Has the small model read conversations that have gone quiet. It holds no lease, so no answer waits for it.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use teamhand_llm::{ConfiguredModel, Message, Request};
+use tokio::time::timeout;
+
+use super::{
+    EXTRACTION_PROMPT, Extracted, ExtractionInput,
+    quiet::{self, ExtractionResult, MAX_MESSAGES, QuietSession},
+};
+use crate::{
+    domain::{Said, Session, random_code},
+    engine::{
+        budgets::{self, Amount, ReservationHolder, ReserveOutcome, Spend, estimate_usage},
+        jobs::JobContext,
+    },
+    features::memory::{MemoryConfig, storage},
+    store::Audience,
+    text::tokens,
+};
+
+const AT_ONCE: usize = 4;
+const MAX_TRIES: i64 = 3;
+const TOKENS_OF_A_MESSAGE: u64 = 600;
+const TOKENS_OF_A_STRETCH: u64 = 8_000;
+/// "hi" and "thanks" are not worth a call.
+const MIN_TOKENS: u64 = 4;
+
+/// Returns whether there was any to read.
+pub async fn read_quiet_sessions(
+    context: &JobContext<'_>,
+    config: &MemoryConfig,
+) -> anyhow::Result<bool> {
+    if !config.extract {
+        return Ok(false);
+    }
+    let after = Duration::from_secs(config.seconds_until_quiet.into());
+    let quiet = quiet::claim_quiet(context.store, after, AT_ONCE).await?;
+    join_all(quiet.iter().map(|it| read(context, config, it)))
+        .await
+        .into_iter()
+        .collect::<anyhow::Result<()>>()?;
+    Ok(!quiet.is_empty())
+}
+
+async fn read(
+    context: &JobContext<'_>,
+    config: &MemoryConfig,
+    quiet: &QuietSession,
+) -> anyhow::Result<()> {
+    let (store, session) = (context.store, &quiet.session);
+    let model = context.models.small.as_ref().unwrap_or(context.models.first());
+    let audience = Audience::of(store, &session.owner, &session.place).await?;
+    let versions = storage::memory_versions(&store, &audience).await?;
+    let (said, stopped_at) =
+        within(quiet::unread_words(&store, quiet).await?, model.prompt_limit() / 3);
+    let (mut spend, mut lesson) = (None, Some(Extracted::default()));
+    if said.iter().map(|it| tokens::in_text(&it.text)).sum::<u64>() >= MIN_TOKENS
+        && quiet.tries <= MAX_TRIES
+    {
+        let (memory, corrections) = (
+            storage::memory(&store, &audience, &versions).await?,
+            storage::corrections(&store, &audience).await?,
+        );
+        let stretch = ExtractionInput {
+            session,
+            said: &said,
+            memory: &memory,
+            corrections: &corrections,
+            config: config,
+        };
+        let reply = extract(context, session, model, stretch.question()).await?;
+        lesson = reply.as_ref().and_then(|(text, _)| stretch.lesson(text));
+        spend = reply.map(|(_, spend)| spend);
+    }
+    if lesson.is_none() {
+        tracing::warn!(
+            session = session.id.0,
+            attempt = quiet.tries,
+            "the model gave nothing usable to remember"
+        );
+    }
+    let reading = lesson.map(|lesson| ExtractionResult { stopped_at, lesson, versions });
+    quiet::finish_reading(store, context.budgets, (quiet, &audience), spend, reading).await
+}
+
+/// None if the model failed, or the budgets have no room for it now.
+async fn extract(
+    context: &JobContext<'_>,
+    session: &Session,
+    candidate: &ConfiguredModel,
+    question: String,
+) -> anyhow::Result<Option<(String, Spend)>> {
+    let (messages, cache_key) = ([Message::user(question)], format!("memory{}-1", random_code(10)));
+    let request = Request {
+        system: EXTRACTION_PROMPT,
+        tools: &[],
+        messages: messages[..].into(),
+        cache_key: &cache_key,
+    };
+    let input = tokens::in_text(EXTRACTION_PROMPT) + tokens::in_messages(&messages);
+    let mut tx = context.store.begin().await?;
+    let estimated = Amount::at_most(&candidate.endpoint, input);
+    if budgets::reserve(&mut tx, context.budgets, session, ReservationHolder::Extraction, estimated)
+        .await?
+        != ReserveOutcome::Reserved
+    {
+        return Ok(None);
+    }
+    tx.commit().await?;
+    context.providers.turn(context.store, &candidate.endpoint, &session.owner).await;
+    let (model, mut unseen) = (candidate.model(), |_: &str| {});
+    let limit = Duration::from_secs(context.store.limits.seconds_per_run.get().into());
+    let Ok(Ok(reply)) = timeout(limit, model.complete(request, &mut unseen)).await else {
+        return Ok(None);
+    };
+    let usage = reply.usage.unwrap_or_else(|| estimate_usage(candidate, input, &reply.message));
+    let text = context.hooks.filter(&reply.message.text);
+    Ok(Some((text, Spend { run: None, model: candidate.endpoint.name.clone(), usage })))
+}
+
+/// As many of the messages as fit, and the last one's place in the journal if more may follow.
+fn within(unread: Vec<(i64, Said)>, most_tokens: u64) -> (Vec<Said>, Option<i64>) {
+    let (count, mut left) = (unread.len(), most_tokens.min(TOKENS_OF_A_STRETCH));
+    let (mut taken, mut last) = (Vec::new(), None);
+    for (seq, said) in unread {
+        let text = tokens::shorten(&said.text, TOKENS_OF_A_MESSAGE);
+        if tokens::in_text(&text) > left && !taken.is_empty() {
+            break;
+        }
+        (left, last) = (left.saturating_sub(tokens::in_text(&text)), Some(seq));
+        taken.push(Said { text, ..said });
+    }
+    let has_more = taken.len() < count || count == MAX_MESSAGES;
+    (taken, last.filter(|_| has_more))
+}

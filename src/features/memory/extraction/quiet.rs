@@ -1,0 +1,151 @@
+//! Conversations that have gone quiet, and how far the small model has read each.
+
+use std::time::Duration;
+
+use super::Extracted;
+use crate::{
+    domain::{Event, Input, Said, Session},
+    engine::budgets::{self, Budgets, ReservationHolder, Spend},
+    features::memory::storage::{self, Versions, person_scope, versions},
+    store::{
+        Audience, Store, Tx,
+        inbox::{self, session_from},
+        millis, sql,
+    },
+};
+
+/// How long a claim lasts, and so the wait before another try.
+const BETWEEN_TRIES: Duration = Duration::from_secs(300);
+pub const MAX_MESSAGES: usize = 200;
+
+pub struct QuietSession {
+    pub session: Session,
+    /// Counts this one.
+    pub tries: i64,
+    heard_at: i64,
+    read_seq: i64,
+    last_seq: i64,
+}
+
+/// What came of reading a quiet conversation.
+pub struct ExtractionResult {
+    /// The last event read, if there is more after it.
+    pub stopped_at: Option<i64>,
+    pub lesson: Extracted,
+    /// The memory that the lesson builds on.
+    pub versions: Versions,
+}
+
+pub async fn claim_quiet(
+    store: &Store,
+    after: Duration,
+    most: usize,
+) -> anyhow::Result<Vec<QuietSession>> {
+    let due =
+        sql("SELECT 1 FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1 LIMIT 1");
+    if due.int(millis(after)).row(store.on()).await?.is_none() {
+        return Ok(Vec::new());
+    }
+    let claim = sql("WITH due AS MATERIALIZED (
+            SELECT id FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1
+            AND due_at IS NULL AND read_after <= TIMER_MS ORDER BY heard_at LIMIT $2 FOR UPDATE SKIP LOCKED)
+        UPDATE sessions SET read_after = TIMER_MS + $3, read_tries = read_tries + 1
+        WHERE id IN (SELECT id FROM due)
+        RETURNING id, owner, place, lineage, read_tries, heard_at, read_seq, last_seq");
+    let rows = claim
+        .int(millis(after))
+        .int(i64::try_from(most)?)
+        .int(millis(BETWEEN_TRIES))
+        .rows(store.on())
+        .await?;
+    let quiet = rows.iter().map(|row| {
+        let [tries, heard_at, read_seq, last_seq] =
+            ["read_tries", "heard_at", "read_seq", "last_seq"].map(|it| row.int(it));
+        Ok(QuietSession {
+            session: session_from(row)?,
+            tries: tries?,
+            heard_at: heard_at?,
+            read_seq: read_seq?,
+            last_seq: last_seq?,
+        })
+    });
+    quiet.collect()
+}
+
+/// The person's unread messages there. Those sent before they last had something forgotten are blank.
+pub async fn unread_words(store: &Store, quiet: &QuietSession) -> anyhow::Result<Vec<(i64, Said)>> {
+    let select = sql("SELECT seq, kind, version, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
+        FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND kind = 'said'
+        ORDER BY seq LIMIT $5")
+    .int(quiet.session.id.0)
+    .int(quiet.read_seq)
+    .int(quiet.last_seq)
+    .text(person_scope(&quiet.session.owner))
+    .int(i64::try_from(MAX_MESSAGES)?);
+    let mut words = Vec::new();
+    for row in select.rows(store.on()).await? {
+        let Event::Said(mut said) = row.event()?.decode()? else { continue };
+        if Some(said.at.as_millisecond()) <= row.maybe_int("forgot_at")? {
+            said.text.clear();
+        }
+        words.push((row.int("seq")?, said));
+    }
+    Ok(words)
+}
+
+/// Stores what was paid, and what was learned if the model gave anything. A lesson is dropped, and
+/// the conversation read again, if memory changed meanwhile: that may have been a `!forget`.
+pub async fn finish_reading(
+    store: &Store,
+    budgets: &Budgets,
+    (quiet, audience): (&QuietSession, &Audience),
+    spend: Option<Spend>,
+    reading: Option<ExtractionResult>,
+) -> anyhow::Result<()> {
+    let (session, mut tx) = (&quiet.session, store.begin().await?);
+    let lock = sql("SELECT read_seq FROM sessions WHERE id = $1 FOR UPDATE");
+    let Some(row) = lock.int(session.id.0).row(tx.on()).await? else { return Ok(()) };
+    match reading.filter(|_| row.int("read_seq").ok() == Some(quiet.read_seq)) {
+        Some(reading) => learn(&mut tx, (quiet, audience), reading).await?,
+        None if spend.is_some() => {}
+        None => {
+            // A model that cannot be reached or paid uses up no try, for three days.
+            let forgive = sql(
+                "UPDATE sessions SET read_tries = read_tries - 1 WHERE id = $1 AND heard_at > NOW_MS - 259200000",
+            );
+            forgive.int(session.id.0).run(tx.on()).await?;
+        }
+    }
+    budgets::end_reservation(&mut tx, session, ReservationHolder::Extraction).await?;
+    if let Some(spend) = &spend {
+        budgets::spend(&mut tx, budgets, session, spend).await?;
+    }
+    tx.commit().await
+}
+
+async fn learn(
+    tx: &mut Tx<'_>,
+    (quiet, audience): (&QuietSession, &Audience),
+    reading: ExtractionResult,
+) -> anyhow::Result<()> {
+    let (session, ExtractionResult { stopped_at, lesson, versions: before }) =
+        (&quiet.session, reading);
+    if versions(tx.on(), audience, true).await? != before {
+        let again = sql("UPDATE sessions SET read_after = 0, read_tries = 0 WHERE id = $1");
+        again.int(session.id.0).run(tx.on()).await?;
+        return Ok(());
+    }
+    storage::remember(tx, &session.owner, &lesson.change).await?;
+    if let Some((subject, corrections)) = lesson.ripe {
+        let key = format!("ripe/{}/{}", session.id.0, quiet.read_seq);
+        inbox::enqueue_once(tx, session, &key, &Input::SkillWanted { subject, corrections })
+            .await?;
+    }
+    sql("UPDATE sessions SET read_seq = $1, read_at = COALESCE($2, read_at), read_after = 0, read_tries = 0 WHERE id = $3")
+        .int(stopped_at.unwrap_or(quiet.last_seq))
+        .int(stopped_at.is_none().then_some(quiet.heard_at))
+        .int(session.id.0)
+        .run(tx.on())
+        .await?;
+    Ok(())
+}

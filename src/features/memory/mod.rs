@@ -1,0 +1,197 @@
+//! What the agent keeps about a person, and about a room, from one conversation to the next.
+
+mod announcement;
+mod change;
+mod commands;
+mod context;
+mod extraction;
+mod feature;
+mod forgotten;
+mod listing;
+mod prompt;
+mod screen;
+mod storage;
+mod tool;
+
+use std::num::NonZeroU32;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::{Person, RoomId};
+
+pub use self::{
+    feature::MemoryFeature,
+    forgotten::{Forgotten, PastExchange},
+    listing::{ListItem, items},
+    storage::{forgotten, texts_of},
+};
+use crate::domain::{EntryId, Preference, Preferences, Session, SessionId, random_code};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MemoryConfig {
+    profile_characters: NonZeroU32,
+    notes_characters: NonZeroU32,
+    room_characters: NonZeroU32,
+    /// Whether the small model reads conversations that have gone quiet.
+    pub extract: bool,
+    pub seconds_until_quiet: u32,
+}
+
+impl Default for MemoryConfig {
+    fn default() -> Self {
+        Self {
+            profile_characters: const { NonZeroU32::new(1_375).unwrap() },
+            notes_characters: const { NonZeroU32::new(2_200).unwrap() },
+            room_characters: const { NonZeroU32::new(2_200).unwrap() },
+            extract: true,
+            seconds_until_quiet: 600,
+        }
+    }
+}
+
+impl MemoryConfig {
+    pub fn capacity(&self, target: MemoryTarget) -> usize {
+        let characters = match target {
+            MemoryTarget::User => self.profile_characters,
+            MemoryTarget::Notes => self.notes_characters,
+            MemoryTarget::Room => self.room_characters,
+        };
+        characters.get() as usize
+    }
+
+    pub fn longest_entry(&self, target: MemoryTarget) -> usize {
+        self.capacity(target).min(1_000)
+    }
+}
+
+/// One of the bounded stores that are always in the prompt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemoryTarget {
+    User,
+    Notes,
+    Room,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryKind {
+    Fact(MemoryTarget),
+    /// Corrections on this subject, joined. It takes its room among the notes.
+    Rule(String),
+    /// One correction on this subject. It is only counted.
+    Correction(String),
+    /// What the person talked about in one stretch of a conversation.
+    Summary,
+}
+
+/// Its text never changes: other words are another entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemoryEntry {
+    pub id: EntryId,
+    pub kind: EntryKind,
+    pub text: String,
+    /// Whose it is, and where and when it came from.
+    pub by: Person,
+    pub room: RoomId,
+    pub in_private: bool,
+    pub session: SessionId,
+    pub at: Timestamp,
+    /// For an extracted entry, when the talk that it came from began. Those of release 0.1.0 have
+    /// it only if they are summaries.
+    pub covers_since: Option<Timestamp>,
+    /// Its owner has chosen to use it in every room.
+    pub everywhere: bool,
+    /// It had to make room, and is now only recalled.
+    pub archived: bool,
+}
+
+impl MemoryEntry {
+    pub fn new(kind: EntryKind, text: String, by: &Person, session: &Session) -> Self {
+        Self {
+            id: EntryId::new(random_code(12)),
+            kind,
+            text,
+            by: by.clone(),
+            room: session.place.room(),
+            in_private: session.place.kind == teamhand_protocol::RoomKind::Direct,
+            session: session.id,
+            at: Timestamp::now(),
+            covers_since: None,
+            everywhere: false,
+            archived: false,
+        }
+    }
+
+    /// The store that it takes room in, or did before it was archived.
+    pub fn target(&self) -> Option<MemoryTarget> {
+        match self.kind {
+            EntryKind::Fact(target) => Some(target),
+            EntryKind::Rule(_) => Some(MemoryTarget::Notes),
+            EntryKind::Correction(_) | EntryKind::Summary => None,
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        !self.archived && self.target().is_some()
+    }
+
+    pub fn is_of_room(&self) -> bool {
+        self.kind == EntryKind::Fact(MemoryTarget::Room)
+    }
+
+    /// Whether this is the summary of the talk that the other entry came from.
+    fn sums_up(&self, other: &Self) -> bool {
+        let covered = self.covers_since.is_some_and(|since| (since..=self.at).contains(&other.at));
+        let kinds = self.kind == EntryKind::Summary && other.kind != EntryKind::Summary;
+        kinds && covered && self.session == other.session
+    }
+
+    pub fn size(&self) -> usize {
+        self.text.chars().count()
+    }
+
+    pub fn says(&self, words: &str) -> bool {
+        self.text.to_lowercase().contains(&words.trim().to_lowercase())
+    }
+}
+
+/// What one audience has in its stores.
+#[derive(Debug, Default)]
+pub struct Memory {
+    /// Changes with every write that this audience could see. Empty if there never was one.
+    pub version: String,
+    pub preferences: Preferences,
+    /// When each setting was made.
+    pub set_at: Vec<(Preference, Timestamp)>,
+    /// Oldest first.
+    pub entries: Vec<MemoryEntry>,
+    pub has_archive: bool,
+}
+
+impl Memory {
+    pub fn in_store(&self, target: MemoryTarget) -> impl DoubleEndedIterator<Item = &MemoryEntry> {
+        self.entries.iter().filter(move |entry| entry.target() == Some(target))
+    }
+
+    fn set_since(&self, name: Preference, time: Timestamp) -> bool {
+        self.set_at.iter().any(|(set, at)| *set == name && *at > time)
+    }
+
+    /// The newest entries that fit each store. A DM sees those of every room, which can be more.
+    pub fn fitting(&self, config: &MemoryConfig) -> Vec<EntryId> {
+        let fitting = [MemoryTarget::User, MemoryTarget::Notes, MemoryTarget::Room].map(|target| {
+            let mut left = config.capacity(target);
+            let fits = |entry: &&MemoryEntry| {
+                left.checked_sub(entry.size()).map(|rest| left = rest).is_some()
+            };
+            self.in_store(target)
+                .rev()
+                .take_while(fits)
+                .map(|entry| entry.id.clone())
+                .collect::<Vec<_>>()
+        });
+        fitting.into_iter().flat_map(|newest_first| newest_first.into_iter().rev()).collect()
+    }
+}

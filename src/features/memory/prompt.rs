@@ -1,0 +1,148 @@
+//! Memory as the model reads it. The journal holds only ids, and the words are put in for each
+//! request, so what is forgotten is gone from the next one.
+
+use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
+
+use regex::{Captures, Regex};
+use teamhand_llm::Message;
+use teamhand_text::one_line;
+
+use super::{EntryKind, MemoryEntry, MemoryTarget};
+use crate::{
+    domain::{EntryId, fence},
+    text::pattern,
+};
+
+const MARK: &str = "<teamhand-memory ";
+static MARKER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"<teamhand-memory (\w+) ([0-9a-z ]*)/>\n?"));
+
+/// Why a message names some entries.
+#[derive(Clone, Copy)]
+pub enum EntryMarker {
+    /// They were learned elsewhere since the conversation began.
+    News,
+    Recall,
+}
+
+impl EntryMarker {
+    /// What stands for the entries in the journal.
+    pub fn of(self, ids: &[EntryId]) -> Option<String> {
+        let ids: Vec<_> = ids.iter().map(EntryId::as_str).collect();
+        let why = match self {
+            Self::News => "news",
+            Self::Recall => "recall",
+        };
+        (!ids.is_empty()).then(|| format!("{MARK}{why} {}/>", ids.join(" ")))
+    }
+}
+
+fn with_markers(message: &Message) -> Option<&str> {
+    match message {
+        Message::User { text, .. } if text.contains(MARK) => Some(text),
+        _ => None,
+    }
+}
+
+/// Every entry that the messages name.
+pub fn mentioned(messages: &[Message]) -> impl Iterator<Item = EntryId> {
+    let markers =
+        messages.iter().filter_map(with_markers).flat_map(|text| MARKER.captures_iter(text));
+    markers.flat_map(|marker| marker[2].split_whitespace().map(EntryId::new).collect::<Vec<_>>())
+}
+
+/// The entries that a conversation names. None for one that the audience cannot read, or no longer.
+#[derive(Default)]
+pub struct ResolvedEntries(pub HashMap<EntryId, Option<MemoryEntry>>);
+
+impl ResolvedEntries {
+    /// Puts the `pinned` entries after the introduction, and words for every marker. `filled` is the
+    /// conversation's `messages`, or a copy of them.
+    pub fn fill_in(
+        &self,
+        messages: &[Message],
+        pinned: &[EntryId],
+        filled: &mut Cow<'_, [Message]>,
+    ) {
+        let words = |marker: &Captures<'_>| {
+            let ids = marker[2].split_whitespace().map(EntryId::new);
+            self.block(&marker[1], ids.filter(|id| !pinned.contains(id)))
+        };
+        for (at, marked) in
+            messages.iter().enumerate().filter_map(|(at, it)| Some((at, with_markers(it)?)))
+        {
+            if let Message::User { text, .. } = &mut filled.to_mut()[at] {
+                *text = MARKER.replace_all(marked, &words).into_owned();
+            }
+        }
+        let block = self.block("memory", pinned.iter().cloned());
+        if !block.is_empty()
+            && let Some(Message::User { text, .. }) = filled.to_mut().first_mut()
+        {
+            text.insert_str(fence::end_of_first_note(text), &format!("\n{}", block.trim_end()));
+        }
+    }
+
+    /// The person's own entries in one fence, and the room's notes, which anybody wrote, as data.
+    fn block(&self, why: &str, ids: impl Iterator<Item = EntryId>) -> String {
+        let entries = ids.filter_map(|id| self.0.get(&id)?.as_ref());
+        let (of_room, own): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.is_of_room());
+        let heading = match why {
+            "memory" => {
+                "What you remember of the person. Where two entries differ, the later holds."
+            }
+            "news" => "You have since learned this of the person.",
+            _ => "Recalled from the past. It may be out of date, or beside the point.",
+        };
+        let mut block = String::new();
+        if !own.is_empty() {
+            block += &fence::memory(why, &format!("{heading}\n{}", lines(own)));
+            block.push('\n');
+        }
+        if !of_room.is_empty() {
+            block += &fence::data("room-notes", &lines(of_room));
+            block.push('\n');
+        }
+        block
+    }
+}
+
+fn lines<'e>(entries: impl IntoIterator<Item = &'e MemoryEntry>) -> String {
+    let line = |entry: &MemoryEntry| {
+        let what: Cow<'_, str> = match &entry.kind {
+            EntryKind::Fact(MemoryTarget::User) => "user".into(),
+            EntryKind::Fact(MemoryTarget::Notes) => "notes".into(),
+            EntryKind::Fact(MemoryTarget::Room) => {
+                format!("by {:?}", one_line(&entry.by.name, 40)).into()
+            }
+            EntryKind::Rule(_) => "notes, standing rule".into(),
+            EntryKind::Correction(_) => "correction".into(),
+            EntryKind::Summary => "past conversation".into(),
+        };
+        format!("- ({what}, {}) {}", entry.at.strftime("%F"), entry.text)
+    };
+    entries.into_iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn file_of(entry: &MemoryEntry) -> &'static str {
+    match (&entry.kind, entry.archived) {
+        (EntryKind::Summary, _) => "conversations.md",
+        (_, true) => "archive.md",
+        (EntryKind::Fact(MemoryTarget::User), _) => "profile.md",
+        (EntryKind::Fact(MemoryTarget::Room), _) => "room.md",
+        (
+            EntryKind::Fact(MemoryTarget::Notes) | EntryKind::Rule(_) | EntryKind::Correction(_),
+            _,
+        ) => "notes.md",
+    }
+}
+
+/// The names of the files under `/memories/` that these entries make.
+pub fn files(entries: &[MemoryEntry]) -> std::collections::BTreeSet<&'static str> {
+    entries.iter().map(file_of).collect()
+}
+
+pub fn file(entries: &[MemoryEntry], name: &str) -> Option<String> {
+    Some(lines(entries.iter().filter(|entry| file_of(entry) == name)))
+        .filter(|text| !text.is_empty())
+}

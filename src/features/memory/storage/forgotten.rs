@@ -1,0 +1,105 @@
+//! Records where forgotten entries came from, for searches of the history to leave out.
+
+use anyhow::Context;
+use jiff::{SignedDuration, Timestamp};
+
+use super::writes::scope_of;
+use crate::{
+    domain::RunId,
+    features::memory::{
+        EntryKind, MemoryEntry,
+        change::MemoryChange,
+        extraction::MAX_MESSAGES,
+        forgotten::{EntrySource, Forgotten, SourceMessages},
+    },
+    store::{Audience, Store, Tx, Wording, outages::clock, sql},
+};
+
+/// Taken for the length of a talk whose start is not known.
+const USUAL_TALK: SignedDuration = SignedDuration::from_hours(1);
+
+pub async fn keep_forgotten(tx: &mut Tx<'_>, change: &MemoryChange) -> anyhow::Result<()> {
+    for entry in change.forgotten() {
+        let forgotten = Forgotten {
+            wording: Wording::new(&entry.text, &entry.by.name),
+            source: source_of(tx, entry, change.start_of_talk(entry)).await?,
+            room: entry.is_of_room().then(|| entry.room.clone()),
+            at: Timestamp::from_millisecond(clock(tx.on()).await?)?,
+        };
+        sql("INSERT INTO forgotten (id, owner, room, scope, record, created_at)
+            VALUES ($1, $2, $3, $4, $5, NOW_MS) ON CONFLICT (id) DO NOTHING")
+        .text(&entry.id)
+        .text(&entry.by.id)
+        .text(&entry.room)
+        .text(scope_of(entry))
+        .json(&forgotten)?
+        .run(tx.on())
+        .await?;
+    }
+    // An undo brings an entry back under its old id.
+    for entry in change.added() {
+        sql("DELETE FROM forgotten WHERE id = $1").text(&entry.id).run(tx.on()).await?;
+    }
+    Ok(())
+}
+
+async fn source_of(
+    tx: &mut Tx<'_>,
+    entry: &MemoryEntry,
+    since: Option<Timestamp>,
+) -> anyhow::Result<EntrySource> {
+    let session = entry.session;
+    let since = since.map_or_else(|| entry.at.checked_sub(USUAL_TALK), Ok)?;
+    // The journal's times are whole milliseconds.
+    let since = Timestamp::from_millisecond(since.as_millisecond())?;
+    match entry.kind {
+        EntryKind::Summary => {
+            return Ok(EntrySource::AllOf(SourceMessages { session, time: since..=entry.at }));
+        }
+        // Its corrections are forgotten with it, each with its own source.
+        EntryKind::Rule(_) => return Ok(EntrySource::Runs(Vec::new())),
+        EntryKind::Fact(_) | EntryKind::Correction(_) => {}
+    }
+    let written = sql("SELECT run_id, (SELECT run_id FROM journal AS said WHERE session_id = $1
+            AND kind = 'said' AND said.seq < written.seq ORDER BY seq DESC LIMIT 1) AS asked_in
+        FROM journal AS written WHERE session_id = $1 AND kind = 'remembered' AND strpos(event, $2) > 0");
+    if let Some(row) = written.int(session.0).text(&entry.id).lengthy().row(tx.on()).await? {
+        let runs = [row.maybe_text("run_id")?, row.maybe_text("asked_in")?];
+        return Ok(EntrySource::Runs(runs.into_iter().flatten().map(RunId::new).collect()));
+    }
+    // An extracted entry has the time at which the last message came, just before that was stored.
+    let stored = sql("SELECT COALESCE(MIN(created_at), $2) AS stored_at FROM journal
+        WHERE session_id = $1 AND kind = 'said' AND created_at >= $2");
+    let stored = stored.int(session.0).int(entry.at.as_millisecond()).lengthy();
+    let until = stored.row(tx.on()).await?.context("no row was counted")?.int("stored_at")?;
+    Ok(EntrySource::SomeOf(SourceMessages {
+        session,
+        time: since..=Timestamp::from_millisecond(until)?,
+    }))
+}
+
+/// The audience's forgotten entries, and the forgotten notes of the rooms that it can search.
+pub async fn forgotten(store: &Store, audience: &Audience) -> anyhow::Result<Vec<Forgotten>> {
+    let select = sql("SELECT record FROM forgotten WHERE scope IN (
+        SELECT 'person/' || value FROM ID_LIST
+        UNION SELECT 'room/' || room FROM sessions WHERE IN_AUDIENCE)");
+    let rows = select.audience(audience)?.lengthy().rows(store.on()).await?;
+    rows.iter().map(|row| row.json("record")).collect()
+}
+
+/// The texts of those of the messages that the audience may read.
+pub async fn texts_of(
+    store: &Store,
+    audience: &Audience,
+    messages: &SourceMessages,
+) -> anyhow::Result<Vec<String>> {
+    let select = sql("SELECT text FROM history WHERE IN_AUDIENCE AND is_answer = 0
+        AND created_at >= $4 AND created_at <= $5 AND reference LIKE $6 LIMIT $7")
+    .audience(audience)?
+    .int(messages.time.start().as_millisecond())
+    .int(messages.time.end().as_millisecond())
+    .text(format!("{}/%", messages.session.0))
+    .int(i64::try_from(MAX_MESSAGES)?);
+    let rows = select.lengthy().rows(store.on()).await?;
+    rows.iter().map(|row| row.text("text").map(Into::into)).collect()
+}

@@ -1,0 +1,193 @@
+//! People's and rooms' memory. There is no read without an [`Audience`].
+
+mod forgotten;
+mod writes;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use teamhand_protocol::{PersonId, RoomId};
+
+pub use self::{
+    forgotten::{forgotten, texts_of},
+    writes::{delete_old_archive, erase, keep_undo, remember, take_undo},
+};
+use super::{Memory, MemoryEntry};
+use crate::{
+    domain::{EntryId, Preference, Preferences},
+    store::{Audience, CacheKey, On, SqlRow, Store, Tx, sql},
+};
+
+pub(super) fn person_scope(person: &PersonId) -> String {
+    format!("person/{person}")
+}
+
+fn room_scope(room: &RoomId) -> String {
+    format!("room/{room}")
+}
+
+fn scopes(audience: &Audience) -> Vec<String> {
+    audience.accounts().iter().map(person_scope).chain([room_scope(audience.room())]).collect()
+}
+
+fn entries(rows: Vec<SqlRow>) -> anyhow::Result<Vec<MemoryEntry>> {
+    let mut entries =
+        rows.iter().map(|row| row.json("entry")).collect::<anyhow::Result<Vec<MemoryEntry>>>()?;
+    entries.sort_by_key(|entry| entry.at);
+    Ok(entries)
+}
+
+/// A setting, with when it was made.
+type Stamped = (i64, Preference, String);
+
+/// All that one scope has in its stores, from every room. This is what Redis holds.
+#[derive(Default, Serialize, Deserialize)]
+struct Holdings {
+    entries: Vec<MemoryEntry>,
+    settings: Vec<Stamped>,
+    has_archive: bool,
+}
+
+/// Each scope of the audience that was ever written to, with its version.
+#[derive(PartialEq, Eq)]
+pub struct Versions(Vec<(String, String)>);
+
+impl Versions {
+    pub fn joined(&self) -> String {
+        self.0.iter().map(|(_, version)| version.as_str()).collect()
+    }
+}
+
+pub(super) async fn versions(
+    on: On<'_>,
+    audience: &Audience,
+    lock: bool,
+) -> anyhow::Result<Versions> {
+    let select = sql(match lock {
+        true => {
+            "SELECT scope, version FROM memory_versions WHERE scope IN (SELECT value FROM ID_LIST) ORDER BY scope FOR UPDATE"
+        }
+        false => {
+            "SELECT scope, version FROM memory_versions WHERE scope IN (SELECT value FROM ID_LIST) ORDER BY scope"
+        }
+    });
+    let rows = select.json(&scopes(audience))?.rows(on).await?;
+    let pairs = rows.iter().map(|row| Ok((row.text("scope")?.into(), row.text("version")?.into())));
+    pairs.collect::<anyhow::Result<_>>().map(Versions)
+}
+
+async fn settings(on: On<'_>, owners: &[impl Serialize + Sync]) -> anyhow::Result<Vec<Stamped>> {
+    let select = sql(
+        "SELECT name, value, changed_at FROM preferences WHERE owner IN (SELECT value FROM ID_LIST)",
+    );
+    let mut settings = Vec::new();
+    for row in select.json(&owners)?.rows(on).await? {
+        let (at, value) = (row.int("changed_at")?, row.text("value")?);
+        settings.extend(Preference::named(row.text("name")?).map(|name| (at, name, value.into())));
+    }
+    Ok(settings)
+}
+
+/// Of linked accounts' settings, the later holds.
+fn latest(mut settings: Vec<Stamped>) -> Preferences {
+    settings.sort();
+    let mut preferences = Preferences::default();
+    settings.into_iter().for_each(|(_, name, value)| preferences.set(name, Some(value)));
+    preferences
+}
+
+/// Oldest first. Room notes are everybody's in that room.
+async fn all(on: On<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
+    let select = sql("SELECT entry FROM memories WHERE IN_AUDIENCE OR scope = $4
+        ORDER BY standing = 'active' DESC, changed_at DESC LIMIT 50000");
+    entries(select.audience(audience)?.text(room_scope(audience.room())).rows(on).await?)
+}
+
+/// Always asked of the database, which is how no replica can serve a stale copy.
+pub async fn memory_versions(store: &Store, audience: &Audience) -> anyhow::Result<Versions> {
+    versions(store.on(), audience, false).await
+}
+
+pub async fn memory(
+    store: &Store,
+    audience: &Audience,
+    versions: &Versions,
+) -> anyhow::Result<Memory> {
+    let (mut memory, mut settings) =
+        (Memory { version: versions.joined(), ..Memory::default() }, Vec::new());
+    for (scope, version) in &versions.0 {
+        let holdings =
+            store.cache.read(CacheKey::Memory(scope), version, holdings(store, scope)).await?;
+        let may_read = |it: &MemoryEntry| {
+            it.everywhere || audience.sees_other_rooms() || it.room == *audience.room()
+        };
+        memory.entries.extend(holdings.entries.into_iter().filter(may_read));
+        memory.has_archive |= holdings.has_archive;
+        settings.extend(holdings.settings);
+    }
+    memory.entries.sort_by_key(|entry| entry.at);
+    let when = |(at, name, _): &Stamped| Some((*name, Timestamp::from_millisecond(*at).ok()?));
+    memory.set_at = settings.iter().filter_map(when).collect();
+    Ok(Memory { preferences: latest(settings), ..memory })
+}
+
+async fn holdings(store: &Store, scope: &str) -> anyhow::Result<Holdings> {
+    let active = sql("SELECT entry FROM memories WHERE scope = $1 AND standing = 'active'");
+    let archive = sql("SELECT 1 FROM memories WHERE scope = $1 AND standing = 'archive' LIMIT 1");
+    Ok(Holdings {
+        entries: entries(active.text(scope).rows(store.on()).await?)?,
+        settings: settings(store.on(), scope.strip_prefix("person/").as_slice()).await?,
+        has_archive: archive.text(scope).row(store.on()).await?.is_some(),
+    })
+}
+
+pub async fn memories(store: &Store, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
+    all(store.on(), audience).await
+}
+
+/// Those of the entries that exist and that the audience may read.
+pub async fn memories_by_id(
+    store: &Store,
+    audience: &Audience,
+    ids: &[EntryId],
+) -> anyhow::Result<Vec<MemoryEntry>> {
+    let select = sql(
+        "SELECT owner, room, scope, entry FROM memories WHERE id IN (SELECT value FROM ID_LIST)",
+    );
+    let mut found = entries(select.json(&ids)?.rows(store.on()).await?)?;
+    found.retain(|entry| {
+        let is_here = entry.room == *audience.room();
+        let is_own = audience.accounts().contains(&entry.by.id);
+        is_here && entry.is_of_room()
+            || is_own && (is_here || entry.everywhere || audience.sees_other_rooms())
+    });
+    Ok(found)
+}
+
+/// They are everybody's in the room, and so not in anybody's index.
+pub async fn archived_room_notes(
+    store: &Store,
+    audience: &Audience,
+) -> anyhow::Result<Vec<MemoryEntry>> {
+    let select = sql("SELECT entry FROM memories WHERE scope = $1 AND standing = 'archive'
+        ORDER BY changed_at DESC LIMIT 200");
+    entries(select.text(room_scope(audience.room())).rows(store.on()).await?)
+}
+
+pub async fn corrections(store: &Store, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
+    let select = sql("SELECT entry FROM memories WHERE IN_AUDIENCE AND standing = 'correction'
+        ORDER BY changed_at DESC LIMIT 500");
+    entries(select.audience(audience)?.rows(store.on()).await?)
+}
+
+/// A transaction that writes memory locks this before anything else but its session.
+pub async fn lock_memory(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<()> {
+    versions(tx.on(), audience, true).await.map(drop)
+}
+
+pub async fn memories_in(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
+    all(tx.on(), audience).await
+}
+
+pub async fn preferences(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Preferences> {
+    settings(tx.on(), audience.accounts()).await.map(latest)
+}

@@ -1,0 +1,188 @@
+//! Writes to memory. Each gives the scopes that it touches a new version, and keeps the index in step.
+
+use std::collections::BTreeSet;
+
+use teamhand_protocol::{PersonId, Place, RoomId};
+
+use super::{forgotten, person_scope, room_scope};
+use crate::{
+    domain::{Session, random_code},
+    features::memory::{
+        EntryKind, MemoryEntry,
+        change::{MemoryChange, PreferenceChange},
+    },
+    store::{Audience, Corpus, Store, Tx, audience::accounts, erasure, index, sql},
+};
+
+pub(super) fn scope_of(entry: &MemoryEntry) -> String {
+    if entry.is_of_room() { room_scope(&entry.room) } else { person_scope(&entry.by.id) }
+}
+
+/// Writes what `person` did to memory.
+pub async fn remember(
+    tx: &mut Tx<'_>,
+    person: &PersonId,
+    change: &MemoryChange,
+) -> anyhow::Result<()> {
+    let accounts = accounts(tx.on(), person).await?;
+    let touched = change.entries.iter().flat_map(|(before, after)| before.iter().chain(after));
+    let own =
+        accounts.iter().map(person_scope).filter(|_| change.forgets || !change.settings.is_empty());
+    // In order, and before any entry, so that two writers cannot deadlock.
+    for scope in touched.map(scope_of).chain(own).collect::<BTreeSet<_>>() {
+        outdate(tx, scope, change.forgets).await?;
+    }
+    forgotten::keep_forgotten(tx, change).await?;
+    for pair in &change.entries {
+        match pair {
+            (None, Some(added)) => write_entry(tx, added).await?,
+            (Some(before), Some(after)) => change_entry(tx, before, after).await?,
+            (Some(removed), None) => {
+                delete_entry(tx, removed.id.as_str()).await?;
+                if change.forgets {
+                    let copies = sql("DELETE FROM undos WHERE change LIKE '%' || $1 || '%'");
+                    copies.text(&removed.id).run(tx.on()).await?;
+                }
+            }
+            (None, None) => {}
+        }
+    }
+    for PreferenceChange { name, after, at, .. } in &change.settings {
+        let statement = match after {
+            Some(value) => sql("INSERT INTO preferences (value, owner, changed_at, name) VALUES ($1, $2, $3, $4)
+                ON CONFLICT (owner, name) DO UPDATE SET value = excluded.value, changed_at = excluded.changed_at")
+            .text(value)
+            .text(person)
+            .int(at.as_millisecond()),
+            None => sql("DELETE FROM preferences WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2").json(&accounts)?,
+        };
+        statement.text(name.as_str()).run(tx.on()).await?;
+    }
+    Ok(())
+}
+
+pub async fn outdate(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyhow::Result<()> {
+    sql("INSERT INTO memory_versions (scope, version, forgot_at) VALUES ($1, $2, NOW_MS * $3)
+        ON CONFLICT (scope) DO UPDATE SET version = excluded.version,
+            forgot_at = CASE WHEN $3 = 1 THEN excluded.forgot_at ELSE memory_versions.forgot_at END")
+    .text(&scope)
+    .text(random_code(16))
+    .int(i64::from(forgets))
+    .run(tx.on())
+    .await?;
+    tx.outdated.push(scope);
+    Ok(())
+}
+
+/// Changes only what differs between the two, in the entry as it is now. So a write cannot bring
+/// back what was just forgotten, or share again what was taken back.
+async fn change_entry(
+    tx: &mut Tx<'_>,
+    before: &MemoryEntry,
+    after: &MemoryEntry,
+) -> anyhow::Result<()> {
+    let select = sql("SELECT entry FROM memories WHERE id = $1").text(&before.id);
+    let Some(row) = select.row(tx.on()).await? else { return Ok(()) };
+    let mut entry: MemoryEntry = row.json("entry")?;
+    if before.archived != after.archived {
+        entry.archived = after.archived;
+    }
+    if before.everywhere != after.everywhere {
+        entry.everywhere = after.everywhere;
+    }
+    write_entry(tx, &entry).await
+}
+
+async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()> {
+    let room = if entry.everywhere { &RoomId::new("*") } else { &entry.room };
+    let is_correction = matches!(entry.kind, EntryKind::Correction(_));
+    let standing = match (entry.is_active(), is_correction) {
+        (true, _) => "active",
+        (_, true) => "correction",
+        _ => "archive",
+    };
+    sql(
+        "INSERT INTO memories (owner, scope, id, room, standing, entry, changed_at)
+        VALUES ($1, $2, $3, $4, $5, $6, NOW_MS) ON CONFLICT (id) DO UPDATE SET room = excluded.room,
+            standing = excluded.standing, entry = excluded.entry, changed_at = excluded.changed_at",
+    )
+    .text(&entry.by.id)
+    .text(scope_of(entry))
+    .text(&entry.id)
+    .text(room)
+    .text(standing)
+    .json(entry)?
+    .run(tx.on())
+    .await?;
+    if !is_correction && !entry.is_of_room() {
+        index::index(tx, Corpus::Memory, &entry.by.id, room, entry.id.as_str(), &entry.text)
+            .await?;
+    }
+    Ok(())
+}
+
+pub async fn delete_entry(tx: &mut Tx<'_>, id: &str) -> anyhow::Result<()> {
+    sql("DELETE FROM memories WHERE id = $1").text(id).run(tx.on()).await?;
+    index::unindex(tx, Corpus::Memory, id).await
+}
+
+pub async fn keep_undo(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    code: &str,
+    change: &MemoryChange,
+) -> anyhow::Result<()> {
+    sql("INSERT INTO undos (code, owner, room, place, change, created_at) VALUES ($1, $2, $3, $4, $5, NOW_MS)")
+        .text(code)
+        .text(&session.owner)
+        .text(session.place.room())
+        .json(&session.place)?
+        .json(change)?
+        .run(tx.on())
+        .await?;
+    Ok(())
+}
+
+/// The change, and where it was shown. Only one click gets it.
+pub async fn take_undo(
+    tx: &mut Tx<'_>,
+    audience: &Audience,
+    code: &str,
+) -> anyhow::Result<Option<(Place, MemoryChange)>> {
+    let take = sql("DELETE FROM undos WHERE IN_AUDIENCE AND code = $4 RETURNING place, change");
+    let row = take.audience(audience)?.text(code).row(tx.on()).await?;
+    row.map(|row| Ok((row.json("place")?, row.json("change")?))).transpose()
+}
+
+/// Deletes a batch of entries that were archived before this time, and says how many.
+pub async fn delete_old_archive(store: &Store, before: i64) -> anyhow::Result<usize> {
+    let mut tx = store.begin().await?;
+    let old = sql(
+        "SELECT id, scope FROM memories WHERE standing <> 'active' AND changed_at < $1 ORDER BY scope LIMIT 100",
+    );
+    let rows = old.int(before).rows(tx.on()).await?;
+    for row in &rows {
+        outdate(&mut tx, row.text("scope")?.into(), false).await?;
+        delete_entry(&mut tx, row.text("id")?).await?;
+    }
+    tx.commit().await.map(|()| rows.len())
+}
+
+/// Deletes all of a person's memory, and what they wrote in rooms. Returns how many rows went.
+pub async fn erase(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
+    const ERASE: &[&str] = &[
+        "DELETE FROM memories WHERE owner = $1",
+        "DELETE FROM forgotten WHERE owner = $1",
+        "DELETE FROM preferences WHERE owner = $1",
+        r#"DELETE FROM undos WHERE owner = $1 OR change LIKE '%"' || $1 || '"%'"#,
+    ];
+    let scopes = sql("SELECT DISTINCT scope FROM memories WHERE owner = $1 ORDER BY scope");
+    for row in scopes.text(person).rows(tx.on()).await? {
+        outdate(tx, row.text("scope")?.into(), false).await?;
+    }
+    sql("DELETE FROM memory_versions WHERE scope = $1")
+        .text(person_scope(person))
+        .run(tx.on())
+        .await?;
+    erasure::delete_rows(tx, ERASE, person).await
+}

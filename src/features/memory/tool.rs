@@ -1,0 +1,261 @@
+//! `memory`: writes the person's profile, notes and settings, and the room's notes.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{
+    EntryKind, Memory, MemoryConfig, MemoryEntry, MemoryTarget, announcement::announcement,
+    change::MemoryChange, screen::screen, storage,
+};
+use crate::{
+    domain::{Event, Preference, Session, fence, random_code},
+    engine::{
+        tools::{
+            Agents, Effect, FeatureWrite, InEvaluation, Offer, ResultSource, SideEffects, Tool,
+            ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::store_failed,
+    },
+    store::Tx,
+};
+
+pub fn tool(config: &MemoryConfig) -> Tool {
+    let description = "Keep what will matter in later conversations, one short fact an entry. `user`: who the person \
+        is and what they prefer. `notes`: their work, and lessons. `room`: for everybody in this channel. `settings`, \
+        which hold everywhere: `name: value` for language, output_format (prose, bullets, table, markdown, file), \
+        chart_type, currency, time_zone. `old_text` is a unique part of the entry to replace or remove.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::Idempotent,
+        source: ResultSource::BuiltIn,
+        offer: Offer::Always,
+        asks: false,
+        agents: Agents::MainOnly,
+        in_evaluation: InEvaluation::Runs,
+    };
+    Tool::built_in::<Arguments>(("memory", description), properties, Remember(config.clone()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    action: Operation,
+    #[schemars(with = "String", extend("enum" = ["user", "notes", "room", "settings"]))]
+    target: Value,
+    #[serde(default)]
+    content: String,
+    #[serde(default)]
+    old_text: String,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Operation {
+    Add,
+    Replace,
+    Remove,
+}
+
+struct Remember(MemoryConfig);
+
+#[async_trait]
+impl ToolHandler for Remember {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let (mut arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
+        if arguments.action == Operation::Remove && arguments.old_text.trim().is_empty() {
+            arguments.old_text.clone_from(&arguments.content);
+        }
+        let reading = async {
+            let versions = storage::memory_versions(&tree.store, &tree.audience).await?;
+            storage::memory(&tree.store, &tree.audience, &versions).await
+        };
+        let memory = reading.await.map_err(|error| ToolError::ForModel(store_failed(error)))?;
+        match MemoryTarget::deserialize(&arguments.target) {
+            Ok(target) => self.write(target, &arguments, &memory, context).await,
+            Err(_) => set(&arguments, &memory, context),
+        }
+        .map_err(|why| ToolError::ForModel(format!("Nothing was changed: {why}")))
+    }
+}
+
+impl Remember {
+    async fn write(
+        &self,
+        target: MemoryTarget,
+        arguments: &Arguments,
+        memory: &Memory,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, String> {
+        let ToolContext { tree, conversation, session, .. } = context;
+        if target == MemoryTarget::Room && tree.audience.sees_other_rooms() {
+            return Err("a direct message has no room notes. Use `notes`.".into());
+        }
+        let is_consolidating = conversation.run.as_ref().is_some_and(|run| run.found_memory_full);
+        let mut change = MemoryChange::default();
+        match arguments.action {
+            Operation::Add => {}
+            _ if is_consolidating => {
+                change.archive(only_match(memory.in_store(target), &arguments.old_text)?)
+            }
+            Operation::Replace => {
+                change.remove(only_match(memory.in_store(target), &arguments.old_text)?)
+            }
+            Operation::Remove => {
+                let all =
+                    storage::memories(&tree.store, &tree.audience).await.map_err(store_failed)?;
+                let is_in_store =
+                    memory.in_store(target).any(|entry| entry.says(&arguments.old_text));
+                let among = all
+                    .iter()
+                    .filter(|it| it.target() == Some(target) && it.is_active() == is_in_store);
+                change.forget(only_match(among, &arguments.old_text)?, &all);
+            }
+        }
+        if arguments.action != Operation::Remove {
+            let (text, longest) = (
+                screen(&arguments.content).map_err(|why| format!("{why}."))?,
+                self.0.longest_entry(target),
+            );
+            let by = conversation.with.as_ref().ok_or("the conversation has not begun.")?;
+            let entry = MemoryEntry::new(EntryKind::Fact(target), text, by, session);
+            if entry.size() > longest {
+                return Err(format!(
+                    "an entry has at most {longest} characters. Say it more briefly."
+                ));
+            }
+            if memory.in_store(target).any(|it| it.text == entry.text && !change.takes_out(it)) {
+                if change.entries.is_empty() {
+                    return Ok(ToolOutput::text("It is there already."));
+                }
+            } else {
+                change.add(entry);
+            }
+        }
+
+        let (size, capacity) = (change.size_of(memory, target), self.0.capacity(target));
+        if size > capacity && size > MemoryChange::default().size_of(memory, target) {
+            if !is_consolidating {
+                return Ok(full(size - capacity));
+            }
+            change.make_room(memory, target, capacity);
+        }
+        let mut fate =
+            if is_consolidating { " What was taken out is in the archive." } else { "" }.to_owned();
+        let is_for_others =
+            |it: &MemoryEntry| it.everywhere || !it.in_private && it.room != session.place.room();
+        if memory.in_store(target).any(|it| is_for_others(it) && change.takes_out(it)) {
+            fate += " Other rooms had the old entry and no longer do. Tell the person; `!memory` can share a new one.";
+        }
+        let text = format!(
+            "Done. The store holds {} of {capacity} characters.{fate}",
+            change.size_of(memory, target)
+        );
+        Ok(with_change(text, change, memory, context))
+    }
+}
+
+fn full(over: usize) -> ToolOutput {
+    let word = format!(
+        "Nothing was changed: the store is full, and would be {over} characters over. Consolidate it: merge \
+         or shorten entries with `replace`, or `remove` what matters least. What you take out now goes to an \
+         archive, from which it is recalled. Then make this call again."
+    );
+    let output = ToolOutput { is_error: true, ..ToolOutput::text(fence::note(&word)) };
+    output.with(Effect::Record(Event::MemoryFull.into()))
+}
+
+/// The errors quote no entry, since the journal must not keep a copy of one.
+fn only_match<'e>(
+    among: impl Iterator<Item = &'e MemoryEntry>,
+    part: &str,
+) -> Result<&'e MemoryEntry, String> {
+    let found: Vec<_> = among.filter(|entry| !part.trim().is_empty() && entry.says(part)).collect();
+    match (&found[..], found.iter().rfind(|entry| entry.text == part.trim())) {
+        ([only], _) | (_, Some(only)) => Ok(only),
+        ([], _) => {
+            Err("no entry of that store holds `old_text`. Quote a part of one exactly.".into())
+        }
+        _ => Err(format!(
+            "{} entries hold `old_text`. Quote more of the one that you mean.",
+            found.len()
+        )),
+    }
+}
+
+/// One or more of `name: value`, as lines, a list or a JSON object.
+fn set(
+    arguments: &Arguments,
+    memory: &Memory,
+    context: &ToolContext<'_>,
+) -> Result<ToolOutput, String> {
+    fn bare(text: &str) -> &str {
+        text.trim_matches(|c: char| c.is_whitespace() || "{}\"'.".contains(c))
+    }
+    let removes = arguments.action == Operation::Remove;
+    let (mut change, mut now) = (MemoryChange::default(), memory.preferences.clone());
+    for pair in
+        bare(if removes { &arguments.old_text } else { &arguments.content }).split(['\n', ',', ';'])
+    {
+        let (name, value) = pair.split_once([':', '=', '：']).unwrap_or((pair, ""));
+        let Some(name) = Preference::named(name) else {
+            if bare(pair).is_empty() && !change.settings.is_empty() {
+                continue;
+            }
+            let names = Preference::ALL.map(Preference::as_str).join(", ");
+            return Err(format!("write `name: value`, where the name is one of {names}."));
+        };
+        let value = (!removes).then(|| name.value(bare(value))).transpose()?;
+        now.set(name, value.clone());
+        change.set(memory, name, value, Timestamp::now());
+    }
+    let output = with_change(now.sentence(), change, memory, context);
+    Ok(output.with(Effect::Record(Event::Preferred { preferences: now }.into())))
+}
+
+/// The result of a call that changes memory. The change is announced, with a way to undo it, if others
+/// will read it or if text from outside may have talked the model into it.
+fn with_change(
+    text: String,
+    change: MemoryChange,
+    memory: &Memory,
+    context: &ToolContext<'_>,
+) -> ToolOutput {
+    let ToolContext { session, conversation, tree, .. } = context;
+    let after_untrusted =
+        memory.entries.iter().any(|it| !tree.audience.accounts().contains(&it.by.id))
+            || conversation.unattended.is_some()
+            || conversation.run.as_ref().is_some_and(|run| run.read_untrusted);
+    let undo_code = (change.touches_room() || after_untrusted).then(|| random_code(12));
+    let mut output = ToolOutput::text(text);
+    let entries = Vec::from_iter(change.added().map(|entry| entry.id.clone()));
+    output.effects.extend(
+        (!entries.is_empty()).then(|| Effect::Record(Event::Remembered { entries }.into())),
+    );
+    if let Some(code) = &undo_code {
+        let card = announcement(&change, &conversation.requester(session), code, &session.place);
+        output.effects.push(Effect::Post(card.into()));
+    }
+    output.with(Effect::Write(Box::new(MemoryWrite { change, undo_code })))
+}
+
+#[derive(Debug)]
+struct MemoryWrite {
+    change: MemoryChange,
+    undo_code: Option<String>,
+}
+
+#[async_trait]
+impl FeatureWrite for MemoryWrite {
+    async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
+        storage::remember(tx, &session.owner, &self.change).await?;
+        match &self.undo_code {
+            Some(code) => storage::keep_undo(tx, session, code, &self.change).await,
+            None => Ok(()),
+        }
+    }
+}

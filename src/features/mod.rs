@@ -1,0 +1,23 @@
+//! What the agent can do. Each feature has its own tools, commands, cards, SQL and prompt text.
+//!
+//! A feature may use the engine, the store and other features. `app::feature_list` lists them all.
+
+pub mod accounts;
+pub mod charts;
+pub mod clarify;
+pub mod code;
+pub mod conversation;
+pub mod delegation;
+pub mod feedback;
+pub mod files;
+pub mod history;
+pub mod knowledge;
+pub mod memory;
+pub mod planning;
+pub mod requests;
+pub mod schedules;
+pub mod skills;
+pub mod tool_search;
+pub mod usage;
+pub mod web_access;
+pub mod webhooks;

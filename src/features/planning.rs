@@ -1,0 +1,133 @@
+//! Plans: the `todo` tool, whose list the person sees as a checklist, and `!plan`.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use teamhand_text::one_line;
+
+use crate::{
+    domain::{
+        Conversation, PLAN_TOOL, Plan, RequestMode, Todo, TodoStatus, plan_text, random_code,
+    },
+    engine::{
+        commands::{Command, Invocation, Response, SlashArgument},
+        feature::Feature,
+        tools::{
+            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+    },
+};
+
+/// The `todo` tool and `!plan`.
+pub struct PlanningFeature;
+
+impl Feature for PlanningFeature {
+    fn tools(&self) -> Vec<Tool> {
+        vec![tool()]
+    }
+
+    fn commands(&self) -> Vec<Command> {
+        let plan = |typed: &Invocation<'_>| match typed.arguments {
+            "" => Response::Help,
+            task => Response::Queue(vec![typed.request(task, RequestMode::PlanFirst)]),
+        };
+        vec![Command::new("plan", plan).in_help().as_slash(SlashArgument::Required)]
+    }
+}
+
+const MAX_ITEMS: usize = 40;
+const LONGEST_ITEM: usize = 200;
+
+fn tool() -> Tool {
+    let description = "Keep a plan for work of three or more steps; the person sees it as a checklist. \
+        Update it as you go. `todos` replaces the list, or with `merge` changes items by id and adds \
+        new ones. Returns the whole list.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::Idempotent,
+        source: ResultSource::BuiltIn,
+        offer: Offer::Always,
+        asks: false,
+        agents: Agents::All,
+        in_evaluation: InEvaluation::Runs,
+    };
+    Tool::built_in::<Arguments>((PLAN_TOOL, description), properties, Todos)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    todos: Option<Vec<Item>>,
+    #[serde(default)]
+    merge: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Item {
+    id: String,
+    content: Option<String>,
+    status: Option<TodoStatus>,
+}
+
+struct Todos;
+
+#[async_trait]
+impl ToolHandler for Todos {
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let Arguments { todos, merge } = typed(arguments)?;
+        let before = &context.conversation.plan;
+        let Some(items) = todos else { return Ok(ToolOutput::text(plan_text(before))) };
+        let todos = written(if merge { before.todos.clone() } else { Vec::new() }, items)?;
+        let id = match is_same_plan(context.conversation, &todos) {
+            true => before.id.clone(),
+            false => random_code(10),
+        };
+        let plan = Plan { id, todos };
+        let text = plan_text(&plan);
+        Ok(ToolOutput {
+            effects: Vec::from_iter((plan != *before).then_some(Effect::Plan(plan))),
+            ..ToolOutput::text(text)
+        })
+    }
+}
+
+fn written(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, ToolError> {
+    for Item { id, content, status } in items {
+        let id = one_line(&id, 40);
+        let content =
+            content.map(|text| one_line(&text, LONGEST_ITEM)).filter(|text| !text.is_empty());
+        match (todos.iter_mut().find(|todo| todo.id == id), content) {
+            (Some(todo), content) => {
+                todo.status = status.unwrap_or(todo.status);
+                todo.content = content.unwrap_or_else(|| todo.content.clone());
+            }
+            (None, Some(content)) => {
+                todos.push(Todo { id, content, status: status.unwrap_or_default() })
+            }
+            (None, None) => {
+                let remedy =
+                    "Give it `content`, or set `merge` and use the id of an existing item.";
+                return Err(ToolError::ForModel(format!("The new item {id:?} is empty. {remedy}")));
+            }
+        }
+        if todos.len() > MAX_ITEMS {
+            return Err(ToolError::ForModel(format!(
+                "A plan has at most {MAX_ITEMS} items. Group some."
+            )));
+        }
+    }
+    Ok(todos)
+}
+
+/// A plan for other work gets a message of its own, rather than rewriting one far up the thread.
+fn is_same_plan(conversation: &Conversation, todos: &[Todo]) -> bool {
+    let before = &conversation.plan.todos;
+    let in_hand = conversation.run.as_ref().is_some_and(|run| run.follows_plan);
+    let shares_an_item =
+        todos.iter().any(|todo| before.iter().any(|old| old.content == todo.content));
+    !before.is_empty() && (in_hand || shares_an_item || todos.is_empty())
+}

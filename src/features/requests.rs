@@ -1,0 +1,98 @@
+//! The buttons and commands with which people decide requests and answer questions.
+
+use async_trait::async_trait;
+use teamhand_text::clip;
+
+use crate::{
+    domain::{ApprovalId, ButtonValue, Choice},
+    engine::{
+        approvals::{self, Ballot, Edit, Vote},
+        commands::{
+            Action, ActionResult, Command, CommandContext, Invocation, Response, SlashArgument,
+            first_word,
+        },
+        feature::Feature,
+    },
+};
+
+/// `!pending`, `!approve`, `!reject`, `!edit`, `!withdraw` and `!choose`.
+pub struct RequestsFeature;
+
+impl Feature for RequestsFeature {
+    fn commands(&self) -> Vec<Command> {
+        let edit = |rest: &str| {
+            let (argument, value) = first_word(rest);
+            Vote::Edit(Edit::of(argument, (!value.is_empty()).then(|| value.into())))
+        };
+        let choose = |typed: &Invocation<'_>| {
+            let (code, number) = typed.code();
+            number.parse().map_or(Response::Help, |number| {
+                Response::act(Decide(ApprovalId::new(code), Vote::Numbered(number)))
+            })
+        };
+        vec![
+            Command::new("pending", |_| Response::act(ListPending))
+                .in_help()
+                .as_slash(SlashArgument::None),
+            vote_command("approve", |_| Vote::Button(Choice::Approve.name()))
+                .in_help()
+                .as_slash(SlashArgument::Required),
+            vote_command("reject", |reason| Vote::Reject { reason: clip(reason, 1_000).into() })
+                .as_slash(SlashArgument::Required),
+            vote_command("edit", edit),
+            vote_command("withdraw", |_| Vote::Withdraw),
+            Command::new("choose", choose).in_help(),
+        ]
+    }
+
+    fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let (approval, vote) = match (value, form) {
+            (ButtonValue::Decide { approval, choice }, None) => {
+                (approval, Vote::Button(choice.clone()))
+            }
+            (ButtonValue::Answer { approval }, Some(values)) => {
+                (approval, Vote::Form(values.into()))
+            }
+            (ButtonValue::Edit { approval, argument: None }, Some(values)) => {
+                (approval, Vote::Edit(Edit::Form(values.into())))
+            }
+            (ButtonValue::Edit { approval, argument: Some(number) }, values) => {
+                (approval, Vote::Edit(Edit::of(&number.to_string(), values.map(<[_]>::concat))))
+            }
+            _ => return None,
+        };
+        Some(Box::new(Decide(approval.clone(), vote)))
+    }
+}
+
+/// A command that takes a request's code, and makes a vote of the rest. Without a code it lists the requests.
+fn vote_command(name: &'static str, vote: fn(&str) -> Vote) -> Command {
+    Command::new(name, move |typed| match typed.code() {
+        _ if typed.arguments.is_empty() => Response::act(ListPending),
+        (code, rest) => Response::act(Decide(ApprovalId::new(code), vote(rest))),
+    })
+}
+
+pub struct Decide(pub ApprovalId, pub Vote);
+
+#[async_trait]
+impl Action for Decide {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let (CommandContext { tx, by, place, abilities, is_click, .. }, Self(id, vote)) =
+            (context, *self);
+        let ballot = Ballot { vote, by, place, opens_forms: is_click && abilities.forms };
+        Ok(match approvals::decide(tx, &id, ballot).await? {
+            Ok(form) => form.map_or(ActionResult::None, ActionResult::Form),
+            Err(why) => ActionResult::Notice(why),
+        })
+    }
+}
+
+struct ListPending;
+
+#[async_trait]
+impl Action for ListPending {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        approvals::pending(context.tx, &context.by.id).await.map(ActionResult::Notice)
+    }
+}

@@ -1,0 +1,88 @@
+//! Fires the schedules that are due, and pauses those that keep failing. Any replica may do either:
+//! each step is a change to one row, which only one of them can make.
+
+use jiff::Timestamp;
+use rust_i18n::t;
+use teamhand_protocol::{Content, Destination, Route};
+use teamhand_text::one_line;
+
+use super::{Schedule, storage};
+use crate::{
+    domain::{Firing, SessionId, Trigger},
+    engine::firings,
+    store::{Outgoing, Store, inbox, outbox},
+    text::{inline_code, local_time},
+};
+
+const MAX_FAILURES: i64 = 3;
+
+/// A schedule waits for a process that has its route, so a terminal's waits until that is open.
+pub async fn tick(store: &Store, routes: &[Route]) -> anyhow::Result<()> {
+    for (session, succeeded) in firings::finished_firings(store).await? {
+        take_stock(store, session, succeeded).await?;
+    }
+    for (schedule, now) in storage::schedules_due(store, routes).await? {
+        fire(store, schedule, now).await?;
+    }
+    Ok(())
+}
+
+async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Result<()> {
+    // Counting from now makes one firing of all that were missed.
+    let next = schedule.next_after(now);
+    let Schedule { id, owner, place, due: Some(due), .. } = &schedule else { return Ok(()) };
+    let mut tx = store.begin().await?;
+    inbox::session(&mut tx, owner, place).await?;
+    if !storage::advance_schedule(&mut tx, &schedule, next).await? {
+        return Ok(());
+    }
+    let trigger = match schedule.cron {
+        Some(_) => Trigger::Recurring(id.clone()),
+        None => Trigger::Once(id.clone()),
+    };
+    if let Some(earlier) = firings::open_firings(&mut tx, &trigger).await?.first() {
+        let notice = Content::Notice(t!("schedules.skipped", id = id).into());
+        let notice = Outgoing::new(Destination::Place(place.clone()), notice);
+        outbox::post(&mut tx, owner, place, &notice.once(format!("skipped/{}", earlier.0))).await?;
+    } else {
+        let firing = Firing {
+            trigger,
+            task: schedule.task.clone(),
+            due: *due,
+            due_locally: local_time(*due, &schedule.zone),
+            typed_urls: schedule.typed_urls.clone(),
+            payload: None,
+        };
+        firings::fire(
+            &mut tx,
+            &format!("schedule/{id}/{}", due.as_millisecond()),
+            owner,
+            place,
+            firing,
+        )
+        .await?;
+    }
+    tx.commit().await
+}
+
+/// `succeeded` is None for a run that a person stopped.
+async fn take_stock(
+    store: &Store,
+    session: SessionId,
+    succeeded: Option<bool>,
+) -> anyhow::Result<()> {
+    let mut tx = store.begin().await?;
+    if let Some((id, succeeded)) = firings::close_firing(&mut tx, session).await?.zip(succeeded)
+        && let Some((schedule, MAX_FAILURES..)) =
+            storage::count_outcome(&mut tx, &id, succeeded).await?
+    {
+        storage::reset_schedule(&mut tx, &id, None).await?;
+        let task = inline_code(&one_line(&schedule.task, 100));
+        let notice = t!("schedules.paused", id = id, task = task, count = MAX_FAILURES);
+        // Its room may be the very thing that fails.
+        let to = Destination::private(&schedule.owner, &schedule.place);
+        let notice = Outgoing::new(to, Content::Failure(notice.into()));
+        outbox::post(&mut tx, &schedule.owner, &schedule.place, &notice).await?;
+    }
+    tx.commit().await
+}

@@ -1,0 +1,101 @@
+//! Reminders and recurring tasks: the `schedule` tool, `!schedules`, and the clock that fires them.
+
+mod clock;
+mod commands;
+mod cron;
+mod moment;
+mod storage;
+mod tool;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::LocalBoxFuture;
+use jiff::{Timestamp, tz::TimeZone};
+use teamhand_protocol::{PersonId, Place};
+
+pub use self::{clock::tick, storage::schedules_of};
+use self::{commands::ScheduleCommand, cron::Recurrence};
+use crate::{
+    domain::{ButtonValue, Limits, ScheduleId, Session},
+    engine::{
+        commands::{Action, Command, Invocation, Response, SlashArgument, first_word},
+        feature::Feature,
+        jobs::{JobContext, POLL, every},
+        tools::{FeatureWrite, Tool},
+    },
+    store::{Tx, erasure},
+};
+
+/// It has the operator's limits on schedules.
+pub struct SchedulesFeature(pub Arc<Limits>);
+
+#[async_trait]
+impl Feature for SchedulesFeature {
+    fn tools(&self) -> Vec<Tool> {
+        vec![tool::tool(&self.0)]
+    }
+
+    fn commands(&self) -> Vec<Command> {
+        let schedules = |typed: &Invocation<'_>| {
+            let (verb, id) = first_word(typed.arguments);
+            Response::act(ScheduleCommand::of(verb, id, None))
+        };
+        vec![Command::new("schedules", schedules).in_help().as_slash(SlashArgument::Optional)]
+    }
+
+    fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+        let (ButtonValue::Schedule { verb, id, list }, None) = (value, form) else { return None };
+        Some(Box::new(ScheduleCommand::of(verb, id.as_str(), Some(list))))
+    }
+
+    fn jobs<'a>(&'a self, context: &'a JobContext<'a>) -> Vec<LocalBoxFuture<'a, ()>> {
+        vec![every(POLL, "fire schedules", async || {
+            clock::tick(context.store, context.routes).await.map(|()| false)
+        })]
+    }
+
+    async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
+        erasure::delete_rows(tx, &["DELETE FROM schedules WHERE owner = $1"], person).await
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub id: ScheduleId,
+    pub owner: PersonId,
+    /// Where its results go.
+    pub place: Place,
+    pub task: String,
+    /// None for a one-off.
+    pub cron: Option<String>,
+    pub zone: TimeZone,
+    /// The addresses in the task that the person had typed.
+    pub typed_urls: Vec<String>,
+    /// None while it is paused.
+    pub due: Option<Timestamp>,
+}
+
+impl Schedule {
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or("UTC")
+    }
+
+    fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+        Recurrence::parse(self.cron.as_ref()?).ok()?.next_after(time, &self.zone)
+    }
+}
+
+/// What the tool does to the stored schedules.
+#[derive(Debug)]
+pub enum ScheduleEdit {
+    Add(Box<Schedule>),
+    Remove(ScheduleId),
+}
+
+#[async_trait]
+impl FeatureWrite for ScheduleEdit {
+    async fn store(&self, tx: &mut Tx<'_>, _: &Session) -> anyhow::Result<()> {
+        storage::edit_schedule(tx, self).await
+    }
+}

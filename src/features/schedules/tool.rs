@@ -1,0 +1,260 @@
+//! `schedule`: has a task run later, once or again and again.
+
+use async_trait::async_trait;
+use jiff::{Timestamp, tz::TimeZone};
+use rust_i18n::t;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use teamhand_protocol::{Place, Platform, RoomKind};
+
+use super::{
+    Schedule, ScheduleEdit,
+    cron::Recurrence,
+    moment::{NO_ZONE, moment},
+    storage,
+};
+use crate::{
+    domain::{Conversation, Limits, ScheduleId, fence, random_code},
+    engine::{
+        tools::{
+            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::store_failed,
+    },
+    text::{code_block, local_time, urls},
+};
+
+const LONGEST_TASK: usize = 2_000;
+
+pub fn tool(limits: &Limits) -> Tool {
+    let description = "Set a reminder or run a task later, once or recurring, or list or cancel \
+        schedules. The result is posted in this chat. The run sees nothing of this conversation, so \
+        `task` must say all that it needs. To create one, give either `at` or `cron`.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::Idempotent,
+        source: ResultSource::BuiltIn,
+        offer: Offer::OnDemand,
+        asks: true,
+        agents: Agents::MainOnly,
+        in_evaluation: InEvaluation::Runs,
+    };
+    let handler = Scheduler {
+        most: limits.schedules_per_person as usize,
+        shortest_gap: limits.minutes_between_firings.get().into(),
+    };
+    // A schedule is stored with the call's result, so a repeat after a crash makes one.
+    Tool::built_in::<Arguments>(("schedule", description), properties, handler)
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Arguments {
+    action: Operation,
+    /// What to do then
+    #[schemars(length(max = LONGEST_TASK))]
+    task: String,
+    /// Once: a local time (2027-03-01 15:00, tomorrow 9:00) or a delay (in 20 minutes)
+    at: Option<String>,
+    /// Recurring: five fields in local time, such as 0 9 * * 1-5
+    cron: Option<String>,
+    /// An IANA name, only if the person gave one. Default: their setting
+    time_zone: Option<String>,
+    /// The schedule to cancel
+    id: String,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Operation {
+    #[default]
+    Create,
+    List,
+    Cancel,
+}
+
+struct Scheduler {
+    most: usize,
+    /// In minutes.
+    shortest_gap: i64,
+}
+
+/// When a new schedule would fire.
+struct Times {
+    zone: TimeZone,
+    first: Timestamp,
+    /// Up to three of them, on the person's own clock.
+    shown: String,
+}
+
+#[async_trait]
+impl ToolHandler for Scheduler {
+    /// Some models fill in every argument, with nothing.
+    fn normalise(&self, arguments: &mut Value) {
+        if let Some(arguments) = arguments.as_object_mut() {
+            arguments.retain(|_, it| {
+                !it.is_null() && it.as_str().is_none_or(|it| !it.trim().is_empty())
+            });
+        }
+    }
+
+    /// Only a recurring schedule asks. A call that cannot work is not worth a click: it runs, and the model reads why it failed.
+    fn is_harmless(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
+        !arguments.contains_key("cron") || self.foresee(arguments, conversation).is_none()
+    }
+
+    fn outlasts_run(&self, arguments: &Map<String, Value>) -> bool {
+        arguments.get("action").is_none_or(|action| action != "list")
+    }
+
+    fn foresee(
+        &self,
+        arguments: &Map<String, Value>,
+        conversation: &Conversation,
+    ) -> Option<String> {
+        let arguments: Arguments = typed(arguments.clone()).ok()?;
+        let times = self.times(&arguments, conversation).ok();
+        let times = times.filter(|_| arguments.action == Operation::Create)?;
+        Some(t!("schedules.next", times = times.shown).into())
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let (arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
+        let unreachable = |error| ToolError::ForModel(store_failed(error));
+        let visible = storage::schedules(&tree.store, &tree.audience).await.map_err(unreachable)?;
+        match arguments.action {
+            Operation::List => Ok(list(&visible)),
+            _ if context.conversation.planning => {
+                Err("Not yet: put this in the plan, and wait for the person's Go.".into())
+            }
+            Operation::Cancel => cancel(&arguments.id, &visible),
+            Operation::Create => {
+                let count = storage::count_schedules(&tree.store, &tree.audience)
+                    .await
+                    .map_err(unreachable)?;
+                let made = self.create(arguments, (&visible, count), context);
+                made.map_err(|why| format!("Nothing was scheduled. {why}"))
+            }
+        }
+        .map_err(ToolError::ForModel)
+    }
+}
+
+impl Scheduler {
+    fn times(&self, arguments: &Arguments, conversation: &Conversation) -> Result<Times, String> {
+        if arguments.task.trim().is_empty() {
+            return Err("Say in `task` what is to be done.".into());
+        }
+        let (now, own) = (Timestamp::now(), conversation.preferences.chosen_time_zone());
+        let named = arguments.time_zone.as_deref().map(|name| {
+            let zone = TimeZone::get(name.trim()).ok().filter(|zone| zone.iana_name().is_some());
+            zone.ok_or("`time_zone` takes an IANA name, such as Asia/Shanghai.")
+        });
+        let zone = named.transpose()?.or(own.clone());
+        let times = match (&arguments.at, &arguments.cron) {
+            (Some(at), None) => vec![moment(at, now, zone.as_ref())?],
+            (None, Some(cron)) => {
+                let (cron, least) = (Recurrence::parse(cron)?, self.shortest_gap);
+                if cron.shortest_gap().is_some_and(|gap| gap < least) {
+                    return Err(format!("Its times must be at least {least} minutes apart."));
+                }
+                cron.times_after(now, zone.as_ref().ok_or(NO_ZONE)?).take(3).collect()
+            }
+            _ => return Err("Give exactly one of `at` and `cron`.".into()),
+        };
+        let zone = zone.unwrap_or(TimeZone::UTC);
+        let on_own_clock =
+            times.iter().map(|time| local_time(*time, own.as_ref().unwrap_or(&zone)));
+        let shown = on_own_clock.collect::<Vec<_>>().join("; ");
+        Ok(Times {
+            zone,
+            first: *times.first().ok_or("That `cron` names no day that exists.")?,
+            shown,
+        })
+    }
+
+    fn create(
+        &self,
+        arguments: Arguments,
+        (visible, count): (&[Schedule], usize),
+        ToolContext { conversation, gate, .. }: &ToolContext<'_>,
+    ) -> Result<ToolOutput, String> {
+        let Times { zone, first, shown } = self.times(&arguments, conversation)?;
+        let Arguments { task, cron, .. } = arguments;
+        let here = &gate.caller.place;
+        let new = Schedule {
+            id: ScheduleId::new(random_code(10)),
+            owner: gate.caller.person.clone(),
+            place: home(here, cron.is_some()),
+            typed_urls: typed_urls(&task, conversation),
+            due: Some(first),
+            task,
+            cron,
+            zone,
+        };
+        let is_same = |old: &&Schedule| {
+            (&old.task, &old.cron, old.due, &old.place)
+                == (&new.task, &new.cron, new.due, &new.place)
+        };
+        if let Some(old) = visible.iter().find(is_same) {
+            return Err(format!("The very same is already scheduled, as {}.", old.id));
+        }
+        if count >= self.most {
+            let most = self.most;
+            return Err(format!("A person may have {most} schedules. `!schedules` cancels some."));
+        }
+        let id = &new.id;
+        let mut notice = vec![t!("schedules.made", id = id), code_block(&new.task).into()];
+        notice.push(t!("schedules.next", times = shown));
+        if here.platform == Platform::Terminal {
+            notice.push(t!("schedules.in_terminal"));
+        } else if new.place != *here {
+            notice.push(t!("schedules.outside_thread"));
+        }
+        let output = ToolOutput::text(format!("Scheduled as {id}. The person was shown: {shown}."));
+        let output = output.with(Effect::Tell(notice.join("\n\n")));
+        Ok(output.with(Effect::Write(Box::new(ScheduleEdit::Add(new.into())))))
+    }
+}
+
+/// A reminder belongs to its thread. What recurs would be buried in an old one, so it goes to the
+/// channel, unless that has more readers.
+fn home(here: &Place, recurs: bool) -> Place {
+    let leaves_thread = recurs && here.kind != RoomKind::PrivateThread;
+    Place { thread: here.thread.clone().filter(|_| !leaves_thread), ..here.clone() }.lasting()
+}
+
+/// A model writes the task, so an address in it counts only if the person typed it too.
+fn typed_urls(task: &str, conversation: &Conversation) -> Vec<String> {
+    let words = conversation.latest_requests.iter().chain([&conversation.opening_request]);
+    let typed: Vec<_> = words.flat_map(|words| urls(words)).collect();
+    urls(task).filter(|url| typed.contains(url) && conversation.known_urls.contains(url)).collect()
+}
+
+fn list(schedules: &[Schedule]) -> ToolOutput {
+    if schedules.is_empty() {
+        return ToolOutput::text("The person has no schedules here.");
+    }
+    let entry = |it: &Schedule| {
+        let next =
+            it.due.map_or("paused; !schedules resumes it".into(), |due| local_time(due, &it.zone));
+        json!({"id": it.id, "task": it.task, "cron": it.cron, "next": next}).to_string()
+    };
+    ToolOutput::text(fence::data(
+        "schedule",
+        &schedules.iter().map(entry).collect::<Vec<_>>().join("\n"),
+    ))
+}
+
+fn cancel(id: &str, visible: &[Schedule]) -> Result<ToolOutput, String> {
+    let found = visible.iter().find(|it| it.id.as_str().eq_ignore_ascii_case(id.trim()));
+    let Schedule { id, .. } = found.ok_or("No schedule here has that `id`. List them first.")?;
+    let output = ToolOutput::text("Cancelled.")
+        .with(Effect::Write(Box::new(ScheduleEdit::Remove(id.clone()))));
+    Ok(output.with(Effect::Tell(t!("schedules.cancelled", id = id).into())))
+}

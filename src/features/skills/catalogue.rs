@@ -1,0 +1,76 @@
+//! The set of skills at one moment.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
+
+use super::{
+    bundled,
+    fields::safe_name,
+    package::SkillPackage,
+    skill::Skill,
+    stored::{self, PersonalSkill},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalogue {
+    skills: Vec<Arc<Skill>>,
+    by_key: HashMap<String, Arc<Skill>>,
+    own: Vec<PersonalSkill>,
+}
+
+impl Catalogue {
+    /// The operator's skills, and the bundled ones that they do not replace.
+    pub(super) fn new(mut operators: Vec<Arc<Skill>>) -> Self {
+        operators.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut all = Self::default();
+        operators.iter().chain(bundled::skills()).for_each(|skill| all.add(skill.clone()));
+        all
+    }
+
+    /// Case and punctuation may differ, so an odd name is found as its author wrote it.
+    pub fn get(&self, name: &str) -> Option<&Arc<Skill>> {
+        self.by_key.get(&skill_key(name))
+    }
+
+    /// The operator's first, then the bundled, the promoted and the person's own, each by name.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Skill>> {
+        self.skills.iter()
+    }
+
+    /// The person's, even those that a skill of the team's outranks.
+    pub fn own(&self) -> &[PersonalSkill] {
+        &self.own
+    }
+
+    /// The same skills of the team's, with these as the person's.
+    pub fn with_own(self: &Arc<Self>, own: Vec<PersonalSkill>) -> Arc<Self> {
+        if own.is_empty() && self.own.is_empty() {
+            return self.clone();
+        }
+        let mut all = Self::clone(self);
+        all.skills.retain(|skill| !skill.is_personal);
+        all.by_key.retain(|_, skill| !skill.is_personal);
+        own.iter().for_each(|it| all.add(it.skill.clone()));
+        Arc::new(Self { own, ..all })
+    }
+
+    pub fn with_promoted(&self, packages: &[SkillPackage]) -> Self {
+        let mut all = self.clone();
+        packages.iter().filter_map(stored::loaded).for_each(|skill| all.add(skill.into()));
+        all
+    }
+
+    /// A name belongs to the skill that had it first.
+    fn add(&mut self, skill: Arc<Skill>) {
+        if let Entry::Vacant(free) = self.by_key.entry(skill_key(&skill.name)) {
+            self.skills.push(free.insert(skill).clone());
+        }
+    }
+}
+
+/// Two names with the same key are the same skill.
+pub fn skill_key(name: &str) -> String {
+    safe_name(name).to_lowercase()
+}

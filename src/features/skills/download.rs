@@ -1,0 +1,69 @@
+//! Makes a package of what a URL gave: a SKILL.md, or an archive. It blocks.
+
+use anyhow::{Context, bail, ensure};
+
+use super::{
+    catalogue::skill_key,
+    check::check,
+    folder::Folder,
+    package::{MAX_BYTES, MAX_FILES, SkillPackage, too_large},
+    skill::MANIFEST,
+    unpack::unpack,
+};
+
+/// A repository's archive holds more than the skill.
+const MAX_UNPACKED: u64 = 30 << 20;
+const MAX_NAMED: usize = 50;
+
+impl SkillPackage {
+    /// `wanted` names one of an archive's several skills.
+    pub fn from_download(bytes: Vec<u8>, wanted: Option<&str>) -> anyhow::Result<Self> {
+        // Every kind of archive has NUL bytes in its first header.
+        if !bytes.contains(&0) {
+            let content = String::from_utf8(bytes).ok().context("it is not UTF-8 text")?;
+            return Ok(Self { content, ..Self::default() });
+        }
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let (archive, root) = (scratch.path().join("archive"), scratch.path().join("skill"));
+        std::fs::write(&archive, bytes).context("cannot write a temporary file")?;
+        unpack(&archive, &root, MAX_UNPACKED)?;
+
+        let found = check(&root).skills.into_iter().map(|checked| {
+            let folder = checked.folder.file_name().unwrap_or_default().to_string_lossy();
+            (
+                skill_key(checked.skill.as_ref().map_or(&*folder, |skill| &skill.name)),
+                checked.folder,
+            )
+        });
+        let found: Vec<_> = found.collect();
+        let chosen =
+            found.iter().filter(|(name, _)| wanted.is_none_or(|it| skill_key(it) == *name));
+        match chosen.collect::<Vec<_>>()[..] {
+            [(_, folder)] => read(&Folder::new(folder)),
+            _ if found.is_empty() => bail!("the archive holds no {MANIFEST}"),
+            _ => {
+                let names: Vec<_> = found.iter().take(MAX_NAMED).map(|it| &*it.0).collect();
+                bail!("choose one of its skills by ending the URL with #NAME: {}", names.join(", "))
+            }
+        }
+    }
+}
+
+fn read(folder: &Folder) -> anyhow::Result<SkillPackage> {
+    let files = folder.list().files;
+    let size: u64 = files.iter().map(|(_, size)| size).sum();
+    ensure!(size <= MAX_BYTES as u64 && files.len() <= MAX_FILES + 1, too_large());
+    let mut package = SkillPackage::default();
+    for (path, size) in files {
+        let text = String::from_utf8(folder.read(&path, size)?).ok().with_context(|| {
+            format!(
+                "{path:?} is not text, so a card cannot show it. The operator can add the skill"
+            )
+        })?;
+        match path.as_str() {
+            MANIFEST => package.content = text,
+            _ => _ = package.files.insert(path, text),
+        }
+    }
+    Ok(package)
+}

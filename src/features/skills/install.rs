@@ -1,0 +1,163 @@
+//! Copies skills into the operator's first skill folder. It blocks.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+
+use super::{
+    catalogue::skill_key,
+    check::{Checked, check},
+    folder::{Folder, MAX_SKILL_FILE_BYTES},
+    index::Index,
+    problem::Severity,
+    skill::MANIFEST,
+    source::InstallSource,
+    unpack::MAX_BYTES,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfPresent {
+    Refuse,
+    Replace,
+}
+
+pub struct Installed {
+    pub name: String,
+    pub folder: PathBuf,
+    pub warnings: Vec<String>,
+}
+
+struct Move {
+    name: String,
+    from: PathBuf,
+    to: PathBuf,
+}
+
+/// Installs the skills named in `only`, or all. Everything is checked and copied before the first
+/// appears, and each appears whole.
+pub fn install(
+    source: &InstallSource,
+    only: &[String],
+    roots: &[PathBuf],
+    if_present: IfPresent,
+) -> anyhow::Result<Vec<Installed>> {
+    let root = roots.first().context("`skill_dirs` is empty. Name a folder there.")?;
+    ensure!(
+        !root.join(MANIFEST).exists(),
+        "{} is a skill itself. Put a folder for skills first in `skill_dirs`.",
+        root.display()
+    );
+    let moves = plan(choose(source, only)?, root, roots, if_present)?;
+
+    let unwritable = || format!("cannot write in {}. Check `skill_dirs`", root.display());
+    fs::create_dir_all(root).with_context(unwritable)?;
+    // Hidden from the loader, and on the same file system, so that a rename finishes the job.
+    let staging = tempfile::Builder::new().prefix(".adding-").tempdir_in(root);
+    let staging = staging.with_context(unwritable)?;
+    let (new, old) = (staging.path().join("new"), staging.path().join("old"));
+    fs::create_dir(&old)?;
+    let (mut room, mut installed) = (MAX_BYTES, Vec::new());
+    for Move { name, from, to } in moves {
+        let warnings = copy(&from, &new.join(&name), &mut room)
+            .with_context(|| format!("cannot copy `{name}`, so nothing was added"))?;
+        installed.push(Installed { name, folder: to, warnings });
+    }
+    for Installed { name, folder, warnings } in &mut installed {
+        put(&new.join(&*name), folder, &old.join(&*name), if_present)
+            .with_context(|| format!("cannot put `{name}` at {}", folder.display()))?;
+        for checked in check(folder).skills {
+            warnings.extend(checked.problems.iter().map(|problem| checked.locate(problem)));
+        }
+    }
+    Ok(installed)
+}
+
+/// The names and folders of the wanted skills, if all of them load.
+fn choose(source: &InstallSource, only: &[String]) -> anyhow::Result<Vec<(String, PathBuf)>> {
+    let report = check(&source.root);
+    let mut found = report.skills;
+    found.retain(|checked| source.holds(&checked.folder));
+    let name = |checked: &Checked| match &checked.skill {
+        Some(skill) => skill.name.clone(),
+        None => checked.folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+    };
+    if found.is_empty() {
+        let advice = report.obstacles.first().map(|text| source.shorten(text));
+        let advice = advice.unwrap_or(format!("A skill is a folder that holds a {MANIFEST}."));
+        bail!("there is no skill in it. {advice}");
+    }
+    let names: Vec<_> = found.iter().map(name).collect();
+    if let Some(absent) =
+        only.iter().find(|it| !names.iter().any(|name| skill_key(name) == skill_key(it)))
+    {
+        bail!("it has no skill named `{absent}`. Its skills are: {}", names.join(", "));
+    }
+    found.retain(|checked| {
+        only.is_empty() || only.iter().any(|it| skill_key(it) == skill_key(&name(checked)))
+    });
+
+    let errors = found.iter().flat_map(|checked| {
+        let errors = checked.problems.iter().filter(|problem| problem.severity == Severity::Error);
+        errors.map(|problem| source.shorten(&checked.locate(problem)))
+    });
+    let errors = errors.collect::<Vec<_>>().join("\n");
+    ensure!(errors.is_empty(), "nothing was added. Mend these, or choose with --only:\n{errors}");
+    Ok(found.into_iter().map(|checked| (name(&checked), checked.folder)).collect())
+}
+
+fn plan(
+    chosen: Vec<(String, PathBuf)>,
+    root: &Path,
+    roots: &[PathBuf],
+    if_present: IfPresent,
+) -> anyhow::Result<Vec<Move>> {
+    let (present, _) = Index::new(roots.to_vec()).look();
+    let mut moves = Vec::new();
+    for (name, from) in chosen {
+        let namesake = present.get(&skill_key(&name)).map(|(folder, _)| folder);
+        // One that lies deeper, or in a later folder, stays and is outranked.
+        let replaced = namesake.filter(|folder| folder.parent() == Some(root));
+        let to = replaced.cloned().unwrap_or_else(|| root.join(&name));
+        let occupied = to.symlink_metadata().is_ok().then_some(&to);
+        let is_broken_skill =
+            to.join(MANIFEST).exists() && !present.values().any(|(folder, _)| *folder == to);
+        if occupied.is_some() && replaced.is_none() && !is_broken_skill {
+            bail!("{} holds something other than `{name}`. Move it away first.", to.display());
+        }
+        if let (Some(folder), IfPresent::Refuse) = (occupied.or(namesake), if_present) {
+            bail!("`{name}` is already at {}. Add --force to replace it.", folder.display());
+        }
+        moves.push(Move { name, from, to });
+    }
+    Ok(moves)
+}
+
+/// Copies what the agent could read, as plain files, and returns a word on each of the rest.
+fn copy(from: &Path, to: &Path, room: &mut u64) -> anyhow::Result<Vec<String>> {
+    let folder = Folder::new(from);
+    let listing = folder.list();
+    ensure!(!listing.is_cut_short, "it has too many files. Remove those that it does not need");
+    for (path, _) in &listing.files {
+        let content = folder.read(path, MAX_SKILL_FILE_BYTES).with_context(|| path.clone())?;
+        *room = room.checked_sub(content.len() as u64).with_context(|| {
+            format!("the skills are over {} MiB. Add fewer with --only", MAX_BYTES >> 20)
+        })?;
+        let target = to.join(path);
+        fs::create_dir_all(target.parent().unwrap_or(to))?;
+        fs::write(target, content)?;
+    }
+    let note = |(path, why)| format!("{path} was left out, since it {why}.");
+    Ok(listing.left_out.into_iter().map(note).collect())
+}
+
+/// A rename refuses a folder that has anything in it, so a rival's skill is not overwritten.
+fn put(new: &Path, place: &Path, aside: &Path, if_present: IfPresent) -> std::io::Result<()> {
+    if if_present == IfPresent::Refuse || place.symlink_metadata().is_err() {
+        return fs::rename(new, place);
+    }
+    fs::rename(place, aside)?;
+    fs::rename(new, place).or_else(|error| fs::rename(aside, place).and(Err(error)))
+}

@@ -1,0 +1,126 @@
+//! `load_skill`: brings in a skill's instructions, and with them its tools and servers.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{context::SessionSkills, fields::safe_name, skill::Skill};
+use crate::{
+    domain::{Event, LoadedSkill, fence},
+    engine::tools::{
+        Agents, Effect, Gate, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+        ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+    },
+    text::tokens,
+};
+
+const MAX_FILES_NAMED: usize = 60;
+
+pub fn tool() -> Tool {
+    let description =
+        "Load a skill's instructions and tools. Do it before a task that the skill is for.";
+    let properties = ToolProperties {
+        side_effects: SideEffects::Idempotent,
+        source: ResultSource::BuiltIn,
+        offer: Offer::Always,
+        asks: false,
+        agents: Agents::IfListed,
+        in_evaluation: InEvaluation::Runs,
+    };
+    Tool::built_in::<Arguments>(("load_skill", description), properties, LoadSkill)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    name: String,
+}
+
+struct LoadSkill;
+
+#[async_trait]
+impl ToolHandler for LoadSkill {
+    fn searches_servers(&self) -> bool {
+        true
+    }
+
+    fn normalise(&self, arguments: &mut Value) {
+        if let Some(name) = arguments["name"].as_str() {
+            arguments["name"] = safe_name(name).into();
+        }
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let Arguments { name } = typed(arguments)?;
+        let skill = context.state::<SessionSkills>()?.find(&name, context.conversation)?;
+        let loaded = load(&skill, context.gate, context.result_tokens).await;
+        let in_prompt =
+            context.conversation.messages.iter().any(|message| message.holds(&loaded.text));
+        let text = if in_prompt {
+            "It is loaded already; its instructions are above.".into()
+        } else {
+            loaded.text.clone()
+        };
+        Ok(ToolOutput::text(text).with(Effect::Record(Event::SkillLoaded(loaded).into())))
+    }
+}
+
+/// A skill is the operator's or the person's own word, so its body is not fenced as data.
+pub async fn load(skill: &Skill, gate: &Gate, room: u64) -> LoadedSkill {
+    let (name, files) = (&skill.name, skill.files().await);
+    let body = tokens::head(&skill.body, room);
+    let mut notes = Vec::new();
+    if body.len() < skill.body.len() {
+        notes.push(format!(
+            "The instructions go on in /skills/{name}/SKILL.md; read_file has them."
+        ));
+    }
+    let others: Vec<_> =
+        files.iter().map(|(path, _)| path.as_str()).filter(|path| *path != "SKILL.md").collect();
+    if !others.is_empty() {
+        let more = if others.len() > MAX_FILES_NAMED { ", and more" } else { "" };
+        let named = others[..others.len().min(MAX_FILES_NAMED)].join(", ");
+        notes.push(format!("Its files, for read_file under /skills/{name}/: {named}{more}."));
+    }
+
+    let mut tools: Vec<_> = skill.tools.iter().chain(&skill.allowed_tools).cloned().collect();
+    if others.iter().any(|path| path.starts_with("scripts/")) {
+        tools.push("run_skill_script".into());
+        if gate.registry.get("run_skill_script").is_none() {
+            notes.push("There is no sandbox here, so its scripts cannot run.".into());
+        }
+    }
+    let mut servers = Vec::new();
+    for server in &skill.mcp_servers {
+        match gate.servers.admit(server) {
+            Ok(server) => servers.push(server),
+            Err(why) => notes.push(why),
+        }
+    }
+    // Tools of the skill's own servers are not known until those are connected, at the next step.
+    if servers.is_empty() {
+        notes.extend(skill.tools.iter().filter_map(|wanted| gate.registry.meant_by(wanted).err()));
+    } else if skill.tools.is_empty() {
+        tools.extend(servers.iter().map(|server| format!("{}__*", server.name)));
+    }
+
+    let notes = (!notes.is_empty()).then(|| format!("\n{}", fence::note(&notes.join(" "))));
+    let text = format!(
+        "{}\n{}{}",
+        fence::note(&format!("The skill {name}:")),
+        fence::defuse(body),
+        notes.unwrap_or_default()
+    );
+    LoadedSkill {
+        name: name.clone(),
+        text,
+        tools,
+        servers,
+        max_rounds: skill.max_rounds,
+        is_personal: skill.is_personal,
+    }
+}

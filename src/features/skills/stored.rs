@@ -1,0 +1,80 @@
+//! Joins the skills in the database to those on disk: the team's for everyone, and a person's own.
+
+use std::sync::Arc;
+
+use super::{
+    Skills,
+    catalogue::Catalogue,
+    package::SkillPackage,
+    skill::Skill,
+    storage::{self, OfferId},
+};
+use crate::store::{Audience, Store};
+
+/// One of a person's skills, in the version that an audience gets.
+#[derive(Clone, Debug)]
+pub struct PersonalSkill {
+    pub skill: Arc<Skill>,
+    /// The named subagent that starts with it.
+    pub agent: Option<String>,
+    pub digest: String,
+}
+
+impl PersonalSkill {
+    pub fn new(package: &SkillPackage, agent: Option<String>) -> Option<Self> {
+        let mut skill = loaded(package)?;
+        skill.is_personal = true;
+        Some(Self { skill: skill.into(), agent, digest: package.digest() })
+    }
+
+    pub fn all(stored: Vec<(SkillPackage, Option<String>)>) -> Vec<Self> {
+        stored.into_iter().filter_map(|(package, agent)| Self::new(&package, agent)).collect()
+    }
+}
+
+/// The team's catalogue, with what it was made of.
+pub(super) struct Joined {
+    on_disk: Arc<Catalogue>,
+    promoted: Vec<OfferId>,
+    team: Arc<Catalogue>,
+}
+
+impl Skills {
+    /// The team's skills, and the same with the person's own. It takes one query while the team's
+    /// do not change, and the first is the same `Arc` for as long.
+    pub async fn for_audience(
+        &self,
+        store: &Store,
+        audience: &Audience,
+    ) -> anyhow::Result<(Arc<Catalogue>, Arc<Catalogue>)> {
+        let in_use = storage::skills_in_use(store, audience).await?;
+        let team = self.team(store, in_use.promoted).await?;
+        Ok((team.clone(), team.with_own(PersonalSkill::all(in_use.own))))
+    }
+
+    async fn team(&self, store: &Store, promoted: Vec<OfferId>) -> anyhow::Result<Arc<Catalogue>> {
+        let on_disk = self.current().await;
+        if promoted.is_empty() {
+            return Ok(on_disk);
+        }
+        let mut latest = self.joined.lock().await;
+        let is_current =
+            |it: &&Joined| Arc::ptr_eq(&it.on_disk, &on_disk) && it.promoted == promoted;
+        if let Some(joined) = latest.as_ref().filter(is_current) {
+            return Ok(joined.team.clone());
+        }
+        let (promoted, packages): (_, Vec<_>) =
+            storage::team_skills(store).await?.into_iter().unzip();
+        let team = Arc::new(on_disk.with_promoted(&packages));
+        Ok(latest.insert(Joined { on_disk, promoted, team }).team.clone())
+    }
+}
+
+/// None only for what a build with other rules has saved.
+pub(super) fn loaded(package: &SkillPackage) -> Option<Skill> {
+    let skill = package.skill();
+    if skill.is_none() {
+        tracing::warn!("a skill in the store does not load, and is left out");
+    }
+    skill
+}

@@ -1,0 +1,32 @@
+//! `!usage`: what a person has used of their budget.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::engine::{
+    budgets::{self, Budgets},
+    commands::{Action, ActionResult, Command, CommandContext, Response, SlashArgument},
+    feature::Feature,
+};
+
+#[derive(Clone)]
+pub struct UsageFeature(pub Arc<Budgets>);
+
+impl Feature for UsageFeature {
+    fn commands(&self) -> Vec<Command> {
+        let this = self.clone();
+        vec![
+            Command::new("usage", move |_| Response::act(this.clone()))
+                .in_help()
+                .as_slash(SlashArgument::None),
+        ]
+    }
+}
+
+#[async_trait]
+impl Action for UsageFeature {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        budgets::account_of(context.tx, &self.0, &context.by.id).await.map(ActionResult::Notice)
+    }
+}

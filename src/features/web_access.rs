@@ -1,0 +1,192 @@
+//! `web_fetch` and `web_search`.
+
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+use regex::{Captures, Regex};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use teamhand_net::Hosts;
+use teamhand_text::one_line;
+use teamhand_web::{Fetched, Hit, Page, Search};
+use url::Url;
+
+use crate::{
+    domain::{Conversation, Event, random_code},
+    engine::{
+        feature::Feature,
+        tools::{
+            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
+            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        },
+        workspace::{FileChanges, RESULTS, WorkspaceFile, file_name},
+    },
+    text::{pattern, urls},
+};
+
+/// `web_fetch`, and `web_search` if a search service is configured.
+pub struct WebFeature {
+    pub hosts: Hosts,
+    pub search: Option<Search>,
+}
+
+impl Feature for WebFeature {
+    fn tools(&self) -> Vec<Tool> {
+        let fetching = ToolProperties {
+            side_effects: SideEffects::ReadOnly,
+            source: ResultSource::Outside,
+            offer: Offer::OnDemand,
+            asks: true,
+            agents: Agents::IfListed,
+            in_evaluation: InEvaluation::Recorded,
+        };
+        let about = "Read a web page as text, or download a file into the workspace. Use a URL exactly as it was given to you.";
+        let fetch = Tool::built_in::<FetchArguments>(
+            ("web_fetch", about),
+            fetching,
+            Fetch(self.hosts.clone()),
+        );
+        let searching = ToolProperties { asks: false, ..fetching };
+        let about = "Search the web. Returns titles, URLs and snippets. The query leaves the company, so put nothing private in it.";
+        let search =
+            |service| Tool::built_in::<SearchArguments>(("web_search", about), searching, service);
+        [fetch].into_iter().chain(self.search.clone().map(search)).collect()
+    }
+
+    fn optional_tools(&self) -> &'static [&'static str] {
+        &["web_search"]
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct FetchArguments {
+    #[schemars(length(min = 1))]
+    url: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SearchArguments {
+    #[schemars(length(min = 1))]
+    query: String,
+}
+
+struct Fetch(Hosts);
+
+fn url_in(arguments: &Map<String, Value>) -> Result<Url, String> {
+    let text = FetchArguments::deserialize(arguments).map(|it| it.url).unwrap_or_default();
+    Url::parse(&text).map_err(|error| format!("That is not a whole URL ({error})."))
+}
+
+pub fn normalise_url(arguments: &mut Value) {
+    if let Some(url) = arguments["url"].as_str().and_then(|url| Url::parse(url).ok()) {
+        arguments["url"] = plain(url.as_str()).into();
+    }
+}
+
+/// Without the escapes that change nothing (RFC 3986, 2.3), behind which `/%61dmin` could pass a rule.
+fn plain(url: &str) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern("%([0-9A-Fa-f]{2})"));
+    let spell = |found: &Captures<'_>| match u8::from_str_radix(&found[1], 16) {
+        Ok(byte) if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => {
+            char::from(byte).into()
+        }
+        _ => found[0].to_owned(),
+    };
+    ESCAPE.replace_all(url, spell).into()
+}
+
+/// A URL that the model made up could carry anything from the conversation out in it.
+fn was_given(url: &Url, conversation: &Conversation) -> bool {
+    let page = |url: &str| url.split('#').next().map(plain);
+    conversation.known_urls.iter().any(|known| page(known) == page(url.as_str()))
+}
+
+#[async_trait]
+impl ToolHandler for Fetch {
+    fn normalise(&self, arguments: &mut Value) {
+        normalise_url(arguments);
+    }
+
+    fn is_harmless(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
+        url_in(arguments).is_ok_and(|url| self.0.lists_url(&url) || was_given(&url, conversation))
+    }
+
+    fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
+        url_in(arguments).map_or_else(Some, |url| {
+            teamhand_net::check_url(&url, &self.0)
+                .err()
+                .map(|why| format!("It cannot be fetched: {why}."))
+        })
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let asked = url_in(&arguments).map_err(ToolError::ForModel)?;
+        // A listed host that redirects wherever it is told must not be a way round the asking, nor
+        // any host a way round a rule on the URL.
+        let only_listed = self.0.lists_url(&asked) && !was_given(&asked, context.conversation);
+        let may_follow = |next: &Url| {
+            (!only_listed || self.0.lists_url(next))
+                && context.gate.has_same_rule(
+                    "web_fetch",
+                    &arguments,
+                    &json!({"url": plain(next.as_str())}),
+                )
+        };
+        let fetched = teamhand_web::fetch(asked.clone(), &self.0, may_follow).await;
+        let Fetched { url, page } = fetched
+            .map_err(|why| ToolError::ForModel(format!("It could not be fetched: {why}.")))?;
+        match page {
+            Page::Text(text) if text.is_empty() => {
+                Ok(ToolOutput::text("The page has no text. It may need a browser."))
+            }
+            Page::Text(text) if url == asked => Ok(ToolOutput::text(text)),
+            Page::Text(text) => Ok(ToolOutput::text(format!("[Redirected to {url}]\n{text}"))),
+            Page::Elsewhere => Ok(ToolOutput::text(format!(
+                "It redirects to {url}, which needs a call of its own."
+            ))),
+            Page::Binary(content) => {
+                let path = format!("{RESULTS}/{}-{}", random_code(6), file_name(url.path()));
+                let output = ToolOutput::text(format!(
+                    "It is not text. Its {} bytes are saved at {path}.",
+                    content.len()
+                ));
+                let written = context.tree.stage(&[WorkspaceFile { path, content }]).await;
+                let written = written.map_err(ToolError::ForModel)?;
+                Ok(output.with(Effect::Change(FileChanges { written, deleted: Vec::new() })))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl ToolHandler for Search {
+    fn replayed_event(&self, result: &str) -> Option<Event> {
+        Some(Event::UrlsFound { urls: urls(result).collect() })
+    }
+
+    async fn run(
+        &self,
+        arguments: Map<String, Value>,
+        _: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
+        let SearchArguments { query } = &typed(arguments)?;
+        let hits = self
+            .hits(query)
+            .await
+            .map_err(|why| ToolError::ForModel(format!("The search failed: {why}.")))?;
+        if hits.is_empty() {
+            return Ok(ToolOutput::text("No results."));
+        }
+        let entry = |Hit { title, url, snippet }: &Hit| {
+            format!("{}\n{url}\n{}", one_line(title, 200), one_line(snippet, 500))
+        };
+        let found = Event::UrlsFound { urls: hits.iter().map(|hit| hit.url.to_string()).collect() };
+        Ok(ToolOutput::text(hits.iter().map(entry).collect::<Vec<_>>().join("\n\n"))
+            .with(Effect::Record(found.into())))
+    }
+}

@@ -1,0 +1,178 @@
+//! `POST /webhooks/NAME`: a signed delivery starts a run in a room, as the webhook's owner.
+
+mod signature;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    num::NonZeroU32,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{anyhow, bail};
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode, header::RETRY_AFTER},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use jiff::{Timestamp, tz::TimeZone};
+use serde::{Deserialize, Deserializer, de::Error};
+use teamhand_protocol::{PersonId, Place, Platform};
+use tokio::time::timeout;
+
+use self::signature::Signer;
+use crate::{
+    domain::{Firing, Trigger},
+    engine::{
+        access::{AccessConfig, room},
+        firings,
+    },
+    store::Store,
+    text::{local_time, urls},
+};
+
+const LARGEST_BODY: usize = 1024 * 1024;
+const TIME_FOR_A_BODY: Duration = Duration::from_secs(10);
+/// Runs of one webhook that are at work or wait for a click.
+const MAX_OPEN: usize = 50;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WebhookConfig {
+    secret: Signer,
+    owner: PersonId,
+    #[serde(deserialize_with = "top_of_room")]
+    room: Place,
+    prompt: String,
+    per_minute: Option<NonZeroU32>,
+}
+
+fn top_of_room<'de, D: Deserializer<'de>>(input: D) -> Result<Place, D::Error> {
+    let room = room(String::deserialize(input)?).map_err(D::Error::custom)?;
+    Place::top_of(&room)
+        .ok_or_else(|| D::Error::custom("name a channel or a group, not a terminal"))
+}
+
+impl WebhookConfig {
+    fn check(
+        &self,
+        name: &str,
+        (access, platforms): (&AccessConfig, &[Platform]),
+    ) -> anyhow::Result<()> {
+        let Self { owner, room: place, .. } = self;
+        let (platform, room) = (place.platform, place.room());
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        if !(1..=64).contains(&name.len()) || !name.chars().all(is_plain) {
+            bail!("cannot be part of a URL. Name it with up to 64 letters, digits, - and _.");
+        } else if self.prompt.trim().is_empty() {
+            bail!("has an empty prompt. Say there what to do with a delivery.");
+        } else if owner.platform != platform {
+            bail!("has the owner {owner} and the room {room}. Name their account on {platform}.");
+        } else if !platforms.contains(&platform) {
+            bail!("posts in {room}, but there is no [{platform}] section. Name another room.");
+        } else if access.shuts_out(owner) {
+            bail!("runs as {owner}, whom [access] shuts out. Name another owner.");
+        } else if access.shuts_out_room(&room) {
+            bail!("posts in {room}, which [access] shuts out. Allow that room.");
+        }
+        Ok(())
+    }
+}
+
+/// The configured webhooks, known to be sound.
+#[derive(Clone)]
+pub struct Webhooks(Arc<HashMap<String, (WebhookConfig, DefaultDirectRateLimiter)>>);
+
+enum Receipt {
+    Stored,
+    Repeat,
+    TooFast,
+    TooManyOpen,
+}
+
+impl Webhooks {
+    /// `reach` is who may talk, and the platforms that are configured.
+    pub fn new(
+        configs: &BTreeMap<String, WebhookConfig>,
+        reach: (&AccessConfig, &[Platform]),
+    ) -> anyhow::Result<Self> {
+        let hooks = configs.iter().map(|(name, hook)| {
+            hook.check(name, reach).map_err(|cause| anyhow!("[webhooks.{name}] {cause}"))?;
+            let rate = hook.per_minute.unwrap_or(const { NonZeroU32::new(10).unwrap() });
+            Ok((name.clone(), (hook.clone(), RateLimiter::direct(Quota::per_minute(rate)))))
+        });
+        Ok(Self(Arc::new(hooks.collect::<anyhow::Result<_>>()?)))
+    }
+
+    pub fn routes(&self, store: &Store) -> Router {
+        let state = (self.clone(), store.clone());
+        Router::new().route("/webhooks/{name}", post(receive)).with_state(state)
+    }
+}
+
+async fn receive(
+    State((webhooks, store)): State<(Webhooks, Store)>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    let reply = |status: StatusCode, words: &str| (status, format!("{words}\n")).into_response();
+    let later = |status, words| ([(RETRY_AFTER, "60")], reply(status, words)).into_response();
+    let Some((hook, limiter)) = webhooks.0.get(&name) else {
+        return reply(StatusCode::NOT_FOUND, "there is no such webhook");
+    };
+    let body = match timeout(TIME_FOR_A_BODY, to_bytes(body, LARGEST_BODY)).await {
+        Ok(Ok(body)) => body,
+        Ok(Err(_)) => return reply(StatusCode::PAYLOAD_TOO_LARGE, "send at most 1 MiB"),
+        Err(_) => return reply(StatusCode::REQUEST_TIMEOUT, "the body was too slow in coming"),
+    };
+    let now = Timestamp::now();
+    let key = match hook.secret.verify(&headers, &body, now) {
+        Ok(delivery) => format!("webhook/{name}/{delivery}"),
+        Err(why) => return reply(StatusCode::UNAUTHORIZED, why),
+    };
+    let firing = Firing {
+        trigger: Trigger::Webhook(name.clone()),
+        task: hook.prompt.clone(),
+        due: now,
+        due_locally: local_time(now, &TimeZone::UTC),
+        typed_urls: urls(&hook.prompt).collect(),
+        payload: Some(String::from_utf8_lossy(&body).into()),
+    };
+    match store_once(&store, &key, (hook, limiter), firing).await {
+        Ok(Receipt::Stored) => reply(StatusCode::ACCEPTED, "accepted"),
+        Ok(Receipt::Repeat) => reply(StatusCode::OK, "already accepted"),
+        Ok(Receipt::TooFast) => later(StatusCode::TOO_MANY_REQUESTS, "too many deliveries"),
+        Ok(Receipt::TooManyOpen) => later(StatusCode::TOO_MANY_REQUESTS, "too many runs are open"),
+        Err(error) => {
+            tracing::error!(webhook = name, "cannot store a delivery: {error:#}");
+            later(StatusCode::SERVICE_UNAVAILABLE, "it was not stored")
+        }
+    }
+}
+
+/// Neither a forgery nor a repeat counts against the rate, so neither can crowd out an alert.
+async fn store_once(
+    store: &Store,
+    key: &str,
+    (hook, limiter): (&WebhookConfig, &DefaultDirectRateLimiter),
+    firing: Firing,
+) -> anyhow::Result<Receipt> {
+    let mut tx = store.begin().await?;
+    let open = firings::open_firings(&mut tx, &firing.trigger).await?.len();
+    Ok(if !firings::fire(&mut tx, key, &hook.owner, &hook.room, firing).await? {
+        tx.undo().await?;
+        Receipt::Repeat
+    } else if open >= MAX_OPEN {
+        Receipt::TooManyOpen
+    } else if limiter.check().is_err() {
+        Receipt::TooFast
+    } else {
+        tx.commit().await?;
+        Receipt::Stored
+    })
+}

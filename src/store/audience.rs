@@ -1,0 +1,73 @@
+//! What a run, or the reply to a command, may read.
+
+use teamhand_protocol::{PersonId, Place, RoomId, RoomKind};
+
+use super::{
+    Store, Tx,
+    sql::{On, sql},
+};
+
+/// The scope of every read of what the agent keeps. Its fields can be set nowhere but here.
+#[derive(Clone, Debug)]
+pub struct Audience {
+    person: PersonId,
+    accounts: Vec<PersonId>,
+    room: RoomId,
+    is_private: bool,
+}
+
+impl Audience {
+    /// For a session, whose place and owner the gateway has admitted.
+    pub async fn of(store: &Store, person: &PersonId, place: &Place) -> anyhow::Result<Self> {
+        Ok(Self {
+            person: person.clone(),
+            accounts: accounts_of(store, person).await?,
+            room: place.room(),
+            is_private: place.kind == RoomKind::Direct,
+        })
+    }
+
+    /// For a command whose reply goes to the person alone, wherever it was typed.
+    pub async fn in_private(
+        tx: &mut Tx<'_>,
+        person: &PersonId,
+        place: &Place,
+    ) -> anyhow::Result<Self> {
+        let accounts = accounts_in(tx, person).await?;
+        Ok(Self { person: person.clone(), accounts, room: place.room(), is_private: true })
+    }
+
+    pub fn person(&self) -> &PersonId {
+        &self.person
+    }
+
+    /// The person, and the accounts that they have linked. A thing of any of them is theirs.
+    pub fn accounts(&self) -> &[PersonId] {
+        &self.accounts
+    }
+
+    pub fn room(&self) -> &RoomId {
+        &self.room
+    }
+
+    /// In their own DM, a person's things from any room may be read.
+    pub fn sees_other_rooms(&self) -> bool {
+        self.is_private
+    }
+}
+
+/// The person first, and then their other accounts.
+pub async fn accounts(on: On<'_>, person: &PersonId) -> anyhow::Result<Vec<PersonId>> {
+    let select = sql("SELECT owner FROM links
+        WHERE human = (SELECT human FROM links WHERE owner = $1) AND owner <> $1 ORDER BY owner");
+    let rows = select.text(person).rows(on).await?;
+    [Ok(person.clone())].into_iter().chain(rows.iter().map(|row| row.person("owner"))).collect()
+}
+
+pub async fn accounts_of(store: &Store, person: &PersonId) -> anyhow::Result<Vec<PersonId>> {
+    accounts(store.on(), person).await
+}
+
+pub async fn accounts_in(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<Vec<PersonId>> {
+    accounts(tx.on(), person).await
+}

@@ -1,0 +1,77 @@
+//! Scores documents by BM25. Every statistic comes from the segments that were read, so what is
+//! outside the audience has no effect on a score.
+
+use std::collections::HashMap;
+
+use super::{postings, terms::SearchQuery};
+
+const K1: f64 = 1.2;
+const B: f64 = 0.75;
+
+/// What one segment holds of a query's terms.
+pub struct Segment<'a> {
+    pub id: i64,
+    pub documents: i64,
+    /// Of all its documents together.
+    pub length: i64,
+    /// Each term with its postings.
+    pub lists: Vec<(&'a str, &'a str)>,
+}
+
+pub struct Scored {
+    pub segment: i64,
+    pub slot: usize,
+    pub score: f64,
+    pub coverage: f64,
+}
+
+/// Best first, and of equals the later.
+pub fn best(query: &SearchQuery, segments: &[Segment], most: usize) -> Vec<Scored> {
+    let documents = segments.iter().map(|segment| segment.documents).sum::<i64>().max(1) as f64;
+    let average = segments.iter().map(|segment| segment.length).sum::<i64>() as f64 / documents;
+    let damping = postings::lengths().map(|length| K1 * (1.0 - B + B * length / average));
+    let weights = weights(query, segments, documents);
+    let whole: f64 = weights.values().sum();
+
+    let mut best: Vec<Scored> = Vec::new();
+    for segment in segments.iter().filter(|segment| !segment.lists.is_empty()) {
+        let mut sums = vec![(0.0, 0.0); postings::SLOTS];
+        for (term, list) in &segment.lists {
+            let weight = weights.get(term).copied().unwrap_or_default();
+            for posting in postings::read(list) {
+                let (count, sum) = (posting.count as f64, &mut sums[posting.slot]);
+                sum.0 += weight * count * (K1 + 1.0) / (count + damping[posting.length]);
+                sum.1 += weight;
+            }
+        }
+        let floor = best.last().filter(|_| best.len() == most).map_or(0.0, |last| last.score);
+        for (slot, (score, matched)) in sums.into_iter().enumerate() {
+            if score > 0.0 && score >= floor {
+                let coverage = (matched / whole).min(1.0);
+                best.push(Scored { segment: segment.id, slot, score, coverage });
+            }
+        }
+        best.sort_unstable_by(|a, b| {
+            b.score.total_cmp(&a.score).then((b.segment, b.slot).cmp(&(a.segment, a.slot)))
+        });
+        best.truncate(most);
+    }
+    best
+}
+
+fn weights<'q>(
+    query: &'q SearchQuery,
+    segments: &[Segment],
+    documents: f64,
+) -> HashMap<&'q str, f64> {
+    let mut holders: HashMap<&str, usize> = HashMap::new();
+    for (term, list) in segments.iter().flat_map(|segment| &segment.lists) {
+        *holders.entry(term).or_default() += postings::read(list).len();
+    }
+    let weigh = |(term, weight): (&'q String, &f64)| {
+        // On a small shelf, a term that nothing holds would otherwise outweigh all that match.
+        let holders = holders.get(term.as_str()).copied().unwrap_or(1) as f64;
+        (term.as_str(), weight * ((documents + 1.0) / (holders + 0.5)).ln())
+    };
+    query.terms().iter().map(weigh).collect()
+}

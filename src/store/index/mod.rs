@@ -1,0 +1,45 @@
+//! Keyword search in English and Chinese, ranked by BM25. The SQL is in `store/index.rs`.
+//!
+//! A shelf's documents are kept in segments, each of one owner and one room. A search reads the
+//! postings of its terms from the segments that its audience may see, and scores them here.
+
+mod bm25;
+mod postings;
+pub mod queries;
+mod terms;
+mod wording;
+
+pub use self::{
+    postings::SLOTS,
+    queries::{
+        index, index_collection, index_new, search, search_in, unindex, unindex_all, unindex_owner,
+    },
+    terms::{CHARACTERS_INDEXED, IndexedText, SearchQuery},
+    wording::{Terms, Wording},
+};
+
+/// Documents that are searched together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Corpus {
+    History,
+    Memory,
+    Knowledge,
+}
+
+impl Corpus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::History => "history",
+            Self::Memory => "memory",
+            Self::Knowledge => "knowledge",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SearchHit {
+    pub reference: String,
+    pub score: f64,
+    /// The share of the query's weight that the document matches, from 0 to 1. Rare terms weigh most.
+    pub coverage: f64,
+}

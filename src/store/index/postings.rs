@@ -1,0 +1,45 @@
+//! The list of a segment's documents that hold a term.
+//!
+//! It is text, which both databases can append to and take from JSON. Each document takes four
+//! digits of base 64: two for its slot, one for how often it has the term, and one for its length.
+
+use std::collections::HashSet;
+
+/// How many documents a segment takes.
+pub const SLOTS: usize = BASE * BASE;
+const BASE: usize = 64;
+const WIDTH: usize = 4;
+/// Lengths are kept as powers of this, which is as exact as ranking needs.
+const STEP: f64 = 1.15;
+
+pub struct Posting {
+    pub slot: usize,
+    pub count: usize,
+    /// An index into [`lengths`].
+    pub length: usize,
+}
+
+pub fn push(list: &mut String, slot: usize, count: u32, length: u32) {
+    let power = f64::from(length).log(STEP).round() as usize;
+    let digits = [slot / BASE, slot % BASE, count as usize, power];
+    list.extend(digits.map(|digit| char::from(b'0' + digit.min(BASE - 1) as u8)));
+}
+
+pub fn without(list: &str, slots: &HashSet<usize>) -> String {
+    let postings = list.as_bytes().as_chunks().0.iter();
+    let kept = postings.filter(|digits| !slots.contains(&decode(digits).slot));
+    kept.flatten().copied().map(char::from).collect()
+}
+
+pub fn read(list: &str) -> impl ExactSizeIterator<Item = Posting> {
+    list.as_bytes().as_chunks().0.iter().map(decode)
+}
+
+pub fn lengths() -> [f64; BASE] {
+    std::array::from_fn(|power| STEP.powi(power as i32))
+}
+
+fn decode(digits: &[u8; WIDTH]) -> Posting {
+    let digit = |at: usize| usize::from(digits[at].wrapping_sub(b'0')) % BASE;
+    Posting { slot: digit(0) * BASE + digit(1), count: digit(2), length: digit(3) }
+}

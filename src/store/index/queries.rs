@@ -1,0 +1,284 @@
+//! The keyword index. There is no search without an [`Audience`], or the collections that are open to one.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use anyhow::Context;
+use teamhand_protocol::{PersonId, RoomId};
+
+use super::{
+    Corpus, SearchHit,
+    bm25::{self, Segment},
+    postings::{self, SLOTS},
+    terms::{IndexedText, SearchQuery},
+};
+use crate::store::{
+    Store, Tx,
+    audience::Audience,
+    sql::{Sql, SqlRow, sql},
+};
+
+/// The best matches among what the audience may read, best first.
+pub async fn search(
+    store: &Store,
+    corpus: Corpus,
+    audience: &Audience,
+    query: &str,
+    most: usize,
+) -> anyhow::Result<Vec<SearchHit>> {
+    search_in(store, corpus, |sql| sql.audience(audience), SearchQuery::new(query), most).await
+}
+
+/// `scope` binds the word `IN_AUDIENCE`.
+pub async fn search_in(
+    store: &Store,
+    corpus: Corpus,
+    scope: impl FnOnce(Sql) -> anyhow::Result<Sql>,
+    query: SearchQuery,
+    most: usize,
+) -> anyhow::Result<Vec<SearchHit>> {
+    // A subquery for each term leaves a planner no choice but the key, whatever its statistics.
+    let select = sql("SELECT id, documents, length, (
+            SELECT string_agg(key || ' ' || (SELECT list FROM search_postings
+                WHERE segment = search_segments.id AND term = key), ' ')
+            FROM json_each_text(CAST($5 AS JSON))) AS lists
+        FROM search_segments WHERE IN_AUDIENCE AND shelf = $4");
+    let select = scope(select)?.text(corpus.as_str()).json(query.terms())?;
+    let rows = select.lengthy().rows(store.on()).await?;
+    if rows.iter().all(|row| matches!(row.maybe_text("lists"), Ok(None))) {
+        return Ok(Vec::new());
+    }
+    let scoring = move || {
+        let segments = rows.iter().map(segment).collect::<anyhow::Result<Vec<_>>>();
+        segments.map(|segments| bm25::best(&query, &segments, most))
+    };
+    let best = tokio::task::spawn_blocking(scoring).await??;
+
+    let ids: Vec<_> = best.iter().map(|found| document_id(found.segment, found.slot)).collect();
+    let select = sql("SELECT CAST(value AS BIGINT) AS id, (SELECT reference
+            FROM search_documents WHERE id = CAST(value AS BIGINT)) AS reference
+        FROM ID_LIST");
+    let mut references = BTreeMap::new();
+    for row in select.json(&ids)?.rows(store.on()).await? {
+        // It is missing if the document was taken out meanwhile.
+        if let Some(reference) = row.maybe_text("reference")? {
+            references.insert(row.int("id")?, reference.to_owned());
+        }
+    }
+    let hits = best.iter().zip(&ids).filter_map(|(found, id)| {
+        let reference = references.remove(id)?;
+        Some(SearchHit { reference, score: found.score, coverage: found.coverage })
+    });
+    Ok(hits.collect())
+}
+
+/// Replaces the shelf's document of that reference, if there is one.
+pub async fn index(
+    tx: &mut Tx<'_>,
+    corpus: Corpus,
+    owner: &PersonId,
+    room: &RoomId,
+    reference: &str,
+    text: &str,
+) -> anyhow::Result<()> {
+    take_turn(tx, corpus, owner.to_string()).await?;
+    unindex(tx, corpus, reference).await?;
+    index_new(tx, corpus, owner, room, &[IndexedText::new(reference.into(), text)]).await
+}
+
+pub async fn unindex(tx: &mut Tx<'_>, corpus: Corpus, reference: &str) -> anyhow::Result<()> {
+    unindex_all(tx, corpus, &[reference]).await
+}
+
+/// Takes everything of theirs off every shelf.
+pub async fn unindex_owner(tx: &mut Tx<'_>, owner: &PersonId) -> anyhow::Result<()> {
+    let select = sql("SELECT id FROM search_segments WHERE owner = $1 ORDER BY id FOR UPDATE");
+    for row in select.text(owner).rows(tx.on()).await? {
+        drop_segment(tx, row.int("id")?).await?;
+    }
+    Ok(())
+}
+
+/// For references that the shelf does not have yet.
+pub async fn index_new(
+    tx: &mut Tx<'_>,
+    corpus: Corpus,
+    owner: &PersonId,
+    room: &RoomId,
+    documents: &[IndexedText],
+) -> anyhow::Result<()> {
+    shelve(tx, corpus, &owner.to_string(), room, documents).await
+}
+
+pub async fn index_collection(
+    tx: &mut Tx<'_>,
+    collection: &str,
+    documents: &[IndexedText],
+) -> anyhow::Result<()> {
+    shelve(tx, Corpus::Knowledge, collection, &RoomId::new("*"), documents).await
+}
+
+async fn shelve(
+    tx: &mut Tx<'_>,
+    corpus: Corpus,
+    owner: &str,
+    room: &RoomId,
+    mut documents: &[IndexedText],
+) -> anyhow::Result<()> {
+    take_turn(tx, corpus, owner.to_string()).await?;
+    while !documents.is_empty() {
+        let (segment, used) = open_segment(tx, corpus, owner, room).await?;
+        let (fitting, rest) = documents.split_at(documents.len().min(SLOTS - used));
+        fill(tx, corpus, segment, used, fitting).await?;
+        documents = rest;
+    }
+    Ok(())
+}
+
+pub async fn unindex_all(
+    tx: &mut Tx<'_>,
+    corpus: Corpus,
+    references: &[&str],
+) -> anyhow::Result<()> {
+    let select = sql("SELECT DISTINCT
+            (SELECT owner FROM search_segments WHERE id = search_documents.id / $3) AS owner
+        FROM search_documents WHERE reference AMONG_IDS AND shelf = $2 ORDER BY owner");
+    let select = select.json(&references)?.text(corpus.as_str()).int(SLOTS as i64);
+    let owners = select.rows(tx.on()).await?;
+    if owners.is_empty() {
+        return Ok(());
+    }
+    for row in &owners {
+        take_turn(tx, corpus, row.text("owner")?.into()).await?;
+    }
+    let delete = sql("DELETE FROM search_documents WHERE reference AMONG_IDS AND shelf = $2
+        RETURNING id, length, terms");
+    let mut by_segment: BTreeMap<i64, Vec<SqlRow>> = BTreeMap::new();
+    for row in delete.json(&references)?.text(corpus.as_str()).rows(tx.on()).await? {
+        by_segment.entry(row.int("id")? / SLOTS as i64).or_default().push(row);
+    }
+    for (segment, documents) in by_segment {
+        thin_out(tx, segment, &documents).await?;
+    }
+    Ok(())
+}
+
+/// Writers of one person's shelf queue at its oldest segment, so they cannot deadlock over the others.
+async fn take_turn(tx: &mut Tx<'_>, corpus: Corpus, owner: String) -> anyhow::Result<()> {
+    let lock = sql("SELECT id FROM search_segments WHERE owner = $1 AND shelf = $2
+        ORDER BY id LIMIT 1 FOR UPDATE");
+    lock.text(owner).text(corpus.as_str()).rows(tx.on()).await?;
+    Ok(())
+}
+
+/// A segment with a free slot, and how many of its slots are used.
+async fn open_segment(
+    tx: &mut Tx<'_>,
+    corpus: Corpus,
+    owner: &str,
+    room: &RoomId,
+) -> anyhow::Result<(i64, usize)> {
+    let scoped = |text| sql(text).text(owner).text(corpus.as_str()).text(room);
+    let select = scoped(
+        "SELECT id, used FROM search_segments
+        WHERE owner = $1 AND shelf = $2 AND room = $3 AND used < $4 ORDER BY id LIMIT 1 FOR UPDATE",
+    );
+    let insert = scoped(
+        "INSERT INTO search_segments (owner, shelf, room) VALUES ($1, $2, $3) RETURNING id, used",
+    );
+    let row = match select.int(SLOTS as i64).row(tx.on()).await? {
+        Some(row) => row,
+        None => insert.row(tx.on()).await?.context("no segment was made")?,
+    };
+    Ok((row.int("id")?, row.int("used")?.try_into()?))
+}
+
+async fn fill(
+    tx: &mut Tx<'_>,
+    corpus: Corpus,
+    segment: i64,
+    first_slot: usize,
+    documents: &[IndexedText],
+) -> anyhow::Result<()> {
+    let (mut lists, mut total) = (BTreeMap::<&str, String>::new(), 0);
+    for (slot, document) in (first_slot..).zip(documents) {
+        let length = document.length();
+        total += i64::from(length);
+        for (term, count) in &document.counts {
+            postings::push(lists.entry(term).or_default(), slot, *count, length);
+        }
+        sql("INSERT INTO search_documents (id, reference, shelf, length, terms)
+            VALUES ($1, $2, $3, $4, $5)")
+        .int(document_id(segment, slot))
+        .text(&document.reference)
+        .text(corpus.as_str())
+        .int(i64::from(length))
+        .text(Vec::from_iter(document.counts.keys().map(String::as_str)).join(" "))
+        .run(tx.on())
+        .await?;
+    }
+    let update = sql("UPDATE search_segments
+        SET used = used + $2, documents = documents + $2, length = length + $3 WHERE id = $1");
+    update.int(segment).int(i64::try_from(documents.len())?).int(total).run(tx.on()).await?;
+    append_postings(tx, segment, &lists).await
+}
+
+async fn append_postings(
+    tx: &mut Tx<'_>,
+    segment: i64,
+    lists: &BTreeMap<&str, String>,
+) -> anyhow::Result<()> {
+    // Without a WHERE, SQLite would read the ON as that of a join.
+    let upsert = sql("INSERT INTO search_postings (segment, term, list)
+        SELECT $1, key, value FROM json_each_text(CAST($2 AS JSON)) WHERE value <> ''
+        ON CONFLICT (segment, term) DO UPDATE SET list = search_postings.list || excluded.list");
+    upsert.int(segment).json(lists)?.run(tx.on()).await?;
+    Ok(())
+}
+
+/// Takes documents whose rows are gone out of their segment's counts and postings.
+async fn thin_out(tx: &mut Tx<'_>, segment: i64, documents: &[SqlRow]) -> anyhow::Result<()> {
+    let (mut slots, mut terms, mut length) = (HashSet::new(), BTreeSet::new(), 0);
+    for document in documents {
+        slots.insert(usize::try_from(document.int("id")? % SLOTS as i64)?);
+        terms.extend(document.text("terms")?.split(' '));
+        length += document.int("length")?;
+    }
+    let update = sql("UPDATE search_segments SET documents = documents - $2, length = length - $3
+        WHERE id = $1 RETURNING documents");
+    let update = update.int(segment).int(i64::try_from(documents.len())?).int(length);
+    let left = update.row(tx.on()).await?.map(|row| row.int("documents")).transpose()?;
+    if left.unwrap_or_default() == 0 {
+        return drop_segment(tx, segment).await;
+    }
+    let delete = sql("DELETE FROM search_postings WHERE term AMONG_IDS AND segment = $2
+        RETURNING term, list");
+    let rows = delete.json(&terms)?.int(segment).rows(tx.on()).await?;
+    let mut lists = BTreeMap::new();
+    for row in &rows {
+        lists.insert(row.text("term")?, postings::without(row.text("list")?, &slots));
+    }
+    append_postings(tx, segment, &lists).await
+}
+
+async fn drop_segment(tx: &mut Tx<'_>, segment: i64) -> anyhow::Result<()> {
+    let documents = sql("DELETE FROM search_documents WHERE id >= $1 AND id < $2");
+    let (first, end) = (document_id(segment, 0), document_id(segment, SLOTS));
+    documents.int(first).int(end).run(tx.on()).await?;
+    sql("DELETE FROM search_postings WHERE segment = $1").int(segment).run(tx.on()).await?;
+    sql("DELETE FROM search_segments WHERE id = $1").int(segment).run(tx.on()).await?;
+    Ok(())
+}
+
+fn document_id(segment: i64, slot: usize) -> i64 {
+    segment * SLOTS as i64 + slot as i64
+}
+
+fn segment(row: &SqlRow) -> anyhow::Result<Segment<'_>> {
+    let mut words = row.maybe_text("lists")?.unwrap_or_default().split(' ');
+    Ok(Segment {
+        id: row.int("id")?,
+        documents: row.int("documents")?,
+        length: row.int("length")?,
+        lists: std::iter::from_fn(|| words.next().zip(words.next())).collect(),
+    })
+}

@@ -1,0 +1,95 @@
+//! Tells whether a text repeats a statement, in any order and without the statement's own words.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use teamhand_text::digest;
+
+use super::terms::{IndexedText, content_terms};
+
+/// The share of a sentence's weight that a text must hold to repeat it.
+const REPEATS: f64 = 0.5;
+/// The share at which a text is about the same thing.
+const TOUCHES: f64 = 0.2;
+
+/// For each sentence of a statement, the digests of its terms with their weights.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Wording(Vec<BTreeMap<String, usize>>);
+
+/// The digests of the terms in some texts.
+pub struct Terms(HashSet<String>);
+
+impl Terms {
+    pub fn of<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
+        let documents = texts.into_iter().map(|text| IndexedText::new(String::new(), text));
+        let terms: HashSet<_> = documents.flat_map(|it| it.counts.into_keys()).collect();
+        Self(terms.iter().map(|term| digest([term])).collect())
+    }
+}
+
+impl Wording {
+    /// `subject` names whom the statement is about, which sets no text apart.
+    pub fn new(statement: &str, subject: &str) -> Self {
+        let ignored = content_terms(&format!("{subject} user person 用户"));
+        let sentences = statement.split(['\n', ';', '。', '；']).flat_map(|it| it.split(". "));
+        let sentences = sentences.map(|sentence| weights(sentence, &ignored));
+        Self(sentences.filter(|weights| !weights.is_empty()).collect())
+    }
+
+    pub fn is_repeated_in(&self, terms: &Terms) -> bool {
+        self.share_in(terms) >= REPEATS
+    }
+
+    pub fn is_touched_on_in(&self, terms: &Terms) -> bool {
+        self.share_in(terms) >= TOUCHES
+    }
+
+    fn share_in(&self, terms: &Terms) -> f64 {
+        let share = |weights: &BTreeMap<String, usize>| {
+            let held = weights.iter().filter(|(term, _)| terms.0.contains(*term));
+            let held: usize = held.map(|(_, weight)| weight).sum();
+            held as f64 / weights.values().sum::<usize>() as f64
+        };
+        self.0.iter().map(share).fold(0.0, f64::max)
+    }
+}
+
+/// What a fact gives away is mostly in its names and numbers, its long words, and its last word.
+fn weights(sentence: &str, ignored: &[String]) -> BTreeMap<String, usize> {
+    let mut weights = Vec::new();
+    for (position, word) in sentence.split_whitespace().enumerate() {
+        let is_name = position > 0 && word.contains(char::is_uppercase);
+        for term in content_terms(word).into_iter().filter(|term| !ignored.contains(term)) {
+            let factor = if is_name || term.contains(char::is_numeric) { 6 } else { 2 };
+            weights.push((digest([&term]), term.len() * factor));
+        }
+    }
+    if let Some((_, last)) = weights.last_mut() {
+        *last += *last / 2;
+    }
+    weights.into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_repeats_a_statement_if_it_holds_what_that_gives_away() {
+        let cases = [
+            ("Mei's locker code is 4711", "It is 4711.", true),
+            ("Mei's locker code is 4711", "Mei, please review this code.", false),
+            ("Is allergic to peanuts", "Avoid the satay: it has a peanut sauce.", true),
+            ("Lives in Oslo", "Is there live music tonight?", false),
+            ("Likes green tea", "She likes hiking.", false),
+            ("Has two cats. Was born in Bergen", "Bergen is where you are from.", true),
+            ("用户对花生过敏", "你有花生过敏。", true),
+            ("用户对花生过敏", "这位用户很满意。", false),
+            ("Mei is", "Mei is here.", false),
+        ];
+        for (statement, text, repeats) in cases {
+            let found = Wording::new(statement, "Mei").is_repeated_in(&Terms::of([text]));
+            assert_eq!(found, repeats, "{statement} in {text}");
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What this process has done since it started, counted once it is committed.
+
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use prometheus::{CounterVec, HistogramOpts, HistogramVec, Opts, Registry, proto::MetricFamily};
+use teamhand_llm::{ErrorClass, RecoveryAction, Usage};
+
+use super::audit::AuditKind;
+use crate::domain::{Event, RunStatus, label};
+
+const SECONDS: [f64; 12] = [0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 40.0, 90.0, 300.0, 900.0];
+
+pub enum Observation {
+    Replied { model: String, worked_ms: u64 },
+    Failed { model: String, class: ErrorClass, is_retried: bool },
+    Spent { model: String, usage: Usage },
+    Acted { act: AuditKind, tool: String },
+    RunEnded { standing: RunStatus, cause: Option<String>, worked_ms: u64 },
+}
+
+impl Observation {
+    pub fn of(event: &Event) -> Option<Self> {
+        match event {
+            Event::ModelReplied { model, worked_ms, .. } => {
+                Some(Self::Replied { model: model.clone(), worked_ms: *worked_ms })
+            }
+            Event::ModelFailed { model, class, remedy, .. } => Some(Self::Failed {
+                model: model.clone(),
+                class: *class,
+                is_retried: *remedy != RecoveryAction::GiveUp,
+            }),
+            _ => None,
+        }
+    }
+}
+
+pub struct Metrics {
+    registry: Registry,
+    runs: CounterVec,
+    run_seconds: HistogramVec,
+    guard_trips: CounterVec,
+    model_seconds: HistogramVec,
+    model_errors: CounterVec,
+    retries: CounterVec,
+    tokens: CounterVec,
+    dollars: CounterVec,
+    tool_calls: CounterVec,
+    approvals: CounterVec,
+    /// How each model's last call went.
+    latest: Mutex<BTreeMap<String, Result<(), ErrorClass>>>,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("teamhand".into()), None)?;
+        let counter = |name: &str, help: &str, labels: &[&str]| {
+            let counter = CounterVec::new(Opts::new(name, help), labels)?;
+            registry.register(Box::new(counter.clone())).map(|()| counter)
+        };
+        let seconds = |name: &str, help: &str, labels: &[&str]| {
+            let histogram =
+                HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), labels)?;
+            registry.register(Box::new(histogram.clone())).map(|()| histogram)
+        };
+        Ok(Self {
+            runs: counter(
+                "runs_total",
+                "Runs that have ended, with those of subagents.",
+                &["outcome"],
+            )?,
+            run_seconds: seconds("run_duration_seconds", "A run's working time.", &["outcome"])?,
+            guard_trips: counter(
+                "guard_trips_total",
+                "Runs that a guard or a budget stopped.",
+                &["guard"],
+            )?,
+            model_seconds: seconds(
+                "model_duration_seconds",
+                "The time to a model's whole reply.",
+                &["model"],
+            )?,
+            model_errors: counter(
+                "model_errors_total",
+                "Calls to a model that failed.",
+                &["model", "class"],
+            )?,
+            retries: counter(
+                "model_retries_total",
+                "Failed calls that were made again.",
+                &["model"],
+            )?,
+            tokens: counter(
+                "tokens_total",
+                "Tokens. The cached ones are part of the input.",
+                &["model", "kind"],
+            )?,
+            dollars: counter(
+                "cost_dollars_total",
+                "What models with a known price have cost.",
+                &["model"],
+            )?,
+            tool_calls: counter(
+                "tool_calls_total",
+                "Tool calls that have ended.",
+                &["tool", "outcome"],
+            )?,
+            approvals: counter(
+                "approvals_total",
+                "Requests about a call, and votes on them.",
+                &["act"],
+            )?,
+            latest: Mutex::default(),
+            registry: registry.clone(),
+        })
+    }
+
+    pub fn count(&self, observation: Observation) {
+        let in_seconds = |millis: u64| millis as f64 / 1e3;
+        match observation {
+            Observation::Replied { model, worked_ms } => {
+                self.model_seconds.with_label_values(&[&model]).observe(in_seconds(worked_ms));
+                self.latest.lock().insert(model, Ok(()));
+            }
+            Observation::Failed { model, class, is_retried } => {
+                self.model_errors.with_label_values(&[&model, &label(class)]).inc();
+                self.retries.with_label_values(&[&model]).inc_by(u8::from(is_retried).into());
+                self.latest.lock().insert(model, Err(class));
+            }
+            Observation::Spent {
+                model,
+                usage: Usage { input, cache_read, cache_write, output, cost },
+            } => {
+                for (kind, count) in [
+                    ("input", input),
+                    ("cache_read", cache_read),
+                    ("cache_write", cache_write),
+                    ("output", output),
+                ] {
+                    self.tokens.with_label_values(&[model.as_str(), kind]).inc_by(count as f64);
+                }
+                self.dollars.with_label_values(&[&model]).inc_by(cost.unwrap_or_default().max(0.0));
+            }
+            Observation::Acted { act: act @ (AuditKind::Asked | AuditKind::Chose(_)), .. } => {
+                self.approvals.with_label_values(&[act.as_str()]).inc();
+            }
+            Observation::Acted { act: AuditKind::Started | AuditKind::Named(_), .. } => {}
+            Observation::Acted { act, tool } => {
+                self.tool_calls.with_label_values(&[tool.as_str(), act.as_str()]).inc()
+            }
+            Observation::RunEnded { standing, cause, worked_ms } => {
+                self.runs.with_label_values(&[standing.as_str()]).inc();
+                self.run_seconds
+                    .with_label_values(&[standing.as_str()])
+                    .observe(in_seconds(worked_ms));
+                if let (RunStatus::Halted, Some(guard)) = (standing, cause) {
+                    self.guard_trips.with_label_values(&[guard]).inc();
+                }
+            }
+        }
+    }
+
+    /// None until this process has called the model.
+    pub fn latest_call(&self, model: &str) -> Option<Result<(), ErrorClass>> {
+        self.latest.lock().get(model).copied()
+    }
+
+    pub fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
+    }
+}

@@ -1,0 +1,221 @@
+//! Chooses the messages to send next, at a cost that does not grow with how many are waiting.
+//!
+//! A claim looks at a few due messages. One that cannot go yet is made not due, so no later claim
+//! reads it, until the message that it waits for wakes it.
+
+use std::time::Duration;
+
+use teamhand_protocol::{Checkpoint, Content, Delivery, Destination, Posted, RoomId, Route};
+use tokio::time::Instant;
+
+use super::{OutboxMessage, finish, outcomes};
+use crate::store::{
+    Store, millis,
+    sql::{SqlRow, sql},
+};
+
+/// A process remembers how long it was told to wait, so the next attempt is left to it for this long.
+const HEAD_START: Duration = Duration::from_secs(2);
+/// How long a process that passed a message up leaves it to the others.
+const LEFT_TO_OTHERS: Duration = Duration::from_secs(3);
+/// How many due messages one claim looks at, from each end. The newest are among them so that
+/// nobody waits while a backlog that fell due at once is sorted.
+const MAX_BATCH: usize = 24;
+/// How many messages of one queue may be sending or throttled. It is all that a room can take of
+/// the places in flight, and of the turns at a rate limit that rooms share. Of large files it is one.
+const MAX_ACTIVE_IN_QUEUE: i64 = 4;
+/// A wake-up is lost if the message that would give it is erased, or ends on another replica during
+/// the claim. So a waiting message is looked at again after eight times its age, or this long.
+const MAX_UNCHECKED: Duration = Duration::from_secs(300);
+/// A row that cannot be read may be a newer build's, so it is tried for an hour before it is given up.
+const UNREADABLE_RETRY: Duration = Duration::from_secs(60);
+const MAX_UNREADABLE_ATTEMPTS: i64 = 60;
+
+macro_rules! due_messages {
+    () => {
+        "SELECT id, lane, owner, slot, queue, is_large FROM outbox
+        WHERE route = $2 AND due_at <= TIMER_MS AND (state <> 'sending' OR due_at <= $4)
+        AND (left_to IS NULL OR left_to = $5 OR due_at <= TIMER_MS - $6)
+        AND (skipped_by NOT LIKE '%' || $5 || '%' OR due_at <= TIMER_MS - $7)"
+    };
+}
+
+macro_rules! last_sent_version {
+    () => {
+        "FROM outbox AS sent WHERE next_state = 'sending' AND sent.slot = outbox.slot
+        AND sent.lane = outbox.lane AND sent.id + 0 < outbox.id + 0
+        AND (sent.failure IS NULL OR sent.posted IS NOT NULL) ORDER BY sent.id + 0 DESC LIMIT 1"
+    };
+}
+
+/// A later version goes where the one before it went, and replaces it unless it is refused there.
+/// The range on `id` keeps Postgres from joining by a read of the whole table.
+const CLAIM: &str = concat!(
+    "WITH oldest AS MATERIALIZED (",
+    due_messages!(),
+    " AND is_large = 0 ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED),
+    newest AS MATERIALIZED (",
+    due_messages!(),
+    " AND is_large = 0 ORDER BY due_at DESC LIMIT $3 FOR UPDATE SKIP LOCKED),
+    large AS MATERIALIZED (",
+    due_messages!(),
+    " AND is_large = 1 ORDER BY due_at LIMIT $8 FOR UPDATE SKIP LOCKED),
+    due AS MATERIALIZED (
+        SELECT id, queue, is_large,
+            COALESCE((SELECT o.id FROM outbox AS o WHERE o.lane = d.lane AND o.owner = d.owner
+                AND o.is_overtaken = 0 AND o.due_at IS NOT NULL ORDER BY o.id + 0 LIMIT 1), d.id) < d.id
+            OR (SELECT o.due_at FROM outbox AS o WHERE o.slot = d.slot AND o.lane = d.lane
+                AND o.id + 0 < d.id + 0 ORDER BY o.id + 0 DESC LIMIT 1) IS NOT NULL AS is_behind,
+            (SELECT COUNT(*) FROM outbox AS o WHERE o.queue = d.queue
+                AND o.state IN ('sending', 'throttled') AND o.due_at > TIMER_MS) AS active
+        FROM (SELECT * FROM oldest UNION SELECT * FROM newest UNION SELECT * FROM large) AS d),
+    chosen AS MATERIALIZED (
+        SELECT id AS chosen_id, CASE WHEN is_behind THEN 'behind'
+            WHEN active + ROW_NUMBER() OVER (PARTITION BY queue, is_behind ORDER BY id)
+                > CASE WHEN is_large = 1 THEN 1 ELSE $9 END THEN 'queued'
+            ELSE 'sending' END AS next_state
+        FROM due)
+    UPDATE outbox SET state = next_state, left_to = NULL, claims = claims + 1,
+        attempts = attempts + CASE WHEN next_state = 'sending' THEN 1 ELSE 0 END,
+        expired_claims = expired_claims + CASE WHEN state = 'sending' THEN 1 ELSE 0 END,
+        is_overtaken = CASE WHEN next_state = 'queued' AND queue LIKE 'edit %' THEN 1 ELSE is_overtaken END,
+        due_at = TIMER_MS + CASE WHEN next_state = 'sending' THEN $1
+            WHEN 8 * ABS(NOW_MS - created_at) > $10 THEN $10
+            ELSE 1000 + 8 * ABS(NOW_MS - created_at) END,
+        redirected_to = COALESCE(redirected_to, (SELECT sent.redirected_to ",
+    last_sent_version!(),
+    ")), replaces = (SELECT CASE WHEN outbox.redirected_to IS NULL
+        OR outbox.redirected_to = sent.redirected_to THEN sent.posted END ",
+    last_sent_version!(),
+    ") FROM chosen WHERE id BETWEEN chosen_id AND chosen_id
+    RETURNING id, state, claims, key, owner, room, lane, slot, queue, destination, kind, attempts,
+        skipped_by, is_large, is_overtaken, checkpoint, unconfirmed, expired_claims,
+        redirected_to, replaces,
+        CASE WHEN state = 'sending' THEN content END AS content,
+        CASE WHEN state = 'sending' THEN attachment END AS attachment"
+);
+
+/// Claims up to `most` messages that may be sent now, and up to `most_large` with large files.
+/// If the process dies, they fall due again. Also says whether more may be due.
+pub async fn claim_messages(
+    store: &Store,
+    route: &Route,
+    most: usize,
+    most_large: usize,
+) -> anyhow::Result<(Vec<OutboxMessage>, bool)> {
+    let batch = MAX_BATCH.min(most / 2);
+    let claim = sql(CLAIM)
+        .int(store.lease_ms())
+        .text(route)
+        .int(i64::try_from(batch)?)
+        .int(store.takeover_cutoff())
+        .text(&store.process.id)
+        .int(millis(HEAD_START))
+        .int(millis(LEFT_TO_OTHERS))
+        .int(i64::try_from(most_large)?)
+        .int(MAX_ACTIVE_IN_QUEUE)
+        .int(millis(MAX_UNCHECKED));
+    let claimed_at = Instant::now();
+    let rows = claim.rows(store.on()).await?;
+    let (mut claimed_messages, mut has_more) = (Vec::new(), batch > 0 && rows.len() >= batch);
+    for row in &rows {
+        let sorted = async {
+            match row.text("state")? {
+                "sending" => match parcel_from(store, row, claimed_at) {
+                    Ok(outbound) => claimed_messages.push(outbound),
+                    Err(error) => {
+                        postpone_unreadable(store, row, &error).await?;
+                        has_more = true;
+                    }
+                },
+                "queued" if row.int("is_overtaken")? == 1 => {
+                    wake_lane_of(store, row).await?;
+                    has_more = true;
+                }
+                _ => has_more |= row.int("is_large")? == 1,
+            }
+            anyhow::Ok(())
+        };
+        // It falls due again by itself, and the rest of the batch must not wait for that.
+        if let Err(error) = sorted.await {
+            tracing::warn!("a claimed message is left for later: {error:#}");
+        }
+    }
+    Ok((claimed_messages, has_more))
+}
+
+/// Lets later messages overtake a row that cannot be read.
+async fn postpone_unreadable(
+    store: &Store,
+    row: &SqlRow,
+    error: &anyhow::Error,
+) -> anyhow::Result<()> {
+    let id = row.int("id")?;
+    tracing::error!(id, "a message in the outbox cannot be read: {error}");
+    let update = match row.int("attempts")? < MAX_UNREADABLE_ATTEMPTS {
+        true => sql("UPDATE outbox SET state = 'retry', is_overtaken = 1, due_at = TIMER_MS + $1
+            WHERE id = $2 AND claims = $3")
+        .int(millis(UNREADABLE_RETRY)),
+        false => sql(concat!(finish!(), ", failure = $1 WHERE id = $2 AND claims = $3"))
+            .text("the stored message cannot be read"),
+    };
+    update.int(id).int(row.int("claims")?).run(store.on()).await?;
+    wake_lane_of(store, row).await
+}
+
+async fn wake_lane_of(store: &Store, row: &SqlRow) -> anyhow::Result<()> {
+    let mut tx = store.begin().await?;
+    outcomes::wake_lane(&mut tx, row.text("lane")?, &row.person("owner")?).await?;
+    tx.commit().await
+}
+
+fn parcel_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Result<OutboxMessage> {
+    let mut content = row.json("content")?;
+    if let Content::File(file) = &mut content {
+        file.bytes = row.bytes("attachment")?.into();
+    }
+    let destination: Destination = row.json("destination")?;
+    let to = match row.maybe_text("redirected_to")? {
+        Some(_) => row.json("redirected_to")?,
+        None => destination.clone(),
+    };
+    let replaces = row.maybe_text("replaces")?.filter(|handle| !handle.is_empty());
+    let (attempts, kind) = (row.int("attempts")?, row.text("kind")?);
+    let delivery = Delivery {
+        owner: row.person("owner")?,
+        key: row.text("key")?.to_owned(),
+        to,
+        content,
+        replaces: replaces.map(Posted::new),
+        in_doubt: attempts > 1,
+        checkpoint: Checkpoint::new(
+            row.maybe_text("checkpoint")?.map(str::to_owned),
+            row.int("unconfirmed")?.try_into()?,
+        ),
+    };
+    Ok(OutboxMessage {
+        id: row.int("id")?,
+        claim: row.int("claims")?,
+        attempts,
+        expired_claims: row.int("expired_claims")?,
+        renewed_at: claimed_at.into(),
+        came_back: row.text("skipped_by")?.contains(&store.process.id),
+        room: RoomId::new(row.text("room")?),
+        lane: row.text("lane")?.into(),
+        queue: row.text("queue")?.to_owned().into(),
+        slot: row.maybe_text("slot")?.map(str::to_owned),
+        is_document: matches!(kind, "document" | "document_text"),
+        goes_as_text: kind == "document_text",
+        is_large: row.int("is_large")? == 1,
+        destination,
+        delivery,
+    })
+}
+
+/// Renews the claim. Returns false if another process has taken the message over.
+pub async fn keep_claim(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<bool> {
+    let update = sql("UPDATE outbox SET due_at = TIMER_MS + $1
+        WHERE id = $2 AND claims = $3 AND state = 'sending'");
+    Ok(update.int(store.lease_ms()).int(outbound.id).int(outbound.claim).run(store.on()).await?
+        == 1)
+}

@@ -1,0 +1,228 @@
+//! Queues messages for a platform, in the transaction of what made them.
+
+use std::time::Duration;
+
+use teamhand_protocol::{Content, Destination, File, PersonId, Place, RoomId, RoomKind};
+
+use super::{
+    files::{self, MAX_INLINE_BYTES},
+    outcomes,
+};
+use crate::{
+    domain::{RunId, random_code},
+    store::{Tx, millis, sql::sql, wakeups::Wakeup},
+};
+
+#[derive(Clone, Debug)]
+pub struct Outgoing {
+    to: Destination,
+    content: Content,
+    /// The lane in which it waits, if not its destination's.
+    lane: Option<String>,
+    slot: Option<String>,
+    once: Option<String>,
+    /// After which the name in `once` is free again.
+    again_after: Option<Duration>,
+    run: Option<RunId>,
+    is_live: bool,
+    is_document: bool,
+    is_secret: bool,
+}
+
+impl Outgoing {
+    pub fn new(to: Destination, content: Content) -> Self {
+        Self {
+            to,
+            content,
+            lane: None,
+            slot: None,
+            once: None,
+            again_after: None,
+            run: None,
+            is_live: false,
+            is_document: false,
+            is_secret: false,
+        }
+    }
+
+    /// A text that is best sent as a file. It goes as messages where that fails, and nothing overtakes it.
+    pub fn document(to: Destination, file: File) -> Self {
+        Self { is_document: true, ..Self::new(to, Content::File(file)) }
+    }
+
+    /// A notice with a link that signs somebody in. Its words are not kept once it is sent.
+    pub fn secret(to: Destination, markdown: String) -> Self {
+        Self { is_secret: true, ..Self::new(to, Content::Notice(markdown)) }
+    }
+
+    /// Makes it replace the last message that went to the same destination under this name.
+    pub fn in_slot(self, slot: String) -> Self {
+        Self { slot: Some(slot), ..self }
+    }
+
+    /// The same, and it takes the place of a version that is still waiting to be sent.
+    pub fn in_live_slot(self, slot: String) -> Self {
+        Self { is_live: true, ..self.in_slot(slot) }
+    }
+
+    /// Makes a thumb on it a rating of the run.
+    pub fn of_run(self, run: Option<RunId>) -> Self {
+        Self { run, ..self }
+    }
+
+    /// Drops it if a message was ever queued under this name.
+    pub fn once(self, name: String) -> Self {
+        Self { once: Some(name), ..self }
+    }
+
+    /// Drops it if one was queued under this name within the period.
+    pub fn once_in(self, period: Duration, name: String) -> Self {
+        Self { again_after: Some(period), ..self.once(name) }
+    }
+
+    pub fn in_lane(self, lane: String) -> Self {
+        Self { lane: Some(lane), ..self }
+    }
+
+    /// Who takes turns with it: the messages for one room, or for one person's eyes.
+    fn audience(&self) -> String {
+        match &self.to {
+            Destination::Place(place) => place.room().to_string(),
+            Destination::Aside(place, person) => format!("{}/{person}", place.room()),
+            Destination::Person(person) => person.to_string(),
+        }
+    }
+}
+
+/// Gives this process the head start with all that is posted from here on.
+pub fn reserve_for_this_process(tx: &mut Tx<'_>) {
+    tx.is_for_this_process = true;
+}
+
+/// Queues a message that comes of what `owner` did in `origin`.
+pub async fn post(
+    tx: &mut Tx<'_>,
+    owner: &PersonId,
+    origin: &Place,
+    outgoing: &Outgoing,
+) -> anyhow::Result<()> {
+    if outgoing.is_live && rewrite_unsent(tx, outgoing).await? {
+        return Ok(());
+    }
+    queue(tx, owner, &origin.room(), outgoing).await?;
+    if let (Destination::Place(place), false) = (&outgoing.to, origin.kind == RoomKind::Direct)
+        && (outgoing.slot.is_none() || is_first_version(tx, outgoing).await?)
+    {
+        sql("INSERT INTO floors (lane, owner, room) VALUES ($1, $2, $3)
+            ON CONFLICT (lane) DO UPDATE SET owner = excluded.owner")
+        .text(place.key())
+        .text(owner)
+        .text(place.room())
+        .run(tx.on())
+        .await?;
+    }
+    Ok(())
+}
+
+async fn rewrite_unsent(tx: &mut Tx<'_>, outgoing: &Outgoing) -> anyhow::Result<bool> {
+    let update = sql(
+        "UPDATE outbox SET content = $1 WHERE slot = $2 AND attempts = 0 AND checkpoint IS NULL",
+    );
+    Ok(update.json(&outgoing.content)?.maybe_text(outgoing.slot.as_ref()).run(tx.on()).await? > 0)
+}
+
+async fn is_first_version(tx: &mut Tx<'_>, outgoing: &Outgoing) -> anyhow::Result<bool> {
+    let versions = sql("SELECT 1 FROM outbox WHERE slot = $1 AND lane = $2 LIMIT 2")
+        .maybe_text(outgoing.slot.as_ref())
+        .text(outgoing.to.lane());
+    Ok(versions.rows(tx.on()).await?.len() == 1)
+}
+
+pub async fn queue(
+    tx: &mut Tx<'_>,
+    owner: &PersonId,
+    room: &RoomId,
+    outgoing: &Outgoing,
+) -> anyhow::Result<()> {
+    let (kind, file) = match &outgoing.content {
+        _ if outgoing.is_secret => ("secret", None),
+        Content::Answer(_) => ("answer", None),
+        Content::Draft(_) => ("draft", None),
+        Content::File(file) if outgoing.is_document => ("document", Some(&file.bytes[..])),
+        Content::File(file) => ("file", Some(&file.bytes[..])),
+        Content::Notice(_) | Content::Failure(_) | Content::Card(_) | Content::Nothing => {
+            ("other", None)
+        }
+    };
+    let large_file = file.filter(|file| file.len() > MAX_INLINE_BYTES);
+    // Each has a queue of its own in a room, since platforms limit and fail them separately.
+    let sort = match (file, large_file) {
+        (_, Some(_)) => "large-file",
+        (Some(_), None) => "file",
+        (None, None) => "post",
+    };
+    let lane = outgoing.lane.clone().unwrap_or_else(|| outgoing.to.lane());
+    if let Some(slot) = &outgoing.slot {
+        delete_superseded(tx, owner, slot, &lane).await?;
+    }
+    if let Some(period) = outgoing.again_after {
+        let free =
+            sql("UPDATE outbox SET once = NULL WHERE once = $1 AND created_at < NOW_MS - $2");
+        free.maybe_text(outgoing.once.as_ref()).int(millis(period)).run(tx.on()).await?;
+    }
+    let insert = sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination,
+            content, kind, attachment, left_to, run_id, is_large, queue, due_at, created_at)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
+            CASE WHEN $10 <> 'answer' AND EXISTS (SELECT 1 FROM outbox WHERE slot = $7 AND lane = $6)
+                THEN 'edit' ELSE $15 END || ' ' || $16,
+            TIMER_MS, NOW_MS)
+        ON CONFLICT (once) DO NOTHING RETURNING id")
+    .text(random_code(20))
+    .maybe_text(outgoing.once.as_ref())
+    .text(owner)
+    .text(room)
+    .text(outgoing.to.route())
+    .text(lane)
+    .maybe_text(outgoing.slot.as_ref())
+    .json(&outgoing.to)?
+    .json(&outgoing.content)?
+    .text(kind)
+    .bytes(file.filter(|_| large_file.is_none()).map(<[u8]>::to_vec))
+    .maybe_text(tx.is_for_this_process.then_some(&tx.store.process.id))
+    .maybe_text(outgoing.run.as_ref())
+    .int(i64::from(large_file.is_some()))
+    .text(sort)
+    .text(outgoing.audience());
+    if let (Some(row), Some(file)) = (insert.row(tx.on()).await?, large_file) {
+        files::insert_chunks(tx, row.int("id")?, (owner, room), file).await?;
+    }
+    tx.wakeups.push(Wakeup::Outbox(outgoing.to.route()));
+    Ok(())
+}
+
+/// A draft that nobody has begun to send, and an edit that was overtaken, give way to a later version.
+async fn delete_superseded(
+    tx: &mut Tx<'_>,
+    owner: &PersonId,
+    slot: &str,
+    lane: &str,
+) -> anyhow::Result<()> {
+    let delete = sql("DELETE FROM outbox WHERE slot = $1 AND lane = $2
+        AND (kind = 'draft' AND attempts = 0
+            OR is_overtaken = 1 AND state NOT IN ('sending', 'done'))");
+    if delete.text(slot).text(lane).run(tx.on()).await? > 0 {
+        outcomes::wake_lane(tx, lane, owner).await?;
+    }
+    Ok(())
+}
+
+/// Where the person's message of this name was sent.
+pub async fn destination_of(
+    tx: &mut Tx<'_>,
+    owner: &PersonId,
+    slot: &str,
+) -> anyhow::Result<Option<Destination>> {
+    let select = sql("SELECT destination FROM outbox WHERE slot = $1 AND owner = $2 LIMIT 1");
+    let row = select.text(slot).text(owner).row(tx.on()).await?;
+    row.map(|row| row.json("destination")).transpose()
+}

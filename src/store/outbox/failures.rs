@@ -1,0 +1,132 @@
+//! Messages that their destinations refused: sent elsewhere, given up, and counted.
+
+use std::time::Duration;
+
+use teamhand_protocol::{Destination, Place, RoomId, Route};
+
+use super::{
+    OutboxMessage,
+    enqueue::{self, Outgoing},
+    files, finish, outcomes,
+};
+use crate::{
+    domain::random_code,
+    store::{Store, Tx, millis, sql::sql, wakeups::Wakeup},
+};
+
+/// Messages from one room that could not be sent to their destinations, for one cause.
+pub struct Undelivered {
+    pub room: RoomId,
+    pub cause: String,
+    pub count: i64,
+}
+
+/// How many messages could not be sent to their destinations, for each route that has any.
+pub async fn send_failures(store: &Store) -> anyhow::Result<Vec<(Route, i64)>> {
+    let rows =
+        sql("SELECT route, failures FROM send_failures ORDER BY route").rows(store.on()).await?;
+    rows.iter().map(|row| Ok((Route::new(row.text("route")?), row.int("failures")?))).collect()
+}
+
+/// The same of late, for the ten rooms and causes that have the most.
+pub async fn undelivered(store: &Store, within: Duration) -> anyhow::Result<Vec<Undelivered>> {
+    let count = sql("SELECT room, failure, COUNT(*) AS failures FROM outbox
+        WHERE failure IS NOT NULL AND created_at > NOW_MS - $1
+        GROUP BY room, failure ORDER BY failures DESC, room LIMIT 10");
+    let rows = count.int(millis(within)).rows(store.on()).await?;
+    rows.iter()
+        .map(|row| {
+            let (room, cause) = (RoomId::new(row.text("room")?), row.text("failure")?.into());
+            Ok(Undelivered { room, cause, count: row.int("failures")? })
+        })
+        .collect()
+}
+
+/// The thread of this room in which the message's owner was last answered, if that was of late.
+/// None for the work of a schedule or a webhook, which has nothing to do with that thread.
+pub async fn latest_thread(
+    store: &Store,
+    outbound: &OutboxMessage,
+    room: &RoomId,
+) -> anyhow::Result<Option<Place>> {
+    let select = sql("SELECT destination FROM (
+            SELECT id, destination, posted, redirected_to FROM outbox
+            WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 100) AS latest
+        WHERE posted IS NOT NULL AND redirected_to IS NULL
+        AND NOT EXISTS (SELECT 1 FROM firings WHERE owner = $1 AND lane = $2) ORDER BY id DESC");
+    for row in select.text(&outbound.delivery.owner).text(&outbound.lane).rows(store.on()).await? {
+        if let Destination::Place(place) = row.json("destination")?
+            && place.thread.is_some()
+            && place.room() == *room
+        {
+            return Ok(Some(place));
+        }
+    }
+    Ok(None)
+}
+
+/// Gives up on a message, and queues what its owner is to get instead.
+pub async fn mark_failed(
+    store: &Store,
+    outbound: &OutboxMessage,
+    cause: &str,
+    instead: &[Outgoing],
+) -> anyhow::Result<()> {
+    let mut tx = store.begin().await?;
+    if record_failure(&mut tx, outbound, cause).await? {
+        sql(concat!(finish!(), " WHERE id = $1")).int(outbound.id).run(tx.on()).await?;
+        files::delete_chunks(&mut tx, outbound).await?;
+        outcomes::wake_after(&mut tx, outbound).await?;
+        for outgoing in instead {
+            enqueue::queue(&mut tx, &outbound.delivery.owner, &outbound.room, outgoing).await?;
+        }
+    }
+    tx.commit().await?;
+    store.wakeups.notify(&Wakeup::Done);
+    Ok(())
+}
+
+/// Stores why the message is not at its destination. False if another process has taken it over.
+pub async fn record_failure(
+    tx: &mut Tx<'_>,
+    outbound: &OutboxMessage,
+    cause: &str,
+) -> anyhow::Result<bool> {
+    let lock = sql("SELECT route, failure FROM outbox
+        WHERE id = $1 AND claims = $2 AND state = 'sending' FOR UPDATE");
+    let Some(row) = outbound.fenced(lock).row(tx.on()).await? else { return Ok(false) };
+    if row.maybe_text("failure")?.is_none() {
+        let update = sql("UPDATE outbox SET failure = $1 WHERE id = $2");
+        update.text(cause).int(outbound.id).run(tx.on()).await?;
+        let count = sql("INSERT INTO send_failures (route, failures) VALUES ($1, 1)
+            ON CONFLICT (route) DO UPDATE SET failures = send_failures.failures + 1");
+        count.text(row.text("route")?).run(tx.on()).await?;
+    }
+    Ok(true)
+}
+
+/// Has the message sent afresh to another destination. It keeps its place in
+/// its lane, and its later versions follow it.
+pub async fn redirect(
+    tx: &mut Tx<'_>,
+    outbound: &OutboxMessage,
+    to: &Destination,
+) -> anyhow::Result<()> {
+    let update = sql("UPDATE outbox SET redirected_to = $3, key = $4, state = 'ready',
+            due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0,
+            kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
+        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+    outbound.fenced(update).json(to)?.text(random_code(20)).run(tx.on()).await.map(drop)
+}
+
+/// Queues a notice to go after the message, unless one about its room was queued in the period.
+pub async fn explain_redirect(
+    tx: &mut Tx<'_>,
+    outbound: &OutboxMessage,
+    notice: Outgoing,
+    period: Duration,
+) -> anyhow::Result<()> {
+    let owner = &outbound.delivery.owner;
+    let notice = notice.once_in(period, format!("redirected/{owner}/{}", outbound.room));
+    enqueue::queue(tx, owner, &outbound.room, &notice.in_lane(outbound.lane.clone())).await
+}

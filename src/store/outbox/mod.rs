@@ -1,0 +1,63 @@
+//! Claims messages of the outbox, and records how each attempt to send one went.
+
+mod claim;
+mod enqueue;
+mod failures;
+mod files;
+mod outcomes;
+
+use parking_lot::Mutex;
+use teamhand_protocol::{Delivery, Destination, RoomId};
+use tokio::time::Instant;
+
+pub use self::{
+    claim::{claim_messages, keep_claim},
+    enqueue::{Outgoing, destination_of, post, reserve_for_this_process},
+    failures::{
+        Undelivered, explain_redirect, latest_thread, mark_failed, record_failure, redirect,
+        send_failures, undelivered,
+    },
+    files::load_large_file,
+    outcomes::{
+        drop_if_superseded, mark_sent, overtake, pass_up, postpone, reroute, retry_as_text,
+        throttle,
+    },
+};
+
+/// A message that this process has claimed for one attempt.
+#[derive(Debug)]
+pub struct OutboxMessage {
+    id: i64,
+    /// Fences this claim against later ones.
+    claim: i64,
+    /// Counts this attempt, and none that ended at a rate limit.
+    pub attempts: i64,
+    /// How many earlier claims ran out, before or after anything was posted.
+    pub expired_claims: i64,
+    /// When the claim was made or last renewed.
+    pub renewed_at: Mutex<Instant>,
+    /// This process passed it up before, and no other has sent it.
+    pub came_back: bool,
+    room: RoomId,
+    lane: String,
+    /// It changes when an answer is overtaken.
+    queue: Mutex<String>,
+    pub slot: Option<String>,
+    pub is_document: bool,
+    /// It is a document that was refused as a file.
+    pub goes_as_text: bool,
+    /// Its file is not loaded with the claim.
+    pub is_large: bool,
+    /// Where it was meant to go. The delivery says where it goes now.
+    pub destination: Destination,
+    pub delivery: Delivery,
+}
+
+/// What a message keeps once it is sent or given up: no file, no draft and no sign-in link.
+macro_rules! finish {
+    () => {
+        "UPDATE outbox SET state = 'done', due_at = NULL, attachment = NULL, checkpoint = NULL, replaces = NULL,
+        content = CASE WHEN kind IN ('draft', 'secret') THEN '\"nothing\"' ELSE content END"
+    };
+}
+use finish;

@@ -1,0 +1,196 @@
+//! Records how an attempt ended, and wakes the messages that waited for it.
+
+use std::time::Duration;
+
+use teamhand_protocol::{PersonId, Posted};
+
+use super::{OutboxMessage, files, finish};
+use crate::{
+    domain::random_code,
+    store::{
+        Store, Tx, millis,
+        sql::{Sql, sql},
+        wakeups::Wakeup,
+    },
+};
+
+/// The ids of what may wait for a message: its owner's next one in the lane, its next version, and
+/// the next in its queue. Two of those, since one may be deleted before it is claimed.
+macro_rules! waiting_messages {
+    () => {
+        "SELECT id FROM (SELECT id FROM outbox WHERE lane = $2 AND owner = $3 AND is_overtaken = 0
+            AND id <> $1 AND due_at IS NOT NULL ORDER BY id + 0 LIMIT 1) AS in_lane
+        UNION ALL SELECT id FROM (SELECT id, due_at FROM outbox WHERE slot = $4 AND lane = $2
+            AND id + 0 > $1 ORDER BY id + 0 LIMIT 1) AS in_slot WHERE due_at IS NOT NULL
+        UNION ALL SELECT id FROM (SELECT id FROM outbox WHERE queue = $5 AND state = 'queued'
+            AND due_at IS NOT NULL ORDER BY id + 0 LIMIT 2) AS in_queue"
+    };
+}
+
+/// One that is ready already is updated too. That waits for a claim that is about to put it behind.
+macro_rules! wake {
+    ($ids:expr) => {
+        concat!(
+            "WITH woken AS MATERIALIZED (",
+            $ids,
+            ") UPDATE outbox SET state = 'ready', due_at = TIMER_MS FROM woken
+            WHERE outbox.id BETWEEN woken.id AND woken.id
+            AND state IN ('ready', 'behind', 'queued')"
+        )
+    };
+}
+
+macro_rules! mark_sent {
+    () => {
+        concat!(finish!(), ", posted = $6 WHERE id = $1 AND state <> 'done'")
+    };
+}
+
+impl OutboxMessage {
+    /// Binds `$1` to `$5`, for `waiting_messages!`.
+    fn position(&self, statement: Sql) -> Sql {
+        let statement = statement.int(self.id).text(&self.lane).text(&self.delivery.owner);
+        let queue = self.queue.lock().clone();
+        statement.maybe_text(self.slot.as_ref()).text(&queue)
+    }
+
+    /// Binds `$1` and `$2`, for `id = $1 AND claims = $2`.
+    pub fn fenced(&self, statement: Sql) -> Sql {
+        statement.int(self.id).int(self.claim)
+    }
+}
+
+pub async fn mark_sent(
+    store: &Store,
+    outbound: &OutboxMessage,
+    posted: Option<&Posted>,
+) -> anyhow::Result<()> {
+    let update = |text| outbound.position(sql(text)).maybe_text(posted);
+    // Most messages have nothing behind them, and need only this statement.
+    let alone =
+        concat!(mark_sent!(), " AND is_large = 0 AND NOT EXISTS (", waiting_messages!(), ")");
+    if update(alone).run(store.on()).await? == 0 {
+        let mut tx = store.begin().await?;
+        update(mark_sent!()).run(tx.on()).await?;
+        files::delete_chunks(&mut tx, outbound).await?;
+        wake_after(&mut tx, outbound).await?;
+        tx.commit().await?;
+    }
+    store.wakeups.notify(&Wakeup::Done);
+    Ok(())
+}
+
+/// Makes the message wait for a rate limit. That is no attempt, and leaves no doubt.
+pub async fn throttle(
+    store: &Store,
+    outbound: &OutboxMessage,
+    wait: Duration,
+) -> anyhow::Result<()> {
+    let update = sql("UPDATE outbox SET state = 'throttled', attempts = attempts - 1,
+            due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
+        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+    with_progress(store, outbound, update, wait).run(store.on()).await.map(drop)
+}
+
+/// Makes the message wait after an attempt that failed.
+pub async fn postpone(
+    store: &Store,
+    outbound: &OutboxMessage,
+    wait: Duration,
+) -> anyhow::Result<()> {
+    let update = sql("UPDATE outbox SET state = 'retry',
+            due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
+        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+    update_and_wake(store, outbound, with_progress(store, outbound, update, wait)).await.map(drop)
+}
+
+fn with_progress(store: &Store, outbound: &OutboxMessage, update: Sql, wait: Duration) -> Sql {
+    let checkpoint = &outbound.delivery.checkpoint;
+    let update = outbound.fenced(update).int(millis(wait)).text(&store.process.id);
+    update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
+}
+
+/// Lets later messages go before this one. An answer that has only its draft left to remove
+/// joins the edits, and frees its place among the room's posts.
+pub async fn overtake(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
+    let old = outbound.queue.lock().clone();
+    let queue = old.strip_prefix("post ").map(|room| format!("edit {room}")).unwrap_or(old);
+    let update = sql("UPDATE outbox SET is_overtaken = 1, queue = $3
+        WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'");
+    if update_and_wake(store, outbound, outbound.fenced(update).text(&queue)).await? {
+        *outbound.queue.lock() = queue;
+    }
+    Ok(())
+}
+
+/// Undoes the claim, and hands a redirected message to the platform that it now goes to.
+pub async fn reroute(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
+    let update = sql("UPDATE outbox SET route = $3, state = 'ready', due_at = TIMER_MS,
+            attempts = attempts - 1
+        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+    let route = outbound.delivery.to.route();
+    update_and_wake(store, outbound, outbound.fenced(update).text(&route)).await?;
+    store.wakeups.notify(&Wakeup::Outbox(route));
+    Ok(())
+}
+
+/// Deletes the message if a later version of it is waiting, and says whether it did.
+pub async fn drop_if_superseded(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<bool> {
+    let delete = sql("DELETE FROM outbox WHERE id = $1 AND claims = $2 AND state = 'sending'
+        AND EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = outbox.slot
+            AND later.lane = outbox.lane AND later.id + 0 > outbox.id + 0)");
+    update_and_wake(store, outbound, outbound.fenced(delete)).await
+}
+
+/// Undoes the claim, and leaves the message to other processes for a few seconds.
+pub async fn pass_up(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
+    let update =
+        sql("UPDATE outbox SET state = 'retry', due_at = TIMER_MS, attempts = attempts - 1,
+            skipped_by = skipped_by || ' ' || $3
+        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+    update_and_wake(store, outbound, outbound.fenced(update).text(&store.process.id))
+        .await
+        .map(drop)
+}
+
+/// Has a document sent afresh, as text.
+pub async fn retry_as_text(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
+    let update = sql("UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
+            due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0
+        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+    outbound.fenced(update).text(random_code(20)).run(store.on()).await.map(drop)
+}
+
+/// Returns false if the statement changed nothing.
+async fn update_and_wake(
+    store: &Store,
+    outbound: &OutboxMessage,
+    statement: Sql,
+) -> anyhow::Result<bool> {
+    let mut tx = store.begin().await?;
+    let is_changed = statement.run(tx.on()).await? == 1;
+    if is_changed {
+        wake_after(&mut tx, outbound).await?;
+    }
+    tx.commit().await.map(|()| is_changed)
+}
+
+pub async fn wake_after(tx: &mut Tx<'_>, outbound: &OutboxMessage) -> anyhow::Result<()> {
+    if outbound.position(sql(wake!(waiting_messages!()))).run(tx.on()).await? > 0 {
+        let (meant, actual) = (outbound.destination.route(), outbound.delivery.to.route());
+        if actual != meant {
+            tx.wakeups.push(Wakeup::Outbox(actual));
+        }
+        tx.wakeups.push(Wakeup::Outbox(meant));
+    }
+    Ok(())
+}
+
+/// Wakes the owner's first message in the lane.
+pub async fn wake_lane(tx: &mut Tx<'_>, lane: &str, owner: &PersonId) -> anyhow::Result<()> {
+    let update = sql(wake!(
+        "SELECT id FROM outbox WHERE lane = $1 AND owner = $2 AND is_overtaken = 0
+        AND due_at IS NOT NULL ORDER BY id + 0 LIMIT 1"
+    ));
+    update.text(lane).text(owner).run(tx.on()).await.map(drop)
+}

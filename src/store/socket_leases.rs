@@ -1,0 +1,79 @@
+//! What replicas share of a platform: the turn at a socket that only one may hold, and rations.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, Write},
+    path::{Path, PathBuf},
+};
+
+use teamhand_protocol::{Route, Turn};
+use tokio::sync::OnceCell;
+
+use super::{Store, sql::sql};
+use crate::domain::random_code;
+
+/// This process, among those that use the store.
+pub struct Process {
+    pub id: String,
+    lock_file: PathBuf,
+    /// The lock, and the id of the process that had it last. That one is dead, so its turn need not be waited out.
+    succession: OnceCell<Option<(File, String)>>,
+}
+
+impl Process {
+    pub fn new(data_dir: &Path) -> Self {
+        let lock_file = data_dir.join("listener.lock");
+        Self { id: random_code(12), lock_file, succession: OnceCell::new() }
+    }
+
+    async fn predecessor(&self) -> Option<&String> {
+        let (path, id) = (self.lock_file.clone(), self.id.clone());
+        let succeed = move || {
+            let mut options = File::options();
+            let mut file = options.read(true).write(true).create(true).open(path).ok()?;
+            file.try_lock().ok()?;
+            let mut predecessor = String::new();
+            file.read_to_string(&mut predecessor).ok()?;
+            file.rewind().and_then(|()| file.write_all(id.as_bytes())).ok()?;
+            Some((file, predecessor))
+        };
+        let succeeding = || async { tokio::task::spawn_blocking(succeed).await.ok().flatten() };
+        self.succession.get_or_init(succeeding).await.as_ref().map(|(_, id)| id)
+    }
+}
+
+/// None while another process has the turn.
+pub async fn take_turn(store: &Store, route: &Route) -> anyhow::Result<Option<Turn>> {
+    sql("INSERT INTO turns (route, ends_at, note) VALUES ($1, 0, '') ON CONFLICT (route) DO NOTHING")
+        .text(route)
+        .run(store.on())
+        .await?;
+    let take = sql("UPDATE turns SET holder = $2, ends_at = TIMER_MS + $3 WHERE route = $1
+            AND (holder IS NULL OR holder IN ($2, $4) OR (ends_at <= TIMER_MS AND ends_at <= $5))
+        RETURNING note")
+    .text(route)
+    .text(&store.process.id)
+    .int(store.lease_ms())
+    .maybe_text(store.process.predecessor().await)
+    .int(store.takeover_cutoff());
+    let Some(row) = take.row(store.on()).await? else { return Ok(None) };
+    Ok(Some(Turn { length: store.lease, note: row.text("note")?.to_owned() }))
+}
+
+/// Returns false if the turn has passed to another process.
+pub async fn keep_turn(store: &Store, route: &Route, note: &str) -> anyhow::Result<bool> {
+    let keep =
+        sql("UPDATE turns SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2");
+    let keep = keep.text(route).text(&store.process.id).text(note).int(store.lease_ms());
+    Ok(keep.run(store.on_renewal_pool()).await? == 1)
+}
+
+pub async fn end_turn(store: &Store, route: &Route, note: Option<&str>) -> anyhow::Result<()> {
+    sql("UPDATE turns SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2")
+        .text(route)
+        .text(&store.process.id)
+        .maybe_text(note)
+        .run(store.on())
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! Tells the tasks of this process of a commit. Other processes find out by polling.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+use teamhand_protocol::Route;
+use tokio::sync::watch;
+
+/// Each route has its own, since whoever hears one asks the database.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Wakeup {
+    /// A session needs a worker.
+    Work(Route),
+    /// The same for a session of a schedule or a webhook, or one of its subagents.
+    UnattendedWork(Route),
+    /// The outbox has something to send.
+    Outbox(Route),
+    /// A session was put down, or a message left the outbox.
+    Done,
+}
+
+#[derive(Default)]
+pub struct Wakeups(Mutex<HashMap<Wakeup, watch::Sender<()>>>);
+
+impl Wakeups {
+    pub fn listen(&self, wakeup: Wakeup) -> watch::Receiver<()> {
+        self.0.lock().entry(wakeup).or_default().subscribe()
+    }
+
+    pub fn notify(&self, wakeup: &Wakeup) {
+        if let Some(listeners) = self.0.lock().get(wakeup) {
+            listeners.send_replace(());
+        }
+    }
+}
