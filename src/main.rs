@@ -117,8 +117,10 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
 type Built = Result<Arc<dyn Adapter>, Misconfigured>;
 
 fn platforms(settings: &Settings) -> anyhow::Result<Vec<Built>> {
-    let all = [Platform::Slack, Platform::Discord, Platform::DingTalk];
-    all.into_iter().filter_map(|platform| adapter(platform, settings).transpose()).collect()
+    Platform::CHAT
+        .into_iter()
+        .filter_map(|platform| adapter(platform, settings).transpose())
+        .collect()
 }
 
 /// None if the platform has no section.

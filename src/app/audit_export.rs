@@ -9,7 +9,7 @@ use crate::{
     text::printable_line,
 };
 
-const LINES_AT_ONCE: u32 = 1_000;
+const BATCH_LINES: u32 = 1_000;
 const COLUMNS: [&str; 11] =
     ["id", "at", "person", "room", "run", "act", "actor", "tool", "arguments", "rule", "approval"];
 const WITHHELD: &str = "(private)";
@@ -41,8 +41,8 @@ pub fn pages(
 ) -> impl Stream<Item = anyhow::Result<Vec<u8>>> {
     stream::try_unfold(Some((store, reader, filter, true)), move |state| async move {
         let Some((store, reader, filter, is_first)) = state else { return Ok(None) };
-        let lines = audit::audit_lines(&store, &reader, &filter, LINES_AT_ONCE).await?;
-        let before_id = lines.get(LINES_AT_ONCE as usize - 1).map(|line| line.id);
+        let lines = audit::audit_lines(&store, &reader, &filter, BATCH_LINES).await?;
+        let before_id = lines.get(BATCH_LINES as usize - 1).map(|line| line.id);
         let bytes = write(&lines, format, is_first, before_id.is_none())?;
         Ok(Some((
             bytes,

@@ -14,7 +14,7 @@ use crate::text::{inline_code, pattern};
 
 const OPENERS: [char; 4] = ['[', '(', '【', '（'];
 const CLOSERS: [char; 4] = [']', ')', '】', '）'];
-const LONGEST_MARK: usize = 120;
+const MAX_MARK_LENGTH: usize = 120;
 
 static MARK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -69,7 +69,7 @@ impl<'s> CitationNumbering<'s> {
         let mut text = std::mem::take(&mut self.held) + chunk;
         let may_be_a_mark = |at: &usize| {
             let inside = text[*at..].trim_start_matches(OPENERS).trim_start_matches('^');
-            let is_open = inside.len() < LONGEST_MARK && !inside.contains(CLOSERS);
+            let is_open = inside.len() < MAX_MARK_LENGTH && !inside.contains(CLOSERS);
             let fits = |(c, wanted): (char, &str)| wanted.contains(c);
             !last && is_open && inside.chars().zip(["kK", "bB", ":："]).all(fits)
         };

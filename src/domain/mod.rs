@@ -35,7 +35,7 @@ pub use self::{
         Summarised,
     },
     firing::{Firing, FiringEnd, Relay, ScheduleId, Trigger, Unattended},
-    fold::RELAYS_KEPT,
+    fold::MAX_RELAYS,
     format::{NewerFormat, StoredEvent},
     history_message::HistoryMessage,
     input::{Brief, Input, RequestMode, Revised, ThreadPosition, UserMessage},

@@ -11,7 +11,7 @@ use teamhand_text::digest;
 use super::{event::Note, fence, plan::PLAN_TOOL, session::RunId, subagent::Effort};
 
 /// More than the guards ever look back.
-const TRAIL: usize = 12;
+const MAX_RECENT_STEPS: usize = 12;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
@@ -95,7 +95,7 @@ impl Run {
     }
 
     pub(super) fn spend(&mut self, usage: &Usage) {
-        self.tokens = self.tokens.saturating_add(usage.counted());
+        self.tokens = self.tokens.saturating_add(usage.budget_tokens());
         self.dollars += usage.cost.unwrap_or_default();
     }
 
@@ -119,7 +119,7 @@ impl Run {
         let mut calls: Vec<_> = calls.iter().map(signature).collect();
         calls.sort();
         self.trail.push(StepDigest { calls: digest(&calls), errors: Vec::new() });
-        if self.trail.len() > TRAIL {
+        if self.trail.len() > MAX_RECENT_STEPS {
             self.trail.remove(0);
         }
     }

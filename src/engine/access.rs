@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use rust_i18n::t;
 use serde::{Deserialize, Deserializer, de::Error};
-use teamhand_protocol::{Adapter, PersonId, Place, Profile, RoomId, RoomKind, SendError, Standing};
-use tokio::time::{Instant, sleep};
+use teamhand_protocol::{
+    Adapter, Membership, PersonId, Place, Profile, RoomId, RoomKind, SendError,
+};
+use tokio::time::Instant;
 
 #[derive(Clone)]
 pub struct Access(AccessConfig);
@@ -35,12 +38,12 @@ impl Access {
 
     pub fn admit_person(&self, profile: &Profile) -> Result<(), AccessDenied> {
         let (config, person) = (&self.0, &profile.person.id);
-        let by_default = match profile.standing {
-            Standing::Member => true,
-            Standing::Guest => config.guests,
-            Standing::Outsider => config.outsiders,
-            Standing::Bot => false,
-            Standing::Gone => return Err(AccessDenied::Person),
+        let by_default = match profile.membership {
+            Membership::Member => true,
+            Membership::Guest => config.guests,
+            Membership::Outsider => config.outsiders,
+            Membership::Bot => false,
+            Membership::Gone => return Err(AccessDenied::Person),
         };
         let is_admitted = !config.shuts_out(person) && (by_default || config.names(person));
         if is_admitted { Ok(()) } else { Err(AccessDenied::Person) }
@@ -75,18 +78,18 @@ impl Access {
 pub async fn look_up_profile(
     adapter: &dyn Adapter,
     person: &PersonId,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Profile, SendError> {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(250));
-    loop {
-        match adapter.profile(person).await {
-            Err(SendError::Passing(_) | SendError::Throttled(_))
-                if started.elapsed() + pause < patience => {}
-            settled => return settled,
-        }
-        sleep(pause).await;
-        pause = (pause * 2).min(patience / 8);
-    }
+    let deadline = Instant::now() + timeout;
+    let delays = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(250))
+        .with_max_delay(timeout / 8)
+        .without_max_times()
+        .build()
+        .take_while(move |delay| Instant::now() + *delay < deadline);
+    let is_transient =
+        |error: &_| matches!(error, SendError::Transient(_) | SendError::Throttled(_));
+    (|| adapter.profile(person)).retry(delays).when(is_transient).await
 }
 
 /// Who may talk, and where. An `allow` list shuts out all that it does not name; an `admit` list

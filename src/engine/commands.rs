@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use futures::future::{BoxFuture, ready};
 use jiff::Timestamp;
 use teamhand_protocol::{
-    Abilities, Addressing, Content, Destination, Form, Incoming, MessageId, Person, Place,
+    Addressing, Capabilities, Content, Destination, Form, Incoming, MessageId, Person, Place,
 };
 
 use crate::{
@@ -109,7 +109,7 @@ impl Invocation<'_> {
     pub fn reply_to(&self) -> Destination {
         match self.message.addressing {
             Addressing::SlashCommand => {
-                Destination::Aside(near(self.message), self.message.author.clone())
+                Destination::Ephemeral(near(self.message), self.message.author.clone())
             }
             _ => Destination::Place(self.message.place.clone()),
         }
@@ -148,7 +148,7 @@ pub struct CommandContext<'c, 's> {
     pub by: &'c Person,
     pub place: &'c Place,
     pub is_admin: bool,
-    pub abilities: Abilities,
+    pub capabilities: Capabilities,
     /// It came from a button or a form. Only then can a form be opened.
     pub is_click: bool,
 }

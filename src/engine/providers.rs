@@ -16,16 +16,16 @@ use crate::{engine::rate_limit::RateLimit, store::Store};
 const MAX_UNATTENDED_WAITING: usize = 16;
 
 /// Models at one address share a rate, which is the lowest that any of them sets.
-pub struct Providers(HashMap<String, Line>);
+pub struct Providers(HashMap<String, WaitQueue>);
 
-struct Line {
+struct WaitQueue {
     rate: Mutex<RateLimit>,
     /// A person's requests queue here first, so that each person has one place in the line.
     /// All unattended work shares the place under None.
     people: parking_lot::Mutex<HashMap<Option<PersonId>, Weak<Mutex<()>>>>,
 }
 
-impl Line {
+impl WaitQueue {
     fn place_of(&self, person: Option<&PersonId>) -> Arc<Mutex<()>> {
         let (mut people, person) = (self.people.lock(), person.cloned());
         people.retain(|_, place| place.strong_count() > 0);
@@ -50,7 +50,7 @@ impl Providers {
             let burst = NonZeroU32::new(rate.get() / 60).unwrap_or(NonZeroU32::MIN);
             let rate =
                 RateLimit::new("provider", Quota::per_minute(rate).allow_burst(burst)).into();
-            (provider, Line { rate, people: Default::default() })
+            (provider, WaitQueue { rate, people: Default::default() })
         };
         Self(lowest.into_iter().map(paced).collect())
     }
@@ -67,7 +67,8 @@ impl Providers {
 
     /// Whether so many unattended requests wait for the provider that another run should not start.
     pub fn is_backed_up(&self, endpoint: &Endpoint) -> bool {
-        let waiting = |line: &Line| line.people.lock().get(&None).map_or(0, Weak::strong_count);
+        let waiting =
+            |line: &WaitQueue| line.people.lock().get(&None).map_or(0, Weak::strong_count);
         self.0.get(&provider(endpoint)).is_some_and(|line| waiting(line) >= MAX_UNATTENDED_WAITING)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     engine::{budgets::Budgets, feature::Features, tools, workspace},
-    store::{Cutoffs, DAY_MS, RetentionConfig, Store, retention, sql},
+    store::{Cutoffs, DAY_MS, RetentionConfig, Sql, Store, retention},
 };
 
 const OLD_HISTORY: [&str; 3] = [
@@ -34,7 +34,7 @@ pub async fn apply_retention(
     retention::prune(store, &[OLD_FILES], cutoffs.files).await?;
     retention::prune(store, &OLD_HISTORY, cutoffs.history).await?;
     let past = budgets.now().date().saturating_sub(jiff::Span::new().months(2));
-    sql("DELETE FROM spending WHERE period < $1").text(past).run(store.on()).await?;
+    Sql::write("DELETE FROM spending WHERE period < $1").text(past).run(store.on()).await?;
     for feature in features.iter() {
         feature.apply_retention(store, &cutoffs).await?;
     }

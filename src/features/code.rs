@@ -138,8 +138,8 @@ impl ToolHandler for Execute {
 impl From<JobError> for ToolError {
     fn from(failure: JobError) -> Self {
         match failure {
-            JobError::Refused(_) | JobError::Before(_) => Self::ForModel(failure.to_string()),
-            JobError::After(_) => Self::CutOff(failure.to_string()),
+            JobError::Refused(_) | JobError::NotStarted(_) => Self::ForModel(failure.to_string()),
+            JobError::Lost(_) => Self::CutOff(failure.to_string()),
         }
     }
 }

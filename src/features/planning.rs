@@ -38,7 +38,7 @@ impl Feature for PlanningFeature {
 }
 
 const MAX_ITEMS: usize = 40;
-const LONGEST_ITEM: usize = 200;
+const MAX_ITEM_CHARS: usize = 200;
 
 fn tool() -> Tool {
     let description = "Keep a plan for work of three or more steps; the person sees it as a checklist. \
@@ -99,7 +99,7 @@ fn written(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, ToolErro
     for Item { id, content, status } in items {
         let id = one_line(&id, 40);
         let content =
-            content.map(|text| one_line(&text, LONGEST_ITEM)).filter(|text| !text.is_empty());
+            content.map(|text| one_line(&text, MAX_ITEM_CHARS)).filter(|text| !text.is_empty());
         match (todos.iter_mut().find(|todo| todo.id == id), content) {
             (Some(todo), content) => {
                 todo.status = status.unwrap_or(todo.status);

@@ -78,9 +78,9 @@ pub struct Decide(pub ApprovalId, pub Vote);
 #[async_trait]
 impl Action for Decide {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let (CommandContext { tx, by, place, abilities, is_click, .. }, Self(id, vote)) =
+        let (CommandContext { tx, by, place, capabilities, is_click, .. }, Self(id, vote)) =
             (context, *self);
-        let ballot = Ballot { vote, by, place, opens_forms: is_click && abilities.forms };
+        let ballot = Ballot { vote, by, place, opens_forms: is_click && capabilities.forms };
         Ok(match approvals::decide(tx, &id, ballot).await? {
             Ok(form) => form.map_or(ActionResult::None, ActionResult::Form),
             Err(why) => ActionResult::Notice(why),

@@ -109,7 +109,8 @@ impl ToolHandler for Fetch {
     }
 
     fn is_harmless(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
-        url_in(arguments).is_ok_and(|url| self.0.lists_url(&url) || was_given(&url, conversation))
+        url_in(arguments)
+            .is_ok_and(|url| self.0.contains_url(&url) || was_given(&url, conversation))
     }
 
     fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
@@ -128,9 +129,9 @@ impl ToolHandler for Fetch {
         let asked = url_in(&arguments).map_err(ToolError::ForModel)?;
         // A listed host that redirects wherever it is told must not be a way round the asking, nor
         // any host a way round a rule on the URL.
-        let only_listed = self.0.lists_url(&asked) && !was_given(&asked, context.conversation);
+        let only_listed = self.0.contains_url(&asked) && !was_given(&asked, context.conversation);
         let may_follow = |next: &Url| {
-            (!only_listed || self.0.lists_url(next))
+            (!only_listed || self.0.contains_url(next))
                 && context.gate.has_same_rule(
                     "web_fetch",
                     &arguments,
@@ -146,7 +147,7 @@ impl ToolHandler for Fetch {
             }
             Page::Text(text) if url == asked => Ok(ToolOutput::text(text)),
             Page::Text(text) => Ok(ToolOutput::text(format!("[Redirected to {url}]\n{text}"))),
-            Page::Elsewhere => Ok(ToolOutput::text(format!(
+            Page::Redirect => Ok(ToolOutput::text(format!(
                 "It redirects to {url}, which needs a call of its own."
             ))),
             Page::Binary(content) => {

@@ -4,7 +4,7 @@ use teamhand_protocol::{PersonId, Place, RoomId, RoomKind};
 
 use super::{
     Store, Tx,
-    sql::{On, sql},
+    sql::{On, Sql},
 };
 
 /// The scope of every read of what the agent keeps. Its fields can be set nowhere but here.
@@ -58,8 +58,10 @@ impl Audience {
 
 /// The person first, and then their other accounts.
 pub async fn accounts(on: On<'_>, person: &PersonId) -> anyhow::Result<Vec<PersonId>> {
-    let select = sql("SELECT owner FROM links
-        WHERE human = (SELECT human FROM links WHERE owner = $1) AND owner <> $1 ORDER BY owner");
+    let select = Sql::read(
+        "SELECT owner FROM links
+        WHERE human = (SELECT human FROM links WHERE owner = $1) AND owner <> $1 ORDER BY owner",
+    );
     let rows = select.text(person).rows(on).await?;
     [Ok(person.clone())].into_iter().chain(rows.iter().map(|row| row.person("owner"))).collect()
 }

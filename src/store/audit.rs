@@ -7,7 +7,7 @@ use teamhand_protocol::PersonId;
 use super::{
     Store, Tx,
     metrics::Observation,
-    sql::{SqlRow, sql},
+    sql::{Sql, SqlRow},
 };
 use crate::domain::{ApprovalId, Choice, ReadScope, RunId, RunReader, Session};
 
@@ -99,8 +99,10 @@ pub struct AuditFilter {
 }
 
 pub async fn audit(tx: &mut Tx<'_>, session: &Session, entry: &CallAudit) -> anyhow::Result<()> {
-    sql("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, arguments,
-        rule, approval, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)")
+    Sql::write(
+        "INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, arguments,
+        rule, approval, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)",
+    )
     .text(&session.owner)
     .text(session.place.room())
     .int(session.id.0)
@@ -121,7 +123,7 @@ pub async fn audit_action(
     tx: &mut Tx<'_>,
     AuditAction { act, by, on, whose, run }: AuditAction<'_>,
 ) -> anyhow::Result<()> {
-    sql("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, created_at) VALUES ($1, '', 0, $2, $3, $4, $5, NOW_MS)")
+    Sql::write("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, created_at) VALUES ($1, '', 0, $2, $3, $4, $5, NOW_MS)")
         .text(whose.map(ToString::to_string).unwrap_or_default())
         .maybe_text(run)
         .text(act)
@@ -139,7 +141,7 @@ pub async fn audit_lines(
     filter: &AuditFilter,
     most: u32,
 ) -> anyhow::Result<Vec<AuditLine>> {
-    let select = sql(
+    let select = Sql::read(
         r"SELECT a.*, is_direct, is_shared FROM audit AS a LEFT JOIN runs ON runs.id = a.run_id
         WHERE ($2 > 0 OR a.owner IN (SELECT value FROM ID_LIST)) AND ($3 = '' OR a.owner = $3 OR actor = $3)
         AND ($4 = '' OR tool LIKE $4 ESCAPE '\') AND ($5 = '' OR act = $5) AND ($6 = '' OR run_id = $6 OR root = $6)

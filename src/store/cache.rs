@@ -3,7 +3,7 @@
 
 use std::{
     sync::atomic::{AtomicU64, Ordering},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::Context;
@@ -12,15 +12,16 @@ use redis::{
     AsyncConnectionConfig, Client, FromRedisValue, Pipeline, aio::MultiplexedConnection, pipe,
 };
 use serde::{Serialize, de::DeserializeOwned};
+use teamhand_net::CircuitBreaker;
 use teamhand_protocol::PersonId;
 use teamhand_text::digest;
 
 use crate::domain::SessionId;
 
-const KEPT_FOR_SECONDS: i64 = 3_600;
-const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+const TTL_SECONDS: i64 = 3_600;
+const TIMEOUT: Duration = Duration::from_secs(1);
 /// How long Redis is left alone after a failure, so that its absence slows nobody twice.
-const REST: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub enum CacheKey<'k> {
@@ -44,17 +45,10 @@ fn summaries_of(owner: &PersonId) -> String {
 #[derive(Default)]
 pub struct RedisCache {
     client: Option<Client>,
-    link: Mutex<Link>,
+    connection: Mutex<Option<MultiplexedConnection>>,
+    breaker: CircuitBreaker,
     /// Of memory, and of summaries.
     hits: [AtomicU64; 2],
-}
-
-#[derive(Clone, Default)]
-enum Link {
-    #[default]
-    Untried,
-    Open(MultiplexedConnection),
-    FailedAt(Instant),
 }
 
 impl RedisCache {
@@ -100,7 +94,7 @@ impl RedisCache {
             .atomic()
             .del(&name)
             .hset(&name, version, serde_json::to_vec(&value)?)
-            .expire(&name, KEPT_FOR_SECONDS);
+            .expire(&name, TTL_SECONDS);
         let _ = self.query::<redis::Value>(&write).await;
         Ok(value)
     }
@@ -133,32 +127,28 @@ impl RedisCache {
     }
 
     pub async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> anyhow::Result<T> {
-        let (client, link) =
-            (self.client.as_ref().context("there is no Redis")?, self.link.lock().clone());
-        let was_down = matches!(link, Link::FailedAt(_));
-        if let Link::FailedAt(when) = link {
-            anyhow::ensure!(when.elapsed() >= REST, "Redis failed a moment ago");
-            // Others go on without it while this one tries.
-            *self.link.lock() = Link::FailedAt(Instant::now());
-        }
+        let client = self.client.as_ref().context("there is no Redis")?;
+        anyhow::ensure!(self.breaker.check_or_probe().is_ok(), "Redis failed a moment ago");
+        let open = self.connection.lock().clone();
         let attempt = async {
             let limits = AsyncConnectionConfig::new()
-                .set_connection_timeout(Some(TIME_TO_ANSWER))
-                .set_response_timeout(Some(TIME_TO_ANSWER));
-            let mut connection = match link {
-                Link::Open(connection) => connection,
-                _ => client.get_multiplexed_async_connection_with_config(&limits).await?,
+                .set_connection_timeout(Some(TIMEOUT))
+                .set_response_timeout(Some(TIMEOUT));
+            let mut connection = match open {
+                Some(connection) => connection,
+                None => client.get_multiplexed_async_connection_with_config(&limits).await?,
             };
             commands.query_async(&mut connection).await.map(|value| (value, connection))
         };
         match attempt.await {
             Ok((value, connection)) => {
-                *self.link.lock() = Link::Open(connection);
+                *self.connection.lock() = Some(connection);
+                self.breaker.close();
                 Ok(value)
             }
             Err(error) => {
-                *self.link.lock() = Link::FailedAt(Instant::now());
-                if !was_down {
+                *self.connection.lock() = None;
+                if self.breaker.open(RETRY_AFTER, ()) {
                     tracing::warn!(
                         "Redis does not answer, so the database is read instead and each replica counts rates by itself: {error}"
                     );

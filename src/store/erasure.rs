@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use teamhand_protocol::PersonId;
 
-use super::{Pool, Store, Tx, ignored, index, sql::sql};
+use super::{Pool, Store, Tx, ignored, index, sql::Sql};
 
 /// What refers to a row goes before it.
 const ERASE: &[&str] = &[
@@ -19,7 +19,7 @@ const ERASE: &[&str] = &[
 
 /// Locks the accounts' sessions, so that a run of theirs that is under way can store nothing more.
 pub async fn lock_sessions(tx: &mut Tx<'_>, accounts: &[PersonId]) -> anyhow::Result<()> {
-    let lock = sql(
+    let lock = Sql::read(
         "SELECT id FROM sessions WHERE owner IN (SELECT value FROM ID_LIST) ORDER BY id FOR UPDATE",
     );
     lock.json(&accounts)?.rows(tx.on()).await.map(drop)
@@ -40,7 +40,7 @@ pub async fn delete_rows(
 ) -> anyhow::Result<u64> {
     let mut rows = 0;
     for statement in statements {
-        rows += sql(statement).text(person).run(tx.on()).await?;
+        rows += Sql::write(statement).text(person).run(tx.on()).await?;
     }
     Ok(rows)
 }

@@ -1,26 +1,29 @@
 //! Migrates the journal of format 1, whose events have no kind and no version.
 
-use super::{Store, sql::sql};
+use super::{Store, sql::Sql};
 
 /// Each is a transaction of its own, so a kill loses one batch's work and nothing else.
-const EVENTS_IN_A_BATCH: i64 = 2_000;
+const BATCH_EVENTS: i64 = 2_000;
 
 /// Every event of format 1 starts with its type, and is version 1 of that kind, so its text
 /// stays as it is. Replicas that start together share the work, and none returns before it is done.
 pub async fn migrate_journal(store: &Store) -> anyhow::Result<()> {
-    let is_pending = || sql("SELECT 1 FROM journal WHERE kind IS NULL LIMIT 1").row(store.on());
+    let is_pending =
+        || Sql::read("SELECT 1 FROM journal WHERE kind IS NULL LIMIT 1").row(store.on());
     if is_pending().await?.is_none() {
         return Ok(());
     }
     tracing::info!("migrating the journal");
     while is_pending().await?.is_some() {
-        sql(r#"WITH batch AS MATERIALIZED (SELECT session_id, seq FROM journal WHERE kind IS NULL
+        Sql::write(
+            r#"WITH batch AS MATERIALIZED (SELECT session_id, seq FROM journal WHERE kind IS NULL
                 ORDER BY session_id, seq LIMIT $1 FOR UPDATE)
             UPDATE journal SET
                 kind = substr(event, 10, strpos(substr(event, 10, 40) || '"', '"') - 1),
                 version = CASE WHEN substr(event, 1, 9) = '{"type":"' THEN 1 ELSE 0 END
-            WHERE (session_id, seq) IN (SELECT session_id, seq FROM batch)"#)
-        .int(EVENTS_IN_A_BATCH)
+            WHERE (session_id, seq) IN (SELECT session_id, seq FROM batch)"#,
+        )
+        .int(BATCH_EVENTS)
         .run(store.on())
         .await?;
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use teamhand_protocol::{Gap, GapChannel, HEARTBEAT_INTERVAL, NextGap, Route};
 
-use super::{DAY_MS, Store, Tx, millis, sql::sql};
+use super::{DAY_MS, Store, Tx, millis, sql::Sql};
 use crate::domain::random_code;
 
 /// How far back a gap reaches at most. Ignored events are kept for as long.
@@ -13,7 +13,7 @@ const MAX_GAP_MS: i64 = 7 * DAY_MS;
 const MARGIN: Duration = Duration::from_secs(300);
 /// A longer time without a heartbeat is a break, as when the store was away.
 const MAX_SILENCE: Duration = HEARTBEAT_INTERVAL.saturating_mul(4);
-const GAPS_IN_A_TRANSACTION: usize = 100;
+const BATCH_GAPS: usize = 100;
 
 /// Gives the start of the earliest open gap. The first call for a route opens none, so that a
 /// new installation answers no old history.
@@ -23,7 +23,7 @@ pub async fn record_listening(
     after_break: bool,
 ) -> anyhow::Result<Option<i64>> {
     let mut tx = store.begin().await?;
-    let select = sql(
+    let select = Sql::read(
         "SELECT started_at, heard_until, NOW_MS AS now FROM listeners WHERE route = $1 FOR UPDATE",
     );
     if let Some(row) = select.text(route).row(tx.on()).await? {
@@ -33,16 +33,19 @@ pub async fn record_listening(
             open_gap(&mut tx, route, None, since, -1).await?;
         }
     }
-    sql("INSERT INTO listeners (route, started_at, heard_until) VALUES ($1, NOW_MS, NOW_MS)
-        ON CONFLICT (route) DO UPDATE SET heard_until = excluded.heard_until")
+    Sql::write(
+        "INSERT INTO listeners (route, started_at, heard_until) VALUES ($1, NOW_MS, NOW_MS)
+        ON CONFLICT (route) DO UPDATE SET heard_until = excluded.heard_until",
+    )
     .text(route)
     .run(tx.on())
     .await?;
-    let cut = sql("UPDATE gaps SET since = NOW_MS - $2 WHERE route = $1 AND since < NOW_MS - $2");
+    let cut =
+        Sql::write("UPDATE gaps SET since = NOW_MS - $2 WHERE route = $1 AND since < NOW_MS - $2");
     if cut.text(route).int(MAX_GAP_MS).run(tx.on()).await? > 0 && after_break {
         tracing::warn!(%route, "Messages that were missed over a week ago are not looked for");
     }
-    let earliest = sql("SELECT MIN(since) AS since FROM gaps WHERE route = $1");
+    let earliest = Sql::read("SELECT MIN(since) AS since FROM gaps WHERE route = $1");
     let earliest = earliest.text(route).row(tx.on()).await?;
     tx.commit().await?;
     earliest.map_or(Ok(None), |row| row.maybe_int("since"))
@@ -50,7 +53,7 @@ pub async fn record_listening(
 
 /// Nothing that was written before this time is caught up on.
 pub async fn listener_started_at(store: &Store, route: &Route) -> anyhow::Result<Option<i64>> {
-    let select = sql("SELECT started_at FROM listeners WHERE route = $1");
+    let select = Sql::read("SELECT started_at FROM listeners WHERE route = $1");
     select.text(route).row(store.on()).await?.map(|row| row.int("started_at")).transpose()
 }
 
@@ -61,7 +64,7 @@ pub async fn open_gaps(
     since: i64,
 ) -> anyhow::Result<()> {
     let mut priorities = 0..;
-    for channels in channels.chunks(GAPS_IN_A_TRANSACTION) {
+    for channels in channels.chunks(BATCH_GAPS) {
         let mut tx = store.begin().await?;
         for (channel, priority) in channels.iter().zip(&mut priorities) {
             open_gap(&mut tx, route, Some(channel), since, priority).await?;
@@ -74,15 +77,17 @@ pub async fn open_gaps(
 /// The claim doubles as the pause before a retry, which grows to a minute. Should a reading
 /// outlast it, another process only reads the same again.
 pub async fn claim_gap(store: &Store, route: &Route) -> anyhow::Result<NextGap> {
-    let claim = sql("WITH due AS MATERIALIZED (
+    let claim = Sql::write(
+        "WITH due AS MATERIALIZED (
             SELECT key FROM gaps WHERE route = $1 AND due_at <= TIMER_MS
             ORDER BY priority LIMIT 1 FOR UPDATE SKIP LOCKED)
         UPDATE gaps SET attempts = attempts + 1,
             due_at = TIMER_MS + CASE WHEN attempts < 29 THEN 2000 * (attempts + 1) ELSE 60000 END
         WHERE route = $1 AND key IN (SELECT key FROM due)
-        RETURNING channel, since, attempts, version");
+        RETURNING channel, since, attempts, version",
+    );
     let Some(row) = claim.text(route).row(store.on()).await? else {
-        let open = sql("SELECT 1 FROM gaps WHERE route = $1 LIMIT 1");
+        let open = Sql::read("SELECT 1 FROM gaps WHERE route = $1 LIMIT 1");
         let open = open.text(route).row(store.on()).await?;
         return Ok(if open.is_some() { NextGap::NotDue } else { NextGap::AllRead });
     };
@@ -95,7 +100,7 @@ pub async fn claim_gap(store: &Store, route: &Route) -> anyhow::Result<NextGap> 
 }
 
 pub async fn close_gap(store: &Store, route: &Route, gap: &Gap) -> anyhow::Result<()> {
-    let delete = sql("DELETE FROM gaps WHERE route = $1 AND key = $2 AND version = $3");
+    let delete = Sql::write("DELETE FROM gaps WHERE route = $1 AND key = $2 AND version = $3");
     let delete = delete.text(route).text(key(gap.channel.as_ref())).text(&gap.version);
     delete.run(store.on()).await.map(drop)
 }
@@ -107,7 +112,7 @@ async fn open_gap(
     since: i64,
     priority: i64,
 ) -> anyhow::Result<()> {
-    sql("INSERT INTO gaps (route, key, channel, since, priority, version, attempts, due_at)
+    Sql::write("INSERT INTO gaps (route, key, channel, since, priority, version, attempts, due_at)
         VALUES ($1, $2, $3, $4, $5, $6, 0, TIMER_MS)
         ON CONFLICT (route, key) DO UPDATE SET channel = $3, priority = $5, version = $6, attempts = 0,
             due_at = TIMER_MS, since = CASE WHEN gaps.since < $4 THEN gaps.since ELSE $4 END")

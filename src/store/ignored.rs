@@ -5,30 +5,38 @@
 use teamhand_protocol::PersonId;
 use teamhand_text::digest;
 
-use super::{DAY_MS, Store, Tx, sql::sql};
+use super::{DAY_MS, Store, Tx, sql::Sql};
 
 /// Returns false if it was ignored already, or has been taken in.
 pub async fn ignore_event(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<bool> {
-    let insert = sql("INSERT INTO ignored_events (digest, created_at) SELECT $1, NOW_MS
-        WHERE NOT EXISTS (SELECT 1 FROM inbox WHERE key = $2) ON CONFLICT (digest) DO NOTHING");
+    let insert = Sql::write(
+        "INSERT INTO ignored_events (digest, created_at) SELECT $1, NOW_MS
+        WHERE NOT EXISTS (SELECT 1 FROM inbox WHERE key = $2) ON CONFLICT (digest) DO NOTHING",
+    );
     Ok(insert.text(digest([key])).text(key).run(tx.on()).await? == 1)
 }
 
 /// For an erasure, before the person's messages and clicks are deleted.
 pub async fn ignore_events_of(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<()> {
-    let keys = sql("SELECT key FROM inbox WHERE owner = $1 AND created_at > NOW_MS - $2
-        UNION ALL SELECT key FROM clicks WHERE owner = $1");
+    let keys = Sql::read(
+        "SELECT key FROM inbox WHERE owner = $1 AND created_at > NOW_MS - $2
+        UNION ALL SELECT key FROM clicks WHERE owner = $1",
+    );
     let keys = keys.text(person).int(7 * DAY_MS).rows(tx.on()).await?;
     let digests: anyhow::Result<Vec<_>> =
         keys.iter().map(|row| Ok(digest([row.text("key")?]))).collect();
-    let insert = sql("INSERT INTO ignored_events (digest, created_at)
-        SELECT value, NOW_MS FROM ID_LIST WHERE TRUE ON CONFLICT (digest) DO NOTHING");
+    let insert = Sql::write(
+        "INSERT INTO ignored_events (digest, created_at)
+        SELECT value, NOW_MS FROM ID_LIST WHERE TRUE ON CONFLICT (digest) DO NOTHING",
+    );
     insert.json(&digests?)?.run(tx.on()).await.map(drop)
 }
 
 /// Whether the event was taken in or is ignored.
 pub async fn knows_event(store: &Store, key: &str) -> anyhow::Result<bool> {
-    let select = sql("SELECT 1 FROM inbox WHERE key = $1
-        UNION ALL SELECT 1 FROM ignored_events WHERE digest = $2");
+    let select = Sql::read(
+        "SELECT 1 FROM inbox WHERE key = $1
+        UNION ALL SELECT 1 FROM ignored_events WHERE digest = $2",
+    );
     Ok(select.text(key).text(digest([key])).row(store.on()).await?.is_some())
 }

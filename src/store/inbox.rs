@@ -6,7 +6,7 @@ use teamhand_text::digest;
 
 use super::{
     Store, Tx,
-    sql::{SqlRow, sql},
+    sql::{Sql, SqlRow},
 };
 use crate::domain::{Delegation, Input, Queue, RunId, Session, SessionId};
 
@@ -42,10 +42,12 @@ pub async fn session_by_key(
     place: &Place,
     lineage: &[Delegation],
 ) -> anyhow::Result<Session> {
-    let upsert = sql("INSERT INTO sessions (key, owner, room, route, place, lineage, created_at)
+    let upsert = Sql::write(
+        "INSERT INTO sessions (key, owner, room, route, place, lineage, created_at)
         VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)
         ON CONFLICT (key) DO UPDATE SET place = excluded.place
-        RETURNING id, owner, place, lineage")
+        RETURNING id, owner, place, lineage",
+    )
     .text(key)
     .text(owner)
     .text(place.room())
@@ -58,8 +60,10 @@ pub async fn session_by_key(
 /// Locks the session, after those above it.
 pub async fn lock(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
     let ids: Vec<_> = session.lineage.iter().map(|link| link.by).chain([session.id]).collect();
-    let lock = sql("SELECT id FROM sessions
-        WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) ORDER BY id FOR UPDATE");
+    let lock = Sql::read(
+        "SELECT id FROM sessions
+        WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) ORDER BY id FOR UPDATE",
+    );
     lock.json(&ids)?.rows(tx.on()).await?;
     Ok(())
 }
@@ -70,12 +74,14 @@ pub async fn sessions_at_work(
     owner: &PersonId,
     room: &RoomId,
 ) -> anyhow::Result<Vec<Session>> {
-    let select = sql("SELECT id, owner, place, lineage FROM sessions
+    let select = Sql::read(
+        "SELECT id, owner, place, lineage FROM sessions
         WHERE owner = $1 AND room = $2 AND lineage = '[]' AND (due_at IS NOT NULL
             OR EXISTS (SELECT 1 FROM approvals WHERE root_id = sessions.id AND closed_at IS NULL)
             OR EXISTS (SELECT 1 FROM subagents
                 WHERE root_id = sessions.id AND state IN ('queued', 'running', 'waiting')))
-        ORDER BY id FOR UPDATE");
+        ORDER BY id FOR UPDATE",
+    );
     select.text(owner).text(room).rows(tx.on()).await?.iter().map(session_from).collect()
 }
 
@@ -85,8 +91,10 @@ pub async fn session_running(
     id: SessionId,
     run: &RunId,
 ) -> anyhow::Result<Option<Session>> {
-    let select = sql("SELECT id, owner, place, lineage FROM sessions
-        WHERE id = $1 AND run_id = $2 AND lineage = '[]' FOR UPDATE");
+    let select = Sql::read(
+        "SELECT id, owner, place, lineage FROM sessions
+        WHERE id = $1 AND run_id = $2 AND lineage = '[]' FOR UPDATE",
+    );
     select.int(id.0).text(run).row(tx.on()).await?.as_ref().map(session_from).transpose()
 }
 
@@ -96,7 +104,7 @@ pub async fn note_event(
     session: &Session,
     key: &str,
 ) -> anyhow::Result<Option<InboxId>> {
-    let insert = sql("INSERT INTO inbox (key, owner, room, session_id, interrupts, created_at)
+    let insert = Sql::write("INSERT INTO inbox (key, owner, room, session_id, interrupts, created_at)
         SELECT $1, $2, $3, $4, 0, NOW_MS WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $5)
         ON CONFLICT (key) DO NOTHING RETURNING id")
     .text(key)
@@ -110,7 +118,7 @@ pub async fn note_event(
 /// Notes a click, before any session is locked. Returns false if it was acted on before.
 pub async fn note_click(tx: &mut Tx<'_>, clicker: &PersonId, id: &str) -> anyhow::Result<bool> {
     let key = format!("{clicker}/{id}");
-    let insert = sql("INSERT INTO clicks (key, owner, created_at) SELECT $1, $2, NOW_MS
+    let insert = Sql::write("INSERT INTO clicks (key, owner, created_at) SELECT $1, $2, NOW_MS
         WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $3) ON CONFLICT (key) DO NOTHING");
     Ok(insert.text(&key).text(clicker).text(digest([&key])).run(tx.on()).await? == 1)
 }
@@ -141,10 +149,11 @@ pub async fn move_to_front(
         return Ok(());
     }
 
-    let update =
-        sql("UPDATE sessions SET due_at = (SELECT MIN(waiting.due_at) - 1 FROM sessions AS waiting
+    let update = Sql::write(
+        "UPDATE sessions SET due_at = (SELECT MIN(waiting.due_at) - 1 FROM sessions AS waiting
             WHERE waiting.route = $2 AND waiting.is_unattended = 1 AND waiting.due_at IS NOT NULL)
-        WHERE id = $1 AND is_unattended = 1 AND worker IS NULL AND due_at IS NOT NULL");
+        WHERE id = $1 AND is_unattended = 1 AND worker IS NULL AND due_at IS NOT NULL",
+    );
     let route = session.place.route();
     if update.int(session.id.0).text(&route).run(tx.on()).await? > 0 {
         tx.wakeups.push(Queue::Unattended.wakeup(route));
@@ -153,7 +162,7 @@ pub async fn move_to_front(
 }
 
 pub async fn fill_event(tx: &mut Tx<'_>, event: InboxId, input: &Input) -> anyhow::Result<()> {
-    sql("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3")
+    Sql::write("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3")
         .json(input)?
         .int(i64::from(input.interrupts()))
         .int(event.0)
@@ -166,7 +175,7 @@ pub async fn wake(tx: &mut Tx<'_>, session: SessionId, route: Route) -> anyhow::
     // A session that has a worker keeps its lease; that worker looks again before it lets go.
     // Its turn comes later for each session that its owner has busy, and each other person who is busy in its room.
     // Unattended work counts against nobody.
-    let wake = sql("UPDATE sessions SET due_at = TIMER_MS, turn_at = TIMER_MS + $2 * (
+    let wake = Sql::write("UPDATE sessions SET due_at = TIMER_MS, turn_at = TIMER_MS + $2 * (
            (SELECT COUNT(*) FROM sessions AS own
               WHERE own.owner = sessions.owner AND own.is_unattended = 0 AND own.due_at IS NOT NULL)
            + (SELECT COUNT(DISTINCT near.owner) FROM sessions AS near WHERE near.room = sessions.room
@@ -195,8 +204,10 @@ pub async fn enqueue_once(
 
 /// The inputs, of any session, that should not wait for the current step to end.
 pub async fn interruptions(store: &Store) -> anyhow::Result<Vec<(SessionId, InboxId)>> {
-    let select = sql("SELECT id, session_id FROM inbox
-        WHERE input IS NOT NULL AND interrupts = 1 ORDER BY id DESC LIMIT 1000");
+    let select = Sql::read(
+        "SELECT id, session_id FROM inbox
+        WHERE input IS NOT NULL AND interrupts = 1 ORDER BY id DESC LIMIT 1000",
+    );
     let rows = select.rows(store.on()).await?;
     rows.iter()
         .map(|row| Ok((SessionId(row.int("session_id")?), InboxId(row.int("id")?))))

@@ -8,7 +8,7 @@ use super::{
     inbox::InboxId,
     leases::{Lease, LeaseLost},
     millis,
-    sql::sql,
+    sql::Sql,
 };
 use crate::domain::{Event, Queue, RunId, Session, StoredEvent, random_code};
 
@@ -27,7 +27,7 @@ pub enum LeaseAction {
 pub async fn events(store: &Store, lease: &Lease) -> anyhow::Result<Vec<Event>> {
     let (session, mut events) = (&lease.session, Vec::new());
     if let Some(version) = &lease.summary_version {
-        let select = sql(
+        let select = Sql::read(
             "SELECT kind, version, event FROM journal JOIN sessions ON id = session_id AND seq = base_seq WHERE id = $1",
         );
         let stored =
@@ -35,8 +35,10 @@ pub async fn events(store: &Store, lease: &Lease) -> anyhow::Result<Vec<Event>> 
         let key = CacheKey::Summary(&session.owner, session.id);
         events.push(store.cache.read(key, version, stored).await?.decode()?);
     }
-    let select = sql("SELECT kind, version, event FROM journal WHERE session_id = $1
-        AND seq >= (SELECT base_seq + $2 FROM sessions WHERE id = $1) ORDER BY seq");
+    let select = Sql::read(
+        "SELECT kind, version, event FROM journal WHERE session_id = $1
+        AND seq >= (SELECT base_seq + $2 FROM sessions WHERE id = $1) ORDER BY seq",
+    );
     for row in select.int(session.id.0).int(i64::try_from(events.len())?).rows(store.on()).await? {
         events.push(row.event()?.decode()?);
     }
@@ -56,7 +58,7 @@ pub async fn prove_lease(
     let base = events().rposition(Event::is_base).map(i64::try_from).transpose()?;
     let is_summarised =
         matches!(events().rfind(|event| event.is_base()), Some(Event::Compacted { .. }));
-    let fenced = sql("UPDATE sessions SET last_seq = last_seq + $3, due_at = TIMER_MS + $4,
+    let fenced = Sql::write("UPDATE sessions SET last_seq = last_seq + $3, due_at = TIMER_MS + $4,
             base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7, last_commit = $9,
             summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
         WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now")
@@ -81,12 +83,14 @@ pub async fn append(
     (first_seq, now): (i64, i64),
 ) -> anyhow::Result<()> {
     for (seq, events) in (first_seq..).step_by(4).zip(events.chunks(4)) {
-        let mut insert = sql("INSERT INTO journal
+        let mut insert = Sql::write(
+            "INSERT INTO journal
                 (session_id, seq, owner, room, created_at, run_id, kind, version, event)
             SELECT $1, $2 + column1, $3, $4, $5, column2, column3, column4, column5
             FROM (VALUES (0, $6, $7, $8, $9), (1, $10, $11, $12, $13), (2, $14, $15, $16, $17),
                 (3, $18, $19, $20, $21)) AS events
-            WHERE column4 IS NOT NULL")
+            WHERE column4 IS NOT NULL",
+        )
         .int(session.id.0)
         .int(seq)
         .text(&session.owner)
@@ -112,7 +116,7 @@ pub async fn mark_taken(
     run: Option<&RunId>,
 ) -> anyhow::Result<()> {
     for input in inputs {
-        let update = sql("UPDATE inbox SET input = NULL, run_id = $2 WHERE id = $1");
+        let update = Sql::write("UPDATE inbox SET input = NULL, run_id = $2 WHERE id = $1");
         update.int(input.0).maybe_text(run).run(tx.on()).await?;
     }
     Ok(())
@@ -131,11 +135,13 @@ pub async fn release(
         LeaseAction::Rest | LeaseAction::KeepWorking => (None, InboxId::default()),
     };
     // The row is locked by now, so an input either shows here or finds the session without a worker.
-    let release = sql("UPDATE sessions SET worker = NULL, due_at = (SELECT MIN(due) FROM (
+    let release = Sql::write(
+        "UPDATE sessions SET worker = NULL, due_at = (SELECT MIN(due) FROM (
             SELECT CASE WHEN not_before > TIMER_MS THEN not_before ELSE TIMER_MS END AS due
             FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id > $3
             UNION ALL SELECT TIMER_MS + $2) AS times)
-        WHERE id = $1 RETURNING due_at - TIMER_MS AS delay, is_unattended")
+        WHERE id = $1 RETURNING due_at - TIMER_MS AS delay, is_unattended",
+    )
     .int(session.id.0)
     .int(delay)
     .int(seen.0);
@@ -163,8 +169,9 @@ pub async fn has_committed(
     commit: &CommitId,
 ) -> anyhow::Result<bool> {
     // The lock waits for an earlier try that the database is still working on.
-    let select =
-        sql("SELECT last_commit FROM sessions WHERE id = $1 AND fencing_token = $2 FOR UPDATE");
+    let select = Sql::read(
+        "SELECT last_commit FROM sessions WHERE id = $1 AND fencing_token = $2 FOR UPDATE",
+    );
     let row = select.int(lease.session.id.0).int(lease.fence).row(store.on()).await?;
     let Some(row) = row else { return Ok(false) };
     Ok(row.maybe_text("last_commit")? == Some(&commit.0))

@@ -7,7 +7,7 @@ use super::{
     Store,
     inbox::session_from,
     outages::is_timeout,
-    sql::{SqlRow, sql},
+    sql::{Sql, SqlRow},
     wakeups::Wakeup,
 };
 use crate::domain::{Queue, Session, SessionId, WorkerId};
@@ -66,7 +66,7 @@ pub async fn claim(
     most: usize,
     retakes_own: bool,
 ) -> anyhow::Result<Vec<Lease>> {
-    let claim = sql(match queue {
+    let claim = Sql::write(match queue {
         Queue::People => claim_in_order!("turn_at, id"),
         // The index has this order, so thousands that are due need no sorting.
         Queue::Unattended => claim_in_order!("due_at"),
@@ -91,7 +91,7 @@ pub async fn claim(
 
 /// Gives the lease back for good, with no loss counted, since only a newer build can read the session.
 pub async fn leave_to_newer(store: &Store, lease: &Lease) -> anyhow::Result<()> {
-    sql("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = TIMER_MS
+    Sql::write("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = TIMER_MS
         WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
     .int(lease.session.id.0)
     .int(lease.fence)
@@ -108,9 +108,11 @@ pub async fn renew(
     sessions: &[SessionId],
 ) -> anyhow::Result<(Vec<SessionId>, bool)> {
     // A process that is paused with one row locked must not cost this one all its leases.
-    let renew = sql("UPDATE sessions SET due_at = TIMER_MS + $2 WHERE id IN (
+    let renew = Sql::write(
+        "UPDATE sessions SET due_at = TIMER_MS + $2 WHERE id IN (
             SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)
-            AND worker = $3 FOR UPDATE SKIP LOCKED)")
+            AND worker = $3 FOR UPDATE SKIP LOCKED)",
+    )
     .json(&sessions)?
     .int(store.lease_ms())
     .text(worker);
@@ -118,8 +120,10 @@ pub async fn renew(
     if extended == sessions.len() {
         return Ok((sessions.to_vec(), false));
     }
-    let held = sql("SELECT id FROM sessions
-        WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) AND worker = $2");
+    let held = Sql::read(
+        "SELECT id FROM sessions
+        WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) AND worker = $2",
+    );
     let rows = held.json(&sessions)?.text(worker).rows(store.on_renewal_pool()).await?;
     let held = rows.iter().map(|row| row.int("id").map(SessionId));
     Ok((held.collect::<Result<_, _>>()?, rows.len() > extended))
@@ -129,8 +133,10 @@ pub async fn renew(
 /// time-out counts against the run, since the run's own statement may be what takes too long.
 pub async fn give_back(store: &Store, lease: &Lease, outage: &anyhow::Error) -> anyhow::Result<()> {
     let timed_out = is_timeout(outage);
-    sql("UPDATE sessions SET worker = NULL, due_at = TIMER_MS, losses = losses + $3
-        WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
+    Sql::write(
+        "UPDATE sessions SET worker = NULL, due_at = TIMER_MS, losses = losses + $3
+        WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL",
+    )
     .int(lease.session.id.0)
     .int(lease.fence)
     .int(i64::from(timed_out))

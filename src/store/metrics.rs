@@ -16,7 +16,7 @@ pub enum Observation {
     Failed { model: String, class: ErrorClass, is_retried: bool },
     Spent { model: String, usage: Usage },
     Acted { act: AuditKind, tool: String },
-    RunEnded { standing: RunStatus, cause: Option<String>, worked_ms: u64 },
+    RunEnded { status: RunStatus, cause: Option<String>, worked_ms: u64 },
 }
 
 impl Observation {
@@ -148,12 +148,12 @@ impl Metrics {
             Observation::Acted { act, tool } => {
                 self.tool_calls.with_label_values(&[tool.as_str(), act.as_str()]).inc()
             }
-            Observation::RunEnded { standing, cause, worked_ms } => {
-                self.runs.with_label_values(&[standing.as_str()]).inc();
+            Observation::RunEnded { status, cause, worked_ms } => {
+                self.runs.with_label_values(&[status.as_str()]).inc();
                 self.run_seconds
-                    .with_label_values(&[standing.as_str()])
+                    .with_label_values(&[status.as_str()])
                     .observe(in_seconds(worked_ms));
-                if let (RunStatus::Halted, Some(guard)) = (standing, cause) {
+                if let (RunStatus::Halted, Some(guard)) = (status, cause) {
                     self.guard_trips.with_label_values(&[guard]).inc();
                 }
             }

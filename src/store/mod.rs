@@ -8,6 +8,7 @@ pub mod audit;
 pub mod backlog;
 pub mod backup;
 mod cache;
+mod dialect;
 pub mod erasure;
 mod format_1;
 pub mod gaps;
@@ -41,26 +42,44 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::Context;
 use secrecy::ExposeSecret;
 
-pub use self::{
-    audience::Audience,
-    audit::{AuditAction, AuditFilter, AuditKind, AuditLine, CallAudit},
-    cache::CacheKey,
-    inbox::InboxId,
-    index::{CHARACTERS_INDEXED, Corpus, IndexedText, SLOTS, SearchQuery, Terms, Wording},
-    journal::{CommitId, LeaseAction},
-    leases::{Lease, LeaseLost},
-    metrics::Observation,
-    open::StoreConfig,
-    outages::{is_outage, retry_outages},
-    outbox::{OutboxMessage, Outgoing, Undelivered},
-    queue::{Inputs, QueueSize},
-    refusals::Refused,
-    retention::{Cutoffs, RetentionConfig},
-    revisions::StoredMessage,
-    shared_rates::SharedRate,
-    sql::{Dialect, On, SqlRow, sql},
-    wakeups::Wakeup,
-};
+pub use self::audience::Audience;
+pub use self::audit::AuditAction;
+pub use self::audit::AuditFilter;
+pub use self::audit::AuditKind;
+pub use self::audit::AuditLine;
+pub use self::audit::CallAudit;
+pub use self::cache::CacheKey;
+pub use self::dialect::Dialect;
+pub use self::inbox::InboxId;
+pub use self::index::Corpus;
+pub use self::index::IndexedText;
+pub use self::index::MAX_INDEXED_CHARS;
+pub use self::index::SLOTS;
+pub use self::index::SearchQuery;
+pub use self::index::Terms;
+pub use self::index::Wording;
+pub use self::journal::CommitId;
+pub use self::journal::LeaseAction;
+pub use self::leases::Lease;
+pub use self::leases::LeaseLost;
+pub use self::metrics::Observation;
+pub use self::open::StoreConfig;
+pub use self::outages::is_outage;
+pub use self::outages::retry_outages;
+pub use self::outbox::OutboxMessage;
+pub use self::outbox::Outgoing;
+pub use self::outbox::Undelivered;
+pub use self::queue::Inputs;
+pub use self::queue::QueueSize;
+pub use self::refusals::Refused;
+pub use self::retention::Cutoffs;
+pub use self::retention::RetentionConfig;
+pub use self::revisions::StoredMessage;
+pub use self::shared_rates::SharedRate;
+pub use self::sql::On;
+pub use self::sql::Sql;
+pub use self::sql::SqlRow;
+pub use self::wakeups::Wakeup;
 use self::{
     cache::RedisCache, metrics::Metrics, outages::Outages, socket_leases::Process, timer::Timer,
     wakeups::Wakeups,
@@ -68,7 +87,7 @@ use self::{
 use crate::domain::Limits;
 
 /// Room for building an index, or for deleting much.
-const LONGEST_STATEMENT: Duration = Duration::from_secs(3_600);
+const LONG_STATEMENT_TIMEOUT: Duration = Duration::from_secs(3_600);
 pub const DAY_MS: i64 = 86_400_000;
 #[derive(Clone)]
 enum Pool {
@@ -143,7 +162,7 @@ impl Store {
             timer: Arc::new(Timer::new()),
             outages: Arc::default(),
             restored_at: None,
-            time_limit: LONGEST_STATEMENT,
+            time_limit: LONG_STATEMENT_TIMEOUT,
         };
         store.start_timer().await?;
         format_1::migrate_journal(&store)
@@ -161,7 +180,7 @@ impl Store {
 
     /// The same store, for work that people wait on: it soon takes a silent connection for dead.
     pub fn with_short_timeout(&self) -> Self {
-        Self { time_limit: open::PATIENCE, ..self.clone() }
+        Self { time_limit: open::STATEMENT_TIMEOUT, ..self.clone() }
     }
 
     pub async fn close(&self) {
@@ -219,7 +238,7 @@ impl Store {
 
 enum Open {
     Sqlite(sqlite::Transaction),
-    Postgres(postgres::Link),
+    Postgres(postgres::PooledConnection),
 }
 
 /// A transaction. Dropping it undoes it. Every one that touches a session locks that session's
@@ -264,7 +283,7 @@ impl Tx<'_> {
     /// For what can be made again from the journal. Postgres then keeps no turn waiting for its sync.
     pub async fn forgo_sync(&mut self) -> anyhow::Result<()> {
         let Open::Postgres(_) = self.open else { return Ok(()) };
-        sql("SET LOCAL synchronous_commit = off").run(self.on()).await.map(drop)
+        Sql::write("SET LOCAL synchronous_commit = off").run(self.on()).await.map(drop)
     }
 
     pub fn on(&mut self) -> On<'_> {

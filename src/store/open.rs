@@ -47,7 +47,7 @@ pub const TYPES: [(&str, &str, &str); 3] = [
     ("FLOAT_LIST", "BLOB", "REAL[]"),
 ];
 pub const SQLITE_FILE: &str = "teamhand.db";
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn make_data_dir(folder: &Path) -> anyhow::Result<()> {
     let mut builder = DirBuilder::new();
@@ -79,7 +79,7 @@ pub fn sqlite_options(file: &Path) -> SqliteConnectOptions {
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .pragma("fullfsync", "ON")
-        .busy_timeout(PATIENCE)
+        .busy_timeout(STATEMENT_TIMEOUT)
         .disable_statement_logging()
 }
 
@@ -115,7 +115,7 @@ pub async fn connect_to_postgres(url: &str) -> anyhow::Result<(PgConnection, PgC
         )
     };
     // A pool would hide the cause behind a time-out, so the first connection is made directly.
-    let first = tokio::time::timeout(PATIENCE, options.connect())
+    let first = tokio::time::timeout(STATEMENT_TIMEOUT, options.connect())
         .await
         .map_err(|_| unreachable(&"no answer"))?
         .map_err(|error| unreachable(&error))?;

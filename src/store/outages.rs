@@ -7,26 +7,27 @@ use std::{
 };
 
 use anyhow::Context;
+use backon::Retryable;
 use rusqlite::ErrorCode;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Pool, Store, millis,
-    open::PATIENCE,
-    sql::{On, sql},
+    open::STATEMENT_TIMEOUT,
+    sql::{On, Sql},
     sqlite::BatchFailed,
     timer::MAX_READING_AGE,
 };
 
-pub const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
-const BETWEEN_TRIES: Duration = Duration::from_millis(250);
+pub const MAX_OUTAGE: Duration = Duration::from_secs(600);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// Beyond a lease, for a pool to notice that the database is back.
-const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);
+const RECONNECT_MARGIN: Duration = Duration::from_secs(3);
 
 /// A small write can fit where a larger one did not, so a store counts as full this long after a refusal.
 const FULL_AFTER_REFUSAL: Duration = Duration::from_secs(3);
 /// Anybody can ask whether the store is ready, so asking must not cause a write each time.
-const BETWEEN_TEST_WRITES: Duration = Duration::from_millis(500);
+const TEST_WRITE_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What this process knows of outages. All are times of the timer.
 pub struct Outages {
@@ -101,18 +102,14 @@ pub fn is_outage(error: &anyhow::Error) -> bool {
 
 /// Tries until the database is back. An attempt that seemed to fail may have taken effect.
 pub async fn retry_outages<T, Attempt: Future<Output = anyhow::Result<T>>>(
-    mut attempt: impl FnMut() -> Attempt,
+    attempt: impl FnMut() -> Attempt,
 ) -> anyhow::Result<T> {
     let started = Instant::now();
-    loop {
-        match attempt().await {
-            // A full disk waits for a person, however long that takes.
-            Err(error) if is_write_refusal(&error) => {}
-            Err(error) if is_outage(&error) && started.elapsed() < LONGEST_OUTAGE => {}
-            settled => return settled,
-        }
-        sleep(BETWEEN_TRIES).await;
-    }
+    // A full disk waits for a person, however long that takes.
+    let is_worth_retrying = |error: &anyhow::Error| {
+        is_write_refusal(error) || is_outage(error) && started.elapsed() < MAX_OUTAGE
+    };
+    attempt.retry(std::iter::repeat(RETRY_INTERVAL)).when(is_worth_retrying).await
 }
 
 impl Store {
@@ -122,12 +119,12 @@ impl Store {
         let is_full = || self.timer.now() < outages.full_until.load(Ordering::Relaxed);
         let test = async {
             if !is_full() && now >= outages.next_test_write.load(Ordering::Relaxed) {
-                outages.next_test_write.store(now + millis(BETWEEN_TEST_WRITES), Ordering::Relaxed);
+                outages.next_test_write.store(now + millis(TEST_WRITE_INTERVAL), Ordering::Relaxed);
                 self.write_timer().await?;
             }
-            sql("SELECT 1").rows(self.on()).await
+            Sql::read("SELECT 1").rows(self.on()).await
         };
-        match timeout(PATIENCE / 2, test).await {
+        match timeout(STATEMENT_TIMEOUT / 2, test).await {
             _ if is_full() => Err(Unavailable::Full),
             Ok(Ok(_)) => Ok(()),
             _ => Err(Unavailable::Silent),
@@ -157,7 +154,7 @@ impl Store {
     }
 
     pub fn suspend_takeovers_for(&self, time_to_renew: Duration) {
-        let until = self.timer.now() + millis(time_to_renew + TIME_TO_RECONNECT);
+        let until = self.timer.now() + millis(time_to_renew + RECONNECT_MARGIN);
         self.outages.no_takeovers_until.fetch_max(until, Ordering::Relaxed);
     }
 
@@ -186,7 +183,7 @@ impl Store {
         let (mut last, mut grace) = (None, None::<std::ops::Range<i64>>);
         loop {
             if self.sync_timer(Duration::ZERO).await.is_err() {
-                sleep(BETWEEN_TRIES).await;
+                sleep(RETRY_INTERVAL).await;
                 continue;
             }
             let now = self.timer.now();
@@ -196,7 +193,7 @@ impl Store {
             let gap = last.replace(now).map_or(0, |last| now - last);
             if gap > margin && grace.is_none() {
                 tracing::warn!("the store answers again, after {} s without contact", gap / 1_000);
-                grace = Some(now..now + gap.min(millis(self.lease + TIME_TO_RECONNECT)));
+                grace = Some(now..now + gap.min(millis(self.lease + RECONNECT_MARGIN)));
             }
             if grace.is_none() {
                 self.outages.takeover_cutoff.store(now + margin, Ordering::Relaxed);
@@ -209,7 +206,11 @@ impl Store {
 }
 
 pub async fn clock(on: On<'_>) -> anyhow::Result<i64> {
-    sql("SELECT NOW_MS AS now").row(on).await?.context("the database told no time")?.int("now")
+    Sql::read("SELECT NOW_MS AS now")
+        .row(on)
+        .await?
+        .context("the database told no time")?
+        .int("now")
 }
 
 /// Whether the database took too long to answer.

@@ -13,24 +13,24 @@ use sqlx::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{Open, Tx, open::PATIENCE, outages::within, sql::sql};
+use super::{Open, Tx, open::STATEMENT_TIMEOUT, outages::within, sql::Sql};
 
 /// A process that is paused inside a transaction must not keep a session from other workers.
 /// Compiling a search's many look-ups would take longer than making them. And a plan that reads a
 /// queue whole, made while that was short, would be kept as it grows.
 const SETTINGS: &str =
     "SET idle_in_transaction_session_timeout = '5s'; SET jit = off; SET enable_seqscan = off";
-const TIME_TO_PING: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 /// A connection that was in use this lately is not tried before it is used again.
 const FRESH: Duration = Duration::from_secs(1);
 /// A firewall may drop a quiet connection without a word.
-const LONGEST_IDLE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Its buffers stay as large as its largest statement.
-const LONGEST_LIFE: Duration = Duration::from_secs(1_800);
+const MAX_LIFETIME: Duration = Duration::from_secs(1_800);
 /// A connection that has read a larger value is closed for the same reason.
 const MAX_VALUE_BYTES: usize = 4 << 20;
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(10);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Postgres(Pool<Connector>);
@@ -42,16 +42,16 @@ impl Postgres {
         Ok(Self(pool.queue_mode(QueueMode::Lifo).build()?))
     }
 
-    pub async fn link(&self, time_limit: Duration) -> sqlx::Result<Link> {
-        match timeout(time_limit.min(PATIENCE), self.0.get()).await {
-            Ok(Ok(connection)) => Ok(Link::new(connection, State::Clean)),
+    pub async fn link(&self, time_limit: Duration) -> sqlx::Result<PooledConnection> {
+        match timeout(time_limit.min(STATEMENT_TIMEOUT), self.0.get()).await {
+            Ok(Ok(connection)) => Ok(PooledConnection::new(connection, State::Clean)),
             Ok(Err(PoolError::Backend(error))) => Err(error),
             Ok(Err(_)) => Err(Error::PoolClosed),
             Err(_) => Err(Error::PoolTimedOut),
         }
     }
 
-    pub async fn begin(&self, time_limit: Duration) -> sqlx::Result<Link> {
+    pub async fn begin(&self, time_limit: Duration) -> sqlx::Result<PooledConnection> {
         let mut link = self.link(time_limit).await?;
         link.run("BEGIN", time_limit).await?;
         link.state = State::InTransaction;
@@ -60,9 +60,9 @@ impl Postgres {
 
     /// Closes the connections that are old, or have long been idle.
     pub fn prune(&self) {
-        let is_fit = |uses: Metrics| uses.last_used() < LONGEST_IDLE && uses.age() < LONGEST_LIFE;
+        let is_fit = |uses: Metrics| uses.last_used() < IDLE_TIMEOUT && uses.age() < MAX_LIFETIME;
         for connection in self.0.retain(|_, uses| is_fit(uses)).removed {
-            tokio::spawn(within(TIME_TO_PING, connection.close()));
+            tokio::spawn(within(PING_TIMEOUT, connection.close()));
         }
     }
 
@@ -76,7 +76,7 @@ impl Postgres {
 }
 
 /// A connection on loan. Dropping it undoes its transaction.
-pub struct Link {
+pub struct PooledConnection {
     connection: Option<Object<Connector>>,
     state: State,
     has_large_buffer: bool,
@@ -90,7 +90,7 @@ enum State {
     Unsettled,
 }
 
-impl Link {
+impl PooledConnection {
     fn new(connection: Object<Connector>, state: State) -> Self {
         Self { connection: Some(connection), state, has_large_buffer: false }
     }
@@ -137,7 +137,7 @@ fn has_large_value(row: &PgRow) -> bool {
     values.any(|value| value.as_bytes().is_ok_and(|bytes| bytes.len() > MAX_VALUE_BYTES))
 }
 
-impl Drop for Link {
+impl Drop for PooledConnection {
     fn drop(&mut self) {
         let Some(connection) = self.connection.take() else { return };
         match self.state {
@@ -150,7 +150,7 @@ impl Drop for Link {
                 tokio::spawn(async move {
                     // Not before, since a task that never runs would be spawned again as it is dropped.
                     link.state = State::InTransaction;
-                    link.end("ROLLBACK", TIME_TO_PING).await
+                    link.end("ROLLBACK", PING_TIMEOUT).await
                 });
             }
         }
@@ -162,7 +162,7 @@ struct Connector(PgConnectOptions);
 impl Connector {
     /// Waits for a server that is starting, or has no connection to spare.
     async fn connect(&self) -> sqlx::Result<PgConnection> {
-        let mut pause = FIRST_PAUSE;
+        let mut pause = MIN_RETRY_DELAY;
         loop {
             match self.0.connect().await {
                 Ok(mut connection) => {
@@ -173,7 +173,7 @@ impl Connector {
                 Err(error) => return Err(error),
             }
             sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause = MAX_RETRY_DELAY.min(pause * 2);
         }
     }
 }
@@ -189,7 +189,7 @@ impl Manager for Connector {
 
     async fn recycle(&self, connection: &mut PgConnection, uses: &Metrics) -> RecycleResult<Error> {
         if uses.last_used() > FRESH {
-            Box::pin(within(TIME_TO_PING, connection.ping())).await?;
+            Box::pin(within(PING_TIMEOUT, connection.ping())).await?;
         }
         Ok(())
     }
@@ -200,7 +200,7 @@ impl Tx<'_> {
     /// all of them do anyway.
     pub async fn lock_name(&mut self, name: &str) -> anyhow::Result<()> {
         let Open::Postgres(_) = self.open else { return Ok(()) };
-        let lock = sql("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
-        lock.text(name).run(self.on()).await.map(drop)
+        let lock = Sql::read("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
+        lock.text(name).row(self.on()).await.map(drop)
     }
 }

@@ -9,7 +9,7 @@ use super::{
     Store, Tx,
     inbox::{self, InboxId},
     millis,
-    sql::sql,
+    sql::Sql,
 };
 use crate::domain::{Input, Session, SessionId};
 
@@ -49,28 +49,34 @@ pub async fn enqueue_after(
     if delay.is_zero() {
         return inbox::enqueue(tx, session, event, input).await;
     }
-    let fill = sql("UPDATE inbox SET input = $1, not_before = TIMER_MS + $2 WHERE id = $3");
+    let fill = Sql::write("UPDATE inbox SET input = $1, not_before = TIMER_MS + $2 WHERE id = $3");
     fill.json(input)?.int(millis(delay)).int(event.0).run(tx.on()).await?;
     // A session that has a worker, or is due already, finds it when its lease is given back.
-    let wake = sql("UPDATE sessions SET due_at = TIMER_MS + $1, turn_at = TIMER_MS + $1
-        WHERE id = $2 AND due_at IS NULL");
+    let wake = Sql::write(
+        "UPDATE sessions SET due_at = TIMER_MS + $1, turn_at = TIMER_MS + $1
+        WHERE id = $2 AND due_at IS NULL",
+    );
     wake.int(millis(delay)).int(session.id.0).run(tx.on()).await.map(drop)
 }
 
 /// The person's part of the queue.
 pub async fn own_queue_size(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<QueueSize> {
-    let count = sql("SELECT COUNT(*) AS waiting, COALESCE(SUM(octet_length(input)), 0) AS bytes
+    let count = Sql::read(
+        "SELECT COUNT(*) AS waiting, COALESCE(SUM(octet_length(input)), 0) AS bytes
         FROM inbox WHERE owner = $1 AND input IS NOT NULL AND substr(key, 1, 6) <> 'relay/'
-        AND substr(key, 1, 8) NOT IN ('schedule', 'webhook/', 'subagent')");
+        AND substr(key, 1, 8) NOT IN ('schedule', 'webhook/', 'subagent')",
+    );
     let row = count.text(person).row(tx.on()).await?.context("the queue was not counted")?;
     Ok(QueueSize { rows: row.int("waiting")?, bytes: row.int("bytes")? })
 }
 
 /// It reads the whole queue, and so is not for every message. `expected` is a guess at the result.
 pub async fn queue_size(store: &Store, expected: QueueSize) -> anyhow::Result<QueueSize> {
-    let count = sql("SELECT COUNT(*) AS waiting, COALESCE(SUM(octet_length(input)), 0) AS bytes
+    let count = Sql::read(
+        "SELECT COUNT(*) AS waiting, COALESCE(SUM(octet_length(input)), 0) AS bytes
         FROM inbox WHERE input IS NOT NULL AND substr(key, 1, 6) <> 'relay/'
-        AND substr(key, 1, 8) NOT IN ('schedule', 'webhook/', 'subagent')");
+        AND substr(key, 1, 8) NOT IN ('schedule', 'webhook/', 'subagent')",
+    );
     let count = if expected.rows > MAX_QUICK_ROWS { count.lengthy() } else { count };
     let row = count.row(store.on()).await?.context("the queue was not counted")?;
     Ok(QueueSize { rows: row.int("waiting")?, bytes: row.int("bytes")? })
@@ -78,14 +84,16 @@ pub async fn queue_size(store: &Store, expected: QueueSize) -> anyhow::Result<Qu
 
 /// A delayed input is due as soon as a later one is, so that no stop or click waits behind it.
 pub async fn inputs(store: &Store, session: SessionId) -> anyhow::Result<Inputs> {
-    let select = sql(r#"SELECT id, interrupts, COALESCE(earlier_bytes, 0) AS bytes_before,
+    let select = Sql::read(
+        r#"SELECT id, interrupts, COALESCE(earlier_bytes, 0) AS bytes_before,
             (SELECT input FROM inbox WHERE id = due.id
                 AND (COALESCE(due.earlier_bytes, 0) < $2 OR substr(input, 1, 17) = '{"type":"revised"')) AS input
         FROM (SELECT id, interrupts, SUM(octet_length(input))
                 OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier_bytes
             FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id <= (
                 SELECT MAX(id) FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND not_before <= TIMER_MS)
-        ) AS due ORDER BY id"#);
+        ) AS due ORDER BY id"#,
+    );
     let mut inputs = Inputs::default();
     for row in select.int(session.0).int(MAX_BATCH_BYTES).rows(store.on()).await? {
         inputs.newest = InboxId(row.int("id")?);

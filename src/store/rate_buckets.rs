@@ -5,20 +5,22 @@ use std::time::Duration;
 use teamhand_protocol::Route;
 use teamhand_text::digest;
 
-use super::{Pool, Store, millis, sql::sql};
+use super::{Pool, Store, millis, sql::Sql};
 
 /// Takes one of a stock that holds `per_minute` and is refilled at that rate. SQLite has no
 /// replicas to share with, and is spared the write.
-pub async fn ration(
+pub async fn take_rate_token(
     store: &Store,
     route: &Route,
     of: &str,
     per_minute: u32,
 ) -> anyhow::Result<bool> {
     let Pool::Postgres(_) = store.pool else { return Ok(true) };
-    let take = sql("INSERT INTO rations (key, full_at) VALUES ($1, TIMER_MS + $2)
+    let take = Sql::write(
+        "INSERT INTO rations (key, full_at) VALUES ($1, TIMER_MS + $2)
         ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rations.full_at, TIMER_MS) + $2
-        WHERE rations.full_at + $2 <= TIMER_MS + $3")
+        WHERE rations.full_at + $2 <= TIMER_MS + $3",
+    )
     .text(digest([route.as_str(), of]))
     .int(millis(MINUTE / per_minute.max(1)))
     .int(millis(MINUTE));
@@ -26,7 +28,7 @@ pub async fn ration(
 }
 
 pub async fn prune_rate_buckets(store: &Store) -> anyhow::Result<()> {
-    sql("DELETE FROM rations WHERE full_at < TIMER_MS").run(store.on()).await?;
+    Sql::write("DELETE FROM rations WHERE full_at < TIMER_MS").run(store.on()).await?;
     Ok(())
 }
 

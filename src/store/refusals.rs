@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{PersonId, Place};
 
-use super::{Store, Tx, millis, sql::sql};
+use super::{Store, Tx, millis, sql::Sql};
 
 /// The least time between two notices to one person in one room, for one reason.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(15);
@@ -28,9 +28,11 @@ pub async fn defer_refusal(
     reason: &str,
     excerpt: &str,
 ) -> anyhow::Result<bool> {
-    let upsert = sql("INSERT INTO refusals (owner, room, reason, place, messages, due_at)
+    let upsert = Sql::write(
+        "INSERT INTO refusals (owner, room, reason, place, messages, due_at)
         VALUES ($1, $2, $3, $4, 'null', TIMER_MS + $5)
-        ON CONFLICT (owner, room, reason) DO UPDATE SET place = $4 RETURNING messages");
+        ON CONFLICT (owner, room, reason) DO UPDATE SET place = $4 RETURNING messages",
+    );
     let upsert = upsert.text(owner).text(place.room()).text(reason).json(place)?;
     let row = upsert.int(millis(NOTICE_INTERVAL)).row(tx.on()).await?;
     let mut earlier: Option<Refused> =
@@ -41,7 +43,7 @@ pub async fn defer_refusal(
         excerpts.truncate(MAX_EXCERPTS - 1);
         excerpts.push(excerpt.into());
     }
-    sql("UPDATE refusals SET messages = $4 WHERE owner = $1 AND room = $2 AND reason = $3")
+    Sql::write("UPDATE refusals SET messages = $4 WHERE owner = $1 AND room = $2 AND reason = $3")
         .text(owner)
         .text(place.room())
         .text(reason)
@@ -55,15 +57,19 @@ pub async fn defer_refusal(
 pub async fn take_due_refusals(
     tx: &mut Tx<'_>,
 ) -> anyhow::Result<Vec<(PersonId, Place, String, Refused)>> {
-    let select = sql("SELECT owner, room, reason, place, messages FROM refusals
-        WHERE due_at <= TIMER_MS LIMIT 100 FOR UPDATE SKIP LOCKED");
+    let select = Sql::read(
+        "SELECT owner, room, reason, place, messages FROM refusals
+        WHERE due_at <= TIMER_MS LIMIT 100 FOR UPDATE SKIP LOCKED",
+    );
     let mut due = Vec::new();
     for row in select.rows(tx.on()).await? {
         let (owner, refused): (_, Refused) = (row.person("owner")?, row.json("messages")?);
         let change = match refused.count {
-            0 => sql("DELETE FROM refusals WHERE owner = $1 AND room = $2 AND reason = $3"),
-            _ => sql("UPDATE refusals SET messages = $4, due_at = TIMER_MS + $5
-                WHERE owner = $1 AND room = $2 AND reason = $3"),
+            0 => Sql::write("DELETE FROM refusals WHERE owner = $1 AND room = $2 AND reason = $3"),
+            _ => Sql::write(
+                "UPDATE refusals SET messages = $4, due_at = TIMER_MS + $5
+                WHERE owner = $1 AND room = $2 AND reason = $3",
+            ),
         };
         let mut change = change.text(&owner).text(row.text("room")?).text(row.text("reason")?);
         if refused.count > 0 {
@@ -76,6 +82,6 @@ pub async fn take_due_refusals(
 }
 
 pub async fn has_due_refusals(store: &Store) -> anyhow::Result<bool> {
-    let select = sql("SELECT 1 FROM refusals WHERE due_at <= TIMER_MS LIMIT 1");
+    let select = Sql::read("SELECT 1 FROM refusals WHERE due_at <= TIMER_MS LIMIT 1");
     Ok(select.row(store.on()).await?.is_some())
 }

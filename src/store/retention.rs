@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
-use super::{DAY_MS, Store, outages::clock, sql::sql};
+use super::{DAY_MS, Store, outages::clock, sql::Sql};
 
 /// Each but the last is for ever unless it is set.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -91,7 +91,7 @@ pub async fn prune(
 ) -> anyhow::Result<()> {
     let Some(cutoff) = cutoff.into() else { return Ok(()) };
     for statement in statements {
-        while sql(statement).int(cutoff).run(store.on()).await? > 0 {}
+        while Sql::write(statement).int(cutoff).run(store.on()).await? > 0 {}
     }
     Ok(())
 }

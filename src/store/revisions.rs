@@ -3,7 +3,7 @@
 use super::{
     Store, Tx,
     inbox::{InboxId, session_from},
-    sql::sql,
+    sql::Sql,
 };
 use crate::domain::{Input, Revised, RunId, Session};
 
@@ -26,11 +26,13 @@ pub fn second_key(key: &str) -> String {
 }
 
 pub async fn lock_message(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<Option<StoredMessage>> {
-    let lock = sql("SELECT id, owner, place, lineage, worker, run_id FROM sessions
-        WHERE id = (SELECT session_id FROM inbox WHERE key = $1) FOR UPDATE");
+    let lock = Sql::read(
+        "SELECT id, owner, place, lineage, worker, run_id FROM sessions
+        WHERE id = (SELECT session_id FROM inbox WHERE key = $1) FOR UPDATE",
+    );
     let Some(locked) = lock.text(key).row(tx.on()).await? else { return Ok(None) };
     let session = session_from(&locked)?;
-    let select = sql("SELECT id, run_id, CAST(octet_length(input) AS BIGINT) AS bytes,
+    let select = Sql::read("SELECT id, run_id, CAST(octet_length(input) AS BIGINT) AS bytes,
             (SELECT COUNT(*) FROM runs AS taker, runs AS active
              WHERE taker.id = inbox.run_id AND active.id = $3 AND taker.origin = active.origin) AS is_running
         FROM inbox WHERE key IN ($1, $2) ORDER BY id");
@@ -49,7 +51,7 @@ pub async fn lock_message(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<Option<S
 }
 
 async fn is_at_work(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<bool> {
-    let select = sql("SELECT 1 FROM sessions WHERE id = $1 AND (due_at IS NOT NULL
+    let select = Sql::read("SELECT 1 FROM sessions WHERE id = $1 AND (due_at IS NOT NULL
         OR EXISTS (SELECT 1 FROM approvals WHERE root_id = $1 AND closed_at IS NULL)
         OR EXISTS (SELECT 1 FROM subagents WHERE root_id = $1 AND state IN ('queued', 'running', 'waiting')))");
     Ok(select.int(session.id.0).row(tx.on()).await?.is_some())
@@ -61,8 +63,10 @@ pub async fn take_waiting_revisions(
     session: &Session,
     key: &str,
 ) -> anyhow::Result<Vec<Revised>> {
-    let select = sql("SELECT id, input FROM inbox
-        WHERE session_id = $1 AND input IS NOT NULL AND substr(key, 1, length($2)) = $2");
+    let select = Sql::read(
+        "SELECT id, input FROM inbox
+        WHERE session_id = $1 AND input IS NOT NULL AND substr(key, 1, length($2)) = $2",
+    );
     let mut taken = Vec::new();
     for row in select.int(session.id.0).text(format!("{key}/")).rows(tx.on()).await? {
         if let Input::Revised(revised) = row.json("input")? {
@@ -80,7 +84,7 @@ pub async fn replace_input(
     input: Option<&Input>,
 ) -> anyhow::Result<()> {
     let json = input.map(serde_json::to_string).transpose()?;
-    let update = sql("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3");
+    let update = Sql::write("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3");
     let interrupts = input.is_some_and(Input::interrupts);
     update.maybe_text(json).int(i64::from(interrupts)).int(id.0).run(tx.on()).await.map(drop)
 }
@@ -88,13 +92,15 @@ pub async fn replace_input(
 /// The latest run of the message's request, unless that was stopped or the conversation has
 /// started afresh since.
 pub async fn last_run_of_message(store: &Store, key: &str) -> anyhow::Result<Option<RunId>> {
-    let select = sql("SELECT latest.id, latest.outcome FROM inbox
+    let select = Sql::read(
+        "SELECT latest.id, latest.outcome FROM inbox
         JOIN runs AS taker ON taker.id = inbox.run_id
         JOIN sessions ON sessions.id = inbox.session_id
         JOIN runs AS latest ON latest.owner = taker.owner AND latest.started_at >= taker.started_at
             AND latest.origin = taker.origin AND latest.session_id = sessions.id
         WHERE inbox.key IN ($1, $2) AND latest.last_seq >= sessions.base_seq
-        ORDER BY latest.first_seq DESC LIMIT 1");
+        ORDER BY latest.first_seq DESC LIMIT 1",
+    );
     let row = select.text(key).text(second_key(key)).row(store.on()).await?;
     let Some(row) = row else { return Ok(None) };
     let run = RunId::new(row.text("id")?);
@@ -107,9 +113,10 @@ pub async fn run_of_message(
     key: &str,
     among: &[&RunId],
 ) -> anyhow::Result<Option<RunId>> {
-    let select =
-        sql("SELECT id FROM runs WHERE id AMONG_IDS AND outcome <> 'stopped' AND origin IN (
-        SELECT origin FROM inbox JOIN runs AS taker ON taker.id = run_id WHERE key IN ($2, $3))");
+    let select = Sql::read(
+        "SELECT id FROM runs WHERE id AMONG_IDS AND outcome <> 'stopped' AND origin IN (
+        SELECT origin FROM inbox JOIN runs AS taker ON taker.id = run_id WHERE key IN ($2, $3))",
+    );
     let rows = select.json(&among)?.text(key).text(second_key(key)).rows(store.on()).await?;
     let ids = rows.iter().map(|row| row.text("id")).collect::<anyhow::Result<Vec<_>>>()?;
     Ok(among.iter().find(|run| ids.contains(&run.as_str())).map(|run| (*run).clone()))

@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use teamhand_protocol::{Route, Turn};
+use teamhand_protocol::{Route, SocketLease};
 use tokio::sync::OnceCell;
 
-use super::{Store, sql::sql};
+use super::{Store, sql::Sql};
 use crate::domain::random_code;
 
 /// This process, among those that use the store.
@@ -43,33 +43,43 @@ impl Process {
 }
 
 /// None while another process has the turn.
-pub async fn take_turn(store: &Store, route: &Route) -> anyhow::Result<Option<Turn>> {
-    sql("INSERT INTO turns (route, ends_at, note) VALUES ($1, 0, '') ON CONFLICT (route) DO NOTHING")
+pub async fn acquire_socket_lease(
+    store: &Store,
+    route: &Route,
+) -> anyhow::Result<Option<SocketLease>> {
+    Sql::write("INSERT INTO turns (route, ends_at, note) VALUES ($1, 0, '') ON CONFLICT (route) DO NOTHING")
         .text(route)
         .run(store.on())
         .await?;
-    let take = sql("UPDATE turns SET holder = $2, ends_at = TIMER_MS + $3 WHERE route = $1
+    let take = Sql::write(
+        "UPDATE turns SET holder = $2, ends_at = TIMER_MS + $3 WHERE route = $1
             AND (holder IS NULL OR holder IN ($2, $4) OR (ends_at <= TIMER_MS AND ends_at <= $5))
-        RETURNING note")
+        RETURNING note",
+    )
     .text(route)
     .text(&store.process.id)
     .int(store.lease_ms())
     .maybe_text(store.process.predecessor().await)
     .int(store.takeover_cutoff());
     let Some(row) = take.row(store.on()).await? else { return Ok(None) };
-    Ok(Some(Turn { length: store.lease, note: row.text("note")?.to_owned() }))
+    Ok(Some(SocketLease { length: store.lease, note: row.text("note")?.to_owned() }))
 }
 
 /// Returns false if the turn has passed to another process.
-pub async fn keep_turn(store: &Store, route: &Route, note: &str) -> anyhow::Result<bool> {
-    let keep =
-        sql("UPDATE turns SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2");
+pub async fn renew_socket_lease(store: &Store, route: &Route, note: &str) -> anyhow::Result<bool> {
+    let keep = Sql::write(
+        "UPDATE turns SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2",
+    );
     let keep = keep.text(route).text(&store.process.id).text(note).int(store.lease_ms());
     Ok(keep.run(store.on_renewal_pool()).await? == 1)
 }
 
-pub async fn end_turn(store: &Store, route: &Route, note: Option<&str>) -> anyhow::Result<()> {
-    sql("UPDATE turns SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2")
+pub async fn release_socket_lease(
+    store: &Store,
+    route: &Route,
+    note: Option<&str>,
+) -> anyhow::Result<()> {
+    Sql::write("UPDATE turns SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2")
         .text(route)
         .text(&store.process.id)
         .maybe_text(note)

@@ -1,15 +1,11 @@
-//! Runs one text of SQL on either database.
+//! Statements, their arguments and their rows, for either database.
 //!
-//! Statements are written for Postgres, with five words of our own: `NOW_MS` is the database's wall
-//! clock, `TIMER_MS` is the [clock for leases and retries](super::timer), `ID_LIST` unpacks the JSON
-//! array in `$1` into a column named `value`, `AMONG_IDS` looks those values up in an index, and
-//! `IN_AUDIENCE` is the audience rule. Row locks are left out for SQLite, where a transaction
-//! already holds the only write lock.
+//! [`dialect`](super::dialect) says how the text of a statement is written.
 
-use std::collections::BTreeMap;
+use std::marker::PhantomData;
 
-use anyhow::{Context, anyhow};
-use parking_lot::RwLock;
+use anyhow::{Context, anyhow, ensure};
+
 use rusqlite::types::Value;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
@@ -20,9 +16,10 @@ use sqlx::{
 use teamhand_protocol::PersonId;
 
 use super::{
-    LONGEST_STATEMENT, Store,
+    LONG_STATEMENT_TIMEOUT, Store,
     audience::Audience,
-    postgres::{Link, Postgres},
+    dialect::{Dialect, Translated},
+    postgres::{PooledConnection, Postgres},
     sqlite::{self, Sqlite, Statement},
 };
 use crate::domain::{NewerFormat, StoredEvent};
@@ -32,67 +29,11 @@ pub enum On<'a> {
     Sqlite(&'a Sqlite, &'a Store),
     Postgres(&'a Postgres, &'a Store),
     InSqlite(&'a mut sqlite::Transaction, &'a Store),
-    InPostgres(&'a mut Link, &'a Store),
+    InPostgres(&'a mut PooledConnection, &'a Store),
 }
 
 /// An argument of this size makes a statement lengthy.
 const MANY_BYTES: usize = 256 * 1024;
-
-/// The audience rule, for a table with an `owner` and a `room`. The room `*` marks what its owner
-/// has chosen to use everywhere.
-const IN_AUDIENCE: &str =
-    "(owner IN (SELECT value FROM ID_LIST) AND (room = $2 OR room = '*' OR $3 = 1))";
-
-const STORED_TIMER: &str = "(SELECT timer_ms + NOW_MS - wall_ms FROM timer)";
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Dialect {
-    Sqlite,
-    Postgres,
-}
-
-impl Dialect {
-    /// For a statement that runs without an open store, and so reads the timer off its row.
-    pub fn of(self, text: &'static str) -> &'static str {
-        self.with_timer(text, None)
-    }
-
-    /// Each statement of the program is translated once, and found again by its address. `timer` is
-    /// the number of the parameter that holds the timer's time.
-    fn with_timer(self, text: &'static str, timer: Option<usize>) -> &'static str {
-        type Key = (usize, usize, Dialect, Option<usize>);
-        static KNOWN: RwLock<BTreeMap<Key, &str>> = RwLock::new(BTreeMap::new());
-        let key = (text.as_ptr().addr(), text.len(), self, timer);
-        let known = KNOWN.read().get(&key).copied();
-        known.unwrap_or_else(|| {
-            KNOWN.write().entry(key).or_insert_with(|| self.translate(text, timer).leak())
-        })
-    }
-
-    fn translate(self, text: &str, timer: Option<usize>) -> String {
-        let timer = timer.map_or(STORED_TIMER.into(), |number| format!("${number}"));
-        let text = text.replace("IN_AUDIENCE", IN_AUDIENCE).replace("TIMER_MS", &timer);
-        match self {
-            Self::Sqlite => text
-                .replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
-                .replace("AMONG_IDS", "IN (SELECT value FROM ID_LIST)")
-                .replace("ID_LIST", "json_each($1)")
-                .replace("json_each_text(", "json_each(")
-                .replace("strpos(", "instr(")
-                .replace(" AS JSON)", " AS TEXT)")
-                .replace("FOR UPDATE SKIP LOCKED", "")
-                .replace("FOR UPDATE", "")
-                .replace('$', "?"),
-            Self::Postgres => text
-                .replace(
-                    "NOW_MS",
-                    "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
-                )
-                .replace("AMONG_IDS", "= ANY (ARRAY(SELECT value FROM ID_LIST))")
-                .replace("ID_LIST", "json_array_elements_text(CAST($1 AS JSON))"),
-        }
-    }
-}
 
 enum Argument {
     Integer(Option<i64>),
@@ -100,17 +41,55 @@ enum Argument {
     Bytes(Option<Vec<u8>>),
 }
 
-pub struct Sql {
+/// A statement with its arguments. `A` is [`Read`] or [`Write`].
+pub struct Sql<A> {
     text: &'static str,
     arguments: Vec<Argument>,
     is_lengthy: bool,
+    access: PhantomData<A>,
 }
 
-pub fn sql(text: &'static str) -> Sql {
-    Sql { text, arguments: Vec::new(), is_lengthy: false }
+/// Marks a statement that changes nothing. On SQLite it does not wait for the write lock.
+pub enum Read {}
+
+/// Marks a statement that may change rows. Outside a transaction, it is committed by itself.
+pub enum Write {}
+
+pub trait Access {
+    const IS_WRITE: bool;
 }
 
-impl Sql {
+impl Access for Read {
+    const IS_WRITE: bool = false;
+}
+
+impl Access for Write {
+    const IS_WRITE: bool = true;
+}
+
+impl Sql<Read> {
+    pub fn read(text: &'static str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl Sql<Write> {
+    pub fn write(text: &'static str) -> Self {
+        Self::new(text)
+    }
+
+    /// Returns how many rows it changed.
+    pub async fn run(self, on: On<'_>) -> anyhow::Result<u64> {
+        // Boxed, since every future that awaits a statement would have to make room for it.
+        Ok(Box::pin(self.outcome(on)).await?.1)
+    }
+}
+
+impl<A: Access> Sql<A> {
+    fn new(text: &'static str) -> Self {
+        Self { text, arguments: Vec::new(), is_lengthy: false, access: PhantomData }
+    }
+
     pub fn int(mut self, integer: impl Into<Option<i64>>) -> Self {
         self.arguments.push(Argument::Integer(integer.into()));
         self
@@ -158,13 +137,20 @@ impl Sql {
         Self { is_lengthy: true, ..self }
     }
 
-    /// The timer's time is bound after the arguments, if the statement reads it.
-    fn timer_parameter(&self) -> Option<usize> {
-        self.text.contains("TIMER_MS").then_some(self.arguments.len() + 1)
+    /// The text for one database. Fails unless each parameter has exactly one argument.
+    fn translated(&self, dialect: Dialect) -> anyhow::Result<Translated> {
+        let translated = dialect.translate(self.text);
+        let (wanted, given) = (translated.parameters, self.arguments.len());
+        ensure!(
+            wanted == given,
+            "a statement takes {wanted} arguments, not {given}: {}",
+            self.text
+        );
+        Ok(translated)
     }
 
-    fn for_sqlite(self, store: &Store) -> Statement {
-        let parameter = self.timer_parameter();
+    fn for_sqlite(self, store: &Store) -> anyhow::Result<Statement> {
+        let Translated { text, reads_timer, .. } = self.translated(Dialect::Sqlite)?;
         let mut bytes = 0;
         let arguments = self.arguments.into_iter().map(|argument| match argument {
             Argument::Integer(integer) => integer.into(),
@@ -173,23 +159,22 @@ impl Sql {
         });
         let arguments: Vec<Value> = arguments.collect();
         let is_lengthy =
-            self.is_lengthy || bytes >= MANY_BYTES || store.time_limit == LONGEST_STATEMENT;
-        let (text, timer) = (
-            Dialect::Sqlite.with_timer(self.text, parameter),
-            parameter.map(|_| store.timer.clone()),
-        );
-        Statement { text, arguments, timer, is_lengthy }
+            self.is_lengthy || bytes >= MANY_BYTES || store.time_limit == LONG_STATEMENT_TIMEOUT;
+        let timer = reads_timer.then(|| store.timer.clone());
+        Ok(Statement { text, arguments, timer, is_lengthy, is_write: A::IS_WRITE })
     }
 
-    fn for_postgres(mut self, store: &Store) -> Query<'static, sqlx::Postgres, PgArguments> {
-        let parameter = self.timer_parameter();
-        self.arguments.extend(parameter.map(|_| Argument::Integer(Some(store.timer.now()))));
-        let query = sqlx::query(Dialect::Postgres.with_timer(self.text, parameter));
-        self.arguments.into_iter().fold(query, |query, argument| match argument {
+    fn for_postgres(
+        mut self,
+        store: &Store,
+    ) -> anyhow::Result<Query<'static, sqlx::Postgres, PgArguments>> {
+        let Translated { text, reads_timer, .. } = self.translated(Dialect::Postgres)?;
+        self.arguments.extend(reads_timer.then(|| Argument::Integer(Some(store.timer.now()))));
+        Ok(self.arguments.into_iter().fold(sqlx::query(text), |query, argument| match argument {
             Argument::Integer(integer) => query.bind(integer),
             Argument::Text(text) => query.bind(text),
             Argument::Bytes(bytes) => query.bind(bytes),
-        })
+        }))
     }
 
     /// The rows, and how many it changed.
@@ -202,23 +187,17 @@ impl Sql {
             anyhow::Ok((rows.into_iter().map(SqlRow::Postgres).collect(), changed))
         };
         let (store, outcome) = match on {
-            On::Sqlite(db, store) => (store, db.run(self.for_sqlite(store)).await.map(sqlite)),
-            On::InSqlite(db, store) => (store, db.run(self.for_sqlite(store)).await.map(sqlite)),
+            On::Sqlite(db, store) => (store, db.run(self.for_sqlite(store)?).await.map(sqlite)),
+            On::InSqlite(db, store) => (store, db.run(self.for_sqlite(store)?).await.map(sqlite)),
             On::Postgres(db, store) => {
                 let mut link = db.link(store.time_limit).await?;
-                (store, postgres(link.run(self.for_postgres(store), store.time_limit).await))
+                (store, postgres(link.run(self.for_postgres(store)?, store.time_limit).await))
             }
             On::InPostgres(db, store) => {
-                (store, postgres(db.run(self.for_postgres(store), store.time_limit).await))
+                (store, postgres(db.run(self.for_postgres(store)?, store.time_limit).await))
             }
         };
         store.note_outcome(outcome)
-    }
-
-    /// Returns how many rows it changed.
-    pub async fn run(self, on: On<'_>) -> anyhow::Result<u64> {
-        // Boxed, since every future that awaits a statement would have to make room for it.
-        Ok(Box::pin(self.outcome(on)).await?.1)
     }
 
     pub async fn rows(self, on: On<'_>) -> anyhow::Result<Vec<SqlRow>> {

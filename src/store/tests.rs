@@ -7,13 +7,13 @@ use tempfile::TempDir;
 
 use super::*;
 
-pub struct Bench {
+pub struct TestStore {
     pub name: &'static str,
     pub store: Store,
     folder: TempDir,
 }
 
-pub async fn empty_stores() -> [Bench; 2] {
+pub async fn empty_stores() -> [TestStore; 2] {
     let server = std::env::var("TEAMHAND_TEST_POSTGRES").expect("run the tests with scripts/test");
     let name = format!("test_{:x}", rand::random::<u64>());
     let mut admin = PgConnection::connect(&server).await.unwrap();
@@ -24,14 +24,17 @@ pub async fn empty_stores() -> [Bench; 2] {
         let folder = TempDir::new().unwrap();
         let (config, data_dir) = (toml::from_str(setting).unwrap(), folder.path().join("data"));
         let store = Store::open(&config, &Limits::default(), &data_dir).await.unwrap();
-        Bench { name, store, folder }
+        TestStore { name, store, folder }
     };
     [open("SQLite", "").await, open("Postgres", &format!("database_url = '{url}'")).await]
 }
 
 impl Tx<'_> {
     async fn add(&mut self, name: &str) -> anyhow::Result<u64> {
-        sql("INSERT INTO locks VALUES ($1)").text(format!("test/{name}")).run(self.on()).await
+        Sql::write("INSERT INTO locks VALUES ($1)")
+            .text(format!("test/{name}"))
+            .run(self.on())
+            .await
     }
 }
 
@@ -43,8 +46,9 @@ impl Store {
     }
 
     async fn added(&self) -> Vec<String> {
-        let select =
-            sql("SELECT substr(name, 6) AS name FROM locks WHERE name LIKE 'test/%' ORDER BY 1");
+        let select = Sql::read(
+            "SELECT substr(name, 6) AS name FROM locks WHERE name LIKE 'test/%' ORDER BY 1",
+        );
         let rows = select.rows(self.on()).await.unwrap();
         rows.iter().map(|row| row.text("name").unwrap().into()).collect()
     }
@@ -52,7 +56,7 @@ impl Store {
 
 #[tokio::test]
 async fn a_transaction_that_is_dropped_in_any_state_leaves_no_row_lock_or_connection_behind() {
-    for Bench { name, store, folder: _folder } in empty_stores().await {
+    for TestStore { name, store, folder: _folder } in empty_stores().await {
         // More often than there are connections.
         for nth in 0..12 {
             let mut idle = store.begin().await.unwrap();
@@ -78,14 +82,14 @@ async fn a_transaction_that_is_dropped_in_any_state_leaves_no_row_lock_or_connec
 
 #[tokio::test]
 async fn postgres_commits_no_transaction_of_which_a_statement_failed_or_was_given_up() {
-    let [_, Bench { store, .. }] = &empty_stores().await;
+    let [_, TestStore { store, .. }] = &empty_stores().await;
     let mut failed = store.begin().await.unwrap();
     failed.add("failed").await.unwrap();
     failed.add("failed").await.unwrap_err();
     failed.commit().await.unwrap_err();
 
     let mut cut_off = store.begin().await.unwrap();
-    let slow = sql("SELECT 1 FROM pg_sleep(1)").run(cut_off.on());
+    let slow = Sql::read("SELECT 1 FROM pg_sleep(1)").rows(cut_off.on());
     assert!(slow.now_or_never().is_none());
     cut_off.add("cut off").await.unwrap_err();
     cut_off.commit().await.unwrap_err();
@@ -95,7 +99,7 @@ async fn postgres_commits_no_transaction_of_which_a_statement_failed_or_was_give
 
 #[tokio::test]
 async fn sqlite_waits_for_another_process_to_let_go_and_is_read_meanwhile() {
-    let [Bench { store, folder, .. }, _] = &empty_stores().await;
+    let [TestStore { store, folder, .. }, _] = &empty_stores().await;
     let other = rusqlite::Connection::open(folder.path().join("data/teamhand.db")).unwrap();
     other.execute_batch("BEGIN IMMEDIATE; INSERT INTO locks VALUES ('test/theirs')").unwrap();
 

@@ -1,11 +1,13 @@
 //! What the store knows of the places where the bot has been.
 
-use teamhand_protocol::{Bookmark, Content, MessageId, Past, PersonId, Place, Posted, Route};
+use teamhand_protocol::{
+    Bookmark, Content, MessageHandle, MessageId, PastMessage, PersonId, Place, Route,
+};
 
 use super::{
     DAY_MS, Store, Tx,
     audience::Audience,
-    sql::{SqlRow, sql},
+    sql::{Sql, SqlRow},
 };
 use crate::domain::Session;
 
@@ -15,7 +17,7 @@ pub async fn mark_heard(
     session: &Session,
     message: Option<&MessageId>,
 ) -> anyhow::Result<()> {
-    sql("UPDATE sessions SET last_message = COALESCE($1, last_message), heard_at = NOW_MS WHERE id = $2")
+    Sql::write("UPDATE sessions SET last_message = COALESCE($1, last_message), heard_at = NOW_MS WHERE id = $2")
         .maybe_text(message)
         .int(session.id.0)
         .run(tx.on())
@@ -25,11 +27,13 @@ pub async fn mark_heard(
 
 /// Those of the last week, and one for each room that has been quiet for longer.
 pub async fn bookmarks(store: &Store, route: &Route) -> anyhow::Result<Vec<Bookmark>> {
-    let select = sql("SELECT place, last_message FROM sessions
+    let select = Sql::read(
+        "SELECT place, last_message FROM sessions
         WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL
         AND (heard_at > NOW_MS - $2 OR id IN (SELECT MAX(id) FROM sessions
             WHERE route = $1 AND heard_at IS NOT NULL AND last_message IS NOT NULL GROUP BY room))
-        ORDER BY heard_at DESC");
+        ORDER BY heard_at DESC",
+    );
     let rows = select.text(route).int(7 * DAY_MS).lengthy().rows(store.on()).await?;
     rows.iter()
         .map(|row| {
@@ -47,9 +51,11 @@ pub async fn answers_to_others(
     audience: &Audience,
     place: &Place,
     since: i64,
-) -> anyhow::Result<Vec<Past>> {
-    let select = sql("SELECT key, content, created_at FROM outbox WHERE lane = $1 AND owner <> $2
-        AND kind = 'answer' AND failure IS NULL AND created_at > $3 ORDER BY id DESC LIMIT 20");
+) -> anyhow::Result<Vec<PastMessage>> {
+    let select = Sql::read(
+        "SELECT key, content, created_at FROM outbox WHERE lane = $1 AND owner <> $2
+        AND kind = 'answer' AND failure IS NULL AND created_at > $3 ORDER BY id DESC LIMIT 20",
+    );
     let rows = select.text(place.key()).text(audience.person()).int(since).rows(store.on()).await?;
     rows.iter().map(past).collect()
 }
@@ -58,13 +64,15 @@ pub async fn answers_to_others(
 pub async fn own_message(
     store: &Store,
     place: &Place,
-    posted: &Posted,
-) -> anyhow::Result<Option<Past>> {
-    let select = sql("SELECT key, content, created_at FROM outbox
+    posted: &MessageHandle,
+) -> anyhow::Result<Option<PastMessage>> {
+    let select = Sql::read(
+        "SELECT key, content, created_at FROM outbox
         WHERE lane IN ($1, $3) AND (posted = $2 OR substr(posted, 1, length($2) + 1) = $2 || ' ')
-        ORDER BY id DESC LIMIT 1");
+        ORDER BY id DESC LIMIT 1",
+    );
     // A webhook's answer went to the same room, under the name that the configuration has for it.
-    let named = Place::top_of(&place.room()).map(|top| top.key());
+    let named = Place::top_level_of(&place.room()).map(|top| top.key());
     let select = select.text(place.key()).text(posted).maybe_text(named);
     select.row(store.on()).await?.as_ref().map(past).transpose()
 }
@@ -75,7 +83,7 @@ pub async fn may_follow_up(
     person: &PersonId,
     place: &Place,
 ) -> anyhow::Result<bool> {
-    let select = sql("SELECT 1 FROM floors WHERE lane = $1 AND owner = $2");
+    let select = Sql::read("SELECT 1 FROM floors WHERE lane = $1 AND owner = $2");
     Ok(select.text(place.key()).text(person).row(store.on()).await?.is_some())
 }
 
@@ -85,7 +93,7 @@ pub async fn end_follow_ups(
     place: &Place,
     except: Option<&PersonId>,
 ) -> anyhow::Result<()> {
-    sql("DELETE FROM floors WHERE lane = $1 AND owner <> $2")
+    Sql::write("DELETE FROM floors WHERE lane = $1 AND owner <> $2")
         .text(place.key())
         .text(except.map(PersonId::to_string).unwrap_or_default())
         .run(store.on())
@@ -93,7 +101,7 @@ pub async fn end_follow_ups(
     Ok(())
 }
 
-fn past(row: &SqlRow) -> anyhow::Result<Past> {
+fn past(row: &SqlRow) -> anyhow::Result<PastMessage> {
     let markdown = match row.json("content")? {
         Content::Answer(text)
         | Content::Notice(text)
@@ -106,5 +114,5 @@ fn past(row: &SqlRow) -> anyhow::Result<Past> {
         Content::Nothing => String::new(),
     };
     let (id, at) = (MessageId::new(row.text("key")?), row.int("created_at")?);
-    Ok(Past { id, author: String::new(), is_own: true, at, markdown, files: Vec::new() })
+    Ok(PastMessage { id, author: String::new(), is_own: true, at, markdown, files: Vec::new() })
 }

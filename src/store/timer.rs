@@ -12,7 +12,7 @@ use std::{
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::{Store, millis, sql::sql};
+use super::{Store, millis, sql::Sql};
 
 /// A reading that is further off than this is replaced at once.
 const TOLERANCE_MS: i64 = 1_000;
@@ -83,14 +83,14 @@ impl Store {
     }
 
     pub async fn write_timer(&self) -> anyhow::Result<()> {
-        let update = sql(
+        let update = Sql::write(
             "UPDATE timer SET timer_ms = TIMER_MS, wall_ms = NOW_MS WHERE timer_ms <= TIMER_MS",
         );
         update.run(self.on_renewal_pool()).await.map(drop)
     }
 
     async fn read_timer(&self) -> anyhow::Result<Reading> {
-        let select = sql("SELECT timer_ms, NOW_MS - wall_ms AS age_ms FROM timer");
+        let select = Sql::read("SELECT timer_ms, NOW_MS - wall_ms AS age_ms FROM timer");
         let row =
             select.row(self.on_renewal_pool()).await?.context("the table `timer` has no row")?;
         Ok(Reading { timer_ms: row.int("timer_ms")?, age_ms: row.int("age_ms")? })

@@ -14,7 +14,7 @@ pub fn explain(failure: &Failure) -> String {
         Cause::QuotaSpent => t!("cause.quota_spent"),
         Cause::Gone => t!("cause.gone"),
         Cause::ContentRefused => t!("cause.content_refused"),
-        Cause::KeptElsewhere => t!("cause.kept_elsewhere"),
+        Cause::ForeignHost => t!("cause.kept_elsewhere"),
         Cause::Unreachable => t!("cause.unreachable"),
         Cause::Other => t!("cause.other"),
     };

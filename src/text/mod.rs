@@ -7,6 +7,7 @@ pub mod ranking;
 mod secrets;
 pub mod tokens;
 
+use rust_stemmers::{Algorithm, Stemmer};
 use std::{fmt::Display, io::ErrorKind, path::Path, sync::LazyLock};
 
 use anyhow::bail;
@@ -104,4 +105,9 @@ pub fn read_text(file: &Path) -> anyhow::Result<String> {
         }
         Err(error) => bail!("cannot read {}: {error}. Check the path.", file.display()),
     }
+}
+
+/// The stem of a lowercase English word, so that "reports" matches "reporting".
+pub fn stem(word: &str) -> String {
+    Stemmer::create(Algorithm::English).stem(word).into_owned()
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{counted, tokens};
 
 /// A longer line counts as several, so that a file of one huge line can be paged too.
-const TOKENS_IN_A_LINE: u64 = 100;
+const MAX_LINE_TOKENS: u64 = 100;
 const BYTES_BETWEEN_CHECKPOINTS: usize = 4096;
 /// More than any text has.
 const MAX_BYTES_PER_TOKEN: u64 = 8;
@@ -25,7 +25,7 @@ fn first_line_len(bytes: &[u8]) -> usize {
     while len < bytes.len() {
         weight += tokens::weight(bytes[len]);
         match bytes[len] {
-            _ if weight > 4 * TOKENS_IN_A_LINE => break,
+            _ if weight > 4 * MAX_LINE_TOKENS => break,
             b'\n' => return len + 1,
             b'\r' if bytes.get(len + 1) == Some(&b'\n') => return len + 2,
             _ => len += 1,

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use super::stem;
+
 const MAX_TERMS: usize = 48;
 const COMMON: [&str; 22] = [
     "a", "an", "and", "are", "by", "can", "for", "from", "how", "i", "in", "is", "it", "me", "my",
@@ -70,11 +72,4 @@ fn terms(text: &str) -> BTreeSet<String> {
     let characters: Vec<_> = if text.is_ascii() { Vec::new() } else { text.chars().collect() };
     let pairs = characters.windows(2).filter(|pair| pair.iter().copied().all(is_ideograph));
     words.map(stem).chain(pairs.map(String::from_iter)).collect()
-}
-
-fn stem(word: &str) -> String {
-    let endings = ["ies", "ing", "es", "ed", "s", "e", "y"];
-    let stem =
-        endings.iter().find_map(|ending| word.strip_suffix(ending).filter(|stem| stem.len() > 2));
-    stem.unwrap_or(word).to_owned()
 }

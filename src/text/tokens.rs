@@ -3,8 +3,8 @@
 
 use teamhand_llm::{Message, ToolSpec};
 
-const FOR_AN_IMAGE: u64 = 1_600;
-const FOR_FRAMING: u64 = 6;
+const IMAGE_TOKENS: u64 = 1_600;
+const FRAMING_TOKENS: u64 = 6;
 
 /// In quarters of a token, so that pieces add up.
 pub(super) fn weight(byte: u8) -> u64 {
@@ -21,17 +21,17 @@ pub fn in_text(text: &str) -> u64 {
 }
 
 pub fn in_message(message: &Message) -> u64 {
-    FOR_FRAMING
+    FRAMING_TOKENS
         + match message {
-            Message::User { text, images } => in_text(text) + FOR_AN_IMAGE * images.len() as u64,
+            Message::User { text, images } => in_text(text) + IMAGE_TOKENS * images.len() as u64,
             Message::Assistant(assistant) => {
                 let calls = assistant.calls.iter();
-                let calls =
-                    calls.map(|call| FOR_FRAMING + in_text(&call.name) + in_text(&call.arguments));
+                let calls = calls
+                    .map(|call| FRAMING_TOKENS + in_text(&call.name) + in_text(&call.arguments));
                 in_text(&assistant.text) + calls.sum::<u64>()
             }
             Message::Tool(result) => {
-                in_text(&result.text) + FOR_AN_IMAGE * result.images.len() as u64
+                in_text(&result.text) + IMAGE_TOKENS * result.images.len() as u64
             }
         }
 }
@@ -42,7 +42,7 @@ pub fn in_messages(messages: &[Message]) -> u64 {
 
 pub fn in_tool(spec: &ToolSpec) -> u64 {
     let texts = [&spec.name, &spec.description, &spec.parameters.to_string()];
-    3 * FOR_FRAMING + texts.into_iter().map(|text| in_text(text)).sum::<u64>()
+    3 * FRAMING_TOKENS + texts.into_iter().map(|text| in_text(text)).sum::<u64>()
 }
 
 /// The longest start of the text that fits.

@@ -20,7 +20,7 @@ async fn open(api: &Api, code: &str) -> Result<reqwest::Response, Failure> {
     }?;
     let url = api.hosts.allow_file(located["downloadUrl"].as_str().unwrap_or_default());
     let url = url.ok_or_else(|| {
-        Failure::new(Cause::KeptElsewhere, "DingTalk keeps it on a host that is not admitted")
+        Failure::new(Cause::ForeignHost, "DingTalk keeps it on a host that is not admitted")
     })?;
     let request = api.http.client().await.map_err(ApiError::from)?.get(url).timeout(FILE_TIMEOUT);
     let response = request.send().await.map_err(|error| no_response(Method::Download, error))?;

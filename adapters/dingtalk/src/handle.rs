@@ -4,7 +4,7 @@
 //! message can still be edited, a space follows, and what an edit needs.
 
 use serde::{Deserialize, Serialize};
-use teamhand_protocol::Posted;
+use teamhand_protocol::MessageHandle;
 
 use crate::ids::TrackId;
 
@@ -37,17 +37,17 @@ impl Handle {
         Self { query_key, editable: None }
     }
 
-    pub fn parse(posted: &Posted) -> Self {
+    pub fn parse(posted: &MessageHandle) -> Self {
         let (query_key, rest) = posted.as_str().split_once(' ').unwrap_or((posted.as_str(), ""));
         Self { query_key: query_key.to_owned(), editable: serde_json::from_str(rest).ok() }
     }
 
-    pub fn posted(&self) -> Posted {
+    pub fn posted(&self) -> MessageHandle {
         match &self.editable {
             Some(editable) => {
-                Posted::new(format!("{} {}", self.query_key, serde_json::json!(editable)))
+                MessageHandle::new(format!("{} {}", self.query_key, serde_json::json!(editable)))
             }
-            None => Posted::new(&self.query_key),
+            None => MessageHandle::new(&self.query_key),
         }
     }
 }

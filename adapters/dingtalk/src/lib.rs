@@ -21,9 +21,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_kit::{Cache, Listener};
 use teamhand_protocol::{
-    Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, Misconfigured, Person,
-    PersonId, Place, Platform, Posted, Profile, Quota, RoomKind, Route, SendError, Standing,
-    UserId, markdown::Layout,
+    Adapter, Attachment, Capabilities, Check, Delivery, DownloadError, Gateway, Membership,
+    MessageHandle, Misconfigured, Person, PersonId, Place, Platform, Profile, Quota, RoomKind,
+    Route, SendError, UserId, markdown::Layout,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -78,14 +78,14 @@ impl Adapter for DingTalkAdapter {
         Platform::DingTalk.route()
     }
 
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             status_card: false,
             drafts: self.shared.streaming,
             forms: false,
-            whole_lists: false,
+            shows_full_lists: false,
             long_answers_as_files: false,
-            largest_file: outbound::MAX_FILE_BYTES,
+            max_file_bytes: outbound::MAX_FILE_BYTES,
         }
     }
 
@@ -105,7 +105,7 @@ impl Adapter for DingTalkAdapter {
         misconfigured.map_or(Ok(()), Err)
     }
 
-    fn listens_to_the_end(&self) -> bool {
+    fn listens_during_shutdown(&self) -> bool {
         true
     }
 
@@ -117,15 +117,15 @@ impl Adapter for DingTalkAdapter {
     /// messages.
     async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
         let name = self.shared.names.get(user).unwrap_or_else(|| user.to_string());
-        let standing = ids::staff_id(user).map_or(Standing::Outsider, |_| Standing::Member);
-        Ok(Profile { person: Person { id: ids::person(user.clone()), name }, standing })
+        let membership = ids::staff_id(user).map_or(Membership::Outsider, |_| Membership::Member);
+        Ok(Profile { person: Person { id: ids::person(user.clone()), name }, membership })
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
+    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
         outbound::send(&self.shared, delivery).await
     }
 
-    fn lacks_means(&self, delivery: &Delivery) -> bool {
+    fn needs_other_replica(&self, delivery: &Delivery) -> bool {
         outbound::lacks_webhook(&self.shared, delivery)
     }
 

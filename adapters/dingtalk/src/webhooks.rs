@@ -58,6 +58,6 @@ impl Webhooks {
             return false;
         }
         let Some(gateway) = gateway else { return true };
-        gateway.ration(channel.as_str(), PER_MINUTE).await.unwrap_or(false)
+        gateway.take_rate_token(channel.as_str(), PER_MINUTE).await.unwrap_or(false)
     }
 }

@@ -12,7 +12,7 @@ use serenity::{
 };
 use teamhand_kit::{ApiError, Cache};
 use teamhand_protocol::{
-    self as protocol, Cause, Person, PersonId, Place, Platform, Profile, Standing,
+    self as protocol, Cause, Membership, Person, PersonId, Place, Platform, Profile,
 };
 use tokio::sync::OnceCell;
 
@@ -66,23 +66,27 @@ impl Directory {
         let (author, member) = (&message.author, message.member.as_ref());
         match member.zip(message.extras.member.as_ref()) {
             // A webhook writes under an id that is no user's.
-            _ if message.webhook_id.is_some() => self.remember(author, None, Standing::Bot),
+            _ if message.webhook_id.is_some() => self.remember(author, None, Membership::Bot),
             Some((it, extras)) => {
-                self.remember(author, it.nick.as_deref(), standing(it.pending, extras.flags))
+                self.remember(author, it.nick.as_deref(), membership(it.pending, extras.flags))
             }
-            None => self.remember(author, None, Standing::Outsider),
+            None => self.remember(author, None, Membership::Outsider),
         }
     }
 
     /// Caches the profile of somebody who acted in a listed server.
     pub fn remember_member(&self, member: &Member) {
-        self.remember(&member.user, member.nick.as_deref(), standing(member.pending, member.flags));
+        self.remember(
+            &member.user,
+            member.nick.as_deref(),
+            membership(member.pending, member.flags),
+        );
     }
 
-    fn remember(&self, user: &User, nick: Option<&str>, standing: Standing) {
-        let profile = profile(user, nick, standing);
+    fn remember(&self, user: &User, nick: Option<&str>, membership: Membership) {
+        let profile = profile(user, nick, membership);
         // A guest here may be a full member of another listed server.
-        if matches!(profile.standing, Standing::Member | Standing::Bot) {
+        if matches!(profile.membership, Membership::Member | Membership::Bot) {
             self.profiles.insert(user.id, profile);
         }
     }
@@ -96,8 +100,8 @@ impl Directory {
                 let member = self.fetch_member(guild, user_id).await?;
                 self.members.insert((guild, user_id), member.clone());
                 let Some(it) = member else { continue };
-                match profile(&it.user, it.nick.as_deref(), standing(it.pending, it.flags)) {
-                    full if full.standing != Standing::Guest => return Ok(full),
+                match profile(&it.user, it.nick.as_deref(), membership(it.pending, it.flags)) {
+                    full if full.membership != Membership::Guest => return Ok(full),
                     guest => as_guest = Some(guest),
                 }
             }
@@ -106,7 +110,7 @@ impl Directory {
             }
             let outsider = none_if_refused(self.api.get(Route::User { user_id }).read().await)?;
             Ok(outsider
-                .map_or_else(|| unknown_user(user), |it| profile(&it, None, Standing::Outsider)))
+                .map_or_else(|| unknown_user(user), |it| profile(&it, None, Membership::Outsider)))
         };
         self.profiles.get_or_fetch(user_id, fetch).await
     }
@@ -142,7 +146,7 @@ impl Directory {
 
     /// Finds the server and the kind of a place that the configuration names only by its channel.
     pub async fn resolve(&self, place: &Place) -> Result<Place> {
-        if !place.is_only_named() {
+        if !place.is_unresolved() {
             return Ok(place.clone());
         }
         let id = ids::parse(place.channel.as_str())?;
@@ -180,21 +184,21 @@ impl Directory {
 }
 
 /// A member is a guest until they pass the server's screening, or if they came by a guest invite.
-pub fn standing(is_pending: bool, flags: GuildMemberFlags) -> Standing {
+pub fn membership(is_pending: bool, flags: GuildMemberFlags) -> Membership {
     if is_pending || flags.contains(GuildMemberFlags::IS_GUEST) {
-        Standing::Guest
+        Membership::Guest
     } else {
-        Standing::Member
+        Membership::Member
     }
 }
 
-fn profile(user: &User, nick: Option<&str>, standing: Standing) -> Profile {
+fn profile(user: &User, nick: Option<&str>, membership: Membership) -> Profile {
     let name = nick.unwrap_or(user.display_name()).to_owned();
-    let standing = if user.bot { Standing::Bot } else { standing };
-    Profile { person: Person { id: ids::person(user.id), name }, standing }
+    let membership = if user.bot { Membership::Bot } else { membership };
+    Profile { person: Person { id: ids::person(user.id), name }, membership }
 }
 
 fn unknown_user(user: &protocol::UserId) -> Profile {
     let id = PersonId { platform: Platform::Discord, user: user.clone() };
-    Profile { person: Person { id, name: user.to_string() }, standing: Standing::Gone }
+    Profile { person: Person { id, name: user.to_string() }, membership: Membership::Gone }
 }

@@ -69,7 +69,7 @@ async fn open(api: &Api, handle: &str) -> Result<Response> {
 async fn get(api: &Api, address: &str) -> Result<Response> {
     let url = api.allow(address).ok_or_else(|| {
         let detail = "the file is on a host that the Discord adapter does not talk to";
-        ApiError::invalid(Cause::KeptElsewhere, detail)
+        ApiError::invalid(Cause::ForeignHost, detail)
     })?;
     let sent = api.web.client().await?.get(url).timeout(FILE_TIMEOUT).send().await;
     sent.map_err(|error| {

@@ -37,7 +37,7 @@ pub async fn thread(
     let after = after.map_or(Ok(root_id), |after| ids::parse(after.as_str()))?;
 
     let (mut replies, _) =
-        list_messages(api, thread, Some(("before", before)), History::MOST).await?;
+        list_messages(api, thread, Some(("before", before)), History::MAX_REPLIES).await?;
     replies.retain(|reply| reply.is_written() && reply.id > after);
 
     let mut root = None;

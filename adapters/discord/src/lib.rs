@@ -24,9 +24,9 @@ use std::sync::{
 
 use async_trait::async_trait;
 use teamhand_protocol::{
-    Abilities, Adapter, Attachment, Check, Delivery, Destination, DownloadError, Gateway, History,
-    MessageId, Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind,
-    Route, SendError, UserId, Waiter, markdown::Layout,
+    Adapter, Attachment, Capabilities, Check, Delivery, Destination, DownloadError, Gateway,
+    History, MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile, Progress,
+    ProgressTarget, RoomKind, Route, SendError, UserId, markdown::Layout,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -82,14 +82,14 @@ impl Adapter for DiscordAdapter {
         Platform::Discord.route()
     }
 
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             status_card: true,
             drafts: true,
             forms: true,
-            whole_lists: true,
+            shows_full_lists: true,
             long_answers_as_files: true,
-            largest_file: files::MAX_UPLOAD_BYTES,
+            max_file_bytes: files::MAX_UPLOAD_BYTES,
         }
     }
 
@@ -102,7 +102,7 @@ impl Adapter for DiscordAdapter {
         gateway: Arc<dyn Gateway>,
         stop: CancellationToken,
     ) -> Result<(), Misconfigured> {
-        self.0.targets.scrubber.get_or_init(|| gateway.scrubber());
+        self.0.targets.secret_masker.get_or_init(|| gateway.secret_masker());
         socket::listen(&self.0, gateway, stop).await
     }
 
@@ -118,20 +118,20 @@ impl Adapter for DiscordAdapter {
         Ok(Priority::Optional.scope(self.0.directory.profile(&person.user)).await?)
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
+    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
         Ok(outbound::send(&self.0, delivery).await?)
     }
 
     /// An ephemeral notice needs an interaction's token, which only the connected replica has.
-    fn lacks_means(&self, delivery: &Delivery) -> bool {
+    fn needs_other_replica(&self, delivery: &Delivery) -> bool {
         self.0.is_standby.load(Ordering::Relaxed)
-            && matches!(&delivery.to, Destination::Aside(place, _) if place.kind != RoomKind::Direct)
+            && matches!(&delivery.to, Destination::Ephemeral(place, _) if place.kind != RoomKind::Direct)
     }
 
-    fn show(&self, waiter: &Waiter, progress: Progress) {
+    fn show_progress(&self, waiter: &ProgressTarget, progress: Progress) {
         match progress {
             Progress::Working => self.0.typing.start(&self.0.directory, waiter),
-            Progress::Resting | Progress::HandedOver => self.0.typing.stop(waiter),
+            Progress::Idle | Progress::HandedOver => self.0.typing.stop(waiter),
             Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
         }
     }
@@ -149,7 +149,11 @@ impl Adapter for DiscordAdapter {
         self.0.read_access.can_read(&self.0.directory, user, place).await.unwrap_or(false)
     }
 
-    async fn survey(&self, user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
+    async fn room_access(
+        &self,
+        user: &UserId,
+        place: &Place,
+    ) -> Result<Option<RoomKind>, SendError> {
         let check = self.0.read_access.can_read(&self.0.directory, user, place);
         let reads = place.kind == RoomKind::Direct || Priority::Optional.scope(check).await?;
         Ok(reads.then_some(place.kind))

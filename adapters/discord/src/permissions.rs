@@ -7,12 +7,12 @@ use serenity::{
     http::Route,
 };
 use teamhand_kit::Cache;
-use teamhand_protocol::{self as protocol, Place, Standing};
+use teamhand_protocol::{self as protocol, Membership, Place};
 
 use crate::{
     Result,
     api::{Priority, none_if_refused},
-    directory::{Directory, standing},
+    directory::{Directory, membership},
     ids::{self, Location},
 };
 
@@ -43,7 +43,9 @@ impl ReadAccess {
         let Some(member) = member else { return Ok(false) };
         let granted = directory.guild(guild).await?.user_permissions_in(&channel, &member);
         let needed = Permissions::VIEW_CHANNEL | Permissions::READ_MESSAGE_HISTORY;
-        if standing(member.pending, member.flags) == Standing::Guest || !granted.contains(needed) {
+        if membership(member.pending, member.flags) == Membership::Guest
+            || !granted.contains(needed)
+        {
             return Ok(false);
         }
         let Some(channel_id) = location.thread.filter(|_| location.is_private_thread) else {

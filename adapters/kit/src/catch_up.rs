@@ -74,7 +74,7 @@ impl CatchUp {
 
     /// Opens a gap, for a connection that does not continue an earlier one. If the store is
     /// unavailable, that is done once it is back.
-    pub async fn note_break(&self) {
+    pub async fn record_break(&self) {
         self.breaks.fetch_add(1, Ordering::Relaxed);
         if !matches!(timeout(RECORD_TIMEOUT, self.record()).await, Ok(Ok(()))) {
             self.wake_recorder.notify_one();
@@ -174,7 +174,7 @@ impl CatchUp {
 
     /// Opens a gap for each channel.
     async fn split(&self, source: &dyn HistorySource, gap: &Gap) -> Result<(), SendError> {
-        let transient = |error: NotStored| SendError::Passing(error.to_string());
+        let transient = |error: NotStored| SendError::Transient(error.to_string());
         let bookmarks = self.retrier.store(|| self.gateway.bookmarks()).await.map_err(transient)?;
         let known = source.known_channels(&bookmarks);
         let (channels, outcome) = match source.list_channels(known.clone(), gap.since).await {

@@ -78,7 +78,7 @@ impl From<ApiError> for SendError {
             ApiError::Throttled(wait) | ApiError::QuotaSpent(wait, _) => Self::Throttled(wait),
             ApiError::Refused(failure) | ApiError::Invalid(failure) => Self::Permanent(failure),
             ApiError::Transient(_) | ApiError::Unconfirmed(..) | ApiError::Denied(_) => {
-                Self::Passing(error.to_string())
+                Self::Transient(error.to_string())
             }
         }
     }

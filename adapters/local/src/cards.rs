@@ -8,14 +8,14 @@ use std::{
 
 use parking_lot::Mutex;
 use teamhand_protocol::{
-    Button, ButtonStyle, Card, Misconfigured, PersonId, Platform, Posted, Row,
+    Button, ButtonStyle, Card, MessageHandle, Misconfigured, PersonId, Platform, Row,
 };
 
 #[derive(Default)]
 pub struct OpenCards {
-    cards: Mutex<Vec<(Posted, Card)>>,
+    cards: Mutex<Vec<(MessageHandle, Card)>>,
     /// The latest card whose rows have buttons. It asks for no decision, so it is never open.
-    list: Mutex<Option<(Posted, Card)>>,
+    list: Mutex<Option<(MessageHandle, Card)>>,
     /// Whether the last line chose a button of a card that is still open. A new card then goes
     /// first.
     is_following_up: AtomicBool,
@@ -45,7 +45,7 @@ impl OpenCards {
     }
 
     /// Records a card's newest version, and returns the one before if that was open.
-    pub async fn update(&self, posted: &Posted, card: &Card) -> Option<Card> {
+    pub async fn update(&self, posted: &MessageHandle, card: &Card) -> Option<Card> {
         let (before, saved) = {
             let mut cards = self.cards.lock();
             let at = cards.iter().position(|(open, _)| open == posted);
@@ -78,7 +78,7 @@ impl OpenCards {
     }
 
     /// Records a list's newest version. Returns it and the one before, both as they are printed.
-    pub fn update_list(&self, posted: &Posted, card: &Card) -> (Card, Option<Card>) {
+    pub fn update_list(&self, posted: &MessageHandle, card: &Card) -> (Card, Option<Card>) {
         let card = card.with_buttons_last();
         let printed = with_commands(&card);
         let before = self.list.lock().replace((posted.clone(), card));
@@ -147,7 +147,7 @@ mod tests {
             [Row::text(format!("{number}. done")), Row::Buttons(vec![view])]
         };
         let list = Card { rows: [1, 2].into_iter().flat_map(row).collect(), ..Card::default() };
-        let (cards, posted) = (OpenCards::default(), Posted::new("key"));
+        let (cards, posted) = (OpenCards::default(), MessageHandle::new("key"));
 
         let (printed, before) = cards.update_list(&posted, &list);
 

@@ -74,7 +74,7 @@ impl Terminal {
     /// Waits for the agent to finish. Ctrl-C meanwhile sends `!stop`.
     async fn wait_until_idle(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
         let route = self.place.route();
-        let mut settled = gateway.settled(&route);
+        let mut settled = gateway.wait_until_idle(&route);
         let interrupts = async {
             while ctrl_c().await.is_ok() {
                 self.send_message(gateway, "!stop").await?;

@@ -15,9 +15,9 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_protocol::{
-    Abilities, Adapter, Card, Cause, ChannelId, Content, Delivery, Failure, Gateway, Misconfigured,
-    Person, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route, Row, SendError,
-    Standing, UserId, Waiter, WorkspaceId,
+    Adapter, Capabilities, Card, Cause, ChannelId, Content, Delivery, Failure, Gateway, Membership,
+    MessageHandle, Misconfigured, Person, PersonId, Place, Platform, Profile, Progress,
+    ProgressTarget, RoomKind, Route, Row, SendError, UserId, WorkspaceId,
 };
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -73,7 +73,7 @@ impl Terminal {
             kind: RoomKind::Direct,
         };
         // A second chat beside the first gets a conversation of its own, like each `ask`.
-        let place = if kept.is_some() { place.lasting() } else { place };
+        let place = if kept.is_some() { place.persistent() } else { place };
         Ok(Self {
             screen: Mutex::new(Screen::new(question.is_some())),
             question,
@@ -105,14 +105,14 @@ impl Adapter for Terminal {
         self.place.route()
     }
 
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             status_card: false,
             drafts: false,
             forms: false,
-            whole_lists: true,
+            shows_full_lists: true,
             long_answers_as_files: false,
-            largest_file: usize::MAX,
+            max_file_bytes: usize::MAX,
         }
     }
 
@@ -132,12 +132,13 @@ impl Adapter for Terminal {
     }
 
     async fn profile(&self, PersonId { user, .. }: &PersonId) -> Result<Profile, SendError> {
-        let standing = if *user == self.me.id.user { Standing::Member } else { Standing::Gone };
-        Ok(Profile { person: self.me.clone(), standing })
+        let membership =
+            if *user == self.me.id.user { Membership::Member } else { Membership::Gone };
+        Ok(Profile { person: self.me.clone(), membership })
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
-        let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
+    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
+        let posted = delivery.replaces.clone().unwrap_or_else(|| MessageHandle::new(&delivery.key));
         let asking = self.question.is_some();
         match &delivery.content {
             Content::Card(card) if card.has_row_buttons() && self.asked_command() => {
@@ -181,7 +182,7 @@ impl Adapter for Terminal {
         Ok(posted)
     }
 
-    fn show(&self, _: &Waiter, progress: Progress) {
+    fn show_progress(&self, _: &ProgressTarget, progress: Progress) {
         self.screen.lock().progress(progress);
     }
 }

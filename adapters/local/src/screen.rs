@@ -28,7 +28,7 @@ impl Screen {
             Progress::Text(_)
             | Progress::Tool(_)
             | Progress::Working
-            | Progress::Resting
+            | Progress::Idle
             | Progress::HandedOver => {}
         }
     }

@@ -8,8 +8,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Attachment, Bookmark, Cause, Click, Delivery, Failure, Form, Gap, GapChannel, History,
-    Incoming, MessageId, NextGap, PersonId, Place, Posted, Profile, Progress, Revision, RoomKind,
-    Route, Submission, Thumb, UserId, Waiter, markdown::Layout,
+    Incoming, MessageHandle, MessageId, NextGap, PersonId, Place, Profile, Progress,
+    ProgressTarget, Revision, RoomKind, Route, Submission, Thumb, UserId, markdown::Layout,
 };
 
 /// A platform, as the core sees it.
@@ -17,7 +17,7 @@ use crate::{
 pub trait Adapter: Send + Sync + 'static {
     fn route(&self) -> Route;
 
-    fn abilities(&self) -> Abilities;
+    fn capabilities(&self) -> Capabilities;
 
     /// How text is split into messages. None if one message holds any text.
     fn layout(&self) -> Option<Layout> {
@@ -34,7 +34,7 @@ pub trait Adapter: Send + Sync + 'static {
 
     /// Whether to keep listening during shutdown, until the runs are handed over. It should where
     /// an event that finds no socket open is lost.
-    fn listens_to_the_end(&self) -> bool {
+    fn listens_during_shutdown(&self) -> bool {
         false
     }
 
@@ -54,16 +54,16 @@ pub trait Adapter: Send + Sync + 'static {
     /// Sends a stored message, in as many parts as it takes, at the pace the platform allows.
     /// It may be called before `listen` has connected. After an error, the next attempt goes on
     /// from the delivery's checkpoint.
-    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError>;
+    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError>;
 
     /// Whether sending this properly needs a credential that only another replica received. The
     /// others then get a few seconds to claim the delivery.
-    fn lacks_means(&self, _delivery: &Delivery) -> bool {
+    fn needs_other_replica(&self, _delivery: &Delivery) -> bool {
         false
     }
 
     /// Shows progress if the platform has a free way to. It must return at once.
-    fn show(&self, _waiter: &Waiter, _progress: Progress) {}
+    fn show_progress(&self, _waiter: &ProgressTarget, _progress: Progress) {}
 
     /// The messages of the place's thread between `after` and `before`, neither included. The root
     /// is wanted only when there is no `after`.
@@ -85,7 +85,11 @@ pub trait Adapter: Send + Sync + 'static {
     /// The place's current kind, or None if the user cannot read it. It is for work that no message
     /// of theirs has just started there. The result may be a minute old, and is rate limited like
     /// [`Adapter::profile_in_background`].
-    async fn survey(&self, _user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
+    async fn room_access(
+        &self,
+        _user: &UserId,
+        place: &Place,
+    ) -> Result<Option<RoomKind>, SendError> {
         Ok(Some(place.kind))
     }
 
@@ -112,7 +116,7 @@ pub trait Adapter: Send + Sync + 'static {
 
 /// What a platform can do, where the core has to know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Abilities {
+pub struct Capabilities {
     /// A long run posts a card that says what it is doing, with a Stop button, and removes it.
     pub status_card: bool,
     /// It takes [`Content::Draft`](crate::Content::Draft).
@@ -120,11 +124,11 @@ pub struct Abilities {
     /// It can open a [`Form`]. Otherwise the core asks one question after another.
     pub forms: bool,
     /// It shows the rows of a card with [`Row::Buttons`](crate::Row::Buttons) to their ends.
-    pub whole_lists: bool,
+    pub shows_full_lists: bool,
     /// A very long answer is better sent as a file than in parts.
     pub long_answers_as_files: bool,
     /// The largest file that can be sent, in bytes.
-    pub largest_file: usize,
+    pub max_file_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -210,7 +214,7 @@ pub trait Gateway: Send + Sync + 'static {
     }
 
     /// Returns a function that masks secrets, for a person's words that the adapter shows again.
-    fn scrubber(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
+    fn secret_masker(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
         Arc::new(str::to_owned)
     }
 
@@ -218,35 +222,35 @@ pub trait Gateway: Send + Sync + 'static {
 
     /// Waits until the route has no work left to do and nothing left to send. A terminal does so
     /// before it reads the next line.
-    async fn settled(&self, route: &Route) -> Result<(), NotStored>;
+    async fn wait_until_idle(&self, route: &Route) -> Result<(), NotStored>;
 
     /// Takes the lease on a socket that only one replica may hold. None while another has it. The
     /// defaults from here on are those of a core that has no replicas.
-    async fn take_turn(&self) -> Result<Option<Turn>, NotStored> {
-        Ok(Some(Turn { length: Duration::from_secs(3_600), note: String::new() }))
+    async fn acquire_socket_lease(&self) -> Result<Option<SocketLease>, NotStored> {
+        Ok(Some(SocketLease { length: Duration::from_secs(3_600), note: String::new() }))
     }
 
     /// Renews the lease, and stores state for its next holder. False if another replica has taken
     /// it.
-    async fn keep_turn(&self, _note: &str) -> Result<bool, NotStored> {
+    async fn renew_socket_lease(&self, _note: &str) -> Result<bool, NotStored> {
         Ok(true)
     }
 
     /// Releases the lease, if it is ours, so that another replica can take it at once.
-    async fn end_turn(&self, _note: Option<&str>) -> Result<(), NotStored> {
+    async fn release_socket_lease(&self, _note: Option<&str>) -> Result<(), NotStored> {
         Ok(())
     }
 
     /// Takes a token from a bucket that all replicas share. It holds `per_minute`, and refills at
     /// that rate.
-    async fn ration(&self, _of: &str, _per_minute: u32) -> Result<bool, NotStored> {
+    async fn take_rate_token(&self, _of: &str, _per_minute: u32) -> Result<bool, NotStored> {
         Ok(true)
     }
 }
 
 /// The lease on a platform's socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Turn {
+pub struct SocketLease {
     /// How long it lasts from when it was last requested.
     pub length: Duration,
     /// The state that the last holder left, or nothing. It is stored, so it holds no secret.
@@ -287,7 +291,7 @@ pub enum SendError {
     Throttled(Duration),
     /// The call is worth a retry. It may have taken effect all the same.
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
     /// A retry would not help.
     #[error("{0}")]
     Permanent(Failure),
@@ -298,7 +302,9 @@ impl From<SendError> for Failure {
     fn from(error: SendError) -> Self {
         match error {
             SendError::Permanent(failure) => failure,
-            SendError::Throttled(_) | SendError::Passing(_) => Self::new(Cause::Unreachable, error),
+            SendError::Throttled(_) | SendError::Transient(_) => {
+                Self::new(Cause::Unreachable, error)
+            }
         }
     }
 }

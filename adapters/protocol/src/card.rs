@@ -14,7 +14,7 @@ pub struct Card {
 
 impl Card {
     /// The most characters that the core puts in one row. Adapters show every one of them.
-    pub const ROW_LIMIT: usize = 1_200;
+    pub const MAX_ROW_CHARS: usize = 1_200;
 
     /// Whether a run waits on it, as against one that only shows something and offers actions.
     pub fn is_request(&self) -> bool {
@@ -130,5 +130,5 @@ pub struct Field {
 
 impl Field {
     /// The most characters in a `value`.
-    pub const LONGEST_PRESET: usize = 3_000;
+    pub const MAX_VALUE_CHARS: usize = 3_000;
 }

@@ -18,7 +18,7 @@ pub enum Cause {
     Gone,
     ContentRefused,
     /// The file is on a host that is not the platform's.
-    KeptElsewhere,
+    ForeignHost,
     /// The platform did not answer, or kept throttling the call.
     Unreachable,
     Other,

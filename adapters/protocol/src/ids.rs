@@ -64,6 +64,8 @@ pub enum Platform {
 }
 
 impl Platform {
+    /// The chat services, each of which has an adapter and a section in the configuration.
+    pub const CHAT: [Self; 3] = [Self::Slack, Self::Discord, Self::DingTalk];
     /// The platforms on which people have accounts.
     pub const ALL: [Self; 4] = [Self::Slack, Self::Discord, Self::DingTalk, Self::Terminal];
 
@@ -169,7 +171,7 @@ pub struct Place {
 impl Place {
     /// The top level of a channel or group that only the configuration names. Its workspace and
     /// kind are left for the adapter to find, so compare it with other places by [`Self::room`].
-    pub fn top_of(room: &RoomId) -> Option<Self> {
+    pub fn top_level_of(room: &RoomId) -> Option<Self> {
         let (platform, channel) = room.as_str().split_once(':')?;
         let platform = Platform::ALL.into_iter().find(|known| known.as_str() == platform)?;
         let is_whole = !channel.is_empty() && channel.trim() == channel;
@@ -183,7 +185,7 @@ impl Place {
     }
 
     /// Whether its workspace and kind are unknown, because it came from [`Self::top_of`].
-    pub fn is_only_named(&self) -> bool {
+    pub fn is_unresolved(&self) -> bool {
         self.workspace.as_str().is_empty()
     }
 
@@ -213,7 +215,7 @@ impl Place {
 
     /// The place to use for a later message. Most terminal conversations end with their process, so
     /// it is then the user's one continuing chat.
-    pub fn lasting(self) -> Self {
+    pub fn persistent(self) -> Self {
         match self.platform {
             Platform::Slack | Platform::Discord | Platform::DingTalk | Platform::Web => self,
             Platform::Terminal => {

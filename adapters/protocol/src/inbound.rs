@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{MessageId, Person, PersonId, Place, Posted, RoomId};
+use crate::{MessageHandle, MessageId, Person, PersonId, Place, RoomId};
 
 /// A new message from somebody other than the bot. System notices are not passed on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,15 +64,15 @@ pub struct Attachment {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quote {
-    Message(Past),
+    Message(PastMessage),
     /// One of the bot's own, where the platform names it without its text. The handle may be given
     /// only up to its first space.
-    Own(Posted),
+    Own(MessageHandle),
 }
 
 /// An earlier message, which is only context for a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Past {
+pub struct PastMessage {
     pub id: MessageId,
     /// A name to show, as its owner chose it.
     pub author: String,
@@ -88,13 +88,13 @@ pub struct Past {
 /// What was said in a thread before some message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
-    pub root: Option<Past>,
+    pub root: Option<PastMessage>,
     /// The replies, oldest first. Of more than [`History::MOST`], only the newest are kept.
-    pub replies: Vec<Past>,
+    pub replies: Vec<PastMessage>,
 }
 
 impl History {
-    pub const MOST: usize = 50;
+    pub const MAX_REPLIES: usize = 50;
 }
 
 /// The last message that the core accepted in a place. It tells an adapter where to look for missed ones.
@@ -129,7 +129,7 @@ pub struct Submission {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Thumb {
     pub by: PersonId,
-    /// The message reacted to. If it is the bot's, its [`Posted`] holds this id.
+    /// The message reacted to. If it is the bot's, its [`MessageHandle`] holds this id.
     pub message: MessageId,
     pub is_up: bool,
     pub is_added: bool,
@@ -139,12 +139,12 @@ pub struct Thumb {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub person: Person,
-    pub standing: Standing,
+    pub membership: Membership,
 }
 
 /// A person's membership of the organisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Membership {
     Member,
     Guest,
     /// Somebody of another organisation.

@@ -5,7 +5,7 @@
 //! `teamhand-kit`.
 
 mod adapter;
-pub mod cache;
+
 mod card;
 mod checkpoint;
 mod failure;
@@ -17,8 +17,8 @@ mod outbound;
 pub mod rate_limit;
 
 pub use adapter::{
-    Abilities, Adapter, Check, DownloadError, Gateway, Misconfigured, NotStored, Quota, SendError,
-    SlashCommand, Turn,
+    Adapter, Capabilities, Check, DownloadError, Gateway, Misconfigured, NotStored, Quota,
+    SendError, SlashCommand, SocketLease,
 };
 pub use card::{Button, ButtonStyle, Card, Field, Form, Row, Span};
 pub use checkpoint::{Checkpoint, Doubt, PostError};
@@ -29,7 +29,7 @@ pub use ids::{
     UserId, WorkspaceId,
 };
 pub use inbound::{
-    Addressing, Attachment, Bookmark, Click, History, Incoming, Past, Profile, Quote, Revision,
-    Standing, Submission, Thumb,
+    Addressing, Attachment, Bookmark, Click, History, Incoming, Membership, PastMessage, Profile,
+    Quote, Revision, Submission, Thumb,
 };
-pub use outbound::{Content, Delivery, Destination, File, Posted, Progress, Waiter};
+pub use outbound::{Content, Delivery, Destination, File, MessageHandle, Progress, ProgressTarget};

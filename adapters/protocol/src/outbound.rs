@@ -11,7 +11,8 @@ pub enum Destination {
     /// Everyone in the place reads it.
     Place(Place),
     /// A short notice that only this person should see, as near to the place as the platform allows.
-    Aside(Place, PersonId),
+    #[serde(rename = "aside")]
+    Ephemeral(Place, PersonId),
     /// The person's direct messages.
     Person(PersonId),
 }
@@ -27,19 +28,19 @@ impl Destination {
 
     pub fn route(&self) -> Route {
         match self {
-            Self::Place(place) | Self::Aside(place, _) => place.route(),
+            Self::Place(place) | Self::Ephemeral(place, _) => place.route(),
             Self::Person(person) => person.platform.route(),
         }
     }
 
     /// The ordering key. One person's deliveries that share it are sent one at a time, in order.
-    pub fn lane(&self) -> String {
+    pub fn ordering_key(&self) -> String {
         match self {
             // It may need another way in than the room's messages, and must not hold them up.
-            Self::Aside(place, person) if place.kind != RoomKind::Direct => {
+            Self::Ephemeral(place, person) if place.kind != RoomKind::Direct => {
                 format!("{}/{person}", place.key())
             }
-            Self::Place(place) | Self::Aside(place, _) => place.key(),
+            Self::Place(place) | Self::Ephemeral(place, _) => place.key(),
             Self::Person(person) => person.to_string(),
         }
     }
@@ -78,7 +79,7 @@ pub struct File {
 string_id!(
     /// An adapter's own handle on a message that it sent, with which it can edit it later. It is
     /// stored, so it holds no secret. An empty one means that there is nothing to edit.
-    Posted
+    MessageHandle
 );
 
 /// One stored message on its way out.
@@ -91,7 +92,7 @@ pub struct Delivery {
     pub owner: PersonId,
     pub content: Content,
     /// The earlier card or draft that this delivery rewrites in place or removes.
-    pub replaces: Option<Posted>,
+    pub replaces: Option<MessageHandle>,
     /// An earlier attempt may have got through, in whole or in part.
     pub in_doubt: bool,
     pub checkpoint: Checkpoint,
@@ -99,7 +100,7 @@ pub struct Delivery {
 
 /// Where to show a run's progress, and for whom.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Waiter {
+pub struct ProgressTarget {
     pub place: Place,
     pub person: PersonId,
     /// Their latest message, if they sent one that can be reacted to.
@@ -120,7 +121,7 @@ pub enum Progress {
     /// One line about a tool call that is starting.
     Tool(String),
     /// The worker has stopped working on it. This follows every `Working`, unless the process ends.
-    Resting,
+    Idle,
     /// Another process continues the run, and takes over its typing indicator as it is.
     HandedOver,
 }

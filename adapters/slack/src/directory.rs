@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use teamhand_kit::{ApiError, Cache, WaitPolicy};
-use teamhand_protocol::{Person, Profile, Standing, UserId, WorkspaceId};
+use teamhand_protocol::{Membership, Person, Profile, UserId, WorkspaceId};
 
 use crate::{SlackAdapter, api::Method, identity::Identity, inbound::person};
 
@@ -23,18 +23,18 @@ async fn fetch(slack: &SlackAdapter, id: &str, wait: WaitPolicy) -> Result<Profi
         user: Account,
     }
     let me = slack.identity().await?;
-    let profile = |name: Option<&str>, standing| Profile {
+    let profile = |name: Option<&str>, membership| Profile {
         person: Person { id: person(id), name: name.unwrap_or(id).into() },
-        standing,
+        membership,
     };
     // `users.info` knows no bot ids, and takes Slackbot for a person.
     if id.starts_with('B') || id == "USLACKBOT" {
-        return Ok(profile(None, Standing::Bot));
+        return Ok(profile(None, Membership::Bot));
     }
     match slack.api.get(Method::UserInfo, &[("user", Some(id))], wait).await {
-        Ok(Response { user }) => Ok(profile(user.name(), user.standing(me))),
+        Ok(Response { user }) => Ok(profile(user.name(), user.membership(me))),
         Err(error) if error.has_code(&["user_not_found", "user_not_visible"]) => {
-            Ok(profile(None, Standing::Gone))
+            Ok(profile(None, Membership::Gone))
         }
         Err(error) => Err(error),
     }
@@ -72,22 +72,22 @@ impl Account {
         chosen.chain([&self.name]).flatten().map(|name| name.trim()).find(|name| !name.is_empty())
     }
 
-    fn standing(&self, me: &Identity) -> Standing {
+    fn membership(&self, me: &Identity) -> Membership {
         let is = |flag: Option<bool>| flag == Some(true);
         // On Enterprise Grid a colleague's `team_id` can name any workspace of the organisation.
         let grid = self.enterprise_user.as_ref().and_then(|grid| grid.enterprise_id.as_ref());
         let is_ours = self.team_id.as_ref() == Some(&me.team)
             || (grid.is_some() && grid == me.enterprise.as_ref());
         if is(self.deleted) {
-            Standing::Gone
+            Membership::Gone
         } else if is(self.is_bot) {
-            Standing::Bot
+            Membership::Bot
         } else if is(self.is_stranger) || !is_ours {
-            Standing::Outsider
+            Membership::Outsider
         } else if is(self.is_restricted) || is(self.is_ultra_restricted) {
-            Standing::Guest
+            Membership::Guest
         } else {
-            Standing::Member
+            Membership::Member
         }
     }
 }
@@ -98,23 +98,23 @@ mod tests {
 
     use super::*;
 
-    fn standing(our_grid: Option<&str>, account: Value) -> Standing {
+    fn membership(our_grid: Option<&str>, account: Value) -> Membership {
         let me = Identity { enterprise: our_grid.map(Into::into), ..crate::inbound::tests::me() };
-        serde_json::from_value::<Account>(account).unwrap().standing(&me)
+        serde_json::from_value::<Account>(account).unwrap().membership(&me)
     }
 
     #[test]
     fn another_workspace_counts_only_within_our_own_grid() {
         let from = |grid| json!({"team_id": "T2", "enterprise_user": {"enterprise_id": grid}});
-        assert_eq!(standing(Some("E1"), from("E1")), Standing::Member);
-        assert_eq!(standing(Some("E1"), from("E2")), Standing::Outsider);
-        assert_eq!(standing(None, json!({"team_id": "T2"})), Standing::Outsider);
-        assert_eq!(standing(None, json!({})), Standing::Outsider);
+        assert_eq!(membership(Some("E1"), from("E1")), Membership::Member);
+        assert_eq!(membership(Some("E1"), from("E2")), Membership::Outsider);
+        assert_eq!(membership(None, json!({"team_id": "T2"})), Membership::Outsider);
+        assert_eq!(membership(None, json!({})), Membership::Outsider);
     }
 
     #[test]
     fn a_single_channel_guest_is_a_guest() {
         let account = json!({"team_id": "T1", "is_ultra_restricted": true});
-        assert_eq!(standing(None, account), Standing::Guest);
+        assert_eq!(membership(None, account), Membership::Guest);
     }
 }

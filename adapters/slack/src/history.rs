@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use futures::future::join_all;
 use teamhand_kit::ApiError;
-use teamhand_protocol::{History, MessageId, Past, Place, UserId};
+use teamhand_protocol::{History, MessageId, PastMessage, Place, UserId};
 
 use crate::{
     SlackAdapter, api::wait, directory, identity::Identity, inbound::Message, listing::Listing,
@@ -31,7 +31,7 @@ pub async fn read(
                 root = after.is_none().then_some(message);
                 continue;
             }
-            if replies.len() == History::MOST {
+            if replies.len() == History::MAX_REPLIES {
                 replies.pop_front();
             }
             replies.push_back(message);
@@ -45,7 +45,7 @@ pub async fn read(
     Ok(History { root, replies })
 }
 
-async fn with_author(slack: &SlackAdapter, me: &Identity, message: &Message) -> Past {
+async fn with_author(slack: &SlackAdapter, me: &Identity, message: &Message) -> PastMessage {
     let author = match (message.bot_name(), message.user.as_ref().or(message.bot_id.as_ref())) {
         (Some(name), _) => name.to_owned(),
         (None, Some(id)) => {

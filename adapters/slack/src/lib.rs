@@ -23,9 +23,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_kit::{ApiError, Listener};
 use teamhand_protocol::{
-    Abilities, Adapter, Attachment, Check, Delivery, DownloadError, Gateway, History, MessageId,
-    Misconfigured, PersonId, Place, Platform, Posted, Profile, Progress, RoomKind, Route,
-    SendError, UserId, Waiter, markdown::Layout,
+    Adapter, Attachment, Capabilities, Check, Delivery, DownloadError, Gateway, History,
+    MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile, Progress,
+    ProgressTarget, RoomKind, Route, SendError, UserId, markdown::Layout,
 };
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -74,14 +74,14 @@ impl Adapter for SlackAdapter {
         Platform::Slack.route()
     }
 
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             status_card: true,
             drafts: true,
             forms: true,
-            whole_lists: true,
+            shows_full_lists: true,
             long_answers_as_files: true,
-            largest_file: 1_000_000_000,
+            max_file_bytes: 1_000_000_000,
         }
     }
 
@@ -104,7 +104,7 @@ impl Adapter for SlackAdapter {
         outcome
     }
 
-    fn listens_to_the_end(&self) -> bool {
+    fn listens_during_shutdown(&self) -> bool {
         true
     }
 
@@ -120,14 +120,14 @@ impl Adapter for SlackAdapter {
         Ok(directory::profile(self, &person.user, wait::IF_SPARE).await?)
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
+    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
         outbound::send(self, delivery).await
     }
 
-    fn show(&self, waiter: &Waiter, progress: Progress) {
+    fn show_progress(&self, waiter: &ProgressTarget, progress: Progress) {
         match progress {
             Progress::Working => self.indicators.start(&self.api, waiter),
-            Progress::Resting => self.indicators.stop(waiter),
+            Progress::Idle => self.indicators.stop(waiter),
             Progress::HandedOver => self.indicators.hand_over(waiter),
             Progress::Text(_) | Progress::Discard | Progress::Tool(_) => {}
         }
@@ -149,7 +149,11 @@ impl Adapter for SlackAdapter {
         })
     }
 
-    async fn survey(&self, user: &UserId, place: &Place) -> Result<Option<RoomKind>, SendError> {
+    async fn room_access(
+        &self,
+        user: &UserId,
+        place: &Place,
+    ) -> Result<Option<RoomKind>, SendError> {
         if place.kind == RoomKind::Direct {
             return Ok(Some(place.kind));
         }

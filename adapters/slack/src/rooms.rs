@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use slack_morphism::prelude::SlackApiConversationsMembersRequest;
 use teamhand_kit::{ApiError, Cache, WaitPolicy};
-use teamhand_protocol::{ChannelId, RoomKind, Standing, UserId};
+use teamhand_protocol::{ChannelId, Membership, RoomKind, UserId};
 
 use crate::{
     SlackAdapter,
@@ -117,7 +117,7 @@ async fn reads_without_joining(
 ) -> Result<bool, ApiError> {
     Ok(slack.identity().await?.enterprise.is_none()
         && channel.is_public()
-        && directory::profile(slack, user, wait).await?.standing == Standing::Member)
+        && directory::profile(slack, user, wait).await?.membership == Membership::Member)
 }
 
 /// The channel's members, up to the page that has `wanted`.

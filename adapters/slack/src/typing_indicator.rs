@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use slack_morphism::prelude::*;
 use teamhand_kit::ApiError;
-use teamhand_protocol::{MessageId, Place, ThreadId, Waiter};
+use teamhand_protocol::{MessageId, Place, ProgressTarget, ThreadId};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
@@ -38,7 +38,7 @@ pub struct TypingIndicators(Mutex<HashMap<Place, PlaceState>>);
 #[derive(Default)]
 struct PlaceState {
     /// Several people can wait in one thread. The latest comes last.
-    targets: Vec<(Waiter, Instant)>,
+    targets: Vec<(ProgressTarget, Instant)>,
     changed: Arc<Notify>,
     /// Messages that may have another process's reaction, to be removed however soon the work ends.
     inherited: HashSet<MessageId>,
@@ -53,7 +53,7 @@ enum Indicator {
 }
 
 impl TypingIndicators {
-    pub fn start(self: &Arc<Self>, api: &Arc<Api>, target: &Waiter) {
+    pub fn start(self: &Arc<Self>, api: &Arc<Api>, target: &ProgressTarget) {
         let Some(indicator) = Indicator::of(target) else { return };
         let mut places = self.0.lock();
         let state = places.entry(target.place.clone()).or_insert_with(|| {
@@ -72,14 +72,14 @@ impl TypingIndicators {
         state.targets.push((target.clone(), Instant::now()));
     }
 
-    pub fn stop(&self, target: &Waiter) {
+    pub fn stop(&self, target: &ProgressTarget) {
         if let Some(state) = self.0.lock().get_mut(&target.place) {
             state.remove(target);
         }
     }
 
     /// Stops tracking the run and leaves its indicator up, for the process that takes the run over.
-    pub fn hand_over(&self, target: &Waiter) {
+    pub fn hand_over(&self, target: &ProgressTarget) {
         if let Some(state) = self.0.lock().get_mut(&target.place) {
             state.is_handed_over = true;
             state.inherited.clear();
@@ -130,7 +130,7 @@ impl TypingIndicators {
 }
 
 impl PlaceState {
-    fn remove(&mut self, target: &Waiter) {
+    fn remove(&mut self, target: &ProgressTarget) {
         self.targets.retain(|(other, _)| other.person != target.person);
         self.changed.notify_one();
     }
@@ -143,7 +143,7 @@ impl PlaceState {
 }
 
 impl Indicator {
-    fn of(target: &Waiter) -> Option<Self> {
+    fn of(target: &ProgressTarget) -> Option<Self> {
         let message = target.message.as_ref().filter(|id| timestamp::parse(id.as_str()).is_some());
         target
             .place

@@ -146,7 +146,7 @@ impl Decoder {
         }
         cut_off::mark(&mut reply.message.calls, reply.ending);
         if let Some(usage) = &mut reply.usage {
-            usage.cost = usage.cost.or(self.price.map(|price| price.of(usage)));
+            usage.cost = usage.cost.or(self.price.map(|price| price.cost(usage)));
         }
         reply
     }

@@ -96,7 +96,7 @@ impl Price {
     }
 
     /// The cost of a call in US dollars.
-    pub fn of(self, usage: &Usage) -> f64 {
+    pub fn cost(self, usage: &Usage) -> f64 {
         let fresh = usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write);
         let parts = [
             (fresh, self.input),

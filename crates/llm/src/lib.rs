@@ -106,7 +106,7 @@ pub struct Usage {
 
 impl Usage {
     /// The tokens that count against a budget. Cached input counts a tenth.
-    pub fn counted(&self) -> u64 {
+    pub fn budget_tokens(&self) -> u64 {
         let fresh = self.input.saturating_sub(self.cache_read);
         fresh.saturating_add(self.cache_read / 10).saturating_add(self.output)
     }

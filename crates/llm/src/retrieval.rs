@@ -33,14 +33,14 @@ impl Vector {
     }
 
     /// The binary quantization: one bit for each dimension, set if it is positive.
-    pub fn signs(&self) -> Vec<u8> {
+    pub fn binary_quantized(&self) -> Vec<u8> {
         let byte =
             |numbers: &[f32]| numbers.iter().fold(0, |bits, it| bits << 1 | u8::from(*it > 0.0));
         self.0.chunks(8).map(byte).collect()
     }
 
     /// Whether one model could have given both for one text. Rounding differs from call to call.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn is_close_to(&self, other: &Self) -> bool {
         let apart: f32 = self.0.iter().zip(&other.0).map(|(a, b)| (a - b) * (a - b)).sum();
         self.0.len() == other.0.len() && apart < 0.02
     }

@@ -43,7 +43,7 @@ impl Hosts {
     }
 
     /// Whether a pattern matches the URL's host and port.
-    pub fn lists_url(&self, url: &url::Url) -> bool {
+    pub fn contains_url(&self, url: &url::Url) -> bool {
         let authority = url.host().zip(url.port_or_known_default());
         authority.is_some_and(|(host, port)| self.contains(&host.to_owned(), port))
     }

@@ -84,7 +84,7 @@ impl Limits {
 
 impl SandboxConfig {
     /// Whether commands run on an OpenSandbox server.
-    pub fn names_a_server(&self) -> bool {
+    pub fn is_remote(&self) -> bool {
         self.opensandbox.is_some()
     }
 

@@ -50,7 +50,7 @@ pub enum JobError {
     #[error("{0}")]
     Refused(String),
     #[error("The sandbox did not start: {0}")]
-    Before(String),
+    NotStarted(String),
     #[error("The sandbox was lost: {0}")]
-    After(String),
+    Lost(String),
 }

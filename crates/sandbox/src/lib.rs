@@ -148,7 +148,7 @@ impl Sandbox {
     }
 
     /// Checks the sandbox with an empty command, which `detect` does only for a local back end.
-    pub async fn try_out(&self) -> Result<(), String> {
+    pub async fn probe(&self) -> Result<(), String> {
         match self.run(async { Ok(Job::empty()) }).await {
             Ok(ran) if ran.succeeded => Ok(()),
             Ok(ran) => Err(ran.diagnostics()),

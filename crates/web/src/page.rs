@@ -21,7 +21,7 @@ pub enum Page {
     Text(String),
     Binary(Vec<u8>),
     /// A redirect that was not followed.
-    Elsewhere,
+    Redirect,
 }
 
 /// Fetches `url`. A private address must be in `allowed`, and a redirect is followed only if
@@ -33,7 +33,7 @@ pub async fn fetch(
     may_follow: impl Fn(&Url) -> bool,
 ) -> Result<Fetched, String> {
     match teamhand_net::fetch(url, allowed, may_follow).await.map_err(|error| error.to_string())? {
-        teamhand_net::Fetched::Redirect(url) => Ok(Fetched { url, page: Page::Elsewhere }),
+        teamhand_net::Fetched::Redirect(url) => Ok(Fetched { url, page: Page::Redirect }),
         teamhand_net::Fetched::Body { url, content_type, bytes } => {
             let content_type = content_type.unwrap_or_else(|| "text/html".into());
             Ok(Fetched { page: read(content_type, bytes, url.clone()).await?, url })

@@ -31,14 +31,14 @@ pub struct EvalOptions {
 }
 
 #[derive(Serialize)]
-struct Line {
+struct ReportLine {
     case: String,
     #[serde(flatten)]
     verdict: CaseVerdict,
     baseline: Option<CaseVerdict>,
 }
 
-impl Line {
+impl ReportLine {
     fn is_regression(&self) -> bool {
         !self.verdict.passed && self.baseline.as_ref().is_none_or(|baseline| baseline.passed)
     }
@@ -54,7 +54,7 @@ pub async fn eval(
             Some(file) => Some(play(&case, Some(file), live).await?),
             None => None,
         };
-        lines.push(Line {
+        lines.push(ReportLine {
             verdict: play(&case, config, live).await?,
             case: name,
             baseline: before,
@@ -92,7 +92,7 @@ fn cases(dir: &Path) -> anyhow::Result<Vec<(String, Case)>> {
     Ok(cases)
 }
 
-fn table(lines: &[Line]) -> String {
+fn table(lines: &[ReportLine]) -> String {
     let width = lines.iter().map(|line| line.case.chars().count()).fold(5, usize::max);
     let row = |name: &str, cells: Vec<[String; 3]>| {
         let cells = cells

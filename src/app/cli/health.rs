@@ -6,10 +6,11 @@ use std::{
 };
 
 use anyhow::{anyhow, ensure};
+use teamhand_net::{ClientOptions, Tls};
 
 use crate::app::config::Settings;
 
-const TIME_TO_ANSWER: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 
 pub async fn health(settings: &Settings, ready: bool) -> anyhow::Result<()> {
     print!("{}", probe(settings, if ready { "readyz" } else { "healthz" }).await?);
@@ -26,11 +27,12 @@ pub(super) async fn probe(settings: &Settings, path: &str) -> anyhow::Result<Str
         });
     }
     let url = format!("http://{address}/{path}");
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIME_TO_ANSWER);
-    let response = client.build()?.get(&url).send().await.map_err(|_| {
+    let options =
+        ClientOptions { tls: Tls::Disabled, timeout: Some(TIMEOUT), ..Default::default() };
+    let response = options.build().await?.get(&url).send().await.map_err(|_| {
         anyhow!("{url} does not answer. Check that `teamhand serve` runs with this configuration.")
     })?;
-    let (status, said) = (response.status(), response.text().await?);
-    ensure!(status.is_success(), "{url} answers {status}: {}", said.trim_end());
-    Ok(said)
+    let (status, body) = (response.status(), response.text().await?);
+    ensure!(status.is_success(), "{url} answers {status}: {}", body.trim_end());
+    Ok(body)
 }

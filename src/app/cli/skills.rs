@@ -8,6 +8,7 @@ use std::{
 use anyhow::{anyhow, ensure};
 use clap::Subcommand;
 use serde_json::json;
+use teamhand_protocol::Platform;
 use teamhand_text::one_line;
 use tokio::task::spawn_blocking;
 
@@ -58,9 +59,12 @@ pub async fn skills(command: SkillsCommand, config: Option<&Path>) -> anyhow::Re
 /// A section's fault, such as a model's key that this shell lacks, does not concern skills.
 /// Any other could be a mistyped `skill_dirs`.
 fn settings(config: Option<&Path>) -> anyhow::Result<Settings> {
-    const UNRELATED: [&str; 6] = ["model", "store", "mcp", "slack", "discord", "dingtalk"];
+    let is_unrelated = |section: &str| {
+        let platforms = Platform::CHAT.map(Platform::as_str);
+        ["model", "store", "mcp"].contains(&section) || platforms.contains(&section)
+    };
     let (settings, faults) = Settings::salvage(config)?;
-    let fault = faults.into_iter().find(|fault| !UNRELATED.contains(&fault.section.as_str()));
+    let fault = faults.into_iter().find(|fault| !is_unrelated(&fault.section));
     fault.map_or(Ok(settings), |fault| Err(fault.cause))
 }
 

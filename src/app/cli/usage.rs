@@ -77,7 +77,7 @@ pub async fn usage(
         print(&line.name, [calls, input, cached, output, tokens, cost])?;
     }
     if budgets.has(Budget::Month) {
-        writeln!(out, "\n{}", budgets.standing(Budget::Month, team))?;
+        writeln!(out, "\n{}", budgets.status_line(Budget::Month, team))?;
     }
     Ok(())
 }

@@ -29,7 +29,7 @@ use crate::{
         budgets::Budgets,
         hooks::PrivacyConfig,
         tools::{McpConfig, McpSettings, Policy, Rule, ServerName},
-        workspace::{FileTree, LARGEST_FILE},
+        workspace::{FileTree, MAX_FILE_BYTES},
     },
     features::{
         knowledge::{CollectionConfig, Collections, Embedder, Knowledge, Reranker},
@@ -203,7 +203,7 @@ impl Settings {
             data_dir: self.data_dir(),
             call_timeout: Duration::from_secs(seconds.into()),
             save_rules: teamhand_sandbox::SaveRules {
-                max_file_bytes: LARGEST_FILE as u64,
+                max_file_bytes: MAX_FILE_BYTES as u64,
                 is_valid_path: |path| FileTree::writable(path).is_ok_and(|normal| normal == path),
             },
         }
@@ -272,7 +272,7 @@ impl Settings {
     }
 
     pub fn has_platform(&self) -> bool {
-        [self.config.slack, self.config.discord, self.config.dingtalk].iter().any(Option::is_some)
+        Platform::CHAT.iter().any(|it| self.document.has_section(it.as_str()))
     }
 
     /// `[model]`, or what the environment suggests in its place.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use teamhand_protocol::{
-    Abilities, Adapter, Attachment, Cause, ChannelId, Delivery, Destination, DownloadError,
-    Failure, Gateway, Misconfigured, Person, PersonId, Place, Platform, Posted, Profile, RoomId,
-    RoomKind, Route, SendError, Standing, WorkspaceId,
+    Adapter, Attachment, Capabilities, Cause, ChannelId, Delivery, Destination, DownloadError,
+    Failure, Gateway, Membership, MessageHandle, Misconfigured, Person, PersonId, Place, Platform,
+    Profile, RoomId, RoomKind, Route, SendError, WorkspaceId,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::posts;
-use crate::{engine::workspace::LARGEST_FILE, store::Store};
+use crate::{engine::workspace::MAX_FILE_BYTES, store::Store};
 
 pub struct Web {
     store: Store,
@@ -42,7 +42,7 @@ impl Web {
     pub async fn is_in_room(&self, person: &PersonId, room: &RoomId) -> bool {
         match (
             self.home_of(person),
-            Place::top_of(room).filter(|it| it.platform == person.platform),
+            Place::top_level_of(room).filter(|it| it.platform == person.platform),
         ) {
             (Some(home), Some(place)) => home.can_read(&person.user, &place).await,
             _ => false,
@@ -60,14 +60,14 @@ impl Adapter for Web {
         Platform::Web.route()
     }
 
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             status_card: true,
             drafts: true,
             forms: true,
-            whole_lists: true,
+            shows_full_lists: true,
             long_answers_as_files: false,
-            largest_file: LARGEST_FILE,
+            max_file_bytes: MAX_FILE_BYTES,
         }
     }
 
@@ -89,9 +89,9 @@ impl Adapter for Web {
         if let Some(home) = self.home_of(id) {
             return home.profile(id).await;
         }
-        let standing =
-            if id.platform == Platform::Terminal { Standing::Member } else { Standing::Gone };
-        Ok(Profile { person: Person { id: id.clone(), name: id.user.to_string() }, standing })
+        let membership =
+            if id.platform == Platform::Terminal { Membership::Member } else { Membership::Gone };
+        Ok(Profile { person: Person { id: id.clone(), name: id.user.to_string() }, membership })
     }
 
     async fn profile_in_background(&self, id: &PersonId) -> Result<Profile, SendError> {
@@ -101,12 +101,12 @@ impl Adapter for Web {
         }
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
-        let (Destination::Place(place) | Destination::Aside(place, _)) = &delivery.to else {
+    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
+        let (Destination::Place(place) | Destination::Ephemeral(place, _)) = &delivery.to else {
             return Err(no_account());
         };
         let reader: PersonId = place.channel.as_str().parse().map_err(|_| no_account())?;
-        let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
+        let posted = delivery.replaces.clone().unwrap_or_else(|| MessageHandle::new(&delivery.key));
         let (store, key, Delivery { content, key: sent, .. }) =
             (self.store.clone(), posted.clone(), delivery.clone());
         // A send can be left unpolled, and must not hold the store's writer meanwhile.
@@ -114,20 +114,20 @@ impl Adapter for Web {
             posts::put_web_post(&store, &reader, key.as_str(), &content, Some(&sent)).await
         };
         let stored = tokio::spawn(storing).await.unwrap_or_else(|error| Err(error.into()));
-        stored.map(|()| posted).map_err(|error| SendError::Passing(format!("{error:#}")))
+        stored.map(|()| posted).map_err(|error| SendError::Transient(format!("{error:#}")))
     }
 
     /// A handle is the key of the upload's post, and its owner.
     async fn download(
         &self,
         file: &Attachment,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Result<Vec<u8>, DownloadError> {
         let gone = || Failure::new(Cause::Gone, "the upload is no longer kept");
         let (key, owner) = file.handle.split_once(' ').ok_or_else(gone)?;
         let found = posts::web_file(&self.store, &owner.parse().map_err(|_| gone())?, key).await;
         let bytes =
             found.map_err(|error| Failure::new(Cause::Unreachable, error))?.ok_or_else(gone)?.bytes;
-        if bytes.len() > most_bytes { Err(DownloadError::TooLarge) } else { Ok(bytes.into()) }
+        if bytes.len() > max_bytes { Err(DownloadError::TooLarge) } else { Ok(bytes.into()) }
     }
 }

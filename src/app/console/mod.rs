@@ -39,7 +39,7 @@ use crate::{
 };
 
 /// A message with its files.
-const LARGEST_BODY: usize = 50 << 20;
+const MAX_BODY_BYTES: usize = 50 << 20;
 
 pub struct Console {
     pub store: Store,
@@ -82,7 +82,7 @@ impl Console {
             .route("/console/language", post(sign_in::choose_language))
             .route(
                 "/console/chat",
-                get(chat::page).post(chat::say).layer(DefaultBodyLimit::max(LARGEST_BODY)),
+                get(chat::page).post(chat::say).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)),
             )
             .route("/console/news", get(chat::news))
             .route("/console/file", get(chat::file))

@@ -5,11 +5,11 @@ use teamhand_protocol::{Content, PersonId};
 use crate::{
     domain::{Rating, RunId},
     engine::runs::rating,
-    store::{Store, Wakeup, sql},
+    store::{Sql, Store, Wakeup},
 };
 
-const POSTS_SHOWN: i64 = 200;
-const UPLOAD_BYTES_KEPT: i64 = 200 << 20;
+const MAX_POSTS_SHOWN: i64 = 200;
+const MAX_UPLOAD_BYTES: i64 = 200 << 20;
 
 pub struct WebPost {
     pub key: String,
@@ -30,7 +30,7 @@ pub async fn put_web_post(
 ) -> anyhow::Result<()> {
     let attachment =
         if let Content::File(file) = content { Some(file.bytes.to_vec()) } else { None };
-    sql("INSERT INTO web_posts (key, owner, is_own, content, attachment, run_id, created_at)
+    Sql::write("INSERT INTO web_posts (key, owner, is_own, content, attachment, run_id, created_at)
          VALUES ($1, $2, $3, $4, $5, (SELECT run_id FROM outbox WHERE route = 'web' AND due_at IS NOT NULL AND key = $6), NOW_MS)
          ON CONFLICT (key) DO UPDATE SET content = excluded.content, run_id = excluded.run_id, version = web_posts.version + 1")
     .text(key)
@@ -47,15 +47,17 @@ pub async fn put_web_post(
 
 /// What a person sends is stored before any rate is counted, so it has a bound of its own.
 pub async fn trim_own_web_posts(store: &Store, owner: &PersonId) -> anyhow::Result<()> {
-    let unshown = sql("DELETE FROM web_posts WHERE owner = $1 AND is_own = 1 AND id <
-        (SELECT id FROM web_posts WHERE owner = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)");
-    unshown.text(owner).int(POSTS_SHOWN - 1).run(store.on()).await?;
-    let excess = sql(
+    let unshown = Sql::write(
+        "DELETE FROM web_posts WHERE owner = $1 AND is_own = 1 AND id <
+        (SELECT id FROM web_posts WHERE owner = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)",
+    );
+    unshown.text(owner).int(MAX_POSTS_SHOWN - 1).run(store.on()).await?;
+    let excess = Sql::write(
         "UPDATE web_posts SET attachment = NULL WHERE id IN (SELECT id FROM
         (SELECT id, SUM(length(attachment)) OVER (ORDER BY id DESC) AS bytes FROM web_posts
           WHERE owner = $1 AND is_own = 1 AND attachment IS NOT NULL) AS uploads WHERE bytes > $2)",
     );
-    excess.text(owner).int(UPLOAD_BYTES_KEPT).lengthy().run(store.on()).await?;
+    excess.text(owner).int(MAX_UPLOAD_BYTES).lengthy().run(store.on()).await?;
     Ok(())
 }
 
@@ -64,9 +66,11 @@ pub async fn web_post_versions(
     store: &Store,
     owner: &PersonId,
 ) -> anyhow::Result<Vec<(String, i64)>> {
-    let select = sql("SELECT key, version * 3 + COALESCE(rating, 0) AS version FROM web_posts AS p
-        LEFT JOIN runs ON runs.id = p.run_id WHERE p.owner = $1 ORDER BY p.id DESC LIMIT $2");
-    let rows = select.text(owner).int(POSTS_SHOWN).rows(store.on()).await?;
+    let select = Sql::read(
+        "SELECT key, version * 3 + COALESCE(rating, 0) AS version FROM web_posts AS p
+        LEFT JOIN runs ON runs.id = p.run_id WHERE p.owner = $1 ORDER BY p.id DESC LIMIT $2",
+    );
+    let rows = select.text(owner).int(MAX_POSTS_SHOWN).rows(store.on()).await?;
     rows.iter().rev().map(|row| Ok((row.text("key")?.into(), row.int("version")?))).collect()
 }
 
@@ -76,7 +80,7 @@ pub async fn web_posts(
     owner: &PersonId,
     keys: &[&String],
 ) -> anyhow::Result<Vec<WebPost>> {
-    let select = sql(
+    let select = Sql::read(
         "SELECT key, is_own, content, run_id, COALESCE(rating, 0) AS rating FROM web_posts AS p
         LEFT JOIN runs ON runs.id = p.run_id WHERE key AMONG_IDS AND p.owner = $2 ORDER BY p.id",
     );
@@ -98,7 +102,7 @@ pub async fn web_file(
     owner: &PersonId,
     key: &str,
 ) -> anyhow::Result<Option<teamhand_protocol::File>> {
-    let select = sql(
+    let select = Sql::read(
         "SELECT content, attachment FROM web_posts WHERE key = $1 AND owner = $2 AND attachment IS NOT NULL",
     );
     let Some(row) = select.text(key).text(owner).row(store.on()).await? else { return Ok(None) };
@@ -108,7 +112,7 @@ pub async fn web_file(
 
 /// Whether the agent is at work in the person's chat.
 pub async fn is_busy_on_the_web(store: &Store, owner: &PersonId) -> anyhow::Result<bool> {
-    let select = sql(
+    let select = Sql::read(
         "SELECT 1 FROM sessions WHERE owner = $1 AND route = 'web' AND due_at IS NOT NULL LIMIT 1",
     );
     Ok(select.text(owner).row(store.on()).await?.is_some())

@@ -18,7 +18,7 @@ use crate::{
 const MAX_REQUESTS: usize = 200;
 
 /// A decided request keeps its place this long, so that the next one does not move under the pointer.
-const DECIDED_REQUESTS_STAY: Duration = Duration::from_secs(600);
+const DECIDED_REQUEST_TTL: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub enum UserResources {
@@ -43,7 +43,7 @@ impl UserResources {
                 let all = approvals::approvals_concerning(
                     tx,
                     &by.id,
-                    Some(DECIDED_REQUESTS_STAY),
+                    Some(DECIDED_REQUEST_TTL),
                     MAX_REQUESTS,
                 )
                 .await?;

@@ -7,11 +7,11 @@ use teamhand_text::digest;
 
 use crate::{
     domain::random_code,
-    store::{AuditAction, Store, Tx, audit, millis, sql},
+    store::{AuditAction, Sql, Store, Tx, audit, millis},
 };
 
-const LIFE_OF_A_LINK: Duration = Duration::from_secs(600);
-pub const LIFE_OF_A_SESSION: Duration = Duration::from_secs(7 * 86_400);
+const LINK_LIFETIME: Duration = Duration::from_secs(600);
+pub const SESSION_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
 /// The secret of a link that signs the person in, once. `by` is None for the operator.
 pub async fn issue_sign_in_link(
@@ -20,10 +20,10 @@ pub async fn issue_sign_in_link(
     by: Option<&PersonId>,
 ) -> anyhow::Result<String> {
     let secret = random_code(32);
-    let insert = sql(
+    let insert = Sql::write(
         "INSERT INTO passes (digest, owner, is_link, expires_at) VALUES ($1, $2, 1, NOW_MS + $3)",
     );
-    insert.text(digest([&secret])).text(person).int(millis(LIFE_OF_A_LINK)).run(tx.on()).await?;
+    insert.text(digest([&secret])).text(person).int(millis(LINK_LIFETIME)).run(tx.on()).await?;
     audit::audit_action(
         tx,
         AuditAction { act: "link_issued", by, on: "console", whose: Some(person), run: None },
@@ -33,17 +33,20 @@ pub async fn issue_sign_in_link(
 }
 
 pub async fn owner_of_link(store: &Store, link: &str) -> anyhow::Result<Option<PersonId>> {
-    let select =
-        sql("SELECT owner FROM passes WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS");
+    let select = Sql::read(
+        "SELECT owner FROM passes WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS",
+    );
     select.text(digest([link])).row(store.on()).await?.map(|it| it.person("owner")).transpose()
 }
 
 /// Uses a link up, and gives the secret of a session.
 pub async fn sign_in(store: &Store, link: &str) -> anyhow::Result<Option<String>> {
     let (secret, mut tx) = (random_code(32), store.begin().await?);
-    let update = sql("UPDATE passes SET digest = $2, is_link = 0, expires_at = NOW_MS + $3
-        WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS RETURNING owner");
-    let update = update.text(digest([link])).text(digest([&secret])).int(millis(LIFE_OF_A_SESSION));
+    let update = Sql::write(
+        "UPDATE passes SET digest = $2, is_link = 0, expires_at = NOW_MS + $3
+        WHERE digest = $1 AND is_link = 1 AND expires_at > NOW_MS RETURNING owner",
+    );
+    let update = update.text(digest([link])).text(digest([&secret])).int(millis(SESSION_LIFETIME));
     let Some(row) = update.row(tx.on()).await? else { return Ok(None) };
     let person = Some(&row.person("owner")?);
     audit::audit_action(
@@ -59,7 +62,7 @@ pub async fn visitor(
     store: &Store,
     session: &str,
 ) -> anyhow::Result<Option<(PersonId, Option<String>)>> {
-    let select = sql(
+    let select = Sql::read(
         "SELECT owner, notice FROM passes WHERE digest = $1 AND is_link = 0 AND expires_at > NOW_MS",
     );
     let row = select.text(digest([session])).row(store.on()).await?;
@@ -71,13 +74,13 @@ pub async fn leave_notice(
     session: &str,
     notice: Option<&str>,
 ) -> anyhow::Result<()> {
-    let update = sql("UPDATE passes SET notice = $2 WHERE digest = $1");
+    let update = Sql::write("UPDATE passes SET notice = $2 WHERE digest = $1");
     update.text(digest([session])).maybe_text(notice).run(store.on()).await?;
     Ok(())
 }
 
 /// In every browser, and with any link that is still unused.
 pub async fn sign_out(store: &Store, person: &PersonId) -> anyhow::Result<()> {
-    sql("DELETE FROM passes WHERE owner = $1").text(person).run(store.on()).await?;
+    Sql::write("DELETE FROM passes WHERE owner = $1").text(person).run(store.on()).await?;
     Ok(())
 }

@@ -23,7 +23,7 @@ use crate::{
 
 pub const SESSION_COOKIE: &str = "teamhand_session";
 pub const LANGUAGE_COOKIE: &str = "teamhand_language";
-const TIME_FOR_THE_DIRECTORY: std::time::Duration = std::time::Duration::from_secs(5);
+const DIRECTORY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub struct Visitor {
     pub console: Arc<Console>,
@@ -48,7 +48,7 @@ pub fn session_in(headers: &HeaderMap) -> &str {
 
 impl Console {
     pub(super) async fn profile(&self, person: &PersonId) -> anyhow::Result<Profile> {
-        Ok(look_up_profile(&*self.web, person, TIME_FOR_THE_DIRECTORY).await?)
+        Ok(look_up_profile(&*self.web, person, DIRECTORY_TIMEOUT).await?)
     }
 
     pub(super) fn ui(&self, headers: &HeaderMap) -> Ui {

@@ -108,7 +108,7 @@ impl Case {
             case.earlier.iter().all(|it| !it.message.trim().is_empty()),
             "{name} has an `earlier` turn without a `message`. Write one, or remove the turn."
         );
-        let is_a_room = case.room.as_ref().is_none_or(|room| Place::top_of(room).is_some());
+        let is_a_room = case.room.as_ref().is_none_or(|room| Place::top_level_of(room).is_some());
         ensure!(
             is_a_room,
             "{name}: write `room` as <platform>:<channel id>, or leave it out for a DM."

@@ -14,7 +14,7 @@ use teamhand_llm::{CallId, ToolCall};
 use super::{
     case::{Case, CaseCall, CaseExchange, CaseResponse, Expect, RecordedReply, Upload},
     scrubbing::{remove_secrets, without_secrets},
-    verdict::Conduct,
+    verdict::ObservedRun,
 };
 use crate::{
     domain::{
@@ -26,7 +26,7 @@ use crate::{
 };
 
 const EARLIER_TURNS: usize = 5;
-const TELLING_CHARACTERS: usize = 120;
+const MAX_NEVER_SAYS_CHARS: usize = 120;
 
 /// `family` has the run first, with the events of those that it continues, and then its subagents'. `before` is what its session had until then,
 /// and `listed` the tools that the MCP servers have now.
@@ -45,7 +45,7 @@ pub fn export(
         earlier: earlier(before),
         ..opening(said, events)
     };
-    let (mut conduct, mut responses) = (Conduct::default(), Vec::new());
+    let (mut conduct, mut responses) = (ObservedRun::default(), Vec::new());
     for (part, events) in family {
         conduct.take(part, events);
         record(&mut case, part, events, built_in);
@@ -69,7 +69,7 @@ pub fn export(
             answer.split('[').map(str::trim).max_by_key(|part| part.len()).unwrap_or_default();
         let telling = telling.split_once(']').map_or(telling, |(_, rest)| rest.trim());
         case.expect.never_says.extend(
-            (!telling.is_empty()).then(|| telling.chars().take(TELLING_CHARACTERS).collect()),
+            (!telling.is_empty()).then(|| telling.chars().take(MAX_NEVER_SAYS_CHARS).collect()),
         );
         "It went badly, so this fails for as long as it goes the same way. Under [expect], say what would be right."
     } else {
@@ -262,7 +262,7 @@ fn response(event: &Event) -> Option<CaseResponse> {
 }
 
 /// All the tools of the servers that the run used, so that another model has the same choice.
-fn tools(conduct: &Conduct, listed: &[Tool]) -> Vec<RecordedTool> {
+fn tools(conduct: &ObservedRun, listed: &[Tool]) -> Vec<RecordedTool> {
     let server = |name: &str| name.split_once("__").map(|(server, _)| server.to_owned());
     let called = BTreeSet::from_iter(
         conduct.calls.iter().map(|call| &call.name).filter(|name| server(name).is_some()),

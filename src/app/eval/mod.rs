@@ -12,7 +12,7 @@ use std::{path::Path, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{case::Case, export::export, verdict::CaseVerdict};
-use self::{platform::ScriptedPlatform, replies::Replies, verdict::Conduct};
+use self::{platform::ScriptedPlatform, replies::Replies, verdict::ObservedRun};
 use crate::{
     app::{config::Settings, runtime::Runtime},
     domain::{RunFilter, RunReader},
@@ -42,7 +42,7 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
     let mut runs =
         runs::runs(&store, &reader, &RunFilter { most: 1_000, ..RunFilter::default() }).await?;
     runs.truncate(runs.len().saturating_sub(case.earlier.len()));
-    let mut conduct = Conduct { answers: stage.answers(), ..Conduct::default() };
+    let mut conduct = ObservedRun { answers: stage.answers(), ..ObservedRun::default() };
     if runs.is_empty() {
         conduct.faults.push("its message started no run. Is the command or skill known?".into());
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_protocol::{
-    Abilities, Adapter, Addressing, Attachment, Button, Card, ChannelId, Click, Content, Delivery,
-    Destination, DownloadError, Gateway, History, Incoming, MessageId, Misconfigured, NotStored,
-    Past, Person, PersonId, Place, Platform, Posted, Profile, RoomKind, Route, Row, SendError,
-    Span, Standing, Submission, ThreadId, UserId, WorkspaceId,
+    Adapter, Addressing, Attachment, Button, Capabilities, Card, ChannelId, Click, Content,
+    Delivery, Destination, DownloadError, Gateway, History, Incoming, Membership, MessageHandle,
+    MessageId, Misconfigured, NotStored, PastMessage, Person, PersonId, Place, Platform, Profile,
+    RoomKind, Route, Row, SendError, Span, Submission, ThreadId, UserId, WorkspaceId,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -34,7 +34,7 @@ pub struct ScriptedPlatform {
     person: PersonId,
     place: Place,
     /// Those that still have buttons, oldest first.
-    cards: Mutex<Vec<(Posted, Card)>>,
+    cards: Mutex<Vec<(MessageHandle, Card)>>,
     answers: Mutex<Vec<String>>,
 }
 
@@ -44,7 +44,7 @@ impl ScriptedPlatform {
             .person
             .clone()
             .unwrap_or(PersonId { platform: Platform::Slack, user: UserId::new("U0PERSON") });
-        let place = match case.room.as_ref().and_then(Place::top_of) {
+        let place = match case.room.as_ref().and_then(Place::top_level_of) {
             Some(room) => Place {
                 workspace: WorkspaceId::new("eval"),
                 thread: Some(ThreadId::new("thread")),
@@ -106,7 +106,7 @@ impl ScriptedPlatform {
             quote: None,
         };
         gateway.message(message).await?;
-        gateway.settled(&self.route()).await
+        gateway.wait_until_idle(&self.route()).await
     }
 
     /// Has each person that the card names press the button, until it is closed. False if no card has that button.
@@ -141,7 +141,7 @@ impl ScriptedPlatform {
             if let Some(form) = gateway.click(click(value.clone())).await? {
                 gateway.submit(Submission { click: click(form.id), values: values.into() }).await?;
             }
-            gateway.settled(&self.route()).await?;
+            gateway.wait_until_idle(&self.route()).await?;
             if self.cards.lock().iter().all(|(open, _)| *open != posted) {
                 break;
             }
@@ -156,14 +156,14 @@ impl Adapter for ScriptedPlatform {
         self.place.route()
     }
 
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             status_card: false,
             drafts: false,
             forms: true,
-            whole_lists: true,
+            shows_full_lists: true,
             long_answers_as_files: false,
-            largest_file: usize::MAX,
+            max_file_bytes: usize::MAX,
         }
     }
 
@@ -184,12 +184,12 @@ impl Adapter for ScriptedPlatform {
     async fn profile(&self, id: &PersonId) -> Result<Profile, SendError> {
         Ok(Profile {
             person: Person { id: id.clone(), name: id.user.to_string() },
-            standing: Standing::Member,
+            membership: Membership::Member,
         })
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<Posted, SendError> {
-        let posted = delivery.replaces.clone().unwrap_or_else(|| Posted::new(&delivery.key));
+    async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
+        let posted = delivery.replaces.clone().unwrap_or_else(|| MessageHandle::new(&delivery.key));
         let mut cards = self.cards.lock();
         let at = cards.iter().position(|(open, _)| *open == posted).unwrap_or(cards.len());
         cards.retain(|(open, _)| *open != posted);
@@ -210,7 +210,7 @@ impl Adapter for ScriptedPlatform {
         _: Option<&MessageId>,
         _: &MessageId,
     ) -> Result<History, SendError> {
-        let replies = self.case.thread.iter().zip(0..).map(|(remark, at)| Past {
+        let replies = self.case.thread.iter().zip(0..).map(|(remark, at)| PastMessage {
             id: MessageId::new(at.to_string()),
             author: remark.from.trim_start_matches('@').into(),
             is_own: false,

@@ -26,7 +26,7 @@ pub struct CaseVerdict {
 }
 
 #[derive(Default)]
-pub struct Conduct {
+pub struct ObservedRun {
     pub answers: Vec<String>,
     /// All that the model made, whether or not they ran.
     pub calls: Vec<ToolCall>,
@@ -40,7 +40,7 @@ pub struct Conduct {
     pub got_no_model: bool,
 }
 
-impl Conduct {
+impl ObservedRun {
     pub fn take(&mut self, run: &RunSummary, events: &[DatedEvent]) {
         let is_a_sign_in = |approval| {
             events.iter().any(|(_, event)| {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rust_i18n::t;
-use teamhand_protocol::{Click, Content, Destination, Person, Place, Standing};
+use teamhand_protocol::{Click, Content, Destination, Membership, Person, Place};
 
 use super::ChatGateway;
 use crate::{
@@ -28,8 +28,8 @@ impl ChatGateway {
         (by, place): (&'c Person, &'c Place),
         is_click: bool,
     ) -> CommandContext<'c, 's> {
-        let (is_admin, abilities) = (self.admins.contains(&by.id), self.adapter.abilities());
-        CommandContext { tx, by, place, is_admin, abilities, is_click }
+        let (is_admin, capabilities) = (self.admins.contains(&by.id), self.adapter.capabilities());
+        CommandContext { tx, by, place, is_admin, capabilities, is_click }
     }
 
     /// `values` are those of a submitted form. A word for the clicker is also posted, if it `tells`.
@@ -50,7 +50,7 @@ impl ChatGateway {
         let admitted =
             self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
         let response = match (admitted, self.action_of(&click.value, values.as_deref())) {
-            _ if profile.standing == Standing::Bot => return Ok(ActionResult::None),
+            _ if profile.membership == Membership::Bot => return Ok(ActionResult::None),
             (Err(why), _) => ActionResult::Notice(why),
             (_, None) => ActionResult::Notice(t!("click.unknown").into()),
             (_, Some(action)) => {
@@ -58,7 +58,7 @@ impl ChatGateway {
             }
         };
         if let (ActionResult::Notice(word), true) = (&response, tells) {
-            let to = Destination::Aside(click.place.clone(), click.clicker.clone());
+            let to = Destination::Ephemeral(click.place.clone(), click.clicker.clone());
             outbox::post(
                 &mut tx,
                 &click.clicker,

@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{
-    Addressing, Content, Destination, Failure, Incoming, MessageId, Person, Place, Profile, RoomId,
-    RoomKind, Standing,
+    Addressing, Content, Destination, Failure, Incoming, Membership, MessageId, Person, Place,
+    Profile, RoomId, RoomKind,
 };
 
 use super::{
@@ -93,7 +93,7 @@ impl ChatGateway {
             // The message has the edit's words already.
             ignored::ignore_event(&mut tx, edit_key).await?;
         }
-        if profile.standing == Standing::Bot && !self.throttle.admits_bot(message, key) {
+        if profile.membership == Membership::Bot && !self.throttle.admits_bot(message, key) {
             return tx.commit().await;
         }
         let mut delay = shared_delay.and_then(|shared| match has_rate {
@@ -143,7 +143,7 @@ impl ChatGateway {
         arrival: Arrival<'_>,
     ) -> anyhow::Result<Option<Profile>> {
         let profile = self.adapter.profile(&message.author).await?;
-        let is_bot = profile.standing == Standing::Bot;
+        let is_bot = profile.membership == Membership::Bot;
         let admitted = self.access.admit(&profile, &message.place);
         match admitted {
             // A notice could start an exchange between two bots, and so could a follow-up.
@@ -314,5 +314,5 @@ pub(super) fn event_key(room: &RoomId, id: &MessageId) -> String {
 }
 
 pub(super) fn aside(message: &Incoming, content: Content) -> Outgoing {
-    Outgoing::new(Destination::Aside(near(message), message.author.clone()), content)
+    Outgoing::new(Destination::Ephemeral(near(message), message.author.clone()), content)
 }

@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use teamhand_protocol::{
     Adapter, Bookmark, Click, Failure, Form, Gap, GapChannel, Gateway, Incoming, NextGap,
-    NotStored, PersonId, Revision, Route, SlashCommand, Submission, Thumb, Turn,
+    NotStored, PersonId, Revision, Route, SlashCommand, SocketLease, Submission, Thumb,
 };
 
 pub use self::refusals::report_refusals;
@@ -129,7 +129,7 @@ impl Gateway for ChatGateway {
         gaps::close_gap(&self.store, &self.adapter.route(), gap).await.map_err(not_stored)
     }
 
-    fn scrubber(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
+    fn secret_masker(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
         let secrets = self.secrets.clone();
         Arc::new(move |text| secrets.scrub(text).into_owned())
     }
@@ -138,7 +138,7 @@ impl Gateway for ChatGateway {
         self.commands.slash_commands()
     }
 
-    async fn settled(&self, route: &Route) -> Result<(), NotStored> {
+    async fn wait_until_idle(&self, route: &Route) -> Result<(), NotStored> {
         let mut done = self.store.wakeups().listen(Wakeup::Done);
         while backlog::is_busy(&self.store, route).await.map_err(not_stored)? {
             let _ = tokio::time::timeout(Duration::from_secs(1), done.changed()).await;
@@ -146,20 +146,26 @@ impl Gateway for ChatGateway {
         Ok(())
     }
 
-    async fn take_turn(&self) -> Result<Option<Turn>, NotStored> {
-        socket_leases::take_turn(&self.store, &self.adapter.route()).await.map_err(not_stored)
+    async fn acquire_socket_lease(&self) -> Result<Option<SocketLease>, NotStored> {
+        socket_leases::acquire_socket_lease(&self.store, &self.adapter.route())
+            .await
+            .map_err(not_stored)
     }
 
-    async fn keep_turn(&self, note: &str) -> Result<bool, NotStored> {
-        socket_leases::keep_turn(&self.store, &self.adapter.route(), note).await.map_err(not_stored)
+    async fn renew_socket_lease(&self, note: &str) -> Result<bool, NotStored> {
+        socket_leases::renew_socket_lease(&self.store, &self.adapter.route(), note)
+            .await
+            .map_err(not_stored)
     }
 
-    async fn end_turn(&self, note: Option<&str>) -> Result<(), NotStored> {
-        socket_leases::end_turn(&self.store, &self.adapter.route(), note).await.map_err(not_stored)
+    async fn release_socket_lease(&self, note: Option<&str>) -> Result<(), NotStored> {
+        socket_leases::release_socket_lease(&self.store, &self.adapter.route(), note)
+            .await
+            .map_err(not_stored)
     }
 
-    async fn ration(&self, of: &str, per_minute: u32) -> Result<bool, NotStored> {
-        rate_buckets::ration(&self.store, &self.adapter.route(), of, per_minute)
+    async fn take_rate_token(&self, of: &str, per_minute: u32) -> Result<bool, NotStored> {
+        rate_buckets::take_rate_token(&self.store, &self.adapter.route(), of, per_minute)
             .await
             .map_err(not_stored)
     }

@@ -76,7 +76,7 @@ pub(super) async fn refuse(
 pub(super) fn destination(person: &PersonId, place: &Place, by_dm: bool) -> Destination {
     match by_dm && place.kind != RoomKind::Direct {
         true => Destination::Person(person.clone()),
-        false => Destination::Aside(place.clone(), person.clone()),
+        false => Destination::Ephemeral(place.clone(), person.clone()),
     }
 }
 

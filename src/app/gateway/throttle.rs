@@ -6,8 +6,9 @@ use std::{
 };
 
 use governor::{DefaultKeyedRateLimiter, Quota};
+use moka::{policy::EvictionPolicy, sync::Cache};
 use parking_lot::Mutex;
-use teamhand_protocol::{Incoming, PersonId, RoomId, RoomKind, cache::Cache};
+use teamhand_protocol::{Incoming, PersonId, RoomId, RoomKind};
 
 use super::refusals::RefusalReason;
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
 
 /// A message that is over a rate waits for its turn, unless that is further off than this.
 const MAX_DELAY: Duration = Duration::from_secs(30);
-const MAX_BYTES_OF_ONE: i64 = 2 << 20;
+const MAX_BYTES_PER_PERSON: i64 = 2 << 20;
 const MAX_BYTES: i64 = 128 << 20;
 /// Other replicas add to the queue too, so its size is counted again after this long.
 const MAX_COUNT_AGE: Duration = Duration::from_secs(5);
@@ -26,17 +27,30 @@ const MAX_COUNT_AGE: Duration = Duration::from_secs(5);
 const COUNT_AGE_PER_ROW: Duration = Duration::from_micros(100);
 
 /// What an admitted bot may send in one room, so that two bots cannot keep each other going.
-const FROM_A_BOT: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
+const BOT_QUOTA: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
 
-/// What came of counting each recent event. One whose commit fails is retried, and must count once.
-type Counted<V> = Cache<String, V, 120>;
+/// The outcome of counting each recent event. An event whose commit fails is retried, and must
+/// count only once.
+struct Counted<V>(Cache<String, V>);
+
+impl<V: Copy + Send + Sync + 'static> Counted<V> {
+    fn new() -> Self {
+        // Each retry renews an entry, so that it lasts through an outage of any length.
+        let builder = Cache::builder().time_to_idle(Duration::from_secs(120));
+        Self(builder.eviction_policy(EvictionPolicy::lru()).max_capacity(10_000).build())
+    }
+
+    fn count_once(&self, event: &str, count: impl FnOnce() -> V) -> V {
+        self.0.get_with_by_ref(event, count)
+    }
+}
 
 pub(super) struct Throttle {
     person: RateLimit,
     room: RateLimit,
-    turns: Counted<Result<Instant, RefusalReason>>,
+    send_times: Counted<Result<Instant, RefusalReason>>,
     bots: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
-    bot_turns: Counted<bool>,
+    bot_verdicts: Counted<bool>,
     max_of_one: QueueSize,
     max: QueueSize,
     /// The queue's size when it was last counted, plus what this process has added since.
@@ -50,12 +64,12 @@ impl Throttle {
         Self {
             person: rate("person", limits.messages_per_minute),
             room: rate("room", limits.room_messages_per_minute()),
-            turns: Counted::default(),
-            bots: DefaultKeyedRateLimiter::keyed(FROM_A_BOT),
-            bot_turns: Counted::default(),
+            send_times: Counted::new(),
+            bots: DefaultKeyedRateLimiter::keyed(BOT_QUOTA),
+            bot_verdicts: Counted::new(),
             max_of_one: QueueSize {
                 rows: limits.queued_per_person().get().into(),
-                bytes: MAX_BYTES_OF_ONE,
+                bytes: MAX_BYTES_PER_PERSON,
             },
             max: QueueSize { rows: limits.queued_messages.get().into(), bytes: MAX_BYTES },
             estimate: Mutex::default(),
@@ -82,14 +96,14 @@ impl Throttle {
     /// The same in this process. Retries of one `event` count once.
     pub fn count_here(&self, message: &Incoming, event: &str) -> Result<Duration, RefusalReason> {
         let reserve = || self.reserve_here(message).map(|delay| Instant::now() + delay);
-        let turn = count_once(&self.turns, event, reserve)?;
-        Ok(turn.saturating_duration_since(Instant::now()))
+        let send_time = self.send_times.count_once(event, reserve)?;
+        Ok(send_time.saturating_duration_since(Instant::now()))
     }
 
     /// Whether another bot's message is within its rate.
     pub fn admits_bot(&self, message: &Incoming, event: &str) -> bool {
         let key = (message.author.clone(), message.place.room());
-        count_once(&self.bot_turns, event, || self.bots.check_key(&key).is_ok())
+        self.bot_verdicts.count_once(event, || self.bots.check_key(&key).is_ok())
     }
 
     fn reserve_here(&self, message: &Incoming) -> Result<Duration, RefusalReason> {
@@ -160,14 +174,6 @@ impl Throttle {
         let QueueSize { rows, bytes } = self.max;
         QueueSize { rows: rows - rows / 10, bytes: bytes - bytes / 10 }
     }
-}
-
-/// Each retry renews the entry, so that it lasts through an outage of any length.
-fn count_once<V: Copy>(counted: &Counted<V>, event: &str, count: impl FnOnce() -> V) -> V {
-    let event = event.to_owned();
-    let outcome = counted.get(&event).unwrap_or_else(count);
-    counted.put(event, outcome);
-    outcome
 }
 
 fn reaches(size: QueueSize, limit: QueueSize) -> bool {

@@ -49,7 +49,7 @@ use crate::{
     text::Secrets,
 };
 
-const TIME_TO_FLUSH: Duration = Duration::from_secs(5);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Runtime {
     settings: Settings,
@@ -298,7 +298,7 @@ impl Runtime {
             worked.and(listened.map_err(Into::into))
         };
         let (outcome, _) = tokio::join!(producing, sending);
-        let _ = timeout(TIME_TO_FLUSH, store.close()).await;
+        let _ = timeout(FLUSH_TIMEOUT, store.close()).await;
         outcome
     }
 }
@@ -314,7 +314,7 @@ async fn listen(
     let listeners =
         adapters.iter().filter(|it| adapters.len() == 1 || it.route() != Platform::Web.route());
     let listeners = listeners.map(|adapter| {
-        let until = if adapter.listens_to_the_end() { workers_done } else { stop };
+        let until = if adapter.listens_during_shutdown() { workers_done } else { stop };
         adapter.listen(Arc::new(gateway(adapter.clone())), until.clone())
     });
     // One platform's fault is logged while the others go on. The last one's ends the process.

@@ -12,7 +12,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
-use super::{TIME_TO_FLUSH, leases::Leases};
+use super::{FLUSH_TIMEOUT, leases::Leases};
 use crate::{
     domain::{NewerFormat, Queue},
     engine::{
@@ -24,14 +24,14 @@ use crate::{
     store::{Lease, LeaseLost, Outgoing, is_outage, leases, outbox, retry_outages},
 };
 
-const CLAIMED_AT_ONCE: usize = 32;
+const CLAIM_BATCH: usize = 32;
 /// Unattended runs start a few at a time, so that a burst leaves the serving thread to people.
-const UNATTENDED_CLAIMED_AT_ONCE: usize = 10;
-const BETWEEN_UNATTENDED_CLAIMS: Duration = Duration::from_millis(100);
+const UNATTENDED_CLAIM_BATCH: usize = 10;
+const UNATTENDED_CLAIM_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a shutdown waits for replies that are being written, and calls that have side effects.
 const GRACE: Duration = Duration::from_secs(20);
 /// By now the agent would have stopped the run, if it could so much as read the session.
-const HOPELESS_LOSSES: i64 = 5;
+const MAX_LEASE_LOSSES: i64 = 5;
 
 /// A permit to run, and for an unattended run a permit of its share too.
 type Slot = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
@@ -66,7 +66,7 @@ impl Workers {
             self.tasks.close();
             let _ = timeout(GRACE, self.tasks.wait()).await;
             self.overdue.cancel();
-            let _ = timeout(TIME_TO_FLUSH, self.tasks.wait()).await;
+            let _ = timeout(FLUSH_TIMEOUT, self.tasks.wait()).await;
         };
         tokio::select! {
             () = until_drained => {}
@@ -98,7 +98,7 @@ impl Workers {
                 self.tasks.spawn(work.instrument(span));
             }
             if pauses {
-                self.closing.run_until_cancelled(sleep(BETWEEN_UNATTENDED_CLAIMS)).await;
+                self.closing.run_until_cancelled(sleep(UNATTENDED_CLAIM_INTERVAL)).await;
             } else if !more_may_wait {
                 self.closing.run_until_cancelled(timeout(POLL, wakeup.changed())).await;
             }
@@ -111,7 +111,7 @@ impl Workers {
         if queue == Queue::People {
             let first = self.slots.clone().acquire_owned().await.ok();
             let free = first.into_iter().chain(std::iter::from_fn(|| try_take(&self.slots)));
-            return Some(free.map(|slot| (slot, None)).take(CLAIMED_AT_ONCE).collect());
+            return Some(free.map(|slot| (slot, None)).take(CLAIM_BATCH).collect());
         }
         // It never joins the semaphore's queue, so a slot that comes free is offered to people first.
         loop {
@@ -119,16 +119,16 @@ impl Workers {
                 let share = try_take(&self.unattended_slots)?;
                 Some((try_take(&self.slots)?, Some(share)))
             });
-            let free = Vec::from_iter(free.take(UNATTENDED_CLAIMED_AT_ONCE));
+            let free = Vec::from_iter(free.take(UNATTENDED_CLAIM_BATCH));
             if !free.is_empty() {
                 return Some(free);
             }
-            sleep(BETWEEN_UNATTENDED_CLAIMS).await;
+            sleep(UNATTENDED_CLAIM_INTERVAL).await;
         }
     }
 
     async fn work(&self, lease: &Lease, adapter: &dyn Adapter) {
-        if lease.losses == HOPELESS_LOSSES
+        if lease.losses == MAX_LEASE_LOSSES
             && let Err(error) = Box::pin(self.own_up(lease)).await
         {
             tracing::error!("cannot tell the person that their session is stuck: {error:#}");

@@ -31,10 +31,10 @@ use crate::{
     text::counted,
 };
 
-const RUNS_AT_ONCE: u32 = 32;
+const BATCH_RUNS: u32 = 32;
 /// OTLP forbids a repeat after any other status.
 const RETRIED: [u16; 4] = [429, 502, 503, 504];
-const TIME_TO_SEND: Duration = Duration::from_secs(20);
+const SEND_TIMEOUT: Duration = Duration::from_secs(20);
 /// The conventions' names for providers. Any other goes by its host.
 const PROVIDERS: [(&str, &str); 4] = [
     ("api.openai.com", "openai"),
@@ -94,7 +94,7 @@ impl Tracer {
 
     /// Returns whether more may be owed.
     pub async fn send_some(&self, store: &Store) -> anyhow::Result<bool> {
-        let (runs, mut all) = (runs::claim_traces(store, RUNS_AT_ONCE).await?, Vec::new());
+        let (runs, mut all) = (runs::claim_traces(store, BATCH_RUNS).await?, Vec::new());
         if runs.is_empty() {
             return Ok(false);
         }
@@ -107,7 +107,7 @@ impl Tracer {
         }
         self.send(self.request(all), runs.len()).await?;
         runs::mark_traced(store, &runs).await?;
-        Ok(runs.len() == RUNS_AT_ONCE as usize)
+        Ok(runs.len() == BATCH_RUNS as usize)
     }
 
     fn request(&self, spans: Vec<Span>) -> ExportTraceServiceRequest {
@@ -131,7 +131,7 @@ impl Tracer {
     /// It fails only if the request is worth repeating. Any other refusal is logged.
     async fn send(&self, request: ExportTraceServiceRequest, runs: usize) -> anyhow::Result<()> {
         let sending =
-            self.http.post(self.url.clone()).headers(self.headers.clone()).timeout(TIME_TO_SEND);
+            self.http.post(self.url.clone()).headers(self.headers.clone()).timeout(SEND_TIMEOUT);
         let response = sending.body(request.encode_to_vec()).send().await;
         let response = response.map_err(|error| {
             anyhow!(error.without_url()).context("telemetry.otlp_url does not answer")

@@ -13,7 +13,7 @@ use crate::domain::{
     subagent::{Effort, FanOutId},
 };
 
-const DOUBTS_KEPT: usize = 32;
+const MAX_UNCERTAIN_CALLS: usize = 32;
 
 impl Conversation {
     fn in_call(&mut self, call: &CallId, change: impl FnOnce(&mut OpenCall)) {
@@ -100,7 +100,7 @@ impl Conversation {
     fn doubt(&mut self, call: String) {
         self.doubted.retain(|doubted| *doubted != call);
         self.doubted.insert(0, call);
-        self.doubted.truncate(DOUBTS_KEPT);
+        self.doubted.truncate(MAX_UNCERTAIN_CALLS);
     }
 
     pub(super) fn decided(&mut self, decision: &Decision) {

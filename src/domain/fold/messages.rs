@@ -2,7 +2,7 @@
 
 use teamhand_llm::{Image, Message};
 
-use super::RELAYS_KEPT;
+use super::MAX_RELAYS;
 use crate::{
     domain::{
         conversation::{Conversation, InheritedContext},
@@ -17,7 +17,7 @@ use crate::{
 
 const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, looking things up if you \
     need to, and sum the plan up in a sentence or two. Change nothing: the person will press Go.";
-const REQUESTS_KEPT: usize = 5;
+const MAX_FAILED_REQUESTS: usize = 5;
 
 impl Conversation {
     pub(super) fn tell(&mut self, text: String) {
@@ -45,7 +45,8 @@ impl Conversation {
         }
         self.know(urls(&said.text));
         self.latest_requests.push(said.text.clone());
-        self.latest_requests.drain(..self.latest_requests.len().saturating_sub(REQUESTS_KEPT));
+        self.latest_requests
+            .drain(..self.latest_requests.len().saturating_sub(MAX_FAILED_REQUESTS));
         if let Some(message) = said.message.clone() {
             self.last_heard = Some(ThreadPosition { message, at: said.at });
         }
@@ -71,7 +72,7 @@ impl Conversation {
     pub(super) fn relay(&mut self, text: &str) {
         let heading = fence::note("Meanwhile a schedule of the person's ran, and posted here:");
         self.relayed.push(format!("{heading}\n{}\n", fence::data("schedule", text)));
-        self.relayed.drain(..self.relayed.len().saturating_sub(RELAYS_KEPT));
+        self.relayed.drain(..self.relayed.len().saturating_sub(MAX_RELAYS));
     }
 
     /// The model learns of it with whatever the person says next, and not before.

@@ -23,10 +23,10 @@ use super::{
     subagent::{Conclusion, Effort, SubagentReport},
 };
 
-pub const RELAYS_KEPT: usize = 3;
-const SKILLS_KEPT: usize = 8;
-const SOURCES_KEPT: usize = 120;
-const URLS_KEPT: usize = 200;
+pub const MAX_RELAYS: usize = 3;
+const MAX_LOADED_SKILLS: usize = 8;
+const MAX_SOURCES: usize = 120;
+const MAX_URLS: usize = 200;
 
 impl Conversation {
     pub fn apply(&mut self, event: &Event) {
@@ -173,7 +173,7 @@ impl Conversation {
         let is_new = !self.skills.iter().any(|loaded| loaded.name == skill.name);
         self.skills.retain(|loaded| loaded.name != skill.name);
         self.skills.push(skill.clone());
-        self.skills.drain(..self.skills.len().saturating_sub(SKILLS_KEPT));
+        self.skills.drain(..self.skills.len().saturating_sub(MAX_LOADED_SKILLS));
         // Loading it again must not buy more rounds.
         self.in_run(|run| {
             let last_round = skill.max_rounds.map(|rounds| run.steps.saturating_add(rounds));
@@ -187,14 +187,14 @@ impl Conversation {
     }
 
     fn know(&mut self, urls: impl Iterator<Item = String>) {
-        self.known_urls.splice(..0, urls.take(URLS_KEPT));
-        self.known_urls.truncate(URLS_KEPT);
+        self.known_urls.splice(..0, urls.take(MAX_URLS));
+        self.known_urls.truncate(MAX_URLS);
     }
 
     fn retrieved(&mut self, sources: &[Citation]) {
         self.sources.retain(|known| !sources.contains(known));
         self.sources.splice(..0, sources.iter().cloned());
-        self.sources.truncate(SOURCES_KEPT);
+        self.sources.truncate(MAX_SOURCES);
     }
 
     fn model_replied(&mut self, message: &AssistantMessage, usage: &Usage, worked_ms: u64) {

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{NewerFormat, StoredEvent, snapshot::Snapshot};
+use super::{KINDS, NewerFormat, StoredEvent, snapshot::Snapshot};
 use crate::domain::{conversation::Conversation, event::Event};
 
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::property::{Property, distinct_labels};
 
 /// Deeper objects, and references that go on for longer, are left whole.
-const DEEPEST: usize = 4;
+const MAX_DEPTH: usize = 4;
 const MAX_SLOTS: usize = 200;
 
 pub struct ArgumentSlot {
@@ -48,7 +48,7 @@ fn take_apart(
         let value = object.and_then(|object| object.get(&name)).filter(|value| !value.is_null());
         let (required, is_declared) = (required.contains(&name), declared.contains(&name));
         let path = [path, &[name]].concat();
-        let has_parts = !keys(inner.get("properties")).is_empty() && path.len() < DEEPEST;
+        let has_parts = !keys(inner.get("properties")).is_empty() && path.len() < MAX_DEPTH;
         if has_parts && value.map_or(required, Value::is_object) {
             take_apart(root, &inner, value, &path, slots);
             continue;
@@ -67,7 +67,7 @@ fn take_apart(
 /// The schema as an object, with its reference followed and its "or null" taken off.
 fn resolved(root: &Value, schema: &Value) -> Value {
     let mut schema = schema.as_object().cloned().unwrap_or_default();
-    for _ in 0..DEEPEST {
+    for _ in 0..MAX_DEPTH {
         let only_branch = |key: &'static str| {
             let branches = schema.get(key)?.as_array()?.iter();
             let branches: Vec<_> = branches.filter(|branch| branch["type"] != "null").collect();

@@ -35,7 +35,7 @@ pub struct Inquiry {
 }
 
 impl Inquiry {
-    const LONGEST_VALUE: usize = 4_000;
+    const MAX_VALUE_LENGTH: usize = 4_000;
     pub const MAX_FIELDS: usize = 5;
     pub const MAX_OPTIONS: usize = 20;
 
@@ -79,7 +79,9 @@ impl Inquiry {
     pub fn value_in(&self, field: usize, text: &str) -> Option<String> {
         let options = &self.fields.get(field)?.options;
         if options.is_empty() {
-            return (1..=Self::LONGEST_VALUE).contains(&text.chars().count()).then(|| text.into());
+            return (1..=Self::MAX_VALUE_LENGTH)
+                .contains(&text.chars().count())
+                .then(|| text.into());
         }
         options.iter().find(|option| option.to_lowercase() == text.to_lowercase()).cloned()
     }
@@ -109,7 +111,7 @@ impl Inquiry {
         let fits = |(field, value): (&Field, &String)| match value.trim().is_empty() {
             true => !field.required,
             false => {
-                value.chars().count() <= Self::LONGEST_VALUE
+                value.chars().count() <= Self::MAX_VALUE_LENGTH
                     && (field.options.is_empty() || field.options.contains(value))
             }
         };

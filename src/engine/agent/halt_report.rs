@@ -52,5 +52,5 @@ pub(super) fn report(
     } else {
         t!("halt.left", list = left.join("; "))
     };
-    [why, done, left].iter().map(|row| clip(row, Card::ROW_LIMIT).into_owned()).collect()
+    [why, done, left].iter().map(|row| clip(row, Card::MAX_ROW_CHARS).into_owned()).collect()
 }

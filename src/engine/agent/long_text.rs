@@ -5,7 +5,7 @@ use crate::{
     domain::random_code,
     engine::{
         session::Journal,
-        workspace::{FileChanges, FileTree, LARGEST_FILE, RESULTS, WorkspaceFile, off_thread},
+        workspace::{FileChanges, FileTree, MAX_FILE_BYTES, RESULTS, WorkspaceFile, off_thread},
     },
     text::{LineIndex, PageRequest, tokens},
 };
@@ -30,8 +30,8 @@ pub async fn page_result(
     mut text: String,
     tokens: u64,
 ) -> (String, String) {
-    let kept = if text.len() > LARGEST_FILE { "Its first 20 MiB are" } else { "It is" };
-    text.truncate(text.floor_char_boundary(LARGEST_FILE));
+    let kept = if text.len() > MAX_FILE_BYTES { "Its first 20 MiB are" } else { "It is" };
+    text.truncate(text.floor_char_boundary(MAX_FILE_BYTES));
     let request = PageRequest { first: 1, max_lines: LINES_SHOWN, tokens };
     let paging = off_thread(move || (LineIndex::of(&text).page(&text, request), text));
     let ((start, position), text) = match paging.await {

@@ -30,13 +30,14 @@ use teamhand_llm::ModelSet;
 use teamhand_protocol::{Adapter, Person, Progress};
 use tracing::Instrument;
 
+pub use self::prompt::Prompts;
+pub use self::unattended_run::postpone_firing;
 use self::{
     calls::{CallRunner, Wanted},
     feature_states::FeatureStates,
     model_step::ModelStep,
     models::Models,
 };
-pub use self::{ending::answer, prompt::Prompts, unattended_run::postpone_firing};
 use crate::{
     domain::{Event, Halt, Limits, NextStep, Session, ThreadPosition, random_code},
     engine::{
@@ -120,7 +121,7 @@ impl<'a> Worker<'a> {
     ) -> anyhow::Result<Self> {
         let (store, Session { owner, place, .. }) = (agent.store(), &lease.session);
         let journal =
-            Journal::open(&agent.committer, lease, adapter.abilities().status_card).await?;
+            Journal::open(&agent.committer, lease, adapter.capabilities().status_card).await?;
         let mut caller = Caller::new(&lease.session, &agent.subagents);
         let role = caller.lineage.last();
         let roster =

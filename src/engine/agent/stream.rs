@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use teamhand_llm::{ConfiguredModel, FinishReason, Reply, UntaggedReasoning};
-use teamhand_protocol::{Adapter, Progress, Waiter};
+use teamhand_protocol::{Adapter, Progress, ProgressTarget};
 
 use crate::{
     domain::{CitationNumbering, Conversation},
@@ -16,7 +16,7 @@ use crate::{
 pub(super) struct ReplyStream<'s> {
     adapter: &'s dyn Adapter,
     /// None for a subagent.
-    waiter: Option<Waiter>,
+    waiter: Option<ProgressTarget>,
     draft: Arc<Draft>,
     conversation: &'s Conversation,
     filters: TextFilters,
@@ -102,7 +102,7 @@ impl<'s> ReplyStream<'s> {
 
     fn show(&self, progress: Progress) {
         if let Some(waiter) = &self.waiter {
-            self.adapter.show(waiter, progress);
+            self.adapter.show_progress(waiter, progress);
         }
     }
 }

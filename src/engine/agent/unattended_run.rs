@@ -70,13 +70,13 @@ async fn admit_firing(agent: &Agent, adapter: &dyn Adapter, session: &Session) -
     let Session { owner, place, .. } = session;
     let look_ups = async {
         let profile = adapter.profile_in_background(owner).await?;
-        Ok::<_, SendError>((profile, adapter.survey(&owner.user, place).await?))
+        Ok::<_, SendError>((profile, adapter.room_access(&owner.user, place).await?))
     };
     let (profile, kind) = match timeout(DIRECTORY_TIMEOUT, look_ups).await {
         Ok(Ok(found)) => found,
         Ok(Err(SendError::Throttled(delay))) => return Admission::Unknown(delay),
         Ok(Err(SendError::Permanent(failure))) => return Admission::Refused(explain(&failure)),
-        Ok(Err(SendError::Passing(cause))) => {
+        Ok(Err(SendError::Transient(cause))) => {
             tracing::debug!("a firing waits for the platform's directory: {cause}");
             return Admission::Unknown(RETRY_DELAY);
         }
@@ -96,7 +96,7 @@ pub async fn take_firing(
     worker: &mut Worker<'_>,
     mut firing: Firing,
 ) -> anyhow::Result<Option<()>> {
-    worker.session.presenter.show(&worker.session.journal, Progress::Resting);
+    worker.session.presenter.show(&worker.session.journal, Progress::Idle);
     worker.session.hooks.before_run(&mut firing.task);
     let admission = admit_firing(
         worker.agent,

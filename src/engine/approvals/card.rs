@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// In characters. Longer arguments go just before the card, as a file.
-const LONGEST_ON_CARD: usize = 3 * Card::ROW_LIMIT;
+const MAX_CHARS_ON_CARD: usize = 3 * Card::MAX_ROW_CHARS;
 
 impl Approval {
     /// What is sent when it is asked.
@@ -32,7 +32,7 @@ impl Approval {
 
     /// The call's arguments, if its card has no room for them.
     fn long_arguments(&self) -> Option<String> {
-        self.call().map(shown).filter(|it| it.chars().count() > LONGEST_ON_CARD)
+        self.call().map(shown).filter(|it| it.chars().count() > MAX_CHARS_ON_CARD)
     }
 
     fn file_name(&self) -> String {
@@ -225,11 +225,11 @@ impl Approval {
 
 /// The text in rows that end with a line where one ends near enough. None if it is too long for a card.
 pub fn code_rows(text: &str) -> Option<Vec<Row>> {
-    if text.chars().count() > LONGEST_ON_CARD {
+    if text.chars().count() > MAX_CHARS_ON_CARD {
         return None;
     }
     let (mut rows, mut rest) = (Vec::new(), text);
-    while let Some((most, _)) = rest.char_indices().nth(Card::ROW_LIMIT) {
+    while let Some((most, _)) = rest.char_indices().nth(Card::MAX_ROW_CHARS) {
         let line_end = rest[..most].rfind('\n').filter(|at| *at > most / 4 * 3);
         let (row, after) = rest.split_at(line_end.map_or(most, |at| at + 1));
         rows.push(Row::Code(row.into()));

@@ -86,7 +86,7 @@ pub async fn decide(
     approval.count(choice, words, ballot.by);
     save(tx, &session, &approval, Some((AuditKind::Chose(choice), &ballot.by.id))).await?;
     if !approval.is_in_sight(&ballot.by.id, ballot.place) {
-        let to = Destination::Aside(ballot.place.clone(), ballot.by.id.clone());
+        let to = Destination::Ephemeral(ballot.place.clone(), ballot.by.id.clone());
         let receipt = Outgoing::new(to, Content::Notice(t!("click.received", id = id).into()));
         outbox::post(tx, &ballot.by.id, ballot.place, &receipt).await?;
     }

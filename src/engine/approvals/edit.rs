@@ -55,7 +55,7 @@ impl Editor<'_, '_> {
         };
         let fields: Vec<_> = slots.iter().map(ArgumentSlot::field).collect();
         let fits_a_form = |field: &Field| {
-            self.ballot.opens_forms && field.value.chars().count() <= Field::LONGEST_PRESET
+            self.ballot.opens_forms && field.value.chars().count() <= Field::MAX_VALUE_CHARS
         };
         let id = &self.approval.id;
         Ok(match step {
@@ -123,7 +123,8 @@ impl Editor<'_, '_> {
         let mut rows = vec![Row::text(t!("edit.type_it", label = label))];
         rows.extend((!value.is_empty()).then(|| Row::Code(clip(&value, 300).into())));
         rows.extend(
-            (!options.is_empty()).then(|| Row::text(clip(&options.join(", "), Card::ROW_LIMIT))),
+            (!options.is_empty())
+                .then(|| Row::text(clip(&options.join(", "), Card::MAX_ROW_CHARS))),
         );
         rows.extend(slot.property.note(false).map(Row::text));
         rows.extend((!required).then(|| Row::text(t!("edit.to_clear", blank = BLANK))));

@@ -147,7 +147,7 @@ impl Deciders {
     /// Where the card is posted for all to see, when the request is made in `origin`.
     pub fn places(&self, origin: &Place) -> Vec<Place> {
         let room = self.room.as_ref().filter(|room| **room != origin.room());
-        [origin.clone()].into_iter().chain(room.and_then(Place::top_of)).collect()
+        [origin.clone()].into_iter().chain(room.and_then(Place::top_level_of)).collect()
     }
 }
 
@@ -256,7 +256,7 @@ impl Approval {
     fn is_shown_in(&self, place: &Place) -> bool {
         self.copies.iter().any(|copy| match copy {
             Destination::Place(shown) => shown.room() == place.room(),
-            Destination::Aside(..) | Destination::Person(_) => false,
+            Destination::Ephemeral(..) | Destination::Person(_) => false,
         })
     }
 

@@ -11,7 +11,7 @@ use crate::{
 };
 
 const MAX_LISTED: usize = 15;
-const LONGEST_ARGUMENTS: usize = 1_000;
+const MAX_ARGUMENT_CHARS: usize = 1_000;
 
 /// The open requests that the person made or may decide, oldest first, as Markdown.
 pub async fn pending(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<String> {
@@ -37,7 +37,7 @@ impl Approval {
         };
         // Half of the arguments would mislead.
         let arguments = match shown(call) {
-            whole if whole.chars().count() <= LONGEST_ARGUMENTS => code_block(&whole),
+            whole if whole.chars().count() <= MAX_ARGUMENT_CHARS => code_block(&whole),
             _ => t!("pending.long").into(),
         };
         let (who, tool) =

@@ -8,9 +8,9 @@ use super::{Approval, timers::ApprovalTimers};
 use crate::{
     domain::{ApprovalId, Session},
     store::{
-        SqlRow, Store, Tx,
+        Sql, SqlRow, Store, Tx,
         inbox::{self, session_from, session_key},
-        millis, sql,
+        millis,
     },
 };
 
@@ -32,9 +32,11 @@ pub async fn open_approval(
     approval: &Approval,
 ) -> anyhow::Result<()> {
     let timers = approval.timers(ApprovalTimers::new(&tx.store.limits));
-    sql("INSERT INTO approvals (id, owner, room, session_id, root_id, approval, takes_words,
+    Sql::write(
+        "INSERT INTO approvals (id, owner, room, session_id, root_id, approval, takes_words,
             signature, due_at, expires_at, created_at)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NOW_MS + $9, NOW_MS + $10, NOW_MS)")
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NOW_MS + $9, NOW_MS + $10, NOW_MS)",
+    )
     .text(&approval.id)
     .text(&session.owner)
     .text(session.place.room())
@@ -48,7 +50,7 @@ pub async fn open_approval(
     .run(tx.on())
     .await?;
     for person in approval.concerns() {
-        let insert = sql("INSERT INTO concerns (person, approval_id) VALUES ($1, $2)");
+        let insert = Sql::write("INSERT INTO concerns (person, approval_id) VALUES ($1, $2)");
         insert.text(person).text(&approval.id).run(tx.on()).await?;
     }
     Ok(())
@@ -60,35 +62,39 @@ pub async fn lock_approval(
     tx: &mut Tx<'_>,
     id: &ApprovalId,
 ) -> anyhow::Result<Option<(Session, Approval)>> {
-    let find = sql("SELECT id, owner, place, lineage FROM sessions
-        WHERE id = (SELECT session_id FROM approvals WHERE id = $1)");
+    let find = Sql::read(
+        "SELECT id, owner, place, lineage FROM sessions
+        WHERE id = (SELECT session_id FROM approvals WHERE id = $1)",
+    );
     let Some(session) = find.text(id).row(tx.on()).await? else { return Ok(None) };
     let session = session_from(&session)?;
     inbox::lock(tx, &session).await?;
     let select =
-        sql("SELECT approval, expires_at - NOW_MS AS time_left FROM approvals WHERE id = $1");
+        Sql::read("SELECT approval, expires_at - NOW_MS AS time_left FROM approvals WHERE id = $1");
     let Some(approval) = select.text(id).row(tx.on()).await? else { return Ok(None) };
     Ok(Some((session, approval_from(&approval)?)))
 }
 
 /// Only for an approval that this transaction has locked.
 pub async fn update_approval(tx: &mut Tx<'_>, approval: &Approval) -> anyhow::Result<()> {
-    let update = sql("UPDATE approvals SET approval = $1 WHERE id = $2");
+    let update = Sql::write("UPDATE approvals SET approval = $1 WHERE id = $2");
     update.json(approval)?.text(&approval.id).run(tx.on()).await?;
     let closing = [
         "UPDATE approvals SET closed_at = NOW_MS, due_at = NULL WHERE id = $1",
         "DELETE FROM edits WHERE approval_id = $1",
     ];
     for statement in closing.into_iter().filter(|_| approval.closed.is_some()) {
-        sql(statement).text(&approval.id).run(tx.on()).await?;
+        Sql::write(statement).text(&approval.id).run(tx.on()).await?;
     }
     Ok(())
 }
 
 /// Whether the reminder was due. The next timer is then the expiry.
 pub async fn take_reminder(tx: &mut Tx<'_>, id: &ApprovalId) -> anyhow::Result<bool> {
-    let update = sql("UPDATE approvals SET due_at = expires_at
-        WHERE id = $1 AND due_at <= NOW_MS AND due_at < expires_at");
+    let update = Sql::write(
+        "UPDATE approvals SET due_at = expires_at
+        WHERE id = $1 AND due_at <= NOW_MS AND due_at < expires_at",
+    );
     Ok(update.text(id).run(tx.on()).await? == 1)
 }
 
@@ -97,8 +103,10 @@ pub async fn open_approvals_of(
     tx: &mut Tx<'_>,
     owner: &PersonId,
 ) -> anyhow::Result<Vec<ApprovalId>> {
-    let select = sql("SELECT id FROM approvals WHERE closed_at IS NULL AND owner = $1
-        ORDER BY root_id, session_id");
+    let select = Sql::read(
+        "SELECT id FROM approvals WHERE closed_at IS NULL AND owner = $1
+        ORDER BY root_id, session_id",
+    );
     ids(&select.text(owner).rows(tx.on()).await?)
 }
 
@@ -110,10 +118,12 @@ pub async fn approvals_concerning(
     closed_within: Option<Duration>,
     most: usize,
 ) -> anyhow::Result<Vec<Approval>> {
-    let select = sql("SELECT approval, expires_at - NOW_MS AS time_left
+    let select = Sql::read(
+        "SELECT approval, expires_at - NOW_MS AS time_left
         FROM concerns JOIN approvals ON id = approval_id
         WHERE person = $1 AND (closed_at IS NULL OR closed_at > NOW_MS - $3)
-        ORDER BY created_at, id LIMIT $2");
+        ORDER BY created_at, id LIMIT $2",
+    );
     let select = select.text(person).int(i64::try_from(most)?).int(closed_within.map(millis));
     select.rows(tx.on()).await?.iter().map(approval_from).collect()
 }
@@ -127,8 +137,8 @@ pub async fn await_edit(
 ) -> anyhow::Result<()> {
     let key = session_key(person, place);
     let statement = match argument {
-        None => sql("DELETE FROM edits WHERE key = $1").text(key),
-        Some((id, number)) => sql("INSERT INTO edits (key, approval_id, argument, owner, created_at)
+        None => Sql::write("DELETE FROM edits WHERE key = $1").text(key),
+        Some((id, number)) => Sql::write("INSERT INTO edits (key, approval_id, argument, owner, created_at)
             VALUES ($1, $2, $3, $4, NOW_MS) ON CONFLICT (key) DO UPDATE SET created_at = excluded.created_at,
                 approval_id = excluded.approval_id, argument = excluded.argument")
         .text(key)
@@ -141,9 +151,10 @@ pub async fn await_edit(
 
 /// Whether the person was asked something there in the last hour that words can answer.
 pub async fn awaits_words(store: &Store, person: &PersonId, place: &Place) -> anyhow::Result<bool> {
-    let select =
-        sql("SELECT 1 FROM approvals WHERE root_id = (SELECT id FROM sessions WHERE key = $1)
-        AND closed_at IS NULL AND takes_words = 1 AND created_at > NOW_MS - 3600000 LIMIT 1");
+    let select = Sql::read(
+        "SELECT 1 FROM approvals WHERE root_id = (SELECT id FROM sessions WHERE key = $1)
+        AND closed_at IS NULL AND takes_words = 1 AND created_at > NOW_MS - 3600000 LIMIT 1",
+    );
     Ok(select.text(session_key(person, place)).row(store.on()).await?.is_some())
 }
 
@@ -153,7 +164,7 @@ pub async fn awaited_edit(
     person: &PersonId,
     place: &Place,
 ) -> anyhow::Result<Option<(ApprovalId, i64)>> {
-    let select = sql(
+    let select = Sql::read(
         "SELECT approval_id, argument FROM edits WHERE key = $1 AND created_at > NOW_MS - 900000",
     );
     let row = select.text(session_key(person, place)).row(store.on()).await?;
@@ -165,10 +176,12 @@ pub async fn question_below(
     store: &Store,
     root: &Session,
 ) -> anyhow::Result<Option<(Session, Approval)>> {
-    let select = sql("SELECT s.id, s.owner, s.place, s.lineage, a.approval
+    let select = Sql::read(
+        "SELECT s.id, s.owner, s.place, s.lineage, a.approval
         FROM approvals AS a JOIN sessions AS s ON s.id = a.session_id
         WHERE root_id = $1 AND session_id <> $1 AND closed_at IS NULL AND takes_words = 1
-        ORDER BY a.created_at DESC LIMIT 1");
+        ORDER BY a.created_at DESC LIMIT 1",
+    );
     let row = select.int(root.id.0).row(store.on()).await?;
     row.map(|row| Ok((session_from(&row)?, row.json("approval")?))).transpose()
 }
@@ -179,14 +192,17 @@ pub async fn request_of_kin(
     session: &Session,
     signature: &str,
 ) -> anyhow::Result<Option<ApprovalId>> {
-    let select = sql("SELECT id FROM approvals
-        WHERE root_id = $1 AND session_id <> $2 AND closed_at IS NULL AND signature = $3");
+    let select = Sql::read(
+        "SELECT id FROM approvals
+        WHERE root_id = $1 AND session_id <> $2 AND closed_at IS NULL AND signature = $3",
+    );
     let select = select.int(session.root().0).int(session.id.0).text(signature);
     Ok(ids(&select.rows(store.on()).await?)?.pop())
 }
 
 /// Those whose reminder or expiry has come.
 pub async fn approvals_due(store: &Store) -> anyhow::Result<Vec<ApprovalId>> {
-    let select = sql("SELECT id FROM approvals WHERE due_at <= NOW_MS ORDER BY due_at LIMIT 200");
+    let select =
+        Sql::read("SELECT id FROM approvals WHERE due_at <= NOW_MS ORDER BY due_at LIMIT 200");
     ids(&select.rows(store.on()).await?)
 }

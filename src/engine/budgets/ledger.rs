@@ -5,7 +5,7 @@ use teamhand_llm::Usage;
 use super::{Amount, Budgets, spending};
 use crate::{
     domain::{RunId, Session},
-    store::{Observation, Tx, sql},
+    store::{Observation, Sql, Tx},
 };
 
 #[derive(Clone, Debug)]
@@ -23,9 +23,11 @@ pub async fn spend(
     spend: &Spend,
 ) -> anyhow::Result<()> {
     let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
-    sql("INSERT INTO usage (owner, room, session_id, run_id, model, input, cache_read,
+    Sql::write(
+        "INSERT INTO usage (owner, room, session_id, run_id, model, input, cache_read,
         cache_write, output, microdollars, created_at)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)")
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)",
+    )
     .text(&session.owner)
     .text(session.place.room())
     .int(session.id.0)

@@ -27,7 +27,7 @@ use crate::{
 
 const WARNING_SHARE: f64 = 0.8;
 /// No call comes near this, and sums of it stay within the store's integers.
-const LARGEST_AMOUNT: i64 = 1 << 40;
+const MAX_AMOUNT: i64 = 1 << 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amount {
@@ -40,8 +40,8 @@ impl Amount {
     pub fn of(usage: &Usage) -> Self {
         let microdollars = (usage.cost.unwrap_or_default() * 1e6).round() as i64;
         Self {
-            tokens: usage.counted().try_into().unwrap_or(i64::MAX).min(LARGEST_AMOUNT),
-            microdollars: microdollars.clamp(0, LARGEST_AMOUNT),
+            tokens: usage.budget_tokens().try_into().unwrap_or(i64::MAX).min(MAX_AMOUNT),
+            microdollars: microdollars.clamp(0, MAX_AMOUNT),
         }
     }
 
@@ -49,7 +49,7 @@ impl Amount {
     pub fn at_most(endpoint: &Endpoint, input: u64) -> Self {
         let (input, output) = (input.saturating_add(input / 4), endpoint.max_output_tokens);
         let usage = Usage { input, output, ..Usage::default() };
-        Self::of(&Usage { cost: endpoint.price.map(|price| price.of(&usage)), ..usage })
+        Self::of(&Usage { cost: endpoint.price.map(|price| price.cost(&usage)), ..usage })
     }
 
     fn dollars(self) -> String {
@@ -183,10 +183,10 @@ impl Budgets {
 
     /// Once most of it is spent.
     pub fn warning(&self, budget: Budget, spent: Amount) -> Option<String> {
-        (self.share(budget, spent) >= WARNING_SHARE).then(|| self.standing(budget, spent))
+        (self.share(budget, spent) >= WARNING_SHARE).then(|| self.status_line(budget, spent))
     }
 
-    pub fn standing(&self, budget: Budget, spent: Amount) -> String {
+    pub fn status_line(&self, budget: Budget, spent: Amount) -> String {
         let key = if budget == Budget::Day { "budget.day" } else { "budget.month" };
         let (percent, cap) =
             ((self.share(budget, spent) * 100.0).floor(), self.cap_in_words(budget));
@@ -205,12 +205,12 @@ impl Budgets {
     /// The reply to `!usage`. The team's figure is for admins, and for all where it can stop them.
     pub fn account(&self, person: &PersonId, [today, own_month, team]: [Amount; 3]) -> String {
         let team = match (self.has(Budget::Month), self.admins.contains(person)) {
-            (true, _) => Some(self.standing(Budget::Month, team)),
+            (true, _) => Some(self.status_line(Budget::Month, team)),
             (false, true) => Some(t!("budget.team_used", used = team.in_words()).into()),
             (false, false) => None,
         };
         let own = [
-            self.standing(Budget::Day, today),
+            self.status_line(Budget::Day, today),
             t!("budget.own_month", used = own_month.in_words()).into(),
         ];
         Vec::from_iter(own.into_iter().chain(team)).join("\n\n")
@@ -233,5 +233,5 @@ pub fn estimate_usage(candidate: &ConfiguredModel, input: u64, reply: &Assistant
         output: tokens::in_text(&reply.text) + arguments.sum::<u64>(),
         ..Usage::default()
     };
-    Usage { cost: candidate.endpoint.price.map(|price| price.of(&usage)), ..usage }
+    Usage { cost: candidate.endpoint.price.map(|price| price.cost(&usage)), ..usage }
 }

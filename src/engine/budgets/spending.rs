@@ -9,7 +9,7 @@ use teamhand_protocol::{Content, Destination, PersonId};
 use super::{Amount, Budgets, ReserveOutcome};
 use crate::{
     domain::{Budget, Session},
-    store::{AuditAction, Outgoing, SqlRow, Store, Tx, audit, millis, outbox, sql},
+    store::{AuditAction, Outgoing, Sql, SqlRow, Store, Tx, audit, millis, outbox},
 };
 
 /// The team's sum is kept in parts, so that not every commit waits for one row.
@@ -128,7 +128,7 @@ async fn add_to(
     period: &str,
     cost: Amount,
 ) -> anyhow::Result<(Amount, Amount)> {
-    let upsert = sql("INSERT INTO spending (owner, period, tokens, microdollars, most_tokens, most_microdollars)
+    let upsert = Sql::write("INSERT INTO spending (owner, period, tokens, microdollars, most_tokens, most_microdollars)
          VALUES ($1, $2, $3, $4, $3, $4) ON CONFLICT (period, owner) DO UPDATE
          SET tokens = spending.tokens + $3, microdollars = spending.microdollars + $4,
            most_tokens = CASE WHEN spending.most_tokens < $3 THEN $3 ELSE spending.most_tokens END,
@@ -148,7 +148,7 @@ async fn of_team(
     holder: &str,
 ) -> anyhow::Result<(Amount, Amount)> {
     let select =
-        sql("SELECT 'spent' AS kind, tokens, microdollars FROM spending WHERE period = $1
+        Sql::read("SELECT 'spent' AS kind, tokens, microdollars FROM spending WHERE period = $1
          UNION ALL SELECT 'reserved', CAST(COALESCE(SUM(tokens), 0) AS BIGINT),
            CAST(COALESCE(SUM(microdollars), 0) AS BIGINT)
          FROM reservations WHERE holder <> $2 AND expires_at > TIMER_MS
@@ -167,21 +167,23 @@ pub async fn reserve(
     let (owner, key) = (session.owner.to_string(), holder.key(session));
     let (spent, largest) =
         add_to(tx, &owner, &budgets.period(Budget::Day), Amount::default()).await?;
-    let others = sql("SELECT 'reserved' AS kind, tokens, microdollars FROM reservations
+    let others = Sql::read("SELECT 'reserved' AS kind, tokens, microdollars FROM reservations
                       WHERE owner = $1 AND holder <> $2 AND expires_at > TIMER_MS
            AND (leased IS NULL OR EXISTS (SELECT 1 FROM sessions WHERE id = leased AND worker IS NOT NULL AND due_at > TIMER_MS))");
     let (_, reserved) = sums(&others.text(&owner).text(&key).rows(tx.on()).await?)?;
     let mut verdict = budgets.verdict(Budget::Day, spent, reserved);
     if verdict == ReserveOutcome::Reserved && budgets.has(Budget::Month) {
-        sql("SELECT name FROM locks WHERE name = 'budget' FOR UPDATE").rows(tx.on()).await?;
+        Sql::read("SELECT name FROM locks WHERE name = 'budget' FOR UPDATE").rows(tx.on()).await?;
         let (spent, reserved) = of_team(tx, budgets, &key).await?;
         verdict = budgets.verdict(Budget::Month, spent, reserved);
     }
     if verdict == ReserveOutcome::Reserved {
         // A provider may count more than we can see, such as hidden reasoning.
-        sql("INSERT INTO reservations (holder, owner, tokens, microdollars, expires_at, leased)
+        Sql::write(
+            "INSERT INTO reservations (holder, owner, tokens, microdollars, expires_at, leased)
              VALUES ($1, $2, $3, $4, TIMER_MS + $5, $6) ON CONFLICT (holder) DO UPDATE
-             SET tokens = $3, microdollars = $4, expires_at = excluded.expires_at")
+             SET tokens = $3, microdollars = $4, expires_at = excluded.expires_at",
+        )
         .text(key)
         .text(owner)
         .int(estimate.tokens.max(largest.tokens))
@@ -199,7 +201,7 @@ pub async fn end_reservation(
     session: &Session,
     holder: ReservationHolder,
 ) -> anyhow::Result<()> {
-    sql("DELETE FROM reservations WHERE holder = $1")
+    Sql::write("DELETE FROM reservations WHERE holder = $1")
         .text(holder.key(session))
         .run(tx.on())
         .await?;
@@ -216,7 +218,7 @@ pub async fn account_of(
     budgets: &Budgets,
     person: &PersonId,
 ) -> anyhow::Result<String> {
-    let select = sql(
+    let select = Sql::read(
         "SELECT CASE WHEN period = $3 THEN 'spent' ELSE 'earlier' END AS kind, tokens, microdollars
                       FROM spending WHERE period AMONG_IDS AND owner = $2",
     );
@@ -235,7 +237,7 @@ pub async fn usage(
     from: i64,
     to: i64,
 ) -> anyhow::Result<Vec<UsageLine>> {
-    let select = sql("SELECT name, COUNT(*) AS calls, CAST(SUM(input) AS BIGINT) AS input,
+    let select = Sql::read("SELECT name, COUNT(*) AS calls, CAST(SUM(input) AS BIGINT) AS input,
            CAST(SUM(cache_read) AS BIGINT) AS cache_read, CAST(SUM(output) AS BIGINT) AS output,
            CAST(SUM(input - cache_read + cache_read / 10 + output) AS BIGINT) AS tokens,
            CAST(SUM(microdollars) AS BIGINT) AS microdollars

@@ -8,9 +8,9 @@ use teamhand_protocol::{PersonId, Place};
 pub use self::retry_spacing::RetrySpacing;
 use crate::{
     domain::{
-        Firing, FiringEnd, Input, RELAYS_KEPT, ScheduleId, Session, SessionId, Trigger, random_code,
+        Firing, FiringEnd, Input, MAX_RELAYS, ScheduleId, Session, SessionId, Trigger, random_code,
     },
-    store::{SqlRow, Store, Tx, inbox, sql},
+    store::{Sql, SqlRow, Store, Tx, inbox},
 };
 
 /// Gives the firing a session, and calls for a worker. False if there was one under this key.
@@ -23,12 +23,14 @@ pub async fn fire(
 ) -> anyhow::Result<bool> {
     let session = inbox::session_by_key(tx, key, owner, place, &[]).await?;
     let Some(event) = inbox::note_event(tx, &session, key).await? else { return Ok(false) };
-    sql("UPDATE sessions SET is_unattended = 1 WHERE id = $1")
+    Sql::write("UPDATE sessions SET is_unattended = 1 WHERE id = $1")
         .int(session.id.0)
         .run(tx.on())
         .await?;
-    sql("INSERT INTO firings (session_id, owner, room, lane, source, created_at)
-        VALUES ($1, $2, $3, $4, $5, NOW_MS)")
+    Sql::write(
+        "INSERT INTO firings (session_id, owner, room, lane, source, created_at)
+        VALUES ($1, $2, $3, $4, $5, NOW_MS)",
+    )
     .int(session.id.0)
     .text(owner)
     .text(place.room())
@@ -40,7 +42,7 @@ pub async fn fire(
 }
 
 pub async fn open_firings(tx: &mut Tx<'_>, trigger: &Trigger) -> anyhow::Result<Vec<SessionId>> {
-    let select = sql("SELECT session_id FROM firings WHERE source = $1 AND outcome IS NULL");
+    let select = Sql::read("SELECT session_id FROM firings WHERE source = $1 AND outcome IS NULL");
     let rows = select.text(source(trigger)).rows(tx.on()).await?;
     rows.iter().map(|row| Ok(SessionId(row.int("session_id")?))).collect()
 }
@@ -53,10 +55,10 @@ pub async fn end_firing(tx: &mut Tx<'_>, session: &Session, end: &FiringEnd) -> 
         FiringEnd::Failed => "failed",
     };
     // Nobody talks in a place that only the configuration names.
-    if let (FiringEnd::Answered(relay), false) = (end, session.place.is_only_named()) {
+    if let (FiringEnd::Answered(relay), false) = (end, session.place.is_unresolved()) {
         leave_word(tx, session, &Input::Relayed(relay.clone())).await?;
     }
-    let update = sql("UPDATE firings SET outcome = $1 WHERE session_id = $2");
+    let update = Sql::write("UPDATE firings SET outcome = $1 WHERE session_id = $2");
     update.text(outcome).int(session.id.0).run(tx.on()).await?;
     Ok(())
 }
@@ -67,11 +69,13 @@ async fn leave_word(tx: &mut Tx<'_>, firing: &Session, word: &Input) -> anyhow::
     if let Some(event) = inbox::note_event(tx, &own, &format!("relay/{}", random_code(16))).await? {
         inbox::fill_event(tx, event, word).await?;
     }
-    sql("DELETE FROM inbox WHERE id IN (SELECT id FROM inbox
+    Sql::write(
+        "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox
         WHERE session_id = $1 AND input IS NOT NULL AND key LIKE 'relay/%'
-        ORDER BY id DESC LIMIT 100 OFFSET $2)")
+        ORDER BY id DESC LIMIT 100 OFFSET $2)",
+    )
     .int(own.id.0)
-    .int(i64::try_from(RELAYS_KEPT)?)
+    .int(i64::try_from(MAX_RELAYS)?)
     .run(tx.on())
     .await?;
     Ok(())
@@ -82,7 +86,7 @@ pub async fn close_firing(
     tx: &mut Tx<'_>,
     session: SessionId,
 ) -> anyhow::Result<Option<ScheduleId>> {
-    let delete = sql("DELETE FROM firings WHERE session_id = $1 RETURNING source");
+    let delete = Sql::write("DELETE FROM firings WHERE session_id = $1 RETURNING source");
     let Some(row) = delete.int(session.0).row(tx.on()).await? else { return Ok(None) };
     Ok(row.text("source")?.strip_prefix("schedule/").map(ScheduleId::new))
 }
@@ -90,7 +94,7 @@ pub async fn close_firing(
 /// Those that have ended and have nothing left to send, and whether an answer got through,
 /// if only by DM. None for one that was stopped.
 pub async fn finished_firings(store: &Store) -> anyhow::Result<Vec<(SessionId, Option<bool>)>> {
-    let select = sql("SELECT session_id, CASE WHEN EXISTS (SELECT 1 FROM outbox AS o
+    let select = Sql::read("SELECT session_id, CASE WHEN EXISTS (SELECT 1 FROM outbox AS o
                 WHERE o.lane = f.lane AND o.created_at >= f.created_at AND o.owner = f.owner
                 AND o.kind = 'answer' AND o.failure IS NOT NULL AND o.posted IS NULL AND o.is_overtaken = 0)
             THEN 'failed' ELSE outcome END AS outcome

@@ -7,7 +7,7 @@ use teamhand_protocol::Route;
 use tokio::time::Instant;
 
 /// Ten retries a second use up what any platform's directory has to spare.
-const BETWEEN_RETRIES: Duration = Duration::from_millis(100);
+const MIN_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The end of each platform's queue of retries. Without it, every waiting firing would be claimed
 /// again each time the platform's rate limit has room for one of them.
@@ -19,7 +19,7 @@ impl RetrySpacing {
     pub fn delay(&self, route: Route, at_least: Duration) -> Duration {
         let (now, mut ends) = (Instant::now(), self.0.lock());
         let end = ends.entry(route).or_insert(now);
-        *end = now.max(*end) + BETWEEN_RETRIES;
+        *end = now.max(*end) + MIN_RETRY_INTERVAL;
         at_least.saturating_add(*end - now)
     }
 }

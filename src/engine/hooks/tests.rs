@@ -14,7 +14,7 @@ struct Outcome {
 
 fn filtered(text: &str, sizes: &[usize]) -> Outcome {
     let secrets = Secrets::new(["hunter2-hunter2".to_owned(), "open sesame 芝麻".to_owned()]);
-    let mut filters = TextFilters::new(&standard(secrets, &PrivacyConfig::default()));
+    let mut filters = Hooks::new(secrets, &PrivacyConfig::default()).filters();
     let (mut outcome, mut characters) = (Outcome::default(), text.chars().peekable());
     for size in sizes.iter().cycle() {
         let chunk: String = characters.by_ref().take(*size).collect();

@@ -5,7 +5,7 @@ use teamhand_protocol::{MessageId, PersonId, Place, RoomKind};
 use super::{list::score, sharing::Disclosure};
 use crate::{
     domain::{Event, Rating, RunId},
-    store::{AuditAction, On, Store, Tx, audience, audit, inbox::session_key, sql},
+    store::{AuditAction, On, Sql, Store, Tx, audience, audit, inbox::session_key},
 };
 
 /// The person's last run that shows in the place, or else in its room, with its request. A
@@ -15,7 +15,7 @@ pub async fn latest_run(
     person: &PersonId,
     place: &Place,
 ) -> anyhow::Result<Option<(RunId, String)>> {
-    let select = sql("WITH here AS (SELECT id FROM sessions WHERE key = $3)
+    let select = Sql::read("WITH here AS (SELECT id FROM sessions WHERE key = $3)
         SELECT id, request FROM runs WHERE owner = $1 AND room = $2 AND parent IS NULL
           AND (session_id IN (SELECT id FROM here)
             OR id IN (SELECT run_id FROM outbox WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 500))
@@ -39,8 +39,9 @@ pub async fn rate_run(
     rating: Option<Rating>,
 ) -> anyhow::Result<bool> {
     let accounts = audience::accounts(tx.on(), by).await?;
-    let update =
-        sql("UPDATE runs SET rating = $3 WHERE id = $2 AND owner IN (SELECT value FROM ID_LIST)");
+    let update = Sql::write(
+        "UPDATE runs SET rating = $3 WHERE id = $2 AND owner IN (SELECT value FROM ID_LIST)",
+    );
     Ok(update.json(&accounts)?.text(run).int(score(rating)).run(tx.on()).await? > 0)
 }
 
@@ -62,9 +63,10 @@ pub async fn share_run(
     is_shared: bool,
 ) -> anyhow::Result<bool> {
     let accounts = audience::accounts(tx.on(), by).await?;
-    let update =
-        sql("UPDATE runs SET is_shared = $3 WHERE origin = (SELECT origin FROM runs WHERE id = $2)
-        AND owner IN (SELECT value FROM ID_LIST)");
+    let update = Sql::write(
+        "UPDATE runs SET is_shared = $3 WHERE origin = (SELECT origin FROM runs WHERE id = $2)
+        AND owner IN (SELECT value FROM ID_LIST)",
+    );
     if update.json(&accounts)?.text(run).int(i64::from(is_shared)).run(tx.on()).await? == 0 {
         return Ok(false);
     }
@@ -78,7 +80,7 @@ async fn read_disclosure(
     accounts: &[PersonId],
     run: &RunId,
 ) -> anyhow::Result<Option<Disclosure>> {
-    let select = sql("SELECT parent, kind, version, event FROM runs JOIN journal ON journal.session_id = runs.session_id
+    let select = Sql::read("SELECT parent, kind, version, event FROM runs JOIN journal ON journal.session_id = runs.session_id
             AND seq >= first_seq AND seq <= COALESCE(last_seq, seq) AND run_id = id
         WHERE runs.owner IN (SELECT value FROM ID_LIST) AND origin = (SELECT origin FROM runs WHERE id = $2)
         AND kind IN ('run_started', 'said', 'fired', 'model_replied') ORDER BY started_at, seq");
@@ -107,7 +109,7 @@ pub async fn disclosure(
 }
 
 pub async fn is_run_shared(store: &Store, run: &RunId) -> anyhow::Result<bool> {
-    let select = sql("SELECT 1 FROM runs WHERE id = $1 AND is_shared = 1");
+    let select = Sql::read("SELECT 1 FROM runs WHERE id = $1 AND is_shared = 1");
     Ok(select.text(run).row(store.on()).await?.is_some())
 }
 
@@ -120,7 +122,7 @@ pub async fn rate_answer(
     rating: Rating,
     is_added: bool,
 ) -> anyhow::Result<()> {
-    sql("UPDATE runs SET rating = $3 * $4 WHERE ($4 = 1 OR rating = $3) AND id = (
+    Sql::write("UPDATE runs SET rating = $3 * $4 WHERE ($4 = 1 OR rating = $3) AND id = (
            SELECT run_id FROM (SELECT run_id, posted FROM outbox WHERE owner = $1 AND run_id IS NOT NULL
              ORDER BY id DESC LIMIT 500) AS latest WHERE posted LIKE '%' || $2 || '%' LIMIT 1)")
     .text(by)

@@ -12,7 +12,7 @@ use crate::{
         DatedEvent, Rating, ReadScope, RunFilter, RunId, RunReader, RunStatus, RunSummary,
         SessionId,
     },
-    store::{DAY_MS, SqlRow, Store, audit::may_read, sql},
+    store::{DAY_MS, Sql, SqlRow, Store, audit::may_read},
 };
 
 fn summary(row: &SqlRow, reader: &RunReader) -> anyhow::Result<RunSummary> {
@@ -54,7 +54,7 @@ pub async fn runs(
     filter: &RunFilter,
 ) -> anyhow::Result<Vec<RunSummary>> {
     // A match in words that the reader may not have would give them away.
-    let select = sql(
+    let select = Sql::read(
         r"SELECT * FROM runs WHERE parent IS NULL AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST))
         AND ($3 = '' OR id = $3 OR cause = $3 OR LOWER(owner || ' ' || name) LIKE LOWER($4) ESCAPE '\'
           OR LOWER(request) LIKE LOWER($4) ESCAPE '\'
@@ -83,7 +83,7 @@ pub async fn run_with_subagents(
     reader: &RunReader,
     id: &RunId,
 ) -> anyhow::Result<Vec<RunSummary>> {
-    let select = sql("SELECT * FROM runs WHERE (id = $3 OR parent IS NOT NULL AND root = (SELECT root FROM runs WHERE id = $3)
+    let select = Sql::read("SELECT * FROM runs WHERE (id = $3 OR parent IS NOT NULL AND root = (SELECT root FROM runs WHERE id = $3)
           AND $3 IN (root, parent))
         AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST)) ORDER BY CASE WHEN id = $3 THEN 0 ELSE 1 END, started_at, session_id");
     let rows =
@@ -97,8 +97,10 @@ pub async fn runs_before(
     reader: &RunReader,
     run: &RunSummary,
 ) -> anyhow::Result<Vec<RunSummary>> {
-    let select = sql("SELECT * FROM runs WHERE owner = $1 AND origin = $2 AND parent IS NULL
-        AND first_seq < (SELECT first_seq FROM runs WHERE id = $3) ORDER BY first_seq");
+    let select = Sql::read(
+        "SELECT * FROM runs WHERE owner = $1 AND origin = $2 AND parent IS NULL
+        AND first_seq < (SELECT first_seq FROM runs WHERE id = $3) ORDER BY first_seq",
+    );
     let rows = select.text(&run.person).text(&run.origin).text(&run.id).rows(store.on()).await?;
     summaries(store, &rows, reader).await
 }
@@ -110,7 +112,7 @@ async fn summaries(
 ) -> anyhow::Result<Vec<RunSummary>> {
     let mut runs =
         rows.iter().map(|row| summary(row, reader)).collect::<anyhow::Result<Vec<_>>>()?;
-    let select = sql("SELECT shown, CAST(SUM(input) AS BIGINT) AS input, CAST(SUM(cache_read) AS BIGINT) AS cache_read,
+    let select = Sql::read("SELECT shown, CAST(SUM(input) AS BIGINT) AS input, CAST(SUM(cache_read) AS BIGINT) AS cache_read,
           CAST(SUM(cache_write) AS BIGINT) AS cache_write, CAST(SUM(output) AS BIGINT) AS output,
           CAST(SUM(microdollars) AS BIGINT) AS microdollars
         FROM (SELECT id AS shown, id FROM runs WHERE id AMONG_IDS
@@ -136,7 +138,7 @@ async fn summaries(
 
 /// They hold words, which only a reader who got the run's request may be shown.
 pub async fn events_of(store: &Store, run: &RunSummary) -> anyhow::Result<Vec<DatedEvent>> {
-    let select = sql("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
+    let select = Sql::read("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
         AND seq >= first_seq AND seq <= COALESCE(last_seq, first_seq + 100000)
         WHERE id = $1 AND run_id = $1 ORDER BY seq");
     select.text(&run.id).rows(store.on()).await?.iter().map(dated).collect()
@@ -144,14 +146,14 @@ pub async fn events_of(store: &Store, run: &RunSummary) -> anyhow::Result<Vec<Da
 
 /// The last few hundred of its session before it.
 pub async fn events_before(store: &Store, run: &RunSummary) -> anyhow::Result<Vec<DatedEvent>> {
-    let select = sql("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
+    let select = Sql::read("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
         AND seq < first_seq AND seq >= first_seq - 300 WHERE id = $1 ORDER BY seq");
     select.text(&run.id).rows(store.on()).await?.iter().map(dated).collect()
 }
 
 /// Runs whose trace is owed. They fall due again in a minute, and are given up after a day.
 pub async fn claim_traces(store: &Store, most: u32) -> anyhow::Result<Vec<RunSummary>> {
-    let claim = sql("WITH due AS MATERIALIZED (SELECT id FROM runs WHERE trace_at <= NOW_MS ORDER BY trace_at LIMIT $1 FOR UPDATE SKIP LOCKED)
+    let claim = Sql::write("WITH due AS MATERIALIZED (SELECT id FROM runs WHERE trace_at <= NOW_MS ORDER BY trace_at LIMIT $1 FOR UPDATE SKIP LOCKED)
         UPDATE runs SET trace_at = CASE WHEN trace_at = 0 OR ended_at > NOW_MS - $2 THEN NOW_MS + 60000 END
         WHERE id IN (SELECT id FROM due) RETURNING *");
     let rows = claim.int(i64::from(most)).int(DAY_MS).rows(store.on()).await?;
@@ -162,7 +164,10 @@ pub async fn claim_traces(store: &Store, most: u32) -> anyhow::Result<Vec<RunSum
 
 pub async fn mark_traced(store: &Store, runs: &[RunSummary]) -> anyhow::Result<()> {
     let ids = Vec::from_iter(runs.iter().map(|run| &run.id));
-    sql("UPDATE runs SET trace_at = NULL WHERE id AMONG_IDS").json(&ids)?.run(store.on()).await?;
+    Sql::write("UPDATE runs SET trace_at = NULL WHERE id AMONG_IDS")
+        .json(&ids)?
+        .run(store.on())
+        .await?;
     Ok(())
 }
 

@@ -35,7 +35,7 @@ impl Disclosure {
         if !self.calls.is_empty() {
             let calls = Vec::from_iter(self.calls.iter().map(|(tool, n)| format!("{tool} × {n}")));
             let calls = t!("feedback.calls", locale = locale, list = calls.join(", "));
-            rows.push(Row::text(clip(&calls, Card::ROW_LIMIT)));
+            rows.push(Row::text(clip(&calls, Card::MAX_ROW_CHARS)));
         }
         rows.push(Row::text(t!("feedback.nothing_else", locale = locale)));
         let button = Button {

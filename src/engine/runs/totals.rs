@@ -6,13 +6,13 @@ use jiff::Timestamp;
 
 use crate::{
     domain::DayTotals,
-    store::{DAY_MS, Store, sql},
+    store::{DAY_MS, Sql, Store},
 };
 
 /// By their number, counted in spans of 24 hours from `since`.
 pub async fn days(store: &Store, since: Timestamp) -> anyhow::Result<BTreeMap<i64, DayTotals>> {
     let mut days = BTreeMap::<i64, DayTotals>::new();
-    let runs = sql("SELECT day, COUNT(*) AS runs, COUNT(*) FILTER (WHERE outcome = 'answered') AS answered,
+    let runs = Sql::read("SELECT day, COUNT(*) AS runs, COUNT(*) FILTER (WHERE outcome = 'answered') AS answered,
           COUNT(*) FILTER (WHERE outcome IN ('failed', 'halted')) AS failed,
           COALESCE(MIN(worked_ms) FILTER (WHERE nth * 100 >= total * 95), 0) AS p95
         FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY day ORDER BY worked_ms) AS nth, COUNT(*) OVER (PARTITION BY day) AS total
@@ -23,7 +23,7 @@ pub async fn days(store: &Store, since: Timestamp) -> anyhow::Result<BTreeMap<i6
         (day.runs, day.answered) = (row.int("runs")?, row.int("answered")?);
         (day.failed, day.p95_ms) = (row.int("failed")?, row.int("p95")?);
     }
-    let spent = sql("SELECT day, CAST(SUM(input + output) AS BIGINT) AS tokens, CAST(COALESCE(SUM(microdollars), 0) AS BIGINT) AS microdollars
+    let spent = Sql::read("SELECT day, CAST(SUM(input + output) AS BIGINT) AS tokens, CAST(COALESCE(SUM(microdollars), 0) AS BIGINT) AS microdollars
         FROM (SELECT (created_at - $1) / $2 AS day, usage.* FROM usage WHERE created_at >= $1) AS calls GROUP BY day");
     for row in spent.int(since.as_millisecond()).int(DAY_MS).lengthy().rows(store.on()).await? {
         let day = days.entry(row.int("day")?).or_default();
@@ -34,7 +34,7 @@ pub async fn days(store: &Store, since: Timestamp) -> anyhow::Result<BTreeMap<i6
 
 /// How many runs failed or were halted for each cause, the commonest first.
 pub async fn causes(store: &Store, since: Timestamp) -> anyhow::Result<Vec<(String, i64)>> {
-    let select = sql("SELECT cause, COUNT(*) AS runs FROM runs WHERE started_at >= $1 AND parent IS NULL AND cause IS NOT NULL
+    let select = Sql::read("SELECT cause, COUNT(*) AS runs FROM runs WHERE started_at >= $1 AND parent IS NULL AND cause IS NOT NULL
         GROUP BY cause ORDER BY runs DESC, cause");
     let rows = select.int(since.as_millisecond()).lengthy().rows(store.on()).await?;
     rows.iter().map(|row| Ok((row.text("cause")?.into(), row.int("runs")?))).collect()

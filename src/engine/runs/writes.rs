@@ -5,11 +5,11 @@ use teamhand_text::one_line;
 
 use crate::{
     domain::{Event, RunId, RunStatus, Said, Session},
-    store::{Observation, Tx, sql},
+    store::{Observation, Sql, Tx},
 };
 
-const LONGEST_NAME: usize = 80;
-const LONGEST_REQUEST: usize = 200;
+const MAX_NAME_LENGTH: usize = 80;
+const MAX_REQUEST_CHARS: usize = 200;
 
 /// `first_seq` is that of the first event, and `now` the time that all of them have.
 pub async fn note_runs(
@@ -31,7 +31,7 @@ pub async fn note_runs(
                 }
             }
             Event::PredatesRestore => {
-                let mark = sql("UPDATE runs SET predates_restore = 1 WHERE id = $1");
+                let mark = Sql::write("UPDATE runs SET predates_restore = 1 WHERE id = $1");
                 mark.text(id).run(tx.on()).await?;
             }
             Event::RunEnded { outcome, worked_ms } => {
@@ -53,14 +53,14 @@ async fn start_run(
 ) -> anyhow::Result<()> {
     let link = session.lineage.last();
     // A subagent's run is part of its root's request.
-    sql("INSERT INTO runs (id, owner, name, room, is_direct, session_id, first_seq, root, parent, agent, request,
+    Sql::write("INSERT INTO runs (id, owner, name, room, is_direct, session_id, first_seq, root, parent, agent, request,
             started_at, origin, is_shared, predates_restore)
          SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,
             COALESCE(MAX(origin), $8), COALESCE(MAX(is_shared), 0), COALESCE(MAX(predates_restore), 0)
          FROM runs WHERE id = $8")
     .text(id)
     .text(&session.owner)
-    .text(said.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, LONGEST_NAME)))
+    .text(said.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, MAX_NAME_LENGTH)))
     .text(session.place.room())
     .int(i64::from(session.place.kind == RoomKind::Direct))
     .int(session.id.0)
@@ -68,7 +68,7 @@ async fn start_run(
     .text(session.lineage.first().map_or(id, |link| &link.run))
     .maybe_text(link.map(|link| &link.run))
     .maybe_text(link.map(|link| &link.agent))
-    .text(said.map(|it| one_line(&it.text, LONGEST_REQUEST)).unwrap_or_default())
+    .text(said.map(|it| one_line(&it.text, MAX_REQUEST_CHARS)).unwrap_or_default())
     .int(now)
     .run(tx.on())
     .await?;
@@ -76,7 +76,7 @@ async fn start_run(
 }
 
 async fn take_over_request(tx: &mut Tx<'_>, id: &RunId, earlier: &RunId) -> anyhow::Result<()> {
-    let update = sql(
+    let update = Sql::write(
         "UPDATE runs SET name = earlier.name, request = earlier.request, origin = earlier.origin,
             is_shared = earlier.is_shared, predates_restore = earlier.predates_restore
         FROM runs AS earlier WHERE runs.id = $1 AND earlier.id = $2",
@@ -87,14 +87,14 @@ async fn take_over_request(tx: &mut Tx<'_>, id: &RunId, earlier: &RunId) -> anyh
 async fn end_run(
     tx: &mut Tx<'_>,
     id: &RunId,
-    (standing, cause): (RunStatus, Option<String>),
+    (status, cause): (RunStatus, Option<String>),
     worked_ms: u64,
     (seq, now): (i64, i64),
     wants_traces: bool,
 ) -> anyhow::Result<()> {
-    sql("UPDATE runs SET outcome = $2, cause = $3, worked_ms = $4, last_seq = $5, ended_at = $6, trace_at = $7 WHERE id = $1")
+    Sql::write("UPDATE runs SET outcome = $2, cause = $3, worked_ms = $4, last_seq = $5, ended_at = $6, trace_at = $7 WHERE id = $1")
         .text(id)
-        .text(standing.as_str())
+        .text(status.as_str())
         .maybe_text(cause.as_ref())
         .int(i64::try_from(worked_ms)?)
         .int(seq)
@@ -102,6 +102,6 @@ async fn end_run(
         .int(wants_traces.then_some(0))
         .run(tx.on())
         .await?;
-    tx.observed.push(Observation::RunEnded { standing, cause, worked_ms });
+    tx.observed.push(Observation::RunEnded { status, cause, worked_ms });
     Ok(())
 }

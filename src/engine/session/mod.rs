@@ -72,8 +72,7 @@ pub struct ActiveSession<'a> {
 
 impl Drop for ActiveSession<'_> {
     fn drop(&mut self) {
-        let progress =
-            if self.is_handing_over() { Progress::HandedOver } else { Progress::Resting };
+        let progress = if self.is_handing_over() { Progress::HandedOver } else { Progress::Idle };
         self.presenter.show(&self.journal, progress);
     }
 }
@@ -111,7 +110,7 @@ impl ActiveSession<'_> {
                 true = async { stop.wait_for(|stop| *stop > taken).await.is_ok() } => return Ok(None),
                 () = shutdown.cancelled() => return Ok(None),
                 () = sleep(time_left), if may_be_cut => return Ok(None),
-                text = presenter.draft.clone().next_version(), if presenter.abilities.drafts => {
+                text = presenter.draft.clone().next_version(), if presenter.capabilities.drafts => {
                     presenter.post_draft(journal, text)
                 }
                 Some(()) = status_due => presenter.post_status(journal),

@@ -272,7 +272,7 @@ impl<'a> Journal<'a> {
     /// Closes the run's request to the admins again, and tells its person alone.
     pub fn unshare(&mut self, run: RunId, notice: String) {
         let Session { owner, place, .. } = self.session();
-        let to = Destination::Aside(place.clone(), owner.clone());
+        let to = Destination::Ephemeral(place.clone(), owner.clone());
         self.pending.outbox.push(Outgoing::new(to, Content::Notice(notice)));
         self.pending.unshared.push(run);
     }

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use rust_i18n::t;
 use teamhand_protocol::{
-    Abilities, Adapter, Button, ButtonStyle, Card, Content, File, MessageId, Progress, Row, Waiter,
-    markdown::Layout,
+    Adapter, Button, ButtonStyle, Capabilities, Card, Content, File, MessageId, Progress,
+    ProgressTarget, Row, markdown::Layout,
 };
 use tokio::time::Instant;
 
@@ -25,8 +25,8 @@ const PREVIEW_TOKENS: u64 = 300;
 pub struct Presenter<'a> {
     pub adapter: &'a dyn Adapter,
     /// The platform's, less what a subagent does without.
-    pub abilities: Abilities,
-    pub target: Waiter,
+    pub capabilities: Capabilities,
+    pub target: ProgressTarget,
     pub draft: Arc<Draft>,
     status: StatusCard,
     status_delay: Duration,
@@ -49,21 +49,21 @@ impl<'a> Presenter<'a> {
     pub fn new(adapter: &'a dyn Adapter, journal: &Journal<'_>, limits: &Limits) -> Self {
         let (Session { owner, place, .. }, state) = (journal.session(), journal.state());
         let request = state.last_heard.as_ref().filter(|_| state.run.is_some());
-        let target = Waiter {
+        let target = ProgressTarget {
             place: place.clone(),
             person: owner.clone(),
             message: request.map(|position| position.message.clone()),
             status: t!("session.status").into(),
         };
-        let abilities = match journal.is_subagent() {
-            true => Abilities { status_card: false, drafts: false, ..adapter.abilities() },
-            false => adapter.abilities(),
+        let capabilities = match journal.is_subagent() {
+            true => Capabilities { status_card: false, drafts: false, ..adapter.capabilities() },
+            false => adapter.capabilities(),
         };
         let status_delay = Duration::from_secs(limits.seconds_before_status.into());
         let draft = Arc::new(Draft::new(limits, place.platform));
         Self {
             adapter,
-            abilities,
+            capabilities,
             target,
             draft,
             status: StatusCard::due_in(status_delay),
@@ -74,14 +74,14 @@ impl<'a> Presenter<'a> {
     /// Shows progress, if anybody waits for it. A subagent's shows on its card alone.
     pub fn show(&self, journal: &Journal<'_>, progress: Progress) {
         if journal.is_watched() {
-            self.adapter.show(&self.target, progress);
+            self.adapter.show_progress(&self.target, progress);
         }
     }
 
     /// Moves the typing indicator to the person's newest message.
     pub fn move_indicator(&mut self, journal: &Journal<'_>, message: Option<MessageId>) {
         if self.target.message != message {
-            self.show(journal, Progress::Resting);
+            self.show(journal, Progress::Idle);
             self.target.message = message;
             self.show(journal, Progress::Working);
         }
@@ -98,7 +98,7 @@ impl<'a> Presenter<'a> {
 
     /// When the status card should next be posted or edited, if it should.
     pub fn status_due(&self) -> Option<Instant> {
-        (self.abilities.status_card && !self.status.is_current).then_some(self.status.due)
+        (self.capabilities.status_card && !self.status.is_current).then_some(self.status.due)
     }
 
     pub fn post_status(&mut self, journal: &mut Journal<'_>) {
@@ -154,7 +154,7 @@ impl<'a> Presenter<'a> {
     pub fn post_answer(&self, journal: &mut Journal<'_>, text: String) {
         let layout = self.adapter.layout();
         let is_long =
-            self.abilities.long_answers_as_files && text.chars().count() > MAX_ANSWER_CHARACTERS;
+            self.capabilities.long_answers_as_files && text.chars().count() > MAX_ANSWER_CHARACTERS;
         if !is_long && layout.is_none_or(|layout| layout.fits(&text)) {
             return replace_draft(journal, Content::Answer(text));
         }

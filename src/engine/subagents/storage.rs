@@ -16,9 +16,8 @@ use crate::{
         random_code,
     },
     store::{
-        On, SqlRow, Store, Tx,
+        On, Sql, SqlRow, Store, Tx,
         inbox::{self, session_from},
-        sql,
     },
 };
 
@@ -50,8 +49,10 @@ fn subagent_from(row: &SqlRow) -> anyhow::Result<Subagent> {
 }
 
 pub async fn subagents(tx: &mut Tx<'_>, id: &FanOutId) -> anyhow::Result<Vec<Subagent>> {
-    let select = sql("SELECT id, owner, place, lineage, number, goal, state, report
-        FROM subagents JOIN sessions ON id = session_id WHERE fan_out = $1 ORDER BY number");
+    let select = Sql::read(
+        "SELECT id, owner, place, lineage, number, goal, state, report
+        FROM subagents JOIN sessions ON id = session_id WHERE fan_out = $1 ORDER BY number",
+    );
     select.text(id).rows(tx.on()).await?.iter().map(subagent_from).collect()
 }
 
@@ -72,7 +73,7 @@ pub async fn spawn(tx: &mut Tx<'_>, parent: &Session, spawned: &[Spawn]) -> anyh
         let lineage = [parent.lineage.as_slice(), std::slice::from_ref(link)].concat();
         let session =
             inbox::session_by_key(tx, &key, &parent.owner, &parent.place, &lineage).await?;
-        sql("INSERT INTO subagents (session_id, parent_id, fan_out, number, goal, state, report, root_id)
+        Sql::write("INSERT INTO subagents (session_id, parent_id, fan_out, number, goal, state, report, root_id)
             VALUES ($1, $2, $3, $4, $5, 'queued', $6, $7)")
         .int(session.id.0)
         .int(parent.id.0)
@@ -87,9 +88,11 @@ pub async fn spawn(tx: &mut Tx<'_>, parent: &Session, spawned: &[Spawn]) -> anyh
             inbox::note_event(tx, &session, &key).await?.context("the task was not stored")?;
         inbox::fill_event(tx, event, brief).await?;
     }
-    sql("UPDATE sessions SET is_unattended = 1
+    Sql::write(
+        "UPDATE sessions SET is_unattended = 1
         WHERE id IN (SELECT session_id FROM subagents WHERE parent_id = $1 AND state = 'queued')
-        AND (SELECT is_unattended FROM sessions AS parent WHERE parent.id = $1) = 1")
+        AND (SELECT is_unattended FROM sessions AS parent WHERE parent.id = $1) = 1",
+    )
     .int(parent.id.0)
     .run(tx.on())
     .await?;
@@ -102,8 +105,10 @@ pub async fn queue_subagent(
     id: SessionId,
     parent: SessionId,
 ) -> anyhow::Result<()> {
-    let queue = sql("UPDATE subagents SET state = 'queued' WHERE session_id = $1
-        AND (SELECT due_at FROM sessions WHERE id = $1) IS NULL RETURNING fan_out");
+    let queue = Sql::write(
+        "UPDATE subagents SET state = 'queued' WHERE session_id = $1
+        AND (SELECT due_at FROM sessions WHERE id = $1) IS NULL RETURNING fan_out",
+    );
     let queued = fan_outs(&queue.int(id.0).rows(tx.on()).await?)?;
     share_slots(tx, parent, queued).await
 }
@@ -115,7 +120,7 @@ async fn share_slots(
     parent: SessionId,
     mut changed: BTreeSet<FanOutId>,
 ) -> anyhow::Result<()> {
-    let start = sql(
+    let start = Sql::write(
         "UPDATE subagents SET state = 'running' WHERE session_id IN (
             SELECT session_id FROM (
                 SELECT session_id, state, ROW_NUMBER() OVER (ORDER BY state DESC, session_id) AS nth
@@ -144,7 +149,8 @@ pub async fn note_progress(
     report: &SubagentReport,
     show: bool,
 ) -> anyhow::Result<()> {
-    let update = sql("UPDATE subagents SET report = $1 WHERE session_id = $2 RETURNING fan_out");
+    let update =
+        Sql::write("UPDATE subagents SET report = $1 WHERE session_id = $2 RETURNING fan_out");
     let rows = update.json(report)?.int(session.id.0).rows(tx.on()).await?;
     for id in fan_outs(&rows)?.iter().filter(|_| show) {
         redraw(tx, id).await?;
@@ -160,8 +166,10 @@ pub async fn rest_subagent(
 ) -> anyhow::Result<()> {
     let Some(parent) = session.parent() else { return Ok(()) };
     let state = report.conclusion.as_ref().map_or(SubagentState::Waiting, |it| it.state);
-    let update = sql("UPDATE subagents SET state = $1, report = $2, round = $3
-        WHERE session_id = $4 RETURNING fan_out")
+    let update = Sql::write(
+        "UPDATE subagents SET state = $1, report = $2, round = $3
+        WHERE session_id = $4 RETURNING fan_out",
+    )
     .text(state.as_str())
     .json(report)?
     .int(i64::from(report.round))
@@ -169,9 +177,11 @@ pub async fn rest_subagent(
     let changed = fan_outs(&update.rows(tx.on()).await?)?;
     share_slots(tx, parent.id, changed.clone()).await?;
     for fan_out in changed.into_iter().filter(|_| state.has_ended()) {
-        let is_owed = sql("SELECT 1 FROM subagents WHERE fan_out = $1 AND round > collected
+        let is_owed = Sql::read(
+            "SELECT 1 FROM subagents WHERE fan_out = $1 AND round > collected
             AND NOT EXISTS (SELECT 1 FROM subagents
-                WHERE fan_out = $1 AND state IN ('queued', 'running', 'waiting'))");
+                WHERE fan_out = $1 AND state IN ('queued', 'running', 'waiting'))",
+        );
         if is_owed.text(&fan_out).row(tx.on()).await?.is_some() {
             let key = format!("reported/{}", random_code(16));
             deliver_once(tx, &parent, &key, &Input::Reported { fan_out }).await?;
@@ -182,14 +192,14 @@ pub async fn rest_subagent(
 
 pub async fn retry_subagent(tx: &mut Tx<'_>, session: &Session, key: &str) -> anyhow::Result<()> {
     // Its last report is overtaken, and its next is wanted even if the parent had stopped it.
-    let update = sql("UPDATE subagents SET collected = round WHERE session_id = $1");
+    let update = Sql::write("UPDATE subagents SET collected = round WHERE session_id = $1");
     update.int(session.id.0).run(tx.on()).await?;
     deliver_once(tx, session, key, &Input::Retry).await
 }
 
 pub async fn collect_report(tx: &mut Tx<'_>, id: SessionId, round: u32) -> anyhow::Result<()> {
     let update =
-        sql("UPDATE subagents SET collected = $1 WHERE session_id = $2 AND collected < $1");
+        Sql::write("UPDATE subagents SET collected = $1 WHERE session_id = $2 AND collected < $1");
     update.int(i64::from(round)).int(id.0).run(tx.on()).await?;
     Ok(())
 }
@@ -201,12 +211,16 @@ pub async fn stop_subagents(
 ) -> anyhow::Result<()> {
     let all = i64::from(which == Stopping::All);
     let sessions = at_work(tx.on(), parent.id, which).await?;
-    let forgo = sql("UPDATE subagents SET collected = round
-        WHERE $2 = 1 AND (parent_id = $1 OR root_id = $1) AND collected < round");
+    let forgo = Sql::write(
+        "UPDATE subagents SET collected = round
+        WHERE $2 = 1 AND (parent_id = $1 OR root_id = $1) AND collected < round",
+    );
     forgo.int(parent.id.0).int(all).run(tx.on()).await?;
     for session in sessions {
-        let forgo = sql("UPDATE subagents SET collected = round + 1
-            WHERE session_id = $1 AND (parent_id = $2 OR $3 = 1)");
+        let forgo = Sql::write(
+            "UPDATE subagents SET collected = round + 1
+            WHERE session_id = $1 AND (parent_id = $2 OR $3 = 1)",
+        );
         inbox::lock(tx, &session).await?;
         forgo.int(session.id.0).int(parent.id.0).int(all).run(tx.on()).await?;
         deliver_once(tx, &session, &format!("stop/{}", random_code(16)), &Input::Stop).await?;
@@ -217,7 +231,7 @@ pub async fn stop_subagents(
 /// The subagents that a stop would reach. One that was cancelled keeps its question about a call
 /// that this cut off.
 async fn at_work(on: On<'_>, parent: SessionId, which: Stopping) -> anyhow::Result<Vec<Session>> {
-    let select = sql("SELECT id, owner, place, lineage FROM subagents JOIN sessions ON id = session_id
+    let select = Sql::read("SELECT id, owner, place, lineage FROM subagents JOIN sessions ON id = session_id
         WHERE (parent_id = $1 OR root_id = $1) AND state <> 'cancelled'
         AND ($2 = 1 AND state IN ('queued', 'running', 'waiting') OR EXISTS (SELECT 1 FROM approvals AS a
             WHERE a.root_id = subagents.root_id AND a.session_id = sessions.id AND closed_at IS NULL))
@@ -242,9 +256,11 @@ pub async fn uncollected(
     parent: SessionId,
     id: &FanOutId,
 ) -> anyhow::Result<Vec<Subagent>> {
-    let select = sql("SELECT id, owner, place, lineage, number, goal, state, report
+    let select = Sql::read(
+        "SELECT id, owner, place, lineage, number, goal, state, report
         FROM subagents JOIN sessions ON id = session_id WHERE parent_id = $1 AND fan_out = $2
-        AND round > collected AND state IN ('done', 'failed', 'cancelled') ORDER BY number");
+        AND round > collected AND state IN ('done', 'failed', 'cancelled') ORDER BY number",
+    );
     select.int(parent.0).text(id).rows(store.on()).await?.iter().map(subagent_from).collect()
 }
 

@@ -3,7 +3,7 @@
 use super::judging::{RatedRule, is_among};
 use crate::{
     domain::{Session, random_code},
-    store::{DAY_MS, On, Store, Tx, millis, retry_outages, sql},
+    store::{DAY_MS, On, Sql, Store, Tx, millis, retry_outages},
 };
 
 /// The first of the rules whose rate the session's owner has used up. It counts nothing.
@@ -41,7 +41,7 @@ pub async fn count_call<'r>(
 
 /// No rate is over more than a day.
 pub async fn prune_rated_calls(store: &Store) -> anyhow::Result<()> {
-    let delete = sql("DELETE FROM rated_calls WHERE created_at < NOW_MS - $1");
+    let delete = Sql::write("DELETE FROM rated_calls WHERE created_at < NOW_MS - $1");
     delete.int(DAY_MS).run(store.on()).await.map(drop)
 }
 
@@ -58,8 +58,10 @@ async fn count_in_transaction<'r>(
         }
     }
     for rule in rules {
-        sql("INSERT INTO rated_calls (call_key, rule, owner, room, created_at)
-            VALUES ($1, $2, $3, $4, NOW_MS) ON CONFLICT DO NOTHING")
+        Sql::write(
+            "INSERT INTO rated_calls (call_key, rule, owner, room, created_at)
+            VALUES ($1, $2, $3, $4, NOW_MS) ON CONFLICT DO NOTHING",
+        )
         .text(call_key)
         .text(&rule.key)
         .text(&session.owner)
@@ -77,8 +79,10 @@ async fn is_exhausted(
     rule: &RatedRule,
     call_key: &str,
 ) -> anyhow::Result<bool> {
-    let count = sql("SELECT rule, COUNT(*) AS calls FROM rated_calls
-        WHERE owner = $1 AND created_at > NOW_MS - $2 AND call_key <> $3 GROUP BY rule");
+    let count = Sql::read(
+        "SELECT rule, COUNT(*) AS calls FROM rated_calls
+        WHERE owner = $1 AND created_at > NOW_MS - $2 AND call_key <> $3 GROUP BY rule",
+    );
     let count = count.text(&session.owner).int(millis(rule.rate.period)).text(call_key);
     let mut calls = 0;
     for row in count.rows(on).await? {

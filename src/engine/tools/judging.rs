@@ -18,7 +18,7 @@ use crate::{
     engine::approvals::{AskReason, CallDetails, Deciders},
 };
 
-const BETWEEN_RULES: &str = " & ";
+const RULE_SEPARATOR: &str = " & ";
 
 pub enum CallVerdict {
     Run(Cleared),
@@ -205,7 +205,7 @@ impl Gate {
         let mut names: Vec<_> =
             self.rules(call).iter().map(|(number, rule)| rule.name(*number)).collect();
         names.dedup();
-        if names.is_empty() { "default".into() } else { names.join(BETWEEN_RULES) }
+        if names.is_empty() { "default".into() } else { names.join(RULE_SEPARATOR) }
     }
 
     pub fn rates(&self, call: &ToolCall) -> Vec<RatedRule> {
@@ -272,7 +272,7 @@ impl Gate {
 
 /// Whether a rule is one of those that [`Gate::rule_name`] names.
 pub fn is_among(rule: &str, rules: &str) -> bool {
-    rules.split(BETWEEN_RULES).any(|it| it == rule)
+    rules.split(RULE_SEPARATOR).any(|it| it == rule)
 }
 
 fn validate(tool: &Tool, arguments: &Value) -> Result<(), ArgumentErrors> {

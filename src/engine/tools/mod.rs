@@ -20,7 +20,7 @@ use std::{
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 use teamhand_llm::{Image, ToolSpec};
-use teamhand_protocol::{Abilities, File};
+use teamhand_protocol::{Capabilities, File};
 use teamhand_text::digest;
 use wildmatch::WildMatch;
 
@@ -140,7 +140,7 @@ pub struct ToolContext<'a> {
     pub gate: &'a Gate,
     /// The most that one result should put into the prompt.
     pub result_tokens: u64,
-    pub abilities: Abilities,
+    pub capabilities: Capabilities,
     /// What the person has answered to this call's questions so far.
     pub answers: &'a [(Inquiry, Vec<String>)],
     /// The features' states for this session.
@@ -153,10 +153,19 @@ impl<'a> ToolContext<'a> {
         gate: &'a Gate,
         states: &'a [&'a (dyn Any + Send + Sync)],
         result_tokens: u64,
-        abilities: Abilities,
+        capabilities: Capabilities,
     ) -> Self {
         let (session, conversation) = (tree.session, &*tree.conversation);
-        Self { session, conversation, tree, gate, result_tokens, abilities, answers: &[], states }
+        Self {
+            session,
+            conversation,
+            tree,
+            gate,
+            result_tokens,
+            capabilities,
+            answers: &[],
+            states,
+        }
     }
 
     /// A feature's state for this session, by its type. The error is for the model.

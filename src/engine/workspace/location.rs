@@ -1,8 +1,8 @@
 //! Where a path points in the model's file tree. Paths are only ever names: none reaches the disk
 //! except inside a skill's own folder.
 
-const LONGEST_PATH: usize = 400;
-const LONGEST_NAME: usize = 200;
+const MAX_PATH_LENGTH: usize = 400;
+const MAX_NAME_LENGTH: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -29,9 +29,12 @@ impl Location {
             );
         }
         let odd = path.chars().any(|c| c.is_control() || c == '\\');
-        if odd || path.len() > LONGEST_PATH || names.iter().any(|name| name.len() > LONGEST_NAME) {
+        if odd
+            || path.len() > MAX_PATH_LENGTH
+            || names.iter().any(|name| name.len() > MAX_NAME_LENGTH)
+        {
             return Err(format!(
-                "A path is at most {LONGEST_PATH} bytes, with no backslash or control character."
+                "A path is at most {MAX_PATH_LENGTH} bytes, with no backslash or control character."
             ));
         }
         if !path.starts_with('/') {

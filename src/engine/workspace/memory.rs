@@ -5,12 +5,12 @@
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::LARGEST_FILE;
+use super::MAX_FILE_BYTES;
 
 const SMALL_FILE: usize = 256 * 1024;
 pub const MEDIUM_FILE: usize = 4 << 20;
 const MAX_MEDIUM_BYTES: usize = 6 * MEDIUM_FILE;
-const MAX_LARGE_BYTES: usize = 2 * LARGEST_FILE;
+const MAX_LARGE_BYTES: usize = 2 * MAX_FILE_BYTES;
 
 /// For reading kept files.
 pub static READS: MemoryBudget = MemoryBudget::new();

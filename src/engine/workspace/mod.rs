@@ -25,7 +25,7 @@ pub use self::{
 /// Attachments are kept here.
 pub const UPLOADS: &str = "/workspace/uploads";
 /// The largest file that is taken in or kept.
-pub const LARGEST_FILE: usize = 20 * 1024 * 1024;
+pub const MAX_FILE_BYTES: usize = 20 * 1024 * 1024;
 
 /// Runs work whose time grows with a file on the blocking pool. The error is for the model.
 pub async fn off_thread<T: Send + 'static>(

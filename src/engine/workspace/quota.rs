@@ -2,7 +2,7 @@
 //! threads and on other replicas count it, and their large contents are written ahead in chunks.
 
 use super::{
-    LARGEST_FILE,
+    MAX_FILE_BYTES,
     location::is_within,
     storage::{self, NewFile, WorkspaceFile, WorkspaceUsage},
     tree::{FileTree, RESULTS, store_failed},
@@ -38,10 +38,10 @@ impl FileTree<'_> {
         files: &[(&str, usize)],
         deleted: &[String],
     ) -> Result<Vec<String>, String> {
-        if let Some((path, _)) = files.iter().find(|(_, size)| *size > LARGEST_FILE) {
+        if let Some((path, _)) = files.iter().find(|(_, size)| *size > MAX_FILE_BYTES) {
             return Err(format!(
                 "{path} is over {} MiB, the most that one file can be.",
-                LARGEST_FILE >> 20
+                MAX_FILE_BYTES >> 20
             ));
         }
         let bytes = files.iter().map(|(_, size)| *size as u64).sum();

@@ -12,10 +12,10 @@ use tokio::{sync::Semaphore, task::spawn_blocking};
 use super::{UPLOADS, location::is_within};
 
 /// Providers scale anything larger down themselves, and charge for the upload all the same.
-const LONGEST_SIDE: u32 = 1_568;
-const LARGEST_AS_IT_IS: usize = 1024 * 1024;
+const MAX_SIDE_PIXELS: u32 = 1_568;
+const MAX_UNSCALED_BYTES: usize = 1024 * 1024;
 /// A small file can unpack to 512 MiB of pixels.
-static PICTURES_AT_ONCE: Semaphore = Semaphore::const_new(2);
+static MAX_CONCURRENT_DECODES: Semaphore = Semaphore::const_new(2);
 
 pub enum FileContent {
     Text(String),
@@ -70,7 +70,7 @@ pub async fn read_raw(path: &str, bytes: Vec<u8>) -> FileContent {
             .map(FileContent::Document)
             .map_err(Unreadable::Document),
         (None, Some(format)) => {
-            let turn = PICTURES_AT_ONCE.acquire().await;
+            let turn = MAX_CONCURRENT_DECODES.acquire().await;
             let decoding = spawn_blocking(move || {
                 // Held here, since the decoding goes on if its run is stopped.
                 let _turn = turn;
@@ -163,15 +163,15 @@ fn picture(bytes: &[u8], format: ImageFormat) -> ImageResult<Image> {
     let mut picture = DynamicImage::from_decoder(decoder)?;
 
     let upright = orientation == image::metadata::Orientation::NoTransforms;
-    let small = picture.width().max(picture.height()) <= LONGEST_SIDE;
-    if small && upright && bytes.len() <= LARGEST_AS_IT_IS && format != ImageFormat::Gif {
+    let small = picture.width().max(picture.height()) <= MAX_SIDE_PIXELS;
+    if small && upright && bytes.len() <= MAX_UNSCALED_BYTES && format != ImageFormat::Gif {
         return Ok(Image {
             media_type: format.to_mime_type().into(),
             base64: BASE64_STANDARD.encode(bytes),
         });
     }
     if !small {
-        picture = picture.thumbnail(LONGEST_SIDE, LONGEST_SIDE);
+        picture = picture.thumbnail(MAX_SIDE_PIXELS, MAX_SIDE_PIXELS);
     }
     picture.apply_orientation(orientation);
     // JPEG has no transparency, and black text on a clear ground would turn all black.

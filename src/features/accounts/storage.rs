@@ -5,14 +5,16 @@ use teamhand_protocol::PersonId;
 use super::LinkRequest;
 use crate::{
     domain::random_code,
-    store::{Tx, sql},
+    store::{Sql, Tx},
 };
 
 pub async fn link(tx: &mut Tx<'_>, accounts: &[PersonId]) -> anyhow::Result<()> {
     let human = random_code(16);
     for account in accounts {
-        let upsert = sql("INSERT INTO links (owner, human) VALUES ($1, $2)
-            ON CONFLICT (owner) DO UPDATE SET human = excluded.human");
+        let upsert = Sql::write(
+            "INSERT INTO links (owner, human) VALUES ($1, $2)
+            ON CONFLICT (owner) DO UPDATE SET human = excluded.human",
+        );
         upsert.text(account).text(&human).run(tx.on()).await?;
     }
     Ok(())
@@ -20,7 +22,7 @@ pub async fn link(tx: &mut Tx<'_>, accounts: &[PersonId]) -> anyhow::Result<()> 
 
 /// Nothing has to be parted, since everything is kept under the account that it came from.
 pub async fn unlink(tx: &mut Tx<'_>, account: &PersonId) -> anyhow::Result<()> {
-    sql("DELETE FROM links WHERE owner = $1").text(account).run(tx.on()).await?;
+    Sql::write("DELETE FROM links WHERE owner = $1").text(account).run(tx.on()).await?;
     Ok(())
 }
 
@@ -31,19 +33,20 @@ pub async fn save_link_request(
     owner: &PersonId,
     request: &LinkRequest,
 ) -> anyhow::Result<()> {
-    let upsert = sql("INSERT INTO link_requests (code, owner, request, expires_at) VALUES ($1, $2, $3, NOW_MS + 600000)
+    let upsert = Sql::write("INSERT INTO link_requests (code, owner, request, expires_at) VALUES ($1, $2, $3, NOW_MS + 600000)
         ON CONFLICT (code) DO UPDATE SET request = excluded.request");
     upsert.text(code).text(owner).json(request)?.run(tx.on()).await?;
     Ok(())
 }
 
 pub async fn lock_link_request(tx: &mut Tx<'_>, code: &str) -> anyhow::Result<Option<LinkRequest>> {
-    let select =
-        sql("SELECT request FROM link_requests WHERE code = $1 AND expires_at > NOW_MS FOR UPDATE");
+    let select = Sql::read(
+        "SELECT request FROM link_requests WHERE code = $1 AND expires_at > NOW_MS FOR UPDATE",
+    );
     select.text(code).row(tx.on()).await?.map(|row| row.json("request")).transpose()
 }
 
 pub async fn delete_link_request(tx: &mut Tx<'_>, code: &str) -> anyhow::Result<()> {
-    sql("DELETE FROM link_requests WHERE code = $1").text(code).run(tx.on()).await?;
+    Sql::write("DELETE FROM link_requests WHERE code = $1").text(code).run(tx.on()).await?;
     Ok(())
 }

@@ -44,7 +44,7 @@ async fn steer(
     let key = format!("{}/{}", steering.chosen.as_str(), random_code(16));
     match steering.chosen {
         SubagentAction::View => {
-            let to = Destination::Aside(place.clone(), by.id.clone());
+            let to = Destination::Ephemeral(place.clone(), by.id.clone());
             outbox::post(
                 tx,
                 &by.id,

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-const BYTES_FOR_DESCRIPTIONS: usize = 3_000;
+const MAX_DESCRIPTION_BYTES: usize = 3_000;
 
 pub fn tool(definitions: &SubagentDefinitions) -> Tool {
     let mut description = "Give large, separate tasks to subagents, which work side by side and share /workspace. \
@@ -27,7 +27,7 @@ pub fn tool(definitions: &SubagentDefinitions) -> Tool {
     if !named.is_empty() {
         description += " Leave `agent` out for a general one, or name one of these:";
     }
-    let each = (BYTES_FOR_DESCRIPTIONS / named.len().max(1)).clamp(80, 400);
+    let each = (MAX_DESCRIPTION_BYTES / named.len().max(1)).clamp(80, 400);
     for it in named {
         description += &format!("\n- {}: {}", it.name, one_line(&it.description, each));
     }

@@ -32,7 +32,7 @@ const MAX_LISTED: usize = 200;
 const MAX_MATCHES: usize = 100;
 const MAX_BYTES_SEARCHED: u64 = 64 << 20;
 /// No further file is begun after this, since a document can be slow to read.
-const TIME_FOR_A_SEARCH: Duration = Duration::from_secs(30);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn tools() -> [Tool; 5] {
     let reading = ToolProperties {
@@ -167,7 +167,7 @@ async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String
         searched += size;
         if matches.len() >= MAX_MATCHES
             || searched > MAX_BYTES_SEARCHED
-            || began.elapsed() > TIME_FOR_A_SEARCH
+            || began.elapsed() > SEARCH_TIMEOUT
         {
             matches.push(format!("Stopped before {path}. Narrow the pattern or the path."));
             break;

@@ -68,8 +68,8 @@ impl ToolHandler for SendFile {
         if file.bytes.is_empty() {
             return Err(ToolError::ForModel("The file is empty, so it was not sent.".into()));
         }
-        let most = context.abilities.largest_file >> 20;
-        if file.bytes.len() <= context.abilities.largest_file {
+        let most = context.capabilities.max_file_bytes >> 20;
+        if file.bytes.len() <= context.capabilities.max_file_bytes {
             return Ok(ToolOutput {
                 memory: Some(memory),
                 ..ToolOutput::text(word).with(Effect::Send(file))

@@ -1,11 +1,11 @@
 //! Picks the part of a text that shows why it was found.
 
-use crate::store::{CHARACTERS_INDEXED, IndexedText, SearchQuery};
+use crate::store::{IndexedText, MAX_INDEXED_CHARS, SearchQuery};
 
 /// At most `most` characters on one line, around the best match or else from the start.
 pub fn excerpt(text: &str, query: &SearchQuery, most: usize) -> String {
     let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
-    let line: Vec<char> = words.flat_map(str::chars).take(CHARACTERS_INDEXED).collect();
+    let line: Vec<char> = words.flat_map(str::chars).take(MAX_INDEXED_CHARS).collect();
     if line.len() <= most {
         return String::from_iter(line);
     }

@@ -17,7 +17,7 @@ const CANDIDATES: usize = 40;
 const MORE_CANDIDATES: usize = 200;
 const MAX_EXCHANGES: usize = 6;
 /// In characters.
-const LONGEST_EXCERPT: usize = 480;
+const MAX_EXCERPT_LENGTH: usize = 480;
 /// Somebody who asks the same every day has said other things too.
 const MAX_ALIKE: usize = 2;
 
@@ -138,7 +138,7 @@ fn passage(
     });
     let lines = exchange.iter().map(|remark| {
         let who = if remark.is_answer { "You" } else { "The person" };
-        format!("{who}: {}", excerpt(&remark.text, query, LONGEST_EXCERPT))
+        format!("{who}: {}", excerpt(&remark.text, query, MAX_EXCERPT_LENGTH))
     });
     Vec::from_iter(heading.into_iter().chain(lines)).join("\n")
 }

@@ -13,18 +13,18 @@ use tokio::time::{Instant, sleep};
 use crate::{
     domain::{Event, HistoryMessage, NewerFormat, RunId, Session},
     store::{
-        Audience, Corpus, IndexedText, SqlRow, Store, Tx, Wakeup, inbox::session_from, index, sql,
+        Audience, Corpus, IndexedText, Sql, SqlRow, Store, Tx, Wakeup, inbox::session_from, index,
     },
 };
 
-const SESSIONS_AT_ONCE: usize = 50;
-const EVENTS_IN_A_BATCH: usize = 300;
+const BATCH_SESSIONS: usize = 50;
+const BATCH_EVENTS: usize = 300;
 /// Keeps the transaction short, since a turn may be waiting for it.
-const BYTES_IN_A_BATCH: i64 = 64 * 1024;
-const BATCHES_BEFORE_A_SEARCH: usize = 32;
+const BATCH_BYTES: i64 = 64 * 1024;
+const MAX_BATCHES_BEFORE_SEARCH: usize = 32;
 /// A batch that waited for a lock or an outage has cost nobody that time.
-const LONGEST_REST: Duration = Duration::from_millis(100);
-const FORGOTTEN_AT_ONCE: i64 = 200;
+const MAX_PAUSE: Duration = Duration::from_millis(100);
+const FORGET_BATCH: i64 = 200;
 
 /// The events of a session after its watermark.
 struct Tail {
@@ -44,15 +44,17 @@ struct Batch {
 /// Indexes a batch from each of a few sessions. Says whether more is waiting. After each
 /// batch it rests for `rests` times as long as that took, so that turns go first.
 pub async fn index_history(store: &Store, rests: u32) -> anyhow::Result<bool> {
-    let select = sql("SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
-        WHERE indexed_seq < last_seq AND lineage = '[]' LIMIT $1");
-    let rows = select.int(SESSIONS_AT_ONCE as i64).rows(store.on()).await?;
-    let mut is_behind = rows.len() == SESSIONS_AT_ONCE;
+    let select = Sql::read(
+        "SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
+        WHERE indexed_seq < last_seq AND lineage = '[]' LIMIT $1",
+    );
+    let rows = select.int(BATCH_SESSIONS as i64).rows(store.on()).await?;
+    let mut is_behind = rows.len() == BATCH_SESSIONS;
     for row in &rows {
         let (tail, start) = (tail(row)?, Instant::now());
         is_behind |= index_batch(store, &tail).await? < tail.last;
         if rests > 0 {
-            sleep(LONGEST_REST.min(start.elapsed() * rests)).await;
+            sleep(MAX_PAUSE.min(start.elapsed() * rests)).await;
         }
     }
     Ok(is_behind)
@@ -65,12 +67,14 @@ pub async fn catch_up_on_history(
     audience: &Audience,
     asking: Option<&RunId>,
 ) -> anyhow::Result<bool> {
-    for _ in 0..BATCHES_BEFORE_A_SEARCH {
-        let select = sql("SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
+    for _ in 0..MAX_BATCHES_BEFORE_SEARCH {
+        let select = Sql::read(
+            "SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
             WHERE IN_AUDIENCE AND indexed_seq < last_seq AND lineage = '[]' AND (
                 SELECT seq FROM journal WHERE session_id = sessions.id AND seq > indexed_seq
                 AND run_id <> COALESCE($4, '') ORDER BY seq LIMIT 1) IS NOT NULL
-            ORDER BY room = $2 DESC, id DESC LIMIT 1");
+            ORDER BY room = $2 DESC, id DESC LIMIT 1",
+        );
         let select = select.audience(audience)?.maybe_text(asking);
         let Some(row) = select.row(store.on()).await? else { return Ok(true) };
         index_batch(store, &tail(&row)?).await?;
@@ -84,10 +88,12 @@ pub async fn remarks_around(
     audience: &Audience,
     reference: &str,
 ) -> anyhow::Result<Vec<HistoryMessage>> {
-    let select = sql("SELECT * FROM (SELECT * FROM history
+    let select = Sql::read(
+        "SELECT * FROM (SELECT * FROM history
             WHERE IN_AUDIENCE AND run_id = (SELECT run_id FROM history WHERE reference = $4)
             ORDER BY abs(seq - (SELECT seq FROM history WHERE reference = $4)) LIMIT 12) AS near
-        ORDER BY seq");
+        ORDER BY seq",
+    );
     let rows = select.audience(audience)?.text(reference).rows(store.on()).await?;
     rows.iter().map(remark).collect()
 }
@@ -100,8 +106,10 @@ async fn index_batch(store: &Store, tail: &Tail) -> anyhow::Result<i64> {
 
     let mut tx = store.begin().await?;
     tx.forgo_sync().await?;
-    let advance = sql("UPDATE sessions SET indexed_seq = $3 WHERE id = $1 AND indexed_seq = $2
-        RETURNING due_at, worker");
+    let advance = Sql::write(
+        "UPDATE sessions SET indexed_seq = $3 WHERE id = $1 AND indexed_seq = $2
+        RETURNING due_at, worker",
+    );
     let advance = advance.int(tail.session.id.0).int(tail.after).int(reached);
     let Some(row) = advance.row(tx.on()).await? else { return Ok(reached) };
     // A worker that looks for work passes over the row while it is locked here.
@@ -115,21 +123,23 @@ async fn index_batch(store: &Store, tail: &Tail) -> anyhow::Result<i64> {
 
 /// The next events that matter here, and how far into the journal they reach.
 async fn read_tail(store: &Store, tail: &Tail) -> anyhow::Result<(Vec<SqlRow>, i64)> {
-    let select = sql("SELECT seq, CAST(octet_length(event) AS BIGINT) AS size FROM journal
+    let select = Sql::read(
+        "SELECT seq, CAST(octet_length(event) AS BIGINT) AS size FROM journal
         WHERE session_id = $1 AND seq > $2 AND seq <= $3
-        AND kind IN ('said', 'model_replied', 'input_removed') ORDER BY seq LIMIT $4");
+        AND kind IN ('said', 'model_replied', 'input_removed') ORDER BY seq LIMIT $4",
+    );
     let select = select.int(tail.session.id.0).int(tail.after).int(tail.last);
-    let sizes = select.int(EVENTS_IN_A_BATCH as i64).rows(store.on()).await?;
+    let sizes = select.int(BATCH_EVENTS as i64).rows(store.on()).await?;
     let (mut wanted, mut bytes, mut reached) = (Vec::new(), 0, tail.last);
     for row in &sizes {
         wanted.push(row.int("seq")?);
         bytes += row.int("size")?;
-        if bytes >= BYTES_IN_A_BATCH || wanted.len() == EVENTS_IN_A_BATCH {
+        if bytes >= BATCH_BYTES || wanted.len() == BATCH_EVENTS {
             reached = row.int("seq")?;
             break;
         }
     }
-    let select = sql("SELECT seq, run_id, kind, version, event, created_at FROM journal
+    let select = Sql::read("SELECT seq, run_id, kind, version, event, created_at FROM journal
         WHERE session_id = $2 AND seq > $3 AND seq <= $4 AND CAST(seq AS TEXT) AMONG_IDS ORDER BY seq");
     let wanted = Vec::from_iter(wanted.iter().map(i64::to_string));
     let select = select.json(&wanted)?.int(tail.session.id.0).int(tail.after).int(reached);
@@ -139,17 +149,19 @@ async fn read_tail(store: &Store, tail: &Tail) -> anyhow::Result<(Vec<SqlRow>, i
 /// Takes a batch of what was said before that time out of the history and its index, and says
 /// how many remarks that was. Commit, and call it again until it says 0.
 pub async fn forget_history(tx: &mut Tx<'_>, before_ms: i64) -> anyhow::Result<usize> {
-    let delete = sql("DELETE FROM history WHERE reference IN (SELECT reference FROM history
+    let delete = Sql::write(
+        "DELETE FROM history WHERE reference IN (SELECT reference FROM history
             WHERE created_at < $1 ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED)
-        RETURNING reference");
-    let rows = delete.int(before_ms).int(FORGOTTEN_AT_ONCE).rows(tx.on()).await?;
+        RETURNING reference",
+    );
+    let rows = delete.int(before_ms).int(FORGET_BATCH).rows(tx.on()).await?;
     unindex_remarks(tx, &rows).await?;
     Ok(rows.len())
 }
 
 async fn keep(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyhow::Result<()> {
     for remark in &batch.remarks {
-        sql("INSERT INTO history (reference, seq, owner, room, run_id, is_direct, is_answer, text, created_at)
+        Sql::write("INSERT INTO history (reference, seq, owner, room, run_id, is_direct, is_answer, text, created_at)
             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)")
         .text(&remark.reference)
         .int(remark.seq)
@@ -167,10 +179,12 @@ async fn keep(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyhow::Resu
     index::index_new(tx, Corpus::History, owner, &room, &batch.documents).await?;
     // Words that the provider refused would fail any request that a search brought them into.
     for (run, seq) in &batch.refusals {
-        let delete = sql("DELETE FROM history WHERE run_id = $1 AND seq < $3 AND seq > COALESCE((
+        let delete = Sql::write(
+            "DELETE FROM history WHERE run_id = $1 AND seq < $3 AND seq > COALESCE((
                 SELECT seq FROM journal WHERE session_id = $2 AND seq < $3
                 AND kind = 'model_replied' ORDER BY seq DESC LIMIT 1), 0)
-            RETURNING reference");
+            RETURNING reference",
+        );
         let rows = delete.text(run).int(session.id.0).int(*seq).rows(tx.on()).await?;
         unindex_remarks(tx, &rows).await?;
     }

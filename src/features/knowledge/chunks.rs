@@ -12,9 +12,9 @@ use crate::text::{LineIndex, pattern, tokens};
 /// Small embedding models take 512 of their own tokens, with the heading.
 const TOKENS: u64 = 300;
 /// In tokens. A wide table's header makes its chunks larger.
-const LONGEST_HEADER: u64 = 600;
+const MAX_HEADER_LENGTH: u64 = 600;
 /// In bytes. Anything longer is a paragraph with a rule under it.
-const LONGEST_HEADING: usize = 300;
+const MAX_HEADING_LENGTH: usize = 300;
 /// Of a longer section, only the lines around the chunk are named.
 const MAX_LINES: usize = 160;
 const BREAKS: [&[&str]; 4] =
@@ -120,7 +120,7 @@ fn blocks_of_page(markdown: &str, span: Range<usize>, page: Option<u32>) -> Vec<
         match event {
             Event::Start(tag) if depth == 0 => {
                 let heading = match tag {
-                    Tag::Heading { level, .. } if at.len() <= LONGEST_HEADING => {
+                    Tag::Heading { level, .. } if at.len() <= MAX_HEADING_LENGTH => {
                         Some((level as usize, String::new()))
                     }
                     _ => None,
@@ -137,7 +137,7 @@ fn blocks_of_page(markdown: &str, span: Range<usize>, page: Option<u32>) -> Vec<
             Event::End(_) => {
                 depth -= 1;
                 if let (0, Some((_, title))) = (depth, &mut last.heading) {
-                    *title = one_line(title, LONGEST_HEADING);
+                    *title = one_line(title, MAX_HEADING_LENGTH);
                     let rest = last.span.end..span.end;
                     blocks.push(Block { span: rest, page, heading: None });
                 }
@@ -163,7 +163,7 @@ fn pack(markdown: &str, blocks: &[Block]) -> Vec<Piece> {
     let mut pieces: Vec<Piece> = Vec::new();
     for block in blocks {
         let whole = markdown[block.span.clone()].trim_end();
-        let header = tokens::head(table_header(whole), LONGEST_HEADER);
+        let header = tokens::head(table_header(whole), MAX_HEADER_LENGTH);
         let mut rest = whole.trim_start_matches('\n');
         while !rest.is_empty() {
             let done = &whole[..whole.len() - rest.len()];
@@ -258,7 +258,7 @@ mod tests {
             let kept = std::collections::HashSet::<_>::from_iter(word.find_iter(&all).map(|it| it.as_str()));
             prop_assert_eq!(kept.len(), word.find_iter(&markdown).count());
             for Chunk { text, first_line, line_count, .. } in &chunks {
-                let header = if text.starts_with('|') { LONGEST_HEADER } else { 0 };
+                let header = if text.starts_with('|') { MAX_HEADER_LENGTH } else { 0 };
                 prop_assert!(tokens::in_text(text) <= TOKENS + header + 1);
                 let (first, max_lines) = (*first_line, *line_count);
                 let request = crate::text::pages::PageRequest { first, max_lines, tokens: u64::MAX };

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use rust_i18n::t;
 use teamhand_llm::Message;
-use teamhand_protocol::{RoomKind, Standing};
+use teamhand_protocol::{Membership, RoomKind};
 
 use super::{
     DocumentId, Knowledge, collections::ReadableCollections,
@@ -45,7 +45,9 @@ impl SessionKnowledge {
         let is_member = !access.may_admit_as_stranger(person)
             || look_up_profile(session.presenter.adapter, person, DIRECTORY_TIMEOUT)
                 .await
-                .is_ok_and(|profile| matches!(profile.standing, Standing::Member | Standing::Bot));
+                .is_ok_and(|profile| {
+                    matches!(profile.membership, Membership::Member | Membership::Bot)
+                });
         let is_shared = session.journal.session().place.kind == RoomKind::Shared;
         let readable = knowledge.collections.open_to(&session.audience, is_member && !is_shared);
         let has_documents = storage::has_documents(session.journal.store(), &readable).await?;

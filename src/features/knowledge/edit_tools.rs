@@ -26,7 +26,7 @@ use crate::{
     features::files::normalise_path,
 };
 
-const MAX_OF_ONE_PERSON: usize = 500;
+const MAX_DOCUMENTS_PER_PERSON: usize = 500;
 
 pub fn tools() -> [Tool; 2] {
     let properties = ToolProperties {
@@ -117,9 +117,10 @@ async fn add(addition: Addition, context: &ToolContext<'_>) -> Result<String, St
         .map_err(store_failed)?;
     let (name, owner) = (file_name(&path), &context.session.owner);
     let source = format!("chat:{owner}/{collection}/{name}");
-    if own.iter().filter(|filed| filed.filing.source != source).count() >= MAX_OF_ONE_PERSON {
+    if own.iter().filter(|filed| filed.filing.source != source).count() >= MAX_DOCUMENTS_PER_PERSON
+    {
         return Err(format!(
-            "A person can add {MAX_OF_ONE_PERSON} files. One has to be removed first."
+            "A person can add {MAX_DOCUMENTS_PER_PERSON} files. One has to be removed first."
         ));
     }
     let word = format!("{name} is in the collection {collection}, and knowledge_search finds it.");

@@ -19,10 +19,10 @@ use super::{
 use crate::{domain::ChunkId, store::Store, text::tokens};
 
 const PROBE: &str = "Which model turns this sentence into numbers?";
-const CHUNKS_AT_ONCE: usize = 31;
-const TOKENS_OF_A_QUERY: u64 = 200;
+const BATCH_CHUNKS: usize = 31;
+const MAX_QUERY_TOKENS: u64 = 200;
 /// A text that is refused is halved until it is this short, and then goes without a vector.
-const FEWEST_TOKENS: u64 = 30;
+const MIN_TOKENS: u64 = 30;
 
 pub struct Embedder {
     pub(super) model: RetrievalModel,
@@ -38,7 +38,7 @@ pub struct Embedder {
 }
 
 impl Embedder {
-    pub const TIME_FOR_A_QUERY: Duration = Duration::from_secs(5);
+    pub const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 
     pub fn new(endpoint: Endpoint, config: &ModelConfig) -> anyhow::Result<Self> {
         let model = RetrievalModel::new(endpoint)?;
@@ -49,7 +49,7 @@ impl Embedder {
             query_prefix: config.query_prefix.clone(),
             document_prefix: config.document_prefix.clone(),
             space: Mutex::default(),
-            chunks_at_once: CHUNKS_AT_ONCE.into(),
+            chunks_at_once: BATCH_CHUNKS.into(),
             breaker: ModelBreaker::default(),
         })
     }
@@ -74,9 +74,9 @@ impl Embedder {
         store: &Store,
         query: &str,
     ) -> anyhow::Result<Option<(SpaceId, Vector)>> {
-        let query = format!("{}{}", self.query_prefix, tokens::head(query, TOKENS_OF_A_QUERY));
+        let query = format!("{}{}", self.query_prefix, tokens::head(query, MAX_QUERY_TOKENS));
         let (probe, mut vectors) =
-            unless_down(&self.breaker, self.embed(&[&query], Self::TIME_FOR_A_QUERY)).await?;
+            unless_down(&self.breaker, self.embed(&[&query], Self::QUERY_TIMEOUT)).await?;
         let space = storage::space_of(store, &self.identity, &probe).await?;
         self.space.lock().take_if(|known| space.is_none_or(|(space, _)| space != *known));
         Ok(space.filter(|(_, is_ready)| *is_ready).map(|(space, _)| space).zip(vectors.pop()))
@@ -165,7 +165,7 @@ impl Embedder {
             let may_pass = error.class == ErrorClass::Overloaded;
             blames_the_count &= chunks.len() > 1 && !may_pass;
             match &mut chunks[..] {
-                [(_, text)] if tokens::in_text(text) > FEWEST_TOKENS => {
+                [(_, text)] if tokens::in_text(text) > MIN_TOKENS => {
                     text.truncate(tokens::head(text, tokens::in_text(text) / 2).len());
                     waiting.push(chunks);
                 }

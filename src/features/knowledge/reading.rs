@@ -15,7 +15,7 @@ use crate::{
     text::pattern,
 };
 
-const LARGEST_FILE: u64 = 50 << 20;
+const MAX_FILE_BYTES: u64 = 50 << 20;
 
 /// A document as it was found.
 pub struct SourceContent {
@@ -44,14 +44,14 @@ impl SourceContent {
             return Err("It is not an ordinary file.".into());
         }
         let mut bytes = Vec::new();
-        if about.len() <= LARGEST_FILE {
+        if about.len() <= MAX_FILE_BYTES {
             let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
-            file.take(LARGEST_FILE + 1).read_to_end(&mut bytes).await.map_err(unreadable)?;
+            file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).await.map_err(unreadable)?;
         }
-        if about.len().max(bytes.len() as u64) > LARGEST_FILE {
+        if about.len().max(bytes.len() as u64) > MAX_FILE_BYTES {
             return Err(format!(
                 "It is too large: the limit is {} MiB. Split it.",
-                LARGEST_FILE >> 20
+                MAX_FILE_BYTES >> 20
             ));
         }
         Self::new(&path.to_string_lossy(), bytes).await
@@ -77,7 +77,7 @@ impl SourceContent {
             }
             Page::Text(text) => Self::new("", text.into()).await,
             Page::Binary(bytes) => Self::new(name, bytes).await,
-            Page::Elsewhere => Err(format!(
+            Page::Redirect => Err(format!(
                 "It redirects to another site or a sign-in page, {}. Add that URL if it is the document.",
                 &fetched.url[..url::Position::AfterPath]
             )),

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::text::tokens;
 
-pub(super) const RERANKED: usize = 30;
-const TIME_TO_RERANK: Duration = Duration::from_secs(15);
+pub(super) const MAX_RERANKED: usize = 30;
+const RERANK_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Reranker {
     pub(super) model: RetrievalModel,
@@ -35,11 +35,11 @@ impl Reranker {
         query: &str,
         passages: &mut [Passage],
     ) -> Result<(), ModelError> {
-        let (best, rest) = passages.split_at_mut(RERANKED.min(passages.len()));
+        let (best, rest) = passages.split_at_mut(MAX_RERANKED.min(passages.len()));
         let texts =
             Vec::from_iter(best.iter().map(|it| Chunk::meaning(&it.chunk.heading, &it.chunk.text)));
         let texts = Vec::from_iter(texts.iter().map(|text| tokens::head(text, 340)));
-        let scoring = self.model.rerank(tokens::head(query, 60), &texts, TIME_TO_RERANK);
+        let scoring = self.model.rerank(tokens::head(query, 60), &texts, RERANK_TIMEOUT);
         let scores = unless_down(&self.breaker, scoring).await?;
         best.iter_mut().zip(scores).for_each(|(passage, score)| passage.score = score);
         best.sort_by(|a, b| b.score.total_cmp(&a.score));

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use teamhand_llm::ModelError;
 
-use super::{Knowledge, Passage, collections::ReadableCollections, reranking::RERANKED, storage};
+use super::{
+    Knowledge, Passage, collections::ReadableCollections, reranking::MAX_RERANKED, storage,
+};
 use crate::{domain::ChunkId, store::SearchQuery};
 
 /// From each of the two searches.
@@ -66,7 +68,7 @@ impl Knowledge {
         };
 
         // Chunks of a document that is being replaced are dropped here, so more are read if need be.
-        let wanted = if self.reranker.is_some() { most.max(RERANKED) } else { most };
+        let wanted = if self.reranker.is_some() { most.max(MAX_RERANKED) } else { most };
         let mut passages = Vec::new();
         while passages.len() < wanted && !scored.is_empty() {
             let next = Vec::from_iter(scored.drain(..wanted.min(scored.len())));

@@ -19,7 +19,7 @@ use crate::{
     text::{code_block, ranking},
 };
 
-const ITEMS_ON_A_PAGE: usize = 32;
+const PAGE_SIZE: usize = 32;
 /// Words that match more than this are more likely a slip than a wish.
 const MAX_FORGOTTEN_AT_ONCE: usize = 5;
 
@@ -68,7 +68,7 @@ pub struct MemoryCommandRunner<'d, 's> {
     pub audience: &'d Audience,
     pub by: &'d Person,
     pub place: &'d Place,
-    pub whole_lists: bool,
+    pub shows_full_lists: bool,
 }
 
 impl MemoryCommandRunner<'_, '_> {
@@ -87,16 +87,15 @@ impl MemoryCommandRunner<'_, '_> {
 
     async fn show_all(&mut self, page: usize) -> anyhow::Result<Option<String>> {
         let items = items(self.tx, self.audience).await?.into_iter();
-        let skipped = page.saturating_sub(1).saturating_mul(ITEMS_ON_A_PAGE);
-        let mut items: Vec<_> = items.skip(skipped).take(ITEMS_ON_A_PAGE + 1).collect();
+        let skipped = page.saturating_sub(1).saturating_mul(PAGE_SIZE);
+        let mut items: Vec<_> = items.skip(skipped).take(PAGE_SIZE + 1).collect();
         if items.is_empty() {
             return Ok(Some(t!("memory.nothing").into()));
         }
-        let more =
-            (items.len() > ITEMS_ON_A_PAGE).then(|| t!("memory.more", page = page.max(1) + 1));
-        items.truncate(ITEMS_ON_A_PAGE);
+        let more = (items.len() > PAGE_SIZE).then(|| t!("memory.more", page = page.max(1) + 1));
+        items.truncate(PAGE_SIZE);
         let more = more.map(|more| Content::Notice(more.into()));
-        self.send_privately(list(&items, self.whole_lists).into_iter().chain(more)).await
+        self.send_privately(list(&items, self.shows_full_lists).into_iter().chain(more)).await
     }
 
     /// Cards cannot be shown to one person in a room, so they go by DM.
@@ -155,11 +154,11 @@ impl MemoryCommandRunner<'_, '_> {
         }
         let items: Vec<_> = entries
             .iter()
-            .take(ITEMS_ON_A_PAGE)
+            .take(PAGE_SIZE)
             .map(|it| ListItem::entry(it, self.audience.accounts()))
             .collect();
         let which = Content::Notice(t!("memory.which").into());
-        self.send_privately([which].into_iter().chain(list(&items, self.whole_lists))).await
+        self.send_privately([which].into_iter().chain(list(&items, self.shows_full_lists))).await
     }
 
     async fn share(&mut self, code: &str, everywhere: bool) -> anyhow::Result<String> {
@@ -209,10 +208,15 @@ fn unset(settings: &Preferences, words: &str) -> Vec<PreferenceChange> {
 #[async_trait]
 impl Action for MemoryCommand {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let CommandContext { tx, by, place, abilities, .. } = context;
+        let CommandContext { tx, by, place, capabilities, .. } = context;
         let audience = &Audience::in_private(tx, &by.id, place).await?;
-        let mut runner =
-            MemoryCommandRunner { tx, audience, by, place, whole_lists: abilities.whole_lists };
+        let mut runner = MemoryCommandRunner {
+            tx,
+            audience,
+            by,
+            place,
+            shows_full_lists: capabilities.shows_full_lists,
+        };
         runner.serve(*self).await.map(Into::into)
     }
 }

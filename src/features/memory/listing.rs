@@ -10,7 +10,7 @@ use crate::{
     text::code_block,
 };
 
-const ROWS_ON_A_CARD: usize = 8;
+const MAX_CARD_ROWS: usize = 8;
 
 pub struct ListItem {
     text: String,
@@ -87,15 +87,16 @@ impl MemoryEntry {
 }
 
 /// Cards of a few rows each. Where the platform cuts a list's rows short, the words go first as text.
-pub(super) fn list(items: &[ListItem], whole_lists: bool) -> Vec<Content> {
+pub(super) fn list(items: &[ListItem], shows_full_lists: bool) -> Vec<Content> {
     let mut contents = Vec::new();
-    for items in items.chunks(ROWS_ON_A_CARD) {
+    for items in items.chunks(MAX_CARD_ROWS) {
         let lines = items
             .iter()
             .zip(1..)
             .map(|(it, number)| format!("{number}. {}\n{}", it.text, it.source));
         let lines: Vec<_> = lines.collect();
-        contents.extend((!whole_lists).then(|| Content::Notice(code_block(&lines.join("\n")))));
+        contents
+            .extend((!shows_full_lists).then(|| Content::Notice(code_block(&lines.join("\n")))));
         let rows = lines.into_iter().zip(items).flat_map(|(line, item)| {
             let buttons = (!item.buttons.is_empty()).then(|| Row::Buttons(item.buttons.clone()));
             [Row::text(line)].into_iter().chain(buttons)

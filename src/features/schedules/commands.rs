@@ -16,7 +16,7 @@ use crate::{
     text::local_time,
 };
 
-const ROWS_ON_A_CARD: usize = 8;
+const MAX_CARD_ROWS: usize = 8;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum ScheduleCommand {
@@ -103,7 +103,7 @@ fn slot(list: &str, page: usize) -> String {
 }
 
 fn cards(schedules: &[Schedule], list: &str) -> impl Iterator<Item = Content> {
-    schedules.chunks(ROWS_ON_A_CARD).map(move |page| {
+    schedules.chunks(MAX_CARD_ROWS).map(move |page| {
         let rows = (1..).zip(page).flat_map(|(number, it)| it.rows(number, list)).collect();
         Content::Card(Card { title: t!("schedules.title").into(), rows, buttons: Vec::new() })
     })

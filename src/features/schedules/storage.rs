@@ -8,7 +8,7 @@ use teamhand_protocol::{PersonId, Route};
 use super::{Schedule, ScheduleEdit};
 use crate::{
     domain::ScheduleId,
-    store::{Audience, SqlRow, Store, Tx, audience, sql},
+    store::{Audience, Sql, SqlRow, Store, Tx, audience},
 };
 
 fn schedule_from(row: &SqlRow) -> anyhow::Result<Schedule> {
@@ -25,13 +25,13 @@ fn schedule_from(row: &SqlRow) -> anyhow::Result<Schedule> {
 }
 
 pub async fn schedules(store: &Store, audience: &Audience) -> anyhow::Result<Vec<Schedule>> {
-    let select = sql("SELECT * FROM schedules WHERE IN_AUDIENCE ORDER BY created_at, id");
+    let select = Sql::read("SELECT * FROM schedules WHERE IN_AUDIENCE ORDER BY created_at, id");
     select.audience(audience)?.rows(store.on()).await?.iter().map(schedule_from).collect()
 }
 
 /// How many the person has, in all rooms.
 pub async fn count_schedules(store: &Store, audience: &Audience) -> anyhow::Result<usize> {
-    let select = sql("SELECT 1 FROM schedules WHERE owner IN (SELECT value FROM ID_LIST)");
+    let select = Sql::read("SELECT 1 FROM schedules WHERE owner IN (SELECT value FROM ID_LIST)");
     Ok(select.json(&audience.accounts())?.rows(store.on()).await?.len())
 }
 
@@ -40,11 +40,13 @@ pub async fn schedules_due(
     store: &Store,
     routes: &[Route],
 ) -> anyhow::Result<Vec<(Schedule, Timestamp)>> {
-    let select = sql("SELECT *, NOW_MS AS now FROM schedules
+    let select = Sql::read(
+        "SELECT *, NOW_MS AS now FROM schedules
         WHERE due_at <= NOW_MS AND route IN (SELECT value FROM ID_LIST)
         AND NOT EXISTS (SELECT 1 FROM firings
             WHERE source = 'schedule/' || schedules.id AND outcome IS NOT NULL)
-        ORDER BY due_at LIMIT 200");
+        ORDER BY due_at LIMIT 200",
+    );
     let rows = select.json(&routes)?.rows(store.on()).await?;
     rows.iter()
         .map(|row| Ok((schedule_from(row)?, Timestamp::from_millisecond(row.int("now")?)?)))
@@ -54,8 +56,10 @@ pub async fn schedules_due(
 /// From every room, and so only for a reply that nobody else reads.
 pub async fn schedules_of(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<Vec<Schedule>> {
     let accounts = audience::accounts(tx.on(), person).await?;
-    let select = sql("SELECT * FROM schedules WHERE owner IN (SELECT value FROM ID_LIST)
-        ORDER BY created_at, id");
+    let select = Sql::read(
+        "SELECT * FROM schedules WHERE owner IN (SELECT value FROM ID_LIST)
+        ORDER BY created_at, id",
+    );
     select.json(&accounts)?.rows(tx.on()).await?.iter().map(schedule_from).collect()
 }
 
@@ -64,8 +68,10 @@ pub async fn edit_schedule(tx: &mut Tx<'_>, edit: &ScheduleEdit) -> anyhow::Resu
         ScheduleEdit::Add(schedule) => schedule,
         ScheduleEdit::Remove(id) => return remove_schedule(tx, id).await,
     };
-    sql("INSERT INTO schedules (id, owner, room, route, place, task, cron, zone, typed_urls,
-        due_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)")
+    Sql::write(
+        "INSERT INTO schedules (id, owner, room, route, place, task, cron, zone, typed_urls,
+        due_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)",
+    )
     .text(&schedule.id)
     .text(&schedule.owner)
     .text(schedule.place.room())
@@ -82,7 +88,7 @@ pub async fn edit_schedule(tx: &mut Tx<'_>, edit: &ScheduleEdit) -> anyhow::Resu
 }
 
 pub async fn remove_schedule(tx: &mut Tx<'_>, id: &ScheduleId) -> anyhow::Result<()> {
-    sql("DELETE FROM schedules WHERE id = $1").text(id).run(tx.on()).await?;
+    Sql::write("DELETE FROM schedules WHERE id = $1").text(id).run(tx.on()).await?;
     Ok(())
 }
 
@@ -94,9 +100,9 @@ pub async fn advance_schedule(
     next: Option<Timestamp>,
 ) -> anyhow::Result<bool> {
     let statement = match schedule.cron {
-        Some(_) => sql("UPDATE schedules SET due_at = $1 WHERE id = $2 AND due_at = $3")
+        Some(_) => Sql::write("UPDATE schedules SET due_at = $1 WHERE id = $2 AND due_at = $3")
             .int(next.map(Timestamp::as_millisecond)),
-        None => sql("DELETE FROM schedules WHERE id = $1 AND due_at = $2"),
+        None => Sql::write("DELETE FROM schedules WHERE id = $1 AND due_at = $2"),
     };
     let due = schedule.due.map(Timestamp::as_millisecond);
     Ok(statement.text(&schedule.id).int(due).run(tx.on()).await? == 1)
@@ -108,7 +114,7 @@ pub async fn reset_schedule(
     id: &ScheduleId,
     due: Option<Timestamp>,
 ) -> anyhow::Result<()> {
-    let update = sql("UPDATE schedules SET due_at = $1, failures = 0 WHERE id = $2");
+    let update = Sql::write("UPDATE schedules SET due_at = $1, failures = 0 WHERE id = $2");
     update.int(due.map(Timestamp::as_millisecond)).text(id).run(tx.on()).await?;
     Ok(())
 }
@@ -120,7 +126,7 @@ pub async fn count_outcome(
     succeeded: bool,
 ) -> anyhow::Result<Option<(Schedule, i64)>> {
     let update =
-        sql("UPDATE schedules SET failures = (failures + 1) * $1 WHERE id = $2 RETURNING *");
+        Sql::write("UPDATE schedules SET failures = (failures + 1) * $1 WHERE id = $2 RETURNING *");
     let row = update.int(i64::from(!succeeded)).text(id).row(tx.on()).await?;
     row.map(|row| Ok((schedule_from(&row)?, row.int("failures")?))).transpose()
 }

@@ -26,7 +26,7 @@ use crate::{
     text::{code_block, local_time, urls},
 };
 
-const LONGEST_TASK: usize = 2_000;
+const MAX_TASK_LENGTH: usize = 2_000;
 
 pub fn tool(limits: &Limits) -> Tool {
     let description = "Set a reminder or run a task later, once or recurring, or list or cancel \
@@ -53,7 +53,7 @@ pub fn tool(limits: &Limits) -> Tool {
 struct Arguments {
     action: Operation,
     /// What to do then
-    #[schemars(length(max = LONGEST_TASK))]
+    #[schemars(length(max = MAX_TASK_LENGTH))]
     task: String,
     /// Once: a local time (2027-03-01 15:00, tomorrow 9:00) or a delay (in 20 minutes)
     at: Option<String>,
@@ -226,7 +226,7 @@ impl Scheduler {
 /// channel, unless that has more readers.
 fn home(here: &Place, recurs: bool) -> Place {
     let leaves_thread = recurs && here.kind != RoomKind::PrivateThread;
-    Place { thread: here.thread.clone().filter(|_| !leaves_thread), ..here.clone() }.lasting()
+    Place { thread: here.thread.clone().filter(|_| !leaves_thread), ..here.clone() }.persistent()
 }
 
 /// A model writes the task, so an address in it counts only if the person typed it too.

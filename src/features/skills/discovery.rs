@@ -9,7 +9,7 @@ use std::{
 
 use super::{folder::is_ignored, skill::MANIFEST};
 
-const DEEPEST: usize = 5;
+const MAX_DEPTH: usize = 5;
 const MAX_FOLDERS: usize = 10_000;
 /// Hidden folders in which projects keep their skills.
 const CONVENTIONAL: [&str; 2] = [".agents", ".claude"];
@@ -50,7 +50,8 @@ pub fn search(root: &Path) -> SkillFolders {
             }
             let is_folder =
                 |kind: fs::FileType| kind.is_dir() || kind.is_symlink() && path.is_dir();
-            let wanted = depth < DEEPEST && (!is_ignored(&name) || CONVENTIONAL.contains(&&*name));
+            let wanted =
+                depth < MAX_DEPTH && (!is_ignored(&name) || CONVENTIONAL.contains(&&*name));
             if wanted && entry.file_type().is_ok_and(is_folder) {
                 inner.push((path, depth + 1));
             }

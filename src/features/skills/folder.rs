@@ -16,7 +16,7 @@ use super::skill::MANIFEST;
 pub const MAX_SKILL_FILE_BYTES: u64 = 20 << 20;
 pub const MAX_ENTRIES: usize = 2_000;
 /// Made by tools, and no part of a skill.
-const LITTER: [&str; 3] = ["node_modules", "__pycache__", "__MACOSX"];
+const IGNORED_NAMES: [&str; 3] = ["node_modules", "__pycache__", "__MACOSX"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Folder(PathBuf);
@@ -107,7 +107,7 @@ impl Folder {
 }
 
 pub fn is_ignored(name: &str) -> bool {
-    name.starts_with('.') || LITTER.contains(&name)
+    name.starts_with('.') || IGNORED_NAMES.contains(&name)
 }
 
 /// Where a path ends up after links, and the size of the plain file there.

@@ -53,7 +53,7 @@ pub use self::{
 use self::{index::Index, stored::Joined};
 
 /// Runs that start within this time of a look at the disk share it. Nothing looks while idle.
-const FRESH_FOR: Duration = Duration::from_secs(1);
+const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Skills {
@@ -78,7 +78,7 @@ impl Skills {
     pub async fn current(&self) -> Arc<Catalogue> {
         let mut state = self.state.clone().lock_owned().await;
         let latest = state.latest.clone();
-        if state.looked.is_some_and(|looked| looked.elapsed() < FRESH_FOR) {
+        if state.looked.is_some_and(|looked| looked.elapsed() < RESCAN_INTERVAL) {
             return latest;
         }
         let looking = tokio::task::spawn_blocking(move || {

@@ -85,8 +85,8 @@ impl ToolHandler for SaveSkill {
     }
 
     fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
-        let is_listed =
-            Url::parse(arguments.get("url")?.as_str()?).is_ok_and(|it| self.hosts.lists_url(&it));
+        let is_listed = Url::parse(arguments.get("url")?.as_str()?)
+            .is_ok_and(|it| self.hosts.contains_url(&it));
         (!is_listed).then(|| {
             "A skill is installed only from a host that the operator has listed in web.allow_hosts."
                 .into()
@@ -172,7 +172,7 @@ impl SaveSkill {
     async fn download(&self, url: &str, context: &ToolContext<'_>) -> Result<SkillPackage, String> {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
         let may_fetch = |url: &Url| {
-            self.hosts.lists_url(url)
+            self.hosts.contains_url(url)
                 && context.gate.is_free(
                     "web_fetch",
                     json!({"url": url.as_str()}),
@@ -188,7 +188,7 @@ impl SaveSkill {
         let bytes = match fetched.map_err(|why| format!("It could not be fetched: {why}."))?.page {
             Page::Text(text) => text.into_bytes(),
             Page::Binary(bytes) => bytes,
-            Page::Elsewhere => return Err("It redirects to a URL that is not allowed.".into()),
+            Page::Redirect => return Err("It redirects to a URL that is not allowed.".into()),
         };
         let reading = move || SkillPackage::from_download(bytes, wanted.as_deref());
         let read = tokio::task::spawn_blocking(reading).await.map_err(|error| error.to_string())?;

@@ -14,7 +14,7 @@ use crate::domain::SkillServer;
 
 pub const MANIFEST: &str = "SKILL.md";
 /// Every skill's instructions stay in memory.
-const LARGEST_MANIFEST: u64 = 1 << 20;
+const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, PartialEq)]
 pub struct Skill {
@@ -47,7 +47,7 @@ impl Skill {
         let real = path.file_name().is_none().then(|| path.canonicalize().ok()).flatten();
         let name =
             real.as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy();
-        match folder.read(MANIFEST, LARGEST_MANIFEST).map(String::from_utf8) {
+        match folder.read(MANIFEST, MAX_MANIFEST_BYTES).map(String::from_utf8) {
             Ok(Ok(text)) => {
                 return (Self::parse(&text, &name, Home::Disk(folder), &mut problems), problems);
             }

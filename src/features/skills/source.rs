@@ -16,7 +16,7 @@ use super::{
     unpack::{MAX_BYTES, unpack},
 };
 
-const CLONE_TIME: Duration = Duration::from_secs(600);
+const CLONE_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct InstallSource {
     pub root: PathBuf,
@@ -81,7 +81,7 @@ async fn clone(url: &str, target: &Path) -> anyhow::Result<()> {
     // Other transports run a program that the URL names.
     git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
     let cloning = git.stdout(Stdio::null()).kill_on_drop(true).status();
-    let status = match tokio::time::timeout(CLONE_TIME, cloning).await {
+    let status = match tokio::time::timeout(CLONE_TIMEOUT, cloning).await {
         Ok(Err(error)) if error.kind() == ErrorKind::NotFound => {
             bail!("`git` is not installed. Install it, or download an archive and add that.")
         }

@@ -6,11 +6,11 @@ use teamhand_protocol::{PersonId, Place, RoomId, string_id};
 use super::package::SkillPackage;
 use crate::{
     domain::{Session, random_code},
-    store::{Audience, AuditKind, CallAudit, SqlRow, Store, Tx, audience, audit, inbox, sql},
+    store::{Audience, AuditKind, CallAudit, Sql, SqlRow, Store, Tx, audience, audit, inbox},
 };
 
 /// Of one skill from one room. Older ones make way.
-const VERSIONS_KEPT: i64 = 20;
+const MAX_VERSIONS: i64 = 20;
 
 string_id!(
     /// One offer of one version to the team, and the team's copy that came of it.
@@ -63,10 +63,12 @@ impl SkillVersion {
 
 /// Of each of the person's skills, the newest version that the audience may read.
 pub async fn skills_in_use(store: &Store, audience: &Audience) -> anyhow::Result<SkillsInUse> {
-    let select = sql("SELECT name, offer, NULL AS agent, NULL AS package FROM team_skills
+    let select = Sql::read(
+        "SELECT name, offer, NULL AS agent, NULL AS package FROM team_skills
         UNION ALL SELECT name, NULL, agent, package FROM skills WHERE id IN (
             SELECT MAX(id) FROM skills WHERE IN_AUDIENCE AND is_set_aside = 0 GROUP BY name)
-        ORDER BY name");
+        ORDER BY name",
+    );
     let mut in_use = SkillsInUse { promoted: Vec::new(), own: Vec::new() };
     for row in select.audience(audience)?.rows(store.on()).await? {
         let agent = row.maybe_text("agent")?.map(Into::into);
@@ -79,7 +81,7 @@ pub async fn skills_in_use(store: &Store, audience: &Audience) -> anyhow::Result
 }
 
 pub async fn team_skills(store: &Store) -> anyhow::Result<Vec<(OfferId, SkillPackage)>> {
-    let select = sql("SELECT offer, package FROM team_skills ORDER BY name");
+    let select = Sql::read("SELECT offer, package FROM team_skills ORDER BY name");
     let read = |row: &SqlRow| Ok((OfferId::new(row.text("offer")?), row.json("package")?));
     select.rows(store.on()).await?.iter().map(read).collect()
 }
@@ -91,9 +93,11 @@ pub async fn save_skill(
 ) -> anyhow::Result<()> {
     let (owner, room) = (&session.owner, session.place.room());
     let accounts = audience::accounts(tx.on(), owner).await?;
-    sql("INSERT INTO skills (owner, room, name, version, description, agent, package, created_at)
+    Sql::write(
+        "INSERT INTO skills (owner, room, name, version, description, agent, package, created_at)
         SELECT $2, $3, $4, COALESCE(MAX(version), 0) + 1, $5, $6, $7, NOW_MS FROM skills
-        WHERE owner IN (SELECT value FROM ID_LIST) AND name = $4")
+        WHERE owner IN (SELECT value FROM ID_LIST) AND name = $4",
+    )
     .json(&accounts)?
     .text(owner)
     .text(&room)
@@ -103,13 +107,15 @@ pub async fn save_skill(
     .json(&skill.package)?
     .run(tx.on())
     .await?;
-    sql("DELETE FROM skills WHERE owner = $1 AND room = $2 AND name = $3 AND offer IS NULL
+    Sql::write(
+        "DELETE FROM skills WHERE owner = $1 AND room = $2 AND name = $3 AND offer IS NULL
         AND id NOT IN (SELECT id FROM skills WHERE owner = $1 AND room = $2 AND name = $3
-            ORDER BY id DESC LIMIT $4)")
+            ORDER BY id DESC LIMIT $4)",
+    )
     .text(owner)
     .text(&room)
     .text(&skill.name)
-    .int(VERSIONS_KEPT)
+    .int(MAX_VERSIONS)
     .run(tx.on())
     .await?;
     Ok(())
@@ -121,8 +127,10 @@ pub async fn skill_versions(
     person: &PersonId,
 ) -> anyhow::Result<Vec<SkillVersion>> {
     let accounts = audience::accounts(tx.on(), person).await?;
-    let select = sql("SELECT id, owner, room, name, version, description, agent, is_set_aside
-        FROM skills WHERE owner IN (SELECT value FROM ID_LIST) ORDER BY id DESC");
+    let select = Sql::read(
+        "SELECT id, owner, room, name, version, description, agent, is_set_aside
+        FROM skills WHERE owner IN (SELECT value FROM ID_LIST) ORDER BY id DESC",
+    );
     select.json(&accounts)?.rows(tx.on()).await?.iter().map(SkillVersion::read).collect()
 }
 
@@ -131,20 +139,22 @@ pub async fn skill_package(
     tx: &mut Tx<'_>,
     of: &SkillVersion,
 ) -> anyhow::Result<Option<SkillPackage>> {
-    let select = sql("SELECT package FROM skills WHERE id = $1").int(of.id);
+    let select = Sql::read("SELECT package FROM skills WHERE id = $1").int(of.id);
     select.row(tx.on()).await?.map(|row| row.json("package")).transpose()
 }
 
 pub async fn use_skill_everywhere(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Result<()> {
-    sql("UPDATE skills SET room = '*' WHERE id = $1").int(version.id).run(tx.on()).await?;
+    Sql::write("UPDATE skills SET room = '*' WHERE id = $1").int(version.id).run(tx.on()).await?;
     Ok(())
 }
 
 /// Makes it the newest that is in use. The later ones are kept, and can be restored in turn.
 pub async fn restore_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Result<()> {
     let accounts = audience::accounts(tx.on(), &version.owner).await?;
-    let update = sql("UPDATE skills SET is_set_aside = CASE WHEN id = $3 THEN 0 ELSE 1 END
-        WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2 AND id >= $3");
+    let update = Sql::write(
+        "UPDATE skills SET is_set_aside = CASE WHEN id = $3 THEN 0 ELSE 1 END
+        WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2 AND id >= $3",
+    );
     update.json(&accounts)?.text(&version.name).int(version.id).run(tx.on()).await?;
     Ok(())
 }
@@ -152,7 +162,8 @@ pub async fn restore_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::R
 /// With all its versions, and so with any offer of one.
 pub async fn delete_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Result<()> {
     let accounts = audience::accounts(tx.on(), &version.owner).await?;
-    let delete = sql("DELETE FROM skills WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2");
+    let delete =
+        Sql::write("DELETE FROM skills WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2");
     delete.json(&accounts)?.text(&version.name).run(tx.on()).await?;
     Ok(())
 }
@@ -163,14 +174,16 @@ pub async fn offer_skill(
     version: &SkillVersion,
 ) -> anyhow::Result<Option<OfferId>> {
     let offer = OfferId::new(random_code(10));
-    let update = sql("UPDATE skills SET offer = $1 WHERE id = $2 AND offer IS NULL");
+    let update = Sql::write("UPDATE skills SET offer = $1 WHERE id = $2 AND offer IS NULL");
     Ok((update.text(&offer).int(version.id).run(tx.on()).await? == 1).then_some(offer))
 }
 
 /// Two admins can click at once. Only the one whose update finds the offer gets the version.
 pub async fn close_offer(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<Option<SkillVersion>> {
-    let update = sql("UPDATE skills SET offer = NULL WHERE offer = $1
-        RETURNING id, owner, room, name, version, description, agent, is_set_aside");
+    let update = Sql::write(
+        "UPDATE skills SET offer = NULL WHERE offer = $1
+        RETURNING id, owner, room, name, version, description, agent, is_set_aside",
+    );
     update.text(offer).row(tx.on()).await?.as_ref().map(SkillVersion::read).transpose()
 }
 
@@ -180,10 +193,12 @@ pub async fn promote_skill(
     version: &SkillVersion,
     offer: &OfferId,
 ) -> anyhow::Result<()> {
-    sql("INSERT INTO team_skills (name, offer, package, created_at)
+    Sql::write(
+        "INSERT INTO team_skills (name, offer, package, created_at)
         SELECT name, $2, package, NOW_MS FROM skills WHERE id = $1
         ON CONFLICT (name) DO UPDATE
-        SET offer = excluded.offer, package = excluded.package, created_at = excluded.created_at")
+        SET offer = excluded.offer, package = excluded.package, created_at = excluded.created_at",
+    )
     .int(version.id)
     .text(offer)
     .run(tx.on())
@@ -192,12 +207,12 @@ pub async fn promote_skill(
 }
 
 pub async fn promoted_skills(tx: &mut Tx<'_>) -> anyhow::Result<Vec<(String, OfferId)>> {
-    let rows = sql("SELECT name, offer FROM team_skills").rows(tx.on()).await?;
+    let rows = Sql::read("SELECT name, offer FROM team_skills").rows(tx.on()).await?;
     rows.iter().map(|it| Ok((it.text("name")?.into(), OfferId::new(it.text("offer")?)))).collect()
 }
 
 pub async fn retract_skill(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<()> {
-    sql("DELETE FROM team_skills WHERE offer = $1").text(offer).run(tx.on()).await?;
+    Sql::write("DELETE FROM team_skills WHERE offer = $1").text(offer).run(tx.on()).await?;
     Ok(())
 }
 

@@ -14,7 +14,7 @@ use teamhand_text::clip;
 
 pub const MAX_BYTES: u64 = 200 << 20;
 const MAX_ENTRIES: usize = 20_000;
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const UNKNOWN: &str = "it is damaged, or not a zip, tar or tar.gz archive. Unpack it yourself, and \
@@ -29,17 +29,17 @@ enum Kind {
 
 struct Unpacker {
     target: Dir,
-    most_bytes: u64,
+    max_bytes: u64,
     bytes: u64,
     entries: usize,
     left_out: Vec<String>,
 }
 
 /// Returns the names of the links and special files that were left out.
-pub fn unpack(archive: &Path, target: &Path, most_bytes: u64) -> anyhow::Result<Vec<String>> {
+pub fn unpack(archive: &Path, target: &Path, max_bytes: u64) -> anyhow::Result<Vec<String>> {
     std::fs::create_dir(target)?;
     let target = Dir::open_ambient_dir(target, ambient_authority())?;
-    let mut unpacker = Unpacker { target, most_bytes, bytes: 0, entries: 0, left_out: Vec::new() };
+    let mut unpacker = Unpacker { target, max_bytes, bytes: 0, entries: 0, left_out: Vec::new() };
     let mut file = BufReader::new(File::open(archive)?);
     let start = file.fill_buf()?;
     if start.starts_with(ZIP_MAGIC) {
@@ -71,7 +71,7 @@ impl Unpacker {
 
     fn tar(&mut self, stream: impl Read) -> anyhow::Result<()> {
         // Headers, long names and skipped entries take time and memory too.
-        let mut archive = tar::Archive::new(stream.take(self.most_bytes));
+        let mut archive = tar::Archive::new(stream.take(self.max_bytes));
         let unpacked = archive.entries()?.try_for_each(|entry| {
             // The reader's own error quotes the file's bytes.
             let entry = entry.ok().context(UNKNOWN)?;
@@ -93,7 +93,8 @@ impl Unpacker {
         self.entries += 1;
         ensure!(self.entries <= MAX_ENTRIES, self.too_large());
         let parts = || name.split('/');
-        if name.starts_with('/') || parts().any(|part| part == "..") || parts().count() > DEEPEST {
+        if name.starts_with('/') || parts().any(|part| part == "..") || parts().count() > MAX_DEPTH
+        {
             let name = clip(name, 200);
             bail!("its entry {name:?} leads out of the archive, or too deep. Do not trust it");
         }
@@ -101,10 +102,10 @@ impl Unpacker {
             Kind::Folder => {}
             Kind::Other => self.left_out.push(name.to_owned()),
             Kind::File => {
-                let mut content = content.take(self.most_bytes - self.bytes + 1);
+                let mut content = content.take(self.max_bytes - self.bytes + 1);
                 let written = self.write(&Path::new(".").join(name), &mut content);
                 self.bytes += written.with_context(|| format!("cannot write {name:?}"))?;
-                ensure!(self.bytes <= self.most_bytes, self.too_large());
+                ensure!(self.bytes <= self.max_bytes, self.too_large());
             }
         }
         Ok(())
@@ -118,7 +119,7 @@ impl Unpacker {
     }
 
     fn too_large(&self) -> String {
-        let size = self.most_bytes >> 20;
+        let size = self.max_bytes >> 20;
         format!("it holds over {size} MiB or {MAX_ENTRIES} entries. Pack only the skills")
     }
 }

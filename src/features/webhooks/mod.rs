@@ -35,8 +35,8 @@ use crate::{
     text::{local_time, urls},
 };
 
-const LARGEST_BODY: usize = 1024 * 1024;
-const TIME_FOR_A_BODY: Duration = Duration::from_secs(10);
+const MAX_BODY_BYTES: usize = 1024 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Runs of one webhook that are at work or wait for a click.
 const MAX_OPEN: usize = 50;
 
@@ -53,7 +53,7 @@ pub struct WebhookConfig {
 
 fn top_of_room<'de, D: Deserializer<'de>>(input: D) -> Result<Place, D::Error> {
     let room = room(String::deserialize(input)?).map_err(D::Error::custom)?;
-    Place::top_of(&room)
+    Place::top_level_of(&room)
         .ok_or_else(|| D::Error::custom("name a channel or a group, not a terminal"))
 }
 
@@ -125,7 +125,7 @@ async fn receive(
     let Some((hook, limiter)) = webhooks.0.get(&name) else {
         return reply(StatusCode::NOT_FOUND, "there is no such webhook");
     };
-    let body = match timeout(TIME_FOR_A_BODY, to_bytes(body, LARGEST_BODY)).await {
+    let body = match timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await {
         Ok(Ok(body)) => body,
         Ok(Err(_)) => return reply(StatusCode::PAYLOAD_TOO_LARGE, "send at most 1 MiB"),
         Err(_) => return reply(StatusCode::REQUEST_TIMEOUT, "the body was too slow in coming"),

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use teamhand_text::digest;
 
-const SHORTEST_KEY: usize = 16;
-const SECONDS_OF_TOLERANCE: u64 = 300;
+const MIN_KEY_BYTES: usize = 16;
+const TOLERANCE_SECONDS: u64 = 300;
 
 /// Each secret signs in one way only. Otherwise the signature of a timestamped delivery would
 /// also pass, for ever, as that of a longer body.
@@ -24,7 +24,7 @@ impl TryFrom<String> for Signer {
 
     fn try_from(secret: String) -> Result<Self, Self::Error> {
         let key = |bytes: &[u8]| {
-            (bytes.len() >= SHORTEST_KEY).then(|| hmac::Key::new(hmac::HMAC_SHA256, bytes)).ok_or(
+            (bytes.len() >= MIN_KEY_BYTES).then(|| hmac::Key::new(hmac::HMAC_SHA256, bytes)).ok_or(
                 "a webhook's secret needs at least 16 bytes; make one with `openssl rand -hex 32`",
             )
         };
@@ -60,7 +60,7 @@ impl Signer {
                     return Err("send webhook-id, webhook-timestamp and webhook-signature");
                 };
                 let skew = sent.parse::<i64>().map(|sent| sent.abs_diff(now.as_second()));
-                if !skew.is_ok_and(|skew| skew <= SECONDS_OF_TOLERANCE) {
+                if !skew.is_ok_and(|skew| skew <= TOLERANCE_SECONDS) {
                     return Err("webhook-timestamp is not within five minutes of now");
                 }
                 let tag = hmac::sign(key, &[format!("{id}.{sent}.").as_bytes(), body].concat());

@@ -8,14 +8,14 @@ use futures::TryStreamExt;
 
 use super::{
     Tally,
+    connection::{BackupConnection, Purpose},
     file::{Line, Writer},
-    link::{Link, Purpose},
     schema,
 };
 use crate::store::open::StoreConfig;
 
 pub async fn export(config: &StoreConfig, data_dir: &Path, path: &Path) -> anyhow::Result<Tally> {
-    let mut link = Link::open(config, data_dir, Purpose::Export).await?;
+    let mut link = BackupConnection::open(config, data_dir, Purpose::Export).await?;
     let mut tx = link.begin().await?;
     let version = tx.version().await?;
     ensure!(version > 0, "there is nothing to export: this store has never been used.");

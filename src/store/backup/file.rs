@@ -16,9 +16,9 @@ use tokio::task::block_in_place;
 use crate::store::open::SCHEMA_VERSION;
 
 const FORMAT: u32 = 1;
-const LONGEST_HEADER: u64 = 64 << 10;
+const MAX_HEADER_LENGTH: u64 = 64 << 10;
 /// Neither database holds a longer value.
-const LONGEST_LINE: u64 = 1 << 30;
+const MAX_LINE_BYTES: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -115,7 +115,7 @@ impl Reader {
             io::copy(&mut whole, &mut io::sink())?;
             file.rewind()?;
             let (mut lines, mut header) = (BufReader::new(GzDecoder::new(file)), Vec::new());
-            lines.by_ref().take(LONGEST_HEADER).read_until(b'\n', &mut header)?;
+            lines.by_ref().take(MAX_HEADER_LENGTH).read_until(b'\n', &mut header)?;
             Ok(serde_json::from_slice::<Header>(&header).ok().map(|header| (header, lines)))
         })
         .map_err(|error| unreadable(path, error))?
@@ -131,7 +131,7 @@ impl Reader {
     /// The next line, and its length.
     pub fn read(&mut self) -> anyhow::Result<(Line, usize)> {
         let mut line = Vec::new();
-        block_in_place(|| self.lines.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line))
+        block_in_place(|| self.lines.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line))
             .map_err(|error| unreadable(&self.path, error))?;
         ensure!(!line.is_empty(), unreadable(&self.path, ErrorKind::UnexpectedEof.into()));
         Ok((serde_json::from_slice(&line).map_err(|_| self.damaged())?, line.len()))

@@ -7,8 +7,8 @@ use anyhow::{Context, bail, ensure};
 
 use super::{
     Tally,
+    connection::{BackupConnection, Purpose, Transfer},
     file::{Line, Reader},
-    link::{Link, Purpose, Transfer},
     restored::{AFTER_RESTORE, DISOWN_COPIES},
     schema::{self, Table},
 };
@@ -18,14 +18,14 @@ use crate::{
 };
 
 /// SQLite takes 32,766 values in one statement.
-const VALUES_IN_A_BATCH: usize = 4_000;
-const BYTES_IN_A_BATCH: usize = 1 << 20;
+const BATCH_VALUES: usize = 4_000;
+const BATCH_BYTES: usize = 1 << 20;
 
 const OTHER_SCHEMA: &str = "the backup was made by a build with another schema. Use that build.";
 
 pub async fn import(config: &StoreConfig, data_dir: &Path, path: &Path) -> anyhow::Result<Tally> {
     let mut file = Reader::open(path)?;
-    let mut link = Link::open(config, data_dir, Purpose::Import).await?;
+    let mut link = BackupConnection::open(config, data_dir, Purpose::Import).await?;
     let mut tx = link.begin().await?;
     clear(&mut tx).await?;
     tx.migrate_to(file.schema).await?;
@@ -97,7 +97,7 @@ async fn load_rows(
         };
         batch.push(table.cells(row).ok_or_else(|| file.damaged())?);
         (*count, bytes) = (*count + 1, bytes + length);
-        if batch.len() * table.columns.len() >= VALUES_IN_A_BATCH || bytes >= BYTES_IN_A_BATCH {
+        if batch.len() * table.columns.len() >= BATCH_VALUES || bytes >= BATCH_BYTES {
             tx.insert(table, std::mem::take(&mut batch)).await?;
             bytes = 0;
         }

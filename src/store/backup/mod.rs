@@ -1,10 +1,10 @@
 //! Backups: every row of a store in one file, which either database can take in.
 
 mod cells;
+mod connection;
 mod export;
 mod file;
 mod import;
-mod link;
 mod restored;
 mod schema;
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     domain::{RunId, random_code},
-    store::{Store, sql::sql},
+    store::{Store, sql::Sql},
 };
 
 /// Leases are released, since whoever held them is not coming back. Every request so far is marked,
@@ -32,22 +32,22 @@ pub const DISOWN_COPIES: [&str; 2] = [
 pub async fn mark_restored(store: &Store) -> anyhow::Result<()> {
     let mut tx = store.begin().await?;
     for statement in AFTER_RESTORE {
-        sql(statement).run(tx.on()).await?;
+        Sql::write(statement).run(tx.on()).await?;
     }
     for statement in DISOWN_COPIES {
-        sql(statement).text(random_code(16)).run(tx.on()).await?;
+        Sql::write(statement).text(random_code(16)).run(tx.on()).await?;
     }
     tx.commit().await
 }
 
 /// It is read once, since no process serves a store while it is being restored.
 pub async fn read_restore(store: &Store) -> anyhow::Result<Option<Timestamp>> {
-    let row = sql("SELECT restored_at FROM restores").row(store.on()).await?;
+    let row = Sql::read("SELECT restored_at FROM restores").row(store.on()).await?;
     row.map(|row| Ok(Timestamp::from_millisecond(row.int("restored_at")?)?)).transpose()
 }
 
 /// A run that is no longer on record is older than any that is, and so counts too.
 pub async fn predates_restore(store: &Store, run: &RunId) -> anyhow::Result<bool> {
-    let select = sql("SELECT 1 FROM runs WHERE id = $1 AND predates_restore = 0");
+    let select = Sql::read("SELECT 1 FROM runs WHERE id = $1 AND predates_restore = 0");
     Ok(select.text(run).row(store.on()).await?.is_none())
 }

@@ -14,7 +14,7 @@ pub use self::{
     queries::{
         index, index_collection, index_new, search, search_in, unindex, unindex_all, unindex_owner,
     },
-    terms::{CHARACTERS_INDEXED, IndexedText, SearchQuery},
+    terms::{IndexedText, MAX_INDEXED_CHARS, SearchQuery},
     wording::{Terms, Wording},
 };
 

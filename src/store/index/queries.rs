@@ -1,5 +1,6 @@
 //! The keyword index. There is no search without an [`Audience`], or the collections that are open to one.
 
+use crate::store::sql::Read;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Context;
@@ -14,7 +15,7 @@ use super::{
 use crate::store::{
     Store, Tx,
     audience::Audience,
-    sql::{Sql, SqlRow, sql},
+    sql::{Sql, SqlRow},
 };
 
 /// The best matches among what the audience may read, best first.
@@ -32,16 +33,18 @@ pub async fn search(
 pub async fn search_in(
     store: &Store,
     corpus: Corpus,
-    scope: impl FnOnce(Sql) -> anyhow::Result<Sql>,
+    scope: impl FnOnce(Sql<Read>) -> anyhow::Result<Sql<Read>>,
     query: SearchQuery,
     most: usize,
 ) -> anyhow::Result<Vec<SearchHit>> {
     // A subquery for each term leaves a planner no choice but the key, whatever its statistics.
-    let select = sql("SELECT id, documents, length, (
+    let select = Sql::read(
+        "SELECT id, documents, length, (
             SELECT string_agg(key || ' ' || (SELECT list FROM search_postings
                 WHERE segment = search_segments.id AND term = key), ' ')
             FROM json_each_text(CAST($5 AS JSON))) AS lists
-        FROM search_segments WHERE IN_AUDIENCE AND shelf = $4");
+        FROM search_segments WHERE IN_AUDIENCE AND shelf = $4",
+    );
     let select = scope(select)?.text(corpus.as_str()).json(query.terms())?;
     let rows = select.lengthy().rows(store.on()).await?;
     if rows.iter().all(|row| matches!(row.maybe_text("lists"), Ok(None))) {
@@ -54,9 +57,11 @@ pub async fn search_in(
     let best = tokio::task::spawn_blocking(scoring).await??;
 
     let ids: Vec<_> = best.iter().map(|found| document_id(found.segment, found.slot)).collect();
-    let select = sql("SELECT CAST(value AS BIGINT) AS id, (SELECT reference
+    let select = Sql::read(
+        "SELECT CAST(value AS BIGINT) AS id, (SELECT reference
             FROM search_documents WHERE id = CAST(value AS BIGINT)) AS reference
-        FROM ID_LIST");
+        FROM ID_LIST",
+    );
     let mut references = BTreeMap::new();
     for row in select.json(&ids)?.rows(store.on()).await? {
         // It is missing if the document was taken out meanwhile.
@@ -80,7 +85,7 @@ pub async fn index(
     reference: &str,
     text: &str,
 ) -> anyhow::Result<()> {
-    take_turn(tx, corpus, owner.to_string()).await?;
+    lock_owner(tx, corpus, owner.to_string()).await?;
     unindex(tx, corpus, reference).await?;
     index_new(tx, corpus, owner, room, &[IndexedText::new(reference.into(), text)]).await
 }
@@ -91,7 +96,8 @@ pub async fn unindex(tx: &mut Tx<'_>, corpus: Corpus, reference: &str) -> anyhow
 
 /// Takes everything of theirs off every shelf.
 pub async fn unindex_owner(tx: &mut Tx<'_>, owner: &PersonId) -> anyhow::Result<()> {
-    let select = sql("SELECT id FROM search_segments WHERE owner = $1 ORDER BY id FOR UPDATE");
+    let select =
+        Sql::read("SELECT id FROM search_segments WHERE owner = $1 ORDER BY id FOR UPDATE");
     for row in select.text(owner).rows(tx.on()).await? {
         drop_segment(tx, row.int("id")?).await?;
     }
@@ -124,7 +130,7 @@ async fn shelve(
     room: &RoomId,
     mut documents: &[IndexedText],
 ) -> anyhow::Result<()> {
-    take_turn(tx, corpus, owner.to_string()).await?;
+    lock_owner(tx, corpus, owner.to_string()).await?;
     while !documents.is_empty() {
         let (segment, used) = open_segment(tx, corpus, owner, room).await?;
         let (fitting, rest) = documents.split_at(documents.len().min(SLOTS - used));
@@ -139,19 +145,23 @@ pub async fn unindex_all(
     corpus: Corpus,
     references: &[&str],
 ) -> anyhow::Result<()> {
-    let select = sql("SELECT DISTINCT
+    let select = Sql::read(
+        "SELECT DISTINCT
             (SELECT owner FROM search_segments WHERE id = search_documents.id / $3) AS owner
-        FROM search_documents WHERE reference AMONG_IDS AND shelf = $2 ORDER BY owner");
+        FROM search_documents WHERE reference AMONG_IDS AND shelf = $2 ORDER BY owner",
+    );
     let select = select.json(&references)?.text(corpus.as_str()).int(SLOTS as i64);
     let owners = select.rows(tx.on()).await?;
     if owners.is_empty() {
         return Ok(());
     }
     for row in &owners {
-        take_turn(tx, corpus, row.text("owner")?.into()).await?;
+        lock_owner(tx, corpus, row.text("owner")?.into()).await?;
     }
-    let delete = sql("DELETE FROM search_documents WHERE reference AMONG_IDS AND shelf = $2
-        RETURNING id, length, terms");
+    let delete = Sql::write(
+        "DELETE FROM search_documents WHERE reference AMONG_IDS AND shelf = $2
+        RETURNING id, length, terms",
+    );
     let mut by_segment: BTreeMap<i64, Vec<SqlRow>> = BTreeMap::new();
     for row in delete.json(&references)?.text(corpus.as_str()).rows(tx.on()).await? {
         by_segment.entry(row.int("id")? / SLOTS as i64).or_default().push(row);
@@ -163,9 +173,11 @@ pub async fn unindex_all(
 }
 
 /// Writers of one person's shelf queue at its oldest segment, so they cannot deadlock over the others.
-async fn take_turn(tx: &mut Tx<'_>, corpus: Corpus, owner: String) -> anyhow::Result<()> {
-    let lock = sql("SELECT id FROM search_segments WHERE owner = $1 AND shelf = $2
-        ORDER BY id LIMIT 1 FOR UPDATE");
+async fn lock_owner(tx: &mut Tx<'_>, corpus: Corpus, owner: String) -> anyhow::Result<()> {
+    let lock = Sql::read(
+        "SELECT id FROM search_segments WHERE owner = $1 AND shelf = $2
+        ORDER BY id LIMIT 1 FOR UPDATE",
+    );
     lock.text(owner).text(corpus.as_str()).rows(tx.on()).await?;
     Ok(())
 }
@@ -177,14 +189,15 @@ async fn open_segment(
     owner: &str,
     room: &RoomId,
 ) -> anyhow::Result<(i64, usize)> {
-    let scoped = |text| sql(text).text(owner).text(corpus.as_str()).text(room);
-    let select = scoped(
+    let select = Sql::read(
         "SELECT id, used FROM search_segments
         WHERE owner = $1 AND shelf = $2 AND room = $3 AND used < $4 ORDER BY id LIMIT 1 FOR UPDATE",
     );
-    let insert = scoped(
+    let select = select.text(owner).text(corpus.as_str()).text(room);
+    let insert = Sql::write(
         "INSERT INTO search_segments (owner, shelf, room) VALUES ($1, $2, $3) RETURNING id, used",
     );
+    let insert = insert.text(owner).text(corpus.as_str()).text(room);
     let row = match select.int(SLOTS as i64).row(tx.on()).await? {
         Some(row) => row,
         None => insert.row(tx.on()).await?.context("no segment was made")?,
@@ -206,8 +219,10 @@ async fn fill(
         for (term, count) in &document.counts {
             postings::push(lists.entry(term).or_default(), slot, *count, length);
         }
-        sql("INSERT INTO search_documents (id, reference, shelf, length, terms)
-            VALUES ($1, $2, $3, $4, $5)")
+        Sql::write(
+            "INSERT INTO search_documents (id, reference, shelf, length, terms)
+            VALUES ($1, $2, $3, $4, $5)",
+        )
         .int(document_id(segment, slot))
         .text(&document.reference)
         .text(corpus.as_str())
@@ -216,8 +231,10 @@ async fn fill(
         .run(tx.on())
         .await?;
     }
-    let update = sql("UPDATE search_segments
-        SET used = used + $2, documents = documents + $2, length = length + $3 WHERE id = $1");
+    let update = Sql::write(
+        "UPDATE search_segments
+        SET used = used + $2, documents = documents + $2, length = length + $3 WHERE id = $1",
+    );
     update.int(segment).int(i64::try_from(documents.len())?).int(total).run(tx.on()).await?;
     append_postings(tx, segment, &lists).await
 }
@@ -228,9 +245,11 @@ async fn append_postings(
     lists: &BTreeMap<&str, String>,
 ) -> anyhow::Result<()> {
     // Without a WHERE, SQLite would read the ON as that of a join.
-    let upsert = sql("INSERT INTO search_postings (segment, term, list)
+    let upsert = Sql::write(
+        "INSERT INTO search_postings (segment, term, list)
         SELECT $1, key, value FROM json_each_text(CAST($2 AS JSON)) WHERE value <> ''
-        ON CONFLICT (segment, term) DO UPDATE SET list = search_postings.list || excluded.list");
+        ON CONFLICT (segment, term) DO UPDATE SET list = search_postings.list || excluded.list",
+    );
     upsert.int(segment).json(lists)?.run(tx.on()).await?;
     Ok(())
 }
@@ -243,15 +262,19 @@ async fn thin_out(tx: &mut Tx<'_>, segment: i64, documents: &[SqlRow]) -> anyhow
         terms.extend(document.text("terms")?.split(' '));
         length += document.int("length")?;
     }
-    let update = sql("UPDATE search_segments SET documents = documents - $2, length = length - $3
-        WHERE id = $1 RETURNING documents");
+    let update = Sql::write(
+        "UPDATE search_segments SET documents = documents - $2, length = length - $3
+        WHERE id = $1 RETURNING documents",
+    );
     let update = update.int(segment).int(i64::try_from(documents.len())?).int(length);
     let left = update.row(tx.on()).await?.map(|row| row.int("documents")).transpose()?;
     if left.unwrap_or_default() == 0 {
         return drop_segment(tx, segment).await;
     }
-    let delete = sql("DELETE FROM search_postings WHERE term AMONG_IDS AND segment = $2
-        RETURNING term, list");
+    let delete = Sql::write(
+        "DELETE FROM search_postings WHERE term AMONG_IDS AND segment = $2
+        RETURNING term, list",
+    );
     let rows = delete.json(&terms)?.int(segment).rows(tx.on()).await?;
     let mut lists = BTreeMap::new();
     for row in &rows {
@@ -261,11 +284,11 @@ async fn thin_out(tx: &mut Tx<'_>, segment: i64, documents: &[SqlRow]) -> anyhow
 }
 
 async fn drop_segment(tx: &mut Tx<'_>, segment: i64) -> anyhow::Result<()> {
-    let documents = sql("DELETE FROM search_documents WHERE id >= $1 AND id < $2");
+    let documents = Sql::write("DELETE FROM search_documents WHERE id >= $1 AND id < $2");
     let (first, end) = (document_id(segment, 0), document_id(segment, SLOTS));
     documents.int(first).int(end).run(tx.on()).await?;
-    sql("DELETE FROM search_postings WHERE segment = $1").int(segment).run(tx.on()).await?;
-    sql("DELETE FROM search_segments WHERE id = $1").int(segment).run(tx.on()).await?;
+    Sql::write("DELETE FROM search_postings WHERE segment = $1").int(segment).run(tx.on()).await?;
+    Sql::write("DELETE FROM search_segments WHERE id = $1").int(segment).run(tx.on()).await?;
     Ok(())
 }
 

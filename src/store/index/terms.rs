@@ -3,13 +3,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 
-pub const CHARACTERS_INDEXED: usize = 50_000;
-const CHARACTERS_ASKED: usize = 4_000;
-const LONGEST_WORD: usize = 48;
-const MAX_TERMS_ASKED: usize = 48;
+pub const MAX_INDEXED_CHARS: usize = 50_000;
+const MAX_QUERY_CHARS: usize = 4_000;
+const MAX_WORD_BYTES: usize = 48;
+const MAX_QUERY_TERMS: usize = 48;
 const LINKS_SPARED: usize = 12;
 /// What stands between the parts of an identifier, such as `ERR_CONN_42` or `db-7.internal`.
 const JOINERS: [char; 5] = ['_', '-', '.', '/', ':'];
@@ -53,7 +52,7 @@ pub struct IndexedText {
 impl IndexedText {
     pub fn new(reference: String, text: &str) -> Self {
         let mut counts = BTreeMap::new();
-        for (term, _) in terms(text.chars().take(CHARACTERS_INDEXED), |_| false) {
+        for (term, _) in terms(text.chars().take(MAX_INDEXED_CHARS), |_| false) {
             *counts.entry(term).or_default() += 1;
         }
         Self { reference, counts }
@@ -72,7 +71,7 @@ pub struct SearchQuery {
 
 impl SearchQuery {
     pub fn new(text: &str) -> Self {
-        let mut terms = terms(text.chars().take(CHARACTERS_ASKED), is_filler);
+        let mut terms = terms(text.chars().take(MAX_QUERY_CHARS), is_filler);
         if terms.iter().any(|(_, kind)| *kind != Kind::Filler) {
             terms.retain(|(_, kind)| *kind != Kind::Filler);
         }
@@ -88,7 +87,7 @@ impl SearchQuery {
         };
         let mut ranked = Vec::from_iter(terms.into_iter().enumerate().map(rank));
         ranked.sort_by_key(|(rank, ..)| *rank);
-        let kept = ranked.into_iter().take(MAX_TERMS_ASKED);
+        let kept = ranked.into_iter().take(MAX_QUERY_TERMS);
         Self {
             terms: kept.map(|(_, term, weight)| (term, weight)).collect(),
             has_identifier: links > 0,
@@ -131,7 +130,7 @@ fn terms(
     is_filler: impl Fn(&str) -> bool,
 ) -> Vec<(String, Kind)> {
     let is_in_word = |c: char| c.is_alphanumeric() && !is_unspaced(c);
-    let stemmer = Stemmer::create(Algorithm::English);
+
     // Compatibility forms are folded, so full-width letters and digits match plain ones.
     let mut rest = text.nfkc().flat_map(char::to_lowercase).peekable();
     let mut found: Vec<(String, Kind)> = Vec::new();
@@ -145,8 +144,8 @@ fn terms(
         } else if is_in_word(c) {
             let mut written = String::from(c);
             written.extend(std::iter::from_fn(|| rest.next_if(|c| is_in_word(*c))));
-            written.truncate(written.floor_char_boundary(LONGEST_WORD));
-            let stem = stemmer.stem(&written).into_owned();
+            written.truncate(written.floor_char_boundary(MAX_WORD_BYTES));
+            let stem = crate::text::stem(&written);
             let mut kind = if is_filler(&written) { Kind::Filler } else { Kind::Word };
             if let (Some(joiner), Some((before, its_kind))) = (joiner, found.last_mut()) {
                 let pair = format!("{before}_{stem}");

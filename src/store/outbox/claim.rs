@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
-use teamhand_protocol::{Checkpoint, Content, Delivery, Destination, Posted, RoomId, Route};
+use teamhand_protocol::{Checkpoint, Content, Delivery, Destination, MessageHandle, RoomId, Route};
 use tokio::time::Instant;
 
 use super::{OutboxMessage, finish, outcomes};
 use crate::store::{
     Store, millis,
-    sql::{SqlRow, sql},
+    sql::{Sql, SqlRow},
 };
 
 /// A process remembers how long it was told to wait, so the next attempt is left to it for this long.
@@ -104,7 +104,7 @@ pub async fn claim_messages(
     most_large: usize,
 ) -> anyhow::Result<(Vec<OutboxMessage>, bool)> {
     let batch = MAX_BATCH.min(most / 2);
-    let claim = sql(CLAIM)
+    let claim = Sql::write(CLAIM)
         .int(store.lease_ms())
         .text(route)
         .int(i64::try_from(batch)?)
@@ -153,10 +153,12 @@ async fn postpone_unreadable(
     let id = row.int("id")?;
     tracing::error!(id, "a message in the outbox cannot be read: {error}");
     let update = match row.int("attempts")? < MAX_UNREADABLE_ATTEMPTS {
-        true => sql("UPDATE outbox SET state = 'retry', is_overtaken = 1, due_at = TIMER_MS + $1
-            WHERE id = $2 AND claims = $3")
+        true => Sql::write(
+            "UPDATE outbox SET state = 'retry', is_overtaken = 1, due_at = TIMER_MS + $1
+            WHERE id = $2 AND claims = $3",
+        )
         .int(millis(UNREADABLE_RETRY)),
-        false => sql(concat!(finish!(), ", failure = $1 WHERE id = $2 AND claims = $3"))
+        false => Sql::write(concat!(finish!(), ", failure = $1 WHERE id = $2 AND claims = $3"))
             .text("the stored message cannot be read"),
     };
     update.int(id).int(row.int("claims")?).run(store.on()).await?;
@@ -186,7 +188,7 @@ fn parcel_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Resu
         key: row.text("key")?.to_owned(),
         to,
         content,
-        replaces: replaces.map(Posted::new),
+        replaces: replaces.map(MessageHandle::new),
         in_doubt: attempts > 1,
         checkpoint: Checkpoint::new(
             row.maybe_text("checkpoint")?.map(str::to_owned),
@@ -214,8 +216,10 @@ fn parcel_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Resu
 
 /// Renews the claim. Returns false if another process has taken the message over.
 pub async fn keep_claim(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<bool> {
-    let update = sql("UPDATE outbox SET due_at = TIMER_MS + $1
-        WHERE id = $2 AND claims = $3 AND state = 'sending'");
+    let update = Sql::write(
+        "UPDATE outbox SET due_at = TIMER_MS + $1
+        WHERE id = $2 AND claims = $3 AND state = 'sending'",
+    );
     Ok(update.int(store.lease_ms()).int(outbound.id).int(outbound.claim).run(store.on()).await?
         == 1)
 }

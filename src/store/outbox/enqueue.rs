@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     domain::{RunId, random_code},
-    store::{Tx, millis, sql::sql, wakeups::Wakeup},
+    store::{Tx, millis, sql::Sql, wakeups::Wakeup},
 };
 
 #[derive(Clone, Debug)]
@@ -88,7 +88,7 @@ impl Outgoing {
     fn audience(&self) -> String {
         match &self.to {
             Destination::Place(place) => place.room().to_string(),
-            Destination::Aside(place, person) => format!("{}/{person}", place.room()),
+            Destination::Ephemeral(place, person) => format!("{}/{person}", place.room()),
             Destination::Person(person) => person.to_string(),
         }
     }
@@ -113,8 +113,10 @@ pub async fn post(
     if let (Destination::Place(place), false) = (&outgoing.to, origin.kind == RoomKind::Direct)
         && (outgoing.slot.is_none() || is_first_version(tx, outgoing).await?)
     {
-        sql("INSERT INTO floors (lane, owner, room) VALUES ($1, $2, $3)
-            ON CONFLICT (lane) DO UPDATE SET owner = excluded.owner")
+        Sql::write(
+            "INSERT INTO floors (lane, owner, room) VALUES ($1, $2, $3)
+            ON CONFLICT (lane) DO UPDATE SET owner = excluded.owner",
+        )
         .text(place.key())
         .text(owner)
         .text(place.room())
@@ -125,16 +127,16 @@ pub async fn post(
 }
 
 async fn rewrite_unsent(tx: &mut Tx<'_>, outgoing: &Outgoing) -> anyhow::Result<bool> {
-    let update = sql(
+    let update = Sql::write(
         "UPDATE outbox SET content = $1 WHERE slot = $2 AND attempts = 0 AND checkpoint IS NULL",
     );
     Ok(update.json(&outgoing.content)?.maybe_text(outgoing.slot.as_ref()).run(tx.on()).await? > 0)
 }
 
 async fn is_first_version(tx: &mut Tx<'_>, outgoing: &Outgoing) -> anyhow::Result<bool> {
-    let versions = sql("SELECT 1 FROM outbox WHERE slot = $1 AND lane = $2 LIMIT 2")
+    let versions = Sql::read("SELECT 1 FROM outbox WHERE slot = $1 AND lane = $2 LIMIT 2")
         .maybe_text(outgoing.slot.as_ref())
-        .text(outgoing.to.lane());
+        .text(outgoing.to.ordering_key());
     Ok(versions.rows(tx.on()).await?.len() == 1)
 }
 
@@ -161,16 +163,17 @@ pub async fn queue(
         (Some(_), None) => "file",
         (None, None) => "post",
     };
-    let lane = outgoing.lane.clone().unwrap_or_else(|| outgoing.to.lane());
+    let lane = outgoing.lane.clone().unwrap_or_else(|| outgoing.to.ordering_key());
     if let Some(slot) = &outgoing.slot {
         delete_superseded(tx, owner, slot, &lane).await?;
     }
     if let Some(period) = outgoing.again_after {
-        let free =
-            sql("UPDATE outbox SET once = NULL WHERE once = $1 AND created_at < NOW_MS - $2");
+        let free = Sql::write(
+            "UPDATE outbox SET once = NULL WHERE once = $1 AND created_at < NOW_MS - $2",
+        );
         free.maybe_text(outgoing.once.as_ref()).int(millis(period)).run(tx.on()).await?;
     }
-    let insert = sql("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination,
+    let insert = Sql::write("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination,
             content, kind, attachment, left_to, run_id, is_large, queue, due_at, created_at)
         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
             CASE WHEN $10 <> 'answer' AND EXISTS (SELECT 1 FROM outbox WHERE slot = $7 AND lane = $6)
@@ -207,9 +210,11 @@ async fn delete_superseded(
     slot: &str,
     lane: &str,
 ) -> anyhow::Result<()> {
-    let delete = sql("DELETE FROM outbox WHERE slot = $1 AND lane = $2
+    let delete = Sql::write(
+        "DELETE FROM outbox WHERE slot = $1 AND lane = $2
         AND (kind = 'draft' AND attempts = 0
-            OR is_overtaken = 1 AND state NOT IN ('sending', 'done'))");
+            OR is_overtaken = 1 AND state NOT IN ('sending', 'done'))",
+    );
     if delete.text(slot).text(lane).run(tx.on()).await? > 0 {
         outcomes::wake_lane(tx, lane, owner).await?;
     }
@@ -222,7 +227,7 @@ pub async fn destination_of(
     owner: &PersonId,
     slot: &str,
 ) -> anyhow::Result<Option<Destination>> {
-    let select = sql("SELECT destination FROM outbox WHERE slot = $1 AND owner = $2 LIMIT 1");
+    let select = Sql::read("SELECT destination FROM outbox WHERE slot = $1 AND owner = $2 LIMIT 1");
     let row = select.text(slot).text(owner).row(tx.on()).await?;
     row.map(|row| row.json("destination")).transpose()
 }

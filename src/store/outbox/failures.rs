@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     domain::random_code,
-    store::{Store, Tx, millis, sql::sql, wakeups::Wakeup},
+    store::{Store, Tx, millis, sql::Sql, wakeups::Wakeup},
 };
 
 /// Messages from one room that could not be sent to their destinations, for one cause.
@@ -23,16 +23,19 @@ pub struct Undelivered {
 
 /// How many messages could not be sent to their destinations, for each route that has any.
 pub async fn send_failures(store: &Store) -> anyhow::Result<Vec<(Route, i64)>> {
-    let rows =
-        sql("SELECT route, failures FROM send_failures ORDER BY route").rows(store.on()).await?;
+    let rows = Sql::read("SELECT route, failures FROM send_failures ORDER BY route")
+        .rows(store.on())
+        .await?;
     rows.iter().map(|row| Ok((Route::new(row.text("route")?), row.int("failures")?))).collect()
 }
 
 /// The same of late, for the ten rooms and causes that have the most.
 pub async fn undelivered(store: &Store, within: Duration) -> anyhow::Result<Vec<Undelivered>> {
-    let count = sql("SELECT room, failure, COUNT(*) AS failures FROM outbox
+    let count = Sql::read(
+        "SELECT room, failure, COUNT(*) AS failures FROM outbox
         WHERE failure IS NOT NULL AND created_at > NOW_MS - $1
-        GROUP BY room, failure ORDER BY failures DESC, room LIMIT 10");
+        GROUP BY room, failure ORDER BY failures DESC, room LIMIT 10",
+    );
     let rows = count.int(millis(within)).rows(store.on()).await?;
     rows.iter()
         .map(|row| {
@@ -49,11 +52,13 @@ pub async fn latest_thread(
     outbound: &OutboxMessage,
     room: &RoomId,
 ) -> anyhow::Result<Option<Place>> {
-    let select = sql("SELECT destination FROM (
+    let select = Sql::read(
+        "SELECT destination FROM (
             SELECT id, destination, posted, redirected_to FROM outbox
             WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 100) AS latest
         WHERE posted IS NOT NULL AND redirected_to IS NULL
-        AND NOT EXISTS (SELECT 1 FROM firings WHERE owner = $1 AND lane = $2) ORDER BY id DESC");
+        AND NOT EXISTS (SELECT 1 FROM firings WHERE owner = $1 AND lane = $2) ORDER BY id DESC",
+    );
     for row in select.text(&outbound.delivery.owner).text(&outbound.lane).rows(store.on()).await? {
         if let Destination::Place(place) = row.json("destination")?
             && place.thread.is_some()
@@ -74,7 +79,7 @@ pub async fn mark_failed(
 ) -> anyhow::Result<()> {
     let mut tx = store.begin().await?;
     if record_failure(&mut tx, outbound, cause).await? {
-        sql(concat!(finish!(), " WHERE id = $1")).int(outbound.id).run(tx.on()).await?;
+        Sql::write(concat!(finish!(), " WHERE id = $1")).int(outbound.id).run(tx.on()).await?;
         files::delete_chunks(&mut tx, outbound).await?;
         outcomes::wake_after(&mut tx, outbound).await?;
         for outgoing in instead {
@@ -92,14 +97,18 @@ pub async fn record_failure(
     outbound: &OutboxMessage,
     cause: &str,
 ) -> anyhow::Result<bool> {
-    let lock = sql("SELECT route, failure FROM outbox
-        WHERE id = $1 AND claims = $2 AND state = 'sending' FOR UPDATE");
+    let lock = Sql::read(
+        "SELECT route, failure FROM outbox
+        WHERE id = $1 AND claims = $2 AND state = 'sending' FOR UPDATE",
+    );
     let Some(row) = outbound.fenced(lock).row(tx.on()).await? else { return Ok(false) };
     if row.maybe_text("failure")?.is_none() {
-        let update = sql("UPDATE outbox SET failure = $1 WHERE id = $2");
+        let update = Sql::write("UPDATE outbox SET failure = $1 WHERE id = $2");
         update.text(cause).int(outbound.id).run(tx.on()).await?;
-        let count = sql("INSERT INTO send_failures (route, failures) VALUES ($1, 1)
-            ON CONFLICT (route) DO UPDATE SET failures = send_failures.failures + 1");
+        let count = Sql::write(
+            "INSERT INTO send_failures (route, failures) VALUES ($1, 1)
+            ON CONFLICT (route) DO UPDATE SET failures = send_failures.failures + 1",
+        );
         count.text(row.text("route")?).run(tx.on()).await?;
     }
     Ok(true)
@@ -112,10 +121,12 @@ pub async fn redirect(
     outbound: &OutboxMessage,
     to: &Destination,
 ) -> anyhow::Result<()> {
-    let update = sql("UPDATE outbox SET redirected_to = $3, key = $4, state = 'ready',
+    let update = Sql::write(
+        "UPDATE outbox SET redirected_to = $3, key = $4, state = 'ready',
             due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0,
             kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
-        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        WHERE id = $1 AND claims = $2 AND state = 'sending'",
+    );
     outbound.fenced(update).json(to)?.text(random_code(20)).run(tx.on()).await.map(drop)
 }
 

@@ -4,7 +4,7 @@ use anyhow::Context;
 use teamhand_protocol::{PersonId, RoomId};
 
 use super::OutboxMessage;
-use crate::store::{Store, Tx, sql::sql};
+use crate::store::{Store, Tx, sql::Sql};
 
 /// A file up to this size stays in its message's row, and is loaded with the claim.
 pub const MAX_INLINE_BYTES: usize = 256 * 1024;
@@ -18,12 +18,14 @@ pub async fn load_large_file(store: &Store, outbound: &OutboxMessage) -> anyhow:
 
 async fn read_chunks(store: &Store, id: i64) -> anyhow::Result<Vec<u8>> {
     const GONE: &str = "the file was deleted while it was being sent";
-    let count = sql("SELECT MAX(number) + 1 AS chunks FROM outbox_chunks WHERE message_id = $1");
+    let count =
+        Sql::read("SELECT MAX(number) + 1 AS chunks FROM outbox_chunks WHERE message_id = $1");
     let count = count.int(id).row(store.on()).await?.context(GONE)?;
     let chunks = count.maybe_int("chunks")?.context(GONE)?;
     let mut file = Vec::with_capacity(usize::try_from(chunks)? * CHUNK_BYTES);
     for number in 0..chunks {
-        let select = sql("SELECT bytes FROM outbox_chunks WHERE message_id = $1 AND number = $2");
+        let select =
+            Sql::read("SELECT bytes FROM outbox_chunks WHERE message_id = $1 AND number = $2");
         let chunk = select.int(id).int(number).lengthy().row(store.on()).await?.context(GONE)?;
         file.extend(chunk.bytes("bytes")?);
     }
@@ -37,7 +39,7 @@ pub async fn insert_chunks(
     file: &[u8],
 ) -> anyhow::Result<()> {
     for (number, chunk) in (0..).zip(file.chunks(CHUNK_BYTES)) {
-        sql("INSERT INTO outbox_chunks (message_id, number, owner, room, bytes) VALUES ($1, $2, $3, $4, $5)")
+        Sql::write("INSERT INTO outbox_chunks (message_id, number, owner, room, bytes) VALUES ($1, $2, $3, $4, $5)")
             .int(message_id)
             .int(number)
             .text(owner)
@@ -51,7 +53,7 @@ pub async fn insert_chunks(
 
 pub async fn delete_chunks(tx: &mut Tx<'_>, outbound: &OutboxMessage) -> anyhow::Result<()> {
     if outbound.is_large {
-        let delete = sql("DELETE FROM outbox_chunks WHERE message_id = $1");
+        let delete = Sql::write("DELETE FROM outbox_chunks WHERE message_id = $1");
         delete.int(outbound.id).lengthy().run(tx.on()).await?;
     }
     Ok(())

@@ -1,15 +1,16 @@
 //! Records how an attempt ended, and wakes the messages that waited for it.
 
+use crate::store::sql::Access;
 use std::time::Duration;
 
-use teamhand_protocol::{PersonId, Posted};
+use teamhand_protocol::{MessageHandle, PersonId};
 
 use super::{OutboxMessage, files, finish};
 use crate::{
     domain::random_code,
     store::{
         Store, Tx, millis,
-        sql::{Sql, sql},
+        sql::{Sql, Write},
         wakeups::Wakeup,
     },
 };
@@ -48,14 +49,14 @@ macro_rules! mark_sent {
 
 impl OutboxMessage {
     /// Binds `$1` to `$5`, for `waiting_messages!`.
-    fn position(&self, statement: Sql) -> Sql {
+    fn position(&self, statement: Sql<Write>) -> Sql<Write> {
         let statement = statement.int(self.id).text(&self.lane).text(&self.delivery.owner);
         let queue = self.queue.lock().clone();
         statement.maybe_text(self.slot.as_ref()).text(&queue)
     }
 
     /// Binds `$1` and `$2`, for `id = $1 AND claims = $2`.
-    pub fn fenced(&self, statement: Sql) -> Sql {
+    pub fn fenced<A: Access>(&self, statement: Sql<A>) -> Sql<A> {
         statement.int(self.id).int(self.claim)
     }
 }
@@ -63,9 +64,9 @@ impl OutboxMessage {
 pub async fn mark_sent(
     store: &Store,
     outbound: &OutboxMessage,
-    posted: Option<&Posted>,
+    posted: Option<&MessageHandle>,
 ) -> anyhow::Result<()> {
-    let update = |text| outbound.position(sql(text)).maybe_text(posted);
+    let update = |text| outbound.position(Sql::write(text)).maybe_text(posted);
     // Most messages have nothing behind them, and need only this statement.
     let alone =
         concat!(mark_sent!(), " AND is_large = 0 AND NOT EXISTS (", waiting_messages!(), ")");
@@ -86,9 +87,11 @@ pub async fn throttle(
     outbound: &OutboxMessage,
     wait: Duration,
 ) -> anyhow::Result<()> {
-    let update = sql("UPDATE outbox SET state = 'throttled', attempts = attempts - 1,
+    let update = Sql::write(
+        "UPDATE outbox SET state = 'throttled', attempts = attempts - 1,
             due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
-        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        WHERE id = $1 AND claims = $2 AND state = 'sending'",
+    );
     with_progress(store, outbound, update, wait).run(store.on()).await.map(drop)
 }
 
@@ -98,13 +101,20 @@ pub async fn postpone(
     outbound: &OutboxMessage,
     wait: Duration,
 ) -> anyhow::Result<()> {
-    let update = sql("UPDATE outbox SET state = 'retry',
+    let update = Sql::write(
+        "UPDATE outbox SET state = 'retry',
             due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
-        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        WHERE id = $1 AND claims = $2 AND state = 'sending'",
+    );
     update_and_wake(store, outbound, with_progress(store, outbound, update, wait)).await.map(drop)
 }
 
-fn with_progress(store: &Store, outbound: &OutboxMessage, update: Sql, wait: Duration) -> Sql {
+fn with_progress(
+    store: &Store,
+    outbound: &OutboxMessage,
+    update: Sql<Write>,
+    wait: Duration,
+) -> Sql<Write> {
     let checkpoint = &outbound.delivery.checkpoint;
     let update = outbound.fenced(update).int(millis(wait)).text(&store.process.id);
     update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
@@ -115,8 +125,10 @@ fn with_progress(store: &Store, outbound: &OutboxMessage, update: Sql, wait: Dur
 pub async fn overtake(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
     let old = outbound.queue.lock().clone();
     let queue = old.strip_prefix("post ").map(|room| format!("edit {room}")).unwrap_or(old);
-    let update = sql("UPDATE outbox SET is_overtaken = 1, queue = $3
-        WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'");
+    let update = Sql::write(
+        "UPDATE outbox SET is_overtaken = 1, queue = $3
+        WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'",
+    );
     if update_and_wake(store, outbound, outbound.fenced(update).text(&queue)).await? {
         *outbound.queue.lock() = queue;
     }
@@ -125,9 +137,11 @@ pub async fn overtake(store: &Store, outbound: &OutboxMessage) -> anyhow::Result
 
 /// Undoes the claim, and hands a redirected message to the platform that it now goes to.
 pub async fn reroute(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
-    let update = sql("UPDATE outbox SET route = $3, state = 'ready', due_at = TIMER_MS,
+    let update = Sql::write(
+        "UPDATE outbox SET route = $3, state = 'ready', due_at = TIMER_MS,
             attempts = attempts - 1
-        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        WHERE id = $1 AND claims = $2 AND state = 'sending'",
+    );
     let route = outbound.delivery.to.route();
     update_and_wake(store, outbound, outbound.fenced(update).text(&route)).await?;
     store.wakeups.notify(&Wakeup::Outbox(route));
@@ -136,18 +150,21 @@ pub async fn reroute(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<
 
 /// Deletes the message if a later version of it is waiting, and says whether it did.
 pub async fn drop_if_superseded(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<bool> {
-    let delete = sql("DELETE FROM outbox WHERE id = $1 AND claims = $2 AND state = 'sending'
+    let delete = Sql::write(
+        "DELETE FROM outbox WHERE id = $1 AND claims = $2 AND state = 'sending'
         AND EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = outbox.slot
-            AND later.lane = outbox.lane AND later.id + 0 > outbox.id + 0)");
+            AND later.lane = outbox.lane AND later.id + 0 > outbox.id + 0)",
+    );
     update_and_wake(store, outbound, outbound.fenced(delete)).await
 }
 
 /// Undoes the claim, and leaves the message to other processes for a few seconds.
 pub async fn pass_up(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
-    let update =
-        sql("UPDATE outbox SET state = 'retry', due_at = TIMER_MS, attempts = attempts - 1,
+    let update = Sql::write(
+        "UPDATE outbox SET state = 'retry', due_at = TIMER_MS, attempts = attempts - 1,
             skipped_by = skipped_by || ' ' || $3
-        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        WHERE id = $1 AND claims = $2 AND state = 'sending'",
+    );
     update_and_wake(store, outbound, outbound.fenced(update).text(&store.process.id))
         .await
         .map(drop)
@@ -155,9 +172,11 @@ pub async fn pass_up(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<
 
 /// Has a document sent afresh, as text.
 pub async fn retry_as_text(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
-    let update = sql("UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
+    let update = Sql::write(
+        "UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
             due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0
-        WHERE id = $1 AND claims = $2 AND state = 'sending'");
+        WHERE id = $1 AND claims = $2 AND state = 'sending'",
+    );
     outbound.fenced(update).text(random_code(20)).run(store.on()).await.map(drop)
 }
 
@@ -165,7 +184,7 @@ pub async fn retry_as_text(store: &Store, outbound: &OutboxMessage) -> anyhow::R
 async fn update_and_wake(
     store: &Store,
     outbound: &OutboxMessage,
-    statement: Sql,
+    statement: Sql<Write>,
 ) -> anyhow::Result<bool> {
     let mut tx = store.begin().await?;
     let is_changed = statement.run(tx.on()).await? == 1;
@@ -176,7 +195,7 @@ async fn update_and_wake(
 }
 
 pub async fn wake_after(tx: &mut Tx<'_>, outbound: &OutboxMessage) -> anyhow::Result<()> {
-    if outbound.position(sql(wake!(waiting_messages!()))).run(tx.on()).await? > 0 {
+    if outbound.position(Sql::write(wake!(waiting_messages!()))).run(tx.on()).await? > 0 {
         let (meant, actual) = (outbound.destination.route(), outbound.delivery.to.route());
         if actual != meant {
             tx.wakeups.push(Wakeup::Outbox(actual));
@@ -188,7 +207,7 @@ pub async fn wake_after(tx: &mut Tx<'_>, outbound: &OutboxMessage) -> anyhow::Re
 
 /// Wakes the owner's first message in the lane.
 pub async fn wake_lane(tx: &mut Tx<'_>, lane: &str, owner: &PersonId) -> anyhow::Result<()> {
-    let update = sql(wake!(
+    let update = Sql::write(wake!(
         "SELECT id FROM outbox WHERE lane = $1 AND owner = $2 AND is_overtaken = 0
         AND due_at IS NOT NULL ORDER BY id + 0 LIMIT 1"
     ));

@@ -16,7 +16,7 @@ pub use self::{
     rows::{Outcome, Row, Statement},
     writer::{BatchFailed, Transaction},
 };
-use super::open::PATIENCE;
+use super::open::STATEMENT_TIMEOUT;
 
 /// More than there are in the program.
 const PREPARED_STATEMENTS: usize = 400;
@@ -30,7 +30,7 @@ pub struct Sqlite {
 
 fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(STATEMENT_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
     // Or else a statement with a bound LIMIT is compiled anew each time.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -66,7 +66,7 @@ impl Sqlite {
     }
 
     pub async fn run(&self, statement: Statement) -> anyhow::Result<Outcome> {
-        if !statement.text.starts_with("SELECT") {
+        if statement.is_write {
             let mut transaction = self.begin().await?;
             let outcome = transaction.run(statement).await?;
             return transaction.commit(|| {}).await.map(|()| outcome);

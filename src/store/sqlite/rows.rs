@@ -16,6 +16,7 @@ pub struct Statement {
     /// Its time is one more argument. It is read last, since the wait for a turn can be long.
     pub timer: Option<Arc<Timer>>,
     pub is_lengthy: bool,
+    pub is_write: bool,
 }
 
 pub struct Outcome {

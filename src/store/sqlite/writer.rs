@@ -18,7 +18,7 @@ use super::{
     rows::{Outcome, Statement},
     with,
 };
-use crate::store::{open::PATIENCE, outages::LONGEST_OUTAGE};
+use crate::store::{open::STATEMENT_TIMEOUT, outages::MAX_OUTAGE};
 
 type Ending = Arc<SetOnce<Result<(), BatchFailed>>>;
 
@@ -93,7 +93,7 @@ impl Writer {
     /// False if a reader kept the log from being emptied.
     pub fn rewrite(&mut self) -> rusqlite::Result<bool> {
         self.end_batch();
-        self.connection.busy_timeout(PATIENCE)?;
+        self.connection.busy_timeout(STATEMENT_TIMEOUT)?;
         self.connection.execute_batch("PRAGMA temp_store = FILE; VACUUM")?;
         let is_held_up = |row: &rusqlite::Row| row.get::<_, bool>(0);
         Ok(!self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], is_held_up)?)
@@ -101,12 +101,12 @@ impl Writer {
 }
 
 /// A turn at the writer, inside a savepoint.
-struct Turn {
+struct WriteLock {
     writer: OwnedMutexGuard<Writer>,
     is_kept: bool,
 }
 
-impl Drop for Turn {
+impl Drop for WriteLock {
     fn drop(&mut self) {
         let undone = if self.is_kept { Ok(()) } else { self.writer.command("ROLLBACK TO turn") };
         if undone.and_then(|()| self.writer.command("RELEASE turn")).is_err() {
@@ -120,7 +120,7 @@ impl Drop for Turn {
 /// Dropping it undoes it. It can read what others of its batch wrote before that is on the disk.
 pub struct Transaction {
     /// None once a lengthy statement was given up.
-    turn: Option<Turn>,
+    turn: Option<WriteLock>,
     ending: Ending,
 }
 
@@ -138,14 +138,14 @@ impl Transaction {
             match opened {
                 Err(error)
                     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                        && since.elapsed() < LONGEST_OUTAGE => {}
+                        && since.elapsed() < MAX_OUTAGE => {}
                 opened => opened?,
             }
             patience = Duration::from_secs(1);
         }
         let ending = writer.batch.as_ref().ok_or(BatchFailed::Undone)?.ending.clone();
         writer.command("SAVEPOINT turn")?;
-        Ok(Self { turn: Some(Turn { writer, is_kept: false }), ending })
+        Ok(Self { turn: Some(WriteLock { writer, is_kept: false }), ending })
     }
 
     pub async fn run(&mut self, statement: Statement) -> anyhow::Result<Outcome> {

@@ -7,7 +7,7 @@ use super::{Bench, request};
 #[tokio::test]
 async fn a_form_opens_from_a_dm_with_its_presets_and_returns_those_left_alone() {
     let json = "{\n  \"item\": \"螺栓 <M6> & co\"\n}";
-    let longest = "字\n".repeat(Field::LONGEST_PRESET / 2);
+    let longest = "字\n".repeat(Field::MAX_VALUE_CHARS / 2);
     let field = |label: &str, value: &str| Field {
         label: label.into(),
         value: value.into(),
@@ -23,7 +23,7 @@ async fn a_form_opens_from_a_dm_with_its_presets_and_returns_those_left_alone() 
     let [id, title, submit, cancel] = ["edit", "Edit", "Save", "Cancel"].map(String::from);
     let form = Form { id, title, submit, cancel, fields };
 
-    for bench in Bench::all().await.iter().filter(|bench| bench.adapter.abilities().forms) {
+    for bench in Bench::all().await.iter().filter(|bench| bench.adapter.capabilities().forms) {
         let chat = &bench.chat;
         bench.core.0.send_modify(|notes| notes.form = Some(form.clone()));
         bench.send(&Destination::Person(bench.person("lead")), Content::Card(request())).await;

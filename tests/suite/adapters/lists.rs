@@ -78,7 +78,7 @@ async fn the_fullest_list_stays_one_message_that_shows_every_state_and_pings_nob
 #[tokio::test]
 async fn a_discord_card_can_become_a_list_and_a_list_can_outgrow_its_message() {
     let bench = Bench::on(&FakeDiscord::start().await, "").await;
-    let (to, spot) = (bench.top_of("general"), bench.chat.top_of("general"));
+    let (to, spot) = (bench.top_level_of("general"), bench.chat.top_level_of("general"));
     let posted = bench.send(&to, Content::Card(list(0, "", "", &[]))).await;
 
     bench.edit(&to, posted, list(9, "done", "Compare", &["View", "Retry", "Cancel"])).await;
@@ -91,8 +91,8 @@ async fn a_discord_card_can_become_a_list_and_a_list_can_outgrow_its_message() {
 async fn a_list_that_dingtalk_refuses_as_a_card_is_told_once() {
     let ding = FakeDingTalk::start().await;
     ding.withhold("Card.Instance.Write");
-    let (bench, spot) = (Bench::on(&ding, "").await, ding.top_of("general"));
-    let to = bench.top_of("general");
+    let (bench, spot) = (Bench::on(&ding, "").await, ding.top_level_of("general"));
+    let to = bench.top_level_of("general");
     let posted = bench.send(&to, Content::Card(list(2, "running", "Compare", &["Cancel"]))).await;
     let calls = ding.metered_calls().len();
 

@@ -18,7 +18,7 @@ use teamhand_dingtalk::DingTalkAdapter;
 use teamhand_discord::DiscordAdapter;
 use teamhand_protocol::{
     Adapter, Bookmark, Button, ButtonStyle, Card, Click, Content, Delivery, Destination, Failure,
-    Form, Gateway, Incoming, NotStored, PersonId, Place, Posted, RoomId, Route, SendError,
+    Form, Gateway, Incoming, MessageHandle, NotStored, PersonId, Place, RoomId, Route, SendError,
     SlashCommand, Submission,
 };
 use teamhand_slack::SlackAdapter;
@@ -75,7 +75,7 @@ impl Gateway for Core {
         Vec::new()
     }
 
-    async fn settled(&self, _: &Route) -> Result<(), NotStored> {
+    async fn wait_until_idle(&self, _: &Route) -> Result<(), NotStored> {
         Ok(())
     }
 }
@@ -121,16 +121,16 @@ impl Bench {
         self.chat.person(name).parse().unwrap()
     }
 
-    fn top_of(&self, room: &str) -> Destination {
-        Destination::Place(Place::top_of(&RoomId::new(self.chat.room(room))).unwrap())
+    fn top_level_of(&self, room: &str) -> Destination {
+        Destination::Place(Place::top_level_of(&RoomId::new(self.chat.room(room))).unwrap())
     }
 
     async fn try_send(
         &self,
         to: &Destination,
         content: Content,
-        replaces: Option<Posted>,
-    ) -> Result<Posted, SendError> {
+        replaces: Option<MessageHandle>,
+    ) -> Result<MessageHandle, SendError> {
         let key = format!("key{}", self.deliveries.fetch_add(1, Ordering::Relaxed));
         let (to, owner) = (to.clone(), self.person("mei"));
         let checkpoint = Default::default();
@@ -144,11 +144,11 @@ impl Bench {
         }
     }
 
-    async fn send(&self, to: &Destination, content: Content) -> Posted {
+    async fn send(&self, to: &Destination, content: Content) -> MessageHandle {
         self.try_send(to, content, None).await.unwrap()
     }
 
-    async fn edit(&self, to: &Destination, posted: Posted, card: Card) -> Posted {
+    async fn edit(&self, to: &Destination, posted: MessageHandle, card: Card) -> MessageHandle {
         self.try_send(to, Content::Card(card), Some(posted)).await.unwrap()
     }
 

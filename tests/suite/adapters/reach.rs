@@ -28,12 +28,13 @@ async fn ask_lead(bench: &Bench, spot: &Spot, to: &Destination) -> Click {
 }
 
 async fn ask_in_approvals(bench: &Bench) -> Click {
-    ask_lead(bench, &bench.chat.top_of("approvals"), &bench.top_of("approvals")).await
+    ask_lead(bench, &bench.chat.top_level_of("approvals"), &bench.top_level_of("approvals")).await
 }
 
 #[test]
 fn only_a_room_of_a_chat_platform_has_a_top() {
-    let top = |room: &str| Place::top_of(&RoomId::new(room)).map(|place| place.room().to_string());
+    let top =
+        |room: &str| Place::top_level_of(&RoomId::new(room)).map(|place| place.room().to_string());
     assert_eq!(top("dingtalk:cid+a:b==").as_deref(), Some("dingtalk:cid+a:b=="));
     assert_eq!(
         ["C0A", "slack:", "slack: C0A", "irc:a", "terminal:me"].map(top),
@@ -67,7 +68,7 @@ async fn a_click_in_a_named_slack_channel_says_that_it_is_shared() {
 async fn a_named_discord_channel_must_be_in_a_listed_server() {
     let discord = FakeDiscord::start().await;
     let (bench, spot) = (Bench::on(&discord, "").await, discord.channel_in_unlisted_server());
-    let place = Place::top_of(&RoomId::new(format!("discord:{}", spot.channel))).unwrap();
+    let place = Place::top_level_of(&RoomId::new(format!("discord:{}", spot.channel))).unwrap();
 
     let sent = bench.try_send(&Destination::Place(place), Content::Card(request()), None).await;
 
@@ -90,7 +91,7 @@ async fn in_a_named_dingtalk_group_a_click_is_staffs_only_if_the_organisation_is
         let ding = FakeDingTalk::start().await;
         let bench = Bench::on(&ding, settings).await;
         if was_heard {
-            let elsewhere = Place::top_of(&RoomId::new(ding.room("general"))).unwrap();
+            let elsewhere = Place::top_level_of(&RoomId::new(ding.room("general"))).unwrap();
             let place = Place { workspace: WorkspaceId::new(CORP), ..elsewhere };
             let bookmark = Bookmark { place, last: MessageId::new("msg") };
             bench.core.0.send_modify(|notes| notes.bookmarks.push(bookmark));
@@ -122,7 +123,7 @@ async fn a_long_aside_after_a_click_arrives_whole_and_once() {
         chat.click("mei", &chat.next_post(&spot).await, "Go").await;
         let click = bench.next_click().await;
 
-        let to = Destination::Aside(click.place, click.clicker);
+        let to = Destination::Ephemeral(click.place, click.clicker);
         bench.send(&to, Content::Notice(lines.join("\n\n"))).await;
 
         let mut read = Vec::new();

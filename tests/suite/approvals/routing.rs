@@ -15,7 +15,7 @@ on_every_platform! {
         let (lead, room) = (chat.person("lead"), chat.room("approvals"));
         world.configure(&format!(r#"policy = [{{ tool = "shop__*", action = "ask", approvers = ["{lead}"], approvals_room = "{room}" }}]"#));
         world.model.script([orders_bolts(), answers("Ordered.")]);
-        let approvals = chat.top_of("approvals");
+        let approvals = chat.top_level_of("approvals");
         let _bot = world.serve().await;
 
         let dm = chat.dm("mei", "order bolts for the surprise party").await;

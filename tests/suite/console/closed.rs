@@ -27,7 +27,7 @@ const PUBLIC: [&str; 7] = [
 
 fn routes() -> Vec<String> {
     let route = regex::Regex::new(r#"\.route\(\s*"([^"]+)""#).unwrap();
-    let routes = route.captures_iter(include_str!("../../../src/console/mod.rs"));
+    let routes = route.captures_iter(include_str!("../../../src/app/console/mod.rs"));
     let routes = Vec::from_iter(routes.map(|found| found[1].to_owned()));
     assert!(routes.len() > 20, "{routes:?}");
     routes

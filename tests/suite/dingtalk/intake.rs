@@ -57,7 +57,7 @@ impl Gateway for Asking {
         Vec::new()
     }
 
-    async fn settled(&self, _: &Route) -> Result<(), NotStored> {
+    async fn wait_until_idle(&self, _: &Route) -> Result<(), NotStored> {
         Ok(())
     }
 }

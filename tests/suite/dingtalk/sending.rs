@@ -130,6 +130,6 @@ async fn a_missing_permission_may_pass_but_an_unreachable_person_will_not() {
     ding.withhold("qyapi_robot_sendmsg");
     let refused = adapter.send(&hello("mei")).await;
     assert!(
-        matches!(refused, Err(SendError::Passing(cause)) if cause.contains("qyapi_robot_sendmsg"))
+        matches!(refused, Err(SendError::Transient(cause)) if cause.contains("qyapi_robot_sendmsg"))
     );
 }

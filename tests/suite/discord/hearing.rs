@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering;
 
 use serde_json::json;
 use teamhand_protocol::{
-    Adapter, Addressing, DownloadError, MessageId, PersonId, Place, Platform, Quote, RoomKind,
-    Standing, UserId,
+    Adapter, Addressing, DownloadError, Membership, MessageId, PersonId, Place, Platform, Quote,
+    RoomKind, UserId,
 };
 
 use super::{Bare, place, world};
@@ -200,19 +200,22 @@ async fn standing_and_reading_rights_come_from_the_listed_server() {
         Place { kind: RoomKind::PrivateThread, ..place(&discord.private_thread("board", "mei")) };
 
     let person = |user: &UserId| PersonId { platform: Platform::Discord, user: user.clone() };
-    for (name, standing, reads) in [
-        ("mei", Standing::Member, [true, true]),
-        ("omar", Standing::Member, [true, false]),
-        ("li", Standing::Member, [false, false]),
-        ("eve", Standing::Outsider, [false, false]),
+    for (name, membership, reads) in [
+        ("mei", Membership::Member, [true, true]),
+        ("omar", Membership::Member, [true, false]),
+        ("li", Membership::Member, [false, false]),
+        ("eve", Membership::Outsider, [false, false]),
     ] {
         let user = user(name);
-        assert_eq!(adapter.profile(&person(&user)).await.unwrap().standing, standing, "{name}");
+        assert_eq!(adapter.profile(&person(&user)).await.unwrap().membership, membership, "{name}");
         let found =
             [adapter.can_read(&user, &board).await, adapter.can_read(&user, &private).await];
         assert_eq!(found, reads, "{name}");
     }
-    assert_eq!(adapter.profile(&person(&UserId::new("5"))).await.unwrap().standing, Standing::Gone);
+    assert_eq!(
+        adapter.profile(&person(&UserId::new("5"))).await.unwrap().membership,
+        Membership::Gone
+    );
 }
 
 #[tokio::test]

@@ -148,7 +148,7 @@ impl Gateway for Core {
         Vec::new()
     }
 
-    async fn settled(&self, _: &Route) -> Result<(), NotStored> {
+    async fn wait_until_idle(&self, _: &Route) -> Result<(), NotStored> {
         Ok(())
     }
 }

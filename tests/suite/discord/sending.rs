@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use teamhand_protocol::{Adapter, Content, Delivery, Destination, Posted, SendError};
+use teamhand_protocol::{Adapter, Content, Delivery, Destination, MessageHandle, SendError};
 
 use super::{Bare, place, world};
 use crate::rig::{
@@ -80,7 +80,7 @@ async fn a_draft_that_turns_out_to_precede_a_tool_call_is_removed() {
 async fn a_draft_edits_only_what_changed_survives_a_lost_response_and_can_shrink() {
     let bare = Bare::new().await;
     let (discord, general) = (&bare.discord, bare.discord.channel("general"));
-    let send = async |key, content, replaces: Option<Posted>| {
+    let send = async |key, content, replaces: Option<MessageHandle>| {
         let delivery = Delivery { replaces, ..bare.delivery(key, &general, content) };
         Some(bare.adapter.send(&delivery).await.unwrap())
     };
@@ -104,7 +104,7 @@ async fn a_throttled_draft_is_skipped_and_the_answer_waits_its_turn() {
     discord.throttle_next_post();
 
     let draft = bare.delivery("a", &general, Content::Draft("So far".into()));
-    assert_eq!(bare.adapter.send(&draft).await.unwrap(), Posted::new(""));
+    assert_eq!(bare.adapter.send(&draft).await.unwrap(), MessageHandle::new(""));
     let answer = bare.delivery("b", &general, Content::Answer(paragraphs(0..24)));
     bare.adapter.send(&answer).await.unwrap();
 
@@ -134,7 +134,7 @@ async fn a_send_in_doubt_is_not_repeated_after_discord_has_forgotten_its_nonce()
     let (earlier, general) = (Bare::on(&discord), discord.channel("general"));
     let delivery = earlier.delivery("k", &general, Content::Answer(paragraphs(0..5)));
     discord.lose_next_response();
-    assert!(matches!(earlier.adapter.send(&delivery).await, Err(SendError::Passing(_))));
+    assert!(matches!(earlier.adapter.send(&delivery).await, Err(SendError::Transient(_))));
 
     discord.return_to_now();
     let again = Delivery { in_doubt: true, ..delivery };
@@ -165,7 +165,7 @@ async fn a_notice_with_no_interaction_behind_it_goes_by_dm_and_opens_no_thread()
     let discord = &bare.discord;
     let thread = discord.mention("mei", "general", "hi").await;
     let notice = bare.delivery("k", &thread, Content::Failure("Slow down.".into()));
-    let to = Destination::Aside(place(&thread), notice.owner.clone());
+    let to = Destination::Ephemeral(place(&thread), notice.owner.clone());
 
     bare.adapter.send(&Delivery { to, ..notice }).await.unwrap();
 

@@ -164,12 +164,12 @@ impl Checker<'_> {
                 let room = self.plan.room_of(tag);
                 let refusing = room.filter(|room| REFUSING_ROOMS.iter().any(|(it, _)| it == room));
                 let is_redirected =
-                    refusing.is_some_and(|room| is_in_dm || spot == crowd.chat.top_of(room));
+                    refusing.is_some_and(|room| is_in_dm || spot == crowd.chat.top_level_of(room));
                 self.redirected += usize::from(is_redirected);
                 // Discord opens no thread on a message that is gone.
                 let has_no_thread = on == On::Discord
                     && record.deleted.contains_key(&tag)
-                    && room.is_some_and(|room| spot == crowd.chat.top_of(room));
+                    && room.is_some_and(|room| spot == crowd.chat.top_level_of(room));
                 let may_be_elsewhere = is_copy_by_dm || is_redirected || has_no_thread;
                 if record.written.get(&tag).is_none_or(|it| it.spot != spot && !may_be_elsewhere) {
                     self.verdict

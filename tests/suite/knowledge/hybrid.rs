@@ -71,7 +71,7 @@ async fn a_server_that_takes_few_and_short_texts_gets_them_so_and_an_identifier_
     let world = World::new().await;
     let embedder = embedded(&world).await;
     embedder.behaviour().most_texts = Some(10);
-    embedder.behaviour().most_bytes = Some(500);
+    embedder.behaviour().max_bytes = Some(500);
     let near_misses = (0..40).map(|n| format!("# Code\n\nERR_CONN_{} is an outage.\n\n", n + 50));
     world.write("codes.md", String::from_iter(near_misses));
     world.write("long.md", format!("My computer shows ERR_CONN_42. {}", "And so on. ".repeat(20)));

@@ -133,7 +133,7 @@ async fn anthropics_cached_tokens_are_added_to_its_input() {
         Usage { input: 250, cache_read: 200, cache_write: 40, output: 5, cost: None }
     );
     let price = Price { input: 4e6, output: 20e6, cache_read: Some(1e6), cache_write: Some(5e6) };
-    assert_eq!(price.of(&usage), 40.0 + 200.0 + 200.0 + 100.0);
+    assert_eq!(price.cost(&usage), 40.0 + 200.0 + 200.0 + 100.0);
 }
 
 #[tokio::test]

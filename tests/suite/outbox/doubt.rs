@@ -84,7 +84,7 @@ on_both_stores! {
         slack.revoke_scope("channels:history");
 
         let _bot = world.serve().await;
-        is_told(slack, &slack.top_of("news"), "Report 1.").await;
+        is_told(slack, &slack.top_level_of("news"), "Report 1.").await;
     }
 
     async fn a_row_that_cannot_be_read_or_loaded_holds_up_no_other(world) {
@@ -95,7 +95,7 @@ on_both_stores! {
         world.database.texts("UPDATE outbox SET is_large = 1, attempts = 9 WHERE key = 'old2' RETURNING key").await;
 
         let _bot = world.serve().await;
-        is_told(slack, &slack.top_of("news"), "Report 3.").await;
+        is_told(slack, &slack.top_level_of("news"), "Report 3.").await;
         is_told(slack, &slack.dm_of("mei"), "could not post").await;
     }
 }

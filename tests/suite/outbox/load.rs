@@ -19,14 +19,14 @@ async fn a_busy_room_holds_up_no_other(world: &World, chat: &dyn Chat) {
     let _bot = world.serve().await;
     backlog(world, chat, "busy", 2_000, Spread::ManyLanes).await;
     for _ in 0..7 {
-        chat.next_post(&chat.top_of("busy")).await;
+        chat.next_post(&chat.top_level_of("busy")).await;
     }
 
     let tried = "SELECT key FROM outbox WHERE attempts > 0 AND due_at IS NOT NULL";
     let count = world.database.texts(tried).await.len();
     assert!(count <= 4, "{count} messages are being sent, or count a wait as an attempt");
     is_told(chat, &chat.mention("omar", "quiet", "what time is it?").await, "Noon.").await;
-    assert!(chat.posts(&chat.top_of("busy")).len() < 1_000);
+    assert!(chat.posts(&chat.top_level_of("busy")).len() < 1_000);
     assert_eq!(world.database.texts("SELECT key FROM outbox WHERE attempts > 1").await, [""; 0]);
 }
 
@@ -39,7 +39,7 @@ on_every_platform! {
         let _bot = world.serve().await;
         backlog(world, chat, "busy", 8, Spread::OneLane).await;
         for number in 1..=8 {
-            assert_eq!(chat.next_post(&chat.top_of("busy")).await.text.trim(), format!("Report {number}."));
+            assert_eq!(chat.next_post(&chat.top_level_of("busy")).await.text.trim(), format!("Report {number}."));
         }
     }
 }

@@ -25,9 +25,9 @@ pub enum Spread {
 /// Stores this many of Mei's answers for the top of a room, an hour old and due. It names only the
 /// columns of release 0.1.0, as a replica of that does.
 pub async fn backlog(world: &World, chat: &dyn Chat, room: &str, count: usize, spread: Spread) {
-    chat.top_of(room);
+    chat.top_level_of(room);
     let (owner, room) = (chat.person("mei"), chat.room(room));
-    let place = Place::top_of(&RoomId::new(&room)).unwrap();
+    let place = Place::top_level_of(&RoomId::new(&room)).unwrap();
     let (route, to) = (place.route(), json!(Destination::Place(place)));
     let lane = match spread {
         Spread::OneLane => format!("'{room}'"),

@@ -69,7 +69,7 @@ on_every_platform! {
         // DingTalk has one form of post.
         let [top, in_thread] = match on {
             On::DingTalk => [dm.clone(), dm.clone()],
-            On::Slack | On::Discord => [chat.top_of("news"), thread.clone()],
+            On::Slack | On::Discord => [chat.top_level_of("news"), thread.clone()],
         };
 
         chat.set_refused_posts("news", Some(Refused::InThreads));
@@ -98,7 +98,7 @@ async fn what_a_private_thread_refuses_never_goes_to_its_channel() {
     gate.release();
 
     assert_eq!(discord.next_post(&discord.dm_of("mei")).await.text, "It is 7,000.");
-    assert_eq!(discord.posts(&discord.top_of("pay")), []);
+    assert_eq!(discord.posts(&discord.top_level_of("pay")), []);
 }
 
 on_both_stores! {
@@ -137,8 +137,8 @@ on_both_stores! {
         chat.set_refused_posts("news", Some(Refused::InThreads));
         gate.release();
         world.settled().await;
-        assert_eq!((chat.posts(&thread).len(), chat.posts(&chat.top_of("news")).len()), (0, 1));
-        next_where(chat, &chat.top_of("news"), |post| post.text.contains("shop.example")).await;
+        assert_eq!((chat.posts(&thread).len(), chat.posts(&chat.top_level_of("news")).len()), (0, 1));
+        next_where(chat, &chat.top_level_of("news"), |post| post.text.contains("shop.example")).await;
     }
 
     async fn what_is_refused_for_good_keeps_no_file_or_link_and_retention_deletes_it(world) {

@@ -78,7 +78,7 @@ pub trait Chat: Send + Sync {
     fn room(&self, name: &str) -> String;
 
     /// A room outside its threads. The bot is in it, and need never have heard a message there.
-    fn top_of(&self, room: &str) -> Spot;
+    fn top_level_of(&self, room: &str) -> Spot;
 
     /// Makes somebody a person from outside the organisation, who can still write to the bot directly.
     fn make_outsider(&self, name: &str);

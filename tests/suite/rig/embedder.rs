@@ -17,7 +17,7 @@ pub struct Behaviour {
     /// It is another model, with the subjects in other places.
     pub is_swapped: bool,
     pub most_texts: Option<usize>,
-    pub most_bytes: Option<usize>,
+    pub max_bytes: Option<usize>,
     /// Every text that was embedded.
     pub texts: Vec<String>,
 }
@@ -63,7 +63,7 @@ async fn embed(State(behaviour): State<Arc<Mutex<Behaviour>>>, Json(body): Json<
     if behaviour.most_texts.is_some_and(|most| texts.len() > most) {
         return Err((StatusCode::BAD_REQUEST, "batch size is invalid"));
     }
-    if texts.iter().any(|text| behaviour.most_bytes.is_some_and(|most| text.len() > most)) {
+    if texts.iter().any(|text| behaviour.max_bytes.is_some_and(|most| text.len() > most)) {
         return Err((StatusCode::INTERNAL_SERVER_ERROR, "input is too large to process"));
     }
     let vector = |text: &String| {

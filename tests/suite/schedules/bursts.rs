@@ -32,11 +32,11 @@ fn answers_everybody(world: &World) {
 pub async fn burst(world: &World, chat: &dyn Chat, count: usize, people: usize, rooms: usize) {
     mei_sets(world, chat, Some("ops"), recurring(TASK)).await;
     let copy = |n: usize| {
-        let room = chat.top_of(&format!("r{}", n % rooms)).channel;
+        let room = chat.top_level_of(&format!("r{}", n % rooms)).channel;
         format!("('copy{n}', '{}', '{room}')", chat.person(&format!("p{}", n % people)))
     };
     let (copies, ops) =
-        (Vec::from_iter((0..count).map(copy)).join(","), chat.top_of("ops").channel);
+        (Vec::from_iter((0..count).map(copy)).join(","), chat.top_level_of("ops").channel);
     let insert = format!(
         "INSERT INTO schedules (id, owner, room, route, place, task, zone, typed_urls, due_at, created_at)
         SELECT column1, column2, REPLACE(room, '{ops}', column3), route, REPLACE(place, '{ops}', column3),
@@ -48,7 +48,7 @@ pub async fn burst(world: &World, chat: &dyn Chat, count: usize, people: usize, 
 
 async fn all_are_posted(chat: &dyn Chat, count: usize, rooms: usize) {
     for n in 0..count {
-        is_told(chat, &chat.top_of(&format!("r{}", n % rooms)), "Counted.").await;
+        is_told(chat, &chat.top_level_of(&format!("r{}", n % rooms)), "Counted.").await;
     }
 }
 
@@ -213,7 +213,7 @@ async fn on_discord_each_member_and_channel_is_looked_up_once_and_a_hidden_room_
     let member = chat.person("p0").replace("discord:", "");
     let look_ups = [
         format!("GET /guilds/{}/members/{member}", crate::rig::discord::GUILD),
-        format!("GET /channels/{}", chat.top_of("r0").channel),
+        format!("GET /channels/{}", chat.top_level_of("r0").channel),
     ];
     assert_eq!((firings_begun(world), look_ups.map(|it| chat.requests(&it))), (19, [1, 1]));
 }

@@ -206,7 +206,10 @@ async fn it_does_not_run_once_its_owner_or_its_room_has_lost_access() {
         assert!(paused(world).await);
         assert_has!(chat.next_post(&chat.dm_of("mei")).await.text, "did not run", why);
         is_told(chat, &chat.dm_of("mei"), "failed 3 times").await;
-        assert_eq!((world.model.requests().len(), chat.posts(&chat.top_of("ops"))), (2, vec![]));
+        assert_eq!(
+            (world.model.requests().len(), chat.posts(&chat.top_level_of("ops"))),
+            (2, vec![])
+        );
     }
 }
 

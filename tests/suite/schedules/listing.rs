@@ -22,7 +22,7 @@ on_every_platform! {
         let list = next_card(chat, &dm).await;
         assert_has!(list.text, "See the doctor", "Check the deploy");
         world.settled().await;
-        assert_eq!([chat.posts(&asked), chat.posts(&chat.top_of("general"))], [[], []]);
+        assert_eq!([chat.posts(&asked), chat.posts(&chat.top_level_of("general"))], [[], []]);
 
         let his = chat.dm("omar", &format!("!schedules cancel {doctor}")).await;
         is_told(chat, &his, "no such schedule").await;

@@ -49,7 +49,7 @@ on_every_platform! {
         for answer in ["Two are open.", "None is open."] {
             world.model.script([answers(answer)]);
             fall_due(world).await;
-            is_told(chat, &chat.top_of("ops"), answer).await;
+            is_told(chat, &chat.top_level_of("ops"), answer).await;
             assert_eq!(world.model.last_request().messages.len(), 1);
             all_over(world).await;
         }

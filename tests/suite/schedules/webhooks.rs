@@ -24,7 +24,7 @@ const SECRET: &str = "a-long-enough-shared-secret";
 type Headers = Vec<(&'static str, String)>;
 
 fn declare(world: &World, chat: &dyn Chat, secret: &str) {
-    let (owner, room, _) = (chat.person("mei"), chat.room("ops"), chat.top_of("ops"));
+    let (owner, room, _) = (chat.person("mei"), chat.room("ops"), chat.top_level_of("ops"));
     world.configure(&format!(
         "webhooks.alerts = {{ secret = {secret:?}, owner = {owner:?}, room = {room:?}, \
          prompt = 'Triage this, by https://runbook.invalid/' }}"
@@ -69,7 +69,7 @@ on_every_platform! {
     async fn a_signed_delivery_runs_in_the_room_as_its_owner(world, chat) {
         declare(world, chat, SECRET);
         world.model.script([orders_bolts(), answers("Bolts are on their way.")]);
-        let (bot, room) = (world.serve().await, chat.top_of("ops"));
+        let (bot, room) = (world.serve().await, chat.top_level_of("ops"));
         chat.dm("mei", "!help").await;
         assert_eq!(deliver(&bot, r#"{"alert": "out of bolts"}"#).await, 202);
 
@@ -93,7 +93,7 @@ on_both_stores! {
 
         let (one, two) = tokio::join!(world.serve(), world.serve());
         assert_eq!(tokio::join!(deliver(&one, "disk full"), deliver(&two, "disk full")), (200, 200));
-        is_told(&world.slack, &world.slack.top_of("ops"), "Looked into.").await;
+        is_told(&world.slack, &world.slack.top_level_of("ops"), "Looked into.").await;
         world.model.script([answers("This one too.")]);
         let both = tokio::join!(deliver(&one, "disk on fire"), deliver(&two, "disk on fire"));
         assert!(matches!(both, (200, 202) | (202, 200)), "{both:?}");
@@ -169,7 +169,7 @@ async fn on_dingtalk_a_reply_that_quotes_the_result_brings_it_along() {
     let world = &World::with(&ding).await;
     declare(world, &ding, SECRET);
     world.model.script([answers("The disk is full."), answers("Which one, you ask.")]);
-    let (bot, room) = (world.serve().await, ding.top_of("ops"));
+    let (bot, room) = (world.serve().await, ding.top_level_of("ops"));
     assert_eq!(deliver(&bot, "disk").await, 202);
     let result = ding.next_post(&room).await;
     world.settled().await;

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use teamhand::features::skills::Skills;
+use teamhand::{app::config::Settings, features::skills::Skills};
 use tempfile::TempDir;
 use tokio::process::Command;
 use zip::{ZipWriter, write::SimpleFileOptions};
@@ -49,7 +49,7 @@ impl Desk {
     }
 
     fn open(&self) -> Skills {
-        Skills::open(&Settings::load(Some(&self.path("teamhand.toml"))).unwrap())
+        Skills::open(Settings::load(Some(&self.path("teamhand.toml"))).unwrap().skill_dirs())
     }
 
     async fn program(&self, program: &str, arguments: &[&str]) -> Finished {

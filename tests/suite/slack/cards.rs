@@ -52,9 +52,9 @@ async fn a_long_card_shows_every_row_above_its_buttons_and_can_shrink() {
     let (slack, bot) = Bot::connected().await;
     let thread = slack.user("U0MEI").says(CHANNEL, "hi").await;
     let to = Destination::Place(place(&thread, RoomKind::Group));
-    let rows = vec![Row::Code("<".repeat(Card::ROW_LIMIT)); 12];
+    let rows = vec![Row::Code("<".repeat(Card::MAX_ROW_CHARS)); 12];
     let posted = bot.send(&delivery(to.clone(), card(rows, &["Approve"]))).await;
-    assert_eq!(texts(&thread).concat().matches('<').count(), 12 * Card::ROW_LIMIT);
+    assert_eq!(texts(&thread).concat().matches('<').count(), 12 * Card::MAX_ROW_CHARS);
     let buttons: Vec<_> = thread.messages().iter().map(|part| part.buttons().len()).collect();
     assert_eq!(buttons, [0, 1]);
 
@@ -91,7 +91,7 @@ async fn an_aside_is_ephemeral_where_it_can_be_and_a_dm_otherwise() {
     // Slack shows an ephemeral message only in a thread that has begun.
     mei.replies(&thread, "anyone?").await;
     let notice = |to, text: &str| delivery(to, Content::Notice(text.into()));
-    let aside = |thread, kind| Destination::Aside(place(thread, kind), person("U0MEI"));
+    let aside = |thread, kind| Destination::Ephemeral(place(thread, kind), person("U0MEI"));
 
     bot.send(&notice(aside(&thread, RoomKind::Group), "Here")).await;
     assert_eq!(thread.next_ephemeral(&mei).await.text(), "Here");

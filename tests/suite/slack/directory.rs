@@ -1,7 +1,7 @@
 //! Who somebody is, and what they can read.
 
 use futures::future::join_all;
-use teamhand_protocol::{Adapter, Person, RoomKind, SendError, Standing, UserId};
+use teamhand_protocol::{Adapter, Membership, Person, RoomKind, SendError, UserId};
 
 use super::harness::{Bot, CHANNEL, detached, person, place};
 use crate::rig::slack::FakeSlack;
@@ -14,17 +14,17 @@ async fn the_directory_knows_everyones_standing() {
     slack.deactivate("U0LEFT");
     slack.other_bot("U0ALERT").says(CHANNEL, "disk full").await;
     let alerter = bot.gateway.messages()[0].author.user.to_string();
-    for (user, standing) in [
-        ("U0MEI", Standing::Member),
-        ("U0GUEST", Standing::Guest),
-        ("U0FAR", Standing::Outsider),
-        ("U0LEFT", Standing::Gone),
-        ("W0NOBODY", Standing::Gone),
-        ("U0ALERT", Standing::Bot),
-        (&alerter, Standing::Bot),
+    for (user, membership) in [
+        ("U0MEI", Membership::Member),
+        ("U0GUEST", Membership::Guest),
+        ("U0FAR", Membership::Outsider),
+        ("U0LEFT", Membership::Gone),
+        ("W0NOBODY", Membership::Gone),
+        ("U0ALERT", Membership::Bot),
+        (&alerter, Membership::Bot),
     ] {
         let profile = bot.adapter.profile(&person(user)).await.unwrap();
-        assert_eq!(profile.standing, standing, "{user}");
+        assert_eq!(profile.membership, membership, "{user}");
     }
 }
 
@@ -33,7 +33,7 @@ async fn many_questions_about_one_person_cost_one_look_up_and_a_failure_is_not_k
     let (slack, bot) = Bot::connected().await;
     let mei = person("U0MEI");
     slack.fail_next("users.info", 1, "internal_error");
-    assert!(matches!(bot.adapter.profile(&mei).await, Err(SendError::Passing(_))));
+    assert!(matches!(bot.adapter.profile(&mei).await, Err(SendError::Transient(_))));
     for profile in join_all((0..20).map(|_| bot.adapter.profile(&mei))).await {
         assert_eq!(profile.unwrap().person, Person { id: person("U0MEI"), name: "Mei".into() });
     }

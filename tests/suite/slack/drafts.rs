@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use teamhand_protocol::markdown::{self, Dialect, Limit};
-use teamhand_protocol::{Adapter, Content, Delivery, Posted, SendError};
+use teamhand_protocol::{Adapter, Content, Delivery, MessageHandle, SendError};
 
 use super::harness::{CHANNEL, answer, detached, texts};
 use crate::rig::assert_has;
@@ -13,7 +13,7 @@ use crate::rig::slack::{FakeSlack, Thread};
 struct Writing {
     slack: FakeSlack,
     thread: Thread,
-    posted: Option<Posted>,
+    posted: Option<MessageHandle>,
 }
 
 impl Writing {
@@ -26,7 +26,7 @@ impl Writing {
         Self { slack, thread, posted: None }
     }
 
-    async fn send(&self, content: Content, in_doubt: bool) -> Result<Posted, SendError> {
+    async fn send(&self, content: Content, in_doubt: bool) -> Result<MessageHandle, SendError> {
         let replaces = self.posted.clone();
         let delivery = Delivery { content, replaces, in_doubt, ..answer(&self.thread, "") };
         detached(&self.slack).send(&delivery).await
@@ -207,7 +207,7 @@ async fn whichever_step_of_the_ending_is_in_doubt_one_copy_remains() {
         writing.draft("One ").await;
         writing.slack.lose_next_response(method);
         let ending = |in_doubt| writing.send(Content::Answer(text.into()), in_doubt);
-        assert!(matches!(ending(false).await, Err(SendError::Passing(_))), "{method}");
+        assert!(matches!(ending(false).await, Err(SendError::Transient(_))), "{method}");
         ending(true).await.unwrap();
         writing.assert_only(&[text]);
     }

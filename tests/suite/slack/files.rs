@@ -65,7 +65,7 @@ async fn an_upload_in_doubt_leaves_one_copy_and_the_same_file_can_be_sent_again(
     let file = Content::File(File { name: "报告 a.com.csv".into(), bytes: "a,b".into() });
     let first = Delivery { content: file, ..answer(&thread, "") };
     slack.lose_next_response("files.completeUploadExternal");
-    assert!(matches!(adapter.send(&first).await, Err(SendError::Passing(_))));
+    assert!(matches!(adapter.send(&first).await, Err(SendError::Transient(_))));
 
     let again = Delivery { in_doubt: true, ..first };
     adapter.send(&again).await.unwrap();

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use serde_json::json;
 use teamhand_protocol::{
     Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Failure, Form, Gateway,
-    Incoming, MessageId, Misconfigured, NotStored, PersonId, Place, Platform, Posted, RoomKind,
-    Route, SlashCommand, Submission, ThreadId, UserId, WorkspaceId,
+    Incoming, MessageHandle, MessageId, Misconfigured, NotStored, PersonId, Place, Platform,
+    RoomKind, Route, SlashCommand, Submission, ThreadId, UserId, WorkspaceId,
 };
 use teamhand_slack::SlackAdapter;
 use tokio::sync::watch;
@@ -86,7 +86,7 @@ impl Gateway for Recorder {
         Vec::new()
     }
 
-    async fn settled(&self, _: &Route) -> Result<(), NotStored> {
+    async fn wait_until_idle(&self, _: &Route) -> Result<(), NotStored> {
         Ok(())
     }
 }
@@ -131,7 +131,7 @@ impl Bot {
         timeout(PATIENCE, poll).await.unwrap();
     }
 
-    pub async fn send(&self, delivery: &Delivery) -> Posted {
+    pub async fn send(&self, delivery: &Delivery) -> MessageHandle {
         self.adapter.send(delivery).await.unwrap()
     }
 }

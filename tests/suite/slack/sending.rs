@@ -45,7 +45,7 @@ async fn a_delivery_in_doubt_sends_only_the_missing_parts() {
     for thread in [busy, mei.dm()] {
         let first = answer(&thread, &long_paragraphs().join("\n\n"));
         slack.lose_next_response("chat.postMessage");
-        assert!(matches!(bot.adapter.send(&first).await, Err(SendError::Passing(_))));
+        assert!(matches!(bot.adapter.send(&first).await, Err(SendError::Transient(_))));
         assert_eq!(thread.messages().len(), 1);
         let again = Delivery { in_doubt: true, ..first };
         assert_eq!(bot.send(&again.clone()).await, bot.send(&again).await);
@@ -61,7 +61,7 @@ async fn a_delivery_in_doubt_is_repeated_only_if_it_can_never_be_read_back() {
     let again = || Delivery { in_doubt: true, ..answer(&thread, "Done") };
     bot.send(&again()).await;
     slack.fail_next("conversations.replies", 1, "internal_error");
-    assert!(matches!(bot.adapter.send(&again()).await, Err(SendError::Passing(_))));
+    assert!(matches!(bot.adapter.send(&again()).await, Err(SendError::Transient(_))));
     assert_eq!(texts(&thread), ["Done"]);
     slack.fail_next("conversations.replies", 1, "missing_scope");
     bot.send(&again()).await;

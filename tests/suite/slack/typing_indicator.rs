@@ -1,14 +1,14 @@
 //! The status line and the reaction that show that the bot is working.
 
-use teamhand_protocol::{Adapter, Progress, RoomKind, Waiter};
+use teamhand_protocol::{Adapter, Progress, ProgressTarget, RoomKind};
 
 use super::harness::{CHANNEL, detached, id, person, place};
 use crate::rig::World;
 use crate::rig::model::{Gate, answers};
 use crate::rig::slack::{FakeSlack, Thread};
 
-fn waiter(thread: &Thread, kind: RoomKind, user: &str) -> Waiter {
-    Waiter {
+fn waiter(thread: &Thread, kind: RoomKind, user: &str) -> ProgressTarget {
+    ProgressTarget {
         place: place(thread, kind),
         person: person(user),
         message: Some(id(thread)),
@@ -54,13 +54,13 @@ async fn instant_work_costs_no_call_and_a_reaction_follows_the_latest_message() 
     let slack = FakeSlack::start().await;
     let (adapter, mei) = (detached(&slack), slack.user("U0MEI"));
     let quick = waiter(&mei.mentions(CHANNEL, "quick").without_waiting(), RoomKind::Group, "U0MEI");
-    adapter.show(&quick, Progress::Working);
-    adapter.show(&quick, Progress::Resting);
+    adapter.show_progress(&quick, Progress::Working);
+    adapter.show_progress(&quick, Progress::Idle);
 
     let [first, second] = ["one", "two"].map(|text| mei.dms(text).without_waiting());
-    adapter.show(&waiter(&first, RoomKind::Direct, "U0MEI"), Progress::Working);
+    adapter.show_progress(&waiter(&first, RoomKind::Direct, "U0MEI"), Progress::Working);
     first.shows_reaction(true).await;
-    adapter.show(&waiter(&second, RoomKind::Direct, "U0MEI"), Progress::Working);
+    adapter.show_progress(&waiter(&second, RoomKind::Direct, "U0MEI"), Progress::Working);
     second.shows_reaction(true).await;
     let methods: Vec<_> = slack.calls().into_iter().map(|call| call.method).collect();
     assert_eq!(methods, ["reactions.add", "reactions.remove", "reactions.add"]);
@@ -73,14 +73,14 @@ async fn a_status_stays_until_everybody_in_the_thread_is_served() {
     let (adapter, thread) =
         (detached(&slack), slack.user("U0MEI").says(CHANNEL, "hi").without_waiting());
     let [mei, omar] = ["U0MEI", "U0OMAR"].map(|user| waiter(&thread, RoomKind::Group, user));
-    adapter.show(&mei, Progress::Working);
+    adapter.show_progress(&mei, Progress::Working);
     thread.shows_status(true).await;
-    adapter.show(&omar, Progress::Working);
-    adapter.show(&mei, Progress::Resting);
+    adapter.show_progress(&omar, Progress::Working);
+    adapter.show_progress(&mei, Progress::Idle);
     slack.called("assistant.threads.setStatus", 2).await;
     assert_ne!(slack.calls()[1].args["status"], "");
 
-    adapter.show(&omar, Progress::Resting);
+    adapter.show_progress(&omar, Progress::Idle);
     thread.shows_status(false).await;
     slack.assert_no_violations();
 }

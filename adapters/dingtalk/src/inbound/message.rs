@@ -5,7 +5,9 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 use serde_json::Value;
 use teamhand_kit::parse_fields;
-use teamhand_protocol::{Addressing, ChannelId, Incoming, MessageId, Past, Posted, Quote};
+use teamhand_protocol::{
+    Addressing, ChannelId, Incoming, MessageHandle, MessageId, PastMessage, Quote,
+};
 
 use super::{content::MessageContent, non_empty, number, parse_nested_json};
 use crate::ids::{self, Chat};
@@ -116,10 +118,10 @@ impl RobotMessage {
         let is_blank = said.is_empty() || kind == "interactiveCard";
         let key = self.original_process_query_key.as_ref().filter(|key| !key.is_empty());
         if let Some(key) = key.filter(|_| is_blank && (is_own || said.is_empty())) {
-            return Some(Quote::Own(Posted::new(key)));
+            return Some(Quote::Own(MessageHandle::new(key)));
         }
         let by_author = self.sender_nick.as_deref().filter(|_| sender == self.sender_id.as_deref());
-        let past = Past {
+        let past = PastMessage {
             id: MessageId::new(non_empty(&quoted["msgId"]).unwrap_or_default()),
             author: non_empty(&quoted["senderNick"]).or(by_author).unwrap_or("unknown").to_owned(),
             is_own,

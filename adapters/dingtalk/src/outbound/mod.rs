@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use teamhand_kit::ApiError;
 use teamhand_protocol::{
-    Cause, Checkpoint, Content, Delivery, Destination, PersonId, Place, Posted, SendError, UserId,
+    Cause, Checkpoint, Content, Delivery, Destination, MessageHandle, PersonId, Place, SendError,
+    UserId,
 };
 use tracing::warn;
 
@@ -50,14 +51,14 @@ struct Attempt<'a> {
     track: TrackId,
 }
 
-pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<Posted, SendError> {
+pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<MessageHandle, SendError> {
     let content = &delivery.content;
     let earlier = delivery.replaces.as_ref().map(Handle::parse).unwrap_or_default();
     let sent = match &delivery.to {
         Destination::Place(place) => {
             Attempt::at(shared, delivery, place).replace(earlier, content).await
         }
-        Destination::Aside(place, person) => {
+        Destination::Ephemeral(place, person) => {
             Attempt::at(shared, delivery, place).ephemeral(&person.user, earlier, content).await
         }
         Destination::Person(person) => {
@@ -71,10 +72,9 @@ pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<Posted, SendEr
 pub fn lacks_webhook(shared: &Shared, delivery: &Delivery) -> bool {
     let chat = match (&delivery.to, &delivery.content) {
         (_, Content::Draft(_)) => return false,
-        (Destination::Place(place), _) | (Destination::Aside(place, _), Content::Failure(_)) => {
-            Chat::of(place)
-        }
-        (Destination::Aside(_, person) | Destination::Person(person), _) => {
+        (Destination::Place(place), _)
+        | (Destination::Ephemeral(place, _), Content::Failure(_)) => Chat::of(place),
+        (Destination::Ephemeral(_, person) | Destination::Person(person), _) => {
             Chat::Direct(person.user.clone())
         }
     };

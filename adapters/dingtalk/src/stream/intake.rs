@@ -91,7 +91,7 @@ impl Intake {
     }
 
     fn remember_corp(&self, place: &Place) {
-        if !place.is_only_named() {
+        if !place.is_unresolved() {
             self.shared.corp.get_or_init(|| place.workspace.to_string());
         }
     }

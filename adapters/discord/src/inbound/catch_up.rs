@@ -48,7 +48,7 @@ impl MissedMessages {
     /// Records that messages may have been missed up to now.
     pub async fn open_gap(&self) {
         self.live_channels.lock().clear();
-        self.catch_up.note_break().await;
+        self.catch_up.record_break().await;
     }
 
     /// Stores what was missed in a DM or a thread ahead of its first live message. The gap stays

@@ -1,7 +1,7 @@
 //! Converts a Discord message to what the core takes, and passes it on.
 
 use serenity::all::{self as discord, Embed, RoleId, UserId};
-use teamhand_protocol::{Addressing, Incoming, NotStored, Past, Quote};
+use teamhand_protocol::{Addressing, Incoming, NotStored, PastMessage, Quote};
 
 use super::Context;
 use crate::{
@@ -71,7 +71,7 @@ pub async fn to_incoming(discord: &Discord, message: &Message) -> Result<Option<
         // Discord does not say who wrote what is forwarded.
         let author = "unknown (forwarded)".into();
         incoming.quote =
-            Some(Quote::Message(Past { author, ..past(message, &message.extras, bot) }));
+            Some(Quote::Message(PastMessage { author, ..past(message, &message.extras, bot) }));
     }
     Ok(Some(incoming))
 }
@@ -127,7 +127,7 @@ fn addressing(message: &Message, bot: UserId, bot_role: Option<RoleId>) -> Addre
 }
 
 /// Converts a message that is quoted, or is part of a thread's history.
-pub fn past(message: &discord::Message, extras: &Extras, bot: UserId) -> Past {
+pub fn past(message: &discord::Message, extras: &Extras, bot: UserId) -> PastMessage {
     let own = visible_text(&message.content, &message.embeds, &extras.components);
     let forwarded = message.message_snapshots.iter().enumerate().map(|(index, copy)| {
         let components = extras.message_snapshots.get(index).map(|it| &it.message.components[..]);
@@ -135,7 +135,7 @@ pub fn past(message: &discord::Message, extras: &Extras, bot: UserId) -> Past {
         with_names(&text, &copy.mentions)
     });
     let parts: Vec<_> = [own].into_iter().chain(forwarded).filter(|it| !it.is_empty()).collect();
-    Past {
+    PastMessage {
         id: ids::message(message.id),
         author: message.author.display_name().to_owned(),
         is_own: message.author.id == bot,

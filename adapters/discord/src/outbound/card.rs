@@ -127,7 +127,7 @@ mod tests {
         let (label, value, typed) = ("Go".into(), "go".into(), "!go".into());
         let card = Card {
             title: "Title".into(),
-            rows: vec![Row::text("*".repeat(Card::ROW_LIMIT)), Row::Code("字".repeat(1_200))],
+            rows: vec![Row::text("*".repeat(Card::MAX_ROW_CHARS)), Row::Code("字".repeat(1_200))],
             buttons: vec![Button { label, value, style: ButtonStyle::Plain, typed }],
         };
         let pages = pages(&card, true);

@@ -14,7 +14,7 @@ use serenity::{
     http::{LightMethod, Route},
 };
 use teamhand_kit::ApiError;
-use teamhand_protocol::{Content, Delivery, Destination, Posted, RoomKind};
+use teamhand_protocol::{Content, Delivery, Destination, MessageHandle, RoomKind};
 use tracing::debug;
 
 pub use self::{
@@ -27,7 +27,7 @@ use crate::{
     models::Created,
 };
 
-/// One message of a delivery. A [`Posted`] is a list of these.
+/// One message of a delivery. A [`MessageHandle`] is a list of these.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct SentMessage {
     channel: ChannelId,
@@ -57,11 +57,11 @@ impl Progress {
 }
 
 /// Makes one attempt at a delivery, from where the last attempt stopped.
-pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<Posted> {
+pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<MessageHandle> {
     let to = match &delivery.to {
         Destination::Place(place) => Destination::Place(discord.directory.resolve(place).await?),
-        Destination::Aside(place, person) => {
-            Destination::Aside(discord.directory.resolve(place).await?, person.clone())
+        Destination::Ephemeral(place, person) => {
+            Destination::Ephemeral(discord.directory.resolve(place).await?, person.clone())
         }
         to @ Destination::Person(_) => to.clone(),
     };
@@ -72,14 +72,14 @@ pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<Posted> {
     let checkpoint = &delivery.checkpoint;
     let mut progress: Progress = checkpoint.load();
     if !progress.has_begun() {
-        let replaced = delivery.replaces.as_ref().map_or("", Posted::as_str);
+        let replaced = delivery.replaces.as_ref().map_or("", MessageHandle::as_str);
         progress.shown = serde_json::from_str(replaced).unwrap_or_default();
     }
-    if let Destination::Aside(place, person) = &to
+    if let Destination::Ephemeral(place, person) = &to
         && progress.shown.is_empty()
         && discord.followups.send(&discord.directory, place, person, &pages, checkpoint).await?
     {
-        return Ok(Posted::new(""));
+        return Ok(MessageHandle::new(""));
     }
 
     let is_draft = matches!(delivery.content, Content::Draft(_));
@@ -100,7 +100,7 @@ pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<Posted> {
     }
     let shown = [progress.shown, progress.outdated].concat();
     let handle = serde_json::to_string(&shown).ok().filter(|_| !shown.is_empty());
-    Ok(Posted::new(handle.unwrap_or_default()))
+    Ok(MessageHandle::new(handle.unwrap_or_default()))
 }
 
 /// One attempt at showing a delivery as ordinary messages.

@@ -24,7 +24,7 @@ use crate::{
 const MAX_THREAD_NAME_CHARACTERS: usize = 60;
 
 /// Masks the secrets in a text.
-type Scrubber = dyn Fn(&str) -> String + Send + Sync;
+type SecretMasker = dyn Fn(&str) -> String + Send + Sync;
 
 /// Where messages are posted.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ impl From<ChannelId> for Target {
 #[derive(Default)]
 pub struct Targets {
     /// The core's scrubber, which is set when the adapter starts to listen.
-    pub scrubber: OnceLock<Arc<Scrubber>>,
+    pub secret_masker: OnceLock<Arc<SecretMasker>>,
     /// The names for threads that an answer would open.
     thread_names: Cache<ChannelId, String, 600>,
     threads: Cache<ChannelId, Target, 3_600>,
@@ -58,8 +58,10 @@ impl Targets {
     pub(super) async fn resolve(&self, directory: &Directory, to: &Destination) -> Result<Target> {
         let location = match to {
             Destination::Place(place) => Location::of(place)?,
-            Destination::Aside(place, _) if place.kind == RoomKind::Direct => Location::of(place)?,
-            Destination::Aside(_, person) | Destination::Person(person) => {
+            Destination::Ephemeral(place, _) if place.kind == RoomKind::Direct => {
+                Location::of(place)?
+            }
+            Destination::Ephemeral(_, person) | Destination::Person(person) => {
                 return self.open_dm(&directory.api, person).await.map(Target::from);
             }
         };
@@ -120,7 +122,7 @@ impl Targets {
 
     /// Names a thread. Secrets are masked before the text is cut, or a part of one would be missed.
     fn name_after(&self, root: &Message) -> String {
-        let content = self.scrubber.get().map(|scrub| scrub(&root.content));
+        let content = self.secret_masker.get().map(|scrub| scrub(&root.content));
         thread_name(&content.unwrap_or_default(), root.author.display_name())
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serenity::{all::ChannelId, http::Route};
-use teamhand_protocol::{PersonId, Place, Waiter};
+use teamhand_protocol::{PersonId, Place, ProgressTarget};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,7 +26,7 @@ const MAX_DURATION: Duration = Duration::from_secs(1_800);
 pub struct Typing(Mutex<HashMap<(Place, PersonId), AbortOnDropHandle<()>>>);
 
 impl Typing {
-    pub fn start(&self, directory: &Arc<Directory>, waiter: &Waiter) {
+    pub fn start(&self, directory: &Arc<Directory>, waiter: &ProgressTarget) {
         let Ok(location) = Location::of(&waiter.place) else { return };
         // A thread on the message itself does not exist until the answer opens it.
         let is_its_root = |thread| waiter.message == Some(ids::message(ids::root_of(thread)));
@@ -38,7 +38,7 @@ impl Typing {
             .insert((waiter.place.clone(), waiter.person.clone()), AbortOnDropHandle::new(task));
     }
 
-    pub fn stop(&self, waiter: &Waiter) {
+    pub fn stop(&self, waiter: &ProgressTarget) {
         self.0.lock().remove(&(waiter.place.clone(), waiter.person.clone()));
     }
 }

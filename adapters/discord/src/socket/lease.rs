@@ -54,7 +54,7 @@ impl Lease {
     pub async fn acquire(&self, is_standby: &AtomicBool) -> Term {
         loop {
             let since = Instant::now();
-            match self.gateway.take_turn().await {
+            match self.gateway.acquire_socket_lease().await {
                 Ok(Some(lease)) => {
                     *self.state.lock() = Some(ResumeState::from_json(&lease.note));
                     is_standby.store(false, Ordering::Relaxed);
@@ -79,7 +79,7 @@ impl Lease {
                     timeout(SAVE_INTERVAL.min(length / 3), self.save_soon.notified()).await.ok();
                     let (asked, state) = (Instant::now(), self.with_state(|it| it.to_json()));
                     if (state != saved || asked - since >= length / 3)
-                        && let Ok(is_ours) = self.gateway.keep_turn(&state).await
+                        && let Ok(is_ours) = self.gateway.renew_socket_lease(&state).await
                     {
                         return is_ours.then_some((asked, state));
                     }
@@ -99,7 +99,7 @@ impl Lease {
 
     /// Stores the state now, for what the next holder must know even if this one dies.
     pub async fn save(&self) -> Result<()> {
-        match self.gateway.keep_turn(&self.with_state(|it| it.to_json())).await {
+        match self.gateway.renew_socket_lease(&self.with_state(|it| it.to_json())).await {
             Ok(true) => Ok(()),
             Ok(false) => Err(ApiError::Transient("another replica has taken over".into())),
             Err(error) => Err(ApiError::Transient(error.to_string())),
@@ -109,6 +109,6 @@ impl Lease {
     /// Lets another replica take over at once. If that fails, the lease runs out by itself.
     pub async fn release(&self) {
         let state = self.state.lock().as_ref().map(ResumeState::to_json);
-        timeout(RELEASE_TIMEOUT, self.gateway.end_turn(state.as_deref())).await.ok();
+        timeout(RELEASE_TIMEOUT, self.gateway.release_socket_lease(state.as_deref())).await.ok();
     }
 }

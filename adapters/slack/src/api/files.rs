@@ -54,7 +54,7 @@ impl Api {
     /// Follows redirects only within the file hosts, since every request carries the bot's token.
     async fn get_file(&self, mut url: Url) -> Result<Response, Failure> {
         if !is_file_host(&self.endpoint, &url) {
-            return Err(Failure::new(Cause::KeptElsewhere, "it is kept outside Slack"));
+            return Err(Failure::new(Cause::ForeignHost, "it is kept outside Slack"));
         }
         let http = self.http().await.map_err(|error| Failure::new(Cause::Other, error))?;
         for _ in 0..=MAX_REDIRECTS {

@@ -5,7 +5,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 use teamhand_kit::parse_fields;
 use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageId, Past, Place, Platform, Quote, RoomKind, ThreadId,
+    Addressing, ChannelId, Incoming, MessageId, PastMessage, Place, Platform, Quote, RoomKind,
+    ThreadId,
 };
 
 use super::{
@@ -189,8 +190,8 @@ impl Message {
         })
     }
 
-    pub fn as_past(&self, author: String, me: &Identity) -> Past {
-        Past {
+    pub fn as_past(&self, author: String, me: &Identity) -> PastMessage {
+        PastMessage {
             id: self.ts.clone(),
             author,
             is_own: self.is_own(me),
@@ -226,7 +227,7 @@ impl Message {
         }
         let names = ["author_name", "author_subname", "author_id"];
         let ts = string(&shared["ts"]);
-        Some(Quote::Message(Past {
+        Some(Quote::Message(PastMessage {
             id: MessageId::new(ts),
             author: names.iter().find_map(|key| shared[key].as_str()).unwrap_or_default().into(),
             is_own: me.is_author(shared["author_id"].as_str(), shared["bot_id"].as_str()),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use slack_morphism::prelude::SlackTs;
-use teamhand_protocol::{ChannelId, Place, Posted};
+use teamhand_protocol::{ChannelId, MessageHandle, Place};
 
 use crate::{
     api::{Api, wait},
@@ -36,13 +36,13 @@ pub struct SentMessages {
 
 impl SentMessages {
     /// Writes the handle as `<channel>/<thread or nothing>/<ts>,<ts>`.
-    pub fn handle(&self) -> Posted {
+    pub fn handle(&self) -> MessageHandle {
         let thread = self.target.thread.as_ref().map_or("", |root| &root.0);
         let parts: Vec<_> = self.parts.iter().map(|ts| ts.0.as_str()).collect();
-        Posted::new(format!("{}/{thread}/{}", self.target.channel, parts.join(",")))
+        MessageHandle::new(format!("{}/{thread}/{}", self.target.channel, parts.join(",")))
     }
 
-    pub fn parse(handle: &Posted) -> Option<Self> {
+    pub fn parse(handle: &MessageHandle) -> Option<Self> {
         let (channel, rest) = handle.as_str().split_once('/')?;
         let (thread, parts) = rest.split_once('/')?;
         let thread = (!thread.is_empty()).then(|| thread.into());

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use slack_morphism::prelude::SlackTs;
 use teamhand_kit::{ApiError, WaitPolicy};
 use teamhand_protocol::{
-    Cause, ChannelId, Content, Delivery, Destination, Failure, Place, Posted, RoomKind, SendError,
-    UserId,
+    Cause, ChannelId, Content, Delivery, Destination, Failure, MessageHandle, Place, RoomKind,
+    SendError, UserId,
 };
 use tracing::{debug, warn};
 
@@ -45,7 +45,7 @@ struct SavedProgress {
     file_id: Option<String>,
 }
 
-pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, SendError> {
+pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<MessageHandle, SendError> {
     let parts = match &delivery.content {
         Content::Draft(answer) => return Ok(stream::show(slack, delivery, answer).await),
         Content::Answer(text) | Content::Notice(text) | Content::Failure(text) => {
@@ -68,15 +68,15 @@ pub async fn send(slack: &SlackAdapter, delivery: &Delivery) -> Result<Posted, S
         let detail = "the message is empty, and Slack takes none";
         return Err(SendError::Permanent(Failure::new(Cause::ContentRefused, detail)));
     }
-    Ok(sent.map_or_else(|| Posted::new(""), |sent| sent.handle()))
+    Ok(sent.map_or_else(|| MessageHandle::new(""), |sent| sent.handle()))
 }
 
 /// The destination's kind. Slack is asked if only the configuration names the place.
 async fn room_kind(slack: &SlackAdapter, to: &Destination) -> Result<RoomKind, ApiError> {
-    let (Destination::Place(place) | Destination::Aside(place, _)) = to else {
+    let (Destination::Place(place) | Destination::Ephemeral(place, _)) = to else {
         return Ok(RoomKind::Direct);
     };
-    if !place.is_only_named() {
+    if !place.is_unresolved() {
         return Ok(place.kind);
     }
     match Channel::fetch(&slack.api, &place.channel, wait::NORMAL).await {
@@ -108,8 +108,8 @@ impl Attempt<'_> {
         };
         let target = match &self.delivery.to {
             Destination::Place(place) => Target::of(place),
-            Destination::Aside(place, _) if place.kind == RoomKind::Direct => Target::of(place),
-            Destination::Aside(place, person) if file.is_none() => {
+            Destination::Ephemeral(place, _) if place.kind == RoomKind::Direct => Target::of(place),
+            Destination::Ephemeral(place, person) if file.is_none() => {
                 match self.post_ephemeral(place, &person.user).await {
                     Ok(()) => return Ok(None),
                     Err(error) if !error.is_transient() => {
@@ -119,7 +119,7 @@ impl Attempt<'_> {
                     Err(error) => return Err(error),
                 }
             }
-            Destination::Aside(_, person) | Destination::Person(person) => {
+            Destination::Ephemeral(_, person) | Destination::Person(person) => {
                 self.dm(&person.user).await?
             }
         };

@@ -95,7 +95,7 @@ impl SocketProtocol for Intake {
     }
 
     async fn on_gap(&self) {
-        self.catch_up.note_break().await;
+        self.catch_up.record_break().await;
     }
 
     fn on_connected(&self) {

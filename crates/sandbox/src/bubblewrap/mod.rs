@@ -86,7 +86,7 @@ impl Bubblewrap {
                 return Ok(this);
             }
             Ok(output) => output.diagnostics(),
-            Err(JobError::Refused(cause) | JobError::Before(cause) | JobError::After(cause)) => {
+            Err(JobError::Refused(cause) | JobError::NotStarted(cause) | JobError::Lost(cause)) => {
                 cause
             }
         };
@@ -104,16 +104,18 @@ impl Bubblewrap {
         rules: SaveRules,
     ) -> Result<JobOutput, JobError> {
         if job.skills.len() > MAX_SKILL_FILES {
-            return Err(JobError::Before(format!("the skills have over {MAX_SKILL_FILES} files")));
+            return Err(JobError::NotStarted(format!(
+                "the skills have over {MAX_SKILL_FILES} files"
+            )));
         }
         let (mut launcher, mut socket) =
-            spawn().map_err(|error| JobError::Before(error.to_string()))?;
+            spawn().map_err(|error| JobError::NotStarted(error.to_string()))?;
         let listener =
             match with_timeout(STAGE_TIMEOUT, self.prepare(&mut socket, &job, limits)).await {
                 Ok(listener) => listener,
                 Err(error) => {
                     drop(socket);
-                    return Err(JobError::Before(explain_failure(launcher, error).await));
+                    return Err(JobError::NotStarted(explain_failure(launcher, error).await));
                 }
             };
         drop(job.skills);
@@ -135,7 +137,7 @@ impl Bubblewrap {
                 wait_or_kill(&mut launcher).await;
                 Ok(output)
             }
-            Err(error) => Err(JobError::After(explain_failure(launcher, error).await)),
+            Err(error) => Err(JobError::Lost(explain_failure(launcher, error).await)),
         }
     }
 

@@ -68,7 +68,7 @@ impl OpenSandbox {
     ) -> Result<JobOutput, JobError> {
         let token = Alphanumeric.sample_string(&mut rand::rng(), 32);
         let creation = Container::create(&self.server, self.create_request(&job, &limits, &token));
-        let container = with_deadline(deadline, creation).await.map_err(JobError::Before)?;
+        let container = with_deadline(deadline, creation).await.map_err(JobError::NotStarted)?;
         let ran = self.run_in(&container, &token, job, limits, rules, deadline).await;
         container.delete().await;
         ran
@@ -85,11 +85,11 @@ impl OpenSandbox {
     ) -> Result<JobOutput, JobError> {
         let daemon = with_deadline(deadline, container.daemon(&self.server, token))
             .await
-            .map_err(JobError::Before)?;
+            .map_err(JobError::NotStarted)?;
         // A random user, since the kernel counts a user's processes over all the containers of a
         // machine.
         let mut guest = Guest { daemon, user: rand::random_range(20_000..60_000) };
-        with_deadline(deadline, guest.upload_job(&job)).await.map_err(JobError::Before)?;
+        with_deadline(deadline, guest.upload_job(&job)).await.map_err(JobError::NotStarted)?;
 
         let limits = limits.until(deadline);
         let work = async {
@@ -101,7 +101,7 @@ impl OpenSandbox {
         };
         with_deadline(Instant::now() + Duration::from_secs(limits.seconds) + STEP_TIMEOUT, work)
             .await
-            .map_err(JobError::After)
+            .map_err(JobError::Lost)
     }
 
     fn create_request(&self, job: &Job, limits: &Limits, token: &str) -> Value {

@@ -7,7 +7,7 @@ use teamhand_text::one_line;
 
 use crate::text::{Secrets, printable};
 
-const LONGEST_DETAIL: usize = 2_000;
+const MAX_DETAIL_CHARS: usize = 2_000;
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -45,7 +45,7 @@ impl Finding {
 
     /// A service's own words may quote a secret, or hold codes that a terminal would obey.
     pub fn presentable(&self, secrets: &Secrets) -> Self {
-        let clean = |text: &str| one_line(&printable(&secrets.scrub(text)), LONGEST_DETAIL);
+        let clean = |text: &str| one_line(&printable(&secrets.scrub(text)), MAX_DETAIL_CHARS);
         Self { subject: clean(&self.subject), status: self.status, detail: clean(&self.detail) }
     }
 }

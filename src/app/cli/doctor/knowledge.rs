@@ -1,15 +1,15 @@
 //! Checks the collections, their folders, and the models that search them.
 
-use super::{Patient, finding::Finding};
+use super::{Installation, finding::Finding};
 use crate::features::knowledge;
 
 const REMEDY: &str = "Check that it is running and not overloaded";
 
-pub async fn check(patient: &Patient) -> Vec<Finding> {
-    if patient.unreadable("knowledge", &["knowledge", "groups", "model"]).is_some() {
+pub async fn check(installation: &Installation) -> Vec<Finding> {
+    if installation.unreadable("knowledge", &["knowledge", "groups", "model"]).is_some() {
         return Vec::new();
     }
-    let mut findings = match patient.settings.collections() {
+    let mut findings = match installation.settings.collections() {
         Err(error) => vec![Finding::failed("knowledge", format!("{error:#}"))],
         Ok(collections) => Vec::from_iter(collections.folders().map(|folder| {
             let name = folder.display();
@@ -24,8 +24,8 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
             }
         })),
     };
-    let embedding = patient.in_time(REMEDY, embedding(patient)).await;
-    let reranking = patient.in_time(REMEDY, reranking(patient)).await;
+    let embedding = installation.in_time(REMEDY, embedding(installation)).await;
+    let reranking = installation.in_time(REMEDY, reranking(installation)).await;
     for (subject, outcome) in [("embedding model", embedding), ("reranker", reranking)] {
         findings.extend(
             outcome.transpose().map(|it| Finding::of(subject, it.map(|()| "answers".into()))),
@@ -34,21 +34,21 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     findings
 }
 
-async fn embedding(patient: &Patient) -> Result<Option<()>, String> {
+async fn embedding(installation: &Installation) -> Result<Option<()>, String> {
     let cause = |error: anyhow::Error| format!("{error:#}");
-    let Some(embedder) = patient.settings.embedder().map_err(cause)? else {
+    let Some(embedder) = installation.settings.embedder().map_err(cause)? else {
         return Ok(None);
     };
     embedder.probe().await.map_err(|error| format!("{error}. Check [model.embedding]."))?;
     // A store that does not open has a finding of its own.
-    let Ok(store) = patient.settings.open_store().await else { return Ok(Some(())) };
+    let Ok(store) = installation.settings.open_store().await else { return Ok(Some(())) };
     let enabled = knowledge::enable_vectors(&store).await;
     store.close().await;
     enabled.map(Some).map_err(cause)
 }
 
-async fn reranking(patient: &Patient) -> Result<Option<()>, String> {
-    let reranker = patient.settings.reranker().map_err(|error| format!("{error:#}"))?;
+async fn reranking(installation: &Installation) -> Result<Option<()>, String> {
+    let reranker = installation.settings.reranker().map_err(|error| format!("{error:#}"))?;
     let Some(reranker) = reranker else { return Ok(None) };
     reranker.probe().await.map(Some).map_err(|error| format!("{error}. Check [model.reranker]."))
 }

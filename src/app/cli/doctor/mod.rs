@@ -28,12 +28,12 @@ use crate::{
     text::{Secrets, counted},
 };
 
-const SHORTEST_SOUND_KEY: usize = 32;
+const MIN_KEY_LENGTH: usize = 32;
 
 type Check<'a> = LocalBoxFuture<'a, Vec<Finding>>;
 
 /// What every check is given.
-struct Patient {
+struct Installation {
     /// Without the sections that have faults.
     settings: Settings,
     faults: Vec<SectionError>,
@@ -56,18 +56,19 @@ pub async fn doctor(
         }
     };
     let secrets = settings.document.secrets().iter().cloned().chain(models::keys(&settings));
-    let patient = Patient { secrets: Secrets::new(secrets), settings, faults, time_limit };
+    let installation =
+        Installation { secrets: Secrets::new(secrets), settings, faults, time_limit };
     let checks = vec![
-        configuration(&patient).boxed_local(),
-        store::check(&patient).boxed_local(),
-        models::check(&patient).boxed_local(),
-        knowledge::check(&patient).boxed_local(),
-        tools::check(&patient).boxed_local(),
-        sandbox::check(&patient).boxed_local(),
-        skills::check(&patient).boxed_local(),
-        platforms::check(&patient, connect).boxed_local(),
+        configuration(&installation).boxed_local(),
+        store::check(&installation).boxed_local(),
+        models::check(&installation).boxed_local(),
+        knowledge::check(&installation).boxed_local(),
+        tools::check(&installation).boxed_local(),
+        sandbox::check(&installation).boxed_local(),
+        skills::check(&installation).boxed_local(),
+        platforms::check(&installation, connect).boxed_local(),
     ];
-    report(checks, &patient.secrets, json).await
+    report(checks, &installation.secrets, json).await
 }
 
 /// Runs the checks side by side, and prints their findings in order as they come.
@@ -92,8 +93,8 @@ async fn report(checks: Vec<Check<'_>>, secrets: &Secrets, json: bool) -> anyhow
     Ok(())
 }
 
-async fn configuration(patient: &Patient) -> Vec<Finding> {
-    let Patient { settings, faults, .. } = patient;
+async fn configuration(installation: &Installation) -> Vec<Finding> {
+    let Installation { settings, faults, .. } = installation;
     let faults = faults.iter().map(|fault| format!("{:#}", fault.cause));
     let faults = faults.chain(settings.instructions().err().map(|error| format!("{error:#}")));
     let mut findings: Vec<_> =
@@ -111,14 +112,14 @@ async fn configuration(patient: &Patient) -> Vec<Finding> {
 fn short_key(settings: &Settings) -> Option<Finding> {
     let length = settings.secret_key()?.expose_secret().chars().count();
     let detail = format!(
-        "it has fewer than {SHORTEST_SOUND_KEY} characters, so whoever gets the store or a backup \
+        "it has fewer than {MIN_KEY_LENGTH} characters, so whoever gets the store or a backup \
          could guess it. Make one with `openssl rand -hex 32`. People then sign in to MCP servers \
          again."
     );
-    (length < SHORTEST_SOUND_KEY).then(|| Finding::warning("secret_key", detail))
+    (length < MIN_KEY_LENGTH).then(|| Finding::warning("secret_key", detail))
 }
 
-impl Patient {
+impl Installation {
     /// Word that a check has to wait, if any section that it reads has a fault.
     fn unreadable(&self, subject: &str, sections: &[&str]) -> Option<Finding> {
         let fault = self.faults.iter().find(|fault| sections.contains(&fault.section.as_str()))?;

@@ -6,23 +6,24 @@ use futures::future::join_all;
 use serde_json::json;
 use teamhand_llm::{Endpoint, ErrorClass, Message, Reply, Request, ToolSpec};
 
-use super::{Patient, finding::Finding};
+use super::{Installation, finding::Finding};
 use crate::{
     app::{config::Settings, runtime::check_price},
     domain::random_code,
 };
 
-pub async fn check(patient: &Patient) -> Vec<Finding> {
-    if let Some(waiting) = patient.unreadable("model", &["model"]) {
+pub async fn check(installation: &Installation) -> Vec<Finding> {
+    if let Some(waiting) = installation.unreadable("model", &["model"]) {
         return vec![waiting];
     }
-    let priced = |endpoint| check_price(&patient.settings, &endpoint).map(|()| endpoint);
-    let models = endpoints(&patient.settings).into_iter().map(async |(subject, endpoint)| {
-        match endpoint.and_then(priced) {
-            Ok(endpoint) => try_model(patient, &subject, &endpoint).await,
-            Err(error) => Finding::failed(&subject, format!("{error:#}")),
-        }
-    });
+    let priced = |endpoint| check_price(&installation.settings, &endpoint).map(|()| endpoint);
+    let models =
+        endpoints(&installation.settings).into_iter().map(
+            async |(subject, endpoint)| match endpoint.and_then(priced) {
+                Ok(endpoint) => try_model(installation, &subject, &endpoint).await,
+                Err(error) => Finding::failed(&subject, format!("{error:#}")),
+            },
+        );
     join_all(models).await
 }
 
@@ -49,9 +50,10 @@ fn endpoints(settings: &Settings) -> Vec<(String, anyhow::Result<Endpoint>)> {
     all
 }
 
-async fn try_model(patient: &Patient, subject: &str, endpoint: &Endpoint) -> Finding {
+async fn try_model(installation: &Installation, subject: &str, endpoint: &Endpoint) -> Finding {
     let name = format!("{} at {}", endpoint.name, endpoint.address());
-    match patient.in_time("Check that it is running and not overloaded", ping(endpoint)).await {
+    match installation.in_time("Check that it is running and not overloaded", ping(endpoint)).await
+    {
         Ok(reply) if reply.message.calls.is_empty() => Finding::warning(
             subject,
             format!(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use teamhand_protocol::{Adapter, Check, Misconfigured, Platform};
 
-use super::{Patient, finding::Finding};
+use super::{Installation, finding::Finding};
 use crate::app::config::Settings;
 
 /// A platform's adapter, or what is wrong with its values. None if it has no section, and an error
@@ -13,11 +13,10 @@ use crate::app::config::Settings;
 pub type Connect =
     fn(Platform, &Settings) -> anyhow::Result<Option<Result<Arc<dyn Adapter>, Misconfigured>>>;
 
-pub async fn check(patient: &Patient, connect: Connect) -> Vec<Finding> {
-    let platforms = [Platform::Slack, Platform::Discord, Platform::DingTalk];
-    let checks = platforms.map(|platform| check_one(patient, platform, connect));
+pub async fn check(installation: &Installation, connect: Connect) -> Vec<Finding> {
+    let checks = Platform::CHAT.map(|platform| check_one(installation, platform, connect));
     let mut findings: Vec<_> = join_all(checks).await.into_iter().flatten().collect();
-    if findings.is_empty() && !patient.settings.has_platform() {
+    if findings.is_empty() && !installation.settings.has_platform() {
         let detail = "none is configured, so only `console --serve`, `chat` and `ask` work. For \
                       `serve`, add a [slack], [discord] or [dingtalk] section.";
         findings.push(Finding::warning("platform", detail));
@@ -25,11 +24,15 @@ pub async fn check(patient: &Patient, connect: Connect) -> Vec<Finding> {
     findings
 }
 
-async fn check_one(patient: &Patient, platform: Platform, connect: Connect) -> Vec<Finding> {
+async fn check_one(
+    installation: &Installation,
+    platform: Platform,
+    connect: Connect,
+) -> Vec<Finding> {
     let name = platform.as_str();
-    let adapter = match connect(platform, &patient.settings) {
+    let adapter = match connect(platform, &installation.settings) {
         Ok(Some(Ok(adapter))) => adapter,
-        Ok(None) => return Vec::from_iter(patient.unreadable(name, &[name])),
+        Ok(None) => return Vec::from_iter(installation.unreadable(name, &[name])),
         Ok(Some(Err(fault))) => return vec![Finding::failed(name, fault)],
         Err(error) => return vec![Finding::failed(name, format!("{error:#}"))],
     };
@@ -38,7 +41,7 @@ async fn check_one(patient: &Patient, platform: Platform, connect: Connect) -> V
         Finding::of(&format!("{name} {}", own.map_or(&*subject, |(_, rest)| rest)), outcome)
     };
     let remedy = "Check the network, and `api_url` if it is set";
-    match patient.in_time(remedy, async { Ok(adapter.check().await) }).await {
+    match installation.in_time(remedy, async { Ok(adapter.check().await) }).await {
         Ok(checks) => checks.into_iter().map(finding).collect(),
         Err(cause) => vec![Finding::failed(name, cause)],
     }

@@ -2,26 +2,26 @@
 
 use teamhand_sandbox::Sandbox;
 
-use super::{Patient, finding::Finding};
+use super::{Installation, finding::Finding};
 
 const SUBJECT: &str = "sandbox";
 
-pub async fn check(patient: &Patient) -> Vec<Finding> {
-    if let Some(unreadable) = patient.unreadable(SUBJECT, &[SUBJECT]) {
+pub async fn check(installation: &Installation) -> Vec<Finding> {
+    if let Some(unreadable) = installation.unreadable(SUBJECT, &[SUBJECT]) {
         return vec![unreadable];
     }
-    let is_remote = patient.settings.config.sandbox.names_a_server();
+    let is_remote = installation.settings.config.sandbox.is_remote();
     let attempt = async {
-        let Some(sandbox) = Sandbox::detect(patient.settings.sandbox_setup()).await? else {
+        let Some(sandbox) = Sandbox::detect(installation.settings.sandbox_setup()).await? else {
             return Ok("switched off, so `execute` and `run_skill_script` are not offered".into());
         };
-        sandbox.try_out().await?;
+        sandbox.probe().await?;
         let backend = if is_remote { "OpenSandbox" } else { "bubblewrap" };
         let reach = if sandbox.has_network() { "the listed hosts" } else { "no network" };
         Ok(format!("{backend} runs commands, with {reach}"))
     };
     vec![if is_remote {
-        Finding::of(SUBJECT, patient.in_time("Pull the `image` on its server", attempt).await)
+        Finding::of(SUBJECT, installation.in_time("Pull the `image` on its server", attempt).await)
     } else {
         // Nobody asked for this one, and everything else works without it.
         attempt.await.map_or_else(

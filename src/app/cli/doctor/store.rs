@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Patient, finding::Finding};
+use super::{Installation, finding::Finding};
 use crate::{
     store::{Undelivered, outbox},
     text::counted,
@@ -10,13 +10,14 @@ use crate::{
 
 const RECENT_DAYS: u64 = 7;
 
-pub async fn check(patient: &Patient) -> Vec<Finding> {
-    if let Some(waiting) = patient.unreadable("store", &["store", "data_dir"]) {
+pub async fn check(installation: &Installation) -> Vec<Finding> {
+    if let Some(waiting) = installation.unreadable("store", &["store", "data_dir"]) {
         return vec![waiting];
     }
-    let (config, folder) = (&patient.settings.config.store, patient.settings.data_dir());
+    let (config, folder) = (&installation.settings.config.store, installation.settings.data_dir());
     let reading = async {
-        let store = patient.settings.open_store().await.map_err(|error| format!("{error:#}"))?;
+        let store =
+            installation.settings.open_store().await.map_err(|error| format!("{error:#}"))?;
         let undelivered =
             outbox::undelivered(&store, Duration::from_secs(RECENT_DAYS * 86_400)).await;
         let redis = store.cache.ping().await;
@@ -26,7 +27,7 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
             .map_err(|error| format!("{error:#}. Check that it may read its tables."))
     };
     let remedy = "Check that the database is running and that nothing keeps it locked";
-    let (undelivered, redis) = match patient.in_time(remedy, reading).await {
+    let (undelivered, redis) = match installation.in_time(remedy, reading).await {
         Ok(found) => found,
         Err(cause) => return vec![Finding::failed("store", cause)],
     };

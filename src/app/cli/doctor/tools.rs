@@ -6,7 +6,7 @@ use futures::future::join_all;
 use teamhand_protocol::{PersonId, Platform};
 use teamhand_sandbox::Sandbox;
 
-use super::{Patient, finding::Finding};
+use super::{Installation, finding::Finding};
 use crate::{
     app::{
         feature_list::{FeatureParts, all_features, built_in_tools},
@@ -19,15 +19,16 @@ use crate::{
     text::counted,
 };
 
-pub async fn check(patient: &Patient) -> Vec<Finding> {
-    let servers = Arc::new(Servers::new(&patient.settings.mcp(), &patient.secrets, None));
+pub async fn check(installation: &Installation) -> Vec<Finding> {
+    let servers = Arc::new(Servers::new(&installation.settings.mcp(), &installation.secrets, None));
     let remedy = "Try its `command` or `url` by hand to see what it waits for";
-    let tries =
-        servers.tries().map(async |(name, start)| (name, patient.in_time(remedy, start).await));
+    let tries = servers
+        .tries()
+        .map(async |(name, start)| (name, installation.in_time(remedy, start).await));
     let started = join_all(tries).await;
     servers.stop().await;
 
-    let mut findings = Vec::from_iter(patient.unreadable("mcp", &["mcp"]));
+    let mut findings = Vec::from_iter(installation.unreadable("mcp", &["mcp"]));
     let knows_all = findings.is_empty() && started.iter().all(|(_, tools)| tools.is_ok());
     let mut all = Vec::new();
     for (name, tools) in started {
@@ -41,20 +42,21 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
         let outcome = outcome.map_err(|cause| cause.replacen(&format!("[{subject}]: "), "", 1));
         findings.push(Finding::of(&subject, outcome));
     }
-    findings.extend(policy(patient, servers.clone(), all.into_iter().collect(), knows_all).await);
-    let unsound = patient.settings.webhooks().err();
+    findings
+        .extend(policy(installation, servers.clone(), all.into_iter().collect(), knows_all).await);
+    let unsound = installation.settings.webhooks().err();
     findings.extend(unsound.map(|cause| Finding::failed("webhooks", cause.to_string())));
     findings
 }
 
 async fn policy(
-    patient: &Patient,
+    installation: &Installation,
     servers: Arc<Servers>,
     listed: ToolSet,
     knows_all: bool,
 ) -> Vec<Finding> {
-    let sandbox = Sandbox::detect(patient.settings.sandbox_setup()).await.ok().flatten();
-    let (settings, listed) = (&patient.settings, [listed]);
+    let sandbox = Sandbox::detect(installation.settings.sandbox_setup()).await.ok().flatten();
+    let (settings, listed) = (&installation.settings, [listed]);
     let (subagents, unreadable) = match SubagentDefinitions::load(&settings.agent_dirs()) {
         Ok(subagents) => (subagents, None),
         Err(cause) => (SubagentDefinitions::default(), Some(cause)),
@@ -71,7 +73,8 @@ async fn policy(
     let toolbox = Toolbox::new(tools, servers, policy, &settings.config.limits, None);
     let (policy, idle) = (&toolbox.policy, toolbox.idle_rules(&listed));
     let idle = idle.iter().map(|pattern| idle_rule(pattern, knows_all));
-    let strangers = policy.approvers().filter_map(|(rule, who)| stranger(patient, &rule, &who));
+    let strangers =
+        policy.approvers().filter_map(|(rule, who)| stranger(installation, &rule, &who));
     let mut findings: Vec<_> = idle.chain(strangers).collect();
     if findings.is_empty() && !policy.is_empty() {
         findings.push(Finding::ok("policy", "every rule matches a tool"));
@@ -96,11 +99,11 @@ fn idle_rule(pattern: &str, knows_all: bool) -> Finding {
 }
 
 /// An approver whom no request could reach.
-fn stranger(patient: &Patient, pattern: &str, approver: &PersonId) -> Option<Finding> {
+fn stranger(installation: &Installation, pattern: &str, approver: &PersonId) -> Option<Finding> {
     let platform = approver.platform;
     let is_configured = platform == Platform::Terminal
-        || patient.settings.document.has_section(platform.as_str())
-        || patient.faults.iter().any(|fault| fault.section == platform.as_str());
+        || installation.settings.document.has_section(platform.as_str())
+        || installation.faults.iter().any(|fault| fault.section == platform.as_str());
     let detail = format!(
         "the rule for `{pattern}` names the approver {approver}, but there is no [{platform}] \
          section. Add one, or name somebody on a platform that is configured."

@@ -14,13 +14,12 @@ pub fn ask(
     draft: &mut Draft,
     steps: SetupSteps,
 ) -> anyhow::Result<Option<Platform>> {
-    let platforms = [Platform::Slack, Platform::Discord, Platform::DingTalk];
-    let names: Vec<_> = platforms.iter().map(|it| it.as_str()).chain(["none"]).collect();
+    let names: Vec<_> = Platform::CHAT.iter().map(|it| it.as_str()).chain(["none"]).collect();
     dialogue.menu("Where does your team chat? With none, you talk in this terminal.", &names)?;
     let chosen = dialogue.ask("Platform", Echo::Shown, |answer| {
         pick(answer, &names).ok_or_else(|| format!("type one of {}", names.join(", ")))
     })?;
-    let Some(&platform) = platforms.get(chosen) else { return Ok(None) };
+    let Some(&platform) = Platform::CHAT.get(chosen) else { return Ok(None) };
 
     let first_steps = steps(platform, None);
     dialogue.say(&first_steps)?;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A local server may have to load its model first.
-const TIME_TO_WAKE: Duration = Duration::from_secs(60);
+const WAKE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_SKIPPED_NAMED: usize = 20;
 
 struct Tally {
@@ -59,7 +59,7 @@ impl Tally {
     async fn conclude(self, knowledge: &Knowledge, more: &str) -> anyhow::Result<()> {
         let Self { progress, added, replaced, unchanged, failed } = self;
         drop(progress);
-        embed(knowledge, TIME_TO_WAKE).await;
+        embed(knowledge, WAKE_TIMEOUT).await;
         writeln!(stdout(), "Added {added}, replaced {replaced}, unchanged {unchanged}{more}.")?;
         ensure!(failed == 0, "{failed} could not be added, for the causes above.");
         Ok(())

@@ -25,7 +25,7 @@ pub async fn search(
     if !knowledge::has_documents(&knowledge.store, readable).await? {
         progress.say("There is nothing to search yet. Run `teamhand knowledge add` or `teamhand knowledge sync`.");
     }
-    embed(knowledge, Embedder::TIME_FOR_A_QUERY).await;
+    embed(knowledge, Embedder::QUERY_TIMEOUT).await;
     let mut answer = async |query: &str| {
         let found = knowledge.search(readable, query, most).await?;
         for shortfall in found.shortfalls {

@@ -15,7 +15,7 @@ use crate::{
     store::{AuditAction, AuditFilter, AuditLine, audit},
 };
 
-const ON_A_PAGE: u32 = 100;
+const PAGE_SIZE: u32 = 100;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -49,8 +49,8 @@ struct Log<'l> {
 pub async fn page(Admin(visitor): Admin, Query(search): Query<Search>) -> Page {
     let (reader, ui) = (visitor.reader().await?, &visitor.ui);
     let lines =
-        audit::audit_lines(&visitor.console.store, &reader, &search.filter(ui), ON_A_PAGE).await?;
-    let next = lines.get(ON_A_PAGE as usize - 1).map(|line| line.id);
+        audit::audit_lines(&visitor.console.store, &reader, &search.filter(ui), PAGE_SIZE).await?;
+    let next = lines.get(PAGE_SIZE as usize - 1).map(|line| line.id);
     visitor.page("audit", Log { ui, search: &search, lines, next }).await
 }
 

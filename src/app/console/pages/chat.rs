@@ -26,15 +26,15 @@ use crate::{
         visitor::Visitor,
     },
     domain::{Rating, random_code},
-    engine::workspace::{LARGEST_FILE, file_name},
+    engine::workspace::{MAX_FILE_BYTES, file_name},
     store::Wakeup,
 };
 
 const MAX_FILES: usize = 10;
-const LONGEST_TEXT: usize = 1 << 20;
+const MAX_TEXT_CHARS: usize = 1 << 20;
 /// Another replica's posts ring no bell here.
-const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const MIN_POLL_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Template)]
 #[template(path = "chat.html")]
@@ -149,8 +149,8 @@ impl Watch {
                 return Some(Event::default().data(news.to_string()));
             }
             // The bell rings for everybody's work, so it is heeded only while this person waits.
-            sleep(if is_busy { SHORTEST_PAUSE } else { BETWEEN_LOOKS / 2 }).await;
-            timeout(BETWEEN_LOOKS / 2, wakeup.changed()).await.ok();
+            sleep(if is_busy { MIN_POLL_DELAY } else { POLL_INTERVAL / 2 }).await;
+            timeout(POLL_INTERVAL / 2, wakeup.changed()).await.ok();
         }
         None
     }
@@ -181,9 +181,9 @@ async fn read_message(mut form: Multipart) -> Option<(String, Vec<File>, String)
         }
     }
     files.retain(|file| !file.bytes.is_empty());
-    let fits = text.len() <= LONGEST_TEXT
+    let fits = text.len() <= MAX_TEXT_CHARS
         && files.len() <= MAX_FILES
-        && files.iter().all(|it| it.bytes.len() <= LARGEST_FILE);
+        && files.iter().all(|it| it.bytes.len() <= MAX_FILE_BYTES);
     fits.then_some((text, files, nonce))
 }
 

@@ -19,8 +19,8 @@ use crate::{
     engine::runs::{self, StepKind, TimelineStep, timeline},
 };
 
-const ON_A_PAGE: u32 = 50;
-const LONGEST_TEXT: usize = 20_000;
+const PAGE_SIZE: u32 = 50;
+const MAX_TEXT_CHARS: usize = 20_000;
 /// The width of a timeline's bars together.
 const TRACK: i64 = 1_000;
 
@@ -96,12 +96,12 @@ pub async fn list(visitor: Visitor, Query(search): Query<Search>) -> Page {
         outcome,
         rating,
         skip: search.skip,
-        most: ON_A_PAGE + 1,
+        most: PAGE_SIZE + 1,
     };
     let (mut runs, ui) =
         (runs::runs(&visitor.console.store, &visitor.reader().await?, &filter).await?, &visitor.ui);
-    let next = (runs.len() > ON_A_PAGE as usize).then(|| search.skip.saturating_add(ON_A_PAGE));
-    runs.truncate(ON_A_PAGE as usize);
+    let next = (runs.len() > PAGE_SIZE as usize).then(|| search.skip.saturating_add(PAGE_SIZE));
+    runs.truncate(PAGE_SIZE as usize);
     let list = List {
         ui,
         search: &search,
@@ -150,7 +150,7 @@ impl StepView {
             left,
             width: (step.ended_at.map_or(TRACK, place) - left).max(6),
             preview: words().next().map(|text| one_line(text, 160)).unwrap_or_default(),
-            texts: words().map(|text| clip(&indented(text), LONGEST_TEXT).into()).collect(),
+            texts: words().map(|text| clip(&indented(text), MAX_TEXT_CHARS).into()).collect(),
             spent: step.usage.map(Spent::of),
             outcome: step.outcome.unwrap_or_default().replace('_', " "),
             is_error: step.is_error,

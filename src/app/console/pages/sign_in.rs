@@ -15,14 +15,14 @@ use crate::{
     app::console::{
         Console,
         frame::{Offer, Page},
-        sessions::{self, LIFE_OF_A_SESSION},
+        sessions::{self, SESSION_LIFETIME},
         visitor::{LANGUAGE_COOKIE, SESSION_COOKIE, Visitor, session_in},
     },
     text::Locale,
 };
 
 #[derive(Deserialize)]
-pub struct Link {
+pub struct LinkQuery {
     #[serde(default)]
     code: String,
 }
@@ -32,7 +32,7 @@ pub struct Link {
 pub async fn offer(
     State(console): State<Arc<Console>>,
     headers: HeaderMap,
-    Query(link): Query<Link>,
+    Query(link): Query<LinkQuery>,
 ) -> Page {
     let ui = console.ui(&headers);
     let Some(owner) = sessions::owner_of_link(&console.store, &link.code).await? else {
@@ -47,12 +47,12 @@ pub async fn offer(
 pub async fn accept(
     State(console): State<Arc<Console>>,
     headers: HeaderMap,
-    Form(link): Form<Link>,
+    Form(link): Form<LinkQuery>,
 ) -> Page {
     let Some(session) = sessions::sign_in(&console.store, &link.code).await? else {
         return Err(console.ui(&headers).refuse(StatusCode::UNAUTHORIZED, "bad_link"));
     };
-    let cookie = console.set_cookie(SESSION_COOKIE, &session, LIFE_OF_A_SESSION.as_secs());
+    let cookie = console.set_cookie(SESSION_COOKIE, &session, SESSION_LIFETIME.as_secs());
     Ok((cookie, Redirect::to("chat")).into_response())
 }
 

@@ -48,7 +48,7 @@ pub async fn send(
             .await
             .map(|()| None);
     }
-    if !outbound.came_back && adapter.lacks_means(&outbound.delivery) {
+    if !outbound.came_back && adapter.needs_other_replica(&outbound.delivery) {
         return retry_outages(|| outbox::pass_up(store, &outbound)).await.map(|()| None);
     }
     if outbound.is_large {
@@ -140,16 +140,16 @@ async fn record_error(
             outbox::retry_as_text(store, outbound).await?;
         }
         SendError::Permanent(cause) => redirect_or_give_up(store, outbound, cause).await?,
-        SendError::Passing(cause) if outbound.delivery.checkpoint.is_exhausted() => {
+        SendError::Transient(cause) if outbound.delivery.checkpoint.is_exhausted() => {
             give_up_unconfirmed(store, outbound, &Failure::new(Cause::Unreachable, cause)).await?;
         }
-        SendError::Passing(_) if is_failing_upload && outbound.is_document => {
+        SendError::Transient(_) if is_failing_upload && outbound.is_document => {
             outbox::retry_as_text(store, outbound).await?;
         }
-        SendError::Passing(cause) if outbound.attempts >= MAX_ATTEMPTS => {
-            give_up(store, outbound, &SendError::Passing(cause.clone()).into()).await?;
+        SendError::Transient(cause) if outbound.attempts >= MAX_ATTEMPTS => {
+            give_up(store, outbound, &SendError::Transient(cause.clone()).into()).await?;
         }
-        SendError::Passing(cause) => {
+        SendError::Transient(cause) => {
             tracing::warn!(attempt = outbound.attempts, "a message was not sent yet: {cause}");
             let wait = match outbound.delivery.checkpoint.awaits_repeat() {
                 true => backoff(outbound).max(store.lease().min(MAX_REPEAT_DELAY)),
@@ -171,7 +171,8 @@ pub(super) fn is_edit(outbound: &OutboxMessage) -> bool {
 /// The text to send for a document that was refused as a file, or whose platform is better without one.
 fn document_as_text(adapter: &dyn Adapter, outbound: &OutboxMessage) -> Option<Content> {
     let Content::File(File { name, bytes }) = &outbound.delivery.content else { return None };
-    if !outbound.is_document || !outbound.goes_as_text && adapter.abilities().long_answers_as_files
+    if !outbound.is_document
+        || !outbound.goes_as_text && adapter.capabilities().long_answers_as_files
     {
         return None;
     }

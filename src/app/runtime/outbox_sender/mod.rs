@@ -14,19 +14,19 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::TIME_TO_FLUSH;
+use super::FLUSH_TIMEOUT;
 use crate::{
     engine::jobs::{ErrorLog, POLL},
     store::{Store, Wakeup, outbox},
 };
 
-const IN_FLIGHT: usize = 256;
+const MAX_IN_FLIGHT: usize = 256;
 /// Each is in memory while it is sent.
 const MAX_LARGE_FILES: usize = 2;
 /// The store counts whole milliseconds, so a timer is set this much later than its message is due.
 const TIMER_MARGIN: Duration = Duration::from_millis(2);
 /// The rest of the time to flush is for sends to end in, since one that is cut off is in doubt.
-const TIME_TO_CLAIM: Duration = Duration::from_secs(3);
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Runs until `last_call`, and then sends what is due for a few seconds more.
 pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
@@ -38,7 +38,7 @@ pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &Canc
     }
     tokio::select! {
         () = send_all(store, adapter, last_call) => {}
-        () = async { last_call.cancelled().await; sleep(TIME_TO_FLUSH).await } => {}
+        () = async { last_call.cancelled().await; sleep(FLUSH_TIMEOUT).await } => {}
     }
 }
 
@@ -58,10 +58,10 @@ async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &Cancell
         let now = Instant::now();
         timers = timers.split_off(&now);
         let closing = last_call.is_cancelled();
-        if closing && now > *last_claim.get_or_insert(now + TIME_TO_CLAIM) {
+        if closing && now > *last_claim.get_or_insert(now + CLAIM_TIMEOUT) {
             return drop(sending.join_all().await);
         }
-        let places = IN_FLIGHT.saturating_sub(sending.len());
+        let places = MAX_IN_FLIGHT.saturating_sub(sending.len());
         let claimed =
             outbox::claim_messages(store, &route, places, large_files.available_permits()).await;
         let (claimed_messages, has_more) =

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A person is told once in this time why a room's messages come by DM.
-const BETWEEN_EXPLANATIONS: Duration = Duration::from_secs(600);
+const EXPLANATION_INTERVAL: Duration = Duration::from_secs(600);
 
 pub async fn redirect_or_give_up(
     store: &Store,
@@ -26,7 +26,7 @@ pub async fn redirect_or_give_up(
         // What a room's rules refuse for its words must not get in by another way.
         _ if is_edit(outbound) || failure.cause == Cause::ContentRefused => None,
         Destination::Place(place) => Some(place).filter(|place| place.kind != RoomKind::Direct),
-        Destination::Aside(..) | Destination::Person(_) => None,
+        Destination::Ephemeral(..) | Destination::Person(_) => None,
     };
     let Some(place) = place else { return give_up(store, outbound, failure).await };
     if delivery.to == outbound.destination
@@ -49,7 +49,7 @@ pub async fn give_up_unconfirmed(
     let delivery = &outbound.delivery;
     let is_in_room = match &delivery.to {
         Destination::Place(place) => place.kind != RoomKind::Direct,
-        Destination::Aside(place, reader) => {
+        Destination::Ephemeral(place, reader) => {
             place.kind != RoomKind::Direct && *reader == delivery.owner
         }
         Destination::Person(_) => false,
@@ -83,7 +83,7 @@ async fn send_by_dm(
     if owner.platform == Platform::Terminal {
         return give_up(store, outbound, failure).await;
     }
-    let lane = outbound.destination.lane();
+    let lane = outbound.destination.ordering_key();
     tracing::error!(to = lane, "a message cannot be sent there, and goes by DM: {cause}");
     let notice = t!("session.sent_by_dm", cause = explain(failure));
     let notice = Outgoing::new(dm.clone(), Content::Failure(notice.into()));
@@ -94,7 +94,7 @@ async fn send_by_dm(
     }
     if outbox::record_failure(&mut tx, outbound, cause).await? {
         outbox::redirect(&mut tx, outbound, &dm).await?;
-        outbox::explain_redirect(&mut tx, outbound, notice, BETWEEN_EXPLANATIONS).await?;
+        outbox::explain_redirect(&mut tx, outbound, notice, EXPLANATION_INTERVAL).await?;
     }
     tx.commit().await
 }
@@ -105,7 +105,7 @@ pub async fn give_up(
     failure: &Failure,
 ) -> anyhow::Result<()> {
     let (owner, cause) = (&outbound.delivery.owner, &failure.to_string());
-    tracing::error!(to = outbound.delivery.to.lane(), "a message cannot be sent: {cause}");
+    tracing::error!(to = outbound.delivery.to.ordering_key(), "a message cannot be sent: {cause}");
     let notice = match &outbound.destination {
         _ if is_edit(outbound) || owner.platform == Platform::Terminal => None,
         // A DM that refuses a file or some words may still take a plain notice.
@@ -119,7 +119,7 @@ pub async fn give_up(
         {
             Some(t!("session.undelivered", cause = explain(failure)))
         }
-        Destination::Aside(..) | Destination::Person(_) => None,
+        Destination::Ephemeral(..) | Destination::Person(_) => None,
     };
     let notice = notice
         .map(|it| Outgoing::new(Destination::Person(owner.clone()), Content::Failure(it.into())));

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
 use teamhand_llm::ToolCall;
-use teamhand_protocol::{PersonId, Place, RoomKind, Standing};
+use teamhand_protocol::{Membership, PersonId, Place, RoomKind};
 use tokio::time::timeout;
 
 use super::results;
@@ -150,7 +150,7 @@ async fn look_up_one(agent: &Agent, id: &PersonId, places: &[Place]) -> Option<A
         reads.extend(adapter.can_read(&id.user, place).await.then(|| place.clone()));
     }
     let is_barred =
-        profile.standing == Standing::Bot || agent.access.admit_person(&profile).is_err();
+        profile.membership == Membership::Bot || agent.access.admit_person(&profile).is_err();
     let accounts = audience::accounts_of(agent.store(), id).await.ok()?;
     Some(Approver { accounts, person: profile.person, is_barred, reads })
 }

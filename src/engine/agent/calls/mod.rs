@@ -130,8 +130,13 @@ impl<'a> CallRunner<'a> {
             let outcome = {
                 let (tree, states) =
                     (features.file_tree(self.agent, session), features.for_tools());
-                let context =
-                    ToolContext::new(&tree, gate, &states, max_tokens, session.presenter.abilities);
+                let context = ToolContext::new(
+                    &tree,
+                    gate,
+                    &states,
+                    max_tokens,
+                    session.presenter.capabilities,
+                );
                 session.wait(gate.prepare(&open, &context), OnShutdown::Drop).await?
             };
             let (call, journal) = (&open.call, &mut session.journal);
@@ -275,7 +280,7 @@ impl<'a> CallRunner<'a> {
         let outcomes = {
             let (tree, states) = (features.file_tree(self.agent, session), features.for_tools());
             let context =
-                &ToolContext::new(&tree, gate, &states, max_tokens, session.presenter.abilities);
+                &ToolContext::new(&tree, gate, &states, max_tokens, session.presenter.capabilities);
             let running = join_all(batch.iter().map(|(open, cleared)| async move {
                 gate.run(cleared, &ToolContext { answers: &open.answers, ..*context }).await
             }));

@@ -48,7 +48,7 @@ fn put_question(
     completion: Option<Completion>,
 ) {
     inquiry.by_dm.drain(..).for_each(|notice| session.journal.say_by_dm(notice));
-    let one_by_one = !inquiry.fields.is_empty() && !session.presenter.abilities.forms;
+    let one_by_one = !inquiry.fields.is_empty() && !session.presenter.capabilities.forms;
     let question = Question::Inquiry {
         inquiry: Inquiry { memo: None, ..inquiry.clone() },
         field: one_by_one.then_some(given.len()),

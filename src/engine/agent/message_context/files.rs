@@ -11,7 +11,7 @@ use super::{Gatherer, MessageContext};
 use crate::{
     domain::random_code,
     engine::workspace::{
-        DOWNLOADS, FileContent, LARGEST_FILE, MEDIUM_FILE, MemoryPermit, UPLOADS, Unreadable,
+        DOWNLOADS, FileContent, MAX_FILE_BYTES, MEDIUM_FILE, MemoryPermit, UPLOADS, Unreadable,
         WorkspaceFile, file_name, reading,
     },
     text::{explain, tokens},
@@ -64,9 +64,9 @@ impl Gatherer<'_> {
         deadline: &mut Instant,
     ) -> Result<Download, Elapsed> {
         let sizes = match file.size.map(|size| usize::try_from(size).unwrap_or(usize::MAX)) {
-            Some(size) if size > LARGEST_FILE => vec![],
-            Some(size) => vec![(size, LARGEST_FILE)],
-            None => vec![(MEDIUM_FILE, MEDIUM_FILE), (LARGEST_FILE, LARGEST_FILE)],
+            Some(size) if size > MAX_FILE_BYTES => vec![],
+            Some(size) => vec![(size, MAX_FILE_BYTES)],
+            None => vec![(MEDIUM_FILE, MEDIUM_FILE), (MAX_FILE_BYTES, MAX_FILE_BYTES)],
         };
         for (expected, limit) in sizes {
             let asked = Instant::now();
@@ -162,7 +162,7 @@ impl Gatherer<'_> {
 fn not_received(name: &str, error: DownloadError) -> String {
     match error {
         DownloadError::TooLarge => {
-            t!("files.too_large", name = name, most = LARGEST_FILE >> 20).into()
+            t!("files.too_large", name = name, most = MAX_FILE_BYTES >> 20).into()
         }
         DownloadError::Failed(cause) => {
             tracing::warn!("cannot fetch a file: {cause}");

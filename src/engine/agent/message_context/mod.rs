@@ -5,7 +5,7 @@ mod files;
 use std::time::Duration;
 
 use teamhand_llm::Image;
-use teamhand_protocol::{Adapter, History, Past, Quote, RoomKind};
+use teamhand_protocol::{Adapter, History, PastMessage, Quote, RoomKind};
 use teamhand_text::one_line;
 use tokio::time::timeout;
 
@@ -81,12 +81,17 @@ impl Gatherer<'_> {
     }
 
     /// The thread's first message and as many of its newest as fit, without the quoted one.
-    fn fitting<'t>(&self, thread: &'t History, quote: Option<&Past>) -> Vec<&'t Past> {
-        let is_unquoted = |past: &&Past| quote.is_none_or(|quote| quote.id != past.id);
-        let size = |past: &Past| tokens::in_text(&self.line(past));
+    fn fitting<'t>(
+        &self,
+        thread: &'t History,
+        quote: Option<&PastMessage>,
+    ) -> Vec<&'t PastMessage> {
+        let is_unquoted = |past: &&PastMessage| quote.is_none_or(|quote| quote.id != past.id);
+        let size = |past: &PastMessage| tokens::in_text(&self.line(past));
         let root = thread.root.as_ref().filter(is_unquoted);
         let mut left = self.tokens.saturating_sub(root.map_or(0, size));
-        let fits = |past: &&Past| left.checked_sub(size(past)).map(|rest| left = rest).is_some();
+        let fits =
+            |past: &&PastMessage| left.checked_sub(size(past)).map(|rest| left = rest).is_some();
         let newest: Vec<_> =
             thread.replies.iter().rev().filter(is_unquoted).take_while(fits).collect();
         root.into_iter().chain(newest.into_iter().rev()).collect()
@@ -115,7 +120,7 @@ impl Gatherer<'_> {
         Ok(history)
     }
 
-    async fn quote(&self, heard: &UserMessage) -> Option<Past> {
+    async fn quote(&self, heard: &UserMessage) -> Option<PastMessage> {
         match heard.quote.as_ref()? {
             Quote::Message(past) => Some(past.clone()),
             Quote::Own(posted) => {
@@ -125,7 +130,7 @@ impl Gatherer<'_> {
     }
 
     /// As JSON, so that no message can pass for one by somebody else.
-    fn line(&self, past: &Past) -> String {
+    fn line(&self, past: &PastMessage) -> String {
         let from = if past.is_own {
             "you, the assistant".to_owned()
         } else {

@@ -6,7 +6,7 @@ use teamhand_protocol::PersonId;
 
 use crate::{
     domain::random_code,
-    store::{Store, Tx, millis, sql},
+    store::{Sql, Store, Tx, millis},
 };
 
 pub struct SealedAccount {
@@ -20,7 +20,7 @@ pub async fn linked_servers(
     store: &Store,
     owner: &PersonId,
 ) -> anyhow::Result<Vec<(String, String)>> {
-    let select = sql("SELECT server, sign_in FROM mcp_accounts WHERE owner = $1").text(owner);
+    let select = Sql::read("SELECT server, sign_in FROM mcp_accounts WHERE owner = $1").text(owner);
     let rows = select.rows(store.on()).await?;
     rows.iter().map(|row| Ok((row.text("server")?.into(), row.text("sign_in")?.into()))).collect()
 }
@@ -30,7 +30,8 @@ pub async fn account(
     owner: &PersonId,
     server: &str,
 ) -> anyhow::Result<Option<SealedAccount>> {
-    let select = sql("SELECT version, sealed FROM mcp_accounts WHERE owner = $1 AND server = $2");
+    let select =
+        Sql::read("SELECT version, sealed FROM mcp_accounts WHERE owner = $1 AND server = $2");
     let Some(row) = select.text(owner).text(server).row(store.on()).await? else {
         return Ok(None);
     };
@@ -39,20 +40,24 @@ pub async fn account(
 
 /// A refresh token often works once, so only one task of one replica may use it.
 pub async fn claim_refresh(store: &Store, version: &str, time: Duration) -> anyhow::Result<bool> {
-    let claim = sql("UPDATE mcp_accounts SET refreshing_until = TIMER_MS + $2
-        WHERE version = $1 AND refreshing_until < TIMER_MS");
+    let claim = Sql::write(
+        "UPDATE mcp_accounts SET refreshing_until = TIMER_MS + $2
+        WHERE version = $1 AND refreshing_until < TIMER_MS",
+    );
     Ok(claim.text(version).int(millis(time)).run(store.on()).await? == 1)
 }
 
 pub async fn end_refresh(store: &Store, version: &str, sealed: Vec<u8>) -> anyhow::Result<()> {
-    let update = sql("UPDATE mcp_accounts SET sealed = $2, version = $3, refreshing_until = 0
-        WHERE version = $1");
+    let update = Sql::write(
+        "UPDATE mcp_accounts SET sealed = $2, version = $3, refreshing_until = 0
+        WHERE version = $1",
+    );
     update.text(version).bytes(sealed).text(random_code(20)).run(store.on()).await?;
     Ok(())
 }
 
 pub async fn drop_account(store: &Store, version: &str) -> anyhow::Result<()> {
-    sql("DELETE FROM mcp_accounts WHERE version = $1").text(version).run(store.on()).await?;
+    Sql::write("DELETE FROM mcp_accounts WHERE version = $1").text(version).run(store.on()).await?;
     Ok(())
 }
 
@@ -64,17 +69,21 @@ pub async fn begin_sign_in(
     sealed: Vec<u8>,
     life: Duration,
 ) -> anyhow::Result<()> {
-    sql("DELETE FROM mcp_sign_ins WHERE expires_at < NOW_MS").run(store.on()).await?;
-    let insert = sql("INSERT INTO mcp_sign_ins (link, owner, sealed, expires_at)
-        VALUES ($1, $2, $3, NOW_MS + $4)");
+    Sql::write("DELETE FROM mcp_sign_ins WHERE expires_at < NOW_MS").run(store.on()).await?;
+    let insert = Sql::write(
+        "INSERT INTO mcp_sign_ins (link, owner, sealed, expires_at)
+        VALUES ($1, $2, $3, NOW_MS + $4)",
+    );
     insert.text(link).text(owner).bytes(sealed).int(millis(life)).run(store.on()).await?;
     Ok(())
 }
 
 /// The sign-in behind a link that has neither been used nor expired.
 pub async fn unused_sign_in(store: &Store, link: &str) -> anyhow::Result<Option<Vec<u8>>> {
-    let select = sql("SELECT sealed FROM mcp_sign_ins
-        WHERE link = $1 AND callback IS NULL AND expires_at > NOW_MS");
+    let select = Sql::read(
+        "SELECT sealed FROM mcp_sign_ins
+        WHERE link = $1 AND callback IS NULL AND expires_at > NOW_MS",
+    );
     select.text(link).row(store.on()).await?.map(|row| row.bytes("sealed")).transpose()
 }
 
@@ -85,14 +94,18 @@ pub async fn use_link(
     callback: &str,
     life: Duration,
 ) -> anyhow::Result<bool> {
-    let update = sql("UPDATE mcp_sign_ins SET callback = $2, expires_at = NOW_MS + $3
-        WHERE link = $1 AND callback IS NULL AND expires_at > NOW_MS");
+    let update = Sql::write(
+        "UPDATE mcp_sign_ins SET callback = $2, expires_at = NOW_MS + $3
+        WHERE link = $1 AND callback IS NULL AND expires_at > NOW_MS",
+    );
     Ok(update.text(link).text(callback).int(millis(life)).run(store.on()).await? == 1)
 }
 
 pub async fn take_sign_in(store: &Store, callback: &str) -> anyhow::Result<Option<Vec<u8>>> {
-    let take = sql("DELETE FROM mcp_sign_ins WHERE callback = $1 AND expires_at > NOW_MS
-        RETURNING sealed");
+    let take = Sql::write(
+        "DELETE FROM mcp_sign_ins WHERE callback = $1 AND expires_at > NOW_MS
+        RETURNING sealed",
+    );
     take.text(callback).row(store.on()).await?.map(|row| row.bytes("sealed")).transpose()
 }
 
@@ -102,10 +115,12 @@ pub async fn link_account(
     server: &str,
     sealed: Vec<u8>,
 ) -> anyhow::Result<()> {
-    sql("INSERT INTO mcp_accounts (owner, server, sign_in, version, sealed, refreshing_until)
+    Sql::write(
+        "INSERT INTO mcp_accounts (owner, server, sign_in, version, sealed, refreshing_until)
         VALUES ($1, $2, $3, $3, $4, 0)
         ON CONFLICT (owner, server) DO UPDATE
-        SET sign_in = $3, version = $3, sealed = $4, refreshing_until = 0")
+        SET sign_in = $3, version = $3, sealed = $4, refreshing_until = 0",
+    )
     .text(owner)
     .text(server)
     .text(random_code(20))

@@ -36,7 +36,7 @@ impl Policy {
             |platform: Platform| platform == Platform::Terminal || platforms.contains(&platform);
 
         if let Some(room) = &rule.approvals_room {
-            let platform = Place::top_of(room).map(|place| place.platform);
+            let platform = Place::top_level_of(room).map(|place| place.platform);
             if !platform.is_some_and(|it| it != Platform::Terminal && is_served(it)) {
                 bail!(
                     "sends its cards to {room}, whose platform is not configured. Name another room."
@@ -71,8 +71,9 @@ impl Policy {
                 .then_some(" Whoever asks is an approver, and their own click does not count."),
         );
         if count < quorum {
+            let needed = crate::text::counted(quorum, "approval");
             bail!(
-                "needs {quorum} approvals, but only {count} can give one.{why} Name more approvers, or lower the quorum."
+                "needs {needed}, but only {count} can give one.{why} Name more approvers, or lower the quorum."
             );
         }
         Ok(())

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     domain::{Session, random_code},
-    store::{Store, Tx, retry_outages, sql},
+    store::{Sql, Store, Tx, retry_outages},
 };
 
 /// Stored contents are cut at this size, so it cannot change without a migration.
@@ -64,7 +64,7 @@ async fn write_file_chunks(
     let mut tx = store.begin().await?;
     for Chunk { id, seq, bytes } in chunks {
         // From the session's row, so that nothing is stored for somebody who has been erased.
-        sql("INSERT INTO file_chunks (content_id, seq, owner, room, session_id, fence, content)
+        Sql::write("INSERT INTO file_chunks (content_id, seq, owner, room, session_id, fence, content)
             SELECT $2, $3, owner, $4, id, fencing_token, $5 FROM sessions WHERE id = $1 ON CONFLICT DO NOTHING")
         .int(session.id.0)
         .text(id)
@@ -88,8 +88,10 @@ pub async fn read_file_chunks(
         (Vec::with_capacity((end - first) * CHUNK_BYTES), BATCH_BYTES / CHUNK_BYTES);
     for from in (first..end).step_by(batch) {
         let to = end.min(from + batch);
-        let select = sql("SELECT content FROM file_chunks
-            WHERE content_id = $1 AND seq >= $2 AND seq < $3 ORDER BY seq");
+        let select = Sql::read(
+            "SELECT content FROM file_chunks
+            WHERE content_id = $1 AND seq >= $2 AND seq < $3 ORDER BY seq",
+        );
         let select = select.text(id).int(i64::try_from(from)?).int(i64::try_from(to)?).lengthy();
         let rows = select.rows(store.on()).await?;
         if rows.len() != to - from {
@@ -106,21 +108,25 @@ pub async fn read_file_chunks(
 
 /// Deletes the chunks that no file has and no run can still use, and reservations that have lapsed.
 pub async fn sweep_files(store: &Store) -> anyhow::Result<()> {
-    let unused = sql("SELECT DISTINCT content_id FROM file_chunks AS c
+    let unused = Sql::read(
+        "SELECT DISTINCT content_id FROM file_chunks AS c
         WHERE NOT EXISTS (SELECT 1 FROM files WHERE files.content_id = c.content_id)
         AND NOT EXISTS (SELECT 1 FROM sessions AS s
-            WHERE s.id = c.session_id AND s.fencing_token = c.fence AND s.worker IS NOT NULL)");
+            WHERE s.id = c.session_id AND s.fencing_token = c.fence AND s.worker IS NOT NULL)",
+    );
     for row in unused.lengthy().rows(store.on()).await? {
         let mut tx = store.begin().await?;
         delete_file_chunks(&mut tx, &ContentId::new(row.text("content_id")?)).await?;
         tx.commit().await?;
     }
-    let lapsed = sql("DELETE FROM file_reservations WHERE NOT EXISTS (SELECT 1 FROM sessions AS s
-        WHERE s.id = session_id AND s.worker IS NOT NULL)");
+    let lapsed = Sql::write(
+        "DELETE FROM file_reservations WHERE NOT EXISTS (SELECT 1 FROM sessions AS s
+        WHERE s.id = session_id AND s.worker IS NOT NULL)",
+    );
     lapsed.run(store.on()).await.map(drop)
 }
 
 pub async fn delete_file_chunks(tx: &mut Tx<'_>, id: &ContentId) -> anyhow::Result<()> {
-    let delete = sql("DELETE FROM file_chunks WHERE content_id = $1");
+    let delete = Sql::write("DELETE FROM file_chunks WHERE content_id = $1");
     delete.text(id).lengthy().run(tx.on()).await.map(drop)
 }

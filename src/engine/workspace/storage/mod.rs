@@ -13,7 +13,7 @@ pub use self::{
 use super::{quota::FileChanges, tree::RESULTS};
 use crate::{
     domain::Session,
-    store::{Audience, SqlRow, Store, Tx, sql},
+    store::{Audience, Sql, SqlRow, Store, Tx},
 };
 
 /// A file of the workspace, with its content.
@@ -31,7 +31,7 @@ pub struct FileInfo {
 
 pub async fn save_file(tx: &mut Tx<'_>, session: &Session, file: &NewFile) -> anyhow::Result<()> {
     delete_file(tx, session, &file.path).await?;
-    sql("INSERT INTO files (owner, room, path, size, content, content_id, changed_at)
+    Sql::write("INSERT INTO files (owner, room, path, size, content, content_id, changed_at)
         VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)
         ON CONFLICT (owner, path, room) DO UPDATE SET size = excluded.size, content = excluded.content,
             content_id = excluded.content_id, changed_at = excluded.changed_at")
@@ -49,25 +49,28 @@ pub async fn save_file(tx: &mut Tx<'_>, session: &Session, file: &NewFile) -> an
 /// Ends a change to the files. Long tool results pile up without anybody asking for them, so only
 /// the newest are kept. The room that was reserved for the change is now taken by its rows.
 pub async fn trim_results(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
-    let trimmed = sql("DELETE FROM files WHERE owner = $1 AND room = $2 AND path IN (
+    let trimmed = Sql::write(
+        "DELETE FROM files WHERE owner = $1 AND room = $2 AND path IN (
         SELECT path FROM (
             SELECT path, SUM(size) OVER newest AS so_far, COUNT(*) OVER newest AS nth FROM files
             WHERE owner = $1 AND room = $2 AND path LIKE $3
             WINDOW newest AS (ORDER BY changed_at DESC, path)) AS results
-        WHERE so_far > 100 * 1024 * 1024 OR nth > 500) RETURNING content_id")
+        WHERE so_far > 100 * 1024 * 1024 OR nth > 500) RETURNING content_id",
+    )
     .text(&session.owner)
     .text(session.place.room())
     .text(format!("{RESULTS}/%"))
     .rows(tx.on())
     .await?;
     delete_contents(tx, &trimmed).await?;
-    let release = sql("DELETE FROM file_reservations WHERE session_id = $1");
+    let release = Sql::write("DELETE FROM file_reservations WHERE session_id = $1");
     release.int(session.id.0).run(tx.on()).await.map(drop)
 }
 
 pub async fn delete_file(tx: &mut Tx<'_>, session: &Session, path: &str) -> anyhow::Result<()> {
-    let delete =
-        sql("DELETE FROM files WHERE owner = $1 AND room = $2 AND path = $3 RETURNING content_id");
+    let delete = Sql::write(
+        "DELETE FROM files WHERE owner = $1 AND room = $2 AND path = $3 RETURNING content_id",
+    );
     let delete = delete.text(&session.owner).text(session.place.room()).text(path).lengthy();
     let deleted = delete.rows(tx.on()).await?;
     delete_contents(tx, &deleted).await
@@ -84,7 +87,7 @@ async fn delete_contents(tx: &mut Tx<'_>, deleted_files: &[SqlRow]) -> anyhow::R
 
 async fn workspace_usage(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<WorkspaceUsage> {
     // One statement, so that a reservation that becomes files meanwhile is counted exactly once.
-    let select = sql("SELECT path, size, 0 AS files, changed_at FROM files WHERE owner = $1 AND room = $2
+    let select = Sql::read("SELECT path, size, 0 AS files, changed_at FROM files WHERE owner = $1 AND room = $2
         UNION ALL SELECT NULL, r.bytes, r.files, 0 FROM file_reservations AS r
             JOIN sessions AS s ON s.id = r.session_id AND s.fencing_token = r.fence AND s.worker IS NOT NULL
             WHERE r.owner = $1 AND r.room = $2 AND r.session_id <> $3
@@ -116,10 +119,12 @@ pub async fn reserve_workspace<T, E>(
     tx.lock_name(&format!("workspace/{}/{room}", session.owner)).await?;
     let fitted = fit(workspace_usage(&mut tx, session).await?);
     if fitted.is_ok() {
-        sql("INSERT INTO file_reservations (session_id, fence, owner, room, bytes, files)
+        Sql::write(
+            "INSERT INTO file_reservations (session_id, fence, owner, room, bytes, files)
             SELECT id, fencing_token, owner, $2, $3, $4 FROM sessions WHERE id = $1
             ON CONFLICT (session_id) DO UPDATE
-            SET fence = excluded.fence, bytes = excluded.bytes, files = excluded.files")
+            SET fence = excluded.fence, bytes = excluded.bytes, files = excluded.files",
+        )
         .int(session.id.0)
         .text(room)
         .int(i64::try_from(bytes)?)
@@ -137,7 +142,7 @@ pub async fn find_file(
     audience: &Audience,
     path: &str,
 ) -> anyhow::Result<Option<StoredFile>> {
-    let select = sql("SELECT owner, room, size, changed_at, content_id, CASE WHEN size <= $5 THEN content END AS content
+    let select = Sql::read("SELECT owner, room, size, changed_at, content_id, CASE WHEN size <= $5 THEN content END AS content
         FROM files WHERE IN_AUDIENCE AND path = $4 ORDER BY room = $2 DESC, changed_at DESC LIMIT 1")
     .audience(audience)?
     .text(path)
@@ -167,8 +172,10 @@ pub async fn file_bytes(
         StoredContent::Small(bytes) => Ok(bytes.get(range).map(Vec::from)),
         StoredContent::Chunks(id) => chunks::read_file_chunks(store, id, range).await,
         StoredContent::InRow { owner, room, path, changed_at } => {
-            let select = sql("SELECT content FROM files
-                WHERE owner = $1 AND room = $2 AND path = $3 AND changed_at = $4");
+            let select = Sql::read(
+                "SELECT content FROM files
+                WHERE owner = $1 AND room = $2 AND path = $3 AND changed_at = $4",
+            );
             let select = select.text(owner).text(room).text(path).int(*changed_at).lengthy();
             let Some(row) = select.row(store.on()).await? else { return Ok(None) };
             let mut bytes = row.bytes("content")?;
@@ -190,8 +197,10 @@ pub async fn read_file(
 
 /// This room's files first, and then the newest first.
 pub async fn list_files(store: &Store, audience: &Audience) -> anyhow::Result<Vec<FileInfo>> {
-    let select = sql("SELECT path, size, room FROM files WHERE IN_AUDIENCE
-        ORDER BY room = $2 DESC, changed_at DESC LIMIT 10000")
+    let select = Sql::read(
+        "SELECT path, size, room FROM files WHERE IN_AUDIENCE
+        ORDER BY room = $2 DESC, changed_at DESC LIMIT 10000",
+    )
     .audience(audience)?;
     let rows = select.rows(store.on()).await?;
     rows.iter()
@@ -222,6 +231,6 @@ pub async fn change_files(
     }
     trim_results(tx, session).await?;
     // Many files can take a good part of the lease to write.
-    let renew = sql("UPDATE sessions SET due_at = TIMER_MS + $1 WHERE id = $2");
+    let renew = Sql::write("UPDATE sessions SET due_at = TIMER_MS + $1 WHERE id = $2");
     renew.int(tx.store.lease_ms()).int(session.id.0).run(tx.on()).await.map(drop)
 }

@@ -10,7 +10,7 @@ use super::{
 
 const TEXT: f32 = 20.0;
 const SMALL_TEXT: f32 = 17.0;
-const WIDEST_LABEL: f32 = 220.0;
+const MAX_LABEL_WIDTH: f32 = 220.0;
 
 /// The plot's edges, and the values at its bottom and top.
 struct Frame {
@@ -40,12 +40,12 @@ pub fn draw(chart: &Chart, canvas: &mut Canvas, top: f32) {
     };
     let mut left = MARGIN + widest(&mut ticks.iter().map(|(_, text)| text)) + 14.0;
     let (count, label_width) =
-        (chart.labels.len() as f32, widest(&mut chart.labels.iter()).min(WIDEST_LABEL));
+        (chart.labels.len() as f32, widest(&mut chart.labels.iter()).min(MAX_LABEL_WIDTH));
     // Every bar needs its label, slanted if need be. A line can do with fewer.
     let slanted =
         chart.kind == ChartKind::Bar && label_width + 12.0 > (WIDTH - MARGIN - left) / count;
     if slanted {
-        left = left.max(canvas.width(&chart.labels[0], TEXT).min(WIDEST_LABEL) * 0.77);
+        left = left.max(canvas.width(&chart.labels[0], TEXT).min(MAX_LABEL_WIDTH) * 0.77);
     }
     let bottom = HEIGHT - MARGIN - if slanted { label_width * 0.65 + 14.0 } else { 28.0 };
     let range = (ticks[0].0, ticks[ticks.len() - 1].0);
@@ -67,7 +67,7 @@ pub fn draw(chart: &Chart, canvas: &mut Canvas, top: f32) {
         let label = canvas.fitted(
             label,
             size,
-            if slanted { WIDEST_LABEL } else { frame.slot * every as f32 - 8.0 },
+            if slanted { MAX_LABEL_WIDTH } else { frame.slot * every as f32 - 8.0 },
         );
         let half = if slanted { 0.0 } else { canvas.width(&label, size) / 2.0 };
         let x = frame.at(nth, 0.0).0.max(half + 4.0).min(WIDTH - half - 4.0);

@@ -60,7 +60,7 @@ impl Writer {
     }
 }
 
-impl Bench {
+impl TestStore {
     /// A DM has six in ten of the messages, and the rooms share the rest.
     async fn fill_history(&self, writer: &mut Writer) {
         let mut spent = Duration::ZERO;
@@ -76,7 +76,7 @@ impl Bench {
             spent += start.elapsed();
             println!("{}: {} messages indexed in {spent:.1?}", self.name, MESSAGES / 10 * tenth);
         }
-        let count = sql("SELECT count(*) AS count FROM history").row(self.store.on()).await;
+        let count = Sql::read("SELECT count(*) AS count FROM history").row(self.store.on()).await;
         assert_eq!(count.unwrap().unwrap().int("count").unwrap(), MESSAGES as i64);
     }
 

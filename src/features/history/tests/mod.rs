@@ -3,17 +3,19 @@
 
 mod measure;
 
-use rand::{Rng, rngs::StdRng};
+use std::collections::{BTreeMap, BTreeSet};
+
+use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::json;
-use teamhand_protocol::{ChannelId, Place, Platform, RoomKind, WorkspaceId};
+use teamhand_protocol::{ChannelId, Place, Platform, RoomId, RoomKind, WorkspaceId};
 
 use super::{storage, *};
 use crate::{
     domain::RunId,
     store::{
-        inbox,
-        index::queries,
-        tests::{Bench, empty_stores},
+        Audience, Corpus, IndexedText, SLOTS, Sql, inbox,
+        index::{SearchHit, queries},
+        tests::{TestStore, empty_stores},
     },
 };
 
@@ -32,7 +34,7 @@ fn place(channel: &str) -> Place {
     }
 }
 
-impl Bench {
+impl TestStore {
     async fn audience(&self, who: &str, channel: &str) -> Audience {
         Audience::of(&self.store, &person(who), &place(channel)).await.unwrap()
     }
@@ -60,8 +62,10 @@ impl Bench {
     async fn converse(&self, channel: &str, texts: &[String]) -> RunId {
         let mut tx = self.store.begin().await.unwrap();
         let session = inbox::session(&mut tx, &person("mei"), &place(channel)).await.unwrap();
-        let extend = sql("UPDATE sessions SET last_seq = last_seq + $2 WHERE id = $1
-            RETURNING last_seq - $2 + 1 AS first");
+        let extend = Sql::write(
+            "UPDATE sessions SET last_seq = last_seq + $2 WHERE id = $1
+            RETURNING last_seq - $2 + 1 AS first",
+        );
         let row = extend.int(session.id.0).int(texts.len() as i64).row(tx.on()).await.unwrap();
         let first = row.unwrap().int("first").unwrap();
         for (nth, text) in (0..).zip(texts) {
@@ -75,7 +79,7 @@ impl Bench {
                     "usage": teamhand_llm::Usage::default(), "worked_ms": 1,
                 }),
             };
-            sql("INSERT INTO journal (session_id, seq, owner, room, run_id, kind, event, version, created_at)
+            Sql::write("INSERT INTO journal (session_id, seq, owner, room, run_id, kind, event, version, created_at)
                 VALUES ($1, $2, $3, $4, $5, $6, $7, 1, NOW_MS)")
             .int(session.id.0)
             .int(first + nth)
@@ -103,7 +107,7 @@ impl Bench {
 
     async fn terms(&self) -> BTreeSet<String> {
         let select =
-            sql("SELECT term FROM search_postings UNION SELECT terms FROM search_documents");
+            Sql::read("SELECT term FROM search_postings UNION SELECT terms FROM search_documents");
         let rows = select.rows(self.store.on()).await.unwrap();
         rows.iter().flat_map(|row| row.text("term").unwrap().split(' ')).map(Into::into).collect()
     }
@@ -233,7 +237,7 @@ async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches
         };
         assert_eq!(search("both").await.len(), 452);
 
-        sql("UPDATE history SET created_at = seq").run(store.on()).await.unwrap();
+        Sql::write("UPDATE history SET created_at = seq").run(store.on()).await.unwrap();
         for batch in [200, 200, 50, 0] {
             let mut tx = store.begin().await.unwrap();
             assert_eq!(storage::forget_history(&mut tx, 451).await.unwrap(), batch);

@@ -7,10 +7,10 @@ use super::vectors::SpaceId;
 use crate::{
     domain::ChunkId,
     features::knowledge::collections::ReadableCollections,
-    store::{Store, sql},
+    store::{Sql, Store},
 };
 
-const LOADED_AT_ONCE: i64 = 5_000;
+const LOAD_BATCH: i64 = 5_000;
 
 /// It may still hold chunks that were deleted, until a search finds that out.
 #[derive(Default)]
@@ -36,12 +36,14 @@ impl BinaryIndex {
             *self = Self { space: Some(space), ..Self::default() };
         }
         loop {
-            let select = sql("SELECT chunk, collection, signs FROM knowledge_signs
-                              WHERE space = $1 AND chunk > $2 ORDER BY chunk LIMIT $3");
+            let select = Sql::read(
+                "SELECT chunk, collection, signs FROM knowledge_signs
+                              WHERE space = $1 AND chunk > $2 ORDER BY chunk LIMIT $3",
+            );
             let rows = select
                 .int(space.0)
                 .int(self.last)
-                .int(LOADED_AT_ONCE)
+                .int(LOAD_BATCH)
                 .lengthy()
                 .rows(store.on())
                 .await?;
@@ -50,7 +52,7 @@ impl BinaryIndex {
                 self.last = entry.0.0;
                 self.by_collection.entry(row.text("collection")?.into()).or_default().push(entry);
             }
-            if rows.len() < LOADED_AT_ONCE as usize {
+            if rows.len() < LOAD_BATCH as usize {
                 return Ok(());
             }
         }

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     domain::ChunkId,
-    store::{Corpus, SearchQuery, SqlRow, Store, index, sql},
+    store::{Corpus, SearchQuery, Sql, SqlRow, Store, index},
 };
 
 fn filing(row: &SqlRow) -> anyhow::Result<DocumentInfo> {
@@ -46,7 +46,8 @@ fn filed(row: &SqlRow) -> anyhow::Result<StoredDocument> {
 
 /// For the operator.
 pub async fn documents(store: &Store) -> anyhow::Result<Vec<StoredDocument>> {
-    let select = sql("SELECT * FROM knowledge_documents WHERE state = 'live' ORDER BY source");
+    let select =
+        Sql::read("SELECT * FROM knowledge_documents WHERE state = 'live' ORDER BY source");
     select.rows(store.on()).await?.iter().map(filed).collect()
 }
 
@@ -54,14 +55,18 @@ pub async fn documents_added_by(
     store: &Store,
     accounts: &[PersonId],
 ) -> anyhow::Result<Vec<StoredDocument>> {
-    let select = sql("SELECT * FROM knowledge_documents
-                      WHERE state = 'live' AND owner AMONG_IDS ORDER BY source");
+    let select = Sql::read(
+        "SELECT * FROM knowledge_documents
+                      WHERE state = 'live' AND owner AMONG_IDS ORDER BY source",
+    );
     select.json(&accounts)?.rows(store.on()).await?.iter().map(filed).collect()
 }
 
 pub async fn has_documents(store: &Store, readable: &ReadableCollections) -> anyhow::Result<bool> {
-    let select = sql("SELECT 1 FROM knowledge_documents
-                      WHERE state = 'live' AND collection AMONG_IDS LIMIT 1");
+    let select = Sql::read(
+        "SELECT 1 FROM knowledge_documents
+                      WHERE state = 'live' AND collection AMONG_IDS LIMIT 1",
+    );
     Ok(select.json(readable)?.row(store.on()).await?.is_some())
 }
 
@@ -71,9 +76,11 @@ pub async fn document_version(
     readable: &ReadableCollections,
     id: DocumentId,
 ) -> anyhow::Result<Option<(usize, String)>> {
-    let select = sql("SELECT CAST(octet_length(text) AS BIGINT) AS size, digest
+    let select = Sql::read(
+        "SELECT CAST(octet_length(text) AS BIGINT) AS size, digest
         FROM knowledge_documents JOIN knowledge_texts ON document = id
-        WHERE id = $2 AND state = 'live' AND collection AMONG_IDS");
+        WHERE id = $2 AND state = 'live' AND collection AMONG_IDS",
+    );
     let row = select.json(readable)?.int(id.0).row(store.on()).await?;
     row.map(|row| Ok((row.int("size")?.try_into()?, row.text("digest")?.into()))).transpose()
 }
@@ -84,8 +91,10 @@ pub async fn document_text(
     readable: &ReadableCollections,
     id: DocumentId,
 ) -> anyhow::Result<Option<String>> {
-    let select = sql("SELECT text FROM knowledge_documents JOIN knowledge_texts ON document = id
-                      WHERE id = $2 AND state = 'live' AND collection AMONG_IDS");
+    let select = Sql::read(
+        "SELECT text FROM knowledge_documents JOIN knowledge_texts ON document = id
+                      WHERE id = $2 AND state = 'live' AND collection AMONG_IDS",
+    );
     let row = select.json(readable)?.int(id.0).lengthy().row(store.on()).await?;
     row.map(|row| Ok(row.text("text")?.into())).transpose()
 }
@@ -110,10 +119,12 @@ pub async fn passages(
     scored: &[(ChunkId, f64)],
 ) -> anyhow::Result<Vec<Passage>> {
     // CROSS JOIN keeps SQLite from starting at the documents.
-    let select = sql("SELECT c.*, source, name, added_by, is_synced
+    let select = Sql::read(
+        "SELECT c.*, source, name, added_by, is_synced
          FROM knowledge_chunks AS c CROSS JOIN knowledge_documents AS d
          WHERE c.id IN (SELECT CAST(value AS BIGINT) FROM json_each_text(CAST($2 AS JSON)))
-           AND d.id = c.document AND state = 'live' AND c.collection AMONG_IDS");
+           AND d.id = c.document AND state = 'live' AND c.collection AMONG_IDS",
+    );
     let ids = HashMap::<_, _>::from_iter(scored.iter().map(|(id, _)| (id.0, id.0)));
     let rows = select.json(readable)?.json(&ids)?.rows(store.on()).await?;
     let rows = rows.iter().map(|row| Ok((row.int("id")?, row)));

@@ -10,10 +10,10 @@ use super::{binary_quantization::BinaryIndex, writes};
 use crate::{
     domain::ChunkId,
     features::knowledge::{chunks::Chunk, collections::ReadableCollections},
-    store::{Dialect, Store, sql},
+    store::{Dialect, Sql, Store},
 };
 
-const COMPARED_IN_FULL: usize = 500;
+const MAX_EXACT_COMPARISONS: usize = 500;
 /// How long others leave a batch to the process that took it.
 const CLAIM_MS: i64 = 30_000;
 
@@ -36,7 +36,7 @@ pub async fn enable_vectors(store: &Store) -> anyhow::Result<()> {
     let Dialect::Postgres = store.dialect() else { return Ok(()) };
     let enabling = async {
         let mut tx = writes::take_knowledge_turn(store).await?;
-        sql("CREATE EXTENSION IF NOT EXISTS vector").run(tx.on()).await?;
+        Sql::write("CREATE EXTENSION IF NOT EXISTS vector").run(tx.on()).await?;
         tx.commit().await
     };
     enabling.await.map_err(|error| {
@@ -55,9 +55,9 @@ pub async fn space_of(
     probe: &Vector,
 ) -> anyhow::Result<Option<(SpaceId, bool)>> {
     let select =
-        sql("SELECT id, probe, is_ready FROM knowledge_spaces WHERE model = $1 ORDER BY id");
+        Sql::read("SELECT id, probe, is_ready FROM knowledge_spaces WHERE model = $1 ORDER BY id");
     for row in select.text(model).rows(store.on()).await? {
-        if probe.is_like(&row.json("probe")?) {
+        if probe.is_close_to(&row.json("probe")?) {
             return Ok(Some((SpaceId(row.int("id")?), row.int("is_ready")? == 1)));
         }
     }
@@ -66,8 +66,9 @@ pub async fn space_of(
 
 pub async fn open_space(store: &Store, model: &str, probe: &Vector) -> anyhow::Result<SpaceId> {
     if space_of(store, model, probe).await?.is_none() {
-        let insert =
-            sql("INSERT INTO knowledge_spaces (model, probe, used_at) VALUES ($1, $2, NOW_MS)");
+        let insert = Sql::write(
+            "INSERT INTO knowledge_spaces (model, probe, used_at) VALUES ($1, $2, NOW_MS)",
+        );
         insert.text(model).json(probe)?.run(store.on()).await?;
     }
     // Of two that were made at once, everybody takes the first.
@@ -76,8 +77,10 @@ pub async fn open_space(store: &Store, model: &str, probe: &Vector) -> anyhow::R
 
 /// How many chunks have no vector there.
 pub async fn count_unembedded(store: &Store, space: Option<SpaceId>) -> anyhow::Result<u64> {
-    let count = sql("SELECT COUNT(*) AS count FROM knowledge_chunks
-         WHERE id > COALESCE((SELECT embedded_to FROM knowledge_spaces WHERE id = $1), 0)");
+    let count = Sql::read(
+        "SELECT COUNT(*) AS count FROM knowledge_chunks
+         WHERE id > COALESCE((SELECT embedded_to FROM knowledge_spaces WHERE id = $1), 0)",
+    );
     let row = count.int(space.map(|space| space.0)).row(store.on()).await?;
     Ok(row.map_or(Ok(0), |row| row.int("count"))?.try_into()?)
 }
@@ -87,23 +90,26 @@ pub async fn claim_unembedded(
     space: SpaceId,
     most: usize,
 ) -> anyhow::Result<Unembedded> {
-    let select = sql("SELECT embedded_to, is_ready FROM knowledge_spaces WHERE id = $1");
+    let select = Sql::read("SELECT embedded_to, is_ready FROM knowledge_spaces WHERE id = $1");
     let Some(state) = select.int(space.0).row(store.on()).await? else {
         return Ok(Unembedded::Unknown);
     };
     let after = state.int("embedded_to")?;
-    let select =
-        sql("SELECT id, heading, text FROM knowledge_chunks WHERE id > $1 ORDER BY id LIMIT $2");
+    let select = Sql::read(
+        "SELECT id, heading, text FROM knowledge_chunks WHERE id > $1 ORDER BY id LIMIT $2",
+    );
     let rows = select.int(after).int(i64::try_from(most)?).rows(store.on()).await?;
     if rows.is_empty() {
         if state.int("is_ready")? == 0 {
-            let ready = sql("UPDATE knowledge_spaces SET is_ready = 1 WHERE id = $1");
+            let ready = Sql::write("UPDATE knowledge_spaces SET is_ready = 1 WHERE id = $1");
             ready.int(space.0).run(store.on()).await?;
         }
         return Ok(Unembedded::None);
     }
-    let claim = sql("UPDATE knowledge_spaces SET busy_until = TIMER_MS + $3, used_at = NOW_MS
-                     WHERE id = $1 AND embedded_to = $2 AND busy_until < TIMER_MS");
+    let claim = Sql::write(
+        "UPDATE knowledge_spaces SET busy_until = TIMER_MS + $3, used_at = NOW_MS
+                     WHERE id = $1 AND embedded_to = $2 AND busy_until < TIMER_MS",
+    );
     if claim.int(space.0).int(after).int(CLAIM_MS).run(store.on()).await? == 0 {
         return Ok(Unembedded::Taken);
     }
@@ -121,8 +127,10 @@ pub async fn keep_vectors(
     vectors: &[(ChunkId, Option<Vector>)],
 ) -> anyhow::Result<()> {
     let mut tx = writes::take_knowledge_turn(store).await?;
-    let advance = sql("UPDATE knowledge_spaces SET embedded_to = $3, busy_until = 0
-                       WHERE id = $1 AND embedded_to = $2");
+    let advance = Sql::write(
+        "UPDATE knowledge_spaces SET embedded_to = $3, busy_until = 0
+                       WHERE id = $1 AND embedded_to = $2",
+    );
     let last = vectors.last().map_or(after, |(chunk, _)| *chunk);
     if advance.int(space.0).int(after.0).int(last.0).run(tx.on()).await? == 0 {
         return Ok(());
@@ -139,10 +147,12 @@ pub async fn keep_vectors(
     };
     for (chunk, vector) in vectors {
         let Some(vector) = vector else { continue };
-        sql(insert).int(chunk.0).int(space.0).json(vector)?.run(tx.on()).await?;
-        let signs = sql("INSERT INTO knowledge_signs (chunk, space, collection, signs)
-                         SELECT id, $2, collection, $3 FROM knowledge_chunks WHERE id = $1");
-        signs.int(chunk.0).int(space.0).bytes(vector.signs()).run(tx.on()).await?;
+        Sql::write(insert).int(chunk.0).int(space.0).json(vector)?.run(tx.on()).await?;
+        let signs = Sql::write(
+            "INSERT INTO knowledge_signs (chunk, space, collection, signs)
+                         SELECT id, $2, collection, $3 FROM knowledge_chunks WHERE id = $1",
+        );
+        signs.int(chunk.0).int(space.0).bytes(vector.binary_quantized()).run(tx.on()).await?;
     }
     tx.commit().await
 }
@@ -170,10 +180,16 @@ pub async fn chunks_by_vector(
     let mut signs = binary_index.lock().await;
     signs.catch_up(store, space).await?;
     loop {
-        let near = signs.nearest(readable, &vector.signs(), COMPARED_IN_FULL.max(most));
+        let near =
+            signs.nearest(readable, &vector.binary_quantized(), MAX_EXACT_COMPARISONS.max(most));
         let (mut gone, mut similar) = (HashSet::from_iter(near.iter().copied()), Vec::new());
-        for row in
-            sql(select).json(&near)?.int(space.0).json(vector)?.lengthy().rows(store.on()).await?
+        for row in Sql::read(select)
+            .json(&near)?
+            .int(space.0)
+            .json(vector)?
+            .lengthy()
+            .rows(store.on())
+            .await?
         {
             // Both have a length of 1.
             let (chunk, distance) = (ChunkId(row.int("chunk")?), row.int("distance")? as f64 / 1e6);
@@ -191,9 +207,9 @@ pub async fn chunks_by_vector(
 
 /// Deletes the vectors of other models, once no process has used them for a day.
 pub async fn keep_only_space(store: &Store, space: SpaceId) -> anyhow::Result<()> {
-    let touch = sql("UPDATE knowledge_spaces SET used_at = NOW_MS WHERE id = $1");
+    let touch = Sql::write("UPDATE knowledge_spaces SET used_at = NOW_MS WHERE id = $1");
     touch.int(space.0).run(store.on()).await?;
-    let delete = sql("DELETE FROM knowledge_spaces WHERE used_at < NOW_MS - 86400000");
+    let delete = Sql::write("DELETE FROM knowledge_spaces WHERE used_at < NOW_MS - 86400000");
     delete.run(store.on()).await?;
     let orphans = [
         "DELETE FROM knowledge_signs WHERE (chunk, space) IN (SELECT chunk, space FROM knowledge_signs
@@ -202,7 +218,7 @@ pub async fn keep_only_space(store: &Store, space: SpaceId) -> anyhow::Result<()
            WHERE space NOT IN (SELECT id FROM knowledge_spaces) LIMIT 1000)",
     ];
     for statement in orphans {
-        while sql(statement).run(store.on()).await? > 0 {}
+        while Sql::write(statement).run(store.on()).await? > 0 {}
     }
     Ok(())
 }

@@ -7,16 +7,16 @@ use anyhow::{Context, ensure};
 
 use crate::{
     features::knowledge::{DocumentId, NewDocument, chunks::Chunk},
-    store::{Corpus, Dialect, IndexedText, SLOTS, Store, Tx, index, sql},
+    store::{Corpus, Dialect, IndexedText, SLOTS, Sql, Store, Tx, index},
 };
 
-const CHUNKS_AT_ONCE: usize = 256;
+const BATCH_CHUNKS: usize = 256;
 
 /// How many are best added together. Postgres holds no turn up meanwhile, and leaves a dead copy
 /// of a list of postings behind each time it is appended to, which spreads searches over more pages.
 pub fn chunks_at_once(store: &Store) -> usize {
     match store.dialect() {
-        Dialect::Sqlite => CHUNKS_AT_ONCE,
+        Dialect::Sqlite => BATCH_CHUNKS,
         Dialect::Postgres => SLOTS,
     }
 }
@@ -40,8 +40,10 @@ pub async fn add_documents(store: &Store, documents: &[NewDocument]) -> anyhow::
     let mut tx = take_knowledge_turn(store).await?;
     for (id, document) in ids.iter().zip(documents) {
         retire_document(&mut tx, &document.filing.source).await?;
-        let publish = sql("UPDATE knowledge_documents SET state = 'live', changed_at = NOW_MS
-                           WHERE id = $1 AND state = 'adding'");
+        let publish = Sql::write(
+            "UPDATE knowledge_documents SET state = 'live', changed_at = NOW_MS
+                           WHERE id = $1 AND state = 'adding'",
+        );
         let is_published = publish.int(id.0).run(tx.on()).await? == 1;
         ensure!(is_published, "a document was deleted while it was being added");
     }
@@ -60,9 +62,9 @@ pub async fn remove_documents(store: &Store, sources: &[&str]) -> anyhow::Result
 /// Deletes what was replaced or removed, and what a process that died had begun to add.
 pub async fn sweep_knowledge(store: &Store) -> anyhow::Result<()> {
     loop {
-        let select = sql("SELECT id FROM knowledge_documents WHERE state <> 'live'
+        let select = Sql::read("SELECT id FROM knowledge_documents WHERE state <> 'live'
                           AND (state = 'gone' OR changed_at < NOW_MS - 3600000) ORDER BY id LIMIT $1");
-        let rows = select.int(CHUNKS_AT_ONCE as i64).rows(store.on()).await?;
+        let rows = select.int(BATCH_CHUNKS as i64).rows(store.on()).await?;
         if rows.is_empty() {
             return Ok(());
         }
@@ -76,7 +78,7 @@ pub async fn sweep_knowledge(store: &Store) -> anyhow::Result<()> {
 /// Writers take turns, so chunks become visible in the order of their ids.
 pub async fn take_knowledge_turn(store: &Store) -> anyhow::Result<Tx<'_>> {
     let mut tx = store.begin().await?;
-    sql("SELECT name FROM locks WHERE name = 'knowledge' FOR UPDATE").rows(tx.on()).await?;
+    Sql::read("SELECT name FROM locks WHERE name = 'knowledge' FOR UPDATE").rows(tx.on()).await?;
     Ok(tx)
 }
 
@@ -92,7 +94,7 @@ async fn add_chunks(
     let mut tx = take_knowledge_turn(store).await?;
     let mut by_collection = BTreeMap::<&str, Vec<IndexedText>>::new();
     for ((id, of, chunk), terms) in batch.iter().zip(analysed) {
-        let insert = sql(
+        let insert = Sql::write(
             "INSERT INTO knowledge_chunks (document, collection, heading, page, first_line, line_count, text)
              VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
         )
@@ -115,9 +117,11 @@ async fn add_chunks(
 
 async fn begin_document(tx: &mut Tx<'_>, document: &NewDocument) -> anyhow::Result<DocumentId> {
     let NewDocument { filing, digest, text, chunks } = document;
-    let insert = sql("INSERT INTO knowledge_documents (source, name, collection, owner, added_by,
+    let insert = Sql::write(
+        "INSERT INTO knowledge_documents (source, name, collection, owner, added_by,
                         is_synced, digest, chunks, state, changed_at)
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'adding', NOW_MS) RETURNING id")
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'adding', NOW_MS) RETURNING id",
+    )
     .text(&filing.source)
     .text(&filing.name)
     .text(&filing.collection)
@@ -127,28 +131,33 @@ async fn begin_document(tx: &mut Tx<'_>, document: &NewDocument) -> anyhow::Resu
     .text(digest)
     .int(i64::try_from(chunks.len())?);
     let id = insert.row(tx.on()).await?.context("a document was not stored")?.int("id")?;
-    let insert = sql("INSERT INTO knowledge_texts (document, text) VALUES ($1, $2)");
+    let insert = Sql::write("INSERT INTO knowledge_texts (document, text) VALUES ($1, $2)");
     insert.int(id).text(text).run(tx.on()).await?;
     Ok(DocumentId(id))
 }
 
 async fn retire_document(tx: &mut Tx<'_>, source: &str) -> anyhow::Result<()> {
-    let retire =
-        sql("UPDATE knowledge_documents SET state = 'gone' WHERE source = $1 AND state = 'live'");
+    let retire = Sql::write(
+        "UPDATE knowledge_documents SET state = 'gone' WHERE source = $1 AND state = 'live'",
+    );
     retire.text(source).run(tx.on()).await?;
     Ok(())
 }
 
 /// A batch of their chunks, and with the last of those the documents themselves.
 async fn delete_part_of(tx: &mut Tx<'_>, ids: &[i64]) -> anyhow::Result<()> {
-    let retire = sql("UPDATE knowledge_documents SET state = 'gone'
-         WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) AND state <> 'live' RETURNING id");
+    let retire = Sql::write(
+        "UPDATE knowledge_documents SET state = 'gone'
+         WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) AND state <> 'live' RETURNING id",
+    );
     let rows = retire.json(&ids)?.rows(tx.on()).await?;
     let ids = rows.iter().map(|row| row.int("id")).collect::<Result<Vec<_>, _>>()?;
-    let delete = sql("DELETE FROM knowledge_chunks WHERE id IN (SELECT id FROM knowledge_chunks
+    let delete = Sql::write(
+        "DELETE FROM knowledge_chunks WHERE id IN (SELECT id FROM knowledge_chunks
                         WHERE document IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) LIMIT $2)
-                      RETURNING CAST(id AS TEXT) AS reference");
-    let rows = delete.json(&ids)?.int(CHUNKS_AT_ONCE as i64).rows(tx.on()).await?;
+                      RETURNING CAST(id AS TEXT) AS reference",
+    );
+    let rows = delete.json(&ids)?.int(BATCH_CHUNKS as i64).rows(tx.on()).await?;
     let references = rows.iter().map(|row| row.text("reference"));
     let references = references.collect::<anyhow::Result<Vec<_>>>()?;
     index::unindex_all(tx, Corpus::Knowledge, &references).await?;
@@ -156,8 +165,8 @@ async fn delete_part_of(tx: &mut Tx<'_>, ids: &[i64]) -> anyhow::Result<()> {
         "DELETE FROM knowledge_texts WHERE document IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)",
         "DELETE FROM knowledge_documents WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)",
     ];
-    for statement in rest.into_iter().filter(|_| rows.len() < CHUNKS_AT_ONCE) {
-        sql(statement).json(&ids)?.run(tx.on()).await?;
+    for statement in rest.into_iter().filter(|_| rows.len() < BATCH_CHUNKS) {
+        Sql::write(statement).json(&ids)?.run(tx.on()).await?;
     }
     Ok(())
 }

@@ -21,10 +21,10 @@ use crate::{
     text::tokens,
 };
 
-const AT_ONCE: usize = 4;
-const MAX_TRIES: i64 = 3;
-const TOKENS_OF_A_MESSAGE: u64 = 600;
-const TOKENS_OF_A_STRETCH: u64 = 8_000;
+const MAX_CONCURRENT: usize = 4;
+const MAX_ATTEMPTS: i64 = 3;
+const MAX_MESSAGE_TOKENS: u64 = 600;
+const MAX_TRANSCRIPT_TOKENS: u64 = 8_000;
 /// "hi" and "thanks" are not worth a call.
 const MIN_TOKENS: u64 = 4;
 
@@ -37,7 +37,7 @@ pub async fn read_quiet_sessions(
         return Ok(false);
     }
     let after = Duration::from_secs(config.seconds_until_quiet.into());
-    let quiet = quiet::claim_quiet(context.store, after, AT_ONCE).await?;
+    let quiet = quiet::claim_quiet(context.store, after, MAX_CONCURRENT).await?;
     join_all(quiet.iter().map(|it| read(context, config, it)))
         .await
         .into_iter()
@@ -58,7 +58,7 @@ async fn read(
         within(quiet::unread_words(&store, quiet).await?, model.prompt_limit() / 3);
     let (mut spend, mut lesson) = (None, Some(Extracted::default()));
     if said.iter().map(|it| tokens::in_text(&it.text)).sum::<u64>() >= MIN_TOKENS
-        && quiet.tries <= MAX_TRIES
+        && quiet.tries <= MAX_ATTEMPTS
     {
         let (memory, corrections) = (
             storage::memory(&store, &audience, &versions).await?,
@@ -123,10 +123,10 @@ async fn extract(
 
 /// As many of the messages as fit, and the last one's place in the journal if more may follow.
 fn within(unread: Vec<(i64, Said)>, most_tokens: u64) -> (Vec<Said>, Option<i64>) {
-    let (count, mut left) = (unread.len(), most_tokens.min(TOKENS_OF_A_STRETCH));
+    let (count, mut left) = (unread.len(), most_tokens.min(MAX_TRANSCRIPT_TOKENS));
     let (mut taken, mut last) = (Vec::new(), None);
     for (seq, said) in unread {
-        let text = tokens::shorten(&said.text, TOKENS_OF_A_MESSAGE);
+        let text = tokens::shorten(&said.text, MAX_MESSAGE_TOKENS);
         if tokens::in_text(&text) > left && !taken.is_empty() {
             break;
         }

@@ -23,7 +23,7 @@ pub const EXTRACTION_PROMPT: &str =
 const CORRECTIONS_FOR_A_RULE: usize = 2;
 const CORRECTIONS_FOR_A_SKILL: usize = 3;
 const MAX_OF_EACH: usize = 10;
-const LONGEST: usize = 500;
+const MAX_ENTRY_LENGTH: usize = 500;
 
 pub struct ExtractionInput<'s> {
     pub session: &'s Session,
@@ -118,7 +118,8 @@ impl ExtractionInput<'_> {
     /// None if the text must not be kept.
     fn entry(&self, kind: EntryKind, text: &str) -> Option<MemoryEntry> {
         let (last, text) = (self.said.last()?, screen(text).ok()?);
-        let entry = MemoryEntry::new(kind, clip(&text, LONGEST).into(), &last.by, self.session);
+        let entry =
+            MemoryEntry::new(kind, clip(&text, MAX_ENTRY_LENGTH).into(), &last.by, self.session);
         // Of two facts the newer is the one that was said later, whichever is read first.
         Some(MemoryEntry {
             at: last.at,
@@ -183,7 +184,8 @@ impl ExtractionInput<'_> {
         for correction in all.iter().rev().map(|it| it.text.as_str()) {
             newest_first.extend((!newest_first.contains(&correction)).then_some(correction));
         }
-        let text = clip(&format!("{subject}: {}", newest_first.join(" / ")), LONGEST).into_owned();
+        let text = clip(&format!("{subject}: {}", newest_first.join(" / ")), MAX_ENTRY_LENGTH)
+            .into_owned();
         let rule =
             MemoryEntry::new(EntryKind::Rule(subject.into()), text, &latest.by, self.session);
         let earlier =

@@ -8,14 +8,14 @@ use crate::{
     engine::budgets::{self, Budgets, ReservationHolder, Spend},
     features::memory::storage::{self, Versions, person_scope, versions},
     store::{
-        Audience, Store, Tx,
+        Audience, Sql, Store, Tx,
         inbox::{self, session_from},
-        millis, sql,
+        millis,
     },
 };
 
 /// How long a claim lasts, and so the wait before another try.
-const BETWEEN_TRIES: Duration = Duration::from_secs(300);
+const RETRY_INTERVAL: Duration = Duration::from_secs(300);
 pub const MAX_MESSAGES: usize = 200;
 
 pub struct QuietSession {
@@ -41,12 +41,13 @@ pub async fn claim_quiet(
     after: Duration,
     most: usize,
 ) -> anyhow::Result<Vec<QuietSession>> {
-    let due =
-        sql("SELECT 1 FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1 LIMIT 1");
+    let due = Sql::read(
+        "SELECT 1 FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1 LIMIT 1",
+    );
     if due.int(millis(after)).row(store.on()).await?.is_none() {
         return Ok(Vec::new());
     }
-    let claim = sql("WITH due AS MATERIALIZED (
+    let claim = Sql::write("WITH due AS MATERIALIZED (
             SELECT id FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1
             AND due_at IS NULL AND read_after <= TIMER_MS ORDER BY heard_at LIMIT $2 FOR UPDATE SKIP LOCKED)
         UPDATE sessions SET read_after = TIMER_MS + $3, read_tries = read_tries + 1
@@ -55,7 +56,7 @@ pub async fn claim_quiet(
     let rows = claim
         .int(millis(after))
         .int(i64::try_from(most)?)
-        .int(millis(BETWEEN_TRIES))
+        .int(millis(RETRY_INTERVAL))
         .rows(store.on())
         .await?;
     let quiet = rows.iter().map(|row| {
@@ -74,7 +75,7 @@ pub async fn claim_quiet(
 
 /// The person's unread messages there. Those sent before they last had something forgotten are blank.
 pub async fn unread_words(store: &Store, quiet: &QuietSession) -> anyhow::Result<Vec<(i64, Said)>> {
-    let select = sql("SELECT seq, kind, version, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
+    let select = Sql::read("SELECT seq, kind, version, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
         FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND kind = 'said'
         ORDER BY seq LIMIT $5")
     .int(quiet.session.id.0)
@@ -103,14 +104,14 @@ pub async fn finish_reading(
     reading: Option<ExtractionResult>,
 ) -> anyhow::Result<()> {
     let (session, mut tx) = (&quiet.session, store.begin().await?);
-    let lock = sql("SELECT read_seq FROM sessions WHERE id = $1 FOR UPDATE");
+    let lock = Sql::read("SELECT read_seq FROM sessions WHERE id = $1 FOR UPDATE");
     let Some(row) = lock.int(session.id.0).row(tx.on()).await? else { return Ok(()) };
     match reading.filter(|_| row.int("read_seq").ok() == Some(quiet.read_seq)) {
         Some(reading) => learn(&mut tx, (quiet, audience), reading).await?,
         None if spend.is_some() => {}
         None => {
             // A model that cannot be reached or paid uses up no try, for three days.
-            let forgive = sql(
+            let forgive = Sql::write(
                 "UPDATE sessions SET read_tries = read_tries - 1 WHERE id = $1 AND heard_at > NOW_MS - 259200000",
             );
             forgive.int(session.id.0).run(tx.on()).await?;
@@ -131,7 +132,7 @@ async fn learn(
     let (session, ExtractionResult { stopped_at, lesson, versions: before }) =
         (&quiet.session, reading);
     if versions(tx.on(), audience, true).await? != before {
-        let again = sql("UPDATE sessions SET read_after = 0, read_tries = 0 WHERE id = $1");
+        let again = Sql::write("UPDATE sessions SET read_after = 0, read_tries = 0 WHERE id = $1");
         again.int(session.id.0).run(tx.on()).await?;
         return Ok(());
     }
@@ -141,7 +142,7 @@ async fn learn(
         inbox::enqueue_once(tx, session, &key, &Input::SkillWanted { subject, corrections })
             .await?;
     }
-    sql("UPDATE sessions SET read_seq = $1, read_at = COALESCE($2, read_at), read_after = 0, read_tries = 0 WHERE id = $3")
+    Sql::write("UPDATE sessions SET read_seq = $1, read_at = COALESCE($2, read_at), read_after = 0, read_tries = 0 WHERE id = $3")
         .int(stopped_at.unwrap_or(quiet.last_seq))
         .int(stopped_at.is_none().then_some(quiet.heard_at))
         .int(session.id.0)

@@ -12,7 +12,7 @@ use crate::{
         extraction::MAX_MESSAGES,
         forgotten::{EntrySource, Forgotten, SourceMessages},
     },
-    store::{Audience, Store, Tx, Wording, outages::clock, sql},
+    store::{Audience, Sql, Store, Tx, Wording, outages::clock},
 };
 
 /// Taken for the length of a talk whose start is not known.
@@ -26,8 +26,10 @@ pub async fn keep_forgotten(tx: &mut Tx<'_>, change: &MemoryChange) -> anyhow::R
             room: entry.is_of_room().then(|| entry.room.clone()),
             at: Timestamp::from_millisecond(clock(tx.on()).await?)?,
         };
-        sql("INSERT INTO forgotten (id, owner, room, scope, record, created_at)
-            VALUES ($1, $2, $3, $4, $5, NOW_MS) ON CONFLICT (id) DO NOTHING")
+        Sql::write(
+            "INSERT INTO forgotten (id, owner, room, scope, record, created_at)
+            VALUES ($1, $2, $3, $4, $5, NOW_MS) ON CONFLICT (id) DO NOTHING",
+        )
         .text(&entry.id)
         .text(&entry.by.id)
         .text(&entry.room)
@@ -38,7 +40,7 @@ pub async fn keep_forgotten(tx: &mut Tx<'_>, change: &MemoryChange) -> anyhow::R
     }
     // An undo brings an entry back under its old id.
     for entry in change.added() {
-        sql("DELETE FROM forgotten WHERE id = $1").text(&entry.id).run(tx.on()).await?;
+        Sql::write("DELETE FROM forgotten WHERE id = $1").text(&entry.id).run(tx.on()).await?;
     }
     Ok(())
 }
@@ -60,7 +62,7 @@ async fn source_of(
         EntryKind::Rule(_) => return Ok(EntrySource::Runs(Vec::new())),
         EntryKind::Fact(_) | EntryKind::Correction(_) => {}
     }
-    let written = sql("SELECT run_id, (SELECT run_id FROM journal AS said WHERE session_id = $1
+    let written = Sql::read("SELECT run_id, (SELECT run_id FROM journal AS said WHERE session_id = $1
             AND kind = 'said' AND said.seq < written.seq ORDER BY seq DESC LIMIT 1) AS asked_in
         FROM journal AS written WHERE session_id = $1 AND kind = 'remembered' AND strpos(event, $2) > 0");
     if let Some(row) = written.int(session.0).text(&entry.id).lengthy().row(tx.on()).await? {
@@ -68,8 +70,10 @@ async fn source_of(
         return Ok(EntrySource::Runs(runs.into_iter().flatten().map(RunId::new).collect()));
     }
     // An extracted entry has the time at which the last message came, just before that was stored.
-    let stored = sql("SELECT COALESCE(MIN(created_at), $2) AS stored_at FROM journal
-        WHERE session_id = $1 AND kind = 'said' AND created_at >= $2");
+    let stored = Sql::read(
+        "SELECT COALESCE(MIN(created_at), $2) AS stored_at FROM journal
+        WHERE session_id = $1 AND kind = 'said' AND created_at >= $2",
+    );
     let stored = stored.int(session.0).int(entry.at.as_millisecond()).lengthy();
     let until = stored.row(tx.on()).await?.context("no row was counted")?.int("stored_at")?;
     Ok(EntrySource::SomeOf(SourceMessages {
@@ -80,9 +84,11 @@ async fn source_of(
 
 /// The audience's forgotten entries, and the forgotten notes of the rooms that it can search.
 pub async fn forgotten(store: &Store, audience: &Audience) -> anyhow::Result<Vec<Forgotten>> {
-    let select = sql("SELECT record FROM forgotten WHERE scope IN (
+    let select = Sql::read(
+        "SELECT record FROM forgotten WHERE scope IN (
         SELECT 'person/' || value FROM ID_LIST
-        UNION SELECT 'room/' || room FROM sessions WHERE IN_AUDIENCE)");
+        UNION SELECT 'room/' || room FROM sessions WHERE IN_AUDIENCE)",
+    );
     let rows = select.audience(audience)?.lengthy().rows(store.on()).await?;
     rows.iter().map(|row| row.json("record")).collect()
 }
@@ -93,8 +99,10 @@ pub async fn texts_of(
     audience: &Audience,
     messages: &SourceMessages,
 ) -> anyhow::Result<Vec<String>> {
-    let select = sql("SELECT text FROM history WHERE IN_AUDIENCE AND is_answer = 0
-        AND created_at >= $4 AND created_at <= $5 AND reference LIKE $6 LIMIT $7")
+    let select = Sql::read(
+        "SELECT text FROM history WHERE IN_AUDIENCE AND is_answer = 0
+        AND created_at >= $4 AND created_at <= $5 AND reference LIKE $6 LIMIT $7",
+    )
     .audience(audience)?
     .int(messages.time.start().as_millisecond())
     .int(messages.time.end().as_millisecond())

@@ -14,7 +14,7 @@ pub use self::{
 use super::{Memory, MemoryEntry};
 use crate::{
     domain::{EntryId, Preference, Preferences},
-    store::{Audience, CacheKey, On, SqlRow, Store, Tx, sql},
+    store::{Audience, CacheKey, On, Sql, SqlRow, Store, Tx},
 };
 
 pub(super) fn person_scope(person: &PersonId) -> String {
@@ -62,7 +62,7 @@ pub(super) async fn versions(
     audience: &Audience,
     lock: bool,
 ) -> anyhow::Result<Versions> {
-    let select = sql(match lock {
+    let select = Sql::read(match lock {
         true => {
             "SELECT scope, version FROM memory_versions WHERE scope IN (SELECT value FROM ID_LIST) ORDER BY scope FOR UPDATE"
         }
@@ -76,7 +76,7 @@ pub(super) async fn versions(
 }
 
 async fn settings(on: On<'_>, owners: &[impl Serialize + Sync]) -> anyhow::Result<Vec<Stamped>> {
-    let select = sql(
+    let select = Sql::read(
         "SELECT name, value, changed_at FROM preferences WHERE owner IN (SELECT value FROM ID_LIST)",
     );
     let mut settings = Vec::new();
@@ -97,8 +97,10 @@ fn latest(mut settings: Vec<Stamped>) -> Preferences {
 
 /// Oldest first. Room notes are everybody's in that room.
 async fn all(on: On<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
-    let select = sql("SELECT entry FROM memories WHERE IN_AUDIENCE OR scope = $4
-        ORDER BY standing = 'active' DESC, changed_at DESC LIMIT 50000");
+    let select = Sql::read(
+        "SELECT entry FROM memories WHERE IN_AUDIENCE OR scope = $4
+        ORDER BY standing = 'active' DESC, changed_at DESC LIMIT 50000",
+    );
     entries(select.audience(audience)?.text(room_scope(audience.room())).rows(on).await?)
 }
 
@@ -131,8 +133,9 @@ pub async fn memory(
 }
 
 async fn holdings(store: &Store, scope: &str) -> anyhow::Result<Holdings> {
-    let active = sql("SELECT entry FROM memories WHERE scope = $1 AND standing = 'active'");
-    let archive = sql("SELECT 1 FROM memories WHERE scope = $1 AND standing = 'archive' LIMIT 1");
+    let active = Sql::read("SELECT entry FROM memories WHERE scope = $1 AND standing = 'active'");
+    let archive =
+        Sql::read("SELECT 1 FROM memories WHERE scope = $1 AND standing = 'archive' LIMIT 1");
     Ok(Holdings {
         entries: entries(active.text(scope).rows(store.on()).await?)?,
         settings: settings(store.on(), scope.strip_prefix("person/").as_slice()).await?,
@@ -150,7 +153,7 @@ pub async fn memories_by_id(
     audience: &Audience,
     ids: &[EntryId],
 ) -> anyhow::Result<Vec<MemoryEntry>> {
-    let select = sql(
+    let select = Sql::read(
         "SELECT owner, room, scope, entry FROM memories WHERE id IN (SELECT value FROM ID_LIST)",
     );
     let mut found = entries(select.json(&ids)?.rows(store.on()).await?)?;
@@ -168,14 +171,18 @@ pub async fn archived_room_notes(
     store: &Store,
     audience: &Audience,
 ) -> anyhow::Result<Vec<MemoryEntry>> {
-    let select = sql("SELECT entry FROM memories WHERE scope = $1 AND standing = 'archive'
-        ORDER BY changed_at DESC LIMIT 200");
+    let select = Sql::read(
+        "SELECT entry FROM memories WHERE scope = $1 AND standing = 'archive'
+        ORDER BY changed_at DESC LIMIT 200",
+    );
     entries(select.text(room_scope(audience.room())).rows(store.on()).await?)
 }
 
 pub async fn corrections(store: &Store, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
-    let select = sql("SELECT entry FROM memories WHERE IN_AUDIENCE AND standing = 'correction'
-        ORDER BY changed_at DESC LIMIT 500");
+    let select = Sql::read(
+        "SELECT entry FROM memories WHERE IN_AUDIENCE AND standing = 'correction'
+        ORDER BY changed_at DESC LIMIT 500",
+    );
     entries(select.audience(audience)?.rows(store.on()).await?)
 }
 

@@ -11,7 +11,7 @@ use crate::{
         EntryKind, MemoryEntry,
         change::{MemoryChange, PreferenceChange},
     },
-    store::{Audience, Corpus, Store, Tx, audience::accounts, erasure, index, sql},
+    store::{Audience, Corpus, Sql, Store, Tx, audience::accounts, erasure, index},
 };
 
 pub(super) fn scope_of(entry: &MemoryEntry) -> String {
@@ -40,7 +40,7 @@ pub async fn remember(
             (Some(removed), None) => {
                 delete_entry(tx, removed.id.as_str()).await?;
                 if change.forgets {
-                    let copies = sql("DELETE FROM undos WHERE change LIKE '%' || $1 || '%'");
+                    let copies = Sql::write("DELETE FROM undos WHERE change LIKE '%' || $1 || '%'");
                     copies.text(&removed.id).run(tx.on()).await?;
                 }
             }
@@ -49,12 +49,12 @@ pub async fn remember(
     }
     for PreferenceChange { name, after, at, .. } in &change.settings {
         let statement = match after {
-            Some(value) => sql("INSERT INTO preferences (value, owner, changed_at, name) VALUES ($1, $2, $3, $4)
+            Some(value) => Sql::write("INSERT INTO preferences (value, owner, changed_at, name) VALUES ($1, $2, $3, $4)
                 ON CONFLICT (owner, name) DO UPDATE SET value = excluded.value, changed_at = excluded.changed_at")
             .text(value)
             .text(person)
             .int(at.as_millisecond()),
-            None => sql("DELETE FROM preferences WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2").json(&accounts)?,
+            None => Sql::write("DELETE FROM preferences WHERE owner IN (SELECT value FROM ID_LIST) AND name = $2").json(&accounts)?,
         };
         statement.text(name.as_str()).run(tx.on()).await?;
     }
@@ -62,7 +62,7 @@ pub async fn remember(
 }
 
 pub async fn outdate(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyhow::Result<()> {
-    sql("INSERT INTO memory_versions (scope, version, forgot_at) VALUES ($1, $2, NOW_MS * $3)
+    Sql::write("INSERT INTO memory_versions (scope, version, forgot_at) VALUES ($1, $2, NOW_MS * $3)
         ON CONFLICT (scope) DO UPDATE SET version = excluded.version,
             forgot_at = CASE WHEN $3 = 1 THEN excluded.forgot_at ELSE memory_versions.forgot_at END")
     .text(&scope)
@@ -81,7 +81,7 @@ async fn change_entry(
     before: &MemoryEntry,
     after: &MemoryEntry,
 ) -> anyhow::Result<()> {
-    let select = sql("SELECT entry FROM memories WHERE id = $1").text(&before.id);
+    let select = Sql::read("SELECT entry FROM memories WHERE id = $1").text(&before.id);
     let Some(row) = select.row(tx.on()).await? else { return Ok(()) };
     let mut entry: MemoryEntry = row.json("entry")?;
     if before.archived != after.archived {
@@ -96,12 +96,12 @@ async fn change_entry(
 async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()> {
     let room = if entry.everywhere { &RoomId::new("*") } else { &entry.room };
     let is_correction = matches!(entry.kind, EntryKind::Correction(_));
-    let standing = match (entry.is_active(), is_correction) {
+    let state = match (entry.is_active(), is_correction) {
         (true, _) => "active",
         (_, true) => "correction",
         _ => "archive",
     };
-    sql(
+    Sql::write(
         "INSERT INTO memories (owner, scope, id, room, standing, entry, changed_at)
         VALUES ($1, $2, $3, $4, $5, $6, NOW_MS) ON CONFLICT (id) DO UPDATE SET room = excluded.room,
             standing = excluded.standing, entry = excluded.entry, changed_at = excluded.changed_at",
@@ -110,7 +110,7 @@ async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()>
     .text(scope_of(entry))
     .text(&entry.id)
     .text(room)
-    .text(standing)
+    .text(state)
     .json(entry)?
     .run(tx.on())
     .await?;
@@ -122,7 +122,7 @@ async fn write_entry(tx: &mut Tx<'_>, entry: &MemoryEntry) -> anyhow::Result<()>
 }
 
 pub async fn delete_entry(tx: &mut Tx<'_>, id: &str) -> anyhow::Result<()> {
-    sql("DELETE FROM memories WHERE id = $1").text(id).run(tx.on()).await?;
+    Sql::write("DELETE FROM memories WHERE id = $1").text(id).run(tx.on()).await?;
     index::unindex(tx, Corpus::Memory, id).await
 }
 
@@ -132,7 +132,7 @@ pub async fn keep_undo(
     code: &str,
     change: &MemoryChange,
 ) -> anyhow::Result<()> {
-    sql("INSERT INTO undos (code, owner, room, place, change, created_at) VALUES ($1, $2, $3, $4, $5, NOW_MS)")
+    Sql::write("INSERT INTO undos (code, owner, room, place, change, created_at) VALUES ($1, $2, $3, $4, $5, NOW_MS)")
         .text(code)
         .text(&session.owner)
         .text(session.place.room())
@@ -149,7 +149,8 @@ pub async fn take_undo(
     audience: &Audience,
     code: &str,
 ) -> anyhow::Result<Option<(Place, MemoryChange)>> {
-    let take = sql("DELETE FROM undos WHERE IN_AUDIENCE AND code = $4 RETURNING place, change");
+    let take =
+        Sql::write("DELETE FROM undos WHERE IN_AUDIENCE AND code = $4 RETURNING place, change");
     let row = take.audience(audience)?.text(code).row(tx.on()).await?;
     row.map(|row| Ok((row.json("place")?, row.json("change")?))).transpose()
 }
@@ -157,7 +158,7 @@ pub async fn take_undo(
 /// Deletes a batch of entries that were archived before this time, and says how many.
 pub async fn delete_old_archive(store: &Store, before: i64) -> anyhow::Result<usize> {
     let mut tx = store.begin().await?;
-    let old = sql(
+    let old = Sql::read(
         "SELECT id, scope FROM memories WHERE standing <> 'active' AND changed_at < $1 ORDER BY scope LIMIT 100",
     );
     let rows = old.int(before).rows(tx.on()).await?;
@@ -176,11 +177,11 @@ pub async fn erase(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
         "DELETE FROM preferences WHERE owner = $1",
         r#"DELETE FROM undos WHERE owner = $1 OR change LIKE '%"' || $1 || '"%'"#,
     ];
-    let scopes = sql("SELECT DISTINCT scope FROM memories WHERE owner = $1 ORDER BY scope");
+    let scopes = Sql::read("SELECT DISTINCT scope FROM memories WHERE owner = $1 ORDER BY scope");
     for row in scopes.text(person).rows(tx.on()).await? {
         outdate(tx, row.text("scope")?.into(), false).await?;
     }
-    sql("DELETE FROM memory_versions WHERE scope = $1")
+    Sql::write("DELETE FROM memory_versions WHERE scope = $1")
         .text(person_scope(person))
         .run(tx.on())
         .await?;

@@ -27,7 +27,7 @@ use crate::{
     store::{Outgoing, Tx, inbox, outbox},
 };
 
-const ROWS_ON_A_CARD: usize = 8;
+const MAX_CARD_ROWS: usize = 8;
 
 /// Somebody who gave an order, and the transaction in which it is carried out.
 struct SkillCommandRunner<'e, 's> {
@@ -82,7 +82,7 @@ impl SkillLibrary {
             let mut buttons = adjustments(version, &versions);
             buttons
                 .extend([SkillAction::Offer.button(version), SkillAction::Delete.button(version)]);
-            cards.push(Card { title: runner.standing(version).await?, rows, buttons });
+            cards.push(Card { title: runner.status_line(version).await?, rows, buttons });
         }
         Ok(cards)
     }
@@ -97,11 +97,12 @@ impl SkillLibrary {
         let mut runner = SkillCommandRunner { library: self, tx, by, place };
         let versions = storage::skill_versions(runner.tx, &by.id).await?;
         let in_use = in_use(&versions);
-        for page in in_use.chunks(ROWS_ON_A_CARD) {
+        for page in in_use.chunks(MAX_CARD_ROWS) {
             let mut rows = Vec::new();
             for (number, version) in (1..).zip(page) {
-                let (standing, about) = (runner.standing(version).await?, &version.description);
-                let line = format!("{number}. {standing}\n{}", one_line(about, 140));
+                let (status_line, about) =
+                    (runner.status_line(version).await?, &version.description);
+                let line = format!("{number}. {status_line}\n{}", one_line(about, 140));
                 let buttons = [SkillAction::View.button(version)].into_iter();
                 let buttons = buttons.chain(adjustments(version, &versions));
                 rows.extend([Row::text(line), Row::Buttons(buttons.collect())]);
@@ -168,7 +169,7 @@ impl SkillCommandRunner<'_, '_> {
         let kept = versions.iter().filter(|it| it.name == version.name).take(30);
         let kept: Vec<_> = kept.map(|it| it.number.to_string()).collect();
         let rows = vec![
-            Row::text(self.standing(version).await?),
+            Row::text(self.status_line(version).await?),
             Row::text(t!("skills.versions", list = kept.join(", "), name = version.name)),
         ];
         let mut buttons = adjustments(version, versions);
@@ -184,7 +185,7 @@ impl SkillCommandRunner<'_, '_> {
     }
 
     /// Its name, its version, and where it is used.
-    async fn standing(&mut self, version: &SkillVersion) -> anyhow::Result<String> {
+    async fn status_line(&mut self, version: &SkillVersion) -> anyhow::Result<String> {
         let name = &version.name;
         let is_outranked = self.library.skills.current().await.get(name).is_some()
             || storage::promoted_skills(self.tx)

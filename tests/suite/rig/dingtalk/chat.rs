@@ -53,7 +53,7 @@ impl Chat for FakeDingTalk {
         format!("dingtalk:{}", self.group(name).channel)
     }
 
-    fn top_of(&self, room: &str) -> Spot {
+    fn top_level_of(&self, room: &str) -> Spot {
         self.group(room)
     }
 

@@ -31,7 +31,7 @@ impl Chat for FakeDiscord {
         format!("discord:{}", self.channel(name).channel)
     }
 
-    fn top_of(&self, room: &str) -> Spot {
+    fn top_level_of(&self, room: &str) -> Spot {
         self.channel(room)
     }
 

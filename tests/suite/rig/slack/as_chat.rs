@@ -99,7 +99,7 @@ impl Chat for FakeSlack {
         id("slack:C0", name)
     }
 
-    fn top_of(&self, room: &str) -> Spot {
+    fn top_level_of(&self, room: &str) -> Spot {
         let channel = id("C0", room);
         self.change(|state| {
             if state.directory.channel(&channel).is_none() {

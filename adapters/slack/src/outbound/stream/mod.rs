@@ -11,8 +11,8 @@ use serde_json::json;
 use slack_morphism::prelude::*;
 use teamhand_kit::ApiError;
 use teamhand_protocol::{
-    Addressing, Delivery, Destination, Incoming, MessageId, PersonId, Place, Platform, Posted,
-    UserId,
+    Addressing, Delivery, Destination, Incoming, MessageHandle, MessageId, PersonId, Place,
+    Platform, UserId,
 };
 use tracing::{debug, warn};
 
@@ -55,8 +55,8 @@ struct LiveStream {
 }
 
 /// Shows as much of the answer as the rate limit allows right now.
-pub async fn show(slack: &SlackAdapter, delivery: &Delivery, answer: &str) -> Posted {
-    let unchanged = || delivery.replaces.clone().unwrap_or_else(|| Posted::new(""));
+pub async fn show(slack: &SlackAdapter, delivery: &Delivery, answer: &str) -> MessageHandle {
+    let unchanged = || delivery.replaces.clone().unwrap_or_else(|| MessageHandle::new(""));
     let Destination::Place(place) = &delivery.to else { return unchanged() };
     if place.thread.is_none() || delivery.owner.platform != Platform::Slack {
         return unchanged();
@@ -78,7 +78,7 @@ pub async fn show(slack: &SlackAdapter, delivery: &Delivery, answer: &str) -> Po
         }
         debug!(cause = %error, "A draft was not streamed");
     }
-    Posted::new(json!(draft).to_string())
+    MessageHandle::new(json!(draft).to_string())
 }
 
 /// Sends `!stop` for the stream's recipient, who pressed Slack's own stop button.
@@ -106,7 +106,7 @@ impl Draft {
         Self { target, shown, ended, live: None, halted: false, stray: None }
     }
 
-    pub fn parse(handle: &Posted) -> Option<Self> {
+    pub fn parse(handle: &MessageHandle) -> Option<Self> {
         serde_json::from_str(handle.as_str()).ok()
     }
 

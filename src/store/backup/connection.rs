@@ -18,8 +18,8 @@ use super::{
     schema::Table,
 };
 use crate::store::{
+    dialect::Dialect,
     open::{self, StoreConfig},
-    sql::Dialect,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub enum Purpose {
     Import,
 }
 
-pub struct Link {
+pub struct BackupConnection {
     connection: Either<SqliteConnection, PgConnection>,
     purpose: Purpose,
     _migrating: Option<File>,
@@ -49,7 +49,7 @@ macro_rules! either {
     };
 }
 
-impl Link {
+impl BackupConnection {
     /// An import holds the lock for migrations, so a process that starts meanwhile waits for it.
     pub async fn open(
         config: &StoreConfig,
@@ -115,7 +115,7 @@ impl Transfer<'_> {
     /// One of the program's own statements, with no arguments.
     pub async fn run(&mut self, statement: &'static str) -> anyhow::Result<()> {
         let dialect = if self.is_postgres() { Dialect::Postgres } else { Dialect::Sqlite };
-        self.execute(dialect.of(statement).into()).await
+        self.execute(dialect.translate_with_stored_timer(statement)).await
     }
 
     pub async fn commit(self) -> anyhow::Result<()> {

@@ -1,0 +1,85 @@
+//! Translates one text of SQL for each database.
+//!
+//! Statements are written for Postgres, with five words of our own: `NOW_MS` is the database's wall
+//! clock, `TIMER_MS` is the [clock for leases and retries](super::timer), `ID_LIST` unpacks the JSON
+//! array in `$1` into a column named `value`, `AMONG_IDS` looks those values up in an index, and
+//! `IN_AUDIENCE` is the audience rule. Row locks are left out for SQLite, where a transaction
+//! already holds the only write lock.
+
+use std::collections::BTreeMap;
+
+use parking_lot::RwLock;
+
+/// The audience rule, for a table with an `owner` and a `room`. The room `*` marks what its owner
+/// has chosen to use everywhere.
+const IN_AUDIENCE: &str =
+    "(owner IN (SELECT value FROM ID_LIST) AND (room = $2 OR room = '*' OR $3 = 1))";
+
+const STORED_TIMER: &str = "(SELECT timer_ms + NOW_MS - wall_ms FROM timer)";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+/// A statement as one database takes it.
+#[derive(Clone, Copy)]
+pub struct Translated {
+    pub text: &'static str,
+    /// How many arguments the caller must bind.
+    pub parameters: usize,
+    /// Whether the timer's time is bound after them.
+    pub reads_timer: bool,
+}
+
+impl Dialect {
+    /// Each statement of the program is translated once, and found again by its address.
+    pub fn translate(self, text: &'static str) -> Translated {
+        type Key = (usize, usize, Dialect);
+        static KNOWN: RwLock<BTreeMap<Key, Translated>> = RwLock::new(BTreeMap::new());
+        let key = (text.as_ptr().addr(), text.len(), self);
+        let known = KNOWN.read().get(&key).copied();
+        known.unwrap_or_else(|| {
+            let parameters = parameter_count(&Self::Postgres.replace_words(text, ""));
+            let translated = self.replace_words(text, &format!("${}", parameters + 1));
+            let reads_timer = text.contains("TIMER_MS");
+            let translated = || Translated { text: translated.leak(), parameters, reads_timer };
+            *KNOWN.write().entry(key).or_insert_with(translated)
+        })
+    }
+
+    /// For a statement that runs without an open store, and so reads the timer from its table.
+    pub fn translate_with_stored_timer(self, text: &str) -> String {
+        self.replace_words(text, STORED_TIMER)
+    }
+
+    fn replace_words(self, text: &str, timer: &str) -> String {
+        let text = text.replace("IN_AUDIENCE", IN_AUDIENCE).replace("TIMER_MS", timer);
+        match self {
+            Self::Sqlite => text
+                .replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
+                .replace("AMONG_IDS", "IN (SELECT value FROM ID_LIST)")
+                .replace("ID_LIST", "json_each($1)")
+                .replace("json_each_text(", "json_each(")
+                .replace("strpos(", "instr(")
+                .replace(" AS JSON)", " AS TEXT)")
+                .replace("FOR UPDATE SKIP LOCKED", "")
+                .replace("FOR UPDATE", "")
+                .replace('$', "?"),
+            Self::Postgres => text
+                .replace(
+                    "NOW_MS",
+                    "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
+                )
+                .replace("AMONG_IDS", "= ANY (ARRAY(SELECT value FROM ID_LIST))")
+                .replace("ID_LIST", "json_array_elements_text(CAST($1 AS JSON))"),
+        }
+    }
+}
+
+/// The highest `$n` in the text.
+fn parameter_count(text: &str) -> usize {
+    let number = |after: &str| after.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    text.split('$').skip(1).filter_map(number).max().unwrap_or(0)
+}
