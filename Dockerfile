@@ -2,7 +2,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 # .dockerignore lets only the sources through.
 COPY . .
-RUN cargo build --release --locked --bin teamhand
+RUN cargo build --profile dist --locked --bin teamhand
 
 FROM debian:bookworm-slim
 # bubblewrap and Python are for the sandbox. Debian withdraws superseded versions, so none is pinned.
@@ -13,7 +13,7 @@ RUN apt-get update \
     && useradd --uid 10001 --user-group --home-dir /teamhand teamhand \
     && install -d -o teamhand -g teamhand /teamhand \
     && install -d -o teamhand -g teamhand -m 700 /teamhand/data
-COPY --from=build /src/target/release/teamhand /usr/local/bin/
+COPY --from=build /src/target/dist/teamhand /usr/local/bin/
 USER 10001:10001
 # Mount teamhand.toml here, or name another file in TEAMHAND_CONFIG.
 WORKDIR /teamhand

@@ -21,6 +21,7 @@ system_install() {
   if have apt-get; then
     if ((EUID != 0)); then
       have sudo || return 1
+      say "$1 is missing. Installing it needs root, so apt-get will run under sudo."
       apt=(sudo "${apt[@]}")
     fi
     say "Installing $1 with apt-get."
@@ -72,13 +73,13 @@ need_cargo() {
     die "A C compiler is missing. Run 'apt-get install build-essential' or 'xcode-select --install'."
 }
 
-# Exports TEAMHAND_BIN: a release build, unless it names a binary already.
+# Exports TEAMHAND_BIN: a build with the dist profile, unless it names a binary already.
 need_teamhand() {
   export TEAMHAND_BIN
   if [[ -z ${TEAMHAND_BIN:-} ]]; then
     need_cargo
-    cargo build --manifest-path "$root/Cargo.toml" --release --locked --bin teamhand
-    TEAMHAND_BIN=$CARGO_TARGET_DIR/release/teamhand
+    cargo build --manifest-path "$root/Cargo.toml" --profile dist --locked --bin teamhand
+    TEAMHAND_BIN=$CARGO_TARGET_DIR/dist/teamhand
   fi
   have "$TEAMHAND_BIN" || die "TEAMHAND_BIN names $TEAMHAND_BIN, which is not a program. Unset it to build one."
 }

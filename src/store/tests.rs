@@ -1,6 +1,8 @@
 //! What a conversation cannot show of transactions, on both databases.
 #![allow(clippy::unwrap_used)]
 
+mod statements;
+
 use futures::FutureExt;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
@@ -11,6 +13,8 @@ pub struct TestStore {
     pub name: &'static str,
     pub store: Store,
     folder: TempDir,
+    /// The Postgres database, which only one of the two stores uses.
+    url: url::Url,
 }
 
 pub async fn empty_stores() -> [TestStore; 2] {
@@ -24,7 +28,7 @@ pub async fn empty_stores() -> [TestStore; 2] {
         let folder = TempDir::new().unwrap();
         let (config, data_dir) = (toml::from_str(setting).unwrap(), folder.path().join("data"));
         let store = Store::open(&config, &Limits::default(), &data_dir).await.unwrap();
-        TestStore { name, store, folder }
+        TestStore { name, store, folder, url: url.clone() }
     };
     [open("SQLite", "").await, open("Postgres", &format!("database_url = '{url}'")).await]
 }
@@ -56,7 +60,7 @@ impl Store {
 
 #[tokio::test]
 async fn a_transaction_that_is_dropped_in_any_state_leaves_no_row_lock_or_connection_behind() {
-    for TestStore { name, store, folder: _folder } in empty_stores().await {
+    for TestStore { name, store, folder: _folder, .. } in empty_stores().await {
         // More often than there are connections.
         for nth in 0..12 {
             let mut idle = store.begin().await.unwrap();
@@ -110,4 +114,16 @@ async fn sqlite_waits_for_another_process_to_let_go_and_is_read_meanwhile() {
     ours.await;
 
     assert_eq!(store.added().await, ["ours", "theirs"]);
+}
+
+#[tokio::test]
+async fn a_statement_with_too_few_or_too_many_arguments_fails() {
+    for test in empty_stores().await {
+        let select = || Sql::read("SELECT $1 + $2 + TIMER_MS AS sum").int(1);
+        assert!(select().int(2).row(test.store.on()).await.is_ok(), "{}", test.name);
+        for (statement, given) in [(select(), 1), (select().int(2).int(3), 3)] {
+            let error = statement.row(test.store.on()).await.err().unwrap().to_string();
+            assert!(error.contains(&format!("takes 2 arguments, not {given}")), "{error}");
+        }
+    }
 }

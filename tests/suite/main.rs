@@ -24,6 +24,7 @@ mod history;
 mod intake;
 mod interruption;
 mod knowledge;
+mod layers;
 mod limits;
 mod main_job;
 mod manual;
