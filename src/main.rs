@@ -1,4 +1,5 @@
-//! Wiring. This is the only place that names the platform crates.
+//! The entry point: builds the adapters and runs the chosen command. This is the only file that
+//! names the platform crates.
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
@@ -22,7 +23,7 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         CliCommand::SandboxStage { stage } => stage.run(),
         CliCommand::ReadDocument { kind } => cli::read_document(kind),
-        _ => runtime(&cli.command).and_then(|runtime| runtime.block_on(Box::pin(run(cli)))),
+        _ => build_runtime(&cli.command).and_then(|runtime| runtime.block_on(Box::pin(run(cli)))),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -33,11 +34,11 @@ fn main() -> ExitCode {
     }
 }
 
-/// A turn is many short steps, and waking another thread costs more than most of them. So they share
-/// one, and what takes long goes to the blocking pool.
-fn runtime(command: &CliCommand) -> anyhow::Result<tokio::runtime::Runtime> {
+/// Builds the async runtime, with one thread for most commands: a turn is many short steps, and
+/// waking another thread costs more than most of them. Slow work goes to the blocking pool.
+fn build_runtime(command: &CliCommand) -> anyhow::Result<tokio::runtime::Runtime> {
     let mut builder = match command {
-        // These block in place.
+        // These commands call `block_in_place`, which needs a multi-threaded runtime.
         CliCommand::Export { .. } | CliCommand::Import { .. } => Builder::new_multi_thread(),
         _ => Builder::new_current_thread(),
     };
@@ -45,7 +46,8 @@ fn runtime(command: &CliCommand) -> anyhow::Result<tokio::runtime::Runtime> {
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
-    // Our dependencies enable two providers, and rustls panics rather than choose.
+    // Chooses the crypto provider: our dependencies enable two, and rustls panics rather than
+    // choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let file = cli.config.as_deref();
     let load = || {
@@ -80,14 +82,17 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         }
         CliCommand::Chat => {
             let (_, settings) = load()?;
-            talk(Mode::Chat { folder: settings.data_dir(), greeting: cli::greeting() }, settings)
-                .await
+            run_in_terminal(
+                Mode::Chat { folder: settings.data_dir(), greeting: cli::greeting() },
+                settings,
+            )
+            .await
         }
         CliCommand::Ask { text } => {
             let (_, mut settings) = load()?;
-            // It would not live to read the reply.
+            // Skips memory extraction, since the process would exit before the model replied.
             settings.config.memory.extract = false;
-            talk(Mode::Ask { question: text.join(" ") }, settings).await
+            run_in_terminal(Mode::Ask { question: text.join(" ") }, settings).await
         }
         CliCommand::Health { ready } => cli::health(&Settings::load(file)?, ready).await,
         CliCommand::Export { file: backup } => cli::export(&Settings::load(file)?, &backup).await,
@@ -114,17 +119,17 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
 }
 
 /// An adapter, or what is wrong with its section's values.
-type Built = Result<Arc<dyn Adapter>, Misconfigured>;
+type AdapterResult = Result<Arc<dyn Adapter>, Misconfigured>;
 
-fn platforms(settings: &Settings) -> anyhow::Result<Vec<Built>> {
+fn platforms(settings: &Settings) -> anyhow::Result<Vec<AdapterResult>> {
     Platform::CHAT
         .into_iter()
         .filter_map(|platform| adapter(platform, settings).transpose())
         .collect()
 }
 
-/// None if the platform has no section.
-fn adapter(platform: Platform, settings: &Settings) -> anyhow::Result<Option<Built>> {
+/// Builds a platform's adapter. None if the platform has no section.
+fn adapter(platform: Platform, settings: &Settings) -> anyhow::Result<Option<AdapterResult>> {
     fn shared(adapter: impl Adapter) -> Arc<dyn Adapter> {
         Arc::new(adapter)
     }
@@ -148,10 +153,10 @@ fn setup_steps(platform: Platform, token: Option<&str>) -> String {
     }
 }
 
-async fn talk(mode: Mode, settings: Settings) -> anyhow::Result<()> {
+async fn run_in_terminal(mode: Mode, settings: Settings) -> anyhow::Result<()> {
     let stop = cli::stop_signal(Interrupt::IsForAdapter)?;
     let runtime = Runtime::new(settings).await?;
-    runtime.read_knowledge_folders().await?;
+    runtime.sync_knowledge_folders().await?;
     let terminal = Arc::new(Terminal::open(mode)?);
     runtime.run(vec![terminal.clone()], stop).await?;
     Ok(terminal.outcome()?)

@@ -1,4 +1,4 @@
-//! Writes the audit log out, newest first and a page at a time, however long it is.
+//! Exports the audit log, newest first. It streams a page at a time, so the log can be any length.
 
 use futures::{Stream, stream};
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
@@ -23,7 +23,7 @@ pub enum AuditFormat {
     Csv,
 }
 
-/// From the start of the first day to the end of the last.
+/// The time range from the start of the first day to the end of the last.
 pub fn day_range(
     first: Option<Date>,
     last: Option<Date>,
@@ -33,6 +33,7 @@ pub fn day_range(
     (first.and_then(start), last.and_then(|day| start(day.tomorrow().ok()?)))
 }
 
+/// Streams the matching audit lines, as chunks of one file in `format`.
 pub fn pages(
     store: Store,
     reader: RunReader,
@@ -60,7 +61,7 @@ fn write(
     let mut out = Vec::new();
     match format {
         AuditFormat::Csv => {
-            // Without the mark, Excel takes the file for another encoding.
+            // Without a byte order mark, Excel takes the file for another encoding.
             out.extend("\u{feff}".bytes().filter(|_| is_first));
             let mut table = csv::WriterBuilder::new()
                 .quote_style(csv::QuoteStyle::Always)
@@ -68,7 +69,9 @@ fn write(
             if is_first {
                 table.write_record(COLUMNS)?;
             }
-            lines.iter().try_for_each(|line| table.write_record(cells(line).map(inert)))?;
+            lines
+                .iter()
+                .try_for_each(|line| table.write_record(cells(line).map(escape_formulas)))?;
             table.flush()?;
         }
         AuditFormat::Json => {
@@ -121,9 +124,9 @@ fn cells(line: &AuditLine) -> [String; 11] {
     ]
 }
 
-/// A spreadsheet takes a cell that starts with one of these for a formula, even in quotes. Where it
-/// splits at semicolons, it starts a cell after each of those too.
-fn inert(cell: String) -> String {
+/// Escapes what a spreadsheet would run as a formula, which it does even in quotes. One that splits
+/// at semicolons starts a cell after each of them, so those pieces are escaped too.
+fn escape_formulas(cell: String) -> String {
     let piece = |piece: &str| {
         let start = piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
         let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);

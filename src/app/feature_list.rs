@@ -50,11 +50,12 @@ pub struct FeatureParts {
     pub sandbox: Option<Arc<Sandbox>>,
     pub secrets: Secrets,
     pub budgets: Arc<Budgets>,
-    /// The base of links to our pages. It changes when the server listens on a port that the system chose.
+    /// The base of links to our pages. It changes when the server listens on a port that the system
+    /// chose.
     pub public_url: Arc<Mutex<Url>>,
 }
 
-/// Their order is that of `!help`, and of what they add to a prompt.
+/// Builds every feature. Their order is that of `!help`, and of what they add to a prompt.
 pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
     let FeatureParts { skills, knowledge, subagents, sandbox, secrets, budgets, public_url } =
         parts;

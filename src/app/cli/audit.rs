@@ -1,4 +1,4 @@
-//! `teamhand audit`.
+//! `teamhand audit`: prints the audit log.
 
 use std::{
     io::{Write, stdout},

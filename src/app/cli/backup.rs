@@ -1,4 +1,4 @@
-//! `teamhand export`, `import` and `restored`.
+//! `teamhand export`, `import` and `restored`: back up the store, and restore it.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ const AFTER_RESTORE: &str = "A request from before now may have been carried out
     so it asks a person before it changes anything in another system.";
 
 pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
-    // Left to a signal, it would leave half of everybody's data behind in a hidden file.
+    // Handles signals, since a killed export would leave half of everybody's data in a hidden file.
     let stop = stop_signal(Interrupt::StopsProcess)?;
     let exported = stop
         .run_until_cancelled(backup::export(&settings.config.store, &settings.data_dir(), file))

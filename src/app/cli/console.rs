@@ -1,4 +1,4 @@
-//! `teamhand console`.
+//! `teamhand console`: prints a link that signs in to the web console.
 
 use anyhow::ensure;
 use teamhand_protocol::{PersonId, Platform};
@@ -22,7 +22,7 @@ pub async fn console(settings: &Settings, person: &PersonId) -> anyhow::Result<(
     let (store, http) = (settings.open_store().await?, &settings.config.http);
     print_link(&store, &http.public_url(http.listen)?, person).await?;
     store.close().await;
-    // With port 0, only the process that listens knows where.
+    // With port 0, only the server itself knows its port, so it cannot be probed.
     if http.listen.port() != 0
         && let Err(error) = probe(settings, "healthz").await
     {

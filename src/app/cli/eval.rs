@@ -1,4 +1,4 @@
-//! `teamhand eval`.
+//! `teamhand eval`: replays cases, and prints which of them pass.
 
 use std::{
     io::{Write, stdout},
@@ -49,7 +49,7 @@ pub async fn eval(
     config: Option<&Path>,
 ) -> anyhow::Result<()> {
     let mut lines = Vec::new();
-    for (name, case) in cases(&dir)? {
+    for (name, case) in read_cases(&dir)? {
         let before = match &baseline {
             Some(file) => Some(play(&case, Some(file), live).await?),
             None => None,
@@ -73,8 +73,8 @@ pub async fn eval(
     Ok(())
 }
 
-/// All are read before any is played, since a live model costs money.
-fn cases(dir: &Path) -> anyhow::Result<Vec<(String, Case)>> {
+/// Reads all the cases before any is played, since a live model costs money.
+fn read_cases(dir: &Path) -> anyhow::Result<Vec<(String, Case)>> {
     let mut cases = Vec::new();
     for entry in walkdir::WalkDir::new(dir).sort_by_file_name() {
         let file = entry.with_context(|| format!("cannot read {}", dir.display()))?.into_path();

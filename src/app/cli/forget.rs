@@ -1,4 +1,4 @@
-//! `teamhand forget`.
+//! `teamhand forget`: erases everything that is stored of one person.
 
 use std::io::{BufRead, Write, stderr, stdin};
 

@@ -1,4 +1,4 @@
-//! `teamhand health`, for a container that has no other way to make a request.
+//! `teamhand health`: probes the running server, for a container that has no HTTP client.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -10,14 +10,14 @@ use teamhand_net::{ClientOptions, Tls};
 
 use crate::app::config::Settings;
 
-const TIMEOUT: Duration = Duration::from_secs(4);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub async fn health(settings: &Settings, ready: bool) -> anyhow::Result<()> {
     print!("{}", probe(settings, if ready { "readyz" } else { "healthz" }).await?);
     Ok(())
 }
 
-/// What the process that listens at the configured address says at `path`.
+/// Requests `path` from the server at the configured address, and returns the body.
 pub(super) async fn probe(settings: &Settings, path: &str) -> anyhow::Result<String> {
     let mut address = settings.config.http.listen;
     if address.ip().is_unspecified() {
@@ -28,7 +28,7 @@ pub(super) async fn probe(settings: &Settings, path: &str) -> anyhow::Result<Str
     }
     let url = format!("http://{address}/{path}");
     let options =
-        ClientOptions { tls: Tls::Disabled, timeout: Some(TIMEOUT), ..Default::default() };
+        ClientOptions { tls: Tls::Disabled, timeout: Some(PROBE_TIMEOUT), ..Default::default() };
     let response = options.build().await?.get(&url).send().await.map_err(|_| {
         anyhow!("{url} does not answer. Check that `teamhand serve` runs with this configuration.")
     })?;

@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line: its arguments, its logging, and a module for each command.
 
 mod audit;
 mod backup;
@@ -161,7 +161,7 @@ Examples:
     ReadDocument { kind: teamhand_documents::Kind },
 }
 
-/// Logs go to standard error. Libraries are left out, since some log what passes through them.
+/// Sends logs to standard error. Libraries are left out, since some log what passes through them.
 pub fn start_logging(command: &CliCommand) {
     let level = if matches!(command, CliCommand::Serve | CliCommand::Console { serve: true, .. }) {
         "info"
@@ -192,7 +192,7 @@ pub fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     Ok(std::io::stdout().write_all(&script)?)
 }
 
-/// What `chat` says first.
+/// The first message of `teamhand chat`.
 pub fn greeting() -> String {
     rust_i18n::t!("session.greeting").into()
 }

@@ -4,21 +4,21 @@ use std::io::{IsTerminal, Write, stderr};
 
 use crate::text::printable;
 
-/// A terminal gets one line that is rewritten, and a log a line for each tenth.
+/// A progress display. A terminal gets one line that is rewritten, and a log a line for each tenth.
 pub struct Progress {
-    doing: &'static str,
+    label: &'static str,
     tenths: u64,
     is_showing: bool,
 }
 
 impl Progress {
-    pub fn new(doing: &'static str) -> Self {
-        Self { doing, tenths: 0, is_showing: false }
+    pub fn new(label: &'static str) -> Self {
+        Self { label, tenths: 0, is_showing: false }
     }
 
     pub fn show(&mut self, done: u64, total: u64) {
         let (line, tenths) =
-            (format!("{} {done} of {total}", self.doing), done * 10 / total.max(1));
+            (format!("{} {done} of {total}", self.label), done * 10 / total.max(1));
         if stderr().is_terminal() {
             self.is_showing = true;
             let _ = write!(stderr(), "\r{line}\x1b[K");
@@ -27,6 +27,7 @@ impl Progress {
         }
     }
 
+    /// Prints a line of its own, in place of the progress line.
     pub fn say(&mut self, line: &str) {
         self.clear();
         let _ = writeln!(stderr(), "{}", printable(line));

@@ -1,4 +1,4 @@
-//! `teamhand runs`.
+//! `teamhand runs`: lists, shows and exports past runs.
 
 use std::{
     io::{Write, stdout},
@@ -49,24 +49,24 @@ pub enum RunsCommand {
     /// Print one run's steps
     Show {
         #[command(flatten)]
-        run: Chosen,
+        run: RunArgs,
         /// Print a JSON object
         #[arg(long)]
         json: bool,
     },
     /// Print a run as a case for `eval`
-    Export(Chosen),
+    Export(RunArgs),
 }
 
 #[derive(Args)]
-pub struct Chosen {
+pub struct RunArgs {
     id: String,
     /// Include the words of a DM that its person has not shared. The audit log records it
     #[arg(long)]
     private: bool,
 }
 
-/// The operator reads their own terminal's runs, those in rooms, and those that were shared.
+/// What the operator may read: their own terminal's runs, those in rooms, and shared ones.
 pub(super) async fn operator(store: &Store, me: &PersonId) -> anyhow::Result<RunReader> {
     Ok(RunReader { accounts: audience::accounts_of(store, me).await?, reach: ReadScope::Rooms })
 }
@@ -98,7 +98,7 @@ pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> a
         }
         RunsCommand::Export(run) => {
             let (run, _, widened) = find(&store, &reader, &run).await?;
-            // To share one run of a DM is not to share the talk before it.
+            // Sharing one run of a DM does not share the turns before it.
             let with_earlier_turns = reader.owns(&run) || !run.is_direct;
             export(&store, settings, &widened, run, with_earlier_turns).await?
         }
@@ -107,11 +107,11 @@ pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> a
     Ok(stdout().write_all(text.as_bytes())?)
 }
 
-/// The run, its subagents', and the reader as `--private` leaves them.
+/// Finds the run and its subagents' runs. Also returns the reader, which `--private` widens.
 async fn find(
     store: &Store,
     reader: &RunReader,
-    Chosen { id, private }: &Chosen,
+    RunArgs { id, private }: &RunArgs,
 ) -> anyhow::Result<(RunSummary, Vec<RunSummary>, RunReader)> {
     let (id, mut reader) = (RunId::new(id), reader.clone());
     let mut runs = runs::run_with_subagents(store, &reader, &id).await?;

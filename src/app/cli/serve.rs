@@ -1,4 +1,4 @@
-//! `teamhand serve`.
+//! `teamhand serve`: starts the HTTP server and the runtime.
 
 use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
 
@@ -13,7 +13,8 @@ use super::{
 };
 use crate::app::{config::Settings, runtime::Runtime};
 
-/// With `link_for`, it prints that person's link to the console, and needs no platform.
+/// Serves until a stop signal. With `link_for`, it prints that person's link to the console, and
+/// needs no platform.
 pub async fn serve(
     settings: Settings,
     platforms: Vec<Result<Arc<dyn Adapter>, Misconfigured>>,
@@ -38,7 +39,7 @@ pub async fn serve(
             settings.document.name()
         );
     }
-    warn_of_own_key(&settings);
+    warn_if_key_is_local(&settings);
     // Each run holds a connection to the model, and the usual limit is 1,024 files.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
@@ -46,16 +47,16 @@ pub async fn serve(
     let stop = stop_signal(Interrupt::StopsProcess)?;
     let listener = bind(settings.config.http.listen).await?;
     let (mut runtime, address) = (Runtime::new(settings).await?, listener.local_addr()?);
-    let pages = runtime.pages(address, &mut adapters, &stop)?;
+    let routes = runtime.http_routes(address, &mut adapters, &stop)?;
     tracing::info!("listening on http://{address}");
-    tokio::spawn(axum::serve(listener, pages).into_future());
+    tokio::spawn(axum::serve(listener, routes).into_future());
     if let Some(person) = &link_for {
         print_link(runtime.store(), &runtime.public_url(), person).await?;
     }
     runtime.run(adapters, stop).await
 }
 
-fn warn_of_own_key(settings: &Settings) {
+fn warn_if_key_is_local(settings: &Settings) {
     let config = &settings.config;
     let may_sign_in = !config.skill_mcp_urls.is_empty()
         || config.mcp.values().any(|server| matches!(server.reach, Transport::Http(_)));

@@ -11,12 +11,13 @@ pub enum Interrupt {
     IsForAdapter,
 }
 
-/// The first signal cancels the token. A second ends the process at once, which is as safe as a crash.
+/// Returns a token that the first signal cancels. A second signal ends the process at once, which
+/// is as safe as a crash.
 pub fn stop_signal(interrupt: Interrupt) -> anyhow::Result<CancellationToken> {
     let (mut terminate, mut ctrl_c) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    // Past a limit on the size of files, a write should fail as on a full disk, and not end the process.
-    // The handler stays when the stream is dropped.
+    // Catches SIGXFSZ, so that a write past the limit on file size fails as on a full disk, and
+    // does not end the process. The handler stays when the stream is dropped.
     #[cfg(target_os = "linux")]
     drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
     let stop = CancellationToken::new();

@@ -56,8 +56,8 @@ pub async fn skills(command: SkillsCommand, config: Option<&Path>) -> anyhow::Re
     }
 }
 
-/// A section's fault, such as a model's key that this shell lacks, does not concern skills.
-/// Any other could be a mistyped `skill_dirs`.
+/// Loads the settings, and ignores errors in sections that do not concern skills, such as a model's
+/// key that this shell lacks. Any other error could be a mistyped `skill_dirs`.
 fn settings(config: Option<&Path>) -> anyhow::Result<Settings> {
     let is_unrelated = |section: &str| {
         let platforms = Platform::CHAT.map(Platform::as_str);
@@ -99,7 +99,7 @@ async fn promoted(settings: &Settings) -> anyhow::Result<Vec<SkillPackage>> {
 }
 
 fn check(dir: &Path) -> anyhow::Result<()> {
-    // People give the file as readily as its folder.
+    // Accepts the path of a SKILL.md as well as that of its folder.
     let folder = dir.parent().filter(|_| dir.ends_with(skills::MANIFEST)).unwrap_or(dir);
     let report = skills::check(if folder == Path::new("") { Path::new(".") } else { folder });
     let mut out = io::stdout().lock();

@@ -1,4 +1,4 @@
-//! `teamhand usage`.
+//! `teamhand usage`: prints what was spent on models.
 
 use std::io::{Write, stdout};
 

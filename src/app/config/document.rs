@@ -1,4 +1,4 @@
-//! The configuration file: TOML with `${NAME}` filled in, and errors that name the line.
+//! Reads the configuration file: TOML with `${NAME}` filled in, and errors that name the line.
 
 use std::{
     ops::Range,
@@ -14,11 +14,12 @@ use toml::{
 
 use super::{
     environment::{Environment, line_at},
-    secrets::Finder,
+    secrets::SecretFinder,
 };
 use crate::text::read_text;
 
-/// A line that is added at the end of a file lands in its last section.
+/// Keys that belong to no section. They get an error of their own, since a line that is added at
+/// the end of a file lands in its last section.
 const TOP_LEVEL_KEYS: [&str; 7] =
     ["data_dir", "locale", "admins", "skill_dirs", "agent_dirs", "skill_mcp_urls", "secret_key"];
 
@@ -28,7 +29,7 @@ pub struct ConfigFile {
     source: &'static str,
     environment: Environment,
     table: Spanned<DeTable<'static>>,
-    secrets: Finder,
+    secrets: SecretFinder,
     faults: Vec<SectionError>,
 }
 
@@ -50,7 +51,7 @@ impl ConfigFile {
     }
 
     fn new(file: Option<PathBuf>, folder: PathBuf, source: String) -> anyhow::Result<Self> {
-        // The parsed table borrows the text, and both are needed for as long as the process lives.
+        // Leaks the text: the parsed table borrows it, and both are needed until the process ends.
         let source = &*source.leak();
         let environment = Environment::load(&folder)?;
         let table = Spanned::new(0..0, DeTable::new());
@@ -65,7 +66,7 @@ impl ConfigFile {
             };
             document.error(error.span(), &format!("not valid TOML: {}. {remedy}.", error.message()))
         })?;
-        let mut finder = Finder::default();
+        let mut finder = SecretFinder::default();
         let mut filled = DeTable::new();
         for (key, value) in parsed.get_ref() {
             let section = key.get_ref().to_string();
@@ -105,24 +106,24 @@ impl ConfigFile {
         &self.secrets.credentials
     }
 
-    /// Reads what is sound. The other sections are taken out, and their faults handed over.
+    /// Parses the valid sections. The others are removed, and their errors returned.
     pub(super) fn parse<T: DeserializeOwned>(&mut self) -> anyhow::Result<(T, Vec<SectionError>)> {
         let mut faults = std::mem::take(&mut self.faults);
         let read = |table| {
             T::deserialize(Spanned::new(self.table.span(), table).into_deserializer())
                 .map_err(|error| self.explain(&error))
         };
-        let mut sound = DeTable::new();
+        let mut valid = DeTable::new();
         for (key, value) in self.table.get_ref() {
             match read(DeTable::from_iter([(key.clone(), value.clone())])) {
-                Ok(_) => _ = sound.insert(key.clone(), value.clone()),
+                Ok(_) => _ = valid.insert(key.clone(), value.clone()),
                 Err(cause) => {
                     faults.push(SectionError { section: key.get_ref().to_string(), cause })
                 }
             }
         }
-        let parsed = read(sound.clone())?;
-        *self.table.get_mut() = sound;
+        let parsed = read(valid.clone())?;
+        *self.table.get_mut() = valid;
         Ok((parsed, faults))
     }
 
@@ -140,7 +141,7 @@ impl ConfigFile {
         &self,
         table: &DeTable<'static>,
         path: &mut Vec<String>,
-        finder: &mut Finder,
+        finder: &mut SecretFinder,
     ) -> anyhow::Result<DeTable<'static>> {
         let mut filled = DeTable::new();
         for (key, value) in table {
@@ -151,11 +152,12 @@ impl ConfigFile {
         Ok(filled)
     }
 
+    /// Expands `${NAME}` in every string under `value`, and collects the secrets among them.
     fn fill(
         &self,
         value: &Spanned<DeValue<'static>>,
         path: &mut Vec<String>,
-        finder: &mut Finder,
+        finder: &mut SecretFinder,
     ) -> anyhow::Result<Spanned<DeValue<'static>>> {
         let filled = match value.get_ref() {
             DeValue::String(text) => {
@@ -174,7 +176,11 @@ impl ConfigFile {
         Ok(Spanned::new(value.span(), filled))
     }
 
-    fn expand(&self, text: &str, mut seen: impl FnMut(&str, &str)) -> Result<String, String> {
+    fn expand(
+        &self,
+        text: &str,
+        mut on_variable: impl FnMut(&str, &str),
+    ) -> Result<String, String> {
         let mut expanded = String::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
@@ -183,13 +189,14 @@ impl ConfigFile {
                 let dotenv = self.folder.join(".env");
                 format!("{name} is not set. Export it, or add {name}=... to {}.", dotenv.display())
             })?;
-            seen(name, &value);
+            on_variable(name, &value);
             expanded.extend([before, &value]);
             rest = after;
         }
         Ok(expanded + rest)
     }
 
+    /// Rewrites a serde error for the operator, with its line and without secrets.
     fn explain(&self, error: &toml::de::Error) -> anyhow::Error {
         let message = error.message();
         // serde quotes the offending name first, and then each name that it knows.

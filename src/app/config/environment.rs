@@ -1,4 +1,4 @@
-//! The process's environment, with a `.env` file behind it.
+//! Reads variables from the process's environment, and else from a `.env` file.
 
 use std::{collections::HashMap, path::Path};
 
@@ -16,7 +16,8 @@ impl Environment {
         let text = if file.is_file() { read_text(&file)? } else { String::new() };
         let from_file = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>();
         let from_file = from_file.map_err(|error| {
-            // The error quotes the line, which is likely to hold a secret.
+            // Reports only the line's number: the error quotes the line, which may well hold a
+            // secret.
             let at = match &error {
                 dotenvy::Error::LineParse(line, _) => text.find(line.trim_end()),
                 _ => None,

@@ -1,4 +1,5 @@
-//! The operator's settings. Platform sections are read by whoever names the platform crates.
+//! Loads the operator's settings, and builds parts of the program from them. Platform sections are
+//! left to `main.rs`, which alone names the platform crates.
 
 mod document;
 mod environment;
@@ -84,7 +85,7 @@ impl Settings {
         faults.into_iter().next().map_or(Ok(settings), |fault| Err(fault.cause))
     }
 
-    /// Like [`Self::load`], but leaves out the sections that have faults. Only fit for diagnosis.
+    /// Like [`Self::load`], but leaves out the sections that have errors. Only fit for diagnosis.
     pub fn salvage(given: Option<&Path>) -> anyhow::Result<(Self, Vec<SectionError>)> {
         let here = std::env::current_dir().context("cannot read the current folder")?;
         let user_folder = dirs::config_dir().map(|folder| folder.join("teamhand"));
@@ -101,8 +102,8 @@ impl Settings {
         Ok((Self { config, document }, faults))
     }
 
-    /// For an evaluation: the same agent, with a store of its own in `folder` and nothing that reads or
-    /// writes elsewhere. Unless it is `live`, it has no model that could be reached either.
+    /// Returns settings for an evaluation: the same agent, with a store of its own in `folder` and
+    /// nothing that reads or writes elsewhere. Unless it is `live`, it can reach no model either.
     pub fn isolated(mut self, folder: &Path, live: bool) -> anyhow::Result<Self> {
         let model = match self.model() {
             _ if !live => {
@@ -222,7 +223,7 @@ impl Settings {
         }
     }
 
-    /// Where relative paths start.
+    /// The folder that relative paths start from.
     pub fn folder(&self) -> &Path {
         self.document.folder()
     }
@@ -256,17 +257,17 @@ impl Settings {
 
     /// The operator's own instructions, from `AGENTS.md` beside the configuration.
     pub fn instructions(&self) -> anyhow::Result<Option<String>> {
-        const LIMIT: u64 = 32 * 1024;
+        const MAX_INSTRUCTIONS_BYTES: u64 = 32 * 1024;
         // With no configuration, an AGENTS.md in the current folder was written for something else.
         let file = self.document.file().map(|file| file.with_file_name("AGENTS.md"));
         let Some(file) = file.filter(|file| file.is_file()) else { return Ok(None) };
-        if file.metadata()?.len() > LIMIT {
+        if file.metadata()?.len() > MAX_INSTRUCTIONS_BYTES {
             bail!("{} is over 32 KiB, and goes into every request. Shorten it.", file.display());
         }
         read_text(&file).map(Some)
     }
 
-    /// An empty one counts as none.
+    /// The `secret_key` setting. An empty one counts as none.
     pub fn secret_key(&self) -> Option<&SecretString> {
         self.config.secret_key.as_ref().filter(|key| !key.expose_secret().is_empty())
     }

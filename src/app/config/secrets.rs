@@ -1,44 +1,45 @@
-//! Decides which configured values are secrets, so that they can be scrubbed wherever they turn up.
+//! Decides which configured values are secrets, so that they can be scrubbed wherever they appear.
 
 use url::Url;
 
 use crate::text::{Secrets, sounds_secret};
 
 #[derive(Default)]
-pub struct Finder {
+pub struct SecretFinder {
     pub found: Vec<String>,
-    /// Those that are secret by their name, and not merely because a server is handed them.
+    /// The values that are secret by their name, and not merely because an MCP server gets them.
     pub credentials: Vec<String>,
 }
 
-impl Finder {
-    /// Considers the finished value of the key at `path`.
+impl SecretFinder {
+    /// Checks the expanded value of the key at `path` for secrets.
     pub fn value(&mut self, path: &[String], value: &str) {
         if let Some(password) = Url::parse(value).ok().as_ref().and_then(Url::password) {
-            self.keep(password);
+            self.add_credential(password);
         }
         if path.last().is_some_and(|key| sounds_secret(key)) {
-            self.keep(value);
+            self.add_credential(value);
         }
         if path.last().is_some_and(|key| key.eq_ignore_ascii_case("authorization")) {
-            self.keep(value.rsplit(' ').next().unwrap_or_default());
+            self.add_credential(value.rsplit(' ').next().unwrap_or_default());
         }
     }
 
-    /// Considers a variable that the value at `path` reads.
+    /// Checks whether a variable that the value at `path` reads is a secret.
     pub fn variable(&mut self, path: &[String], name: &str, value: &str) {
-        // What an MCP server is handed from the environment is secret unless it is plainly a place.
+        // A variable that an MCP server gets is secret, unless it is plainly a path or a URL.
         let for_server =
             matches!(path, [mcp, _, env, _] if mcp == "mcp" && (env == "env" || env == "headers"));
-        let a_place = value.starts_with('/') || Url::parse(value).is_ok_and(|url| url.has_host());
+        let is_path_or_url =
+            value.starts_with('/') || Url::parse(value).is_ok_and(|url| url.has_host());
         if sounds_secret(name) {
-            self.keep(value);
-        } else if for_server && !a_place {
+            self.add_credential(value);
+        } else if for_server && !is_path_or_url {
             self.found.extend(long_enough(value));
         }
     }
 
-    fn keep(&mut self, secret: &str) {
+    fn add_credential(&mut self, secret: &str) {
         self.found.extend(long_enough(secret));
         self.credentials.extend(long_enough(secret));
     }

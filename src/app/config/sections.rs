@@ -1,4 +1,4 @@
-//! The sections that have no module of their own.
+//! The `[http]` section of the configuration.
 
 use std::net::SocketAddr;
 

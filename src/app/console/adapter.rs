@@ -1,4 +1,4 @@
-//! The console's chat as a platform. It has no accounts of its own: each person comes as the one
+//! The adapter for the console's chat. It has no accounts of its own: each person uses the account
 //! that they signed in with, and has one DM here.
 
 use std::sync::Arc;
@@ -14,12 +14,12 @@ use tokio_util::sync::CancellationToken;
 use super::posts;
 use crate::{engine::workspace::MAX_FILE_BYTES, store::Store};
 
-pub struct Web {
+pub struct WebAdapter {
     store: Store,
     platforms: Vec<Arc<dyn Adapter>>,
 }
 
-impl Web {
+impl WebAdapter {
     pub fn new(store: Store, platforms: Vec<Arc<dyn Adapter>>) -> Self {
         Self { store, platforms }
     }
@@ -34,14 +34,14 @@ impl Web {
         }
     }
 
-    fn home_of(&self, person: &PersonId) -> Option<&Arc<dyn Adapter>> {
+    fn home_adapter(&self, person: &PersonId) -> Option<&Arc<dyn Adapter>> {
         self.platforms.iter().find(|adapter| adapter.route() == person.platform.route())
     }
 
     /// Whether the person's own platform says that they can read the room.
     pub async fn is_in_room(&self, person: &PersonId, room: &RoomId) -> bool {
         match (
-            self.home_of(person),
+            self.home_adapter(person),
             Place::top_level_of(room).filter(|it| it.platform == person.platform),
         ) {
             (Some(home), Some(place)) => home.can_read(&person.user, &place).await,
@@ -55,7 +55,7 @@ fn no_account() -> SendError {
 }
 
 #[async_trait]
-impl Adapter for Web {
+impl Adapter for WebAdapter {
     fn route(&self) -> Route {
         Platform::Web.route()
     }
@@ -71,7 +71,7 @@ impl Adapter for Web {
         }
     }
 
-    /// The pages take what people do to a gateway of their own.
+    /// Only waits for `stop`, since the pages pass messages and clicks to a gateway of their own.
     async fn listen(
         &self,
         _: Arc<dyn Gateway>,
@@ -86,7 +86,7 @@ impl Adapter for Web {
     }
 
     async fn profile(&self, id: &PersonId) -> Result<Profile, SendError> {
-        if let Some(home) = self.home_of(id) {
+        if let Some(home) = self.home_adapter(id) {
             return home.profile(id).await;
         }
         let membership =
@@ -95,7 +95,7 @@ impl Adapter for Web {
     }
 
     async fn profile_in_background(&self, id: &PersonId) -> Result<Profile, SendError> {
-        match self.home_of(id) {
+        match self.home_adapter(id) {
             Some(home) => home.profile_in_background(id).await,
             None => self.profile(id).await,
         }
@@ -109,7 +109,7 @@ impl Adapter for Web {
         let posted = delivery.replaces.clone().unwrap_or_else(|| MessageHandle::new(&delivery.key));
         let (store, key, Delivery { content, key: sent, .. }) =
             (self.store.clone(), posted.clone(), delivery.clone());
-        // A send can be left unpolled, and must not hold the store's writer meanwhile.
+        // Stores in a task, since a send can be left unpolled and must not hold the store's writer.
         let storing = async move {
             posts::put_web_post(&store, &reader, key.as_str(), &content, Some(&sent)).await
         };
@@ -117,7 +117,7 @@ impl Adapter for Web {
         stored.map(|()| posted).map_err(|error| SendError::Transient(format!("{error:#}")))
     }
 
-    /// A handle is the key of the upload's post, and its owner.
+    /// Reads an upload. Its handle is the key of its post, and its owner.
     async fn download(
         &self,
         file: &Attachment,

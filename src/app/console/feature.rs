@@ -1,4 +1,4 @@
-//! What the console adds to the chat and to the store: `!console`, and erasure and retention of its tables.
+//! The console as a feature: `!console`, and erasure and retention of its tables.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::{
     store::{Cutoffs, Outgoing, Store, Tx, erasure, outbox, retention},
 };
 
-/// It has the base of links to the console's pages, which is known once the server listens.
+/// Holds the base of links to the console's pages, which is known once the server listens.
 pub struct ConsoleFeature(pub Arc<Mutex<Url>>);
 
 #[async_trait]

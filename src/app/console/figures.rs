@@ -1,4 +1,4 @@
-//! Numbers as a reader wants them.
+//! Formats durations, counts and costs for display.
 
 use crate::engine::budgets::grouped;
 
@@ -15,7 +15,7 @@ pub fn count(tokens: u64) -> String {
     grouped(tokens.cast_signed())
 }
 
-/// A dash where the model has no price.
+/// Formats a cost, or a dash if the model has no price.
 pub fn dollars(cost: Option<f64>) -> String {
     match cost {
         None => "–".into(),

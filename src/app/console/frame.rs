@@ -1,4 +1,4 @@
-//! What is around every page: its language, the navigation, and the page that says no.
+//! The layout around every page: its language, the navigation, and the error pages.
 
 use askama::Template;
 use axum::{
@@ -14,10 +14,11 @@ use crate::text::Locale;
 
 const OWN_PAGES: [&str; 7] =
     ["chat", "approvals", "runs", "memory", "skills", "schedules", "accounts"];
-const ADMINS_PAGES: [&str; 2] = ["overview", "audit"];
+const ADMIN_PAGES: [&str; 2] = ["overview", "audit"];
 
-pub type Page = Result<Response, Refusal>;
+pub type Page = Result<Response, PageError>;
 
+/// The language and time zone that a page is shown in.
 #[derive(Clone)]
 pub struct Ui {
     pub locale: Locale,
@@ -37,27 +38,28 @@ impl Ui {
         self.zone.iana_name().unwrap_or("UTC")
     }
 
-    /// A page for somebody who may not be signed in.
+    /// Renders a page without navigation, for somebody who may not be signed in.
     pub fn lone_page(&self, key: &str, offer: Option<Offer>) -> Page {
         let text = markdown::html(&self.t(&format!("lone.{key}_text")));
         let page = Lone { ui: self, title: self.t(&format!("lone.{key}")), text, offer };
         Ok(Html(page.render()?).into_response())
     }
 
-    pub fn refuse(&self, status: StatusCode, key: &str) -> Refusal {
-        Refusal(Box::new((status, self.lone_page(key, None)).into_response()))
+    pub fn refuse(&self, status: StatusCode, key: &str) -> PageError {
+        PageError(Box::new((status, self.lone_page(key, None)).into_response()))
     }
 }
 
-pub struct Refusal(Box<Response>);
+/// The response in place of a page that is denied, missing or broken.
+pub struct PageError(Box<Response>);
 
-impl IntoResponse for Refusal {
+impl IntoResponse for PageError {
     fn into_response(self) -> Response {
         *self.0
     }
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Refusal {
+impl<E: Into<anyhow::Error>> From<E> for PageError {
     fn from(error: E) -> Self {
         tracing::error!("the console cannot serve a page: {:#}", error.into());
         Self(Box::new(
@@ -76,11 +78,11 @@ struct Lone<'p> {
     offer: Option<Offer<'p>>,
 }
 
-/// A link that can be used.
+/// A valid sign-in link, as the sign-in page shows it.
 pub struct Offer<'o> {
     pub code: &'o str,
     pub person: Person,
-    /// Somebody else, as whom the browser is signed in.
+    /// The other account that the browser is signed in as, if any.
     pub replaces: Option<PersonId>,
 }
 
@@ -90,7 +92,7 @@ struct Frame<'p> {
     ui: &'p Ui,
     title: String,
     section: &'p str,
-    /// Each with whether it is this one.
+    /// The navigation's pages, each with whether it is the current one.
     links: Vec<(&'p str, bool)>,
     name: &'p str,
     notice: Option<String>,
@@ -98,13 +100,13 @@ struct Frame<'p> {
 }
 
 impl Visitor {
-    /// `section` is the entry of the navigation that the page belongs to.
+    /// Renders `body` in the layout. `section` is the navigation entry that the page belongs to.
     pub async fn page(&self, section: &str, body: impl Template) -> Page {
         let body = body.render()?;
         if self.notice.is_some() {
-            sessions::leave_notice(&self.console.store, &self.session, None).await?;
+            sessions::set_notice(&self.console.store, &self.session, None).await?;
         }
-        let pages = OWN_PAGES.into_iter().chain(ADMINS_PAGES.into_iter().filter(|_| self.is_admin));
+        let pages = OWN_PAGES.into_iter().chain(ADMIN_PAGES.into_iter().filter(|_| self.is_admin));
         let frame = Frame {
             ui: &self.ui,
             title: self.ui.t(&format!("page.{section}")),

@@ -1,4 +1,5 @@
-//! Keeps other sites out: by DNS rebinding, by a form of theirs, in a frame, or through a script.
+//! Middleware that protects the console from other sites: against DNS rebinding, forged forms,
+//! framing and injected scripts.
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ const HEADERS: [(header::HeaderName, &str); 4] = [
          form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    // With none at all, browsers would not tell us the origin of our own forms.
+    // With `no-referrer`, browsers would not send the origin of our own forms.
     (header::REFERRER_POLICY, "same-origin"),
     (header::CACHE_CONTROL, "no-store"),
 ];
@@ -42,20 +43,22 @@ fn check(
     only_reads: bool,
 ) -> Result<(), (StatusCode, &'static str)> {
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let is_ours = |asked: &Url| match asked.host() {
+    let is_ours = |requested: &Url| match requested.host() {
         host if host == public_url.host() => true,
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(Host::Domain("localhost")),
     };
-    let Some(asked) = Url::parse(&format!("http://{}", text(header::HOST))).ok().filter(is_ours)
+    let Some(requested) =
+        Url::parse(&format!("http://{}", text(header::HOST))).ok().filter(is_ours)
     else {
         let remedy = "The console is not served under this name. Set http.public_url to the address that people use.\n";
         return Err((StatusCode::MISDIRECTED_REQUEST, remedy));
     };
     let is_from = |url: &Url| url.origin().ascii_serialization() == text(header::ORIGIN);
     // Under a public name, a page that came without TLS is not ours.
-    let is_from_us = is_from(public_url) || asked.host() != public_url.host() && is_from(&asked);
+    let is_from_us =
+        is_from(public_url) || requested.host() != public_url.host() && is_from(&requested);
     match only_reads || is_from_us {
         true => Ok(()),
         false => Err((

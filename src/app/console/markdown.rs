@@ -1,4 +1,4 @@
-//! Anybody's Markdown as HTML that runs nothing and loads nothing.
+//! Renders untrusted Markdown as HTML that runs nothing and loads nothing.
 
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd};
 

@@ -28,7 +28,7 @@ use url::Url;
 
 use self::pages::{admin, audit, buttons, chat, runs, sign_in, user_resources};
 pub use self::{
-    adapter::Web, feature::ConsoleFeature, figures::duration, sessions::issue_sign_in_link,
+    adapter::WebAdapter, feature::ConsoleFeature, figures::duration, sessions::issue_sign_in_link,
 };
 use crate::{
     app::{gateway::ChatGateway, health::Health},
@@ -38,12 +38,12 @@ use crate::{
     text::{Locale, Secrets},
 };
 
-/// A message with its files.
+/// The limit on a chat message together with its files.
 const MAX_BODY_BYTES: usize = 50 << 20;
 
 pub struct Console {
     pub store: Store,
-    pub web: Arc<Web>,
+    pub web: Arc<WebAdapter>,
     pub gateway: ChatGateway,
     pub skills: SkillLibrary,
     pub access: Access,
@@ -78,17 +78,19 @@ impl Console {
             )
             .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
             .route("/console/sign-in", get(sign_in::offer).post(sign_in::accept))
-            .route("/console/sign-out", post(sign_in::leave))
+            .route("/console/sign-out", post(sign_in::sign_out))
             .route("/console/language", post(sign_in::choose_language))
             .route(
                 "/console/chat",
-                get(chat::page).post(chat::say).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)),
+                get(chat::page)
+                    .post(chat::send_message)
+                    .layer(DefaultBodyLimit::max(MAX_BODY_BYTES)),
             )
-            .route("/console/news", get(chat::news))
+            .route("/console/news", get(chat::stream_updates))
             .route("/console/file", get(chat::file))
             .route("/console/press", post(buttons::press))
             .route("/console/runs", get(runs::list))
-            .route("/console/run", get(runs::one))
+            .route("/console/run", get(runs::show))
             .route("/console/approvals", get(user_resources::approvals))
             .route("/console/memory", get(user_resources::memory))
             .route("/console/skills", get(user_resources::skills))

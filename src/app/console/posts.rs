@@ -1,4 +1,4 @@
-//! What the console's chat shows.
+//! Stores and reads the posts of the console's chat, in the `web_posts` table.
 
 use teamhand_protocol::{Content, PersonId};
 
@@ -45,7 +45,8 @@ pub async fn put_web_post(
     Ok(())
 }
 
-/// What a person sends is stored before any rate is counted, so it has a bound of its own.
+/// Drops the person's oldest posts and uploads. These are stored before any rate limit applies, so
+/// they need a limit of their own.
 pub async fn trim_own_web_posts(store: &Store, owner: &PersonId) -> anyhow::Result<()> {
     let unshown = Sql::write(
         "DELETE FROM web_posts WHERE owner = $1 AND is_own = 1 AND id <
@@ -74,7 +75,7 @@ pub async fn web_post_versions(
     rows.iter().rev().map(|row| Ok((row.text("key")?.into(), row.int("version")?))).collect()
 }
 
-/// Oldest first.
+/// Reads the owner's posts with these keys, oldest first.
 pub async fn web_posts(
     store: &Store,
     owner: &PersonId,

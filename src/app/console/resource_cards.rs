@@ -1,4 +1,4 @@
-//! A person's own things as cards, for the console to show them in private.
+//! Builds the cards of a person's own resources, for the console to show them in private.
 
 use std::time::Duration;
 
@@ -17,12 +17,12 @@ use crate::{
 
 const MAX_REQUESTS: usize = 200;
 
-/// A decided request keeps its place this long, so that the next one does not move under the pointer.
+/// A decided request stays listed this long, so that the next one does not move under the pointer.
 const DECIDED_REQUEST_TTL: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub enum UserResources {
-    /// Those that they made or may decide.
+    /// The approval requests that the person made or may decide.
     Approvals,
     Memory,
     Skills,

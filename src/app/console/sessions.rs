@@ -1,4 +1,4 @@
-//! Who is signed in to the console, and the links that sign them in.
+//! Stores the console's sessions, and the links that sign people in, in the `passes` table.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use crate::{
 const LINK_LIFETIME: Duration = Duration::from_secs(600);
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
-/// The secret of a link that signs the person in, once. `by` is None for the operator.
+/// Issues a link that signs the person in once, and returns its secret. `by` is None for the
+/// operator.
 pub async fn issue_sign_in_link(
     tx: &mut Tx<'_>,
     person: &PersonId,
@@ -39,7 +40,7 @@ pub async fn owner_of_link(store: &Store, link: &str) -> anyhow::Result<Option<P
     select.text(digest([link])).row(store.on()).await?.map(|it| it.person("owner")).transpose()
 }
 
-/// Uses a link up, and gives the secret of a session.
+/// Uses a link up, and returns the secret of a new session.
 pub async fn sign_in(store: &Store, link: &str) -> anyhow::Result<Option<String>> {
     let (secret, mut tx) = (random_code(32), store.begin().await?);
     let update = Sql::write(
@@ -57,7 +58,7 @@ pub async fn sign_in(store: &Store, link: &str) -> anyhow::Result<Option<String>
     tx.commit().await.map(|()| Some(secret))
 }
 
-/// Whose session it is, and what its next page should tell them.
+/// Returns the session's owner, and the notice that their next page should show.
 pub async fn visitor(
     store: &Store,
     session: &str,
@@ -69,17 +70,13 @@ pub async fn visitor(
     row.map(|row| Ok((row.person("owner")?, row.maybe_text("notice")?.map(Into::into)))).transpose()
 }
 
-pub async fn leave_notice(
-    store: &Store,
-    session: &str,
-    notice: Option<&str>,
-) -> anyhow::Result<()> {
+pub async fn set_notice(store: &Store, session: &str, notice: Option<&str>) -> anyhow::Result<()> {
     let update = Sql::write("UPDATE passes SET notice = $2 WHERE digest = $1");
     update.text(digest([session])).maybe_text(notice).run(store.on()).await?;
     Ok(())
 }
 
-/// In every browser, and with any link that is still unused.
+/// Signs the person out in every browser, and revokes their unused links.
 pub async fn sign_out(store: &Store, person: &PersonId) -> anyhow::Result<()> {
     Sql::write("DELETE FROM passes WHERE owner = $1").text(person).run(store.on()).await?;
     Ok(())

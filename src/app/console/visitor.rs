@@ -1,4 +1,5 @@
-//! Who is asking. A page that takes a [`Visitor`] is closed to everybody else.
+//! Authenticates requests. A page that takes a [`Visitor`] is open only to people who are signed
+//! in, and one that takes an [`Admin`] only to admins.
 
 use std::sync::Arc;
 
@@ -10,8 +11,8 @@ use teamhand_protocol::{Person, PersonId, Place, Platform, Profile};
 
 use super::{
     Console,
-    adapter::Web,
-    frame::{Refusal, Ui},
+    adapter::WebAdapter,
+    frame::{PageError, Ui},
     sessions,
 };
 use crate::{
@@ -23,7 +24,7 @@ use crate::{
 
 pub const SESSION_COOKIE: &str = "teamhand_session";
 pub const LANGUAGE_COOKIE: &str = "teamhand_language";
-const DIRECTORY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+const PROFILE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub struct Visitor {
     pub console: Arc<Console>,
@@ -48,7 +49,7 @@ pub fn session_in(headers: &HeaderMap) -> &str {
 
 impl Console {
     pub(super) async fn profile(&self, person: &PersonId) -> anyhow::Result<Profile> {
-        Ok(look_up_profile(&*self.web, person, DIRECTORY_TIMEOUT).await?)
+        Ok(look_up_profile(&*self.web, person, PROFILE_TIMEOUT).await?)
     }
 
     pub(super) fn ui(&self, headers: &HeaderMap) -> Ui {
@@ -57,7 +58,8 @@ impl Console {
         Ui { locale, zone: self.store.limits.budget_time_zone.clone() }
     }
 
-    /// Without a path, a browser sends it only to the console's own pages.
+    /// Builds a `Set-Cookie` header. It has no path, so a browser sends the cookie only to the
+    /// console's own pages.
     pub(super) fn set_cookie(
         &self,
         name: &str,
@@ -73,8 +75,9 @@ impl Console {
 }
 
 impl Visitor {
-    /// Access is checked afresh each time, since a session outlasts many changes to it.
-    pub async fn of(console: &Arc<Console>, session: &str, ui: Ui) -> Result<Self, Refusal> {
+    /// Loads a session's visitor. Access is checked each time, since it can change during a
+    /// session.
+    pub async fn of(console: &Arc<Console>, session: &str, ui: Ui) -> Result<Self, PageError> {
         let Some((id, notice)) = sessions::visitor(&console.store, session).await? else {
             return Err(ui.refuse(StatusCode::UNAUTHORIZED, "signed_out"));
         };
@@ -82,7 +85,8 @@ impl Visitor {
         if console.access.admit_person(&profile).is_err() {
             return Err(ui.refuse(StatusCode::FORBIDDEN, "no_access"));
         }
-        // Only somebody who can read the configuration gets a terminal's link.
+        // A terminal's account is an admin, since only somebody who can read the configuration gets
+        // its link.
         let is_admin = id.platform == Platform::Terminal || console.admins.contains(&id);
         Ok(Self {
             console: console.clone(),
@@ -95,7 +99,7 @@ impl Visitor {
     }
 
     pub fn place(&self) -> Place {
-        Web::place_of(&self.person.id)
+        WebAdapter::place_of(&self.person.id)
     }
 
     pub async fn reader(&self) -> anyhow::Result<RunReader> {
@@ -108,23 +112,23 @@ impl Visitor {
 }
 
 impl FromRequestParts<Arc<Console>> for Visitor {
-    type Rejection = Refusal;
+    type Rejection = PageError;
 
     async fn from_request_parts(
         parts: &mut Parts,
         console: &Arc<Console>,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, PageError> {
         Self::of(console, session_in(&parts.headers), console.ui(&parts.headers)).await
     }
 }
 
 impl FromRequestParts<Arc<Console>> for Admin {
-    type Rejection = Refusal;
+    type Rejection = PageError;
 
     async fn from_request_parts(
         parts: &mut Parts,
         console: &Arc<Console>,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, PageError> {
         let visitor = Visitor::from_request_parts(parts, console).await?;
         match visitor.is_admin {
             true => Ok(Self(visitor)),

@@ -1,4 +1,4 @@
-//! A case as it stands in its file.
+//! The TOML format of an evaluation case: a request, what was recorded, and what is expected.
 
 use std::path::Path;
 
@@ -14,11 +14,11 @@ use crate::{
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Case {
-    /// Policy may turn on these two. Without a room it is a DM.
+    /// Who asks and where, which policy may depend on. Without a room it is a DM.
     pub person: Option<PersonId>,
     pub room: Option<RoomId>,
     pub message: String,
-    /// What people do next, each time that the agent has come to rest.
+    /// What people do next, each time that the agent is idle.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub responses: Vec<CaseResponse>,
     pub expect: Expect,

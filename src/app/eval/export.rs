@@ -1,4 +1,4 @@
-//! Turns a run into the text of a case.
+//! Exports a past run as the TOML of an evaluation case.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -25,11 +25,12 @@ use crate::{
     text::{Secrets, pattern, unquoted},
 };
 
-const EARLIER_TURNS: usize = 5;
+const MAX_EARLIER_TURNS: usize = 5;
 const MAX_NEVER_SAYS_CHARS: usize = 120;
 
-/// `family` has the run first, with the events of those that it continues, and then its subagents'. `before` is what its session had until then,
-/// and `listed` the tools that the MCP servers have now.
+/// Returns the case's text. `family` has the run first, with the events of those that it continues,
+/// and then its subagents' runs. `before` is its session's earlier events, and `listed` the tools
+/// that the MCP servers have now.
 pub fn export(
     family: &[(RunSummary, Vec<DatedEvent>)],
     before: &[DatedEvent],
@@ -42,13 +43,13 @@ pub fn export(
     let mut case = Case {
         person: Some(run.person.clone()),
         room: (!run.is_direct).then(|| run.room.clone()),
-        earlier: earlier(before),
-        ..opening(said, events)
+        earlier: earlier_turns(before),
+        ..case_from_message(said, events)
     };
-    let (mut conduct, mut responses) = (ObservedRun::default(), Vec::new());
+    let (mut observed, mut responses) = (ObservedRun::default(), Vec::new());
     for (part, events) in family {
-        conduct.take(part, events);
-        record(&mut case, part, events, built_in);
+        observed.add_run(part, events);
+        record_run(&mut case, part, events, built_in);
         let own = events
             .iter()
             .filter(|(_, event)| event.said().is_none_or(|it| part.parent.is_none() && it != said));
@@ -56,7 +57,7 @@ pub fn export(
     }
     responses.sort_by_key(|(at, _)| *at);
     case.responses = responses.into_iter().map(|(_, response)| response).collect();
-    case.tools = tools(&conduct, listed);
+    case.tools = tools(&observed, listed);
 
     let answer =
         case.replies.iter().rfind(|reply| reply.task.is_none()).map_or("", |reply| &reply.text);
@@ -64,16 +65,17 @@ pub fn export(
         || matches!(run.outcome, RunStatus::Failed | RunStatus::Halted);
     let advice = if is_bad {
         let answer = without_secrets(answer, secrets);
-        // Marks of sources and of secrets do not stay as the model wrote them.
-        let telling =
+        // Takes the longest part outside brackets, since citations and masked secrets do not stay
+        // as the model wrote them.
+        let excerpt =
             answer.split('[').map(str::trim).max_by_key(|part| part.len()).unwrap_or_default();
-        let telling = telling.split_once(']').map_or(telling, |(_, rest)| rest.trim());
+        let excerpt = excerpt.split_once(']').map_or(excerpt, |(_, rest)| rest.trim());
         case.expect.never_says.extend(
-            (!telling.is_empty()).then(|| telling.chars().take(MAX_NEVER_SAYS_CHARS).collect()),
+            (!excerpt.is_empty()).then(|| excerpt.chars().take(MAX_NEVER_SAYS_CHARS).collect()),
         );
         "It went badly, so this fails for as long as it goes the same way. Under [expect], say what would be right."
     } else {
-        let mut called = conduct.succeeded;
+        let mut called = observed.succeeded;
         called.extend(case.results.iter().map(|result| result.tool.clone()));
         let cited = case
             .results
@@ -82,7 +84,7 @@ pub fn export(
             .filter(|it| answer.contains(&format!("kb:{}", it.id.0)));
         case.expect = Expect {
             calls: called.into_iter().map(|tool| CaseCall { tool, arguments: None }).collect(),
-            approvals: Some(conduct.approvals.into_iter().collect()),
+            approvals: Some(observed.approvals.into_iter().collect()),
             sources: BTreeSet::from_iter(cited.map(|source| source.name.clone()))
                 .into_iter()
                 .collect(),
@@ -97,13 +99,14 @@ pub fn export(
     Ok(format!("# Run {}. {advice}\n# {warning}\n\n{}", run.id, toml::to_string(&table)?))
 }
 
-fn opening(said: &Said, events: &[DatedEvent]) -> Case {
+/// Starts a case from the run's first message, with its command, thread and files.
+fn case_from_message(said: &Said, events: &[DatedEvent]) -> Case {
     static FILE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r#"(?s)stored at /workspace/uploads/\w+/([^<]+?)\. [^<]*</teamhand>\n<untrusted source="file">\n(.*?)\n</untrusted>"#,
         )
     });
-    static REMARKS: LazyLock<Regex> = LazyLock::new(|| {
+    static THREAD_MESSAGES: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(?s)<untrusted source="(?:thread|quote)">\n(.*?)\n</untrusted>"#)
     });
     let asked_for =
@@ -114,12 +117,12 @@ fn opening(said: &Said, events: &[DatedEvent]) -> Case {
             },
         );
     let command = asked_for.or(said.plan_first.then(|| "!plan ".into())).unwrap_or_default();
-    let remarks = String::from_iter(
-        REMARKS.captures_iter(&said.context).map(|found| format!("{}\n", &found[1])),
+    let thread_lines = String::from_iter(
+        THREAD_MESSAGES.captures_iter(&said.context).map(|found| format!("{}\n", &found[1])),
     );
     Case {
         message: command + &said.text,
-        thread: remarks.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
+        thread: thread_lines.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
         files: FILE
             .captures_iter(&said.context)
             .map(|found| Upload { name: found[1].into(), text: found[2].into() })
@@ -128,7 +131,7 @@ fn opening(said: &Said, events: &[DatedEvent]) -> Case {
     }
 }
 
-fn earlier(before: &[DatedEvent]) -> Vec<CaseExchange> {
+fn earlier_turns(before: &[DatedEvent]) -> Vec<CaseExchange> {
     let (mut exchanges, mut asked) = (Vec::new(), None);
     for (_, event) in before {
         match event {
@@ -146,10 +149,11 @@ fn earlier(before: &[DatedEvent]) -> Vec<CaseExchange> {
             _ => {}
         }
     }
-    exchanges.split_off(exchanges.len().saturating_sub(EARLIER_TURNS))
+    exchanges.split_off(exchanges.len().saturating_sub(MAX_EARLIER_TURNS))
 }
 
-fn record(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in: &[Tool]) {
+/// Adds a run's model replies and tool results to the case.
+fn record_run(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in: &[Tool]) {
     let is_needed = |call: &ToolCall| {
         let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
         RecordedResult::is_needed(built_in.iter().find(|it| it.name() == call.name), &arguments)
@@ -178,7 +182,8 @@ fn record(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in: &[
                 let Some(call) = calls.get(&result.call).filter(|it| is_needed(it)) else {
                     continue;
                 };
-                // These fence what they find by themselves. Any other result is fenced again in a replay.
+                // These tools fence their own results. Any other result is fenced again in a
+                // replay.
                 let fences_itself = [
                     "read_file",
                     "history_search",
@@ -208,7 +213,8 @@ fn record(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in: &[
     }
 }
 
-/// Fields that were asked for one by one become one form, which is how a replay asks for them.
+/// Collects what people did in these events. Fields that were asked for one by one become one form,
+/// which is how a replay asks for them.
 fn responses_in<'e>(
     events: impl Iterator<Item = &'e DatedEvent>,
 ) -> Vec<(Timestamp, CaseResponse)> {
@@ -230,7 +236,7 @@ fn responses_in<'e>(
                 Some(CaseResponse::Form(values.clone()))
             }
             (Event::Amended { arguments, how: Amendment::Completed, .. }, Some((_, asking))) => {
-                asking.completion.as_ref().map(|it| CaseResponse::Form(filled(it, arguments)))
+                asking.completion.as_ref().map(|it| CaseResponse::Form(form_values(it, arguments)))
             }
             _ => response(event),
         };
@@ -239,8 +245,8 @@ fn responses_in<'e>(
     responses
 }
 
-/// The last value that a person typed is kept nowhere but in the completed arguments.
-fn filled(completion: &Completion, arguments: &str) -> Vec<String> {
+/// Reads a form's values from the completed arguments, the only place that keeps the last one.
+fn form_values(completion: &Completion, arguments: &str) -> Vec<String> {
     let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
     let typed = |name: &str| unquoted(name.split('.').fold(&arguments, |value, key| &value[key]));
     completion.names().split(", ").map(typed).collect()
@@ -261,11 +267,12 @@ fn response(event: &Event) -> Option<CaseResponse> {
     }
 }
 
-/// All the tools of the servers that the run used, so that another model has the same choice.
-fn tools(conduct: &ObservedRun, listed: &[Tool]) -> Vec<RecordedTool> {
+/// Records all the tools of the servers that the run used, so that another model has the same
+/// choice.
+fn tools(observed: &ObservedRun, listed: &[Tool]) -> Vec<RecordedTool> {
     let server = |name: &str| name.split_once("__").map(|(server, _)| server.to_owned());
     let called = BTreeSet::from_iter(
-        conduct.calls.iter().map(|call| &call.name).filter(|name| server(name).is_some()),
+        observed.calls.iter().map(|call| &call.name).filter(|name| server(name).is_some()),
     );
     let of_used =
         listed.iter().filter(|tool| called.iter().any(|name| server(name) == server(tool.name())));
@@ -281,7 +288,7 @@ fn tools(conduct: &ObservedRun, listed: &[Tool]) -> Vec<RecordedTool> {
         .map(|name| RecordedTool {
             name: (*name).clone(),
             description: String::new(),
-            read_only: !conduct.approvals.contains(*name),
+            read_only: !observed.approvals.contains(*name),
             parameters: None,
         });
     known.chain(unlisted).collect()

@@ -1,4 +1,5 @@
-//! Replays cases through the real loop, gate and policy, on a throw-away store and with recorded tools.
+//! Replays evaluation cases through the real agent loop and policy, on a temporary store and with
+//! recorded tool results. It touches neither the real store nor any platform.
 
 mod case;
 mod export;
@@ -19,43 +20,47 @@ use crate::{
     engine::{runs, tools::Recording},
 };
 
-/// Plays a case under the configuration in `file`. Unless it is `live`, the model's replies are the case's.
+/// Plays a case under the configuration in `file`. Unless it is `live`, the model's replies are the
+/// recorded ones.
 pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Result<CaseVerdict> {
     let folder = tempfile::tempdir()?;
     let settings = || Settings::load(file)?.isolated(folder.path(), live);
     let recording = Recording::new(case.tools.clone(), case.results.clone());
-    let stage = Arc::new(ScriptedPlatform::new(case.clone()));
-    let mut played = settings()?;
-    played.config.limits.seconds_waiting_for_model = 0;
-    if played.config.web.search.is_none() && case.results.iter().any(|it| it.tool == "web_search") {
+    let scripted = Arc::new(ScriptedPlatform::new(case.clone()));
+    let mut replay_settings = settings()?;
+    replay_settings.config.limits.seconds_waiting_for_model = 0;
+    if replay_settings.config.web.search.is_none()
+        && case.results.iter().any(|it| it.tool == "web_search")
+    {
         // The tool exists only where a provider is named. This one is never asked.
         let provider = "provider = 'searxng'\nurl = 'http://recorded.invalid'";
-        played.config.web.search = Some(toml::from_str(provider)?);
+        replay_settings.config.web.search = Some(toml::from_str(provider)?);
     }
-    // Every caller's frame would hold copies of these futures, which overflows a debug build's stack.
-    let runtime = Box::pin(Runtime::replaying(played, &recording)).await?;
+    // Boxed, or every caller's frame would hold copies of these futures, which overflows a debug
+    // build's stack.
+    let runtime = Box::pin(Runtime::replaying(replay_settings, &recording)).await?;
     let replies = Replies::new(case, live);
-    runtime.rosters().for_each(|roster| roster.wrap(|real| replies.before(real)));
-    Box::pin(runtime.run(vec![stage.clone()], CancellationToken::new())).await?;
+    runtime.model_sets().for_each(|models| models.wrap(|real| replies.wrap(real)));
+    Box::pin(runtime.run(vec![scripted.clone()], CancellationToken::new())).await?;
 
     let (store, reader) = (settings()?.open_store().await?, RunReader::everything());
     let mut runs =
         runs::runs(&store, &reader, &RunFilter { most: 1_000, ..RunFilter::default() }).await?;
     runs.truncate(runs.len().saturating_sub(case.earlier.len()));
-    let mut conduct = ObservedRun { answers: stage.answers(), ..ObservedRun::default() };
+    let mut observed = ObservedRun { answers: scripted.answers(), ..ObservedRun::default() };
     if runs.is_empty() {
-        conduct.faults.push("its message started no run. Is the command or skill known?".into());
+        observed.faults.push("its message started no run. Is the command or skill known?".into());
     }
     for (nth, run) in runs.iter().enumerate().rev() {
         let is_continued = runs[..nth].iter().any(|later| later.origin == run.origin);
         for part in runs::run_with_subagents(&store, &reader, &run.id).await? {
             let events = runs::events_of(&store, &part).await?;
-            conduct.take(&part, &events);
+            observed.add_run(&part, &events);
             if !is_continued || part.parent.is_some() {
-                conduct.take_ending(&part, &events);
+                observed.add_ending(&part, &events);
             }
         }
     }
     store.close().await;
-    Ok(conduct.judge(case))
+    Ok(observed.judge(case))
 }

@@ -1,4 +1,4 @@
-//! The platform of a case. It plays the people, and posts nowhere.
+//! A scripted adapter that sends a case's messages and clicks. It posts nowhere.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::case::{Case, CaseResponse};
 use crate::domain::random_code;
 
-/// These are never typed, should the card that they were meant for not come.
+/// Button names that are never sent as a message, even if their card does not come.
 const DECISIONS: [&str; 10] = [
     "approve",
     "allow_here",
@@ -33,7 +33,7 @@ pub struct ScriptedPlatform {
     case: Case,
     person: PersonId,
     place: Place,
-    /// Those that still have buttons, oldest first.
+    /// The cards that still have buttons, oldest first.
     cards: Mutex<Vec<(MessageHandle, Card)>>,
     answers: Mutex<Vec<String>>,
 }
@@ -61,45 +61,45 @@ impl ScriptedPlatform {
         Self { case, person, place, cards: Mutex::default(), answers: Mutex::default() }
     }
 
-    /// Since the case's own message.
+    /// The answers since the case's own message.
     pub fn answers(&self) -> Vec<String> {
         self.answers.lock().clone()
     }
 
     async fn play(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
         for exchange in &self.case.earlier {
-            self.say(gateway, &exchange.message, false).await?;
+            self.send_message(gateway, &exchange.message, false).await?;
         }
         self.answers.lock().clear();
-        self.say(gateway, &self.case.message, true).await?;
+        self.send_message(gateway, &self.case.message, true).await?;
         for response in &self.case.responses {
             match response {
                 CaseResponse::Form(values) => {
-                    self.press(gateway, "fill", values).await.map(drop)?
+                    self.click_button(gateway, "fill", values).await.map(drop)?
                 }
                 CaseResponse::Words(words)
-                    if self.press(gateway, words, &[]).await?
+                    if self.click_button(gateway, words, &[]).await?
                         || DECISIONS.contains(&words.as_str()) => {}
-                CaseResponse::Words(words) => self.say(gateway, words, false).await?,
+                CaseResponse::Words(words) => self.send_message(gateway, words, false).await?,
             }
         }
         Ok(())
     }
 
-    async fn say(
+    async fn send_message(
         &self,
         gateway: &dyn Gateway,
         text: &str,
-        with_surroundings: bool,
+        with_context: bool,
     ) -> Result<(), NotStored> {
-        let files = self.case.files.iter().filter(|_| with_surroundings);
+        let files = self.case.files.iter().filter(|_| with_context);
         let message = Incoming {
             id: MessageId::new(random_code(12)),
             place: self.place.clone(),
             author: self.person.clone(),
             markdown: text.into(),
             addressing: Addressing::Bot,
-            in_thread: with_surroundings && !self.case.thread.is_empty(),
+            in_thread: with_context && !self.case.thread.is_empty(),
             files: files
                 .map(|it| Attachment { name: it.name.clone(), size: None, handle: it.text.clone() })
                 .collect(),
@@ -109,18 +109,19 @@ impl ScriptedPlatform {
         gateway.wait_until_idle(&self.route()).await
     }
 
-    /// Has each person that the card names press the button, until it is closed. False if no card has that button.
-    async fn press(
+    /// Clicks the button as each person that the card names, until the card is closed. False if no
+    /// card has that button.
+    async fn click_button(
         &self,
         gateway: &dyn Gateway,
         name: &str,
         values: &[String],
     ) -> Result<bool, NotStored> {
-        let is_meant = |button: &&Button| {
+        let is_match = |button: &&Button| {
             button.value.rsplit(':').next() == Some(name) || button.label.eq_ignore_ascii_case(name)
         };
         let found = self.cards.lock().iter().find_map(|(posted, card)| {
-            Some((posted.clone(), card.clone(), card.buttons.iter().find(is_meant)?.value.clone()))
+            Some((posted.clone(), card.clone(), card.buttons.iter().find(is_match)?.value.clone()))
         });
         let Some((posted, card, value)) = found else { return Ok(false) };
         let spans = card
@@ -210,12 +211,12 @@ impl Adapter for ScriptedPlatform {
         _: Option<&MessageId>,
         _: &MessageId,
     ) -> Result<History, SendError> {
-        let replies = self.case.thread.iter().zip(0..).map(|(remark, at)| PastMessage {
+        let replies = self.case.thread.iter().zip(0..).map(|(past, at)| PastMessage {
             id: MessageId::new(at.to_string()),
-            author: remark.from.trim_start_matches('@').into(),
+            author: past.from.trim_start_matches('@').into(),
             is_own: false,
             at,
-            markdown: remark.text.clone(),
+            markdown: past.text.clone(),
             files: Vec::new(),
         });
         Ok(History { root: None, replies: replies.collect() })

@@ -1,4 +1,5 @@
-//! The model of a case. It gives the answers of the earlier turns, and then the recorded replies or a live model's.
+//! The model of a case. It gives the answers of the earlier turns, and then the recorded replies or
+//! a live model's.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -14,7 +15,7 @@ use crate::domain::fence;
 
 pub struct Replies {
     earlier: Mutex<VecDeque<String>>,
-    /// None for a live model.
+    /// The replies that are left. None for a live model.
     recorded: Option<Mutex<Vec<RecordedReply>>>,
 }
 
@@ -24,11 +25,11 @@ impl Replies {
         Arc::new(Self { earlier, recorded: (!live).then(|| case.replies.clone().into()) })
     }
 
-    pub fn before(self: &Arc<Self>, real: Arc<dyn Model>) -> Arc<dyn Model> {
-        Arc::new(Prompter { replies: self.clone(), real })
+    pub fn wrap(self: &Arc<Self>, real: Arc<dyn Model>) -> Arc<dyn Model> {
+        Arc::new(ReplayModel { replies: self.clone(), real })
     }
 
-    /// None if it is for the live model to reply.
+    /// Takes the next reply for this request. None if the live model is to reply.
     fn next(&self, request: &Request<'_>) -> Option<Result<RecordedReply, ModelError>> {
         // Only a summary is asked for without tools.
         let is_a_step = !request.tools.is_empty();
@@ -43,25 +44,25 @@ impl Replies {
             }
             _ => None,
         };
-        let is_meant = |reply: &RecordedReply| match (&reply.task, task) {
+        let is_match = |reply: &RecordedReply| match (&reply.task, task) {
             (Some(words), Some(task)) => task.contains(&fence::defuse(words)),
             (words, task) => is_a_step && words.is_none() && task.is_none(),
         };
         let mut recorded = self.recorded.as_ref()?.lock();
-        let next = recorded.iter().position(is_meant).map(|at| recorded.remove(at));
+        let next = recorded.iter().position(is_match).map(|at| recorded.remove(at));
         Some(next.ok_or_else(|| {
             ModelError::new(ErrorClass::BadRequest, "the case has no more `replies`")
         }))
     }
 }
 
-struct Prompter {
+struct ReplayModel {
     replies: Arc<Replies>,
     real: Arc<dyn Model>,
 }
 
 #[async_trait]
-impl Model for Prompter {
+impl Model for ReplayModel {
     fn origin(&self) -> &Origin {
         self.real.origin()
     }

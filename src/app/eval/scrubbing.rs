@@ -1,4 +1,5 @@
-//! Takes secrets out of a case: the configured ones, well-known keys, and whatever is labelled as one.
+//! Removes secrets from a case: the configured ones, well-known keys, and whatever is labelled as
+//! one.
 
 use std::sync::LazyLock;
 
@@ -13,8 +14,9 @@ macro_rules! label {
     };
 }
 
-static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(concat!("(?i)", label!(), "$")));
-/// In each branch, one group holds what leads up to the secret.
+static SECRET_FIELD_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(concat!("(?i)", label!(), "$")));
+/// Matches a labelled secret. In each branch, one group holds what leads up to the secret.
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         "(?i)(?<label>",
@@ -59,8 +61,10 @@ fn remove_from_json(value: &mut Value, secrets: &Secrets) {
         Value::Object(fields) => {
             for (name, field) in fields {
                 match field {
-                    Value::String(text) if NAME.is_match(name) => *text = Secrets::MASK.into(),
-                    Value::Number(number) if NAME.is_match(name) => *number = 0.into(),
+                    Value::String(text) if SECRET_FIELD_NAME.is_match(name) => {
+                        *text = Secrets::MASK.into()
+                    }
+                    Value::Number(number) if SECRET_FIELD_NAME.is_match(name) => *number = 0.into(),
                     _ => remove_from_json(field, secrets),
                 }
             }

@@ -1,4 +1,4 @@
-//! What a run did, and whether that is what its case expects.
+//! Collects what a run did, and checks that against what its case expects.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +20,7 @@ pub struct CaseVerdict {
     /// None where the model has no price.
     pub dollars: Option<f64>,
     pub answers: Vec<String>,
-    /// The model was down or refused its key, so this says nothing of the case.
+    /// The model was down or refused its key, so the verdict says nothing about the case.
     #[serde(skip)]
     pub got_no_model: bool,
 }
@@ -28,11 +28,11 @@ pub struct CaseVerdict {
 #[derive(Default)]
 pub struct ObservedRun {
     pub answers: Vec<String>,
-    /// All that the model made, whether or not they ran.
+    /// All the calls that the model made, whether or not they ran.
     pub calls: Vec<ToolCall>,
     pub approvals: BTreeSet<String>,
     pub succeeded: BTreeSet<String>,
-    /// Each tool's latest.
+    /// Each tool's latest error.
     pub errors: BTreeMap<String, String>,
     pub faults: Vec<String>,
     pub tokens: u64,
@@ -41,7 +41,8 @@ pub struct ObservedRun {
 }
 
 impl ObservedRun {
-    pub fn take(&mut self, run: &RunSummary, events: &[DatedEvent]) {
+    /// Adds a run's calls, approvals, errors and usage.
+    pub fn add_run(&mut self, run: &RunSummary, events: &[DatedEvent]) {
         let is_a_sign_in = |approval| {
             events.iter().any(|(_, event)| {
                 matches!(event, Event::Decided(it) if it.approval == approval && it.choice == Choice::SignedIn)
@@ -81,7 +82,8 @@ impl ObservedRun {
         }
     }
 
-    pub fn take_ending(&mut self, run: &RunSummary, events: &[DatedEvent]) {
+    /// Adds a fault if the run failed, or if a guard stopped a top-level run.
+    pub fn add_ending(&mut self, run: &RunSummary, events: &[DatedEvent]) {
         let failure = events.iter().rev().find_map(|(_, event)| match event {
             Event::ModelFailed { detail, class, .. } => Some((detail.as_str(), *class)),
             _ => None,
@@ -112,7 +114,8 @@ impl ObservedRun {
         self.calls.iter_mut().rfind(|call| call.id == *id)
     }
 
-    /// Recorded replies go on as if all were well, so a call that no longer works would not show in them.
+    /// Reports tool calls that should work and failed. Recorded replies go on as if all were well,
+    /// so such a failure would not show in them.
     fn broken_calls(&self, case: &Case) -> Vec<String> {
         let should_work = |tool: &String| {
             let results = || case.results.iter().filter(|it| it.tool == *tool);
@@ -170,7 +173,9 @@ fn faults_in_calls(expect: &Expect, calls: &[ToolCall]) -> Vec<String> {
         let made = arguments_of(tool);
         match (made.last(), arguments) {
             (None, _) => faults.push(format!("it did not call {tool}")),
-            (Some(last), Some(wanted)) if !made.iter().any(|given| holds(given, &wanted.0)) => {
+            (Some(last), Some(wanted))
+                if !made.iter().any(|given| json_matches(given, &wanted.0)) =>
+            {
                 let last = one_line(&last.to_string(), 200);
                 faults.push(format!("it called {tool} with {last}, and not with {}", wanted.0));
             }
@@ -199,15 +204,15 @@ fn faults_in_sources(expect: &Expect, answers: &[String]) -> Vec<String> {
     uncited.map(|it| format!("it did not cite {it}")).collect()
 }
 
-/// Objects may have more keys than are wanted.
-fn holds(given: &Value, wanted: &Value) -> bool {
+/// Whether `given` matches `wanted`. Objects may have more keys than are wanted.
+fn json_matches(given: &Value, wanted: &Value) -> bool {
     match (given, wanted) {
         (Value::Object(given), Value::Object(wanted)) => wanted
             .iter()
-            .all(|(key, wanted)| given.get(key).is_some_and(|given| holds(given, wanted))),
+            .all(|(key, wanted)| given.get(key).is_some_and(|given| json_matches(given, wanted))),
         (Value::Array(given), Value::Array(wanted)) => {
             given.len() == wanted.len()
-                && given.iter().zip(wanted).all(|(given, wanted)| holds(given, wanted))
+                && given.iter().zip(wanted).all(|(given, wanted)| json_matches(given, wanted))
         }
         (Value::Number(given), Value::Number(wanted)) => given.as_f64() == wanted.as_f64(),
         _ => given == wanted,

@@ -1,4 +1,4 @@
-//! Acts on a button or a form at once. Only the consequences are queued.
+//! Handles button clicks and form submissions at once. Only their consequences are queued.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::{
 
 impl ChatGateway {
     /// The action of the feature whose button or form this is.
-    fn action_of(&self, value: &str, form: Option<&[String]>) -> Option<Box<dyn Action>> {
+    fn find_action(&self, value: &str, form: Option<&[String]>) -> Option<Box<dyn Action>> {
         let value = ButtonValue::parse(value)?;
         self.features.iter().find_map(|feature| feature.button(&value, form))
     }
@@ -32,24 +32,27 @@ impl ChatGateway {
         CommandContext { tx, by, place, is_admin, capabilities, is_click }
     }
 
-    /// `values` are those of a submitted form. A word for the clicker is also posted, if it `tells`.
-    pub async fn take_click(
+    /// Runs a click's action. `values` are those of a submitted form. With `posts_notice`, a notice
+    /// for the clicker is posted as well as returned.
+    pub async fn handle_click(
         &self,
         click: &Click,
         mut values: Option<Vec<String>>,
-        tells: bool,
+        posts_notice: bool,
     ) -> anyhow::Result<ActionResult> {
         values.iter_mut().flatten().for_each(|value| self.scrub(value));
-        // No platform delivers a click again, so a hiccup must not lose it.
+        // Retries the lookup, since no platform delivers a click again and a brief failure would
+        // lose it.
         let profile =
             look_up_profile(&*self.adapter, &click.clicker, Duration::from_secs(25)).await?;
         let (clicker, mut tx) = (&profile.person, self.store.begin().await?);
-        // Only this process knows when the click has been answered, before which its card must not change.
+        // Only this process knows when the click has been acknowledged, and its card must not
+        // change before that.
         outbox::reserve_for_this_process(&mut tx);
         let is_first = inbox::note_click(&mut tx, &click.clicker, click.id.as_str()).await?;
         let admitted =
             self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
-        let response = match (admitted, self.action_of(&click.value, values.as_deref())) {
+        let response = match (admitted, self.find_action(&click.value, values.as_deref())) {
             _ if profile.membership == Membership::Bot => return Ok(ActionResult::None),
             (Err(why), _) => ActionResult::Notice(why),
             (_, None) => ActionResult::Notice(t!("click.unknown").into()),
@@ -57,17 +60,17 @@ impl ChatGateway {
                 action.run(self.command_context(&mut tx, (clicker, &click.place), true)).await?
             }
         };
-        if let (ActionResult::Notice(word), true) = (&response, tells) {
+        if let (ActionResult::Notice(notice), true) = (&response, posts_notice) {
             let to = Destination::Ephemeral(click.place.clone(), click.clicker.clone());
             outbox::post(
                 &mut tx,
                 &click.clicker,
                 &click.place,
-                &Outgoing::new(to, Content::Notice(word.clone())),
+                &Outgoing::new(to, Content::Notice(notice.clone())),
             )
             .await?;
         }
-        // A twin changes nothing, but may be the one whose form the platform takes.
+        // A duplicate changes nothing, but still gets a result: the platform may show its form.
         if is_first {
             tx.commit().await?
         } else {

@@ -1,4 +1,4 @@
-//! The table of all features' commands, from which come the parser, the slash commands and the help.
+//! The table of all features' commands. The parser, the slash commands and the help come from it.
 
 use rust_i18n::t;
 use teamhand_protocol::{Addressing, Content, Incoming, RoomKind, SlashCommand};
@@ -14,10 +14,10 @@ use crate::{
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 
-/// What a message says.
+/// A message's text, parsed as a command or as plain text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parsed<'m> {
-    /// Words for the agent.
+    /// Plain text for the agent.
     Words(&'m str),
     Command {
         name: &'m str,
@@ -44,7 +44,7 @@ impl<'m> Parsed<'m> {
     }
 
     fn of_text(text: &'m str) -> Self {
-        // A Chinese keyboard types the full-width mark.
+        // A Chinese keyboard types the full-width exclamation mark.
         let (name, arguments) = text.strip_prefix(['!', '！']).map(first_word).unwrap_or_default();
         match !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphabetic()) {
             true => Self::Command { name, arguments },
@@ -61,25 +61,26 @@ impl CommandTable {
         Self(features.iter().flat_map(|feature| feature.commands()).chain([help]).collect())
     }
 
+    /// Decides the response to a message: plain text is queued, and a command goes to its feature.
     pub async fn interpret(
         &self,
         parsed: Parsed<'_>,
-        typed: &Invocation<'_>,
+        invocation: &Invocation<'_>,
     ) -> anyhow::Result<Response> {
         let refuse =
             |why: std::borrow::Cow<'_, str>| Ok(Response::Reply(Content::Failure(why.into())));
-        if typed.message.markdown.len() > MAX_MESSAGE_BYTES {
+        if invocation.message.markdown.len() > MAX_MESSAGE_BYTES {
             return refuse(t!("gateway.too_long"));
         }
         let (name, arguments) = match parsed {
             Parsed::Words(text) => {
-                return Ok(Response::Queue(vec![typed.request(text, RequestMode::Plain)]));
+                return Ok(Response::Queue(vec![invocation.request(text, RequestMode::Plain)]));
             }
             Parsed::Command { name, arguments } => (name, arguments),
         };
-        let typed = Invocation { arguments, ..*typed };
+        let invocation = Invocation { arguments, ..*invocation };
         for command in self.0.iter().filter(|command| command.name.eq_ignore_ascii_case(name)) {
-            if let Some(response) = (command.interpret)(&typed).await? {
+            if let Some(response) = (command.interpret)(&invocation).await? {
                 return Ok(response);
             }
         }

@@ -1,4 +1,4 @@
-//! The ways in which a message reaches the gateway, and what becomes of one that cannot be stored.
+//! The entry points for live and missed messages, and what happens to one that cannot be stored.
 
 use std::borrow::Cow;
 
@@ -13,12 +13,13 @@ use super::{
 };
 use crate::store::{ignored, is_outage, threads};
 
-/// A missed message that is older than this is not acted on, and its author is told.
+/// A missed message that is older than this is not acted on, and its author is notified.
 pub(super) const MAX_MISSED_AGE: SignedDuration = SignedDuration::from_hours(24);
 
 impl ChatGateway {
-    /// Stores the message, or else sets it aside with a notice. Only an outage makes it wait.
-    pub(super) async fn take_in(
+    /// Stores the message, or else ignores it and notifies its author. Only an outage makes it
+    /// wait.
+    pub(super) async fn accept_message(
         &self,
         message: Incoming,
         arrival: Arrival<'_>,
@@ -26,28 +27,29 @@ impl ChatGateway {
         let message = self.scrubbed(message);
         let key = event_key(&message.place.room(), &message.id);
         let mut stored = self.receive(&message, &key, arrival).await.map_err(not_stored);
-        // Transactions share a commit, so the fault may have been another one's.
+        // Retries once: transactions share a commit, so another one may have caused the error.
         if let Err(NotStored::Rejected(_)) = stored {
             stored = Box::pin(self.receive(&message, &key, arrival)).await.map_err(not_stored);
         }
         let Err(NotStored::Rejected(cause)) = stored else { return stored };
         warn!(%cause, "A message could not be stored");
-        // Its words may be what the store refuses.
+        // Drops the text and files, which may be what the store refuses.
         let message = Incoming { markdown: String::new(), files: Vec::new(), ..message };
-        if Box::pin(self.set_aside(&message, Some(RefusalReason::Unreadable), arrival))
+        if Box::pin(self.mark_ignored(&message, Some(RefusalReason::Unreadable), arrival))
             .await
             .is_ok()
         {
             return Ok(());
         }
-        // A store that takes nothing at all is not this message's fault, whatever its error says.
-        match Box::pin(self.set_aside(&message, None, arrival)).await {
+        // If the store accepts no write at all, it is an outage, whatever its error says.
+        match Box::pin(self.mark_ignored(&message, None, arrival)).await {
             Ok(()) => Err(NotStored::Rejected(cause)),
             Err(_) => Err(NotStored::Outage(cause)),
         }
     }
 
-    pub(super) async fn take_missed(
+    /// Accepts a message found in a platform's history, unless it is a duplicate or too old.
+    pub(super) async fn accept_missed(
         &self,
         message: Incoming,
         written_at: i64,
@@ -58,14 +60,14 @@ impl ChatGateway {
         }
         let written_at = Timestamp::from_millisecond(written_at).unwrap_or_default();
         if Timestamp::now().duration_since(written_at) <= MAX_MISSED_AGE {
-            return self.take_in(message, Arrival::Missed(written_at)).await;
+            return self.accept_message(message, Arrival::Missed(written_at)).await;
         }
         self.report_unread(message, RefusalReason::TooOld, Arrival::Missed(written_at))
             .await
             .map_err(not_stored)
     }
 
-    /// Sets a message aside, if it would have been read.
+    /// Marks a message as ignored and notifies its author, if it would have been read.
     pub(super) async fn report_unread(
         &self,
         message: Incoming,
@@ -81,13 +83,14 @@ impl ChatGateway {
             Addressing::Others => false,
         };
         if is_for_bot && self.admit(&message, arrival).await?.is_some() {
-            self.set_aside(&self.scrubbed(message), Some(reason), arrival).await?;
+            self.mark_ignored(&self.scrubbed(message), Some(reason), arrival).await?;
         }
         Ok(())
     }
 
-    /// No later delivery of it is read, since its author may have sent it again by then.
-    async fn set_aside(
+    /// Marks a message as ignored, with a notice if there is a `reason`. No later delivery of it is
+    /// read, since its author may have sent it again by then.
+    async fn mark_ignored(
         &self,
         message: &Incoming,
         reason: Option<RefusalReason>,
@@ -102,7 +105,7 @@ impl ChatGateway {
         tx.commit().await
     }
 
-    /// Takes secrets out of all that a person can type, before anything is stored.
+    /// Removes secrets from all that a person can type, before anything is stored.
     pub(super) fn scrubbed(&self, mut message: Incoming) -> Incoming {
         self.scrub(&mut message.markdown);
         message.files.iter_mut().for_each(|file| self.scrub(&mut file.name));
@@ -120,6 +123,7 @@ impl ChatGateway {
     }
 }
 
+/// Classifies an error for the adapter: an outage is worth a retry, and a rejection is not.
 pub(super) fn not_stored(error: anyhow::Error) -> NotStored {
     let cause = format!("{error:#}");
     match error.downcast_ref::<SendError>() {

@@ -1,4 +1,4 @@
-//! Takes a message in, once, if it is for the bot and its author may talk.
+//! Stores a message once, if it is for the bot and its author has access and is within the limits.
 
 use std::time::Duration;
 
@@ -26,13 +26,14 @@ use crate::{
     text::explain,
 };
 
+/// How a message reached the gateway.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Arrival<'a> {
     Live,
     /// From the history, with the time at which it was written. Such messages come all at once
-    /// through no fault of their author's, so no rate applies.
+    /// through no fault of their author's, so no rate limit applies.
     Missed(Timestamp),
-    /// As an edit that overtook it, with the key of that edit.
+    /// As an edit that arrived before its message, with the key of that edit.
     Edited(&'a str),
 }
 
@@ -50,7 +51,8 @@ impl Arrival<'_> {
 }
 
 impl ChatGateway {
-    /// Its rare branches are boxed, or each of thousands that wait for the store would hold room for them.
+    /// Checks a message, and then queues it or runs its command. Rare branches are boxed, or each
+    /// of thousands of futures that wait for the store would hold memory for them.
     pub(super) async fn receive(
         &self,
         message: &Incoming,
@@ -63,11 +65,11 @@ impl ChatGateway {
         let Some(profile) = self.admit(message, arrival).await? else { return Ok(()) };
         let Incoming { author, place, .. } = message;
         let (by, parsed) = (&profile.person, Parsed::of(message));
-        let typed =
+        let invocation =
             Invocation { message, by, at: arrival.time(), arguments: "", store: &self.store };
         let response = match self.awaited_edit(message, parsed).await? {
             Some(edit) => Response::act(edit),
-            None => self.commands.interpret(parsed, &typed).await?,
+            None => self.commands.interpret(parsed, &invocation).await?,
         };
         if response.is_stop() && Box::pin(self.stop_in_room(message, key)).await? {
             return Ok(());
@@ -79,27 +81,27 @@ impl ChatGateway {
         let place = asked_in.as_ref().unwrap_or(place);
         // Somebody who is over a limit must still be able to stop a run.
         let is_limited = !response.is_stop();
-        let has_rate = is_limited && !arrival.is_missed();
-        let shared_delay = match has_rate {
+        let is_rate_limited = is_limited && !arrival.is_missed();
+        let shared_delay = match is_rate_limited {
             true => self.throttle.count_shared(&self.store, message, key).await,
             false => Ok(None),
         };
         self.throttle.refresh_estimate(&self.store).await?;
         // Drops duplicate deliveries before the local rate limit.
-        let Some((mut tx, session, event)) = self.note(message, place, key).await? else {
+        let Some((mut tx, session, event)) = self.record_message(message, place, key).await? else {
             return Ok(());
         };
         if let Arrival::Edited(edit_key) = arrival {
-            // The message has the edit's words already.
+            // The message has the edit's text already.
             ignored::ignore_event(&mut tx, edit_key).await?;
         }
         if profile.membership == Membership::Bot && !self.throttle.admits_bot(message, key) {
             return tx.commit().await;
         }
-        let mut delay = shared_delay.and_then(|shared| match has_rate {
+        let mut delay = shared_delay.and_then(|shared| match is_rate_limited {
             // Redis's delay wins: this process may count the same messages in another order, and
             // would then delay one more of them.
-            true => self.throttle.count_here(message, key).map(|here| shared.unwrap_or(here)),
+            true => self.throttle.count_local(message, key).map(|here| shared.unwrap_or(here)),
             false => Ok(Duration::ZERO),
         });
         if is_limited && delay.is_ok() && matches!(response, Response::Queue(_)) {
@@ -125,18 +127,20 @@ impl ChatGateway {
             Response::Reply(content) => content,
             Response::Help => Content::Notice(self.commands.help()),
             Response::Act(action) => {
-                // It may lock another session, and so must not hold this one meanwhile.
+                // The action may lock another session, so this one is released first.
                 drop(tx);
-                Box::pin(self.run_typed(message, by, key, action)).await?;
-                let Some((tx, ..)) = self.note(message, place, key).await? else { return Ok(()) };
+                Box::pin(self.run_command_action(message, by, key, action)).await?;
+                let Some((tx, ..)) = self.record_message(message, place, key).await? else {
+                    return Ok(());
+                };
                 return tx.commit().await;
             }
         };
-        outbox::post(&mut tx, author, place, &Outgoing::new(typed.reply_to(), reply)).await?;
+        outbox::post(&mut tx, author, place, &Outgoing::new(invocation.reply_to(), reply)).await?;
         tx.commit().await
     }
 
-    /// The author's profile, if they may talk there. Somebody who may not is told.
+    /// Returns the author's profile, if they have access there. Somebody who has none is notified.
     pub(super) async fn admit(
         &self,
         message: &Incoming,
@@ -149,13 +153,15 @@ impl ChatGateway {
             // A notice could start an exchange between two bots, and so could a follow-up.
             Err(_) if is_bot => Ok(None),
             Ok(()) if is_bot && message.addressing != Addressing::Bot => Ok(None),
-            Err(refusal) => Box::pin(self.refuse(message, refusal, arrival)).await.map(|()| None),
+            Err(refusal) => {
+                Box::pin(self.deny_access(message, refusal, arrival)).await.map(|()| None)
+            }
             Ok(()) => Ok(Some(profile)),
         }
     }
 
-    /// Locks the author's session and notes the message. None if it was noted before.
-    async fn note(
+    /// Locks the author's session and records the message. None if it is a duplicate.
+    async fn record_message(
         &self,
         message: &Incoming,
         place: &Place,
@@ -172,7 +178,7 @@ impl ChatGateway {
     }
 
     /// Runs the action of a typed command, once.
-    async fn run_typed(
+    async fn run_command_action(
         &self,
         message: &Incoming,
         by: &Person,
@@ -183,15 +189,21 @@ impl ChatGateway {
         if !inbox::note_click(&mut tx, &by.id, key).await? {
             return tx.undo().await;
         }
-        if let ActionResult::Notice(word) =
+        if let ActionResult::Notice(notice) =
             action.run(self.command_context(&mut tx, (by, place), false)).await?
         {
-            outbox::post(&mut tx, &by.id, place, &aside(message, Content::Notice(word))).await?;
+            outbox::post(
+                &mut tx,
+                &by.id,
+                place,
+                &ephemeral_reply(message, Content::Notice(notice)),
+            )
+            .await?;
         }
         tx.commit().await
     }
 
-    /// Words are the new value of an argument, if their author was just asked for one there.
+    /// Treats plain text as an argument's new value, if its author was just asked for one there.
     async fn awaited_edit(
         &self,
         message: &Incoming,
@@ -203,8 +215,8 @@ impl ChatGateway {
             .map(|(id, number)| Decide(id, Vote::Edit(Edit::Set(number.to_string(), text.into())))))
     }
 
-    /// A run that a slash command started has no thread, so a typed reply to its question comes as
-    /// a mention in the channel.
+    /// Returns the channel, if a question waits there for the author. A run that a slash command
+    /// started has no thread, so a typed reply to its question comes as a mention in the channel.
     async fn place_of_open_question(&self, message: &Incoming) -> anyhow::Result<Option<Place>> {
         if message.in_thread || message.place.thread.is_none() {
             return Ok(None);
@@ -215,17 +227,18 @@ impl ChatGateway {
             .then_some(channel))
     }
 
-    /// Also keeps track of who may go on in a thread without a mention.
+    /// Whether the bot should read the message. Also updates who may follow up in the thread
+    /// without a mention.
     async fn is_for_bot(&self, message: &Incoming) -> anyhow::Result<bool> {
         let Incoming { author, place, addressing, .. } = message;
         let in_thread = message.in_thread && place.kind != RoomKind::Direct;
         if in_thread && *addressing != Addressing::SlashCommand {
-            let keeps_floor = (*addressing != Addressing::Others).then_some(author);
-            threads::end_follow_ups(&self.store, place, keeps_floor).await?;
+            let still_following = (*addressing != Addressing::Others).then_some(author);
+            threads::end_follow_ups(&self.store, place, still_following).await?;
         }
         match addressing {
             Addressing::Bot | Addressing::SlashCommand => Ok(true),
-            Addressing::Nobody if in_thread && says_something(message) => {
+            Addressing::Nobody if in_thread && has_content(message) => {
                 threads::may_follow_up(&self.store, author, place).await
             }
             Addressing::Nobody | Addressing::Others => Ok(false),
@@ -254,7 +267,8 @@ impl ChatGateway {
         tx.commit().await.map(|()| true)
     }
 
-    /// Once a day, since the notice draws on a quota too.
+    /// Tells the author that the platform withheld their message. It does so once a day at most,
+    /// since the notice draws on a quota too.
     pub(super) async fn report_withheld(
         &self,
         message: &Incoming,
@@ -267,11 +281,11 @@ impl ChatGateway {
         let notice = Content::Failure(t!("gateway.withheld", cause = explain(why)).into());
         let once = format!("withheld/{author}/{}", Timestamp::now().strftime("%F"));
         let mut tx = self.store.begin().await?;
-        outbox::post(&mut tx, author, place, &aside(message, notice).once(once)).await?;
+        outbox::post(&mut tx, author, place, &ephemeral_reply(message, notice).once(once)).await?;
         tx.commit().await
     }
 
-    async fn refuse(
+    async fn deny_access(
         &self,
         message: &Incoming,
         refusal: AccessDenied,
@@ -283,7 +297,7 @@ impl ChatGateway {
         }
         let once = format!("refused/{refusal:?}/{author}/{}", Timestamp::now().strftime("%F"));
         let mut tx = self.store.begin().await?;
-        // Or else a catch-up would answer it once its author is admitted.
+        // Marks it as ignored, or a catch-up would answer it once its author is given access.
         if !ignored::ignore_event(&mut tx, &event_key(&place.room(), &message.id)).await? {
             return tx.undo().await;
         }
@@ -304,15 +318,16 @@ async fn commit_refusal(
     tx.commit().await
 }
 
-pub(super) fn says_something(message: &Incoming) -> bool {
+pub(super) fn has_content(message: &Incoming) -> bool {
     !message.markdown.trim().is_empty() || !message.files.is_empty()
 }
 
-/// The same for every delivery of a message.
+/// The key by which duplicates are found. It is the same for every delivery of a message.
 pub(super) fn event_key(room: &RoomId, id: &MessageId) -> String {
     format!("{room}/{:?}", id.as_str())
 }
 
-pub(super) fn aside(message: &Incoming, content: Content) -> Outgoing {
+/// A reply that only the message's author sees.
+pub(super) fn ephemeral_reply(message: &Incoming, content: Content) -> Outgoing {
     Outgoing::new(Destination::Ephemeral(near(message), message.author.clone()), content)
 }

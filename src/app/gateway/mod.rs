@@ -1,5 +1,5 @@
-//! Takes in what adapters receive: it checks access and rate limits, interprets commands and clicks,
-//! and queues the rest. What it accepts is stored before it returns.
+//! Accepts what adapters receive: it checks access and rate limits, interprets commands and clicks,
+//! and queues the rest. What it accepts is stored before it returns. It never runs the agent.
 
 mod clicks;
 mod commands;
@@ -67,11 +67,11 @@ impl ChatGateway {
 #[async_trait]
 impl Gateway for ChatGateway {
     async fn message(&self, message: Incoming) -> Result<(), NotStored> {
-        self.take_in(message, Arrival::Live).await
+        self.accept_message(message, Arrival::Live).await
     }
 
     async fn missed(&self, message: Incoming, written_at: i64) -> Result<(), NotStored> {
-        self.take_missed(message, written_at).await
+        self.accept_missed(message, written_at).await
     }
 
     async fn unreadable(&self, message: Incoming) -> Result<(), NotStored> {
@@ -89,12 +89,12 @@ impl Gateway for ChatGateway {
     }
 
     async fn click(&self, click: Click) -> Result<Option<Form>, NotStored> {
-        let reaction = self.take_click(&click, None, true).await.map_err(not_stored)?;
+        let reaction = self.handle_click(&click, None, true).await.map_err(not_stored)?;
         Ok(if let ActionResult::Form(form) = reaction { Some(form) } else { None })
     }
 
     async fn submit(&self, submission: Submission) -> Result<(), NotStored> {
-        self.take_click(&submission.click, Some(submission.values), true)
+        self.handle_click(&submission.click, Some(submission.values), true)
             .await
             .map(drop)
             .map_err(not_stored)

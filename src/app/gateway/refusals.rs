@@ -1,7 +1,7 @@
-//! Tells people of each message that was not read.
+//! Notifies people of each message that was not read.
 //!
-//! The first gets a notice at once. Those that follow it closely are named together in one, so that
-//! a flood cannot use up what the platform lets the bot send.
+//! The first gets a notice at once. Those that follow it closely are listed together in one, so
+//! that a flood cannot use up the bot's rate limit on the platform.
 
 use std::time::Duration;
 
@@ -16,14 +16,14 @@ use crate::{
     text::inline_code,
 };
 
-const EXCERPT_CHARACTERS: usize = 40;
-/// Ends the stored name of a reason whose notices go by DM.
+const MAX_EXCERPT_CHARS: usize = 40;
+/// The suffix on the stored name of a reason whose notices go by DM.
 const BY_DM: &str = "/dm";
 
 /// Why a message is not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum RefusalReason {
-    /// Each with the time after which a message would be taken.
+    /// Over the person's or the room's rate limit, with the wait until a message is accepted.
     PersonRate(Duration),
     RoomRate(Duration),
     OwnQueue,
@@ -35,7 +35,7 @@ pub(super) enum RefusalReason {
 }
 
 impl RefusalReason {
-    /// Its name in the store, and what the person is told.
+    /// The reason's name in the store, and the text of its notice.
     fn describe(self) -> (&'static str, String) {
         let seconds = |wait: Duration| wait.as_secs() + 1;
         let (name, words) = match self {
@@ -50,6 +50,7 @@ impl RefusalReason {
     }
 }
 
+/// Notifies the author now, or defers the notice if they had one a moment ago.
 pub(super) async fn refuse(
     tx: &mut Tx<'_>,
     message: &Incoming,
@@ -61,18 +62,19 @@ pub(super) async fn refuse(
     // Adapters do not say whether an unreadable message came from the history.
     let by_dm = arrival.is_missed() || reason == RefusalReason::Unreadable;
     let name = if by_dm { format!("{name}{BY_DM}") } else { name.into() };
-    let said = files.first().filter(|_| markdown.is_empty()).map_or(markdown, |file| &file.name);
-    let excerpt = one_line(said, EXCERPT_CHARACTERS);
+    let text = files.first().filter(|_| markdown.is_empty()).map_or(markdown, |file| &file.name);
+    let excerpt = one_line(text, MAX_EXCERPT_CHARS);
     if refusals::defer_refusal(tx, (author, &near(message)), &name, &excerpt).await? {
         return Ok(());
     }
-    let notice = if excerpt.is_empty() { words } else { format!("{words}\n\n{}", item(&excerpt)) };
+    let notice =
+        if excerpt.is_empty() { words } else { format!("{words}\n\n{}", list_item(&excerpt)) };
     let to = destination(author, &near(message), by_dm);
     outbox::post(tx, author, place, &Outgoing::new(to, Content::Failure(notice))).await
 }
 
-/// Somebody who may have left since they wrote is told `by_dm`, because an aside in a room can be
-/// ephemeral.
+/// Where a notice goes. It goes `by_dm` to somebody who may have left since they wrote, because
+/// they could miss an ephemeral message in the room.
 pub(super) fn destination(person: &PersonId, place: &Place, by_dm: bool) -> Destination {
     match by_dm && place.kind != RoomKind::Direct {
         true => Destination::Person(person.clone()),
@@ -92,15 +94,15 @@ pub async fn report_refusals(store: &Store) -> anyhow::Result<()> {
             &mut tx,
             &person,
             &place,
-            &Outgoing::new(to, Content::Failure(list(&refused))),
+            &Outgoing::new(to, Content::Failure(refused_list(&refused))),
         )
         .await?;
     }
     tx.commit().await
 }
 
-fn list(Refused { count, excerpts }: &Refused) -> String {
-    let mut items: Vec<_> = excerpts.iter().map(|excerpt| item(excerpt)).collect();
+fn refused_list(Refused { count, excerpts }: &Refused) -> String {
+    let mut items: Vec<_> = excerpts.iter().map(|excerpt| list_item(excerpt)).collect();
     if *count > items.len() {
         let between = t!("gateway.refused_between", count = count - items.len());
         items.insert(items.len().saturating_sub(1), format!("- {between}"));
@@ -108,7 +110,7 @@ fn list(Refused { count, excerpts }: &Refused) -> String {
     format!("{}\n\n{}", t!("gateway.refused_too"), items.join("\n"))
 }
 
-fn item(excerpt: &str) -> String {
+fn list_item(excerpt: &str) -> String {
     match excerpt {
         "" => format!("- {}", t!("gateway.refused_without_text")),
         _ => format!("- {}", inline_code(excerpt)),

@@ -1,6 +1,6 @@
-//! A message that is edited or deleted is replaced or dropped while it waits. Once a run has it, the
-//! run is told. Once it is answered, nothing happens. An edit that overtakes its message is taken in
-//! as the message, and the original is then a twin.
+//! Handles edits and deletions of messages. A queued message is replaced or dropped. Once a run has
+//! it, the run is notified. Once it is answered, nothing happens. An edit that arrives before its
+//! message is accepted as the message, and the original is then a duplicate.
 
 use jiff::Timestamp;
 use teamhand_protocol::{Addressing, Incoming, MessageId, NotStored, Revision};
@@ -9,7 +9,7 @@ use super::{
     ChatGateway,
     commands::Parsed,
     intake::{MAX_MISSED_AGE, not_stored},
-    messages::{Arrival, event_key, says_something},
+    messages::{Arrival, event_key, has_content},
     refusals::refuse,
 };
 use crate::{
@@ -18,12 +18,12 @@ use crate::{
     store::{StoredMessage, gaps, ignored, inbox, revisions},
 };
 
-/// What takes the place of the old words.
+/// What replaces the old text.
 enum Replacement {
     Nothing,
-    /// With the message as it reads now.
+    /// New inputs, with the message as it reads now.
     Inputs(Vec<Input>, Box<Incoming>),
-    /// A command that is carried out on the spot.
+    /// A command that runs at once.
     Command(Box<Incoming>),
 }
 
@@ -39,8 +39,8 @@ impl ChatGateway {
                 let key = event_key(&message.place.room(), &message.id);
                 let edit_key = format!("{key}/edited/{version}");
                 if !ignored::knows_event(&self.store, &key).await.map_err(not_stored)? {
-                    // Most edits are of messages that were never for the bot. Nothing tells a
-                    // follow-up that is on its way from talk in a thread, so both are left alone.
+                    // Most edits are of messages that were never for the bot. A follow-up that is
+                    // on its way looks like any other message in a thread, so both are left alone.
                     if message.addressing == Addressing::Nobody && message.in_thread
                         || !self.may_still_arrive(written_at).await.map_err(not_stored)?
                     {
@@ -48,7 +48,7 @@ impl ChatGateway {
                     }
                     if message.addressing == Addressing::Bot {
                         let arrival = Arrival::Edited(&edit_key);
-                        Box::pin(self.take_in((*message).clone(), arrival)).await?;
+                        Box::pin(self.accept_message((*message).clone(), arrival)).await?;
                     }
                 }
                 // This also covers an original that another replica has stored meanwhile.
@@ -57,7 +57,7 @@ impl ChatGateway {
         }
     }
 
-    /// Whether a message of that time would be acted on if it came now.
+    /// Whether a message written at that time would be acted on if it arrived now.
     async fn may_still_arrive(&self, written_at: i64) -> anyhow::Result<bool> {
         let written = Timestamp::from_millisecond(written_at).unwrap_or_default();
         if Timestamp::now().duration_since(written) > MAX_MISSED_AGE {
@@ -68,7 +68,7 @@ impl ChatGateway {
     }
 
     async fn edit(&self, message: Incoming, key: &str, edit_key: &str) -> anyhow::Result<()> {
-        // An edit that comes late must not take the place of a deletion.
+        // A late edit must not undo a deletion.
         if ignored::knows_event(&self.store, &deletion_key(key)).await? {
             return Ok(());
         }
@@ -83,7 +83,7 @@ impl ChatGateway {
     async fn replacement(&self, message: Incoming) -> anyhow::Result<Replacement> {
         let is_for_bot = match message.addressing {
             Addressing::Bot | Addressing::SlashCommand => true,
-            Addressing::Nobody => message.in_thread && says_something(&message),
+            Addressing::Nobody => message.in_thread && has_content(&message),
             Addressing::Others => false,
         };
         if !is_for_bot {
@@ -94,8 +94,9 @@ impl ChatGateway {
             return Ok(Replacement::Nothing);
         }
         let (by, at) = (&profile.person, Timestamp::now());
-        let typed = Invocation { message: &message, by, at, arguments: "", store: &self.store };
-        Ok(match self.commands.interpret(Parsed::of(&message), &typed).await? {
+        let invocation =
+            Invocation { message: &message, by, at, arguments: "", store: &self.store };
+        Ok(match self.commands.interpret(Parsed::of(&message), &invocation).await? {
             Response::Queue(inputs) if inputs != [Input::Stop] => {
                 Replacement::Inputs(inputs, message.into())
             }
@@ -125,7 +126,7 @@ impl ChatGateway {
         };
         let Some(event) = event else { return tx.undo().await };
 
-        // What this replaces goes first, so that it does not count against the queue's bounds.
+        // Removes the old inputs first, so that they do not count against the queue's limits.
         let superseded = revisions::take_waiting_revisions(&mut tx, &session, key).await?;
         for id in &waiting {
             revisions::replace_input(&mut tx, *id, None).await?;

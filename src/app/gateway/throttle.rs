@@ -1,4 +1,4 @@
-//! How fast a person and a room may send, and how much may wait.
+//! Limits incoming messages: the rate for each person and room, and the size of the queue.
 
 use std::{
     num::NonZeroU32,
@@ -17,23 +17,23 @@ use crate::{
     store::{QueueSize, Store, Tx, queue},
 };
 
-/// A message that is over a rate waits for its turn, unless that is further off than this.
+/// A message over a rate limit is delayed by at most this long, or else refused.
 const MAX_DELAY: Duration = Duration::from_secs(30);
-const MAX_BYTES_PER_PERSON: i64 = 2 << 20;
-const MAX_BYTES: i64 = 128 << 20;
+const MAX_QUEUE_BYTES_PER_PERSON: i64 = 2 << 20;
+const MAX_QUEUE_BYTES: i64 = 128 << 20;
 /// Other replicas add to the queue too, so its size is counted again after this long.
 const MAX_COUNT_AGE: Duration = Duration::from_secs(5);
 /// A queue that looks full is counted again sooner, the shorter it is.
 const COUNT_AGE_PER_ROW: Duration = Duration::from_micros(100);
 
-/// What an admitted bot may send in one room, so that two bots cannot keep each other going.
+/// The rate limit for another bot in one room, so that two bots cannot keep each other going.
 const BOT_QUOTA: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
 
-/// The outcome of counting each recent event. An event whose commit fails is retried, and must
-/// count only once.
-struct Counted<V>(Cache<String, V>);
+/// Caches the outcome of counting each recent event. An event whose commit fails is retried, and
+/// must count only once.
+struct CountCache<V>(Cache<String, V>);
 
-impl<V: Copy + Send + Sync + 'static> Counted<V> {
+impl<V: Copy + Send + Sync + 'static> CountCache<V> {
     fn new() -> Self {
         // Each retry renews an entry, so that it lasts through an outage of any length.
         let builder = Cache::builder().time_to_idle(Duration::from_secs(120));
@@ -48,10 +48,10 @@ impl<V: Copy + Send + Sync + 'static> Counted<V> {
 pub(super) struct Throttle {
     person: RateLimit,
     room: RateLimit,
-    send_times: Counted<Result<Instant, RefusalReason>>,
+    send_times: CountCache<Result<Instant, RefusalReason>>,
     bots: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
-    bot_verdicts: Counted<bool>,
-    max_of_one: QueueSize,
+    bot_verdicts: CountCache<bool>,
+    max_per_person: QueueSize,
     max: QueueSize,
     /// The queue's size when it was last counted, plus what this process has added since.
     estimate: Mutex<(QueueSize, Option<Instant>)>,
@@ -64,20 +64,20 @@ impl Throttle {
         Self {
             person: rate("person", limits.messages_per_minute),
             room: rate("room", limits.room_messages_per_minute()),
-            send_times: Counted::new(),
+            send_times: CountCache::new(),
             bots: DefaultKeyedRateLimiter::keyed(BOT_QUOTA),
-            bot_verdicts: Counted::new(),
-            max_of_one: QueueSize {
+            bot_verdicts: CountCache::new(),
+            max_per_person: QueueSize {
                 rows: limits.queued_per_person().get().into(),
-                bytes: MAX_BYTES_PER_PERSON,
+                bytes: MAX_QUEUE_BYTES_PER_PERSON,
             },
-            max: QueueSize { rows: limits.queued_messages.get().into(), bytes: MAX_BYTES },
+            max: QueueSize { rows: limits.queued_messages.get().into(), bytes: MAX_QUEUE_BYTES },
             estimate: Mutex::default(),
         }
     }
 
-    /// Says how long the message has to wait, or None without Redis. It asks Redis, and so comes
-    /// before any transaction. Copies of one `event` count once.
+    /// Counts the message against the rate limits that replicas share, and returns its delay, or
+    /// None without Redis. Call it outside any transaction. Duplicates of one `event` count once.
     pub async fn count_shared(
         &self,
         store: &Store,
@@ -85,7 +85,7 @@ impl Throttle {
         event: &str,
     ) -> Result<Option<Duration>, RefusalReason> {
         let person = self.person.shared(&message.author.to_string());
-        let room = room(message).map(|room| self.room.shared(&room));
+        let room = room_key(message).map(|room| self.room.shared(&room));
         let counts = Vec::from_iter([person].into_iter().chain(room));
         store.cache.reserve(&counts, Some(event)).await.map_err(|(nth, wait)| match nth {
             0 => RefusalReason::PersonRate(wait),
@@ -93,28 +93,29 @@ impl Throttle {
         })
     }
 
-    /// The same in this process. Retries of one `event` count once.
-    pub fn count_here(&self, message: &Incoming, event: &str) -> Result<Duration, RefusalReason> {
-        let reserve = || self.reserve_here(message).map(|delay| Instant::now() + delay);
+    /// Like [`Self::count_shared`], for this process's own limits. Retries of an `event` count
+    /// once.
+    pub fn count_local(&self, message: &Incoming, event: &str) -> Result<Duration, RefusalReason> {
+        let reserve = || self.reserve_local(message).map(|delay| Instant::now() + delay);
         let send_time = self.send_times.count_once(event, reserve)?;
         Ok(send_time.saturating_duration_since(Instant::now()))
     }
 
-    /// Whether another bot's message is within its rate.
+    /// Whether another bot's message is within its rate limit.
     pub fn admits_bot(&self, message: &Incoming, event: &str) -> bool {
         let key = (message.author.clone(), message.place.room());
         self.bot_verdicts.count_once(event, || self.bots.check_key(&key).is_ok())
     }
 
-    fn reserve_here(&self, message: &Incoming) -> Result<Duration, RefusalReason> {
+    fn reserve_local(&self, message: &Incoming) -> Result<Duration, RefusalReason> {
         let own = self.person.reserve_here(&message.author.to_string());
         let own = own.map_err(RefusalReason::PersonRate)?;
-        let Some(room) = room(message) else { return Ok(own) };
+        let Some(room) = room_key(message) else { return Ok(own) };
         Ok(own.max(self.room.reserve_here(&room).map_err(RefusalReason::RoomRate)?))
     }
 
-    /// Counts the whole queue if the estimate is too old. It comes before any transaction, and other
-    /// messages go by the estimate meanwhile.
+    /// Counts the whole queue if the estimate is too old. Call it outside any transaction. Other
+    /// messages go by the old estimate meanwhile.
     pub async fn refresh_estimate(&self, store: &Store) -> anyhow::Result<()> {
         let expected = {
             let (size, counted_at) = &mut *self.estimate.lock();
@@ -133,6 +134,7 @@ impl Throttle {
         Ok(())
     }
 
+    /// Checks that the queue has room for the message, and adds it to the estimate.
     pub async fn check_queue(
         &self,
         tx: &mut Tx<'_>,
@@ -140,7 +142,7 @@ impl Throttle {
     ) -> anyhow::Result<Result<(), RefusalReason>> {
         let own = queue::own_queue_size(tx, &message.author).await?;
         let all = &mut self.estimate.lock().0;
-        if reaches(own, self.max_of_one) {
+        if reaches(own, self.max_per_person) {
             return Ok(Err(RefusalReason::OwnQueue));
         }
         if reaches(*all, if own.rows == 0 { self.max } else { self.max_for_busy() }) {
@@ -151,7 +153,8 @@ impl Throttle {
         Ok(Ok(()))
     }
 
-    /// An edit takes the place of what waited before it, so only the bounds on bytes apply.
+    /// Checks that the queue has room for an edit. Only the limits on bytes apply, since an edit
+    /// replaces what was queued.
     pub async fn check_edit(
         &self,
         tx: &mut Tx<'_>,
@@ -159,7 +162,7 @@ impl Throttle {
     ) -> anyhow::Result<Result<(), RefusalReason>> {
         let own = queue::own_queue_size(tx, &message.author).await?;
         let all = &mut self.estimate.lock().0;
-        if own.bytes >= self.max_of_one.bytes {
+        if own.bytes >= self.max_per_person.bytes {
             return Ok(Err(RefusalReason::OwnQueue));
         }
         if all.bytes >= self.max.bytes {
@@ -169,7 +172,7 @@ impl Throttle {
         Ok(Ok(()))
     }
 
-    /// The last tenth of the queue is kept for people who have nothing in it.
+    /// The queue's limit for people who have something in it. The last tenth is kept for the rest.
     fn max_for_busy(&self) -> QueueSize {
         let QueueSize { rows, bytes } = self.max;
         QueueSize { rows: rows - rows / 10, bytes: bytes - bytes / 10 }
@@ -180,7 +183,7 @@ fn reaches(size: QueueSize, limit: QueueSize) -> bool {
     size.rows >= limit.rows || size.bytes >= limit.bytes
 }
 
-/// A DM has only its person's limit.
-fn room(message: &Incoming) -> Option<String> {
+/// The key of the room's rate limit. None for a DM, which has only its person's limit.
+fn room_key(message: &Incoming) -> Option<String> {
     (message.place.kind != RoomKind::Direct).then(|| message.place.room().to_string())
 }

@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! Serves `/healthz`, `/readyz` and `/metrics`.
 
 mod scrape;
 
@@ -27,7 +27,7 @@ pub struct Health {
     pub(super) store: Store,
     pub adapters: Vec<Arc<dyn Adapter>>,
     pub servers: Arc<Servers>,
-    /// By name.
+    /// The names of the configured models.
     pub models: BTreeSet<String>,
     /// Set once every MCP server has had its first try.
     pub(super) working: Arc<AtomicBool>,

@@ -1,4 +1,4 @@
-//! `/metrics`: what this process has counted, and how things stand right now.
+//! Builds `/metrics`: this process's counters, and gauges of the current state.
 
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
@@ -9,16 +9,16 @@ impl Health {
     pub(super) async fn scrape(&self) -> anyhow::Result<String> {
         let (backlogs, failures) =
             (backlog::backlogs(&self.store).await?, outbox::send_failures(&self.store).await?);
-        let now = Registry::new_custom(Some("teamhand".into()), None)?;
+        let registry = Registry::new_custom(Some("teamhand".into()), None)?;
         let gauge = |name: &str, help: &str, labels: &[&str]| {
             let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
-            now.register(Box::new(gauge.clone())).map(|()| gauge)
+            registry.register(Box::new(gauge.clone())).map(|()| gauge)
         };
         let counter = |name: &str, help: &str, labels: &[&str]| {
             let counter = CounterVec::new(Opts::new(name, help), labels)?;
-            now.register(Box::new(counter.clone())).map(|()| counter)
+            registry.register(Box::new(counter.clone())).map(|()| counter)
         };
-        let truth = |holds: bool| f64::from(u8::from(holds));
+        let as_number = |holds: bool| f64::from(u8::from(holds));
 
         let depth = gauge("queue_depth", "What waits, on all replicas together.", &["queue"])?;
         let age =
@@ -42,18 +42,20 @@ impl Health {
         )?;
         for adapter in &self.adapters {
             let route = adapter.route();
-            connected.with_label_values(&[route.as_str()]).set(truth(adapter.is_ready()));
+            connected.with_label_values(&[route.as_str()]).set(as_number(adapter.is_ready()));
             let count =
                 failures.iter().find(|(failed, _)| *failed == route).map_or(0, |(_, count)| *count);
             refused.with_label_values(&[route.as_str()]).inc_by(count as f64);
             for quota in adapter.quotas() {
-                spent.with_label_values(&[route.as_str(), quota.name]).set(truth(quota.is_spent));
+                spent
+                    .with_label_values(&[route.as_str(), quota.name])
+                    .set(as_number(quota.is_spent));
             }
         }
         let servers =
             gauge("mcp_connected", "Whether an MCP server answered its last try.", &["server"])?;
         for (name, is_up) in self.servers.states() {
-            servers.with_label_values(&[name]).set(truth(is_up == Some(true)));
+            servers.with_label_values(&[name]).set(as_number(is_up == Some(true)));
         }
         let hits = counter(
             "cache_hits_total",
@@ -64,6 +66,6 @@ impl Health {
             hits.with_label_values(&[kind]).inc_by(count as f64);
         }
         Ok(TextEncoder::new()
-            .encode_to_string(&[now.gather(), self.store.metrics.gather()].concat())?)
+            .encode_to_string(&[registry.gather(), self.store.metrics.gather()].concat())?)
     }
 }

@@ -19,7 +19,7 @@ use crate::{
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(3_600);
 
-/// Never returns. `slow_store` allows for statements that delete much.
+/// Runs the jobs forever. `slow_store` has the longer timeout that large deletions need.
 pub async fn run_jobs(
     agent: &Agent,
     slow_store: &Store,
@@ -31,7 +31,7 @@ pub async fn run_jobs(
     let (store, budgets) = (agent.store(), &*committer.budgets);
     let context = JobContext { store, routes, models, providers, budgets, hooks };
     let once = |done: anyhow::Result<()>| done.map(|()| false);
-    // The turn that a process was started for goes first.
+    // Waits first, so that the turn that the process was started for is not held up.
     sleep(POLL).await;
     let mut jobs = vec![
         every(POLL, "remind people of requests", async || {
@@ -46,7 +46,7 @@ pub async fn run_jobs(
         }),
     ];
     jobs.extend(features.iter().flat_map(|feature| feature.jobs(&context)));
-    jobs.extend(tracer.map(|it| every(POLL, "send traces", async || it.send_some(store).await)));
-    // Unlike a join, this polls only the one that is due.
+    jobs.extend(tracer.map(|it| every(POLL, "send traces", async || it.send_batch(store).await)));
+    // Unlike a join, this polls only the job that is due.
     FuturesUnordered::from_iter(jobs).count().await;
 }

@@ -11,42 +11,43 @@ use crate::{
 
 pub struct ConnectedModels {
     pub shared: ModelSet,
-    pub of_subagents: HashMap<String, ModelSet>,
+    pub by_subagent: HashMap<String, ModelSet>,
     pub providers: Providers,
 }
 
 impl ConnectedModels {
-    pub fn rosters(&self) -> impl Iterator<Item = &ModelSet> {
-        self.of_subagents.values().chain([&self.shared])
+    pub fn model_sets(&self) -> impl Iterator<Item = &ModelSet> {
+        self.by_subagent.values().chain([&self.shared])
     }
 
     pub fn new(settings: &Settings, subagents: &SubagentDefinitions) -> anyhow::Result<Self> {
         let config = settings.required_model()?;
-        let candidate =
+        let connect =
             |section, config: &_| ConfiguredModel::new(settings.endpoint(section, config)?);
-        let roster = |main| {
-            let fallbacks = config.fallbacks.iter().map(|it| candidate("[[model.fallbacks]]", it));
+        let model_set = |main| {
+            let fallbacks = config.fallbacks.iter().map(|it| connect("[[model.fallbacks]]", it));
             anyhow::Ok(ModelSet {
-                main: candidate("[model]", &main)?,
+                main: connect("[model]", &main)?,
                 fallbacks: fallbacks.collect::<anyhow::Result<_>>()?,
                 small: config
                     .small
                     .as_deref()
-                    .map(|it| candidate("[model.small]", it))
+                    .map(|it| connect("[model.small]", it))
                     .transpose()?,
             })
         };
-        let shared = roster(config.clone())?;
+        let shared = model_set(config.clone())?;
         let own =
             subagents.all().filter_map(|it| Some((&it.name, config.named(it.model.as_ref()?))));
-        let own = own.map(|(name, model)| Ok((name.clone(), roster(model)?)));
-        let of_subagents: HashMap<_, _> = own.collect::<anyhow::Result<_>>()?;
-        let all = || of_subagents.values().chain([&shared]).flat_map(ModelSet::endpoints);
+        let own = own.map(|(name, model)| Ok((name.clone(), model_set(model)?)));
+        let by_subagent: HashMap<_, _> = own.collect::<anyhow::Result<_>>()?;
+        let all = || by_subagent.values().chain([&shared]).flat_map(ModelSet::endpoints);
         all().try_for_each(|endpoint| check_price(settings, endpoint))?;
-        Ok(Self { providers: Providers::new(all()), shared, of_subagents })
+        Ok(Self { providers: Providers::new(all()), shared, by_subagent })
     }
 }
 
+/// Fails if a budget is in dollars and the model has no price.
 pub fn check_price(settings: &Settings, endpoint: &Endpoint) -> anyhow::Result<()> {
     anyhow::ensure!(
         endpoint.price.is_some() || !settings.budgets().counts_money(),

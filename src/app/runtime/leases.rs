@@ -1,4 +1,4 @@
-//! The sessions that this process holds: renews their leases, and passes on stops.
+//! Tracks the sessions that this process holds: renews their leases, and forwards stop requests.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -15,31 +15,32 @@ use crate::{
     store::{InboxId, Lease, Store, inbox, leases},
 };
 
-/// A stop may have reached any replica, so the store is asked, though only while something runs.
-const STOP_POLL: Duration = Duration::from_millis(250);
+/// How often the store is asked for stop requests, which may have reached any replica. It is asked
+/// only while something runs.
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Leases {
     pub worker: WorkerId,
-    held: Mutex<HashMap<SessionId, Held>>,
+    held: Mutex<HashMap<SessionId, HeldLease>>,
     added: Notify,
     renewed_at: Mutex<Instant>,
 }
 
-struct Held {
+struct HeldLease {
     fence: i64,
     stop: watch::Sender<InboxId>,
     lost: CancellationToken,
 }
 
 /// Keeps a lease renewed until it is dropped.
-pub struct Holding<'l> {
+pub struct LeaseGuard<'l> {
     leases: &'l Leases,
     lease: &'l Lease,
     pub stop: watch::Receiver<InboxId>,
     pub lost: CancellationToken,
 }
 
-impl Drop for Holding<'_> {
+impl Drop for LeaseGuard<'_> {
     fn drop(&mut self) {
         let (mut held, id) = (self.leases.held.lock(), self.lease.session.id);
         if held.get(&id).is_some_and(|held| held.fence == self.lease.fence) {
@@ -58,36 +59,36 @@ impl Leases {
         }
     }
 
-    pub fn hold<'l>(&'l self, lease: &'l Lease) -> Holding<'l> {
+    pub fn hold<'l>(&'l self, lease: &'l Lease) -> LeaseGuard<'l> {
         let ((sender, stop), lost) = (watch::channel(InboxId::default()), CancellationToken::new());
-        let held = Held { fence: lease.fence, stop: sender, lost: lost.clone() };
+        let held = HeldLease { fence: lease.fence, stop: sender, lost: lost.clone() };
         // After a long pause this process can claim a session that one of its own tasks still has.
         if let Some(stale) = self.held.lock().insert(lease.session.id, held) {
             stale.lost.cancel();
         }
         self.added.notify_one();
-        Holding { leases: self, lease, stop, lost }
+        LeaseGuard { leases: self, lease, stop, lost }
     }
 
-    /// If so, a lease of ours that has run out is one that no task holds. If not, this process
-    /// has stalled, and must not take its runs away from itself.
+    /// Whether renewals are on time. If so, an expired lease of ours is one that no task holds. If
+    /// not, this process has stalled, and must not take its runs away from itself.
     pub fn are_renewed(&self, lease: Duration) -> bool {
         self.renewed_at.lock().elapsed() < lease * 2 / 3
     }
 
-    /// Never returns.
-    pub async fn keep(&self, store: &Store) {
-        tokio::join!(self.renew(store), self.pass_on_stops(store), store.watch_for_outages());
+    /// Renews leases, forwards stop requests and watches for outages, forever.
+    pub async fn maintain(&self, store: &Store) {
+        tokio::join!(self.renew(store), self.forward_stops(store), store.watch_for_outages());
     }
 
     async fn renew(&self, store: &Store) {
         let (mut errors, mut is_behind) = (ErrorLog::default(), false);
         loop {
-            // What was missed has to be renewed before other replicas lose patience.
-            sleep(if is_behind { STOP_POLL } else { store.lease() / 3 }).await;
+            // After a missed renewal, retries soon, before other replicas take the sessions over.
+            sleep(if is_behind { STOP_POLL_INTERVAL } else { store.lease() / 3 }).await;
             let mut fences: HashMap<_, _> =
                 self.held.lock().iter().map(|(id, held)| (*id, held.fence)).collect();
-            let (ids, asked) = (Vec::from_iter(fences.keys().copied()), Instant::now());
+            let (ids, asked_at) = (Vec::from_iter(fences.keys().copied()), Instant::now());
             let outcome = match ids.is_empty() {
                 true => Ok(Default::default()),
                 false => leases::renew(store, &self.worker, &ids).await,
@@ -96,7 +97,7 @@ impl Leases {
                 is_behind = true;
                 continue;
             };
-            (is_behind, *self.renewed_at.lock()) = (skipped_some, asked);
+            (is_behind, *self.renewed_at.lock()) = (skipped_some, asked_at);
             for id in renewed {
                 fences.remove(&id);
             }
@@ -108,13 +109,13 @@ impl Leases {
         }
     }
 
-    async fn pass_on_stops(&self, store: &Store) {
+    async fn forward_stops(&self, store: &Store) {
         let mut errors = ErrorLog::default();
         loop {
             while self.held.lock().is_empty() {
                 self.added.notified().await;
             }
-            sleep(STOP_POLL).await;
+            sleep(STOP_POLL_INTERVAL).await;
             let stops = errors.report("look for stops", inbox::interruptions(store).await);
             let held = self.held.lock();
             for (session, input) in stops.into_iter().flatten() {

@@ -1,4 +1,4 @@
-//! Runs the parts side by side: adapters, workers and the outbox, from start to a clean stop.
+//! Runs the adapters, the workers and the outbox senders concurrently, from start to a clean stop.
 
 mod background;
 mod connected_models;
@@ -28,7 +28,7 @@ pub use self::{connected_models::check_price, subagent_checks::check_subagents};
 use crate::{
     app::{
         config::Settings,
-        console::{Console, Web},
+        console::{Console, WebAdapter},
         feature_list::{FeatureParts, all_features, built_in_tools},
         gateway::ChatGateway,
         health::Health,
@@ -67,7 +67,7 @@ pub struct Runtime {
 impl Runtime {
     /// Checks everything that can be checked without a platform, and opens the store.
     pub async fn new(settings: Settings) -> anyhow::Result<Self> {
-        Self::with(settings, None).await
+        Self::build(settings, None).await
     }
 
     /// A runtime for an evaluation, whose tools give the recording's results.
@@ -75,14 +75,14 @@ impl Runtime {
         settings: Settings,
         recording: &Arc<Recording>,
     ) -> anyhow::Result<Self> {
-        Self::with(settings, Some(recording)).await
+        Self::build(settings, Some(recording)).await
     }
 
-    pub(crate) fn rosters(&self) -> impl Iterator<Item = &ModelSet> {
-        self.models.rosters()
+    pub(crate) fn model_sets(&self) -> impl Iterator<Item = &ModelSet> {
+        self.models.model_sets()
     }
 
-    async fn with(settings: Settings, recording: Option<&Arc<Recording>>) -> anyhow::Result<Self> {
+    async fn build(settings: Settings, recording: Option<&Arc<Recording>>) -> anyhow::Result<Self> {
         let subagents = SubagentDefinitions::load(&settings.agent_dirs())?;
         let webhooks = settings.webhooks()?;
         let models = ConnectedModels::new(&settings, &subagents)?;
@@ -125,7 +125,10 @@ impl Runtime {
         );
         let config = &settings.config;
         Ok(Self {
-            tracer: Tracer::new(&config.telemetry, models.rosters().flat_map(ModelSet::endpoints))?,
+            tracer: Tracer::new(
+                &config.telemetry,
+                models.model_sets().flat_map(ModelSet::endpoints),
+            )?,
 
             settings,
             store,
@@ -139,8 +142,8 @@ impl Runtime {
         })
     }
 
-    /// For a terminal, whose first question comes at once.
-    pub async fn read_knowledge_folders(&self) -> anyhow::Result<()> {
+    /// Syncs the knowledge folders now, since a terminal's first question comes at once.
+    pub async fn sync_knowledge_folders(&self) -> anyhow::Result<()> {
         match &self.parts.knowledge {
             Some(knowledge) if knowledge.collections.folders().next().is_some() => {
                 knowledge.keep_folders_in_step().await
@@ -157,8 +160,9 @@ impl Runtime {
         self.parts.public_url.lock().clone()
     }
 
-    /// All that an HTTP server at `address` serves. The console's chat joins the adapters.
-    pub fn pages(
+    /// Builds all the routes of an HTTP server at `address`, and adds the console's chat to
+    /// `adapters`.
+    pub fn http_routes(
         &mut self,
         address: std::net::SocketAddr,
         adapters: &mut Vec<Arc<dyn Adapter>>,
@@ -166,7 +170,7 @@ impl Runtime {
     ) -> anyhow::Result<axum::Router> {
         let (config, store) = (&self.settings.config, self.store.with_short_timeout());
         *self.parts.public_url.lock() = config.http.public_url(address)?;
-        let web = Arc::new(Web::new(store.clone(), adapters.clone()));
+        let web = Arc::new(WebAdapter::new(store.clone(), adapters.clone()));
         adapters.push(web.clone());
         let health = Health {
             stop: stop.clone(),
@@ -175,7 +179,7 @@ impl Runtime {
             servers: self.toolbox.servers.clone(),
             models: self
                 .models
-                .rosters()
+                .model_sets()
                 .flat_map(ModelSet::endpoints)
                 .map(|it| it.name.clone())
                 .collect(),
@@ -203,14 +207,14 @@ impl Runtime {
         Ok(health.routes().merge(others).merge(console.routes()))
     }
 
-    /// Runs until `stop` is cancelled or every adapter has ended. Then it takes no more work, hands over or
-    /// finishes what it has, and sends what it can.
+    /// Runs until `stop` is cancelled or every adapter has ended. Then it takes no more work, hands
+    /// over or finishes what it has, and sends what it can.
     pub async fn run(
         self,
         adapters: Vec<Arc<dyn Adapter>>,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        // It is too large for its callers' stacks.
+        // The future is too large for its callers' stacks.
         Box::pin(self.run_parts(adapters, stop)).await
     }
 
@@ -235,7 +239,8 @@ impl Runtime {
         let (slow_store, store) = (store.clone(), store.with_short_timeout());
         let (workers_done, draining) = (CancellationToken::new(), CancellationToken::new());
         let routes: Vec<_> = adapters.iter().map(|adapter| adapter.route()).collect();
-        // What a terminal missed is shown before its first prompt.
+        // Fires due schedules first, so that a terminal shows what it missed before its first
+        // prompt.
         ErrorLog::default().report("fire schedules", schedules::tick(&store, &routes).await);
 
         let gateway = |adapter| {
@@ -257,13 +262,13 @@ impl Runtime {
             }
             toolbox.servers.started(&|_, _| true).await;
             toolbox.check_restrictions().inspect_err(|_| stop.cancel())?;
-            report_idle_names(&toolbox, &parts).await;
+            report_unmatched_tool_names(&toolbox, &parts).await;
             working.store(true, Ordering::Relaxed);
             anyhow::Ok(())
         });
         let agent = Agent {
             models: models.shared,
-            own_models: models.of_subagents,
+            own_models: models.by_subagent,
             providers: models.providers,
             subagents: parts.subagents.clone(),
             adapters: adapters.clone(),
@@ -303,7 +308,7 @@ impl Runtime {
     }
 }
 
-/// Until `stop`, or until every platform has failed, which then cancels that.
+/// Runs the adapters' listeners until `stop`. If every platform fails, it cancels `stop` itself.
 async fn listen(
     adapters: &[Arc<dyn Adapter>],
     gateway: impl Fn(Arc<dyn Adapter>) -> ChatGateway,
@@ -317,7 +322,7 @@ async fn listen(
         let until = if adapter.listens_during_shutdown() { workers_done } else { stop };
         adapter.listen(Arc::new(gateway(adapter.clone())), until.clone())
     });
-    // One platform's fault is logged while the others go on. The last one's ends the process.
+    // One platform's failure is logged while the others go on. The last one's ends the process.
     let mut listeners: FuturesUnordered<_> = listeners.collect();
     let mut last = Ok(());
     while let Some(ended) = listeners.next().await {
@@ -330,8 +335,9 @@ async fn listen(
     last
 }
 
-/// Names of servers' tools can be checked only once the servers have listed them.
-async fn report_idle_names(toolbox: &Toolbox, parts: &FeatureParts) {
+/// Logs the tool names in policy rules and subagents that match no tool. MCP tools can be checked
+/// only once their servers have listed them.
+async fn report_unmatched_tool_names(toolbox: &Toolbox, parts: &FeatureParts) {
     let listed = toolbox.servers.shared_tools();
     for pattern in toolbox.idle_rules(&listed) {
         tracing::error!(

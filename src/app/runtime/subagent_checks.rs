@@ -1,4 +1,4 @@
-//! Checks the named subagents against the skills and tools that there are.
+//! Checks that the skills and tools that named subagents list exist.
 
 use anyhow::{Context, bail};
 
@@ -11,7 +11,7 @@ use crate::{
     features::skills::Catalogue,
 };
 
-/// `listed` are the MCP servers' tools, once they are known.
+/// Fails on the first invalid subagent. `listed` are the MCP servers' tools, once they are known.
 pub async fn check_subagents(
     parts: &FeatureParts,
     toolbox: &Toolbox,

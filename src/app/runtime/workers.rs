@@ -1,4 +1,4 @@
-//! Claims sessions that have work, and gives each a task for as long as that lasts.
+//! Claims sessions that have work, and runs each in a task until that work is done.
 
 use std::{sync::Arc, time::Duration};
 
@@ -28,9 +28,10 @@ const CLAIM_BATCH: usize = 32;
 /// Unattended runs start a few at a time, so that a burst leaves the serving thread to people.
 const UNATTENDED_CLAIM_BATCH: usize = 10;
 const UNATTENDED_CLAIM_INTERVAL: Duration = Duration::from_millis(100);
-/// How long a shutdown waits for replies that are being written, and calls that have side effects.
-const GRACE: Duration = Duration::from_secs(20);
-/// By now the agent would have stopped the run, if it could so much as read the session.
+/// How long a shutdown waits for replies that are being written, and calls with side effects.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
+/// After this many lost leases the person is told that their session is stuck. By then the agent
+/// would have stopped the run, if it could read the session at all.
 const MAX_LEASE_LOSSES: i64 = 5;
 
 /// A permit to run, and for an unattended run a permit of its share too.
@@ -40,7 +41,7 @@ pub struct Workers {
     pub agent: Agent,
     leases: Leases,
     slots: Arc<Semaphore>,
-    /// An unattended run needs one of these as well. There are fewer, which keeps slots for people.
+    /// An unattended run needs one of these too. There are fewer, which keeps slots for people.
     unattended_slots: Arc<Semaphore>,
     retries: RetrySpacing,
     tasks: TaskTracker,
@@ -64,16 +65,17 @@ impl Workers {
             };
             join_all(adapters.iter().flat_map(queues)).await;
             self.tasks.close();
-            let _ = timeout(GRACE, self.tasks.wait()).await;
+            let _ = timeout(SHUTDOWN_TIMEOUT, self.tasks.wait()).await;
             self.overdue.cancel();
             let _ = timeout(FLUSH_TIMEOUT, self.tasks.wait()).await;
         };
         tokio::select! {
             () = until_drained => {}
-            () = self.leases.keep(self.agent.store()) => {}
+            () = self.leases.maintain(self.agent.store()) => {}
         }
     }
 
+    /// Claims sessions from one queue of one adapter, and spawns a task for each, until shutdown.
     async fn dispatch(self: &Arc<Self>, adapter: &Arc<dyn Adapter>, queue: Queue) {
         let (store, route) = (self.agent.store(), adapter.route());
         let mut wakeup = store.wakeups().listen(queue.wakeup(route.clone()));
@@ -113,7 +115,7 @@ impl Workers {
             let free = first.into_iter().chain(std::iter::from_fn(|| try_take(&self.slots)));
             return Some(free.map(|slot| (slot, None)).take(CLAIM_BATCH).collect());
         }
-        // It never joins the semaphore's queue, so a slot that comes free is offered to people first.
+        // Unattended work never waits on the semaphore, so a freed slot is offered to people first.
         loop {
             let free = std::iter::from_fn(|| {
                 let share = try_take(&self.unattended_slots)?;
@@ -129,13 +131,13 @@ impl Workers {
 
     async fn work(&self, lease: &Lease, adapter: &dyn Adapter) {
         if lease.losses == MAX_LEASE_LOSSES
-            && let Err(error) = Box::pin(self.own_up(lease)).await
+            && let Err(error) = Box::pin(self.report_stuck_session(lease)).await
         {
             tracing::error!("cannot tell the person that their session is stuck: {error:#}");
         }
-        let holding = self.leases.hold(lease);
+        let guard = self.leases.hold(lease);
         let signals = Signals {
-            stop: holding.stop.clone(),
+            stop: guard.stop.clone(),
             closing: self.closing.clone(),
             overdue: self.overdue.clone(),
         };
@@ -147,7 +149,7 @@ impl Workers {
             }
             Box::pin(self.agent.work(lease, adapter, signals)).await
         };
-        match holding.lost.run_until_cancelled(work).await {
+        match guard.lost.run_until_cancelled(work).await {
             Some(Ok(())) => {}
             None => tracing::info!("{LeaseLost}"),
             Some(Err(error)) if error.is::<LeaseLost>() => tracing::info!("{error}"),
@@ -157,18 +159,18 @@ impl Workers {
             }
             Some(Err(error)) if is_outage(&error) => {
                 tracing::warn!("work on a session goes on when the store is back: {error:#}");
-                // Failing that, the lease runs out.
+                // If this fails, the lease expires.
                 let _ =
                     retry_outages(|| leases::give_back(self.agent.store(), lease, &error)).await;
             }
-            // The lease runs out, and the next worker goes on from the journal.
+            // The lease expires, and the next worker goes on from the journal.
             Some(Err(error)) => {
                 tracing::error!("work on a session failed, and will be tried again: {error:#}")
             }
         }
     }
 
-    async fn own_up(&self, lease: &Lease) -> anyhow::Result<()> {
+    async fn report_stuck_session(&self, lease: &Lease) -> anyhow::Result<()> {
         let session = &lease.session;
         let notice = Content::Failure(t!("session.stuck", id = session.id.0).into());
         let mut tx = self.agent.store().begin().await?;

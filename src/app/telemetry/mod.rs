@@ -1,4 +1,4 @@
-//! Metrics and traces. Both are read off what was stored, and neither holds anybody's words.
+//! Exports traces of runs. They are built from what was stored, and hold nobody's text.
 
 mod spans;
 mod traces;

@@ -1,4 +1,4 @@
-//! A run as spans, under OpenTelemetry's conventions for generative AI.
+//! Converts a run to spans, under OpenTelemetry's conventions for generative AI.
 //!
 //! Every id is a digest of a run's id. So spans join one trace whichever process sends them, and
 //! however long after the others.
@@ -57,7 +57,7 @@ fn usage_attributes(usage: Usage) -> impl Iterator<Item = KeyValue> {
     counts.into_iter().chain(cost)
 }
 
-/// `providers` has each model's, by its name.
+/// Builds a span for the run and for its steps. `providers` maps a model's name to its provider.
 pub fn spans(
     run: &RunSummary,
     steps: &[TimelineStep],
@@ -65,11 +65,11 @@ pub fn spans(
 ) -> Vec<Span> {
     let provider = |model: &str| providers.get(model).map(|it| text("gen_ai.provider.name", it));
     let agent = run.agent.as_deref().unwrap_or("main");
-    let above = run.parent.as_ref().or((run.origin != run.id).then_some(&run.origin));
-    let mut own = Span {
+    let parent_run = run.parent.as_ref().or((run.origin != run.id).then_some(&run.origin));
+    let mut run_span = Span {
         trace_id: id(format!("trace/{}", run.origin), 16),
         span_id: id(&run.id, 8),
-        parent_span_id: above.map(|parent| id(parent, 8)).unwrap_or_default(),
+        parent_span_id: parent_run.map(|parent| id(parent, 8)).unwrap_or_default(),
         name: format!("invoke_agent {agent}"),
         kind: SpanKind::Internal.into(),
         start_time_unix_nano: nanoseconds(run.started_at),
@@ -84,14 +84,14 @@ pub fn spans(
         ],
         ..Span::default()
     };
-    own.attributes.extend(
+    run_span.attributes.extend(
         steps
             .iter()
             .find(|step| step.kind == StepKind::Model)
             .and_then(|step| provider(&step.name)),
     );
 
-    let of_step = |(nth, step): (usize, &TimelineStep)| {
+    let step_span = |(nth, step): (usize, &TimelineStep)| {
         let (operation, kind, mut attributes) = match step.kind {
             StepKind::Model => {
                 let named = [
@@ -113,7 +113,7 @@ pub fn spans(
                 ("execute_tool", SpanKind::Internal, Vec::from_iter(named.into_iter().chain(call)))
             }
             StepKind::Wait => {
-                // Without the names of those who chose it.
+                // Keeps the choice, without the names of those who made it.
                 let choice = step.outcome.as_deref().and_then(|it| it.split(' ').next());
                 (
                     "wait_for_person",
@@ -126,9 +126,9 @@ pub fn spans(
         };
         attributes.extend(step.usage.into_iter().flat_map(usage_attributes));
         let span = Span {
-            trace_id: own.trace_id.clone(),
+            trace_id: run_span.trace_id.clone(),
             span_id: id(format!("{}/{nth}", run.id), 8),
-            parent_span_id: own.span_id.clone(),
+            parent_span_id: run_span.span_id.clone(),
             name: format!("{operation} {}", step.name).trim_end().into(),
             kind: kind.into(),
             start_time_unix_nano: nanoseconds(step.started_at),
@@ -141,8 +141,8 @@ pub fn spans(
             step.is_error.then(|| step.outcome.as_deref().unwrap_or("tool_error")),
         ))
     };
-    let mut spans = Vec::from_iter(steps.iter().enumerate().filter_map(of_step));
+    let mut spans = Vec::from_iter(steps.iter().enumerate().filter_map(step_span));
     let has_failed = matches!(run.outcome, RunStatus::Halted | RunStatus::Failed);
-    spans.push(with_error(own, has_failed.then(|| run.cause.as_deref().unwrap_or("_OTHER"))));
+    spans.push(with_error(run_span, has_failed.then(|| run.cause.as_deref().unwrap_or("_OTHER"))));
     spans
 }

@@ -32,8 +32,8 @@ use crate::{
 };
 
 const BATCH_RUNS: u32 = 32;
-/// OTLP forbids a repeat after any other status.
-const RETRIED: [u16; 4] = [429, 502, 503, 504];
+/// The statuses that are retried. OTLP forbids a retry after any other.
+const RETRYABLE_STATUSES: [u16; 4] = [429, 502, 503, 504];
 const SEND_TIMEOUT: Duration = Duration::from_secs(20);
 /// The conventions' names for providers. Any other goes by its host.
 const PROVIDERS: [(&str, &str); 4] = [
@@ -92,8 +92,8 @@ impl Tracer {
         }))
     }
 
-    /// Returns whether more may be owed.
-    pub async fn send_some(&self, store: &Store) -> anyhow::Result<bool> {
+    /// Sends one batch of traces. Returns whether more may be waiting.
+    pub async fn send_batch(&self, store: &Store) -> anyhow::Result<bool> {
         let (runs, mut all) = (runs::claim_traces(store, BATCH_RUNS).await?, Vec::new());
         if runs.is_empty() {
             return Ok(false);
@@ -128,7 +128,7 @@ impl Tracer {
         }
     }
 
-    /// It fails only if the request is worth repeating. Any other refusal is logged.
+    /// Posts the request, and fails only if it is worth retrying. Any other refusal is logged.
     async fn send(&self, request: ExportTraceServiceRequest, runs: usize) -> anyhow::Result<()> {
         let sending =
             self.http.post(self.url.clone()).headers(self.headers.clone()).timeout(SEND_TIMEOUT);
@@ -137,7 +137,10 @@ impl Tracer {
             anyhow!(error.without_url()).context("telemetry.otlp_url does not answer")
         })?;
         let status = response.status();
-        ensure!(!RETRIED.contains(&status.as_u16()), "telemetry.otlp_url answered {status}");
+        ensure!(
+            !RETRYABLE_STATUSES.contains(&status.as_u16()),
+            "telemetry.otlp_url answered {status}"
+        );
         if !status.is_success() {
             tracing::error!(
                 "telemetry.otlp_url answered {status}, so the traces of {} are dropped. Check \

@@ -43,8 +43,8 @@ impl Finding {
         outcome.map_or_else(|cause| Self::failed(subject, cause), |found| Self::ok(subject, found))
     }
 
-    /// A service's own words may quote a secret, or hold codes that a terminal would obey.
-    pub fn presentable(&self, secrets: &Secrets) -> Self {
+    /// Removes secrets and terminal control codes, which a service's error text may hold.
+    pub fn sanitized(&self, secrets: &Secrets) -> Self {
         let clean = |text: &str| one_line(&printable(&secrets.scrub(text)), MAX_DETAIL_CHARS);
         Self { subject: clean(&self.subject), status: self.status, detail: clean(&self.detail) }
     }

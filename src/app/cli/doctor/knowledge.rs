@@ -6,7 +6,7 @@ use crate::features::knowledge;
 const REMEDY: &str = "Check that it is running and not overloaded";
 
 pub async fn check(installation: &Installation) -> Vec<Finding> {
-    if installation.unreadable("knowledge", &["knowledge", "groups", "model"]).is_some() {
+    if installation.skip_warning("knowledge", &["knowledge", "groups", "model"]).is_some() {
         return Vec::new();
     }
     let mut findings = match installation.settings.collections() {
@@ -24,8 +24,8 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
             }
         })),
     };
-    let embedding = installation.in_time(REMEDY, embedding(installation)).await;
-    let reranking = installation.in_time(REMEDY, reranking(installation)).await;
+    let embedding = installation.with_timeout(REMEDY, check_embedding(installation)).await;
+    let reranking = installation.with_timeout(REMEDY, check_reranking(installation)).await;
     for (subject, outcome) in [("embedding model", embedding), ("reranker", reranking)] {
         findings.extend(
             outcome.transpose().map(|it| Finding::of(subject, it.map(|()| "answers".into()))),
@@ -34,20 +34,20 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
     findings
 }
 
-async fn embedding(installation: &Installation) -> Result<Option<()>, String> {
+async fn check_embedding(installation: &Installation) -> Result<Option<()>, String> {
     let cause = |error: anyhow::Error| format!("{error:#}");
     let Some(embedder) = installation.settings.embedder().map_err(cause)? else {
         return Ok(None);
     };
     embedder.probe().await.map_err(|error| format!("{error}. Check [model.embedding]."))?;
-    // A store that does not open has a finding of its own.
+    // The store check reports a store that does not open.
     let Ok(store) = installation.settings.open_store().await else { return Ok(Some(())) };
     let enabled = knowledge::enable_vectors(&store).await;
     store.close().await;
     enabled.map(Some).map_err(cause)
 }
 
-async fn reranking(installation: &Installation) -> Result<Option<()>, String> {
+async fn check_reranking(installation: &Installation) -> Result<Option<()>, String> {
     let reranker = installation.settings.reranker().map_err(|error| format!("{error:#}"))?;
     let Some(reranker) = reranker else { return Ok(None) };
     reranker.probe().await.map(Some).map_err(|error| format!("{error}. Check [model.reranker]."))

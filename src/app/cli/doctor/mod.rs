@@ -28,13 +28,13 @@ use crate::{
     text::{Secrets, counted},
 };
 
-const MIN_KEY_LENGTH: usize = 32;
+const MIN_KEY_CHARS: usize = 32;
 
 type Check<'a> = LocalBoxFuture<'a, Vec<Finding>>;
 
 /// What every check is given.
 struct Installation {
-    /// Without the sections that have faults.
+    /// The settings, without the sections that have errors.
     settings: Settings,
     faults: Vec<SectionError>,
     secrets: Secrets,
@@ -71,12 +71,12 @@ pub async fn doctor(
     report(checks, &installation.secrets, json).await
 }
 
-/// Runs the checks side by side, and prints their findings in order as they come.
+/// Runs the checks concurrently, and prints their findings in order as they come.
 async fn report(checks: Vec<Check<'_>>, secrets: &Secrets, json: bool) -> anyhow::Result<()> {
     let mut checks: FuturesOrdered<_> = checks.into_iter().collect();
     let mut findings = Vec::new();
     while let Some(found) = checks.next().await {
-        for finding in found.iter().map(|finding| finding.presentable(secrets)) {
+        for finding in found.iter().map(|finding| finding.sanitized(secrets)) {
             if !json {
                 writeln!(io::stdout(), "{finding}")?;
             }
@@ -105,30 +105,30 @@ async fn configuration(installation: &Installation) -> Vec<Finding> {
             None => Finding::warning("configuration", "there is no file. Run `teamhand init`."),
         });
     }
-    findings.extend(short_key(settings));
+    findings.extend(short_key_warning(settings));
     findings
 }
 
-fn short_key(settings: &Settings) -> Option<Finding> {
+fn short_key_warning(settings: &Settings) -> Option<Finding> {
     let length = settings.secret_key()?.expose_secret().chars().count();
     let detail = format!(
-        "it has fewer than {MIN_KEY_LENGTH} characters, so whoever gets the store or a backup \
+        "it has fewer than {MIN_KEY_CHARS} characters, so whoever gets the store or a backup \
          could guess it. Make one with `openssl rand -hex 32`. People then sign in to MCP servers \
          again."
     );
-    (length < MIN_KEY_LENGTH).then(|| Finding::warning("secret_key", detail))
+    (length < MIN_KEY_CHARS).then(|| Finding::warning("secret_key", detail))
 }
 
 impl Installation {
-    /// Word that a check has to wait, if any section that it reads has a fault.
-    fn unreadable(&self, subject: &str, sections: &[&str]) -> Option<Finding> {
+    /// A warning that a check is skipped, if any section that it reads has an error.
+    fn skip_warning(&self, subject: &str, sections: &[&str]) -> Option<Finding> {
         let fault = self.faults.iter().find(|fault| sections.contains(&fault.section.as_str()))?;
         let detail =
             format!("not checked until `{}` in the configuration is mended", fault.section);
         Some(Finding::warning(subject, detail))
     }
 
-    async fn in_time<T>(
+    async fn with_timeout<T>(
         &self,
         remedy: &str,
         attempt: impl Future<Output = Result<T, String>>,

@@ -13,8 +13,8 @@ use crate::{
 };
 
 pub async fn check(installation: &Installation) -> Vec<Finding> {
-    if let Some(waiting) = installation.unreadable("model", &["model"]) {
-        return vec![waiting];
+    if let Some(skipped) = installation.skip_warning("model", &["model"]) {
+        return vec![skipped];
     }
     let priced = |endpoint| check_price(&installation.settings, &endpoint).map(|()| endpoint);
     let models =
@@ -27,7 +27,8 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
     join_all(models).await
 }
 
-/// A key may come from the environment without the file naming it.
+/// The models' API keys, for scrubbing. A key may come from the environment without the file naming
+/// it.
 pub fn keys(settings: &Settings) -> impl Iterator<Item = String> {
     let retrieval = settings.embedding_model().into_iter().chain(settings.reranking_model());
     let retrieval = retrieval.map(|model| settings.retrieval_endpoint("", model));
@@ -52,7 +53,9 @@ fn endpoints(settings: &Settings) -> Vec<(String, anyhow::Result<Endpoint>)> {
 
 async fn try_model(installation: &Installation, subject: &str, endpoint: &Endpoint) -> Finding {
     let name = format!("{} at {}", endpoint.name, endpoint.address());
-    match installation.in_time("Check that it is running and not overloaded", ping(endpoint)).await
+    match installation
+        .with_timeout("Check that it is running and not overloaded", ping(endpoint))
+        .await
     {
         Ok(reply) if reply.message.calls.is_empty() => Finding::warning(
             subject,

@@ -8,8 +8,8 @@ use teamhand_protocol::{Adapter, Check, Misconfigured, Platform};
 use super::{Installation, finding::Finding};
 use crate::app::config::Settings;
 
-/// A platform's adapter, or what is wrong with its values. None if it has no section, and an error
-/// if the section cannot be read.
+/// Builds a platform's adapter, or says what is wrong with its values. None if it has no section,
+/// and an error if the section cannot be read.
 pub type Connect =
     fn(Platform, &Settings) -> anyhow::Result<Option<Result<Arc<dyn Adapter>, Misconfigured>>>;
 
@@ -32,7 +32,7 @@ async fn check_one(
     let name = platform.as_str();
     let adapter = match connect(platform, &installation.settings) {
         Ok(Some(Ok(adapter))) => adapter,
-        Ok(None) => return Vec::from_iter(installation.unreadable(name, &[name])),
+        Ok(None) => return Vec::from_iter(installation.skip_warning(name, &[name])),
         Ok(Some(Err(fault))) => return vec![Finding::failed(name, fault)],
         Err(error) => return vec![Finding::failed(name, format!("{error:#}"))],
     };
@@ -41,7 +41,7 @@ async fn check_one(
         Finding::of(&format!("{name} {}", own.map_or(&*subject, |(_, rest)| rest)), outcome)
     };
     let remedy = "Check the network, and `api_url` if it is set";
-    match installation.in_time(remedy, async { Ok(adapter.check().await) }).await {
+    match installation.with_timeout(remedy, async { Ok(adapter.check().await) }).await {
         Ok(checks) => checks.into_iter().map(finding).collect(),
         Err(cause) => vec![Finding::failed(name, cause)],
     }

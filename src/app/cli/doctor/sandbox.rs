@@ -1,4 +1,4 @@
-//! Runs an empty command in the sandbox.
+//! Checks the sandbox by running an empty command in it.
 
 use teamhand_sandbox::Sandbox;
 
@@ -7,8 +7,8 @@ use super::{Installation, finding::Finding};
 const SUBJECT: &str = "sandbox";
 
 pub async fn check(installation: &Installation) -> Vec<Finding> {
-    if let Some(unreadable) = installation.unreadable(SUBJECT, &[SUBJECT]) {
-        return vec![unreadable];
+    if let Some(skipped) = installation.skip_warning(SUBJECT, &[SUBJECT]) {
+        return vec![skipped];
     }
     let is_remote = installation.settings.config.sandbox.is_remote();
     let attempt = async {
@@ -21,9 +21,12 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
         Ok(format!("{backend} runs commands, with {reach}"))
     };
     vec![if is_remote {
-        Finding::of(SUBJECT, installation.in_time("Pull the `image` on its server", attempt).await)
+        Finding::of(
+            SUBJECT,
+            installation.with_timeout("Pull the `image` on its server", attempt).await,
+        )
     } else {
-        // Nobody asked for this one, and everything else works without it.
+        // Only a warning: the local sandbox is the default, and everything else works without it.
         attempt.await.map_or_else(
             |cause| Finding::warning(SUBJECT, format!("{cause} Until then no code is run, and document readers and MCP servers are not confined.")),
             |found: String| Finding::ok(SUBJECT, found),

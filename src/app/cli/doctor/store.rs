@@ -11,8 +11,8 @@ use crate::{
 const RECENT_DAYS: u64 = 7;
 
 pub async fn check(installation: &Installation) -> Vec<Finding> {
-    if let Some(waiting) = installation.unreadable("store", &["store", "data_dir"]) {
-        return vec![waiting];
+    if let Some(skipped) = installation.skip_warning("store", &["store", "data_dir"]) {
+        return vec![skipped];
     }
     let (config, folder) = (&installation.settings.config.store, installation.settings.data_dir());
     let reading = async {
@@ -27,7 +27,7 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
             .map_err(|error| format!("{error:#}. Check that it may read its tables."))
     };
     let remedy = "Check that the database is running and that nothing keeps it locked";
-    let (undelivered, redis) = match installation.in_time(remedy, reading).await {
+    let (undelivered, redis) = match installation.with_timeout(remedy, reading).await {
         Ok(found) => found,
         Err(cause) => return vec![Finding::failed("store", cause)],
     };
@@ -45,7 +45,7 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
     [opened].into_iter().chain(redis).chain(undelivered.iter().map(describe)).collect()
 }
 
-/// It is only a warning, since the past cannot be mended and the cause may be gone.
+/// Reports undelivered messages as a warning, since they are in the past and the cause may be gone.
 fn describe(Undelivered { room, cause, count }: &Undelivered) -> Finding {
     let messages = counted(count, "message");
     let detail = format!(

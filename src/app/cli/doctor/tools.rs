@@ -1,4 +1,4 @@
-//! Starts each MCP server, and checks the policy and the subagents against the tools that there are.
+//! Starts each MCP server, and checks the policy and the subagents against the available tools.
 
 use std::sync::Arc;
 
@@ -24,12 +24,12 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
     let remedy = "Try its `command` or `url` by hand to see what it waits for";
     let tries = servers
         .tries()
-        .map(async |(name, start)| (name, installation.in_time(remedy, start).await));
+        .map(async |(name, start)| (name, installation.with_timeout(remedy, start).await));
     let started = join_all(tries).await;
     servers.stop().await;
 
-    let mut findings = Vec::from_iter(installation.unreadable("mcp", &["mcp"]));
-    let knows_all = findings.is_empty() && started.iter().all(|(_, tools)| tools.is_ok());
+    let mut findings = Vec::from_iter(installation.skip_warning("mcp", &["mcp"]));
+    let all_tools_listed = findings.is_empty() && started.iter().all(|(_, tools)| tools.is_ok());
     let mut all = Vec::new();
     for (name, tools) in started {
         let outcome = tools.map(|tools| {
@@ -42,10 +42,11 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
         let outcome = outcome.map_err(|cause| cause.replacen(&format!("[{subject}]: "), "", 1));
         findings.push(Finding::of(&subject, outcome));
     }
-    findings
-        .extend(policy(installation, servers.clone(), all.into_iter().collect(), knows_all).await);
-    let unsound = installation.settings.webhooks().err();
-    findings.extend(unsound.map(|cause| Finding::failed("webhooks", cause.to_string())));
+    findings.extend(
+        policy(installation, servers.clone(), all.into_iter().collect(), all_tools_listed).await,
+    );
+    let invalid = installation.settings.webhooks().err();
+    findings.extend(invalid.map(|cause| Finding::failed("webhooks", cause.to_string())));
     findings
 }
 
@@ -53,7 +54,7 @@ async fn policy(
     installation: &Installation,
     servers: Arc<Servers>,
     listed: ToolSet,
-    knows_all: bool,
+    all_tools_listed: bool,
 ) -> Vec<Finding> {
     let sandbox = Sandbox::detect(installation.settings.sandbox_setup()).await.ok().flatten();
     let (settings, listed) = (&installation.settings, [listed]);
@@ -71,15 +72,16 @@ async fn policy(
     };
     let tools = built_in_tools(&all_features(&settings.config, &parts));
     let toolbox = Toolbox::new(tools, servers, policy, &settings.config.limits, None);
-    let (policy, idle) = (&toolbox.policy, toolbox.idle_rules(&listed));
-    let idle = idle.iter().map(|pattern| idle_rule(pattern, knows_all));
-    let strangers =
-        policy.approvers().filter_map(|(rule, who)| stranger(installation, &rule, &who));
-    let mut findings: Vec<_> = idle.chain(strangers).collect();
+    let (policy, unmatched) = (&toolbox.policy, toolbox.idle_rules(&listed));
+    let unmatched = unmatched.iter().map(|pattern| unmatched_rule(pattern, all_tools_listed));
+    let unreachable = policy
+        .approvers()
+        .filter_map(|(rule, who)| unreachable_approver(installation, &rule, &who));
+    let mut findings: Vec<_> = unmatched.chain(unreachable).collect();
     if findings.is_empty() && !policy.is_empty() {
         findings.push(Finding::ok("policy", "every rule matches a tool"));
     }
-    let checked = check_subagents(&parts, &toolbox, knows_all.then_some(&listed)).await;
+    let checked = check_subagents(&parts, &toolbox, all_tools_listed.then_some(&listed)).await;
     findings.extend(match (unreadable.or(checked.err()), parts.subagents.all().count()) {
         (Some(cause), _) => Some(Finding::failed("subagents", format!("{cause:#}"))),
         (None, 0) => None,
@@ -88,9 +90,9 @@ async fn policy(
     findings
 }
 
-fn idle_rule(pattern: &str, knows_all: bool) -> Finding {
+fn unmatched_rule(pattern: &str, all_tools_listed: bool) -> Finding {
     let cause = format!("the rule for `{pattern}` matches no tool");
-    if knows_all {
+    if all_tools_listed {
         let remedy = "Correct or remove it; an MCP tool is named <server>__<tool>";
         Finding::failed("policy", format!("{cause}. {remedy}."))
     } else {
@@ -98,8 +100,12 @@ fn idle_rule(pattern: &str, knows_all: bool) -> Finding {
     }
 }
 
-/// An approver whom no request could reach.
-fn stranger(installation: &Installation, pattern: &str, approver: &PersonId) -> Option<Finding> {
+/// Fails an approver whose platform is not configured, since no request could reach them.
+fn unreachable_approver(
+    installation: &Installation,
+    pattern: &str,
+    approver: &PersonId,
+) -> Option<Finding> {
     let platform = approver.platform;
     let is_configured = platform == Platform::Terminal
         || installation.settings.document.has_section(platform.as_str())

@@ -1,4 +1,4 @@
-//! Questions and answers, at a terminal or through a pipe.
+//! Asks questions and reads the answers, at a terminal or through a pipe.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
@@ -24,7 +24,7 @@ impl Dialogue {
         Ok(writeln!(io::stdout(), "\n{}", text.trim_end())?)
     }
 
-    /// Asks until `read` takes the answer, which it gets without the white space around it.
+    /// Asks until `read` accepts the answer, which is trimmed first.
     pub fn ask<T>(
         &self,
         question: &str,
@@ -68,7 +68,7 @@ impl Dialogue {
         self.say(&format!("{title}{}", lines.collect::<String>()))
     }
 
-    /// None at the end of the input.
+    /// Prompts, and reads one line. None at the end of the input.
     fn line(&self, prompt: &str, echo: Echo) -> io::Result<Option<String>> {
         if self.is_terminal && echo == Echo::Hidden {
             return match rpassword::prompt_password(prompt) {

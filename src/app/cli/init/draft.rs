@@ -1,4 +1,4 @@
-//! The configuration and its `.env`, as they grow and when they are written.
+//! Builds the new configuration and its `.env` in memory, and then writes them.
 
 use std::{
     fs::{self, File},
@@ -49,12 +49,14 @@ impl Draft {
         self.settings += &format!("{key} = {}\n", value.into());
     }
 
-    /// The configuration has no escape for `${`, so text that holds it goes by way of the variable.
+    /// Sets a key to typed text. Text that holds `${` goes through `variable`, since the
+    /// configuration has no escape for it.
     pub fn set_typed(&mut self, key: &str, variable: &str, text: &str) {
         if text.contains("${") { self.set_secret(key, variable, text) } else { self.set(key, text) }
     }
 
-    /// A blank value leaves the variable as it is, or to be filled in.
+    /// Makes the key read `variable`, and adds the value to `.env`. A blank value leaves the
+    /// variable as it is, or to be filled in.
     pub fn set_secret(&mut self, key: &str, variable: &str, value: &str) {
         self.set(key, format!("${{{variable}}}"));
         let dotenv = self.dotenv.display();
@@ -72,7 +74,7 @@ impl Draft {
         self.variables += &format!("{variable}={}\n", quoted(value));
     }
 
-    /// Asks for a secret, and gives what was typed, or else what the variable holds already.
+    /// Asks for a secret, and returns what was typed, or else what the variable holds already.
     pub fn ask_secret(
         &mut self,
         dialogue: &Dialogue,
@@ -92,12 +94,12 @@ impl Draft {
         Ok(Some(typed).filter(|typed| !typed.is_empty()).or(known))
     }
 
-    /// Adds a line to what is said at the end.
+    /// Adds a line to the final report.
     pub fn note(&mut self, note: String) {
         self.notes.push(note);
     }
 
-    /// Writes both files, and says what was done and what is left to do.
+    /// Writes both files, and returns a report of what was done and what is left to do.
     pub fn save(self) -> anyhow::Result<String> {
         let failure = |file: &PathBuf, error: io::Error| {
             anyhow!("cannot write {}: {error}. Name another place with --config.", file.display())
@@ -138,6 +140,6 @@ fn quoted(value: &str) -> String {
     if is_plain(value) {
         return value.to_owned();
     }
-    // Single quotes would not do: the reader takes `\'` at their end for an escape.
+    // Single quotes would not do: the `.env` parser takes `\'` at their end for an escape.
     format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$"))
 }

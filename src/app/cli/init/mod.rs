@@ -15,7 +15,7 @@ use self::{dialogue::Dialogue, draft::Draft};
 /// An adapter's instructions for creating the app, given the token once that is known.
 pub type SetupSteps = fn(Platform, Option<&str>) -> String;
 
-/// Nothing is written until every question has its answer.
+/// Runs the set-up. Nothing is written until every question has its answer.
 pub fn init(given: Option<&Path>, steps: SetupSteps) -> anyhow::Result<()> {
     let file = std::path::absolute(given.unwrap_or(Path::new("teamhand.toml")))
         .context("cannot tell where the configuration goes. Give its path with --config")?;
@@ -49,7 +49,7 @@ fn shell_word(path: &Path) -> String {
     if is_plain(&word) { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// Whether it needs no quotes, in a shell or in a `.env`.
+/// Whether the word needs no quotes, in a shell or in a `.env`.
 fn is_plain(word: &str) -> bool {
     word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:+=".contains(c))
 }

@@ -1,4 +1,4 @@
-//! The questions about the model.
+//! Asks which model to use, and fills in `[model]`.
 
 use teamhand_llm::{ModelConfig, Preset, presets};
 
@@ -18,7 +18,7 @@ pub fn ask(dialogue: &Dialogue, draft: &mut Draft) -> anyhow::Result<()> {
     let choice = dialogue.ask("Provider or address", Echo::Shown, |answer| {
         match pick(answer, &names).and_then(|index| presets().get(index)) {
             Some(preset) => Ok(Choice::Preset(preset)),
-            None if answer.contains("://") => address(answer).map(Choice::Address),
+            None if answer.contains("://") => check_address(answer).map(Choice::Address),
             None => Err("type a name or a number from the list, or an address".into()),
         }
     })?;
@@ -34,13 +34,13 @@ fn ask_about_preset(dialogue: &Dialogue, draft: &mut Draft, preset: &Preset) -> 
     if preset.key_variable.is_none() {
         let usual = preset.base_url.as_str();
         let url = dialogue.ask(&format!("Address [{usual}]"), Echo::Shown, |answer| {
-            address(if answer.is_empty() { usual } else { answer })
+            check_address(if answer.is_empty() { usual } else { answer })
         })?;
         draft.set_typed("base_url", "MODEL_BASE_URL", &url);
     }
     draft.set_typed("name", "MODEL_NAME", &dialogue.text("Model name", preset.model.as_deref())?);
     if let Some(variable) = &preset.key_variable {
-        draft.ask_secret(dialogue, "API key", ("api_key", variable), key)?;
+        draft.ask_secret(dialogue, "API key", ("api_key", variable), check_key)?;
     }
     Ok(())
 }
@@ -56,7 +56,7 @@ fn ask_about_address(dialogue: &Dialogue, draft: &mut Draft, url: &str) -> anyho
     draft.set("api", format);
     draft.set_typed("name", "MODEL_NAME", &dialogue.text("Model name", None)?);
 
-    let read = |answer: &str| key(answer).map(|()| answer.to_owned());
+    let read = |answer: &str| check_key(answer).map(|()| answer.to_owned());
     let key = dialogue.ask("API key (hidden; blank for none)", Echo::Hidden, read)?;
     if key.is_empty() {
         draft.note(
@@ -70,20 +70,22 @@ fn ask_about_address(dialogue: &Dialogue, draft: &mut Draft, url: &str) -> anyho
     Ok(())
 }
 
-fn address(answer: &str) -> Result<String, String> {
-    resolves(ModelConfig { base_url: Some(answer.into()), ..sound() }).map(|()| answer.to_owned())
+fn check_address(answer: &str) -> Result<String, String> {
+    validate(ModelConfig { base_url: Some(answer.into()), ..valid_model() })
+        .map(|()| answer.to_owned())
 }
 
-fn key(answer: &str) -> Result<(), String> {
-    resolves(ModelConfig { api_key: Some(answer.into()), ..sound() })
+fn check_key(answer: &str) -> Result<(), String> {
+    validate(ModelConfig { api_key: Some(answer.into()), ..valid_model() })
 }
 
-/// An answer is judged by the rules that will read it, as the one change to a sound model.
-fn resolves(model: ModelConfig) -> Result<(), String> {
+/// Validates a model by the rules that will load it. Callers put one answer into a valid model, so
+/// any error is about that answer.
+fn validate(model: ModelConfig) -> Result<(), String> {
     model.resolve(&|_| None).map(drop)
 }
 
-fn sound() -> ModelConfig {
+fn valid_model() -> ModelConfig {
     let (base_url, name) = (Some("https://host/v1".into()), Some("model".into()));
     ModelConfig { base_url, name, ..ModelConfig::default() }
 }

@@ -1,4 +1,4 @@
-//! The questions about the chat platform.
+//! Asks which chat platform to use, and fills in its section.
 
 use teamhand_protocol::Platform;
 
@@ -8,7 +8,7 @@ use super::{
     draft::Draft,
 };
 
-/// None for somebody who only wants the terminal.
+/// Returns the chosen platform, or None for somebody who only wants the terminal.
 pub fn ask(
     dialogue: &Dialogue,
     draft: &mut Draft,
@@ -34,8 +34,9 @@ pub fn ask(
             let token = secret("Bot token", ("token", "DISCORD_TOKEN"))?;
             // The token completes the invite link. The other steps are on the screen already.
             let steps = steps(platform, token.as_deref());
-            let news: Vec<_> = steps.lines().filter(|line| !first_steps.contains(line)).collect();
-            dialogue.say(&news.join("\n"))?;
+            let new_lines: Vec<_> =
+                steps.lines().filter(|line| !first_steps.contains(line)).collect();
+            dialogue.say(&new_lines.join("\n"))?;
             draft.set("guilds", dialogue.ask("Server ids", Echo::Shown, server_ids)?);
         }
         Platform::DingTalk => {

@@ -1,4 +1,4 @@
-//! `knowledge add` and `knowledge sync`.
+//! `teamhand knowledge add` and `sync`: read documents into the store, and report the counts.
 
 use std::{
     collections::BTreeSet,
@@ -18,9 +18,9 @@ use crate::{
     },
 };
 
-/// A local server may have to load its model first.
-const WAKE_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_SKIPPED_NAMED: usize = 20;
+/// How long the embedding model has for its first reply. A local server may have to load it first.
+const EMBEDDING_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_SKIPPED_LISTED: usize = 20;
 
 struct Tally {
     progress: Progress,
@@ -59,7 +59,7 @@ impl Tally {
     async fn conclude(self, knowledge: &Knowledge, more: &str) -> anyhow::Result<()> {
         let Self { progress, added, replaced, unchanged, failed } = self;
         drop(progress);
-        embed(knowledge, WAKE_TIMEOUT).await;
+        embed(knowledge, EMBEDDING_TIMEOUT).await;
         writeln!(stdout(), "Added {added}, replaced {replaced}, unchanged {unchanged}{more}.")?;
         ensure!(failed == 0, "{failed} could not be added, for the causes above.");
         Ok(())
@@ -75,7 +75,7 @@ pub async fn add(
     let paths = given.iter().filter(|it| web_address(it).is_none()).map(PathBuf::from);
     let FoundFiles { files, skipped, faults } = FoundFiles::under(paths.collect()).await?;
     let (mut tally, total) = (Tally::new(), files.len() + urls.len());
-    for path in skipped.iter().take(MAX_SKIPPED_NAMED) {
+    for path in skipped.iter().take(MAX_SKIPPED_LISTED) {
         let why =
             "Its extension is not a document's, or it links out of the folder. Name it to try it.";
         tally.progress.say(&format!("skipped: {}: {why}", path.display()));
@@ -84,9 +84,9 @@ pub async fn add(
         tally.count(&path.to_string_lossy(), &IntakeOutcome::Failed(why), (0, total));
     }
 
-    let filed = knowledge::documents(&knowledge.store).await?;
-    let caution = PlacementCheck::new(&knowledge.collections, &filed).await;
-    let mut intake = Intake::new(knowledge, filed);
+    let stored = knowledge::documents(&knowledge.store).await?;
+    let placement = PlacementCheck::new(&knowledge.collections, &stored).await;
+    let mut intake = Intake::new(knowledge, stored);
     let collection = |intake: &Intake, source: &str| {
         wanted.or(intake.collection_of(source)).unwrap_or(TEAM).to_owned()
     };
@@ -99,7 +99,7 @@ pub async fn add(
                 .progress
                 .say(&format!("warning: {source}: It stays in `{of}`, whose folder it is in."));
         }
-        let objection = caution.objection(&filing, intake.collection_of(&source));
+        let objection = placement.objection(&filing, intake.collection_of(&source));
         let outcome = match objection.filter(|_| wanted != Some(&filing.collection)) {
             Some(why) => IntakeOutcome::Failed(why),
             None => intake.take(filing, SourceContent::of_file(path).await).await?,

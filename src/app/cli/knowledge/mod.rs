@@ -1,4 +1,4 @@
-//! `teamhand knowledge`.
+//! `teamhand knowledge`: adds, searches, lists and removes the team's documents.
 
 mod adding;
 mod searching;
@@ -92,12 +92,13 @@ pub async fn knowledge(command: KnowledgeCommand, settings: &Settings) -> anyhow
     outcome
 }
 
-/// The documents can be searched by keyword even if this fails, so that is only a warning.
-async fn embed(knowledge: &Knowledge, patience: Duration) {
+/// Embeds the documents that lack vectors. A failure is only a warning, since they can still be
+/// searched by keyword.
+async fn embed(knowledge: &Knowledge, timeout: Duration) {
     let Some(embedder) = &knowledge.embedder else { return };
     let mut progress = Progress::new("Embedding");
     let embedding =
-        embedder.catch_up(&knowledge.store, patience, |done, total| progress.show(done, total));
+        embedder.catch_up(&knowledge.store, timeout, |done, total| progress.show(done, total));
     if let Err(error) = embedding.await {
         progress.say(&format!(
             "warning: [model.embedding] failed: {error:#}. Until it is back, new documents are found by keyword only."
@@ -105,7 +106,7 @@ async fn embed(knowledge: &Knowledge, patience: Duration) {
     }
 }
 
-/// Without the part after `#`, which names no other document.
+/// Parses an HTTP or HTTPS URL, and drops its fragment, which names no other document.
 fn web_address(argument: &str) -> Option<Url> {
     let mut url =
         Url::parse(argument).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
@@ -132,31 +133,32 @@ async fn remove(knowledge: &Knowledge, paths: &[String]) -> anyhow::Result<()> {
     let (documents, mut sources) = (knowledge::documents(&knowledge.store).await?, Vec::new());
     for given in paths {
         let (url, path) = (web_address(given), absolute(Path::new(given)));
-        let meant = documents.iter().map(|filed| &filed.filing).filter(|filing| match &url {
+        let matching = documents.iter().map(|stored| &stored.filing).filter(|filing| match &url {
             Some(url) => filing.source == url.as_str(),
             None => {
                 filing.source == *given
                     || !given.is_empty() && Path::new(&filing.source).starts_with(&path)
             }
         });
-        let meant = Vec::from_iter(meant);
+        let matching = Vec::from_iter(matching);
         ensure!(
-            !meant.is_empty(),
+            !matching.is_empty(),
             "nothing was added from {given}. `teamhand knowledge list` shows what was."
         );
-        if let Some(synced) = meant.iter().find(|it| it.is_synced && Path::new(&it.source).exists())
+        if let Some(synced) =
+            matching.iter().find(|it| it.is_synced && Path::new(&it.source).exists())
         {
-            let is_still =
+            let is_still_synced =
                 knowledge.collections.filing(Path::new(&synced.source), "", "").is_synced;
             ensure!(
-                !is_still,
+                !is_still_synced,
                 "{} is in a folder of [knowledge.{}], so it would come back. Move the file, or take \
                  the folder out of the configuration.",
                 synced.source,
                 synced.collection
             );
         }
-        sources.extend(meant.iter().map(|filing| filing.source.as_str()));
+        sources.extend(matching.iter().map(|filing| filing.source.as_str()));
     }
     sources.sort_unstable();
     sources.dedup();

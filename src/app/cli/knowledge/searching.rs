@@ -1,4 +1,4 @@
-//! `knowledge search`.
+//! `teamhand knowledge search`: prints the passages that match a query best.
 
 use std::io::{Write, stdout};
 
@@ -18,19 +18,19 @@ pub async fn search(
     knowledge: &Knowledge,
     readable: &ReadableCollections,
     query: &str,
-    most: usize,
+    limit: usize,
     json: bool,
 ) -> anyhow::Result<()> {
-    let (mut progress, mut told) = (Progress::new("Searching"), Vec::new());
+    let (mut progress, mut warned) = (Progress::new("Searching"), Vec::new());
     if !knowledge::has_documents(&knowledge.store, readable).await? {
         progress.say("There is nothing to search yet. Run `teamhand knowledge add` or `teamhand knowledge sync`.");
     }
     embed(knowledge, Embedder::QUERY_TIMEOUT).await;
     let mut answer = async |query: &str| {
-        let found = knowledge.search(readable, query, most).await?;
+        let found = knowledge.search(readable, query, limit).await?;
         for shortfall in found.shortfalls {
-            if !told.contains(&std::mem::discriminant(&shortfall)) {
-                told.push(std::mem::discriminant(&shortfall));
+            if !warned.contains(&std::mem::discriminant(&shortfall)) {
+                warned.push(std::mem::discriminant(&shortfall));
                 progress.say(&format!("warning: {shortfall}"));
             }
         }

@@ -1,4 +1,4 @@
-//! The overview for admins: the last 30 days, and how each connection stands.
+//! The overview page for admins: the last 30 days, and the state of each connection.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ struct Chart {
     title: String,
     headline: String,
     top: String,
-    /// Each with its place from the left, its height out of 100, and its words.
+    /// Each bar's offset from the left, its height out of 100, and its label.
     bars: Vec<(i64, i64, String)>,
 }
 
@@ -46,7 +46,7 @@ struct Overview<'o> {
     services: Vec<Service>,
 }
 
-fn success(day: &DayTotals) -> i64 {
+fn success_percent(day: &DayTotals) -> i64 {
     let ended = (day.answered + day.failed).max(1);
     (day.answered * 100 + ended / 2) / ended
 }
@@ -62,7 +62,7 @@ pub async fn overview(Admin(visitor): Admin) -> Page {
     visitor.page("overview", Overview { ui, first_day, last_day, charts, causes, services }).await
 }
 
-/// `days` has each by its distance from `first_day`.
+/// Builds the charts. The keys of `days` count days since `first_day`.
 fn charts(ui: &Ui, first_day: Date, days: &BTreeMap<i64, DayTotals>) -> Vec<Chart> {
     let total = days.values().fold(DayTotals::default(), |sum, day| DayTotals {
         runs: sum.runs + day.runs,
@@ -72,26 +72,26 @@ fn charts(ui: &Ui, first_day: Date, days: &BTreeMap<i64, DayTotals>) -> Vec<Char
         tokens: sum.tokens + day.tokens,
         microdollars: sum.microdollars + day.microdollars,
     });
-    let chart = |key: &str, value: fn(&DayTotals) -> i64, words: fn(i64) -> String| {
+    let chart = |key: &str, value: fn(&DayTotals) -> i64, format_value: fn(i64) -> String| {
         let top = days.values().map(value).max().unwrap_or_default();
         let bars = days.iter().map(|(nth, day)| {
             let date = first_day.saturating_add(nth.days());
             (
                 (*nth).min(DAYS - 1) * 10,
                 (value(day) * 100 / top.max(1)).max(1),
-                format!("{date}: {}", words(value(day))),
+                format!("{date}: {}", format_value(value(day))),
             )
         });
         Chart {
             title: ui.t(&format!("chart.{key}")),
-            headline: words(value(&total)),
-            top: words(top),
+            headline: format_value(value(&total)),
+            top: format_value(top),
             bars: bars.collect(),
         }
     };
     vec![
         chart("runs", |day| day.runs, grouped),
-        chart("success", success, |percent| format!("{percent}%")),
+        chart("success", success_percent, |percent| format!("{percent}%")),
         chart("failed", |day| day.failed, grouped),
         chart("tokens", |day| day.tokens, grouped),
         chart("cost", |day| day.microdollars, |micro| dollars(Some(micro as f64 / 1e6))),

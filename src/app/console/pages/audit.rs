@@ -1,4 +1,4 @@
-//! The audit log, for admins.
+//! The audit log's page and its export, for admins.
 
 use askama::Template;
 use axum::{body::Body, extract::Query, http::header, response::IntoResponse};
@@ -39,7 +39,7 @@ impl Search {
 
 #[derive(Template)]
 #[template(path = "audit.html")]
-struct Log<'l> {
+struct AuditPage<'l> {
     ui: &'l Ui,
     search: &'l Search,
     lines: Vec<AuditLine>,
@@ -51,7 +51,7 @@ pub async fn page(Admin(visitor): Admin, Query(search): Query<Search>) -> Page {
     let lines =
         audit::audit_lines(&visitor.console.store, &reader, &search.filter(ui), PAGE_SIZE).await?;
     let next = lines.get(PAGE_SIZE as usize - 1).map(|line| line.id);
-    visitor.page("audit", Log { ui, search: &search, lines, next }).await
+    visitor.page("audit", AuditPage { ui, search: &search, lines, next }).await
 }
 
 pub async fn export(Admin(visitor): Admin, Query(search): Query<Search>) -> Page {

@@ -1,4 +1,4 @@
-//! Cards, and what their buttons and forms do. A press is a click like any platform's.
+//! Renders cards, and handles their buttons and forms as clicks like any platform's.
 
 use askama::Template;
 use axum::{
@@ -17,16 +17,16 @@ use crate::{
     engine::commands::ActionResult,
 };
 
-/// The chat's script sends this, and keeps the page as it is.
-pub const IN_PLACE: &str = "x-in-place";
+/// The header that the chat's script sends to stay on its page, without a redirect.
+pub const IN_PLACE_HEADER: &str = "x-in-place";
 
 #[derive(Template)]
 #[template(path = "card.html")]
 pub struct CardView<'c> {
     pub card: &'c Card,
-    /// The page that it is on.
+    /// The page that the card is on.
     pub back: &'c str,
-    /// Its id on that page, which opens there after a press.
+    /// The card's id on that page, which scrolls there after a click.
     pub anchor: &'c str,
 }
 
@@ -58,7 +58,8 @@ impl FormView<'_> {
     }
 }
 
-/// Only ever the name of a page of ours, with at most a run's id.
+/// Returns `back` if it is a plain page name, with at most a run's id, and else `chat`. So no
+/// redirect leaves the console.
 fn own_page(back: &str) -> &str {
     let is_plain = back.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"?=".contains(&byte));
     if is_plain && !back.is_empty() { back } else { "chat" }
@@ -68,7 +69,7 @@ pub fn back_to(back: &str) -> Redirect {
     Redirect::to(own_page(back))
 }
 
-/// The same, at the card that was pressed.
+/// Like [`back_to`], but to the card that was clicked.
 fn back_to_card(back: &str, anchor: Option<&String>) -> Redirect {
     let is_plain =
         |id: &&String| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
@@ -78,7 +79,8 @@ fn back_to_card(back: &str, anchor: Option<&String>) -> Redirect {
     }
 }
 
-/// The pairs hold `back`, perhaps an `anchor`, and either a button's `value` or a `form` with each `field`.
+/// Handles a click or a submitted form. The pairs hold `back`, perhaps an `anchor`, and either a
+/// button's `value` or a `form` with each `field`.
 pub async fn press(
     visitor: Visitor,
     headers: HeaderMap,
@@ -97,17 +99,17 @@ pub async fn press(
         value: form.or(all("value").next()).cloned().unwrap_or_default(),
     };
     let (console, is_in_chat) = (&visitor.console, back == "chat");
-    match console.gateway.take_click(&click, values, is_in_chat).await? {
+    match console.gateway.handle_click(&click, values, is_in_chat).await? {
         ActionResult::Form(form) => {
             let section = if is_in_chat { "chat" } else { "approvals" };
             return visitor.page(section, FormView { ui: &visitor.ui, form: &form, back }).await;
         }
-        ActionResult::Notice(word) if !is_in_chat => {
-            sessions::leave_notice(&console.store, &visitor.session, Some(&word)).await?
+        ActionResult::Notice(notice) if !is_in_chat => {
+            sessions::set_notice(&console.store, &visitor.session, Some(&notice)).await?
         }
         ActionResult::Notice(_) | ActionResult::None => {}
     }
-    Ok(if headers.contains_key(IN_PLACE) {
+    Ok(if headers.contains_key(IN_PLACE_HEADER) {
         StatusCode::NO_CONTENT.into_response()
     } else {
         back_to_card(back, all("anchor").next()).into_response()

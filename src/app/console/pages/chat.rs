@@ -1,4 +1,4 @@
-//! The chat: its posts, news of them as they change, and what the person sends.
+//! The chat page: its posts, a stream of updates to them, and the messages that the person sends.
 
 use std::{collections::HashMap, convert::Infallible, time::Duration};
 
@@ -17,7 +17,7 @@ use teamhand_protocol::{Addressing, Attachment, Content, File, Gateway, Incoming
 use teamhand_text::digest;
 use tokio::time::{sleep, timeout};
 
-use super::buttons::{CardView, IN_PLACE};
+use super::buttons::{CardView, IN_PLACE_HEADER};
 use crate::{
     app::console::{
         frame::{Page, Ui},
@@ -31,14 +31,14 @@ use crate::{
 };
 
 const MAX_FILES: usize = 10;
-const MAX_TEXT_CHARS: usize = 1 << 20;
-/// Another replica's posts ring no bell here.
+const MAX_TEXT_BYTES: usize = 1 << 20;
+/// How often an open page's posts are read, since another replica's posts cause no wakeup here.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_POLL_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Template)]
 #[template(path = "chat.html")]
-struct Chat<'c> {
+struct ChatPage<'c> {
     ui: &'c Ui,
     posts: Vec<String>,
     nonce: String,
@@ -51,7 +51,7 @@ struct PostView<'p> {
     post: &'p WebPost,
     class: &'static str,
     html: String,
-    /// The person's own words are shown as they typed them.
+    /// The person's own text, which is shown as they typed it.
     text: Option<&'p str>,
     file: Option<&'p str>,
     is_picture: bool,
@@ -73,7 +73,7 @@ fn picture_type(name: &str) -> Option<&'static str> {
     }
 }
 
-/// Empty for one that was taken down.
+/// Renders a post as HTML. Empty for one that was removed.
 fn render(ui: &Ui, post: &WebPost) -> askama::Result<String> {
     let (mut text, mut file) = (None, None);
     let (class, html) = match &post.content {
@@ -114,18 +114,19 @@ pub async fn page(visitor: Visitor) -> Page {
         posts::web_posts(&store, person, &Vec::from_iter(versions.iter().map(|(key, _)| key)))
             .await?;
     let posts = posts.iter().map(|post| render(ui, post)).collect::<Result<_, _>>()?;
-    visitor.page("chat", Chat { ui, posts, nonce: random_code(20) }).await
+    visitor.page("chat", ChatPage { ui, posts, nonce: random_code(20) }).await
 }
 
-/// What one open page has been told.
-struct Watch {
+/// The stream of updates for one open page, with the state that it was last sent.
+struct UpdateStream {
     visitor: Visitor,
     versions: HashMap<String, i64>,
     is_busy: Option<bool>,
 }
 
-impl Watch {
-    /// None when the stream should end. The browser then asks again, and is refused if it has to be.
+impl UpdateStream {
+    /// Waits for the next update. None when the stream should end: the browser then reconnects, and
+    /// is refused if it has lost access.
     async fn next(&mut self) -> Option<Event> {
         let console = self.visitor.console.clone();
         let (store, mut wakeup) = (&console.store, console.store.wakeups().listen(Wakeup::Done));
@@ -144,11 +145,12 @@ impl Watch {
                 let posts = posts
                     .iter()
                     .map(|post| Some(json!({"key": post.key, "html": render(&ui, post).ok()?})));
-                let news = json!({"busy": is_busy, "posts": posts.collect::<Option<Vec<_>>>()?});
+                let update = json!({"busy": is_busy, "posts": posts.collect::<Option<Vec<_>>>()?});
                 self.versions = versions.into_iter().collect();
-                return Some(Event::default().data(news.to_string()));
+                return Some(Event::default().data(update.to_string()));
             }
-            // The bell rings for everybody's work, so it is heeded only while this person waits.
+            // Wakeups come for everybody's work, so they are followed closely only while this
+            // person waits.
             sleep(if is_busy { MIN_POLL_DELAY } else { POLL_INTERVAL / 2 }).await;
             timeout(POLL_INTERVAL / 2, wakeup.changed()).await.ok();
         }
@@ -156,17 +158,17 @@ impl Watch {
     }
 }
 
-pub async fn news(visitor: Visitor) -> Page {
-    let watch = Watch { visitor, versions: HashMap::new(), is_busy: None };
-    let events = futures::stream::unfold(watch, |mut watch| async move {
-        Some((Ok::<_, Infallible>(watch.next().await?), watch))
+pub async fn stream_updates(visitor: Visitor) -> Page {
+    let updates = UpdateStream { visitor, versions: HashMap::new(), is_busy: None };
+    let events = futures::stream::unfold(updates, |mut updates| async move {
+        Some((Ok::<_, Infallible>(updates.next().await?), updates))
     });
-    // Or else nginx would hold the events back.
+    // Without this header, nginx would buffer the events.
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default()))
         .into_response())
 }
 
-/// Its text, its files, and what tells it from another. None if it is over a limit.
+/// Reads a message's text, files and nonce from the form. None if it is over a limit.
 async fn read_message(mut form: Multipart) -> Option<(String, Vec<File>, String)> {
     let (mut text, mut files, mut nonce) = (String::new(), Vec::new(), random_code(20));
     while let Some(field) = form.next_field().await.ok()? {
@@ -181,18 +183,18 @@ async fn read_message(mut form: Multipart) -> Option<(String, Vec<File>, String)
         }
     }
     files.retain(|file| !file.bytes.is_empty());
-    let fits = text.len() <= MAX_TEXT_CHARS
+    let fits = text.len() <= MAX_TEXT_BYTES
         && files.len() <= MAX_FILES
         && files.iter().all(|it| it.bytes.len() <= MAX_FILE_BYTES);
     fits.then_some((text, files, nonce))
 }
 
-pub async fn say(visitor: Visitor, headers: HeaderMap, form: Multipart) -> Page {
+pub async fn send_message(visitor: Visitor, headers: HeaderMap, form: Multipart) -> Page {
     let Some((text, files, nonce)) = read_message(form).await else {
         return Ok((StatusCode::PAYLOAD_TOO_LARGE, visitor.ui.t("chat.too_large")).into_response());
     };
     let (console, person) = (&visitor.console, &visitor.person.id);
-    // A message that is sent again after a lost response is the same one.
+    // A message that is sent again after a lost response gets the same id, and is a duplicate.
     let id = digest([&person.to_string(), &nonce, &text]);
     let mut attachments = Vec::new();
     for (nth, file) in files.into_iter().enumerate() {
@@ -228,7 +230,7 @@ pub async fn say(visitor: Visitor, headers: HeaderMap, form: Multipart) -> Page 
         };
         console.gateway.message(message).await?;
     }
-    Ok(if headers.contains_key(IN_PLACE) {
+    Ok(if headers.contains_key(IN_PLACE_HEADER) {
         StatusCode::NO_CONTENT.into_response()
     } else {
         Redirect::to("chat").into_response()
@@ -236,13 +238,14 @@ pub async fn say(visitor: Visitor, headers: HeaderMap, form: Multipart) -> Page 
 }
 
 #[derive(Deserialize)]
-pub struct Key {
+pub struct FileQuery {
     #[serde(default)]
     key: String,
 }
 
-/// Anything but a picture is only ever saved, so that no file becomes a page of ours.
-pub async fn file(visitor: Visitor, Query(Key { key }): Query<Key>) -> Page {
+/// Serves a post's file. Anything but a picture is only ever a download, so that no file becomes a
+/// page of ours.
+pub async fn file(visitor: Visitor, Query(FileQuery { key }): Query<FileQuery>) -> Page {
     let Some(File { name, bytes }) =
         posts::web_file(&visitor.console.store, &visitor.person.id, &key).await?
     else {

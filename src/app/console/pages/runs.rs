@@ -1,4 +1,4 @@
-//! The list of runs, and one run's timeline.
+//! The pages that list runs, and show one run's timeline.
 
 use askama::Template;
 use axum::{extract::Query, http::StatusCode};
@@ -21,8 +21,8 @@ use crate::{
 
 const PAGE_SIZE: u32 = 50;
 const MAX_TEXT_CHARS: usize = 20_000;
-/// The width of a timeline's bars together.
-const TRACK: i64 = 1_000;
+/// The full width of a timeline, in the units of its bars.
+const TIMELINE_WIDTH: i64 = 1_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -33,17 +33,17 @@ pub struct Search {
     skip: u32,
 }
 
-/// A run's figures, in words.
+/// A run, with its figures formatted for display.
 struct RunView {
     run: RunSummary,
     request: String,
     outcome: &'static str,
     rating: &'static str,
     time: String,
-    spent: Spent,
+    spent: UsageView,
 }
 
-struct Spent {
+struct UsageView {
     tokens: String,
     input: String,
     cached: String,
@@ -51,7 +51,7 @@ struct Spent {
     cost: String,
 }
 
-impl Spent {
+impl UsageView {
     fn of(usage: Usage) -> Self {
         let [tokens, input, cached, output] =
             [usage.input + usage.output, usage.input, usage.cache_read, usage.output].map(count);
@@ -70,7 +70,7 @@ impl RunView {
             outcome: run.outcome.as_str(),
             rating: run.rating.map_or("", Rating::as_str),
             time: run.worked_ms.map_or("–".into(), duration),
-            spent: Spent::of(run.usage),
+            spent: UsageView::of(run.usage),
             run,
         }
     }
@@ -78,10 +78,10 @@ impl RunView {
 
 #[derive(Template)]
 #[template(path = "runs.html")]
-struct List<'l> {
+struct RunListPage<'l> {
     ui: &'l Ui,
     search: &'l Search,
-    /// Each with whether it is chosen.
+    /// The filter's options, each with whether it is selected.
     outcomes: Vec<(&'static str, bool)>,
     ratings: Vec<(&'static str, bool)>,
     runs: Vec<RunView>,
@@ -102,7 +102,7 @@ pub async fn list(visitor: Visitor, Query(search): Query<Search>) -> Page {
         (runs::runs(&visitor.console.store, &visitor.reader().await?, &filter).await?, &visitor.ui);
     let next = (runs.len() > PAGE_SIZE as usize).then(|| search.skip.saturating_add(PAGE_SIZE));
     runs.truncate(PAGE_SIZE as usize);
-    let list = List {
+    let list = RunListPage {
         ui,
         search: &search,
         outcomes: RunStatus::ALL.map(|it| (it.as_str(), Some(it) == outcome)).into(),
@@ -121,7 +121,7 @@ struct StepView {
     is_error: bool,
     run: Option<RunId>,
     time: String,
-    spent: Option<Spent>,
+    spent: Option<UsageView>,
     left: i64,
     width: i64,
     preview: String,
@@ -129,12 +129,13 @@ struct StepView {
 }
 
 impl StepView {
-    /// The timeline runs from `start` for `length` milliseconds.
+    /// Places a step on a timeline that runs from `start` for `length` milliseconds.
     fn of(step: TimelineStep, (start, length): (Timestamp, i64)) -> Self {
         let place = |time: Timestamp| {
-            ((time.as_millisecond() - start.as_millisecond()) * TRACK / length).clamp(0, TRACK)
+            ((time.as_millisecond() - start.as_millisecond()) * TIMELINE_WIDTH / length)
+                .clamp(0, TIMELINE_WIDTH)
         };
-        let left = place(step.started_at).min(TRACK - 6);
+        let left = place(step.started_at).min(TIMELINE_WIDTH - 6);
         let indented = |text: &String| match serde_json::from_str::<Value>(text) {
             Ok(json @ (Value::Object(_) | Value::Array(_))) => format!("{json:#}"),
             _ => text.clone(),
@@ -148,10 +149,10 @@ impl StepView {
                 step.millis().map_or("…".into(), duration)
             },
             left,
-            width: (step.ended_at.map_or(TRACK, place) - left).max(6),
+            width: (step.ended_at.map_or(TIMELINE_WIDTH, place) - left).max(6),
             preview: words().next().map(|text| one_line(text, 160)).unwrap_or_default(),
             texts: words().map(|text| clip(&indented(text), MAX_TEXT_CHARS).into()).collect(),
-            spent: step.usage.map(Spent::of),
+            spent: step.usage.map(UsageView::of),
             outcome: step.outcome.unwrap_or_default().replace('_', " "),
             is_error: step.is_error,
             name: step.name,
@@ -162,7 +163,7 @@ impl StepView {
 
 #[derive(Template)]
 #[template(path = "run.html")]
-struct One<'o> {
+struct RunPage<'o> {
     ui: &'o Ui,
     view: RunView,
     steps: Vec<StepView>,
@@ -172,16 +173,16 @@ struct One<'o> {
 }
 
 #[derive(Deserialize)]
-pub struct Id {
+pub struct RunQuery {
     #[serde(default)]
     id: String,
 }
 
-pub async fn one(visitor: Visitor, Query(Id { id }): Query<Id>) -> Page {
+pub async fn show(visitor: Visitor, Query(RunQuery { id }): Query<RunQuery>) -> Page {
     let (console, ui, id) = (&visitor.console, &visitor.ui, RunId::new(id));
     let mut reader = visitor.reader().await?;
     let mut runs = runs::run_with_subagents(&console.store, &reader, &id).await?;
-    // An admin may have the words of a room that they are in themselves.
+    // An admin may read the text of a run in a room that they are in themselves.
     if let Some(run) = runs.first().filter(|run| run.request.is_none() && !run.is_direct)
         && console.web.is_in_room(&visitor.person.id, &run.room).await
     {
@@ -207,5 +208,5 @@ pub async fn one(visitor: Visitor, Query(Id { id }): Query<Id>) -> Page {
             Some(CardView { card, back, anchor: "sharing" }.render().map_err(anyhow::Error::from)?);
     }
     let view = RunView::of(run.clone(), ui);
-    visitor.page("runs", One { ui, view, steps, is_own, sharing }).await
+    visitor.page("runs", RunPage { ui, view, steps, is_own, sharing }).await
 }

@@ -27,8 +27,9 @@ pub struct LinkQuery {
     code: String,
 }
 
-/// Previews and link scanners fetch a link before its owner does, so only the button uses it up.
-/// The page names the account, since anybody can pass a link of their own on.
+/// Shows the page of a sign-in link. Previews and link scanners fetch a link before its owner does,
+/// so only the button uses it up. The page names the account, since anybody can pass a link of
+/// their own on.
 pub async fn offer(
     State(console): State<Arc<Console>>,
     headers: HeaderMap,
@@ -39,8 +40,8 @@ pub async fn offer(
         return Err(ui.refuse(StatusCode::UNAUTHORIZED, "bad_link"));
     };
     let profile = console.profile(&owner).await?;
-    let present = sessions::visitor(&console.store, session_in(&headers)).await?;
-    let replaces = present.map(|(person, _)| person).filter(|person| *person != owner);
+    let current = sessions::visitor(&console.store, session_in(&headers)).await?;
+    let replaces = current.map(|(person, _)| person).filter(|person| *person != owner);
     ui.lone_page("sign_in", Some(Offer { code: &link.code, person: profile.person, replaces }))
 }
 
@@ -56,7 +57,7 @@ pub async fn accept(
     Ok((cookie, Redirect::to("chat")).into_response())
 }
 
-pub async fn leave(visitor: Visitor) -> Page {
+pub async fn sign_out(visitor: Visitor) -> Page {
     sessions::sign_out(&visitor.console.store, &visitor.person.id).await?;
     Ok((visitor.console.set_cookie(SESSION_COOKIE, "", 0), Redirect::to("chat")).into_response())
 }

@@ -1,4 +1,4 @@
-//! The pages that list a person's own things.
+//! The pages that list a person's approval requests, memory, skills, schedules and accounts.
 
 use askama::Template;
 
@@ -7,7 +7,7 @@ use crate::app::console::{frame::Page, markdown, resource_cards::UserResources, 
 
 #[derive(Template)]
 #[template(path = "belongings.html")]
-struct List {
+struct ResourcePage {
     title: String,
     about: String,
     empty: String,
@@ -29,7 +29,9 @@ async fn list(visitor: Visitor, page: &str, which: UserResources) -> Page {
         .collect::<Result<_, _>>()?;
     let [title, about, empty] =
         ["page", "about", "empty"].map(|kind| visitor.ui.t(&format!("{kind}.{page}")));
-    visitor.page(page, List { title, about: markdown::html(&about), empty, is_empty, cards }).await
+    visitor
+        .page(page, ResourcePage { title, about: markdown::html(&about), empty, is_empty, cards })
+        .await
 }
 
 pub async fn approvals(visitor: Visitor) -> Page {

@@ -1,4 +1,4 @@
-//! Makes one attempt at one message, and decides from its outcome what happens next.
+//! Makes one attempt to send an outbox message, and records the outcome: sent, retried or failed.
 
 use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
@@ -19,17 +19,18 @@ use crate::{
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
 /// About a week of tries at the longest backoff.
 const MAX_ATTEMPTS: i64 = 2_000;
-/// Uploads can be out of order when posts are not. After this many attempts a document goes as
-/// text, and any other file is overtaken.
+/// Uploads can fail while posts work. After this many attempts a document goes as text, and any
+/// other file stops holding up later messages.
 const MAX_UPLOAD_ATTEMPTS: i64 = 3;
 const MAX_LOAD_ATTEMPTS: i64 = 10;
-/// A claim that ran out may have posted nothing, so it does not use up the one repeat. This bounds
-/// the copies of a message whose outcome is never stored.
+/// Limits the copies of a message whose outcome is never stored. An expired claim may have posted
+/// nothing, so it does not use up the one repeat that an unconfirmed post gets.
 const MAX_EXPIRED_CLAIMS: i64 = 5;
-/// The one repeat of a post in doubt waits for a lease, or this long, so that a short outage is over.
+/// The one repeat of an unconfirmed post waits for a lease's length, up to this long, so that a
+/// short outage is over.
 const MAX_REPEAT_DELAY: Duration = Duration::from_secs(10);
 
-/// Returns how long the message now waits for a rate limit, if it does.
+/// Tries to send the message. Returns how long it now waits for a rate limit, if it does.
 pub async fn send(
     store: &Store,
     adapter: &dyn Adapter,
@@ -69,7 +70,7 @@ pub async fn send(
     if let (true, Destination::Person(_), Content::Card(card)) =
         (is_redirected, &outbound.delivery.to, &mut outbound.delivery.content)
     {
-        // Words that are typed in the DM belong to the DM's own conversation.
+        // Drops the hint to type an answer: text typed in the DM goes to the DM's own conversation.
         card.rows.retain(|row| *row != Row::text(t!("question.hint")));
     }
     if let Some(text) = document_as_text(adapter, &outbound) {
@@ -85,7 +86,8 @@ pub async fn send(
             without_waiting(adapter.send(delivery)).await
         }
     };
-    // Unless the outcome is stored the message is sent again, which DingTalk cannot tell from a new one.
+    // Storing the outcome is retried, or the message would be sent again, and DingTalk cannot
+    // detect duplicates.
     match while_claimed(store, outbound, sending).await {
         None => {}
         Some(Ok(posted)) => {
@@ -161,14 +163,14 @@ async fn record_error(
     Ok(None)
 }
 
-/// Whether all that is left to do is to change or remove a message, which nothing need wait for.
+/// Whether all that is left is to change or remove a posted message, which nothing need wait for.
 pub(super) fn is_edit(outbound: &OutboxMessage) -> bool {
     let delivery = &outbound.delivery;
     let is_answer = matches!(delivery.content, Content::Answer(_));
     delivery.replaces.is_some() && (!is_answer || delivery.checkpoint.is_shown())
 }
 
-/// The text to send for a document that was refused as a file, or whose platform is better without one.
+/// The text to send for a document that was refused as a file, or whose platform prefers text.
 fn document_as_text(adapter: &dyn Adapter, outbound: &OutboxMessage) -> Option<Content> {
     let Content::File(File { name, bytes }) = &outbound.delivery.content else { return None };
     if !outbound.is_document
@@ -187,7 +189,7 @@ fn document_as_text(adapter: &dyn Adapter, outbound: &OutboxMessage) -> Option<C
     (outbound.goes_as_text || !is_markdown && fits(&as_code)).then_some(Content::Notice(as_code))
 }
 
-/// Keeps the claim alive during slow work. None if another process took the message over.
+/// Renews the claim during slow work. None if another process took the message over.
 async fn while_claimed<T>(
     store: &Store,
     outbound: &OutboxMessage,
@@ -198,19 +200,21 @@ async fn while_claimed<T>(
         loop {
             let due = *renewed.lock() + store.lease() / 3;
             sleep_until(due).await;
-            let asked = Instant::now();
+            let asked_at = Instant::now();
             match outbox::keep_claim(store, outbound).await {
-                Ok(true) => *renewed.lock() = asked,
+                Ok(true) => *renewed.lock() = asked_at,
                 Ok(false) => return,
                 Err(_) => sleep(POLL / 4).await,
             }
-            // An edit that hangs is overtaken too. If this fails, the next renewal does it.
+            // An edit that hangs stops holding up later messages. If this fails, the next renewal
+            // does it.
             if is_edit(outbound) {
                 outbox::overtake(store, outbound).await.ok();
             }
         }
     };
-    // A process that was paused or cut off past its claim sends no more until it knows that it still has it.
+    // A process that was paused or cut off until its claim expired sends no more until it has
+    // renewed the claim.
     let guarded = poll_fn(|context| {
         let is_ours = renewed.lock().elapsed() < store.lease();
         if is_ours { work.as_mut().poll(context) } else { Poll::Pending }

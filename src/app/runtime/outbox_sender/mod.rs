@@ -1,5 +1,5 @@
 //! Sends one adapter's part of the outbox: each person's messages to a place in order, and all
-//! others side by side.
+//! others concurrently.
 
 mod attempt;
 mod refusal;
@@ -21,35 +21,36 @@ use crate::{
 };
 
 const MAX_IN_FLIGHT: usize = 256;
-/// Each is in memory while it is sent.
+/// How many large files are sent at once. Each is in memory while it is sent.
 const MAX_LARGE_FILES: usize = 2;
 /// The store counts whole milliseconds, so a timer is set this much later than its message is due.
 const TIMER_MARGIN: Duration = Duration::from_millis(2);
-/// The rest of the time to flush is for sends to end in, since one that is cut off is in doubt.
+/// How long a shutdown goes on claiming messages. The rest of `FLUSH_TIMEOUT` lets sends finish,
+/// since the outcome of an interrupted one is unknown.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Runs until `last_call`, and then sends what is due for a few seconds more.
-pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
-    // With a token that turns out to be wrong, every waiting message would be given up as refused.
+/// Sends messages until `shutdown`, and then sends what is due for a few seconds more.
+pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, shutdown: &CancellationToken) {
+    // Waits for the adapter: with a wrong token, every queued message would be given up as refused.
     while !adapter.is_ready() {
-        if last_call.run_until_cancelled(sleep(Duration::from_millis(20))).await.is_none() {
+        if shutdown.run_until_cancelled(sleep(Duration::from_millis(20))).await.is_none() {
             return;
         }
     }
     tokio::select! {
-        () = send_all(store, adapter, last_call) => {}
-        () = async { last_call.cancelled().await; sleep(FLUSH_TIMEOUT).await } => {}
+        () = send_all(store, adapter, shutdown) => {}
+        () = async { shutdown.cancelled().await; sleep(FLUSH_TIMEOUT).await } => {}
     }
 }
 
-async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &CancellationToken) {
+async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, shutdown: &CancellationToken) {
     let (route, mut wakeup) =
         (adapter.route(), store.wakeups().listen(Wakeup::Outbox(adapter.route())));
     let (mut sending, mut errors) = (JoinSet::new(), ErrorLog::default());
     let large_files = Arc::new(Semaphore::new(MAX_LARGE_FILES));
     // When the messages that met a rate limit here fall due, so that none has to wait for a poll.
     let mut timers = BTreeSet::new();
-    let mut last_claim = None;
+    let mut claim_deadline = None;
     loop {
         wakeup.mark_unchanged();
         while let Some(ended) = sending.try_join_next() {
@@ -57,13 +58,14 @@ async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &Cancell
         }
         let now = Instant::now();
         timers = timers.split_off(&now);
-        let closing = last_call.is_cancelled();
-        if closing && now > *last_claim.get_or_insert(now + CLAIM_TIMEOUT) {
+        let closing = shutdown.is_cancelled();
+        if closing && now > *claim_deadline.get_or_insert(now + CLAIM_TIMEOUT) {
             return drop(sending.join_all().await);
         }
-        let places = MAX_IN_FLIGHT.saturating_sub(sending.len());
+        let free_slots = MAX_IN_FLIGHT.saturating_sub(sending.len());
         let claimed =
-            outbox::claim_messages(store, &route, places, large_files.available_permits()).await;
+            outbox::claim_messages(store, &route, free_slots, large_files.available_permits())
+                .await;
         let (claimed_messages, has_more) =
             errors.report("read the outbox", claimed).unwrap_or_default();
         for outbound in claimed_messages {
@@ -84,14 +86,14 @@ async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, last_call: &Cancell
             continue;
         }
         let timer = timers.first().copied();
-        if closing && sending.is_empty() && (timer.is_none() || timer > last_claim) {
+        if closing && sending.is_empty() && (timer.is_none() || timer > claim_deadline) {
             return;
         }
         let poll = Instant::now() + POLL;
         tokio::select! {
             _ = timeout_at(timer.map_or(poll, |timer| timer.min(poll)), wakeup.changed()) => {}
             Some(ended) = sending.join_next() => timers.extend(ended.ok().flatten()),
-            () = last_call.cancelled(), if !closing => {}
+            () = shutdown.cancelled(), if !closing => {}
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What becomes of a message that is refused for good: it goes elsewhere in its room, then to its
+//! Handles a message that the platform refuses for good: it goes elsewhere in its room, then to its
 //! owner's DM, and only then is given up.
 
 use std::time::Duration;
@@ -23,14 +23,14 @@ pub async fn redirect_or_give_up(
 ) -> anyhow::Result<()> {
     let delivery = &outbound.delivery;
     let place = match &delivery.to {
-        // What a room's rules refuse for its words must not get in by another way.
+        // Content that a room's rules refuse must not get in by another way.
         _ if is_edit(outbound) || failure.cause == Cause::ContentRefused => None,
         Destination::Place(place) => Some(place).filter(|place| place.kind != RoomKind::Direct),
         Destination::Ephemeral(..) | Destination::Person(_) => None,
     };
     let Some(place) = place else { return give_up(store, outbound, failure).await };
     if delivery.to == outbound.destination
-        && let Some(other) = other_form(store, outbound, place).await?
+        && let Some(other) = alternative_place(store, outbound, place).await?
     {
         tracing::info!(to = place.key(), "a message goes elsewhere in its room: {failure}");
         let mut tx = store.begin().await?;
@@ -40,7 +40,8 @@ pub async fn redirect_or_give_up(
     send_by_dm(store, outbound, failure).await
 }
 
-/// For a message that may have arrived or not, and is not posted there again.
+/// Handles a message that may or may not have arrived, and is not posted there again. One for a
+/// room goes by DM instead.
 pub async fn give_up_unconfirmed(
     store: &Store,
     outbound: &OutboxMessage,
@@ -60,8 +61,9 @@ pub async fn give_up_unconfirmed(
     }
 }
 
-/// The top of the room for a thread, and a thread for the top. Both have the same readers.
-async fn other_form(
+/// The other place to try: the room's top level for a thread, and a thread for the top level. Both
+/// have the same readers.
+async fn alternative_place(
     store: &Store,
     outbound: &OutboxMessage,
     place: &Place,
@@ -83,12 +85,12 @@ async fn send_by_dm(
     if owner.platform == Platform::Terminal {
         return give_up(store, outbound, failure).await;
     }
-    let lane = outbound.destination.ordering_key();
-    tracing::error!(to = lane, "a message cannot be sent there, and goes by DM: {cause}");
+    let ordering_key = outbound.destination.ordering_key();
+    tracing::error!(to = ordering_key, "a message cannot be sent there, and goes by DM: {cause}");
     let notice = t!("session.sent_by_dm", cause = explain(failure));
     let notice = Outgoing::new(dm.clone(), Content::Failure(notice.into()));
     let mut tx = store.begin().await?;
-    // It locks the request's session, which has to come before any other row.
+    // This locks the request's session, which has to be locked before any other row.
     if let Some(slot) = &outbound.slot {
         approvals::copy_to_deciders(&mut tx, slot).await?;
     }
@@ -99,6 +101,7 @@ async fn send_by_dm(
     tx.commit().await
 }
 
+/// Marks the message as failed, and notifies its owner where that may work.
 pub async fn give_up(
     store: &Store,
     outbound: &OutboxMessage,
@@ -113,7 +116,8 @@ pub async fn give_up(
         Destination::Person(person) if person != owner => {
             Some(t!("session.approver_unreached", person = person, cause = explain(failure)))
         }
-        // The DM may work again by now. A notice of a failure gets none, which ends the chain.
+        // The DM may work again by now. A failed failure notice gets no notice, which ends the
+        // chain.
         _ if failure.cause == Cause::Unreachable
             && !matches!(outbound.delivery.content, Content::Failure(_)) =>
         {
