@@ -1,4 +1,4 @@
-//! Who may talk, and where.
+//! Decides who may use the bot, and in which rooms.
 
 use std::time::Duration;
 
@@ -74,7 +74,7 @@ impl Access {
     }
 }
 
-/// Asks the platform's directory, and sits out faults that may pass.
+/// Fetches a profile from the platform's directory, and retries transient errors until `timeout`.
 pub async fn look_up_profile(
     adapter: &dyn Adapter,
     person: &PersonId,
@@ -92,7 +92,7 @@ pub async fn look_up_profile(
     (|| adapter.profile(person)).retry(delays).when(is_transient).await
 }
 
-/// Who may talk, and where. An `allow` list shuts out all that it does not name; an `admit` list
+/// The `[access]` settings. An `allow` list shuts out all that it does not name; an `admit` list
 /// adds to whoever else may.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -112,7 +112,7 @@ pub struct AccessConfig {
 }
 
 impl AccessConfig {
-    /// Whether the lists refuse the person, whatever their standing.
+    /// Whether the lists refuse the person, whatever their membership.
     pub fn shuts_out(&self, person: &PersonId) -> bool {
         self.deny_people.contains(person) || !(self.allow_people.is_empty() || self.names(person))
     }
@@ -127,7 +127,7 @@ impl AccessConfig {
     }
 }
 
-/// A room that is misspelled in a deny list would be let in without a word.
+/// Parses a room id strictly, since a misspelled one in a deny list would silently be let in.
 pub fn room(text: String) -> Result<RoomId, String> {
     match text.parse::<PersonId>() {
         Ok(id) if !id.user.as_str().starts_with('#') => Ok(RoomId::new(text)),

@@ -21,7 +21,7 @@ pub struct Command {
     /// What follows the `!`.
     pub name: &'static str,
     pub slash: Option<SlashArgument>,
-    /// The locale files have its line of `!help` under `help.NAME`.
+    /// Whether `!help` lists it. The locale files have its line of `!help` under `help.NAME`.
     pub is_in_help: bool,
     pub interpret: Box<Interpreter>,
 }
@@ -43,8 +43,8 @@ impl Command {
         Self::with_lookup(name, move |typed| Box::pin(ready(Ok(Some(interpret(typed))))))
     }
 
-    /// A command that reads the store first, or returns None to leave the words to a later command of
-    /// the same name.
+    /// A command that reads the store first, or returns None to leave the words to a later command
+    /// of the same name.
     pub fn with_lookup(
         name: &'static str,
         interpret: impl for<'i> Fn(
@@ -116,7 +116,7 @@ impl Invocation<'_> {
     }
 }
 
-/// What comes of a message.
+/// What to do with a message once it is interpreted.
 pub enum Response {
     /// These inputs are queued for its session.
     Queue(Vec<Input>),
@@ -156,7 +156,7 @@ pub struct CommandContext<'c, 's> {
 /// What the person who asked for an action gets back.
 pub enum ActionResult {
     None,
-    /// Markdown for them alone.
+    /// Markdown that only this person sees.
     Notice(String),
     Form(Form),
 }

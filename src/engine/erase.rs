@@ -1,4 +1,4 @@
-//! Erases everything of one person's, from every feature's tables, the engine's and the store's.
+//! Erases all of one person's data from every feature's tables, the engine's and the store's.
 
 use anyhow::Context;
 use teamhand_protocol::PersonId;
@@ -11,7 +11,7 @@ use crate::{
 pub const REDIS_IS_DOWN: &str =
     "Redis cannot be reached, and may hold copies of theirs. Run this again when it is back";
 
-/// What refers to a row goes before it.
+/// The statements for the engine's tables. A row is deleted before the row that it refers to.
 const ERASE: &[&str] = &[
     "DELETE FROM concerns WHERE person = $1 OR approval_id IN (SELECT id FROM approvals WHERE owner = $1)",
     "DELETE FROM edits WHERE owner = $1 OR approval_id IN (SELECT id FROM approvals WHERE owner = $1)",
@@ -30,7 +30,7 @@ const ERASE: &[&str] = &[
     "DELETE FROM spending WHERE owner = $1",
 ];
 
-/// Returns how many rows went.
+/// Erases the data of all of a person's accounts, and returns how many rows were deleted.
 pub async fn erase_person(
     store: &Store,
     features: &Features,

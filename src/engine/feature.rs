@@ -1,4 +1,4 @@
-//! What a feature gives the engine. Every method is optional.
+//! The traits through which a feature plugs into the engine. Every method is optional.
 
 use std::{any::Any, borrow::Cow, sync::Arc};
 
@@ -71,8 +71,8 @@ pub trait Feature: Send + Sync {
 
 pub type Features = Arc<[Box<dyn Feature>]>;
 
-/// What a feature adds to one session's prompt, files and answers, for as long as a worker holds it.
-/// Its tools find it with [`ToolContext::state`](crate::engine::tools::ToolContext::state).
+/// What a feature adds to one session's prompt, files and answers, for as long as a worker holds
+/// it. Its tools find it with [`ToolContext::state`](crate::engine::tools::ToolContext::state).
 #[async_trait]
 pub trait SessionState: Any + Send + Sync {
     /// Its part of the system message, which must be the same for everyone.
@@ -95,8 +95,8 @@ pub trait SessionState: Any + Send + Sync {
         false
     }
 
-    /// Adds what the model should read with a new task. It may record events, but must not flush the
-    /// journal, since an input and what comes of it are stored together.
+    /// Adds what the model should read with a new task. It may record events, but must not flush
+    /// the journal, since an input and what comes of it are stored together.
     async fn add_context(
         &mut self,
         _session: &mut ActiveSession<'_>,
@@ -106,7 +106,7 @@ pub trait SessionState: Any + Send + Sync {
         Ok(())
     }
 
-    /// Takes an input that the feature itself has queued.
+    /// Handles an input that the feature itself has queued.
     fn take_input(&mut self, _session: &mut ActiveSession<'_>, _input: &Input) {}
 
     /// Prepares for a request to the model. A change in what it returns starts a new epoch.
@@ -134,7 +134,7 @@ pub struct NewTask<'t> {
     pub text: &'t str,
     pub origin: TaskOrigin<'t>,
     pub gate: &'t Gate,
-    /// The most that one addition should put into the prompt.
+    /// The maximum that one feature should add into the prompt.
     pub max_tokens: u64,
 }
 

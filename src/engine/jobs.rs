@@ -12,7 +12,7 @@ use crate::{
     store::Store,
 };
 
-/// How soon work that another process left or made is noticed.
+/// How often to poll for work that another process has queued or abandoned.
 pub const POLL: Duration = Duration::from_secs(1);
 
 /// What a feature's background jobs may use.
@@ -26,8 +26,8 @@ pub struct JobContext<'a> {
     pub hooks: &'a Hooks,
 }
 
-/// Runs a job for ever, with a pause of `interval`. One that returns true has more to do, and is run
-/// again at once. `what` completes the words "cannot" in the log.
+/// Runs a job for ever, with a pause of `interval`. One that returns true has more to do, and is
+/// run again at once. `what` completes the words "cannot" in the log.
 pub fn every<'a>(
     interval: Duration,
     what: &'a str,
@@ -44,7 +44,7 @@ pub fn every<'a>(
     })
 }
 
-/// Logs a fault that keeps coming back once, and again only after things have worked in between.
+/// Logs a recurring error once, and again only after a success in between.
 #[derive(Default)]
 pub struct ErrorLog {
     was_logged: bool,

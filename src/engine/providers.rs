@@ -1,4 +1,5 @@
-//! Keeps requests to each provider within its `requests_per_minute`. They wait, and are not refused.
+//! Keeps requests to each provider within its `requests_per_minute`. Excess requests wait in a
+//! queue.
 
 use std::{
     collections::HashMap,
@@ -15,18 +16,19 @@ use crate::{engine::rate_limit::RateLimit, store::Store};
 
 const MAX_UNATTENDED_WAITING: usize = 16;
 
-/// Models at one address share a rate, which is the lowest that any of them sets.
+/// A queue for each provider. Models at one address share a rate, which is the lowest that any of
+/// them sets.
 pub struct Providers(HashMap<String, WaitQueue>);
 
 struct WaitQueue {
     rate: Mutex<RateLimit>,
-    /// A person's requests queue here first, so that each person has one place in the line.
-    /// All unattended work shares the place under None.
+    /// A person's requests queue here first, so that each person has one place in the provider's
+    /// queue. All unattended work shares the place under None.
     people: parking_lot::Mutex<HashMap<Option<PersonId>, Weak<Mutex<()>>>>,
 }
 
 impl WaitQueue {
-    fn place_of(&self, person: Option<&PersonId>) -> Arc<Mutex<()>> {
+    fn lock_for(&self, person: Option<&PersonId>) -> Arc<Mutex<()>> {
         let (mut people, person) = (self.people.lock(), person.cloned());
         people.retain(|_, place| place.strong_count() > 0);
         let place = people.get(&person).and_then(Weak::upgrade).unwrap_or_default();
@@ -45,41 +47,44 @@ impl Providers {
         for (endpoint, rate) in endpoints.filter_map(|it| Some((it, it.requests_per_minute?))) {
             lowest.entry(provider(endpoint)).and_modify(|it| *it = rate.min(*it)).or_insert(rate);
         }
-        let paced = |(provider, rate): (String, NonZeroU32)| {
-            // A minute's worth at once, and then the same again, would be twice what the provider takes.
+        let new_queue = |(provider, rate): (String, NonZeroU32)| {
+            // The burst is a second's worth. A minute's worth would let twice the limit through.
             let burst = NonZeroU32::new(rate.get() / 60).unwrap_or(NonZeroU32::MIN);
             let rate =
                 RateLimit::new("provider", Quota::per_minute(rate).allow_burst(burst)).into();
             (provider, WaitQueue { rate, people: Default::default() })
         };
-        Self(lowest.into_iter().map(paced).collect())
+        Self(lowest.into_iter().map(new_queue).collect())
     }
 
-    /// The people who wait in this process get a turn each, in order.
+    /// Waits for the provider's rate limit. The people who wait in this process take turns.
     pub async fn turn(&self, store: &Store, endpoint: &Endpoint, person: &PersonId) {
-        self.wait_in_line(store, endpoint, Some(person)).await;
+        self.wait_in_queue(store, endpoint, Some(person)).await;
     }
 
-    /// The same for schedules, webhooks and their subagents, which together count as one person.
+    /// Like [`Self::turn`], for schedules, webhooks and their subagents, which together count as
+    /// one person.
     pub async fn unattended_turn(&self, store: &Store, endpoint: &Endpoint) {
-        self.wait_in_line(store, endpoint, None).await;
+        self.wait_in_queue(store, endpoint, None).await;
     }
 
     /// Whether so many unattended requests wait for the provider that another run should not start.
     pub fn is_backed_up(&self, endpoint: &Endpoint) -> bool {
         let waiting =
-            |line: &WaitQueue| line.people.lock().get(&None).map_or(0, Weak::strong_count);
-        self.0.get(&provider(endpoint)).is_some_and(|line| waiting(line) >= MAX_UNATTENDED_WAITING)
+            |queue: &WaitQueue| queue.people.lock().get(&None).map_or(0, Weak::strong_count);
+        self.0
+            .get(&provider(endpoint))
+            .is_some_and(|queue| waiting(queue) >= MAX_UNATTENDED_WAITING)
     }
 
-    async fn wait_in_line(&self, store: &Store, endpoint: &Endpoint, person: Option<&PersonId>) {
-        let Some((provider, line)) =
+    async fn wait_in_queue(&self, store: &Store, endpoint: &Endpoint, person: Option<&PersonId>) {
+        let Some((provider, queue)) =
             (!self.0.is_empty()).then(|| self.0.get_key_value(&provider(endpoint))).flatten()
         else {
             return;
         };
-        let _place = line.place_of(person).lock_owned().await;
-        let rate = line.rate.lock().await;
+        let _person_lock = queue.lock_for(person).lock_owned().await;
+        let rate = queue.rate.lock().await;
         loop {
             let shared = store.cache.take(&[rate.shared(provider)], None).await;
             match shared.map_err(|(_, wait)| wait).and_then(|()| rate.take_here(provider)) {

@@ -1,4 +1,4 @@
-//! A session's dealings with its subagents: giving out tasks, passing on replies, reading reports.
+//! The parent's side of subagents: starts their tasks, forwards replies and reads their reports.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -21,11 +21,12 @@ use crate::{
 };
 
 /// What became of a message that may be the reply to a subagent's question.
-pub(super) enum Passed {
+pub(super) enum ReplyForwarding {
     Not,
     /// It is the value of the field that was asked for, and nothing else.
     Whole,
-    /// The subagent has a copy. The note goes with the message, in the run that waits for that subagent.
+    /// The subagent has a copy. The note goes with the message, in the run that waits for that
+    /// subagent.
     Copied {
         note: String,
         run: Option<RunId>,
@@ -75,7 +76,7 @@ pub async fn read_reports(
     // A stop or an earlier reading, if not yet stored, may have made these reports unwanted.
     session.journal.flush_if_changed().await?;
     let ended =
-        subagents::uncollected(&session.journal.store(), session.journal.session().id, fan_out)
+        subagents::unread_reports(&session.journal.store(), session.journal.session().id, fan_out)
             .await?;
     let Some(first) = ended.first() else { return Ok(()) };
     let waited = session
@@ -103,13 +104,13 @@ pub async fn read_reports(
     Ok(())
 }
 
-fn take_report(session: &mut ActiveSession<'_>, subagent: &Subagent, most_tokens: u64) -> Value {
+fn take_report(session: &mut ActiveSession<'_>, subagent: &Subagent, max_tokens: u64) -> Value {
     let Subagent { goal, state, report, .. } = subagent;
     session.journal.collect(subagent.session.id, report);
     let mut text =
         report.conclusion.clone().map(|Conclusion { text, .. }| text).unwrap_or_default();
-    if tokens::in_text(&text) > most_tokens {
-        let start = tokens::head(&text, most_tokens / 2).to_owned();
+    if tokens::in_text(&text) > max_tokens {
+        let start = tokens::head(&text, max_tokens / 2).to_owned();
         text = format!(
             "{start}… [read_file has all of it at {}]",
             long_text::save(&mut session.journal, text)
@@ -141,41 +142,44 @@ pub fn stop_subagents(session: &mut ActiveSession<'_>, gate: &Gate) {
     }
 }
 
-/// People write to the thread, and so to the parent, whichever of its subagents asked.
-pub async fn pass_on_reply(
+/// Forwards a reply to the subagent that asked. People write to the thread, and so to the parent,
+/// whichever of its subagents asked.
+pub async fn forward_reply(
     session: &mut ActiveSession<'_>,
-    heard: &UserMessage,
-) -> anyhow::Result<Passed> {
+    reply: &UserMessage,
+) -> anyhow::Result<ReplyForwarding> {
     let state = session.state();
-    let asks_itself = state.calls.iter().any(|open| open.asking.is_some());
+    let has_own_question = state.calls.iter().any(|open| open.asking.is_some());
     if session.journal.is_subagent()
-        || asks_itself
-        || heard.manner != RequestMode::Plain
-        || heard.text.is_empty()
+        || has_own_question
+        || reply.manner != RequestMode::Plain
+        || reply.text.is_empty()
     {
-        return Ok(Passed::Not);
+        return Ok(ReplyForwarding::Not);
     }
     let Some((subagent, question)) =
-        approvals::question_below(&session.journal.store(), session.journal.session()).await?
+        approvals::open_subagent_question(&session.journal.store(), session.journal.session())
+            .await?
     else {
-        return Ok(Passed::Not);
+        return Ok(ReplyForwarding::Not);
     };
-    let Some((inquiry, field)) = question.inquiry() else { return Ok(Passed::Not) };
+    let Some((inquiry, field)) = question.inquiry() else { return Ok(ReplyForwarding::Not) };
     let copy = UserMessage {
         message: None,
         in_thread: false,
         files: Vec::new(),
         quote: None,
-        ..heard.clone()
+        ..reply.clone()
     };
     let run = subagent.lineage.first().map(|link| link.run.clone());
     session.journal.pass_on(subagent, Input::Heard(copy.into()));
-    if heard.files.is_empty() && field.is_some_and(|at| inquiry.value_in(at, &heard.text).is_some())
+    if reply.files.is_empty() && field.is_some_and(|at| inquiry.value_in(at, &reply.text).is_some())
     {
-        return Ok(Passed::Whole);
+        return Ok(ReplyForwarding::Whole);
     }
-    let word = "A subagent had asked the person the question below, and has been given their next message. \
+    let instruction = "A subagent had asked the person the question below, and has been given their next message. \
         If that message only answers it, say in a few words that you passed it on, and do nothing else.";
-    let note = format!("{}\n{}", fence::note(word), fence::data("subagent", &inquiry.question));
-    Ok(Passed::Copied { note, run })
+    let note =
+        format!("{}\n{}", fence::note(instruction), fence::data("subagent", &inquiry.question));
+    Ok(ReplyForwarding::Copied { note, run })
 }

@@ -16,7 +16,7 @@ use crate::{
     store::AuditKind,
 };
 
-/// In one conversation.
+/// How many Try again buttons one conversation may have open.
 const MAX_RETRY_BUTTONS: usize = 10;
 
 /// Ends the run with an answer, unless a hook sends that back to the model.
@@ -35,7 +35,7 @@ pub fn answer(
             format!("The person has not seen that answer. {doubt} Then give your whole answer.");
         return session.journal.note(Note::Verify, &note);
     }
-    // A short last word tends to point at the longer text before it.
+    // A short final answer tends to point at the longer text before it.
     if let Some(unsent) =
         unsent_text(session.state()).filter(|unsent| unsent.len() > 2 * text.len())
     {
@@ -60,10 +60,13 @@ pub fn answer(
     end_run(session, RunOutcome::Answered);
 }
 
-/// Whether an answer may go back to the model: not twice, nor when no budget is left to write it again.
+/// Whether an answer may go back to the model: not twice, nor when no budget is left to write it
+/// again.
 pub fn may_send_back(session: &ActiveSession<'_>, note: Note) -> bool {
     let run = session.state().run.as_ref();
-    run.is_some_and(|run| !run.was_told(note) && guards::spent(run, &session.limits).is_none())
+    run.is_some_and(|run| {
+        !run.was_told(note) && guards::exceeded_limit(run, &session.limits).is_none()
+    })
 }
 
 /// Ends the run because a guard stopped it, with a report and a Continue button.
@@ -125,7 +128,8 @@ pub fn fail(
         subagent::conclude(&mut session.journal, SubagentState::Failed, notice);
     } else {
         post_unsent(session, features);
-        // Refused words are gone from the conversation, and a terminal's `ask` ends here.
+        // No retry is offered for filtered input, which is removed, nor in a terminal, where `ask`
+        // ends here.
         match error.class == ErrorClass::ContentFilter || session.is_in_terminal() {
             true => session.journal.say(Content::Failure(notice)),
             false => offer_retry(&mut session.journal, notice),
@@ -134,7 +138,7 @@ pub fn fail(
     end_run(session, RunOutcome::Failed);
 }
 
-/// Adds the provider's own words to a notice.
+/// Adds the provider's error text to a notice.
 pub fn with_detail(hooks: &Hooks, notice: &str, error: &ModelError) -> String {
     let detail = one_line(&hooks.filter(&error.detail), 300).replace('`', "'");
     format!("{notice} (`{detail}`)")
@@ -158,7 +162,7 @@ fn offer_retry(journal: &mut Journal<'_>, notice: String) {
     journal.record(Event::RetryOffered { approval });
 }
 
-/// Takes the oldest Try again buttons away, until no more than `kept` are left.
+/// Removes the oldest Try again buttons, until no more than `kept` are left.
 pub fn withdraw_retries_beyond(journal: &mut Journal<'_>, kept: usize) {
     while journal.state().failed.len() > kept {
         journal.withdraw(journal.state().failed[0].approval.clone());

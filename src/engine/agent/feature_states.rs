@@ -1,4 +1,4 @@
-//! The features' states for one session, each of which is asked in turn.
+//! Holds each feature's state for one session, and calls their methods in turn.
 
 use std::{any::Any, borrow::Cow, sync::Arc};
 
@@ -70,7 +70,8 @@ impl FeatureStates {
         self.0.iter_mut().for_each(|state| state.take_input(session, input));
     }
 
-    /// Returns what must stay the same within an epoch.
+    /// Prepares each state for a request, and returns a fingerprint whose change starts a new
+    /// epoch.
     pub async fn before_request(
         &mut self,
         session: &mut ActiveSession<'_>,

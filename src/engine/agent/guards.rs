@@ -10,14 +10,14 @@ const WARNING_SHARE: f64 = 0.85;
 /// How many more steps a repetition may last after the warning.
 const STEPS_AFTER_WARNING: usize = 2;
 
-/// Warns the model where it should be, or says why the run has to stop.
+/// Warns a model that loops or nears a limit, or says why the run has to stop.
 pub fn check(session: &mut ActiveSession<'_>, gate: &Gate) -> Result<(), Halt> {
     let Some(run) = session.state().run.clone() else { return Ok(()) };
     if gate.caller.lineage.iter().any(|role| role.is_gone) {
         return Err(Halt::Undefined);
     }
     let limits = &session.limits.clone();
-    spent(&run, limits).map_or(Ok(()), Err)?;
+    exceeded_limit(&run, limits).map_or(Ok(()), Err)?;
 
     let repetitions = repetitions(&run.trail);
     if let Some(repetition) = repetitions
@@ -43,9 +43,9 @@ pub fn check(session: &mut ActiveSession<'_>, gate: &Gate) -> Result<(), Halt> {
         .get()
         .min(run.last_round.unwrap_or(u32::MAX))
         .saturating_sub(run.steps);
-    let low =
-        steps_left == 1 || shares(&run, limits).iter().any(|(_, share)| *share >= WARNING_SHARE);
-    if low && run.steps > 0 && !run.was_told(Note::BudgetLow) {
+    let is_budget_low = steps_left == 1
+        || shares_used(&run, limits).iter().any(|(_, share)| *share >= WARNING_SHARE);
+    if is_budget_low && run.steps > 0 && !run.was_told(Note::BudgetLow) {
         let advice = "Finish now: answer with what you have, and say what is left.";
         session
             .journal
@@ -54,11 +54,11 @@ pub fn check(session: &mut ActiveSession<'_>, gate: &Gate) -> Result<(), Halt> {
     Ok(())
 }
 
-pub(super) fn spent(run: &Run, limits: &Limits) -> Option<Halt> {
-    shares(run, limits).into_iter().find(|(_, share)| *share >= 1.0).map(|(halt, _)| halt)
+pub(super) fn exceeded_limit(run: &Run, limits: &Limits) -> Option<Halt> {
+    shares_used(run, limits).into_iter().find(|(_, share)| *share >= 1.0).map(|(halt, _)| halt)
 }
 
-fn shares(run: &Run, limits: &Limits) -> [(Halt, f64); 5] {
+fn shares_used(run: &Run, limits: &Limits) -> [(Halt, f64); 5] {
     [
         (
             Halt::Rounds,
@@ -86,7 +86,7 @@ fn repetitions(trail: &[StepDigest]) -> [Repetition; 4] {
         steps.take_while(|(back, step)| step.calls == latest[back % period].calls).count()
     };
     let same = repeating(1);
-    // Steps that went well in between do not mend an error that keeps coming back.
+    // Successful steps in between do not reset the count of an error that keeps coming back.
     let errors = latest.first().into_iter().flat_map(|step| &step.errors);
     let same_error =
         errors.map(|error| latest.iter().filter(|step| step.errors.contains(error)).count());

@@ -1,4 +1,4 @@
-//! Words the report of a run that a guard stopped.
+//! Writes the report of a run that a guard stopped.
 
 use rust_i18n::t;
 use teamhand_protocol::Card;

@@ -1,11 +1,11 @@
-//! Takes what has arrived in the inbox into the journal, between steps.
+//! Moves the session's queued inputs from the inbox into the journal, between steps.
 
 use rust_i18n::t;
 use teamhand_protocol::{Content, Person};
 
 use super::{
     Worker,
-    calls::{Wanted, decisions},
+    calls::{WantedTools, decisions},
     delegation, ending, revisions, subagent, unattended_run, user_message,
 };
 use crate::{
@@ -24,7 +24,7 @@ pub async fn take_all(worker: &mut Worker<'_>) -> anyhow::Result<()> {
     let mut has_stopped = false;
     let mut batch = batch.into_iter();
     for (id, input) in batch.by_ref() {
-        if is_for_later(&worker.session, &input).await? {
+        if must_wait(&worker.session, &input).await? {
             if last_stop < id {
                 break;
             }
@@ -38,11 +38,11 @@ pub async fn take_all(worker: &mut Worker<'_>) -> anyhow::Result<()> {
         }
         worker.session.journal.take(id);
     }
-    // A change to the request in hand must be seen before its next call, whatever waits ahead.
+    // A change to the current request must be seen before its next call, whatever waits ahead.
     let Worker { session, calls, model, .. } = worker;
     for (id, input) in batch.chain(later_revisions) {
         if let (Input::Revised(revised), Some(active)) = (input, session.journal.run_id())
-            && revisions::run_to_tell(session, &revised).await? == Some(active)
+            && revisions::run_to_notify(session, &revised).await? == Some(active)
         {
             revisions::take_revision(session, calls.gate(), model.models, *revised).await?;
             session.journal.take_out_of_turn(id);
@@ -51,8 +51,8 @@ pub async fn take_all(worker: &mut Worker<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Whether the input has to stay in the inbox until the work in hand is done or waits.
-async fn is_for_later(session: &ActiveSession<'_>, input: &Input) -> anyhow::Result<bool> {
+/// Whether the input has to stay in the inbox until the current work is done or waits.
+async fn must_wait(session: &ActiveSession<'_>, input: &Input) -> anyhow::Result<bool> {
     let (state, journal) = (session.state(), &session.journal);
     if state.next() == NextStep::Rest {
         return Ok(false);
@@ -60,27 +60,28 @@ async fn is_for_later(session: &ActiveSession<'_>, input: &Input) -> anyhow::Res
     // All that reaches a subagent concerns its one task.
     let active = journal.run_id().filter(|_| !journal.is_subagent() && !input.waits_its_turn());
     let Some(active) = active else { return Ok(input.waits_its_turn()) };
-    let is_another = |run: Option<&RunId>| run.is_some_and(|run| *run != active);
+    let is_other_run = |run: Option<&RunId>| run.is_some_and(|run| *run != active);
     Ok(match input {
         // A shared run takes no more messages: its person was shown what sharing opens.
         Input::Heard(_) => {
             !state.is_steerable() || runs::is_run_shared(journal.store(), &active).await?
         }
         Input::Revised(revised) => {
-            is_another(revisions::run_to_tell(session, revised).await?.as_ref())
+            is_other_run(revisions::run_to_notify(session, revised).await?.as_ref())
         }
-        Input::Decided(decision) => is_another(state.run_awaiting(&decision.approval)),
+        Input::Decided(decision) => is_other_run(state.run_awaiting(&decision.approval)),
         Input::Reported { fan_out } => {
             let stage = CallStage::Delegated(fan_out.clone());
             let call = state.calls.iter().find(|open| open.stage == stage);
-            call.is_none_or(|open| is_another(open.made_in.as_ref()))
+            call.is_none_or(|open| is_other_run(open.made_in.as_ref()))
         }
         _ => false,
     })
 }
 
 /// Takes one input. Each arm does its waiting before it records anything, so that an input and what
-/// comes of it are stored together. None if the process is shutting down, and the next worker should.
+/// comes of it are stored together. None if the process is shutting down, which leaves the input to
+/// the next worker.
 async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()>> {
     let is_allowance = matches!(&input, Input::Decided(it) if it.choice == Choice::AllowHere);
     if is_allowance && wait_for_tools(worker).await?.is_none() {
@@ -104,14 +105,14 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
             )
             .await?
         }
-        Input::Retry => decisions::carry_on(session),
-        Input::New { by, since } => start_afresh(worker, by, since),
+        Input::Retry => decisions::ask_model_to_continue(session),
+        Input::New { by, since } => start_new_conversation(worker, by, since),
         Input::Compact { mut focus } => {
             suspend_run_unless(session, None);
             session.hooks.before_run(&mut focus);
             session.journal.record(Event::CompactionWanted { focus });
         }
-        // The model sees it with the person's next message, so work in hand is not disturbed.
+        // The model sees it with the person's next message, so the current work is not disturbed.
         Input::Relayed(Relay { to, text }) => {
             if session.state().with.is_none() {
                 worker.open_conversation(to, None);
@@ -119,19 +120,19 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
             worker.session.journal.record(Event::Relayed { text });
         }
         Input::Stop => {}
-        of_feature @ Input::SkillWanted { .. } => features.take_input(session, &of_feature),
+        feature_input @ Input::SkillWanted { .. } => features.take_input(session, &feature_input),
     }
     Ok(Some(()))
 }
 
 /// Brings the gate up to date before an input that needs it. None if the process is shutting down.
 pub async fn wait_for_tools(worker: &mut Worker<'_>) -> anyhow::Result<Option<()>> {
-    let refreshed = worker.calls.refresh_tools(&mut worker.session, Wanted::OpenCalls).await?;
+    let refreshed = worker.calls.refresh_tools(&mut worker.session, WantedTools::OpenCalls).await?;
     Ok((refreshed.is_some() || !worker.session.is_closing()).then_some(()))
 }
 
 /// Opens a new conversation. Subagents that need nobody go on, and their reports reach the new one.
-fn start_afresh(worker: &mut Worker<'_>, by: Person, since: Option<ThreadPosition>) {
+fn start_new_conversation(worker: &mut Worker<'_>, by: Person, since: Option<ThreadPosition>) {
     let session = &mut worker.session;
     worker.calls.withdraw_requests(&mut session.journal);
     session.journal.stop_subagents(Stopping::Asking);
@@ -147,15 +148,15 @@ fn start_afresh(worker: &mut Worker<'_>, by: Person, since: Option<ThreadPositio
 /// Stops all work. One stop can end several requests in a row, and the person is told once.
 async fn stop(
     Worker { session, calls, .. }: &mut Worker<'_>,
-    was_told: &mut bool,
+    was_notified: &mut bool,
 ) -> anyhow::Result<()> {
     let journal = &mut session.journal;
     let state = journal.state();
     let is_idle = state.next() == NextStep::Rest
         && state.calls.is_empty()
         && state.invitation.is_none()
-        && !subagents::has_subagents_at_work(journal.store(), journal.session().id).await?;
-    if !journal.is_subagent() && !std::mem::replace(was_told, true) {
+        && !subagents::has_active_subagents(journal.store(), journal.session().id).await?;
+    if !journal.is_subagent() && !std::mem::replace(was_notified, true) {
         let notice = if is_idle { t!("session.nothing_to_stop") } else { t!("session.stopped") };
         journal.say(Content::Notice(notice.into()));
     }

@@ -12,8 +12,8 @@ use crate::{
 
 const LINES_SHOWN: usize = 10;
 
-/// Shortens a person's message that would crowd out everything else. The end is shown too, since that
-/// is where the question about a pasted text tends to be.
+/// Shortens a person's message that would crowd out everything else. The end is shown too, since
+/// that is where the question about a pasted text tends to be.
 pub fn bound_message(journal: &mut Journal<'_>, models: Models<'_>, text: String) -> String {
     if tokens::in_text(&text) <= models.roster.first().window() / 3 {
         return text;
@@ -23,7 +23,7 @@ pub fn bound_message(journal: &mut Journal<'_>, models: Models<'_>, text: String
     format!("{ends}\n\n[This message is too long to show whole. read_file has all of it at {path}]")
 }
 
-/// Saves a tool's result. Gives a note on where it is, and its first lines within `tokens`.
+/// Saves a tool's result. Returns a note on where it is, and its first lines within `tokens`.
 pub async fn page_result(
     journal: &mut Journal<'_>,
     tree: FileTree<'_>,
@@ -40,14 +40,14 @@ pub async fn page_result(
     };
     let file = result_file(text);
     let note = format!("The result is long. {kept} in {}, for read_file. {position}", file.path);
-    // If it cannot be written ahead, it is written with the result.
+    // If it cannot be staged before the commit, it is written with the result.
     let staged = tree.stage(std::slice::from_ref(&file)).await;
     let written = staged.unwrap_or_else(|_| vec![file.into()]);
     journal.change_files(FileChanges { written, deleted: Vec::new() });
     (note, start)
 }
 
-/// Saves the text with the next commit, and gives its path.
+/// Saves the text with the next commit, and returns its path.
 pub fn save(journal: &mut Journal<'_>, text: String) -> String {
     let file = result_file(text);
     let path = file.path.clone();

@@ -1,4 +1,4 @@
-//! The loop. It reads the next step off the journal and has one of its parts take it.
+//! The agent loop. It works out the next step from the journal, and takes it.
 //!
 //! It sees models, tools, a journal and the features' traits, and knows no platform and no feature.
 
@@ -33,7 +33,7 @@ use tracing::Instrument;
 pub use self::prompt::Prompts;
 pub use self::unattended_run::postpone_firing;
 use self::{
-    calls::{CallRunner, Wanted},
+    calls::{CallRunner, WantedTools},
     feature_states::FeatureStates,
     model_step::ModelStep,
     models::Models,
@@ -52,8 +52,8 @@ use crate::{
     store::{Audience, Lease, LeaseAction, Store},
 };
 
-/// How many workers in a row may lose a run before it is taken to be what kills them.
-const MAX_LOSSES: i64 = 3;
+/// How many workers in a row may lose a run before the run is assumed to be crashing them.
+const MAX_WORKERS_LOST: i64 = 3;
 
 /// What all runs share.
 pub struct Agent {
@@ -62,7 +62,7 @@ pub struct Agent {
     pub own_models: HashMap<String, ModelSet>,
     pub providers: Providers,
     pub subagents: SubagentDefinitions,
-    /// All that this process has, for approvers on other platforms.
+    /// Every adapter of this process, for approvers on other platforms.
     pub adapters: Vec<Arc<dyn Adapter>>,
     pub toolbox: Arc<Toolbox>,
     pub features: Features,
@@ -86,7 +86,7 @@ impl Agent {
         &self.committer.store
     }
 
-    /// Works on a leased session until it has to wait for a person, and gives the lease back.
+    /// Works on a leased session until it has to wait for a person, and releases the lease.
     pub async fn work(
         &self,
         lease: &Lease,
@@ -99,7 +99,7 @@ impl Agent {
         if lease.losses > 0 {
             worker.session.discard_draft();
         }
-        if lease.losses >= MAX_LOSSES {
+        if lease.losses >= MAX_WORKERS_LOST {
             Box::pin(inputs::take_all(&mut worker)).await?;
             worker.halt_if_busy(Halt::WorkersLost);
         }
@@ -142,8 +142,9 @@ impl<'a> Worker<'a> {
         Ok(Self { agent, session, model, calls: CallRunner::new(agent, caller), features })
     }
 
-    /// Each step is read off the journal, so a new worker goes on from wherever the last one ended.
-    /// Its parts are boxed, or every run that waits for a model would hold room for the largest.
+    /// Takes steps until none is left. Each follows from the journal, so a new worker resumes where
+    /// the last one ended. The futures are boxed, or every run that waits for a model would hold
+    /// memory for the largest.
     async fn run(&mut self) -> anyhow::Result<LeaseAction> {
         loop {
             Box::pin(inputs::take_all(self)).await?;
@@ -159,7 +160,7 @@ impl<'a> Worker<'a> {
         let Self { session, model, calls, features, .. } = self;
         let next = session.state().next();
         let has_tools = next != NextStep::Rest
-            && Box::pin(calls.refresh_tools(session, Wanted::OpenCalls)).await?.is_some();
+            && Box::pin(calls.refresh_tools(session, WantedTools::OpenCalls)).await?.is_some();
         match next {
             NextStep::Rest => return Ok(Some(LeaseAction::Rest)),
             _ if session.is_closing() => return Ok(Some(LeaseAction::HandOver)),

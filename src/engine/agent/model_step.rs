@@ -9,7 +9,7 @@ use teamhand_text::digest;
 use tokio::time::sleep;
 
 use super::{
-    calls::{CallRunner, Wanted},
+    calls::{CallRunner, WantedTools},
     compaction::{Compaction, CompactionReason, Compactor},
     ending,
     feature_states::FeatureStates,
@@ -28,8 +28,9 @@ use crate::{
     },
 };
 
-/// Raise it when the same events come to make another prompt. Each conversation then starts an epoch,
-/// without which a provider would refuse the reasoning that it signed for the old one.
+/// Raise this when a code change makes the same events give a different prompt. Each conversation
+/// then starts an epoch, without which a provider would refuse the reasoning that it signed for the
+/// old one.
 const PROMPT_VERSION: &str = "2";
 /// What a call and the fence around its result add to the prompt.
 const CALL_OVERHEAD_TOKENS: u64 = 100;
@@ -39,7 +40,8 @@ type LastAttempt<'a> = (&'a ConfiguredModel, Result<FilteredReply, ModelError>);
 
 pub struct ModelStep<'a> {
     pub models: Models<'a>,
-    /// It stays as it was when the worker started, so that no run has its prompt changed.
+    /// The system prompt stays as it was when the worker started, so that no run has its prompt
+    /// changed.
     system: Arc<SystemPrompt>,
     /// Set by a step that can go no further before this much time has passed.
     retry_delay: Option<Duration>,
@@ -66,7 +68,8 @@ impl<'a> ModelStep<'a> {
         )
     }
 
-    /// The most that each result of the last step may take, so that together they survive a compaction.
+    /// The most tokens that each result of the last step may take, so that together they survive a
+    /// compaction.
     pub fn max_tokens_per_call(
         &self,
         state: &Conversation,
@@ -88,8 +91,9 @@ impl<'a> ModelStep<'a> {
         calls: &mut CallRunner<'_>,
         features: &mut FeatureStates,
     ) -> anyhow::Result<()> {
-        stand_in_for_waiting_calls(&mut session.journal);
-        let (model, filtered) = match self.keep_trying(session, calls.gate(), features).await? {
+        add_placeholder_results(&mut session.journal);
+        let (model, filtered) = match self.ask_with_retries(session, calls.gate(), features).await?
+        {
             None => return Ok(()),
             Some((model, Err(error))) => {
                 ending::fail(session, features, model, &error);
@@ -97,10 +101,11 @@ impl<'a> ModelStep<'a> {
             }
             Some((model, Ok(filtered))) => (model, filtered),
         };
-        // A tool that it calls unseen may be one of a server that is still starting.
+        // A tool that was called without being offered may belong to a server that is still
+        // starting.
         let Reply { message, usage, .. } = &filtered.reply;
         let has_tools = message.calls.is_empty()
-            || Box::pin(calls.refresh_tools(session, Wanted::NewCalls(&message.calls)))
+            || Box::pin(calls.refresh_tools(session, WantedTools::NewCalls(&message.calls)))
                 .await?
                 .is_some();
         let usage = usage.unwrap_or_else(|| {
@@ -119,8 +124,9 @@ impl<'a> ModelStep<'a> {
         Ok(())
     }
 
-    /// None if it was interrupted, or is to be tried again later.
-    async fn keep_trying(
+    /// Calls the models, with retries and fallbacks. None if it was interrupted, or is to be tried
+    /// again later.
+    async fn ask_with_retries(
         &mut self,
         session: &mut ActiveSession<'_>,
         gate: &Gate,
@@ -185,14 +191,14 @@ impl<'a> ModelStep<'a> {
     ) -> anyhow::Result<Option<Result<FilteredReply, ModelError>>> {
         let (offered, model) = (gate.offered(session.state()), candidate.model());
         let window = candidate.window().to_string();
-        let of_features = Box::pin(features.before_request(session)).await?;
+        let features_fingerprint = Box::pin(features.before_request(session)).await?;
         let fingerprint = digest([
             PROMPT_VERSION,
             model.origin().as_str(),
             &window,
             &self.system.digest,
             &offered.digest,
-            &of_features,
+            &features_fingerprint,
         ]);
         if session.state().fingerprint != fingerprint {
             session.journal.record(Event::EpochStarted { fingerprint });
@@ -237,7 +243,7 @@ impl<'a> ModelStep<'a> {
     ) -> anyhow::Result<()> {
         let focus = session.state().compaction_wanted.clone().unwrap_or_default();
         let by_model = session.state().compaction_by_model();
-        stand_in_for_waiting_calls(&mut session.journal);
+        add_placeholder_results(&mut session.journal);
         let compactor = self.compactor(session.state(), gate, features, self.models.roster.first());
         let notice =
             match compactor.compact(session, CompactionReason::Asked { focus: &focus }).await? {
@@ -268,7 +274,7 @@ impl<'a> ModelStep<'a> {
 }
 
 /// Gives the calls that still wait a placeholder for a result, so that the conversation can go on.
-fn stand_in_for_waiting_calls(journal: &mut Journal<'_>) {
+fn add_placeholder_results(journal: &mut Journal<'_>) {
     if journal.state().needs_stand_ins() {
         journal.record(Event::StoodIn);
     }

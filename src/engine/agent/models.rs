@@ -1,4 +1,4 @@
-//! What goes with every model call: a reservation in the budgets, a turn at its provider, and its cost.
+//! Accounts for each model call: reserves budget, waits for the provider, and records the cost.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub struct Models<'a> {
 }
 
 impl Models<'_> {
-    /// The most that one tool result may put into the prompt.
+    /// The most tokens that one tool result may put into the prompt.
     pub fn max_result_tokens(self) -> u64 {
         MAX_RESULT_TOKENS.min(self.roster.first().window() / 6)
     }
@@ -84,7 +84,8 @@ pub fn pay(journal: &mut Journal<'_>, model: &ConfiguredModel, usage: Usage) {
     journal.record(Event::Spent { model: model.endpoint.name.clone(), usage });
 }
 
-/// Records the cost of a call that broke off or was stopped. It reports no usage, but is billed all the same.
+/// Records the cost of a call that broke off or was stopped. It reports no usage, but is billed all
+/// the same.
 pub fn pay_for_unfinished(
     journal: &mut Journal<'_>,
     model: &ConfiguredModel,
@@ -109,7 +110,7 @@ pub fn record_failure(
 ) {
     let (model, class, worked_ms) =
         (model.endpoint.name.clone(), error.class, session.journal.lap());
-    // The provider's words can quote the request, so they go to the journal and not the log.
+    // The provider's error text can quote the request, so it goes to the journal and not the log.
     tracing::warn!(model, ?class, ?remedy, "a model call failed");
     let detail = session.hooks.filter(&error.detail);
     session.journal.record(Event::ModelFailed { model, class, detail, remedy, worked_ms });

@@ -1,4 +1,4 @@
-//! Waits for a model that is down. The run gives its worker back between tries.
+//! Waits for a model that is down. The run releases its worker between retries.
 
 use std::time::Duration;
 
@@ -16,14 +16,14 @@ use crate::{
 const MIN_DELAY: Duration = Duration::from_secs(2);
 const MAX_DELAY: Duration = Duration::from_secs(60);
 
-/// What to do when the last model of the roster has failed.
+/// What to do when the last model in the fallback order has failed.
 pub(super) enum AfterFailure {
     Follow(RecoveryAction),
-    /// Put the session down for this long.
+    /// Release the session, and retry after this long.
     RetryLater(Duration),
 }
 
-/// `remedy` is what recovery within the step would do.
+/// Decides whether to retry later. `remedy` is what recovery within the step would do.
 pub fn after_last_model(
     session: &ActiveSession<'_>,
     error: &ModelError,

@@ -8,7 +8,7 @@ use crate::{
     engine::session::Journal,
 };
 
-/// Records the plan, and brings its one message up to date.
+/// Records the plan, and posts or updates its card.
 pub fn show_plan(journal: &mut Journal<'_>, plan: Plan) {
     let rows = plan.todos.iter().map(|todo| {
         let mark = match todo.status {
@@ -24,7 +24,7 @@ pub fn show_plan(journal: &mut Journal<'_>, plan: Plan) {
     let card = Card { title: t!("plan.title").into(), rows, buttons: Vec::new() };
     let content = if plan.todos.is_empty() { Content::Nothing } else { Content::Card(card) };
     if !journal.is_subagent() {
-        journal.say_in_slot(format!("plan/{}", plan.id), content);
+        journal.post_in_slot(format!("plan/{}", plan.id), content);
     }
     journal.record(Event::Planned(plan));
 }

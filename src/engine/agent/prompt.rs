@@ -14,7 +14,7 @@ use crate::{
 
 const MAX_SERVER_LIST_BYTES: usize = 2_000;
 
-/// The same bytes for everyone, so that providers can cache it.
+/// The system message. It is the same for everyone, so that providers can cache it.
 pub struct SystemPrompt {
     pub(super) text: String,
     pub(super) digest: String,
@@ -50,20 +50,20 @@ impl Prompts {
         self.instructions.as_deref()
     }
 
-    pub(super) fn system(&self, of_features: Vec<Arc<str>>) -> Arc<SystemPrompt> {
+    pub(super) fn system(&self, feature_texts: Vec<Arc<str>>) -> Arc<SystemPrompt> {
         let mut latest = self.latest.lock();
-        let current = latest.take().filter(|(written_from, _)| *written_from == of_features);
-        let write = || (of_features.clone(), Arc::new(self.write(&of_features)));
+        let current = latest.take().filter(|(written_from, _)| *written_from == feature_texts);
+        let write = || (feature_texts.clone(), Arc::new(self.write(&feature_texts)));
         latest.insert(current.unwrap_or_else(write)).1.clone()
     }
 
-    fn write(&self, of_features: &[Arc<str>]) -> SystemPrompt {
+    fn write(&self, feature_texts: &[Arc<str>]) -> SystemPrompt {
         let mut text =
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/prompts/system.md"))
                 .trim()
                 .to_owned()
                 + &self.tools;
-        text.extend(of_features.iter().flat_map(|part| ["\n\n", part]));
+        text.extend(feature_texts.iter().flat_map(|part| ["\n\n", part]));
         if let Some(instructions) =
             self.instructions().map(str::trim).filter(|text| !text.is_empty())
         {
@@ -78,7 +78,8 @@ impl Prompts {
     }
 }
 
-/// A subagent's role is told here and not in the system message, which is the same for everyone.
+/// Tells the model whom it talks with. A subagent's role goes here and not in the system message,
+/// which is the same for everyone.
 pub(super) fn introduction(person: &Person, caller: &Caller) -> String {
     let setting = match caller.place.kind {
         RoomKind::Direct => "in private",

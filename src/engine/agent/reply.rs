@@ -63,8 +63,8 @@ fn repair_calls(
 ) -> Vec<(CallId, String)> {
     let (mut ids, mut refusals) = (Vec::new(), Vec::new());
     for call in &mut message.calls {
-        let is_fit = !call.id.as_str().is_empty() && call.id.is_portable();
-        if !is_fit || ids.contains(&call.id) || state.uses_id(&call.id) {
+        let is_valid = !call.id.as_str().is_empty() && call.id.is_portable();
+        if !is_valid || ids.contains(&call.id) || state.uses_id(&call.id) {
             call.id = CallId::new(random_code(9));
         }
         ids.push(call.id.clone());

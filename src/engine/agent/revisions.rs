@@ -13,10 +13,10 @@ use crate::{
     text::local_time,
 };
 
-const OPENING_CHARACTERS: usize = 60;
+const MAX_OPENING_CHARS: usize = 60;
 
-/// The run that has read the old words, unless it had ended before they changed.
-pub async fn run_to_tell(
+/// Finds the run to notify: the one that read the old text, unless it ended before the change.
+pub async fn run_to_notify(
     session: &ActiveSession<'_>,
     revised: &Revised,
 ) -> anyhow::Result<Option<RunId>> {
@@ -45,7 +45,7 @@ pub async fn take_revision(
     models: Models<'_>,
     revised: Revised,
 ) -> anyhow::Result<()> {
-    let Some(run) = run_to_tell(session, &revised).await? else { return Ok(()) };
+    let Some(run) = run_to_notify(session, &revised).await? else { return Ok(()) };
     let (which, opening) = describe_message(session, &revised).await?;
     if session.state().invitation.as_ref().and_then(|it| session.state().run_awaiting(it))
         == Some(&run)
@@ -53,7 +53,7 @@ pub async fn take_revision(
         session.journal.withdraw_invitation();
     }
     enter_run(session, Some(run));
-    // The model chose these for the old words. One that a person has approved goes ahead.
+    // Declines the calls that were chosen for the old text, unless a person has approved them.
     for open in session.state().own_calls() {
         if open.stage == CallStage::Ready && open.granted_by.is_empty() && !open.is_under_way {
             results::decline(
@@ -96,11 +96,11 @@ async fn describe_message(
     if state.last_heard.as_ref().is_some_and(|it| it.message == revised.message) {
         return Ok(("their latest message".into(), String::new()));
     }
-    let Some(said) = session.journal.find_said(&revised.message).await? else {
+    let Some(original) = session.journal.find_user_message(&revised.message).await? else {
         return Ok(("an earlier message".into(), String::new()));
     };
-    let time = local_time(said.at, &state.preferences.time_zone());
+    let time = local_time(original.at, &state.preferences.time_zone());
     let heading = fence::note("Before that change, the message began:");
-    let words = fence::defuse(&one_line(&said.text, OPENING_CHARACTERS));
+    let words = fence::defuse(&one_line(&original.text, MAX_OPENING_CHARS));
     Ok((format!("their message of {time}"), format!("\n{heading}\n{words}")))
 }

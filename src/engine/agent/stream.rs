@@ -1,4 +1,4 @@
-//! A reply's text as it arrives: through the hooks' filters, and on to whoever watches it grow.
+//! Streams a reply's text through the hooks' filters to the chat.
 
 use std::sync::Arc;
 
@@ -15,8 +15,8 @@ use crate::{
 
 pub(super) struct ReplyStream<'s> {
     adapter: &'s dyn Adapter,
-    /// None for a subagent.
-    waiter: Option<ProgressTarget>,
+    /// Where progress is shown. None for a subagent.
+    progress_target: Option<ProgressTarget>,
     draft: Arc<Draft>,
     conversation: &'s Conversation,
     filters: TextFilters,
@@ -38,7 +38,8 @@ impl<'s> ReplyStream<'s> {
     ) -> Self {
         Self {
             adapter: session.presenter.adapter,
-            waiter: (!session.journal.is_subagent()).then(|| session.presenter.target.clone()),
+            progress_target: (!session.journal.is_subagent())
+                .then(|| session.presenter.target.clone()),
             draft: session.presenter.draft.clone(),
             conversation,
             filters: session.hooks.filters(),
@@ -53,7 +54,7 @@ impl<'s> ReplyStream<'s> {
 
     pub fn pass(&mut self, chunk: &str, is_last: bool) {
         let passed = self.filters.push(chunk, is_last);
-        self.wrote_a_call = passed.held_a_call || (self.wrote_a_call && !passed.restart);
+        self.wrote_a_call = passed.removed_a_call || (self.wrote_a_call && !passed.restart);
         if passed.restart {
             (self.may_be_reasoning, self.reasoning_ended) = (false, true);
             self.written.clear();
@@ -94,15 +95,15 @@ impl<'s> ReplyStream<'s> {
         }
     }
 
-    /// What was written, and whether a tool call was written as text.
+    /// Returns the text, and whether a tool call was written as text.
     pub fn end(self) -> (String, bool) {
         self.draft.clear();
         (self.written, self.wrote_a_call)
     }
 
     fn show(&self, progress: Progress) {
-        if let Some(waiter) = &self.waiter {
-            self.adapter.show_progress(waiter, progress);
+        if let Some(progress_target) = &self.progress_target {
+            self.adapter.show_progress(progress_target, progress);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What is different for a session that is a subagent: how it starts, and who hears how it ends.
+//! Starts and ends a session that is a subagent, and records its report to the parent.
 
 use rust_i18n::t;
 use teamhand_llm::Message;
@@ -13,7 +13,8 @@ use crate::{
     },
 };
 
-/// Starts the subagent on its task. None if the process is shutting down, and the next worker should.
+/// Starts the subagent on its task. None if the process is shutting down, which leaves the task to
+/// the next worker.
 pub async fn take_brief(worker: &mut Worker<'_>, brief: Brief) -> anyhow::Result<Option<()>> {
     let Brief { with, task, at, heritage } = brief;
     let role = worker.calls.gate().caller.lineage.last().cloned();
@@ -51,14 +52,14 @@ pub fn conclude_cancelled(journal: &mut Journal<'_>) {
     conclude(journal, SubagentState::Cancelled, text);
 }
 
-/// Reports that a person has settled the call that a cancellation cut off. That is no reason to take
-/// the task up again.
+/// Reports that a person has settled the call that a cancellation cut off. That is no reason to
+/// take the task up again.
 pub fn stay_cancelled(session: &mut ActiveSession<'_>) {
-    let news = match session.state().messages.last() {
+    let last_message = match session.state().messages.last() {
         Some(Message::User { text, .. }) => fence::without_tags(text),
         _ => String::new(),
     };
-    let text = format!("{}\n\n{}", t!("subagents.was_cancelled"), clip(&news, 4_000));
+    let text = format!("{}\n\n{}", t!("subagents.was_cancelled"), clip(&last_message, 4_000));
     conclude(&mut session.journal, SubagentState::Cancelled, text);
     end_run(session, RunOutcome::Stopped);
 }

@@ -1,5 +1,5 @@
 //! Starts a run for a schedule or a webhook. Its owner's access is checked afresh, and its task is
-//! nobody's own words.
+//! not treated as a person's own message.
 
 use std::time::Duration;
 
@@ -17,14 +17,15 @@ use crate::{
     engine::{
         feature::{TaskContext, TaskOrigin},
         firings::RetrySpacing,
-        session::{OnShutdown, PendingWrites, ensure_run, note_age_of_request},
+        session::{OnShutdown, PendingWrites, ensure_run, mark_if_predates_restore},
     },
     store::{InboxId, Inputs, Lease, LeaseAction, Outgoing, queue},
     text::{explain, inline_code, tokens},
 };
 
 const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a firing waits, at least, when the directory has failed or the provider's queue is long.
+/// How long a firing waits, at least, when the directory has failed or the provider's queue is
+/// long.
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 const LATE_AFTER: SignedDuration = SignedDuration::from_mins(2);
 /// Whether a firing may start, by its owner's access of this moment.
@@ -35,8 +36,8 @@ enum Admission {
     Unknown(Duration),
 }
 
-/// Gives the lease of a new firing back if it cannot start yet, so that it waits as a row and
-/// holds no slot. Returns whether it did.
+/// Releases the lease of a new firing if it cannot start yet, so that it waits as a row and holds
+/// no slot. Returns whether it did.
 pub async fn postpone_firing(
     agent: &Agent,
     lease: &Lease,
@@ -90,8 +91,8 @@ async fn admit_firing(agent: &Agent, adapter: &dyn Adapter, session: &Session) -
     }
 }
 
-/// None if the next worker should do it: the process is shutting down, or the answers that
-/// `postpone_firing` got have just left the adapter's cache.
+/// Starts or refuses a firing. None if the next worker should do it: the process is shutting down,
+/// or the answers that `postpone_firing` got have just left the adapter's cache.
 pub async fn take_firing(
     worker: &mut Worker<'_>,
     mut firing: Firing,
@@ -119,8 +120,8 @@ fn refuse_firing(worker: &mut Worker<'_>, firing: &Firing, why: &str) {
     let notice = t!("schedules.refused", what = title(firing), why = why);
     let to = Destination::private(&session.owner, &session.place);
     // A webhook does not pause, and may be called all day.
-    let once = format!("unfired/{}/{name}/{}", session.owner, Timestamp::now().strftime("%F"));
-    worker.session.journal.post(Outgoing::new(to, Content::Failure(notice.into())).once(once));
+    let dedup_key = format!("unfired/{}/{name}/{}", session.owner, Timestamp::now().strftime("%F"));
+    worker.session.journal.post(Outgoing::new(to, Content::Failure(notice.into())).once(dedup_key));
     worker.session.journal.end_firing(FiringEnd::Failed);
 }
 
@@ -142,7 +143,7 @@ async fn begin_firing(
         worker.context_for(&firing.task, TaskOrigin::Firing(kind)).await?;
     let mut context = [background, instructions].concat();
     let Firing { trigger, task, due, due_locally, typed_urls, payload } = firing;
-    note_age_of_request(&mut worker.session.journal, due);
+    mark_if_predates_restore(&mut worker.session.journal, due);
     if let Some(payload) = payload {
         context.push(payload_as_data(worker, payload));
     }
@@ -189,7 +190,8 @@ fn payload_as_data(worker: &mut Worker<'_>, mut payload: String) -> String {
     format!("{ends}\n{}", fence::note(&word))
 }
 
-/// As Markdown. A webhook's prompt is the operator's, and stays out of the chat.
+/// The firing's title, as Markdown. A webhook's prompt is the operator's, and stays out of the
+/// chat.
 fn title(Firing { trigger, task, .. }: &Firing) -> String {
     let name = format!("**{}** {}", trigger.noun(), inline_code(trigger.name()));
     match trigger {

@@ -5,10 +5,10 @@ use teamhand_protocol::Content;
 
 use super::{
     Worker,
-    calls::{Wanted, questions},
-    delegation::{self, Passed},
+    calls::{WantedTools, questions},
+    delegation::{self, ReplyForwarding},
     long_text,
-    message_context::{Gatherer, MessageContext, Piece},
+    message_context::{ContextGatherer, MessageContext, Piece},
 };
 use crate::{
     domain::{Event, RequestMode, Said, UserMessage, fence},
@@ -16,13 +16,16 @@ use crate::{
         feature::{TaskContext, TaskOrigin},
         hooks::Hooks,
         runs,
-        session::{ActiveSession, OnShutdown, enter_run, note_age_of_request, suspend_run_unless},
+        session::{
+            ActiveSession, OnShutdown, enter_run, mark_if_predates_restore, suspend_run_unless,
+        },
     },
 };
 
 const MAX_THREAD_TOKENS: u64 = 6_000;
 
-/// None if the process is shutting down, so that the next worker should do it.
+/// Adds the message to a run. None if the process is shutting down, which leaves it to the next
+/// worker.
 pub async fn take_message(
     worker: &mut Worker<'_>,
     message: UserMessage,
@@ -30,25 +33,25 @@ pub async fn take_message(
     let session = &mut worker.session;
     // A message after a question is taken for its answer, and so is part of that request.
     let asking = session.state().calls.iter().rfind(|open| open.asking.is_some());
-    let mut answers = asking.and_then(|open| open.made_in.clone());
-    suspend_run_unless(session, answers.as_ref());
+    let mut answered_run = asking.and_then(|open| open.made_in.clone());
+    suspend_run_unless(session, answered_run.as_ref());
     // What was just recorded is read back from the store below.
     session.journal.flush_if_changed().await?;
     session.presenter.move_indicator(&session.journal, message.message.clone());
     if worker.features.need_tools_for(TaskOrigin::Person(&message.manner)) {
-        worker.calls.refresh_tools(session, Wanted::AllServers).await?;
+        worker.calls.refresh_tools(session, WantedTools::AllServers).await?;
     }
     let Some(context) = gather_context(worker, &message).await? else { return Ok(None) };
 
-    let note = match delegation::pass_on_reply(&mut worker.session, &message).await? {
-        Passed::Whole => return Ok(Some(())),
-        Passed::Copied { note, run } => {
-            answers = run;
+    let note = match delegation::forward_reply(&mut worker.session, &message).await? {
+        ReplyForwarding::Whole => return Ok(Some(())),
+        ReplyForwarding::Copied { note, run } => {
+            answered_run = run;
             Some(note)
         }
-        Passed::Not => None,
+        ReplyForwarding::Not => None,
     };
-    let is_shared = match &answers {
+    let is_shared = match &answered_run {
         Some(run) => runs::is_run_shared(worker.agent.store(), run).await?,
         None => false,
     };
@@ -57,16 +60,16 @@ pub async fn take_message(
     }
     let session = &mut worker.session;
     session.journal.withdraw_invitation();
-    let run = enter_run(session, answers);
+    let run = enter_run(session, answered_run);
     // The message may well be about something else, and its person never chose to share it.
     if is_shared {
         session.journal.unshare(run, t!("feedback.no_longer_shared").into());
     }
-    note_age_of_request(&mut session.journal, message.at);
+    mark_if_predates_restore(&mut session.journal, message.at);
     record(worker, message, context, note).await.map(Some)
 }
 
-/// None if the process is shutting down.
+/// Fetches the message's thread, quote and files. None if the process is shutting down.
 async fn gather_context(
     worker: &mut Worker<'_>,
     message: &UserMessage,
@@ -75,7 +78,7 @@ async fn gather_context(
         return Ok(Some(MessageContext::default()));
     }
     let (session, models) = (&mut worker.session, worker.model.models);
-    let gatherer = Gatherer {
+    let gatherer = ContextGatherer {
         adapter: session.presenter.adapter,
         tree: worker.features.file_tree(worker.agent, session),
         session: session.journal.session(),
@@ -90,7 +93,8 @@ async fn gather_context(
     })
 }
 
-/// Records the message as the model will read it, unless it only fills in a field of an open question.
+/// Records the message as the model will read it, unless it only fills in a field of an open
+/// question.
 async fn record(
     worker: &mut Worker<'_>,
     message: UserMessage,

@@ -1,4 +1,4 @@
-//! How an approval looks. What the card shows is exactly what would run.
+//! Draws an approval's card. What the card shows is exactly what would run.
 
 use std::sync::LazyLock;
 
@@ -16,11 +16,11 @@ use crate::{
     text::pattern,
 };
 
-/// In characters. Longer arguments go just before the card, as a file.
+/// Longer arguments go just before the card, as a file.
 const MAX_CHARS_ON_CARD: usize = 3 * Card::MAX_ROW_CHARS;
 
 impl Approval {
-    /// What is sent when it is asked.
+    /// The messages that open the request: its cards, after a file if the arguments are long.
     pub fn first_messages(&self) -> Vec<Outgoing> {
         let file =
             self.long_arguments().map(|it| File { name: self.file_name(), bytes: it.into() });
@@ -40,7 +40,7 @@ impl Approval {
         format!("arguments-{}.{}", self.id, if is_text { "txt" } else { "json" })
     }
 
-    /// Every copy of its card, as it stands now. Questions about an edit go when it is closed.
+    /// Every copy of its card, as it stands now. Edit prompts are removed when it is closed.
     pub(super) fn cards(&self) -> Vec<Outgoing> {
         let card = Content::Card(self.card());
         let copy = |to| Outgoing::new(to, card.clone()).in_slot(format!("approval/{}", self.id));
@@ -49,7 +49,8 @@ impl Approval {
         self.copies.iter().cloned().map(copy).chain(edits).collect()
     }
 
-    /// For a page, which has room for any arguments. Somebody who cannot decide gets no button to approve.
+    /// The card for a web page, which has room for any arguments. Somebody who cannot decide gets
+    /// no button to approve.
     pub fn whole_card_for(&self, reader: &PersonId) -> Card {
         let mut card = self.card();
         card.rows.extend(self.long_arguments().map(Row::Code));
@@ -62,7 +63,7 @@ impl Approval {
     fn card(&self) -> Card {
         let (title, mut rows) = self.title_and_question();
         rows.extend(self.origin_rows());
-        rows.extend(self.standing_rows());
+        rows.extend(self.status_rows());
         let choices = if self.closed.is_none() { self.question.choices() } else { Vec::new() };
         let buttons = (1..).zip(choices).map(|(number, choice)| self.button(number, choice));
         Card { title, rows, buttons: buttons.collect() }
@@ -72,7 +73,7 @@ impl Approval {
         let (title, rows) = match &self.question {
             Question::Approve { call, ground, beside, repeats, server_changed } => {
                 let mut rows = self.call_rows(call);
-                rows.extend(self.ground_row(ground));
+                rows.extend(self.reason_row(ground));
                 rows.extend(server_changed.then(|| Row::text(t!("approval.server_changed"))));
                 rows.extend(repeats.then(|| Row::text(t!("approval.repeats"))));
                 rows.extend(beside.iter().map(|id| Row::text(t!("approval.beside", id = id))));
@@ -103,7 +104,7 @@ impl Approval {
         (title.into(), rows)
     }
 
-    fn ground_row(&self, ground: &AskReason) -> Option<Row> {
+    fn reason_row(&self, ground: &AskReason) -> Option<Row> {
         match ground {
             AskReason::Policy { may_allow_here } => (*may_allow_here && self.closed.is_none())
                 .then(|| Row::text(t!("approval.may_allow_here"))),
@@ -124,7 +125,7 @@ impl Approval {
         rows
     }
 
-    /// The subagent, schedule or webhook whose work it comes of.
+    /// The subagent, schedule or webhook that the request comes from.
     fn origin_rows(&self) -> Vec<Row> {
         let subagent = self.asker.subagent.iter().map(|name| {
             Row::Text(vec![Span::Text(t!("approval.subagent").into()), Span::Code(name.clone())])
@@ -137,7 +138,7 @@ impl Approval {
     }
 
     /// Who may decide it, or how it was closed.
-    fn standing_rows(&self) -> Vec<Row> {
+    fn status_rows(&self) -> Vec<Row> {
         match &self.closed {
             Some(Closed::Decided(Decision { choice, by, words, .. })) => {
                 // What was typed into a form stays off the card, which others may see.
@@ -223,15 +224,15 @@ impl Approval {
     }
 }
 
-/// The text in rows that end with a line where one ends near enough. None if it is too long for a card.
+/// Splits text into code rows, at line ends where possible. None if it is too long for a card.
 pub fn code_rows(text: &str) -> Option<Vec<Row>> {
     if text.chars().count() > MAX_CHARS_ON_CARD {
         return None;
     }
     let (mut rows, mut rest) = (Vec::new(), text);
-    while let Some((most, _)) = rest.char_indices().nth(Card::MAX_ROW_CHARS) {
-        let line_end = rest[..most].rfind('\n').filter(|at| *at > most / 4 * 3);
-        let (row, after) = rest.split_at(line_end.map_or(most, |at| at + 1));
+    while let Some((max_end, _)) = rest.char_indices().nth(Card::MAX_ROW_CHARS) {
+        let line_end = rest[..max_end].rfind('\n').filter(|at| *at > max_end / 4 * 3);
+        let (row, after) = rest.split_at(line_end.map_or(max_end, |at| at + 1));
         rows.push(Row::Code(row.into()));
         rest = after;
     }
@@ -254,7 +255,7 @@ pub(super) fn people(label: &str, people: &[Person]) -> Row {
 }
 
 /// The arguments as indented JSON. Characters that are invisible or that reorder their neighbours
-/// are spelled out, since they could make a harmful value look harmless.
+/// are escaped, since they could make a harmful value look harmless.
 pub fn shown(call: &CallDetails) -> String {
     static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--\n]")
@@ -264,8 +265,8 @@ pub fn shown(call: &CallDetails) -> String {
     }
     let json = serde_json::from_str::<Value>(&call.arguments)
         .map_or_else(|_| call.arguments.clone(), |arguments| format!("{arguments:#}"));
-    let spell = |found: &Captures<'_>| -> String {
+    let escape = |found: &Captures<'_>| -> String {
         found[0].encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect()
     };
-    HIDDEN.replace_all(&json, spell).into_owned()
+    HIDDEN.replace_all(&json, escape).into_owned()
 }

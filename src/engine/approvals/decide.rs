@@ -1,4 +1,5 @@
-//! Closes an approval, once, in the transaction that also tells its session and rewrites its cards.
+//! Counts votes, and closes an approval once. The same transaction notifies its session and updates
+//! its cards.
 
 use rust_i18n::t;
 use teamhand_protocol::{Content, Destination, Form, Person, PersonId, Place};
@@ -17,9 +18,9 @@ use crate::{
 /// What somebody did about an approval.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Vote {
-    /// By its [name](Choice::name).
+    /// A button, by its choice's [name](Choice::name).
     Button(String),
-    /// By its place on the card, from 1.
+    /// A button, by its position on the card, from 1.
     Numbered(usize),
     Reject {
         reason: String,
@@ -37,7 +38,7 @@ pub struct Ballot<'b> {
     pub opens_forms: bool,
 }
 
-/// Counts a vote, or gives the form that it asks for. If it does not count, says why.
+/// Counts a vote, or returns the form that it asks for. If it does not count, says why.
 pub async fn decide(
     tx: &mut Tx<'_>,
     id: &ApprovalId,
@@ -85,7 +86,7 @@ pub async fn decide(
     };
     approval.count(choice, words, ballot.by);
     save(tx, &session, &approval, Some((AuditKind::Chose(choice), &ballot.by.id))).await?;
-    if !approval.is_in_sight(&ballot.by.id, ballot.place) {
+    if !approval.is_visible_to(&ballot.by.id, ballot.place) {
         let to = Destination::Ephemeral(ballot.place.clone(), ballot.by.id.clone());
         let receipt = Outgoing::new(to, Content::Notice(t!("click.received", id = id).into()));
         outbox::post(tx, &ballot.by.id, ballot.place, &receipt).await?;
@@ -113,8 +114,9 @@ pub async fn end_sign_in(
         let Some((session, mut approval)) = storage::lock_approval(tx, &id).await? else {
             continue;
         };
-        let is_it = matches!(&approval.question, Question::SignIn { server: of } if of == server);
-        if is_it && approval.closed.is_none() {
+        let is_for_server =
+            matches!(&approval.question, Question::SignIn { server: of } if of == server);
+        if is_for_server && approval.closed.is_none() {
             let choice = if succeeded { Choice::SignedIn } else { Choice::Cancel };
             approval.count(choice, Vec::new(), &approval.asker.requester.clone());
             save(tx, &session, &approval, None).await?;
@@ -123,8 +125,8 @@ pub async fn end_sign_in(
     Ok(())
 }
 
-/// Closes an approval that is no longer wanted. A yes that its session has not yet acted on will
-/// now come to nothing, and the card must not go on saying otherwise.
+/// Closes an approval that is no longer wanted. That cancels an approved call which has not yet
+/// run, so its card must stop showing it as approved.
 pub async fn withdraw(tx: &mut Tx<'_>, id: &ApprovalId) -> anyhow::Result<()> {
     use Choice::{Expired, Reject, Skip, WasDone, Withdraw};
     let Some((session, mut approval)) = storage::lock_approval(tx, id).await? else {
@@ -160,22 +162,25 @@ async fn save(
 }
 
 impl Approval {
-    /// `accounts` are the clicker's. They give no right to decide, and have one vote between them.
+    /// Checks that the clicker may cast this vote. `accounts` are their linked accounts. They give
+    /// no right to decide, and have one vote between them.
     fn admit(
         &self,
         vote: &Vote,
         clicker: &Person,
         accounts: &[PersonId],
     ) -> Result<Choice, String> {
-        let is_meant = |(number, choice): &(usize, Choice)| match vote {
+        let matches_vote = |(number, choice): &(usize, Choice)| match vote {
             Vote::Button(name) => choice.name() == *name,
             Vote::Numbered(wanted) => number == wanted,
             Vote::Reject { .. } | Vote::Withdraw => *choice == Choice::Reject,
             Vote::Form(_) => *choice == Choice::Fill,
             Vote::Edit(_) => *choice == Choice::Edit,
         };
-        let (_, choice) =
-            (1..).zip(self.question.choices()).find(is_meant).ok_or_else(|| t!("click.unknown"))?;
+        let (_, choice) = (1..)
+            .zip(self.question.choices())
+            .find(matches_vote)
+            .ok_or_else(|| t!("click.unknown"))?;
         let is_requester = clicker.id == self.asker.requester.id;
         let is_own = accounts.contains(&self.asker.requester.id);
         let decides = self.deciders.people.contains(&clicker.id) && *vote != Vote::Withdraw;
@@ -205,7 +210,7 @@ impl Approval {
         self.votes.push((clicker.clone(), choice));
         if self.votes.len() >= self.deciders.quorum {
             let (by, choices): (_, Vec<_>) = self.votes.iter().cloned().unzip();
-            // It lasts only if the whole quorum said so.
+            // The allowance lasts for the conversation only if every voter chose that.
             let once = choices.contains(&Choice::Approve);
             self.close(if once { Choice::Approve } else { Choice::AllowHere }, by, words);
         }

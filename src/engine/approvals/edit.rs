@@ -14,7 +14,7 @@ use crate::{
     text::inline_code,
 };
 
-/// An argument is named by its label, or by its number from 1.
+/// One step of editing a request. An argument is named by its label, or by its number from 1.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Edit {
     Begin,
@@ -40,7 +40,7 @@ pub(super) struct Editor<'e, 's> {
 }
 
 impl Editor<'_, '_> {
-    /// If the step cannot be taken, says why.
+    /// Takes one step of an edit, or says why it cannot.
     pub async fn take(
         &mut self,
         call: &CallDetails,
@@ -65,26 +65,27 @@ impl Editor<'_, '_> {
             {
                 Ok(Edited::Open(form(id, None, fields)))
             }
-            Edit::Begin => self.ask(self.which_argument(&fields), None).await?,
+            Edit::Begin => self.ask(self.argument_picker(&fields), None).await?,
             Edit::Pick(name) => match named(name) {
                 Ok(at) if fits_a_form(&fields[at]) => {
                     Ok(Edited::Open(form(id, Some(at + 1), vec![fields[at].clone()])))
                 }
-                Ok(at) => self.ask(self.which_value(&slots[at]), Some(at + 1)).await?,
+                Ok(at) => self.ask(self.value_prompt(&slots[at]), Some(at + 1)).await?,
                 Err(why) => Err(why),
             },
             Edit::Set(name, text) => {
-                named(name).and_then(|at| changed(call, arguments, [(&slots[at], text)]))
+                named(name).and_then(|at| apply_edits(call, arguments, [(&slots[at], text)]))
             }
             Edit::Form(texts) if texts.len() == slots.len() => {
-                changed(call, arguments, slots.iter().zip(texts))
+                apply_edits(call, arguments, slots.iter().zip(texts))
             }
             Edit::Form(_) => Err(t!("click.bad_form").into()),
             Edit::Abandon => self.ask(Content::Nothing, None).await?,
         })
     }
 
-    /// `awaited` is the argument whose value the editor's next message there is.
+    /// Asks the editor in the chat. Their next message there is the value of the `awaited`
+    /// argument.
     async fn ask(
         &mut self,
         question: Content,
@@ -107,7 +108,7 @@ impl Editor<'_, '_> {
         Ok(Ok(Edited::NotYet))
     }
 
-    fn which_argument(&self, fields: &[Field]) -> Content {
+    fn argument_picker(&self, fields: &[Field]) -> Content {
         let id = &self.approval.id;
         let picks = fields.iter().zip(1..).take(Inquiry::MAX_OPTIONS);
         let picks = picks.map(|(field, number)| self.button(&field.label, number));
@@ -118,7 +119,7 @@ impl Editor<'_, '_> {
         self.card(rows, picks.collect())
     }
 
-    fn which_value(&self, slot: &ArgumentSlot) -> Content {
+    fn value_prompt(&self, slot: &ArgumentSlot) -> Content {
         let Field { label, options, value, required } = slot.field();
         let mut rows = vec![Row::text(t!("edit.type_it", label = label))];
         rows.extend((!value.is_empty()).then(|| Row::Code(clip(&value, 300).into())));
@@ -173,8 +174,8 @@ fn form(approval: &ApprovalId, argument: Option<usize>, fields: Vec<Field>) -> F
     Form { id, title: t!("button.edit").into(), submit, cancel, fields }
 }
 
-/// The arguments with these texts read into them, if they then differ and fit the schema.
-fn changed<'t>(
+/// Parses the texts into the arguments. Fails if nothing changes or the schema rejects them.
+fn apply_edits<'t>(
     call: &CallDetails,
     before: Value,
     texts: impl IntoIterator<Item = (&'t ArgumentSlot, &'t String)>,
@@ -186,14 +187,14 @@ fn changed<'t>(
         if text.lines().eq(slot.field().value.trim().lines()) {
             continue;
         }
-        let misfit = || {
+        let invalid_value = || {
             let note = property.note(false).map(|note| inline_code(&note)).unwrap_or_default();
             t!("edit.misfit", label = inline_code(&property.label), note = note).trim().to_owned()
         };
         let value = match text {
             "" | BLANK if !property.required => None,
-            "" => return Err(misfit()),
-            text => Some(property.read(text).ok_or_else(misfit)?),
+            "" => return Err(invalid_value()),
+            text => Some(property.read(text).ok_or_else(invalid_value)?),
         };
         put(&mut arguments, &slot.path, value);
     }

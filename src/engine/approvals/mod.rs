@@ -1,4 +1,5 @@
-//! Questions that only a person's click can settle. They are rows, so waiting costs nothing.
+//! Approval requests, and other questions that a person must decide. Each is a row in the store, so
+//! waiting holds no worker. Nothing here runs a call.
 
 mod card;
 mod copies;
@@ -22,8 +23,8 @@ pub use self::{
     edit::Edit,
     pending::pending,
     storage::{
-        approvals_concerning, awaited_edit, awaits_words, open_approval, question_below,
-        request_of_kin,
+        approvals_concerning, awaited_edit, awaits_words, duplicate_request_in_tree, open_approval,
+        open_subagent_question,
     },
     timers::remind_and_expire,
 };
@@ -46,12 +47,12 @@ pub struct Approval {
     edited_in: Vec<Destination>,
     votes: Vec<(Person, Choice)>,
     pub closed: Option<Closed>,
-    /// Until it expires, by the database's clock when it was read.
+    /// The time until it expires, by the database's clock when it was read.
     #[serde(skip)]
     pub time_left: Option<Duration>,
 }
 
-/// Whose work a question comes of.
+/// The person and the run that a question comes from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApprovalOrigin {
     pub requester: Person,
@@ -70,7 +71,7 @@ pub enum Question {
         ground: AskReason,
         /// An open request for another call to the same tool.
         beside: Option<ApprovalId>,
-        /// This very call was cut off before.
+        /// The same call was cut off before.
         repeats: bool,
         /// It was asked about before, when it would have gone to another server.
         #[serde(default)]
@@ -108,14 +109,14 @@ pub enum AskReason {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CallDetails {
     pub tool: String,
-    /// What the tool does, in its own words.
+    /// The tool's own description.
     pub about: String,
     pub arguments: String,
-    /// The same as plain text, where the tool has a way to put them.
+    /// The arguments as plain text, if the tool can render them.
     pub readable: Option<String>,
-    /// What an edit has to fit.
+    /// The JSON Schema that edited arguments must match.
     pub schema: Value,
-    /// The same for calls that would do the same.
+    /// Identifies duplicates: calls that would do the same thing have the same signature.
     pub signature: String,
     /// The policy rule that judged it.
     pub rule: String,
@@ -177,12 +178,12 @@ impl Question {
     }
 }
 
-/// What the platform said of somebody who may have to decide.
+/// What the platform's directory knows of somebody who may have to decide.
 pub struct Approver {
     pub person: Person,
     /// Their click would be refused: they have left, or have no access.
     pub is_barred: bool,
-    /// Their own, and those linked to it.
+    /// Their own account, and those linked to it.
     pub accounts: Vec<PersonId>,
     /// Of the places that cards go to, those that they can read.
     pub reads: Vec<Place>,
@@ -246,7 +247,7 @@ impl Approval {
         matches!(self.question, Question::Inquiry { .. } | Question::Go)
     }
 
-    /// Whose `!pending` lists it.
+    /// The people whose `!pending` lists it.
     pub fn concerns(&self) -> Vec<&PersonId> {
         let requester = &self.asker.requester.id;
         let others = self.deciders.people.iter().filter(|person| *person != requester);
@@ -261,7 +262,7 @@ impl Approval {
     }
 
     /// Whether the person has a copy of its card where they are.
-    fn is_in_sight(&self, person: &PersonId, place: &Place) -> bool {
+    fn is_visible_to(&self, person: &PersonId, place: &Place) -> bool {
         self.is_shown_in(place)
             || place.kind == RoomKind::Direct
                 && self.copies.contains(&Destination::Person(person.clone()))

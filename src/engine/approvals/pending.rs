@@ -1,4 +1,4 @@
-//! The reply to `!pending`.
+//! Writes the reply to `!pending`, which lists a person's open approval requests.
 
 use rust_i18n::t;
 use teamhand_protocol::PersonId;
@@ -35,7 +35,7 @@ impl Approval {
             _ if decides => (t!("approval.title", id = id), t!("pending.decide", id = id)),
             _ => (t!("approval.title", id = id), t!("pending.withdraw", id = id)),
         };
-        // Half of the arguments would mislead.
+        // Arguments are shown whole or not at all, since a part could mislead.
         let arguments = match shown(call) {
             whole if whole.chars().count() <= MAX_ARGUMENT_CHARS => code_block(&whole),
             _ => t!("pending.long").into(),

@@ -1,4 +1,4 @@
-//! Questions that wait for a click.
+//! The SQL for approvals, their participants, and edits in progress.
 
 use std::time::Duration;
 
@@ -75,7 +75,7 @@ pub async fn lock_approval(
     Ok(Some((session, approval_from(&approval)?)))
 }
 
-/// Only for an approval that this transaction has locked.
+/// Saves an approval that this transaction has locked.
 pub async fn update_approval(tx: &mut Tx<'_>, approval: &Approval) -> anyhow::Result<()> {
     let update = Sql::write("UPDATE approvals SET approval = $1 WHERE id = $2");
     update.json(approval)?.text(&approval.id).run(tx.on()).await?;
@@ -89,7 +89,7 @@ pub async fn update_approval(tx: &mut Tx<'_>, approval: &Approval) -> anyhow::Re
     Ok(())
 }
 
-/// Whether the reminder was due. The next timer is then the expiry.
+/// Claims the reminder, and returns whether it was due. The next timer is then the expiry.
 pub async fn take_reminder(tx: &mut Tx<'_>, id: &ApprovalId) -> anyhow::Result<bool> {
     let update = Sql::write(
         "UPDATE approvals SET due_at = expires_at
@@ -98,7 +98,7 @@ pub async fn take_reminder(tx: &mut Tx<'_>, id: &ApprovalId) -> anyhow::Result<b
     Ok(update.text(id).run(tx.on()).await? == 1)
 }
 
-/// In the order in which their sessions are locked.
+/// The person's open approvals, in the order in which their sessions are locked.
 pub async fn open_approvals_of(
     tx: &mut Tx<'_>,
     owner: &PersonId,
@@ -116,7 +116,7 @@ pub async fn approvals_concerning(
     tx: &mut Tx<'_>,
     person: &PersonId,
     closed_within: Option<Duration>,
-    most: usize,
+    limit: usize,
 ) -> anyhow::Result<Vec<Approval>> {
     let select = Sql::read(
         "SELECT approval, expires_at - NOW_MS AS time_left
@@ -124,11 +124,11 @@ pub async fn approvals_concerning(
         WHERE person = $1 AND (closed_at IS NULL OR closed_at > NOW_MS - $3)
         ORDER BY created_at, id LIMIT $2",
     );
-    let select = select.text(person).int(i64::try_from(most)?).int(closed_within.map(millis));
+    let select = select.text(person).int(i64::try_from(limit)?).int(closed_within.map(millis));
     select.rows(tx.on()).await?.iter().map(approval_from).collect()
 }
 
-/// Has the person's next message there taken as the new value of this argument, or of none.
+/// Makes the person's next message there the new value of this argument. None cancels that.
 pub async fn await_edit(
     tx: &mut Tx<'_>,
     person: &PersonId,
@@ -149,7 +149,7 @@ pub async fn await_edit(
     Ok(())
 }
 
-/// Whether the person was asked something there in the last hour that words can answer.
+/// Whether the person was asked something there in the last hour that a typed message can answer.
 pub async fn awaits_words(store: &Store, person: &PersonId, place: &Place) -> anyhow::Result<bool> {
     let select = Sql::read(
         "SELECT 1 FROM approvals WHERE root_id = (SELECT id FROM sessions WHERE key = $1)
@@ -158,7 +158,8 @@ pub async fn awaits_words(store: &Store, person: &PersonId, place: &Place) -> an
     Ok(select.text(session_key(person, place)).row(store.on()).await?.is_some())
 }
 
-/// The request and the argument that the person was asked a value for there, in the last 15 minutes.
+/// The request and the argument that the person was asked a value for there, in the last 15
+/// minutes.
 pub async fn awaited_edit(
     store: &Store,
     person: &PersonId,
@@ -172,7 +173,7 @@ pub async fn awaited_edit(
 }
 
 /// The latest question that a subagent of this session has open, however far down.
-pub async fn question_below(
+pub async fn open_subagent_question(
     store: &Store,
     root: &Session,
 ) -> anyhow::Result<Option<(Session, Approval)>> {
@@ -186,8 +187,8 @@ pub async fn question_below(
     row.map(|row| Ok((session_from(&row)?, row.json("approval")?))).transpose()
 }
 
-/// The request that another session of the family has open for this very call.
-pub async fn request_of_kin(
+/// The request that another session under the same root has open for the same call.
+pub async fn duplicate_request_in_tree(
     store: &Store,
     session: &Session,
     signature: &str,
@@ -200,7 +201,7 @@ pub async fn request_of_kin(
     Ok(ids(&select.rows(store.on()).await?)?.pop())
 }
 
-/// Those whose reminder or expiry has come.
+/// The approvals whose reminder or expiry is due.
 pub async fn approvals_due(store: &Store) -> anyhow::Result<Vec<ApprovalId>> {
     let select =
         Sql::read("SELECT id FROM approvals WHERE due_at <= NOW_MS ORDER BY due_at LIMIT 200");

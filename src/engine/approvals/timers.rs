@@ -1,4 +1,4 @@
-//! Reminds people of a request once, and ends one that nobody decides.
+//! Reminds people of a request once, and expires one that nobody decides.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::{
     store::{Outgoing, Store, outbox},
 };
 
-/// How long after it is asked a question has its reminder, and its end.
+/// How long after a question is asked its reminder is sent, and it expires.
 #[derive(Clone, Copy)]
 pub struct ApprovalTimers {
     pub reminder: Duration,
@@ -26,7 +26,8 @@ impl ApprovalTimers {
     }
 }
 
-/// Any replica may do it: the row's lock lets only one act on each timer.
+/// Sends due reminders and expires overdue requests. Any replica may run it: the row's lock lets
+/// only one act on each timer.
 pub async fn remind_and_expire(store: &Store) -> anyhow::Result<()> {
     for id in storage::approvals_due(store).await? {
         let mut tx = store.begin().await?;
@@ -46,14 +47,14 @@ pub async fn remind_and_expire(store: &Store) -> anyhow::Result<()> {
 }
 
 impl Approval {
-    /// None for a button that holds nothing up.
-    pub fn timers(&self, patience: ApprovalTimers) -> Option<ApprovalTimers> {
+    /// The question's timers. None for a button that no call waits for.
+    pub fn timers(&self, configured: ApprovalTimers) -> Option<ApprovalTimers> {
         match self.question {
             Question::Approve { .. } | Question::Outcome { .. } | Question::Restored { .. } => {
-                Some(patience)
+                Some(configured)
             }
             Question::Inquiry { .. } | Question::SignIn { .. } => {
-                Some(ApprovalTimers { reminder: patience.expiry, ..patience })
+                Some(ApprovalTimers { reminder: configured.expiry, ..configured })
             }
             Question::Continue { .. } | Question::TryAgain { .. } | Question::Go => None,
         }
@@ -73,7 +74,7 @@ impl Approval {
         .into()
     }
 
-    /// One beside each copy of the card, except for those who have voted.
+    /// The reminders: one beside each copy of the card, except for those who have voted.
     fn reminders(&self) -> Vec<Outgoing> {
         let Some(call) = self.call() else { return Vec::new() };
         let mut awaited = self.named_deciders();

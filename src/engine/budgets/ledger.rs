@@ -1,4 +1,4 @@
-//! The record of what models were paid.
+//! Records the usage and cost of each model call.
 
 use teamhand_llm::Usage;
 
@@ -15,7 +15,7 @@ pub struct Spend {
     pub usage: Usage,
 }
 
-/// It comes last in its transaction.
+/// Records a call's usage, and charges the budgets. Call it last in its transaction.
 pub async fn spend(
     tx: &mut Tx<'_>,
     budgets: &Budgets,

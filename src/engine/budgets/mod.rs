@@ -45,7 +45,7 @@ impl Amount {
         }
     }
 
-    /// The most that a call can come to. `input` may be only our estimate, so it gets a margin.
+    /// The most that a call can cost. `input` may be only our estimate, so it gets a margin.
     pub fn at_most(endpoint: &Endpoint, input: u64) -> Self {
         let (input, output) = (input.saturating_add(input / 4), endpoint.max_output_tokens);
         let usage = Usage { input, output, ..Usage::default() };
@@ -56,7 +56,7 @@ impl Amount {
         format!("${:.2}", self.microdollars as f64 / 1e6)
     }
 
-    fn in_words(self) -> String {
+    fn describe(self) -> String {
         let tokens = t!("budget.tokens", count = grouped(self.tokens));
         if self.microdollars > 0 { format!("{tokens} ({})", self.dollars()) } else { tokens.into() }
     }
@@ -93,7 +93,7 @@ pub enum ReserveOutcome {
 }
 
 pub struct Budgets {
-    /// Zero where there is no cap.
+    /// The caps, which are zero where there is none.
     day: Amount,
     month: Amount,
     zone: TimeZone,
@@ -130,7 +130,7 @@ impl Budgets {
         self.day.microdollars > 0 || self.month.microdollars > 0
     }
 
-    /// Of the tokens or of the money, whichever is more.
+    /// The share of a budget that an amount uses: of its tokens or its money, whichever is more.
     fn share(&self, budget: Budget, of: Amount) -> f64 {
         let cap = self.cap(budget);
         let shares = [(of.tokens, cap.tokens), (of.microdollars, cap.microdollars)].into_iter();
@@ -140,7 +140,8 @@ impl Budgets {
             .fold(0.0, f64::max)
     }
 
-    /// A call may start while anything is left after the others', so the total stays within one call of the cap.
+    /// A call may start while anything is left after other calls' reservations, so the total stays
+    /// within one call of the cap.
     pub fn verdict(&self, budget: Budget, spent: Amount, reserved: Amount) -> ReserveOutcome {
         match (self.share(budget, spent), self.share(budget, spent + reserved)) {
             (1.0.., _) => ReserveOutcome::Spent(budget),
@@ -153,12 +154,12 @@ impl Budgets {
         Timestamp::now().to_zoned_datetime(self.zone.clone())
     }
 
-    /// As in `2026-03-31`, or `2026-03`.
+    /// The budget's current period, as in `2026-03-31`, or `2026-03`.
     pub fn period(&self, budget: Budget) -> String {
         self.now().strftime(if budget == Budget::Day { "%F" } else { "%Y-%m" }).to_string()
     }
 
-    fn reset(&self, budget: Budget) -> String {
+    fn reset_notice(&self, budget: Budget) -> String {
         let now = self.now();
         let last_day = if budget == Budget::Day { now.date() } else { now.date().last_of_month() };
         let reset = last_day
@@ -173,7 +174,7 @@ impl Budgets {
         t!("budget.resets", time = reset.strftime("%F %H:%M %Q"), wait = wait).into()
     }
 
-    fn cap_in_words(&self, budget: Budget) -> String {
+    fn describe_cap(&self, budget: Budget) -> String {
         let cap = self.cap(budget);
         let tokens =
             (cap.tokens > 0).then(|| t!("budget.tokens", count = grouped(cap.tokens)).into());
@@ -181,7 +182,7 @@ impl Budgets {
             .join(" / ")
     }
 
-    /// Once most of it is spent.
+    /// The warning to send, once most of a budget is spent.
     pub fn warning(&self, budget: Budget, spent: Amount) -> Option<String> {
         (self.share(budget, spent) >= WARNING_SHARE).then(|| self.status_line(budget, spent))
     }
@@ -189,35 +190,35 @@ impl Budgets {
     pub fn status_line(&self, budget: Budget, spent: Amount) -> String {
         let key = if budget == Budget::Day { "budget.day" } else { "budget.month" };
         let (percent, cap) =
-            ((self.share(budget, spent) * 100.0).floor(), self.cap_in_words(budget));
+            ((self.share(budget, spent) * 100.0).floor(), self.describe_cap(budget));
         format!(
             "{} {}",
-            t!(key, used = spent.in_words(), percent = percent, cap = cap),
-            self.reset(budget)
+            t!(key, used = spent.describe(), percent = percent, cap = cap),
+            self.reset_notice(budget)
         )
     }
 
     pub fn stop(&self, budget: Budget) -> String {
         let key = if budget == Budget::Day { "budget.day_spent" } else { "budget.month_spent" };
-        format!("{} {}", t!(key, cap = self.cap_in_words(budget)), self.reset(budget))
+        format!("{} {}", t!(key, cap = self.describe_cap(budget)), self.reset_notice(budget))
     }
 
     /// The reply to `!usage`. The team's figure is for admins, and for all where it can stop them.
     pub fn account(&self, person: &PersonId, [today, own_month, team]: [Amount; 3]) -> String {
         let team = match (self.has(Budget::Month), self.admins.contains(person)) {
             (true, _) => Some(self.status_line(Budget::Month, team)),
-            (false, true) => Some(t!("budget.team_used", used = team.in_words()).into()),
+            (false, true) => Some(t!("budget.team_used", used = team.describe()).into()),
             (false, false) => None,
         };
         let own = [
             self.status_line(Budget::Day, today),
-            t!("budget.own_month", used = own_month.in_words()).into(),
+            t!("budget.own_month", used = own_month.describe()).into(),
         ];
         Vec::from_iter(own.into_iter().chain(team)).join("\n\n")
     }
 }
 
-/// With commas between the thousands.
+/// Formats a number with commas between the thousands.
 pub fn grouped(number: i64) -> String {
     match number {
         ..1_000 => number.to_string(),

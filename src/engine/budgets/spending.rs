@@ -1,6 +1,7 @@
 //! What has been spent against the budgets, and what calls that are under way have reserved.
 //!
-//! This comes last in a transaction. It locks the person's row, then one of the team's, then the team's turn.
+//! Call these last in a transaction. They lock the person's row, then one of the team's rows, then
+//! the `budget` lock.
 
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ impl ReservationHolder {
         }
     }
 
-    fn life(self) -> Duration {
+    fn lifetime(self) -> Duration {
         Duration::from_secs(if let Self::Worker = self { 3_600 } else { 300 })
     }
 }
@@ -50,7 +51,7 @@ pub struct UsageLine {
     pub input: i64,
     pub cache_read: i64,
     pub output: i64,
-    /// As the budgets count them.
+    /// The tokens as the budgets count them.
     pub tokens: i64,
     /// None if no call's cost is known.
     pub dollars: Option<f64>,
@@ -60,7 +61,7 @@ fn amount(row: &SqlRow) -> anyhow::Result<Amount> {
     Ok(Amount { tokens: row.int("tokens")?, microdollars: row.int("microdollars")? })
 }
 
-/// The rows that are named `spent`, and the others, each added up.
+/// Adds up the rows of kind `spent`, and separately the others.
 fn sums(rows: &[SqlRow]) -> anyhow::Result<(Amount, Amount)> {
     let mut sums = (Amount::default(), Amount::default());
     for row in rows {
@@ -121,7 +122,7 @@ pub async fn charge(
     Ok(())
 }
 
-/// Locks the row, and gives its sum and its largest call.
+/// Adds the cost to a row, which locks it, and returns its sum and its largest call.
 async fn add_to(
     tx: &mut Tx<'_>,
     owner: &str,
@@ -141,8 +142,9 @@ async fn add_to(
     Ok((amount(&row)?, largest))
 }
 
-/// Spent, and reserved by others. It is one statement, so that a call which ends meanwhile counts once.
-async fn of_team(
+/// What the team has spent this month, and what other holders have reserved. It is one statement,
+/// so that a call which ends meanwhile counts once.
+async fn team_totals(
     tx: &mut Tx<'_>,
     budgets: &Budgets,
     holder: &str,
@@ -174,7 +176,7 @@ pub async fn reserve(
     let mut verdict = budgets.verdict(Budget::Day, spent, reserved);
     if verdict == ReserveOutcome::Reserved && budgets.has(Budget::Month) {
         Sql::read("SELECT name FROM locks WHERE name = 'budget' FOR UPDATE").rows(tx.on()).await?;
-        let (spent, reserved) = of_team(tx, budgets, &key).await?;
+        let (spent, reserved) = team_totals(tx, budgets, &key).await?;
         verdict = budgets.verdict(Budget::Month, spent, reserved);
     }
     if verdict == ReserveOutcome::Reserved {
@@ -188,7 +190,7 @@ pub async fn reserve(
         .text(owner)
         .int(estimate.tokens.max(largest.tokens))
         .int(estimate.microdollars.max(largest.microdollars))
-        .int(millis(holder.life()))
+        .int(millis(holder.lifetime()))
         .int(matches!(holder, ReservationHolder::Worker).then_some(session.id.0))
         .run(tx.on())
         .await?;
@@ -209,7 +211,7 @@ pub async fn end_reservation(
 }
 
 pub async fn spent_by_team(tx: &mut Tx<'_>, budgets: &Budgets) -> anyhow::Result<Amount> {
-    Ok(of_team(tx, budgets, "").await?.0)
+    Ok(team_totals(tx, budgets, "").await?.0)
 }
 
 /// The reply to `!usage`.
@@ -230,7 +232,7 @@ pub async fn account_of(
     Ok(budgets.account(person, [today, today + earlier, team]))
 }
 
-/// From one time up to another, in milliseconds. The most tokens come first.
+/// The usage between two times, given in milliseconds. The most tokens come first.
 pub async fn usage(
     store: &Store,
     by: Grouping,

@@ -1,5 +1,5 @@
-//! Runs that no person starts. Each firing of a schedule or a webhook gets a session of its own, so
-//! it has a short prompt and never gets in the way of what its owner is saying.
+//! Starts and ends the runs of schedules and webhooks. Each such firing gets a session of its own,
+//! so it has a short prompt and never blocks its owner's conversation.
 
 mod retry_spacing;
 
@@ -13,7 +13,7 @@ use crate::{
     store::{Sql, SqlRow, Store, Tx, inbox},
 };
 
-/// Gives the firing a session, and calls for a worker. False if there was one under this key.
+/// Gives the firing a session, and wakes a worker. False if there was one under this key.
 pub async fn fire(
     tx: &mut Tx<'_>,
     key: &str,
@@ -47,7 +47,8 @@ pub async fn open_firings(tx: &mut Tx<'_>, trigger: &Trigger) -> anyhow::Result<
     rows.iter().map(|row| Ok(SessionId(row.int("session_id")?))).collect()
 }
 
-/// It comes first in its transaction, since it locks the owner's session.
+/// Records how a firing ended. Call it first in its transaction, since it locks the owner's
+/// session.
 pub async fn end_firing(tx: &mut Tx<'_>, session: &Session, end: &FiringEnd) -> anyhow::Result<()> {
     let outcome = match end {
         FiringEnd::Answered(_) => "answered",
@@ -56,18 +57,19 @@ pub async fn end_firing(tx: &mut Tx<'_>, session: &Session, end: &FiringEnd) -> 
     };
     // Nobody talks in a place that only the configuration names.
     if let (FiringEnd::Answered(relay), false) = (end, session.place.is_unresolved()) {
-        leave_word(tx, session, &Input::Relayed(relay.clone())).await?;
+        relay_to_owner(tx, session, &Input::Relayed(relay.clone())).await?;
     }
     let update = Sql::write("UPDATE firings SET outcome = $1 WHERE session_id = $2");
     update.text(outcome).int(session.id.0).run(tx.on()).await?;
     Ok(())
 }
 
-/// No worker is called, so it is read with the owner's next message. Only the latest are kept.
-async fn leave_word(tx: &mut Tx<'_>, firing: &Session, word: &Input) -> anyhow::Result<()> {
+/// Queues a firing's answer for its owner's session. No worker is woken, so it is read with the
+/// owner's next message. Only the latest are kept.
+async fn relay_to_owner(tx: &mut Tx<'_>, firing: &Session, relayed: &Input) -> anyhow::Result<()> {
     let own = inbox::session(tx, &firing.owner, &firing.place).await?;
     if let Some(event) = inbox::note_event(tx, &own, &format!("relay/{}", random_code(16))).await? {
-        inbox::fill_event(tx, event, word).await?;
+        inbox::fill_event(tx, event, relayed).await?;
     }
     Sql::write(
         "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox
@@ -81,7 +83,8 @@ async fn leave_word(tx: &mut Tx<'_>, firing: &Session, word: &Input) -> anyhow::
     Ok(())
 }
 
-/// Gives its schedule, unless it had none or another replica has closed it.
+/// Deletes a firing's row. Returns its schedule, unless it had none or another replica has closed
+/// it.
 pub async fn close_firing(
     tx: &mut Tx<'_>,
     session: SessionId,
@@ -91,8 +94,8 @@ pub async fn close_firing(
     Ok(row.text("source")?.strip_prefix("schedule/").map(ScheduleId::new))
 }
 
-/// Those that have ended and have nothing left to send, and whether an answer got through,
-/// if only by DM. None for one that was stopped.
+/// The firings that have ended and have nothing left to send, and whether an answer got through, if
+/// only by DM. None for one that was stopped.
 pub async fn finished_firings(store: &Store) -> anyhow::Result<Vec<(SessionId, Option<bool>)>> {
     let select = Sql::read("SELECT session_id, CASE WHEN EXISTS (SELECT 1 FROM outbox AS o
                 WHERE o.lane = f.lane AND o.created_at >= f.created_at AND o.owner = f.owner

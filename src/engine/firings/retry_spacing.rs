@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use teamhand_protocol::Route;
 use tokio::time::Instant;
 
-/// Ten retries a second use up what any platform's directory has to spare.
+/// Allows ten retries a second, which is as many as any platform's directory has to spare.
 const MIN_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The end of each platform's queue of retries. Without it, every waiting firing would be claimed
@@ -15,7 +15,7 @@ const MIN_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 pub struct RetrySpacing(Mutex<HashMap<Route, Instant>>);
 
 impl RetrySpacing {
-    /// How long a firing waits that cannot start for `at_least` this long.
+    /// Queues a retry, and returns its delay, which is `at_least` plus its wait in the queue.
     pub fn delay(&self, route: Route, at_least: Duration) -> Duration {
         let (now, mut ends) = (Instant::now(), self.0.lock());
         let end = ends.entry(route).or_insert(now);

@@ -1,4 +1,5 @@
-//! Keeps a tool call that a model wrote as bare JSON or Python out of the chat. It is never run either.
+//! Keeps a tool call that a model wrote as bare JSON or Python out of the chat. It is never run
+//! either.
 
 use std::sync::LazyLock;
 
@@ -8,10 +9,10 @@ use super::{FilteredText, Hook, TextFilter, position::Position};
 use crate::text::pattern;
 
 /// Enough for the longest name and the key after it.
-const LOOK_AHEAD: usize = 120;
+const LOOK_AHEAD_BYTES: usize = 120;
 
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    // Plenty of honest JSON has a name and parameters, so there the name must look like a tool's.
+    // Plenty of ordinary JSON has a name and parameters, so there the name must look like a tool's.
     pattern(
         r#"(?x-u) ^ \[? \s* \{ \s* (?:
             "type" \s*:\s* "function" \s*,\s* "name" \s*:\s* "[\w.-]+" \s*,\s* "(?:arguments|parameters)"
@@ -45,7 +46,7 @@ struct CallFilter {
 
 impl TextFilter for CallFilter {
     fn push(&mut self, chunk: &str) -> FilteredText {
-        let (mut text, mut held_a_call) = (String::new(), false);
+        let (mut text, mut removed_a_call) = (String::new(), false);
         for c in chunk.chars() {
             if self.depth > 0 {
                 self.skip(c);
@@ -63,12 +64,12 @@ impl TextFilter for CallFilter {
             if matches!(c, ':' | '=') && OPENING.is_match(&self.suspect) {
                 self.depth = self.suspect.matches(['[', '{']).count();
                 self.suspect.clear();
-                held_a_call = true;
-            } else if matches!(c, '}' | ']') || self.suspect.len() > LOOK_AHEAD {
+                removed_a_call = true;
+            } else if matches!(c, '}' | ']') || self.suspect.len() > LOOK_AHEAD_BYTES {
                 text += &std::mem::take(&mut self.suspect);
             }
         }
-        FilteredText { restart: false, held_a_call, text }
+        FilteredText { restart: false, removed_a_call, text }
     }
 
     fn finish(&mut self) -> FilteredText {

@@ -55,7 +55,7 @@ const LITERALS: [(&str, Marker<&str>); 13] = [
     ("assistantfinal", EndsReasoning),
 ];
 
-/// The same, for those that count only at the start of a line.
+/// Literal markers that count only at the start of a line.
 const LINE_LITERALS: [(&str, Marker<&str>); 5] = [
     ("```tool_code", Opens(Call, "\n```")),
     ("```tool_call", Opens(Call, "\n```")),
@@ -91,7 +91,7 @@ pub enum Match {
     Whole(Marker),
 }
 
-/// Judges text whose every shorter start was a partial match.
+/// Matches text against the markers. Every shorter prefix of it must have been a partial match.
 pub fn recognise(text: &str, starts_line: bool) -> Match {
     if text.starts_with('<') {
         return in_angle_brackets(text);

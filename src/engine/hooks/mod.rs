@@ -1,4 +1,4 @@
-//! Points around a run, a model call and a tool call at which text is checked or changed.
+//! Hooks that check or change text before and after a run, a model call and a tool call.
 
 mod json_calls;
 mod markup;
@@ -17,9 +17,10 @@ use teamhand_protocol::Progress;
 
 use crate::{domain::Conversation, text::Secrets};
 
-/// Whatever a hook changes is changed before the journal sees it.
+/// A check or filter on a run's text. Whatever a hook changes is changed before the journal sees
+/// it.
 pub trait Hook: Send + Sync {
-    /// Gets what the person said, before the run that it starts or joins reads it.
+    /// May change the person's message, before the run that it starts or joins reads it.
     fn before_run(&self, _said: &mut String) {}
 
     /// May return a filter that the text of the reply passes through as it streams.
@@ -43,7 +44,7 @@ pub trait Hook: Send + Sync {
     }
 }
 
-/// Gives the same text in the end however its input is split.
+/// Filters streamed text. It gives the same text in the end however its input is split.
 pub trait TextFilter: Send {
     fn push(&mut self, chunk: &str) -> FilteredText;
 
@@ -56,7 +57,7 @@ pub struct FilteredText {
     /// What was let through before turns out not to belong to the answer.
     pub restart: bool,
     /// A tool call that was written as text was taken out.
-    pub held_a_call: bool,
+    pub removed_a_call: bool,
     pub text: String,
 }
 
@@ -78,8 +79,8 @@ impl Hooks {
         Self(hooks)
     }
 
-    pub fn before_run(&self, said: &mut String) {
-        self.0.iter().for_each(|hook| hook.before_run(said));
+    pub fn before_run(&self, message: &mut String) {
+        self.0.iter().for_each(|hook| hook.before_run(message));
     }
 
     /// The filters for one reply of a model.
@@ -113,7 +114,7 @@ impl Hooks {
 pub struct TextFilters(Vec<Box<dyn TextFilter>>);
 
 impl TextFilters {
-    /// `last` says that no more text will come.
+    /// Passes a chunk through every filter. `last` says that no more text will come.
     pub fn push(&mut self, chunk: &str, last: bool) -> FilteredText {
         let mut flow = FilteredText { text: chunk.to_owned(), ..FilteredText::default() };
         for filter in &mut self.0 {
@@ -127,11 +128,11 @@ impl TextFilters {
                     passed = rest;
                 } else {
                     passed.text += &rest.text;
-                    passed.held_a_call |= rest.held_a_call;
+                    passed.removed_a_call |= rest.removed_a_call;
                 }
             }
             flow.restart |= passed.restart;
-            flow.held_a_call |= passed.held_a_call;
+            flow.removed_a_call |= passed.removed_a_call;
             flow.text = passed.text;
         }
         flow

@@ -22,8 +22,8 @@ static PERSONAL: LazyLock<Regex> = LazyLock::new(|| {
 pub struct PersonalData;
 
 impl Hook for PersonalData {
-    fn before_run(&self, said: &mut String) {
-        *said = mask(said);
+    fn before_run(&self, message: &mut String) {
+        *message = mask(message);
     }
 
     fn after_tool(&self, result: &mut String) {

@@ -8,7 +8,7 @@ pub struct PlanCheck;
 impl Hook for PlanCheck {
     fn after_run(&self, conversation: &Conversation, _answer: &str) -> Option<String> {
         let follows_plan = conversation.run.as_ref().is_some_and(|run| run.follows_plan);
-        // While a click is awaited, open items are to be expected.
+        // While the run waits for a person, open items are to be expected.
         let waiting = conversation.planning || !conversation.calls.is_empty();
         let open: Vec<_> = conversation.plan.open().map(|todo| todo.content.as_str()).collect();
         (follows_plan && !waiting && !open.is_empty()).then(|| {

@@ -1,4 +1,4 @@
-//! Where streamed Markdown has got to.
+//! Tracks the position in streamed Markdown: whether it is mid-line, and whether it is in code.
 
 #[derive(Clone, Copy, Default)]
 pub struct Position {

@@ -1,4 +1,4 @@
-//! One line about each tool call, for the person who waits.
+//! Shows one line about each tool call, for the person who waits.
 
 use serde_json::{Map, Value};
 use teamhand_llm::ToolCall;
@@ -12,13 +12,13 @@ pub struct Previews;
 impl Hook for Previews {
     fn before_tool(&self, call: &ToolCall) -> Option<Progress> {
         let arguments: Map<String, Value> = serde_json::from_str(&call.arguments).ok()?;
-        let telling = arguments.values().find_map(|value| match value {
+        let first_value = arguments.values().find_map(|value| match value {
             Value::String(text) => Some(one_line(text, 60)),
             Value::Number(number) => Some(number.to_string()),
             _ => None,
         });
         Some(Progress::Tool(
-            telling.map_or_else(|| call.name.clone(), |it| format!("{}: {it}", call.name)),
+            first_value.map_or_else(|| call.name.clone(), |it| format!("{}: {it}", call.name)),
         ))
     }
 }

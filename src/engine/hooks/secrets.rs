@@ -6,8 +6,8 @@ use super::{FilteredText, Hook, TextFilter};
 use crate::text::Secrets;
 
 impl Hook for Secrets {
-    fn before_run(&self, said: &mut String) {
-        *said = self.scrub(said).into_owned();
+    fn before_run(&self, message: &mut String) {
+        *message = self.scrub(message).into_owned();
     }
 
     fn before_model(&self) -> Option<Box<dyn TextFilter>> {

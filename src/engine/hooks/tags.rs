@@ -11,7 +11,7 @@ use super::{
 
 /// How many openers that never close are read past at the end of a reply. Each costs another pass.
 const MAX_UNCLOSED: usize = 4;
-/// More than any closer has.
+/// How much of the hidden text's end is kept, which is longer than any closer.
 const TAIL_BYTES: usize = 256;
 
 pub struct InternalTags;
@@ -25,7 +25,7 @@ impl Hook for InternalTags {
 #[derive(Default)]
 struct TagFilter {
     state: State,
-    /// These three are about the text that was let through.
+    /// `position`, `last` and `last_visible` describe the text that was let through.
     position: Position,
     last: Option<char>,
     last_visible: Option<char>,
@@ -56,10 +56,11 @@ enum State {
 
 struct Hidden {
     block: Block,
-    /// These two are folded.
+    /// `closer` and `tail` are normalised by [`markup::folded`].
     closer: String,
     tail: String,
-    /// The opener and all after it, if it is only a mention should it never close.
+    /// The opener and the text after it, kept if the opener may be only a mention. They are shown
+    /// if it never closes.
     mention: Option<(String, String)>,
 }
 
@@ -93,7 +94,7 @@ impl TextFilter for TagFilter {
                         false => passed.text += &rest,
                     }
                 }
-                State::Hidden(hidden) => passed.held_a_call |= hidden.block == Block::Call,
+                State::Hidden(hidden) => passed.removed_a_call |= hidden.block == Block::Call,
                 State::InOpenCode { text, rest } => {
                     if self.code_closes_in(&rest) {
                         self.has_reasoned = true;
@@ -219,7 +220,7 @@ impl TagFilter {
         hidden.tail.extend(markup::folded(c));
         if !hidden.closer.is_empty() && hidden.tail.ends_with(&hidden.closer) {
             self.has_reasoned |= hidden.block == Block::Reasoning;
-            passed.held_a_call |= hidden.block == Block::Call;
+            passed.removed_a_call |= hidden.block == Block::Call;
             return;
         }
         // Reasoning whose opening tag was left out can name a tag that it never closes.
@@ -233,7 +234,7 @@ impl TagFilter {
         self.state = State::Hidden(hidden);
     }
 
-    /// All the text so far was reasoning.
+    /// Discards the text so far, which has turned out to be reasoning.
     fn restart(&mut self, passed: &mut FilteredText) {
         *self = Self { has_reasoned: true, ..Self::default() };
         *passed = FilteredText { restart: true, ..FilteredText::default() };
@@ -265,7 +266,8 @@ impl TagFilter {
         markup::is_special(text) && !text.starts_with("<| ") && !self.next_position().in_code()
     }
 
-    /// Code that the rest of the reply opens, it also closes, so one more mark closes this code.
+    /// Whether the open code closes in `rest`. New code has marks in pairs, so an odd count does
+    /// it.
     fn code_closes_in(&self, rest: &str) -> bool {
         let marks = match self.next_position().in_fence() {
             true => rest.matches("```").count() + rest.matches("~~~").count(),

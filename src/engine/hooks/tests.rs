@@ -9,7 +9,7 @@ struct Outcome {
     shown: String,
     /// What was shown and then taken back.
     withdrawn: String,
-    held_a_call: bool,
+    removed_a_call: bool,
 }
 
 fn filtered(text: &str, sizes: &[usize]) -> Outcome {
@@ -24,7 +24,7 @@ fn filtered(text: &str, sizes: &[usize]) -> Outcome {
             outcome.withdrawn += &std::mem::take(&mut outcome.shown);
         }
         outcome.shown += &passed.text;
-        outcome.held_a_call |= passed.held_a_call;
+        outcome.removed_a_call |= passed.removed_a_call;
         if last {
             break;
         }
@@ -152,7 +152,8 @@ const CHUNKINGS: [&[usize]; 3] = [&[1], &[3, 7], &[usize::MAX]];
 #[test]
 fn no_familys_call_is_shown() {
     for ((family, call), sizes) in CALLS.iter().flat_map(|it| CHUNKINGS.map(|sizes| (it, sizes))) {
-        let wanted = Outcome { shown: "Checking.".into(), held_a_call: true, ..Outcome::default() };
+        let wanted =
+            Outcome { shown: "Checking.".into(), removed_a_call: true, ..Outcome::default() };
         assert_eq!(filtered(&format!("Checking.{call}"), sizes), wanted, "{family}");
     }
 }

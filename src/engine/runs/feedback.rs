@@ -1,4 +1,4 @@
-//! What people make of their runs: ratings, and sharing one with the admins.
+//! Stores people's feedback on their runs: ratings, and sharing one with the admins.
 
 use teamhand_protocol::{MessageId, PersonId, Place, RoomKind};
 
@@ -31,7 +31,7 @@ pub async fn latest_run(
     row.map(|row| Ok((RunId::new(row.text("id")?), row.text("request")?.into()))).transpose()
 }
 
-/// False unless the run is the person's.
+/// Sets or clears a run's rating. False unless the run is the person's.
 pub async fn rate_run(
     tx: &mut Tx<'_>,
     by: &PersonId,
@@ -45,7 +45,7 @@ pub async fn rate_run(
     Ok(update.json(&accounts)?.text(run).int(score(rating)).run(tx.on()).await? > 0)
 }
 
-/// None unless the run is the person's.
+/// What sharing the run would disclose. None unless the run is the person's.
 pub async fn disclosure_in(
     tx: &mut Tx<'_>,
     by: &PersonId,
@@ -55,7 +55,8 @@ pub async fn disclosure_in(
     read_disclosure(tx.on(), &accounts, run).await
 }
 
-/// With its subagents and the other runs of its request. False unless the run is the person's.
+/// Shares or unshares a run, with its subagents and the other runs of its request. False unless the
+/// run is the person's.
 pub async fn share_run(
     tx: &mut Tx<'_>,
     by: &PersonId,
@@ -71,8 +72,8 @@ pub async fn share_run(
         return Ok(false);
     }
     let act = if is_shared { "run_shared" } else { "run_unshared" };
-    let deed = AuditAction { act, by: Some(by), on: "runs", whose: Some(by), run: Some(run) };
-    audit::audit_action(tx, deed).await.map(|()| true)
+    let action = AuditAction { act, by: Some(by), on: "runs", whose: Some(by), run: Some(run) };
+    audit::audit_action(tx, action).await.map(|()| true)
 }
 
 async fn read_disclosure(
@@ -91,7 +92,7 @@ async fn read_disclosure(
             Event::ModelReplied { message, .. } => message.calls.into_iter().for_each(|call| {
                 *disclosure.calls.entry(call.name).or_default() += 1;
             }),
-            // A subagent hears only copies of the person's messages.
+            // A subagent gets only copies of the person's messages.
             _ if row.maybe_text("parent")?.is_some() => {}
             event => disclosure.messages.extend(event.said().map(|said| said.text.clone())),
         }
@@ -99,7 +100,7 @@ async fn read_disclosure(
     Ok((!rows.is_empty()).then_some(disclosure))
 }
 
-/// None unless the run is of one of these accounts.
+/// What sharing the run would disclose. None unless it belongs to one of these accounts.
 pub async fn disclosure(
     store: &Store,
     accounts: &[PersonId],
@@ -113,8 +114,8 @@ pub async fn is_run_shared(store: &Store, run: &RunId) -> anyhow::Result<bool> {
     Ok(select.text(run).row(store.on()).await?.is_some())
 }
 
-/// Marks the run that gave the person this message, among their last 500 answers. Taking a
-/// thumb back clears only the mark that it made.
+/// Rates the run that gave the person this message, among their last 500 answers. Removing a
+/// reaction clears only the rating that it set.
 pub async fn rate_answer(
     store: &Store,
     by: &PersonId,

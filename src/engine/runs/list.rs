@@ -1,4 +1,4 @@
-//! The list of runs. Whoever reads it is a [`Reader`], and gets only the words that they may have.
+//! Reads runs and their events. A [`RunReader`] gets only the text that they may see.
 
 use std::collections::HashMap;
 
@@ -47,13 +47,13 @@ pub fn score(rating: Option<Rating>) -> i64 {
     rating.map_or(0, |rating| if rating == Rating::Good { 1 } else { -1 })
 }
 
-/// Those that have no parent, newest first.
+/// The runs that have no parent, newest first.
 pub async fn runs(
     store: &Store,
     reader: &RunReader,
     filter: &RunFilter,
 ) -> anyhow::Result<Vec<RunSummary>> {
-    // A match in words that the reader may not have would give them away.
+    // Text that the reader may not see is not searched, since a match would reveal it.
     let select = Sql::read(
         r"SELECT * FROM runs WHERE parent IS NULL AND ($2 > 0 OR owner IN (SELECT value FROM ID_LIST))
         AND ($3 = '' OR id = $3 OR cause = $3 OR LOWER(owner || ' ' || name) LIKE LOWER($4) ESCAPE '\'
@@ -91,7 +91,7 @@ pub async fn run_with_subagents(
     summaries(store, &rows, reader).await
 }
 
-/// Those of its request that came before it, oldest first.
+/// The earlier runs of the same request, oldest first.
 pub async fn runs_before(
     store: &Store,
     reader: &RunReader,
@@ -136,7 +136,7 @@ async fn summaries(
     Ok(runs)
 }
 
-/// They hold words, which only a reader who got the run's request may be shown.
+/// The run's events. They hold text, which only a reader who got the run's request may be shown.
 pub async fn events_of(store: &Store, run: &RunSummary) -> anyhow::Result<Vec<DatedEvent>> {
     let select = Sql::read("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
         AND seq >= first_seq AND seq <= COALESCE(last_seq, first_seq + 100000)
@@ -144,14 +144,15 @@ pub async fn events_of(store: &Store, run: &RunSummary) -> anyhow::Result<Vec<Da
     select.text(&run.id).rows(store.on()).await?.iter().map(dated).collect()
 }
 
-/// The last few hundred of its session before it.
+/// The last 300 events of the session before the run.
 pub async fn events_before(store: &Store, run: &RunSummary) -> anyhow::Result<Vec<DatedEvent>> {
     let select = Sql::read("SELECT kind, version, event, created_at FROM runs JOIN journal ON journal.session_id = runs.session_id
         AND seq < first_seq AND seq >= first_seq - 300 WHERE id = $1 ORDER BY seq");
     select.text(&run.id).rows(store.on()).await?.iter().map(dated).collect()
 }
 
-/// Runs whose trace is owed. They fall due again in a minute, and are given up after a day.
+/// Claims runs whose trace is not yet sent. They fall due again in a minute, and are given up after
+/// a day.
 pub async fn claim_traces(store: &Store, most: u32) -> anyhow::Result<Vec<RunSummary>> {
     let claim = Sql::write("WITH due AS MATERIALIZED (SELECT id FROM runs WHERE trace_at <= NOW_MS ORDER BY trace_at LIMIT $1 FOR UPDATE SKIP LOCKED)
         UPDATE runs SET trace_at = CASE WHEN trace_at = 0 OR ended_at > NOW_MS - $2 THEN NOW_MS + 60000 END

@@ -1,4 +1,5 @@
-//! The record of runs: a row for each, its timeline, its rating, and whether it is shared with the admins.
+//! The record of runs: a row for each, its timeline, its rating, and whether it is shared with the
+//! admins.
 
 mod feedback;
 mod list;
@@ -17,5 +18,5 @@ pub use self::{
     },
     timeline::{StepKind, TimelineStep, timeline},
     totals::{causes, days},
-    writes::note_runs,
+    writes::update_run_rows,
 };

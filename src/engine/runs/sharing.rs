@@ -1,4 +1,4 @@
-//! What sharing a run opens to the admins, as its person is shown it first.
+//! The preview that a person sees of what sharing a run would disclose to the admins.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::domain::{ButtonValue, RunId};
 
 const MAX_MESSAGES_SHOWN: usize = 8;
 
-/// One request, over all of its runs.
+/// What sharing discloses of one request, over all of its runs.
 #[derive(Default)]
 pub struct Disclosure {
     /// What the person wrote, or a schedule's task.
@@ -20,7 +20,8 @@ pub struct Disclosure {
 }
 
 impl Disclosure {
-    /// Its button carries the number of messages, so that it shares none that came after it was shown.
+    /// The preview's card. Its button carries the number of messages, so that it shares none that
+    /// came after it was shown.
     pub fn card(&self, run: &RunId, locale: &str) -> Card {
         let count = self.messages.len();
         let mut rows = vec![Row::text(t!("feedback.opens", locale = locale))];

@@ -1,4 +1,4 @@
-//! A run's steps, read off its events.
+//! Builds a run's timeline of steps from its events.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,7 @@ pub enum StepKind {
     /// The pause before a model is asked again.
     Retry,
     Tool,
-    /// For a person.
+    /// A wait for a person.
     Wait,
     Compaction,
     Subagent,
@@ -33,13 +33,13 @@ pub struct TimelineStep {
     /// None while it lasts.
     pub ended_at: Option<Timestamp>,
     pub usage: Option<Usage>,
-    /// What came of it, in our own words: a class of error, a choice, sizes.
+    /// The result, free of anybody's content: a class of error, a choice, sizes.
     pub outcome: Option<String>,
     pub is_error: bool,
     pub call: Option<CallId>,
-    /// A subagent's.
+    /// The subagent's run.
     pub run: Option<RunId>,
-    /// These two are people's, models' and tools' words, and are left out for some readers.
+    /// `input` and `output` hold people's, models' and tools' text, which some readers may not see.
     pub input: Option<String>,
     pub output: Option<String>,
 }
@@ -67,15 +67,15 @@ impl TimelineStep {
     }
 }
 
-/// In the order in which they began. A run without its request is given without any words.
+/// The run's steps, in the order in which they began. If its request is withheld, so is all text.
 pub fn timeline(
     run: &RunSummary,
     events: &[DatedEvent],
     subagents: &[RunSummary],
 ) -> Vec<TimelineStep> {
-    let mut reading = Reading { free_at: run.started_at, ..Reading::default() };
-    events.iter().for_each(|(at, event)| reading.take(*at, event));
-    let mut steps = reading.steps;
+    let mut builder = TimelineBuilder { free_at: run.started_at, ..TimelineBuilder::default() };
+    events.iter().for_each(|(at, event)| builder.add_event(*at, event));
+    let mut steps = builder.steps;
     steps.extend(subagents.iter().filter(|it| it.parent.as_ref() == Some(&run.id)).map(|it| {
         TimelineStep {
             usage: Some(it.usage),
@@ -98,7 +98,7 @@ pub fn timeline(
         step.ended_at = step.ended_at.or(run.ended_at.filter(|_| step.kind != StepKind::Subagent));
         if run.request.is_none() {
             (step.input, step.output) = (None, None);
-            // If no such tool exists, its name is the model's own words.
+            // If no such tool exists, the model wrote its name, which is withheld too.
             if step.outcome.as_deref() == Some(NOT_RUN) && !asked.contains(&step.call) {
                 step.name = "withheld".into();
             }
@@ -109,21 +109,21 @@ pub fn timeline(
 }
 
 #[derive(Default)]
-struct Reading {
+struct TimelineBuilder {
     steps: Vec<TimelineStep>,
     calls: HashMap<CallId, ToolCall>,
-    /// Each by its place among the steps.
+    /// The open calls and waits, each with its index in `steps`.
     running: HashMap<CallId, usize>,
     waiting: HashMap<ApprovalId, usize>,
     /// No call to a model began before this.
     free_at: Timestamp,
 }
 
-impl Reading {
-    fn take(&mut self, at: Timestamp, event: &Event) {
+impl TimelineBuilder {
+    fn add_event(&mut self, at: Timestamp, event: &Event) {
         match event {
             Event::Said(said) | Event::Briefed { said, .. } | Event::Fired { said, .. } => {
-                self.hear(at, said)
+                self.add_message(at, said)
             }
             Event::ModelReplied { model, message, usage, worked_ms } => {
                 self.calls.extend(message.calls.iter().map(|call| (call.id.clone(), call.clone())));
@@ -136,7 +136,7 @@ impl Reading {
                 let paid = self.steps.pop_if(|step| {
                     step.kind == StepKind::Model
                         && step.started_at == at
-                        && step.outcome.as_deref() == Some(ASIDE)
+                        && step.outcome.as_deref() == Some(OUTSIDE_CONVERSATION)
                 });
                 let step = self.model_call(model, at, *worked_ms);
                 (step.outcome, step.is_error) = (Some(label(class)), true);
@@ -155,7 +155,7 @@ impl Reading {
                 let step = TimelineStep::new(StepKind::Model, model, at, Some(at));
                 self.steps.push(TimelineStep {
                     usage: Some(*usage),
-                    outcome: Some(ASIDE.into()),
+                    outcome: Some(OUTSIDE_CONVERSATION.into()),
                     ..step
                 });
             }
@@ -183,7 +183,7 @@ impl Reading {
                     .into_iter()
                     .for_each(|step| step.outcome = Some("asked".into()));
                 self.waiting.insert(approval.clone(), self.steps.len());
-                self.steps.push(self.about(StepKind::Wait, call, at));
+                self.steps.push(self.call_step(StepKind::Wait, call, at));
             }
             Event::Decided(decision) => {
                 let by = Vec::from_iter(decision.by.iter().map(|person| person.name.as_str()));
@@ -198,13 +198,13 @@ impl Reading {
                 self.running.insert(call.clone(), self.steps.len());
                 self.steps.push(TimelineStep {
                     name: tool.clone(),
-                    ..self.about(StepKind::Tool, call, at)
+                    ..self.call_step(StepKind::Tool, call, at)
                 });
             }
             Event::ToolFinished { result, .. } => {
                 if !self.running.contains_key(&result.call) {
                     self.running.insert(result.call.clone(), self.steps.len());
-                    let step = self.about(StepKind::Tool, &result.call, at);
+                    let step = self.call_step(StepKind::Tool, &result.call, at);
                     self.steps.push(TimelineStep { outcome: Some(NOT_RUN.into()), ..step });
                 }
                 if let Some(step) = self.end_call(&result.call, at) {
@@ -217,7 +217,7 @@ impl Reading {
         }
     }
 
-    fn hear(&mut self, at: Timestamp, said: &Said) {
+    fn add_message(&mut self, at: Timestamp, said: &Said) {
         self.free_at = self.free_at.max(at);
         let step = TimelineStep::new(StepKind::Message, &said.by.name, at, Some(at));
         self.steps.push(TimelineStep { input: Some(said.text.clone()), ..step });
@@ -230,8 +230,8 @@ impl Reading {
         self.steps.push_mut(TimelineStep::new(StepKind::Model, model, start, Some(end)))
     }
 
-    /// The call is unknown if an earlier run made it.
-    fn about(&self, kind: StepKind, id: &CallId, at: Timestamp) -> TimelineStep {
+    /// A step about a call. The call is unknown if an earlier run made it.
+    fn call_step(&self, kind: StepKind, id: &CallId, at: Timestamp) -> TimelineStep {
         let call = self.calls.get(id);
         let step = TimelineStep::new(kind, call.map_or("", |call| &call.name), at, None);
         TimelineStep {
@@ -254,6 +254,7 @@ impl Reading {
     }
 }
 
-/// A call whose reply did not enter the conversation: a summary, or one that was stopped.
-const ASIDE: &str = "aside";
+/// The outcome of a call whose reply did not enter the conversation: a summary, or one that was
+/// stopped.
+const OUTSIDE_CONVERSATION: &str = "aside";
 const NOT_RUN: &str = "not_run";

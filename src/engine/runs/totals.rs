@@ -1,4 +1,4 @@
-//! Figures over everybody's runs. They hold no words.
+//! Statistics over everybody's runs. They hold no message text.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::{
     store::{DAY_MS, Sql, Store},
 };
 
-/// By their number, counted in spans of 24 hours from `since`.
+/// Each day's totals, by the day's number, counted in spans of 24 hours from `since`.
 pub async fn days(store: &Store, since: Timestamp) -> anyhow::Result<BTreeMap<i64, DayTotals>> {
     let mut days = BTreeMap::<i64, DayTotals>::new();
     let runs = Sql::read("SELECT day, COUNT(*) AS runs, COUNT(*) FILTER (WHERE outcome = 'answered') AS answered,

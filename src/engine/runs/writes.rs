@@ -1,4 +1,4 @@
-//! A run's row is written with the events that start and end it.
+//! Writes a run's row, in the transaction of the events that start and end it.
 
 use teamhand_protocol::RoomKind;
 use teamhand_text::one_line;
@@ -8,11 +8,12 @@ use crate::{
     store::{Observation, Sql, Tx},
 };
 
-const MAX_NAME_LENGTH: usize = 80;
+const MAX_NAME_CHARS: usize = 80;
 const MAX_REQUEST_CHARS: usize = 200;
 
-/// `first_seq` is that of the first event, and `now` the time that all of them have.
-pub async fn note_runs(
+/// Updates the runs' rows from new events. `first_seq` numbers the first event, and `now` the time
+/// that all of them have.
+pub async fn update_run_rows(
     tx: &mut Tx<'_>,
     session: &Session,
     events: &[(Option<RunId>, Event)],
@@ -27,7 +28,7 @@ pub async fn note_runs(
             Event::RunStarted { continues, .. } => {
                 start_run(tx, session, id, own.find_map(Event::said), (seq, now)).await?;
                 if let Some(earlier) = continues {
-                    take_over_request(tx, id, earlier).await?;
+                    inherit_request(tx, id, earlier).await?;
                 }
             }
             Event::PredatesRestore => {
@@ -60,7 +61,7 @@ async fn start_run(
          FROM runs WHERE id = $8")
     .text(id)
     .text(&session.owner)
-    .text(said.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, MAX_NAME_LENGTH)))
+    .text(said.map_or_else(|| session.owner.to_string(), |it| one_line(&it.by.name, MAX_NAME_CHARS)))
     .text(session.place.room())
     .int(i64::from(session.place.kind == RoomKind::Direct))
     .int(session.id.0)
@@ -75,7 +76,7 @@ async fn start_run(
     Ok(())
 }
 
-async fn take_over_request(tx: &mut Tx<'_>, id: &RunId, earlier: &RunId) -> anyhow::Result<()> {
+async fn inherit_request(tx: &mut Tx<'_>, id: &RunId, earlier: &RunId) -> anyhow::Result<()> {
     let update = Sql::write(
         "UPDATE runs SET name = earlier.name, request = earlier.request, origin = earlier.origin,
             is_shared = earlier.is_shared, predates_restore = earlier.predates_restore

@@ -1,4 +1,4 @@
-//! The one transaction in which a worker changes anything.
+//! Writes all of a worker's pending changes in one transaction.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-/// Thousands of runs can get their replies together. They wait for one of these, which takes little memory.
+/// Thousands of runs can get their replies together. Waiting for a permit takes little memory.
 const MAX_CONCURRENT_COMMITS: usize = 256;
 
 /// What a worker has done since it last wrote. It is stored whole or not at all.
@@ -40,7 +40,7 @@ pub struct PendingWrites {
     pub spend: Vec<Spend>,
     /// The model call that had a reservation is over.
     pub ends_reservation: bool,
-    /// The most that the next call can cost.
+    /// The budget to reserve: the most that the next model call can cost.
     pub reserves: Option<Amount>,
     pub unshared: Vec<RunId>,
     pub of_features: Vec<Box<dyn FeatureWrite>>,
@@ -57,7 +57,7 @@ pub struct SubagentWrites {
     /// The subagents whose reports were read, each with that report's round.
     pub collected: Vec<(SessionId, u32)>,
     pub stopping: Option<Stopping>,
-    /// Where the session itself stands, if it is a subagent, and whether its card should show that now.
+    /// The session's own report, if it is a subagent, and whether its card should show that now.
     pub report: Option<(SubagentReport, bool)>,
 }
 
@@ -75,8 +75,9 @@ impl Committer {
         Self { store, budgets, wants_traces, permits: Semaphore::new(MAX_CONCURRENT_COMMITS) }
     }
 
-    /// Commits once, however many tries that takes. Fails with [`LeaseLost`](crate::store::LeaseLost),
-    /// and stores nothing, if the lease has passed to another worker.
+    /// Commits once, however many tries that takes. Fails with
+    /// [`LeaseLost`](crate::store::LeaseLost), and stores nothing, if the lease has passed to
+    /// another worker.
     pub async fn commit(
         &self,
         lease: &Lease,
@@ -86,9 +87,9 @@ impl Committer {
     ) -> anyhow::Result<Option<ReserveOutcome>> {
         let (_permit, mut was_tried) = (self.permits.acquire().await?, false);
         Box::pin(retry_outages(|| {
-            let is_in_doubt = std::mem::replace(&mut was_tried, true);
+            let is_retry = std::mem::replace(&mut was_tried, true);
             async move {
-                if is_in_doubt && journal::has_committed(&self.store, lease, &writes.id).await? {
+                if is_retry && journal::has_committed(&self.store, lease, &writes.id).await? {
                     return Ok(None);
                 }
                 self.try_commit(lease, run, writes, lease_action).await
@@ -118,7 +119,7 @@ impl Committer {
         let start = journal::prove_lease(&mut tx, lease, run, (events, id), progressed).await?;
         journal::append(&mut tx, session, events, start).await?;
         journal::mark_taken(&mut tx, &writes.taken, run).await?;
-        runs::note_runs(&mut tx, session, events, start, self.wants_traces).await?;
+        runs::update_run_rows(&mut tx, session, events, start, self.wants_traces).await?;
         write_effects(&mut tx, session, writes).await?;
         write_subagents(&mut tx, session, &writes.subagents).await?;
 
@@ -127,10 +128,10 @@ impl Committer {
             releases && journal::release(&mut tx, session, lease_action, writes.seen).await?;
         match &writes.subagents.report {
             Some((report, _)) if rests => {
-                subagents::rest_subagent(&mut tx, session, report).await?
+                subagents::release_subagent_slot(&mut tx, session, report).await?
             }
             Some((report, show)) if progressed => {
-                subagents::note_progress(&mut tx, session, report, *show).await?
+                subagents::save_subagent_progress(&mut tx, session, report, *show).await?
             }
             _ => {}
         }
@@ -183,7 +184,8 @@ async fn write_effects(
     for entry in &writes.audit {
         audit::audit(tx, session, entry).await?;
     }
-    // This comes after the outbox, which may hold the first version of a card that is withdrawn here.
+    // This comes after the outbox, which may hold the first version of a card that is withdrawn
+    // here.
     for approval in &writes.withdrawn {
         approvals::withdraw(tx, approval).await?;
     }

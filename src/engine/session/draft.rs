@@ -9,14 +9,14 @@ use tokio::{sync::Notify, time::Instant};
 use crate::domain::Limits;
 
 const DRAFT_INTERVAL: Duration = Duration::from_millis(1_500);
-/// The console has no budget of edits to spare.
+/// The console has no rate limit on edits, so its drafts update faster.
 const CONSOLE_DRAFT_INTERVAL: Duration = Duration::from_millis(300);
-/// Past this an answer is likely to become a file.
+/// Drafts stop at this size, since such an answer is likely to become a file.
 const MAX_DRAFT_BYTES: usize = 60_000;
 
 /// The text of the reply that is being written.
 pub struct Draft {
-    first_after: Duration,
+    first_delay: Duration,
     interval: Duration,
     written: Mutex<Written>,
     changed: Notify,
@@ -32,20 +32,20 @@ struct Written {
 
 impl Draft {
     pub fn new(limits: &Limits, platform: Platform) -> Self {
-        let (first_after, interval) = match platform {
+        let (first_delay, interval) = match platform {
             Platform::Web => (CONSOLE_DRAFT_INTERVAL, CONSOLE_DRAFT_INTERVAL),
             _ => (Duration::from_secs(limits.seconds_before_streaming.into()), DRAFT_INTERVAL),
         };
-        Self { first_after, interval, written: Mutex::default(), changed: Notify::new() }
+        Self { first_delay, interval, written: Mutex::default(), changed: Notify::new() }
     }
 
-    /// Returns the part that is new to the reader.
+    /// Appends a chunk, and returns the part that is new to the reader.
     pub fn extend<'t>(&self, chunk: &'t str) -> &'t str {
         let mut written = self.written.lock();
         let chunk = if written.text.is_empty() { chunk.trim_start() } else { chunk };
         if !chunk.is_empty() {
             written.text += chunk;
-            written.due.get_or_insert_with(|| Instant::now() + self.first_after);
+            written.due.get_or_insert_with(|| Instant::now() + self.first_delay);
             self.mark_changed(&mut written);
         }
         chunk
@@ -67,7 +67,7 @@ impl Draft {
         *self.written.lock() = Written::default();
     }
 
-    /// Waits until a new version should go out, and gives it.
+    /// Waits until a new version should go out, and returns it.
     pub async fn next_version(self: Arc<Self>) -> String {
         loop {
             let due = Some(self.written.lock())

@@ -27,7 +27,8 @@ pub use self::{
     open_journal::Journal,
     presenter::Presenter,
     run_switching::{
-        end_run, end_suspended_runs, ensure_run, enter_run, note_age_of_request, suspend_run_unless,
+        end_run, end_suspended_runs, ensure_run, enter_run, mark_if_predates_restore,
+        suspend_run_unless,
     },
 };
 use crate::{
@@ -37,11 +38,11 @@ use crate::{
 };
 
 /// A step that is under way when `seconds_per_run` is spent gets this much longer to end by itself.
-const OVERTIME: Duration = Duration::from_secs(5);
+const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
-/// What can cut a worker's waiting short.
+/// The signals that interrupt a worker's wait.
 pub struct Signals {
-    /// The newest input that wants the current step cut short.
+    /// The newest input that interrupts the current step.
     pub stop: watch::Receiver<InboxId>,
     /// The process is shutting down.
     pub closing: CancellationToken,
@@ -65,7 +66,7 @@ pub struct ActiveSession<'a> {
     pub presenter: Presenter<'a>,
     pub signals: Signals,
     pub hooks: &'a Hooks,
-    /// The operator's, or a subagent's own.
+    /// The operator's limits, or a subagent's own.
     pub limits: Limits,
     pub audience: Audience,
 }
@@ -82,9 +83,9 @@ impl ActiveSession<'_> {
         self.journal.state()
     }
 
-    /// Writes the journal, then waits, and meanwhile posts drafts and the status card. Returns None,
-    /// having dropped the work, if it is interrupted, or if the run is out of time and the work is safe
-    /// to cut off.
+    /// Writes the journal, then waits, and meanwhile posts drafts and the status card. Returns
+    /// None, having dropped the work, if it is interrupted, or if the run is out of time and the
+    /// work is safe to cut off.
     pub async fn wait<T>(
         &mut self,
         work: impl Future<Output = T>,
@@ -97,7 +98,7 @@ impl ActiveSession<'_> {
             OnShutdown::FinishInChat if self.is_in_terminal() => self.signals.closing.clone(),
             OnShutdown::FinishInChat | OnShutdown::Finish => self.signals.overdue.clone(),
         };
-        let may_be_cut = !matches!(on_shutdown, OnShutdown::Finish);
+        let may_time_out = !matches!(on_shutdown, OnShutdown::Finish);
         let mut stop = self.signals.stop.clone();
         loop {
             // The signal can arrive after its input was taken, and must not stop what came next.
@@ -109,17 +110,18 @@ impl ActiveSession<'_> {
                 () = &mut work => return Ok(work.take_output()),
                 true = async { stop.wait_for(|stop| *stop > taken).await.is_ok() } => return Ok(None),
                 () = shutdown.cancelled() => return Ok(None),
-                () = sleep(time_left), if may_be_cut => return Ok(None),
+                () = sleep(time_left), if may_time_out => return Ok(None),
                 text = presenter.draft.clone().next_version(), if presenter.capabilities.drafts => {
                     presenter.post_draft(journal, text)
                 }
                 Some(()) = status_due => presenter.post_status(journal),
             }
-            self.flush_beside(work.as_mut()).await?;
+            self.flush_during(work.as_mut()).await?;
         }
     }
 
-    /// The same as [`Self::wait`], for work that is nearly always done at once, and then costs no write.
+    /// The same as [`Self::wait`], for work that is nearly always done at once, and then costs no
+    /// write.
     pub async fn wait_if_slow<T>(
         &mut self,
         work: impl Future<Output = T>,
@@ -127,7 +129,7 @@ impl ActiveSession<'_> {
     ) -> anyhow::Result<Option<T>> {
         let mut work = pin!(maybe_done(work));
         if work.as_mut().now_or_never().is_none() {
-            self.flush_beside(work.as_mut()).await?;
+            self.flush_during(work.as_mut()).await?;
         }
         match work.as_mut().take_output() {
             None => {
@@ -137,8 +139,9 @@ impl ActiveSession<'_> {
         }
     }
 
-    /// Writes the journal while the work goes on, since the work may hold the store's one connection.
-    async fn flush_beside(&mut self, work: impl Future<Output = ()>) -> anyhow::Result<()> {
+    /// Writes the journal while the work goes on, since the work may hold the store's one
+    /// connection.
+    async fn flush_during(&mut self, work: impl Future<Output = ()>) -> anyhow::Result<()> {
         let mut flush = pin!(self.journal.flush_if_changed());
         tokio::select! {
             flushed = &mut flush => flushed,
@@ -149,7 +152,7 @@ impl ActiveSession<'_> {
     /// How long the run may still wait for anything that is safe to cut off.
     pub fn time_left(&self) -> Duration {
         let limit = Duration::from_secs(self.limits.seconds_per_run.get().into());
-        (limit + OVERTIME).saturating_sub(self.journal.working_time())
+        (limit + GRACE_PERIOD).saturating_sub(self.journal.working_time())
     }
 
     pub fn is_closing(&self) -> bool {

@@ -30,7 +30,7 @@ use crate::{
     },
 };
 
-/// How often a subagent's progress is put on its card, where the platform has edits to spare.
+/// How often a subagent's progress is put on its card, on platforms that allow enough edits.
 const REDRAW_INTERVAL: Duration = Duration::from_secs(15);
 
 pub struct Journal<'a> {
@@ -52,7 +52,7 @@ impl<'a> Journal<'a> {
     ) -> anyhow::Result<Self> {
         let mut state = Conversation::default();
         journal::events(&committer.store, lease).await?.iter().for_each(|event| state.apply(event));
-        // A worker that was lost may have had a call under way.
+        // A lost worker may have left a budget reservation for its model call.
         let pending =
             PendingWrites { ends_reservation: lease.losses > 0, ..PendingWrites::default() };
         Ok(Self {
@@ -137,8 +137,8 @@ impl<'a> Journal<'a> {
         self.pending.taken.push(input);
     }
 
-    /// The message as the model read it, unless it has been summarised since.
-    pub async fn find_said(&self, message: &MessageId) -> anyhow::Result<Option<Said>> {
+    /// Finds a message as the model read it, unless it has been summarised since.
+    pub async fn find_user_message(&self, message: &MessageId) -> anyhow::Result<Option<Said>> {
         let stored = retry_outages(|| journal::events(self.store(), self.lease)).await?;
         let events = stored.iter().chain(self.pending.events.iter().map(|(_, event)| event));
         let mut said = events.filter_map(Event::said);
@@ -155,7 +155,7 @@ impl<'a> Journal<'a> {
         self.pending.events.push((owner.or(self.run_id()).or(run_before), event));
     }
 
-    /// Tells the model something in Teamhand's own voice.
+    /// Adds a note from Teamhand for the model.
     pub fn note(&mut self, note: Note, text: &str) {
         self.record(Event::Noted { note, text: text.to_owned() });
     }
@@ -164,19 +164,19 @@ impl<'a> Journal<'a> {
         self.pending.outbox.push(self.here(content));
     }
 
-    pub fn say_in_document(&mut self, file: File) {
+    pub fn post_document(&mut self, file: File) {
         self.pending
             .outbox
             .push(Outgoing::document(Destination::Place(self.session().place.clone()), file));
     }
 
     /// Posts a message, or rewrites the one that was posted under this name.
-    pub fn say_in_slot(&mut self, slot: String, content: Content) {
+    pub fn post_in_slot(&mut self, slot: String, content: Content) {
         self.pending.outbox.push(self.here(content).in_slot(slot));
     }
 
-    /// A notice that nobody but the session's owner may read.
-    pub fn say_by_dm(&mut self, markdown: String) {
+    /// Sends a notice that nobody but the session's owner may read.
+    pub fn post_by_dm(&mut self, markdown: String) {
         let Session { owner, place, .. } = self.session();
         let to = Destination::private(owner, place);
         self.pending.outbox.push(Outgoing::secret(to, markdown));
@@ -208,7 +208,7 @@ impl<'a> Journal<'a> {
         let trigger = self.state.unattended.as_ref().map(|it| it.trigger.clone());
         let origin =
             ApprovalOrigin { requester: self.requester(), run: self.run_id(), subagent, trigger };
-        // A thumb on the notice of a failure marks the run, as one on an answer does.
+        // A thumbs reaction to the notice of a failure rates the run, as one on an answer does.
         let rated = self.run_id().filter(|_| matches!(question, Question::TryAgain { .. }));
         let approval = Approval::new(origin, place, (question, deciders), known);
         let id = approval.id.clone();
@@ -224,7 +224,7 @@ impl<'a> Journal<'a> {
         self.ask(question, Deciders::only(&self.session().owner), &[])
     }
 
-    /// Takes away the Continue or Go button, if one is out.
+    /// Removes the Continue or Go button, if one is posted.
     pub fn withdraw_invitation(&mut self) {
         if let Some(invitation) = self.state.invitation.clone() {
             self.withdraw(invitation);
@@ -254,13 +254,14 @@ impl<'a> Journal<'a> {
         self.pending.spend.push(Spend { run: self.run_id(), model: model.to_owned(), usage });
     }
 
-    /// Writes what was recorded, and asks the budgets for a model call that can come to this much.
+    /// Writes what was recorded, and reserves budget for a model call that can cost up to
+    /// `estimate`.
     pub async fn reserve(&mut self, estimate: Amount) -> anyhow::Result<ReserveOutcome> {
         self.pending.reserves = Some(estimate);
         Ok(self.commit(LeaseAction::KeepWorking).await?.unwrap_or(ReserveOutcome::Contended))
     }
 
-    /// For a call that cost nothing.
+    /// Releases the budget reservation without charging anything.
     pub fn end_reservation(&mut self) {
         self.pending.ends_reservation = true;
     }
@@ -269,7 +270,7 @@ impl<'a> Journal<'a> {
         self.pending.files.push(changes);
     }
 
-    /// Closes the run's request to the admins again, and tells its person alone.
+    /// Stops sharing the run's request with the admins, and notifies only its owner.
     pub fn unshare(&mut self, run: RunId, notice: String) {
         let Session { owner, place, .. } = self.session();
         let to = Destination::Ephemeral(place.clone(), owner.clone());

@@ -1,4 +1,5 @@
-//! Shows a run to the person who waits for it: progress, the status card, drafts, the plan and the answer.
+//! Shows a run to the person who waits for it: progress, the status card, drafts, the plan and the
+//! answer.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,16 +16,16 @@ use crate::{
     text::tokens,
 };
 
-/// Platforms allow few edits, and answers need the budget more.
+/// Status edits are rare, since platforms rate-limit edits and answers need them more.
 const STATUS_EDIT_INTERVAL: Duration = Duration::from_secs(15);
 /// A longer answer is sent as a file.
-const MAX_ANSWER_CHARACTERS: usize = 20_000;
+const MAX_ANSWER_CHARS: usize = 20_000;
 /// The most that is shown of an answer that is sent as a file.
 const PREVIEW_TOKENS: u64 = 300;
 
 pub struct Presenter<'a> {
     pub adapter: &'a dyn Adapter,
-    /// The platform's, less what a subagent does without.
+    /// The platform's capabilities. A subagent has no status card and no drafts.
     pub capabilities: Capabilities,
     pub target: ProgressTarget,
     pub draft: Arc<Draft>,
@@ -71,7 +72,7 @@ impl<'a> Presenter<'a> {
         }
     }
 
-    /// Shows progress, if anybody waits for it. A subagent's shows on its card alone.
+    /// Shows progress, if anybody waits for it. A subagent's progress shows only on its card.
     pub fn show(&self, journal: &Journal<'_>, progress: Progress) {
         if journal.is_watched() {
             self.adapter.show_progress(&self.target, progress);
@@ -117,13 +118,13 @@ impl<'a> Presenter<'a> {
         };
         let rows = self.status.latest_call.iter().map(Row::text).collect();
         let card = Card { title: t!("session.working").into(), rows, buttons: vec![stop] };
-        journal.say_in_slot(slot, Content::Card(card));
+        journal.post_in_slot(slot, Content::Card(card));
     }
 
     pub fn remove_status(&mut self, journal: &mut Journal<'_>) {
         self.status = StatusCard::due_in(self.status_delay);
         if let Some(slot) = journal.state().status_slot.clone() {
-            journal.say_in_slot(slot, Content::Nothing);
+            journal.post_in_slot(slot, Content::Nothing);
             journal.record(Event::Status { slot: None });
         }
     }
@@ -141,10 +142,10 @@ impl<'a> Presenter<'a> {
             journal.record(Event::Drafting { slot: Some(slot.clone()) });
             slot
         });
-        journal.say_in_slot(slot, Content::Draft(text));
+        journal.post_in_slot(slot, Content::Draft(text));
     }
 
-    /// Takes back what was streamed, since it is no part of the answer.
+    /// Removes the streamed text, since it is not part of the answer.
     pub fn discard_draft(&self, journal: &mut Journal<'_>) {
         self.show(journal, Progress::Discard);
         remove_draft(journal);
@@ -154,13 +155,13 @@ impl<'a> Presenter<'a> {
     pub fn post_answer(&self, journal: &mut Journal<'_>, text: String) {
         let layout = self.adapter.layout();
         let is_long =
-            self.capabilities.long_answers_as_files && text.chars().count() > MAX_ANSWER_CHARACTERS;
+            self.capabilities.long_answers_as_files && text.chars().count() > MAX_ANSWER_CHARS;
         if !is_long && layout.is_none_or(|layout| layout.fits(&text)) {
             return replace_draft(journal, Content::Answer(text));
         }
         let start = preview(&text, layout);
         replace_draft(journal, Content::Answer(format!("{}\n\n{start}", t!("files.long_answer"))));
-        journal.say_in_document(File { name: "answer.md".into(), bytes: text.into() });
+        journal.post_document(File { name: "answer.md".into(), bytes: text.into() });
     }
 }
 
@@ -174,7 +175,7 @@ pub fn remove_draft(journal: &mut Journal<'_>) {
 /// Posts the content, in place of the draft if there is one.
 fn replace_draft(journal: &mut Journal<'_>, content: Content) {
     let Some(slot) = journal.state().draft_slot.clone() else { return journal.say(content) };
-    journal.say_in_slot(slot, content);
+    journal.post_in_slot(slot, content);
     journal.record(Event::Drafting { slot: None });
 }
 

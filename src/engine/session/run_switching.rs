@@ -1,7 +1,7 @@
 //! Starts, suspends, resumes and ends a session's runs.
 //!
-//! Each request has its own run, so that its ratings, cost, failure and sharing reach nothing else.
-//! A session works on one at a time.
+//! Each request has its own run, so that its ratings, cost, failure and sharing affect no other. A
+//! session works on one at a time.
 
 use jiff::Timestamp;
 
@@ -11,8 +11,8 @@ use crate::domain::{Event, FiringEnd, NextStep, RunId, RunOutcome, random_code};
 /// Suspends a run that only waits, unless it is the one to `keep`.
 pub fn suspend_run_unless(session: &mut ActiveSession<'_>, keep: Option<&RunId>) {
     let ActiveSession { journal, presenter, .. } = session;
-    let is_another = journal.run_id().is_some_and(|active| Some(&active) != keep);
-    if is_another && !journal.is_subagent() && journal.state().next() == NextStep::Rest {
+    let is_other_run = journal.run_id().is_some_and(|active| Some(&active) != keep);
+    if is_other_run && !journal.is_subagent() && journal.state().next() == NextStep::Rest {
         presenter.remove_status(journal);
         journal.record(Event::RunSuspended);
     }
@@ -43,7 +43,7 @@ pub fn ensure_run(session: &mut ActiveSession<'_>) -> RunId {
 pub fn end_run(session: &mut ActiveSession<'_>, outcome: RunOutcome) {
     let ActiveSession { journal, presenter, .. } = session;
     presenter.remove_status(journal);
-    // A worker that handed the run over may have left one.
+    // A worker that handed the run over may have left a draft.
     remove_draft(journal);
     if journal.state().unattended.is_some() && !journal.is_subagent() {
         journal.end_firing(FiringEnd::of(outcome, journal.state(), journal.requester()));
@@ -63,7 +63,7 @@ pub fn end_suspended_runs(session: &mut ActiveSession<'_>) {
 }
 
 /// Marks the active run if what started it was sent or fell due before a backup was restored.
-pub fn note_age_of_request(journal: &mut Journal<'_>, at: Timestamp) {
+pub fn mark_if_predates_restore(journal: &mut Journal<'_>, at: Timestamp) {
     if journal.store().restored_at.is_some_and(|restored| at < restored) {
         journal.record(Event::PredatesRestore);
     }

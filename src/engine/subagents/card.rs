@@ -1,4 +1,4 @@
-//! The one live card of a fan-out.
+//! Draws the live card of a fan-out: the subagents that one call started.
 
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Card, Content, Destination, Row};

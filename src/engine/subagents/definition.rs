@@ -1,4 +1,4 @@
-//! Named subagents, as the operator writes them: one YAML file each.
+//! Loads the operator's definitions of named subagents, from one YAML file each.
 
 use std::{
     collections::BTreeMap,
@@ -20,13 +20,13 @@ use crate::{
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SubagentDefinition {
-    /// The file's name, unless it says otherwise.
+    /// Defaults to the file's name.
     #[serde(default)]
     pub name: String,
     pub description: String,
     pub prompt: String,
     pub model: Option<String>,
-    /// None for all that its parent has.
+    /// The tools that it may use. None means all of its parent's.
     #[serde(default, deserialize_with = "patterns")]
     pub tools: Option<Vec<WildMatch>>,
     #[serde(default)]
@@ -39,7 +39,7 @@ pub struct SubagentDefinition {
     pub may_ask: bool,
     #[serde(skip)]
     pub file: PathBuf,
-    /// Its file was taken away while a subagent of it was at work.
+    /// Its file was removed while a subagent of this kind was running.
     #[serde(skip)]
     pub is_gone: bool,
 }

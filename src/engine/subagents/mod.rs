@@ -8,7 +8,8 @@ pub use self::{
     card::SubagentAction,
     definition::{SubagentDefinition, SubagentDefinitions},
     storage::{
-        Spawn, Stopping, collect_report, deliver_once, has_subagents_at_work, lock_subagent,
-        note_progress, rest_subagent, retry_subagent, spawn, stop_subagents, uncollected,
+        Spawn, Stopping, collect_report, deliver_once, has_active_subagents, lock_subagent,
+        release_subagent_slot, retry_subagent, save_subagent_progress, spawn, stop_subagents,
+        unread_reports,
     },
 };

@@ -1,6 +1,6 @@
-//! Which subagents there are, which of them may run, and whose reports their parent is owed.
+//! The SQL for subagents: creating them, giving them slots, and tracking their unread reports.
 //!
-//! Everything here runs under the lock of the family's root session.
+//! Everything here runs under the lock of the root session.
 
 use std::collections::BTreeSet;
 
@@ -30,7 +30,7 @@ pub struct Spawn {
     pub brief: Input,
 }
 
-/// Which of a session's subagents it stops. It wants no report of them.
+/// Which of a session's subagents to stop. Their reports are discarded.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stopping {
     /// Only those with a request open, however far down.
@@ -96,10 +96,10 @@ pub async fn spawn(tx: &mut Tx<'_>, parent: &Session, spawned: &[Spawn]) -> anyh
     .int(parent.id.0)
     .run(tx.on())
     .await?;
-    share_slots(tx, parent.id, spawned.iter().map(|it| it.fan_out.clone()).collect()).await
+    fill_slots(tx, parent.id, spawned.iter().map(|it| it.fan_out.clone()).collect()).await
 }
 
-/// Has a subagent that is at rest run again, as soon as its parent has a slot for it.
+/// Queues an idle subagent to run again, as soon as its parent has a slot for it.
 pub async fn queue_subagent(
     tx: &mut Tx<'_>,
     id: SessionId,
@@ -110,12 +110,12 @@ pub async fn queue_subagent(
         AND (SELECT due_at FROM sessions WHERE id = $1) IS NULL RETURNING fan_out",
     );
     let queued = fan_outs(&queue.int(id.0).rows(tx.on()).await?)?;
-    share_slots(tx, parent, queued).await
+    fill_slots(tx, parent, queued).await
 }
 
 /// Starts as many of the parent's queued subagents as there are free slots, and redraws the
 /// cards of those and of the ones that have `changed`.
-async fn share_slots(
+async fn fill_slots(
     tx: &mut Tx<'_>,
     parent: SessionId,
     mut changed: BTreeSet<FanOutId>,
@@ -143,7 +143,7 @@ async fn share_slots(
     Ok(())
 }
 
-pub async fn note_progress(
+pub async fn save_subagent_progress(
     tx: &mut Tx<'_>,
     session: &Session,
     report: &SubagentReport,
@@ -158,8 +158,9 @@ pub async fn note_progress(
     Ok(())
 }
 
-/// Frees the slot of a subagent that has come to rest. The last of a fan-out to end tells the parent.
-pub async fn rest_subagent(
+/// Frees the slot of a subagent that has become idle. The last of a fan-out to end notifies the
+/// parent.
+pub async fn release_subagent_slot(
     tx: &mut Tx<'_>,
     session: &Session,
     report: &SubagentReport,
@@ -175,14 +176,14 @@ pub async fn rest_subagent(
     .int(i64::from(report.round))
     .int(session.id.0);
     let changed = fan_outs(&update.rows(tx.on()).await?)?;
-    share_slots(tx, parent.id, changed.clone()).await?;
+    fill_slots(tx, parent.id, changed.clone()).await?;
     for fan_out in changed.into_iter().filter(|_| state.has_ended()) {
-        let is_owed = Sql::read(
+        let has_unread_report = Sql::read(
             "SELECT 1 FROM subagents WHERE fan_out = $1 AND round > collected
             AND NOT EXISTS (SELECT 1 FROM subagents
                 WHERE fan_out = $1 AND state IN ('queued', 'running', 'waiting'))",
         );
-        if is_owed.text(&fan_out).row(tx.on()).await?.is_some() {
+        if has_unread_report.text(&fan_out).row(tx.on()).await?.is_some() {
             let key = format!("reported/{}", random_code(16));
             deliver_once(tx, &parent, &key, &Input::Reported { fan_out }).await?;
         }
@@ -191,7 +192,7 @@ pub async fn rest_subagent(
 }
 
 pub async fn retry_subagent(tx: &mut Tx<'_>, session: &Session, key: &str) -> anyhow::Result<()> {
-    // Its last report is overtaken, and its next is wanted even if the parent had stopped it.
+    // Its last report is superseded, and its next is wanted even if the parent had stopped it.
     let update = Sql::write("UPDATE subagents SET collected = round WHERE session_id = $1");
     update.int(session.id.0).run(tx.on()).await?;
     deliver_once(tx, session, key, &Input::Retry).await
@@ -210,19 +211,19 @@ pub async fn stop_subagents(
     which: Stopping,
 ) -> anyhow::Result<()> {
     let all = i64::from(which == Stopping::All);
-    let sessions = at_work(tx.on(), parent.id, which).await?;
-    let forgo = Sql::write(
+    let sessions = active_subagents(tx.on(), parent.id, which).await?;
+    let discard_reports = Sql::write(
         "UPDATE subagents SET collected = round
         WHERE $2 = 1 AND (parent_id = $1 OR root_id = $1) AND collected < round",
     );
-    forgo.int(parent.id.0).int(all).run(tx.on()).await?;
+    discard_reports.int(parent.id.0).int(all).run(tx.on()).await?;
     for session in sessions {
-        let forgo = Sql::write(
+        let discard_reports = Sql::write(
             "UPDATE subagents SET collected = round + 1
             WHERE session_id = $1 AND (parent_id = $2 OR $3 = 1)",
         );
         inbox::lock(tx, &session).await?;
-        forgo.int(session.id.0).int(parent.id.0).int(all).run(tx.on()).await?;
+        discard_reports.int(session.id.0).int(parent.id.0).int(all).run(tx.on()).await?;
         deliver_once(tx, &session, &format!("stop/{}", random_code(16)), &Input::Stop).await?;
     }
     Ok(())
@@ -230,7 +231,11 @@ pub async fn stop_subagents(
 
 /// The subagents that a stop would reach. One that was cancelled keeps its question about a call
 /// that this cut off.
-async fn at_work(on: On<'_>, parent: SessionId, which: Stopping) -> anyhow::Result<Vec<Session>> {
+async fn active_subagents(
+    on: On<'_>,
+    parent: SessionId,
+    which: Stopping,
+) -> anyhow::Result<Vec<Session>> {
     let select = Sql::read("SELECT id, owner, place, lineage FROM subagents JOIN sessions ON id = session_id
         WHERE (parent_id = $1 OR root_id = $1) AND state <> 'cancelled'
         AND ($2 = 1 AND state IN ('queued', 'running', 'waiting') OR EXISTS (SELECT 1 FROM approvals AS a
@@ -251,7 +256,7 @@ fn fan_outs(rows: &[SqlRow]) -> anyhow::Result<BTreeSet<FanOutId>> {
 }
 
 /// The fan-out's subagents that have ended, and whose parent has not read how.
-pub async fn uncollected(
+pub async fn unread_reports(
     store: &Store,
     parent: SessionId,
     id: &FanOutId,
@@ -264,8 +269,8 @@ pub async fn uncollected(
     select.int(parent.0).text(id).rows(store.on()).await?.iter().map(subagent_from).collect()
 }
 
-pub async fn has_subagents_at_work(store: &Store, parent: SessionId) -> anyhow::Result<bool> {
-    Ok(!at_work(store.on(), parent, Stopping::All).await?.is_empty())
+pub async fn has_active_subagents(store: &Store, parent: SessionId) -> anyhow::Result<bool> {
+    Ok(!active_subagents(store.on(), parent, Stopping::All).await?.is_empty())
 }
 
 /// Gives an input to a session that may be a subagent, unless it already had one under this key.

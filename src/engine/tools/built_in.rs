@@ -1,4 +1,4 @@
-//! Helps features to make their tools.
+//! Helpers with which features define their built-in tools.
 
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::de::DeserializeOwned;
@@ -8,7 +8,8 @@ use teamhand_llm::ToolSpec;
 use super::{Tool, ToolError, ToolHandler, properties::ToolProperties};
 
 impl Tool {
-    /// A tool whose schema is that of its `Arguments`. The comments on their fields reach the model.
+    /// A tool whose schema is that of its `Arguments`. The comments on their fields reach the
+    /// model.
     pub fn built_in<Arguments: JsonSchema>(
         (name, description): (&str, &str),
         properties: ToolProperties,
@@ -28,7 +29,7 @@ impl Tool {
     }
 }
 
-/// Takes out what tells a model nothing, since a schema costs tokens in every request.
+/// Removes the keywords that tell a model nothing, since a schema costs tokens in every request.
 fn trim_schema(schema: &mut Schema) {
     let Some(keys) = schema.as_object_mut() else { return };
     keys.retain(|key, value| match key.as_str() {

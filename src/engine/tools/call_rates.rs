@@ -1,4 +1,5 @@
-//! Counts each person's calls under the policy rules that have a rate, in all rooms and on all replicas.
+//! Counts each person's calls under the policy rules that have a rate, in all rooms and on all
+//! replicas.
 
 use super::judging::{RatedRule, is_among};
 use crate::{
@@ -20,7 +21,7 @@ pub async fn exhausted_rate<'r>(
     Ok(None)
 }
 
-/// Counts one call under all of the rules, or else gives one that has no room for it.
+/// Counts one call under all of the rules, or else returns a rule whose rate is used up.
 pub async fn count_call<'r>(
     store: &Store,
     session: &Session,
@@ -29,7 +30,7 @@ pub async fn count_call<'r>(
     if rules.is_empty() {
         return Ok(None);
     }
-    // A retry finds by this that an attempt in doubt went through.
+    // The key keeps a retry from counting the call twice.
     let call_key = &random_code(16);
     retry_outages(|| async move {
         let mut tx = store.begin().await?;
@@ -39,7 +40,7 @@ pub async fn count_call<'r>(
     .await
 }
 
-/// No rate is over more than a day.
+/// Deletes calls older than a day, which is the longest period of any rate.
 pub async fn prune_rated_calls(store: &Store) -> anyhow::Result<()> {
     let delete = Sql::write("DELETE FROM rated_calls WHERE created_at < NOW_MS - $1");
     delete.int(DAY_MS).run(store.on()).await.map(drop)
@@ -72,7 +73,7 @@ async fn count_in_transaction<'r>(
     Ok(None)
 }
 
-/// Without counting the call that has this key.
+/// Whether the rule's rate is used up, not counting the call that has this key.
 async fn is_exhausted(
     on: On<'_>,
     session: &Session,

@@ -1,4 +1,4 @@
-//! The one way to a tool: repair, validate, judge, run within a time limit.
+//! The gate that every tool call passes: it is repaired, validated, judged, and run with a timeout.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,7 +17,7 @@ use super::{
 use crate::domain::{Conversation, OpenCall};
 
 /// OpenAI takes no more in one request.
-const MAX_OFFERED: usize = 128;
+const MAX_OFFERED_TOOLS: usize = 128;
 
 /// The tools of one step, for one person in one place.
 pub struct Gate {
@@ -28,8 +28,8 @@ pub struct Gate {
     pub(super) time_limit: Duration,
 }
 
-/// Leave to make one call. Only [`Gate::judge`] gives it.
-pub struct Cleared {
+/// A permit to make one call. Only [`Gate::judge`] issues it.
+pub struct CallPermit {
     pub tool: Arc<Tool>,
     pub(super) arguments: Map<String, Value>,
 }
@@ -61,12 +61,12 @@ impl Gate {
             (tool.properties.offer == Offer::Always || is_wanted(tool)) && !self.is_hidden(tool)
         };
         let mut tools: Vec<_> = self.registry.all().filter(shown).collect();
-        if tools.len() > MAX_OFFERED {
+        if tools.len() > MAX_OFFERED_TOOLS {
             // Those that are left out can still be found, and then come first.
             tools.sort_by_cached_key(|tool| {
                 tool.properties.source == ResultSource::Outside && !is_wanted(tool)
             });
-            tools.truncate(MAX_OFFERED);
+            tools.truncate(MAX_OFFERED_TOOLS);
         }
         Offered {
             specs: tools.iter().map(|tool| tool.spec.clone()).collect(),
@@ -75,8 +75,8 @@ impl Gate {
         }
     }
 
-    /// Mends a call as the model wrote it, in place, into one that every provider takes back in a
-    /// request. Fails, with words for the model, if it must not run all the same.
+    /// Repairs a model's call in place, into one that every provider accepts in a later request.
+    /// Fails, with a message for the model, if it still must not run.
     pub fn repair(&self, call: &mut ToolCall) -> Result<(), String> {
         let written = std::mem::replace(&mut call.arguments, "{}".to_owned());
         let tool = repair::name(&self.registry, &call.name);
@@ -106,10 +106,11 @@ impl Gate {
 
     /// Whether the call could change something beyond the run's own plan and files.
     pub fn reaches_outside(&self, call: &ToolCall) -> bool {
-        self.registry.get(&call.name).is_some_and(|tool| tool.changes_things())
+        self.registry.get(&call.name).is_some_and(|tool| tool.has_outside_effects())
     }
 
-    /// For a call that [awaits it](Self::awaits_preparing). Gives its new arguments, or its faults.
+    /// Prepares a call that [needs it](Self::needs_preparation). Returns its new arguments, or
+    /// errors.
     pub async fn prepare(
         &self,
         open: &OpenCall,
@@ -125,7 +126,7 @@ impl Gate {
 
     pub async fn run(
         &self,
-        call: &Cleared,
+        call: &CallPermit,
         context: &ToolContext<'_>,
     ) -> Result<ToolOutput, ToolError> {
         let running = call.tool.handler.run(call.arguments.clone(), context);

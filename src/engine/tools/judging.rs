@@ -10,7 +10,7 @@ use teamhand_text::{clip, one_line};
 
 use super::{
     Tool,
-    gate::{Cleared, Gate},
+    gate::{CallPermit, Gate},
     policy::{CallRate, RequiredApproval, Rule, RuleOutcome},
 };
 use crate::{
@@ -21,9 +21,9 @@ use crate::{
 const RULE_SEPARATOR: &str = " & ";
 
 pub enum CallVerdict {
-    Run(Cleared),
+    Run(CallPermit),
     Ask(Deciders, AskReason),
-    /// It will need a click, and first the values that it lacks.
+    /// It will need approval, but the person is first asked for its missing arguments.
     Incomplete(Completion),
     /// Its tool has to prepare it first.
     Unprepared,
@@ -46,7 +46,7 @@ pub struct RatedRule {
 /// Why arguments do not fit, in words for the model.
 struct ArgumentErrors {
     words: String,
-    only_lacks: bool,
+    only_missing: bool,
 }
 
 impl Gate {
@@ -62,14 +62,15 @@ impl Gate {
         };
         let written: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
         let arguments = written.as_object().cloned().unwrap_or_default();
-        let demands = match self.demands(tool, &arguments, conversation) {
-            Ok(demands) => demands,
+        let required_approvals = match self.required_approvals(tool, &arguments, conversation) {
+            Ok(required_approvals) => required_approvals,
             Err(why) => return CallVerdict::Deny(why),
         };
         let completion = match validate(tool, &written) {
             Ok(()) => None,
-            Err(ArgumentErrors { words, only_lacks }) => {
-                let may_complete = only_lacks && !demands.is_empty() && self.caller.may_ask();
+            Err(ArgumentErrors { words, only_missing }) => {
+                let may_complete =
+                    only_missing && !required_approvals.is_empty() && self.caller.may_ask();
                 match Completion::of(&tool.spec.parameters, &written).filter(|_| may_complete) {
                     None => return CallVerdict::Invalid(words),
                     completion => completion,
@@ -79,17 +80,17 @@ impl Gate {
         if let Some(why) = tool.handler.never(&arguments) {
             return CallVerdict::Deny(why);
         }
-        if tool.changes_things() && self.caller.read_only {
+        if tool.has_outside_effects() && self.caller.read_only {
             return CallVerdict::Deny(
                 "You may only look things up: the person has not approved a plan yet.".into(),
             );
         }
-        if tool.changes_things() && conversation.planning && open.granted_by.is_empty() {
+        if tool.has_outside_effects() && conversation.planning && open.granted_by.is_empty() {
             return CallVerdict::Deny(
                 "Not yet: put this in the plan, and wait for the person's Go.".into(),
             );
         }
-        if !demands.iter().all(|demand| demand.deciders.are_enough()) {
+        if !required_approvals.iter().all(|required| required.deciders.are_enough()) {
             return CallVerdict::Unapprovable;
         }
         if tool.handler.prepares() && open.prepared.as_ref() != Some(&call.arguments) {
@@ -97,26 +98,27 @@ impl Gate {
         }
         completion
             .map(CallVerdict::Incomplete)
-            .or_else(|| self.next_click(tool, open, demands, conversation))
-            .unwrap_or_else(|| CallVerdict::Run(Cleared { tool: tool.clone(), arguments }))
+            .or_else(|| self.next_approval(tool, open, required_approvals, conversation))
+            .unwrap_or_else(|| CallVerdict::Run(CallPermit { tool: tool.clone(), arguments }))
     }
 
-    pub fn awaits_preparing(&self, open: &OpenCall, conversation: &Conversation) -> bool {
+    pub fn needs_preparation(&self, open: &OpenCall, conversation: &Conversation) -> bool {
         self.registry.get(&open.call.name).is_some_and(|tool| tool.handler.prepares())
             && matches!(self.judge(open, conversation), CallVerdict::Unprepared)
     }
 
-    /// Whether the policy would let such a call run without a click.
+    /// Whether the policy would let such a call run without approval.
     pub fn is_free(&self, tool: &str, mut arguments: Value, within: &Conversation) -> bool {
         let Some(tool) = self.registry.get(tool) else { return false };
         tool.handler.normalise(&mut arguments);
-        let demands = arguments.as_object().map(|arguments| self.demands(tool, arguments, within));
-        matches!(demands, Some(Ok(demands)) if demands.is_empty())
+        let required_approvals =
+            arguments.as_object().map(|arguments| self.required_approvals(tool, arguments, within));
+        matches!(required_approvals, Some(Ok(required_approvals)) if required_approvals.is_empty())
     }
 
-    /// The approvals that the call needs, or why it is forbidden. A subagent is judged as itself and
-    /// as each agent above it, so it never has more rights than they do.
-    fn demands(
+    /// The approvals that the call needs, or why it is forbidden. A subagent is judged as itself
+    /// and as each agent above it, so it never has more rights than they do.
+    fn required_approvals(
         &self,
         tool: &Arc<Tool>,
         arguments: &Map<String, Value>,
@@ -126,36 +128,37 @@ impl Gate {
         if !self.caller.may_use(tool) {
             return Err(format!("You are a subagent that may not use {name}."));
         }
-        let mut demands = Vec::new();
+        let mut required_approvals = Vec::new();
         for rule in self.policy.rules_for(tool, &self.caller, arguments) {
             match rule.map(|(_, rule)| self.policy.judge(rule, requester)) {
                 Some(RuleOutcome::Deny { reason }) => {
                     let reason = reason.map(|it| format!(" Its reason: {it}")).unwrap_or_default();
                     return Err(format!("The operator's policy forbids {name}.{reason}"));
                 }
-                Some(RuleOutcome::Ask(demand)) => demands.push(demand),
+                Some(RuleOutcome::Ask(required)) => required_approvals.push(required),
                 Some(RuleOutcome::Allow) => {}
                 None if tool.properties.asks
                     && !tool.handler.is_harmless(arguments, conversation) =>
                 {
-                    demands.push(RequiredApproval::of(requester));
+                    required_approvals.push(RequiredApproval::of(requester));
                 }
                 None => {}
             }
         }
-        demands
+        required_approvals
             .extend(self.caller.needs_approval_for(tool).then(|| RequiredApproval::of(requester)));
         let outlasts = self.caller.unattended && tool.handler.outlasts_run(arguments);
-        demands.extend(outlasts.then(|| RequiredApproval::of(requester)));
-        Ok(demands)
+        required_approvals.extend(outlasts.then(|| RequiredApproval::of(requester)));
+        Ok(required_approvals)
     }
 
-    /// The requester's consent comes first, and then each rule's approvers.
-    fn next_click(
+    /// The next approval that the call lacks. The requester's consent comes first, and then each
+    /// rule's approvers.
+    fn next_approval(
         &self,
         tool: &Tool,
         open: &OpenCall,
-        mut demands: Vec<RequiredApproval>,
+        mut required_approvals: Vec<RequiredApproval>,
         conversation: &Conversation,
     ) -> Option<CallVerdict> {
         let requester = &self.caller.person;
@@ -170,22 +173,26 @@ impl Gate {
                 return ask_requester(AskReason::EditedBy(editor.clone()));
             }
         }
-        let is_doubted = conversation.doubts(&open.call);
-        let may_last =
-            !is_doubted && !tool.handler.prepares() && demands.iter().all(|demand| demand.may_last);
+        let was_cut_off = conversation.doubts(&open.call);
+        let may_last = !was_cut_off
+            && !tool.handler.prepares()
+            && required_approvals.iter().all(|required| required.may_last);
         let allowed = conversation.allowed_by(tool.name(), &self.rule_name(&open.call));
         let granted_by: Vec<PersonId> =
             open.granted_by.iter().chain(allowed.iter().filter(|_| may_last)).cloned().collect();
-        // Named approvers take the place of the requester's own click, as they do in one rule.
-        if demands.iter().any(|demand| demand.is_named) {
-            demands.retain(|demand| demand.is_named);
+        // Named approvers take the place of the requester's own approval, as they do in one rule.
+        if required_approvals.iter().any(|required| required.is_named) {
+            required_approvals.retain(|required| required.is_named);
         }
-        match demands.into_iter().find(|demand| !demand.deciders.are_satisfied_by(&granted_by)) {
+        match required_approvals
+            .into_iter()
+            .find(|required| !required.deciders.are_satisfied_by(&granted_by))
+        {
             Some(RequiredApproval { deciders, .. }) => {
                 let may_allow_here = may_last && self.caller.lineage.is_empty();
                 Some(CallVerdict::Ask(deciders, AskReason::Policy { may_allow_here }))
             }
-            None if is_doubted && open.granted_by.is_empty() => {
+            None if was_cut_off && open.granted_by.is_empty() => {
                 ask_requester(AskReason::Policy { may_allow_here: false })
             }
             None => None,
@@ -200,7 +207,8 @@ impl Gate {
         self.policy.rules_for(tool, &self.caller, &arguments).into_iter().flatten().collect()
     }
 
-    /// What the call is audited under. A subagent's can fall under several rules.
+    /// The rule name that the call is audited under. A subagent's call can fall under several
+    /// rules.
     pub fn rule_name(&self, call: &ToolCall) -> String {
         let mut names: Vec<_> =
             self.rules(call).iter().map(|(number, rule)| rule.name(*number)).collect();
@@ -232,26 +240,26 @@ impl Gate {
         numbers(arguments).eq(numbers(others))
     }
 
-    /// Whom the rules would have decide the call.
+    /// The people who would decide the call under each rule.
     pub fn approvers(&self, call: &ToolCall) -> Vec<Deciders> {
         let rules = self.rules(call).into_iter();
         let asking =
             rules.filter_map(|(_, rule)| match self.policy.judge(rule, &self.caller.person) {
-                RuleOutcome::Ask(demand) => Some(demand.deciders),
+                RuleOutcome::Ask(required) => Some(required.deciders),
                 RuleOutcome::Allow | RuleOutcome::Deny { .. } => None,
             });
         asking.collect()
     }
 
-    /// The call for a card that asks whether it may run.
-    pub fn foreseen(&self, call: &ToolCall, conversation: &Conversation) -> CallDetails {
+    /// The call's details for an approval card, with the tool's preview of what it would do.
+    pub fn approval_details(&self, call: &ToolCall, conversation: &Conversation) -> CallDetails {
         let (shown, tool) = (self.shown(call), self.registry.get(&call.name));
         let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
         let about = tool.and_then(|tool| tool.handler.foresee(&arguments, conversation));
         CallDetails { about: about.unwrap_or(shown.about), ..shown }
     }
 
-    /// The call as a card needs it.
+    /// The call's details for a card.
     pub fn shown(&self, call: &ToolCall) -> CallDetails {
         let spec = self.registry.get(&call.name).map(|tool| &tool.spec);
         let about = spec
@@ -295,6 +303,6 @@ fn validate(tool: &Tool, arguments: &Value) -> Result<(), ArgumentErrors> {
             faults.iter().take(8).map(line).collect::<Vec<_>>().join("\n"),
             clip(&tool.spec.parameters.to_string(), 1500)
         ),
-        only_lacks: faults.iter().all(lacks),
+        only_missing: faults.iter().all(lacks),
     })
 }

@@ -1,4 +1,5 @@
-//! What the agent can do. Tools do the work; the gate decides who may ask for it.
+//! The tool interface, and the gate that every call passes. Tools do the work; the gate decides who
+//! may ask for it.
 
 mod built_in;
 mod call_rates;
@@ -27,7 +28,7 @@ use wildmatch::WildMatch;
 pub use self::{
     built_in::{bounded_list, typed},
     call_rates::{count_call, exhausted_rate, prune_rated_calls},
-    gate::{Cleared, Gate},
+    gate::{CallPermit, Gate},
     judging::{CallVerdict, RatedRule},
     mcp::{McpConfig, McpSettings, ServerName, Servers},
     policy::{Caller, Policy, Rule},
@@ -63,15 +64,16 @@ pub struct Tool {
 /// What a tool does with a call.
 #[async_trait]
 pub trait ToolHandler: Send + Sync {
-    /// Spells the arguments as they will be used, so that a rule and a card see what would run.
+    /// Rewrites the arguments as they will be used, so that a rule and a card see what would run.
     fn normalise(&self, _arguments: &mut Value) {}
 
-    /// Whether this call needs no click, although its tool [asks](ToolProperties::asks).
+    /// Whether this call needs no approval, although its tool [asks](ToolProperties::asks).
     fn is_harmless(&self, _arguments: &Map<String, Value>, _conversation: &Conversation) -> bool {
         false
     }
 
-    /// Whether a call looks among all MCP servers' tools, and so waits for servers that are starting.
+    /// Whether a call looks among all MCP servers' tools, and so waits for servers that are
+    /// starting.
     fn searches_servers(&self) -> bool {
         false
     }
@@ -86,7 +88,7 @@ pub trait ToolHandler: Send + Sync {
         None
     }
 
-    /// Whether the call decides what runs later. A run that no person started needs a click for
+    /// Whether the call decides what runs later. A run that no person started needs approval for
     /// that under any rule, so that it cannot keep itself going.
     fn outlasts_run(&self, _arguments: &Map<String, Value>) -> bool {
         false
@@ -97,18 +99,20 @@ pub trait ToolHandler: Send + Sync {
         None
     }
 
-    /// Why no rule and no click can let this call run, if that is so.
+    /// Why no rule and no approval can let this call run, if that is so.
     fn never(&self, _arguments: &Map<String, Value>) -> Option<String> {
         None
     }
 
-    /// Whether its calls go through [`Self::prepare`]. Each then takes a click of its own, if any.
+    /// Whether its calls go through [`Self::prepare`]. Each then needs its own approval, if it
+    /// needs any.
     fn prepares(&self) -> bool {
         false
     }
 
-    /// Gives the arguments that are judged, shown and run, or else the faults. It comes before any
-    /// click, so it must change nothing. After an edit, `earlier` is what it gave the last time.
+    /// Returns the arguments that are judged, shown and run, or else the errors. It comes before
+    /// any approval, so it must change nothing. After an edit, `earlier` is what it gave the last
+    /// time.
     async fn prepare(
         &self,
         arguments: Map<String, Value>,
@@ -118,12 +122,13 @@ pub trait ToolHandler: Send + Sync {
         Ok(arguments.into())
     }
 
-    /// All of the prepared arguments, for a card to show in place of JSON. Nothing in it may be invisible.
+    /// All of the prepared arguments, for a card to show in place of JSON. Nothing in it may be
+    /// invisible.
     fn readable(&self, _arguments: &Value) -> Option<String> {
         None
     }
 
-    /// Dropping the future cancels the call.
+    /// Runs the call. Dropping the future cancels the call.
     async fn run(
         &self,
         arguments: Map<String, Value>,
@@ -138,7 +143,7 @@ pub struct ToolContext<'a> {
     pub conversation: &'a Conversation,
     pub tree: &'a FileTree<'a>,
     pub gate: &'a Gate,
-    /// The most that one result should put into the prompt.
+    /// The most tokens that one result should put into the prompt.
     pub result_tokens: u64,
     pub capabilities: Capabilities,
     /// What the person has answered to this call's questions so far.
@@ -178,7 +183,7 @@ impl<'a> ToolContext<'a> {
 /// A change to a feature's own tables, which is stored in one transaction with a call's result.
 #[async_trait]
 pub trait FeatureWrite: std::fmt::Debug + Send + Sync {
-    /// It is called again if the transaction has to be retried.
+    /// Stores the change. It is called again if the transaction has to be retried.
     async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()>;
 }
 
@@ -195,7 +200,7 @@ pub struct ToolOutput {
     /// The tool ran, and reports that it failed.
     pub is_error: bool,
     pub effects: Vec<Effect>,
-    /// For a file among the effects. It is held until they are stored.
+    /// The memory permit for a file among the effects. It is held until they are stored.
     pub memory: Option<MemoryPermit>,
 }
 
@@ -268,7 +273,7 @@ impl Tool {
         self.name().split_once("__").is_some_and(|(of, _)| of.eq_ignore_ascii_case(server))
     }
 
-    fn changes_things(&self) -> bool {
+    fn has_outside_effects(&self) -> bool {
         self.properties.source == ResultSource::Outside
             && self.properties.side_effects != SideEffects::ReadOnly
     }
@@ -277,7 +282,8 @@ impl Tool {
         self.properties.side_effects != SideEffects::NonIdempotent
     }
 
-    /// None for a schema that does not compile, which leaves the checking to the tool.
+    /// The arguments' validator. None for a schema that does not compile, which leaves the checking
+    /// to the tool.
     fn validator(&self) -> Option<&jsonschema::Validator> {
         let compile = || {
             let compiled = jsonschema::validator_for(&self.spec.parameters);

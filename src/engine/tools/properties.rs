@@ -7,8 +7,8 @@ pub struct ToolProperties {
     pub side_effects: SideEffects,
     pub source: ResultSource,
     pub offer: Offer,
-    /// A call needs the requester's click when no rule says otherwise. Say false only where a call is
-    /// safe even when the model has been fooled.
+    /// A call needs the requester's approval when no rule says otherwise. Set it to false only
+    /// where a call is safe even when the model has been fooled.
     pub asks: bool,
     pub agents: Agents,
     pub in_evaluation: InEvaluation,
@@ -57,12 +57,12 @@ pub enum Offer {
 /// Which agents may use a tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Agents {
-    /// Only the one that people talk to.
+    /// Only the main agent, which people talk to.
     MainOnly,
     /// Subagents too, unless their definition has a list of tools without it.
     IfListed,
     All,
-    /// Those that may put questions to the person.
+    /// The agents that may ask the person questions.
     ThatMayAsk,
     ThatMayDelegate,
 }
@@ -70,11 +70,12 @@ pub enum Agents {
 /// What a tool does in an evaluation, whose store is a throw-away one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InEvaluation {
-    /// It runs, unless the case has a result for this very call.
+    /// It runs, unless the case has a result for this exact call.
     Runs,
-    /// The same, but it reads what people have stored, so an exported case keeps its results.
+    /// Like `Runs`, but it reads what people have stored, so an exported case keeps its results.
     ReadsStore,
-    /// It runs only if the case has no result of it at all, since other words would find nothing.
+    /// It runs only if the case has no result of it at all, since a different query would find
+    /// nothing.
     SearchesStore,
     /// It never runs.
     Recorded,

@@ -1,4 +1,4 @@
-//! Tools for an evaluation: they give recorded results, and nothing outside the run's own store is touched.
+//! Replays recorded tool results in an evaluation. Nothing outside the run's own store is touched.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::domain::{Citation, Conversation, Event, fence};
 
-/// Written as a table or as JSON in a string, since TOML has no null.
+/// A JSON value, written as a table or as JSON in a string, since TOML has no null.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Json(pub Value);
 
@@ -75,7 +75,7 @@ impl RecordedResult {
 
 pub struct Recording {
     tools: Vec<RecordedTool>,
-    /// Each with whether it was given already.
+    /// Each result, with whether it has been used.
     results: Mutex<Vec<(RecordedResult, bool)>>,
 }
 
@@ -91,7 +91,7 @@ impl Recording {
         self.results.lock().iter().any(|(result, _)| result.tool == tool)
     }
 
-    pub(super) fn in_place_of(self: &Arc<Self>, tool: Tool) -> Tool {
+    pub(super) fn with_replay(self: &Arc<Self>, tool: Tool) -> Tool {
         let handler = Replay {
             recording: self.clone(),
             name: tool.name().into(),
@@ -116,7 +116,7 @@ impl Recording {
         tools.collect()
     }
 
-    /// One with these very arguments before any other, and one that is unused before a used one.
+    /// Takes a result of the tool. It prefers one with the same arguments, and then an unused one.
     fn take(&self, tool: &str, arguments: &Value, only_exactly: bool) -> Option<RecordedResult> {
         let differs =
             |result: &RecordedResult| result.arguments.as_ref().is_none_or(|it| it.0 != *arguments);
@@ -135,7 +135,7 @@ struct Replay {
     recording: Arc<Recording>,
     name: String,
     properties: ToolProperties,
-    /// A built-in tool still says how its calls are spelled and judged.
+    /// A built-in tool's own handler, which still normalises and judges its calls.
     real: Option<Box<dyn ToolHandler>>,
 }
 

@@ -1,4 +1,4 @@
-//! The tools that one run can reach.
+//! Looks up the tools that one run can reach, by name.
 
 use std::{collections::BTreeMap, sync::Arc};
 

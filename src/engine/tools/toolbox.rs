@@ -1,4 +1,4 @@
-//! Everything that tools need, from which each step gets a gate of its own.
+//! Holds the built-in tools, the MCP servers and the policy, and builds each step's gate from them.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -28,7 +28,7 @@ pub struct Toolbox {
     optional: Vec<&'static str>,
     pub policy: Arc<Policy>,
     time_limit: Duration,
-    opened: Instant,
+    started_at: Instant,
     /// The restrictions that were logged as matching no tool.
     reported: Mutex<BTreeSet<String>>,
     /// In an evaluation, the servers' recorded tools, and the recording.
@@ -47,7 +47,7 @@ impl Toolbox {
         Self {
             built_in: match recording {
                 Some(recording) => {
-                    built_in.into_iter().map(|tool| recording.in_place_of(tool)).collect()
+                    built_in.into_iter().map(|tool| recording.with_replay(tool)).collect()
                 }
                 None => built_in.into_iter().collect(),
             },
@@ -56,12 +56,12 @@ impl Toolbox {
             servers,
             policy: Arc::new(policy),
             time_limit: Duration::from_secs(limits.seconds_per_tool_call.get().into()),
-            opened: Instant::now(),
+            started_at: Instant::now(),
             reported: Mutex::default(),
         }
     }
 
-    /// If so, no server may be started.
+    /// Whether the tools replay a recording, in which case no server may be started.
     pub fn is_recorded(&self) -> bool {
         self.recorded.is_some()
     }
@@ -100,9 +100,9 @@ impl Toolbox {
         let listed = self.servers.shared_tools();
         let is_wrong = |(pattern, is_restriction): &(&ToolPattern, bool)| {
             // Without any server, a rule for one has nothing to guard.
-            let is_moot = pattern.has_server_part() && self.servers.is_empty();
+            let is_harmless = pattern.has_server_part() && self.servers.is_empty();
             *is_restriction
-                && !is_moot
+                && !is_harmless
                 && !self.matches_any(pattern, &listed)
                 && self.servers.have_listed_all(pattern.server())
         };
@@ -116,19 +116,19 @@ impl Toolbox {
         }
     }
 
-    /// What a restriction covers in a step that has the servers' `listed` tools, if it matches none.
-    /// A server that was down at the start, or whose tools have changed, can cause that.
+    /// What a restriction covers in a step that has the servers' `listed` tools, if it matches
+    /// none. A server that was down at the start, or whose tools have changed, can cause that.
     fn fallback(&self, pattern: &ToolPattern, listed: &[ToolSet]) -> Option<Fallback> {
         if self.matches_any(pattern, listed) {
             return None;
         }
         if !self.servers.have_listed_all(pattern.server()) {
-            // If it names a server that is away, the other servers' tools are not what it means.
-            let is_away = pattern.server().is_some_and(|name| {
+            // If it names a server that is down, the other servers' tools are not what it means.
+            let is_down = pattern.server().is_some_and(|name| {
                 let mut tools = listed.iter().flat_map(ToolSet::tools);
                 self.servers.is_configured(name) && !tools.any(|tool| tool.is_of_server(name))
             });
-            return (!is_away).then_some(Fallback::SimilarNames);
+            return (!is_down).then_some(Fallback::SimilarNames);
         }
         let written = pattern.glob().to_string();
         if !self.servers.is_empty() && self.reported.lock().insert(written.clone()) {
@@ -140,7 +140,8 @@ impl Toolbox {
         Some(Fallback::WholeServers)
     }
 
-    /// Without the servers' `listed` tools, any name in a server's range may be one.
+    /// Whether the pattern may match a tool. Without the servers' `listed` tools, any name with a
+    /// server's prefix may.
     pub fn may_match(&self, pattern: &WildMatch, listed: Option<&[ToolSet]>) -> bool {
         let mut tools =
             listed.into_iter().flatten().chain([&self.built_in]).flat_map(ToolSet::tools);
@@ -162,7 +163,8 @@ impl Toolbox {
         }
     }
 
-    /// `wanted` are the tools about to be called. A slow server holds up only the runs that need it.
+    /// Builds a step's gate. `wanted` are the tools about to be called. A slow server holds up only
+    /// the runs that need it.
     pub async fn gate(
         &self,
         mut caller: Caller,
@@ -177,7 +179,7 @@ impl Toolbox {
             return gate;
         }
         let servers = &self.servers;
-        let deadline = self.opened + STARTUP_TIMEOUT;
+        let deadline = self.started_at + STARTUP_TIMEOUT;
         let _ = timeout_at(deadline, servers.started(&|_, offer| offer == Offer::Always)).await;
         let offered = conversation.offered.iter().chain(wanted);
         let own: Vec<_> = caller.own_tools().iter().map(ToString::to_string).collect();
@@ -187,7 +189,8 @@ impl Toolbox {
             })
         };
         servers.started(&is_named).await;
-        // A loaded skill or a subagent's list may name any server's tools, so it needs what a search needs.
+        // A loaded skill or a subagent's list may name any server's tools, so it needs what a
+        // search needs.
         let names_tools = !conversation.skills.is_empty() || !caller.own_tools().is_empty();
         let searches =
             |name: &String| self.built_in.get(name).is_some_and(|it| it.handler.searches_servers());

@@ -1,8 +1,8 @@
-//! Where a path points in the model's file tree. Paths are only ever names: none reaches the disk
-//! except inside a skill's own folder.
+//! Parses a path into where it points in the model's file tree. Paths are only ever names: none
+//! reaches the disk except inside a skill's own folder.
 
-const MAX_PATH_LENGTH: usize = 400;
-const MAX_NAME_LENGTH: usize = 200;
+const MAX_PATH_BYTES: usize = 400;
+const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -13,7 +13,7 @@ pub enum Location {
         folder: String,
         inside: String,
     },
-    /// Empty for the workspace itself.
+    /// The path inside the workspace, which is empty for the workspace itself.
     Workspace(String),
 }
 
@@ -28,13 +28,13 @@ impl Location {
                     .into(),
             );
         }
-        let odd = path.chars().any(|c| c.is_control() || c == '\\');
-        if odd
-            || path.len() > MAX_PATH_LENGTH
-            || names.iter().any(|name| name.len() > MAX_NAME_LENGTH)
+        let has_illegal_char = path.chars().any(|c| c.is_control() || c == '\\');
+        if has_illegal_char
+            || path.len() > MAX_PATH_BYTES
+            || names.iter().any(|name| name.len() > MAX_NAME_BYTES)
         {
             return Err(format!(
-                "A path is at most {MAX_PATH_LENGTH} bytes, with no backslash or control character."
+                "A path is at most {MAX_PATH_BYTES} bytes, with no backslash or control character."
             ));
         }
         if !path.starts_with('/') {

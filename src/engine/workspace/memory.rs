@@ -7,14 +7,14 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::MAX_FILE_BYTES;
 
-const SMALL_FILE: usize = 256 * 1024;
-pub const MEDIUM_FILE: usize = 4 << 20;
-const MAX_MEDIUM_BYTES: usize = 6 * MEDIUM_FILE;
+const SMALL_FILE_BYTES: usize = 256 * 1024;
+pub const MEDIUM_FILE_BYTES: usize = 4 << 20;
+const MAX_MEDIUM_BYTES: usize = 6 * MEDIUM_FILE_BYTES;
 const MAX_LARGE_BYTES: usize = 2 * MAX_FILE_BYTES;
 
-/// For reading kept files.
+/// The budget for reading stored files.
 pub static READS: MemoryBudget = MemoryBudget::new();
-/// For attachments. They have their own, so that a slow platform holds up no read.
+/// The budget for attachments. It is separate, so that a slow platform holds up no read.
 pub static DOWNLOADS: MemoryBudget = MemoryBudget::new();
 
 pub struct MemoryBudget {
@@ -22,7 +22,7 @@ pub struct MemoryBudget {
     large: Semaphore,
 }
 
-/// To be kept for as long as the file is in memory.
+/// A file's share of a budget. Hold it for as long as the file is in memory.
 #[derive(Debug)]
 #[must_use]
 pub struct MemoryPermit {
@@ -38,10 +38,10 @@ impl MemoryBudget {
     }
 
     pub async fn acquire(&'static self, size: usize) -> MemoryPermit {
-        if size <= SMALL_FILE {
+        if size <= SMALL_FILE_BYTES {
             return MemoryPermit { _bytes: None };
         }
-        let pool = if size <= MEDIUM_FILE { &self.medium } else { &self.large };
+        let pool = if size <= MEDIUM_FILE_BYTES { &self.medium } else { &self.large };
         MemoryPermit { _bytes: pool.acquire_many(size.min(MAX_LARGE_BYTES) as u32).await.ok() }
     }
 }

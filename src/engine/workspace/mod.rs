@@ -1,4 +1,4 @@
-//! The files that the agent keeps, and how their bytes become something a model can take.
+//! The files that the agent keeps, and how they are read as text or pictures for a model.
 
 mod location;
 mod memory;
@@ -12,7 +12,7 @@ mod tree;
 
 pub use self::{
     location::{Location, is_within},
-    memory::{DOWNLOADS, MEDIUM_FILE, MemoryPermit},
+    memory::{DOWNLOADS, MEDIUM_FILE_BYTES, MemoryPermit},
     mount::Mount,
     paging::FilePage,
     quota::FileChanges,
@@ -27,7 +27,7 @@ pub const UPLOADS: &str = "/workspace/uploads";
 /// The largest file that is taken in or kept.
 pub const MAX_FILE_BYTES: usize = 20 * 1024 * 1024;
 
-/// Runs work whose time grows with a file on the blocking pool. The error is for the model.
+/// Runs slow work on a file in the blocking pool. The error is for the model.
 pub async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, String> {

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 
 use super::tree::FileTree;
 
-/// Its errors are words for the model. `inside` is a path below the folder, and may be empty.
+/// A feature's folder. Its errors are messages for the model. `inside` is a path below the folder,
+/// and may be empty.
 #[async_trait]
 pub trait Mount: Send + Sync {
     /// Its name at the top of the tree.
@@ -17,7 +18,8 @@ pub trait Mount: Send + Sync {
 
     async fn read(&self, tree: &FileTree<'_>, inside: &str) -> Result<Vec<u8>, String>;
 
-    /// A file's size and a name for its present content, if it can be too large to read at every look.
+    /// A file's size and the version of its content, if it can be too large to read on every
+    /// access.
     async fn version(
         &self,
         _tree: &FileTree<'_>,

@@ -1,5 +1,6 @@
 //! Reads one page of a file. The first page of a large one costs a pass over all of it, off the
-//! serving thread. Its index of lines is then cached, and each further page costs only its own bytes.
+//! serving thread. Its index of lines is then cached, and each further page costs only its own
+//! bytes.
 
 use std::sync::Arc;
 
@@ -16,12 +17,12 @@ use super::{
 };
 use crate::text::{LineIndex, PageRequest};
 
-/// By the version of the file's content, and whether it was read raw. Only [`FileTree::open`] gives a
-/// version, so only somebody who may read the file finds its entry.
+/// The line indexes, by the version of the file's content, and whether it was read raw. Only
+/// [`FileTree::open`] gives a version, so only somebody who may read the file finds its entry.
 static INDEXES: Cache<(String, bool), Arc<Indexed>> = Cache::new();
 
 pub enum FilePage {
-    /// The lines, and a word on where they end.
+    /// The lines, and a note on where they end.
     Text(String, String),
     Picture(Image),
     Unreadable(Unreadable),
@@ -34,7 +35,7 @@ struct Indexed {
 }
 
 impl FileTree<'_> {
-    /// With `raw`, CSV and HTML are left as they are written.
+    /// Reads one page of a file. With `raw`, CSV and HTML are left as they are written.
     pub async fn page(
         &self,
         path: &str,
@@ -61,7 +62,8 @@ impl FileTree<'_> {
         Ok(FilePage::Text(text, position))
     }
 
-    /// The inner error is all that there is to show of a file without text.
+    /// Indexes a file's lines, or finds that in the cache. For a file without text, the inner error
+    /// is the page to show.
     async fn index(
         &self,
         path: &str,
@@ -79,10 +81,10 @@ impl FileTree<'_> {
             return Ok(Ok(indexed));
         }
         let bytes = self.bytes_of(source).await?;
-        let may_stay = matches!(source, OpenFile::Stored(file) if file.is_chunked())
+        let may_page_from_store = matches!(source, OpenFile::Stored(file) if file.is_chunked())
             && (raw || reading::converted_as(path).is_none());
         let indexing = move || {
-            let lines = may_stay.then(|| reading::plain_text(&bytes).map(LineIndex::of));
+            let lines = may_page_from_store.then(|| reading::plain_text(&bytes).map(LineIndex::of));
             lines.flatten().ok_or(bytes)
         };
         let indexed = match off_thread(indexing).await? {

@@ -1,5 +1,5 @@
-//! Admits changes to a workspace. Their room is reserved in the store, so that runs in other
-//! threads and on other replicas count it, and their large contents are written ahead in chunks.
+//! Enforces a workspace's quota. The space for a change is reserved in the store, so that runs in
+//! other threads and on other replicas count it, and large contents are written ahead in chunks.
 
 use super::{
     MAX_FILE_BYTES,
@@ -31,8 +31,8 @@ impl FileTree<'_> {
         Ok(FileChanges { written: self.stage(&written).await?, deleted })
     }
 
-    /// Reserves room for all the files of one change, by path and size, until the change is stored or
-    /// the run ends. Gives the old results that have to go.
+    /// Reserves space for all the files of one change, by path and size, until the change is stored
+    /// or the run ends. Returns the old results that must be evicted.
     pub async fn reserve(
         &self,
         files: &[(&str, usize)],

@@ -24,7 +24,7 @@ pub enum FileContent {
     Unreadable(Unreadable),
 }
 
-/// Why not, in words for the model.
+/// Why a file cannot be read, in words for the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
     /// Text, but in neither UTF-8 nor UTF-16 with its mark.
@@ -62,7 +62,7 @@ pub fn kind_of_text(path: &str) -> Option<Kind> {
     }
 }
 
-/// Leaves every text file as it is written.
+/// Like [`read`], but leaves CSV and HTML as they are written.
 pub async fn read_raw(path: &str, bytes: Vec<u8>) -> FileContent {
     let reading = match (Kind::of(&bytes), picture_format(&bytes)) {
         (Some(kind), _) => teamhand_documents::read(kind, bytes)
@@ -70,10 +70,10 @@ pub async fn read_raw(path: &str, bytes: Vec<u8>) -> FileContent {
             .map(FileContent::Document)
             .map_err(Unreadable::Document),
         (None, Some(format)) => {
-            let turn = MAX_CONCURRENT_DECODES.acquire().await;
+            let permit = MAX_CONCURRENT_DECODES.acquire().await;
             let decoding = spawn_blocking(move || {
                 // Held here, since the decoding goes on if its run is stopped.
-                let _turn = turn;
+                let _permit = permit;
                 picture(&bytes, format)
             });
             let image = decoding.await.ok().and_then(Result::ok);
@@ -121,7 +121,7 @@ fn has_few_nuls(text: &str) -> bool {
 }
 
 fn text(bytes: Vec<u8>) -> Result<String, Unreadable> {
-    // Decoding makes each byte that is not text three, so the start of a binary file is tried first.
+    // Decoding triples each invalid byte, so a binary file is rejected by its start first.
     let start = &bytes[..bytes.len().min(4096)];
     let is_broken = str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
     if is_broken && encoding_rs::Encoding::for_bom(start).is_none() {
@@ -151,7 +151,8 @@ fn text(bytes: Vec<u8>) -> Result<String, Unreadable> {
     }
 }
 
-/// Always decodes it, because a picture that a provider refuses would spoil every later request.
+/// Prepares a picture for a model. It is always decoded, because a picture that a provider refuses
+/// would spoil every later request.
 fn picture(bytes: &[u8], format: ImageFormat) -> ImageResult<Image> {
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     let mut limits = Limits::default();
@@ -174,7 +175,7 @@ fn picture(bytes: &[u8], format: ImageFormat) -> ImageResult<Image> {
         picture = picture.thumbnail(MAX_SIDE_PIXELS, MAX_SIDE_PIXELS);
     }
     picture.apply_orientation(orientation);
-    // JPEG has no transparency, and black text on a clear ground would turn all black.
+    // JPEG has no transparency, and black text on a transparent background would turn all black.
     let mut white =
         image::RgbaImage::from_pixel(picture.width(), picture.height(), image::Rgba([255; 4]));
     image::imageops::overlay(&mut white, &picture, 0, 0);

@@ -1,4 +1,5 @@
-//! The one file tree that a run sees. Its errors are words for the model.
+//! The file tree that a run sees: its workspace, /AGENTS.md and the features' folders. Its errors
+//! are messages for the model.
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use crate::{
 
 pub const MISSING: &str = "There is no file at that path. list_files shows what there is.";
 pub(super) const CHANGED: &str = "The file was changed or deleted while it was read. Try again.";
-/// Long tool results are kept here. They can be fetched again, so they make way when room is short.
+/// Long tool results are kept here. They can be fetched again, so they are evicted when space is
+/// short.
 pub const RESULTS: &str = "/workspace/.results";
 
 #[derive(Clone)]
@@ -64,7 +66,8 @@ impl FileTree<'_> {
         })
     }
 
-    /// Whether the file is the operator's or the person's own word to the model, and not data.
+    /// Whether the file holds the operator's or the person's instructions to the model, and not
+    /// data.
     pub fn is_instructions(&self, location: &Location) -> bool {
         match location {
             Location::Instructions => true,
@@ -80,7 +83,7 @@ impl FileTree<'_> {
         self.bytes_of(&self.open(path).await?).await
     }
 
-    /// Waits until there is room for the file in memory.
+    /// Reads a file, once the memory budget has room for it.
     pub async fn load(&self, path: &str) -> Result<(Vec<u8>, MemoryPermit), String> {
         let source = self.open(path).await?;
         let permit = READS.acquire(source.size()).await;
@@ -144,7 +147,8 @@ impl FileTree<'_> {
         storage::list_files(&self.store, &self.audience).await.map_err(store_failed)
     }
 
-    /// What a sandbox starts with: this room's files and, in a DM, as many others as the quota holds.
+    /// What a sandbox starts with: this room's files and, in a DM, as many others as the quota
+    /// holds.
     pub async fn workspace(&self) -> Result<Vec<WorkspaceFile>, String> {
         let (mut files, mut left) = (Vec::<WorkspaceFile>::new(), self.quota());
         for entry in self.entries().await?.into_iter().take(MAX_FILES) {
@@ -167,7 +171,7 @@ impl FileTree<'_> {
         u64::from(self.store.limits.workspace_megabytes.get()) << 20
     }
 
-    /// The path in its one spelling, if it is one that can be written.
+    /// The path in its canonical form, if it is one that can be written.
     pub fn writable(path: &str) -> Result<String, String> {
         match Location::parse(path)? {
             Location::Workspace(inside) if format!("/workspace/{inside}") == RESULTS => {

@@ -1,4 +1,4 @@
-//! Puts a call to the people who have to decide it.
+//! Looks up a call's approvers, and asks them to decide it.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -26,7 +26,8 @@ const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Approvers(Vec<Approver>);
 
 impl Approvers {
-    /// Looks up the open calls' approvers: their names, and who needs a copy of a card. None if it was interrupted.
+    /// Looks up the open calls' approvers: their names, and who needs a copy of a card. None if it
+    /// was interrupted.
     pub async fn look_up(
         &mut self,
         session: &mut ActiveSession<'_>,
@@ -72,14 +73,14 @@ impl Approvers {
     }
 
     /// The requester and every approver. Any one of them may say what became of a call.
-    fn witnesses(&self, journal: &Journal<'_>, gate: &Gate, call: &ToolCall) -> Deciders {
-        let mut witnesses = Deciders::only(&journal.session().owner);
+    fn outcome_deciders(&self, journal: &Journal<'_>, gate: &Gate, call: &ToolCall) -> Deciders {
+        let mut outcome_deciders = Deciders::only(&journal.session().owner);
         for Deciders { mut people, room, .. } in gate.approvers(call) {
-            people.retain(|person| !witnesses.people.contains(person));
-            witnesses.people.extend(people);
-            witnesses.room = witnesses.room.or(room);
+            people.retain(|person| !outcome_deciders.people.contains(person));
+            outcome_deciders.people.extend(people);
+            outcome_deciders.room = outcome_deciders.room.or(room);
         }
-        self.without_barred(witnesses)
+        self.without_barred(outcome_deciders)
     }
 
     pub fn ask_approval(
@@ -97,7 +98,7 @@ impl Approvers {
         let state = journal.state();
         let earlier = state.calls.iter().filter(|open| open.late && open.call.name == call.name);
         let question = Question::Approve {
-            call: gate.foreseen(call, state),
+            call: gate.approval_details(call, state),
             ground,
             beside: earlier.filter_map(OpenCall::waits_for).next_back().cloned(),
             repeats: state.doubts(call),
@@ -111,12 +112,13 @@ impl Approvers {
     pub fn ask_outcome(&self, journal: &mut Journal<'_>, gate: &Gate, call: &ToolCall) {
         results::audit(journal, gate, AuditKind::OutcomeUnknown, call);
         let question = Question::Outcome { call: gate.shown(call) };
-        let approval = journal.ask(question, self.witnesses(journal, gate, call), &self.0);
+        let approval = journal.ask(question, self.outcome_deciders(journal, gate, call), &self.0);
         journal.record(Event::Asked { call: call.id.clone(), approval, outcome_unknown: true });
     }
 
-    /// Puts a call that may run to a person first, if its request is older than the restore of a backup.
-    /// The store no longer knows what was done since that backup was made. Returns whether it asked.
+    /// Asks a person before an allowed call runs, if its request is older than the restore of a
+    /// backup. The store no longer knows what was done since that backup was made. Returns whether
+    /// it asked.
     pub async fn ask_after_restore(
         &self,
         journal: &mut Journal<'_>,
@@ -134,19 +136,21 @@ impl Approvers {
             return Ok(false);
         }
         let question = Question::Restored { call: gate.shown(&open.call), at };
-        let approval = journal.ask(question, self.witnesses(journal, gate, &open.call), &self.0);
+        let approval =
+            journal.ask(question, self.outcome_deciders(journal, gate, &open.call), &self.0);
         journal.record(Event::AskedAfterRestore { call: open.call.id.clone(), approval });
         Ok(true)
     }
 }
 
-/// `places` are those that cards go to.
+/// Looks up one approver, and which of the cards' `places` they can read.
 async fn look_up_one(agent: &Agent, id: &PersonId, places: &[Place]) -> Option<Approver> {
     let adapter = agent.adapters.iter().find(|it| it.route() == id.platform.route())?;
     let profile = adapter.profile(id).await.ok()?;
-    let is_open = |place: &&Place| place.platform == id.platform && place.kind != RoomKind::Direct;
+    let is_shared_place =
+        |place: &&Place| place.platform == id.platform && place.kind != RoomKind::Direct;
     let mut reads = Vec::new();
-    for place in places.iter().filter(is_open) {
+    for place in places.iter().filter(is_shared_place) {
         reads.extend(adapter.can_read(&id.user, place).await.then(|| place.clone()));
     }
     let is_barred =

@@ -1,4 +1,4 @@
-//! What is checked about a call besides the gate's verdict: its server, its rate limits, and duplicates.
+//! Checks a call beyond the gate's verdict: its server, its rate limits, and duplicates.
 
 use teamhand_llm::ToolCall;
 
@@ -52,7 +52,9 @@ pub async fn joins_duplicate(
         None if !gate.reaches_outside(&open.call) => return Ok(false),
         None => {
             let (store, session) = (journal.store(), journal.session());
-            let request = approvals::request_of_kin(store, session, &signature(&open.call)).await?;
+            let request =
+                approvals::duplicate_request_in_tree(store, session, &signature(&open.call))
+                    .await?;
             let Some(request) = request else { return Ok(false) };
             format!(
                 "Another agent of this conversation made the same call, and it waits for a person as \
@@ -64,7 +66,7 @@ pub async fn joins_duplicate(
     Ok(true)
 }
 
-/// Denies a call that a rule's rate limit has no room for, before anybody is asked to approve it.
+/// Denies a call that is over a rule's rate limit, before anybody is asked to approve it.
 pub async fn is_over_rate(
     journal: &mut Journal<'_>,
     gate: &Gate,
@@ -75,8 +77,8 @@ pub async fn is_over_rate(
     Ok(exhausted.map(|rule| deny_over_rate(journal, gate, call, rule)).is_some())
 }
 
-/// Gives the calls that the rate limits have room for. Each is checked and counted in one transaction,
-/// since the person's other runs may be about to start such a call too.
+/// Returns the calls within the rate limits, and denies the rest. Each is checked and counted in
+/// one transaction, since the person's other runs may be about to start such a call too.
 pub async fn count_against_rates(
     journal: &mut Journal<'_>,
     gate: &Gate,

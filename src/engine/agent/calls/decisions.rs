@@ -1,4 +1,4 @@
-//! Follows what people have decided about a call.
+//! Applies people's decisions to calls, plans and stopped runs.
 
 use teamhand_llm::ToolCall;
 
@@ -28,8 +28,8 @@ pub fn follow(session: &mut ActiveSession<'_>, gate: &Gate, mut decision: Decisi
     }
     session.journal.record(Event::Decided(decision.clone()));
     match (decision.choice, call) {
-        (_, Some(open)) => follow_for(session, gate, open, decision),
-        (Choice::Continue, None) => carry_on(session),
+        (_, Some(open)) => apply_to_call(session, gate, open, decision),
+        (Choice::Continue, None) => ask_model_to_continue(session),
         (Choice::TryAgain, None) => {
             let words = failed.map(|it| it.words).unwrap_or_default();
             let note = format!(
@@ -44,7 +44,7 @@ pub fn follow(session: &mut ActiveSession<'_>, gate: &Gate, mut decision: Decisi
     }
 }
 
-fn follow_for(
+fn apply_to_call(
     session: &mut ActiveSession<'_>,
     gate: &Gate,
     open: OpenCall,
@@ -113,7 +113,7 @@ fn follow_for(
             &call.id,
             &format!("{doubt} {names} confirms that it took effect."),
         ),
-        // The journal has it, and the loop runs the call.
+        // The decision is already recorded, and the loop runs the call.
         Choice::Approve
         | Choice::RunAgain
         | Choice::SignedIn
@@ -123,12 +123,12 @@ fn follow_for(
     }
 }
 
-/// The call goes through the gate again, with no approval left from before.
+/// Replaces a call's arguments. It goes through the gate again, with no approval left from before.
 pub fn amend(journal: &mut Journal<'_>, call: &ToolCall, arguments: String, how: Amendment) {
     journal.record(Event::Amended { call: call.id.clone(), arguments, how });
 }
 
-/// What a person typed gets the one spelling that policy judges, as what a model writes does.
+/// Normalises arguments that a person typed, as a model's are, so that policy judges one form.
 pub fn repair_amended_calls(journal: &mut Journal<'_>, gate: &Gate) {
     for OpenCall { call, stage, amended, .. } in journal.state().calls.clone() {
         let (CallStage::Ready, Some(how)) = (stage, amended) else { continue };
@@ -141,8 +141,8 @@ pub fn repair_amended_calls(journal: &mut Journal<'_>, gate: &Gate) {
     }
 }
 
-/// Has the model go on from where it stopped.
-pub fn carry_on(session: &mut ActiveSession<'_>) {
+/// Tells the model to continue from where it stopped.
+pub fn ask_model_to_continue(session: &mut ActiveSession<'_>) {
     ensure_run(session);
     session.journal.note(Note::GoOn, "The person asks you to go on from where you stopped.");
 }

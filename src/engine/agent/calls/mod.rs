@@ -1,4 +1,4 @@
-//! Takes the model's calls through the gate: each is run, refused, or put to a person.
+//! Takes the model's calls through the gate: each is run, refused, or held for a person's decision.
 
 mod approvers;
 mod checks;
@@ -23,7 +23,7 @@ use crate::{
         access::look_up_profile,
         session::{ActiveSession, Journal, OnShutdown},
         tools::{
-            CallVerdict, Caller, Cleared, Gate, ResultSource, SideEffects, Tool, ToolContext,
+            CallPermit, CallVerdict, Caller, Gate, ResultSource, SideEffects, Tool, ToolContext,
             ToolError, ToolOutput,
         },
     },
@@ -33,10 +33,10 @@ use crate::{
 
 const MAX_CONCURRENT_CALLS: usize = 16;
 const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(600);
-const MAX_FAULT_CHARACTERS: usize = 4_000;
+const MAX_FAULT_CHARS: usize = 4_000;
 
 /// The calls that are to run together, each with the gate's permit.
-type Batch = Vec<(OpenCall, Cleared)>;
+type Batch = Vec<(OpenCall, CallPermit)>;
 
 pub struct CallRunner<'a> {
     agent: &'a Agent,
@@ -46,7 +46,7 @@ pub struct CallRunner<'a> {
 
 /// Which tools' servers a refresh of the gate waits for, besides those of the open calls.
 #[derive(Clone, Copy)]
-pub enum Wanted<'w> {
+pub enum WantedTools<'w> {
     OpenCalls,
     NewCalls(&'w [ToolCall]),
     AllServers,
@@ -69,26 +69,26 @@ impl<'a> CallRunner<'a> {
     pub async fn refresh_tools(
         &mut self,
         session: &mut ActiveSession<'_>,
-        wanted: Wanted<'_>,
+        wanted: WantedTools<'_>,
     ) -> anyhow::Result<Option<()>> {
         let conversation = session.journal.snapshot();
         // A reply that calls tools is kept only if they are found.
         let (new_calls, on_shutdown) = match wanted {
-            Wanted::OpenCalls => (&[][..], OnShutdown::Drop),
-            Wanted::NewCalls(calls) => (calls, OnShutdown::FinishInChat),
-            Wanted::AllServers => (&[][..], OnShutdown::FinishInChat),
+            WantedTools::OpenCalls => (&[][..], OnShutdown::Drop),
+            WantedTools::NewCalls(calls) => (calls, OnShutdown::FinishInChat),
+            WantedTools::AllServers => (&[][..], OnShutdown::FinishInChat),
         };
         let calls = new_calls.iter().chain(conversation.calls.iter().map(|open| &open.call));
         let names = Vec::from_iter(calls.map(|call| call.name.clone()));
-        let needs_all = matches!(wanted, Wanted::AllServers);
+        let needs_all = matches!(wanted, WantedTools::AllServers);
         let gate =
             self.agent.toolbox.gate(self.gate.caller.clone(), &conversation, &names, needs_all);
         let gate = session.wait_if_slow(gate, on_shutdown).await?;
         Ok(gate.map(|gate| self.gate = Arc::new(gate)))
     }
 
-    /// Runs one batch: the reads that come first in the step, together, or else one other call. So no
-    /// call overtakes one that could change what it sees. A result may take up to `max_tokens`.
+    /// Runs one batch: the reads that come first in the step, together, or else one other call. So
+    /// no call overtakes one that could change what it sees. A result may take up to `max_tokens`.
     pub async fn settle(
         &mut self,
         session: &mut ActiveSession<'_>,
@@ -102,7 +102,7 @@ impl<'a> CallRunner<'a> {
             return Ok(());
         }
         let batch = self.next_batch(session).await?;
-        if batch.is_empty() || !self.requester_still_may(session, &batch).await? {
+        if batch.is_empty() || !self.requester_still_has_access(session, &batch).await? {
             return Ok(());
         }
         let batch = checks::count_against_rates(&mut session.journal, &self.gate, batch).await?;
@@ -113,8 +113,8 @@ impl<'a> CallRunner<'a> {
         }
     }
 
-    /// Lets tools fetch and check what their calls are about, so that a card shows what would really be
-    /// used. None if it was interrupted.
+    /// Lets tools fetch and check what their calls are about, so that a card shows what would
+    /// really be used. None if it was interrupted.
     async fn prepare(
         &self,
         session: &mut ActiveSession<'_>,
@@ -124,7 +124,7 @@ impl<'a> CallRunner<'a> {
         let (gate, state) = (&*self.gate, session.state());
         let unprepared = state.calls.iter().filter(|open| {
             matches!(open.stage, CallStage::Ready | CallStage::Started { repeatable: true })
-                && gate.awaits_preparing(open, state)
+                && gate.needs_preparation(open, state)
         });
         for open in unprepared.cloned().collect::<Vec<_>>() {
             let outcome = {
@@ -148,8 +148,8 @@ impl<'a> CallRunner<'a> {
                 Some(Err(mut faults)) => {
                     results::audit(journal, gate, AuditKind::Failed, call);
                     session.hooks.after_tool(&mut faults);
-                    // They can quote what was fetched.
-                    let faults = fence::data(&call.name, &clip(&faults, MAX_FAULT_CHARACTERS));
+                    // The errors are fenced, since they can quote what was fetched.
+                    let faults = fence::data(&call.name, &clip(&faults, MAX_FAULT_CHARS));
                     let note = fence::note("It did not run, and nobody was asked. The faults:");
                     results::finish(
                         journal,
@@ -165,7 +165,7 @@ impl<'a> CallRunner<'a> {
         Ok(Some(()))
     }
 
-    /// Judges every open call, and gives those that are to run now.
+    /// Judges every open call, and returns those that are to run now.
     async fn next_batch(&self, session: &mut ActiveSession<'_>) -> anyhow::Result<Batch> {
         let (gate, mut batch) = (&*self.gate, Batch::new());
         for mut open in session.state().calls.clone() {
@@ -190,13 +190,13 @@ impl<'a> CallRunner<'a> {
         Ok(batch)
     }
 
-    /// Gives the permit for a call that may run, and otherwise refuses it or puts it to a person.
+    /// Returns the permit for a call that may run, and otherwise refuses it or asks a person.
     fn judge(
         &self,
         session: &mut ActiveSession<'_>,
         open: &OpenCall,
         server_changed: bool,
-    ) -> Option<Cleared> {
+    ) -> Option<CallPermit> {
         let (gate, call) = (&*self.gate, &open.call);
         match open.stage {
             CallStage::Waiting(_) | CallStage::Delegated(_) => {}
@@ -231,9 +231,9 @@ impl<'a> CallRunner<'a> {
         None
     }
 
-    /// Checks the requester's access again, since an approval can come days later. If they have lost
-    /// it, the batch is denied. Also false if the look-up was interrupted.
-    async fn requester_still_may(
+    /// Checks the requester's access again, since an approval can come days later. If they have
+    /// lost it, the batch is denied. Also false if the look-up was interrupted.
+    async fn requester_still_has_access(
         &self,
         session: &mut ActiveSession<'_>,
         batch: &Batch,
@@ -267,12 +267,12 @@ impl<'a> CallRunner<'a> {
         for (open, cleared) in batch {
             results::start(session, gate, &open.call, &cleared.tool);
         }
-        // The start is on record, under a lease that is still ours, before anything is done.
+        // Commits the start, under a lease that is still ours, before any tool runs.
         loop {
-            let asked = Instant::now();
+            let flush_started = Instant::now();
             session.journal.flush().await?;
             // A slow commit may have outlived the lease, so the lease is then confirmed again.
-            if repeatable || asked.elapsed() < self.agent.store().lease() / 2 {
+            if repeatable || flush_started.elapsed() < self.agent.store().lease() / 2 {
                 break;
             }
         }

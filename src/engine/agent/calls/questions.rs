@@ -1,4 +1,4 @@
-//! Puts a tool's question to the person, and brings the answer back to the call.
+//! Asks the person a tool's question, and brings the answer back to the call.
 
 use rust_i18n::t;
 use teamhand_llm::{CallId, ToolCall};
@@ -9,13 +9,13 @@ use crate::{
     engine::{approvals::Question, session::ActiveSession, tools::Gate},
 };
 
-/// For one call: once to link, and once more for a wider scope.
+/// The sign-ins for one call: once to link, and once more for a wider scope.
 const MAX_SIGN_INS: u32 = 2;
 
-/// Puts a tool's own question, unless this is a subagent that may not ask.
+/// Asks a tool's own question, unless this is a subagent that may not ask.
 pub fn inquire(session: &mut ActiveSession<'_>, gate: &Gate, call: &CallId, inquiry: Inquiry) {
     if gate.caller.may_ask() {
-        put_question(session, call, inquiry, Vec::new(), None);
+        post_question(session, call, inquiry, Vec::new(), None);
     } else {
         session.journal.record(Event::Answered { call: call.clone(), inquiry, values: Vec::new() });
     }
@@ -29,7 +29,7 @@ pub fn complete(
     completion: Completion,
 ) {
     match completion.inquiry(&call.name) {
-        Ok(inquiry) => put_question(session, &call.id, inquiry, Vec::new(), Some(completion)),
+        Ok(inquiry) => post_question(session, &call.id, inquiry, Vec::new(), Some(completion)),
         Err(_) => results::decline(
             &mut session.journal,
             gate,
@@ -39,15 +39,15 @@ pub fn complete(
     }
 }
 
-/// `given` holds the fields so far, where they are asked one after another.
-fn put_question(
+/// Posts a question. `given` holds the fields so far, where they are asked one after another.
+fn post_question(
     session: &mut ActiveSession<'_>,
     call: &CallId,
     mut inquiry: Inquiry,
     given: Vec<String>,
     completion: Option<Completion>,
 ) {
-    inquiry.by_dm.drain(..).for_each(|notice| session.journal.say_by_dm(notice));
+    inquiry.by_dm.drain(..).for_each(|notice| session.journal.post_by_dm(notice));
     let one_by_one = !inquiry.fields.is_empty() && !session.presenter.capabilities.forms;
     let question = Question::Inquiry {
         inquiry: Inquiry { memo: None, ..inquiry.clone() },
@@ -68,7 +68,7 @@ pub fn answered(
     let Some(Asking { inquiry, mut given, one_by_one, completion }) = asking else { return };
     given.extend(values);
     if one_by_one && given.len() < inquiry.fields.len() {
-        return put_question(session, &call.id, inquiry, given, completion);
+        return post_question(session, &call.id, inquiry, given, completion);
     }
     let Some(mut completion) = completion else {
         return session.journal.record(Event::Answered { call: call.id, inquiry, values: given });
@@ -90,7 +90,8 @@ pub fn unanswered(session: &mut ActiveSession<'_>, open: OpenCall) {
     session.journal.record(Event::Answered { call: open.call.id, inquiry, values: Vec::new() });
 }
 
-/// The room sees only a card. The call is made again when the sign-in ends, on any replica.
+/// Sends the sign-in link by DM. The room sees only a card. The call is made again when the sign-in
+/// ends, on any replica.
 pub fn ask_to_sign_in(
     session: &mut ActiveSession<'_>,
     gate: &Gate,
@@ -111,12 +112,13 @@ pub fn ask_to_sign_in(
             "The server still refuses the person's account. The call did not run.",
         );
     }
-    session.journal.say_by_dm(t!("mcp.sign_in_dm", server = server, link = link).into());
+    session.journal.post_by_dm(t!("mcp.sign_in_dm", server = server, link = link).into());
     let approval = session.journal.ask_owner(Question::SignIn { server });
     session.journal.record(Event::Asked { call: call.clone(), approval, outcome_unknown: false });
 }
 
-/// Where fields are asked one after another, a typed message is the next one's value.
+/// Takes a typed message as the next field's value, where fields are asked one after another.
+/// Returns whether it did.
 pub fn takes_as_field(session: &mut ActiveSession<'_>, gate: &Gate, text: &str) -> bool {
     let by_field = |open: &&OpenCall| open.asking.as_ref().is_some_and(|asking| asking.one_by_one);
     let Some(open) = session.state().own_calls().iter().find(by_field).cloned() else {
@@ -129,7 +131,8 @@ pub fn takes_as_field(session: &mut ActiveSession<'_>, gate: &Gate, text: &str) 
     true
 }
 
-/// The model judges whether a typed message answers its question, and can ask again if not.
+/// Closes open questions when the person types a message instead. The model judges whether it is
+/// the answer, and can ask again if not.
 pub fn close_questions(session: &mut ActiveSession<'_>, gate: &Gate) {
     for open in session.state().own_calls().into_iter().filter(|open| open.asking.is_some()) {
         open.waits_for()
@@ -141,15 +144,15 @@ pub fn close_questions(session: &mut ActiveSession<'_>, gate: &Gate) {
         }
         if let Some(Asking { completion: Some(completion), inquiry, given, .. }) = &open.asking {
             let so_far = completion.so_far(inquiry, given);
-            let word = format!(
+            let note = format!(
                 "The call lacks {}. The person was asked{so_far} and wrote the next message instead of using \
                  the card. Make the call again with whatever that supplies.",
                 completion.names()
             );
-            results::decline(&mut session.journal, gate, &open.call, &word);
+            results::decline(&mut session.journal, gate, &open.call, &note);
             continue;
         }
-        let word = "The person did not use the card, and wrote the next message instead. It may or may not answer the question.";
-        results::confirm(&mut session.journal, gate, &open.call.id, word);
+        let note = "The person did not use the card, and wrote the next message instead. It may or may not answer the question.";
+        results::confirm(&mut session.journal, gate, &open.call.id, note);
     }
 }

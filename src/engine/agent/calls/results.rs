@@ -51,7 +51,7 @@ pub fn refuse(journal: &mut Journal<'_>, gate: &Gate, call: &CallId, why: &str) 
     finish(journal, gate, call, fence::note(why), Vec::new(), true);
 }
 
-/// Ends a call that was not allowed to start, and is honest about an earlier attempt at it.
+/// Ends a call that was not allowed to start, and says if an earlier attempt may have taken effect.
 pub fn decline(journal: &mut Journal<'_>, gate: &Gate, call: &ToolCall, why: &str) {
     let outcome = match journal.state().doubts(call) {
         true => "It did not run again, but the attempt that was cut off may have taken effect.",

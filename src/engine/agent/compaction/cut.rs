@@ -7,22 +7,22 @@ use teamhand_text::one_line;
 
 use crate::{domain::fence, text::tokens};
 
-/// A result or arguments no longer than this are already about one line.
-const SHORT: usize = 400;
+/// Results (in characters) and arguments (in bytes) up to this size are about one line already.
+const ABBREVIATE_ABOVE: usize = 400;
 
 pub struct Cut<'m> {
     pub middle: &'m [Message],
     pub tail: Vec<Message>,
 }
 
-/// The tail is what the model has yet to respond to, and before it up to `latest_turns` tokens.
-/// Where all that would pass `whole_tail`, the turns before give way, oldest first, and in the end
-/// the newest messages are themselves shortened.
+/// Splits the history. The tail is what the model has yet to respond to, and before it up to
+/// `latest_turns` tokens. Where all that would pass `whole_tail`, the turns before are dropped,
+/// oldest first, and in the end the newest messages are themselves shortened.
 pub fn cut(messages: &[Message], latest_turns: u64, whole_tail: u64) -> Cut<'_> {
     let last_reply = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
     let newest_from = last_reply.map_or(0, |at| at + usize::from(!has_calls(&messages[at])));
     let (older, newest) = messages.split_at(newest_from);
-    let newest = fitted(newest, whole_tail);
+    let newest = shorten_to_fit(newest, whole_tail);
     let allowance = latest_turns.min(whole_tail.saturating_sub(tokens::in_messages(&newest)));
 
     let (mut kept, mut used, mut from, mut whole) = (Vec::new(), 0, older.len(), true);
@@ -30,7 +30,7 @@ pub fn cut(messages: &[Message], latest_turns: u64, whole_tail: u64) -> Cut<'_> 
         whole &= used + tokens::in_messages(turn) <= allowance * 2 / 3;
         let turn: Vec<_> = turn
             .iter()
-            .map(|message| if whole { message.clone() } else { reduced(message) })
+            .map(|message| if whole { message.clone() } else { abbreviated(message) })
             .collect();
         used += tokens::in_messages(&turn);
         if used > allowance {
@@ -46,19 +46,21 @@ fn has_calls(message: &Message) -> bool {
     matches!(message, Message::Assistant(assistant) if !assistant.calls.is_empty())
 }
 
-/// The message with a long result or long arguments down to one telling line.
-fn reduced(message: &Message) -> Message {
+/// The message with a long result or long arguments cut down to one line.
+fn abbreviated(message: &Message) -> Message {
     let mut message = message.clone();
     match &mut message {
         Message::User { images, .. } => images.clear(),
         Message::Assistant(assistant) => {
-            for call in assistant.calls.iter_mut().filter(|call| call.arguments.len() > SHORT) {
+            for call in
+                assistant.calls.iter_mut().filter(|call| call.arguments.len() > ABBREVIATE_ABOVE)
+            {
                 call.arguments = brief_arguments(&call.arguments);
             }
         }
         Message::Tool(result) => {
             result.images.clear();
-            if result.text.chars().count() > SHORT {
+            if result.text.chars().count() > ABBREVIATE_ABOVE {
                 let text = &fence::without_tags(&result.text);
                 let line = format!(
                     "{} (cut from {} characters)",
@@ -96,17 +98,18 @@ pub fn fair_share(mut sizes: Vec<u64>, mut left: u64) -> u64 {
 }
 
 /// Shortens the largest messages until all fit. All but the model's own keep their start and end.
-fn fitted(messages: &[Message], most: u64) -> Vec<Message> {
-    let share = fair_share(messages.iter().map(tokens::in_message).collect(), most).max(60);
+fn shorten_to_fit(messages: &[Message], max_tokens: u64) -> Vec<Message> {
+    let share = fair_share(messages.iter().map(tokens::in_message).collect(), max_tokens).max(60);
     let fit = |message: &Message| {
         let mut message = if has_calls(message) && tokens::in_message(message) > share {
-            reduced(message)
+            abbreviated(message)
         } else {
             message.clone()
         };
         if tokens::in_message(&message) > share {
             match &mut message {
-                // The person's pictures are what the request is about, so only the words give way.
+                // The person's pictures are what the request is about, so only the text is
+                // shortened.
                 Message::User { text, .. } => *text = tokens::shorten(text, share),
                 // A mark of the cut in the model's own turn would be something for it to copy.
                 Message::Assistant(turn) => turn.text = tokens::head(&turn.text, share).into(),

@@ -1,5 +1,5 @@
-//! The first message after a compaction. What must survive is put here by code, not left to the
-//! summary.
+//! Builds the first message after a compaction. What must survive is put here by code, not left to
+//! the summary.
 
 use teamhand_llm::Message;
 use teamhand_text::clip;
@@ -10,7 +10,8 @@ use crate::{
     text::tokens,
 };
 
-/// None while nothing has been summarised, since the original first message is still there.
+/// Builds the message. None while nothing has been summarised, since the original first message is
+/// still there.
 pub(super) fn message(
     conversation: &Conversation,
     tail: &[Message],

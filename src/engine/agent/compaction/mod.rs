@@ -1,4 +1,5 @@
-//! Makes room in the prompt. The journal keeps everything; only what the model is sent gets shorter.
+//! Compacts a long conversation. The journal keeps everything; only what the model is sent gets
+//! shorter.
 
 mod cut;
 mod head;
@@ -14,8 +15,8 @@ use crate::{
     text::tokens,
 };
 
-/// With less room than this, the system message and the tools alone fill the window.
-const MIN_ROOM: u64 = 200;
+/// With fewer tokens left for messages, the system message and the tools alone fill the window.
+const MIN_MESSAGE_TOKENS: u64 = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum CompactionReason<'a> {
@@ -98,8 +99,9 @@ impl Compactor<'_> {
             CompactionReason::Overflow => model.prompt_limit().min(size.tokens / 4 * 3),
             CompactionReason::Asked { .. } => model.prompt_limit(),
         };
-        let shares = TokenShares(size.estimated(limit).saturating_sub(size.fixed).max(MIN_ROOM));
-        let (latest_turns, least_saving) = match reason {
+        let shares =
+            TokenShares(size.estimated(limit).saturating_sub(size.fixed).max(MIN_MESSAGE_TOKENS));
+        let (latest_turns, min_saving) = match reason {
             CompactionReason::Routine => (shares.latest_turns(), worth_saving),
             CompactionReason::Overflow => (shares.latest_turns(), 1),
             CompactionReason::Asked { .. } => (shares.latest_turns().min(size.messages / 4), 1),
@@ -109,7 +111,7 @@ impl Compactor<'_> {
         let turns = state.messages.split_off(usize::from(state.summary.is_some()));
         let Cut { middle, tail } = cut::cut(&turns, latest_turns, shares.whole_tail());
         let saves_enough =
-            |kept: &[Message]| tokens::in_messages(kept) + least_saving <= size.messages;
+            |kept: &[Message]| tokens::in_messages(kept) + min_saving <= size.messages;
         if !saves_enough(&tail) {
             return Ok(skip(session, size.tokens));
         }

@@ -1,4 +1,4 @@
-//! Summarises the middle of a history, with a model if one will, and otherwise by rule.
+//! Summarises the middle of a history, with a model if one answers, and otherwise by rule.
 
 use std::time::Duration;
 
@@ -31,7 +31,8 @@ pub(super) struct SummaryRequest<'a> {
     pub tokens: u64,
 }
 
-/// None if it was interrupted. `main_limit` is the size of prompt that the session's model is known to take.
+/// Writes the summary. None if it was interrupted. `main_limit` is the size of prompt that the
+/// session's model is known to take.
 pub async fn summarise(
     compactor: &Compactor<'_>,
     session: &mut ActiveSession<'_>,
@@ -43,8 +44,9 @@ pub async fn summarise(
         Some(small) => (small, small.prompt_limit() / 4 * 3),
         None => (compactor.model, main_limit),
     };
-    let longest = job.tokens.min(limit / 4);
-    let part_tokens = limit.saturating_sub(tokens::in_text(INSTRUCTIONS) + longest + 200).max(200);
+    let max_tokens = job.tokens.min(limit / 4);
+    let part_tokens =
+        limit.saturating_sub(tokens::in_text(INSTRUCTIONS) + max_tokens + 200).max(200);
     let lines: Vec<_> = job.turns.iter().flat_map(lines).collect();
     let transcript = lines.iter().map(TranscriptLine::in_transcript).collect::<Vec<_>>().join("\n");
     let by_rule = || Ok(Some((by_rule(job, &lines), Summarised::Rule)));
@@ -60,18 +62,23 @@ pub async fn summarise(
             part.rfind('\n').filter(|end| part.len() < rest.len() && *end > part.len() / 2);
         let part = line_end.map_or(part, |end| &part[..=end]);
         rest = &rest[part.len()..];
-        match ask_for_summary(compactor, session, model, prompt(&summary, part, job.focus, longest))
-            .await?
+        match ask_for_summary(
+            compactor,
+            session,
+            model,
+            prompt(&summary, part, job.focus, max_tokens),
+        )
+        .await?
         {
             None => return Ok(None),
             Some(written) if written.is_empty() => return by_rule(),
-            Some(written) => summary = tokens::shorten(&written, longest),
+            Some(written) => summary = tokens::shorten(&written, max_tokens),
         }
     }
     Ok(Some((summary, Summarised::Model)))
 }
 
-/// An empty text if the model failed.
+/// Asks the model for a summary. It is empty if the model failed, and None if interrupted.
 async fn ask_for_summary(
     compactor: &Compactor<'_>,
     session: &mut ActiveSession<'_>,
@@ -93,9 +100,10 @@ async fn ask_for_summary(
         {
             return Ok(None);
         }
-        let (model, mut unseen) = (candidate.model(), |_: &str| {});
-        let outcome =
-            session.wait(model.complete(request.clone(), &mut unseen), OnShutdown::Drop).await?;
+        let (model, mut ignore_text) = (candidate.model(), |_: &str| {});
+        let outcome = session
+            .wait(model.complete(request.clone(), &mut ignore_text), OnShutdown::Drop)
+            .await?;
         let error = match outcome {
             Some(Ok(reply)) => break reply,
             unfinished => unfinished.and_then(Result::err),
@@ -109,9 +117,9 @@ async fn ask_for_summary(
         let Some(error) = error else { return Ok(None) };
         error.window.inspect(|stated| candidate.learn_window(*stated));
         let delay = error.retry_after.unwrap_or(Duration::from_secs(1));
-        let may_pass = matches!(error.class, ErrorClass::RateLimit | ErrorClass::Overloaded)
+        let is_retryable = matches!(error.class, ErrorClass::RateLimit | ErrorClass::Overloaded)
             && delay <= MAX_RETRY_DELAY;
-        if !may_pass || retries.next().is_none() {
+        if !is_retryable || retries.next().is_none() {
             models::record_failure(session, candidate, &error, RecoveryAction::GiveUp);
             return Ok(Some(String::new()));
         }
@@ -128,12 +136,12 @@ async fn ask_for_summary(
     Ok(Some(session.hooks.filter(written).trim().to_owned()))
 }
 
-fn prompt(earlier: &str, turns: &str, focus: &str, longest: u64) -> String {
-    let mut task = format!("Write the new summary now, in at most {} words.", longest / 2);
+fn prompt(earlier: &str, turns: &str, focus: &str, max_tokens: u64) -> String {
+    let mut task = format!("Write the new summary now, in at most {} words.", max_tokens / 2);
     if !focus.is_empty() {
         task += &format!(" Keep most detail on: {focus}");
     }
-    let earlier = fence::data("last summary", &tokens::shorten(earlier, longest));
+    let earlier = fence::data("last summary", &tokens::shorten(earlier, max_tokens));
     format!("{earlier}\n{}\n{task}", fence::data("turns", turns))
 }
 
@@ -165,25 +173,25 @@ fn excerpt(text: &str) -> String {
 fn lines(message: &Message) -> Vec<TranscriptLine> {
     match message {
         Message::User { text, .. } => {
-            let said = fence::after_fences(text);
-            let around = &text[..text.len() - said.len()];
+            let words = fence::after_fences(text);
+            let around = &text[..text.len() - words.len()];
             // The note that only gives the time of a message is of no interest.
-            let matters =
-                said.is_empty() || fence::holds_data(around) || around.contains("/workspace/");
+            let is_relevant =
+                words.is_empty() || fence::holds_data(around) || around.contains("/workspace/");
             let around =
-                matters.then(|| TranscriptLine::Result(excerpt(&fence::without_tags(around))));
+                is_relevant.then(|| TranscriptLine::Result(excerpt(&fence::without_tags(around))));
             around
                 .into_iter()
-                .chain((!said.is_empty()).then(|| TranscriptLine::Person(said.to_owned())))
+                .chain((!words.is_empty()).then(|| TranscriptLine::Person(words.to_owned())))
                 .collect()
         }
         Message::Assistant(assistant) => {
-            let said = (!assistant.text.is_empty())
+            let words = (!assistant.text.is_empty())
                 .then(|| TranscriptLine::Assistant(assistant.text.clone()));
             let calls = assistant.calls.iter().map(|call| {
                 TranscriptLine::Call(excerpt(&format!("{} {}", call.name, call.arguments)))
             });
-            said.into_iter().chain(calls).collect()
+            words.into_iter().chain(calls).collect()
         }
         Message::Tool(result) => {
             vec![TranscriptLine::Result(excerpt(&fence::without_tags(&result.text)))]
@@ -191,7 +199,8 @@ fn lines(message: &Message) -> Vec<TranscriptLine> {
     }
 }
 
-/// The newest of what was asked and done, a line each, after what the last summary held.
+/// Summarises without a model: the newest of what was asked and done, a line each, after what the
+/// last summary held.
 fn by_rule(job: &SummaryRequest<'_>, lines: &[TranscriptLine]) -> String {
     let share = job.tokens / if job.earlier.is_some() { 3 } else { 2 };
     let newest = |from_person: bool| {

@@ -1,4 +1,4 @@
-//! Fetches the files that come with a message, keeps them, and shows the model how each begins.
+//! Downloads a message's files, stores them, and shows the model how each begins.
 
 use std::time::Duration;
 
@@ -7,12 +7,12 @@ use teamhand_documents::ReadError;
 use teamhand_protocol::{Attachment, DownloadError};
 use tokio::time::{Instant, error::Elapsed, timeout_at};
 
-use super::{Gatherer, MessageContext};
+use super::{ContextGatherer, MessageContext};
 use crate::{
     domain::random_code,
     engine::workspace::{
-        DOWNLOADS, FileContent, MAX_FILE_BYTES, MEDIUM_FILE, MemoryPermit, UPLOADS, Unreadable,
-        WorkspaceFile, file_name, reading,
+        DOWNLOADS, FileContent, MAX_FILE_BYTES, MEDIUM_FILE_BYTES, MemoryPermit, UPLOADS,
+        Unreadable, WorkspaceFile, file_name, reading,
     },
     text::{explain, tokens},
 };
@@ -20,44 +20,44 @@ use crate::{
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_FILES: usize = 10;
 const MAX_FILES_OF_OTHERS: usize = 5;
-const MAX_PAGES_NAMED: usize = 10;
+const MAX_PAGES_LISTED: usize = 10;
 
 type Download = Result<(Vec<u8>, MemoryPermit), DownloadError>;
 
-impl Gatherer<'_> {
-    /// The person hears only of trouble with their `own`.
-    pub(super) async fn take_in_files(
+impl ContextGatherer<'_> {
+    /// Adds the files to the context. The person is notified only of problems with their `own`.
+    pub(super) async fn add_files(
         &self,
         own: &[Attachment],
-        of_others: Vec<&Attachment>,
-        found: &mut MessageContext,
+        others_files: Vec<&Attachment>,
+        context: &mut MessageContext,
     ) {
         let mut files: Vec<_> = own.iter().take(MAX_FILES).map(|file| (file, true)).collect();
-        files.extend(of_others.into_iter().take(MAX_FILES_OF_OTHERS).map(|file| (file, false)));
+        files.extend(others_files.into_iter().take(MAX_FILES_OF_OTHERS).map(|file| (file, false)));
         let mut deadline = Instant::now() + DOWNLOAD_TIMEOUT;
         for (file, is_own) in &files {
-            let room = self.tokens / files.len() as u64;
+            let max_tokens = self.tokens / files.len() as u64;
             let taken = match self.download(file, &mut deadline).await {
                 Ok(downloaded) => {
-                    timeout_at(deadline, self.take_in(file, downloaded, room, found)).await
+                    timeout_at(deadline, self.add_file(file, downloaded, max_tokens, context)).await
                 }
                 Err(elapsed) => Err(elapsed),
             };
             let notice = taken.unwrap_or_else(|_| {
                 let name = file_name(&file.name);
-                found.note(format!("The attached file {name} could not be fetched in time."));
+                context.note(format!("The attached file {name} could not be fetched in time."));
                 Some(t!("files.too_slow", name = name).into())
             });
-            found.notices.extend(notice.filter(|_| *is_own));
+            context.notices.extend(notice.filter(|_| *is_own));
         }
         if own.len() > MAX_FILES {
-            found.note(format!("Only the first {MAX_FILES} of the message's files were read."));
-            found.notices.push(t!("files.too_many", most = MAX_FILES).into());
+            context.note(format!("Only the first {MAX_FILES} of the message's files were read."));
+            context.notices.push(t!("files.too_many", most = MAX_FILES).into());
         }
     }
 
-    /// A file of unknown size is first taken for a medium one, since most are. Waiting for other
-    /// runs' files moves the deadline.
+    /// Downloads a file. One of unknown size is first assumed to be of medium size, since most are.
+    /// Waiting for other runs' files moves the deadline.
     async fn download(
         &self,
         file: &Attachment,
@@ -66,12 +66,12 @@ impl Gatherer<'_> {
         let sizes = match file.size.map(|size| usize::try_from(size).unwrap_or(usize::MAX)) {
             Some(size) if size > MAX_FILE_BYTES => vec![],
             Some(size) => vec![(size, MAX_FILE_BYTES)],
-            None => vec![(MEDIUM_FILE, MEDIUM_FILE), (MAX_FILE_BYTES, MAX_FILE_BYTES)],
+            None => vec![(MEDIUM_FILE_BYTES, MEDIUM_FILE_BYTES), (MAX_FILE_BYTES, MAX_FILE_BYTES)],
         };
         for (expected, limit) in sizes {
-            let asked = Instant::now();
+            let wait_started = Instant::now();
             let memory = DOWNLOADS.acquire(expected).await;
-            *deadline += asked.elapsed();
+            *deadline += wait_started.elapsed();
             match timeout_at(*deadline, self.adapter.download(file, limit)).await? {
                 Err(DownloadError::TooLarge) => {}
                 outcome => return Ok(outcome.map(|content| (content, memory))),
@@ -80,60 +80,64 @@ impl Gatherer<'_> {
         Ok(Err(DownloadError::TooLarge))
     }
 
-    /// Returns what to tell the person, if the file is of no use or not of full use.
-    async fn take_in(
+    /// Stores and reads a download. Returns a notice for the person if it cannot be used in full.
+    async fn add_file(
         &self,
         file: &Attachment,
         downloaded: Download,
-        room: u64,
-        found: &mut MessageContext,
+        max_tokens: u64,
+        context: &mut MessageContext,
     ) -> Option<String> {
         let name = file_name(&file.name);
         let (content, _memory) = match downloaded {
             Ok(content) => content,
             Err(error) => {
-                found.note(format!("The attached file {name} was not received: {error}."));
+                context.note(format!("The attached file {name} was not received: {error}."));
                 return Some(not_received(&name, error));
             }
         };
         let file = WorkspaceFile { path: format!("{UPLOADS}/{}/{name}", random_code(6)), content };
-        if let Err(why) = self.keep(&file, found).await {
-            found.note(format!("The attached file {name} was not kept. {why}"));
+        if let Err(why) = self.store_file(&file, context).await {
+            context.note(format!("The attached file {name} was not kept. {why}"));
             let most = self.tree.store.limits.workspace_megabytes;
             return Some(t!("files.no_room", name = name, most = most).into());
         }
         let reading = reading::read(&file.path, file.content).await;
-        self.present(reading, &name, &file.path, room, found)
+        self.describe_file(reading, &name, &file.path, max_tokens, context)
     }
 
-    /// Writes the file's content ahead, so that a message's files are not all in memory at once.
-    async fn keep(&self, file: &WorkspaceFile, found: &mut MessageContext) -> Result<(), String> {
-        let earlier = found.files.written.iter().map(|it| (it.path.as_str(), it.size));
+    /// Stores the file before the commit, so that a message's files are not all in memory at once.
+    async fn store_file(
+        &self,
+        file: &WorkspaceFile,
+        context: &mut MessageContext,
+    ) -> Result<(), String> {
+        let earlier = context.files.written.iter().map(|it| (it.path.as_str(), it.size));
         let sizes = Vec::from_iter(earlier.chain([(file.path.as_str(), file.content.len())]));
         let evicted = self.tree.reserve(&sizes, &[]).await?;
-        found.files.written.extend(self.tree.stage(std::slice::from_ref(file)).await?);
-        found.files.deleted = evicted;
+        context.files.written.extend(self.tree.stage(std::slice::from_ref(file)).await?);
+        context.files.deleted = evicted;
         Ok(())
     }
 
-    /// Tells the model of a kept file. Returns what to tell the person, if not all of it was read.
-    fn present(
+    /// Describes a stored file to the model. Returns a notice for the person if not all was read.
+    fn describe_file(
         &self,
         reading: FileContent,
         name: &str,
         path: &str,
-        room: u64,
-        found: &mut MessageContext,
+        max_tokens: u64,
+        context: &mut MessageContext,
     ) -> Option<String> {
         let mut show = |text: &str, form: &str| {
-            let start = tokens::head(text, room);
+            let start = tokens::head(text, max_tokens);
             let how = if start.len() < text.len() {
                 "It begins as follows; read_file has the rest."
             } else {
                 "It reads:"
             };
             let heading = format!("A file is attached, stored at {path}. {form}{how}");
-            found.data(&heading, "file", start.to_owned());
+            context.data(&heading, "file", start.to_owned());
         };
         let (word, notice) = match reading {
             FileContent::Text(text) => {
@@ -145,7 +149,7 @@ impl Gatherer<'_> {
                 return unread_pages(name, &document.unread_pages);
             }
             FileContent::Picture(image) if self.sees_images => {
-                found.images.push(image);
+                context.images.push(image);
                 ("It is a picture, shown to you here.".into(), None)
             }
             FileContent::Picture(_) => (
@@ -154,7 +158,7 @@ impl Gatherer<'_> {
             ),
             FileContent::Unreadable(why) => (why.to_string(), unreadable(name, why)),
         };
-        found.note(format!("A file is attached, stored at {path}. {word}"));
+        context.note(format!("A file is attached, stored at {path}. {word}"));
         notice
     }
 }
@@ -192,8 +196,8 @@ fn unreadable(name: &str, why: Unreadable) -> Option<String> {
 }
 
 fn unread_pages(name: &str, pages: &[u32]) -> Option<String> {
-    let mut named: Vec<_> = pages.iter().take(MAX_PAGES_NAMED).map(u32::to_string).collect();
-    named.extend((pages.len() > MAX_PAGES_NAMED).then(|| "…".into()));
+    let mut named: Vec<_> = pages.iter().take(MAX_PAGES_LISTED).map(u32::to_string).collect();
+    named.extend((pages.len() > MAX_PAGES_LISTED).then(|| "…".into()));
     (!pages.is_empty())
         .then(|| t!("files.unread_pages", name = name, pages = named.join(", ")).into())
 }

@@ -19,13 +19,13 @@ use crate::{
 const THREAD_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_MESSAGE_TOKENS: u64 = 1_000;
 
-pub(super) struct Gatherer<'a> {
+pub(super) struct ContextGatherer<'a> {
     pub adapter: &'a dyn Adapter,
     pub tree: FileTree<'a>,
     pub session: &'a Session,
-    /// The person's last message, from which on the thread is news.
+    /// The person's last message, after which the model has not seen the thread.
     pub since: Option<ThreadPosition>,
-    /// For the thread, and as much again for the files' text.
+    /// The token limit for the thread, and separately for the files' text.
     pub tokens: u64,
     pub sees_images: bool,
 }
@@ -41,47 +41,47 @@ pub(super) struct MessageContext {
     pub thread_unread: bool,
 }
 
-/// Our word on something, and the outside text that it introduces.
+/// A note from Teamhand, and the outside text that it introduces.
 pub(super) struct Piece {
     pub heading: String,
     pub data: Option<(&'static str, String)>,
 }
 
-impl Gatherer<'_> {
-    pub async fn gather(&self, heard: &UserMessage) -> MessageContext {
-        let mut found = MessageContext::default();
-        let thread = timeout(THREAD_TIMEOUT, self.thread(heard))
+impl ContextGatherer<'_> {
+    pub async fn gather(&self, user_message: &UserMessage) -> MessageContext {
+        let mut context = MessageContext::default();
+        let thread = timeout(THREAD_TIMEOUT, self.thread(user_message))
             .await
             .map_err(anyhow::Error::from)
             .flatten()
             .unwrap_or_else(|error| {
-                found.thread_unread = true;
+                context.thread_unread = true;
                 tracing::warn!("cannot read a thread: {error:#}");
-                found.note("The earlier messages of this thread could not be read.".into());
+                context.note("The earlier messages of this thread could not be read.".into());
                 History::default()
             });
-        let quote = self.quote(heard).await;
+        let quote = self.quote(user_message).await;
 
-        let shown = self.fitting(&thread, quote.as_ref());
+        let shown = self.messages_that_fit(&thread, quote.as_ref());
         if !shown.is_empty() {
             let lines: Vec<_> = shown.iter().map(|past| self.line(past)).collect();
-            found.data(
+            context.data(
                 "Earlier in this thread, and not addressed to you now:",
                 "thread",
                 lines.join("\n"),
             );
         }
         if let Some(quote) = &quote {
-            found.data("The person's message quotes this one:", "quote", self.line(quote));
+            context.data("The person's message quotes this one:", "quote", self.line(quote));
         }
-        let of_others: Vec<_> =
+        let others_files: Vec<_> =
             shown.into_iter().chain(&quote).rev().flat_map(|past| &past.files).collect();
-        self.take_in_files(&heard.files, of_others, &mut found).await;
-        found
+        self.add_files(&user_message.files, others_files, &mut context).await;
+        context
     }
 
     /// The thread's first message and as many of its newest as fit, without the quoted one.
-    fn fitting<'t>(
+    fn messages_that_fit<'t>(
         &self,
         thread: &'t History,
         quote: Option<&PastMessage>,
@@ -97,9 +97,10 @@ impl Gatherer<'_> {
         root.into_iter().chain(newest.into_iter().rev()).collect()
     }
 
-    /// The bot's own messages are taken from the store, which knows whom each one answered.
-    async fn thread(&self, heard: &UserMessage) -> anyhow::Result<History> {
-        let (Some(before), true) = (&heard.message, heard.in_thread) else {
+    /// Reads the thread so far. The bot's own messages are taken from the store, which knows whom
+    /// each one answered.
+    async fn thread(&self, user_message: &UserMessage) -> anyhow::Result<History> {
+        let (Some(before), true) = (&user_message.message, user_message.in_thread) else {
             return Ok(History::default());
         };
         let place = &self.session.place;
@@ -120,8 +121,8 @@ impl Gatherer<'_> {
         Ok(history)
     }
 
-    async fn quote(&self, heard: &UserMessage) -> Option<PastMessage> {
-        match heard.quote.as_ref()? {
+    async fn quote(&self, user_message: &UserMessage) -> Option<PastMessage> {
+        match user_message.quote.as_ref()? {
             Quote::Message(past) => Some(past.clone()),
             Quote::Own(posted) => {
                 threads::own_message(&self.tree.store, &self.session.place, posted).await.ok()?
@@ -129,7 +130,7 @@ impl Gatherer<'_> {
         }
     }
 
-    /// As JSON, so that no message can pass for one by somebody else.
+    /// Formats a message as JSON, so that no message can pass for one by somebody else.
     fn line(&self, past: &PastMessage) -> String {
         let from = if past.is_own {
             "you, the assistant".to_owned()

@@ -134,7 +134,7 @@ pub async fn tool_error(
                 Ok(link) => ToolError::NeedsSignIn { server: name.clone(), link },
                 Err(cause) => {
                     tracing::error!("{}", server.explain_sign_in_failure(&cause));
-                    // One stray 401 must not leave everybody before a sign-in that does not exist.
+                    // One stray 401 must not send everybody to a sign-in that does not exist.
                     server.resume_sharing();
                     ToolError::ForModel(format!(
                         "The call did not run: {name} wants a sign-in, which does not work. The operator's log says why."

@@ -123,7 +123,8 @@ impl Server {
             if site.headers.contains_key(&AUTHORIZATION) {
                 return McpError::Unavailable("it refuses the Authorization in `headers`".into());
             }
-            // Any header may be a key, so it takes the operator's word that people sign in as well.
+            // Any header may be a key, so the operator must say explicitly that people sign in as
+            // well.
             if !site.headers.is_empty() && site.client_id.is_none() && site.sign_in_hosts.is_empty()
             {
                 return McpError::Unavailable(

@@ -1,4 +1,4 @@
-//! Who makes a call, and what their subagent's definition leaves them.
+//! Who makes a call, and which tools their subagent definitions allow.
 
 use std::sync::Arc;
 
@@ -62,7 +62,8 @@ impl Caller {
         }
     }
 
-    /// The patterns of the tools that its definition has it offered from the start.
+    /// The patterns of the tools that the subagent's definition lists, which are offered from the
+    /// start.
     pub fn own_tools(&self) -> &[WildMatch] {
         self.lineage.last().and_then(|role| role.tools.as_deref()).unwrap_or_default()
     }

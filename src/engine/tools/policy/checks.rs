@@ -56,9 +56,10 @@ impl Policy {
         let (able, unable): (Vec<_>, Vec<_>) =
             self.people(&rule.approvers).into_iter().partition(can_click);
         let askers = self.people(&rule.askers);
-        let is_always_one = !askers.is_empty() && askers.iter().all(|caller| able.contains(caller));
-        let loses_one = is_always_one && !rule.self_approval;
-        let (quorum, count) = (rule.quorum, able.len() - usize::from(loses_one));
+        let is_always_approver =
+            !askers.is_empty() && askers.iter().all(|caller| able.contains(caller));
+        let loses_own_vote = is_always_approver && !rule.self_approval;
+        let (quorum, count) = (rule.quorum, able.len() - usize::from(loses_own_vote));
         let mut why: String = unable
             .iter()
             .map(|it| match is_served(it.platform) {
@@ -67,7 +68,7 @@ impl Policy {
             })
             .collect();
         why.extend(
-            loses_one
+            loses_own_vote
                 .then_some(" Whoever asks is an approver, and their own click does not count."),
         );
         if count < quorum {

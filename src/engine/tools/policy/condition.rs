@@ -1,5 +1,6 @@
-//! A rule's condition on one argument. Doubt never works in the caller's favour: a rule that allows
-//! must hold for every value beyond question, and one that asks or denies holds if it might for any.
+//! A rule's condition on one argument. When it cannot be checked, the stricter outcome applies: a
+//! rule that allows must certainly hold for every value, and one that asks or denies holds if it
+//! might for any.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +22,7 @@ pub(super) enum Condition {
 }
 
 impl Condition {
-    /// By dotted path, however the tables were nested.
+    /// Reads a rule's conditions, keyed by dotted path, however the tables were nested.
     pub fn read_all(table: toml::Table) -> Result<BTreeMap<String, Self>, String> {
         let mut conditions = BTreeMap::new();
         for (name, value) in table {
@@ -67,13 +68,14 @@ impl Condition {
         }
     }
 
-    /// For a rule that asks or denies. An argument that is left out is judged by its default.
+    /// Tests the condition for a rule that asks or denies. An argument that is left out is judged
+    /// by its default.
     pub fn might_hold(&self, arguments: &Map<String, Value>, schema: &Value, path: &str) -> bool {
         defaults::values_at(arguments, schema, path).into_iter().any(|it| self.fits(it, false))
     }
 
-    /// For a rule that allows. A default does not count, since nothing binds a tool to use it.
-    /// A path goes through lists: `items.price` is the price of each item.
+    /// Tests the condition for a rule that allows. A default does not count, since nothing binds a
+    /// tool to use it. A path goes through lists: `items.price` is the price of each item.
     pub fn surely_holds(&self, arguments: &Map<String, Value>, path: &str) -> bool {
         let mut names = path.split('.');
         let mut values = spread(names.next().and_then(|first| arguments.get(first)));

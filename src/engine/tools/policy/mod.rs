@@ -27,12 +27,12 @@ pub(super) enum RuleOutcome {
     Deny { reason: Option<String> },
 }
 
-/// The clicks that one rule or default wants.
+/// The approval that one rule or default requires.
 pub(super) struct RequiredApproval {
     pub deciders: Deciders,
     /// The rule names approvers.
     pub is_named: bool,
-    /// They may be given once for the rest of the conversation.
+    /// It may be given once for the rest of the conversation.
     pub may_last: bool,
 }
 
@@ -49,7 +49,8 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// `platforms` are those that are configured. With `access`, they decide who could approve.
+    /// Builds and checks the policy. `platforms` are those that are configured. With `access`, they
+    /// decide who could approve.
     pub fn new(
         rules: Vec<Rule>,
         groups: BTreeMap<String, Vec<PersonId>>,
@@ -101,10 +102,11 @@ impl Policy {
         })
     }
 
-    /// For each agent from the top down to the asker, the rules that decide, or None if there is none.
+    /// For each agent from the top down to the asker, the rules that decide, or None if there is
+    /// none.
     ///
-    /// That is the first rule that holds and names the tool in full, with every restriction before it
-    /// that covers the tool some other way. Those only add to it: an `ask` that was written for
+    /// That is the first rule that holds and names the tool in full, with every restriction before
+    /// it that covers the tool some other way. Those only add to it: an `ask` that was written for
     /// another tool must not lift a later `deny`.
     pub(super) fn rules_for(
         &self,

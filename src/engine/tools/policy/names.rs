@@ -1,7 +1,7 @@
 //! Which tools a rule's `tool` pattern covers.
 //!
 //! A rule that allows covers only the tools that it names in full. A restriction (`ask` or `deny`)
-//! also covers the tools that it may have been meant for, so that a slip never lets a call through.
+//! also covers the tools that it may have been meant for, so that a typo never lets a call through.
 
 use wildmatch::WildMatch;
 
@@ -12,16 +12,17 @@ const SEPARATOR: &str = "__";
 #[derive(Clone, Debug)]
 pub struct ToolPattern {
     glob: WildMatch,
-    /// In lower case.
+    /// The pattern in lower case.
     text: String,
 }
 
 /// What a restriction covers while its pattern matches no tool.
 #[derive(Clone, Copy, Debug)]
 pub enum Fallback {
-    /// Its tool may yet be listed, so only tools with nearly that name.
+    /// The pattern's tool may yet be listed, so it covers only tools with nearly that name.
     SimilarNames,
-    /// It is certainly wrong, so also every tool of the servers that it could refer to.
+    /// The pattern is certainly wrong, so it also covers every tool of the servers that it could
+    /// refer to.
     WholeServers,
 }
 
@@ -101,7 +102,8 @@ fn is_similar(pattern: &str, name: &str) -> bool {
     edits[pattern.len()][name.len()] <= max_edits
 }
 
-/// In lower case, with `_` for each run of the marks that people put between a server and its tool.
+/// Normalises a name: lower case, with `_` for each run of the marks that people put between a
+/// server and its tool.
 fn with_one_separator(text: &str) -> Vec<char> {
     let mut plain = Vec::from_iter(text.to_lowercase().replace(['.', '/', ':', '-'], "_").chars());
     plain.dedup_by(|next, last| *next == '_' && *last == '_');

@@ -1,4 +1,4 @@
-//! One rule, as the operator writes it.
+//! Parses and validates one `[[policy]]` rule, and matches it against tools and arguments.
 
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
@@ -20,15 +20,16 @@ pub struct Rule {
     pub(super) tool: ToolPattern,
     /// Set on a restriction whose pattern matches none of a step's tools.
     pub(super) fallback: Option<Fallback>,
-    /// A digest of what the rule matches. Its rate is counted under this, wherever it is in the file.
+    /// A digest of what the rule matches. Its rate is counted under this, wherever it is in the
+    /// file.
     pub key: String,
     pub(super) arguments: BTreeMap<String, Condition>,
-    /// Each of these three is empty for any.
+    /// An empty `askers`, `rooms` or `agents` matches any.
     pub(super) askers: Vec<RulePerson>,
     pub(super) rooms: Vec<RuleRoom>,
     pub(super) agents: Vec<WildMatch>,
     pub(super) action: RuleAction,
-    /// Empty for the person who asked.
+    /// When this is empty, the requester approves.
     pub(super) approvers: Vec<RulePerson>,
     pub(super) quorum: usize,
     pub(super) self_approval: bool,
@@ -94,8 +95,8 @@ enum Names {
     Many(Vec<String>),
 }
 
-/// An empty list would be taken for no condition at all, and so match everybody.
-fn each<T>(
+/// Reads one name or a list. An empty list is refused, since it would match everybody.
+fn read_list<T>(
     key: &str,
     names: Option<Names>,
     read: impl Fn(String) -> Result<T, String>,
@@ -115,7 +116,7 @@ impl TryFrom<WrittenRule> for Rule {
 
     fn try_from(rule: WrittenRule) -> Result<Self, String> {
         let (tool, action) = (rule.tool.clone(), rule.action);
-        let stray = match action {
+        let conflict = match action {
             RuleAction::Allow | RuleAction::Deny
                 if rule.approvers.is_some() || rule.quorum.is_some() =>
             {
@@ -141,7 +142,7 @@ impl TryFrom<WrittenRule> for Rule {
             }
             _ => None,
         };
-        stray
+        conflict
             .map_or_else(|| rule.read(), |cause| Err(format!("{cause}.")))
             .map_err(|cause| format!("in the rule for `{tool}`, {cause}"))
     }
@@ -176,20 +177,21 @@ impl WrittenRule {
             None => Ok(RulePerson::Group(name)),
         };
         let key = self.key();
-        let mut askers = each("person", self.person, |name| name.parse().map(RulePerson::Person))?;
-        askers.extend(each("group", self.group, group)?);
+        let mut askers =
+            read_list("person", self.person, |name| name.parse().map(RulePerson::Person))?;
+        askers.extend(read_list("group", self.group, group)?);
         Ok(Rule {
             tool: ToolPattern::new(&self.tool),
             fallback: None,
             key,
             arguments: Condition::read_all(self.arguments)?,
             askers,
-            rooms: each("room", self.room, |name| {
+            rooms: read_list("room", self.room, |name| {
                 if name == "dm" { Ok(RuleRoom::AnyDirect) } else { room(name).map(RuleRoom::One) }
             })?,
-            agents: each("agent", self.agent, |name| Ok(WildMatch::new(&name)))?,
+            agents: read_list("agent", self.agent, |name| Ok(WildMatch::new(&name)))?,
             action: self.action,
-            approvers: each("approvers", self.approvers, who)?,
+            approvers: read_list("approvers", self.approvers, who)?,
             quorum: self.quorum.map_or(1, NonZeroUsize::get),
             self_approval: self.self_approval,
             approvals_room: self.approvals_room.map(room).transpose()?,
@@ -240,7 +242,7 @@ impl Rule {
             && self.agents.is_empty()
     }
 
-    /// What the audit log calls it.
+    /// The rule's name in the audit log.
     pub fn name(&self, number: usize) -> String {
         format!("{number}: {}", self.tool.glob())
     }

@@ -1,5 +1,5 @@
-//! Reads arguments that are JSON but for their spelling. It never adds a bracket or drops a value,
-//! so text that was cut off stays unreadable. General repair libraries complete it.
+//! Parses arguments that are JSON apart from small syntax errors. It never adds a bracket or drops
+//! a value, so text that was cut off stays unreadable. General repair libraries would complete it.
 
 use std::sync::LazyLock;
 
@@ -40,7 +40,7 @@ fn parse(written: &str) -> Result<Value, String> {
         return Err(format!("{number:.40} has too many digits to be passed on exactly"));
     }
     serde_json::from_str(text)
-        .or_else(|_| serde_json::from_str(&respell(text)))
+        .or_else(|_| serde_json::from_str(&repair_syntax(text)))
         .map_err(|e| e.to_string())
 }
 
@@ -50,8 +50,8 @@ fn unfenced(text: &str) -> &str {
         .map_or(text, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim())
 }
 
-/// Drops trailing commas, and inside strings mends raw line breaks and lone surrogates.
-fn respell(text: &str) -> String {
+/// Drops trailing commas, and inside strings repairs raw line breaks and lone surrogates.
+fn repair_syntax(text: &str) -> String {
     static STRING_OR_COMMA: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(?s)"(?:[^"\\]|\\.)*"|,\s*([}\]])"#));
     static IN_STRING: LazyLock<Regex> = LazyLock::new(|| {
@@ -66,11 +66,11 @@ fn respell(text: &str) -> String {
         }
         (None, None) => found[0].to_owned(),
     };
-    let mend = |found: &Captures<'_>| match found.get(1) {
+    let repair_token = |found: &Captures<'_>| match found.get(1) {
         Some(bracket) => bracket.as_str().to_owned(),
         None => IN_STRING.replace_all(&found[0], in_string).into_owned(),
     };
-    STRING_OR_COMMA.replace_all(text, mend).into_owned()
+    STRING_OR_COMMA.replace_all(text, repair_token).into_owned()
 }
 
 #[cfg(test)]

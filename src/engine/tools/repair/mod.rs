@@ -1,4 +1,5 @@
-//! Mends slips whose meaning is certain. Anything that would take a guess goes back to the model.
+//! Repairs mistakes in a tool call whose meaning is certain. Anything that would take a guess goes
+//! back to the model.
 
 mod json;
 mod names;

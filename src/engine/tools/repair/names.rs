@@ -2,8 +2,8 @@
 
 use crate::engine::tools::{Tool, properties::SideEffects, registry::ToolRegistry};
 
-/// How many edits make a near miss.
-const NEAR: usize = 2;
+/// A name this close to a read-only tool's is taken for a typo of it.
+const MAX_EDIT_DISTANCE: usize = 2;
 
 pub fn name<'r>(registry: &'r ToolRegistry, written: &str) -> Result<&'r Tool, String> {
     if let Some(tool) = registry.get(written) {
@@ -20,7 +20,7 @@ pub fn name<'r>(registry: &'r ToolRegistry, written: &str) -> Result<&'r Tool, S
         let to = |name| strsim::damerau_levenshtein(&letters(name), &wanted);
         to(tool.name()).min(to(bare))
     };
-    if let [tool] = matching(registry, |tool| distance(tool) <= NEAR)[..]
+    if let [tool] = matching(registry, |tool| distance(tool) <= MAX_EDIT_DISTANCE)[..]
         && tool.properties.side_effects == SideEffects::ReadOnly
     {
         return Ok(tool);

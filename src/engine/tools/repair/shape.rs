@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::engine::tools::Tool;
 
-/// Leaves the arguments as they are unless a repair makes them valid.
+/// Repairs the arguments, but only if that makes them valid.
 pub fn fit_schema(tool: &Tool, arguments: &mut Value) {
     let Some(validator) = tool.validator() else { return };
     // Flattened arguments can be valid as they stand, and the tool would then ignore them all.
@@ -32,7 +32,8 @@ fn wrapped(schema: &Value, arguments: &Value) -> Option<Value> {
         .then(|| Value::Object([(wrapper.clone(), arguments.clone())].into_iter().collect()))
 }
 
-/// The arguments with strings read as the numbers, booleans, lists or objects that the schema wants.
+/// The arguments with strings read as the numbers, booleans, lists or objects that the schema
+/// wants.
 fn unquoted(validator: &Validator, mut arguments: Value) -> Option<Value> {
     // A list that was sent as a string can hold numbers that were too.
     for _ in 0..3 {
@@ -53,8 +54,8 @@ fn unquoted(validator: &Validator, mut arguments: Value) -> Option<Value> {
     validator.is_valid(&arguments).then_some(arguments)
 }
 
-/// Models write null for what they mean to leave out. A null that the schema takes is kept, since
-/// it may mean "clear this".
+/// Drops the nulls that the schema refuses. Models write null for what they mean to leave out. A
+/// null that the schema takes is kept, since it may mean "clear this".
 fn drop_refused_nulls(validator: &Validator, arguments: &mut Value) {
     let nulls = validator.iter_errors(arguments).filter(|fault| fault.instance().is_null());
     let places: Vec<_> = nulls.map(|fault| fault.instance_path().as_str().to_owned()).collect();

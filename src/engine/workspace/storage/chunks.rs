@@ -1,5 +1,5 @@
-//! The contents of large files, in chunks. They are written in short transactions of their own before
-//! the one that adds the file's row, so that nobody waits long for SQLite's one writer.
+//! The contents of large files, in chunks. They are written in short transactions of their own
+//! before the one that adds the file's row, so that nobody waits long for SQLite's one writer.
 
 use std::ops::Range;
 
@@ -23,7 +23,8 @@ struct Chunk<'a> {
     bytes: &'a [u8],
 }
 
-/// Small files stay with their rows, as long as they come to no more than one batch together.
+/// Writes large files' chunks. Small files stay with their rows, as long as they come to no more
+/// than one batch together.
 pub async fn stage_files(
     store: &Store,
     session: &Session,
@@ -63,7 +64,8 @@ async fn write_file_chunks(
 ) -> anyhow::Result<()> {
     let mut tx = store.begin().await?;
     for Chunk { id, seq, bytes } in chunks {
-        // From the session's row, so that nothing is stored for somebody who has been erased.
+        // The owner comes from the session's row, so that nothing is stored for somebody who has
+        // been erased.
         Sql::write("INSERT INTO file_chunks (content_id, seq, owner, room, session_id, fence, content)
             SELECT $2, $3, owner, $4, id, fencing_token, $5 FROM sessions WHERE id = $1 ON CONFLICT DO NOTHING")
         .int(session.id.0)
@@ -77,7 +79,7 @@ async fn write_file_chunks(
     tx.commit().await
 }
 
-/// None if the content is gone.
+/// Reads a range of a content's bytes. None if the content is gone.
 pub async fn read_file_chunks(
     store: &Store,
     id: &ContentId,

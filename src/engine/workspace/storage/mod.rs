@@ -1,4 +1,4 @@
-//! Files that the agent keeps. There is no read without an [`Audience`].
+//! The SQL for workspace files. There is no read without an [`Audience`].
 
 mod chunks;
 mod types;
@@ -47,7 +47,7 @@ pub async fn save_file(tx: &mut Tx<'_>, session: &Session, file: &NewFile) -> an
 }
 
 /// Ends a change to the files. Long tool results pile up without anybody asking for them, so only
-/// the newest are kept. The room that was reserved for the change is now taken by its rows.
+/// the newest are kept. The space that was reserved for the change is now taken by its rows.
 pub async fn trim_results(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
     let trimmed = Sql::write(
         "DELETE FROM files WHERE owner = $1 AND room = $2 AND path IN (
@@ -107,7 +107,7 @@ async fn workspace_usage(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<W
     Ok(usage)
 }
 
-/// Reserves so many bytes and files for the session's current lease, if `fit` finds room for them.
+/// Reserves so many bytes and files for the session's current lease, if `fit` finds space for them.
 /// One workspace's reservations are made one at a time.
 pub async fn reserve_workspace<T, E>(
     store: &Store,
@@ -135,7 +135,7 @@ pub async fn reserve_workspace<T, E>(
     tx.commit().await.map(|()| fitted)
 }
 
-/// A file outside the audience is not told apart from one that does not exist. Where a DM can
+/// Finds a file. One outside the audience looks the same as one that does not exist. Where a DM can
 /// see several of one name, its own wins, and then the newest.
 pub async fn find_file(
     store: &Store,
@@ -162,7 +162,7 @@ pub async fn find_file(
     Ok(Some(StoredFile { size, content }))
 }
 
-/// None if the file was replaced or deleted since it was found.
+/// Reads a range of a file. None if the file was replaced or deleted since it was found.
 pub async fn file_bytes(
     store: &Store,
     file: &StoredFile,
@@ -195,7 +195,7 @@ pub async fn read_file(
     file_bytes(store, &file, 0..file.size).await
 }
 
-/// This room's files first, and then the newest first.
+/// Lists the audience's files: this room's first, and then the newest first.
 pub async fn list_files(store: &Store, audience: &Audience) -> anyhow::Result<Vec<FileInfo>> {
     let select = Sql::read(
         "SELECT path, size, room FROM files WHERE IN_AUDIENCE

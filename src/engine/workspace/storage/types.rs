@@ -1,4 +1,4 @@
-//! Files on their way into the store and out of it.
+//! The types for files that are written to the store or read from it.
 
 use teamhand_protocol::string_id;
 use teamhand_text::digest;
