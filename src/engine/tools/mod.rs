@@ -49,7 +49,7 @@ pub struct Tool {
     pub properties: ToolProperties,
     /// It acts with the credentials of the person who asks.
     personal: bool,
-    /// The [identity](crate::config::server_identity) of its MCP server, if it has one.
+    /// The identity of its MCP server (see `server_identity`), if it has one.
     server: Option<String>,
     /// Its name before that was made legal for providers. Policy matches either.
     given_name: String,
