@@ -1,4 +1,5 @@
-//! Searching a person's past conversations, which are copied from the journal and indexed in the background.
+//! Searches a person's past conversations, which a background job copies from the journal and
+//! indexes.
 
 mod excerpt;
 mod search;
@@ -22,7 +23,7 @@ use crate::{
     store::{Cutoffs, DAY_MS, Store, Tx, erasure, retention},
 };
 
-/// A search indexes what it needs by itself, so the background job can wait for batches to build up.
+/// How often the background job runs. A search indexes what it needs, so batches can build up.
 const INDEX_INTERVAL: Duration = Duration::from_secs(10);
 /// After a batch the job pauses this many times as long, and so takes a fifth of the time at most.
 const PAUSE_FACTOR: u32 = 4;
@@ -49,7 +50,8 @@ impl Feature for HistoryFeature {
     async fn apply_retention(&self, store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
         let Some(before) = cutoffs.history else { return Ok(()) };
         while storage::unindex_old_history(store, before).await? > 0 {}
-        // By now the exchanges that forgotten entries hid are gone, those that repeated them later too.
+        // By now the exchanges that forgotten entries hid are gone, those that repeated them later
+        // too.
         retention::prune(
             store,
             &["DELETE FROM forgotten WHERE created_at < $1"],

@@ -1,4 +1,4 @@
-//! What people said and were answered, copied from the journal and indexed outside any turn.
+//! SQL for the history: messages and answers, copied from the journal and indexed outside any turn.
 //!
 //! Each session has a watermark. A batch is read and analysed with no lock held, and is stored only
 //! if the watermark has not moved meanwhile, so any number of processes may do this at once.
@@ -22,9 +22,9 @@ const BATCH_EVENTS: usize = 300;
 /// Keeps the transaction short, since a turn may be waiting for it.
 const BATCH_BYTES: i64 = 64 * 1024;
 const MAX_BATCHES_BEFORE_SEARCH: usize = 32;
-/// A batch that waited for a lock or an outage has cost nobody that time.
+/// Caps the pause after a batch. Time spent waiting for a lock or an outage slowed no turn.
 const MAX_PAUSE: Duration = Duration::from_millis(100);
-const FORGET_BATCH: i64 = 200;
+const DELETE_BATCH: i64 = 200;
 
 /// The events of a session after its watermark.
 struct Tail {
@@ -35,15 +35,15 @@ struct Tail {
 
 #[derive(Default)]
 struct Batch {
-    remarks: Vec<HistoryMessage>,
+    messages: Vec<HistoryMessage>,
     documents: Vec<IndexedText>,
     /// Where the model's provider refused what it had just been sent.
     refusals: Vec<(RunId, i64)>,
 }
 
-/// Indexes a batch from each of a few sessions. Says whether more is waiting. After each
-/// batch it rests for `rests` times as long as that took, so that turns go first.
-pub async fn index_history(store: &Store, rests: u32) -> anyhow::Result<bool> {
+/// Indexes a batch from each of a few sessions, and returns whether more is waiting. After each
+/// batch it sleeps `pause_factor` times as long as the batch took, so that turns go first.
+pub async fn index_history(store: &Store, pause_factor: u32) -> anyhow::Result<bool> {
     let select = Sql::read(
         "SELECT id, owner, place, lineage, indexed_seq, last_seq FROM sessions
         WHERE indexed_seq < last_seq AND lineage = '[]' LIMIT $1",
@@ -53,15 +53,15 @@ pub async fn index_history(store: &Store, rests: u32) -> anyhow::Result<bool> {
     for row in &rows {
         let (tail, start) = (tail(row)?, Instant::now());
         is_behind |= index_batch(store, &tail).await? < tail.last;
-        if rests > 0 {
-            sleep(MAX_PAUSE.min(start.elapsed() * rests)).await;
+        if pause_factor > 0 {
+            sleep(MAX_PAUSE.min(start.elapsed() * pause_factor)).await;
         }
     }
     Ok(is_behind)
 }
 
-/// Indexes what the audience may read, up to a bound. Says whether that was all of it. The run
-/// that asks knows its own words, so most searches have nothing to write.
+/// Indexes what the audience may read, up to a bound, and returns whether that was all of it. The
+/// `asking` run's own messages are not waited for, so most searches have nothing to write.
 pub async fn catch_up_on_history(
     store: &Store,
     audience: &Audience,
@@ -82,8 +82,8 @@ pub async fn catch_up_on_history(
     Ok(false)
 }
 
-/// The remark and those nearest to it in its run, in order.
-pub async fn remarks_around(
+/// Returns the message and those nearest to it in its run, in order.
+pub async fn messages_around(
     store: &Store,
     audience: &Audience,
     reference: &str,
@@ -95,10 +95,10 @@ pub async fn remarks_around(
         ORDER BY seq",
     );
     let rows = select.audience(audience)?.text(reference).rows(store.on()).await?;
-    rows.iter().map(remark).collect()
+    rows.iter().map(message_from).collect()
 }
 
-/// Says how far into the journal it read.
+/// Indexes one batch, and returns the journal position that it reached.
 async fn index_batch(store: &Store, tail: &Tail) -> anyhow::Result<i64> {
     let (rows, reached) = read_tail(store, tail).await?;
     let session = tail.session.clone();
@@ -116,7 +116,7 @@ async fn index_batch(store: &Store, tail: &Tail) -> anyhow::Result<i64> {
     if row.maybe_int("due_at")?.is_some() && row.maybe_text("worker")?.is_none() {
         tx.wakeups.push(Wakeup::Work(tail.session.place.route()));
     }
-    keep(&mut tx, &tail.session, &batch).await?;
+    store_batch(&mut tx, &tail.session, &batch).await?;
     tx.commit().await?;
     Ok(reached)
 }
@@ -146,32 +146,32 @@ async fn read_tail(store: &Store, tail: &Tail) -> anyhow::Result<(Vec<SqlRow>, i
     Ok((select.rows(store.on()).await?, reached))
 }
 
-/// Takes a batch of what was said before that time out of the history and its index, and says
-/// how many remarks that was. Commit, and call it again until it says 0.
-pub async fn forget_history(tx: &mut Tx<'_>, before_ms: i64) -> anyhow::Result<usize> {
+/// Deletes a batch of older messages from the history and its index, and returns how many. Commit,
+/// and call it again until it returns 0.
+pub async fn delete_history_before(tx: &mut Tx<'_>, before_ms: i64) -> anyhow::Result<usize> {
     let delete = Sql::write(
         "DELETE FROM history WHERE reference IN (SELECT reference FROM history
             WHERE created_at < $1 ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED)
         RETURNING reference",
     );
-    let rows = delete.int(before_ms).int(FORGET_BATCH).rows(tx.on()).await?;
-    unindex_remarks(tx, &rows).await?;
+    let rows = delete.int(before_ms).int(DELETE_BATCH).rows(tx.on()).await?;
+    unindex_messages(tx, &rows).await?;
     Ok(rows.len())
 }
 
-async fn keep(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyhow::Result<()> {
-    for remark in &batch.remarks {
+async fn store_batch(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyhow::Result<()> {
+    for message in &batch.messages {
         Sql::write("INSERT INTO history (reference, seq, owner, room, run_id, is_direct, is_answer, text, created_at)
             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)")
-        .text(&remark.reference)
-        .int(remark.seq)
+        .text(&message.reference)
+        .int(message.seq)
         .text(&session.owner)
-        .text(&remark.room)
-        .text(&remark.run)
-        .int(i64::from(remark.is_direct))
-        .int(i64::from(remark.is_answer))
-        .text(&remark.text)
-        .int(remark.at.as_millisecond())
+        .text(&message.room)
+        .text(&message.run)
+        .int(i64::from(message.is_direct))
+        .int(i64::from(message.is_answer))
+        .text(&message.text)
+        .int(message.at.as_millisecond())
         .run(tx.on())
         .await?;
     }
@@ -186,12 +186,12 @@ async fn keep(tx: &mut Tx<'_>, session: &Session, batch: &Batch) -> anyhow::Resu
             RETURNING reference",
         );
         let rows = delete.text(run).int(session.id.0).int(*seq).rows(tx.on()).await?;
-        unindex_remarks(tx, &rows).await?;
+        unindex_messages(tx, &rows).await?;
     }
     Ok(())
 }
 
-async fn unindex_remarks(tx: &mut Tx<'_>, rows: &[SqlRow]) -> anyhow::Result<()> {
+async fn unindex_messages(tx: &mut Tx<'_>, rows: &[SqlRow]) -> anyhow::Result<()> {
     let references = rows.iter().map(|row| row.text("reference"));
     index::unindex_all(tx, Corpus::History, &references.collect::<anyhow::Result<Vec<_>>>()?).await
 }
@@ -224,7 +224,7 @@ fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {
         }
         let reference = format!("{}/{seq}", session.id.0);
         batch.documents.push(IndexedText::new(reference.clone(), &text));
-        batch.remarks.push(HistoryMessage {
+        batch.messages.push(HistoryMessage {
             reference,
             seq,
             run,
@@ -238,7 +238,8 @@ fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {
     Ok(batch)
 }
 
-/// Text beside a change to the plan is often sent as the answer. Beside any other call it never is.
+/// Whether the reply may have been sent as the answer. Text beside a plan update often is; text
+/// beside any other call never is.
 fn may_be_an_answer(message: &AssistantMessage) -> bool {
     message.calls.iter().all(|call| call.name == "todo")
 }
@@ -251,7 +252,7 @@ fn tail(row: &SqlRow) -> anyhow::Result<Tail> {
     })
 }
 
-fn remark(row: &SqlRow) -> anyhow::Result<HistoryMessage> {
+fn message_from(row: &SqlRow) -> anyhow::Result<HistoryMessage> {
     Ok(HistoryMessage {
         reference: row.text("reference")?.into(),
         seq: row.int("seq")?,
@@ -267,6 +268,6 @@ fn remark(row: &SqlRow) -> anyhow::Result<HistoryMessage> {
 /// Deletes a batch of messages from before this time, and says how many.
 pub async fn unindex_old_history(store: &Store, before: i64) -> anyhow::Result<usize> {
     let mut tx = store.begin().await?;
-    let count = forget_history(&mut tx, before).await?;
+    let count = delete_history_before(&mut tx, before).await?;
     tx.commit().await.map(|()| count)
 }

@@ -49,23 +49,23 @@ impl ToolHandler for HistorySearch {
             tracing::error!("cannot search the history: {error:#}");
             ToolError::ForModel("The history cannot be searched at the moment.".into())
         })?;
-        let mut word = match found.passages.is_empty() {
+        let mut note = match found.passages.is_empty() {
             true => "Nothing matches. Try other words, or the other language.",
             false => "Best match first.",
         }
         .to_owned();
         if !audience.sees_other_rooms() {
-            word += " Only this room was searched; in a DM, all of the person's rooms are.";
+            note += " Only this room was searched; in a DM, all of the person's rooms are.";
         }
         if !found.is_complete {
-            word += " Some conversations are not indexed yet. Searching again covers more.";
+            note += " Some conversations are not indexed yet. Searching again covers more.";
         }
         if found.passages.is_empty() {
-            return Ok(ToolOutput::text(fence::note(&word)));
+            return Ok(ToolOutput::text(fence::note(&note)));
         }
         let passages = found.passages.join("\n\n");
         let passages =
             fence::data("history_search", tokens::head(&passages, context.result_tokens));
-        Ok(ToolOutput::text(format!("{passages}\n{}", fence::note(&word))))
+        Ok(ToolOutput::text(format!("{passages}\n{}", fence::note(&note))))
     }
 }

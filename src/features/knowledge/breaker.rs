@@ -1,4 +1,4 @@
-//! Leaves a model that is down alone for a while, so that not every search waits for it.
+//! A circuit breaker for the retrieval models, so that searches do not wait for one that is down.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ const OPEN_PERIOD: Duration = Duration::from_secs(30);
 pub type ModelBreaker = CircuitBreaker<ModelError>;
 
 /// Makes the call, unless one has lately timed out or met a rate limit.
-pub async fn unless_down<T>(
+pub async fn with_breaker<T>(
     breaker: &ModelBreaker,
     call: impl Future<Output = Result<T, ModelError>>,
 ) -> Result<T, ModelError> {

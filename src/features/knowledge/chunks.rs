@@ -9,13 +9,14 @@ use teamhand_text::one_line;
 use super::DocumentInfo;
 use crate::text::{LineIndex, pattern, tokens};
 
-/// Small embedding models take 512 of their own tokens, with the heading.
-const TOKENS: u64 = 300;
-/// In tokens. A wide table's header makes its chunks larger.
-const MAX_HEADER_LENGTH: u64 = 600;
-/// In bytes. Anything longer is a paragraph with a rule under it.
-const MAX_HEADING_LENGTH: usize = 300;
-/// Of a longer section, only the lines around the chunk are named.
+/// The target size of a chunk. Small embedding models take 512 of their own tokens, with the
+/// heading.
+const CHUNK_TOKENS: u64 = 300;
+/// Limits the table header repeated in each chunk. A wide table's header makes its chunks larger.
+const MAX_TABLE_HEADER_TOKENS: u64 = 600;
+/// A longer heading is treated as a paragraph with a rule under it.
+const MAX_HEADING_BYTES: usize = 300;
+/// Limits the line range that a chunk names. In a longer section, it is the lines around the chunk.
 const MAX_LINES: usize = 160;
 const BREAKS: [&[&str]; 4] =
     [&["\n\n"], &["\n"], &[". ", "? ", "! ", "。", "？", "！"], &[" ", "；", "，", "、"]];
@@ -32,12 +33,12 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// What is embedded and reranked.
-    pub fn meaning(heading: &str, text: &str) -> String {
+    /// Returns the text that is embedded and reranked.
+    pub fn embedding_text(heading: &str, text: &str) -> String {
         [heading, text].join("\n").trim().to_owned()
     }
 
-    /// What it is found by. A file's name counts if it has a word in it, and is not only a number.
+    /// Returns the text for the keyword index, with the file's name unless that is only a number.
     pub fn keywords(&self, of: &DocumentInfo) -> String {
         static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z]{3}|[^\x00-\x7f]"));
         let file = of.name.rsplit('/').next().unwrap_or_default();
@@ -52,7 +53,8 @@ struct Block {
     heading: Option<(usize, String)>,
 }
 
-/// In a `.txt` file, a line that starts with `#` is as likely to be a shell's comment as a heading.
+/// Splits a document into chunks. In a plain text file `#` starts no heading, since it is as likely
+/// to start a shell comment.
 pub fn split(name: &str, markdown: &str) -> Vec<Chunk> {
     let (mut blocks, lines) = (blocks(markdown), LineIndex::of(markdown));
     if [".txt", ".text", ".log"].iter().any(|end| name.to_ascii_lowercase().ends_with(end)) {
@@ -91,7 +93,7 @@ pub fn split(name: &str, markdown: &str) -> Vec<Chunk> {
     chunks
 }
 
-/// Each block reaches to the next, so nothing between them is lost.
+/// Parses the top-level blocks. Each reaches to the next, so nothing between them is lost.
 fn blocks(markdown: &str) -> Vec<Block> {
     static PAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^<!-- Page (\d{1,6}) -->$"));
     let (mut all, mut start, mut page) = (Vec::new(), 0, None);
@@ -120,7 +122,7 @@ fn blocks_of_page(markdown: &str, span: Range<usize>, page: Option<u32>) -> Vec<
         match event {
             Event::Start(tag) if depth == 0 => {
                 let heading = match tag {
-                    Tag::Heading { level, .. } if at.len() <= MAX_HEADING_LENGTH => {
+                    Tag::Heading { level, .. } if at.len() <= MAX_HEADING_BYTES => {
                         Some((level as usize, String::new()))
                     }
                     _ => None,
@@ -137,7 +139,7 @@ fn blocks_of_page(markdown: &str, span: Range<usize>, page: Option<u32>) -> Vec<
             Event::End(_) => {
                 depth -= 1;
                 if let (0, Some((_, title))) = (depth, &mut last.heading) {
-                    *title = one_line(title, MAX_HEADING_LENGTH);
+                    *title = one_line(title, MAX_HEADING_BYTES);
                     let rest = last.span.end..span.end;
                     blocks.push(Block { span: rest, page, heading: None });
                 }
@@ -163,17 +165,21 @@ fn pack(markdown: &str, blocks: &[Block]) -> Vec<Piece> {
     let mut pieces: Vec<Piece> = Vec::new();
     for block in blocks {
         let whole = markdown[block.span.clone()].trim_end();
-        let header = tokens::head(table_header(whole), MAX_HEADER_LENGTH);
+        let header = tokens::head(table_header(whole), MAX_TABLE_HEADER_TOKENS);
         let mut rest = whole.trim_start_matches('\n');
         while !rest.is_empty() {
             let done = &whole[..whole.len() - rest.len()];
             let start = block.span.start + done.len();
-            let lead = if done.len() < header.len() { String::new() } else { lead(header, done) };
-            let part = up_to_a_break(rest, TOKENS - tokens::in_text(&lead).min(TOKENS / 2));
+            let prefix =
+                if done.len() < header.len() { String::new() } else { table_prefix(header, done) };
+            let part =
+                up_to_a_break(rest, CHUNK_TOKENS - tokens::in_text(&prefix).min(CHUNK_TOKENS / 2));
             rest = &rest[part.len()..];
-            let text = lead + part.trim_matches('\n').trim_end();
+            let text = prefix + part.trim_matches('\n').trim_end();
             match pieces.last_mut() {
-                Some(last) if tokens::in_text(&last.text) + tokens::in_text(&text) < TOKENS => {
+                Some(last)
+                    if tokens::in_text(&last.text) + tokens::in_text(&text) < CHUNK_TOKENS =>
+                {
                     last.text.extend(["\n\n", &text]);
                 }
                 _ => pieces.push(Piece { start, page: block.page, text }),
@@ -183,8 +189,9 @@ fn pack(markdown: &str, blocks: &[Block]) -> Vec<Piece> {
     pieces
 }
 
-/// A table's header and, where a row was cut, that row's first cell and an empty one for each that is done.
-fn lead(header: &str, done: &str) -> String {
+/// Returns the prefix for a later part of a table: its header and, where a row was cut, that row's
+/// first cell and an empty cell for each that is done.
+fn table_prefix(header: &str, done: &str) -> String {
     if header.is_empty() {
         return String::new();
     }
@@ -196,7 +203,7 @@ fn lead(header: &str, done: &str) -> String {
     format!("{}\n{}", header.trim_end(), resumed.unwrap_or_default())
 }
 
-/// Empty for what is no table.
+/// Returns a table's header lines, or nothing if the block is no table.
 fn table_header(block: &str) -> &str {
     let mut lines = block.split_inclusive('\n').take_while(|line| line.starts_with('|'));
     let names = lines.next().unwrap_or_default();
@@ -204,8 +211,8 @@ fn table_header(block: &str) -> &str {
     &block[..names.len() + rule.map_or(0, str::len)]
 }
 
-fn up_to_a_break(text: &str, most_tokens: u64) -> &str {
-    let fitting = tokens::head(text, most_tokens);
+fn up_to_a_break(text: &str, max_tokens: u64) -> &str {
+    let fitting = tokens::head(text, max_tokens);
     let after_last = |marks: &[&str]| {
         let ends = marks.iter().filter_map(|mark| Some(fitting.rfind(mark)? + mark.len()));
         ends.max().filter(|end| *end > fitting.len() / 3)
@@ -254,12 +261,12 @@ mod tests {
             }));
             let chunks = split("a.md", &markdown);
             let word = pattern(r"w\d+x");
-            let all = String::from_iter(chunks.iter().map(|it| Chunk::meaning(&it.heading, &it.text) + " "));
+            let all = String::from_iter(chunks.iter().map(|it| Chunk::embedding_text(&it.heading, &it.text) + " "));
             let kept = std::collections::HashSet::<_>::from_iter(word.find_iter(&all).map(|it| it.as_str()));
             prop_assert_eq!(kept.len(), word.find_iter(&markdown).count());
             for Chunk { text, first_line, line_count, .. } in &chunks {
-                let header = if text.starts_with('|') { MAX_HEADER_LENGTH } else { 0 };
-                prop_assert!(tokens::in_text(text) <= TOKENS + header + 1);
+                let header = if text.starts_with('|') { MAX_TABLE_HEADER_TOKENS } else { 0 };
+                prop_assert!(tokens::in_text(text) <= CHUNK_TOKENS + header + 1);
                 let (first, max_lines) = (*first_line, *line_count);
                 let request = crate::text::pages::PageRequest { first, max_lines, tokens: u64::MAX };
                 let (section, _) = LineIndex::of(&markdown).page(&markdown, request);

@@ -41,7 +41,7 @@ enum Readers {
 
 pub struct Collections {
     readers: BTreeMap<String, Readers>,
-    /// Each with its collection.
+    /// The configured folders, each with its collection's name.
     pub(super) folders: Vec<(PathBuf, String)>,
 }
 
@@ -61,7 +61,7 @@ impl ReadableCollections {
 }
 
 impl Collections {
-    /// Relative folders start in `base`.
+    /// Builds the collections from the configuration. Relative folders start in `base`.
     pub fn new(
         configs: &BTreeMap<String, CollectionConfig>,
         groups: &BTreeMap<String, Vec<PersonId>>,
@@ -113,7 +113,8 @@ impl Collections {
         Ok(())
     }
 
-    /// `is_team` says that the person is no guest or outsider, and the room is shared with no other organisation.
+    /// Returns the collections that the audience may read. `is_team` says that the person is no
+    /// guest or outsider, and the room is shared with no other organisation.
     pub fn open_to(&self, audience: &Audience, is_team: bool) -> ReadableCollections {
         let is_open = |readers: &Readers| match readers {
             Readers::Team => is_team,
@@ -126,7 +127,7 @@ impl Collections {
         ReadableCollections(open.map(|(name, _)| name.clone()).collect())
     }
 
-    /// For the command line, whose user can read the store anyway.
+    /// Returns every collection, for the command line, whose user can read the store anyway.
     pub fn all(&self) -> ReadableCollections {
         ReadableCollections(self.readers.keys().cloned().collect())
     }
@@ -135,7 +136,7 @@ impl Collections {
         self.readers.contains_key(name)
     }
 
-    pub fn is_teams(&self, name: &str) -> bool {
+    pub fn is_open_to_team(&self, name: &str) -> bool {
         matches!(self.readers.get(name), Some(Readers::Team))
     }
 

@@ -26,6 +26,7 @@ const FOLDER: &str = "knowledge";
 const NO_DOCUMENT: &str =
     "There is no such document now. knowledge_search gives the current paths.";
 
+/// One session's access to the knowledge, which it mounts at `/knowledge/`.
 pub struct SessionKnowledge {
     pub knowledge: Arc<Knowledge>,
     pub readable: ReadableCollections,
@@ -35,7 +36,8 @@ pub struct SessionKnowledge {
 }
 
 impl SessionKnowledge {
-    /// What is open to the team is closed to guests, outsiders and rooms that are shared with them.
+    /// Works out what the session may read. Team collections are closed to guests, outsiders and
+    /// rooms that are shared with them.
     pub async fn new(
         knowledge: Arc<Knowledge>,
         access: &Access,
@@ -65,7 +67,8 @@ impl SessionState for SessionKnowledge {
         Some(self)
     }
 
-    /// A schedule's room may have been shared with outsiders since the schedule was made.
+    /// Checks access again for a scheduled run, since its room may have been shared with outsiders
+    /// after the schedule was made.
     async fn add_context(
         &mut self,
         session: &mut ActiveSession<'_>,
@@ -130,7 +133,7 @@ impl Mount for SessionKnowledge {
         Ok(Some((size, format!("{name}/{digest}"))))
     }
 
-    /// Only a search leads to a document, so the folder itself has no listing.
+    /// Lists one document. Only a search leads to a document, so the folder has no listing.
     async fn list(&self, tree: &FileTree<'_>, name: &str) -> Result<Vec<(String, u64)>, String> {
         let file = self.version(tree, name).await?;
         Ok(Vec::from_iter(file.map(|(size, _)| (format!("/{FOLDER}/{name}"), size as u64))))
@@ -141,7 +144,7 @@ pub fn document_path(id: DocumentId) -> String {
     format!("/{FOLDER}/{}.md", id.0)
 }
 
-/// Each document has one name, so that a rule on its path cannot be passed by another spelling.
+/// Parses `ID.md`. Only one spelling is accepted, so that no other can bypass a rule on the path.
 fn document_named(name: &str) -> Result<DocumentId, String> {
     let id = name.strip_suffix(".md").and_then(|id| id.parse().ok());
     let id = id.filter(|id: &i64| format!("{id}.md") == name);

@@ -117,13 +117,13 @@ async fn add(addition: Addition, context: &ToolContext<'_>) -> Result<String, St
         .map_err(store_failed)?;
     let (name, owner) = (file_name(&path), &context.session.owner);
     let source = format!("chat:{owner}/{collection}/{name}");
-    if own.iter().filter(|filed| filed.filing.source != source).count() >= MAX_DOCUMENTS_PER_PERSON
-    {
+    if own.iter().filter(|it| it.filing.source != source).count() >= MAX_DOCUMENTS_PER_PERSON {
         return Err(format!(
             "A person can add {MAX_DOCUMENTS_PER_PERSON} files. One has to be removed first."
         ));
     }
-    let word = format!("{name} is in the collection {collection}, and knowledge_search finds it.");
+    let message =
+        format!("{name} is in the collection {collection}, and knowledge_search finds it.");
     let added_by = Some(context.conversation.with.clone().ok_or("Nobody is known to be asking.")?);
     let filing = DocumentInfo { source, name, collection, added_by, is_synced: false };
     let mut intake = Intake::new(&open.knowledge, own);
@@ -132,9 +132,9 @@ async fn add(addition: Addition, context: &ToolContext<'_>) -> Result<String, St
     match outcome {
         IntakeOutcome::Failed(why) => Err(why),
         IntakeOutcome::Stored { is_new: false, .. } => {
-            Ok(word + " It replaced their file of that name.")
+            Ok(message + " It replaced their file of that name.")
         }
-        IntakeOutcome::Stored { .. } | IntakeOutcome::Unchanged => Ok(word),
+        IntakeOutcome::Stored { .. } | IntakeOutcome::Unchanged => Ok(message),
     }
 }
 
@@ -148,13 +148,14 @@ async fn content(tree: &FileTree<'_>, path: &str) -> Result<(SourceContent, Memo
     }
 }
 
-/// One of the collections that are open here. Unasked, it is the narrower one.
+/// Chooses among the collections that are readable here. With none named, it prefers a restricted
+/// one to the team's.
 fn choose(
     SessionKnowledge { knowledge, readable, .. }: &SessionKnowledge,
     wanted: &str,
 ) -> Result<String, String> {
     let (open, collections) = (readable.names(), &knowledge.collections);
-    let narrow = Vec::from_iter(open.iter().filter(|name| !collections.is_teams(name)));
+    let narrow = Vec::from_iter(open.iter().filter(|name| !collections.is_open_to_team(name)));
     let chosen = match (wanted.trim(), &narrow[..]) {
         ("", []) => open.iter().find(|name| open.len() == 1 || *name == TEAM),
         ("", [only]) => Some(*only),
@@ -194,14 +195,14 @@ async fn remove(
     let mut own = storage::documents_added_by(&tree.store, tree.audience.accounts())
         .await
         .map_err(store_failed)?;
-    own.retain(|filed| open.readable.names().contains(&filed.filing.collection));
+    own.retain(|it| open.readable.names().contains(&it.filing.collection));
     let is_meant = |StoredDocument { filing, .. }: &&StoredDocument| {
         filing.name == file_name(&name)
             && (collection.is_empty() || filing.collection == collection)
     };
     let sources = Vec::from_iter(own.iter().filter(is_meant).map(|it| it.filing.source.as_str()));
     if sources.is_empty() {
-        let names = Vec::from_iter(own.iter().take(50).map(|filed| &filed.filing.name));
+        let names = Vec::from_iter(own.iter().take(50).map(|it| &it.filing.name));
         return Err(format!(
             "No such file of theirs is in a collection that is open here. There are {names:?}."
         ));

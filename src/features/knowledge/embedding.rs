@@ -1,7 +1,8 @@
-//! Gives chunks and queries their vectors.
+//! Computes embedding vectors for chunks and queries.
 //!
-//! Every request also embeds one fixed sentence. Its vector says which model really answered, so a
-//! server that was given another model under the same name cannot mix two kinds of vectors.
+//! Every request also embeds one fixed sentence, the probe. Its vector says which model really
+//! answered, so a server that was given another model under the same name cannot mix two kinds of
+//! vectors.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
@@ -13,7 +14,7 @@ use teamhand_llm::{Endpoint, ErrorClass, ModelConfig, ModelError, RetrievalModel
 use teamhand_text::digest;
 
 use super::{
-    breaker::{ModelBreaker, unless_down},
+    breaker::{ModelBreaker, with_breaker},
     storage::{self, SpaceId, Unembedded},
 };
 use crate::{domain::ChunkId, store::Store, text::tokens};
@@ -26,14 +27,14 @@ const MIN_TOKENS: u64 = 30;
 
 pub struct Embedder {
     pub(super) model: RetrievalModel,
-    /// The settings that change the vectors of chunks.
+    /// A digest of the settings that change the vectors of chunks.
     identity: String,
     query_prefix: String,
     document_prefix: String,
     /// None until the model has answered, and after a sign that it has changed.
     space: Mutex<Option<SpaceId>>,
-    /// It falls to what the server takes.
-    chunks_at_once: AtomicUsize,
+    /// The batch size. It shrinks to what the server accepts.
+    batch_size: AtomicUsize,
     breaker: ModelBreaker,
 }
 
@@ -49,7 +50,7 @@ impl Embedder {
             query_prefix: config.query_prefix.clone(),
             document_prefix: config.document_prefix.clone(),
             space: Mutex::default(),
-            chunks_at_once: BATCH_CHUNKS.into(),
+            batch_size: BATCH_CHUNKS.into(),
             breaker: ModelBreaker::default(),
         })
     }
@@ -62,39 +63,39 @@ impl Embedder {
     async fn embed(
         &self,
         texts: &[&str],
-        within: Duration,
+        timeout: Duration,
     ) -> Result<(Vector, Vec<Vector>), ModelError> {
-        let mut vectors = self.model.embed(&[&[PROBE], texts].concat(), within).await?;
+        let mut vectors = self.model.embed(&[&[PROBE], texts].concat(), timeout).await?;
         Ok((vectors.remove(0), vectors))
     }
 
-    /// None while the chunks are still being embedded with this model.
-    pub(super) async fn place(
+    /// Embeds a query. None while the chunks are still being embedded with this model.
+    pub(super) async fn embed_query(
         &self,
         store: &Store,
         query: &str,
     ) -> anyhow::Result<Option<(SpaceId, Vector)>> {
         let query = format!("{}{}", self.query_prefix, tokens::head(query, MAX_QUERY_TOKENS));
         let (probe, mut vectors) =
-            unless_down(&self.breaker, self.embed(&[&query], Self::QUERY_TIMEOUT)).await?;
+            with_breaker(&self.breaker, self.embed(&[&query], Self::QUERY_TIMEOUT)).await?;
         let space = storage::space_of(store, &self.identity, &probe).await?;
         self.space.lock().take_if(|known| space.is_none_or(|(space, _)| space != *known));
         Ok(space.filter(|(_, is_ready)| *is_ready).map(|(space, _)| space).zip(vectors.pop()))
     }
 
     /// Embeds every chunk that lacks a vector, and reports how many are done of how many. The model
-    /// has `patience` to give a first sign of life.
+    /// must answer the first probe within `probe_timeout`.
     pub async fn catch_up(
         &self,
         store: &Store,
-        patience: Duration,
+        probe_timeout: Duration,
         mut report: impl FnMut(u64, u64),
     ) -> anyhow::Result<()> {
         let (mut done, mut total) = (0, None);
         loop {
-            let Some(space) = self.space(store, patience).await? else { return Ok(()) };
-            let most = self.chunks_at_once.load(Ordering::Relaxed);
-            let (after, chunks) = match storage::claim_unembedded(store, space, most).await? {
+            let Some(space) = self.space(store, probe_timeout).await? else { return Ok(()) };
+            let limit = self.batch_size.load(Ordering::Relaxed);
+            let (after, chunks) = match storage::claim_unembedded(store, space, limit).await? {
                 Unembedded::None => return Ok(()),
                 Unembedded::Batch(after, chunks) => (after, chunks),
                 Unembedded::Taken => {
@@ -110,33 +111,38 @@ impl Embedder {
                 total = Some(storage::count_unembedded(store, Some(space)).await?);
             }
             let embedded = self.embed_chunks(store, space, chunks).await;
-            storage::keep_vectors(store, space, after, embedded.as_deref().unwrap_or_default())
+            storage::store_vectors(store, space, after, embedded.as_deref().unwrap_or_default())
                 .await?;
             done += embedded?.len() as u64;
             report(done, total.unwrap_or_default().max(done));
         }
     }
 
-    /// Frees the room that earlier models' vectors take.
-    pub async fn tidy(&self, store: &Store) -> anyhow::Result<()> {
+    /// Deletes the vectors of earlier models.
+    pub async fn delete_old_vectors(&self, store: &Store) -> anyhow::Result<()> {
         let Some(space) = *self.space.lock() else { return Ok(()) };
-        storage::keep_only_space(store, space).await
+        storage::delete_unused_spaces(store, space).await
     }
 
-    /// None if there is nothing to embed, so that the model need not be asked.
-    async fn space(&self, store: &Store, patience: Duration) -> anyhow::Result<Option<SpaceId>> {
+    /// Finds or creates the model's vector space. None if there is nothing to embed, so that the
+    /// model need not be asked.
+    async fn space(
+        &self,
+        store: &Store,
+        probe_timeout: Duration,
+    ) -> anyhow::Result<Option<SpaceId>> {
         let known = *self.space.lock();
         if known.is_some() || storage::count_unembedded(store, None).await? == 0 {
             return Ok(known);
         }
         storage::enable_vectors(store).await?;
-        let (probe, _) = unless_down(&self.breaker, self.embed(&[], patience)).await?;
+        let (probe, _) = with_breaker(&self.breaker, self.embed(&[], probe_timeout)).await?;
         let space = storage::open_space(store, &self.identity, &probe).await?;
         Ok(Some(*self.space.lock().insert(space)))
     }
 
-    /// Servers refuse too many texts or too long a text, each in words of its own. So while the
-    /// probe alone is answered, a request that fails is made smaller.
+    /// Embeds a batch, halving a failed request as long as the probe alone is answered. Servers
+    /// refuse too many texts, or too long a text, with errors that cannot be told apart.
     async fn embed_chunks(
         &self,
         store: &Store,
@@ -144,15 +150,15 @@ impl Embedder {
         chunks: Vec<(ChunkId, String)>,
     ) -> anyhow::Result<Vec<(ChunkId, Option<Vector>)>> {
         let (asked, mut done, mut waiting) = (chunks.len(), Vec::new(), vec![chunks]);
-        let (mut most_taken, mut blames_the_count) = (0, true);
+        let (mut largest_accepted, mut is_batch_too_large) = (0, true);
         while let Some(mut chunks) = waiting.pop() {
             let texts =
                 Vec::from_iter(chunks.iter().map(|(_, it)| [&*self.document_prefix, it].concat()));
             let error =
-                match self.embed_patiently(&Vec::from_iter(texts.iter().map(|it| &**it))).await {
+                match self.embed_with_retry(&Vec::from_iter(texts.iter().map(|it| &**it))).await {
                     Ok((probe, vectors)) => {
-                        self.confirm(store, space, &probe).await?;
-                        most_taken = most_taken.max(chunks.len());
+                        self.ensure_same_space(store, space, &probe).await?;
+                        largest_accepted = largest_accepted.max(chunks.len());
                         done.extend(
                             chunks.iter().map(|(id, _)| *id).zip(vectors.into_iter().map(Some)),
                         );
@@ -162,14 +168,14 @@ impl Embedder {
                     Err(error) => return Err(error.into()),
                 };
             self.probe().await?;
-            let may_pass = error.class == ErrorClass::Overloaded;
-            blames_the_count &= chunks.len() > 1 && !may_pass;
+            let is_transient = error.class == ErrorClass::Overloaded;
+            is_batch_too_large &= chunks.len() > 1 && !is_transient;
             match &mut chunks[..] {
                 [(_, text)] if tokens::in_text(text) > MIN_TOKENS => {
                     text.truncate(tokens::head(text, tokens::in_text(text) / 2).len());
                     waiting.push(chunks);
                 }
-                [_] if may_pass => return Err(error.into()),
+                [_] if is_transient => return Err(error.into()),
                 [(id, _)] => done.push((*id, None)),
                 _ => {
                     let later = chunks.split_off(chunks.len() / 2);
@@ -177,13 +183,18 @@ impl Embedder {
                 }
             }
         }
-        if blames_the_count && most_taken < asked {
-            self.chunks_at_once.store(most_taken.max(1), Ordering::Relaxed);
+        if is_batch_too_large && largest_accepted < asked {
+            self.batch_size.store(largest_accepted.max(1), Ordering::Relaxed);
         }
         Ok(done)
     }
 
-    async fn confirm(&self, store: &Store, space: SpaceId, probe: &Vector) -> anyhow::Result<()> {
+    async fn ensure_same_space(
+        &self,
+        store: &Store,
+        space: SpaceId,
+        probe: &Vector,
+    ) -> anyhow::Result<()> {
         if storage::space_of(store, &self.identity, probe)
             .await?
             .is_none_or(|(now, _)| now != space)
@@ -194,7 +205,7 @@ impl Embedder {
         Ok(())
     }
 
-    async fn embed_patiently(&self, texts: &[&str]) -> Result<(Vector, Vec<Vector>), ModelError> {
+    async fn embed_with_retry(&self, texts: &[&str]) -> Result<(Vector, Vec<Vector>), ModelError> {
         let mut waits = [1, 5, 20].map(Duration::from_secs).into_iter();
         loop {
             match (self.embed(texts, self.model.endpoint.timeout).await, waits.next()) {
@@ -210,7 +221,7 @@ impl Embedder {
     }
 }
 
-/// llama.cpp answers a text that is too long with status 500.
+/// Whether a smaller request might succeed. llama.cpp answers too long a text with status 500.
 fn may_be_about_size(error: &ModelError) -> bool {
     use ErrorClass::{BadRequest, ContentFilter, Overflow, Overloaded};
     matches!(error.class, BadRequest | ContentFilter | Overflow | Overloaded)

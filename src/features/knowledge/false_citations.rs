@@ -1,4 +1,4 @@
-//! Where the model names sources in words of its own, takes out each file or URL that it was never shown.
+//! Removes from an answer's free-form source lists each file or URL that the model was never shown.
 
 use std::sync::LazyLock;
 
@@ -18,7 +18,8 @@ static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)https?://[^\s<>`)\]]*[\w/]|[\w.-]+\.(?:md|txt|html?|pdf|docx?|csv|xlsx?)(?-u:\b)")
 });
 
-/// `shown` is all that the model was given, and `retrieved` the names of the documents among that.
+/// Returns the answer without invented sources. `shown` is all that the model was given, and
+/// `retrieved` the names of the documents among that.
 pub fn without_false_citations(answer: &str, shown: &[&str], retrieved: &[&str]) -> String {
     let was_shown = |name: &str| {
         let name = name.to_lowercase();
@@ -35,8 +36,9 @@ pub fn without_false_citations(answer: &str, shown: &[&str], retrieved: &[&str])
         retrieved.iter().any(ends_with) || retrieved.iter().chain(shown).any(is_in)
     };
     let parts = answer.split("```").zip([true, false].into_iter().cycle());
-    let checked =
-        parts.map(|(part, is_prose)| if is_prose { sift(part, &was_shown) } else { part.into() });
+    let checked = parts.map(
+        |(part, is_prose)| if is_prose { remove_invented(part, &was_shown) } else { part.into() },
+    );
     Vec::from_iter(checked).join("```")
 }
 
@@ -44,13 +46,13 @@ fn is_in_a_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || "-_".contains(c)
 }
 
-fn sift(prose: &str, was_shown: &impl Fn(&str) -> bool) -> String {
+fn remove_invented(prose: &str, was_shown: &impl Fn(&str) -> bool) -> String {
     let is_invented = |entry: &str| DOCUMENT.find_iter(entry).any(|it| !was_shown(it.as_str()));
-    let sifted = |entries: &str, between: &[char]| {
+    let filtered = |entries: &str, between: &[char]| {
         let kept = entries.split_inclusive(between).filter(|it| !is_invented(it));
         String::from_iter(kept).trim_end_matches(between).to_owned()
     };
-    let in_line = |line: &str| match sifted(line, &[',', ';', '，', '；', '、']) {
+    let in_line = |line: &str| match filtered(line, &[',', ';', '，', '；', '、']) {
         // What is left may be only the page of what was invented.
         rest if is_invented(line) && !DOCUMENT.is_match(&rest) => String::new(),
         rest => rest,
@@ -68,7 +70,7 @@ fn sift(prose: &str, was_shown: &impl Fn(&str) -> bool) -> String {
         if !is_a_label || !is_invented(&found[0]) {
             return found[0].to_owned();
         }
-        match in_line(part("inside")) + &in_line(part("line")) + &sifted(part("list"), &['\n']) {
+        match in_line(part("inside")) + &in_line(part("line")) + &filtered(part("list"), &['\n']) {
             none if none.trim().is_empty() => part("stop").to_owned(),
             rest => [part("stop"), part("open"), part("label"), &rest, part("close")].concat(),
         }

@@ -20,9 +20,10 @@ use crate::{
 };
 
 const EMBED_INTERVAL: Duration = Duration::from_secs(5);
-const TIDY_INTERVAL: Duration = Duration::from_secs(3_600);
+const VECTOR_CLEANUP_INTERVAL: Duration = Duration::from_secs(3_600);
 
-/// `access` tells who may be a guest, and so may not read what is open to the team.
+/// The knowledge tools and jobs. `access` tells who may be a guest, and so may not read team
+/// collections.
 pub struct KnowledgeFeature {
     /// None where no agent runs.
     pub knowledge: Option<Arc<Knowledge>>,
@@ -57,8 +58,8 @@ impl Feature for KnowledgeFeature {
                 let embedded = embedder.catch_up(store, Duration::from_secs(60), |_, _| {}).await;
                 embedded.map(|()| false).map_err(without_detail)
             }));
-            jobs.push(every(TIDY_INTERVAL, "delete old vectors", async || {
-                embedder.tidy(store).await.map(|()| false)
+            jobs.push(every(VECTOR_CLEANUP_INTERVAL, "delete old vectors", async || {
+                embedder.delete_old_vectors(store).await.map(|()| false)
             }));
         }
         jobs
@@ -78,7 +79,7 @@ impl Feature for KnowledgeFeature {
     }
 }
 
-/// Leaves out a provider's own words, which can quote a document.
+/// Drops the provider's error text, which can quote a document.
 fn without_detail(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref::<ModelError>() {
         Some(error) => anyhow::anyhow!(

@@ -8,7 +8,8 @@ use std::{
 
 use walkdir::WalkDir;
 
-/// The old Office formats are taken too, so that each is reported with what to do about it.
+/// The file types to read. The old Office formats are listed so that each is reported with a
+/// remedy.
 const EXTENSIONS: [&str; 18] = [
     "md", "markdown", "mdx", "txt", "text", "rst", "adoc", "html", "htm", "xhtml", "pdf", "docx",
     "csv", "tsv", "xlsx", "xlsm", "doc", "xls",
@@ -20,11 +21,11 @@ pub struct FoundFiles {
     pub files: BTreeMap<PathBuf, String>,
     /// Files of other kinds, and links that lead out of their folder.
     pub skipped: Vec<PathBuf>,
-    /// What could not be looked into, and why.
+    /// Paths that could not be read, and why.
     pub faults: Vec<(PathBuf, String)>,
 }
 
-/// With links resolved, as far as the path exists.
+/// Makes a path absolute, resolving links as far as the path exists.
 pub fn absolute(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => absolute(&Path::new(".").join(parent)).join(name),
@@ -32,7 +33,7 @@ pub fn absolute(path: &Path) -> PathBuf {
     })
 }
 
-/// Word leaves `~$` files beside those that are open.
+/// Whether it is a dotfile, or one of the `~$` files that Word leaves beside open documents.
 fn is_hidden(name: &OsStr) -> bool {
     [b".".as_slice(), b"~$"].iter().any(|start| name.as_encoded_bytes().starts_with(start))
 }
@@ -42,18 +43,19 @@ fn is_document(path: &Path) -> bool {
     EXTENSIONS.iter().any(|known| extension == *known)
 }
 
-/// For a path from the folder on, which is empty if the folder is really a file.
+/// Whether a walk would find this path, which is relative to the folder, and empty if the folder is
+/// really a file.
 pub(super) fn is_found_in_a_walk(inside: &Path) -> bool {
     inside.as_os_str().is_empty() || is_document(inside) && !inside.iter().any(is_hidden)
 }
 
 impl FoundFiles {
-    /// A file that is named itself is taken whatever its extension.
+    /// Walks the paths. A file that is named itself is taken whatever its extension.
     pub async fn under(paths: Vec<PathBuf>) -> anyhow::Result<Self> {
         let walking = move || {
-            let mut finds = Self::default();
-            paths.iter().for_each(|path| finds.walk(&absolute(path)));
-            finds
+            let mut found = Self::default();
+            paths.iter().for_each(|path| found.walk(&absolute(path)));
+            found
         };
         Ok(tokio::task::spawn_blocking(walking).await?)
     }

@@ -1,4 +1,4 @@
-//! Keeps the knowledge in step with the folders of the configuration.
+//! Syncs the knowledge with the folders in the configuration.
 
 use std::{
     collections::HashMap,
@@ -15,36 +15,37 @@ use super::{
     storage,
 };
 
-/// Its size, and when it and its content last changed.
+/// A file's size, modification time and change time.
 type Stamp = (u64, [i64; 4]);
 
-/// What this process last made of each file: its digest, or None if it could not be added.
+/// Each file as this process last saw it, with its digest, or None if it could not be added.
 pub(super) type Seen = HashMap<PathBuf, (Stamp, Option<String>)>;
 
 impl Knowledge {
-    /// Reports each file that it read, with how many are done of how many. Returns how many it removed.
+    /// Adds, updates and removes documents to match the folders, and returns how many it removed.
+    /// Reports each file that it read, with how many are done of how many.
     pub async fn sync_folders(
         &self,
         mut report: impl FnMut(&Path, &IntakeOutcome, (usize, usize)),
     ) -> anyhow::Result<usize> {
-        let finds = FoundFiles::under(self.collections.folders().cloned().collect()).await?;
-        let filed = storage::documents(&self.store).await?;
-        let caution = PlacementCheck::new(&self.collections, &filed).await;
-        let mut intake = Intake::new(self, filed);
-        let removed = self.remove_gone(&finds, &intake).await?;
+        let found = FoundFiles::under(self.collections.folders().cloned().collect()).await?;
+        let existing = storage::documents(&self.store).await?;
+        let placement = PlacementCheck::new(&self.collections, &existing).await;
+        let mut intake = Intake::new(self, existing);
+        let removed = self.remove_gone(&found, &intake).await?;
 
         let (before, mut seen) = (std::mem::take(&mut *self.seen.lock()), Seen::new());
-        for (path, why) in &finds.faults {
+        for (path, why) in &found.faults {
             if !before.contains_key(path) {
-                report(path, &IntakeOutcome::Failed(why.clone()), (0, finds.files.len()));
+                report(path, &IntakeOutcome::Failed(why.clone()), (0, found.files.len()));
             }
             seen.insert(path.clone(), Default::default());
         }
-        for ((path, name), nth) in finds.files.iter().zip(1..) {
+        for ((path, name), nth) in found.files.iter().zip(1..) {
             let (filing, stamp) = (self.collections.filing(path, name, ""), stamp(path).await);
-            if let Some(why) = caution.objection(&filing, intake.collection_of(&filing.source)) {
+            if let Some(why) = placement.objection(&filing, intake.collection_of(&filing.source)) {
                 if before.get(path) != Some(&Default::default()) {
-                    report(path, &IntakeOutcome::Failed(why), (nth, finds.files.len()));
+                    report(path, &IntakeOutcome::Failed(why), (nth, found.files.len()));
                 }
                 // No stamp matches this one, so the file is read once the objection is gone.
                 seen.insert(path.clone(), Default::default());
@@ -59,7 +60,7 @@ impl Knowledge {
                     let content = SourceContent::of_file(path).await;
                     let digest = content.as_ref().ok().map(|content| content.digest.clone());
                     let outcome = intake.take(filing, content).await?;
-                    report(path, &outcome, (nth, finds.files.len()));
+                    report(path, &outcome, (nth, found.files.len()));
                     digest.filter(|_| !matches!(outcome, IntakeOutcome::Failed(_)))
                 }
             };
@@ -71,15 +72,15 @@ impl Knowledge {
     }
 
     /// Removes the documents whose files have gone, and returns how many.
-    async fn remove_gone(&self, finds: &FoundFiles, intake: &Intake<'_>) -> anyhow::Result<usize> {
-        // A folder that cannot be read may be a mount that is away, so what came of it stays.
+    async fn remove_gone(&self, found: &FoundFiles, intake: &Intake<'_>) -> anyhow::Result<usize> {
+        // A folder that cannot be read may only be unmounted, so its documents stay.
         let is_gone = |filing: &&DocumentInfo| {
             let path = Path::new(&filing.source);
-            let is_unsure = finds.faults.iter().any(|(folder, _)| path.starts_with(folder))
+            let is_unsure = found.faults.iter().any(|(folder, _)| path.starts_with(folder))
                 && self.collections.filing(path, "", "").collection == filing.collection;
-            filing.is_synced && !finds.files.contains_key(path) && !is_unsure
+            filing.is_synced && !found.files.contains_key(path) && !is_unsure
         };
-        let gone = intake.filed.values().map(|filed| &filed.filing).filter(is_gone);
+        let gone = intake.existing.values().map(|stored| &stored.filing).filter(is_gone);
         let gone = Vec::from_iter(gone.map(|filing| filing.source.as_str()));
         if !gone.is_empty() {
             storage::remove_documents(&self.store, &gone).await?;
@@ -106,8 +107,8 @@ impl Knowledge {
 }
 
 async fn stamp(path: &Path) -> Stamp {
-    let about = tokio::fs::metadata(path).await;
+    let metadata = tokio::fs::metadata(path).await;
     let stamp =
-        about.map(|it| (it.len(), [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]));
+        metadata.map(|it| (it.len(), [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]));
     stamp.unwrap_or_default()
 }

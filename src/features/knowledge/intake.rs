@@ -1,4 +1,4 @@
-//! Takes documents in: skips what has not changed, and stores the rest in batches.
+//! Ingests documents: skips what has not changed, and chunks and stores the rest in batches.
 
 use std::collections::HashMap;
 
@@ -18,34 +18,34 @@ pub enum IntakeOutcome {
     Failed(String),
 }
 
-/// Nothing is sure to be stored before [`Self::finish`].
+/// A batch of documents being ingested. Nothing is sure to be stored before [`Self::finish`].
 pub struct Intake<'k> {
     pub(super) knowledge: &'k Knowledge,
-    /// By source.
-    pub(super) filed: HashMap<String, StoredDocument>,
+    /// The documents that are already stored, by source.
+    pub(super) existing: HashMap<String, StoredDocument>,
     waiting: Vec<NewDocument>,
 }
 
 impl<'k> Intake<'k> {
-    /// `filed` has to hold every stored document that one of the new may replace.
-    pub fn new(knowledge: &'k Knowledge, filed: Vec<StoredDocument>) -> Self {
-        let filed = filed.into_iter().map(|it| (it.filing.source.clone(), it)).collect();
-        Self { knowledge, filed, waiting: Vec::new() }
+    /// `existing` has to hold every stored document that a new one may replace.
+    pub fn new(knowledge: &'k Knowledge, existing: Vec<StoredDocument>) -> Self {
+        let existing = existing.into_iter().map(|it| (it.filing.source.clone(), it)).collect();
+        Self { knowledge, existing, waiting: Vec::new() }
     }
 
     /// The collection that a document is in now.
     pub fn collection_of(&self, source: &str) -> Option<&str> {
-        self.filed.get(source).map(|filed| filed.filing.collection.as_str())
+        self.existing.get(source).map(|existing| existing.filing.collection.as_str())
     }
 
     pub(super) fn has(&self, filing: &DocumentInfo, digest: &str) -> bool {
-        self.filed.get(&filing.source).is_some_and(|filed| {
-            (filed.digest.as_str(), &filed.filing.collection, filed.filing.is_synced)
+        self.existing.get(&filing.source).is_some_and(|existing| {
+            (existing.digest.as_str(), &existing.filing.collection, existing.filing.is_synced)
                 == (digest, &filing.collection, filing.is_synced)
         })
     }
 
-    /// It fails only if the store does.
+    /// Reads, chunks and queues one document. It fails only if the store does.
     pub async fn take(
         &mut self,
         filing: DocumentInfo,
@@ -72,18 +72,18 @@ impl<'k> Intake<'k> {
         else {
             return self.fail(&filing, "No text could be taken from it.".into(), false).await;
         };
-        let is_new = !self.filed.contains_key(&filing.source);
+        let is_new = !self.existing.contains_key(&filing.source);
         self.waiting.push(NewDocument { filing, digest, text, chunks });
         // The index is cheaper to extend by many chunks at once.
         let waiting: usize = self.waiting.iter().map(|it| it.chunks.len()).sum();
-        if waiting >= storage::chunks_at_once(&self.knowledge.store) {
+        if waiting >= storage::batch_size(&self.knowledge.store) {
             self.store_waiting().await?;
         }
         Ok(IntakeOutcome::Stored { is_new, unread_pages })
     }
 
-    /// A file may be unreadable only for now, so its last version stays, but never in a collection
-    /// that it was to leave.
+    /// Handles a document that cannot be read. That may be temporary, so its last version stays,
+    /// unless it is now empty or was to leave its collection.
     async fn fail(
         &self,
         filing: &DocumentInfo,

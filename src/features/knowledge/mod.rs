@@ -1,4 +1,4 @@
-//! The team's documents: taking them in, finding passages, and citing them.
+//! The team's documents: ingesting them, finding passages, and citing them.
 
 mod breaker;
 mod chunks;
@@ -45,14 +45,15 @@ pub struct DocumentId(pub i64);
 /// Where a document comes from, and where it belongs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DocumentInfo {
-    /// An absolute path, a URL, or `chat:OWNER/COLLECTION/NAME`. A document replaces one of the same source.
+    /// An absolute path, a URL, or `chat:OWNER/COLLECTION/NAME`. A document replaces one of the
+    /// same source.
     pub source: String,
     /// What readers are shown. It tells nothing of the server's folders.
     pub name: String,
     pub collection: String,
     /// Who added it in chat.
     pub added_by: Option<Person>,
-    /// It comes of a folder in the configuration, and goes when its file does.
+    /// It comes from a configured folder, and is removed when its file is.
     pub is_synced: bool,
 }
 
@@ -81,6 +82,7 @@ pub struct Passage {
     pub score: f64,
 }
 
+/// The knowledge base: its store, collections and retrieval models.
 pub struct Knowledge {
     pub store: Store,
     pub collections: Collections,

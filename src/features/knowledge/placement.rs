@@ -1,4 +1,5 @@
-//! Which collection a file goes to. Nobody's oversight may open a restricted one to the team.
+//! Decides which collection a file goes to, so that no oversight opens a restricted file to the
+//! team.
 
 use std::{
     collections::HashMap,
@@ -15,7 +16,8 @@ impl Collections {
         self.folders.iter().filter(|(folder, _)| path.starts_with(folder)).max()
     }
 
-    /// A file in a configured folder belongs to that folder's collection, whatever is asked.
+    /// Describes a file as a document. One in a configured folder belongs to that folder's
+    /// collection, whatever is asked.
     pub fn filing(&self, path: &Path, name: &str, collection: &str) -> DocumentInfo {
         let folder = self.folder_of(path);
         let inside = folder.and_then(|(folder, _)| path.strip_prefix(folder).ok());
@@ -29,7 +31,7 @@ impl Collections {
     }
 }
 
-/// For files whose collection the operator has not named.
+/// Guards against misplacing files whose collection the operator has not named.
 pub struct PlacementCheck<'c> {
     collections: &'c Collections,
     missing: Vec<&'c PathBuf>,
@@ -38,25 +40,25 @@ pub struct PlacementCheck<'c> {
 }
 
 impl<'c> PlacementCheck<'c> {
-    pub async fn new(collections: &'c Collections, filed: &[StoredDocument]) -> Self {
+    pub async fn new(collections: &'c Collections, existing: &[StoredDocument]) -> Self {
         let mut missing = Vec::new();
         for folder in collections.folders() {
             missing.extend(tokio::fs::metadata(folder).await.is_err().then_some(folder));
         }
-        let by_hand = filed.iter().map(|filed| &filed.filing).filter(|it| !it.is_synced);
+        let by_hand = existing.iter().map(|it| &it.filing).filter(|it| !it.is_synced);
         let restricted =
-            by_hand.filter(|it| !collections.is_teams(&it.collection)).flat_map(|it| {
+            by_hand.filter(|it| !collections.is_open_to_team(&it.collection)).flat_map(|it| {
                 Path::new(&it.source).ancestors().map(|above| (above.into(), it.collection.clone()))
             });
         Self { collections, missing, restricted: restricted.collect() }
     }
 
-    /// `now` is the collection that the file is in already.
+    /// Says why the file must not go to its collection, if so. `now` is the one that it is in.
     pub fn objection(&self, filing: &DocumentInfo, now: Option<&str>) -> Option<String> {
         let (path, to) = (Path::new(&filing.source), &filing.collection);
-        let is_teams = |collection: &str| self.collections.is_teams(collection);
+        let is_open_to_team = |collection: &str| self.collections.is_open_to_team(collection);
         match (now, self.collections.folder_of(path)) {
-            (Some(now), _) => (is_teams(to) && !is_teams(now)).then(|| {
+            (Some(now), _) => (is_open_to_team(to) && !is_open_to_team(now)).then(|| {
                 format!(
                     "It stays in `{now}`, since `{to}` is open to the team. To move it, run \
                      `teamhand knowledge add` on it with --collection {to}."

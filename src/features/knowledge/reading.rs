@@ -39,16 +39,16 @@ impl SourceContent {
 
     pub async fn of_file(path: &Path) -> Result<Self, String> {
         let unreadable = |error| format!("It cannot be read: {error}.");
-        let about = tokio::fs::metadata(path).await.map_err(unreadable)?;
-        if !about.is_file() {
+        let metadata = tokio::fs::metadata(path).await.map_err(unreadable)?;
+        if !metadata.is_file() {
             return Err("It is not an ordinary file.".into());
         }
         let mut bytes = Vec::new();
-        if about.len() <= MAX_FILE_BYTES {
+        if metadata.len() <= MAX_FILE_BYTES {
             let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
             file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).await.map_err(unreadable)?;
         }
-        if about.len().max(bytes.len() as u64) > MAX_FILE_BYTES {
+        if metadata.len().max(bytes.len() as u64) > MAX_FILE_BYTES {
             return Err(format!(
                 "It is too large: the limit is {} MiB. Split it.",
                 MAX_FILE_BYTES >> 20
@@ -57,7 +57,7 @@ impl SourceContent {
         Self::new(&path.to_string_lossy(), bytes).await
     }
 
-    /// For the operator, who may name a host on their own network.
+    /// Fetches a URL for the operator, who may name a host on their own network.
     pub async fn of_url(url: &Url) -> Result<Self, String> {
         static SIGN_IN: LazyLock<Regex> = LazyLock::new(|| {
             pattern(r"(?i)log[_-]?[io]n|sign[_-]?in|\b(?:sso|o?auth2?|saml|cas)\b")
@@ -84,7 +84,7 @@ impl SourceContent {
         }
     }
 
-    /// Why it cannot be added, if that is so.
+    /// Checks that text can be read from it. The error says why it cannot be added.
     pub async fn check(self) -> Result<(), String> {
         self.read().await.map(drop).map_err(explain)
     }
@@ -129,7 +129,7 @@ async fn clean(text: String, unread_pages: &[u32]) -> Result<SourceText, Unreada
     Ok(SourceText { markdown, unread_pages: unread_pages.into() })
 }
 
-/// What readers are shown of a URL, which may carry the operator's access to the document.
+/// Returns the URL as readers see it, without query parameters that may be credentials.
 pub fn public_address(url: &Url) -> String {
     static SECRET: LazyLock<Regex> =
         LazyLock::new(|| pattern("(?i)token|key$|secret|sig|auth|pass|credential|session|^code$"));

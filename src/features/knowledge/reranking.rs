@@ -1,4 +1,4 @@
-//! Has a reranking model put the best passages of a search in order.
+//! Orders the best passages of a search with a reranking model.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use teamhand_llm::{Endpoint, ModelError, RetrievalModel};
 
 use super::{
     Passage,
-    breaker::{ModelBreaker, unless_down},
+    breaker::{ModelBreaker, with_breaker},
     chunks::Chunk,
 };
 use crate::text::tokens;
@@ -29,18 +29,19 @@ impl Reranker {
         self.model.rerank("ping", &["ping", "pong"], self.model.endpoint.timeout).await.map(drop)
     }
 
-    /// Those past the first few keep their order, behind them.
+    /// Reranks the first [`MAX_RERANKED`] passages. The rest keep their order, behind them.
     pub(super) async fn sort(
         &self,
         query: &str,
         passages: &mut [Passage],
     ) -> Result<(), ModelError> {
         let (best, rest) = passages.split_at_mut(MAX_RERANKED.min(passages.len()));
-        let texts =
-            Vec::from_iter(best.iter().map(|it| Chunk::meaning(&it.chunk.heading, &it.chunk.text)));
+        let texts = Vec::from_iter(
+            best.iter().map(|it| Chunk::embedding_text(&it.chunk.heading, &it.chunk.text)),
+        );
         let texts = Vec::from_iter(texts.iter().map(|text| tokens::head(text, 340)));
         let scoring = self.model.rerank(tokens::head(query, 60), &texts, RERANK_TIMEOUT);
-        let scores = unless_down(&self.breaker, scoring).await?;
+        let scores = with_breaker(&self.breaker, scoring).await?;
         best.iter_mut().zip(scores).for_each(|(passage, score)| passage.score = score);
         best.sort_by(|a, b| b.score.total_cmp(&a.score));
         let lowest = best.last().map_or(0.0, |last| last.score);

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{domain::ChunkId, store::SearchQuery};
 
-/// From each of the two searches.
+/// How many chunks to take from each of the two searches.
 const CANDIDATES: usize = 100;
 
 pub struct KnowledgeResults {
@@ -17,7 +17,7 @@ pub struct KnowledgeResults {
     pub shortfalls: Vec<Shortfall>,
 }
 
-/// Why a search was not as good as the configuration would have it.
+/// Why a search was degraded: a configured model was not used.
 #[derive(Debug, thiserror::Error)]
 pub enum Shortfall {
     #[error("searched by keyword only, since the documents are still being embedded")]
@@ -29,7 +29,7 @@ pub enum Shortfall {
 }
 
 impl Shortfall {
-    /// A provider's words can quote the query, so they stay out of the log.
+    /// Logs a warning without the provider's error text, which can quote the query.
     pub fn log(&self) {
         match self {
             Self::Reranking(error) => {
@@ -44,12 +44,12 @@ impl Shortfall {
 }
 
 impl Knowledge {
-    /// Best first. It fails only if the store does.
+    /// Returns up to `limit` passages, best first. It fails only if the store does.
     pub async fn search(
         &self,
         readable: &ReadableCollections,
         text: &str,
-        most: usize,
+        limit: usize,
     ) -> anyhow::Result<KnowledgeResults> {
         let (query, mut shortfalls) = (SearchQuery::new(text), Vec::new());
         if query.terms().is_empty() {
@@ -57,7 +57,7 @@ impl Knowledge {
         }
         // Vectors cannot tell ERR_CONN_42 from ERR_CONN_43.
         let weight = if query.has_identifier() { 0.85 } else { 0.5 };
-        let candidates = most.max(CANDIDATES);
+        let candidates = limit.max(CANDIDATES);
         let (by_keyword, by_meaning) = tokio::join!(
             storage::chunks_by_keyword(&self.store, readable, query, candidates),
             self.by_meaning(readable, text, candidates),
@@ -67,8 +67,9 @@ impl Knowledge {
             _ => by_keyword?,
         };
 
-        // Chunks of a document that is being replaced are dropped here, so more are read if need be.
-        let wanted = if self.reranker.is_some() { most.max(MAX_RERANKED) } else { most };
+        // Chunks of a document that is being replaced are dropped here, so more are read if need
+        // be.
+        let wanted = if self.reranker.is_some() { limit.max(MAX_RERANKED) } else { limit };
         let mut passages = Vec::new();
         while passages.len() < wanted && !scored.is_empty() {
             let next = Vec::from_iter(scored.drain(..wanted.min(scored.len())));
@@ -78,7 +79,7 @@ impl Knowledge {
             shortfalls
                 .extend(reranker.sort(text, &mut passages).await.err().map(Shortfall::Reranking));
         }
-        passages.truncate(most);
+        passages.truncate(limit);
         Ok(KnowledgeResults { passages, shortfalls })
     }
 
@@ -86,14 +87,21 @@ impl Knowledge {
         &self,
         readable: &ReadableCollections,
         text: &str,
-        most: usize,
+        limit: usize,
     ) -> Result<Vec<(ChunkId, f64)>, Shortfall> {
         let Some(embedder) = &self.embedder else { return Ok(Vec::new()) };
-        let placed = embedder.place(&self.store, text).await.map_err(Shortfall::Embedding)?;
-        let (space, vector) = placed.ok_or(Shortfall::Unembedded)?;
-        storage::chunks_by_vector(&self.store, &self.binary_index, readable, (space, &vector), most)
-            .await
-            .map_err(Shortfall::Embedding)
+        let embedded =
+            embedder.embed_query(&self.store, text).await.map_err(Shortfall::Embedding)?;
+        let (space, vector) = embedded.ok_or(Shortfall::Unembedded)?;
+        storage::chunks_by_vector(
+            &self.store,
+            &self.binary_index,
+            readable,
+            (space, &vector),
+            limit,
+        )
+        .await
+        .map_err(Shortfall::Embedding)
     }
 }
 

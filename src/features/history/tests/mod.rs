@@ -1,4 +1,4 @@
-//! What a conversation cannot show of the index, on both databases.
+//! Tests of the keyword index that a conversation cannot show, on both databases.
 #![allow(clippy::unwrap_used)]
 
 mod measure;
@@ -240,7 +240,7 @@ async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches
         Sql::write("UPDATE history SET created_at = seq").run(store.on()).await.unwrap();
         for batch in [200, 200, 50, 0] {
             let mut tx = store.begin().await.unwrap();
-            assert_eq!(storage::forget_history(&mut tx, 451).await.unwrap(), batch);
+            assert_eq!(storage::delete_history_before(&mut tx, 451).await.unwrap(), batch);
             tx.commit().await.unwrap();
         }
         assert!(!storage::index_history(&store, 0).await.unwrap());

@@ -1,5 +1,5 @@
-//! One bit for each number of each vector, kept in memory. Scanning 100,000 rows takes either
-//! database some 40 ms, and scanning these takes one.
+//! An in-memory index of binary-quantized vectors: one sign bit for each dimension. Scanning
+//! 100,000 rows takes either database some 40 ms, and scanning these takes 1 ms.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,11 +12,11 @@ use crate::{
 
 const LOAD_BATCH: i64 = 5_000;
 
-/// It may still hold chunks that were deleted, until a search finds that out.
+/// The sign bits of one space's vectors. It may hold deleted chunks until a search finds that out.
 #[derive(Default)]
 pub struct BinaryIndex {
     space: Option<SpaceId>,
-    /// Vectors are stored in the order of their chunks, so all that is new comes after this one.
+    /// The last chunk loaded. Vectors are stored in chunk order, so all that is new comes after it.
     last: i64,
     by_collection: HashMap<String, Vec<(ChunkId, Words)>>,
 }
@@ -58,12 +58,12 @@ impl BinaryIndex {
         }
     }
 
-    /// Those that differ in the fewest signs, in no order.
+    /// Returns the chunks with the smallest Hamming distance, in no order.
     pub fn nearest(
         &self,
         readable: &ReadableCollections,
         signs: &[u8],
-        most: usize,
+        limit: usize,
     ) -> Vec<ChunkId> {
         let wanted = words(signs);
         let differences =
@@ -72,10 +72,10 @@ impl BinaryIndex {
             readable.names().iter().filter_map(|name| self.by_collection.get(name)).flatten();
         let mut all: Vec<(u32, _)> =
             open.map(|(chunk, signs)| (differences(signs), *chunk)).collect();
-        if all.len() > most {
-            all.select_nth_unstable(most);
+        if all.len() > limit {
+            all.select_nth_unstable(limit);
         }
-        all.into_iter().take(most).map(|(_, chunk)| chunk).collect()
+        all.into_iter().take(limit).map(|(_, chunk)| chunk).collect()
     }
 
     pub fn forget(&mut self, gone: &HashSet<ChunkId>) {

@@ -1,4 +1,4 @@
-//! The team's documents. Their text is read only with a [`Readable`].
+//! SQL for the team's documents. Their text is read only with [`ReadableCollections`].
 
 mod binary_quantization;
 mod vectors;
@@ -11,10 +11,10 @@ use teamhand_protocol::PersonId;
 pub use self::{
     binary_quantization::BinaryIndex,
     vectors::{
-        SpaceId, Unembedded, chunks_by_vector, claim_unembedded, count_unembedded, enable_vectors,
-        keep_only_space, keep_vectors, open_space, space_of,
+        SpaceId, Unembedded, chunks_by_vector, claim_unembedded, count_unembedded,
+        delete_unused_spaces, enable_vectors, open_space, space_of, store_vectors,
     },
-    writes::{add_documents, chunks_at_once, remove_documents, sweep_knowledge},
+    writes::{add_documents, batch_size, remove_documents, sweep_knowledge},
 };
 use super::{
     DocumentId, DocumentInfo, Passage, StoredDocument, chunks::Chunk,
@@ -25,7 +25,7 @@ use crate::{
     store::{Corpus, SearchQuery, Sql, SqlRow, Store, index},
 };
 
-fn filing(row: &SqlRow) -> anyhow::Result<DocumentInfo> {
+fn document_info_from(row: &SqlRow) -> anyhow::Result<DocumentInfo> {
     Ok(DocumentInfo {
         source: row.text("source")?.into(),
         name: row.text("name")?.into(),
@@ -35,20 +35,20 @@ fn filing(row: &SqlRow) -> anyhow::Result<DocumentInfo> {
     })
 }
 
-fn filed(row: &SqlRow) -> anyhow::Result<StoredDocument> {
+fn stored_document_from(row: &SqlRow) -> anyhow::Result<StoredDocument> {
     Ok(StoredDocument {
         id: DocumentId(row.int("id")?),
-        filing: filing(row)?,
+        filing: document_info_from(row)?,
         digest: row.text("digest")?.into(),
         chunks: row.int("chunks")?,
     })
 }
 
-/// For the operator.
+/// Lists the documents of every collection, with no check of who may read them.
 pub async fn documents(store: &Store) -> anyhow::Result<Vec<StoredDocument>> {
     let select =
         Sql::read("SELECT * FROM knowledge_documents WHERE state = 'live' ORDER BY source");
-    select.rows(store.on()).await?.iter().map(filed).collect()
+    select.rows(store.on()).await?.iter().map(stored_document_from).collect()
 }
 
 pub async fn documents_added_by(
@@ -59,7 +59,7 @@ pub async fn documents_added_by(
         "SELECT * FROM knowledge_documents
                       WHERE state = 'live' AND owner AMONG_IDS ORDER BY source",
     );
-    select.json(&accounts)?.rows(store.on()).await?.iter().map(filed).collect()
+    select.json(&accounts)?.rows(store.on()).await?.iter().map(stored_document_from).collect()
 }
 
 pub async fn has_documents(store: &Store, readable: &ReadableCollections) -> anyhow::Result<bool> {
@@ -85,7 +85,7 @@ pub async fn document_version(
     row.map(|row| Ok((row.int("size")?.try_into()?, row.text("digest")?.into()))).transpose()
 }
 
-/// One that may not be read is not told apart from one that does not exist.
+/// Returns a document's text. None both if it does not exist and if it may not be read.
 pub async fn document_text(
     store: &Store,
     readable: &ReadableCollections,
@@ -99,20 +99,20 @@ pub async fn document_text(
     row.map(|row| Ok(row.text("text")?.into())).transpose()
 }
 
-/// With their BM25 scores, best first.
+/// Returns matching chunks with their BM25 scores, best first.
 pub async fn chunks_by_keyword(
     store: &Store,
     readable: &ReadableCollections,
     query: SearchQuery,
-    most: usize,
+    limit: usize,
 ) -> anyhow::Result<Vec<(ChunkId, f64)>> {
     let hits =
-        index::search_in(store, Corpus::Knowledge, |sql| sql.collections(readable), query, most);
+        index::search_in(store, Corpus::Knowledge, |sql| sql.collections(readable), query, limit);
     let hits = hits.await?.into_iter();
     hits.map(|hit| Ok((ChunkId(hit.reference.parse()?), hit.score))).collect()
 }
 
-/// In the order given, without those whose document is unfinished or gone.
+/// Loads the chunks in the order given, without those whose document is unfinished or gone.
 pub async fn passages(
     store: &Store,
     readable: &ReadableCollections,
@@ -139,7 +139,7 @@ pub async fn passages(
             text: row.text("text")?.into(),
         };
         let document = DocumentId(row.int("document")?);
-        Ok(Passage { id, document, filing: filing(row)?, chunk, score })
+        Ok(Passage { id, document, filing: document_info_from(row)?, chunk, score })
     };
     found.map(passage).collect()
 }

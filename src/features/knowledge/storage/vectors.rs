@@ -1,5 +1,5 @@
-//! Vectors, through sqlite-vec or pgvector. A search has the database compare the few hundred whose
-//! [signs](super::signs) are nearest.
+//! Stores and searches vectors, through sqlite-vec or pgvector. A search has the database compare
+//! only the few hundred that are nearest in the [`BinaryIndex`].
 
 use std::collections::HashSet;
 
@@ -14,13 +14,14 @@ use crate::{
 };
 
 const MAX_EXACT_COMPARISONS: usize = 500;
-/// How long others leave a batch to the process that took it.
+/// How long a process's claim on a batch lasts.
 const CLAIM_MS: i64 = 30_000;
 
 /// The vectors of one model. Those of two spaces are never compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SpaceId(pub(super) i64);
 
+/// The result of trying to claim chunks that have no vector yet.
 pub enum Unembedded {
     None,
     /// Another process is at work on them.
@@ -31,11 +32,11 @@ pub enum Unembedded {
     Batch(ChunkId, Vec<(ChunkId, String)>),
 }
 
-/// Says what the operator has to do, if the database cannot compare vectors.
+/// Enables pgvector on Postgres. The error says what the operator has to do.
 pub async fn enable_vectors(store: &Store) -> anyhow::Result<()> {
     let Dialect::Postgres = store.dialect() else { return Ok(()) };
     let enabling = async {
-        let mut tx = writes::take_knowledge_turn(store).await?;
+        let mut tx = writes::begin_locked(store).await?;
         Sql::write("CREATE EXTENSION IF NOT EXISTS vector").run(tx.on()).await?;
         tx.commit().await
     };
@@ -75,7 +76,7 @@ pub async fn open_space(store: &Store, model: &str, probe: &Vector) -> anyhow::R
     Ok(space_of(store, model, probe).await?.context("the model's vectors were not stored")?.0)
 }
 
-/// How many chunks have no vector there.
+/// Counts the chunks that have no vector in the space.
 pub async fn count_unembedded(store: &Store, space: Option<SpaceId>) -> anyhow::Result<u64> {
     let count = Sql::read(
         "SELECT COUNT(*) AS count FROM knowledge_chunks
@@ -88,7 +89,7 @@ pub async fn count_unembedded(store: &Store, space: Option<SpaceId>) -> anyhow::
 pub async fn claim_unembedded(
     store: &Store,
     space: SpaceId,
-    most: usize,
+    limit: usize,
 ) -> anyhow::Result<Unembedded> {
     let select = Sql::read("SELECT embedded_to, is_ready FROM knowledge_spaces WHERE id = $1");
     let Some(state) = select.int(space.0).row(store.on()).await? else {
@@ -98,7 +99,7 @@ pub async fn claim_unembedded(
     let select = Sql::read(
         "SELECT id, heading, text FROM knowledge_chunks WHERE id > $1 ORDER BY id LIMIT $2",
     );
-    let rows = select.int(after).int(i64::try_from(most)?).rows(store.on()).await?;
+    let rows = select.int(after).int(i64::try_from(limit)?).rows(store.on()).await?;
     if rows.is_empty() {
         if state.int("is_ready")? == 0 {
             let ready = Sql::write("UPDATE knowledge_spaces SET is_ready = 1 WHERE id = $1");
@@ -114,19 +115,23 @@ pub async fn claim_unembedded(
         return Ok(Unembedded::Taken);
     }
     let texts = rows.iter().map(|row| {
-        Ok((ChunkId(row.int("id")?), Chunk::meaning(row.text("heading")?, row.text("text")?)))
+        Ok((
+            ChunkId(row.int("id")?),
+            Chunk::embedding_text(row.text("heading")?, row.text("text")?),
+        ))
     });
     Ok(Unembedded::Batch(ChunkId(after), texts.collect::<anyhow::Result<_>>()?))
 }
 
-/// Ends the claim on the chunks that follow `after`. Those that are not given are left for another try.
-pub async fn keep_vectors(
+/// Stores the vectors and ends the claim on the chunks that follow `after`. Chunks that are not
+/// given are left for a retry.
+pub async fn store_vectors(
     store: &Store,
     space: SpaceId,
     after: ChunkId,
     vectors: &[(ChunkId, Option<Vector>)],
 ) -> anyhow::Result<()> {
-    let mut tx = writes::take_knowledge_turn(store).await?;
+    let mut tx = writes::begin_locked(store).await?;
     let advance = Sql::write(
         "UPDATE knowledge_spaces SET embedded_to = $3, busy_until = 0
                        WHERE id = $1 AND embedded_to = $2",
@@ -157,13 +162,13 @@ pub async fn keep_vectors(
     tx.commit().await
 }
 
-/// With their cosine similarity, nearest first.
+/// Returns the nearest chunks with their cosine similarity, nearest first.
 pub async fn chunks_by_vector(
     store: &Store,
     binary_index: &tokio::sync::Mutex<BinaryIndex>,
     readable: &ReadableCollections,
     (space, vector): (SpaceId, &Vector),
-    most: usize,
+    limit: usize,
 ) -> anyhow::Result<Vec<(ChunkId, f64)>> {
     let select = match store.dialect() {
         Dialect::Sqlite => {
@@ -181,7 +186,7 @@ pub async fn chunks_by_vector(
     signs.catch_up(store, space).await?;
     loop {
         let near =
-            signs.nearest(readable, &vector.binary_quantized(), MAX_EXACT_COMPARISONS.max(most));
+            signs.nearest(readable, &vector.binary_quantized(), MAX_EXACT_COMPARISONS.max(limit));
         let (mut gone, mut similar) = (HashSet::from_iter(near.iter().copied()), Vec::new());
         for row in Sql::read(select)
             .json(&near)?
@@ -199,14 +204,14 @@ pub async fn chunks_by_vector(
         signs.forget(&gone);
         if gone.len() * 10 <= near.len() {
             similar.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
-            similar.truncate(most);
+            similar.truncate(limit);
             return Ok(similar);
         }
     }
 }
 
 /// Deletes the vectors of other models, once no process has used them for a day.
-pub async fn keep_only_space(store: &Store, space: SpaceId) -> anyhow::Result<()> {
+pub async fn delete_unused_spaces(store: &Store, space: SpaceId) -> anyhow::Result<()> {
     let touch = Sql::write("UPDATE knowledge_spaces SET used_at = NOW_MS WHERE id = $1");
     touch.int(space.0).run(store.on()).await?;
     let delete = Sql::write("DELETE FROM knowledge_spaces WHERE used_at < NOW_MS - 86400000");

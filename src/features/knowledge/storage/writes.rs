@@ -12,16 +12,16 @@ use crate::{
 
 const BATCH_CHUNKS: usize = 256;
 
-/// How many are best added together. Postgres holds no turn up meanwhile, and leaves a dead copy
-/// of a list of postings behind each time it is appended to, which spreads searches over more pages.
-pub fn chunks_at_once(store: &Store) -> usize {
+/// How many chunks are best added together. Postgres takes more: it blocks no turn meanwhile, and
+/// each append to a postings list leaves a dead copy, which spreads searches over more pages.
+pub fn batch_size(store: &Store) -> usize {
     match store.dialect() {
         Dialect::Sqlite => BATCH_CHUNKS,
         Dialect::Postgres => SLOTS,
     }
 }
 
-/// Each takes the place of the document that has its source. Then [sweep](sweep_knowledge).
+/// Adds documents, each replacing the one with its source. Call [`sweep_knowledge`] afterwards.
 pub async fn add_documents(store: &Store, documents: &[NewDocument]) -> anyhow::Result<()> {
     let (mut tx, mut ids) = (store.begin().await?, Vec::new());
     for document in documents {
@@ -33,11 +33,11 @@ pub async fn add_documents(store: &Store, documents: &[NewDocument]) -> anyhow::
         .iter()
         .zip(documents)
         .flat_map(|(id, document)| document.chunks.iter().map(move |chunk| (*id, document, chunk)));
-    for batch in Vec::from_iter(chunks).chunks(chunks_at_once(store)) {
+    for batch in Vec::from_iter(chunks).chunks(batch_size(store)) {
         add_chunks(store, batch).await?;
     }
 
-    let mut tx = take_knowledge_turn(store).await?;
+    let mut tx = begin_locked(store).await?;
     for (id, document) in ids.iter().zip(documents) {
         retire_document(&mut tx, &document.filing.source).await?;
         let publish = Sql::write(
@@ -50,9 +50,9 @@ pub async fn add_documents(store: &Store, documents: &[NewDocument]) -> anyhow::
     tx.commit().await
 }
 
-/// No search finds them afterwards. Then [sweep](sweep_knowledge).
+/// Hides documents from every search. Call [`sweep_knowledge`] afterwards.
 pub async fn remove_documents(store: &Store, sources: &[&str]) -> anyhow::Result<()> {
-    let mut tx = take_knowledge_turn(store).await?;
+    let mut tx = begin_locked(store).await?;
     for source in sources {
         retire_document(&mut tx, source).await?;
     }
@@ -69,14 +69,14 @@ pub async fn sweep_knowledge(store: &Store) -> anyhow::Result<()> {
             return Ok(());
         }
         let ids = rows.iter().map(|row| row.int("id")).collect::<Result<Vec<_>, _>>()?;
-        let mut tx = take_knowledge_turn(store).await?;
+        let mut tx = begin_locked(store).await?;
         delete_part_of(&mut tx, &ids).await?;
         tx.commit().await?;
     }
 }
 
-/// Writers take turns, so chunks become visible in the order of their ids.
-pub async fn take_knowledge_turn(store: &Store) -> anyhow::Result<Tx<'_>> {
+/// Begins a transaction that holds the writers' lock, so chunks become visible in order of id.
+pub async fn begin_locked(store: &Store) -> anyhow::Result<Tx<'_>> {
     let mut tx = store.begin().await?;
     Sql::read("SELECT name FROM locks WHERE name = 'knowledge' FOR UPDATE").rows(tx.on()).await?;
     Ok(tx)
@@ -91,7 +91,7 @@ async fn add_chunks(
         move || Vec::from_iter(texts.iter().map(|it| IndexedText::new(String::new(), it)));
     let analysed = tokio::task::spawn_blocking(analyse).await?;
 
-    let mut tx = take_knowledge_turn(store).await?;
+    let mut tx = begin_locked(store).await?;
     let mut by_collection = BTreeMap::<&str, Vec<IndexedText>>::new();
     for ((id, of, chunk), terms) in batch.iter().zip(analysed) {
         let insert = Sql::write(
@@ -144,7 +144,7 @@ async fn retire_document(tx: &mut Tx<'_>, source: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A batch of their chunks, and with the last of those the documents themselves.
+/// Deletes a batch of the documents' chunks, and with the last batch the documents themselves.
 async fn delete_part_of(tx: &mut Tx<'_>, ids: &[i64]) -> anyhow::Result<()> {
     let retire = Sql::write(
         "UPDATE knowledge_documents SET state = 'gone'
