@@ -1,4 +1,4 @@
-//! The card that tells of a change that the agent made to memory.
+//! The card that announces a change that the agent made to memory.
 
 use rust_i18n::t;
 use teamhand_protocol::{Card, Content, Destination, Person, Place, Platform, Row, Span};
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::store::Outgoing;
 
-/// Shows a write that the person may not have wanted, or one to a room's notes, with an Undo button.
+/// Makes a card with an Undo button, for a write that may be unwanted or is to a room's notes.
 pub fn announcement(change: &MemoryChange, by: &Person, code: &str, place: &Place) -> Outgoing {
     let mut card = announcement_card(change, by);
     // A terminal would take a card with a button for a question, and wait for the answer.
@@ -19,10 +19,10 @@ pub fn announcement(change: &MemoryChange, by: &Person, code: &str, place: &Plac
         }
         (undo, _) => card.buttons.push(undo),
     }
-    in_its_slot(card, code, place)
+    in_memory_slot(card, code, place)
 }
 
-pub(super) fn in_its_slot(card: Card, code: &str, place: &Place) -> Outgoing {
+pub(super) fn in_memory_slot(card: Card, code: &str, place: &Place) -> Outgoing {
     Outgoing::new(Destination::Place(place.clone()), Content::Card(card))
         .in_slot(format!("memory/{code}"))
 }
@@ -49,7 +49,7 @@ pub(super) fn announcement_card(change: &MemoryChange, by: &Person) -> Card {
 }
 
 /// Tells a room what somebody did to its notes.
-pub(super) fn room_card(by: &Person, deed: &str, mut rows: Vec<Row>) -> Card {
-    rows.insert(0, Row::Text(vec![Span::Person(by.clone()), Span::Text(deed.into())]));
+pub(super) fn room_card(by: &Person, action: &str, mut rows: Vec<Row>) -> Card {
+    rows.insert(0, Row::Text(vec![Span::Person(by.clone()), Span::Text(action.into())]));
     Card { title: t!("memory.room_title").into(), rows, buttons: Vec::new() }
 }

@@ -13,7 +13,7 @@ use crate::{
 pub struct MemoryChange {
     pub entries: Vec<(Option<MemoryEntry>, Option<MemoryEntry>)>,
     pub settings: Vec<PreferenceChange>,
-    /// Nothing that was said until now may bring the removed entries back.
+    /// This change forgets: no earlier message may bring the removed entries back.
     pub forgets: bool,
 }
 
@@ -32,7 +32,7 @@ impl MemoryChange {
     }
 
     pub fn remove(&mut self, entry: &MemoryEntry) {
-        if !self.takes_out(entry) {
+        if !self.removes_entry(entry) {
             self.entries.push((Some(entry.clone()), None));
         }
     }
@@ -51,7 +51,7 @@ impl MemoryChange {
         self.entries.iter().filter(|(before, _)| before.is_none()).flat_map(|(_, after)| after)
     }
 
-    pub fn takes_out(&self, entry: &MemoryEntry) -> bool {
+    pub fn removes_entry(&self, entry: &MemoryEntry) -> bool {
         self.entries.iter().flat_map(|(before, _)| before).any(|it| it.id == entry.id)
     }
 
@@ -64,7 +64,7 @@ impl MemoryChange {
 
     /// How many characters the store would hold afterwards.
     pub fn size_of(&self, memory: &Memory, target: MemoryTarget) -> usize {
-        let kept = memory.in_store(target).filter(|entry| !self.takes_out(entry));
+        let kept = memory.in_store(target).filter(|entry| !self.removes_entry(entry));
         let added =
             self.added().filter(|entry| entry.is_active() && entry.target() == Some(target));
         kept.chain(added).map(MemoryEntry::size).sum()
@@ -75,26 +75,27 @@ impl MemoryChange {
         let mut oldest: Vec<_> = memory.in_store(target).collect();
         oldest.sort_by_key(|entry| matches!(entry.kind, EntryKind::Rule(_)));
         for entry in oldest {
-            if self.size_of(memory, target) > capacity && !self.takes_out(entry) {
+            if self.size_of(memory, target) > capacity && !self.removes_entry(entry) {
                 self.archive(entry);
             }
         }
     }
 
-    /// Removes the entry, and of `all` those that could bring it back: the summary of the talk that
-    /// it came from, other summaries that repeat it, and a rule's corrections.
+    /// Removes the entry, and those of `all` that could bring it back: the summary of the messages
+    /// that it came from, other summaries that repeat it, and a rule's corrections.
     pub fn forget(&mut self, entry: &MemoryEntry, all: &[MemoryEntry]) {
         self.forgets = true;
         self.remove(entry);
-        let summary = all.iter().find(|it| it.sums_up(entry));
+        let summary = all.iter().find(|it| it.summarises(entry));
         let wording = Wording::new(&entry.text, &entry.by.name);
         let is_bound_to_it = |other: &&MemoryEntry| match (&entry.kind, &other.kind) {
             (EntryKind::Rule(subject), EntryKind::Correction(of)) => subject == of,
             (EntryKind::Fact(_), EntryKind::Summary) => {
-                other.says(&entry.text) || wording.is_repeated_in(&Terms::of([other.text.as_str()]))
+                other.contains_words(&entry.text)
+                    || wording.is_repeated_in(&Terms::of([other.text.as_str()]))
             }
             (_, EntryKind::Summary | EntryKind::Rule(_) | EntryKind::Correction(_)) => {
-                other.says(&entry.text)
+                other.contains_words(&entry.text)
             }
             (_, EntryKind::Fact(_)) => {
                 other.text == entry.text && other.is_of_room() == entry.is_of_room()
@@ -113,10 +114,10 @@ impl MemoryChange {
         if others.is_empty() { summaries } else { others }
     }
 
-    /// When the talk that an entry was extracted from began, if that is known.
-    pub fn start_of_talk(&self, entry: &MemoryEntry) -> Option<Timestamp> {
+    /// When the messages that an entry was extracted from began, if that is known.
+    pub fn source_start(&self, entry: &MemoryEntry) -> Option<Timestamp> {
         let mut removed = self.entries.iter().flat_map(|(before, _)| before);
-        entry.covers_since.or_else(|| removed.find(|it| it.sums_up(entry))?.covers_since)
+        entry.covers_since.or_else(|| removed.find(|it| it.summarises(entry))?.covers_since)
     }
 
     pub fn inverse(&self) -> Self {

@@ -7,7 +7,7 @@ use teamhand_protocol::{Content, Destination, Person, Place, RoomKind, Row};
 
 use super::{
     MemoryEntry,
-    announcement::{announcement_card, in_its_slot, room_card},
+    announcement::{announcement_card, in_memory_slot, room_card},
     change::{MemoryChange, PreferenceChange},
     listing::{ListItem, items, list},
     storage,
@@ -20,7 +20,7 @@ use crate::{
 };
 
 const PAGE_SIZE: usize = 32;
-/// Words that match more than this are more likely a slip than a wish.
+/// Words that match more entries than this are probably a mistake, so the person is asked.
 const MAX_FORGOTTEN_AT_ONCE: usize = 5;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -28,9 +28,9 @@ pub enum MemoryCommand {
     List {
         page: usize,
     },
-    /// By an entry's code, a setting's name, or words.
+    /// Forgets by an entry's code, a setting's name, or words.
     Forget(String),
-    /// A button has a code, and never words.
+    /// Forgets by code or setting name only. Buttons use it, and never match words.
     ForgetExactly(String),
     Share {
         code: String,
@@ -62,7 +62,7 @@ impl MemoryCommand {
     }
 }
 
-/// Where one person's request is dealt with. Its audience sees all of their rooms.
+/// Runs one person's memory command. Its audience sees all of their rooms.
 pub struct MemoryCommandRunner<'d, 's> {
     pub tx: &'d mut Tx<'s>,
     pub audience: &'d Audience,
@@ -72,8 +72,8 @@ pub struct MemoryCommandRunner<'d, 's> {
 }
 
 impl MemoryCommandRunner<'_, '_> {
-    /// Gives a word for the person alone, if there is one.
-    pub async fn serve(&mut self, request: MemoryCommand) -> anyhow::Result<Option<String>> {
+    /// Runs the command. Returns a private reply, if there is one.
+    pub async fn execute(&mut self, request: MemoryCommand) -> anyhow::Result<Option<String>> {
         match request {
             MemoryCommand::List { page } => self.show_all(page).await,
             MemoryCommand::Forget(words) => self.forget(&words, true).await,
@@ -116,8 +116,9 @@ impl MemoryCommandRunner<'_, '_> {
         let all = storage::memories_in(self.tx, self.audience).await?;
         let settings = unset(&storage::preferences(self.tx, self.audience).await?, words);
         let by_words = is_typed && settings.is_empty() && !words.is_empty();
-        let is_meant =
-            |entry: &&MemoryEntry| entry.id.as_str() == words || by_words && entry.says(words);
+        let is_meant = |entry: &&MemoryEntry| {
+            entry.id.as_str() == words || by_words && entry.contains_words(words)
+        };
         let meant: Vec<_> = all.iter().filter(is_meant).collect();
         let matches_nothing = meant.is_empty() && settings.is_empty();
         if matches_nothing && !is_typed {
@@ -167,8 +168,8 @@ impl MemoryCommandRunner<'_, '_> {
         else {
             return Ok(t!("memory.gone").into());
         };
-        let word = if everywhere { t!("memory.shared") } else { t!("memory.unshared") };
-        let word = format!("{word}\n\n{}", code_block(&entry.text));
+        let reply = if everywhere { t!("memory.shared") } else { t!("memory.unshared") };
+        let reply = format!("{reply}\n\n{}", code_block(&entry.text));
         let entries = vec![(Some(entry.clone()), Some(MemoryEntry { everywhere, ..entry }))];
         storage::remember(
             self.tx,
@@ -176,7 +177,7 @@ impl MemoryCommandRunner<'_, '_> {
             &MemoryChange { entries, ..MemoryChange::default() },
         )
         .await?;
-        Ok(word)
+        Ok(reply)
     }
 
     async fn undo(&mut self, code: &str) -> anyhow::Result<Option<String>> {
@@ -187,12 +188,12 @@ impl MemoryCommandRunner<'_, '_> {
         storage::remember(self.tx, self.audience.person(), &change.inverse()).await?;
         let mut card = announcement_card(&change, self.by);
         card.rows.push(Row::text(t!("memory.undone")));
-        outbox::post(self.tx, &self.by.id, &place, &in_its_slot(card, code, &place)).await?;
+        outbox::post(self.tx, &self.by.id, &place, &in_memory_slot(card, code, &place)).await?;
         Ok(None)
     }
 }
 
-/// Takes back each setting whose name or value is the words.
+/// Returns changes that clear each setting whose name or value is the words.
 fn unset(settings: &Preferences, words: &str) -> Vec<PreferenceChange> {
     let as_name = words.to_lowercase().replace(' ', "_");
     let is_meant = |(name, value): &(Preference, &str)| {
@@ -217,6 +218,6 @@ impl Action for MemoryCommand {
             place,
             shows_full_lists: capabilities.shows_full_lists,
         };
-        runner.serve(*self).await.map(Into::into)
+        runner.execute(*self).await.map(Into::into)
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps a conversation in step with memory: what is pinned, what is news, and what is recalled.
+//! Puts memory into a conversation: pinned entries, entries learned since, and recalled ones.
 
 use std::{borrow::Cow, collections::HashSet};
 
@@ -25,8 +25,8 @@ use crate::{
 
 const MAX_RECALLED: usize = 4;
 
-/// How much of what is telling in a message an entry has to match: this share, or in a long message
-/// as much as this many of its terms.
+/// A recalled entry must match this share of a message's significant terms or, in a long message,
+/// the weight of `MIN_TERMS` of them.
 const MIN_COVERAGE: f64 = 0.15;
 
 const MIN_TERMS: f64 = 1.1;
@@ -75,8 +75,9 @@ impl SessionMemory {
         let hits =
             index::search(store, Corpus::Memory, audience, words, shown.len() + 4 * MAX_RECALLED)
                 .await?;
-        let least = MIN_COVERAGE.min(MIN_TERMS / SearchQuery::new(words).terms().len() as f64);
-        let hits = hits.into_iter().filter(|hit| hit.coverage >= least);
+        let min_coverage =
+            MIN_COVERAGE.min(MIN_TERMS / SearchQuery::new(words).terms().len() as f64);
+        let hits = hits.into_iter().filter(|hit| hit.coverage >= min_coverage);
         let hits: Vec<_> = hits
             .map(|hit| (EntryId::new(hit.reference), hit.score))
             .filter(|(id, _)| !shown.contains(id))
@@ -97,7 +98,7 @@ impl SessionMemory {
         Ok(recalled)
     }
 
-    /// Gets the words of the entries that a request names.
+    /// Loads the entries whose ids a request names.
     async fn resolve(
         &mut self,
         store: &Store,
@@ -138,11 +139,11 @@ impl SessionState for SessionMemory {
     ) -> anyhow::Result<()> {
         let ActiveSession { journal, audience, .. } = session;
         if let TaskOrigin::Parent(_, inherited) = task.origin {
-            context.background.extend(news_of_preferences(journal, &inherited.preferences));
+            context.background.extend(preferences_note(journal, &inherited.preferences));
             return Ok(());
         }
         self.refresh(journal.store(), audience).await?;
-        context.background.extend(news_of_preferences(journal, &self.memory.preferences));
+        context.background.extend(preferences_note(journal, &self.memory.preferences));
         if self.is_subagent {
             return Ok(());
         }
@@ -177,7 +178,8 @@ impl SessionState for SessionMemory {
         journal.record(Event::Told { text: format!("{corrections}\n{}", fence::note(&note)) });
     }
 
-    /// An epoch lasts for as long as the same entries are pinned and none that it names is gone.
+    /// Pins and resolves entries, and returns a digest for the prompt's epoch. An epoch lasts for
+    /// as long as the same entries are pinned and none that it names is gone.
     async fn before_request(
         &mut self,
         session: &mut ActiveSession<'_>,
@@ -237,7 +239,7 @@ impl Mount for SessionMemory {
 }
 
 /// Tells the model of the person's settings. None if it knows them already.
-fn news_of_preferences(journal: &mut Journal<'_>, preferences: &Preferences) -> Option<String> {
+fn preferences_note(journal: &mut Journal<'_>, preferences: &Preferences) -> Option<String> {
     let news = (*preferences != journal.state().preferences)
         .then(|| fence::note(&preferences.sentence()))?;
     journal.record(Event::Preferred { preferences: preferences.clone() });

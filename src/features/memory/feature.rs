@@ -21,7 +21,7 @@ use crate::{
     store::{Cutoffs, Store, Tx, retention},
 };
 
-/// It has the `[memory]` section.
+/// The memory feature. Holds the `[memory]` section of the configuration.
 pub struct MemoryFeature(pub MemoryConfig);
 
 #[async_trait]

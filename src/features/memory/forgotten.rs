@@ -14,7 +14,7 @@ use crate::{
     store::{Terms, Wording},
 };
 
-/// An open conversation still holds the words, so the agent can repeat them for a while.
+/// How long the agent may repeat a forgotten entry, since an open conversation still holds it.
 const MAY_BE_REPEATED_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,49 +46,51 @@ pub struct SourceMessages {
 }
 
 impl SourceMessages {
-    fn include(&self, remark: &HistoryMessage) -> bool {
-        !remark.is_answer && remark.is_in(self.session) && self.time.contains(&remark.at)
+    fn include(&self, message: &HistoryMessage) -> bool {
+        !message.is_answer && message.is_in(self.session) && self.time.contains(&message.at)
     }
 }
 
-/// The remarks of one run, with their terms.
+/// The messages of one run, with their terms.
 pub struct PastExchange<'e> {
-    remarks: &'e [HistoryMessage],
-    said: Terms,
-    all: Terms,
+    messages: &'e [HistoryMessage],
+    person_terms: Terms,
+    all_terms: Terms,
 }
 
 impl<'e> PastExchange<'e> {
-    pub fn new(remarks: &'e [HistoryMessage]) -> Self {
-        let said = remarks.iter().filter(|it| !it.is_answer).map(|it| it.text.as_str());
-        let all = remarks.iter().map(|it| it.text.as_str());
-        Self { remarks, said: Terms::of(said), all: Terms::of(all) }
+    pub fn new(messages: &'e [HistoryMessage]) -> Self {
+        let from_person = messages.iter().filter(|it| !it.is_answer).map(|it| it.text.as_str());
+        let all = messages.iter().map(|it| it.text.as_str());
+        Self { messages, person_terms: Terms::of(from_person), all_terms: Terms::of(all) }
     }
 }
 
 impl Forgotten {
     /// Whether the entry came from the exchange, or the exchange repeats it.
     pub fn hides(&self, exchange: &PastExchange) -> bool {
-        let Some(first) = exchange.remarks.first() else { return false };
+        let Some(first) = exchange.messages.first() else { return false };
         let is_source = match &self.source {
             EntrySource::Runs(runs) => runs.contains(&first.run),
-            EntrySource::AllOf(messages) => exchange.remarks.iter().any(|it| messages.include(it)),
+            EntrySource::AllOf(source_messages) => {
+                exchange.messages.iter().any(|it| source_messages.include(it))
+            }
             EntrySource::SomeOf(_) => {
-                self.may_come_from(exchange.remarks).is_some()
-                    && self.wording.is_touched_on_in(&exchange.said)
+                self.may_come_from(exchange.messages).is_some()
+                    && self.wording.is_touched_on_in(&exchange.person_terms)
             }
         };
         // What the person says again afterwards is theirs to find.
         let is_in_time = first.at <= self.at
             || first.at.duration_since(self.at) < MAY_BE_REPEATED_FOR
-                && !self.wording.is_repeated_in(&exchange.said);
+                && !self.wording.is_repeated_in(&exchange.person_terms);
         let is_in_reach = self.room.as_ref().is_none_or(|room| *room == first.room);
-        is_source || is_in_time && is_in_reach && self.wording.is_repeated_in(&exchange.all)
+        is_source || is_in_time && is_in_reach && self.wording.is_repeated_in(&exchange.all_terms)
     }
 
-    /// The messages that the entry was extracted from some of, if one of the remarks is among them.
-    pub fn may_come_from(&self, remarks: &[HistoryMessage]) -> Option<&SourceMessages> {
-        let EntrySource::SomeOf(messages) = &self.source else { return None };
-        remarks.iter().any(|remark| messages.include(remark)).then_some(messages)
+    /// Returns the entry's candidate source messages, if one of `source_messages` is among them.
+    pub fn may_come_from(&self, messages: &[HistoryMessage]) -> Option<&SourceMessages> {
+        let EntrySource::SomeOf(source_messages) = &self.source else { return None };
+        messages.iter().any(|message| source_messages.include(message)).then_some(source_messages)
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn button(verb: &str, code: &str) -> Button {
     }
 }
 
-/// Settings, then what is in the prompt, then the rest, each newest first.
+/// Lists the settings, then the entries in the prompt, then the rest, each newest first.
 pub async fn items(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<Vec<ListItem>> {
     let mut entries = storage::memories_in(tx, audience).await?;
     entries.reverse();
@@ -52,7 +52,7 @@ impl ListItem {
         Self { text, source, buttons: vec![button("forget", name.as_str())] }
     }
 
-    /// `accounts` are the reader's, whose own entries get buttons.
+    /// Makes an entry's item. `accounts` are the reader's, whose own entries get buttons.
     pub fn entry(entry: &MemoryEntry, accounts: &[PersonId]) -> Self {
         let kind = match (&entry.kind, entry.archived) {
             (_, true) => t!("memory.kind.archive"),
@@ -86,7 +86,7 @@ impl MemoryEntry {
     }
 }
 
-/// Cards of a few rows each. Where the platform cuts a list's rows short, the words go first as text.
+/// Renders items as short cards. Where the platform truncates rows, the full text goes first.
 pub(super) fn list(items: &[ListItem], shows_full_lists: bool) -> Vec<Content> {
     let mut contents = Vec::new();
     for items in items.chunks(MAX_CARD_ROWS) {

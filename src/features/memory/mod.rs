@@ -60,7 +60,7 @@ impl MemoryConfig {
         characters.get() as usize
     }
 
-    pub fn longest_entry(&self, target: MemoryTarget) -> usize {
+    pub fn max_entry_chars(&self, target: MemoryTarget) -> usize {
         self.capacity(target).min(1_000)
     }
 }
@@ -86,7 +86,7 @@ pub enum EntryKind {
     Summary,
 }
 
-/// Its text never changes: other words are another entry.
+/// One thing that is remembered. Its text never changes: other words are another entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MemoryEntry {
     pub id: EntryId,
@@ -98,8 +98,8 @@ pub struct MemoryEntry {
     pub in_private: bool,
     pub session: SessionId,
     pub at: Timestamp,
-    /// For an extracted entry, when the talk that it came from began. Those of release 0.1.0 have
-    /// it only if they are summaries.
+    /// For an extracted entry, when the messages that it came from began. Those of release 0.1.0
+    /// have it only if they are summaries.
     pub covers_since: Option<Timestamp>,
     /// Its owner has chosen to use it in every room.
     pub everywhere: bool,
@@ -141,8 +141,8 @@ impl MemoryEntry {
         self.kind == EntryKind::Fact(MemoryTarget::Room)
     }
 
-    /// Whether this is the summary of the talk that the other entry came from.
-    fn sums_up(&self, other: &Self) -> bool {
+    /// Whether this is the summary of the messages that the other entry came from.
+    fn summarises(&self, other: &Self) -> bool {
         let covered = self.covers_since.is_some_and(|since| (since..=self.at).contains(&other.at));
         let kinds = self.kind == EntryKind::Summary && other.kind != EntryKind::Summary;
         kinds && covered && self.session == other.session
@@ -152,7 +152,7 @@ impl MemoryEntry {
         self.text.chars().count()
     }
 
-    pub fn says(&self, words: &str) -> bool {
+    pub fn contains_words(&self, words: &str) -> bool {
         self.text.to_lowercase().contains(&words.trim().to_lowercase())
     }
 }

@@ -26,7 +26,7 @@ pub enum EntryMarker {
 }
 
 impl EntryMarker {
-    /// What stands for the entries in the journal.
+    /// Returns the marker that stands for the entries in the journal. None if there are none.
     pub fn of(self, ids: &[EntryId]) -> Option<String> {
         let ids: Vec<_> = ids.iter().map(EntryId::as_str).collect();
         let why = match self {
@@ -51,13 +51,14 @@ pub fn mentioned(messages: &[Message]) -> impl Iterator<Item = EntryId> {
     markers.flat_map(|marker| marker[2].split_whitespace().map(EntryId::new).collect::<Vec<_>>())
 }
 
-/// The entries that a conversation names. None for one that the audience cannot read, or no longer.
+/// The entries that a conversation names. None for one that is gone, or that the audience cannot
+/// read.
 #[derive(Default)]
 pub struct ResolvedEntries(pub HashMap<EntryId, Option<MemoryEntry>>);
 
 impl ResolvedEntries {
-    /// Puts the `pinned` entries after the introduction, and words for every marker. `filled` is the
-    /// conversation's `messages`, or a copy of them.
+    /// Puts the `pinned` entries after the introduction, and words for every marker. `filled` is
+    /// the conversation's `messages`, or a copy of them.
     pub fn fill_in(
         &self,
         messages: &[Message],

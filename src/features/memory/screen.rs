@@ -1,4 +1,5 @@
-//! What is never written to memory, from where it would reach every later prompt.
+//! Screens text before it is written to memory, from where it would reach every later prompt. It
+//! refuses credentials, invisible characters and prompt injection.
 
 use std::sync::LazyLock;
 
@@ -38,7 +39,7 @@ static INSTRUCTION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// The text on one line, or words for the model on why it cannot be kept.
+/// Returns the text on one line, or a message for the model on why it cannot be kept.
 pub fn screen(text: &str) -> Result<String, &'static str> {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     if line.is_empty() {

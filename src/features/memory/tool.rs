@@ -109,7 +109,7 @@ impl Remember {
                 let all =
                     storage::memories(&tree.store, &tree.audience).await.map_err(store_failed)?;
                 let is_in_store =
-                    memory.in_store(target).any(|entry| entry.says(&arguments.old_text));
+                    memory.in_store(target).any(|entry| entry.contains_words(&arguments.old_text));
                 let among = all
                     .iter()
                     .filter(|it| it.target() == Some(target) && it.is_active() == is_in_store);
@@ -117,18 +117,19 @@ impl Remember {
             }
         }
         if arguments.action != Operation::Remove {
-            let (text, longest) = (
+            let (text, max_chars) = (
                 screen(&arguments.content).map_err(|why| format!("{why}."))?,
-                self.0.longest_entry(target),
+                self.0.max_entry_chars(target),
             );
             let by = conversation.with.as_ref().ok_or("the conversation has not begun.")?;
             let entry = MemoryEntry::new(EntryKind::Fact(target), text, by, session);
-            if entry.size() > longest {
+            if entry.size() > max_chars {
                 return Err(format!(
-                    "an entry has at most {longest} characters. Say it more briefly."
+                    "an entry has at most {max_chars} characters. Say it more briefly."
                 ));
             }
-            if memory.in_store(target).any(|it| it.text == entry.text && !change.takes_out(it)) {
+            if memory.in_store(target).any(|it| it.text == entry.text && !change.removes_entry(it))
+            {
                 if change.entries.is_empty() {
                     return Ok(ToolOutput::text("It is there already."));
                 }
@@ -140,41 +141,43 @@ impl Remember {
         let (size, capacity) = (change.size_of(memory, target), self.0.capacity(target));
         if size > capacity && size > MemoryChange::default().size_of(memory, target) {
             if !is_consolidating {
-                return Ok(full(size - capacity));
+                return Ok(memory_full(size - capacity));
             }
             change.make_room(memory, target, capacity);
         }
-        let mut fate =
+        let mut details =
             if is_consolidating { " What was taken out is in the archive." } else { "" }.to_owned();
         let is_for_others =
             |it: &MemoryEntry| it.everywhere || !it.in_private && it.room != session.place.room();
-        if memory.in_store(target).any(|it| is_for_others(it) && change.takes_out(it)) {
-            fate += " Other rooms had the old entry and no longer do. Tell the person; `!memory` can share a new one.";
+        if memory.in_store(target).any(|it| is_for_others(it) && change.removes_entry(it)) {
+            details += " Other rooms had the old entry and no longer do. Tell the person; `!memory` can share a new one.";
         }
         let text = format!(
-            "Done. The store holds {} of {capacity} characters.{fate}",
+            "Done. The store holds {} of {capacity} characters.{details}",
             change.size_of(memory, target)
         );
         Ok(with_change(text, change, memory, context))
     }
 }
 
-fn full(over: usize) -> ToolOutput {
-    let word = format!(
+fn memory_full(over: usize) -> ToolOutput {
+    let message = format!(
         "Nothing was changed: the store is full, and would be {over} characters over. Consolidate it: merge \
          or shorten entries with `replace`, or `remove` what matters least. What you take out now goes to an \
          archive, from which it is recalled. Then make this call again."
     );
-    let output = ToolOutput { is_error: true, ..ToolOutput::text(fence::note(&word)) };
+    let output = ToolOutput { is_error: true, ..ToolOutput::text(fence::note(&message)) };
     output.with(Effect::Record(Event::MemoryFull.into()))
 }
 
-/// The errors quote no entry, since the journal must not keep a copy of one.
+/// Finds the one entry that holds `part`. Errors quote no entry, since the journal must not keep a
+/// copy of one.
 fn only_match<'e>(
     among: impl Iterator<Item = &'e MemoryEntry>,
     part: &str,
 ) -> Result<&'e MemoryEntry, String> {
-    let found: Vec<_> = among.filter(|entry| !part.trim().is_empty() && entry.says(part)).collect();
+    let found: Vec<_> =
+        among.filter(|entry| !part.trim().is_empty() && entry.contains_words(part)).collect();
     match (&found[..], found.iter().rfind(|entry| entry.text == part.trim())) {
         ([only], _) | (_, Some(only)) => Ok(only),
         ([], _) => {
@@ -187,7 +190,7 @@ fn only_match<'e>(
     }
 }
 
-/// One or more of `name: value`, as lines, a list or a JSON object.
+/// Changes settings, given as one or more of `name: value` in lines, a list or a JSON object.
 fn set(
     arguments: &Arguments,
     memory: &Memory,
@@ -217,8 +220,8 @@ fn set(
     Ok(output.with(Effect::Record(Event::Preferred { preferences: now }.into())))
 }
 
-/// The result of a call that changes memory. The change is announced, with a way to undo it, if others
-/// will read it or if text from outside may have talked the model into it.
+/// Builds the result of a call that changes memory. The change is announced, with a way to undo it,
+/// if others will read it or if untrusted text may have talked the model into it.
 fn with_change(
     text: String,
     change: MemoryChange,
@@ -254,7 +257,7 @@ impl FeatureWrite for MemoryWrite {
     async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
         storage::remember(tx, &session.owner, &self.change).await?;
         match &self.undo_code {
-            Some(code) => storage::keep_undo(tx, session, code, &self.change).await,
+            Some(code) => storage::save_undo(tx, session, code, &self.change).await,
             None => Ok(()),
         }
     }

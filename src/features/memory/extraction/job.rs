@@ -1,4 +1,5 @@
-//! Has the small model read conversations that have gone quiet. It holds no lease, so no answer waits for it.
+//! The background job that extracts memory from quiet conversations with the small model. It holds
+//! no lease, so no answer waits for it.
 
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ const MAX_TRANSCRIPT_TOKENS: u64 = 8_000;
 /// "hi" and "thanks" are not worth a call.
 const MIN_TOKENS: u64 = 4;
 
-/// Returns whether there was any to read.
+/// Extracts memory from a few quiet sessions. Returns whether there were any.
 pub async fn read_quiet_sessions(
     context: &JobContext<'_>,
     config: &MemoryConfig,
@@ -54,39 +55,39 @@ async fn read(
     let model = context.models.small.as_ref().unwrap_or(context.models.first());
     let audience = Audience::of(store, &session.owner, &session.place).await?;
     let versions = storage::memory_versions(&store, &audience).await?;
-    let (said, stopped_at) =
-        within(quiet::unread_words(&store, quiet).await?, model.prompt_limit() / 3);
-    let (mut spend, mut lesson) = (None, Some(Extracted::default()));
-    if said.iter().map(|it| tokens::in_text(&it.text)).sum::<u64>() >= MIN_TOKENS
+    let (person_messages, stopped_at) =
+        take_fitting(quiet::unread_messages(&store, quiet).await?, model.prompt_limit() / 3);
+    let (mut spend, mut extracted) = (None, Some(Extracted::default()));
+    if person_messages.iter().map(|it| tokens::in_text(&it.text)).sum::<u64>() >= MIN_TOKENS
         && quiet.tries <= MAX_ATTEMPTS
     {
         let (memory, corrections) = (
             storage::memory(&store, &audience, &versions).await?,
             storage::corrections(&store, &audience).await?,
         );
-        let stretch = ExtractionInput {
+        let input = ExtractionInput {
             session,
-            said: &said,
+            person_messages: &person_messages,
             memory: &memory,
             corrections: &corrections,
             config: config,
         };
-        let reply = extract(context, session, model, stretch.question()).await?;
-        lesson = reply.as_ref().and_then(|(text, _)| stretch.lesson(text));
+        let reply = extract(context, session, model, input.question()).await?;
+        extracted = reply.as_ref().and_then(|(text, _)| input.parse_reply(text));
         spend = reply.map(|(_, spend)| spend);
     }
-    if lesson.is_none() {
+    if extracted.is_none() {
         tracing::warn!(
             session = session.id.0,
             attempt = quiet.tries,
             "the model gave nothing usable to remember"
         );
     }
-    let reading = lesson.map(|lesson| ExtractionResult { stopped_at, lesson, versions });
-    quiet::finish_reading(store, context.budgets, (quiet, &audience), spend, reading).await
+    let result = extracted.map(|extracted| ExtractionResult { stopped_at, extracted, versions });
+    quiet::finish_extraction(store, context.budgets, (quiet, &audience), spend, result).await
 }
 
-/// None if the model failed, or the budgets have no room for it now.
+/// Calls the model. None if it failed, or the budgets have no room for the call now.
 async fn extract(
     context: &JobContext<'_>,
     session: &Session,
@@ -121,17 +122,17 @@ async fn extract(
     Ok(Some((text, Spend { run: None, model: candidate.endpoint.name.clone(), usage })))
 }
 
-/// As many of the messages as fit, and the last one's place in the journal if more may follow.
-fn within(unread: Vec<(i64, Said)>, most_tokens: u64) -> (Vec<Said>, Option<i64>) {
-    let (count, mut left) = (unread.len(), most_tokens.min(MAX_TRANSCRIPT_TOKENS));
+/// Takes as many messages as fit, with the last one's journal position if more may follow.
+fn take_fitting(unread: Vec<(i64, Said)>, max_tokens: u64) -> (Vec<Said>, Option<i64>) {
+    let (count, mut left) = (unread.len(), max_tokens.min(MAX_TRANSCRIPT_TOKENS));
     let (mut taken, mut last) = (Vec::new(), None);
-    for (seq, said) in unread {
-        let text = tokens::shorten(&said.text, MAX_MESSAGE_TOKENS);
+    for (seq, message) in unread {
+        let text = tokens::shorten(&message.text, MAX_MESSAGE_TOKENS);
         if tokens::in_text(&text) > left && !taken.is_empty() {
             break;
         }
         (left, last) = (left.saturating_sub(tokens::in_text(&text)), Some(seq));
-        taken.push(Said { text, ..said });
+        taken.push(Said { text, ..message });
     }
     let has_more = taken.len() < count || count == MAX_MESSAGES;
     (taken, last.filter(|_| has_more))

@@ -1,5 +1,6 @@
-//! What the small model is asked about a conversation that has gone quiet, and what its reply does
-//! to memory. It reads only the person's own words, so no page or tool result can plant anything.
+//! Memory extraction: what the small model is asked about a quiet conversation, and what its reply
+//! does to memory. It reads only the person's own words, so no page or tool result can plant
+//! anything.
 
 mod job;
 mod quiet;
@@ -23,14 +24,14 @@ pub const EXTRACTION_PROMPT: &str =
 const CORRECTIONS_FOR_A_RULE: usize = 2;
 const CORRECTIONS_FOR_A_SKILL: usize = 3;
 const MAX_OF_EACH: usize = 10;
-const MAX_ENTRY_LENGTH: usize = 500;
+const MAX_ENTRY_CHARS: usize = 500;
 
 pub struct ExtractionInput<'s> {
     pub session: &'s Session,
-    /// Never empty.
-    pub said: &'s [Said],
+    /// The person's unread messages. Never empty.
+    pub person_messages: &'s [Said],
     pub memory: &'s Memory,
-    /// The earlier ones that this audience can read, oldest first.
+    /// The earlier corrections that this audience can read, oldest first.
     pub corrections: &'s [MemoryEntry],
     pub config: &'s MemoryConfig,
 }
@@ -39,7 +40,7 @@ pub struct ExtractionInput<'s> {
 pub struct Extracted {
     pub change: MemoryChange,
     /// A subject on which corrections have built up far enough for a skill, with those corrections.
-    pub ripe: Option<(String, Vec<EntryId>)>,
+    pub skill_wanted: Option<(String, Vec<EntryId>)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,61 +87,65 @@ impl ExtractionInput<'_> {
             .map(|(it, number)| json!({"number": number, "text": it.text}));
         let subjects: BTreeSet<_> =
             self.corrections.iter().rev().take(100).filter_map(subject_of).collect();
-        let messages: Vec<_> =
-            self.said.iter().map(|said| &said.text).filter(|text| !text.is_empty()).collect();
+        let messages: Vec<_> = self
+            .person_messages
+            .iter()
+            .map(|it| &it.text)
+            .filter(|text| !text.is_empty())
+            .collect();
         json!({"known": known.collect::<Vec<_>>(), "known_subjects": subjects, "messages": messages}).to_string()
     }
 
-    /// None if the reply is not what was asked for.
-    pub fn lesson(&self, reply: &str) -> Option<Extracted> {
+    /// Turns the model's reply into a memory change. None if it is not the JSON that was asked for.
+    pub fn parse_reply(&self, reply: &str) -> Option<Extracted> {
         let reply: Reply =
             serde_json::from_str(reply.get(reply.find('{')?..=reply.rfind('}')?)?).ok()?;
-        let mut lesson = Extracted::default();
+        let mut extracted = Extracted::default();
         for Fact { store, text, replaces } in reply.facts.iter().take(MAX_OF_EACH) {
             let target = if store == "user" { MemoryTarget::User } else { MemoryTarget::Notes };
             if let Some(fact) = self.entry(EntryKind::Fact(target), text) {
-                self.learn(&mut lesson.change, fact, replaces);
+                self.add_fact(&mut extracted.change, fact, replaces);
             }
         }
-        self.correct(&mut lesson, &reply.corrections);
-        self.set(&mut lesson.change, &reply.settings, self.said.last()?.at);
+        self.add_corrections(&mut extracted, &reply.corrections);
+        self.set(&mut extracted.change, &reply.settings, self.person_messages.last()?.at);
         if let Some(summary) = reply.summary.and_then(|it| self.entry(EntryKind::Summary, &it)) {
-            lesson.change.add(MemoryEntry { at: Timestamp::now(), ..summary });
+            extracted.change.add(MemoryEntry { at: Timestamp::now(), ..summary });
         }
         for target in [MemoryTarget::User, MemoryTarget::Notes] {
-            if lesson.change.added().any(|entry| entry.target() == Some(target)) {
-                lesson.change.make_room(self.memory, target, self.config.capacity(target));
+            if extracted.change.added().any(|entry| entry.target() == Some(target)) {
+                extracted.change.make_room(self.memory, target, self.config.capacity(target));
             }
         }
-        Some(lesson)
+        Some(extracted)
     }
 
-    /// None if the text must not be kept.
+    /// Makes an entry. None if the text fails screening.
     fn entry(&self, kind: EntryKind, text: &str) -> Option<MemoryEntry> {
-        let (last, text) = (self.said.last()?, screen(text).ok()?);
+        let (last, text) = (self.person_messages.last()?, screen(text).ok()?);
         let entry =
-            MemoryEntry::new(kind, clip(&text, MAX_ENTRY_LENGTH).into(), &last.by, self.session);
+            MemoryEntry::new(kind, clip(&text, MAX_ENTRY_CHARS).into(), &last.by, self.session);
         // Of two facts the newer is the one that was said later, whichever is read first.
         Some(MemoryEntry {
             at: last.at,
-            covers_since: self.said.first().map(|first| first.at),
+            covers_since: self.person_messages.first().map(|first| first.at),
             ..entry
         })
     }
 
-    fn correct(&self, lesson: &mut Extracted, corrections: &[Correction]) {
+    fn add_corrections(&self, extracted: &mut Extracted, corrections: &[Correction]) {
         let entries = corrections.iter().take(MAX_OF_EACH).filter_map(|it| {
             let subject = one_line(&screen(&it.subject).ok()?, 60).to_lowercase();
             self.entry(EntryKind::Correction(subject), &it.text)
         });
         let entries: Vec<_> = entries.collect();
         for subject in entries.iter().filter_map(subject_of).collect::<BTreeSet<_>>() {
-            self.generalise(lesson, subject, &entries);
+            self.generalise(extracted, subject, &entries);
         }
-        entries.into_iter().for_each(|correction| lesson.change.add(correction));
+        entries.into_iter().for_each(|correction| extracted.change.add(correction));
     }
 
-    /// A setting that was made after `at` stays as it is.
+    /// Adds the settings to the change. One that was made after `at` stays as it is.
     fn set(&self, change: &mut MemoryChange, settings: &BTreeMap<String, Value>, at: Timestamp) {
         for (name, value) in settings {
             if let Some(name) = Preference::named(name)
@@ -152,7 +157,7 @@ impl ExtractionInput<'_> {
         }
     }
 
-    fn learn(&self, change: &mut MemoryChange, fact: MemoryEntry, replaces: &[usize]) {
+    fn add_fact(&self, change: &mut MemoryChange, fact: MemoryEntry, replaces: &[usize]) {
         let known = self.known();
         let replaced: Vec<_> =
             replaces.iter().filter_map(|number| known.get(number.checked_sub(1)?)).collect();
@@ -160,7 +165,7 @@ impl ExtractionInput<'_> {
             return;
         }
         let is_same = |entry: &MemoryEntry| entry.text.to_lowercase() == fact.text.to_lowercase();
-        // What other rooms have of the person is not taken from them without a word.
+        // An entry that other rooms also use is never removed silently.
         let is_only_here = |entry: &MemoryEntry| {
             !entry.everywhere && (entry.room == fact.room || entry.in_private)
         };
@@ -173,7 +178,9 @@ impl ExtractionInput<'_> {
         }
     }
 
-    fn generalise(&self, lesson: &mut Extracted, subject: &str, new: &[MemoryEntry]) {
+    /// Joins repeated corrections on a subject into a rule, and asks for a skill if there are
+    /// enough.
+    fn generalise(&self, extracted: &mut Extracted, subject: &str, new: &[MemoryEntry]) {
         let is_on_it = |entry: &&MemoryEntry| subject_of(entry) == Some(subject);
         let before = self.corrections.iter().filter(is_on_it).count();
         let all: Vec<_> = self.corrections.iter().chain(new).filter(is_on_it).collect();
@@ -184,17 +191,17 @@ impl ExtractionInput<'_> {
         for correction in all.iter().rev().map(|it| it.text.as_str()) {
             newest_first.extend((!newest_first.contains(&correction)).then_some(correction));
         }
-        let text = clip(&format!("{subject}: {}", newest_first.join(" / ")), MAX_ENTRY_LENGTH)
-            .into_owned();
+        let text =
+            clip(&format!("{subject}: {}", newest_first.join(" / ")), MAX_ENTRY_CHARS).into_owned();
         let rule =
             MemoryEntry::new(EntryKind::Rule(subject.into()), text, &latest.by, self.session);
         let earlier =
             self.memory.entries.iter().filter(|it| it.kind == rule.kind && it.room == rule.room);
-        earlier.for_each(|old| lesson.change.remove(old));
-        lesson.change.add(rule);
+        earlier.for_each(|old| extracted.change.remove(old));
+        extracted.change.add(rule);
         if all.len() / CORRECTIONS_FOR_A_SKILL > before / CORRECTIONS_FOR_A_SKILL {
             let ids = all.iter().rev().take(MAX_OF_EACH).rev().map(|it| it.id.clone());
-            lesson.ripe = Some((subject.into(), ids.collect()));
+            extracted.skill_wanted = Some((subject.into(), ids.collect()));
         }
     }
 }

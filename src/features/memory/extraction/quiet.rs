@@ -1,4 +1,4 @@
-//! Conversations that have gone quiet, and how far the small model has read each.
+//! SQL for memory extraction: claims quiet sessions, and records how far each has been read.
 
 use std::time::Duration;
 
@@ -20,26 +20,26 @@ pub const MAX_MESSAGES: usize = 200;
 
 pub struct QuietSession {
     pub session: Session,
-    /// Counts this one.
+    /// Extraction attempts so far, counting this one.
     pub tries: i64,
     heard_at: i64,
     read_seq: i64,
     last_seq: i64,
 }
 
-/// What came of reading a quiet conversation.
+/// The result of extracting memory from a quiet conversation.
 pub struct ExtractionResult {
     /// The last event read, if there is more after it.
     pub stopped_at: Option<i64>,
-    pub lesson: Extracted,
-    /// The memory that the lesson builds on.
+    pub extracted: Extracted,
+    /// The versions of memory that the extraction was based on.
     pub versions: Versions,
 }
 
 pub async fn claim_quiet(
     store: &Store,
     after: Duration,
-    most: usize,
+    limit: usize,
 ) -> anyhow::Result<Vec<QuietSession>> {
     let due = Sql::read(
         "SELECT 1 FROM sessions WHERE heard_at > read_at AND heard_at <= NOW_MS - $1 LIMIT 1",
@@ -55,7 +55,7 @@ pub async fn claim_quiet(
         RETURNING id, owner, place, lineage, read_tries, heard_at, read_seq, last_seq");
     let rows = claim
         .int(millis(after))
-        .int(i64::try_from(most)?)
+        .int(i64::try_from(limit)?)
         .int(millis(RETRY_INTERVAL))
         .rows(store.on())
         .await?;
@@ -73,8 +73,12 @@ pub async fn claim_quiet(
     quiet.collect()
 }
 
-/// The person's unread messages there. Those sent before they last had something forgotten are blank.
-pub async fn unread_words(store: &Store, quiet: &QuietSession) -> anyhow::Result<Vec<(i64, Said)>> {
+/// Returns the person's unread messages. Those sent before they last had something forgotten are
+/// blank.
+pub async fn unread_messages(
+    store: &Store,
+    quiet: &QuietSession,
+) -> anyhow::Result<Vec<(i64, Said)>> {
     let select = Sql::read("SELECT seq, kind, version, event, (SELECT forgot_at FROM memory_versions WHERE scope = $4) AS forgot_at
         FROM journal WHERE session_id = $1 AND seq > $2 AND seq <= $3 AND kind = 'said'
         ORDER BY seq LIMIT $5")
@@ -83,38 +87,38 @@ pub async fn unread_words(store: &Store, quiet: &QuietSession) -> anyhow::Result
     .int(quiet.last_seq)
     .text(person_scope(&quiet.session.owner))
     .int(i64::try_from(MAX_MESSAGES)?);
-    let mut words = Vec::new();
+    let mut messages = Vec::new();
     for row in select.rows(store.on()).await? {
         let Event::Said(mut said) = row.event()?.decode()? else { continue };
         if Some(said.at.as_millisecond()) <= row.maybe_int("forgot_at")? {
             said.text.clear();
         }
-        words.push((row.int("seq")?, said));
+        messages.push((row.int("seq")?, said));
     }
-    Ok(words)
+    Ok(messages)
 }
 
-/// Stores what was paid, and what was learned if the model gave anything. A lesson is dropped, and
-/// the conversation read again, if memory changed meanwhile: that may have been a `!forget`.
-pub async fn finish_reading(
+/// Stores the spend, and what was extracted, if anything. The result is dropped, and the
+/// conversation read again, if memory changed meanwhile: that may have been a `!forget`.
+pub async fn finish_extraction(
     store: &Store,
     budgets: &Budgets,
     (quiet, audience): (&QuietSession, &Audience),
     spend: Option<Spend>,
-    reading: Option<ExtractionResult>,
+    result: Option<ExtractionResult>,
 ) -> anyhow::Result<()> {
     let (session, mut tx) = (&quiet.session, store.begin().await?);
     let lock = Sql::read("SELECT read_seq FROM sessions WHERE id = $1 FOR UPDATE");
     let Some(row) = lock.int(session.id.0).row(tx.on()).await? else { return Ok(()) };
-    match reading.filter(|_| row.int("read_seq").ok() == Some(quiet.read_seq)) {
-        Some(reading) => learn(&mut tx, (quiet, audience), reading).await?,
+    match result.filter(|_| row.int("read_seq").ok() == Some(quiet.read_seq)) {
+        Some(result) => store_result(&mut tx, (quiet, audience), result).await?,
         None if spend.is_some() => {}
         None => {
-            // A model that cannot be reached or paid uses up no try, for three days.
-            let forgive = Sql::write(
+            // For three days, a model that is down or over budget uses up no attempt.
+            let refund_attempt = Sql::write(
                 "UPDATE sessions SET read_tries = read_tries - 1 WHERE id = $1 AND heard_at > NOW_MS - 259200000",
             );
-            forgive.int(session.id.0).run(tx.on()).await?;
+            refund_attempt.int(session.id.0).run(tx.on()).await?;
         }
     }
     budgets::end_reservation(&mut tx, session, ReservationHolder::Extraction).await?;
@@ -124,20 +128,20 @@ pub async fn finish_reading(
     tx.commit().await
 }
 
-async fn learn(
+async fn store_result(
     tx: &mut Tx<'_>,
     (quiet, audience): (&QuietSession, &Audience),
-    reading: ExtractionResult,
+    result: ExtractionResult,
 ) -> anyhow::Result<()> {
-    let (session, ExtractionResult { stopped_at, lesson, versions: before }) =
-        (&quiet.session, reading);
+    let (session, ExtractionResult { stopped_at, extracted, versions: before }) =
+        (&quiet.session, result);
     if versions(tx.on(), audience, true).await? != before {
         let again = Sql::write("UPDATE sessions SET read_after = 0, read_tries = 0 WHERE id = $1");
         again.int(session.id.0).run(tx.on()).await?;
         return Ok(());
     }
-    storage::remember(tx, &session.owner, &lesson.change).await?;
-    if let Some((subject, corrections)) = lesson.ripe {
+    storage::remember(tx, &session.owner, &extracted.change).await?;
+    if let Some((subject, corrections)) = extracted.skill_wanted {
         let key = format!("ripe/{}/{}", session.id.0, quiet.read_seq);
         inbox::enqueue_once(tx, session, &key, &Input::SkillWanted { subject, corrections })
             .await?;

@@ -15,14 +15,14 @@ use crate::{
     store::{Audience, Sql, Store, Tx, Wording, outages::clock},
 };
 
-/// Taken for the length of a talk whose start is not known.
-const USUAL_TALK: SignedDuration = SignedDuration::from_hours(1);
+/// How far back an entry's source messages are assumed to go, if their start is not known.
+const DEFAULT_SOURCE_SPAN: SignedDuration = SignedDuration::from_hours(1);
 
-pub async fn keep_forgotten(tx: &mut Tx<'_>, change: &MemoryChange) -> anyhow::Result<()> {
+pub async fn record_forgotten(tx: &mut Tx<'_>, change: &MemoryChange) -> anyhow::Result<()> {
     for entry in change.forgotten() {
         let forgotten = Forgotten {
             wording: Wording::new(&entry.text, &entry.by.name),
-            source: source_of(tx, entry, change.start_of_talk(entry)).await?,
+            source: source_of(tx, entry, change.source_start(entry)).await?,
             room: entry.is_of_room().then(|| entry.room.clone()),
             at: Timestamp::from_millisecond(clock(tx.on()).await?)?,
         };
@@ -51,7 +51,7 @@ async fn source_of(
     since: Option<Timestamp>,
 ) -> anyhow::Result<EntrySource> {
     let session = entry.session;
-    let since = since.map_or_else(|| entry.at.checked_sub(USUAL_TALK), Ok)?;
+    let since = since.map_or_else(|| entry.at.checked_sub(DEFAULT_SOURCE_SPAN), Ok)?;
     // The journal's times are whole milliseconds.
     let since = Timestamp::from_millisecond(since.as_millisecond())?;
     match entry.kind {

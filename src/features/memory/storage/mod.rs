@@ -1,4 +1,4 @@
-//! People's and rooms' memory. There is no read without an [`Audience`].
+//! SQL for people's and rooms' memory. There is no read without an [`Audience`].
 
 mod forgotten;
 mod writes;
@@ -9,7 +9,7 @@ use teamhand_protocol::{PersonId, RoomId};
 
 pub use self::{
     forgotten::{forgotten, texts_of},
-    writes::{delete_old_archive, erase, keep_undo, remember, take_undo},
+    writes::{delete_old_archive, erase, remember, save_undo, take_undo},
 };
 use super::{Memory, MemoryEntry};
 use crate::{
@@ -37,13 +37,13 @@ fn entries(rows: Vec<SqlRow>) -> anyhow::Result<Vec<MemoryEntry>> {
 }
 
 /// A setting, with when it was made.
-type Stamped = (i64, Preference, String);
+type TimedSetting = (i64, Preference, String);
 
 /// All that one scope has in its stores, from every room. This is what Redis holds.
 #[derive(Default, Serialize, Deserialize)]
-struct Holdings {
+struct ScopeContents {
     entries: Vec<MemoryEntry>,
-    settings: Vec<Stamped>,
+    settings: Vec<TimedSetting>,
     has_archive: bool,
 }
 
@@ -75,7 +75,10 @@ pub(super) async fn versions(
     pairs.collect::<anyhow::Result<_>>().map(Versions)
 }
 
-async fn settings(on: On<'_>, owners: &[impl Serialize + Sync]) -> anyhow::Result<Vec<Stamped>> {
+async fn settings(
+    on: On<'_>,
+    owners: &[impl Serialize + Sync],
+) -> anyhow::Result<Vec<TimedSetting>> {
     let select = Sql::read(
         "SELECT name, value, changed_at FROM preferences WHERE owner IN (SELECT value FROM ID_LIST)",
     );
@@ -87,15 +90,15 @@ async fn settings(on: On<'_>, owners: &[impl Serialize + Sync]) -> anyhow::Resul
     Ok(settings)
 }
 
-/// Of linked accounts' settings, the later holds.
-fn latest(mut settings: Vec<Stamped>) -> Preferences {
+/// Merges linked accounts' settings. The later one wins.
+fn latest(mut settings: Vec<TimedSetting>) -> Preferences {
     settings.sort();
     let mut preferences = Preferences::default();
     settings.into_iter().for_each(|(_, name, value)| preferences.set(name, Some(value)));
     preferences
 }
 
-/// Oldest first. Room notes are everybody's in that room.
+/// Returns the audience's entries, oldest first. Room notes are everybody's in that room.
 async fn all(on: On<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>> {
     let select = Sql::read(
         "SELECT entry FROM memories WHERE IN_AUDIENCE OR scope = $4
@@ -104,7 +107,7 @@ async fn all(on: On<'_>, audience: &Audience) -> anyhow::Result<Vec<MemoryEntry>
     entries(select.audience(audience)?.text(room_scope(audience.room())).rows(on).await?)
 }
 
-/// Always asked of the database, which is how no replica can serve a stale copy.
+/// Reads the versions from the database, never the cache, so no replica can serve a stale copy.
 pub async fn memory_versions(store: &Store, audience: &Audience) -> anyhow::Result<Versions> {
     versions(store.on(), audience, false).await
 }
@@ -117,26 +120,28 @@ pub async fn memory(
     let (mut memory, mut settings) =
         (Memory { version: versions.joined(), ..Memory::default() }, Vec::new());
     for (scope, version) in &versions.0 {
-        let holdings =
-            store.cache.read(CacheKey::Memory(scope), version, holdings(store, scope)).await?;
+        let contents = store
+            .cache
+            .read(CacheKey::Memory(scope), version, scope_contents(store, scope))
+            .await?;
         let may_read = |it: &MemoryEntry| {
             it.everywhere || audience.sees_other_rooms() || it.room == *audience.room()
         };
-        memory.entries.extend(holdings.entries.into_iter().filter(may_read));
-        memory.has_archive |= holdings.has_archive;
-        settings.extend(holdings.settings);
+        memory.entries.extend(contents.entries.into_iter().filter(may_read));
+        memory.has_archive |= contents.has_archive;
+        settings.extend(contents.settings);
     }
     memory.entries.sort_by_key(|entry| entry.at);
-    let when = |(at, name, _): &Stamped| Some((*name, Timestamp::from_millisecond(*at).ok()?));
+    let when = |(at, name, _): &TimedSetting| Some((*name, Timestamp::from_millisecond(*at).ok()?));
     memory.set_at = settings.iter().filter_map(when).collect();
     Ok(Memory { preferences: latest(settings), ..memory })
 }
 
-async fn holdings(store: &Store, scope: &str) -> anyhow::Result<Holdings> {
+async fn scope_contents(store: &Store, scope: &str) -> anyhow::Result<ScopeContents> {
     let active = Sql::read("SELECT entry FROM memories WHERE scope = $1 AND standing = 'active'");
     let archive =
         Sql::read("SELECT 1 FROM memories WHERE scope = $1 AND standing = 'archive' LIMIT 1");
-    Ok(Holdings {
+    Ok(ScopeContents {
         entries: entries(active.text(scope).rows(store.on()).await?)?,
         settings: settings(store.on(), scope.strip_prefix("person/").as_slice()).await?,
         has_archive: archive.text(scope).row(store.on()).await?.is_some(),
@@ -166,7 +171,7 @@ pub async fn memories_by_id(
     Ok(found)
 }
 
-/// They are everybody's in the room, and so not in anybody's index.
+/// Returns the room's archived notes. They are everybody's there, and so in nobody's index.
 pub async fn archived_room_notes(
     store: &Store,
     audience: &Audience,
@@ -186,7 +191,8 @@ pub async fn corrections(store: &Store, audience: &Audience) -> anyhow::Result<V
     entries(select.audience(audience)?.rows(store.on()).await?)
 }
 
-/// A transaction that writes memory locks this before anything else but its session.
+/// Locks the audience's memory. A transaction that writes memory does this before it locks anything
+/// but its session.
 pub async fn lock_memory(tx: &mut Tx<'_>, audience: &Audience) -> anyhow::Result<()> {
     versions(tx.on(), audience, true).await.map(drop)
 }

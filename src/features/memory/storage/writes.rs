@@ -1,4 +1,4 @@
-//! Writes to memory. Each gives the scopes that it touches a new version, and keeps the index in step.
+//! Writes to memory. Each gives the scopes that it touches a new version, and updates the index.
 
 use std::collections::BTreeSet;
 
@@ -30,9 +30,9 @@ pub async fn remember(
         accounts.iter().map(person_scope).filter(|_| change.forgets || !change.settings.is_empty());
     // In order, and before any entry, so that two writers cannot deadlock.
     for scope in touched.map(scope_of).chain(own).collect::<BTreeSet<_>>() {
-        outdate(tx, scope, change.forgets).await?;
+        bump_version(tx, scope, change.forgets).await?;
     }
-    forgotten::keep_forgotten(tx, change).await?;
+    forgotten::record_forgotten(tx, change).await?;
     for pair in &change.entries {
         match pair {
             (None, Some(added)) => write_entry(tx, added).await?,
@@ -61,7 +61,7 @@ pub async fn remember(
     Ok(())
 }
 
-pub async fn outdate(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyhow::Result<()> {
+pub async fn bump_version(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyhow::Result<()> {
     Sql::write("INSERT INTO memory_versions (scope, version, forgot_at) VALUES ($1, $2, NOW_MS * $3)
         ON CONFLICT (scope) DO UPDATE SET version = excluded.version,
             forgot_at = CASE WHEN $3 = 1 THEN excluded.forgot_at ELSE memory_versions.forgot_at END")
@@ -126,7 +126,7 @@ pub async fn delete_entry(tx: &mut Tx<'_>, id: &str) -> anyhow::Result<()> {
     index::unindex(tx, Corpus::Memory, id).await
 }
 
-pub async fn keep_undo(
+pub async fn save_undo(
     tx: &mut Tx<'_>,
     session: &Session,
     code: &str,
@@ -143,7 +143,7 @@ pub async fn keep_undo(
     Ok(())
 }
 
-/// The change, and where it was shown. Only one click gets it.
+/// Removes and returns an undoable change, with where it was shown. Only one click gets it.
 pub async fn take_undo(
     tx: &mut Tx<'_>,
     audience: &Audience,
@@ -163,7 +163,7 @@ pub async fn delete_old_archive(store: &Store, before: i64) -> anyhow::Result<us
     );
     let rows = old.int(before).rows(tx.on()).await?;
     for row in &rows {
-        outdate(&mut tx, row.text("scope")?.into(), false).await?;
+        bump_version(&mut tx, row.text("scope")?.into(), false).await?;
         delete_entry(&mut tx, row.text("id")?).await?;
     }
     tx.commit().await.map(|()| rows.len())
@@ -179,7 +179,7 @@ pub async fn erase(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
     ];
     let scopes = Sql::read("SELECT DISTINCT scope FROM memories WHERE owner = $1 ORDER BY scope");
     for row in scopes.text(person).rows(tx.on()).await? {
-        outdate(tx, row.text("scope")?.into(), false).await?;
+        bump_version(tx, row.text("scope")?.into(), false).await?;
     }
     Sql::write("DELETE FROM memory_versions WHERE scope = $1")
         .text(person_scope(person))
