@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::{
     problem::Problems,
-    skill::{Home, MANIFEST, Skill},
+    skill::{MANIFEST, Skill, SkillFiles},
 };
 
 #[derive(Debug, PartialEq)]
@@ -23,7 +23,8 @@ macro_rules! bundle {
     };
 }
 
-/// By name. Cargo rebuilds when a listed file changes, and a test finds unlisted files.
+/// The bundled skills, by name. Cargo rebuilds when a listed file changes, and a test finds
+/// unlisted files.
 static ALL: [Bundled; 5] = [
     bundle!("analyse-data":
         "SKILL.md",
@@ -51,6 +52,11 @@ impl Bundled {
     }
 
     fn parse(&'static self) -> Option<Skill> {
-        Skill::parse(self.text(MANIFEST)?, self.name, Home::Binary(self), &mut Problems::default())
+        Skill::parse(
+            self.text(MANIFEST)?,
+            self.name,
+            SkillFiles::Binary(self),
+            &mut Problems::default(),
+        )
     }
 }

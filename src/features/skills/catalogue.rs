@@ -29,7 +29,8 @@ impl Catalogue {
         all
     }
 
-    /// Case and punctuation may differ, so an odd name is found as its author wrote it.
+    /// Finds a skill, ignoring case and punctuation, so an odd name is found as its author wrote
+    /// it.
     pub fn get(&self, name: &str) -> Option<&Arc<Skill>> {
         self.by_key.get(&skill_key(name))
     }
@@ -39,12 +40,12 @@ impl Catalogue {
         self.skills.iter()
     }
 
-    /// The person's, even those that a skill of the team's outranks.
+    /// The person's own skills, even those that a team skill of the same name overrides.
     pub fn own(&self) -> &[PersonalSkill] {
         &self.own
     }
 
-    /// The same skills of the team's, with these as the person's.
+    /// Returns the same team skills, with `own` as the person's.
     pub fn with_own(self: &Arc<Self>, own: Vec<PersonalSkill>) -> Arc<Self> {
         if own.is_empty() && self.own.is_empty() {
             return self.clone();
@@ -62,7 +63,7 @@ impl Catalogue {
         all
     }
 
-    /// A name belongs to the skill that had it first.
+    /// Adds the skill, unless an earlier one has its name.
     fn add(&mut self, skill: Arc<Skill>) {
         if let Entry::Vacant(free) = self.by_key.entry(skill_key(&skill.name)) {
             self.skills.push(free.insert(skill).clone());
@@ -70,7 +71,7 @@ impl Catalogue {
     }
 }
 
-/// Two names with the same key are the same skill.
+/// Returns the lookup key of a name. Two names with the same key are the same skill.
 pub fn skill_key(name: &str) -> String {
     safe_name(name).to_lowercase()
 }

@@ -1,4 +1,4 @@
-//! Everything that is wrong with the skills under a folder. It blocks.
+//! Reports everything that is wrong with the skills under a folder. It does blocking I/O.
 
 use std::{
     collections::HashMap,

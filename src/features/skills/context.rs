@@ -27,8 +27,8 @@ use crate::{
 const FOLDER: &str = "skills";
 const MAX_OWN_LIST_BYTES: usize = 2_000;
 
-/// The team's skills stay as they were when the worker started, so that no run has its prompt changed.
-/// The person's own, which the system message does not name, are read again.
+/// One session's skills. The team's stay as they were when the worker started, so that no run has
+/// its prompt changed. The person's own, which the system message does not name, are read again.
 pub struct SessionSkills {
     catalogue: Mutex<Arc<Catalogue>>,
     system_text: Arc<str>,
@@ -69,8 +69,8 @@ impl SessionSkills {
         *catalogue = catalogue.with_own(own);
     }
 
-    /// The names of the skills that a task starts with: the one that `!skill` names, or a subagent's.
-    /// These may be skills that the model could not load by itself.
+    /// The names of the skills that a task starts with: the one that `!skill` names, or a
+    /// subagent's. These may be skills that the model could not load by itself.
     fn requested(&self, origin: TaskOrigin<'_>) -> Vec<String> {
         match origin {
             TaskOrigin::Person(RequestMode::WithSkill(name)) => vec![name.clone()],
@@ -113,7 +113,7 @@ impl SessionState for SessionSkills {
             *self.catalogue.get_mut() = self.catalogue().with_own(own);
         }
         let catalogue = self.catalogue();
-        context.background.extend(news_of_own_skills(journal, &catalogue));
+        context.background.extend(own_skills_note(journal, &catalogue));
         for name in self.requested(task.origin) {
             let Some(skill) = catalogue.get(&name) else { continue };
             let loaded = load_tool::load(skill, task.gate, task.max_tokens).await;
@@ -152,7 +152,7 @@ impl Mount for SessionSkills {
         self.find(name, &tree.conversation)?.read(inside).await
     }
 
-    /// Of all skills together, it lists only each one's SKILL.md.
+    /// Lists one skill's files or, for the whole folder, only each skill's SKILL.md.
     async fn list(&self, tree: &FileTree<'_>, path: &str) -> Result<Vec<(String, u64)>, String> {
         let Some((name, _)) = split_name(path) else {
             let manifest = |skill: Arc<Skill>| {
@@ -192,9 +192,9 @@ pub fn normalise_skill_path(location: &mut Location) {
     }
 }
 
-/// Names the person's own skills, since the system message is the same for everyone. None if the model
-/// knows them already.
-fn news_of_own_skills(journal: &mut Journal<'_>, catalogue: &Catalogue) -> Option<String> {
+/// Tells the model of the person's own skills, since the system message is the same for everyone.
+/// None if it knows them already.
+fn own_skills_note(journal: &mut Journal<'_>, catalogue: &Catalogue) -> Option<String> {
     let (now, Conversation { own_skills: before, skills: loaded, .. }) =
         (own_skills(catalogue), journal.state());
     if now == *before {

@@ -1,4 +1,4 @@
-//! Finds the folders that hold a SKILL.md. It blocks.
+//! Finds the folders that hold a SKILL.md. It does blocking I/O.
 
 use std::{
     collections::VecDeque,
@@ -22,10 +22,11 @@ pub struct SkillFolders {
     pub obstacles: Vec<String>,
 }
 
-/// The root may be a skill itself, or not exist. A skill's own folders are not searched.
+/// Searches under `root`, which may be a skill itself, or not exist. A skill's own folders are not
+/// searched.
 pub fn search(root: &Path) -> SkillFolders {
     let mut found = SkillFolders::default();
-    let (mut waiting, mut room) = (VecDeque::from([(root.to_owned(), 0)]), MAX_FOLDERS);
+    let (mut waiting, mut folders_left) = (VecDeque::from([(root.to_owned(), 0)]), MAX_FOLDERS);
     while let Some((folder, depth)) = waiting.pop_front() {
         let manifest = folder.join(MANIFEST);
         if let Ok(state) = fs::metadata(&manifest).or_else(|_| fs::symlink_metadata(&manifest)) {
@@ -57,7 +58,7 @@ pub fn search(root: &Path) -> SkillFolders {
             }
         }
         inner.sort();
-        if inner.len() > room {
+        if inner.len() > folders_left {
             let text = format!(
                 "only {MAX_FOLDERS} folders under {} are searched. Keep skills apart from other \
                  files.",
@@ -66,9 +67,9 @@ pub fn search(root: &Path) -> SkillFolders {
             if !found.obstacles.contains(&text) {
                 found.obstacles.push(text);
             }
-            inner.truncate(room);
+            inner.truncate(folders_left);
         }
-        room -= inner.len();
+        folders_left -= inner.len();
         waiting.extend(inner);
     }
     found

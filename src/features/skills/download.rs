@@ -1,4 +1,4 @@
-//! Makes a package of what a URL gave: a SKILL.md, or an archive. It blocks.
+//! Makes a package of a download: a SKILL.md, or an archive. It does blocking I/O.
 
 use anyhow::{Context, bail, ensure};
 
@@ -11,12 +11,12 @@ use super::{
     unpack::unpack,
 };
 
-/// A repository's archive holds more than the skill.
-const MAX_UNPACKED: u64 = 30 << 20;
+/// Limits an unpacked archive. It is generous, since a repository holds more than the skill.
+const MAX_UNPACKED_BYTES: u64 = 30 << 20;
 const MAX_NAMED: usize = 50;
 
 impl SkillPackage {
-    /// `wanted` names one of an archive's several skills.
+    /// Reads the downloaded bytes. `wanted` names one of an archive's several skills.
     pub fn from_download(bytes: Vec<u8>, wanted: Option<&str>) -> anyhow::Result<Self> {
         // Every kind of archive has NUL bytes in its first header.
         if !bytes.contains(&0) {
@@ -26,7 +26,7 @@ impl SkillPackage {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let (archive, root) = (scratch.path().join("archive"), scratch.path().join("skill"));
         std::fs::write(&archive, bytes).context("cannot write a temporary file")?;
-        unpack(&archive, &root, MAX_UNPACKED)?;
+        unpack(&archive, &root, MAX_UNPACKED_BYTES)?;
 
         let found = check(&root).skills.into_iter().map(|checked| {
             let folder = checked.folder.file_name().unwrap_or_default().to_string_lossy();

@@ -1,4 +1,4 @@
-//! Gives each key of the front matter its meaning, and notes where it leaves the specification.
+//! Reads each key of the front matter, and reports where it departs from the specification.
 
 use serde_json::Value;
 use url::Url;
@@ -6,9 +6,9 @@ use url::Url;
 use super::{front_matter::FrontMatter, problem::Problems};
 use crate::{domain::SkillServer, engine::tools::ServerName};
 
-const MAX_NAME_LENGTH: usize = 64;
-const MAX_DESCRIPTION_LENGTH: usize = 1024;
-const MAX_COMPATIBILITY_LENGTH: usize = 500;
+const MAX_NAME_CHARS: usize = 64;
+const MAX_DESCRIPTION_CHARS: usize = 1024;
+const MAX_COMPATIBILITY_CHARS: usize = 500;
 const ADVISED_LINES: usize = 500;
 const KEYS: [&str; 9] = [
     "name",
@@ -40,7 +40,7 @@ impl<'a> Fields<'a> {
             self.warn("name", &format!("is missing, so the folder's is used. Add `name: {name}`."));
         } else if name.to_lowercase() != written || !written.split('-').all(is_word) {
             let rule = "lowercase letters and digits, with single hyphens between them";
-            let text = format!("is loaded as `{name}`. Use up to {MAX_NAME_LENGTH} {rule}.");
+            let text = format!("is loaded as `{name}`. Use up to {MAX_NAME_CHARS} {rule}.");
             self.warn("name", &text);
         } else if written != folder {
             self.warn("name", &format!("is not the folder's name. Rename the folder to `{name}`."));
@@ -53,7 +53,7 @@ impl<'a> Fields<'a> {
         if description.is_empty() {
             self.error("description", "is missing. Say what the skill does and when to use it.");
         }
-        self.advise_length("description", MAX_DESCRIPTION_LENGTH);
+        self.advise_length("description", MAX_DESCRIPTION_CHARS);
         description.to_owned()
     }
 
@@ -151,7 +151,7 @@ impl<'a> Fields<'a> {
 
     /// Looks over the keys that make no difference to the agent.
     pub fn others(&mut self) {
-        self.advise_length("compatibility", MAX_COMPATIBILITY_LENGTH);
+        self.advise_length("compatibility", MAX_COMPATIBILITY_CHARS);
         let matter = self.matter;
         for key in matter.values.keys().filter(|key| !KEYS.contains(&key.as_str())) {
             let near = |known: &&str| strsim::damerau_levenshtein(known, &key.to_lowercase()) <= 2;
@@ -163,10 +163,10 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn advise_length(&mut self, key: &str, longest: usize) {
+    fn advise_length(&mut self, key: &str, max_chars: usize) {
         let length = self.text(key).chars().count();
-        if length > longest {
-            self.warn(key, &format!("has {length} characters. Shorten it to {longest}."));
+        if length > max_chars {
+            self.warn(key, &format!("has {length} characters. Shorten it to {max_chars}."));
         }
     }
 
@@ -191,9 +191,9 @@ impl<'a> Fields<'a> {
 pub fn safe_name(name: &str) -> String {
     let words = name.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '.'));
     let words = words.map(|word| word.trim_matches('.')).filter(|word| !word.is_empty());
-    let name: String = words.collect::<Vec<_>>().join("-").chars().take(MAX_NAME_LENGTH).collect();
+    let name: String = words.collect::<Vec<_>>().join("-").chars().take(MAX_NAME_CHARS).collect();
     // File systems count a name's bytes.
-    name[..name.floor_char_boundary(3 * MAX_NAME_LENGTH)].trim_end_matches(['-', '.']).to_owned()
+    name[..name.floor_char_boundary(3 * MAX_NAME_CHARS)].trim_end_matches(['-', '.']).to_owned()
 }
 
 /// Splits at commas and spaces, but not inside parentheses, as in `Bash(git add:*)`.

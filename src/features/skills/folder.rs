@@ -1,4 +1,5 @@
-//! Reads a skill's folder through a handle that neither a link nor `..` can leave. It all blocks.
+//! Reads a skill's folder through a handle that neither a link nor `..` can leave. It does blocking
+//! I/O.
 
 use std::{
     collections::VecDeque,
@@ -59,7 +60,7 @@ impl Folder {
         if content.len() as u64 > limit { Err(FolderError::TooLarge(limit)) } else { Ok(content) }
     }
 
-    /// Level by level, so that what the bound cuts off is the deepest.
+    /// Lists the files breadth first, so that what the limit cuts off is the deepest.
     pub fn list(&self) -> Listing {
         let mut listing = Listing::default();
         let Ok(root) = self.open() else { return listing };
@@ -100,7 +101,8 @@ impl Folder {
         listing
     }
 
-    /// The folder itself may be a link. No handle is kept, since there may be hundreds of skills.
+    /// Opens the folder, which may itself be a link. No handle is kept, since there may be hundreds
+    /// of skills.
     fn open(&self) -> io::Result<Dir> {
         Dir::open_ambient_dir(&self.0, ambient_authority())
     }

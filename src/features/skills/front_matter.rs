@@ -99,18 +99,18 @@ fn values(entries: &[Entry], problems: &mut Problems) -> Option<Map<String, Valu
     if let Ok(values) = yaml(&as_written.join("\n")) {
         return Some(values);
     }
-    let mut mended = Vec::new();
+    let mut repaired = Vec::new();
     let mut quoted = Vec::new();
     for (entry, text) in entries.iter().zip(as_written) {
         match entry.key().filter(|_| yaml(&text).is_err()) {
             Some(key) => {
                 quoted.push((entry.line, key));
-                mended.push(entry.quoted(key));
+                repaired.push(entry.quoted(key));
             }
-            None => mended.push(text),
+            None => repaired.push(text),
         }
     }
-    match yaml(&mended.join("\n")) {
+    match yaml(&repaired.join("\n")) {
         Ok(values) => {
             for (line, key) in quoted {
                 let cause = format!("`{key}` is not valid YAML, so it is read as plain text");
@@ -134,8 +134,8 @@ fn yaml(text: &str) -> Result<Map<String, Value>, (usize, String)> {
     parsed.map(Option::unwrap_or_default).map_err(|error| {
         let line = error.location().map_or(1, |location| location.line() as usize);
         // The parser counts lines from the front matter's start, and has advice for programmers.
-        let said = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        (line, said.split(" at line ").next().unwrap_or_default().to_owned())
+        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        (line, message.split(" at line ").next().unwrap_or_default().to_owned())
     })
 }
 

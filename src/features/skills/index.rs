@@ -1,4 +1,4 @@
-//! Keeps the catalogue in step with the skills on disk.
+//! Scans the skill folders, and keeps the catalogue up to date with them.
 
 use std::{
     collections::{BTreeSet, HashMap, hash_map::Entry},
@@ -18,17 +18,17 @@ use crate::text::printable;
 /// A file written this recently could be written again without its times changing.
 const SETTLES_IN_SECONDS: u64 = 2;
 
-/// Remembers each SKILL.md, so that a look at the disk reads only those that changed.
+/// Caches each SKILL.md, so that a scan reads only those that changed.
 pub struct Index {
     roots: Vec<PathBuf>,
-    known: HashMap<PathBuf, Known>,
+    known: HashMap<PathBuf, CachedSkill>,
     pub complaints: BTreeSet<String>,
 }
 
 /// A skill with its folder.
 type Placed = (PathBuf, Arc<Skill>);
 
-struct Known {
+struct CachedSkill {
     stamp: Option<Stamp>,
     /// The skill, or why there is none.
     skill: Result<Arc<Skill>, String>,
@@ -38,7 +38,7 @@ struct Known {
 struct Stamp {
     inode: u64,
     size: u64,
-    /// Unlike the time of modification, no copy or unpacking can set this one back.
+    /// The inode's change time. Unlike the modification time, no copy or unpacking can set it back.
     changed: (i64, i64),
 }
 
@@ -47,9 +47,10 @@ impl Index {
         Self { roots, known: HashMap::new(), complaints: BTreeSet::new() }
     }
 
-    /// Blocks. Replaces the catalogue only if it differs, and logs each complaint once.
+    /// Rescans, with blocking I/O. Replaces the catalogue only if it differs, and logs each problem
+    /// once.
     pub fn refresh(&mut self, catalogue: &mut Arc<Catalogue>) {
-        let (own, complaints) = self.look();
+        let (own, complaints) = self.scan();
         for complaint in complaints.iter().filter(|text| !self.complaints.contains(*text)) {
             tracing::warn!("skills: {}", printable(complaint));
         }
@@ -61,15 +62,17 @@ impl Index {
         }
     }
 
-    /// Blocks. The operator's skills and their folders by key, and why any others are left out.
-    pub fn look(&mut self) -> (HashMap<String, Placed>, Vec<String>) {
+    /// Scans, with blocking I/O. Returns the operator's skills and their folders by key, and why
+    /// any others are left out.
+    pub fn scan(&mut self) -> (HashMap<String, Placed>, Vec<String>) {
         let mut before = std::mem::take(&mut self.known);
         let (mut own, mut complaints) = (HashMap::new(), Vec::new());
         for found in self.roots.iter().map(|root| discovery::search(root)) {
             complaints.extend(found.obstacles);
             for (folder, state) in found.skills {
                 let Entry::Vacant(slot) = self.known.entry(folder.clone()) else { continue };
-                let known = slot.insert(Known::update(before.remove(&folder), &folder, &state));
+                let known =
+                    slot.insert(CachedSkill::update(before.remove(&folder), &folder, &state));
                 match known.skill.as_ref().map(|skill| (own.entry(skill_key(&skill.name)), skill)) {
                     Ok((Entry::Vacant(free), skill)) => _ = free.insert((folder, skill.clone())),
                     Ok((Entry::Occupied(it), _)) if discovery::is_same(&it.get().0, &folder) => {}
@@ -87,7 +90,7 @@ impl Index {
     }
 }
 
-impl Known {
+impl CachedSkill {
     fn update(before: Option<Self>, folder: &Path, state: &Metadata) -> Self {
         let stamp = Stamp::of(state);
         let earlier = match before {

@@ -1,4 +1,4 @@
-//! Copies skills into the operator's first skill folder. It blocks.
+//! Copies skills into the operator's first skill folder. It does blocking I/O.
 
 use std::{
     fs,
@@ -59,9 +59,9 @@ pub fn install(
     let staging = staging.with_context(unwritable)?;
     let (new, old) = (staging.path().join("new"), staging.path().join("old"));
     fs::create_dir(&old)?;
-    let (mut room, mut installed) = (MAX_BYTES, Vec::new());
+    let (mut bytes_left, mut installed) = (MAX_BYTES, Vec::new());
     for Move { name, from, to } in moves {
-        let warnings = copy(&from, &new.join(&name), &mut room)
+        let warnings = copy(&from, &new.join(&name), &mut bytes_left)
             .with_context(|| format!("cannot copy `{name}`, so nothing was added"))?;
         installed.push(Installed { name, folder: to, warnings });
     }
@@ -114,12 +114,12 @@ fn plan(
     roots: &[PathBuf],
     if_present: IfPresent,
 ) -> anyhow::Result<Vec<Move>> {
-    let (present, _) = Index::new(roots.to_vec()).look();
+    let (present, _) = Index::new(roots.to_vec()).scan();
     let mut moves = Vec::new();
     for (name, from) in chosen {
-        let namesake = present.get(&skill_key(&name)).map(|(folder, _)| folder);
+        let same_name = present.get(&skill_key(&name)).map(|(folder, _)| folder);
         // One that lies deeper, or in a later folder, stays and is outranked.
-        let replaced = namesake.filter(|folder| folder.parent() == Some(root));
+        let replaced = same_name.filter(|folder| folder.parent() == Some(root));
         let to = replaced.cloned().unwrap_or_else(|| root.join(&name));
         let occupied = to.symlink_metadata().is_ok().then_some(&to);
         let is_broken_skill =
@@ -127,7 +127,7 @@ fn plan(
         if occupied.is_some() && replaced.is_none() && !is_broken_skill {
             bail!("{} holds something other than `{name}`. Move it away first.", to.display());
         }
-        if let (Some(folder), IfPresent::Refuse) = (occupied.or(namesake), if_present) {
+        if let (Some(folder), IfPresent::Refuse) = (occupied.or(same_name), if_present) {
             bail!("`{name}` is already at {}. Add --force to replace it.", folder.display());
         }
         moves.push(Move { name, from, to });
@@ -135,14 +135,14 @@ fn plan(
     Ok(moves)
 }
 
-/// Copies what the agent could read, as plain files, and returns a word on each of the rest.
-fn copy(from: &Path, to: &Path, room: &mut u64) -> anyhow::Result<Vec<String>> {
+/// Copies what the agent could read, as plain files, and returns a warning for each of the rest.
+fn copy(from: &Path, to: &Path, bytes_left: &mut u64) -> anyhow::Result<Vec<String>> {
     let folder = Folder::new(from);
     let listing = folder.list();
     ensure!(!listing.is_cut_short, "it has too many files. Remove those that it does not need");
     for (path, _) in &listing.files {
         let content = folder.read(path, MAX_SKILL_FILE_BYTES).with_context(|| path.clone())?;
-        *room = room.checked_sub(content.len() as u64).with_context(|| {
+        *bytes_left = bytes_left.checked_sub(content.len() as u64).with_context(|| {
             format!("the skills are over {} MiB. Add fewer with --only", MAX_BYTES >> 20)
         })?;
         let target = to.join(path);
@@ -153,11 +153,12 @@ fn copy(from: &Path, to: &Path, room: &mut u64) -> anyhow::Result<Vec<String>> {
     Ok(listing.left_out.into_iter().map(note).collect())
 }
 
-/// A rename refuses a folder that has anything in it, so a rival's skill is not overwritten.
-fn put(new: &Path, place: &Path, aside: &Path, if_present: IfPresent) -> std::io::Result<()> {
+/// Moves a staged skill into place. A rename refuses a folder that has anything in it, so a skill
+/// that was installed meanwhile is not overwritten.
+fn put(new: &Path, place: &Path, backup: &Path, if_present: IfPresent) -> std::io::Result<()> {
     if if_present == IfPresent::Refuse || place.symlink_metadata().is_err() {
         return fs::rename(new, place);
     }
-    fs::rename(place, aside)?;
-    fs::rename(new, place).or_else(|error| fs::rename(aside, place).and(Err(error)))
+    fs::rename(place, backup)?;
+    fs::rename(new, place).or_else(|error| fs::rename(backup, place).and(Err(error)))
 }

@@ -69,10 +69,11 @@ impl ToolHandler for LoadSkill {
     }
 }
 
-/// A skill is the operator's or the person's own word, so its body is not fenced as data.
-pub async fn load(skill: &Skill, gate: &Gate, room: u64) -> LoadedSkill {
+/// Prepares a skill for the prompt. Its body is the operator's or the person's own instructions, so
+/// it is not fenced as data.
+pub async fn load(skill: &Skill, gate: &Gate, max_tokens: u64) -> LoadedSkill {
     let (name, files) = (&skill.name, skill.files().await);
-    let body = tokens::head(&skill.body, room);
+    let body = tokens::head(&skill.body, max_tokens);
     let mut notes = Vec::new();
     if body.len() < skill.body.len() {
         notes.push(format!(

@@ -1,5 +1,5 @@
-//! Skills in the Agent Skills format: the operator's folders, those built into the binary, and people's
-//! own in the store.
+//! Skills in the Agent Skills format: the operator's folders, those built into the binary, and
+//! people's own in the store.
 
 mod bundled;
 mod catalogue;
@@ -50,27 +50,28 @@ pub use self::{
     storage::team_skills,
     trial::interpreter,
 };
-use self::{index::Index, stored::Joined};
+use self::{index::Index, stored::CachedTeamCatalogue};
 
-/// Runs that start within this time of a look at the disk share it. Nothing looks while idle.
+/// Runs that start within this time of a scan of the disk share it. Nothing scans while idle.
 const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 
+/// A shared handle to the team's skills, which rescans their folders on demand.
 #[derive(Clone)]
 pub struct Skills {
     state: Arc<Mutex<State>>,
-    joined: Arc<Mutex<Option<Joined>>>,
+    joined: Arc<Mutex<Option<CachedTeamCatalogue>>>,
 }
 
 struct State {
     index: Index,
     latest: Arc<Catalogue>,
-    looked: Option<Instant>,
+    scanned_at: Option<Instant>,
 }
 
 impl Skills {
     pub fn open(folders: Vec<PathBuf>) -> Self {
         let index = Index::new(folders);
-        let state = State { index, latest: Arc::default(), looked: None };
+        let state = State { index, latest: Arc::default(), scanned_at: None };
         Self { state: Arc::new(Mutex::new(state)), joined: Arc::default() }
     }
 
@@ -78,19 +79,19 @@ impl Skills {
     pub async fn current(&self) -> Arc<Catalogue> {
         let mut state = self.state.clone().lock_owned().await;
         let latest = state.latest.clone();
-        if state.looked.is_some_and(|looked| looked.elapsed() < RESCAN_INTERVAL) {
+        if state.scanned_at.is_some_and(|scanned_at| scanned_at.elapsed() < RESCAN_INTERVAL) {
             return latest;
         }
-        let looking = tokio::task::spawn_blocking(move || {
-            let State { index, latest, looked } = &mut *state;
+        let scanning = tokio::task::spawn_blocking(move || {
+            let State { index, latest, scanned_at } = &mut *state;
             index.refresh(latest);
-            *looked = Some(Instant::now());
+            *scanned_at = Some(Instant::now());
             latest.clone()
         });
-        looking.await.unwrap_or(latest)
+        scanning.await.unwrap_or(latest)
     }
 
-    /// Why any skill was left out at the last look.
+    /// Why any skill was left out at the last scan.
     pub async fn complaints(&self) -> Vec<String> {
         self.state.lock().await.index.complaints.iter().cloned().collect()
     }

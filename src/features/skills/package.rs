@@ -10,7 +10,7 @@ use super::{
     folder::is_ignored,
     problem::{Problems, Severity},
     screening,
-    skill::{Home, MANIFEST, Skill},
+    skill::{MANIFEST, Skill, SkillFiles},
 };
 use crate::{
     engine::workspace::{Location, is_within},
@@ -55,7 +55,7 @@ impl SkillPackage {
         }
     }
 
-    /// The skill, and the warnings about it. It fails with everything that keeps it from being saved.
+    /// Returns the skill and the warnings about it, or everything that keeps it from being saved.
     pub fn check(&self, secrets: &Secrets) -> Result<(Skill, Vec<String>), Vec<String>> {
         let size: usize = self.texts().map(|(path, text)| path.len() + text.len()).sum();
         if size > MAX_BYTES || self.files.len() > MAX_FILES {
@@ -88,13 +88,13 @@ impl SkillPackage {
         }
     }
 
-    /// For one that was checked when it was saved.
+    /// Parses a package that was checked when it was saved.
     pub fn skill(&self) -> Option<Skill> {
         self.parse("", &mut Problems::default())
     }
 
     fn parse(&self, folder: &str, problems: &mut Problems) -> Option<Skill> {
-        Skill::parse(&self.content, folder, Home::Store(self.clone()), problems)
+        Skill::parse(&self.content, folder, SkillFiles::Store(self.clone()), problems)
     }
 
     fn path_fault(&self, path: &str) -> Option<String> {

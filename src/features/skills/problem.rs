@@ -35,7 +35,7 @@ impl Problems {
     }
 }
 
-/// Made to follow a file's name and a colon.
+/// Formats as `LINE: severity: text`, to follow a file's name and a colon.
 impl Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let severity = match self.severity {

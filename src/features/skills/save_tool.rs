@@ -33,7 +33,7 @@ use crate::{
     text::Secrets,
 };
 
-/// Each is read at every turn of theirs.
+/// Limits a person's own skills, since each is read at every turn of theirs.
 const MAX_SKILLS: usize = 50;
 
 pub const SAVE_SKILL: &str = "save_skill";
@@ -143,7 +143,7 @@ impl ToolHandler for SaveSkill {
         let (Skill { name, description, .. }, warnings) =
             self.admit(&package, context).map_err(ToolError::ForModel)?;
         let skills = context.state::<SessionSkills>()?;
-        let reach = if is_teams(&name, &skills.catalogue()) {
+        let reach = if is_team_skill(&name, &skills.catalogue()) {
             "The team's skill of that name is still used instead, until an admin promotes this version."
         } else if context.tree.audience.sees_other_rooms() {
             "This version works in their direct messages only, until they press Use everywhere."
@@ -163,12 +163,13 @@ impl ToolHandler for SaveSkill {
     }
 }
 
-fn is_teams(name: &str, catalogue: &Catalogue) -> bool {
+fn is_team_skill(name: &str, catalogue: &Catalogue) -> bool {
     catalogue.get(name).is_some_and(|skill| !skill.is_personal)
 }
 
 impl SaveSkill {
-    /// The fetch comes before any click, so it goes only where `web_fetch` could go without one.
+    /// Downloads a skill. That comes before any approval, so it goes only where `web_fetch` could
+    /// go without one.
     async fn download(&self, url: &str, context: &ToolContext<'_>) -> Result<SkillPackage, String> {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
         let may_fetch = |url: &Url| {
@@ -214,7 +215,7 @@ impl SaveSkill {
         let (name, own) = (&skill.name, catalogue.own());
         // The author of a promoted skill goes on writing versions, to offer in turn.
         let is_new = !own.iter().any(|it| skill_key(&it.skill.name) == skill_key(name));
-        if is_new && is_teams(name, &catalogue) {
+        if is_new && is_team_skill(name, &catalogue) {
             return Err(format!("The team has a skill named {name}. Choose another name."));
         }
         if is_new && own.len() >= MAX_SKILLS {

@@ -1,4 +1,4 @@
-//! What must not be in a text that is saved as a skill: credentials, and what a reader cannot see.
+//! Screens a skill's text for credentials and invisible characters before it is saved.
 
 use std::sync::LazyLock;
 

@@ -29,18 +29,18 @@ pub struct Skill {
     pub model_may_invoke: bool,
     /// One person saved it, and no operator or admin has vouched for it.
     pub is_personal: bool,
-    home: Home,
+    home: SkillFiles,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Home {
+pub(super) enum SkillFiles {
     Disk(Folder),
     Binary(&'static Bundled),
     Store(SkillPackage),
 }
 
 impl Skill {
-    /// Blocks. There is no skill if any of the problems is an error.
+    /// Loads a skill's folder, with blocking I/O. There is no skill if any problem is an error.
     pub(super) fn load(path: &Path) -> (Option<Self>, Problems) {
         let (folder, mut problems) = (Folder::new(path), Problems::default());
         // A path such as `.` does not show the folder's name.
@@ -49,7 +49,10 @@ impl Skill {
             real.as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy();
         match folder.read(MANIFEST, MAX_MANIFEST_BYTES).map(String::from_utf8) {
             Ok(Ok(text)) => {
-                return (Self::parse(&text, &name, Home::Disk(folder), &mut problems), problems);
+                return (
+                    Self::parse(&text, &name, SkillFiles::Disk(folder), &mut problems),
+                    problems,
+                );
             }
             Ok(Err(_)) => problems.error(TOP, "it is not UTF-8 text. Save it again as UTF-8."),
             Err(why) => problems.error(TOP, format!("it {why}. {}", why.remedy())),
@@ -60,7 +63,7 @@ impl Skill {
     pub(super) fn parse(
         text: &str,
         folder: &str,
-        home: Home,
+        home: SkillFiles,
         problems: &mut Problems,
     ) -> Option<Self> {
         if text.starts_with('\u{feff}') {
@@ -88,16 +91,16 @@ impl Skill {
     /// Relative paths and sizes, in order, SKILL.md among them.
     pub async fn files(&self) -> Vec<(String, u64)> {
         match &self.home {
-            Home::Binary(bundled) => {
+            SkillFiles::Binary(bundled) => {
                 bundled.files.iter().map(|&(path, text)| (path.into(), text.len() as u64)).collect()
             }
-            Home::Store(package) => {
+            SkillFiles::Store(package) => {
                 let files = package.texts().map(|(path, text)| (path.into(), text.len() as u64));
                 let mut files: Vec<_> = files.collect();
                 files.sort();
                 files
             }
-            Home::Disk(folder) => {
+            SkillFiles::Disk(folder) => {
                 let folder = folder.clone();
                 let listing = tokio::task::spawn_blocking(move || folder.list().files);
                 listing.await.unwrap_or_default()
@@ -105,17 +108,17 @@ impl Skill {
         }
     }
 
-    /// The error is for the model, and names no path of the host.
+    /// Reads one of the skill's files. The error is for the model, and names no path of the host.
     pub async fn read(&self, inside: &str) -> Result<Vec<u8>, String> {
         let content = match &self.home {
-            Home::Binary(bundled) => {
+            SkillFiles::Binary(bundled) => {
                 bundled.text(inside).map(Vec::from).ok_or(FolderError::Missing)
             }
-            Home::Store(package) => {
+            SkillFiles::Store(package) => {
                 let found = package.texts().find(|(path, _)| *path == inside);
                 found.map(|(_, text)| text.into()).ok_or(FolderError::Missing)
             }
-            Home::Disk(folder) => {
+            SkillFiles::Disk(folder) => {
                 let (folder, inside) = (folder.clone(), inside.to_owned());
                 let reading = move || folder.read(&inside, folder::MAX_SKILL_FILE_BYTES);
                 let read = tokio::task::spawn_blocking(reading).await;

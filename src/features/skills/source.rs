@@ -27,7 +27,8 @@ pub struct InstallSource {
 }
 
 impl InstallSource {
-    /// A folder, an archive or a git URL. Errors do not repeat a URL, which may hold a password.
+    /// Fetches a folder, an archive or a git URL. Errors do not repeat a URL, which may hold a
+    /// password.
     pub async fn fetch(given: &str) -> anyhow::Result<Self> {
         let path = PathBuf::from(given);
         let state = tokio::fs::metadata(&path).await;
@@ -54,7 +55,8 @@ impl InstallSource {
         Ok(Self { root, left_out, scratch: Some(scratch) })
     }
 
-    /// Blocks. A link in somebody else's repository must not bring in a folder of this machine.
+    /// Whether the folder really lies in the source, since a link in somebody else's repository
+    /// must not bring in a folder of this machine. It does blocking I/O.
     pub fn holds(&self, folder: &Path) -> bool {
         let Some(scratch) = &self.scratch else { return true };
         let real = (folder.canonicalize(), scratch.path().canonicalize());

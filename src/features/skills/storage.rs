@@ -1,4 +1,4 @@
-//! People's own skills, version by version, and the copies that became the team's.
+//! SQL for the versions of people's own skills, and the copies promoted to the team.
 
 use serde_json::json;
 use teamhand_protocol::{PersonId, Place, RoomId, string_id};
@@ -9,7 +9,7 @@ use crate::{
     store::{Audience, AuditKind, CallAudit, Sql, SqlRow, Store, Tx, audience, audit, inbox},
 };
 
-/// Of one skill from one room. Older ones make way.
+/// How many versions of one skill from one room are kept. Older ones are deleted.
 const MAX_VERSIONS: i64 = 20;
 
 string_id!(
@@ -121,7 +121,7 @@ pub async fn save_skill(
     Ok(())
 }
 
-/// All that are the person's, from any room, for a reply that only they see. Newest first.
+/// Returns the person's versions from every room, newest first. Use it only for a private reply.
 pub async fn skill_versions(
     tx: &mut Tx<'_>,
     person: &PersonId,
@@ -134,7 +134,7 @@ pub async fn skill_versions(
     select.json(&accounts)?.rows(tx.on()).await?.iter().map(SkillVersion::read).collect()
 }
 
-/// None if it was deleted just now.
+/// Loads a version's text. None if it was deleted just now.
 pub async fn skill_package(
     tx: &mut Tx<'_>,
     of: &SkillVersion,
@@ -148,7 +148,7 @@ pub async fn use_skill_everywhere(tx: &mut Tx<'_>, version: &SkillVersion) -> an
     Ok(())
 }
 
-/// Makes it the newest that is in use. The later ones are kept, and can be restored in turn.
+/// Makes this the version in use. The later ones are kept, and can be restored in turn.
 pub async fn restore_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Result<()> {
     let accounts = audience::accounts(tx.on(), &version.owner).await?;
     let update = Sql::write(
@@ -159,7 +159,7 @@ pub async fn restore_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::R
     Ok(())
 }
 
-/// With all its versions, and so with any offer of one.
+/// Deletes every version of the skill, and so any offer of one.
 pub async fn delete_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Result<()> {
     let accounts = audience::accounts(tx.on(), &version.owner).await?;
     let delete =
@@ -168,7 +168,7 @@ pub async fn delete_skill(tx: &mut Tx<'_>, version: &SkillVersion) -> anyhow::Re
     Ok(())
 }
 
-/// None if it is on offer already.
+/// Offers the version to the team. None if it is on offer already.
 pub async fn offer_skill(
     tx: &mut Tx<'_>,
     version: &SkillVersion,
@@ -178,7 +178,8 @@ pub async fn offer_skill(
     Ok((update.text(&offer).int(version.id).run(tx.on()).await? == 1).then_some(offer))
 }
 
-/// Two admins can click at once. Only the one whose update finds the offer gets the version.
+/// Closes an offer. Two admins can click at once, and only the one whose update finds it gets the
+/// version.
 pub async fn close_offer(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<Option<SkillVersion>> {
     let update = Sql::write(
         "UPDATE skills SET offer = NULL WHERE offer = $1
@@ -187,7 +188,7 @@ pub async fn close_offer(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<Opt
     update.text(offer).row(tx.on()).await?.as_ref().map(SkillVersion::read).transpose()
 }
 
-/// It takes the place of a promoted skill of the same name.
+/// Copies the version to the team's skills, replacing a promoted skill of the same name.
 pub async fn promote_skill(
     tx: &mut Tx<'_>,
     version: &SkillVersion,
@@ -216,7 +217,8 @@ pub async fn retract_skill(tx: &mut Tx<'_>, offer: &OfferId) -> anyhow::Result<(
     Ok(())
 }
 
-/// The entry is the actor's own, so that an admin's does not name the author.
+/// Audits an action on a skill. The entry is the actor's own, so an admin's does not name the
+/// author.
 pub async fn audit_skill(
     tx: &mut Tx<'_>,
     (actor, place): (&PersonId, &Place),

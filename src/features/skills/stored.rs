@@ -33,7 +33,7 @@ impl PersonalSkill {
 }
 
 /// The team's catalogue, with what it was made of.
-pub(super) struct Joined {
+pub(super) struct CachedTeamCatalogue {
     on_disk: Arc<Catalogue>,
     promoted: Vec<OfferId>,
     team: Arc<Catalogue>,
@@ -58,19 +58,20 @@ impl Skills {
             return Ok(on_disk);
         }
         let mut latest = self.joined.lock().await;
-        let is_current =
-            |it: &&Joined| Arc::ptr_eq(&it.on_disk, &on_disk) && it.promoted == promoted;
+        let is_current = |it: &&CachedTeamCatalogue| {
+            Arc::ptr_eq(&it.on_disk, &on_disk) && it.promoted == promoted
+        };
         if let Some(joined) = latest.as_ref().filter(is_current) {
             return Ok(joined.team.clone());
         }
         let (promoted, packages): (_, Vec<_>) =
             storage::team_skills(store).await?.into_iter().unzip();
         let team = Arc::new(on_disk.with_promoted(&packages));
-        Ok(latest.insert(Joined { on_disk, promoted, team }).team.clone())
+        Ok(latest.insert(CachedTeamCatalogue { on_disk, promoted, team }).team.clone())
     }
 }
 
-/// None only for what a build with other rules has saved.
+/// Parses a stored package. None only for what a build with other rules has saved.
 pub(super) fn loaded(package: &SkillPackage) -> Option<Skill> {
     let skill = package.skill();
     if skill.is_none() {

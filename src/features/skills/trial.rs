@@ -5,7 +5,8 @@ use teamhand_sandbox::Job;
 use super::package::SkillPackage;
 use crate::engine::workspace::WorkspaceFile;
 
-/// After the check for Python come pairs of an interpreter and a script.
+/// A shell script that checks each script. Its arguments are the Python checker's source, then
+/// pairs of an interpreter and a script.
 const TRY_EACH: &str = r#"check=$1 failed=0; shift
 while (($#)); do
   if ! command -v -- "$1" >/dev/null; then echo "$2: the sandbox has no $1"; false
@@ -34,7 +35,7 @@ fn named_in_first_line(text: &str) -> Option<&str> {
 }
 
 impl SkillPackage {
-    /// None if it has no scripts.
+    /// Builds the job that tries the scripts. None if the package has none.
     pub fn trial(&self, name: &str) -> Option<Job> {
         let placed = |path| format!("/skills/{name}/{path}");
         let scripts = self.texts().filter_map(|(path, text)| {

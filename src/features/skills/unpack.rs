@@ -1,5 +1,5 @@
-//! Unpacks a zip or tar archive from anywhere. Only plain files are made, so there is never a link
-//! to write through. It blocks.
+//! Unpacks an untrusted zip or tar archive. Only plain files are made, so there is never a link to
+//! write through. It does blocking I/O.
 
 use std::{
     fs::File,
@@ -88,7 +88,7 @@ impl Unpacker {
         unpacked
     }
 
-    /// Counts the bytes that come out, since the sizes that an archive declares may be false.
+    /// Extracts one entry. It counts the bytes that come out, since declared sizes may be false.
     fn take(&mut self, name: &str, kind: Kind, content: impl Read) -> anyhow::Result<()> {
         self.entries += 1;
         ensure!(self.entries <= MAX_ENTRIES, self.too_large());

@@ -29,7 +29,7 @@ use crate::{
 
 const MAX_CARD_ROWS: usize = 8;
 
-/// Somebody who gave an order, and the transaction in which it is carried out.
+/// Runs one person's `!skills` command in a transaction.
 struct SkillCommandRunner<'e, 's> {
     library: &'e SkillLibrary,
     tx: &'e mut Tx<'s>,
@@ -45,24 +45,24 @@ pub struct SkillLibrary {
 }
 
 impl SkillLibrary {
-    /// Returns what to tell the person privately, be it a receipt or a refusal.
-    async fn carry_out(
+    /// Runs the command. Returns a private confirmation or refusal, if there is one.
+    async fn run_command(
         &self,
         tx: &mut Tx<'_>,
-        order: &SkillCommand,
+        command: &SkillCommand,
         by: &Person,
         place: &Place,
     ) -> anyhow::Result<Option<String>> {
         let mut runner = SkillCommandRunner { library: self, tx, by, place };
-        match order {
-            SkillCommand::Own(deed, target) => runner.tend(*deed, target).await,
+        match command {
+            SkillCommand::Own(action, target) => runner.manage_own(*action, target).await,
             _ if !self.admins.contains(&by.id) => Ok(Some(t!("skills.admins_only").into())),
-            SkillCommand::Team(ruling, offer) => runner.rule(*ruling, offer).await,
+            SkillCommand::Team(decision, offer) => runner.decide_offer(*decision, offer).await,
             SkillCommand::Retract(wanted) => runner.retract(wanted).await.map(Some),
         }
     }
 
-    /// Each of the person's skills that is in use, with all its text.
+    /// Returns a card for each of the person's skills that is in use, with all its text.
     pub async fn own_skill_cards(
         &self,
         tx: &mut Tx<'_>,
@@ -79,7 +79,7 @@ impl SkillLibrary {
                     .await?
                     .map(|it| Row::Code(it.full_text())),
             );
-            let mut buttons = adjustments(version, &versions);
+            let mut buttons = version_buttons(version, &versions);
             buttons
                 .extend([SkillAction::Offer.button(version), SkillAction::Delete.button(version)]);
             cards.push(Card { title: runner.status_line(version).await?, rows, buttons });
@@ -104,20 +104,20 @@ impl SkillLibrary {
                     (runner.status_line(version).await?, &version.description);
                 let line = format!("{number}. {status_line}\n{}", one_line(about, 140));
                 let buttons = [SkillAction::View.button(version)].into_iter();
-                let buttons = buttons.chain(adjustments(version, &versions));
+                let buttons = buttons.chain(version_buttons(version, &versions));
                 rows.extend([Row::text(line), Row::Buttons(buttons.collect())]);
             }
             let card = Card { title: t!("skills.yours").into(), rows, buttons: Vec::new() };
             runner.send(&Outgoing::new(runner.in_private(), Content::Card(card))).await?;
         }
-        Ok(runner.pointer().filter(|_| !in_use.is_empty()))
+        Ok(runner.sent_by_dm_notice().filter(|_| !in_use.is_empty()))
     }
 }
 
 impl SkillCommandRunner<'_, '_> {
-    async fn tend(
+    async fn manage_own(
         &mut self,
-        deed: SkillAction,
+        action: SkillAction,
         target: &SkillTarget,
     ) -> anyhow::Result<Option<String>> {
         // The session's row is locked before any other, as everywhere.
@@ -130,7 +130,8 @@ impl SkillCommandRunner<'_, '_> {
             }
         });
         let Some(mut version) = meant else { return Ok(Some(t!("skills.no_such").into())) };
-        if deed == SkillAction::Restore && matches!(target, SkillTarget::Named { number: None, .. })
+        if action == SkillAction::Restore
+            && matches!(target, SkillTarget::Named { number: None, .. })
         {
             let Some(before) = earlier(version, &versions) else {
                 return Ok(Some(t!("skills.no_earlier").into()));
@@ -138,7 +139,7 @@ impl SkillCommandRunner<'_, '_> {
             version = before;
         }
         let (name, number) = (&version.name, version.number);
-        let act = match deed {
+        let act = match action {
             SkillAction::View => return self.view(version, &versions).await,
             SkillAction::Offer => return self.offer(version).await.map(Some),
             SkillAction::Everywhere if version.is_set_aside => {
@@ -155,7 +156,9 @@ impl SkillCommandRunner<'_, '_> {
             }
         }?;
         self.audit(act, version).await?;
-        Ok(Some(t!(format!("skills.done.{}", deed.as_str()), name = name, version = number).into()))
+        Ok(Some(
+            t!(format!("skills.done.{}", action.as_str()), name = name, version = number).into(),
+        ))
     }
 
     async fn view(
@@ -172,7 +175,7 @@ impl SkillCommandRunner<'_, '_> {
             Row::text(self.status_line(version).await?),
             Row::text(t!("skills.versions", list = kept.join(", "), name = version.name)),
         ];
-        let mut buttons = adjustments(version, versions);
+        let mut buttons = version_buttons(version, versions);
         buttons.extend([SkillAction::Offer.button(version), SkillAction::Delete.button(version)]);
         let card = Card { title: t!("skills.one").into(), rows, buttons };
         let (file, card) = with_full_text(card, &version.name, &package);
@@ -181,10 +184,10 @@ impl SkillCommandRunner<'_, '_> {
             self.send(&Outgoing::document(to.clone(), file)).await?;
         }
         self.send(&Outgoing::new(to, Content::Card(card))).await?;
-        Ok(self.pointer())
+        Ok(self.sent_by_dm_notice())
     }
 
-    /// Its name, its version, and where it is used.
+    /// Describes a version: its name, its number, and where it is used.
     async fn status_line(&mut self, version: &SkillVersion) -> anyhow::Result<String> {
         let name = &version.name;
         let is_outranked = self.library.skills.current().await.get(name).is_some()
@@ -213,8 +216,8 @@ impl SkillCommandRunner<'_, '_> {
         Destination::private(&self.by.id, self.place)
     }
 
-    /// Where to look for a card that was asked for in a room.
-    fn pointer(&self) -> Option<String> {
+    /// Returns the notice that a card went by DM, if it was asked for in a room.
+    fn sent_by_dm_notice(&self) -> Option<String> {
         (!self.is_in_dm()).then(|| t!("skills.by_dm").into())
     }
 
@@ -241,7 +244,7 @@ fn earlier<'v>(than: &SkillVersion, versions: &'v [SkillVersion]) -> Option<&'v 
     versions.iter().find(|it| it.name == than.name && it.id < than.id && !it.is_set_aside)
 }
 
-fn adjustments(version: &SkillVersion, versions: &[SkillVersion]) -> Vec<Button> {
+fn version_buttons(version: &SkillVersion, versions: &[SkillVersion]) -> Vec<Button> {
     if version.is_set_aside {
         return Vec::new();
     }

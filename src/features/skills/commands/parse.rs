@@ -1,4 +1,4 @@
-//! What a button or a `!skills` command asks to have done with a skill.
+//! Parses `!skills` commands and button presses, and makes the buttons.
 
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle};
@@ -63,7 +63,7 @@ impl SkillCommand {
     }
 
     fn of(verb: &str, word: &str, target: Option<SkillTarget>) -> Option<Self> {
-        let deeds = [
+        let actions = [
             SkillAction::View,
             SkillAction::Everywhere,
             SkillAction::Restore,
@@ -74,7 +74,7 @@ impl SkillCommand {
             "promote" => Self::Team(OfferDecision::Promote, OfferId::new(word)),
             "decline" => Self::Team(OfferDecision::Decline, OfferId::new(word)),
             "retract" => Self::Retract(word.into()),
-            _ => Self::Own(deeds.into_iter().find(|deed| deed.as_str() == verb)?, target?),
+            _ => Self::Own(actions.into_iter().find(|action| action.as_str() == verb)?, target?),
         })
     }
 }

@@ -47,9 +47,9 @@ impl SkillCommandRunner<'_, '_> {
         Ok(t!("skills.done.offer", name = name, version = version.number).into())
     }
 
-    pub(super) async fn rule(
+    pub(super) async fn decide_offer(
         &mut self,
-        ruling: OfferDecision,
+        decision: OfferDecision,
         offer: &OfferId,
     ) -> anyhow::Result<Option<String>> {
         inbox::session(self.tx, &self.by.id, self.place).await?;
@@ -57,7 +57,7 @@ impl SkillCommandRunner<'_, '_> {
             return Ok(Some(t!("skills.offer_closed").into()));
         };
         let name = &version.name;
-        let (act, buttons) = match ruling {
+        let (act, buttons) = match decision {
             OfferDecision::Decline => ("skill_declined", Vec::new()),
             // The operator has added one of that name since, and it would outrank this one.
             OfferDecision::Promote if self.library.skills.current().await.get(name).is_some() => {
@@ -80,7 +80,7 @@ impl SkillCommandRunner<'_, '_> {
         Ok(None)
     }
 
-    /// `wanted` is a name that was typed, or the offer on a button.
+    /// Withdraws a promoted skill. `wanted` is a name that was typed, or the offer on a button.
     pub(super) async fn retract(&mut self, wanted: &str) -> anyhow::Result<String> {
         let mut promoted = storage::promoted_skills(self.tx).await?.into_iter();
         let found = promoted.find(|(name, offer)| name == wanted || offer.as_str() == wanted);
@@ -93,7 +93,7 @@ impl SkillCommandRunner<'_, '_> {
         Ok(t!("skills.done.retract", name = name).into())
     }
 
-    /// A terminal has no direct messages that another process could reach.
+    /// Returns the admins' DMs, less terminals, which another process cannot reach.
     fn admins(&self) -> Vec<Destination> {
         let reachable = self.library.admins.iter().filter(|it| it.platform != Platform::Terminal);
         reachable.cloned().map(Destination::Person).collect()

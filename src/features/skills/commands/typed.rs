@@ -16,7 +16,7 @@ use crate::{
     store::{Audience, Outgoing, outbox},
 };
 
-/// `name` is that of the command.
+/// Responds to `!skills` or `!skill`, whichever `name` is.
 pub async fn interpret(
     library: SkillLibrary,
     name: &str,
@@ -66,7 +66,7 @@ pub struct ManageSkills(pub SkillLibrary, pub SkillCommand);
 #[async_trait]
 impl Action for ManageSkills {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        self.0.carry_out(context.tx, &self.1, context.by, context.place).await.map(Into::into)
+        self.0.run_command(context.tx, &self.1, context.by, context.place).await.map(Into::into)
     }
 }
 
