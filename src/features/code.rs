@@ -41,11 +41,11 @@ fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
     // Without a network, all that a command can change is saved with its result, or not at all.
     let side_effects =
         if sandbox.has_network() { SideEffects::NonIdempotent } else { SideEffects::Idempotent };
-    let reach =
+    let network_note =
         if sandbox.has_network() { "It can reach only listed hosts" } else { "It has no network" };
     let execute = format!(
         "Run a shell command in a Linux sandbox, to calculate, run Python or process files. It starts in /workspace, \
-         and what it leaves there is saved. {reach}, and nothing else lasts between commands."
+         and what it leaves there is saved. {network_note}, and nothing else lasts between commands."
     );
     let properties = ToolProperties {
         side_effects,
@@ -70,7 +70,8 @@ fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
     ]
 }
 
-/// Neither tool takes the other's arguments, or a policy for one could be passed through the other.
+/// The arguments of either tool. Neither accepts the other's, or a policy rule for one could be
+/// bypassed through the other.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Arguments {
@@ -144,6 +145,7 @@ impl From<JobError> for ToolError {
     }
 }
 
+/// Builds the sandbox job: the command, the workspace, and the files of the skills it may use.
 async fn job(context: &ToolContext<'_>, arguments: Arguments) -> Result<Job, String> {
     let (ToolContext { tree, conversation, .. }, known) =
         (context, context.state::<SessionSkills>()?);

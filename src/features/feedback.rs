@@ -1,4 +1,4 @@
-//! What people think of their own runs, and which of them they let admins read.
+//! Lets people rate their own runs, and share a run so that admins may read it.
 
 use async_trait::async_trait;
 use rust_i18n::t;
@@ -55,20 +55,20 @@ impl Feature for FeedbackFeature {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Feedback {
-    /// Typed, about the last answer here.
+    /// A typed `!good` or `!bad`, which rates the latest answer in this place.
     OnLatest {
         rating: Rating,
         shares: bool,
     },
     Rate(RunId, Option<Rating>),
-    /// With the number of messages that the person was shown it would open.
+    /// Shares a run. Carries how many messages the person was told this would disclose.
     Share(RunId, Option<usize>),
     Unshare(RunId),
 }
 
 impl Feedback {
-    /// Gives a word for the person alone, if there is one.
-    async fn give(
+    /// Records the rating or sharing. Returns a private reply, if there is one.
+    async fn apply(
         self,
         tx: &mut Tx<'_>,
         by: &PersonId,
@@ -112,7 +112,7 @@ async fn share(
     let slot = format!("share/{run}/{count}");
     let (to, card) = if messages_shown == Some(count) {
         runs::share_run(tx, by, run, true).await?;
-        // The console shows it on the run's page, and so has no card in a chat to bring up to date.
+        // A run shared from the console has no card in a chat to update.
         let Some(to) = outbox::destination_of(tx, by, &slot).await? else { return Ok(true) };
         let rows = [card.rows, vec![Row::text(t!("feedback.shared"))]].concat();
         (to, Card { rows, buttons: Vec::new(), ..card })
@@ -127,6 +127,6 @@ async fn share(
 #[async_trait]
 impl Action for Feedback {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        self.give(context.tx, &context.by.id, context.place).await.map(Into::into)
+        self.apply(context.tx, &context.by.id, context.place).await.map(Into::into)
     }
 }

@@ -81,7 +81,7 @@ impl ToolHandler for Todos {
         let Arguments { todos, merge } = typed(arguments)?;
         let before = &context.conversation.plan;
         let Some(items) = todos else { return Ok(ToolOutput::text(plan_text(before))) };
-        let todos = written(if merge { before.todos.clone() } else { Vec::new() }, items)?;
+        let todos = apply_items(if merge { before.todos.clone() } else { Vec::new() }, items)?;
         let id = match is_same_plan(context.conversation, &todos) {
             true => before.id.clone(),
             false => random_code(10),
@@ -95,7 +95,7 @@ impl ToolHandler for Todos {
     }
 }
 
-fn written(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, ToolError> {
+fn apply_items(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, ToolError> {
     for Item { id, content, status } in items {
         let id = one_line(&id, 40);
         let content =
@@ -123,11 +123,12 @@ fn written(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, ToolErro
     Ok(todos)
 }
 
-/// A plan for other work gets a message of its own, rather than rewriting one far up the thread.
+/// Whether the items continue the current plan. A plan for other work gets a message of its own,
+/// rather than rewriting one far up the thread.
 fn is_same_plan(conversation: &Conversation, todos: &[Todo]) -> bool {
     let before = &conversation.plan.todos;
-    let in_hand = conversation.run.as_ref().is_some_and(|run| run.follows_plan);
+    let is_following_plan = conversation.run.as_ref().is_some_and(|run| run.follows_plan);
     let shares_an_item =
         todos.iter().any(|todo| before.iter().any(|old| old.content == todo.content));
-    !before.is_empty() && (in_hand || shares_an_item || todos.is_empty())
+    !before.is_empty() && (is_following_plan || shares_an_item || todos.is_empty())
 }

@@ -65,7 +65,8 @@ impl Feature for RequestsFeature {
     }
 }
 
-/// A command that takes a request's code, and makes a vote of the rest. Without a code it lists the requests.
+/// Makes a command that takes a request's code, and turns the rest into a vote. Without a code it
+/// lists the requests.
 fn vote_command(name: &'static str, vote: fn(&str) -> Vote) -> Command {
     Command::new(name, move |typed| match typed.code() {
         _ if typed.arguments.is_empty() => Response::act(ListPending),

@@ -30,7 +30,8 @@ impl Feature for ToolSearchFeature {
 
 const MAX_TOOLS: usize = 8;
 const MAX_SKILLS: usize = 5;
-/// The ones found longest ago make way, so that a long conversation's prompt stays small.
+/// Limits the found tools that stay offered. The oldest go, so a long conversation's prompt stays
+/// small.
 const MAX_OFFERED: usize = 32;
 
 fn tool() -> Tool {

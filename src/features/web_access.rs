@@ -80,12 +80,13 @@ fn url_in(arguments: &Map<String, Value>) -> Result<Url, String> {
 
 pub fn normalise_url(arguments: &mut Value) {
     if let Some(url) = arguments["url"].as_str().and_then(|url| Url::parse(url).ok()) {
-        arguments["url"] = plain(url.as_str()).into();
+        arguments["url"] = decode_unreserved(url.as_str()).into();
     }
 }
 
-/// Without the escapes that change nothing (RFC 3986, 2.3), behind which `/%61dmin` could pass a rule.
-fn plain(url: &str) -> String {
+/// Decodes the escapes that change nothing (RFC 3986, 2.3), behind which `/%61dmin` could bypass a
+/// rule.
+fn decode_unreserved(url: &str) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern("%([0-9A-Fa-f]{2})"));
     let spell = |found: &Captures<'_>| match u8::from_str_radix(&found[1], 16) {
         Ok(byte) if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => {
@@ -96,9 +97,9 @@ fn plain(url: &str) -> String {
     ESCAPE.replace_all(url, spell).into()
 }
 
-/// A URL that the model made up could carry anything from the conversation out in it.
+/// Whether the conversation was given this URL. One that the model made up could leak data.
 fn was_given(url: &Url, conversation: &Conversation) -> bool {
-    let page = |url: &str| url.split('#').next().map(plain);
+    let page = |url: &str| url.split('#').next().map(decode_unreserved);
     conversation.known_urls.iter().any(|known| page(known) == page(url.as_str()))
 }
 
@@ -127,15 +128,15 @@ impl ToolHandler for Fetch {
         context: &ToolContext<'_>,
     ) -> Result<ToolOutput, ToolError> {
         let asked = url_in(&arguments).map_err(ToolError::ForModel)?;
-        // A listed host that redirects wherever it is told must not be a way round the asking, nor
-        // any host a way round a rule on the URL.
+        // An open redirect on a listed host must not bypass approval, nor any redirect a rule on
+        // the URL.
         let only_listed = self.0.contains_url(&asked) && !was_given(&asked, context.conversation);
         let may_follow = |next: &Url| {
             (!only_listed || self.0.contains_url(next))
                 && context.gate.has_same_rule(
                     "web_fetch",
                     &arguments,
-                    &json!({"url": plain(next.as_str())}),
+                    &json!({"url": decode_unreserved(next.as_str())}),
                 )
         };
         let fetched = teamhand_web::fetch(asked.clone(), &self.0, may_follow).await;

@@ -1,5 +1,6 @@
-//! `!link` and `!unlink`. One account gets a code, the other gives it, and then both confirm on a
-//! card that names the other, so that nobody is linked to a stranger by pasting what they were sent.
+//! `!link` and `!unlink`. One account gets a code, the other enters it, and then both confirm on a
+//! card that names the other, so that nobody is linked to a stranger by pasting what they were
+//! sent.
 
 mod storage;
 
@@ -72,7 +73,7 @@ pub enum LinkCommand {
 }
 
 impl LinkCommand {
-    /// From what follows `!link`.
+    /// Parses the words after `!link`.
     fn of((code, answer): (String, &str)) -> Self {
         match answer {
             _ if code.is_empty() => Self::Begin,
@@ -82,7 +83,7 @@ impl LinkCommand {
     }
 }
 
-/// The one who asked for the code, and then the one who gave it.
+/// A pending link: the account that asked for the code, then the one that entered it.
 #[derive(Serialize, Deserialize)]
 pub struct LinkRequest(Vec<Side>);
 
@@ -93,7 +94,7 @@ struct Side {
     agrees: bool,
 }
 
-/// Gives a word for the person alone, if there is one.
+/// Runs a link command. Returns a private reply, if there is one.
 async fn link(
     tx: &mut Tx<'_>,
     step: LinkCommand,
@@ -101,13 +102,13 @@ async fn link(
     place: &Place,
 ) -> anyhow::Result<Option<String>> {
     let side = Side { person: by.clone(), dm: place.clone(), agrees: false };
-    let word = match step {
+    let notice = match step {
         LinkCommand::Unlink => unlink(tx, by, place).await?,
         _ if place.kind != RoomKind::Direct => t!("link.only_by_dm").into(),
         LinkCommand::Begin => {
             let code = random_code(12);
             storage::save_link_request(tx, &code, &by.id, &LinkRequest(vec![side])).await?;
-            let others = names(&audience::accounts_in(tx, &by.id).await?[1..]);
+            let others = account_list(&audience::accounts_in(tx, &by.id).await?[1..]);
             let linked = (!others.is_empty())
                 .then(|| format!("\n\n{}", t!("link.linked_now", accounts = others)));
             t!("link.code", code = code).into_owned() + &linked.unwrap_or_default()
@@ -115,7 +116,7 @@ async fn link(
         LinkCommand::Join(code) => return join(tx, &code, side).await,
         LinkCommand::Answer { code, agrees } => return answer(tx, &code, &by.id, agrees).await,
     };
-    Ok(Some(word))
+    Ok(Some(notice))
 }
 
 async fn join(tx: &mut Tx<'_>, code: &str, side: Side) -> anyhow::Result<Option<String>> {
@@ -162,26 +163,27 @@ async fn unlink(tx: &mut Tx<'_>, by: &Person, place: &Place) -> anyhow::Result<S
         return Ok(t!("link.none").into());
     }
     storage::unlink(tx, &by.id).await?;
-    let word =
-        Content::Notice(t!("link.unlinked", accounts = names(std::slice::from_ref(&by.id))).into());
+    let notice = Content::Notice(
+        t!("link.unlinked", accounts = account_list(std::slice::from_ref(&by.id))).into(),
+    );
     for other in others.iter().filter(|it| it.platform != Platform::Terminal) {
         outbox::post(
             tx,
             other,
             place,
-            &Outgoing::new(Destination::Person(other.clone()), word.clone()),
+            &Outgoing::new(Destination::Person(other.clone()), notice.clone()),
         )
         .await?;
     }
-    Ok(t!("link.unlinked", accounts = names(&others)).into())
+    Ok(t!("link.unlinked", accounts = account_list(&others)).into())
 }
 
-fn names(accounts: &[PersonId]) -> String {
+fn account_list(accounts: &[PersonId]) -> String {
     accounts.iter().map(|it| inline_code(&it.to_string())).collect::<Vec<_>>().join(", ")
 }
 
 impl LinkRequest {
-    /// All that the link would join. None if two of them are on one platform.
+    /// Returns every account that the link would join. None if two are on one platform.
     async fn accounts(&self, tx: &mut Tx<'_>) -> anyhow::Result<Option<Vec<PersonId>>> {
         let mut accounts = Vec::new();
         for side in &self.0 {
@@ -192,6 +194,7 @@ impl LinkRequest {
         Ok(is_distinct.then_some(accounts))
     }
 
+    /// Posts or updates the confirmation card in each side's DM.
     async fn show(&self, tx: &mut Tx<'_>, code: &str, outcome: Option<&str>) -> anyhow::Result<()> {
         let button = |answer: &str, label: &str, style| Button {
             label: t!(label).into(),

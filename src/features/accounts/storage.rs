@@ -1,4 +1,4 @@
-//! Which accounts are one human's, and the requests to join two.
+//! SQL for linked accounts and pending link requests.
 
 use teamhand_protocol::PersonId;
 
@@ -20,13 +20,13 @@ pub async fn link(tx: &mut Tx<'_>, accounts: &[PersonId]) -> anyhow::Result<()> 
     Ok(())
 }
 
-/// Nothing has to be parted, since everything is kept under the account that it came from.
+/// Unlinks the account. No data moves, since all of it is kept under the account it came from.
 pub async fn unlink(tx: &mut Tx<'_>, account: &PersonId) -> anyhow::Result<()> {
     Sql::write("DELETE FROM links WHERE owner = $1").text(account).run(tx.on()).await?;
     Ok(())
 }
 
-/// It lasts ten minutes from when it was first saved.
+/// Saves the request, which expires ten minutes after it was first saved.
 pub async fn save_link_request(
     tx: &mut Tx<'_>,
     code: &str,

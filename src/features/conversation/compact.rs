@@ -44,8 +44,8 @@ impl ToolHandler for Compact {
         _: &ToolContext<'_>,
     ) -> Result<ToolOutput, ToolError> {
         let Arguments { focus } = &typed(arguments)?;
-        let wish = Event::CompactionWanted { focus: clip(focus, 500).into() };
+        let event = Event::CompactionWanted { focus: clip(focus, 500).into() };
         Ok(ToolOutput::text("Any earlier turns are summarised before your next step.")
-            .with(Effect::Record(wish.into())))
+            .with(Effect::Record(event.into())))
     }
 }

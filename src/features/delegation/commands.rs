@@ -1,4 +1,4 @@
-//! View, Retry and Cancel.
+//! The View, Retry and Cancel actions on a subagent.
 
 use async_trait::async_trait;
 use rust_i18n::t;
@@ -19,18 +19,18 @@ pub struct SubagentCommand {
     pub chosen: SubagentAction,
     pub fan_out: FanOutId,
     pub number: usize,
-    /// The try that the button was drawn for. A typed command means the present one.
+    /// The attempt that the button was drawn for. A typed command means the current one.
     pub round: Option<u32>,
 }
 
-/// If it changes nothing, says why.
-async fn steer(
+/// Views, retries or cancels a subagent. The inner error says why nothing was done.
+async fn run_command(
     tx: &mut Tx<'_>,
-    steering: &SubagentCommand,
+    command: &SubagentCommand,
     (by, is_admin): (&Person, bool),
     place: &Place,
 ) -> anyhow::Result<Result<(), String>> {
-    let Some(subagent) = subagents::lock_subagent(tx, &steering.fan_out, steering.number).await?
+    let Some(subagent) = subagents::lock_subagent(tx, &command.fan_out, command.number).await?
     else {
         return Ok(Err(t!("click.unknown").into()));
     };
@@ -39,17 +39,17 @@ async fn steer(
     if by.id != session.owner && !(is_admin && place.room() == session.place.room()) {
         return Ok(Err(t!("click.not_your_subagent").into()));
     }
-    let is_current = steering.round.is_none_or(|round| round == subagent.report.round)
-        && subagent.moves().contains(&steering.chosen);
-    let key = format!("{}/{}", steering.chosen.as_str(), random_code(16));
-    match steering.chosen {
+    let is_current = command.round.is_none_or(|round| round == subagent.report.round)
+        && subagent.moves().contains(&command.chosen);
+    let key = format!("{}/{}", command.chosen.as_str(), random_code(16));
+    match command.chosen {
         SubagentAction::View => {
             let to = Destination::Ephemeral(place.clone(), by.id.clone());
             outbox::post(
                 tx,
                 &by.id,
                 place,
-                &Outgoing::new(to, Content::Notice(subagent.account())),
+                &Outgoing::new(to, Content::Notice(subagent.details())),
             )
             .await?;
         }
@@ -58,7 +58,7 @@ async fn steer(
         SubagentAction::Cancel => inbox::enqueue_once(tx, session, &key, &Input::Stop).await?,
     }
     if by.id != session.owner {
-        let act = match steering.chosen {
+        let act = match command.chosen {
             SubagentAction::View => "subagent_viewed",
             SubagentAction::Retry => "subagent_retried",
             SubagentAction::Cancel => "subagent_cancelled",
@@ -74,8 +74,8 @@ async fn steer(
 }
 
 impl Subagent {
-    /// Its goal, its figures and its full result, as Markdown.
-    fn account(&self) -> String {
+    /// Renders the subagent's goal, usage figures and full result as Markdown.
+    fn details(&self) -> String {
         let effort = self.report.effort;
         let figures = t!(
             "subagents.figures",
@@ -100,6 +100,6 @@ impl Subagent {
 impl Action for SubagentCommand {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
         let CommandContext { tx, by, place, is_admin, .. } = context;
-        Ok(steer(tx, &self, (by, is_admin), place).await?.err().into())
+        Ok(run_command(tx, &self, (by, is_admin), place).await?.err().into())
     }
 }

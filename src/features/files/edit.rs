@@ -31,7 +31,7 @@ use crate::{
 const MAX_LISTED: usize = 200;
 const MAX_MATCHES: usize = 100;
 const MAX_BYTES_SEARCHED: u64 = 64 << 20;
-/// No further file is begun after this, since a document can be slow to read.
+/// A search starts no further file after this long, since a document can be slow to read.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn tools() -> [Tool; 5] {
@@ -221,9 +221,9 @@ async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String
 
 async fn write(tree: &FileTree<'_>, path: &str, content: Vec<u8>) -> Result<ToolOutput, String> {
     let path = FileTree::writable(path)?;
-    let word = format!("Wrote {} bytes to {path}.", content.len());
+    let message = format!("Wrote {} bytes to {path}.", content.len());
     let changes = tree.admit(vec![WorkspaceFile { path, content }], Vec::new()).await?;
-    Ok(ToolOutput::text(fence::defuse(&word)).with(Effect::Change(changes)))
+    Ok(ToolOutput::text(fence::defuse(&message)).with(Effect::Change(changes)))
 }
 
 async fn edit(tree: &FileTree<'_>, path: &str, old: &str, new: &str) -> Result<ToolOutput, String> {
@@ -235,14 +235,14 @@ async fn edit(tree: &FileTree<'_>, path: &str, old: &str, new: &str) -> Result<T
 fn replace_once(bytes: Vec<u8>, old: &str, new: &str) -> Result<Vec<u8>, String> {
     let mut text = String::from_utf8(bytes).map_err(|_| "The file is not UTF-8 text.")?;
     // read_file shows line ends as LF, and the file keeps those that it has.
-    let spelled = |part: &str| {
+    let with_line_ends = |part: &str| {
         if text.contains("\r\n") {
             part.replace("\r\n", "\n").replace('\n', "\r\n")
         } else {
             part.to_owned()
         }
     };
-    let (old, new) = (spelled(old), spelled(new));
+    let (old, new) = (with_line_ends(old), with_line_ends(new));
     match (text.find(&old), text.rfind(&old)) {
         (Some(first), Some(last)) if first == last => {
             text.replace_range(first..first + old.len(), &new);

@@ -12,7 +12,7 @@ use crate::{
     text::Secrets,
 };
 
-/// It has the secrets that are taken out of a file before it is sent.
+/// The file tools. Holds the secrets that are masked in a file before it is sent.
 pub struct FilesFeature(pub Secrets);
 
 impl Feature for FilesFeature {
@@ -23,7 +23,7 @@ impl Feature for FilesFeature {
     }
 }
 
-/// Spells the `path` argument as it will be used, so that a rule on it cannot be passed by another spelling.
+/// Normalises the `path` argument, so that another spelling cannot bypass a policy rule on it.
 pub fn normalise_path(arguments: &mut Value) {
     let written = arguments["path"].as_str();
     let Some(mut location) = written.and_then(|path| Location::parse(path).ok()) else { return };

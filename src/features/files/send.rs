@@ -52,7 +52,10 @@ impl ToolHandler for SendFile {
     ) -> Result<ToolOutput, ToolError> {
         let Arguments { path } = &typed(arguments)?;
         let (bytes, memory) = context.tree.load(path).await.map_err(ToolError::ForModel)?;
-        let (bytes, word) = match scrub_file(bytes, &self.0).await.map_err(ToolError::ForModel)? {
+        let (bytes, message) = match scrub_file(bytes, &self.0)
+            .await
+            .map_err(ToolError::ForModel)?
+        {
             Scrubbed::Clean(bytes) => (bytes, "The file is on its way."),
             Scrubbed::Masked(bytes) => (
                 bytes,
@@ -68,16 +71,16 @@ impl ToolHandler for SendFile {
         if file.bytes.is_empty() {
             return Err(ToolError::ForModel("The file is empty, so it was not sent.".into()));
         }
-        let most = context.capabilities.max_file_bytes >> 20;
+        let max_mib = context.capabilities.max_file_bytes >> 20;
         if file.bytes.len() <= context.capabilities.max_file_bytes {
             return Ok(ToolOutput {
                 memory: Some(memory),
-                ..ToolOutput::text(word).with(Effect::Send(file))
+                ..ToolOutput::text(message).with(Effect::Send(file))
             });
         }
-        let notice = rust_i18n::t!("files.too_large_to_send", name = file.name, most = most);
+        let notice = rust_i18n::t!("files.too_large_to_send", name = file.name, most = max_mib);
         let refusal = ToolOutput::text(format!(
-            "The file was not sent: this platform takes at most {most} MiB."
+            "The file was not sent: this platform takes at most {max_mib} MiB."
         ));
         Ok(ToolOutput { is_error: true, ..refusal.with(Effect::Tell(notice.into())) })
     }

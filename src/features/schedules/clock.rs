@@ -16,10 +16,11 @@ use crate::{
 
 const MAX_FAILURES: i64 = 3;
 
-/// A schedule waits for a process that has its route, so a terminal's waits until that is open.
+/// Records finished runs and fires due schedules. A schedule waits for a process that has its
+/// route, so a terminal's waits until that is open.
 pub async fn tick(store: &Store, routes: &[Route]) -> anyhow::Result<()> {
     for (session, succeeded) in firings::finished_firings(store).await? {
-        take_stock(store, session, succeeded).await?;
+        record_outcome(store, session, succeeded).await?;
     }
     for (schedule, now) in storage::schedules_due(store, routes).await? {
         fire(store, schedule, now).await?;
@@ -65,8 +66,9 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
     tx.commit().await
 }
 
-/// `succeeded` is None for a run that a person stopped.
-async fn take_stock(
+/// Records how a scheduled run ended, and pauses a schedule that keeps failing. `succeeded` is None
+/// for a run that a person stopped.
+async fn record_outcome(
     store: &Store,
     session: SessionId,
     succeeded: Option<bool>,

@@ -38,16 +38,16 @@ impl ScheduleCommand {
     }
 }
 
-/// Returns what to tell the person, and nobody else, where they gave the order.
-async fn carry_out(
+/// Runs the command. Returns a private reply, if there is one.
+async fn run_command(
     tx: &mut Tx<'_>,
-    order: ScheduleCommand,
+    command: ScheduleCommand,
     person: &PersonId,
     place: &Place,
 ) -> anyhow::Result<Option<String>> {
     let schedules = storage::schedules_of(tx, person).await?;
     let own = |id: &ScheduleId| schedules.iter().find(|schedule| schedule.id == *id);
-    let (word, list) = match order {
+    let (reply, list) = match command {
         ScheduleCommand::List if schedules.is_empty() => {
             return Ok(Some(t!("schedules.none").into()));
         }
@@ -78,10 +78,11 @@ async fn carry_out(
     if let Some(list) = list {
         redraw(tx, &list, person, place).await?;
     }
-    Ok(Some(word.into()))
+    Ok(Some(reply.into()))
 }
 
-/// The list's name comes from the client, so only cards that were sent to this person are touched.
+/// Updates a list's cards. Its name comes from the client, so only cards that were sent to this
+/// person are touched.
 async fn redraw(
     tx: &mut Tx<'_>,
     list: &str,
@@ -111,16 +112,16 @@ fn cards(schedules: &[Schedule], list: &str) -> impl Iterator<Item = Content> {
 
 impl Schedule {
     pub fn card(&self) -> Card {
-        let rows = vec![Row::text(&self.task), Row::text(self.particulars())];
+        let rows = vec![Row::text(&self.task), Row::text(self.details())];
         Card { title: String::new(), rows, buttons: self.buttons("") }
     }
 
     fn rows(&self, number: usize, list: &str) -> [Row; 2] {
-        let text = format!("{number}. {}\n{}", self.particulars(), one_line(&self.task, 200));
+        let text = format!("{number}. {}\n{}", self.details(), one_line(&self.task, 200));
         [Row::text(text), Row::Buttons(self.buttons(list))]
     }
 
-    fn particulars(&self) -> String {
+    fn details(&self) -> String {
         let mut parts = vec![self.id.to_string()];
         parts.push(
             self.due.map_or(t!("schedules.is_paused").into(), |it| local_time(it, &self.zone)),
@@ -146,6 +147,6 @@ impl Schedule {
 #[async_trait]
 impl Action for ScheduleCommand {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        carry_out(context.tx, *self, &context.by.id, context.place).await.map(Into::into)
+        run_command(context.tx, *self, &context.by.id, context.place).await.map(Into::into)
     }
 }

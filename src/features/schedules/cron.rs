@@ -6,15 +6,15 @@ use croner::{
 };
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-use super::moment::on_the_clock;
+use super::moment::resolve_wall_time;
 
-/// Enough to leave the longest stretch of time that any zone has repeated.
-const MAX_PASSED_OVER: usize = 1_500;
+/// How many wall times to skip at most: enough for the longest stretch that any zone has repeated.
+const MAX_SKIPPED_TIMES: usize = 1_500;
 
 pub struct Recurrence(Cron);
 
 impl Recurrence {
-    /// Fails with words for the model.
+    /// Parses a pattern. The error is for the model.
     pub fn parse(pattern: &str) -> Result<Self, String> {
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
         parser.sloppy_ranges(true).build().parse(pattern).map(Self).map_err(|error| {
@@ -27,11 +27,11 @@ impl Recurrence {
         std::iter::successors(next(&after), next)
     }
 
-    /// The pattern is followed on the wall clock alone, so each time that it names fires once,
-    /// whatever daylight saving does to that time.
+    /// Returns the next firing. The pattern is followed on the wall clock alone, so each time that
+    /// it names fires once, whatever daylight saving does to that time.
     pub fn next_after(&self, time: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-        let wall_times = self.wall_times(zone.to_datetime(time)).take(MAX_PASSED_OVER);
-        wall_times.filter_map(|wall| on_the_clock(wall, zone)).find(|next| *next > time)
+        let wall_times = self.wall_times(zone.to_datetime(time)).take(MAX_SKIPPED_TIMES);
+        wall_times.filter_map(|wall| resolve_wall_time(wall, zone)).find(|next| *next > time)
     }
 
     pub fn times_after(&self, time: Timestamp, zone: &TimeZone) -> impl Iterator<Item = Timestamp> {

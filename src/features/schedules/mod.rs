@@ -27,7 +27,7 @@ use crate::{
     store::{Tx, erasure},
 };
 
-/// It has the operator's limits on schedules.
+/// The schedules feature. Holds the operator's limits on schedules.
 pub struct SchedulesFeature(pub Arc<Limits>);
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! Reads a moment in the forms that models write it. Its errors are words for the model.
+//! Parses a time or a delay in the forms that models write. Its errors are for the model.
 
 use std::sync::LazyLock;
 
@@ -18,7 +18,7 @@ const FORMS: &str = "`at` takes a local time, such as `2027-03-01 15:00`, `15:00
     or `friday 17:30`, or a delay, such as `in 20 minutes`.";
 
 /// When the wall clock first shows this time, or else when it jumps over it.
-pub(super) fn on_the_clock(wall: DateTime, zone: &TimeZone) -> Option<Timestamp> {
+pub(super) fn resolve_wall_time(wall: DateTime, zone: &TimeZone) -> Option<Timestamp> {
     let readings = zone.to_ambiguous_timestamp(wall);
     let (offset, earlier) = (readings.offset(), readings.earlier().ok()?);
     match offset {
@@ -109,7 +109,7 @@ fn day_and_time(text: &str) -> Option<(String, Time)> {
 
 fn on_a_day(day: &str, time: Time, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     let today = zone.to_datetime(now).date();
-    let on = |date: Date| on_the_clock(DateTime::from_parts(date, time), zone);
+    let on = |date: Date| resolve_wall_time(DateTime::from_parts(date, time), zone);
     let week = std::iter::successors(Some(today), |date| date.tomorrow().ok()).take(8);
     let falls_on = |date: &Date, name: &str| {
         name.len() >= 3 && date.strftime("%A").to_string().to_lowercase().starts_with(name)

@@ -1,4 +1,4 @@
-//! Schedules, and the runs that they and webhooks have started.
+//! SQL for schedules.
 //!
 //! Rows are locked in this order: the owner's own session, a firing's session, the schedule.
 
@@ -35,7 +35,8 @@ pub async fn count_schedules(store: &Store, audience: &Audience) -> anyhow::Resu
     Ok(select.json(&audience.accounts())?.rows(store.on()).await?.len())
 }
 
-/// Each with the database's time. One whose last answer is still on its way waits for that.
+/// Returns the due schedules, each with the database's time. One whose last answer is still being
+/// delivered waits for that.
 pub async fn schedules_due(
     store: &Store,
     routes: &[Route],
@@ -53,7 +54,7 @@ pub async fn schedules_due(
         .collect()
 }
 
-/// From every room, and so only for a reply that nobody else reads.
+/// Returns the person's schedules from every room, so use it only for a private reply.
 pub async fn schedules_of(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<Vec<Schedule>> {
     let accounts = audience::accounts(tx.on(), person).await?;
     let select = Sql::read(
@@ -92,8 +93,8 @@ pub async fn remove_schedule(tx: &mut Tx<'_>, id: &ScheduleId) -> anyhow::Result
     Ok(())
 }
 
-/// False if it is no longer due when it was read to be: another replica has fired it, or it
-/// was cancelled.
+/// Moves a schedule to its next time, or deletes a one-off. False if its due time changed since it
+/// was read: another replica has fired it, or it was cancelled.
 pub async fn advance_schedule(
     tx: &mut Tx<'_>,
     schedule: &Schedule,
@@ -108,7 +109,7 @@ pub async fn advance_schedule(
     Ok(statement.text(&schedule.id).int(due).run(tx.on()).await? == 1)
 }
 
-/// Pauses it or resumes it, with a clean record.
+/// Pauses the schedule (`due` is None) or resumes it, and clears its failure count.
 pub async fn reset_schedule(
     tx: &mut Tx<'_>,
     id: &ScheduleId,
@@ -119,7 +120,7 @@ pub async fn reset_schedule(
     Ok(())
 }
 
-/// Gives the schedule and its failures in a row, if it is still there.
+/// Counts a run's outcome. Returns the schedule and its consecutive failures, if it still exists.
 pub async fn count_outcome(
     tx: &mut Tx<'_>,
     id: &ScheduleId,

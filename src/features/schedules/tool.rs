@@ -1,4 +1,4 @@
-//! `schedule`: has a task run later, once or again and again.
+//! `schedule`: creates, lists and cancels one-off and recurring tasks.
 
 use async_trait::async_trait;
 use jiff::{Timestamp, tz::TimeZone};
@@ -26,7 +26,7 @@ use crate::{
     text::{code_block, local_time, urls},
 };
 
-const MAX_TASK_LENGTH: usize = 2_000;
+const MAX_TASK_CHARS: usize = 2_000;
 
 pub fn tool(limits: &Limits) -> Tool {
     let description = "Set a reminder or run a task later, once or recurring, or list or cancel \
@@ -41,8 +41,8 @@ pub fn tool(limits: &Limits) -> Tool {
         in_evaluation: InEvaluation::Runs,
     };
     let handler = Scheduler {
-        most: limits.schedules_per_person as usize,
-        shortest_gap: limits.minutes_between_firings.get().into(),
+        max_schedules: limits.schedules_per_person as usize,
+        min_gap_minutes: limits.minutes_between_firings.get().into(),
     };
     // A schedule is stored with the call's result, so a repeat after a crash makes one.
     Tool::built_in::<Arguments>(("schedule", description), properties, handler)
@@ -53,7 +53,7 @@ pub fn tool(limits: &Limits) -> Tool {
 struct Arguments {
     action: Operation,
     /// What to do then
-    #[schemars(length(max = MAX_TASK_LENGTH))]
+    #[schemars(length(max = MAX_TASK_CHARS))]
     task: String,
     /// Once: a local time (2027-03-01 15:00, tomorrow 9:00) or a delay (in 20 minutes)
     at: Option<String>,
@@ -75,22 +75,21 @@ enum Operation {
 }
 
 struct Scheduler {
-    most: usize,
-    /// In minutes.
-    shortest_gap: i64,
+    max_schedules: usize,
+    min_gap_minutes: i64,
 }
 
 /// When a new schedule would fire.
 struct Times {
     zone: TimeZone,
     first: Timestamp,
-    /// Up to three of them, on the person's own clock.
+    /// Up to three firing times, in the person's own time zone.
     shown: String,
 }
 
 #[async_trait]
 impl ToolHandler for Scheduler {
-    /// Some models fill in every argument, with nothing.
+    /// Drops empty arguments, since some models fill in every one.
     fn normalise(&self, arguments: &mut Value) {
         if let Some(arguments) = arguments.as_object_mut() {
             arguments.retain(|_, it| {
@@ -99,7 +98,8 @@ impl ToolHandler for Scheduler {
         }
     }
 
-    /// Only a recurring schedule asks. A call that cannot work is not worth a click: it runs, and the model reads why it failed.
+    /// Only a recurring schedule needs approval. A call that cannot work is not worth a click: it
+    /// runs, and the model reads why it failed.
     fn is_harmless(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
         !arguments.contains_key("cron") || self.foresee(arguments, conversation).is_none()
     }
@@ -125,8 +125,8 @@ impl ToolHandler for Scheduler {
         context: &ToolContext<'_>,
     ) -> Result<ToolOutput, ToolError> {
         let (arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
-        let unreachable = |error| ToolError::ForModel(store_failed(error));
-        let visible = storage::schedules(&tree.store, &tree.audience).await.map_err(unreachable)?;
+        let store_error = |error| ToolError::ForModel(store_failed(error));
+        let visible = storage::schedules(&tree.store, &tree.audience).await.map_err(store_error)?;
         match arguments.action {
             Operation::List => Ok(list(&visible)),
             _ if context.conversation.planning => {
@@ -136,7 +136,7 @@ impl ToolHandler for Scheduler {
             Operation::Create => {
                 let count = storage::count_schedules(&tree.store, &tree.audience)
                     .await
-                    .map_err(unreachable)?;
+                    .map_err(store_error)?;
                 let made = self.create(arguments, (&visible, count), context);
                 made.map_err(|why| format!("Nothing was scheduled. {why}"))
             }
@@ -159,9 +159,9 @@ impl Scheduler {
         let times = match (&arguments.at, &arguments.cron) {
             (Some(at), None) => vec![moment(at, now, zone.as_ref())?],
             (None, Some(cron)) => {
-                let (cron, least) = (Recurrence::parse(cron)?, self.shortest_gap);
-                if cron.shortest_gap().is_some_and(|gap| gap < least) {
-                    return Err(format!("Its times must be at least {least} minutes apart."));
+                let (cron, min_gap) = (Recurrence::parse(cron)?, self.min_gap_minutes);
+                if cron.shortest_gap().is_some_and(|gap| gap < min_gap) {
+                    return Err(format!("Its times must be at least {min_gap} minutes apart."));
                 }
                 cron.times_after(now, zone.as_ref().ok_or(NO_ZONE)?).take(3).collect()
             }
@@ -190,7 +190,7 @@ impl Scheduler {
         let new = Schedule {
             id: ScheduleId::new(random_code(10)),
             owner: gate.caller.person.clone(),
-            place: home(here, cron.is_some()),
+            place: result_place(here, cron.is_some()),
             typed_urls: typed_urls(&task, conversation),
             due: Some(first),
             task,
@@ -204,9 +204,11 @@ impl Scheduler {
         if let Some(old) = visible.iter().find(is_same) {
             return Err(format!("The very same is already scheduled, as {}.", old.id));
         }
-        if count >= self.most {
-            let most = self.most;
-            return Err(format!("A person may have {most} schedules. `!schedules` cancels some."));
+        if count >= self.max_schedules {
+            let max_schedules = self.max_schedules;
+            return Err(format!(
+                "A person may have {max_schedules} schedules. `!schedules` cancels some."
+            ));
         }
         let id = &new.id;
         let mut notice = vec![t!("schedules.made", id = id), code_block(&new.task).into()];
@@ -222,14 +224,14 @@ impl Scheduler {
     }
 }
 
-/// A reminder belongs to its thread. What recurs would be buried in an old one, so it goes to the
-/// channel, unless that has more readers.
-fn home(here: &Place, recurs: bool) -> Place {
+/// Chooses where results are posted. A reminder stays in its thread. What recurs would be buried in
+/// an old one, so it goes to the channel, unless that has more readers.
+fn result_place(here: &Place, recurs: bool) -> Place {
     let leaves_thread = recurs && here.kind != RoomKind::PrivateThread;
     Place { thread: here.thread.clone().filter(|_| !leaves_thread), ..here.clone() }.persistent()
 }
 
-/// A model writes the task, so an address in it counts only if the person typed it too.
+/// Returns the task's URLs that the person also typed. A model writes the task, so no other counts.
 fn typed_urls(task: &str, conversation: &Conversation) -> Vec<String> {
     let words = conversation.latest_requests.iter().chain([&conversation.opening_request]);
     let typed: Vec<_> = words.flat_map(|words| urls(words)).collect();

@@ -37,8 +37,8 @@ use crate::{
 
 const MAX_BODY_BYTES: usize = 1024 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-/// Runs of one webhook that are at work or wait for a click.
-const MAX_OPEN: usize = 50;
+/// Limits one webhook's runs that are working or waiting for approval.
+const MAX_OPEN_RUNS: usize = 50;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -83,19 +83,19 @@ impl WebhookConfig {
     }
 }
 
-/// The configured webhooks, known to be sound.
+/// The validated webhooks, each with its rate limiter.
 #[derive(Clone)]
 pub struct Webhooks(Arc<HashMap<String, (WebhookConfig, DefaultDirectRateLimiter)>>);
 
-enum Receipt {
+enum DeliveryOutcome {
     Stored,
-    Repeat,
-    TooFast,
+    Duplicate,
+    RateLimited,
     TooManyOpen,
 }
 
 impl Webhooks {
-    /// `reach` is who may talk, and the platforms that are configured.
+    /// Validates the webhooks. `reach` is the access rules and the configured platforms.
     pub fn new(
         configs: &BTreeMap<String, WebhookConfig>,
         reach: (&AccessConfig, &[Platform]),
@@ -121,7 +121,7 @@ async fn receive(
     body: Body,
 ) -> Response {
     let reply = |status: StatusCode, words: &str| (status, format!("{words}\n")).into_response();
-    let later = |status, words| ([(RETRY_AFTER, "60")], reply(status, words)).into_response();
+    let retry_later = |status, words| ([(RETRY_AFTER, "60")], reply(status, words)).into_response();
     let Some((hook, limiter)) = webhooks.0.get(&name) else {
         return reply(StatusCode::NOT_FOUND, "there is no such webhook");
     };
@@ -144,35 +144,40 @@ async fn receive(
         payload: Some(String::from_utf8_lossy(&body).into()),
     };
     match store_once(&store, &key, (hook, limiter), firing).await {
-        Ok(Receipt::Stored) => reply(StatusCode::ACCEPTED, "accepted"),
-        Ok(Receipt::Repeat) => reply(StatusCode::OK, "already accepted"),
-        Ok(Receipt::TooFast) => later(StatusCode::TOO_MANY_REQUESTS, "too many deliveries"),
-        Ok(Receipt::TooManyOpen) => later(StatusCode::TOO_MANY_REQUESTS, "too many runs are open"),
+        Ok(DeliveryOutcome::Stored) => reply(StatusCode::ACCEPTED, "accepted"),
+        Ok(DeliveryOutcome::Duplicate) => reply(StatusCode::OK, "already accepted"),
+        Ok(DeliveryOutcome::RateLimited) => {
+            retry_later(StatusCode::TOO_MANY_REQUESTS, "too many deliveries")
+        }
+        Ok(DeliveryOutcome::TooManyOpen) => {
+            retry_later(StatusCode::TOO_MANY_REQUESTS, "too many runs are open")
+        }
         Err(error) => {
             tracing::error!(webhook = name, "cannot store a delivery: {error:#}");
-            later(StatusCode::SERVICE_UNAVAILABLE, "it was not stored")
+            retry_later(StatusCode::SERVICE_UNAVAILABLE, "it was not stored")
         }
     }
 }
 
-/// Neither a forgery nor a repeat counts against the rate, so neither can crowd out an alert.
+/// Stores a delivery unless it is a duplicate or over a limit. Neither a forgery nor a duplicate
+/// counts against the rate limit, so neither can crowd out an alert.
 async fn store_once(
     store: &Store,
     key: &str,
     (hook, limiter): (&WebhookConfig, &DefaultDirectRateLimiter),
     firing: Firing,
-) -> anyhow::Result<Receipt> {
+) -> anyhow::Result<DeliveryOutcome> {
     let mut tx = store.begin().await?;
     let open = firings::open_firings(&mut tx, &firing.trigger).await?.len();
     Ok(if !firings::fire(&mut tx, key, &hook.owner, &hook.room, firing).await? {
         tx.undo().await?;
-        Receipt::Repeat
-    } else if open >= MAX_OPEN {
-        Receipt::TooManyOpen
+        DeliveryOutcome::Duplicate
+    } else if open >= MAX_OPEN_RUNS {
+        DeliveryOutcome::TooManyOpen
     } else if limiter.check().is_err() {
-        Receipt::TooFast
+        DeliveryOutcome::RateLimited
     } else {
         tx.commit().await?;
-        Receipt::Stored
+        DeliveryOutcome::Stored
     })
 }

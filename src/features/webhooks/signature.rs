@@ -10,8 +10,8 @@ use teamhand_text::digest;
 const MIN_KEY_BYTES: usize = 16;
 const TOLERANCE_SECONDS: u64 = 300;
 
-/// Each secret signs in one way only. Otherwise the signature of a timestamped delivery would
-/// also pass, for ever, as that of a longer body.
+/// A webhook's key and signature scheme. Each secret signs in one way only. Otherwise the signature
+/// of a timestamped delivery would also pass, for ever, as that of a longer body.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Signer {
@@ -37,8 +37,8 @@ impl TryFrom<String> for Signer {
 }
 
 impl Signer {
-    /// Gives a name that is the same for every copy of the delivery, or says why it is refused.
-    /// Only what is signed goes into the name, so a replay cannot change it.
+    /// Verifies the signature, and returns a key that is the same for every duplicate of the
+    /// delivery. Only what is signed goes into the key, so a replay cannot change it.
     pub fn verify(
         &self,
         headers: &HeaderMap,

@@ -14,7 +14,7 @@ pub const MUTED: Rgb = [95, 102, 110];
 pub const GRID: Rgb = [226, 229, 233];
 pub const WHITE: Rgb = [255; 3];
 
-/// Which part of a text lies at its point. It is always centred from top to bottom.
+/// Which part of a text lies at its anchor point. Text is always centred vertically.
 #[derive(Clone, Copy)]
 pub enum Align {
     Left,
@@ -43,14 +43,14 @@ impl Canvas {
     }
 
     pub fn line(&mut self, points: &[Point], width: f32, colour: Rgb) {
-        if let Some(path) = through(points).finish() {
+        if let Some(path) = path_through(points).finish() {
             let stroke = Stroke { width, line_join: LineJoin::Round, ..Stroke::default() };
             self.pixmap.stroke_path(&path, &paint(colour), &stroke, Transform::identity(), None);
         }
     }
 
     pub fn polygon(&mut self, points: &[Point], colour: Rgb) {
-        self.fill(through(points), colour, Transform::identity());
+        self.fill(path_through(points), colour, Transform::identity());
     }
 
     pub fn dot(&mut self, (x, y): Point, radius: f32, colour: Rgb) {
@@ -127,7 +127,7 @@ fn paint([red, green, blue]: Rgb) -> Paint<'static> {
     paint
 }
 
-fn through(points: &[Point]) -> PathBuilder {
+fn path_through(points: &[Point]) -> PathBuilder {
     let mut path = PathBuilder::new();
     for (nth, (x, y)) in points.iter().enumerate() {
         if nth == 0 { path.move_to(*x, *y) } else { path.line_to(*x, *y) }

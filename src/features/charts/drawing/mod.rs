@@ -62,7 +62,7 @@ struct Series {
     values: Vec<Option<f64>>,
 }
 
-/// Years and the like are labels too.
+/// Reads labels as text, accepting numbers such as years too.
 fn texts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let text =
         |label: Value| label.as_str().map_or_else(|| label.to_string(), |text| one_line(text, 80));
@@ -70,7 +70,7 @@ fn texts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
 }
 
 impl Chart {
-    /// Fails, with words for the model, where the picture would mislead or could not be read.
+    /// Renders the PNG. Fails with a message for the model if it would mislead or be unreadable.
     pub fn draw(&self) -> Result<Vec<u8>, String> {
         self.check()?;
         let mut canvas = Canvas::new(WIDTH, HEIGHT).ok_or("The chart could not be drawn.")?;
@@ -98,16 +98,16 @@ impl Chart {
     }
 
     fn check(&self) -> Result<(), String> {
-        let (most_labels, most_series) = match self.kind {
+        let (max_labels, max_series) = match self.kind {
             ChartKind::Bar => (60 / self.series.len().clamp(1, 4), 8),
             ChartKind::Line => (1_000, 8),
             ChartKind::Pie => (PALETTE.len(), 1),
         };
-        if !(1..=most_labels).contains(&self.labels.len())
-            || !(1..=most_series).contains(&self.series.len())
+        if !(1..=max_labels).contains(&self.labels.len())
+            || !(1..=max_series).contains(&self.series.len())
         {
             return Err(format!(
-                "This chart takes 1 to {most_labels} labels and 1 to {most_series} series. Group the smallest, or use another type."
+                "This chart takes 1 to {max_labels} labels and 1 to {max_series} series. Group the smallest, or use another type."
             ));
         }
         if let Some(Series { name, values }) =
@@ -138,7 +138,7 @@ impl Chart {
     }
 }
 
-/// With commas between thousands.
+/// Formats a number with commas between thousands.
 fn number(value: f64, decimals: usize) -> String {
     let digits = format!("{:.decimals$}", value.abs());
     let (whole, fraction) = digits.split_at(digits.find('.').unwrap_or(digits.len()));
@@ -147,7 +147,7 @@ fn number(value: f64, decimals: usize) -> String {
     format!("{sign}{}{fraction}", groups.join(","))
 }
 
-/// To at least four figures, without trailing zeros.
+/// Formats a value to at least four significant figures, without trailing zeros.
 fn value_text(value: f64) -> String {
     let decimals = if value == 0.0 {
         0
