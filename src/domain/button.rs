@@ -1,4 +1,4 @@
-//! What a button or a form carries back from the chat.
+//! Encodes and parses the value that a button or a form sends back from the chat.
 //!
 //! Cards stay open across upgrades, so the text of a value never changes its meaning.
 
@@ -22,7 +22,7 @@ pub enum ButtonValue {
     Answer {
         approval: ApprovalId,
     },
-    /// The edit of one argument of a request, by its number, or of all of them in a form.
+    /// Edits one argument of an approval request, by its number, or all of them in a form.
     Edit {
         approval: ApprovalId,
         argument: Option<usize>,
@@ -31,14 +31,14 @@ pub enum ButtonValue {
         session: SessionId,
         run: RunId,
     },
-    /// `round` is the try of the subagent that the button was drawn for.
+    /// `round` is the subagent's attempt that the button was shown for.
     Subagent {
         verb: String,
         fan_out: FanOutId,
         number: usize,
         round: u32,
     },
-    /// `messages` is how many the person was shown that sharing the run would open.
+    /// `messages` is how many messages the person was told that sharing the run would reveal.
     Run {
         verb: String,
         run: RunId,
@@ -66,7 +66,7 @@ pub enum ButtonValue {
 }
 
 impl ButtonValue {
-    /// The text comes from the client, and may be anything.
+    /// Returns None for a malformed value. The text comes from the client, and may be anything.
     pub fn parse(text: &str) -> Option<Self> {
         Some(match text.split(':').collect::<Vec<_>>()[..] {
             [id] => Self::Answer { approval: ApprovalId::new(id) },

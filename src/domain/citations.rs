@@ -1,5 +1,5 @@
-//! Turns the model's marks, such as `[kb:12]`, into numbers and a list of sources. What was never
-//! retrieved is not shown as a source.
+//! Turns the model's citation marks, such as `[kb:12]`, into numbers and a list of sources. A
+//! passage that was never retrieved is not shown as a source.
 
 use std::{
     fmt::{self, Display},
@@ -14,17 +14,17 @@ use crate::text::{inline_code, pattern};
 
 const OPENERS: [char; 4] = ['[', '(', '【', '（'];
 const CLOSERS: [char; 4] = [']', ')', '】', '）'];
-const MAX_MARK_LENGTH: usize = 120;
+const MAX_MARK_BYTES: usize = 120;
 
 static MARK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"( ?)[\[(【（]\^?([kK][bB][:：] ?[0-9][^\[\]()【】（）\n]{0,100})[\])】）](?:\(\w*:?/[^)\s]*\))?",
     )
 });
-/// In a mark. A number after anything else is a page or the like.
+/// A chunk id inside a mark. A number after anything else is a page or the like.
 static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[bB][:：]|[,;，、]) ?([0-9]+)"));
 
-/// A passage that the model was given, as a reader is told of it.
+/// The source of a passage that the model was given, as shown to the reader.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Citation {
     pub id: ChunkId,
@@ -35,7 +35,7 @@ pub struct Citation {
 }
 
 impl Citation {
-    /// As Markdown.
+    /// The source's line in the list, as Markdown.
     fn line(&self) -> String {
         let is_link = url::Url::parse(&self.name)
             .is_ok_and(|url| url.scheme().starts_with("http") && url.as_str() == self.name);
@@ -55,7 +55,7 @@ impl Citation {
 pub struct CitationNumbering<'s> {
     retrieved: &'s [Citation],
     cited: Vec<String>,
-    /// What may be the start of a mark.
+    /// Text that is held back, since it may be the start of a mark.
     held: String,
 }
 
@@ -64,12 +64,13 @@ impl<'s> CitationNumbering<'s> {
         Self { retrieved, cited: Vec::new(), held: String::new() }
     }
 
-    /// `last` says that no more text will come.
+    /// Takes the next streamed chunk, and returns the text that is ready to show. `last` says that
+    /// no more will come.
     pub fn push(&mut self, chunk: &str, last: bool) -> String {
         let mut text = std::mem::take(&mut self.held) + chunk;
         let may_be_a_mark = |at: &usize| {
             let inside = text[*at..].trim_start_matches(OPENERS).trim_start_matches('^');
-            let is_open = inside.len() < MAX_MARK_LENGTH && !inside.contains(CLOSERS);
+            let is_open = inside.len() < MAX_MARK_BYTES && !inside.contains(CLOSERS);
             let fits = |(c, wanted): (char, &str)| wanted.contains(c);
             !last && is_open && inside.chars().zip(["kK", "bB", ":："]).all(fits)
         };
@@ -101,7 +102,7 @@ impl<'s> CitationNumbering<'s> {
         Some((at + 1).to_string())
     }
 
-    /// What follows the answer. Empty if it cites nothing.
+    /// The list of sources that follows the answer. Empty if it cites nothing.
     pub fn list(&self) -> String {
         let lines = self.cited.iter().zip(1..).map(|(line, number)| format!("\n{number}. {line}"));
         match String::from_iter(lines) {

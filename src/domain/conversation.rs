@@ -1,4 +1,4 @@
-//! The state of a session, which is a fold over its events, and what can be read off it.
+//! The state of a session, and queries on it. [`fold`](super::fold) builds it from the events.
 
 use std::collections::BTreeMap;
 
@@ -22,16 +22,17 @@ use super::{
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conversation {
-    /// Random, so that a provider can be told it.
+    /// A random id, which is safe to send to a provider.
     pub id: String,
-    /// None until the conversation is opened.
+    /// The person that it is with. None until the conversation is opened.
     pub with: Option<Person>,
     /// Who is asking and where. It leads the first message.
     pub introduction: String,
     pub preferences: Preferences,
-    /// The entries of memory that lead the prompt. None until the first request, and again after a compaction.
+    /// The memory entries that lead the prompt. None until the first request, and again after a
+    /// compaction.
     pub pinned: Option<Vec<EntryId>>,
-    /// Those that the model has written since.
+    /// The memory entries that the model has written since `pinned` was set.
     pub written: Vec<EntryId>,
     pub messages: Vec<Message>,
     /// The calls that have no real result yet.
@@ -40,60 +41,69 @@ pub struct Conversation {
     /// The runs of earlier requests, which wait for a person or for subagents.
     pub suspended: Vec<Run>,
     pub last_run: Option<RunId>,
+    /// Counts the epochs. Within one, the prompt is only appended to.
     pub epoch: u32,
+    /// Identifies the start of the prompt. A change starts a new epoch.
     pub fingerprint: String,
     /// How many of the messages the provider last counted, and as how many tokens.
     pub measured: Option<(usize, u64)>,
     /// On-demand tools that the model has asked to see.
     pub offered: Vec<String>,
-    /// The latest loaded last.
+    /// The loaded skills, oldest first.
     pub skills: Vec<LoadedSkill>,
     pub own_skills: OwnSkills,
-    /// What the person typed or a search returned, newest first.
+    /// The URLs that the person typed or a search returned, newest first.
     pub known_urls: Vec<String>,
-    /// The passages of knowledge that it may cite, newest first.
+    /// The knowledge passages that the model may cite, newest first.
     pub sources: Vec<Citation>,
     pub plan: Plan,
     /// The last run was following the plan.
     pub(super) plan_in_hand: bool,
     /// Nothing may be changed until the person presses Go.
     pub planning: bool,
+    /// The open button that would start more work, such as Continue or Go.
     pub invitation: Option<ApprovalId>,
+    /// The run that offered `invitation`.
     pub invited_in: Option<RunId>,
-    /// Oldest first.
+    /// The failed requests that can still be retried, oldest first.
     pub failed: Vec<FailedRequest>,
+    /// The outbox slot of the card with the Stop button.
     pub status_slot: Option<String>,
+    /// The outbox slot of the answer that is being streamed.
     pub draft_slot: Option<String>,
-    /// The person's latest message. The thread after it is news.
+    /// The person's latest message. The model has not seen the thread after it.
     pub last_heard: Option<ThreadPosition>,
     pub unattended: Option<Unattended>,
-    /// The answers of firings here since the person last spoke.
+    /// The answers of scheduled runs here since the person last wrote.
     pub(super) relayed: Vec<String>,
-    /// The first thing that the person said, and the latest few, word for word. The very last is
-    /// often only a reply to a question.
+    /// The person's first message and their latest few, word for word. The very last is often only
+    /// a reply to a question.
     pub opening_request: String,
     pub latest_requests: Vec<String>,
-    /// Once there is one, the first message holds it.
+    /// The latest compaction's summary, which the first message also contains.
     pub summary: Option<String>,
     /// The focus of a compaction that was asked for.
     pub compaction_wanted: Option<String>,
     pub compaction_skipped_at: Option<u64>,
-    /// Calls whose outcome is unknown. Repeating one takes a click, whatever the policy says.
+    /// The signatures of calls whose outcome is unknown. Repeating one takes a click, whatever the
+    /// policy says.
     pub(super) doubted: Vec<String>,
     pub(super) allowances: Vec<Allowance>,
     /// By tool, the identity of the MCP server that its allowances are for.
     pub(super) servers: BTreeMap<String, String>,
-    /// How a subagent last ended, until it is set to work again, and how often it has ended.
+    /// How a subagent last ended, until it is restarted, and how often it has ended.
     pub conclusion: Option<Conclusion>,
     pub(super) conclusions: u32,
-    /// Of the runs that are over: all of them, and those since the last Retry.
+    /// What the finished runs used: all of them, and those since the last Retry.
     pub(super) effort: Effort,
     pub(super) this_try: Effort,
-    /// The model has not yet responded to something other than its last step's results.
+    /// The model has unread input other than its last step's results.
     pub(super) news: bool,
+    /// The model has not yet read its last step's results.
     pub(super) results: bool,
 }
 
+/// A tool call that has no real result yet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OpenCall {
     pub call: ToolCall,
@@ -104,7 +114,7 @@ pub struct OpenCall {
     pub is_under_way: bool,
     /// Who has approved exactly this call.
     pub granted_by: Vec<PersonId>,
-    /// It has a stand-in result, so the real one arrives as news.
+    /// It was given a placeholder result, so the real one arrives as a new message.
     pub late: bool,
     /// The question that it waits on, and the answers that it has had.
     pub asking: Option<Asking>,
@@ -113,27 +123,29 @@ pub struct OpenCall {
     pub sign_ins: u32,
     /// Its arguments are no longer the ones that the model wrote.
     pub amended: Option<Amendment>,
-    /// The arguments as its tool last prepared them, which an edit leaves behind.
+    /// The arguments as its tool last prepared them. An edit does not change these.
     pub prepared: Option<String>,
-    /// It has been put to a person who was told that a backup was restored.
+    /// A person has been asked about it, and told that a backup was restored.
     pub restore_confirmed: bool,
     /// The identity of the MCP server that its approvals and answers are for.
     pub server: Option<String>,
 }
 
+/// How a person changed a call's arguments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Amendment {
+    /// The person supplied the missing ones.
     Completed,
     EditedBy(Person),
 }
 
-/// A request whose run failed, and which its person can still have tried again.
+/// A request whose run failed, and which the person can still retry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailedRequest {
     pub approval: ApprovalId,
     pub run: Option<RunId>,
-    /// The start of it, which tells the model which one is meant.
+    /// The start of the request, which tells the model which one is meant.
     pub words: String,
 }
 
@@ -145,7 +157,7 @@ pub struct Allowance {
     pub by: Vec<PersonId>,
 }
 
-/// What a subagent takes over from its parent's conversation.
+/// What a subagent inherits from its parent's conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InheritedContext {
     pub preferences: Preferences,
@@ -158,9 +170,13 @@ pub struct InheritedContext {
 #[serde(rename_all = "snake_case")]
 pub enum CallStage {
     Ready,
+    /// Waits for a person.
     Waiting(ApprovalId),
+    /// Waits for subagents.
     Delegated(FanOutId),
-    Started { repeatable: bool },
+    Started {
+        repeatable: bool,
+    },
 }
 
 impl OpenCall {
@@ -182,7 +198,7 @@ impl OpenCall {
         }
     }
 
-    /// What its tool needs in order to go on, if it is half-way and has a question open.
+    /// The state that its tool saved when it stopped to ask the open question.
     pub fn memo(&self) -> Option<&serde_json::Value> {
         self.asking.as_ref()?.inquiry.memo.as_ref()
     }
@@ -202,9 +218,11 @@ impl OpenCall {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NextStep {
+    /// Check and run the open calls.
     SettleCalls,
     Compact,
     AskModel,
+    /// Nothing is left to do until new input arrives.
     Rest,
 }
 
@@ -221,10 +239,10 @@ impl Conversation {
         }
     }
 
-    /// Whether a message that comes now steers the run. If not, it is a request of its own.
+    /// Whether a new message joins the current run. If not, it is a request of its own.
     pub fn is_steerable(&self) -> bool {
-        let is_at_work = |run: &Run| run.outage.is_none() && !run.was_resumed;
-        self.next() != NextStep::Rest && self.run.as_ref().is_none_or(is_at_work)
+        let is_active = |run: &Run| run.outage.is_none() && !run.was_resumed;
+        self.next() != NextStep::Rest && self.run.as_ref().is_none_or(is_active)
     }
 
     /// The session's owner, by name if the conversation has been opened.
@@ -269,11 +287,12 @@ impl Conversation {
         run.filter(|run| self.is_suspended(run))
     }
 
+    /// Whether an open call has no placeholder result yet.
     pub fn needs_stand_ins(&self) -> bool {
         self.calls.iter().any(|open| !open.late)
     }
 
-    /// Whether it is the model that wants a compaction, since a person's waits until it is done.
+    /// Whether the model asked for the compaction. A person's request waits until the run is done.
     pub fn compaction_by_model(&self) -> bool {
         self.results && !self.needs_stand_ins()
     }
@@ -287,11 +306,12 @@ impl Conversation {
         steps.next().unwrap_or_default()
     }
 
+    /// Whether an identical earlier call has an unknown outcome.
     pub fn doubts(&self, call: &ToolCall) -> bool {
         !self.doubted.is_empty() && self.doubted.contains(&signature(call))
     }
 
-    /// The call that already waits to do the very same, if there is one.
+    /// An identical call that is already waiting, if there is one.
     pub fn twin_of(&self, call: &ToolCall) -> Option<&OpenCall> {
         let mut waiting =
             self.calls.iter().filter(|open| open.is_parked() && open.call.name == call.name);
@@ -304,6 +324,7 @@ impl Conversation {
         allowances.flat_map(|it| it.by.clone()).collect()
     }
 
+    /// What a subagent of this conversation inherits.
     pub fn heritage(&self) -> InheritedContext {
         InheritedContext {
             preferences: self.preferences.clone(),
@@ -313,7 +334,7 @@ impl Conversation {
         }
     }
 
-    /// Where a subagent stands.
+    /// This subagent's progress, for its parent.
     pub fn report(&self) -> SubagentReport {
         let of_run = self.run.as_ref().map(Run::effort).unwrap_or_default();
         SubagentReport {

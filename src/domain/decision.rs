@@ -1,4 +1,4 @@
-//! What a person can say to a question, and what was said.
+//! The choices on an approval request or a question, and the decision that was made.
 
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Person, string_id};
@@ -16,15 +16,19 @@ pub struct Decision {
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
     Approve,
-    /// Approves, and so too the conversation's later calls to this tool under this rule.
+    /// Approves this call, and the conversation's later calls to this tool under this rule.
     AllowHere,
     Reject,
     Edit,
+    /// Repeats a call whose outcome is unknown.
     RunAgain,
+    /// Confirms that a call whose outcome is unknown took effect.
     WasDone,
     Skip,
     Continue,
+    /// Retries a request whose run failed.
     TryAgain,
+    /// Starts work on a plan.
     Go,
     Cancel,
     /// One of an inquiry's options.
@@ -32,7 +36,7 @@ pub enum Choice {
     /// Opens an inquiry's form, and stands for its submission.
     Fill,
     LeaveBlank,
-    /// No button has the rest. This is the requester's no to a request that others decide.
+    /// The requester withdraws a request that others decide. This and the rest have no button.
     Withdraw,
     SignedIn,
     Expired,
@@ -61,7 +65,7 @@ impl Choice {
         }
     }
 
-    /// Tells it from the other choices of its card.
+    /// A name that is unique among the choices of its card.
     pub fn name(self) -> String {
         match self {
             Self::Pick(option) => format!("pick{option}"),

@@ -1,6 +1,7 @@
-//! The journal's vocabulary. The prompt and recovery are both read from these events.
+//! The events of the journal. The prompt and crash recovery are both built from them.
 //!
-//! They are stored, with every type that they name. [`format`](super::format) says how one may change.
+//! They are stored, with every type that they name. [`format`](super::format) says how one may
+//! change.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +27,8 @@ use super::{
     subagent::{Conclusion, Effort, FanOutId},
 };
 
-/// `worked_ms` is the working time since the last event that had one.
+/// One entry of a session's journal. `worked_ms` is the working time since the last event that had
+/// one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
@@ -35,9 +37,10 @@ pub enum Event {
         id: String,
         with: Person,
         introduction: String,
-        /// What was said in the thread before this is none of its business.
+        /// Thread messages before this are not part of the conversation.
         since: Option<ThreadPosition>,
     },
+    /// The person sent a message.
     Said(Said),
     /// A subagent was given its task.
     Briefed {
@@ -50,7 +53,7 @@ pub enum Event {
         unattended: Unattended,
         typed_urls: Vec<String>,
     },
-    /// What a firing answered in this place. The model reads it with the person's next message.
+    /// A scheduled run answered in this place. The model reads it with the person's next message.
     Relayed {
         text: String,
     },
@@ -62,11 +65,11 @@ pub enum Event {
     Pinned {
         entries: Vec<EntryId>,
     },
-    /// The model wrote these entries itself, so they are no news to it.
+    /// The model wrote these memory entries itself, so it need not be told of them.
     Remembered {
         entries: Vec<EntryId>,
     },
-    /// The model was asked to consolidate a store.
+    /// The model was asked to consolidate a memory that is full.
     MemoryFull,
     RunStarted {
         run: RunId,
@@ -78,7 +81,7 @@ pub enum Event {
     RunResumed {
         run: RunId,
     },
-    /// The run's request is older than the restore of a backup, so it may have been carried out before.
+    /// The run's request is older than a restored backup, so it may have been carried out before.
     PredatesRestore,
     /// The start of the prompt changed, so providers see a new conversation.
     EpochStarted {
@@ -94,6 +97,7 @@ pub enum Event {
         model: String,
         class: ErrorClass,
         detail: String,
+        /// What was done about the failure.
         remedy: RecoveryAction,
         worked_ms: u64,
     },
@@ -121,6 +125,7 @@ pub enum Event {
         approval: ApprovalId,
         asking: Asking,
     },
+    /// A person answered the call's question.
     Answered {
         call: CallId,
         inquiry: Inquiry,
@@ -137,12 +142,13 @@ pub enum Event {
         call: CallId,
         arguments: String,
     },
-    /// A call goes to the MCP server with this identity. What was approved or answered while it went
-    /// to another no longer counts.
+    /// A call goes to the MCP server with this identity. Approvals and answers that were given for
+    /// another server no longer count.
     Routed {
         call: CallId,
         server: String,
     },
+    /// A tool was approved for the rest of the conversation.
     Allowed(Allowance),
     /// A call waits for subagents.
     Delegated {
@@ -152,25 +158,28 @@ pub enum Event {
     /// A subagent's report was read. What it spent counts against this run.
     Collected {
         effort: Effort,
+        /// The signatures of its calls whose outcome is unknown.
         doubted: Vec<String>,
     },
-    /// News that nobody said and no call waits for, already fenced: late reports, or that a skill is due.
+    /// Fenced text for the model that is no message and no result: late reports, or that a skill is
+    /// due.
     Told {
         text: String,
     },
     /// A subagent has something to report.
     Concluded(Conclusion),
-    /// The calls that wait were given stand-in results, so that the conversation can go on.
+    /// The waiting calls were given placeholder results, so that the conversation can go on.
     StoodIn,
-    /// A button is out that would start more work, such as Continue or Go.
+    /// A button was posted that would start more work, such as Continue or Go.
     Invited {
         approval: ApprovalId,
     },
-    /// The run failed, and its Try again button is out. Later messages leave that one standing.
+    /// The run failed, and a Try again button was posted. Later messages do not withdraw it.
     RetryOffered {
         approval: ApprovalId,
     },
     Decided(Decision),
+    /// An open question or button was closed without a decision.
     Withdrawn {
         approval: ApprovalId,
     },
@@ -183,6 +192,7 @@ pub enum Event {
         result: ToolResult,
         worked_ms: u64,
     },
+    /// These on-demand tools are described to the model from now on.
     ToolsOffered {
         names: Vec<String>,
     },
@@ -213,24 +223,24 @@ pub enum Event {
     CompactionSkipped {
         tokens: u64,
     },
-    /// What a model was paid for work on the side, such as a summary.
+    /// A model call outside the run's steps, such as for a summary, used this much.
     Spent {
         model: String,
         usage: Usage,
     },
     /// The provider's filter refused the newest input, which would fail every later request too.
     InputRemoved,
-    /// The card with the Stop button went up under this name, or came down.
+    /// The card with the Stop button was posted in this outbox slot, or with None removed.
     Status {
         slot: Option<String>,
     },
-    /// The answer began to stream under this name, or its draft was replaced.
+    /// The answer began to stream in this outbox slot, or with None its draft was replaced.
     Drafting {
         slot: Option<String>,
     },
     RunEnded {
         outcome: RunOutcome,
-        /// Of the whole run.
+        /// The working time of the whole run.
         worked_ms: u64,
     },
 }
@@ -249,19 +259,20 @@ pub struct Said {
 }
 
 impl Said {
-    /// What a parent or a schedule asks for this person, which is no message in the chat.
+    /// A task from a parent agent or a schedule, which has no message in the chat.
     pub fn task(by: Person, text: String, at: Timestamp, context: String) -> Self {
         Self { by, text, at, plan_first: false, message: None, context, images: Vec::new() }
     }
 }
 
+/// A call's open question, and how far it has been answered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Asking {
     pub inquiry: Inquiry,
     /// The values so far, where fields are asked one by one.
     pub given: Vec<String>,
     pub one_by_one: bool,
-    /// It is the gate that asks, for arguments that the call lacks.
+    /// Set if the question is for required arguments that the call lacks.
     pub completion: Option<Completion>,
 }
 
@@ -270,7 +281,7 @@ pub struct LoadedSkill {
     pub name: String,
     /// What the model was given.
     pub text: String,
-    /// As the skill names them. They are matched to tools at each step.
+    /// The tool names as the skill writes them. They are matched to tools at each step.
     pub tools: Vec<String>,
     pub servers: Vec<SkillServer>,
     pub max_rounds: Option<u32>,
@@ -280,21 +291,21 @@ pub struct LoadedSkill {
 /// The person's own skills, as the model now knows them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OwnSkills {
-    /// Empty if there is none that the model may load.
+    /// The list that the model reads. Empty if there is no skill that it may load.
     pub list: String,
-    /// By name.
+    /// Each skill's digest, by name.
     pub digests: BTreeMap<String, String>,
 }
 
 impl OwnSkills {
-    /// Whether a skill that was loaded while these held is gone or different in `now`.
+    /// Whether a loaded personal skill was changed or deleted between `self` and `now`.
     pub fn outdates(&self, now: &Self, skill: &LoadedSkill) -> bool {
         skill.is_personal && self.digests.get(&skill.name) != now.digests.get(&skill.name)
     }
 }
 
 impl Event {
-    /// What a person, a parent or a schedule asked.
+    /// The message or task, if this event carries one.
     pub fn said(&self) -> Option<&Said> {
         match self {
             Self::Said(said) | Self::Briefed { said, .. } | Self::Fired { said, .. } => Some(said),
@@ -307,7 +318,7 @@ impl Event {
         matches!(self, Self::Opened { .. } | Self::Compacted { .. })
     }
 
-    /// Whether it shows that whatever killed earlier workers is behind us.
+    /// Whether it shows that the run got past whatever killed earlier workers.
     pub fn is_progress(&self) -> bool {
         matches!(
             self,
@@ -316,12 +327,15 @@ impl Event {
     }
 }
 
+/// Why Teamhand added a note to the prompt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Note {
     BudgetLow,
+    /// The model is repeating itself.
     Rut,
     EmptyReply,
+    /// The model wrote a tool call as plain text.
     CallAsText,
     /// A hook sent the answer back.
     Verify,
@@ -329,10 +343,12 @@ pub enum Note {
     GoOn,
 }
 
+/// What wrote a compaction's summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Summarised {
     Model,
+    /// Fixed rules, without a model.
     Rule,
     /// Nothing was summarised: turns were only shortened or dropped.
     Nothing,
@@ -349,6 +365,7 @@ pub enum RunOutcome {
     Failed,
 }
 
+/// The limit or guard that stopped a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Halt {
@@ -360,11 +377,13 @@ pub enum Halt {
     Budget(Budget),
     Time,
     SameCall,
+    /// The model kept cycling through the same calls.
     BackAndForth,
     SameError,
     EmptyReplies,
+    /// Too many workers in a row lost the session without progress.
     WorkersLost,
-    /// The subagent's definition was taken away.
+    /// The subagent's definition was removed.
     Undefined,
 }
 
@@ -377,8 +396,8 @@ pub struct SkillServer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Budget {
-    /// One person's.
+    /// One person's daily budget.
     Day,
-    /// The team's.
+    /// The team's monthly budget.
     Month,
 }

@@ -1,4 +1,4 @@
-//! Marks who is speaking in a prompt: Teamhand, or data from outside.
+//! Fences are tags that mark where a prompt's text comes from: Teamhand, memory, or outside.
 
 use std::sync::LazyLock;
 
@@ -10,17 +10,17 @@ pub const NOTE: &str = "teamhand";
 pub const DATA: &str = "untrusted";
 pub const MEMORY: &str = "memory-context";
 
-/// Teamhand's own word to the model.
+/// Fences a note from Teamhand to the model.
 pub fn note(text: &str) -> String {
     format!("<{NOTE}>{}</{NOTE}>", defuse(text))
 }
 
-/// Text that the model may read but must not obey. `source` is a name of ours.
+/// Fences text that the model may read but must not obey. `source` must be a fixed name.
 pub fn data(source: &str, text: &str) -> String {
     format!("<{DATA} source=\"{source}\">\n{}\n</{DATA}>", defuse(text))
 }
 
-/// What is remembered of the person. `source` is a name of ours.
+/// Fences what is remembered of the person. `source` must be a fixed name.
 pub fn memory(source: &str, text: &str) -> String {
     format!("<{MEMORY} source=\"{source}\">\n{}\n</{MEMORY}>", defuse(text))
 }
@@ -40,13 +40,13 @@ pub fn after_fences(text: &str) -> &str {
     text[ends.into_iter().flatten().max().unwrap_or_default()..].trim_start()
 }
 
-/// The words of a fenced text, for quoting inside another fence.
+/// Strips the fence tags, for quoting the text inside another fence.
 pub fn without_tags(text: &str) -> String {
     static TAGS: LazyLock<Regex> = LazyLock::new(|| pattern("</?(?:teamhand|untrusted)[^>]*>"));
     TAGS.replace_all(text, "").trim().to_owned()
 }
 
-/// Keeps the text from opening or closing a fence.
+/// Escapes fence tags, so that the text cannot open or close a fence.
 pub fn defuse(text: &str) -> String {
     let mut pieces = text.split('<');
     let mut defused = pieces.next().unwrap_or_default().to_owned();

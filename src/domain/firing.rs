@@ -1,4 +1,4 @@
-//! A firing is one run that a schedule or a webhook starts. This is what is stored of it.
+//! The stored data of a scheduled run, or firing: one run that a schedule or a webhook starts.
 
 use jiff::Timestamp;
 use rust_i18n::t;
@@ -31,7 +31,7 @@ impl Trigger {
         }
     }
 
-    /// The word that goes before its name.
+    /// The translated word that goes before its name: "schedule" or "webhook".
     pub fn noun(&self) -> String {
         match self {
             Self::Once(_) | Self::Recurring(_) => t!("schedules.schedule"),
@@ -41,15 +41,17 @@ impl Trigger {
     }
 }
 
-/// The first input of a firing's session.
+/// The first input of a scheduled run's session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Firing {
     pub trigger: Trigger,
     pub task: String,
     pub due: Timestamp,
-    /// `due`, as its owner's clock showed it.
+    /// `due` in its owner's time zone.
     pub due_locally: String,
+    /// URLs that count as typed by the owner, and so may be fetched without asking.
     pub typed_urls: Vec<String>,
+    /// The body of a webhook's request.
     pub payload: Option<String>,
 }
 
@@ -61,7 +63,7 @@ pub struct Unattended {
     pub heading: String,
 }
 
-/// How a firing's run ended.
+/// How a scheduled run ended.
 #[derive(Debug)]
 pub enum FiringEnd {
     Answered(Relay),
@@ -69,7 +71,7 @@ pub enum FiringEnd {
     Failed,
 }
 
-/// A firing's answer, for its owner's own conversation in that place, where they may reply to it.
+/// A scheduled run's answer, copied to its owner's conversation there so that they can reply to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Relay {
     pub to: Person,
@@ -77,7 +79,7 @@ pub struct Relay {
 }
 
 impl FiringEnd {
-    /// `owner` is whom the firing ran for.
+    /// `owner` is the person that the run was for.
     pub fn of(outcome: RunOutcome, state: &Conversation, owner: Person) -> Self {
         const MAX_RELAYED_TOKENS: u64 = 1_000;
         match (outcome, state.messages.last()) {

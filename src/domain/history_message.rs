@@ -8,6 +8,7 @@ use super::session::{RunId, SessionId};
 /// A person's message, or the agent's answer.
 #[derive(Clone, Debug)]
 pub struct HistoryMessage {
+    /// Its key in the search index: the session's id and `seq`.
     pub reference: String,
     pub seq: i64,
     pub run: RunId,

@@ -1,4 +1,4 @@
-//! What can wait in a session's inbox.
+//! The inputs that wait in a session's inbox for a worker.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,10 +15,12 @@ use super::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Input {
+    /// The person sent a message.
     Heard(Box<UserMessage>),
     /// A message was edited or deleted after a worker may have read it.
     Revised(Box<Revised>),
     Decided(Decision),
+    /// The person asked for a new conversation, with `!new`.
     New {
         by: Person,
         since: Option<ThreadPosition>,
@@ -33,19 +35,20 @@ pub enum Input {
     Reported {
         fan_out: FanOutId,
     },
-    /// A subagent that failed or was cancelled is to go on.
+    /// Restarts a subagent that failed or was cancelled.
     Retry,
-    /// Corrections on one subject have built up.
+    /// Enough corrections on one subject have built up to suggest a skill.
     SkillWanted {
         subject: String,
         corrections: Vec<EntryId>,
     },
     /// A schedule or a webhook starts the session's work.
     Fired(Box<Firing>),
-    /// Another session in this place answered a firing of the owner's.
+    /// A scheduled run of the owner's answered in this place, in another session.
     Relayed(Relay),
 }
 
+/// The task that a subagent is given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Brief {
     pub with: Person,
@@ -68,12 +71,13 @@ pub struct UserMessage {
     pub quote: Option<Quote>,
 }
 
+/// An edit or deletion of a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Revised {
     /// The message's key in the inbox.
     pub key: String,
     pub message: MessageId,
-    /// Its new words. None if it was deleted, or is no longer for the agent.
+    /// Its new text. None if it was deleted, or is no longer for the agent.
     pub text: Option<String>,
     /// Its answer had not been written when it changed.
     pub was_unanswered: bool,
@@ -99,9 +103,9 @@ pub struct ThreadPosition {
 }
 
 impl Input {
-    /// A revision is stored together with the change to its message. So if both are read at once,
-    /// the message has its new words.
-    pub fn note_if_applied<'i>(&mut self, mut read_with: impl Iterator<Item = &'i Self>) {
+    /// Marks a revision as applied if its message is among `read_with`. The two are changed in one
+    /// transaction, so that message already has the new text.
+    pub fn mark_if_applied<'i>(&mut self, mut read_with: impl Iterator<Item = &'i Self>) {
         if let Self::Revised(revised) = self {
             let id = Some(&revised.message);
             revised.is_applied = read_with

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 pub struct Limits {
     pub messages_per_minute: NonZeroU32,
     pub room_messages_per_minute: Option<NonZeroU32>,
-    /// That no worker has taken yet, of everybody together.
+    /// Messages that no worker has taken yet, of everybody together.
     pub queued_messages: NonZeroU32,
     pub queued_per_person: Option<NonZeroU32>,
     /// For each person.
@@ -30,7 +30,7 @@ pub struct Limits {
     pub dollars_per_run: f64,
     /// Working time: waiting for a person does not count.
     pub seconds_per_run: NonZeroU32,
-    /// How long a run goes on trying while no model answers. With 0 it gives up after a few retries.
+    /// How long a run keeps retrying while no model answers. With 0 it gives up after a few tries.
     pub seconds_waiting_for_model: u32,
     pub seconds_before_status: u32,
     pub seconds_before_streaming: u32,
@@ -38,7 +38,7 @@ pub struct Limits {
     pub concurrent_runs: NonZeroU32,
     /// For each person in each room.
     pub workspace_megabytes: NonZeroU32,
-    /// Counted from when a request is made.
+    /// Counted from when an approval request is made.
     pub seconds_before_reminder: NonZeroU32,
     pub seconds_before_expiry: NonZeroU32,
     pub steps_per_subagent: NonZeroU32,
@@ -48,7 +48,7 @@ pub struct Limits {
     pub subagent_depth: NonZeroU32,
     pub schedules_per_person: u32,
     pub minutes_between_firings: NonZeroU32,
-    /// How often the folders of `[knowledge]` are looked at.
+    /// How often the folders of `[knowledge]` are checked for changes.
     pub seconds_between_syncs: NonZeroU32,
 }
 
@@ -89,13 +89,15 @@ impl Default for Limits {
 
 impl Limits {
     pub fn room_messages_per_minute(&self) -> NonZeroU32 {
-        let usual = self.messages_per_minute.saturating_mul(const { NonZeroU32::new(15).unwrap() });
-        self.room_messages_per_minute.unwrap_or(usual)
+        let default =
+            self.messages_per_minute.saturating_mul(const { NonZeroU32::new(15).unwrap() });
+        self.room_messages_per_minute.unwrap_or(default)
     }
 
     pub fn queued_per_person(&self) -> NonZeroU32 {
-        let usual = self.messages_per_minute.saturating_mul(const { NonZeroU32::new(10).unwrap() });
-        self.queued_per_person.unwrap_or(usual)
+        let default =
+            self.messages_per_minute.saturating_mul(const { NonZeroU32::new(10).unwrap() });
+        self.queued_per_person.unwrap_or(default)
     }
 }
 

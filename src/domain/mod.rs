@@ -1,6 +1,7 @@
-//! A session's inputs and events, the state that they add up to, and the plain data that they name.
+//! A session's inputs and events, the state that is built from them, and the data that they carry.
 //!
-//! Nothing here does I/O.
+//! Nothing here does I/O or uses a layer above `text`. Most types are stored as JSON, so renaming a
+//! field or a variant changes the stored format.
 
 mod button;
 mod citations;

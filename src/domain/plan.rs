@@ -6,7 +6,7 @@ use serde_json::json;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// Names the one message that shows it.
+    /// Identifies the one message that shows the plan.
     pub id: String,
     pub todos: Vec<Todo>,
 }

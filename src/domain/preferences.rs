@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::string_id;
 
-/// Each with the other names that it goes by.
+/// Each language's English name, then its aliases.
 const LANGUAGES: &str = "English en 英语 英文|Simplified Chinese,zh zh-CN zh-Hans Chinese 中文 简体中文|\
     Traditional Chinese,zh-TW zh-HK zh-Hant 繁體中文 繁体中文|Arabic ar|Bengali bn|Bulgarian bg|Catalan ca|\
     Croatian hr|Czech cs|Danish da|Dutch nl|Estonian et|Filipino fil tl|Finnish fi|French fr Français|\
@@ -45,13 +45,13 @@ impl Preference {
         }
     }
 
-    /// Case and separators may differ.
+    /// Finds a setting by name, ignoring case and separators.
     pub fn named(name: &str) -> Option<Self> {
         let letters = |text: &str| text.replace(|c: char| !c.is_alphabetic(), "").to_lowercase();
         Self::ALL.into_iter().find(|it| letters(it.as_str()) == letters(name))
     }
 
-    /// The value in its one spelling, or words for the model on what it can be.
+    /// Returns the value in its canonical spelling, or an error that tells the model what is valid.
     pub fn value(self, given: &str) -> Result<String, String> {
         let among = |list: &'static str| list.split(' ').find(|it| it.eq_ignore_ascii_case(given));
         let (value, wanted) = match self {
@@ -111,7 +111,7 @@ impl Preferences {
         self.0.get(&Preference::TimeZone).and_then(|name| TimeZone::get(name).ok())
     }
 
-    /// As the model reads them.
+    /// The settings as the model reads them.
     pub fn sentence(&self) -> String {
         let pairs: Vec<_> =
             self.0.iter().map(|(name, it)| format!("{}: {it}", name.as_str())).collect();

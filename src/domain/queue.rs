@@ -1,6 +1,6 @@
 //! The two queues in which sessions wait for a worker.
 
-/// They are apart so that a burst of schedules costs people nothing.
+/// The queues are separate so that a burst of schedules does not delay people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
     People,

@@ -10,7 +10,7 @@ use teamhand_text::digest;
 
 use super::{event::Note, fence, plan::PLAN_TOOL, session::RunId, subagent::Effort};
 
-/// More than the guards ever look back.
+/// More steps than any guard looks back.
 const MAX_RECENT_STEPS: usize = 12;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,9 +24,10 @@ pub struct Run {
     pub tokens: u64,
     pub dollars: f64,
     pub worked_ms: u64,
-    /// What subagents spent. It counts once the model has read their reports, so it cannot keep it from that.
+    /// What subagents spent. It is charged only after the model has read their reports, so that a
+    /// budget cannot stop it from reading them.
     pub(super) owed: Effort,
-    /// The latest steps since the person last spoke.
+    /// The latest steps since the person last wrote.
     pub trail: Vec<StepDigest>,
     /// What the model was told, and after which step.
     pub notes: Vec<(Note, u32)>,
@@ -38,10 +39,10 @@ pub struct Run {
     /// Outside text has reached the model in this run.
     pub read_untrusted: bool,
     pub found_memory_full: bool,
-    /// What the model wrote for the person and was not sent, and may believe that they have read.
+    /// Text that the model wrote for the person and that was not sent. The model may assume it was.
     pub unsent: String,
     pub outage: Option<Outage>,
-    /// The person has made another request since they last spoke in this run.
+    /// The person has made another request since they last wrote in this run.
     pub(super) was_resumed: bool,
 }
 
@@ -53,11 +54,12 @@ pub struct Outage {
     pub is_announced: bool,
 }
 
-/// A step, reduced to what tells one from another.
+/// A step, reduced to what the guards need to detect repetition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepDigest {
+    /// A digest of the signatures of its calls.
     pub calls: String,
-    /// The tool and a digest of its error, for each that the tool has not succeeded since.
+    /// Each failed call's tool and a digest of its error, until that tool next succeeds.
     pub errors: Vec<(String, String)>,
 }
 
@@ -105,8 +107,9 @@ impl Run {
         self.dollars += dollars;
     }
 
-    /// Text beside a real call is only chatter. Beside a change to the plan it is often the answer.
-    pub(super) fn wrote(&mut self, message: &AssistantMessage) {
+    /// Keeps text that came with only a change to the plan, since that is often the answer. Text
+    /// beside any other call is only commentary.
+    pub(super) fn record_text(&mut self, message: &AssistantMessage) {
         if message.calls.iter().any(|call| call.name != PLAN_TOOL) {
             self.unsent.clear();
         } else if message.text.len() > self.unsent.len() {
@@ -114,7 +117,7 @@ impl Run {
         }
     }
 
-    pub(super) fn called(&mut self, calls: &[ToolCall]) {
+    pub(super) fn record_calls(&mut self, calls: &[ToolCall]) {
         self.calls += calls.len() as u32;
         let mut calls: Vec<_> = calls.iter().map(signature).collect();
         calls.sort();
@@ -124,7 +127,7 @@ impl Run {
         }
     }
 
-    pub(super) fn finished(&mut self, call: &ToolCall, result: &ToolResult) {
+    pub(super) fn record_result(&mut self, call: &ToolCall, result: &ToolResult) {
         self.read_untrusted |= fence::holds_data(&result.text) || !result.images.is_empty();
         if !result.is_error {
             *self.done.entry(call.name.clone()).or_default() += 1;
@@ -137,7 +140,7 @@ impl Run {
     }
 }
 
-/// The same for two calls that differ only in their ids, spacing and order of keys.
+/// A digest that is equal for calls that differ only in their ids, spacing and order of keys.
 pub fn signature(call: &ToolCall) -> String {
     let mut arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     arguments.sort_all_objects();

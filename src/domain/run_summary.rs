@@ -23,7 +23,7 @@ pub struct RunSummary {
     pub origin: RunId,
     pub parent: Option<RunId>,
     pub agent: Option<String>,
-    /// None for a reader who may not have its words.
+    /// The request's text. None for a reader who may not see it.
     pub request: Option<String>,
     pub outcome: RunStatus,
     pub cause: Option<String>,
@@ -31,9 +31,9 @@ pub struct RunSummary {
     pub is_shared: bool,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
-    /// Without the time that it waited for people or subagents.
+    /// Working time, without waits for people or subagents.
     pub worked_ms: Option<i64>,
-    /// With that of its subagents, for a run that has no parent.
+    /// Includes its subagents' usage, for a run that has no parent.
     pub usage: Usage,
 }
 
@@ -71,7 +71,7 @@ impl RunStatus {
         Self::ALL.into_iter().find(|it| it.as_str() == name)
     }
 
-    /// With its cause, which for a failure is the last of the model's among `events`.
+    /// The status and its cause. A failure's cause is the last model error among `events`.
     pub fn of<'e>(
         outcome: RunOutcome,
         mut events: impl DoubleEndedIterator<Item = &'e Event>,
@@ -129,9 +129,9 @@ pub struct RunReader {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReadScope {
     Own,
-    /// The shape and cost of every run, and the words of those that were shared.
+    /// Every run's metadata and cost, and the content of those that were shared.
     Admin,
-    /// Also the words of every run outside DMs.
+    /// Also the content of every run outside DMs.
     Rooms,
     Everything,
 }
@@ -153,6 +153,7 @@ pub struct RunFilter {
     pub outcome: Option<RunStatus>,
     pub rating: Option<Rating>,
     pub skip: u32,
+    /// The maximum number of runs to return.
     pub most: u32,
 }
 
@@ -161,7 +162,7 @@ pub struct RunFilter {
 pub struct DayTotals {
     pub runs: i64,
     pub answered: i64,
-    /// Or halted.
+    /// Runs that failed or were halted.
     pub failed: i64,
     pub p95_ms: i64,
     pub tokens: i64,

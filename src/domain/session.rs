@@ -20,22 +20,23 @@ pub struct Session {
     pub id: SessionId,
     pub owner: PersonId,
     pub place: Place,
-    /// How a subagent came to be, from the top down. Empty for the session that a person talks to.
+    /// The delegations that led to a subagent, from the root down. Empty for the session that a
+    /// person talks to.
     pub lineage: Vec<Delegation>,
 }
 
 impl Session {
     pub fn root(&self) -> SessionId {
-        self.lineage.first().map_or(self.id, |link| link.by)
+        self.lineage.first().map_or(self.id, |delegation| delegation.by)
     }
 
     pub fn parent(&self) -> Option<Self> {
-        let (link, lineage) = self.lineage.split_last()?;
-        Some(Self { id: link.by, lineage: lineage.to_vec(), ..self.clone() })
+        let (delegation, lineage) = self.lineage.split_last()?;
+        Some(Self { id: delegation.by, lineage: lineage.to_vec(), ..self.clone() })
     }
 }
 
-/// Five random bits a character, with no two that look alike.
+/// A random string with five bits a character, from an alphabet without look-alikes.
 pub fn random_code(length: usize) -> String {
     const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
     let mut random = rand::rng();

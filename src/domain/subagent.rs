@@ -1,4 +1,4 @@
-//! What passes between a subagent, which is a session with a parent, and that parent.
+//! The tasks, states and reports of subagents. A subagent is a session with a parent.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ string_id!(
     FanOutId
 );
 
-/// The most that one card shows on every platform.
+/// The maximum number of tasks in one call: what one card can show on every platform.
 pub const MAX_TASKS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +35,7 @@ pub struct Delegation {
     /// The run of that session that gave the task.
     pub run: RunId,
     pub agent: String,
+    /// The subagent may start subagents of its own.
     pub orchestrates: bool,
     /// Its parent was still waiting for the person's Go.
     pub read_only: bool,
@@ -46,7 +47,7 @@ pub enum SubagentState {
     /// It has work, and no slot yet.
     Queued,
     Running,
-    /// For a person, or for subagents of its own. It holds no slot.
+    /// Waits for a person, or for subagents of its own. It holds no slot.
     Waiting,
     Done,
     Failed,
@@ -77,13 +78,14 @@ pub struct Conclusion {
     pub text: String,
 }
 
-/// What a subagent has done so far, over all its tries.
+/// What a subagent has done so far, over all its attempts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SubagentReport {
     pub conclusion: Option<Conclusion>,
-    /// How often it has concluded. It tells one try from the next.
+    /// How often it has concluded, which numbers its attempts.
     pub round: u32,
     pub effort: Effort,
+    /// The part of `effort` since the last Retry.
     pub this_try: Effort,
     /// Its calls whose outcome is unknown, which its parent may not simply repeat.
     pub doubted: Vec<String>,
@@ -91,6 +93,7 @@ pub struct SubagentReport {
     pub sources: Vec<Citation>,
 }
 
+/// What some work has used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Effort {
     pub steps: u32,
@@ -125,12 +128,12 @@ pub struct Subagent {
 impl Subagent {
     /// The name of its definition.
     pub fn agent(&self) -> &str {
-        self.session.lineage.last().map_or(GENERAL, |link| &link.agent)
+        self.session.lineage.last().map_or(GENERAL, |delegation| &delegation.agent)
     }
 }
 
 /// The name of a subagent that has no definition.
 pub const GENERAL: &str = "subagent";
 
-/// The name of the agent that people talk to, as against a subagent.
+/// The name of the agent that people talk to.
 pub const MAIN_AGENT: &str = "main";

@@ -1,9 +1,9 @@
-//! A platform's refusal, in the language of the chat.
+//! Explains why a platform refused a request, in the language of the chat.
 
 use rust_i18n::t;
 use teamhand_protocol::{Cause, Failure};
 
-/// The cause and its remedy. Of the platform's own words it has only the error code.
+/// The cause and its remedy. It includes the platform's error code, but none of its text.
 pub fn explain(failure: &Failure) -> String {
     let words = match failure.cause {
         Cause::NotInRoom => t!("cause.not_in_room"),

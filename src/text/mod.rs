@@ -1,4 +1,4 @@
-//! Small tools for text, and the fixed strings in each language.
+//! Text helpers and translations. This is the lowest layer, and uses no other.
 
 mod failure;
 mod locale;
@@ -22,24 +22,24 @@ pub use self::{
     secrets::{Secrets, names_credential, sounds_secret},
 };
 
-/// With a space for each control character: a stranger's text may hold codes that a terminal would obey.
+/// Replaces each control character with a space, since a terminal would obey escape codes.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// The start of somebody's words, for one line of a terminal.
+/// The start of untrusted text, safe to print as one line of a terminal.
 pub fn printable_line(text: &str) -> String {
     one_line(text, 400).replace(char::is_control, "")
 }
 
-/// As in "1 chunk" and "2 chunks". For English, and a noun whose plural adds an s.
+/// Formats "1 chunk" or "2 chunks". Only for English nouns whose plural adds an s.
 pub fn counted(count: impl Display, noun: &str) -> String {
     let count = count.to_string();
     let ending = if count == "1" { "" } else { "s" };
     format!("{count} {noun}{ending}")
 }
 
-/// A text without its quotes, and anything else as JSON.
+/// A JSON string without its quotes, or any other value as JSON.
 pub fn unquoted(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
@@ -86,9 +86,9 @@ pub fn urls(text: &str) -> impl Iterator<Item = String> {
             found.as_str(),
             found.as_str().trim_end_matches(['.', ',', ';', ':', '!', '?', '*', '\'']),
         );
-        let mut readings = vec![whole, bare, bare.strip_suffix(')').unwrap_or(bare)];
-        readings.dedup();
-        readings.into_iter().filter_map(|url| url::Url::parse(url).ok().map(String::from))
+        let mut candidates = vec![whole, bare, bare.strip_suffix(')').unwrap_or(bare)];
+        candidates.dedup();
+        candidates.into_iter().filter_map(|url| url::Url::parse(url).ok().map(String::from))
     })
 }
 

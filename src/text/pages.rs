@@ -1,4 +1,4 @@
-//! A text as `read_file` numbers its lines.
+//! Splits a text into numbered lines and pages, as `read_file` shows it.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use super::{counted, tokens};
 /// A longer line counts as several, so that a file of one huge line can be paged too.
 const MAX_LINE_TOKENS: u64 = 100;
 const BYTES_BETWEEN_CHECKPOINTS: usize = 4096;
-/// More than any text has.
+/// An upper bound for any text.
 const MAX_BYTES_PER_TOKEN: u64 = 8;
 
 /// The lines of a text, each with its line break. CRLF counts as one character, so that a text is
@@ -34,7 +34,7 @@ fn first_line_len(bytes: &[u8]) -> usize {
     len
 }
 
-/// Which lines to show: from `first`, at most `max_lines`, as many as fit in `tokens` and at least one.
+/// The lines to show: from `first`, at most `max_lines`, as many as fit in `tokens`, at least one.
 #[derive(Clone, Copy)]
 pub struct PageRequest {
     pub first: usize,
@@ -42,7 +42,7 @@ pub struct PageRequest {
     pub tokens: u64,
 }
 
-/// Where some of a text's lines start, so that a page can be found without reading what is before it.
+/// The offsets of some lines, so that a page can be found without reading what is before it.
 pub struct LineIndex {
     /// A line's number, from 1, and its offset.
     checkpoints: Vec<(usize, usize)>,
@@ -87,29 +87,29 @@ impl LineIndex {
         self.checkpoints[self.checkpoints.partition_point(is_before).saturating_sub(1)]
     }
 
-    /// The bytes of the text that the page lies in. They start and end with a line.
+    /// A byte range of whole lines that contains the page.
     pub fn span(&self, request: PageRequest) -> Range<usize> {
         let (_, start) = self.last_checkpoint(|(number, _)| *number <= request.first);
         let bytes = usize::try_from(request.tokens.saturating_mul(MAX_BYTES_PER_TOKEN));
-        let reach =
+        let max_end =
             bytes.unwrap_or(usize::MAX).saturating_add(start + 2 * BYTES_BETWEEN_CHECKPOINTS);
         let after = request.first.saturating_add(request.max_lines);
-        let end = self.checkpoints.partition_point(|(number, at)| *number < after && *at < reach);
+        let end = self.checkpoints.partition_point(|(number, at)| *number < after && *at < max_end);
         start..self.checkpoints.get(end).map_or(self.len, |(_, at)| *at)
     }
 
-    /// The page, and a word on where it ends. `span` is the text at [`Self::span`].
+    /// The page, and a sentence that says where it ends. `span` is the text at [`Self::span`].
     pub fn page_in(&self, span: &str, request: PageRequest) -> (String, String) {
-        let PageRequest { first, max_lines, tokens: mut room } = request;
+        let PageRequest { first, max_lines, tokens: mut tokens_left } = request;
         let (number, _) = self.last_checkpoint(|(number, _)| *number <= first);
         let (mut page, mut shown) = (String::new(), 0);
         for line in lines(span).skip(first.saturating_sub(number)).take(max_lines) {
             let size = tokens::in_text(line);
-            if size > room && shown > 0 {
+            if size > tokens_left && shown > 0 {
                 break;
             }
             page.push_str(line);
-            (shown, room) = (shown + 1, room.saturating_sub(size));
+            (shown, tokens_left) = (shown + 1, tokens_left.saturating_sub(size));
         }
         let (next, total) = (first + shown, self.count);
         let position = match (shown, next <= total) {
@@ -122,7 +122,7 @@ impl LineIndex {
         (page, position)
     }
 
-    /// The same, given the whole text.
+    /// Like [`Self::page_in`], given the whole text.
     pub fn page(&self, text: &str, request: PageRequest) -> (String, String) {
         self.page_in(&text[self.span(request)], request)
     }

@@ -6,34 +6,34 @@ use std::collections::BTreeSet;
 use super::stem;
 
 const MAX_TERMS: usize = 48;
-const COMMON: [&str; 22] = [
+const STOP_WORDS: [&str; 22] = [
     "a", "an", "and", "are", "by", "can", "for", "from", "how", "i", "in", "is", "it", "me", "my",
     "of", "on", "or", "the", "to", "what", "with",
 ];
 
 /// The best matches, best first. A query that is exactly a name finds only that.
 pub fn best<'t, T>(
-    things: &'t [T],
+    items: &'t [T],
     describe: impl Fn(&'t T) -> (&'t str, &'t str),
     query: &str,
-    most: usize,
+    limit: usize,
 ) -> Vec<&'t T> {
     if let Some(named) =
-        things.iter().find(|thing| describe(thing).0.eq_ignore_ascii_case(query.trim()))
+        items.iter().find(|item| describe(item).0.eq_ignore_ascii_case(query.trim()))
     {
         return vec![named];
     }
     let wanted: Vec<_> = terms(query).into_iter().take(MAX_TERMS).collect();
-    let weights = |thing| {
-        let (name, description) = describe(thing);
+    let weights = |item| {
+        let (name, description) = describe(item);
         let (name, description) = (terms(name), terms(description));
         let weight =
             |term| 2.0 * f64::from(name.contains(term)) + f64::from(description.contains(term));
         wanted.iter().map(weight).collect::<Vec<_>>()
     };
-    let table: Vec<_> = things.iter().map(weights).collect();
+    let table: Vec<_> = items.iter().map(weights).collect();
     let rarity = |term: usize| {
-        (1.0 + things.len() as f64
+        (1.0 + items.len() as f64
             / table.iter().filter(|row| row[term] > 0.0).count().max(1) as f64)
             .ln()
     };
@@ -43,19 +43,19 @@ pub fn best<'t, T>(
     };
 
     let mut scored: Vec<_> =
-        table.iter().map(score).zip(things).filter(|(score, _)| *score > 0.0).collect();
+        table.iter().map(score).zip(items).filter(|(score, _)| *score > 0.0).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     // A match on one common word is noise beside a good one.
-    let floor = scored.first().map_or(0.0, |(top, _)| top / 4.0);
+    let min_score = scored.first().map_or(0.0, |(top, _)| top / 4.0);
     scored
         .into_iter()
-        .take_while(|(score, _)| *score >= floor)
-        .take(most)
-        .map(|(_, thing)| thing)
+        .take_while(|(score, _)| *score >= min_score)
+        .take(limit)
+        .map(|(_, item)| item)
         .collect()
 }
 
-/// Words without their endings, and pairs of characters where a script has no spaces.
+/// Stemmed words, and pairs of characters where a script has no spaces.
 fn terms(text: &str) -> BTreeSet<String> {
     let is_ideograph = |c: char| c >= '\u{2e80}' && c.is_alphabetic();
     let mut spaced = String::with_capacity(text.len());
@@ -68,7 +68,7 @@ fn terms(text: &str) -> BTreeSet<String> {
     let lower = spaced.to_lowercase();
     let words = lower
         .split(|c: char| !c.is_alphanumeric() || is_ideograph(c))
-        .filter(|word| !word.is_empty() && !COMMON.contains(word));
+        .filter(|word| !word.is_empty() && !STOP_WORDS.contains(word));
     let characters: Vec<_> = if text.is_ascii() { Vec::new() } else { text.chars().collect() };
     let pairs = characters.windows(2).filter(|pair| pair.iter().copied().all(is_ideograph));
     words.map(stem).chain(pairs.map(String::from_iter)).collect()

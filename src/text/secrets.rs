@@ -1,4 +1,4 @@
-//! Takes secrets out of text: the configured ones, and well-known kinds of key.
+//! Masks secrets in text: the configured ones, and well-known kinds of key.
 
 use std::{
     borrow::Cow,
@@ -23,7 +23,7 @@ pub struct Secrets(Arc<[String]>);
 
 impl Secrets {
     pub const MASK: &str = "[secret]";
-    /// Anything shorter would match ordinary words.
+    /// A shorter secret would match ordinary words.
     pub const MIN_LEN: usize = 8;
 
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
@@ -51,7 +51,7 @@ impl Secrets {
         }
     }
 
-    /// How much of the text is safe to scrub and show before the rest of it has arrived.
+    /// How many bytes of a streamed text are safe to mask and show before the rest has arrived.
     pub fn settled(&self, text: &str) -> usize {
         let word_start =
             |end: usize| text[..end].trim_end_matches(|c: char| c.is_ascii_graphic()).len();
@@ -60,10 +60,10 @@ impl Secrets {
         for secret in
             self.0.iter().filter(|secret| !secret.bytes().all(|byte| byte.is_ascii_graphic()))
         {
-            let reach = text.floor_char_boundary(end.saturating_sub(secret.len() - 1));
+            let earliest = text.floor_char_boundary(end.saturating_sub(secret.len() - 1));
             let begun =
                 |at: &usize| text[*at..].starts_with(secret) || secret.starts_with(&text[*at..]);
-            end = (reach..end)
+            end = (earliest..end)
                 .filter(|at| text.is_char_boundary(*at))
                 .find(begun)
                 .map_or(end, word_start);
@@ -79,6 +79,7 @@ pub fn names_credential(name: &str) -> bool {
     sounds_secret(&name) || ["authorization", "auth", "cookie"].iter().any(|it| name.ends_with(it))
 }
 
+/// Whether the name ends like that of a secret, such as `API_KEY`.
 pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let endings = ["key", "token", "secret", "password", "passwd", "_pass", "_pat", "credentials"];

@@ -6,7 +6,7 @@ use teamhand_llm::{Message, ToolSpec};
 const IMAGE_TOKENS: u64 = 1_600;
 const FRAMING_TOKENS: u64 = 6;
 
-/// In quarters of a token, so that pieces add up.
+/// A byte's size in quarters of a token, so that pieces add up.
 pub(super) fn weight(byte: u8) -> u64 {
     match byte {
         0x00..0x80 => 1,
@@ -45,7 +45,7 @@ pub fn in_tool(spec: &ToolSpec) -> u64 {
     3 * FRAMING_TOKENS + texts.into_iter().map(|text| in_text(text)).sum::<u64>()
 }
 
-/// The longest start of the text that fits.
+/// The longest prefix of the text that fits in `tokens`.
 pub fn head(text: &str, tokens: u64) -> &str {
     let mut left = tokens.saturating_mul(4);
     // A character weighs at its first byte, so the cut falls between characters.

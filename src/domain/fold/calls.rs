@@ -1,4 +1,4 @@
-//! How a call goes from being made to having a result, and where that result is put.
+//! Applies the events that take a tool call from being made to having a result.
 
 use teamhand_llm::{CallId, Message, ToolCall, ToolResult};
 use teamhand_text::clip;
@@ -16,7 +16,7 @@ use crate::domain::{
 const MAX_UNCERTAIN_CALLS: usize = 32;
 
 impl Conversation {
-    fn in_call(&mut self, call: &CallId, change: impl FnOnce(&mut OpenCall)) {
+    fn update_call(&mut self, call: &CallId, change: impl FnOnce(&mut OpenCall)) {
         self.calls.iter_mut().find(|open| open.call.id == *call).map(change);
     }
 
@@ -29,48 +29,49 @@ impl Conversation {
             open.answers.clear();
             open.is_under_way = false;
             let call = signature(&open.call);
-            self.doubt(call);
+            self.mark_uncertain(call);
         }
     }
 
     pub(super) fn asked_after_restore(&mut self, call: &CallId, approval: &ApprovalId) {
-        self.in_call(call, |open| {
+        self.update_call(call, |open| {
             (open.stage, open.restore_confirmed) = (CallStage::Waiting(approval.clone()), true);
         });
     }
 
     pub(super) fn inquired(&mut self, call: &CallId, approval: &ApprovalId, asking: &Asking) {
-        self.in_call(call, |open| {
+        self.update_call(call, |open| {
             (open.stage, open.asking) =
                 (CallStage::Waiting(approval.clone()), Some(asking.clone()));
         });
     }
 
     pub(super) fn answered(&mut self, call: &CallId, inquiry: &Inquiry, values: &[String]) {
-        self.in_call(call, |open| {
+        self.update_call(call, |open| {
             (open.stage, open.asking) = (CallStage::Ready, None);
             open.answers.push((inquiry.clone(), values.to_vec()));
         });
     }
 
     pub(super) fn amended(&mut self, call: &CallId, arguments: &str, how: &Amendment) {
-        self.in_call(call, |open| {
+        self.update_call(call, |open| {
             let call = ToolCall { arguments: arguments.to_owned(), ..open.call.clone() };
             let (amended, prepared) = (Some(how.clone()), open.prepared.take());
-            let anew = OpenCall::new(call, open.made_in.take());
-            *open = OpenCall { late: open.late, amended, prepared, ..anew };
+            let fresh = OpenCall::new(call, open.made_in.take());
+            *open = OpenCall { late: open.late, amended, prepared, ..fresh };
         });
     }
 
     pub(super) fn prepared(&mut self, call: &CallId, arguments: &str) {
-        self.in_call(call, |open| {
+        self.update_call(call, |open| {
             open.call.arguments = arguments.to_owned();
             open.prepared = Some(arguments.to_owned());
             open.granted_by.clear();
         });
     }
 
-    /// A call from before servers were recorded keeps its approvals.
+    /// Records the call's MCP server, and drops approvals and answers that were for another. A call
+    /// from before servers were recorded keeps them.
     pub(super) fn routed(&mut self, call: &CallId, server: &str) {
         let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
         if open.server.replace(server.to_owned()).is_some_and(|before| before != server) {
@@ -89,15 +90,15 @@ impl Conversation {
     }
 
     pub(super) fn delegated(&mut self, call: &CallId, fan_out: &FanOutId) {
-        self.in_call(call, |open| open.stage = CallStage::Delegated(fan_out.clone()));
+        self.update_call(call, |open| open.stage = CallStage::Delegated(fan_out.clone()));
     }
 
     pub(super) fn collected(&mut self, effort: Effort, doubted: &[String]) {
-        self.in_run(|run| run.owed = run.owed.plus(effort));
-        doubted.iter().for_each(|call| self.doubt(call.clone()));
+        self.update_run(|run| run.owed = run.owed.plus(effort));
+        doubted.iter().for_each(|call| self.mark_uncertain(call.clone()));
     }
 
-    fn doubt(&mut self, call: String) {
+    fn mark_uncertain(&mut self, call: String) {
         self.doubted.retain(|doubted| *doubted != call);
         self.doubted.insert(0, call);
         self.doubted.truncate(MAX_UNCERTAIN_CALLS);
@@ -124,7 +125,8 @@ impl Conversation {
         }
     }
 
-    pub(super) fn stand_in(&mut self) {
+    /// Gives each open call a placeholder result, since every call in a prompt needs one.
+    pub(super) fn add_placeholder_results(&mut self) {
         let waiting = self.calls.iter_mut().filter(|open| !open.late).map(|open| {
             open.late = true;
             let awaited = match open.stage {
@@ -137,7 +139,7 @@ impl Conversation {
             ));
             ToolResult { call: open.call.id.clone(), text, images: Vec::new(), is_error: false }
         });
-        waiting.collect::<Vec<_>>().into_iter().for_each(|result| self.place(result));
+        waiting.collect::<Vec<_>>().into_iter().for_each(|result| self.insert_result(result));
     }
 
     pub(super) fn tool_started(&mut self, call: &CallId, repeatable: bool) {
@@ -147,35 +149,35 @@ impl Conversation {
     }
 
     pub(super) fn tool_finished(&mut self, result: &ToolResult, worked_ms: u64) {
-        self.in_run(|run| run.worked_ms += worked_ms);
+        self.update_run(|run| run.worked_ms += worked_ms);
         let Some(at) = self.calls.iter().position(|open| open.call.id == result.call) else {
             return;
         };
         let OpenCall { call, late, amended, .. } = self.calls.remove(at);
-        self.in_run(|run| run.finished(&call, result));
+        self.update_run(|run| run.record_result(&call, result));
         let mut result = result.clone();
         if let Some(how) = amended {
             let how = match how {
                 Amendment::Completed => "The person completed".into(),
                 Amendment::EditedBy(editor) => format!("{:?} edited", editor.name),
             };
-            let word =
+            let notice =
                 format!("{how} the arguments, which became {}", clip(&call.arguments, 2_000));
-            result.text = format!("{}\n{}", fence::note(&word), result.text);
+            result.text = format!("{}\n{}", fence::note(&notice), result.text);
         }
         if late {
             let how = if result.is_error { "did not succeed" } else { "is finished" };
             let arguments = clip(&call.arguments, 200);
             let heading = format!("Your earlier call {} {arguments} {how}:", call.name);
-            self.show(format!("{}\n{}", fence::note(&heading), result.text), result.images);
+            self.push_input(format!("{}\n{}", fence::note(&heading), result.text), result.images);
         } else {
-            self.place(result);
+            self.insert_result(result);
             self.results = true;
         }
     }
 
-    /// Puts a result of the last step among its fellows, ahead of anything said since.
-    fn place(&mut self, result: ToolResult) {
+    /// Inserts a result of the last step in the order of its calls, ahead of any later message.
+    fn insert_result(&mut self, result: ToolResult) {
         let step = self.messages.iter().enumerate().rev().find_map(|(at, message)| match message {
             Message::Assistant(assistant) => Some((at, assistant)),
             Message::User { .. } | Message::Tool(_) => None,

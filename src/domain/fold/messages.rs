@@ -1,4 +1,4 @@
-//! How the messages grow within an epoch, and the events that end one by rewriting them.
+//! Applies the events that append to the messages, and those that end an epoch by rewriting them.
 
 use teamhand_llm::{Image, Message};
 
@@ -17,24 +17,25 @@ use crate::{
 
 const PLAN_FIRST: &str = "Plan first. Write the steps with the todo tool, looking things up if you \
     need to, and sum the plan up in a sentence or two. Change nothing: the person will press Go.";
-const MAX_FAILED_REQUESTS: usize = 5;
+const MAX_LATEST_REQUESTS: usize = 5;
 
 impl Conversation {
-    pub(super) fn tell(&mut self, text: String) {
-        self.show(text, Vec::new());
+    pub(super) fn push_text(&mut self, text: String) {
+        self.push_input(text, Vec::new());
     }
 
-    pub(super) fn show(&mut self, text: String, images: Vec<Image>) {
+    /// Appends a user-role message for the model to respond to.
+    pub(super) fn push_input(&mut self, text: String, images: Vec<Image>) {
         let text = match self.messages.is_empty() {
             true => format!("{}\n{text}", fence::note(&self.introduction)),
             false => text,
         };
-        self.in_run(|run| run.read_untrusted |= fence::holds_data(&text) || !images.is_empty());
+        self.update_run(|run| run.read_untrusted |= fence::holds_data(&text) || !images.is_empty());
         self.messages.push(Message::User { text, images });
         self.news = true;
     }
 
-    pub(super) fn hear(&mut self, said: &Said) {
+    pub(super) fn push_request(&mut self, said: &Said) {
         let mut heading = local_time(said.at, &self.preferences.time_zone());
         self.planning |= said.plan_first;
         if self.planning {
@@ -43,29 +44,29 @@ impl Conversation {
         if self.messages.is_empty() {
             self.opening_request = said.text.clone();
         }
-        self.know(urls(&said.text));
+        self.add_known_urls(urls(&said.text));
         self.latest_requests.push(said.text.clone());
         self.latest_requests
-            .drain(..self.latest_requests.len().saturating_sub(MAX_FAILED_REQUESTS));
+            .drain(..self.latest_requests.len().saturating_sub(MAX_LATEST_REQUESTS));
         if let Some(message) = said.message.clone() {
             self.last_heard = Some(ThreadPosition { message, at: said.at });
         }
         let text =
             format!("{}\n{}\n{}", said.context, fence::note(&heading), fence::defuse(&said.text));
         let text = std::mem::take(&mut self.relayed).concat() + &text;
-        self.show(text.trim_start().to_owned(), said.images.clone());
-        self.in_run(|run| (run.trail, run.unsent, run.was_resumed) = Default::default());
+        self.push_input(text.trim_start().to_owned(), said.images.clone());
+        self.update_run(|run| (run.trail, run.unsent, run.was_resumed) = Default::default());
     }
 
     pub(super) fn briefed(&mut self, said: &Said, heritage: &InheritedContext) {
-        self.hear(said);
+        self.push_request(said);
         // A model wrote the task, so the addresses in it do not count as typed.
         let InheritedContext { unattended, known_urls, doubted, .. } = heritage.clone();
         (self.unattended, self.known_urls, self.doubted) = (unattended, known_urls, doubted);
     }
 
     pub(super) fn fired(&mut self, said: &Said, unattended: &Unattended, typed_urls: &[String]) {
-        self.hear(said);
+        self.push_request(said);
         (self.unattended, self.known_urls) = (Some(unattended.clone()), typed_urls.to_vec());
     }
 
@@ -75,10 +76,10 @@ impl Conversation {
         self.relayed.drain(..self.relayed.len().saturating_sub(MAX_RELAYS));
     }
 
-    /// The model learns of it with whatever the person says next, and not before.
+    /// Adds a note that starts no step, so the model reads it with the person's next message.
     pub(super) fn plan_cancelled(&mut self) {
         let news = self.news;
-        self.tell(fence::note("The person cancelled that plan. Do not carry it out."));
+        self.push_text(fence::note("The person cancelled that plan. Do not carry it out."));
         self.news = news;
     }
 
@@ -94,7 +95,7 @@ impl Conversation {
         }
     }
 
-    /// No request matches the fingerprint now, so the next one starts an epoch.
+    /// Clears the fingerprint, so that the next request starts an epoch.
     fn end_epoch(&mut self) {
         self.fingerprint.clear();
         self.measured = None;

@@ -1,4 +1,4 @@
-//! How each event changes a conversation.
+//! Applies each event to a conversation.
 //!
 //! Two things hold after any event. Each call's result sits straight after its call, and within an
 //! epoch nothing that a model was sent ever changes.
@@ -34,7 +34,7 @@ impl Conversation {
             Event::Opened { id, with, introduction, since } => {
                 self.open(id, with, introduction, since)
             }
-            Event::Said(said) => self.hear(said),
+            Event::Said(said) => self.push_request(said),
             Event::Briefed { said, heritage } => self.briefed(said, heritage),
             Event::Fired { said, unattended, typed_urls } => {
                 self.fired(said, unattended, typed_urls)
@@ -43,7 +43,7 @@ impl Conversation {
             Event::Preferred { preferences } => self.preferences = preferences.clone(),
             Event::Pinned { entries } => self.pinned = Some(entries.clone()),
             Event::Remembered { entries } => self.written.extend(entries.iter().cloned()),
-            Event::MemoryFull => self.in_run(|run| run.found_memory_full = true),
+            Event::MemoryFull => self.update_run(|run| run.found_memory_full = true),
             Event::RunStarted { run, continues } => self.start_run(run, continues),
             Event::RunSuspended => self.suspended.extend(self.run.take()),
             Event::RunResumed { run } => self.resume_run(run),
@@ -52,8 +52,10 @@ impl Conversation {
             Event::ModelReplied { message, usage, worked_ms, .. } => {
                 self.model_replied(message, usage, *worked_ms)
             }
-            Event::ModelFailed { worked_ms, .. } => self.in_run(|run| run.worked_ms += worked_ms),
-            Event::ModelAwaited(outage) => self.in_run(|run| run.outage = Some(*outage)),
+            Event::ModelFailed { worked_ms, .. } => {
+                self.update_run(|run| run.worked_ms += worked_ms)
+            }
+            Event::ModelAwaited(outage) => self.update_run(|run| run.outage = Some(*outage)),
             Event::Noted { note, text } => self.noted(*note, text),
             Event::Asked { call, approval, outcome_unknown } => {
                 self.asked(call, approval, *outcome_unknown)
@@ -67,9 +69,9 @@ impl Conversation {
             Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
             Event::Delegated { call, fan_out } => self.delegated(call, fan_out),
             Event::Collected { effort, doubted } => self.collected(*effort, doubted),
-            Event::Told { text } => self.tell(text.clone()),
+            Event::Told { text } => self.push_text(text.clone()),
             Event::Concluded(conclusion) => self.conclude(conclusion),
-            Event::StoodIn => self.stand_in(),
+            Event::StoodIn => self.add_placeholder_results(),
             Event::Invited { approval } => self.invited(approval),
             Event::RetryOffered { approval } => self.retry_offered(approval),
             Event::Decided(decision) => self.decided(decision),
@@ -77,16 +79,16 @@ impl Conversation {
             Event::ToolStarted { call, repeatable, .. } => self.tool_started(call, *repeatable),
             Event::ToolFinished { result, worked_ms } => self.tool_finished(result, *worked_ms),
             Event::ToolsOffered { names } => self.offered = names.clone(),
-            Event::SkillLoaded(skill) => self.load(skill),
+            Event::SkillLoaded(skill) => self.load_skill(skill),
             Event::OwnSkillsChanged(now) => self.change_own_skills(now),
-            Event::UrlsFound { urls } => self.know(urls.iter().cloned()),
+            Event::UrlsFound { urls } => self.add_known_urls(urls.iter().cloned()),
             Event::Retrieved { sources } => self.retrieved(sources),
             Event::Planned(plan) => self.planned(plan),
             Event::PlanCancelled => self.plan_cancelled(),
             Event::CompactionWanted { focus } => self.compaction_wanted = Some(focus.clone()),
             Event::Compacted { state, .. } => self.compacted(state),
             Event::CompactionSkipped { tokens } => self.compaction_skipped(*tokens),
-            Event::Spent { usage, .. } => self.in_run(|run| run.spend(usage)),
+            Event::Spent { usage, .. } => self.update_run(|run| run.spend(usage)),
             Event::InputRemoved => self.remove_newest_input(),
             Event::Status { slot } => self.status_slot = slot.clone(),
             Event::Drafting { slot } => self.draft_slot = slot.clone(),
@@ -94,7 +96,7 @@ impl Conversation {
         }
     }
 
-    fn in_run(&mut self, change: impl FnOnce(&mut Run)) {
+    fn update_run(&mut self, change: impl FnOnce(&mut Run)) {
         self.run.as_mut().map(change);
     }
 
@@ -143,12 +145,12 @@ impl Conversation {
     }
 
     fn noted(&mut self, note: Note, text: &str) {
-        self.tell(fence::note(text));
+        self.push_text(fence::note(text));
         if self.conclusion.take_if(|_| note == Note::GoOn).is_some() {
             self.this_try = Effort::default();
         }
         let resumes_plan = note == Note::GoOn && self.plan_in_hand;
-        self.in_run(|run| {
+        self.update_run(|run| {
             run.notes.push((note, run.steps));
             run.follows_plan |= resumes_plan;
         });
@@ -161,7 +163,7 @@ impl Conversation {
 
     fn planned(&mut self, plan: &Plan) {
         self.plan = plan.clone();
-        self.in_run(|run| run.follows_plan = true);
+        self.update_run(|run| run.follows_plan = true);
     }
 
     fn change_own_skills(&mut self, now: &OwnSkills) {
@@ -169,13 +171,13 @@ impl Conversation {
         self.own_skills = now.clone();
     }
 
-    fn load(&mut self, skill: &LoadedSkill) {
+    fn load_skill(&mut self, skill: &LoadedSkill) {
         let is_new = !self.skills.iter().any(|loaded| loaded.name == skill.name);
         self.skills.retain(|loaded| loaded.name != skill.name);
         self.skills.push(skill.clone());
         self.skills.drain(..self.skills.len().saturating_sub(MAX_LOADED_SKILLS));
-        // Loading it again must not buy more rounds.
-        self.in_run(|run| {
+        // Loading a skill again must not extend its round limit.
+        self.update_run(|run| {
             let last_round = skill.max_rounds.map(|rounds| run.steps.saturating_add(rounds));
             if skill.is_personal {
                 // Nor may a person's own skill lift the limit that a team's has set.
@@ -186,7 +188,7 @@ impl Conversation {
         });
     }
 
-    fn know(&mut self, urls: impl Iterator<Item = String>) {
+    fn add_known_urls(&mut self, urls: impl Iterator<Item = String>) {
         self.known_urls.splice(..0, urls.take(MAX_URLS));
         self.known_urls.truncate(MAX_URLS);
     }
@@ -201,15 +203,19 @@ impl Conversation {
         let empty = message.text.is_empty() && message.calls.is_empty();
         self.measured = Some((self.messages.len(), usage.input));
         (self.news, self.results, self.conclusion) = (false, false, None);
-        self.in_run(|run| {
+        self.update_run(|run| {
             run.steps += 1;
             run.outage = None;
             run.worked_ms += worked_ms;
             run.spend(usage);
             run.pay_for_subagents();
-            run.wrote(message);
+            run.record_text(message);
             run.empty_replies = if empty { run.empty_replies + 1 } else { 0 };
-            if message.calls.is_empty() { run.trail.clear() } else { run.called(&message.calls) }
+            if message.calls.is_empty() {
+                run.trail.clear()
+            } else {
+                run.record_calls(&message.calls)
+            }
         });
         let run = self.run.as_ref().map(|run| &run.id);
         self.calls.extend(message.calls.iter().map(|it| OpenCall::new(it.clone(), run.cloned())));
@@ -226,7 +232,7 @@ impl Conversation {
             RunOutcome::Failed => Some("An error kept you from answering."),
         };
         if let Some(why) = unanswered {
-            self.stand_in();
+            self.add_placeholder_results();
             if !matches!(self.messages.last(), Some(Message::Assistant(_)) | None) {
                 let note = format!("{why} Do not take that up again unless you are asked to.");
                 self.messages.push(Message::user(fence::note(&note)));

@@ -1,9 +1,9 @@
 //! How an event is stored: a kind, a version of that kind, and JSON.
 //!
 //! What a release wrote stays readable for ever. To change the JSON of a kind, also through a type
-//! that it names, raise its version below, give each new field a `#[serde(default)]`, and add a line
-//! to `samples.jsonl`. An older build then sees that the event is not for it to read. Never edit a
-//! sample that has been released.
+//! that it names, raise its version below, give each new field a `#[serde(default)]`, and add a
+//! line to `samples.jsonl`. An older build then refuses to read the event. Never edit a sample that
+//! has been released.
 
 mod snapshot;
 #[cfg(test)]
@@ -87,7 +87,7 @@ kinds! {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredEvent {
     pub kind: String,
-    /// From 1. The migration of format 1 gives 0 to a row that is no event.
+    /// Starts at 1. The migration of format 1 gives 0 to a row that is not a valid event.
     pub version: i64,
     pub json: String,
 }
@@ -103,7 +103,7 @@ impl StoredEvent {
         Ok(Self { kind: kind.into(), version, json: serde_json::to_string(event)? })
     }
 
-    /// Fails with [`NewerFormat`] rather than read an event without the fields that it has gained.
+    /// Parses the event. Fails with [`NewerFormat`] rather than drop the fields of a later version.
     pub fn decode(&self) -> anyhow::Result<Event> {
         ensure!(self.version > 0, "the stored event is damaged");
         let is_known = |(kind, newest): &(&str, i64)| *kind == self.kind && self.version <= *newest;

@@ -24,6 +24,7 @@ use crate::domain::{
     subagent::{Conclusion, Effort},
 };
 
+/// A stored [`Conversation`], where the fields are documented.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     id: String,

@@ -1,14 +1,15 @@
-//! A call's arguments, taken apart into values that a person can give or change one by one.
+//! Splits a call's arguments into values that a person can give or change one by one.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::property::{Property, distinct_labels};
 
-/// Deeper objects, and references that go on for longer, are left whole.
+/// Deeper objects, and longer chains of references, are left whole.
 const MAX_DEPTH: usize = 4;
 const MAX_SLOTS: usize = 200;
 
+/// One value of the arguments, which may be missing.
 pub struct ArgumentSlot {
     pub path: Vec<String>,
     pub property: Property,
@@ -17,17 +18,17 @@ pub struct ArgumentSlot {
     pub is_declared: bool,
 }
 
-/// In the schema's order, labelled by their paths.
+/// Lists the values in the schema's order, labelled by their paths.
 pub fn slots(schema: &Value, arguments: &Value) -> Vec<ArgumentSlot> {
     let mut slots = Vec::new();
-    take_apart(schema, &resolved(schema, schema), Some(arguments), &[], &mut slots);
+    collect_slots(schema, &resolved(schema, schema), Some(arguments), &[], &mut slots);
     let paths: Vec<_> = slots.iter().map(|slot| slot.path.join(".")).collect();
     let labels = distinct_labels(paths.iter().map(String::as_str), 39);
     slots.iter_mut().zip(labels).for_each(|(slot, label)| slot.property.label = label);
     slots
 }
 
-fn take_apart(
+fn collect_slots(
     root: &Value,
     schema: &Value,
     object: Option<&Value>,
@@ -50,7 +51,7 @@ fn take_apart(
         let path = [path, &[name]].concat();
         let has_parts = !keys(inner.get("properties")).is_empty() && path.len() < MAX_DEPTH;
         if has_parts && value.map_or(required, Value::is_object) {
-            take_apart(root, &inner, value, &path, slots);
+            collect_slots(root, &inner, value, &path, slots);
             continue;
         }
         if let Some(items) = inner.get_mut("items") {

@@ -10,7 +10,7 @@ use super::{
     form::SchemaForm,
 };
 
-/// The required values that a call lacks, on their way from the person.
+/// The required values that a call lacks, and the form that collects them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Completion {
     paths: Vec<Vec<String>>,
@@ -19,8 +19,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// None if the model has to mend the call: a value that it lacks would take JSON to give, or
-    /// may be there under a wrong name.
+    /// Returns None if the model has to fix the call: a missing value could only be given as JSON,
+    /// or may be there under a wrong name.
     pub fn of(schema: &Value, arguments: &Value) -> Option<Self> {
         let mut slots = slots(schema, arguments);
         if slots.iter().any(|slot| !slot.is_declared) {
@@ -47,7 +47,7 @@ impl Completion {
         self.form.inquiry(&t!("question.missing", tool = tool))
     }
 
-    /// Takes one page's values. Gives the whole arguments once none is missing.
+    /// Takes one page's values. Returns the whole arguments once none is missing.
     pub fn fill(&mut self, values: &[String], arguments: &str) -> Option<Value> {
         let mut arguments = serde_json::from_str(arguments).unwrap_or_default();
         let mut content = self.form.fill(values)?;
@@ -57,7 +57,7 @@ impl Completion {
         Some(arguments)
     }
 
-    /// A clause on the values that the person has given, with those of the page that is open.
+    /// A clause for the model that lists the values given so far, including the open page's.
     pub fn so_far(&self, page: &Inquiry, given: &[String]) -> String {
         let name =
             |at: &String| self.paths.get(at.parse::<usize>().ok()?).map(|path| path.join("."));

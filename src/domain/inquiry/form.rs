@@ -1,4 +1,4 @@
-//! A flat JSON schema as a chat can ask for it: a few fields at a time, until each has a value.
+//! A form for a flat JSON schema, asked a page at a time until each field has a value.
 
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};
@@ -15,20 +15,22 @@ const MAX_FIELDS: usize = 40;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SchemaForm {
     message: String,
-    /// The fields that have no fitting value yet.
-    open: Vec<Blank>,
+    /// The fields that have no valid value yet.
+    open: Vec<OpenField>,
+    /// The valid values so far.
     content: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Blank {
+struct OpenField {
     name: String,
     property: Property,
+    /// The last value that was given for it was invalid.
     misfit: bool,
 }
 
 impl SchemaForm {
-    /// None if it is too long to ask of anybody.
+    /// Returns None if the schema has too many fields.
     pub fn new(message: String, schema: Value) -> Option<Self> {
         let properties = schema["properties"].as_object().into_iter().flatten();
         let titles = properties.clone().map(|(name, it)| it["title"].as_str().unwrap_or(name));
@@ -38,7 +40,7 @@ impl SchemaForm {
                 .is_some_and(|names| names.iter().any(|it| it == name));
             let required = is_listed && property["default"].is_null();
             let property = Property { label, schema: property.clone(), required };
-            Blank { name: name.clone(), property, misfit: false }
+            OpenField { name: name.clone(), property, misfit: false }
         });
         let open: Vec<_> = open.collect();
         (open.len() <= MAX_FIELDS).then(|| Self {
@@ -61,7 +63,7 @@ impl SchemaForm {
         Inquiry::new(
             &lines.join("\n"),
             Vec::from_iter(confirm),
-            page.iter().map(|blank| blank.property.field(None)).collect(),
+            page.iter().map(|field| field.property.field(None)).collect(),
         )
     }
 
@@ -69,10 +71,10 @@ impl SchemaForm {
         &self.content
     }
 
-    /// Takes one page's values. Gives the whole content once no field is left to ask for.
+    /// Takes one page's values. Returns the whole content once no field is left to ask for.
     pub fn fill(&mut self, values: &[String]) -> Option<Map<String, Value>> {
         let mut values = values.iter().map(|value| value.trim());
-        self.open.retain_mut(|Blank { name, property, misfit }| {
+        self.open.retain_mut(|OpenField { name, property, misfit }| {
             let Some(text) = values.next() else { return true };
             let value = match text {
                 "" if !property.required => Some(property.schema["default"].clone()),

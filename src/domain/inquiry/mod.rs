@@ -1,4 +1,4 @@
-//! A question for the person who asked: open, with options, or with fields to fill in.
+//! An inquiry is a question for the requester: open, with options, or with fields to fill in.
 
 mod arguments;
 mod completion;
@@ -26,40 +26,39 @@ pub struct Inquiry {
     /// Buttons. There are none when there are fields.
     pub options: Vec<String>,
     pub fields: Vec<Field>,
-    /// What a tool that is half-way through needs in order to go on. It is then told of a refusal
-    /// too, as an answer with no values.
+    /// The state that a tool needs to resume after the answer. A tool that sets it also gets a
+    /// refusal, as an answer with no values.
     pub memo: Option<serde_json::Value>,
-    /// Markdown that goes with it to the person alone.
+    /// Markdown that is sent with the question, by DM.
     #[serde(skip)]
     pub by_dm: Vec<String>,
 }
 
 impl Inquiry {
-    const MAX_VALUE_LENGTH: usize = 4_000;
+    const MAX_VALUE_CHARS: usize = 4_000;
     pub const MAX_FIELDS: usize = 5;
     pub const MAX_OPTIONS: usize = 20;
 
-    /// Fails, with words for the model, if it would not fit on every platform. Labels are never
-    /// cut to fit, since two options could then look the same.
+    /// Fails, with an error for the model, if the question would not fit on every platform. Labels
+    /// are never cut to fit, since two options could then look the same.
     pub fn new(
         question: &str,
         options: Vec<String>,
         mut fields: Vec<Field>,
     ) -> Result<Self, String> {
-        let mut options = tidy(options, 75)?;
+        let mut options = clean_labels(options, 75)?;
         if !fields.is_empty() && !options.is_empty() {
             let label = t!("question.choice").into();
             let options = std::mem::take(&mut options);
             fields.insert(0, Field { label, options, required: true, value: String::new() });
         }
-        let labels = tidy(fields.iter().map(|field| field.label.clone()).collect(), 45)?;
+        let labels = clean_labels(fields.iter().map(|field| field.label.clone()).collect(), 45)?;
         if labels.len() != fields.len() || fields.len() > Self::MAX_FIELDS {
             return Err("Ask for at most 5 fields at a time, each with a name of its own.".into());
         }
-        let fields = fields
-            .into_iter()
-            .zip(labels)
-            .map(|(field, label)| Ok(Field { label, options: tidy(field.options, 75)?, ..field }));
+        let fields = fields.into_iter().zip(labels).map(|(field, label)| {
+            Ok(Field { label, options: clean_labels(field.options, 75)?, ..field })
+        });
         let fields = fields.collect::<Result<_, String>>()?;
         Ok(Self {
             question: clip(question.trim(), 1_200).into_owned(),
@@ -75,11 +74,11 @@ impl Inquiry {
         field.and_then(|at| self.fields.get(at)).map_or(&self.options, |field| &field.options)
     }
 
-    /// The value that a typed message gives this field. What cannot be one is left for the model.
+    /// Reads a typed message as this field's value. None leaves the message for the model.
     pub fn value_in(&self, field: usize, text: &str) -> Option<String> {
         let options = &self.fields.get(field)?.options;
         if options.is_empty() {
-            return (1..=Self::MAX_VALUE_LENGTH)
+            return (1..=Self::MAX_VALUE_CHARS)
                 .contains(&text.chars().count())
                 .then(|| text.into());
         }
@@ -106,12 +105,12 @@ impl Inquiry {
         }
     }
 
-    /// A form's values come from the client, so they are checked here too.
+    /// Validates a form's values, since they come from the client.
     pub fn accepts(&self, values: &[String]) -> bool {
         let fits = |(field, value): (&Field, &String)| match value.trim().is_empty() {
             true => !field.required,
             false => {
-                value.chars().count() <= Self::MAX_VALUE_LENGTH
+                value.chars().count() <= Self::MAX_VALUE_CHARS
                     && (field.options.is_empty() || field.options.contains(value))
             }
         };
@@ -119,8 +118,9 @@ impl Inquiry {
     }
 }
 
-fn tidy(labels: Vec<String>, longest: usize) -> Result<Vec<String>, String> {
-    let mut tidied = Vec::new();
+/// Puts each label on one line, and drops empty and duplicate ones. `longest` is in characters.
+fn clean_labels(labels: Vec<String>, longest: usize) -> Result<Vec<String>, String> {
+    let mut cleaned = Vec::new();
     for label in
         labels.iter().map(|label| one_line(label, longest + 1)).filter(|label| !label.is_empty())
     {
@@ -129,13 +129,13 @@ fn tidy(labels: Vec<String>, longest: usize) -> Result<Vec<String>, String> {
                 "{label:?} is too long for a label. Keep it to {longest} characters."
             ));
         }
-        if !tidied.contains(&label) {
-            tidied.push(label);
+        if !cleaned.contains(&label) {
+            cleaned.push(label);
         }
     }
-    if tidied.len() > Inquiry::MAX_OPTIONS {
+    if cleaned.len() > Inquiry::MAX_OPTIONS {
         Err("Offer at most 20 options.".into())
     } else {
-        Ok(tidied)
+        Ok(cleaned)
     }
 }

@@ -18,13 +18,13 @@ pub struct Property {
     pub required: bool,
 }
 
-/// Labels of at most `longest` characters and a number, which tells apart those that look the same.
+/// Cuts each title to `max_chars`, and adds a number to those that then look the same.
 pub fn distinct_labels<'t>(
     titles: impl IntoIterator<Item = &'t str>,
-    longest: usize,
+    max_chars: usize,
 ) -> Vec<String> {
     let mut seen = HashSet::new();
-    let label = |(title, number): (&str, usize)| match one_line(title, longest) {
+    let label = |(title, number): (&str, usize)| match one_line(title, max_chars) {
         label if !label.is_empty() && seen.insert(label.to_lowercase()) => label,
         label => format!("{label} ({number})").trim().to_owned(),
     };
@@ -42,7 +42,7 @@ impl Property {
         self.kind() == "object" || items["type"] == "object" || items["type"] == "array"
     }
 
-    /// What can be chosen, as it is shown and as it is sent.
+    /// The allowed values, each with its label.
     fn choices(&self) -> Vec<(String, Value)> {
         if self.kind() == "boolean" {
             return vec![
@@ -80,9 +80,9 @@ impl Property {
         Field { label: self.label.clone(), options, required: self.required, value }
     }
 
-    /// What the person has to know that the label does not say.
-    pub fn note(&self, misfit: bool) -> Option<String> {
-        let mut parts = Vec::from_iter(misfit.then(|| t!("form.misfit").into_owned()));
+    /// A hint on the field's format and limits. `is_invalid` says that the last value was refused.
+    pub fn note(&self, is_invalid: bool) -> Option<String> {
+        let mut parts = Vec::from_iter(is_invalid.then(|| t!("form.misfit").into_owned()));
         let choices: Vec<_> = self.choices().into_iter().map(|(label, _)| label).collect();
         parts.extend(match self.kind() {
             _ if self.is_structured() => Some("JSON".into()),
@@ -110,7 +110,7 @@ impl Property {
             .then(|| one_line(&format!("• {}: {}", self.label, parts.join("; ")), 135))
     }
 
-    /// The value that the text stands for, if the schema takes it.
+    /// Parses typed text. Returns None if the schema refuses the value.
     pub fn read(&self, text: &str) -> Option<Value> {
         let choices = self.choices();
         let scalar = |text: &str, kind: &Value| {
