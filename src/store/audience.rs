@@ -1,4 +1,4 @@
-//! What a run, or the reply to a command, may read.
+//! The audience: whose data, from which rooms, a run or the reply to a command may read.
 
 use teamhand_protocol::{PersonId, Place, RoomId, RoomKind};
 
@@ -7,7 +7,7 @@ use super::{
     sql::{On, Sql},
 };
 
-/// The scope of every read of what the agent keeps. Its fields can be set nowhere but here.
+/// Scopes every read of the agent's stored data. Only this module can set its fields.
 #[derive(Clone, Debug)]
 pub struct Audience {
     person: PersonId,
@@ -17,7 +17,7 @@ pub struct Audience {
 }
 
 impl Audience {
-    /// For a session, whose place and owner the gateway has admitted.
+    /// The audience of a session, whose place and owner the gateway has admitted.
     pub async fn of(store: &Store, person: &PersonId, place: &Place) -> anyhow::Result<Self> {
         Ok(Self {
             person: person.clone(),
@@ -27,7 +27,7 @@ impl Audience {
         })
     }
 
-    /// For a command whose reply goes to the person alone, wherever it was typed.
+    /// The audience of a command whose reply goes to the person alone, wherever it was typed.
     pub async fn in_private(
         tx: &mut Tx<'_>,
         person: &PersonId,
@@ -41,7 +41,7 @@ impl Audience {
         &self.person
     }
 
-    /// The person, and the accounts that they have linked. A thing of any of them is theirs.
+    /// The person and their linked accounts. What any of these owns is the person's.
     pub fn accounts(&self) -> &[PersonId] {
         &self.accounts
     }
@@ -50,7 +50,7 @@ impl Audience {
         &self.room
     }
 
-    /// In their own DM, a person's things from any room may be read.
+    /// Whether the person's data from any room may be read, as in their own DM.
     pub fn sees_other_rooms(&self) -> bool {
         self.is_private
     }

@@ -1,4 +1,4 @@
-//! The audit log. Each entry is written in the transaction of its act.
+//! The audit log. Each entry is written in the same transaction as the action that it records.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -14,6 +14,7 @@ use crate::domain::{ApprovalId, Choice, ReadScope, RunId, RunReader, Session};
 /// The actor of what is done from the command line.
 const OPERATOR: &str = "operator";
 
+/// An entry about a tool call.
 #[derive(Clone, Debug)]
 pub struct CallAudit {
     pub run: Option<RunId>,
@@ -54,22 +55,24 @@ impl AuditKind {
     }
 }
 
-/// An act outside any conversation.
+/// An entry about an action outside any conversation.
 pub struct AuditAction<'d> {
     pub act: &'static str,
-    /// None for the operator.
+    /// The actor. None for the operator.
     pub by: Option<&'d PersonId>,
-    /// What it was done to, in the place of a tool's name.
+    /// The action's target, which is stored in place of a tool's name.
     pub on: &'static str,
+    /// The target's owner.
     pub whose: Option<&'d PersonId>,
     pub run: Option<&'d RunId>,
 }
 
+/// An entry as a reader of the log sees it.
 #[derive(Serialize)]
 pub struct AuditLine {
     pub id: i64,
     pub at: Timestamp,
-    /// Who asked, or whose thing it was.
+    /// The requester, or the owner of the target.
     pub person: String,
     pub room: String,
     pub run: Option<String>,
@@ -84,10 +87,10 @@ pub struct AuditLine {
     pub approval: Option<String>,
 }
 
-/// What is empty matches everything.
+/// Selects entries. An empty field matches everything.
 #[derive(Clone, Default)]
 pub struct AuditFilter {
-    /// As the one who asked or as the actor.
+    /// Matches the requester or the actor.
     pub person: String,
     /// A name, in which `*` stands for anything.
     pub tool: String,
@@ -134,12 +137,12 @@ pub async fn audit_action(
     Ok(())
 }
 
-/// Newest first.
+/// The entries that match and that the reader may see, newest first.
 pub async fn audit_lines(
     store: &Store,
     reader: &RunReader,
     filter: &AuditFilter,
-    most: u32,
+    limit: u32,
 ) -> anyhow::Result<Vec<AuditLine>> {
     let select = Sql::read(
         r"SELECT a.*, is_direct, is_shared FROM audit AS a LEFT JOIN runs ON runs.id = a.run_id
@@ -157,7 +160,7 @@ pub async fn audit_lines(
         .int(filter.since.map_or(0, Timestamp::as_millisecond))
         .int(filter.until.map_or(i64::MAX, Timestamp::as_millisecond))
         .int(filter.before_id.unwrap_or(i64::MAX))
-        .int(i64::from(most))
+        .int(i64::from(limit))
         .lengthy()
         .rows(store.on())
         .await?;
@@ -183,7 +186,7 @@ pub async fn audit_lines(
     lines.collect()
 }
 
-/// Whether the reader may have the words of a row, from its `owner`, `is_direct` and `is_shared`.
+/// Whether the reader may see a row's content, from its `owner`, `is_direct` and `is_shared`.
 pub fn may_read(reader: &RunReader, row: &SqlRow) -> anyhow::Result<bool> {
     let needed = match (row.maybe_int("is_shared")?, row.maybe_int("is_direct")?) {
         (Some(1), _) => ReadScope::Admin,

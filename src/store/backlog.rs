@@ -1,4 +1,4 @@
-//! How much is waiting, on all replicas together.
+//! Measures how much work is waiting, on all replicas together.
 
 use teamhand_protocol::Route;
 

@@ -1,5 +1,5 @@
-//! Hot copies in Redis. Each is held under the version that the database names, so a stale one is
-//! never served, and whatever goes wrong with Redis is only a miss.
+//! The Redis cache. Each entry is kept under a version that the database names, so a stale one is
+//! never served, and any Redis failure is only a miss.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering},
@@ -20,7 +20,7 @@ use crate::domain::SessionId;
 
 const TTL_SECONDS: i64 = 3_600;
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// How long Redis is left alone after a failure, so that its absence slows nobody twice.
+/// How long Redis is skipped after a failure, so that each request does not wait for a timeout.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ pub struct RedisCache {
     client: Option<Client>,
     connection: Mutex<Option<MultiplexedConnection>>,
     breaker: CircuitBreaker,
-    /// Of memory, and of summaries.
+    /// Cache hits for memory, and for summaries.
     hits: [AtomicU64; 2],
 }
 
@@ -59,7 +59,7 @@ impl RedisCache {
         Ok(Self { client, ..Self::default() })
     }
 
-    /// How often each kind of thing was read from Redis. Empty without Redis.
+    /// The cache hits of each kind. Empty without Redis.
     pub fn hits(&self) -> Vec<(&'static str, u64)> {
         let hits =
             ["memory", "summary"].into_iter().zip(&self.hits).filter(|_| self.client.is_some());
@@ -99,7 +99,8 @@ impl RedisCache {
         Ok(value)
     }
 
-    /// No outdated copy would be served, but what was forgotten should not lie about either.
+    /// Deletes cached memory. A stale copy is never served, but forgotten data must not stay in
+    /// Redis.
     pub async fn drop_memory(&self, scopes: &[String]) -> anyhow::Result<()> {
         if self.client.is_none() || scopes.is_empty() {
             return Ok(());

@@ -1,10 +1,10 @@
 //! Translates one text of SQL for each database.
 //!
-//! Statements are written for Postgres, with five words of our own: `NOW_MS` is the database's wall
-//! clock, `TIMER_MS` is the [clock for leases and retries](super::timer), `ID_LIST` unpacks the JSON
-//! array in `$1` into a column named `value`, `AMONG_IDS` looks those values up in an index, and
-//! `IN_AUDIENCE` is the audience rule. Row locks are left out for SQLite, where a transaction
-//! already holds the only write lock.
+//! Statements are written for Postgres, with five placeholders of our own: `NOW_MS` is the
+//! database's wall clock, `TIMER_MS` is the [clock for leases and retries](super::timer), `ID_LIST`
+//! unpacks the JSON array in `$1` into a column named `value`, `AMONG_IDS` looks those values up in
+//! an index, and `IN_AUDIENCE` is the audience rule. Row locks are left out for SQLite, where a
+//! transaction already holds the only write lock.
 
 use std::collections::BTreeMap;
 
@@ -34,22 +34,22 @@ pub struct Translated {
 }
 
 impl Dialect {
-    /// Each statement of the program is translated once, and found again by its address.
+    /// Translates a statement. The result is cached by the text's address.
     pub fn translate(self, text: &'static str) -> Translated {
         type Key = (usize, usize, Dialect);
-        static KNOWN: RwLock<BTreeMap<Key, Translated>> = RwLock::new(BTreeMap::new());
+        static CACHE: RwLock<BTreeMap<Key, Translated>> = RwLock::new(BTreeMap::new());
         let key = (text.as_ptr().addr(), text.len(), self);
-        let known = KNOWN.read().get(&key).copied();
-        known.unwrap_or_else(|| {
+        let cached = CACHE.read().get(&key).copied();
+        cached.unwrap_or_else(|| {
             let parameters = parameter_count(&Self::Postgres.replace_words(text, ""));
             let translated = self.replace_words(text, &format!("${}", parameters + 1));
             let reads_timer = text.contains("TIMER_MS");
             let translated = || Translated { text: translated.leak(), parameters, reads_timer };
-            *KNOWN.write().entry(key).or_insert_with(translated)
+            *CACHE.write().entry(key).or_insert_with(translated)
         })
     }
 
-    /// For a statement that runs without an open store, and so reads the timer from its table.
+    /// Translates a statement that runs without an open store, and so reads the timer's table.
     pub fn translate_with_stored_timer(self, text: &str) -> String {
         self.replace_words(text, STORED_TIMER)
     }

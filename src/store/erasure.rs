@@ -5,7 +5,7 @@ use teamhand_protocol::PersonId;
 
 use super::{Pool, Store, Tx, ignored, index, sql::Sql};
 
-/// What refers to a row goes before it.
+/// Ordered so that a row is deleted before any row that it refers to.
 const ERASE: &[&str] = &[
     "DELETE FROM journal WHERE session_id IN (SELECT id FROM sessions WHERE owner = $1)",
     "DELETE FROM inbox WHERE owner = $1",
@@ -25,7 +25,8 @@ pub async fn lock_sessions(tx: &mut Tx<'_>, accounts: &[PersonId]) -> anyhow::Re
     lock.json(&accounts)?.rows(tx.on()).await.map(drop)
 }
 
-/// Comes after the layers above have deleted their rows, which refer to these. Returns how many went.
+/// Deletes the person's rows, and returns how many. Call it after the layers above have deleted
+/// theirs, which refer to these.
 pub async fn erase_sessions(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
     ignored::ignore_events_of(tx, person).await?;
     index::unindex_owner(tx, person).await?;

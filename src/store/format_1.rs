@@ -2,11 +2,11 @@
 
 use super::{Store, sql::Sql};
 
-/// Each is a transaction of its own, so a kill loses one batch's work and nothing else.
+/// Each batch is its own transaction, so a crash loses one batch's work and nothing else.
 const BATCH_EVENTS: i64 = 2_000;
 
-/// Every event of format 1 starts with its type, and is version 1 of that kind, so its text
-/// stays as it is. Replicas that start together share the work, and none returns before it is done.
+/// Fills in each event's kind and version. Its text stays: it starts with its type, and is version
+/// 1 of that kind. Replicas that start together share the work, and none returns before it is done.
 pub async fn migrate_journal(store: &Store) -> anyhow::Result<()> {
     let is_pending =
         || Sql::read("SELECT 1 FROM journal WHERE kind IS NULL LIMIT 1").row(store.on());

@@ -1,4 +1,4 @@
-//! Up to when each platform was heard, and which of its history is still to be read.
+//! Tracks gaps: periods in which nobody listened to a platform, whose history is still to be read.
 
 use std::time::Duration;
 
@@ -9,14 +9,14 @@ use crate::domain::random_code;
 
 /// How far back a gap reaches at most. Ignored events are kept for as long.
 const MAX_GAP_MS: i64 = 7 * DAY_MS;
-/// A gap starts this much early. A socket dies before that is noticed, and clocks differ.
+/// A gap starts this much early, since a dead socket is noticed late and clocks differ.
 const MARGIN: Duration = Duration::from_secs(300);
-/// A longer time without a heartbeat is a break, as when the store was away.
+/// A longer time without a heartbeat opens a gap, as after an outage of the store.
 const MAX_SILENCE: Duration = HEARTBEAT_INTERVAL.saturating_mul(4);
 const BATCH_GAPS: usize = 100;
 
-/// Gives the start of the earliest open gap. The first call for a route opens none, so that a
-/// new installation answers no old history.
+/// Records a listener's heartbeat, and returns the start of the earliest open gap. The first call
+/// for a route opens none, so that a new installation answers no old history.
 pub async fn record_listening(
     store: &Store,
     route: &Route,
@@ -51,7 +51,7 @@ pub async fn record_listening(
     earliest.map_or(Ok(None), |row| row.maybe_int("since"))
 }
 
-/// Nothing that was written before this time is caught up on.
+/// When the route was first listened to. Older messages are never caught up on.
 pub async fn listener_started_at(store: &Store, route: &Route) -> anyhow::Result<Option<i64>> {
     let select = Sql::read("SELECT started_at FROM listeners WHERE route = $1");
     select.text(route).row(store.on()).await?.map(|row| row.int("started_at")).transpose()
@@ -74,8 +74,8 @@ pub async fn open_gaps(
     Ok(())
 }
 
-/// The claim doubles as the pause before a retry, which grows to a minute. Should a reading
-/// outlast it, another process only reads the same again.
+/// Claims the next gap to read. The claim is also the retry delay, which grows to a minute. If a
+/// read outlasts it, another process only reads the same again.
 pub async fn claim_gap(store: &Store, route: &Route) -> anyhow::Result<NextGap> {
     let claim = Sql::write(
         "WITH due AS MATERIALIZED (

@@ -1,13 +1,14 @@
-//! Events that must not be taken in, although the inbox has no row that would absorb them.
+//! Platform events to drop on delivery, although the inbox has no row that marks them as
+//! duplicates.
 //!
-//! Only a digest of the event's key is kept, for the week in which a platform can bring it again.
+//! Only a digest of the event's key is kept, for the week in which a platform can redeliver it.
 
 use teamhand_protocol::PersonId;
 use teamhand_text::digest;
 
 use super::{DAY_MS, Store, Tx, sql::Sql};
 
-/// Returns false if it was ignored already, or has been taken in.
+/// Ignores the event from now on. Returns false if it was ignored already, or is in the inbox.
 pub async fn ignore_event(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<bool> {
     let insert = Sql::write(
         "INSERT INTO ignored_events (digest, created_at) SELECT $1, NOW_MS
@@ -16,7 +17,7 @@ pub async fn ignore_event(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<bool> {
     Ok(insert.text(digest([key])).text(key).run(tx.on()).await? == 1)
 }
 
-/// For an erasure, before the person's messages and clicks are deleted.
+/// Ignores the person's recent messages and clicks. An erasure calls it before it deletes them.
 pub async fn ignore_events_of(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<()> {
     let keys = Sql::read(
         "SELECT key FROM inbox WHERE owner = $1 AND created_at > NOW_MS - $2
@@ -32,7 +33,7 @@ pub async fn ignore_events_of(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Res
     insert.json(&digests?)?.run(tx.on()).await.map(drop)
 }
 
-/// Whether the event was taken in or is ignored.
+/// Whether the event is in the inbox or is ignored.
 pub async fn knows_event(store: &Store, key: &str) -> anyhow::Result<bool> {
     let select = Sql::read(
         "SELECT 1 FROM inbox WHERE key = $1

@@ -1,4 +1,4 @@
-//! Sessions and what waits for them.
+//! Creates and locks sessions, records platform events once each, and queues inputs for workers.
 
 use anyhow::Context;
 use teamhand_protocol::{PersonId, Place, RoomId, Route};
@@ -10,9 +10,10 @@ use super::{
 };
 use crate::domain::{Delegation, Input, Queue, RunId, Session, SessionId};
 
+/// A typical run's length, which is the step by which busy people and rooms move back in the queue.
 const USUAL_RUN_MS: i64 = 60_000;
 
-/// Grows with each input of a session.
+/// The id of an inbox row. It grows with each input of a session.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct InboxId(pub i64);
 
@@ -57,9 +58,10 @@ pub async fn session_by_key(
     session_from(&upsert.row(tx.on()).await?.context("the session was not stored")?)
 }
 
-/// Locks the session, after those above it.
+/// Locks the session, after its ancestors.
 pub async fn lock(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
-    let ids: Vec<_> = session.lineage.iter().map(|link| link.by).chain([session.id]).collect();
+    let ids: Vec<_> =
+        session.lineage.iter().map(|delegation| delegation.by).chain([session.id]).collect();
     let lock = Sql::read(
         "SELECT id FROM sessions
         WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) ORDER BY id FOR UPDATE",
@@ -68,7 +70,7 @@ pub async fn lock(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Locks the person's sessions in the room that are working, or waiting for a click or for subagents.
+/// Locks the person's sessions in the room that are working, or wait for a click or for subagents.
 pub async fn sessions_at_work(
     tx: &mut Tx<'_>,
     owner: &PersonId,
@@ -98,7 +100,7 @@ pub async fn session_running(
     select.int(id.0).text(run).row(tx.on()).await?.as_ref().map(session_from).transpose()
 }
 
-/// Notes that the platform delivered an event. Returns None if it had done so before, or the event is ignored.
+/// Records that the platform delivered an event. Returns None for a duplicate or an ignored event.
 pub async fn note_event(
     tx: &mut Tx<'_>,
     session: &Session,
@@ -115,7 +117,7 @@ pub async fn note_event(
     insert.row(tx.on()).await?.map(|row| row.int("id").map(InboxId)).transpose()
 }
 
-/// Notes a click, before any session is locked. Returns false if it was acted on before.
+/// Records a click, before any session is locked. Returns false for a duplicate.
 pub async fn note_click(tx: &mut Tx<'_>, clicker: &PersonId, id: &str) -> anyhow::Result<bool> {
     let key = format!("{clicker}/{id}");
     let insert = Sql::write("INSERT INTO clicks (key, owner, created_at) SELECT $1, $2, NOW_MS
@@ -123,7 +125,7 @@ pub async fn note_click(tx: &mut Tx<'_>, clicker: &PersonId, id: &str) -> anyhow
     Ok(insert.text(&key).text(clicker).text(digest([&key])).run(tx.on()).await? == 1)
 }
 
-/// Makes a noted event an input of its session, and asks for a worker.
+/// Makes a recorded event an input of its session, and wakes the session.
 pub async fn enqueue(
     tx: &mut Tx<'_>,
     session: &Session,
@@ -139,7 +141,7 @@ pub async fn enqueue(
     move_to_front(tx, session, input).await
 }
 
-/// Puts an unattended session first in its queue, if the input means that a person now waits for it.
+/// Puts an unattended session first in its queue, if the input means that a person now waits.
 pub async fn move_to_front(
     tx: &mut Tx<'_>,
     session: &Session,
@@ -171,10 +173,11 @@ pub async fn fill_event(tx: &mut Tx<'_>, event: InboxId, input: &Input) -> anyho
     Ok(())
 }
 
+/// Queues the session for a worker.
 pub async fn wake(tx: &mut Tx<'_>, session: SessionId, route: Route) -> anyhow::Result<()> {
-    // A session that has a worker keeps its lease; that worker looks again before it lets go.
-    // Its turn comes later for each session that its owner has busy, and each other person who is busy in its room.
-    // Unattended work counts against nobody.
+    // A session that has a worker keeps its lease; that worker checks the inbox before releasing
+    // it. For fairness, a session moves back for each busy session of its owner, and for each other
+    // busy person in its room. Unattended work is not counted.
     let wake = Sql::write("UPDATE sessions SET due_at = TIMER_MS, turn_at = TIMER_MS + $2 * (
            (SELECT COUNT(*) FROM sessions AS own
               WHERE own.owner = sessions.owner AND own.is_unattended = 0 AND own.due_at IS NOT NULL)
@@ -183,7 +186,7 @@ pub async fn wake(tx: &mut Tx<'_>, session: SessionId, route: Route) -> anyhow::
          WHERE id = $1 AND (due_at IS NULL OR worker IS NULL AND due_at > TIMER_MS)
          RETURNING is_unattended");
     let woken = wake.int(session.0).int(USUAL_RUN_MS).row(tx.on()).await?;
-    // One that was due already may have been skipped by a claim while this transaction locked it.
+    // Notify even if it was due already, since a claim may have skipped its locked row.
     let queue = woken.as_ref().map_or(Ok(Queue::People), Queue::of)?;
     tx.wakeups.push(queue.wakeup(route));
     Ok(())

@@ -1,4 +1,4 @@
-//! A session's events, and the lease under which a worker appends to them.
+//! Reads a session's events, and appends to them under a worker's lease.
 
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use super::{
 };
 use crate::domain::{Event, Queue, RunId, Session, StoredEvent, random_code};
 
+/// What a commit does with the session's lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaseAction {
     KeepWorking,
@@ -45,7 +46,8 @@ pub async fn events(store: &Store, lease: &Lease) -> anyhow::Result<Vec<Event>> 
     Ok(events)
 }
 
-/// Renews the lease and makes room for the events, or fails with [`LeaseLost`]. Gives the first one's seq, and the time.
+/// Renews the lease and reserves sequence numbers for the events, or fails with [`LeaseLost`].
+/// Returns the first number, and the time.
 pub async fn prove_lease(
     tx: &mut Tx<'_>,
     lease: &Lease,
@@ -110,6 +112,7 @@ pub async fn append(
     Ok(())
 }
 
+/// Removes the inputs from the queue. Their rows stay, to detect duplicates.
 pub async fn mark_taken(
     tx: &mut Tx<'_>,
     inputs: &[InboxId],
@@ -122,7 +125,7 @@ pub async fn mark_taken(
     Ok(())
 }
 
-/// Gives the lease back, and says whether the session has no work left.
+/// Releases the lease. Returns true if the session has no work left.
 pub async fn release(
     tx: &mut Tx<'_>,
     session: &Session,
@@ -134,7 +137,7 @@ pub async fn release(
         LeaseAction::HandOver => (Some(0), InboxId::default()),
         LeaseAction::Rest | LeaseAction::KeepWorking => (None, InboxId::default()),
     };
-    // The row is locked by now, so an input either shows here or finds the session without a worker.
+    // The row is locked, so a new input either shows here or finds the session without a worker.
     let release = Sql::write(
         "UPDATE sessions SET worker = NULL, due_at = (SELECT MIN(due) FROM (
             SELECT CASE WHEN not_before > TIMER_MS THEN not_before ELSE TIMER_MS END AS due
@@ -153,7 +156,7 @@ pub async fn release(
     Ok(delay.is_none())
 }
 
-/// Tells one commit from another, for a worker that never heard whether its own went through.
+/// Identifies a commit, for a worker that lost its connection before learning the outcome.
 pub struct CommitId(pub String);
 
 impl Default for CommitId {
@@ -162,7 +165,7 @@ impl Default for CommitId {
     }
 }
 
-/// Whether a commit whose outcome was never heard went through.
+/// Whether a commit whose outcome is unknown succeeded.
 pub async fn has_committed(
     store: &Store,
     lease: &Lease,

@@ -1,5 +1,5 @@
-//! Who works on which session. Every claim raises the session's fencing number, and every write
-//! names the number it holds, so a worker that was only paused finds that it may write no more.
+//! Leases say which worker has which session. Every claim raises the session's fencing token, and
+//! every write checks it, so a worker that was only paused cannot write after a takeover.
 
 use teamhand_protocol::Route;
 
@@ -15,16 +15,18 @@ use crate::domain::{Queue, Session, SessionId, WorkerId};
 #[derive(Clone, Debug)]
 pub struct Lease {
     pub session: Session,
+    /// The fencing token.
     pub fence: i64,
     /// How many workers in a row lost the session without making progress.
     pub losses: i64,
     /// A schedule or a webhook made the session, and its run has not begun.
     pub is_new_firing: bool,
+    /// The cache version of the compaction from which the state is rebuilt, if there is one.
     pub summary_version: Option<String>,
 }
 
 impl Queue {
-    /// Of a row that has the column `is_unattended`.
+    /// Reads the queue from a row's `is_unattended` column.
     pub fn of(row: &SqlRow) -> anyhow::Result<Self> {
         Ok(if row.int("is_unattended")? == 1 { Self::Unattended } else { Self::People })
     }
@@ -56,14 +58,14 @@ macro_rules! claim_in_order {
     };
 }
 
-/// Claims sessions that wait or whose lease has run out, each in its turn. Without
-/// `retakes_own`, the worker's own leases are left for it to renew.
+/// Claims sessions that are due or whose lease has expired, in queue order. Without `retakes_own`,
+/// the worker's own leases are left for it to renew.
 pub async fn claim(
     store: &Store,
     worker: &WorkerId,
     route: &Route,
     queue: Queue,
-    most: usize,
+    limit: usize,
     retakes_own: bool,
 ) -> anyhow::Result<Vec<Lease>> {
     let claim = Sql::write(match queue {
@@ -74,7 +76,7 @@ pub async fn claim(
     .text(worker)
     .int(store.lease_ms())
     .text(route)
-    .int(i64::try_from(most)?)
+    .int(i64::try_from(limit)?)
     .int(store.takeover_cutoff())
     .int(i64::from(retakes_own))
     .int(i64::from(queue == Queue::Unattended));
@@ -89,7 +91,8 @@ pub async fn claim(
         .collect()
 }
 
-/// Gives the lease back for good, with no loss counted, since only a newer build can read the session.
+/// Releases a session that only a newer build can read. No loss is counted, and this worker does
+/// not claim it again.
 pub async fn leave_to_newer(store: &Store, lease: &Lease) -> anyhow::Result<()> {
     Sql::write("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = TIMER_MS
         WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
@@ -129,8 +132,8 @@ pub async fn renew(
     Ok((held.collect::<Result<_, _>>()?, rows.len() > extended))
 }
 
-/// Ends a lease whose work met an outage, for any worker to go on with at once. Only a
-/// time-out counts against the run, since the run's own statement may be what takes too long.
+/// Releases a lease after an outage, for any worker to claim at once. Only a timeout counts as a
+/// loss, since the run's own statement may be what takes too long.
 pub async fn give_back(store: &Store, lease: &Lease, outage: &anyhow::Error) -> anyhow::Result<()> {
     let timed_out = is_timeout(outage);
     Sql::write(

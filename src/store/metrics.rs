@@ -1,4 +1,4 @@
-//! What this process has done since it started, counted once it is committed.
+//! This process's Prometheus metrics. An observation is counted when its transaction commits.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,9 @@ use teamhand_llm::{ErrorClass, RecoveryAction, Usage};
 use super::audit::AuditKind;
 use crate::domain::{Event, RunStatus, label};
 
-const SECONDS: [f64; 12] = [0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 40.0, 90.0, 300.0, 900.0];
+/// The histograms' buckets.
+const BUCKET_SECONDS: [f64; 12] =
+    [0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 40.0, 90.0, 300.0, 900.0];
 
 pub enum Observation {
     Replied { model: String, worked_ms: u64 },
@@ -59,8 +61,10 @@ impl Metrics {
             registry.register(Box::new(counter.clone())).map(|()| counter)
         };
         let seconds = |name: &str, help: &str, labels: &[&str]| {
-            let histogram =
-                HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), labels)?;
+            let histogram = HistogramVec::new(
+                HistogramOpts::new(name, help).buckets(BUCKET_SECONDS.into()),
+                labels,
+            )?;
             registry.register(Box::new(histogram.clone())).map(|()| histogram)
         };
         Ok(Self {
@@ -160,7 +164,7 @@ impl Metrics {
         }
     }
 
-    /// None until this process has called the model.
+    /// How the model's last call went. None until this process has called it.
     pub fn latest_call(&self, model: &str) -> Option<Result<(), ErrorClass>> {
         self.latest.lock().get(model).copied()
     }

@@ -1,7 +1,8 @@
-//! The database: transactions, the inbox, the journal, leases, the outbox, the keyword index and backups.
+//! The database: transactions, inbox, journal, leases, outbox, keyword index and backups.
 //!
-//! The database is the truth: whatever matters is here before anybody is told of it. Each module holds
-//! the SQL of its own tables. The layers above keep theirs, and run it through [`Store`] and [`Tx`].
+//! Whatever matters is committed here before anybody is told of it. Each module holds the SQL of
+//! its own tables. The layers above keep theirs, and run it through [`Store`] and [`Tx`]. Nothing
+//! here calls a model or a platform, or uses a layer above.
 
 pub mod audience;
 pub mod audit;
@@ -86,7 +87,7 @@ use self::{
 };
 use crate::domain::Limits;
 
-/// Room for building an index, or for deleting much.
+/// Long enough for building an index, or for a large deletion.
 const LONG_STATEMENT_TIMEOUT: Duration = Duration::from_secs(3_600);
 pub const DAY_MS: i64 = 86_400_000;
 #[derive(Clone)]
@@ -107,7 +108,7 @@ impl Pool {
 #[derive(Clone)]
 pub struct Store {
     pool: Pool,
-    /// For renewing leases. On SQLite it is the same.
+    /// A separate pool for renewing leases. On SQLite it is the same as `pool`.
     renewal_pool: Pool,
     pub cache: Arc<RedisCache>,
 
@@ -123,8 +124,9 @@ pub struct Store {
     outages: Arc<Outages>,
     /// When a backup was imported into it.
     pub restored_at: Option<jiff::Timestamp>,
-    /// How long Postgres may take over one statement. Where that is long, SQLite takes each as lengthy.
-    time_limit: Duration,
+    /// How long Postgres may take over one statement. With the long timeout, SQLite treats every
+    /// statement as [lengthy](Sql::lengthy).
+    statement_timeout: Duration,
 }
 
 impl Store {
@@ -162,7 +164,7 @@ impl Store {
             timer: Arc::new(Timer::new()),
             outages: Arc::default(),
             restored_at: None,
-            time_limit: LONG_STATEMENT_TIMEOUT,
+            statement_timeout: LONG_STATEMENT_TIMEOUT,
         };
         store.start_timer().await?;
         format_1::migrate_journal(&store)
@@ -172,15 +174,15 @@ impl Store {
         Ok(store)
     }
 
-    /// Whether there is a store to open. Opening one makes it otherwise.
+    /// Whether the store exists. [`Self::open`] creates it otherwise.
     pub async fn exists(config: &StoreConfig, data_dir: &Path) -> anyhow::Result<bool> {
         Ok(config.database_url.is_some()
             || tokio::fs::try_exists(data_dir.join(open::SQLITE_FILE)).await?)
     }
 
-    /// The same store, for work that people wait on: it soon takes a silent connection for dead.
+    /// The same store with a short statement timeout, for work that people wait on.
     pub fn with_short_timeout(&self) -> Self {
-        Self { time_limit: open::STATEMENT_TIMEOUT, ..self.clone() }
+        Self { statement_timeout: open::STATEMENT_TIMEOUT, ..self.clone() }
     }
 
     pub async fn close(&self) {
@@ -206,12 +208,14 @@ impl Store {
         self.lease
     }
 
-    /// Nothing else may use the store from the same task until the transaction ends, and it must
-    /// not stay open across a network call.
+    /// Starts a transaction. Nothing else may use the store from the same task until it ends, and
+    /// it must not stay open across a network call.
     pub async fn begin(&self) -> anyhow::Result<Tx<'_>> {
         let open = match &self.pool {
-            Pool::Sqlite(pool) => Open::Sqlite(self.note_outcome(pool.begin().await)?),
-            Pool::Postgres(pool) => Open::Postgres(Box::pin(pool.begin(self.time_limit)).await?),
+            Pool::Sqlite(pool) => OpenTx::Sqlite(self.track_write_refusal(pool.begin().await)?),
+            Pool::Postgres(pool) => {
+                OpenTx::Postgres(Box::pin(pool.begin(self.statement_timeout)).await?)
+            }
         };
         Ok(Tx {
             open,
@@ -223,6 +227,7 @@ impl Store {
         })
     }
 
+    /// The target for a statement that runs outside a transaction.
     pub fn on(&self) -> On<'_> {
         self.pool.on(self)
     }
@@ -236,60 +241,63 @@ impl Store {
     }
 }
 
-enum Open {
+enum OpenTx {
     Sqlite(sqlite::Transaction),
     Postgres(postgres::PooledConnection),
 }
 
-/// A transaction. Dropping it undoes it. Every one that touches a session locks that session's
-/// row first, after those of the sessions above it, so they cannot deadlock over its inbox or approvals.
+/// A transaction. Dropping it rolls it back. One that touches a session locks that session's row
+/// first, after its ancestors' rows, so that two cannot deadlock over its inbox or approvals.
 pub struct Tx<'s> {
-    open: Open,
+    open: OpenTx,
     pub store: &'s Store,
-    /// They are rung with the commit.
+    /// The wakeups to send on commit.
     pub wakeups: Vec<Wakeup>,
+    /// This process gets the first attempt at the outbox messages that are queued.
     is_for_this_process: bool,
-    /// It is counted once it is committed.
+    /// The metrics to count on commit.
     pub observed: Vec<Observation>,
-    /// The scopes whose memory it changed.
+    /// The memory scopes to drop from the cache on commit.
     pub outdated: Vec<String>,
 }
 
 impl Tx<'_> {
-    /// Undoes it. What it has read is by then on the disk, so a twin of that may be acknowledged.
+    /// Rolls back, and waits until what it read is on the disk, so that a duplicate of that may be
+    /// acknowledged.
     pub async fn undo(self) -> anyhow::Result<()> {
         match self.open {
-            Open::Sqlite(tx) => tx.undo().await,
-            Open::Postgres(_) => Ok(()),
+            OpenTx::Sqlite(tx) => tx.undo().await,
+            OpenTx::Postgres(_) => Ok(()),
         }
     }
 
     pub async fn commit(self) -> anyhow::Result<()> {
         let notify = || self.wakeups.iter().for_each(|wakeup| self.store.wakeups.notify(wakeup));
         let committed = match self.open {
-            // The claim that answers a bell then shares this one's sync, and stands or falls with it.
-            Open::Sqlite(tx) => tx.commit(notify).await,
-            Open::Postgres(tx) => Box::pin(tx.commit(self.store.time_limit))
+            // Notifying early lets the woken claim share this batch, and commit or fail with it.
+            OpenTx::Sqlite(tx) => tx.commit(notify).await,
+            OpenTx::Postgres(tx) => Box::pin(tx.commit(self.store.statement_timeout))
                 .await
                 .map(|()| notify())
                 .map_err(Into::into),
         };
-        self.store.note_outcome(committed)?;
+        self.store.track_write_refusal(committed)?;
         self.observed.into_iter().for_each(|it| self.store.metrics.count(it));
         let _ = self.store.cache.drop_memory(&self.outdated).await;
         Ok(())
     }
 
-    /// For what can be made again from the journal. Postgres then keeps no turn waiting for its sync.
+    /// Lets Postgres commit without waiting for the disk. Only for data that can be rebuilt from
+    /// the journal.
     pub async fn forgo_sync(&mut self) -> anyhow::Result<()> {
-        let Open::Postgres(_) = self.open else { return Ok(()) };
+        let OpenTx::Postgres(_) = self.open else { return Ok(()) };
         Sql::write("SET LOCAL synchronous_commit = off").run(self.on()).await.map(drop)
     }
 
     pub fn on(&mut self) -> On<'_> {
         match &mut self.open {
-            Open::Sqlite(tx) => On::InSqlite(tx, self.store),
-            Open::Postgres(tx) => On::InPostgres(tx, self.store),
+            OpenTx::Sqlite(tx) => On::InSqlite(tx, self.store),
+            OpenTx::Postgres(tx) => On::InPostgres(tx, self.store),
         }
     }
 }

@@ -36,7 +36,7 @@ const MIGRATIONS: [(&str, &str); 14] = [
     ("turns", include_str!("migrations/0014_turns.sql")),
 ];
 pub const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
-/// Each word of ours for a type, with SQLite's and Postgres's.
+/// The type placeholders of the migrations, each with SQLite's and Postgres's type.
 pub const TYPES: [(&str, &str, &str); 3] = [
     (
         "SERIAL_KEY",
@@ -64,14 +64,14 @@ pub fn unusable(folder: &Path, error: &dyn std::fmt::Display) -> anyhow::Error {
     anyhow!("cannot open {}: {error}. Set data_dir to a writable folder.", file.display())
 }
 
-/// sqlx takes no migration lock on SQLite, and two processes may start together.
+/// Takes a file lock. sqlx takes no migration lock on SQLite, and two processes may start together.
 pub async fn lock_for_migrations(folder: &Path) -> anyhow::Result<File> {
     let lock = folder.join("migrate.lock");
     let locking = move || File::create(lock).and_then(|file| file.lock().map(|()| file));
     tokio::task::spawn_blocking(locking).await?.map_err(|error| unusable(folder, &error))
 }
 
-/// For migrations and backups.
+/// The connection options for migrations and backups.
 pub fn sqlite_options(file: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
         .filename(file)
@@ -122,7 +122,7 @@ pub async fn connect_to_postgres(url: &str) -> anyhow::Result<(PgConnection, PgC
     Ok((first, options))
 }
 
-/// A pool for all the work, and one in which renewals of leases never wait behind that.
+/// Migrates, and returns the main pool and a separate one, so that lease renewals never wait.
 pub async fn postgres(url: &str) -> anyhow::Result<(Postgres, Postgres)> {
     let (mut first, options) = connect_to_postgres(url).await?;
     let migrator = migrator(TYPES.map(|(word, _, postgres)| (word, postgres)));

@@ -1,4 +1,5 @@
-//! Sits out the times when the database is away or takes no writes, so that they cost no work and no lease.
+//! Detects and retries through outages, in which the database is down or takes no writes, so that
+//! they cost no work and no lease.
 
 use std::{
     io::ErrorKind,
@@ -21,15 +22,15 @@ use super::{
 
 pub const MAX_OUTAGE: Duration = Duration::from_secs(600);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
-/// Beyond a lease, for a pool to notice that the database is back.
+/// Extra time beyond a lease, for a pool to notice that the database is back.
 const RECONNECT_MARGIN: Duration = Duration::from_secs(3);
 
-/// A small write can fit where a larger one did not, so a store counts as full this long after a refusal.
+/// How long the store counts as full after a refused write, since a smaller one may still fit.
 const FULL_AFTER_REFUSAL: Duration = Duration::from_secs(3);
-/// Anybody can ask whether the store is ready, so asking must not cause a write each time.
+/// Limits the readiness check's writes, since anybody can request that check.
 const TEST_WRITE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// What this process knows of outages. All are times of the timer.
+/// What this process knows of outages. All fields are times of the timer.
 pub struct Outages {
     takeover_cutoff: AtomicI64,
     no_takeovers_until: AtomicI64,
@@ -48,18 +49,18 @@ impl Default for Outages {
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
     #[error("the store does not answer")]
-    Silent,
+    NoResponse,
     #[error("the store takes no writes: its disk is full, or it is read-only")]
     Full,
 }
 
-/// A connection that has gone dead reports nothing for many minutes.
-pub async fn within<T>(
+/// Runs a statement with a timeout, since a dead connection reports nothing for many minutes.
+pub async fn with_timeout<T>(
     limit: Duration,
     statement: impl Future<Output = sqlx::Result<T>>,
 ) -> sqlx::Result<T> {
-    let silent = || std::io::Error::new(ErrorKind::TimedOut, "Postgres did not answer in time");
-    timeout(limit, statement).await.map_err(|_| silent())?
+    let timed_out = || std::io::Error::new(ErrorKind::TimedOut, "Postgres did not answer in time");
+    timeout(limit, statement).await.map_err(|_| timed_out())?
 }
 
 fn cause(error: &anyhow::Error) -> Option<&sqlx::Error> {
@@ -100,7 +101,7 @@ pub fn is_outage(error: &anyhow::Error) -> bool {
     }
 }
 
-/// Tries until the database is back. An attempt that seemed to fail may have taken effect.
+/// Retries until the database is back. An attempt that seemed to fail may have taken effect.
 pub async fn retry_outages<T, Attempt: Future<Output = anyhow::Result<T>>>(
     attempt: impl FnMut() -> Attempt,
 ) -> anyhow::Result<T> {
@@ -127,12 +128,12 @@ impl Store {
         match timeout(STATEMENT_TIMEOUT / 2, test).await {
             _ if is_full() => Err(Unavailable::Full),
             Ok(Ok(_)) => Ok(()),
-            _ => Err(Unavailable::Silent),
+            _ => Err(Unavailable::NoResponse),
         }
     }
 
-    /// Passes the outcome of a statement or a commit on, having noted if it was a refused write.
-    pub fn note_outcome<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+    /// Returns the outcome unchanged. If it is a refused write, marks the store as full.
+    pub fn track_write_refusal<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
         if let Some(error) = outcome.as_ref().err().filter(|error| is_write_refusal(error)) {
             let now = self.timer.now();
             let until = now + millis(FULL_AFTER_REFUSAL);
@@ -148,7 +149,7 @@ impl Store {
         outcome
     }
 
-    /// Leases and claims may have run out through no fault of their holders, who get time to renew them.
+    /// Gives holders time to renew leases and claims that expired through no fault of theirs.
     pub fn suspend_takeovers(&self) {
         self.suspend_takeovers_for(self.lease / 3);
     }
@@ -166,15 +167,15 @@ impl Store {
         }
     }
 
-    /// Keeps the horizon just ahead of the timer for as long as Postgres takes writes. Nobody can renew
-    /// a lease while it does not, so afterwards the horizon stays behind until they have had time to.
-    /// It also keeps the timer in step and retires connections, and never returns.
+    /// Keeps the takeover cutoff just ahead of the timer while Postgres takes writes. Nobody can
+    /// renew a lease during an outage, so afterwards the cutoff stays behind until they have had
+    /// time to. It also syncs the timer and prunes connections, and never returns.
     pub async fn watch_for_outages(&self) {
         let (Pool::Postgres(pool), Pool::Postgres(renewal_pool)) = (&self.pool, &self.renewal_pool)
         else {
             loop {
                 sleep(self.lease / 4).await;
-                // A failure that matters here has been noted.
+                // A refused write has already been tracked.
                 let _ = self.sync_timer(MAX_READING_AGE).await;
             }
         };
@@ -205,6 +206,7 @@ impl Store {
     }
 }
 
+/// The database's wall clock, in milliseconds.
 pub async fn clock(on: On<'_>) -> anyhow::Result<i64> {
     Sql::read("SELECT NOW_MS AS now")
         .row(on)

@@ -1,7 +1,7 @@
-//! Connections to Postgres.
+//! The pool of connections to Postgres.
 //!
-//! sqlx's own pool pings a connection after each use, which doubles the round trips of a turn, and
-//! with no time limit. Here one goes back only if its last statement ended well, and needs no ping.
+//! sqlx's own pool pings a connection after each use, with no timeout, which doubles the round
+//! trips. Here a connection is reused only if its last statement succeeded, and needs no ping.
 
 use std::time::Duration;
 
@@ -13,19 +13,19 @@ use sqlx::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{Open, Tx, open::STATEMENT_TIMEOUT, outages::within, sql::Sql};
+use super::{OpenTx, Tx, open::STATEMENT_TIMEOUT, outages::with_timeout, sql::Sql};
 
-/// A process that is paused inside a transaction must not keep a session from other workers.
-/// Compiling a search's many look-ups would take longer than making them. And a plan that reads a
-/// queue whole, made while that was short, would be kept as it grows.
+/// The idle timeout keeps a process that is paused inside a transaction from blocking other
+/// workers. JIT is off, since compiling a search's many lookups takes longer than running them.
+/// Sequential scans are off, since a plan made while a queue was short is kept as it grows.
 const SETTINGS: &str =
     "SET idle_in_transaction_session_timeout = '5s'; SET jit = off; SET enable_seqscan = off";
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
-/// A connection that was in use this lately is not tried before it is used again.
-const FRESH: Duration = Duration::from_secs(1);
-/// A firewall may drop a quiet connection without a word.
+/// A connection that was idle for longer than this is pinged before it is reused.
+const PING_AFTER_IDLE: Duration = Duration::from_secs(1);
+/// Idle connections are closed, since a firewall may drop them silently.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// Its buffers stay as large as its largest statement.
+/// Old connections are closed, since their buffers stay as large as their largest statement.
 const MAX_LIFETIME: Duration = Duration::from_secs(1_800);
 /// A connection that has read a larger value is closed for the same reason.
 const MAX_VALUE_BYTES: usize = 4 << 20;
@@ -36,14 +36,14 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
 pub struct Postgres(Pool<Connector>);
 
 impl Postgres {
-    /// It connects when it is first used.
+    /// Creates a pool, which connects when it is first used.
     pub fn new(options: PgConnectOptions, connections: usize) -> anyhow::Result<Self> {
         let pool = Pool::builder(Connector(options)).max_size(connections);
         Ok(Self(pool.queue_mode(QueueMode::Lifo).build()?))
     }
 
-    pub async fn link(&self, time_limit: Duration) -> sqlx::Result<PooledConnection> {
-        match timeout(time_limit.min(STATEMENT_TIMEOUT), self.0.get()).await {
+    pub async fn acquire(&self, statement_timeout: Duration) -> sqlx::Result<PooledConnection> {
+        match timeout(statement_timeout.min(STATEMENT_TIMEOUT), self.0.get()).await {
             Ok(Ok(connection)) => Ok(PooledConnection::new(connection, State::Clean)),
             Ok(Err(PoolError::Backend(error))) => Err(error),
             Ok(Err(_)) => Err(Error::PoolClosed),
@@ -51,18 +51,19 @@ impl Postgres {
         }
     }
 
-    pub async fn begin(&self, time_limit: Duration) -> sqlx::Result<PooledConnection> {
-        let mut link = self.link(time_limit).await?;
-        link.run("BEGIN", time_limit).await?;
-        link.state = State::InTransaction;
-        Ok(link)
+    pub async fn begin(&self, statement_timeout: Duration) -> sqlx::Result<PooledConnection> {
+        let mut pooled = self.acquire(statement_timeout).await?;
+        pooled.run("BEGIN", statement_timeout).await?;
+        pooled.state = State::InTransaction;
+        Ok(pooled)
     }
 
     /// Closes the connections that are old, or have long been idle.
     pub fn prune(&self) {
-        let is_fit = |uses: Metrics| uses.last_used() < IDLE_TIMEOUT && uses.age() < MAX_LIFETIME;
-        for connection in self.0.retain(|_, uses| is_fit(uses)).removed {
-            tokio::spawn(within(PING_TIMEOUT, connection.close()));
+        let is_reusable =
+            |metrics: Metrics| metrics.last_used() < IDLE_TIMEOUT && metrics.age() < MAX_LIFETIME;
+        for connection in self.0.retain(|_, metrics| is_reusable(metrics)).removed {
+            tokio::spawn(with_timeout(PING_TIMEOUT, connection.close()));
         }
     }
 
@@ -75,7 +76,7 @@ impl Postgres {
     }
 }
 
-/// A connection on loan. Dropping it undoes its transaction.
+/// A connection from the pool. Dropping it rolls back its transaction.
 pub struct PooledConnection {
     connection: Option<Object<Connector>>,
     state: State,
@@ -86,7 +87,7 @@ pub struct PooledConnection {
 enum State {
     Clean,
     InTransaction,
-    /// A statement is under way, has failed, or was given up.
+    /// A statement is running, has failed, or was cancelled.
     Unsettled,
 }
 
@@ -95,11 +96,11 @@ impl PooledConnection {
         Self { connection: Some(connection), state, has_large_buffer: false }
     }
 
-    /// The rows, and how many it changed.
+    /// Runs a statement, and returns its rows and how many it changed.
     pub async fn run(
         &mut self,
         statement: impl Execute<'static, sqlx::Postgres> + 'static,
-        time_limit: Duration,
+        statement_timeout: Duration,
     ) -> sqlx::Result<(Vec<PgRow>, u64)> {
         let before = std::mem::replace(&mut self.state, State::Unsettled);
         let connection = self.connection.as_deref_mut().filter(|_| before != State::Unsettled);
@@ -115,18 +116,18 @@ impl PooledConnection {
             }
             Ok((rows, changed))
         };
-        let outcome = within(time_limit, reading).await?;
+        let outcome = with_timeout(statement_timeout, reading).await?;
         self.state = before;
         self.has_large_buffer |= outcome.0.iter().any(has_large_value);
         Ok(outcome)
     }
 
-    pub async fn commit(self, time_limit: Duration) -> sqlx::Result<()> {
-        self.end("COMMIT", time_limit).await
+    pub async fn commit(self, statement_timeout: Duration) -> sqlx::Result<()> {
+        self.end("COMMIT", statement_timeout).await
     }
 
-    async fn end(mut self, how: &'static str, time_limit: Duration) -> sqlx::Result<()> {
-        self.run(how, time_limit).await?;
+    async fn end(mut self, how: &'static str, statement_timeout: Duration) -> sqlx::Result<()> {
+        self.run(how, statement_timeout).await?;
         self.state = State::Clean;
         Ok(())
     }
@@ -146,11 +147,11 @@ impl Drop for PooledConnection {
             // Postgres undoes whatever a closed connection leaves open.
             State::Unsettled => drop(Object::take(connection)),
             State::InTransaction => {
-                let mut link = Self::new(connection, State::Unsettled);
+                let mut pooled = Self::new(connection, State::Unsettled);
                 tokio::spawn(async move {
-                    // Not before, since a task that never runs would be spawned again as it is dropped.
-                    link.state = State::InTransaction;
-                    link.end("ROLLBACK", PING_TIMEOUT).await
+                    // Set only here, or dropping a task that never ran would spawn another.
+                    pooled.state = State::InTransaction;
+                    pooled.end("ROLLBACK", PING_TIMEOUT).await
                 });
             }
         }
@@ -160,9 +161,9 @@ impl Drop for PooledConnection {
 struct Connector(PgConnectOptions);
 
 impl Connector {
-    /// Waits for a server that is starting, or has no connection to spare.
+    /// Connects, and retries while the server is starting or has no connection to spare.
     async fn connect(&self) -> sqlx::Result<PgConnection> {
-        let mut pause = MIN_RETRY_DELAY;
+        let mut delay = MIN_RETRY_DELAY;
         loop {
             match self.0.connect().await {
                 Ok(mut connection) => {
@@ -172,8 +173,8 @@ impl Connector {
                 Err(Error::Database(error)) if error.is_transient_in_connect_phase() => {}
                 Err(error) => return Err(error),
             }
-            sleep(pause).await;
-            pause = MAX_RETRY_DELAY.min(pause * 2);
+            sleep(delay).await;
+            delay = MAX_RETRY_DELAY.min(delay * 2);
         }
     }
 }
@@ -187,19 +188,23 @@ impl Manager for Connector {
         Box::pin(self.connect()).await
     }
 
-    async fn recycle(&self, connection: &mut PgConnection, uses: &Metrics) -> RecycleResult<Error> {
-        if uses.last_used() > FRESH {
-            Box::pin(within(PING_TIMEOUT, connection.ping())).await?;
+    async fn recycle(
+        &self,
+        connection: &mut PgConnection,
+        metrics: &Metrics,
+    ) -> RecycleResult<Error> {
+        if metrics.last_used() > PING_AFTER_IDLE {
+            Box::pin(with_timeout(PING_TIMEOUT, connection.ping())).await?;
         }
         Ok(())
     }
 }
 
 impl Tx<'_> {
-    /// Makes the transactions that lock one name take turns, where there is no row to lock. On SQLite
-    /// all of them do anyway.
+    /// Takes an advisory lock on a name, for cases with no row to lock. SQLite needs none, since it
+    /// runs one transaction at a time.
     pub async fn lock_name(&mut self, name: &str) -> anyhow::Result<()> {
-        let Open::Postgres(_) = self.open else { return Ok(()) };
+        let OpenTx::Postgres(_) = self.open else { return Ok(()) };
         let lock = Sql::read("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
         lock.text(name).row(self.on()).await.map(drop)
     }

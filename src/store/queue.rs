@@ -1,4 +1,4 @@
-//! What waits in the inbox: how much of it there is, and a session's next inputs.
+//! Measures the inbox's queue, queues delayed inputs, and loads a session's next inputs.
 
 use std::time::Duration;
 
@@ -29,16 +29,16 @@ pub struct QueueSize {
 /// A session's inputs that are due.
 #[derive(Default)]
 pub struct Inputs {
-    /// The oldest ones.
+    /// The oldest inputs, up to `MAX_BATCH_BYTES`.
     pub batch: Vec<(InboxId, Input)>,
-    /// The revisions that lie beyond the batch, since they may concern the work in hand.
+    /// The revisions beyond the batch, since they may concern the current run.
     pub later_revisions: Vec<(InboxId, Input)>,
-    /// These two may lie beyond the batch.
+    /// The ids of the newest input and of the last stop. Both may be beyond the batch.
     pub newest: InboxId,
     pub last_stop: InboxId,
 }
 
-/// Makes a noted event an input that is due after a delay, and after those before it.
+/// Makes a recorded event an input that is due after a delay, and after those before it.
 pub async fn enqueue_after(
     tx: &mut Tx<'_>,
     delay: Duration,
@@ -51,7 +51,7 @@ pub async fn enqueue_after(
     }
     let fill = Sql::write("UPDATE inbox SET input = $1, not_before = TIMER_MS + $2 WHERE id = $3");
     fill.json(input)?.int(millis(delay)).int(event.0).run(tx.on()).await?;
-    // A session that has a worker, or is due already, finds it when its lease is given back.
+    // A session that has a worker, or is due already, finds it when its lease is released.
     let wake = Sql::write(
         "UPDATE sessions SET due_at = TIMER_MS + $1, turn_at = TIMER_MS + $1
         WHERE id = $2 AND due_at IS NULL",
@@ -70,7 +70,8 @@ pub async fn own_queue_size(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Resul
     Ok(QueueSize { rows: row.int("waiting")?, bytes: row.int("bytes")? })
 }
 
-/// It reads the whole queue, and so is not for every message. `expected` is a guess at the result.
+/// Counts the whole queue, which is too slow to do for every message. `expected` is an estimate of
+/// the result.
 pub async fn queue_size(store: &Store, expected: QueueSize) -> anyhow::Result<QueueSize> {
     let count = Sql::read(
         "SELECT COUNT(*) AS waiting, COALESCE(SUM(octet_length(input)), 0) AS bytes
@@ -82,7 +83,8 @@ pub async fn queue_size(store: &Store, expected: QueueSize) -> anyhow::Result<Qu
     Ok(QueueSize { rows: row.int("waiting")?, bytes: row.int("bytes")? })
 }
 
-/// A delayed input is due as soon as a later one is, so that no stop or click waits behind it.
+/// Loads the session's due inputs. A delayed one is due as soon as a later one is, so that no stop
+/// or click waits behind it.
 pub async fn inputs(store: &Store, session: SessionId) -> anyhow::Result<Inputs> {
     let select = Sql::read(
         r#"SELECT id, interrupts, COALESCE(earlier_bytes, 0) AS bytes_before,
@@ -102,7 +104,7 @@ pub async fn inputs(store: &Store, session: SessionId) -> anyhow::Result<Inputs>
         }
         if row.maybe_text("input")?.is_some() {
             let mut input: Input = row.json("input")?;
-            input.note_if_applied(inputs.batch.iter().map(|(_, earlier)| earlier));
+            input.mark_if_applied(inputs.batch.iter().map(|(_, earlier)| earlier));
             match row.int("bytes_before")? < MAX_BATCH_BYTES {
                 true => inputs.batch.push((inputs.newest, input)),
                 false => inputs.later_revisions.push((inputs.newest, input)),

@@ -7,12 +7,12 @@ use teamhand_text::digest;
 
 use super::{Pool, Store, millis, sql::Sql};
 
-/// Takes one of a stock that holds `per_minute` and is refilled at that rate. SQLite has no
-/// replicas to share with, and is spared the write.
+/// Takes a token from a bucket that holds `per_minute` and refills at that rate. Returns false if
+/// it is empty. On SQLite, which has no replicas, it always succeeds without a write.
 pub async fn take_rate_token(
     store: &Store,
     route: &Route,
-    of: &str,
+    bucket: &str,
     per_minute: u32,
 ) -> anyhow::Result<bool> {
     let Pool::Postgres(_) = store.pool else { return Ok(true) };
@@ -21,7 +21,7 @@ pub async fn take_rate_token(
         ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rations.full_at, TIMER_MS) + $2
         WHERE rations.full_at + $2 <= TIMER_MS + $3",
     )
-    .text(digest([route.as_str(), of]))
+    .text(digest([route.as_str(), bucket]))
     .int(millis(MINUTE / per_minute.max(1)))
     .int(millis(MINUTE));
     Ok(take.run(store.on()).await? == 1)

@@ -1,4 +1,4 @@
-//! Messages that were refused, until a notice has named them.
+//! Collects a person's refused messages, so that one notice can report several.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use teamhand_protocol::{PersonId, Place};
 
 use super::{Store, Tx, millis, sql::Sql};
 
-/// The least time between two notices to one person in one room, for one reason.
+/// The minimum time between two notices to one person in one room, for one reason.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(15);
 const MAX_EXCERPTS: usize = 30;
 
@@ -16,12 +16,12 @@ const MAX_EXCERPTS: usize = 30;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Refused {
     pub count: usize,
-    /// Of the first ones, and of the last.
+    /// Excerpts of the first messages, and of the last.
     pub excerpts: Vec<String>,
 }
 
-/// Keeps the message for the next notice. Returns false instead if none was given of late, so
-/// that the caller gives one now.
+/// Keeps the message for the next notice. Returns false instead if none was sent recently, so that
+/// the caller sends one now.
 pub async fn defer_refusal(
     tx: &mut Tx<'_>,
     (owner, place): (&PersonId, &Place),
@@ -53,7 +53,8 @@ pub async fn defer_refusal(
     Ok(is_deferred)
 }
 
-/// Takes the refusals whose notice is due, each with its reason. The caller posts those in this transaction.
+/// Takes the refusals whose notice is due, each with its reason. The caller posts the notices in
+/// this transaction.
 pub async fn take_due_refusals(
     tx: &mut Tx<'_>,
 ) -> anyhow::Result<Vec<(PersonId, Place, String, Refused)>> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{DAY_MS, Store, outages::clock, sql::Sql};
 
-/// Each but the last is for ever unless it is set.
+/// `[retention]`: how long data is kept. Unset means for ever, except for `delivery_days`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetentionConfig {
@@ -16,12 +16,12 @@ pub struct RetentionConfig {
     delivery_days: Option<NonZeroU32>,
 }
 
-const DELIVERY_DAYS: NonZeroU32 = NonZeroU32::new(90).unwrap();
+const DEFAULT_DELIVERY_DAYS: NonZeroU32 = NonZeroU32::new(90).unwrap();
 
 /// The times, in milliseconds of the wall clock, before which things are too old.
 pub struct Cutoffs {
     pub now: i64,
-    /// For what is of no use after a week, whatever is configured.
+    /// The cutoff for data that is of no use after a week, whatever is configured.
     pub leftovers: i64,
     pub deliveries: i64,
     pub history: Option<i64>,
@@ -36,7 +36,8 @@ impl Cutoffs {
         Ok(Self {
             now,
             leftovers: now - 7 * DAY_MS,
-            deliveries: before(config.delivery_days.unwrap_or(DELIVERY_DAYS)).min(now - 2 * DAY_MS),
+            deliveries: before(config.delivery_days.unwrap_or(DEFAULT_DELIVERY_DAYS))
+                .min(now - 2 * DAY_MS),
             history: config.history_days.map(before),
             archive: config.archive_days.map(before),
             files: config.files_days.map(before),
@@ -49,8 +50,8 @@ const LEFTOVERS: [&str; 2] = [
     "DELETE FROM clicks WHERE key IN (SELECT key FROM clicks WHERE created_at < $1 LIMIT 1000)",
 ];
 const OLD_INBOX_KEYS: &str = "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox WHERE created_at < $1 AND input IS NULL LIMIT 1000)";
-/// Messages that were dealt with. The latest version of a card says which message its next one replaces.
-/// A notice that is given once in a month stays for 32 days.
+/// Deletes finished messages. A card's latest version stays, since it says which message the next
+/// one replaces. A notice that is sent once a month stays for 32 days.
 const OLD_DELIVERIES: &str = "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox AS o WHERE created_at < $1 AND due_at IS NULL
          AND (once IS NULL OR created_at < NOW_MS - 2764800000)
          AND (slot IS NULL OR kind = 'answer' OR posted IS NULL OR created_at < NOW_MS - 2 * 31536000000
@@ -58,7 +59,7 @@ const OLD_DELIVERIES: &str = "DELETE FROM outbox WHERE id IN (SELECT id FROM out
                       AND later.id > o.id AND later.due_at IS NULL AND later.failure IS NULL))
          ORDER BY created_at, id LIMIT 1000)";
 const OLD_HISTORY: [&str; 3] = [
-// A conversation that has been at rest for all that time starts afresh.
+// A conversation that has been idle for all that time starts afresh.
 "UPDATE sessions SET base_seq = last_seq + 1, summary_version = NULL WHERE due_at IS NULL AND id IN (
         SELECT id FROM sessions AS s WHERE base_seq <= last_seq AND due_at IS NULL
         AND (SELECT created_at FROM journal WHERE session_id = s.id AND seq = s.last_seq) < $1
@@ -83,7 +84,7 @@ pub async fn apply(store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
     prune(store, &OLD_HISTORY, cutoffs.history).await
 }
 
-/// Repeats each statement, with the cutoff as `$1`, until it changes nothing. None keeps everything.
+/// Repeats each statement, with the cutoff as `$1`, until it changes nothing. None deletes nothing.
 pub async fn prune(
     store: &Store,
     statements: &[&'static str],

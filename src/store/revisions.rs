@@ -7,7 +7,7 @@ use super::{
 };
 use crate::domain::{Input, Revised, RunId, Session};
 
-/// A message that the gateway has noted. Its session is locked.
+/// A message that the gateway has recorded. Its session is locked.
 pub struct StoredMessage {
     pub session: Session,
     /// Its rows that no worker has taken. `!new` with a text has two.
@@ -45,12 +45,12 @@ pub async fn lock_message(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<Option<S
         is_running |= row.int("is_running")? > 0;
         was_taken |= row.maybe_text("run_id")?.is_some();
     }
-    let may_be_open = was_taken && is_at_work(tx, &session).await?;
+    let may_be_open = was_taken && is_active(tx, &session).await?;
     let has_worker = locked.maybe_text("worker")?.is_some();
     Ok(Some(StoredMessage { session, waiting, has_worker, is_running, may_be_open }))
 }
 
-async fn is_at_work(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<bool> {
+async fn is_active(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<bool> {
     let select = Sql::read("SELECT 1 FROM sessions WHERE id = $1 AND (due_at IS NOT NULL
         OR EXISTS (SELECT 1 FROM approvals WHERE root_id = $1 AND closed_at IS NULL)
         OR EXISTS (SELECT 1 FROM subagents WHERE root_id = $1 AND state IN ('queued', 'running', 'waiting')))");
@@ -77,7 +77,7 @@ pub async fn take_waiting_revisions(
     Ok(taken)
 }
 
-/// Puts another input in the place of one that waits, or with None drops it.
+/// Replaces a waiting input, or with None drops it.
 pub async fn replace_input(
     tx: &mut Tx<'_>,
     id: InboxId,

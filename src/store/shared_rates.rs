@@ -1,4 +1,4 @@
-//! Rates that replicas count together in Redis. Without it, everything passes here.
+//! Rate limits that replicas count together in Redis. Without Redis, these limits allow everything.
 
 use std::time::Duration;
 
@@ -7,10 +7,10 @@ use teamhand_text::digest;
 
 use super::cache::RedisCache;
 
-/// The generic cell rate algorithm, as `governor` has it, on Redis's clock. It counts all keys or
-/// none. The first key marks an event that was counted, since every replica may be given a copy.
-/// A count may pass with a delay, and its copies get the same.
-const TAKE: &str = "
+/// A Lua script for the generic cell rate algorithm, as in `governor`, on Redis's clock. It counts
+/// all keys or none. The first key marks an event as counted, since every replica may be given a
+/// duplicate. An event may pass with a delay, and its duplicates get the same delay.
+const TAKE_SCRIPT: &str = "
 local counted = ARGV[1] == '1' and redis.call('GET', KEYS[1])
 if counted then return {0, tonumber(counted)} end
 local time = redis.call('TIME')
@@ -36,7 +36,7 @@ pub struct SharedRate {
 }
 
 impl SharedRate {
-    /// One more is allowed after each `step`, and up to `burst` are saved up.
+    /// A limit that allows one event per `step`, with bursts of up to `burst`.
     pub fn new(rate: &str, key: &str, step: Duration, burst: u32) -> Self {
         Self {
             key: format!("teamhand:rate:{rate}:{}", digest([key])),
@@ -46,37 +46,39 @@ impl SharedRate {
         }
     }
 
-    /// Lets one more pass if its turn comes within this time.
+    /// Also allows an event over the limit, if it would have to wait no longer than this.
     pub fn with_max_delay(self, max_delay: Duration) -> Self {
         Self { max_delay, ..self }
     }
 }
 
 impl RedisCache {
-    /// Counts one on each, or says which is used up and for how long. An `event` is counted once.
+    /// Counts one against each limit, or returns the index of the exhausted one and how long to
+    /// wait. An `event` is counted once.
     pub async fn take(
         &self,
-        counts: &[SharedRate],
+        rates: &[SharedRate],
         event: Option<&str>,
     ) -> Result<(), (usize, Duration)> {
-        self.reserve(counts, event).await.map(drop)
+        self.reserve(rates, event).await.map(drop)
     }
 
-    /// The same, and says how long to wait for the turn that it has reserved. None if Redis gave no answer.
+    /// Like [`Self::take`], and returns the delay until the reserved time. None if Redis did not
+    /// answer.
     pub async fn reserve(
         &self,
-        counts: &[SharedRate],
+        rates: &[SharedRate],
         event: Option<&str>,
     ) -> Result<Option<Duration>, (usize, Duration)> {
         if !self.is_configured() {
             return Ok(None);
         }
         let mut take = pipe();
-        take.cmd("EVAL").arg(TAKE).arg(counts.len() + 1);
+        take.cmd("EVAL").arg(TAKE_SCRIPT).arg(rates.len() + 1);
         take.arg(format!("teamhand:rate:counted:{}", digest(event)));
-        counts.iter().for_each(|count| _ = take.arg(&count.key));
+        rates.iter().for_each(|rate| _ = take.arg(&rate.key));
         take.arg(u8::from(event.is_some()));
-        for SharedRate { step, burst, max_delay, .. } in counts {
+        for SharedRate { step, burst, max_delay, .. } in rates {
             take.arg(step.as_micros() as u64).arg(burst).arg(max_delay.as_micros() as u64);
         }
         match self.query::<((usize, u64),)>(&take).await {

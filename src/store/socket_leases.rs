@@ -1,4 +1,4 @@
-//! What replicas share of a platform: the turn at a socket that only one may hold, and rations.
+//! Leases on a platform's socket that only one replica may hold. They are in the table `turns`.
 
 use std::{
     fs::File,
@@ -16,19 +16,20 @@ use crate::domain::random_code;
 pub struct Process {
     pub id: String,
     lock_file: PathBuf,
-    /// The lock, and the id of the process that had it last. That one is dead, so its turn need not be waited out.
-    succession: OnceCell<Option<(File, String)>>,
+    /// The file lock, and the id of the process that had it last. That process is dead, so its
+    /// lease can be taken at once.
+    file_lock: OnceCell<Option<(File, String)>>,
 }
 
 impl Process {
     pub fn new(data_dir: &Path) -> Self {
         let lock_file = data_dir.join("listener.lock");
-        Self { id: random_code(12), lock_file, succession: OnceCell::new() }
+        Self { id: random_code(12), lock_file, file_lock: OnceCell::new() }
     }
 
     async fn predecessor(&self) -> Option<&String> {
         let (path, id) = (self.lock_file.clone(), self.id.clone());
-        let succeed = move || {
+        let take_lock = move || {
             let mut options = File::options();
             let mut file = options.read(true).write(true).create(true).open(path).ok()?;
             file.try_lock().ok()?;
@@ -37,12 +38,12 @@ impl Process {
             file.rewind().and_then(|()| file.write_all(id.as_bytes())).ok()?;
             Some((file, predecessor))
         };
-        let succeeding = || async { tokio::task::spawn_blocking(succeed).await.ok().flatten() };
-        self.succession.get_or_init(succeeding).await.as_ref().map(|(_, id)| id)
+        let locking = || async { tokio::task::spawn_blocking(take_lock).await.ok().flatten() };
+        self.file_lock.get_or_init(locking).await.as_ref().map(|(_, id)| id)
     }
 }
 
-/// None while another process has the turn.
+/// Takes the lease. Returns None while another process holds it.
 pub async fn acquire_socket_lease(
     store: &Store,
     route: &Route,
@@ -65,7 +66,7 @@ pub async fn acquire_socket_lease(
     Ok(Some(SocketLease { length: store.lease, note: row.text("note")?.to_owned() }))
 }
 
-/// Returns false if the turn has passed to another process.
+/// Extends the lease. Returns false if another process has taken it.
 pub async fn renew_socket_lease(store: &Store, route: &Route, note: &str) -> anyhow::Result<bool> {
     let keep = Sql::write(
         "UPDATE turns SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2",

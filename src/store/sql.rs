@@ -24,7 +24,7 @@ use super::{
 };
 use crate::domain::{NewerFormat, StoredEvent};
 
-/// Each with the store, which says how long a statement may take.
+/// Where a statement runs: a pool or an open transaction. The store supplies its timeout.
 pub enum On<'a> {
     Sqlite(&'a Sqlite, &'a Store),
     Postgres(&'a Postgres, &'a Store),
@@ -32,8 +32,8 @@ pub enum On<'a> {
     InPostgres(&'a mut PooledConnection, &'a Store),
 }
 
-/// An argument of this size makes a statement lengthy.
-const MANY_BYTES: usize = 256 * 1024;
+/// Arguments of this total size make a statement [lengthy](Sql::lengthy).
+const LENGTHY_ARGUMENT_BYTES: usize = 256 * 1024;
 
 enum Argument {
     Integer(Option<i64>),
@@ -127,12 +127,12 @@ impl<A: Access> Sql<A> {
             .int(i64::from(audience.sees_other_rooms())))
     }
 
-    /// The same for the index of knowledge, where a collection stands in the place of an owner.
+    /// Binds `IN_AUDIENCE` for the knowledge index, where a collection is in place of an owner.
     pub fn collections(self, names: &impl Serialize) -> anyhow::Result<Self> {
         Ok(self.json(names)?.text("*").int(0))
     }
 
-    /// Marks one whose time grows with the store. SQLite runs it on another thread.
+    /// Marks a statement whose time grows with the store. SQLite runs it on another thread.
     pub fn lengthy(self) -> Self {
         Self { is_lengthy: true, ..self }
     }
@@ -158,8 +158,9 @@ impl<A: Access> Sql<A> {
             Argument::Bytes(data) => data.inspect(|it| bytes += it.len()).into(),
         });
         let arguments: Vec<Value> = arguments.collect();
-        let is_lengthy =
-            self.is_lengthy || bytes >= MANY_BYTES || store.time_limit == LONG_STATEMENT_TIMEOUT;
+        let is_lengthy = self.is_lengthy
+            || bytes >= LENGTHY_ARGUMENT_BYTES
+            || store.statement_timeout == LONG_STATEMENT_TIMEOUT;
         let timer = reads_timer.then(|| store.timer.clone());
         Ok(Statement { text, arguments, timer, is_lengthy, is_write: A::IS_WRITE })
     }
@@ -177,7 +178,7 @@ impl<A: Access> Sql<A> {
         }))
     }
 
-    /// The rows, and how many it changed.
+    /// Runs the statement, and returns its rows and how many it changed.
     async fn outcome(self, on: On<'_>) -> anyhow::Result<(Vec<SqlRow>, u64)> {
         let sqlite = |sqlite::Outcome { rows, changed }| {
             (rows.into_iter().map(SqlRow::Sqlite).collect(), changed)
@@ -190,14 +191,19 @@ impl<A: Access> Sql<A> {
             On::Sqlite(db, store) => (store, db.run(self.for_sqlite(store)?).await.map(sqlite)),
             On::InSqlite(db, store) => (store, db.run(self.for_sqlite(store)?).await.map(sqlite)),
             On::Postgres(db, store) => {
-                let mut link = db.link(store.time_limit).await?;
-                (store, postgres(link.run(self.for_postgres(store)?, store.time_limit).await))
+                let mut connection = db.acquire(store.statement_timeout).await?;
+                (
+                    store,
+                    postgres(
+                        connection.run(self.for_postgres(store)?, store.statement_timeout).await,
+                    ),
+                )
             }
             On::InPostgres(db, store) => {
-                (store, postgres(db.run(self.for_postgres(store)?, store.time_limit).await))
+                (store, postgres(db.run(self.for_postgres(store)?, store.statement_timeout).await))
             }
         };
-        store.note_outcome(outcome)
+        store.track_write_refusal(outcome)
     }
 
     pub async fn rows(self, on: On<'_>) -> anyhow::Result<Vec<SqlRow>> {
@@ -233,7 +239,7 @@ impl SqlRow {
         })
     }
 
-    /// Empty for NULL.
+    /// The column's bytes. Empty for NULL.
     pub fn bytes(&self, column: &str) -> anyhow::Result<Vec<u8>> {
         let bytes: Option<&[u8]> = match self {
             Self::Sqlite(row) => row.get(column)?.as_bytes_or_null()?,
@@ -250,7 +256,7 @@ impl SqlRow {
         self.text(column)?.parse().map_err(anyhow::Error::msg)
     }
 
-    /// Fails with [`NewerFormat`] if the value has a variant that this build lacks.
+    /// Parses the column. Fails with [`NewerFormat`] if it has a variant that this build lacks.
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> anyhow::Result<T> {
         // serde's own message can quote the content, which does not belong in a log.
         serde_json::from_str(self.text(column)?).map_err(|error| {
@@ -261,7 +267,7 @@ impl SqlRow {
         })
     }
 
-    /// From the journal's `kind`, `version` and `event`.
+    /// Reads an event from the journal's columns `kind`, `version` and `event`.
     pub fn event(&self) -> anyhow::Result<StoredEvent> {
         let (kind, json) = (self.text("kind")?.into(), self.text("event")?.into());
         Ok(StoredEvent { kind, version: self.int("version")?, json })

@@ -1,4 +1,5 @@
-//! What the store knows of the places where the bot has been.
+//! Per-thread data: bookmarks for catching up, the bot's own messages, and who may follow up
+//! without a mention (the table `floors`).
 
 use teamhand_protocol::{
     Bookmark, Content, MessageHandle, MessageId, PastMessage, PersonId, Place, Route,
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::domain::Session;
 
-/// Without a message, as for a slash command, the bookmark stays where it is.
+/// Moves the session's bookmark to the message. Without one, as for a slash command, it stays.
 pub async fn mark_heard(
     tx: &mut Tx<'_>,
     session: &Session,
@@ -25,7 +26,7 @@ pub async fn mark_heard(
     Ok(())
 }
 
-/// Those of the last week, and one for each room that has been quiet for longer.
+/// The bookmarks of the last week, and one for each room that has been quiet for longer.
 pub async fn bookmarks(store: &Store, route: &Route) -> anyhow::Result<Vec<Bookmark>> {
     let select = Sql::read(
         "SELECT place, last_message FROM sessions
@@ -57,7 +58,7 @@ pub async fn answers_to_others(
         AND kind = 'answer' AND failure IS NULL AND created_at > $3 ORDER BY id DESC LIMIT 20",
     );
     let rows = select.text(place.key()).text(audience.person()).int(since).rows(store.on()).await?;
-    rows.iter().map(past).collect()
+    rows.iter().map(past_message_from).collect()
 }
 
 /// One of the bot's own messages that was posted in the place.
@@ -74,7 +75,7 @@ pub async fn own_message(
     // A webhook's answer went to the same room, under the name that the configuration has for it.
     let named = Place::top_level_of(&place.room()).map(|top| top.key());
     let select = select.text(place.key()).text(posted).maybe_text(named);
-    select.row(store.on()).await?.as_ref().map(past).transpose()
+    select.row(store.on()).await?.as_ref().map(past_message_from).transpose()
 }
 
 /// Whether the bot wrote the thread's previous message, to this person.
@@ -101,7 +102,7 @@ pub async fn end_follow_ups(
     Ok(())
 }
 
-fn past(row: &SqlRow) -> anyhow::Result<PastMessage> {
+fn past_message_from(row: &SqlRow) -> anyhow::Result<PastMessage> {
     let markdown = match row.json("content")? {
         Content::Answer(text)
         | Content::Notice(text)

@@ -16,7 +16,8 @@ use super::{Store, millis, sql::Sql};
 
 /// A reading that is further off than this is replaced at once.
 const TOLERANCE_MS: i64 = 1_000;
-/// The most that timers are late if the wall clock goes back while no process runs.
+/// How often the stored reading is refreshed. It bounds how late timers are if the wall clock goes
+/// back while no process runs.
 pub const MAX_READING_AGE: Duration = Duration::from_secs(30);
 
 pub struct Timer {
@@ -34,7 +35,7 @@ impl Timer {
         self.origin.load(Ordering::Relaxed) + millis(self.started.elapsed())
     }
 
-    /// Returns how far that moved it.
+    /// Moves the timer forward to `time`, and returns how far it moved.
     fn advance_to(&self, time: i64) -> i64 {
         let origin = time - millis(self.started.elapsed());
         (origin - self.origin.fetch_max(origin, Ordering::Relaxed)).max(0)
@@ -49,12 +50,12 @@ struct Reading {
 }
 
 impl Store {
-    /// For measuring a span that outlasts a worker. It is not for showing.
+    /// The timer's time, for measuring a span that outlasts a worker. It is not for display.
     pub fn timer_now(&self) -> Timestamp {
         Timestamp::from_millisecond(self.timer.now()).unwrap_or_default()
     }
 
-    /// Only the wall clock can tell a new process how old the stored reading is.
+    /// Sets the timer from the stored reading and its age, which only the wall clock can tell.
     pub async fn start_timer(&self) -> anyhow::Result<()> {
         let Reading { timer_ms, age_ms } = self.read_timer().await?;
         self.timer.advance_to(timer_ms + age_ms.max(0));

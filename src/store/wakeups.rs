@@ -1,4 +1,4 @@
-//! Tells the tasks of this process of a commit. Other processes find out by polling.
+//! Notifies this process's tasks of a commit. Other processes find out by polling.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use teamhand_protocol::Route;
 use tokio::sync::watch;
 
-/// Each route has its own, since whoever hears one asks the database.
+/// What a task can wait for. Wakeups are per route, since each one causes a query.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Wakeup {
     /// A session needs a worker.
@@ -15,7 +15,7 @@ pub enum Wakeup {
     UnattendedWork(Route),
     /// The outbox has something to send.
     Outbox(Route),
-    /// A session was put down, or a message left the outbox.
+    /// A worker released a session, or a message left the outbox.
     Done,
 }
 

@@ -1,10 +1,10 @@
-//! One value, between a backup's JSON and each database's types.
+//! Converts one value between a backup's JSON and each database's types.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use sqlx::{Row, postgres::PgRow, sqlite::SqliteRow};
 
-/// In a backup, floats are bytes as sqlite-vec lays them out.
+/// A column's type. In a backup, floats are bytes as sqlite-vec lays them out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Integer,

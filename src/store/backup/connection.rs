@@ -1,5 +1,5 @@
-//! A connection of the backup's own, for one long transaction that the pool's limits would end.
-//! Every name in these statements comes from the migrations, never from a file.
+//! A backup's own connection, for one long transaction that the pool's timeouts would end. Every
+//! name in these statements comes from the migrations, never from a file.
 
 use std::{fs::File, path::Path};
 
@@ -31,7 +31,7 @@ pub enum Purpose {
 pub struct BackupConnection {
     connection: Either<SqliteConnection, PgConnection>,
     purpose: Purpose,
-    _migrating: Option<File>,
+    _migration_lock: Option<File>,
 }
 
 enum Either<S, P> {
@@ -50,7 +50,7 @@ macro_rules! either {
 }
 
 impl BackupConnection {
-    /// An import holds the lock for migrations, so a process that starts meanwhile waits for it.
+    /// Connects. An import takes the migration lock, so a process that starts meanwhile waits.
     pub async fn open(
         config: &StoreConfig,
         data_dir: &Path,
@@ -58,15 +58,16 @@ impl BackupConnection {
     ) -> anyhow::Result<Self> {
         if let Some(url) = &config.database_url {
             let (mut connection, _) = open::connect_to_postgres(url.expose_secret()).await?;
-            let patient = "SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0";
-            sqlx::raw_sql(patient).execute(&mut connection).await?;
+            let no_timeouts =
+                "SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0";
+            sqlx::raw_sql(no_timeouts).execute(&mut connection).await?;
             if purpose == Purpose::Import {
                 connection.lock().await?;
             }
             return Ok(Self {
                 connection: Either::Postgres(connection),
                 purpose,
-                _migrating: None,
+                _migration_lock: None,
             });
         }
         let folder = data_dir.to_owned();
@@ -85,15 +86,15 @@ impl BackupConnection {
         let options = open::sqlite_options(&file).row_buffer_size(2);
         let connection =
             options.connect().await.map_err(|error| open::unusable(&folder, &error))?;
-        Ok(Self { connection: Either::Sqlite(connection), purpose, _migrating: lock })
+        Ok(Self { connection: Either::Sqlite(connection), purpose, _migration_lock: lock })
     }
 
-    pub async fn begin(&mut self) -> anyhow::Result<Transfer<'_>> {
+    pub async fn begin(&mut self) -> anyhow::Result<BackupTx<'_>> {
         let (sqlite, postgres) = match self.purpose {
             Purpose::Export => ("BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
             Purpose::Import => ("BEGIN IMMEDIATE", "BEGIN ISOLATION LEVEL READ COMMITTED"),
         };
-        Ok(Transfer(match &mut self.connection {
+        Ok(BackupTx(match &mut self.connection {
             Either::Sqlite(db) => Either::Sqlite(db.begin_with(sqlite).await?),
             Either::Postgres(db) => Either::Postgres(db.begin_with(postgres).await?),
         }))
@@ -104,15 +105,15 @@ impl BackupConnection {
     }
 }
 
-/// The transaction. Dropping it undoes it.
-pub struct Transfer<'l>(Either<Transaction<'l, Sqlite>, Transaction<'l, Postgres>>);
+/// The transaction of an export or an import. Dropping it rolls it back.
+pub struct BackupTx<'l>(Either<Transaction<'l, Sqlite>, Transaction<'l, Postgres>>);
 
-impl Transfer<'_> {
+impl BackupTx<'_> {
     pub fn is_postgres(&self) -> bool {
         matches!(self.0, Either::Postgres(_))
     }
 
-    /// One of the program's own statements, with no arguments.
+    /// Translates and runs one of the program's own statements, with no arguments.
     pub async fn run(&mut self, statement: &'static str) -> anyhow::Result<()> {
         let dialect = if self.is_postgres() { Dialect::Postgres } else { Dialect::Sqlite };
         self.execute(dialect.translate_with_stored_timer(statement)).await
@@ -168,7 +169,7 @@ impl Transfer<'_> {
         either!(&mut self.0, tx => migrator.run_to(version, &mut **tx).await).map_err(open::explain)
     }
 
-    /// Keeps everybody else out of the table, as SQLite's one write lock does already.
+    /// Locks the table on Postgres. SQLite's one write lock covers it already.
     pub async fn lock(&mut self, table: &Table) -> anyhow::Result<()> {
         match self.0 {
             Either::Sqlite(_) => Ok(()),
@@ -209,7 +210,7 @@ impl Transfer<'_> {
         .await
     }
 
-    /// In the order of their ids, so that a row can refer to an earlier one.
+    /// Streams the rows in the order of their ids, so that a row can refer to an earlier one.
     pub fn rows<'t>(&'t mut self, table: &'t Table) -> BoxStream<'t, anyhow::Result<Vec<Value>>> {
         let columns = table.columns.iter().map(|(name, _)| format!("\"{name}\""));
         let columns = Vec::from_iter(columns).join(", ");

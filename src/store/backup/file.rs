@@ -1,4 +1,5 @@
-//! The file: lines of JSON in gzip. After a header comes each table with its rows, and then a count.
+//! Reads and writes a backup file: gzipped JSON lines, with a header, each table followed by its
+//! rows, and a final row count.
 
 use std::{
     fs::File,
@@ -16,7 +17,7 @@ use tokio::task::block_in_place;
 use crate::store::open::SCHEMA_VERSION;
 
 const FORMAT: u32 = 1;
-const MAX_HEADER_LENGTH: u64 = 64 << 10;
+const MAX_HEADER_BYTES: u64 = 64 << 10;
 /// Neither database holds a longer value.
 const MAX_LINE_BYTES: u64 = 1 << 30;
 
@@ -30,7 +31,7 @@ struct Header {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Line {
+pub enum BackupLine {
     Table {
         name: String,
         columns: Vec<String>,
@@ -44,7 +45,7 @@ pub enum Line {
     },
 }
 
-/// Until it is finished it has another name, and dropping it deletes it.
+/// Writes to a temporary file, which `finish` renames. Dropping the writer deletes the file.
 pub struct Writer {
     path: PathBuf,
     lines: BufWriter<GzEncoder<NamedTempFile>>,
@@ -102,10 +103,10 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Reads it to its checksum first, so that damage is not mistaken for another fault.
+    /// Opens a backup. It verifies the checksum first, so damage is not mistaken for another error.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let name = path.display();
-        let foreign = || anyhow!("{name} is not a backup. `teamhand export` makes one.");
+        let not_a_backup = || anyhow!("{name} is not a backup. `teamhand export` makes one.");
         let (header, lines) = block_in_place(|| {
             let mut file = File::open(path)?;
             let mut whole = GzDecoder::new(&file);
@@ -115,21 +116,21 @@ impl Reader {
             io::copy(&mut whole, &mut io::sink())?;
             file.rewind()?;
             let (mut lines, mut header) = (BufReader::new(GzDecoder::new(file)), Vec::new());
-            lines.by_ref().take(MAX_HEADER_LENGTH).read_until(b'\n', &mut header)?;
+            lines.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut header)?;
             Ok(serde_json::from_slice::<Header>(&header).ok().map(|header| (header, lines)))
         })
         .map_err(|error| unreadable(path, error))?
-        .ok_or_else(foreign)?;
+        .ok_or_else(not_a_backup)?;
         ensure!(
             header.teamhand_backup <= FORMAT && header.schema <= SCHEMA_VERSION,
             "{name} was made by a newer Teamhand. Upgrade this one."
         );
-        ensure!(header.schema > 0, foreign());
+        ensure!(header.schema > 0, not_a_backup());
         Ok(Self { path: path.to_owned(), lines, schema: header.schema })
     }
 
     /// The next line, and its length.
-    pub fn read(&mut self) -> anyhow::Result<(Line, usize)> {
+    pub fn read(&mut self) -> anyhow::Result<(BackupLine, usize)> {
         let mut line = Vec::new();
         block_in_place(|| self.lines.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line))
             .map_err(|error| unreadable(&self.path, error))?;

@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 
 use super::{
-    Tally,
-    connection::{BackupConnection, Purpose, Transfer},
-    file::{Line, Reader},
-    restored::{AFTER_RESTORE, DISOWN_COPIES},
+    RowCounts,
+    connection::{BackupConnection, BackupTx, Purpose},
+    file::{BackupLine, Reader},
+    restored::{AFTER_RESTORE, INVALIDATE_CACHE},
     schema::{self, Table},
 };
 use crate::{
@@ -23,27 +23,32 @@ const BATCH_BYTES: usize = 1 << 20;
 
 const OTHER_SCHEMA: &str = "the backup was made by a build with another schema. Use that build.";
 
-pub async fn import(config: &StoreConfig, data_dir: &Path, path: &Path) -> anyhow::Result<Tally> {
+pub async fn import(
+    config: &StoreConfig,
+    data_dir: &Path,
+    path: &Path,
+) -> anyhow::Result<RowCounts> {
     let mut file = Reader::open(path)?;
-    let mut link = BackupConnection::open(config, data_dir, Purpose::Import).await?;
-    let mut tx = link.begin().await?;
+    let mut connection = BackupConnection::open(config, data_dir, Purpose::Import).await?;
+    let mut tx = connection.begin().await?;
     clear(&mut tx).await?;
     tx.migrate_to(file.schema).await?;
-    let tally = load(&mut file, &mut tx).await?;
+    let counts = load(&mut file, &mut tx).await?;
     tx.migrate_to(open::SCHEMA_VERSION).await?;
     for statement in AFTER_RESTORE {
         tx.run(statement).await?;
     }
-    for statement in DISOWN_COPIES {
+    for statement in INVALIDATE_CACHE {
         tx.execute(statement.replace("$1", &format!("'{}'", random_code(16)))).await?;
     }
     tx.commit().await?;
-    link.close().await?;
-    Ok(tally)
+    connection.close().await?;
+    Ok(counts)
 }
 
-/// Any command may have set the store up, and for a later schema than the backup's.
-async fn clear(tx: &mut Transfer<'_>) -> anyhow::Result<()> {
+/// Drops the tables of an empty store, which any command may have created with a later schema than
+/// the backup's.
+async fn clear(tx: &mut BackupTx<'_>) -> anyhow::Result<()> {
     let tables = schema::at(tx.version().await?).await?;
     for table in &tables {
         tx.lock(table).await?;
@@ -62,37 +67,37 @@ async fn clear(tx: &mut Transfer<'_>) -> anyhow::Result<()> {
     tx.execute("DROP TABLE IF EXISTS _sqlx_migrations".into()).await
 }
 
-async fn load(file: &mut Reader, tx: &mut Transfer<'_>) -> anyhow::Result<Tally> {
-    let (tables, mut tally) = (schema::at(file.schema).await?, Tally::default());
+async fn load(file: &mut Reader, tx: &mut BackupTx<'_>) -> anyhow::Result<RowCounts> {
+    let (tables, mut counts) = (schema::at(file.schema).await?, RowCounts::default());
     // The backup has its own copy of what the migrations put in.
     for table in tables.iter().rev().filter(|table| table.seeds > 0) {
         tx.execute(format!("DELETE FROM \"{}\"", table.name)).await?;
     }
     let mut line = file.read()?.0;
-    while let Line::Table { name, columns, last_id } = line {
-        let is_it = |table: &&Table| table.name == name && table.column_names() == columns;
-        let table = tables.iter().find(is_it).context(OTHER_SCHEMA)?;
+    while let BackupLine::Table { name, columns, last_id } = line {
+        let is_match = |table: &&Table| table.name == name && table.column_names() == columns;
+        let table = tables.iter().find(is_match).context(OTHER_SCHEMA)?;
         tx.set_last_id(table, last_id).await?;
-        line = load_rows(file, tx, table, tally.0.entry(name).or_default()).await?;
+        line = load_rows(file, tx, table, counts.0.entry(name).or_default()).await?;
     }
-    if !matches!(line, Line::End { rows } if rows == tally.rows()) {
+    if !matches!(line, BackupLine::End { rows } if rows == counts.rows()) {
         bail!(file.damaged());
     }
-    ensure!(tally.0.len() == tables.len(), OTHER_SCHEMA);
-    Ok(tally)
+    ensure!(counts.0.len() == tables.len(), OTHER_SCHEMA);
+    Ok(counts)
 }
 
-/// Gives the first line that is not a row.
+/// Inserts one table's rows, and returns the first line that is not a row.
 async fn load_rows(
     file: &mut Reader,
-    tx: &mut Transfer<'_>,
+    tx: &mut BackupTx<'_>,
     table: &Table,
     count: &mut u64,
-) -> anyhow::Result<Line> {
+) -> anyhow::Result<BackupLine> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
     loop {
         let (row, length) = match file.read()? {
-            (Line::Row(row), length) => (row, length),
+            (BackupLine::Row(row), length) => (row, length),
             (other, _) => return tx.insert(table, batch).await.map(|()| other),
         };
         batch.push(table.cells(row).ok_or_else(|| file.damaged())?);

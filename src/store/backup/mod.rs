@@ -1,4 +1,4 @@
-//! Backups: every row of a store in one file, which either database can take in.
+//! Backups: every row of a store in one file, which either database can import.
 
 mod cells;
 mod connection;
@@ -18,14 +18,14 @@ pub use self::{
 
 /// How many rows of each table were copied.
 #[derive(Default)]
-pub struct Tally(BTreeMap<String, u64>);
+pub struct RowCounts(BTreeMap<String, u64>);
 
-impl Tally {
+impl RowCounts {
     pub fn rows(&self) -> u64 {
         self.0.values().sum()
     }
 
-    /// People's accounts with MCP servers, which are of no use without the key that sealed them.
+    /// Counts people's MCP accounts, which are of no use without the key that encrypted them.
     pub fn sealed_accounts(&self) -> u64 {
         self.0.get("mcp_accounts").copied().unwrap_or_default()
     }

@@ -1,5 +1,5 @@
-//! The tables of one version of the schema. They are read from a database in memory that has had the
-//! migrations, which also tells them from any others that share a Postgres database.
+//! Lists the tables of one schema version, by migrating a database in memory. That also leaves out
+//! any other tables that share a Postgres database.
 
 use anyhow::{Context, bail};
 use serde_json::Value;
@@ -11,7 +11,7 @@ use crate::store::open;
 pub struct Table {
     pub name: String,
     pub columns: Vec<(String, Kind)>,
-    /// The column whose values the database gives out.
+    /// The auto-increment column.
     pub identity: Option<String>,
     /// How many rows the migrations put in.
     pub seeds: i64,
@@ -32,19 +32,19 @@ impl Table {
     }
 }
 
-/// Each table comes after those that it refers to.
+/// The tables at this version, each after those that it refers to.
 pub async fn at(version: i64) -> anyhow::Result<Vec<Table>> {
-    let mut model = SqliteConnection::connect("sqlite::memory:").await?;
+    let mut db = SqliteConnection::connect("sqlite::memory:").await?;
     // SQLite takes any word for a type, so ours can stay and be read back.
     let types = open::TYPES
         .map(|(word, sqlite, _)| (word, if word == "SERIAL_KEY" { sqlite } else { word }));
-    open::migrator(types).run_to(version, &mut model).await?;
+    open::migrator(types).run_to(version, &mut db).await?;
 
     let names = "SELECT name FROM sqlite_master
         WHERE type = 'table' AND name NOT IN ('sqlite_sequence', '_sqlx_migrations') ORDER BY name";
     let mut waiting = Vec::new();
-    for name in sqlx::query_scalar(names).fetch_all(&mut model).await? {
-        waiting.push(describe(&mut model, name).await?);
+    for name in sqlx::query_scalar(names).fetch_all(&mut db).await? {
+        waiting.push(describe(&mut db, name).await?);
     }
     let mut tables: Vec<Table> = Vec::new();
     while !waiting.is_empty() {
@@ -55,10 +55,10 @@ pub async fn at(version: i64) -> anyhow::Result<Vec<Table>> {
     Ok(tables)
 }
 
-async fn describe(model: &mut SqliteConnection, name: String) -> anyhow::Result<Table> {
+async fn describe(db: &mut SqliteConnection, name: String) -> anyhow::Result<Table> {
     let (mut columns, mut identity) = (Vec::new(), None);
     let select = sqlx::query_as("SELECT name, type, pk FROM pragma_table_info($1) ORDER BY cid");
-    let declared: Vec<(String, String, bool)> = select.bind(&name).fetch_all(&mut *model).await?;
+    let declared: Vec<(String, String, bool)> = select.bind(&name).fetch_all(&mut *db).await?;
     for (column, word, is_key) in declared {
         let kind = match word.as_str() {
             "INTEGER" if is_key => {
@@ -74,8 +74,8 @@ async fn describe(model: &mut SqliteConnection, name: String) -> anyhow::Result<
         columns.push((column, kind));
     }
     let select = r#"SELECT "table" FROM pragma_foreign_key_list($1) WHERE "table" <> $1"#;
-    let refers_to = sqlx::query_scalar(select).bind(&name).fetch_all(&mut *model).await?;
+    let refers_to = sqlx::query_scalar(select).bind(&name).fetch_all(&mut *db).await?;
     let count = AssertSqlSafe(format!("SELECT COUNT(*) FROM \"{name}\""));
-    let seeds = sqlx::query_scalar(count).fetch_one(model).await?;
+    let seeds = sqlx::query_scalar(count).fetch_one(db).await?;
     Ok(Table { name, columns, identity, seeds, refers_to })
 }

@@ -12,7 +12,7 @@ const B: f64 = 0.75;
 pub struct Segment<'a> {
     pub id: i64,
     pub documents: i64,
-    /// Of all its documents together.
+    /// The total length of its documents.
     pub length: i64,
     /// Each term with its postings.
     pub lists: Vec<(&'a str, &'a str)>,
@@ -25,13 +25,13 @@ pub struct Scored {
     pub coverage: f64,
 }
 
-/// Best first, and of equals the later.
-pub fn best(query: &SearchQuery, segments: &[Segment], most: usize) -> Vec<Scored> {
+/// The top `limit` documents, best first. Of two with equal scores, the later comes first.
+pub fn best(query: &SearchQuery, segments: &[Segment], limit: usize) -> Vec<Scored> {
     let documents = segments.iter().map(|segment| segment.documents).sum::<i64>().max(1) as f64;
     let average = segments.iter().map(|segment| segment.length).sum::<i64>() as f64 / documents;
     let damping = postings::lengths().map(|length| K1 * (1.0 - B + B * length / average));
     let weights = weights(query, segments, documents);
-    let whole: f64 = weights.values().sum();
+    let total_weight: f64 = weights.values().sum();
 
     let mut best: Vec<Scored> = Vec::new();
     for segment in segments.iter().filter(|segment| !segment.lists.is_empty()) {
@@ -44,17 +44,17 @@ pub fn best(query: &SearchQuery, segments: &[Segment], most: usize) -> Vec<Score
                 sum.1 += weight;
             }
         }
-        let floor = best.last().filter(|_| best.len() == most).map_or(0.0, |last| last.score);
+        let min_score = best.last().filter(|_| best.len() == limit).map_or(0.0, |last| last.score);
         for (slot, (score, matched)) in sums.into_iter().enumerate() {
-            if score > 0.0 && score >= floor {
-                let coverage = (matched / whole).min(1.0);
+            if score > 0.0 && score >= min_score {
+                let coverage = (matched / total_weight).min(1.0);
                 best.push(Scored { segment: segment.id, slot, score, coverage });
             }
         }
         best.sort_unstable_by(|a, b| {
             b.score.total_cmp(&a.score).then((b.segment, b.slot).cmp(&(a.segment, a.slot)))
         });
-        best.truncate(most);
+        best.truncate(limit);
     }
     best
 }
@@ -64,14 +64,14 @@ fn weights<'q>(
     segments: &[Segment],
     documents: f64,
 ) -> HashMap<&'q str, f64> {
-    let mut holders: HashMap<&str, usize> = HashMap::new();
+    let mut frequency: HashMap<&str, usize> = HashMap::new();
     for (term, list) in segments.iter().flat_map(|segment| &segment.lists) {
-        *holders.entry(term).or_default() += postings::read(list).len();
+        *frequency.entry(term).or_default() += postings::read(list).len();
     }
     let weigh = |(term, weight): (&'q String, &f64)| {
-        // On a small shelf, a term that nothing holds would otherwise outweigh all that match.
-        let holders = holders.get(term.as_str()).copied().unwrap_or(1) as f64;
-        (term.as_str(), weight * ((documents + 1.0) / (holders + 0.5)).ln())
+        // In a small corpus, a term that no document has would otherwise outweigh all that match.
+        let frequency = frequency.get(term.as_str()).copied().unwrap_or(1) as f64;
+        (term.as_str(), weight * ((documents + 1.0) / (frequency + 0.5)).ln())
     };
     query.terms().iter().map(weigh).collect()
 }

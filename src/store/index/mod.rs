@@ -1,7 +1,7 @@
-//! Keyword search in English and Chinese, ranked by BM25. The SQL is in `store/index.rs`.
+//! Keyword search in English and Chinese, ranked by BM25. The SQL is in [`queries`].
 //!
-//! A shelf's documents are kept in segments, each of one owner and one room. A search reads the
-//! postings of its terms from the segments that its audience may see, and scores them here.
+//! A corpus (the column `shelf`) is kept in segments, each of one owner and one room. A search
+//! reads the postings of its terms only from the segments that its audience may see.
 
 mod bm25;
 mod postings;
@@ -40,6 +40,6 @@ impl Corpus {
 pub struct SearchHit {
     pub reference: String,
     pub score: f64,
-    /// The share of the query's weight that the document matches, from 0 to 1. Rare terms weigh most.
+    /// The share of the query's weight that the document matches, 0 to 1. Rare terms weigh most.
     pub coverage: f64,
 }

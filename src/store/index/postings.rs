@@ -1,4 +1,4 @@
-//! The list of a segment's documents that hold a term.
+//! Encodes a posting list: the documents of a segment that contain a term.
 //!
 //! It is text, which both databases can append to and take from JSON. Each document takes four
 //! digits of base 64: two for its slot, one for how often it has the term, and one for its length.
@@ -8,9 +8,9 @@ use std::collections::HashSet;
 /// How many documents a segment takes.
 pub const SLOTS: usize = BASE * BASE;
 const BASE: usize = 64;
-const WIDTH: usize = 4;
-/// Lengths are kept as powers of this, which is as exact as ranking needs.
-const STEP: f64 = 1.15;
+const POSTING_BYTES: usize = 4;
+/// Lengths are stored as powers of this, which is as exact as ranking needs.
+const LENGTH_BASE: f64 = 1.15;
 
 pub struct Posting {
     pub slot: usize,
@@ -20,7 +20,7 @@ pub struct Posting {
 }
 
 pub fn push(list: &mut String, slot: usize, count: u32, length: u32) {
-    let power = f64::from(length).log(STEP).round() as usize;
+    let power = f64::from(length).log(LENGTH_BASE).round() as usize;
     let digits = [slot / BASE, slot % BASE, count as usize, power];
     list.extend(digits.map(|digit| char::from(b'0' + digit.min(BASE - 1) as u8)));
 }
@@ -36,10 +36,10 @@ pub fn read(list: &str) -> impl ExactSizeIterator<Item = Posting> {
 }
 
 pub fn lengths() -> [f64; BASE] {
-    std::array::from_fn(|power| STEP.powi(power as i32))
+    std::array::from_fn(|power| LENGTH_BASE.powi(power as i32))
 }
 
-fn decode(digits: &[u8; WIDTH]) -> Posting {
+fn decode(digits: &[u8; POSTING_BYTES]) -> Posting {
     let digit = |at: usize| usize::from(digits[at].wrapping_sub(b'0')) % BASE;
     Posting { slot: digit(0) * BASE + digit(1), count: digit(2), length: digit(3) }
 }

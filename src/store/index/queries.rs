@@ -1,4 +1,5 @@
-//! The keyword index. There is no search without an [`Audience`], or the collections that are open to one.
+//! Reads and writes the keyword index. Every search is scoped to an [`Audience`], or to the
+//! collections that are open to one.
 
 use crate::store::sql::Read;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -24,18 +25,18 @@ pub async fn search(
     corpus: Corpus,
     audience: &Audience,
     query: &str,
-    most: usize,
+    limit: usize,
 ) -> anyhow::Result<Vec<SearchHit>> {
-    search_in(store, corpus, |sql| sql.audience(audience), SearchQuery::new(query), most).await
+    search_in(store, corpus, |sql| sql.audience(audience), SearchQuery::new(query), limit).await
 }
 
-/// `scope` binds the word `IN_AUDIENCE`.
+/// Searches within a scope. `scope` binds the arguments of `IN_AUDIENCE`.
 pub async fn search_in(
     store: &Store,
     corpus: Corpus,
     scope: impl FnOnce(Sql<Read>) -> anyhow::Result<Sql<Read>>,
     query: SearchQuery,
-    most: usize,
+    limit: usize,
 ) -> anyhow::Result<Vec<SearchHit>> {
     // A subquery for each term leaves a planner no choice but the key, whatever its statistics.
     let select = Sql::read(
@@ -52,7 +53,7 @@ pub async fn search_in(
     }
     let scoring = move || {
         let segments = rows.iter().map(segment).collect::<anyhow::Result<Vec<_>>>();
-        segments.map(|segments| bm25::best(&query, &segments, most))
+        segments.map(|segments| bm25::best(&query, &segments, limit))
     };
     let best = tokio::task::spawn_blocking(scoring).await??;
 
@@ -76,7 +77,7 @@ pub async fn search_in(
     Ok(hits.collect())
 }
 
-/// Replaces the shelf's document of that reference, if there is one.
+/// Indexes a text, replacing the corpus's document of that reference if there is one.
 pub async fn index(
     tx: &mut Tx<'_>,
     corpus: Corpus,
@@ -94,7 +95,7 @@ pub async fn unindex(tx: &mut Tx<'_>, corpus: Corpus, reference: &str) -> anyhow
     unindex_all(tx, corpus, &[reference]).await
 }
 
-/// Takes everything of theirs off every shelf.
+/// Removes the owner's documents from every corpus.
 pub async fn unindex_owner(tx: &mut Tx<'_>, owner: &PersonId) -> anyhow::Result<()> {
     let select =
         Sql::read("SELECT id FROM search_segments WHERE owner = $1 ORDER BY id FOR UPDATE");
@@ -104,7 +105,7 @@ pub async fn unindex_owner(tx: &mut Tx<'_>, owner: &PersonId) -> anyhow::Result<
     Ok(())
 }
 
-/// For references that the shelf does not have yet.
+/// Indexes documents whose references are not in the corpus yet.
 pub async fn index_new(
     tx: &mut Tx<'_>,
     corpus: Corpus,
@@ -112,7 +113,7 @@ pub async fn index_new(
     room: &RoomId,
     documents: &[IndexedText],
 ) -> anyhow::Result<()> {
-    shelve(tx, corpus, &owner.to_string(), room, documents).await
+    add_documents(tx, corpus, &owner.to_string(), room, documents).await
 }
 
 pub async fn index_collection(
@@ -120,10 +121,10 @@ pub async fn index_collection(
     collection: &str,
     documents: &[IndexedText],
 ) -> anyhow::Result<()> {
-    shelve(tx, Corpus::Knowledge, collection, &RoomId::new("*"), documents).await
+    add_documents(tx, Corpus::Knowledge, collection, &RoomId::new("*"), documents).await
 }
 
-async fn shelve(
+async fn add_documents(
     tx: &mut Tx<'_>,
     corpus: Corpus,
     owner: &str,
@@ -134,7 +135,7 @@ async fn shelve(
     while !documents.is_empty() {
         let (segment, used) = open_segment(tx, corpus, owner, room).await?;
         let (fitting, rest) = documents.split_at(documents.len().min(SLOTS - used));
-        fill(tx, corpus, segment, used, fitting).await?;
+        append_to_segment(tx, corpus, segment, used, fitting).await?;
         documents = rest;
     }
     Ok(())
@@ -167,12 +168,12 @@ pub async fn unindex_all(
         by_segment.entry(row.int("id")? / SLOTS as i64).or_default().push(row);
     }
     for (segment, documents) in by_segment {
-        thin_out(tx, segment, &documents).await?;
+        remove_from_segment(tx, segment, &documents).await?;
     }
     Ok(())
 }
 
-/// Writers of one person's shelf queue at its oldest segment, so they cannot deadlock over the others.
+/// Locks the owner's oldest segment in the corpus, so that writers cannot deadlock over the others.
 async fn lock_owner(tx: &mut Tx<'_>, corpus: Corpus, owner: String) -> anyhow::Result<()> {
     let lock = Sql::read(
         "SELECT id FROM search_segments WHERE owner = $1 AND shelf = $2
@@ -205,7 +206,7 @@ async fn open_segment(
     Ok((row.int("id")?, row.int("used")?.try_into()?))
 }
 
-async fn fill(
+async fn append_to_segment(
     tx: &mut Tx<'_>,
     corpus: Corpus,
     segment: i64,
@@ -254,8 +255,12 @@ async fn append_postings(
     Ok(())
 }
 
-/// Takes documents whose rows are gone out of their segment's counts and postings.
-async fn thin_out(tx: &mut Tx<'_>, segment: i64, documents: &[SqlRow]) -> anyhow::Result<()> {
+/// Removes deleted documents from their segment's counts and postings.
+async fn remove_from_segment(
+    tx: &mut Tx<'_>,
+    segment: i64,
+    documents: &[SqlRow],
+) -> anyhow::Result<()> {
     let (mut slots, mut terms, mut length) = (HashSet::new(), BTreeSet::new(), 0);
     for document in documents {
         slots.insert(usize::try_from(document.int("id")? % SLOTS as i64)?);

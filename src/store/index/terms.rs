@@ -1,5 +1,5 @@
-//! What a text is found by: stemmed words, characters where a script has no spaces, and pairs of
-//! either that are written together.
+//! Splits text into search terms: stemmed words, characters where a script has no spaces, and pairs
+//! of either that are written together.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -9,10 +9,11 @@ pub const MAX_INDEXED_CHARS: usize = 50_000;
 const MAX_QUERY_CHARS: usize = 4_000;
 const MAX_WORD_BYTES: usize = 48;
 const MAX_QUERY_TERMS: usize = 48;
-const LINKS_SPARED: usize = 12;
+/// How many identifier pairs are kept first when a query has too many terms.
+const MAX_PRIORITY_PAIRS: usize = 12;
 /// What stands between the parts of an identifier, such as `ERR_CONN_42` or `db-7.internal`.
 const JOINERS: [char; 5] = ['_', '-', '.', '/', ':'];
-const FILLERS: &str = "a about am an and any are as at be been but by can could did do does for \
+const STOP_WORDS: &str = "a about am an and any are as at be been but by can could did do does for \
     from had has have he her him his how i if in is it its me my of on or our please s she should \
     so t than that the their them then there these they this those to us was we were what when \
     where which who why will with would you your";
@@ -21,23 +22,23 @@ const FILLERS: &str = "a about am an and any are as at be been but by can could 
 enum Kind {
     Word,
     /// A word that says nothing about the subject.
-    Filler,
+    StopWord,
     Character,
     Pair,
-    /// A word in an identifier.
-    Part,
+    /// One word of an identifier.
+    IdentifierPart,
     /// Two parts of an identifier, joined.
-    Link,
+    IdentifierPair,
 }
 
 impl Kind {
     fn weight(self) -> f64 {
         match self {
-            Self::Word | Self::Filler | Self::Character | Self::Link => 1.0,
+            Self::Word | Self::StopWord | Self::Character | Self::IdentifierPair => 1.0,
             // Its two halves are counted already.
             Self::Pair => 0.5,
             // Whoever types an identifier is looking for the whole of it.
-            Self::Part => 0.25,
+            Self::IdentifierPart => 0.25,
         }
     }
 }
@@ -71,26 +72,27 @@ pub struct SearchQuery {
 
 impl SearchQuery {
     pub fn new(text: &str) -> Self {
-        let mut terms = terms(text.chars().take(MAX_QUERY_CHARS), is_filler);
-        if terms.iter().any(|(_, kind)| *kind != Kind::Filler) {
-            terms.retain(|(_, kind)| *kind != Kind::Filler);
+        let mut terms = terms(text.chars().take(MAX_QUERY_CHARS), is_stop_word);
+        if terms.iter().any(|(_, kind)| *kind != Kind::StopWord) {
+            terms.retain(|(_, kind)| *kind != Kind::StopWord);
         }
         let mut seen = HashSet::new();
         terms.retain(|(term, _)| seen.insert(term.clone()));
-        // Single characters are dropped first, being the commonest. Then the middle is, but for its
-        // identifiers: a long message has its question at the start or the end.
-        let (count, mut links) = (terms.len(), 0);
+        // Single characters are dropped first, being the commonest. Then the middle is, except for
+        // its identifiers: a long message has its question at the start or the end.
+        let (count, mut identifier_pairs) = (terms.len(), 0);
         let rank = |(at, (term, kind)): (usize, (String, Kind))| {
-            links += usize::from(kind == Kind::Link);
-            let is_spared = kind == Kind::Link && links <= LINKS_SPARED;
-            ((kind == Kind::Character, !is_spared, at.min(count - at)), term, kind.weight())
+            identifier_pairs += usize::from(kind == Kind::IdentifierPair);
+            let has_priority =
+                kind == Kind::IdentifierPair && identifier_pairs <= MAX_PRIORITY_PAIRS;
+            ((kind == Kind::Character, !has_priority, at.min(count - at)), term, kind.weight())
         };
         let mut ranked = Vec::from_iter(terms.into_iter().enumerate().map(rank));
         ranked.sort_by_key(|(rank, ..)| *rank);
         let kept = ranked.into_iter().take(MAX_QUERY_TERMS);
         Self {
             terms: kept.map(|(_, term, weight)| (term, weight)).collect(),
-            has_identifier: links > 0,
+            has_identifier: identifier_pairs > 0,
         }
     }
 
@@ -103,22 +105,18 @@ impl SearchQuery {
     }
 }
 
-/// The words that say something about a text's subject, and in a script without spaces its pairs.
+/// The words that are not stop words, and the character pairs of a script without spaces.
 pub fn content_terms(text: &str) -> Vec<String> {
-    let says_something = |(term, kind): &(String, Kind)| match kind {
-        Kind::Word | Kind::Part => true,
+    let is_content = |(term, kind): &(String, Kind)| match kind {
+        Kind::Word | Kind::IdentifierPart => true,
         Kind::Pair => term.starts_with(is_unspaced),
-        Kind::Filler | Kind::Character | Kind::Link => false,
+        Kind::StopWord | Kind::Character | Kind::IdentifierPair => false,
     };
-    terms(text.chars(), is_filler)
-        .into_iter()
-        .filter(says_something)
-        .map(|(term, _)| term)
-        .collect()
+    terms(text.chars(), is_stop_word).into_iter().filter(is_content).map(|(term, _)| term).collect()
 }
 
-fn is_filler(word: &str) -> bool {
-    FILLERS.split(' ').any(|filler| filler == word)
+fn is_stop_word(word: &str) -> bool {
+    STOP_WORDS.split(' ').any(|stop_word| stop_word == word)
 }
 
 fn is_unspaced(c: char) -> bool {
@@ -127,7 +125,7 @@ fn is_unspaced(c: char) -> bool {
 
 fn terms(
     text: impl Iterator<Item = char>,
-    is_filler: impl Fn(&str) -> bool,
+    is_stop_word: impl Fn(&str) -> bool,
 ) -> Vec<(String, Kind)> {
     let is_in_word = |c: char| c.is_alphanumeric() && !is_unspaced(c);
 
@@ -146,14 +144,14 @@ fn terms(
             written.extend(std::iter::from_fn(|| rest.next_if(|c| is_in_word(*c))));
             written.truncate(written.floor_char_boundary(MAX_WORD_BYTES));
             let stem = crate::text::stem(&written);
-            let mut kind = if is_filler(&written) { Kind::Filler } else { Kind::Word };
+            let mut kind = if is_stop_word(&written) { Kind::StopWord } else { Kind::Word };
             if let (Some(joiner), Some((before, its_kind))) = (joiner, found.last_mut()) {
                 let pair = format!("{before}_{stem}");
                 let is_identifier = joiner == '_' || pair.contains(char::is_numeric);
                 if is_identifier {
-                    (*its_kind, kind) = (Kind::Part, Kind::Part);
+                    (*its_kind, kind) = (Kind::IdentifierPart, Kind::IdentifierPart);
                 }
-                found.push((pair, if is_identifier { Kind::Link } else { Kind::Pair }));
+                found.push((pair, if is_identifier { Kind::IdentifierPair } else { Kind::Pair }));
             }
             found.push((stem, kind));
             joiner_before = rest.next_if(|c| JOINERS.contains(c));

@@ -1,4 +1,5 @@
-//! Tells whether a text repeats a statement, in any order and without the statement's own words.
+//! Detects whether a text repeats a statement, in any word order, from digests of its terms. The
+//! statement itself need not be kept.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,10 +8,10 @@ use teamhand_text::digest;
 
 use super::terms::{IndexedText, content_terms};
 
-/// The share of a sentence's weight that a text must hold to repeat it.
-const REPEATS: f64 = 0.5;
+/// The share of a sentence's weight that a text must contain to repeat it.
+const MIN_REPEAT_SHARE: f64 = 0.5;
 /// The share at which a text is about the same thing.
-const TOUCHES: f64 = 0.2;
+const MIN_RELATED_SHARE: f64 = 0.2;
 
 /// For each sentence of a statement, the digests of its terms with their weights.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,7 +29,7 @@ impl Terms {
 }
 
 impl Wording {
-    /// `subject` names whom the statement is about, which sets no text apart.
+    /// `subject` names whom the statement is about. It is ignored, since it distinguishes no text.
     pub fn new(statement: &str, subject: &str) -> Self {
         let ignored = content_terms(&format!("{subject} user person 用户"));
         let sentences = statement.split(['\n', ';', '。', '；']).flat_map(|it| it.split(". "));
@@ -37,24 +38,24 @@ impl Wording {
     }
 
     pub fn is_repeated_in(&self, terms: &Terms) -> bool {
-        self.share_in(terms) >= REPEATS
+        self.share_in(terms) >= MIN_REPEAT_SHARE
     }
 
     pub fn is_touched_on_in(&self, terms: &Terms) -> bool {
-        self.share_in(terms) >= TOUCHES
+        self.share_in(terms) >= MIN_RELATED_SHARE
     }
 
     fn share_in(&self, terms: &Terms) -> f64 {
         let share = |weights: &BTreeMap<String, usize>| {
-            let held = weights.iter().filter(|(term, _)| terms.0.contains(*term));
-            let held: usize = held.map(|(_, weight)| weight).sum();
-            held as f64 / weights.values().sum::<usize>() as f64
+            let matched = weights.iter().filter(|(term, _)| terms.0.contains(*term));
+            let matched: usize = matched.map(|(_, weight)| weight).sum();
+            matched as f64 / weights.values().sum::<usize>() as f64
         };
         self.0.iter().map(share).fold(0.0, f64::max)
     }
 }
 
-/// What a fact gives away is mostly in its names and numbers, its long words, and its last word.
+/// Weighs a sentence's terms. Names, numbers, long words and the last word reveal most of a fact.
 fn weights(sentence: &str, ignored: &[String]) -> BTreeMap<String, usize> {
     let mut weights = Vec::new();
     for (position, word) in sentence.split_whitespace().enumerate() {

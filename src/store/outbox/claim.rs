@@ -1,7 +1,7 @@
 //! Chooses the messages to send next, at a cost that does not grow with how many are waiting.
 //!
-//! A claim looks at a few due messages. One that cannot go yet is made not due, so no later claim
-//! reads it, until the message that it waits for wakes it.
+//! A claim looks at a few due messages. One that cannot be sent yet is postponed, so that no later
+//! claim reads it until the message that it waits for wakes it.
 
 use std::time::Duration;
 
@@ -14,21 +14,21 @@ use crate::store::{
     sql::{Sql, SqlRow},
 };
 
-/// A process remembers how long it was told to wait, so the next attempt is left to it for this long.
+/// How long a retry is reserved for the process that last tried, which remembers the rate limit.
 const HEAD_START: Duration = Duration::from_secs(2);
-/// How long a process that passed a message up leaves it to the others.
+/// How long a process that skipped a message leaves it to the others.
 const LEFT_TO_OTHERS: Duration = Duration::from_secs(3);
 /// How many due messages one claim looks at, from each end. The newest are among them so that
 /// nobody waits while a backlog that fell due at once is sorted.
 const MAX_BATCH: usize = 24;
-/// How many messages of one queue may be sending or throttled. It is all that a room can take of
-/// the places in flight, and of the turns at a rate limit that rooms share. Of large files it is one.
+/// How many messages of one queue may be sending or throttled. It caps a room's share of the
+/// concurrent sends, and of a rate limit that rooms share. For large files the cap is one.
 const MAX_ACTIVE_IN_QUEUE: i64 = 4;
-/// A wake-up is lost if the message that would give it is erased, or ends on another replica during
-/// the claim. So a waiting message is looked at again after eight times its age, or this long.
-const MAX_UNCHECKED: Duration = Duration::from_secs(300);
-/// A row that cannot be read may be a newer build's, so it is tried for an hour before it is given up.
-const UNREADABLE_RETRY: Duration = Duration::from_secs(60);
+/// A waiting message is checked again after eight times its age, or at most this long. Its wakeup
+/// is lost if the message ahead is erased, or ends on another replica during the claim.
+const MAX_RECHECK_INTERVAL: Duration = Duration::from_secs(300);
+/// An unreadable row may be a newer build's, so it is retried for an hour before it is given up.
+const UNREADABLE_RETRY_INTERVAL: Duration = Duration::from_secs(60);
 const MAX_UNREADABLE_ATTEMPTS: i64 = 60;
 
 macro_rules! due_messages {
@@ -95,15 +95,15 @@ const CLAIM: &str = concat!(
         CASE WHEN state = 'sending' THEN attachment END AS attachment"
 );
 
-/// Claims up to `most` messages that may be sent now, and up to `most_large` with large files.
-/// If the process dies, they fall due again. Also says whether more may be due.
+/// Claims up to `limit` messages that may be sent now, and up to `large_limit` with large files. If
+/// the process dies, they fall due again. Also returns whether more may be due.
 pub async fn claim_messages(
     store: &Store,
     route: &Route,
-    most: usize,
-    most_large: usize,
+    limit: usize,
+    large_limit: usize,
 ) -> anyhow::Result<(Vec<OutboxMessage>, bool)> {
-    let batch = MAX_BATCH.min(most / 2);
+    let batch = MAX_BATCH.min(limit / 2);
     let claim = Sql::write(CLAIM)
         .int(store.lease_ms())
         .text(route)
@@ -112,17 +112,17 @@ pub async fn claim_messages(
         .text(&store.process.id)
         .int(millis(HEAD_START))
         .int(millis(LEFT_TO_OTHERS))
-        .int(i64::try_from(most_large)?)
+        .int(i64::try_from(large_limit)?)
         .int(MAX_ACTIVE_IN_QUEUE)
-        .int(millis(MAX_UNCHECKED));
+        .int(millis(MAX_RECHECK_INTERVAL));
     let claimed_at = Instant::now();
     let rows = claim.rows(store.on()).await?;
     let (mut claimed_messages, mut has_more) = (Vec::new(), batch > 0 && rows.len() >= batch);
     for row in &rows {
-        let sorted = async {
+        let handled = async {
             match row.text("state")? {
-                "sending" => match parcel_from(store, row, claimed_at) {
-                    Ok(outbound) => claimed_messages.push(outbound),
+                "sending" => match message_from(store, row, claimed_at) {
+                    Ok(message) => claimed_messages.push(message),
                     Err(error) => {
                         postpone_unreadable(store, row, &error).await?;
                         has_more = true;
@@ -137,7 +137,7 @@ pub async fn claim_messages(
             anyhow::Ok(())
         };
         // It falls due again by itself, and the rest of the batch must not wait for that.
-        if let Err(error) = sorted.await {
+        if let Err(error) = handled.await {
             tracing::warn!("a claimed message is left for later: {error:#}");
         }
     }
@@ -157,7 +157,7 @@ async fn postpone_unreadable(
             "UPDATE outbox SET state = 'retry', is_overtaken = 1, due_at = TIMER_MS + $1
             WHERE id = $2 AND claims = $3",
         )
-        .int(millis(UNREADABLE_RETRY)),
+        .int(millis(UNREADABLE_RETRY_INTERVAL)),
         false => Sql::write(concat!(finish!(), ", failure = $1 WHERE id = $2 AND claims = $3"))
             .text("the stored message cannot be read"),
     };
@@ -171,7 +171,7 @@ async fn wake_lane_of(store: &Store, row: &SqlRow) -> anyhow::Result<()> {
     tx.commit().await
 }
 
-fn parcel_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Result<OutboxMessage> {
+fn message_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Result<OutboxMessage> {
     let mut content = row.json("content")?;
     if let Content::File(file) = &mut content {
         file.bytes = row.bytes("attachment")?.into();
@@ -215,11 +215,10 @@ fn parcel_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Resu
 }
 
 /// Renews the claim. Returns false if another process has taken the message over.
-pub async fn keep_claim(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<bool> {
+pub async fn keep_claim(store: &Store, message: &OutboxMessage) -> anyhow::Result<bool> {
     let update = Sql::write(
         "UPDATE outbox SET due_at = TIMER_MS + $1
         WHERE id = $2 AND claims = $3 AND state = 'sending'",
     );
-    Ok(update.int(store.lease_ms()).int(outbound.id).int(outbound.claim).run(store.on()).await?
-        == 1)
+    Ok(update.int(store.lease_ms()).int(message.id).int(message.claim).run(store.on()).await? == 1)
 }

@@ -1,4 +1,4 @@
-//! Queues messages for a platform, in the transaction of what made them.
+//! Queues messages for a platform, in the same transaction as the change that caused them.
 
 use std::time::Duration;
 
@@ -13,15 +13,17 @@ use crate::{
     store::{Tx, millis, sql::Sql, wakeups::Wakeup},
 };
 
+/// A message to queue.
 #[derive(Clone, Debug)]
 pub struct Outgoing {
     to: Destination,
     content: Content,
-    /// The lane in which it waits, if not its destination's.
+    /// Its ordering key, if not its destination's.
     lane: Option<String>,
     slot: Option<String>,
+    /// A name by which duplicates are dropped.
     once: Option<String>,
-    /// After which the name in `once` is free again.
+    /// How long until the name in `once` is free again.
     again_after: Option<Duration>,
     run: Option<RunId>,
     is_live: bool,
@@ -45,12 +47,12 @@ impl Outgoing {
         }
     }
 
-    /// A text that is best sent as a file. It goes as messages where that fails, and nothing overtakes it.
+    /// A text to send as a file, or as messages if that fails. Nothing overtakes it.
     pub fn document(to: Destination, file: File) -> Self {
         Self { is_document: true, ..Self::new(to, Content::File(file)) }
     }
 
-    /// A notice with a link that signs somebody in. Its words are not kept once it is sent.
+    /// A notice with a sign-in link. Its text is deleted once it is sent.
     pub fn secret(to: Destination, markdown: String) -> Self {
         Self { is_secret: true, ..Self::new(to, Content::Notice(markdown)) }
     }
@@ -60,12 +62,12 @@ impl Outgoing {
         Self { slot: Some(slot), ..self }
     }
 
-    /// The same, and it takes the place of a version that is still waiting to be sent.
+    /// Like [`Self::in_slot`], and also overwrites a version that is still waiting to be sent.
     pub fn in_live_slot(self, slot: String) -> Self {
         Self { is_live: true, ..self.in_slot(slot) }
     }
 
-    /// Makes a thumb on it a rating of the run.
+    /// Links it to a run, so that a thumbs reaction on it rates that run.
     pub fn of_run(self, run: Option<RunId>) -> Self {
         Self { run, ..self }
     }
@@ -84,8 +86,8 @@ impl Outgoing {
         Self { lane: Some(lane), ..self }
     }
 
-    /// Who takes turns with it: the messages for one room, or for one person's eyes.
-    fn audience(&self) -> String {
+    /// The recipient part of its queue's name: a room, or one person.
+    fn recipient(&self) -> String {
         match &self.to {
             Destination::Place(place) => place.room().to_string(),
             Destination::Ephemeral(place, person) => format!("{}/{person}", place.room()),
@@ -94,12 +96,13 @@ impl Outgoing {
     }
 }
 
-/// Gives this process the head start with all that is posted from here on.
+/// Gives this process the first attempt at the messages that the transaction queues from now on.
 pub fn reserve_for_this_process(tx: &mut Tx<'_>) {
     tx.is_for_this_process = true;
 }
 
-/// Queues a message that comes of what `owner` did in `origin`.
+/// Queues a message that results from what `owner` did in `origin`. In a shared room, a new message
+/// also lets `owner` follow up without a mention.
 pub async fn post(
     tx: &mut Tx<'_>,
     owner: &PersonId,
@@ -157,8 +160,8 @@ pub async fn queue(
         }
     };
     let large_file = file.filter(|file| file.len() > MAX_INLINE_BYTES);
-    // Each has a queue of its own in a room, since platforms limit and fail them separately.
-    let sort = match (file, large_file) {
+    // Each type has its own queue in a room, since platforms limit and fail them separately.
+    let queue_type = match (file, large_file) {
         (_, Some(_)) => "large-file",
         (Some(_), None) => "file",
         (None, None) => "post",
@@ -194,8 +197,8 @@ pub async fn queue(
     .maybe_text(tx.is_for_this_process.then_some(&tx.store.process.id))
     .maybe_text(outgoing.run.as_ref())
     .int(i64::from(large_file.is_some()))
-    .text(sort)
-    .text(outgoing.audience());
+    .text(queue_type)
+    .text(outgoing.recipient());
     if let (Some(row), Some(file)) = (insert.row(tx.on()).await?, large_file) {
         files::insert_chunks(tx, row.int("id")?, (owner, room), file).await?;
     }
@@ -203,7 +206,7 @@ pub async fn queue(
     Ok(())
 }
 
-/// A draft that nobody has begun to send, and an edit that was overtaken, give way to a later version.
+/// Deletes the slot's unsent drafts and overtaken edits, which a later version replaces.
 async fn delete_superseded(
     tx: &mut Tx<'_>,
     owner: &PersonId,
@@ -221,7 +224,7 @@ async fn delete_superseded(
     Ok(())
 }
 
-/// Where the person's message of this name was sent.
+/// Where the person's message in this slot was sent.
 pub async fn destination_of(
     tx: &mut Tx<'_>,
     owner: &PersonId,

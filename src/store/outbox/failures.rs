@@ -1,4 +1,4 @@
-//! Messages that their destinations refused: sent elsewhere, given up, and counted.
+//! Redirects, gives up and counts the messages that their destinations refused.
 
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub async fn send_failures(store: &Store) -> anyhow::Result<Vec<(Route, i64)>> {
     rows.iter().map(|row| Ok((Route::new(row.text("route")?), row.int("failures")?))).collect()
 }
 
-/// The same of late, for the ten rooms and causes that have the most.
+/// Recent failures, for the ten rooms and causes that have the most.
 pub async fn undelivered(store: &Store, within: Duration) -> anyhow::Result<Vec<Undelivered>> {
     let count = Sql::read(
         "SELECT room, failure, COUNT(*) AS failures FROM outbox
@@ -45,11 +45,11 @@ pub async fn undelivered(store: &Store, within: Duration) -> anyhow::Result<Vec<
         .collect()
 }
 
-/// The thread of this room in which the message's owner was last answered, if that was of late.
-/// None for the work of a schedule or a webhook, which has nothing to do with that thread.
+/// The thread of this room in which the message's owner was last answered, if that was recent. None
+/// for the work of a schedule or a webhook, which has nothing to do with that thread.
 pub async fn latest_thread(
     store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     room: &RoomId,
 ) -> anyhow::Result<Option<Place>> {
     let select = Sql::read(
@@ -59,7 +59,7 @@ pub async fn latest_thread(
         WHERE posted IS NOT NULL AND redirected_to IS NULL
         AND NOT EXISTS (SELECT 1 FROM firings WHERE owner = $1 AND lane = $2) ORDER BY id DESC",
     );
-    for row in select.text(&outbound.delivery.owner).text(&outbound.lane).rows(store.on()).await? {
+    for row in select.text(&message.delivery.owner).text(&message.lane).rows(store.on()).await? {
         if let Destination::Place(place) = row.json("destination")?
             && place.thread.is_some()
             && place.room() == *room
@@ -73,17 +73,17 @@ pub async fn latest_thread(
 /// Gives up on a message, and queues what its owner is to get instead.
 pub async fn mark_failed(
     store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     cause: &str,
     instead: &[Outgoing],
 ) -> anyhow::Result<()> {
     let mut tx = store.begin().await?;
-    if record_failure(&mut tx, outbound, cause).await? {
-        Sql::write(concat!(finish!(), " WHERE id = $1")).int(outbound.id).run(tx.on()).await?;
-        files::delete_chunks(&mut tx, outbound).await?;
-        outcomes::wake_after(&mut tx, outbound).await?;
+    if record_failure(&mut tx, message, cause).await? {
+        Sql::write(concat!(finish!(), " WHERE id = $1")).int(message.id).run(tx.on()).await?;
+        files::delete_chunks(&mut tx, message).await?;
+        outcomes::wake_after(&mut tx, message).await?;
         for outgoing in instead {
-            enqueue::queue(&mut tx, &outbound.delivery.owner, &outbound.room, outgoing).await?;
+            enqueue::queue(&mut tx, &message.delivery.owner, &message.room, outgoing).await?;
         }
     }
     tx.commit().await?;
@@ -94,17 +94,17 @@ pub async fn mark_failed(
 /// Stores why the message is not at its destination. False if another process has taken it over.
 pub async fn record_failure(
     tx: &mut Tx<'_>,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     cause: &str,
 ) -> anyhow::Result<bool> {
     let lock = Sql::read(
         "SELECT route, failure FROM outbox
         WHERE id = $1 AND claims = $2 AND state = 'sending' FOR UPDATE",
     );
-    let Some(row) = outbound.fenced(lock).row(tx.on()).await? else { return Ok(false) };
+    let Some(row) = message.fenced(lock).row(tx.on()).await? else { return Ok(false) };
     if row.maybe_text("failure")?.is_none() {
         let update = Sql::write("UPDATE outbox SET failure = $1 WHERE id = $2");
-        update.text(cause).int(outbound.id).run(tx.on()).await?;
+        update.text(cause).int(message.id).run(tx.on()).await?;
         let count = Sql::write(
             "INSERT INTO send_failures (route, failures) VALUES ($1, 1)
             ON CONFLICT (route) DO UPDATE SET failures = send_failures.failures + 1",
@@ -114,11 +114,11 @@ pub async fn record_failure(
     Ok(true)
 }
 
-/// Has the message sent afresh to another destination. It keeps its place in
-/// its lane, and its later versions follow it.
+/// Requeues the message for another destination. It keeps its place in its lane, and its later
+/// versions follow it.
 pub async fn redirect(
     tx: &mut Tx<'_>,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     to: &Destination,
 ) -> anyhow::Result<()> {
     let update = Sql::write(
@@ -127,17 +127,17 @@ pub async fn redirect(
             kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    outbound.fenced(update).json(to)?.text(random_code(20)).run(tx.on()).await.map(drop)
+    message.fenced(update).json(to)?.text(random_code(20)).run(tx.on()).await.map(drop)
 }
 
 /// Queues a notice to go after the message, unless one about its room was queued in the period.
 pub async fn explain_redirect(
     tx: &mut Tx<'_>,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     notice: Outgoing,
     period: Duration,
 ) -> anyhow::Result<()> {
-    let owner = &outbound.delivery.owner;
-    let notice = notice.once_in(period, format!("redirected/{owner}/{}", outbound.room));
-    enqueue::queue(tx, owner, &outbound.room, &notice.in_lane(outbound.lane.clone())).await
+    let owner = &message.delivery.owner;
+    let notice = notice.once_in(period, format!("redirected/{owner}/{}", message.room));
+    enqueue::queue(tx, owner, &message.room, &notice.in_lane(message.lane.clone())).await
 }

@@ -10,9 +10,9 @@ use crate::store::{Store, Tx, sql::Sql};
 pub const MAX_INLINE_BYTES: usize = 256 * 1024;
 const CHUNK_BYTES: usize = 1 << 20;
 
-pub async fn load_large_file(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<Vec<u8>> {
-    let (store, id) = (store.clone(), outbound.id);
-    // A task of its own, since the caller can be left unpolled and must not hold a reader meanwhile.
+pub async fn load_large_file(store: &Store, message: &OutboxMessage) -> anyhow::Result<Vec<u8>> {
+    let (store, id) = (store.clone(), message.id);
+    // Spawned, since the caller can be left unpolled and must not hold a reader meanwhile.
     tokio::spawn(async move { read_chunks(&store, id).await }).await?
 }
 
@@ -51,10 +51,10 @@ pub async fn insert_chunks(
     Ok(())
 }
 
-pub async fn delete_chunks(tx: &mut Tx<'_>, outbound: &OutboxMessage) -> anyhow::Result<()> {
-    if outbound.is_large {
+pub async fn delete_chunks(tx: &mut Tx<'_>, message: &OutboxMessage) -> anyhow::Result<()> {
+    if message.is_large {
         let delete = Sql::write("DELETE FROM outbox_chunks WHERE message_id = $1");
-        delete.int(outbound.id).lengthy().run(tx.on()).await?;
+        delete.int(message.id).lengthy().run(tx.on()).await?;
     }
     Ok(())
 }

@@ -1,4 +1,9 @@
-//! Claims messages of the outbox, and records how each attempt to send one went.
+//! The outbox: queues messages for platforms, claims them, and records how each attempt went. It
+//! sends nothing itself.
+//!
+//! A *lane* is an ordering key: one owner's messages in a lane are sent in order. A *slot* names
+//! the versions of one message, each of which replaces the last. A *queue*, such as `post
+//! slack:C0123`, limits how many messages of one type are being sent to a room at once.
 
 mod claim;
 mod enqueue;
@@ -28,19 +33,19 @@ pub use self::{
 #[derive(Debug)]
 pub struct OutboxMessage {
     id: i64,
-    /// Fences this claim against later ones.
+    /// The fencing token of this claim.
     claim: i64,
-    /// Counts this attempt, and none that ended at a rate limit.
+    /// The number of attempts, including this one but none that ended at a rate limit.
     pub attempts: i64,
     /// How many earlier claims ran out, before or after anything was posted.
     pub expired_claims: i64,
     /// When the claim was made or last renewed.
     pub renewed_at: Mutex<Instant>,
-    /// This process passed it up before, and no other has sent it.
+    /// This process skipped it before, and no other has sent it.
     pub came_back: bool,
     room: RoomId,
     lane: String,
-    /// It changes when an answer is overtaken.
+    /// Its queue's name, which changes when an answer is overtaken.
     queue: Mutex<String>,
     pub slot: Option<String>,
     pub is_document: bool,
@@ -53,7 +58,7 @@ pub struct OutboxMessage {
     pub delivery: Delivery,
 }
 
-/// What a message keeps once it is sent or given up: no file, no draft and no sign-in link.
+/// SQL that marks a message as done, and deletes its file, draft or sign-in link.
 macro_rules! finish {
     () => {
         "UPDATE outbox SET state = 'done', due_at = NULL, attachment = NULL, checkpoint = NULL, replaces = NULL,

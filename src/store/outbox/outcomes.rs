@@ -15,8 +15,8 @@ use crate::{
     },
 };
 
-/// The ids of what may wait for a message: its owner's next one in the lane, its next version, and
-/// the next in its queue. Two of those, since one may be deleted before it is claimed.
+/// SQL for the ids that may wait for a message: its owner's next one in the lane, its next version,
+/// and the next two in its queue. Two, since one may be deleted before it is claimed.
 macro_rules! waiting_messages {
     () => {
         "SELECT id FROM (SELECT id FROM outbox WHERE lane = $2 AND owner = $3 AND is_overtaken = 0
@@ -28,7 +28,8 @@ macro_rules! waiting_messages {
     };
 }
 
-/// One that is ready already is updated too. That waits for a claim that is about to put it behind.
+/// SQL that makes messages due. It updates ready ones too, so as to wait for a concurrent claim
+/// that is about to mark them `behind`.
 macro_rules! wake {
     ($ids:expr) => {
         concat!(
@@ -49,7 +50,7 @@ macro_rules! mark_sent {
 
 impl OutboxMessage {
     /// Binds `$1` to `$5`, for `waiting_messages!`.
-    fn position(&self, statement: Sql<Write>) -> Sql<Write> {
+    fn bind_position(&self, statement: Sql<Write>) -> Sql<Write> {
         let statement = statement.int(self.id).text(&self.lane).text(&self.delivery.owner);
         let queue = self.queue.lock().clone();
         statement.maybe_text(self.slot.as_ref()).text(&queue)
@@ -63,28 +64,28 @@ impl OutboxMessage {
 
 pub async fn mark_sent(
     store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     posted: Option<&MessageHandle>,
 ) -> anyhow::Result<()> {
-    let update = |text| outbound.position(Sql::write(text)).maybe_text(posted);
+    let update = |text| message.bind_position(Sql::write(text)).maybe_text(posted);
     // Most messages have nothing behind them, and need only this statement.
     let alone =
         concat!(mark_sent!(), " AND is_large = 0 AND NOT EXISTS (", waiting_messages!(), ")");
     if update(alone).run(store.on()).await? == 0 {
         let mut tx = store.begin().await?;
         update(mark_sent!()).run(tx.on()).await?;
-        files::delete_chunks(&mut tx, outbound).await?;
-        wake_after(&mut tx, outbound).await?;
+        files::delete_chunks(&mut tx, message).await?;
+        wake_after(&mut tx, message).await?;
         tx.commit().await?;
     }
     store.wakeups.notify(&Wakeup::Done);
     Ok(())
 }
 
-/// Makes the message wait for a rate limit. That is no attempt, and leaves no doubt.
+/// Delays the message for a rate limit. Nothing was sent, so the attempt is not counted.
 pub async fn throttle(
     store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     wait: Duration,
 ) -> anyhow::Result<()> {
     let update = Sql::write(
@@ -92,13 +93,13 @@ pub async fn throttle(
             due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    with_progress(store, outbound, update, wait).run(store.on()).await.map(drop)
+    bind_delay_and_checkpoint(store, message, update, wait).run(store.on()).await.map(drop)
 }
 
-/// Makes the message wait after an attempt that failed.
+/// Schedules a retry after a failed attempt.
 pub async fn postpone(
     store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     wait: Duration,
 ) -> anyhow::Result<()> {
     let update = Sql::write(
@@ -106,97 +107,97 @@ pub async fn postpone(
             due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    update_and_wake(store, outbound, with_progress(store, outbound, update, wait)).await.map(drop)
+    update_and_wake(store, message, bind_delay_and_checkpoint(store, message, update, wait))
+        .await
+        .map(drop)
 }
 
-fn with_progress(
+fn bind_delay_and_checkpoint(
     store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     update: Sql<Write>,
     wait: Duration,
 ) -> Sql<Write> {
-    let checkpoint = &outbound.delivery.checkpoint;
-    let update = outbound.fenced(update).int(millis(wait)).text(&store.process.id);
+    let checkpoint = &message.delivery.checkpoint;
+    let update = message.fenced(update).int(millis(wait)).text(&store.process.id);
     update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
 }
 
 /// Lets later messages go before this one. An answer that has only its draft left to remove
 /// joins the edits, and frees its place among the room's posts.
-pub async fn overtake(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
-    let old = outbound.queue.lock().clone();
+pub async fn overtake(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
+    let old = message.queue.lock().clone();
     let queue = old.strip_prefix("post ").map(|room| format!("edit {room}")).unwrap_or(old);
     let update = Sql::write(
         "UPDATE outbox SET is_overtaken = 1, queue = $3
         WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'",
     );
-    if update_and_wake(store, outbound, outbound.fenced(update).text(&queue)).await? {
-        *outbound.queue.lock() = queue;
+    if update_and_wake(store, message, message.fenced(update).text(&queue)).await? {
+        *message.queue.lock() = queue;
     }
     Ok(())
 }
 
 /// Undoes the claim, and hands a redirected message to the platform that it now goes to.
-pub async fn reroute(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
+pub async fn reroute(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
     let update = Sql::write(
         "UPDATE outbox SET route = $3, state = 'ready', due_at = TIMER_MS,
             attempts = attempts - 1
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    let route = outbound.delivery.to.route();
-    update_and_wake(store, outbound, outbound.fenced(update).text(&route)).await?;
+    let route = message.delivery.to.route();
+    update_and_wake(store, message, message.fenced(update).text(&route)).await?;
     store.wakeups.notify(&Wakeup::Outbox(route));
     Ok(())
 }
 
 /// Deletes the message if a later version of it is waiting, and says whether it did.
-pub async fn drop_if_superseded(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<bool> {
+pub async fn drop_if_superseded(store: &Store, message: &OutboxMessage) -> anyhow::Result<bool> {
     let delete = Sql::write(
         "DELETE FROM outbox WHERE id = $1 AND claims = $2 AND state = 'sending'
         AND EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = outbox.slot
             AND later.lane = outbox.lane AND later.id + 0 > outbox.id + 0)",
     );
-    update_and_wake(store, outbound, outbound.fenced(delete)).await
+    update_and_wake(store, message, message.fenced(delete)).await
 }
 
 /// Undoes the claim, and leaves the message to other processes for a few seconds.
-pub async fn pass_up(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
+pub async fn pass_up(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
     let update = Sql::write(
         "UPDATE outbox SET state = 'retry', due_at = TIMER_MS, attempts = attempts - 1,
             skipped_by = skipped_by || ' ' || $3
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    update_and_wake(store, outbound, outbound.fenced(update).text(&store.process.id))
-        .await
-        .map(drop)
+    update_and_wake(store, message, message.fenced(update).text(&store.process.id)).await.map(drop)
 }
 
-/// Has a document sent afresh, as text.
-pub async fn retry_as_text(store: &Store, outbound: &OutboxMessage) -> anyhow::Result<()> {
+/// Requeues a document, to be sent as text.
+pub async fn retry_as_text(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
     let update = Sql::write(
         "UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
             due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    outbound.fenced(update).text(random_code(20)).run(store.on()).await.map(drop)
+    message.fenced(update).text(random_code(20)).run(store.on()).await.map(drop)
 }
 
-/// Returns false if the statement changed nothing.
+/// Runs the statement and wakes the waiting messages. Returns false if it changed nothing.
 async fn update_and_wake(
     store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     statement: Sql<Write>,
 ) -> anyhow::Result<bool> {
     let mut tx = store.begin().await?;
     let is_changed = statement.run(tx.on()).await? == 1;
     if is_changed {
-        wake_after(&mut tx, outbound).await?;
+        wake_after(&mut tx, message).await?;
     }
     tx.commit().await.map(|()| is_changed)
 }
 
-pub async fn wake_after(tx: &mut Tx<'_>, outbound: &OutboxMessage) -> anyhow::Result<()> {
-    if outbound.position(Sql::write(wake!(waiting_messages!()))).run(tx.on()).await? > 0 {
-        let (meant, actual) = (outbound.destination.route(), outbound.delivery.to.route());
+pub async fn wake_after(tx: &mut Tx<'_>, message: &OutboxMessage) -> anyhow::Result<()> {
+    if message.bind_position(Sql::write(wake!(waiting_messages!()))).run(tx.on()).await? > 0 {
+        let (meant, actual) = (message.destination.route(), message.delivery.to.route());
         if actual != meant {
             tx.wakeups.push(Wakeup::Outbox(actual));
         }

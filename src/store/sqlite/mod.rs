@@ -1,4 +1,4 @@
-//! SQLite for a process that serves: one connection that writes, and two that read what is committed.
+//! The SQLite connections of a serving process: one writer, and two readers of committed data.
 //!
 //! Most statements take microseconds, far less than handing them to another thread and back. So
 //! they run where they are awaited, and only what may wait or take long goes to the blocking pool.
@@ -18,38 +18,38 @@ pub use self::{
 };
 use super::open::STATEMENT_TIMEOUT;
 
-/// More than there are in the program.
-const PREPARED_STATEMENTS: usize = 400;
+/// The statement cache's capacity, which is more than the program has statements.
+const MAX_PREPARED_STATEMENTS: usize = 400;
 
 pub struct Sqlite {
     writer: Arc<Mutex<Writer>>,
     quick_reader: Arc<Mutex<Connection>>,
-    /// So that a search holds up no turn.
+    /// Runs lengthy reads, so that a search does not hold up quick ones.
     slow_reader: Arc<Mutex<Connection>>,
 }
 
 fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
     connection.busy_timeout(STATEMENT_TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+    connection.set_prepared_statement_cache_capacity(MAX_PREPARED_STATEMENTS);
     // Or else a statement with a bound LIMIT is compiled anew each time.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.execute_batch("PRAGMA temp_store = MEMORY")?;
     Ok(connection)
 }
 
-/// Lends the thing to the work, on the blocking pool if that is `lengthy`.
-async fn with<Lent: Send + 'static, T: Send + 'static>(
-    mut lent: Lent,
+/// Runs `work` on the resource, on the blocking pool if `lengthy`, and returns the resource too.
+async fn run_with<Resource: Send + 'static, T: Send + 'static>(
+    mut resource: Resource,
     lengthy: bool,
-    work: impl FnOnce(&mut Lent) -> T + Send + 'static,
-) -> anyhow::Result<(T, Lent)> {
-    let work = move || (work(&mut lent), lent);
+    work: impl FnOnce(&mut Resource) -> T + Send + 'static,
+) -> anyhow::Result<(T, Resource)> {
+    let work = move || (work(&mut resource), resource);
     Ok(if lengthy { tokio::task::spawn_blocking(work).await? } else { work() })
 }
 
 impl Sqlite {
-    /// The file must be in WAL mode.
+    /// Opens the connections. The file must be in WAL mode.
     pub fn open(file: &Path) -> rusqlite::Result<Self> {
         let (writer, reader) =
             (connect(file)?, || connect(file).map(|it| Arc::new(Mutex::new(it))));
@@ -74,18 +74,18 @@ impl Sqlite {
         // Each commit empties the other connections' caches, and not the writer's.
         if !statement.is_lengthy
             && let Ok(writer) = self.writer.try_lock()
-            && let Some(connection) = writer.at_rest()
+            && let Some(connection) = writer.idle_connection()
         {
             return Ok(statement.run(connection)?);
         }
         let reader = if statement.is_lengthy { &self.slow_reader } else { &self.quick_reader };
         let reader = reader.clone().lock_owned().await;
-        Ok(with(reader, statement.is_lengthy, move |reader| statement.run(reader)).await?.0?)
+        Ok(run_with(reader, statement.is_lengthy, move |reader| statement.run(reader)).await?.0?)
     }
 
-    /// Rids the file and its log of deleted bytes. False if a reader prevented that.
+    /// Purges deleted bytes from the file and its log. Returns false if a reader prevented that.
     pub async fn rewrite(&self) -> anyhow::Result<bool> {
         let writer = self.writer.clone().lock_owned().await;
-        Ok(with(writer, true, |writer| writer.rewrite()).await?.0?)
+        Ok(run_with(writer, true, |writer| writer.rewrite()).await?.0?)
     }
 }

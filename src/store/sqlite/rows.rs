@@ -1,4 +1,4 @@
-//! Runs one statement, and copies out what it gives.
+//! Runs one SQLite statement, and copies out its rows.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ use crate::store::timer::Timer;
 pub struct Statement {
     pub text: &'static str,
     pub arguments: Vec<Value>,
-    /// Its time is one more argument. It is read last, since the wait for a turn can be long.
+    /// The timer, whose time is one more argument. It is read last, since the wait for a connection
+    /// can be long.
     pub timer: Option<Arc<Timer>>,
     pub is_lengthy: bool,
     pub is_write: bool,

@@ -1,5 +1,5 @@
-//! Transactions take turns at the one connection that writes, and those that queue together share
-//! one sync of the disk.
+//! Group commit: transactions queue for the one connection that writes, and those that queue
+//! together share one sync of the disk.
 //!
 //! Each is a savepoint in a batch. Whoever opens a batch puts its commit at the back of the queue,
 //! which is fair, after those that it wakes have had a moment to join.
@@ -16,11 +16,11 @@ use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
 
 use super::{
     rows::{Outcome, Statement},
-    with,
+    run_with,
 };
 use crate::store::{open::STATEMENT_TIMEOUT, outages::MAX_OUTAGE};
 
-type Ending = Arc<SetOnce<Result<(), BatchFailed>>>;
+type BatchResult = Arc<SetOnce<Result<(), BatchFailed>>>;
 
 /// Why a batch, with every transaction in it, was not committed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub struct Writer {
 
 struct Batch {
     changes_before: u64,
-    ending: Ending,
+    result: BatchResult,
 }
 
 impl Writer {
@@ -50,16 +50,17 @@ impl Writer {
         self.connection.prepare_cached(text)?.raw_execute().map(drop)
     }
 
-    /// It waits that long for another process to let go of the database.
+    /// Begins a batch and schedules its commit. Waits up to `lock_timeout` for another process's
+    /// lock.
     fn open_batch(
         &mut self,
         shared: &Arc<Mutex<Self>>,
-        patience: Duration,
+        lock_timeout: Duration,
     ) -> rusqlite::Result<()> {
-        self.connection.busy_timeout(patience)?;
+        self.connection.busy_timeout(lock_timeout)?;
         self.command("BEGIN IMMEDIATE")?;
         self.batch =
-            Some(Batch { changes_before: self.connection.total_changes(), ending: Arc::default() });
+            Some(Batch { changes_before: self.connection.total_changes(), result: Arc::default() });
         let shared = shared.clone();
         tokio::spawn(async move {
             tokio::task::yield_now().await;
@@ -68,7 +69,7 @@ impl Writer {
                 .batch
                 .as_ref()
                 .is_some_and(|it| it.changes_before != writer.connection.total_changes());
-            with(writer, has_changes, |writer| writer.end_batch()).await.map(drop)
+            run_with(writer, has_changes, |writer| writer.end_batch()).await.map(drop)
         });
         Ok(())
     }
@@ -82,15 +83,15 @@ impl Writer {
         if !self.connection.is_autocommit() {
             self.command("ROLLBACK").ok();
         }
-        batch.ending.set(committed).ok();
+        batch.result.set(committed).ok();
     }
 
-    /// Between batches it shows only what is on the disk.
-    pub fn at_rest(&self) -> Option<&Connection> {
+    /// The connection, if no batch is open. It then shows only what is on the disk.
+    pub fn idle_connection(&self) -> Option<&Connection> {
         self.batch.is_none().then_some(&self.connection)
     }
 
-    /// False if a reader kept the log from being emptied.
+    /// Vacuums the file and empties the log. Returns false if a reader prevented the latter.
     pub fn rewrite(&mut self) -> rusqlite::Result<bool> {
         self.end_batch();
         self.connection.busy_timeout(STATEMENT_TIMEOUT)?;
@@ -100,7 +101,7 @@ impl Writer {
     }
 }
 
-/// A turn at the writer, inside a savepoint.
+/// Exclusive use of the writer, inside a savepoint.
 struct WriteLock {
     writer: OwnedMutexGuard<Writer>,
     is_kept: bool,
@@ -117,57 +118,63 @@ impl Drop for WriteLock {
     }
 }
 
-/// Dropping it undoes it. It can read what others of its batch wrote before that is on the disk.
+/// One savepoint in a batch. Dropping it rolls it back. It can read what others of its batch wrote
+/// before that is on the disk.
 pub struct Transaction {
-    /// None once a lengthy statement was given up.
-    turn: Option<WriteLock>,
-    ending: Ending,
+    /// None once a lengthy statement was cancelled.
+    write_lock: Option<WriteLock>,
+    result: BatchResult,
 }
 
 impl Transaction {
-    /// Another process that has the lock, such as `forget`, is sat out like an outage.
+    /// Joins or opens a batch. While another process such as `forget` has the lock, it retries as
+    /// in an outage.
     pub async fn begin(queue: &Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
         let mut writer = queue.clone().lock_owned().await;
-        let (since, mut patience) = (Instant::now(), Duration::ZERO);
+        let (since, mut lock_timeout) = (Instant::now(), Duration::ZERO);
         while writer.batch.is_none() {
             let shared = queue.clone();
             let opened;
-            (opened, writer) =
-                with(writer, !patience.is_zero(), move |it| it.open_batch(&shared, patience))
-                    .await?;
+            (opened, writer) = run_with(writer, !lock_timeout.is_zero(), move |it| {
+                it.open_batch(&shared, lock_timeout)
+            })
+            .await?;
             match opened {
                 Err(error)
                     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
                         && since.elapsed() < MAX_OUTAGE => {}
                 opened => opened?,
             }
-            patience = Duration::from_secs(1);
+            lock_timeout = Duration::from_secs(1);
         }
-        let ending = writer.batch.as_ref().ok_or(BatchFailed::Undone)?.ending.clone();
+        let result = writer.batch.as_ref().ok_or(BatchFailed::Undone)?.result.clone();
         writer.command("SAVEPOINT turn")?;
-        Ok(Self { turn: Some(WriteLock { writer, is_kept: false }), ending })
+        Ok(Self { write_lock: Some(WriteLock { writer, is_kept: false }), result })
     }
 
     pub async fn run(&mut self, statement: Statement) -> anyhow::Result<Outcome> {
-        let turn = self.turn.take().context("the transaction was given up")?;
+        let write_lock = self.write_lock.take().context("the transaction was given up")?;
         // Some errors undo the whole batch, and the statement would then be committed by itself.
-        ensure!(!turn.writer.connection.is_autocommit(), BatchFailed::Undone);
-        let (outcome, turn) =
-            with(turn, statement.is_lengthy, |turn| statement.run(&turn.writer.connection)).await?;
-        self.turn = Some(turn);
+        ensure!(!write_lock.writer.connection.is_autocommit(), BatchFailed::Undone);
+        let (outcome, write_lock) = run_with(write_lock, statement.is_lengthy, |write_lock| {
+            statement.run(&write_lock.writer.connection)
+        })
+        .await?;
+        self.write_lock = Some(write_lock);
         Ok(outcome?)
     }
 
-    /// `meanwhile` runs once the next transaction can see this one, before it is on the disk.
-    pub async fn commit(mut self, meanwhile: impl FnOnce()) -> anyhow::Result<()> {
-        self.turn.take().context("the transaction was given up")?.is_kept = true;
-        meanwhile();
+    /// Commits with the batch. `on_visible` runs once the next transaction can see this one, before
+    /// it is on the disk.
+    pub async fn commit(mut self, on_visible: impl FnOnce()) -> anyhow::Result<()> {
+        self.write_lock.take().context("the transaction was given up")?.is_kept = true;
+        on_visible();
         self.undo().await
     }
 
-    /// Waits for the rest of its batch all the same.
+    /// Rolls back, and still waits for the batch to end.
     pub async fn undo(self) -> anyhow::Result<()> {
-        drop(self.turn);
-        Ok(self.ending.wait().await.clone()?)
+        drop(self.write_lock);
+        Ok(self.result.wait().await.clone()?)
     }
 }
