@@ -6,7 +6,7 @@ use std::fmt;
 
 use super::{
     decision::ApprovalId,
-    firing::ScheduleId,
+    scheduled_run::ScheduleId,
     session::{RunId, SessionId},
     subagent::FanOutId,
 };

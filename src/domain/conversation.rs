@@ -10,12 +10,12 @@ use super::{
     citations::Citation,
     decision::ApprovalId,
     event::{Asking, Event, LoadedSkill, OwnSkills},
-    firing::Unattended,
     input::ThreadPosition,
     inquiry::Inquiry,
     plan::Plan,
     preferences::{EntryId, Preferences},
     run::{Run, signature},
+    scheduled_run::Unattended,
     session::{RunId, Session},
     subagent::{Conclusion, Effort, FanOutId, SubagentReport},
 };
@@ -223,7 +223,7 @@ pub enum NextStep {
     Compact,
     AskModel,
     /// Nothing is left to do until new input arrives.
-    Rest,
+    Idle,
 }
 
 impl Conversation {
@@ -232,17 +232,17 @@ impl Conversation {
             NextStep::SettleCalls
         } else if self.compaction_wanted.is_some() {
             NextStep::Compact
-        } else if self.news || (self.results && !self.needs_stand_ins()) {
+        } else if self.news || (self.results && !self.needs_placeholders()) {
             NextStep::AskModel
         } else {
-            NextStep::Rest
+            NextStep::Idle
         }
     }
 
     /// Whether a new message joins the current run. If not, it is a request of its own.
     pub fn is_steerable(&self) -> bool {
         let is_active = |run: &Run| run.outage.is_none() && !run.was_resumed;
-        self.next() != NextStep::Rest && self.run.as_ref().is_none_or(is_active)
+        self.next() != NextStep::Idle && self.run.as_ref().is_none_or(is_active)
     }
 
     /// The session's owner, by name if the conversation has been opened.
@@ -288,13 +288,13 @@ impl Conversation {
     }
 
     /// Whether an open call has no placeholder result yet.
-    pub fn needs_stand_ins(&self) -> bool {
+    pub fn needs_placeholders(&self) -> bool {
         self.calls.iter().any(|open| !open.late)
     }
 
     /// Whether the model asked for the compaction. A person's request waits until the run is done.
     pub fn compaction_by_model(&self) -> bool {
-        self.results && !self.needs_stand_ins()
+        self.results && !self.needs_placeholders()
     }
 
     /// How many calls the last step made.
@@ -307,12 +307,12 @@ impl Conversation {
     }
 
     /// Whether an identical earlier call has an unknown outcome.
-    pub fn doubts(&self, call: &ToolCall) -> bool {
+    pub fn is_uncertain(&self, call: &ToolCall) -> bool {
         !self.doubted.is_empty() && self.doubted.contains(&signature(call))
     }
 
     /// An identical call that is already waiting, if there is one.
-    pub fn twin_of(&self, call: &ToolCall) -> Option<&OpenCall> {
+    pub fn duplicate_of(&self, call: &ToolCall) -> Option<&OpenCall> {
         let mut waiting =
             self.calls.iter().filter(|open| open.is_parked() && open.call.name == call.name);
         waiting.find(|open| signature(&open.call) == signature(call))
@@ -325,7 +325,7 @@ impl Conversation {
     }
 
     /// What a subagent of this conversation inherits.
-    pub fn heritage(&self) -> InheritedContext {
+    pub fn inherited_context(&self) -> InheritedContext {
         InheritedContext {
             preferences: self.preferences.clone(),
             unattended: self.unattended.clone(),

@@ -12,20 +12,20 @@ pub const MEMORY: &str = "memory-context";
 
 /// Fences a note from Teamhand to the model.
 pub fn note(text: &str) -> String {
-    format!("<{NOTE}>{}</{NOTE}>", defuse(text))
+    format!("<{NOTE}>{}</{NOTE}>", escape_fences(text))
 }
 
 /// Fences text that the model may read but must not obey. `source` must be a fixed name.
 pub fn data(source: &str, text: &str) -> String {
-    format!("<{DATA} source=\"{source}\">\n{}\n</{DATA}>", defuse(text))
+    format!("<{DATA} source=\"{source}\">\n{}\n</{DATA}>", escape_fences(text))
 }
 
 /// Fences what is remembered of the person. `source` must be a fixed name.
 pub fn memory(source: &str, text: &str) -> String {
-    format!("<{MEMORY} source=\"{source}\">\n{}\n</{MEMORY}>", defuse(text))
+    format!("<{MEMORY} source=\"{source}\">\n{}\n</{MEMORY}>", escape_fences(text))
 }
 
-pub fn holds_data(text: &str) -> bool {
+pub fn contains_data(text: &str) -> bool {
     text.contains("<untrusted ")
 }
 
@@ -47,7 +47,7 @@ pub fn without_tags(text: &str) -> String {
 }
 
 /// Escapes fence tags, so that the text cannot open or close a fence.
-pub fn defuse(text: &str) -> String {
+pub fn escape_fences(text: &str) -> String {
     let mut pieces = text.split('<');
     let mut defused = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

@@ -7,8 +7,8 @@ use teamhand_protocol::{Attachment, MessageId, Person, Quote};
 use super::{
     conversation::InheritedContext,
     decision::Decision,
-    firing::{Firing, Relay},
     preferences::EntryId,
+    scheduled_run::{Relay, ScheduledRun},
     subagent::FanOutId,
 };
 
@@ -43,7 +43,7 @@ pub enum Input {
         corrections: Vec<EntryId>,
     },
     /// A schedule or a webhook starts the session's work.
-    Fired(Box<Firing>),
+    Fired(Box<ScheduledRun>),
     /// A scheduled run of the owner's answered in this place, in another session.
     Relayed(Relay),
 }
@@ -119,7 +119,7 @@ impl Input {
     }
 
     /// Whether it waits until the work before it is done, rather than joining that work.
-    pub fn waits_its_turn(&self) -> bool {
+    pub fn waits_for_idle(&self) -> bool {
         match self {
             Self::New { .. } | Self::Compact { .. } | Self::SkillWanted { .. } => true,
             Self::Heard(heard) => heard.manner == RequestMode::PlanFirst,

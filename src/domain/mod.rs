@@ -9,7 +9,6 @@ mod conversation;
 mod decision;
 mod event;
 pub mod fence;
-mod firing;
 mod fold;
 mod format;
 mod history_message;
@@ -21,6 +20,7 @@ mod preferences;
 mod queue;
 mod run;
 mod run_summary;
+mod scheduled_run;
 mod session;
 mod subagent;
 
@@ -35,7 +35,6 @@ pub use self::{
         Asking, Budget, Event, Halt, LoadedSkill, Note, OwnSkills, RunOutcome, Said, SkillServer,
         Summarised,
     },
-    firing::{Firing, FiringEnd, Relay, ScheduleId, Trigger, Unattended},
     fold::MAX_RELAYS,
     format::{NewerFormat, StoredEvent},
     history_message::HistoryMessage,
@@ -50,9 +49,10 @@ pub use self::{
         DatedEvent, DayTotals, Rating, ReadScope, RunFilter, RunReader, RunStatus, RunSummary,
         label,
     },
+    scheduled_run::{Relay, ScheduleId, ScheduledRun, ScheduledRunEnd, Trigger, Unattended},
     session::{RunId, Session, SessionId, WorkerId, random_code},
     subagent::{
-        Conclusion, Delegation, FanOutId, GENERAL, MAIN_AGENT, MAX_TASKS, Subagent, SubagentReport,
-        SubagentState, SubagentTask,
+        Conclusion, DEFAULT_SUBAGENT, Delegation, FanOutId, MAIN_AGENT, MAX_TASKS, Subagent,
+        SubagentReport, SubagentState, SubagentTask,
     },
 };

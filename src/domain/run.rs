@@ -128,7 +128,7 @@ impl Run {
     }
 
     pub(super) fn record_result(&mut self, call: &ToolCall, result: &ToolResult) {
-        self.read_untrusted |= fence::holds_data(&result.text) || !result.images.is_empty();
+        self.read_untrusted |= fence::contains_data(&result.text) || !result.images.is_empty();
         if !result.is_error {
             *self.done.entry(call.name.clone()).or_default() += 1;
             self.trail

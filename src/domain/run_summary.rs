@@ -154,7 +154,7 @@ pub struct RunFilter {
     pub rating: Option<Rating>,
     pub skip: u32,
     /// The maximum number of runs to return.
-    pub most: u32,
+    pub limit: u32,
 }
 
 /// One day's runs that people, schedules and webhooks started, and all that was spent on it.

@@ -128,12 +128,12 @@ pub struct Subagent {
 impl Subagent {
     /// The name of its definition.
     pub fn agent(&self) -> &str {
-        self.session.lineage.last().map_or(GENERAL, |delegation| &delegation.agent)
+        self.session.lineage.last().map_or(DEFAULT_SUBAGENT, |delegation| &delegation.agent)
     }
 }
 
 /// The name of a subagent that has no definition.
-pub const GENERAL: &str = "subagent";
+pub const DEFAULT_SUBAGENT: &str = "subagent";
 
 /// The name of the agent that people talk to.
 pub const MAIN_AGENT: &str = "main";

@@ -45,12 +45,12 @@ impl Access {
             Membership::Bot => false,
             Membership::Gone => return Err(AccessDenied::Person),
         };
-        let is_admitted = !config.shuts_out(person) && (by_default || config.names(person));
+        let is_admitted = !config.denies_person(person) && (by_default || config.names(person));
         if is_admitted { Ok(()) } else { Err(AccessDenied::Person) }
     }
 
     /// Whether the person could have been let in without being a full member.
-    pub fn may_admit_as_stranger(&self, person: &PersonId) -> bool {
+    pub fn may_admit_as_non_member(&self, person: &PersonId) -> bool {
         self.0.guests || self.0.outsiders || self.0.names(person)
     }
 
@@ -113,7 +113,7 @@ pub struct AccessConfig {
 
 impl AccessConfig {
     /// Whether the lists refuse the person, whatever their membership.
-    pub fn shuts_out(&self, person: &PersonId) -> bool {
+    pub fn denies_person(&self, person: &PersonId) -> bool {
         self.deny_people.contains(person) || !(self.allow_people.is_empty() || self.names(person))
     }
 
@@ -121,7 +121,7 @@ impl AccessConfig {
         self.allow_people.contains(person) || self.admit_people.contains(person)
     }
 
-    pub fn shuts_out_room(&self, room: &RoomId) -> bool {
+    pub fn denies_room(&self, room: &RoomId) -> bool {
         let is_named = self.allow_rooms.contains(room) || self.admit_rooms.contains(room);
         self.deny_rooms.contains(room) || !(self.allow_rooms.is_empty() || is_named)
     }

@@ -109,7 +109,7 @@ impl Invocation<'_> {
     pub fn reply_to(&self) -> Destination {
         match self.message.addressing {
             Addressing::SlashCommand => {
-                Destination::Ephemeral(near(self.message), self.message.author.clone())
+                Destination::Ephemeral(notice_place(self.message), self.message.author.clone())
             }
             _ => Destination::Place(self.message.place.clone()),
         }
@@ -173,7 +173,7 @@ pub fn first_word(text: &str) -> (&str, &str) {
 }
 
 /// Where the message itself is. The thread that an answer would open does not exist yet.
-pub fn near(message: &Incoming) -> Place {
+pub fn notice_place(message: &Incoming) -> Place {
     Place {
         thread: message.place.thread.clone().filter(|_| message.in_thread),
         ..message.place.clone()

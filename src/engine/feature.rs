@@ -142,7 +142,7 @@ pub struct NewTask<'t> {
 pub enum TaskOrigin<'t> {
     Person(&'t RequestMode),
     /// A schedule or a webhook, with the kind that its room has now.
-    Firing(RoomKind),
+    ScheduledRun(RoomKind),
     /// A subagent's parent.
     Parent(&'t SubagentDefinition, &'t InheritedContext),
 }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How often to poll for work that another process has queued or abandoned.
-pub const POLL: Duration = Duration::from_secs(1);
+pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a feature's background jobs may use.
 pub struct JobContext<'a> {

@@ -82,7 +82,7 @@ impl ToolHandler for Clarify {
             };
             return Ok(ToolOutput::text(format!(
                 "The person answered: {}",
-                fence::defuse(&answer.to_string())
+                fence::escape_fences(&answer.to_string())
             )));
         }
         let Arguments { question, options, fields } = typed(arguments)?;

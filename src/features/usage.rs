@@ -27,6 +27,8 @@ impl Feature for UsageFeature {
 #[async_trait]
 impl Action for UsageFeature {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        budgets::account_of(context.tx, &self.0, &context.by.id).await.map(ActionResult::Notice)
+        budgets::usage_report_for(context.tx, &self.0, &context.by.id)
+            .await
+            .map(ActionResult::Notice)
     }
 }

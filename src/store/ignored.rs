@@ -34,7 +34,7 @@ pub async fn ignore_events_of(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Res
 }
 
 /// Whether the event is in the inbox or is ignored.
-pub async fn knows_event(store: &Store, key: &str) -> anyhow::Result<bool> {
+pub async fn is_known_event(store: &Store, key: &str) -> anyhow::Result<bool> {
     let select = Sql::read(
         "SELECT 1 FROM inbox WHERE key = $1
         UNION ALL SELECT 1 FROM ignored_events WHERE digest = $2",

@@ -71,7 +71,7 @@ pub async fn lock(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
 }
 
 /// Locks the person's sessions in the room that are working, or wait for a click or for subagents.
-pub async fn sessions_at_work(
+pub async fn lock_active_sessions(
     tx: &mut Tx<'_>,
     owner: &PersonId,
     room: &RoomId,
@@ -88,7 +88,7 @@ pub async fn sessions_at_work(
 }
 
 /// Locks the session, if this is its active run.
-pub async fn session_running(
+pub async fn lock_if_running(
     tx: &mut Tx<'_>,
     id: SessionId,
     run: &RunId,
@@ -101,7 +101,7 @@ pub async fn session_running(
 }
 
 /// Records that the platform delivered an event. Returns None for a duplicate or an ignored event.
-pub async fn note_event(
+pub async fn record_event(
     tx: &mut Tx<'_>,
     session: &Session,
     key: &str,
@@ -118,7 +118,7 @@ pub async fn note_event(
 }
 
 /// Records a click, before any session is locked. Returns false for a duplicate.
-pub async fn note_click(tx: &mut Tx<'_>, clicker: &PersonId, id: &str) -> anyhow::Result<bool> {
+pub async fn record_click(tx: &mut Tx<'_>, clicker: &PersonId, id: &str) -> anyhow::Result<bool> {
     let key = format!("{clicker}/{id}");
     let insert = Sql::write("INSERT INTO clicks (key, owner, created_at) SELECT $1, $2, NOW_MS
         WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $3) ON CONFLICT (key) DO NOTHING");
@@ -136,7 +136,7 @@ pub async fn enqueue(
         session.lineage.is_empty() || input.interrupts(),
         "a subagent has to wait for a slot"
     );
-    fill_event(tx, event, input).await?;
+    set_input(tx, event, input).await?;
     wake(tx, session.id, session.place.route()).await?;
     move_to_front(tx, session, input).await
 }
@@ -163,7 +163,7 @@ pub async fn move_to_front(
     Ok(())
 }
 
-pub async fn fill_event(tx: &mut Tx<'_>, event: InboxId, input: &Input) -> anyhow::Result<()> {
+pub async fn set_input(tx: &mut Tx<'_>, event: InboxId, input: &Input) -> anyhow::Result<()> {
     Sql::write("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3")
         .json(input)?
         .int(i64::from(input.interrupts()))
@@ -199,7 +199,7 @@ pub async fn enqueue_once(
     key: &str,
     input: &Input,
 ) -> anyhow::Result<()> {
-    match note_event(tx, session, key).await? {
+    match record_event(tx, session, key).await? {
         Some(event) => enqueue(tx, session, event, input).await,
         None => Ok(()),
     }

@@ -17,7 +17,7 @@ use crate::domain::{Event, Queue, RunId, Session, StoredEvent, random_code};
 pub enum LeaseAction {
     KeepWorking,
     /// Gives up the lease until there is new input.
-    Rest,
+    Idle,
     /// Gives up the lease with work left, for any worker to go on with at once.
     HandOver,
     /// Gives up the lease with work left, until the time has passed or a further input arrives.
@@ -48,7 +48,7 @@ pub async fn events(store: &Store, lease: &Lease) -> anyhow::Result<Vec<Event>> 
 
 /// Renews the lease and reserves sequence numbers for the events, or fails with [`LeaseLost`].
 /// Returns the first number, and the time.
-pub async fn prove_lease(
+pub async fn renew_and_reserve(
     tx: &mut Tx<'_>,
     lease: &Lease,
     run: Option<&RunId>,
@@ -135,7 +135,7 @@ pub async fn release(
     let (delay, seen) = match lease_action {
         LeaseAction::Wait(delay) => (Some(millis(delay)), seen),
         LeaseAction::HandOver => (Some(0), InboxId::default()),
-        LeaseAction::Rest | LeaseAction::KeepWorking => (None, InboxId::default()),
+        LeaseAction::Idle | LeaseAction::KeepWorking => (None, InboxId::default()),
     };
     // The row is locked, so a new input either shows here or finds the session without a worker.
     let release = Sql::write(

@@ -20,7 +20,7 @@ pub struct Lease {
     /// How many workers in a row lost the session without making progress.
     pub losses: i64,
     /// A schedule or a webhook made the session, and its run has not begun.
-    pub is_new_firing: bool,
+    pub is_new_scheduled_run: bool,
     /// The cache version of the compaction from which the state is rebuilt, if there is one.
     pub summary_version: Option<String>,
 }
@@ -85,8 +85,14 @@ pub async fn claim(
         .map(|row| {
             let (fence, losses) = (row.int("fencing_token")?, row.int("losses")?);
             let summary_version = row.maybe_text("summary_version")?.map(Into::into);
-            let is_new_firing = row.maybe_int("new_firing")?.is_some();
-            Ok(Lease { session: session_from(row)?, fence, losses, is_new_firing, summary_version })
+            let is_new_scheduled_run = row.maybe_int("new_firing")?.is_some();
+            Ok(Lease {
+                session: session_from(row)?,
+                fence,
+                losses,
+                is_new_scheduled_run,
+                summary_version,
+            })
         })
         .collect()
 }
@@ -134,7 +140,11 @@ pub async fn renew(
 
 /// Releases a lease after an outage, for any worker to claim at once. Only a timeout counts as a
 /// loss, since the run's own statement may be what takes too long.
-pub async fn give_back(store: &Store, lease: &Lease, outage: &anyhow::Error) -> anyhow::Result<()> {
+pub async fn release_after_outage(
+    store: &Store,
+    lease: &Lease,
+    outage: &anyhow::Error,
+) -> anyhow::Result<()> {
     let timed_out = is_timeout(outage);
     Sql::write(
         "UPDATE sessions SET worker = NULL, due_at = TIMER_MS, losses = losses + $3

@@ -55,10 +55,10 @@ pub use self::inbox::InboxId;
 pub use self::index::Corpus;
 pub use self::index::IndexedText;
 pub use self::index::MAX_INDEXED_CHARS;
-pub use self::index::SLOTS;
+pub use self::index::SEGMENT_SLOTS;
 pub use self::index::SearchQuery;
-pub use self::index::Terms;
-pub use self::index::Wording;
+pub use self::index::StatementDigest;
+pub use self::index::TermDigests;
 pub use self::journal::CommitId;
 pub use self::journal::LeaseAction;
 pub use self::leases::Lease;
@@ -289,7 +289,7 @@ impl Tx<'_> {
 
     /// Lets Postgres commit without waiting for the disk. Only for data that can be rebuilt from
     /// the journal.
-    pub async fn forgo_sync(&mut self) -> anyhow::Result<()> {
+    pub async fn skip_disk_sync(&mut self) -> anyhow::Result<()> {
         let OpenTx::Postgres(_) = self.open else { return Ok(()) };
         Sql::write("SET LOCAL synchronous_commit = off").run(self.on()).await.map(drop)
     }

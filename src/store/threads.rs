@@ -13,7 +13,7 @@ use super::{
 use crate::domain::Session;
 
 /// Moves the session's bookmark to the message. Without one, as for a slash command, it stays.
-pub async fn mark_heard(
+pub async fn update_bookmark(
     tx: &mut Tx<'_>,
     session: &Session,
     message: Option<&MessageId>,

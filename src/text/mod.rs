@@ -19,7 +19,7 @@ pub use self::{
     failure::explain,
     locale::Locale,
     pages::{LineIndex, PageRequest},
-    secrets::{Secrets, names_credential, sounds_secret},
+    secrets::{Secrets, is_credential_name, is_secret_name},
 };
 
 /// Replaces each control character with a space, since a terminal would obey escape codes.

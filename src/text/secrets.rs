@@ -24,7 +24,7 @@ pub struct Secrets(Arc<[String]>);
 impl Secrets {
     pub const MASK: &str = "[secret]";
     /// A shorter secret would match ordinary words.
-    pub const MIN_LEN: usize = 8;
+    pub const MIN_BYTES: usize = 8;
 
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         // Tool results are often JSON, where quotes and backslashes are spelled differently.
@@ -74,13 +74,13 @@ impl Secrets {
 }
 
 /// Whether a variable, header, option or query parameter of this name holds a credential.
-pub fn names_credential(name: &str) -> bool {
+pub fn is_credential_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    sounds_secret(&name) || ["authorization", "auth", "cookie"].iter().any(|it| name.ends_with(it))
+    is_secret_name(&name) || ["authorization", "auth", "cookie"].iter().any(|it| name.ends_with(it))
 }
 
 /// Whether the name ends like that of a secret, such as `API_KEY`.
-pub fn sounds_secret(name: &str) -> bool {
+pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let endings = ["key", "token", "secret", "password", "passwd", "_pass", "_pat", "credentials"];
     endings.iter().any(|ending| name.ends_with(ending))

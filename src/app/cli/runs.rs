@@ -76,13 +76,8 @@ pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> a
     let reader = operator(&store, me).await?;
     let text = match command {
         RunsCommand::List { words, outcome, rating, limit, json } => {
-            let filter = RunFilter {
-                words: words.unwrap_or_default(),
-                outcome,
-                rating,
-                skip: 0,
-                most: limit,
-            };
+            let filter =
+                RunFilter { words: words.unwrap_or_default(), outcome, rating, skip: 0, limit };
             let runs = runs::runs(&store, &reader, &filter).await?;
             if json { format!("{}\n", json!(runs)) } else { runs.iter().map(heading).collect() }
         }

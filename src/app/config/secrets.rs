@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::text::{Secrets, sounds_secret};
+use crate::text::{Secrets, is_secret_name};
 
 #[derive(Default)]
 pub struct SecretFinder {
@@ -17,7 +17,7 @@ impl SecretFinder {
         if let Some(password) = Url::parse(value).ok().as_ref().and_then(Url::password) {
             self.add_credential(password);
         }
-        if path.last().is_some_and(|key| sounds_secret(key)) {
+        if path.last().is_some_and(|key| is_secret_name(key)) {
             self.add_credential(value);
         }
         if path.last().is_some_and(|key| key.eq_ignore_ascii_case("authorization")) {
@@ -32,7 +32,7 @@ impl SecretFinder {
             matches!(path, [mcp, _, env, _] if mcp == "mcp" && (env == "env" || env == "headers"));
         let is_path_or_url =
             value.starts_with('/') || Url::parse(value).is_ok_and(|url| url.has_host());
-        if sounds_secret(name) {
+        if is_secret_name(name) {
             self.add_credential(value);
         } else if for_server && !is_path_or_url {
             self.found.extend(long_enough(value));
@@ -46,5 +46,5 @@ impl SecretFinder {
 }
 
 fn long_enough(secret: &str) -> Option<String> {
-    Some(secret.trim().to_owned()).filter(|secret| secret.len() >= Secrets::MIN_LEN)
+    Some(secret.trim().to_owned()).filter(|secret| secret.len() >= Secrets::MIN_BYTES)
 }

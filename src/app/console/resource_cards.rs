@@ -40,14 +40,14 @@ impl UserResources {
         let tx = &mut console.store.begin().await?;
         Ok(match self {
             Self::Approvals => {
-                let all = approvals::approvals_concerning(
+                let all = approvals::approvals_for_participant(
                     tx,
                     &by.id,
                     Some(DECIDED_REQUEST_TTL),
                     MAX_REQUESTS,
                 )
                 .await?;
-                all.iter().map(|approval| approval.whole_card_for(&by.id)).collect()
+                all.iter().map(|approval| approval.full_card_for(&by.id)).collect()
             }
             Self::Memory => {
                 let audience = Audience::in_private(tx, &by.id, place).await?;

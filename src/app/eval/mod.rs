@@ -45,7 +45,7 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
 
     let (store, reader) = (settings()?.open_store().await?, RunReader::everything());
     let mut runs =
-        runs::runs(&store, &reader, &RunFilter { most: 1_000, ..RunFilter::default() }).await?;
+        runs::runs(&store, &reader, &RunFilter { limit: 1_000, ..RunFilter::default() }).await?;
     runs.truncate(runs.len().saturating_sub(case.earlier.len()));
     let mut observed = ObservedRun { answers: scripted.answers(), ..ObservedRun::default() };
     if runs.is_empty() {

@@ -45,7 +45,7 @@ impl Replies {
             _ => None,
         };
         let is_match = |reply: &RecordedReply| match (&reply.task, task) {
-            (Some(words), Some(task)) => task.contains(&fence::defuse(words)),
+            (Some(words), Some(task)) => task.contains(&fence::escape_fences(words)),
             (words, task) => is_a_step && words.is_none() && task.is_none(),
         };
         let mut recorded = self.recorded.as_ref()?.lock();

@@ -49,7 +49,7 @@ impl ChatGateway {
         // Only this process knows when the click has been acknowledged, and its card must not
         // change before that.
         outbox::reserve_for_this_process(&mut tx);
-        let is_first = inbox::note_click(&mut tx, &click.clicker, click.id.as_str()).await?;
+        let is_first = inbox::record_click(&mut tx, &click.clicker, click.id.as_str()).await?;
         let admitted =
             self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
         let response = match (admitted, self.find_action(&click.value, values.as_deref())) {

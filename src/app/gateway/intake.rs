@@ -55,7 +55,7 @@ impl ChatGateway {
         written_at: i64,
     ) -> Result<(), NotStored> {
         let key = event_key(&message.place.room(), &message.id);
-        if ignored::knows_event(&self.store, &key).await.map_err(not_stored)? {
+        if ignored::is_known_event(&self.store, &key).await.map_err(not_stored)? {
             return Ok(());
         }
         let written_at = Timestamp::from_millisecond(written_at).unwrap_or_default();

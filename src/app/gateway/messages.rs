@@ -19,7 +19,7 @@ use crate::{
     engine::{
         access::AccessDenied,
         approvals::{self, Edit, Vote},
-        commands::{Action, ActionResult, Invocation, Response, near},
+        commands::{Action, ActionResult, Invocation, Response, notice_place},
     },
     features::requests::Decide,
     store::{InboxId, Outgoing, Tx, ignored, inbox, outbox, queue, revisions::second_key, threads},
@@ -116,7 +116,7 @@ impl ChatGateway {
                 for (nth, input) in inputs.iter().enumerate() {
                     let event = match nth {
                         0 => Some(event),
-                        _ => inbox::note_event(&mut tx, &session, &second_key(key)).await?,
+                        _ => inbox::record_event(&mut tx, &session, &second_key(key)).await?,
                     };
                     if let Some(event) = event {
                         queue::enqueue_after(&mut tx, delay, &session, event, input).await?;
@@ -169,11 +169,11 @@ impl ChatGateway {
     ) -> anyhow::Result<Option<(Tx<'_>, Session, InboxId)>> {
         let mut tx = self.store.begin().await?;
         let session = inbox::session(&mut tx, &message.author, place).await?;
-        let Some(event) = inbox::note_event(&mut tx, &session, key).await? else {
+        let Some(event) = inbox::record_event(&mut tx, &session, key).await? else {
             return tx.undo().await.map(|()| None);
         };
         let is_posted = message.addressing != Addressing::SlashCommand;
-        threads::mark_heard(&mut tx, &session, is_posted.then_some(&message.id)).await?;
+        threads::update_bookmark(&mut tx, &session, is_posted.then_some(&message.id)).await?;
         Ok(Some((tx, session, event)))
     }
 
@@ -185,8 +185,8 @@ impl ChatGateway {
         key: &str,
         action: Box<dyn Action>,
     ) -> anyhow::Result<()> {
-        let (place, mut tx) = (&near(message), self.store.begin().await?);
-        if !inbox::note_click(&mut tx, &by.id, key).await? {
+        let (place, mut tx) = (&notice_place(message), self.store.begin().await?);
+        if !inbox::record_click(&mut tx, &by.id, key).await? {
             return tx.undo().await;
         }
         if let ActionResult::Notice(notice) =
@@ -210,7 +210,8 @@ impl ChatGateway {
         parsed: Parsed<'_>,
     ) -> anyhow::Result<Option<Decide>> {
         let Parsed::Words(text) = parsed else { return Ok(None) };
-        let awaited = approvals::awaited_edit(&self.store, &message.author, &near(message)).await?;
+        let awaited =
+            approvals::awaited_edit(&self.store, &message.author, &notice_place(message)).await?;
         Ok(awaited
             .map(|(id, number)| Decide(id, Vote::Edit(Edit::Set(number.to_string(), text.into())))))
     }
@@ -222,7 +223,7 @@ impl ChatGateway {
             return Ok(None);
         }
         let channel = Place { thread: None, ..message.place.clone() };
-        Ok(approvals::awaits_words(&self.store, &message.author, &channel)
+        Ok(approvals::awaits_typed_answer(&self.store, &message.author, &channel)
             .await?
             .then_some(channel))
     }
@@ -250,10 +251,10 @@ impl ChatGateway {
     async fn stop_in_room(&self, message: &Incoming, key: &str) -> anyhow::Result<bool> {
         let mut tx = self.store.begin().await?;
         let mut sessions =
-            inbox::sessions_at_work(&mut tx, &message.author, &message.place.room()).await?;
+            inbox::lock_active_sessions(&mut tx, &message.author, &message.place.room()).await?;
         sessions.retain(|it| !message.in_thread || it.place.key() == message.place.key());
         let Some(first) = sessions.first() else { return Ok(false) };
-        if inbox::note_event(&mut tx, first, key).await?.is_some() {
+        if inbox::record_event(&mut tx, first, key).await?.is_some() {
             for session in &sessions {
                 inbox::enqueue_once(
                     &mut tx,
@@ -301,7 +302,7 @@ impl ChatGateway {
         if !ignored::ignore_event(&mut tx, &event_key(&place.room(), &message.id)).await? {
             return tx.undo().await;
         }
-        let to = refusals::destination(author, &near(message), arrival.is_missed());
+        let to = refusals::destination(author, &notice_place(message), arrival.is_missed());
         let notice = Outgoing::new(to, Content::Failure(refusal.notice()));
         outbox::post(&mut tx, author, place, &notice.once(once)).await?;
         tx.commit().await
@@ -329,5 +330,5 @@ pub(super) fn event_key(room: &RoomId, id: &MessageId) -> String {
 
 /// A reply that only the message's author sees.
 pub(super) fn ephemeral_reply(message: &Incoming, content: Content) -> Outgoing {
-    Outgoing::new(Destination::Ephemeral(near(message), message.author.clone()), content)
+    Outgoing::new(Destination::Ephemeral(notice_place(message), message.author.clone()), content)
 }

@@ -11,7 +11,7 @@ use teamhand_text::one_line;
 
 use super::messages::Arrival;
 use crate::{
-    engine::commands::near,
+    engine::commands::notice_place,
     store::{Outgoing, Refused, Store, Tx, outbox, refusals},
     text::inline_code,
 };
@@ -64,12 +64,12 @@ pub(super) async fn refuse(
     let name = if by_dm { format!("{name}{BY_DM}") } else { name.into() };
     let text = files.first().filter(|_| markdown.is_empty()).map_or(markdown, |file| &file.name);
     let excerpt = one_line(text, MAX_EXCERPT_CHARS);
-    if refusals::defer_refusal(tx, (author, &near(message)), &name, &excerpt).await? {
+    if refusals::defer_refusal(tx, (author, &notice_place(message)), &name, &excerpt).await? {
         return Ok(());
     }
     let notice =
         if excerpt.is_empty() { words } else { format!("{words}\n\n{}", list_item(&excerpt)) };
-    let to = destination(author, &near(message), by_dm);
+    let to = destination(author, &notice_place(message), by_dm);
     outbox::post(tx, author, place, &Outgoing::new(to, Content::Failure(notice))).await
 }
 

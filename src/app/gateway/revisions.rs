@@ -38,7 +38,7 @@ impl ChatGateway {
             Revision::Edited { message, version, written_at } => {
                 let key = event_key(&message.place.room(), &message.id);
                 let edit_key = format!("{key}/edited/{version}");
-                if !ignored::knows_event(&self.store, &key).await.map_err(not_stored)? {
+                if !ignored::is_known_event(&self.store, &key).await.map_err(not_stored)? {
                     // Most edits are of messages that were never for the bot. A follow-up that is
                     // on its way looks like any other message in a thread, so both are left alone.
                     if message.addressing == Addressing::Nobody && message.in_thread
@@ -69,7 +69,7 @@ impl ChatGateway {
 
     async fn edit(&self, message: Incoming, key: &str, edit_key: &str) -> anyhow::Result<()> {
         // A late edit must not undo a deletion.
-        if ignored::knows_event(&self.store, &deletion_key(key)).await? {
+        if ignored::is_known_event(&self.store, &deletion_key(key)).await? {
             return Ok(());
         }
         let id = message.id.clone();
@@ -121,7 +121,7 @@ impl ChatGateway {
         };
         let is_waiting = !waiting.is_empty();
         let event = match is_waiting || may_be_open {
-            true => inbox::note_event(&mut tx, &session, revision_key).await?,
+            true => inbox::record_event(&mut tx, &session, revision_key).await?,
             false => None,
         };
         let Some(event) = event else { return tx.undo().await };

@@ -11,7 +11,7 @@ use crate::{
     engine::{
         agent::Agent,
         approvals,
-        jobs::{JobContext, POLL, every},
+        jobs::{JobContext, POLL_INTERVAL, every},
         retention::apply_retention,
     },
     store::{RetentionConfig, Store, rate_buckets},
@@ -32,12 +32,14 @@ pub async fn run_jobs(
     let context = JobContext { store, routes, models, providers, budgets, hooks };
     let once = |done: anyhow::Result<()>| done.map(|()| false);
     // Waits first, so that the turn that the process was started for is not held up.
-    sleep(POLL).await;
+    sleep(POLL_INTERVAL).await;
     let mut jobs = vec![
-        every(POLL, "remind people of requests", async || {
+        every(POLL_INTERVAL, "remind people of requests", async || {
             once(approvals::remind_and_expire(store).await)
         }),
-        every(POLL, "report refused messages", async || once(report_refusals(store).await)),
+        every(POLL_INTERVAL, "report refused messages", async || {
+            once(report_refusals(store).await)
+        }),
         every(PRUNE_INTERVAL, "prune rate limits", async || {
             once(rate_buckets::prune_rate_buckets(store).await)
         }),
@@ -46,7 +48,9 @@ pub async fn run_jobs(
         }),
     ];
     jobs.extend(features.iter().flat_map(|feature| feature.jobs(&context)));
-    jobs.extend(tracer.map(|it| every(POLL, "send traces", async || it.send_batch(store).await)));
+    jobs.extend(
+        tracer.map(|it| every(POLL_INTERVAL, "send traces", async || it.send_batch(store).await)),
+    );
     // Unlike a join, this polls only the job that is due.
     FuturesUnordered::from_iter(jobs).count().await;
 }

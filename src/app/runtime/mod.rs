@@ -146,7 +146,7 @@ impl Runtime {
     pub async fn sync_knowledge_folders(&self) -> anyhow::Result<()> {
         match &self.parts.knowledge {
             Some(knowledge) if knowledge.collections.folders().next().is_some() => {
-                knowledge.keep_folders_in_step().await
+                knowledge.sync_folders_and_log().await
             }
             _ => Ok(()),
         }
@@ -339,7 +339,7 @@ async fn listen(
 /// only once their servers have listed them.
 async fn report_unmatched_tool_names(toolbox: &Toolbox, parts: &FeatureParts) {
     let listed = toolbox.servers.shared_tools();
-    for pattern in toolbox.idle_rules(&listed) {
+    for pattern in toolbox.unmatched_rules(&listed) {
         tracing::error!(
             "the [[policy]] rule for `{pattern}` matches no tool. An MCP tool is named <server>__<tool>."
         );

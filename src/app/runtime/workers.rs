@@ -18,7 +18,7 @@ use crate::{
     engine::{
         agent::{Agent, postpone_firing},
         firings::RetrySpacing,
-        jobs::{ErrorLog, POLL},
+        jobs::{ErrorLog, POLL_INTERVAL},
         session::Signals,
     },
     store::{Lease, LeaseLost, Outgoing, is_outage, leases, outbox, retry_outages},
@@ -102,7 +102,7 @@ impl Workers {
             if pauses {
                 self.closing.run_until_cancelled(sleep(UNATTENDED_CLAIM_INTERVAL)).await;
             } else if !more_may_wait {
-                self.closing.run_until_cancelled(timeout(POLL, wakeup.changed())).await;
+                self.closing.run_until_cancelled(timeout(POLL_INTERVAL, wakeup.changed())).await;
             }
         }
     }
@@ -142,7 +142,7 @@ impl Workers {
             overdue: self.overdue.clone(),
         };
         let work = async {
-            if lease.is_new_firing
+            if lease.is_new_scheduled_run
                 && Box::pin(postpone_firing(&self.agent, lease, adapter, &self.retries)).await?
             {
                 return Ok(());
@@ -160,8 +160,10 @@ impl Workers {
             Some(Err(error)) if is_outage(&error) => {
                 tracing::warn!("work on a session goes on when the store is back: {error:#}");
                 // If this fails, the lease expires.
-                let _ =
-                    retry_outages(|| leases::give_back(self.agent.store(), lease, &error)).await;
+                let _ = retry_outages(|| {
+                    leases::release_after_outage(self.agent.store(), lease, &error)
+                })
+                .await;
             }
             // The lease expires, and the next worker goes on from the journal.
             Some(Err(error)) => {

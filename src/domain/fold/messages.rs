@@ -8,9 +8,9 @@ use crate::{
         conversation::{Conversation, InheritedContext},
         event::Said,
         fence,
-        firing::Unattended,
         format::Snapshot,
         input::ThreadPosition,
+        scheduled_run::Unattended,
     },
     text::{local_time, urls},
 };
@@ -30,7 +30,9 @@ impl Conversation {
             true => format!("{}\n{text}", fence::note(&self.introduction)),
             false => text,
         };
-        self.update_run(|run| run.read_untrusted |= fence::holds_data(&text) || !images.is_empty());
+        self.update_run(|run| {
+            run.read_untrusted |= fence::contains_data(&text) || !images.is_empty()
+        });
         self.messages.push(Message::User { text, images });
         self.news = true;
     }
@@ -51,8 +53,12 @@ impl Conversation {
         if let Some(message) = said.message.clone() {
             self.last_heard = Some(ThreadPosition { message, at: said.at });
         }
-        let text =
-            format!("{}\n{}\n{}", said.context, fence::note(&heading), fence::defuse(&said.text));
+        let text = format!(
+            "{}\n{}\n{}",
+            said.context,
+            fence::note(&heading),
+            fence::escape_fences(&said.text)
+        );
         let text = std::mem::take(&mut self.relayed).concat() + &text;
         self.push_input(text.trim_start().to_owned(), said.images.clone());
         self.update_run(|run| (run.trail, run.unsent, run.was_resumed) = Default::default());
@@ -117,7 +123,7 @@ impl Conversation {
                 Message::Assistant(_) => break,
                 Message::User { text, images } => {
                     images.clear();
-                    self.latest_requests.pop_if(|said| text.ends_with(&fence::defuse(said)));
+                    self.latest_requests.pop_if(|said| text.ends_with(&fence::escape_fences(said)));
                     text.clone_from(&removed);
                     if at == 0 {
                         text.insert_str(0, &fence::note(&self.introduction));

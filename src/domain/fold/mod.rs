@@ -5,6 +5,8 @@
 
 mod calls;
 mod messages;
+#[cfg(test)]
+mod tests;
 
 use teamhand_llm::{AssistantMessage, Message, Usage};
 use teamhand_protocol::Person;

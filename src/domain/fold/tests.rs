@@ -50,17 +50,17 @@ fn the_next_step_follows_from_the_events() {
     use NextStep::*;
     let cases = [
         ("", AskModel),
-        ("reply", Rest),
+        ("reply", Idle),
         ("reply:a,b finish:a", SettleCalls),
         ("reply:a,b finish:a finish:b", AskModel),
-        ("reply:a ask:a", Rest),
-        ("reply:a,b ask:a finish:b", Rest),
+        ("reply:a ask:a", Idle),
+        ("reply:a,b ask:a finish:b", Idle),
         ("reply:a ask:a approve:a", SettleCalls),
-        ("reply:a ask:a approve:other", Rest),
+        ("reply:a ask:a approve:other", Idle),
         ("reply:a ask:a say", AskModel),
         ("reply:a compact", SettleCalls),
         ("reply:a compact finish:a", Compact),
-        ("compact stop", Rest),
+        ("compact stop", Idle),
     ];
     for (steps, expected) in cases {
         assert_eq!(after(steps).next(), expected, "{steps}");

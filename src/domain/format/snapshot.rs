@@ -14,12 +14,12 @@ use crate::domain::{
     conversation::{Allowance, Amendment, CallStage, Conversation, FailedRequest, OpenCall},
     decision::ApprovalId,
     event::{Asking, LoadedSkill, Note, OwnSkills},
-    firing::Unattended,
     input::ThreadPosition,
     inquiry::Inquiry,
     plan::Plan,
     preferences::Preferences,
     run::{Outage, Run, StepDigest},
+    scheduled_run::Unattended,
     session::RunId,
     subagent::{Conclusion, Effort},
 };

@@ -60,7 +60,7 @@ pub fn delegate(
                 format!("{goal}\n\nContext:\n{context}")
             },
             at: Timestamp::now(),
-            heritage: state.heritage(),
+            heritage: state.inherited_context(),
         }));
         session.journal.spawn(Spawn { fan_out: fan_out.clone(), number, goal, link, brief });
     }

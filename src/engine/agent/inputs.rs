@@ -54,12 +54,12 @@ pub async fn take_all(worker: &mut Worker<'_>) -> anyhow::Result<()> {
 /// Whether the input has to stay in the inbox until the current work is done or waits.
 async fn must_wait(session: &ActiveSession<'_>, input: &Input) -> anyhow::Result<bool> {
     let (state, journal) = (session.state(), &session.journal);
-    if state.next() == NextStep::Rest {
+    if state.next() == NextStep::Idle {
         return Ok(false);
     }
     // All that reaches a subagent concerns its one task.
-    let active = journal.run_id().filter(|_| !journal.is_subagent() && !input.waits_its_turn());
-    let Some(active) = active else { return Ok(input.waits_its_turn()) };
+    let active = journal.run_id().filter(|_| !journal.is_subagent() && !input.waits_for_idle());
+    let Some(active) = active else { return Ok(input.waits_for_idle()) };
     let is_other_run = |run: Option<&RunId>| run.is_some_and(|run| *run != active);
     Ok(match input {
         // A shared run takes no more messages: its person was shown what sharing opens.
@@ -152,7 +152,7 @@ async fn stop(
 ) -> anyhow::Result<()> {
     let journal = &mut session.journal;
     let state = journal.state();
-    let is_idle = state.next() == NextStep::Rest
+    let is_idle = state.next() == NextStep::Idle
         && state.calls.is_empty()
         && state.invitation.is_none()
         && !subagents::has_active_subagents(journal.store(), journal.session().id).await?;

@@ -5,7 +5,7 @@ use crate::{
     domain::random_code,
     engine::{
         session::Journal,
-        workspace::{FileChanges, FileTree, MAX_FILE_BYTES, RESULTS, WorkspaceFile, off_thread},
+        workspace::{FileChanges, FileTree, MAX_FILE_BYTES, RESULTS, WorkspaceFile, run_blocking},
     },
     text::{LineIndex, PageRequest, tokens},
 };
@@ -33,7 +33,7 @@ pub async fn page_result(
     let kept = if text.len() > MAX_FILE_BYTES { "Its first 20 MiB are" } else { "It is" };
     text.truncate(text.floor_char_boundary(MAX_FILE_BYTES));
     let request = PageRequest { first: 1, max_lines: LINES_SHOWN, tokens };
-    let paging = off_thread(move || (LineIndex::of(&text).page(&text, request), text));
+    let paging = run_blocking(move || (LineIndex::of(&text).page(&text, request), text));
     let ((start, position), text) = match paging.await {
         Ok(paged) => paged,
         Err(why) => return (format!("The result is long, and was lost. {why}"), String::new()),

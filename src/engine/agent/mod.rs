@@ -159,10 +159,10 @@ impl<'a> Worker<'a> {
     async fn step(&mut self) -> anyhow::Result<Option<LeaseAction>> {
         let Self { session, model, calls, features, .. } = self;
         let next = session.state().next();
-        let has_tools = next != NextStep::Rest
+        let has_tools = next != NextStep::Idle
             && Box::pin(calls.refresh_tools(session, WantedTools::OpenCalls)).await?.is_some();
         match next {
-            NextStep::Rest => return Ok(Some(LeaseAction::Rest)),
+            NextStep::Idle => return Ok(Some(LeaseAction::Idle)),
             _ if session.is_closing() => return Ok(Some(LeaseAction::HandOver)),
             _ if session.time_left().is_zero() => self.halt_if_busy(Halt::Time),
             _ if !has_tools => {}
@@ -185,7 +185,7 @@ impl<'a> Worker<'a> {
     }
 
     fn halt_if_busy(&mut self, halt: Halt) {
-        if self.session.state().next() != NextStep::Rest {
+        if self.session.state().next() != NextStep::Idle {
             self.calls.abandon(&mut self.session.journal);
             ending::halt(&mut self.session, &self.features, halt);
         }

@@ -275,7 +275,7 @@ impl<'a> ModelStep<'a> {
 
 /// Gives the calls that still wait a placeholder for a result, so that the conversation can go on.
 fn add_placeholder_results(journal: &mut Journal<'_>) {
-    if journal.state().needs_stand_ins() {
+    if journal.state().needs_placeholders() {
         journal.record(Event::StoodIn);
     }
 }

@@ -109,7 +109,7 @@ pub fn record_failure(
     remedy: RecoveryAction,
 ) {
     let (model, class, worked_ms) =
-        (model.endpoint.name.clone(), error.class, session.journal.lap());
+        (model.endpoint.name.clone(), error.class, session.journal.take_elapsed_ms());
     // The provider's error text can quote the request, so it goes to the journal and not the log.
     tracing::warn!(model, ?class, ?remedy, "a model call failed");
     let detail = session.hooks.filter(&error.detail);

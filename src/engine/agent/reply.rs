@@ -28,7 +28,7 @@ pub fn accept(
     session.hooks.after_model(&mut message.calls);
     let refusals = repair_calls(session.state(), gate, &mut message);
     let (text, has_calls) = (message.text.clone(), !message.calls.is_empty());
-    let (model, worked_ms) = (model.endpoint.name.clone(), session.journal.lap());
+    let (model, worked_ms) = (model.endpoint.name.clone(), session.journal.take_elapsed_ms());
     session.journal.spend(&model, usage);
     session.journal.record(Event::ModelReplied { model, message, usage, worked_ms });
     for (call, why) in refusals {

@@ -78,7 +78,7 @@ pub async fn take_revision(
             format!(
                 "{}\n{}",
                 fence::note(&note),
-                fence::defuse(&long_text::bound_message(&mut session.journal, models, text))
+                fence::escape_fences(&long_text::bound_message(&mut session.journal, models, text))
             )
         }
     };
@@ -101,6 +101,6 @@ async fn describe_message(
     };
     let time = local_time(original.at, &state.preferences.time_zone());
     let heading = fence::note("Before that change, the message began:");
-    let words = fence::defuse(&one_line(&original.text, MAX_OPENING_CHARS));
+    let words = fence::escape_fences(&one_line(&original.text, MAX_OPENING_CHARS));
     Ok((format!("their message of {time}"), format!("\n{heading}\n{words}")))
 }

@@ -13,7 +13,10 @@ use tokio::time::timeout;
 
 use super::{Agent, Worker, long_text, prompt};
 use crate::{
-    domain::{Event, Firing, FiringEnd, Said, Session, Trigger, Unattended, fence, random_code},
+    domain::{
+        Event, Said, ScheduledRun, ScheduledRunEnd, Session, Trigger, Unattended, fence,
+        random_code,
+    },
     engine::{
         feature::{TaskContext, TaskOrigin},
         firings::RetrySpacing,
@@ -58,8 +61,8 @@ pub async fn postpone_firing(
         let stopped = Content::Notice(t!("session.stopped").into());
         writes.outbox.push(Outgoing::new(Destination::Place(session.place.clone()), stopped));
         writes.taken = inputs.iter().map(|(id, _)| *id).collect();
-        writes.firing_end = Some(FiringEnd::Stopped);
-        LeaseAction::Rest
+        writes.firing_end = Some(ScheduledRunEnd::Stopped);
+        LeaseAction::Idle
     } else {
         writes.seen = newest;
         LeaseAction::Wait(retries.delay(adapter.route(), delay))
@@ -95,7 +98,7 @@ async fn admit_firing(agent: &Agent, adapter: &dyn Adapter, session: &Session) -
 /// or the answers that `postpone_firing` got have just left the adapter's cache.
 pub async fn take_firing(
     worker: &mut Worker<'_>,
-    mut firing: Firing,
+    mut firing: ScheduledRun,
 ) -> anyhow::Result<Option<()>> {
     worker.session.presenter.show(&worker.session.journal, Progress::Idle);
     worker.session.hooks.before_run(&mut firing.task);
@@ -109,12 +112,12 @@ pub async fn take_firing(
         Some(Admission::Refused(why)) => refuse_firing(worker, &firing, &why),
         Some(Admission::Unknown(_)) => return Ok(None),
         None if worker.session.is_closing() => return Ok(None),
-        None => worker.session.journal.end_firing(FiringEnd::Stopped),
+        None => worker.session.journal.end_firing(ScheduledRunEnd::Stopped),
     }
     Ok(Some(()))
 }
 
-fn refuse_firing(worker: &mut Worker<'_>, firing: &Firing, why: &str) {
+fn refuse_firing(worker: &mut Worker<'_>, firing: &ScheduledRun, why: &str) {
     let (session, name) = (worker.session.journal.session(), firing.trigger.name());
     tracing::warn!(trigger = name, "a schedule or webhook was refused: {why}");
     let notice = t!("schedules.refused", what = title(firing), why = why);
@@ -122,12 +125,12 @@ fn refuse_firing(worker: &mut Worker<'_>, firing: &Firing, why: &str) {
     // A webhook does not pause, and may be called all day.
     let dedup_key = format!("unfired/{}/{name}/{}", session.owner, Timestamp::now().strftime("%F"));
     worker.session.journal.post(Outgoing::new(to, Content::Failure(notice.into())).once(dedup_key));
-    worker.session.journal.end_firing(FiringEnd::Failed);
+    worker.session.journal.end_firing(ScheduledRunEnd::Failed);
 }
 
 async fn begin_firing(
     worker: &mut Worker<'_>,
-    firing: Firing,
+    firing: ScheduledRun,
     owner: Person,
     kind: RoomKind,
 ) -> anyhow::Result<()> {
@@ -140,9 +143,9 @@ async fn begin_firing(
 
     let mut heading = title(&firing);
     let TaskContext { background, instructions } =
-        worker.context_for(&firing.task, TaskOrigin::Firing(kind)).await?;
+        worker.context_for(&firing.task, TaskOrigin::ScheduledRun(kind)).await?;
     let mut context = [background, instructions].concat();
-    let Firing { trigger, task, due, due_locally, typed_urls, payload } = firing;
+    let ScheduledRun { trigger, task, due, due_locally, typed_urls, payload } = firing;
     mark_if_predates_restore(&mut worker.session.journal, due);
     if let Some(payload) = payload {
         context.push(payload_as_data(worker, payload));
@@ -192,7 +195,7 @@ fn payload_as_data(worker: &mut Worker<'_>, mut payload: String) -> String {
 
 /// The firing's title, as Markdown. A webhook's prompt is the operator's, and stays out of the
 /// chat.
-fn title(Firing { trigger, task, .. }: &Firing) -> String {
+fn title(ScheduledRun { trigger, task, .. }: &ScheduledRun) -> String {
     let name = format!("**{}** {}", trigger.noun(), inline_code(trigger.name()));
     match trigger {
         Trigger::Webhook(_) => name,

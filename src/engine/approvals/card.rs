@@ -51,7 +51,7 @@ impl Approval {
 
     /// The card for a web page, which has room for any arguments. Somebody who cannot decide gets
     /// no button to approve.
-    pub fn whole_card_for(&self, reader: &PersonId) -> Card {
+    pub fn full_card_for(&self, reader: &PersonId) -> Card {
         let mut card = self.card();
         card.rows.extend(self.long_arguments().map(Row::Code));
         let may_vote = self.deciders.people.contains(reader) && !self.has_vote_of(reader);

@@ -23,8 +23,8 @@ pub use self::{
     edit::Edit,
     pending::pending,
     storage::{
-        approvals_concerning, awaited_edit, awaits_words, duplicate_request_in_tree, open_approval,
-        open_subagent_question,
+        approvals_for_participant, awaited_edit, awaits_typed_answer, duplicate_request_in_tree,
+        open_approval, open_subagent_question,
     },
     timers::remind_and_expire,
 };

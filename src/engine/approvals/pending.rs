@@ -15,7 +15,7 @@ const MAX_ARGUMENT_CHARS: usize = 1_000;
 
 /// The open requests that the person made or may decide, oldest first, as Markdown.
 pub async fn pending(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<String> {
-    let open = storage::approvals_concerning(tx, person, None, MAX_LISTED + 1).await?;
+    let open = storage::approvals_for_participant(tx, person, None, MAX_LISTED + 1).await?;
     let mut parts: Vec<_> =
         open.iter().take(MAX_LISTED).filter_map(|it| it.entry(person)).collect();
     parts.extend(open.is_empty().then(|| t!("pending.none").into()));

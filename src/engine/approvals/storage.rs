@@ -112,7 +112,7 @@ pub async fn open_approvals_of(
 
 /// The open requests that the person made or may decide, oldest first, and among them those
 /// that were closed no longer ago than `closed_within`.
-pub async fn approvals_concerning(
+pub async fn approvals_for_participant(
     tx: &mut Tx<'_>,
     person: &PersonId,
     closed_within: Option<Duration>,
@@ -150,7 +150,11 @@ pub async fn await_edit(
 }
 
 /// Whether the person was asked something there in the last hour that a typed message can answer.
-pub async fn awaits_words(store: &Store, person: &PersonId, place: &Place) -> anyhow::Result<bool> {
+pub async fn awaits_typed_answer(
+    store: &Store,
+    person: &PersonId,
+    place: &Place,
+) -> anyhow::Result<bool> {
     let select = Sql::read(
         "SELECT 1 FROM approvals WHERE root_id = (SELECT id FROM sessions WHERE key = $1)
         AND closed_at IS NULL AND takes_words = 1 AND created_at > NOW_MS - 3600000 LIMIT 1",

@@ -16,8 +16,8 @@ use teamhand_protocol::PersonId;
 pub use self::{
     ledger::{Spend, spend},
     spending::{
-        Grouping, ReservationHolder, UsageLine, account_of, end_reservation, reserve,
-        spent_by_team, usage,
+        Grouping, ReservationHolder, UsageLine, end_reservation, reserve, spent_by_team, usage,
+        usage_report_for,
     },
 };
 use crate::{

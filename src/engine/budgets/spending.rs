@@ -215,7 +215,7 @@ pub async fn spent_by_team(tx: &mut Tx<'_>, budgets: &Budgets) -> anyhow::Result
 }
 
 /// The reply to `!usage`.
-pub async fn account_of(
+pub async fn usage_report_for(
     tx: &mut Tx<'_>,
     budgets: &Budgets,
     person: &PersonId,

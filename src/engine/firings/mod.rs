@@ -8,7 +8,8 @@ use teamhand_protocol::{PersonId, Place};
 pub use self::retry_spacing::RetrySpacing;
 use crate::{
     domain::{
-        Firing, FiringEnd, Input, MAX_RELAYS, ScheduleId, Session, SessionId, Trigger, random_code,
+        Input, MAX_RELAYS, ScheduleId, ScheduledRun, ScheduledRunEnd, Session, SessionId, Trigger,
+        random_code,
     },
     store::{Sql, SqlRow, Store, Tx, inbox},
 };
@@ -19,10 +20,10 @@ pub async fn fire(
     key: &str,
     owner: &PersonId,
     place: &Place,
-    firing: Firing,
+    firing: ScheduledRun,
 ) -> anyhow::Result<bool> {
     let session = inbox::session_by_key(tx, key, owner, place, &[]).await?;
-    let Some(event) = inbox::note_event(tx, &session, key).await? else { return Ok(false) };
+    let Some(event) = inbox::record_event(tx, &session, key).await? else { return Ok(false) };
     Sql::write("UPDATE sessions SET is_unattended = 1 WHERE id = $1")
         .int(session.id.0)
         .run(tx.on())
@@ -49,14 +50,18 @@ pub async fn open_firings(tx: &mut Tx<'_>, trigger: &Trigger) -> anyhow::Result<
 
 /// Records how a firing ended. Call it first in its transaction, since it locks the owner's
 /// session.
-pub async fn end_firing(tx: &mut Tx<'_>, session: &Session, end: &FiringEnd) -> anyhow::Result<()> {
+pub async fn end_firing(
+    tx: &mut Tx<'_>,
+    session: &Session,
+    end: &ScheduledRunEnd,
+) -> anyhow::Result<()> {
     let outcome = match end {
-        FiringEnd::Answered(_) => "answered",
-        FiringEnd::Stopped => "stopped",
-        FiringEnd::Failed => "failed",
+        ScheduledRunEnd::Answered(_) => "answered",
+        ScheduledRunEnd::Stopped => "stopped",
+        ScheduledRunEnd::Failed => "failed",
     };
     // Nobody talks in a place that only the configuration names.
-    if let (FiringEnd::Answered(relay), false) = (end, session.place.is_unresolved()) {
+    if let (ScheduledRunEnd::Answered(relay), false) = (end, session.place.is_unresolved()) {
         relay_to_owner(tx, session, &Input::Relayed(relay.clone())).await?;
     }
     let update = Sql::write("UPDATE firings SET outcome = $1 WHERE session_id = $2");
@@ -68,8 +73,10 @@ pub async fn end_firing(tx: &mut Tx<'_>, session: &Session, end: &FiringEnd) -> 
 /// owner's next message. Only the latest are kept.
 async fn relay_to_owner(tx: &mut Tx<'_>, firing: &Session, relayed: &Input) -> anyhow::Result<()> {
     let own = inbox::session(tx, &firing.owner, &firing.place).await?;
-    if let Some(event) = inbox::note_event(tx, &own, &format!("relay/{}", random_code(16))).await? {
-        inbox::fill_event(tx, event, relayed).await?;
+    if let Some(event) =
+        inbox::record_event(tx, &own, &format!("relay/{}", random_code(16))).await?
+    {
+        inbox::set_input(tx, event, relayed).await?;
     }
     Sql::write(
         "DELETE FROM inbox WHERE id IN (SELECT id FROM inbox

@@ -69,7 +69,7 @@ pub async fn runs(
         .text(format!("%{}%", words.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_")))
         .text(filter.outcome.map_or("", RunStatus::as_str))
         .int(score(filter.rating))
-        .int(i64::from(filter.most))
+        .int(i64::from(filter.limit))
         .int(i64::from(filter.skip))
         .lengthy()
         .rows(store.on())
@@ -153,11 +153,11 @@ pub async fn events_before(store: &Store, run: &RunSummary) -> anyhow::Result<Ve
 
 /// Claims runs whose trace is not yet sent. They fall due again in a minute, and are given up after
 /// a day.
-pub async fn claim_traces(store: &Store, most: u32) -> anyhow::Result<Vec<RunSummary>> {
+pub async fn claim_traces(store: &Store, limit: u32) -> anyhow::Result<Vec<RunSummary>> {
     let claim = Sql::write("WITH due AS MATERIALIZED (SELECT id FROM runs WHERE trace_at <= NOW_MS ORDER BY trace_at LIMIT $1 FOR UPDATE SKIP LOCKED)
         UPDATE runs SET trace_at = CASE WHEN trace_at = 0 OR ended_at > NOW_MS - $2 THEN NOW_MS + 60000 END
         WHERE id IN (SELECT id FROM due) RETURNING *");
-    let rows = claim.int(i64::from(most)).int(DAY_MS).rows(store.on()).await?;
+    let rows = claim.int(i64::from(limit)).int(DAY_MS).rows(store.on()).await?;
     rows.iter()
         .map(|row| summary(row, &RunReader { accounts: Vec::new(), reach: ReadScope::Own }))
         .collect()

@@ -6,7 +6,8 @@ use tokio::sync::Semaphore;
 
 use crate::{
     domain::{
-        ApprovalId, Event, FiringEnd, Input, RunId, Session, SessionId, SubagentReport, random_code,
+        ApprovalId, Event, Input, RunId, ScheduledRunEnd, Session, SessionId, SubagentReport,
+        random_code,
     },
     engine::{
         approvals::{self, Approval},
@@ -44,7 +45,7 @@ pub struct PendingWrites {
     pub reserves: Option<Amount>,
     pub unshared: Vec<RunId>,
     pub of_features: Vec<Box<dyn FeatureWrite>>,
-    pub firing_end: Option<FiringEnd>,
+    pub firing_end: Option<ScheduledRunEnd>,
     pub subagents: SubagentWrites,
     pub id: CommitId,
 }
@@ -107,7 +108,7 @@ impl Committer {
     ) -> anyhow::Result<Option<ReserveOutcome>> {
         let session = &lease.session;
         let progressed = writes.events.iter().any(|(_, event)| event.is_progress())
-            || lease_action == LeaseAction::Rest;
+            || lease_action == LeaseAction::Idle;
         let mut tx = self.store.begin().await?;
         if let Some(end) = &writes.firing_end {
             firings::end_firing(&mut tx, session, end).await?;
@@ -116,7 +117,8 @@ impl Committer {
             inbox::lock(&mut tx, session).await?;
         }
         let (events, id) = (&writes.events, &writes.id);
-        let start = journal::prove_lease(&mut tx, lease, run, (events, id), progressed).await?;
+        let start =
+            journal::renew_and_reserve(&mut tx, lease, run, (events, id), progressed).await?;
         journal::append(&mut tx, session, events, start).await?;
         journal::mark_taken(&mut tx, &writes.taken, run).await?;
         runs::update_run_rows(&mut tx, session, events, start, self.wants_traces).await?;

@@ -166,7 +166,7 @@ impl ActiveSession<'_> {
 
     /// Whether another worker will go on with the run. What it shows in chat then stays as it is.
     pub fn is_handing_over(&self) -> bool {
-        self.is_closing() && !self.is_in_terminal() && self.state().next() != NextStep::Rest
+        self.is_closing() && !self.is_in_terminal() && self.state().next() != NextStep::Idle
     }
 
     pub fn discard_draft(&mut self) {

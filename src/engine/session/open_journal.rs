@@ -14,8 +14,8 @@ use teamhand_protocol::{Content, Destination, File, MessageId, Person};
 use super::commit::{Committer, PendingWrites};
 use crate::{
     domain::{
-        ApprovalId, Conversation, Event, FiringEnd, Input, Note, RunId, Said, Session, SessionId,
-        SubagentReport,
+        ApprovalId, Conversation, Event, Input, Note, RunId, Said, ScheduledRunEnd, Session,
+        SessionId, SubagentReport,
     },
     engine::{
         approvals::{Approval, ApprovalOrigin, Approver, Deciders, Question},
@@ -107,7 +107,7 @@ impl<'a> Journal<'a> {
     }
 
     /// Milliseconds of work since this was last asked.
-    pub fn lap(&mut self) -> u64 {
+    pub fn take_elapsed_ms(&mut self) -> u64 {
         let start = std::mem::replace(&mut self.lap_start, Instant::now());
         start.elapsed().as_millis().try_into().unwrap_or_default()
     }
@@ -287,7 +287,7 @@ impl<'a> Journal<'a> {
         if self.pending.of_features.is_empty() { Ok(()) } else { self.flush().await }
     }
 
-    pub fn end_firing(&mut self, end: FiringEnd) {
+    pub fn end_firing(&mut self, end: ScheduledRunEnd) {
         self.pending.firing_end = Some(end);
     }
 

@@ -6,13 +6,13 @@
 use jiff::Timestamp;
 
 use super::{ActiveSession, open_journal::Journal, presenter::remove_draft};
-use crate::domain::{Event, FiringEnd, NextStep, RunId, RunOutcome, random_code};
+use crate::domain::{Event, NextStep, RunId, RunOutcome, ScheduledRunEnd, random_code};
 
 /// Suspends a run that only waits, unless it is the one to `keep`.
 pub fn suspend_run_unless(session: &mut ActiveSession<'_>, keep: Option<&RunId>) {
     let ActiveSession { journal, presenter, .. } = session;
     let is_other_run = journal.run_id().is_some_and(|active| Some(&active) != keep);
-    if is_other_run && !journal.is_subagent() && journal.state().next() == NextStep::Rest {
+    if is_other_run && !journal.is_subagent() && journal.state().next() == NextStep::Idle {
         presenter.remove_status(journal);
         journal.record(Event::RunSuspended);
     }
@@ -46,9 +46,9 @@ pub fn end_run(session: &mut ActiveSession<'_>, outcome: RunOutcome) {
     // A worker that handed the run over may have left a draft.
     remove_draft(journal);
     if journal.state().unattended.is_some() && !journal.is_subagent() {
-        journal.end_firing(FiringEnd::of(outcome, journal.state(), journal.requester()));
+        journal.end_firing(ScheduledRunEnd::of(outcome, journal.state(), journal.requester()));
     }
-    let uncounted = journal.lap();
+    let uncounted = journal.take_elapsed_ms();
     let worked_ms = journal.state().run.as_ref().map_or(0, |run| run.worked_ms + uncounted);
     tracing::info!(run = journal.run_id().map(display), ?outcome, worked_ms, "a run ended");
     journal.record(Event::RunEnded { outcome, worked_ms });

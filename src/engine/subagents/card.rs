@@ -6,7 +6,7 @@ use teamhand_text::one_line;
 
 use super::storage;
 use crate::{
-    domain::{ButtonValue, FanOutId, GENERAL, Subagent, SubagentState},
+    domain::{ButtonValue, DEFAULT_SUBAGENT, FanOutId, Subagent, SubagentState},
     store::{Outgoing, Tx, outbox},
 };
 
@@ -29,7 +29,8 @@ pub async fn redraw(tx: &mut Tx<'_>, id: &FanOutId) -> anyhow::Result<()> {
 impl Subagent {
     pub fn heading(&self) -> String {
         let (state, mark) = (t!(format!("subagents.{}", self.state.as_str())), self.mark());
-        let mut parts = Vec::from_iter((self.agent() != GENERAL).then(|| self.agent().to_owned()));
+        let mut parts =
+            Vec::from_iter((self.agent() != DEFAULT_SUBAGENT).then(|| self.agent().to_owned()));
         parts.push(format!("{mark} {state}"));
         parts.push(
             t!("subagents.seconds", count = self.report.effort.worked_ms.div_ceil(1000)).into(),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
 use crate::{
-    domain::{GENERAL, Limits, MAIN_AGENT},
+    domain::{DEFAULT_SUBAGENT, Limits, MAIN_AGENT},
     text::read_text,
 };
 
@@ -77,7 +77,7 @@ impl SubagentDefinition {
             "`{name}` cannot name a subagent. Use up to 40 letters, digits, hyphens and underscores."
         );
         ensure!(
-            ![MAIN_AGENT, GENERAL].contains(&name.as_str()),
+            ![MAIN_AGENT, DEFAULT_SUBAGENT].contains(&name.as_str()),
             "the name `{name}` is taken. Choose another."
         );
         ensure!(
@@ -133,8 +133,9 @@ impl SubagentDefinitions {
 
     /// The name under which a task is given out, if there is such a subagent.
     pub fn name_for(&self, wanted: Option<&str>) -> Option<&str> {
-        let Some(wanted) = wanted.map(str::trim).filter(|it| !["", GENERAL].contains(it)) else {
-            return Some(GENERAL);
+        let Some(wanted) = wanted.map(str::trim).filter(|it| !["", DEFAULT_SUBAGENT].contains(it))
+        else {
+            return Some(DEFAULT_SUBAGENT);
         };
         let alike = || self.0.keys().find(|name| name.eq_ignore_ascii_case(wanted));
         self.0.keys().find(|name| *name == wanted).or_else(alike).map(String::as_str)
@@ -142,7 +143,7 @@ impl SubagentDefinitions {
 
     pub fn get(&self, name: &str) -> Arc<SubagentDefinition> {
         self.0.get(name).cloned().unwrap_or_else(|| {
-            let is_gone = name != GENERAL;
+            let is_gone = name != DEFAULT_SUBAGENT;
             let tools = is_gone.then(Vec::new);
             Arc::new(SubagentDefinition {
                 name: name.into(),

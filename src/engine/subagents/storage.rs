@@ -85,8 +85,8 @@ pub async fn spawn(tx: &mut Tx<'_>, parent: &Session, spawned: &[Spawn]) -> anyh
         .run(tx.on())
         .await?;
         let event =
-            inbox::note_event(tx, &session, &key).await?.context("the task was not stored")?;
-        inbox::fill_event(tx, event, brief).await?;
+            inbox::record_event(tx, &session, &key).await?.context("the task was not stored")?;
+        inbox::set_input(tx, event, brief).await?;
     }
     Sql::write(
         "UPDATE sessions SET is_unattended = 1
@@ -284,8 +284,8 @@ pub async fn deliver_once(
     let Some(link) = session.lineage.last().filter(|_| !input.interrupts()) else {
         return inbox::enqueue_once(tx, session, key, input).await;
     };
-    let Some(event) = inbox::note_event(tx, session, key).await? else { return Ok(()) };
-    inbox::fill_event(tx, event, input).await?;
+    let Some(event) = inbox::record_event(tx, session, key).await? else { return Ok(()) };
+    inbox::set_input(tx, event, input).await?;
     queue_subagent(tx, session.id, link.by).await?;
     inbox::move_to_front(tx, session, input).await
 }

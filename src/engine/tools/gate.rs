@@ -50,8 +50,10 @@ impl Gate {
 
     pub fn offered(&self, conversation: &Conversation) -> Offered {
         let of_skills = conversation.skills.iter().flat_map(|skill| &skill.tools);
-        let of_skills: Vec<_> =
-            of_skills.filter_map(|entry| self.registry.meant_by(entry).ok()).flatten().collect();
+        let of_skills: Vec<_> = of_skills
+            .filter_map(|entry| self.registry.tools_named_by(entry).ok())
+            .flatten()
+            .collect();
         let is_wanted = |tool: &Arc<Tool>| {
             conversation.offered.contains(&tool.spec.name)
                 || self.caller.own_tools().iter().any(|pattern| tool.matches(pattern))

@@ -173,7 +173,7 @@ impl Gate {
                 return ask_requester(AskReason::EditedBy(editor.clone()));
             }
         }
-        let was_cut_off = conversation.doubts(&open.call);
+        let was_cut_off = conversation.is_uncertain(&open.call);
         let may_last = !was_cut_off
             && !tool.handler.prepares()
             && required_approvals.iter().all(|required| required.may_last);
@@ -255,7 +255,7 @@ impl Gate {
     pub fn approval_details(&self, call: &ToolCall, conversation: &Conversation) -> CallDetails {
         let (shown, tool) = (self.shown(call), self.registry.get(&call.name));
         let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let about = tool.and_then(|tool| tool.handler.foresee(&arguments, conversation));
+        let about = tool.and_then(|tool| tool.handler.preview_effect(&arguments, conversation));
         CallDetails { about: about.unwrap_or(shown.about), ..shown }
     }
 

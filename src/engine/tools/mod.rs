@@ -95,7 +95,7 @@ pub trait ToolHandler: Send + Sync {
     }
 
     /// What would come of the call, for its card, where the arguments do not make that plain.
-    fn foresee(&self, _arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
+    fn preview_effect(&self, _arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
         None
     }
 

@@ -40,7 +40,7 @@ impl ToolRegistry {
 
     /// The tools that a skill's entry names: one in full, an MCP tool by its bare name if only one
     /// has that, or with `<server>__*` all of a server's.
-    pub fn meant_by(&self, entry: &str) -> Result<Vec<&Arc<Tool>>, String> {
+    pub fn tools_named_by(&self, entry: &str) -> Result<Vec<&Arc<Tool>>, String> {
         if let Some(tool) = self.get(entry) {
             return Ok(vec![tool]);
         }

@@ -75,7 +75,7 @@ impl Toolbox {
     }
 
     /// The rules that match no tool, built in or `listed`, and so are likely to be misspelled.
-    pub fn idle_rules(&self, listed: &[ToolSet]) -> Vec<String> {
+    pub fn unmatched_rules(&self, listed: &[ToolSet]) -> Vec<String> {
         let idle = self.policy.patterns().filter(|(pattern, is_restriction)| {
             let may_match = self.may_match(pattern.glob(), Some(listed));
             !(may_match || *is_restriction && self.may_restrict(pattern, listed))

@@ -28,7 +28,7 @@ pub const UPLOADS: &str = "/workspace/uploads";
 pub const MAX_FILE_BYTES: usize = 20 * 1024 * 1024;
 
 /// Runs slow work on a file in the blocking pool. The error is for the model.
-pub async fn off_thread<T: Send + 'static>(
+pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, String> {
     let done = tokio::task::spawn_blocking(work).await;

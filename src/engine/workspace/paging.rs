@@ -10,9 +10,8 @@ use teamhand_llm::Image;
 use super::{
     location::Location,
     memory::READS,
-    off_thread,
     reading::{self, FileContent, Unreadable},
-    storage,
+    run_blocking, storage,
     tree::{CHANGED, FileTree, MISSING, OpenFile, store_failed},
 };
 use crate::text::{LineIndex, PageRequest};
@@ -87,7 +86,7 @@ impl FileTree<'_> {
             let lines = may_page_from_store.then(|| reading::plain_text(&bytes).map(LineIndex::of));
             lines.flatten().ok_or(bytes)
         };
-        let indexed = match off_thread(indexing).await? {
+        let indexed = match run_blocking(indexing).await? {
             Ok(lines) => Indexed { lines, text: None },
             Err(bytes) => {
                 let reading = match raw {
@@ -102,7 +101,7 @@ impl FileTree<'_> {
                     FileContent::Picture(image) => return Ok(Err(FilePage::Picture(image))),
                     FileContent::Unreadable(why) => return Ok(Err(FilePage::Unreadable(why))),
                 };
-                off_thread(move || Indexed {
+                run_blocking(move || Indexed {
                     lines: LineIndex::of(&text.markdown),
                     text: Some(text),
                 })

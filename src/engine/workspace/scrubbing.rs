@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use teamhand_documents::Kind;
 
-use super::{off_thread, reading};
+use super::{reading, run_blocking};
 use crate::text::Secrets;
 
 pub enum Scrubbed {
@@ -17,12 +17,13 @@ pub enum Scrubbed {
 
 pub async fn scrub_file(bytes: Vec<u8>, secrets: &Secrets) -> Result<Scrubbed, String> {
     let (for_bytes, for_text) = (secrets.clone(), secrets.clone());
-    let scrubbed = off_thread(move || scrub_bytes(bytes, &for_bytes)).await?;
+    let scrubbed = run_blocking(move || scrub_bytes(bytes, &for_bytes)).await?;
     // A document's text is compressed, so only its reader shows it.
     if let Scrubbed::Clean(bytes) = &scrubbed
         && let Some(kind) = Kind::of(bytes)
         && let Ok(document) = teamhand_documents::read(kind, bytes.clone()).await
-        && off_thread(move || has_secret(&document.markdown.replace("\\_", "_"), &for_text)).await?
+        && run_blocking(move || has_secret(&document.markdown.replace("\\_", "_"), &for_text))
+            .await?
     {
         return Ok(Scrubbed::CannotMask);
     }
@@ -42,7 +43,8 @@ fn scrub_bytes(bytes: Vec<u8>, secrets: &Secrets) -> Scrubbed {
     }
     // Keys are ASCII, so they show between the bytes of any other encoding, which are kept.
     let runs = || bytes.utf8_chunks();
-    if !runs().any(|run| run.valid().len() >= Secrets::MIN_LEN && has_secret(run.valid(), secrets))
+    if !runs()
+        .any(|run| run.valid().len() >= Secrets::MIN_BYTES && has_secret(run.valid(), secrets))
     {
         return Scrubbed::Clean(bytes);
     }

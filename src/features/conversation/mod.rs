@@ -62,7 +62,7 @@ struct StopRun(SessionId, RunId);
 impl Action for StopRun {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
         let (CommandContext { tx, by, is_admin, .. }, Self(session, run)) = (context, *self);
-        let Some(session) = inbox::session_running(tx, session, &run).await? else {
+        let Some(session) = inbox::lock_if_running(tx, session, &run).await? else {
             return Ok(ActionResult::Notice(t!("click.run_over").into()));
         };
         if session.owner != by.id {

@@ -22,7 +22,7 @@ use crate::{
             ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{
-            FileChanges, FileContent, FileTree, Unreadable, WorkspaceFile, off_thread, reading,
+            FileChanges, FileContent, FileTree, Unreadable, WorkspaceFile, reading, run_blocking,
         },
     },
     text::{pages, tokens},
@@ -223,13 +223,13 @@ async fn write(tree: &FileTree<'_>, path: &str, content: Vec<u8>) -> Result<Tool
     let path = FileTree::writable(path)?;
     let message = format!("Wrote {} bytes to {path}.", content.len());
     let changes = tree.admit(vec![WorkspaceFile { path, content }], Vec::new()).await?;
-    Ok(ToolOutput::text(fence::defuse(&message)).with(Effect::Change(changes)))
+    Ok(ToolOutput::text(fence::escape_fences(&message)).with(Effect::Change(changes)))
 }
 
 async fn edit(tree: &FileTree<'_>, path: &str, old: &str, new: &str) -> Result<ToolOutput, String> {
     let path = FileTree::writable(path)?;
     let ((bytes, _memory), old, new) = (tree.load(&path).await?, old.to_owned(), new.to_owned());
-    write(tree, &path, off_thread(move || replace_once(bytes, &old, &new)).await??).await
+    write(tree, &path, run_blocking(move || replace_once(bytes, &old, &new)).await??).await
 }
 
 fn replace_once(bytes: Vec<u8>, old: &str, new: &str) -> Result<Vec<u8>, String> {

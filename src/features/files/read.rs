@@ -81,7 +81,7 @@ impl ToolHandler for ReadFile {
         };
         // The operator's own files are instructions. Anything may have been put in the workspace.
         let text = if context.tree.is_instructions(&location) {
-            fence::defuse(&text)
+            fence::escape_fences(&text)
         } else {
             fence::data("read_file", &text)
         };

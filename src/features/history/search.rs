@@ -8,7 +8,7 @@ use super::{excerpt::excerpt, storage};
 use crate::{
     domain::{Conversation, HistoryMessage},
     features::memory::{self, Forgotten, PastExchange},
-    store::{Audience, Corpus, SearchQuery, Store, Terms, index},
+    store::{Audience, Corpus, SearchQuery, Store, TermDigests, index},
     text::local_time,
 };
 
@@ -106,7 +106,7 @@ async fn is_hidden(
         if let Some(source_messages) = entry.may_come_from(messages) {
             sources.push((
                 entry.wording.clone(),
-                memory::texts_of(store, audience, source_messages).await?,
+                memory::source_texts(store, audience, source_messages).await?,
             ));
         }
     }
@@ -117,7 +117,7 @@ async fn is_hidden(
         // source.
         forgotten.iter().any(|entry| entry.hides(&exchange))
             || sources.iter().any(|(wording, texts)| {
-                !texts.iter().any(|text| wording.is_touched_on_in(&Terms::of([text.as_str()])))
+                !texts.iter().any(|text| wording.is_related_to(&TermDigests::of([text.as_str()])))
             })
     };
     Ok(tokio::task::spawn_blocking(judging).await?)

@@ -105,7 +105,7 @@ async fn index_batch(store: &Store, tail: &Tail) -> anyhow::Result<i64> {
     let batch = tokio::task::spawn_blocking(move || analyse(&session, &rows)).await??;
 
     let mut tx = store.begin().await?;
-    tx.forgo_sync().await?;
+    tx.skip_disk_sync().await?;
     let advance = Sql::write(
         "UPDATE sessions SET indexed_seq = $3 WHERE id = $1 AND indexed_seq = $2
         RETURNING due_at, worker",
@@ -241,7 +241,7 @@ fn analyse(session: &Session, rows: &[SqlRow]) -> anyhow::Result<Batch> {
 /// Whether the reply may have been sent as the answer. Text beside a plan update often is; text
 /// beside any other call never is.
 fn may_be_an_answer(message: &AssistantMessage) -> bool {
-    message.calls.iter().all(|call| call.name == "todo")
+    message.calls.iter().all(|call| call.name == crate::domain::PLAN_TOOL)
 }
 
 fn tail(row: &SqlRow) -> anyhow::Result<Tail> {

@@ -44,7 +44,7 @@ impl SessionKnowledge {
         session: &ActiveSession<'_>,
     ) -> anyhow::Result<Self> {
         let person = session.audience.person();
-        let is_member = !access.may_admit_as_stranger(person)
+        let is_member = !access.may_admit_as_non_member(person)
             || look_up_profile(session.presenter.adapter, person, DIRECTORY_TIMEOUT)
                 .await
                 .is_ok_and(|profile| {
@@ -75,7 +75,7 @@ impl SessionState for SessionKnowledge {
         task: &NewTask<'_>,
         _: &mut TaskContext,
     ) -> anyhow::Result<()> {
-        if let TaskOrigin::Firing(room) = task.origin {
+        if let TaskOrigin::ScheduledRun(room) = task.origin {
             let is_team = self.is_member && room != RoomKind::Shared;
             self.readable = self.knowledge.collections.open_to(&session.audience, is_team);
         }

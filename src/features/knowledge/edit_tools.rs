@@ -68,7 +68,7 @@ impl ToolHandler for Add {
         normalise_path(arguments);
     }
 
-    fn foresee(&self, arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
+    fn preview_effect(&self, arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
         let Addition { path, readers, .. } = Addition::deserialize(arguments).ok()?;
         Some(t!("knowledge.add", name = file_name(&path), readers = readers).into())
     }
@@ -117,7 +117,8 @@ async fn add(addition: Addition, context: &ToolContext<'_>) -> Result<String, St
         .map_err(store_failed)?;
     let (name, owner) = (file_name(&path), &context.session.owner);
     let source = format!("chat:{owner}/{collection}/{name}");
-    if own.iter().filter(|it| it.filing.source != source).count() >= MAX_DOCUMENTS_PER_PERSON {
+    if own.iter().filter(|it| it.document_info.source != source).count() >= MAX_DOCUMENTS_PER_PERSON
+    {
         return Err(format!(
             "A person can add {MAX_DOCUMENTS_PER_PERSON} files. One has to be removed first."
         ));
@@ -125,9 +126,9 @@ async fn add(addition: Addition, context: &ToolContext<'_>) -> Result<String, St
     let message =
         format!("{name} is in the collection {collection}, and knowledge_search finds it.");
     let added_by = Some(context.conversation.with.clone().ok_or("Nobody is known to be asking.")?);
-    let filing = DocumentInfo { source, name, collection, added_by, is_synced: false };
+    let document_info = DocumentInfo { source, name, collection, added_by, is_synced: false };
     let mut intake = Intake::new(&open.knowledge, own);
-    let outcome = intake.take(filing, Ok(content)).await.map_err(store_failed)?;
+    let outcome = intake.take(document_info, Ok(content)).await.map_err(store_failed)?;
     intake.finish().await.map_err(store_failed)?;
     match outcome {
         IntakeOutcome::Failed(why) => Err(why),
@@ -195,19 +196,20 @@ async fn remove(
     let mut own = storage::documents_added_by(&tree.store, tree.audience.accounts())
         .await
         .map_err(store_failed)?;
-    own.retain(|it| open.readable.names().contains(&it.filing.collection));
-    let is_meant = |StoredDocument { filing, .. }: &&StoredDocument| {
-        filing.name == file_name(&name)
-            && (collection.is_empty() || filing.collection == collection)
+    own.retain(|it| open.readable.names().contains(&it.document_info.collection));
+    let is_meant = |StoredDocument { document_info, .. }: &&StoredDocument| {
+        document_info.name == file_name(&name)
+            && (collection.is_empty() || document_info.collection == collection)
     };
-    let sources = Vec::from_iter(own.iter().filter(is_meant).map(|it| it.filing.source.as_str()));
+    let sources =
+        Vec::from_iter(own.iter().filter(is_meant).map(|it| it.document_info.source.as_str()));
     if sources.is_empty() {
-        let names = Vec::from_iter(own.iter().take(50).map(|it| &it.filing.name));
+        let names = Vec::from_iter(own.iter().take(50).map(|it| &it.document_info.name));
         return Err(format!(
             "No such file of theirs is in a collection that is open here. There are {names:?}."
         ));
     }
     storage::remove_documents(&tree.store, &sources).await.map_err(store_failed)?;
-    storage::sweep_knowledge(&tree.store).await.map_err(store_failed)?;
+    storage::purge_documents(&tree.store).await.map_err(store_failed)?;
     Ok("It was removed.".into())
 }

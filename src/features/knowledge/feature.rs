@@ -51,7 +51,7 @@ impl Feature for KnowledgeFeature {
         let sync_interval =
             Duration::from_secs(context.store.limits.seconds_between_syncs.get().into());
         let mut jobs = vec![every(sync_interval, "read the knowledge folders", async || {
-            knowledge.keep_folders_in_step().await.map(|()| false)
+            knowledge.sync_folders_and_log().await.map(|()| false)
         })];
         if let Some(embedder) = embedder {
             jobs.push(every(EMBED_INTERVAL, "embed the knowledge", async || {
@@ -75,7 +75,7 @@ impl Feature for KnowledgeFeature {
     }
 
     async fn after_erasure(&self, store: &Store, _: &[PersonId]) -> anyhow::Result<()> {
-        storage::sweep_knowledge(store).await
+        storage::purge_documents(store).await
     }
 }
 

@@ -42,8 +42,11 @@ impl Knowledge {
             seen.insert(path.clone(), Default::default());
         }
         for ((path, name), nth) in found.files.iter().zip(1..) {
-            let (filing, stamp) = (self.collections.filing(path, name, ""), stamp(path).await);
-            if let Some(why) = placement.objection(&filing, intake.collection_of(&filing.source)) {
+            let (document_info, stamp) =
+                (self.collections.document_info(path, name, ""), stamp(path).await);
+            if let Some(why) =
+                placement.objection(&document_info, intake.collection_of(&document_info.source))
+            {
                 if before.get(path) != Some(&Default::default()) {
                     report(path, &IntakeOutcome::Failed(why), (nth, found.files.len()));
                 }
@@ -52,14 +55,15 @@ impl Knowledge {
                 continue;
             }
             let is_known = |(then, digest): &&(Stamp, Option<String>)| {
-                *then == stamp && digest.as_ref().is_none_or(|digest| intake.has(&filing, digest))
+                *then == stamp
+                    && digest.as_ref().is_none_or(|digest| intake.has(&document_info, digest))
             };
             let digest = match before.get(path).filter(is_known) {
                 Some((_, digest)) => digest.clone(),
                 None => {
                     let content = SourceContent::of_file(path).await;
                     let digest = content.as_ref().ok().map(|content| content.digest.clone());
-                    let outcome = intake.take(filing, content).await?;
+                    let outcome = intake.take(document_info, content).await?;
                     report(path, &outcome, (nth, found.files.len()));
                     digest.filter(|_| !matches!(outcome, IntakeOutcome::Failed(_)))
                 }
@@ -74,14 +78,15 @@ impl Knowledge {
     /// Removes the documents whose files have gone, and returns how many.
     async fn remove_gone(&self, found: &FoundFiles, intake: &Intake<'_>) -> anyhow::Result<usize> {
         // A folder that cannot be read may only be unmounted, so its documents stay.
-        let is_gone = |filing: &&DocumentInfo| {
-            let path = Path::new(&filing.source);
+        let is_gone = |document_info: &&DocumentInfo| {
+            let path = Path::new(&document_info.source);
             let is_unsure = found.faults.iter().any(|(folder, _)| path.starts_with(folder))
-                && self.collections.filing(path, "", "").collection == filing.collection;
-            filing.is_synced && !found.files.contains_key(path) && !is_unsure
+                && self.collections.document_info(path, "", "").collection
+                    == document_info.collection;
+            document_info.is_synced && !found.files.contains_key(path) && !is_unsure
         };
-        let gone = intake.existing.values().map(|stored| &stored.filing).filter(is_gone);
-        let gone = Vec::from_iter(gone.map(|filing| filing.source.as_str()));
+        let gone = intake.existing.values().map(|stored| &stored.document_info).filter(is_gone);
+        let gone = Vec::from_iter(gone.map(|document_info| document_info.source.as_str()));
         if !gone.is_empty() {
             storage::remove_documents(&self.store, &gone).await?;
         }
@@ -89,7 +94,7 @@ impl Knowledge {
     }
 
     /// [`Self::sync_folders`], reporting to the log.
-    pub async fn keep_folders_in_step(&self) -> anyhow::Result<()> {
+    pub async fn sync_folders_and_log(&self) -> anyhow::Result<()> {
         let mut stored = 0;
         let log = |path: &Path, outcome: &IntakeOutcome, _| match outcome {
             IntakeOutcome::Failed(why) => {

@@ -29,51 +29,57 @@ pub struct Intake<'k> {
 impl<'k> Intake<'k> {
     /// `existing` has to hold every stored document that a new one may replace.
     pub fn new(knowledge: &'k Knowledge, existing: Vec<StoredDocument>) -> Self {
-        let existing = existing.into_iter().map(|it| (it.filing.source.clone(), it)).collect();
+        let existing =
+            existing.into_iter().map(|it| (it.document_info.source.clone(), it)).collect();
         Self { knowledge, existing, waiting: Vec::new() }
     }
 
     /// The collection that a document is in now.
     pub fn collection_of(&self, source: &str) -> Option<&str> {
-        self.existing.get(source).map(|existing| existing.filing.collection.as_str())
+        self.existing.get(source).map(|existing| existing.document_info.collection.as_str())
     }
 
-    pub(super) fn has(&self, filing: &DocumentInfo, digest: &str) -> bool {
-        self.existing.get(&filing.source).is_some_and(|existing| {
-            (existing.digest.as_str(), &existing.filing.collection, existing.filing.is_synced)
-                == (digest, &filing.collection, filing.is_synced)
+    pub(super) fn has(&self, document_info: &DocumentInfo, digest: &str) -> bool {
+        self.existing.get(&document_info.source).is_some_and(|existing| {
+            (
+                existing.digest.as_str(),
+                &existing.document_info.collection,
+                existing.document_info.is_synced,
+            ) == (digest, &document_info.collection, document_info.is_synced)
         })
     }
 
     /// Reads, chunks and queues one document. It fails only if the store does.
     pub async fn take(
         &mut self,
-        filing: DocumentInfo,
+        document_info: DocumentInfo,
         content: Result<SourceContent, String>,
     ) -> anyhow::Result<IntakeOutcome> {
         let content = match content {
-            Ok(content) if self.has(&filing, &content.digest) => {
+            Ok(content) if self.has(&document_info, &content.digest) => {
                 return Ok(IntakeOutcome::Unchanged);
             }
             Ok(content) => content,
-            Err(why) => return self.fail(&filing, why, false).await,
+            Err(why) => return self.fail(&document_info, why, false).await,
         };
         let digest = content.digest.clone();
         let reading::SourceText { markdown: text, unread_pages } = match content.read().await {
             Ok(text) => text,
             Err(why) => {
                 let is_emptied = why == Unreadable::Document(ReadError::NoText);
-                return self.fail(&filing, reading::explain(why), is_emptied).await;
+                return self.fail(&document_info, reading::explain(why), is_emptied).await;
             }
         };
-        let name = filing.name.clone();
+        let name = document_info.name.clone();
         let splitting = tokio::task::spawn_blocking(move || (chunks::split(&name, &text), text));
         let Some((chunks, text)) = splitting.await.ok().filter(|(chunks, _)| !chunks.is_empty())
         else {
-            return self.fail(&filing, "No text could be taken from it.".into(), false).await;
+            return self
+                .fail(&document_info, "No text could be taken from it.".into(), false)
+                .await;
         };
-        let is_new = !self.existing.contains_key(&filing.source);
-        self.waiting.push(NewDocument { filing, digest, text, chunks });
+        let is_new = !self.existing.contains_key(&document_info.source);
+        self.waiting.push(NewDocument { document_info, digest, text, chunks });
         // The index is cheaper to extend by many chunks at once.
         let waiting: usize = self.waiting.iter().map(|it| it.chunks.len()).sum();
         if waiting >= storage::batch_size(&self.knowledge.store) {
@@ -86,17 +92,17 @@ impl<'k> Intake<'k> {
     /// unless it is now empty or was to leave its collection.
     async fn fail(
         &self,
-        filing: &DocumentInfo,
+        document_info: &DocumentInfo,
         why: String,
         is_emptied: bool,
     ) -> anyhow::Result<IntakeOutcome> {
-        let earlier = match self.collection_of(&filing.source) {
+        let earlier = match self.collection_of(&document_info.source) {
             None => "",
-            Some(collection) if collection == filing.collection && !is_emptied => {
+            Some(collection) if collection == document_info.collection && !is_emptied => {
                 " Its earlier version stays."
             }
             Some(_) => {
-                storage::remove_documents(&self.knowledge.store, &[&filing.source]).await?;
+                storage::remove_documents(&self.knowledge.store, &[&document_info.source]).await?;
                 " Its earlier version was removed."
             }
         };
@@ -105,7 +111,7 @@ impl<'k> Intake<'k> {
 
     pub async fn finish(mut self) -> anyhow::Result<()> {
         self.store_waiting().await?;
-        storage::sweep_knowledge(&self.knowledge.store).await
+        storage::purge_documents(&self.knowledge.store).await
     }
 
     async fn store_waiting(&mut self) -> anyhow::Result<()> {

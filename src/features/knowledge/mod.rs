@@ -32,7 +32,7 @@ pub use self::{
     placement::PlacementCheck,
     reading::{SourceContent, public_address},
     reranking::Reranker,
-    storage::{documents, enable_vectors, has_documents, remove_documents, sweep_knowledge},
+    storage::{documents, enable_vectors, has_documents, purge_documents, remove_documents},
 };
 use crate::{
     domain::{ChunkId, Citation},
@@ -60,13 +60,13 @@ pub struct DocumentInfo {
 /// A stored document, without its text.
 pub struct StoredDocument {
     pub id: DocumentId,
-    pub filing: DocumentInfo,
+    pub document_info: DocumentInfo,
     pub digest: String,
     pub chunks: i64,
 }
 
 pub struct NewDocument {
-    pub filing: DocumentInfo,
+    pub document_info: DocumentInfo,
     pub digest: String,
     pub text: String,
     pub chunks: Vec<Chunk>,
@@ -76,7 +76,7 @@ pub struct NewDocument {
 pub struct Passage {
     pub id: ChunkId,
     pub document: DocumentId,
-    pub filing: DocumentInfo,
+    pub document_info: DocumentInfo,
     pub chunk: Chunk,
     /// Comparable only within one search.
     pub score: f64,
@@ -119,13 +119,13 @@ impl Knowledge {
 
 impl Passage {
     pub fn citation(&self) -> Citation {
-        let Self { id, filing, chunk, .. } = self;
+        let Self { id, document_info, chunk, .. } = self;
         Citation {
             id: *id,
-            name: filing.name.clone(),
+            name: document_info.name.clone(),
             heading: clip(&chunk.heading, 200).into(),
             page: chunk.page,
-            added_by: filing.added_by.as_ref().map(|person| one_line(&person.name, 60)),
+            added_by: document_info.added_by.as_ref().map(|person| one_line(&person.name, 60)),
         }
     }
 }

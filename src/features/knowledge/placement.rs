@@ -18,7 +18,7 @@ impl Collections {
 
     /// Describes a file as a document. One in a configured folder belongs to that folder's
     /// collection, whatever is asked.
-    pub fn filing(&self, path: &Path, name: &str, collection: &str) -> DocumentInfo {
+    pub fn document_info(&self, path: &Path, name: &str, collection: &str) -> DocumentInfo {
         let folder = self.folder_of(path);
         let inside = folder.and_then(|(folder, _)| path.strip_prefix(folder).ok());
         DocumentInfo {
@@ -45,7 +45,7 @@ impl<'c> PlacementCheck<'c> {
         for folder in collections.folders() {
             missing.extend(tokio::fs::metadata(folder).await.is_err().then_some(folder));
         }
-        let by_hand = existing.iter().map(|it| &it.filing).filter(|it| !it.is_synced);
+        let by_hand = existing.iter().map(|it| &it.document_info).filter(|it| !it.is_synced);
         let restricted =
             by_hand.filter(|it| !collections.is_open_to_team(&it.collection)).flat_map(|it| {
                 Path::new(&it.source).ancestors().map(|above| (above.into(), it.collection.clone()))
@@ -54,8 +54,8 @@ impl<'c> PlacementCheck<'c> {
     }
 
     /// Says why the file must not go to its collection, if so. `now` is the one that it is in.
-    pub fn objection(&self, filing: &DocumentInfo, now: Option<&str>) -> Option<String> {
-        let (path, to) = (Path::new(&filing.source), &filing.collection);
+    pub fn objection(&self, document_info: &DocumentInfo, now: Option<&str>) -> Option<String> {
+        let (path, to) = (Path::new(&document_info.source), &document_info.collection);
         let is_open_to_team = |collection: &str| self.collections.is_open_to_team(collection);
         match (now, self.collections.folder_of(path)) {
             (Some(now), _) => (is_open_to_team(to) && !is_open_to_team(now)).then(|| {
@@ -72,7 +72,8 @@ impl<'c> PlacementCheck<'c> {
                 ))
             }
             (None, None) => {
-                let given = path.ancestors().nth(Path::new(&filing.name).components().count())?;
+                let given =
+                    path.ancestors().nth(Path::new(&document_info.name).components().count())?;
                 let other = self.restricted.get(given)?;
                 Some(format!(
                     "It is new, and files near it are in `{other}`. Name it, and its --collection."

@@ -14,12 +14,12 @@ const CANDIDATES: usize = 100;
 
 pub struct KnowledgeResults {
     pub passages: Vec<Passage>,
-    pub shortfalls: Vec<Shortfall>,
+    pub degradations: Vec<Degradation>,
 }
 
 /// Why a search was degraded: a configured model was not used.
 #[derive(Debug, thiserror::Error)]
-pub enum Shortfall {
+pub enum Degradation {
     #[error("searched by keyword only, since the documents are still being embedded")]
     Unembedded,
     #[error("searched by keyword only, since [model.embedding] failed: {0:#}")]
@@ -28,7 +28,7 @@ pub enum Shortfall {
     Reranking(ModelError),
 }
 
-impl Shortfall {
+impl Degradation {
     /// Logs a warning without the provider's error text, which can quote the query.
     pub fn log(&self) {
         match self {
@@ -51,9 +51,9 @@ impl Knowledge {
         text: &str,
         limit: usize,
     ) -> anyhow::Result<KnowledgeResults> {
-        let (query, mut shortfalls) = (SearchQuery::new(text), Vec::new());
+        let (query, mut degradations) = (SearchQuery::new(text), Vec::new());
         if query.terms().is_empty() {
-            return Ok(KnowledgeResults { passages: Vec::new(), shortfalls });
+            return Ok(KnowledgeResults { passages: Vec::new(), degradations });
         }
         // Vectors cannot tell ERR_CONN_42 from ERR_CONN_43.
         let weight = if query.has_identifier() { 0.85 } else { 0.5 };
@@ -62,7 +62,7 @@ impl Knowledge {
             storage::chunks_by_keyword(&self.store, readable, query, candidates),
             self.by_meaning(readable, text, candidates),
         );
-        let mut scored = match by_meaning.map_err(|shortfall| shortfalls.push(shortfall)) {
+        let mut scored = match by_meaning.map_err(|shortfall| degradations.push(shortfall)) {
             Ok(by_meaning) if !by_meaning.is_empty() => fuse(&by_keyword?, &by_meaning, weight),
             _ => by_keyword?,
         };
@@ -76,11 +76,11 @@ impl Knowledge {
             passages.extend(storage::passages(&self.store, readable, &next).await?);
         }
         if let Some(reranker) = self.reranker.as_ref().filter(|_| passages.len() > 1) {
-            shortfalls
-                .extend(reranker.sort(text, &mut passages).await.err().map(Shortfall::Reranking));
+            degradations
+                .extend(reranker.sort(text, &mut passages).await.err().map(Degradation::Reranking));
         }
         passages.truncate(limit);
-        Ok(KnowledgeResults { passages, shortfalls })
+        Ok(KnowledgeResults { passages, degradations })
     }
 
     async fn by_meaning(
@@ -88,11 +88,11 @@ impl Knowledge {
         readable: &ReadableCollections,
         text: &str,
         limit: usize,
-    ) -> Result<Vec<(ChunkId, f64)>, Shortfall> {
+    ) -> Result<Vec<(ChunkId, f64)>, Degradation> {
         let Some(embedder) = &self.embedder else { return Ok(Vec::new()) };
         let embedded =
-            embedder.embed_query(&self.store, text).await.map_err(Shortfall::Embedding)?;
-        let (space, vector) = embedded.ok_or(Shortfall::Unembedded)?;
+            embedder.embed_query(&self.store, text).await.map_err(Degradation::Embedding)?;
+        let (space, vector) = embedded.ok_or(Degradation::Unembedded)?;
         storage::chunks_by_vector(
             &self.store,
             &self.binary_index,
@@ -101,7 +101,7 @@ impl Knowledge {
             limit,
         )
         .await
-        .map_err(Shortfall::Embedding)
+        .map_err(Degradation::Embedding)
     }
 }
 

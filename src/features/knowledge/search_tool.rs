@@ -10,7 +10,7 @@ use super::{
     Passage,
     chunks::Chunk,
     context::{SessionKnowledge, document_path},
-    search::Shortfall,
+    search::Degradation,
 };
 use crate::{
     domain::{Event, fence},
@@ -64,7 +64,7 @@ impl ToolHandler for KnowledgeSearch {
             (typed(arguments)?, context.state()?);
         let found = knowledge.search(readable, &query, MAX_PASSAGES).await;
         let found = found.map_err(store_failed).map_err(ToolError::ForModel)?;
-        found.shortfalls.iter().for_each(Shortfall::log);
+        found.degradations.iter().for_each(Degradation::log);
         let Some(best) = found.passages.first() else {
             return Ok(ToolOutput::text(fence::note(NOTHING)));
         };
@@ -88,13 +88,16 @@ impl ToolHandler for KnowledgeSearch {
     }
 }
 
-fn quote(Passage { id, document, filing, chunk, .. }: &Passage) -> String {
+fn quote(Passage { id, document, document_info, chunk, .. }: &Passage) -> String {
     let Chunk { heading, page, first_line, line_count, text } = chunk;
     let about = [
-        Some(one_line(&filing.name, 200)),
+        Some(one_line(&document_info.name, 200)),
         Some(heading.clone()).filter(|heading| !heading.is_empty()),
         page.map(|page| format!("page {page}")),
-        filing.added_by.as_ref().map(|person| format!("added by {}", one_line(&person.name, 60))),
+        document_info
+            .added_by
+            .as_ref()
+            .map(|person| format!("added by {}", one_line(&person.name, 60))),
     ];
     let about = Vec::from_iter(about.into_iter().flatten()).join(" | ");
     let path = document_path(*document);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{EntryKind, Memory, MemoryEntry, MemoryTarget};
 use crate::{
     domain::Preference,
-    store::{Terms, Wording},
+    store::{StatementDigest, TermDigests},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -87,12 +87,12 @@ impl MemoryChange {
         self.forgets = true;
         self.remove(entry);
         let summary = all.iter().find(|it| it.summarises(entry));
-        let wording = Wording::new(&entry.text, &entry.by.name);
+        let wording = StatementDigest::new(&entry.text, &entry.by.name);
         let is_bound_to_it = |other: &&MemoryEntry| match (&entry.kind, &other.kind) {
             (EntryKind::Rule(subject), EntryKind::Correction(of)) => subject == of,
             (EntryKind::Fact(_), EntryKind::Summary) => {
                 other.contains_words(&entry.text)
-                    || wording.is_repeated_in(&Terms::of([other.text.as_str()]))
+                    || wording.is_repeated_in(&TermDigests::of([other.text.as_str()]))
             }
             (_, EntryKind::Summary | EntryKind::Rule(_) | EntryKind::Correction(_)) => {
                 other.contains_words(&entry.text)

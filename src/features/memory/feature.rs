@@ -14,7 +14,7 @@ use crate::{
         commands::{Action, Command, Response, SlashArgument},
         erase::REDIS_IS_DOWN,
         feature::{Feature, SessionState},
-        jobs::{JobContext, POLL, every},
+        jobs::{JobContext, POLL_INTERVAL, every},
         session::ActiveSession,
         tools::Tool,
     },
@@ -58,7 +58,7 @@ impl Feature for MemoryFeature {
     }
 
     fn jobs<'a>(&'a self, context: &'a JobContext<'a>) -> Vec<LocalBoxFuture<'a, ()>> {
-        vec![every(POLL, "read quiet conversations", async || {
+        vec![every(POLL_INTERVAL, "read quiet conversations", async || {
             extraction::read_quiet_sessions(context, &self.0).await
         })]
     }

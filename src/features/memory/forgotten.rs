@@ -11,7 +11,7 @@ use teamhand_protocol::RoomId;
 
 use crate::{
     domain::{HistoryMessage, RunId, SessionId},
-    store::{Terms, Wording},
+    store::{StatementDigest, TermDigests},
 };
 
 /// How long the agent may repeat a forgotten entry, since an open conversation still holds it.
@@ -19,7 +19,7 @@ const MAY_BE_REPEATED_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Forgotten {
-    pub wording: Wording,
+    pub wording: StatementDigest,
     pub source: EntrySource,
     /// The room of a room's note, where anybody's exchanges may repeat it.
     pub room: Option<RoomId>,
@@ -54,15 +54,19 @@ impl SourceMessages {
 /// The messages of one run, with their terms.
 pub struct PastExchange<'e> {
     messages: &'e [HistoryMessage],
-    person_terms: Terms,
-    all_terms: Terms,
+    person_terms: TermDigests,
+    all_terms: TermDigests,
 }
 
 impl<'e> PastExchange<'e> {
     pub fn new(messages: &'e [HistoryMessage]) -> Self {
         let from_person = messages.iter().filter(|it| !it.is_answer).map(|it| it.text.as_str());
         let all = messages.iter().map(|it| it.text.as_str());
-        Self { messages, person_terms: Terms::of(from_person), all_terms: Terms::of(all) }
+        Self {
+            messages,
+            person_terms: TermDigests::of(from_person),
+            all_terms: TermDigests::of(all),
+        }
     }
 }
 
@@ -77,7 +81,7 @@ impl Forgotten {
             }
             EntrySource::SomeOf(_) => {
                 self.may_come_from(exchange.messages).is_some()
-                    && self.wording.is_touched_on_in(&exchange.person_terms)
+                    && self.wording.is_related_to(&exchange.person_terms)
             }
         };
         // What the person says again afterwards is theirs to find.

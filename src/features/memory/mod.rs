@@ -23,7 +23,7 @@ pub use self::{
     feature::MemoryFeature,
     forgotten::{Forgotten, PastExchange},
     listing::{ListItem, items},
-    storage::{forgotten, texts_of},
+    storage::{forgotten, source_texts},
 };
 use crate::domain::{EntryId, Preference, Preferences, Session, SessionId, random_code};
 

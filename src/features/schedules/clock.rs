@@ -8,7 +8,7 @@ use teamhand_text::one_line;
 
 use super::{Schedule, storage};
 use crate::{
-    domain::{Firing, SessionId, Trigger},
+    domain::{ScheduledRun, SessionId, Trigger},
     engine::firings,
     store::{Outgoing, Store, inbox, outbox},
     text::{inline_code, local_time},
@@ -46,7 +46,7 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
         let notice = Outgoing::new(Destination::Place(place.clone()), notice);
         outbox::post(&mut tx, owner, place, &notice.once(format!("skipped/{}", earlier.0))).await?;
     } else {
-        let firing = Firing {
+        let firing = ScheduledRun {
             trigger,
             task: schedule.task.clone(),
             due: *due,

@@ -21,7 +21,7 @@ use crate::{
     engine::{
         commands::{Action, Command, Invocation, Response, SlashArgument, first_word},
         feature::Feature,
-        jobs::{JobContext, POLL, every},
+        jobs::{JobContext, POLL_INTERVAL, every},
         tools::{FeatureWrite, Tool},
     },
     store::{Tx, erasure},
@@ -50,7 +50,7 @@ impl Feature for SchedulesFeature {
     }
 
     fn jobs<'a>(&'a self, context: &'a JobContext<'a>) -> Vec<LocalBoxFuture<'a, ()>> {
-        vec![every(POLL, "fire schedules", async || {
+        vec![every(POLL_INTERVAL, "fire schedules", async || {
             clock::tick(context.store, context.routes).await.map(|()| false)
         })]
     }

@@ -101,14 +101,14 @@ impl ToolHandler for Scheduler {
     /// Only a recurring schedule needs approval. A call that cannot work is not worth a click: it
     /// runs, and the model reads why it failed.
     fn is_harmless(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
-        !arguments.contains_key("cron") || self.foresee(arguments, conversation).is_none()
+        !arguments.contains_key("cron") || self.preview_effect(arguments, conversation).is_none()
     }
 
     fn outlasts_run(&self, arguments: &Map<String, Value>) -> bool {
         arguments.get("action").is_none_or(|action| action != "list")
     }
 
-    fn foresee(
+    fn preview_effect(
         &self,
         arguments: &Map<String, Value>,
         conversation: &Conversation,

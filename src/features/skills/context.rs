@@ -80,7 +80,7 @@ impl SessionSkills {
                     catalogue.own().iter().filter(|it| it.agent.as_ref() == Some(&role.name));
                 role.skills.iter().chain(assigned.map(|it| &it.skill.name)).cloned().collect()
             }
-            TaskOrigin::Person(_) | TaskOrigin::Firing(_) => Vec::new(),
+            TaskOrigin::Person(_) | TaskOrigin::ScheduledRun(_) => Vec::new(),
         }
     }
 }

@@ -104,7 +104,9 @@ pub async fn load(skill: &Skill, gate: &Gate, max_tokens: u64) -> LoadedSkill {
     }
     // Tools of the skill's own servers are not known until those are connected, at the next step.
     if servers.is_empty() {
-        notes.extend(skill.tools.iter().filter_map(|wanted| gate.registry.meant_by(wanted).err()));
+        notes.extend(
+            skill.tools.iter().filter_map(|wanted| gate.registry.tools_named_by(wanted).err()),
+        );
     } else if skill.tools.is_empty() {
         tools.extend(servers.iter().map(|server| format!("{}__*", server.name)));
     }
@@ -113,7 +115,7 @@ pub async fn load(skill: &Skill, gate: &Gate, max_tokens: u64) -> LoadedSkill {
     let text = format!(
         "{}\n{}{}",
         fence::note(&format!("The skill {name}:")),
-        fence::defuse(body),
+        fence::escape_fences(body),
         notes.unwrap_or_default()
     );
     LoadedSkill {

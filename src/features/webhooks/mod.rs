@@ -26,7 +26,7 @@ use tokio::time::timeout;
 
 use self::signature::Signer;
 use crate::{
-    domain::{Firing, Trigger},
+    domain::{ScheduledRun, Trigger},
     engine::{
         access::{AccessConfig, room},
         firings,
@@ -74,9 +74,9 @@ impl WebhookConfig {
             bail!("has the owner {owner} and the room {room}. Name their account on {platform}.");
         } else if !platforms.contains(&platform) {
             bail!("posts in {room}, but there is no [{platform}] section. Name another room.");
-        } else if access.shuts_out(owner) {
+        } else if access.denies_person(owner) {
             bail!("runs as {owner}, whom [access] shuts out. Name another owner.");
-        } else if access.shuts_out_room(&room) {
+        } else if access.denies_room(&room) {
             bail!("posts in {room}, which [access] shuts out. Allow that room.");
         }
         Ok(())
@@ -135,7 +135,7 @@ async fn receive(
         Ok(delivery) => format!("webhook/{name}/{delivery}"),
         Err(why) => return reply(StatusCode::UNAUTHORIZED, why),
     };
-    let firing = Firing {
+    let firing = ScheduledRun {
         trigger: Trigger::Webhook(name.clone()),
         task: hook.prompt.clone(),
         due: now,
@@ -165,7 +165,7 @@ async fn store_once(
     store: &Store,
     key: &str,
     (hook, limiter): (&WebhookConfig, &DefaultDirectRateLimiter),
-    firing: Firing,
+    firing: ScheduledRun,
 ) -> anyhow::Result<DeliveryOutcome> {
     let mut tx = store.begin().await?;
     let open = firings::open_firings(&mut tx, &firing.trigger).await?.len();

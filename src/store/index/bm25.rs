@@ -35,7 +35,7 @@ pub fn best(query: &SearchQuery, segments: &[Segment], limit: usize) -> Vec<Scor
 
     let mut best: Vec<Scored> = Vec::new();
     for segment in segments.iter().filter(|segment| !segment.lists.is_empty()) {
-        let mut sums = vec![(0.0, 0.0); postings::SLOTS];
+        let mut sums = vec![(0.0, 0.0); postings::SEGMENT_SLOTS];
         for (term, list) in &segment.lists {
             let weight = weights.get(term).copied().unwrap_or_default();
             for posting in postings::read(list) {

@@ -6,16 +6,16 @@
 mod bm25;
 mod postings;
 pub mod queries;
+mod statement_digest;
 mod terms;
-mod wording;
 
 pub use self::{
-    postings::SLOTS,
+    postings::SEGMENT_SLOTS,
     queries::{
         index, index_collection, index_new, search, search_in, unindex, unindex_all, unindex_owner,
     },
+    statement_digest::{StatementDigest, TermDigests},
     terms::{IndexedText, MAX_INDEXED_CHARS, SearchQuery},
-    wording::{Terms, Wording},
 };
 
 /// Documents that are searched together.

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 /// How many documents a segment takes.
-pub const SLOTS: usize = BASE * BASE;
+pub const SEGMENT_SLOTS: usize = BASE * BASE;
 const BASE: usize = 64;
 const POSTING_BYTES: usize = 4;
 /// Lengths are stored as powers of this, which is as exact as ranking needs.

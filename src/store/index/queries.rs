@@ -10,7 +10,7 @@ use teamhand_protocol::{PersonId, RoomId};
 use super::{
     Corpus, SearchHit,
     bm25::{self, Segment},
-    postings::{self, SLOTS},
+    postings::{self, SEGMENT_SLOTS},
     terms::{IndexedText, SearchQuery},
 };
 use crate::store::{
@@ -134,7 +134,7 @@ async fn add_documents(
     lock_owner(tx, corpus, owner.to_string()).await?;
     while !documents.is_empty() {
         let (segment, used) = open_segment(tx, corpus, owner, room).await?;
-        let (fitting, rest) = documents.split_at(documents.len().min(SLOTS - used));
+        let (fitting, rest) = documents.split_at(documents.len().min(SEGMENT_SLOTS - used));
         append_to_segment(tx, corpus, segment, used, fitting).await?;
         documents = rest;
     }
@@ -151,7 +151,7 @@ pub async fn unindex_all(
             (SELECT owner FROM search_segments WHERE id = search_documents.id / $3) AS owner
         FROM search_documents WHERE reference AMONG_IDS AND shelf = $2 ORDER BY owner",
     );
-    let select = select.json(&references)?.text(corpus.as_str()).int(SLOTS as i64);
+    let select = select.json(&references)?.text(corpus.as_str()).int(SEGMENT_SLOTS as i64);
     let owners = select.rows(tx.on()).await?;
     if owners.is_empty() {
         return Ok(());
@@ -165,7 +165,7 @@ pub async fn unindex_all(
     );
     let mut by_segment: BTreeMap<i64, Vec<SqlRow>> = BTreeMap::new();
     for row in delete.json(&references)?.text(corpus.as_str()).rows(tx.on()).await? {
-        by_segment.entry(row.int("id")? / SLOTS as i64).or_default().push(row);
+        by_segment.entry(row.int("id")? / SEGMENT_SLOTS as i64).or_default().push(row);
     }
     for (segment, documents) in by_segment {
         remove_from_segment(tx, segment, &documents).await?;
@@ -199,7 +199,7 @@ async fn open_segment(
         "INSERT INTO search_segments (owner, shelf, room) VALUES ($1, $2, $3) RETURNING id, used",
     );
     let insert = insert.text(owner).text(corpus.as_str()).text(room);
-    let row = match select.int(SLOTS as i64).row(tx.on()).await? {
+    let row = match select.int(SEGMENT_SLOTS as i64).row(tx.on()).await? {
         Some(row) => row,
         None => insert.row(tx.on()).await?.context("no segment was made")?,
     };
@@ -263,7 +263,7 @@ async fn remove_from_segment(
 ) -> anyhow::Result<()> {
     let (mut slots, mut terms, mut length) = (HashSet::new(), BTreeSet::new(), 0);
     for document in documents {
-        slots.insert(usize::try_from(document.int("id")? % SLOTS as i64)?);
+        slots.insert(usize::try_from(document.int("id")? % SEGMENT_SLOTS as i64)?);
         terms.extend(document.text("terms")?.split(' '));
         length += document.int("length")?;
     }
@@ -290,7 +290,7 @@ async fn remove_from_segment(
 
 async fn drop_segment(tx: &mut Tx<'_>, segment: i64) -> anyhow::Result<()> {
     let documents = Sql::write("DELETE FROM search_documents WHERE id >= $1 AND id < $2");
-    let (first, end) = (document_id(segment, 0), document_id(segment, SLOTS));
+    let (first, end) = (document_id(segment, 0), document_id(segment, SEGMENT_SLOTS));
     documents.int(first).int(end).run(tx.on()).await?;
     Sql::write("DELETE FROM search_postings WHERE segment = $1").int(segment).run(tx.on()).await?;
     Sql::write("DELETE FROM search_segments WHERE id = $1").int(segment).run(tx.on()).await?;
@@ -298,7 +298,7 @@ async fn drop_segment(tx: &mut Tx<'_>, segment: i64) -> anyhow::Result<()> {
 }
 
 fn document_id(segment: i64, slot: usize) -> i64 {
-    segment * SLOTS as i64 + slot as i64
+    segment * SEGMENT_SLOTS as i64 + slot as i64
 }
 
 fn segment(row: &SqlRow) -> anyhow::Result<Segment<'_>> {

@@ -201,7 +201,7 @@ fn message_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Res
         attempts,
         expired_claims: row.int("expired_claims")?,
         renewed_at: claimed_at.into(),
-        came_back: row.text("skipped_by")?.contains(&store.process.id),
+        was_skipped_here: row.text("skipped_by")?.contains(&store.process.id),
         room: RoomId::new(row.text("room")?),
         lane: row.text("lane")?.into(),
         queue: row.text("queue")?.to_owned().into(),
@@ -215,7 +215,7 @@ fn message_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Res
 }
 
 /// Renews the claim. Returns false if another process has taken the message over.
-pub async fn keep_claim(store: &Store, message: &OutboxMessage) -> anyhow::Result<bool> {
+pub async fn renew_claim(store: &Store, message: &OutboxMessage) -> anyhow::Result<bool> {
     let update = Sql::write(
         "UPDATE outbox SET due_at = TIMER_MS + $1
         WHERE id = $2 AND claims = $3 AND state = 'sending'",

@@ -16,7 +16,7 @@ use teamhand_protocol::{Delivery, Destination, RoomId};
 use tokio::time::Instant;
 
 pub use self::{
-    claim::{claim_messages, keep_claim},
+    claim::{claim_messages, renew_claim},
     enqueue::{Outgoing, destination_of, post, reserve_for_this_process},
     failures::{
         Undelivered, explain_redirect, latest_thread, mark_failed, record_failure, redirect,
@@ -24,7 +24,7 @@ pub use self::{
     },
     files::load_large_file,
     outcomes::{
-        drop_if_superseded, mark_sent, overtake, pass_up, postpone, reroute, retry_as_text,
+        drop_if_superseded, leave_to_others, mark_sent, overtake, postpone, reroute, retry_as_text,
         throttle,
     },
 };
@@ -42,7 +42,7 @@ pub struct OutboxMessage {
     /// When the claim was made or last renewed.
     pub renewed_at: Mutex<Instant>,
     /// This process skipped it before, and no other has sent it.
-    pub came_back: bool,
+    pub was_skipped_here: bool,
     room: RoomId,
     lane: String,
     /// Its queue's name, which changes when an answer is overtaken.

@@ -162,7 +162,7 @@ pub async fn drop_if_superseded(store: &Store, message: &OutboxMessage) -> anyho
 }
 
 /// Undoes the claim, and leaves the message to other processes for a few seconds.
-pub async fn pass_up(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
+pub async fn leave_to_others(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
     let update = Sql::write(
         "UPDATE outbox SET state = 'retry', due_at = TIMER_MS, attempts = attempts - 1,
             skipped_by = skipped_by || ' ' || $3

@@ -84,7 +84,12 @@ fn take_macros(code: TokenStream, macros: &mut Macros) -> TokenStream {
 }
 
 /// Collects each constant string, with whether it is the argument of `Sql::read`.
-fn find_strings(code: TokenStream, macros: &Macros, is_read: bool, found: &mut Vec<(String, bool)>) {
+fn find_strings(
+    code: TokenStream,
+    macros: &Macros,
+    is_read: bool,
+    found: &mut Vec<(String, bool)>,
+) {
     let mut before = [String::new(), String::new()];
     for token in code {
         let word = match (&token, before.each_ref().map(String::as_str)) {

@@ -1,9 +1,9 @@
 //! What is particular to Discord. The conversations that all platforms share are in `contract`.
 
 mod connection;
-mod hearing;
 mod interactions;
 mod library;
+mod receiving;
 mod sending;
 
 use std::sync::{

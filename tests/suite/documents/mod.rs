@@ -5,12 +5,12 @@ mod refusals;
 use serde_json::json;
 
 use crate::{
+    message_context::sends,
     rig::{
         World, assert_has,
         bot::Bot,
         model::{answers, calls},
     },
-    surroundings::sends,
 };
 
 pub fn fixture(name: &str) -> Vec<u8> {

@@ -1,7 +1,7 @@
 //! Documents that cannot be read, and readers that fail.
 
 use super::{fixture, reader, shown};
-use crate::{rig::assert_has, skills_on_disk::zipped, surroundings::sends};
+use crate::{message_context::sends, rig::assert_has, skills_on_disk::zipped};
 
 /// The file with another size for its last part in the archive's directory.
 fn declaring(name: &str, size: u32) -> Vec<u8> {

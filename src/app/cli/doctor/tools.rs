@@ -72,7 +72,7 @@ async fn policy(
     };
     let tools = built_in_tools(&all_features(&settings.config, &parts));
     let toolbox = Toolbox::new(tools, servers, policy, &settings.config.limits, None);
-    let (policy, unmatched) = (&toolbox.policy, toolbox.idle_rules(&listed));
+    let (policy, unmatched) = (&toolbox.policy, toolbox.unmatched_rules(&listed));
     let unmatched = unmatched.iter().map(|pattern| unmatched_rule(pattern, all_tools_listed));
     let unreachable = policy
         .approvers()

@@ -92,30 +92,31 @@ pub async fn add(
     };
     for ((path, name), done) in files.iter().zip(1..) {
         let source = path.to_string_lossy();
-        let filing = knowledge.collections.filing(path, name, &collection(&intake, &source));
-        if wanted.is_some_and(|wanted| wanted != filing.collection) {
-            let of = &filing.collection;
+        let document_info =
+            knowledge.collections.document_info(path, name, &collection(&intake, &source));
+        if wanted.is_some_and(|wanted| wanted != document_info.collection) {
+            let of = &document_info.collection;
             tally
                 .progress
                 .say(&format!("warning: {source}: It stays in `{of}`, whose folder it is in."));
         }
-        let objection = placement.objection(&filing, intake.collection_of(&source));
-        let outcome = match objection.filter(|_| wanted != Some(&filing.collection)) {
+        let objection = placement.objection(&document_info, intake.collection_of(&source));
+        let outcome = match objection.filter(|_| wanted != Some(&document_info.collection)) {
             Some(why) => IntakeOutcome::Failed(why),
-            None => intake.take(filing, SourceContent::of_file(path).await).await?,
+            None => intake.take(document_info, SourceContent::of_file(path).await).await?,
         };
         tally.count(&source, &outcome, (done, total));
     }
     for (url, done) in urls.iter().zip(files.len() + 1..) {
         let (source, collection) = (url.to_string(), collection(&intake, url.as_str()));
-        let filing = DocumentInfo {
+        let document_info = DocumentInfo {
             name: public_address(url),
             source,
             collection,
             added_by: None,
             is_synced: false,
         };
-        let outcome = intake.take(filing, SourceContent::of_url(url).await).await?;
+        let outcome = intake.take(document_info, SourceContent::of_url(url).await).await?;
         tally.count(url.as_str(), &outcome, (done, total));
     }
     intake.finish().await?;

@@ -117,14 +117,17 @@ fn web_address(argument: &str) -> Option<Url> {
 async fn list(knowledge: &Knowledge, json: bool) -> anyhow::Result<()> {
     let documents = knowledge::documents(&knowledge.store).await?;
     if json {
-        let entry = |StoredDocument { filing, chunks, .. }: &StoredDocument| json!({"source": filing.source, "collection": filing.collection, "chunks": chunks});
+        let entry = |StoredDocument { document_info, chunks, .. }: &StoredDocument| json!({"source": document_info.source, "collection": document_info.collection, "chunks": chunks});
         return Ok(writeln!(stdout(), "{}", json!(Vec::from_iter(documents.iter().map(entry))))?);
     }
-    for StoredDocument { filing, chunks, .. } in &documents {
-        let closed =
-            if knowledge.collections.has(&filing.collection) { "" } else { " (not configured)" };
-        let (size, source) = (counted(chunks, "chunk"), printable(&filing.source));
-        writeln!(stdout(), "{}{closed}\t{size:>12}\t{source}", filing.collection)?;
+    for StoredDocument { document_info, chunks, .. } in &documents {
+        let closed = if knowledge.collections.has(&document_info.collection) {
+            ""
+        } else {
+            " (not configured)"
+        };
+        let (size, source) = (counted(chunks, "chunk"), printable(&document_info.source));
+        writeln!(stdout(), "{}{closed}\t{size:>12}\t{source}", document_info.collection)?;
     }
     Ok(())
 }
@@ -133,13 +136,15 @@ async fn remove(knowledge: &Knowledge, paths: &[String]) -> anyhow::Result<()> {
     let (documents, mut sources) = (knowledge::documents(&knowledge.store).await?, Vec::new());
     for given in paths {
         let (url, path) = (web_address(given), absolute(Path::new(given)));
-        let matching = documents.iter().map(|stored| &stored.filing).filter(|filing| match &url {
-            Some(url) => filing.source == url.as_str(),
-            None => {
-                filing.source == *given
-                    || !given.is_empty() && Path::new(&filing.source).starts_with(&path)
-            }
-        });
+        let matching = documents.iter().map(|stored| &stored.document_info).filter(
+            |document_info| match &url {
+                Some(url) => document_info.source == url.as_str(),
+                None => {
+                    document_info.source == *given
+                        || !given.is_empty() && Path::new(&document_info.source).starts_with(&path)
+                }
+            },
+        );
         let matching = Vec::from_iter(matching);
         ensure!(
             !matching.is_empty(),
@@ -149,7 +154,7 @@ async fn remove(knowledge: &Knowledge, paths: &[String]) -> anyhow::Result<()> {
             matching.iter().find(|it| it.is_synced && Path::new(&it.source).exists())
         {
             let is_still_synced =
-                knowledge.collections.filing(Path::new(&synced.source), "", "").is_synced;
+                knowledge.collections.document_info(Path::new(&synced.source), "", "").is_synced;
             ensure!(
                 !is_still_synced,
                 "{} is in a folder of [knowledge.{}], so it would come back. Move the file, or take \
@@ -158,11 +163,11 @@ async fn remove(knowledge: &Knowledge, paths: &[String]) -> anyhow::Result<()> {
                 synced.collection
             );
         }
-        sources.extend(matching.iter().map(|filing| filing.source.as_str()));
+        sources.extend(matching.iter().map(|document_info| document_info.source.as_str()));
     }
     sources.sort_unstable();
     sources.dedup();
     knowledge::remove_documents(&knowledge.store, &sources).await?;
-    knowledge::sweep_knowledge(&knowledge.store).await?;
+    knowledge::purge_documents(&knowledge.store).await?;
     Ok(writeln!(stdout(), "Removed {}.", sources.len())?)
 }

@@ -28,7 +28,7 @@ pub async fn search(
     embed(knowledge, Embedder::QUERY_TIMEOUT).await;
     let mut answer = async |query: &str| {
         let found = knowledge.search(readable, query, limit).await?;
-        for shortfall in found.shortfalls {
+        for shortfall in found.degradations {
             if !warned.contains(&std::mem::discriminant(&shortfall)) {
                 warned.push(std::mem::discriminant(&shortfall));
                 progress.say(&format!("warning: {shortfall}"));
@@ -48,19 +48,19 @@ pub async fn search(
 }
 
 fn as_json(passages: &[Passage]) -> String {
-    let entry = |Passage { filing, chunk, score, .. }: &Passage| {
+    let entry = |Passage { document_info, chunk, score, .. }: &Passage| {
         json!({
-            "source": filing.source, "heading": chunk.heading, "text": chunk.text, "score": score,
-            "page": chunk.page, "collection": filing.collection,
+            "source": document_info.source, "heading": chunk.heading, "text": chunk.text, "score": score,
+            "page": chunk.page, "collection": document_info.collection,
         })
     };
     json!(Vec::from_iter(passages.iter().map(entry))).to_string()
 }
 
 fn as_text(passages: &[Passage]) -> String {
-    let entry = |(Passage { filing, chunk, score, .. }, nth): (&Passage, usize)| {
+    let entry = |(Passage { document_info, chunk, score, .. }, nth): (&Passage, usize)| {
         let about = [
-            Some(filing.source.clone()),
+            Some(document_info.source.clone()),
             Some(chunk.heading.clone()).filter(|heading| !heading.is_empty()),
             chunk.page.map(|page| format!("page {page}")),
         ];

@@ -96,7 +96,7 @@ pub async fn list(visitor: Visitor, Query(search): Query<Search>) -> Page {
         outcome,
         rating,
         skip: search.skip,
-        most: PAGE_SIZE + 1,
+        limit: PAGE_SIZE + 1,
     };
     let (mut runs, ui) =
         (runs::runs(&visitor.console.store, &visitor.reader().await?, &filter).await?, &visitor.ui);

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::refusal::{give_up, give_up_unconfirmed, redirect_or_give_up};
 use crate::{
-    engine::jobs::POLL,
+    engine::jobs::POLL_INTERVAL,
     store::{OutboxMessage, Store, outbox, retry_outages},
     text::code_block,
 };
@@ -49,8 +49,8 @@ pub async fn send(
             .await
             .map(|()| None);
     }
-    if !outbound.came_back && adapter.needs_other_replica(&outbound.delivery) {
-        return retry_outages(|| outbox::pass_up(store, &outbound)).await.map(|()| None);
+    if !outbound.was_skipped_here && adapter.needs_other_replica(&outbound.delivery) {
+        return retry_outages(|| outbox::leave_to_others(store, &outbound)).await.map(|()| None);
     }
     if outbound.is_large {
         let loading = retry_outages(|| outbox::load_large_file(store, &outbound));
@@ -201,10 +201,10 @@ async fn while_claimed<T>(
             let due = *renewed.lock() + store.lease() / 3;
             sleep_until(due).await;
             let asked_at = Instant::now();
-            match outbox::keep_claim(store, outbound).await {
+            match outbox::renew_claim(store, outbound).await {
                 Ok(true) => *renewed.lock() = asked_at,
                 Ok(false) => return,
-                Err(_) => sleep(POLL / 4).await,
+                Err(_) => sleep(POLL_INTERVAL / 4).await,
             }
             // An edit that hangs stops holding up later messages. If this fails, the next renewal
             // does it.

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::FLUSH_TIMEOUT;
 use crate::{
-    engine::jobs::{ErrorLog, POLL},
+    engine::jobs::{ErrorLog, POLL_INTERVAL},
     store::{Store, Wakeup, outbox},
 };
 
@@ -89,7 +89,7 @@ async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, shutdown: &Cancella
         if closing && sending.is_empty() && (timer.is_none() || timer > claim_deadline) {
             return;
         }
-        let poll = Instant::now() + POLL;
+        let poll = Instant::now() + POLL_INTERVAL;
         tokio::select! {
             _ = timeout_at(timer.map_or(poll, |timer| timer.min(poll)), wakeup.changed()) => {}
             Some(ended) = sending.join_next() => timers.extend(ended.ok().flatten()),

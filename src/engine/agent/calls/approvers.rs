@@ -101,7 +101,7 @@ impl Approvers {
             call: gate.approval_details(call, state),
             ground,
             beside: earlier.filter_map(OpenCall::waits_for).next_back().cloned(),
-            repeats: state.doubts(call),
+            repeats: state.is_uncertain(call),
             server_changed,
         };
         let approval = journal.ask(question, deciders, &self.0);

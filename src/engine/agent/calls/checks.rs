@@ -42,7 +42,7 @@ pub async fn joins_duplicate(
     if !open.granted_by.is_empty() {
         return Ok(false);
     }
-    let note = match journal.state().twin_of(&open.call).map(OpenCall::waits_for) {
+    let note = match journal.state().duplicate_of(&open.call).map(OpenCall::waits_for) {
         Some(Some(request)) => format!(
             "The same call already waits for a person, as request {request}. You will be told its outcome."
         ),

@@ -53,7 +53,7 @@ fn apply_to_call(
     let names: Vec<_> = by.iter().map(|person| format!("{:?}", person.name)).collect();
     let (names, call) = (names.join(", "), &open.call.clone());
     let reason = words.first().map(|it| format!(" Their reason: {it:?}.")).unwrap_or_default();
-    let doubt = match open.restore_confirmed && !session.state().doubts(call) {
+    let doubt = match open.restore_confirmed && !session.state().is_uncertain(call) {
         true => "This call may have been made before a backup was restored.",
         false => "This call was cut off, and may or may not have taken effect.",
     };

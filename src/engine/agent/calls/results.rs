@@ -53,7 +53,7 @@ pub fn refuse(journal: &mut Journal<'_>, gate: &Gate, call: &CallId, why: &str) 
 
 /// Ends a call that was not allowed to start, and says if an earlier attempt may have taken effect.
 pub fn decline(journal: &mut Journal<'_>, gate: &Gate, call: &ToolCall, why: &str) {
-    let outcome = match journal.state().doubts(call) {
+    let outcome = match journal.state().is_uncertain(call) {
         true => "It did not run again, but the attempt that was cut off may have taken effect.",
         false => "It did not run.",
     };
@@ -95,7 +95,7 @@ pub fn finish(
         );
     }
     let (result, worked_ms) =
-        (ToolResult { call: call.clone(), text, images, is_error }, journal.lap());
+        (ToolResult { call: call.clone(), text, images, is_error }, journal.take_elapsed_ms());
     journal.record(Event::ToolFinished { result, worked_ms });
 }
 

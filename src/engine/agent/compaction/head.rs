@@ -26,12 +26,12 @@ pub(super) fn message(
     parts.extend((!own_skills.is_empty()).then(|| fence::note(own_skills)));
     let mut add = |heading: &str, text: &str| {
         if !text.is_empty() {
-            parts.extend([fence::note(heading), fence::defuse(text)]);
+            parts.extend([fence::note(heading), fence::escape_fences(text)]);
         }
     };
 
     let in_tail = |request: &str| {
-        let request = fence::defuse(request);
+        let request = fence::escape_fences(request);
         tail.iter().any(
             |message| matches!(message, Message::User { text, .. } if text.ends_with(&request)),
         )

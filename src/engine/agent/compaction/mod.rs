@@ -4,6 +4,8 @@
 mod cut;
 mod head;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 use teamhand_llm::{ConfiguredModel, Message};
 

@@ -177,7 +177,7 @@ fn lines(message: &Message) -> Vec<TranscriptLine> {
             let around = &text[..text.len() - words.len()];
             // The note that only gives the time of a message is of no interest.
             let is_relevant =
-                words.is_empty() || fence::holds_data(around) || around.contains("/workspace/");
+                words.is_empty() || fence::contains_data(around) || around.contains("/workspace/");
             let around =
                 is_relevant.then(|| TranscriptLine::Result(excerpt(&fence::without_tags(around))));
             around

@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::{
     engine::tools::properties::Offer,
-    text::{Secrets, names_credential},
+    text::{Secrets, is_credential_name},
 };
 
 pub type McpConfig = ServerConfig<Offer>;
@@ -24,10 +24,10 @@ pub fn server_identity(config: &McpConfig, credentials: &Secrets) -> String {
             let mut words = vec![plain(name)];
             for (word, before) in arguments.iter().zip([name].into_iter().chain(arguments)) {
                 let follows_option =
-                    before.starts_with('-') && !before.contains('=') && names_credential(before);
+                    before.starts_with('-') && !before.contains('=') && is_credential_name(before);
                 words.push(match word.split_once(['=', ':']) {
                     _ if follows_option && !word.starts_with('-') => String::new(),
-                    Some((option, _)) if !option.contains('/') && names_credential(option) => {
+                    Some((option, _)) if !option.contains('/') && is_credential_name(option) => {
                         option.to_owned()
                     }
                     _ => plain(word),
@@ -43,7 +43,7 @@ pub fn server_identity(config: &McpConfig, credentials: &Secrets) -> String {
             (vec![plain(site.url.as_str())], headers.collect())
         }
     };
-    let settings = settings.into_iter().filter(|(name, _)| !names_credential(name));
+    let settings = settings.into_iter().filter(|(name, _)| !is_credential_name(name));
     parts.extend(settings.map(|(name, value)| format!("{name}={}", plain(value))));
     digest(parts)
 }
@@ -51,7 +51,7 @@ pub fn server_identity(config: &McpConfig, credentials: &Secrets) -> String {
 /// A URL without its password and the keys in its query. Other text stays as it is.
 fn without_credentials(text: &str) -> String {
     let Some(mut url) = Url::parse(text).ok().filter(Url::has_host) else { return text.into() };
-    let query = url.query_pairs().into_owned().filter(|(name, _)| !names_credential(name));
+    let query = url.query_pairs().into_owned().filter(|(name, _)| !is_credential_name(name));
     let query: Vec<_> = query.collect();
     url.query_pairs_mut().clear().extend_pairs(query);
     url.set_password(None).ok();

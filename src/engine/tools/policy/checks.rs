@@ -42,7 +42,7 @@ impl Policy {
                     "sends its cards to {room}, whose platform is not configured. Name another room."
                 );
             }
-            if access.shuts_out_room(room) {
+            if access.denies_room(room) {
                 bail!(
                     "sends its cards to {room}, where [access] would refuse every click. Allow that room."
                 );
@@ -52,7 +52,8 @@ impl Policy {
             return Ok(());
         }
 
-        let can_click = |person: &PersonId| is_served(person.platform) && !access.shuts_out(person);
+        let can_click =
+            |person: &PersonId| is_served(person.platform) && !access.denies_person(person);
         let (able, unable): (Vec<_>, Vec<_>) =
             self.people(&rule.approvers).into_iter().partition(can_click);
         let askers = self.people(&rule.askers);

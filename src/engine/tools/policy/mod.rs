@@ -6,6 +6,8 @@ mod condition;
 mod defaults;
 mod names;
 mod rule;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

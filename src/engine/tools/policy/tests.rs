@@ -23,7 +23,11 @@ struct NeverRuns;
 
 #[async_trait]
 impl ToolHandler for NeverRuns {
-    async fn run(&self, _: Map<String, Value>, _: &ToolContext<'_>) -> Result<ToolOutput, ToolError> {
+    async fn run(
+        &self,
+        _: Map<String, Value>,
+        _: &ToolContext<'_>,
+    ) -> Result<ToolOutput, ToolError> {
         unreachable!("a policy runs no tool")
     }
 }

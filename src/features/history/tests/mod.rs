@@ -13,7 +13,7 @@ use super::{storage, *};
 use crate::{
     domain::RunId,
     store::{
-        Audience, Corpus, IndexedText, SLOTS, Sql, inbox,
+        Audience, Corpus, IndexedText, SEGMENT_SLOTS, Sql, inbox,
         index::{SearchHit, queries},
         tests::{TestStore, empty_stores},
     },
@@ -215,9 +215,13 @@ async fn any_changes_leave_the_index_as_if_only_what_remains_had_been_added() {
 #[tokio::test]
 async fn a_full_segment_is_followed_by_another_and_of_equals_the_later_comes_first() {
     for bench in empty_stores().await {
-        let text = |n: usize| if [0, SLOTS - 1, SLOTS].contains(&n) { "rare" } else { "common" };
+        let text = |n: usize| {
+            if [0, SEGMENT_SLOTS - 1, SEGMENT_SLOTS].contains(&n) { "rare" } else { "common" }
+        };
         bench
-            .load(&Vec::from_iter((0..=SLOTS).map(|n| IndexedText::new(n.to_string(), text(n)))))
+            .load(&Vec::from_iter(
+                (0..=SEGMENT_SLOTS).map(|n| IndexedText::new(n.to_string(), text(n))),
+            ))
             .await;
         assert_eq!(bench.found("dm", "rare").await, ["4096", "4095", "0"]);
         assert_eq!(bench.found("dm", "rare common").await[2..5], ["0", "4094", "4093"]);

@@ -14,7 +14,7 @@ pub use self::{
         SpaceId, Unembedded, chunks_by_vector, claim_unembedded, count_unembedded,
         delete_unused_spaces, enable_vectors, open_space, space_of, store_vectors,
     },
-    writes::{add_documents, batch_size, remove_documents, sweep_knowledge},
+    writes::{add_documents, batch_size, purge_documents, remove_documents},
 };
 use super::{
     DocumentId, DocumentInfo, Passage, StoredDocument, chunks::Chunk,
@@ -38,7 +38,7 @@ fn document_info_from(row: &SqlRow) -> anyhow::Result<DocumentInfo> {
 fn stored_document_from(row: &SqlRow) -> anyhow::Result<StoredDocument> {
     Ok(StoredDocument {
         id: DocumentId(row.int("id")?),
-        filing: document_info_from(row)?,
+        document_info: document_info_from(row)?,
         digest: row.text("digest")?.into(),
         chunks: row.int("chunks")?,
     })
@@ -139,7 +139,7 @@ pub async fn passages(
             text: row.text("text")?.into(),
         };
         let document = DocumentId(row.int("document")?);
-        Ok(Passage { id, document, filing: document_info_from(row)?, chunk, score })
+        Ok(Passage { id, document, document_info: document_info_from(row)?, chunk, score })
     };
     found.map(passage).collect()
 }

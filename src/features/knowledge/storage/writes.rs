@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 
 use crate::{
     features::knowledge::{DocumentId, NewDocument, chunks::Chunk},
-    store::{Corpus, Dialect, IndexedText, SLOTS, Sql, Store, Tx, index},
+    store::{Corpus, Dialect, IndexedText, SEGMENT_SLOTS, Sql, Store, Tx, index},
 };
 
 const BATCH_CHUNKS: usize = 256;
@@ -17,11 +17,11 @@ const BATCH_CHUNKS: usize = 256;
 pub fn batch_size(store: &Store) -> usize {
     match store.dialect() {
         Dialect::Sqlite => BATCH_CHUNKS,
-        Dialect::Postgres => SLOTS,
+        Dialect::Postgres => SEGMENT_SLOTS,
     }
 }
 
-/// Adds documents, each replacing the one with its source. Call [`sweep_knowledge`] afterwards.
+/// Adds documents, each replacing the one with its source. Call [`purge_documents`] afterwards.
 pub async fn add_documents(store: &Store, documents: &[NewDocument]) -> anyhow::Result<()> {
     let (mut tx, mut ids) = (store.begin().await?, Vec::new());
     for document in documents {
@@ -39,7 +39,7 @@ pub async fn add_documents(store: &Store, documents: &[NewDocument]) -> anyhow::
 
     let mut tx = begin_locked(store).await?;
     for (id, document) in ids.iter().zip(documents) {
-        retire_document(&mut tx, &document.filing.source).await?;
+        retire_document(&mut tx, &document.document_info.source).await?;
         let publish = Sql::write(
             "UPDATE knowledge_documents SET state = 'live', changed_at = NOW_MS
                            WHERE id = $1 AND state = 'adding'",
@@ -50,7 +50,7 @@ pub async fn add_documents(store: &Store, documents: &[NewDocument]) -> anyhow::
     tx.commit().await
 }
 
-/// Hides documents from every search. Call [`sweep_knowledge`] afterwards.
+/// Hides documents from every search. Call [`purge_documents`] afterwards.
 pub async fn remove_documents(store: &Store, sources: &[&str]) -> anyhow::Result<()> {
     let mut tx = begin_locked(store).await?;
     for source in sources {
@@ -60,7 +60,7 @@ pub async fn remove_documents(store: &Store, sources: &[&str]) -> anyhow::Result
 }
 
 /// Deletes what was replaced or removed, and what a process that died had begun to add.
-pub async fn sweep_knowledge(store: &Store) -> anyhow::Result<()> {
+pub async fn purge_documents(store: &Store) -> anyhow::Result<()> {
     loop {
         let select = Sql::read("SELECT id FROM knowledge_documents WHERE state <> 'live'
                           AND (state = 'gone' OR changed_at < NOW_MS - 3600000) ORDER BY id LIMIT $1");
@@ -86,7 +86,8 @@ async fn add_chunks(
     store: &Store,
     batch: &[(DocumentId, &NewDocument, &Chunk)],
 ) -> anyhow::Result<()> {
-    let texts = Vec::from_iter(batch.iter().map(|(_, of, chunk)| chunk.keywords(&of.filing)));
+    let texts =
+        Vec::from_iter(batch.iter().map(|(_, of, chunk)| chunk.keywords(&of.document_info)));
     let analyse =
         move || Vec::from_iter(texts.iter().map(|it| IndexedText::new(String::new(), it)));
     let analysed = tokio::task::spawn_blocking(analyse).await?;
@@ -99,7 +100,7 @@ async fn add_chunks(
              VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
         )
         .int(id.0)
-        .text(&of.filing.collection)
+        .text(&of.document_info.collection)
         .text(&chunk.heading)
         .int(chunk.page.map(i64::from))
         .int(i64::try_from(chunk.first_line)?)
@@ -107,7 +108,7 @@ async fn add_chunks(
         .text(&chunk.text);
         let row = insert.row(tx.on()).await?.context("a chunk was not stored")?;
         let document = IndexedText { reference: row.int("id")?.to_string(), ..terms };
-        by_collection.entry(&of.filing.collection).or_default().push(document);
+        by_collection.entry(&of.document_info.collection).or_default().push(document);
     }
     for (collection, documents) in by_collection {
         index::index_collection(&mut tx, collection, &documents).await?;
@@ -116,18 +117,18 @@ async fn add_chunks(
 }
 
 async fn begin_document(tx: &mut Tx<'_>, document: &NewDocument) -> anyhow::Result<DocumentId> {
-    let NewDocument { filing, digest, text, chunks } = document;
+    let NewDocument { document_info, digest, text, chunks } = document;
     let insert = Sql::write(
         "INSERT INTO knowledge_documents (source, name, collection, owner, added_by,
                         is_synced, digest, chunks, state, changed_at)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'adding', NOW_MS) RETURNING id",
     )
-    .text(&filing.source)
-    .text(&filing.name)
-    .text(&filing.collection)
-    .maybe_text(filing.added_by.as_ref().map(|person| &person.id))
-    .maybe_text(filing.added_by.as_ref().map(serde_json::to_string).transpose()?)
-    .int(i64::from(filing.is_synced))
+    .text(&document_info.source)
+    .text(&document_info.name)
+    .text(&document_info.collection)
+    .maybe_text(document_info.added_by.as_ref().map(|person| &person.id))
+    .maybe_text(document_info.added_by.as_ref().map(serde_json::to_string).transpose()?)
+    .int(i64::from(document_info.is_synced))
     .text(digest)
     .int(i64::try_from(chunks.len())?);
     let id = insert.row(tx.on()).await?.context("a document was not stored")?.int("id")?;

@@ -12,7 +12,7 @@ use crate::{
         extraction::MAX_MESSAGES,
         forgotten::{EntrySource, Forgotten, SourceMessages},
     },
-    store::{Audience, Sql, Store, Tx, Wording, outages::clock},
+    store::{Audience, Sql, StatementDigest, Store, Tx, outages::clock},
 };
 
 /// How far back an entry's source messages are assumed to go, if their start is not known.
@@ -21,7 +21,7 @@ const DEFAULT_SOURCE_SPAN: SignedDuration = SignedDuration::from_hours(1);
 pub async fn record_forgotten(tx: &mut Tx<'_>, change: &MemoryChange) -> anyhow::Result<()> {
     for entry in change.forgotten() {
         let forgotten = Forgotten {
-            wording: Wording::new(&entry.text, &entry.by.name),
+            wording: StatementDigest::new(&entry.text, &entry.by.name),
             source: source_of(tx, entry, change.source_start(entry)).await?,
             room: entry.is_of_room().then(|| entry.room.clone()),
             at: Timestamp::from_millisecond(clock(tx.on()).await?)?,
@@ -94,7 +94,7 @@ pub async fn forgotten(store: &Store, audience: &Audience) -> anyhow::Result<Vec
 }
 
 /// The texts of those of the messages that the audience may read.
-pub async fn texts_of(
+pub async fn source_texts(
     store: &Store,
     audience: &Audience,
     messages: &SourceMessages,

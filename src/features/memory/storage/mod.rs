@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use teamhand_protocol::{PersonId, RoomId};
 
 pub use self::{
-    forgotten::{forgotten, texts_of},
+    forgotten::{forgotten, source_texts},
     writes::{delete_old_archive, erase, remember, save_undo, take_undo},
 };
 use super::{Memory, MemoryEntry};

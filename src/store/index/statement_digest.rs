@@ -15,12 +15,12 @@ const MIN_RELATED_SHARE: f64 = 0.2;
 
 /// For each sentence of a statement, the digests of its terms with their weights.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Wording(Vec<BTreeMap<String, usize>>);
+pub struct StatementDigest(Vec<BTreeMap<String, usize>>);
 
 /// The digests of the terms in some texts.
-pub struct Terms(HashSet<String>);
+pub struct TermDigests(HashSet<String>);
 
-impl Terms {
+impl TermDigests {
     pub fn of<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
         let documents = texts.into_iter().map(|text| IndexedText::new(String::new(), text));
         let terms: HashSet<_> = documents.flat_map(|it| it.counts.into_keys()).collect();
@@ -28,7 +28,7 @@ impl Terms {
     }
 }
 
-impl Wording {
+impl StatementDigest {
     /// `subject` names whom the statement is about. It is ignored, since it distinguishes no text.
     pub fn new(statement: &str, subject: &str) -> Self {
         let ignored = content_terms(&format!("{subject} user person 用户"));
@@ -37,15 +37,15 @@ impl Wording {
         Self(sentences.filter(|weights| !weights.is_empty()).collect())
     }
 
-    pub fn is_repeated_in(&self, terms: &Terms) -> bool {
+    pub fn is_repeated_in(&self, terms: &TermDigests) -> bool {
         self.share_in(terms) >= MIN_REPEAT_SHARE
     }
 
-    pub fn is_touched_on_in(&self, terms: &Terms) -> bool {
+    pub fn is_related_to(&self, terms: &TermDigests) -> bool {
         self.share_in(terms) >= MIN_RELATED_SHARE
     }
 
-    fn share_in(&self, terms: &Terms) -> f64 {
+    fn share_in(&self, terms: &TermDigests) -> f64 {
         let share = |weights: &BTreeMap<String, usize>| {
             let matched = weights.iter().filter(|(term, _)| terms.0.contains(*term));
             let matched: usize = matched.map(|(_, weight)| weight).sum();
@@ -89,7 +89,8 @@ mod tests {
             ("Mei is", "Mei is here.", false),
         ];
         for (statement, text, repeats) in cases {
-            let found = Wording::new(statement, "Mei").is_repeated_in(&Terms::of([text]));
+            let found =
+                StatementDigest::new(statement, "Mei").is_repeated_in(&TermDigests::of([text]));
             assert_eq!(found, repeats, "{statement} in {text}");
         }
     }

@@ -43,7 +43,7 @@ impl Trigger {
 
 /// The first input of a scheduled run's session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Firing {
+pub struct ScheduledRun {
     pub trigger: Trigger,
     pub task: String,
     pub due: Timestamp,
@@ -65,7 +65,7 @@ pub struct Unattended {
 
 /// How a scheduled run ended.
 #[derive(Debug)]
-pub enum FiringEnd {
+pub enum ScheduledRunEnd {
     Answered(Relay),
     Stopped,
     Failed,
@@ -78,7 +78,7 @@ pub struct Relay {
     pub text: String,
 }
 
-impl FiringEnd {
+impl ScheduledRunEnd {
     /// `owner` is the person that the run was for.
     pub fn of(outcome: RunOutcome, state: &Conversation, owner: Person) -> Self {
         const MAX_RELAYED_TOKENS: u64 = 1_000;
