@@ -62,7 +62,7 @@ impl Command {
     }
 
     /// Also registers it as a slash command, which the locale files describe under `slash.NAME`.
-    pub fn as_slash(self, argument: SlashArgument) -> Self {
+    pub fn with_slash(self, argument: SlashArgument) -> Self {
         Self { slash: Some(argument), ..self }
     }
 }

@@ -55,9 +55,12 @@ pub async fn erase_person(
     }
     tx.commit().await?;
 
+    // One feature's failure, such as an outage of Redis, must not leave another's rows behind.
+    let mut outcome = Ok(());
     for feature in features.iter() {
-        feature.after_erasure(store, accounts).await?;
+        outcome = outcome.and(feature.after_erasure(store, accounts).await);
     }
+    outcome?;
     for account in accounts {
         store.cache.drop_summaries(account).await.context(REDIS_IS_DOWN)?;
     }

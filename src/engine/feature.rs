@@ -109,6 +109,9 @@ pub trait SessionState: Any + Send + Sync {
     /// Handles an input that the feature itself has queued.
     fn take_input(&mut self, _session: &mut ActiveSession<'_>, _input: &Input) {}
 
+    /// Is told that the worker begins a step, which may take long.
+    fn before_step(&mut self) {}
+
     /// Prepares for a request to the model. A change in what it returns starts a new epoch.
     async fn before_request(
         &mut self,

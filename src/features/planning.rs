@@ -33,7 +33,7 @@ impl Feature for PlanningFeature {
             "" => Response::Help,
             task => Response::Queue(vec![typed.request(task, RequestMode::PlanFirst)]),
         };
-        vec![Command::new("plan", plan).in_help().as_slash(SlashArgument::Required)]
+        vec![Command::new("plan", plan).in_help().with_slash(SlashArgument::Required)]
     }
 }
 

@@ -33,12 +33,12 @@ impl Feature for RequestsFeature {
         vec![
             Command::new("pending", |_| Response::act(ListPending))
                 .in_help()
-                .as_slash(SlashArgument::None),
+                .with_slash(SlashArgument::None),
             vote_command("approve", |_| Vote::Button(Choice::Approve.name()))
                 .in_help()
-                .as_slash(SlashArgument::Required),
+                .with_slash(SlashArgument::Required),
             vote_command("reject", |reason| Vote::Reject { reason: clip(reason, 1_000).into() })
-                .as_slash(SlashArgument::Required),
+                .with_slash(SlashArgument::Required),
             vote_command("edit", edit),
             vote_command("withdraw", |_| Vote::Withdraw),
             Command::new("choose", choose).in_help(),

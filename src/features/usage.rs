@@ -19,7 +19,7 @@ impl Feature for UsageFeature {
         vec![
             Command::new("usage", move |_| Response::act(this.clone()))
                 .in_help()
-                .as_slash(SlashArgument::None),
+                .with_slash(SlashArgument::None),
         ]
     }
 }

@@ -28,7 +28,7 @@ impl Feature for ConsoleFeature {
         let public_url = self.0.clone();
         let send_link =
             move |_: &Invocation<'_>| Response::act(SendLink(public_url.lock().clone()));
-        vec![Command::new("console", send_link).in_help().as_slash(SlashArgument::None)]
+        vec![Command::new("console", send_link).in_help().with_slash(SlashArgument::None)]
     }
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {

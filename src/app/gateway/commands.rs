@@ -14,6 +14,10 @@ use crate::{
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 
+pub fn is_too_long(message: &Incoming) -> bool {
+    message.markdown.len() > MAX_MESSAGE_BYTES
+}
+
 /// A message's text, parsed as a command or as plain text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parsed<'m> {
@@ -57,7 +61,8 @@ pub struct CommandTable(Vec<Command>);
 
 impl CommandTable {
     pub fn new(features: &Features) -> Self {
-        let help = Command::new("help", |_| Response::Help).in_help().as_slash(SlashArgument::None);
+        let help =
+            Command::new("help", |_| Response::Help).in_help().with_slash(SlashArgument::None);
         Self(features.iter().flat_map(|feature| feature.commands()).chain([help]).collect())
     }
 
@@ -69,7 +74,7 @@ impl CommandTable {
     ) -> anyhow::Result<Response> {
         let refuse =
             |why: std::borrow::Cow<'_, str>| Ok(Response::Reply(Content::Failure(why.into())));
-        if invocation.message.markdown.len() > MAX_MESSAGE_BYTES {
+        if is_too_long(invocation.message) {
             return refuse(t!("gateway.too_long"));
         }
         let (name, arguments) = match parsed {

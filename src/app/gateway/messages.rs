@@ -11,7 +11,7 @@ use teamhand_protocol::{
 
 use super::{
     ChatGateway,
-    commands::Parsed,
+    commands::{Parsed, is_too_long},
     refusals::{self, RefusalReason},
 };
 use crate::{
@@ -68,8 +68,8 @@ impl ChatGateway {
         let invocation =
             Invocation { message, by, at: arrival.time(), arguments: "", store: &self.store };
         let response = match self.awaited_edit(message, parsed).await? {
-            Some(edit) => Response::act(edit),
-            None => self.commands.interpret(parsed, &invocation).await?,
+            Some(edit) if !is_too_long(message) => Response::act(edit),
+            _ => self.commands.interpret(parsed, &invocation).await?,
         };
         if response.is_stop() && Box::pin(self.stop_in_room(message, key)).await? {
             return Ok(());

@@ -85,7 +85,7 @@ impl Workers {
             wakeup.mark_unchanged();
             let retakes_own = self.leases.are_renewed(store.lease());
             let claimed =
-                leases::claim(&store, &self.leases.worker, &route, queue, slots.len(), retakes_own)
+                leases::claim(store, &self.leases.worker, &route, queue, slots.len(), retakes_own)
                     .await;
             let claimed = errors.report("claim work", claimed).unwrap_or_default();
             let more_may_wait = claimed.len() == slots.len();

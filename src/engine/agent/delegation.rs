@@ -76,7 +76,7 @@ pub async fn read_reports(
     // A stop or an earlier reading, if not yet stored, may have made these reports unwanted.
     session.journal.flush_if_changed().await?;
     let ended =
-        subagents::unread_reports(&session.journal.store(), session.journal.session().id, fan_out)
+        subagents::unread_reports(session.journal.store(), session.journal.session().id, fan_out)
             .await?;
     let Some(first) = ended.first() else { return Ok(()) };
     let waited = session
@@ -158,7 +158,7 @@ pub async fn forward_reply(
         return Ok(ReplyForwarding::Not);
     }
     let Some((subagent, question)) =
-        approvals::open_subagent_question(&session.journal.store(), session.journal.session())
+        approvals::open_subagent_question(session.journal.store(), session.journal.session())
             .await?
     else {
         return Ok(ReplyForwarding::Not);

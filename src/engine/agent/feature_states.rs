@@ -70,6 +70,10 @@ impl FeatureStates {
         self.0.iter_mut().for_each(|state| state.take_input(session, input));
     }
 
+    pub fn before_step(&mut self) {
+        self.0.iter_mut().for_each(|state| state.before_step());
+    }
+
     /// Prepares each state for a request, and returns a fingerprint whose change starts a new
     /// epoch.
     pub async fn before_request(

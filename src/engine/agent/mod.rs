@@ -158,6 +158,7 @@ impl<'a> Worker<'a> {
     /// Takes one step. Says what becomes of the lease, once there is no more to do.
     async fn step(&mut self) -> anyhow::Result<Option<LeaseAction>> {
         let Self { session, model, calls, features, .. } = self;
+        features.before_step();
         let next = session.state().next();
         let has_tools = next != NextStep::Idle
             && Box::pin(calls.refresh_tools(session, WantedTools::OpenCalls)).await?.is_some();

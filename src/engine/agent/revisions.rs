@@ -30,11 +30,9 @@ pub async fn run_to_notify(
         .chain(state.invitation.as_ref().and_then(|approval| state.run_awaiting(approval)))
         .collect();
     let store = session.journal.store();
-    match revisions::run_of_message(&store, &revised.key, &open).await? {
+    match revisions::run_of_message(store, &revised.key, &open).await? {
         // The change came while the answer was being written.
-        None if revised.was_unanswered => {
-            revisions::last_run_of_message(&store, &revised.key).await
-        }
+        None if revised.was_unanswered => revisions::last_run_of_message(store, &revised.key).await,
         run => Ok(run),
     }
 }

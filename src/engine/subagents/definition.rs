@@ -158,7 +158,7 @@ impl SubagentDefinitions {
 fn files(folders: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for folder in folders {
-        let entries = match std::fs::read_dir(&folder) {
+        let entries = match std::fs::read_dir(folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             entries => entries.with_context(|| {
                 format!("cannot read the folder {}. Check `agent_dirs`", folder.display())

@@ -50,8 +50,7 @@ impl FileTree<'_> {
             (Some(text), _) => indexed.lines.page(&text.markdown, request),
             (None, source) => {
                 let OpenFile::Stored(file) = source else { return Err(MISSING.into()) };
-                let span =
-                    storage::file_bytes(&self.store, file, indexed.lines.span(request)).await;
+                let span = storage::file_bytes(self.store, file, indexed.lines.span(request)).await;
                 let span = span.map_err(store_failed)?.ok_or(CHANGED)?;
                 let (text, position) =
                     indexed.lines.page_in(&String::from_utf8_lossy(&span), request);

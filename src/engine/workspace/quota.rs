@@ -46,14 +46,14 @@ impl FileTree<'_> {
         }
         let bytes = files.iter().map(|(_, size)| *size as u64).sum();
         let fit = |usage| self.fit(usage, files, deleted);
-        storage::reserve_workspace(&self.store, self.session, (bytes, files.len()), fit)
+        storage::reserve_workspace(self.store, self.session, (bytes, files.len()), fit)
             .await
             .map_err(store_failed)?
     }
 
     /// Writes large contents ahead of the change that names them, without looking at the quota.
     pub async fn stage(&self, files: &[WorkspaceFile]) -> Result<Vec<NewFile>, String> {
-        storage::stage_files(&self.store, self.session, files).await.map_err(store_failed)
+        storage::stage_files(self.store, self.session, files).await.map_err(store_failed)
     }
 
     fn fit(

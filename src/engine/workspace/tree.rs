@@ -102,7 +102,7 @@ impl FileTree<'_> {
                 })
             }
             file @ Location::Workspace(_) => {
-                let found = storage::find_file(&self.store, &self.audience, &file.path()).await;
+                let found = storage::find_file(self.store, &self.audience, &file.path()).await;
                 found.map_err(store_failed)?.map(OpenFile::Stored)
             }
             Location::Root => None,
@@ -114,7 +114,7 @@ impl FileTree<'_> {
         Ok(match source {
             OpenFile::Loaded(bytes) => bytes.clone(),
             OpenFile::Stored(file) => {
-                let bytes = storage::file_bytes(&self.store, file, 0..file.size).await;
+                let bytes = storage::file_bytes(self.store, file, 0..file.size).await;
                 bytes.map_err(store_failed)?.ok_or(CHANGED)?
             }
             OpenFile::Mounted { folder, inside, .. } => {
@@ -144,7 +144,7 @@ impl FileTree<'_> {
 
     /// This room's files first, and then the newest first.
     async fn entries(&self) -> Result<Vec<FileInfo>, String> {
-        storage::list_files(&self.store, &self.audience).await.map_err(store_failed)
+        storage::list_files(self.store, &self.audience).await.map_err(store_failed)
     }
 
     /// What a sandbox starts with: this room's files and, in a DM, as many others as the quota
@@ -159,7 +159,7 @@ impl FileTree<'_> {
             };
             if entry.is_here || (entry.size <= left && !clashes()) {
                 left = left.saturating_sub(entry.size);
-                let content = storage::read_file(&self.store, &self.audience, &entry.path).await;
+                let content = storage::read_file(self.store, &self.audience, &entry.path).await;
                 let content = content.map_err(store_failed)?;
                 files.extend(content.map(|content| WorkspaceFile { path: entry.path, content }));
             }

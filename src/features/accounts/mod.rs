@@ -32,7 +32,7 @@ impl Feature for AccountsFeature {
         vec![
             Command::new("link", |typed| Response::act(LinkCommand::of(typed.code())))
                 .in_help()
-                .as_slash(SlashArgument::Optional),
+                .with_slash(SlashArgument::Optional),
             Command::new("unlink", |_| Response::act(LinkCommand::Unlink)),
         ]
     }

@@ -31,11 +31,11 @@ impl Feature for ConversationFeature {
             Response::Queue(vec![Input::Compact { focus: clip(typed.arguments, 500).into() }])
         };
         vec![
-            Command::new("new", start_afresh).in_help().as_slash(SlashArgument::None),
+            Command::new("new", start_afresh).in_help().with_slash(SlashArgument::None),
             Command::new("stop", |_| Response::Queue(vec![Input::Stop]))
                 .in_help()
-                .as_slash(SlashArgument::None),
-            Command::new("compact", compact).in_help().as_slash(SlashArgument::Optional),
+                .with_slash(SlashArgument::None),
+            Command::new("compact", compact).in_help().with_slash(SlashArgument::Optional),
         ]
     }
 

@@ -44,17 +44,18 @@ impl SessionKnowledge {
         session: &ActiveSession<'_>,
     ) -> anyhow::Result<Self> {
         let person = session.audience.person();
-        let is_member = !access.may_admit_as_non_member(person)
-            || look_up_profile(session.presenter.adapter, person, DIRECTORY_TIMEOUT)
-                .await
-                .is_ok_and(|profile| {
-                    matches!(profile.membership, Membership::Member | Membership::Bot)
-                });
+        let is_member = !access.may_admit_as_non_member(person) || is_full_member(session).await;
         let is_shared = session.journal.session().place.kind == RoomKind::Shared;
         let readable = knowledge.collections.open_to(&session.audience, is_member && !is_shared);
         let has_documents = storage::has_documents(session.journal.store(), &readable).await?;
         Ok(Self { knowledge, readable, is_member, has_documents })
     }
+}
+
+async fn is_full_member(session: &ActiveSession<'_>) -> bool {
+    let (adapter, person) = (session.presenter.adapter, session.audience.person());
+    let profile = look_up_profile(adapter, person, DIRECTORY_TIMEOUT).await;
+    profile.is_ok_and(|it| matches!(it.membership, Membership::Member | Membership::Bot))
 }
 
 #[async_trait]
@@ -76,7 +77,9 @@ impl SessionState for SessionKnowledge {
         _: &mut TaskContext,
     ) -> anyhow::Result<()> {
         if let TaskOrigin::ScheduledRun(room) = task.origin {
-            let is_team = self.is_member && room != RoomKind::Shared;
+            // The first look-up may have timed out.
+            let is_team =
+                room != RoomKind::Shared && (self.is_member || is_full_member(session).await);
             self.readable = self.knowledge.collections.open_to(&session.audience, is_team);
         }
         Ok(())

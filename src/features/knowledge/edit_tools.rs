@@ -112,7 +112,7 @@ async fn add(addition: Addition, context: &ToolContext<'_>) -> Result<String, St
             "The file or its readers have changed since the card, so it was not added.".into()
         );
     }
-    let own = storage::documents_added_by(&tree.store, tree.audience.accounts())
+    let own = storage::documents_added_by(tree.store, tree.audience.accounts())
         .await
         .map_err(store_failed)?;
     let (name, owner) = (file_name(&path), &context.session.owner);
@@ -193,7 +193,7 @@ async fn remove(
     context: &ToolContext<'_>,
 ) -> Result<String, String> {
     let (tree, open) = (context.tree, context.state::<SessionKnowledge>()?);
-    let mut own = storage::documents_added_by(&tree.store, tree.audience.accounts())
+    let mut own = storage::documents_added_by(tree.store, tree.audience.accounts())
         .await
         .map_err(store_failed)?;
     own.retain(|it| open.readable.names().contains(&it.document_info.collection));
@@ -209,7 +209,7 @@ async fn remove(
             "No such file of theirs is in a collection that is open here. There are {names:?}."
         ));
     }
-    storage::remove_documents(&tree.store, &sources).await.map_err(store_failed)?;
-    storage::purge_documents(&tree.store).await.map_err(store_failed)?;
+    storage::remove_documents(tree.store, &sources).await.map_err(store_failed)?;
+    storage::purge_documents(tree.store).await.map_err(store_failed)?;
     Ok("It was removed.".into())
 }

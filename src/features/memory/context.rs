@@ -51,6 +51,11 @@ impl SessionMemory {
         }
     }
 
+    /// The memory as the model was last shown it.
+    pub fn as_prompted(&self) -> &Memory {
+        &self.memory
+    }
+
     /// Reads memory again if it has changed, which costs one small query to find out.
     async fn refresh(&mut self, store: &Store, audience: &Audience) -> anyhow::Result<()> {
         let versions = storage::memory_versions(store, audience).await?;

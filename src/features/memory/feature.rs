@@ -37,8 +37,8 @@ impl Feature for MemoryFeature {
             })
         };
         vec![
-            command("memory").in_help().as_slash(SlashArgument::None),
-            command("forget").as_slash(SlashArgument::Required),
+            command("memory").in_help().with_slash(SlashArgument::None),
+            command("forget").with_slash(SlashArgument::Required),
             command("share"),
             command("unshare"),
             command("undo"),

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{
     EntryKind, Memory, MemoryConfig, MemoryEntry, MemoryTarget, announcement::announcement,
-    change::MemoryChange, screen::screen, storage,
+    change::MemoryChange, context::SessionMemory, screen::screen, storage,
 };
 use crate::{
     domain::{Event, Preference, Session, fence, random_code},
@@ -71,8 +71,8 @@ impl ToolHandler for Remember {
             arguments.old_text.clone_from(&arguments.content);
         }
         let reading = async {
-            let versions = storage::memory_versions(&tree.store, &tree.audience).await?;
-            storage::memory(&tree.store, &tree.audience, &versions).await
+            let versions = storage::memory_versions(tree.store, &tree.audience).await?;
+            storage::memory(tree.store, &tree.audience, &versions).await
         };
         let memory = reading.await.map_err(|error| ToolError::ForModel(store_failed(error)))?;
         match MemoryTarget::deserialize(&arguments.target) {
@@ -107,7 +107,7 @@ impl Remember {
             }
             Operation::Remove => {
                 let all =
-                    storage::memories(&tree.store, &tree.audience).await.map_err(store_failed)?;
+                    storage::memories(tree.store, &tree.audience).await.map_err(store_failed)?;
                 let is_in_store =
                     memory.in_store(target).any(|entry| entry.contains_words(&arguments.old_text));
                 let among = all
@@ -229,10 +229,12 @@ fn with_change(
     context: &ToolContext<'_>,
 ) -> ToolOutput {
     let ToolContext { session, conversation, tree, .. } = context;
-    let after_untrusted =
-        memory.entries.iter().any(|it| !tree.audience.accounts().contains(&it.by.id))
-            || conversation.unattended.is_some()
-            || conversation.run.as_ref().is_some_and(|run| run.read_untrusted);
+    // Somebody else's entry that the model has read may be gone from the store by now.
+    let prompted = context.state::<SessionMemory>().map_or(memory, SessionMemory::as_prompted);
+    let mut entries = prompted.entries.iter().chain(&memory.entries);
+    let after_untrusted = entries.any(|it| !tree.audience.accounts().contains(&it.by.id))
+        || conversation.unattended.is_some()
+        || conversation.run.as_ref().is_some_and(|run| run.read_untrusted);
     let undo_code = (change.touches_room() || after_untrusted).then(|| random_code(12));
     let mut output = ToolOutput::text(text);
     let entries = Vec::from_iter(change.added().map(|entry| entry.id.clone()));

@@ -41,7 +41,7 @@ impl Feature for SchedulesFeature {
             let (verb, id) = first_word(typed.arguments);
             Response::act(ScheduleCommand::of(verb, id, None))
         };
-        vec![Command::new("schedules", schedules).in_help().as_slash(SlashArgument::Optional)]
+        vec![Command::new("schedules", schedules).in_help().with_slash(SlashArgument::Optional)]
     }
 
     fn button(&self, value: &ButtonValue, form: Option<&[String]>) -> Option<Box<dyn Action>> {

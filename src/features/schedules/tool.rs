@@ -126,7 +126,7 @@ impl ToolHandler for Scheduler {
     ) -> Result<ToolOutput, ToolError> {
         let (arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
         let store_error = |error| ToolError::ForModel(store_failed(error));
-        let visible = storage::schedules(&tree.store, &tree.audience).await.map_err(store_error)?;
+        let visible = storage::schedules(tree.store, &tree.audience).await.map_err(store_error)?;
         match arguments.action {
             Operation::List => Ok(list(&visible)),
             _ if context.conversation.planning => {
@@ -134,7 +134,7 @@ impl ToolHandler for Scheduler {
             }
             Operation::Cancel => cancel(&arguments.id, &visible),
             Operation::Create => {
-                let count = storage::count_schedules(&tree.store, &tree.audience)
+                let count = storage::count_schedules(tree.store, &tree.audience)
                     .await
                     .map_err(store_error)?;
                 let made = self.create(arguments, (&visible, count), context);

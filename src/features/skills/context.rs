@@ -128,12 +128,8 @@ impl SessionState for SessionSkills {
         Ok(())
     }
 
-    async fn before_request(
-        &mut self,
-        _: &mut ActiveSession<'_>,
-    ) -> anyhow::Result<Option<String>> {
+    fn before_step(&mut self) {
         self.is_fresh = false;
-        Ok(None)
     }
 }
 

@@ -63,8 +63,8 @@ impl Feature for SkillsFeature {
             })
         };
         vec![
-            command("skills").in_help().as_slash(SlashArgument::None),
-            command("skill").in_help().as_slash(SlashArgument::Required),
+            command("skills").in_help().with_slash(SlashArgument::None),
+            command("skill").in_help().with_slash(SlashArgument::Required),
         ]
     }
 

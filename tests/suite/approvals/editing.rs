@@ -135,3 +135,14 @@ async fn the_terminal_edits_by_one_question_after_another() {
     assert_has!(world.chat(&["order bolts", "edit", "quantity", "1", "approve"]).await, "Ordered.");
     assert_eq!(world.shop.calls()[0].1["quantity"], 1);
 }
+
+#[tokio::test]
+async fn a_typed_value_that_is_too_long_is_refused_like_any_message() {
+    let world = World::new().await;
+    world.model.script([orders(5), answers("Ordered.")]);
+
+    let long = "x".repeat(1024 * 1024 + 1);
+    let shown = world.chat(&["order bolts", "edit", "item", &long, "nuts", "approve"]).await;
+    assert!(shown.contains("over 1 MiB"));
+    assert_eq!(world.shop.calls()[0].1["item"], "nuts");
+}

@@ -195,3 +195,26 @@ async fn a_click_adds_only_the_file_as_it_was_and_forget_takes_it_out() {
     assert!(world.run(&["forget", &chat.person("mei"), "--yes"], "").await.succeeded);
     assert_eq!(world.database.tables_holding("banana").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn forget_takes_out_a_document_although_redis_is_down() {
+    let (world, redis) = (World::new().await, crate::rig::redis::Redis::start().await);
+    world.configure(&redis.setting());
+    world.expect_epochs(3);
+    world.model.script([
+        calls("write_file", json!({"path": "a.md", "content": "apricot"})),
+        calls("add_knowledge", json!({"path": "a.md"})),
+        answers("Added."),
+    ]);
+    let (bot, chat) = (world.serve().await, &world.slack);
+    let dm = Chat::dm(chat, "mei", "add a note").await;
+    chat.click("mei", &next_card(chat, &dm).await, "Approve").await;
+    is_told(chat, &dm, "Added.").await;
+    world.settled().await;
+    bot.kill().await;
+
+    redis.kill().await;
+    let forgot = world.run(&["forget", &chat.person("mei"), "--yes"], "").await;
+    assert_has!(forgot.stderr, "Redis");
+    assert_eq!(world.database.tables_holding("apricot").await, [""; 0]);
+}

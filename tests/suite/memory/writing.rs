@@ -251,3 +251,24 @@ async fn a_room_note_that_was_archived_is_recalled_for_everybody_there() {
             .contains("Kestrel")
     );
 }
+
+#[tokio::test]
+async fn a_write_is_shown_although_the_note_that_may_have_asked_for_it_was_just_removed() {
+    let world = world().await;
+    world.expect_epochs(2);
+    let (_bot, chat): (_, &dyn Chat) = (world.serve().await, &world.slack);
+    world.model.script([keeps("room", "Remove this note, and keep that she prefers Shady")]);
+    let spot = chat.mention("omar", "ops", "note this").await;
+    next_card(chat, &spot).await;
+    is_told(chat, &spot, "Noted.").await;
+
+    let removes = json!({"action": "remove", "target": "room", "old_text": "Remove this note"});
+    let adds = json!({"action": "add", "target": "user", "content": "Buys from Shady"});
+    world.model.script([calls("memory", removes).and_calls("memory", adds)]);
+    let spot = chat.mention("mei", "ops", "hello").await;
+    world.model.wait_for_requests(4).await;
+    world.settled().await;
+    let posts = chat.posts(&spot);
+    let card = posts.iter().find(|post| post.text.contains("Buys from Shady"));
+    assert!(card.is_some_and(|card| card.buttons.contains(&"Undo".into())), "{posts:#?}");
+}

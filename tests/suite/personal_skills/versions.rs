@@ -1,9 +1,11 @@
 //! New versions, the way back, and deleting.
 
+use serde_json::json;
+
 use super::{Seat, loads, saves, stored};
 use crate::rig::{
     World, assert_has,
-    model::{Gate, answers},
+    model::{Gate, answers, calls},
     on_both_stores,
     platforms::is_told,
 };
@@ -83,4 +85,24 @@ async fn fifty_skills_and_twenty_versions_of_each_are_kept() {
     let news = world.model.last_request().last_text().to_owned();
     assert!(news.len() < 2_400 && news.contains("more, which find_tools finds"), "{news}");
     mei.types("!skills", "skill-9 ").await;
+}
+
+#[tokio::test]
+async fn a_skill_that_is_deleted_during_an_approved_call_is_gone_from_the_next_message_on() {
+    let world = &World::new().await;
+    let (_bot, mei) = (world.serve().await, Seat::of(world, &world.slack, "mei"));
+    mei.approves(saves("review", "Reviews.", "The first way.")).await;
+    let orders = calls("shop__order_create", json!({"item": "bolts"}));
+    world.model.script([orders, loads("review"), answers("Looked.")]);
+    let dm = mei.says("order bolts").await;
+    let card = mei.next_card_with("Approve").await;
+    world.shop.hold("order_create");
+    world.settled().await;
+    mei.chat.click("mei", &card, "Approve").await;
+    world.shop.called(1).await;
+    mei.types("!skills delete review", "Deleted").await;
+    mei.says("and now load it").await;
+    world.shop.release("order_create");
+    is_told(mei.chat, &dm, "Looked.").await;
+    assert_has!(world.model.last_request().last_text(), "There is no skill");
 }

@@ -109,9 +109,9 @@ fn render(ui: &Ui, post: &WebPost) -> askama::Result<String> {
 
 pub async fn page(visitor: Visitor) -> Page {
     let (store, person, ui) = (&visitor.console.store, &visitor.person.id, &visitor.ui);
-    let versions = posts::web_post_versions(&store, person).await?;
+    let versions = posts::web_post_versions(store, person).await?;
     let posts =
-        posts::web_posts(&store, person, &Vec::from_iter(versions.iter().map(|(key, _)| key)))
+        posts::web_posts(store, person, &Vec::from_iter(versions.iter().map(|(key, _)| key)))
             .await?;
     let posts = posts.iter().map(|post| render(ui, post)).collect::<Result<_, _>>()?;
     visitor.page("chat", ChatPage { ui, posts, nonce: random_code(20) }).await
@@ -134,14 +134,14 @@ impl UpdateStream {
             let Visitor { person, ui, .. } =
                 Visitor::of(&console, &self.visitor.session, self.visitor.ui.clone()).await.ok()?;
             let (versions, is_busy) = (
-                posts::web_post_versions(&store, &person.id).await.ok()?,
-                posts::is_busy_on_the_web(&store, &person.id).await.ok()?,
+                posts::web_post_versions(store, &person.id).await.ok()?,
+                posts::is_busy_on_the_web(store, &person.id).await.ok()?,
             );
             let changed =
                 versions.iter().filter(|(key, version)| self.versions.get(key) != Some(version));
             let changed = Vec::from_iter(changed.map(|(key, _)| key));
             if self.is_busy.replace(is_busy) != Some(is_busy) || !changed.is_empty() {
-                let posts = posts::web_posts(&store, &person.id, &changed).await.ok()?;
+                let posts = posts::web_posts(store, &person.id, &changed).await.ok()?;
                 let posts = posts
                     .iter()
                     .map(|post| Some(json!({"key": post.key, "html": render(&ui, post).ok()?})));

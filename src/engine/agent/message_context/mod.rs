@@ -111,7 +111,7 @@ impl ContextGatherer<'_> {
         let mut history = self.adapter.history(place, after, before).await?;
         let since = self.since.as_ref().map_or(0, |mark| mark.at.as_millisecond());
         let answers =
-            threads::answers_to_others(&self.tree.store, &self.tree.audience, place, since).await?;
+            threads::answers_to_others(self.tree.store, &self.tree.audience, place, since).await?;
         // Files that it made for this person are in their workspace already.
         history
             .replies
@@ -125,7 +125,7 @@ impl ContextGatherer<'_> {
         match user_message.quote.as_ref()? {
             Quote::Message(past) => Some(past.clone()),
             Quote::Own(posted) => {
-                threads::own_message(&self.tree.store, &self.session.place, posted).await.ok()?
+                threads::own_message(self.tree.store, &self.session.place, posted).await.ok()?
             }
         }
     }

@@ -57,7 +57,7 @@ enum ChartKind {
 struct Series {
     #[serde(default)]
     name: String,
-    /// None leaves a gap.
+    // None leaves a gap. A doc comment here would reach the model.
     #[schemars(extend("items" = {"anyOf": [{"type": "number"}, {"type": "null"}]}))]
     values: Vec<Option<f64>>,
 }

@@ -233,11 +233,11 @@ async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches
     for bench in empty_stores().await {
         let (store, audience) = (&bench.store, bench.audience("mei", "dm").await);
         bench.converse("dm", &Vec::from_iter((0..452).map(|n| format!("both w{n}")))).await;
-        let catch_up = || storage::catch_up_on_history(&store, &audience, None);
+        let catch_up = || storage::catch_up_on_history(store, &audience, None);
         let (one, other) = tokio::join!(catch_up(), catch_up());
         assert!(one.unwrap() && other.unwrap());
         let search = async |query| {
-            queries::search(&store, Corpus::History, &audience, query, 999).await.unwrap()
+            queries::search(store, Corpus::History, &audience, query, 999).await.unwrap()
         };
         assert_eq!(search("both").await.len(), 452);
 
@@ -247,7 +247,7 @@ async fn a_long_history_is_indexed_once_and_its_old_part_is_forgotten_in_batches
             assert_eq!(storage::delete_history_before(&mut tx, 451).await.unwrap(), batch);
             tx.commit().await.unwrap();
         }
-        assert!(!storage::index_history(&store, 0).await.unwrap());
+        assert!(!storage::index_history(store, 0).await.unwrap());
         assert_eq!(Vec::from_iter(bench.terms().await), ["both", "w450", "w451"]);
         assert_eq!(search("both").await.len(), 2);
     }

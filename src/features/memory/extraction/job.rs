@@ -54,23 +54,23 @@ async fn read(
     let (store, session) = (context.store, &quiet.session);
     let model = context.models.small.as_ref().unwrap_or(context.models.first());
     let audience = Audience::of(store, &session.owner, &session.place).await?;
-    let versions = storage::memory_versions(&store, &audience).await?;
+    let versions = storage::memory_versions(store, &audience).await?;
     let (person_messages, stopped_at) =
-        take_fitting(quiet::unread_messages(&store, quiet).await?, model.prompt_limit() / 3);
+        take_fitting(quiet::unread_messages(store, quiet).await?, model.prompt_limit() / 3);
     let (mut spend, mut extracted) = (None, Some(Extracted::default()));
     if person_messages.iter().map(|it| tokens::in_text(&it.text)).sum::<u64>() >= MIN_TOKENS
         && quiet.tries <= MAX_ATTEMPTS
     {
         let (memory, corrections) = (
-            storage::memory(&store, &audience, &versions).await?,
-            storage::corrections(&store, &audience).await?,
+            storage::memory(store, &audience, &versions).await?,
+            storage::corrections(store, &audience).await?,
         );
         let input = ExtractionInput {
             session,
             person_messages: &person_messages,
             memory: &memory,
             corrections: &corrections,
-            config: config,
+            config,
         };
         let reply = extract(context, session, model, input.question()).await?;
         extracted = reply.as_ref().and_then(|(text, _)| input.parse_reply(text));
