@@ -89,8 +89,8 @@ pub async fn append(
             "INSERT INTO journal
                 (session_id, seq, owner, room, created_at, run_id, kind, version, event)
             SELECT $1, $2 + column1, $3, $4, $5, column2, column3, column4, column5
-            FROM (VALUES (0, $6, $7, $8, $9), (1, $10, $11, $12, $13), (2, $14, $15, $16, $17),
-                (3, $18, $19, $20, $21)) AS events
+            FROM (VALUES (0, $6, $7, CAST($8 AS BIGINT), $9), (1, $10, $11, $12, $13),
+                (2, $14, $15, $16, $17), (3, $18, $19, $20, $21)) AS events
             WHERE column4 IS NOT NULL",
         )
         .int(session.id.0)

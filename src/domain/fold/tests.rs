@@ -11,7 +11,7 @@ fn event(step: &str) -> Value {
     let mei = json!({"id": "slack:U0MEI", "name": "Mei"});
     match verb {
         "say" => json!({"type": "said", "by": mei, "text": "hello", "plan_first": false,
-            "at": "2026-01-05T09:00:00Z", "context": ""}),
+            "at": "2026-01-05T09:00:00Z", "context": "", "images": []}),
         "start" => json!({"type": "run_started", "run": "r1"}),
         "reply" => {
             let call = |id| json!({"id": id, "name": "order", "arguments": "{}"});

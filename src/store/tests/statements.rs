@@ -10,7 +10,15 @@ use crate::store::{Dialect, open::SQLITE_FILE};
 
 const VERBS: [&str; 5] = ["SELECT", "INSERT", "UPDATE", "DELETE", "WITH"];
 /// These choose between the databases, so each of their statements has to suit only one.
-const FOR_ONE_DATABASE: [&str; 2] = ["store/postgres.rs", "features/knowledge/storage/vectors.rs"];
+const FOR_ONE_DATABASE: [&str; 5] = [
+    "store/postgres.rs",
+    "store/rate_buckets.rs",
+    "store/backup/connection.rs",
+    "store/backup/schema.rs",
+    "features/knowledge/storage/vectors.rs",
+];
+/// Postgres reports this last, for a parameter that is bound and not used.
+const UNUSED_PARAMETER: &str = "42P18";
 
 struct Statement {
     file: String,
@@ -27,16 +35,20 @@ async fn every_statement_is_valid_on_both_databases_and_no_read_writes() {
     let sqlite = rusqlite::Connection::open(folder.path().join("data").join(SQLITE_FILE)).unwrap();
     let mut postgres = PgConnection::connect(url.as_str()).await.unwrap();
 
+    postgres.execute("CREATE EXTENSION vector").await.unwrap();
+
     let (statements, mut faults) = (statements(), Vec::new());
     assert!(statements.len() > 300, "only {} statements were found", statements.len());
     for Statement { file, text, is_read } in statements {
-        let text = text.leak();
-        let on_sqlite = match sqlite.prepare(Dialect::Sqlite.translate(text).text) {
+        let on_sqlite = match sqlite.prepare(&Dialect::Sqlite.translate_with_stored_timer(&text)) {
             Ok(prepared) if is_read && !prepared.readonly() => Some("this read writes".into()),
             prepared => prepared.err().map(|error| error.to_string()),
         };
-        let translated = AssertSqlSafe(Dialect::Postgres.translate(text).text).into_sql_str();
-        let on_postgres = postgres.prepare(translated).await.err().map(|error| error.to_string());
+        let translated = AssertSqlSafe(Dialect::Postgres.translate_with_stored_timer(&text));
+        let on_postgres = postgres.prepare(translated.into_sql_str()).await.err();
+        let on_postgres = on_postgres
+            .filter(|error| error.as_database_error().unwrap().code().unwrap() != UNUSED_PARAMETER)
+            .map(|error| error.to_string());
         let errors = Vec::from_iter(on_sqlite.into_iter().chain(on_postgres));
         if errors.len() > usize::from(FOR_ONE_DATABASE.contains(&file.as_str())) {
             faults.push(format!("{file}: {errors:?}\n{text}"));

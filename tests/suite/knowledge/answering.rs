@@ -213,7 +213,8 @@ async fn forget_takes_out_a_document_although_redis_is_down() {
     world.settled().await;
     bot.kill().await;
 
-    redis.kill().await;
+    // It answers the check that comes before an erasure, and fails afterwards.
+    redis.command::<()>(&["ACL", "SETUSER", "default", "-del"]).await;
     let forgot = world.run(&["forget", &chat.person("mei"), "--yes"], "").await;
     assert_has!(forgot.stderr, "Redis");
     assert_eq!(world.database.tables_holding("apricot").await, [""; 0]);
