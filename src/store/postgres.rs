@@ -5,13 +5,14 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleResult};
 use futures::TryStreamExt;
 use sqlx::{
     ConnectOptions, Connection, Either, Error, Execute, Executor, PgConnection, Row,
     postgres::{PgConnectOptions, PgRow},
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::{OpenTx, Tx, open::STATEMENT_TIMEOUT, outages::with_timeout, sql::Sql};
 
@@ -163,19 +164,18 @@ struct Connector(PgConnectOptions);
 impl Connector {
     /// Connects, and retries while the server is starting or has no connection to spare.
     async fn connect(&self) -> sqlx::Result<PgConnection> {
-        let mut delay = MIN_RETRY_DELAY;
-        loop {
-            match self.0.connect().await {
-                Ok(mut connection) => {
-                    return connection.execute(SETTINGS).await.map(|_| connection);
-                }
-                Err(Error::Io(error)) if error.kind() == std::io::ErrorKind::ConnectionRefused => {}
-                Err(Error::Database(error)) if error.is_transient_in_connect_phase() => {}
-                Err(error) => return Err(error),
-            }
-            sleep(delay).await;
-            delay = MAX_RETRY_DELAY.min(delay * 2);
-        }
+        let delays = ExponentialBuilder::new()
+            .with_min_delay(MIN_RETRY_DELAY)
+            .with_max_delay(MAX_RETRY_DELAY)
+            .without_max_times();
+        let is_transient = |error: &Error| match error {
+            Error::Io(error) => error.kind() == std::io::ErrorKind::ConnectionRefused,
+            Error::Database(error) => error.is_transient_in_connect_phase(),
+            _ => false,
+        };
+        let mut connection = (|| self.0.connect()).retry(delays).when(is_transient).await?;
+        connection.execute(SETTINGS).await?;
+        Ok(connection)
     }
 }
 

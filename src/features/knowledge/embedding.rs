@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use backon::Retryable;
 use parking_lot::Mutex;
 use teamhand_llm::{Endpoint, ErrorClass, ModelConfig, ModelError, RetrievalModel, Vector};
 use teamhand_text::digest;
@@ -206,18 +207,14 @@ impl Embedder {
     }
 
     async fn embed_with_retry(&self, texts: &[&str]) -> Result<(Vector, Vec<Vector>), ModelError> {
-        let mut waits = [1, 5, 20].map(Duration::from_secs).into_iter();
-        loop {
-            match (self.embed(texts, self.model.endpoint.timeout).await, waits.next()) {
-                (Err(error), Some(wait)) if error.class == ErrorClass::RateLimit => {
-                    tokio::time::sleep(
-                        error.retry_after.unwrap_or(wait).min(Duration::from_secs(60)),
-                    )
-                    .await;
-                }
-                (outcome, _) => return outcome,
-            }
-        }
+        let delay = |error: &ModelError, planned: Option<Duration>| {
+            planned.map(|it| error.retry_after.unwrap_or(it).min(Duration::from_secs(60)))
+        };
+        (|| self.embed(texts, self.model.endpoint.timeout))
+            .retry([1, 5, 20].map(Duration::from_secs).into_iter())
+            .when(|error| error.class == ErrorClass::RateLimit)
+            .adjust(delay)
+            .await
     }
 }
 

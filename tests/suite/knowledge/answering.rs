@@ -197,7 +197,7 @@ async fn a_click_adds_only_the_file_as_it_was_and_forget_takes_it_out() {
 }
 
 #[tokio::test]
-async fn forget_takes_out_a_document_although_redis_is_down() {
+async fn forget_takes_out_a_document_although_redis_fails() {
     let (world, redis) = (World::new().await, crate::rig::redis::Redis::start().await);
     world.configure(&redis.setting());
     world.expect_epochs(3);

@@ -32,7 +32,7 @@ use crate::{
 };
 
 const MAX_CONCURRENT_CALLS: usize = 16;
-const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_DIRECTORY_WAIT: Duration = Duration::from_secs(600);
 const MAX_FAULT_CHARS: usize = 4_000;
 
 /// The calls that are to run together, each with the gate's permit.
@@ -242,7 +242,7 @@ impl<'a> CallRunner<'a> {
             return Ok(true);
         }
         let Session { owner, place, .. } = session.journal.session();
-        let lookup = look_up_profile(session.presenter.adapter, owner, DIRECTORY_TIMEOUT);
+        let lookup = look_up_profile(session.presenter.adapter, owner, MAX_DIRECTORY_WAIT);
         let Some(profile) = session.wait(lookup, OnShutdown::Drop).await? else { return Ok(false) };
         let why = match profile.map(|profile| self.agent.access.admit(&profile, place)) {
             Ok(Ok(())) => return Ok(true),
