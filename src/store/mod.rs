@@ -1,8 +1,8 @@
 //! The database: transactions, inbox, journal, leases, outbox, keyword index and backups.
 //!
-//! Whatever matters is committed here before anybody is told of it. Each module holds the SQL of
-//! its own tables. The layers above keep theirs, and run it through [`Store`] and [`Tx`]. Nothing
-//! here calls a model or a platform, or uses a layer above.
+//! State changes are committed here before they are acknowledged or announced. Each module holds
+//! the SQL of its own tables. Higher layers hold the SQL of theirs, and run it through [`Store`]
+//! and [`Tx`]. Nothing here calls a model or a platform, or uses a higher layer.
 
 pub mod audience;
 pub mod audit;
@@ -114,6 +114,7 @@ pub struct Store {
 
     pub metrics: Arc<Metrics>,
 
+    /// How long a lease lasts without renewal.
     lease: Duration,
 
     pub limits: Arc<Limits>,
@@ -262,8 +263,9 @@ pub struct Tx<'s> {
 }
 
 impl Tx<'_> {
-    /// Rolls back, and waits until what it read is on the disk, so that a duplicate of that may be
-    /// acknowledged.
+    /// Rolls back, and waits until the rows that it read are on disk. On SQLite they may belong to
+    /// an uncommitted batch, and a duplicate event must not be acknowledged before the original is
+    /// durable.
     pub async fn undo(self) -> anyhow::Result<()> {
         match self.open {
             OpenTx::Sqlite(tx) => tx.undo().await,
@@ -274,7 +276,8 @@ impl Tx<'_> {
     pub async fn commit(self) -> anyhow::Result<()> {
         let notify = || self.wakeups.iter().for_each(|wakeup| self.store.wakeups.notify(wakeup));
         let committed = match self.open {
-            // Notifying early lets the woken claim share this batch, and commit or fail with it.
+            // Notifying early lets the woken worker's transaction join this batch, and commit or
+            // fail with it.
             OpenTx::Sqlite(tx) => tx.commit(notify).await,
             OpenTx::Postgres(tx) => Box::pin(tx.commit(self.store.statement_timeout))
                 .await

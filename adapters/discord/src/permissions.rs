@@ -16,7 +16,8 @@ use crate::{
     ids::{self, Location},
 };
 
-/// The caches answer only optional checks, which schedules and webhooks make in bursts.
+/// Checks read access. The caches serve only checks at [`Priority::Optional`] (background work),
+/// which schedules and webhooks make in bursts.
 #[derive(Default)]
 pub struct ReadAccess {
     channels: Cache<ChannelId, Arc<GuildChannel>, 60>,
@@ -57,7 +58,7 @@ impl ReadAccess {
     }
 }
 
-/// Answers an optional look-up from the cache. An essential one always asks Discord.
+/// Uses the cache at [`Priority::Optional`]. At any other priority it always asks Discord.
 async fn look_up<K: Eq + Hash + Send + Sync + 'static, V: Clone + Send + Sync + 'static>(
     cache: &Cache<K, V, 60>,
     key: K,

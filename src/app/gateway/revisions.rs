@@ -1,6 +1,7 @@
-//! Handles edits and deletions of messages. A queued message is replaced or dropped. Once a run has
-//! it, the run is notified. Once it is answered, nothing happens. An edit that arrives before its
-//! message is accepted as the message, and the original is then a duplicate.
+//! Handles edits and deletions of messages. A queued message is replaced or dropped. If a run is
+//! working on the message, the run is notified. If it has been answered, nothing happens. If an
+//! edit arrives before the original, the edited text is accepted as a new message, and the original
+//! is later dropped as a duplicate.
 
 use jiff::Timestamp;
 use teamhand_protocol::{Addressing, Incoming, MessageId, NotStored, Revision};
@@ -39,8 +40,9 @@ impl ChatGateway {
                 let key = event_key(&message.place.room(), &message.id);
                 let edit_key = format!("{key}/edited/{version}");
                 if !ignored::is_known_event(&self.store, &key).await.map_err(not_stored)? {
-                    // Most edits are of messages that were never for the bot. A follow-up that is
-                    // on its way looks like any other message in a thread, so both are left alone.
+                    // Most edits are of messages that were never for the bot. A follow-up that has
+                    // not arrived yet cannot be told from other thread messages, so edits of both
+                    // are ignored.
                     if message.addressing == Addressing::Nobody && message.in_thread
                         || !self.may_still_arrive(written_at).await.map_err(not_stored)?
                     {
@@ -104,6 +106,8 @@ impl ChatGateway {
         })
     }
 
+    /// Replaces the queued inputs of the message stored under `key`, and queues a notification for
+    /// any run that has read it. `revision_key` deduplicates the edit or deletion.
     async fn replace(
         &self,
         key: &str,
@@ -115,7 +119,7 @@ impl ChatGateway {
         let Some(StoredMessage { session, waiting, has_worker, is_running, may_be_open }) =
             revisions::lock_message(&mut tx, key).await?
         else {
-            // The message itself may still be on its way, as a retry.
+            // The original may still arrive as a retry, so it is marked to be ignored.
             ignored::ignore_event(&mut tx, key).await?;
             return tx.commit().await;
         };

@@ -60,6 +60,8 @@ pub struct Runtime {
     prompts: Prompts,
     toolbox: Arc<Toolbox>,
     webhooks: Webhooks,
+    /// Set once the MCP servers have started and the tool restrictions are checked. The health
+    /// check reads it.
     working: Arc<AtomicBool>,
     tracer: Option<Tracer>,
 }
@@ -207,8 +209,8 @@ impl Runtime {
         Ok(health.routes().merge(others).merge(console.routes()))
     }
 
-    /// Runs until `stop` is cancelled or every adapter has ended. Then it takes no more work, hands
-    /// over or finishes what it has, and sends what it can.
+    /// Runs until `stop` is cancelled or every adapter has ended. Then it accepts no more work,
+    /// finishes or releases its active sessions, and drains the outbox as far as it can.
     pub async fn run(
         self,
         adapters: Vec<Arc<dyn Adapter>>,

@@ -37,6 +37,9 @@ pub async fn run_to_notify(
     }
 }
 
+/// Records a note of the edit or deletion for the model, and declines the run's calls that have
+/// neither started nor been approved. It also removes any Continue or Go button that the run
+/// awaits.
 pub async fn take_revision(
     session: &mut ActiveSession<'_>,
     gate: &Gate,

@@ -1,4 +1,5 @@
-//! Draws an approval's card. What the card shows is exactly what would run.
+//! Builds the chat card for a request that waits on a person: a tool call's approval, a question or
+//! a prompt to continue. The arguments on a card are exactly those that would run.
 
 use std::sync::LazyLock;
 
@@ -40,7 +41,8 @@ impl Approval {
         format!("arguments-{}.{}", self.id, if is_text { "txt" } else { "json" })
     }
 
-    /// Every copy of its card, as it stands now. Edit prompts are removed when it is closed.
+    /// The messages that post or update its card at every destination. Once the request is closed,
+    /// they also remove its edit prompts.
     pub(super) fn cards(&self) -> Vec<Outgoing> {
         let card = Content::Card(self.card());
         let copy = |to| Outgoing::new(to, card.clone()).in_slot(format!("approval/{}", self.id));
@@ -104,8 +106,8 @@ impl Approval {
         (title.into(), rows)
     }
 
-    fn reason_row(&self, ground: &AskReason) -> Option<Row> {
-        match ground {
+    fn reason_row(&self, reason: &AskReason) -> Option<Row> {
+        match reason {
             AskReason::Policy { may_allow_here } => (*may_allow_here && self.closed.is_none())
                 .then(|| Row::text(t!("approval.may_allow_here"))),
             AskReason::OwnAccount => Some(Row::text(t!("approval.personal"))),
@@ -254,8 +256,9 @@ pub(super) fn people(label: &str, people: &[Person]) -> Row {
     Row::Text([Span::Text(label.into())].into_iter().chain(names.skip(1)).collect())
 }
 
-/// The arguments as indented JSON. Characters that are invisible or that reorder their neighbours
-/// are escaped, since they could make a harmful value look harmless.
+/// The arguments for display: the tool's own rendering if it has one, or else indented JSON. In
+/// JSON, characters that are invisible or that reorder their neighbours are escaped, since they
+/// could make a harmful value look harmless.
 pub fn shown(call: &CallDetails) -> String {
     static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--\n]")

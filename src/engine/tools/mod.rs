@@ -1,5 +1,4 @@
-//! The tool interface, and the gate that every call passes. Tools do the work; the gate decides who
-//! may ask for it.
+//! The tool interface, and [`Gate`], the authorisation check that every tool call goes through.
 
 mod built_in;
 mod call_rates;
@@ -64,10 +63,12 @@ pub struct Tool {
 /// What a tool does with a call.
 #[async_trait]
 pub trait ToolHandler: Send + Sync {
-    /// Rewrites the arguments as they will be used, so that a rule and a card see what would run.
+    /// Rewrites the arguments as they will be used, so that policy rules and the approval request
+    /// see what would run.
     fn normalise(&self, _arguments: &mut Value) {}
 
-    /// Whether this call needs no approval, although its tool [asks](ToolProperties::asks).
+    /// Whether this call needs no approval, although its tool [does](ToolProperties::asks) by
+    /// default.
     fn is_harmless(&self, _arguments: &Map<String, Value>, _conversation: &Conversation) -> bool {
         false
     }
@@ -78,7 +79,7 @@ pub trait ToolHandler: Send + Sync {
         false
     }
 
-    /// Whether this call needs nothing that an evaluation lacks, although others of its tool may.
+    /// Whether this call can run in an evaluation, even if other calls of its tool cannot.
     fn is_reproducible(&self, _arguments: &Map<String, Value>) -> bool {
         false
     }
@@ -94,12 +95,13 @@ pub trait ToolHandler: Send + Sync {
         false
     }
 
-    /// What would come of the call, for its card, where the arguments do not make that plain.
+    /// A description of the call's effect for the approval request, where the arguments do not make
+    /// it plain.
     fn preview_effect(&self, _arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
         None
     }
 
-    /// Why no rule and no approval can let this call run, if that is so.
+    /// The reason that this call is forbidden whatever the policy or an approver says, if it is.
     fn never(&self, _arguments: &Map<String, Value>) -> Option<String> {
         None
     }
@@ -110,9 +112,9 @@ pub trait ToolHandler: Send + Sync {
         false
     }
 
-    /// Returns the arguments that are judged, shown and run, or else the errors. It comes before
-    /// any approval, so it must change nothing. After an edit, `earlier` is what it gave the last
-    /// time.
+    /// Returns the arguments that are checked against the policy, shown and run, or else the
+    /// errors. It runs before any approval, so it must have no side effects. After an edit,
+    /// `earlier` is its previous result.
     async fn prepare(
         &self,
         arguments: Map<String, Value>,
@@ -122,8 +124,8 @@ pub trait ToolHandler: Send + Sync {
         Ok(arguments.into())
     }
 
-    /// All of the prepared arguments, for a card to show in place of JSON. Nothing in it may be
-    /// invisible.
+    /// All of the prepared arguments as text, which the approval request shows in place of JSON.
+    /// Nothing in it may be invisible.
     fn readable(&self, _arguments: &Value) -> Option<String> {
         None
     }

@@ -11,15 +11,15 @@ pub trait Mount: Send + Sync {
     /// Its name at the top of the tree.
     fn folder(&self) -> &'static str;
 
-    /// Whether its files are instructions to the model, and so are not fenced as data.
+    /// Whether its files are instructions to the model, and so are not marked as untrusted data.
     fn holds_instructions(&self) -> bool {
         false
     }
 
     async fn read(&self, tree: &FileTree<'_>, inside: &str) -> Result<Vec<u8>, String>;
 
-    /// A file's size and the version of its content, if it can be too large to read on every
-    /// access.
+    /// A file's size and content version, for files that may be too large to read on every access.
+    /// With `None`, the caller reads the file instead.
     async fn version(
         &self,
         _tree: &FileTree<'_>,
@@ -28,6 +28,7 @@ pub trait Mount: Send + Sync {
         Ok(None)
     }
 
-    /// Whole paths with their sizes, among them all that lie at or under `inside`.
+    /// Lists full paths with their sizes. It must include every file at or under `inside`, and may
+    /// include others.
     async fn list(&self, tree: &FileTree<'_>, inside: &str) -> Result<Vec<(String, u64)>, String>;
 }

@@ -18,7 +18,7 @@ pub enum Scrubbed {
 pub async fn scrub_file(bytes: Vec<u8>, secrets: &Secrets) -> Result<Scrubbed, String> {
     let (for_bytes, for_text) = (secrets.clone(), secrets.clone());
     let scrubbed = run_blocking(move || scrub_bytes(bytes, &for_bytes)).await?;
-    // A document's text is compressed, so only its reader shows it.
+    // A document's text is compressed, so it must be extracted before it can be searched.
     if let Scrubbed::Clean(bytes) = &scrubbed
         && let Some(kind) = Kind::of(bytes)
         && let Ok(document) = teamhand_documents::read(kind, bytes.clone()).await
@@ -41,7 +41,8 @@ fn scrub_bytes(bytes: Vec<u8>, secrets: &Secrets) -> Scrubbed {
         let encode = if utf16 == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
         return Scrubbed::Masked(masked.encode_utf16().flat_map(encode).collect());
     }
-    // Keys are ASCII, so they show between the bytes of any other encoding, which are kept.
+    // Secrets are ASCII, so in any other encoding they lie within runs of valid UTF-8. The bytes
+    // between those runs are kept unchanged.
     let runs = || bytes.utf8_chunks();
     if !runs()
         .any(|run| run.valid().len() >= Secrets::MIN_BYTES && has_secret(run.valid(), secrets))

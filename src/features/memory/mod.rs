@@ -33,7 +33,7 @@ pub struct MemoryConfig {
     profile_characters: NonZeroU32,
     notes_characters: NonZeroU32,
     room_characters: NonZeroU32,
-    /// Whether the small model reads conversations that have gone quiet.
+    /// Whether the small model extracts memories from idle conversations.
     pub extract: bool,
     pub seconds_until_quiet: u32,
 }
@@ -78,7 +78,7 @@ pub enum MemoryTarget {
 #[serde(rename_all = "snake_case")]
 pub enum EntryKind {
     Fact(MemoryTarget),
-    /// Corrections on this subject, joined. It takes its room among the notes.
+    /// A rule merged from corrections on this subject. It counts against the notes' capacity.
     Rule(String),
     /// One correction on this subject. It is only counted.
     Correction(String),
@@ -86,7 +86,7 @@ pub enum EntryKind {
     Summary,
 }
 
-/// One thing that is remembered. Its text never changes: other words are another entry.
+/// One thing that is remembered. Its text is immutable: a change creates a new entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MemoryEntry {
     pub id: EntryId,
@@ -103,7 +103,7 @@ pub struct MemoryEntry {
     pub covers_since: Option<Timestamp>,
     /// Its owner has chosen to use it in every room.
     pub everywhere: bool,
-    /// It had to make room, and is now only recalled.
+    /// It was evicted from a full store, so it is left out of the prompt but can still be recalled.
     pub archived: bool,
 }
 
@@ -124,7 +124,7 @@ impl MemoryEntry {
         }
     }
 
-    /// The store that it takes room in, or did before it was archived.
+    /// The store whose capacity it counts against, or did before it was archived.
     pub fn target(&self) -> Option<MemoryTarget> {
         match self.kind {
             EntryKind::Fact(target) => Some(target),
@@ -157,7 +157,7 @@ impl MemoryEntry {
     }
 }
 
-/// What one audience has in its stores.
+/// The memory entries and preferences that are visible to one person in one room.
 #[derive(Debug, Default)]
 pub struct Memory {
     /// Changes with every write that this audience could see. Empty if there never was one.

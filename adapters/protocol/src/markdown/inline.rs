@@ -38,7 +38,7 @@ impl Inline {
 
     pub fn push(&mut self, text: &str, is_code: bool, marks: &[Mark]) {
         match self.0.last_mut() {
-            // Joined, so that a mention spelled in pieces is seen whole.
+            // Runs of one style are merged, so that a mention split across them is detected.
             Some(last) if last.is_code == is_code && last.marks == marks => last.text += text,
             _ if text.is_empty() => {}
             _ => self.0.push(Run { text: text.to_owned(), is_code, marks: marks.to_vec() }),
@@ -55,7 +55,7 @@ impl Inline {
         self.0.iter().all(|run| run.text.trim().is_empty())
     }
 
-    /// The characters that [`Self::slice`] counts.
+    /// The text without styles. The byte offsets of [`Self::slice`] refer to it.
     pub fn text(&self) -> String {
         self.0.iter().map(|run| run.text.as_str()).collect()
     }
@@ -89,22 +89,22 @@ impl Inline {
 
     /// Turns each link that `may_stay` refuses, by label and address, into text that shows both.
     pub fn with_links_as_text(&self, may_stay: impl Fn(&str, &str) -> bool) -> Self {
-        let mut spelled = Self::default();
+        let mut result = Self::default();
         for runs in self.0.chunk_by(|a, b| a.address() == b.address()) {
             let label = || runs.iter().map(|run| run.text.as_str()).collect::<String>();
             let address = runs.first().and_then(Run::address).filter(|to| !may_stay(&label(), to));
             for run in runs {
                 let mut marks = run.marks.clone();
                 marks.retain(|mark| address.is_none() || !mark.is_link());
-                spelled.push(&run.text, run.is_code, &marks);
+                result.push(&run.text, run.is_code, &marks);
             }
             if let Some(address) = address
                 && url::encode(&label()).is_none_or(|label| label != address)
             {
-                spelled.push(&format!(" ({address})"), false, &[]);
+                result.push(&format!(" ({address})"), false, &[]);
             }
         }
-        spelled
+        result
     }
 }
 
@@ -128,6 +128,7 @@ impl Mark {
         matches!(self, Self::Link(_))
     }
 
+    /// The Markdown delimiter that opens this style.
     pub fn opener(&self) -> &'static str {
         match self {
             Self::Strong => "**",

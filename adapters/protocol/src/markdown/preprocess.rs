@@ -18,37 +18,37 @@ pub fn remove_placeholders(parsed: &str) -> String {
 
 /// Keeps the underscores of `https://host/__init__.py` from being read as emphasis.
 fn protect_urls(mut text: &str) -> String {
-    let mut bound = String::with_capacity(text.len());
+    let mut protected = String::with_capacity(text.len());
     while let Some(found) = url::find(text) {
-        bound += &text[..found.start];
+        protected += &text[..found.start];
         for c in text[found.clone()].chars() {
-            if c == '_' && bound.ends_with(['/', '=', '-', '#', '?', '&']) {
-                bound.push(PLACEHOLDER);
+            if c == '_' && protected.ends_with(['/', '=', '-', '#', '?', '&']) {
+                protected.push(PLACEHOLDER);
             }
-            bound.push(c);
+            protected.push(c);
         }
         text = &text[found.end..];
     }
-    bound + text
+    protected + text
 }
 
 /// Makes `**注意：**请` bold, though Chinese puts no space after the colon.
 fn fix_cjk_bold(text: &str) -> String {
-    let is_sign = |c: char| !c.is_alphanumeric() && !c.is_whitespace() && !"*\\".contains(c);
-    let mut freed = String::with_capacity(text.len());
+    let is_punctuation = |c: char| !c.is_alphanumeric() && !c.is_whitespace() && !"*\\".contains(c);
+    let mut fixed = String::with_capacity(text.len());
     for (index, piece) in text.split("**").enumerate() {
-        match freed.chars().next_back().zip(piece.chars().next()) {
+        match fixed.chars().next_back().zip(piece.chars().next()) {
             _ if index == 0 => {}
-            Some((before, after)) if before.is_ascii() && after.is_ascii() => freed += "**",
-            Some((before, after)) if is_sign(before) && after.is_alphanumeric() => {
-                freed.extend([PLACEHOLDER, '*', '*']);
+            Some((before, after)) if before.is_ascii() && after.is_ascii() => fixed += "**",
+            Some((before, after)) if is_punctuation(before) && after.is_alphanumeric() => {
+                fixed.extend([PLACEHOLDER, '*', '*']);
             }
-            Some((before, after)) if before.is_alphanumeric() && is_sign(after) => {
-                freed.extend(['*', '*', PLACEHOLDER]);
+            Some((before, after)) if before.is_alphanumeric() && is_punctuation(after) => {
+                fixed.extend(['*', '*', PLACEHOLDER]);
             }
-            _ => freed += "**",
+            _ => fixed += "**",
         }
-        freed += piece;
+        fixed += piece;
     }
-    freed
+    fixed
 }

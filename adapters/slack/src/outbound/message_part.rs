@@ -5,7 +5,8 @@ use teamhand_protocol::markdown::{self, Dialect, Layout, Limit};
 
 /// The limit for one message. Slack takes 12,000, and may count an emoji twice.
 pub const MARKDOWN_LIMIT: Limit = Limit::Characters(11_000);
-/// The longest answer that is posted as text takes two messages of plain prose.
+/// How an answer is split into messages. The longest answer that is posted as text takes two if it
+/// is plain prose.
 pub const LAYOUT: Layout =
     Layout { dialect: Dialect::Slack, limit: MARKDOWN_LIMIT, max_messages: 4 };
 /// `chat.update` refuses a `text` of more than 4,000 characters.
@@ -68,7 +69,8 @@ pub fn paragraph(elements: Vec<SlackRichTextInlineElement>) -> SlackBlock {
     SlackBlock::RichText(SlackRichTextBlock::new(vec![section]))
 }
 
-/// The message's `text` field: escaped, defused and cut to length.
+/// The message's `text` field: escaped, cut to length, and with anything that could notify somebody
+/// or load content broken up.
 fn fallback(plain: &str) -> String {
     let start = &plain[..plain.floor_char_boundary(MAX_FALLBACK_BYTES + 1)];
     let mut escaped = String::with_capacity(start.len());

@@ -1,4 +1,5 @@
-//! Finds the messages that addressed the bot while no socket was open. The core drops duplicates.
+//! Reads Slack's history for messages that addressed the bot while no socket was open, and stores
+//! them as incoming events. The gateway drops duplicates.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -122,8 +123,8 @@ impl MissedMessages<'_> {
         let (api, place) = (&self.intake.api, &channel.place);
         let mut threads: BTreeSet<_> = channel.threads.iter().map(ToString::to_string).collect();
         let mut found = Vec::new();
-        // It lists the newest first, and no replies. The last page reaches back before the gap, and
-        // shows which older threads were written in.
+        // Slack lists top-level messages only, newest first. The last page read reaches back before
+        // `since`, and shows which older threads have new replies.
         let mut roots =
             Listing::messages(api, &place.channel, None, wait::BACKGROUND).without_page_limit();
         while let Some(page) = roots.next().await? {

@@ -14,6 +14,8 @@ use crate::features::knowledge::Passage;
 use crate::features::knowledge::ReadableCollections;
 use crate::text::printable;
 
+/// Embeds and stores any missing document vectors, then searches. If `query` is `-`, each line of
+/// standard input is a query.
 pub async fn search(
     knowledge: &Knowledge,
     readable: &ReadableCollections,

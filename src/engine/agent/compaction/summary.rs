@@ -1,4 +1,5 @@
-//! Summarises the middle of a history, with a model if one answers, and otherwise by rule.
+//! Summarises the middle of a conversation's history with a model, and records the usage in the
+//! session's journal. If the model fails or the text is too long, it lists excerpts instead.
 
 use std::time::Duration;
 
@@ -38,24 +39,26 @@ pub async fn summarise(
     session: &mut ActiveSession<'_>,
 
     main_limit: u64,
-    job: &SummaryRequest<'_>,
+    summary_request: &SummaryRequest<'_>,
 ) -> anyhow::Result<Option<(String, Summarised)>> {
     let (model, limit) = match &compactor.models.roster.small {
         Some(small) => (small, small.prompt_limit() / 4 * 3),
         None => (compactor.model, main_limit),
     };
-    let max_tokens = job.tokens.min(limit / 4);
+    let max_tokens = summary_request.tokens.min(limit / 4);
     let part_tokens =
         limit.saturating_sub(tokens::in_text(INSTRUCTIONS) + max_tokens + 200).max(200);
-    let lines: Vec<_> = job.turns.iter().flat_map(lines).collect();
+    let lines: Vec<_> = summary_request.turns.iter().flat_map(lines).collect();
     let transcript = lines.iter().map(TranscriptLine::in_transcript).collect::<Vec<_>>().join("\n");
-    let by_rule = || Ok(Some((by_rule(job, &lines), Summarised::Rule)));
+    let summarise_without_model =
+        || Ok(Some((summarise_without_model(summary_request, &lines), Summarised::Rule)));
     if tokens::in_text(&transcript) > part_tokens * MAX_PARTS {
-        return by_rule();
+        return summarise_without_model();
     }
 
     // What does not fit the summariser's window at once is read in parts, so none is skipped.
-    let (mut summary, mut rest) = (job.earlier.unwrap_or("None").to_owned(), transcript.as_str());
+    let (mut summary, mut rest) =
+        (summary_request.earlier.unwrap_or("None").to_owned(), transcript.as_str());
     while !rest.is_empty() {
         let part = tokens::head(rest, part_tokens);
         let line_end =
@@ -66,12 +69,12 @@ pub async fn summarise(
             compactor,
             session,
             model,
-            prompt(&summary, part, job.focus, max_tokens),
+            prompt(&summary, part, summary_request.focus, max_tokens),
         )
         .await?
         {
             None => return Ok(None),
-            Some(written) if written.is_empty() => return by_rule(),
+            Some(written) if written.is_empty() => return summarise_without_model(),
             Some(written) => summary = tokens::shorten(&written, max_tokens),
         }
     }
@@ -199,10 +202,13 @@ fn lines(message: &Message) -> Vec<TranscriptLine> {
     }
 }
 
-/// Summarises without a model: the newest of what was asked and done, a line each, after what the
-/// last summary held.
-fn by_rule(job: &SummaryRequest<'_>, lines: &[TranscriptLine]) -> String {
-    let share = job.tokens / if job.earlier.is_some() { 3 } else { 2 };
+/// Summarises without a model: the previous summary, then the newest requests and actions, one line
+/// each.
+fn summarise_without_model(
+    summary_request: &SummaryRequest<'_>,
+    lines: &[TranscriptLine],
+) -> String {
+    let share = summary_request.tokens / if summary_request.earlier.is_some() { 3 } else { 2 };
     let newest = |from_person: bool| {
         let mut left = share.saturating_sub(10);
         let chosen = lines
@@ -215,7 +221,7 @@ fn by_rule(job: &SummaryRequest<'_>, lines: &[TranscriptLine]) -> String {
         });
         fitting.collect::<Vec<_>>().into_iter().rev().collect::<String>()
     };
-    let earlier = job
+    let earlier = summary_request
         .earlier
         .map(|earlier| format!("## Facts to keep\n{}\n", tokens::shorten(earlier, share)));
     format!("{}## Goal\n{}## Done\n{}", earlier.unwrap_or_default(), newest(true), newest(false))

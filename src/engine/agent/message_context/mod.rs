@@ -34,16 +34,19 @@ pub(super) struct ContextGatherer<'a> {
 pub(super) struct MessageContext {
     pub pieces: Vec<Piece>,
     pub images: Vec<Image>,
+    /// The workspace changes to commit: attachments to save, and files evicted for them.
     pub files: FileChanges,
 
     /// What the person should be told about their own files.
     pub notices: Vec<String>,
+    /// Whether the thread's earlier messages could not be read.
     pub thread_unread: bool,
 }
 
-/// A note from Teamhand, and the outside text that it introduces.
+/// A section of the prompt: a note from Teamhand, and any untrusted text that it introduces.
 pub(super) struct Piece {
     pub heading: String,
+    /// The label of the text's source, and the text.
     pub data: Option<(&'static str, String)>,
 }
 
@@ -107,9 +110,9 @@ impl ContextGatherer<'_> {
         if place.kind == RoomKind::Direct && self.since.is_some() {
             return Ok(History::default());
         }
-        let after = self.since.as_ref().map(|mark| &mark.message);
+        let after = self.since.as_ref().map(|position| &position.message);
         let mut history = self.adapter.history(place, after, before).await?;
-        let since = self.since.as_ref().map_or(0, |mark| mark.at.as_millisecond());
+        let since = self.since.as_ref().map_or(0, |position| position.at.as_millisecond());
         let answers =
             threads::answers_to_others(self.tree.store, &self.tree.audience, place, since).await?;
         // Files that it made for this person are in their workspace already.

@@ -1,4 +1,5 @@
-//! Writes to memory. Each gives the scopes that it touches a new version, and updates the index.
+//! Writes memory entries, preferences and undo records, and updates the search index. A scope is
+//! one person's or one room's memory. Each write gives the scopes that it changes a new version.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +19,7 @@ pub(super) fn scope_of(entry: &MemoryEntry) -> String {
     if entry.is_of_room() { room_scope(&entry.room) } else { person_scope(&entry.by.id) }
 }
 
-/// Writes what `person` did to memory.
+/// Stores a change that `person` made to memory entries and preferences.
 pub async fn remember(
     tx: &mut Tx<'_>,
     person: &PersonId,
@@ -61,6 +62,8 @@ pub async fn remember(
     Ok(())
 }
 
+/// Gives the scope a new version, and evicts it from the cache on commit. With `forgets`, it also
+/// records the time at which something was forgotten.
 pub async fn bump_version(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyhow::Result<()> {
     Sql::write("INSERT INTO memory_versions (scope, version, forgot_at) VALUES ($1, $2, NOW_MS * $3)
         ON CONFLICT (scope) DO UPDATE SET version = excluded.version,
@@ -74,8 +77,8 @@ pub async fn bump_version(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyh
     Ok(())
 }
 
-/// Changes only what differs between the two, in the entry as it is now. So a write cannot bring
-/// back what was just forgotten, or share again what was taken back.
+/// Applies only the flags that differ between `before` and `after` to the stored entry, so that a
+/// stale write cannot restore a deleted entry or share one that was made private again.
 async fn change_entry(
     tx: &mut Tx<'_>,
     before: &MemoryEntry,

@@ -1,4 +1,5 @@
-//! Ends a draft: it becomes the answer where it can, and is removed otherwise.
+//! Ends a draft, the messages that stream an answer while it is written. The draft becomes the
+//! final answer if possible, and is deleted otherwise.
 
 use serde::de::IgnoredAny;
 use slack_morphism::prelude::*;
@@ -40,7 +41,7 @@ impl Draft {
             Ok(_) => {
                 Ok(Some(SentMessages { target: self.target.clone(), parts: vec![live.ts.clone()] }))
             }
-            // The next attempt tells by the label whether it took effect.
+            // The next attempt reads the message's metadata to tell whether this one took effect.
             Err(error) if error.may_have_taken_effect() => Err(error),
             Err(_) => Ok(None),
         }
@@ -91,13 +92,13 @@ impl Draft {
         api.post::<IgnoredAny>(Method::StopStream, &request, wait).await.map(drop)
     }
 
-    /// Finds the stream whose start is in doubt. Finished answers have labels, so none is mistaken
-    /// for it.
+    /// Finds a stream whose start request may have succeeded without a response, by a fingerprint
+    /// of its text. Finished answers carry delivery metadata, so none is mistaken for it.
     async fn find_unconfirmed_stream(
         &self,
         slack: &SlackAdapter,
     ) -> Result<Option<SlackTs>, ApiError> {
-        let Some(letters) = self.stray else { return Ok(None) };
+        let Some(expected_fingerprint) = self.stray else { return Ok(None) };
         let me = slack.identity().await?;
         let (mut listing, mut found) = (self.target.listing(&slack.api), None);
         while let Some(page) = listing.next().await? {
@@ -107,7 +108,8 @@ impl Draft {
                     && !read_back::is_labelled(&message)
                     && message.files.as_array().is_none_or(Vec::is_empty)
                     && !self.ended.contains(&ts)
-                    && Fingerprint::of_letters(&message.visible(me).markdown) == letters
+                    && Fingerprint::of_letters(&message.visible(me).markdown)
+                        == expected_fingerprint
                 {
                     found = Some(ts);
                 }
