@@ -1,4 +1,4 @@
-//! The list of features, and what they are built from.
+//! Builds the list of features, which supply the agent's tools, commands and background jobs.
 
 use std::sync::Arc;
 

@@ -41,7 +41,7 @@ pub struct Conversation {
     /// The runs of earlier requests, which wait for a person or for subagents.
     pub suspended: Vec<Run>,
     pub last_run: Option<RunId>,
-    /// Counts the epochs. Within one, the prompt is only appended to.
+    /// Counts the epochs: the periods in which the prompt is only appended to.
     pub epoch: u32,
     /// Identifies the start of the prompt. A change starts a new epoch.
     pub fingerprint: String,
@@ -57,9 +57,9 @@ pub struct Conversation {
     /// The knowledge passages that the model may cite, newest first.
     pub sources: Vec<Citation>,
     pub plan: Plan,
-    /// The last run was following the plan.
+    /// Whether the last run was following the plan.
     pub(super) plan_in_hand: bool,
-    /// Nothing may be changed until the person presses Go.
+    /// Plan-first mode: the agent may change nothing until the person approves its plan with Go.
     pub planning: bool,
     /// The open button that would start more work, such as Continue or Go.
     pub invitation: Option<ApprovalId>,

@@ -73,7 +73,7 @@ impl Choice {
         }
     }
 
-    /// Whether it counts towards a quorum.
+    /// Whether it counts as one of the approvals that a call needs.
     pub fn approves(self) -> bool {
         matches!(self, Self::Approve | Self::AllowHere)
     }

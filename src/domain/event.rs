@@ -1,4 +1,6 @@
-//! The events of the journal. The prompt and crash recovery are both built from them.
+//! The events of a session's journal, its append-only log. The prompt and crash recovery are both
+//! built from them. An *outbox slot* names a chat message that later versions replace, and *fenced*
+//! text is wrapped in tags that tell the model where it came from.
 //!
 //! They are stored, with every type that they name. [`format`](super::format) says how one may
 //! change.
@@ -337,7 +339,7 @@ pub enum Note {
     EmptyReply,
     /// The model wrote a tool call as plain text.
     CallAsText,
-    /// A hook sent the answer back.
+    /// A check on the answer sent it back to the model.
     Verify,
     /// The person pressed Continue or Go.
     GoOn,
@@ -348,7 +350,7 @@ pub enum Note {
 #[serde(rename_all = "snake_case")]
 pub enum Summarised {
     Model,
-    /// Fixed rules, without a model.
+    /// Code wrote it, without a model.
     Rule,
     /// Nothing was summarised: turns were only shortened or dropped.
     Nothing,
@@ -358,9 +360,9 @@ pub enum Summarised {
 #[serde(rename_all = "snake_case")]
 pub enum RunOutcome {
     Answered,
-    /// By the person.
+    /// The person stopped it.
     Stopped,
-    /// By a guard.
+    /// A limit or a loop check stopped it.
     Halted(Halt),
     Failed,
 }

@@ -1,4 +1,5 @@
-//! Fences are tags that mark where a prompt's text comes from: Teamhand, memory, or outside.
+//! Adds, strips and escapes fences: the XML-like tags that tell the model where a prompt's text
+//! comes from, which is Teamhand, memory, or an untrusted source.
 
 use std::sync::LazyLock;
 

@@ -31,7 +31,7 @@ pub enum Input {
     Stop,
     /// A subagent's first input.
     Briefed(Box<Brief>),
-    /// Every subagent of the fan-out has ended.
+    /// Every subagent that one call started has ended.
     Reported {
         fan_out: FanOutId,
     },

@@ -24,7 +24,7 @@ pub struct Limits {
     #[serde(deserialize_with = "jiff::fmt::serde::tz::required::deserialize")]
     pub budget_time_zone: TimeZone,
     pub steps_per_run: NonZeroU32,
-    /// Cached input counts a tenth.
+    /// A cached input token counts as a tenth of a token.
     pub tokens_per_run: NonZeroU32,
     #[serde(deserialize_with = "dollars")]
     pub dollars_per_run: f64,

@@ -1,4 +1,5 @@
-//! What the active run has done and spent.
+//! What the active run has done and spent. A run is the agent's work on one request, and each of
+//! its steps is one reply of the model.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use teamhand_text::digest;
 
 use super::{event::Note, fence, plan::PLAN_TOOL, session::RunId, subagent::Effort};
 
-/// More steps than any guard looks back.
+/// How many steps `trail` keeps, which is more than any check for repetition reads.
 const MAX_RECENT_STEPS: usize = 12;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +21,7 @@ pub struct Run {
     pub(super) calls: u32,
     /// The step at which a loaded skill's `max_rounds` runs out.
     pub last_round: Option<u32>,
-    /// Cached input counts a tenth.
+    /// The tokens used. A cached input token counts as a tenth of a token.
     pub tokens: u64,
     pub dollars: f64,
     pub worked_ms: u64,
@@ -54,7 +55,7 @@ pub struct Outage {
     pub is_announced: bool,
 }
 
-/// A step, reduced to what the guards need to detect repetition.
+/// A step, reduced to what is needed to detect repetition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepDigest {
     /// A digest of the signatures of its calls.

@@ -19,7 +19,7 @@ pub struct RunSummary {
     pub is_direct: bool,
     pub session: SessionId,
     pub root: RunId,
-    /// The first run of its request, which is mostly the root.
+    /// The first run of its request. This is usually `root`, the run that has no parent.
     pub origin: RunId,
     pub parent: Option<RunId>,
     pub agent: Option<String>,

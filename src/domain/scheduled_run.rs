@@ -88,7 +88,7 @@ impl ScheduledRunEnd {
                 let answer = tokens::shorten(&answer.text, MAX_RELAYED_TOKENS);
                 Self::Answered(Relay { to: owner, text: format!("Task: {task}\nAnswer: {answer}") })
             }
-            // A budget resets by itself, so it must not get the schedule paused.
+            // A spent budget counts as a stop: it resets by itself, and failures pause a schedule.
             (RunOutcome::Stopped | RunOutcome::Halted(Halt::Budget(_)), _) => Self::Stopped,
             (RunOutcome::Answered | RunOutcome::Halted(_) | RunOutcome::Failed, _) => Self::Failed,
         }

@@ -37,17 +37,17 @@ pub struct Delegation {
     pub agent: String,
     /// The subagent may start subagents of its own.
     pub orchestrates: bool,
-    /// Its parent was still waiting for the person's Go.
+    /// It may change nothing, since the person had not yet approved its parent's plan.
     pub read_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SubagentState {
-    /// It has work, and no slot yet.
+    /// It has work, and waits until fewer subagents are running.
     Queued,
     Running,
-    /// Waits for a person, or for subagents of its own. It holds no slot.
+    /// Waits for a person, or for subagents of its own. It does not count as running.
     Waiting,
     Done,
     Failed,

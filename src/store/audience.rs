@@ -7,7 +7,7 @@ use super::{
     sql::{On, Sql},
 };
 
-/// Scopes every read of the agent's stored data. Only this module can set its fields.
+/// Limits every read of the agent's stored data. Only this module can set its fields.
 #[derive(Clone, Debug)]
 pub struct Audience {
     person: PersonId,

@@ -1,5 +1,6 @@
-//! The Redis cache. Each entry is kept under a version that the database names, so a stale one is
-//! never served, and any Redis failure is only a miss.
+//! The Redis connection, and a cache in it of people's memory and of conversation summaries. Each
+//! entry is kept under a version that the database names, so a stale one is never served, and a
+//! read treats any Redis failure as a miss.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering},
@@ -66,7 +67,7 @@ impl RedisCache {
         hits.map(|(kind, count)| (kind, count.load(Ordering::Relaxed))).collect()
     }
 
-    /// None without Redis.
+    /// Checks that Redis answers. None if it is not configured.
     pub async fn ping(&self) -> Option<anyhow::Result<()>> {
         self.client.as_ref()?;
         Some(self.query(pipe().cmd("PING").ignore()).await)

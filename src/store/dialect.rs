@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 
 use parking_lot::RwLock;
 
-/// The audience rule, for a table with an `owner` and a `room`. The room `*` marks what its owner
-/// has chosen to use everywhere.
+/// The filter on who may read a row: `$1` lists the owners, `$2` is the room, and `$3` = 1 allows
+/// every room. The room `*` marks what its owner has chosen to use everywhere.
 const IN_AUDIENCE: &str =
     "(owner IN (SELECT value FROM ID_LIST) AND (room = $2 OR room = '*' OR $3 = 1))";
 

@@ -1,4 +1,5 @@
-//! Deletes a person's rows from the store's own tables.
+//! Deletes a person's sessions, journal, messages, audit entries and search index rows. It can also
+//! rewrite a SQLite file, so that the deleted bytes are gone from the disk.
 
 use anyhow::ensure;
 use teamhand_protocol::PersonId;

@@ -1,4 +1,5 @@
-//! Tracks gaps: periods in which nobody listened to a platform, whose history is still to be read.
+//! Stores gaps: periods in which no process listened to a platform, whose history is still to be
+//! read for missed messages. Times are Unix milliseconds, and a route names one adapter.
 
 use std::time::Duration;
 

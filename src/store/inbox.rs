@@ -10,7 +10,8 @@ use super::{
 };
 use crate::domain::{Delegation, Input, Queue, RunId, Session, SessionId};
 
-/// A typical run's length, which is the step by which busy people and rooms move back in the queue.
+/// A typical run's length. A session is queued this much later for each other busy session of its
+/// owner, and for each other busy person in its room.
 const USUAL_RUN_MS: i64 = 60_000;
 
 /// The id of an inbox row. It grows with each input of a session.
@@ -141,7 +142,7 @@ pub async fn enqueue(
     move_to_front(tx, session, input).await
 }
 
-/// Puts an unattended session first in its queue, if the input means that a person now waits.
+/// Puts a schedule's or a webhook's session first in its queue, if a person now waits for it.
 pub async fn move_to_front(
     tx: &mut Tx<'_>,
     session: &Session,

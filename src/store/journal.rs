@@ -1,4 +1,5 @@
-//! Reads a session's events, and appends to them under a worker's lease.
+//! Reads a session's journal of events, partly through the Redis cache, and appends to it. It also
+//! takes inputs off the inbox, and renews or releases the worker's lease on the session.
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
-//! Leases say which worker has which session. Every claim raises the session's fencing token, and
-//! every write checks it, so a worker that was only paused cannot write after a takeover.
+//! Claims, renews and releases leases, which give one worker a session for a time. Every claim
+//! raises the session's fencing token, and every write checks it, so a worker that was only paused
+//! cannot write after a takeover.
 
 use teamhand_protocol::Route;
 

@@ -1,4 +1,4 @@
-//! Opens a database and brings its schema up to date.
+//! Creates the data folder, opens SQLite or Postgres and migrates its schema. Defines `[store]`.
 
 use std::{
     fs::{DirBuilder, File},
@@ -92,7 +92,7 @@ pub async fn sqlite(folder: &Path) -> anyhow::Result<Sqlite> {
         .run(&mut first)
         .await
         .map_err(explain)?;
-    // The last connection to close would fold the log into the database.
+    // Opens these before `first` closes, since closing the last connection checkpoints the WAL.
     let sqlite = Sqlite::open(&file).map_err(|error| unusable(folder, &error))?;
     first.close().await?;
     Ok(sqlite)

@@ -1,5 +1,6 @@
-//! Detects and retries through outages, in which the database is down or takes no writes, so that
-//! they cost no work and no lease.
+//! Detects outages, in which the database is down or takes no writes, and retries through them. It
+//! then delays takeovers of expired leases, which their holders could not renew. It probes the
+//! database by writing the timer, the clock that leases go by.
 
 use std::{
     io::ErrorKind,

@@ -183,7 +183,7 @@ impl Manager for Connector {
     type Type = PgConnection;
     type Error = Error;
 
-    // Boxed, or each of thousands that queue for a connection would hold room for making one.
+    // Boxed, or each of thousands of futures that wait for a connection would be as large as this.
     async fn create(&self) -> sqlx::Result<PgConnection> {
         Box::pin(self.connect()).await
     }

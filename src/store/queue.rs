@@ -18,8 +18,8 @@ const MAX_BATCH_BYTES: i64 = 256 * 1024;
 /// A longer queue is counted off the serving thread.
 const MAX_QUICK_ROWS: i64 = 1_000;
 
-/// Inputs that no worker has taken yet. Firings and subagents' tasks have limits of their own, and
-/// are not counted.
+/// The size of the inputs that no worker has taken yet. Scheduled runs and subagents' tasks have
+/// limits of their own, and are not counted.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueSize {
     pub rows: i64,
@@ -31,7 +31,7 @@ pub struct QueueSize {
 pub struct Inputs {
     /// The oldest inputs, up to `MAX_BATCH_BYTES`.
     pub batch: Vec<(InboxId, Input)>,
-    /// The revisions beyond the batch, since they may concern the current run.
+    /// The edits and deletions beyond the batch, since they may concern the current run.
     pub later_revisions: Vec<(InboxId, Input)>,
     /// The ids of the newest input and of the last stop. Both may be beyond the batch.
     pub newest: InboxId,

@@ -1,4 +1,5 @@
-//! Rate limits that replicas count together in the database, such as a chat's webhook budget.
+//! Token buckets that replicas share in the table `rations`, such as for a chat webhook's rate
+//! limit.
 
 use std::time::Duration;
 

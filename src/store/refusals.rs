@@ -1,4 +1,5 @@
-//! Collects a person's refused messages, so that one notice can report several.
+//! Stores excerpts of a person's messages that the bot refused, so that one notice can list
+//! several.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Leases on a platform's socket that only one replica may hold. They are in the table `turns`.
+//! Leases on a platform's socket that only one replica may hold. They are in the table `turns`. A
+//! lock on `listener.lock` in the data folder lets a restarted process take its lease back at once.
 
 use std::{
     fs::File,

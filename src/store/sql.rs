@@ -1,4 +1,4 @@
-//! Statements, their arguments and their rows, for either database.
+//! Builds and runs SQL statements on SQLite or Postgres, and reads their rows.
 //!
 //! [`dialect`](super::dialect) says how the text of a statement is written.
 
@@ -80,7 +80,7 @@ impl Sql<Write> {
 
     /// Returns how many rows it changed.
     pub async fn run(self, on: On<'_>) -> anyhow::Result<u64> {
-        // Boxed, since every future that awaits a statement would have to make room for it.
+        // Boxed, or every future that awaits a statement would grow by this one's size.
         Ok(Box::pin(self.outcome(on)).await?.1)
     }
 }

@@ -1,5 +1,5 @@
-//! Per-thread data: bookmarks for catching up, the bot's own messages, and who may follow up
-//! without a mention (the table `floors`).
+//! Stores and reads per-thread data: bookmarks (the last message received, for finding missed
+//! ones), the bot's own messages, and who may follow up without a mention (the table `floors`).
 
 use teamhand_protocol::{
     Bookmark, Content, MessageHandle, MessageId, PastMessage, PersonId, Place, Route,

@@ -1,8 +1,8 @@
-//! The language of buttons and notices.
+//! The language of buttons and notices, which `activate` sets for the whole process.
 
 use serde::Deserialize;
 
-// The macro that reads these files does not tell cargo about them.
+// Makes cargo rebuild when a translation changes, which the macro that reads them does not.
 const _: [&str; 2] = [
     include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/locales/en.toml")),
     include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/config/locales/zh-CN.toml")),

@@ -1,4 +1,5 @@
-//! Text helpers and translations. This is the lowest layer, and uses no other.
+//! Text helpers, translations, and reading a text file. This is the lowest layer, and uses no
+//! other.
 
 mod failure;
 mod locale;

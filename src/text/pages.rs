@@ -7,7 +7,7 @@ use super::{counted, tokens};
 /// A longer line counts as several, so that a file of one huge line can be paged too.
 const MAX_LINE_TOKENS: u64 = 100;
 const BYTES_BETWEEN_CHECKPOINTS: usize = 4096;
-/// An upper bound for any text.
+/// No text has more bytes than this for each estimated token.
 const MAX_BYTES_PER_TOKEN: u64 = 8;
 
 /// The lines of a text, each with its line break. CRLF counts as one character, so that a text is

@@ -1,4 +1,4 @@
-//! `teamhand audit`: prints the audit log.
+//! `teamhand audit`: prints the audit log. With `--private` it also adds an entry for that read.
 
 use std::{
     io::{Write, stdout},

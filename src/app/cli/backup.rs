@@ -1,4 +1,5 @@
-//! `teamhand export`, `import` and `restored`: back up the store, and restore it.
+//! `teamhand export`, `import` and `restored`: write the store to a backup file, fill an empty
+//! store from one, or mark a store that was restored with other tools.
 
 use std::path::Path;
 

@@ -1,4 +1,5 @@
-//! `teamhand console`: prints a link that signs in to the web console.
+//! `teamhand console`: stores and prints a one-time link that signs in to the web console, and
+//! warns if the server does not answer its health check.
 
 use anyhow::ensure;
 use teamhand_protocol::{PersonId, Platform};

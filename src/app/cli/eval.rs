@@ -1,4 +1,5 @@
-//! `teamhand eval`: replays cases, and prints which of them pass.
+//! `teamhand eval`: replays evaluation cases from TOML files, and prints which of them pass. With
+//! `--live` it calls the configured model.
 
 use std::{
     io::{Write, stdout},

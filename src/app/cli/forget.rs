@@ -1,4 +1,5 @@
-//! `teamhand forget`: erases everything that is stored of one person.
+//! `teamhand forget`: erases everything that is stored of one person and their linked accounts.
+//! Without `--yes`, it first asks for confirmation on standard input.
 
 use std::io::{BufRead, Write, stderr, stdin};
 

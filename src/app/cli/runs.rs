@@ -1,4 +1,5 @@
-//! `teamhand runs`: lists, shows and exports past runs.
+//! `teamhand runs`: lists, shows and exports past runs. Reading a private run adds an entry to the
+//! audit log, and an export starts the MCP servers to list their tools.
 
 use std::{
     io::{Write, stdout},

@@ -1,4 +1,5 @@
-//! `teamhand skills`: lists, checks and adds skills. None of it needs a model.
+//! `teamhand skills`: lists and checks skills, and installs them from a folder, an archive or a git
+//! URL. Listing also reads the store. None of it needs a model.
 
 use std::{
     io::{self, Write},

@@ -85,7 +85,7 @@ impl Settings {
         faults.into_iter().next().map_or(Ok(settings), |fault| Err(fault.cause))
     }
 
-    /// Like [`Self::load`], but leaves out the sections that have errors. Only fit for diagnosis.
+    /// Like [`Self::load`], but leaves out the sections that have errors, and returns the errors.
     pub fn salvage(given: Option<&Path>) -> anyhow::Result<(Self, Vec<SectionError>)> {
         let here = std::env::current_dir().context("cannot read the current folder")?;
         let user_folder = dirs::config_dir().map(|folder| folder.join("teamhand"));
@@ -276,7 +276,7 @@ impl Settings {
         Platform::CHAT.iter().any(|it| self.document.has_section(it.as_str()))
     }
 
-    /// `[model]`, or what the environment suggests in its place.
+    /// The `[model]` section, or else a model that is inferred from environment variables.
     pub fn model(&self) -> Option<ModelConfig> {
         let from_environment = || ModelConfig::from_environment(&|name| self.document.var(name));
         let configured = self.config.model.clone().filter(|model| !model.is_only_for_retrieval());

@@ -1,5 +1,6 @@
-//! The adapter for the console's chat. It has no accounts of its own: each person uses the account
-//! that they signed in with, and has one DM here.
+//! The adapter for the console's chat, which sends a message by storing it as a post. Each person
+//! has one DM here, under the account that they signed in with. Profiles and room membership are
+//! looked up on that account's own platform.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! The console as a feature: `!console`, and erasure and retention of its tables.
+//! The `!console` command, which sends a sign-in link in private, and the deletion of console
+//! sessions and posts when a person is erased or they expire.
 
 use std::sync::Arc;
 

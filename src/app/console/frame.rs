@@ -100,7 +100,8 @@ struct Frame<'p> {
 }
 
 impl Visitor {
-    /// Renders `body` in the layout. `section` is the navigation entry that the page belongs to.
+    /// Renders `body` in the layout, and clears the session's stored notice, which is shown once.
+    /// `section` is the navigation entry that the page belongs to.
     pub async fn page(&self, section: &str, body: impl Template) -> Page {
         let body = body.render()?;
         if self.notice.is_some() {

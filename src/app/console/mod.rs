@@ -1,5 +1,5 @@
-//! The web console. Every page is at `/console/NAME` and links to the others by name alone, so it
-//! works under any prefix of `http.public_url`.
+//! The web console's shared state and HTTP routes. Every page is at `/console/NAME` and links to
+//! the others by name alone, so it works under any prefix of `http.public_url`.
 
 mod adapter;
 mod feature;

@@ -1,4 +1,5 @@
-//! Builds the cards of a person's own resources, for the console to show them in private.
+//! Reads a person's approval requests, memory, skills, schedules or linked accounts from the store,
+//! as cards (messages with buttons) for the console to show them in private.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Stores the console's sessions, and the links that sign people in, in the `passes` table.
+//! Stores the console's browser sessions and one-time sign-in links in the `passes` table, as
+//! digests. Issuing a link and signing in are recorded in the audit log.
 
 use std::time::Duration;
 

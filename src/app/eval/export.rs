@@ -182,8 +182,8 @@ fn record_run(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in
                 let Some(call) = calls.get(&result.call).filter(|it| is_needed(it)) else {
                     continue;
                 };
-                // These tools fence their own results. Any other result is fenced again in a
-                // replay.
+                // These tools wrap their own results in tags that mark untrusted text. Any other
+                // result loses its tags here, since a replay adds them again.
                 let fences_itself = [
                     "read_file",
                     "history_search",

@@ -1,5 +1,5 @@
 //! Replays evaluation cases through the real agent loop and policy, on a temporary store and with
-//! recorded tool results. It touches neither the real store nor any platform.
+//! recorded tool results. A live replay calls the model. None touches the real store or a platform.
 
 mod case;
 mod export;

@@ -1,5 +1,5 @@
-//! The model of a case. It gives the answers of the earlier turns, and then the recorded replies or
-//! a live model's.
+//! Stands in for the model while an evaluation case is replayed. It gives the answers of the
+//! earlier turns, and then the recorded replies, or in a live replay calls the real model.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -31,7 +31,7 @@ impl Replies {
 
     /// Takes the next reply for this request. None if the live model is to reply.
     fn next(&self, request: &Request<'_>) -> Option<Result<RecordedReply, ModelError>> {
-        // Only a summary is asked for without tools.
+        // A request without tools is for a summary. Any other is a step of the agent's loop.
         let is_a_step = !request.tools.is_empty();
         if let Some(text) = self.earlier.lock().pop_front_if(|_| is_a_step) {
             return Some(Ok(RecordedReply { text, ..RecordedReply::default() }));

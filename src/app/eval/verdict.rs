@@ -82,7 +82,7 @@ impl ObservedRun {
         }
     }
 
-    /// Adds a fault if the run failed, or if a guard stopped a top-level run.
+    /// Adds a fault if the run failed, or if a limit or a loop check halted a top-level run.
     pub fn add_ending(&mut self, run: &RunSummary, events: &[DatedEvent]) {
         let failure = events.iter().rev().find_map(|(_, event)| match event {
             Event::ModelFailed { detail, class, .. } => Some((detail.as_str(), *class)),

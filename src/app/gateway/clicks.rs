@@ -1,4 +1,5 @@
-//! Handles button clicks and form submissions at once. Only their consequences are queued.
+//! Handles a button click or a form submission: checks access, runs its feature's action in one
+//! transaction, and queues any notice for the clicker. A duplicate is rolled back.
 
 use std::time::Duration;
 

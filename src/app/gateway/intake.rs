@@ -1,4 +1,5 @@
-//! The entry points for live and missed messages, and what happens to one that cannot be stored.
+//! Accepts live messages, and missed ones from a platform's history: masks their secrets and stores
+//! them. One that is too old or cannot be stored is marked as ignored, and its author is notified.
 
 use std::borrow::Cow;
 

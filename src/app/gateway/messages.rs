@@ -1,4 +1,6 @@
-//! Stores a message once, if it is for the bot and its author has access and is within the limits.
+//! Checks that a message is for the bot and that its author has access and is within the limits.
+//! Then it stores the message once, and queues it for the agent or runs its command. Replies and
+//! refusals are queued in the outbox.
 
 use std::time::Duration;
 

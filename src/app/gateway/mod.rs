@@ -1,5 +1,7 @@
 //! Accepts what adapters receive: it checks access and rate limits, interprets commands and clicks,
-//! and queues the rest. What it accepts is stored before it returns. It never runs the agent.
+//! and queues the rest. What it accepts is stored before it returns. It never runs the agent. It
+//! also stores ratings, and adapters' socket leases, rate limits and progress through missed
+//! history.
 
 mod clicks;
 mod commands;

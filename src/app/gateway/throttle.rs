@@ -134,7 +134,7 @@ impl Throttle {
         Ok(())
     }
 
-    /// Checks that the queue has room for the message, and adds it to the estimate.
+    /// Checks that the message fits in the queue, and adds it to the estimate.
     pub async fn check_queue(
         &self,
         tx: &mut Tx<'_>,
@@ -153,8 +153,8 @@ impl Throttle {
         Ok(Ok(()))
     }
 
-    /// Checks that the queue has room for an edit. Only the limits on bytes apply, since an edit
-    /// replaces what was queued.
+    /// Checks that an edit fits in the queue, and adds its bytes to the estimate. Only the limits
+    /// on bytes apply, since an edit replaces what was queued.
     pub async fn check_edit(
         &self,
         tx: &mut Tx<'_>,

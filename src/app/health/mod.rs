@@ -1,4 +1,5 @@
-//! Serves `/healthz`, `/readyz` and `/metrics`.
+//! Serves `/healthz`, `/readyz` and `/metrics`. The readiness check makes a test write to the
+//! store.
 
 mod scrape;
 

@@ -1,4 +1,5 @@
-//! Runs the background jobs: the engine's and every feature's. Any replica may run each.
+//! Runs the periodic jobs: approval reminders and expiry, notices of refused messages, deletion of
+//! old data, export of traces, and every feature's own jobs. Any replica may run each.
 
 use std::time::Duration;
 

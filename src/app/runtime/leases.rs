@@ -1,4 +1,5 @@
-//! Tracks the sessions that this process holds: renews their leases, and forwards stop requests.
+//! Tracks this process's leases, each of which gives it sole use of a session for a time. It renews
+//! them in the store, cancels work whose lease is lost, and forwards people's stop requests.
 
 use std::{collections::HashMap, time::Duration};
 

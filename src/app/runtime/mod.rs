@@ -1,4 +1,5 @@
-//! Runs the adapters, the workers and the outbox senders concurrently, from start to a clean stop.
+//! Builds the running program from the settings: the store, models, MCP servers and HTTP routes.
+//! Then runs the adapters, workers, background jobs and outbox senders until a clean stop.
 
 mod background;
 mod connected_models;

@@ -1,4 +1,5 @@
-//! Claims sessions that have work, and runs each in a task until that work is done.
+//! Takes leases on the sessions that have work, and runs the agent on each in a task. It notifies
+//! the owner of a session that is stuck. Unattended runs are those of schedules and webhooks.
 
 use std::{sync::Arc, time::Duration};
 
@@ -34,7 +35,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 /// would have stopped the run, if it could read the session at all.
 const MAX_LEASE_LOSSES: i64 = 5;
 
-/// A permit to run, and for an unattended run a permit of its share too.
+/// A permit from `slots`, and for an unattended run one from `unattended_slots` too.
 type Slot = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
 
 pub struct Workers {

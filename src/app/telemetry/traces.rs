@@ -1,4 +1,4 @@
-//! Sends the trace of each run that has ended to an OTLP receiver.
+//! Sends the trace of each run that has ended to an OTLP receiver, and marks the run as traced.
 
 use std::{
     collections::{BTreeMap, HashMap},

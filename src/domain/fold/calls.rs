@@ -1,4 +1,6 @@
-//! Applies the events that take a tool call from being made to having a result.
+//! Updates a conversation in memory for the events that take a tool call from being made to having
+//! a result. An *allowance* approves a tool for the rest of the conversation, and `doubted` lists
+//! the calls that may or may not have taken effect.
 
 use teamhand_llm::{CallId, Message, ToolCall, ToolResult};
 use teamhand_text::clip;

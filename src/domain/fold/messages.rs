@@ -1,4 +1,5 @@
-//! Applies the events that append to the messages, and those that end an epoch by rewriting them.
+//! Updates a conversation in memory for the events that append to its messages or rewrite them. A
+//! rewrite ends the *epoch*, the period in which the prompt is only appended to.
 
 use teamhand_llm::{Image, Message};
 

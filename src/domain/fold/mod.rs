@@ -1,7 +1,7 @@
-//! Applies each event to a conversation.
+//! Builds a conversation's state in memory by applying its journal's events one at a time.
 //!
-//! Two things hold after any event. Each call's result sits straight after its call, and within an
-//! epoch nothing that a model was sent ever changes.
+//! Two things hold after any event. Each call's result sits straight after its call, and nothing
+//! that a model was sent changes until a new epoch starts, as after a compaction.
 
 mod calls;
 mod messages;

@@ -1,4 +1,4 @@
-//! The state of a session as a compaction stores it.
+//! A conversation's state as it is stored at a compaction, which shortens its messages.
 //!
 //! These types repeat the fields of the working state on purpose. A field that is added there does
 //! not compile here until it is either stored, under a new version, or left out.

@@ -1,5 +1,6 @@
-//! A backup's own connection, for one long transaction that the pool's timeouts would end. Every
-//! name in these statements comes from the migrations, never from a file.
+//! The SQL of a backup's export and import: it reads, locks, migrates and fills tables. It has its
+//! own connection, for one long transaction that the pool's timeouts would end. Every name in these
+//! statements comes from the migrations, never from a file.
 
 use std::{fs::File, path::Path};
 

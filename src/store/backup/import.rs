@@ -1,5 +1,5 @@
-//! Fills an empty store from a backup, in one transaction: the schema as it was then, the rows, and
-//! the migrations since.
+//! Fills an empty store from a backup, in one transaction: it drops the empty tables, creates the
+//! backup's schema, inserts the rows, runs the later migrations, and marks the store as restored.
 
 use std::path::Path;
 

@@ -1,4 +1,5 @@
-//! Prepares a restored store for use, and tells which runs are older than the restore.
+//! Prepares a restored store for use: releases its leases, requeues unsent messages, invalidates
+//! the cache, and marks the existing runs as older than the restore. Also reads those marks.
 
 use jiff::Timestamp;
 

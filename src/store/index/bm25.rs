@@ -1,5 +1,5 @@
-//! Scores documents by BM25. Every statistic comes from the segments that were read, so what is
-//! outside the audience has no effect on a score.
+//! Scores documents by BM25. Every statistic comes from the given segments (parts of the index), so
+//! documents that the searcher may not read have no effect on a score.
 
 use std::collections::HashMap;
 

@@ -1,5 +1,5 @@
-//! Reads and writes the keyword index. Every search is scoped to an [`Audience`], or to the
-//! collections that are open to one.
+//! Reads and writes the keyword index, which is kept in segments of one owner and one room. A
+//! search sees only the owners and rooms of an [`Audience`], or the given knowledge collections.
 
 use crate::store::sql::Read;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -30,7 +30,7 @@ pub async fn search(
     search_in(store, corpus, |sql| sql.audience(audience), SearchQuery::new(query), limit).await
 }
 
-/// Searches within a scope. `scope` binds the arguments of `IN_AUDIENCE`.
+/// Searches the segments that match the SQL filter `IN_AUDIENCE`, whose arguments `scope` binds.
 pub async fn search_in(
     store: &Store,
     corpus: Corpus,

@@ -1,5 +1,5 @@
-//! Detects whether a text repeats a statement, in any word order, from digests of its terms. The
-//! statement itself need not be kept.
+//! Detects whether a text repeats a stated fact, in any word order, from hashes of its terms. The
+//! statement of that fact need not be kept.
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -1,4 +1,5 @@
-//! Chooses the messages to send next, at a cost that does not grow with how many are waiting.
+//! Claims the outbox messages to send next, at a cost that does not grow with how many are waiting.
+//! A row that stays unreadable is marked as failed. [`super`] defines lanes, slots and queues.
 //!
 //! A claim looks at a few due messages. One that cannot be sent yet is postponed, so that no later
 //! claim reads it until the message that it waits for wakes it.

@@ -1,4 +1,6 @@
-//! Queues messages for a platform, in the same transaction as the change that caused them.
+//! Queues messages for a platform, in the same transaction as the change that caused them. A *slot*
+//! names the versions of one message, and a new version deletes or overwrites stale unsent ones. A
+//! *lane* is an ordering key: one owner's messages in it are sent in order.
 
 use std::time::Duration;
 

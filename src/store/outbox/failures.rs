@@ -114,8 +114,8 @@ pub async fn record_failure(
     Ok(true)
 }
 
-/// Requeues the message for another destination. It keeps its place in its lane, and its later
-/// versions follow it.
+/// Requeues the message for another destination. It keeps its position in the sending order, and
+/// its later versions follow it.
 pub async fn redirect(
     tx: &mut Tx<'_>,
     message: &OutboxMessage,

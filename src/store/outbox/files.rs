@@ -1,4 +1,5 @@
-//! Keeps large files in chunks, so that no statement and no connection's buffer holds a whole one.
+//! Stores, loads and deletes the large files of outbox messages. They are kept in chunks, so that
+//! no statement and no connection's buffer holds a whole one.
 
 use anyhow::Context;
 use teamhand_protocol::{PersonId, RoomId};

@@ -1,4 +1,6 @@
-//! Records how an attempt ended, and wakes the messages that waited for it.
+//! Records how an attempt to send an outbox message ended, and wakes the messages that waited for
+//! it: the next in its *lane* (sending order), its *slot* (versions of one message) and its *queue*
+//! (limit on concurrent sends).
 
 use crate::store::sql::Access;
 use std::time::Duration;

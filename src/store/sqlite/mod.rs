@@ -32,7 +32,7 @@ fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
     connection.busy_timeout(STATEMENT_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(MAX_PREPARED_STATEMENTS);
-    // Or else a statement with a bound LIMIT is compiled anew each time.
+    // Fixes query plans, or a statement with a bound LIMIT would be compiled anew each time.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.execute_batch("PRAGMA temp_store = MEMORY")?;
     Ok(connection)
@@ -71,7 +71,7 @@ impl Sqlite {
             let outcome = transaction.run(statement).await?;
             return transaction.commit(|| {}).await.map(|()| outcome);
         }
-        // Each commit empties the other connections' caches, and not the writer's.
+        // Reads on the idle writer if it can, since each commit empties the readers' page caches.
         if !statement.is_lengthy
             && let Ok(writer) = self.writer.try_lock()
             && let Some(connection) = writer.idle_connection()

@@ -1,4 +1,5 @@
-//! Checks the collections, their folders, and the models that search them.
+//! Checks the knowledge folders, and sends a test request to the embedding and reranking models.
+//! With an embedding model, it also opens the store and enables vector search in it.
 
 use super::{Installation, finding::Finding};
 use crate::features::knowledge;

@@ -1,4 +1,4 @@
-//! Checks that the store opens, and looks for messages that were given up on.
+//! Opens the store, which creates or migrates it, pings Redis, and reports undelivered messages.
 
 use std::time::Duration;
 

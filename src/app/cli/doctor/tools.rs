@@ -1,4 +1,5 @@
-//! Starts each MCP server, and checks the policy and the subagents against the available tools.
+//! Starts and stops each MCP server, checks the policy and the subagents against the available
+//! tools, and validates the webhooks' settings.
 
 use std::sync::Arc;
 

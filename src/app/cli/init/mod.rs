@@ -1,4 +1,5 @@
-//! `teamhand init`: asks for a platform and a model, and writes a first configuration.
+//! `teamhand init`: asks on standard input for a platform and a model, and writes a first
+//! configuration file, with its secrets in a `.env` beside it.
 
 mod dialogue;
 mod draft;

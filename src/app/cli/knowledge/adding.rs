@@ -1,4 +1,5 @@
-//! `teamhand knowledge add` and `sync`: read documents into the store, and report the counts.
+//! `teamhand knowledge add` and `sync`: read files and URLs into the store, send their text to any
+//! embedding model, and print the counts. `sync` also removes documents whose files are gone.
 
 use std::{
     collections::BTreeSet,

@@ -1,4 +1,4 @@
-//! The audit log's page and its export, for admins.
+//! The audit log's page and its download, for admins. A download adds an entry to the log.
 
 use askama::Template;
 use axum::{body::Body, extract::Query, http::header, response::IntoResponse};

@@ -1,4 +1,5 @@
-//! Renders cards, and handles their buttons and forms as clicks like any platform's.
+//! Renders cards (messages with buttons) as HTML, and passes their clicks and forms to the gateway,
+//! which runs the action as for any platform. A resulting notice is stored for the next page.
 
 use askama::Template;
 use axum::{

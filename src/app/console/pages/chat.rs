@@ -1,4 +1,5 @@
-//! The chat page: its posts, a stream of updates to them, and the messages that the person sends.
+//! Serves the chat page, a stream of updates to its posts, and its files. A message that the person
+//! sends is stored with its uploads, and passed to the gateway, which queues it for the agent.
 
 use std::{collections::HashMap, convert::Infallible, time::Duration};
 

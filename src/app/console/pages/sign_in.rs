@@ -1,4 +1,5 @@
-//! Signing in and out, and the choice of language.
+//! Signs people in and out, which changes their stored session and its cookie, and sets the
+//! language cookie.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Sends one adapter's part of the outbox: each person's messages to a place in order, and all
-//! others concurrently.
+//! Claims one adapter's queued messages from the store's outbox, and sends them to its platform:
+//! each person's messages to one place in order, and all others concurrently.
 
 mod attempt;
 mod refusal;

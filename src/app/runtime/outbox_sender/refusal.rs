@@ -1,5 +1,5 @@
-//! Handles a message that the platform refuses for good: it goes elsewhere in its room, then to its
-//! owner's DM, and only then is given up.
+//! Handles a message that the platform refuses permanently. It is requeued for another place in its
+//! room, then for its owner's DM, and only then marked as failed, with a notice to its owner.
 
 use std::time::Duration;
 
