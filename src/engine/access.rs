@@ -1,4 +1,4 @@
-//! Decides who may use the bot, and in which rooms.
+//! Decides who may use the bot and in which rooms, and looks people up on their chat platform.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Chat commands such as `!stop`, and the actions that commands and buttons carry out at once.
+//! The types with which features define chat commands such as `!stop`, and the actions that
+//! commands and buttons carry out at once.
 
 use async_trait::async_trait;
 use futures::future::{BoxFuture, ready};

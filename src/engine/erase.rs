@@ -1,4 +1,4 @@
-//! Erases all of one person's data from every feature's tables, the engine's and the store's.
+//! Erases one person's data from all tables and from Redis, and records that in the audit log.
 
 use anyhow::Context;
 use teamhand_protocol::PersonId;

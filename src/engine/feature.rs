@@ -112,7 +112,7 @@ pub trait SessionState: Any + Send + Sync {
     /// Is told that the worker begins a step, which may take long.
     fn before_step(&mut self) {}
 
-    /// Prepares for a request to the model. A change in what it returns starts a new epoch.
+    /// Prepares for a model request. If the returned value changes, so does the prompt cache key.
     async fn before_request(
         &mut self,
         _session: &mut ActiveSession<'_>,
@@ -120,7 +120,7 @@ pub trait SessionState: Any + Send + Sync {
         Ok(None)
     }
 
-    /// Puts in the words that the journal holds only by reference.
+    /// Inserts into the messages the text that the journal holds only by reference.
     fn fill_in(&self, _conversation: &Conversation, _messages: &mut Cow<'_, [Message]>) {}
 
     /// How many tokens [`Self::fill_in`] adds, at least.
@@ -137,7 +137,7 @@ pub struct NewTask<'t> {
     pub text: &'t str,
     pub origin: TaskOrigin<'t>,
     pub gate: &'t Gate,
-    /// The maximum that one feature should add into the prompt.
+    /// The most tokens that one feature should add to the prompt.
     pub max_tokens: u64,
 }
 
@@ -150,7 +150,7 @@ pub enum TaskOrigin<'t> {
     Parent(&'t SubagentDefinition, &'t InheritedContext),
 }
 
-/// Fenced text that goes before a task.
+/// Text that goes before a task in the prompt, already wrapped in tags that mark its source.
 #[derive(Default)]
 pub struct TaskContext {
     /// It goes ahead of the thread and the files that came with the task.

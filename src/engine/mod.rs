@@ -1,4 +1,5 @@
-//! The agent loop and what it rests on: the gate, approvals, subagents, budgets and the workspace.
+//! The agent loop and what it rests on: tools and their policy, approvals, subagents, budgets and
+//! the workspace.
 //!
 //! It knows no feature and no platform. Features plug in through [`feature::Feature`].
 

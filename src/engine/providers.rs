@@ -1,5 +1,5 @@
-//! Keeps requests to each provider within its `requests_per_minute`. Excess requests wait in a
-//! queue.
+//! Keeps requests to each model provider within its `requests_per_minute`, which replicas share
+//! through Redis if there is one. Excess requests wait in a queue.
 
 use std::{
     collections::HashMap,

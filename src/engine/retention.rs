@@ -1,4 +1,5 @@
-//! Applies `[retention]` to the store's, the engine's and every feature's tables.
+//! Deletes the stored history and files that are older than the `[retention]` settings allow, and
+//! expired bookkeeping rows, from the store's, the engine's and every feature's tables.
 
 use crate::{
     engine::{budgets::Budgets, feature::Features, tools, workspace},

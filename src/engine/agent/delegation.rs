@@ -1,4 +1,5 @@
-//! The parent's side of subagents: starts their tasks, forwards replies and reads their reports.
+//! The parent agent's side of subagents: starts and stops them, forwards people's replies, and
+//! reads their reports from the store. Changes, and long reports as files, go through the journal.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};

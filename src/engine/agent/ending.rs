@@ -1,4 +1,5 @@
-//! The ways in which a run ends. Each one tells the person, or a subagent's parent.
+//! Ends a run with an answer, at a limit or with a model error. The outcome is recorded in the
+//! journal, and posted to the chat or, for a subagent, reported to its parent.
 
 use rust_i18n::t;
 use teamhand_llm::{ConfiguredModel, ErrorClass, FinishReason, ModelError};
@@ -69,7 +70,7 @@ pub fn may_send_back(session: &ActiveSession<'_>, note: Note) -> bool {
     })
 }
 
-/// Ends the run because a guard stopped it, with a report and a Continue button.
+/// Ends a run that hit a limit or cannot go on, with a report and a Continue button.
 pub fn halt(session: &mut ActiveSession<'_>, features: &FeatureStates, halt: Halt) {
     tracing::warn!(?halt, "a guard stopped a run");
     let report =

@@ -74,8 +74,8 @@ impl FeatureStates {
         self.0.iter_mut().for_each(|state| state.before_step());
     }
 
-    /// Prepares each state for a request, and returns a fingerprint whose change starts a new
-    /// epoch.
+    /// Prepares each state for a model request, and returns a fingerprint. When that changes, the
+    /// conversation gets a new prompt cache key.
     pub async fn before_request(
         &mut self,
         session: &mut ActiveSession<'_>,

@@ -1,4 +1,5 @@
-//! Stops a run that has used up its limits or keeps repeating itself. The model is warned first.
+//! Detects a run that has used up its limits or keeps repeating itself, so that the caller can stop
+//! it. Before that, it adds a warning for the model to the session's journal.
 
 use crate::{
     domain::{Halt, Limits, Note, Run, StepDigest},

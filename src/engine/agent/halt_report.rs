@@ -1,4 +1,4 @@
-//! Writes the report of a run that a guard stopped.
+//! Builds the text that reports a run which was halted, for example at a limit or in a loop.
 
 use rust_i18n::t;
 use teamhand_protocol::Card;

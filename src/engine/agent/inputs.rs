@@ -1,4 +1,5 @@
-//! Moves the session's queued inputs from the inbox into the journal, between steps.
+//! Acts on a session's queued inputs between steps: messages, edits, decisions, subagents' reports
+//! and commands such as stop. Events and chat notices are written through the journal.
 
 use rust_i18n::t;
 use teamhand_protocol::{Content, Person};
@@ -62,7 +63,8 @@ async fn must_wait(session: &ActiveSession<'_>, input: &Input) -> anyhow::Result
     let Some(active) = active else { return Ok(input.waits_for_idle()) };
     let is_other_run = |run: Option<&RunId>| run.is_some_and(|run| *run != active);
     Ok(match input {
-        // A shared run takes no more messages: its person was shown what sharing opens.
+        // A run that is shared with the admins takes no more messages, since its person agreed to
+        // share only what they were shown.
         Input::Heard(_) => {
             !state.is_steerable() || runs::is_run_shared(journal.store(), &active).await?
         }
@@ -125,7 +127,7 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
     Ok(Some(()))
 }
 
-/// Brings the gate up to date before an input that needs it. None if the process is shutting down.
+/// Refreshes the MCP tools before an input that needs them. None if the process is shutting down.
 pub async fn wait_for_tools(worker: &mut Worker<'_>) -> anyhow::Result<Option<()>> {
     let refreshed = worker.calls.refresh_tools(&mut worker.session, WantedTools::OpenCalls).await?;
     Ok((refreshed.is_some() || !worker.session.is_closing()).then_some(()))

@@ -1,6 +1,7 @@
-//! The agent loop. It works out the next step from the journal, and takes it.
+//! The agent loop. A worker leases a session, replays its journal (the stored event log), and takes
+//! the next step: it calls a model, runs tools or posts to the chat, and stores what happened.
 //!
-//! It sees models, tools, a journal and the features' traits, and knows no platform and no feature.
+//! It reaches platforms and features only through their traits.
 
 mod calls;
 mod compaction;

@@ -1,4 +1,5 @@
-//! One step of the model: ask until there is a reply or no remedy is left, then act on the reply.
+//! Calls the model for one step, with retries, fallback models and compaction. It streams the text
+//! to the chat, records the cost in the journal, and then acts on the reply.
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,10 +30,10 @@ use crate::{
 };
 
 /// Raise this when a code change makes the same events give a different prompt. Each conversation
-/// then starts an epoch, without which a provider would refuse the reasoning that it signed for the
-/// old one.
+/// then starts a new epoch (a span in which the prompt's prefix is fixed). Otherwise a provider
+/// would refuse the reasoning that it signed for the old prompt.
 const PROMPT_VERSION: &str = "2";
-/// What a call and the fence around its result add to the prompt.
+/// The tokens that a call and the tags around its result add to the prompt.
 const CALL_OVERHEAD_TOKENS: u64 = 100;
 
 /// The last attempt at a step, and the model that it was made with.
@@ -170,7 +171,7 @@ impl<'a> ModelStep<'a> {
                     let compactor = self.compactor(session.state(), gate, features, model);
                     match Box::pin(compactor.compact(session, CompactionReason::Overflow)).await? {
                         Compaction::Done { .. } => {}
-                        // Knowing the real window, we now ask for less room for the reply.
+                        // The error revealed a smaller window, so the retry asks for fewer tokens.
                         Compaction::Skipped if model.window() < window => {}
                         Compaction::Skipped => return Ok(Some((model, Err(error)))),
                         Compaction::Interrupted => return Ok(None),

@@ -1,4 +1,5 @@
-//! Waits for a model that is down. The run releases its worker between retries.
+//! Decides whether a run waits for a model that is down, records the outage in the journal, and
+//! tells the person in the chat. The run releases its worker between retries.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The checklist that shows the model's plan.
+//! Records the model's plan in the session's journal, and posts it to the chat as a checklist.
 
 use rust_i18n::t;
 use teamhand_protocol::{Card, Content, Row};

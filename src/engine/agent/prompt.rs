@@ -1,4 +1,4 @@
-//! The parts of the prompt that do not come from the conversation, and the size of the whole.
+//! Builds the system message and the introduction of the person, and estimates a prompt's tokens.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Acts on a model's reply: records its calls, posts its answer, or asks it to try again.
+//! Records a model's reply and its cost in the journal, and acts on it: repairs its tool calls,
+//! posts its answer, asks the model to try again, or halts the run after repeated empty replies.
 
 use teamhand_llm::{AssistantMessage, CallId, ConfiguredModel, Reply, Usage};
 

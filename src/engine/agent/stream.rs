@@ -1,4 +1,5 @@
-//! Streams a reply's text through the hooks' filters to the chat.
+//! Streams a reply's text to the chat, through filters that remove reasoning, secrets and tool
+//! calls written as text. It also notes on the model whether it reasons without an opening tag.
 
 use std::sync::Arc;
 

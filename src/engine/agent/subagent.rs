@@ -52,8 +52,8 @@ pub fn conclude_cancelled(journal: &mut Journal<'_>) {
     conclude(journal, SubagentState::Cancelled, text);
 }
 
-/// Reports that a person has settled the call that a cancellation cut off. That is no reason to
-/// take the task up again.
+/// Ends the run as cancelled again, after a person has said what became of a call that the
+/// cancellation interrupted. Their answer is reported, and does not restart the task.
 pub fn stay_cancelled(session: &mut ActiveSession<'_>) {
     let last_message = match session.state().messages.last() {
         Some(Message::User { text, .. }) => fence::without_tags(text),

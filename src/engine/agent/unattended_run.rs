@@ -1,4 +1,5 @@
-//! Starts a run for a schedule or a webhook. Its owner's access is checked afresh, and its task is
+//! Starts, postpones or refuses a firing: one run of a schedule or a webhook. It checks the owner's
+//! access with the chat platform, writes the journal, and posts reminders and refusals. The task is
 //! not treated as a person's own message.
 
 use std::time::Duration;
@@ -39,8 +40,8 @@ enum Admission {
     Unknown(Duration),
 }
 
-/// Releases the lease of a new firing if it cannot start yet, so that it waits as a row and holds
-/// no slot. Returns whether it did.
+/// Releases the lease of a firing that cannot start yet, so that it waits in the store and occupies
+/// no worker. One that was stopped meanwhile is ended. Returns whether it released the lease.
 pub async fn postpone_firing(
     agent: &Agent,
     lease: &Lease,

@@ -1,4 +1,5 @@
-//! Takes a person's message into the conversation, with its thread, its quote and its files.
+//! Records a person's message in the session's journal, with its thread, quote and files, which it
+//! fetches from the chat platform. The message may instead answer a tool's or subagent's question.
 
 use rust_i18n::t;
 use teamhand_protocol::Content;

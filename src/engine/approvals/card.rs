@@ -31,7 +31,7 @@ impl Approval {
         files.chain(self.cards()).collect()
     }
 
-    /// The call's arguments, if its card has no room for them.
+    /// The call's arguments, if they are too long for its card.
     fn long_arguments(&self) -> Option<String> {
         self.call().map(shown).filter(|it| it.chars().count() > MAX_CHARS_ON_CARD)
     }
@@ -51,8 +51,8 @@ impl Approval {
         self.copies.iter().cloned().map(copy).chain(edits).collect()
     }
 
-    /// The card for a web page, which has room for any arguments. Somebody who cannot decide gets
-    /// no button to approve.
+    /// The card for a web page, which shows arguments of any length. Somebody who cannot decide
+    /// gets no button to approve.
     pub fn full_card_for(&self, reader: &PersonId) -> Card {
         let mut card = self.card();
         card.rows.extend(self.long_arguments().map(Row::Code));

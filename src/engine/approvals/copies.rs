@@ -1,4 +1,5 @@
-//! Sends a request's card to its approvers by DM when its room refuses it.
+//! Queues an approval card for its approvers by DM when the platform refuses to post it in its chat
+//! room, and stores the new destinations with the approval.
 
 use teamhand_protocol::Destination;
 
@@ -8,8 +9,8 @@ use crate::{
     store::{Tx, outbox},
 };
 
-/// If the slot is that of an open request's card, sends a copy by DM to each approver who has none.
-/// The requester is left out, since the refused card itself goes to them.
+/// If `slot` (the key of an editable message) names an open request's card, DMs it to each approver
+/// who has no copy. The requester is left out, since the refused card itself goes to them.
 pub async fn copy_to_deciders(tx: &mut Tx<'_>, slot: &str) -> anyhow::Result<()> {
     let Some(id) = slot.strip_prefix("approval/").map(ApprovalId::new) else { return Ok(()) };
     let Some((session, mut approval)) = storage::lock_approval(tx, &id).await? else {

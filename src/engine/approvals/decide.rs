@@ -1,5 +1,5 @@
-//! Counts votes, and closes an approval once. The same transaction notifies its session and updates
-//! its cards.
+//! Counts votes on a stored approval request, and closes, expires or withdraws it. The same
+//! transaction writes the audit log, notifies the session and queues updates of the chat cards.
 
 use rust_i18n::t;
 use teamhand_protocol::{Content, Destination, Form, Person, PersonId, Place};

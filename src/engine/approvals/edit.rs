@@ -1,4 +1,5 @@
-//! Changes a request's arguments: in one form where they fit one, or else one at a time.
+//! Lets a person edit the tool arguments of an approval request, in one form or one at a time. It
+//! queues prompts for the chat, and stores which argument the person's next message will set.
 
 use rust_i18n::t;
 use serde_json::Value;

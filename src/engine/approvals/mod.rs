@@ -71,15 +71,15 @@ pub enum Question {
         ground: AskReason,
         /// An open request for another call to the same tool.
         beside: Option<ApprovalId>,
-        /// The same call was cut off before.
+        /// The same call was interrupted before, and may have taken effect.
         repeats: bool,
         /// It was asked about before, when it would have gone to another server.
         #[serde(default)]
         server_changed: bool,
     },
-    /// This call was cut off. Did it take effect?
+    /// This call was interrupted. Did it take effect?
     Outcome { call: CallDetails },
-    /// A guard stopped the run. Should it go on?
+    /// The run was halted, for example at a limit. Should it go on?
     Continue { report: Vec<String> },
     /// The run failed, as this Markdown says. Should it be tried again?
     TryAgain { notice: String },
@@ -118,7 +118,7 @@ pub struct CallDetails {
     pub schema: Value,
     /// Identifies duplicates: calls that would do the same thing have the same signature.
     pub signature: String,
-    /// The policy rule that judged it.
+    /// The name of the policy rule that applies to it.
     pub rule: String,
 }
 

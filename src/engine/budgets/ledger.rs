@@ -1,4 +1,4 @@
-//! Records the usage and cost of each model call.
+//! Stores the usage and cost of each model call, and charges it to the budgets.
 
 use teamhand_llm::Usage;
 

@@ -1,4 +1,5 @@
-//! A person's budget for a day and the team's for a month, and how people are told of them.
+//! The caps on model tokens and cost, per person per day and per team per month: their arithmetic,
+//! and the text of their warnings and reports. The submodules store the spending.
 
 mod ledger;
 mod spending;

@@ -1,7 +1,8 @@
-//! What has been spent against the budgets, and what calls that are under way have reserved.
+//! Stores and reports model spending, and the budget that calls under way have reserved. A charge
+//! that nears a cap also writes the audit log and queues a warning for the person or the admins.
 //!
-//! Call these last in a transaction. They lock the person's row, then one of the team's rows, then
-//! the `budget` lock.
+//! Charge and reserve last in a transaction. They lock the person's row, then one of the team's
+//! rows, then the `budget` lock.
 
 use std::time::Duration;
 
@@ -180,7 +181,8 @@ pub async fn reserve(
         verdict = budgets.verdict(Budget::Month, spent, reserved);
     }
     if verdict == ReserveOutcome::Reserved {
-        // A provider may count more than we can see, such as hidden reasoning.
+        // At least the day's largest call is reserved, since a provider may bill tokens that we
+        // cannot see, such as hidden reasoning.
         Sql::write(
             "INSERT INTO reservations (holder, owner, tokens, microdollars, expires_at, leased)
              VALUES ($1, $2, $3, $4, TIMER_MS + $5, $6) ON CONFLICT (holder) DO UPDATE

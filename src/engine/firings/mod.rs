@@ -1,5 +1,5 @@
-//! Starts and ends the runs of schedules and webhooks. Each such firing gets a session of its own,
-//! so it has a short prompt and never blocks its owner's conversation.
+//! Stores and queues firings (the runs of schedules and webhooks), and records how they end. Each
+//! gets its own session, so it has a short prompt and never blocks its owner's conversation.
 
 mod retry_spacing;
 

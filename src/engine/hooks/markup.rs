@@ -1,4 +1,4 @@
-//! The markers that models' chat templates put around reasoning, tool calls and turns.
+//! Recognises the markers that models' chat templates put around reasoning, tool calls and turns.
 //!
 //! A server turns them into fields of its reply. One that has no parser for the model, or whose
 //! parser fails, leaves them in the text. Any server may run any model, so all are always known.
@@ -69,7 +69,7 @@ const LINE_LITERALS: [(&str, Marker<&str>); 5] = [
 pub enum Block {
     Reasoning,
     Call,
-    /// A copy of what the prompt fenced.
+    /// The model's copy of a tagged section of the prompt, such as a tool result or a note.
     Fence,
 }
 

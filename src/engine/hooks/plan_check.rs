@@ -1,4 +1,4 @@
-//! Sends back an answer that leaves items of the run's plan open.
+//! A hook that sends an answer back to the model if items of the run's plan are still open.
 
 use super::Hook;
 use crate::domain::Conversation;

@@ -1,4 +1,4 @@
-//! Shows one line about each tool call, for the person who waits.
+//! A hook that builds a one-line preview of each tool call, for the person's progress display.
 
 use serde_json::{Map, Value};
 use teamhand_llm::ToolCall;

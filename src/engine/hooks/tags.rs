@@ -1,5 +1,6 @@
-//! Keeps marked-up reasoning, fences and tool calls out of the chat. A marker in Markdown code, or
-//! one that stands in a sentence like a word, is left alone: there the model is talking about it.
+//! Filters a model's streamed reply: removes tagged reasoning, tool calls and copies of the
+//! prompt's tagged sections. A marker in Markdown code, or one that stands in a sentence like a
+//! word, is left alone: there the model is talking about it.
 
 use std::mem::take;
 

@@ -1,4 +1,5 @@
-//! Stores people's feedback on their runs: ratings, and sharing one with the admins.
+//! Stores people's ratings of their runs, and whether they share one with the admins, which is
+//! audited. It also reads from the journal what sharing would disclose.
 
 use teamhand_protocol::{MessageId, PersonId, Place, RoomKind};
 

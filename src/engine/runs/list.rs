@@ -1,4 +1,5 @@
-//! Reads runs and their events. A [`RunReader`] gets only the text that they may see.
+//! Reads runs and their events from the store, and claims and marks runs for trace export. A run's
+//! summary holds only the text that its [`RunReader`] may see.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,5 @@
-//! Writes all of a worker's pending changes in one transaction.
+//! Writes a worker's pending changes in one transaction: journal events, outgoing messages,
+//! approvals, files, audit entries, spending and subagents. It also renews or releases the lease.
 
 use std::sync::Arc;
 
@@ -23,7 +24,8 @@ use crate::{
     },
 };
 
-/// Thousands of runs can get their replies together. Waiting for a permit takes little memory.
+/// The most commits at once. Thousands of runs can get their replies together, and one that waits
+/// for a permit takes little memory.
 const MAX_CONCURRENT_COMMITS: usize = 256;
 
 /// What a worker has done since it last wrote. It is stored whole or not at all.

@@ -1,4 +1,5 @@
-//! A session's state, and what has happened to it since the last write.
+//! A session's event log as its worker holds it: the replayed state, and a buffer of new events,
+//! chat messages, approvals, files and spending, which are written to the store together.
 //!
 //! Recording is immediate and in memory. [`Journal::flush`] comes before anything that the outside
 //! world can see, so a crash loses only what can safely be done again.
@@ -79,7 +80,7 @@ impl<'a> Journal<'a> {
         !self.session().lineage.is_empty()
     }
 
-    /// Whether a person waits for the answer, which is not so for a subagent or a firing.
+    /// Whether a person waits for the answer: false for a subagent, a schedule or a webhook.
     pub fn is_watched(&self) -> bool {
         !self.is_subagent() && self.state.unattended.is_none()
     }
@@ -160,6 +161,7 @@ impl<'a> Journal<'a> {
         self.record(Event::Noted { note, text: text.to_owned() });
     }
 
+    /// Queues a message for the session's place in the chat.
     pub fn say(&mut self, content: Content) {
         self.pending.outbox.push(self.here(content));
     }
@@ -197,6 +199,7 @@ impl<'a> Journal<'a> {
         Outgoing::new(Destination::Place(self.session().place.clone()), content).of_run(run)
     }
 
+    /// Queues an approval request or question, with its chat cards and any audit entry.
     pub fn ask(
         &mut self,
         question: Question,

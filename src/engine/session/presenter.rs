@@ -1,5 +1,5 @@
-//! Shows a run to the person who waits for it: progress, the status card, drafts, the plan and the
-//! answer.
+//! Shows a run in the chat: progress, the status card, streamed drafts and the answer. Progress
+//! goes straight to the platform's adapter, and messages are queued through the session's journal.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,4 +1,5 @@
-//! Starts, suspends, resumes and ends a session's runs.
+//! Starts, suspends, resumes and ends a session's runs, as events in its journal. Suspending or
+//! ending a run also removes its status card from the chat.
 //!
 //! Each request has its own run, so that its ratings, cost, failure and sharing affect no other. A
 //! session works on one at a time.

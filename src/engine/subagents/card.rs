@@ -1,4 +1,5 @@
-//! Draws the live card of a fan-out: the subagents that one call started.
+//! Builds the chat card that shows the state of a fan-out (the subagents that one call started),
+//! and queues it for posting.
 
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Card, Content, Destination, Row};

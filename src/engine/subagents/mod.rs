@@ -1,4 +1,5 @@
-//! Subagents: their definitions, their slots, their reports and their live card.
+//! Subagents, the agents to which a run delegates tasks: their YAML definitions, their queue and
+//! reports in the store, and the chat card that shows their progress.
 
 mod card;
 mod definition;

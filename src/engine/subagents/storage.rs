@@ -1,6 +1,8 @@
-//! The SQL for subagents: creating them, giving them slots, and tracking their unread reports.
+//! The SQL that creates, starts and stops subagents, and tracks their unread reports. It also wakes
+//! workers and queues updates of the chat card. A fan-out is the subagents that one call started,
+//! and a slot is one of a parent's `subagents_at_once` places to run.
 //!
-//! Everything here runs under the lock of the root session.
+//! Every write here runs under the lock of the root session.
 
 use std::collections::BTreeSet;
 

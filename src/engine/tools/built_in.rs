@@ -46,7 +46,7 @@ fn trim_schema(schema: &mut Schema) {
     }
 }
 
-/// Reads a call's arguments, which the gate has checked against the schema.
+/// Deserialises a call's arguments, which have already been validated against the schema.
 pub fn typed<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, ToolError> {
     T::deserialize(arguments).map_err(|error| ToolError::ForModel(error.to_string()))
 }

@@ -1,5 +1,5 @@
-//! Counts each person's calls under the policy rules that have a rate, in all rooms and on all
-//! replicas.
+//! Counts each person's tool calls in the store, for the policy rules that have a rate limit. The
+//! count covers all chat rooms and all replicas.
 
 use super::judging::{RatedRule, is_among};
 use crate::{

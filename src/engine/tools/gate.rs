@@ -1,4 +1,5 @@
-//! The gate that every tool call passes: it is repaired, validated, judged, and run with a timeout.
+//! The gate, through which every tool call passes. This part chooses the tools that the model is
+//! offered, repairs its calls, and runs a permitted call with a timeout.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,4 +1,5 @@
-//! The gate's verdict on a call: run it, ask somebody first, or refuse it.
+//! Checks a tool call against its schema and the operator's policy, and returns a verdict: run it,
+//! ask somebody first, or refuse it. It also describes calls for approval cards, and runs none.
 
 use std::sync::Arc;
 
@@ -116,7 +117,7 @@ impl Gate {
         matches!(required_approvals, Some(Ok(required_approvals)) if required_approvals.is_empty())
     }
 
-    /// The approvals that the call needs, or why it is forbidden. A subagent is judged as itself
+    /// The approvals that the call needs, or why it is forbidden. A subagent is checked as itself
     /// and as each agent above it, so it never has more rights than they do.
     fn required_approvals(
         &self,

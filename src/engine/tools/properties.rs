@@ -41,7 +41,7 @@ pub enum SideEffects {
 pub enum ResultSource {
     /// Touches only the run's own plan, context and files.
     BuiltIn,
-    /// What it returns comes from elsewhere, so it is fenced as data.
+    /// What it returns comes from elsewhere, so the prompt marks it as untrusted data.
     Outside,
 }
 

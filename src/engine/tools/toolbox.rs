@@ -1,4 +1,5 @@
-//! Holds the built-in tools, the MCP servers and the policy, and builds each step's gate from them.
+//! Holds the built-in tools, the MCP servers and the policy, and builds each step's [`Gate`], which
+//! authorises and runs tool calls. That may connect to MCP servers and wait for their tools.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 

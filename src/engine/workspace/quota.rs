@@ -18,7 +18,8 @@ pub struct FileChanges {
 }
 
 impl FileTree<'_> {
-    /// Checks changes against the quota, and adds the old results that have to go for them to fit.
+    /// Reserves quota for the changes and stages their contents in the store. Old tool results are
+    /// added to the deletions where the changes would not fit otherwise.
     pub async fn admit(
         &self,
         written: Vec<WorkspaceFile>,

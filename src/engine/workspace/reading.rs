@@ -11,10 +11,10 @@ use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{UPLOADS, location::is_within};
 
-/// Providers scale anything larger down themselves, and charge for the upload all the same.
+/// The longest side of a picture. Providers scale larger ones down, and still charge for them.
 const MAX_SIDE_PIXELS: u32 = 1_568;
 const MAX_UNSCALED_BYTES: usize = 1024 * 1024;
-/// A small file can unpack to 512 MiB of pixels.
+/// Limits concurrent picture decoding, since a small file can unpack to 512 MiB of pixels.
 static MAX_CONCURRENT_DECODES: Semaphore = Semaphore::const_new(2);
 
 pub enum FileContent {

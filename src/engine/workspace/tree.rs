@@ -83,7 +83,7 @@ impl FileTree<'_> {
         self.bytes_of(&self.open(path).await?).await
     }
 
-    /// Reads a file, once the memory budget has room for it.
+    /// Reads a file, once the memory budget allows it.
     pub async fn load(&self, path: &str) -> Result<(Vec<u8>, MemoryPermit), String> {
         let source = self.open(path).await?;
         let permit = READS.acquire(source.size()).await;

@@ -1,4 +1,5 @@
-//! Looks up a call's approvers, and asks them to decide it.
+//! Looks up a tool call's approvers on their chat platforms, and asks them to approve the call or
+//! to say whether an interrupted one took effect. Requests and audit entries go to the journal.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -26,8 +27,8 @@ const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Approvers(Vec<Approver>);
 
 impl Approvers {
-    /// Looks up the open calls' approvers: their names, and who needs a copy of a card. None if it
-    /// was interrupted.
+    /// Looks up the names of the open calls' approvers, and which approval cards they can see. None
+    /// if it was interrupted.
     pub async fn look_up(
         &mut self,
         session: &mut ActiveSession<'_>,
@@ -108,7 +109,7 @@ impl Approvers {
         journal.record(Event::Asked { call: call.id.clone(), approval, outcome_unknown: false });
     }
 
-    /// Asks whether a call that was cut off took effect.
+    /// Asks whether a call that was interrupted, by a crash or a timeout for example, took effect.
     pub fn ask_outcome(&self, journal: &mut Journal<'_>, gate: &Gate, call: &ToolCall) {
         results::audit(journal, gate, AuditKind::OutcomeUnknown, call);
         let question = Question::Outcome { call: gate.shown(call) };

@@ -1,4 +1,5 @@
-//! Checks a call beyond the gate's verdict: its server, its rate limits, and duplicates.
+//! Checks a tool call for a changed MCP server, a duplicate and exceeded rate limits. It counts
+//! calls in the store, and records a failed check as the call's result in the session's journal.
 
 use teamhand_llm::ToolCall;
 
@@ -17,8 +18,8 @@ pub fn is_fresh(open: &OpenCall) -> bool {
     open.stage == CallStage::Ready && open.answers.is_empty() && open.sign_ins == 0
 }
 
-/// Records which MCP server the call goes to, and says whether it went to another before. One that
-/// was cut off keeps its server until somebody has decided, so that Run again is for that one.
+/// Records which MCP server the call goes to, and returns whether it went to another before. An
+/// interrupted call keeps its server until somebody decides, so Run again refers to that server.
 pub fn route(journal: &mut Journal<'_>, gate: &Gate, open: &mut OpenCall) -> bool {
     let Some(server) = gate.server_of(&open.call).map(str::to_owned) else { return false };
     let was_routed = open.server.is_some();

@@ -1,4 +1,5 @@
-//! Applies people's decisions to calls, plans and stopped runs.
+//! Applies people's button choices to tool calls, plans and stopped runs, by recording events and
+//! call results in the session's journal.
 
 use teamhand_llm::ToolCall;
 
@@ -123,7 +124,7 @@ fn apply_to_call(
     }
 }
 
-/// Replaces a call's arguments. It goes through the gate again, with no approval left from before.
+/// Replaces a call's arguments. The policy is checked again, and earlier approvals no longer count.
 pub fn amend(journal: &mut Journal<'_>, call: &ToolCall, arguments: String, how: Amendment) {
     journal.record(Event::Amended { call: call.id.clone(), arguments, how });
 }

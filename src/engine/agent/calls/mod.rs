@@ -1,4 +1,5 @@
-//! Takes the model's calls through the gate: each is run, refused, or held for a person's decision.
+//! Runs, refuses or asks approval for each of the model's tool calls, as the [`Gate`] (the policy
+//! check) decides. Results, audit entries and files are written through the session's journal.
 
 mod approvers;
 mod checks;
@@ -148,7 +149,7 @@ impl<'a> CallRunner<'a> {
                 Some(Err(mut faults)) => {
                     results::audit(journal, gate, AuditKind::Failed, call);
                     session.hooks.after_tool(&mut faults);
-                    // The errors are fenced, since they can quote what was fetched.
+                    // The errors are marked as untrusted data, since they can quote fetched text.
                     let faults = fence::data(&call.name, &clip(&faults, MAX_FAULT_CHARS));
                     let note = fence::note("It did not run, and nobody was asked. The faults:");
                     results::finish(
@@ -165,7 +166,7 @@ impl<'a> CallRunner<'a> {
         Ok(Some(()))
     }
 
-    /// Judges every open call, and returns those that are to run now.
+    /// Checks every open call, ends or holds those that may not run, and returns those to run now.
     async fn next_batch(&self, session: &mut ActiveSession<'_>) -> anyhow::Result<Batch> {
         let (gate, mut batch) = (&*self.gate, Batch::new());
         for mut open in session.state().calls.clone() {
@@ -216,7 +217,7 @@ impl<'a> CallRunner<'a> {
                     CallVerdict::Incomplete(completion) => {
                         questions::complete(session, gate, call, completion)
                     }
-                    // It is prepared when the calls are next settled.
+                    // The next call of `settle` prepares it.
                     CallVerdict::Unprepared => {}
                     CallVerdict::Invalid(why) => {
                         results::refuse(&mut session.journal, gate, &call.id, &why)
@@ -323,7 +324,7 @@ impl<'a> CallRunner<'a> {
         if repeatable && memory.is_empty() { Ok(()) } else { session.journal.flush().await }
     }
 
-    /// Scrubs a result. One from outside is fenced as data, and goes to a file if it is too long.
+    /// Scrubs a result. An external one is marked as untrusted data, and saved to a file if long.
     async fn fence_result(
         &self,
         session: &mut ActiveSession<'_>,

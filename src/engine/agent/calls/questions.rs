@@ -1,4 +1,5 @@
-//! Asks the person a tool's question, and brings the answer back to the call.
+//! Posts a tool call's questions and sign-in links to the person, and records the answers in the
+//! session's journal so that the call can go on.
 
 use rust_i18n::t;
 use teamhand_llm::{CallId, ToolCall};
@@ -9,7 +10,7 @@ use crate::{
     engine::{approvals::Question, session::ActiveSession, tools::Gate},
 };
 
-/// The sign-ins for one call: once to link, and once more for a wider scope.
+/// The most sign-ins for one call: one to link the account, and one for a wider OAuth scope.
 const MAX_SIGN_INS: u32 = 2;
 
 /// Asks a tool's own question, unless this is a subagent that may not ask.
@@ -84,7 +85,7 @@ pub fn answered(
     }
 }
 
-/// Lets a call that is half-way go on without an answer.
+/// Records an empty answer, so that a call which its server has begun can go on.
 pub fn unanswered(session: &mut ActiveSession<'_>, open: OpenCall) {
     let Some(Asking { inquiry, .. }) = open.asking else { return };
     session.journal.record(Event::Answered { call: open.call.id, inquiry, values: Vec::new() });

@@ -1,4 +1,5 @@
-//! Records the start and the end of a call, in the journal and in the audit log.
+//! Records the start and the end of a tool call in the journal and the audit log, and queues its
+//! effects: chat messages, file changes and other writes to the store.
 
 use rust_i18n::t;
 use teamhand_llm::{CallId, Image, ToolCall, ToolResult};
@@ -26,7 +27,7 @@ pub fn start(session: &mut ActiveSession<'_>, gate: &Gate, call: &ToolCall, tool
     hooks.before_tool(call).for_each(|progress| presenter.show_call(journal, progress));
 }
 
-/// Ends a call with its tool's output, whose text is already scrubbed and fenced.
+/// Ends a call with its output. The text is already scrubbed and, if external, marked as untrusted.
 pub fn deliver(journal: &mut Journal<'_>, gate: &Gate, call: &CallId, output: ToolOutput) {
     let ToolOutput { mut text, images, is_error, effects, .. } = output;
     if is_error {

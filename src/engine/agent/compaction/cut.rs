@@ -84,7 +84,7 @@ fn brief_arguments(arguments: &str) -> String {
     Value::Object(brief.collect()).to_string()
 }
 
-/// The size to which the largest things must be cut for all to fit.
+/// The largest cap on each of `sizes` that keeps their sum within `left`.
 pub fn fair_share(mut sizes: Vec<u64>, mut left: u64) -> u64 {
     sizes.sort_unstable();
     for (done, size) in sizes.iter().enumerate() {

@@ -1,5 +1,5 @@
-//! Builds the first message after a compaction. What must survive is put here by code, not left to
-//! the summary.
+//! Builds the message that replaces the summarised turns of a long conversation. The requests, plan
+//! and skills are copied in beside the summary, since a model's summary could omit them.
 
 use teamhand_llm::Message;
 use teamhand_text::clip;

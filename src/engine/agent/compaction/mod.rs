@@ -1,5 +1,5 @@
-//! Compacts a long conversation. The journal keeps everything; only what the model is sent gets
-//! shorter.
+//! Shortens a long conversation's prompt: has a model summarise the older turns, and records the
+//! result in the session's journal. The journal still keeps every earlier event.
 
 mod cut;
 mod head;
@@ -38,8 +38,8 @@ pub(super) enum Compaction {
     Interrupted,
 }
 
-/// How the room for messages is shared out. Together the parts take about half of it, so that
-/// many steps pass before the next compaction.
+/// Divides the prompt's token budget for messages. Together the parts take about half of it, so
+/// that many steps pass before the next compaction.
 #[derive(Clone, Copy)]
 struct TokenShares(u64);
 

@@ -1,4 +1,5 @@
-//! Gathers what comes with a message: the thread so far, the quoted message, and their files.
+//! Gathers what comes with a message from the chat platform and the store: the thread so far, the
+//! quoted message, and their files, which it downloads and stages for the person's workspace.
 
 mod files;
 

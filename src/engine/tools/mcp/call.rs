@@ -1,4 +1,5 @@
-//! Runs one tool call to its result, through the server's questions and sign-ins on the way.
+//! Sends one tool call to an MCP server, and resumes it after each of the server's questions. If
+//! the server asks for authorisation, it begins a sign-in for the person.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,7 +27,7 @@ pub async fn run(
         state.take_answer(values);
         Some(state)
     });
-    // The gate has judged the call as it is now, which an earlier round may not match.
+    // The policy was checked for the call as it is now, which an earlier round may not match.
     let (personal, repeatable) = (fresh.personal, fresh.repeatable);
     let mut state = resumed.map_or(fresh, |resumed| CallState { personal, repeatable, ..resumed });
     let client = client_for(server, person, &state);
@@ -121,7 +122,7 @@ pub async fn tool_error(
     let (name, cause) = (&server.name, server.sanitize(&error.to_string()));
     match (error, server.remote.http().zip(server.context.accounts.as_ref())) {
         (McpError::Unauthorized(challenge), Some((site, accounts))) => {
-            // The gate has not yet seen this tool as a personal one, so nobody was asked to
+            // The call was permitted as one without the person's account, so nobody was asked to
             // consent.
             if !personal
                 && accounts.linked(person).await.iter().any(|(url, _)| url == site.url.as_str())

@@ -1,5 +1,5 @@
-//! The state of a call whose server asks the person questions. It is stored as the inquiry's memo,
-//! so any replica can resume the call, and its serde form must not change.
+//! The state of an MCP call whose server asks the person questions. It is stored with the open
+//! question as its `memo`, so any replica can resume the call, and its serde form must not change.
 
 use std::collections::VecDeque;
 

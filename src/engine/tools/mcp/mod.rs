@@ -1,4 +1,4 @@
-//! The tools of MCP servers: those that the operator has configured, and those that skills bring.
+//! Starts or connects to MCP servers, both the operator's and skills', and provides their tools.
 //!
 //! `teamhand-mcp` speaks the protocol. This module adds what knows people and the store: whose
 //! account a call uses, signing in, putting a server's questions to the person, and our `Tool`.

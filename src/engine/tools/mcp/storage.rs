@@ -1,4 +1,4 @@
-//! People's accounts with MCP servers, and sign-ins that are under way. Secrets arrive sealed.
+//! The SQL for people's MCP accounts and pending sign-ins. Secrets arrive sealed (encrypted).
 
 use std::time::Duration;
 
@@ -38,7 +38,8 @@ pub async fn account(
     Ok(Some(SealedAccount { version: row.text("version")?.into(), sealed: row.bytes("sealed")? }))
 }
 
-/// A refresh token often works once, so only one task of one replica may use it.
+/// Claims the account's refresh for `time`, and returns whether it got it. A refresh token often
+/// works once, so only one task of one replica may use it.
 pub async fn claim_refresh(store: &Store, version: &str, time: Duration) -> anyhow::Result<bool> {
     let claim = Sql::write(
         "UPDATE mcp_accounts SET refreshing_until = TIMER_MS + $2
@@ -61,7 +62,7 @@ pub async fn drop_account(store: &Store, version: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// `link` is a digest of the link's secret.
+/// Stores a pending sign-in, and deletes expired ones. `link` is a digest of the link's secret.
 pub async fn begin_sign_in(
     store: &Store,
     owner: &PersonId,
@@ -87,7 +88,7 @@ pub async fn unused_sign_in(store: &Store, link: &str) -> anyhow::Result<Option<
     select.text(link).row(store.on()).await?.map(|row| row.bytes("sealed")).transpose()
 }
 
-/// Of two browsers that follow one link at once, only one gets true.
+/// Marks the link as used. Of two browsers that follow it at once, only one gets true.
 pub async fn use_link(
     store: &Store,
     link: &str,

@@ -1,4 +1,5 @@
-//! Turns what a server offers into our tools: its own, two for its resources, and one to sign in.
+//! Wraps an MCP server's tools as [`Tool`]s that call it, and adds two tools for its resources and
+//! one to sign in.
 
 use std::{collections::HashSet, sync::Arc};
 

@@ -1,4 +1,5 @@
-//! Finds, at start-up, the rules that could never be met.
+//! Rejects, at start-up, `[[policy]]` rules with an unknown group, an unusable approvals room or
+//! too few approvers.
 
 use anyhow::{anyhow, bail};
 use teamhand_protocol::{PersonId, Place, Platform};

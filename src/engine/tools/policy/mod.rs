@@ -1,4 +1,5 @@
-//! `[[policy]]`: which calls run, which ask first, and which never run.
+//! Matches tool calls against the operator's `[[policy]]` rules, which allow a call, deny it or
+//! require approval. A restriction is a rule that denies or requires approval.
 
 mod caller;
 mod checks;

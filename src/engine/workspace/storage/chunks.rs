@@ -1,5 +1,5 @@
-//! The contents of large files, in chunks. They are written in short transactions of their own
-//! before the one that adds the file's row, so that nobody waits long for SQLite's one writer.
+//! Writes, reads and deletes the chunks that hold large workspace files. They are written in short
+//! transactions before the file's row is added, so that nobody waits long for SQLite's one writer.
 
 use std::ops::Range;
 

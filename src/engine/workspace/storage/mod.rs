@@ -1,4 +1,5 @@
-//! The SQL for workspace files. There is no read without an [`Audience`].
+//! The SQL that saves, reads, deletes and reserves space for workspace files. Finding or listing
+//! files takes an [`Audience`], which says whose files, from which chat rooms, a run may see.
 
 mod chunks;
 mod types;
@@ -46,8 +47,8 @@ pub async fn save_file(tx: &mut Tx<'_>, session: &Session, file: &NewFile) -> an
     Ok(())
 }
 
-/// Ends a change to the files. Long tool results pile up without anybody asking for them, so only
-/// the newest are kept. The space that was reserved for the change is now taken by its rows.
+/// Deletes all but the newest saved tool results, which pile up unasked. It also releases the
+/// session's reserved space, which the change's rows now take.
 pub async fn trim_results(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
     let trimmed = Sql::write(
         "DELETE FROM files WHERE owner = $1 AND room = $2 AND path IN (

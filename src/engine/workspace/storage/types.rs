@@ -23,7 +23,7 @@ impl From<WorkspaceFile> for NewFile {
     }
 }
 
-/// A file that was found within an audience.
+/// A stored file that the run is allowed to read.
 pub struct StoredFile {
     pub size: usize,
     pub(super) content: StoredContent,

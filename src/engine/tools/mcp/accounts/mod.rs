@@ -1,4 +1,5 @@
-//! Each person's own account with a server: linking it, and keeping its token fresh.
+//! Links people's own accounts with MCP servers by OAuth, stores their tokens encrypted, and
+//! refreshes them. If the process has no HTTP server, it starts one for the sign-in pages.
 
 mod pages;
 mod vault;

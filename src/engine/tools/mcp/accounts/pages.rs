@@ -1,4 +1,5 @@
-//! The pages of a sign-in: the one behind the link, and the one that the browser comes back to.
+//! Serves the web pages of an OAuth sign-in to an MCP server. The callback redeems the code, stores
+//! the encrypted account, and resumes the runs that waited for it.
 
 use std::{collections::HashMap, sync::Arc};
 

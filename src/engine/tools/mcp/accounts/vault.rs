@@ -1,4 +1,5 @@
-//! Encrypts what is stored of an account, with AES-256-GCM under `secret_key`.
+//! Encrypts stored MCP accounts with AES-256-GCM under `secret_key`. Without that setting, it reads
+//! the file `secret.key` in the data directory, and creates it if need be.
 
 use std::{
     io::{ErrorKind, Write},
