@@ -1,4 +1,5 @@
-//! `clarify`: asks the person, with buttons or a form.
+//! The `clarify` tool: pauses the run to ask the person a question, with buttons or a form. The
+//! engine calls it again with the answer, which it returns to the model.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -17,7 +18,6 @@ use crate::{
     },
 };
 
-/// The `clarify` tool.
 pub struct ClarifyFeature;
 
 impl Feature for ClarifyFeature {

@@ -1,4 +1,5 @@
-//! `execute` and `run_skill_script`. They exist only where there is a sandbox.
+//! The `execute` and `run_skill_script` tools, which exist only if a sandbox is configured. They
+//! run a command in it with the workspace and skill files, and save its changes to the workspace.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -21,7 +22,6 @@ use crate::{
     text::unquoted,
 };
 
-/// The tools that run code, if there is a sandbox.
 pub struct CodeFeature(pub Option<Arc<Sandbox>>);
 
 impl Feature for CodeFeature {

@@ -1,4 +1,5 @@
-//! Lets people rate their own runs, and share a run so that admins may read it.
+//! Stores people's ratings of their own runs, and their consent for admins to read a run. Before a
+//! run is shared, its owner is sent a private card that shows what would be disclosed.
 
 use async_trait::async_trait;
 use rust_i18n::t;
@@ -29,7 +30,7 @@ impl Feature for FeedbackFeature {
                 })
             })
         };
-        // `!share` with anything but `run` after it is left to memory.
+        // `!share` with anything but `run` after it is handled by the memory feature.
         let share = Command::with_lookup("share", |typed| {
             let (word, rest) = typed.code();
             let (run, shown) = first_word(rest);
@@ -99,8 +100,8 @@ impl Feedback {
     }
 }
 
-/// Shares the run if the person has been shown all that this opens, and otherwise shows them.
-/// False unless the run is theirs.
+/// Shares the run if `messages_shown` matches the number of messages that it would disclose, and
+/// otherwise posts the confirmation card. Returns false unless the run is the person's.
 async fn share(
     tx: &mut Tx<'_>,
     (by, place): (&PersonId, &Place),

@@ -1,4 +1,5 @@
-//! Plans: the `todo` tool, whose list the person sees as a checklist, and `!plan`.
+//! The `todo` tool, which saves a plan that is posted in the chat as a checklist, and `!plan`,
+//! which queues a task that is to be planned before it is carried out.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -20,7 +21,6 @@ use crate::{
     },
 };
 
-/// The `todo` tool and `!plan`.
 pub struct PlanningFeature;
 
 impl Feature for PlanningFeature {

@@ -1,4 +1,5 @@
-//! The buttons and commands with which people decide requests and answer questions.
+//! Commands and buttons that list pending approval requests and the agent's questions, and pass a
+//! person's decision or answer to `approvals`, which checks and stores it.
 
 use async_trait::async_trait;
 use teamhand_text::clip;

@@ -1,4 +1,5 @@
-//! `find_tools`: brings on-demand tools into the prompt, and finds skills that it does not list.
+//! `find_tools`: searches tools and skills by keyword. It records the matching on-demand tools in
+//! the journal, so that the model is offered them from its next step.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -19,7 +20,6 @@ use crate::{
     text::ranking,
 };
 
-/// The `find_tools` tool.
 pub struct ToolSearchFeature;
 
 impl Feature for ToolSearchFeature {

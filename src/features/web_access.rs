@@ -1,4 +1,6 @@
-//! `web_fetch` and `web_search`.
+//! `web_fetch` downloads a URL, and saves a binary file in the workspace. `web_search` sends a
+//! query to the configured search service, and records the result URLs as known, so that they can
+//! be fetched without approval by default.
 
 use std::sync::LazyLock;
 

@@ -1,6 +1,6 @@
-//! `!link` and `!unlink`. One account gets a code, the other enters it, and then both confirm on a
-//! card that names the other, so that nobody is linked to a stranger by pasting what they were
-//! sent.
+//! `!link` and `!unlink`: stores which accounts on different platforms are one person's, and posts
+//! the DMs about it. One account gets a code, the other enters it, and both confirm on a card that
+//! names the other, so that nobody is linked to a stranger by pasting a code.
 
 mod storage;
 

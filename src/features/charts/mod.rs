@@ -5,7 +5,6 @@ mod tool;
 
 use crate::engine::{feature::Feature, tools::Tool};
 
-/// The `chart` tool.
 pub struct ChartsFeature;
 
 impl Feature for ChartsFeature {

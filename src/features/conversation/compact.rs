@@ -1,4 +1,4 @@
-//! `compact_conversation`: the model asks for its own context to be summarised.
+//! `compact_conversation`: records the model's request to have its earlier turns summarised.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;

@@ -1,4 +1,5 @@
-//! Steering a conversation: `!new`, `!stop`, `!compact`, and the Stop button.
+//! `!new`, `!stop`, `!compact` and the Stop button. Each queues an input for the session's worker.
+//! An admin who stops somebody else's run is recorded in the audit log.
 
 mod compact;
 
@@ -18,7 +19,6 @@ use crate::{
     store::{AuditAction, audit, inbox},
 };
 
-/// The commands, and the `compact_conversation` tool.
 pub struct ConversationFeature;
 
 impl Feature for ConversationFeature {

@@ -1,4 +1,5 @@
-//! The View, Retry and Cancel actions on a subagent.
+//! View, Retry and Cancel for a subagent: posts its details privately, restarts it, or queues a
+//! stop. An admin who acts on somebody else's subagent is recorded in the audit log.
 
 use async_trait::async_trait;
 use rust_i18n::t;

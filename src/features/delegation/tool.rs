@@ -1,4 +1,5 @@
-//! `delegate_task`: hands tasks to subagents. The loop starts them, and brings their reports back.
+//! `delegate_task`: validates tasks for subagents and returns them as [`ToolError::Delegates`], on
+//! which the agent loop starts the subagents and collects their reports.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;

@@ -102,7 +102,7 @@ struct DeleteArguments {
 #[async_trait]
 impl ToolHandler for Files {
     fn normalise(&self, arguments: &mut Value) {
-        // The default is written out, so that a rule on the path judges it.
+        // The default is made explicit, so that policy rules on the path apply to it.
         if let (Self::List | Self::Search, Some(given)) = (self, arguments.as_object_mut()) {
             given.entry("path").or_insert("/workspace".into());
         }
@@ -194,7 +194,7 @@ async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String
             }
         };
         let scan = move || {
-            // Held here, since the scan goes on if its run is stopped.
+            // The scan holds the memory permit, since it continues even if its run is stopped.
             let _memory = memory;
             // Numbered as read_file numbers them, where a long line counts as several.
             let mut number = 1;

@@ -48,7 +48,7 @@ impl ToolHandler for ReadFile {
         normalise_path(arguments);
     }
 
-    /// The operator's instructions and the skills are the same in an evaluation.
+    /// Skills and /AGENTS.md are the same when a run is replayed for evaluation.
     fn is_reproducible(&self, arguments: &Map<String, Value>) -> bool {
         let path = arguments.get("path").and_then(Value::as_str);
         path.is_some_and(|path| path.starts_with("/skills/") || path == "/AGENTS.md")
@@ -79,7 +79,7 @@ impl ToolHandler for ReadFile {
                 return Err(ToolError::ForModel(format!("The file cannot be read. {why}")));
             }
         };
-        // The operator's own files are instructions. Anything may have been put in the workspace.
+        // Instruction files are trusted. Any other text is wrapped in tags that mark it as data.
         let text = if context.tree.is_instructions(&location) {
             fence::escape_fences(&text)
         } else {

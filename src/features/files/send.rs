@@ -1,4 +1,4 @@
-//! `send_file`: posts a stored file where the conversation is.
+//! `send_file`: masks secrets in a stored file and posts it in the chat as an attachment.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -28,7 +28,7 @@ pub fn tool(secrets: &Secrets) -> Tool {
         agents: Agents::IfListed,
         in_evaluation: InEvaluation::Runs,
     };
-    // The file enters the outbox in the transaction that records the result, so a repeat sends one.
+    // The file is queued in the transaction that records the result, so a retry sends it once.
     Tool::built_in::<Arguments>(("send_file", description), properties, SendFile(secrets.clone()))
 }
 

@@ -23,9 +23,9 @@ use crate::{
     store::{Cutoffs, DAY_MS, Store, Tx, erasure, retention},
 };
 
-/// How often the background job runs. A search indexes what it needs, so batches can build up.
+/// How often indexing runs. It can be infrequent, since a search first indexes what it needs.
 const INDEX_INTERVAL: Duration = Duration::from_secs(10);
-/// After a batch the job pauses this many times as long, and so takes a fifth of the time at most.
+/// After a batch the job pauses this many times as long as the batch took, up to a cap.
 const PAUSE_FACTOR: u32 = 4;
 
 /// The `history_search` tool and its index.
@@ -50,8 +50,8 @@ impl Feature for HistoryFeature {
     async fn apply_retention(&self, store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
         let Some(before) = cutoffs.history else { return Ok(()) };
         while storage::unindex_old_history(store, before).await? > 0 {}
-        // By now the exchanges that forgotten entries hid are gone, those that repeated them later
-        // too.
+        // A `forgotten` record hides exchanges from searches, including repeats up to 30 days
+        // later. It can be deleted once all of those have been.
         retention::prune(
             store,
             &["DELETE FROM forgotten WHERE created_at < $1"],

@@ -1,4 +1,5 @@
-//! Finds past exchanges between a person and the agent.
+//! Searches a person's past exchanges with the agent, after indexing any that are not yet indexed.
+//! Exchanges behind a memory entry that was forgotten on request are left out.
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ const MAX_DUPLICATES: usize = 2;
 pub struct HistoryResults {
     /// The exchanges, formatted for the model, best first.
     pub passages: Vec<String>,
-    /// Everything that the audience may read had been indexed.
+    /// Whether all history that the person may read in this room had been indexed.
     pub is_complete: bool,
 }
 

@@ -1,7 +1,7 @@
 //! SQL for the history: messages and answers, copied from the journal and indexed outside any turn.
 //!
-//! Each session has a watermark. A batch is read and analysed with no lock held, and is stored only
-//! if the watermark has not moved meanwhile, so any number of processes may do this at once.
+//! Each session has a watermark, the last journal event indexed. A batch is analysed with no lock
+//! held, and stored only if the watermark has not moved, so processes may do this concurrently.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ struct Tail {
 struct Batch {
     messages: Vec<HistoryMessage>,
     documents: Vec<IndexedText>,
-    /// Where the model's provider refused what it had just been sent.
+    /// The runs and journal positions at which the model's provider refused the latest input.
     refusals: Vec<(RunId, i64)>,
 }
 
@@ -112,7 +112,7 @@ async fn index_batch(store: &Store, tail: &Tail) -> anyhow::Result<i64> {
     );
     let advance = advance.int(tail.session.id.0).int(tail.after).int(reached);
     let Some(row) = advance.row(tx.on()).await? else { return Ok(reached) };
-    // A worker that looks for work passes over the row while it is locked here.
+    // Wakes the workers, since one that polled meanwhile has skipped this locked row.
     if row.maybe_int("due_at")?.is_some() && row.maybe_text("worker")?.is_none() {
         tx.wakeups.push(Wakeup::Work(tail.session.place.route()));
     }
@@ -121,7 +121,7 @@ async fn index_batch(store: &Store, tail: &Tail) -> anyhow::Result<i64> {
     Ok(reached)
 }
 
-/// The next events that matter here, and how far into the journal they reach.
+/// Reads the next batch of message and refusal events, with the journal position that it reaches.
 async fn read_tail(store: &Store, tail: &Tail) -> anyhow::Result<(Vec<SqlRow>, i64)> {
     let select = Sql::read(
         "SELECT seq, CAST(octet_length(event) AS BIGINT) AS size FROM journal

@@ -1,4 +1,5 @@
-//! `history_search`: looks through the person's past conversations.
+//! `history_search`: updates the index of the person's past conversations and searches it. The
+//! excerpts are returned inside tags (`fence`) that mark them as data, not instructions.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;

@@ -1,4 +1,4 @@
-//! `[knowledge.NAME]`: which collections there are, and where each may be read.
+//! `[knowledge.NAME]`: the named collections of documents, and who may read each in which rooms.
 
 use std::{
     collections::BTreeMap,
@@ -88,7 +88,7 @@ impl Collections {
         );
         let mut people = Vec::new();
         for entry in config.people.iter().flatten() {
-            // Policy writes a group among people with this prefix.
+            // The `group:` prefix is accepted because policy rules name groups that way.
             let group = entry.strip_prefix("group:").unwrap_or(entry);
             match (groups.get(group), entry.parse()) {
                 (Some(group), _) => people.extend_from_slice(group),

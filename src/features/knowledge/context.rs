@@ -1,4 +1,5 @@
-//! Which of the team's documents a session may read, and how its answers cite them.
+//! Decides which of the team's documents a session may read, asking the chat platform if the person
+//! may be a guest. Serves them under `/knowledge/`, and rewrites the citations in answers.
 
 use std::{sync::Arc, time::Duration};
 
@@ -99,7 +100,7 @@ impl SessionState for SessionKnowledge {
             let retrieved = Vec::from_iter(state.sources.iter().map(|source| source.name.as_str()));
             *answer = without_false_citations(answer, &Vec::from_iter(shown), &retrieved);
         }
-        // A subagent's marks stay, for its parent to cite in turn.
+        // A subagent's citation markers stay unnumbered, so that its parent can cite them.
         if session.journal.is_subagent() {
             return;
         }

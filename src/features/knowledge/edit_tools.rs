@@ -1,4 +1,5 @@
-//! `add_knowledge` and `remove_knowledge`: a person shares a file with a click, or takes it back.
+//! `add_knowledge` and `remove_knowledge`: store a workspace file in a searchable collection that
+//! others can read, or delete one that the person added. Both ask for approval by default.
 
 use async_trait::async_trait;
 use rust_i18n::t;

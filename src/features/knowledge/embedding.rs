@@ -1,4 +1,5 @@
-//! Computes embedding vectors for chunks and queries.
+//! Calls the embedding model for search queries and document chunks, and stores the chunks'
+//! vectors. A vector space is the set of stored vectors that came from one model.
 //!
 //! Every request also embeds one fixed sentence, the probe. Its vector says which model really
 //! answered, so a server that was given another model under the same name cannot mix two kinds of
@@ -32,7 +33,7 @@ pub struct Embedder {
     identity: String,
     query_prefix: String,
     document_prefix: String,
-    /// None until the model has answered, and after a sign that it has changed.
+    /// The model's vector space. None until it has answered, and after a sign that it changed.
     space: Mutex<Option<SpaceId>>,
     /// The batch size. It shrinks to what the server accepts.
     batch_size: AtomicUsize,

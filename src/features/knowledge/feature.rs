@@ -1,4 +1,5 @@
-//! What knowledge gives the engine: its tools, session state, background jobs and erasure.
+//! Registers the knowledge base with the engine: its tools, erasure of a person's documents, and
+//! jobs that sync folders from disk, call the embedding model and delete old vectors.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +26,7 @@ const VECTOR_CLEANUP_INTERVAL: Duration = Duration::from_secs(3_600);
 /// The knowledge tools and jobs. `access` tells who may be a guest, and so may not read team
 /// collections.
 pub struct KnowledgeFeature {
-    /// None where no agent runs.
+    /// None in a process that runs no agent.
     pub knowledge: Option<Arc<Knowledge>>,
     pub access: Access,
 }

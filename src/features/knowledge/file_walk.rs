@@ -1,4 +1,4 @@
-//! Finds the documents in folders.
+//! Walks folders on disk and lists the document files in them, without reading their contents.
 
 use std::{
     collections::BTreeMap,

@@ -1,4 +1,4 @@
-//! Syncs the knowledge with the folders in the configuration.
+//! Reads the configured folders, and adds, updates and removes stored documents to match them.
 
 use std::{
     collections::HashMap,

@@ -109,7 +109,7 @@ impl Knowledge {
         }
     }
 
-    /// Its models' keys, for scrubbing.
+    /// Returns the retrieval models' API keys, so that they can be masked in output.
     pub fn keys(&self) -> impl Iterator<Item = String> {
         let embedding = self.embedder.iter().map(|it| &it.model);
         let models = embedding.chain(self.reranker.iter().map(|it| &it.model));

@@ -31,7 +31,7 @@ impl Collections {
     }
 }
 
-/// Guards against misplacing files whose collection the operator has not named.
+/// Checks that a file for which the operator named no collection would not reach too many readers.
 pub struct PlacementCheck<'c> {
     collections: &'c Collections,
     missing: Vec<&'c PathBuf>,
@@ -53,7 +53,7 @@ impl<'c> PlacementCheck<'c> {
         Self { collections, missing, restricted: restricted.collect() }
     }
 
-    /// Says why the file must not go to its collection, if so. `now` is the one that it is in.
+    /// Returns why the file must not be added, if so. `now` is its current collection, if any.
     pub fn objection(&self, document_info: &DocumentInfo, now: Option<&str>) -> Option<String> {
         let (path, to) = (Path::new(&document_info.source), &document_info.collection);
         let is_open_to_team = |collection: &str| self.collections.is_open_to_team(collection);

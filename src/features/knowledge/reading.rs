@@ -1,4 +1,4 @@
-//! Gets the text of a file or a URL, or says why there is none that is fit to index.
+//! Reads a file from disk or fetches a URL, and extracts its text for indexing as Markdown.
 
 use std::{borrow::Cow, path::Path, sync::LazyLock};
 
@@ -17,7 +17,7 @@ use crate::{
 
 const MAX_FILE_BYTES: u64 = 50 << 20;
 
-/// A document as it was found.
+/// A document's raw bytes, with their SHA-256 digest.
 pub struct SourceContent {
     bytes: Vec<u8>,
     /// Its extension tells CSV and HTML from other text.
@@ -111,7 +111,7 @@ impl SourceContent {
 }
 
 async fn clean(text: String, unread_pages: &[u32]) -> Result<SourceText, Unreadable> {
-    // Editors export pictures into Markdown this way, and logs have colours.
+    // Matches base64 pictures, which editors embed in Markdown, and the colour codes of logs.
     static NOISE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"data:[\w/+.-]+;base64,[A-Za-z0-9+/=]+|\x1b\[[0-9;]*m"));
     let cleaning = move || {

@@ -1,4 +1,4 @@
-//! Orders the best passages of a search with a reranking model.
+//! Sends a query and its best passages to the reranking model, and sorts them by its scores.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Finds passages by keyword and, where there is an embedding model, by meaning as well.
+//! Searches the stored documents by keyword and by vector similarity. The query goes to the
+//! embedding model, and with the best passages to the reranking model, if those are configured.
 
 use std::collections::BTreeMap;
 
@@ -55,7 +56,7 @@ impl Knowledge {
         if query.terms().is_empty() {
             return Ok(KnowledgeResults { passages: Vec::new(), degradations });
         }
-        // Vectors cannot tell ERR_CONN_42 from ERR_CONN_43.
+        // Keywords weigh more for identifiers: vectors cannot tell ERR_CONN_42 from ERR_CONN_43.
         let weight = if query.has_identifier() { 0.85 } else { 0.5 };
         let candidates = limit.max(CANDIDATES);
         let (by_keyword, by_meaning) = tokio::join!(

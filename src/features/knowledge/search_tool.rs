@@ -1,4 +1,5 @@
-//! `knowledge_search`: looks through the team's documents.
+//! `knowledge_search`: searches the team's documents, which may call the retrieval models. Returns
+//! passages in tags (`fence`) that mark them as data, and records their sources for citation.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;

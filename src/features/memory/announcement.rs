@@ -1,4 +1,4 @@
-//! The card that announces a change that the agent made to memory.
+//! Builds the chat card that announces a change that the agent made to memory.
 
 use rust_i18n::t;
 use teamhand_protocol::{Card, Content, Destination, Person, Place, Platform, Row, Span};

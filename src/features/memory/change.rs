@@ -1,4 +1,5 @@
-//! A write to memory, as what each thing was before and is after, so that it can be undone.
+//! Describes a write to memory as before-and-after pairs, so that it can be undone. Nothing is
+//! saved here. A "store" is a size-limited part of memory: profile, notes or room notes.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ pub struct PreferenceChange {
     pub name: Preference,
     pub before: Option<String>,
     pub after: Option<String>,
-    /// When it was asked for.
+    /// When the person asked for the change.
     pub at: Timestamp,
 }
 
@@ -106,7 +107,7 @@ impl MemoryChange {
         }
     }
 
-    /// The entries that it forgets, less the summaries that only go with them.
+    /// Returns the forgotten entries. Summaries count only if nothing else was forgotten.
     pub fn forgotten(&self) -> Vec<&MemoryEntry> {
         let removed = self.entries.iter().filter(|(_, after)| self.forgets && after.is_none());
         let (summaries, others): (Vec<_>, Vec<_>) =

@@ -1,4 +1,5 @@
-//! `!memory`, `!forget`, and the buttons on what they and the agent's own writes show.
+//! `!memory`, `!forget`, `!share`, `!unshare`, `!undo` and their buttons. They list, delete and
+//! change stored memory, send lists by DM, and tell a room when one of its notes is removed.
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -62,7 +63,7 @@ impl MemoryCommand {
     }
 }
 
-/// Runs one person's memory command. Its audience sees all of their rooms.
+/// Runs one person's memory command. `audience` gives read access to their memory from every room.
 pub struct MemoryCommandRunner<'d, 's> {
     pub tx: &'d mut Tx<'s>,
     pub audience: &'d Audience,
@@ -127,7 +128,7 @@ impl MemoryCommandRunner<'_, '_> {
 
         let mut change = MemoryChange { settings, forgets: true, ..MemoryChange::default() };
         if matches_nothing || meant.len() > MAX_FORGOTTEN_AT_ONCE {
-            // Even so, words that the small model has yet to read must not become a fact.
+            // The empty change is stored to keep earlier messages from being extracted as facts.
             storage::remember(self.tx, self.audience.person(), &change).await?;
             let near = if matches_nothing {
                 ranking::best(&all, |it| ("", &it.text), words, 8)

@@ -1,4 +1,6 @@
-//! Puts memory into a conversation: pinned entries, entries learned since, and recalled ones.
+//! Loads stored memory into the prompt and serves it under `/memories/`. Entries are pinned at the
+//! prompt's start, added as news, or recalled by search; the journal records only their ids. Also
+//! asks the model to draft a skill after repeated corrections.
 
 use std::{borrow::Cow, collections::HashSet};
 
@@ -183,8 +185,8 @@ impl SessionState for SessionMemory {
         journal.record(Event::Told { text: format!("{corrections}\n{}", fence::note(&note)) });
     }
 
-    /// Pins and resolves entries, and returns a digest for the prompt's epoch. An epoch lasts for
-    /// as long as the same entries are pinned and none that it names is gone.
+    /// Pins and loads entries, and returns a digest that changes when the prompt's earlier text
+    /// does: when other entries are pinned, or one that it names is deleted.
     async fn before_request(
         &mut self,
         session: &mut ActiveSession<'_>,
@@ -243,7 +245,7 @@ impl Mount for SessionMemory {
     }
 }
 
-/// Tells the model of the person's settings. None if it knows them already.
+/// Journals changed settings and returns a note on them for the model. None if they are unchanged.
 fn preferences_note(journal: &mut Journal<'_>, preferences: &Preferences) -> Option<String> {
     let news = (*preferences != journal.state().preferences)
         .then(|| fence::note(&preferences.sentence()))?;

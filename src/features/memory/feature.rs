@@ -1,4 +1,5 @@
-//! What memory gives the engine: its tool, commands, session state, background job and erasure.
+//! Registers memory with the engine: its tool, commands and session state, the job that has a model
+//! extract memories from idle conversations, and deletion on erasure or expiry.
 
 use anyhow::Context;
 use async_trait::async_trait;

@@ -84,7 +84,7 @@ impl Forgotten {
                     && self.wording.is_related_to(&exchange.person_terms)
             }
         };
-        // What the person says again afterwards is theirs to find.
+        // A later exchange is hidden only if the agent, and not the person, repeated the entry.
         let is_in_time = first.at <= self.at
             || first.at.duration_since(self.at) < MAY_BE_REPEATED_FOR
                 && !self.wording.is_repeated_in(&exchange.person_terms);
@@ -92,7 +92,7 @@ impl Forgotten {
         is_source || is_in_time && is_in_reach && self.wording.is_repeated_in(&exchange.all_terms)
     }
 
-    /// Returns the entry's candidate source messages, if one of `source_messages` is among them.
+    /// Returns the range of messages that the entry was extracted from, if `messages` overlaps it.
     pub fn may_come_from(&self, messages: &[HistoryMessage]) -> Option<&SourceMessages> {
         let EntrySource::SomeOf(source_messages) = &self.source else { return None };
         messages.iter().any(|message| source_messages.include(message)).then_some(source_messages)

@@ -1,4 +1,4 @@
-//! Memory as the person sees it, with buttons.
+//! Loads a person's memory entries and settings, and renders them as cards with buttons.
 
 use rust_i18n::t;
 use teamhand_protocol::{Button, ButtonStyle, Card, Content, PersonId, Row};

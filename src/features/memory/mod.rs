@@ -65,7 +65,7 @@ impl MemoryConfig {
     }
 }
 
-/// One of the bounded stores that are always in the prompt.
+/// A store: a size-limited part of memory that is always in the prompt. `User` is the profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryTarget {
@@ -80,7 +80,7 @@ pub enum EntryKind {
     Fact(MemoryTarget),
     /// A rule merged from corrections on this subject. It counts against the notes' capacity.
     Rule(String),
-    /// One correction on this subject. It is only counted.
+    /// One correction of the agent on this subject. Repeated ones are merged into a rule.
     Correction(String),
     /// What the person talked about in one stretch of a conversation.
     Summary,

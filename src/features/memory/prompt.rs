@@ -1,5 +1,5 @@
-//! Memory as the model reads it. The journal holds only ids, and the words are put in for each
-//! request, so what is forgotten is gone from the next one.
+//! Renders memory entries as prompt text and as files under `/memories/`. The journal holds only
+//! markers with ids, expanded for each request, so a forgotten entry is gone from the next one.
 
 use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
 
@@ -84,7 +84,7 @@ impl ResolvedEntries {
         }
     }
 
-    /// The person's own entries in one fence, and the room's notes, which anybody wrote, as data.
+    /// Renders own entries in memory tags, and room notes, which anybody can write, in data tags.
     fn block(&self, why: &str, ids: impl Iterator<Item = EntryId>) -> String {
         let entries = ids.filter_map(|id| self.0.get(&id)?.as_ref());
         let (of_room, own): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.is_of_room());

@@ -1,4 +1,5 @@
-//! `memory`: writes the person's profile, notes and settings, and the room's notes.
+//! The `memory` tool: writes the person's profile, notes and settings, and the room's notes. It
+//! posts a card with Undo if the change is to room notes or may stem from untrusted text.
 
 use async_trait::async_trait;
 use jiff::Timestamp;

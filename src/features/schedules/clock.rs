@@ -1,5 +1,6 @@
-//! Fires the schedules that are due, and pauses those that keep failing. Any replica may do either:
-//! each step is a change to one row, which only one of them can make.
+//! Queues a run for each due schedule, or skips it while the last is unfinished, and pauses those
+//! that keep failing. It posts a notice of each skip or pause. Any replica may do this: each step
+//! is a change to one row, which only one of them can make.
 
 use jiff::Timestamp;
 use rust_i18n::t;
@@ -16,8 +17,8 @@ use crate::{
 
 const MAX_FAILURES: i64 = 3;
 
-/// Records finished runs and fires due schedules. A schedule waits for a process that has its
-/// route, so a terminal's waits until that is open.
+/// Records finished runs and fires the due schedules on `routes`, the chat connections that this
+/// process serves. A schedule made in a terminal therefore waits until that is open.
 pub async fn tick(store: &Store, routes: &[Route]) -> anyhow::Result<()> {
     for (session, succeeded) in firings::finished_firings(store).await? {
         record_outcome(store, session, succeeded).await?;
@@ -81,7 +82,7 @@ async fn record_outcome(
         storage::reset_schedule(&mut tx, &id, None).await?;
         let task = inline_code(&one_line(&schedule.task, 100));
         let notice = t!("schedules.paused", id = id, task = task, count = MAX_FAILURES);
-        // Its room may be the very thing that fails.
+        // The notice is private, since posting in the schedule's room may be what fails.
         let to = Destination::private(&schedule.owner, &schedule.place);
         let notice = Outgoing::new(to, Content::Failure(notice.into()));
         outbox::post(&mut tx, &schedule.owner, &schedule.place, &notice).await?;

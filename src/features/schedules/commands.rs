@@ -1,4 +1,5 @@
-//! `!schedules`: the list that only its owner sees, and its buttons.
+//! `!schedules` and its buttons: sends a person their schedules privately, cancels (deletes) or
+//! resumes one, and updates the posted list.
 
 use async_trait::async_trait;
 use jiff::Timestamp;

@@ -8,7 +8,7 @@ use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use super::moment::resolve_wall_time;
 
-/// How many wall times to skip at most: enough for the longest stretch that any zone has repeated.
+/// Limits the local times skipped when clocks go back. It covers the longest repeat in any zone.
 const MAX_SKIPPED_TIMES: usize = 1_500;
 
 pub struct Recurrence(Cron);

@@ -70,7 +70,7 @@ pub struct Schedule {
     /// None for a one-off.
     pub cron: Option<String>,
     pub zone: TimeZone,
-    /// The addresses in the task that the person had typed.
+    /// The URLs in the task that the person typed, as opposed to those that the model added.
     pub typed_urls: Vec<String>,
     /// None while it is paused.
     pub due: Option<Timestamp>,

@@ -1,6 +1,6 @@
 //! SQL for schedules.
 //!
-//! Rows are locked in this order: the owner's own session, a firing's session, the schedule.
+//! Rows are locked in this order: the owner's session, the scheduled run's session, the schedule.
 
 use jiff::{Timestamp, tz::TimeZone};
 use teamhand_protocol::{PersonId, Route};

@@ -1,4 +1,5 @@
-//! `schedule`: creates, lists and cancels one-off and recurring tasks.
+//! `schedule`: stores, lists and deletes one-off and recurring tasks, and posts a notice of each
+//! change in the chat.
 
 use async_trait::async_trait;
 use jiff::{Timestamp, tz::TimeZone};
@@ -44,7 +45,7 @@ pub fn tool(limits: &Limits) -> Tool {
         max_schedules: limits.schedules_per_person as usize,
         min_gap_minutes: limits.minutes_between_firings.get().into(),
     };
-    // A schedule is stored with the call's result, so a repeat after a crash makes one.
+    // A schedule is stored with the call's result, so a retry after a crash makes no duplicate.
     Tool::built_in::<Arguments>(("schedule", description), properties, handler)
 }
 
@@ -231,7 +232,7 @@ fn result_place(here: &Place, recurs: bool) -> Place {
     Place { thread: here.thread.clone().filter(|_| !leaves_thread), ..here.clone() }.persistent()
 }
 
-/// Returns the task's URLs that the person also typed. A model writes the task, so no other counts.
+/// Returns the task's URLs that the person also typed. The rest are the model's, and not trusted.
 fn typed_urls(task: &str, conversation: &Conversation) -> Vec<String> {
     let words = conversation.latest_requests.iter().chain([&conversation.opening_request]);
     let typed: Vec<_> = words.flat_map(|words| urls(words)).collect();

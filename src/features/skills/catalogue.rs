@@ -1,4 +1,5 @@
-//! The set of skills at one moment.
+//! An in-memory snapshot of the available skills, by name. Where names clash, the operator's wins,
+//! then a bundled one, then one that an admin promoted to the team, then the person's own.
 
 use std::{
     collections::{HashMap, hash_map::Entry},

@@ -1,4 +1,5 @@
-//! The skills that one session may use: in its prompt, in its file tree, and for its tools.
+//! The skills that one session may use. Reads the person's own from the database, serves all under
+//! `/skills/`, and loads requested ones into the prompt, recording that in the journal.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Makes a package of a download: a SKILL.md, or an archive. It does blocking I/O.
+//! Turns a downloaded SKILL.md or archive into a [`SkillPackage`]. An archive is unpacked into a
+//! temporary folder, with blocking I/O.
 
 use anyhow::{Context, bail, ensure};
 

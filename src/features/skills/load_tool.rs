@@ -1,4 +1,5 @@
-//! `load_skill`: brings in a skill's instructions, and with them its tools and servers.
+//! `load_skill`: returns a skill's instructions to the model, and records it as loaded, which makes
+//! its tools and permitted MCP servers available from the next step.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -69,8 +70,8 @@ impl ToolHandler for LoadSkill {
     }
 }
 
-/// Prepares a skill for the prompt. Its body is the operator's or the person's own instructions, so
-/// it is not fenced as data.
+/// Renders a skill for the prompt. Its body is trusted as instructions, so it is not tagged as
+/// data. `gate` holds the tools and decides which MCP servers are permitted.
 pub async fn load(skill: &Skill, gate: &Gate, max_tokens: u64) -> LoadedSkill {
     let (name, files) = (&skill.name, skill.files().await);
     let body = tokens::head(&skill.body, max_tokens);

@@ -1,4 +1,5 @@
-//! A skill that is kept in the database: all of it text, and little enough for a person to read.
+//! Validates a skill that is to be saved in the database. It must be all text, free of credentials,
+//! and short enough for a person to read before approving it.
 
 use std::collections::BTreeMap;
 
@@ -69,7 +70,7 @@ impl SkillPackage {
                 faults.push(format!("{path:?} is not a plain name. Rename the file."));
             }
         }
-        // It has no folder, whose name could differ from its own.
+        // Its own name stands in for a folder's, to avoid the warning that the two differ.
         let name = self.parse("", &mut Problems::default()).map(|it| it.name).unwrap_or_default();
         let mut problems = Problems::default();
         let skill = self.parse(&name, &mut problems);

@@ -1,4 +1,5 @@
-//! `save_skill`: keeps a skill for the person. It is fetched, checked and tried before they see it.
+//! `save_skill`: stores a personal skill in the database. Before the person is asked to approve, it
+//! is downloaded if given by URL, validated, and its scripts are checked in the sandbox.
 
 use std::sync::Arc;
 
@@ -93,7 +94,7 @@ impl ToolHandler for SaveSkill {
         })
     }
 
-    /// Checking only a text takes neither a download nor the sandbox.
+    /// A call with only text can be replayed in an evaluation: it needs no download or sandbox.
     fn is_reproducible(&self, arguments: &Map<String, Value>) -> bool {
         arguments.keys().all(|key| key == "content" || key == "agent")
     }

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::text::{Secrets, first_invisible, pattern};
 
-/// A word that stands where a credential would. It counts if it looks like one, and not like code.
+/// Captures the value after `password:`, `token=` and the like, or the password in a URL.
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r#"(?i)(?:(?:password|passwd|secret|api[_-]?key|token|密码|密钥)["']?[ \t]*[:=：][ \t]*["']?"#,
@@ -14,7 +14,7 @@ static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// The first fault of each kind, with its line. None repeats the credential.
+/// Reports the first invisible character and first credential by line. It quotes no credential.
 pub(super) fn faults(text: &str, secrets: &Secrets) -> Vec<(usize, String)> {
     let line_at = |text: &str, at: usize| text[..at].matches('\n').count() + 1;
     let hidden = first_invisible(text).map(|found| {
@@ -23,7 +23,7 @@ pub(super) fn faults(text: &str, secrets: &Secrets) -> Vec<(usize, String)> {
         (line_at(text, found.start()), fault)
     });
 
-    // What a model wrote was scrubbed on its way here, and then only the mask is left to find.
+    // Secrets in a model's text are masked already, so the mask itself counts as a credential.
     let text = secrets.scrub(text);
     let looks_random = |word: &str| {
         word.contains(|c: char| c.is_ascii_digit())

@@ -1,4 +1,4 @@
-//! One skill: what its SKILL.md says, and the way to its other files.
+//! Parses one skill's SKILL.md, and reads its files from disk, the binary or a stored package.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use super::{
 use crate::domain::SkillServer;
 
 pub const MANIFEST: &str = "SKILL.md";
-/// Every skill's instructions stay in memory.
+/// Limits a SKILL.md, since every skill's instructions stay in memory.
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, PartialEq)]

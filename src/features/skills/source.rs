@@ -1,4 +1,5 @@
-//! Brings what `skills add` is given onto the disk as a folder.
+//! Provides the source of `skills add` as a folder. A local folder is used in place. An archive is
+//! unpacked, or a URL cloned by running `git`, into a temporary folder.
 
 use std::{
     io::ErrorKind,
@@ -80,7 +81,7 @@ fn is_url(text: &str) -> bool {
 async fn clone(url: &str, target: &Path) -> anyhow::Result<()> {
     let mut git = Command::new("git");
     git.args(["clone", "--quiet", "--depth=1", "--no-tags", "--", url]).arg(target);
-    // Other transports run a program that the URL names.
+    // Allows only these transports, since others can run a program that the URL names.
     git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
     let cloning = git.stdout(Stdio::null()).kill_on_drop(true).status();
     let status = match tokio::time::timeout(CLONE_TIMEOUT, cloning).await {

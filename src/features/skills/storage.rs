@@ -1,4 +1,5 @@
-//! SQL for the versions of people's own skills, and the copies promoted to the team.
+//! SQL for the versions of people's own skills, their offers to the team, the copies that admins
+//! promote, and the audit entries. Restoring a version marks the later ones as "set aside".
 
 use serde_json::json;
 use teamhand_protocol::{PersonId, Place, RoomId, string_id};

@@ -40,8 +40,8 @@ pub(super) struct CachedTeamCatalogue {
 }
 
 impl Skills {
-    /// The team's skills, and the same with the person's own. It takes one query while the team's
-    /// do not change, and the first is the same `Arc` for as long.
+    /// Returns the team's catalogue, and that plus the person's own skills. While the team's skills
+    /// do not change, it takes one query and the first is the same `Arc`.
     pub async fn for_audience(
         &self,
         store: &Store,

@@ -1,4 +1,5 @@
-//! The sandbox job that tries a package's scripts. It has no network and nobody's files.
+//! Builds a sandbox job that checks a skill's scripts for syntax errors and missing imports or
+//! interpreters, without running them. The job has no network and no workspace files.
 
 use teamhand_sandbox::Job;
 

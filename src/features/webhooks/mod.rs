@@ -1,4 +1,5 @@
-//! `POST /webhooks/NAME`: a signed delivery starts a run in a room, as the webhook's owner.
+//! Serves `POST /webhooks/NAME`: verifies the request's signature, drops duplicates, applies rate
+//! limits, and queues an agent run in the configured chat room, as the webhook's owner.
 
 mod signature;
 

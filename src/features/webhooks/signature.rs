@@ -1,4 +1,4 @@
-//! Checks that a delivery comes from whoever has the secret.
+//! Verifies a webhook request's HMAC-SHA256 signature, in GitHub's or the Standard Webhooks scheme.
 
 use aws_lc_rs::hmac;
 use axum::http::HeaderMap;

@@ -116,7 +116,7 @@ fn ticks(chart: &Chart) -> Vec<(f64, String)> {
     if chart.kind == ChartKind::Bar || is_flat || (low > 0.0 && low < high / 3.0) {
         (low, high) = (low.min(0.0), high.max(0.0));
     }
-    // Room for the figures at the ends of the bars.
+    // Leaves space for the values printed at the ends of the bars.
     let room = if chart.kind == ChartKind::Bar { (high - low) * 0.06 } else { 0.0 };
     (low, high) =
         (if low < 0.0 { low - room } else { low }, if high > 0.0 { high + room } else { high });

@@ -1,4 +1,4 @@
-//! Shapes and text on a white picture.
+//! Draws shapes and text on a white image in memory, and encodes it as PNG. Units are pixels.
 
 use image::{ExtendedColorType, ImageEncoder, ImageResult, codecs::png::PngEncoder};
 use tiny_skia::{Color, FillRule, LineJoin, Paint, PathBuilder, Pixmap, Rect, Stroke, Transform};
@@ -78,7 +78,7 @@ impl Canvas {
         text.chars().map(|c| self.advance(c, size)).sum()
     }
 
-    /// The text, ending in an ellipsis if it is wider than `room`.
+    /// Returns the text, cut with an ellipsis if it is wider than `room` pixels.
     pub fn fitted(&self, text: &str, size: f32, room: f32) -> String {
         if self.width(text, size) <= room {
             return text.to_owned();

@@ -1,5 +1,5 @@
-//! An in-memory index of binary-quantized vectors: one sign bit for each dimension. Scanning
-//! 100,000 rows takes either database some 40 ms, and scanning these takes 1 ms.
+//! An in-memory index of binary-quantized vectors (one sign bit for each dimension), loaded from
+//! the database. Scanning 100,000 takes 1 ms here, against some 40 ms in SQLite or Postgres.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,7 +12,7 @@ use crate::{
 
 const LOAD_BATCH: i64 = 5_000;
 
-/// The sign bits of one space's vectors. It may hold deleted chunks until a search finds that out.
+/// The sign bits of one model's vectors. Deleted chunks stay until a search finds them missing.
 #[derive(Default)]
 pub struct BinaryIndex {
     space: Option<SpaceId>,

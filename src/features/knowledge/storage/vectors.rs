@@ -17,7 +17,7 @@ const MAX_EXACT_COMPARISONS: usize = 500;
 /// How long a process's claim on a batch lasts.
 const CLAIM_MS: i64 = 30_000;
 
-/// The vectors of one model. Those of two spaces are never compared.
+/// Identifies a space: the vectors of one embedding model. Two spaces are never compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SpaceId(pub(super) i64);
 
@@ -49,7 +49,7 @@ pub async fn enable_vectors(store: &Store) -> anyhow::Result<()> {
     })
 }
 
-/// The space of the model that gives this vector for the probe, and whether it is ready.
+/// Finds the model's space by `probe`, its vector for a fixed sentence, and says if it is complete.
 pub async fn space_of(
     store: &Store,
     model: &str,
@@ -72,7 +72,7 @@ pub async fn open_space(store: &Store, model: &str, probe: &Vector) -> anyhow::R
         );
         insert.text(model).json(probe)?.run(store.on()).await?;
     }
-    // Of two that were made at once, everybody takes the first.
+    // If two processes inserted a space at once, both use the one with the lower id.
     Ok(space_of(store, model, probe).await?.context("the model's vectors were not stored")?.0)
 }
 
@@ -196,7 +196,7 @@ pub async fn chunks_by_vector(
             .rows(store.on())
             .await?
         {
-            // Both have a length of 1.
+            // Both are unit vectors, so cosine similarity follows from Euclidean distance.
             let (chunk, distance) = (ChunkId(row.int("chunk")?), row.int("distance")? as f64 / 1e6);
             similar.push((chunk, 1.0 - distance * distance / 2.0));
             gone.remove(&chunk);

@@ -1,5 +1,6 @@
-//! The background job that extracts memory from quiet conversations with the small model. It holds
-//! no lease, so no answer waits for it.
+//! The background job that sends the person's messages in idle ("quiet") sessions to a model,
+//! stores the memories that it extracts, and charges the call to the budgets. It does not hold the
+//! session's lease, so no answer waits for it.
 
 use std::time::Duration;
 
@@ -87,7 +88,7 @@ async fn read(
     quiet::finish_extraction(store, context.budgets, (quiet, &audience), spend, result).await
 }
 
-/// Calls the model. None if it failed, or the budgets have no room for the call now.
+/// Reserves budget and calls the model. None if it failed, or the call would exceed a budget.
 async fn extract(
     context: &JobContext<'_>,
     session: &Session,

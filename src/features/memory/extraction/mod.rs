@@ -1,6 +1,6 @@
-//! Memory extraction: what the small model is asked about a quiet conversation, and what its reply
-//! does to memory. It reads only the person's own words, so no page or tool result can plant
-//! anything.
+//! Builds the question that asks a model to extract memories from an idle conversation, and parses
+//! its reply into a change. Only the person's own messages are included, so no web page or tool
+//! result can plant a memory.
 
 mod job;
 mod quiet;
@@ -31,7 +31,7 @@ pub struct ExtractionInput<'s> {
     /// The person's unread messages. Never empty.
     pub person_messages: &'s [Said],
     pub memory: &'s Memory,
-    /// The earlier corrections that this audience can read, oldest first.
+    /// The person's earlier corrections of the agent that are readable in this room, oldest first.
     pub corrections: &'s [MemoryEntry],
     pub config: &'s MemoryConfig,
 }
@@ -120,7 +120,7 @@ impl ExtractionInput<'_> {
         Some(extracted)
     }
 
-    /// Makes an entry. None if the text fails screening.
+    /// Makes an entry. None if the text is empty or unsafe, such as a credential or an injection.
     fn entry(&self, kind: EntryKind, text: &str) -> Option<MemoryEntry> {
         let (last, text) = (self.person_messages.last()?, screen(text).ok()?);
         let entry =

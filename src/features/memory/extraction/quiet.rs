@@ -1,4 +1,5 @@
-//! SQL for memory extraction: claims quiet sessions, and records how far each has been read.
+//! SQL for memory extraction: claims idle ("quiet") sessions and reads their new messages. Then
+//! stores the extracted memories, the cost and the position reached, and may queue a skill draft.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Records where forgotten entries came from, for searches of the history to leave out.
+//! SQL for the records of forgotten memory entries: a digest of each one's wording, and the
+//! messages that it came from. History searches read them to leave those messages out.
 
 use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};

@@ -1,4 +1,5 @@
-//! SQL for people's and rooms' memory. There is no read without an [`Audience`].
+//! Reads memory from the database and the cache. Every read takes an [`Audience`]: who is asking,
+//! and in which room. A scope is one person's or one room's memory, and has a version.
 
 mod forgotten;
 mod writes;
@@ -39,7 +40,7 @@ fn entries(rows: Vec<SqlRow>) -> anyhow::Result<Vec<MemoryEntry>> {
 /// A setting, with when it was made.
 type TimedSetting = (i64, Preference, String);
 
-/// All that one scope has in its stores, from every room. This is what Redis holds.
+/// One scope's active entries and settings, from every room. This is the value cached in Redis.
 #[derive(Default, Serialize, Deserialize)]
 struct ScopeContents {
     entries: Vec<MemoryEntry>,

@@ -29,7 +29,7 @@ pub async fn remember(
     let touched = change.entries.iter().flat_map(|(before, after)| before.iter().chain(after));
     let own =
         accounts.iter().map(person_scope).filter(|_| change.forgets || !change.settings.is_empty());
-    // In order, and before any entry, so that two writers cannot deadlock.
+    // Scopes are locked in sorted order and before any entry, so that writers cannot deadlock.
     for scope in touched.map(scope_of).chain(own).collect::<BTreeSet<_>>() {
         bump_version(tx, scope, change.forgets).await?;
     }

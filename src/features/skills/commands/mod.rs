@@ -1,4 +1,5 @@
-//! `!skills` for a person's own skills. Whatever names one of them goes to that person alone.
+//! Runs `!skills` commands, which list, show, share, restore and delete a person's stored skills.
+//! Changes are audited. Replies that name a person's own skill go to that person alone.
 
 mod parse;
 mod promotion;
@@ -231,7 +232,7 @@ impl SkillCommandRunner<'_, '_> {
     }
 }
 
-/// The newest version of each skill that is not set aside, by name.
+/// Returns each skill's newest version that was not set aside by a restore, sorted by name.
 fn in_use(versions: &[SkillVersion]) -> Vec<&SkillVersion> {
     let mut in_use: Vec<_> = versions.iter().filter(|it| !it.is_set_aside).collect();
     in_use.sort_by_key(|version| &version.name);

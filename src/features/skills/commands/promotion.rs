@@ -1,4 +1,6 @@
-//! A person offers one version to the team, and an admin makes a copy of it everybody's.
+//! Promotion: a person offers a version of a skill, and an admin copies it to the team's skills,
+//! declines it, or later retracts it. Each step is stored, audited and sent to the admins by DM.
+//! The author is told of the decision.
 
 use rust_i18n::t;
 use teamhand_protocol::{Button, Card, Content, Destination, Platform, Row, Span};

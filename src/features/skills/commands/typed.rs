@@ -1,4 +1,5 @@
-//! `!skills` and `!skill`, as people type them.
+//! Handles typed `!skills` and `!skill`: posts the list of skills, runs a management command, or
+//! queues a task that starts with the named skill loaded.
 
 use async_trait::async_trait;
 use rust_i18n::t;
