@@ -1,4 +1,4 @@
-//! Downloads a file that somebody sent.
+//! Downloads a file that somebody sent into memory, from an allowed host and up to a size limit.
 
 use serde_json::json;
 use teamhand_kit::{ApiError, FILE_TIMEOUT, read_file};

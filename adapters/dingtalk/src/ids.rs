@@ -1,4 +1,4 @@
-//! The ids of people, chats and cards. Each holds all that any process needs to act on it.
+//! Builds and parses the ids of people, chats and cards. Any process can act on an id alone.
 
 use teamhand_protocol::{ChannelId, PersonId, Place, Platform, RoomKind, UserId, WorkspaceId};
 
@@ -23,8 +23,8 @@ pub fn staff_id(user: &UserId) -> Option<&str> {
     Some(user.as_str()).filter(|id| !id.starts_with(OUTSIDER))
 }
 
-/// The id of a person's DM. It is made from theirs, as the robot API cannot address a DM by its
-/// own.
+/// The channel id of a person's DM. It is built from their user id, because the robot API cannot
+/// address a DM by its conversation id.
 pub fn direct_channel(user: &UserId) -> ChannelId {
     ChannelId::new(format!("{DIRECT}{user}"))
 }

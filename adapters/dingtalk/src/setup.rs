@@ -1,4 +1,5 @@
-//! The set-up steps that `teamhand init` prints, and the checks that `teamhand doctor` runs.
+//! The set-up steps that `teamhand init` prints, and the checks that `teamhand doctor` runs. The
+//! checks call DingTalk with the real credentials and dummy ids, and post nothing.
 
 use serde_json::json;
 use teamhand_kit::ApiError;

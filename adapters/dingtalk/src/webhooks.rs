@@ -1,4 +1,5 @@
-//! Remembers each chat's latest session webhook. Its URL is a credential, so it stays in memory.
+//! Keeps each chat's latest session webhook (a temporary URL for replies) in memory only, since it
+//! is a credential. It also rate-limits their use, across replicas through the core (`Gateway`).
 
 use std::{
     sync::Arc,

@@ -29,9 +29,9 @@ pub struct Directory {
     /// The servers that the configuration lists.
     pub listed_guilds: Vec<GuildId>,
     pub bot_id: OnceCell<UserId>,
-    /// Its lifetime is how long somebody who has left every server can still send DMs.
+    /// Cached profiles. Somebody who has left every server can send DMs until theirs expires.
     profiles: Cache<UserId, Profile, 300>,
-    /// Its lifetime is long, because a thread never moves to another channel.
+    /// Where each channel or thread is. Entries last a day, because a thread never moves.
     pub locations: Cache<ChannelId, Location, 86_400>,
     guilds: Cache<GuildId, Arc<PartialGuild>, 60>,
     /// Holds None for somebody who is not in the server.
@@ -91,7 +91,7 @@ impl Directory {
         }
     }
 
-    /// Somebody's name, and their best standing in any listed server.
+    /// Somebody's name and membership. Full membership of any listed server outranks being a guest.
     pub async fn profile(&self, user: &protocol::UserId) -> Result<Profile> {
         let Ok(user_id) = ids::parse(user.as_str()) else { return Ok(unknown_user(user)) };
         let fetch = async {
@@ -134,7 +134,7 @@ impl Directory {
         self.guilds.get_or_fetch(guild_id, Priority::Essential.scope(fetch)).await
     }
 
-    /// The role that Discord made for the bot. It has the bot's name, so people mention it by mistake.
+    /// The role that Discord made for the bot. It shares the bot's name, so people mention it.
     pub async fn bot_role(&self, guild: GuildId) -> Result<Option<RoleId>> {
         let (bot, guild) = (self.bot_id().await?, self.guild(guild).await?);
         Ok(guild.roles.values().find(|role| role.tags.bot_id == Some(bot)).map(|role| role.id))

@@ -13,7 +13,7 @@ use crate::Result;
 
 /// What Discord's own links put in place of a server for direct messages.
 const NO_GUILD: &str = "@me";
-/// The upper bits of an id count milliseconds from the start of 2015.
+/// The start of 2015 in Unix milliseconds. An id's upper bits count milliseconds from then.
 const EPOCH: u64 = 1_420_070_400_000;
 const TIME_SHIFT: u32 = 22;
 

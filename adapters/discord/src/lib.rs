@@ -1,7 +1,7 @@
-//! Teamhand's Discord adapter. Events come in over Discord's gateway (`socket`, then `inbound`), and
-//! messages go out over its REST API (`outbound`, then `api`).
+//! Teamhand's Discord adapter. Events come in over Discord's WebSocket, which Discord calls its
+//! gateway (`socket`, then `inbound`). Messages go out over its REST API (`outbound`, then `api`).
 //!
-//! It reaches the core only through [`Gateway`], and knows nothing of the store or the model.
+//! [`Gateway`] is unrelated: it is the only way to the core. The store and model are unknown here.
 
 mod api;
 mod commands;
@@ -54,7 +54,7 @@ struct Discord {
     typing: Typing,
     /// This process has a gateway session.
     is_connected: AtomicBool,
-    /// Another replica holds the lease on the gateway.
+    /// Another replica holds the one connection to Discord.
     is_standby: AtomicBool,
 }
 

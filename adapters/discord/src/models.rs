@@ -171,7 +171,7 @@ pub fn flatten(components: &[Component]) -> Vec<&Component> {
     all
 }
 
-/// The id of what a call has created. An odd field beside it must not put the call in doubt.
+/// The id of what a call created. Only it is parsed, so an odd field cannot hide a success.
 #[derive(Deserialize)]
 pub struct Created<Id> {
     pub id: Id,

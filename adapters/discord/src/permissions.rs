@@ -1,4 +1,4 @@
-//! Decides whether somebody may read a channel, a thread or a DM.
+//! Decides whether somebody may read a channel, a thread or a DM, from look-ups on Discord.
 
 use std::{hash::Hash, sync::Arc};
 

@@ -1,4 +1,5 @@
-//! What `teamhand init` tells the operator, and what `teamhand doctor` checks.
+//! The set-up steps that `teamhand init` prints, and the read-only calls to Discord with which
+//! `teamhand doctor` checks the token, the application's settings and the bot's permissions.
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serenity::all::{

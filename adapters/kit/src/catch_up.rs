@@ -1,7 +1,8 @@
-//! Reads the messages that were written while no process was listening.
+//! Has an adapter read the messages that were written while no process was listening.
 //!
-//! The core stores up to when events were received. A break in that opens a gap for the whole
-//! platform, which is split into one for each channel. A gap is deleted only once it has been read.
+//! It periodically records in the core (`Gateway`) that events are being received. A break in the
+//! connection opens a gap (a stored period to read) for the whole platform, which is split into one
+//! for each channel. A gap is deleted once it has been read, or the platform refuses for good.
 
 use std::{
     sync::{
@@ -86,7 +87,7 @@ impl CatchUp {
         self.wake_reader.notify_one();
     }
 
-    /// The start of the earliest gap that is still open.
+    /// The start of the earliest gap that is still open, in milliseconds since 1970.
     pub fn unread_since(&self) -> Option<i64> {
         Some(self.earliest_gap.load(Ordering::Relaxed)).filter(|since| *since != NO_GAP)
     }
@@ -116,7 +117,7 @@ impl CatchUp {
             let pause =
                 if self.has_unrecorded_break() { RETRY_INTERVAL } else { HEARTBEAT_INTERVAL };
             timeout(pause, self.wake_recorder.notified()).await.ok();
-            // An event that is only held in memory does not count as received, since a crash would lose it.
+            // An event held only in memory does not count as received: a crash would lose it.
             let is_receiving = source.is_connected() && !self.retrier.is_holding();
             if (is_receiving || self.has_unrecorded_break())
                 && let Err(cause) = self.record().await

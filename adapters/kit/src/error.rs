@@ -16,10 +16,10 @@ pub enum ApiError {
     /// The request went out and no readable response came back, so it may well have taken effect.
     #[error("{1}")]
     Unconfirmed(Doubt, String),
-    /// The operator has to fix a token or a setting. Messages wait in the outbox until then.
+    /// The operator has to fix a token or a setting. Outgoing messages stay queued until then.
     #[error("{0}")]
     Denied(String),
-    /// A monthly quota is used up. Messages wait in the outbox, and are retried after this long.
+    /// A monthly quota is used up. Outgoing messages stay queued, and are retried after this long.
     #[error("{1}")]
     QuotaSpent(Duration, String),
     /// The platform will never accept this request. The failure has the platform's error code.
@@ -71,7 +71,7 @@ impl From<Misconfigured> for ApiError {
     }
 }
 
-/// For a call that the outbox or the intake can retry.
+/// For a call that is retried, such as a send or a look-up for an incoming event.
 impl From<ApiError> for SendError {
     fn from(error: ApiError) -> Self {
         match error {

@@ -7,7 +7,8 @@ use teamhand_net::{BodyError, ClientOptions, Tls, read_body};
 use teamhand_protocol::{Cause, DownloadError, Failure, Misconfigured};
 use tokio::sync::OnceCell;
 
-/// Shorter than any call's timeout, so that a message that never left is not taken to be in doubt.
+/// The limit on connecting. It is below the timeout of a post, so that a message that never left is
+/// not mistaken for one that may have arrived.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The limit on one upload or download.
 pub const FILE_TIMEOUT: Duration = Duration::from_secs(120);

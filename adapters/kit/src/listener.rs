@@ -1,7 +1,7 @@
 //! Keeps a socket open to a platform that pushes events and wants each one acknowledged.
 //!
-//! An event is acknowledged only once it is stored. When the platform asks for a new socket, the old
-//! one serves until the new one is open, so that no event falls between them.
+//! An event is acknowledged only once it is stored. When the platform asks for a new socket, the
+//! old one serves until the new one is open, so that no event falls between them.
 
 use std::{sync::Arc, time::Duration};
 

@@ -73,8 +73,8 @@ impl<K: Clone + Eq + Hash> RateLimiter<K> {
         Self { buckets: Mutex::default(), quota_of }
     }
 
-    /// Takes a token, or fails with [`ApiError::Throttled`]. The policy's limits count from `since`,
-    /// so that the retries of one call share them.
+    /// Takes a token, or fails with [`ApiError::Throttled`]. The policy's limits count from
+    /// `since`, so that the retries of one call share them.
     pub async fn acquire(
         &self,
         key: &K,

@@ -33,7 +33,7 @@ impl Reconnect {
         Self { platform, next_delay: Duration::ZERO, later_delays, has_warned: false }
     }
 
-    /// Retries until `attempt` succeeds, or fails with `Denied` or `Invalid`, which need the operator.
+    /// Retries until `attempt` succeeds, or needs the operator (`Denied` or `Invalid`).
     pub async fn retry<T, F>(&mut self, attempt: impl Fn() -> F) -> Result<T, Misconfigured>
     where
         F: Future<Output = Result<T, ApiError>>,

@@ -17,7 +17,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(2))
     .without_max_times();
 
-/// Retries an adapter's events through an outage. No platform can be relied on to deliver one again.
+/// Retries an adapter's events through an outage, since a platform may never resend them.
 #[derive(Default)]
 pub struct Retrier {
     held: AtomicUsize,

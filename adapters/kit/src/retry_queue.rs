@@ -18,8 +18,8 @@ pub struct RetryQueue {
 }
 
 impl RetryQueue {
-    /// Returns how long the caller should wait. The limit frees its next call after `wait`, and
-    /// one more every `interval`. Work of several calls waits until there is room for all of them.
+    /// Returns how long the caller should wait. The limit frees its next call after `wait`, and one
+    /// more every `interval`. Work of several calls waits until the limit allows all of them.
     pub fn join(&mut self, wait: Duration, interval: Duration) -> Duration {
         let now = Instant::now();
         let spacing = interval.mul_f64(SPACING);

@@ -21,7 +21,7 @@ use crate::ApiError;
 /// The limit on the handshake, and again on a greeting after it.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 const SEND_TIMEOUT: Duration = Duration::from_secs(5);
-/// tungstenite's default of 128 KiB is cleared before every read.
+/// Smaller than tungstenite's default of 128 KiB, since the buffer is cleared before every read.
 const READ_BUFFER_BYTES: usize = 16 * 1024;
 
 pub struct Socket {
@@ -30,7 +30,7 @@ pub struct Socket {
     next_heartbeat: Instant,
     /// When the socket counts as dead, unless a frame arrives first.
     deadline: Option<Instant>,
-    /// Control frames answer a ping, but not a heartbeat of the platform's own protocol.
+    /// Whether heartbeats are WebSocket pings. Only then does a control frame count as an answer.
     uses_pings: bool,
 }
 

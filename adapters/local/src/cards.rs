@@ -1,4 +1,5 @@
-//! Tracks the cards whose buttons can still be chosen, and saves them for the next chat.
+//! Tracks the terminal's open cards (prompts whose buttons can still be chosen), and matches typed
+//! lines to buttons. It saves them for the next chat in `chat-<user>.json`, under a lock file.
 
 use std::{
     fs::{File, TryLockError},
@@ -99,7 +100,7 @@ fn file_of(folder: &Path, user: &str) -> PathBuf {
     folder.join(format!("chat-{user}.json"))
 }
 
-/// Deletes the cards that the person's last chat left open, if they are a terminal's.
+/// Deletes the file of open cards that the person's last chat left, if they are a terminal user.
 pub fn forget(folder: &Path, person: &PersonId) -> std::io::Result<()> {
     let file = file_of(folder, person.user.as_str());
     if person.platform == Platform::Terminal && file.exists() {

@@ -1,4 +1,5 @@
-//! The loops of `chat` and `ask`: send a line, wait until the agent is idle, and read the next.
+//! The loops of `teamhand chat` and `teamhand ask`. They read standard input, pass each line to the
+//! core as a message or a button click, and wait until the agent is idle. Ctrl-C then stops it.
 
 use std::io::IsTerminal;
 

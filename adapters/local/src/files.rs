@@ -5,8 +5,8 @@ use std::{io, path::PathBuf};
 use teamhand_protocol::File;
 use tokio::{fs, io::AsyncWriteExt};
 
-/// Saves it in a folder of its own, where it replaces nothing and is taken for no program's
-/// settings.
+/// Saves it in `teamhand-files/`, so that no program mistakes it for its settings. If the name is
+/// taken it gets a number in front, so nothing is overwritten.
 pub async fn save(file: &File) -> io::Result<PathBuf> {
     let folder = PathBuf::from("teamhand-files");
     fs::create_dir_all(&folder).await?;

@@ -26,7 +26,7 @@ pub use self::cards::forget;
 use self::{cards::OpenCards, screen::Screen};
 
 pub enum Mode {
-    /// One continuing conversation. Its open cards are kept in the folder, as a platform would keep them.
+    /// One continuing conversation. Cards that await a choice are saved in the folder.
     Chat { folder: PathBuf, greeting: String },
     /// A single question in a conversation of its own. Only the answer goes to standard output.
     Ask { question: String },

@@ -32,8 +32,8 @@ pub trait Adapter: Send + Sync + 'static {
         stop: CancellationToken,
     ) -> Result<(), Misconfigured>;
 
-    /// Whether to keep listening during shutdown, until the runs are handed over. It should where
-    /// an event that finds no socket open is lost.
+    /// Whether to keep listening during shutdown, until other processes have taken over the agent's
+    /// work. It should be true where an event that finds no socket open is lost.
     fn listens_during_shutdown(&self) -> bool {
         false
     }
@@ -41,8 +41,8 @@ pub trait Adapter: Send + Sync + 'static {
     /// Whether it is able to send, and either connected or standing by for another process that is.
     fn is_ready(&self) -> bool;
 
-    /// Looks a person up, from a cache where it can. Only the console is asked about people of
-    /// other platforms.
+    /// Looks a person up, from a cache where it can. Only the web console's adapter is asked about
+    /// people of other platforms.
     async fn profile(&self, person: &PersonId) -> Result<Profile, SendError>;
 
     /// Looks a person up for work that nobody waits for. It leaves part of the rate limit to
@@ -76,14 +76,14 @@ pub trait Adapter: Send + Sync + 'static {
         Ok(History::default())
     }
 
-    /// Whether the user can read the place. In doubt it says no, and they get their own copy of a
-    /// card.
+    /// Whether the user can read the place. It returns false if that is unknown, and they then get
+    /// their own copy of a card.
     async fn can_read(&self, _user: &UserId, _place: &Place) -> bool {
         false
     }
 
-    /// The place's current kind, or None if the user cannot read it. It is for work that no message
-    /// of theirs has just started there. The result may be a minute old, and is rate limited like
+    /// The place's current kind, or None if the user cannot read it. It is for background work,
+    /// such as schedules. The result may be a minute old, and is rate limited like
     /// [`Adapter::profile_in_background`].
     async fn room_access(
         &self,
@@ -191,9 +191,9 @@ pub trait Gateway: Send + Sync + 'static {
     /// The places with the latest activity, newest first, and at least one in every room.
     async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored>;
 
-    /// Records that events have been received up to now, after opening a gap if there was a break.
-    /// Returns the start of the earliest open gap. The defaults are those of a core that keeps no
-    /// gaps.
+    /// Records that events have been received up to now. After a break it first opens a [`Gap`], a
+    /// period in which messages may have been missed. Returns the start of the earliest open gap,
+    /// in milliseconds since 1970. The defaults are those of a core that keeps no gaps.
     async fn record_listening(&self, _after_break: bool) -> Result<Option<i64>, NotStored> {
         Ok(None)
     }

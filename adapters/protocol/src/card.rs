@@ -16,7 +16,7 @@ impl Card {
     /// The most characters that the core puts in one row. Adapters show every one of them.
     pub const MAX_ROW_CHARS: usize = 1_200;
 
-    /// Whether a run waits on it, as against one that only shows something and offers actions.
+    /// Whether the agent waits for a decision on it. Other cards only inform and offer actions.
     pub fn is_request(&self) -> bool {
         self.buttons.iter().any(|button| button.value.starts_with("decide:"))
     }
@@ -51,8 +51,8 @@ pub enum Row {
     Text(Vec<Span>),
     /// Shown in a fixed-width box, character for character.
     Code(String),
-    /// Up to three buttons that belong to the row above. They make the card a live list: it keeps
-    /// such a row through every edit, and where room is short its other rows lose their ends.
+    /// Up to three buttons for the row above. They make the card a list that is updated in place:
+    /// it keeps such a row through every edit, and its other rows are truncated if space is short.
     Buttons(Vec<Button>),
 }
 

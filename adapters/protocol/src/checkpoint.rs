@@ -1,5 +1,5 @@
-//! Records how far the attempts at one delivery have got, so that a retry repeats as little as it
-//! can.
+//! Records in memory how far the attempts at sending one message have got, so that a retry repeats
+//! as little as it can. A part whose outcome is unknown is posted at most twice.
 
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -81,7 +81,7 @@ impl Checkpoint {
         self.0.lock().unconfirmed = 0;
     }
 
-    /// Whether this attempt left a part in doubt, which has one repeat left.
+    /// Whether this attempt posted a part with an unknown outcome, which may be repeated once.
     pub fn awaits_repeat(&self) -> bool {
         self.0.lock().awaits_repeat
     }

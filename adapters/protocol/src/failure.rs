@@ -1,5 +1,5 @@
-//! Why something could not be done: as a cause for the core to put in words, and in full for the
-//! operator.
+//! Describes why a call to a chat platform failed: a `Cause` that the core turns into words for the
+//! user, and English detail for the operator.
 
 const MAX_CODE_CHARS: usize = 80;
 

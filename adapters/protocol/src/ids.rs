@@ -44,7 +44,7 @@ string_id!(
     UserId
 );
 string_id!(
-    /// Everyone who can read a message: `<platform>:<channel id>`.
+    /// A room is a channel, DM or private thread with one set of readers: `<platform>:<its id>`.
     RoomId
 );
 string_id!(
@@ -59,7 +59,7 @@ pub enum Platform {
     Discord,
     DingTalk,
     Terminal,
-    /// The console. It has places, and no people of its own.
+    /// The web console. Conversations happen in it, but its users belong to other platforms.
     Web,
 }
 
@@ -184,7 +184,7 @@ impl Place {
         })
     }
 
-    /// Whether its workspace and kind are unknown, because it came from [`Self::top_of`].
+    /// Whether its workspace and kind are unknown, because it came from [`Self::top_level_of`].
     pub fn is_unresolved(&self) -> bool {
         self.workspace.as_str().is_empty()
     }

@@ -70,7 +70,7 @@ pub enum Quote {
     Own(MessageHandle),
 }
 
-/// An earlier message, which is only context for a run.
+/// An earlier message, which the agent gets only as context.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PastMessage {
     pub id: MessageId,
@@ -89,7 +89,7 @@ pub struct PastMessage {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
     pub root: Option<PastMessage>,
-    /// The replies, oldest first. Of more than [`History::MOST`], only the newest are kept.
+    /// The newest replies, at most [`History::MAX_REPLIES`] of them, oldest first.
     pub replies: Vec<PastMessage>,
 }
 
@@ -97,7 +97,7 @@ impl History {
     pub const MAX_REPLIES: usize = 50;
 }
 
-/// The last message that the core accepted in a place. It tells an adapter where to look for missed ones.
+/// The last message that the core accepted in a place. Adapters use it to look for missed ones.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bookmark {
     pub place: Place,
@@ -112,7 +112,7 @@ pub struct Click {
     /// Where the card is.
     pub place: Place,
     pub clicker: PersonId,
-    /// The button's [`value`](crate::Button::value). It comes from the client, so it is not trusted.
+    /// The button's [`value`](crate::Button::value). The client sends it, so it is not trusted.
     pub value: String,
 }
 

@@ -10,7 +10,7 @@ use crate::{Card, Checkpoint, MessageId, PersonId, Place, RoomKind, Route, strin
 pub enum Destination {
     /// Everyone in the place reads it.
     Place(Place),
-    /// A short notice that only this person should see, as near to the place as the platform allows.
+    /// A short notice for this person alone, as near to the place as the platform allows.
     #[serde(rename = "aside")]
     Ephemeral(Place, PersonId),
     /// The person's direct messages.
@@ -36,7 +36,7 @@ impl Destination {
     /// The ordering key. One person's deliveries that share it are sent one at a time, in order.
     pub fn ordering_key(&self) -> String {
         match self {
-            // It may need another way in than the room's messages, and must not hold them up.
+            // It may be sent by other means than the room's messages, and must not hold them up.
             Self::Ephemeral(place, person) if place.kind != RoomKind::Direct => {
                 format!("{}/{person}", place.key())
             }
@@ -98,7 +98,7 @@ pub struct Delivery {
     pub checkpoint: Checkpoint,
 }
 
-/// Where to show a run's progress, and for whom.
+/// Where to show the progress of a run (the agent's work on a request), and for whom.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ProgressTarget {
     pub place: Place,

@@ -1,4 +1,5 @@
-//! Lets the outbox, which keeps its own queue, have a call fail as throttled instead of sleeping.
+//! Task-local state that makes rate-limited calls fail instead of sleeping, for a caller with its
+//! own retry queue. It also counts the calls that a retry would repeat, to schedule that retry.
 
 use std::cell::Cell;
 

@@ -1,4 +1,5 @@
-//! Looks up people's profiles. Slack allows a hundred look-ups a minute, so results are cached.
+//! Looks up a person's name and membership (member, guest, outsider, bot or gone) in Slack, which
+//! decides their access. Slack allows a hundred look-ups a minute, so results are cached.
 
 use serde::Deserialize;
 use teamhand_kit::{ApiError, Cache, WaitPolicy};

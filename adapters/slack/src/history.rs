@@ -1,4 +1,4 @@
-//! Reads a thread's earlier messages, as context for a run.
+//! Fetches a thread's earlier messages and their authors' names from Slack, as the agent's context.
 
 use std::collections::VecDeque;
 
@@ -49,7 +49,7 @@ async fn with_author(slack: &SlackAdapter, me: &Identity, message: &Message) -> 
     let author = match (message.bot_name(), message.user.as_ref().or(message.bot_id.as_ref())) {
         (Some(name), _) => name.to_owned(),
         (None, Some(id)) => {
-            // Access checks need the directory's rate limit more, so an id may have to do for a name.
+            // Access checks need the rate limit more, so the id may have to stand in for the name.
             let user = UserId::new(id);
             let found = directory::profile(slack, &user, wait::IF_SPARE).await;
             found.map_or_else(|_| id.clone(), |profile| profile.person.name)

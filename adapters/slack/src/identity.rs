@@ -1,4 +1,4 @@
-//! The bot's own ids, as `auth.test` gives them.
+//! Fetches the bot's own user, bot and workspace ids from Slack's `auth.test`.
 
 use serde::Deserialize;
 use teamhand_kit::ApiError;

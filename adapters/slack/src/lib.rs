@@ -43,8 +43,8 @@ pub struct SlackAdapter {
     profiles: directory::ProfileCache,
     room_cache: rooms::RoomCache,
     indicators: Arc<TypingIndicators>,
-    /// For what a send finds out, such as a stopped stream. It is weak, since the gateway holds the
-    /// adapter.
+    /// The core, for a send to tell that the reader stopped a streamed answer. It is weak, since
+    /// the core holds the adapter.
     gateway: OnceLock<Weak<dyn Gateway>>,
     listener: Listener,
 }

@@ -1,5 +1,6 @@
-//! Looks up what kind of room a channel is, and who can read it. Either can change at any time, so
-//! results are cached only for schedules and webhooks, which ask in bursts, and only for a minute.
+//! Asks Slack whether a channel is a DM, internal or shared with another organisation, and who can
+//! read it. It also opens DMs. Access can change at any time, so results are cached only for
+//! schedules and webhooks, which ask in bursts, and only for a minute.
 
 use std::sync::Arc;
 
@@ -138,7 +139,7 @@ async fn members(
         if request.cursor.is_none() || wanted.is_some_and(|user| members.contains(user)) {
             break;
         }
-        // A list that was begun is finished, or retries could spend the limit on first pages for ever.
+        // Later pages may wait, or retries could spend the rate limit on first pages for ever.
         wait = wait::BRIEF;
     }
     Ok(members.into())

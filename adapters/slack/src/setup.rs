@@ -1,4 +1,5 @@
-//! The set-up steps that `teamhand init` prints, and the checks that `teamhand doctor` runs.
+//! The set-up steps that `teamhand init` prints, and the calls to Slack with which `teamhand
+//! doctor` checks both tokens and the bot's OAuth scopes. The checks post nothing.
 
 use slack_morphism::prelude::SlackApiBotsInfoRequest;
 use teamhand_kit::ApiError;

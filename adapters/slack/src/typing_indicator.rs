@@ -1,5 +1,6 @@
-//! Shows that the bot is working: a thread's status line, or elsewhere a reaction, since a status
-//! line would open a thread. One task for each busy place keeps its calls in order.
+//! Shows in Slack that the bot is working: sets a thread's status line, or elsewhere adds and later
+//! removes a reaction, since a status line would open a thread. One background task for each busy
+//! conversation keeps its calls in order.
 
 use std::{
     collections::{HashMap, HashSet},

@@ -49,7 +49,8 @@ pub fn classify(method: Method, status: StatusCode, body: &Value) -> Option<Reje
     Some(Rejection::Other(error))
 }
 
-/// The error for a call that got no whole response. A message that went out cannot be looked for.
+/// The error for a call with no complete response. A sent message cannot be looked up afterwards,
+/// so its post counts as unconfirmed.
 pub fn no_response(method: Method, error: reqwest::Error) -> ApiError {
     let went_out = method.posts_message() && !error.is_connect();
     let host = error.url().and_then(|url| url.host_str()).unwrap_or("DingTalk").to_owned();
@@ -96,7 +97,7 @@ fn from_code(method: Method, status: StatusCode, code: &str) -> Rejection {
                  {COPY_CREDENTIALS}"
             ))
         }
-        // No message is at fault, so none may be given up for it.
+        // A failed sign-in is no message's fault, so it must not fail a message permanently.
         _ if is_sign_in => transient,
         name if name == "InvalidAuthentication" || is_unauthorized => return Rejection::StaleToken,
         _ => refused(&code),

@@ -28,7 +28,7 @@ pub use self::{
 use crate::config::{Credentials, DingTalkConfig, Hosts};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-/// The answer waits behind a draft, so a draft is given up sooner.
+/// The timeout for a draft (a partial answer). It is short, since the answer waits behind it.
 const DRAFT_TIMEOUT: Duration = Duration::from_secs(5);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(180);
 const TOKEN_RENEWAL_MARGIN: Duration = Duration::from_secs(5 * 60);
@@ -143,7 +143,7 @@ impl Api {
         Ok(text)
     }
 
-    /// Asks for a token, bypassing the cache. It counts against no quota, so it also serves as a probe.
+    /// Asks for a token, bypassing the cache. It costs no quota, so it also serves as a probe.
     pub async fn request_token(&self) -> Result<Value, ApiError> {
         let Credentials { id, secret } = &self.credentials;
         let body = json!({"appKey": id, "appSecret": secret.expose_secret()});
@@ -190,7 +190,7 @@ impl Api {
         Err(ApiError::Transient("DingTalk does not accept the access token it gave".into()))
     }
 
-    /// Sends one request within the rate limit. Returns None if DingTalk says that its token is stale.
+    /// Sends one request within the rate limit. Returns None if DingTalk calls its token stale.
     async fn send(
         &self,
         priority: Priority,

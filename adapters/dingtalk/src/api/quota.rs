@@ -1,4 +1,4 @@
-//! Tracks whether the organisation's two monthly quotas are spent.
+//! Tracks in memory whether the organisation's two monthly quotas are spent, and logs when one is.
 
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ struct Spent {
 }
 
 impl Quotas {
-    /// Returns the delay before a retry: as long as the quota has been spent, so that delays double.
+    /// Returns the retry delay: as long as the quota has been spent, so that delays double.
     pub fn record_spent(&self, kind: QuotaKind) -> Duration {
         let (now, mut quotas) = (Instant::now(), self.0.lock());
         let spent = quotas[kind as usize].get_or_insert(Spent { since: now, next_log: now });

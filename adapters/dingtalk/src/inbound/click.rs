@@ -1,4 +1,4 @@
-//! Reads a click on a card's button. The callback alone says where the card is.
+//! Parses DingTalk's callback for a click on a card's button into who clicked what, and where.
 
 use serde::Deserialize;
 use serde_json::Value;

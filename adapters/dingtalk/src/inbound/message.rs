@@ -1,4 +1,4 @@
-//! Reads a message to the robot.
+//! Parses a message that somebody sent to the robot (DingTalk's word for a bot). It does no I/O.
 
 use std::time::{Duration, SystemTime};
 

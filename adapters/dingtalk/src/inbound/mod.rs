@@ -1,4 +1,4 @@
-//! Reads Stream frames, and writes their acknowledgements.
+//! Parses the frames of DingTalk's Stream WebSocket, and builds their acknowledgements.
 
 mod click;
 mod content;

@@ -1,4 +1,5 @@
-//! Sends a card with buttons, or a plain message in its place if DingTalk refuses it.
+//! Creates or updates a DingTalk card with buttons. Posts plain messages for text that does not fit
+//! on it, or in its place if DingTalk refuses it. Also shows cards to one group member only.
 
 use serde_json::{Value, json};
 use teamhand_kit::ApiError;
@@ -28,7 +29,7 @@ impl Attempt<'_> {
         mut posted_lines: Vec<u64>,
         mut query_key: String,
     ) -> Result<Handle, ApiError> {
-        // A live list changes often, and every message about it would cost quota.
+        // A list with buttons on its rows changes often, and each message about it costs quota.
         let is_live = card.has_row_buttons();
         if is_live && shown.is_none() && !posted_lines.is_empty() {
             return Ok(Handle {

@@ -1,4 +1,5 @@
-//! The calls that create and update a card, whatever its template.
+//! Calls DingTalk to create or update a card of any template. An undelivered card is recorded in
+//! the delivery's checkpoint, so that a retry knows of it.
 
 use serde_json::{Value, json};
 use teamhand_kit::ApiError;

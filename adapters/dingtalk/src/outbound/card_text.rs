@@ -74,8 +74,9 @@ impl<'a> CardText<'a> {
         CardBody { markdown: join(&shown), omits_new_lines }
     }
 
-    /// The body of a list, which never needs a message beside it. To fit, its rows are shortened
-    /// first. Then the commands of the first `with_buttons` buttons are dropped, from the last.
+    /// The body of a card that lists items, which never needs an extra message. To fit, its rows
+    /// are shortened. Then the commands of the first `with_buttons` buttons are dropped, last
+    /// first.
     pub fn abridged(&self, with_buttons: usize) -> CardBody {
         let (commands, rows): (Vec<_>, Vec<_>) = self.lines.iter().partition(|it| it.is_command);
         let commands: Vec<_> =

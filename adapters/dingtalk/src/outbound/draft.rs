@@ -1,4 +1,5 @@
-//! Shows an answer while it is written, on DingTalk's streaming card.
+//! Shows a draft (the answer so far) on DingTalk's streaming card, and turns it into the final
+//! text. If DingTalk refuses a draft, all drafts are paused for ten minutes.
 
 use std::time::Duration;
 

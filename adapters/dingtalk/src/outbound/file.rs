@@ -1,4 +1,4 @@
-//! Sends a file: a picture as a picture, a type that DingTalk lists as it is, and any other zipped.
+//! Uploads a file to DingTalk and posts it. Types that DingTalk does not accept are zipped first.
 
 use std::io::{Cursor, Write};
 
@@ -11,7 +11,7 @@ use zip::{ZipWriter, result::ZipResult, write::SimpleFileOptions};
 use super::{Attempt, SavedProgress, require_staff_id};
 use crate::{api::impossible, ids::Chat};
 
-/// An upload takes 20 MB, which leaves room for what zipping can add.
+/// The largest file to send. DingTalk accepts 20 MB, and zipping can add a little.
 pub const MAX_FILE_BYTES: usize = 19 << 20;
 
 /// The robot API's template and fields for a message with an uploaded file.

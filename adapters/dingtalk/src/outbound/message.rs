@@ -1,5 +1,5 @@
-//! Posts plain messages: through the chat's webhook while it lasts, and otherwise through the robot
-//! API.
+//! Posts plain messages: through the chat's temporary reply webhook until it expires, and otherwise
+//! through the robot API. Each posted part is recorded in the delivery's checkpoint.
 
 use std::sync::Weak;
 
@@ -18,7 +18,7 @@ use crate::{
 
 /// The robot API takes 15,000 bytes of JSON, title included, and a webhook more.
 pub const MAX_JSON_BYTES: usize = 14_500;
-/// A file has to be zipped, so prose is posted as text up to a length that few answers reach.
+/// How text is split. It allows more messages than most answers need, since a file must be zipped.
 pub const LAYOUT: Layout =
     Layout { dialect: Dialect::DingTalk, limit: Limit::Bytes(PART_BYTES), max_messages: 8 };
 const PART_BYTES: usize = 12_000;
@@ -60,8 +60,8 @@ impl Attempt<'_> {
         Ok(self.progress().query_key)
     }
 
-    /// Makes a post that gives a `processQueryKey`. The one repeat of a post in doubt is kept back
-    /// until DingTalk answers again, so that an outage does not use it up.
+    /// Runs `post`, which returns a `processQueryKey`. A post with an unknown outcome is repeated
+    /// only once, so a token request first checks that DingTalk is reachable again.
     pub(super) async fn post_at_most_twice(
         &self,
         post: impl Future<Output = Result<String, ApiError>>,

@@ -1,4 +1,5 @@
-//! Sends a delivery as a message, a card, a draft or a file, and removes what it replaces.
+//! Sends a delivery (one outgoing item from the core) to DingTalk as a message, a card, a draft (a
+//! partial answer) or a file. The message that it replaces is edited or recalled.
 
 mod card;
 mod card_api;
@@ -68,7 +69,7 @@ pub async fn send(shared: &Shared, delivery: &Delivery) -> Result<MessageHandle,
     Ok(sent?.posted())
 }
 
-/// Whether it goes to an outsider's DM whose webhook, the only way there, another process has.
+/// Whether it is a DM to a non-staff user, which needs a reply webhook that this process lacks.
 pub fn lacks_webhook(shared: &Shared, delivery: &Delivery) -> bool {
     let chat = match (&delivery.to, &delivery.content) {
         (_, Content::Draft(_)) => return false,

@@ -1,4 +1,5 @@
-//! Stores messages and clicks through the gateway: concurrently, but each person's messages in order.
+//! Passes DingTalk messages and clicks to the core (`Gateway`) to be stored: concurrently, but each
+//! person's messages in order. It also caches names, reply webhooks and the quota's state.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Receives messages and clicks over DingTalk's Stream mode.
+//! Opens DingTalk's Stream WebSocket, and hands its messages and clicks to `intake` to be stored.
 
 mod intake;
 

@@ -87,7 +87,7 @@ fn from_response(ErrorResponse { status_code: status, error, .. }: ErrorResponse
         }
         StatusCode::PAYLOAD_TOO_LARGE => refused(code::TOO_LARGE, &status.to_string()),
         StatusCode::GATEWAY_TIMEOUT if !has_code => ApiError::unconfirmed(answered),
-        // A 4xx without a code comes from a proxy in front of Discord, and says nothing of the call.
+        // A 4xx without a code comes from a proxy in front of Discord, not from the call.
         _ => ApiError::Transient(answered),
     }
 }

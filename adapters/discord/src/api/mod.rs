@@ -1,8 +1,8 @@
 //! Calls Discord's REST API through serenity, within the rate limits. It knows nothing of what the
 //! calls are for.
 //!
-//! serenity's own rate limiter is off, because it ignores `api_url` and sleeps without bound. `Http`
-//! then drops the `retry_after` of a 429. So there are two ways to call:
+//! serenity's own rate limiter is off, because it ignores `api_url` and sleeps without bound.
+//! `Http` then drops the `retry_after` of a 429. So there are two ways to call:
 //! - [`Api::typed`] uses a method of `Http`. It is for rare calls, whose callers back off.
 //! - A [`Call`] sends serenity's `Request` on `Http`'s client, and reads the rate limits in the
 //!   response. It is for the calls that conversations make.

@@ -18,12 +18,12 @@ use crate::Result;
 const RESERVED_CALLS: u32 = 2;
 /// A call that would wait longer fails as throttled.
 const MAX_WAIT_SECONDS: u64 = 10;
-/// The longest wait that Discord is believed when it names one.
+/// The cap on any wait that Discord asks for.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 /// How long a new window is taken to last until a response says.
 const ASSUMED_WINDOW: Duration = Duration::from_secs(1);
 
-/// How the calls of a piece of work treat the rate limits. Outside any scope they are essential.
+/// How a task's calls treat the rate limits. Outside [`Priority::scope`] they are essential.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
     /// The call waits for the rate limit, unless its caller keeps a queue of its own.

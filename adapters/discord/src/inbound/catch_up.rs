@@ -1,4 +1,5 @@
-//! Reads the messages that addressed the bot while it had no gateway session.
+//! Reads Discord's history for messages that addressed the bot while it was disconnected, and
+//! passes them to the core to be stored. A gap is such a period that has not been read yet.
 
 use std::{
     collections::{HashMap, HashSet},

@@ -1,4 +1,5 @@
-//! Converts a Discord message to what the core takes, and passes it on.
+//! Converts a Discord message and passes it to the core to be stored. It may look up the channel
+//! and the bot's role on Discord, and caches the author's profile and a name for a new thread.
 
 use serenity::all::{self as discord, Embed, RoleId, UserId};
 use teamhand_protocol::{Addressing, Incoming, NotStored, PastMessage, Quote};
@@ -76,8 +77,8 @@ pub async fn to_incoming(discord: &Discord, message: &Message) -> Result<Option<
     Ok(Some(incoming))
 }
 
-/// What is known of a message that addresses the bot without calling Discord. It is enough to tell
-/// the author that the message was not read.
+/// Converts a message without calling Discord, if it addresses the bot. The result is enough to
+/// tell the author that the message was not read.
 fn without_lookups(directory: &Directory, message: &Message) -> Option<Incoming> {
     let guess = Location { guild: message.guild_id, ..Location::direct(message.channel_id) };
     let location = directory.locations.get(&message.channel_id).unwrap_or(guess);

@@ -1,5 +1,6 @@
-//! Parses gateway events and passes them to the core. Channels are handled concurrently, and each
-//! channel's messages, edits and deletions in order. Nothing here touches the socket.
+//! Parses events from Discord's WebSocket, passes them to the core (`Gateway`) to be stored, and
+//! caches the channels that they describe. Channels are handled concurrently, and each channel's
+//! messages, edits and deletions in order. Nothing here touches the socket.
 
 mod catch_up;
 mod interaction;

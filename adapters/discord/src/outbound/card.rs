@@ -1,5 +1,5 @@
-//! Lays a card out as messages with buttons. It uses no embeds, because the flag that turns off link
-//! previews hides those too.
+//! Lays a card out as pages, each one Discord message with text and buttons. It uses no embeds,
+//! because the flag that turns off link previews hides those too.
 
 use serenity::{all::UserId, constants::MESSAGE_CODE_LIMIT};
 use teamhand_protocol::{Button, Card, Platform, Row, Span, markdown::Dialect};
@@ -27,8 +27,8 @@ pub fn pages(card: &Card, may_mention: bool) -> Vec<Page<'_>> {
     if card.has_row_buttons() { pack_sections(writer.pages) } else { writer.pages }
 }
 
-/// Makes sections of these pages, as many to a message as fit. The title shares the first row's
-/// text, so eight rows of three buttons are just one message.
+/// Packs these pages into as few messages as possible, each page as one section. The title shares
+/// the first row's text, so eight rows of three buttons fit in one message.
 fn pack_sections(sections: Vec<Page<'_>>) -> Vec<Page<'_>> {
     let mut pages: Vec<Page> = Vec::new();
     for section in sections {
@@ -82,7 +82,7 @@ impl<'a> PageWriter<'a> {
         }
     }
 
-    /// Appends `text` as marked up. Escapes can make it too long for a message, and then it is halved.
+    /// Appends `text` as marked up. If escapes make it too long for a message, it is halved.
     fn write(&mut self, text: &str, mark_up: &dyn Fn(&str) -> String) {
         if text.is_empty() {
             return;

@@ -1,4 +1,5 @@
-//! Sends notices that only one person sees. Discord allows them only as follow-ups to an interaction.
+//! Sends notices that only one person sees. Discord allows them only as follow-ups to a click or a
+//! slash command, so the token of each person's latest one is kept in memory.
 
 use serenity::{
     all::{ApplicationId, ChannelId, UserId},

@@ -1,5 +1,6 @@
-//! Sends a delivery. Its content is split into pages; the messages that it replaces are edited into
-//! the first pages or deleted, and the other pages are posted. Nothing here reads the gateway.
+//! Sends a delivery (one outgoing item from the core) to Discord, split into pages of one message
+//! each. The messages that it replaces are edited into the first pages or deleted, and the other
+//! pages are posted. A delivery is `in_doubt` if an earlier attempt may have got through.
 
 mod card;
 mod ephemeral;
@@ -138,7 +139,7 @@ impl Attempt<'_> {
         none_if_refused(self.delete_outdated(progress).await).map(drop)
     }
 
-    /// Posts the pages that have no message yet, except those that an attempt in doubt has posted.
+    /// Posts the pages that have no message yet, except those that an earlier attempt posted.
     async fn post_rest(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<()> {
         let (first, Delivery { key, checkpoint, in_doubt, .. }) = (progress.done, self.delivery);
         let Some(rest) = pages.get(first..).filter(|rest| !rest.is_empty()) else { return Ok(()) };
@@ -192,7 +193,7 @@ impl Attempt<'_> {
     /// Edits a message into `page`. Returns false if somebody has deleted the message.
     async fn edit(&self, message: &mut SentMessage, page: &Page<'_>) -> Result<bool> {
         let digest = Some(page.digest());
-        // A card may show a version that was superseded while its edit was in doubt.
+        // A card is always edited, since an unconfirmed edit may have left another version showing.
         let is_card = matches!(self.delivery.content, Content::Card(_));
         if message.digest == digest && !self.delivery.in_doubt && !is_card {
             return Ok(true);

@@ -1,8 +1,9 @@
-//! Finds what an attempt in doubt has posted, once Discord may have forgotten its nonce.
+//! Reads a channel's latest messages to find what an unconfirmed attempt at sending has posted. It
+//! is needed once Discord may have forgotten the nonce by which it drops repeated posts.
 //!
 //! A message carries no mark of its delivery, so it is recognised by its content. An earlier answer
-//! may have had the same words, and a repeat is better than a loss, so only the last messages of the
-//! channel count.
+//! may have had the same words, and a repeat is better than a loss, so only the last messages of
+//! the channel count.
 
 use std::time::Duration;
 
@@ -27,8 +28,8 @@ const MAX_AGE: Duration = Duration::from_secs(12 * 3_600);
 /// The keys of deliveries whose first attempt failed so recently that their nonces are still valid.
 pub type RecentFailures = Cache<String, (), NONCE_SECONDS>;
 
-/// Returns the messages that show the first of these pages. If it can tell that they arrived, or
-/// that nothing like them did, it confirms the checkpoint.
+/// Returns the messages that show the first of these pages. If they arrived, or nothing like them
+/// did, it records in the checkpoint that the earlier attempts' outcome is known.
 pub async fn find_posted(
     directory: &Directory,
     channel: ChannelId,

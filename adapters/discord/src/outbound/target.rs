@@ -41,7 +41,7 @@ impl From<ChannelId> for Target {
 
 #[derive(Default)]
 pub struct Targets {
-    /// The core's scrubber, which is set when the adapter starts to listen.
+    /// The core's function that masks secrets. It is set when the adapter starts to listen.
     pub secret_masker: OnceLock<Arc<SecretMasker>>,
     /// The names for threads that an answer would open.
     thread_names: Cache<ChannelId, String, 600>,

@@ -1,4 +1,4 @@
-//! Shows the typing indicator while a run is working.
+//! Shows Discord's typing indicator while the agent works, from a background task that renews it.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! Discord's frames, heartbeats and close codes, on one socket to the gateway.
+//! Opens one WebSocket to Discord's gateway, sends frames on it, and classifies its close codes.
 
 use std::{
     hash::{BuildHasher, RandomState},

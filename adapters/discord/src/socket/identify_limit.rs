@@ -1,4 +1,5 @@
-//! Spaces out new sessions. Discord allows 1,000 a day, and resets the bot's token beyond that.
+//! Computes the wait before an identify, the request that starts a new session on Discord's
+//! WebSocket. Discord allows 1,000 a day, and resets the bot's token beyond that.
 
 use std::time::{Duration, SystemTime};
 

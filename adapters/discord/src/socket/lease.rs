@@ -1,5 +1,5 @@
-//! The lease that lets one replica at a time connect to the gateway. With a session each, they
-//! would all receive every event.
+//! The lease that lets one replica at a time connect to Discord; otherwise each would receive every
+//! event. The core (`Gateway`) stores it, with the state needed to resume the session.
 
 use std::{
     sync::{
@@ -31,7 +31,7 @@ pub struct Lease {
     gateway: Arc<dyn Gateway>,
     /// None until this process has held the lease.
     state: Mutex<Option<ResumeState>>,
-    /// Has the state stored without waiting for the next interval.
+    /// Notify this to store the state before the next interval.
     pub save_soon: Notify,
 }
 

@@ -1,5 +1,6 @@
-//! Keeps one session with Discord's gateway going among all replicas, and resumes it whenever
-//! Discord allows. Events are passed to `inbound` unparsed.
+//! Keeps one session on Discord's WebSocket (its "gateway") among all replicas, through a lease
+//! that the core (`Gateway`) stores, and resumes it whenever Discord allows. It passes events to
+//! `inbound` unparsed, and starts the reading of missed messages and the registration of commands.
 //!
 //! serenity's shard runner (0.12) is not used, because it
 //! - cannot hold the resume point behind unstored events, or hand a session to another process;
@@ -102,7 +103,7 @@ struct Listener<'a> {
     identify_backoff: IdentifyBackoff,
     /// Events may have been missed that a resume does not replay.
     may_have_gap: bool,
-    /// Starts with the first session.
+    /// The task that registers the slash commands. It starts with the first session.
     command_registration: Option<AbortOnDropHandle<()>>,
 }
 

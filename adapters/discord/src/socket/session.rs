@@ -1,4 +1,4 @@
-//! The state that one holder of the gateway's lease stores for the next: enough to resume its session.
+//! The state needed to resume a Discord session, which the connected replica leaves for the next.
 
 use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
 

@@ -1,4 +1,5 @@
-//! Replaces what a dialect cannot show with the nearest thing that it can.
+//! Rewrites parsed Markdown for one platform: links, tables, headings, rules and nesting that the
+//! platform cannot show are replaced with the nearest thing that it can.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,5 @@
-//! A document as a flat list of blocks, each of which knows the quotes and lists around it.
+//! A parsed Markdown document as a flat list of blocks, each with the quotes and lists around it,
+//! and the writing of one block as a platform's markup or as plain text.
 
 use pulldown_cmark::Alignment;
 

@@ -1,7 +1,7 @@
 //! Turns untrusted Markdown into messages that a platform can take. It does no I/O.
 //!
 //! The text is parsed once and written out again, so none of the author's markup reaches the
-//! platform unchecked: raw HTML becomes text, an image becomes a link, and mentions are defused.
+//! platform unchecked: raw HTML becomes text, an image becomes a link, and mentions notify nobody.
 
 mod adapt;
 mod block;
@@ -29,7 +29,7 @@ pub enum Limit {
 }
 
 impl Limit {
-    /// The smallest limit. The deepest nesting and a link need this much room around one character.
+    /// The smallest limit. One character in a link at the deepest nesting needs this much space.
     const MIN_SIZE: usize = 256;
 
     fn size(self) -> usize {

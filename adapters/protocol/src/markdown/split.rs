@@ -1,4 +1,4 @@
-//! Packs blocks into messages, and splits the blocks that are too long for one.
+//! Packs Markdown blocks into parts of one chat message each, and splits blocks that are too long.
 
 use std::{mem, ops::Range};
 
@@ -145,7 +145,7 @@ impl Packer {
         let cuts = Cuts::of(&block.body);
         let mut start = 0;
         while start < cuts.end() && !self.is_full() {
-            // The first piece shares a part with what introduces it, if there is decent room.
+            // The first piece joins the current part if that is at most half full.
             if start > 0 || self.current.used > self.limit.size() / 2 {
                 self.finish_part();
             }

@@ -1,4 +1,5 @@
-//! Writes styled text in a dialect, so that it reads back as the same text.
+//! Writes styled text as one platform's Markdown. It escapes the text so that it displays
+//! unchanged, and inserts invisible spaces ("defuses") so that mentions and images have no effect.
 
 use super::{
     Dialect, Target,

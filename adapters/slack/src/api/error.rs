@@ -1,6 +1,6 @@
 //! Turns slack-morphism's errors into [`ApiError`]s that name a cause and a remedy.
 //!
-//! slack-morphism's errors print whole response bodies, which hold messages, so none is shown as is.
+//! slack-morphism's errors print whole response bodies, which hold messages, so none is passed on.
 
 use std::time::Duration;
 

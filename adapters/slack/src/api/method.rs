@@ -37,7 +37,8 @@ pub enum Method {
 const TIER_2: Quota = per_minute(20, 16);
 const TIER_3: Quota = per_minute(50, 40);
 const TIER_4: Quota = per_minute(100, 80);
-/// For calls whose effect a Tier 2 call has to end, and which must not outrun that call.
+/// For calls that a Tier 2 call must later end, such as starting a stream. They must not outpace
+/// it.
 const BELOW_TIER_2: Quota = per_minute(18, 8);
 
 impl Method {

@@ -2,7 +2,7 @@
 //!
 //! [`Api::call`] runs one of slack-morphism's typed methods. [`Api::get`] and [`Api::post`] are for
 //! methods whose typed form lacks a field that we need, or parses more of the response than we
-//! need: a parse error after a post would make it count as in doubt, and be sent again.
+//! need: a parse error after a post would hide its success, and the post could be sent again.
 
 mod error;
 mod files;

@@ -1,4 +1,5 @@
-//! Turns the slash command, `/teamhand`, into a message for the core.
+//! Turns the slash command, `/teamhand`, into a message for the core. It asks Slack about the
+//! channel, and opens a DM with the person if the answer cannot go to that channel.
 
 use serde::Deserialize;
 use teamhand_kit::ApiError;

@@ -1,5 +1,5 @@
-//! Reads a message from an event or a listing. One mention raises two events, `message` and
-//! `app_mention`, and both give the same result.
+//! Parses a Slack message from an event or from fetched history. It does no I/O. One mention raises
+//! two events, `message` and `app_mention`, and both give the same result.
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};

@@ -1,5 +1,5 @@
-//! Reads Socket Mode frames. Only the fields in use are parsed, and the rest is skipped unread, so
-//! an unfamiliar block or field cannot cost a message.
+//! Parses the frames of Slack's Socket Mode WebSocket into events for the core. Only the fields in
+//! use are parsed, so an unfamiliar block or field cannot cause a message to be lost.
 
 mod blocks;
 mod click;
@@ -47,7 +47,7 @@ pub enum FrameKind {
 #[derive(Debug)]
 pub enum Event {
     Message(Incoming),
-    /// A message from the history, with the time at which it was written.
+    /// A message from the history, with when it was written, in milliseconds since 1970.
     Missed(Incoming, i64),
     /// A message of which only the author and place could be read.
     Unreadable(Incoming),
@@ -61,7 +61,7 @@ pub enum Event {
 }
 
 impl Frame<'_> {
-    /// The event that the gateway should get, if any.
+    /// The event to pass to the core, if any.
     pub fn event(&self, me: &Identity) -> serde_json::Result<Option<Event>> {
         let Some(payload) = self.payload.map(RawValue::get) else { return Ok(None) };
         Ok(match self.kind {

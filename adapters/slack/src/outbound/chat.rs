@@ -15,7 +15,7 @@ use crate::{
 /// Keeps Slack from making mentions out of bare names. The default differs from call to call.
 const PARSE: &str = "none";
 
-/// The one field that proves a write. Any 200 would pass for slack-morphism's ephemeral response.
+/// The timestamp, which proves a write. slack-morphism's ephemeral response would accept any 200.
 #[derive(Deserialize)]
 struct Response {
     #[serde(alias = "message_ts")]

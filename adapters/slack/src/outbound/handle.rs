@@ -1,4 +1,5 @@
-//! Where a delivery goes, and the stored handle on the messages that it posted there.
+//! Where an outgoing Slack message goes, and the handle (a string of channel, thread and message
+//! timestamps) that the core stores so that the message can be edited later.
 
 use serde::{Deserialize, Serialize};
 use slack_morphism::prelude::SlackTs;

@@ -1,5 +1,7 @@
-//! Sends a delivery: edits the messages that it replaces, and posts the parts that are not in Slack
-//! yet.
+//! Sends a delivery (one outgoing item from the core) to Slack. It edits or deletes the messages
+//! that it replaces, posts the missing parts or uploads the file, and opens a DM where needed. A
+//! draft is an answer streamed as it is written. `in_doubt` means that an earlier attempt may have
+//! got through.
 
 mod card;
 mod chat;
@@ -152,7 +154,8 @@ impl Attempt<'_> {
         posted
     }
 
-    /// Posts the parts for one reader. They cannot be read back, so one in doubt is repeated once.
+    /// Posts the parts for one reader. They cannot be read back, so an unconfirmed one is resent
+    /// once.
     async fn post_ephemeral(&self, place: &Place, reader: &UserId) -> Result<(), ApiError> {
         let target = Target::of(place);
         let (api, checkpoint) = (&self.slack.api, &self.delivery.checkpoint);

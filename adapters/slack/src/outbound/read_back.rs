@@ -1,5 +1,5 @@
-//! Finds what an attempt in doubt has posted. Slack has no idempotency key, so each post carries a
-//! label in its metadata.
+//! Reads Slack's history to find what an unconfirmed attempt at sending has posted. Slack has no
+//! idempotency key, so each post carries a label in its metadata.
 
 use slack_morphism::prelude::{SlackMessageMetadata, SlackTs};
 use teamhand_kit::ApiError;

@@ -1,4 +1,5 @@
-//! Sends a file in Slack's three steps. Nobody sees it before the last, so only that can be in doubt.
+//! Sends a file to Slack: gets an upload URL, uploads the bytes, and shares the file. Only the last
+//! step is visible, so after an unconfirmed attempt it first searches the chat for the file.
 
 use std::time::Duration;
 

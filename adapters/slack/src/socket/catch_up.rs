@@ -1,5 +1,5 @@
-//! Reads Slack's history for messages that addressed the bot while no socket was open, and stores
-//! them as incoming events. The gateway drops duplicates.
+//! Reads Slack's history for messages that addressed the bot while no socket was open, and passes
+//! them to the core to be stored. The core drops duplicates.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},

@@ -1,4 +1,5 @@
-//! Stores events through the gateway: concurrently, but each channel's messages in order of arrival.
+//! Passes Slack events to the core (`Gateway`) to be stored: concurrently, but each channel's
+//! messages in order of arrival. It also opens a form in Slack when a click asks for one.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -33,8 +34,9 @@ impl Intake {
         Self { me, api, gateway, catch_up, retrier, channels, authors }
     }
 
-    /// Queues a message or a change to one now, whenever the future is run. Slack sends no other
-    /// kind of event a second time, so the others do not wait in a queue.
+    /// Returns a future that stores the event. A message, edit or deletion takes its place in the
+    /// queue at once, before the future runs. Slack never resends other events, so those skip the
+    /// queue.
     pub fn store(self: &Arc<Self>, event: Event) -> BoxFuture<'static, Result<(), NotStored>> {
         let (intake, arrived) = (self.clone(), Instant::now());
         let tickets = room_and_author(&event)

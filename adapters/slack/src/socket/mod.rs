@@ -1,4 +1,5 @@
-//! Receives events over Socket Mode.
+//! Opens Slack's Socket Mode WebSocket, has the core store its events, and acknowledges them. It
+//! checks the bot token's OAuth scopes first, and also reads missed messages from Slack's history.
 //!
 //! The socket is the kit's, because slack-morphism's listener (2.31)
 //! - acknowledges a frame that its types cannot parse, so that event is lost;

@@ -1,5 +1,6 @@
-//! Shows an answer while it is written, as a native Slack stream. A draft's whole state is in its
-//! stored handle, so any process can continue or end it.
+//! Streams a draft (the answer so far) to Slack: starts, extends, stops and deletes its messages.
+//! If the reader presses Slack's stop button, it sends `!stop` to the core in their name. A draft's
+//! whole state is in its stored handle, so any process can continue or end it.
 
 mod ending;
 mod text;
@@ -28,7 +29,7 @@ use crate::{
 /// Slack ends a stream after about five minutes.
 const MAX_STREAM_AGE: Duration = Duration::from_secs(240);
 const MAX_MESSAGES: usize = 12;
-/// When new text changes how the old reads, this many bytes may pile up before a new message begins.
+/// If new text changes how the old renders, this many bytes may wait before a new message begins.
 const MAX_BACKLOG_BYTES: usize = 600;
 
 #[derive(Serialize, Deserialize)]
@@ -39,9 +40,10 @@ pub struct Draft {
     /// Earlier messages of the draft, whose streams have ended.
     ended: Vec<SlackTs>,
     live: Option<LiveStream>,
-    /// Whether appending has stopped. An append has no offset, so none is safe after one in doubt.
+    /// Whether appending has stopped. Appends have no offset, so none is safe after an unconfirmed
+    /// one.
     halted: bool,
-    /// The letters of a stream whose start is in doubt, by which to find it again.
+    /// The fingerprint by which to find a stream that may have started without a response.
     stray: Option<Fingerprint>,
 }
 
@@ -49,7 +51,7 @@ pub struct Draft {
 #[derive(Serialize, Deserialize)]
 struct LiveStream {
     ts: SlackTs,
-    /// Where in the answer it begins.
+    /// The byte offset in the answer at which it begins.
     start: usize,
     markup: Fingerprint,
 }

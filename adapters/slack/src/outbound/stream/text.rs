@@ -11,7 +11,8 @@ use teamhand_protocol::markdown::{self, Dialect};
 
 use crate::outbound::message_part::MARKDOWN_LIMIT;
 
-/// How many new bytes one call takes. Escapes can make so many too long for a message.
+/// How many new bytes to send in one call. The smaller sizes are tried if escapes overfill a
+/// message.
 const STEP_BYTES: [usize; 3] = [6_000, 1_000, 60];
 
 /// A text's length and hash. Another build may hash differently, and then sees a new text.
