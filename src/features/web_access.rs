@@ -116,7 +116,7 @@ impl ToolHandler for Fetch {
             .is_ok_and(|url| self.0.contains_url(&url) || was_given(&url, conversation))
     }
 
-    fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
+    fn forbidden_reason(&self, arguments: &Map<String, Value>) -> Option<String> {
         url_in(arguments).map_or_else(Some, |url| {
             teamhand_net::check_url(&url, &self.0)
                 .err()

@@ -266,9 +266,9 @@ impl Tx<'_> {
     /// Rolls back, and waits until the rows that it read are on disk. On SQLite they may belong to
     /// an uncommitted batch, and a duplicate event must not be acknowledged before the original is
     /// durable.
-    pub async fn undo(self) -> anyhow::Result<()> {
+    pub async fn roll_back(self) -> anyhow::Result<()> {
         match self.open {
-            OpenTx::Sqlite(tx) => tx.undo().await,
+            OpenTx::Sqlite(tx) => tx.roll_back().await,
             OpenTx::Postgres(_) => Ok(()),
         }
     }

@@ -166,7 +166,7 @@ async fn export(
     family.insert(0, (run, own));
     let secrets = Secrets::new(settings.document.secrets().iter().cloned());
     let servers = Arc::new(Servers::new(&settings.mcp(), &secrets, None));
-    let listings = join_all(servers.tries().map(|(_, listing)| listing)).await;
+    let listings = join_all(servers.probes().map(|(_, listing)| listing)).await;
     let listed: Vec<Tool> = listings.into_iter().flatten().flatten().flatten().collect();
     servers.stop().await;
     let (built_in, _) =

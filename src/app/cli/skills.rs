@@ -64,7 +64,7 @@ fn settings(config: Option<&Path>) -> anyhow::Result<Settings> {
         let platforms = Platform::CHAT.map(Platform::as_str);
         ["model", "store", "mcp"].contains(&section) || platforms.contains(&section)
     };
-    let (settings, faults) = Settings::salvage(config)?;
+    let (settings, faults) = Settings::load_valid_sections(config)?;
     let fault = faults.into_iter().find(|fault| !is_unrelated(&fault.section));
     fault.map_or(Ok(settings), |fault| Err(fault.cause))
 }

@@ -81,12 +81,12 @@ pub struct Settings {
 impl Settings {
     /// Reads the given file, else the first that exists of the usual ones. There may be none.
     pub fn load(given: Option<&Path>) -> anyhow::Result<Self> {
-        let (settings, faults) = Self::salvage(given)?;
+        let (settings, faults) = Self::load_valid_sections(given)?;
         faults.into_iter().next().map_or(Ok(settings), |fault| Err(fault.cause))
     }
 
     /// Like [`Self::load`], but leaves out the sections that have errors, and returns the errors.
-    pub fn salvage(given: Option<&Path>) -> anyhow::Result<(Self, Vec<SectionError>)> {
+    pub fn load_valid_sections(given: Option<&Path>) -> anyhow::Result<(Self, Vec<SectionError>)> {
         let here = std::env::current_dir().context("cannot read the current folder")?;
         let user_folder = dirs::config_dir().map(|folder| folder.join("teamhand"));
         let usual = [Some(here.clone()), user_folder].into_iter().flatten();

@@ -39,14 +39,14 @@ impl Ui {
     }
 
     /// Renders a page without navigation, for somebody who may not be signed in.
-    pub fn lone_page(&self, key: &str, offer: Option<Offer>) -> Page {
+    pub fn standalone_page(&self, key: &str, offer: Option<Offer>) -> Page {
         let text = markdown::html(&self.t(&format!("lone.{key}_text")));
         let page = Lone { ui: self, title: self.t(&format!("lone.{key}")), text, offer };
         Ok(Html(page.render()?).into_response())
     }
 
     pub fn refuse(&self, status: StatusCode, key: &str) -> PageError {
-        PageError(Box::new((status, self.lone_page(key, None)).into_response()))
+        PageError(Box::new((status, self.standalone_page(key, None)).into_response()))
     }
 }
 

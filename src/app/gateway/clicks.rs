@@ -75,7 +75,7 @@ impl ChatGateway {
         if is_first {
             tx.commit().await?
         } else {
-            tx.undo().await?
+            tx.roll_back().await?
         }
         Ok(response)
     }

@@ -172,7 +172,7 @@ impl ChatGateway {
         let mut tx = self.store.begin().await?;
         let session = inbox::session(&mut tx, &message.author, place).await?;
         let Some(event) = inbox::record_event(&mut tx, &session, key).await? else {
-            return tx.undo().await.map(|()| None);
+            return tx.roll_back().await.map(|()| None);
         };
         let is_posted = message.addressing != Addressing::SlashCommand;
         threads::update_bookmark(&mut tx, &session, is_posted.then_some(&message.id)).await?;
@@ -189,7 +189,7 @@ impl ChatGateway {
     ) -> anyhow::Result<()> {
         let (place, mut tx) = (&notice_place(message), self.store.begin().await?);
         if !inbox::record_click(&mut tx, &by.id, key).await? {
-            return tx.undo().await;
+            return tx.roll_back().await;
         }
         if let ActionResult::Notice(notice) =
             action.run(self.command_context(&mut tx, (by, place), false)).await?
@@ -302,7 +302,7 @@ impl ChatGateway {
         let mut tx = self.store.begin().await?;
         // Marks it as ignored, or a catch-up would answer it once its author is given access.
         if !ignored::ignore_event(&mut tx, &event_key(&place.room(), &message.id)).await? {
-            return tx.undo().await;
+            return tx.roll_back().await;
         }
         let to = refusals::destination(author, &notice_place(message), arrival.is_missed());
         let notice = Outgoing::new(to, Content::Failure(refusal.notice()));

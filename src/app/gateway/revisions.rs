@@ -128,7 +128,7 @@ impl ChatGateway {
             true => inbox::record_event(&mut tx, &session, revision_key).await?,
             false => None,
         };
-        let Some(event) = event else { return tx.undo().await };
+        let Some(event) = event else { return tx.roll_back().await };
 
         // Removes the old inputs first, so that they do not count against the queue's limits.
         let superseded = revisions::take_waiting_revisions(&mut tx, &session, key).await?;

@@ -78,7 +78,7 @@ impl Gate {
                 }
             }
         };
-        if let Some(why) = tool.handler.never(&arguments) {
+        if let Some(why) = tool.handler.forbidden_reason(&arguments) {
             return CallVerdict::Deny(why);
         }
         if tool.has_outside_effects() && self.caller.read_only {
@@ -109,7 +109,12 @@ impl Gate {
     }
 
     /// Whether the policy would let such a call run without approval.
-    pub fn is_free(&self, tool: &str, mut arguments: Value, within: &Conversation) -> bool {
+    pub fn runs_without_approval(
+        &self,
+        tool: &str,
+        mut arguments: Value,
+        within: &Conversation,
+    ) -> bool {
         let Some(tool) = self.registry.get(tool) else { return false };
         tool.handler.normalise(&mut arguments);
         let required_approvals =

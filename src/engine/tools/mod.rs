@@ -102,7 +102,7 @@ pub trait ToolHandler: Send + Sync {
     }
 
     /// The reason that this call is forbidden whatever the policy or an approver says, if it is.
-    fn never(&self, _arguments: &Map<String, Value>) -> Option<String> {
+    fn forbidden_reason(&self, _arguments: &Map<String, Value>) -> Option<String> {
         None
     }
 

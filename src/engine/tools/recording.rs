@@ -149,8 +149,8 @@ impl ToolHandler for Replay {
         self.real.as_ref().is_some_and(|real| real.is_harmless(arguments, conversation))
     }
 
-    fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
-        self.real.as_ref()?.never(arguments)
+    fn forbidden_reason(&self, arguments: &Map<String, Value>) -> Option<String> {
+        self.real.as_ref()?.forbidden_reason(arguments)
     }
 
     fn prepares(&self) -> bool {

@@ -72,7 +72,7 @@ impl MemoryChange {
     }
 
     /// Archives the oldest entries until the store is within its capacity. Rules go last.
-    pub fn make_room(&mut self, memory: &Memory, target: MemoryTarget, capacity: usize) {
+    pub fn archive_to_fit(&mut self, memory: &Memory, target: MemoryTarget, capacity: usize) {
         let mut oldest: Vec<_> = memory.in_store(target).collect();
         oldest.sort_by_key(|entry| matches!(entry.kind, EntryKind::Rule(_)));
         for entry in oldest {

@@ -144,7 +144,7 @@ impl Remember {
             if !is_consolidating {
                 return Ok(memory_full(size - capacity));
             }
-            change.make_room(memory, target, capacity);
+            change.archive_to_fit(memory, target, capacity);
         }
         let mut details =
             if is_consolidating { " What was taken out is in the archive." } else { "" }.to_owned();

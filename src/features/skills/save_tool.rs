@@ -85,7 +85,7 @@ impl ToolHandler for SaveSkill {
         normalise_url(arguments);
     }
 
-    fn never(&self, arguments: &Map<String, Value>) -> Option<String> {
+    fn forbidden_reason(&self, arguments: &Map<String, Value>) -> Option<String> {
         let is_listed = Url::parse(arguments.get("url")?.as_str()?)
             .is_ok_and(|it| self.hosts.contains_url(&it));
         (!is_listed).then(|| {
@@ -175,7 +175,7 @@ impl SaveSkill {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
         let may_fetch = |url: &Url| {
             self.hosts.contains_url(url)
-                && context.gate.is_free(
+                && context.gate.runs_without_approval(
                     "web_fetch",
                     json!({"url": url.as_str()}),
                     context.conversation,

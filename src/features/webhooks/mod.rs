@@ -171,7 +171,7 @@ async fn store_once(
     let mut tx = store.begin().await?;
     let open = firings::open_firings(&mut tx, &firing.trigger).await?.len();
     Ok(if !firings::fire(&mut tx, key, &hook.owner, &hook.room, firing).await? {
-        tx.undo().await?;
+        tx.roll_back().await?;
         DeliveryOutcome::Duplicate
     } else if open >= MAX_OPEN_RUNS {
         DeliveryOutcome::TooManyOpen

@@ -101,7 +101,7 @@ pub async fn record_failure(
         "SELECT route, failure FROM outbox
         WHERE id = $1 AND claims = $2 AND state = 'sending' FOR UPDATE",
     );
-    let Some(row) = message.fenced(lock).row(tx.on()).await? else { return Ok(false) };
+    let Some(row) = message.bind_claim(lock).row(tx.on()).await? else { return Ok(false) };
     if row.maybe_text("failure")?.is_none() {
         let update = Sql::write("UPDATE outbox SET failure = $1 WHERE id = $2");
         update.text(cause).int(message.id).run(tx.on()).await?;
@@ -127,7 +127,7 @@ pub async fn redirect(
             kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    message.fenced(update).json(to)?.text(random_code(20)).run(tx.on()).await.map(drop)
+    message.bind_claim(update).json(to)?.text(random_code(20)).run(tx.on()).await.map(drop)
 }
 
 /// Queues a notice to go after the message, unless one about its room was queued in the period.

@@ -59,7 +59,7 @@ impl OutboxMessage {
     }
 
     /// Binds `$1` and `$2`, for `id = $1 AND claims = $2`.
-    pub fn fenced<A: Access>(&self, statement: Sql<A>) -> Sql<A> {
+    pub fn bind_claim<A: Access>(&self, statement: Sql<A>) -> Sql<A> {
         statement.int(self.id).int(self.claim)
     }
 }
@@ -121,7 +121,7 @@ fn bind_delay_and_checkpoint(
     wait: Duration,
 ) -> Sql<Write> {
     let checkpoint = &message.delivery.checkpoint;
-    let update = message.fenced(update).int(millis(wait)).text(&store.process.id);
+    let update = message.bind_claim(update).int(millis(wait)).text(&store.process.id);
     update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
 }
 
@@ -134,7 +134,7 @@ pub async fn overtake(store: &Store, message: &OutboxMessage) -> anyhow::Result<
         "UPDATE outbox SET is_overtaken = 1, queue = $3
         WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'",
     );
-    if update_and_wake(store, message, message.fenced(update).text(&queue)).await? {
+    if update_and_wake(store, message, message.bind_claim(update).text(&queue)).await? {
         *message.queue.lock() = queue;
     }
     Ok(())
@@ -148,7 +148,7 @@ pub async fn reroute(store: &Store, message: &OutboxMessage) -> anyhow::Result<(
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
     let route = message.delivery.to.route();
-    update_and_wake(store, message, message.fenced(update).text(&route)).await?;
+    update_and_wake(store, message, message.bind_claim(update).text(&route)).await?;
     store.wakeups.notify(&Wakeup::Outbox(route));
     Ok(())
 }
@@ -160,7 +160,7 @@ pub async fn drop_if_superseded(store: &Store, message: &OutboxMessage) -> anyho
         AND EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = outbox.slot
             AND later.lane = outbox.lane AND later.id + 0 > outbox.id + 0)",
     );
-    update_and_wake(store, message, message.fenced(delete)).await
+    update_and_wake(store, message, message.bind_claim(delete)).await
 }
 
 /// Undoes the claim, and leaves the message to other processes for a few seconds.
@@ -170,7 +170,9 @@ pub async fn leave_to_others(store: &Store, message: &OutboxMessage) -> anyhow::
             skipped_by = skipped_by || ' ' || $3
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    update_and_wake(store, message, message.fenced(update).text(&store.process.id)).await.map(drop)
+    update_and_wake(store, message, message.bind_claim(update).text(&store.process.id))
+        .await
+        .map(drop)
 }
 
 /// Requeues a document, to be sent as text.
@@ -180,7 +182,7 @@ pub async fn retry_as_text(store: &Store, message: &OutboxMessage) -> anyhow::Re
             due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0
         WHERE id = $1 AND claims = $2 AND state = 'sending'",
     );
-    message.fenced(update).text(random_code(20)).run(store.on()).await.map(drop)
+    message.bind_claim(update).text(random_code(20)).run(store.on()).await.map(drop)
 }
 
 /// Runs the statement and wakes the waiting messages. Returns false if it changed nothing.

@@ -169,11 +169,11 @@ impl Transaction {
     pub async fn commit(mut self, on_visible: impl FnOnce()) -> anyhow::Result<()> {
         self.write_lock.take().context("the transaction was given up")?.is_kept = true;
         on_visible();
-        self.undo().await
+        self.roll_back().await
     }
 
     /// Rolls back, and still waits for the batch to end.
-    pub async fn undo(self) -> anyhow::Result<()> {
+    pub async fn roll_back(self) -> anyhow::Result<()> {
         drop(self.write_lock);
         Ok(self.result.wait().await.clone()?)
     }

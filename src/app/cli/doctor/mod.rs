@@ -47,7 +47,7 @@ pub async fn doctor(
     time_limit: Duration,
     json: bool,
 ) -> anyhow::Result<()> {
-    let (settings, faults) = match Settings::salvage(given) {
+    let (settings, faults) = match Settings::load_valid_sections(given) {
         Ok(salvaged) => salvaged,
         Err(error) => {
             let unreadable = vec![Finding::failed("configuration", format!("{error:#}"))];

@@ -24,7 +24,7 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
     let servers = Arc::new(Servers::new(&installation.settings.mcp(), &installation.secrets, None));
     let remedy = "Try its `command` or `url` by hand to see what it waits for";
     let tries = servers
-        .tries()
+        .probes()
         .map(async |(name, start)| (name, installation.with_timeout(remedy, start).await));
     let started = join_all(tries).await;
     servers.stop().await;

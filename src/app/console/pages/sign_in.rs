@@ -43,7 +43,10 @@ pub async fn offer(
     let profile = console.profile(&owner).await?;
     let current = sessions::visitor(&console.store, session_in(&headers)).await?;
     let replaces = current.map(|(person, _)| person).filter(|person| *person != owner);
-    ui.lone_page("sign_in", Some(Offer { code: &link.code, person: profile.person, replaces }))
+    ui.standalone_page(
+        "sign_in",
+        Some(Offer { code: &link.code, person: profile.person, replaces }),
+    )
 }
 
 pub async fn accept(

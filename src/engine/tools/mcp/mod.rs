@@ -78,7 +78,7 @@ impl Servers {
     }
 
     /// Each server's name, with a future that lists its tools once, or None if people must sign in.
-    pub fn tries(
+    pub fn probes(
         &self,
     ) -> impl Iterator<Item = (&str, impl Future<Output = Result<Option<Vec<Tool>>, String>>)> {
         self.configured.iter().map(|server| (server.name.as_str(), server.probe()))

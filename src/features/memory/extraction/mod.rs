@@ -114,7 +114,7 @@ impl ExtractionInput<'_> {
         }
         for target in [MemoryTarget::User, MemoryTarget::Notes] {
             if extracted.change.added().any(|entry| entry.target() == Some(target)) {
-                extracted.change.make_room(self.memory, target, self.config.capacity(target));
+                extracted.change.archive_to_fit(self.memory, target, self.config.capacity(target));
             }
         }
         Some(extracted)
