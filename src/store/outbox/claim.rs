@@ -50,7 +50,9 @@ macro_rules! last_sent_version {
 }
 
 /// A later version goes where the one before it went, and replaces it unless it is refused there.
-/// The range on `id` keeps Postgres from joining by a read of the whole table.
+/// The range on `id` keeps Postgres from joining by a read of the whole table. `due_at + 0` keeps
+/// it from counting a queue by the index on `due_at`, which looks cheap if an overdue backlog was
+/// analysed, and then reads every message that has been postponed since.
 const CLAIM: &str = concat!(
     "WITH oldest AS MATERIALIZED (",
     due_messages!(),
@@ -68,7 +70,8 @@ const CLAIM: &str = concat!(
             OR (SELECT o.due_at FROM outbox AS o WHERE o.slot = d.slot AND o.lane = d.lane
                 AND o.id + 0 < d.id + 0 ORDER BY o.id + 0 DESC LIMIT 1) IS NOT NULL AS is_behind,
             (SELECT COUNT(*) FROM outbox AS o WHERE o.queue = d.queue
-                AND o.state IN ('sending', 'throttled') AND o.due_at > TIMER_MS) AS active
+                AND o.state IN ('sending', 'throttled') AND o.due_at IS NOT NULL
+                AND o.due_at + 0 > TIMER_MS) AS active
         FROM (SELECT * FROM oldest UNION SELECT * FROM newest UNION SELECT * FROM large) AS d),
     chosen AS MATERIALIZED (
         SELECT id AS chosen_id, CASE WHEN is_behind THEN 'behind'

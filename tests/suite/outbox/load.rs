@@ -135,6 +135,8 @@ async fn turns_do_not_read_the_messages_that_wait() {
     let (bot, slack) = (world.serve().await, &world.slack);
     slack.throttle_next("chat.postMessage", 1, 3_000);
     backlog(&world, slack, "busy", WAITING / 2, Spread::OneLane).await;
+    // Autovacuum may do this at any moment. Now, the statistics say that every message is overdue.
+    world.database.texts("ANALYZE outbox").await;
     slack.called("chat.postMessage", 1).await;
     backlog(&world, slack, "busy", WAITING / 2, Spread::ManyLanes).await;
 
