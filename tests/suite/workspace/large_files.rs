@@ -77,15 +77,16 @@ on_both_stores! {
             threads.last().unwrap().next_message().await;
         }
 
+        // Each replica paces its own posts, so all of them together must fit in the channel's burst.
         let sent = threads.iter().map(|thread| {
-            mei.uploads_all(thread, "here", vec![upload("part.txt", "x".repeat(600_000)); 3]).without_waiting()
+            mei.uploads_all(thread, "here", vec![upload("part.txt", "x".repeat(600_000)); 2]).without_waiting()
         });
         let sent = Vec::from_iter(sent);
         join_all(sent.iter().map(|thread| thread.next_message_where(|it| it.text() == "Kept."))).await;
         world.settled().await;
         assert_eq!(world.database.texts("SELECT path FROM files").await.len(), 3);
         let told = threads.iter().flat_map(|thread| thread.messages());
-        assert_eq!(told.filter(|it| it.text().contains("part.txt") && it.text().contains("2 MiB")).count(), 6);
+        assert_eq!(told.filter(|it| it.text().contains("part.txt") && it.text().contains("2 MiB")).count(), 3);
     }
 
     async fn a_run_that_is_killed_among_its_attachments_leaves_no_room_taken(world) {
