@@ -33,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 use self::{
     api::{Api, Priority, lookup_error},
     directory::Directory,
-    outbound::{Followups, RecentFailures, Targets, Typing},
+    outbound::{Followups, Targets, Typing},
     permissions::ReadAccess,
 };
 pub use self::{config::DiscordConfig, setup::setup_steps};
@@ -50,7 +50,7 @@ struct Discord {
     read_access: ReadAccess,
     targets: Targets,
     followups: Followups,
-    recent_failures: RecentFailures,
+
     typing: Typing,
     /// This process has a gateway session.
     is_connected: AtomicBool,
@@ -68,7 +68,7 @@ impl DiscordAdapter {
             read_access: ReadAccess::default(),
             targets: Targets::default(),
             followups: Followups::default(),
-            recent_failures: RecentFailures::default(),
+
             typing: Typing::default(),
             is_connected: AtomicBool::new(false),
             is_standby: AtomicBool::new(false),

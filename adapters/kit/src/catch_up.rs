@@ -87,8 +87,12 @@ impl CatchUp {
         self.wake_reader.notify_one();
     }
 
-    /// The start of the earliest gap that is still open, in milliseconds since 1970.
-    pub fn unread_since(&self) -> Option<i64> {
+    /// The start of the earliest gap that is still open, in milliseconds since 1970. It waits for
+    /// the store if that does not know of the last break yet.
+    pub async fn unread_since(&self) -> Option<i64> {
+        if self.has_unrecorded_break() {
+            self.retrier.store(|| self.record()).await.ok();
+        }
         Some(self.earliest_gap.load(Ordering::Relaxed)).filter(|since| *since != NO_GAP)
     }
 

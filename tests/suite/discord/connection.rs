@@ -8,6 +8,7 @@ use super::{Bare, world};
 use crate::rig::{
     assert_has,
     bot::Bot,
+    busy::Busy,
     chat::Chat,
     discord::{BOT, FakeDiscord},
     model::answers,
@@ -103,6 +104,34 @@ async fn what_was_missed_in_a_dm_goes_ahead_of_what_is_said_there_now() {
     }
     let prompt = &world.model.last_request().body;
     assert!(prompt.find("said while down").unwrap() < prompt.find("said afterwards").unwrap());
+}
+
+#[tokio::test]
+async fn a_new_dm_waits_for_a_missed_one_through_failed_reads_of_the_history() {
+    let (discord, world) = world().await;
+    world.model.respond_with(|_| answers("Yes."));
+    let bot = world.serve().await;
+    discord.next_post(&discord.dm("mei", "hello").await).await;
+    world.settled().await;
+    bot.kill().await;
+
+    discord.refuse_resumes();
+    discord.fail_history_reads(true);
+    let dm = discord.dm("mei", "said while down").await;
+    let bot = world.serve().await;
+    bot.logs("Cannot look for missed Discord messages yet").await;
+    let read = format!("GET /channels/{}/messages", dm.channel);
+    let reads = discord.requests(&read);
+    discord.dm("mei", "said afterwards").await;
+    discord.requested(&read, reads + 1).await;
+    discord.fail_history_reads(false);
+
+    let texts = ["said while down", "said afterwards"];
+    while !texts.iter().all(|text| world.model.last_request().contains(text)) {
+        discord.next_post(&dm).await;
+    }
+    let prompt = &world.model.last_request().body;
+    assert!(prompt.find(texts[0]) < prompt.find(texts[1]));
 }
 
 async fn complaint(discord: &FakeDiscord) -> String {

@@ -1,8 +1,8 @@
 //! Typing, streaming by edits, and sends that are in doubt.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use teamhand_protocol::{Adapter, Content, Delivery, Destination, MessageHandle, SendError};
 
 use super::{Bare, place, world};
@@ -137,10 +137,31 @@ async fn a_send_in_doubt_is_not_repeated_after_discord_has_forgotten_its_nonce()
     assert!(matches!(earlier.adapter.send(&delivery).await, Err(SendError::Transient(_))));
 
     discord.return_to_now();
+    delivery.checkpoint.update(|progress: &mut Value| {
+        progress["unconfirmed_at"] = json!(SystemTime::now() - Duration::from_secs(1_800));
+    });
     let again = Delivery { in_doubt: true, ..delivery };
     Bare::on(&discord).adapter.send(&again).await.unwrap();
 
     assert_eq!(texts(&discord, &general).join("\n\n"), paragraphs(0..5).trim());
+}
+
+#[tokio::test]
+async fn every_replica_relies_on_the_nonce_of_a_recent_send_in_doubt() {
+    let bare = Bare::new().await;
+    let (discord, general) = (&bare.discord, bare.discord.channel("general"));
+    let mut delivery = bare.delivery("k", &general, Content::Answer("Done.".into()));
+    for _ in 0..3 {
+        discord.lose_next_response();
+        assert!(Bare::on(discord).adapter.send(&delivery).await.is_err());
+        delivery.in_doubt = true;
+    }
+
+    let handle = Bare::on(discord).adapter.send(&delivery).await.unwrap();
+
+    let edit = bare.delivery("l", &general, Content::Answer("Changed.".into()));
+    bare.adapter.send(&Delivery { replaces: Some(handle), ..edit }).await.unwrap();
+    assert_eq!(texts(discord, &general), ["Changed."]);
 }
 
 #[tokio::test]

@@ -8,13 +8,14 @@ use std::{
 };
 
 use async_trait::async_trait;
+use backon::{ConstantBuilder, Retryable};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serenity::{
     all::{ChannelId, GuildChannel, GuildId, MessageId},
     http::Route,
 };
-use teamhand_kit::{CatchUp, HistorySource};
+use teamhand_kit::{ApiError, CatchUp, HistorySource};
 use teamhand_protocol::{Bookmark, GapChannel, SendError};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
@@ -52,20 +53,22 @@ impl MissedMessages {
         self.catch_up.record_break().await;
     }
 
-    /// Stores what was missed in a DM or a thread ahead of its first live message. The gap stays
-    /// open whether or not this works.
+    /// Stores what was missed in a DM or a thread ahead of its first live message. Failed reads are
+    /// retried up to a timeout. The gap stays open whether or not this works.
     pub(super) async fn read_before(&self, live: &Message) {
-        let Some(since) = self.catch_up.unread_since() else { return };
+        let Some(since) = self.catch_up.unread_since().await else { return };
         if !self.live_channels.lock().insert(live.channel_id) {
             return;
         }
         let directory = &self.context.discord.directory;
-        let reading = async {
+        let read = || async {
             match directory.location(live.guild_id, live.channel_id).await? {
                 Location { guild: Some(_), thread: None, .. } => Ok(()),
                 location => self.read(location, since, Some(live.id)).await,
             }
         };
+        let reading =
+            read.retry(ConstantBuilder::new().without_max_times()).when(ApiError::is_transient);
         timeout(READ_BEFORE_TIMEOUT, reading).await.ok();
     }
 

@@ -9,6 +9,9 @@ mod read_back;
 mod target;
 mod typing;
 
+use std::time::SystemTime;
+
+use futures::TryFutureExt;
 use serde::{Deserialize, Serialize};
 use serenity::{
     all::{ChannelId, EditThread, MessageId},
@@ -18,9 +21,7 @@ use teamhand_kit::ApiError;
 use teamhand_protocol::{Content, Delivery, Destination, MessageHandle, RoomKind};
 use tracing::debug;
 
-pub use self::{
-    ephemeral::Followups, page::LAYOUT, read_back::RecentFailures, target::Targets, typing::Typing,
-};
+pub use self::{ephemeral::Followups, page::LAYOUT, target::Targets, typing::Typing};
 use self::{page::Page, target::Target};
 use crate::{
     Discord, Result,
@@ -49,6 +50,8 @@ struct Progress {
     outdated: Vec<SentMessage>,
     /// How many pages have gone out as ephemeral follow-ups.
     follow_ups: usize,
+    /// When a post failed that may have got through. Its nonce covers the retries soon after it.
+    unconfirmed_at: Option<SystemTime>,
 }
 
 impl Progress {
@@ -90,10 +93,7 @@ pub async fn send(discord: &Discord, delivery: &Delivery) -> Result<MessageHandl
         Ok(()) => {}
         Err(error) if is_draft => debug!("A draft was skipped: {error}"),
         Err(error) => {
-            if !delivery.in_doubt && !matches!(error, ApiError::Throttled(_)) {
-                discord.recent_failures.insert(delivery.key.clone(), ());
-            }
-            if progress.has_begun() {
+            if progress.has_begun() || progress.unconfirmed_at.is_some() {
                 checkpoint.update(|saved| *saved = progress);
             }
             return Err(error);
@@ -141,11 +141,11 @@ impl Attempt<'_> {
 
     /// Posts the pages that have no message yet, except those that an earlier attempt posted.
     async fn post_rest(&self, pages: &[Page<'_>], progress: &mut Progress) -> Result<()> {
-        let (first, Delivery { key, checkpoint, in_doubt, .. }) = (progress.done, self.delivery);
+        let (first, Delivery { checkpoint, in_doubt, .. }) = (progress.done, self.delivery);
         let Some(rest) = pages.get(first..).filter(|rest| !rest.is_empty()) else { return Ok(()) };
-        let Discord { directory, targets, recent_failures, .. } = self.discord;
+        let Discord { directory, targets, .. } = self.discord;
         let target = targets.resolve(directory, &self.to).await?;
-        let nonces_are_valid = recent_failures.get(key).is_some();
+        let nonces_are_valid = progress.unconfirmed_at.is_some_and(read_back::is_nonce_valid);
         let mut arrived = Vec::new();
         if *in_doubt && !nonces_are_valid && !self.is_draft {
             arrived = read_back::find_posted(directory, target.channel, rest, checkpoint).await?;
@@ -153,7 +153,11 @@ impl Attempt<'_> {
         // An edit that seemed to fail can have made the draft into the answer.
         progress.outdated.retain(|message| !arrived.contains(&message.id));
         for (offset, page) in rest.iter().enumerate() {
-            let post = self.create(target, first + offset, page);
+            let post = self.create(target, first + offset, page).inspect_err(|error| {
+                if error.may_have_taken_effect() && !nonces_are_valid {
+                    progress.unconfirmed_at = Some(SystemTime::now());
+                }
+            });
             let id = match arrived.get(offset) {
                 Some(id) => Some(*id),
                 None if nonces_are_valid => Some(post.await.inspect(|_| checkpoint.confirm())?),

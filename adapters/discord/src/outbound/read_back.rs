@@ -5,10 +5,10 @@
 //! may have had the same words, and a repeat is better than a loss, so only the last messages of
 //! the channel count.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serenity::all::{ChannelId, MessageId};
-use teamhand_kit::Cache;
+
 use teamhand_protocol::Checkpoint;
 
 use super::page::Page;
@@ -21,12 +21,14 @@ use crate::{
 };
 
 /// How long a nonce is relied on. Discord promises "a few minutes".
-const NONCE_SECONDS: u64 = 60;
+const NONCE_LIFETIME: Duration = Duration::from_secs(60);
 /// Older messages never count. It is under a day, so yesterday's reminder is not taken for today's.
 const MAX_AGE: Duration = Duration::from_secs(12 * 3_600);
 
-/// The keys of deliveries whose first attempt failed so recently that their nonces are still valid.
-pub type RecentFailures = Cache<String, (), NONCE_SECONDS>;
+/// Whether Discord still drops repeats of a post that was made at this time.
+pub fn is_nonce_valid(posted_at: SystemTime) -> bool {
+    posted_at.elapsed().is_ok_and(|age| age < NONCE_LIFETIME)
+}
 
 /// Returns the messages that show the first of these pages. If they arrived, or nothing like them
 /// did, it records in the checkpoint that the earlier attempts' outcome is known.
@@ -40,7 +42,7 @@ pub async fn find_posted(
     let (mut latest, _) = list_messages(&directory.api, channel, None, MAX_LISTED).await?;
     latest.retain(Message::is_written);
 
-    let ages = ids::message_aged(MAX_AGE)..ids::message_aged(Duration::from_secs(NONCE_SECONDS));
+    let ages = ids::message_aged(MAX_AGE)..ids::message_aged(NONCE_LIFETIME);
     let is_page = |(it, page): (&Message, &Page)| it.author.id == bot && page.looks_like(it);
     let is_ours = |tail: &&[Message]| {
         tail.len() <= pages.len()
