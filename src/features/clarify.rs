@@ -4,7 +4,7 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use teamhand_protocol::Field;
 
 use crate::{
@@ -12,8 +12,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
-            ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
+            Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
         },
     },
 };
@@ -67,11 +67,7 @@ struct Clarify;
 
 #[async_trait]
 impl ToolHandler for Clarify {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         if let Some((inquiry, values)) = context.answers.last() {
             let labels = inquiry.fields.iter().map(|field| field.label.clone());
             let answer = match inquiry.fields.is_empty() {

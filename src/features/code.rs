@@ -6,15 +6,16 @@ use std::{collections::BTreeSet, sync::Arc};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use teamhand_sandbox::{Job, JobError, JobOutput, Sandbox};
 
 use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
         workspace::{FileTree, Location, WorkspaceFile},
     },
@@ -112,11 +113,7 @@ impl ToolHandler for Execute {
         arguments["skill"] = skill.into();
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let tree = context.tree;
         let JobOutput { succeeded, output, mut notes, written, deleted } =
             self.0.run(job(context, typed(arguments)?)).await?;

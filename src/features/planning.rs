@@ -4,7 +4,6 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use teamhand_text::one_line;
 
 use crate::{
@@ -15,8 +14,9 @@ use crate::{
         commands::{Command, Invocation, Response, SlashArgument},
         feature::Feature,
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
     },
 };
@@ -73,11 +73,7 @@ struct Todos;
 
 #[async_trait]
 impl ToolHandler for Todos {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { todos, merge } = typed(arguments)?;
         let before = &context.conversation.plan;
         let Some(items) = todos else { return Ok(ToolOutput::text(plan_text(before))) };

@@ -4,7 +4,6 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use teamhand_text::one_line;
 
 use crate::{
@@ -12,8 +11,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
         },
     },
     features::skills::SessionSkills,
@@ -60,11 +59,7 @@ impl ToolHandler for FindTools {
         true
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { query } = &typed(arguments)?;
         let gate = context.gate;
         let tools: Vec<_> = gate.registry.all().filter(|tool| !gate.is_hidden(tool)).collect();

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use teamhand_net::Hosts;
 use teamhand_text::one_line;
 use teamhand_web::{Fetched, Hit, Page, Search};
@@ -19,8 +19,9 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
         workspace::{FileChanges, RESULTS, WorkspaceFile, file_name},
     },
@@ -75,7 +76,7 @@ struct SearchArguments {
 
 struct Fetch(Hosts);
 
-fn url_in(arguments: &Map<String, Value>) -> Result<Url, String> {
+fn url_in(arguments: &JsonObject) -> Result<Url, String> {
     let text = FetchArguments::deserialize(arguments).map(|it| it.url).unwrap_or_default();
     Url::parse(&text).map_err(|error| format!("That is not a whole URL ({error})."))
 }
@@ -111,12 +112,12 @@ impl ToolHandler for Fetch {
         normalise_url(arguments);
     }
 
-    fn is_harmless(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
+    fn is_harmless(&self, arguments: &JsonObject, conversation: &Conversation) -> bool {
         url_in(arguments)
             .is_ok_and(|url| self.0.contains_url(&url) || was_given(&url, conversation))
     }
 
-    fn forbidden_reason(&self, arguments: &Map<String, Value>) -> Option<String> {
+    fn forbidden_reason(&self, arguments: &JsonObject) -> Option<String> {
         url_in(arguments).map_or_else(Some, |url| {
             teamhand_net::check_url(&url, &self.0)
                 .err()
@@ -124,11 +125,7 @@ impl ToolHandler for Fetch {
         })
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let asked = url_in(&arguments).map_err(ToolError::ForModel)?;
         // An open redirect on a listed host must not bypass approval, nor any redirect a rule on
         // the URL.
@@ -173,11 +170,7 @@ impl ToolHandler for Search {
         Some(Event::UrlsFound { urls: urls(result).collect() })
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        _: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, _: &ToolContext<'_>) -> HandlerResult {
         let SearchArguments { query } = &typed(arguments)?;
         let hits = self
             .hits(query)

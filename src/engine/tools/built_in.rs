@@ -2,10 +2,10 @@
 
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use teamhand_llm::ToolSpec;
 
-use super::{Tool, ToolError, ToolHandler, properties::ToolProperties};
+use super::{JsonObject, Tool, ToolError, ToolHandler, properties::ToolProperties};
 
 impl Tool {
     /// A tool whose schema is that of its `Arguments`. The comments on their fields reach the
@@ -47,7 +47,7 @@ fn trim_schema(schema: &mut Schema) {
 }
 
 /// Deserialises a call's arguments, which have already been validated against the schema.
-pub fn typed<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, ToolError> {
+pub fn typed<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, ToolError> {
     T::deserialize(arguments).map_err(|error| ToolError::ForModel(error.to_string()))
 }
 

@@ -3,12 +3,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde_json::{Map, Value};
 use teamhand_llm::{ToolCall, ToolSpec};
 use teamhand_text::{clip, digest};
 
 use super::{
-    Tool, ToolContext, ToolError, ToolOutput,
+    HandlerResult, JsonObject, Tool, ToolContext, ToolError,
     mcp::Servers,
     policy::{Caller, Policy},
     properties::{Offer, ResultSource},
@@ -32,7 +31,7 @@ pub struct Gate {
 /// A permit to make one call. Only [`Gate::judge`] issues it.
 pub struct CallPermit {
     pub tool: Arc<Tool>,
-    pub(super) arguments: Map<String, Value>,
+    pub(super) arguments: JsonObject,
 }
 
 /// The tools that one request shows the model.
@@ -127,11 +126,7 @@ impl Gate {
         Ok(prepared.map_err(|_| "Checking it took too long.")??.to_string())
     }
 
-    pub async fn run(
-        &self,
-        call: &CallPermit,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    pub async fn run(&self, call: &CallPermit, context: &ToolContext<'_>) -> HandlerResult {
         let running = call.tool.handler.run(call.arguments.clone(), context);
         tokio::time::timeout(self.time_limit, running).await.unwrap_or_else(|_| {
             Err(ToolError::CutOff(format!(

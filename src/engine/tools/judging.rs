@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use jsonschema::{ValidationError, error::ValidationErrorKind};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use teamhand_llm::ToolCall;
 use teamhand_protocol::{PersonId, RoomKind};
 use teamhand_text::{clip, one_line};
 
 use super::{
-    Tool,
+    JsonObject, Tool,
     gate::{CallPermit, Gate},
     policy::{CallRate, RequiredApproval, Rule, RuleOutcome},
 };
@@ -127,7 +127,7 @@ impl Gate {
     fn required_approvals(
         &self,
         tool: &Arc<Tool>,
-        arguments: &Map<String, Value>,
+        arguments: &JsonObject,
         conversation: &Conversation,
     ) -> Result<Vec<RequiredApproval>, String> {
         let (requester, name) = (&self.caller.person, tool.name());
@@ -230,12 +230,7 @@ impl Gate {
     }
 
     /// Whether the policy would judge the tool's call by the same rules with other arguments.
-    pub fn has_same_rule(
-        &self,
-        tool: &str,
-        arguments: &Map<String, Value>,
-        others: &Value,
-    ) -> bool {
+    pub fn has_same_rule(&self, tool: &str, arguments: &JsonObject, others: &Value) -> bool {
         let (Some(tool), Some(others)) = (self.registry.get(tool), others.as_object()) else {
             return false;
         };

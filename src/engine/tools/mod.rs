@@ -43,6 +43,10 @@ use crate::{
     text::tokens,
 };
 
+/// The arguments of a call, before a handler has parsed them.
+pub type JsonObject = Map<String, Value>;
+pub type HandlerResult = Result<ToolOutput, ToolError>;
+
 pub struct Tool {
     pub spec: Arc<ToolSpec>,
     pub properties: ToolProperties,
@@ -69,7 +73,7 @@ pub trait ToolHandler: Send + Sync {
 
     /// Whether this call needs no approval, although its tool [does](ToolProperties::asks) by
     /// default.
-    fn is_harmless(&self, _arguments: &Map<String, Value>, _conversation: &Conversation) -> bool {
+    fn is_harmless(&self, _arguments: &JsonObject, _conversation: &Conversation) -> bool {
         false
     }
 
@@ -80,7 +84,7 @@ pub trait ToolHandler: Send + Sync {
     }
 
     /// Whether this call can run in an evaluation, even if other calls of its tool cannot.
-    fn is_reproducible(&self, _arguments: &Map<String, Value>) -> bool {
+    fn is_reproducible(&self, _arguments: &JsonObject) -> bool {
         false
     }
 
@@ -91,18 +95,18 @@ pub trait ToolHandler: Send + Sync {
 
     /// Whether the call decides what runs later. A run that no person started needs approval for
     /// that under any rule, so that it cannot keep itself going.
-    fn outlasts_run(&self, _arguments: &Map<String, Value>) -> bool {
+    fn outlasts_run(&self, _arguments: &JsonObject) -> bool {
         false
     }
 
     /// A description of the call's effect for the approval request, where the arguments do not make
     /// it plain.
-    fn preview_effect(&self, _arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
+    fn preview_effect(&self, _arguments: &JsonObject, _: &Conversation) -> Option<String> {
         None
     }
 
     /// The reason that this call is forbidden whatever the policy or an approver says, if it is.
-    fn forbidden_reason(&self, _arguments: &Map<String, Value>) -> Option<String> {
+    fn forbidden_reason(&self, _arguments: &JsonObject) -> Option<String> {
         None
     }
 
@@ -117,8 +121,8 @@ pub trait ToolHandler: Send + Sync {
     /// `earlier` is its previous result.
     async fn prepare(
         &self,
-        arguments: Map<String, Value>,
-        _earlier: Option<Map<String, Value>>,
+        arguments: JsonObject,
+        _earlier: Option<JsonObject>,
         _context: &ToolContext<'_>,
     ) -> Result<Value, String> {
         Ok(arguments.into())
@@ -131,11 +135,7 @@ pub trait ToolHandler: Send + Sync {
     }
 
     /// Runs the call. Dropping the future cancels the call.
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError>;
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult;
 }
 
 /// What a tool may know of the run that called it.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use teamhand_llm::ToolSpec;
 
 use super::{
-    Effect, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
+    Effect, HandlerResult, JsonObject, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
     properties::{InEvaluation, Offer, ResultSource, SideEffects, ToolProperties},
     registry::ToolSet,
 };
@@ -145,11 +145,11 @@ impl ToolHandler for Replay {
         self.real.iter().for_each(|real| real.normalise(arguments));
     }
 
-    fn is_harmless(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
+    fn is_harmless(&self, arguments: &JsonObject, conversation: &Conversation) -> bool {
         self.real.as_ref().is_some_and(|real| real.is_harmless(arguments, conversation))
     }
 
-    fn forbidden_reason(&self, arguments: &Map<String, Value>) -> Option<String> {
+    fn forbidden_reason(&self, arguments: &JsonObject) -> Option<String> {
         self.real.as_ref()?.forbidden_reason(arguments)
     }
 
@@ -160,8 +160,8 @@ impl ToolHandler for Replay {
     /// A call goes unchecked if checking it would take something that an evaluation lacks.
     async fn prepare(
         &self,
-        arguments: Map<String, Value>,
-        earlier: Option<Map<String, Value>>,
+        arguments: JsonObject,
+        earlier: Option<JsonObject>,
         context: &ToolContext<'_>,
     ) -> Result<Value, String> {
         match &self.real {
@@ -172,11 +172,7 @@ impl ToolHandler for Replay {
         }
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let ToolProperties { in_evaluation, source, .. } = self.properties;
         let real = self.real.as_ref().filter(|_| in_evaluation != InEvaluation::Recorded);
         let only_exactly = matches!(in_evaluation, InEvaluation::Runs | InEvaluation::ReadsStore);

@@ -1,7 +1,6 @@
 //! `chart`: draws a picture, keeps it in the workspace and sends it.
 
 use async_trait::async_trait;
-use serde_json::{Map, Value};
 use teamhand_protocol::File;
 
 use super::drawing::Chart;
@@ -9,8 +8,9 @@ use crate::{
     domain::random_code,
     engine::{
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
         workspace::WorkspaceFile,
     },
@@ -34,11 +34,7 @@ struct Draw;
 
 #[async_trait]
 impl ToolHandler for Draw {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let chart: Chart = typed(arguments)?;
         let drawn = tokio::task::spawn_blocking(move || chart.draw())
             .await

@@ -3,14 +3,13 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use teamhand_text::clip;
 
 use crate::{
     domain::Event,
     engine::tools::{
-        Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-        ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
+        Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
     },
 };
 
@@ -38,11 +37,7 @@ struct Compact;
 
 #[async_trait]
 impl ToolHandler for Compact {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        _: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, _: &ToolContext<'_>) -> HandlerResult {
         let Arguments { focus } = &typed(arguments)?;
         let event = Event::CompactionWanted { focus: clip(focus, 500).into() };
         Ok(ToolOutput::text("Any earlier turns are summarised before your next step.")

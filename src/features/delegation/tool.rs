@@ -4,7 +4,6 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use teamhand_text::one_line;
 
 use crate::{
@@ -12,8 +11,8 @@ use crate::{
     engine::{
         subagents::SubagentDefinitions,
         tools::{
-            Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
-            ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
+            Tool, ToolContext, ToolError, ToolHandler, ToolProperties, typed,
         },
     },
 };
@@ -57,11 +56,7 @@ struct Delegate(SubagentDefinitions);
 
 #[async_trait]
 impl ToolHandler for Delegate {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        _: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, _: &ToolContext<'_>) -> HandlerResult {
         let Arguments { tasks } = typed(arguments)?;
         let assign = |task: SubagentTask| match self.0.name_for(task.agent.as_deref()) {
             Some(agent) => Ok((agent.to_owned(), task)),

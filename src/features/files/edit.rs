@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use regex::RegexBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use teamhand_documents::ReadError;
 use teamhand_text::one_line;
 
@@ -18,8 +18,8 @@ use crate::{
     domain::fence,
     engine::{
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{
             FileChanges, FileContent, FileTree, Unreadable, WorkspaceFile, reading, run_blocking,
@@ -109,11 +109,7 @@ impl ToolHandler for Files {
         normalise_path(arguments);
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let tree = context.tree;
         let found = |source, lines: String| {
             ToolOutput::text(fence::data(source, &tokens::shorten(&lines, context.result_tokens)))

@@ -3,15 +3,15 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::normalise_path;
 use crate::{
     domain::fence,
     engine::{
         tools::{
-            Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
-            ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
+            Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{FilePage, Location},
     },
@@ -49,16 +49,12 @@ impl ToolHandler for ReadFile {
     }
 
     /// Skills and /AGENTS.md are the same when a run is replayed for evaluation.
-    fn is_reproducible(&self, arguments: &Map<String, Value>) -> bool {
+    fn is_reproducible(&self, arguments: &JsonObject) -> bool {
         let path = arguments.get("path").and_then(Value::as_str);
         path.is_some_and(|path| path.starts_with("/skills/") || path == "/AGENTS.md")
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { path, offset, limit, raw } = typed(arguments)?;
         let location = Location::parse(&path).map_err(ToolError::ForModel)?;
         let request = PageRequest {

@@ -3,15 +3,16 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use teamhand_protocol::File;
 
 use super::normalise_path;
 use crate::{
     engine::{
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
         workspace::{Scrubbed, file_name, scrub_file},
     },
@@ -45,11 +46,7 @@ impl ToolHandler for SendFile {
         normalise_path(arguments);
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { path } = &typed(arguments)?;
         let (bytes, memory) = context.tree.load(path).await.map_err(ToolError::ForModel)?;
         let (bytes, message) = match scrub_file(bytes, &self.0)

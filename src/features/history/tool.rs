@@ -4,14 +4,13 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::search;
 use crate::{
     domain::fence,
     engine::tools::{
-        Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
-        ToolHandler, ToolOutput, ToolProperties, typed,
+        Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects, Tool,
+        ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
     },
     text::tokens,
 };
@@ -38,11 +37,7 @@ struct HistorySearch;
 
 #[async_trait]
 impl ToolHandler for HistorySearch {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { query } = typed(arguments)?;
         let (store, audience) = (context.tree.store, &context.tree.audience);
         let found = search::find(store, audience, context.conversation, &query).await;

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use rust_i18n::t;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     DocumentInfo, StoredDocument,
@@ -19,8 +19,8 @@ use crate::{
     domain::Conversation,
     engine::{
         tools::{
-            Agents, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolError,
-            ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
+            Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{FileTree, Location, MemoryPermit, file_name, store_failed},
     },
@@ -69,7 +69,7 @@ impl ToolHandler for Add {
         normalise_path(arguments);
     }
 
-    fn preview_effect(&self, arguments: &Map<String, Value>, _: &Conversation) -> Option<String> {
+    fn preview_effect(&self, arguments: &JsonObject, _: &Conversation) -> Option<String> {
         let Addition { path, readers, .. } = Addition::deserialize(arguments).ok()?;
         Some(t!("knowledge.add", name = file_name(&path), readers = readers).into())
     }
@@ -80,8 +80,8 @@ impl ToolHandler for Add {
 
     async fn prepare(
         &self,
-        arguments: Map<String, Value>,
-        _: Option<Map<String, Value>>,
+        arguments: JsonObject,
+        _: Option<JsonObject>,
         context: &ToolContext<'_>,
     ) -> Result<Value, String> {
         let Addition { path, collection, .. } =
@@ -94,11 +94,7 @@ impl ToolHandler for Add {
         Ok(json!(Addition { path, collection, readers, sha256 }))
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         add(typed(arguments)?, context).await.map(ToolOutput::text).map_err(ToolError::ForModel)
     }
 }
@@ -180,11 +176,7 @@ struct Remove;
 
 #[async_trait]
 impl ToolHandler for Remove {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         remove(typed(arguments)?, context).await.map(ToolOutput::text).map_err(ToolError::ForModel)
     }
 }

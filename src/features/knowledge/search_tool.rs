@@ -4,7 +4,6 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use teamhand_text::one_line;
 
 use super::{
@@ -17,8 +16,9 @@ use crate::{
     domain::{Event, fence},
     engine::{
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
         workspace::store_failed,
     },
@@ -56,11 +56,7 @@ struct KnowledgeSearch;
 
 #[async_trait]
 impl ToolHandler for KnowledgeSearch {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let (Arguments { query }, SessionKnowledge { knowledge, readable, .. }) =
             (typed(arguments)?, context.state()?);
         let found = knowledge.search(readable, &query, MAX_PASSAGES).await;

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
     EntryKind, Memory, MemoryConfig, MemoryEntry, MemoryTarget, announcement::announcement,
@@ -15,8 +15,9 @@ use crate::{
     domain::{Event, Preference, Session, fence, random_code},
     engine::{
         tools::{
-            Agents, Effect, FeatureWrite, InEvaluation, Offer, ResultSource, SideEffects, Tool,
-            ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, FeatureWrite, HandlerResult, InEvaluation, JsonObject, Offer,
+            ResultSource, SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
+            ToolProperties, typed,
         },
         workspace::store_failed,
     },
@@ -62,11 +63,7 @@ struct Remember(MemoryConfig);
 
 #[async_trait]
 impl ToolHandler for Remember {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let (mut arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
         if arguments.action == Operation::Remove && arguments.old_text.trim().is_empty() {
             arguments.old_text.clone_from(&arguments.content);

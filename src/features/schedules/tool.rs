@@ -6,7 +6,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use rust_i18n::t;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use teamhand_protocol::{Place, Platform, RoomKind};
 
 use super::{
@@ -19,8 +19,9 @@ use crate::{
     domain::{Conversation, Limits, ScheduleId, fence, random_code},
     engine::{
         tools::{
-            Agents, Effect, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-            ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+            typed,
         },
         workspace::store_failed,
     },
@@ -101,17 +102,17 @@ impl ToolHandler for Scheduler {
 
     /// Only a recurring schedule needs approval. A call that cannot work is not worth a click: it
     /// runs, and the model reads why it failed.
-    fn is_harmless(&self, arguments: &Map<String, Value>, conversation: &Conversation) -> bool {
+    fn is_harmless(&self, arguments: &JsonObject, conversation: &Conversation) -> bool {
         !arguments.contains_key("cron") || self.preview_effect(arguments, conversation).is_none()
     }
 
-    fn outlasts_run(&self, arguments: &Map<String, Value>) -> bool {
+    fn outlasts_run(&self, arguments: &JsonObject) -> bool {
         arguments.get("action").is_none_or(|action| action != "list")
     }
 
     fn preview_effect(
         &self,
-        arguments: &Map<String, Value>,
+        arguments: &JsonObject,
         conversation: &Conversation,
     ) -> Option<String> {
         let arguments: Arguments = typed(arguments.clone()).ok()?;
@@ -120,11 +121,7 @@ impl ToolHandler for Scheduler {
         Some(t!("schedules.next", times = times.shown).into())
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let (arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
         let store_error = |error| ToolError::ForModel(store_failed(error));
         let visible = storage::schedules(tree.store, &tree.audience).await.map_err(store_error)?;

@@ -4,14 +4,14 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{context::SessionSkills, fields::safe_name, skill::Skill};
 use crate::{
     domain::{Event, LoadedSkill, fence},
     engine::tools::{
-        Agents, Effect, Gate, InEvaluation, Offer, ResultSource, SideEffects, Tool, ToolContext,
-        ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+        Agents, Effect, Gate, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
+        SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
     },
     text::tokens,
 };
@@ -51,11 +51,7 @@ impl ToolHandler for LoadSkill {
         }
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { name } = typed(arguments)?;
         let skill = context.state::<SessionSkills>()?.find(&name, context.conversation)?;
         let loaded = load(&skill, context.gate, context.result_tokens).await;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use teamhand_net::Hosts;
 use teamhand_sandbox::Sandbox;
 use teamhand_text::clip;
@@ -25,8 +25,9 @@ use crate::{
     engine::{
         subagents::SubagentDefinitions,
         tools::{
-            Agents, Effect, FeatureWrite, InEvaluation, Offer, ResultSource, SideEffects, Tool,
-            ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, FeatureWrite, HandlerResult, InEvaluation, JsonObject, Offer,
+            ResultSource, SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
+            ToolProperties, typed,
         },
     },
     features::web_access::normalise_url,
@@ -85,7 +86,7 @@ impl ToolHandler for SaveSkill {
         normalise_url(arguments);
     }
 
-    fn forbidden_reason(&self, arguments: &Map<String, Value>) -> Option<String> {
+    fn forbidden_reason(&self, arguments: &JsonObject) -> Option<String> {
         let is_listed = Url::parse(arguments.get("url")?.as_str()?)
             .is_ok_and(|it| self.hosts.contains_url(&it));
         (!is_listed).then(|| {
@@ -95,7 +96,7 @@ impl ToolHandler for SaveSkill {
     }
 
     /// A call with only text can be replayed in an evaluation: it needs no download or sandbox.
-    fn is_reproducible(&self, arguments: &Map<String, Value>) -> bool {
+    fn is_reproducible(&self, arguments: &JsonObject) -> bool {
         arguments.keys().all(|key| key == "content" || key == "agent")
     }
 
@@ -105,8 +106,8 @@ impl ToolHandler for SaveSkill {
 
     async fn prepare(
         &self,
-        arguments: Map<String, Value>,
-        earlier: Option<Map<String, Value>>,
+        arguments: JsonObject,
+        earlier: Option<JsonObject>,
         context: &ToolContext<'_>,
     ) -> Result<Value, String> {
         let is_fetched = earlier.as_ref().is_some_and(|it| it.get("url") == arguments.get("url"));
@@ -134,11 +135,7 @@ impl ToolHandler for SaveSkill {
         Some(others.chain([package.full_text()]).collect())
     }
 
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { package, agent, .. } = typed(arguments)?;
         // The approval may have taken days, in which the name could have been taken.
         let (Skill { name, description, .. }, warnings) =

@@ -9,7 +9,7 @@ use teamhand_protocol::PersonId;
 use tokio::time::{sleep, timeout};
 
 use super::{call_state::CallState, server::Server, tool_client::ToolClient};
-use crate::engine::tools::{ToolContext, ToolError, ToolOutput};
+use crate::engine::tools::{HandlerResult, ToolContext, ToolError, ToolOutput};
 
 const MAX_ROUNDS: u32 = 10;
 const DISMISS_TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,7 +20,7 @@ pub async fn run(
     server: &Arc<Server>,
     fresh: CallState,
     context: &ToolContext<'_>,
-) -> Result<ToolOutput, ToolError> {
+) -> HandlerResult {
     let person = &context.gate.caller.person;
     let resumed = context.answers.last().and_then(|(inquiry, values)| {
         let mut state = CallState::from_memo(inquiry.memo.as_ref()?)?;

@@ -4,14 +4,14 @@
 use std::{collections::HashSet, sync::Arc};
 
 use async_trait::async_trait;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use teamhand_llm::ToolSpec;
 use teamhand_mcp::{Request, ToolInfo, ToolList};
 use teamhand_text::{digest, one_line};
 
 use super::{call, call_state::CallState, server::Server};
 use crate::engine::tools::{
-    Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
+    HandlerResult, JsonObject, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
     properties::{Offer, ResultSource, SideEffects, ToolProperties},
     registry::ToolSet,
     repair::legal_name,
@@ -122,11 +122,7 @@ struct RemoteRunner {
 
 #[async_trait]
 impl ToolHandler for RemoteRunner {
-    async fn run(
-        &self,
-        arguments: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let text = |key| arguments.get(key).and_then(Value::as_str).map(str::to_owned);
         let request = match self.action {
             Action::ReadResource => Request::ReadResource { uri: text("uri").unwrap_or_default() },
@@ -193,11 +189,7 @@ struct SignInRunner {
 
 #[async_trait]
 impl ToolHandler for SignInRunner {
-    async fn run(
-        &self,
-        _: Map<String, Value>,
-        context: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, _: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let (server, person) = (&self.server, &context.gate.caller.person);
         match server.personal_client(person, None).list_tools(server).await {
             Ok(_) if self.is_placeholder => Err(ToolError::ForModel(

@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::defaults;
-use crate::text::unquoted;
+use crate::{engine::tools::JsonObject, text::unquoted};
 
 const COMPARISONS: [&str; 4] = ["over", "at_least", "under", "at_most"];
 
@@ -70,13 +70,13 @@ impl Condition {
 
     /// Tests the condition for a rule that asks or denies. An argument that is left out is judged
     /// by its default.
-    pub fn might_hold(&self, arguments: &Map<String, Value>, schema: &Value, path: &str) -> bool {
+    pub fn might_hold(&self, arguments: &JsonObject, schema: &Value, path: &str) -> bool {
         defaults::values_at(arguments, schema, path).into_iter().any(|it| self.fits(it, false))
     }
 
     /// Tests the condition for a rule that allows. A default does not count, since nothing binds a
     /// tool to use it. A path goes through lists: `items.price` is the price of each item.
-    pub fn surely_holds(&self, arguments: &Map<String, Value>, path: &str) -> bool {
+    pub fn surely_holds(&self, arguments: &JsonObject, path: &str) -> bool {
         let mut names = path.split('.');
         let mut values = spread(names.next().and_then(|first| arguments.get(first)));
         for name in names {

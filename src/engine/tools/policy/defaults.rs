@@ -1,6 +1,8 @@
 //! Finds the values that a tool may use for an argument, counting the defaults in its schema.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
+
+use crate::engine::tools::JsonObject;
 
 /// A place in the arguments: what the call has there, and the schemas that describe it.
 struct Slot<'a> {
@@ -10,11 +12,7 @@ struct Slot<'a> {
 
 /// The values at a dotted path. Where one is left out or null, its defaults stand in for it. A path
 /// goes through lists, and through an object that is left out as a whole.
-pub fn values_at<'a>(
-    arguments: &'a Map<String, Value>,
-    root: &'a Value,
-    path: &str,
-) -> Vec<&'a Value> {
+pub fn values_at<'a>(arguments: &'a JsonObject, root: &'a Value, path: &str) -> Vec<&'a Value> {
     let mut names = path.split('.');
     let first = names.next().unwrap_or_default();
     let mut slots = Vec::new();

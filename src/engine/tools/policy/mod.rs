@@ -12,7 +12,6 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
 use teamhand_protocol::{PersonId, Platform};
 
 use self::rule::{RuleAction, RulePerson};
@@ -21,7 +20,7 @@ pub use self::{
     names::{Fallback, ToolPattern},
     rule::{CallRate, Rule},
 };
-use super::Tool;
+use super::{JsonObject, Tool};
 use crate::engine::{access::AccessConfig, approvals::Deciders};
 
 pub(super) enum RuleOutcome {
@@ -115,7 +114,7 @@ impl Policy {
         &self,
         tool: &Tool,
         caller: &Caller,
-        arguments: &Map<String, Value>,
+        arguments: &JsonObject,
     ) -> Vec<Option<(usize, &Rule)>> {
         let mut all = Vec::new();
         for agent in caller.agents() {

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use teamhand_protocol::{PersonId, RoomId, RoomKind};
 use teamhand_text::digest;
 use wildmatch::WildMatch;
@@ -12,7 +11,10 @@ use super::{
     condition::Condition,
     names::{Fallback, ToolPattern},
 };
-use crate::engine::{access::room, tools::Tool};
+use crate::engine::{
+    access::room,
+    tools::{JsonObject, Tool},
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "WrittenRule")]
@@ -228,7 +230,7 @@ impl Rule {
             || self.fallback.is_some_and(|fallback| self.tool.may_mean(tool, fallback))
     }
 
-    pub(super) fn holds_for(&self, tool: &Tool, arguments: &Map<String, Value>) -> bool {
+    pub(super) fn holds_for(&self, tool: &Tool, arguments: &JsonObject) -> bool {
         self.arguments.iter().all(|(path, condition)| match self.is_restriction() {
             true => condition.might_hold(arguments, &tool.spec.parameters, path),
             false => condition.surely_holds(arguments, path),

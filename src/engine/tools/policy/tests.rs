@@ -7,7 +7,7 @@ use teamhand_protocol::{PersonId, Place, RoomId};
 
 use super::{Caller, Policy, Rule, RuleOutcome};
 use crate::engine::tools::{
-    Offer, SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
+    HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext, ToolHandler, ToolProperties,
 };
 
 const RULES: [&str; 6] = [
@@ -23,11 +23,7 @@ struct NeverRuns;
 
 #[async_trait]
 impl ToolHandler for NeverRuns {
-    async fn run(
-        &self,
-        _: Map<String, Value>,
-        _: &ToolContext<'_>,
-    ) -> Result<ToolOutput, ToolError> {
+    async fn run(&self, _: JsonObject, _: &ToolContext<'_>) -> HandlerResult {
         unreachable!("a policy runs no tool")
     }
 }
