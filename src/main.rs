@@ -6,18 +6,22 @@ use std::{process::ExitCode, sync::Arc, time::Duration};
 use clap::Parser;
 use teamhand::app::{
     cli::{self, Cli, CliCommand, Interrupt},
-    config::Settings,
+    config::{AdapterResult, ServiceEntry, Settings},
     runtime::Runtime,
 };
-use teamhand_dingtalk::DingTalkAdapter;
-use teamhand_discord::DiscordAdapter;
 use teamhand_local::{Mode, Terminal, me};
-use teamhand_protocol::{Adapter, Misconfigured, Platform};
-use teamhand_slack::SlackAdapter;
+use teamhand_protocol::Platform;
 use tokio::runtime::Builder;
+
+const CHAT_SERVICES: &[ServiceEntry] = &[
+    ServiceEntry::of::<teamhand_slack::SlackAdapter>(),
+    ServiceEntry::of::<teamhand_discord::DiscordAdapter>(),
+    ServiceEntry::of::<teamhand_dingtalk::DingTalkAdapter>(),
+];
 
 fn main() -> ExitCode {
     teamhand_allocator::return_large_blocks();
+    Platform::set_chat_services(CHAT_SERVICES.iter().map(|it| it.platform).collect());
     let cli = Cli::parse();
     cli::start_logging(&cli.command);
     let outcome = match cli.command {
@@ -58,9 +62,9 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
 
     match cli.command {
         CliCommand::Completions { shell } => cli::completions(shell),
-        CliCommand::Init => cli::init(file, setup_steps),
+        CliCommand::Init => cli::init(file, CHAT_SERVICES),
         CliCommand::Doctor { json, timeout } => {
-            cli::doctor(file, adapter, Duration::from_secs(timeout.get().into()), json).await
+            cli::doctor(file, CHAT_SERVICES, Duration::from_secs(timeout.get().into()), json).await
         }
         CliCommand::Serve => {
             let (platforms, settings) = load()?;
@@ -118,39 +122,9 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     }
 }
 
-/// An adapter, or what is wrong with its section's values.
-type AdapterResult = Result<Arc<dyn Adapter>, Misconfigured>;
-
+/// Builds the adapters of the chat services that have a section.
 fn platforms(settings: &Settings) -> anyhow::Result<Vec<AdapterResult>> {
-    Platform::CHAT
-        .into_iter()
-        .filter_map(|platform| adapter(platform, settings).transpose())
-        .collect()
-}
-
-/// Builds a platform's adapter. None if the platform has no section.
-fn adapter(platform: Platform, settings: &Settings) -> anyhow::Result<Option<AdapterResult>> {
-    fn shared(adapter: impl Adapter) -> Arc<dyn Adapter> {
-        Arc::new(adapter)
-    }
-    let (document, name) = (&settings.document, platform.as_str());
-    Ok(match platform {
-        Platform::Slack => document.section(name)?.map(|it| SlackAdapter::new(it).map(shared)),
-        Platform::Discord => document.section(name)?.map(|it| DiscordAdapter::new(it).map(shared)),
-        Platform::DingTalk => {
-            document.section(name)?.map(|it| DingTalkAdapter::new(it).map(shared))
-        }
-        Platform::Terminal | Platform::Web => None,
-    })
-}
-
-fn setup_steps(platform: Platform, token: Option<&str>) -> String {
-    match platform {
-        Platform::Slack => teamhand_slack::setup_steps(),
-        Platform::Discord => teamhand_discord::setup_steps(token),
-        Platform::DingTalk => teamhand_dingtalk::setup_steps(),
-        Platform::Terminal | Platform::Web => String::new(),
-    }
+    CHAT_SERVICES.iter().filter_map(|service| (service.adapter)(settings).transpose()).collect()
 }
 
 async fn run_in_terminal(mode: Mode, settings: Settings) -> anyhow::Result<()> {

@@ -1,12 +1,14 @@
 //! Builds and parses the ids of people, chats and cards. Any process can act on an id alone.
 
-use teamhand_protocol::{ChannelId, PersonId, Place, Platform, RoomKind, UserId, WorkspaceId};
+use teamhand_protocol::{ChannelId, PersonId, Place, RoomKind, UserId, WorkspaceId};
+
+use crate::PLATFORM;
 
 const OUTSIDER: &str = "outsider:";
 const DIRECT: &str = "dm:";
 
 pub fn person(user: UserId) -> PersonId {
-    PersonId { platform: Platform::DingTalk, user }
+    PersonId { platform: PLATFORM, user }
 }
 
 /// Makes a user id: the staff id, or for anybody else DingTalk's opaque id behind a prefix.
@@ -56,7 +58,7 @@ impl Chat {
             Self::Direct(_) => RoomKind::Direct,
         };
         let (workspace, channel) = (WorkspaceId::new(corp), self.channel());
-        Place { platform: Platform::DingTalk, workspace, channel, thread: None, kind }
+        Place { platform: PLATFORM, workspace, channel, thread: None, kind }
     }
 }
 

@@ -21,18 +21,20 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_kit::{Cache, Listener};
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, Check, Delivery, DownloadError, Gateway, Membership,
-    MessageHandle, Misconfigured, Person, PersonId, Place, Platform, Profile, Quota, RoomKind,
-    Route, SendError, UserId, markdown::Layout,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadError, Gateway,
+    Membership, MessageHandle, Misconfigured, Person, PersonId, Place, Platform, Profile, Quota,
+    RoomKind, Route, SendError, SetupQuestion, UserId, markdown::Layout,
 };
 use tokio_util::sync::CancellationToken;
 
+pub use self::config::DingTalkConfig;
 use self::{
     api::{Api, QuotaKind},
     pending_clicks::PendingClicks,
     webhooks::Webhooks,
 };
-pub use self::{config::DingTalkConfig, setup::setup_steps};
+
+const PLATFORM: Platform = Platform::chat("dingtalk");
 
 pub struct DingTalkAdapter {
     shared: Arc<Shared>,
@@ -54,9 +56,12 @@ struct Shared {
     names: Cache<UserId, String, { 365 * 86_400 }>,
 }
 
-impl DingTalkAdapter {
-    /// Validates the configuration. It makes no call to DingTalk.
-    pub fn new(config: DingTalkConfig) -> Result<Self, Misconfigured> {
+impl ChatService for DingTalkAdapter {
+    const PLATFORM: Platform = PLATFORM;
+    const QUESTIONS: &[SetupQuestion] = setup::QUESTIONS;
+    type Config = DingTalkConfig;
+
+    fn new(config: DingTalkConfig) -> Result<Self, Misconfigured> {
         let is_set = |id: &String| !id.trim().is_empty();
         let shared = Shared {
             api: Api::new(&config)?,
@@ -70,12 +75,16 @@ impl DingTalkAdapter {
         };
         Ok(Self { shared: Arc::new(shared), listener: Listener::default() })
     }
+
+    fn setup_steps(_secret: Option<&str>) -> String {
+        setup::steps()
+    }
 }
 
 #[async_trait]
 impl Adapter for DingTalkAdapter {
     fn route(&self) -> Route {
-        Platform::DingTalk.route()
+        PLATFORM.route()
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 use teamhand_kit::ApiError;
-use teamhand_protocol::Check;
+use teamhand_protocol::{Check, SetupQuestion};
 
 use crate::{
     Shared,
@@ -14,7 +14,16 @@ use crate::{
 /// An id of no file and no card, so that a call with it changes nothing.
 const DUMMY_ID: &str = "teamhand-doctor";
 
-pub fn setup_steps() -> String {
+pub const QUESTIONS: &[SetupQuestion] = &[
+    SetupQuestion::Secret { label: "Client ID", key: "client_id", variable: "DINGTALK_CLIENT_ID" },
+    SetupQuestion::Secret {
+        label: "Client Secret",
+        key: "client_secret",
+        variable: "DINGTALK_CLIENT_SECRET",
+    },
+];
+
+pub fn steps() -> String {
     "\
 1. At https://open-dev.dingtalk.com, create an internal app (企业内部应用).
 2. Add the Robot capability (机器人), choose Stream as its receive mode, and publish the robot.

@@ -11,13 +11,11 @@ use serenity::{
     http::Route,
 };
 use teamhand_kit::{ApiError, Cache};
-use teamhand_protocol::{
-    self as protocol, Cause, Membership, Person, PersonId, Place, Platform, Profile,
-};
+use teamhand_protocol::{self as protocol, Cause, Membership, Person, PersonId, Place, Profile};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Result,
+    PLATFORM, Result,
     api::{Api, Priority, none_if_refused},
     ids::{self, Location},
     models::{Lenient, Message},
@@ -199,6 +197,6 @@ fn profile(user: &User, nick: Option<&str>, membership: Membership) -> Profile {
 }
 
 fn unknown_user(user: &protocol::UserId) -> Profile {
-    let id = PersonId { platform: Platform::Discord, user: user.clone() };
+    let id = PersonId { platform: PLATFORM, user: user.clone() };
     Profile { person: Person { id, name: user.to_string() }, membership: Membership::Gone }
 }

@@ -7,9 +7,9 @@ use std::{
 
 use serenity::all::{ChannelId, ChannelType, GuildChannel, GuildId, MessageId, UserId};
 use teamhand_kit::ApiError;
-use teamhand_protocol::{self as protocol, Cause, PersonId, Place, Platform, RoomKind};
+use teamhand_protocol::{self as protocol, Cause, PersonId, Place, RoomKind};
 
-use crate::Result;
+use crate::{PLATFORM, Result};
 
 /// What Discord's own links put in place of a server for direct messages.
 const NO_GUILD: &str = "@me";
@@ -22,7 +22,7 @@ pub fn parse<T: FromStr>(id: &str) -> Result<T> {
 }
 
 pub fn person(user: UserId) -> PersonId {
-    PersonId { platform: Platform::Discord, user: protocol::UserId::new(user.to_string()) }
+    PersonId { platform: PLATFORM, user: protocol::UserId::new(user.to_string()) }
 }
 
 pub fn message(id: impl ToString) -> protocol::MessageId {
@@ -102,7 +102,7 @@ impl Location {
     pub fn place(self) -> Place {
         let guild = self.guild.map_or_else(|| NO_GUILD.to_owned(), |guild| guild.to_string());
         Place {
-            platform: Platform::Discord,
+            platform: PLATFORM,
             workspace: protocol::WorkspaceId::new(guild),
             channel: protocol::ChannelId::new(self.channel.to_string()),
             thread: self.thread.map(|thread| protocol::ThreadId::new(thread.to_string())),

@@ -24,19 +24,21 @@ use std::sync::{
 
 use async_trait::async_trait;
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, Check, Delivery, Destination, DownloadError, Gateway,
-    History, MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile, Progress,
-    ProgressTarget, RoomKind, Route, SendError, UserId, markdown::Layout,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, Destination, DownloadError,
+    Gateway, History, MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile,
+    Progress, ProgressTarget, RoomKind, Route, SendError, SetupQuestion, UserId, markdown::Layout,
 };
 use tokio_util::sync::CancellationToken;
 
+pub use self::config::DiscordConfig;
 use self::{
     api::{Api, Priority, lookup_error},
     directory::Directory,
     outbound::{Followups, Targets, Typing},
     permissions::ReadAccess,
 };
-pub use self::{config::DiscordConfig, setup::setup_steps};
+
+const PLATFORM: Platform = Platform::chat("discord");
 
 type Result<T, E = teamhand_kit::ApiError> = std::result::Result<T, E>;
 
@@ -58,9 +60,12 @@ struct Discord {
     is_standby: AtomicBool,
 }
 
-impl DiscordAdapter {
-    /// Checks the configuration as far as it can without calling Discord.
-    pub fn new(config: DiscordConfig) -> Result<Self, Misconfigured> {
+impl ChatService for DiscordAdapter {
+    const PLATFORM: Platform = PLATFORM;
+    const QUESTIONS: &[SetupQuestion] = setup::QUESTIONS;
+    type Config = DiscordConfig;
+
+    fn new(config: DiscordConfig) -> Result<Self, Misconfigured> {
         let api = Arc::new(Api::new(&config)?);
         Ok(Self(Arc::new(Discord {
             directory: Arc::new(Directory::new(api.clone(), config.guild_ids()?)),
@@ -74,12 +79,16 @@ impl DiscordAdapter {
             is_standby: AtomicBool::new(false),
         })))
     }
+
+    fn setup_steps(token: Option<&str>) -> String {
+        setup::steps(token)
+    }
 }
 
 #[async_trait]
 impl Adapter for DiscordAdapter {
     fn route(&self) -> Route {
-        Platform::Discord.route()
+        PLATFORM.route()
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -5,7 +5,7 @@ use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serenity::all::{
     ApplicationFlags, ApplicationId, CurrentApplicationInfo, GuildId, Http, Permissions,
 };
-use teamhand_protocol::Check;
+use teamhand_protocol::{Check, SetupQuestion};
 
 use crate::{
     Result,
@@ -25,8 +25,13 @@ const PERMISSIONS: [(Permissions, &str); 6] = [
     (Permissions::READ_MESSAGE_HISTORY, "Read Message History"),
 ];
 
+pub const QUESTIONS: &[SetupQuestion] = &[
+    SetupQuestion::Secret { label: "Bot token", key: "token", variable: "DISCORD_TOKEN" },
+    SetupQuestion::List { label: "Server ids", key: "guilds", parse: server_ids },
+];
+
 /// The steps to take in Discord. With the token, a line follows with the link that invites the bot.
-pub fn setup_steps(token: Option<&str>) -> String {
+pub fn steps(token: Option<&str>) -> String {
     let link = token.and_then(application_of).map(invite_link);
     let invite = link.map(|link| format!("The invite link is {link}\n")).unwrap_or_default();
     format!(
@@ -37,6 +42,17 @@ pub fn setup_steps(token: Option<&str>) -> String {
          4. Add the bot to the server with its invite link, which is printed once the token is \
          given, and by `teamhand doctor`.\n{invite}"
     )
+}
+
+fn server_ids(answer: &str) -> std::result::Result<Vec<String>, String> {
+    let ids: Vec<_> = answer.split([',', ' ']).filter(|id| !id.is_empty()).collect();
+    let is_id = |id: &&str| id.parse::<u64>().is_ok_and(|n| n > 0 && n.to_string() == *id);
+    if ids.is_empty() || !ids.iter().all(is_id) {
+        return Err("give one or more numbers, with commas between them. With Developer Mode on, \
+                    right-click the server and choose Copy Server ID"
+            .into());
+    }
+    Ok(ids.into_iter().map(str::to_owned).collect())
 }
 
 /// Reads the application's id from a token, which starts with it in Base64.
@@ -143,16 +159,16 @@ mod tests {
 
     #[test]
     fn the_invite_link_names_the_tokens_application_and_not_the_token() {
-        let steps = setup_steps(Some("MTIzNDU2Nzg5MDEyMzQ1Njc4OQ.made.up"));
-        assert!(steps.contains("client_id=1234567890123456789&scope=bot+"), "{steps}");
-        assert!(!steps.contains("made.up"));
-        assert!(!setup_steps(Some("not a token")).contains("client_id"));
+        let linked = steps(Some("MTIzNDU2Nzg5MDEyMzQ1Njc4OQ.made.up"));
+        assert!(linked.contains("client_id=1234567890123456789&scope=bot+"), "{linked}");
+        assert!(!linked.contains("made.up"));
+        assert!(!steps(Some("not a token")).contains("client_id"));
     }
 
     #[test]
     fn the_token_adds_the_invite_link_and_changes_no_step() {
-        let steps = setup_steps(Some("MTIzNDU2Nzg5MDEyMzQ1Njc4OQ.made.up"));
-        let added = steps.strip_prefix(setup_steps(None).as_str()).unwrap();
+        let linked = steps(Some("MTIzNDU2Nzg5MDEyMzQ1Njc4OQ.made.up"));
+        let added = linked.strip_prefix(steps(None).as_str()).unwrap();
         assert!(added.starts_with("The invite link is https://"), "{added}");
     }
 }

@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Platform;
+
 /// Declares an opaque string id that cannot be mixed up with another kind.
 #[macro_export]
 macro_rules! string_id {
@@ -52,44 +54,6 @@ string_id!(
     Route
 );
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Platform {
-    Slack,
-    Discord,
-    DingTalk,
-    Terminal,
-    /// The web console. Conversations happen in it, but its users belong to other platforms.
-    Web,
-}
-
-impl Platform {
-    /// The chat services, each of which has an adapter and a section in the configuration.
-    pub const CHAT: [Self; 3] = [Self::Slack, Self::Discord, Self::DingTalk];
-    /// The platforms on which people have accounts.
-    pub const ALL: [Self; 4] = [Self::Slack, Self::Discord, Self::DingTalk, Self::Terminal];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Slack => "slack",
-            Self::Discord => "discord",
-            Self::DingTalk => "dingtalk",
-            Self::Terminal => "terminal",
-            Self::Web => "web",
-        }
-    }
-
-    pub fn route(self) -> Route {
-        Route::new(self.as_str())
-    }
-}
-
-impl fmt::Display for Platform {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
 /// A user on a platform, written `<platform>:<user id>`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -109,15 +73,16 @@ impl FromStr for PersonId {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parsed = text.split_once(':').and_then(|(platform, user)| {
-            let platform = Platform::ALL.into_iter().find(|known| known.as_str() == platform)?;
+            let platform = Platform::with_accounts(platform)?;
             let whole = !user.is_empty() && user.trim() == user && !user.starts_with('@');
             whole.then(|| Self { platform, user: UserId::new(user) })
         });
         parsed.ok_or_else(|| {
-            let platforms = Platform::ALL.map(Platform::as_str).join(", ");
+            let services: String =
+                Platform::chat_services().iter().map(|it| format!("{it}, ")).collect();
             format!(
                 "`{text}` is not a person; write <platform>:<user id>, such as slack:U0ADMIN \
-                 (platforms: {platforms})"
+                 (platforms: {services}terminal)"
             )
         })
     }
@@ -173,7 +138,7 @@ impl Place {
     /// kind are left for the adapter to find, so compare it with other places by [`Self::room`].
     pub fn top_level_of(room: &RoomId) -> Option<Self> {
         let (platform, channel) = room.as_str().split_once(':')?;
-        let platform = Platform::ALL.into_iter().find(|known| known.as_str() == platform)?;
+        let platform = Platform::with_accounts(platform)?;
         let is_whole = !channel.is_empty() && channel.trim() == channel;
         (is_whole && platform != Platform::Terminal).then(|| Self {
             platform,
@@ -205,9 +170,7 @@ impl Place {
 
     pub fn route(&self) -> Route {
         match self.platform {
-            Platform::Slack | Platform::Discord | Platform::DingTalk | Platform::Web => {
-                self.platform.route()
-            }
+            Platform::Chat(_) | Platform::Web => self.platform.route(),
             // Only the process that has this terminal open can answer in it.
             Platform::Terminal => Route::new(format!("{}:{}", self.platform, self.workspace)),
         }
@@ -217,7 +180,7 @@ impl Place {
     /// it is then the user's one continuing chat.
     pub fn persistent(self) -> Self {
         match self.platform {
-            Platform::Slack | Platform::Discord | Platform::DingTalk | Platform::Web => self,
+            Platform::Chat(_) | Platform::Web => self,
             Platform::Terminal => {
                 Self { workspace: WorkspaceId::new(format!("chat-{}", self.channel)), ..self }
             }

@@ -5,7 +5,6 @@
 //! `teamhand-kit`.
 
 mod adapter;
-
 mod card;
 mod checkpoint;
 mod failure;
@@ -14,6 +13,7 @@ mod ids;
 mod inbound;
 pub mod markdown;
 mod outbound;
+mod platform;
 pub mod rate_limit;
 
 pub use adapter::{
@@ -25,11 +25,12 @@ pub use checkpoint::{Checkpoint, Doubt, PostError};
 pub use failure::{Cause, Failure};
 pub use gap::{Gap, GapChannel, HEARTBEAT_INTERVAL, NextGap};
 pub use ids::{
-    ChannelId, MessageId, Person, PersonId, Place, Platform, RoomId, RoomKind, Route, ThreadId,
-    UserId, WorkspaceId,
+    ChannelId, MessageId, Person, PersonId, Place, RoomId, RoomKind, Route, ThreadId, UserId,
+    WorkspaceId,
 };
 pub use inbound::{
     Addressing, Attachment, Bookmark, Click, History, Incoming, Membership, PastMessage, Profile,
     Quote, Revision, Submission, Thumb,
 };
 pub use outbound::{Content, Delivery, Destination, File, MessageHandle, Progress, ProgressTarget};
+pub use platform::{ChatService, Platform, SetupQuestion};

@@ -23,19 +23,21 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use teamhand_kit::{ApiError, Listener};
 use teamhand_protocol::{
-    Adapter, Attachment, Capabilities, Check, Delivery, DownloadError, Gateway, History,
-    MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile, Progress,
-    ProgressTarget, RoomKind, Route, SendError, UserId, markdown::Layout,
+    Adapter, Attachment, Capabilities, ChatService, Check, Delivery, DownloadError, Gateway,
+    History, MessageHandle, MessageId, Misconfigured, PersonId, Place, Platform, Profile, Progress,
+    ProgressTarget, RoomKind, Route, SendError, SetupQuestion, UserId, markdown::Layout,
 };
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
+pub use self::config::SlackConfig;
 use self::{
     api::{Api, wait},
     identity::Identity,
     typing_indicator::TypingIndicators,
 };
-pub use self::{config::SlackConfig, setup::setup_steps};
+
+const PLATFORM: Platform = Platform::chat("slack");
 
 pub struct SlackAdapter {
     api: Arc<Api>,
@@ -50,8 +52,17 @@ pub struct SlackAdapter {
 }
 
 impl SlackAdapter {
-    /// Validates the configuration. It makes no call to Slack.
-    pub fn new(config: SlackConfig) -> Result<Self, Misconfigured> {
+    async fn identity(&self) -> Result<&Identity, ApiError> {
+        self.identity.get_or_try_init(|| Identity::fetch(&self.api)).await
+    }
+}
+
+impl ChatService for SlackAdapter {
+    const PLATFORM: Platform = PLATFORM;
+    const QUESTIONS: &[SetupQuestion] = setup::QUESTIONS;
+    type Config = SlackConfig;
+
+    fn new(config: SlackConfig) -> Result<Self, Misconfigured> {
         Ok(Self {
             api: Arc::new(Api::new(&config)?),
             identity: OnceCell::new(),
@@ -63,15 +74,15 @@ impl SlackAdapter {
         })
     }
 
-    async fn identity(&self) -> Result<&Identity, ApiError> {
-        self.identity.get_or_try_init(|| Identity::fetch(&self.api)).await
+    fn setup_steps(_secret: Option<&str>) -> String {
+        setup::steps()
     }
 }
 
 #[async_trait]
 impl Adapter for SlackAdapter {
     fn route(&self) -> Route {
-        Platform::Slack.route()
+        PLATFORM.route()
     }
 
     fn capabilities(&self) -> Capabilities {

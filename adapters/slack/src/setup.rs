@@ -3,7 +3,7 @@
 
 use slack_morphism::prelude::SlackApiBotsInfoRequest;
 use teamhand_kit::ApiError;
-use teamhand_protocol::Check;
+use teamhand_protocol::{Check, SetupQuestion};
 
 use crate::{
     SlackAdapter,
@@ -15,8 +15,21 @@ use crate::{
 
 const MANIFEST: &str = include_str!("../../../config/slack-manifest.yaml");
 
+pub const QUESTIONS: &[SetupQuestion] = &[
+    SetupQuestion::Secret {
+        label: "Bot token, xoxb-…",
+        key: "bot_token",
+        variable: "SLACK_BOT_TOKEN",
+    },
+    SetupQuestion::Secret {
+        label: "App-level token, xapp-…",
+        key: "app_token",
+        variable: "SLACK_APP_TOKEN",
+    },
+];
+
 /// How to make the Slack app, with the manifest to paste.
-pub fn setup_steps() -> String {
+pub fn steps() -> String {
     format!(
         "1. At https://api.slack.com/apps, choose Create New App, then From a manifest, and paste \
          this as YAML:\n\n{MANIFEST}\n\

@@ -11,7 +11,10 @@ use super::{
     console::print_link,
     signals::{Interrupt, stop_signal},
 };
-use crate::app::{config::Settings, runtime::Runtime};
+use crate::app::{
+    config::{Settings, chat_sections},
+    runtime::Runtime,
+};
 
 /// Serves until a stop signal. With `link_for`, it prints that person's link to the console, and
 /// needs no platform.
@@ -33,9 +36,9 @@ pub async fn serve(
     faults.iter().for_each(|fault| tracing::error!("{fault}"));
     if adapters.is_empty() && link_for.is_none() {
         bail!(
-            "no platform is configured. Run `teamhand init`, add a [slack], [discord] or [dingtalk] \
-             section to {}, or try the agent with \
-             `teamhand chat` or `teamhand console --serve`.",
+            "no platform is configured. Run `teamhand init`, add a {} section to {}, or try the \
+             agent with `teamhand chat` or `teamhand console --serve`.",
+            chat_sections(),
             settings.document.name()
         );
     }

@@ -9,12 +9,11 @@ use std::{
 use anyhow::{anyhow, ensure};
 use clap::Subcommand;
 use serde_json::json;
-use teamhand_protocol::Platform;
 use teamhand_text::one_line;
 use tokio::task::spawn_blocking;
 
 use crate::{
-    app::config::Settings,
+    app::config::{Settings, is_chat_section},
     features::skills::{self, IfPresent, InstallSource, Severity, SkillPackage, Skills},
     text::printable,
 };
@@ -60,10 +59,8 @@ pub async fn skills(command: SkillsCommand, config: Option<&Path>) -> anyhow::Re
 /// Loads the settings, and ignores errors in sections that do not concern skills, such as a model's
 /// key that this shell lacks. Any other error could be a mistyped `skill_dirs`.
 fn settings(config: Option<&Path>) -> anyhow::Result<Settings> {
-    let is_unrelated = |section: &str| {
-        let platforms = Platform::CHAT.map(Platform::as_str);
-        ["model", "store", "mcp"].contains(&section) || platforms.contains(&section)
-    };
+    let is_unrelated =
+        |section: &str| ["model", "store", "mcp"].contains(&section) || is_chat_section(section);
     let (settings, faults) = Settings::load_valid_sections(config)?;
     let fault = faults.into_iter().find(|fault| !is_unrelated(&fault.section));
     fault.map_or(Ok(settings), |fault| Err(fault.cause))

@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::anyhow;
 use serde::de::{DeserializeOwned, IntoDeserializer};
+use teamhand_protocol::Platform;
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
@@ -106,10 +107,13 @@ impl ConfigFile {
         &self.secrets.credentials
     }
 
-    /// Parses the valid sections. The others are removed, and their errors returned.
+    /// Parses the valid sections, except the chat services'. The others are removed, and their errors returned.
     pub(super) fn parse<T: DeserializeOwned>(&mut self) -> anyhow::Result<(T, Vec<SectionError>)> {
         let mut faults = std::mem::take(&mut self.faults);
-        let read = |table| {
+        let read = |mut table: DeTable<'static>| {
+            for service in Platform::chat_services() {
+                table.remove(service.as_str());
+            }
             T::deserialize(Spanned::new(self.table.span(), table).into_deserializer())
                 .map_err(|error| self.explain(&error))
         };
@@ -208,7 +212,11 @@ impl ConfigFile {
             Some(key) if message.starts_with("unknown field") => {
                 let distance =
                     |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known);
-                match quoted.min_by_key(distance) {
+                let mut known: Vec<_> = quoted.collect();
+                if known.contains(&TOP_LEVEL_KEYS[0]) {
+                    known.extend(Platform::chat_services().iter().map(Platform::as_str));
+                }
+                match known.into_iter().min_by_key(distance) {
                     Some(nearest) => format!("unknown key `{key}`. Did you mean `{nearest}`?"),
                     None => format!("unknown key `{key}`. Remove it."),
                 }

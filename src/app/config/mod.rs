@@ -1,6 +1,7 @@
-//! Loads the operator's settings, and builds parts of the program from them. Platform sections are
-//! left to `main.rs`, which alone names the platform crates.
+//! Loads the operator's settings, and builds parts of the program from them. A chat service's
+//! section is read only when its adapter is built.
 
+mod chat_service;
 mod document;
 mod environment;
 mod secrets;
@@ -14,14 +15,18 @@ use std::{
 
 use anyhow::{Context, bail};
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use teamhand_llm::{Endpoint, ModelConfig};
 use teamhand_mcp::WebUrl;
 use teamhand_protocol::{PersonId, Platform};
 use teamhand_sandbox::SandboxConfig;
 
+pub use self::{
+    chat_service::{AdapterResult, ServiceEntry, chat_sections, is_chat_section},
+    document::SectionError,
+    environment::Environment,
+};
 use self::{document::ConfigFile, sections::HttpConfig};
-pub use self::{document::SectionError, environment::Environment};
 use crate::{
     app::telemetry::TelemetryConfig,
     domain::Limits,
@@ -67,9 +72,6 @@ pub struct Config {
     pub web: teamhand_web::WebConfig,
     pub sandbox: SandboxConfig,
     pub webhooks: BTreeMap<String, WebhookConfig>,
-    slack: Option<IgnoredAny>,
-    discord: Option<IgnoredAny>,
-    dingtalk: Option<IgnoredAny>,
 }
 
 /// A configuration together with where it came from.
@@ -163,7 +165,8 @@ impl Settings {
 
     /// The platforms that have a section.
     pub fn platforms(&self) -> Vec<Platform> {
-        Platform::ALL.into_iter().filter(|it| self.document.has_section(it.as_str())).collect()
+        let services = Platform::chat_services().iter().copied();
+        services.filter(|it| self.document.has_section(it.as_str())).collect()
     }
 
     pub fn policy(&self) -> anyhow::Result<Policy> {
@@ -273,7 +276,7 @@ impl Settings {
     }
 
     pub fn has_platform(&self) -> bool {
-        Platform::CHAT.iter().any(|it| self.document.has_section(it.as_str()))
+        !self.platforms().is_empty()
     }
 
     /// The `[model]` section, or else a model that is inferred from environment variables.

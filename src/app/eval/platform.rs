@@ -40,10 +40,10 @@ pub struct ScriptedPlatform {
 
 impl ScriptedPlatform {
     pub fn new(case: Case) -> Self {
-        let person = case
-            .person
-            .clone()
-            .unwrap_or(PersonId { platform: Platform::Slack, user: UserId::new("U0PERSON") });
+        let person = case.person.clone().unwrap_or(PersonId {
+            platform: Platform::chat("slack"),
+            user: UserId::new("U0PERSON"),
+        });
         let place = match case.room.as_ref().and_then(Place::top_level_of) {
             Some(room) => Place {
                 workspace: WorkspaceId::new("eval"),

@@ -34,7 +34,7 @@ async fn each_row_has_its_own_buttons() {
         bench.send(&to, Content::Card(list(2, "running", "Compare", &["View", "Cancel"]))).await;
         let post = chat.next_post(&spot).await;
 
-        if bench.adapter.route() == Platform::DingTalk.route() {
+        if bench.adapter.route() == Platform::chat("dingtalk").route() {
             assert_eq!(post.buttons, ["View 1", "Cancel 1", "View 2", "Cancel 2"]);
             assert_has!(post.text, "Compare", "Cancel 2: `!cancel 7kq2m9x4ab 2`");
         } else {
@@ -67,7 +67,7 @@ async fn the_fullest_list_stays_one_message_that_shows_every_state_and_pings_nob
 
         assert_eq!(chat.posts(&spot).len(), 1);
         chat.click_in_row("mei", &post, 8, "Cancel").await;
-        if bench.adapter.route() == Platform::DingTalk.route() {
+        if bench.adapter.route() == Platform::chat("dingtalk").route() {
             assert_eq!(bench.next_message().await.markdown, "!cancel 7kq2m9x4ab 8");
         } else {
             assert_eq!(bench.next_click().await.value, "cancel:7kq2m9x4ab:8");

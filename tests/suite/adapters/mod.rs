@@ -17,9 +17,9 @@ use async_trait::async_trait;
 use teamhand_dingtalk::DingTalkAdapter;
 use teamhand_discord::DiscordAdapter;
 use teamhand_protocol::{
-    Adapter, Bookmark, Button, ButtonStyle, Card, Click, Content, Delivery, Destination, Failure,
-    Form, Gateway, Incoming, MessageHandle, NotStored, PersonId, Place, RoomId, Route, SendError,
-    SlashCommand, Submission,
+    Adapter, Bookmark, Button, ButtonStyle, Card, ChatService, Click, Content, Delivery,
+    Destination, Failure, Form, Gateway, Incoming, MessageHandle, NotStored, PersonId, Place,
+    RoomId, Route, SendError, SlashCommand, Submission,
 };
 use teamhand_slack::SlackAdapter;
 use tokio::sync::watch;

@@ -12,7 +12,7 @@ mod streaming;
 
 use serde_json::json;
 use teamhand_dingtalk::DingTalkAdapter;
-use teamhand_protocol::{Content, Delivery, Destination, PersonId};
+use teamhand_protocol::{ChatService, Content, Delivery, Destination, PersonId};
 
 use crate::rig::{
     World,

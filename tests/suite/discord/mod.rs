@@ -14,9 +14,9 @@ use std::sync::{
 use async_trait::async_trait;
 use teamhand_discord::DiscordAdapter;
 use teamhand_protocol::{
-    Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Failure, Form, Gateway,
-    Incoming, Misconfigured, NotStored, Place, Platform, RoomKind, Route, SlashCommand, Submission,
-    ThreadId, WorkspaceId,
+    Adapter, Bookmark, ChannelId, ChatService, Click, Content, Delivery, Destination, Failure,
+    Form, Gateway, Incoming, Misconfigured, NotStored, Place, Platform, RoomKind, Route,
+    SlashCommand, Submission, ThreadId, WorkspaceId,
 };
 use tokio::{
     sync::{Mutex, mpsc},
@@ -105,7 +105,7 @@ impl Drop for Bare {
 
 fn place(spot: &Spot) -> Place {
     Place {
-        platform: Platform::Discord,
+        platform: Platform::chat("discord"),
         workspace: WorkspaceId::new(GUILD.to_string()),
         channel: ChannelId::new(&spot.channel),
         thread: spot.thread.as_ref().map(ThreadId::new),

@@ -199,7 +199,8 @@ async fn standing_and_reading_rights_come_from_the_listed_server() {
     let private =
         Place { kind: RoomKind::PrivateThread, ..place(&discord.private_thread("board", "mei")) };
 
-    let person = |user: &UserId| PersonId { platform: Platform::Discord, user: user.clone() };
+    let person =
+        |user: &UserId| PersonId { platform: Platform::chat("discord"), user: user.clone() };
     for (name, membership, reads) in [
         ("mei", Membership::Member, [true, true]),
         ("omar", Membership::Member, [true, false]),

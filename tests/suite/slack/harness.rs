@@ -6,9 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::json;
 use teamhand_protocol::{
-    Adapter, Bookmark, ChannelId, Click, Content, Delivery, Destination, Failure, Form, Gateway,
-    Incoming, MessageHandle, MessageId, Misconfigured, NotStored, PersonId, Place, Platform,
-    RoomKind, Route, SlashCommand, Submission, ThreadId, UserId, WorkspaceId,
+    Adapter, Bookmark, ChannelId, ChatService, Click, Content, Delivery, Destination, Failure,
+    Form, Gateway, Incoming, MessageHandle, MessageId, Misconfigured, NotStored, PersonId, Place,
+    Platform, RoomKind, Route, SlashCommand, Submission, ThreadId, UserId, WorkspaceId,
 };
 use teamhand_slack::SlackAdapter;
 use tokio::sync::watch;
@@ -137,12 +137,12 @@ impl Bot {
 }
 
 pub fn person(user: &str) -> PersonId {
-    PersonId { platform: Platform::Slack, user: UserId::new(user) }
+    PersonId { platform: Platform::chat("slack"), user: UserId::new(user) }
 }
 
 pub fn place(thread: &Thread, kind: RoomKind) -> Place {
     Place {
-        platform: Platform::Slack,
+        platform: Platform::chat("slack"),
         workspace: WorkspaceId::new(TEAM),
         channel: ChannelId::new(thread.channel()),
         thread: thread.root().map(ThreadId::new),

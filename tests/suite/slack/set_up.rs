@@ -13,7 +13,10 @@ async fn faults(slack: &FakeSlack, bot_token: &str, app_token: &str) -> Vec<Stri
 
 #[test]
 fn the_steps_hold_the_manifest() {
-    assert_has!(teamhand_slack::setup_steps(), include_str!("../../../config/slack-manifest.yaml"));
+    assert_has!(
+        <teamhand_slack::SlackAdapter as teamhand_protocol::ChatService>::setup_steps(None),
+        include_str!("../../../config/slack-manifest.yaml")
+    );
 }
 
 #[tokio::test]

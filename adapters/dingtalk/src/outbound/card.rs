@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 use teamhand_kit::ApiError;
-use teamhand_protocol::{Button, ButtonStyle, Card, Platform};
+use teamhand_protocol::{Button, ButtonStyle, Card};
 use tracing::{debug, warn};
 
 use super::{
@@ -12,6 +12,7 @@ use super::{
     card_text::CardText,
 };
 use crate::{
+    PLATFORM,
     api::Priority,
     handle::{Editable, Handle},
     ids::{self, Chat, TrackId},
@@ -81,7 +82,7 @@ impl Attempt<'_> {
     /// Checks that the group takes cards, by showing the owner alone the card's commands there.
     /// DingTalk says that an earlier attempt created a card, but not whether it was delivered.
     async fn confirm_delivery(&self, card: &Card) -> Result<(), ApiError> {
-        let is_ours = self.owner.platform == Platform::DingTalk;
+        let is_ours = self.owner.platform == PLATFORM;
         let staff_id = ids::staff_id(&self.owner.user).filter(|_| is_ours);
         let (Chat::Group(_), Some(staff_id)) = (&self.chat, staff_id) else { return Ok(()) };
         let commands = Vec::from_iter(card.buttons.iter().map(|it| format!("`{}`", it.typed)));

@@ -2,9 +2,10 @@
 //! because the flag that turns off link previews hides those too.
 
 use serenity::{all::UserId, constants::MESSAGE_CODE_LIMIT};
-use teamhand_protocol::{Button, Card, Platform, Row, Span, markdown::Dialect};
+use teamhand_protocol::{Button, Card, Row, Span, markdown::Dialect};
 
 use super::page::Page;
+use crate::PLATFORM;
 
 const MAX_BUTTONS: usize = 25;
 /// The limits of a Components V2 message.
@@ -70,7 +71,7 @@ impl<'a> PageWriter<'a> {
             }
             Span::Text(text) | Span::Code(text) => self.write(text, &literal),
             Span::Person(person) => match person.id.user.as_str().parse::<UserId>() {
-                Ok(user) if may_mention && person.id.platform == Platform::Discord => {
+                Ok(user) if may_mention && person.id.platform == PLATFORM => {
                     self.append(&format!("<@{user}>"));
                     if let Some(page) = self.pages.last_mut().filter(|it| !it.pings.contains(&user))
                     {

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 use slack_morphism::prelude::SlackBasicUserInfo;
-use teamhand_protocol::{ChannelId, Click, MessageId, Place, Platform, RoomKind, ThreadId};
+use teamhand_protocol::{ChannelId, Click, MessageId, Place, RoomKind, ThreadId};
 
 use super::{Event, is_dm, person};
-use crate::{identity::Identity, modal::View};
+use crate::{PLATFORM, identity::Identity, modal::View};
 
 /// The id for a block of buttons. It says whether the channel is shared, which a click does not.
 pub fn buttons_id(kind: RoomKind) -> &'static str {
@@ -93,7 +93,7 @@ impl ButtonClick {
         let (workspace, thread) = (me.team.clone(), root.map(ThreadId::new));
         let click = Click {
             id: MessageId::new(format!("{}/{}", action.action_ts, self.user.id.0)),
-            place: Place { platform: Platform::Slack, workspace, channel, thread, kind },
+            place: Place { platform: PLATFORM, workspace, channel, thread, kind },
             clicker: person(&self.user.id.0),
             value: action.value?,
         };

@@ -4,11 +4,12 @@
 use serde::Deserialize;
 use teamhand_kit::ApiError;
 use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageId, Place, Platform, RoomKind, SlashCommand, UserId,
+    Addressing, ChannelId, Incoming, MessageId, Place, RoomKind, SlashCommand, UserId,
 };
 
 use super::{is_dm, mrkdwn, person};
 use crate::{
+    PLATFORM,
     api::{Api, wait},
     identity::Identity,
     rooms::{Channel, open_dm},
@@ -36,7 +37,7 @@ impl Command {
         let workspace = me.team.clone();
         Ok(Incoming {
             id: self.trigger_id,
-            place: Place { platform: Platform::Slack, workspace, channel, thread: None, kind },
+            place: Place { platform: PLATFORM, workspace, channel, thread: None, kind },
             author: person(self.user_id.as_str()),
             markdown: as_typed_command(mrkdwn::read(&self.text, &me.user).markdown, known),
             addressing: Addressing::SlashCommand,

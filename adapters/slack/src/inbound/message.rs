@@ -5,8 +5,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 use teamhand_kit::parse_fields;
 use teamhand_protocol::{
-    Addressing, ChannelId, Incoming, MessageId, PastMessage, Place, Platform, Quote, RoomKind,
-    ThreadId,
+    Addressing, ChannelId, Incoming, MessageId, PastMessage, Place, Quote, RoomKind, ThreadId,
 };
 
 use super::{
@@ -14,7 +13,7 @@ use super::{
     blocks::{self, items, string},
     is_dm, mrkdwn, person, revision,
 };
-use crate::{download, identity::Identity, timestamp::milliseconds};
+use crate::{PLATFORM, download, identity::Identity, timestamp::milliseconds};
 
 /// The fields that say whose a message is and where it is.
 const ORIGIN_FIELDS: [&str; 8] =
@@ -180,7 +179,7 @@ impl Message {
         let workspace = me.team.clone();
         Some(Incoming {
             id: self.ts,
-            place: Place { platform: Platform::Slack, workspace, channel, thread, kind },
+            place: Place { platform: PLATFORM, workspace, channel, thread, kind },
             author,
             markdown: text.markdown,
             addressing: if is_dm || names_bot { Addressing::Bot } else { text.addressing },

@@ -14,12 +14,12 @@ mod thumb;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use teamhand_protocol::{
-    ChannelId, Click, Incoming, PersonId, Platform, Revision, RoomId, Submission, Thumb, UserId,
+    ChannelId, Click, Incoming, PersonId, Revision, RoomId, Submission, Thumb, UserId,
 };
 
 use self::command::Command;
 pub use self::{click::buttons_id, message::Message};
-use crate::identity::Identity;
+use crate::{PLATFORM, identity::Identity};
 
 #[derive(Deserialize)]
 pub struct Frame<'a> {
@@ -76,11 +76,11 @@ impl Frame<'_> {
 }
 
 pub fn person(user: &str) -> PersonId {
-    PersonId { platform: Platform::Slack, user: UserId::new(user) }
+    PersonId { platform: PLATFORM, user: UserId::new(user) }
 }
 
 fn room(channel: &ChannelId) -> RoomId {
-    RoomId::new(format!("{}:{channel}", Platform::Slack))
+    RoomId::new(format!("{}:{channel}", PLATFORM))
 }
 
 /// Whether the channel is a DM, going by its id: `app_mention` and clicks carry no channel type.

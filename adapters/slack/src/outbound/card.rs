@@ -1,10 +1,10 @@
 //! Renders a card as Block Kit. It uses rich text, whose strings Slack never reads as markup.
 
 use slack_morphism::prelude::*;
-use teamhand_protocol::{Button, ButtonStyle, Card, Platform, RoomKind, Row, Span};
+use teamhand_protocol::{Button, ButtonStyle, Card, RoomKind, Row, Span};
 
 use super::message_part::{Body, MessagePart, literal, paragraph};
-use crate::inbound::buttons_id;
+use crate::{PLATFORM, inbound::buttons_id};
 
 /// Rows in one message. The rest of its 50 blocks are for buttons.
 const MAX_ROWS: usize = 45;
@@ -65,7 +65,7 @@ fn block(row: &Row, index: usize, room: RoomKind) -> SlackBlock {
 
 fn element(span: &Span) -> Option<SlackRichTextInlineElement> {
     let (text, style) = match span {
-        Span::Person(person) if person.id.platform == Platform::Slack => {
+        Span::Person(person) if person.id.platform == PLATFORM => {
             let user = SlackRichTextUser::new(person.id.user.as_str().into());
             return Some(SlackRichTextInlineElement::User(user));
         }

@@ -10,13 +10,13 @@ use std::{
 use async_trait::async_trait;
 use teamhand_kit::{ApiError, HistorySource};
 use teamhand_protocol::{
-    Adapter, Addressing, Bookmark, GapChannel, Incoming, Place, Platform, RoomKind, SendError,
+    Adapter, Addressing, Bookmark, GapChannel, Incoming, Place, RoomKind, SendError,
 };
 use tracing::warn;
 
 use super::intake::Intake;
 use crate::{
-    SlackAdapter,
+    PLATFORM, SlackAdapter,
     api::{Method, wait},
     inbound::{Event, Message},
     listing::Listing,
@@ -108,7 +108,7 @@ impl MissedMessages<'_> {
         let mut places = Vec::new();
         while let Some(page) = listing.next().await? {
             places.extend(page.into_iter().map(|channel| Place {
-                platform: Platform::Slack,
+                platform: PLATFORM,
                 workspace: me.team.clone(),
                 kind: channel.kind(),
                 channel: channel.id,

@@ -19,12 +19,9 @@ use anyhow::bail;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
 use secrecy::ExposeSecret;
 
-use self::{
-    finding::{Finding, Status},
-    platforms::Connect,
-};
+use self::finding::{Finding, Status};
 use crate::{
-    app::config::{SectionError, Settings},
+    app::config::{SectionError, ServiceEntry, Settings},
     text::{Secrets, counted},
 };
 
@@ -43,7 +40,7 @@ struct Installation {
 
 pub async fn doctor(
     given: Option<&Path>,
-    connect: Connect,
+    services: &[ServiceEntry],
     time_limit: Duration,
     json: bool,
 ) -> anyhow::Result<()> {
@@ -66,7 +63,7 @@ pub async fn doctor(
         tools::check(&installation).boxed_local(),
         sandbox::check(&installation).boxed_local(),
         skills::check(&installation).boxed_local(),
-        platforms::check(&installation, connect).boxed_local(),
+        platforms::check(&installation, services).boxed_local(),
     ];
     report(checks, &installation.secrets, json).await
 }

@@ -1,36 +1,28 @@
 //! Lets each configured platform's adapter check its own credentials and settings.
 
-use std::sync::Arc;
-
 use futures::future::join_all;
-use teamhand_protocol::{Adapter, Check, Misconfigured, Platform};
+use teamhand_protocol::Check;
 
 use super::{Installation, finding::Finding};
-use crate::app::config::Settings;
+use crate::app::config::{ServiceEntry, chat_sections};
 
-/// Builds a platform's adapter, or says what is wrong with its values. None if it has no section,
-/// and an error if the section cannot be read.
-pub type Connect =
-    fn(Platform, &Settings) -> anyhow::Result<Option<Result<Arc<dyn Adapter>, Misconfigured>>>;
-
-pub async fn check(installation: &Installation, connect: Connect) -> Vec<Finding> {
-    let checks = Platform::CHAT.map(|platform| check_one(installation, platform, connect));
+pub async fn check(installation: &Installation, services: &[ServiceEntry]) -> Vec<Finding> {
+    let checks = services.iter().map(|service| check_one(installation, service));
     let mut findings: Vec<_> = join_all(checks).await.into_iter().flatten().collect();
     if findings.is_empty() && !installation.settings.has_platform() {
-        let detail = "none is configured, so only `console --serve`, `chat` and `ask` work. For \
-                      `serve`, add a [slack], [discord] or [dingtalk] section.";
+        let detail = format!(
+            "none is configured, so only `console --serve`, `chat` and `ask` work. For `serve`, add \
+             a {} section.",
+            chat_sections()
+        );
         findings.push(Finding::warning("platform", detail));
     }
     findings
 }
 
-async fn check_one(
-    installation: &Installation,
-    platform: Platform,
-    connect: Connect,
-) -> Vec<Finding> {
-    let name = platform.as_str();
-    let adapter = match connect(platform, &installation.settings) {
+async fn check_one(installation: &Installation, service: &ServiceEntry) -> Vec<Finding> {
+    let name = service.platform.as_str();
+    let adapter = match (service.adapter)(&installation.settings) {
         Ok(Some(Ok(adapter))) => adapter,
         Ok(None) => return Vec::from_iter(installation.skip_warning(name, &[name])),
         Ok(Some(Err(fault))) => return vec![Finding::failed(name, fault)],

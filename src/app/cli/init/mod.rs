@@ -9,15 +9,12 @@ mod platform;
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use teamhand_protocol::Platform;
 
 use self::{dialogue::Dialogue, draft::Draft};
-
-/// An adapter's instructions for creating the app, given the token once that is known.
-pub type SetupSteps = fn(Platform, Option<&str>) -> String;
+use crate::app::config::ServiceEntry;
 
 /// Runs the set-up. Nothing is written until every question has its answer.
-pub fn init(given: Option<&Path>, steps: SetupSteps) -> anyhow::Result<()> {
+pub fn init(given: Option<&Path>, services: &[ServiceEntry]) -> anyhow::Result<()> {
     let file = std::path::absolute(given.unwrap_or(Path::new("teamhand.toml")))
         .context("cannot tell where the configuration goes. Give its path with --config")?;
     if file.symlink_metadata().is_ok() {
@@ -30,7 +27,7 @@ pub fn init(given: Option<&Path>, steps: SetupSteps) -> anyhow::Result<()> {
     let mut draft = Draft::new(file)?;
     let dialogue = Dialogue::on_standard_streams();
 
-    let platform = platform::ask(&dialogue, &mut draft, steps)?;
+    let platform = platform::ask(&dialogue, &mut draft, services)?;
     model::ask(&dialogue, &mut draft)?;
     dialogue.say(&draft.save()?)?;
 

@@ -26,7 +26,7 @@ fn person(name: &str) -> PersonId {
 /// The channel `dm` is a DM.
 fn place(channel: &str) -> Place {
     Place {
-        platform: Platform::Slack,
+        platform: Platform::chat("slack"),
         workspace: WorkspaceId::new("team"),
         channel: ChannelId::new(channel),
         thread: None,

@@ -12,15 +12,14 @@ use serde_json::json;
 use slack_morphism::prelude::*;
 use teamhand_kit::ApiError;
 use teamhand_protocol::{
-    Addressing, Delivery, Destination, Incoming, MessageHandle, MessageId, PersonId, Place,
-    Platform, UserId,
+    Addressing, Delivery, Destination, Incoming, MessageHandle, MessageId, PersonId, Place, UserId,
 };
 use tracing::{debug, warn};
 
 use self::text::{Fingerprint, Growth};
 use super::Target;
 use crate::{
-    SlackAdapter,
+    PLATFORM, SlackAdapter,
     api::{Api, Method, wait},
     config::Token,
     timestamp,
@@ -60,7 +59,7 @@ struct LiveStream {
 pub async fn show(slack: &SlackAdapter, delivery: &Delivery, answer: &str) -> MessageHandle {
     let unchanged = || delivery.replaces.clone().unwrap_or_else(|| MessageHandle::new(""));
     let Destination::Place(place) = &delivery.to else { return unchanged() };
-    if place.thread.is_none() || delivery.owner.platform != Platform::Slack {
+    if place.thread.is_none() || delivery.owner.platform != PLATFORM {
         return unchanged();
     }
     let earlier = delivery.replaces.as_ref().and_then(Draft::parse);
