@@ -88,7 +88,7 @@ need_teamhand() {
 need_suite() {
   need_cargo
   # shellcheck disable=SC2034
-  suite=$(cargo test --manifest-path "$root/Cargo.toml" --workspace --locked --test suite --no-run \
+  suite=$(cargo test --manifest-path "$root/Cargo.toml" --workspace --locked --features services --test suite --no-run \
     --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*suite-[^"]*\)".*/\1/p')
 }
 
@@ -121,6 +121,10 @@ need_test_python() {
   export TEAMHAND_TEST_PYTHON=$venv/bin/python
 }
 
+need_node() {
+  need npm nodejs=22 npm node || die "Node is missing. Run 'apt-get install npm' or 'brew install node'."
+}
+
 install_npm_package() {
   say "Installing $2 into $1."
   npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$1" "$2" >&2
@@ -129,7 +133,7 @@ install_npm_package() {
 # need_npm_package NAME@VERSION: sets $package to its folder.
 need_npm_package() {
   local dir=$cache/npm/${1##*/}
-  need npm nodejs=22 npm node || die "Node is missing. Run 'apt-get install npm' or 'brew install node'."
+  need_node
   once "$dir.done" install_npm_package "$dir" "$1" || die "npm could not install $1."
   # shellcheck disable=SC2034
   package=$dir/node_modules/${1%@*}

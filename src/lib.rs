@@ -15,3 +15,13 @@ pub mod domain;
 mod text;
 
 rust_i18n::i18n!("config/locales", fallback = "en");
+
+#[cfg(all(test, not(feature = "services")))]
+mod tests {
+    /// Makes plain `cargo test` say that it leaves out `tests/suite`.
+    #[test]
+    #[ignore = "tests/suite needs Python, Postgres and more; run scripts/test"]
+    fn conversations() {
+        panic!("run scripts/test");
+    }
+}

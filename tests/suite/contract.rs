@@ -394,7 +394,7 @@ async fn with_an_api_url_that_is_down_no_other_host_is_tried() {
     );
     let isolated = ["--user", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"];
     let traced = [
-        "strace",
+        &crate::rig::installed("strace"),
         "-f",
         "-qq",
         "-e",

@@ -20,6 +20,7 @@ use crate::{
         World, assert_has,
         bot::{Bot, finish},
         chat::Chat,
+        installed,
         model::{ScriptedModel, answers, calls, fails},
         on_both_stores,
         platforms::{is_told, next_card, next_where},
@@ -161,7 +162,7 @@ on_both_stores! {
         world.settled().await;
 
         let metrics = bot.get("/metrics").await.1;
-        let promtool = world.program(&required_variable("TEAMHAND_TEST_PROMTOOL"), &["check", "metrics"]);
+        let promtool = world.program(&installed("promtool"), &["check", "metrics"]);
         let checked = finish(promtool, &metrics).await;
         assert!(checked.succeeded && checked.stderr.is_empty(), "{checked:#?}");
         assert_has!(

@@ -10,9 +10,9 @@ use crate::{
         World,
         bot::Bot,
         chat::Chat,
+        installed,
         model::{Gate, ModelRequest, Step, answers, calls, fails, streams},
         platforms::{is_told, next_card},
-        required_variable,
     },
 };
 
@@ -86,11 +86,9 @@ async fn open_browser(world: &World, bot: &Bot, scene: &[&str]) -> Bot {
 
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/console.cjs");
     let link = format!("{}/console/sign-in?code={code}", bot.logs("listening on ").await);
-    let mut command = world.program(&required_variable("TEAMHAND_TEST_NODE"), &[script, &link]);
-    command.envs(
-        ["TEAMHAND_TEST_PLAYWRIGHT", "TEAMHAND_TEST_CHROMIUM"]
-            .map(|name| (name, required_variable(name))),
-    );
+    let mut command = world.program(&installed("node"), &[script, &link]);
+    command.env("TEAMHAND_TEST_PLAYWRIGHT", installed("playwright"));
+    command.env("TEAMHAND_TEST_CHROMIUM", installed("chromium"));
     command
         .envs(std::env::var("TEAMHAND_SCREENSHOTS").map(|folder| ("TEAMHAND_SCREENSHOTS", folder)));
     command.args(scene);

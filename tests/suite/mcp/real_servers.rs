@@ -8,12 +8,11 @@ use tokio::{
 };
 
 use super::world_with;
-use crate::rig::{assert_has, required_variable, within_patience};
+use crate::rig::{assert_has, installed, required_variable, within_patience};
 
 /// The settings for server-everything over one transport, and its process unless the bot starts that.
 async fn everything(transport: &str, path: &str) -> (String, Option<Child>) {
-    let (node, script) =
-        (required_variable("TEAMHAND_TEST_NODE"), required_variable("TEAMHAND_TEST_EVERYTHING"));
+    let (node, script) = (installed("node"), installed("everything"));
     if transport == "stdio" {
         return (format!("mcp.all.command = [{node:?}, {script:?}, \"stdio\"]"), None);
     }

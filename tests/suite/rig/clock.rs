@@ -26,14 +26,8 @@ impl Clock {
 
     /// For a process that is to go by this clock.
     pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
-        let library =
-            format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
-        assert!(
-            std::fs::exists(&library).unwrap(),
-            "{library} is missing; run the tests with scripts/test"
-        );
         vec![
-            ("LD_PRELOAD", library.into()),
+            ("LD_PRELOAD", super::installed("faketime").into()),
             ("FAKETIME_TIMESTAMP_FILE", self.0.path().join("offset")),
             ("FAKETIME_NO_CACHE", "1".into()),
             ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),

@@ -17,6 +17,7 @@ pub mod office;
 pub mod opensandbox;
 pub mod platforms;
 pub mod postgres;
+mod programs;
 pub mod redis;
 pub mod shop;
 pub mod slack;
@@ -26,7 +27,7 @@ mod world;
 use std::time::Duration;
 
 pub(crate) use self::world::on_both_stores;
-pub use self::{database::Engine, world::World};
+pub use self::{database::Engine, programs::installed, world::World};
 
 /// How long a test waits for an event before it calls it missing. It never times anything.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -26,12 +26,11 @@ impl Redis {
     }
 
     async fn launch(folder: &Path) -> Child {
-        let mut command = Command::new("redis-server");
+        let mut command = Command::new(super::installed("redis"));
         command
             .args(["--port", "0", "--unixsocket", "redis.sock", "--save", ""])
             .current_dir(folder);
-        let server = command.stdout(Stdio::piped()).kill_on_drop(true).spawn();
-        let mut server = server.expect("redis-server is missing; run the tests with scripts/test");
+        let mut server = command.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
         let ready = async {
             while !lines
