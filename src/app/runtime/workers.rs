@@ -17,9 +17,9 @@ use super::{FLUSH_TIMEOUT, leases::Leases};
 use crate::{
     domain::{NewerFormat, Queue},
     engine::{
-        agent::{Agent, postpone_firing},
-        firings::RetrySpacing,
+        agent::{Agent, postpone_scheduled_run},
         jobs::{ErrorLog, POLL_INTERVAL},
+        scheduled_runs::RetrySpacing,
         session::Signals,
     },
     store::{Lease, LeaseLost, Outgoing, is_outage, leases, outbox, retry_outages},
@@ -144,7 +144,8 @@ impl Workers {
         };
         let work = async {
             if lease.is_new_scheduled_run
-                && Box::pin(postpone_firing(&self.agent, lease, adapter, &self.retries)).await?
+                && Box::pin(postpone_scheduled_run(&self.agent, lease, adapter, &self.retries))
+                    .await?
             {
                 return Ok(());
             }

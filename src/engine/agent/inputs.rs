@@ -7,7 +7,7 @@ use teamhand_protocol::{Content, Person};
 use super::{
     Worker,
     calls::{WantedTools, decisions},
-    delegation, ending, revisions, subagent, unattended_run, user_message,
+    delegation, ending, revisions, scheduled_run, subagent, user_message,
 };
 use crate::{
     domain::{CallStage, Choice, Event, Input, NextStep, Relay, RunId, RunOutcome, ThreadPosition},
@@ -93,7 +93,7 @@ async fn take(worker: &mut Worker<'_>, input: Input) -> anyhow::Result<Option<()
     match input {
         Input::Heard(message) => return user_message::take_message(worker, *message).await,
         Input::Briefed(brief) => return subagent::take_brief(worker, *brief).await,
-        Input::Fired(firing) => return unattended_run::take_firing(worker, *firing).await,
+        Input::Fired(run) => return scheduled_run::take(worker, *run).await,
         Input::Revised(revised) => {
             revisions::take_revision(session, calls.gate(), model.models, *revised).await?
         }

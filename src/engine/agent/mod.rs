@@ -20,9 +20,9 @@ mod plan_card;
 mod prompt;
 mod reply;
 mod revisions;
+mod scheduled_run;
 mod stream;
 mod subagent;
-mod unattended_run;
 mod user_message;
 
 use std::{collections::HashMap, sync::Arc};
@@ -32,7 +32,7 @@ use teamhand_protocol::{Adapter, Person, Progress};
 use tracing::Instrument;
 
 pub use self::prompt::Prompts;
-pub use self::unattended_run::postpone_firing;
+pub use self::scheduled_run::postpone_scheduled_run;
 use self::{
     calls::{CallRunner, WantedTools},
     feature_states::FeatureStates,

@@ -13,7 +13,7 @@ use crate::{
     engine::{
         approvals::{self, Approval},
         budgets::{self, Amount, Budgets, ReservationHolder, ReserveOutcome, Spend},
-        firings, runs,
+        runs, scheduled_runs,
         subagents::{self, Spawn, Stopping},
         tools::FeatureWrite,
         workspace::{self, FileChanges},
@@ -47,7 +47,7 @@ pub struct PendingWrites {
     pub reserves: Option<Amount>,
     pub unshared: Vec<RunId>,
     pub of_features: Vec<Box<dyn FeatureWrite>>,
-    pub firing_end: Option<ScheduledRunEnd>,
+    pub scheduled_run_end: Option<ScheduledRunEnd>,
     pub subagents: SubagentWrites,
     pub id: CommitId,
 }
@@ -112,8 +112,8 @@ impl Committer {
         let progressed = writes.events.iter().any(|(_, event)| event.is_progress())
             || lease_action == LeaseAction::Idle;
         let mut tx = self.store.begin().await?;
-        if let Some(end) = &writes.firing_end {
-            firings::end_firing(&mut tx, session, end).await?;
+        if let Some(end) = &writes.scheduled_run_end {
+            scheduled_runs::record_end(&mut tx, session, end).await?;
         }
         if !session.lineage.is_empty() {
             inbox::lock(&mut tx, session).await?;

@@ -290,8 +290,8 @@ impl<'a> Journal<'a> {
         if self.pending.of_features.is_empty() { Ok(()) } else { self.flush().await }
     }
 
-    pub fn end_firing(&mut self, end: ScheduledRunEnd) {
-        self.pending.firing_end = Some(end);
+    pub fn end_scheduled_run(&mut self, end: ScheduledRunEnd) {
+        self.pending.scheduled_run_end = Some(end);
     }
 
     pub fn spawn(&mut self, subagent: Spawn) {

@@ -10,7 +10,7 @@ use teamhand_text::one_line;
 use super::{Schedule, storage};
 use crate::{
     domain::{ScheduledRun, SessionId, Trigger},
-    engine::firings,
+    engine::scheduled_runs,
     store::{Outgoing, Store, inbox, outbox},
     text::{inline_code, local_time},
 };
@@ -20,7 +20,7 @@ const MAX_FAILURES: i64 = 3;
 /// Records finished runs and fires the due schedules on `routes`, the chat connections that this
 /// process serves. A schedule made in a terminal therefore waits until that is open.
 pub async fn tick(store: &Store, routes: &[Route]) -> anyhow::Result<()> {
-    for (session, succeeded) in firings::finished_firings(store).await? {
+    for (session, succeeded) in scheduled_runs::finished(store).await? {
         record_outcome(store, session, succeeded).await?;
     }
     for (schedule, now) in storage::schedules_due(store, routes).await? {
@@ -42,7 +42,7 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
         Some(_) => Trigger::Recurring(id.clone()),
         None => Trigger::Once(id.clone()),
     };
-    if let Some(earlier) = firings::open_firings(&mut tx, &trigger).await?.first() {
+    if let Some(earlier) = scheduled_runs::unfinished(&mut tx, &trigger).await?.first() {
         let notice = Content::Notice(t!("schedules.skipped", id = id).into());
         let notice = Outgoing::new(Destination::Place(place.clone()), notice);
         outbox::post(&mut tx, owner, place, &notice.once(format!("skipped/{}", earlier.0))).await?;
@@ -55,7 +55,7 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
             typed_urls: schedule.typed_urls.clone(),
             payload: None,
         };
-        firings::fire(
+        scheduled_runs::enqueue(
             &mut tx,
             &format!("schedule/{id}/{}", due.as_millisecond()),
             owner,
@@ -75,7 +75,7 @@ async fn record_outcome(
     succeeded: Option<bool>,
 ) -> anyhow::Result<()> {
     let mut tx = store.begin().await?;
-    if let Some((id, succeeded)) = firings::close_firing(&mut tx, session).await?.zip(succeeded)
+    if let Some((id, succeeded)) = scheduled_runs::delete(&mut tx, session).await?.zip(succeeded)
         && let Some((schedule, MAX_FAILURES..)) =
             storage::count_outcome(&mut tx, &id, succeeded).await?
     {

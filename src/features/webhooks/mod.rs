@@ -30,7 +30,7 @@ use crate::{
     domain::{ScheduledRun, Trigger},
     engine::{
         access::{AccessConfig, room},
-        firings,
+        scheduled_runs,
     },
     store::Store,
     text::{local_time, urls},
@@ -169,8 +169,8 @@ async fn store_once(
     firing: ScheduledRun,
 ) -> anyhow::Result<DeliveryOutcome> {
     let mut tx = store.begin().await?;
-    let open = firings::open_firings(&mut tx, &firing.trigger).await?.len();
-    Ok(if !firings::fire(&mut tx, key, &hook.owner, &hook.room, firing).await? {
+    let open = scheduled_runs::unfinished(&mut tx, &firing.trigger).await?.len();
+    Ok(if !scheduled_runs::enqueue(&mut tx, key, &hook.owner, &hook.room, firing).await? {
         tx.roll_back().await?;
         DeliveryOutcome::Duplicate
     } else if open >= MAX_OPEN_RUNS {

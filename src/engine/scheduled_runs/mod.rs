@@ -1,5 +1,6 @@
-//! Stores and queues firings (the runs of schedules and webhooks), and records how they end. Each
-//! gets its own session, so it has a short prompt and never blocks its owner's conversation.
+//! Stores and queues scheduled runs (those that a schedule or a webhook starts), in the table
+//! `firings`, and records how they end. Each gets its own session, so it has a short prompt and
+//! never blocks its owner's conversation.
 
 mod retry_spacing;
 
@@ -14,13 +15,13 @@ use crate::{
     store::{Sql, SqlRow, Store, Tx, inbox},
 };
 
-/// Gives the firing a session, and wakes a worker. False if there was one under this key.
-pub async fn fire(
+/// Gives the run a session, and wakes a worker. False if there was one under this key.
+pub async fn enqueue(
     tx: &mut Tx<'_>,
     key: &str,
     owner: &PersonId,
     place: &Place,
-    firing: ScheduledRun,
+    run: ScheduledRun,
 ) -> anyhow::Result<bool> {
     let session = inbox::session_by_key(tx, key, owner, place, &[]).await?;
     let Some(event) = inbox::record_event(tx, &session, key).await? else { return Ok(false) };
@@ -36,21 +37,21 @@ pub async fn fire(
     .text(owner)
     .text(place.room())
     .text(place.key())
-    .text(source(&firing.trigger))
+    .text(source(&run.trigger))
     .run(tx.on())
     .await?;
-    inbox::enqueue(tx, &session, event, &Input::Fired(firing.into())).await.map(|()| true)
+    inbox::enqueue(tx, &session, event, &Input::Fired(run.into())).await.map(|()| true)
 }
 
-pub async fn open_firings(tx: &mut Tx<'_>, trigger: &Trigger) -> anyhow::Result<Vec<SessionId>> {
+/// The sessions of the trigger's runs that have not ended.
+pub async fn unfinished(tx: &mut Tx<'_>, trigger: &Trigger) -> anyhow::Result<Vec<SessionId>> {
     let select = Sql::read("SELECT session_id FROM firings WHERE source = $1 AND outcome IS NULL");
     let rows = select.text(source(trigger)).rows(tx.on()).await?;
     rows.iter().map(|row| Ok(SessionId(row.int("session_id")?))).collect()
 }
 
-/// Records how a firing ended. Call it first in its transaction, since it locks the owner's
-/// session.
-pub async fn end_firing(
+/// Records how a run ended. Call it first in its transaction, since it locks the owner's session.
+pub async fn record_end(
     tx: &mut Tx<'_>,
     session: &Session,
     end: &ScheduledRunEnd,
@@ -69,10 +70,10 @@ pub async fn end_firing(
     Ok(())
 }
 
-/// Queues a firing's answer for its owner's session. No worker is woken, so it is read with the
+/// Queues a run's answer for its owner's session. No worker is woken, so it is read with the
 /// owner's next message. Only the latest are kept.
-async fn relay_to_owner(tx: &mut Tx<'_>, firing: &Session, relayed: &Input) -> anyhow::Result<()> {
-    let own = inbox::session(tx, &firing.owner, &firing.place).await?;
+async fn relay_to_owner(tx: &mut Tx<'_>, session: &Session, relayed: &Input) -> anyhow::Result<()> {
+    let own = inbox::session(tx, &session.owner, &session.place).await?;
     if let Some(event) =
         inbox::record_event(tx, &own, &format!("relay/{}", random_code(16))).await?
     {
@@ -90,20 +91,16 @@ async fn relay_to_owner(tx: &mut Tx<'_>, firing: &Session, relayed: &Input) -> a
     Ok(())
 }
 
-/// Deletes a firing's row. Returns its schedule, unless it had none or another replica has closed
-/// it.
-pub async fn close_firing(
-    tx: &mut Tx<'_>,
-    session: SessionId,
-) -> anyhow::Result<Option<ScheduleId>> {
+/// Deletes a run's row. Returns its schedule, unless it had none or another replica was first.
+pub async fn delete(tx: &mut Tx<'_>, session: SessionId) -> anyhow::Result<Option<ScheduleId>> {
     let delete = Sql::write("DELETE FROM firings WHERE session_id = $1 RETURNING source");
     let Some(row) = delete.int(session.0).row(tx.on()).await? else { return Ok(None) };
     Ok(row.text("source")?.strip_prefix("schedule/").map(ScheduleId::new))
 }
 
-/// The firings that have ended and have nothing left to send, and whether an answer got through, if
+/// The runs that have ended and have nothing left to send, and whether an answer got through, if
 /// only by DM. None for one that was stopped.
-pub async fn finished_firings(store: &Store) -> anyhow::Result<Vec<(SessionId, Option<bool>)>> {
+pub async fn finished(store: &Store) -> anyhow::Result<Vec<(SessionId, Option<bool>)>> {
     let select = Sql::read("SELECT session_id, CASE WHEN EXISTS (SELECT 1 FROM outbox AS o
                 WHERE o.lane = f.lane AND o.created_at >= f.created_at AND o.owner = f.owner
                 AND o.kind = 'answer' AND o.failure IS NOT NULL AND o.posted IS NULL AND o.is_overtaken = 0)

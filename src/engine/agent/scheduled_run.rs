@@ -20,7 +20,7 @@ use crate::{
     },
     engine::{
         feature::{TaskContext, TaskOrigin},
-        firings::RetrySpacing,
+        scheduled_runs::RetrySpacing,
         session::{OnShutdown, PendingWrites, ensure_run, mark_if_predates_restore},
     },
     store::{InboxId, Inputs, Lease, LeaseAction, Outgoing, queue},
@@ -42,7 +42,7 @@ enum Admission {
 
 /// Releases the lease of a firing that cannot start yet, so that it waits in the store and occupies
 /// no worker. One that was stopped meanwhile is ended. Returns whether it released the lease.
-pub async fn postpone_firing(
+pub async fn postpone_scheduled_run(
     agent: &Agent,
     lease: &Lease,
     adapter: &dyn Adapter,
@@ -51,7 +51,7 @@ pub async fn postpone_firing(
     let session = &lease.session;
     let admission = match agent.providers.is_backed_up(&agent.models.first().endpoint) {
         true => Admission::Unknown(RETRY_DELAY),
-        false => admit_firing(agent, adapter, session).await,
+        false => admit(agent, adapter, session).await,
     };
     let Admission::Unknown(delay) = admission else { return Ok(false) };
 
@@ -62,7 +62,7 @@ pub async fn postpone_firing(
         let stopped = Content::Notice(t!("session.stopped").into());
         writes.outbox.push(Outgoing::new(Destination::Place(session.place.clone()), stopped));
         writes.taken = inputs.iter().map(|(id, _)| *id).collect();
-        writes.firing_end = Some(ScheduledRunEnd::Stopped);
+        writes.scheduled_run_end = Some(ScheduledRunEnd::Stopped);
         LeaseAction::Idle
     } else {
         writes.seen = newest;
@@ -71,7 +71,7 @@ pub async fn postpone_firing(
     agent.committer.commit(lease, None, &writes, lease_action).await.map(|_| true)
 }
 
-async fn admit_firing(agent: &Agent, adapter: &dyn Adapter, session: &Session) -> Admission {
+async fn admit(agent: &Agent, adapter: &dyn Adapter, session: &Session) -> Admission {
     let Session { owner, place, .. } = session;
     let look_ups = async {
         let profile = adapter.profile_in_background(owner).await?;
@@ -96,29 +96,23 @@ async fn admit_firing(agent: &Agent, adapter: &dyn Adapter, session: &Session) -
 }
 
 /// Starts or refuses a firing. None if the next worker should do it: the process is shutting down,
-/// or the answers that `postpone_firing` got have just left the adapter's cache.
-pub async fn take_firing(
-    worker: &mut Worker<'_>,
-    mut firing: ScheduledRun,
-) -> anyhow::Result<Option<()>> {
+/// or the answers that `postpone_scheduled_run` got have just left the adapter's cache.
+pub async fn take(worker: &mut Worker<'_>, mut firing: ScheduledRun) -> anyhow::Result<Option<()>> {
     worker.session.presenter.show(&worker.session.journal, Progress::Idle);
     worker.session.hooks.before_run(&mut firing.task);
-    let admission = admit_firing(
-        worker.agent,
-        worker.session.presenter.adapter,
-        worker.session.journal.session(),
-    );
+    let admission =
+        admit(worker.agent, worker.session.presenter.adapter, worker.session.journal.session());
     match worker.session.wait(admission, OnShutdown::Drop).await? {
-        Some(Admission::Admitted(owner, kind)) => begin_firing(worker, firing, owner, kind).await?,
-        Some(Admission::Refused(why)) => refuse_firing(worker, &firing, &why),
+        Some(Admission::Admitted(owner, kind)) => begin(worker, firing, owner, kind).await?,
+        Some(Admission::Refused(why)) => refuse(worker, &firing, &why),
         Some(Admission::Unknown(_)) => return Ok(None),
         None if worker.session.is_closing() => return Ok(None),
-        None => worker.session.journal.end_firing(ScheduledRunEnd::Stopped),
+        None => worker.session.journal.end_scheduled_run(ScheduledRunEnd::Stopped),
     }
     Ok(Some(()))
 }
 
-fn refuse_firing(worker: &mut Worker<'_>, firing: &ScheduledRun, why: &str) {
+fn refuse(worker: &mut Worker<'_>, firing: &ScheduledRun, why: &str) {
     let (session, name) = (worker.session.journal.session(), firing.trigger.name());
     tracing::warn!(trigger = name, "a schedule or webhook was refused: {why}");
     let notice = t!("schedules.refused", what = title(firing), why = why);
@@ -126,10 +120,10 @@ fn refuse_firing(worker: &mut Worker<'_>, firing: &ScheduledRun, why: &str) {
     // A webhook does not pause, and may be called all day.
     let dedup_key = format!("unfired/{}/{name}/{}", session.owner, Timestamp::now().strftime("%F"));
     worker.session.journal.post(Outgoing::new(to, Content::Failure(notice.into())).once(dedup_key));
-    worker.session.journal.end_firing(ScheduledRunEnd::Failed);
+    worker.session.journal.end_scheduled_run(ScheduledRunEnd::Failed);
 }
 
-async fn begin_firing(
+async fn begin(
     worker: &mut Worker<'_>,
     firing: ScheduledRun,
     owner: Person,

@@ -1,4 +1,4 @@
-//! Spaces out the retries of firings (runs of schedules and webhooks) that cannot start yet.
+//! Spaces out the retries of scheduled runs that cannot start yet.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 /// Allows ten retries a second, which is as many as any platform's directory has to spare.
 const MIN_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The end of each platform's queue of retries. Without it, every waiting firing would be claimed
+/// The end of each platform's queue of retries. Without it, every waiting run would be claimed
 /// again each time the platform's rate limit allows one more request.
 #[derive(Default)]
 pub struct RetrySpacing(Mutex<HashMap<Route, Instant>>);
