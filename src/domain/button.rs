@@ -4,64 +4,31 @@
 
 use std::fmt;
 
-use super::{
-    decision::ApprovalId,
-    scheduled_run::ScheduleId,
-    session::{RunId, SessionId},
-    subagent::FanOutId,
-};
+use super::{ApprovalId, FanOutId, RunId, ScheduleId, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ButtonValue {
     /// One of a question's choices, by its [name](super::Choice::name).
-    Decide {
-        approval: ApprovalId,
-        choice: String,
-    },
+    Decide { approval: ApprovalId, choice: String },
     /// The form that answers a tool's question.
-    Answer {
-        approval: ApprovalId,
-    },
+    Answer { approval: ApprovalId },
     /// Edits one argument of an approval request, by its number, or all of them in a form.
-    Edit {
-        approval: ApprovalId,
-        argument: Option<usize>,
-    },
-    Stop {
-        session: SessionId,
-        run: RunId,
-    },
-    /// `round` is the subagent's attempt that the button was shown for.
-    Subagent {
-        verb: String,
-        fan_out: FanOutId,
-        number: usize,
-        round: u32,
-    },
-    /// `messages` is how many messages the person was told that sharing the run would reveal.
-    Run {
-        verb: String,
-        run: RunId,
-        messages: Option<usize>,
-    },
-    Memory {
-        verb: String,
-        code: String,
-    },
-    Skill {
-        verb: String,
-        id: String,
-    },
-    /// `list` names the card that the button is on.
-    Schedule {
-        verb: String,
-        id: ScheduleId,
-        list: String,
-    },
-    Link {
-        code: String,
-        agrees: bool,
-    },
+    Edit { approval: ApprovalId, argument: Option<usize> },
+    /// The Stop button of a run's status card.
+    Stop { session: SessionId, run: RunId },
+    /// Acts on a subagent. `round` is the attempt that the button was shown for.
+    Subagent { verb: String, fan_out: FanOutId, number: usize, round: u32 },
+    /// Rates or shares a run. `messages` is how many the person was told that sharing reveals.
+    Run { verb: String, run: RunId, messages: Option<usize> },
+    /// Acts on an entry of memory or a setting.
+    Memory { verb: String, code: String },
+    /// Acts on a personal skill.
+    Skill { verb: String, id: String },
+    /// Acts on a schedule. `list` names the card that the button is on.
+    Schedule { verb: String, id: ScheduleId, list: String },
+    /// Answers a request to link two accounts.
+    Link { code: String, agrees: bool },
+    /// Separates the person's linked accounts.
     Unlink,
 }
 

@@ -39,15 +39,13 @@ impl Citation {
     fn line(&self) -> String {
         let is_link = url::Url::parse(&self.name)
             .is_ok_and(|url| url.scheme().starts_with("http") && url.as_str() == self.name);
-        let parts = [
-            Some(if is_link { format!("<{}>", self.name) } else { inline_code(&self.name) }),
-            Some(&self.heading).filter(|it| !it.is_empty()).map(|it| inline_code(it)),
-            self.page.map(|page| t!("knowledge.page", page = page).into()),
-            self.added_by
-                .as_ref()
-                .map(|it| t!("knowledge.added_by", name = inline_code(it)).into()),
-        ];
-        Vec::from_iter(parts.into_iter().flatten()).join(" · ")
+        let name = if is_link { format!("<{}>", self.name) } else { inline_code(&self.name) };
+        let mut parts = vec![name];
+        parts.extend((!self.heading.is_empty()).then(|| inline_code(&self.heading)));
+        parts.extend(self.page.map(|page| t!("knowledge.page", page = page).into()));
+        let author = self.added_by.as_deref().map(inline_code);
+        parts.extend(author.map(|name| t!("knowledge.added_by", name = name).into()));
+        parts.join(" · ")
     }
 }
 

@@ -3,21 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use teamhand_llm::{CallId, Message, ToolCall};
+use teamhand_llm::{AssistantMessage, CallId, Message, ToolCall};
 use teamhand_protocol::{Person, PersonId};
 
 use super::{
-    citations::Citation,
-    decision::ApprovalId,
-    event::{Asking, Event, LoadedSkill, OwnSkills},
-    input::ThreadPosition,
-    inquiry::Inquiry,
-    plan::Plan,
-    preferences::{EntryId, Preferences},
-    run::{Run, signature},
-    scheduled_run::Unattended,
-    session::{RunId, Session},
-    subagent::{Conclusion, Effort, FanOutId, SubagentReport},
+    ApprovalId, Asking, Citation, Conclusion, Effort, EntryId, Event, FanOutId, Inquiry,
+    LoadedSkill, OwnSkills, Plan, Preferences, Run, RunId, Session, SubagentReport, ThreadPosition,
+    Unattended, signature,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -104,7 +96,7 @@ pub struct Conversation {
 }
 
 /// A tool call that has no real result yet.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OpenCall {
     pub call: ToolCall,
     /// The latest run of the request that it belongs to.
@@ -166,38 +158,21 @@ pub struct InheritedContext {
     pub(super) doubted: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallStage {
+    /// Can be checked and run.
+    #[default]
     Ready,
     /// Waits for a person.
     Waiting(ApprovalId),
     /// Waits for subagents.
     Delegated(FanOutId),
-    Started {
-        repeatable: bool,
-    },
+    /// Runs, or was running when its worker died.
+    Started { repeatable: bool },
 }
 
 impl OpenCall {
-    pub(super) fn new(call: ToolCall, made_in: Option<RunId>) -> Self {
-        Self {
-            call,
-            made_in,
-            stage: CallStage::Ready,
-            is_under_way: false,
-            granted_by: Vec::new(),
-            late: false,
-            asking: None,
-            answers: Vec::new(),
-            sign_ins: 0,
-            amended: None,
-            prepared: None,
-            restore_confirmed: false,
-            server: None,
-        }
-    }
-
     /// The state that its tool saved when it stopped to ask the open question.
     pub fn memo(&self) -> Option<&serde_json::Value> {
         self.asking.as_ref()?.inquiry.memo.as_ref()
@@ -297,13 +272,17 @@ impl Conversation {
         self.results && !self.needs_placeholders()
     }
 
+    /// The model's last reply, with its index in `messages`.
+    pub(super) fn last_step(&self) -> Option<(usize, &AssistantMessage)> {
+        self.messages.iter().enumerate().rev().find_map(|(at, message)| match message {
+            Message::Assistant(assistant) => Some((at, assistant)),
+            Message::User { .. } | Message::Tool(_) => None,
+        })
+    }
+
     /// How many calls the last step made.
     pub fn calls_in_step(&self) -> usize {
-        let mut steps = self.messages.iter().rev().filter_map(|message| match message {
-            Message::Assistant(assistant) => Some(assistant.calls.len()),
-            Message::User { .. } | Message::Tool(_) => None,
-        });
-        steps.next().unwrap_or_default()
+        self.last_step().map_or(0, |(_, step)| step.calls.len())
     }
 
     /// Whether an identical earlier call has an unknown outcome.
@@ -348,10 +327,7 @@ impl Conversation {
     }
 
     pub fn uses_id(&self, id: &CallId) -> bool {
-        self.calls.iter().any(|open| open.call.id == *id)
-            || self
-                .messages
-                .iter()
-                .any(|m| matches!(m, Message::Tool(result) if result.call == *id))
+        let is_result = |message: &Message| matches!(message, Message::Tool(it) if it.call == *id);
+        self.calls.iter().any(|open| open.call.id == *id) || self.messages.iter().any(is_result)
     }
 }

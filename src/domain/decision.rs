@@ -1,6 +1,7 @@
 //! The choices on an approval request or a question, and the decision that was made.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 use teamhand_protocol::{Person, string_id};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,8 +13,9 @@ pub struct Decision {
     pub words: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Choice {
     Approve,
     /// Approves this call, and the conversation's later calls to this tool under this rule.
@@ -44,25 +46,7 @@ pub enum Choice {
 
 impl Choice {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Approve => "approve",
-            Self::AllowHere => "allow_here",
-            Self::Reject => "reject",
-            Self::Edit => "edit",
-            Self::RunAgain => "run_again",
-            Self::WasDone => "was_done",
-            Self::Skip => "skip",
-            Self::Continue => "continue",
-            Self::TryAgain => "try_again",
-            Self::Go => "go",
-            Self::Cancel => "cancel",
-            Self::Pick(_) => "pick",
-            Self::Fill => "fill",
-            Self::LeaveBlank => "leave_blank",
-            Self::Withdraw => "withdraw",
-            Self::SignedIn => "signed_in",
-            Self::Expired => "expired",
-        }
+        self.into()
     }
 
     /// A name that is unique among the choices of its card.

@@ -9,242 +9,138 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantNames};
 use teamhand_llm::{
     AssistantMessage, CallId, ErrorClass, Image, RecoveryAction, ToolResult, Usage,
 };
 use teamhand_protocol::{MessageId, Person};
 
 use super::{
-    citations::Citation,
-    conversation::{Allowance, Amendment, InheritedContext},
-    decision::{ApprovalId, Decision},
-    format::Snapshot,
-    input::ThreadPosition,
-    inquiry::{Completion, Inquiry},
-    plan::Plan,
-    preferences::{EntryId, Preferences},
-    run::Outage,
-    scheduled_run::Unattended,
-    session::RunId,
-    subagent::{Conclusion, Effort, FanOutId},
+    Allowance, Amendment, ApprovalId, Citation, Completion, Conclusion, Decision, Effort, EntryId,
+    FanOutId, InheritedContext, Inquiry, Outage, Plan, Preferences, RunId, Snapshot,
+    ThreadPosition, Unattended,
 };
 
 /// One entry of a session's journal. `worked_ms` is the working time since the last event that had
 /// one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr, VariantNames)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
-    /// A conversation starts from nothing: the session's first, or after `!new`.
-    Opened {
-        id: String,
-        with: Person,
-        introduction: String,
-        /// Thread messages before this are not part of the conversation.
-        since: Option<ThreadPosition>,
-    },
+    /// A conversation starts from nothing: the session's first, or after `!new`. Thread messages
+    /// before `since` are not part of it.
+    Opened { id: String, with: Person, introduction: String, since: Option<ThreadPosition> },
     /// The person sent a message.
     Said(Said),
     /// A subagent was given its task.
-    Briefed {
-        said: Said,
-        heritage: InheritedContext,
-    },
+    Briefed { said: Said, heritage: InheritedContext },
     /// A schedule or a webhook gave the task, so it is nobody's own words.
-    Fired {
-        said: Said,
-        unattended: Unattended,
-        typed_urls: Vec<String>,
-    },
+    Fired { said: Said, unattended: Unattended, typed_urls: Vec<String> },
     /// A scheduled run answered in this place. The model reads it with the person's next message.
-    Relayed {
-        text: String,
-    },
+    Relayed { text: String },
     /// The person's settings, as the model now knows them.
-    Preferred {
-        preferences: Preferences,
-    },
+    Preferred { preferences: Preferences },
     /// These entries of memory lead the prompt from now on.
-    Pinned {
-        entries: Vec<EntryId>,
-    },
+    Pinned { entries: Vec<EntryId> },
     /// The model wrote these memory entries itself, so it need not be told of them.
-    Remembered {
-        entries: Vec<EntryId>,
-    },
+    Remembered { entries: Vec<EntryId> },
     /// The model was asked to consolidate a memory that is full.
     MemoryFull,
-    RunStarted {
-        run: RunId,
-        /// The run that had ended when a click or a report came for it.
-        continues: Option<RunId>,
-    },
+    /// Work began. `continues` is the run that had ended when a click or a report came for it.
+    RunStarted { run: RunId, continues: Option<RunId> },
     /// The run waits for a person or for subagents, and makes way for another request's.
     RunSuspended,
-    RunResumed {
-        run: RunId,
-    },
+    /// A suspended run is the active one again.
+    RunResumed { run: RunId },
     /// The run's request is older than a restored backup, so it may have been carried out before.
     PredatesRestore,
     /// The start of the prompt changed, so providers see a new conversation.
-    EpochStarted {
-        fingerprint: String,
-    },
-    ModelReplied {
-        model: String,
-        message: AssistantMessage,
-        usage: Usage,
-        worked_ms: u64,
-    },
+    EpochStarted { fingerprint: String },
+    /// The model took one step: text, tool calls, or both.
+    ModelReplied { model: String, message: AssistantMessage, usage: Usage, worked_ms: u64 },
+    /// A request to a model failed. `remedy` is what was done about it.
     ModelFailed {
         model: String,
         class: ErrorClass,
         detail: String,
-        /// What was done about the failure.
         remedy: RecoveryAction,
         worked_ms: u64,
     },
     /// No model answers, so the run waits without a worker and tries again later.
     ModelAwaited(Outage),
     /// Teamhand told the model something.
-    Noted {
-        note: Note,
-        text: String,
-    },
+    Noted { note: Note, text: String },
     /// A call waits for a person: for approval, or because its outcome is unknown.
-    Asked {
-        call: CallId,
-        approval: ApprovalId,
-        outcome_unknown: bool,
-    },
+    Asked { call: CallId, approval: ApprovalId, outcome_unknown: bool },
     /// A call waits for a person to say whether it was made before a backup was restored.
-    AskedAfterRestore {
-        call: CallId,
-        approval: ApprovalId,
-    },
+    AskedAfterRestore { call: CallId, approval: ApprovalId },
     /// A call waits for the answer to a question of its own.
-    Inquired {
-        call: CallId,
-        approval: ApprovalId,
-        asking: Asking,
-    },
+    Inquired { call: CallId, approval: ApprovalId, asking: Asking },
     /// A person answered the call's question.
-    Answered {
-        call: CallId,
-        inquiry: Inquiry,
-        values: Vec<String>,
-    },
+    Answered { call: CallId, inquiry: Inquiry, values: Vec<String> },
     /// A person completed or edited a call's arguments.
-    Amended {
-        call: CallId,
-        arguments: String,
-        how: Amendment,
-    },
+    Amended { call: CallId, arguments: String, how: Amendment },
     /// A call's tool has fetched and checked what it needs. These are the arguments to approve.
-    Prepared {
-        call: CallId,
-        arguments: String,
-    },
+    Prepared { call: CallId, arguments: String },
     /// A call goes to the MCP server with this identity. Approvals and answers that were given for
     /// another server no longer count.
-    Routed {
-        call: CallId,
-        server: String,
-    },
+    Routed { call: CallId, server: String },
     /// A tool was approved for the rest of the conversation.
     Allowed(Allowance),
     /// A call waits for subagents.
-    Delegated {
-        call: CallId,
-        fan_out: FanOutId,
-    },
-    /// A subagent's report was read. What it spent counts against this run.
-    Collected {
-        effort: Effort,
-        /// The signatures of its calls whose outcome is unknown.
-        doubted: Vec<String>,
-    },
+    Delegated { call: CallId, fan_out: FanOutId },
+    /// A subagent's report was read, and what it spent counts against this run. `doubted` has the
+    /// signatures of its calls whose outcome is unknown.
+    Collected { effort: Effort, doubted: Vec<String> },
     /// Fenced text for the model that is no message and no result: late reports, or that a skill is
     /// due.
-    Told {
-        text: String,
-    },
+    Told { text: String },
     /// A subagent has something to report.
     Concluded(Conclusion),
     /// The waiting calls were given placeholder results, so that the conversation can go on.
     StoodIn,
     /// A button was posted that would start more work, such as Continue or Go.
-    Invited {
-        approval: ApprovalId,
-    },
+    Invited { approval: ApprovalId },
     /// The run failed, and a Try again button was posted. Later messages do not withdraw it.
-    RetryOffered {
-        approval: ApprovalId,
-    },
+    RetryOffered { approval: ApprovalId },
+    /// An open question or button was closed with a choice, or expired.
     Decided(Decision),
     /// An open question or button was closed without a decision.
-    Withdrawn {
-        approval: ApprovalId,
-    },
-    ToolStarted {
-        call: CallId,
-        tool: String,
-        repeatable: bool,
-    },
-    ToolFinished {
-        result: ToolResult,
-        worked_ms: u64,
-    },
+    Withdrawn { approval: ApprovalId },
+    /// A call is about to run. After a crash, only a `repeatable` one is run again unasked.
+    ToolStarted { call: CallId, tool: String, repeatable: bool },
+    /// A call has its real result. One that was refused has a result without a start.
+    ToolFinished { result: ToolResult, worked_ms: u64 },
     /// These on-demand tools are described to the model from now on.
-    ToolsOffered {
-        names: Vec<String>,
-    },
+    ToolsOffered { names: Vec<String> },
+    /// The model was given a skill's instructions.
     SkillLoaded(LoadedSkill),
+    /// The person's own skills changed. A loaded one that is now outdated is unloaded.
     OwnSkillsChanged(OwnSkills),
     /// A search returned these addresses, so they may be fetched without asking.
-    UrlsFound {
-        urls: Vec<String>,
-    },
+    UrlsFound { urls: Vec<String> },
     /// The model was given these passages, so it may cite them.
-    Retrieved {
-        sources: Vec<Citation>,
-    },
+    Retrieved { sources: Vec<Citation> },
+    /// The model wrote or updated its checklist.
     Planned(Plan),
     /// The person pressed Cancel instead of Go.
     PlanCancelled,
-    CompactionWanted {
-        focus: String,
-    },
-    /// Carries the whole state, so that nothing before it has to be read again.
-    Compacted {
-        by: Summarised,
-        from_tokens: u64,
-        to_tokens: u64,
-        state: Box<Snapshot>,
-    },
+    /// The person or the model asked for a summary of the older turns.
+    CompactionWanted { focus: String },
+    /// The prompt was shortened. It carries the whole state, so nothing before it is read again.
+    Compacted { by: Summarised, from_tokens: u64, to_tokens: u64, state: Box<Snapshot> },
     /// Compacting would have saved too little.
-    CompactionSkipped {
-        tokens: u64,
-    },
+    CompactionSkipped { tokens: u64 },
     /// A model call outside the run's steps, such as for a summary, used this much.
-    Spent {
-        model: String,
-        usage: Usage,
-    },
+    Spent { model: String, usage: Usage },
     /// The provider's filter refused the newest input, which would fail every later request too.
     InputRemoved,
     /// The card with the Stop button was posted in this outbox slot, or with None removed.
-    Status {
-        slot: Option<String>,
-    },
+    Status { slot: Option<String> },
     /// The answer began to stream in this outbox slot, or with None its draft was replaced.
-    Drafting {
-        slot: Option<String>,
-    },
-    RunEnded {
-        outcome: RunOutcome,
-        /// The working time of the whole run.
-        worked_ms: u64,
-    },
+    Drafting { slot: Option<String> },
+    /// The run is over. Here `worked_ms` is the working time of the whole run.
+    RunEnded { outcome: RunOutcome, worked_ms: u64 },
 }
 
 /// A message as the model reads it.

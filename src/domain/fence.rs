@@ -50,15 +50,13 @@ pub fn without_tags(text: &str) -> String {
 /// Escapes fence tags, so that the text cannot open or close a fence.
 pub fn escape_fences(text: &str) -> String {
     let mut pieces = text.split('<');
-    let mut defused = pieces.next().unwrap_or_default().to_owned();
+    let mut escaped = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let name = piece.trim_start_matches(['/', ' ']);
         let names =
             |fence: &str| name.get(..fence.len()).is_some_and(|n| n.eq_ignore_ascii_case(fence));
-        defused.extend([
-            if [NOTE, DATA, MEMORY].into_iter().any(names) { "&lt;" } else { "<" },
-            piece,
-        ]);
+        let is_fence = [NOTE, DATA, MEMORY].into_iter().any(names);
+        escaped.extend([if is_fence { "&lt;" } else { "<" }, piece]);
     }
-    defused
+    escaped
 }

@@ -4,13 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{Attachment, MessageId, Person, Quote};
 
-use super::{
-    conversation::InheritedContext,
-    decision::Decision,
-    preferences::EntryId,
-    scheduled_run::{Relay, ScheduledRun},
-    subagent::FanOutId,
-};
+use super::{Decision, EntryId, FanOutId, InheritedContext, Relay, ScheduledRun};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -19,29 +13,22 @@ pub enum Input {
     Heard(Box<UserMessage>),
     /// A message was edited or deleted after a worker may have read it.
     Revised(Box<Revised>),
+    /// An open question or button was closed with a choice, or expired.
     Decided(Decision),
     /// The person asked for a new conversation, with `!new`.
-    New {
-        by: Person,
-        since: Option<ThreadPosition>,
-    },
-    Compact {
-        focus: String,
-    },
+    New { by: Person, since: Option<ThreadPosition> },
+    /// The person asked for a summary of the older turns, with `!compact`.
+    Compact { focus: String },
+    /// Ends the work that is under way.
     Stop,
     /// A subagent's first input.
     Briefed(Box<Brief>),
     /// Every subagent that one call started has ended.
-    Reported {
-        fan_out: FanOutId,
-    },
+    Reported { fan_out: FanOutId },
     /// Restarts a subagent that failed or was cancelled.
     Retry,
     /// Enough corrections on one subject have built up to suggest a skill.
-    SkillWanted {
-        subject: String,
-        corrections: Vec<EntryId>,
-    },
+    SkillWanted { subject: String, corrections: Vec<EntryId> },
     /// A schedule or a webhook starts the session's work.
     Fired(Box<ScheduledRun>),
     /// A scheduled run of the owner's answered in this place, in another session.

@@ -89,15 +89,13 @@ impl Default for Limits {
 
 impl Limits {
     pub fn room_messages_per_minute(&self) -> NonZeroU32 {
-        let default =
-            self.messages_per_minute.saturating_mul(const { NonZeroU32::new(15).unwrap() });
-        self.room_messages_per_minute.unwrap_or(default)
+        const PEOPLE: NonZeroU32 = NonZeroU32::new(15).unwrap();
+        self.room_messages_per_minute.unwrap_or(self.messages_per_minute.saturating_mul(PEOPLE))
     }
 
     pub fn queued_per_person(&self) -> NonZeroU32 {
-        let default =
-            self.messages_per_minute.saturating_mul(const { NonZeroU32::new(10).unwrap() });
-        self.queued_per_person.unwrap_or(default)
+        const MINUTES: NonZeroU32 = NonZeroU32::new(10).unwrap();
+        self.queued_per_person.unwrap_or(self.messages_per_minute.saturating_mul(MINUTES))
     }
 }
 

@@ -17,7 +17,6 @@ mod inquiry;
 mod limits;
 mod plan;
 mod preferences;
-mod queue;
 mod run;
 mod run_summary;
 mod scheduled_run;
@@ -43,16 +42,16 @@ pub use self::{
     limits::Limits,
     plan::{PLAN_TOOL, Plan, Todo, TodoStatus, plan_text},
     preferences::{EntryId, Preference, Preferences},
-    queue::Queue,
     run::{Outage, Run, StepDigest, signature},
     run_summary::{
         DatedEvent, DayTotals, Rating, ReadScope, RunFilter, RunReader, RunStatus, RunSummary,
         label,
     },
     scheduled_run::{Relay, ScheduleId, ScheduledRun, ScheduledRunEnd, Trigger, Unattended},
-    session::{RunId, Session, SessionId, WorkerId, random_code},
+    session::{Queue, RunId, Session, SessionId, WorkerId, random_code},
     subagent::{
         Conclusion, DEFAULT_SUBAGENT, Delegation, FanOutId, MAIN_AGENT, MAX_TASKS, Subagent,
         SubagentReport, SubagentState, SubagentTask,
     },
 };
+use self::{conversation::FailedRequest, format::Snapshot, subagent::Effort};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 use teamhand_protocol::string_id;
 
 /// Each language's English name, then its aliases.
@@ -23,6 +24,8 @@ const CHARTS: &str = "bar line pie";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Preference {
     Language,
     OutputFormat,
@@ -36,13 +39,7 @@ impl Preference {
         [Self::Language, Self::OutputFormat, Self::ChartType, Self::Currency, Self::TimeZone];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Language => "language",
-            Self::OutputFormat => "output_format",
-            Self::ChartType => "chart_type",
-            Self::Currency => "currency",
-            Self::TimeZone => "time_zone",
-        }
+        self.into()
     }
 
     /// Finds a setting by name, ignoring case and separators.
@@ -54,19 +51,17 @@ impl Preference {
     /// Returns the value in its canonical spelling, or an error that tells the model what is valid.
     pub fn value(self, given: &str) -> Result<String, String> {
         let among = |list: &'static str| list.split(' ').find(|it| it.eq_ignore_ascii_case(given));
+        let zone = (self == Self::TimeZone).then(|| TimeZone::get(given).ok()).flatten();
         let (value, wanted) = match self {
-            Self::Language => {
-                (language(given).map(Into::into), "a language's English name or code")
+            Self::Language => (language(given), "a language's English name or code"),
+            Self::OutputFormat => (among(FORMATS), FORMATS),
+            Self::ChartType => (among(CHARTS), CHARTS),
+            Self::Currency => (among(CURRENCIES), "an ISO 4217 code, such as EUR"),
+            Self::TimeZone => {
+                (zone.as_ref().and_then(TimeZone::iana_name), "an IANA name, such as Asia/Shanghai")
             }
-            Self::OutputFormat => (among(FORMATS).map(Into::into), FORMATS),
-            Self::ChartType => (among(CHARTS).map(Into::into), CHARTS),
-            Self::Currency => (among(CURRENCIES).map(Into::into), "an ISO 4217 code, such as EUR"),
-            Self::TimeZone => (
-                TimeZone::get(given).ok().and_then(|zone| zone.iana_name().map(Into::into)),
-                "an IANA name, such as Asia/Shanghai",
-            ),
         };
-        value.ok_or_else(|| format!("{} takes only: {wanted}.", self.as_str()))
+        value.map(Into::into).ok_or_else(|| format!("{} takes only: {wanted}.", self.as_str()))
     }
 }
 
@@ -113,15 +108,11 @@ impl Preferences {
 
     /// The settings as the model reads them.
     pub fn sentence(&self) -> String {
-        let pairs: Vec<_> =
-            self.0.iter().map(|(name, it)| format!("{}: {it}", name.as_str())).collect();
-        match pairs.is_empty() {
-            true => "The person has no settings now.".into(),
-            false => format!(
-                "The person's settings, to follow unless they say otherwise: {}.",
-                pairs.join(", ")
-            ),
+        if self.is_empty() {
+            return "The person has no settings now.".into();
         }
+        let pairs = Vec::from_iter(self.all().map(|(name, it)| format!("{}: {it}", name.as_str())));
+        format!("The person's settings, to follow unless they say otherwise: {}.", pairs.join(", "))
     }
 }
 

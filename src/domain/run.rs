@@ -9,12 +9,12 @@ use serde_json::Value;
 use teamhand_llm::{AssistantMessage, ToolCall, ToolResult, Usage};
 use teamhand_text::digest;
 
-use super::{event::Note, fence, plan::PLAN_TOOL, session::RunId, subagent::Effort};
+use super::{Effort, Note, PLAN_TOOL, RunId, fence, fold::keep_last};
 
 /// How many steps `trail` keeps, which is more than any check for repetition reads.
 const MAX_RECENT_STEPS: usize = 12;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
     pub id: RunId,
     pub steps: u32,
@@ -65,29 +65,6 @@ pub struct StepDigest {
 }
 
 impl Run {
-    pub(super) fn new(id: RunId) -> Self {
-        Self {
-            id,
-            steps: 0,
-            calls: 0,
-            last_round: None,
-            tokens: 0,
-            dollars: 0.0,
-            worked_ms: 0,
-            owed: Effort::default(),
-            trail: Vec::new(),
-            notes: Vec::new(),
-            empty_replies: 0,
-            done: BTreeMap::new(),
-            follows_plan: false,
-            read_untrusted: false,
-            found_memory_full: false,
-            unsent: String::new(),
-            outage: None,
-            was_resumed: false,
-        }
-    }
-
     pub(super) fn effort(&self) -> Effort {
         let Self { steps, calls, tokens, dollars, worked_ms, .. } = *self;
         Effort { steps, calls, tokens, dollars, worked_ms }
@@ -102,39 +79,43 @@ impl Run {
         self.dollars += usage.cost.unwrap_or_default();
     }
 
-    pub(super) fn pay_for_subagents(&mut self) {
-        let Effort { tokens, dollars, .. } = std::mem::take(&mut self.owed);
-        self.tokens = self.tokens.saturating_add(tokens);
-        self.dollars += dollars;
-    }
+    /// Counts a reply of the model, and charges for the subagents whose reports it has read.
+    pub(super) fn record_step(&mut self, reply: &AssistantMessage, usage: &Usage, worked_ms: u64) {
+        self.steps += 1;
+        self.calls += reply.calls.len() as u32;
+        self.outage = None;
+        self.worked_ms += worked_ms;
+        self.spend(usage);
+        let owed = std::mem::take(&mut self.owed);
+        self.tokens = self.tokens.saturating_add(owed.tokens);
+        self.dollars += owed.dollars;
 
-    /// Keeps text that came with only a change to the plan, since that is often the answer. Text
-    /// beside any other call is only commentary.
-    pub(super) fn record_text(&mut self, message: &AssistantMessage) {
-        if message.calls.iter().any(|call| call.name != PLAN_TOOL) {
+        // Text that came with only a change to the plan is often the answer. Text beside any other
+        // call is only commentary.
+        if reply.calls.iter().any(|call| call.name != PLAN_TOOL) {
             self.unsent.clear();
-        } else if message.text.len() > self.unsent.len() {
-            self.unsent.clone_from(&message.text);
+        } else if reply.text.len() > self.unsent.len() {
+            self.unsent.clone_from(&reply.text);
         }
-    }
 
-    pub(super) fn record_calls(&mut self, calls: &[ToolCall]) {
-        self.calls += calls.len() as u32;
-        let mut calls: Vec<_> = calls.iter().map(signature).collect();
+        let is_empty = reply.text.is_empty() && reply.calls.is_empty();
+        self.empty_replies = if is_empty { self.empty_replies + 1 } else { 0 };
+        if reply.calls.is_empty() {
+            return self.trail.clear();
+        }
+        let mut calls: Vec<_> = reply.calls.iter().map(signature).collect();
         calls.sort();
         self.trail.push(StepDigest { calls: digest(&calls), errors: Vec::new() });
-        if self.trail.len() > MAX_RECENT_STEPS {
-            self.trail.remove(0);
-        }
+        keep_last(&mut self.trail, MAX_RECENT_STEPS);
     }
 
     pub(super) fn record_result(&mut self, call: &ToolCall, result: &ToolResult) {
         self.read_untrusted |= fence::contains_data(&result.text) || !result.images.is_empty();
         if !result.is_error {
             *self.done.entry(call.name.clone()).or_default() += 1;
-            self.trail
-                .iter_mut()
-                .for_each(|step| step.errors.retain(|(tool, _)| *tool != call.name));
+            for step in &mut self.trail {
+                step.errors.retain(|(tool, _)| *tool != call.name);
+            }
         } else if let Some(step) = self.trail.last_mut() {
             step.errors.push((call.name.clone(), digest([&result.text])));
         }

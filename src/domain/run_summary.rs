@@ -2,13 +2,11 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
+use strum::IntoStaticStr;
 use teamhand_llm::Usage;
 use teamhand_protocol::{PersonId, RoomId};
 
-use super::{
-    event::{Event, Halt, RunOutcome},
-    session::{RunId, SessionId},
-};
+use super::{Event, Halt, RunId, RunOutcome, SessionId};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RunSummary {
@@ -40,8 +38,9 @@ pub struct RunSummary {
 /// An event with the time at which it was stored.
 pub type DatedEvent = (Timestamp, Event);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum RunStatus {
     /// At work, or waiting.
     Open,
@@ -58,13 +57,7 @@ impl RunStatus {
         [Self::Open, Self::Answered, Self::Stopped, Self::Halted, Self::Failed];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Open => "open",
-            Self::Answered => "answered",
-            Self::Stopped => "stopped",
-            Self::Halted => "halted",
-            Self::Failed => "failed",
-        }
+        self.into()
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -74,20 +67,18 @@ impl RunStatus {
     /// The status and its cause. A failure's cause is the last model error among `events`.
     pub fn of<'e>(
         outcome: RunOutcome,
-        mut events: impl DoubleEndedIterator<Item = &'e Event>,
+        events: impl DoubleEndedIterator<Item = &'e Event>,
     ) -> (Self, Option<String>) {
+        let error_class = |event: &Event| match event {
+            Event::ModelFailed { class, .. } => Some(label(class)),
+            _ => None,
+        };
         match outcome {
             RunOutcome::Answered => (Self::Answered, None),
             RunOutcome::Stopped => (Self::Stopped, None),
             RunOutcome::Halted(Halt::Budget(_)) => (Self::Halted, Some("budget".into())),
             RunOutcome::Halted(halt) => (Self::Halted, Some(label(halt))),
-            RunOutcome::Failed => {
-                let failed = events.rfind(|event| matches!(event, Event::ModelFailed { .. }));
-                let Some(Event::ModelFailed { class, .. }) = failed else {
-                    return (Self::Failed, None);
-                };
-                (Self::Failed, Some(label(class)))
-            }
+            RunOutcome::Failed => (Self::Failed, events.rev().find_map(error_class)),
         }
     }
 }

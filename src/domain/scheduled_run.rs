@@ -7,10 +7,7 @@ use teamhand_llm::Message;
 use teamhand_protocol::{Person, string_id};
 use teamhand_text::one_line;
 
-use super::{
-    conversation::Conversation,
-    event::{Halt, RunOutcome},
-};
+use super::{Conversation, Halt, RunOutcome};
 use crate::text::tokens;
 
 string_id!(ScheduleId);

@@ -1,4 +1,4 @@
-//! A session is one person's conversation in one place. These are its identity and its ids.
+//! A session is one person's conversation in one place. These are its ids and its queues.
 
 use rand::Rng;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,10 @@ use super::subagent::Delegation;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionId(pub i64);
 
-string_id!(RunId);
+string_id!(
+    #[derive(Default)]
+    RunId
+);
 string_id!(
     /// One process, from its start to its end.
     WorkerId
@@ -34,6 +37,14 @@ impl Session {
         let (delegation, lineage) = self.lineage.split_last()?;
         Some(Self { id: delegation.by, lineage: lineage.to_vec(), ..self.clone() })
     }
+}
+
+/// Where a session waits for a worker. There are two, so that a burst of schedules delays nobody.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    People,
+    /// Schedules, webhooks and their subagents.
+    Unattended,
 }
 
 /// A random string with five bits a character, from an alphabet without look-alikes.

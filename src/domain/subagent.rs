@@ -2,12 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 use teamhand_protocol::string_id;
 
-use super::{
-    citations::Citation,
-    session::{RunId, Session, SessionId},
-};
+use super::{Citation, RunId, Session, SessionId};
 
 string_id!(
     /// The subagents of one call, which share a card.
@@ -41,8 +39,9 @@ pub struct Delegation {
     pub read_only: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum SubagentState {
     /// It has work, and waits until fewer subagents are running.
     Queued,
@@ -56,14 +55,7 @@ pub enum SubagentState {
 
 impl SubagentState {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::Done => "done",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
+        self.into()
     }
 
     pub fn has_ended(self) -> bool {

@@ -2,86 +2,71 @@
 //! a result. An *allowance* approves a tool for the rest of the conversation, and `doubted` lists
 //! the calls that may or may not have taken effect.
 
-use teamhand_llm::{CallId, Message, ToolCall, ToolResult};
+use teamhand_llm::{CallId, Message, ToolResult};
 use teamhand_text::clip;
 
 use crate::domain::{
-    conversation::{Amendment, CallStage, Conversation, OpenCall},
-    decision::{ApprovalId, Choice, Decision},
-    event::Asking,
-    fence,
-    inquiry::Inquiry,
-    run::signature,
-    subagent::{Effort, FanOutId},
+    Amendment, CallStage, Choice, Conversation, Decision, Effort, Event, OpenCall, fence, signature,
 };
 
 const MAX_UNCERTAIN_CALLS: usize = 32;
 
 impl Conversation {
-    fn update_call(&mut self, call: &CallId, change: impl FnOnce(&mut OpenCall)) {
-        self.calls.iter_mut().find(|open| open.call.id == *call).map(change);
-    }
-
-    pub(super) fn asked(&mut self, call: &CallId, approval: &ApprovalId, outcome_unknown: bool) {
+    /// Applies an event about one open call. It is ignored if the call already has its result.
+    pub(super) fn update_call(&mut self, call: &CallId, event: &Event) {
         let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
-        open.stage = CallStage::Waiting(approval.clone());
-        if outcome_unknown {
-            // A repeat needs its approvals and its answers afresh.
-            open.granted_by.clear();
-            open.answers.clear();
-            open.is_under_way = false;
-            let call = signature(&open.call);
-            self.mark_uncertain(call);
+        match event {
+            Event::Asked { approval, outcome_unknown, .. } => {
+                open.stage = CallStage::Waiting(approval.clone());
+                if *outcome_unknown {
+                    // A repeat needs its approvals and its answers afresh.
+                    open.granted_by.clear();
+                    open.answers.clear();
+                    open.is_under_way = false;
+                    let call = signature(&open.call);
+                    self.mark_uncertain(call);
+                }
+            }
+            Event::AskedAfterRestore { approval, .. } => {
+                open.stage = CallStage::Waiting(approval.clone());
+                open.restore_confirmed = true;
+            }
+            Event::Inquired { approval, asking, .. } => {
+                open.stage = CallStage::Waiting(approval.clone());
+                open.asking = Some(asking.clone());
+            }
+            Event::Answered { inquiry, values, .. } => {
+                (open.stage, open.asking) = (CallStage::Ready, None);
+                open.answers.push((inquiry.clone(), values.clone()));
+            }
+            Event::Amended { arguments, how, .. } => {
+                let OpenCall { mut call, made_in, late, prepared, .. } = std::mem::take(open);
+                call.arguments.clone_from(arguments);
+                let amended = Some(how.clone());
+                *open = OpenCall { call, made_in, late, prepared, amended, ..OpenCall::default() };
+            }
+            Event::Prepared { arguments, .. } => {
+                open.call.arguments.clone_from(arguments);
+                open.prepared = Some(arguments.clone());
+                open.granted_by.clear();
+            }
+            Event::Routed { server, .. } => {
+                // A call from before servers were recorded keeps its approvals and answers.
+                if open.server.replace(server.clone()).is_some_and(|before| before != *server) {
+                    open.granted_by.clear();
+                    open.answers.clear();
+                }
+                let tool = open.call.name.clone();
+                self.drop_allowances_unless_for(tool, server.clone());
+            }
+            Event::Delegated { fan_out, .. } => open.stage = CallStage::Delegated(fan_out.clone()),
+            Event::ToolStarted { repeatable, .. } => {
+                open.stage = CallStage::Started { repeatable: *repeatable };
+                open.is_under_way = true;
+                self.doubted.retain(|it| *it != signature(&open.call));
+            }
+            _ => {}
         }
-    }
-
-    pub(super) fn asked_after_restore(&mut self, call: &CallId, approval: &ApprovalId) {
-        self.update_call(call, |open| {
-            (open.stage, open.restore_confirmed) = (CallStage::Waiting(approval.clone()), true);
-        });
-    }
-
-    pub(super) fn inquired(&mut self, call: &CallId, approval: &ApprovalId, asking: &Asking) {
-        self.update_call(call, |open| {
-            (open.stage, open.asking) =
-                (CallStage::Waiting(approval.clone()), Some(asking.clone()));
-        });
-    }
-
-    pub(super) fn answered(&mut self, call: &CallId, inquiry: &Inquiry, values: &[String]) {
-        self.update_call(call, |open| {
-            (open.stage, open.asking) = (CallStage::Ready, None);
-            open.answers.push((inquiry.clone(), values.to_vec()));
-        });
-    }
-
-    pub(super) fn amended(&mut self, call: &CallId, arguments: &str, how: &Amendment) {
-        self.update_call(call, |open| {
-            let call = ToolCall { arguments: arguments.to_owned(), ..open.call.clone() };
-            let (amended, prepared) = (Some(how.clone()), open.prepared.take());
-            let fresh = OpenCall::new(call, open.made_in.take());
-            *open = OpenCall { late: open.late, amended, prepared, ..fresh };
-        });
-    }
-
-    pub(super) fn prepared(&mut self, call: &CallId, arguments: &str) {
-        self.update_call(call, |open| {
-            open.call.arguments = arguments.to_owned();
-            open.prepared = Some(arguments.to_owned());
-            open.granted_by.clear();
-        });
-    }
-
-    /// Records the call's MCP server, and drops approvals and answers that were for another. A call
-    /// from before servers were recorded keeps them.
-    pub(super) fn routed(&mut self, call: &CallId, server: &str) {
-        let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
-        if open.server.replace(server.to_owned()).is_some_and(|before| before != server) {
-            open.granted_by.clear();
-            open.answers.clear();
-        }
-        let tool = open.call.name.clone();
-        self.drop_allowances_unless_for(tool, server.to_owned());
     }
 
     fn drop_allowances_unless_for(&mut self, tool: String, server: String) {
@@ -91,17 +76,13 @@ impl Conversation {
         self.servers.insert(tool, server);
     }
 
-    pub(super) fn delegated(&mut self, call: &CallId, fan_out: &FanOutId) {
-        self.update_call(call, |open| open.stage = CallStage::Delegated(fan_out.clone()));
-    }
-
     pub(super) fn collected(&mut self, effort: Effort, doubted: &[String]) {
         self.update_run(|run| run.owed = run.owed.plus(effort));
         doubted.iter().for_each(|call| self.mark_uncertain(call.clone()));
     }
 
     fn mark_uncertain(&mut self, call: String) {
-        self.doubted.retain(|doubted| *doubted != call);
+        self.doubted.retain(|it| *it != call);
         self.doubted.insert(0, call);
         self.doubted.truncate(MAX_UNCERTAIN_CALLS);
     }
@@ -144,12 +125,6 @@ impl Conversation {
         waiting.collect::<Vec<_>>().into_iter().for_each(|result| self.insert_result(result));
     }
 
-    pub(super) fn tool_started(&mut self, call: &CallId, repeatable: bool) {
-        let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call) else { return };
-        (open.stage, open.is_under_way) = (CallStage::Started { repeatable }, true);
-        self.doubted.retain(|doubted| *doubted != signature(&open.call));
-    }
-
     pub(super) fn tool_finished(&mut self, result: &ToolResult, worked_ms: u64) {
         self.update_run(|run| run.worked_ms += worked_ms);
         let Some(at) = self.calls.iter().position(|open| open.call.id == result.call) else {
@@ -180,11 +155,7 @@ impl Conversation {
 
     /// Inserts a result of the last step in the order of its calls, ahead of any later message.
     fn insert_result(&mut self, result: ToolResult) {
-        let step = self.messages.iter().enumerate().rev().find_map(|(at, message)| match message {
-            Message::Assistant(assistant) => Some((at, assistant)),
-            Message::User { .. } | Message::Tool(_) => None,
-        });
-        let Some((at, step)) = step else { return };
+        let Some((at, step)) = self.last_step() else { return };
         let rank = |id: &CallId| step.calls.iter().position(|call| call.id == *id);
         let earlier = self.messages[at + 1..].iter().take_while(
             |message| matches!(message, Message::Tool(other) if rank(&other.call) < rank(&result.call)),

@@ -3,16 +3,9 @@
 
 use teamhand_llm::{Image, Message};
 
-use super::MAX_RELAYS;
+use super::{MAX_RELAYS, keep_last};
 use crate::{
-    domain::{
-        conversation::{Conversation, InheritedContext},
-        event::Said,
-        fence,
-        format::Snapshot,
-        input::ThreadPosition,
-        scheduled_run::Unattended,
-    },
+    domain::{Conversation, InheritedContext, Said, ThreadPosition, Unattended, fence},
     text::{local_time, urls},
 };
 
@@ -49,18 +42,13 @@ impl Conversation {
         }
         self.add_known_urls(urls(&said.text));
         self.latest_requests.push(said.text.clone());
-        self.latest_requests
-            .drain(..self.latest_requests.len().saturating_sub(MAX_LATEST_REQUESTS));
+        keep_last(&mut self.latest_requests, MAX_LATEST_REQUESTS);
         if let Some(message) = said.message.clone() {
             self.last_heard = Some(ThreadPosition { message, at: said.at });
         }
-        let text = format!(
-            "{}\n{}\n{}",
-            said.context,
-            fence::note(&heading),
-            fence::escape_fences(&said.text)
-        );
-        let text = std::mem::take(&mut self.relayed).concat() + &text;
+        let relayed = std::mem::take(&mut self.relayed).concat();
+        let words = fence::escape_fences(&said.text);
+        let text = format!("{relayed}{}\n{}\n{words}", said.context, fence::note(&heading));
         self.push_input(text.trim_start().to_owned(), said.images.clone());
         self.update_run(|run| (run.trail, run.unsent, run.was_resumed) = Default::default());
     }
@@ -80,7 +68,7 @@ impl Conversation {
     pub(super) fn relay(&mut self, text: &str) {
         let heading = fence::note("Meanwhile a schedule of the person's ran, and posted here:");
         self.relayed.push(format!("{heading}\n{}\n", fence::data("schedule", text)));
-        self.relayed.drain(..self.relayed.len().saturating_sub(MAX_RELAYS));
+        keep_last(&mut self.relayed, MAX_RELAYS);
     }
 
     /// Adds a note that starts no step, so the model reads it with the person's next message.
@@ -100,16 +88,6 @@ impl Conversation {
                 assistant.reasoning = None;
             }
         }
-    }
-
-    /// Clears the fingerprint, so that the next request starts an epoch.
-    fn end_epoch(&mut self) {
-        self.fingerprint.clear();
-        self.measured = None;
-    }
-
-    pub(super) fn compacted(&mut self, snapshot: &Snapshot) {
-        *self = snapshot.clone().into();
     }
 
     pub(super) fn compaction_skipped(&mut self, tokens: u64) {
@@ -136,6 +114,8 @@ impl Conversation {
                 }
             }
         }
-        self.end_epoch();
+        // Without a fingerprint, the next request starts an epoch.
+        self.fingerprint.clear();
+        self.measured = None;
     }
 }

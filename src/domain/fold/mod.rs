@@ -9,20 +9,11 @@ mod messages;
 mod tests;
 
 use teamhand_llm::{AssistantMessage, Message, Usage};
-use teamhand_protocol::Person;
 use teamhand_text::one_line;
 
 use super::{
-    citations::Citation,
-    conversation::{Conversation, FailedRequest, OpenCall},
-    decision::ApprovalId,
-    event::{Event, LoadedSkill, Note, OwnSkills, RunOutcome},
-    fence,
-    input::ThreadPosition,
-    plan::Plan,
-    run::Run,
-    session::RunId,
-    subagent::{Conclusion, Effort, SubagentReport},
+    ApprovalId, Citation, Conclusion, Conversation, Effort, Event, FailedRequest, LoadedSkill,
+    Note, OpenCall, OwnSkills, Plan, Run, RunId, RunOutcome, Snapshot, SubagentReport, fence,
 };
 
 pub const MAX_RELAYS: usize = 3;
@@ -34,7 +25,13 @@ impl Conversation {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Opened { id, with, introduction, since } => {
-                self.open(id, with, introduction, since)
+                *self = Self {
+                    id: id.clone(),
+                    with: Some(with.clone()),
+                    introduction: introduction.clone(),
+                    last_heard: since.clone(),
+                    ..Self::default()
+                }
             }
             Event::Said(said) => self.push_request(said),
             Event::Briefed { said, heritage } => self.briefed(said, heritage),
@@ -59,17 +56,16 @@ impl Conversation {
             }
             Event::ModelAwaited(outage) => self.update_run(|run| run.outage = Some(*outage)),
             Event::Noted { note, text } => self.noted(*note, text),
-            Event::Asked { call, approval, outcome_unknown } => {
-                self.asked(call, approval, *outcome_unknown)
-            }
-            Event::AskedAfterRestore { call, approval } => self.asked_after_restore(call, approval),
-            Event::Inquired { call, approval, asking } => self.inquired(call, approval, asking),
-            Event::Answered { call, inquiry, values } => self.answered(call, inquiry, values),
-            Event::Amended { call, arguments, how } => self.amended(call, arguments, how),
-            Event::Prepared { call, arguments } => self.prepared(call, arguments),
-            Event::Routed { call, server } => self.routed(call, server),
+            Event::Asked { call, .. }
+            | Event::AskedAfterRestore { call, .. }
+            | Event::Inquired { call, .. }
+            | Event::Answered { call, .. }
+            | Event::Amended { call, .. }
+            | Event::Prepared { call, .. }
+            | Event::Routed { call, .. }
+            | Event::Delegated { call, .. }
+            | Event::ToolStarted { call, .. } => self.update_call(call, event),
             Event::Allowed(allowance) => self.allowances.push(allowance.clone()),
-            Event::Delegated { call, fan_out } => self.delegated(call, fan_out),
             Event::Collected { effort, doubted } => self.collected(*effort, doubted),
             Event::Told { text } => self.push_text(text.clone()),
             Event::Concluded(conclusion) => self.conclude(conclusion),
@@ -78,7 +74,6 @@ impl Conversation {
             Event::RetryOffered { approval } => self.retry_offered(approval),
             Event::Decided(decision) => self.decided(decision),
             Event::Withdrawn { approval } => self.withdrawn(approval),
-            Event::ToolStarted { call, repeatable, .. } => self.tool_started(call, *repeatable),
             Event::ToolFinished { result, worked_ms } => self.tool_finished(result, *worked_ms),
             Event::ToolsOffered { names } => self.offered = names.clone(),
             Event::SkillLoaded(skill) => self.load_skill(skill),
@@ -88,7 +83,7 @@ impl Conversation {
             Event::Planned(plan) => self.planned(plan),
             Event::PlanCancelled => self.plan_cancelled(),
             Event::CompactionWanted { focus } => self.compaction_wanted = Some(focus.clone()),
-            Event::Compacted { state, .. } => self.compacted(state),
+            Event::Compacted { state, .. } => *self = Snapshot::clone(state).into(),
             Event::CompactionSkipped { tokens } => self.compaction_skipped(*tokens),
             Event::Spent { usage, .. } => self.update_run(|run| run.spend(usage)),
             Event::InputRemoved => self.remove_newest_input(),
@@ -102,27 +97,11 @@ impl Conversation {
         self.run.as_mut().map(change);
     }
 
-    fn open(
-        &mut self,
-        id: &str,
-        with: &Person,
-        introduction: &str,
-        since: &Option<ThreadPosition>,
-    ) {
-        *self = Self {
-            id: id.to_owned(),
-            with: Some(with.clone()),
-            introduction: introduction.to_owned(),
-            last_heard: since.clone(),
-            ..Self::default()
-        };
-    }
-
     fn start_run(&mut self, id: &RunId, continues: &Option<RunId>) {
         for open in self.calls.iter_mut().filter(|open| open.made_in == *continues) {
             open.made_in = Some(id.clone());
         }
-        self.run = Some(Run::new(id.clone()));
+        self.run = Some(Run { id: id.clone(), ..Run::default() });
     }
 
     fn resume_run(&mut self, id: &RunId) {
@@ -177,7 +156,7 @@ impl Conversation {
         let is_new = !self.skills.iter().any(|loaded| loaded.name == skill.name);
         self.skills.retain(|loaded| loaded.name != skill.name);
         self.skills.push(skill.clone());
-        self.skills.drain(..self.skills.len().saturating_sub(MAX_LOADED_SKILLS));
+        keep_last(&mut self.skills, MAX_LOADED_SKILLS);
         // Loading a skill again must not extend its round limit.
         self.update_run(|run| {
             let last_round = skill.max_rounds.map(|rounds| run.steps.saturating_add(rounds));
@@ -202,26 +181,13 @@ impl Conversation {
     }
 
     fn model_replied(&mut self, message: &AssistantMessage, usage: &Usage, worked_ms: u64) {
-        let empty = message.text.is_empty() && message.calls.is_empty();
         self.measured = Some((self.messages.len(), usage.input));
         (self.news, self.results, self.conclusion) = (false, false, None);
-        self.update_run(|run| {
-            run.steps += 1;
-            run.outage = None;
-            run.worked_ms += worked_ms;
-            run.spend(usage);
-            run.pay_for_subagents();
-            run.record_text(message);
-            run.empty_replies = if empty { run.empty_replies + 1 } else { 0 };
-            if message.calls.is_empty() {
-                run.trail.clear()
-            } else {
-                run.record_calls(&message.calls)
-            }
-        });
+        self.update_run(|run| run.record_step(message, usage, worked_ms));
         let run = self.run.as_ref().map(|run| &run.id);
-        self.calls.extend(message.calls.iter().map(|it| OpenCall::new(it.clone(), run.cloned())));
-        if !empty {
+        let open = |call| OpenCall { call, made_in: run.cloned(), ..OpenCall::default() };
+        self.calls.extend(message.calls.iter().cloned().map(open));
+        if !message.text.is_empty() || !message.calls.is_empty() {
             self.messages.push(Message::Assistant(message.clone()));
         }
     }
@@ -248,4 +214,9 @@ impl Conversation {
         self.last_run = self.run.take().map(|run| run.id).or(self.last_run.take());
         (self.news, self.results) = (false, false);
     }
+}
+
+/// Drops the oldest items of a list that has more than `count`.
+pub(super) fn keep_last<T>(items: &mut Vec<T>, count: usize) {
+    items.drain(..items.len().saturating_sub(count));
 }

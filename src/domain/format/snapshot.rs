@@ -1,7 +1,8 @@
 //! A conversation's state as it is stored at a compaction, which shortens its messages.
 //!
 //! These types repeat the fields of the working state on purpose. A field that is added there does
-//! not compile here until it is either stored, under a new version, or left out.
+//! not compile here until it is either stored, under a new version, or left out. The
+//! fields are documented there. Those that have a default here came with version 2.
 
 use std::collections::BTreeMap;
 
@@ -10,176 +11,134 @@ use teamhand_llm::{Message, ToolCall};
 use teamhand_protocol::{Person, PersonId};
 
 use crate::domain::{
-    citations::Citation,
-    conversation::{Allowance, Amendment, CallStage, Conversation, FailedRequest, OpenCall},
-    decision::ApprovalId,
-    event::{Asking, LoadedSkill, Note, OwnSkills},
-    input::ThreadPosition,
-    inquiry::Inquiry,
-    plan::Plan,
-    preferences::Preferences,
-    run::{Outage, Run, StepDigest},
-    scheduled_run::Unattended,
-    session::RunId,
-    subagent::{Conclusion, Effort},
+    Allowance, Amendment, ApprovalId, Asking, CallStage, Citation, Conclusion, Conversation,
+    Effort, FailedRequest, Inquiry, LoadedSkill, Note, OpenCall, Outage, OwnSkills, Plan,
+    Preferences, Run, RunId, StepDigest, ThreadPosition, Unattended,
 };
 
-/// A stored [`Conversation`], where the fields are documented.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Snapshot {
-    id: String,
-    with: Option<Person>,
-    introduction: String,
-    preferences: Preferences,
-    messages: Vec<Message>,
-    calls: Vec<StoredCall>,
-    run: Option<StoredRun>,
-    /// Since version 2.
-    #[serde(default)]
-    suspended: Vec<StoredRun>,
-    last_run: Option<RunId>,
-    epoch: u32,
-    offered: Vec<String>,
-    skills: Vec<LoadedSkill>,
-    own_skills: OwnSkills,
-    known_urls: Vec<String>,
-    sources: Vec<Citation>,
-    plan: Plan,
-    plan_in_hand: bool,
-    planning: bool,
-    invitation: Option<ApprovalId>,
-    /// Since version 2.
-    #[serde(default)]
-    invited_in: Option<RunId>,
-    /// Since version 2.
-    #[serde(default)]
-    failed: Vec<FailedRequest>,
-    status_slot: Option<String>,
-    draft_slot: Option<String>,
-    last_heard: Option<ThreadPosition>,
-    unattended: Option<Unattended>,
-    relayed: Vec<String>,
-    opening_request: String,
-    latest_requests: Vec<String>,
-    summary: Option<String>,
-    doubted: Vec<String>,
-    allowances: Vec<Allowance>,
-    /// Since version 2.
-    #[serde(default)]
-    servers: BTreeMap<String, String>,
-    conclusion: Option<Conclusion>,
-    conclusions: u32,
-    effort: Effort,
-    this_try: Effort,
-    news: bool,
-    results: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct StoredRun {
-    id: RunId,
-    steps: u32,
-    calls: u32,
-    last_round: Option<u32>,
-    tokens: u64,
-    dollars: f64,
-    worked_ms: u64,
-    owed: Effort,
-    trail: Vec<StepDigest>,
-    notes: Vec<(Note, u32)>,
-    empty_replies: u32,
-    done: BTreeMap<String, u32>,
-    follows_plan: bool,
-    read_untrusted: bool,
-    found_memory_full: bool,
-    unsent: String,
-    /// Since version 2.
-    #[serde(default)]
-    outage: Option<Outage>,
-    /// Since version 2.
-    #[serde(default)]
-    was_resumed: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct StoredCall {
-    call: ToolCall,
-    made_in: Option<RunId>,
-    stage: CallStage,
-    is_under_way: bool,
-    granted_by: Vec<PersonId>,
-    late: bool,
-    asking: Option<Asking>,
-    answers: Vec<(Inquiry, Vec<String>)>,
-    sign_ins: u32,
-    amended: Option<Amendment>,
-    prepared: Option<String>,
-    /// Since version 2.
-    #[serde(default)]
-    restore_confirmed: bool,
-    /// Since version 2.
-    #[serde(default)]
-    server: Option<String>,
-}
-
-/// Converts both ways between a working type and its stored one, which must name every field.
-/// Those under `reset` start afresh after a compaction, and so are not stored.
-macro_rules! stored_as {
+/// Declares the stored type of a working type, and converts both ways, which names every field of
+/// both. A field marked `= convert` holds stored types itself. Those under `reset` start afresh
+/// after a compaction, and so are not stored.
+macro_rules! stored_type {
     (
-        $working:ident => $stored:ident,
-        same [$($same:ident),*], converted [$($converted:ident),*], reset [$($reset:ident),*]
+        $working:ident => $visibility:vis struct $stored:ident {
+            $($(#[$attribute:meta])* $field:ident: $type:ty $(= $convert:ident)?,)*
+        }
+        $(reset [$($reset:ident),*])?
     ) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        $visibility struct $stored {
+            $($(#[$attribute])* $field: $type,)*
+        }
+
         impl From<$working> for $stored {
             fn from(from: $working) -> Self {
-                Self {
-                    $($same: from.$same,)*
-                    $($converted: from.$converted.convert(),)*
-                }
+                Self { $($field: from.$field$(.$convert())?,)* }
             }
         }
 
         impl From<$stored> for $working {
             fn from(from: $stored) -> Self {
                 Self {
-                    $($same: from.$same,)*
-                    $($converted: from.$converted.convert(),)*
-                    $($reset: Default::default(),)*
+                    $($field: from.$field$(.$convert())?,)*
+                    $($($reset: Default::default(),)*)?
                 }
             }
         }
     };
 }
 
-stored_as! {
-    Conversation => Snapshot,
-    same [
-        id, with, introduction, preferences, messages, last_run, epoch, offered, skills, own_skills,
-        known_urls, sources, plan, plan_in_hand, planning, invitation, invited_in, failed, status_slot,
-        draft_slot, last_heard, unattended, relayed, opening_request, latest_requests, summary,
-        doubted, allowances, servers, conclusion, conclusions, effort, this_try, news, results
-    ],
-    converted [calls, run, suspended],
+stored_type! {
+    Conversation => pub struct Snapshot {
+        id: String,
+        with: Option<Person>,
+        introduction: String,
+        preferences: Preferences,
+        messages: Vec<Message>,
+        calls: Vec<StoredCall> = convert,
+        run: Option<StoredRun> = convert,
+        #[serde(default)]
+        suspended: Vec<StoredRun> = convert,
+        last_run: Option<RunId>,
+        epoch: u32,
+        offered: Vec<String>,
+        skills: Vec<LoadedSkill>,
+        own_skills: OwnSkills,
+        known_urls: Vec<String>,
+        sources: Vec<Citation>,
+        plan: Plan,
+        plan_in_hand: bool,
+        planning: bool,
+        invitation: Option<ApprovalId>,
+        #[serde(default)]
+        invited_in: Option<RunId>,
+        #[serde(default)]
+        failed: Vec<FailedRequest>,
+        status_slot: Option<String>,
+        draft_slot: Option<String>,
+        last_heard: Option<ThreadPosition>,
+        unattended: Option<Unattended>,
+        relayed: Vec<String>,
+        opening_request: String,
+        latest_requests: Vec<String>,
+        summary: Option<String>,
+        doubted: Vec<String>,
+        allowances: Vec<Allowance>,
+        #[serde(default)]
+        servers: BTreeMap<String, String>,
+        conclusion: Option<Conclusion>,
+        conclusions: u32,
+        effort: Effort,
+        this_try: Effort,
+        news: bool,
+        results: bool,
+    }
     reset [pinned, written, fingerprint, measured, compaction_wanted, compaction_skipped_at]
 }
 
-stored_as! {
-    Run => StoredRun,
-    same [
-        id, steps, calls, last_round, tokens, dollars, worked_ms, owed, trail, notes, empty_replies,
-        done, follows_plan, read_untrusted, found_memory_full, unsent, outage, was_resumed
-    ],
-    converted [],
-    reset []
+stored_type! {
+    Run => struct StoredRun {
+        id: RunId,
+        steps: u32,
+        calls: u32,
+        last_round: Option<u32>,
+        tokens: u64,
+        dollars: f64,
+        worked_ms: u64,
+        owed: Effort,
+        trail: Vec<StepDigest>,
+        notes: Vec<(Note, u32)>,
+        empty_replies: u32,
+        done: BTreeMap<String, u32>,
+        follows_plan: bool,
+        read_untrusted: bool,
+        found_memory_full: bool,
+        unsent: String,
+        #[serde(default)]
+        outage: Option<Outage>,
+        #[serde(default)]
+        was_resumed: bool,
+    }
 }
 
-stored_as! {
-    OpenCall => StoredCall,
-    same [
-        call, made_in, stage, is_under_way, granted_by, late, asking, answers, sign_ins, amended,
-        prepared, restore_confirmed, server
-    ],
-    converted [],
-    reset []
+stored_type! {
+    OpenCall => struct StoredCall {
+        call: ToolCall,
+        made_in: Option<RunId>,
+        stage: CallStage,
+        is_under_way: bool,
+        granted_by: Vec<PersonId>,
+        late: bool,
+        asking: Option<Asking>,
+        answers: Vec<(Inquiry, Vec<String>)>,
+        sign_ins: u32,
+        amended: Option<Amendment>,
+        prepared: Option<String>,
+        #[serde(default)]
+        restore_confirmed: bool,
+        #[serde(default)]
+        server: Option<String>,
+    }
 }
 
 /// `Into`, for what a list or an option holds.

@@ -1,7 +1,8 @@
 use serde::Deserialize;
 use serde_json::Value;
+use strum::VariantNames;
 
-use super::{KINDS, NewerFormat, StoredEvent, snapshot::Snapshot};
+use super::{NewerFormat, StoredEvent, newest_version, snapshot::Snapshot};
 use crate::domain::{conversation::Conversation, event::Event};
 
 #[derive(Deserialize)]
@@ -24,8 +25,8 @@ fn samples() -> Vec<Sample> {
 #[test]
 fn every_version_of_every_kind_has_a_sample() {
     let samples = samples();
-    for (kind, newest) in KINDS {
-        for version in 1..=*newest {
+    for kind in Event::VARIANTS {
+        for version in 1..=newest_version(kind) {
             let has_one = samples.iter().any(|it| it.kind == *kind && it.version == version);
             assert!(has_one, "add a line for version {version} of {kind} to samples.jsonl");
         }

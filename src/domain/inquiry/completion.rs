@@ -4,11 +4,7 @@ use rust_i18n::t;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{
-    Inquiry,
-    arguments::{put, slots},
-    form::SchemaForm,
-};
+use super::{Inquiry, SchemaForm, put, slots};
 
 /// The required values that a call lacks, and the form that collects them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -34,20 +34,15 @@ impl SchemaForm {
     pub fn new(message: String, schema: Value) -> Option<Self> {
         let properties = schema["properties"].as_object().into_iter().flatten();
         let titles = properties.clone().map(|(name, it)| it["title"].as_str().unwrap_or(name));
+        let listed = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
         let open = properties.zip(distinct_labels(titles, 40)).map(|((name, property), label)| {
-            let is_listed = schema["required"]
-                .as_array()
-                .is_some_and(|names| names.iter().any(|it| it == name));
-            let required = is_listed && property["default"].is_null();
+            let required = listed.iter().any(|it| it == name) && property["default"].is_null();
             let property = Property { label, schema: property.clone(), required };
             OpenField { name: name.clone(), property, misfit: false }
         });
         let open: Vec<_> = open.collect();
-        (open.len() <= MAX_FIELDS).then(|| Self {
-            message: clip(&message, 1000).into(),
-            open,
-            content: Map::new(),
-        })
+        let message = clip(&message, 1000).into();
+        (open.len() <= MAX_FIELDS).then(|| Self { message, open, content: Map::new() })
     }
 
     /// The next page. `heading` says who asks.
@@ -60,11 +55,8 @@ impl SchemaForm {
         let later = self.open.len() - page.len();
         lines.extend((later > 0).then(|| t!("form.more_fields", count = later).into()));
         let confirm = page.is_empty().then(|| t!("form.confirm").into());
-        Inquiry::new(
-            &lines.join("\n"),
-            Vec::from_iter(confirm),
-            page.iter().map(|field| field.property.field(None)).collect(),
-        )
+        let fields = page.iter().map(|field| field.property.field(None)).collect();
+        Inquiry::new(&lines.join("\n"), Vec::from_iter(confirm), fields)
     }
 
     pub fn content(&self) -> &Map<String, Value> {

@@ -15,10 +15,7 @@ pub use self::{
     completion::Completion,
     form::SchemaForm,
 };
-use super::{
-    button::ButtonValue,
-    decision::{ApprovalId, Choice},
-};
+use super::{ApprovalId, ButtonValue, Choice};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inquiry {
@@ -46,27 +43,22 @@ impl Inquiry {
         options: Vec<String>,
         mut fields: Vec<Field>,
     ) -> Result<Self, String> {
-        let mut options = clean_labels(options, 75)?;
+        let mut options = clean_labels(&options, 75)?;
         if !fields.is_empty() && !options.is_empty() {
             let label = t!("question.choice").into();
             let options = std::mem::take(&mut options);
             fields.insert(0, Field { label, options, required: true, value: String::new() });
         }
-        let labels = clean_labels(fields.iter().map(|field| field.label.clone()).collect(), 45)?;
+        let labels = clean_labels(fields.iter().map(|field| &field.label), 45)?;
         if labels.len() != fields.len() || fields.len() > Self::MAX_FIELDS {
             return Err("Ask for at most 5 fields at a time, each with a name of its own.".into());
         }
-        let fields = fields.into_iter().zip(labels).map(|(field, label)| {
-            Ok(Field { label, options: clean_labels(field.options, 75)?, ..field })
-        });
-        let fields = fields.collect::<Result<_, String>>()?;
-        Ok(Self {
-            question: clip(question.trim(), 1_200).into_owned(),
-            options,
-            fields,
-            memo: None,
-            by_dm: Vec::new(),
-        })
+        for (field, label) in fields.iter_mut().zip(labels) {
+            field.label = label;
+            field.options = clean_labels(&field.options, 75)?;
+        }
+        let question = clip(question.trim(), 1_200).into_owned();
+        Ok(Self { question, options, fields, memo: None, by_dm: Vec::new() })
     }
 
     /// What can be picked on the card: for the whole inquiry, or for one field of it.
@@ -78,9 +70,8 @@ impl Inquiry {
     pub fn value_in(&self, field: usize, text: &str) -> Option<String> {
         let options = &self.fields.get(field)?.options;
         if options.is_empty() {
-            return (1..=Self::MAX_VALUE_CHARS)
-                .contains(&text.chars().count())
-                .then(|| text.into());
+            let fits = (1..=Self::MAX_VALUE_CHARS).contains(&text.chars().count());
+            return fits.then(|| text.into());
         }
         options.iter().find(|option| option.to_lowercase() == text.to_lowercase()).cloned()
     }
@@ -88,10 +79,8 @@ impl Inquiry {
     pub fn choices(&self, field: Option<usize>) -> Vec<Choice> {
         let picks = (0..self.options_for(field).len()).map(Choice::Pick);
         let form = (field.is_none() && !self.fields.is_empty()).then_some(Choice::Fill);
-        let blank = field
-            .and_then(|at| self.fields.get(at))
-            .filter(|field| !field.required)
-            .map(|_| Choice::LeaveBlank);
+        let is_optional = field.and_then(|at| self.fields.get(at)).is_some_and(|it| !it.required);
+        let blank = is_optional.then_some(Choice::LeaveBlank);
         picks.chain(form).chain(blank).chain([Choice::Cancel]).collect()
     }
 
@@ -118,24 +107,23 @@ impl Inquiry {
     }
 }
 
-/// Puts each label on one line, and drops empty and duplicate ones. `longest` is in characters.
-fn clean_labels(labels: Vec<String>, longest: usize) -> Result<Vec<String>, String> {
+/// Puts each label on one line, and drops empty and duplicate ones.
+fn clean_labels<'l>(
+    labels: impl IntoIterator<Item = &'l String>,
+    max_chars: usize,
+) -> Result<Vec<String>, String> {
     let mut cleaned = Vec::new();
-    for label in
-        labels.iter().map(|label| one_line(label, longest + 1)).filter(|label| !label.is_empty())
-    {
-        if label.chars().count() > longest {
-            return Err(format!(
-                "{label:?} is too long for a label. Keep it to {longest} characters."
-            ));
+    for label in labels.into_iter().map(|label| one_line(label, max_chars + 1)) {
+        if label.chars().count() > max_chars {
+            let advice = format!("Keep it to {max_chars} characters.");
+            return Err(format!("{label:?} is too long for a label. {advice}"));
         }
-        if !cleaned.contains(&label) {
+        if !label.is_empty() && !cleaned.contains(&label) {
             cleaned.push(label);
         }
     }
     if cleaned.len() > Inquiry::MAX_OPTIONS {
-        Err("Offer at most 20 options.".into())
-    } else {
-        Ok(cleaned)
+        return Err("Offer at most 20 options.".into());
     }
+    Ok(cleaned)
 }

@@ -45,23 +45,19 @@ impl Property {
     /// The allowed values, each with its label.
     fn choices(&self) -> Vec<(String, Value)> {
         if self.kind() == "boolean" {
-            return vec![
-                (t!("form.yes").into(), true.into()),
-                (t!("form.no").into(), false.into()),
-            ];
+            let (yes, no) = (t!("form.yes").into(), t!("form.no").into());
+            return vec![(yes, true.into()), (no, false.into())];
         }
         let of = self.schema.get("items").unwrap_or(&self.schema);
         let list = |key: &str| of[key].as_array().into_iter().flatten();
         let plain = list("enum").enumerate().map(|(at, value)| (&of["enumNames"][at], value));
         let titled =
             list("oneOf").chain(list("anyOf")).map(|choice| (&choice["title"], &choice["const"]));
-        let (titles, values): (Vec<_>, Vec<_>) = plain
-            .chain(titled)
-            .filter(|(_, value)| !value.is_null())
-            .map(|(title, value)| {
-                (title.as_str().map_or_else(|| unquoted(value), Into::into), value.clone())
-            })
-            .unzip();
+        let choices = plain.chain(titled).filter(|(_, value)| !value.is_null());
+        let titled_choice = |(title, value): (&Value, &Value)| {
+            (title.as_str().map_or_else(|| unquoted(value), Into::into), value.clone())
+        };
+        let (titles, values): (Vec<_>, Vec<_>) = choices.map(titled_choice).unzip();
         distinct_labels(titles.iter().map(String::as_str), 68).into_iter().zip(values).collect()
     }
 
@@ -99,11 +95,9 @@ impl Property {
         });
         let rules = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum"].into_iter();
         for key in rules.chain(["minLength", "maxLength", "minItems", "maxItems", "default"]) {
-            parts.extend(self.schema.get(key).filter(|value| !value.is_null()).map(|value| {
-                let value =
-                    value.as_f64().map_or_else(|| value.to_string(), |number| number.to_string());
-                t!(format!("form.rule.{key}"), value = value).into_owned()
-            }));
+            let Some(limit) = self.schema.get(key).filter(|it| !it.is_null()) else { continue };
+            let value = limit.as_f64().map_or_else(|| limit.to_string(), |it| it.to_string());
+            parts.push(t!(format!("form.rule.{key}"), value = value).into_owned());
         }
         parts.extend(self.schema["description"].as_str().map(str::to_owned));
         (!parts.is_empty())
