@@ -8,11 +8,11 @@ pub mod ranking;
 mod secrets;
 pub mod tokens;
 
-use rust_stemmers::{Algorithm, Stemmer};
 use std::{fmt::Display, io::ErrorKind, path::Path, sync::LazyLock};
 
 use anyhow::bail;
 use jiff::{Timestamp, tz::TimeZone};
+use rust_stemmers::{Algorithm, Stemmer};
 use serde_json::Value;
 use teamhand_text::one_line;
 
@@ -83,10 +83,8 @@ pub fn urls(text: &str) -> impl Iterator<Item = String> {
         LazyLock::new(|| pattern(r#"(?i)https?://[^\s<>"`\]，。；！？、（）“”]+"#));
     let found = text.contains("://").then(|| URL.find_iter(text)).into_iter().flatten();
     found.flat_map(|found| {
-        let (whole, bare) = (
-            found.as_str(),
-            found.as_str().trim_end_matches(['.', ',', ';', ':', '!', '?', '*', '\'']),
-        );
+        let whole = found.as_str();
+        let bare = whole.trim_end_matches(['.', ',', ';', ':', '!', '?', '*', '\'']);
         let mut candidates = vec![whole, bare, bare.strip_suffix(')').unwrap_or(bare)];
         candidates.dedup();
         candidates.into_iter().filter_map(|url| url::Url::parse(url).ok().map(String::from))

@@ -52,21 +52,18 @@ impl Secrets {
     }
 
     /// How many bytes of a streamed text are safe to mask and show before the rest has arrived.
-    pub fn settled(&self, text: &str) -> usize {
+    pub fn safe_prefix_len(&self, text: &str) -> usize {
         let word_start =
             |end: usize| text[..end].trim_end_matches(|c: char| c.is_ascii_graphic()).len();
         let mut end = word_start(text.len());
         // A secret with spaces in it must not be split either, whether whole or only begun.
-        for secret in
-            self.0.iter().filter(|secret| !secret.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
+        let has_spaces = |secret: &&String| !secret.bytes().all(|byte| byte.is_ascii_graphic());
+        for secret in self.0.iter().filter(has_spaces) {
             let earliest = text.floor_char_boundary(end.saturating_sub(secret.len() - 1));
             let begun =
                 |at: &usize| text[*at..].starts_with(secret) || secret.starts_with(&text[*at..]);
-            end = (earliest..end)
-                .filter(|at| text.is_char_boundary(*at))
-                .find(begun)
-                .map_or(end, word_start);
+            let mut starts = (earliest..end).filter(|at| text.is_char_boundary(*at));
+            end = starts.find(begun).map_or(end, word_start);
         }
         // A private key spans many lines, so everything from its first line on waits for the end.
         text.find("-----BEGIN").map_or(end, |at| at.min(end))

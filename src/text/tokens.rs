@@ -1,7 +1,7 @@
 //! Estimates tokens without a tokenizer: four ASCII bytes or one other character to a token. The
 //! provider's own counts correct it.
 
-use teamhand_llm::{Message, ToolSpec};
+use teamhand_llm::{Message, ToolCall, ToolSpec};
 
 const IMAGE_TOKENS: u64 = 1_600;
 const FRAMING_TOKENS: u64 = 6;
@@ -21,19 +21,13 @@ pub fn in_text(text: &str) -> u64 {
 }
 
 pub fn in_message(message: &Message) -> u64 {
-    FRAMING_TOKENS
-        + match message {
-            Message::User { text, images } => in_text(text) + IMAGE_TOKENS * images.len() as u64,
-            Message::Assistant(assistant) => {
-                let calls = assistant.calls.iter();
-                let calls = calls
-                    .map(|call| FRAMING_TOKENS + in_text(&call.name) + in_text(&call.arguments));
-                in_text(&assistant.text) + calls.sum::<u64>()
-            }
-            Message::Tool(result) => {
-                in_text(&result.text) + IMAGE_TOKENS * result.images.len() as u64
-            }
-        }
+    let in_call = |call: &ToolCall| FRAMING_TOKENS + in_text(&call.name) + in_text(&call.arguments);
+    let (text, attached) = match message {
+        Message::User { text, images } => (text, IMAGE_TOKENS * images.len() as u64),
+        Message::Assistant(reply) => (&reply.text, reply.calls.iter().map(in_call).sum()),
+        Message::Tool(result) => (&result.text, IMAGE_TOKENS * result.images.len() as u64),
+    };
+    FRAMING_TOKENS + in_text(text) + attached
 }
 
 pub fn in_messages(messages: &[Message]) -> u64 {
@@ -49,10 +43,8 @@ pub fn in_tool(spec: &ToolSpec) -> u64 {
 pub fn head(text: &str, tokens: u64) -> &str {
     let mut left = tokens.saturating_mul(4);
     // A character weighs at its first byte, so the cut falls between characters.
-    let end = text
-        .bytes()
-        .position(|byte| left.checked_sub(weight(byte)).map(|rest| left = rest).is_none());
-    &text[..end.unwrap_or(text.len())]
+    let overflows = |byte| left.checked_sub(weight(byte)).map(|rest| left = rest).is_none();
+    &text[..text.bytes().position(overflows).unwrap_or(text.len())]
 }
 
 /// The text if it fits, else its start and its end.

@@ -45,7 +45,7 @@ struct CallFilter {
 }
 
 impl TextFilter for CallFilter {
-    fn push(&mut self, chunk: &str) -> FilteredText {
+    fn push(&mut self, chunk: &str, last: bool) -> FilteredText {
         let (mut text, mut removed_a_call) = (String::new(), false);
         for c in chunk.chars() {
             if self.depth > 0 {
@@ -54,9 +54,8 @@ impl TextFilter for CallFilter {
             }
             let starts_line = !self.position.mid_line;
             self.position.advance(c);
-            if self.suspect.is_empty()
-                && !(matches!(c, '{' | '[') && starts_line && !self.position.in_code())
-            {
+            let may_open = matches!(c, '{' | '[') && starts_line && !self.position.in_code();
+            if self.suspect.is_empty() && !may_open {
                 text.push(c);
                 continue;
             }
@@ -69,11 +68,10 @@ impl TextFilter for CallFilter {
                 text += &std::mem::take(&mut self.suspect);
             }
         }
+        if last {
+            text += &std::mem::take(self).suspect;
+        }
         FilteredText { restart: false, removed_a_call, text }
-    }
-
-    fn finish(&mut self) -> FilteredText {
-        FilteredText { text: std::mem::take(self).suspect, ..FilteredText::default() }
     }
 }
 

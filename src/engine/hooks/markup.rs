@@ -75,12 +75,12 @@ pub enum Block {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marker<Closer = String> {
+    /// Starts a block to remove, which runs up to this closer.
     Opens(Block, Closer),
+    /// Closes reasoning, whose opener the model may have left out.
     EndsReasoning,
     /// Either tag of an element that some models put around the answer, after their reasoning.
-    Wrapper {
-        opens: bool,
-    },
+    Wrapper { opens: bool },
     /// Encloses nothing that has to be hidden.
     Stray,
 }

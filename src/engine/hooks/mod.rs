@@ -21,7 +21,7 @@ use crate::{domain::Conversation, text::Secrets};
 /// it.
 pub trait Hook: Send + Sync {
     /// May change the person's message, before the run that it starts or joins reads it.
-    fn before_run(&self, _said: &mut String) {}
+    fn before_run(&self, _message: &mut String) {}
 
     /// May return a filter that the text of the reply passes through as it streams.
     fn before_model(&self) -> Option<Box<dyn TextFilter>> {
@@ -46,10 +46,8 @@ pub trait Hook: Send + Sync {
 
 /// Filters streamed text. It gives the same text in the end however its input is split.
 pub trait TextFilter: Send {
-    fn push(&mut self, chunk: &str) -> FilteredText;
-
-    /// Releases what it was holding back.
-    fn finish(&mut self) -> FilteredText;
+    /// Takes the next chunk. With `last`, it releases what it was holding back, and starts afresh.
+    fn push(&mut self, chunk: &str, last: bool) -> FilteredText;
 }
 
 #[derive(Debug, Default)]
@@ -119,18 +117,9 @@ impl TextFilters {
         let mut flow = FilteredText { text: chunk.to_owned(), ..FilteredText::default() };
         for filter in &mut self.0 {
             if flow.restart {
-                filter.finish();
+                filter.push("", true);
             }
-            let mut passed = filter.push(&flow.text);
-            if last {
-                let rest = filter.finish();
-                if rest.restart {
-                    passed = rest;
-                } else {
-                    passed.text += &rest.text;
-                    passed.removed_a_call |= rest.removed_a_call;
-                }
-            }
+            let passed = filter.push(&flow.text, last);
             flow.restart |= passed.restart;
             flow.removed_a_call |= passed.removed_a_call;
             flow.text = passed.text;

@@ -32,10 +32,8 @@ impl Hook for PersonalData {
 }
 
 fn mask(text: &str) -> String {
-    let label = |found: &Captures<'_>| match ["email", "id", "card", "phone"]
-        .into_iter()
-        .find(|kind| found.name(kind).is_some())
-    {
+    const KINDS: [&str; 4] = ["email", "id", "card", "phone"];
+    let label = |found: &Captures<'_>| match KINDS.into_iter().find(|it| found.name(it).is_some()) {
         Some("card") if !passes_luhn(&found[0]) => found[0].to_owned(),
         kind => format!("[{}]", kind.unwrap_or("masked")),
     };
@@ -45,10 +43,8 @@ fn mask(text: &str) -> String {
 /// The check digit tells a card from an order number of the same length.
 fn passes_luhn(number: &str) -> bool {
     let digits = number.chars().rev().filter_map(|c| c.to_digit(10)).enumerate();
-    let sum: u32 = digits
-        .map(|(at, digit)| if at % 2 == 1 { digit * 2 / 10 + digit * 2 % 10 } else { digit })
-        .sum();
-    sum.is_multiple_of(10)
+    let weighted = |(at, digit)| if at % 2 == 1 { digit * 2 / 10 + digit * 2 % 10 } else { digit };
+    digits.map(weighted).sum::<u32>().is_multiple_of(10)
 }
 
 #[cfg(test)]

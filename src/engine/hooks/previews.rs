@@ -17,8 +17,7 @@ impl Hook for Previews {
             Value::Number(number) => Some(number.to_string()),
             _ => None,
         });
-        Some(Progress::Tool(
-            first_value.map_or_else(|| call.name.clone(), |it| format!("{}: {it}", call.name)),
-        ))
+        let value = first_value.map(|value| format!(": {value}")).unwrap_or_default();
+        Some(Progress::Tool(format!("{}{value}", call.name)))
     }
 }

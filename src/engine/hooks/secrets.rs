@@ -27,25 +27,20 @@ impl Hook for Secrets {
 
 struct SecretFilter {
     secrets: Secrets,
+    /// Text that is held back, since it may be the start of a secret.
     held: String,
 }
 
-impl SecretFilter {
-    fn release(&mut self, end: usize) -> FilteredText {
+impl TextFilter for SecretFilter {
+    fn push(&mut self, chunk: &str, last: bool) -> FilteredText {
+        self.held += chunk;
+        let end = match last {
+            true => self.held.len(),
+            // Within one long word nothing new is safe, and looking again each time would be slow.
+            false if chunk.bytes().all(|byte| byte.is_ascii_graphic()) => 0,
+            false => self.secrets.safe_prefix_len(&self.held),
+        };
         let text = self.secrets.scrub(self.held.drain(..end).as_str()).into_owned();
         FilteredText { text, ..FilteredText::default() }
-    }
-}
-
-impl TextFilter for SecretFilter {
-    fn push(&mut self, chunk: &str) -> FilteredText {
-        self.held += chunk;
-        // Within one long word nothing new can settle, and looking again each time would be slow.
-        let within_a_word = chunk.bytes().all(|byte| byte.is_ascii_graphic());
-        self.release(if within_a_word { 0 } else { self.secrets.settled(&self.held) })
-    }
-
-    fn finish(&mut self) -> FilteredText {
-        self.release(self.held.len())
     }
 }

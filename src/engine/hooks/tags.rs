@@ -37,22 +37,17 @@ struct TagFilter {
 
 #[derive(Default)]
 enum State {
+    /// Ordinary text, which is let through.
     #[default]
     Text,
     /// What may be the start of a marker.
     Partial(String),
     /// A marker in a sentence. What follows, past one space, shows whether it is a word.
-    InSentence {
-        text: String,
-        marker: Marker,
-        has_space: bool,
-    },
+    InSentence { text: String, marker: Marker, has_space: bool },
+    /// Inside a block that is being removed.
     Hidden(Hidden),
     /// A closing tag of reasoning in code, and all after it. It is real if the code never closes.
-    InOpenCode {
-        text: String,
-        rest: String,
-    },
+    InOpenCode { text: String, rest: String },
 }
 
 struct Hidden {
@@ -66,32 +61,38 @@ struct Hidden {
 }
 
 impl TextFilter for TagFilter {
-    fn push(&mut self, chunk: &str) -> FilteredText {
+    fn push(&mut self, chunk: &str, last: bool) -> FilteredText {
         let mut passed = FilteredText::default();
         self.read_all(chunk, &mut passed);
+        if last {
+            self.finish(&mut passed);
+        }
         passed
     }
+}
 
-    fn finish(&mut self) -> FilteredText {
-        let (mut passed, mut unclosed) = (FilteredText::default(), 0);
+impl TagFilter {
+    /// Decides on whatever is still held back, and starts afresh.
+    fn finish(&mut self, passed: &mut FilteredText) {
+        let mut unclosed = 0;
         loop {
             match take(&mut self.state) {
                 State::Text => break,
                 // The output limit came inside a special token.
                 State::Partial(text) if self.is_cut_token(&text) => {}
-                State::Partial(text) => self.reject(&text, &mut passed),
+                State::Partial(text) => self.reject(&text, passed),
                 State::InSentence { text, marker, .. } => {
                     if markup::is_special(&text) || self.ends_sentence() {
-                        self.apply(text, marker, &mut passed);
+                        self.apply(text, marker, passed);
                     } else {
-                        self.emit(&text, &mut passed);
+                        self.emit(&text, passed);
                     }
                 }
                 State::Hidden(Hidden { mention: Some((opener, rest)), .. }) if !is_call(&rest) => {
                     unclosed += 1;
                     passed.text += &opener;
                     match unclosed < MAX_UNCLOSED {
-                        true => self.read_all(&rest, &mut passed),
+                        true => self.read_all(&rest, passed),
                         false => passed.text += &rest,
                     }
                 }
@@ -99,20 +100,17 @@ impl TextFilter for TagFilter {
                 State::InOpenCode { text, rest } => {
                     if self.code_closes_in(&rest) {
                         self.has_reasoned = true;
-                        self.emit(&text, &mut passed);
+                        self.emit(&text, passed);
                     } else {
-                        self.restart(&mut passed);
+                        self.restart(passed);
                     }
-                    self.read_all(&rest, &mut passed);
+                    self.read_all(&rest, passed);
                 }
             }
         }
         *self = Self::default();
-        passed
     }
-}
 
-impl TagFilter {
     fn read_all(&mut self, text: &str, passed: &mut FilteredText) {
         text.chars().for_each(|c| self.read(c, passed));
     }
