@@ -6,13 +6,12 @@ const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
+    /// The top of the tree, `/`.
     Root,
+    /// The operator's /AGENTS.md.
     Instructions,
     /// In a feature's folder, such as /skills/. `inside` is empty for the folder itself.
-    Mounted {
-        folder: String,
-        inside: String,
-    },
+    Mounted { folder: String, inside: String },
     /// The path inside the workspace, which is empty for the workspace itself.
     Workspace(String),
 }
@@ -23,16 +22,12 @@ impl Location {
         let path = path.trim();
         let mut names: Vec<_> = path.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
         if names.contains(&"..") {
-            return Err(
-                "A path cannot hold `..`. Write it from the top, as in /workspace/report.md."
-                    .into(),
-            );
+            let why = "A path cannot hold `..`. Write it from the top, as in /workspace/report.md.";
+            return Err(why.into());
         }
         let has_illegal_char = path.chars().any(|c| c.is_control() || c == '\\');
-        if has_illegal_char
-            || path.len() > MAX_PATH_BYTES
-            || names.iter().any(|name| name.len() > MAX_NAME_BYTES)
-        {
+        let has_long_name = names.iter().any(|name| name.len() > MAX_NAME_BYTES);
+        if has_illegal_char || has_long_name || path.len() > MAX_PATH_BYTES {
             return Err(format!(
                 "A path is at most {MAX_PATH_BYTES} bytes, with no backslash or control character."
             ));
@@ -65,4 +60,9 @@ impl Location {
 pub fn is_within(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder.trim_end_matches('/'))
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Whether two files cannot both exist, since one's path is the other's or a folder of it.
+pub fn paths_clash(one: &str, other: &str) -> bool {
+    is_within(one, other) || is_within(other, one)
 }

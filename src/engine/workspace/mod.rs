@@ -43,8 +43,6 @@ pub fn file_name(given: &str) -> String {
     // The end is kept, since that is where the extension is.
     let fits = |rest: &&str| rest.len() <= 190 && rest.chars().count() <= 80;
     let name = whole.char_indices().map(|(at, _)| &whole[at..]).find(fits).unwrap_or_default();
-    Some(name.trim_start_matches(['.', '-']))
-        .filter(|name| !name.is_empty())
-        .unwrap_or("file")
-        .to_owned()
+    let name = name.trim_start_matches(['.', '-']);
+    if name.is_empty() { "file" } else { name }.to_owned()
 }

@@ -12,7 +12,7 @@ use super::{
     memory::READS,
     reading::{self, FileContent, Unreadable},
     run_blocking, storage,
-    tree::{CHANGED, FileTree, MISSING, OpenFile, store_failed},
+    tree::{CHANGED, FileSource, FileTree, MISSING, OpenFile, store_failed},
 };
 use crate::text::{LineIndex, PageRequest};
 
@@ -41,16 +41,20 @@ impl FileTree<'_> {
         raw: bool,
         request: PageRequest,
     ) -> Result<FilePage, String> {
-        let (path, source) = (Location::parse(path)?.path(), self.open(path).await?);
-        let indexed = match self.index(&path, &source, raw).await? {
+        let (path, file) = (Location::parse(path)?.path(), self.open(path).await?);
+        let chunks = match &file.source {
+            FileSource::Chunks(id) => Some(id.clone()),
+            _ => None,
+        };
+        let indexed = match self.index(&path, file, raw).await? {
             Ok(indexed) => indexed,
             Err(page) => return Ok(page),
         };
-        let (text, position) = match (&indexed.text, &source) {
-            (Some(text), _) => indexed.lines.page(&text.markdown, request),
-            (None, source) => {
-                let OpenFile::Stored(file) = source else { return Err(MISSING.into()) };
-                let span = storage::file_bytes(self.store, file, indexed.lines.span(request)).await;
+        let (text, position) = match &indexed.text {
+            Some(text) => indexed.lines.page(&text.markdown, request),
+            None => {
+                let (id, span) = (chunks.ok_or(MISSING)?, indexed.lines.span(request));
+                let span = storage::read_file_chunks(self.store, &id, span).await;
                 let span = span.map_err(store_failed)?.ok_or(CHANGED)?;
                 let (text, position) =
                     indexed.lines.page_in(&String::from_utf8_lossy(&span), request);
@@ -65,22 +69,22 @@ impl FileTree<'_> {
     async fn index(
         &self,
         path: &str,
-        source: &OpenFile,
+        file: OpenFile,
         raw: bool,
     ) -> Result<Result<Arc<Indexed>, FilePage>, String> {
-        let key = source.version().map(|version| (version, raw));
+        let key = file.version.clone().map(|version| (version, raw));
         let cached = || key.as_ref().and_then(|key| INDEXES.get(key));
         if let Some(indexed) = cached() {
             return Ok(Ok(indexed));
         }
-        let _memory = READS.acquire(source.size()).await;
+        let _memory = READS.acquire(file.size).await;
         // The read that we waited for may have been of the same file.
         if let Some(indexed) = cached() {
             return Ok(Ok(indexed));
         }
-        let bytes = self.bytes_of(source).await?;
-        let may_page_from_store = matches!(source, OpenFile::Stored(file) if file.is_chunked())
+        let may_page_from_store = matches!(file.source, FileSource::Chunks(_))
             && (raw || reading::converted_as(path).is_none());
+        let bytes = self.content(file).await?.ok_or(CHANGED)?;
         let indexing = move || {
             let lines = may_page_from_store.then(|| reading::plain_text(&bytes).map(LineIndex::of));
             lines.flatten().ok_or(bytes)
@@ -100,11 +104,9 @@ impl FileTree<'_> {
                     FileContent::Picture(image) => return Ok(Err(FilePage::Picture(image))),
                     FileContent::Unreadable(why) => return Ok(Err(FilePage::Unreadable(why))),
                 };
-                run_blocking(move || Indexed {
-                    lines: LineIndex::of(&text.markdown),
-                    text: Some(text),
-                })
-                .await?
+                let indexing =
+                    move || Indexed { lines: LineIndex::of(&text.markdown), text: Some(text) };
+                run_blocking(indexing).await?
             }
         };
         let size = indexed.lines.size_in_memory()

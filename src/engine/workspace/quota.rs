@@ -3,7 +3,7 @@
 
 use super::{
     MAX_FILE_BYTES,
-    location::is_within,
+    location::{is_within, paths_clash},
     storage::{self, NewFile, WorkspaceFile, WorkspaceUsage},
     tree::{FileTree, RESULTS, store_failed},
 };
@@ -40,10 +40,8 @@ impl FileTree<'_> {
         deleted: &[String],
     ) -> Result<Vec<String>, String> {
         if let Some((path, _)) = files.iter().find(|(_, size)| *size > MAX_FILE_BYTES) {
-            return Err(format!(
-                "{path} is over {} MiB, the most that one file can be.",
-                MAX_FILE_BYTES >> 20
-            ));
+            let max_mib = MAX_FILE_BYTES >> 20;
+            return Err(format!("{path} is over {max_mib} MiB, the most that one file can be."));
         }
         let bytes = files.iter().map(|(_, size)| *size as u64).sum();
         let fit = |usage| self.fit(usage, files, deleted);
@@ -66,8 +64,7 @@ impl FileTree<'_> {
         let WorkspaceUsage { files: mut kept, reserved_bytes, reserved_files } = usage;
         kept.retain(|(old, _)| !deleted.contains(old) && files.iter().all(|(new, _)| new != old));
         for (path, _) in files {
-            let clashes = |(old, _): &&(String, u64)| is_within(old, path) || is_within(path, old);
-            if let Some((other, _)) = kept.iter().find(clashes) {
+            if let Some((other, _)) = kept.iter().find(|(old, _)| paths_clash(old, path)) {
                 return Err(format!(
                     "{path} clashes with {other}: one name cannot be a file and a folder."
                 ));

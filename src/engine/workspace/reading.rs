@@ -17,6 +17,9 @@ const MAX_UNSCALED_BYTES: usize = 1024 * 1024;
 /// Limits concurrent picture decoding, since a small file can unpack to 512 MiB of pixels.
 static MAX_CONCURRENT_DECODES: Semaphore = Semaphore::const_new(2);
 
+/// The file is of no kind that can be read.
+const OTHER_KIND: Unreadable = Unreadable::Document(ReadError::OtherKind);
+
 pub enum FileContent {
     Text(String),
     Document(Arc<Document>),
@@ -65,10 +68,10 @@ pub fn kind_of_text(path: &str) -> Option<Kind> {
 /// Like [`read`], but leaves CSV and HTML as they are written.
 pub async fn read_raw(path: &str, bytes: Vec<u8>) -> FileContent {
     let reading = match (Kind::of(&bytes), picture_format(&bytes)) {
-        (Some(kind), _) => teamhand_documents::read(kind, bytes)
-            .await
-            .map(FileContent::Document)
-            .map_err(Unreadable::Document),
+        (Some(kind), _) => {
+            let document = teamhand_documents::read(kind, bytes).await;
+            document.map(FileContent::Document).map_err(Unreadable::Document)
+        }
         (None, Some(format)) => {
             let permit = MAX_CONCURRENT_DECODES.acquire().await;
             let decoding = spawn_blocking(move || {
@@ -84,11 +87,12 @@ pub async fn read_raw(path: &str, bytes: Vec<u8>) -> FileContent {
             decoded.unwrap_or(Err(Unreadable::Encoding)).map(FileContent::Text)
         }
     };
-    const OTHER: Unreadable = Unreadable::Document(ReadError::OtherKind);
     reading.unwrap_or_else(|why| {
         FileContent::Unreadable(match (why, extension(path).as_str()) {
-            (OTHER | Unreadable::Encoding, "pdf" | "docx" | "xlsx") => ReadError::Damaged.into(),
-            (OTHER, "txt" | "md" | "csv" | "tsv" | "html" | "htm") => Unreadable::Encoding,
+            (OTHER_KIND | Unreadable::Encoding, "pdf" | "docx" | "xlsx") => {
+                ReadError::Damaged.into()
+            }
+            (OTHER_KIND, "txt" | "md" | "csv" | "tsv" | "html" | "htm") => Unreadable::Encoding,
             _ => why,
         })
     })
@@ -125,11 +129,7 @@ fn text(bytes: Vec<u8>) -> Result<String, Unreadable> {
     let start = &bytes[..bytes.len().min(4096)];
     let is_broken = str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
     if is_broken && encoding_rs::Encoding::for_bom(start).is_none() {
-        return Err(if bytes.contains(&0) {
-            ReadError::OtherKind.into()
-        } else {
-            Unreadable::Encoding
-        });
+        return Err(if bytes.contains(&0) { OTHER_KIND } else { Unreadable::Encoding });
     }
     // Most text is UTF-8, and is then not copied.
     let (mut text, malformed) = match String::from_utf8(bytes) {
@@ -144,10 +144,10 @@ fn text(bytes: Vec<u8>) -> Result<String, Unreadable> {
     }
     match malformed {
         true if !text.contains('\0') => Err(Unreadable::Encoding),
-        false if !has_few_nuls(&text) => Err(ReadError::OtherKind.into()),
+        false if !has_few_nuls(&text) => Err(OTHER_KIND),
         false if text.contains('\r') => Ok(text.replace("\r\n", "\n")),
         false => Ok(text),
-        true => Err(ReadError::OtherKind.into()),
+        true => Err(OTHER_KIND),
     }
 }
 
@@ -166,10 +166,8 @@ fn picture(bytes: &[u8], format: ImageFormat) -> ImageResult<Image> {
     let upright = orientation == image::metadata::Orientation::NoTransforms;
     let small = picture.width().max(picture.height()) <= MAX_SIDE_PIXELS;
     if small && upright && bytes.len() <= MAX_UNSCALED_BYTES && format != ImageFormat::Gif {
-        return Ok(Image {
-            media_type: format.to_mime_type().into(),
-            base64: BASE64_STANDARD.encode(bytes),
-        });
+        let media_type = format.to_mime_type().into();
+        return Ok(Image { media_type, base64: BASE64_STANDARD.encode(bytes) });
     }
     if !small {
         picture = picture.thumbnail(MAX_SIDE_PIXELS, MAX_SIDE_PIXELS);

@@ -44,9 +44,8 @@ fn scrub_bytes(bytes: Vec<u8>, secrets: &Secrets) -> Scrubbed {
     // Secrets are ASCII, so in any other encoding they lie within runs of valid UTF-8. The bytes
     // between those runs are kept unchanged.
     let runs = || bytes.utf8_chunks();
-    if !runs()
-        .any(|run| run.valid().len() >= Secrets::MIN_BYTES && has_secret(run.valid(), secrets))
-    {
+    let holds_one = |text: &str| text.len() >= Secrets::MIN_BYTES && has_secret(text, secrets);
+    if !runs().any(|run| holds_one(run.valid())) {
         return Scrubbed::Clean(bytes);
     }
     if reading::is_binary(&bytes) {

@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use super::{
-    location::{Location, is_within},
+    location::{Location, is_within, paths_clash},
     memory::{MemoryPermit, READS},
     mount::Mount,
     quota::MAX_FILES,
-    storage::{self, FileInfo, StoredFile, WorkspaceFile},
+    storage::{self, ContentId, FileInfo, FileRow, WorkspaceFile},
 };
 use crate::{
     domain::{Conversation, Session},
@@ -33,28 +33,23 @@ pub struct FileTree<'a> {
 }
 
 /// A file that the run may read. A large one's content has not been loaded yet.
-pub(super) enum OpenFile {
+pub(super) struct OpenFile {
+    pub size: usize,
+    /// Changes whenever the content does. None where the content is loaded already.
+    pub version: Option<String>,
+    pub source: FileSource,
+}
+
+pub(super) enum FileSource {
     Loaded(Vec<u8>),
-    Stored(StoredFile),
-    Mounted { folder: String, inside: String, size: usize, version: String },
+    Row(FileRow),
+    Chunks(ContentId),
+    Mounted { folder: String, inside: String },
 }
 
 impl OpenFile {
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Loaded(bytes) => bytes.len(),
-            Self::Stored(file) => file.size,
-            Self::Mounted { size, .. } => *size,
-        }
-    }
-
-    /// Changes whenever the content does. None where the content is at hand anyway.
-    pub fn version(&self) -> Option<String> {
-        match self {
-            Self::Loaded(_) => None,
-            Self::Stored(file) => file.version(),
-            Self::Mounted { folder, version, .. } => Some(format!("{folder}/{version}")),
-        }
+    fn loaded(bytes: Vec<u8>) -> Self {
+        Self { size: bytes.len(), version: None, source: FileSource::Loaded(bytes) }
     }
 }
 
@@ -80,47 +75,50 @@ impl FileTree<'_> {
 
     /// Reads a file, for a caller that bounds by itself how many files it holds.
     pub async fn read(&self, path: &str) -> Result<Vec<u8>, String> {
-        self.bytes_of(&self.open(path).await?).await
+        Ok(self.content(self.open(path).await?).await?.ok_or(CHANGED)?)
     }
 
     /// Reads a file, once the memory budget allows it.
     pub async fn load(&self, path: &str) -> Result<(Vec<u8>, MemoryPermit), String> {
-        let source = self.open(path).await?;
-        let permit = READS.acquire(source.size()).await;
-        Ok((self.bytes_of(&source).await?, permit))
+        let file = self.open(path).await?;
+        let permit = READS.acquire(file.size).await;
+        Ok((self.content(file).await?.ok_or(CHANGED)?, permit))
     }
 
     pub(super) async fn open(&self, path: &str) -> Result<OpenFile, String> {
-        let loaded = |text: &str| OpenFile::Loaded(text.into());
-        let source = match Location::parse(path)? {
-            Location::Instructions => self.instructions.map(loaded),
+        let file = match Location::parse(path)? {
+            Location::Instructions => self.instructions.map(|text| OpenFile::loaded(text.into())),
             Location::Mounted { folder, inside } => {
                 let mount = self.mount(&folder)?;
-                Some(match mount.version(self, &inside).await? {
-                    Some((size, version)) => OpenFile::Mounted { folder, inside, size, version },
-                    None => OpenFile::Loaded(mount.read(self, &inside).await?),
-                })
+                let Some((size, version)) = mount.version(self, &inside).await? else {
+                    return mount.read(self, &inside).await.map(OpenFile::loaded);
+                };
+                let version = Some(format!("{folder}/{version}"));
+                Some(OpenFile { size, version, source: FileSource::Mounted { folder, inside } })
             }
-            file @ Location::Workspace(_) => {
-                let found = storage::find_file(self.store, &self.audience, &file.path()).await;
-                found.map_err(store_failed)?.map(OpenFile::Stored)
-            }
+            file @ Location::Workspace(_) => self.find(&file.path()).await?,
             Location::Root => None,
         };
-        Ok(source.ok_or(MISSING)?)
+        Ok(file.ok_or(MISSING)?)
     }
 
-    pub(super) async fn bytes_of(&self, source: &OpenFile) -> Result<Vec<u8>, String> {
-        Ok(match source {
-            OpenFile::Loaded(bytes) => bytes.clone(),
-            OpenFile::Stored(file) => {
-                let bytes = storage::file_bytes(self.store, file, 0..file.size).await;
-                bytes.map_err(store_failed)?.ok_or(CHANGED)?
+    async fn find(&self, path: &str) -> Result<Option<OpenFile>, String> {
+        storage::find_file(self.store, &self.audience, path).await.map_err(store_failed)
+    }
+
+    /// The whole file. None if it was replaced or deleted since it was opened.
+    pub(super) async fn content(&self, file: OpenFile) -> Result<Option<Vec<u8>>, String> {
+        let stored = match file.source {
+            FileSource::Loaded(bytes) => return Ok(Some(bytes)),
+            FileSource::Mounted { folder, inside } => {
+                return self.mount(&folder)?.read(self, &inside).await.map(Some);
             }
-            OpenFile::Mounted { folder, inside, .. } => {
-                self.mount(folder)?.read(self, inside).await?
+            FileSource::Row(row) => storage::read_file_row(self.store, &row).await,
+            FileSource::Chunks(id) => {
+                storage::read_file_chunks(self.store, &id, 0..file.size).await
             }
-        })
+        };
+        stored.map_err(store_failed)
     }
 
     /// The files at or under the path, in order.
@@ -130,9 +128,8 @@ impl FileTree<'_> {
             self.instructions.map(|text| ("/AGENTS.md".to_owned(), text.len() as u64));
         let mut found: Vec<_> = match &location {
             Location::Root | Location::Instructions | Location::Workspace(_) => {
-                let entries =
-                    self.entries().await?.into_iter().map(|entry| (entry.path, entry.size));
-                entries.chain(instructions).collect()
+                let entries = self.entries().await?.into_iter();
+                entries.map(|entry| (entry.path, entry.size)).chain(instructions).collect()
             }
             Location::Mounted { folder, inside } => self.mount(folder)?.list(self, inside).await?,
         };
@@ -152,15 +149,11 @@ impl FileTree<'_> {
     pub async fn workspace(&self) -> Result<Vec<WorkspaceFile>, String> {
         let (mut files, mut left) = (Vec::<WorkspaceFile>::new(), self.quota());
         for entry in self.entries().await?.into_iter().take(MAX_FILES) {
-            let clashes = || {
-                files.iter().any(|file| {
-                    is_within(&file.path, &entry.path) || is_within(&entry.path, &file.path)
-                })
-            };
-            if entry.is_here || (entry.size <= left && !clashes()) {
+            let clashes = |file: &WorkspaceFile| paths_clash(&file.path, &entry.path);
+            if entry.is_here || (entry.size <= left && !files.iter().any(clashes)) {
                 left = left.saturating_sub(entry.size);
-                let content = storage::read_file(self.store, &self.audience, &entry.path).await;
-                let content = content.map_err(store_failed)?;
+                let Some(file) = self.find(&entry.path).await? else { continue };
+                let content = self.content(file).await?;
                 files.extend(content.map(|content| WorkspaceFile { path: entry.path, content }));
             }
         }

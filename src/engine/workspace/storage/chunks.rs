@@ -3,10 +3,9 @@
 
 use std::ops::Range;
 
-use super::{
-    MAX_INLINE_BYTES, WorkspaceFile,
-    types::{ContentId, NewFile},
-};
+use teamhand_protocol::string_id;
+
+use super::{MAX_INLINE_BYTES, NewFile, WorkspaceFile};
 use crate::{
     domain::{Session, random_code},
     store::{Sql, Store, Tx, retry_outages},
@@ -16,6 +15,8 @@ use crate::{
 const CHUNK_BYTES: usize = 256 * 1024;
 /// About the most that one transaction writes or one statement reads.
 const BATCH_BYTES: usize = 4 * CHUNK_BYTES;
+
+string_id!(ContentId);
 
 struct Chunk<'a> {
     id: ContentId,
@@ -86,8 +87,8 @@ pub async fn read_file_chunks(
     range: Range<usize>,
 ) -> anyhow::Result<Option<Vec<u8>>> {
     let (first, end) = (range.start / CHUNK_BYTES, range.end.div_ceil(CHUNK_BYTES));
-    let (mut bytes, batch) =
-        (Vec::with_capacity((end - first) * CHUNK_BYTES), BATCH_BYTES / CHUNK_BYTES);
+    let mut bytes = Vec::with_capacity((end - first) * CHUNK_BYTES);
+    let batch = BATCH_BYTES / CHUNK_BYTES;
     for from in (first..end).step_by(batch) {
         let to = end.min(from + batch);
         let select = Sql::read(

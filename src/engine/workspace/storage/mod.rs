@@ -2,16 +2,14 @@
 //! files takes an [`Audience`], which says whose files, from which chat rooms, a run may see.
 
 mod chunks;
-mod types;
 
-use std::ops::Range;
+use teamhand_text::digest;
 
-use self::types::{ContentId, StoredContent};
-pub use self::{
-    chunks::{stage_files, sweep_files},
-    types::{NewFile, StoredFile, WorkspaceUsage},
+pub use self::chunks::{ContentId, read_file_chunks, stage_files, sweep_files};
+use super::{
+    quota::FileChanges,
+    tree::{FileSource, OpenFile, RESULTS},
 };
-use super::{quota::FileChanges, tree::RESULTS};
 use crate::{
     domain::Session,
     store::{Audience, Sql, SqlRow, Store, Tx},
@@ -23,6 +21,40 @@ pub type WorkspaceFile = teamhand_sandbox::File;
 /// A larger file is kept in [chunks].
 const MAX_INLINE_BYTES: usize = 256 * 1024;
 
+/// A file whose row is still to be written.
+#[derive(Debug)]
+pub struct NewFile {
+    pub path: String,
+    pub size: usize,
+    /// Empty if it has a `content_id`.
+    content: Vec<u8>,
+    content_id: Option<ContentId>,
+}
+
+impl From<WorkspaceFile> for NewFile {
+    fn from(WorkspaceFile { path, content }: WorkspaceFile) -> Self {
+        Self { path, size: content.len(), content, content_id: None }
+    }
+}
+
+/// What takes up a workspace's quota.
+#[derive(Default)]
+pub struct WorkspaceUsage {
+    /// Paths and sizes, the newest first.
+    pub files: Vec<(String, u64)>,
+    /// What the person's other runs in the room are about to store.
+    pub reserved_bytes: u64,
+    pub reserved_files: usize,
+}
+
+/// Identifies one version of a large file that is in its row, as release 0.1.0 wrote every file.
+pub struct FileRow {
+    owner: String,
+    room: String,
+    path: String,
+    changed_at: i64,
+}
+
 pub struct FileInfo {
     pub path: String,
     pub size: u64,
@@ -30,7 +62,7 @@ pub struct FileInfo {
     pub is_here: bool,
 }
 
-pub async fn save_file(tx: &mut Tx<'_>, session: &Session, file: &NewFile) -> anyhow::Result<()> {
+async fn save_file(tx: &mut Tx<'_>, session: &Session, file: &NewFile) -> anyhow::Result<()> {
     delete_file(tx, session, &file.path).await?;
     Sql::write("INSERT INTO files (owner, room, path, size, content, content_id, changed_at)
         VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)
@@ -49,26 +81,23 @@ pub async fn save_file(tx: &mut Tx<'_>, session: &Session, file: &NewFile) -> an
 
 /// Deletes all but the newest saved tool results, which pile up unasked. It also releases the
 /// session's reserved space, which the change's rows now take.
-pub async fn trim_results(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
-    let trimmed = Sql::write(
+async fn trim_results(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
+    let trim = Sql::write(
         "DELETE FROM files WHERE owner = $1 AND room = $2 AND path IN (
         SELECT path FROM (
             SELECT path, SUM(size) OVER newest AS so_far, COUNT(*) OVER newest AS nth FROM files
             WHERE owner = $1 AND room = $2 AND path LIKE $3
             WINDOW newest AS (ORDER BY changed_at DESC, path)) AS results
         WHERE so_far > 100 * 1024 * 1024 OR nth > 500) RETURNING content_id",
-    )
-    .text(&session.owner)
-    .text(session.place.room())
-    .text(format!("{RESULTS}/%"))
-    .rows(tx.on())
-    .await?;
+    );
+    let trim = trim.text(&session.owner).text(session.place.room()).text(format!("{RESULTS}/%"));
+    let trimmed = trim.rows(tx.on()).await?;
     delete_contents(tx, &trimmed).await?;
     let release = Sql::write("DELETE FROM file_reservations WHERE session_id = $1");
     release.int(session.id.0).run(tx.on()).await.map(drop)
 }
 
-pub async fn delete_file(tx: &mut Tx<'_>, session: &Session, path: &str) -> anyhow::Result<()> {
+async fn delete_file(tx: &mut Tx<'_>, session: &Session, path: &str) -> anyhow::Result<()> {
     let delete = Sql::write(
         "DELETE FROM files WHERE owner = $1 AND room = $2 AND path = $3 RETURNING content_id",
     );
@@ -120,18 +149,14 @@ pub async fn reserve_workspace<T, E>(
     tx.lock_name(&format!("workspace/{}/{room}", session.owner)).await?;
     let fitted = fit(workspace_usage(&mut tx, session).await?);
     if fitted.is_ok() {
-        Sql::write(
+        let reserve = Sql::write(
             "INSERT INTO file_reservations (session_id, fence, owner, room, bytes, files)
             SELECT id, fencing_token, owner, $2, $3, $4 FROM sessions WHERE id = $1
             ON CONFLICT (session_id) DO UPDATE
             SET fence = excluded.fence, bytes = excluded.bytes, files = excluded.files",
-        )
-        .int(session.id.0)
-        .text(room)
-        .int(i64::try_from(bytes)?)
-        .int(i64::try_from(files)?)
-        .run(tx.on())
-        .await?;
+        );
+        let reserve = reserve.int(session.id.0).text(room).int(i64::try_from(bytes)?);
+        reserve.int(i64::try_from(files)?).run(tx.on()).await?;
     }
     tx.commit().await.map(|()| fitted)
 }
@@ -142,7 +167,7 @@ pub async fn find_file(
     store: &Store,
     audience: &Audience,
     path: &str,
-) -> anyhow::Result<Option<StoredFile>> {
+) -> anyhow::Result<Option<OpenFile>> {
     let select = Sql::read("SELECT owner, room, size, changed_at, content_id, CASE WHEN size <= $5 THEN content END AS content
         FROM files WHERE IN_AUDIENCE AND path = $4 ORDER BY room = $2 DESC, changed_at DESC LIMIT 1")
     .audience(audience)?
@@ -150,50 +175,27 @@ pub async fn find_file(
     .int(i64::try_from(MAX_INLINE_BYTES)?);
     let Some(row) = select.row(store.on()).await? else { return Ok(None) };
     let size = row.int("size")?.try_into()?;
-    let content = match row.maybe_text("content_id")? {
-        Some(id) => StoredContent::Chunks(ContentId::new(id)),
-        None if size <= MAX_INLINE_BYTES => StoredContent::Small(row.bytes("content")?),
-        None => StoredContent::InRow {
-            owner: row.text("owner")?.into(),
-            room: row.text("room")?.into(),
-            path: path.into(),
-            changed_at: row.int("changed_at")?,
-        },
-    };
-    Ok(Some(StoredFile { size, content }))
-}
-
-/// Reads a range of a file. None if the file was replaced or deleted since it was found.
-pub async fn file_bytes(
-    store: &Store,
-    file: &StoredFile,
-    range: Range<usize>,
-) -> anyhow::Result<Option<Vec<u8>>> {
-    match &file.content {
-        StoredContent::Small(bytes) => Ok(bytes.get(range).map(Vec::from)),
-        StoredContent::Chunks(id) => chunks::read_file_chunks(store, id, range).await,
-        StoredContent::InRow { owner, room, path, changed_at } => {
-            let select = Sql::read(
-                "SELECT content FROM files
-                WHERE owner = $1 AND room = $2 AND path = $3 AND changed_at = $4",
-            );
-            let select = select.text(owner).text(room).text(path).int(*changed_at).lengthy();
-            let Some(row) = select.row(store.on()).await? else { return Ok(None) };
-            let mut bytes = row.bytes("content")?;
-            bytes.truncate(range.end);
-            bytes.drain(..range.start.min(bytes.len()));
-            Ok(Some(bytes))
+    let (source, version) = match row.maybe_text("content_id")? {
+        Some(id) => (FileSource::Chunks(ContentId::new(id)), Some(id.into())),
+        None if size <= MAX_INLINE_BYTES => (FileSource::Loaded(row.bytes("content")?), None),
+        None => {
+            let (owner, room) = (row.text("owner")?, row.text("room")?);
+            let changed_at = row.int("changed_at")?;
+            let version = digest([owner, room, path, &changed_at.to_string()]);
+            let (owner, room, path) = (owner.into(), room.into(), path.into());
+            (FileSource::Row(FileRow { owner, room, path, changed_at }), Some(version))
         }
-    }
+    };
+    Ok(Some(OpenFile { size, version, source }))
 }
 
-pub async fn read_file(
-    store: &Store,
-    audience: &Audience,
-    path: &str,
-) -> anyhow::Result<Option<Vec<u8>>> {
-    let Some(file) = find_file(store, audience, path).await? else { return Ok(None) };
-    file_bytes(store, &file, 0..file.size).await
+/// Reads a large file from its row. None if it was replaced or deleted since it was found.
+pub async fn read_file_row(store: &Store, file: &FileRow) -> anyhow::Result<Option<Vec<u8>>> {
+    let select = Sql::read(
+        "SELECT content FROM files WHERE owner = $1 AND room = $2 AND path = $3 AND changed_at = $4",
+    );
+    let select = select.text(&file.owner).text(&file.room).text(&file.path).int(file.changed_at);
+    select.lengthy().row(store.on()).await?.map(|row| row.bytes("content")).transpose()
 }
 
 /// Lists the audience's files: this room's first, and then the newest first.
@@ -201,19 +203,12 @@ pub async fn list_files(store: &Store, audience: &Audience) -> anyhow::Result<Ve
     let select = Sql::read(
         "SELECT path, size, room FROM files WHERE IN_AUDIENCE
         ORDER BY room = $2 DESC, changed_at DESC LIMIT 10000",
-    )
-    .audience(audience)?;
-    let rows = select.rows(store.on()).await?;
-    rows.iter()
-        .map(|row| {
-            let is_here = row.text("room")? == audience.room().as_str();
-            Ok(FileInfo {
-                path: row.text("path")?.into(),
-                size: row.int("size")?.try_into()?,
-                is_here,
-            })
-        })
-        .collect()
+    );
+    let info = |row: &SqlRow| {
+        let is_here = row.text("room")? == audience.room().as_str();
+        Ok(FileInfo { path: row.text("path")?.into(), size: row.int("size")?.try_into()?, is_here })
+    };
+    select.audience(audience)?.rows(store.on()).await?.iter().map(info).collect()
 }
 
 /// Applies the changes of one commit.
