@@ -13,7 +13,7 @@ use crate::{
         feature::Feature,
         runs,
     },
-    store::{Outgoing, Tx, outbox},
+    store::{Outgoing, Tx, audience, outbox},
     text::inline_code,
 };
 
@@ -108,7 +108,10 @@ async fn share(
     run: &RunId,
     messages_shown: Option<usize>,
 ) -> anyhow::Result<bool> {
-    let Some(disclosure) = runs::disclosure_in(tx, by, run).await? else { return Ok(false) };
+    let accounts = audience::accounts(tx.on(), by).await?;
+    let Some(disclosure) = runs::disclosure(tx.on(), &accounts, run).await? else {
+        return Ok(false);
+    };
     let (card, count) = (disclosure.card(run, &rust_i18n::locale()), disclosure.messages.len());
     let slot = format!("share/{run}/{count}");
     let (to, card) = if messages_shown == Some(count) {

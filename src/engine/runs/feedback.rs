@@ -1,12 +1,12 @@
 //! Stores people's ratings of their runs, and whether they share one with the admins, which is
-//! audited. It also reads from the journal what sharing would disclose.
+//! audited.
 
 use teamhand_protocol::{MessageId, PersonId, Place, RoomKind};
 
-use super::{list::score, sharing::Disclosure};
+use super::list::score;
 use crate::{
-    domain::{Event, Rating, RunId},
-    store::{AuditAction, On, Sql, Store, Tx, audience, audit, inbox::session_key},
+    domain::{Rating, RunId},
+    store::{AuditAction, Sql, Store, Tx, audience, audit, inbox::session_key},
 };
 
 /// The person's last run that shows in the place, or else in its room, with its request. A
@@ -22,13 +22,9 @@ pub async fn latest_run(
             OR id IN (SELECT run_id FROM outbox WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 500))
         ORDER BY CASE WHEN $4 = 1 OR session_id IN (SELECT id FROM here) THEN 0 ELSE 1 END,
           CASE WHEN ended_at > started_at THEN ended_at ELSE started_at END DESC LIMIT 1");
-    let row = select
-        .text(person)
-        .text(place.room())
-        .text(session_key(person, place))
-        .int(i64::from(place.kind == RoomKind::Direct && place.thread.is_none()))
-        .row(tx.on())
-        .await?;
+    let is_top_of_dm = place.kind == RoomKind::Direct && place.thread.is_none();
+    let select = select.text(person).text(place.room()).text(session_key(person, place));
+    let row = select.int(i64::from(is_top_of_dm)).row(tx.on()).await?;
     row.map(|row| Ok((RunId::new(row.text("id")?), row.text("request")?.into()))).transpose()
 }
 
@@ -44,16 +40,6 @@ pub async fn rate_run(
         "UPDATE runs SET rating = $3 WHERE id = $2 AND owner IN (SELECT value FROM ID_LIST)",
     );
     Ok(update.json(&accounts)?.text(run).int(score(rating)).run(tx.on()).await? > 0)
-}
-
-/// What sharing the run would disclose. None unless the run is the person's.
-pub async fn disclosure_in(
-    tx: &mut Tx<'_>,
-    by: &PersonId,
-    run: &RunId,
-) -> anyhow::Result<Option<Disclosure>> {
-    let accounts = audience::accounts(tx.on(), by).await?;
-    read_disclosure(tx.on(), &accounts, run).await
 }
 
 /// Shares or unshares a run, with its subagents and the other runs of its request. False unless the
@@ -77,39 +63,6 @@ pub async fn share_run(
     audit::audit_action(tx, action).await.map(|()| true)
 }
 
-async fn read_disclosure(
-    on: On<'_>,
-    accounts: &[PersonId],
-    run: &RunId,
-) -> anyhow::Result<Option<Disclosure>> {
-    let select = Sql::read("SELECT parent, kind, version, event FROM runs JOIN journal ON journal.session_id = runs.session_id
-            AND seq >= first_seq AND seq <= COALESCE(last_seq, seq) AND run_id = id
-        WHERE runs.owner IN (SELECT value FROM ID_LIST) AND origin = (SELECT origin FROM runs WHERE id = $2)
-        AND kind IN ('run_started', 'said', 'fired', 'model_replied') ORDER BY started_at, seq");
-    let rows = select.json(&accounts)?.text(run).lengthy().rows(on).await?;
-    let mut disclosure = Disclosure::default();
-    for row in &rows {
-        match row.event()?.decode()? {
-            Event::ModelReplied { message, .. } => message.calls.into_iter().for_each(|call| {
-                *disclosure.calls.entry(call.name).or_default() += 1;
-            }),
-            // A subagent gets only copies of the person's messages.
-            _ if row.maybe_text("parent")?.is_some() => {}
-            event => disclosure.messages.extend(event.said().map(|said| said.text.clone())),
-        }
-    }
-    Ok((!rows.is_empty()).then_some(disclosure))
-}
-
-/// What sharing the run would disclose. None unless it belongs to one of these accounts.
-pub async fn disclosure(
-    store: &Store,
-    accounts: &[PersonId],
-    run: &RunId,
-) -> anyhow::Result<Option<Disclosure>> {
-    read_disclosure(store.on(), accounts, run).await
-}
-
 pub async fn is_run_shared(store: &Store, run: &RunId) -> anyhow::Result<bool> {
     let select = Sql::read("SELECT 1 FROM runs WHERE id = $1 AND is_shared = 1");
     Ok(select.text(run).row(store.on()).await?.is_some())
@@ -124,14 +77,9 @@ pub async fn rate_answer(
     rating: Rating,
     is_added: bool,
 ) -> anyhow::Result<()> {
-    Sql::write("UPDATE runs SET rating = $3 * $4 WHERE ($4 = 1 OR rating = $3) AND id = (
+    let update = Sql::write("UPDATE runs SET rating = $3 * $4 WHERE ($4 = 1 OR rating = $3) AND id = (
            SELECT run_id FROM (SELECT run_id, posted FROM outbox WHERE owner = $1 AND run_id IS NOT NULL
-             ORDER BY id DESC LIMIT 500) AS latest WHERE posted LIKE '%' || $2 || '%' LIMIT 1)")
-    .text(by)
-    .text(message)
-    .int(score(Some(rating)))
-    .int(i64::from(is_added))
-    .run(store.on())
-    .await?;
-    Ok(())
+             ORDER BY id DESC LIMIT 500) AS latest WHERE posted LIKE '%' || $2 || '%' LIMIT 1)");
+    let update = update.text(by).text(message).int(score(Some(rating))).int(i64::from(is_added));
+    update.run(store.on()).await.map(drop)
 }

@@ -119,10 +119,9 @@ async fn summaries(
         FROM (SELECT id AS shown, id FROM runs WHERE id AMONG_IDS
           UNION ALL SELECT root, id FROM runs WHERE parent IS NOT NULL AND root AMONG_IDS) AS kin
         JOIN usage ON run_id = kin.id GROUP BY shown");
+    let ids = Vec::from_iter(runs.iter().map(|run| &run.id));
     let mut spent = HashMap::new();
-    for row in
-        select.json(&Vec::from_iter(runs.iter().map(|run| &run.id)))?.rows(store.on()).await?
-    {
+    for row in select.json(&ids)?.rows(store.on()).await? {
         let count = |column| row.int(column).map(i64::cast_unsigned);
         let usage = Usage {
             input: count("input")?,
@@ -159,18 +158,14 @@ pub async fn claim_traces(store: &Store, limit: u32) -> anyhow::Result<Vec<RunSu
         UPDATE runs SET trace_at = CASE WHEN trace_at = 0 OR ended_at > NOW_MS - $2 THEN NOW_MS + 60000 END
         WHERE id IN (SELECT id FROM due) RETURNING *");
     let rows = claim.int(i64::from(limit)).int(DAY_MS).rows(store.on()).await?;
-    rows.iter()
-        .map(|row| summary(row, &RunReader { accounts: Vec::new(), reach: ReadScope::Own }))
-        .collect()
+    let reader = RunReader { accounts: Vec::new(), reach: ReadScope::Own };
+    rows.iter().map(|row| summary(row, &reader)).collect()
 }
 
 pub async fn mark_traced(store: &Store, runs: &[RunSummary]) -> anyhow::Result<()> {
     let ids = Vec::from_iter(runs.iter().map(|run| &run.id));
-    Sql::write("UPDATE runs SET trace_at = NULL WHERE id AMONG_IDS")
-        .json(&ids)?
-        .run(store.on())
-        .await?;
-    Ok(())
+    let update = Sql::write("UPDATE runs SET trace_at = NULL WHERE id AMONG_IDS");
+    update.json(&ids)?.run(store.on()).await.map(drop)
 }
 
 fn dated(row: &SqlRow) -> anyhow::Result<DatedEvent> {

@@ -9,13 +9,12 @@ mod totals;
 mod writes;
 
 pub use self::{
-    feedback::{
-        disclosure, disclosure_in, is_run_shared, latest_run, rate_answer, rate_run, share_run,
-    },
+    feedback::{is_run_shared, latest_run, rate_answer, rate_run, share_run},
     list::{
         claim_traces, events_before, events_of, mark_traced, rating, run_with_subagents, runs,
         runs_before,
     },
+    sharing::disclosure,
     timeline::{StepKind, TimelineStep, timeline},
     totals::{causes, days},
     writes::update_run_rows,

@@ -6,13 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use teamhand_llm::{CallId, RecoveryAction, ToolCall, Usage};
 
-use crate::domain::{
-    ApprovalId, DatedEvent, Event, RunId, RunStatus, RunSummary, Said, fence, label,
-};
+use crate::domain::{ApprovalId, DatedEvent, Event, RunId, RunStatus, RunSummary, fence, label};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StepKind {
+    #[default]
     Message,
     Model,
     /// The pause before a model is asked again.
@@ -24,7 +23,7 @@ pub enum StepKind {
     Subagent,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct TimelineStep {
     pub kind: StepKind,
     /// The model, the tool or the subagent.
@@ -45,23 +44,6 @@ pub struct TimelineStep {
 }
 
 impl TimelineStep {
-    fn new(kind: StepKind, name: &str, started_at: Timestamp, ended_at: Option<Timestamp>) -> Self {
-        let (usage, outcome, is_error, call, run, input, output) = Default::default();
-        Self {
-            kind,
-            name: name.into(),
-            started_at,
-            ended_at,
-            usage,
-            outcome,
-            is_error,
-            call,
-            run,
-            input,
-            output,
-        }
-    }
-
     pub fn millis(&self) -> Option<i64> {
         self.ended_at.map(|end| end.as_millisecond() - self.started_at.as_millisecond())
     }
@@ -75,22 +57,10 @@ pub fn timeline(
 ) -> Vec<TimelineStep> {
     let mut builder = TimelineBuilder { free_at: run.started_at, ..TimelineBuilder::default() };
     events.iter().for_each(|(at, event)| builder.add_event(*at, event));
+    for subagent in subagents.iter().filter(|it| it.parent.as_ref() == Some(&run.id)) {
+        builder.add_subagent(subagent);
+    }
     let mut steps = builder.steps;
-    steps.extend(subagents.iter().filter(|it| it.parent.as_ref() == Some(&run.id)).map(|it| {
-        TimelineStep {
-            usage: Some(it.usage),
-            outcome: Some(it.cause.clone().unwrap_or(it.outcome.as_str().into())),
-            is_error: matches!(it.outcome, RunStatus::Halted | RunStatus::Failed),
-            run: Some(it.id.clone()),
-            input: it.request.clone(),
-            ..TimelineStep::new(
-                StepKind::Subagent,
-                it.agent.as_deref().unwrap_or_default(),
-                it.started_at,
-                it.ended_at,
-            )
-        }
-    }));
     let waits = steps.iter().filter(|step| step.kind == StepKind::Wait);
     let asked = Vec::from_iter(waits.map(|step| step.call.clone()));
     for step in &mut steps {
@@ -123,7 +93,8 @@ impl TimelineBuilder {
     fn add_event(&mut self, at: Timestamp, event: &Event) {
         match event {
             Event::Said(said) | Event::Briefed { said, .. } | Event::Fired { said, .. } => {
-                self.add_message(at, said)
+                self.free_at = self.free_at.max(at);
+                self.add(StepKind::Message, &said.by.name, at, at).input = Some(said.text.clone());
             }
             Event::ModelReplied { model, message, usage, worked_ms } => {
                 self.calls.extend(message.calls.iter().map(|call| (call.id.clone(), call.clone())));
@@ -143,47 +114,28 @@ impl TimelineBuilder {
                 (step.usage, step.output) = (paid.and_then(|it| it.usage), Some(detail.clone()));
                 if let RecoveryAction::Wait(pause) = remedy {
                     self.free_at = at.saturating_add(*pause).unwrap_or(at);
-                    self.steps.push(TimelineStep::new(
-                        StepKind::Retry,
-                        model,
-                        at,
-                        Some(self.free_at),
-                    ));
+                    self.add(StepKind::Retry, model, at, self.free_at);
                 }
             }
             Event::Spent { model, usage } => {
-                let step = TimelineStep::new(StepKind::Model, model, at, Some(at));
-                self.steps.push(TimelineStep {
-                    usage: Some(*usage),
-                    outcome: Some(OUTSIDE_CONVERSATION.into()),
-                    ..step
-                });
+                let step = self.add(StepKind::Model, model, at, at);
+                step.usage = Some(*usage);
+                step.outcome = Some(OUTSIDE_CONVERSATION.into());
             }
             Event::Compacted { by, from_tokens, to_tokens, .. } => {
-                let outcome = Some(format!("{from_tokens} → {to_tokens}"));
-                self.steps.push(TimelineStep {
-                    outcome,
-                    ..TimelineStep::new(
-                        StepKind::Compaction,
-                        &label(by),
-                        self.free_at.min(at),
-                        Some(at),
-                    )
-                });
+                let step = self.add(StepKind::Compaction, &label(by), self.free_at.min(at), at);
+                step.outcome = Some(format!("{from_tokens} → {to_tokens}"));
                 self.free_at = at;
             }
             Event::Amended { call, arguments, .. } | Event::Prepared { call, arguments } => {
-                self.calls
-                    .get_mut(call)
-                    .into_iter()
-                    .for_each(|call| call.arguments.clone_from(arguments));
+                if let Some(call) = self.calls.get_mut(call) {
+                    call.arguments.clone_from(arguments);
+                }
             }
             Event::Asked { call, approval, .. } | Event::Inquired { call, approval, .. } => {
-                self.end_call(call, at)
-                    .into_iter()
-                    .for_each(|step| step.outcome = Some("asked".into()));
+                self.interrupt_call(call, at, "asked");
                 self.waiting.insert(approval.clone(), self.steps.len());
-                self.steps.push(self.call_step(StepKind::Wait, call, at));
+                self.add_for_call(StepKind::Wait, call, at);
             }
             Event::Decided(decision) => {
                 let by = Vec::from_iter(decision.by.iter().map(|person| person.name.as_str()));
@@ -192,24 +144,16 @@ impl TimelineBuilder {
             }
             Event::Withdrawn { approval } => self.end_wait(approval, at, "withdraw"),
             Event::ToolStarted { call, tool, .. } => {
-                self.end_call(call, at)
-                    .into_iter()
-                    .for_each(|step| step.outcome = Some("cut_off".into()));
-                self.running.insert(call.clone(), self.steps.len());
-                self.steps.push(TimelineStep {
-                    name: tool.clone(),
-                    ..self.call_step(StepKind::Tool, call, at)
-                });
+                self.interrupt_call(call, at, "cut_off");
+                self.start_call(call, at).name.clone_from(tool);
             }
             Event::ToolFinished { result, .. } => {
                 if !self.running.contains_key(&result.call) {
-                    self.running.insert(result.call.clone(), self.steps.len());
-                    let step = self.call_step(StepKind::Tool, &result.call, at);
-                    self.steps.push(TimelineStep { outcome: Some(NOT_RUN.into()), ..step });
+                    self.start_call(&result.call, at).outcome = Some(NOT_RUN.into());
                 }
                 if let Some(step) = self.end_call(&result.call, at) {
-                    (step.is_error, step.output) =
-                        (result.is_error, Some(fence::without_tags(&result.text)));
+                    step.is_error = result.is_error;
+                    step.output = Some(fence::without_tags(&result.text));
                 }
                 self.free_at = at;
             }
@@ -217,27 +161,52 @@ impl TimelineBuilder {
         }
     }
 
-    fn add_message(&mut self, at: Timestamp, said: &Said) {
-        self.free_at = self.free_at.max(at);
-        let step = TimelineStep::new(StepKind::Message, &said.by.name, at, Some(at));
-        self.steps.push(TimelineStep { input: Some(said.text.clone()), ..step });
+    fn add(
+        &mut self,
+        kind: StepKind,
+        name: &str,
+        started_at: Timestamp,
+        end: impl Into<Option<Timestamp>>,
+    ) -> &mut TimelineStep {
+        let step = TimelineStep { kind, name: name.into(), started_at, ..TimelineStep::default() };
+        self.steps.push_mut(TimelineStep { ended_at: end.into(), ..step })
+    }
+
+    fn add_subagent(&mut self, run: &RunSummary) {
+        let name = run.agent.as_deref().unwrap_or_default();
+        let step = self.add(StepKind::Subagent, name, run.started_at, run.ended_at);
+        step.usage = Some(run.usage);
+        step.outcome = Some(run.cause.clone().unwrap_or(run.outcome.as_str().into()));
+        step.is_error = matches!(run.outcome, RunStatus::Halted | RunStatus::Failed);
+        step.run = Some(run.id.clone());
+        step.input = run.request.clone();
     }
 
     fn model_call(&mut self, model: &str, end: Timestamp, worked_ms: u64) -> &mut TimelineStep {
         let worked = SignedDuration::from_millis(worked_ms.try_into().unwrap_or_default());
         let start = end.saturating_sub(worked).unwrap_or(end).max(self.free_at).min(end);
         self.free_at = end;
-        self.steps.push_mut(TimelineStep::new(StepKind::Model, model, start, Some(end)))
+        self.add(StepKind::Model, model, start, end)
     }
 
-    /// A step about a call. The call is unknown if an earlier run made it.
-    fn call_step(&self, kind: StepKind, id: &CallId, at: Timestamp) -> TimelineStep {
-        let call = self.calls.get(id);
-        let step = TimelineStep::new(kind, call.map_or("", |call| &call.name), at, None);
-        TimelineStep {
-            call: Some(id.clone()),
-            input: call.map(|call| call.arguments.clone()),
-            ..step
+    /// Adds a step about a call. The call is unknown if an earlier run made it.
+    fn add_for_call(&mut self, kind: StepKind, id: &CallId, at: Timestamp) -> &mut TimelineStep {
+        let call = self.calls.get(id).cloned();
+        let step = self.add(kind, call.as_ref().map_or("", |call| &call.name), at, None);
+        step.call = Some(id.clone());
+        step.input = call.map(|call| call.arguments);
+        step
+    }
+
+    fn start_call(&mut self, call: &CallId, at: Timestamp) -> &mut TimelineStep {
+        self.running.insert(call.clone(), self.steps.len());
+        self.add_for_call(StepKind::Tool, call, at)
+    }
+
+    /// Ends a call that has no result yet, if it is running.
+    fn interrupt_call(&mut self, call: &CallId, at: Timestamp, outcome: &str) {
+        if let Some(step) = self.end_call(call, at) {
+            step.outcome = Some(outcome.into());
         }
     }
 

@@ -11,8 +11,8 @@ use crate::{
 const MAX_NAME_CHARS: usize = 80;
 const MAX_REQUEST_CHARS: usize = 200;
 
-/// Updates the runs' rows from new events. `first_seq` numbers the first event, and `now` the time
-/// that all of them have.
+/// Updates the runs' rows from new events. `first_seq` numbers the first event, and `now` is the
+/// time that all of them have.
 pub async fn update_run_rows(
     tx: &mut Tx<'_>,
     session: &Session,
@@ -36,8 +36,14 @@ pub async fn update_run_rows(
                 mark.text(id).run(tx.on()).await?;
             }
             Event::RunEnded { outcome, worked_ms } => {
-                end_run(tx, id, RunStatus::of(*outcome, own), *worked_ms, (seq, now), wants_traces)
-                    .await?
+                let (status, cause) = RunStatus::of(*outcome, own);
+                let end = Sql::write(
+                    "UPDATE runs SET outcome = $2, cause = $3, worked_ms = $4, last_seq = $5, ended_at = $6, trace_at = $7 WHERE id = $1",
+                );
+                let end = end.text(id).text(status.as_str()).maybe_text(cause.as_ref());
+                let end = end.int(i64::try_from(*worked_ms)?).int(seq).int(now);
+                end.int(wants_traces.then_some(0)).run(tx.on()).await?;
+                tx.observed.push(Observation::RunEnded { status, cause, worked_ms: *worked_ms });
             }
             _ => {}
         }
@@ -83,26 +89,4 @@ async fn inherit_request(tx: &mut Tx<'_>, id: &RunId, earlier: &RunId) -> anyhow
         FROM runs AS earlier WHERE runs.id = $1 AND earlier.id = $2",
     );
     update.text(id).text(earlier).run(tx.on()).await.map(drop)
-}
-
-async fn end_run(
-    tx: &mut Tx<'_>,
-    id: &RunId,
-    (status, cause): (RunStatus, Option<String>),
-    worked_ms: u64,
-    (seq, now): (i64, i64),
-    wants_traces: bool,
-) -> anyhow::Result<()> {
-    Sql::write("UPDATE runs SET outcome = $2, cause = $3, worked_ms = $4, last_seq = $5, ended_at = $6, trace_at = $7 WHERE id = $1")
-        .text(id)
-        .text(status.as_str())
-        .maybe_text(cause.as_ref())
-        .int(i64::try_from(worked_ms)?)
-        .int(seq)
-        .int(now)
-        .int(wants_traces.then_some(0))
-        .run(tx.on())
-        .await?;
-    tx.observed.push(Observation::RunEnded { status, cause, worked_ms });
-    Ok(())
 }

@@ -201,7 +201,7 @@ pub async fn show(visitor: Visitor, Query(RunQuery { id }): Query<RunQuery>) -> 
     let mut sharing = None;
     if is_own
         && !run.is_shared
-        && let Some(it) = runs::disclosure(&console.store, &reader.accounts, &id).await?
+        && let Some(it) = runs::disclosure(console.store.on(), &reader.accounts, &id).await?
     {
         let (card, back) = (&it.card(&id, ui.locale.as_str()), &format!("run?id={id}"));
         sharing =
