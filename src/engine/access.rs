@@ -59,17 +59,13 @@ impl Access {
         let config = &self.0;
         let rooms = [place.room(), place.channel_room()];
         let is_in = |list: &[RoomId]| rooms.iter().any(|room| list.contains(room));
-        let allowed = place.kind == RoomKind::Direct || config.allow_rooms.is_empty();
-        if is_in(&config.deny_rooms) {
-            Err(AccessDenied::Room)
-        } else if is_in(&config.allow_rooms) || is_in(&config.admit_rooms) {
-            Ok(())
-        } else if place.kind == RoomKind::Shared && !config.shared_rooms {
-            Err(AccessDenied::SharedRoom)
-        } else if allowed {
-            Ok(())
-        } else {
-            Err(AccessDenied::Room)
+        let is_named = is_in(&config.allow_rooms) || is_in(&config.admit_rooms);
+        match place.kind {
+            _ if is_in(&config.deny_rooms) => Err(AccessDenied::Room),
+            _ if is_named => Ok(()),
+            RoomKind::Shared if !config.shared_rooms => Err(AccessDenied::SharedRoom),
+            kind if kind == RoomKind::Direct || config.allow_rooms.is_empty() => Ok(()),
+            _ => Err(AccessDenied::Room),
         }
     }
 }
@@ -138,8 +134,6 @@ pub fn room(text: String) -> Result<RoomId, String> {
 }
 
 pub fn rooms<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<RoomId>, D::Error> {
-    Vec::<String>::deserialize(input)?
-        .into_iter()
-        .map(|text| room(text).map_err(D::Error::custom))
-        .collect()
+    let texts = Vec::<String>::deserialize(input)?;
+    texts.into_iter().map(|text| room(text).map_err(D::Error::custom)).collect()
 }

@@ -13,9 +13,9 @@ use crate::{
     store::{Store, Tx},
 };
 
-type Interpreter = dyn for<'i> Fn(&'i Invocation<'i>) -> BoxFuture<'i, anyhow::Result<Option<Response>>>
-    + Send
-    + Sync;
+/// A command's response to a message, or None if the words are not for it.
+type Interpretation<'i> = BoxFuture<'i, anyhow::Result<Option<Response>>>;
+type Interpreter = dyn for<'i> Fn(&'i Invocation<'i>) -> Interpretation<'i> + Send + Sync;
 
 /// One row of the table from which the parser, the slash commands and the help are made.
 pub struct Command {
@@ -48,12 +48,7 @@ impl Command {
     /// of the same name.
     pub fn with_lookup(
         name: &'static str,
-        interpret: impl for<'i> Fn(
-            &'i Invocation<'i>,
-        ) -> BoxFuture<'i, anyhow::Result<Option<Response>>>
-        + Send
-        + Sync
-        + 'static,
+        interpret: impl for<'i> Fn(&'i Invocation<'i>) -> Interpretation<'i> + Send + Sync + 'static,
     ) -> Self {
         Self { name, slash: None, is_in_help: false, interpret: Box::new(interpret) }
     }
@@ -175,8 +170,6 @@ pub fn first_word(text: &str) -> (&str, &str) {
 
 /// Where the message itself is. The thread that an answer would open does not exist yet.
 pub fn notice_place(message: &Incoming) -> Place {
-    Place {
-        thread: message.place.thread.clone().filter(|_| message.in_thread),
-        ..message.place.clone()
-    }
+    let thread = message.place.thread.clone().filter(|_| message.in_thread);
+    Place { thread, ..message.place.clone() }
 }

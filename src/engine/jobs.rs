@@ -53,11 +53,9 @@ pub struct ErrorLog {
 impl ErrorLog {
     pub fn report<T>(&mut self, what: &str, result: anyhow::Result<T>) -> Option<T> {
         let repeated = std::mem::replace(&mut self.was_logged, result.is_err());
-        let log = |error: &anyhow::Error| {
-            if !repeated {
-                tracing::error!("cannot {what}, and will keep trying: {error:#}");
-            }
-        };
-        result.inspect_err(log).ok()
+        if let (Err(error), false) = (&result, repeated) {
+            tracing::error!("cannot {what}, and will keep trying: {error:#}");
+        }
+        result.ok()
     }
 }

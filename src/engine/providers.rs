@@ -5,6 +5,7 @@ use std::{
     collections::HashMap,
     num::NonZeroU32,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use governor::Quota;
@@ -50,45 +51,30 @@ impl Providers {
         let new_queue = |(provider, rate): (String, NonZeroU32)| {
             // The burst is a second's worth. A minute's worth would let twice the limit through.
             let burst = NonZeroU32::new(rate.get() / 60).unwrap_or(NonZeroU32::MIN);
-            let rate =
-                RateLimit::new("provider", Quota::per_minute(rate).allow_burst(burst)).into();
+            let quota = Quota::per_minute(rate).allow_burst(burst);
+            let rate = RateLimit::with_max_delay("provider", quota, Duration::ZERO).into();
             (provider, WaitQueue { rate, people: Default::default() })
         };
         Self(lowest.into_iter().map(new_queue).collect())
     }
 
-    /// Waits for the provider's rate limit. The people who wait in this process take turns.
-    pub async fn turn(&self, store: &Store, endpoint: &Endpoint, person: &PersonId) {
-        self.wait_in_queue(store, endpoint, Some(person)).await;
-    }
-
-    /// Like [`Self::turn`], for schedules, webhooks and their subagents, which together count as
-    /// one person.
-    pub async fn unattended_turn(&self, store: &Store, endpoint: &Endpoint) {
-        self.wait_in_queue(store, endpoint, None).await;
-    }
-
     /// Whether so many unattended requests wait for the provider that another run should not start.
     pub fn is_backed_up(&self, endpoint: &Endpoint) -> bool {
-        let waiting =
-            |queue: &WaitQueue| queue.people.lock().get(&None).map_or(0, Weak::strong_count);
-        self.0
-            .get(&provider(endpoint))
-            .is_some_and(|queue| waiting(queue) >= MAX_UNATTENDED_WAITING)
+        let Some(queue) = self.0.get(&provider(endpoint)) else { return false };
+        queue.people.lock().get(&None).map_or(0, Weak::strong_count) >= MAX_UNATTENDED_WAITING
     }
 
-    async fn wait_in_queue(&self, store: &Store, endpoint: &Endpoint, person: Option<&PersonId>) {
-        let Some((provider, queue)) =
-            (!self.0.is_empty()).then(|| self.0.get_key_value(&provider(endpoint))).flatten()
-        else {
-            return;
-        };
+    /// Waits for the provider's rate limit. The people who wait in this process take turns, and
+    /// None is for schedules, webhooks and their subagents, which together count as one person.
+    pub async fn turn(&self, store: &Store, endpoint: &Endpoint, person: Option<&PersonId>) {
+        let found = (!self.0.is_empty()).then(|| self.0.get_key_value(&provider(endpoint)));
+        let Some((provider, queue)) = found.flatten() else { return };
         let _person_lock = queue.lock_for(person).lock_owned().await;
         let rate = queue.rate.lock().await;
         loop {
             let shared = store.cache.take(&[rate.shared(provider)], None).await;
-            match shared.map_err(|(_, wait)| wait).and_then(|()| rate.take_here(provider)) {
-                Ok(()) => return,
+            match shared.map_err(|(_, wait)| wait).and_then(|()| rate.reserve_here(provider)) {
+                Ok(_) => return,
                 Err(wait) => tokio::time::sleep(wait).await,
             }
         }

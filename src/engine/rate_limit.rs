@@ -22,10 +22,6 @@ pub struct RateLimit {
 }
 
 impl RateLimit {
-    pub fn new(name: &'static str, quota: Quota) -> Self {
-        Self::with_max_delay(name, quota, Duration::ZERO)
-    }
-
     /// A limit that still accepts a request over the rate if its turn comes within `max_delay`.
     pub fn with_max_delay(name: &'static str, quota: Quota, max_delay: Duration) -> Self {
         let max_waiting = max_delay.div_duration_f64(quota.replenish_interval()) as u32;
@@ -41,14 +37,9 @@ impl RateLimit {
             .with_max_delay(step * self.max_waiting)
     }
 
-    /// Counts a request in this process, or says how long to wait. Call it after the shared count.
-    /// It still applies when Redis is down.
-    pub fn take_here(&self, key: &str) -> Result<(), Duration> {
-        self.reserve_here(key).map(drop)
-    }
-
-    /// Like [`Self::take_here`], and also says how long to wait for the turn that it has
-    /// reserved.
+    /// Counts a request in this process, and says how long to wait: for the turn that it has
+    /// reserved, or if refused, to try again. Call it after the shared count. It still applies when
+    /// Redis is down.
     pub fn reserve_here(&self, key: &str) -> Result<Duration, Duration> {
         if self.checks.fetch_add(1, Ordering::Relaxed) == u16::MAX {
             self.local.retain_recent();

@@ -64,12 +64,7 @@ impl Models<'_> {
         }
         let (store, owner) = (session.journal.store(), &session.journal.session().owner);
         let is_unattended = session.state().unattended.is_some();
-        let turn = async {
-            match is_unattended {
-                true => self.providers.unattended_turn(store, &model.endpoint).await,
-                false => self.providers.turn(store, &model.endpoint, owner).await,
-            }
-        };
+        let turn = self.providers.turn(store, &model.endpoint, (!is_unattended).then_some(owner));
         let turn = session.wait(turn, OnShutdown::Drop).await?;
         if turn.is_none() {
             session.journal.end_reservation();

@@ -112,7 +112,7 @@ async fn extract(
         return Ok(None);
     }
     tx.commit().await?;
-    context.providers.turn(context.store, &candidate.endpoint, &session.owner).await;
+    context.providers.turn(context.store, &candidate.endpoint, Some(&session.owner)).await;
     let (model, mut unseen) = (candidate.model(), |_: &str| {});
     let limit = Duration::from_secs(context.store.limits.seconds_per_run.get().into());
     let Ok(Ok(reply)) = timeout(limit, model.complete(request, &mut unseen)).await else {
