@@ -89,8 +89,8 @@ pub enum Event {
     Allowed(Allowance),
     /// A call waits for subagents.
     Delegated { call: CallId, fan_out: FanOutId },
-    /// A subagent's report was read, and what it spent counts against this run. `doubted` has the
-    /// signatures of its calls whose outcome is unknown.
+    /// A subagent's report was read, and what it spent counts against this run. `doubted` has
+    /// the signatures of its calls whose outcome is unknown.
     Collected { effort: Effort, doubted: Vec<String> },
     /// Fenced text for the model that is no message and no result: late reports, or that a skill is
     /// due.

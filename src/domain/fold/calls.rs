@@ -1,6 +1,6 @@
 //! Updates a conversation in memory for the events that take a tool call from being made to having
-//! a result. An *allowance* approves a tool for the rest of the conversation, and `doubted` lists
-//! the calls that may or may not have taken effect.
+//! a result. An *allowance* approves a tool for the rest of the conversation, and
+//! `doubted` lists the calls that may or may not have taken effect.
 
 use teamhand_llm::{CallId, Message, ToolResult};
 use teamhand_text::clip;
@@ -40,6 +40,7 @@ impl Conversation {
                 open.answers.push((inquiry.clone(), values.clone()));
             }
             Event::Amended { arguments, how, .. } => {
+                // Approvals and answers were for the old arguments.
                 let OpenCall { mut call, made_in, late, prepared, .. } = std::mem::take(open);
                 call.arguments.clone_from(arguments);
                 let amended = Some(how.clone());
