@@ -29,10 +29,8 @@ impl OpenCards {
     pub fn load(folder: &Path, user: &str) -> Result<Option<Self>, Misconfigured> {
         let path = file_of(folder, user);
         let unusable = |error: std::io::Error| {
-            Misconfigured(format!(
-                "cannot use {}: {error}. Set data_dir to a writable folder.",
-                path.display()
-            ))
+            let path = path.display();
+            Misconfigured(format!("cannot use {path}: {error}. Set data_dir to a writable folder."))
         };
         let lock = File::create(path.with_extension("lock")).map_err(unusable)?;
         match lock.try_lock() {
@@ -103,11 +101,8 @@ fn file_of(folder: &Path, user: &str) -> PathBuf {
 /// Deletes the file of open cards that the person's last chat left, if they are a terminal user.
 pub fn forget(folder: &Path, person: &PersonId) -> std::io::Result<()> {
     let file = file_of(folder, person.user.as_str());
-    if person.platform == Platform::Terminal && file.exists() {
-        std::fs::remove_file(file)
-    } else {
-        Ok(())
-    }
+    let has_file = person.platform == Platform::Terminal && file.exists();
+    if has_file { std::fs::remove_file(file) } else { Ok(()) }
 }
 
 fn with_commands(card: &Card) -> Card {
@@ -130,9 +125,8 @@ pub fn chosen_button<'c>(card: &'c Card, line: &str) -> Option<&'c Button> {
     labelled(card, &line).or_else(|| match line.as_str() {
         "y" | "yes" => styled(ButtonStyle::Primary),
         "n" | "no" => styled(ButtonStyle::Danger),
-        number => card
-            .buttons
-            .get(number.parse::<usize>().ok().filter(|_| takes_numbers)?.checked_sub(1)?),
+        number if takes_numbers => card.buttons.get(number.parse::<usize>().ok()?.checked_sub(1)?),
+        _ => None,
     })
 }
 

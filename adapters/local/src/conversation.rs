@@ -3,22 +3,22 @@
 
 use std::io::IsTerminal;
 
-use teamhand_protocol::{Addressing, Card, Click, Gateway, Incoming, MessageId, NotStored};
+use teamhand_protocol::{Addressing, Button, Card, Click, Gateway, Incoming, MessageId, NotStored};
 use tokio::signal::ctrl_c;
 
-use crate::{Terminal, Unanswered, cards::chosen_button, keyboard::Keyboard, unique_id};
+use crate::{Mode, Terminal, Unanswered, cards::chosen_button, keyboard::Keyboard, unique_id};
 
 impl Terminal {
     pub(crate) async fn converse(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
-        match &self.question {
-            Some(question) => self.ask(gateway, question).await,
-            None => self.chat(gateway).await,
+        match &self.mode {
+            Mode::Ask { question } => self.ask(gateway, question).await,
+            Mode::Chat { greeting, .. } => self.chat(gateway, greeting).await,
         }
     }
 
-    async fn chat(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
+    async fn chat(&self, gateway: &dyn Gateway, greeting: &str) -> Result<(), NotStored> {
         if std::io::stdin().is_terminal() {
-            self.screen.lock().notice(&self.greeting);
+            self.screen.lock().notice(greeting);
         }
         for card in self.cards.all() {
             self.screen.lock().card(&card, None);
@@ -31,11 +31,7 @@ impl Terminal {
             // A schedule can put up a card while the prompt is waiting.
             let card = card.or_else(|| self.cards.all().into_iter().next());
             let choice = card.as_ref().and_then(|card| chosen_button(card, &line)).cloned();
-            match choice.or_else(|| self.cards.in_list(&line)) {
-                Some(button) => self.click(gateway, &button.value).await?,
-                None if line.trim().is_empty() => {}
-                None => self.send_message(gateway, &line).await?,
-            }
+            self.submit(gateway, &line, choice.or_else(|| self.cards.in_list(&line))).await?;
         }
     }
 
@@ -53,8 +49,7 @@ impl Terminal {
                 () = self.delivered.notified() => continue,
             };
             let Some(line) = line else {
-                let choices: Vec<_> =
-                    card.buttons.iter().map(|button| button.label.as_str()).collect();
+                let choices = Vec::from_iter(card.buttons.iter().map(|it| it.label.as_str()));
                 let why = format!(
                     "the request above got no decision, and is withdrawn. Run this in a terminal, or \
                      give the choice on standard input: {}.",
@@ -64,18 +59,13 @@ impl Terminal {
                 self.send_message(gateway, "!stop").await?;
                 return self.wait_until_idle(gateway).await;
             };
-            match chosen_button(&card, &line) {
-                Some(button) => self.click(gateway, &button.value).await?,
-                None if line.trim().is_empty() => {}
-                None => self.send_message(gateway, &line).await?,
-            }
+            self.submit(gateway, &line, chosen_button(&card, &line).cloned()).await?;
         }
     }
 
     /// Waits for the agent to finish. Ctrl-C meanwhile sends `!stop`.
     async fn wait_until_idle(&self, gateway: &dyn Gateway) -> Result<(), NotStored> {
         let route = self.place.route();
-        let mut settled = gateway.wait_until_idle(&route);
         let interrupts = async {
             while ctrl_c().await.is_ok() {
                 self.send_message(gateway, "!stop").await?;
@@ -83,7 +73,7 @@ impl Terminal {
             std::future::pending().await
         };
         tokio::select! {
-            settled = &mut settled => settled,
+            settled = gateway.wait_until_idle(&route) => settled,
             failed = interrupts => failed,
         }
     }
@@ -104,11 +94,23 @@ impl Terminal {
         gateway.message(message).await
     }
 
-    async fn click(&self, gateway: &dyn Gateway, value: &str) -> Result<(), NotStored> {
-        self.cards.set_following_up(true);
-        let (id, place, clicker) =
-            (MessageId::new(unique_id()), self.place.clone(), self.me.id.clone());
-        gateway.click(Click { id, place, clicker, value: value.to_owned() }).await.map(drop)
+    /// Clicks the button that a typed line chose, or else sends the line unless it is blank.
+    async fn submit(
+        &self,
+        gateway: &dyn Gateway,
+        line: &str,
+        chosen: Option<Button>,
+    ) -> Result<(), NotStored> {
+        match chosen {
+            Some(Button { value, .. }) => {
+                self.cards.set_following_up(true);
+                let (id, place) = (MessageId::new(unique_id()), self.place.clone());
+                let click = Click { id, place, clicker: self.me.id.clone(), value };
+                gateway.click(click).await.map(drop)
+            }
+            None if line.trim().is_empty() => Ok(()),
+            None => self.send_message(gateway, line).await,
+        }
     }
 }
 

@@ -11,11 +11,8 @@ pub async fn save(file: &File) -> io::Result<PathBuf> {
     let folder = PathBuf::from("teamhand-files");
     fs::create_dir_all(&folder).await?;
     for copy in 1..1_000 {
-        let path = folder.join(if copy == 1 {
-            file.name.clone()
-        } else {
-            format!("{copy}-{}", file.name)
-        });
+        let prefix = if copy == 1 { String::new() } else { format!("{copy}-") };
+        let path = folder.join(prefix + &file.name);
         match fs::File::create_new(&path).await {
             Ok(mut saved) => {
                 saved.write_all(&file.bytes).await?;

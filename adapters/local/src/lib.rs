@@ -38,32 +38,31 @@ pub enum Mode {
 pub struct Unanswered(String);
 
 pub struct Terminal {
-    question: Option<String>,
-    greeting: String,
+    mode: Mode,
     me: Person,
     place: Place,
     screen: Mutex<Screen>,
     cards: OpenCards,
+    /// How `ask` ended. None until it has an answer or a failure.
     outcome: Mutex<Option<Result<(), Unanswered>>>,
     delivered: Notify,
 }
 
 /// The user who started the process.
 pub fn me() -> Result<PersonId, Misconfigured> {
-    let name = whoami::username().map_err(|error| {
-        Misconfigured(format!(
-            "cannot tell which user you are ({error}). Run it under a named account."
-        ))
-    })?;
+    let unknown =
+        |error| format!("cannot tell which user you are ({error}). Run it under a named account.");
+    let name = whoami::username().map_err(|error| Misconfigured(unknown(error)))?;
     Ok(PersonId { platform: Platform::Terminal, user: UserId::new(name) })
 }
 
 impl Terminal {
     pub fn open(mode: Mode) -> Result<Self, Misconfigured> {
-        let name = me()?.user.to_string();
-        let (question, greeting, kept) = match mode {
-            Mode::Chat { folder, greeting } => (None, greeting, OpenCards::load(&folder, &name)?),
-            Mode::Ask { question } => (Some(question), String::new(), None),
+        let id = me()?;
+        let name = id.user.to_string();
+        let kept = match &mode {
+            Mode::Chat { folder, .. } => OpenCards::load(folder, &name)?,
+            Mode::Ask { .. } => None,
         };
         let place = Place {
             platform: Platform::Terminal,
@@ -72,17 +71,12 @@ impl Terminal {
             thread: None,
             kind: RoomKind::Direct,
         };
-        // A second chat beside the first gets a conversation of its own, like each `ask`.
-        let place = if kept.is_some() { place.persistent() } else { place };
         Ok(Self {
-            screen: Mutex::new(Screen::new(question.is_some())),
-            question,
-            greeting,
-            me: Person {
-                id: PersonId { platform: Platform::Terminal, user: UserId::new(&name) },
-                name,
-            },
-            place,
+            screen: Mutex::new(Screen::new(matches!(mode, Mode::Ask { .. }))),
+            mode,
+            me: Person { id, name },
+            // A second chat beside the first gets a conversation of its own, like each `ask`.
+            place: if kept.is_some() { place.persistent() } else { place },
             cards: kept.unwrap_or_default(),
             outcome: Mutex::default(),
             delivered: Notify::new(),
@@ -91,11 +85,21 @@ impl Terminal {
 
     /// Whether `ask` got its answer. For a chat it is always `Ok`.
     pub fn outcome(&self) -> Result<(), Unanswered> {
-        match (&self.question, self.outcome.lock().clone()) {
-            (None, _) => Ok(()),
-            (Some(_), outcome) => outcome
-                .unwrap_or_else(|| Err(Unanswered("stopped before there was an answer".into()))),
+        match (&self.mode, self.outcome.lock().clone()) {
+            (Mode::Chat { .. }, _) => Ok(()),
+            (Mode::Ask { .. }, Some(outcome)) => outcome,
+            (Mode::Ask { .. }, None) => {
+                Err(Unanswered("stopped before there was an answer".into()))
+            }
         }
+    }
+
+    /// Whether `ask` was given a command that a notice answers.
+    fn asked_command(&self) -> bool {
+        let Mode::Ask { question } = &self.mode else { return false };
+        let question = question.trim().to_ascii_lowercase();
+        ["!help", "!pending", "!skills", "!usage", "!console"].contains(&question.as_str())
+            || question.starts_with("!schedules")
     }
 }
 
@@ -139,7 +143,6 @@ impl Adapter for Terminal {
 
     async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {
         let posted = delivery.replaces.clone().unwrap_or_else(|| MessageHandle::new(&delivery.key));
-        let asking = self.question.is_some();
         match &delivery.content {
             Content::Card(card) if card.has_row_buttons() && self.asked_command() => {
                 let rows: Vec<_> = card.rows.iter().map(Row::plain).collect();
@@ -159,7 +162,7 @@ impl Adapter for Terminal {
                 *self.outcome.lock() = Some(Ok(()));
             }
             // For `ask` it is the error that the process ends with, and is printed as that.
-            Content::Failure(text) if asking => {
+            Content::Failure(text) if matches!(self.mode, Mode::Ask { .. }) => {
                 *self.outcome.lock() = Some(Err(Unanswered(screen::strip_controls(text))))
             }
             Content::Notice(text) if self.asked_command() => {
@@ -184,18 +187,6 @@ impl Adapter for Terminal {
 
     fn show_progress(&self, _: &ProgressTarget, progress: Progress) {
         self.screen.lock().progress(progress);
-    }
-}
-
-impl Terminal {
-    /// Whether `ask` was given a command that a notice answers.
-    fn asked_command(&self) -> bool {
-        self.question.as_ref().is_some_and(|question| {
-            ["!help", "!pending", "!skills", "!usage", "!console"]
-                .iter()
-                .any(|it| question.trim().eq_ignore_ascii_case(it))
-                || question.trim().to_ascii_lowercase().starts_with("!schedules")
-        })
     }
 }
 

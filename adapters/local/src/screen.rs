@@ -34,15 +34,12 @@ impl Screen {
     }
 
     pub fn answer(&mut self, text: &str) {
-        let rest = match text.strip_prefix(self.draft.trim_end()) {
-            Some(rest) => rest,
-            None => {
-                self.erase_draft();
-                text
-            }
-        };
+        let rest = text.strip_prefix(self.draft.trim_end());
+        if rest.is_none() {
+            self.erase_draft();
+        }
         self.draft.clear();
-        print(&format!("{}\n", strip_controls(rest)));
+        print(&format!("{}\n", strip_controls(rest.unwrap_or(text))));
     }
 
     /// Prints above the draft, if there is one.
@@ -63,19 +60,12 @@ impl Screen {
         let new_rows =
             card.rows.iter().filter(|row| before.is_none_or(|before| !before.rows.contains(row)));
         let title = before.is_none().then(|| card.title.clone());
-        let rows: Vec<_> = title.into_iter().chain(new_rows.map(Row::plain)).collect();
-        let buttons = card
-            .buttons
-            .iter()
-            .zip(1..)
-            .map(|(button, number)| format!("[{number}] {}", button.label));
-        let buttons = buttons.collect::<Vec<_>>().join("  ");
-        let lines: Vec<_> = rows
-            .iter()
-            .chain([&buttons])
-            .flat_map(|row| row.lines())
-            .map(|line| format!("│ {line}"))
-            .collect();
+        let buttons = card.buttons.iter().zip(1..).map(|(it, nth)| format!("[{nth}] {}", it.label));
+        let buttons = Vec::from_iter(buttons).join("  ");
+        let rows =
+            Vec::from_iter(title.into_iter().chain(new_rows.map(Row::plain)).chain([buttons]));
+        let lines = rows.iter().flat_map(|row| row.lines());
+        let lines = Vec::from_iter(lines.map(|line| format!("│ {line}")));
         if !lines.is_empty() {
             self.notice(&lines.join("\n"));
         }
