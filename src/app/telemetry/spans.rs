@@ -23,11 +23,8 @@ pub fn text(key: &str, value: impl ToString) -> KeyValue {
 }
 
 fn attribute(key: &str, value: Value) -> KeyValue {
-    KeyValue {
-        key: key.into(),
-        value: Some(AnyValue { value: Some(value) }),
-        ..KeyValue::default()
-    }
+    let value = Some(AnyValue { value: Some(value) });
+    KeyValue { key: key.into(), value, ..KeyValue::default() }
 }
 
 fn id(name: impl ToString, bytes: usize) -> Vec<u8> {
@@ -84,44 +81,31 @@ pub fn spans(
         ],
         ..Span::default()
     };
-    run_span.attributes.extend(
-        steps
-            .iter()
-            .find(|step| step.kind == StepKind::Model)
-            .and_then(|step| provider(&step.name)),
-    );
+    let first_call = steps.iter().find(|step| step.kind == StepKind::Model);
+    run_span.attributes.extend(first_call.and_then(|step| provider(&step.name)));
 
     let step_span = |(nth, step): (usize, &TimelineStep)| {
-        let (operation, kind, mut attributes) = match step.kind {
+        let mut attributes = Vec::new();
+        let (operation, kind) = match step.kind {
             StepKind::Model => {
-                let named = [
-                    text("gen_ai.operation.name", "chat"),
-                    text("gen_ai.request.model", &step.name),
-                ];
-                (
-                    "chat",
-                    SpanKind::Client,
-                    Vec::from_iter(named.into_iter().chain(provider(&step.name))),
-                )
+                attributes.push(text("gen_ai.operation.name", "chat"));
+                attributes.push(text("gen_ai.request.model", &step.name));
+                attributes.extend(provider(&step.name));
+                ("chat", SpanKind::Client)
             }
             StepKind::Tool => {
-                let named = [
-                    text("gen_ai.operation.name", "execute_tool"),
-                    text("gen_ai.tool.name", &step.name),
-                ];
-                let call = step.call.iter().map(|call| text("gen_ai.tool.call.id", call));
-                ("execute_tool", SpanKind::Internal, Vec::from_iter(named.into_iter().chain(call)))
+                attributes.push(text("gen_ai.operation.name", "execute_tool"));
+                attributes.push(text("gen_ai.tool.name", &step.name));
+                attributes.extend(step.call.iter().map(|call| text("gen_ai.tool.call.id", call)));
+                ("execute_tool", SpanKind::Internal)
             }
             StepKind::Wait => {
                 // Keeps the choice, without the names of those who made it.
                 let choice = step.outcome.as_deref().and_then(|it| it.split(' ').next());
-                (
-                    "wait_for_person",
-                    SpanKind::Internal,
-                    Vec::from_iter(choice.map(|it| text("teamhand.choice", it))),
-                )
+                attributes.extend(choice.map(|it| text("teamhand.choice", it)));
+                ("wait_for_person", SpanKind::Internal)
             }
-            StepKind::Compaction => ("compact", SpanKind::Internal, Vec::new()),
+            StepKind::Compaction => ("compact", SpanKind::Internal),
             StepKind::Message | StepKind::Retry | StepKind::Subagent => return None,
         };
         attributes.extend(step.usage.into_iter().flat_map(usage_attributes));
@@ -136,10 +120,8 @@ pub fn spans(
             attributes,
             ..Span::default()
         };
-        Some(with_error(
-            span,
-            step.is_error.then(|| step.outcome.as_deref().unwrap_or("tool_error")),
-        ))
+        let error = step.is_error.then(|| step.outcome.as_deref().unwrap_or("tool_error"));
+        Some(with_error(span, error))
     };
     let mut spans = Vec::from_iter(steps.iter().enumerate().filter_map(step_span));
     let has_failed = matches!(run.outcome, RunStatus::Halted | RunStatus::Failed);
