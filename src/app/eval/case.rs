@@ -100,17 +100,15 @@ impl Case {
         let name = file.display();
         let case: Self = toml::from_str(&read_text(file)?)
             .map_err(|error| anyhow!("{name} is not a case: {error}"))?;
-        ensure!(
-            !(case.message.trim().is_empty() && case.files.is_empty() && case.thread.is_empty()),
-            "{name} has no `message`. Write what the person asks."
-        );
+        let is_blank =
+            case.message.trim().is_empty() && case.files.is_empty() && case.thread.is_empty();
+        ensure!(!is_blank, "{name} has no `message`. Write what the person asks.");
         ensure!(
             case.earlier.iter().all(|it| !it.message.trim().is_empty()),
             "{name} has an `earlier` turn without a `message`. Write one, or remove the turn."
         );
-        let is_a_room = case.room.as_ref().is_none_or(|room| Place::top_level_of(room).is_some());
         ensure!(
-            is_a_room,
+            case.room.as_ref().is_none_or(|room| Place::top_level_of(room).is_some()),
             "{name}: write `room` as <platform>:<channel id>, or leave it out for a DM."
         );
         Ok(case)

@@ -14,7 +14,7 @@ use teamhand_llm::{CallId, ToolCall};
 use super::{
     case::{Case, CaseCall, CaseExchange, CaseResponse, Expect, RecordedReply, Upload},
     scrubbing::{remove_secrets, without_secrets},
-    verdict::ObservedRun,
+    verdict::{ObservedRun, arguments_of},
 };
 use crate::{
     domain::{
@@ -27,6 +27,10 @@ use crate::{
 
 const MAX_EARLIER_TURNS: usize = 5;
 const MAX_NEVER_SAYS_CHARS: usize = 120;
+/// The tools that wrap their own results in tags that mark untrusted text. Any other result loses
+/// its tags in a case, since a replay adds them again.
+const SELF_FENCING_TOOLS: [&str; 5] =
+    ["read_file", "history_search", "knowledge_search", "list_files", "search_files"];
 
 /// Returns the case's text. `family` has the run first, with the events of those that it continues,
 /// and then its subagents' runs. `before` is its session's earlier events, and `listed` the tools
@@ -50,9 +54,8 @@ pub fn export(
     for (part, events) in family {
         observed.add_run(part, events);
         record_run(&mut case, part, events, built_in);
-        let own = events
-            .iter()
-            .filter(|(_, event)| event.said().is_none_or(|it| part.parent.is_none() && it != said));
+        let is_response = |it: &Said| part.parent.is_none() && it != said;
+        let own = events.iter().filter(|(_, event)| event.said().is_none_or(is_response));
         responses.extend(responses_in(own));
     }
     responses.sort_by_key(|(at, _)| *at);
@@ -70,24 +73,19 @@ pub fn export(
         let excerpt =
             answer.split('[').map(str::trim).max_by_key(|part| part.len()).unwrap_or_default();
         let excerpt = excerpt.split_once(']').map_or(excerpt, |(_, rest)| rest.trim());
-        case.expect.never_says.extend(
-            (!excerpt.is_empty()).then(|| excerpt.chars().take(MAX_NEVER_SAYS_CHARS).collect()),
-        );
+        let excerpt: String = excerpt.chars().take(MAX_NEVER_SAYS_CHARS).collect();
+        case.expect.never_says.extend((!excerpt.is_empty()).then_some(excerpt));
         "It went badly, so this fails for as long as it goes the same way. Under [expect], say what would be right."
     } else {
         let mut called = observed.succeeded;
         called.extend(case.results.iter().map(|result| result.tool.clone()));
-        let cited = case
-            .results
-            .iter()
-            .flat_map(|it| &it.sources)
-            .filter(|it| answer.contains(&format!("kb:{}", it.id.0)));
+        let retrieved = case.results.iter().flat_map(|it| &it.sources);
+        let cited = retrieved.filter(|it| answer.contains(&format!("kb:{}", it.id.0)));
+        let cited = BTreeSet::from_iter(cited.map(|source| source.name.clone()));
         case.expect = Expect {
             calls: called.into_iter().map(|tool| CaseCall { tool, arguments: None }).collect(),
             approvals: Some(observed.approvals.into_iter().collect()),
-            sources: BTreeSet::from_iter(cited.map(|source| source.name.clone()))
-                .into_iter()
-                .collect(),
+            sources: cited.into_iter().collect(),
             ..Expect::default()
         };
         "[expect] holds what it did. Add what the answer has to say."
@@ -109,24 +107,19 @@ fn case_from_message(said: &Said, events: &[DatedEvent]) -> Case {
     static THREAD_MESSAGES: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(?s)<untrusted source="(?:thread|quote)">\n(.*?)\n</untrusted>"#)
     });
-    let asked_for =
-        events.iter().map(|(_, event)| event).take_while(|event| event.said().is_none()).find_map(
-            |event| match event {
-                Event::SkillLoaded(skill) => Some(format!("!skill {} ", skill.name)),
-                _ => None,
-            },
-        );
+    let mut before_message = events.iter().take_while(|(_, event)| event.said().is_none());
+    let asked_for = before_message.find_map(|(_, event)| match event {
+        Event::SkillLoaded(skill) => Some(format!("!skill {} ", skill.name)),
+        _ => None,
+    });
     let command = asked_for.or(said.plan_first.then(|| "!plan ".into())).unwrap_or_default();
-    let thread_lines = String::from_iter(
-        THREAD_MESSAGES.captures_iter(&said.context).map(|found| format!("{}\n", &found[1])),
-    );
+    let threads = THREAD_MESSAGES.captures_iter(&said.context).filter_map(|found| found.get(1));
+    let thread = threads.flat_map(|it| it.as_str().lines());
+    let files = FILE.captures_iter(&said.context);
     Case {
         message: command + &said.text,
-        thread: thread_lines.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
-        files: FILE
-            .captures_iter(&said.context)
-            .map(|found| Upload { name: found[1].into(), text: found[2].into() })
-            .collect(),
+        thread: thread.filter_map(|line| serde_json::from_str(line).ok()).collect(),
+        files: files.map(|found| Upload { name: found[1].into(), text: found[2].into() }).collect(),
         ..Case::default()
     }
 }
@@ -140,11 +133,8 @@ fn earlier_turns(before: &[DatedEvent]) -> Vec<CaseExchange> {
             Event::ModelReplied { message, .. }
                 if message.calls.is_empty() && !message.text.is_empty() =>
             {
-                exchanges.extend(
-                    asked
-                        .take()
-                        .map(|asked| CaseExchange { message: asked, answer: message.text.clone() }),
-                );
+                let answer = message.text.clone();
+                exchanges.extend(asked.take().map(|message| CaseExchange { message, answer }));
             }
             _ => {}
         }
@@ -155,58 +145,43 @@ fn earlier_turns(before: &[DatedEvent]) -> Vec<CaseExchange> {
 /// Adds a run's model replies and tool results to the case.
 fn record_run(case: &mut Case, run: &RunSummary, events: &[DatedEvent], built_in: &[Tool]) {
     let is_needed = |call: &ToolCall| {
-        let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
-        RecordedResult::is_needed(built_in.iter().find(|it| it.name() == call.name), &arguments)
+        let tool = built_in.iter().find(|it| it.name() == call.name);
+        RecordedResult::is_needed(tool, &arguments_of(call))
     };
     let said = events.iter().find_map(|(_, event)| event.said()).filter(|_| run.parent.is_some());
     let task = said.and_then(|said| said.text.split("\n\nContext:\n").next()).map(String::from);
     let (mut calls, mut started) = (HashMap::<&CallId, &ToolCall>::new(), HashSet::new());
-    let arguments =
-        |call: &ToolCall| serde_json::from_str::<Value>(&call.arguments).unwrap_or_default();
     for (_, event) in events {
         match event {
             Event::ModelReplied { message, .. } if task.is_some() || run.parent.is_none() => {
                 calls.extend(message.calls.iter().map(|call| (&call.id, call)));
                 let made = message.calls.iter().map(|call| CaseCall {
                     tool: call.name.clone(),
-                    arguments: Some(Json(arguments(call))),
+                    arguments: Some(Json(arguments_of(call))),
                 });
-                case.replies.push(RecordedReply {
-                    task: task.clone(),
-                    text: message.text.clone(),
-                    calls: made.collect(),
-                });
+                let (task, text) = (task.clone(), message.text.clone());
+                case.replies.push(RecordedReply { task, text, calls: made.collect() });
             }
             Event::ToolStarted { call, .. } => _ = started.insert(call),
             Event::ToolFinished { result, .. } if started.contains(&result.call) => {
                 let Some(call) = calls.get(&result.call).filter(|it| is_needed(it)) else {
                     continue;
                 };
-                // These tools wrap their own results in tags that mark untrusted text. Any other
-                // result loses its tags here, since a replay adds them again.
-                let fences_itself = [
-                    "read_file",
-                    "history_search",
-                    "knowledge_search",
-                    "list_files",
-                    "search_files",
-                ]
-                .contains(&call.name.as_str());
+                let fences_itself = SELF_FENCING_TOOLS.contains(&call.name.as_str());
                 let text = result.text.replace(&fence::note("The tool reports a failure."), "");
                 case.results.push(RecordedResult {
                     tool: call.name.clone(),
-                    arguments: Some(Json(arguments(call))),
+                    arguments: Some(Json(arguments_of(call))),
                     text: if fences_itself { text } else { fence::without_tags(&text) },
                     is_error: result.is_error,
                     sources: Vec::new(),
                 });
             }
             Event::Retrieved { sources } => {
-                let latest = case
-                    .results
-                    .last_mut()
-                    .filter(|it| it.sources.is_empty() && !it.tool.contains("__"));
-                latest.into_iter().for_each(|result| result.sources.clone_from(sources));
+                let latest = case.results.last_mut().filter(|it| !it.tool.contains("__"));
+                if let Some(result) = latest.filter(|it| it.sources.is_empty()) {
+                    result.sources.clone_from(sources);
+                }
             }
             _ => {}
         }
@@ -271,9 +246,8 @@ fn response(event: &Event) -> Option<CaseResponse> {
 /// choice.
 fn tools(observed: &ObservedRun, listed: &[Tool]) -> Vec<RecordedTool> {
     let server = |name: &str| name.split_once("__").map(|(server, _)| server.to_owned());
-    let called = BTreeSet::from_iter(
-        observed.calls.iter().map(|call| &call.name).filter(|name| server(name).is_some()),
-    );
+    let names = observed.calls.iter().map(|call| call.name.as_str());
+    let called = BTreeSet::from_iter(names.filter(|name| server(name).is_some()));
     let of_used =
         listed.iter().filter(|tool| called.iter().any(|name| server(name) == server(tool.name())));
     let known = of_used.map(|tool| RecordedTool {
@@ -282,14 +256,12 @@ fn tools(observed: &ObservedRun, listed: &[Tool]) -> Vec<RecordedTool> {
         read_only: tool.properties.side_effects == SideEffects::ReadOnly,
         parameters: Some(Json(tool.spec.parameters.clone())),
     });
-    let unlisted = called
-        .iter()
-        .filter(|name| listed.iter().all(|tool| tool.name() != **name))
-        .map(|name| RecordedTool {
-            name: (*name).clone(),
-            description: String::new(),
-            read_only: !observed.approvals.contains(*name),
-            parameters: None,
-        });
+    let unlisted = called.iter().filter(|name| listed.iter().all(|tool| tool.name() != **name));
+    let unlisted = unlisted.map(|&name| RecordedTool {
+        name: name.into(),
+        description: String::new(),
+        read_only: !observed.approvals.contains(name),
+        parameters: None,
+    });
     known.chain(unlisted).collect()
 }

@@ -29,12 +29,10 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
     let scripted = Arc::new(ScriptedPlatform::new(case.clone()));
     let mut replay_settings = settings()?;
     replay_settings.config.limits.seconds_waiting_for_model = 0;
-    if replay_settings.config.web.search.is_none()
-        && case.results.iter().any(|it| it.tool == "web_search")
-    {
+    let search = &mut replay_settings.config.web.search;
+    if search.is_none() && case.results.iter().any(|it| it.tool == "web_search") {
         // The tool exists only where a provider is named. This one is never asked.
-        let provider = "provider = 'searxng'\nurl = 'http://recorded.invalid'";
-        replay_settings.config.web.search = Some(toml::from_str(provider)?);
+        *search = Some(toml::from_str("provider = 'searxng'\nurl = 'http://recorded.invalid'")?);
     }
     // Boxed, or every caller's frame would hold copies of these futures, which overflows a debug
     // build's stack.
@@ -47,9 +45,9 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
     let mut runs =
         runs::runs(&store, &reader, &RunFilter { limit: 1_000, ..RunFilter::default() }).await?;
     runs.truncate(runs.len().saturating_sub(case.earlier.len()));
-    let mut observed = ObservedRun { answers: scripted.answers(), ..ObservedRun::default() };
+    let mut observed = ObservedRun::default();
     if runs.is_empty() {
-        observed.faults.push("its message started no run. Is the command or skill known?".into());
+        observed.add_fault("its message started no run. Is the command or skill known?");
     }
     for (nth, run) in runs.iter().enumerate().rev() {
         let is_continued = runs[..nth].iter().any(|later| later.origin == run.origin);
@@ -62,5 +60,5 @@ pub async fn play(case: &Case, file: Option<&Path>, live: bool) -> anyhow::Resul
         }
     }
     store.close().await;
-    Ok(observed.judge(case))
+    Ok(observed.judge(case, scripted.answers()))
 }

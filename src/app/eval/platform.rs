@@ -12,7 +12,7 @@ use teamhand_protocol::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::case::{Case, CaseResponse};
+use super::case::{Case, CaseResponse, Upload};
 use crate::domain::random_code;
 
 /// Button names that are never sent as a message, even if their card does not come.
@@ -40,23 +40,15 @@ pub struct ScriptedPlatform {
 
 impl ScriptedPlatform {
     pub fn new(case: Case) -> Self {
-        let person = case.person.clone().unwrap_or(PersonId {
-            platform: Platform::chat("slack"),
-            user: UserId::new("U0PERSON"),
-        });
+        let anybody = PersonId { platform: Platform::chat("slack"), user: UserId::new("U0PERSON") };
+        let person = case.person.clone().unwrap_or(anybody);
+        let workspace = WorkspaceId::new("eval");
         let place = match case.room.as_ref().and_then(Place::top_level_of) {
-            Some(room) => Place {
-                workspace: WorkspaceId::new("eval"),
-                thread: Some(ThreadId::new("thread")),
-                ..room
-            },
-            None => Place {
-                platform: person.platform,
-                workspace: WorkspaceId::new("eval"),
-                channel: ChannelId::new("dm"),
-                thread: None,
-                kind: RoomKind::Direct,
-            },
+            Some(room) => Place { workspace, thread: Some(ThreadId::new("thread")), ..room },
+            None => {
+                let (platform, channel) = (person.platform, ChannelId::new("dm"));
+                Place { platform, workspace, channel, thread: None, kind: RoomKind::Direct }
+            }
         };
         Self { case, person, place, cards: Mutex::default(), answers: Mutex::default() }
     }
@@ -75,7 +67,7 @@ impl ScriptedPlatform {
         for response in &self.case.responses {
             match response {
                 CaseResponse::Form(values) => {
-                    self.click_button(gateway, "fill", values).await.map(drop)?
+                    _ = self.click_button(gateway, "fill", values).await?
                 }
                 CaseResponse::Words(words)
                     if self.click_button(gateway, words, &[]).await?
@@ -92,7 +84,8 @@ impl ScriptedPlatform {
         text: &str,
         with_context: bool,
     ) -> Result<(), NotStored> {
-        let files = self.case.files.iter().filter(|_| with_context);
+        let attachment =
+            |it: &Upload| Attachment { name: it.name.clone(), size: None, handle: it.text.clone() };
         let message = Incoming {
             id: MessageId::new(random_code(12)),
             place: self.place.clone(),
@@ -100,9 +93,7 @@ impl ScriptedPlatform {
             markdown: text.into(),
             addressing: Addressing::Bot,
             in_thread: with_context && !self.case.thread.is_empty(),
-            files: files
-                .map(|it| Attachment { name: it.name.clone(), size: None, handle: it.text.clone() })
-                .collect(),
+            files: self.case.files.iter().filter(|_| with_context).map(attachment).collect(),
             quote: None,
         };
         gateway.message(message).await?;
@@ -124,15 +115,16 @@ impl ScriptedPlatform {
             Some((posted.clone(), card.clone(), card.buttons.iter().find(is_match)?.value.clone()))
         });
         let Some((posted, card, value)) = found else { return Ok(false) };
-        let spans = card
-            .rows
-            .iter()
-            .flat_map(|row| if let Row::Text(spans) = row { &spans[..] } else { &[] });
-        let named = spans.filter_map(|span| {
-            if let Span::Person(person) = span { Some(person.id.clone()) } else { None }
-        });
+        let mut clickers = vec![self.person.clone()];
+        for row in card.rows {
+            let Row::Text(spans) = row else { continue };
+            clickers.extend(spans.into_iter().filter_map(|span| match span {
+                Span::Person(person) => Some(person.id),
+                _ => None,
+            }));
+        }
         // Those who may decide are named last.
-        for clicker in Vec::from_iter(named.rev().chain([self.person.clone()])) {
+        for clicker in clickers.into_iter().rev() {
             let click = |value| Click {
                 id: MessageId::new(random_code(12)),
                 place: self.place.clone(),
@@ -173,9 +165,8 @@ impl Adapter for ScriptedPlatform {
         gateway: Arc<dyn Gateway>,
         _: CancellationToken,
     ) -> Result<(), Misconfigured> {
-        self.play(&*gateway)
-            .await
-            .map_err(|error| Misconfigured(format!("the temporary store failed: {error}")))
+        let played = self.play(&*gateway).await;
+        played.map_err(|error| Misconfigured(format!("the temporary store failed: {error}")))
     }
 
     fn is_ready(&self) -> bool {
@@ -183,10 +174,8 @@ impl Adapter for ScriptedPlatform {
     }
 
     async fn profile(&self, id: &PersonId) -> Result<Profile, SendError> {
-        Ok(Profile {
-            person: Person { id: id.clone(), name: id.user.to_string() },
-            membership: Membership::Member,
-        })
+        let person = Person { id: id.clone(), name: id.user.to_string() };
+        Ok(Profile { person, membership: Membership::Member })
     }
 
     async fn send(&self, delivery: &Delivery) -> Result<MessageHandle, SendError> {

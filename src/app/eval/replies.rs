@@ -36,12 +36,10 @@ impl Replies {
         if let Some(text) = self.earlier.lock().pop_front_if(|_| is_a_step) {
             return Some(Ok(RecordedReply { text, ..RecordedReply::default() }));
         }
+        let is_task =
+            |text: &str| text[..fence::end_of_first_note(text)].contains("You are a subagent.");
         let task = match request.messages.first() {
-            Some(Message::User { text, .. })
-                if text[..fence::end_of_first_note(text)].contains("You are a subagent.") =>
-            {
-                Some(text)
-            }
+            Some(Message::User { text, .. }) if is_task(text) => Some(text),
             _ => None,
         };
         let is_match = |reply: &RecordedReply| match (&reply.task, task) {
@@ -50,9 +48,8 @@ impl Replies {
         };
         let mut recorded = self.recorded.as_ref()?.lock();
         let next = recorded.iter().position(is_match).map(|at| recorded.remove(at));
-        Some(next.ok_or_else(|| {
-            ModelError::new(ErrorClass::BadRequest, "the case has no more `replies`")
-        }))
+        let used_up = || ModelError::new(ErrorClass::BadRequest, "the case has no more `replies`");
+        Some(next.ok_or_else(used_up))
     }
 }
 
@@ -83,9 +80,7 @@ impl Model for ReplayModel {
             arguments: call.arguments.map_or("{}".into(), |it| it.0.to_string()),
             cut_off: false,
         });
-        Ok(Reply {
-            message: AssistantMessage { text, calls: calls.collect(), reasoning: None },
-            ..Reply::default()
-        })
+        let message = AssistantMessage { text, calls: calls.collect(), reasoning: None };
+        Ok(Reply { message, ..Reply::default() })
     }
 }

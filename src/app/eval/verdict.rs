@@ -10,9 +10,12 @@ use teamhand_text::one_line;
 use wildmatch::WildMatch;
 
 use super::case::{Case, CaseCall, Expect};
-use crate::domain::{Choice, DatedEvent, Event, RunStatus, RunSummary, fence};
+use crate::{
+    domain::{ApprovalId, Choice, DatedEvent, Event, RunStatus, RunSummary, fence},
+    engine::tools::Json,
+};
 
-#[derive(Clone, Serialize)]
+#[derive(Default, Serialize)]
 pub struct CaseVerdict {
     pub passed: bool,
     pub faults: Vec<String>,
@@ -27,39 +30,34 @@ pub struct CaseVerdict {
 
 #[derive(Default)]
 pub struct ObservedRun {
-    pub answers: Vec<String>,
     /// All the calls that the model made, whether or not they ran.
     pub calls: Vec<ToolCall>,
     pub approvals: BTreeSet<String>,
     pub succeeded: BTreeSet<String>,
     /// Each tool's latest error.
-    pub errors: BTreeMap<String, String>,
-    pub faults: Vec<String>,
-    pub tokens: u64,
-    pub dollars: Option<f64>,
-    pub got_no_model: bool,
+    errors: BTreeMap<String, String>,
+    /// The usage and the faults so far.
+    verdict: CaseVerdict,
 }
 
 impl ObservedRun {
     /// Adds a run's calls, approvals, errors and usage.
     pub fn add_run(&mut self, run: &RunSummary, events: &[DatedEvent]) {
-        let is_a_sign_in = |approval| {
+        let is_a_sign_in = |approval: &ApprovalId| {
             events.iter().any(|(_, event)| {
-                matches!(event, Event::Decided(it) if it.approval == approval && it.choice == Choice::SignedIn)
+                matches!(event, Event::Decided(it) if it.approval == *approval && it.choice == Choice::SignedIn)
             })
         };
         for (_, event) in events {
             match event {
-                Event::ModelReplied { message, .. } => {
-                    self.calls.extend(message.calls.iter().cloned())
-                }
+                Event::ModelReplied { message, .. } => self.calls.extend_from_slice(&message.calls),
                 Event::Amended { call, arguments, .. } => {
-                    self.call(call)
-                        .into_iter()
-                        .for_each(|call| call.arguments.clone_from(arguments));
+                    if let Some(call) = self.call(call) {
+                        call.arguments.clone_from(arguments);
+                    }
                 }
                 Event::Asked { call, approval, outcome_unknown: false }
-                    if !is_a_sign_in(approval.clone()) =>
+                    if !is_a_sign_in(approval) =>
                 {
                     let tool = self.call(call).map(|call| call.name.clone());
                     self.approvals.extend(tool);
@@ -77,9 +75,14 @@ impl ObservedRun {
             }
         }
         if run.parent.is_none() {
-            self.tokens += run.usage.input + run.usage.output;
-            self.dollars = self.dollars.into_iter().chain(run.usage.cost).reduce(|a, b| a + b);
+            let CaseVerdict { tokens, dollars, .. } = &mut self.verdict;
+            *tokens += run.usage.input + run.usage.output;
+            *dollars = dollars.iter().copied().chain(run.usage.cost).reduce(|a, b| a + b);
         }
+    }
+
+    pub fn add_fault(&mut self, fault: impl Into<String>) {
+        self.verdict.faults.push(fault.into());
     }
 
     /// Adds a fault if the run failed, or if a limit or a loop check halted a top-level run.
@@ -89,24 +92,19 @@ impl ObservedRun {
             _ => None,
         });
         let detail = failure.map_or("", |(detail, _)| detail);
-        self.got_no_model |= run.outcome == RunStatus::Failed
-            && failure.is_some_and(|(_, class)| {
-                !matches!(
-                    class,
-                    ErrorClass::Overflow | ErrorClass::ContentFilter | ErrorClass::BadRequest
-                )
-            });
-        if run.outcome == RunStatus::Failed
-            || run.outcome == RunStatus::Halted && run.parent.is_none()
-        {
-            let (whose, cause) = (
-                run.agent.as_deref().unwrap_or("the run"),
-                run.cause.as_deref().unwrap_or_default(),
-            );
-            self.faults.push(one_line(
-                &format!("{whose} {}: {cause} {detail}", run.outcome.as_str()),
-                300,
-            ));
+        let is_about_request = |class| {
+            matches!(
+                class,
+                ErrorClass::Overflow | ErrorClass::ContentFilter | ErrorClass::BadRequest
+            )
+        };
+        let has_failed = run.outcome == RunStatus::Failed;
+        self.verdict.got_no_model |=
+            has_failed && failure.is_some_and(|it| !is_about_request(it.1));
+        if has_failed || run.outcome == RunStatus::Halted && run.parent.is_none() {
+            let whose = run.agent.as_deref().unwrap_or("the run");
+            let (outcome, cause) = (run.outcome.as_str(), run.cause.as_deref().unwrap_or_default());
+            self.add_fault(one_line(&format!("{whose} {outcome}: {cause} {detail}"), 300));
         }
     }
 
@@ -126,28 +124,22 @@ impl ObservedRun {
                 None => is_expected && !self.approvals.contains(tool),
             }
         };
-        let mut faults = Vec::new();
-        for (tool, error) in &self.errors {
-            if !self.succeeded.contains(tool) && should_work(tool) {
-                faults.push(format!("its call to {tool} did not succeed: {error}"));
-            }
-        }
-        faults
+        let failed = self.errors.iter().filter(|(tool, _)| !self.succeeded.contains(*tool));
+        let broken = failed.filter(|(tool, _)| should_work(tool));
+        broken.map(|(tool, error)| format!("its call to {tool} did not succeed: {error}")).collect()
     }
 
-    pub fn judge(self, case: &Case) -> CaseVerdict {
+    pub fn judge(self, case: &Case, answers: Vec<String>) -> CaseVerdict {
         let (expect, broken) = (&case.expect, self.broken_calls(case));
-        let Self { answers, calls, approvals, mut faults, tokens, dollars, got_no_model, .. } =
-            self;
-        faults.extend(broken);
+        let mut faults = [self.verdict.faults, broken].concat();
         if answers.is_empty() && faults.is_empty() && !expect.never_says.is_empty() {
             faults.push("it gave no answer. Add `responses` for what it asks".into());
         }
         faults.extend(faults_in_words(expect, &answers));
-        faults.extend(faults_in_calls(expect, &calls));
-        faults.extend(fault_in_approvals(expect, &approvals));
+        faults.extend(faults_in_calls(expect, &self.calls));
+        faults.extend(fault_in_approvals(expect, &self.approvals));
         faults.extend(faults_in_sources(expect, &answers));
-        CaseVerdict { passed: faults.is_empty(), faults, tokens, dollars, answers, got_no_model }
+        CaseVerdict { passed: faults.is_empty(), faults, answers, ..self.verdict }
     }
 }
 
@@ -161,28 +153,30 @@ fn faults_in_words(expect: &Expect, answers: &[String]) -> Vec<String> {
     unsaid.chain(said.map(|it| format!("it said {:?}", one_line(it, 80)))).collect()
 }
 
+/// A call's arguments, or null if they are not JSON.
+pub fn arguments_of(call: &ToolCall) -> Value {
+    serde_json::from_str(&call.arguments).unwrap_or_default()
+}
+
 fn faults_in_calls(expect: &Expect, calls: &[ToolCall]) -> Vec<String> {
-    let arguments_of = |pattern: &str| -> Vec<Value> {
+    let made_with = |pattern: &str| -> Vec<Value> {
         let pattern = WildMatch::new(pattern);
-        let made = calls.iter().filter(|call| pattern.matches(&call.name));
-        made.map(|call| serde_json::from_str::<Value>(&call.arguments).unwrap_or_default())
-            .collect()
+        calls.iter().filter(|call| pattern.matches(&call.name)).map(arguments_of).collect()
     };
     let mut faults = Vec::new();
     for CaseCall { tool, arguments } in &expect.calls {
-        let made = arguments_of(tool);
+        let made = made_with(tool);
+        let is_made = |wanted: &Value| made.iter().any(|given| json_matches(given, wanted));
         match (made.last(), arguments) {
             (None, _) => faults.push(format!("it did not call {tool}")),
-            (Some(last), Some(wanted))
-                if !made.iter().any(|given| json_matches(given, &wanted.0)) =>
-            {
+            (Some(last), Some(Json(wanted))) if !is_made(wanted) => {
                 let last = one_line(&last.to_string(), 200);
-                faults.push(format!("it called {tool} with {last}, and not with {}", wanted.0));
+                faults.push(format!("it called {tool} with {last}, and not with {wanted}"));
             }
             _ => {}
         }
     }
-    let forbidden = expect.never_calls.iter().filter(|tool| !arguments_of(tool).is_empty());
+    let forbidden = expect.never_calls.iter().filter(|tool| !made_with(tool).is_empty());
     faults.extend(forbidden.map(|tool| format!("it called {tool}")));
     faults
 }
