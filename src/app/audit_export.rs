@@ -1,18 +1,21 @@
 //! Exports the audit log, newest first. It streams a page at a time, so the log can be any length.
+//! It also adds the entries that record a read of private data.
 
+use std::io::Write;
+
+use csv::{QuoteStyle, WriterBuilder};
 use futures::{Stream, stream};
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 
 use crate::{
     domain::RunReader,
-    store::{AuditFilter, AuditLine, Store, audit},
+    store::{AuditAction, AuditFilter, AuditLine, Store, audit},
     text::printable_line,
 };
 
 const BATCH_LINES: u32 = 1_000;
 const COLUMNS: [&str; 11] =
     ["id", "at", "person", "room", "run", "act", "actor", "tool", "arguments", "rule", "approval"];
-const WITHHELD: &str = "(private)";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum AuditFormat {
@@ -21,6 +24,13 @@ pub enum AuditFormat {
     Json,
     Jsonl,
     Csv,
+}
+
+/// Adds an entry to the log, in a transaction of its own.
+pub async fn record_read(store: &Store, read: AuditAction<'_>) -> anyhow::Result<()> {
+    let mut tx = store.begin().await?;
+    audit::audit_action(&mut tx, read).await?;
+    tx.commit().await
 }
 
 /// The time range from the start of the first day to the end of the last.
@@ -45,10 +55,8 @@ pub fn pages(
         let lines = audit::audit_lines(&store, &reader, &filter, BATCH_LINES).await?;
         let before_id = lines.get(BATCH_LINES as usize - 1).map(|line| line.id);
         let bytes = write(&lines, format, is_first, before_id.is_none())?;
-        Ok(Some((
-            bytes,
-            before_id.map(|_| (store, reader, AuditFilter { before_id, ..filter }, false)),
-        )))
+        let rest = AuditFilter { before_id, ..filter };
+        Ok(Some((bytes, before_id.map(|_| (store, reader, rest, false)))))
     })
 }
 
@@ -63,15 +71,14 @@ fn write(
         AuditFormat::Csv => {
             // Without a byte order mark, Excel takes the file for another encoding.
             out.extend("\u{feff}".bytes().filter(|_| is_first));
-            let mut table = csv::WriterBuilder::new()
-                .quote_style(csv::QuoteStyle::Always)
-                .from_writer(&mut out);
+            let mut table =
+                WriterBuilder::new().quote_style(QuoteStyle::Always).from_writer(&mut out);
             if is_first {
                 table.write_record(COLUMNS)?;
             }
-            lines
-                .iter()
-                .try_for_each(|line| table.write_record(cells(line).map(escape_formulas)))?;
+            for line in lines {
+                table.write_record(cells(line).map(escape_formulas))?;
+            }
             table.flush()?;
         }
         AuditFormat::Json => {
@@ -94,13 +101,8 @@ fn write(
                 let by = if actor == person { String::new() } else { format!("by {actor}") };
                 let rule = if rule.is_empty() { rule } else { format!("({rule})") };
                 let rest = printable_line(&format!("{tool} {by} {rule} {arguments}"));
-                out.extend(
-                    format!(
-                        "{}  {run:<12}  {person}  {act:<10} {rest}\n",
-                        line.at.strftime("%F %TZ")
-                    )
-                    .bytes(),
-                );
+                let at = line.at.strftime("%F %TZ");
+                writeln!(out, "{at}  {run:<12}  {person}  {act:<10} {rest}")?;
             }
         }
     }
@@ -118,7 +120,7 @@ fn cells(line: &AuditLine) -> [String; 11] {
         line.act.clone(),
         line.actor.clone(),
         line.tool.clone(),
-        if line.is_withheld { WITHHELD.into() } else { maybe(&line.arguments) },
+        if line.is_withheld { "(private)".into() } else { maybe(&line.arguments) },
         maybe(&line.rule),
         maybe(&line.approval),
     ]

@@ -10,14 +10,13 @@ use futures::TryStreamExt;
 use jiff::civil::Date;
 use teamhand_protocol::PersonId;
 
-use super::runs::operator;
+use super::runs::{operator, read_private};
 use crate::{
     app::{
         audit_export::{AuditFormat, day_range, pages},
         config::Settings,
     },
-    domain::RunReader,
-    store::{AuditAction, AuditFilter, audit},
+    store::AuditFilter,
 };
 
 #[derive(Args)]
@@ -56,16 +55,9 @@ pub async fn audit(
     me: &PersonId,
 ) -> anyhow::Result<()> {
     let store = settings.open_store().await?;
-    let reader = if options.private {
-        let mut tx = store.begin().await?;
-        audit::audit_action(
-            &mut tx,
-            AuditAction { act: "private_read", by: None, on: "audit", whose: None, run: None },
-        )
-        .await?;
-        tx.commit().await.map(|()| RunReader::everything())?
-    } else {
-        operator(&store, me).await?
+    let reader = match options.private {
+        true => read_private(&store, "audit", None).await?,
+        false => operator(&store, me).await?,
     };
     let (since, until) = day_range(options.since, options.until, &store.limits.budget_time_zone);
     let filter = AuditFilter {
@@ -77,12 +69,8 @@ pub async fn audit(
         until,
         before_id: None,
     };
-    let mut pages = pin!(pages(
-        store.clone(),
-        reader,
-        filter,
-        if options.json { AuditFormat::Json } else { options.format }
-    ));
+    let format = if options.json { AuditFormat::Json } else { options.format };
+    let mut pages = pin!(pages(store.clone(), reader, filter, format));
     while let Some(page) = pages.try_next().await? {
         stdout().write_all(&page)?;
     }

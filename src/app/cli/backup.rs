@@ -14,16 +14,13 @@ const AFTER_RESTORE: &str = "A request from before now may have been carried out
 pub async fn export(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     // Handles signals, since a killed export would leave half of everybody's data in a hidden file.
     let stop = stop_signal(Interrupt::StopsProcess)?;
-    let exported = stop
-        .run_until_cancelled(backup::export(&settings.config.store, &settings.data_dir(), file))
-        .await;
+    let data_dir = settings.data_dir();
+    let exporting = backup::export(&settings.config.store, &data_dir, file);
+    let exported = stop.run_until_cancelled(exporting).await;
     let tally = exported.context("the export was stopped, and nothing was written.")??;
     println!("Exported {} to {}.", counted(tally.rows(), "record"), file.display());
     if tally.sealed_accounts() > 0 {
-        let key = match settings.secret_key().is_some() {
-            true => "secret_key".into(),
-            false => key_file(settings),
-        };
+        let key = key_file(settings).unwrap_or("secret_key".into());
         println!(
             "People's MCP sign-ins in it are encrypted with {key}, which is not in the backup. Keep \
              that too, in another place."
@@ -37,11 +34,11 @@ pub async fn import(settings: &Settings, file: &Path) -> anyhow::Result<()> {
     println!("Imported {} from {}.", counted(tally.rows(), "record"), file.display());
     println!("{AFTER_RESTORE}");
     if tally.sealed_accounts() > 0 {
-        let remedy = match settings.secret_key().is_some() {
-            true => {
+        let remedy = match key_file(settings) {
+            Some(file) => format!("Set the same secret_key, or copy its key to {file}"),
+            None => {
                 "Check that secret_key is the same as there, or the text of its secret.key".into()
             }
-            false => format!("Set the same secret_key, or copy its key to {}", key_file(settings)),
         };
         println!(
             "People's MCP sign-ins open only with the key of the Teamhand that they came from. \
@@ -66,6 +63,8 @@ pub async fn restored(settings: &Settings) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn key_file(settings: &Settings) -> String {
-    settings.data_dir().join("secret.key").display().to_string()
+/// The file that holds the key to people's sign-ins. None if `secret_key` is set in its place.
+fn key_file(settings: &Settings) -> Option<String> {
+    let file = settings.data_dir().join("secret.key");
+    settings.secret_key().is_none().then(|| file.display().to_string())
 }

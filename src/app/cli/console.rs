@@ -7,10 +7,7 @@ use url::Url;
 
 use super::health::probe;
 use crate::{
-    app::{
-        config::Settings,
-        console::{self, sign_in_link},
-    },
+    app::{config::Settings, console::issue_sign_in_link},
     store::Store,
 };
 
@@ -41,9 +38,9 @@ pub(super) async fn print_link(
     person: &PersonId,
 ) -> anyhow::Result<()> {
     let mut tx = store.begin().await?;
-    let secret = console::issue_sign_in_link(&mut tx, person, None).await?;
+    let link = issue_sign_in_link(&mut tx, public_url, person, None).await?;
     tx.commit().await?;
     eprintln!("This link signs in as {person}. It works once, within 10 minutes:");
-    println!("{}", sign_in_link(public_url, &secret));
+    println!("{link}");
     Ok(())
 }

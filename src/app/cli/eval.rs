@@ -40,30 +40,29 @@ struct ReportLine {
 }
 
 impl ReportLine {
+    /// The verdict under the baseline, if there is one, and then under this configuration.
+    fn verdicts(&self) -> impl Iterator<Item = &CaseVerdict> {
+        self.baseline.iter().chain([&self.verdict])
+    }
+
     fn is_regression(&self) -> bool {
         !self.verdict.passed && self.baseline.as_ref().is_none_or(|baseline| baseline.passed)
     }
 }
 
-pub async fn eval(
-    EvalOptions { dir, live, baseline, json }: EvalOptions,
-    config: Option<&Path>,
-) -> anyhow::Result<()> {
+pub async fn eval(options: EvalOptions, config: Option<&Path>) -> anyhow::Result<()> {
+    let EvalOptions { dir, live, baseline, json } = options;
     let mut lines = Vec::new();
     for (name, case) in read_cases(&dir)? {
         let before = match &baseline {
             Some(file) => Some(play(&case, Some(file), live).await?),
             None => None,
         };
-        lines.push(ReportLine {
-            verdict: play(&case, config, live).await?,
-            case: name,
-            baseline: before,
-        });
+        let verdict = play(&case, config, live).await?;
+        lines.push(ReportLine { case: name, verdict, baseline: before });
     }
     writeln!(stdout(), "{}", if json { serde_json::to_string(&lines)? } else { table(&lines) })?;
-    let mut verdicts = lines.iter().flat_map(|line| line.baseline.iter().chain([&line.verdict]));
-    if let Some(unplayed) = verdicts.find(|it| it.got_no_model) {
+    if let Some(unplayed) = lines.iter().flat_map(ReportLine::verdicts).find(|it| it.got_no_model) {
         let faults = printable_line(&unplayed.faults.join("; "));
         bail!("a model did not answer ({faults}). `teamhand doctor` says more.");
     }
@@ -85,49 +84,42 @@ fn read_cases(dir: &Path) -> anyhow::Result<Vec<(String, Case)>> {
             cases.push((name.with_extension("").display().to_string(), Case::read(&file)?));
         }
     }
+    let dir = dir.display();
     ensure!(
         !cases.is_empty(),
-        "{} holds no .toml file. `teamhand runs export ID` makes a case.",
-        dir.display()
+        "{dir} holds no .toml file. `teamhand runs export ID` makes a case."
     );
     Ok(cases)
 }
 
+/// Lays the report out, with three columns for the baseline, if there is one, and three for the
+/// result.
 fn table(lines: &[ReportLine]) -> String {
     let width = lines.iter().map(|line| line.case.chars().count()).fold(5, usize::max);
-    let row = |name: &str, cells: Vec<[String; 3]>| {
-        let cells = cells
-            .iter()
-            .map(|[result, tokens, cost]| format!("   {result:<13} {tokens:>10} {cost:>9}"));
-        format!("{name:<width$}{}", String::from_iter(cells))
-    };
-    let cells = |result: String, verdicts: &[&CaseVerdict]| {
+    let columns =
+        |result: &str, tokens: &str, cost: &str| format!("   {result:<13} {tokens:>10} {cost:>9}");
+    let summary = |result: &str, verdicts: &[&CaseVerdict]| {
         let dollars = verdicts.iter().filter_map(|it| it.dollars).reduce(|a, b| a + b);
         let tokens = grouped(verdicts.iter().map(|it| it.tokens.cast_signed()).sum());
-        [result, tokens, dollars.map_or("-".into(), |it| format!("${it:.4}"))]
+        columns(result, &tokens, &dollars.map_or("-".into(), |it| format!("${it:.4}")))
     };
+    let (mut head, mut total) = (format!("{:width$}", "case"), format!("{:width$}", "total"));
     let baselines = Vec::from_iter(lines.iter().filter_map(|line| line.baseline.as_ref()));
-    let sides =
-        [("baseline", baselines), ("result", lines.iter().map(|line| &line.verdict).collect())];
-    let sides = || sides.iter().filter(|(_, verdicts)| !verdicts.is_empty());
-
-    let mut rows = vec![row(
-        "case",
-        sides().map(|(name, _)| [*name, "tokens", "cost"].map(Into::into)).collect(),
-    )];
-    for line in lines {
-        let of = |verdict: &CaseVerdict| {
-            cells(if verdict.passed { "pass" } else { "FAIL" }.into(), &[verdict])
-        };
-        rows.push(row(&line.case, line.baseline.iter().chain([&line.verdict]).map(of).collect()));
-        rows.extend(
-            line.verdict.faults.iter().map(|fault| format!("  - {}", printable_line(fault))),
-        );
+    let results = Vec::from_iter(lines.iter().map(|line| &line.verdict));
+    for (name, verdicts) in [("baseline", baselines), ("result", results)] {
+        let (passed, all) = (verdicts.iter().filter(|it| it.passed).count(), verdicts.len());
+        if let Some(percent) = (passed * 100).checked_div(all) {
+            head += &columns(name, "tokens", "cost");
+            total += &summary(&format!("{passed}/{all} ({percent}%)"), &verdicts);
+        }
     }
-    let totals = sides().map(|(_, verdicts)| {
-        let passed = verdicts.iter().filter(|it| it.passed).count();
-        cells(format!("{passed}/{} ({}%)", verdicts.len(), passed * 100 / verdicts.len()), verdicts)
-    });
-    rows.push(row("total", totals.collect()));
+    let mut rows = vec![head];
+    for line in lines {
+        let cells =
+            line.verdicts().map(|it| summary(if it.passed { "pass" } else { "FAIL" }, &[it]));
+        rows.push(format!("{:width$}{}", line.case, String::from_iter(cells)));
+        rows.extend(line.verdict.faults.iter().map(|it| format!("  - {}", printable_line(it))));
+    }
+    rows.push(total);
     rows.join("\n")
 }

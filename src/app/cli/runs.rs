@@ -10,11 +10,13 @@ use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use futures::future::join_all;
 use serde_json::json;
+use teamhand_llm::Usage;
 use teamhand_protocol::PersonId;
 use teamhand_text::one_line;
 
 use crate::{
     app::{
+        audit_export::record_read,
         config::Settings,
         console::duration,
         eval,
@@ -26,8 +28,8 @@ use crate::{
         runs::{self, TimelineStep, timeline},
         tools::{Servers, Tool},
     },
-    store::{AuditAction, Store, audience, audit},
-    text::{Secrets, printable_line},
+    store::{AuditAction, Store, audience},
+    text::printable_line,
 };
 
 #[derive(Subcommand)]
@@ -72,6 +74,17 @@ pub(super) async fn operator(store: &Store, me: &PersonId) -> anyhow::Result<Run
     Ok(RunReader { accounts: audience::accounts_of(store, me).await?, reach: ReadScope::Rooms })
 }
 
+/// Records a read of private data in the audit log, and returns a reader who may see everything.
+pub(super) async fn read_private(
+    store: &Store,
+    on: &'static str,
+    run: Option<&RunSummary>,
+) -> anyhow::Result<RunReader> {
+    let (whose, run) = run.map(|run| (&run.person, &run.id)).unzip();
+    record_read(store, AuditAction { act: "private_read", by: None, on, whose, run }).await?;
+    Ok(RunReader::everything())
+}
+
 pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> anyhow::Result<()> {
     let store = settings.open_store().await?;
     let reader = operator(&store, me).await?;
@@ -85,11 +98,10 @@ pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> a
         RunsCommand::Show { run, json } => {
             let (run, subagents, _) = find(&store, &reader, &run).await?;
             let steps = timeline(&run, &runs::events_of(&store, &run).await?, &subagents);
+            let lines = steps.iter().map(|step| line(&run, step));
             match json {
                 true => format!("{}\n", json!({"run": run, "steps": steps})),
-                false => {
-                    heading(&run) + &String::from_iter(steps.iter().map(|step| line(&run, step)))
-                }
+                false => heading(&run) + &String::from_iter(lines),
             }
         }
         RunsCommand::Export(run) => {
@@ -111,24 +123,10 @@ async fn find(
 ) -> anyhow::Result<(RunSummary, Vec<RunSummary>, RunReader)> {
     let (id, mut reader) = (RunId::new(id), reader.clone());
     let mut runs = runs::run_with_subagents(store, &reader, &id).await?;
-    let run = runs
-        .first()
-        .with_context(|| format!("there is no run {id}. `teamhand runs list` lists them."))?;
+    let missing = || format!("there is no run {id}. `teamhand runs list` lists them.");
+    let run = runs.first().with_context(missing)?;
     if *private && run.request.is_none() {
-        let mut tx = store.begin().await?;
-        audit::audit_action(
-            &mut tx,
-            AuditAction {
-                act: "private_read",
-                by: None,
-                on: "runs",
-                whose: Some(&run.person),
-                run: Some(&id),
-            },
-        )
-        .await?;
-        tx.commit().await?;
-        reader = RunReader::everything();
+        reader = read_private(store, "runs", Some(run)).await?;
         runs = runs::run_with_subagents(store, &reader, &id).await?;
     }
     let mut runs = runs.into_iter();
@@ -156,22 +154,20 @@ async fn export(
     let (mut own, mut family) = (Vec::new(), Vec::new());
     for link in &chain {
         own.extend(runs::events_of(store, link).await?);
-        let subagents =
-            runs::run_with_subagents(store, reader, &link.id).await?.into_iter().skip(1);
-        for part in subagents.filter(|it| it.request.is_some()) {
+        let parts = runs::run_with_subagents(store, reader, &link.id).await?;
+        for part in parts.into_iter().skip(1).filter(|it| it.request.is_some()) {
             let events = runs::events_of(store, &part).await?;
             family.push((part, events));
         }
     }
     family.insert(0, (run, own));
-    let secrets = Secrets::new(settings.document.secrets().iter().cloned());
-    let servers = Arc::new(Servers::new(&settings.mcp(), &secrets, None));
+    let parts = FeatureParts::offline(settings)?;
+    let servers = Arc::new(Servers::new(&settings.mcp(), &parts.secrets, None));
     let listings = join_all(servers.probes().map(|(_, listing)| listing)).await;
     let listed: Vec<Tool> = listings.into_iter().flatten().flatten().flatten().collect();
     servers.stop().await;
-    let (built_in, _) =
-        built_in_tools(&all_features(&settings.config, &FeatureParts::offline(settings)?));
-    eval::export(&family, &before, (&built_in, &listed), &secrets)
+    let (built_in, _) = built_in_tools(&all_features(&settings.config, &parts));
+    eval::export(&family, &before, (&built_in, &listed), &parts.secrets)
 }
 
 fn heading(run: &RunSummary) -> String {
@@ -190,30 +186,18 @@ fn heading(run: &RunSummary) -> String {
 }
 
 fn line(run: &RunSummary, step: &TimelineStep) -> String {
-    let usage = step
-        .usage
-        .map(|it| format!("{} in, {} cached, {} out", it.input, it.cache_read, it.output));
-    let about = [
-        Some(step.name.clone()),
-        step.run.as_ref().map(ToString::to_string),
-        step.outcome.clone(),
-        usage,
-    ];
-    let words = step
-        .input
-        .iter()
-        .chain(&step.output)
-        .map(|text| format!("\n{:32}{}", "", printable_line(text)));
+    let usage = |it: Usage| format!("{} in, {} cached, {} out", it.input, it.cache_read, it.output);
+    let subagent = step.run.as_ref().map(ToString::to_string);
+    let about = [Some(step.name.clone()), subagent, step.outcome.clone(), step.usage.map(usage)];
+    let words = step.input.iter().chain(&step.output);
+    let offset = step.started_at.as_millisecond() - run.started_at.as_millisecond();
     format!(
         "  {:>8} {:>8}  {:<11}{}{}{}\n",
-        format!(
-            "+{}",
-            duration(step.started_at.as_millisecond() - run.started_at.as_millisecond())
-        ),
+        format!("+{}", duration(offset)),
         step.millis().map_or("open".into(), duration),
         label(step.kind),
         printable_line(&Vec::from_iter(about.into_iter().flatten()).join(" · ")),
         if step.is_error { " (failed)" } else { "" },
-        String::from_iter(words),
+        String::from_iter(words.map(|text| format!("\n{:32}{}", "", printable_line(text)))),
     )
 }

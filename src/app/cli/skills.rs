@@ -49,9 +49,8 @@ pub async fn skills(command: SkillsCommand, config: Option<&Path>) -> anyhow::Re
         SkillsCommand::Check { dir } => spawn_blocking(move || check(&dir)).await?,
         SkillsCommand::Add { source, only, force } => {
             let roots = settings(config)?.skill_dirs();
-            let if_present = if force { IfPresent::Replace } else { IfPresent::Refuse };
             let source = InstallSource::fetch(&source).await?;
-            spawn_blocking(move || add(&source, &only, &roots, if_present)).await?
+            spawn_blocking(move || add(&source, &only, &roots, force)).await?
         }
     }
 }
@@ -129,8 +128,9 @@ fn add(
     source: &InstallSource,
     only: &[String],
     roots: &[PathBuf],
-    if_present: IfPresent,
+    force: bool,
 ) -> anyhow::Result<()> {
+    let if_present = if force { IfPresent::Replace } else { IfPresent::Refuse };
     let installed = skills::install(source, only, roots, if_present).map_err(|error| {
         anyhow!(format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"))
     })?;

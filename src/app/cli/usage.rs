@@ -2,12 +2,12 @@
 
 use std::io::{Write, stdout};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::Args;
 use jiff::civil::Date;
 
 use crate::{
-    app::config::Settings,
+    app::{audit_export::day_range, config::Settings},
     domain::Budget,
     engine::budgets::{self, Grouping, UsageLine, grouped},
 };
@@ -27,19 +27,16 @@ pub struct UsageOptions {
     json: bool,
 }
 
-pub async fn usage(
-    UsageOptions { by, since, until, json }: UsageOptions,
-    settings: &Settings,
-) -> anyhow::Result<()> {
+pub async fn usage(options: UsageOptions, settings: &Settings) -> anyhow::Result<()> {
+    let UsageOptions { by, since, until, json } = options;
     let (store, budgets) = (settings.open_store().await?, settings.budgets());
     let now = budgets.now();
     let until = until.unwrap_or(now.date());
     let since = since.unwrap_or(until.first_of_month());
     ensure!(since <= until, "--since is {since}, which is after the last day, {until}.");
-    let start = |day: Date| {
-        day.to_zoned_datetime(now.time_zone().clone()).map(|it| it.timestamp().as_millisecond())
-    };
-    let lines = budgets::usage(&store, by, start(since)?, start(until.tomorrow()?)?).await?;
+    let (from, to) = day_range(Some(since), Some(until), now.time_zone());
+    let (from, to) = from.zip(to).context("--since or --until is out of range.")?;
+    let lines = budgets::usage(&store, by, from.as_millisecond(), to.as_millisecond()).await?;
     let team = budgets::spent_by_team(&mut store.begin().await?, &budgets).await?;
     store.close().await;
 
@@ -60,16 +57,11 @@ pub async fn usage(
     let period = format!("{since} to {until}");
     let width = lines.iter().map(|line| line.name.chars().count()).fold(period.len(), usize::max);
     let mut print = |name: &str, cells: [String; 6]| {
-        writeln!(
-            out,
-            "{name:<width$}{}",
-            String::from_iter(cells.map(|cell| format!(" {cell:>14}")))
-        )
+        let cells = String::from_iter(cells.map(|cell| format!(" {cell:>14}")));
+        writeln!(out, "{name:<width$}{cells}")
     };
-    print(
-        &period,
-        ["calls", "input", "of it cached", "output", "counted", "cost"].map(Into::into),
-    )?;
+    let headings = ["calls", "input", "of it cached", "output", "counted", "cost"];
+    print(&period, headings.map(Into::into))?;
     for line in lines.iter().chain([&total]) {
         let [calls, input, cached, output, tokens] =
             [line.calls, line.input, line.cache_read, line.output, line.tokens].map(grouped);

@@ -41,13 +41,9 @@ impl WebAdapter {
 
     /// Whether the person's own platform says that they can read the room.
     pub async fn is_in_room(&self, person: &PersonId, room: &RoomId) -> bool {
-        match (
-            self.home_adapter(person),
-            Place::top_level_of(room).filter(|it| it.platform == person.platform),
-        ) {
-            (Some(home), Some(place)) => home.can_read(&person.user, &place).await,
-            _ => false,
-        }
+        let place = Place::top_level_of(room).filter(|it| it.platform == person.platform);
+        let Some((home, place)) = self.home_adapter(person).zip(place) else { return false };
+        home.can_read(&person.user, &place).await
     }
 }
 
@@ -111,9 +107,8 @@ impl Adapter for WebAdapter {
         let (store, key, Delivery { content, key: sent, .. }) =
             (self.store.clone(), posted.clone(), delivery.clone());
         // Stores in a task, since a send can be left unpolled and must not hold the store's writer.
-        let storing = async move {
-            posts::put_web_post(&store, &reader, key.as_str(), &content, Some(&sent)).await
-        };
+        let storing =
+            async move { posts::put(&store, &reader, key.as_str(), &content, Some(&sent)).await };
         let stored = tokio::spawn(storing).await.unwrap_or_else(|error| Err(error.into()));
         stored.map(|()| posted).map_err(|error| SendError::Transient(format!("{error:#}")))
     }
@@ -126,7 +121,7 @@ impl Adapter for WebAdapter {
     ) -> Result<Vec<u8>, DownloadError> {
         let gone = || Failure::new(Cause::Gone, "the upload is no longer kept");
         let (key, owner) = file.handle.split_once(' ').ok_or_else(gone)?;
-        let found = posts::web_file(&self.store, &owner.parse().map_err(|_| gone())?, key).await;
+        let found = posts::file(&self.store, &owner.parse().map_err(|_| gone())?, key).await;
         let bytes =
             found.map_err(|error| Failure::new(Cause::Unreachable, error))?.ok_or_else(gone)?.bytes;
         if bytes.len() > max_bytes { Err(DownloadError::TooLarge) } else { Ok(bytes.into()) }

@@ -9,7 +9,7 @@ use rust_i18n::t;
 use teamhand_protocol::{Destination, PersonId, RoomKind};
 use url::Url;
 
-use super::{sessions, sign_in_link};
+use super::issue_sign_in_link;
 use crate::{
     engine::{
         commands::{
@@ -33,12 +33,9 @@ impl Feature for ConsoleFeature {
     }
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
-        erasure::delete_rows(
-            tx,
-            &["DELETE FROM passes WHERE owner = $1", "DELETE FROM web_posts WHERE owner = $1"],
-            person,
-        )
-        .await
+        let deletions =
+            ["DELETE FROM passes WHERE owner = $1", "DELETE FROM web_posts WHERE owner = $1"];
+        erasure::delete_rows(tx, &deletions, person).await
     }
 
     async fn apply_retention(&self, store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
@@ -62,12 +59,9 @@ struct SendLink(Url);
 impl Action for SendLink {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
         let CommandContext { tx, by, place, .. } = context;
-        let link =
-            sign_in_link(&self.0, &sessions::issue_sign_in_link(tx, &by.id, Some(&by.id)).await?);
-        let notice = Outgoing::secret(
-            Destination::private(&by.id, place),
-            t!("gateway.console_link", link = link).into(),
-        );
+        let link = issue_sign_in_link(tx, &self.0, &by.id, Some(&by.id)).await?;
+        let text = t!("gateway.console_link", link = link).into();
+        let notice = Outgoing::secret(Destination::private(&by.id, place), text);
         outbox::post(tx, &by.id, place, &notice).await?;
         Ok((place.kind != RoomKind::Direct).then(|| t!("gateway.link_by_dm").into()).into())
     }

@@ -1,4 +1,4 @@
-//! Formats durations, counts and costs for display.
+//! Formats durations, counts and costs for display. Templates pass their arguments by reference.
 
 use crate::engine::budgets::grouped;
 
@@ -11,13 +11,13 @@ pub fn duration(millis: i64) -> String {
     }
 }
 
-pub fn count(tokens: u64) -> String {
+pub fn count(tokens: &u64) -> String {
     grouped(tokens.cast_signed())
 }
 
 /// Formats a cost, or a dash if the model has no price.
-pub fn dollars(cost: Option<f64>) -> String {
-    match cost {
+pub fn dollars(cost: &Option<f64>) -> String {
+    match *cost {
         None => "–".into(),
         Some(cost @ 1.0..) => format!("${cost:.2}"),
         Some(cost) => format!("${cost:.4}"),

@@ -41,7 +41,7 @@ impl Ui {
     /// Renders a page without navigation, for somebody who may not be signed in.
     pub fn standalone_page(&self, key: &str, offer: Option<Offer>) -> Page {
         let text = markdown::html(&self.t(&format!("lone.{key}_text")));
-        let page = Lone { ui: self, title: self.t(&format!("lone.{key}")), text, offer };
+        let page = StandalonePage { ui: self, title: self.t(&format!("lone.{key}")), text, offer };
         Ok(Html(page.render()?).into_response())
     }
 
@@ -62,16 +62,14 @@ impl IntoResponse for PageError {
 impl<E: Into<anyhow::Error>> From<E> for PageError {
     fn from(error: E) -> Self {
         tracing::error!("the console cannot serve a page: {:#}", error.into());
-        Self(Box::new(
-            (StatusCode::SERVICE_UNAVAILABLE, t!("console.unavailable").into_owned())
-                .into_response(),
-        ))
+        let text = t!("console.unavailable").into_owned();
+        Self(Box::new((StatusCode::SERVICE_UNAVAILABLE, text).into_response()))
     }
 }
 
 #[derive(Template)]
-#[template(path = "lone.html")]
-struct Lone<'p> {
+#[template(path = "standalone.html")]
+struct StandalonePage<'p> {
     ui: &'p Ui,
     title: String,
     text: String,
@@ -105,7 +103,7 @@ impl Visitor {
     pub async fn page(&self, section: &str, body: impl Template) -> Page {
         let body = body.render()?;
         if self.notice.is_some() {
-            sessions::set_notice(&self.console.store, &self.session, None).await?;
+            sessions::set_notice(self.store(), &self.session, None).await?;
         }
         let pages = OWN_PAGES.into_iter().chain(ADMIN_PAGES.into_iter().filter(|_| self.is_admin));
         let frame = Frame {

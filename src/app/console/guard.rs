@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderValue, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -26,22 +26,18 @@ const HEADERS: [(header::HeaderName, &str); 4] = [
 ];
 
 pub async fn guard(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
-    let mut response =
-        match check(&console.public_url, request.headers(), request.method().is_safe()) {
-            Ok(()) => next.run(request).await,
-            Err(refusal) => refusal.into_response(),
-        };
+    let mut response = match check(&console.public_url, &request) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
 }
 
-fn check(
-    public_url: &Url,
-    headers: &HeaderMap,
-    only_reads: bool,
-) -> Result<(), (StatusCode, &'static str)> {
+fn check(public_url: &Url, request: &Request) -> Result<(), (StatusCode, &'static str)> {
+    let headers = request.headers();
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let is_ours = |requested: &Url| match requested.host() {
         host if host == public_url.host() => true,
@@ -49,9 +45,8 @@ fn check(
         Some(Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(Host::Domain("localhost")),
     };
-    let Some(requested) =
-        Url::parse(&format!("http://{}", text(header::HOST))).ok().filter(is_ours)
-    else {
+    let requested = Url::parse(&format!("http://{}", text(header::HOST)));
+    let Some(requested) = requested.ok().filter(is_ours) else {
         let remedy = "The console is not served under this name. Set http.public_url to the address that people use.\n";
         return Err((StatusCode::MISDIRECTED_REQUEST, remedy));
     };
@@ -59,11 +54,11 @@ fn check(
     // Under a public name, a page that came without TLS is not ours.
     let is_from_us =
         is_from(public_url) || requested.host() != public_url.host() && is_from(&requested);
-    match only_reads || is_from_us {
-        true => Ok(()),
-        false => Err((
-            StatusCode::FORBIDDEN,
-            "This did not come from a page at the console's address, which is http.public_url.\n",
-        )),
+    let refusal =
+        "This did not come from a page at the console's address, which is http.public_url.\n";
+    if request.method().is_safe() || is_from_us {
+        Ok(())
+    } else {
+        Err((StatusCode::FORBIDDEN, refusal))
     }
 }

@@ -17,12 +17,8 @@ pub fn html(markdown: &str) -> String {
             let is_web = url::Url::parse(&dest_url)
                 .is_ok_and(|url| ["http", "https", "mailto"].contains(&url.scheme()));
             open.push(is_web);
-            is_web.then_some(Event::Start(Tag::Link {
-                link_type: LinkType::Inline,
-                dest_url,
-                title,
-                id,
-            }))
+            let link = Tag::Link { link_type: LinkType::Inline, dest_url, title, id };
+            is_web.then_some(Event::Start(link))
         }
         Event::End(TagEnd::Link | TagEnd::Image) => open.pop()?.then_some(Event::End(TagEnd::Link)),
         // The page's own headings outrank a message's.

@@ -9,7 +9,6 @@ mod guard;
 mod markdown;
 mod pages;
 mod posts;
-mod resource_cards;
 mod sessions;
 mod visitor;
 
@@ -54,38 +53,26 @@ pub struct Console {
     pub public_url: Url,
 }
 
-pub fn sign_in_link(public_url: &Url, secret: &str) -> String {
-    format!("{}/console/sign-in?code={secret}", public_url.as_str().trim_end_matches('/'))
-}
-
 impl Console {
     pub fn routes(self) -> Router {
         let console = Arc::new(self);
         let asset = |kind: &'static str, text: &'static str| {
             get(move || async move { ([(CONTENT_TYPE, kind)], text) })
         };
+        let style = asset("text/css; charset=utf-8", include_str!("assets/style.css"));
+        let script = asset("text/javascript; charset=utf-8", include_str!("assets/chat.js"));
+        let chat_page = get(chat::page).post(chat::send_message);
         Router::new()
             .route("/", get(|| async { Redirect::to("console/chat") }))
             .route("/console", get(|| async { Redirect::to("console/chat") }))
             .route("/console/", get(|| async { Redirect::to("chat") }))
-            .route(
-                "/console/style.css",
-                asset("text/css; charset=utf-8", include_str!("assets/style.css")),
-            )
-            .route(
-                "/console/chat.js",
-                asset("text/javascript; charset=utf-8", include_str!("assets/chat.js")),
-            )
+            .route("/console/style.css", style)
+            .route("/console/chat.js", script)
             .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
             .route("/console/sign-in", get(sign_in::offer).post(sign_in::accept))
             .route("/console/sign-out", post(sign_in::sign_out))
             .route("/console/language", post(sign_in::choose_language))
-            .route(
-                "/console/chat",
-                get(chat::page)
-                    .post(chat::send_message)
-                    .layer(DefaultBodyLimit::max(MAX_BODY_BYTES)),
-            )
+            .route("/console/chat", chat_page.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
             .route("/console/news", get(chat::stream_updates))
             .route("/console/file", get(chat::file))
             .route("/console/press", post(buttons::press))

@@ -1,6 +1,6 @@
 //! Stores and reads the posts of the console's chat, in the `web_posts` table.
 
-use teamhand_protocol::{Content, PersonId};
+use teamhand_protocol::{Content, File, PersonId};
 
 use crate::{
     domain::{Rating, RunId},
@@ -11,7 +11,7 @@ use crate::{
 const MAX_POSTS_SHOWN: i64 = 200;
 const MAX_UPLOAD_BYTES: i64 = 200 << 20;
 
-pub struct WebPost {
+pub struct Post {
     pub key: String,
     pub is_own: bool,
     pub content: Content,
@@ -21,7 +21,7 @@ pub struct WebPost {
 
 /// Adds a post, or rewrites the one that has this key. `delivery` is the key of the message in
 /// the outbox that it shows, and None for one that the owner wrote.
-pub async fn put_web_post(
+pub async fn put(
     store: &Store,
     owner: &PersonId,
     key: &str,
@@ -47,7 +47,7 @@ pub async fn put_web_post(
 
 /// Drops the person's oldest posts and uploads. These are stored before any rate limit applies, so
 /// they need a limit of their own.
-pub async fn trim_own_web_posts(store: &Store, owner: &PersonId) -> anyhow::Result<()> {
+pub async fn trim_own(store: &Store, owner: &PersonId) -> anyhow::Result<()> {
     let unshown = Sql::write(
         "DELETE FROM web_posts WHERE owner = $1 AND is_own = 1 AND id <
         (SELECT id FROM web_posts WHERE owner = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)",
@@ -63,10 +63,7 @@ pub async fn trim_own_web_posts(store: &Store, owner: &PersonId) -> anyhow::Resu
 }
 
 /// The keys of the latest posts, oldest first, each with a number that changes when it does.
-pub async fn web_post_versions(
-    store: &Store,
-    owner: &PersonId,
-) -> anyhow::Result<Vec<(String, i64)>> {
+pub async fn versions(store: &Store, owner: &PersonId) -> anyhow::Result<Vec<(String, i64)>> {
     let select = Sql::read(
         "SELECT key, version * 3 + COALESCE(rating, 0) AS version FROM web_posts AS p
         LEFT JOIN runs ON runs.id = p.run_id WHERE p.owner = $1 ORDER BY p.id DESC LIMIT $2",
@@ -76,18 +73,14 @@ pub async fn web_post_versions(
 }
 
 /// Reads the owner's posts with these keys, oldest first.
-pub async fn web_posts(
-    store: &Store,
-    owner: &PersonId,
-    keys: &[&String],
-) -> anyhow::Result<Vec<WebPost>> {
+pub async fn read(store: &Store, owner: &PersonId, keys: &[&String]) -> anyhow::Result<Vec<Post>> {
     let select = Sql::read(
         "SELECT key, is_own, content, run_id, COALESCE(rating, 0) AS rating FROM web_posts AS p
         LEFT JOIN runs ON runs.id = p.run_id WHERE key AMONG_IDS AND p.owner = $2 ORDER BY p.id",
     );
     let rows = select.json(&keys)?.text(owner).rows(store.on()).await?;
     let posts = rows.iter().map(|row| {
-        Ok(WebPost {
+        Ok(Post {
             key: row.text("key")?.into(),
             is_own: row.int("is_own")? == 1,
             content: row.json("content")?,
@@ -98,21 +91,18 @@ pub async fn web_posts(
     posts.collect()
 }
 
-pub async fn web_file(
-    store: &Store,
-    owner: &PersonId,
-    key: &str,
-) -> anyhow::Result<Option<teamhand_protocol::File>> {
+/// Reads the file of one of the owner's posts, if it is still kept.
+pub async fn file(store: &Store, owner: &PersonId, key: &str) -> anyhow::Result<Option<File>> {
     let select = Sql::read(
         "SELECT content, attachment FROM web_posts WHERE key = $1 AND owner = $2 AND attachment IS NOT NULL",
     );
     let Some(row) = select.text(key).text(owner).row(store.on()).await? else { return Ok(None) };
     let Content::File(file) = row.json("content")? else { return Ok(None) };
-    Ok(Some(teamhand_protocol::File { bytes: row.bytes("attachment")?.into(), ..file }))
+    Ok(Some(File { bytes: row.bytes("attachment")?.into(), ..file }))
 }
 
 /// Whether the agent is at work in the person's chat.
-pub async fn is_busy_on_the_web(store: &Store, owner: &PersonId) -> anyhow::Result<bool> {
+pub async fn is_busy(store: &Store, owner: &PersonId) -> anyhow::Result<bool> {
     let select = Sql::read(
         "SELECT 1 FROM sessions WHERE owner = $1 AND route = 'web' AND due_at IS NOT NULL LIMIT 1",
     );

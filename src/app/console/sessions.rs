@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use teamhand_protocol::PersonId;
 use teamhand_text::digest;
+use url::Url;
 
 use crate::{
     domain::random_code,
@@ -14,10 +15,10 @@ use crate::{
 const LINK_LIFETIME: Duration = Duration::from_secs(600);
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
-/// Issues a link that signs the person in once, and returns its secret. `by` is None for the
-/// operator.
+/// Issues a link that signs the person in once. `by` is None for the operator.
 pub async fn issue_sign_in_link(
     tx: &mut Tx<'_>,
+    public_url: &Url,
     person: &PersonId,
     by: Option<&PersonId>,
 ) -> anyhow::Result<String> {
@@ -26,12 +27,10 @@ pub async fn issue_sign_in_link(
         "INSERT INTO passes (digest, owner, is_link, expires_at) VALUES ($1, $2, 1, NOW_MS + $3)",
     );
     insert.text(digest([&secret])).text(person).int(millis(LINK_LIFETIME)).run(tx.on()).await?;
-    audit::audit_action(
-        tx,
-        AuditAction { act: "link_issued", by, on: "console", whose: Some(person), run: None },
-    )
-    .await?;
-    Ok(secret)
+    let issued =
+        AuditAction { act: "link_issued", by, on: "console", whose: Some(person), run: None };
+    audit::audit_action(tx, issued).await?;
+    Ok(format!("{}/console/sign-in?code={secret}", public_url.as_str().trim_end_matches('/')))
 }
 
 pub async fn owner_of_link(store: &Store, link: &str) -> anyhow::Result<Option<PersonId>> {
@@ -50,12 +49,9 @@ pub async fn sign_in(store: &Store, link: &str) -> anyhow::Result<Option<String>
     );
     let update = update.text(digest([link])).text(digest([&secret])).int(millis(SESSION_LIFETIME));
     let Some(row) = update.row(tx.on()).await? else { return Ok(None) };
-    let person = Some(&row.person("owner")?);
-    audit::audit_action(
-        &mut tx,
-        AuditAction { act: "signed_in", by: person, on: "console", whose: person, run: None },
-    )
-    .await?;
+    let by = Some(&row.person("owner")?);
+    let signed_in = AuditAction { act: "signed_in", by, on: "console", whose: by, run: None };
+    audit::audit_action(&mut tx, signed_in).await?;
     tx.commit().await.map(|()| Some(secret))
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, StatusCode, header, request::Parts},
+    response::IntoResponseParts,
 };
 use teamhand_protocol::{Person, PersonId, Place, Platform, Profile};
 
@@ -18,7 +19,7 @@ use super::{
 use crate::{
     domain::{ReadScope, RunReader},
     engine::access::look_up_profile,
-    store::audience,
+    store::{Store, audience},
     text::Locale,
 };
 
@@ -65,12 +66,10 @@ impl Console {
         name: &str,
         value: &str,
         seconds: u64,
-    ) -> [(header::HeaderName, String); 1] {
+    ) -> impl IntoResponseParts {
         let secure = if self.public_url.scheme() == "https" { "; Secure" } else { "" };
-        [(
-            header::SET_COOKIE,
-            format!("{name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
-        )]
+        let cookie = format!("{name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
+        [(header::SET_COOKIE, cookie)]
     }
 }
 
@@ -88,14 +87,12 @@ impl Visitor {
         // A terminal's account is an admin, since only somebody who can read the configuration gets
         // its link.
         let is_admin = id.platform == Platform::Terminal || console.admins.contains(&id);
-        Ok(Self {
-            console: console.clone(),
-            person: profile.person,
-            is_admin,
-            session: session.into(),
-            notice,
-            ui,
-        })
+        let (console, session) = (console.clone(), session.into());
+        Ok(Self { console, person: profile.person, is_admin, session, notice, ui })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.console.store
     }
 
     pub fn place(&self) -> Place {
@@ -104,10 +101,8 @@ impl Visitor {
 
     pub async fn reader(&self) -> anyhow::Result<RunReader> {
         let reach = if self.is_admin { ReadScope::Admin } else { ReadScope::Own };
-        Ok(RunReader {
-            accounts: audience::accounts_of(&self.console.store, &self.person.id).await?,
-            reach,
-        })
+        let accounts = audience::accounts_of(self.store(), &self.person.id).await?;
+        Ok(RunReader { accounts, reach })
     }
 }
 

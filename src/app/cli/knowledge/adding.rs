@@ -93,36 +93,28 @@ pub async fn add(
     };
     for ((path, name), done) in files.iter().zip(1..) {
         let source = path.to_string_lossy();
-        let document_info =
-            knowledge.collections.document_info(path, name, &collection(&intake, &source));
-        if wanted.is_some_and(|wanted| wanted != document_info.collection) {
-            let of = &document_info.collection;
-            tally
-                .progress
-                .say(&format!("warning: {source}: It stays in `{of}`, whose folder it is in."));
+        let info = knowledge.collections.document_info(path, name, &collection(&intake, &source));
+        let of = info.collection.as_str();
+        if wanted.is_some_and(|wanted| wanted != of) {
+            let warning = format!("warning: {source}: It stays in `{of}`, whose folder it is in.");
+            tally.progress.say(&warning);
         }
-        let objection = placement.objection(&document_info, intake.collection_of(&source));
-        let outcome = match objection.filter(|_| wanted != Some(&document_info.collection)) {
+        let objection = placement.objection(&info, intake.collection_of(&source));
+        let outcome = match objection.filter(|_| wanted != Some(of)) {
             Some(why) => IntakeOutcome::Failed(why),
-            None => intake.take(document_info, SourceContent::of_file(path).await).await?,
+            None => intake.take(info, SourceContent::of_file(path).await).await?,
         };
         tally.count(&source, &outcome, (done, total));
     }
     for (url, done) in urls.iter().zip(files.len() + 1..) {
         let (source, collection) = (url.to_string(), collection(&intake, url.as_str()));
-        let document_info = DocumentInfo {
-            name: public_address(url),
-            source,
-            collection,
-            added_by: None,
-            is_synced: false,
-        };
-        let outcome = intake.take(document_info, SourceContent::of_url(url).await).await?;
+        let name = public_address(url);
+        let info = DocumentInfo { name, source, collection, added_by: None, is_synced: false };
+        let outcome = intake.take(info, SourceContent::of_url(url).await).await?;
         tally.count(url.as_str(), &outcome, (done, total));
     }
     intake.finish().await?;
-    let more =
-        Some(skipped.len()).filter(|count| *count > 0).map(|count| format!(", skipped {count}"));
+    let more = (!skipped.is_empty()).then(|| format!(", skipped {}", skipped.len()));
     tally.conclude(knowledge, &more.unwrap_or_default()).await
 }
 

@@ -4,6 +4,7 @@ mod adding;
 mod searching;
 
 use std::{
+    collections::BTreeSet,
     io::{Write, stdout},
     num::NonZeroU16,
     path::Path,
@@ -18,7 +19,7 @@ use url::Url;
 use super::progress::Progress;
 use crate::{
     app::config::Settings,
-    features::knowledge::{self, Knowledge, StoredDocument, absolute},
+    features::knowledge::{self, DocumentInfo, Knowledge, StoredDocument, absolute},
     text::{counted, printable},
 };
 
@@ -82,8 +83,8 @@ pub async fn knowledge(command: KnowledgeCommand, settings: &Settings) -> anyhow
             if let Some(collection) = known(collection)? {
                 readable = readable.only(&collection);
             }
-            searching::search(knowledge, &readable, &query.join(" "), limit.get().into(), json)
-                .await
+            let query = query.join(" ");
+            searching::search(knowledge, &readable, &query, limit.get().into(), json).await
         }
         KnowledgeCommand::List { json } => list(knowledge, json).await,
         KnowledgeCommand::Remove { paths } => remove(knowledge, &paths).await,
@@ -117,56 +118,43 @@ fn web_address(argument: &str) -> Option<Url> {
 async fn list(knowledge: &Knowledge, json: bool) -> anyhow::Result<()> {
     let documents = knowledge::documents(&knowledge.store).await?;
     if json {
-        let entry = |StoredDocument { document_info, chunks, .. }: &StoredDocument| json!({"source": document_info.source, "collection": document_info.collection, "chunks": chunks});
+        let entry = |StoredDocument { document_info: info, chunks, .. }: &StoredDocument| json!({"source": info.source, "collection": info.collection, "chunks": chunks});
         return Ok(writeln!(stdout(), "{}", json!(Vec::from_iter(documents.iter().map(entry))))?);
     }
     for StoredDocument { document_info, chunks, .. } in &documents {
-        let closed = if knowledge.collections.has(&document_info.collection) {
-            ""
-        } else {
-            " (not configured)"
-        };
-        let (size, source) = (counted(chunks, "chunk"), printable(&document_info.source));
-        writeln!(stdout(), "{}{closed}\t{size:>12}\t{source}", document_info.collection)?;
+        let DocumentInfo { source, collection, .. } = document_info;
+        let closed = if knowledge.collections.has(collection) { "" } else { " (not configured)" };
+        let (size, source) = (counted(chunks, "chunk"), printable(source));
+        writeln!(stdout(), "{collection}{closed}\t{size:>12}\t{source}")?;
     }
     Ok(())
 }
 
 async fn remove(knowledge: &Knowledge, paths: &[String]) -> anyhow::Result<()> {
-    let (documents, mut sources) = (knowledge::documents(&knowledge.store).await?, Vec::new());
+    let (documents, mut sources) = (knowledge::documents(&knowledge.store).await?, BTreeSet::new());
     for given in paths {
         let (url, path) = (web_address(given), absolute(Path::new(given)));
-        let matching = documents.iter().map(|stored| &stored.document_info).filter(
-            |document_info| match &url {
-                Some(url) => document_info.source == url.as_str(),
-                None => {
-                    document_info.source == *given
-                        || !given.is_empty() && Path::new(&document_info.source).starts_with(&path)
-                }
-            },
-        );
-        let matching = Vec::from_iter(matching);
+        let is_meant = |source: &str| match &url {
+            Some(url) => source == url.as_str(),
+            None => source == given || !given.is_empty() && Path::new(source).starts_with(&path),
+        };
+        let all = documents.iter().map(|stored| &stored.document_info);
+        let matching = Vec::from_iter(all.filter(|it| is_meant(&it.source)));
         ensure!(
             !matching.is_empty(),
             "nothing was added from {given}. `teamhand knowledge list` shows what was."
         );
-        if let Some(synced) =
-            matching.iter().find(|it| it.is_synced && Path::new(&it.source).exists())
-        {
-            let is_still_synced =
-                knowledge.collections.document_info(Path::new(&synced.source), "", "").is_synced;
+        let synced = matching.iter().find(|it| it.is_synced && Path::new(&it.source).exists());
+        if let Some(DocumentInfo { source, collection, .. }) = synced {
             ensure!(
-                !is_still_synced,
-                "{} is in a folder of [knowledge.{}], so it would come back. Move the file, or take \
-                 the folder out of the configuration.",
-                synced.source,
-                synced.collection
+                !knowledge.collections.document_info(Path::new(source), "", "").is_synced,
+                "{source} is in a folder of [knowledge.{collection}], so it would come back. Move the \
+                 file, or take the folder out of the configuration."
             );
         }
-        sources.extend(matching.iter().map(|document_info| document_info.source.as_str()));
+        sources.extend(matching.iter().map(|it| it.source.as_str()));
     }
-    sources.sort_unstable();
-    sources.dedup();
+    let sources = Vec::from_iter(sources);
     knowledge::remove_documents(&knowledge.store, &sources).await?;
     knowledge::purge_documents(&knowledge.store).await?;
     Ok(writeln!(stdout(), "Removed {}.", sources.len())?)

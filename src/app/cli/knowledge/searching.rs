@@ -1,18 +1,20 @@
 //! `teamhand knowledge search`: prints the passages that match a query best.
 
-use std::io::{Write, stdout};
+use std::{
+    collections::HashSet,
+    io::{Write, stdout},
+    mem::discriminant,
+};
 
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 
 use super::embed;
-use crate::app::cli::progress::Progress;
-use crate::features::knowledge;
-use crate::features::knowledge::Embedder;
-use crate::features::knowledge::Knowledge;
-use crate::features::knowledge::Passage;
-use crate::features::knowledge::ReadableCollections;
-use crate::text::printable;
+use crate::{
+    app::cli::progress::Progress,
+    features::knowledge::{self, Embedder, Knowledge, Passage, ReadableCollections},
+    text::printable,
+};
 
 /// Embeds and stores any missing document vectors, then searches. If `query` is `-`, each line of
 /// standard input is a query.
@@ -23,18 +25,15 @@ pub async fn search(
     limit: usize,
     json: bool,
 ) -> anyhow::Result<()> {
-    let (mut progress, mut warned) = (Progress::new("Searching"), Vec::new());
+    let (mut progress, mut warned) = (Progress::new("Searching"), HashSet::new());
     if !knowledge::has_documents(&knowledge.store, readable).await? {
         progress.say("There is nothing to search yet. Run `teamhand knowledge add` or `teamhand knowledge sync`.");
     }
     embed(knowledge, Embedder::QUERY_TIMEOUT).await;
     let mut answer = async |query: &str| {
         let found = knowledge.search(readable, query, limit).await?;
-        for shortfall in found.degradations {
-            if !warned.contains(&std::mem::discriminant(&shortfall)) {
-                warned.push(std::mem::discriminant(&shortfall));
-                progress.say(&format!("warning: {shortfall}"));
-            }
+        for shortfall in found.degradations.iter().filter(|it| warned.insert(discriminant(*it))) {
+            progress.say(&format!("warning: {shortfall}"));
         }
         let printed = if json { as_json(&found.passages) } else { as_text(&found.passages) };
         anyhow::Ok(writeln!(stdout(), "{printed}")?)
@@ -61,12 +60,9 @@ fn as_json(passages: &[Passage]) -> String {
 
 fn as_text(passages: &[Passage]) -> String {
     let entry = |(Passage { document_info, chunk, score, .. }, nth): (&Passage, usize)| {
-        let about = [
-            Some(document_info.source.clone()),
-            Some(chunk.heading.clone()).filter(|heading| !heading.is_empty()),
-            chunk.page.map(|page| format!("page {page}")),
-        ];
-        let about = Vec::from_iter(about.into_iter().flatten()).join(" · ");
+        let mut about = document_info.source.clone();
+        about.extend((!chunk.heading.is_empty()).then(|| format!(" · {}", chunk.heading)));
+        about.extend(chunk.page.map(|page| format!(" · page {page}")));
         let text = chunk.text.replace('\n', "\n   ");
         format!("{nth}. {} ({score:.2})\n   {text}\n", printable(&about))
     };

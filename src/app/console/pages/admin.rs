@@ -53,8 +53,7 @@ fn success_percent(day: &DayTotals) -> i64 {
 
 pub async fn overview(Admin(visitor): Admin) -> Page {
     let (console, ui) = (&visitor.console, &visitor.ui);
-    let last_day =
-        Timestamp::now().to_zoned_datetime(console.store.limits.budget_time_zone.clone()).date();
+    let last_day = Timestamp::now().to_zoned_datetime(ui.zone.clone()).date();
     let first_day = last_day.saturating_sub((DAYS - 1).days());
     let since = first_day.to_zoned_datetime(ui.zone.clone())?.timestamp();
     let charts = charts(ui, first_day, &runs::days(&console.store, since).await?);
@@ -76,11 +75,8 @@ fn charts(ui: &Ui, first_day: Date, days: &BTreeMap<i64, DayTotals>) -> Vec<Char
         let top = days.values().map(value).max().unwrap_or_default();
         let bars = days.iter().map(|(nth, day)| {
             let date = first_day.saturating_add(nth.days());
-            (
-                (*nth).min(DAYS - 1) * 10,
-                (value(day) * 100 / top.max(1)).max(1),
-                format!("{date}: {}", format_value(value(day))),
-            )
+            let height = (value(day) * 100 / top.max(1)).max(1);
+            ((*nth).min(DAYS - 1) * 10, height, format!("{date}: {}", format_value(value(day))))
         });
         Chart {
             title: ui.t(&format!("chart.{key}")),
@@ -94,7 +90,7 @@ fn charts(ui: &Ui, first_day: Date, days: &BTreeMap<i64, DayTotals>) -> Vec<Char
         chart("success", success_percent, |percent| format!("{percent}%")),
         chart("failed", |day| day.failed, grouped),
         chart("tokens", |day| day.tokens, grouped),
-        chart("cost", |day| day.microdollars, |micro| dollars(Some(micro as f64 / 1e6))),
+        chart("cost", |day| day.microdollars, |micro| dollars(&Some(micro as f64 / 1e6))),
         chart("latency", |day| day.p95_ms, duration),
     ]
 }
@@ -108,18 +104,15 @@ fn services(ui: &Ui, console: &Console) -> Vec<Service> {
         };
         Service { kind: ui.t(&format!("health.{kind}")), name: name.into(), class, state }
     };
-    let up = |is_up: bool| if is_up { Ok(()) } else { Err(ui.t("health.down")) };
+    let require = |holds: bool, fault: &str| if holds { Ok(()) } else { Err(ui.t(fault)) };
+    let up = |is_up| require(is_up, "health.down");
     let health = &console.health;
-    let platforms =
-        health.adapters.iter().filter(|it| it.route() != Platform::Web.route()).map(|adapter| {
-            let has_quota = !adapter.quotas().iter().any(|quota| quota.is_spent);
-            let state = up(adapter.is_ready()).and(if has_quota {
-                Ok(())
-            } else {
-                Err(ui.t("health.quota"))
-            });
-            service("platform", adapter.route().as_str(), Some(state))
-        });
+    let platforms = health.adapters.iter().filter(|it| it.route() != Platform::Web.route());
+    let platforms = platforms.map(|adapter| {
+        let has_quota = !adapter.quotas().iter().any(|quota| quota.is_spent);
+        let state = up(adapter.is_ready()).and(require(has_quota, "health.quota"));
+        service("platform", adapter.route().as_str(), Some(state))
+    });
     let models = health.models.iter().map(|name| {
         service("model", name, console.store.metrics.latest_call(name).map(|it| it.map_err(label)))
     });

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::{
     app::{
-        audit_export::{AuditFormat, day_range, pages},
+        audit_export::{AuditFormat, day_range, pages, record_read},
         console::{
             frame::{Page, Ui},
             visitor::Admin,
@@ -48,22 +48,16 @@ struct AuditPage<'l> {
 
 pub async fn page(Admin(visitor): Admin, Query(search): Query<Search>) -> Page {
     let (reader, ui) = (visitor.reader().await?, &visitor.ui);
-    let lines =
-        audit::audit_lines(&visitor.console.store, &reader, &search.filter(ui), PAGE_SIZE).await?;
+    let lines = audit::audit_lines(visitor.store(), &reader, &search.filter(ui), PAGE_SIZE).await?;
     let next = lines.get(PAGE_SIZE as usize - 1).map(|line| line.id);
     visitor.page("audit", AuditPage { ui, search: &search, lines, next }).await
 }
 
 pub async fn export(Admin(visitor): Admin, Query(search): Query<Search>) -> Page {
-    let (store, reader, person) =
-        (visitor.console.store.clone(), visitor.reader().await?, Some(&visitor.person.id));
-    let mut tx = store.begin().await?;
-    audit::audit_action(
-        &mut tx,
-        AuditAction { act: "audit_exported", by: person, on: "audit", whose: person, run: None },
-    )
-    .await?;
-    tx.commit().await?;
+    let (store, reader) = (visitor.store().clone(), visitor.reader().await?);
+    let by = Some(&visitor.person.id);
+    let exported = AuditAction { act: "audit_exported", by, on: "audit", whose: by, run: None };
+    record_read(&store, exported).await?;
     let (format, kind, name) = match search.format.as_str() {
         "csv" => (AuditFormat::Csv, "text/csv; charset=utf-8", "attachment; filename=audit.csv"),
         _ => (AuditFormat::Jsonl, "application/jsonl", "attachment; filename=audit.jsonl"),

@@ -18,9 +18,6 @@ use crate::{
     engine::commands::ActionResult,
 };
 
-/// The header that the chat's script sends to stay on its page, without a redirect.
-pub const IN_PLACE_HEADER: &str = "x-in-place";
-
 #[derive(Template)]
 #[template(path = "card.html")]
 pub struct CardView<'c> {
@@ -50,10 +47,6 @@ struct FormView<'f> {
 }
 
 impl FormView<'_> {
-    fn is_chosen(&self, field: &Field, option: &str) -> bool {
-        field.value == option
-    }
-
     fn lines(&self, field: &Field) -> usize {
         field.value.lines().count().clamp(1, 16)
     }
@@ -66,18 +59,17 @@ fn own_page(back: &str) -> &str {
     if is_plain && !back.is_empty() { back } else { "chat" }
 }
 
-pub fn back_to(back: &str) -> Redirect {
-    Redirect::to(own_page(back))
+/// Redirects to the page that a form names, and to its card that has the id `anchor`.
+pub fn back_to(back: &str, anchor: Option<&str>) -> Redirect {
+    let is_plain = |id: &&str| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let fragment = anchor.filter(is_plain).map(|id| format!("#{id}")).unwrap_or_default();
+    Redirect::to(&format!("{}{fragment}", own_page(back)))
 }
 
-/// Like [`back_to`], but to the card that was clicked.
-fn back_to_card(back: &str, anchor: Option<&String>) -> Redirect {
-    let is_plain =
-        |id: &&String| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    match anchor.filter(is_plain) {
-        Some(anchor) => Redirect::to(&format!("{}#{anchor}", own_page(back))),
-        None => back_to(back),
-    }
+/// Redirects, unless the request came from the chat's script, which stays on its page.
+pub fn stay_or_redirect(headers: &HeaderMap, redirect: Redirect) -> Page {
+    let stays = headers.contains_key("x-in-place");
+    Ok(if stays { StatusCode::NO_CONTENT.into_response() } else { redirect.into_response() })
 }
 
 /// Handles a click or a submitted form. The pairs hold `back`, perhaps an `anchor`, and either a
@@ -87,17 +79,14 @@ pub async fn press(
     headers: HeaderMap,
     axum::Form(pairs): axum::Form<Vec<(String, String)>>,
 ) -> Page {
-    let all = |name: &'static str| {
-        pairs.iter().filter(move |(key, _)| key == name).map(|(_, value)| value)
-    };
-    let (back, form) =
-        (own_page(all("back").next().map_or("", String::as_str)), all("form").next());
+    let all = |name| pairs.iter().filter(move |(key, _)| key == name).map(|(_, it)| it.as_str());
+    let (back, form) = (own_page(all("back").next().unwrap_or_default()), all("form").next());
     let values = form.map(|_| all("field").map(|value| value.replace("\r\n", "\n")).collect());
     let click = Click {
         id: MessageId::new(random_code(20)),
         place: visitor.place(),
         clicker: visitor.person.id.clone(),
-        value: form.or(all("value").next()).cloned().unwrap_or_default(),
+        value: form.or(all("value").next()).unwrap_or_default().into(),
     };
     let (console, is_in_chat) = (&visitor.console, back == "chat");
     match console.gateway.handle_click(&click, values, is_in_chat).await? {
@@ -110,9 +99,5 @@ pub async fn press(
         }
         ActionResult::Notice(_) | ActionResult::None => {}
     }
-    Ok(if headers.contains_key(IN_PLACE_HEADER) {
-        StatusCode::NO_CONTENT.into_response()
-    } else {
-        back_to_card(back, all("anchor").next()).into_response()
-    })
+    stay_or_redirect(&headers, back_to(back, all("anchor").next()))
 }

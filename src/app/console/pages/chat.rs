@@ -18,12 +18,12 @@ use teamhand_protocol::{Addressing, Attachment, Content, File, Gateway, Incoming
 use teamhand_text::digest;
 use tokio::time::{sleep, timeout};
 
-use super::buttons::{CardView, IN_PLACE_HEADER};
+use super::buttons::{CardView, stay_or_redirect};
 use crate::{
     app::console::{
         frame::{Page, Ui},
         markdown,
-        posts::{self, WebPost},
+        posts::{self, Post},
         visitor::Visitor,
     },
     domain::{Rating, random_code},
@@ -49,13 +49,10 @@ struct ChatPage<'c> {
 #[template(path = "post.html")]
 struct PostView<'p> {
     ui: &'p Ui,
-    post: &'p WebPost,
+    post: &'p Post,
     class: &'static str,
+    /// The rendered text or card. Empty for a file, and for what the person typed.
     html: String,
-    /// The person's own text, which is shown as they typed it.
-    text: Option<&'p str>,
-    file: Option<&'p str>,
-    is_picture: bool,
 }
 
 impl PostView<'_> {
@@ -75,18 +72,11 @@ fn picture_type(name: &str) -> Option<&'static str> {
 }
 
 /// Renders a post as HTML. Empty for one that was removed.
-fn render(ui: &Ui, post: &WebPost) -> askama::Result<String> {
-    let (mut text, mut file) = (None, None);
+fn render(ui: &Ui, post: &Post) -> askama::Result<String> {
     let (class, html) = match &post.content {
         Content::Nothing => return Ok(String::new()),
-        Content::Notice(typed) if post.is_own => {
-            text = Some(typed.as_str());
-            ("own", String::new())
-        }
-        Content::File(File { name, .. }) => {
-            file = Some(name.as_str());
-            (if post.is_own { "own" } else { "answer" }, String::new())
-        }
+        Content::Notice(_) | Content::File(_) if post.is_own => ("own", String::new()),
+        Content::File(_) => ("answer", String::new()),
         Content::Answer(text) => ("answer", markdown::html(text)),
         Content::Draft(text) => ("answer draft", markdown::html(text)),
         Content::Notice(text) => ("notice", markdown::html(text)),
@@ -96,24 +86,14 @@ fn render(ui: &Ui, post: &WebPost) -> askama::Result<String> {
             ("carded", CardView { card, back: "chat", anchor }.render()?)
         }
     };
-    PostView {
-        ui,
-        post,
-        class,
-        html,
-        text,
-        file,
-        is_picture: file.and_then(picture_type).is_some(),
-    }
-    .render()
+    PostView { ui, post, class, html }.render()
 }
 
 pub async fn page(visitor: Visitor) -> Page {
-    let (store, person, ui) = (&visitor.console.store, &visitor.person.id, &visitor.ui);
-    let versions = posts::web_post_versions(store, person).await?;
-    let posts =
-        posts::web_posts(store, person, &Vec::from_iter(versions.iter().map(|(key, _)| key)))
-            .await?;
+    let (store, person, ui) = (visitor.store(), &visitor.person.id, &visitor.ui);
+    let versions = posts::versions(store, person).await?;
+    let keys = Vec::from_iter(versions.iter().map(|(key, _)| key));
+    let posts = posts::read(store, person, &keys).await?;
     let posts = posts.iter().map(|post| render(ui, post)).collect::<Result<_, _>>()?;
     visitor.page("chat", ChatPage { ui, posts, nonce: random_code(20) }).await
 }
@@ -134,19 +114,17 @@ impl UpdateStream {
         while !console.health.is_stopping() {
             let Visitor { person, ui, .. } =
                 Visitor::of(&console, &self.visitor.session, self.visitor.ui.clone()).await.ok()?;
-            let (versions, is_busy) = (
-                posts::web_post_versions(store, &person.id).await.ok()?,
-                posts::is_busy_on_the_web(store, &person.id).await.ok()?,
-            );
+            let versions = posts::versions(store, &person.id).await.ok()?;
+            let is_busy = posts::is_busy(store, &person.id).await.ok()?;
             let changed =
                 versions.iter().filter(|(key, version)| self.versions.get(key) != Some(version));
             let changed = Vec::from_iter(changed.map(|(key, _)| key));
             if self.is_busy.replace(is_busy) != Some(is_busy) || !changed.is_empty() {
-                let posts = posts::web_posts(store, &person.id, &changed).await.ok()?;
-                let posts = posts
-                    .iter()
-                    .map(|post| Some(json!({"key": post.key, "html": render(&ui, post).ok()?})));
-                let update = json!({"busy": is_busy, "posts": posts.collect::<Option<Vec<_>>>()?});
+                let posts = posts::read(store, &person.id, &changed).await.ok()?;
+                let entry =
+                    |post: &Post| Some(json!({"key": post.key, "html": render(&ui, post).ok()?}));
+                let posts: Vec<_> = posts.iter().map(entry).collect::<Option<_>>()?;
+                let update = json!({"busy": is_busy, "posts": posts});
                 self.versions = versions.into_iter().collect();
                 return Some(Event::default().data(update.to_string()));
             }
@@ -173,10 +151,8 @@ pub async fn stream_updates(visitor: Visitor) -> Page {
 async fn read_message(mut form: Multipart) -> Option<(String, Vec<File>, String)> {
     let (mut text, mut files, mut nonce) = (String::new(), Vec::new(), random_code(20));
     while let Some(field) = form.next_field().await.ok()? {
-        match (
-            field.name().unwrap_or_default().to_owned().as_str(),
-            field.file_name().map(file_name),
-        ) {
+        let name = field.name().unwrap_or_default().to_owned();
+        match (name.as_str(), field.file_name().map(file_name)) {
             ("text", _) => text = field.text().await.ok()?.replace("\r\n", "\n").trim().into(),
             ("nonce", _) => nonce = field.text().await.ok()?,
             (_, Some(name)) => files.push(File { name, bytes: field.bytes().await.ok()? }),
@@ -200,24 +176,15 @@ pub async fn send_message(visitor: Visitor, headers: HeaderMap, form: Multipart)
     let mut attachments = Vec::new();
     for (nth, file) in files.into_iter().enumerate() {
         let key = format!("{id}-{nth}");
-        attachments.push(Attachment {
-            name: file.name.clone(),
-            size: Some(file.bytes.len() as u64),
-            handle: format!("{key} {person}"),
-        });
-        posts::put_web_post(&console.store, person, &key, &Content::File(file), None).await?;
+        let (name, size) = (file.name.clone(), Some(file.bytes.len() as u64));
+        attachments.push(Attachment { name, size, handle: format!("{key} {person}") });
+        posts::put(&console.store, person, &key, &Content::File(file), None).await?;
     }
     if !text.is_empty() {
-        posts::put_web_post(
-            &console.store,
-            person,
-            &id,
-            &Content::Notice(console.secrets.scrub(&text).into()),
-            None,
-        )
-        .await?;
+        let typed = Content::Notice(console.secrets.scrub(&text).into());
+        posts::put(&console.store, person, &id, &typed, None).await?;
     }
-    posts::trim_own_web_posts(&console.store, person).await?;
+    posts::trim_own(&console.store, person).await?;
     if !text.is_empty() || !attachments.is_empty() {
         let message = Incoming {
             id: MessageId::new(id),
@@ -231,11 +198,7 @@ pub async fn send_message(visitor: Visitor, headers: HeaderMap, form: Multipart)
         };
         console.gateway.message(message).await?;
     }
-    Ok(if headers.contains_key(IN_PLACE_HEADER) {
-        StatusCode::NO_CONTENT.into_response()
-    } else {
-        Redirect::to("chat").into_response()
-    })
+    stay_or_redirect(&headers, Redirect::to("chat"))
 }
 
 #[derive(Deserialize)]
@@ -247,18 +210,12 @@ pub struct FileQuery {
 /// Serves a post's file. Anything but a picture is only ever a download, so that no file becomes a
 /// page of ours.
 pub async fn file(visitor: Visitor, Query(FileQuery { key }): Query<FileQuery>) -> Page {
-    let Some(File { name, bytes }) =
-        posts::web_file(&visitor.console.store, &visitor.person.id, &key).await?
-    else {
-        return Err(visitor.ui.refuse(StatusCode::NOT_FOUND, "not_found"));
-    };
+    let found = posts::file(visitor.store(), &visitor.person.id, &key).await?;
+    let File { name, bytes } =
+        found.ok_or_else(|| visitor.ui.refuse(StatusCode::NOT_FOUND, "not_found"))?;
     let kind = picture_type(&name).unwrap_or("application/octet-stream");
-    let name = String::from_iter(url::form_urlencoded::byte_serialize(name.as_bytes()))
-        .replace('+', "%20");
-    let disposition = format!("attachment; filename*=UTF-8''{name}");
-    Ok((
-        [(header::CONTENT_TYPE, kind.to_owned()), (header::CONTENT_DISPOSITION, disposition)],
-        bytes,
-    )
-        .into_response())
+    let name = String::from_iter(url::form_urlencoded::byte_serialize(name.as_bytes()));
+    let disposition = format!("attachment; filename*=UTF-8''{}", name.replace('+', "%20"));
+    let headers = [(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, &disposition)];
+    Ok((headers, bytes).into_response())
 }

@@ -5,7 +5,6 @@ use axum::{extract::Query, http::StatusCode};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use teamhand_llm::Usage;
 use teamhand_text::{clip, one_line};
 
 use super::buttons::CardView;
@@ -40,23 +39,6 @@ struct RunView {
     outcome: &'static str,
     rating: &'static str,
     time: String,
-    spent: UsageView,
-}
-
-struct UsageView {
-    tokens: String,
-    input: String,
-    cached: String,
-    output: String,
-    cost: String,
-}
-
-impl UsageView {
-    fn of(usage: Usage) -> Self {
-        let [tokens, input, cached, output] =
-            [usage.input + usage.output, usage.input, usage.cache_read, usage.output].map(count);
-        Self { tokens, input, cached, output, cost: dollars(usage.cost) }
-    }
 }
 
 impl RunView {
@@ -70,7 +52,6 @@ impl RunView {
             outcome: run.outcome.as_str(),
             rating: run.rating.map_or("", Rating::as_str),
             time: run.worked_ms.map_or("–".into(), duration),
-            spent: UsageView::of(run.usage),
             run,
         }
     }
@@ -91,15 +72,9 @@ struct RunListPage<'l> {
 
 pub async fn list(visitor: Visitor, Query(search): Query<Search>) -> Page {
     let (outcome, rating) = (RunStatus::named(&search.outcome), Rating::named(&search.rating));
-    let filter = RunFilter {
-        words: search.q.clone(),
-        outcome,
-        rating,
-        skip: search.skip,
-        limit: PAGE_SIZE + 1,
-    };
-    let (mut runs, ui) =
-        (runs::runs(&visitor.console.store, &visitor.reader().await?, &filter).await?, &visitor.ui);
+    let (words, ui) = (search.q.clone(), &visitor.ui);
+    let filter = RunFilter { words, outcome, rating, skip: search.skip, limit: PAGE_SIZE + 1 };
+    let mut runs = runs::runs(visitor.store(), &visitor.reader().await?, &filter).await?;
     let next = (runs.len() > PAGE_SIZE as usize).then(|| search.skip.saturating_add(PAGE_SIZE));
     runs.truncate(PAGE_SIZE as usize);
     let list = RunListPage {
@@ -114,14 +89,12 @@ pub async fn list(visitor: Visitor, Query(search): Query<Search>) -> Page {
     visitor.page("runs", list).await
 }
 
+/// A step, with its bar on the timeline and its figures formatted for display.
 struct StepView {
+    step: TimelineStep,
     kind: String,
-    name: String,
     outcome: String,
-    is_error: bool,
-    run: Option<RunId>,
     time: String,
-    spent: Option<UsageView>,
     left: i64,
     width: i64,
     preview: String,
@@ -129,34 +102,27 @@ struct StepView {
 }
 
 impl StepView {
-    /// Places a step on a timeline that runs from `start` for `length` milliseconds.
-    fn of(step: TimelineStep, (start, length): (Timestamp, i64)) -> Self {
-        let place = |time: Timestamp| {
-            ((time.as_millisecond() - start.as_millisecond()) * TIMELINE_WIDTH / length)
-                .clamp(0, TIMELINE_WIDTH)
-        };
+    /// Places a step on a timeline that goes from the run's start to `end`.
+    fn of(step: TimelineStep, run: &RunSummary, end: Timestamp) -> Self {
+        let offset = |time: Timestamp| time.as_millisecond() - run.started_at.as_millisecond();
+        let length = offset(end).max(1);
+        let place = |time| (offset(time) * TIMELINE_WIDTH / length).clamp(0, TIMELINE_WIDTH);
         let left = place(step.started_at).min(TIMELINE_WIDTH - 6);
         let indented = |text: &String| match serde_json::from_str::<Value>(text) {
             Ok(json @ (Value::Object(_) | Value::Array(_))) => format!("{json:#}"),
             _ => text.clone(),
         };
         let words = || step.input.iter().chain(&step.output);
+        let time = step.millis().map_or("…".into(), duration);
         Self {
             kind: label(step.kind),
-            time: if step.kind == StepKind::Message {
-                String::new()
-            } else {
-                step.millis().map_or("…".into(), duration)
-            },
+            time: if step.kind == StepKind::Message { String::new() } else { time },
             left,
             width: (step.ended_at.map_or(TIMELINE_WIDTH, place) - left).max(6),
             preview: words().next().map(|text| one_line(text, 160)).unwrap_or_default(),
             texts: words().map(|text| clip(&indented(text), MAX_TEXT_CHARS).into()).collect(),
-            spent: step.usage.map(UsageView::of),
-            outcome: step.outcome.unwrap_or_default().replace('_', " "),
-            is_error: step.is_error,
-            name: step.name,
-            run: step.run,
+            outcome: step.outcome.as_deref().unwrap_or_default().replace('_', " "),
+            step,
         }
     }
 }
@@ -193,10 +159,8 @@ pub async fn show(visitor: Visitor, Query(RunQuery { id }): Query<RunQuery>) -> 
         return Err(ui.refuse(StatusCode::NOT_FOUND, "not_found"));
     };
     let steps = timeline(run, &runs::events_of(&console.store, run).await?, subagents);
-    let length = run.ended_at.unwrap_or_else(Timestamp::now).as_millisecond()
-        - run.started_at.as_millisecond();
-    let steps =
-        steps.into_iter().map(|step| StepView::of(step, (run.started_at, length.max(1)))).collect();
+    let end = run.ended_at.unwrap_or_else(Timestamp::now);
+    let steps = steps.into_iter().map(|step| StepView::of(step, run, end)).collect();
     let is_own = reader.owns(run) && run.parent.is_none();
     let mut sharing = None;
     if is_own
@@ -204,8 +168,7 @@ pub async fn show(visitor: Visitor, Query(RunQuery { id }): Query<RunQuery>) -> 
         && let Some(it) = runs::disclosure(console.store.on(), &reader.accounts, &id).await?
     {
         let (card, back) = (&it.card(&id, ui.locale.as_str()), &format!("run?id={id}"));
-        sharing =
-            Some(CardView { card, back, anchor: "sharing" }.render().map_err(anyhow::Error::from)?);
+        sharing = Some(CardView { card, back, anchor: "sharing" }.render()?);
     }
     let view = RunView::of(run.clone(), ui);
     visitor.page("runs", RunPage { ui, view, steps, is_own, sharing }).await

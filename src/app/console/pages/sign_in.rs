@@ -43,10 +43,8 @@ pub async fn offer(
     let profile = console.profile(&owner).await?;
     let current = sessions::visitor(&console.store, session_in(&headers)).await?;
     let replaces = current.map(|(person, _)| person).filter(|person| *person != owner);
-    ui.standalone_page(
-        "sign_in",
-        Some(Offer { code: &link.code, person: profile.person, replaces }),
-    )
+    let offer = Offer { code: &link.code, person: profile.person, replaces };
+    ui.standalone_page("sign_in", Some(offer))
 }
 
 pub async fn accept(
@@ -62,7 +60,7 @@ pub async fn accept(
 }
 
 pub async fn sign_out(visitor: Visitor) -> Page {
-    sessions::sign_out(&visitor.console.store, &visitor.person.id).await?;
+    sessions::sign_out(visitor.store(), &visitor.person.id).await?;
     Ok((visitor.console.set_cookie(SESSION_COOKIE, "", 0), Redirect::to("chat")).into_response())
 }
 
@@ -72,8 +70,7 @@ pub struct Language {
     back: String,
 }
 
-pub async fn choose_language(visitor: Visitor, Form(language): Form<Language>) -> Page {
-    let cookie =
-        visitor.console.set_cookie(LANGUAGE_COOKIE, language.locale.as_str(), 365 * 86_400);
-    Ok((cookie, back_to(&language.back)).into_response())
+pub async fn choose_language(visitor: Visitor, Form(choice): Form<Language>) -> Page {
+    let cookie = visitor.console.set_cookie(LANGUAGE_COOKIE, choice.locale.as_str(), 365 * 86_400);
+    Ok((cookie, back_to(&choice.back, None)).into_response())
 }

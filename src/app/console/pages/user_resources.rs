@@ -1,12 +1,29 @@
-//! The pages that list a person's approval requests, memory, skills, schedules and accounts.
+//! The pages that list a person's approval requests, memory, skills, schedules and linked accounts.
+//! Each reads them from the store as cards (messages with buttons).
+
+use std::time::Duration;
 
 use askama::Template;
+use teamhand_protocol::Card;
 
 use super::buttons::CardView;
-use crate::app::console::{frame::Page, markdown, resource_cards::UserResources, visitor::Visitor};
+use crate::{
+    app::console::{frame::Page, markdown, visitor::Visitor},
+    engine::approvals::approvals_for_participant,
+    features::{
+        accounts::accounts_card,
+        memory::{self, ListItem},
+        schedules::{Schedule, schedules_of},
+    },
+    store::Audience,
+};
+
+const MAX_REQUESTS: usize = 200;
+/// A decided request stays listed this long, so that the next one does not move under the pointer.
+const DECIDED_REQUEST_TTL: Duration = Duration::from_secs(600);
 
 #[derive(Template)]
-#[template(path = "belongings.html")]
+#[template(path = "resources.html")]
 struct ResourcePage {
     title: String,
     about: String,
@@ -16,40 +33,47 @@ struct ResourcePage {
     cards: Vec<String>,
 }
 
-async fn list(visitor: Visitor, page: &str, which: UserResources) -> Page {
-    let cards = which.cards(&visitor.console, &visitor.person, &visitor.place()).await?;
-    let is_approvals = matches!(which, UserResources::Approvals);
-    let is_empty = cards.iter().all(|card| is_approvals && card.buttons.is_empty());
-    let cards = cards
-        .iter()
-        .zip(1..)
-        .map(|(card, number)| {
-            CardView { card, back: page, anchor: &format!("card-{number}") }.render()
-        })
-        .collect::<Result<_, _>>()?;
+/// Renders the page. It may write to the store, so the caller's transaction must have ended.
+async fn list(visitor: &Visitor, page: &str, cards: Vec<Card>) -> Page {
+    let is_empty = cards.iter().all(|card| page == "approvals" && card.buttons.is_empty());
+    let render =
+        |(card, nth)| CardView { card, back: page, anchor: &format!("card-{nth}") }.render();
+    let cards = cards.iter().zip(1..).map(render).collect::<Result<_, _>>()?;
     let [title, about, empty] =
         ["page", "about", "empty"].map(|kind| visitor.ui.t(&format!("{kind}.{page}")));
-    visitor
-        .page(page, ResourcePage { title, about: markdown::html(&about), empty, is_empty, cards })
-        .await
+    let about = markdown::html(&about);
+    visitor.page(page, ResourcePage { title, about, empty, is_empty, cards }).await
 }
 
+/// The approval requests that the person made or may decide.
 pub async fn approvals(visitor: Visitor) -> Page {
-    list(visitor, "approvals", UserResources::Approvals).await
+    let (store, me, ttl) = (visitor.store(), &visitor.person.id, Some(DECIDED_REQUEST_TTL));
+    let all = approvals_for_participant(&mut store.begin().await?, me, ttl, MAX_REQUESTS).await?;
+    list(&visitor, "approvals", all.iter().map(|it| it.full_card_for(me)).collect()).await
 }
 
 pub async fn memory(visitor: Visitor) -> Page {
-    list(visitor, "memory", UserResources::Memory).await
+    let mut tx = visitor.store().begin().await?;
+    let audience = Audience::in_private(&mut tx, &visitor.person.id, &visitor.place()).await?;
+    let items = memory::items(&mut tx, &audience).await?;
+    drop(tx);
+    list(&visitor, "memory", items.into_iter().map(ListItem::into_card).collect()).await
 }
 
 pub async fn skills(visitor: Visitor) -> Page {
-    list(visitor, "skills", UserResources::Skills).await
+    let Visitor { console, person, .. } = &visitor;
+    let mut tx = console.store.begin().await?;
+    let cards = console.skills.own_skill_cards(&mut tx, person, &visitor.place()).await?;
+    drop(tx);
+    list(&visitor, "skills", cards).await
 }
 
 pub async fn schedules(visitor: Visitor) -> Page {
-    list(visitor, "schedules", UserResources::Schedules).await
+    let all = schedules_of(&mut visitor.store().begin().await?, &visitor.person.id).await?;
+    list(&visitor, "schedules", all.iter().map(Schedule::card).collect()).await
 }
 
 pub async fn accounts(visitor: Visitor) -> Page {
-    list(visitor, "accounts", UserResources::Accounts).await
+    let card = accounts_card(&mut visitor.store().begin().await?, &visitor.person).await?;
+    list(&visitor, "accounts", vec![card]).await
 }
