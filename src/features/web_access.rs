@@ -119,7 +119,7 @@ impl ToolHandler for Fetch {
 
     fn forbidden_reason(&self, arguments: &JsonObject) -> Option<String> {
         url_in(arguments).map_or_else(Some, |url| {
-            teamhand_net::check_url(&url, &self.0)
+            teamhand_web::check_url(&url, &self.0)
                 .err()
                 .map(|why| format!("It cannot be fetched: {why}."))
         })

@@ -29,8 +29,8 @@ impl HttpClient {
     pub async fn client(&self) -> Result<&Client, Misconfigured> {
         let build = || {
             let (tls, user_agent) = (Tls::if_needed(self.uses_tls), self.user_agent);
-            let connect_timeout = Some(CONNECT_TIMEOUT);
-            ClientOptions { tls, user_agent, connect_timeout, ..ClientOptions::default() }.build()
+            ClientOptions { tls, user_agent, ..ClientOptions::default() }
+                .build(|client| client.connect_timeout(CONNECT_TIMEOUT))
         };
         self.client.get_or_try_init(build).await.map_err(|error| Misconfigured(error.to_string()))
     }

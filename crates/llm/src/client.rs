@@ -13,7 +13,7 @@ use anyhow::Context;
 use async_trait::async_trait;
 use futures::stream;
 use reqwest::{
-    Body, Client, RequestBuilder, Response,
+    Body, Client, ClientBuilder, RequestBuilder, Response,
     header::{
         AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, SERVER,
         USER_AGENT,
@@ -55,20 +55,17 @@ pub fn connect(endpoint: Endpoint) -> anyhow::Result<Arc<dyn Model>> {
 /// certificates are loaded once.
 pub fn http_client(url: &Url) -> Result<Client, ClientError> {
     static HTTPS: OnceLock<Client> = OnceLock::new();
-    let options = ClientOptions {
-        use_proxy: true,
-        connect_timeout: Some(CONNECT_TIMEOUT),
-        max_idle_connections: Some(MAX_IDLE_CONNECTIONS),
-        ..ClientOptions::default()
+    let configure = |client: ClientBuilder| {
+        client.connect_timeout(CONNECT_TIMEOUT).pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
     };
+    let options = ClientOptions { use_proxy: true, ..ClientOptions::default() };
     if url.scheme() == "http" {
-        let (use_proxy, idle_timeout) = (!is_loopback(url), Some(LOCAL_IDLE_TIMEOUT));
-        return ClientOptions { tls: Tls::Disabled, use_proxy, idle_timeout, ..options }
-            .build_blocking();
+        return ClientOptions { tls: Tls::Disabled, use_proxy: !is_loopback(url), ..options }
+            .build_blocking(|client| configure(client).pool_idle_timeout(LOCAL_IDLE_TIMEOUT));
     }
     match HTTPS.get() {
         Some(client) => Ok(client.clone()),
-        None => options.build_blocking().map(|client| HTTPS.get_or_init(|| client).clone()),
+        None => options.build_blocking(configure).map(|new| HTTPS.get_or_init(|| new).clone()),
     }
 }
 

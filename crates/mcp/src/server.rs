@@ -2,12 +2,16 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use teamhand_net::{ClientError, ClientOptions, Redirects};
+use reqwest::{ClientBuilder, redirect};
+use teamhand_net::{ClientError, ClientOptions};
 use teamhand_sandbox::ServerSandbox;
 use tokio::{sync::OnceCell, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{HttpServer, Resume, Transport, in_flight::ParkedCalls};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REDIRECTS: usize = 5;
 
 /// The sandbox, HTTP client and background tasks that all connections share.
 pub struct Connector {
@@ -15,8 +19,10 @@ pub struct Connector {
     pub(crate) base_dir: PathBuf,
     pub(crate) sandbox: ServerSandbox,
     http: OnceCell<reqwest::Client>,
-    pub(crate) shutdown: CancellationToken,
+    shutdown: CancellationToken,
+    /// A task for each open connection.
     pub(crate) connections: TaskTracker,
+    /// The tasks that tell a server to cancel a call.
     pub(crate) cancellations: TaskTracker,
 }
 
@@ -47,18 +53,24 @@ impl Connector {
 
     /// The HTTP client, which is built when it is first needed.
     pub(crate) async fn http(&self) -> Result<&reqwest::Client, ClientError> {
-        let options = || ClientOptions {
-            redirects: Redirects::SameOrigin,
-            use_proxy: true,
-            allow_http2: true,
-            never_retry: true,
-            connect_timeout: Some(Duration::from_secs(10)),
+        let options = ClientOptions { use_proxy: true, allow_http2: true, ..Default::default() };
+        let configure = |client: ClientBuilder| {
+            let client = client.redirect(redirect::Policy::custom(within_origin));
             // A kept connection that the server has just closed would make an outcome unknown.
-            max_idle_connections: Some(0),
-            ..ClientOptions::default()
+            let client = client.pool_max_idle_per_host(0).retry(reqwest::retry::never());
+            client.connect_timeout(CONNECT_TIMEOUT)
         };
-        self.http.get_or_try_init(|| options().build()).await
+        self.http.get_or_try_init(|| options.build(configure)).await
     }
+}
+
+/// Follows only 307 and 308 within the origin, which keep the body and show no other host a header.
+fn within_origin(attempt: redirect::Attempt) -> redirect::Action {
+    let (previous, origin) = (attempt.previous(), attempt.url().origin());
+    let is_safe = matches!(attempt.status().as_u16(), 307 | 308)
+        && previous.len() < MAX_REDIRECTS
+        && previous.iter().all(|url| url.origin() == origin);
+    if is_safe { attempt.follow() } else { attempt.stop() }
 }
 
 /// One MCP server. All of its clients share it.

@@ -1,35 +1,21 @@
 //! Builds every HTTP client of the program, and describes a failed request.
 
-use std::{error::Error, net::SocketAddr, time::Duration};
+use std::{error::Error, net::SocketAddr};
 
-use reqwest::{Client, redirect};
+use reqwest::{Client, ClientBuilder, redirect};
 use url::Url;
 
-/// How the program names itself to web sites.
-pub const USER_AGENT: &str = concat!("Teamhand/", env!("CARGO_PKG_VERSION"));
-const MAX_REDIRECTS: usize = 5;
-
-/// The settings of an HTTP client. The default connects directly, speaks HTTP/1.1, follows no
-/// redirect, trusts the system's root certificates and has no timeout.
+/// How an HTTP client connects. The default uses no proxy, speaks HTTP/1.1 and trusts the system's
+/// root certificates.
 #[derive(Default)]
 pub struct ClientOptions {
     pub tls: Tls,
-    pub redirects: Redirects,
     /// Uses the proxy that `HTTPS_PROXY` and similar variables name.
     pub use_proxy: bool,
     /// Allows HTTP/2. In a long-lived client, all requests then share one connection: a provider
     /// allows about a hundred at a time on it, and a dead one stays in the pool and fails them all.
     pub allow_http2: bool,
     pub user_agent: Option<&'static str>,
-    pub connect_timeout: Option<Duration>,
-    /// The limit for a whole request, including the response's body.
-    pub timeout: Option<Duration>,
-    /// How many idle connections to keep for each host. None is no limit.
-    pub max_idle_connections: Option<usize>,
-    /// How long to keep an idle connection. None is reqwest's default.
-    pub idle_timeout: Option<Duration>,
-    /// Turns off reqwest's own resending of a request that the protocol refused.
-    pub never_retry: bool,
     /// A host name, and the addresses to use for it instead of resolving it again.
     pub pinned_addresses: Option<(String, Vec<SocketAddr>)>,
 }
@@ -58,34 +44,31 @@ impl Tls {
     }
 }
 
-/// Which redirects a client follows by itself.
-#[derive(Clone, Copy, Default)]
-pub enum Redirects {
-    /// None, since a redirect could take credentials to an address that nobody configured.
-    #[default]
-    Never,
-    /// Only 307 and 308 within the origin, which keep the body and show no header to another host.
-    SameOrigin,
-}
-
 /// A client could not be built, which in practice means that the system has no root certificates.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up an HTTP client ({0}); install the ca-certificates package")]
 pub struct ClientError(String);
 
 impl ClientOptions {
-    /// Builds the client. Root certificates are read from disk on a blocking thread.
-    pub async fn build(self) -> Result<Client, ClientError> {
+    /// Like [`Self::build_blocking`], but reads the root certificates on a blocking thread.
+    pub async fn build(
+        self,
+        configure: impl FnOnce(ClientBuilder) -> ClientBuilder + Send + 'static,
+    ) -> Result<Client, ClientError> {
         if !matches!(self.tls, Tls::SystemRoots) {
-            return self.build_blocking();
+            return self.build_blocking(configure);
         }
-        let built = tokio::task::spawn_blocking(|| self.build_blocking()).await;
+        let built = tokio::task::spawn_blocking(|| self.build_blocking(configure)).await;
         built.map_err(|error| ClientError(error.to_string()))?
     }
 
-    /// Builds the client on this thread, which may read from disk. For start-up and commands.
-    pub fn build_blocking(self) -> Result<Client, ClientError> {
-        let mut builder = Client::builder().redirect(self.redirects.policy());
+    /// Builds the client, with the timeouts and other settings that `configure` adds. By default it
+    /// follows no redirect, which could take credentials to an address that nobody configured.
+    pub fn build_blocking(
+        self,
+        configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Result<Client, ClientError> {
+        let mut builder = Client::builder().redirect(redirect::Policy::none());
         builder = match self.tls {
             Tls::SystemRoots => builder,
             Tls::Disabled => builder.tls_certs_only([]),
@@ -97,43 +80,13 @@ impl ClientOptions {
         if !self.allow_http2 {
             builder = builder.http1_only();
         }
-        if self.never_retry {
-            builder = builder.retry(reqwest::retry::never());
-        }
         if let Some(user_agent) = self.user_agent {
             builder = builder.user_agent(user_agent);
-        }
-        if let Some(timeout) = self.connect_timeout {
-            builder = builder.connect_timeout(timeout);
-        }
-        if let Some(timeout) = self.timeout {
-            builder = builder.timeout(timeout);
-        }
-        if let Some(max) = self.max_idle_connections {
-            builder = builder.pool_max_idle_per_host(max);
-        }
-        if let Some(timeout) = self.idle_timeout {
-            builder = builder.pool_idle_timeout(timeout);
         }
         if let Some((host, addresses)) = &self.pinned_addresses {
             builder = builder.resolve_to_addrs(host, addresses);
         }
-        builder.build().map_err(|error| ClientError(request_cause(error)))
-    }
-}
-
-impl Redirects {
-    fn policy(self) -> redirect::Policy {
-        match self {
-            Self::Never => redirect::Policy::none(),
-            Self::SameOrigin => redirect::Policy::custom(|attempt| {
-                let (previous, origin) = (attempt.previous(), attempt.url().origin());
-                let is_safe = matches!(attempt.status().as_u16(), 307 | 308)
-                    && previous.len() < MAX_REDIRECTS
-                    && previous.iter().all(|url| url.origin() == origin);
-                if is_safe { attempt.follow() } else { attempt.stop() }
-            }),
-        }
+        configure(builder).build().map_err(|error| ClientError(request_cause(error)))
     }
 }
 

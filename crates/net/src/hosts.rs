@@ -1,5 +1,4 @@
-//! Host patterns, such as `pypi.org`, `*.example.com` or `10.0.0.5:8080`, and matching against
-//! them.
+//! Matches hosts against patterns such as `pypi.org`, `*.example.com` or `10.0.0.5:8080`.
 
 use std::net::IpAddr;
 
@@ -70,9 +69,8 @@ impl Hosts {
     }
 
     fn for_port(&self, port: u16) -> impl Iterator<Item = &Pattern> {
-        self.0
-            .iter()
-            .filter(move |pattern| pattern.port.map_or(matches!(port, 80 | 443), |it| it == port))
+        let is_default = matches!(port, 80 | 443);
+        self.0.iter().filter(move |pattern| pattern.port.map_or(is_default, |own| own == port))
     }
 }
 

@@ -1,5 +1,5 @@
 //! Networking that the whole program shares: building HTTP clients, reading bounded bodies,
-//! checking hosts and addresses, fetching untrusted URLs, and a circuit breaker.
+//! checking hosts and addresses, and a circuit breaker.
 //!
 //! It knows nothing of any particular service, nor of sessions, people or the store.
 
@@ -7,14 +7,12 @@ mod address;
 mod body;
 mod circuit_breaker;
 mod client;
-mod fetch;
 mod hosts;
 
 pub use self::{
     address::{is_loopback, is_public},
     body::{BodyError, read_body},
     circuit_breaker::CircuitBreaker,
-    client::{ClientError, ClientOptions, Redirects, Tls, USER_AGENT, request_cause, root_cause},
-    fetch::{FetchError, Fetched, check_url, fetch},
+    client::{ClientError, ClientOptions, Tls, request_cause, root_cause},
     hosts::{Hosts, parse_authority},
 };

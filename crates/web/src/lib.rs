@@ -1,16 +1,17 @@
 //! Reads web pages and searches the web on the agent's behalf.
 //!
-//! Pages are fetched through `teamhand-net`, which keeps requests out of the operator's own
-//! network. This crate knows nothing of sessions or people, nor of who may fetch what.
+//! This crate knows nothing of sessions or people, nor of who may fetch what.
 
+mod fetch;
 mod page;
 mod search;
 
 use serde::Deserialize;
-use teamhand_net::Hosts;
+use teamhand_net::{ClientOptions, Hosts, Tls};
 
 pub use self::{
-    page::{Fetched, Page, fetch},
+    fetch::{Fetched, check_url, fetch},
+    page::Page,
     search::{Hit, Search},
 };
 
@@ -21,4 +22,10 @@ pub struct WebConfig {
     /// Hosts that are fetched without asking, even at a private address.
     pub allow_hosts: Hosts,
     pub search: Option<Search>,
+}
+
+/// The options of a client that makes one request to `url`.
+fn client_options(url: &url::Url) -> ClientOptions {
+    let user_agent = Some(concat!("Teamhand/", env!("CARGO_PKG_VERSION")));
+    ClientOptions { tls: Tls::for_url(url), allow_http2: true, user_agent, ..Default::default() }
 }

@@ -6,8 +6,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use teamhand_documents::html_to_markdown;
-use teamhand_net::{ClientOptions, Tls, USER_AGENT, read_body, request_cause};
+use teamhand_net::{ClientOptions, read_body, request_cause};
 use url::Url;
+
+use crate::client_options;
 
 const MAX_HITS: usize = 8;
 const MAX_BODY_BYTES: usize = 4 << 20;
@@ -50,13 +52,8 @@ impl TryFrom<RawSearch> for Search {
         };
         let base =
             url.as_deref().or(default_url).ok_or("SearXNG needs the `url` of your instance")?;
-        let endpoint = Url::parse(&format!(
-            "{}/{path}",
-            base.trim_end_matches('/').trim_end_matches("/search")
-        ));
-        let endpoint = endpoint
-            .ok()
-            .filter(|url| url.scheme().starts_with("http"))
+        let base = base.trim_end_matches('/').trim_end_matches("/search");
+        let endpoint = web_url(&format!("{base}/{path}"))
             .ok_or("`url` must start with http:// or https://")?;
         match api_key {
             None if provider != Provider::Searxng => Err("this search provider needs an `api_key`"),
@@ -75,56 +72,45 @@ pub struct Hit {
 impl Search {
     /// Returns the best results for `query`.
     pub async fn hits(&self, query: &str) -> Result<Vec<Hit>, String> {
-        let options = ClientOptions {
-            tls: Tls::for_url(&self.endpoint),
-            use_proxy: true,
-            allow_http2: true,
-            user_agent: Some(USER_AGENT),
-            timeout: Some(SEARCH_TIMEOUT),
-            ..ClientOptions::default()
-        };
-        let client = options.build().await.map_err(|error| error.to_string())?;
+        let options = ClientOptions { use_proxy: true, ..client_options(&self.endpoint) };
+        let client = options.build(|client| client.timeout(SEARCH_TIMEOUT)).await;
+        let client = client.map_err(|error| error.to_string())?;
         let (url, key) = (self.endpoint.clone(), self.key.expose_secret().trim());
-        let (request, list, snippet) = match self.provider {
-            Provider::Searxng => {
-                (client.get(url).query(&[("q", query), ("format", "json")]), "/results", "content")
+        let request = match self.provider {
+            Provider::Searxng => client.get(url).query(&[("q", query), ("format", "json")]),
+            Provider::Brave => {
+                client.get(url).query(&[("q", query)]).header("X-Subscription-Token", key)
             }
-            Provider::Brave => (
-                client.get(url).query(&[("q", query)]).header("X-Subscription-Token", key),
-                "/web/results",
-                "description",
-            ),
-            Provider::Tavily => (
-                client
-                    .post(url)
-                    .bearer_auth(key)
-                    .json(&json!({"query": query, "max_results": MAX_HITS})),
-                "/results",
-                "content",
-            ),
+            Provider::Tavily => {
+                let body = json!({"query": query, "max_results": MAX_HITS});
+                client.post(url).bearer_auth(key).json(&body)
+            }
         };
         let response =
             request.header("Accept", "application/json").send().await.map_err(request_cause)?;
         let status = response.status();
-        let remedy = match (status.as_u16(), self.provider) {
-            (200, _) => None,
-            (403, Provider::Searxng) => {
-                Some("; the operator must add json to search.formats in its settings")
-            }
-            (401 | 403 | 422, _) => Some("; the operator should check web.search.api_key"),
-            _ => Some(""),
-        };
-        if let Some(remedy) = remedy {
+        if status != 200 {
+            let remedy = match (status.as_u16(), self.provider) {
+                (403, Provider::Searxng) => {
+                    "; the operator must add json to search.formats in its settings"
+                }
+                (401 | 403 | 422, _) => "; the operator should check web.search.api_key",
+                _ => "",
+            };
             return Err(format!("the search service answered {status}{remedy}"));
         }
         let body = read_body(response, MAX_BODY_BYTES).await.map_err(|error| error.to_string())?;
-        let answer: Value = serde_json::from_slice(&body).map_err(
-            |_| "the search service sent no JSON; the operator should check web.search.url",
-        )?;
+        let Ok(answer) = serde_json::from_slice::<Value>(&body) else {
+            return Err(
+                "the search service sent no JSON; the operator should check web.search.url".into(),
+            );
+        };
+        let (results, snippet) = match self.provider {
+            Provider::Brave => (&answer["web"]["results"], "description"),
+            Provider::Searxng | Provider::Tavily => (&answer["results"], "content"),
+        };
         let hit = |result: &Value| {
-            let url = Url::parse(result["url"].as_str()?)
-                .ok()
-                .filter(|url| url.scheme().starts_with("http"))?;
+            let url = web_url(result["url"].as_str()?)?;
             // Brave marks the matching words up as HTML.
             let text = |key: &str| match (result[key].as_str().unwrap_or_default(), self.provider) {
                 (marked, Provider::Brave) => html_to_markdown(marked, &url),
@@ -132,13 +118,10 @@ impl Search {
             };
             Some(Hit { title: text("title"), snippet: text(snippet), url })
         };
-        Ok(answer
-            .pointer(list)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .filter_map(hit)
-            .take(MAX_HITS)
-            .collect())
+        Ok(results.as_array().into_iter().flatten().filter_map(hit).take(MAX_HITS).collect())
     }
+}
+
+fn web_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"))
 }

@@ -27,9 +27,9 @@ pub(super) async fn probe(settings: &Settings, path: &str) -> anyhow::Result<Str
         });
     }
     let url = format!("http://{address}/{path}");
-    let options =
-        ClientOptions { tls: Tls::Disabled, timeout: Some(PROBE_TIMEOUT), ..Default::default() };
-    let response = options.build().await?.get(&url).send().await.map_err(|_| {
+    let options = ClientOptions { tls: Tls::Disabled, ..Default::default() };
+    let client = options.build(|client| client.timeout(PROBE_TIMEOUT)).await?;
+    let response = client.get(&url).send().await.map_err(|_| {
         anyhow!("{url} does not answer. Check that `teamhand serve` runs with this configuration.")
     })?;
     let (status, body) = (response.status(), response.text().await?);

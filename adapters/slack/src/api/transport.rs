@@ -41,8 +41,8 @@ impl Transport {
         let connector = SlackClientHyperConnector::from(https.enable_http1().wrap_connector(tcp));
         let slack = SlackClient::new(connector.with_slack_api_url(endpoint.base()));
 
-        let (tls, connect_timeout) = (Tls::Custom(Box::new(tls)), Some(CONNECT_TIMEOUT));
-        let http = ClientOptions { tls, connect_timeout, ..ClientOptions::default() }.build().await;
+        let options = ClientOptions { tls: Tls::Custom(Box::new(tls)), ..ClientOptions::default() };
+        let http = options.build(|client| client.connect_timeout(CONNECT_TIMEOUT)).await;
         Ok(Self { slack, http: http.map_err(|error| Misconfigured(error.to_string()))? })
     }
 }

@@ -3,12 +3,13 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use http::Response;
 use rmcp::transport::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 use teamhand_net::{ClientOptions, is_public, read_body};
 use url::Url;
 
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
 /// The HTTP client that rmcp uses for OAuth.
@@ -30,19 +31,16 @@ impl GuardedClient {
         let url = request.url();
         ensure!(is_secure_enough(&self.server, url), "it names an address that is not HTTPS");
         let host = url.host_str().context("it names an address without a host")?;
-        let mut options = ClientOptions {
-            use_proxy: true,
-            allow_http2: true,
-            timeout: Some(Duration::from_secs(15)),
-            ..ClientOptions::default()
-        };
+        let mut options =
+            ClientOptions { use_proxy: true, allow_http2: true, ..Default::default() };
         if self.server.host_str() != Some(host)
             && !self.listed_hosts.iter().any(|listed| listed.eq_ignore_ascii_case(host))
         {
             // The addresses that were checked are the ones that are used.
             options.pinned_addresses = Some((host.into(), self.allowed_addresses(url).await?));
         }
-        let reply = options.build().await?.execute(request).await?;
+        let client = options.build(|client| client.timeout(REQUEST_TIMEOUT)).await?;
+        let reply = client.execute(request).await?;
         let mut response = Response::new(Vec::new());
         (*response.status_mut(), *response.headers_mut()) =
             (reply.status(), reply.headers().clone());
@@ -53,16 +51,13 @@ impl GuardedClient {
 
     /// The URL's addresses that are public, or are the MCP server's own.
     async fn allowed_addresses(&self, url: &Url) -> anyhow::Result<Vec<SocketAddr>> {
-        let (mut addresses, own) =
-            (resolve(url).await?, resolve(&self.server).await.unwrap_or_default());
-        addresses.retain(|address| {
-            is_public(address.ip()) || own.iter().any(|own| own.ip() == address.ip())
-        });
-        let host = url.host_str().unwrap_or_default();
-        ensure!(
-            !addresses.is_empty(),
-            "{host} is a private host; add it to `sign_in_hosts` if it is yours"
-        );
+        let mut addresses = resolve(url).await?;
+        let own = resolve(&self.server).await.unwrap_or_default();
+        addresses.retain(|it| is_public(it.ip()) || own.iter().any(|own| own.ip() == it.ip()));
+        if addresses.is_empty() {
+            let host = url.host_str().unwrap_or_default();
+            bail!("{host} is a private host; add it to `sign_in_hosts` if it is yours");
+        }
         Ok(addresses)
     }
 }

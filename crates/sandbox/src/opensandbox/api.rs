@@ -20,6 +20,8 @@ use crate::config::OpenSandboxConfig;
 /// The variable from which a container's daemon takes its access token.
 pub const TOKEN_VARIABLE: &str = "EXECD_ACCESS_TOKEN";
 const DAEMON_PORT: &str = "44772";
+/// The limit for connecting, and for a request that the server answers at once.
+pub const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 
 /// The server, which creates and deletes containers.
@@ -31,7 +33,7 @@ pub struct Server {
 }
 
 #[derive(Deserialize)]
-pub struct State {
+pub struct ContainerInfo {
     pub id: String,
     pub status: Status,
 }
@@ -45,23 +47,18 @@ pub struct Status {
 impl Server {
     pub async fn new(config: &OpenSandboxConfig) -> anyhow::Result<Self> {
         let url = config.url.clone();
-        ensure!(
-            matches!(url.scheme(), "http" | "https"),
-            "`url` must start with http:// or https://"
-        );
+        let is_web_url = matches!(url.scheme(), "http" | "https");
+        ensure!(is_web_url, "`url` must start with http:// or https://");
         let mut key = HeaderMap::new();
         if let Some(secret) = &config.api_key {
             let mut value = HeaderValue::from_str(secret.expose_secret())?;
             value.set_sensitive(true);
             key.insert("open-sandbox-api-key", value);
         }
-        let options = ClientOptions {
-            tls: Tls::for_url(&url),
-            allow_http2: true,
-            connect_timeout: Some(Duration::from_secs(5)),
-            ..ClientOptions::default()
-        };
-        Ok(Self { http: options.build().await?, url, key })
+        let options =
+            ClientOptions { tls: Tls::for_url(&url), allow_http2: true, ..Default::default() };
+        let http = options.build(|client| client.connect_timeout(SHORT_TIMEOUT)).await?;
+        Ok(Self { http, url, key })
     }
 
     pub async fn check(&self) -> anyhow::Result<()> {
@@ -70,16 +67,16 @@ impl Server {
         Ok(())
     }
 
-    pub async fn create(&self, request: &Value) -> anyhow::Result<State> {
+    pub async fn create(&self, request: &Value) -> anyhow::Result<ContainerInfo> {
         read(self.request(Method::POST, &[]).json(request)).await
     }
 
-    pub async fn state(&self, id: &str) -> anyhow::Result<State> {
+    pub async fn state(&self, id: &str) -> anyhow::Result<ContainerInfo> {
         read(self.request(Method::GET, &[id])).await
     }
 
     pub async fn delete(&self, id: &str) -> anyhow::Result<()> {
-        send(self.request(Method::DELETE, &[id]).timeout(Duration::from_secs(5))).await.map(drop)
+        send(self.request(Method::DELETE, &[id]).timeout(SHORT_TIMEOUT)).await.map(drop)
     }
 
     /// A client for a container's daemon. Requests go through the server, since the container's own
@@ -122,7 +119,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub async fn ping(&self) -> anyhow::Result<()> {
-        send(self.request(Method::GET, "ping").timeout(Duration::from_secs(5))).await.map(drop)
+        send(self.request(Method::GET, "ping").timeout(SHORT_TIMEOUT)).await.map(drop)
     }
 
     /// Writes files, each given as path, mode and content. The daemon reads a mode's decimal digits
@@ -133,9 +130,8 @@ impl Daemon {
             // It ignores a part that has no file name.
             let metadata = Part::text(json!({"path": path, "mode": mode}).to_string());
             let metadata = metadata.file_name("metadata").mime_str("application/json")?;
-            let file =
-                Part::bytes(content).file_name("file").mime_str("application/octet-stream")?;
-            form = form.part("metadata", metadata).part("file", file);
+            let file = Part::bytes(content).file_name("file").mime_str("application/octet-stream");
+            form = form.part("metadata", metadata).part("file", file?);
         }
         send(self.request(Method::POST, "files/upload").multipart(form)).await.map(drop)
     }
@@ -145,8 +141,7 @@ impl Daemon {
         body(send(request).await?, max).await
     }
 
-    /// Runs one of our own shell commands, which must succeed.
-    /// Without a `user`, it runs as the daemon's.
+    /// Runs one of our own shell commands, which must succeed, as `user` or else as the daemon.
     pub async fn run(&self, line: &str, user: Option<u32>, time: Duration) -> anyhow::Result<()> {
         let mut request = json!({
             "command": line,
