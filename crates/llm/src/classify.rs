@@ -11,12 +11,12 @@ use crate::{
 /// Phrases that identify a class. The first row that matches decides, so the order matters.
 #[rustfmt::skip]
 const PHRASES: &[(ErrorClass, &[&str])] = &[
-    // Mistakes of set-up and of ours that come with a status which invites a retry.
+    // Mistakes in the set-up or in our request, which come with a status that invites a retry.
     (BadRequest, &[
         "requires --jinja", "--enable-auto-tool-choice", "system message must be at the beginning",
         "invalid signature", "invalid `signature`",
     ]),
-    // DashScope and Gemini word their caps for a minute like an empty account.
+    // DashScope and Gemini word their per-minute limits as if the account were empty.
     (RateLimit, &["#token-limit", "allocated quota exceeded", "resource_exhausted"]),
     (Billing, &[
         "insufficient_quota", "insufficient balance", "insufficient credits", "arrearage",
@@ -50,7 +50,7 @@ const PHRASES: &[(ErrorClass, &[&str])] = &[
     (RateLimit, &["rate_limit", "throttling", "rate increased too quickly"]),
 ];
 
-/// What stands just before the size of the window in an overflow error.
+/// The phrases that come just before the size of the window in an overflow error.
 const BEFORE_WINDOW: [&str; 10] = [
     "maximum context length is",
     "available context size",
@@ -117,21 +117,21 @@ fn classify(status: Option<u16>, headers: &HeaderMap, body: &Value) -> ModelErro
     let detail = message(error);
     let labels = ["code", "type", "status"].map(|key| error[key].as_str().unwrap_or_default());
     let words = format!("{} {detail}", labels.join(" ")).to_lowercase();
-    let code = ["code", "status_code"].into_iter().find_map(|key| number(&error[key]));
+    let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
+    let code = number(&error["code"]).or_else(|| number(&error["status_code"]));
     let status = status.or(code.filter(|code| (400..600).contains(code)).map(|code| code as u16));
     let asked_wait = retry_after::from_headers(headers);
 
     let by_words = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|it| words.contains(it)));
-    let by_code = if body["base_resp"].is_object() { minimax_code } else { zhipu_code };
     let class = (by_words.map(|(class, _)| *class))
-        .or_else(|| by_code(code?))
+        .or_else(|| by_code(code?, body["base_resp"].is_object()))
         .unwrap_or_else(|| by_status(status, headers, &words));
     let class = match class {
         // OpenRouter holds back credit for requests in flight, and says when it will be free.
         Billing if status == Some(402) && asked_wait.is_some() => RateLimit,
-        // No run can wait for Gemini's daily cap.
+        // No run can wait for Gemini's daily limit.
         RateLimit if error["details"].to_string().contains("PerDay") => Billing,
-        // The request alone is over Groq's cap for a minute, so only a smaller one can pass.
+        // The request alone is over Groq's per-minute limit, so only a smaller one can pass.
         RateLimit if status == Some(413) => Overflow,
         class => class,
     };
@@ -143,6 +143,7 @@ fn classify(status: Option<u16>, headers: &HeaderMap, body: &Value) -> ModelErro
     }
 }
 
+/// The error's text, with that of the upstream provider if OpenRouter passes one on.
 fn message(error: &Value) -> String {
     let fields = ["message", "error", "detail", "status_msg", "msg"].map(|key| &error[key]);
     let own = match fields.into_iter().find(|field| !field.is_null()).unwrap_or(error) {
@@ -156,30 +157,17 @@ fn message(error: &Value) -> String {
     }
 }
 
-fn number(value: &Value) -> Option<u64> {
-    value.as_u64().or_else(|| value.as_str()?.parse().ok())
-}
-
-fn zhipu_code(code: u64) -> Option<ErrorClass> {
-    Some(match code {
-        1000..=1004 => Auth,
-        1113 | 1304 | 1308..=1310 => Billing,
-        1211 => ModelMissing,
-        1261 => Overflow,
-        1301 => ContentFilter,
-        1302 | 1303 => RateLimit,
-        1305 | 1312 => Overloaded,
-        _ => return None,
-    })
-}
-
-fn minimax_code(code: u64) -> Option<ErrorClass> {
-    Some(match code {
-        1002 => RateLimit,
-        1004 | 2049 => Auth,
-        1008 | 2056 => Billing,
-        1026 | 1027 => ContentFilter,
-        2013 => BadRequest,
+/// The class of a numeric error code of MiniMax, or else of Zhipu.
+fn by_code(code: u64, is_minimax: bool) -> Option<ErrorClass> {
+    Some(match (is_minimax, code) {
+        (true, 1004 | 2049) | (false, 1000..=1004) => Auth,
+        (true, 1008 | 2056) | (false, 1113 | 1304 | 1308..=1310) => Billing,
+        (true, 1026 | 1027) | (false, 1301) => ContentFilter,
+        (true, 1002) | (false, 1302 | 1303) => RateLimit,
+        (true, 2013) => BadRequest,
+        (false, 1211) => ModelMissing,
+        (false, 1261) => Overflow,
+        (false, 1305 | 1312) => Overloaded,
         _ => return None,
     })
 }

@@ -14,19 +14,15 @@ use async_trait::async_trait;
 use futures::stream;
 use reqwest::{
     Body, Client, ClientBuilder, RequestBuilder, Response,
-    header::{
-        AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, SERVER,
-        USER_AGENT,
-    },
+    header::{self, HeaderMap, HeaderValue},
 };
 use secrecy::ExposeSecret;
 use teamhand_net::{ClientError, ClientOptions, Tls, is_loopback, request_cause};
-use tokio::time::timeout;
 use url::Url;
 
 use crate::{
-    Api, Decoder, Endpoint, ErrorClass, Model, ModelError, OnText, Origin, Reply, Request,
-    classify, decode, wire::Encoder,
+    Api, Decoder, Endpoint, ErrorClass, Model, ModelError, OnText, Reply, Request, classify,
+    decode, encode::Encoder,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -41,11 +37,9 @@ const MAX_DETAIL_CHARS: usize = 500;
 pub fn connect(endpoint: Endpoint) -> anyhow::Result<Arc<dyn Model>> {
     Ok(Arc::new(HttpModel {
         http: http_client(&endpoint.base_url).context("cannot set up the model's HTTP client")?,
-        url: endpoint.url(),
         headers: headers(&endpoint).context("the model's key cannot be sent in a header")?,
-        origin: endpoint.origin(),
         encoder: Encoder::new(&endpoint),
-        decoder: Decoder::new(&endpoint),
+        alternates: endpoint.dialect.alternates.into(),
         reuses_connections: (endpoint.base_url.scheme() == "https").into(),
         endpoint,
     }))
@@ -73,14 +67,14 @@ pub fn http_client(url: &Url) -> Result<Client, ClientError> {
 pub(crate) fn headers(endpoint: &Endpoint) -> anyhow::Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     let agent = concat!("teamhand/", env!("CARGO_PKG_VERSION"));
-    headers.insert(USER_AGENT, HeaderValue::from_static(agent));
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(header::USER_AGENT, HeaderValue::from_static(agent));
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if endpoint.api == Api::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
     if let Some(key) = &endpoint.api_key {
         let (name, scheme) = match endpoint.api {
-            Api::Chat | Api::Responses => (AUTHORIZATION, "Bearer "),
+            Api::Chat | Api::Responses => (header::AUTHORIZATION, "Bearer "),
             Api::Anthropic => ("x-api-key".parse()?, ""),
         };
         let mut value = HeaderValue::try_from(format!("{scheme}{}", key.expose_secret()))?;
@@ -93,33 +87,28 @@ pub(crate) fn headers(endpoint: &Endpoint) -> anyhow::Result<HeaderMap> {
 struct HttpModel {
     endpoint: Endpoint,
     http: Client,
-    url: Url,
     headers: HeaderMap,
-    origin: Origin,
     encoder: Encoder,
-    decoder: Decoder,
-    /// Whether connections are reused. llama.cpp closes one after a stream without saying so, which
-    /// would fail the next request, so over plain HTTP they are not until the server proves
-    /// different.
+    /// Whether roles must alternate: the preset says so, or the server has refused other histories.
+    alternates: AtomicBool,
+    /// Whether connections are reused. Over plain HTTP that starts once the server is known not to
+    /// be llama.cpp, which silently closes one after a stream and so would fail the next request.
     reuses_connections: AtomicBool,
 }
 
 #[async_trait]
 impl Model for HttpModel {
-    fn origin(&self) -> &Origin {
-        &self.origin
-    }
-
     async fn complete(
         &self,
         request: Request<'_>,
-        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+        on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
-        let can_join_turns = self.endpoint.api == Api::Chat && !self.encoder.alternates();
+        let alternates = self.alternates.load(Ordering::Relaxed);
+        let can_join_turns = self.endpoint.api == Api::Chat && !alternates;
         let on_error = |mut error: ModelError| {
             if can_join_turns && classify::wants_alternating_roles(&error) {
                 // The next attempt is written differently, so it is worth making at once.
-                self.encoder.start_alternating();
+                self.alternates.store(true, Ordering::Relaxed);
                 (error.class, error.retry_after) = (ErrorClass::Overloaded, Some(Duration::ZERO));
             }
             sanitize(&self.endpoint, error)
@@ -130,66 +119,62 @@ impl Model for HttpModel {
 }
 
 impl HttpModel {
-    fn post(&self, request: Request<'_>) -> Result<RequestBuilder, ModelError> {
+    fn post(&self, request: Request) -> Result<RequestBuilder, ModelError> {
         let mut headers = self.headers.clone();
         if !self.reuses_connections.load(Ordering::Relaxed) {
-            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
-        let post = self.http.post(self.url.clone()).headers(headers);
+        let post = self.http.post(self.endpoint.url.clone()).headers(headers);
         let post = post.header("x-session-affinity", request.cache_key);
-        let body = self.encoder.encode(request).map_err(|error| {
-            ModelError::new(ErrorClass::BadRequest, format!("cannot write the request: {error}"))
-        })?;
-        // reqwest keeps a plain body until the response starts, and frees a stream once it is
-        // written.
-        let post = post.header(CONTENT_LENGTH, body.len());
+        let body = self.encoder.encode(request, self.alternates.load(Ordering::Relaxed));
+        let body = body
+            .map_err(|why| ModelError::bad_request(format!("cannot write the request: {why}")))?;
+        // reqwest frees a stream once it is written, but a plain body only at the response.
+        let post = post.header(header::CONTENT_LENGTH, body.len());
         Ok(post.body(Body::wrap_stream(stream::iter([Ok::<_, Infallible>(body)]))))
     }
 
     async fn send(&self, request: Request<'_>) -> Result<Response, ModelError> {
-        let sending = self.post(request)?.send();
-        let idle_timeout = self.endpoint.timeout;
-        timeout(idle_timeout, sending).await.map_err(|_| decode::timed_out(idle_timeout))?.map_err(
-            |error| {
-                let (class, what) = if error.is_connect() {
-                    (ErrorClass::Unreachable, "cannot connect to")
-                } else if error.is_builder() {
-                    (ErrorClass::BadRequest, "cannot write the request for")
-                } else {
-                    (ErrorClass::Interrupted, "lost the connection to")
-                };
-                let cause = request_cause(error);
-                ModelError::new(class, format!("{what} {}: {cause}", self.endpoint.address()))
-            },
-        )
+        let sent = tokio::time::timeout(self.endpoint.timeout, self.post(request)?.send()).await;
+        sent.map_err(|_| decode::timed_out(self.endpoint.timeout))?.map_err(|error| {
+            let (class, what) = match (error.is_connect(), error.is_builder()) {
+                (true, _) => (ErrorClass::Unreachable, "cannot connect to"),
+                (_, true) => (ErrorClass::BadRequest, "cannot write the request for"),
+                _ => (ErrorClass::Interrupted, "lost the connection to"),
+            };
+            let cause = request_cause(error);
+            ModelError::new(class, format!("{what} {}: {cause}", self.endpoint.address()))
+        })
     }
 
     async fn receive(&self, response: Response, on_text: OnText<'_>) -> Result<Reply, ModelError> {
-        let (status, server) = (response.status(), response.headers().get(SERVER));
+        let (status, server) = (response.status(), response.headers().get(header::SERVER));
         if status.is_success() && server.is_none_or(|name| name != "llama.cpp") {
             self.reuses_connections.store(true, Ordering::Relaxed);
         }
-        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let is = |wanted| kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(wanted));
         if status.is_redirection() || (status.is_success() && is("text/html")) {
             let what = if status.is_success() { "a web page" } else { "a redirect" };
             let address = self.endpoint.address();
             let detail = format!("{address} answers with {what}; set `base_url` to the API itself");
-            return Err(ModelError::new(ErrorClass::BadRequest, detail));
+            return Err(ModelError::bad_request(detail));
         }
         if !status.is_success() {
-            let headers = response.headers().clone();
-            let body =
-                decode::collect(response.bytes_stream(), MAX_ERROR_BYTES, self.endpoint.timeout);
-            // The status is worth reporting even when its body never arrives.
-            return Err(classify::response(status, &headers, &body.await.unwrap_or_default()));
+            return Err(read_error(response, MAX_ERROR_BYTES, self.endpoint.timeout).await);
         }
-        if is("application/json") {
-            self.decoder.whole(response.bytes_stream(), on_text).await
-        } else {
-            self.decoder.events(response.bytes_stream(), on_text).await
+        match is("application/json") {
+            true => Decoder(&self.endpoint).whole(response.bytes_stream(), on_text).await,
+            false => Decoder(&self.endpoint).events(response.bytes_stream(), on_text).await,
         }
     }
+}
+
+/// Classifies a response with an error status, even if its body never arrives.
+pub(crate) async fn read_error(response: Response, max_bytes: usize, idle: Duration) -> ModelError {
+    let (status, headers) = (response.status(), response.headers().clone());
+    let body = decode::collect(response.bytes_stream(), max_bytes, idle).await;
+    classify::response(status, &headers, &body.unwrap_or_default())
 }
 
 /// Makes an error fit to show: on one line, shortened and without the key. The key is removed

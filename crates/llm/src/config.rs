@@ -7,10 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::{
-    Api, Endpoint, Price,
-    presets::{self, Preset},
-};
+use crate::{Api, Endpoint, Preset, Price, endpoint::api_url, presets};
 
 const DEFAULT_WINDOW: u64 = 128_000;
 const MIN_WINDOW: u64 = 2048;
@@ -85,7 +82,7 @@ impl ModelConfig {
     /// Whether the table is there only for `[model.embedding]` or `[model.reranker]`.
     pub fn is_only_for_retrieval(&self) -> bool {
         let names_a_model =
-            [&self.provider, &self.base_url, &self.name].iter().any(|it| it.is_some());
+            self.provider.is_some() || self.base_url.is_some() || self.name.is_some();
         !names_a_model && (self.embedding.is_some() || self.reranker.is_some())
     }
 
@@ -127,9 +124,13 @@ impl ModelConfig {
         if self.price.is_some_and(|price| !price.is_valid()) {
             return Err("`price` takes US dollars for a million tokens, zero or more".into());
         }
+        let api = self.api.or(preset.map(|preset| preset.api)).unwrap_or_default();
+        let url = api_url(&base_url, api.path());
         Ok(Endpoint {
             name: name.to_owned(),
-            api: self.api.or(preset.map(|preset| preset.api)).unwrap_or_default(),
+            origin: format!("{name} at {}", &url[..url::Position::AfterPath]),
+            api,
+            url,
             api_key: self.key(named, &base_url, env)?,
             base_url,
             context_window,
@@ -143,6 +144,7 @@ impl ModelConfig {
         })
     }
 
+    /// The configured key, or else the one in the `named` provider's environment variable.
     fn key(
         &self,
         named: Option<&Preset>,
@@ -207,7 +209,7 @@ impl ModelConfig {
     }
 }
 
-/// Reads a variable. A blank one counts as unset, since container files pass a missing one so.
+/// Reads a variable. A blank one counts as unset, since container files pass a missing one blank.
 fn variable(env: Env, name: &str) -> Option<String> {
     env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -7,14 +7,18 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::{Origin, Usage, presets::Dialect};
+use crate::{Usage, presets::Dialect};
 
 /// One model, with the defaults of its provider filled in.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub name: String,
+    /// The model's name and address together, which tell it from every other model.
+    pub origin: String,
     pub api: Api,
     pub base_url: Url,
+    /// Where requests for a reply go.
+    pub(crate) url: Url,
     pub api_key: Option<SecretString>,
     pub context_window: u64,
     /// The longest reply asked for, and so what a prompt must leave free in the window.
@@ -29,32 +33,23 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn url(&self) -> Url {
-        self.url_of(self.api.path())
-    }
-
-    /// The URL of `path`, which starts with a slash, under the base URL.
-    pub(crate) fn url_of(&self, path: &str) -> Url {
-        let mut url = self.base_url.clone();
-        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
-        url
-    }
-
-    /// The key, for removal from output. None for a short placeholder, which would match other
-    /// words.
+    /// The key, to be masked in output. None for a short placeholder, which would match any text.
     pub fn key_to_scrub(&self) -> Option<String> {
         let key = self.api_key.as_ref()?.expose_secret();
         (key.len() >= 8).then(|| key.to_owned())
     }
 
     /// Where requests go, without the query, which may hold a secret.
-    pub fn address(&self) -> String {
-        self.url()[..url::Position::AfterPath].to_owned()
+    pub fn address(&self) -> &str {
+        &self.url[..url::Position::AfterPath]
     }
+}
 
-    pub(crate) fn origin(&self) -> Origin {
-        Origin::new(format!("{} at {}", self.name, self.address()))
-    }
+/// The URL of `path`, which starts with a slash, under `base_url`.
+pub(crate) fn api_url(base_url: &Url, path: &str) -> Url {
+    let mut url = base_url.clone();
+    url.set_path(&format!("{}{path}", base_url.path().trim_end_matches('/')));
+    url
 }
 
 /// A wire format.

@@ -47,4 +47,8 @@ impl ModelError {
     pub fn new(class: ErrorClass, detail: impl Into<String>) -> Self {
         Self { class, detail: detail.into(), retry_after: None, window: None }
     }
+
+    pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
+        Self::new(ErrorClass::BadRequest, detail)
+    }
 }

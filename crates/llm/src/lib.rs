@@ -8,18 +8,17 @@
 mod classify;
 mod client;
 mod config;
-mod cut_off;
 mod decode;
+mod encode;
 mod endpoint;
 mod error;
+mod layout;
 mod message;
 mod model_set;
 mod presets;
 mod recovery;
 mod retrieval;
 mod retry_after;
-mod schema;
-mod wire;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -33,7 +32,7 @@ pub use self::{
     endpoint::{Api, Endpoint, Price},
     error::{ErrorClass, ModelError},
     message::{
-        AssistantMessage, CallId, Image, Message, Origin, Reasoning, ToolCall, ToolResult, ToolSpec,
+        AssistantMessage, CallId, Image, Message, Reasoning, ToolCall, ToolResult, ToolSpec,
     },
     model_set::{ConfiguredModel, ModelSet, UntaggedReasoning},
     presets::{Preset, all as presets},
@@ -42,20 +41,17 @@ pub use self::{
 };
 
 /// Receives a reply's text as it arrives.
-type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);
+pub type OnText<'a> = &'a mut (dyn for<'t> FnMut(&'t str) + Send);
 
-/// One model behind one wire format. A call is a single attempt; recovery is the caller's.
+/// A client for one language model. A call is a single attempt, and the caller does the retrying.
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// Names this model and its endpoint.
-    fn origin(&self) -> &Origin;
-
     /// Streams one reply. `on_text` gets the visible text as it arrives, never reasoning fields.
     /// Dropping the future cancels the request.
     async fn complete(
         &self,
         request: Request<'_>,
-        on_text: &mut (dyn for<'t> FnMut(&'t str) + Send),
+        on_text: OnText<'_>,
     ) -> Result<Reply, ModelError>;
 }
 

@@ -4,15 +4,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Pairs a call with its result.
+/// The id that pairs a tool call with its result.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct CallId(String);
-
-/// Names one model at one endpoint. Reasoning is sent back only to the origin that wrote it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Origin(String);
 
 /// One message of the history that a model is sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,7 +79,8 @@ pub struct Image {
 /// Data that a provider wants sent back with an assistant turn: thinking, signatures and the like.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reasoning {
-    pub origin: Origin,
+    /// The [`origin`](crate::Endpoint::origin) of the model that wrote it. No other is sent it.
+    pub origin: String,
     /// Opaque to all but the wire format that wrote it.
     pub data: Value,
 }
@@ -97,6 +93,12 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema, as the tool's author wrote it.
     pub parameters: Value,
+}
+
+impl ToolCall {
+    pub(crate) fn new(id: &str, name: &str, arguments: String) -> Self {
+        Self { id: CallId::new(id), name: name.into(), arguments, cut_off: false }
+    }
 }
 
 impl CallId {
@@ -118,15 +120,5 @@ impl CallId {
 impl std::fmt::Display for CallId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-impl Origin {
-    pub fn new(name: impl Into<String>) -> Self {
-        Self(name.into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
     }
 }

@@ -32,20 +32,20 @@ pub struct ConfiguredModel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UntaggedReasoning {
     No,
-    /// Its kind of server can do that, and no reply has shown yet whether this one does.
+    /// Its kind of server can send such text, and no reply has shown yet whether this one does.
     Possible,
     Yes,
 }
 
 impl ModelSet {
     /// The main model and its fallbacks in the order to try them: those that failed recently last.
-    pub fn in_order(&self) -> Vec<&ConfiguredModel> {
+    pub(crate) fn in_order(&self) -> Vec<&ConfiguredModel> {
         let mut models: Vec<_> = [&self.main].into_iter().chain(&self.fallbacks).collect();
         models.sort_by_cached_key(|model| model.breaker.check().is_err());
         models
     }
 
-    /// The models' keys, for scrubbing.
+    /// The models' API keys, to be masked in output.
     pub fn keys(&self) -> impl Iterator<Item = String> {
         self.endpoints().filter_map(Endpoint::key_to_scrub)
     }
@@ -60,15 +60,15 @@ impl ModelSet {
 
     /// Replaces each model's client with a wrapper around it, such as a recorder.
     pub fn wrap(&self, wrap: impl Fn(Arc<dyn Model>) -> Arc<dyn Model>) {
-        for candidate in self.all() {
-            let wrapped = wrap(candidate.model());
-            *candidate.model.lock() = wrapped;
+        for configured in self.all() {
+            let mut model = configured.model.lock();
+            *model = wrap(model.clone());
         }
     }
 
     /// The model to try first.
     pub fn first(&self) -> &ConfiguredModel {
-        self.in_order().first().unwrap_or(&&self.main)
+        self.in_order()[0]
     }
 }
 
@@ -111,7 +111,7 @@ impl ConfiguredModel {
         }
         let name = &self.endpoint.name;
         tracing::warn!("{name} has a window of only {stated} tokens. Set context_window to that.");
-        // Some servers count the room asked for the reply, which alone can fill the real window.
+        // Some servers count the output limit against the window, which it alone can fill.
         let mut endpoint = self.endpoint.clone();
         endpoint.max_output_tokens = endpoint.max_output_tokens.min(stated / 4);
         if let Ok(model) = connect(endpoint) {

@@ -1,11 +1,11 @@
 //! What is known about each provider, read from `config/providers.toml`.
 
-use std::sync::LazyLock;
+use std::{collections::HashMap, sync::LazyLock};
 
 use serde::Deserialize;
 use url::Url;
 
-use crate::{Api, schema::SchemaStyle};
+use crate::{Api, encode::SchemaStyle};
 
 /// A provider's address and defaults.
 #[derive(Debug, Deserialize)]
@@ -41,8 +41,7 @@ pub(crate) struct Dialect {
     pub needs_reasoning: bool,
     /// The first call of every turn must have a thought signature.
     pub needs_signatures: bool,
-    /// Roles must alternate. Many chat templates refuse a user turn after anything but an assistant
-    /// turn.
+    /// Roles must alternate: many chat templates accept a user turn only after an assistant turn.
     pub alternates: bool,
     /// The server may send reasoning as text, without the tag that opens it.
     pub untagged_reasoning: bool,
@@ -51,15 +50,11 @@ pub(crate) struct Dialect {
 
 /// The built-in presets, in the order of the file.
 pub fn all() -> &'static [Preset] {
-    #[derive(Deserialize)]
-    struct File {
-        provider: Vec<Preset>,
-    }
-    static FILE: LazyLock<File> = LazyLock::new(|| {
+    static TABLES: LazyLock<HashMap<String, Vec<Preset>>> = LazyLock::new(|| {
         toml::from_str(include_str!("../../../config/providers.toml"))
             .expect("the built-in presets are valid")
     });
-    &FILE.provider
+    &TABLES["provider"]
 }
 
 /// The preset with this id. The error suggests the nearest one.

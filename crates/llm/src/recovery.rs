@@ -3,17 +3,16 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::{ConfiguredModel, ErrorClass, ModelError, ModelSet};
 
-const BACKOFF: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).without_max_times();
+/// The delay before the first retry. It doubles with each further one.
+const MIN_DELAY: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(120);
-const MAX_RETRIES: usize = 5;
+const MAX_RETRIES: u32 = 5;
 /// The retry limit for an unreachable server, and for any model that has a fallback.
-const MAX_QUICK_RETRIES: usize = 2;
+const MAX_QUICK_RETRIES: u32 = 2;
 const MAX_DELAY_WITH_FALLBACK: Duration = Duration::from_secs(10);
 const MAX_SHRINKS: u32 = 4;
 /// The bounds on how long a failed model stays last in the order.
@@ -37,7 +36,7 @@ pub enum RecoveryAction {
 pub struct Recovery<'r> {
     current: &'r ConfiguredModel,
     untried: std::vec::IntoIter<&'r ConfiguredModel>,
-    retries: usize,
+    retries: u32,
     shrinks: u32,
 }
 
@@ -58,42 +57,38 @@ impl<'r> Recovery<'r> {
 
     /// Records a failed attempt, and says what to do next.
     pub fn after(&mut self, error: &ModelError) -> RecoveryAction {
+        if let Some(delay) = self.retry_delay(error) {
+            return RecoveryAction::Wait(delay);
+        }
         match error.class {
-            ErrorClass::RateLimit
-            | ErrorClass::Overloaded
-            | ErrorClass::Interrupted
-            | ErrorClass::Unreachable => {
-                self.retry_delay(error).map_or_else(|| self.fall_back(error), RecoveryAction::Wait)
-            }
-            ErrorClass::Auth | ErrorClass::Billing | ErrorClass::ModelMissing => {
-                self.fall_back(error)
-            }
             ErrorClass::Overflow if self.shrinks < MAX_SHRINKS => {
                 self.shrinks += 1;
                 error.window.inspect(|stated| self.current.learn_window(*stated));
                 RecoveryAction::Shrink
             }
-            // These are faults of the request, and a fallback must not be a way round a filter.
+            // These are faults of the request, and a fallback must not bypass a filter.
             ErrorClass::Overflow | ErrorClass::ContentFilter | ErrorClass::BadRequest => {
                 RecoveryAction::GiveUp
             }
+            _ => self.fall_back(error),
         }
     }
 
     /// The delay before a retry, or None if the model is not to be retried.
     fn retry_delay(&mut self, error: &ModelError) -> Option<Duration> {
-        let (retries, max_delay) = match (self.untried.len(), error.class) {
-            (0, ErrorClass::Unreachable) => (MAX_QUICK_RETRIES, MAX_DELAY),
-            (0, _) => (MAX_RETRIES, MAX_DELAY),
-            (1.., _) => (MAX_QUICK_RETRIES, MAX_DELAY_WITH_FALLBACK),
+        let (max_retries, max_delay) = match error.class {
+            class if !class.is_transient() => return None,
+            _ if self.has_fallback() => (MAX_QUICK_RETRIES, MAX_DELAY_WITH_FALLBACK),
+            ErrorClass::Unreachable => (MAX_QUICK_RETRIES, MAX_DELAY),
+            _ => (MAX_RETRIES, MAX_DELAY),
         };
-        if self.retries >= retries || error.retry_after.is_some_and(|asked| asked > max_delay) {
+        let delay = error.retry_after.unwrap_or(MIN_DELAY * (1 << self.retries));
+        if self.retries >= max_retries || delay > max_delay {
             return None;
         }
-        let back_off = BACKOFF.build().nth(self.retries)?;
         self.retries += 1;
-        // The jitter only ever adds, so that we never come back sooner than we were asked to.
-        Some(error.retry_after.unwrap_or(back_off).mul_f64(rand::random_range(1.0..1.25)))
+        // The jitter only adds, so that a retry is never sooner than the provider asked.
+        Some(delay.mul_f64(rand::random_range(1.0..1.25)))
     }
 
     fn fall_back(&mut self, error: &ModelError) -> RecoveryAction {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use teamhand_net::request_cause;
 use url::Url;
 
-use crate::{Endpoint, ErrorClass, ModelError, classify, client, decode};
+use crate::{Endpoint, ErrorClass, ModelError, client, decode, endpoint::api_url};
 
 const MAX_REPLY_BYTES: usize = 32 << 20;
 /// pgvector's limit.
@@ -78,9 +78,8 @@ struct RankedText {
 
 impl RetrievalModel {
     pub fn new(endpoint: Endpoint) -> anyhow::Result<Self> {
-        let (http, headers) =
-            (client::http_client(&endpoint.base_url)?, client::headers(&endpoint)?);
-        Ok(Self { endpoint, http, headers })
+        let http = client::http_client(&endpoint.base_url)?;
+        Ok(Self { http, headers: client::headers(&endpoint)?, endpoint })
     }
 
     /// Returns one vector for each text, all of one size.
@@ -92,13 +91,11 @@ impl RetrievalModel {
         let body = json!({"input": texts, "encoding_format": "float"});
         let Embeddings { mut data } = self.post("/embeddings", body, timeout).await?;
         data.sort_by_key(|item| item.index);
-        let have_one_size =
-            data.windows(2).all(|pair| pair[0].embedding.len() == pair[1].embedding.len());
-        let vectors: Option<Vec<_>> =
-            data.into_iter().map(|it| Vector::new(it.embedding)).collect();
-        vectors.filter(|vectors| have_one_size && vectors.len() == texts.len()).ok_or_else(|| {
-            ModelError::new(ErrorClass::BadRequest, "the reply is not one vector for each text")
-        })
+        let have_one_size = data.iter().all(|it| it.embedding.len() == data[0].embedding.len());
+        let vectors = data.into_iter().map(|item| Vector::new(item.embedding));
+        (vectors.collect::<Option<Vec<_>>>())
+            .filter(|vectors| have_one_size && vectors.len() == texts.len())
+            .ok_or_else(|| ModelError::bad_request("the reply is not one vector for each text"))
     }
 
     /// Returns one score for each text. Higher is better.
@@ -112,8 +109,7 @@ impl RetrievalModel {
         let Ranking { mut results } = self.post("/rerank", body, timeout).await?;
         results.sort_by_key(|rank| rank.index);
         if !results.iter().map(|rank| rank.index).eq(0..texts.len()) {
-            let detail = "the reply is not one score for each text";
-            return Err(ModelError::new(ErrorClass::BadRequest, detail));
+            return Err(ModelError::bad_request("the reply is not one score for each text"));
         }
         Ok(results.iter().map(|rank| rank.relevance_score).collect())
     }
@@ -126,7 +122,7 @@ impl RetrievalModel {
     ) -> Result<T, ModelError> {
         body["model"] = self.endpoint.name.as_str().into();
         self.endpoint.extra_body.iter().for_each(|(key, value)| body[key] = value.clone());
-        let url = self.endpoint.url_of(path);
+        let url = api_url(&self.endpoint.base_url, path);
         let exchange = self.exchange(url, body.to_string());
         drop(body);
         let reply = tokio::time::timeout(timeout, exchange).await;
@@ -134,7 +130,7 @@ impl RetrievalModel {
         let reply = reply.map_err(|error| client::sanitize(&self.endpoint, error))?;
         serde_json::from_slice(&reply).map_err(|_| {
             let detail = format!("the reply from {path} has another form; check `base_url`");
-            ModelError::new(ErrorClass::BadRequest, detail)
+            ModelError::bad_request(detail)
         })
     }
 
@@ -145,12 +141,9 @@ impl RetrievalModel {
             let cause = request_cause(error);
             ModelError::new(ErrorClass::Unreachable, format!("cannot reach {address}: {cause}"))
         })?;
-        let (status, headers) = (response.status(), response.headers().clone());
-        let reply =
-            decode::collect(response.bytes_stream(), MAX_REPLY_BYTES, self.endpoint.timeout);
-        match (status.is_success(), reply.await) {
-            (true, reply) => reply,
-            (false, reply) => Err(classify::response(status, &headers, &reply.unwrap_or_default())),
+        if !response.status().is_success() {
+            return Err(client::read_error(response, MAX_REPLY_BYTES, self.endpoint.timeout).await);
         }
+        decode::collect(response.bytes_stream(), MAX_REPLY_BYTES, self.endpoint.timeout).await
     }
 }

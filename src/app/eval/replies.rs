@@ -6,8 +6,7 @@ use std::{collections::VecDeque, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use teamhand_llm::{
-    AssistantMessage, CallId, ErrorClass, Message, Model, ModelError, Origin, Reply, Request,
-    ToolCall,
+    AssistantMessage, CallId, ErrorClass, Message, Model, ModelError, Reply, Request, ToolCall,
 };
 
 use super::case::{Case, RecordedReply};
@@ -60,10 +59,6 @@ struct ReplayModel {
 
 #[async_trait]
 impl Model for ReplayModel {
-    fn origin(&self) -> &Origin {
-        self.real.origin()
-    }
-
     async fn complete(
         &self,
         request: Request<'_>,

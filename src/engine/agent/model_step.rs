@@ -195,7 +195,7 @@ impl<'a> ModelStep<'a> {
         let features_fingerprint = Box::pin(features.before_request(session)).await?;
         let fingerprint = digest([
             PROMPT_VERSION,
-            model.origin().as_str(),
+            &candidate.endpoint.origin,
             &window,
             &self.system.digest,
             &offered.digest,

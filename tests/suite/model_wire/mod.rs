@@ -148,7 +148,8 @@ fn result(id: &str, text: &str) -> Message {
 /// Decodes `body` whole, byte by byte and in seeded pieces, and requires one outcome of them all.
 async fn decode(api: &str, body: &str, streamed: bool) -> Result<Reply, ModelError> {
     let settings = format!("api = '{api}'\nbase_url = 'http://127.0.0.1/v1'\nname = 'm'");
-    let decoder = Decoder::new(&endpoint(&settings));
+    let endpoint = endpoint(&settings);
+    let decoder = Decoder(&endpoint);
     let mut random = StdRng::seed_from_u64(3);
     let mut outcomes = Vec::new();
     for longest in [usize::MAX, 1].into_iter().chain((1..=40).map(|n| n * n + 1)) {

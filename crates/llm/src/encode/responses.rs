@@ -1,35 +1,23 @@
-//! Writes a Responses request.
+//! Writes a request for OpenAI's Responses API, and has it store nothing.
 
 use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::{Result, Value, json};
 
+use super::{
+    Body, Encoder,
+    parts::{DataUrl, WireMessage, call_id, visible_content},
+};
 use crate::{
-    AssistantMessage, Endpoint, Image, Message, Request, ToolResult, ToolSpec,
-    wire::{
-        encoder::{Body, Encoder},
-        request_parts::{DataUrl, WireMessage, call_id, visible_content},
-        turn_order::{self, Part},
-    },
+    AssistantMessage, Endpoint, Image, Message, Request,
+    layout::{Part, arrange},
 };
 
-pub fn fixed_fields(endpoint: &Endpoint) -> Value {
-    json!({
-        "store": false,
-        "include": ["reasoning.encrypted_content"],
-        "max_output_tokens": endpoint.max_output_tokens,
-    })
-}
-
-pub fn tool(tool: &ToolSpec, schema: Value) -> Value {
-    json!({
-        "type": "function",
-        "name": tool.name,
-        "description": tool.description,
-        "parameters": schema,
-        "strict": false,
-    })
+pub fn add_fixed_fields(endpoint: &Endpoint, head: &mut Value) {
+    head["store"] = false.into();
+    head["include"] = json!(["reasoning.encrypted_content"]);
+    head["max_output_tokens"] = endpoint.max_output_tokens.into();
 }
 
 pub fn write(encoder: &Encoder, request: Request, body: &mut Body) -> Result<()> {
@@ -37,34 +25,37 @@ pub fn write(encoder: &Encoder, request: Request, body: &mut Body) -> Result<()>
         body.field("instructions", request.system)?;
     }
     body.open_list("input")?;
+    let vision = encoder.endpoint.vision;
     request.messages.iter().try_for_each(|message| match message {
-        Message::User { text, images } => body.push(WireMessage {
-            role: "user",
-            content: content(text, images, encoder.endpoint.vision),
+        Message::User { text, images } => {
+            body.push(WireMessage { role: "user", content: content(text, images, vision) })
+        }
+        Message::Assistant(turn) => write_assistant(turn, encoder.reasoning_of(turn), body),
+        Message::Tool(result) => body.push(Item::FunctionCallOutput {
+            call_id: call_id(&result.call),
+            output: content(&result.text, &result.images, vision),
         }),
-        Message::Assistant(turn) => write_assistant(turn, encoder.replay(turn), body),
-        Message::Tool(result) => body.push(output(result, encoder.endpoint.vision)),
     })
 }
 
 fn write_assistant(turn: &AssistantMessage, layout: &Value, body: &mut Body) -> Result<()> {
     // An item's id refers to the reasoning before it, and is refused without that reasoning.
-    let mut reasoned = false;
-    for part in turn_order::arrange(turn, layout) {
+    let mut has_reasoning = false;
+    for part in arrange(turn, layout) {
         match part {
             Part::Reasoning(item) => {
-                reasoned = true;
+                has_reasoning = true;
                 body.push(item)?;
             }
             Part::Text(text, labels) => body.push(Item::Message {
-                id: labels["id"].as_str().filter(|_| reasoned),
+                id: labels["id"].as_str().filter(|_| has_reasoning),
                 role: "assistant",
                 status: "completed",
                 phase: labels["phase"].as_str(),
                 content: [Content::OutputText { text, annotations: [] }],
             })?,
             Part::Call(call, labels) => body.push(Item::FunctionCall {
-                id: labels["id"].as_str().filter(|_| reasoned),
+                id: labels["id"].as_str().filter(|_| has_reasoning),
                 call_id: call_id(&call.id),
                 name: &call.name,
                 arguments: &call.arguments,
@@ -72,13 +63,6 @@ fn write_assistant(turn: &AssistantMessage, layout: &Value, body: &mut Body) -> 
         }
     }
     Ok(())
-}
-
-fn output(result: &ToolResult, vision: bool) -> Item<'_> {
-    Item::FunctionCallOutput {
-        call_id: call_id(&result.call),
-        output: content(&result.text, &result.images, vision),
-    }
 }
 
 fn content<'a>(text: &'a str, images: &'a [Image], vision: bool) -> Output<'a> {

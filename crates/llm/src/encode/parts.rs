@@ -6,45 +6,42 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use teamhand_text::digest;
 
-use crate::{CallId, Endpoint, Image, Message, ToolResult};
+use crate::{CallId, Endpoint, Image};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 #[derive(Serialize)]
-pub(super) struct WireMessage<T> {
+pub struct WireMessage<T> {
     pub role: &'static str,
     pub content: T,
 }
 
-/// The `cache_control` value for prompt caching. All markers get the configured lifetime, since a
-/// longer one may not follow a shorter.
-pub(super) fn cache_marker(endpoint: &Endpoint) -> Value {
+/// The `cache_control` value for prompt caching. All markers get the configured lifetime, since
+/// providers refuse a longer one after a shorter.
+pub fn cache_marker(endpoint: &Endpoint) -> Value {
     let configured = endpoint.extra_body.get("cache_control").cloned();
     configured.unwrap_or_else(|| json!({ "type": "ephemeral" }))
 }
 
+/// The system text as a content part with a cache marker, which lets every conversation share the
+/// cached tools and system text.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "text")]
+pub struct CachedText<'a> {
+    pub text: &'a str,
+    pub cache_control: Value,
+}
+
 /// The call's id in a form that every provider accepts, whichever one issued it.
-pub(super) fn call_id(id: &CallId) -> Cow<'_, str> {
+pub fn call_id(id: &CallId) -> Cow<'_, str> {
     match id.is_portable() {
         true => id.as_str().into(),
         false => format!("call_{}", digest([id.as_str()])).into(),
     }
 }
 
-/// Splits the history into groups: the results of one step together, and every other message alone.
-pub(super) fn group_results(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
-    messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_))))
-}
-
-pub(super) fn results(group: &[Message]) -> impl Iterator<Item = &ToolResult> {
-    group.iter().filter_map(|message| match message {
-        Message::Tool(result) => Some(result),
-        Message::User { .. } | Message::Assistant(_) => None,
-    })
-}
-
 /// A message's text and the images that the model can see. A note in the text counts the others.
-pub(super) fn visible_content<'a>(
+pub fn visible_content<'a>(
     text: &'a str,
     all: &'a [Image],
     vision: bool,
@@ -60,7 +57,7 @@ pub(super) fn visible_content<'a>(
 }
 
 /// Serializes an image as a `data:` URL without copying it.
-pub(super) struct DataUrl<'a>(pub &'a Image);
+pub struct DataUrl<'a>(pub &'a Image);
 
 impl Serialize for DataUrl<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

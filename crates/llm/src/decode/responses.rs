@@ -1,18 +1,15 @@
-//! Reads a Responses reply. Deltas are shown as they come; the finished items are what counts.
+//! Reads a reply from OpenAI's Responses API. Deltas are shown, but finished items overrule them.
 
 use serde_json::{Value, json};
 
-use crate::{
-    CallId, FinishReason, ModelError, OnText, Reply, ToolCall, Usage, classify,
-    wire::{EventEffect, ReplyReader, arguments, emit_text, list, text, tokens, turn_order},
+use super::reader::{
+    EventEffect, PartialReply, ReplyReader, arguments, emit_text, list, text, tokens,
 };
+use crate::{FinishReason, ModelError, Reply, ToolCall, Usage, classify, layout};
 
 #[derive(Default)]
 pub struct ResponsesReader {
     items: Vec<Item>,
-    ending: FinishReason,
-    finished: bool,
-    usage: Option<Usage>,
 }
 
 #[derive(Default)]
@@ -25,39 +22,34 @@ struct Item {
 }
 
 impl ReplyReader for ResponsesReader {
-    fn event(&mut self, event: &Value, on_text: OnText) -> Result<EventEffect, ModelError> {
+    fn event(&mut self, event: &Value, out: &mut PartialReply) -> Result<EventEffect, ModelError> {
         let (index, delta) = (event["output_index"].as_u64(), text(&event["delta"]));
         let id = &event["item_id"];
         match text(&event["type"]) {
             "response.output_item.added" => {
-                let item = Item { index, value: event["item"].clone(), ..Item::default() };
                 // Commentary and the answer come as two messages, and must not run together.
-                let has_text =
-                    |item: &Item| item.value["type"] == "message" && !item.written.is_empty();
-                if item.value["type"] == "message"
+                let has_text = |it: &Item| it.value["type"] == "message" && !it.written.is_empty();
+                if event["item"]["type"] == "message"
                     && let Some(before) = self.items.iter_mut().rfind(|item| has_text(item))
                 {
-                    emit_text(&mut before.written, "\n\n", on_text);
+                    emit_text(&mut before.written, "\n\n", out.on_text);
                 }
-                self.items.push(item);
+                self.items.push(Item { index, value: event["item"].clone(), ..Item::default() });
             }
-            "response.output_item.done" => self.finish_item(index, &event["item"], on_text),
+            "response.output_item.done" => self.finish_item(index, &event["item"], out),
             "response.output_text.delta" => {
-                emit_text(&mut self.item(index, id, "message").written, delta, on_text);
+                emit_text(&mut self.item(index, id, "message").written, delta, out.on_text);
             }
             "response.refusal.delta" => {
-                self.ending = FinishReason::Refused;
-                emit_text(&mut self.item(index, id, "message").written, delta, on_text);
+                out.reply.ending = FinishReason::Refused;
+                emit_text(&mut self.item(index, id, "message").written, delta, out.on_text);
             }
             "response.function_call_arguments.delta" => {
                 self.item(index, id, "function_call").written.push_str(delta);
             }
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
-                self.finish_response(
-                    kind.trim_start_matches("response."),
-                    &event["response"],
-                    on_text,
-                )?;
+                let status = kind.trim_start_matches("response.");
+                self.finish_response(status, &event["response"], out)?;
                 return Ok(EventEffect::End);
             }
             "response.in_progress" | "response.queued" | "keepalive" | "ping" => {
@@ -68,58 +60,47 @@ impl ReplyReader for ResponsesReader {
         Ok(EventEffect::Progress)
     }
 
-    fn whole(&mut self, body: &Value, on_text: OnText) -> Result<(), ModelError> {
+    fn whole(&mut self, body: &Value, out: &mut PartialReply) -> Result<(), ModelError> {
         if body["output"].is_array() {
-            self.finish_response(text(&body["status"]), body, on_text)?;
+            self.finish_response(text(&body["status"]), body, out)?;
         }
         Ok(())
     }
 
-    fn is_finished(&self) -> bool {
-        self.finished
-    }
-
-    fn finish(self: Box<Self>) -> (Reply, Option<Value>) {
-        let mut reply = Reply { ending: self.ending, usage: self.usage, ..Reply::default() };
-        let (mut slots, mut needs_layout) = (Vec::new(), false);
+    fn finish(self: Box<Self>, reply: &mut Reply) -> Option<Value> {
+        let mut slots = Vec::new();
         for Item { value, written, .. } in self.items {
             match text(&value["type"]) {
                 "message" => {
-                    needs_layout |= value["phase"].is_string();
                     let labels = json!({ "id": value["id"], "phase": value["phase"] });
-                    slots.push(turn_order::text_slot(&written, labels));
+                    slots.push(layout::text_slot(&written, labels));
                     reply.message.text.push_str(&written);
                 }
                 "function_call" => {
-                    slots.push(turn_order::call_slot(json!({ "id": value["id"] })));
-                    reply.message.calls.push(ToolCall {
-                        id: CallId::new(text(&value["call_id"])),
-                        name: text(&value["name"]).into(),
-                        arguments: written,
-                        cut_off: value["status"] == "incomplete",
-                    });
+                    slots.push(layout::call_slot(json!({ "id": value["id"] })));
+                    let (id, name) = (text(&value["call_id"]), text(&value["name"]));
+                    let mut call = ToolCall::new(id, name, written);
+                    call.cut_off = value["status"] == "incomplete";
+                    reply.message.calls.push(call);
                 }
                 // Nothing is stored, so an item that is only an id cannot be looked up again.
                 "reasoning" if has_content(&value) => {
-                    needs_layout = true;
-                    slots.push(turn_order::reasoning_slot(as_input(value)));
+                    slots.push(layout::reasoning_slot(as_input(value)))
                 }
                 _ => {}
             }
         }
-        (reply, needs_layout.then(|| slots.into()))
+        layout::if_needed(slots)
     }
 }
 
 impl ResponsesReader {
     /// The item that an event is about. llama.cpp sends no index.
     fn item(&mut self, index: Option<u64>, id: &Value, kind: &str) -> &mut Item {
+        let has_id = |item: &Value| item["id"] == *id || item["call_id"] == *id;
         let position = self.items.iter().rposition(|item| match (index, item.index) {
             (Some(index), Some(own)) => index == own,
-            _ => {
-                item.value["type"] == kind
-                    && ["id", "call_id"].iter().any(|it| item.value[it] == *id)
-            }
+            _ => item.value["type"] == kind && has_id(&item.value),
         });
         let position = position.unwrap_or_else(|| {
             let value = json!({ "type": kind, "id": id });
@@ -129,19 +110,18 @@ impl ResponsesReader {
         &mut self.items[position]
     }
 
-    fn finish_item(&mut self, index: Option<u64>, done: &Value, on_text: OnText) {
+    fn finish_item(&mut self, index: Option<u64>, done: &Value, out: &mut PartialReply) {
         let parts = list(&done["content"]);
         if parts.iter().any(|part| part["type"] == "refusal") {
-            self.ending = FinishReason::Refused;
+            out.reply.ending = FinishReason::Refused;
         }
         let id = done.get("id").unwrap_or(&done["call_id"]);
         let item = self.item(index, id, text(&done["type"]));
         if done["type"] == "message" {
-            let pieces =
-                parts.iter().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
-            let whole: String = pieces.collect();
+            let pieces = parts.iter().flat_map(|part| [&part["text"], &part["refusal"]]);
+            let whole: String = pieces.map(text).collect();
             let unseen = whole.strip_prefix(&item.written).unwrap_or_default();
-            emit_text(&mut item.written, unseen, on_text);
+            emit_text(&mut item.written, unseen, out.on_text);
         } else if let whole = arguments(&done["arguments"])
             && !whole.is_empty()
         {
@@ -154,7 +134,7 @@ impl ResponsesReader {
         &mut self,
         status: &str,
         response: &Value,
-        on_text: OnText,
+        out: &mut PartialReply,
     ) -> Result<(), ModelError> {
         if status == "failed" {
             return Err(classify::event(&json!({ "error": response["error"] })));
@@ -163,14 +143,14 @@ impl ResponsesReader {
         classify::finish_reason(text(&response["incomplete_details"]["reason"]))?;
         if self.items.is_empty() {
             for (index, item) in (0..).zip(list(&response["output"])) {
-                self.finish_item(Some(index), item, on_text);
+                self.finish_item(Some(index), item, out);
             }
         }
         if status == "incomplete" || response["status"] == "incomplete" {
-            self.ending = FinishReason::Length;
+            out.reply.ending = FinishReason::Length;
         }
-        self.usage = usage(&response["usage"]);
-        self.finished = true;
+        out.reply.usage = usage(&response["usage"]);
+        out.is_finished = true;
         Ok(())
     }
 }

@@ -6,31 +6,37 @@
 
 use serde_json::{Value, json};
 
-use super::list;
-use crate::{AssistantMessage, ToolCall};
+use crate::{AssistantMessage, ToolCall, decode::list};
 
-pub(super) fn reasoning_slot(block: Value) -> Value {
+pub fn reasoning_slot(block: Value) -> Value {
     json!({ "reasoning": block })
 }
 
-pub(super) fn text_slot(text: &str, labels: Value) -> Value {
+pub fn text_slot(text: &str, labels: Value) -> Value {
     json!({ "text": text.len(), "labels": labels })
 }
 
-pub(super) fn call_slot(labels: Value) -> Value {
+pub fn call_slot(labels: Value) -> Value {
     json!({ "call": true, "labels": labels })
+}
+
+/// The layout of these slots. None if they hold nothing that a provider wants sent back.
+pub fn if_needed(slots: Vec<Value>) -> Option<Value> {
+    let is_needed =
+        |slot: &Value| slot.get("reasoning").is_some() || slot["labels"]["phase"].is_string();
+    slots.iter().any(is_needed).then(|| slots.into())
 }
 
 /// One piece of a turn. Text and calls carry their slot's labels, such as the provider's item id,
 /// or null.
-pub(super) enum Part<'a> {
+pub enum Part<'a> {
     Reasoning(&'a Value),
     Text(&'a str, &'a Value),
     Call(&'a ToolCall, &'a Value),
 }
 
 /// Splits a turn into its pieces, in the order of `layout`.
-pub(super) fn arrange<'a>(turn: &'a AssistantMessage, layout: &'a Value) -> Vec<Part<'a>> {
+pub fn arrange<'a>(turn: &'a AssistantMessage, layout: &'a Value) -> Vec<Part<'a>> {
     let slots = list(layout);
     let length = |slot: &Value| usize::try_from(slot["text"].as_u64()?).ok();
     let unchanged = slots.iter().filter_map(length).sum::<usize>() == turn.text.len();

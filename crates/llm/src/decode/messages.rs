@@ -1,25 +1,24 @@
-//! Reads a Messages reply.
+//! Reads a reply from Anthropic's Messages API.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::{
-    CallId, FinishReason, ModelError, OnText, Reply, ToolCall, Usage, classify,
-    wire::{EventEffect, ReplyReader, arguments, emit_text, list, text, tokens, turn_order},
+use super::reader::{
+    EventEffect, PartialReply, ReplyReader, arguments, emit_text, list, text, tokens,
 };
+use crate::{FinishReason, ModelError, Reply, ToolCall, Usage, classify, layout};
 
 #[derive(Default)]
 pub struct MessagesReader {
     blocks: BTreeMap<u64, Block>,
-    ending: FinishReason,
-    finished: bool,
     /// Token counts by name. A later figure replaces an earlier one of the same name.
     usage: Map<String, Value>,
 }
 
 #[derive(Default)]
 struct Block {
+    /// The block as the server opened it.
     start: Value,
     /// Text, thinking or arguments.
     written: String,
@@ -27,21 +26,21 @@ struct Block {
 }
 
 impl ReplyReader for MessagesReader {
-    fn event(&mut self, event: &Value, on_text: OnText) -> Result<EventEffect, ModelError> {
+    fn event(&mut self, event: &Value, out: &mut PartialReply) -> Result<EventEffect, ModelError> {
         let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
         match text(&event["type"]) {
             "message_start" => self.add_usage(&event["message"]["usage"]),
-            "content_block_start" => self.start_block(index, &event["content_block"], on_text),
+            "content_block_start" => self.start_block(index, &event["content_block"], out),
             "content_block_delta" => {
                 let block = self.blocks.entry(index).or_default();
-                emit_text(&mut block.written, text(&delta["text"]), on_text);
+                emit_text(&mut block.written, text(&delta["text"]), out.on_text);
                 block.written.push_str(text(&delta["thinking"]));
                 block.written.push_str(text(&delta["partial_json"]));
                 block.signature.push_str(text(&delta["signature"]));
             }
             "message_delta" => {
                 self.add_usage(&event["usage"]);
-                self.set_stop_reason(text(&delta["stop_reason"]))?;
+                read_stop_reason(text(&delta["stop_reason"]), out)?;
             }
             "message_stop" => return Ok(EventEffect::End),
             "ping" => return Ok(EventEffect::Idle),
@@ -50,81 +49,67 @@ impl ReplyReader for MessagesReader {
         Ok(EventEffect::Progress)
     }
 
-    fn whole(&mut self, body: &Value, on_text: OnText) -> Result<(), ModelError> {
-        self.finished = body["content"].is_array();
-        self.set_stop_reason(text(&body["stop_reason"]))?;
+    fn whole(&mut self, body: &Value, out: &mut PartialReply) -> Result<(), ModelError> {
+        out.is_finished = body["content"].is_array();
+        read_stop_reason(text(&body["stop_reason"]), out)?;
         self.add_usage(&body["usage"]);
         for (index, block) in (0..).zip(list(&body["content"])) {
-            self.start_block(index, block, on_text);
+            self.start_block(index, block, out);
         }
         Ok(())
     }
 
-    fn is_finished(&self) -> bool {
-        self.finished
-    }
-
-    fn finish(self: Box<Self>) -> (Reply, Option<Value>) {
-        let usage = usage(&self.usage.into());
-        let mut reply = Reply { ending: self.ending, usage, ..Reply::default() };
-        let (mut slots, mut has_thinking) = (Vec::new(), false);
+    fn finish(self: Box<Self>, reply: &mut Reply) -> Option<Value> {
+        reply.usage = usage(&self.usage.into());
+        let mut slots = Vec::new();
         let last = self.blocks.keys().next_back().copied();
         for (index, Block { start, written, signature }) in self.blocks {
             match text(&start["type"]) {
                 "text" => {
-                    slots.push(turn_order::text_slot(&written, Value::Null));
+                    slots.push(layout::text_slot(&written, Value::Null));
                     reply.message.text.push_str(&written);
                 }
                 "tool_use" => {
-                    slots.push(turn_order::call_slot(Value::Null));
+                    slots.push(layout::call_slot(Value::Null));
                     // A stream opens every call with `{}`; anything more is the whole input.
-                    let given = written.is_empty() && start["input"] != json!({});
-                    reply.message.calls.push(ToolCall {
-                        id: CallId::new(text(&start["id"])),
-                        name: text(&start["name"]).into(),
-                        arguments: if given { arguments(&start["input"]).into() } else { written },
-                        cut_off: false,
-                    });
+                    let is_whole = written.is_empty() && start["input"] != json!({});
+                    let input = if is_whole { arguments(&start["input"]).into() } else { written };
+                    let call = ToolCall::new(text(&start["id"]), text(&start["name"]), input);
+                    reply.message.calls.push(call);
                 }
                 // Thinking that was cut short has no signature yet, and would be refused.
                 "thinking" if signature.is_empty() && Some(index) == last => {}
-                "thinking" => {
-                    has_thinking = true;
-                    slots.push(turn_order::reasoning_slot(
-                        json!({ "type": "thinking", "thinking": written, "signature": signature }),
-                    ));
-                }
-                "redacted_thinking" => {
-                    has_thinking = true;
-                    slots.push(turn_order::reasoning_slot(start));
-                }
+                "thinking" => slots.push(layout::reasoning_slot(
+                    json!({ "type": "thinking", "thinking": written, "signature": signature }),
+                )),
+                "redacted_thinking" => slots.push(layout::reasoning_slot(start)),
                 _ => {}
             }
         }
-        (reply, has_thinking.then(|| slots.into()))
+        layout::if_needed(slots)
     }
 }
 
 impl MessagesReader {
-    fn start_block(&mut self, index: u64, start: &Value, on_text: OnText) {
+    fn start_block(&mut self, index: u64, start: &Value, out: &mut PartialReply) {
         let mut written = text(&start["thinking"]).to_owned();
-        emit_text(&mut written, text(&start["text"]), on_text);
+        emit_text(&mut written, text(&start["text"]), out.on_text);
         let signature = text(&start["signature"]).to_owned();
         self.blocks.insert(index, Block { start: start.clone(), written, signature });
-    }
-
-    fn set_stop_reason(&mut self, reason: &str) -> Result<(), ModelError> {
-        if reason == "max_tokens" {
-            self.ending = FinishReason::Length;
-        }
-        self.finished |= !reason.is_empty();
-        classify::finish_reason(reason)
     }
 
     fn add_usage(&mut self, usage: &Value) {
         let figures = usage.as_object().into_iter().flatten().filter(|(_, it)| it.is_number());
         self.usage.extend(figures.map(|(name, figure)| (name.clone(), figure.clone())));
     }
+}
+
+fn read_stop_reason(reason: &str, out: &mut PartialReply) -> Result<(), ModelError> {
+    if reason == "max_tokens" {
+        out.reply.ending = FinishReason::Length;
+    }
+    out.is_finished |= !reason.is_empty();
+    classify::finish_reason(reason)
 }
 
 fn usage(usage: &Value) -> Option<Usage> {

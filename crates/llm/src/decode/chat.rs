@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{
-    AssistantMessage, CallId, FinishReason, ModelError, OnText, Reply, ToolCall, Usage, classify,
-    wire::{EventEffect, ReplyReader, append, arguments, emit_text, list, text, tokens},
+use super::reader::{
+    EventEffect, PartialReply, ReplyReader, arguments, emit_text, list, text, tokens,
 };
+use crate::{FinishReason, ModelError, Reply, ToolCall, Usage, classify};
 
 /// The finish reasons that mean the output limit was reached.
 /// OpenRouter says `tool_calls` for a cut call, and gives the upstream's reason beside it.
@@ -13,14 +13,11 @@ const LENGTH_REASONS: [&str; 4] = ["length", "max_tokens", "max_output_tokens", 
 
 #[derive(Default)]
 pub struct ChatReader {
-    text: String,
     calls: Vec<Call>,
     /// The message's reasoning, under the field names that it came with.
-    replay: Map<String, Value>,
+    reasoning: Map<String, Value>,
+    /// OpenRouter's `reasoning_details`.
     details: Vec<Map<String, Value>>,
-    ending: FinishReason,
-    finished: bool,
-    usage: Option<Usage>,
 }
 
 #[derive(Default)]
@@ -33,36 +30,36 @@ struct Call {
 }
 
 impl ReplyReader for ChatReader {
-    fn event(&mut self, chunk: &Value, on_text: OnText) -> Result<EventEffect, ModelError> {
+    fn event(&mut self, chunk: &Value, out: &mut PartialReply) -> Result<EventEffect, ModelError> {
         let choice = &chunk["choices"][0];
         if classify::is_error(choice) {
             return Err(classify::event(choice));
         }
         let places = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
-        self.usage = places.into_iter().find_map(|it| usage(it, chunk)).or(self.usage);
+        out.reply.usage = places.into_iter().find_map(|it| usage(it, chunk)).or(out.reply.usage);
         let delta = choice.get("delta").filter(|it| it.is_object()).unwrap_or(&choice["message"]);
-        let wrote = self.read_delta(delta, on_text);
+        let has_content = self.read_delta(delta, out);
 
         let reason = text(&choice["finish_reason"]);
         classify::finish_reason(reason)?;
         let reasons = [reason, text(&choice["native_finish_reason"])];
         if reasons.iter().any(|it| LENGTH_REASONS.iter().any(|cut| it.eq_ignore_ascii_case(cut))) {
-            self.ending = FinishReason::Length;
+            out.reply.ending = FinishReason::Length;
         }
-        self.finished |= !reason.is_empty();
-        Ok(if wrote || !reason.is_empty() { EventEffect::Progress } else { EventEffect::Idle })
+        out.is_finished |= !reason.is_empty();
+        Ok(if has_content || !reason.is_empty() {
+            EventEffect::Progress
+        } else {
+            EventEffect::Idle
+        })
     }
 
-    fn whole(&mut self, body: &Value, on_text: OnText) -> Result<(), ModelError> {
-        self.finished = body["choices"][0]["message"].is_object();
-        self.event(body, on_text).map(drop)
+    fn whole(&mut self, body: &Value, out: &mut PartialReply) -> Result<(), ModelError> {
+        out.is_finished = body["choices"][0]["message"].is_object();
+        self.event(body, out).map(drop)
     }
 
-    fn is_finished(&self) -> bool {
-        self.finished
-    }
-
-    fn finish(mut self: Box<Self>) -> (Reply, Option<Value>) {
+    fn finish(mut self: Box<Self>, reply: &mut Reply) -> Option<Value> {
         self.calls.retain(|call| !(call.name.is_empty() && call.arguments.is_empty()));
         let signed = self.calls.iter().any(|call| call.extra_content.is_some());
         if signed || !self.details.is_empty() {
@@ -70,62 +67,52 @@ impl ReplyReader for ChatReader {
                 Some(extra) => json!({ "id": call.id, "extra_content": extra }),
                 None => json!({ "id": call.id }),
             });
-            self.replay.insert("calls".into(), issued.collect());
+            self.reasoning.insert("calls".into(), issued.collect());
         }
         if !self.details.is_empty() {
             // The details repeat the plain text.
-            self.replay.shift_remove("reasoning");
-            self.replay.insert("reasoning_details".into(), self.details.into());
+            self.reasoning.shift_remove("reasoning");
+            self.reasoning.insert("reasoning_details".into(), self.details.into());
         }
-        let calls = self.calls.into_iter().map(|call| ToolCall {
-            id: CallId::new(call.id),
-            name: call.name,
-            arguments: call.arguments,
-            cut_off: false,
-        });
-        let message = AssistantMessage { text: self.text, calls: calls.collect(), reasoning: None };
-        let replay = Some(self.replay).filter(|fields| !fields.is_empty()).map(Value::Object);
-        (Reply { message, ending: self.ending, usage: self.usage }, replay)
+        let calls = self.calls.into_iter().map(|it| ToolCall::new(&it.id, &it.name, it.arguments));
+        reply.message.calls = calls.collect();
+        (!self.reasoning.is_empty()).then_some(Value::Object(self.reasoning))
     }
 }
 
 impl ChatReader {
     /// Reads one delta, and returns whether it held anything.
-    fn read_delta(&mut self, delta: &Value, on_text: OnText) -> bool {
-        let shown = self.text.len();
-        emit_text(&mut self.text, text(&delta["content"]), on_text);
+    fn read_delta(&mut self, delta: &Value, out: &mut PartialReply) -> bool {
+        let answer = &mut out.reply.message.text;
+        let length_before = answer.len();
+        emit_text(answer, text(&delta["content"]), out.on_text);
         let parts = list(&delta["content"]);
         for part in parts.iter().filter(|part| part["type"] == "text") {
-            emit_text(&mut self.text, text(&part["text"]), on_text);
+            emit_text(answer, text(&part["text"]), out.on_text);
         }
-        if let refusal = text(&delta["refusal"])
-            && !refusal.is_empty()
-        {
-            self.ending = FinishReason::Refused;
-            emit_text(&mut self.text, refusal, on_text);
+        let refusal = text(&delta["refusal"]);
+        if !refusal.is_empty() {
+            out.reply.ending = FinishReason::Refused;
+            emit_text(answer, refusal, out.on_text);
         }
         // A server that is changing the field's name sends both.
         let field = ["reasoning_content", "reasoning"].map(|field| (field, text(&delta[field])));
         let thought = field.into_iter().find(|(_, thought)| !thought.is_empty());
         if let Some((field, thought)) = thought {
-            append(&mut self.replay, field, thought);
+            append(&mut self.reasoning, field, thought);
         }
         if delta["extra_content"].is_object() {
-            self.replay.insert("extra_content".into(), delta["extra_content"].clone());
+            self.reasoning.insert("extra_content".into(), delta["extra_content"].clone());
         }
         let (details, calls) = (list(&delta["reasoning_details"]), list(&delta["tool_calls"]));
-        details
-            .iter()
-            .filter_map(Value::as_object)
-            .for_each(|detail| self.add_reasoning_detail(detail));
+        details.iter().filter_map(Value::as_object).for_each(|piece| self.add_detail(piece));
         calls.iter().for_each(|fragment| self.add_call_fragment(fragment));
-        self.text.len() > shown
-            || thought.is_some()
-            || parts.len() + details.len() + calls.len() > 0
+        let pieces = parts.len() + details.len() + calls.len();
+        answer.len() > length_before || thought.is_some() || pieces > 0
     }
 
     /// Joins the pieces of one block of reasoning, since its signature covers the whole text.
-    fn add_reasoning_detail(&mut self, piece: &Map<String, Value>) {
+    fn add_detail(&mut self, piece: &Map<String, Value>) {
         let is_signed = |block: &Map<_, _>| !block.get("signature").map_or("", text).is_empty();
         let open = self.details.last_mut().filter(|block| {
             let same = ["type", "index"].iter().all(|key| block.get(*key) == piece.get(*key));
@@ -167,14 +154,22 @@ impl ChatReader {
                 && (id.is_empty() || call.id.is_empty() || call.id == id)
         })?;
         let call = &self.calls[position];
-        // With nothing else to go by, a second name opens a call. Some servers repeat the name on
-        // every fragment, so the same one counts only when new arguments follow whole ones.
-        let renamed = !name.is_empty() && !call.name.is_empty();
+        // Where indexes and ids do not differ, a second name starts a new call. Some servers repeat
+        // the name on every fragment, so that counts only if new arguments follow whole ones.
+        let is_named_again = !name.is_empty() && !call.name.is_empty();
         let restarts = || {
             more.trim_start().starts_with('{')
                 && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
         };
-        (!(renamed && (call.name != name || restarts()))).then_some(position)
+        (!(is_named_again && (call.name != name || restarts()))).then_some(position)
+    }
+}
+
+/// Extends the string under `key`, which may not be there yet.
+fn append(fields: &mut Map<String, Value>, key: &str, more: &str) {
+    match fields.get_mut(key) {
+        Some(Value::String(so_far)) => so_far.push_str(more),
+        _ => drop(fields.insert(key.into(), more.into())),
     }
 }
 

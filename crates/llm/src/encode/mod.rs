@@ -1,69 +1,53 @@
-//! Writes a request's body. The list that grows comes last, and an entry depends on nothing
-//! after it, so each request less its closing brackets is a prefix of the next. Where user turns
-//! are joined, the last entry itself grows at its end.
+//! Writes a request's body, with a module for each wire format. It does no I/O.
+//!
+//! The history comes last, and an entry depends on nothing after it, so each request less its
+//! closing brackets is a prefix of the next. Where user turns are joined, the last entry grows.
+
+mod chat;
+mod messages;
+mod parts;
+mod responses;
+mod schema;
 
 use std::{
     collections::HashMap,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Weak},
 };
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Map, Result, Value, json};
 
-use super::{chat, messages, responses};
-use crate::{Api, AssistantMessage, Endpoint, Origin, Request, ToolSpec, schema};
+pub(crate) use self::schema::SchemaStyle;
+use crate::{Api, AssistantMessage, Endpoint, Request, ToolSpec};
 
 const MAX_CACHED_TOOLS: usize = 2048;
 
 /// Encodes requests for one endpoint.
 pub struct Encoder {
-    pub(super) endpoint: Endpoint,
-    origin: Origin,
-    /// Whether roles must alternate: the preset says so, or the server has refused other histories.
-    alternates: AtomicBool,
+    endpoint: Endpoint,
     /// The fields that never change, as a JSON object without its closing brace.
     head: String,
-    /// Each tool's encoded JSON, by the address of its spec. The weak pointer keeps the address
-    /// from reuse.
+    /// Each tool's JSON, by the address of its spec. The weak pointer stops the address's reuse.
     tools: Mutex<HashMap<usize, (Weak<ToolSpec>, String)>>,
 }
 
 impl Encoder {
     pub fn new(endpoint: &Endpoint) -> Self {
-        let own = match endpoint.api {
-            Api::Chat => chat::fixed_fields(endpoint),
-            Api::Responses => responses::fixed_fields(endpoint),
-            Api::Anthropic => messages::fixed_fields(endpoint),
-        };
         let mut head = json!({ "model": endpoint.name, "stream": true });
-        for fields in own.as_object().into_iter().chain([&endpoint.extra_body]) {
-            merge(&mut head, fields);
+        match endpoint.api {
+            Api::Chat => chat::add_fixed_fields(endpoint, &mut head),
+            Api::Responses => responses::add_fixed_fields(endpoint, &mut head),
+            Api::Anthropic => messages::add_fixed_fields(endpoint, &mut head),
         }
+        merge(&mut head, &endpoint.extra_body);
         let mut head = head.to_string();
         head.pop();
-        Self {
-            endpoint: endpoint.clone(),
-            origin: endpoint.origin(),
-            alternates: endpoint.dialect.alternates.into(),
-            head,
-            tools: Mutex::default(),
-        }
+        Self { endpoint: endpoint.clone(), head, tools: Mutex::default() }
     }
 
-    /// Whether user turns are joined to what they follow, unless that is an assistant turn.
-    pub fn alternates(&self) -> bool {
-        self.alternates.load(Ordering::Relaxed)
-    }
-
-    pub fn start_alternating(&self) {
-        self.alternates.store(true, Ordering::Relaxed);
-    }
-
-    pub fn encode(&self, request: Request) -> Result<Vec<u8>> {
+    /// Writes a body. If roles must alternate, Chat joins a user turn to the input before it.
+    pub fn encode(&self, request: Request, alternates: bool) -> Result<Vec<u8>> {
         let mut body = Body(Vec::with_capacity(16 * 1024));
         body.0.extend(self.head.as_bytes());
         if let Some(field) = &self.endpoint.dialect.cache_key_field
@@ -77,7 +61,7 @@ impl Encoder {
             self.write_tools(request.tools, &mut body)?;
         }
         match self.endpoint.api {
-            Api::Chat => chat::write(self, request, &mut body)?,
+            Api::Chat => chat::write(self, request, alternates, &mut body)?,
             Api::Responses => responses::write(self, request, &mut body)?,
             Api::Anthropic => messages::write(self, request, &mut body)?,
         }
@@ -88,9 +72,9 @@ impl Encoder {
     }
 
     /// The reasoning data to send back with `turn`. Null if another model wrote the turn.
-    pub(super) fn replay<'a>(&self, turn: &'a AssistantMessage) -> &'a Value {
+    fn reasoning_of<'a>(&self, turn: &'a AssistantMessage) -> &'a Value {
         match &turn.reasoning {
-            Some(reasoning) if reasoning.origin == self.origin => &reasoning.data,
+            Some(reasoning) if reasoning.origin == self.endpoint.origin => &reasoning.data,
             _ => &Value::Null,
         }
     }
@@ -111,17 +95,26 @@ impl Encoder {
         Ok(())
     }
 
-    fn encode_tool(&self, tool: &ToolSpec) -> String {
-        let schema = schema::adapt(&tool.parameters, self.endpoint.dialect.schemas);
-        let encoded = match self.endpoint.api {
-            Api::Chat => chat::tool(tool, schema),
-            Api::Responses => responses::tool(tool, schema),
-            Api::Anthropic => messages::tool(tool, schema),
+    fn encode_tool(&self, ToolSpec { name, description, parameters }: &ToolSpec) -> String {
+        let schema = schema::adapt(parameters, self.endpoint.dialect.schemas);
+        let tool = match self.endpoint.api {
+            Api::Chat => json!({
+                "type": "function",
+                "function": { "name": name, "description": description, "parameters": schema },
+            }),
+            Api::Responses => json!({
+                "type": "function", "name": name, "description": description,
+                "parameters": schema, "strict": false,
+            }),
+            Api::Anthropic => {
+                json!({ "name": name, "description": description, "input_schema": schema })
+            }
         };
-        encoded.to_string()
+        tool.to_string()
     }
 }
 
+/// Sets `fields` in `target`, and merges objects that both have.
 fn merge(target: &mut Value, fields: &Map<String, Value>) {
     for (key, value) in fields {
         match (&mut target[key], value) {
@@ -132,22 +125,22 @@ fn merge(target: &mut Value, fields: &Map<String, Value>) {
 }
 
 /// A JSON object that is being written.
-pub(super) struct Body(Vec<u8>);
+pub struct Body(Vec<u8>);
 
 impl Body {
-    pub fn field(&mut self, name: &str, value: impl Serialize) -> Result<()> {
+    fn field(&mut self, name: &str, value: impl Serialize) -> Result<()> {
         self.push(name)?;
         self.0.push(b':');
         serde_json::to_writer(&mut self.0, &value)
     }
 
-    pub fn open_list(&mut self, name: &str) -> Result<()> {
+    fn open_list(&mut self, name: &str) -> Result<()> {
         self.push(name)?;
         self.0.extend(b":[");
         Ok(())
     }
 
-    pub fn push(&mut self, entry: impl Serialize) -> Result<()> {
+    fn push(&mut self, entry: impl Serialize) -> Result<()> {
         self.separate();
         serde_json::to_writer(&mut self.0, &entry)
     }

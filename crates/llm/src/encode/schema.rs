@@ -26,7 +26,7 @@ pub(crate) enum SchemaStyle {
 
 /// Returns `source` rewritten in the given style.
 pub(crate) fn adapt(source: &Value, style: SchemaStyle) -> Value {
-    let mut rewriter = Rewriter { source, style, open: Vec::new(), expansions: 0 };
+    let mut rewriter = Rewriter { source, style, expanding: Vec::new(), expansions: 0 };
     let mut root = source.as_object().cloned().unwrap_or_default();
     rewriter.flatten(&mut root);
     root.insert("type".into(), "object".into());
@@ -43,14 +43,14 @@ struct Rewriter<'a> {
     source: &'a Value,
     style: SchemaStyle,
     /// The references being expanded, to notice one that leads to itself.
-    open: Vec<String>,
+    expanding: Vec<String>,
     expansions: usize,
 }
 
 impl Rewriter<'_> {
     /// Merges the properties of all branches into `root`, which must be a plain object.
     fn flatten(&mut self, root: &mut Schema) {
-        let depth = self.open.len();
+        let depth = self.expanding.len();
         self.inline(root);
         for keyword in BRANCHES {
             let Some(Value::Array(branches)) = root.shift_remove(keyword) else { continue };
@@ -63,31 +63,32 @@ impl Rewriter<'_> {
                 merge_branch(root, &branch);
             }
         }
-        self.open.truncate(depth);
+        self.expanding.truncate(depth);
     }
 
     /// Replaces a `$ref` with its target, or only its type if it is recursive or over a limit.
     fn inline(&mut self, schema: &mut Schema) {
         while let Some(Value::String(reference)) = schema.shift_remove("$ref") {
             let allowed = self.expansions < MAX_EXPANSIONS
-                && self.open.len() < MAX_NESTED_REFERENCES
-                && !self.open.contains(&reference);
+                && self.expanding.len() < MAX_NESTED_REFERENCES
+                && !self.expanding.contains(&reference);
             let target = reference.strip_prefix('#').and_then(|path| self.source.pointer(path));
             let Some(Value::Object(target)) = target else { return };
             self.expansions += 1;
             for (key, value) in target.iter().filter(|(key, _)| allowed || *key == "type") {
                 schema.entry(key).or_insert_with(|| value.clone());
             }
-            self.open.push(reference);
+            self.expanding.push(reference);
         }
     }
 
+    /// Rewrites a schema and all those inside it.
     fn visit(&mut self, node: &mut Value) {
         if *node == true {
             *node = json!({});
         }
         let Value::Object(schema) = node else { return };
-        let depth = self.open.len();
+        let depth = self.expanding.len();
         if self.style != SchemaStyle::Standard {
             self.inline(schema);
             if schema.contains_key("allOf") {
@@ -113,7 +114,7 @@ impl Rewriter<'_> {
                 _ => {}
             }
         }
-        self.open.truncate(depth);
+        self.expanding.truncate(depth);
     }
 }
 
@@ -139,6 +140,7 @@ fn merge_branch(schema: &mut Schema, branch: &Schema) {
     }
 }
 
+/// Replaces or drops the keywords of one schema that `style` does not accept.
 fn simplify(schema: &mut Schema, style: SchemaStyle) {
     for unused in ["$defs", "definitions", "$id", "$comment"] {
         schema.shift_remove(unused);
