@@ -6,18 +6,14 @@ use rmcp::{
     ErrorData,
     model::{
         CallToolRequest, CallToolRequestParams, ClientRequest, ElicitRequestParams, ElicitResult,
-        ElicitationAction, InputRequest, InputRequiredResult, ListResourceTemplatesRequest,
-        ListResourcesRequest, PaginatedRequestParams, ReadResourceRequest,
-        ReadResourceRequestParams, ServerResult,
+        ElicitationAction, InputRequest, ListResourceTemplatesRequest, ListResourcesRequest,
+        PaginatedRequestParams, ReadResourceRequest, ReadResourceRequestParams, ServerResult,
     },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{
-    Auth, Client, McpError, Output,
-    in_flight::{InFlight, ServerMessage},
-};
+use crate::{Auth, Client, McpError, Output, in_flight::InFlight};
 
 /// The error code with which a legacy server says "open this link, then call again".
 const URL_ELICITATION_REQUIRED: i32 = -32042;
@@ -91,49 +87,24 @@ pub struct Call<'a> {
 impl Call<'_> {
     /// Sends the round, and waits for the response. Dropping the future cancels the call.
     pub async fn send(self, client: &Client, auth: &impl Auth) -> Result<Response, McpError> {
-        match self.exchange(client, auth).await {
-            Ok((in_flight, ServerMessage::Result(result))) => Ok(match *result {
-                ServerResult::InputRequiredResult(required) => Response::input_required(required),
-                result => Output::from_result(result, in_flight.connection.token.as_deref())
-                    .map_or(Response::Unusable, Response::Done),
-            }),
-            Ok((in_flight, ServerMessage::Question(question, answer))) => {
-                Ok(Response::InputRequired {
-                    resume: Resume::Parked(client.server.parked.insert(in_flight, answer)),
-                    questions: vec![(String::new(), Elicitation::new(*question))],
-                })
-            }
-            Err(McpError::Rejected(error)) => Ok(Response::rejected(error)),
-            Err(error) => Err(error),
-        }
-    }
-
-    async fn exchange(
-        self,
-        client: &Client,
-        auth: &impl Auth,
-    ) -> Result<(InFlight, ServerMessage), McpError> {
         let Self { request, conversation, repeatable, resume, mut answers } = self;
+        let server = &client.server;
         let request = &match resume {
             Resume::FromStart => request.clone().into_wire(None, Answers::new()),
             Resume::Resend(state) => request.clone().into_wire(state, answers),
             Resume::Parked(ticket) => {
-                let (in_flight, sender) = client.server.parked.take(&ticket).ok_or_else(|| {
-                    McpError::OutcomeUnknown(
-                        "the call was lost while it waited for the answer".into(),
-                    )
-                })?;
-                let answer =
-                    answers.pop_first().and_then(|(_, it)| serde_json::from_value(it).ok());
+                let Some((in_flight, sender)) = server.parked.take(&ticket) else {
+                    let cause = "the call was lost while it waited for the answer";
+                    return Err(McpError::OutcomeUnknown(cause.into()));
+                };
+                let answer = answers.pop_first().and_then(|it| serde_json::from_value(it.1).ok());
                 let _ = sender.send(answer.unwrap_or(ElicitResult::new(ElicitationAction::Cancel)));
-                return in_flight.next_message().await;
+                return in_flight.response(&server.parked).await;
             }
         };
         let sending = client.with_connection(auth, repeatable, |connection| async move {
             connection.prepare_for_call().await?;
-            let cancellations = client.server.connector.cancellations.clone();
-            let sending = InFlight::send(connection, conversation, request.clone(), cancellations);
-            sending.await?.next_message().await
+            InFlight::send(server, connection, conversation, request.clone()).await
         });
         sending.await
     }
@@ -177,19 +148,27 @@ impl Elicitation {
 }
 
 impl Response {
-    fn input_required(required: InputRequiredResult) -> Self {
+    /// The response to a result, from which `token` is removed.
+    pub(crate) fn from_result(result: ServerResult, token: Option<&str>) -> Self {
+        let ServerResult::InputRequiredResult(required) = result else {
+            return Output::from_result(result, token).map_or(Self::Unusable, Self::Done);
+        };
         let requests = required.input_requests.into_iter().flatten();
         let questions = requests.map(|(key, request)| match request {
             InputRequest::Elicitation(request) => Some((key, Elicitation::new(request.params))),
             _ => None,
         });
-        let resume = Resume::Resend(required.request_state);
-        let questions: Option<_> = questions.collect();
-        questions
-            .map_or(Self::UnsupportedInput, |questions| Self::InputRequired { resume, questions })
+        let Some(questions) = questions.collect() else { return Self::UnsupportedInput };
+        Self::InputRequired { resume: Resume::Resend(required.request_state), questions }
     }
 
-    fn rejected(error: ErrorData) -> Self {
+    /// The response to a legacy server's question about the call that is parked under `ticket`.
+    pub(crate) fn question(question: ElicitRequestParams, ticket: String) -> Self {
+        let questions = vec![(String::new(), Elicitation::new(question))];
+        Self::InputRequired { resume: Resume::Parked(ticket), questions }
+    }
+
+    pub(crate) fn rejected(error: ErrorData) -> Self {
         let message = error.message.into_owned();
         if error.code.0 != URL_ELICITATION_REQUIRED {
             return Self::Done(Output::error(message));

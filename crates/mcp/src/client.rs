@@ -1,19 +1,16 @@
 //! A client of one server under one identity. It connects when it is used, and again after a
 //! connection has ended or the token has changed.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use rmcp::service::Subscription;
 use tokio::{
     sync::{Mutex, Notify},
-    time::{Instant, sleep},
+    time::Instant,
 };
 
-use crate::{McpError, RemoteServer, ToolList, connection::Connection, oauth::needs_more_scope};
-
-/// The least time between two listings, so that a server that announces changes without end cannot
-/// keep us busy.
-const MIN_RELIST_INTERVAL: Duration = Duration::from_millis(100);
+use crate::{
+    McpError, RemoteServer, ToolChanges, ToolList, connection::Connection, oauth::needs_more_scope,
+};
 
 /// Supplies the identity under which a client's requests are made.
 pub trait Auth: Sync {
@@ -23,7 +20,7 @@ pub trait Auth: Sync {
         rejected: Option<RejectedToken>,
     ) -> impl Future<Output = Result<Option<String>, McpError>> + Send;
 
-    /// Is told that a request without a token was refused, and returns the error to report.
+    /// Records that a request without a token was refused, and returns the error to report.
     fn on_unauthorized(&self, challenge: String) -> McpError;
 }
 
@@ -41,37 +38,19 @@ pub struct Client {
     connected: Notify,
 }
 
-/// Tells when the tools may have changed, for as long as one connection lasts.
-pub struct ToolChanges {
-    connection: Arc<Connection>,
-    subscription: Option<Subscription>,
-}
-
-impl ToolChanges {
-    /// Waits for a change. Returns false once the connection will tell of no more.
-    pub async fn next(&mut self) -> bool {
-        sleep(MIN_RELIST_INTERVAL).await;
-        self.connection.wait_for_tool_change(&mut self.subscription).await
-    }
-}
-
 impl Client {
     pub fn new(server: Arc<RemoteServer>) -> Self {
         Self { server, connection: Mutex::default(), connected: Notify::new() }
     }
 
     pub async fn list_tools(&self, auth: &impl Auth) -> Result<ToolList, McpError> {
-        self.with_connection(auth, true, |connection| async move { connection.list_tools().await })
-            .await
+        let list = |connection: Arc<Connection>| async move { connection.list_tools().await };
+        self.with_connection(auth, true, list).await
     }
 
     /// Lists the tools, and subscribes to their changes.
     pub async fn watch_tools(&self, auth: &impl Auth) -> Result<(ToolList, ToolChanges), McpError> {
-        let watching = self.with_connection(auth, true, |connection| async move {
-            let subscription = connection.subscribe().await;
-            Ok((connection.list_tools().await?, ToolChanges { connection, subscription }))
-        });
-        watching.await
+        self.with_connection(auth, true, ToolChanges::watch).await
     }
 
     /// Whether there is a live connection that was opened after `time`.
@@ -86,15 +65,12 @@ impl Client {
 
     /// Does `work` on a live connection. It is done a second time only if the server refused a
     /// stale token, or if it is `repeatable` and the session had ended.
-    pub(crate) async fn with_connection<T, F>(
+    pub(crate) async fn with_connection<T, F: Future<Output = Result<T, McpError>>>(
         &self,
         auth: &impl Auth,
         repeatable: bool,
         work: impl Fn(Arc<Connection>) -> F,
-    ) -> Result<T, McpError>
-    where
-        F: Future<Output = Result<T, McpError>>,
-    {
+    ) -> Result<T, McpError> {
         let (mut rejected, mut is_first) = (None, true);
         loop {
             let token = auth.token(rejected.take()).await?;

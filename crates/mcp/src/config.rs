@@ -11,7 +11,7 @@ use url::Url;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "RawConfig<Offer>", bound = "Offer: Default + Deserialize<'de>")]
 pub struct ServerConfig<Offer> {
-    pub reach: Transport,
+    pub transport: Transport,
     pub description: Option<String>,
     pub offer: Offer,
 }
@@ -91,7 +91,7 @@ impl<Offer: Default> TryFrom<RawConfig<Offer>> for ServerConfig<Offer> {
             return Err("`client_secret` needs a `client_id`. Add it.".into());
         }
         let for_http = !headers.is_empty() || client_id.is_some() || !sign_in_hosts.is_empty();
-        let reach = match (raw.command, raw.url) {
+        let transport = match (raw.command, raw.url) {
             (Some(_), None) if for_http => {
                 return Err("`headers`, `client_id` and `sign_in_hosts` go with `url`. Give a `command` its keys in `env`.".into());
             }
@@ -107,17 +107,12 @@ impl<Offer: Default> TryFrom<RawConfig<Offer>> for ServerConfig<Offer> {
             }
             (None, Some(WebUrl(url))) => {
                 let headers = headers.iter().map(http_header).collect::<Result<_, _>>()?;
-                Transport::Http(Box::new(HttpServer {
-                    url,
-                    headers,
-                    client_id,
-                    client_secret,
-                    sign_in_hosts,
-                }))
+                let server = HttpServer { url, headers, client_id, client_secret, sign_in_hosts };
+                Transport::Http(Box::new(server))
             }
             _ => return Err("an MCP server needs either `command` or `url`. Give it one.".into()),
         };
-        Ok(Self { reach, description: raw.description, offer: raw.offer })
+        Ok(Self { transport, description: raw.description, offer: raw.offer })
     }
 }
 

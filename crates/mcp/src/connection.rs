@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::OptionFuture;
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{ClientRequest, ErrorCode, SubscriptionFilter, Tool},
@@ -18,16 +19,18 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    McpError, RemoteServer, error::HttpError, handshake, in_flight::Router, output::without_token,
+    McpError, RemoteServer, error::HttpError, handshake::Handshake, in_flight::Router,
+    output::without_token,
 };
 
-/// The limit for connecting, and for listing tools. A launcher such as npx may first download
-/// the server.
+/// The limit for connecting and for listing tools. `npx` may first have to download the server.
 pub const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// The limit for a ping or a subscription.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often an HTTP server's tools are listed, since one that is redeployed cannot announce them.
 const RELIST_INTERVAL: Duration = Duration::from_secs(15 * 60);
+/// The least time between two listings, so that endless announcements cannot keep us busy.
+const MIN_RELIST_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a server offers.
 pub struct ToolList {
@@ -57,6 +60,39 @@ impl ToolInfo {
     }
 }
 
+/// Tells when a server's tools may have changed, for as long as one connection lasts.
+pub struct ToolChanges {
+    connection: Arc<Connection>,
+    subscription: Option<Subscription>,
+}
+
+impl ToolChanges {
+    /// Subscribes to changes, which a modern server announces only when asked, and lists the tools.
+    pub(crate) async fn watch(connection: Arc<Connection>) -> Result<(ToolList, Self), McpError> {
+        let tools = connection.peer.peer_info().and_then(|info| info.capabilities.tools.clone());
+        let mut subscription = None;
+        if tools.is_some_and(|tools| tools.list_changed == Some(true)) && connection.is_modern() {
+            let mut filter = SubscriptionFilter::default();
+            filter.tools_list_changed = Some(true);
+            let subscribed = timeout(PING_TIMEOUT, connection.peer.listen(filter)).await;
+            subscription = subscribed.ok().and_then(Result::ok);
+        }
+        Ok((connection.list_tools().await?, Self { connection, subscription }))
+    }
+
+    /// Waits for a change. Returns false once the connection will announce no more.
+    pub async fn next(&mut self) -> bool {
+        sleep(MIN_RELIST_INTERVAL).await;
+        let announced = OptionFuture::from(self.subscription.as_mut().map(Subscription::next));
+        tokio::select! {
+            () = self.connection.retired.cancelled() => false,
+            () = self.connection.router.tools_changed.notified() => true,
+            () = sleep(RELIST_INTERVAL), if self.connection.over_http => false,
+            Some(announced) = announced => matches!(announced, Ok(Some(_))),
+        }
+    }
+}
+
 /// An open connection. Each call holds it, and it closes when the last holder drops it.
 pub struct Connection {
     pub peer: Peer<RoleClient>,
@@ -73,21 +109,19 @@ pub struct Connection {
 impl Connection {
     pub async fn open(server: &RemoteServer, token: Option<String>) -> Result<Self, McpError> {
         let router = Arc::new(Router::default());
-        let opening = timeout(START_TIMEOUT, Box::pin(handshake::open(server, &token, &router)));
-        let late = |_| {
-            McpError::Unavailable(format!("it gave no answer in {} s", START_TIMEOUT.as_secs()))
+        let opening = Box::pin(Handshake { server, token: &token, router: &router }.run());
+        let running = match timeout(START_TIMEOUT, opening).await {
+            Ok(Err(McpError::Unavailable(cause))) => Err(without_token(&cause, token.as_deref())),
+            Ok(opened) => Ok(opened?),
+            Err(_) => Err(format!("it gave no answer in {} s", START_TIMEOUT.as_secs())),
         };
-        let running = opening.await.map_err(late)?.map_err(|error| match error {
-            McpError::Unavailable(cause) => {
-                McpError::Unavailable(without_token(&cause, token.as_deref()))
-            }
-            error => error,
-        })?;
+        let running = running.map_err(McpError::Unavailable)?;
         let peer = running.peer().clone();
         peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
 
         let (close, retired) = (server.connector.shutdown_token(), CancellationToken::new());
         let (closing, retiring) = (close.clone(), retired.clone().drop_guard());
+        // The task closes the transport when asked, and retires the connection once it has closed.
         server.connector.connections.spawn(async move {
             let (_retiring, service) = (retiring, running.cancellation_token());
             let mut ending = std::pin::pin!(running.waiting());
@@ -112,6 +146,7 @@ impl Connection {
         !self.retired.is_cancelled() && !self.peer.is_transport_closed()
     }
 
+    /// Whether the server speaks the era of the protocol that has no sessions.
     fn is_modern(&self) -> bool {
         self.peer.peer_info().is_some_and(|info| !info.protocol_version.has_initialize())
     }
@@ -143,90 +178,54 @@ impl Connection {
     }
 
     pub async fn list_tools(&self) -> Result<ToolList, McpError> {
-        let capabilities =
-            self.peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
-        let listed = timeout(START_TIMEOUT, self.peer.list_all_tools()).await;
-        let listed = listed
-            .map_err(|_| McpError::Unavailable("it did not list its tools in time".into()))?;
+        let info = self.peer.peer_info();
+        let has_tools = info.as_ref().is_some_and(|info| info.capabilities.tools.is_some());
+        let has_resources = info.is_some_and(|info| info.capabilities.resources.is_some());
+        let Ok(listed) = timeout(START_TIMEOUT, self.peer.list_all_tools()).await else {
+            return Err(McpError::Unavailable("it did not list its tools in time".into()));
+        };
         let tools = match listed.map_err(|error| self.classify(error)) {
-            Ok(tools) => tools.into_iter().map(ToolInfo::new).collect(),
-            Err(McpError::Rejected(_) | McpError::OutcomeUnknown(_))
-                if capabilities.tools.is_none() && self.is_live() =>
-            {
+            Err(error @ (McpError::Rejected(_) | McpError::OutcomeUnknown(_))) => {
+                if has_tools || !self.is_live() {
+                    let cause = format!("it did not list its tools: {error}");
+                    return Err(McpError::Unavailable(cause));
+                }
                 Vec::new()
             }
-            Err(error @ (McpError::Rejected(_) | McpError::OutcomeUnknown(_))) => {
-                return Err(McpError::Unavailable(format!("it did not list its tools: {error}")));
-            }
-            Err(error) => return Err(error),
+            listed => listed?.into_iter().map(ToolInfo::new).collect(),
         };
         self.has_listed.store(true, Ordering::Relaxed);
-        Ok(ToolList { tools, has_resources: capabilities.resources.is_some() })
-    }
-
-    /// Subscribes to changes of the tools, which a modern server announces only when asked.
-    pub async fn subscribe(&self) -> Option<Subscription> {
-        let announces = self.peer.peer_info()?.capabilities.tools.as_ref()?.list_changed?;
-        if !announces || !self.is_modern() {
-            return None;
-        }
-        let mut filter = SubscriptionFilter::default();
-        filter.tools_list_changed = Some(true);
-        timeout(PING_TIMEOUT, self.peer.listen(filter)).await.ok()?.ok()
-    }
-
-    /// Waits until the tools may have changed. False if this connection will tell of no more
-    /// changes.
-    pub async fn wait_for_tool_change(&self, subscription: &mut Option<Subscription>) -> bool {
-        let announced = async {
-            match subscription {
-                Some(subscription) => matches!(subscription.next().await, Ok(Some(_))),
-                None => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            () = self.retired.cancelled() => false,
-            () = self.router.tools_changed.notified() => true,
-            () = sleep(RELIST_INTERVAL), if self.over_http => false,
-            goes_on = announced => goes_on,
-        }
+        Ok(ToolList { tools, has_resources })
     }
 
     /// Classifies an error by what became of the request, and retires a broken connection.
     pub fn classify(&self, mut error: ServiceError) -> McpError {
-        if let ServiceError::McpError(said) = &mut error {
-            said.message = without_token(&said.message, self.token.as_deref()).into();
+        if let ServiceError::McpError(rejection) = &mut error {
+            rejection.message = without_token(&rejection.message, self.token.as_deref()).into();
         }
-        let session_ended = || {
+        let retire = |error| {
             self.retired.cancel();
-            McpError::SessionEnded
+            error
         };
-        let too_large = |max_bytes: usize| {
-            McpError::OutcomeUnknown(format!("its reply is over {} MiB", max_bytes >> 20))
-        };
+        let unknown = |cause: &str| McpError::OutcomeUnknown(cause.into());
+        let too_large = |max: usize| unknown(&format!("its reply is over {} MiB", max >> 20));
         match error {
-            // The TypeScript SDK's examples answer this for a session that they do not know.
-            ServiceError::McpError(error) if error.code.0 == -32000 && self.has_session() => {
-                session_ended()
-            }
-            // A proxy's time-out, a lost link or a failure in mid-call leaves the effect unknown.
-            ServiceError::McpError(error) if matches!(error.code.0, -32001 | -32000 | -32603) => {
-                McpError::OutcomeUnknown(format!("it failed ({})", error.message))
-            }
-            ServiceError::McpError(error) => McpError::Rejected(error),
+            ServiceError::McpError(error) => match error.code.0 {
+                // The TypeScript SDK's examples answer this for a session that they do not know.
+                -32000 if self.has_session() => retire(McpError::SessionEnded),
+                // A proxy's timeout, a lost link or a failure in mid-call.
+                -32001 | -32000 | -32603 => unknown(&format!("it failed ({})", error.message)),
+                _ => McpError::Rejected(error),
+            },
             ServiceError::TransportSend(error) => match error.error.downcast_ref::<HttpError>() {
-                Some(HttpError::SessionExpired) => session_ended(),
+                Some(HttpError::SessionExpired) => retire(McpError::SessionEnded),
                 Some(HttpError::ResponseBodyTooLarge { max_size }) => too_large(*max_size),
-                http => http.and_then(McpError::from_http).unwrap_or_else(|| {
-                    self.retired.cancel();
-                    McpError::OutcomeUnknown("the connection broke".into())
-                }),
+                http => (http.and_then(McpError::from_http))
+                    .unwrap_or_else(|| retire(unknown("the connection broke"))),
             },
             ServiceError::ResponseTooLarge { max_line_length } => too_large(max_line_length),
-            ServiceError::TransportClosed => {
-                McpError::OutcomeUnknown("the connection closed".into())
-            }
-            _ => McpError::OutcomeUnknown("it gave no usable answer".into()),
+            ServiceError::TransportClosed => unknown("the connection closed"),
+            _ => unknown("it gave no usable answer"),
         }
     }
 }

@@ -31,32 +31,25 @@ pub enum McpError {
 impl McpError {
     /// Classifies an HTTP failure. None unless it is certain what became of the request.
     pub(crate) fn from_http(error: &HttpError) -> Option<Self> {
-        Some(match error {
-            HttpError::AuthRequired(error) => {
-                Self::Unauthorized(error.www_authenticate_header.clone())
-            }
-            HttpError::InsufficientScope(error)
-                if needs_more_scope(&error.www_authenticate_header) =>
-            {
-                Self::Unauthorized(error.www_authenticate_header.clone())
-            }
-            HttpError::InsufficientScope(_) => {
-                Self::Unavailable("it forbids that (HTTP 403)".into())
-            }
+        let (status, challenge) = match error {
+            HttpError::AuthRequired(error) => (401, error.www_authenticate_header.as_str()),
+            HttpError::InsufficientScope(error) => (403, error.www_authenticate_header.as_str()),
             // rmcp has no type for a refusal that comes without a challenge.
-            HttpError::UnexpectedServerResponse(said) if said.starts_with("HTTP 401") => {
-                Self::Unauthorized(String::new())
-            }
-            HttpError::UnexpectedServerResponse(said) if said.starts_with("HTTP 403") => {
-                Self::Unavailable("it forbids that (HTTP 403)".into())
-            }
-            HttpError::HttpStatus(error) if error.status == 429 => {
-                Self::Unavailable("it is over its rate limit".into())
-            }
+            HttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 401") => (401, ""),
+            HttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 403") => (403, ""),
+            HttpError::HttpStatus(error) if error.status == 429 => (429, ""),
             HttpError::Client(error) if error.is_connect() => {
-                Self::Unavailable(format!("it cannot be reached ({})", root_cause(error)))
+                let cause = root_cause(error);
+                return Some(Self::Unavailable(format!("it cannot be reached ({cause})")));
             }
             _ => return None,
+        };
+        Some(match status {
+            429 => Self::Unavailable("it is over its rate limit".into()),
+            403 if !needs_more_scope(challenge) => {
+                Self::Unavailable("it forbids that (HTTP 403)".into())
+            }
+            _ => Self::Unauthorized(challenge.into()),
         })
     }
 }

@@ -1,7 +1,11 @@
 //! Tracks requests in flight, and routes to them the questions that a legacy server asks while
 //! it works.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use rand::distr::{Alphanumeric, SampleString};
@@ -9,7 +13,7 @@ use rmcp::{
     ClientHandler, ErrorData, RoleClient, ServiceError,
     model::{
         ClientConfig, ClientRequest, ElicitRequestParams, ElicitResult, ElicitationAction,
-        Implementation, ProtocolVersion, RequestId, ServerResult,
+        Implementation, ProtocolVersion, RequestId,
     },
     service::{
         InboundStreamOrigin, NotificationContext, PeerRequestOptions, RequestContext, RequestHandle,
@@ -22,7 +26,7 @@ use tokio::{
 };
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::{McpError, connection::Connection};
+use crate::{McpError, RemoteServer, Response, connection::Connection};
 
 /// How long a question may still belong to a cancelled call, since a server can ignore that.
 const LATE_QUESTION_WINDOW: Duration = Duration::from_secs(600);
@@ -32,19 +36,20 @@ const PARK_TIMEOUT: Duration = Duration::from_secs(3600);
 pub type AnswerSender = oneshot::Sender<ElicitResult>;
 type Question = (ElicitRequestParams, AnswerSender);
 
-/// Routes what a server sends unasked, on one connection, to whoever waits for it.
+/// Receives a server's own requests and notifications on one connection, and passes them on.
 #[derive(Default)]
 pub struct Router {
     pub tools_changed: Notify,
-    calls: Mutex<Vec<Route>>,
+    calls: Mutex<Vec<Arc<Route>>>,
     /// The conversations whose calls were given up on, and when.
-    abandoned: Mutex<Vec<(String, Instant)>>,
+    abandoned: Mutex<HashMap<String, Instant>>,
 }
 
 /// Where the questions about one request go.
 struct Route {
     conversation: String,
-    request: Option<RequestId>,
+    /// The request's id, once it is sent.
+    request: OnceLock<RequestId>,
     questions: mpsc::Sender<Question>,
 }
 
@@ -55,10 +60,10 @@ impl Router {
         let calls = self.calls.lock();
         let route = match (origin, &calls[..]) {
             (Some(InboundStreamOrigin::OutboundRequest(id)), _) => {
-                calls.iter().find(|route| route.request.as_ref() == Some(id))
+                calls.iter().find(|route| route.request.get() == Some(id))
             }
             (_, [only]) => {
-                let is_other_candidate = |(of, at): &(String, Instant)| {
+                let is_other_candidate = |(of, at): (&String, &Instant)| {
                     *of != only.conversation && at.elapsed() < LATE_QUESTION_WINDOW
                 };
                 (!self.abandoned.lock().iter().any(is_other_candidate)).then_some(only)
@@ -69,15 +74,11 @@ impl Router {
     }
 }
 
-/// Receives a server's requests and notifications from rmcp.
-#[derive(Clone)]
-pub struct Handler(pub Arc<Router>);
-
-impl ClientHandler for Handler {
+impl ClientHandler for Router {
     fn get_info(&self) -> ClientConfig {
         let capabilities = serde_json::from_value(json!({"elicitation": {"form": {}, "url": {}}}));
-        let us = Implementation::new("teamhand", env!("CARGO_PKG_VERSION"));
-        let mut info = ClientConfig::new(capabilities.unwrap_or_default(), us);
+        let implementation = Implementation::new("teamhand", env!("CARGO_PKG_VERSION"));
+        let mut info = ClientConfig::new(capabilities.unwrap_or_default(), implementation);
         info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         info
     }
@@ -88,7 +89,7 @@ impl ClientHandler for Handler {
         context: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let (reply, replied) = oneshot::channel();
-        let route = self.0.route(context.extensions.get());
+        let route = self.route(context.extensions.get());
         if route.is_none_or(|route| route.try_send((question, reply)).is_err()) {
             tracing::warn!("an MCP server's question was declined: it cannot be tied to one call");
             return Ok(ElicitResult::new(ElicitationAction::Decline));
@@ -98,71 +99,59 @@ impl ClientHandler for Handler {
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.tools_changed.notify_one();
+        self.tools_changed.notify_one();
     }
 }
 
 /// A request that was sent. Dropping it before its result cancels it.
 pub struct InFlight {
-    pub connection: Arc<Connection>,
-    conversation: String,
+    connection: Arc<Connection>,
+    route: Arc<Route>,
     handle: Option<RequestHandle<RoleClient>>,
     questions: mpsc::Receiver<Question>,
     cancellations: TaskTracker,
 }
 
-/// What a server says next about a request.
-pub enum ServerMessage {
-    Result(Box<ServerResult>),
-    Question(Box<ElicitRequestParams>, AnswerSender),
-}
-
 impl InFlight {
+    /// Sends a request, and waits for its result or for a question.
     pub async fn send(
+        server: &RemoteServer,
         connection: Arc<Connection>,
         conversation: &str,
         request: ClientRequest,
-        cancellations: TaskTracker,
-    ) -> Result<Self, McpError> {
+    ) -> Result<Response, McpError> {
         let (sender, questions) = mpsc::channel(4);
-        let (router, conversation) = (connection.router.clone(), conversation.to_owned());
-        let route =
-            Route { conversation: conversation.clone(), request: None, questions: sender.clone() };
-        router.calls.lock().push(route);
-        let mut in_flight =
-            Self { connection, conversation, handle: None, questions, cancellations };
+        let conversation = conversation.to_owned();
+        let route = Arc::new(Route { conversation, request: OnceLock::new(), questions: sender });
+        connection.router.calls.lock().push(route.clone());
+        let cancellations = server.connector.cancellations.clone();
+        let mut call = Self { connection, route, handle: None, questions, cancellations };
 
-        let sending = in_flight
-            .connection
-            .peer
-            .send_cancellable_request(request, PeerRequestOptions::no_options());
-        let handle =
-            sending.await.map_err(|_| McpError::Unavailable("the connection had closed".into()))?;
-        if let Some(route) =
-            router.calls.lock().iter_mut().find(|it| it.questions.same_channel(&sender))
-        {
-            route.request = Some(handle.id.clone());
-        }
-        in_flight.handle = Some(handle);
-        Ok(in_flight)
+        let peer = &call.connection.peer;
+        let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
+        let handle = sent.map_err(|_| McpError::Unavailable("the connection had closed".into()))?;
+        call.route.request.get_or_init(|| handle.id.clone());
+        call.handle = Some(handle);
+        call.response(&server.parked).await
     }
 
-    /// Waits for the result, or for a question.
-    pub async fn next_message(mut self) -> Result<(Self, ServerMessage), McpError> {
-        let handle = self
-            .handle
-            .as_mut()
-            .ok_or_else(|| McpError::OutcomeUnknown("the call is over".into()))?;
-        let answer = tokio::select! {
+    /// Waits for the result, or for a question. After a question the call is kept in `parked`.
+    pub async fn response(mut self, parked: &ParkedCalls) -> Result<Response, McpError> {
+        let Some(handle) = &mut self.handle else {
+            return Err(McpError::OutcomeUnknown("the call is over".into()));
+        };
+        let result = tokio::select! {
             biased;
-            answer = &mut handle.rx => answer.unwrap_or(Err(ServiceError::TransportClosed)),
-            Some((question, reply)) = self.questions.recv() => {
-                return Ok((self, ServerMessage::Question(question.into(), reply)));
+            result = &mut handle.rx => result.unwrap_or(Err(ServiceError::TransportClosed)),
+            Some((question, answer)) = self.questions.recv() => {
+                return Ok(Response::question(question, parked.insert(self, answer)));
             }
         };
         self.handle = None;
-        let result = answer.map_err(|error| self.connection.classify(error))?;
-        Ok((self, ServerMessage::Result(result.into())))
+        match result.map_err(|error| self.connection.classify(error)) {
+            Err(McpError::Rejected(error)) => Ok(Response::rejected(error)),
+            result => Ok(Response::from_result(result?, self.connection.token.as_deref())),
+        }
     }
 }
 
@@ -171,22 +160,19 @@ impl Drop for InFlight {
         let router = &self.connection.router;
         if let Some(handle) = self.handle.take() {
             let mut abandoned = router.abandoned.lock();
-            abandoned
-                .retain(|(of, at)| *of != self.conversation && at.elapsed() < LATE_QUESTION_WINDOW);
-            abandoned.push((self.conversation.clone(), Instant::now()));
+            abandoned.retain(|_, at| at.elapsed() < LATE_QUESTION_WINDOW);
+            abandoned.insert(self.route.conversation.clone(), Instant::now());
             let connection = self.connection.clone();
             self.cancellations.spawn(async move {
                 let _ = timeout(Duration::from_secs(5), handle.cancel(None)).await;
                 drop(connection);
             });
         }
-        self.questions.close();
-        router.calls.lock().retain(|route| !route.questions.is_closed());
+        router.calls.lock().retain(|route| !Arc::ptr_eq(route, &self.route));
     }
 }
 
-/// Legacy calls that stay in flight while a person answers, by ticket. Each is cancelled when it
-/// expires.
+/// Legacy calls that stay in flight while a person answers, by ticket. Expiry cancels them.
 #[derive(Default)]
 pub struct ParkedCalls(Arc<Mutex<HashMap<String, Parked>>>);
 
@@ -198,7 +184,7 @@ struct Parked {
 
 impl ParkedCalls {
     /// Keeps a call, and returns its ticket.
-    pub fn insert(&self, in_flight: InFlight, answer: AnswerSender) -> String {
+    fn insert(&self, in_flight: InFlight, answer: AnswerSender) -> String {
         let ticket = Alphanumeric.sample_string(&mut rand::rng(), 20);
         let (calls, expired) = (self.0.clone(), ticket.clone());
         let _expiry = AbortOnDropHandle::new(tokio::spawn(async move {

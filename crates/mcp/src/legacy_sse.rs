@@ -38,16 +38,11 @@ impl LegacySse {
                 // Our headers and the person's token go to the endpoint, so it cannot be elsewhere.
                 let endpoint = server.url.join(event.data.unwrap_or_default().trim()).ok();
                 let endpoint = endpoint.filter(|endpoint| endpoint.origin() == server.url.origin());
-                let endpoint = endpoint.ok_or_else(|| {
-                    HttpError::UnexpectedServerResponse("its endpoint is on another host".into())
-                })?;
-                return Ok(Self {
-                    client,
-                    server,
-                    token,
-                    endpoint: endpoint.as_str().into(),
-                    events,
-                });
+                let Some(endpoint) = endpoint.map(|endpoint| endpoint.as_str().into()) else {
+                    let cause = "its endpoint is on another host";
+                    return Err(HttpError::UnexpectedServerResponse(cause.into()));
+                };
+                return Ok(Self { client, server, token, endpoint, events });
             }
         }
         Err(HttpError::UnexpectedEndOfStream)

@@ -25,9 +25,9 @@ mod server;
 
 pub use self::{
     call::{Answers, Call, Elicitation, Request, Response, Resume},
-    client::{Auth, Client, RejectedToken, ToolChanges},
+    client::{Auth, Client, RejectedToken},
     config::{HttpServer, Program, ServerConfig, Transport, WebUrl, http_header},
-    connection::{START_TIMEOUT, ToolInfo, ToolList},
+    connection::{START_TIMEOUT, ToolChanges, ToolInfo, ToolList},
     error::McpError,
     output::{Image, Output},
     server::{Connector, RemoteServer},

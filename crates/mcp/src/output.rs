@@ -1,7 +1,6 @@
 //! Turns an MCP result into text and images that a model can read.
 
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, ServerResult};
-
 use teamhand_text::one_line;
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -37,16 +36,14 @@ impl Output {
                 result.contents.into_iter().for_each(|it| parts.add_resource(it))
             }
             ServerResult::ListResourcesResult(page) => {
-                let entries =
-                    page.resources.into_iter().map(|it| (it.uri, it.name, it.description));
-                parts.add_page(entries, page.next_cursor);
+                let resources = page.resources.into_iter();
+                let lines = resources.map(|it| entry(it.uri, it.name, it.description));
+                parts.texts = lines.chain(page.next_cursor.map(next_page_note)).collect();
             }
             ServerResult::ListResourceTemplatesResult(page) => {
-                let entries = page
-                    .resource_templates
-                    .into_iter()
-                    .map(|it| (it.uri_template, it.name, it.description));
-                parts.add_page(entries, page.next_cursor);
+                let templates = page.resource_templates.into_iter();
+                let lines = templates.map(|it| entry(it.uri_template, it.name, it.description));
+                parts.texts = lines.chain(page.next_cursor.map(next_page_note)).collect();
             }
             // rmcp reads a result without content as one of these.
             ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {}
@@ -84,8 +81,7 @@ impl Parts {
                 _ => self.texts.push("[content that is neither text nor an image]".into()),
             }
         }
-        // Servers are meant to repeat structured content as text, and the model needs only one
-        // copy.
+        // Servers should repeat structured content as text, and the model needs only one copy.
         if self.texts.iter().all(String::is_empty) {
             self.texts = result.structured_content.iter().map(ToString::to_string).collect();
         }
@@ -93,10 +89,8 @@ impl Parts {
     }
 
     fn add_image(&mut self, media_type: String, base64: String) {
-        if IMAGE_TYPES.contains(&media_type.as_str())
-            && base64.len() <= MAX_IMAGE_BYTES
-            && self.images.len() < MAX_IMAGES
-        {
+        let fits = base64.len() <= MAX_IMAGE_BYTES && self.images.len() < MAX_IMAGES;
+        if fits && IMAGE_TYPES.contains(&media_type.as_str()) {
             self.images.push(Image { media_type, base64 });
         } else {
             self.texts.push("[an image that is too large or of an unknown type]".into());
@@ -116,16 +110,13 @@ impl Parts {
             _ => self.texts.push("[a binary resource]".into()),
         }
     }
+}
 
-    fn add_page(
-        &mut self,
-        entries: impl Iterator<Item = (String, String, Option<String>)>,
-        next: Option<String>,
-    ) {
-        self.texts.extend(entries.map(|(uri, name, about)| {
-            format!("{uri} {}", one_line(&format!("({name}) {}", about.unwrap_or_default()), 300))
-        }));
-        self.texts
-            .extend(next.map(|cursor| format!("There are more. The next cursor is {cursor:?}.")));
-    }
+/// One line of a list of resources or of their templates.
+fn entry(uri: String, name: String, description: Option<String>) -> String {
+    format!("{uri} {}", one_line(&format!("({name}) {}", description.unwrap_or_default()), 300))
+}
+
+fn next_page_note(cursor: String) -> String {
+    format!("There are more. The next cursor is {cursor:?}.")
 }

@@ -1,11 +1,6 @@
 //! Starts a server's process, with a clean environment and without sight of our secrets and data.
 
-use std::{
-    ffi::OsString,
-    io::ErrorKind,
-    path::{Path, PathBuf},
-    process::Stdio,
-};
+use std::{ffi::OsString, io::ErrorKind, path::Path, process::Stdio};
 
 use rmcp::transport::TokioChildProcess;
 use secrecy::ExposeSecret;
@@ -41,21 +36,16 @@ pub async fn spawn(
     let file = if is_path { folder.join(name) } else { name.into() };
     let sandbox =
         if program.is_sandboxed { server.connector.sandbox.command().await } else { None };
-    let mut command = match sandbox {
-        Some(_) if is_missing(&file, program, folder) => {
+    let mut command = if let Some(mut sandbox) = sandbox {
+        if is_missing(&file, program, folder) {
             return Err(McpError::NotInstalled(name.clone()));
         }
-        Some(mut sandbox) => {
-            sandbox.arg(file);
-            sandbox
-        }
-        None => {
-            tracing::info!(
-                "[mcp.{}] runs without a sandbox, so it can read .env and data_dir",
-                server.name
-            );
-            Command::new(file)
-        }
+        sandbox.arg(file);
+        sandbox
+    } else {
+        let server = &server.name;
+        tracing::info!("[mcp.{server}] runs without a sandbox, so it can read .env and data_dir");
+        Command::new(file)
     };
     command.args(&program.arguments).current_dir(folder).env_clear().kill_on_drop(true);
     command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
@@ -73,12 +63,11 @@ pub async fn spawn(
 fn is_missing(file: &Path, program: &Program, folder: &Path) -> bool {
     let own_path = program.env.get("PATH").map(|path| OsString::from(path.expose_secret()));
     own_path.or_else(|| std::env::var_os("PATH")).is_some_and(|path| {
-        !std::env::split_paths(&path).any(|entry: PathBuf| folder.join(entry).join(file).exists())
+        !std::env::split_paths(&path).any(|entry| folder.join(entry).join(file).exists())
     })
 }
 
-/// Drains a server's log and returns its last line. The log may quote arguments, so it stays out of
-/// ours.
+/// Drains a server's log and returns its last line. We log none of it, as it may quote arguments.
 async fn last_line(stderr: Option<ChildStderr>) -> Option<String> {
     let (mut stderr, mut tail) = (stderr?, Vec::with_capacity(8192));
     while stderr.read_buf(&mut tail).await.is_ok_and(|read| read > 0) {

@@ -62,7 +62,7 @@ pub async fn serve(
 fn warn_if_key_is_local(settings: &Settings) {
     let config = &settings.config;
     let may_sign_in = !config.skill_mcp_urls.is_empty()
-        || config.mcp.values().any(|server| matches!(server.reach, Transport::Http(_)));
+        || config.mcp.values().any(|server| matches!(server.transport, Transport::Http(_)));
     if config.store.database_url.is_some() && may_sign_in && settings.secret_key().is_none() {
         tracing::warn!(
             "secret_key is not set, so sign-ins to MCP servers are encrypted with a key in {}, and a \

@@ -1,5 +1,4 @@
-//! The OAuth exchanges of a sign-in, through rmcp: discovery, registration, the code and
-//! refreshing.
+//! The OAuth exchanges of a sign-in: discovery, registration, redeeming the code and refreshing.
 //!
 //! Each step starts from a value that the caller has stored, so any replica can do it. The serde
 //! form of those values must not change. They hold secrets, so the caller encrypts them.
@@ -61,22 +60,14 @@ async fn discover(
     listed_hosts: &[String],
     challenge: &str,
 ) -> anyhow::Result<(AuthorizationManager, AuthorizationMetadata)> {
-    let http =
-        Arc::new(GuardedClient { server: server.clone(), listed_hosts: listed_hosts.to_vec() });
+    let http = GuardedClient { server: server.clone(), listed_hosts: listed_hosts.to_vec() };
     let mut manager =
-        AuthorizationManager::new_with_oauth_http_client(server.clone(), http).await?;
+        AuthorizationManager::new_with_oauth_http_client(server.clone(), Arc::new(http)).await?;
     let found = manager.resolve_metadata_from_challenge(Some(challenge)).await?;
+    let mut methods = found.metadata.code_challenge_methods_supported.iter().flatten();
     // Servers of 2025-03-26 may publish nothing at all, and PKCE was required of them too.
-    let has_pkce = found
-        .metadata
-        .code_challenge_methods_supported
-        .iter()
-        .flatten()
-        .any(|method| method == "S256");
-    ensure!(
-        has_pkce || !found.source.is_discovered(),
-        "its authorization server does not offer PKCE with S256"
-    );
+    let has_pkce = methods.any(|method| method == "S256") || !found.source.is_discovered();
+    ensure!(has_pkce, "its authorization server does not offer PKCE with S256");
     manager.set_metadata(found.metadata.clone());
     Ok((manager, found.metadata))
 }
@@ -100,11 +91,8 @@ impl Registration {
     fn config(&self) -> OAuthClientConfig {
         let mut config = OAuthClientConfig::new(&self.id, &self.redirect);
         config.client_secret.clone_from(&self.secret);
-        config.with_application_type(if self.redirect.starts_with("https:") {
-            "web"
-        } else {
-            "native"
-        })
+        let application_type = if self.redirect.starts_with("https:") { "web" } else { "native" };
+        config.with_application_type(application_type)
     }
 
     /// Sets rmcp up for an exchange. It learns the `resource` only by discovery, but the endpoints
@@ -132,15 +120,13 @@ impl AuthorizationRequest {
     ) -> anyhow::Result<Self> {
         let (mut manager, metadata) = discover(&site.url, &site.sign_in_hosts, &challenge).await?;
         let mut scopes = manager.select_initial_scopes(&[]).await;
-        let earlier = earlier.filter(|earlier| {
-            let Registration { metadata: before, redirect: back, .. } = &earlier.client;
+        let earlier = earlier.filter(|Grant { client, .. }| {
             needs_more_scope(&challenge)
-                && *back == redirect
-                && before.issuer == metadata.issuer
-                && before.token_endpoint == metadata.token_endpoint
+                && client.redirect == redirect
+                && client.metadata.issuer == metadata.issuer
+                && client.metadata.token_endpoint == metadata.token_endpoint
         });
-        scopes
-            .extend(earlier.iter().flat_map(|earlier| earlier.credentials.granted_scopes.clone()));
+        scopes.extend(earlier.iter().flat_map(|grant| grant.credentials.granted_scopes.clone()));
         scopes.sort();
         scopes.dedup();
         let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
@@ -168,13 +154,9 @@ impl AuthorizationRequest {
         manager.set_state_store(states.clone());
         let consent_page = Url::parse(&manager.get_authorization_url(&scopes).await?)?;
         ensure!(is_secure_enough(&site.url, &consent_page), "its sign-in page is not HTTPS");
-        let state = consent_page
-            .query_pairs()
-            .filter(|(key, _)| key == "state")
-            .last()
-            .unwrap_or_default()
-            .1;
-        let state = states.load(&state).await?.context("the request has no state")?;
+        let state = consent_page.query_pairs().filter(|(key, _)| key == "state").last();
+        let state = states.load(&state.unwrap_or_default().1).await?;
+        let state = state.context("the request has no state")?;
         Ok(Self { client, state, consent_page })
     }
 
@@ -208,9 +190,9 @@ impl Grant {
         let credentials = store.load().await?.context("no token came back")?;
         let response = json!(credentials.token_response);
         let token = response["access_token"].as_str().context("no token came back")?.to_owned();
-        let life = response["expires_in"].as_i64();
-        let renew_at =
-            life.map(|life| Timestamp::now().as_second().saturating_add(life - (life / 2).min(60)));
+        // The token is refreshed a minute before it expires, but not before half its lifetime.
+        let usable = response["expires_in"].as_i64().map(|seconds| seconds - (seconds / 2).min(60));
+        let renew_at = usable.map(|seconds| Timestamp::now().as_second().saturating_add(seconds));
         Ok(Self { client, credentials, token, renew_at, renewals })
     }
 
@@ -230,15 +212,12 @@ impl Grant {
         }
         let credentials = InMemoryCredentialStore::new();
         credentials.save(self.credentials).await?;
+        // Some servers forget the clients that they registered.
+        let is_forgotten = |why: &str| why.contains("invalid_client") && site.client_id.is_none();
         match self.client.manager(&credentials).await?.refresh_token().await {
             Ok(_) => Self::load(self.client, &credentials, self.renewals + 1).await.map(Some),
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
-            // Some servers forget the clients that they registered.
-            Err(AuthError::TokenRefreshFailed(cause))
-                if cause.contains("invalid_client") && site.client_id.is_none() =>
-            {
-                Ok(None)
-            }
+            Err(AuthError::TokenRefreshFailed(cause)) if is_forgotten(&cause) => Ok(None),
             Err(error) => Err(error.into()),
         }
     }

@@ -19,7 +19,7 @@ pub type McpConfig = ServerConfig<Offer>;
 /// headers. Credentials are left out, so that rotating one does not make it another server.
 pub fn server_identity(config: &McpConfig, credentials: &Secrets) -> String {
     let plain = |value: &str| credentials.scrub(&without_credentials(value)).into_owned();
-    let (mut parts, settings): (Vec<_>, BTreeMap<&str, &str>) = match &config.reach {
+    let (mut parts, settings): (Vec<_>, BTreeMap<&str, &str>) = match &config.transport {
         Transport::Process(Program { name, arguments, env, .. }) => {
             let mut words = vec![plain(name)];
             for (word, before) in arguments.iter().zip([name].into_iter().chain(arguments)) {

@@ -169,8 +169,8 @@ impl Servers {
         }
         let mut of_skills = self.skill_servers.lock();
         let server = of_skills.entry(name.as_str().to_lowercase()).or_insert_with(|| {
-            let reach = Transport::Http(Box::new(HttpServer::new(url.clone())));
-            let config = McpConfig { reach, description: None, offer: Offer::OnDemand };
+            let transport = Transport::Http(Box::new(HttpServer::new(url.clone())));
+            let config = McpConfig { transport, description: None, offer: Offer::OnDemand };
             let server = Server::new(name.as_str(), config, false, self.context.clone());
             server.start();
             server

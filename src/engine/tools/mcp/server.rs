@@ -71,7 +71,7 @@ impl Server {
         context: Arc<ServerContext>,
     ) -> Arc<Self> {
         let connector = &context.connector;
-        let remote = Arc::new(RemoteServer::new(name, config.reach.clone(), connector.clone()));
+        let remote = Arc::new(RemoteServer::new(name, config.transport.clone(), connector.clone()));
         Arc::new(Self {
             name: name.into(),
             identity: server_identity(&config, &context.credentials),
@@ -200,7 +200,7 @@ impl Server {
 
     /// Describes a failure and its remedy, for the operator.
     pub fn explain(&self, error: &McpError) -> String {
-        let remedy = match (error, &self.config.reach) {
+        let remedy = match (error, &self.config.transport) {
             (McpError::NotInstalled(_), _) => "Install it, or give its full path in `command`",
             (_, Transport::Process(_)) => "Run its `command` by hand to see what it needs",
             (_, Transport::Http(_)) => "Check its `url` and `headers`, and that it is running",
