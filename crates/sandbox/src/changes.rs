@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-
 use teamhand_text::clip;
 
 use crate::{File, JobOutput, WORKSPACE, config::Limits, exit::Exit, is_inside};
@@ -13,6 +12,8 @@ use crate::{File, JobOutput, WORKSPACE, config::Limits, exit::Exit, is_inside};
 pub const MAX_ENTRIES: usize = 10_000;
 const MAX_SAVED_FILES: usize = 1_000;
 const MAX_NAMED_PATHS: usize = 5;
+const PARTIAL_NOTE: &str = "Some files were not saved: there are too many, or they lie too deep";
+const KEPT_NOTE: &str = "Removed files are kept, since not everything was saved";
 
 /// Which of a command's files the caller can store.
 #[derive(Clone, Copy)]
@@ -43,27 +44,13 @@ pub trait FileSource {
 }
 
 /// A command that has ended, before its files are read.
+#[derive(Serialize, Deserialize)]
 pub struct Finished {
     pub exit: Exit,
+    /// The local back end sends this in a frame of its own.
+    #[serde(skip)]
     pub output: Vec<u8>,
     pub listing: Listing,
-}
-
-/// What may still be saved.
-struct SaveBudget {
-    files: usize,
-    bytes: u64,
-    max_file_bytes: u64,
-}
-
-impl SaveBudget {
-    fn take(&mut self, size: u64) -> bool {
-        let fits = self.files > 0 && size <= self.bytes.min(self.max_file_bytes);
-        if fits {
-            (self.files, self.bytes) = (self.files - 1, self.bytes - size);
-        }
-        fits
-    }
 }
 
 impl Finished {
@@ -78,16 +65,19 @@ impl Finished {
         let Self { exit, output, listing: Listing { mut entries, is_partial } } = self;
         let mut missing: BTreeMap<_, _> =
             before.into_iter().map(|file| (file.path, file.content)).collect();
-        let mut budget = SaveBudget {
-            files: MAX_SAVED_FILES,
-            bytes: limits.saved_bytes,
-            max_file_bytes: rules.max_file_bytes,
+        let (mut files_left, mut bytes_left) = (MAX_SAVED_FILES, limits.saved_bytes);
+        let mut reserve = |size: u64| {
+            let fits = files_left > 0 && size <= bytes_left.min(rules.max_file_bytes);
+            if fits {
+                (files_left, bytes_left) = (files_left - 1, bytes_left - size);
+            }
+            fits
         };
-        let (mut wanted, mut irregular, mut misnamed, mut excess) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        // Only their contents can tell whether these have changed.
+        let mut wanted = Vec::new();
+        let (mut irregular, mut misnamed, mut excess) = (Vec::new(), Vec::new(), Vec::new());
+        // The old contents of files whose size is the same, to tell whether they have changed.
         let mut same_size = BTreeMap::new();
-        // Smallest first, so that one huge file does not cost the others their place.
+        // The smallest are saved first, so that one huge file does not use up the limit.
         entries.sort_by(|a, b| (a.size, &a.path).cmp(&(b.size, &b.path)));
         for Entry { path, size } in entries {
             match (size.filter(|_| is_inside(WORKSPACE, &path)), missing.remove(&path)) {
@@ -98,7 +88,7 @@ impl Finished {
                     same_size.insert(path.clone(), old);
                     wanted.push((path, size));
                 }
-                (Some(size), _) if budget.take(size) => wanted.push((path, size)),
+                (Some(size), _) if reserve(size) => wanted.push((path, size)),
                 (Some(_), _) => excess.push(path),
             }
         }
@@ -108,15 +98,14 @@ impl Finished {
         for ((path, size), content) in wanted.into_iter().zip(contents) {
             match same_size.remove(&path) {
                 Some(old) if old == content => {}
-                Some(_) if !budget.take(size) => excess.push(path),
+                Some(_) if !reserve(size) => excess.push(path),
                 _ => written.push(File { path, content }),
             }
         }
         written.sort_by(|a, b| a.path.cmp(&b.path));
 
-        // A missing file may have been moved to one that is not saved. It goes only if it is in the
-        // way.
-        let count = missing.len();
+        // A missing file may have been moved to an unsaved one, so it is kept unless in the way.
+        let missing_count = missing.len();
         if is_partial || !misnamed.is_empty() || !excess.is_empty() {
             missing.retain(|old, _| {
                 written.iter().any(|new| is_inside(old, &new.path) || is_inside(&new.path, old))
@@ -132,11 +121,8 @@ impl Finished {
             not_saved(&irregular, "only regular files are kept"),
             not_saved(&misnamed, "the name is too long, reserved, not UTF-8 or has odd characters"),
             not_saved(&excess, &save_limits),
-            is_partial.then(|| {
-                "Some files were not saved: there are too many, or they lie too deep".into()
-            }),
-            (missing.len() < count)
-                .then(|| "Removed files are kept, since not everything was saved".into()),
+            is_partial.then(|| PARTIAL_NOTE.into()),
+            (missing.len() < missing_count).then(|| KEPT_NOTE.into()),
         ];
         Ok(JobOutput {
             succeeded: exit == Exit::Code(0),

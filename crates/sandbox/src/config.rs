@@ -7,10 +7,9 @@ use std::{
 
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
+use teamhand_net::Hosts;
 use tokio::time::Instant;
 use url::Url;
-
-use teamhand_net::Hosts;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

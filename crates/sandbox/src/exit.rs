@@ -24,20 +24,17 @@ pub enum Limit {
 impl Exit {
     /// A sentence for the model, or None for a success.
     pub fn note(self, limits: &Limits) -> Option<String> {
+        let Limits { seconds, memory_bytes, disk_bytes, output_bytes, processes, .. } = limits;
         let limit = match self {
             Self::Code(0) => return None,
             Self::Code(code) => return Some(format!("Exit code {code}")),
             Self::Signalled(signal) => return Some(format!("Killed by signal {signal}")),
-            Self::Stopped(Limit::Time) => format!("time limit of {} s", limits.seconds),
-            Self::Stopped(Limit::Memory) => {
-                format!("memory limit of {} MiB", limits.memory_bytes >> 20)
-            }
-            Self::Stopped(Limit::Disk) => format!("disk limit of {} MiB", limits.disk_bytes >> 20),
-            Self::Stopped(Limit::Output) => {
-                format!("output limit of {} KiB", limits.output_bytes >> 10)
-            }
+            Self::Stopped(Limit::Time) => format!("time limit of {seconds} s"),
+            Self::Stopped(Limit::Memory) => format!("memory limit of {} MiB", memory_bytes >> 20),
+            Self::Stopped(Limit::Disk) => format!("disk limit of {} MiB", disk_bytes >> 20),
+            Self::Stopped(Limit::Output) => format!("output limit of {} KiB", output_bytes >> 10),
             Self::Stopped(Limit::Processes) => {
-                format!("limit of {} processes and threads", limits.processes)
+                format!("limit of {processes} processes and threads")
             }
         };
         Some(format!("Stopped at the {limit}"))

@@ -7,14 +7,12 @@
 //! A local sandbox starts this program again as `sandbox-stage STAGE`, which must call
 //! [`Stage::run`]. This crate knows nothing of sessions, people or the store.
 
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod bubblewrap;
 mod changes;
 mod config;
 mod exit;
 mod opensandbox;
-#[cfg(not(target_os = "linux"))]
-mod unsupported;
 
 use std::{
     path::{Path, PathBuf},
@@ -24,16 +22,17 @@ use std::{
 use teamhand_text::one_line;
 use tokio::{sync::Semaphore, time::Instant};
 
-#[cfg(target_os = "linux")]
-pub use self::bubblewrap::{ReaderSandbox, ServerSandbox, confine_reader};
-#[cfg(not(target_os = "linux"))]
-pub use self::unsupported::{ReaderSandbox, ServerSandbox, confine_reader};
-pub use self::{changes::SaveRules, config::SandboxConfig, exit::JobError};
-use self::{config::Limits, opensandbox::OpenSandbox};
+use self::{bubblewrap::Bubblewrap, config::Limits, opensandbox::OpenSandbox};
+pub use self::{
+    bubblewrap::{ReaderSandbox, ServerSandbox, confine_reader},
+    changes::SaveRules,
+    config::SandboxConfig,
+    exit::JobError,
+};
 
 const WORKSPACE: &str = "/workspace";
 const SKILLS: &str = "/skills";
-/// Kept back from a tool call's time, for stopping the command and fetching its files.
+/// The part of a tool call's time that is kept for stopping the command and fetching its files.
 const CLEANUP_TIME: Duration = Duration::from_secs(10);
 
 /// What the sandboxes need to know of the program's settings.
@@ -57,6 +56,7 @@ pub struct File {
 }
 
 /// A command and its files. Paths are absolute, as the command sees them.
+#[derive(Default)]
 pub struct Job {
     pub command: Vec<String>,
     pub workspace: Vec<File>,
@@ -89,16 +89,14 @@ pub struct Sandbox {
 }
 
 enum Backend {
-    #[cfg(target_os = "linux")]
-    Bubblewrap(bubblewrap::Bubblewrap),
+    Bubblewrap(Bubblewrap),
     OpenSandbox(OpenSandbox),
 }
 
 impl Sandbox {
     /// Sets up the configured back end. None if the sandbox is switched off. The error says why it
     /// is not usable, and the remedy.
-    pub async fn detect<'a>(setup: impl Into<Setup<'a>>) -> Result<Option<Self>, String> {
-        let setup = &setup.into();
+    pub async fn detect(setup: Setup<'_>) -> Result<Option<Self>, String> {
         let config = setup.config;
         if !config.enabled {
             return Ok(None);
@@ -107,16 +105,15 @@ impl Sandbox {
             Some(server) => {
                 Backend::OpenSandbox(OpenSandbox::detect(server, &config.allow_hosts).await?)
             }
-            None => Backend::local(setup).await?,
+            None => Backend::Bubblewrap(Bubblewrap::detect(&setup).await?),
         };
-        let call = setup.call_timeout;
         Ok(Some(Self {
             backend,
             limits: config.limits(),
             has_network: !config.allow_hosts.is_empty(),
             slots: Semaphore::new(config.at_once.get().into()),
             save_rules: setup.save_rules,
-            timeout: call.saturating_sub(CLEANUP_TIME).max(call / 2),
+            timeout: setup.call_timeout.saturating_sub(CLEANUP_TIME).max(setup.call_timeout / 2),
         }))
     }
 
@@ -131,19 +128,16 @@ impl Sandbox {
         load: impl Future<Output = Result<Job, String>>,
     ) -> Result<JobOutput, JobError> {
         let deadline = Instant::now() + self.timeout;
-        let Ok(Ok(_slot)) = tokio::time::timeout(self.timeout / 2, self.slots.acquire()).await
-        else {
+        let slot = tokio::time::timeout(self.timeout / 2, self.slots.acquire()).await;
+        let Ok(Ok(_slot)) = slot else {
             return Err(JobError::Refused("Every sandbox is busy. Try again later.".into()));
         };
         let job = load.await.map_err(JobError::Refused)?;
         job.check(&self.limits).map_err(JobError::Refused)?;
-        let limits = self.limits.until(deadline);
+        let (limits, rules) = (self.limits.until(deadline), self.save_rules);
         match &self.backend {
-            #[cfg(target_os = "linux")]
-            Backend::Bubblewrap(backend) => backend.run(job, limits, self.save_rules).await,
-            Backend::OpenSandbox(backend) => {
-                backend.run(job, limits, self.save_rules, deadline).await
-            }
+            Backend::Bubblewrap(backend) => backend.run(job, limits, rules).await,
+            Backend::OpenSandbox(backend) => backend.run(job, limits, rules, deadline).await,
         }
     }
 
@@ -164,26 +158,9 @@ impl JobOutput {
     }
 }
 
-impl Backend {
-    #[cfg(target_os = "linux")]
-    async fn local(setup: &Setup<'_>) -> Result<Self, String> {
-        bubblewrap::Bubblewrap::detect(setup).await.map(Self::Bubblewrap)
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    async fn local(_: &Setup<'_>) -> Result<Self, String> {
-        Err("bubblewrap needs Linux. Name a server in [sandbox.opensandbox].".into())
-    }
-}
-
 impl Job {
     fn empty() -> Self {
-        Self {
-            command: vec!["true".into()],
-            workspace: Vec::new(),
-            skills: Vec::new(),
-            is_offline: false,
-        }
+        Self { command: vec!["true".into()], ..Self::default() }
     }
 
     fn check(&self, limits: &Limits) -> Result<(), String> {
@@ -223,20 +200,4 @@ pub enum Stage {
     Launcher,
     Supervisor,
     Reader,
-}
-
-impl Stage {
-    #[cfg(target_os = "linux")]
-    pub fn run(self) -> anyhow::Result<()> {
-        match self {
-            Self::Launcher => bubblewrap::launch(),
-            Self::Supervisor => bubblewrap::supervise(),
-            Self::Reader => bubblewrap::launch_reader(),
-        }
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    pub fn run(self) -> anyhow::Result<()> {
-        anyhow::bail!("bubblewrap needs Linux")
-    }
 }

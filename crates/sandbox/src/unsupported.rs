@@ -1,8 +1,26 @@
-//! Stands in for the reader and server sandboxes on systems other than Linux, which have none.
+//! Stands in for the bubblewrap back end on systems other than Linux, which have none.
 
 use tokio::process::Command;
 
-use crate::Setup;
+use crate::{Job, JobError, JobOutput, SaveRules, Setup, Stage, config::Limits};
+
+pub enum Bubblewrap {}
+
+impl Bubblewrap {
+    pub async fn detect(_: &Setup<'_>) -> Result<Self, String> {
+        Err("bubblewrap needs Linux. Name a server in [sandbox.opensandbox].".into())
+    }
+
+    pub async fn run(&self, _: Job, _: Limits, _: SaveRules) -> Result<JobOutput, JobError> {
+        match *self {}
+    }
+}
+
+impl Stage {
+    pub fn run(self) -> anyhow::Result<()> {
+        anyhow::bail!("bubblewrap needs Linux")
+    }
+}
 
 pub enum ReaderSandbox {}
 

@@ -1,38 +1,31 @@
 //! Runs a document reader in a sandbox with no network and none of the host's own files. The reader
 //! needs only its standard input and output, so there is no supervisor.
 
-use std::{os::unix::process::CommandExt, path::PathBuf, time::Duration};
+use std::{os::unix::process::CommandExt, time::Duration};
 
 use anyhow::Context;
 use rustix::process::Resource;
-use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use super::{find_bwrap, launcher, mounts::Mounts, syscalls};
+use super::{find_bwrap, launcher::Isolation, syscalls};
 use crate::{Setup, own_program};
 
-/// The variable in which the stage gets its [`ReaderSandbox`] and the reader's arguments, as JSON.
+/// The variable in which the stage gets its [`Isolation`] and the reader's command, as JSON.
 const PLAN: &str = "TEAMHAND_READER_PLAN";
 
 /// Starts document readers in a sandbox.
-#[derive(Serialize, Deserialize)]
-pub struct ReaderSandbox {
-    program: PathBuf,
-    mounts: Mounts,
-    user_id: u32,
-}
+pub struct ReaderSandbox(Isolation);
 
 impl ReaderSandbox {
     /// None without bubblewrap. Whether the kernel allows a sandbox shows only when one is tried.
     pub fn new(setup: &Setup) -> Option<Self> {
-        let user_id = setup.config.user_id.get();
-        Some(Self { program: find_bwrap()?, mounts: Mounts::new(setup).ok()?, user_id })
+        Isolation::new(find_bwrap()?, setup).ok().map(Self)
     }
 
     /// A command that runs this program in the sandbox, with these arguments and variables.
     pub fn command(&self, arguments: &[&str], env: &[(&str, &str)]) -> std::io::Result<Command> {
         let mut stage = Command::new(own_program()?);
-        let plan = serde_json::to_string(&(self, arguments, env))?;
+        let plan = serde_json::to_string(&(&self.0, arguments, env))?;
         stage.args(["sandbox-stage", "reader"]).env_clear().env(PLAN, plan);
         Ok(stage)
     }
@@ -54,18 +47,15 @@ pub fn confine_reader(cpu_time: Duration) -> std::io::Result<()> {
 }
 
 /// The main function of the reader stage. It becomes `bwrap`, so killing it ends the reader.
-pub fn launch_reader() -> anyhow::Result<()> {
-    let (ReaderSandbox { program, mut mounts, user_id }, arguments, env): (
-        _,
-        Vec<String>,
-        Vec<(String, String)>,
-    ) = serde_json::from_str(&std::env::var(PLAN)?)?;
-    let (mut bwrap, ourselves) = launcher::isolate(&program, &mut mounts, user_id)?;
+pub fn launch() -> anyhow::Result<()> {
+    let (mut isolation, arguments, env): (Isolation, Vec<String>, Vec<(String, String)>) =
+        serde_json::from_str(&std::env::var(PLAN)?)?;
+    let (mut bwrap, program) = isolation.begin()?;
     bwrap.args(["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev"]);
-    mounts.mount(&mut bwrap)?;
+    isolation.mounts.mount(&mut bwrap)?;
     for (name, value) in &env {
         bwrap.args(["--setenv", name, value]);
     }
-    bwrap.args(["--remount-ro", "/"]).arg(ourselves.path()).args(arguments).env_clear();
-    Err(bwrap.exec()).with_context(|| format!("cannot run {}", program.display()))
+    bwrap.args(["--remount-ro", "/"]).arg(program).args(arguments).env_clear();
+    Err(bwrap.exec()).with_context(|| format!("cannot run {}", isolation.bwrap.display()))
 }

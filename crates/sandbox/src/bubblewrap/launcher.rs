@@ -6,8 +6,8 @@
 use std::{
     fs::File,
     io::Seek,
-    os::fd::{AsRawFd, OwnedFd},
-    path::Path,
+    os::fd::{AsRawFd, IntoRawFd},
+    path::PathBuf,
     process::{Command, Stdio},
 };
 
@@ -17,86 +17,69 @@ use rustix::{
     process::{Gid, Resource, Rlimit, Uid, geteuid, getrlimit, getuid, setrlimit},
     thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid},
 };
+use serde::{Deserialize, Serialize};
 
 use super::{
     mounts::Mounts,
     protocol::{LaunchPlan, StageSocket},
 };
-use crate::{SKILLS, WORKSPACE};
+use crate::{SKILLS, Setup, WORKSPACE};
 
-const ISOLATION: [&str; 15] = [
-    "--unshare-all",
-    "--unshare-user",
-    "--disable-userns",
-    "--die-with-parent",
-    "--new-session",
-    "--as-pid-1",
-    "--cap-drop",
-    "ALL",
-    "--hostname",
-    "sandbox",
-    "--uid",
-    "1000",
-    "--gid",
-    "1000",
-    "--clearenv",
-];
 /// The size of `/dev/shm`, where Python's `multiprocessing` keeps its locks.
 const SHARED_MEMORY_BYTES: u64 = 16 << 20;
 
-/// This program, by descriptor, since the sandbox's user may be unable to reach its file by path.
-pub struct OwnProgram(OwnedFd);
-
-impl OwnProgram {
-    pub fn path(&self) -> String {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd())
-    }
+/// The settings of a sandbox that shares nothing with the host but read-only mounts.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Isolation {
+    pub bwrap: PathBuf,
+    pub mounts: Mounts,
+    /// The user to change to from root.
+    user_id: u32,
 }
 
-/// Gives up root, and begins the `bwrap` command of a sandbox that shares nothing with the host.
-pub fn isolate(
-    bwrap: &Path,
-    mounts: &mut Mounts,
-    user_id: u32,
-) -> anyhow::Result<(Command, OwnProgram)> {
-    let program = rustix::fs::open("/proc/self/exe", OFlags::PATH, Mode::empty())?;
-    mounts.resolve();
-    if getuid().is_root() || geteuid().is_root() {
-        become_user(user_id).with_context(|| {
-            format!("cannot change from root to user {user_id} (`user_id` in [sandbox])")
-        })?;
+impl Isolation {
+    pub fn new(bwrap: PathBuf, setup: &Setup) -> Result<Self, String> {
+        Ok(Self { bwrap, mounts: Mounts::new(setup)?, user_id: setup.config.user_id.get() })
     }
-    let mut bwrap = Command::new(bwrap);
-    bwrap.args(ISOLATION);
-    Ok((bwrap, OwnProgram(program)))
+
+    /// Gives up root, and begins the `bwrap` command. Also returns a path that leads to this
+    /// program by an open descriptor, since the sandbox's user may be unable to reach its file.
+    pub fn begin(&mut self) -> anyhow::Result<(Command, String)> {
+        let program = rustix::fs::open("/proc/self/exe", OFlags::PATH, Mode::empty())?;
+        self.mounts.resolve();
+        if getuid().is_root() || geteuid().is_root() {
+            become_user(self.user_id).with_context(|| {
+                format!("cannot change from root to user {} (`user_id` in [sandbox])", self.user_id)
+            })?;
+        }
+        let mut bwrap = Command::new(&self.bwrap);
+        bwrap.args(["--unshare-all", "--unshare-user", "--disable-userns"]);
+        bwrap.args(["--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL"]);
+        bwrap.args(["--hostname", "sandbox", "--uid", "1000", "--gid", "1000", "--clearenv"]);
+        // The descriptor stays open for as long as this short-lived process runs.
+        Ok((bwrap, format!("/proc/self/fd/{}", program.into_raw_fd())))
+    }
 }
 
 /// The main function of the launcher stage.
 pub fn launch() -> anyhow::Result<()> {
     let mut socket = StageSocket::open()?;
-    let mut plan: LaunchPlan = socket.receive()?;
-    let (mut bwrap, program) = isolate(&plan.program, &mut plan.mounts, plan.user_id)?;
+    let LaunchPlan { mut isolation, disk_bytes, skills } = socket.receive()?;
+    let (mut bwrap, program) = isolation.begin()?;
     let max = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max })?;
 
-    bwrap.args(["--setenv", "PATH"]).arg(plan.mounts.search_path()?);
+    bwrap.args(["--setenv", "PATH"]).arg(isolation.mounts.search_path()?);
     // One file system holds the workspace and /tmp, so that one limit covers both.
-    bwrap.args(["--size", &plan.disk_bytes.to_string(), "--tmpfs", "/"]);
+    bwrap.args(["--size", &disk_bytes.to_string(), "--tmpfs", "/"]);
     bwrap.args(["--dir", WORKSPACE, "--dir", "/tmp", "--dir", "/etc", "--proc", "/proc"]);
-    bwrap.args([
-        "--dev",
-        "/dev",
-        "--size",
-        &SHARED_MEMORY_BYTES.to_string(),
-        "--tmpfs",
-        "/dev/shm",
-    ]);
-    bwrap.args(["--remount-ro", "/dev"]);
-    plan.mounts.mount(&mut bwrap)?;
+    bwrap.args(["--dev", "/dev", "--size", &SHARED_MEMORY_BYTES.to_string()]);
+    bwrap.args(["--tmpfs", "/dev/shm", "--remount-ro", "/dev"]);
+    isolation.mounts.mount(&mut bwrap)?;
 
     bwrap.args(["--tmpfs", SKILLS]);
     let mut files = Vec::new();
-    for path in &plan.skills {
+    for path in &skills {
         let mut file = File::from(memfd_create("skill", MemfdFlags::empty())?);
         socket.receive_into(&mut file)?;
         file.rewind()?;
@@ -105,13 +88,12 @@ pub fn launch() -> anyhow::Result<()> {
     }
     bwrap.args(["--remount-ro", SKILLS]);
 
-    bwrap.arg(program.path());
-    bwrap.args(["sandbox-stage", "supervisor"]).stdout(Stdio::null());
-    let mut bwrap =
-        bwrap.spawn().with_context(|| format!("cannot run {}", plan.program.display()))?;
+    bwrap.arg(program).args(["sandbox-stage", "supervisor"]);
+    let spawned = bwrap.stdout(Stdio::null()).spawn();
+    let mut bwrap = spawned.with_context(|| format!("cannot run {}", isolation.bwrap.display()))?;
     drop(files);
-    // We stay as the parent that `bwrap` dies with. Were that Teamhand, its death would leave the
-    // supervisor no time for SIGTERM. A stage that fails has said why.
+    // `bwrap` dies with its parent. That is this process rather than Teamhand, whose death would
+    // leave the supervisor no time for SIGTERM. A stage that fails prints its own error.
     bwrap.wait()?;
     Ok(())
 }

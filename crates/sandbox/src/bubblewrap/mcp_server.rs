@@ -43,8 +43,7 @@ impl ServerSandbox {
         Self { base_dir, data_dir, secret_files, working: OnceCell::new() }
     }
 
-    /// A command that runs the program given as its next argument. None where bubblewrap does not
-    /// work.
+    /// A command that runs the program given as its next argument. None if bubblewrap fails here.
     pub async fn command(&self) -> Option<Command> {
         let (program, options) = self.working.get_or_try_init(probe).await.ok()?;
         let mut bwrap = on_host_files(program, options);
@@ -126,14 +125,9 @@ async fn probe() -> Result<(PathBuf, &'static [&'static str]), ()> {
     // In a container even root needs a user namespace.
     for options in geteuid().is_root().then_some(AS_ROOT).into_iter().chain([AS_USER]) {
         let mut bwrap = on_host_files(&program, options);
-        fresh_proc_and_dev(&mut bwrap)
-            .arg(&program)
-            .arg("--version")
-            .env_clear()
-            .kill_on_drop(true);
-        let status =
-            bwrap.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
-        if status.await.is_ok_and(|status| status.success()) {
+        fresh_proc_and_dev(&mut bwrap).arg(&program).arg("--version").env_clear();
+        bwrap.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+        if bwrap.status().await.is_ok_and(|status| status.success()) {
             return Ok((program, options));
         }
     }

@@ -24,6 +24,8 @@ use std::{
 };
 
 use anyhow::Context;
+use teamhand_net::Hosts;
+use teamhand_text::one_line;
 use tokio::{
     io::AsyncReadExt,
     net::UnixStream,
@@ -32,32 +34,38 @@ use tokio::{
 };
 
 pub use self::{
-    document_reader::{ReaderSandbox, confine_reader, launch_reader},
-    launcher::launch,
+    document_reader::{ReaderSandbox, confine_reader},
     mcp_server::ServerSandbox,
-    supervisor::supervise,
 };
 use self::{
-    mounts::Mounts,
+    launcher::Isolation,
     probe_cache::ProbeCache,
-    protocol::{HostSocket, LaunchPlan, RunReport, RunRequest},
+    protocol::{HostSocket, LaunchPlan, RunRequest},
 };
 use crate::{
-    File, Job, JobOutput, SaveRules, Setup, changes::Finished, config::Limits, exit::JobError,
-    own_program,
+    File, Job, JobError, JobOutput, SaveRules, Setup, Stage, changes::Finished, config::Limits,
 };
-use teamhand_net::Hosts;
-use teamhand_text::one_line;
 
 /// How long the sandbox may take over anything but the command.
 const STAGE_TIMEOUT: Duration = Duration::from_secs(20);
+/// The time between SIGTERM and SIGKILL.
+const KILL_GRACE: Duration = Duration::from_secs(1);
 /// The limit on skills' files. Each takes five of the 9,000 arguments that `bwrap` accepts.
 const MAX_SKILL_FILES: usize = 1_500;
 
+impl Stage {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Launcher => launcher::launch(),
+            Self::Supervisor => supervisor::supervise(),
+            Self::Reader => document_reader::launch(),
+        }
+    }
+}
+
+/// Runs each job in a new local sandbox.
 pub struct Bubblewrap {
-    program: PathBuf,
-    mounts: Mounts,
-    user_id: u32,
+    isolation: Isolation,
     hosts: Hosts,
 }
 
@@ -70,13 +78,9 @@ impl Bubblewrap {
         let program = find_bwrap().ok_or(format!(
             "bubblewrap is not installed. Run `apt-get install bubblewrap`, {OTHERWISE}."
         ))?;
-        let this = Self {
-            program,
-            mounts: Mounts::new(setup)?,
-            user_id: config.user_id.get(),
-            hosts: config.allow_hosts.clone(),
-        };
-        let probe = ProbeCache::new(&this.program, setup);
+        let probe = ProbeCache::new(&program, setup);
+        let isolation = Isolation::new(program, setup)?;
+        let this = Self { isolation, hosts: config.allow_hosts.clone() };
         if probe.has_passed() {
             return Ok(this);
         }
@@ -104,31 +108,28 @@ impl Bubblewrap {
         rules: SaveRules,
     ) -> Result<JobOutput, JobError> {
         if job.skills.len() > MAX_SKILL_FILES {
-            return Err(JobError::NotStarted(format!(
-                "the skills have over {MAX_SKILL_FILES} files"
-            )));
+            let cause = format!("the skills have over {MAX_SKILL_FILES} files");
+            return Err(JobError::NotStarted(cause));
         }
         let (mut launcher, mut socket) =
             spawn().map_err(|error| JobError::NotStarted(error.to_string()))?;
-        let listener =
-            match with_timeout(STAGE_TIMEOUT, self.prepare(&mut socket, &job, limits)).await {
-                Ok(listener) => listener,
-                Err(error) => {
-                    drop(socket);
-                    return Err(JobError::NotStarted(explain_failure(launcher, error).await));
-                }
-            };
+        let prepared = with_timeout(STAGE_TIMEOUT, self.prepare(&mut socket, &job, limits)).await;
+        let listener = match prepared {
+            Ok(listener) => listener,
+            Err(error) => {
+                drop(socket);
+                return Err(JobError::NotStarted(explain_failure(launcher, error).await));
+            }
+        };
         drop(job.skills);
         let work = async {
             socket.send(&protocol::Start).await?;
-            let RunReport { exit, listing } = tokio::select! {
-                report = socket.receive() => report?,
+            let mut finished: Finished = tokio::select! {
+                finished = socket.receive() => finished?,
                 Err(error) = proxy::serve(listener, &self.hosts) => return Err(error.into()),
             };
-            let output = socket.receive_bytes(limits.output_bytes as u64).await?;
-            Finished { exit, output, listing }
-                .collect_changes(job.workspace, &limits, rules, &mut socket)
-                .await
+            finished.output = socket.receive_bytes(limits.output_bytes as u64).await?;
+            finished.collect_changes(job.workspace, &limits, rules, &mut socket).await
         };
         let outcome = with_timeout(Duration::from_secs(limits.seconds) + STAGE_TIMEOUT, work).await;
         drop(socket);
@@ -149,14 +150,8 @@ impl Bubblewrap {
         limits: Limits,
     ) -> anyhow::Result<Option<OwnedFd>> {
         let paths = |files: &[File]| files.iter().map(|file| file.path.clone()).collect();
-        let plan = LaunchPlan {
-            program: self.program.clone(),
-            mounts: self.mounts.clone(),
-            user_id: self.user_id,
-            disk_bytes: limits.disk_bytes,
-            skills: paths(&job.skills),
-        };
-        socket.send(&plan).await?;
+        let (isolation, disk_bytes) = (self.isolation.clone(), limits.disk_bytes);
+        socket.send(&LaunchPlan { isolation, disk_bytes, skills: paths(&job.skills) }).await?;
         for file in &job.skills {
             socket.send_bytes(&file.content).await?;
         }
@@ -184,7 +179,7 @@ fn find_bwrap() -> Option<PathBuf> {
 fn spawn() -> std::io::Result<(Child, HostSocket)> {
     let (ours, theirs) = net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
-    let launcher = Command::new(own_program()?)
+    let launcher = Command::new(crate::own_program()?)
         .args(["sandbox-stage", "launcher"])
         .env_clear()
         .current_dir("/")
@@ -205,7 +200,7 @@ async fn with_timeout<T>(
 
 /// Waits briefly for the launcher to exit, and then kills it, which ends the whole sandbox.
 async fn wait_or_kill(launcher: &mut Child) {
-    if timeout(supervisor::KILL_GRACE * 3, launcher.wait()).await.is_err() {
+    if timeout(KILL_GRACE * 3, launcher.wait()).await.is_err() {
         let _ = launcher.kill().await;
     }
 }
@@ -215,8 +210,7 @@ async fn explain_failure(mut launcher: Child, error: anyhow::Error) -> String {
     wait_or_kill(&mut launcher).await;
     let mut diagnostics = Vec::new();
     if let Some(errors) = launcher.stderr.take() {
-        let _ =
-            timeout(supervisor::KILL_GRACE, errors.take(4096).read_to_end(&mut diagnostics)).await;
+        let _ = timeout(KILL_GRACE, errors.take(4096).read_to_end(&mut diagnostics)).await;
     }
     match one_line(&String::from_utf8_lossy(&diagnostics), 400) {
         diagnostics if diagnostics.is_empty() => format!("{error:#}"),

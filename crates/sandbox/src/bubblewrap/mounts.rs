@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{SKILLS, Setup, WORKSPACE};
 
-/// The folders of programs, shown if they exist. Most systems make all but `/usr` links.
+/// The folders of programs, mounted if they exist. On most systems all but `/usr` are links.
 const PROGRAMS: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /// What programs need in order to start, to draw text and to check certificates.
 const FROM_ETC: [&str; 11] = [
@@ -66,8 +66,7 @@ impl Mounts {
         Ok(std::env::join_paths(added.chain(usual))?)
     }
 
-    /// Resolves the private paths' links now, because the sandbox's user may be unable to read
-    /// them.
+    /// Resolves the private paths' links, which the sandbox's user may later be unable to read.
     pub fn resolve(&mut self) {
         self.private = self.private.iter().filter_map(|path| path.canonicalize().ok()).collect();
     }
@@ -101,7 +100,7 @@ impl Mounts {
                 }
             }
         }
-        // Outer ones first, so that an added folder shows even inside a covered one.
+        // Outer mounts come first, so that an added folder is visible even inside a hidden one.
         mounts.sort();
         mounts.dedup();
         for (place, mount) in &mounts {

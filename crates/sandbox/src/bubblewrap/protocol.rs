@@ -1,8 +1,8 @@
 //! The messages between Teamhand and a sandbox's stages, in frames that start with their length.
 //!
 //! The launcher reads a [`LaunchPlan`] and its files. The supervisor reads a [`RunRequest`] and its
-//! files, says that it is ready, awaits [`Start`], sends a [`RunReport`] and the output, and then
-//! answers each path with that file's content.
+//! files, says that it is ready, awaits [`Start`], sends how the command finished and its output,
+//! and then answers each path with that file's content.
 
 use std::{
     io::{self, IoSlice, IoSliceMut, Read, Write},
@@ -11,7 +11,6 @@ use std::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net,
     },
-    path::PathBuf,
 };
 
 use anyhow::ensure;
@@ -25,20 +24,14 @@ use tokio::{
     net::UnixStream,
 };
 
-use super::mounts::Mounts;
-use crate::{
-    changes::{FileSource, Listing},
-    config::Limits,
-    exit::Exit,
-};
+use super::launcher::Isolation;
+use crate::{changes::FileSource, config::Limits};
 
 const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct LaunchPlan {
-    pub program: PathBuf,
-    pub mounts: Mounts,
-    pub user_id: u32,
+    pub isolation: Isolation,
     pub disk_bytes: u64,
     pub skills: Vec<String>,
 }
@@ -53,12 +46,6 @@ pub struct RunRequest {
 
 #[derive(Serialize, Deserialize)]
 pub struct Start;
-
-#[derive(Serialize, Deserialize)]
-pub struct RunReport {
-    pub exit: Exit,
-    pub listing: Listing,
-}
 
 /// Teamhand's end of the socket.
 pub struct HostSocket(pub UnixStream);
@@ -115,8 +102,7 @@ impl FileSource for HostSocket {
     }
 }
 
-/// A stage's end of the socket. It has no buffer, so the launcher reads nothing that is meant for
-/// the supervisor.
+/// A stage's end of the socket. It is unbuffered, so the launcher leaves the supervisor's frames.
 pub struct StageSocket(pub net::UnixStream);
 
 impl StageSocket {

@@ -1,18 +1,12 @@
 //! A sandbox's only way out: an HTTP proxy that runs in Teamhand and connects to listed hosts.
 
-use std::{
-    convert::Infallible,
-    io,
-    net::{IpAddr, SocketAddr},
-    os::fd::OwnedFd,
-    time::Duration,
-};
+use std::{convert::Infallible, io, net::SocketAddr, os::fd::OwnedFd, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use teamhand_net::{Hosts, is_public, parse_authority};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, lookup_host},
     time::timeout,
 };
 use url::{Host, Position, Url};
@@ -41,6 +35,7 @@ pub async fn serve(listener: Option<OwnedFd>, hosts: &Hosts) -> io::Result<Infal
     }
 }
 
+/// A client's request to reach a host.
 struct Request {
     host: Host,
     port: u16,
@@ -96,14 +91,11 @@ fn parse_request(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
     let path = &url[Position::BeforePath..Position::AfterQuery];
     let name = &url[Position::BeforeHost..Position::AfterPort];
     // The connection is tied to this host, so the client must not use it for the next one.
-    let mut first_bytes = format!(
-        "{method} {path} HTTP/1.{}\r\nHost: {name}\r\nConnection: close\r\n",
-        head.version?
-    )
-    .into_bytes();
-    let ours = ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
+    let start = format!("{method} {path} HTTP/1.{}\r\nHost: {name}\r\n", head.version?);
+    let mut first_bytes = format!("{start}Connection: close\r\n").into_bytes();
+    let replaced = ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
     for header in head.headers.iter() {
-        if !ours.iter().any(|name| header.name.eq_ignore_ascii_case(name)) {
+        if !replaced.iter().any(|name| header.name.eq_ignore_ascii_case(name)) {
             first_bytes.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
         }
     }
@@ -114,34 +106,25 @@ fn parse_request(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
 
 async fn connect(host: &Host, port: u16, hosts: &Hosts) -> Result<TcpStream, Refusal> {
     let refusal = |status, why| Refusal(status, format!("{host}:{port} {why}."));
-    // Before any look-up, since a name can itself carry data out.
+    // The name is checked before any look-up, since a name can itself carry data out.
     if !hosts.contains(host, port) {
         return Err(refusal("403 Forbidden", "is not among the sandbox's allow_hosts"));
     }
-    let found = timeout(CONNECT_TIMEOUT, resolve(host, port)).await;
-    let Ok(Ok(mut addresses)) = found else {
+    let Ok(Ok(found)) = timeout(CONNECT_TIMEOUT, lookup_host(format!("{host}:{port}"))).await
+    else {
         return Err(refusal("502 Bad Gateway", "was not found"));
     };
-    addresses.retain(|address| is_public(*address) || hosts.allows_private(host, *address, port));
+    let is_allowed =
+        |it: &SocketAddr| is_public(it.ip()) || hosts.allows_private(host, it.ip(), port);
+    let addresses: Vec<_> = found.filter(is_allowed).collect();
     if addresses.is_empty() {
         return Err(refusal("403 Forbidden", "leads to a private address that is not listed"));
     }
-    // To the addresses that were checked: a second look-up could give others.
+    // Only the checked addresses are used, since a second look-up could give others.
     for address in addresses {
-        let attempt = TcpStream::connect(SocketAddr::new(address, port));
-        if let Ok(Ok(server)) = timeout(CONNECT_TIMEOUT, attempt).await {
+        if let Ok(Ok(server)) = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
             return Ok(server);
         }
     }
     Err(refusal("502 Bad Gateway", "does not answer"))
-}
-
-async fn resolve(host: &Host, port: u16) -> io::Result<Vec<IpAddr>> {
-    Ok(match host {
-        Host::Ipv4(address) => vec![(*address).into()],
-        Host::Ipv6(address) => vec![(*address).into()],
-        Host::Domain(name) => {
-            tokio::net::lookup_host((name.as_str(), port)).await?.map(|found| found.ip()).collect()
-        }
-    })
 }

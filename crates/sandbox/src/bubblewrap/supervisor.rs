@@ -10,32 +10,24 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use nix::{
-    errno::Errno,
-    sys::{
-        prctl,
-        signal::{Signal, kill},
-    },
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, kill};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     process::{Resource, WaitOptions},
 };
 
 use super::{
-    files,
-    protocol::{RunReport, RunRequest, StageSocket, Start},
+    KILL_GRACE, files,
+    protocol::{RunRequest, StageSocket, Start},
     syscalls, usage,
 };
 use crate::{
     WORKSPACE,
+    changes::Finished,
     config::Limits,
     exit::{Exit, Limit},
 };
 
-/// The time between SIGTERM and SIGKILL.
-pub const KILL_GRACE: Duration = Duration::from_secs(1);
 const MEASURE_INTERVAL: Duration = Duration::from_millis(50);
 const ENVIRONMENT: [(&str, &str); 6] = [
     ("HOME", "/tmp"),
@@ -50,11 +42,11 @@ const ENVIRONMENT: [(&str, &str); 6] = [
 
 /// The main function of the supervisor stage.
 pub fn supervise() -> anyhow::Result<()> {
-    // Anywhere else, signalling every process would hit the user's own.
+    // Outside a sandbox, signalling every process would hit all of the user's programs.
     ensure!(std::process::id() == 1, "the supervisor runs only as a sandbox's first process");
     close_inherited()?;
     // The command runs as our user, and could otherwise reach our memory, socket and program file.
-    prctl::set_dumpable(false)?;
+    nix::sys::prctl::set_dumpable(false)?;
     let mut socket = StageSocket::open()?;
     let request: RunRequest = socket.receive()?;
     files::write_workspace(&request.workspace, &mut socket)?;
@@ -70,8 +62,10 @@ pub fn supervise() -> anyhow::Result<()> {
     let exit = running.watch(&socket);
     running.kill_all()?;
     let Some(exit) = exit? else { return Ok(()) };
-    socket.send(&RunReport { exit: running.attribute_to_limit(exit), listing: files::list()? })?;
-    socket.send_from(running.output.as_slice(), running.output.len() as u64)?;
+    let exit = running.attribute_to_limit(exit);
+    let finished = Finished { exit, output: running.output, listing: files::list()? };
+    socket.send(&finished)?;
+    socket.send_from(finished.output.as_slice(), finished.output.len() as u64)?;
     Ok(files::serve(&mut socket)?)
 }
 
@@ -80,25 +74,25 @@ fn close_inherited() -> io::Result<()> {
     let names = std::fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
     let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
-        // The listing's own is closed already.
+        // This fails for the descriptor that listed the folder, which is closed already.
         let _ = nix::unistd::close(descriptor);
     }
     Ok(())
 }
 
+/// Applies the kernel's limits and the system call filter, which the command inherits.
 fn restrict(limits: &Limits) -> anyhow::Result<()> {
-    let bounds = [
-        // Room for us, and for the one too many that shows the limit to be reached.
+    syscalls::lower_limits([
+        // One more for the supervisor, and one so that passing the limit can be measured.
         (Resource::Nproc, limits.processes + 2),
-        // Programs reserve more than they touch. This only stops what outruns the measurements.
+        // Programs reserve more than they use, so this only stops growth between measurements.
         (Resource::Data, limits.memory_bytes * 2 + (256 << 20)),
         (Resource::Fsize, limits.disk_bytes),
         (Resource::Nofile, 1024),
         (Resource::Msgqueue, 0),
         // At 1, unlike 0, the kernel also hands no dump to a crash reporter on the host.
         (Resource::Core, 1),
-    ];
-    syscalls::lower_limits(bounds)?;
+    ])?;
     syscalls::restrict()
 }
 
@@ -148,7 +142,7 @@ impl Running {
         let started = Instant::now();
         let mut measured = started;
         loop {
-            self.read()?;
+            self.read_output()?;
             self.reap()?;
             if self.exit.is_some() {
                 return Ok(self.exit);
@@ -174,20 +168,20 @@ impl Running {
 
     /// Ends every other process, and returns when none is left.
     fn kill_all(&mut self) -> io::Result<()> {
-        let signal_all = |signal| match kill(Pid::from_raw(-1), signal) {
-            Err(Errno::ESRCH) => Ok(()),
+        let signal_all = |signal| match kill(nix::unistd::Pid::from_raw(-1), signal) {
+            Err(nix::Error::ESRCH) => Ok(()),
             sent => sent,
         };
         signal_all(Signal::SIGTERM)?;
         let asked = Instant::now();
         while self.reap()? {
-            self.read()?;
-            // What is over the memory limit cannot be given time to grow further.
+            self.read_output()?;
+            // Processes over the memory limit get no grace period, in which they could grow.
             if asked.elapsed() >= KILL_GRACE || usage::memory_is_over(&self.limits)? {
                 signal_all(Signal::SIGKILL)?;
             }
         }
-        while self.pipe.is_some() && self.read()? {}
+        while self.pipe.is_some() && self.read_output()? {}
         Ok(())
     }
 
@@ -202,7 +196,7 @@ impl Running {
     }
 
     /// Waits briefly for output, and says whether any came.
-    fn read(&mut self) -> io::Result<bool> {
+    fn read_output(&mut self) -> io::Result<bool> {
         let Some(pipe) = &mut self.pipe else {
             std::thread::sleep(Duration::from_millis(2));
             return Ok(false);
@@ -221,7 +215,7 @@ impl Running {
         Ok(length > 0)
     }
 
-    /// Collects the processes that have ended, and says whether any live.
+    /// Collects the processes that have ended, and says whether any are left.
     fn reap(&mut self) -> io::Result<bool> {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {

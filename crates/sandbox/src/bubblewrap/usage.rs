@@ -13,7 +13,7 @@ const MAX_FILES: u64 = 100_000;
 
 pub fn limit_reached(limits: &Limits) -> io::Result<Option<Limit>> {
     let processes = processes()?;
-    Ok(if use_more_than(&processes, limits.memory_bytes) {
+    Ok(if memory_exceeds(&processes, limits.memory_bytes) {
         Some(Limit::Memory)
     } else if processes.iter().map(Vec::len).sum::<usize>() as u64 > limits.processes {
         Some(Limit::Processes)
@@ -23,7 +23,7 @@ pub fn limit_reached(limits: &Limits) -> io::Result<Option<Limit>> {
 }
 
 pub fn memory_is_over(limits: &Limits) -> io::Result<bool> {
-    Ok(use_more_than(&processes()?, limits.memory_bytes))
+    Ok(memory_exceeds(&processes()?, limits.memory_bytes))
 }
 
 /// The folders of each process's threads, without the supervisor's.
@@ -41,16 +41,16 @@ fn processes() -> io::Result<Vec<Vec<PathBuf>>> {
     Ok(processes)
 }
 
-fn use_more_than(processes: &[Vec<PathBuf>], max: u64) -> bool {
+fn memory_exceeds(processes: &[Vec<PathBuf>], max: u64) -> bool {
     let total = |measure: &dyn Fn(&PathBuf) -> Option<u64>| -> u64 {
         // A first thread that has ended reports no memory, while the others go on.
         processes.iter().filter_map(|threads| threads.iter().find_map(measure)).sum()
     };
-    let held = |thread: &PathBuf| bytes(&thread.join("status"), RESIDENT);
-    let share =
-        |thread: &PathBuf| bytes(&thread.join("smaps_rollup"), PROPORTIONAL).or(held(thread));
-    // The cheap figure counts a page once for each fork that shares it, so the costly one decides.
-    total(&held) > max && total(&share) > max
+    let resident = |thread: &PathBuf| bytes(&thread.join("status"), RESIDENT);
+    let proportional =
+        |thread: &PathBuf| bytes(&thread.join("smaps_rollup"), PROPORTIONAL).or(resident(thread));
+    // The resident size is cheap to read, but counts a page once for each fork that shares it.
+    total(&resident) > max && total(&proportional) > max
 }
 
 pub fn disk_is_full() -> io::Result<bool> {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::bail;
 use backon::{ConstantBuilder, Retryable};
 use serde_json::Value;
+use teamhand_text::one_line;
 use tokio::{sync::oneshot, task::JoinHandle};
 
 use super::api::{Daemon, Server};
-use teamhand_text::one_line;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// The limit for creating a container. The server may first have to pull the image.
@@ -28,7 +28,7 @@ impl Container {
         let ((announce, created), (in_use, released)) = (oneshot::channel(), oneshot::channel());
         let owner_task = tokio::spawn(async move {
             let id = match tokio::time::timeout(CREATE_TIMEOUT, server.create(&request)).await {
-                Ok(Ok(state)) => state.id,
+                Ok(Ok(created)) => created.id,
                 Ok(Err(error)) => return drop(announce.send(Err(error))),
                 Err(elapsed) => return drop(announce.send(Err(elapsed.into()))),
             };

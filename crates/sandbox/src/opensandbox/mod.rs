@@ -11,10 +11,11 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, ensure};
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Value, json};
+use teamhand_net::Hosts;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::{
-    api::{Daemon, Server, TOKEN_VARIABLE},
+    api::{Daemon, SHORT_TIMEOUT, Server, TOKEN_VARIABLE},
     container::Container,
 };
 use crate::{
@@ -23,7 +24,6 @@ use crate::{
     config::{Limits, OpenSandboxConfig},
     exit::{Exit, JobError, Limit},
 };
-use teamhand_net::Hosts;
 
 /// The limit for each of our own commands in a container.
 const STEP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -45,9 +45,7 @@ impl OpenSandbox {
         )?;
         let connect = async {
             let server = Server::new(config).await?;
-            timeout(Duration::from_secs(5), server.check())
-                .await
-                .context("it does not answer")??;
+            timeout(SHORT_TIMEOUT, server.check()).await.context("it does not answer")??;
             anyhow::Ok(server)
         };
         let server = connect.await.map_err(|error| {
@@ -69,39 +67,22 @@ impl OpenSandbox {
         let token = Alphanumeric.sample_string(&mut rand::rng(), 32);
         let creation = Container::create(&self.server, self.create_request(&job, &limits, &token));
         let container = with_deadline(deadline, creation).await.map_err(JobError::NotStarted)?;
-        let ran = self.run_in(&container, &token, job, limits, rules, deadline).await;
-        container.delete().await;
-        ran
-    }
-
-    async fn run_in(
-        &self,
-        container: &Container,
-        token: &str,
-        job: Job,
-        limits: Limits,
-        rules: SaveRules,
-        deadline: Instant,
-    ) -> Result<JobOutput, JobError> {
-        let daemon = with_deadline(deadline, container.daemon(&self.server, token))
-            .await
-            .map_err(JobError::NotStarted)?;
-        // A random user, since the kernel counts a user's processes over all the containers of a
-        // machine.
-        let mut guest = Guest { daemon, user: rand::random_range(20_000..60_000) };
-        with_deadline(deadline, guest.upload_job(&job)).await.map_err(JobError::NotStarted)?;
-
-        let limits = limits.until(deadline);
-        let work = async {
-            guest
-                .run(&limits)
-                .await?
-                .collect_changes(job.workspace, &limits, rules, &mut guest)
-                .await
+        let output = async {
+            let daemon = with_deadline(deadline, container.daemon(&self.server, &token)).await;
+            let preparing = Guest::prepare(daemon.map_err(JobError::NotStarted)?, &job);
+            let mut guest =
+                with_deadline(deadline, preparing).await.map_err(JobError::NotStarted)?;
+            let limits = limits.until(deadline);
+            let work = async {
+                let finished = guest.run(&limits).await?;
+                finished.collect_changes(job.workspace, &limits, rules, &mut guest).await
+            };
+            let deadline = Instant::now() + Duration::from_secs(limits.seconds) + STEP_TIMEOUT;
+            with_deadline(deadline, work).await.map_err(JobError::Lost)
         };
-        with_deadline(Instant::now() + Duration::from_secs(limits.seconds) + STEP_TIMEOUT, work)
-            .await
-            .map_err(JobError::Lost)
+        let output = output.await;
+        container.delete().await;
+        output
     }
 
     fn create_request(&self, job: &Job, limits: &Limits, token: &str) -> Value {
@@ -135,7 +116,10 @@ struct Guest {
 }
 
 impl Guest {
-    async fn upload_job(&self, job: &Job) -> anyhow::Result<()> {
+    /// Puts the job's files in place.
+    async fn prepare(daemon: Daemon, job: &Job) -> anyhow::Result<Self> {
+        // The user is random, since the kernel counts a user's processes across containers.
+        let user = rand::random_range(20_000..60_000);
         let files = vec![
             ("/teamhand/run.sh", 644, include_bytes!("run.sh").to_vec()),
             ("/teamhand/command", 644, nul_terminated(job.command.iter().map(String::as_str))),
@@ -145,27 +129,27 @@ impl Guest {
             ("/teamhand/report", 666, Vec::new()),
             ("/teamhand/bundle", 666, Vec::new()),
         ];
-        self.daemon.upload(files).await?;
+        daemon.upload(files).await?;
         let as_root = "mkdir -p /workspace /skills && chmod 777 /workspace \
             && tar --no-same-owner -xf /teamhand/skills.tar";
-        self.daemon.run(as_root, None, STEP_TIMEOUT).await?;
-        self.daemon.run("tar -xf /teamhand/workspace.tar", Some(self.user), STEP_TIMEOUT).await
+        daemon.run(as_root, None, STEP_TIMEOUT).await?;
+        daemon.run("tar -xf /teamhand/workspace.tar", Some(user), STEP_TIMEOUT).await?;
+        Ok(Self { daemon, user })
     }
 
     async fn run(&self, limits: &Limits) -> anyhow::Result<Finished> {
         let Limits { seconds, processes, disk_bytes, output_bytes, .. } = *limits;
-        // One more byte and one more entry than we take show that there were too many.
+        // One byte and one entry over the limits are asked for, to detect that there were too many.
         let (bytes, entries, file_kib) = (output_bytes + 1, MAX_ENTRIES + 1, disk_bytes >> 10);
         let line = format!(
             "exec bash /teamhand/run.sh {seconds} {processes} {file_kib} {bytes} {entries}"
         );
-        self.daemon
-            .run(&line, Some(self.user), Duration::from_secs(seconds) + STEP_TIMEOUT)
-            .await?;
+        let time = Duration::from_secs(seconds) + STEP_TIMEOUT;
+        self.daemon.run(&line, Some(self.user), time).await?;
 
         let mut output = self.daemon.download("/teamhand/output", bytes as u64).await?;
         let report = self.daemon.download("/teamhand/report", 64 << 20).await?;
-        let (exit, listing) = parse(&report).context("its report cannot be read")?;
+        let (exit, listing) = parse_report(&report).context("its report cannot be read")?;
         let overflowed = output.len() > output_bytes;
         output.truncate(output_bytes);
         let exit = if overflowed { Exit::Stopped(Limit::Output) } else { exit };
@@ -209,7 +193,7 @@ fn archive(files: &[File], mode: u32) -> anyhow::Result<Vec<u8>> {
 }
 
 /// Reads what `run.sh` reports.
-fn parse(report: &[u8]) -> Option<(Exit, Listing)> {
+fn parse_report(report: &[u8]) -> Option<(Exit, Listing)> {
     let mut records = report.strip_suffix(&[0])?.split(|byte| *byte == 0);
     let exit = match str::from_utf8(records.next()?).ok()? {
         "time" => Exit::Stopped(Limit::Time),
