@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use crate::{ReadError, table::Table};
 
-/// The separators to try. The last wins a tie, since commas are also found in numbers and
-/// sentences.
+/// The separators to try. The later wins a tie, since commas also occur in numbers and sentences.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
 const ROWS_SAMPLED: usize = 100;
 

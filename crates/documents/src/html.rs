@@ -38,17 +38,10 @@ const HIDEABLE: [&str; 6] = ["div", "span", "section", "ul", "table", "a"];
 pub fn html_to_markdown(html: &str, base: &Url) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let mut page = Writer {
-        base,
-        out: String::new(),
-        skipping: None,
-        link: None,
-        preformatted: false,
-        in_row: false,
-    };
+    let mut page = Writer::default();
     for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
         match token {
-            Token::StartTag(tag) => page.open(&tag),
+            Token::StartTag(tag) => page.open(&tag, base),
             Token::EndTag(tag) => page.close(&String::from_utf8_lossy(&tag.name)),
             Token::String(text) if page.skipping.is_none() => {
                 page.text(&String::from_utf8_lossy(&text))
@@ -59,8 +52,9 @@ pub fn html_to_markdown(html: &str, base: &Url) -> String {
     page.out.trim().to_owned()
 }
 
-struct Writer<'a> {
-    base: &'a Url,
+/// Writes Markdown as the tokens of a page arrive.
+#[derive(Default)]
+struct Writer {
     out: String,
     /// The element being skipped, and how many of its name are open.
     skipping: Option<(String, usize)>,
@@ -71,8 +65,8 @@ struct Writer<'a> {
     in_row: bool,
 }
 
-impl Writer<'_> {
-    fn open(&mut self, tag: &StartTag<()>) {
+impl Writer {
+    fn open(&mut self, tag: &StartTag<()>, base: &Url) {
         let name = &*String::from_utf8_lossy(&tag.name);
         if let Some((skipped, depth)) = &mut self.skipping {
             *depth += usize::from(skipped == name && !tag.self_closing);
@@ -84,9 +78,8 @@ impl Writer<'_> {
         // A button that unfolds a section, as in a list of questions, is that section's title.
         let is_title = || attribute("aria-expanded").is_some() || self.out.ends_with("# ");
         let is_hidden = HIDEABLE.contains(&name) && attribute("hidden").is_some();
-        if !tag.self_closing
-            && (SKIPPED.contains(&name) || is_hidden || name == "button" && !is_title())
-        {
+        let is_skipped = SKIPPED.contains(&name) || is_hidden || name == "button" && !is_title();
+        if is_skipped && !tag.self_closing {
             self.skipping = Some((name.to_owned(), 1));
             return;
         }
@@ -106,11 +99,10 @@ impl Writer<'_> {
                 self.preformatted = true;
             }
             ("a", _) => {
-                let address = attribute("href")
-                    .filter(|href| !href.starts_with('#'))
-                    .and_then(|href| self.base.join(&href).ok());
-                let address = address
-                    .filter(|url| url.scheme().starts_with("http") && url.as_str().len() < 300);
+                let href = attribute("href").filter(|href| !href.starts_with('#'));
+                let is_kept =
+                    |url: &Url| url.scheme().starts_with("http") && url.as_str().len() < 300;
+                let address = href.and_then(|href| base.join(&href).ok()).filter(is_kept);
                 self.link = address.map(|url| (url, self.out.len()));
             }
             _ if BLOCKS.contains(&name) => self.start_line(2, ""),
@@ -124,9 +116,8 @@ impl Writer<'_> {
             *depth -= usize::from(skipped == name);
             self.skipping.take_if(|(_, depth)| *depth == 0);
         } else if name == "a" {
-            if let Some((url, _)) =
-                self.link.take().filter(|(_, label)| *label < self.out.len() && !self.preformatted)
-            {
+            let link = self.link.take().filter(|(_, label_start)| *label_start < self.out.len());
+            if let Some((url, _)) = link.filter(|_| !self.preformatted) {
                 self.text(&format!(" ({url})"));
             }
         } else if name == "pre" && std::mem::take(&mut self.preformatted) {
@@ -136,6 +127,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Ends the text with `breaks` line breaks, and starts the next line with `mark`.
     fn start_line(&mut self, breaks: usize, mark: &str) {
         // A list item whose text is in a paragraph stays on the line of its dash, as a cell's does.
         let just_begun = self.out.ends_with("\n- ") || self.in_row && self.out.ends_with("| ");

@@ -83,10 +83,8 @@ impl Kind {
         if after_mark.trim_ascii_start().starts_with(b"%PDF-") {
             return Some(Self::Pdf);
         }
-        [office::ZIP, office::OLE, office::RTF]
-            .iter()
-            .any(|start| bytes.starts_with(start))
-            .then_some(Self::Office)
+        let signatures = [office::ZIP, office::OLE, office::RTF];
+        signatures.iter().any(|start| bytes.starts_with(start)).then_some(Self::Office)
     }
 
     /// Parses the document in this process.

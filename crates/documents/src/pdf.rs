@@ -33,8 +33,7 @@ pub fn read(bytes: &[u8]) -> Result<Document, ReadError> {
             PdfError::Encrypted => ReadError::Encrypted,
             _ => ReadError::Damaged,
         })?;
-    // The extraction withholds all of a page that it would send to OCR, a slide with a backdrop
-    // too.
+    // The extraction omits a page that it would send to OCR, even a slide with a backdrop.
     let items =
         LazyCell::new(|| pdf_inspector::extract_text_with_positions_mem(bytes).unwrap_or_default());
     let written_on = |page: u32| {
@@ -53,10 +52,10 @@ pub fn read(bytes: &[u8]) -> Result<Document, ReadError> {
             _ if !page.needs_ocr => (page.markdown, None),
             // A scan that has been through OCR already.
             Some(OCR_REASON_INVISIBLE_TEXT_LAYER) => {
-                let layer = file.as_ref().and_then(|file| file.extract_text(&[number]).ok());
-                layer
-                    .filter(|text| is_legible(text))
-                    .map_or((String::new(), Some(SCANNED_PAGE)), |text| (text, None))
+                match file.as_ref().map(|it| it.extract_text(&[number])) {
+                    Some(Ok(text)) if is_legible(&text) => (text, None),
+                    _ => (String::new(), Some(SCANNED_PAGE)),
+                }
             }
             Some(OCR_REASON_SCANNED | OCR_REASON_VECTOR_TEXT) => {
                 let text = Some(written_on(number)).filter(|text| is_legible(text));
@@ -70,12 +69,10 @@ pub fn read(bytes: &[u8]) -> Result<Document, ReadError> {
         };
         error = error.filter(|_| text.trim().is_empty());
         document.unread_pages.extend(placeholder.map(|_| number));
-        for part in
-            [&format!("<!-- Page {number} -->"), text.trim(), placeholder.unwrap_or_default()]
-        {
-            if !part.is_empty() {
-                document.markdown.extend([part, "\n\n"]);
-            }
+        let heading = format!("<!-- Page {number} -->");
+        let parts = [&heading, text.trim(), placeholder.unwrap_or_default()];
+        for part in parts.into_iter().filter(|part| !part.is_empty()) {
+            document.markdown.extend([part, "\n\n"]);
         }
     }
     document.markdown.pop();
@@ -88,8 +85,7 @@ fn is_legible(text: &str) -> bool {
     text.contains(char::is_alphanumeric) && !text.contains(is_garbage)
 }
 
-/// Refuses a file whose streams unpack to too much. Pictures do not count,
-/// since they are never unpacked.
+/// Refuses a file whose streams unpack to too much. Pictures are never unpacked, so do not count.
 fn check_size(file: &lopdf::Document) -> Result<(), ReadError> {
     let mut left = MAX_UNPACKED_BYTES;
     let streams = file.objects.values().filter_map(|object| object.as_stream().ok());

@@ -23,8 +23,7 @@ use crate::{Cache, Document, Kind, MAX_TEXT_BYTES, ReadError};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 static READER_SLOTS: Semaphore = Semaphore::const_new(2);
-/// Recent outcomes, by the content's hash, so only somebody who can read the file can find its
-/// text.
+/// Recent outcomes, by the content's hash, so only somebody who has the file can find its text.
 static OUTCOMES: Cache<(Kind, [u8; 32]), Outcome> = Cache::new();
 static SANDBOX: OnceLock<Option<ReaderSandbox>> = OnceLock::new();
 /// A reader's environment. The PDF library would otherwise start a thread for each core.
@@ -33,8 +32,8 @@ const ENV: [(&str, &str); 1] = [("RAYON_NUM_THREADS", "1")];
 pub type Outcome = Result<Arc<Document>, ReadError>;
 
 /// Makes later calls to [`read`] use the sandbox, where that works.
-pub fn use_sandbox<'a>(setup: impl Into<Setup<'a>>) {
-    SANDBOX.get_or_init(|| ReaderSandbox::new(&setup.into()));
+pub fn use_sandbox(setup: Setup) {
+    SANDBOX.get_or_init(|| ReaderSandbox::new(&setup));
 }
 
 /// The sandbox, once it has read a document of our own. A hostile one can therefore not get itself
@@ -65,11 +64,11 @@ pub async fn read(kind: Kind, bytes: Vec<u8>) -> Outcome {
     }
     let reading = async { run(kind, &bytes, working_sandbox().await).await };
     let outcome = match timeout(READ_TIMEOUT, reading).await {
-        Ok(Ok(outcome)) => outcome.inspect_err(|why| {
-            if *why == ReadError::Crashed {
-                tracing::warn!("a document reader ({kind:?}) crashed");
-            }
-        }),
+        Ok(Ok(Err(ReadError::Crashed))) => {
+            tracing::warn!("a document reader ({kind:?}) crashed");
+            Err(ReadError::Crashed)
+        }
+        Ok(Ok(outcome)) => outcome,
         Ok(Err(error)) => {
             tracing::warn!("cannot run a document reader: {error}");
             return Err(ReadError::Crashed);

@@ -19,12 +19,10 @@ pub fn read(bytes: &[u8]) -> Result<String, ReadError> {
     let mut out = String::new();
     for sheet in book.sheets_metadata().to_vec() {
         let table = match sheet.typ {
-            SheetType::WorkSheet => {
-                cells(&mut book, &sheet.name).map_err(|_| ReadError::Damaged)?
-            }
-            _ => Table::default(),
+            SheetType::WorkSheet => cells(&mut book, &sheet.name),
+            _ => Ok(Table::default()),
         };
-        let table = table.markdown()?;
+        let table = table.map_err(|_| ReadError::Damaged)?.markdown()?;
         let hidden = if sheet.visible == SheetVisible::Visible { "" } else { " (hidden)" };
         let body = if table.is_empty() { EMPTY_SHEET } else { &table };
         out.extend(["## ", &sheet.name, hidden, "\n\n", body, "\n"]);

@@ -1,4 +1,4 @@
-//! The one call that needs `unsafe`. It has a crate to itself, so that all the others can forbid that.
+//! Registers sqlite-vec with SQLite. That needs `unsafe`, which most other crates forbid.
 
 use std::ffi::{c_char, c_int};
 
