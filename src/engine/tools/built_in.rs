@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use teamhand_llm::ToolSpec;
 
-use super::{JsonObject, Tool, ToolError, ToolHandler, properties::ToolProperties};
+use super::{JsonObject, Tool, ToolError, ToolHandler, ToolProperties};
 
 impl Tool {
     /// A tool whose schema is that of its `Arguments`. The comments on their fields reach the
@@ -20,12 +20,8 @@ impl Tool {
         let generator = settings.with_transform(RecursiveTransform(trim_schema)).into_generator();
         let mut schema = generator.into_root_schema_for::<Arguments>();
         schema.remove("description");
-        let spec = ToolSpec {
-            name: name.into(),
-            description: description.into(),
-            parameters: schema.into(),
-        };
-        Self::new(spec, properties, handler)
+        let (name, description) = (name.to_owned(), description.to_owned());
+        Self::new(ToolSpec { name, description, parameters: schema.into() }, properties, handler)
     }
 }
 
@@ -58,8 +54,7 @@ pub fn bounded_list(bytes: usize, lines: impl Iterator<Item = String>) -> String
         if list.len() + line.len() < bytes { list.extend(["\n- ", &line]) } else { left_out += 1 }
     }
     if left_out > 0 {
-        format!("{list}\n- and {left_out} more, which find_tools finds")
-    } else {
-        list
+        list += &format!("\n- and {left_out} more, which find_tools finds");
     }
+    list
 }

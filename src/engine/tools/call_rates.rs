@@ -4,7 +4,7 @@
 use super::judging::{RatedRule, is_among};
 use crate::{
     domain::{Session, random_code},
-    store::{DAY_MS, On, Sql, Store, Tx, millis, retry_outages},
+    store::{DAY_MS, On, Sql, Store, millis, retry_outages},
 };
 
 /// The first of the rules whose rate the session's owner has used up. It counts nothing.
@@ -34,8 +34,21 @@ pub async fn count_call<'r>(
     let call_key = &random_code(16);
     retry_outages(|| async move {
         let mut tx = store.begin().await?;
-        let exhausted = count_in_transaction(&mut tx, session, rules, call_key).await?;
-        tx.commit().await.map(|()| exhausted)
+        tx.lock_name(&format!("rates/{}", session.owner)).await?;
+        for rule in rules {
+            if is_exhausted(tx.on(), session, rule, call_key).await? {
+                return tx.commit().await.map(|()| Some(rule));
+            }
+        }
+        for rule in rules {
+            let insert = Sql::write(
+                "INSERT INTO rated_calls (call_key, rule, owner, room, created_at)
+                VALUES ($1, $2, $3, $4, NOW_MS) ON CONFLICT DO NOTHING",
+            );
+            let insert = insert.text(call_key).text(&rule.key).text(&session.owner);
+            insert.text(session.place.room()).run(tx.on()).await?;
+        }
+        tx.commit().await.map(|()| None)
     })
     .await
 }
@@ -44,33 +57,6 @@ pub async fn count_call<'r>(
 pub async fn prune_rated_calls(store: &Store) -> anyhow::Result<()> {
     let delete = Sql::write("DELETE FROM rated_calls WHERE created_at < NOW_MS - $1");
     delete.int(DAY_MS).run(store.on()).await.map(drop)
-}
-
-async fn count_in_transaction<'r>(
-    tx: &mut Tx<'_>,
-    session: &Session,
-    rules: &'r [RatedRule],
-    call_key: &str,
-) -> anyhow::Result<Option<&'r RatedRule>> {
-    tx.lock_name(&format!("rates/{}", session.owner)).await?;
-    for rule in rules {
-        if is_exhausted(tx.on(), session, rule, call_key).await? {
-            return Ok(Some(rule));
-        }
-    }
-    for rule in rules {
-        Sql::write(
-            "INSERT INTO rated_calls (call_key, rule, owner, room, created_at)
-            VALUES ($1, $2, $3, $4, NOW_MS) ON CONFLICT DO NOTHING",
-        )
-        .text(call_key)
-        .text(&rule.key)
-        .text(&session.owner)
-        .text(session.place.room())
-        .run(tx.on())
-        .await?;
-    }
-    Ok(None)
 }
 
 /// Whether the rule's rate is used up, not counting the call that has this key.

@@ -1,8 +1,7 @@
 //! Checks a tool call against its schema and the operator's policy, and returns a verdict: run it,
 //! ask somebody first, or refuse it. It also describes calls for approval cards, and runs none.
 
-use std::sync::Arc;
-
+use itertools::Itertools;
 use jsonschema::{ValidationError, error::ValidationErrorKind};
 use serde_json::Value;
 use teamhand_llm::ToolCall;
@@ -10,9 +9,8 @@ use teamhand_protocol::{PersonId, RoomKind};
 use teamhand_text::{clip, one_line};
 
 use super::{
-    JsonObject, Tool,
-    gate::{CallPermit, Gate},
-    policy::{CallRate, RequiredApproval, Rule, RuleOutcome},
+    CallPermit, Gate, JsonObject, Tool,
+    policy::{CallRate, RequiredApproval, Rule, RuleAction},
 };
 use crate::{
     domain::{Amendment, Completion, Conversation, OpenCall, signature},
@@ -20,6 +18,8 @@ use crate::{
 };
 
 const RULE_SEPARATOR: &str = " & ";
+/// What the model reads when it tries to act before the person has approved its plan.
+pub const WAIT_FOR_GO: &str = "Not yet: put this in the plan, and wait for the person's Go.";
 
 pub enum CallVerdict {
     Run(CallPermit),
@@ -44,62 +44,50 @@ pub struct RatedRule {
     pub rate: CallRate,
 }
 
-/// Why arguments do not fit, in words for the model.
-struct ArgumentErrors {
-    words: String,
-    only_missing: bool,
-}
-
 impl Gate {
     /// Judges a repaired call. It is judged again every time that it comes up, so an approval is
     /// only as good as the policy of the moment when the call runs.
     pub fn judge(&self, open: &OpenCall, conversation: &Conversation) -> CallVerdict {
-        let call = &open.call;
-        let Some(tool) = self.registry.get(&call.name) else {
-            return CallVerdict::Invalid(format!(
-                "{} is not available now. It did not run.",
-                call.name
-            ));
+        let ToolCall { name, arguments: text, .. } = &open.call;
+        let Some(tool) = self.registry.get(name) else {
+            return CallVerdict::Invalid(format!("{name} is not available now. It did not run."));
         };
-        let written: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let written: Value = serde_json::from_str(text).unwrap_or_default();
         let arguments = written.as_object().cloned().unwrap_or_default();
-        let required_approvals = match self.required_approvals(tool, &arguments, conversation) {
-            Ok(required_approvals) => required_approvals,
+        let required = match self.required_approvals(tool, &arguments, conversation) {
+            Ok(required) => required,
             Err(why) => return CallVerdict::Deny(why),
         };
-        let completion = match validate(tool, &written) {
-            Ok(()) => None,
-            Err(ArgumentErrors { words, only_missing }) => {
-                let may_complete =
-                    only_missing && !required_approvals.is_empty() && self.caller.may_ask();
-                match Completion::of(&tool.spec.parameters, &written).filter(|_| may_complete) {
-                    None => return CallVerdict::Invalid(words),
-                    completion => completion,
-                }
+        let errors = tool.validator().into_iter().flat_map(|it| it.iter_errors(&written));
+        let errors: Vec<_> = errors.take(100).collect();
+        let mut completion = None;
+        if !errors.is_empty() || !written.is_object() {
+            if errors.iter().all(is_missing) && !required.is_empty() && self.caller.may_ask() {
+                completion = Completion::of(&tool.spec.parameters, &written);
             }
-        };
+            if completion.is_none() {
+                return CallVerdict::Invalid(explain_errors(tool, &errors));
+            }
+        }
         if let Some(why) = tool.handler.forbidden_reason(&arguments) {
             return CallVerdict::Deny(why);
         }
         if tool.has_outside_effects() && self.caller.read_only {
-            return CallVerdict::Deny(
-                "You may only look things up: the person has not approved a plan yet.".into(),
-            );
+            let why = "You may only look things up: the person has not approved a plan yet.";
+            return CallVerdict::Deny(why.into());
         }
         if tool.has_outside_effects() && conversation.planning && open.granted_by.is_empty() {
-            return CallVerdict::Deny(
-                "Not yet: put this in the plan, and wait for the person's Go.".into(),
-            );
+            return CallVerdict::Deny(WAIT_FOR_GO.into());
         }
-        if !required_approvals.iter().all(|required| required.deciders.are_enough()) {
+        if !required.iter().all(|approval| approval.deciders.are_enough()) {
             return CallVerdict::Unapprovable;
         }
-        if tool.handler.prepares() && open.prepared.as_ref() != Some(&call.arguments) {
+        if tool.handler.prepares() && open.prepared.as_ref() != Some(text) {
             return CallVerdict::Unprepared;
         }
         completion
             .map(CallVerdict::Incomplete)
-            .or_else(|| self.next_approval(tool, open, required_approvals, conversation))
+            .or_else(|| self.next_approval(tool, open, required, conversation))
             .unwrap_or_else(|| CallVerdict::Run(CallPermit { tool: tool.clone(), arguments }))
     }
 
@@ -117,16 +105,15 @@ impl Gate {
     ) -> bool {
         let Some(tool) = self.registry.get(tool) else { return false };
         tool.handler.normalise(&mut arguments);
-        let required_approvals =
-            arguments.as_object().map(|arguments| self.required_approvals(tool, arguments, within));
-        matches!(required_approvals, Some(Ok(required_approvals)) if required_approvals.is_empty())
+        let Some(arguments) = arguments.as_object() else { return false };
+        self.required_approvals(tool, arguments, within).is_ok_and(|required| required.is_empty())
     }
 
     /// The approvals that the call needs, or why it is forbidden. A subagent is checked as itself
     /// and as each agent above it, so it never has more rights than they do.
     fn required_approvals(
         &self,
-        tool: &Arc<Tool>,
+        tool: &Tool,
         arguments: &JsonObject,
         conversation: &Conversation,
     ) -> Result<Vec<RequiredApproval>, String> {
@@ -134,28 +121,24 @@ impl Gate {
         if !self.caller.may_use(tool) {
             return Err(format!("You are a subagent that may not use {name}."));
         }
-        let mut required_approvals = Vec::new();
+        let asks = || tool.properties.asks && !tool.handler.is_harmless(arguments, conversation);
+        let mut required = Vec::new();
         for rule in self.policy.rules_for(tool, &self.caller, arguments) {
-            match rule.map(|(_, rule)| self.policy.judge(rule, requester)) {
-                Some(RuleOutcome::Deny { reason }) => {
-                    let reason = reason.map(|it| format!(" Its reason: {it}")).unwrap_or_default();
+            match rule {
+                Some((_, Rule { action: RuleAction::Deny, reason, .. })) => {
+                    let reason = reason.as_ref().map(|it| format!(" Its reason: {it}"));
+                    let reason = reason.unwrap_or_default();
                     return Err(format!("The operator's policy forbids {name}.{reason}"));
                 }
-                Some(RuleOutcome::Ask(required)) => required_approvals.push(required),
-                Some(RuleOutcome::Allow) => {}
-                None if tool.properties.asks
-                    && !tool.handler.is_harmless(arguments, conversation) =>
-                {
-                    required_approvals.push(RequiredApproval::of(requester));
-                }
-                None => {}
+                Some((_, rule)) => required.extend(self.policy.approval_under(rule, requester)),
+                None => required.extend(asks().then(|| RequiredApproval::of(requester))),
             }
         }
-        required_approvals
-            .extend(self.caller.needs_approval_for(tool).then(|| RequiredApproval::of(requester)));
         let outlasts = self.caller.unattended && tool.handler.outlasts_run(arguments);
-        required_approvals.extend(outlasts.then(|| RequiredApproval::of(requester)));
-        Ok(required_approvals)
+        if outlasts || self.caller.needs_approval_for(tool) {
+            required.push(RequiredApproval::of(requester));
+        }
+        Ok(required)
     }
 
     /// The next approval that the call lacks. The requester's consent comes first, and then each
@@ -164,7 +147,7 @@ impl Gate {
         &self,
         tool: &Tool,
         open: &OpenCall,
-        mut required_approvals: Vec<RequiredApproval>,
+        mut required: Vec<RequiredApproval>,
         conversation: &Conversation,
     ) -> Option<CallVerdict> {
         let requester = &self.caller.person;
@@ -180,20 +163,16 @@ impl Gate {
             }
         }
         let was_cut_off = conversation.is_uncertain(&open.call);
-        let may_last = !was_cut_off
-            && !tool.handler.prepares()
-            && required_approvals.iter().all(|required| required.may_last);
+        let may_last =
+            !was_cut_off && !tool.handler.prepares() && required.iter().all(|it| it.may_last);
         let allowed = conversation.allowed_by(tool.name(), &self.rule_name(&open.call));
         let granted_by: Vec<PersonId> =
             open.granted_by.iter().chain(allowed.iter().filter(|_| may_last)).cloned().collect();
         // Named approvers take the place of the requester's own approval, as they do in one rule.
-        if required_approvals.iter().any(|required| required.is_named) {
-            required_approvals.retain(|required| required.is_named);
+        if required.iter().any(|approval| approval.is_named) {
+            required.retain(|approval| approval.is_named);
         }
-        match required_approvals
-            .into_iter()
-            .find(|required| !required.deciders.are_satisfied_by(&granted_by))
-        {
+        match required.into_iter().find(|it| !it.deciders.are_satisfied_by(&granted_by)) {
             Some(RequiredApproval { deciders, .. }) => {
                 let may_allow_here = may_last && self.caller.lineage.is_empty();
                 Some(CallVerdict::Ask(deciders, AskReason::Policy { may_allow_here }))
@@ -216,10 +195,9 @@ impl Gate {
     /// The rule name that the call is audited under. A subagent's call can fall under several
     /// rules.
     pub fn rule_name(&self, call: &ToolCall) -> String {
-        let mut names: Vec<_> =
-            self.rules(call).iter().map(|(number, rule)| rule.name(*number)).collect();
-        names.dedup();
-        if names.is_empty() { "default".into() } else { names.join(RULE_SEPARATOR) }
+        let names = self.rules(call).into_iter().map(|(number, rule)| rule.name(number));
+        let joined = names.dedup().join(RULE_SEPARATOR);
+        if joined.is_empty() { "default".into() } else { joined }
     }
 
     pub fn rates(&self, call: &ToolCall) -> Vec<RatedRule> {
@@ -243,13 +221,8 @@ impl Gate {
 
     /// The people who would decide the call under each rule.
     pub fn approvers(&self, call: &ToolCall) -> Vec<Deciders> {
-        let rules = self.rules(call).into_iter();
-        let asking =
-            rules.filter_map(|(_, rule)| match self.policy.judge(rule, &self.caller.person) {
-                RuleOutcome::Ask(required) => Some(required.deciders),
-                RuleOutcome::Allow | RuleOutcome::Deny { .. } => None,
-            });
-        asking.collect()
+        let approval = |(_, rule)| self.policy.approval_under(rule, &self.caller.person);
+        self.rules(call).into_iter().filter_map(approval).map(|it| it.deciders).collect()
     }
 
     /// The call's details for an approval card, with the tool's preview of what it would do.
@@ -262,17 +235,17 @@ impl Gate {
 
     /// The call's details for a card.
     pub fn shown(&self, call: &ToolCall) -> CallDetails {
-        let spec = self.registry.get(&call.name).map(|tool| &tool.spec);
-        let about = spec
-            .and_then(|spec| spec.description.trim().split_inclusive(". ").next()?.lines().next());
+        let tool = self.registry.get(&call.name);
+        let description = tool.map_or("", |tool| tool.spec.description.trim());
+        let first_sentence = description.split_inclusive(". ").next().unwrap_or_default();
+        let readable =
+            |tool: &Tool| tool.handler.readable(&serde_json::from_str(&call.arguments).ok()?);
         CallDetails {
             tool: call.name.clone(),
-            about: one_line(about.unwrap_or_default(), 150),
+            about: one_line(first_sentence.lines().next().unwrap_or_default(), 150),
             arguments: call.arguments.clone(),
-            readable: self.registry.get(&call.name).and_then(|tool| {
-                tool.handler.readable(&serde_json::from_str(&call.arguments).ok()?)
-            }),
-            schema: spec.map(|spec| spec.parameters.clone()).unwrap_or_default(),
+            readable: tool.and_then(|tool| readable(tool)),
+            schema: tool.map(|tool| tool.spec.parameters.clone()).unwrap_or_default(),
             signature: signature(call),
             rule: self.rule_name(call),
         }
@@ -284,26 +257,19 @@ pub fn is_among(rule: &str, rules: &str) -> bool {
     rules.split(RULE_SEPARATOR).any(|it| it == rule)
 }
 
-fn validate(tool: &Tool, arguments: &Value) -> Result<(), ArgumentErrors> {
-    let faults =
-        tool.validator().into_iter().flat_map(|validator| validator.iter_errors(arguments));
-    let faults: Vec<_> = faults.take(100).collect();
-    if faults.is_empty() && arguments.is_object() {
-        return Ok(());
-    }
-    let line = |fault: &ValidationError<'_>| {
-        let at = Some(fault.instance_path().as_str()).filter(|at| !at.is_empty());
-        format!("- {}: {}", at.unwrap_or("arguments"), clip(&fault.to_string(), 300))
+fn is_missing(error: &ValidationError<'_>) -> bool {
+    matches!(error.kind(), ValidationErrorKind::Required { .. }) || error.instance().is_null()
+}
+
+/// Tells the model why its arguments do not fit the tool's schema.
+fn explain_errors(tool: &Tool, errors: &[ValidationError<'_>]) -> String {
+    let line = |error: &ValidationError<'_>| {
+        let at = Some(error.instance_path().as_str()).filter(|at| !at.is_empty());
+        format!("- {}: {}", at.unwrap_or("arguments"), clip(&error.to_string(), 300))
     };
-    let lacks = |fault: &ValidationError<'_>| {
-        matches!(fault.kind(), ValidationErrorKind::Required { .. }) || fault.instance().is_null()
-    };
-    Err(ArgumentErrors {
-        words: format!(
-            "The call did not run, because its arguments do not fit the schema:\n{}\nThe schema is {}",
-            faults.iter().take(8).map(line).collect::<Vec<_>>().join("\n"),
-            clip(&tool.spec.parameters.to_string(), 1500)
-        ),
-        only_missing: faults.iter().all(lacks),
-    })
+    format!(
+        "The call did not run, because its arguments do not fit the schema:\n{}\nThe schema is {}",
+        errors.iter().take(8).map(line).join("\n"),
+        clip(&tool.spec.parameters.to_string(), 1500)
+    )
 }

@@ -18,6 +18,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use jsonschema::Validator;
 use serde_json::{Map, Value};
 use teamhand_llm::{Image, ToolSpec};
 use teamhand_protocol::{Capabilities, File};
@@ -28,7 +29,7 @@ pub use self::{
     built_in::{bounded_list, typed},
     call_rates::{count_call, exhausted_rate, prune_rated_calls},
     gate::{CallPermit, Gate},
-    judging::{CallVerdict, RatedRule},
+    judging::{CallVerdict, RatedRule, WAIT_FOR_GO},
     mcp::{McpConfig, McpSettings, ServerName, Servers},
     policy::{Caller, Policy, Rule},
     properties::{Agents, InEvaluation, Offer, ResultSource, SideEffects, ToolProperties},
@@ -60,7 +61,7 @@ pub struct Tool {
     digest: String,
     tokens: u64,
     /// Compiled at the first call: most tools never get one.
-    validator: OnceLock<Option<jsonschema::Validator>>,
+    validator: OnceLock<Option<Validator>>,
     handler: Box<dyn ToolHandler>,
 }
 
@@ -189,12 +190,6 @@ pub trait FeatureWrite: std::fmt::Debug + Send + Sync {
     async fn store(&self, tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()>;
 }
 
-impl From<String> for ToolError {
-    fn from(why: String) -> Self {
-        Self::ForModel(why)
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct ToolOutput {
     pub text: String,
@@ -244,6 +239,18 @@ pub enum ToolError {
     Delegates(Vec<(String, SubagentTask)>),
 }
 
+impl From<String> for ToolError {
+    fn from(why: String) -> Self {
+        Self::ForModel(why)
+    }
+}
+
+impl From<&str> for ToolError {
+    fn from(why: &str) -> Self {
+        Self::ForModel(why.into())
+    }
+}
+
 impl Tool {
     fn new(
         spec: ToolSpec,
@@ -271,10 +278,6 @@ impl Tool {
         pattern.matches(self.name()) || pattern.matches(&self.given_name)
     }
 
-    fn is_of_server(&self, server: &str) -> bool {
-        self.name().split_once("__").is_some_and(|(of, _)| of.eq_ignore_ascii_case(server))
-    }
-
     fn has_outside_effects(&self) -> bool {
         self.properties.source == ResultSource::Outside
             && self.properties.side_effects != SideEffects::ReadOnly
@@ -286,10 +289,9 @@ impl Tool {
 
     /// The arguments' validator. None for a schema that does not compile, which leaves the checking
     /// to the tool.
-    fn validator(&self) -> Option<&jsonschema::Validator> {
+    fn validator(&self) -> Option<&Validator> {
         let compile = || {
-            let compiled = jsonschema::validator_for(&self.spec.parameters);
-            compiled
+            jsonschema::validator_for(&self.spec.parameters)
                 .inspect_err(|error| tracing::warn!(tool = self.name(), %error, "unusable schema"))
                 .ok()
         };

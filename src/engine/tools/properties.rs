@@ -15,6 +15,19 @@ pub struct ToolProperties {
 }
 
 impl ToolProperties {
+    /// The properties of a tool that reaches no other system, and whose changes are all stored with
+    /// its result. It is therefore safe to repeat, to call unasked and to run in an evaluation.
+    pub fn internal(offer: Offer, agents: Agents) -> Self {
+        Self {
+            side_effects: SideEffects::Idempotent,
+            source: ResultSource::BuiltIn,
+            offer,
+            asks: false,
+            agents,
+            in_evaluation: InEvaluation::Runs,
+        }
+    }
+
     /// The properties of an MCP server's tool, which asks unless it only reads.
     pub fn of_server(side_effects: SideEffects, offer: Offer) -> Self {
         Self {

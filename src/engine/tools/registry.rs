@@ -1,6 +1,8 @@
-//! Looks up the tools that one run can reach, by name.
+//! Looks up the tools that one run can reach, by name. An MCP tool's is `<server>__<tool>`.
 
 use std::{collections::BTreeMap, sync::Arc};
+
+use itertools::Itertools;
 
 use super::Tool;
 
@@ -11,9 +13,8 @@ pub struct ToolSet(Arc<BTreeMap<String, Arc<Tool>>>);
 
 impl FromIterator<Tool> for ToolSet {
     fn from_iter<T: IntoIterator<Item = Tool>>(tools: T) -> Self {
-        Self(Arc::new(
-            tools.into_iter().map(|tool| (tool.name().to_owned(), Arc::new(tool))).collect(),
-        ))
+        let by_name = tools.into_iter().map(|tool| (tool.name().to_owned(), Arc::new(tool)));
+        Self(Arc::new(by_name.collect()))
     }
 }
 
@@ -47,21 +48,25 @@ impl ToolRegistry {
         if let Some(prefix) = entry.strip_suffix('*').filter(|prefix| prefix.ends_with("__")) {
             return Ok(self.all().filter(|tool| tool.name().starts_with(prefix)).collect());
         }
-        let is_meant = |name: &str| {
-            name == entry || name.split_once("__").is_some_and(|(_, bare)| bare == entry)
-        };
+        let is_meant = |name: &str| name == entry || bare_name(name) == Some(entry);
         let found: Vec<_> =
             self.all().filter(|tool| is_meant(tool.name()) || is_meant(&tool.given_name)).collect();
         match found.len() {
             0 => Err(format!("Its tool {entry} is not available.")),
             1 => Ok(found),
-            _ => {
-                let names: Vec<_> = found.iter().map(|tool| tool.name()).collect();
-                Err(format!(
-                    "Its tool {entry} could be any of {}; find_tools offers the one you mean.",
-                    names.join(", ")
-                ))
-            }
+            _ => Err(format!(
+                "Its tool {entry} could be any of {}; find_tools offers the one you mean.",
+                found.iter().map(|tool| tool.name()).join(", ")
+            )),
         }
     }
+}
+
+/// An MCP tool's name without its server. None for a built-in tool.
+pub fn bare_name(tool: &str) -> Option<&str> {
+    tool.split_once("__").map(|(_, bare)| bare)
+}
+
+pub fn is_of_server(tool: &str, server: &str) -> bool {
+    tool.split_once("__").is_some_and(|(prefix, _)| prefix.eq_ignore_ascii_case(server))
 }

@@ -8,13 +8,9 @@ use tokio::time::{Instant, timeout_at};
 use wildmatch::WildMatch;
 
 use super::{
-    Tool,
-    gate::Gate,
-    mcp::Servers,
-    policy::{Caller, Fallback, Policy, ToolPattern},
-    properties::Offer,
-    recording::Recording,
-    registry::{ToolRegistry, ToolSet},
+    Caller, Gate, Offer, Policy, Recording, Servers, Tool, ToolSet,
+    policy::{Fallback, ToolPattern},
+    registry::{ToolRegistry, is_of_server},
 };
 use crate::domain::{Conversation, Limits};
 
@@ -77,17 +73,16 @@ impl Toolbox {
 
     /// The rules that match no tool, built in or `listed`, and so are likely to be misspelled.
     pub fn unmatched_rules(&self, listed: &[ToolSet]) -> Vec<String> {
-        let idle = self.policy.patterns().filter(|(pattern, is_restriction)| {
+        // A restriction also covers a tool by its bare name, or may once all tools are known.
+        let may_restrict = |pattern: &ToolPattern| {
+            self.matches_any(pattern, listed)
+                || (!pattern.has_server_part() && self.servers.may_have_more("*", true))
+        };
+        let unmatched = self.policy.patterns().filter(|(pattern, is_restriction)| {
             let may_match = self.may_match(pattern.glob(), Some(listed));
-            !(may_match || *is_restriction && self.may_restrict(pattern, listed))
+            !(may_match || *is_restriction && may_restrict(pattern))
         });
-        idle.map(|(pattern, _)| pattern.glob().to_string()).collect()
-    }
-
-    /// Whether a restriction covers a tool by its bare name, or may once all tools are known.
-    fn may_restrict(&self, pattern: &ToolPattern, listed: &[ToolSet]) -> bool {
-        self.matches_any(pattern, listed)
-            || (!pattern.has_server_part() && self.servers.may_have_more("*", true))
+        unmatched.map(|(pattern, _)| pattern.glob().to_string()).collect()
     }
 
     fn matches_any(&self, pattern: &ToolPattern, listed: &[ToolSet]) -> bool {
@@ -127,7 +122,8 @@ impl Toolbox {
             // If it names a server that is down, the other servers' tools are not what it means.
             let is_down = pattern.server().is_some_and(|name| {
                 let mut tools = listed.iter().flat_map(ToolSet::tools);
-                self.servers.is_configured(name) && !tools.any(|tool| tool.is_of_server(name))
+                self.servers.is_configured(name)
+                    && !tools.any(|tool| is_of_server(tool.name(), name))
             });
             return (!is_down).then_some(Fallback::SimilarNames);
         }
@@ -154,11 +150,10 @@ impl Toolbox {
 
     /// A gate with the built-in tools alone, until [`Self::gate`] is asked.
     pub fn bare_gate(&self, caller: Caller) -> Gate {
-        let (servers, policy) = (self.servers.clone(), self.policy.clone());
         Gate {
             registry: ToolRegistry(vec![self.built_in.clone()]),
-            servers,
-            policy,
+            servers: self.servers.clone(),
+            policy: self.policy.clone(),
             caller,
             time_limit: self.time_limit,
         }
@@ -182,13 +177,10 @@ impl Toolbox {
         let servers = &self.servers;
         let deadline = self.started_at + STARTUP_TIMEOUT;
         let _ = timeout_at(deadline, servers.started(&|_, offer| offer == Offer::Always)).await;
-        let offered = conversation.offered.iter().chain(wanted);
+        let needed: Vec<_> = conversation.offered.iter().chain(wanted).cloned().collect();
         let own: Vec<_> = caller.own_tools().iter().map(ToString::to_string).collect();
-        let is_named = |server: &str, _| {
-            offered.clone().chain(&own).any(|tool| {
-                tool.split_once("__").is_some_and(|(of, _)| of.eq_ignore_ascii_case(server))
-            })
-        };
+        let is_named =
+            |server: &str, _| needed.iter().chain(&own).any(|tool| is_of_server(tool, server));
         servers.started(&is_named).await;
         // A loaded skill or a subagent's list may name any server's tools, so it needs what a
         // search needs.
@@ -199,13 +191,9 @@ impl Toolbox {
         if needs_all {
             let _ = timeout_at(deadline, servers.started(&|_, _| true)).await;
         }
-        let of_skills: Vec<_> =
-            conversation.skills.iter().flat_map(|skill| &skill.servers).cloned().collect();
-
-        let needed: Vec<_> = offered.cloned().collect();
-        let sets = servers.tools_for(&caller.person, &of_skills, &needed, needs_all).await;
-        let unattended = conversation.unattended.is_some();
-        let mut gate = self.bare_gate(Caller { unattended, ..caller });
+        let sets = servers.tools_for(&caller.person, conversation, &needed, needs_all).await;
+        caller.unattended = conversation.unattended.is_some();
+        let mut gate = self.bare_gate(caller);
         if let Some(policy) = self.policy.with_fallbacks(|pattern| self.fallback(pattern, &sets)) {
             gate.policy = policy.into();
         }

@@ -61,7 +61,7 @@ pub async fn run(
             }
             Ok(Response::UnsupportedInput) => {
                 let why = "The server needs sampling or roots, which Teamhand does not offer.";
-                return Err(ToolError::ForModel(why.into()));
+                return Err(why.into());
             }
             Ok(Response::Unusable) => {
                 return Err(ToolError::CutOff("The server gave no usable answer.".into()));
@@ -124,9 +124,8 @@ pub async fn tool_error(
         (McpError::Unauthorized(challenge), Some((site, accounts))) => {
             // The call was permitted as one without the person's account, so nobody was asked to
             // consent.
-            if !personal
-                && accounts.linked(person).await.iter().any(|(url, _)| url == site.url.as_str())
-            {
+            let is_this_server = |(url, _): &(String, _)| url == site.url.as_str();
+            if !personal && accounts.linked(person).await.iter().any(is_this_server) {
                 return ToolError::ForModel(format!(
                     "The call did not run: {name} now uses the person's own account. Make it again."
                 ));

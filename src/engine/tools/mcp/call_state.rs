@@ -48,30 +48,6 @@ pub enum ServerQuestion {
 }
 
 impl CallState {
-    pub fn new(
-        server: &str,
-        conversation: &str,
-        request: Request,
-        personal: bool,
-        repeatable: bool,
-    ) -> Self {
-        let (server, conversation) = (server.to_owned(), conversation.to_owned());
-        let (resume, rounds, responses, cancelled, open, links) = Default::default();
-        Self {
-            server,
-            conversation,
-            request,
-            personal,
-            repeatable,
-            rounds,
-            resume,
-            responses,
-            cancelled,
-            open,
-            links,
-        }
-    }
-
     pub fn from_memo(memo: &Value) -> Option<Self> {
         Self::deserialize(memo).ok()
     }
@@ -96,10 +72,8 @@ impl CallState {
                 Elicitation::Url { message, url } if has_room => match WebUrl::try_from(url) {
                     Ok(WebUrl(url)) => {
                         let heading = t!("mcp.visit_dm", server = self.server);
-                        self.links.push(format!(
-                            "{heading}\n\n{}\n\n<{url}>",
-                            code_block(&clip(&message, 600))
-                        ));
+                        let message = code_block(&clip(&message, 600));
+                        self.links.push(format!("{heading}\n\n{message}\n\n<{url}>"));
                         self.open.push_front((key, ServerQuestion::Visit));
                     }
                     Err(_) => self.respond(key, "decline"),
@@ -113,9 +87,8 @@ impl CallState {
     pub fn take_answer(&mut self, values: &[String]) {
         if values.is_empty() {
             self.cancelled = true;
-            return std::mem::take(&mut self.open)
-                .into_iter()
-                .for_each(|(key, _)| self.respond(key, "cancel"));
+            let open = std::mem::take(&mut self.open);
+            return open.into_iter().for_each(|(key, _)| self.respond(key, "cancel"));
         }
         match self.open.pop_front() {
             Some((key, ServerQuestion::Visit)) => self.respond(key, "accept"),
@@ -131,16 +104,13 @@ impl CallState {
 
     /// The inquiry for the first open question, with this state as its memo.
     pub fn next_inquiry(&mut self) -> Result<Option<Inquiry>, ToolError> {
-        let inquiry = match self.open.front() {
-            Some((_, ServerQuestion::Form(form))) => {
-                form.inquiry(&t!("mcp.asks", server = self.server))
+        let Some((_, question)) = self.open.front() else { return Ok(None) };
+        let inquiry = match question {
+            ServerQuestion::Form(form) => form.inquiry(&t!("mcp.asks", server = self.server)),
+            ServerQuestion::Visit => {
+                let options = vec![t!("mcp.visited").into()];
+                Inquiry::new(&t!("mcp.visit", server = self.server), options, Vec::new())
             }
-            Some((_, ServerQuestion::Visit)) => Inquiry::new(
-                &t!("mcp.visit", server = self.server),
-                vec![t!("mcp.visited").into()],
-                Vec::new(),
-            ),
-            None => return Ok(None),
         };
         let mut inquiry = inquiry.map_err(|why| {
             ToolError::CutOff(format!("The server's question cannot be shown. {why}"))

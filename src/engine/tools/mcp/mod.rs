@@ -8,7 +8,6 @@ mod call;
 mod call_state;
 mod config;
 mod server;
-mod storage;
 mod tool_client;
 mod tools;
 
@@ -18,10 +17,11 @@ use axum::Router;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
-use teamhand_mcp::{HttpServer, START_TIMEOUT, Transport};
+use teamhand_mcp::{Connector, HttpServer, START_TIMEOUT, Transport};
 use teamhand_protocol::PersonId;
+use teamhand_sandbox::ServerSandbox;
 use teamhand_text::one_line;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 use url::Url;
 
 pub use self::config::{McpConfig, McpSettings, ServerName};
@@ -29,10 +29,14 @@ use self::{
     accounts::Accounts,
     call_state::CallState,
     server::{Server, ServerContext},
-    tool_client::ToolsState,
+    tool_client::{ToolClient, ToolsState},
 };
-use super::{Tool, properties::Offer, registry::ToolSet};
-use crate::{domain::SkillServer, store::Store, text::Secrets};
+use super::{Offer, Tool, ToolSet};
+use crate::{
+    domain::{Conversation, SkillServer},
+    store::Store,
+    text::Secrets,
+};
 
 /// How long after a first connection began a step still waits for tools that it only might use.
 const OPTIONAL_TOOLS_WAIT: Duration = Duration::from_secs(10);
@@ -50,8 +54,13 @@ pub struct Servers {
 impl Servers {
     /// Prepares the configured servers without connecting. Without a store, nobody can sign in.
     pub fn new(settings: &McpSettings<'_>, secrets: &Secrets, store: Option<&Store>) -> Self {
-        let accounts = store.map(|store| Arc::new(Accounts::new(settings, store.clone())));
-        let context = Arc::new(ServerContext::new(settings, secrets.clone(), accounts));
+        let sandbox = ServerSandbox::new(&settings.sandbox);
+        let context = Arc::new(ServerContext {
+            connector: Arc::new(Connector::new(settings.sandbox.base_dir.to_owned(), sandbox)),
+            secrets: secrets.clone(),
+            credentials: Secrets::new(settings.credentials.iter().cloned()),
+            accounts: store.map(|store| Arc::new(Accounts::new(settings, store.clone()))),
+        });
         let configured = settings.servers.iter().map(|(name, config)| {
             Server::new(name.as_str(), config.clone(), true, context.clone())
         });
@@ -191,18 +200,15 @@ impl Servers {
     pub async fn tools_for(
         &self,
         person: &PersonId,
-        of_skills: &[SkillServer],
+        conversation: &Conversation,
         wanted: &[String],
         searches: bool,
     ) -> Vec<ToolSet> {
+        let of_skills: Vec<_> = conversation.skills.iter().flat_map(|it| &it.servers).collect();
         let mut servers = self.configured.clone();
         for server in of_skills.iter().filter_map(|server| self.for_skill(server).ok()) {
             if !servers.iter().any(|known| Arc::ptr_eq(known, &server)) {
-                let _ = timeout_at(
-                    first_listing_deadline(&server, server.shared.created_at, wanted),
-                    server.shared.first_listing(),
-                )
-                .await;
+                wait_for_listing(&server, &server.shared, wanted).await;
                 servers.push(server);
             }
         }
@@ -238,8 +244,7 @@ impl Servers {
 
     /// A line for each server whose tools the model has to look for.
     pub fn on_demand(&self) -> Vec<String> {
-        let servers =
-            self.configured.iter().filter(|server| server.config.offer == Offer::OnDemand);
+        let servers = self.configured.iter().filter(|it| it.config.offer == Offer::OnDemand);
         let line = |server: &Arc<Server>| match &server.config.description {
             Some(description) => format!("{}: {}", server.name, one_line(description, 200)),
             None => server.name.clone(),
@@ -266,11 +271,7 @@ async fn personal_tools(
         Some(_) if !needed => return Vec::new(),
         Some(_) => {
             let client = server.personal_client(person, sign_in);
-            let _ = timeout_at(
-                first_listing_deadline(server, client.created_at, wanted),
-                client.first_listing(),
-            )
-            .await;
+            wait_for_listing(server, &client, wanted).await;
             client.tools()
         }
     };
@@ -281,12 +282,9 @@ async fn personal_tools(
     }
 }
 
-/// Until when a step waits for a first connection that began at `since`.
-fn first_listing_deadline(server: &Server, since: Instant, wanted: &[String]) -> Instant {
-    since
-        + if server.own_names(wanted).next().is_some() {
-            START_TIMEOUT
-        } else {
-            OPTIONAL_TOOLS_WAIT
-        }
+/// Waits a limited time for the client's first listing, and longer if one of its tools is `wanted`.
+async fn wait_for_listing(server: &Server, client: &ToolClient, wanted: &[String]) {
+    let is_wanted = server.own_names(wanted).next().is_some();
+    let limit = if is_wanted { START_TIMEOUT } else { OPTIONAL_TOOLS_WAIT };
+    let _ = timeout_at(client.created_at + limit, client.first_listing()).await;
 }

@@ -5,19 +5,18 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use reqwest::header::AUTHORIZATION;
-use teamhand_mcp::{Client, Connector, McpError, RemoteServer, Transport, oauth};
+use teamhand_mcp::{Connector, McpError, RemoteServer, Transport, oauth};
 use teamhand_protocol::PersonId;
-use teamhand_sandbox::ServerSandbox;
 use teamhand_text::one_line;
 
 use super::{
     accounts::Accounts,
-    config::{McpConfig, McpSettings, server_identity},
+    config::{McpConfig, server_identity},
     tool_client::{ToolClient, ToolsState},
     tools,
 };
 use crate::{
-    engine::tools::{Tool, registry::ToolSet},
+    engine::tools::{Tool, ToolSet, registry::is_of_server},
     text::Secrets,
 };
 
@@ -26,25 +25,9 @@ pub struct ServerContext {
     pub connector: Arc<Connector>,
     pub secrets: Secrets,
     /// The secrets that are known to be keys, and not names of places.
-    credentials: Secrets,
+    pub credentials: Secrets,
     /// None without a store, in which case nobody can sign in.
     pub accounts: Option<Arc<Accounts>>,
-}
-
-impl ServerContext {
-    pub fn new(
-        settings: &McpSettings<'_>,
-        secrets: Secrets,
-        accounts: Option<Arc<Accounts>>,
-    ) -> Self {
-        let sandbox = ServerSandbox::new(&settings.sandbox);
-        Self {
-            connector: Arc::new(Connector::new(settings.sandbox.base_dir.to_owned(), sandbox)),
-            credentials: Secrets::new(settings.credentials.iter().cloned()),
-            secrets,
-            accounts,
-        }
-    }
 }
 
 pub struct Server {
@@ -75,12 +58,7 @@ impl Server {
         Arc::new(Self {
             name: name.into(),
             identity: server_identity(&config, &context.credentials),
-            shared: ToolClient::new(
-                Client::new(remote.clone()),
-                None,
-                "",
-                connector.shutdown_token(),
-            ),
+            shared: ToolClient::new(&remote, connector, None, ""),
             config,
             trusted,
             context,
@@ -119,24 +97,20 @@ impl Server {
     /// Records that the server refused a request without a token, which makes it personal unless
     /// it has a key in `headers`. Returns the error to report.
     pub fn on_unauthorized(&self, challenge: String) -> McpError {
+        let name = &self.name;
         if let Some(site) = self.remote.http() {
             if site.headers.contains_key(&AUTHORIZATION) {
                 return McpError::Unavailable("it refuses the Authorization in `headers`".into());
             }
-            // Any header may be a key, so the operator must say explicitly that people sign in as
-            // well.
-            if !site.headers.is_empty() && site.client_id.is_none() && site.sign_in_hosts.is_empty()
-            {
-                return McpError::Unavailable(
-                    "it refuses the key in `headers`; for a sign-in, set `client_id` or `sign_in_hosts`".into(),
-                );
+            // Any header may be a key, so the operator must say that people sign in as well.
+            let expects_sign_in = site.client_id.is_some() || !site.sign_in_hosts.is_empty();
+            if !site.headers.is_empty() && !expects_sign_in {
+                let why = "it refuses the key in `headers`; for a sign-in, set `client_id` or `sign_in_hosts`";
+                return McpError::Unavailable(why.into());
             }
         }
         if self.challenge.lock().replace(challenge.clone()).is_none() {
-            tracing::info!(
-                "[mcp.{}] wants a sign-in, so each person links their own account",
-                self.name
-            );
+            tracing::info!("[mcp.{name}] wants a sign-in, so each person links their own account");
         }
         McpError::Unauthorized(challenge)
     }
@@ -170,12 +144,8 @@ impl Server {
             client.touch();
             return client.clone();
         }
-        let client = ToolClient::new(
-            Client::new(self.remote.clone()),
-            Some(person.clone()),
-            sign_in.unwrap_or_default(),
-            self.context.connector.shutdown_token(),
-        );
+        let (connector, sign_in) = (&self.context.connector, sign_in.unwrap_or_default());
+        let client = ToolClient::new(&self.remote, connector, Some(person.clone()), sign_in);
         if let Some(older) = clients.insert(person.clone(), client.clone()) {
             older.shutdown.cancel();
         }
@@ -192,10 +162,7 @@ impl Server {
 
     /// Those of the names that have this server's prefix.
     pub fn own_names<'n>(&self, names: &'n [String]) -> impl Iterator<Item = &'n String> {
-        let is_mine = |name: &&String| {
-            name.split_once("__").is_some_and(|(of, _)| of.eq_ignore_ascii_case(&self.name))
-        };
-        names.iter().filter(is_mine)
+        names.iter().filter(|name| is_of_server(name, &self.name))
     }
 
     /// Describes a failure and its remedy, for the operator.
@@ -219,12 +186,10 @@ impl Server {
     /// Makes an error fit to show: on one line, without secrets, and without the URL, in which
     /// some servers take their key.
     pub fn sanitize(&self, cause: &str) -> String {
-        let cause = match self.remote.http() {
-            Some(site) => {
-                cause.replace(site.url.as_str(), &site.url.origin().ascii_serialization())
-            }
-            None => cause.to_owned(),
-        };
+        let mut cause = cause.to_owned();
+        if let Some(site) = self.remote.http() {
+            cause = cause.replace(site.url.as_str(), &site.url.origin().ascii_serialization());
+        }
         one_line(&self.context.secrets.scrub(&cause), 400)
     }
 }

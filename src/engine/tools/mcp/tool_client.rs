@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
-use teamhand_mcp::{Auth, Call, Client, McpError, RejectedToken, Response, ToolList};
+use teamhand_mcp::{
+    Auth, Call, Client, Connector, McpError, RejectedToken, RemoteServer, Response, ToolList,
+};
 use teamhand_protocol::PersonId;
 use tokio::{
     sync::watch,
@@ -14,7 +16,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{server::Server, tools};
-use crate::engine::tools::registry::ToolSet;
+use crate::engine::tools::ToolSet;
 
 const MIN_RECONNECT_DELAY: Duration = Duration::from_secs(1);
 const MAX_RECONNECT_DELAY: Duration = Duration::from_secs(300);
@@ -53,17 +55,17 @@ pub struct ToolClient {
 
 impl ToolClient {
     pub fn new(
-        client: Client,
+        remote: &Arc<RemoteServer>,
+        connector: &Connector,
         person: Option<PersonId>,
         sign_in: &str,
-        shutdown: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
-            client,
+            client: Client::new(remote.clone()),
             person,
             sign_in: sign_in.to_owned(),
             created_at: Instant::now(),
-            shutdown,
+            shutdown: connector.shutdown_token(),
             last_used: Mutex::new(Instant::now()),
             tools: watch::Sender::new(ToolsState::Pending),
         })
@@ -190,15 +192,11 @@ impl Auth for AccountAuth<'_> {
             return Ok(None);
         };
         let (stale, challenge) = rejected.map(|it| (it.token, it.challenge)).unzip();
-        match accounts.token(person, site, stale.as_deref()).await {
-            Ok(Some(token)) => Ok(Some(token)),
-            Ok(None) => {
-                Err(McpError::Unauthorized(challenge.unwrap_or_else(|| server.challenge())))
-            }
-            Err(cause) => {
-                Err(McpError::Unavailable(format!("a token could not be renewed ({cause:#})")))
-            }
-        }
+        let token = accounts.token(person, site, stale.as_deref()).await.map_err(|cause| {
+            McpError::Unavailable(format!("a token could not be renewed ({cause:#})"))
+        })?;
+        let refused = || McpError::Unauthorized(challenge.unwrap_or_else(|| server.challenge()));
+        token.map(Some).ok_or_else(refused)
     }
 
     fn on_unauthorized(&self, challenge: String) -> McpError {

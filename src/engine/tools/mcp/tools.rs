@@ -1,114 +1,92 @@
 //! Wraps an MCP server's tools as [`Tool`]s that call it, and adds two tools for its resources and
 //! one to sign in.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashSet, VecDeque},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use teamhand_llm::ToolSpec;
-use teamhand_mcp::{Request, ToolInfo, ToolList};
+use teamhand_mcp::{Answers, Request, Resume, ToolInfo, ToolList};
 use teamhand_text::{digest, one_line};
 
 use super::{call, call_state::CallState, server::Server};
 use crate::engine::tools::{
-    HandlerResult, JsonObject, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
-    properties::{Offer, ResultSource, SideEffects, ToolProperties},
-    registry::ToolSet,
-    repair::legal_name,
+    HandlerResult, JsonObject, Offer, ResultSource, SideEffects, Tool, ToolContext, ToolHandler,
+    ToolOutput, ToolProperties, ToolSet, registry::bare_name, repair::legal_name,
 };
+
+const SIGN_IN: &str = "sign_in";
 
 /// Our tools for a server's list, named `server__tool`. `personal` ones use the person's account.
 pub fn from_list(server: &Arc<Server>, listed: ToolList, personal: bool) -> Vec<Tool> {
-    let mut drafts: Vec<_> =
-        listed.tools.into_iter().map(|tool| ToolDraft::tool(tool, server.trusted)).collect();
+    let mut tools: Vec<_> = listed.tools.into_iter().map(|tool| (tool, Action::Call)).collect();
     if listed.has_resources {
-        let ours = ToolDraft::for_resources(&server.name).into_iter();
-        let ours: Vec<_> =
-            ours.filter(|ours| drafts.iter().all(|its| its.name != ours.name)).collect();
-        drafts.extend(ours);
+        let mut ours = resource_tools(&server.name);
+        ours.retain(|(ours, _)| tools.iter().all(|(its, _)| its.name != ours.name));
+        tools.extend(ours);
     }
-    let full_name = |draft: &ToolDraft| format!("{}__{}", server.name, draft.name);
-    let mut taken: HashSet<_> = drafts.iter().map(full_name).collect();
-    let tools = drafts.into_iter().map(|draft| {
-        let full = full_name(&draft);
+    let full_name = |tool: &ToolInfo| format!("{}__{}", server.name, tool.name);
+    let mut taken: HashSet<_> = tools.iter().map(|(tool, _)| full_name(tool)).collect();
+    let tools = tools.into_iter().map(|(tool, action)| {
+        let full = full_name(&tool);
         let mut name = legal_name(&full);
         // MCP allows names that providers do not, and making them legal must not merge two tools.
         if name != full && !taken.insert(name.clone()) {
             name.truncate(55);
             name = format!("{name}_{:.8}", digest([&full]));
         }
-        let ToolDraft { name: remote_name, description, parameters, side_effects, action } = draft;
-        let description = server.context.secrets.scrub(&description).into_owned();
+        // A server's hints about its own tools count only if it is trusted.
+        let side_effects = match action {
+            Action::ListResources | Action::ReadResource => SideEffects::ReadOnly,
+            Action::Call if server.trusted && tool.read_only_hint => SideEffects::ReadOnly,
+            Action::Call if server.trusted && tool.idempotent_hint => SideEffects::Idempotent,
+            Action::Call => SideEffects::NonIdempotent,
+        };
+        let mut properties = ToolProperties::of_server(side_effects, server.config.offer);
+        properties.asks |= !server.trusted;
+        let description = server.context.secrets.scrub(&tool.description).into_owned();
+        let spec = ToolSpec { name, description, parameters: tool.input_schema };
         let handler = RemoteRunner {
             server: server.clone(),
-            name: remote_name,
+            name: tool.name,
             action,
             side_effects,
             personal,
         };
-        let asks = side_effects != SideEffects::ReadOnly || !server.trusted;
-        let properties =
-            ToolProperties { asks, ..ToolProperties::of_server(side_effects, server.config.offer) };
-        let tool = Tool::new(ToolSpec { name, description, parameters }, properties, handler);
+        let tool = Tool::new(spec, properties, handler);
         Tool { given_name: full, personal, server: Some(server.identity.clone()), ..tool }
     });
     tools.collect()
 }
 
-/// A tool before it has its full name.
-struct ToolDraft {
-    name: String,
-    description: String,
-    parameters: Value,
-    side_effects: SideEffects,
-    action: Action,
-}
-
-#[derive(Clone, Copy)]
+/// The kind of request that a tool sends.
 enum Action {
     Call,
     ListResources,
     ReadResource,
 }
 
-impl ToolDraft {
-    /// One of the server's own tools. Its hints count only if the server is `trusted`.
-    fn tool(tool: ToolInfo, trusted: bool) -> Self {
-        let side_effects = match (trusted, tool.read_only_hint, tool.idempotent_hint) {
-            (true, true, _) => SideEffects::ReadOnly,
-            (true, _, true) => SideEffects::Idempotent,
-            _ => SideEffects::NonIdempotent,
-        };
-        let ToolInfo { name, description, input_schema: parameters, .. } = tool;
-        Self { name, description, parameters, side_effects, action: Action::Call }
-    }
-
-    /// The two tools that we add for a server with resources.
-    fn for_resources(server: &str) -> [Self; 2] {
-        let reading = |name: &str, description, parameters, action| Self {
-            name: name.into(),
-            description,
-            parameters,
-            side_effects: SideEffects::ReadOnly,
-            action,
-        };
-        [
-            reading(
-                "list_resources",
-                format!(
-                    "List the resources (documents and data) of {server}, or with `templates` the patterns of further URIs."
-                ),
-                json!({"type": "object", "properties": {"templates": {"type": "boolean"}, "cursor": {"type": "string"}}}),
-                Action::ListResources,
-            ),
-            reading(
-                "read_resource",
-                format!("Read a resource of {server} by its URI."),
-                json!({"type": "object", "properties": {"uri": {"type": "string"}}, "required": ["uri"]}),
-                Action::ReadResource,
-            ),
-        ]
-    }
+/// The two tools that we add for a server with resources.
+fn resource_tools(server: &str) -> Vec<(ToolInfo, Action)> {
+    let tool = |name: &str, description, input_schema| ToolInfo {
+        name: name.into(),
+        description,
+        input_schema,
+        read_only_hint: true,
+        idempotent_hint: true,
+    };
+    let about = format!(
+        "List the resources (documents and data) of {server}, or with `templates` the patterns of further URIs."
+    );
+    let properties = json!({"templates": {"type": "boolean"}, "cursor": {"type": "string"}});
+    let list = tool("list_resources", about, json!({"type": "object", "properties": properties}));
+    let schema =
+        json!({"type": "object", "properties": {"uri": {"type": "string"}}, "required": ["uri"]});
+    let read = tool("read_resource", format!("Read a resource of {server} by its URI."), schema);
+    vec![(list, Action::ListResources), (read, Action::ReadResource)]
 }
 
 /// Runs a tool on its server.
@@ -132,14 +110,19 @@ impl ToolHandler for RemoteRunner {
             Action::ListResources => Request::ListResources { cursor: text("cursor") },
             Action::Call => Request::CallTool { name: self.name.clone(), arguments },
         };
-        let repeatable = self.side_effects != SideEffects::NonIdempotent;
-        let fresh = CallState::new(
-            &self.server.name,
-            &context.conversation.id,
+        let fresh = CallState {
+            server: self.server.name.clone(),
+            conversation: context.conversation.id.clone(),
             request,
-            self.personal,
-            repeatable,
-        );
+            personal: self.personal,
+            repeatable: self.side_effects != SideEffects::NonIdempotent,
+            rounds: 0,
+            resume: Resume::FromStart,
+            responses: Answers::default(),
+            cancelled: false,
+            open: VecDeque::new(),
+            links: Vec::new(),
+        };
         call::run(&self.server, fresh, context).await
     }
 }
@@ -148,7 +131,7 @@ impl ToolHandler for RemoteRunner {
 /// `wanted` one. A placeholder asks for a sign-in, after which the gate judges the call against the
 /// real tool.
 pub fn before_sign_in(server: &Arc<Server>, wanted: &[String]) -> ToolSet {
-    let bare = server.own_names(wanted).filter_map(|name| Some(name.split_once("__")?.1));
+    let bare = server.own_names(wanted).filter_map(|name| bare_name(name));
     let placeholders = bare.map(|bare| sign_in_tool(server, bare, Offer::OnDemand));
     placeholders.chain([sign_in_tool(server, SIGN_IN, server.config.offer)]).collect()
 }
@@ -160,11 +143,8 @@ pub fn after_sign_in(server: &Arc<Server>, listed: &ToolSet, wanted: &[String]) 
     is_needed.then(|| sign_in_tool(server, SIGN_IN, Offer::OnDemand)).into_iter().collect()
 }
 
-const SIGN_IN: &str = "sign_in";
-
 fn sign_in_tool(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
-    let about =
-        server.config.description.as_ref().map(|about| format!(" ({})", one_line(about, 200)));
+    let about = server.config.description.as_ref().map(|it| format!(" ({})", one_line(it, 200)));
     let spec = ToolSpec {
         name: legal_name(&format!("{}__{bare}", server.name)),
         description: format!(
@@ -175,10 +155,9 @@ fn sign_in_tool(server: &Arc<Server>, bare: &str, offer: Offer) -> Tool {
         parameters: json!({"type": "object", "properties": {}}),
     };
     let handler = SignInRunner { server: server.clone(), is_placeholder: bare != SIGN_IN };
-    let of_server = ToolProperties::of_server(SideEffects::ReadOnly, offer);
-    let tool =
-        Tool::new(spec, ToolProperties { source: ResultSource::BuiltIn, ..of_server }, handler);
-    Tool { server: Some(server.identity.clone()), ..tool }
+    let mut properties = ToolProperties::of_server(SideEffects::ReadOnly, offer);
+    properties.source = ResultSource::BuiltIn;
+    Tool { server: Some(server.identity.clone()), ..Tool::new(spec, properties, handler) }
 }
 
 /// Asks the person to sign in, unless they already have.
@@ -191,19 +170,20 @@ struct SignInRunner {
 impl ToolHandler for SignInRunner {
     async fn run(&self, _: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let (server, person) = (&self.server, &context.gate.caller.person);
-        match server.personal_client(person, None).list_tools(server).await {
-            Ok(_) if self.is_placeholder => Err(ToolError::ForModel(
-                "The call did not run, because the person has only now signed in. Make it again."
-                    .into(),
-            )),
-            Ok(_) if server.config.offer == Offer::Always => {
-                Ok(ToolOutput::text("The person is signed in, and you have the tools."))
-            }
-            Ok(_) => Ok(ToolOutput::text(format!(
-                "The person is signed in. find_tools now finds the tools of {}.",
-                server.name
-            ))),
-            Err(error) => Err(call::tool_error(server, person, true, error).await),
+        if let Err(error) = server.personal_client(person, None).list_tools(server).await {
+            return Err(call::tool_error(server, person, true, error).await);
         }
+        if self.is_placeholder {
+            let why =
+                "The call did not run, because the person has only now signed in. Make it again.";
+            return Err(why.into());
+        }
+        let name = &server.name;
+        Ok(ToolOutput::text(match server.config.offer {
+            Offer::Always => "The person is signed in, and you have the tools.".into(),
+            Offer::OnDemand => {
+                format!("The person is signed in. find_tools now finds the tools of {name}.")
+            }
+        }))
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     domain::{MAIN_AGENT, Session},
     engine::{
         subagents::{SubagentDefinition, SubagentDefinitions},
-        tools::{Tool, properties::Agents},
+        tools::{Agents, Tool},
     },
 };
 
@@ -55,10 +55,9 @@ impl Caller {
             Agents::ThatMayAsk => self.may_ask(),
             Agents::ThatMayDelegate => self.may_delegate,
             Agents::All => true,
-            Agents::IfListed => self
-                .lineage
-                .iter()
-                .all(|role| role.tools.as_ref().is_none_or(|it| covers(it, tool))),
+            Agents::IfListed => {
+                self.lineage.iter().flat_map(|role| &role.tools).all(|list| covers(list, tool))
+            }
         }
     }
 

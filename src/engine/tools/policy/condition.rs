@@ -31,11 +31,9 @@ impl Condition {
                     if !inner.is_empty()
                         && !inner.keys().any(|key| COMPARISONS.contains(&key.as_str())) =>
                 {
-                    conditions.extend(
-                        Self::read_all(inner)?
-                            .into_iter()
-                            .map(|(path, condition)| (format!("{name}.{path}"), condition)),
-                    );
+                    for (path, condition) in Self::read_all(inner)? {
+                        conditions.insert(format!("{name}.{path}"), condition);
+                    }
                 }
                 value => {
                     let condition = Self::read(&value).ok_or_else(|| {
@@ -80,13 +78,9 @@ impl Condition {
         let mut names = path.split('.');
         let mut values = spread(names.next().and_then(|first| arguments.get(first)));
         for name in names {
-            values = values
-                .into_iter()
-                .flat_map(|value| spread(value.and_then(|value| value.get(name))))
-                .collect();
+            values = values.iter().flat_map(|it| spread(it.and_then(|it| it.get(name)))).collect();
         }
-        !values.is_empty()
-            && values.iter().all(|value| value.is_some_and(|value| self.fits(value, true)))
+        !values.is_empty() && values.iter().all(|it| it.is_some_and(|it| self.fits(it, true)))
     }
 
     fn fits(&self, value: &Value, surely: bool) -> bool {

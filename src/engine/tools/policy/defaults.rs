@@ -31,13 +31,11 @@ pub fn values_at<'a>(arguments: &'a JsonObject, root: &'a Value, path: &str) -> 
 impl<'a> Slot<'a> {
     fn resolve(self, root: &'a Value, slots: &mut Vec<Self>) {
         let Self { value, schemas } = self;
-        let values: Vec<_> = match value.filter(|value| !value.is_null()) {
-            Some(value) => vec![value],
-            None => {
-                let defaults = schemas.iter().filter_map(|schema| schema.get("default"));
-                defaults.filter(|default| !default.is_null()).collect()
-            }
-        };
+        let mut values = Vec::from_iter(value.filter(|value| !value.is_null()));
+        if values.is_empty() {
+            let defaults = schemas.iter().filter_map(|schema| schema.get("default"));
+            values.extend(defaults.filter(|default| !default.is_null()));
+        }
         if values.is_empty() {
             return slots.push(Self { value: None, schemas });
         }

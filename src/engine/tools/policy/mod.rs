@@ -12,22 +12,17 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use teamhand_protocol::{PersonId, Platform};
+use itertools::Itertools;
+use teamhand_protocol::{PersonId, RoomKind};
 
-use self::rule::{RuleAction, RulePerson};
+use self::rule::{RulePerson, RuleRoom};
 pub use self::{
     caller::Caller,
     names::{Fallback, ToolPattern},
-    rule::{CallRate, Rule},
+    rule::{CallRate, Rule, RuleAction},
 };
 use super::{JsonObject, Tool};
-use crate::engine::{access::AccessConfig, approvals::Deciders};
-
-pub(super) enum RuleOutcome {
-    Allow,
-    Ask(RequiredApproval),
-    Deny { reason: Option<String> },
-}
+use crate::engine::approvals::Deciders;
 
 /// The approval that one rule or default requires.
 pub(super) struct RequiredApproval {
@@ -51,27 +46,12 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Builds and checks the policy. `platforms` are those that are configured. With `access`, they
-    /// decide who could approve.
-    pub fn new(
-        rules: Vec<Rule>,
-        groups: BTreeMap<String, Vec<PersonId>>,
-        (access, platforms): (&AccessConfig, &[Platform]),
-    ) -> anyhow::Result<Self> {
-        let policy = Self { rules, groups };
-        policy.check(access, platforms)?;
-        Ok(policy)
-    }
-
     fn people(&self, list: &[RulePerson]) -> Vec<PersonId> {
         let people = list.iter().flat_map(|who| match who {
             RulePerson::Person(person) => std::slice::from_ref(person),
             RulePerson::Group(group) => self.groups.get(group).map_or(&[][..], Vec::as_slice),
         });
-        let mut people: Vec<_> = people.cloned().collect();
-        people.sort();
-        people.dedup();
-        people
+        people.cloned().sorted().dedup().collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -95,12 +75,14 @@ impl Policy {
     ) -> impl Iterator<Item = (usize, &Rule)> {
         let rooms = [caller.place.room(), caller.place.channel_room()];
         (1..).zip(&self.rules).filter(move |(_, rule)| {
+            let is_here = |room: &RuleRoom| match room {
+                RuleRoom::AnyDirect => caller.place.kind == RoomKind::Direct,
+                RuleRoom::One(room) => rooms.contains(room),
+            };
             rule.covers(tool)
                 && (rule.askers.is_empty() || self.people(&rule.askers).contains(&caller.person))
-                && (rule.rooms.is_empty()
-                    || rule.rooms.iter().any(|room| room.matches(&rooms, caller.place.kind)))
-                && (rule.agents.is_empty()
-                    || rule.agents.iter().any(|pattern| pattern.matches(agent)))
+                && (rule.rooms.is_empty() || rule.rooms.iter().any(is_here))
+                && (rule.agents.is_empty() || rule.agents.iter().any(|it| it.matches(agent)))
         })
     }
 
@@ -169,27 +151,25 @@ impl Policy {
         changed
     }
 
-    pub(super) fn judge(&self, rule: &Rule, requester: &PersonId) -> RuleOutcome {
-        match rule.action {
-            RuleAction::Allow => RuleOutcome::Allow,
-            RuleAction::Deny => RuleOutcome::Deny { reason: rule.reason.clone() },
-            RuleAction::Ask => {
-                let is_named = !rule.approvers.is_empty();
-                let mut people = self.people(&rule.approvers);
-                people.retain(|person| rule.self_approval || person != requester);
-                people.extend((!is_named).then(|| requester.clone()));
-                let deciders = Deciders {
-                    people,
-                    quorum: rule.quorum,
-                    room: rule.approvals_room.clone(),
-                    counts_requester: rule.self_approval || !is_named,
-                };
-                RuleOutcome::Ask(RequiredApproval {
-                    deciders,
-                    is_named,
-                    may_last: rule.allow_for_conversation,
-                })
-            }
+    /// The approval that the rule requires for this requester's call. None unless the rule asks.
+    pub(super) fn approval_under(
+        &self,
+        rule: &Rule,
+        requester: &PersonId,
+    ) -> Option<RequiredApproval> {
+        if rule.action != RuleAction::Ask {
+            return None;
         }
+        let is_named = !rule.approvers.is_empty();
+        let mut people = self.people(&rule.approvers);
+        people.retain(|person| rule.self_approval || person != requester);
+        people.extend((!is_named).then(|| requester.clone()));
+        let deciders = Deciders {
+            people,
+            quorum: rule.quorum,
+            room: rule.approvals_room.clone(),
+            counts_requester: rule.self_approval || !is_named,
+        };
+        Some(RequiredApproval { deciders, is_named, may_last: rule.allow_for_conversation })
     }
 }

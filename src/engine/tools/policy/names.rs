@@ -5,9 +5,10 @@
 
 use wildmatch::WildMatch;
 
-use crate::engine::tools::Tool;
-
-const SEPARATOR: &str = "__";
+use crate::engine::tools::{
+    Tool,
+    registry::{bare_name, is_of_server},
+};
 
 #[derive(Clone, Debug)]
 pub struct ToolPattern {
@@ -36,12 +37,12 @@ impl ToolPattern {
     }
 
     pub fn has_server_part(&self) -> bool {
-        self.text.contains(SEPARATOR)
+        self.text.contains("__")
     }
 
     /// The one server that it names, if it names one without wildcards.
     pub fn server(&self) -> Option<&str> {
-        let (server, _) = self.text.split_once(SEPARATOR)?;
+        let (server, _) = self.text.split_once("__")?;
         (!server.contains(['*', '?'])).then_some(server)
     }
 
@@ -59,9 +60,10 @@ impl ToolPattern {
     }
 
     pub fn may_mean(&self, tool: &Tool, fallback: Fallback) -> bool {
-        let server = tool.name().split_once(SEPARATOR).map(|(server, _)| server);
-        let is_in_range = server
-            .is_some_and(|server| self.server().is_none_or(|it| it.eq_ignore_ascii_case(server)));
+        let is_in_range = match self.server() {
+            Some(server) => is_of_server(tool.name(), server),
+            None => bare_name(tool.name()).is_some(),
+        };
         (matches!(fallback, Fallback::WholeServers) && is_in_range)
             || is_similar(&self.text, tool.name())
             || (!self.has_server_part() && bare_names(tool).any(|it| is_similar(&self.text, it)))
@@ -69,8 +71,7 @@ impl ToolPattern {
 }
 
 fn bare_names(tool: &Tool) -> impl Iterator<Item = &str> {
-    let names = [tool.name(), &tool.given_name].into_iter();
-    names.filter_map(|name| Some(name.split_once(SEPARATOR)?.1))
+    [tool.name(), &tool.given_name].into_iter().filter_map(bare_name)
 }
 
 /// Whether a typing error or two in the pattern would explain why it does not match the name.

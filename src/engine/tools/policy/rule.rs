@@ -2,15 +2,13 @@
 
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
+use itertools::Itertools;
 use serde::Deserialize;
-use teamhand_protocol::{PersonId, RoomId, RoomKind};
+use teamhand_protocol::{PersonId, RoomId};
 use teamhand_text::digest;
 use wildmatch::WildMatch;
 
-use super::{
-    condition::Condition,
-    names::{Fallback, ToolPattern},
-};
+use super::{Fallback, ToolPattern, condition::Condition};
 use crate::engine::{
     access::room,
     tools::{JsonObject, Tool},
@@ -30,20 +28,20 @@ pub struct Rule {
     pub(super) askers: Vec<RulePerson>,
     pub(super) rooms: Vec<RuleRoom>,
     pub(super) agents: Vec<WildMatch>,
-    pub(super) action: RuleAction,
+    pub action: RuleAction,
     /// When this is empty, the requester approves.
     pub(super) approvers: Vec<RulePerson>,
     pub(super) quorum: usize,
     pub(super) self_approval: bool,
     pub(super) approvals_room: Option<RoomId>,
     pub(super) allow_for_conversation: bool,
-    pub(super) reason: Option<String>,
+    pub reason: Option<String>,
     pub rate: Option<CallRate>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum RuleAction {
+pub enum RuleAction {
     Allow,
     Ask,
     Deny,
@@ -117,70 +115,57 @@ impl TryFrom<WrittenRule> for Rule {
     type Error = String;
 
     fn try_from(rule: WrittenRule) -> Result<Self, String> {
-        let (tool, action) = (rule.tool.clone(), rule.action);
-        let conflict = match action {
-            RuleAction::Allow | RuleAction::Deny
-                if rule.approvers.is_some() || rule.quorum.is_some() =>
-            {
-                Some("approvers and a quorum count only with action = \"ask\"")
-            }
-            RuleAction::Allow | RuleAction::Deny if rule.allow_for_conversation => {
-                Some("allow_for_conversation counts only with action = \"ask\"")
-            }
-            _ if rule.approvals_room.is_some() && rule.approvers.is_none() => Some(
-                "nobody in the approvals room could decide. Name approvers, or leave the room out",
-            ),
-            RuleAction::Allow | RuleAction::Ask if rule.reason.is_some() => {
-                Some("a reason counts only with action = \"deny\"")
-            }
-            RuleAction::Deny if rule.rate.is_some() => {
-                Some("a rate does not count with action = \"deny\"")
-            }
-            RuleAction::Ask
-                if rule.approvers.is_none()
-                    && rule.quorum.is_some_and(|quorum| quorum.get() > 1) =>
-            {
-                Some("only the person who asks can approve. Name approvers, or lower the quorum")
-            }
-            _ => None,
-        };
-        conflict
-            .map_or_else(|| rule.read(), |cause| Err(format!("{cause}.")))
-            .map_err(|cause| format!("in the rule for `{tool}`, {cause}"))
+        let tool = rule.tool.clone();
+        let read = rule.conflict().map_or_else(|| rule.read(), |cause| Err(format!("{cause}.")));
+        read.map_err(|cause| format!("in the rule for `{tool}`, {cause}"))
     }
 }
 
 impl WrittenRule {
+    /// Why the rule's keys contradict each other, if they do.
+    fn conflict(&self) -> Option<&'static str> {
+        let (asks, denies) = (self.action == RuleAction::Ask, self.action == RuleAction::Deny);
+        if !asks && (self.approvers.is_some() || self.quorum.is_some()) {
+            Some("approvers and a quorum count only with action = \"ask\"")
+        } else if !asks && self.allow_for_conversation {
+            Some("allow_for_conversation counts only with action = \"ask\"")
+        } else if self.approvals_room.is_some() && self.approvers.is_none() {
+            Some("nobody in the approvals room could decide. Name approvers, or leave the room out")
+        } else if !denies && self.reason.is_some() {
+            Some("a reason counts only with action = \"deny\"")
+        } else if denies && self.rate.is_some() {
+            Some("a rate does not count with action = \"deny\"")
+        } else if self.approvers.is_none() && self.quorum.is_some_and(|it| it.get() > 1) {
+            Some("only the person who asks can approve. Name approvers, or lower the quorum")
+        } else {
+            None
+        }
+    }
+
     fn key(&self) -> String {
         let mut arguments = serde_json::to_value(&self.arguments).unwrap_or_default();
         arguments.sort_all_objects();
-        let lists = [&self.person, &self.group, &self.room, &self.agent].map(|names| {
-            let mut names = match names {
-                None => Vec::new(),
-                Some(Names::One(name)) => vec![name.clone()],
-                Some(Names::Many(names)) => names.clone(),
-            };
-            names.sort();
-            digest(names)
+        let lists = [&self.person, &self.group, &self.room, &self.agent].map(|names| match names {
+            None => digest([""; 0]),
+            Some(Names::One(name)) => digest([name]),
+            Some(Names::Many(names)) => digest(names.iter().sorted()),
         });
         digest([self.tool.to_lowercase(), arguments.to_string()].into_iter().chain(lists))
     }
 
     fn read(self) -> Result<Rule, String> {
-        let who = |name: String| match name.strip_prefix("group:") {
+        let person = |name: String| name.parse().map(RulePerson::Person);
+        let approver = |name: String| match name.strip_prefix("group:") {
             Some(group) => Ok(RulePerson::Group(group.to_owned())),
-            None => match name.parse::<PersonId>() {
-                Ok(person) => Ok(RulePerson::Person(person)),
-                Err(why) => Err(format!("{why}, or group:<name> for a name under [groups]")),
-            },
+            None => person(name)
+                .map_err(|why| format!("{why}, or group:<name> for a name under [groups]")),
         };
         let group = |name: String| match name.strip_prefix("group:") {
             Some(bare) => Err(format!("`group` takes a name with no prefix. Write \"{bare}\".")),
             None => Ok(RulePerson::Group(name)),
         };
         let key = self.key();
-        let mut askers =
-            read_list("person", self.person, |name| name.parse().map(RulePerson::Person))?;
+        let mut askers = read_list("person", self.person, person)?;
         askers.extend(read_list("group", self.group, group)?);
         Ok(Rule {
             tool: ToolPattern::new(&self.tool),
@@ -193,7 +178,7 @@ impl WrittenRule {
             })?,
             agents: read_list("agent", self.agent, |name| Ok(WildMatch::new(&name)))?,
             action: self.action,
-            approvers: read_list("approvers", self.approvers, who)?,
+            approvers: read_list("approvers", self.approvers, approver)?,
             quorum: self.quorum.map_or(1, NonZeroUsize::get),
             self_approval: self.self_approval,
             approvals_room: self.approvals_room.map(room).transpose()?,
@@ -205,18 +190,17 @@ impl WrittenRule {
 }
 
 fn rate(text: &str) -> Result<CallRate, String> {
-    let read = || {
-        let (calls, period) = text.split_once('/')?;
-        let periods = [("minute", 60), ("hour", 3_600), ("day", 86_400)];
-        let (_, seconds) = periods.into_iter().find(|(name, _)| *name == period.trim())?;
-        Some(CallRate {
-            calls: calls.trim().parse().ok().filter(|calls| *calls > 0)?,
-            period: Duration::from_secs(seconds),
-        })
+    let invalid =
+        || format!("`{text}` is not a rate. Write calls a minute, hour or day, as in \"10/hour\".");
+    let (calls, period) = text.split_once('/').ok_or_else(invalid)?;
+    let seconds = match period.trim() {
+        "minute" => 60,
+        "hour" => 3_600,
+        "day" => 86_400,
+        _ => return Err(invalid()),
     };
-    read().ok_or_else(|| {
-        format!("`{text}` is not a rate. Write calls a minute, hour or day, as in \"10/hour\".")
-    })
+    let calls = calls.trim().parse().ok().filter(|calls| *calls > 0).ok_or_else(invalid)?;
+    Ok(CallRate { calls, period: Duration::from_secs(seconds) })
 }
 
 impl Rule {
@@ -247,23 +231,5 @@ impl Rule {
     /// The rule's name in the audit log.
     pub fn name(&self, number: usize) -> String {
         format!("{number}: {}", self.tool.glob())
-    }
-}
-
-impl RulePerson {
-    pub fn group(&self) -> Option<&String> {
-        match self {
-            Self::Group(group) => Some(group),
-            Self::Person(_) => None,
-        }
-    }
-}
-
-impl RuleRoom {
-    pub fn matches(&self, rooms: &[RoomId], kind: RoomKind) -> bool {
-        match self {
-            Self::AnyDirect => kind == RoomKind::Direct,
-            Self::One(room) => rooms.contains(room),
-        }
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use teamhand_llm::ToolSpec;
 use teamhand_protocol::{PersonId, Place, RoomId};
 
-use super::{Caller, Policy, Rule, RuleOutcome};
+use super::{Caller, Policy, Rule, RuleAction};
 use crate::engine::tools::{
     HandlerResult, JsonObject, Offer, SideEffects, Tool, ToolContext, ToolHandler, ToolProperties,
 };
@@ -52,10 +52,10 @@ fn decision(name: &str, channel: &str, tool: &str, total: Value) -> String {
     let (tool, arguments) = (Tool::new(spec, properties, NeverRuns), [("total".into(), total)]);
     let rules = policy.rules_for(&tool, &caller, &Map::from_iter(arguments));
     let outcomes = rules.into_iter().flatten().map(|(number, rule)| {
-        match policy.judge(rule, &caller.person) {
-            RuleOutcome::Allow => format!("{number} allows"),
-            RuleOutcome::Deny { .. } => format!("{number} denies"),
-            RuleOutcome::Ask(required) => {
+        match policy.approval_under(rule, &caller.person) {
+            None if rule.action == RuleAction::Allow => format!("{number} allows"),
+            None => format!("{number} denies"),
+            Some(required) => {
                 let people = required.deciders.people.iter().map(|it| it.user.to_string());
                 format!("{number} asks {}", Vec::from_iter(people).join(" "))
             }

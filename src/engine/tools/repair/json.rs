@@ -34,20 +34,17 @@ fn parse(written: &str) -> Result<Value, String> {
         let whole = token.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
         whole && token.parse::<i64>().is_err() && token.parse::<u64>().is_err()
     };
-    if let Some(number) =
-        STRING_OR_NUMBER.find_iter(text).map(|token| token.as_str()).find(too_long)
-    {
+    if let Some(number) = STRING_OR_NUMBER.find_iter(text).map(|it| it.as_str()).find(too_long) {
         return Err(format!("{number:.40} has too many digits to be passed on exactly"));
     }
-    serde_json::from_str(text)
-        .or_else(|_| serde_json::from_str(&repair_syntax(text)))
-        .map_err(|e| e.to_string())
+    let parsed = serde_json::from_str(text).or_else(|_| serde_json::from_str(&repair_syntax(text)));
+    parsed.map_err(|error| error.to_string())
 }
 
+/// The text without a Markdown code fence around it.
 fn unfenced(text: &str) -> &str {
     let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    inside
-        .map_or(text, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim())
+    inside.map_or(text, |it| it.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim())
 }
 
 /// Drops trailing commas, and inside strings repairs raw line breaks and lone surrogates.
@@ -61,9 +58,7 @@ fn repair_syntax(text: &str) -> String {
     });
     let in_string = |found: &Captures<'_>| match (found.get(1), found.get(2)) {
         (Some(_lone_surrogate), _) => "\u{fffd}".to_owned(),
-        (_, Some(control)) => {
-            control.as_str().bytes().map(|byte| format!("\\u{byte:04x}")).collect()
-        }
+        (_, Some(control)) => format!("\\u{:04x}", control.as_str().as_bytes()[0]),
         (None, None) => found[0].to_owned(),
     };
     let repair_token = |found: &Captures<'_>| match found.get(1) {

@@ -1,6 +1,11 @@
 //! Finds the tool that a model meant, without ever turning one action into another.
 
-use crate::engine::tools::{Tool, properties::SideEffects, registry::ToolRegistry};
+use itertools::Itertools;
+
+use crate::engine::tools::{
+    SideEffects, Tool,
+    registry::{ToolRegistry, bare_name},
+};
 
 /// A name this close to a read-only tool's is taken for a typo of it.
 const MAX_EDIT_DISTANCE: usize = 2;
@@ -11,27 +16,24 @@ pub fn name<'r>(registry: &'r ToolRegistry, written: &str) -> Result<&'r Tool, S
     }
     let wanted = letters(&legal_name(written.trim().trim_start_matches("functions.")));
     for spelling in [Some(wanted.as_str()), wanted.strip_suffix("tool")].into_iter().flatten() {
-        if let [tool] = matching(registry, |tool| letters(tool.name()) == spelling)[..] {
+        if let Ok(tool) = registry.all().filter(|it| letters(it.name()) == spelling).exactly_one() {
             return Ok(tool);
         }
     }
     let distance = |tool: &Tool| {
-        let bare = tool.name().split_once("__").map_or(tool.name(), |(_, bare)| bare);
         let to = |name| strsim::damerau_levenshtein(&letters(name), &wanted);
-        to(tool.name()).min(to(bare))
+        to(tool.name()).min(to(bare_name(tool.name()).unwrap_or(tool.name())))
     };
-    if let [tool] = matching(registry, |tool| distance(tool) <= MAX_EDIT_DISTANCE)[..]
+    if let Ok(tool) = registry.all().filter(|it| distance(it) <= MAX_EDIT_DISTANCE).exactly_one()
         && tool.properties.side_effects == SideEffects::ReadOnly
     {
         return Ok(tool);
     }
-    let mut nearest: Vec<_> = registry.all().collect();
-    nearest.sort_by_cached_key(|tool| distance(tool));
-    let candidates: Vec<_> = nearest.iter().take(4).map(|tool| tool.name()).collect();
+    let nearest = registry.all().sorted_by_cached_key(|tool| distance(tool)).take(4);
     Err(format!(
         "There is no tool named {}. The nearest names are {}. find_tools searches them all.",
         legal_name(written),
-        candidates.join(", ")
+        nearest.map(|tool| tool.name()).join(", ")
     ))
 }
 
@@ -43,8 +45,4 @@ pub fn legal_name(name: &str) -> String {
 
 fn letters(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
-}
-
-fn matching(registry: &ToolRegistry, test: impl Fn(&Tool) -> bool) -> Vec<&Tool> {
-    registry.all().map(|tool| &**tool).filter(|tool| test(tool)).collect()
 }

@@ -1,7 +1,7 @@
 //! Fits arguments to a schema where only one reading is possible.
 
 use jsonschema::{Validator, error::ValidationErrorKind};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::engine::tools::Tool;
 
@@ -29,7 +29,7 @@ fn wrapped(schema: &Value, arguments: &Value) -> Option<Value> {
     let belong_inside =
         shapes.any(|shape| given.keys().all(|key| shape["properties"].get(key).is_some()));
     (belong_inside && !given.is_empty() && !given.contains_key(wrapper))
-        .then(|| Value::Object([(wrapper.clone(), arguments.clone())].into_iter().collect()))
+        .then(|| json!({wrapper: arguments}))
 }
 
 /// The arguments with strings read as the numbers, booleans, lists or objects that the schema
@@ -81,13 +81,10 @@ fn mistyped(fault: &jsonschema::ValidationError<'_>, places: &mut Vec<String>) {
 }
 
 fn read_exactly(text: &str) -> Option<Value> {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
     match serde_json::from_str(text).ok()? {
         // More digits than a float keeps would become another number.
-        Value::Number(number)
-            if number.is_f64() && text.bytes().filter(u8::is_ascii_digit).count() > 15 =>
-        {
-            None
-        }
+        Value::Number(number) if number.is_f64() && digits > 15 => None,
         Value::Null | Value::String(_) => None,
         value => Some(value),
     }

@@ -2,6 +2,7 @@
 //! refreshes them. If the process has no HTTP server, it starts one for the sign-in pages.
 
 mod pages;
+mod storage;
 mod vault;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -22,14 +23,10 @@ use tokio::{
 };
 use url::Url;
 
-use self::vault::Vault;
-use super::{
-    config::McpSettings,
-    storage::{self, SealedAccount},
-};
+use self::{storage::SealedAccount, vault::Vault};
+use super::McpSettings;
 use crate::{domain::random_code, store::Store};
 
-const LINK_LIFETIME: Duration = Duration::from_secs(15 * 60);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one process has a refresh to itself. It is longer than the timeout, so that nobody
 /// takes over a refresh that is still under way.
@@ -82,10 +79,8 @@ impl Accounts {
 
     /// The URL of each server that the person has linked, and the id of that sign-in.
     pub async fn linked(&self, person: &PersonId) -> Vec<(String, String)> {
-        let linked = storage::linked_servers(&self.store, person).await;
-        linked
-            .inspect_err(|error| tracing::error!("cannot read linked accounts: {error:#}"))
-            .unwrap_or_default()
+        let log = |error: &anyhow::Error| tracing::error!("cannot read linked accounts: {error:#}");
+        storage::linked_servers(&self.store, person).await.inspect_err(log).unwrap_or_default()
     }
 
     /// Prepares a sign-in, and returns the link to it, which only the person may see.
@@ -98,17 +93,11 @@ impl Accounts {
     ) -> anyhow::Result<String> {
         let base = self.base_url().await?;
         let earlier = self.account(person, site).await?.map(|(_, account)| account);
-        let request = AuthorizationRequest::new(
-            site,
-            challenge,
-            format!("{base}{}", pages::CALLBACK),
-            earlier,
-        )
-        .await?;
+        let callback = format!("{base}{}", pages::CALLBACK);
+        let request = AuthorizationRequest::new(site, challenge, callback, earlier).await?;
         let pending = PendingSignIn { person: person.clone(), server: server.to_owned(), request };
         let (secret, sealed) = (random_code(32), self.vault.seal(PENDING, &pending).await?);
-        storage::begin_sign_in(&self.store, person, &digest([&secret]), sealed, LINK_LIFETIME)
-            .await?;
+        storage::begin_sign_in(&self.store, person, &digest([&secret]), sealed).await?;
         Ok(format!("{base}{}/{secret}", pages::SIGN_IN))
     }
 
@@ -130,8 +119,8 @@ impl Accounts {
             if storage::claim_refresh(&self.store, &row.version, REFRESH_CLAIM_TIME).await? {
                 // In a task of its own: a stop in mid-refresh would lose the only good refresh
                 // token.
-                tokio::spawn(self.clone().refresh(person.clone(), site.clone(), row, account))
-                    .await??;
+                let refresh = self.clone().refresh(person.clone(), site.clone(), row, account);
+                tokio::spawn(refresh).await??;
             } else {
                 sleep(Duration::from_millis(100)).await;
             }

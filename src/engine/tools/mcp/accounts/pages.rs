@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::Context;
 use axum::{
     Router,
-    extract::{Path, RawQuery, State},
+    extract::{Path, Query, State},
     http::{HeaderMap, StatusCode, header},
     response::{Html, IntoResponse, Response},
     routing::get,
@@ -14,11 +14,8 @@ use axum::{
 use rust_i18n::t;
 use teamhand_text::{digest, one_line};
 
-use super::{Accounts, LINK_LIFETIME, PENDING, PendingSignIn, account_purpose};
-use crate::{
-    domain::random_code,
-    engine::{approvals::end_sign_in, tools::mcp::storage},
-};
+use super::{Accounts, PENDING, PendingSignIn, account_purpose, storage};
+use crate::{domain::random_code, engine::approvals::end_sign_in};
 
 pub const SIGN_IN: &str = "/mcp/sign-in";
 pub const CALLBACK: &str = "/mcp/callback";
@@ -55,11 +52,8 @@ impl IntoResponse for PageError {
 }
 
 async fn unseal(accounts: &Accounts, sealed: Option<Vec<u8>>) -> Result<PendingSignIn, PageError> {
-    accounts
-        .vault
-        .open(PENDING, &sealed.ok_or(PageError::InvalidLink)?)
-        .await?
-        .ok_or(PageError::InvalidLink)
+    let sealed = sealed.ok_or(PageError::InvalidLink)?;
+    accounts.vault.open(PENDING, &sealed).await?.ok_or(PageError::InvalidLink)
 }
 
 /// Shows whose link this is, which warns somebody who was lured here. It does not use the link up,
@@ -68,9 +62,8 @@ async fn show_link(
     State(accounts): State<Arc<Accounts>>,
     Path(secret): Path<String>,
 ) -> Result<Response, PageError> {
-    let pending =
-        unseal(&accounts, storage::unused_sign_in(&accounts.store, &digest([&secret])).await?)
-            .await?;
+    let sealed = storage::unused_sign_in(&accounts.store, &digest([&secret])).await?;
+    let pending = unseal(&accounts, sealed).await?;
     let host = pending.request.consent_page.host_str().unwrap_or_default();
     let text = t!("mcp.page.introduce", server = pending.server, person = pending.person);
     Ok(page(StatusCode::OK, &text, Some(&t!("mcp.page.continue", host = host))))
@@ -91,22 +84,13 @@ async fn follow_link(
         unseal(&accounts, storage::unused_sign_in(&accounts.store, &link).await?).await?;
     // The callback counts only from this browser, so the consent page is no use to anybody else.
     let browser = random_code(32);
-    if !storage::use_link(
-        &accounts.store,
-        &link,
-        &digest([request.state(), &browser]),
-        LINK_LIFETIME,
-    )
-    .await?
-    {
+    let callback = digest([request.state(), &browser]);
+    if !storage::use_link(&accounts.store, &link, &callback).await? {
         return Err(PageError::InvalidLink);
     }
-    let secure = if accounts.base.get().is_some_and(|base| base.starts_with("https:")) {
-        "; Secure"
-    } else {
-        ""
-    };
-    let (name, life) = (cookie_name(request.state()), LINK_LIFETIME.as_secs());
+    let is_https = accounts.base.get().is_some_and(|base| base.starts_with("https:"));
+    let secure = if is_https { "; Secure" } else { "" };
+    let (name, life) = (cookie_name(request.state()), storage::LINK_LIFETIME.as_secs());
     let cookie =
         format!("{name}={browser}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax{secure}");
     let headers = [(header::SET_COOKIE, cookie), (header::LOCATION, request.consent_page.into())];
@@ -116,11 +100,9 @@ async fn follow_link(
 /// Receives the browser back from the consent page, and checks its cookie.
 async fn callback(
     State(accounts): State<Arc<Accounts>>,
-    RawQuery(query): RawQuery,
+    Query(query): Query<HashMap<String, String>>,
     headers: HeaderMap,
 ) -> Result<Response, PageError> {
-    let query: HashMap<_, _> =
-        url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect();
     let state = query.get("state").ok_or(PageError::InvalidLink)?;
     let cookies = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
     let mut cookies =
@@ -140,26 +122,21 @@ async fn finish(
 ) -> Result<Response, PageError> {
     let PendingSignIn { person, server, request } =
         unseal(&accounts, storage::take_sign_in(&accounts.store, &callback).await?).await?;
-    let redeemed = match query.get("code") {
-        Some(code) => {
-            request.redeem(code, query.get("iss").map(String::as_str)).await.map_err(|cause| {
-                tracing::error!(
-                    "[mcp.{server}]: a sign-in failed: {}",
-                    one_line(&cause.to_string(), 300)
-                );
-                t!("mcp.page.failed", server = server)
-            })
+    let parameter = |name| query.get(name).map(String::as_str);
+    let redeemed = match parameter("code") {
+        Some(code) => request.redeem(code, parameter("iss")).await.map_err(|cause| {
+            let cause = one_line(&cause.to_string(), 300);
+            tracing::error!("[mcp.{server}]: a sign-in failed: {cause}");
+            t!("mcp.page.failed", server = server)
+        }),
+        None => {
+            let error = one_line(parameter("error").unwrap_or_default(), 80);
+            Err(t!("mcp.page.denied", server = server, error = error))
         }
-        None => Err(t!(
-            "mcp.page.denied",
-            server = server,
-            error = one_line(query.get("error").map_or("", String::as_str), 80)
-        )),
     };
+    let purpose = account_purpose(&person, request.server());
     let sealed = match &redeemed {
-        Ok(account) => {
-            Some(accounts.vault.seal(&account_purpose(&person, request.server()), account).await?)
-        }
+        Ok(account) => Some(accounts.vault.seal(&purpose, account).await?),
         Err(_) => None,
     };
     let mut tx = accounts.store.begin().await?;
@@ -179,11 +156,10 @@ fn cookie_name(state: &str) -> String {
     format!("teamhand_{}", digest([state]))
 }
 
+const CONTENT_POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
 const SECURITY_HEADERS: [(&str, &str); 3] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-    ),
+    ("content-security-policy", CONTENT_POLICY),
     ("referrer-policy", "no-referrer"),
     ("cache-control", "no-store"),
 ];

@@ -11,17 +11,18 @@ use std::{
 use anyhow::Context;
 use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey},
-    pbkdf2,
+    pbkdf2::{self, PBKDF2_HMAC_SHA256},
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
-use crate::{domain::random_code, engine::tools::mcp::config::McpSettings};
+use crate::{domain::random_code, engine::tools::McpSettings};
 
 /// The key is stretched, since the operator's may be a phrase that could be guessed.
 const PBKDF2_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).unwrap();
+const SALT: &[u8] = b"teamhand accounts";
 
 /// Holds the key, which is derived when it is first needed.
 pub struct Vault {
@@ -57,10 +58,8 @@ impl Vault {
         let key = self.key().await?;
         let opened = sealed.split_first_chunk::<NONCE_LEN>().and_then(|(nonce, bytes)| {
             let mut bytes = bytes.to_vec();
-            serde_json::from_slice(
-                key.open_in_place(Nonce::from(nonce), Aad::from(purpose), &mut bytes).ok()?,
-            )
-            .ok()
+            let plain = key.open_in_place(Nonce::from(nonce), Aad::from(purpose), &mut bytes);
+            serde_json::from_slice(plain.ok()?).ok()
         });
         if opened.is_none() {
             self.logged_wrong_key.call_once(|| {
@@ -78,13 +77,7 @@ impl Vault {
         let derive = move || {
             let phrase = configured.map_or_else(|| from_file(&folder), Ok)?;
             let (mut key, phrase) = ([0; 32], phrase.expose_secret().trim().as_bytes());
-            pbkdf2::derive(
-                pbkdf2::PBKDF2_HMAC_SHA256,
-                PBKDF2_ROUNDS,
-                b"teamhand accounts",
-                phrase,
-                &mut key,
-            );
+            pbkdf2::derive(PBKDF2_HMAC_SHA256, PBKDF2_ROUNDS, SALT, phrase, &mut key);
             anyhow::Ok(RandomizedNonceKey::new(&AES_256_GCM, &key)?)
         };
         self.key.get_or_try_init(|| async { tokio::task::spawn_blocking(derive).await? }).await
@@ -101,17 +94,12 @@ fn from_file(folder: &Path) -> anyhow::Result<SecretString> {
             let mut file = NamedTempFile::new_in(folder)?;
             writeln!(file, "{}", random_code(52))?;
             file.as_file().sync_all()?;
-            if let Some(error) = file
-                .persist_noclobber(&path)
-                .err()
-                .filter(|it| it.error.kind() != ErrorKind::AlreadyExists)
-            {
-                return Err(error.error);
+            match file.persist_noclobber(&path).map_err(|failure| failure.error) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
             }
         }
-        std::fs::read_to_string(&path)
+        std::fs::read_to_string(&path).map(SecretString::from)
     };
-    read()
-        .map(SecretString::from)
-        .with_context(|| format!("cannot use {}; set secret_key instead", path.display()))
+    read().with_context(|| format!("cannot use {}; set secret_key instead", path.display()))
 }

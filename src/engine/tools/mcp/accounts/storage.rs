@@ -9,6 +9,9 @@ use crate::{
     store::{Sql, Store, Tx, millis},
 };
 
+/// How long a sign-in link lasts, and after its use how long the callback may take.
+pub const LINK_LIFETIME: Duration = Duration::from_secs(15 * 60);
+
 pub struct SealedAccount {
     /// Changes with every write, so that a slow refresh cannot undo a newer one.
     pub version: String,
@@ -32,9 +35,7 @@ pub async fn account(
 ) -> anyhow::Result<Option<SealedAccount>> {
     let select =
         Sql::read("SELECT version, sealed FROM mcp_accounts WHERE owner = $1 AND server = $2");
-    let Some(row) = select.text(owner).text(server).row(store.on()).await? else {
-        return Ok(None);
-    };
+    let Some(row) = select.text(owner).text(server).row(store.on()).await? else { return Ok(None) };
     Ok(Some(SealedAccount { version: row.text("version")?.into(), sealed: row.bytes("sealed")? }))
 }
 
@@ -68,14 +69,13 @@ pub async fn begin_sign_in(
     owner: &PersonId,
     link: &str,
     sealed: Vec<u8>,
-    life: Duration,
 ) -> anyhow::Result<()> {
     Sql::write("DELETE FROM mcp_sign_ins WHERE expires_at < NOW_MS").run(store.on()).await?;
     let insert = Sql::write(
         "INSERT INTO mcp_sign_ins (link, owner, sealed, expires_at)
         VALUES ($1, $2, $3, NOW_MS + $4)",
     );
-    insert.text(link).text(owner).bytes(sealed).int(millis(life)).run(store.on()).await?;
+    insert.text(link).text(owner).bytes(sealed).int(millis(LINK_LIFETIME)).run(store.on()).await?;
     Ok(())
 }
 
@@ -89,17 +89,12 @@ pub async fn unused_sign_in(store: &Store, link: &str) -> anyhow::Result<Option<
 }
 
 /// Marks the link as used. Of two browsers that follow it at once, only one gets true.
-pub async fn use_link(
-    store: &Store,
-    link: &str,
-    callback: &str,
-    life: Duration,
-) -> anyhow::Result<bool> {
+pub async fn use_link(store: &Store, link: &str, callback: &str) -> anyhow::Result<bool> {
     let update = Sql::write(
         "UPDATE mcp_sign_ins SET callback = $2, expires_at = NOW_MS + $3
         WHERE link = $1 AND callback IS NULL AND expires_at > NOW_MS",
     );
-    Ok(update.text(link).text(callback).int(millis(life)).run(store.on()).await? == 1)
+    Ok(update.text(link).text(callback).int(millis(LINK_LIFETIME)).run(store.on()).await? == 1)
 }
 
 pub async fn take_sign_in(store: &Store, callback: &str) -> anyhow::Result<Option<Vec<u8>>> {
@@ -116,17 +111,12 @@ pub async fn link_account(
     server: &str,
     sealed: Vec<u8>,
 ) -> anyhow::Result<()> {
-    Sql::write(
+    let upsert = Sql::write(
         "INSERT INTO mcp_accounts (owner, server, sign_in, version, sealed, refreshing_until)
         VALUES ($1, $2, $3, $3, $4, 0)
         ON CONFLICT (owner, server) DO UPDATE
         SET sign_in = $3, version = $3, sealed = $4, refreshing_until = 0",
-    )
-    .text(owner)
-    .text(server)
-    .text(random_code(20))
-    .bytes(sealed)
-    .run(tx.on())
-    .await?;
+    );
+    upsert.text(owner).text(server).text(random_code(20)).bytes(sealed).run(tx.on()).await?;
     Ok(())
 }
