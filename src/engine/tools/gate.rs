@@ -3,16 +3,16 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde_json::Value;
 use teamhand_llm::{ToolCall, ToolSpec};
 use teamhand_text::{clip, digest};
+use tokio::time::timeout;
 
 use super::{
-    HandlerResult, JsonObject, Tool, ToolContext, ToolError,
-    mcp::Servers,
-    policy::{Caller, Policy},
-    properties::{Offer, ResultSource},
+    Caller, HandlerResult, JsonObject, Offer, Policy, Recording, ResultSource, Servers, Tool,
+    ToolContext, ToolError,
     registry::ToolRegistry,
-    repair,
+    repair::{self, legal_name},
 };
 use crate::domain::{Conversation, OpenCall};
 
@@ -26,6 +26,8 @@ pub struct Gate {
     pub(super) policy: Arc<Policy>,
     pub caller: Caller,
     pub(super) time_limit: Duration,
+    /// In an evaluation, the results that take the place of real ones.
+    pub(super) recording: Option<Arc<Recording>>,
 }
 
 /// A permit to make one call. Only [`Gate::judge`] issues it.
@@ -49,11 +51,9 @@ impl Gate {
     }
 
     pub fn offered(&self, conversation: &Conversation) -> Offered {
-        let of_skills = conversation.skills.iter().flat_map(|skill| &skill.tools);
-        let of_skills: Vec<_> = of_skills
-            .filter_map(|entry| self.registry.tools_named_by(entry).ok())
-            .flatten()
-            .collect();
+        let entries = conversation.skills.iter().flat_map(|skill| &skill.tools);
+        let of_skills: Vec<_> =
+            entries.filter_map(|it| self.registry.tools_named_by(it).ok()).flatten().collect();
         let is_wanted = |tool: &Arc<Tool>| {
             conversation.offered.contains(&tool.spec.name)
                 || self.caller.own_tools().iter().any(|pattern| tool.matches(pattern))
@@ -82,9 +82,7 @@ impl Gate {
     pub fn repair(&self, call: &mut ToolCall) -> Result<(), String> {
         let written = std::mem::replace(&mut call.arguments, "{}".to_owned());
         let tool = repair::name(&self.registry, &call.name);
-        call.name = tool
-            .as_ref()
-            .map_or_else(|_| repair::legal_name(&call.name), |tool| tool.name().into());
+        call.name = tool.as_ref().map_or_else(|_| legal_name(&call.name), |it| it.name().into());
         if call.cut_off {
             return Err("This call was cut off before its arguments were complete, so it did not \
                 run. Send it again whole, with shorter arguments if they were long."
@@ -120,19 +118,24 @@ impl Gate {
     ) -> Result<String, String> {
         let tool = self.registry.get(&open.call.name).ok_or("The tool is not available now.")?;
         let read = |arguments: &String| serde_json::from_str(arguments).unwrap_or_default();
-        let earlier = open.prepared.as_ref().map(read);
-        let preparing = tool.handler.prepare(read(&open.call.arguments), earlier, context);
-        let prepared = tokio::time::timeout(self.time_limit, preparing).await;
+        let arguments = read(&open.call.arguments);
+        // A call goes unchecked if checking it would take something that an evaluation lacks.
+        if self.recording.is_some() && !tool.handler.is_reproducible(&arguments) {
+            return Ok(Value::Object(arguments).to_string());
+        }
+        let preparing = tool.handler.prepare(arguments, open.prepared.as_ref().map(read), context);
+        let prepared = timeout(self.time_limit, preparing).await;
         Ok(prepared.map_err(|_| "Checking it took too long.")??.to_string())
     }
 
     pub async fn run(&self, call: &CallPermit, context: &ToolContext<'_>) -> HandlerResult {
-        let running = call.tool.handler.run(call.arguments.clone(), context);
-        tokio::time::timeout(self.time_limit, running).await.unwrap_or_else(|_| {
-            Err(ToolError::CutOff(format!(
-                "It did not finish within {} s.",
-                self.time_limit.as_secs()
-            )))
+        let running = match &self.recording {
+            None => call.tool.handler.run(call.arguments.clone(), context),
+            Some(recording) => Box::pin(recording.replay(call, context)),
+        };
+        timeout(self.time_limit, running).await.unwrap_or_else(|_| {
+            let seconds = self.time_limit.as_secs();
+            Err(ToolError::CutOff(format!("It did not finish within {seconds} s.")))
         })
     }
 }

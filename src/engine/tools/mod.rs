@@ -10,6 +10,8 @@ mod properties;
 mod recording;
 mod registry;
 mod repair;
+#[cfg(test)]
+mod tests;
 mod toolbox;
 
 use std::{

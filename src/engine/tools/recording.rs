@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use teamhand_llm::ToolSpec;
 
 use super::{
-    Effect, HandlerResult, JsonObject, Tool, ToolContext, ToolError, ToolHandler, ToolOutput,
-    properties::{InEvaluation, Offer, ResultSource, SideEffects, ToolProperties},
-    registry::ToolSet,
+    CallPermit, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
+    Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, ToolSet,
 };
-use crate::domain::{Citation, Conversation, Event, fence};
+use crate::domain::{Citation, Event, fence};
 
 /// A JSON value, written as a table or as JSON in a string, since TOML has no null.
 #[derive(Clone, Debug, PartialEq)]
@@ -81,39 +80,47 @@ pub struct Recording {
 
 impl Recording {
     pub fn new(tools: Vec<RecordedTool>, results: Vec<RecordedResult>) -> Arc<Self> {
-        Arc::new(Self {
-            tools,
-            results: Mutex::new(results.into_iter().map(|it| (it, false)).collect()),
-        })
+        let unused = results.into_iter().map(|result| (result, false));
+        Arc::new(Self { tools, results: Mutex::new(unused.collect()) })
     }
 
     pub(super) fn has(&self, tool: &str) -> bool {
         self.results.lock().iter().any(|(result, _)| result.tool == tool)
     }
 
-    pub(super) fn with_replay(self: &Arc<Self>, tool: Tool) -> Tool {
-        let handler = Replay {
-            recording: self.clone(),
-            name: tool.name().into(),
-            properties: tool.properties,
-            real: Some(tool.handler),
-        };
-        Tool { handler: Box::new(handler), ..tool }
+    /// The MCP servers' recorded tools. `offer` says when the model is shown a tool of that name.
+    pub(super) fn server_tools(&self, offer: impl Fn(&str) -> Offer) -> ToolSet {
+        let tools = self.tools.iter().map(|tool| {
+            let RecordedTool { name, description, read_only, parameters } = tool.clone();
+            let side_effects =
+                if read_only { SideEffects::ReadOnly } else { SideEffects::NonIdempotent };
+            let properties = ToolProperties::of_server(side_effects, offer(&name));
+            let parameters = parameters.map_or(json!({"type": "object"}), |it| it.0);
+            Tool::new(ToolSpec { name, description, parameters }, properties, tool.clone())
+        });
+        tools.collect()
     }
 
-    pub(super) fn of_servers(self: &Arc<Self>, offer: impl Fn(&str) -> Offer) -> ToolSet {
-        let tools = self.tools.iter().cloned().map(
-            |RecordedTool { name, description, read_only, parameters }| {
-                let side_effects =
-                    if read_only { SideEffects::ReadOnly } else { SideEffects::NonIdempotent };
-                let properties = ToolProperties::of_server(side_effects, offer(&name));
-                let handler =
-                    Replay { recording: self.clone(), name: name.clone(), properties, real: None };
-                let parameters = parameters.map_or(json!({"type": "object"}), |it| it.0);
-                Tool::new(ToolSpec { name, description, parameters }, properties, handler)
-            },
-        );
-        tools.collect()
+    /// Answers a call with a recorded result. Without one it runs the tool, if that is allowed.
+    pub(super) async fn replay(
+        &self,
+        call: &CallPermit,
+        context: &ToolContext<'_>,
+    ) -> HandlerResult {
+        let CallPermit { tool, arguments } = call;
+        let ToolProperties { in_evaluation, source, .. } = tool.properties;
+        let only_exactly = matches!(in_evaluation, InEvaluation::Runs | InEvaluation::ReadsStore);
+        let recorded = match self.take(tool.name(), &arguments.clone().into(), only_exactly) {
+            Some(recorded) => recorded,
+            None if in_evaluation == InEvaluation::Recorded => return unavailable(tool.name()),
+            None => return tool.handler.run(arguments.clone(), context).await,
+        };
+        let RecordedResult { text, is_error, sources, .. } = recorded;
+        let text = if source == ResultSource::Outside { fence::without_tags(&text) } else { text };
+        let retrieved = (!sources.is_empty()).then_some(Event::Retrieved { sources });
+        let events = tool.handler.replayed_event(&text).into_iter().chain(retrieved);
+        let effects = events.map(|event| Effect::Record(event.into())).collect();
+        Ok(ToolOutput { is_error, effects, ..ToolOutput::text(text) })
     }
 
     /// Takes a result of the tool. It prefers one with the same arguments, and then an unused one.
@@ -131,69 +138,14 @@ impl Recording {
     }
 }
 
-struct Replay {
-    recording: Arc<Recording>,
-    name: String,
-    properties: ToolProperties,
-    /// A built-in tool's own handler, which still normalises and judges its calls.
-    real: Option<Box<dyn ToolHandler>>,
+/// A recorded tool has no server to run on.
+#[async_trait]
+impl ToolHandler for RecordedTool {
+    async fn run(&self, _: JsonObject, _: &ToolContext<'_>) -> HandlerResult {
+        unavailable(&self.name)
+    }
 }
 
-#[async_trait]
-impl ToolHandler for Replay {
-    fn normalise(&self, arguments: &mut Value) {
-        self.real.iter().for_each(|real| real.normalise(arguments));
-    }
-
-    fn is_harmless(&self, arguments: &JsonObject, conversation: &Conversation) -> bool {
-        self.real.as_ref().is_some_and(|real| real.is_harmless(arguments, conversation))
-    }
-
-    fn forbidden_reason(&self, arguments: &JsonObject) -> Option<String> {
-        self.real.as_ref()?.forbidden_reason(arguments)
-    }
-
-    fn prepares(&self) -> bool {
-        self.real.as_ref().is_some_and(|real| real.prepares())
-    }
-
-    /// A call goes unchecked if checking it would take something that an evaluation lacks.
-    async fn prepare(
-        &self,
-        arguments: JsonObject,
-        earlier: Option<JsonObject>,
-        context: &ToolContext<'_>,
-    ) -> Result<Value, String> {
-        match &self.real {
-            Some(real) if real.is_reproducible(&arguments) => {
-                real.prepare(arguments, earlier, context).await
-            }
-            _ => Ok(arguments.into()),
-        }
-    }
-
-    async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        let ToolProperties { in_evaluation, source, .. } = self.properties;
-        let real = self.real.as_ref().filter(|_| in_evaluation != InEvaluation::Recorded);
-        let only_exactly = matches!(in_evaluation, InEvaluation::Runs | InEvaluation::ReadsStore);
-        let Some(recorded) =
-            self.recording.take(&self.name, &arguments.clone().into(), only_exactly)
-        else {
-            let real = real.ok_or_else(|| {
-                ToolError::ForModel(format!("{} is not available now.", self.name))
-            })?;
-            return real.run(arguments, context).await;
-        };
-        let RecordedResult { text, is_error, sources, .. } = recorded;
-        let text = if source == ResultSource::Outside { fence::without_tags(&text) } else { text };
-        let mut output = ToolOutput { is_error, ..ToolOutput::text(text) };
-        if let Some(event) = self.real.as_ref().and_then(|real| real.replayed_event(&output.text)) {
-            output = output.with(Effect::Record(event.into()));
-        }
-        Ok(if sources.is_empty() {
-            output
-        } else {
-            output.with(Effect::Record(Event::Retrieved { sources }.into()))
-        })
-    }
+fn unavailable(tool: &str) -> HandlerResult {
+    Err(format!("{tool} is not available now.").into())
 }

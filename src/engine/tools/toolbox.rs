@@ -42,13 +42,8 @@ impl Toolbox {
     ) -> Self {
         let offer = |tool: &str| servers.offer_of(tool.split("__").next().unwrap_or(tool));
         Self {
-            built_in: match recording {
-                Some(recording) => {
-                    built_in.into_iter().map(|tool| recording.with_replay(tool)).collect()
-                }
-                None => built_in.into_iter().collect(),
-            },
-            recorded: recording.map(|it| (it.of_servers(offer), it.clone())),
+            built_in: built_in.into_iter().collect(),
+            recorded: recording.map(|it| (it.server_tools(offer), it.clone())),
             optional,
             servers,
             policy: Arc::new(policy),
@@ -156,6 +151,7 @@ impl Toolbox {
             policy: self.policy.clone(),
             caller,
             time_limit: self.time_limit,
+            recording: self.recorded.as_ref().map(|(_, recording)| recording.clone()),
         }
     }
 
@@ -168,6 +164,7 @@ impl Toolbox {
         wanted: &[String],
         needs_all: bool,
     ) -> Gate {
+        caller.unattended = conversation.unattended.is_some();
         if let Some((tools, recording)) = &self.recorded {
             caller.hidden_tools.retain(|tool| !recording.has(tool));
             let mut gate = self.bare_gate(caller);
@@ -192,7 +189,6 @@ impl Toolbox {
             let _ = timeout_at(deadline, servers.started(&|_, _| true)).await;
         }
         let sets = servers.tools_for(&caller.person, conversation, &needed, needs_all).await;
-        caller.unattended = conversation.unattended.is_some();
         let mut gate = self.bare_gate(caller);
         if let Some(policy) = self.policy.with_fallbacks(|pattern| self.fallback(pattern, &sets)) {
             gate.policy = policy.into();
