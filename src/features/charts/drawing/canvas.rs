@@ -1,6 +1,6 @@
 //! Draws shapes and text on a white image in memory, and encodes it as PNG. Units are pixels.
 
-use image::{ExtendedColorType, ImageEncoder, ImageResult, codecs::png::PngEncoder};
+use image::{ExtendedColorType::Rgba8, ImageEncoder, ImageResult, codecs::png::PngEncoder};
 use tiny_skia::{Color, FillRule, LineJoin, Paint, PathBuilder, Pixmap, Rect, Stroke, Transform};
 use ttf_parser::{Face, OutlineBuilder};
 
@@ -110,13 +110,9 @@ impl Canvas {
     }
 
     pub fn png(&self) -> ImageResult<Vec<u8>> {
-        let (mut png, pixmap) = (Vec::new(), &self.pixmap);
-        PngEncoder::new(&mut png).write_image(
-            pixmap.data(),
-            pixmap.width(),
-            pixmap.height(),
-            ExtendedColorType::Rgba8,
-        )?;
+        let (width, height) = (self.pixmap.width(), self.pixmap.height());
+        let mut png = Vec::new();
+        PngEncoder::new(&mut png).write_image(self.pixmap.data(), width, height, Rgba8)?;
         Ok(png)
     }
 }

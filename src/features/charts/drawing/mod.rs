@@ -74,11 +74,8 @@ impl Chart {
     pub fn draw(&self) -> Result<Vec<u8>, String> {
         self.check()?;
         let mut canvas = Canvas::new(WIDTH, HEIGHT).ok_or("The chart could not be drawn.")?;
-        let texts = self
-            .labels
-            .iter()
-            .chain(self.series.iter().map(|series| &series.name))
-            .chain([&self.title, &self.unit]);
+        let names = self.series.iter().map(|series| &series.name);
+        let texts = self.labels.iter().chain(names).chain([&self.title, &self.unit]);
         if let Some(c) = texts.flat_map(|text| text.chars()).find(|c| !canvas.can_write(*c)) {
             return Err(format!(
                 "The chart's font has no {c:?}. It has Latin, Greek, Cyrillic, Chinese and Japanese; reword the text."
@@ -98,37 +95,33 @@ impl Chart {
     }
 
     fn check(&self) -> Result<(), String> {
+        let labels = self.labels.len();
         let (max_labels, max_series) = match self.kind {
             ChartKind::Bar => (60 / self.series.len().clamp(1, 4), 8),
             ChartKind::Line => (1_000, 8),
             ChartKind::Pie => (PALETTE.len(), 1),
         };
-        if !(1..=max_labels).contains(&self.labels.len())
-            || !(1..=max_series).contains(&self.series.len())
-        {
+        if !(1..=max_labels).contains(&labels) || !(1..=max_series).contains(&self.series.len()) {
             return Err(format!(
                 "This chart takes 1 to {max_labels} labels and 1 to {max_series} series. Group the smallest, or use another type."
             ));
         }
         if let Some(Series { name, values }) =
-            self.series.iter().find(|series| series.values.len() != self.labels.len())
+            self.series.iter().find(|it| it.values.len() != labels)
         {
             return Err(format!(
-                "The series {name:?} has {} values for {} labels. Use null for a gap.",
-                values.len(),
-                self.labels.len()
+                "The series {name:?} has {} values for {labels} labels. Use null for a gap.",
+                values.len()
             ));
         }
         if self.values().next().is_none() || self.values().any(|value| value.abs() > 1e18) {
             return Err("A chart needs at least one value, and none beyond 1e18.".into());
         }
-        if self.kind == ChartKind::Pie
-            && (self.values().any(|value| value < 0.0) || self.values().sum::<f64>() <= 0.0)
-        {
-            return Err(
-                "A pie needs values that are not negative and not all zero. Use a bar chart."
-                    .into(),
-            );
+        let are_shares =
+            self.values().all(|value| value >= 0.0) && self.values().sum::<f64>() > 0.0;
+        if self.kind == ChartKind::Pie && !are_shares {
+            let why = "A pie needs values that are not negative and not all zero. Use a bar chart.";
+            return Err(why.into());
         }
         Ok(())
     }
@@ -149,15 +142,7 @@ fn number(value: f64, decimals: usize) -> String {
 
 /// Formats a value to at least four significant figures, without trailing zeros.
 fn value_text(value: f64) -> String {
-    let decimals = if value == 0.0 {
-        0
-    } else {
-        (3.0 - value.abs().log10().floor()).clamp(0.0, 10.0) as usize
-    };
+    let decimals = (3.0 - value.abs().log10().floor()).clamp(0.0, 10.0) as usize;
     let text = number(value, decimals);
-    if text.contains('.') {
-        text.trim_end_matches('0').trim_end_matches('.').to_owned()
-    } else {
-        text
-    }
+    if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
 }

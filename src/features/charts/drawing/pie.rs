@@ -18,22 +18,13 @@ pub fn draw(chart: &Chart, canvas: &mut Canvas, top: f32) {
         (centre.0 + radius * (turn * TAU).sin(), centre.1 - radius * (turn * TAU).cos())
     };
     let total: f64 = chart.values().sum();
-    let values = chart
-        .series
-        .iter()
-        .flat_map(|series| &series.values)
-        .map(|value| value.unwrap_or_default());
+    let values = chart.series[0].values.iter().map(|value| value.unwrap_or_default());
 
     let (key, right) = (centre.0 + radius + 50.0, WIDTH - MARGIN);
     let (mut start, mut y) = (0.0, centre.1 - ROW * (chart.labels.len() as f32 - 1.0) / 2.0);
     let mut cuts = Vec::new();
-    canvas.write(
-        &canvas.fitted(&chart.unit, 18.0, 300.0),
-        (right - 90.0, y - 32.0),
-        18.0,
-        Align::Right,
-        MUTED,
-    );
+    let unit = canvas.fitted(&chart.unit, 18.0, 300.0);
+    canvas.write(&unit, (right - 90.0, y - 32.0), 18.0, Align::Right, MUTED);
     for ((label, value), colour) in chart.labels.iter().zip(values).zip(PALETTE) {
         let share = (value / total) as f32;
         let steps = (share * 360.0).ceil().max(1.0);
