@@ -4,7 +4,7 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use teamhand_protocol::Field;
 
 use crate::{
@@ -12,8 +12,8 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
-            Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolError, ToolHandler,
+            ToolOutput, ToolProperties, typed,
         },
     },
 };
@@ -22,22 +22,11 @@ pub struct ClarifyFeature;
 
 impl Feature for ClarifyFeature {
     fn tools(&self) -> Vec<Tool> {
-        vec![tool()]
+        let description = "Ask the person for something that you need and cannot find out. `options` become \
+            buttons; `fields` (up to 5) become a form. They may also just type a reply.";
+        let properties = ToolProperties::internal(Offer::Always, Agents::ThatMayAsk);
+        vec![Tool::built_in::<Arguments>(("clarify", description), properties, Clarify)]
     }
-}
-
-fn tool() -> Tool {
-    let description = "Ask the person for something that you need and cannot find out. `options` become \
-        buttons; `fields` (up to 5) become a form. They may also just type a reply.";
-    let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::Always,
-        asks: false,
-        agents: Agents::ThatMayAsk,
-        in_evaluation: InEvaluation::Runs,
-    };
-    Tool::built_in::<Arguments>(("clarify", description), properties, Clarify)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -70,16 +59,12 @@ impl ToolHandler for Clarify {
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         if let Some((inquiry, values)) = context.answers.last() {
             let labels = inquiry.fields.iter().map(|field| field.label.clone());
-            let answer = match inquiry.fields.is_empty() {
-                true => json!(values.concat()),
-                false => {
-                    Value::Object(labels.zip(values.iter().map(|value| json!(value))).collect())
-                }
+            let answer: Value = match inquiry.fields.is_empty() {
+                true => values.concat().into(),
+                false => labels.zip(values.iter().map(String::as_str)).collect(),
             };
-            return Ok(ToolOutput::text(format!(
-                "The person answered: {}",
-                fence::escape_fences(&answer.to_string())
-            )));
+            let answer = fence::escape_fences(&answer.to_string());
+            return Ok(ToolOutput::text(format!("The person answered: {answer}")));
         }
         let Arguments { question, options, fields } = typed(arguments)?;
         let fields = fields.into_iter().map(|field| match field {
@@ -88,7 +73,6 @@ impl ToolHandler for Clarify {
                 Field { label: name, options, required: !optional, value: String::new() }
             }
         });
-        Err(Inquiry::new(&question, options, fields.collect())
-            .map_or_else(ToolError::ForModel, |inquiry| ToolError::Asks(inquiry.into())))
+        Err(ToolError::Asks(Inquiry::new(&question, options, fields.collect())?.into()))
     }
 }

@@ -4,6 +4,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -40,10 +41,10 @@ const MAX_FILES_NAMED: usize = 30;
 
 fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
     // Without a network, all that a command can change is saved with its result, or not at all.
-    let side_effects =
-        if sandbox.has_network() { SideEffects::NonIdempotent } else { SideEffects::Idempotent };
-    let network_note =
-        if sandbox.has_network() { "It can reach only listed hosts" } else { "It has no network" };
+    let (side_effects, network_note) = match sandbox.has_network() {
+        true => (SideEffects::NonIdempotent, "It can reach only listed hosts"),
+        false => (SideEffects::Idempotent, "It has no network"),
+    };
     let execute = format!(
         "Run a shell command in a Linux sandbox, to calculate, run Python or process files. It starts in /workspace, \
          and what it leaves there is saved. {network_note}, and nothing else lasts between commands."
@@ -56,18 +57,11 @@ fn tools(sandbox: &Arc<Sandbox>) -> [Tool; 2] {
         agents: Agents::IfListed,
         in_evaluation: InEvaluation::Recorded,
     };
-    let about_script = "Run one of a skill's scripts in the sandbox, starting in /workspace. Files that it leaves there are saved.";
+    let script = "Run one of a skill's scripts in the sandbox, starting in /workspace. Files that it leaves there are saved.";
+    let handler = || Execute(sandbox.clone());
     [
-        Tool::built_in::<CommandArguments>(
-            ("execute", &execute),
-            properties,
-            Execute(sandbox.clone()),
-        ),
-        Tool::built_in::<ScriptArguments>(
-            ("run_skill_script", about_script),
-            properties,
-            Execute(sandbox.clone()),
-        ),
+        Tool::built_in::<CommandArguments>(("execute", &execute), properties, handler()),
+        Tool::built_in::<ScriptArguments>(("run_skill_script", script), properties, handler()),
     ]
 }
 
@@ -101,12 +95,8 @@ struct Execute(Arc<Sandbox>);
 #[async_trait]
 impl ToolHandler for Execute {
     fn normalise(&self, arguments: &mut Value) {
-        let (Some(skill), Some(script)) =
-            (arguments["skill"].as_str(), arguments["script"].as_str())
-        else {
-            return;
-        };
-        let skill = safe_name(skill);
+        let Some(skill) = arguments["skill"].as_str().map(safe_name) else { return };
+        let Some(script) = arguments["script"].as_str() else { return };
         if let Some(script) = script_name(&skill, script) {
             arguments["script"] = script.into();
         }
@@ -114,22 +104,19 @@ impl ToolHandler for Execute {
     }
 
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        let tree = context.tree;
         let JobOutput { succeeded, output, mut notes, written, deleted } =
             self.0.run(job(context, typed(arguments)?)).await?;
-        let names: Vec<_> =
-            written.iter().take(MAX_FILES_NAMED).map(|file| file.path.clone()).collect();
-        let admitted = tree.admit(written, deleted).await;
+        let names = written.iter().take(MAX_FILES_NAMED).map(|file| &file.path).join(", ");
+        let admitted = context.tree.admit(written, deleted).await;
         match &admitted {
             Ok(_) if names.is_empty() => {}
-            Ok(_) => notes.push(format!("Saved: {}", names.join(", "))),
+            Ok(_) => notes.push(format!("Saved: {names}")),
             Err(why) => notes.push(format!("None of its changes to files was saved. {why}")),
         }
-        let text =
-            notes.iter().map(|note| format!("[{note}]\n")).chain([output]).collect::<String>();
-        let output =
-            ToolOutput { is_error: !succeeded || admitted.is_err(), ..ToolOutput::text(text) };
-        Ok(output.with(Effect::Change(admitted.unwrap_or_default())))
+        let text: String = notes.iter().map(|note| format!("[{note}]\n")).chain([output]).collect();
+        let is_error = !succeeded || admitted.is_err();
+        let output = ToolOutput::text(text).with(Effect::Change(admitted.unwrap_or_default()));
+        Ok(ToolOutput { is_error, ..output })
     }
 }
 
@@ -144,16 +131,13 @@ impl From<JobError> for ToolError {
 
 /// Builds the sandbox job: the command, the workspace, and the files of the skills it may use.
 async fn job(context: &ToolContext<'_>, arguments: Arguments) -> Result<Job, String> {
-    let (ToolContext { tree, conversation, .. }, known) =
-        (context, context.state::<SessionSkills>()?);
+    let ToolContext { tree, conversation, .. } = context;
+    let known = context.state::<SessionSkills>()?;
     let mut skills: BTreeSet<_> = conversation.skills.iter().map(|it| it.name.clone()).collect();
     let command = match arguments {
         Arguments::Command(CommandArguments { command }) => {
-            let named = known
-                .visible(conversation)
-                .into_iter()
-                .filter(|skill| command.contains(&format!("/skills/{}", skill.name)));
-            skills.extend(named.map(|skill| skill.name.clone()));
+            let names = known.visible(conversation).into_iter().map(|skill| skill.name.clone());
+            skills.extend(names.filter(|name| command.contains(&format!("/skills/{name}"))));
             vec!["bash".into(), "-c".into(), command]
         }
         Arguments::Script(ScriptArguments { skill, script, args }) => {
@@ -169,9 +153,9 @@ async fn job(context: &ToolContext<'_>, arguments: Arguments) -> Result<Job, Str
         for (path, bytes) in tree.list(&format!("/skills/{skill}")).await.unwrap_or_default() {
             size += bytes;
             if size > MAX_SKILL_BYTES {
+                let mib = MAX_SKILL_BYTES >> 20;
                 return Err(format!(
-                    "The skills' files are over {} MiB, too much for the sandbox.",
-                    MAX_SKILL_BYTES >> 20
+                    "The skills' files are over {mib} MiB, too much for the sandbox."
                 ));
             }
             files.extend(tree.read(&path).await.map(|content| WorkspaceFile { path, content }));
@@ -185,9 +169,8 @@ fn script_name(skill: &str, script: &str) -> Option<String> {
     let folder = if script.starts_with('/') { String::new() } else { format!("/skills/{skill}/") };
     let location = Location::parse(&format!("{folder}{script}")).ok()?;
     let (name, inside) = split_skill_path(&location)?;
-    safe_name(name)
-        .eq_ignore_ascii_case(skill)
-        .then(|| inside.trim_start_matches("scripts/").to_owned())
+    let is_inside = safe_name(name).eq_ignore_ascii_case(skill);
+    is_inside.then(|| inside.trim_start_matches("scripts/").to_owned())
 }
 
 /// The interpreter and the script. Its arguments follow as words, which no shell reads.
@@ -198,17 +181,11 @@ async fn script_command(
 ) -> Result<Vec<String>, String> {
     let folder = format!("/skills/{skill}");
     let files = tree.list(&folder).await?;
-    let mut paths =
-        [format!("{folder}/scripts/{script}"), format!("{folder}/{script}")].into_iter();
+    let scripts = format!("{folder}/scripts/");
+    let mut paths = [format!("{scripts}{script}"), format!("{folder}/{script}")].into_iter();
     let Some(path) = paths.find(|path| files.iter().any(|(file, _)| file == path)) else {
-        let scripts: Vec<_> = files
-            .iter()
-            .filter_map(|(file, _)| file.strip_prefix(&folder)?.strip_prefix("/scripts/"))
-            .collect();
-        return Err(format!(
-            "The skill has no script {script:?}. Its scripts are: {}",
-            scripts.join(", ")
-        ));
+        let names = files.iter().filter_map(|(file, _)| file.strip_prefix(&scripts)).join(", ");
+        return Err(format!("The skill has no script {script:?}. Its scripts are: {names}"));
     };
     Ok(interpreter(&path).map(Into::into).into_iter().chain([path]).collect())
 }

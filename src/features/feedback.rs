@@ -3,7 +3,7 @@
 
 use async_trait::async_trait;
 use rust_i18n::t;
-use teamhand_protocol::{Card, Content, Destination, PersonId, Place, RoomKind, Row};
+use teamhand_protocol::{Card, Content, Destination, Person, PersonId, Place, RoomKind, Row};
 use teamhand_text::one_line;
 
 use crate::{
@@ -24,10 +24,8 @@ impl Feature for FeedbackFeature {
     fn commands(&self) -> Vec<Command> {
         let rate = |rating: Rating| {
             Command::new(rating.as_str(), move |typed| {
-                Response::act(Feedback::OnLatest {
-                    rating,
-                    shares: typed.arguments.eq_ignore_ascii_case("share"),
-                })
+                let shares = typed.arguments.eq_ignore_ascii_case("share");
+                Response::act(Feedback::OnLatest { rating, shares })
             })
         };
         // `!share` with anything but `run` after it is handled by the memory feature.
@@ -54,8 +52,7 @@ impl Feature for FeedbackFeature {
     }
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Feedback {
+enum Feedback {
     /// A typed `!good` or `!bad`, which rates the latest answer in this place.
     OnLatest {
         rating: Rating,
@@ -67,18 +64,14 @@ pub enum Feedback {
     Unshare(RunId),
 }
 
-impl Feedback {
-    /// Records the rating or sharing. Returns a private reply, if there is one.
-    async fn apply(
-        self,
-        tx: &mut Tx<'_>,
-        by: &PersonId,
-        place: &Place,
-    ) -> anyhow::Result<Option<String>> {
-        let is_theirs = match self {
+#[async_trait]
+impl Action for Feedback {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let CommandContext { tx, by: Person { id: by, .. }, place, .. } = context;
+        let is_theirs = match *self {
             Self::OnLatest { rating, shares } => {
                 let Some((run, request)) = runs::latest_run(tx, by, place).await? else {
-                    return Ok(Some(t!("feedback.no_run").into()));
+                    return Ok(ActionResult::Notice(t!("feedback.no_run").into()));
                 };
                 runs::rate_run(tx, by, &run, Some(rating)).await?;
                 let sharing = match shares && share(tx, (by, place), &run, None).await? {
@@ -87,16 +80,15 @@ impl Feedback {
                     false => t!("feedback.may_share", command = rating.as_str()),
                 };
                 let request = inline_code(&one_line(&request, 60));
-                return Ok(Some(format!(
-                    "{} {sharing}",
-                    t!(format!("feedback.{}", rating.as_str()), run = run, request = request)
-                )));
+                let rated =
+                    t!(format!("feedback.{}", rating.as_str()), run = run, request = request);
+                return Ok(ActionResult::Notice(format!("{rated} {sharing}")));
             }
             Self::Rate(run, rating) => runs::rate_run(tx, by, &run, rating).await?,
             Self::Share(run, shown) => share(tx, (by, place), &run, shown).await?,
             Self::Unshare(run) => runs::share_run(tx, by, &run, false).await?,
         };
-        Ok((!is_theirs).then(|| t!("click.unknown").into()))
+        Ok((!is_theirs).then(|| t!("click.unknown").into_owned()).into())
     }
 }
 
@@ -123,14 +115,6 @@ async fn share(
     } else {
         (Destination::private(by, place), card)
     };
-    outbox::post(tx, by, place, &Outgoing::new(to, Content::Card(card)).in_slot(slot))
-        .await
-        .map(|()| true)
-}
-
-#[async_trait]
-impl Action for Feedback {
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        self.apply(context.tx, &context.by.id, context.place).await.map(Into::into)
-    }
+    outbox::post(tx, by, place, &Outgoing::new(to, Content::Card(card)).in_slot(slot)).await?;
+    Ok(true)
 }

@@ -14,18 +14,24 @@ use crate::{
         commands::{Command, Invocation, Response, SlashArgument},
         feature::Feature,
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
-            typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
+            ToolOutput, ToolProperties, typed,
         },
     },
 };
+
+const MAX_ITEMS: usize = 40;
+const MAX_ITEM_CHARS: usize = 200;
 
 pub struct PlanningFeature;
 
 impl Feature for PlanningFeature {
     fn tools(&self) -> Vec<Tool> {
-        vec![tool()]
+        let description = "Keep a plan for work of three or more steps; the person sees it as a checklist. \
+            Update it as you go. `todos` replaces the list, or with `merge` changes items by id and adds \
+            new ones. Returns the whole list.";
+        let properties = ToolProperties::internal(Offer::Always, Agents::All);
+        vec![Tool::built_in::<Arguments>((PLAN_TOOL, description), properties, Todos)]
     }
 
     fn commands(&self) -> Vec<Command> {
@@ -35,24 +41,6 @@ impl Feature for PlanningFeature {
         };
         vec![Command::new("plan", plan).in_help().with_slash(SlashArgument::Required)]
     }
-}
-
-const MAX_ITEMS: usize = 40;
-const MAX_ITEM_CHARS: usize = 200;
-
-fn tool() -> Tool {
-    let description = "Keep a plan for work of three or more steps; the person sees it as a checklist. \
-        Update it as you go. `todos` replaces the list, or with `merge` changes items by id and adds \
-        new ones. Returns the whole list.";
-    let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::Always,
-        asks: false,
-        agents: Agents::All,
-        in_evaluation: InEvaluation::Runs,
-    };
-    Tool::built_in::<Arguments>((PLAN_TOOL, description), properties, Todos)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -78,24 +66,17 @@ impl ToolHandler for Todos {
         let before = &context.conversation.plan;
         let Some(items) = todos else { return Ok(ToolOutput::text(plan_text(before))) };
         let todos = apply_items(if merge { before.todos.clone() } else { Vec::new() }, items)?;
-        let id = match is_same_plan(context.conversation, &todos) {
-            true => before.id.clone(),
-            false => random_code(10),
-        };
-        let plan = Plan { id, todos };
-        let text = plan_text(&plan);
-        Ok(ToolOutput {
-            effects: Vec::from_iter((plan != *before).then_some(Effect::Plan(plan))),
-            ..ToolOutput::text(text)
-        })
+        let continues = is_same_plan(context.conversation, &todos);
+        let plan = Plan { id: if continues { before.id.clone() } else { random_code(10) }, todos };
+        let output = ToolOutput::text(plan_text(&plan));
+        Ok(if plan == *before { output } else { output.with(Effect::Plan(plan)) })
     }
 }
 
-fn apply_items(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, ToolError> {
+fn apply_items(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, String> {
     for Item { id, content, status } in items {
         let id = one_line(&id, 40);
-        let content =
-            content.map(|text| one_line(&text, MAX_ITEM_CHARS)).filter(|text| !text.is_empty());
+        let content = content.map(|it| one_line(&it, MAX_ITEM_CHARS)).filter(|it| !it.is_empty());
         match (todos.iter_mut().find(|todo| todo.id == id), content) {
             (Some(todo), content) => {
                 todo.status = status.unwrap_or(todo.status);
@@ -105,15 +86,13 @@ fn apply_items(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, Tool
                 todos.push(Todo { id, content, status: status.unwrap_or_default() })
             }
             (None, None) => {
-                let remedy =
-                    "Give it `content`, or set `merge` and use the id of an existing item.";
-                return Err(ToolError::ForModel(format!("The new item {id:?} is empty. {remedy}")));
+                return Err(format!(
+                    "The new item {id:?} is empty. Give it `content`, or set `merge` and use the id of an existing item."
+                ));
             }
         }
         if todos.len() > MAX_ITEMS {
-            return Err(ToolError::ForModel(format!(
-                "A plan has at most {MAX_ITEMS} items. Group some."
-            )));
+            return Err(format!("A plan has at most {MAX_ITEMS} items. Group some."));
         }
     }
     Ok(todos)
@@ -124,7 +103,6 @@ fn apply_items(mut todos: Vec<Todo>, items: Vec<Item>) -> Result<Vec<Todo>, Tool
 fn is_same_plan(conversation: &Conversation, todos: &[Todo]) -> bool {
     let before = &conversation.plan.todos;
     let is_following_plan = conversation.run.as_ref().is_some_and(|run| run.follows_plan);
-    let shares_an_item =
-        todos.iter().any(|todo| before.iter().any(|old| old.content == todo.content));
+    let shares_an_item = todos.iter().any(|it| before.iter().any(|old| old.content == it.content));
     !before.is_empty() && (is_following_plan || shares_an_item || todos.is_empty())
 }

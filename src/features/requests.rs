@@ -27,9 +27,8 @@ impl Feature for RequestsFeature {
         };
         let choose = |typed: &Invocation<'_>| {
             let (code, number) = typed.code();
-            number.parse().map_or(Response::Help, |number| {
-                Response::act(Decide(ApprovalId::new(code), Vote::Numbered(number)))
-            })
+            let decide = |number| Decide(ApprovalId::new(code), Vote::Numbered(number));
+            number.parse().map(decide).map_or(Response::Help, Response::act)
         };
         vec![
             Command::new("pending", |_| Response::act(ListPending))
@@ -80,8 +79,8 @@ pub struct Decide(pub ApprovalId, pub Vote);
 #[async_trait]
 impl Action for Decide {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let (CommandContext { tx, by, place, capabilities, is_click, .. }, Self(id, vote)) =
-            (context, *self);
+        let CommandContext { tx, by, place, capabilities, is_click, .. } = context;
+        let Self(id, vote) = *self;
         let ballot = Ballot { vote, by, place, opens_forms: is_click && capabilities.forms };
         Ok(match approvals::decide(tx, &id, ballot).await? {
             Ok(form) => form.map_or(ActionResult::None, ActionResult::Form),

@@ -2,6 +2,7 @@
 //! the journal, so that the model is offered them from its next step.
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use teamhand_text::one_line;
@@ -11,21 +12,13 @@ use crate::{
     engine::{
         feature::Feature,
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
+            ToolOutput, ToolProperties, typed,
         },
     },
     features::skills::SessionSkills,
     text::ranking,
 };
-
-pub struct ToolSearchFeature;
-
-impl Feature for ToolSearchFeature {
-    fn tools(&self) -> Vec<Tool> {
-        vec![tool()]
-    }
-}
 
 const MAX_TOOLS: usize = 8;
 const MAX_SKILLS: usize = 5;
@@ -33,17 +26,14 @@ const MAX_SKILLS: usize = 5;
 /// small.
 const MAX_OFFERED: usize = 32;
 
-fn tool() -> Tool {
-    let description = "Search for more tools and skills, by name or by need. You can call the matching tools from your next step on.";
-    let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::Always,
-        asks: false,
-        agents: Agents::IfListed,
-        in_evaluation: InEvaluation::Runs,
-    };
-    Tool::built_in::<Arguments>(("find_tools", description), properties, FindTools)
+pub struct ToolSearchFeature;
+
+impl Feature for ToolSearchFeature {
+    fn tools(&self) -> Vec<Tool> {
+        let description = "Search for more tools and skills, by name or by need. You can call the matching tools from your next step on.";
+        let properties = ToolProperties::internal(Offer::Always, Agents::IfListed);
+        vec![Tool::built_in::<Arguments>(("find_tools", description), properties, FindTools)]
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,35 +59,21 @@ impl ToolHandler for FindTools {
         let found_skills =
             ranking::best(&skills, |skill| (&skill.name, &skill.description), query, MAX_SKILLS);
         if found_tools.is_empty() && found_skills.is_empty() {
-            return Ok(ToolOutput::text(
-                "Nothing matches. Try other words, in English too, or a server's name.",
-            ));
+            let advice = "Nothing matches. Try other words, in English too, or a server's name.";
+            return Ok(ToolOutput::text(advice));
         }
 
-        let line =
-            |name: &str, description: &str| format!("{name}: {}", one_line(description, 200));
-        let tool_lines: Vec<_> =
-            found_tools.iter().map(|tool| line(tool.name(), &tool.spec.description)).collect();
-        let skill_lines: Vec<_> =
-            found_skills.iter().map(|skill| line(&skill.name, &skill.description)).collect();
+        let tool_entries = found_tools.iter().map(|it| (&it.spec.name, &it.spec.description));
+        let skill_entries = found_skills.iter().map(|it| (&it.name, &it.description));
         let sections = [
-            ("Tools that you can now call:", tool_lines),
-            ("Skills, for load_skill:", skill_lines),
+            section("Tools that you can now call:", tool_entries),
+            section("Skills, for load_skill:", skill_entries),
         ];
-        let sections = sections.iter().filter(|(_, lines)| !lines.is_empty());
-        let text: Vec<_> = sections
-            .map(|(heading, lines)| {
-                format!("{heading}\n{}", fence::data("find_tools", &lines.join("\n")))
-            })
-            .collect();
+        let output = ToolOutput::text(sections.iter().flatten().join("\n"));
 
         let before = &context.conversation.offered;
-        let on_demand = found_tools
-            .iter()
-            .filter(|tool| tool.properties.offer == Offer::OnDemand)
-            .map(|tool| tool.name().to_owned());
-        let found: Vec<_> = on_demand.collect();
-        let output = ToolOutput::text(text.join("\n"));
+        let on_demand = found_tools.iter().filter(|it| it.properties.offer == Offer::OnDemand);
+        let found: Vec<_> = on_demand.map(|tool| tool.name().to_owned()).collect();
         if found.iter().all(|name| before.contains(name)) {
             return Ok(output);
         }
@@ -106,4 +82,13 @@ impl ToolHandler for FindTools {
         names.drain(..names.len().saturating_sub(MAX_OFFERED));
         Ok(output.with(Effect::Record(Event::ToolsOffered { names }.into())))
     }
+}
+
+/// Lists names with their descriptions under a heading. None if there are none.
+fn section<'e>(
+    heading: &str,
+    entries: impl Iterator<Item = (&'e String, &'e String)>,
+) -> Option<String> {
+    let list = entries.map(|(name, about)| format!("{name}: {}", one_line(about, 200))).join("\n");
+    (!list.is_empty()).then(|| format!("{heading}\n{}", fence::data("find_tools", &list)))
 }

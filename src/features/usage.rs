@@ -16,19 +16,15 @@ pub struct UsageFeature(pub Arc<Budgets>);
 impl Feature for UsageFeature {
     fn commands(&self) -> Vec<Command> {
         let this = self.clone();
-        vec![
-            Command::new("usage", move |_| Response::act(this.clone()))
-                .in_help()
-                .with_slash(SlashArgument::None),
-        ]
+        let usage = Command::new("usage", move |_| Response::act(this.clone()));
+        vec![usage.in_help().with_slash(SlashArgument::None)]
     }
 }
 
 #[async_trait]
 impl Action for UsageFeature {
     async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        budgets::usage_report_for(context.tx, &self.0, &context.by.id)
-            .await
-            .map(ActionResult::Notice)
+        let report = budgets::usage_report_for(context.tx, &self.0, &context.by.id).await?;
+        Ok(ActionResult::Notice(report))
     }
 }

@@ -5,6 +5,7 @@
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,8 +21,7 @@ use crate::{
         feature::Feature,
         tools::{
             Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
-            typed,
+            SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{FileChanges, RESULTS, WorkspaceFile, file_name},
     },
@@ -45,11 +45,8 @@ impl Feature for WebFeature {
             in_evaluation: InEvaluation::Recorded,
         };
         let about = "Read a web page as text, or download a file into the workspace. Use a URL exactly as it was given to you.";
-        let fetch = Tool::built_in::<FetchArguments>(
-            ("web_fetch", about),
-            fetching,
-            Fetch(self.hosts.clone()),
-        );
+        let handler = Fetch(self.hosts.clone());
+        let fetch = Tool::built_in::<FetchArguments>(("web_fetch", about), fetching, handler);
         let searching = ToolProperties { asks: false, ..fetching };
         let about = "Search the web. Returns titles, URLs and snippets. The query leaves the company, so put nothing private in it.";
         let search =
@@ -91,10 +88,9 @@ pub fn normalise_url(arguments: &mut Value) {
 /// rule.
 fn decode_unreserved(url: &str) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern("%([0-9A-Fa-f]{2})"));
+    let is_unreserved = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
     let spell = |found: &Captures<'_>| match u8::from_str_radix(&found[1], 16) {
-        Ok(byte) if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => {
-            char::from(byte).into()
-        }
+        Ok(byte) if is_unreserved(byte) => char::from(byte).into(),
         _ => found[0].to_owned(),
     };
     ESCAPE.replace_all(url, spell).into()
@@ -118,49 +114,42 @@ impl ToolHandler for Fetch {
     }
 
     fn forbidden_reason(&self, arguments: &JsonObject) -> Option<String> {
-        url_in(arguments).map_or_else(Some, |url| {
+        let check = |url| {
             teamhand_web::check_url(&url, &self.0)
-                .err()
-                .map(|why| format!("It cannot be fetched: {why}."))
-        })
+                .map_err(|why| format!("It cannot be fetched: {why}."))
+        };
+        url_in(arguments).and_then(check).err()
     }
 
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
-        let asked = url_in(&arguments).map_err(ToolError::ForModel)?;
+        let asked = url_in(&arguments)?;
         // An open redirect on a listed host must not bypass approval, nor any redirect a rule on
         // the URL.
         let only_listed = self.0.contains_url(&asked) && !was_given(&asked, context.conversation);
         let may_follow = |next: &Url| {
+            let redirected = json!({"url": decode_unreserved(next.as_str())});
             (!only_listed || self.0.contains_url(next))
-                && context.gate.has_same_rule(
-                    "web_fetch",
-                    &arguments,
-                    &json!({"url": decode_unreserved(next.as_str())}),
-                )
+                && context.gate.has_same_rule("web_fetch", &arguments, &redirected)
         };
         let fetched = teamhand_web::fetch(asked.clone(), &self.0, may_follow).await;
-        let Fetched { url, page } = fetched
-            .map_err(|why| ToolError::ForModel(format!("It could not be fetched: {why}.")))?;
-        match page {
+        let Fetched { url, page } =
+            fetched.map_err(|why| format!("It could not be fetched: {why}."))?;
+        Ok(ToolOutput::text(match page {
             Page::Text(text) if text.is_empty() => {
-                Ok(ToolOutput::text("The page has no text. It may need a browser."))
+                "The page has no text. It may need a browser.".into()
             }
-            Page::Text(text) if url == asked => Ok(ToolOutput::text(text)),
-            Page::Text(text) => Ok(ToolOutput::text(format!("[Redirected to {url}]\n{text}"))),
-            Page::Redirect => Ok(ToolOutput::text(format!(
-                "It redirects to {url}, which needs a call of its own."
-            ))),
+            Page::Text(text) if url == asked => text,
+            Page::Text(text) => format!("[Redirected to {url}]\n{text}"),
+            Page::Redirect => format!("It redirects to {url}, which needs a call of its own."),
             Page::Binary(content) => {
                 let path = format!("{RESULTS}/{}-{}", random_code(6), file_name(url.path()));
-                let output = ToolOutput::text(format!(
-                    "It is not text. Its {} bytes are saved at {path}.",
-                    content.len()
-                ));
-                let written = context.tree.stage(&[WorkspaceFile { path, content }]).await;
-                let written = written.map_err(ToolError::ForModel)?;
-                Ok(output.with(Effect::Change(FileChanges { written, deleted: Vec::new() })))
+                let text =
+                    format!("It is not text. Its {} bytes are saved at {path}.", content.len());
+                let written = context.tree.stage(&[WorkspaceFile { path, content }]).await?;
+                let changes = FileChanges { written, deleted: Vec::new() };
+                return Ok(ToolOutput::text(text).with(Effect::Change(changes)));
             }
-        }
+        }))
     }
 }
 
@@ -172,10 +161,7 @@ impl ToolHandler for Search {
 
     async fn run(&self, arguments: JsonObject, _: &ToolContext<'_>) -> HandlerResult {
         let SearchArguments { query } = &typed(arguments)?;
-        let hits = self
-            .hits(query)
-            .await
-            .map_err(|why| ToolError::ForModel(format!("The search failed: {why}.")))?;
+        let hits = self.hits(query).await.map_err(|why| format!("The search failed: {why}."))?;
         if hits.is_empty() {
             return Ok(ToolOutput::text("No results."));
         }
@@ -183,7 +169,6 @@ impl ToolHandler for Search {
             format!("{}\n{url}\n{}", one_line(title, 200), one_line(snippet, 500))
         };
         let found = Event::UrlsFound { urls: hits.iter().map(|hit| hit.url.to_string()).collect() };
-        Ok(ToolOutput::text(hits.iter().map(entry).collect::<Vec<_>>().join("\n\n"))
-            .with(Effect::Record(found.into())))
+        Ok(ToolOutput::text(hits.iter().map(entry).join("\n\n")).with(Effect::Record(found.into())))
     }
 }

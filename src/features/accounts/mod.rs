@@ -5,6 +5,7 @@
 mod storage;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use rust_i18n::t;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{
@@ -16,7 +17,9 @@ use teamhand_text::one_line;
 use crate::{
     domain::{ButtonValue, random_code},
     engine::{
-        commands::{Action, ActionResult, Command, CommandContext, Response, SlashArgument},
+        commands::{
+            Action, ActionResult, Command, CommandContext, Invocation, Response, SlashArgument,
+        },
         feature::Feature,
     },
     store::{Cutoffs, Outgoing, Store, Tx, audience, erasure, outbox, retention},
@@ -29,10 +32,17 @@ pub struct AccountsFeature;
 #[async_trait]
 impl Feature for AccountsFeature {
     fn commands(&self) -> Vec<Command> {
+        let link = |typed: &Invocation<'_>| {
+            Response::act(match typed.code() {
+                (code, _) if code.is_empty() => LinkCommand::Begin,
+                (code, "") => LinkCommand::Join(code),
+                (code, word) => {
+                    LinkCommand::Answer { code, agrees: word.eq_ignore_ascii_case("yes") }
+                }
+            })
+        };
         vec![
-            Command::new("link", |typed| Response::act(LinkCommand::of(typed.code())))
-                .in_help()
-                .with_slash(SlashArgument::Optional),
+            Command::new("link", link).in_help().with_slash(SlashArgument::Optional),
             Command::new("unlink", |_| Response::act(LinkCommand::Unlink)),
         ]
     }
@@ -46,41 +56,22 @@ impl Feature for AccountsFeature {
     }
 
     async fn erase(&self, tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<u64> {
-        erasure::delete_rows(
-            tx,
-            &["DELETE FROM links WHERE owner = $1", "DELETE FROM link_requests WHERE owner = $1"],
-            person,
-        )
-        .await
+        let deletes =
+            ["DELETE FROM links WHERE owner = $1", "DELETE FROM link_requests WHERE owner = $1"];
+        erasure::delete_rows(tx, &deletes, person).await
     }
 
     async fn apply_retention(&self, store: &Store, cutoffs: &Cutoffs) -> anyhow::Result<()> {
-        retention::prune(
-            store,
-            &["DELETE FROM link_requests WHERE expires_at < $1"],
-            cutoffs.leftovers,
-        )
-        .await
+        let delete = "DELETE FROM link_requests WHERE expires_at < $1";
+        retention::prune(store, &[delete], cutoffs.leftovers).await
     }
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum LinkCommand {
+enum LinkCommand {
     Begin,
     Join(String),
     Answer { code: String, agrees: bool },
     Unlink,
-}
-
-impl LinkCommand {
-    /// Parses the words after `!link`.
-    fn of((code, answer): (String, &str)) -> Self {
-        match answer {
-            _ if code.is_empty() => Self::Begin,
-            "" => Self::Join(code),
-            _ => Self::Answer { code, agrees: answer.eq_ignore_ascii_case("yes") },
-        }
-    }
 }
 
 /// A pending link: the account that asked for the code, then the one that entered it.
@@ -94,42 +85,38 @@ struct Side {
     agrees: bool,
 }
 
-/// Runs a link command. Returns a private reply, if there is one.
-async fn link(
-    tx: &mut Tx<'_>,
-    step: LinkCommand,
-    by: &Person,
-    place: &Place,
-) -> anyhow::Result<Option<String>> {
-    let side = Side { person: by.clone(), dm: place.clone(), agrees: false };
-    let notice = match step {
-        LinkCommand::Unlink => unlink(tx, by, place).await?,
-        _ if place.kind != RoomKind::Direct => t!("link.only_by_dm").into(),
-        LinkCommand::Begin => {
-            let code = random_code(12);
-            storage::save_link_request(tx, &code, &by.id, &LinkRequest(vec![side])).await?;
-            let others = account_list(&audience::accounts_in(tx, &by.id).await?[1..]);
-            let linked = (!others.is_empty())
-                .then(|| format!("\n\n{}", t!("link.linked_now", accounts = others)));
-            t!("link.code", code = code).into_owned() + &linked.unwrap_or_default()
-        }
-        LinkCommand::Join(code) => return join(tx, &code, side).await,
-        LinkCommand::Answer { code, agrees } => return answer(tx, &code, &by.id, agrees).await,
-    };
-    Ok(Some(notice))
+#[async_trait]
+impl Action for LinkCommand {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let CommandContext { tx, by, place, .. } = context;
+        let side = Side { person: by.clone(), dm: place.clone(), agrees: false };
+        let notice = match *self {
+            Self::Unlink => Some(unlink(tx, by, place).await?),
+            _ if place.kind != RoomKind::Direct => Some(t!("link.only_by_dm").into()),
+            Self::Begin => {
+                let code = random_code(12);
+                storage::save_link_request(tx, &code, &LinkRequest(vec![side])).await?;
+                let others = account_list(&audience::accounts_in(tx, &by.id).await?[1..]);
+                let linked = (!others.is_empty()).then(|| t!("link.linked_now", accounts = others));
+                Some([t!("link.code", code = code)].into_iter().chain(linked).join("\n\n"))
+            }
+            Self::Join(code) => join(tx, &code, side).await?,
+            Self::Answer { code, agrees } => answer(tx, &code, &by.id, agrees).await?,
+        };
+        Ok(notice.into())
+    }
 }
 
 async fn join(tx: &mut Tx<'_>, code: &str, side: Side) -> anyhow::Result<Option<String>> {
-    let Some(mut request) =
-        storage::lock_link_request(tx, code).await?.filter(|it| it.0.len() == 1)
-    else {
+    let request = storage::lock_link_request(tx, code).await?;
+    let Some(mut request) = request.filter(|it| it.0.len() == 1) else {
         return Ok(Some(t!("link.no_such_code").into()));
     };
     request.0.push(side);
     if request.accounts(tx).await?.is_none() {
         return Ok(Some(t!("link.same_platform").into()));
     }
-    storage::save_link_request(tx, code, &request.0[0].person.id, &request).await?;
+    storage::save_link_request(tx, code, &request).await?;
     request.show(tx, code, None).await.map(|()| None)
 }
 
@@ -151,7 +138,7 @@ async fn answer(
         None => Some(t!("link.cancelled")),
     };
     match outcome {
-        None => storage::save_link_request(tx, code, &request.0[0].person.id, &request).await?,
+        None => storage::save_link_request(tx, code, &request).await?,
         Some(_) => storage::delete_link_request(tx, code).await?,
     }
     request.show(tx, code, outcome.as_deref()).await.map(|()| None)
@@ -163,23 +150,17 @@ async fn unlink(tx: &mut Tx<'_>, by: &Person, place: &Place) -> anyhow::Result<S
         return Ok(t!("link.none").into());
     }
     storage::unlink(tx, &by.id).await?;
-    let notice = Content::Notice(
-        t!("link.unlinked", accounts = account_list(std::slice::from_ref(&by.id))).into(),
-    );
+    let notice = t!("link.unlinked", accounts = inline_code(&by.id.to_string()));
     for other in others.iter().filter(|it| it.platform != Platform::Terminal) {
-        outbox::post(
-            tx,
-            other,
-            place,
-            &Outgoing::new(Destination::Person(other.clone()), notice.clone()),
-        )
-        .await?;
+        let (to, notice) =
+            (Destination::Person(other.clone()), Content::Notice(notice.to_string()));
+        outbox::post(tx, other, place, &Outgoing::new(to, notice)).await?;
     }
     Ok(t!("link.unlinked", accounts = account_list(&others)).into())
 }
 
 fn account_list(accounts: &[PersonId]) -> String {
-    accounts.iter().map(|it| inline_code(&it.to_string())).collect::<Vec<_>>().join(", ")
+    accounts.iter().map(|it| inline_code(&it.to_string())).join(", ")
 }
 
 impl LinkRequest {
@@ -203,12 +184,8 @@ impl LinkRequest {
             typed: format!("!link {code} {answer}"),
         };
         for (side, other) in self.0.iter().zip(self.0.iter().rev()) {
-            let theirs: Vec<_> = audience::accounts_in(tx, &other.person.id)
-                .await?
-                .iter()
-                .map(ToString::to_string)
-                .collect();
-            let (name, accounts) = (one_line(&other.person.name, 80), theirs.join(", "));
+            let accounts = audience::accounts_in(tx, &other.person.id).await?.iter().join(", ");
+            let name = one_line(&other.person.name, 80);
             let mut card = Card { title: t!("link.title").into(), ..Card::default() };
             card.rows.push(Row::text(t!("link.with", name = name, accounts = accounts)));
             match outcome {
@@ -223,17 +200,10 @@ impl LinkRequest {
                 }
             }
             let card = Outgoing::new(Destination::Place(side.dm.clone()), Content::Card(card));
-            outbox::post(tx, &side.person.id, &side.dm, &card.in_slot(format!("link/{code}")))
-                .await?;
+            let card = card.in_slot(format!("link/{code}"));
+            outbox::post(tx, &side.person.id, &side.dm, &card).await?;
         }
         Ok(())
-    }
-}
-
-#[async_trait]
-impl Action for LinkCommand {
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        link(context.tx, *self, context.by, context.place).await.map(Into::into)
     }
 }
 

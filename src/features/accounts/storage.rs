@@ -30,12 +30,11 @@ pub async fn unlink(tx: &mut Tx<'_>, account: &PersonId) -> anyhow::Result<()> {
 pub async fn save_link_request(
     tx: &mut Tx<'_>,
     code: &str,
-    owner: &PersonId,
     request: &LinkRequest,
 ) -> anyhow::Result<()> {
     let upsert = Sql::write("INSERT INTO link_requests (code, owner, request, expires_at) VALUES ($1, $2, $3, NOW_MS + 600000)
         ON CONFLICT (code) DO UPDATE SET request = excluded.request");
-    upsert.text(code).text(owner).json(request)?.run(tx.on()).await?;
+    upsert.text(code).text(&request.0[0].person.id).json(request)?.run(tx.on()).await?;
     Ok(())
 }
 

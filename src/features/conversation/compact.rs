@@ -8,22 +8,15 @@ use teamhand_text::clip;
 use crate::{
     domain::Event,
     engine::tools::{
-        Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
-        Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
+        Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
+        ToolOutput, ToolProperties, typed,
     },
 };
 
 pub fn tool() -> Tool {
     let description = "Replace the earlier part of this conversation with a summary, to free room \
         in the context. `focus` says what the summary must keep in detail.";
-    let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::OnDemand,
-        asks: false,
-        agents: Agents::IfListed,
-        in_evaluation: InEvaluation::Runs,
-    };
+    let properties = ToolProperties::internal(Offer::OnDemand, Agents::IfListed);
     Tool::built_in::<Arguments>(("compact_conversation", description), properties, Compact)
 }
 

@@ -27,14 +27,13 @@ impl Feature for ConversationFeature {
     }
 
     fn commands(&self) -> Vec<Command> {
+        let stop = |_: &Invocation<'_>| Response::Queue(vec![Input::Stop]);
         let compact = |typed: &Invocation<'_>| {
             Response::Queue(vec![Input::Compact { focus: clip(typed.arguments, 500).into() }])
         };
         vec![
             Command::new("new", start_afresh).in_help().with_slash(SlashArgument::None),
-            Command::new("stop", |_| Response::Queue(vec![Input::Stop]))
-                .in_help()
-                .with_slash(SlashArgument::None),
+            Command::new("stop", stop).in_help().with_slash(SlashArgument::None),
             Command::new("compact", compact).in_help().with_slash(SlashArgument::Optional),
         ]
     }
@@ -70,11 +69,8 @@ impl Action for StopRun {
                 return Ok(ActionResult::Notice(t!("click.not_your_run").into()));
             }
             let (by, whose) = (Some(&by.id), Some(&session.owner));
-            audit::audit_action(
-                tx,
-                AuditAction { act: "run_stopped", by, on: "runs", whose, run: Some(&run) },
-            )
-            .await?;
+            let action = AuditAction { act: "run_stopped", by, on: "runs", whose, run: Some(&run) };
+            audit::audit_action(tx, action).await?;
         }
         inbox::enqueue_once(tx, &session, &format!("stop/{run}"), &Input::Stop).await?;
         Ok(ActionResult::None)

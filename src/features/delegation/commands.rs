@@ -3,7 +3,7 @@
 
 use async_trait::async_trait;
 use rust_i18n::t;
-use teamhand_protocol::{Content, Destination, Person, Place};
+use teamhand_protocol::{Content, Destination};
 
 use crate::{
     domain::{CitationNumbering, FanOutId, Input, Subagent, random_code},
@@ -11,11 +11,10 @@ use crate::{
         commands::{Action, ActionResult, CommandContext},
         subagents::{self, SubagentAction},
     },
-    store::{AuditAction, Outgoing, Tx, audit, inbox, outbox},
+    store::{AuditAction, Outgoing, audit, inbox, outbox},
     text::{code_block, inline_code},
 };
 
-#[derive(Debug, PartialEq, Eq)]
 pub struct SubagentCommand {
     pub chosen: SubagentAction,
     pub fan_out: FanOutId,
@@ -24,54 +23,43 @@ pub struct SubagentCommand {
     pub round: Option<u32>,
 }
 
-/// Views, retries or cancels a subagent. The inner error says why nothing was done.
-async fn run_command(
-    tx: &mut Tx<'_>,
-    command: &SubagentCommand,
-    (by, is_admin): (&Person, bool),
-    place: &Place,
-) -> anyhow::Result<Result<(), String>> {
-    let Some(subagent) = subagents::lock_subagent(tx, &command.fan_out, command.number).await?
-    else {
-        return Ok(Err(t!("click.unknown").into()));
-    };
-    let session = &subagent.session;
-    // An admin's rights do not reach into a room, or a DM, from outside it.
-    if by.id != session.owner && !(is_admin && place.room() == session.place.room()) {
-        return Ok(Err(t!("click.not_your_subagent").into()));
-    }
-    let is_current = command.round.is_none_or(|round| round == subagent.report.round)
-        && subagent.moves().contains(&command.chosen);
-    let key = format!("{}/{}", command.chosen.as_str(), random_code(16));
-    match command.chosen {
-        SubagentAction::View => {
-            let to = Destination::Ephemeral(place.clone(), by.id.clone());
-            outbox::post(
-                tx,
-                &by.id,
-                place,
-                &Outgoing::new(to, Content::Notice(subagent.details())),
-            )
-            .await?;
-        }
-        _ if !is_current => return Ok(Err(t!("click.moved_on").into())),
-        SubagentAction::Retry => subagents::retry_subagent(tx, session, &key).await?,
-        SubagentAction::Cancel => inbox::enqueue_once(tx, session, &key, &Input::Stop).await?,
-    }
-    if by.id != session.owner {
-        let act = match command.chosen {
-            SubagentAction::View => "subagent_viewed",
-            SubagentAction::Retry => "subagent_retried",
-            SubagentAction::Cancel => "subagent_cancelled",
+#[async_trait]
+impl Action for SubagentCommand {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let CommandContext { tx, by, place, is_admin, .. } = context;
+        let Some(subagent) = subagents::lock_subagent(tx, &self.fan_out, self.number).await? else {
+            return Ok(ActionResult::Notice(t!("click.unknown").into()));
         };
-        let run = session.lineage.last().map(|link| &link.run);
-        audit::audit_action(
-            tx,
-            AuditAction { act, by: Some(&by.id), on: "runs", whose: Some(&session.owner), run },
-        )
-        .await?;
+        let session = &subagent.session;
+        // An admin's rights do not reach into a room, or a DM, from outside it.
+        if by.id != session.owner && !(is_admin && place.room() == session.place.room()) {
+            return Ok(ActionResult::Notice(t!("click.not_your_subagent").into()));
+        }
+        let is_current = self.round.is_none_or(|round| round == subagent.report.round)
+            && subagent.moves().contains(&self.chosen);
+        let key = format!("{}/{}", self.chosen.as_str(), random_code(16));
+        match self.chosen {
+            SubagentAction::View => {
+                let to = Destination::Ephemeral(place.clone(), by.id.clone());
+                let details = Outgoing::new(to, Content::Notice(subagent.details()));
+                outbox::post(tx, &by.id, place, &details).await?;
+            }
+            _ if !is_current => return Ok(ActionResult::Notice(t!("click.moved_on").into())),
+            SubagentAction::Retry => subagents::retry_subagent(tx, session, &key).await?,
+            SubagentAction::Cancel => inbox::enqueue_once(tx, session, &key, &Input::Stop).await?,
+        }
+        if by.id != session.owner {
+            let act = match self.chosen {
+                SubagentAction::View => "subagent_viewed",
+                SubagentAction::Retry => "subagent_retried",
+                SubagentAction::Cancel => "subagent_cancelled",
+            };
+            let (by, whose) = (Some(&by.id), Some(&session.owner));
+            let run = session.lineage.last().map(|link| &link.run);
+            audit::audit_action(tx, AuditAction { act, by, on: "runs", whose, run }).await?;
+        }
+        Ok(ActionResult::None)
     }
-    Ok(Ok(()))
 }
 
 impl Subagent {
@@ -89,18 +77,7 @@ impl Subagent {
             let mut numbering = CitationNumbering::new(&self.report.sources);
             (numbering.push(&it.text, true) + &numbering.list()).into()
         });
-        format!(
-            "{} · {figures}\n\n{}\n\n{result}",
-            inline_code(&self.heading()),
-            code_block(&self.goal)
-        )
-    }
-}
-
-#[async_trait]
-impl Action for SubagentCommand {
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        let CommandContext { tx, by, place, is_admin, .. } = context;
-        Ok(run_command(tx, &self, (by, is_admin), place).await?.err().into())
+        let (heading, goal) = (inline_code(&self.heading()), code_block(&self.goal));
+        format!("{heading} · {figures}\n\n{goal}\n\n{result}")
     }
 }

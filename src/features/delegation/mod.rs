@@ -26,13 +26,9 @@ impl Feature for DelegationFeature {
         let command = |chosen: SubagentAction| {
             Command::new(chosen.as_str(), move |typed| {
                 let (code, number) = typed.code();
-                let command = |number| SubagentCommand {
-                    chosen,
-                    fan_out: FanOutId::new(code),
-                    number,
-                    round: None,
-                };
-                number.parse().map(command).map_or(Response::Help, Response::act)
+                let Ok(number) = number.parse() else { return Response::Help };
+                let fan_out = FanOutId::new(code);
+                Response::act(SubagentCommand { chosen, fan_out, number, round: None })
             })
         };
         vec![
@@ -47,11 +43,7 @@ impl Feature for DelegationFeature {
             return None;
         };
         let chosen = SubagentAction::named(verb)?;
-        Some(Box::new(SubagentCommand {
-            chosen,
-            fan_out: fan_out.clone(),
-            number: *number,
-            round: Some(*round),
-        }))
+        let fan_out = fan_out.clone();
+        Some(Box::new(SubagentCommand { chosen, fan_out, number: *number, round: Some(*round) }))
     }
 }

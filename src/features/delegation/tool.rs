@@ -11,8 +11,8 @@ use crate::{
     engine::{
         subagents::SubagentDefinitions,
         tools::{
-            Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
-            Tool, ToolContext, ToolError, ToolHandler, ToolProperties, typed,
+            Agents, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolError, ToolHandler,
+            ToolProperties, typed,
         },
     },
 };
@@ -31,19 +31,9 @@ pub fn tool(definitions: &SubagentDefinitions) -> Tool {
     for it in named {
         description += &format!("\n- {}: {}", it.name, one_line(&it.description, each));
     }
-    let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::Always,
-        asks: false,
-        agents: Agents::ThatMayDelegate,
-        in_evaluation: InEvaluation::Runs,
-    };
-    Tool::built_in::<Arguments>(
-        ("delegate_task", &description),
-        properties,
-        Delegate(definitions.clone()),
-    )
+    let properties = ToolProperties::internal(Offer::Always, Agents::ThatMayDelegate);
+    let handler = Delegate(definitions.clone());
+    Tool::built_in::<Arguments>(("delegate_task", &description), properties, handler)
 }
 
 #[derive(Deserialize, JsonSchema)]

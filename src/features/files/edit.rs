@@ -18,8 +18,8 @@ use crate::{
     domain::fence,
     engine::{
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, SideEffects, Tool,
+            ToolContext, ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{
             FileChanges, FileContent, FileTree, Unreadable, WorkspaceFile, reading, run_blocking,
@@ -35,16 +35,9 @@ const MAX_BYTES_SEARCHED: u64 = 64 << 20;
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn tools() -> [Tool; 5] {
-    let reading = ToolProperties {
-        side_effects: SideEffects::ReadOnly,
-        source: ResultSource::BuiltIn,
-        offer: Offer::OnDemand,
-        asks: false,
-        agents: Agents::IfListed,
-        in_evaluation: InEvaluation::ReadsStore,
-    };
-    let deleting = ToolProperties { side_effects: SideEffects::Idempotent, ..reading };
-    let writing = ToolProperties { in_evaluation: InEvaluation::Runs, ..deleting };
+    let writing = ToolProperties::internal(Offer::OnDemand, Agents::IfListed);
+    let deleting = ToolProperties { in_evaluation: InEvaluation::ReadsStore, ..writing };
+    let reading = ToolProperties { side_effects: SideEffects::ReadOnly, ..deleting };
     let list = "List the files under a folder, with their sizes. The default is /workspace.";
     let search = "Search the text files and documents under a folder for a regular expression, ignoring case. The default is /workspace.";
     let write = "Create or replace a text file under /workspace/.";
@@ -59,7 +52,6 @@ pub fn tools() -> [Tool; 5] {
     ]
 }
 
-#[derive(Clone, Copy)]
 enum Files {
     List,
     Search,
@@ -137,17 +129,12 @@ impl ToolHandler for Files {
 
 async fn list(tree: &FileTree<'_>, path: &str) -> Result<String, String> {
     let files = tree.list(path).await?;
-    let mut lines: Vec<_> = files
-        .iter()
-        .take(MAX_LISTED)
-        .map(|(path, size)| format!("{path} ({size} bytes)"))
-        .collect();
-    match files.len() {
-        0 => lines.push("No files.".into()),
-        count if count > MAX_LISTED => {
-            lines.push(format!("And {} more. List a folder further down.", count - MAX_LISTED))
-        }
-        _ => {}
+    let listed = files.iter().take(MAX_LISTED);
+    let mut lines: Vec<_> = listed.map(|(path, size)| format!("{path} ({size} bytes)")).collect();
+    if files.is_empty() {
+        lines.push("No files.".into());
+    } else if files.len() > MAX_LISTED {
+        lines.push(format!("And {} more. List a folder further down.", files.len() - MAX_LISTED));
     }
     lines.extend((path.trim() == "/").then(|| "/skills/ (a folder for each skill)".into()));
     Ok(lines.join("\n"))
@@ -161,16 +148,12 @@ async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String
     let (mut unread, began) = (Vec::new(), Instant::now());
     for (path, size) in tree.list(path).await? {
         searched += size;
-        if matches.len() >= MAX_MATCHES
-            || searched > MAX_BYTES_SEARCHED
-            || began.elapsed() > SEARCH_TIMEOUT
-        {
+        let is_spent = searched > MAX_BYTES_SEARCHED || began.elapsed() > SEARCH_TIMEOUT;
+        if is_spent || matches.len() >= MAX_MATCHES {
             matches.push(format!("Stopped before {path}. Narrow the pattern or the path."));
             break;
         }
-        let (Ok((bytes, memory)), regex) = (tree.load(&path).await, regex.clone()) else {
-            continue;
-        };
+        let Ok((bytes, memory)) = tree.load(&path).await else { continue };
         if reading::picture_format(&bytes).is_some() {
             continue;
         }
@@ -180,15 +163,14 @@ async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String
                 searched += (document.markdown.len() as u64).saturating_sub(size);
                 document.markdown.clone()
             }
-            FileContent::Picture(_)
-            | FileContent::Unreadable(Unreadable::Document(ReadError::OtherKind)) => {
-                continue;
-            }
+            FileContent::Picture(_) => continue,
+            FileContent::Unreadable(Unreadable::Document(ReadError::OtherKind)) => continue,
             FileContent::Unreadable(why) => {
                 unread.push(format!("{path} was not searched. {why}"));
                 continue;
             }
         };
+        let regex = regex.clone();
         let scan = move || {
             // The scan holds the memory permit, since it continues even if its run is stopped.
             let _memory = memory;
@@ -198,9 +180,8 @@ async fn search(tree: &FileTree<'_>, path: &str, pattern: &str) -> Result<String
                 let first = number;
                 number += pages::lines(line).count();
                 let hit = regex.find(line)?;
-                let skipped = pages::lines(&line[..line.ceil_char_boundary(hit.start() + 1)])
-                    .count()
-                    .saturating_sub(1);
+                let up_to_hit = &line[..line.ceil_char_boundary(hit.start() + 1)];
+                let skipped = pages::lines(up_to_hit).count().saturating_sub(1);
                 let around = &line[line.floor_char_boundary(hit.start().saturating_sub(80))..];
                 Some(format!("{path}:{}: {}", first + skipped, one_line(around, 200)))
             });
@@ -231,35 +212,26 @@ async fn edit(tree: &FileTree<'_>, path: &str, old: &str, new: &str) -> Result<T
 fn replace_once(bytes: Vec<u8>, old: &str, new: &str) -> Result<Vec<u8>, String> {
     let mut text = String::from_utf8(bytes).map_err(|_| "The file is not UTF-8 text.")?;
     // read_file shows line ends as LF, and the file keeps those that it has.
-    let with_line_ends = |part: &str| {
-        if text.contains("\r\n") {
-            part.replace("\r\n", "\n").replace('\n', "\r\n")
-        } else {
-            part.to_owned()
-        }
+    let with_line_ends = |part: &str| match text.contains("\r\n") {
+        true => part.replace("\r\n", "\n").replace('\n', "\r\n"),
+        false => part.to_owned(),
     };
     let (old, new) = (with_line_ends(old), with_line_ends(new));
-    match (text.find(&old), text.rfind(&old)) {
-        (Some(first), Some(last)) if first == last => {
-            text.replace_range(first..first + old.len(), &new);
-            Ok(text.into())
-        }
-        (Some(_), _) => {
-            Err("old_text occurs more than once. Give more of the text around it.".into())
-        }
-        (None, _) => {
-            Err("old_text does not occur in the file. Read it, and copy the text exactly.".into())
-        }
+    let missing = "old_text does not occur in the file. Read it, and copy the text exactly.";
+    let start = text.find(&old).ok_or(missing)?;
+    if text.rfind(&old) != Some(start) {
+        return Err("old_text occurs more than once. Give more of the text around it.".into());
     }
+    text.replace_range(start..start + old.len(), &new);
+    Ok(text.into())
 }
 
 async fn delete(tree: &FileTree<'_>, path: &str) -> Result<ToolOutput, String> {
     let path = FileTree::writable(path)?;
     if !tree.is_here(&path).await? {
-        return Err(
-            "This room has no such file. One from another room can be deleted only there.".into()
-        );
+        let why = "This room has no such file. One from another room can be deleted only there.";
+        return Err(why.into());
     }
-    Ok(ToolOutput::text("Deleted.")
-        .with(Effect::Change(FileChanges { written: Vec::new(), deleted: vec![path] })))
+    let changes = FileChanges { written: Vec::new(), deleted: vec![path] };
+    Ok(ToolOutput::text("Deleted.").with(Effect::Change(changes)))
 }

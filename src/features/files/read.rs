@@ -10,8 +10,8 @@ use crate::{
     domain::fence,
     engine::{
         tools::{
-            Agents, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource, SideEffects,
-            Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties, typed,
+            Agents, HandlerResult, InEvaluation, JsonObject, Offer, SideEffects, Tool, ToolContext,
+            ToolHandler, ToolOutput, ToolProperties, typed,
         },
         workspace::{FilePage, Location},
     },
@@ -22,11 +22,8 @@ pub fn tool() -> Tool {
     let description = "Read a file under /workspace/, /skills/, /memories/ or /knowledge/. `offset` is the first line, from 1; `limit` is how many lines. Documents come as Markdown; `raw` gives CSV or HTML source.";
     let properties = ToolProperties {
         side_effects: SideEffects::ReadOnly,
-        source: ResultSource::BuiltIn,
-        offer: Offer::Always,
-        asks: false,
-        agents: Agents::All,
         in_evaluation: InEvaluation::ReadsStore,
+        ..ToolProperties::internal(Offer::Always, Agents::All)
     };
     Tool::built_in::<Arguments>(("read_file", description), properties, ReadFile)
 }
@@ -56,23 +53,21 @@ impl ToolHandler for ReadFile {
 
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { path, offset, limit, raw } = typed(arguments)?;
-        let location = Location::parse(&path).map_err(ToolError::ForModel)?;
+        let location = Location::parse(&path)?;
         let request = PageRequest {
             first: offset.unwrap_or(1).max(1),
             max_lines: limit.unwrap_or(usize::MAX),
             tokens: context.result_tokens,
         };
-        let page = context.tree.page(&path, raw.unwrap_or_default(), request).await;
-        let (text, position) = match page.map_err(ToolError::ForModel)? {
+        let page = context.tree.page(&path, raw.unwrap_or_default(), request).await?;
+        let (text, position) = match page {
             FilePage::Text(text, position) => (text, position),
             FilePage::Picture(image) => {
-                return Ok(ToolOutput {
-                    images: vec![image],
-                    ..ToolOutput::text("The file is a picture.")
-                });
+                let output = ToolOutput::text("The file is a picture.");
+                return Ok(ToolOutput { images: vec![image], ..output });
             }
             FilePage::Unreadable(why) => {
-                return Err(ToolError::ForModel(format!("The file cannot be read. {why}")));
+                return Err(format!("The file cannot be read. {why}").into());
             }
         };
         // Instruction files are trusted. Any other text is wrapped in tags that mark it as data.

@@ -10,9 +10,8 @@ use super::normalise_path;
 use crate::{
     engine::{
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
-            typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
+            ToolOutput, ToolProperties, typed,
         },
         workspace::{Scrubbed, file_name, scrub_file},
     },
@@ -21,14 +20,7 @@ use crate::{
 
 pub fn tool(secrets: &Secrets) -> Tool {
     let description = "Send a stored file to the person, as an attachment in this chat.";
-    let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::OnDemand,
-        asks: false,
-        agents: Agents::IfListed,
-        in_evaluation: InEvaluation::Runs,
-    };
+    let properties = ToolProperties::internal(Offer::OnDemand, Agents::IfListed);
     // The file is queued in the transaction that records the result, so a retry sends it once.
     Tool::built_in::<Arguments>(("send_file", description), properties, SendFile(secrets.clone()))
 }
@@ -48,37 +40,32 @@ impl ToolHandler for SendFile {
 
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let Arguments { path } = &typed(arguments)?;
-        let (bytes, memory) = context.tree.load(path).await.map_err(ToolError::ForModel)?;
-        let (bytes, message) = match scrub_file(bytes, &self.0)
-            .await
-            .map_err(ToolError::ForModel)?
-        {
+        let (bytes, memory) = context.tree.load(path).await?;
+        let (bytes, message) = match scrub_file(bytes, &self.0).await? {
             Scrubbed::Clean(bytes) => (bytes, "The file is on its way."),
             Scrubbed::Masked(bytes) => (
                 bytes,
                 "The file is on its way, with [secret] in place of each key or password that it held.",
             ),
             Scrubbed::CannotMask => {
-                return Err(ToolError::ForModel(
-                    "The file was not sent: it holds a key or password, which can be masked only in a text file.".into(),
-                ));
+                let why = "The file was not sent: it holds a key or password, which can be masked only in a text file.";
+                return Err(why.into());
             }
         };
         let file = File { name: file_name(path), bytes: bytes.into() };
         if file.bytes.is_empty() {
-            return Err(ToolError::ForModel("The file is empty, so it was not sent.".into()));
+            return Err("The file is empty, so it was not sent.".into());
+        }
+        if file.bytes.len() <= context.capabilities.max_file_bytes {
+            let output = ToolOutput::text(message).with(Effect::Send(file));
+            return Ok(ToolOutput { memory: Some(memory), ..output });
         }
         let max_mib = context.capabilities.max_file_bytes >> 20;
-        if file.bytes.len() <= context.capabilities.max_file_bytes {
-            return Ok(ToolOutput {
-                memory: Some(memory),
-                ..ToolOutput::text(message).with(Effect::Send(file))
-            });
-        }
         let notice = rust_i18n::t!("files.too_large_to_send", name = file.name, most = max_mib);
-        let refusal = ToolOutput::text(format!(
-            "The file was not sent: this platform takes at most {max_mib} MiB."
-        ));
-        Ok(ToolOutput { is_error: true, ..refusal.with(Effect::Tell(notice.into())) })
+        let text = format!("The file was not sent: this platform takes at most {max_mib} MiB.");
+        Ok(ToolOutput {
+            is_error: true,
+            ..ToolOutput::text(text).with(Effect::Tell(notice.into()))
+        })
     }
 }

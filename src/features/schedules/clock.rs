@@ -55,14 +55,8 @@ async fn fire(store: &Store, schedule: Schedule, now: Timestamp) -> anyhow::Resu
             typed_urls: schedule.typed_urls.clone(),
             payload: None,
         };
-        scheduled_runs::enqueue(
-            &mut tx,
-            &format!("schedule/{id}/{}", due.as_millisecond()),
-            owner,
-            place,
-            firing,
-        )
-        .await?;
+        let key = format!("schedule/{id}/{}", due.as_millisecond());
+        scheduled_runs::enqueue(&mut tx, &key, owner, place, firing).await?;
     }
     tx.commit().await
 }

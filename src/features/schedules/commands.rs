@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rust_i18n::t;
 use teamhand_protocol::{
-    Button, ButtonStyle, Card, Content, Destination, PersonId, Place, RoomKind, Row,
+    Button, ButtonStyle, Card, Content, Destination, Person, PersonId, Place, RoomKind, Row,
 };
 use teamhand_text::one_line;
 
@@ -19,67 +19,59 @@ use crate::{
 
 const MAX_CARD_ROWS: usize = 8;
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum ScheduleCommand {
-    List,
-    /// A button also names the list that it is on.
-    Cancel(ScheduleId, Option<String>),
-    Resume(ScheduleId, Option<String>),
+pub struct ScheduleCommand {
+    /// `cancel` or `resume`. Any other word lists the schedules.
+    verb: String,
+    id: ScheduleId,
+    /// The list that the button is on. None for a typed command.
+    list: Option<String>,
 }
 
 impl ScheduleCommand {
     pub fn of(verb: &str, id: &str, list: Option<&str>) -> Self {
         let id = ScheduleId::new(id.trim_matches('`').to_ascii_lowercase());
-        match verb.to_ascii_lowercase().as_str() {
-            _ if id.as_str().is_empty() => Self::List,
-            "cancel" => Self::Cancel(id, list.map(Into::into)),
-            "resume" => Self::Resume(id, list.map(Into::into)),
-            _ => Self::List,
-        }
+        Self { verb: verb.to_ascii_lowercase(), id, list: list.map(Into::into) }
     }
 }
 
-/// Runs the command. Returns a private reply, if there is one.
-async fn run_command(
-    tx: &mut Tx<'_>,
-    command: ScheduleCommand,
-    person: &PersonId,
-    place: &Place,
-) -> anyhow::Result<Option<String>> {
-    let schedules = storage::schedules_of(tx, person).await?;
-    let own = |id: &ScheduleId| schedules.iter().find(|schedule| schedule.id == *id);
-    let (reply, list) = match command {
-        ScheduleCommand::List if schedules.is_empty() => {
-            return Ok(Some(t!("schedules.none").into()));
-        }
-        ScheduleCommand::List => {
+#[async_trait]
+impl Action for ScheduleCommand {
+    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
+        let CommandContext { tx, by: Person { id: person, .. }, place, .. } = context;
+        let Self { verb, id, list } = *self;
+        let schedules = storage::schedules_of(tx, person).await?;
+        if id.as_str().is_empty() || !matches!(verb.as_str(), "cancel" | "resume") {
+            if schedules.is_empty() {
+                return Ok(ActionResult::Notice(t!("schedules.none").into()));
+            }
             let list = random_code(10);
             for (page, card) in cards(&schedules, &list).enumerate() {
                 let card = Outgoing::new(Destination::private(person, place), card);
                 outbox::post(tx, person, place, &card.in_slot(slot(&list, page))).await?;
             }
-            return Ok((place.kind != RoomKind::Direct).then(|| t!("schedules.by_dm").into()));
+            let is_elsewhere = place.kind != RoomKind::Direct;
+            return Ok(is_elsewhere.then(|| t!("schedules.by_dm").into_owned()).into());
         }
-        ScheduleCommand::Cancel(id, list) if own(&id).is_some() => {
-            storage::remove_schedule(tx, &id).await?;
-            (t!("schedules.cancelled", id = id), list)
-        }
-        ScheduleCommand::Resume(id, list) if let Some(schedule) = own(&id) => {
-            let next = schedule.due.or_else(|| schedule.next_after(Timestamp::now()));
-            if schedule.due.is_none() {
-                storage::reset_schedule(tx, &id, next).await?;
+        let reply = match schedules.iter().find(|schedule| schedule.id == id) {
+            None => t!("schedules.unknown"),
+            Some(_) if verb == "cancel" => {
+                storage::remove_schedule(tx, &id).await?;
+                t!("schedules.cancelled", id = id)
             }
-            let next = next.map(|next| local_time(next, &schedule.zone)).unwrap_or_default();
-            (t!("schedules.resumed", id = id, time = next), list)
+            Some(schedule) => {
+                let next = schedule.due.or_else(|| schedule.next_after(Timestamp::now()));
+                if schedule.due.is_none() {
+                    storage::reset_schedule(tx, &id, next).await?;
+                }
+                let next = next.map(|next| local_time(next, &schedule.zone)).unwrap_or_default();
+                t!("schedules.resumed", id = id, time = next)
+            }
+        };
+        if let Some(list) = list {
+            redraw(tx, &list, person, place).await?;
         }
-        ScheduleCommand::Cancel(_, list) | ScheduleCommand::Resume(_, list) => {
-            (t!("schedules.unknown"), list)
-        }
-    };
-    if let Some(list) = list {
-        redraw(tx, &list, person, place).await?;
+        Ok(ActionResult::Notice(reply.into()))
     }
-    Ok(Some(reply.into()))
 }
 
 /// Updates a list's cards. Its name comes from the client, so only cards that were sent to this
@@ -123,10 +115,8 @@ impl Schedule {
     }
 
     fn details(&self) -> String {
-        let mut parts = vec![self.id.to_string()];
-        parts.push(
-            self.due.map_or(t!("schedules.is_paused").into(), |it| local_time(it, &self.zone)),
-        );
+        let due = self.due.map(|due| local_time(due, &self.zone));
+        let mut parts = vec![self.id.to_string(), due.unwrap_or(t!("schedules.is_paused").into())];
         parts.extend(self.cron.clone());
         parts.extend((self.place.kind != RoomKind::Direct).then(|| self.place.room().to_string()));
         parts.join(" · ")
@@ -142,12 +132,5 @@ impl Schedule {
             typed: format!("!schedules {verb} {id}"),
         };
         ["cancel"].into_iter().chain(self.due.is_none().then_some("resume")).map(button).collect()
-    }
-}
-
-#[async_trait]
-impl Action for ScheduleCommand {
-    async fn run(self: Box<Self>, context: CommandContext<'_, '_>) -> anyhow::Result<ActionResult> {
-        run_command(context.tx, *self, &context.by.id, context.place).await.map(Into::into)
     }
 }

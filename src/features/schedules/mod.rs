@@ -17,12 +17,12 @@ use teamhand_protocol::{PersonId, Place};
 pub use self::{clock::tick, storage::schedules_of};
 use self::{commands::ScheduleCommand, cron::Recurrence};
 use crate::{
-    domain::{ButtonValue, Limits, ScheduleId, Session},
+    domain::{ButtonValue, Limits, ScheduleId},
     engine::{
         commands::{Action, Command, Invocation, Response, SlashArgument, first_word},
         feature::Feature,
         jobs::{JobContext, POLL_INTERVAL, every},
-        tools::{FeatureWrite, Tool},
+        tools::Tool,
     },
     store::{Tx, erasure},
 };
@@ -77,25 +77,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn zone_name(&self) -> &str {
-        self.zone.iana_name().unwrap_or("UTC")
-    }
-
     fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
         Recurrence::parse(self.cron.as_ref()?).ok()?.next_after(time, &self.zone)
-    }
-}
-
-/// What the tool does to the stored schedules.
-#[derive(Debug)]
-pub enum ScheduleEdit {
-    Add(Box<Schedule>),
-    Remove(ScheduleId),
-}
-
-#[async_trait]
-impl FeatureWrite for ScheduleEdit {
-    async fn store(&self, tx: &mut Tx<'_>, _: &Session) -> anyhow::Result<()> {
-        storage::edit_schedule(tx, self).await
     }
 }

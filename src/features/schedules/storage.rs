@@ -2,12 +2,14 @@
 //!
 //! Rows are locked in this order: the owner's session, the scheduled run's session, the schedule.
 
+use async_trait::async_trait;
 use jiff::{Timestamp, tz::TimeZone};
 use teamhand_protocol::{PersonId, Route};
 
-use super::{Schedule, ScheduleEdit};
+use super::Schedule;
 use crate::{
-    domain::ScheduleId,
+    domain::{ScheduleId, Session},
+    engine::tools::FeatureWrite,
     store::{Audience, Sql, SqlRow, Store, Tx, audience},
 };
 
@@ -64,28 +66,38 @@ pub async fn schedules_of(tx: &mut Tx<'_>, person: &PersonId) -> anyhow::Result<
     select.json(&accounts)?.rows(tx.on()).await?.iter().map(schedule_from).collect()
 }
 
-pub async fn edit_schedule(tx: &mut Tx<'_>, edit: &ScheduleEdit) -> anyhow::Result<()> {
-    let schedule = match edit {
-        ScheduleEdit::Add(schedule) => schedule,
-        ScheduleEdit::Remove(id) => return remove_schedule(tx, id).await,
-    };
-    Sql::write(
-        "INSERT INTO schedules (id, owner, room, route, place, task, cron, zone, typed_urls,
-        due_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)",
-    )
-    .text(&schedule.id)
-    .text(&schedule.owner)
-    .text(schedule.place.room())
-    .text(schedule.place.route())
-    .json(&schedule.place)?
-    .json(&schedule.task)?
-    .maybe_text(schedule.cron.as_ref())
-    .text(schedule.zone_name())
-    .json(&schedule.typed_urls)?
-    .int(schedule.due.map(Timestamp::as_millisecond))
-    .run(tx.on())
-    .await?;
-    Ok(())
+/// What the tool does to the stored schedules.
+#[derive(Debug)]
+pub enum ScheduleEdit {
+    Add(Box<Schedule>),
+    Remove(ScheduleId),
+}
+
+#[async_trait]
+impl FeatureWrite for ScheduleEdit {
+    async fn store(&self, tx: &mut Tx<'_>, _: &Session) -> anyhow::Result<()> {
+        let schedule = match self {
+            Self::Add(schedule) => schedule,
+            Self::Remove(id) => return remove_schedule(tx, id).await,
+        };
+        Sql::write(
+            "INSERT INTO schedules (id, owner, room, route, place, task, cron, zone, typed_urls,
+            due_at, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)",
+        )
+        .text(&schedule.id)
+        .text(&schedule.owner)
+        .text(schedule.place.room())
+        .text(schedule.place.route())
+        .json(&schedule.place)?
+        .json(&schedule.task)?
+        .maybe_text(schedule.cron.as_ref())
+        .text(schedule.zone.iana_name().unwrap_or("UTC"))
+        .json(&schedule.typed_urls)?
+        .int(schedule.due.map(Timestamp::as_millisecond))
+        .run(tx.on())
+        .await?;
+        Ok(())
+    }
 }
 
 pub async fn remove_schedule(tx: &mut Tx<'_>, id: &ScheduleId) -> anyhow::Result<()> {

@@ -2,6 +2,7 @@
 //! change in the chat.
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use jiff::{Timestamp, tz::TimeZone};
 use rust_i18n::t;
 use schemars::JsonSchema;
@@ -10,18 +11,17 @@ use serde_json::{Value, json};
 use teamhand_protocol::{Place, Platform, RoomKind};
 
 use super::{
-    Schedule, ScheduleEdit,
+    Schedule,
     cron::Recurrence,
     moment::{NO_ZONE, moment},
-    storage,
+    storage::{self, ScheduleEdit},
 };
 use crate::{
     domain::{Conversation, Limits, ScheduleId, fence, random_code},
     engine::{
         tools::{
-            Agents, Effect, HandlerResult, InEvaluation, JsonObject, Offer, ResultSource,
-            SideEffects, Tool, ToolContext, ToolError, ToolHandler, ToolOutput, ToolProperties,
-            typed,
+            Agents, Effect, HandlerResult, JsonObject, Offer, Tool, ToolContext, ToolHandler,
+            ToolOutput, ToolProperties, WAIT_FOR_GO, typed,
         },
         workspace::store_failed,
     },
@@ -35,12 +35,8 @@ pub fn tool(limits: &Limits) -> Tool {
         schedules. The result is posted in this chat. The run sees nothing of this conversation, so \
         `task` must say all that it needs. To create one, give either `at` or `cron`.";
     let properties = ToolProperties {
-        side_effects: SideEffects::Idempotent,
-        source: ResultSource::BuiltIn,
-        offer: Offer::OnDemand,
         asks: true,
-        agents: Agents::MainOnly,
-        in_evaluation: InEvaluation::Runs,
+        ..ToolProperties::internal(Offer::OnDemand, Agents::MainOnly)
     };
     let handler = Scheduler {
         max_schedules: limits.schedules_per_person as usize,
@@ -123,23 +119,18 @@ impl ToolHandler for Scheduler {
 
     async fn run(&self, arguments: JsonObject, context: &ToolContext<'_>) -> HandlerResult {
         let (arguments, tree): (Arguments, _) = (typed(arguments)?, context.tree);
-        let store_error = |error| ToolError::ForModel(store_failed(error));
-        let visible = storage::schedules(tree.store, &tree.audience).await.map_err(store_error)?;
+        let visible = storage::schedules(tree.store, &tree.audience).await.map_err(store_failed)?;
         match arguments.action {
             Operation::List => Ok(list(&visible)),
-            _ if context.conversation.planning => {
-                Err("Not yet: put this in the plan, and wait for the person's Go.".into())
-            }
+            _ if context.conversation.planning => Err(WAIT_FOR_GO.into()),
             Operation::Cancel => cancel(&arguments.id, &visible),
             Operation::Create => {
-                let count = storage::count_schedules(tree.store, &tree.audience)
-                    .await
-                    .map_err(store_error)?;
-                let made = self.create(arguments, (&visible, count), context);
-                made.map_err(|why| format!("Nothing was scheduled. {why}"))
+                let count = storage::count_schedules(tree.store, &tree.audience).await;
+                let made =
+                    self.create(arguments, (&visible, count.map_err(store_failed)?), context);
+                made.map_err(|why| format!("Nothing was scheduled. {why}").into())
             }
         }
-        .map_err(ToolError::ForModel)
     }
 }
 
@@ -166,14 +157,10 @@ impl Scheduler {
             _ => return Err("Give exactly one of `at` and `cron`.".into()),
         };
         let zone = zone.unwrap_or(TimeZone::UTC);
-        let on_own_clock =
-            times.iter().map(|time| local_time(*time, own.as_ref().unwrap_or(&zone)));
-        let shown = on_own_clock.collect::<Vec<_>>().join("; ");
-        Ok(Times {
-            zone,
-            first: *times.first().ok_or("That `cron` names no day that exists.")?,
-            shown,
-        })
+        let first = *times.first().ok_or("That `cron` names no day that exists.")?;
+        let own = own.as_ref().unwrap_or(&zone);
+        let shown = times.iter().map(|time| local_time(*time, own)).join("; ");
+        Ok(Times { zone, first, shown })
     }
 
     fn create(
@@ -203,10 +190,8 @@ impl Scheduler {
             return Err(format!("The very same is already scheduled, as {}.", old.id));
         }
         if count >= self.max_schedules {
-            let max_schedules = self.max_schedules;
-            return Err(format!(
-                "A person may have {max_schedules} schedules. `!schedules` cancels some."
-            ));
+            let most = self.max_schedules;
+            return Err(format!("A person may have {most} schedules. `!schedules` cancels some."));
         }
         let id = &new.id;
         let mut notice = vec![t!("schedules.made", id = id), code_block(&new.task).into()];
@@ -245,13 +230,10 @@ fn list(schedules: &[Schedule]) -> ToolOutput {
             it.due.map_or("paused; !schedules resumes it".into(), |due| local_time(due, &it.zone));
         json!({"id": it.id, "task": it.task, "cron": it.cron, "next": next}).to_string()
     };
-    ToolOutput::text(fence::data(
-        "schedule",
-        &schedules.iter().map(entry).collect::<Vec<_>>().join("\n"),
-    ))
+    ToolOutput::text(fence::data("schedule", &schedules.iter().map(entry).join("\n")))
 }
 
-fn cancel(id: &str, visible: &[Schedule]) -> Result<ToolOutput, String> {
+fn cancel(id: &str, visible: &[Schedule]) -> HandlerResult {
     let found = visible.iter().find(|it| it.id.as_str().eq_ignore_ascii_case(id.trim()));
     let Schedule { id, .. } = found.ok_or("No schedule here has that `id`. List them first.")?;
     let output = ToolOutput::text("Cancelled.")

@@ -59,11 +59,8 @@ fn top_of_room<'de, D: Deserializer<'de>>(input: D) -> Result<Place, D::Error> {
 }
 
 impl WebhookConfig {
-    fn check(
-        &self,
-        name: &str,
-        (access, platforms): (&AccessConfig, &[Platform]),
-    ) -> anyhow::Result<()> {
+    fn check(&self, name: &str, reach: (&AccessConfig, &[Platform])) -> anyhow::Result<()> {
+        let (access, platforms) = reach;
         let Self { owner, room: place, .. } = self;
         let (platform, room) = (place.platform, place.room());
         let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
@@ -87,13 +84,6 @@ impl WebhookConfig {
 /// The validated webhooks, each with its rate limiter.
 #[derive(Clone)]
 pub struct Webhooks(Arc<HashMap<String, (WebhookConfig, DefaultDirectRateLimiter)>>);
-
-enum DeliveryOutcome {
-    Stored,
-    Duplicate,
-    RateLimited,
-    TooManyOpen,
-}
 
 impl Webhooks {
     /// Validates the webhooks. `reach` is the access rules and the configured platforms.
@@ -121,8 +111,6 @@ async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Response {
-    let reply = |status: StatusCode, words: &str| (status, format!("{words}\n")).into_response();
-    let retry_later = |status, words| ([(RETRY_AFTER, "60")], reply(status, words)).into_response();
     let Some((hook, limiter)) = webhooks.0.get(&name) else {
         return reply(StatusCode::NOT_FOUND, "there is no such webhook");
     };
@@ -144,20 +132,10 @@ async fn receive(
         typed_urls: urls(&hook.prompt).collect(),
         payload: Some(String::from_utf8_lossy(&body).into()),
     };
-    match store_once(&store, &key, (hook, limiter), firing).await {
-        Ok(DeliveryOutcome::Stored) => reply(StatusCode::ACCEPTED, "accepted"),
-        Ok(DeliveryOutcome::Duplicate) => reply(StatusCode::OK, "already accepted"),
-        Ok(DeliveryOutcome::RateLimited) => {
-            retry_later(StatusCode::TOO_MANY_REQUESTS, "too many deliveries")
-        }
-        Ok(DeliveryOutcome::TooManyOpen) => {
-            retry_later(StatusCode::TOO_MANY_REQUESTS, "too many runs are open")
-        }
-        Err(error) => {
-            tracing::error!(webhook = name, "cannot store a delivery: {error:#}");
-            retry_later(StatusCode::SERVICE_UNAVAILABLE, "it was not stored")
-        }
-    }
+    store_once(&store, &key, (hook, limiter), firing).await.unwrap_or_else(|error| {
+        tracing::error!(webhook = name, "cannot store a delivery: {error:#}");
+        retry_later(StatusCode::SERVICE_UNAVAILABLE, "it was not stored")
+    })
 }
 
 /// Stores a delivery unless it is a duplicate or over a limit. Neither a forgery nor a duplicate
@@ -167,18 +145,26 @@ async fn store_once(
     key: &str,
     (hook, limiter): (&WebhookConfig, &DefaultDirectRateLimiter),
     firing: ScheduledRun,
-) -> anyhow::Result<DeliveryOutcome> {
+) -> anyhow::Result<Response> {
     let mut tx = store.begin().await?;
     let open = scheduled_runs::unfinished(&mut tx, &firing.trigger).await?.len();
     Ok(if !scheduled_runs::enqueue(&mut tx, key, &hook.owner, &hook.room, firing).await? {
         tx.roll_back().await?;
-        DeliveryOutcome::Duplicate
+        reply(StatusCode::OK, "already accepted")
     } else if open >= MAX_OPEN_RUNS {
-        DeliveryOutcome::TooManyOpen
+        retry_later(StatusCode::TOO_MANY_REQUESTS, "too many runs are open")
     } else if limiter.check().is_err() {
-        DeliveryOutcome::RateLimited
+        retry_later(StatusCode::TOO_MANY_REQUESTS, "too many deliveries")
     } else {
         tx.commit().await?;
-        DeliveryOutcome::Stored
+        reply(StatusCode::ACCEPTED, "accepted")
     })
+}
+
+fn reply(status: StatusCode, words: &str) -> Response {
+    (status, format!("{words}\n")).into_response()
+}
+
+fn retry_later(status: StatusCode, words: &str) -> Response {
+    ([(RETRY_AFTER, "60")], reply(status, words)).into_response()
 }

@@ -1,6 +1,6 @@
 //! Verifies a webhook request's HMAC-SHA256 signature, in GitHub's or the Standard Webhooks scheme.
 
-use aws_lc_rs::hmac;
+use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
 use axum::http::HeaderMap;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
@@ -68,9 +68,7 @@ impl Signer {
                 let mut given = signatures
                     .split(' ')
                     .filter_map(|signature| STANDARD.decode(signature.strip_prefix("v1,")?).ok());
-                let matches = given.any(|given| {
-                    aws_lc_rs::constant_time::verify_slices_are_equal(&given, tag.as_ref()).is_ok()
-                });
+                let matches = given.any(|it| verify_slices_are_equal(&it, tag.as_ref()).is_ok());
                 matches.then(|| digest([id])).ok_or("the signature does not match")
             }
         }
