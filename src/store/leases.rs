@@ -2,12 +2,12 @@
 //! raises the session's fencing token, and every write checks it, so a worker that was only paused
 //! cannot write after a takeover.
 
+use teamhand_db::is_timeout;
 use teamhand_protocol::Route;
 
 use super::{
     Store,
     inbox::session_from,
-    outages::is_timeout,
     sql::{Sql, SqlRow},
     wakeups::Wakeup,
 };

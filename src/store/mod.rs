@@ -9,7 +9,6 @@ pub mod audit;
 pub mod backlog;
 pub mod backup;
 mod cache;
-mod dialect;
 pub mod erasure;
 mod format_1;
 pub mod gaps;
@@ -22,7 +21,6 @@ mod metrics;
 mod open;
 pub mod outages;
 pub mod outbox;
-mod postgres;
 pub mod queue;
 pub mod rate_buckets;
 pub mod refusals;
@@ -31,7 +29,6 @@ pub mod revisions;
 mod shared_rates;
 pub mod socket_leases;
 mod sql;
-mod sqlite;
 #[cfg(test)]
 pub mod tests;
 pub mod threads;
@@ -42,92 +39,55 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use secrecy::ExposeSecret;
+pub use teamhand_db::{Dialect, is_outage, millis, retry_outages};
+use teamhand_db::{Pool, SHORT_TIMEOUT, Timer, Transaction};
 
-pub use self::audience::Audience;
-pub use self::audit::AuditAction;
-pub use self::audit::AuditFilter;
-pub use self::audit::AuditKind;
-pub use self::audit::AuditLine;
-pub use self::audit::CallAudit;
-pub use self::cache::CacheKey;
-pub use self::dialect::Dialect;
-pub use self::inbox::InboxId;
-pub use self::index::Corpus;
-pub use self::index::IndexedText;
-pub use self::index::MAX_INDEXED_CHARS;
-pub use self::index::SEGMENT_SLOTS;
-pub use self::index::SearchQuery;
-pub use self::index::StatementDigest;
-pub use self::index::TermDigests;
-pub use self::journal::CommitId;
-pub use self::journal::LeaseAction;
-pub use self::leases::Lease;
-pub use self::leases::LeaseLost;
-pub use self::metrics::Observation;
-pub use self::open::StoreConfig;
-pub use self::outages::is_outage;
-pub use self::outages::retry_outages;
-pub use self::outbox::OutboxMessage;
-pub use self::outbox::Outgoing;
-pub use self::outbox::Undelivered;
-pub use self::queue::Inputs;
-pub use self::queue::QueueSize;
-pub use self::refusals::Refused;
-pub use self::retention::Cutoffs;
-pub use self::retention::RetentionConfig;
-pub use self::revisions::StoredMessage;
-pub use self::shared_rates::SharedRate;
-pub use self::sql::On;
-pub use self::sql::Sql;
-pub use self::sql::SqlRow;
-pub use self::wakeups::Wakeup;
-use self::{
-    cache::RedisCache, metrics::Metrics, outages::Outages, socket_leases::Process, timer::Timer,
-    wakeups::Wakeups,
+pub use self::{
+    audience::Audience,
+    audit::{AuditAction, AuditFilter, AuditKind, AuditLine, CallAudit},
+    cache::CacheKey,
+    inbox::InboxId,
+    index::{
+        Corpus, IndexedText, MAX_INDEXED_CHARS, SEGMENT_SLOTS, SearchQuery, StatementDigest,
+        TermDigests,
+    },
+    journal::{CommitId, LeaseAction},
+    leases::{Lease, LeaseLost},
+    metrics::Observation,
+    open::StoreConfig,
+    outbox::{OutboxMessage, Outgoing, Undelivered},
+    queue::{Inputs, QueueSize},
+    retention::{Cutoffs, RetentionConfig},
+    shared_rates::SharedRate,
+    sql::{On, Sql, SqlRow},
+    wakeups::Wakeup,
 };
 use crate::domain::Limits;
 
 /// Long enough for building an index, or for a large deletion.
-const LONG_STATEMENT_TIMEOUT: Duration = Duration::from_secs(3_600);
+const LONG_TIMEOUT: Duration = Duration::from_secs(3_600);
 pub const DAY_MS: i64 = 86_400_000;
-#[derive(Clone)]
-enum Pool {
-    Sqlite(Arc<sqlite::Sqlite>),
-    Postgres(postgres::Postgres),
-}
 
-impl Pool {
-    fn on<'a>(&'a self, store: &'a Store) -> On<'a> {
-        match self {
-            Self::Sqlite(pool) => On::Sqlite(pool, store),
-            Self::Postgres(pool) => On::Postgres(pool, store),
-        }
-    }
-}
-
+/// The open database and its cache. Clones share them.
 #[derive(Clone)]
 pub struct Store {
     pool: Pool,
     /// A separate pool for renewing leases. On SQLite it is the same as `pool`.
     renewal_pool: Pool,
-    pub cache: Arc<RedisCache>,
-
-    pub metrics: Arc<Metrics>,
-
+    pub cache: Arc<cache::RedisCache>,
+    pub metrics: Arc<metrics::Metrics>,
     /// How long a lease lasts without renewal.
     lease: Duration,
-
     pub limits: Arc<Limits>,
-    wakeups: Arc<Wakeups>,
-
-    process: Arc<Process>,
+    wakeups: Arc<wakeups::Wakeups>,
+    process: Arc<socket_leases::Process>,
     timer: Arc<Timer>,
-    outages: Arc<Outages>,
+    outages: Arc<outages::Outages>,
     /// When a backup was imported into it.
     pub restored_at: Option<jiff::Timestamp>,
     /// How long Postgres may take over one statement. With the long timeout, SQLite treats every
     /// statement as [lengthy](Sql::lengthy).
-    statement_timeout: Duration,
+    timeout: Duration,
 }
 
 impl Store {
@@ -137,40 +97,29 @@ impl Store {
         data_dir: &Path,
     ) -> anyhow::Result<Self> {
         let cache =
-            Arc::new(RedisCache::new(config.redis_url.as_ref().map(|url| url.expose_secret()))?);
+            cache::RedisCache::new(config.redis_url.as_ref().map(|url| url.expose_secret()))?;
         open::make_data_dir(data_dir)?;
         let (pool, renewal_pool) = match &config.database_url {
-            Some(url) => {
-                let (pool, renewal_pool) = open::postgres(url.expose_secret()).await?;
-                (Pool::Postgres(pool), Pool::Postgres(renewal_pool))
-            }
-            None => {
-                let pool = Pool::Sqlite(open::sqlite(data_dir).await?.into());
-                (pool.clone(), pool)
-            }
+            Some(url) => open::postgres(url.expose_secret()).await?,
+            None => open::sqlite(data_dir).await.map(|pool| (pool.clone(), pool))?,
         };
         let mut store = Self {
             pool,
             renewal_pool,
-            cache,
-
-            metrics: Arc::new(Metrics::new()?),
-
+            cache: Arc::new(cache),
+            metrics: Arc::new(metrics::Metrics::new()?),
             lease: config.lease(),
-
             limits: Arc::new(limits.clone()),
             wakeups: Arc::default(),
-
-            process: Arc::new(Process::new(data_dir)),
-            timer: Arc::new(Timer::new()),
-            outages: Arc::default(),
+            process: Arc::new(socket_leases::Process::new(data_dir)),
+            timer: Arc::new(Timer::start()),
+            outages: Arc::new(outages::Outages::new()),
             restored_at: None,
-            statement_timeout: LONG_STATEMENT_TIMEOUT,
+            timeout: LONG_TIMEOUT,
         };
         store.start_timer().await?;
-        format_1::migrate_journal(&store)
-            .await
-            .context("cannot migrate the journal. Start again to go on")?;
+        let migrated = format_1::migrate_journal(&store).await;
+        migrated.context("cannot migrate the journal. Start again to go on")?;
         store.restored_at = backup::read_restore(&store).await?;
         Ok(store)
     }
@@ -183,7 +132,7 @@ impl Store {
 
     /// The same store with a short statement timeout, for work that people wait on.
     pub fn with_short_timeout(&self) -> Self {
-        Self { statement_timeout: open::STATEMENT_TIMEOUT, ..self.clone() }
+        Self { timeout: SHORT_TIMEOUT, ..self.clone() }
     }
 
     pub async fn close(&self) {
@@ -194,7 +143,7 @@ impl Store {
         }
     }
 
-    pub fn wakeups(&self) -> &Wakeups {
+    pub fn wakeups(&self) -> &wakeups::Wakeups {
         &self.wakeups
     }
 
@@ -212,29 +161,24 @@ impl Store {
     /// Starts a transaction. Nothing else may use the store from the same task until it ends, and
     /// it must not stay open across a network call.
     pub async fn begin(&self) -> anyhow::Result<Tx<'_>> {
-        let open = match &self.pool {
-            Pool::Sqlite(pool) => OpenTx::Sqlite(self.track_write_refusal(pool.begin().await)?),
-            Pool::Postgres(pool) => {
-                OpenTx::Postgres(Box::pin(pool.begin(self.statement_timeout)).await?)
-            }
-        };
+        let open = self.track_write_refusal(self.pool.begin(self.timeout).await)?;
         Ok(Tx {
             open,
             store: self,
             wakeups: Vec::new(),
             is_for_this_process: false,
             observed: Vec::new(),
-            outdated: Vec::new(),
+            stale_memory: Vec::new(),
         })
     }
 
     /// The target for a statement that runs outside a transaction.
     pub fn on(&self) -> On<'_> {
-        self.pool.on(self)
+        On::Pool(&self.pool, self)
     }
 
     fn on_renewal_pool(&self) -> On<'_> {
-        self.renewal_pool.on(self)
+        On::Pool(&self.renewal_pool, self)
     }
 
     pub fn lease_ms(&self) -> i64 {
@@ -242,15 +186,10 @@ impl Store {
     }
 }
 
-enum OpenTx {
-    Sqlite(sqlite::Transaction),
-    Postgres(postgres::PooledConnection),
-}
-
 /// A transaction. Dropping it rolls it back. One that touches a session locks that session's row
 /// first, after its ancestors' rows, so that two cannot deadlock over its inbox or approvals.
 pub struct Tx<'s> {
-    open: OpenTx,
+    open: Transaction,
     pub store: &'s Store,
     /// The wakeups to send on commit.
     pub wakeups: Vec<Wakeup>,
@@ -259,52 +198,40 @@ pub struct Tx<'s> {
     /// The metrics to count on commit.
     pub observed: Vec<Observation>,
     /// The memory scopes to drop from the cache on commit.
-    pub outdated: Vec<String>,
+    pub stale_memory: Vec<String>,
 }
 
 impl Tx<'_> {
-    /// Rolls back, and waits until the rows that it read are on disk. On SQLite they may belong to
-    /// an uncommitted batch, and a duplicate event must not be acknowledged before the original is
-    /// durable.
+    /// Rolls back, and waits until the rows that it read are on disk, since a duplicate event must
+    /// not be acknowledged before the original is durable.
     pub async fn roll_back(self) -> anyhow::Result<()> {
-        match self.open {
-            OpenTx::Sqlite(tx) => tx.roll_back().await,
-            OpenTx::Postgres(_) => Ok(()),
-        }
+        self.open.roll_back().await
     }
 
     pub async fn commit(self) -> anyhow::Result<()> {
         let notify = || self.wakeups.iter().for_each(|wakeup| self.store.wakeups.notify(wakeup));
-        let committed = match self.open {
-            // Notifying early lets the woken worker's transaction join this batch, and commit or
-            // fail with it.
-            OpenTx::Sqlite(tx) => tx.commit(notify).await,
-            OpenTx::Postgres(tx) => Box::pin(tx.commit(self.store.statement_timeout))
-                .await
-                .map(|()| notify())
-                .map_err(Into::into),
-        };
-        self.store.track_write_refusal(committed)?;
+        self.store.track_write_refusal(self.open.commit(self.store.timeout, notify).await)?;
         self.observed.into_iter().for_each(|it| self.store.metrics.count(it));
-        let _ = self.store.cache.drop_memory(&self.outdated).await;
+        let _ = self.store.cache.drop_memory(&self.stale_memory).await;
         Ok(())
     }
 
     /// Lets Postgres commit without waiting for the disk. Only for data that can be rebuilt from
     /// the journal.
     pub async fn skip_disk_sync(&mut self) -> anyhow::Result<()> {
-        let OpenTx::Postgres(_) = self.open else { return Ok(()) };
+        let Dialect::Postgres = self.store.dialect() else { return Ok(()) };
         Sql::write("SET LOCAL synchronous_commit = off").run(self.on()).await.map(drop)
     }
 
-    pub fn on(&mut self) -> On<'_> {
-        match &mut self.open {
-            OpenTx::Sqlite(tx) => On::InSqlite(tx, self.store),
-            OpenTx::Postgres(tx) => On::InPostgres(tx, self.store),
-        }
+    /// Takes an advisory lock on a name, for cases with no row to lock. SQLite needs none, since it
+    /// runs one transaction at a time.
+    pub async fn lock_name(&mut self, name: &str) -> anyhow::Result<()> {
+        let Dialect::Postgres = self.store.dialect() else { return Ok(()) };
+        let lock = Sql::read("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
+        lock.text(name).row(self.on()).await.map(drop)
     }
-}
 
-pub fn millis(duration: Duration) -> i64 {
-    duration.as_millis().try_into().unwrap_or(i64::MAX / 2)
+    pub fn on(&mut self) -> On<'_> {
+        On::Transaction(&mut self.open, self.store)
+    }
 }

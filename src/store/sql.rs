@@ -1,51 +1,37 @@
-//! Builds and runs SQL statements on SQLite or Postgres, and reads their rows.
+//! Builds SQL statements, runs them on the store, and reads our types from their rows.
 //!
-//! [`dialect`](super::dialect) says how the text of a statement is written.
+//! A statement is written once, and [`Dialect`] translates it. Besides the placeholders that it
+//! knows, such as `NOW_MS` and `ID_LIST`, a statement may use [`IN_AUDIENCE`].
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, ops::Deref};
 
-use anyhow::{Context, anyhow, ensure};
-
-use rusqlite::types::Value;
+use anyhow::{anyhow, ensure};
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{
-    Row as _,
-    postgres::{PgArguments, PgRow},
-    query::Query,
-};
+use teamhand_db::{Dialect, Outcome, Pool, Row, Statement, Transaction, Value};
 use teamhand_protocol::PersonId;
 
-use super::{
-    LONG_STATEMENT_TIMEOUT, Store,
-    audience::Audience,
-    dialect::{Dialect, Translated},
-    postgres::{PooledConnection, Postgres},
-    sqlite::{self, Sqlite, Statement},
-};
+use super::{Audience, LONG_TIMEOUT, Store};
 use crate::domain::{NewerFormat, StoredEvent};
 
-/// Where a statement runs: a pool or an open transaction. The store supplies its timeout.
-pub enum On<'a> {
-    Sqlite(&'a Sqlite, &'a Store),
-    Postgres(&'a Postgres, &'a Store),
-    InSqlite(&'a mut sqlite::Transaction, &'a Store),
-    InPostgres(&'a mut PooledConnection, &'a Store),
-}
-
+/// The filter on who may read a row: `$1` lists the owners, `$2` is the room, and `$3` = 1 allows
+/// every room. The room `*` marks what its owner has chosen to use everywhere.
+const IN_AUDIENCE: &str =
+    "(owner IN (SELECT value FROM ID_LIST) AND (room = $2 OR room = '*' OR $3 = 1))";
 /// Arguments of this total size make a statement [lengthy](Sql::lengthy).
 const LENGTHY_ARGUMENT_BYTES: usize = 256 * 1024;
 
-enum Argument {
-    Integer(Option<i64>),
-    Text(Option<String>),
-    Bytes(Option<Vec<u8>>),
+/// Where a statement runs: a pool or an open transaction. The store supplies its timeout.
+pub enum On<'a> {
+    Pool(&'a Pool, &'a Store),
+    Transaction(&'a mut Transaction, &'a Store),
 }
 
 /// A statement with its arguments. `A` is [`Read`] or [`Write`].
 pub struct Sql<A> {
     text: &'static str,
-    arguments: Vec<Argument>,
+    arguments: Vec<Value>,
     is_lengthy: bool,
+    is_write: bool,
     access: PhantomData<A>,
 }
 
@@ -55,18 +41,6 @@ pub enum Read {}
 /// Marks a statement that may change rows. Outside a transaction, it is committed by itself.
 pub enum Write {}
 
-pub trait Access {
-    const IS_WRITE: bool;
-}
-
-impl Access for Read {
-    const IS_WRITE: bool = false;
-}
-
-impl Access for Write {
-    const IS_WRITE: bool = true;
-}
-
 impl Sql<Read> {
     pub fn read(text: &'static str) -> Self {
         Self::new(text)
@@ -75,24 +49,35 @@ impl Sql<Read> {
 
 impl Sql<Write> {
     pub fn write(text: &'static str) -> Self {
-        Self::new(text)
+        Self { is_write: true, ..Self::new(text) }
     }
 
     /// Returns how many rows it changed.
     pub async fn run(self, on: On<'_>) -> anyhow::Result<u64> {
         // Boxed, or every future that awaits a statement would grow by this one's size.
-        Ok(Box::pin(self.outcome(on)).await?.1)
+        Ok(Box::pin(self.outcome(on)).await?.changed)
     }
 }
 
-impl<A: Access> Sql<A> {
+impl<A> Sql<A> {
     fn new(text: &'static str) -> Self {
-        Self { text, arguments: Vec::new(), is_lengthy: false, access: PhantomData }
+        Self {
+            text,
+            arguments: Vec::new(),
+            is_lengthy: false,
+            is_write: false,
+            access: PhantomData,
+        }
     }
 
     pub fn int(mut self, integer: impl Into<Option<i64>>) -> Self {
-        self.arguments.push(Argument::Integer(integer.into()));
+        self.arguments.push(Value::Integer(integer.into()));
         self
+    }
+
+    /// Binds 1 for true, and 0 for false.
+    pub fn flag(self, flag: bool) -> Self {
+        self.int(i64::from(flag))
     }
 
     pub fn text(self, text: impl ToString) -> Self {
@@ -105,26 +90,23 @@ impl<A: Access> Sql<A> {
             true => text.replace('\0', "\u{fffd}"),
             false => text,
         };
-        self.arguments.push(Argument::Text(text.map(|text| storable(text.to_string()))));
+        self.arguments.push(Value::Text(text.map(|text| storable(text.to_string()))));
         self
     }
 
     pub fn bytes(mut self, bytes: impl Into<Option<Vec<u8>>>) -> Self {
-        self.arguments.push(Argument::Bytes(bytes.into()));
+        self.arguments.push(Value::Bytes(bytes.into()));
         self
     }
 
     pub fn json(mut self, value: &impl Serialize) -> anyhow::Result<Self> {
-        self.arguments.push(Argument::Text(Some(serde_json::to_string(value)?)));
+        self.arguments.push(Value::Text(Some(serde_json::to_string(value)?)));
         Ok(self)
     }
 
     /// Binds `$1` to `$3`, for the word `IN_AUDIENCE`.
     pub fn audience(self, audience: &Audience) -> anyhow::Result<Self> {
-        Ok(self
-            .json(&audience.accounts())?
-            .text(audience.room())
-            .int(i64::from(audience.sees_other_rooms())))
+        Ok(self.json(&audience.accounts())?.text(audience.room()).flag(audience.sees_other_rooms()))
     }
 
     /// Binds `IN_AUDIENCE` for the knowledge index, where a collection is in place of an owner.
@@ -137,77 +119,31 @@ impl<A: Access> Sql<A> {
         Self { is_lengthy: true, ..self }
     }
 
-    /// The text for one database. Fails unless each parameter has exactly one argument.
-    fn translated(&self, dialect: Dialect) -> anyhow::Result<Translated> {
-        let translated = dialect.translate(self.text);
-        let (wanted, given) = (translated.parameters, self.arguments.len());
-        ensure!(
-            wanted == given,
-            "a statement takes {wanted} arguments, not {given}: {}",
-            self.text
-        );
-        Ok(translated)
-    }
+    /// Runs the statement. Fails unless each parameter has exactly one argument.
+    async fn outcome(self, on: On<'_>) -> anyhow::Result<Outcome> {
+        let (On::Pool(_, store) | On::Transaction(_, store)) = on;
+        let Self { text, arguments, is_lengthy, is_write, .. } = self;
+        let translated = store.dialect().translate_cached(text, expand_audience);
+        let (wanted, given) = (translated.parameters, arguments.len());
+        ensure!(wanted == given, "a statement takes {wanted} arguments, not {given}: {text}");
 
-    fn for_sqlite(self, store: &Store) -> anyhow::Result<Statement> {
-        let Translated { text, reads_timer, .. } = self.translated(Dialect::Sqlite)?;
-        let mut bytes = 0;
-        let arguments = self.arguments.into_iter().map(|argument| match argument {
-            Argument::Integer(integer) => integer.into(),
-            Argument::Text(text) => text.inspect(|it| bytes += it.len()).into(),
-            Argument::Bytes(data) => data.inspect(|it| bytes += it.len()).into(),
+        let bytes = arguments.iter().map(|argument| match argument {
+            Value::Text(Some(text)) => text.len(),
+            Value::Bytes(Some(bytes)) => bytes.len(),
+            _ => 0,
         });
-        let arguments: Vec<Value> = arguments.collect();
-        let is_lengthy = self.is_lengthy
-            || bytes >= LENGTHY_ARGUMENT_BYTES
-            || store.statement_timeout == LONG_STATEMENT_TIMEOUT;
-        let timer = reads_timer.then(|| store.timer.clone());
-        Ok(Statement { text, arguments, timer, is_lengthy, is_write: A::IS_WRITE })
-    }
-
-    fn for_postgres(
-        mut self,
-        store: &Store,
-    ) -> anyhow::Result<Query<'static, sqlx::Postgres, PgArguments>> {
-        let Translated { text, reads_timer, .. } = self.translated(Dialect::Postgres)?;
-        self.arguments.extend(reads_timer.then(|| Argument::Integer(Some(store.timer.now()))));
-        Ok(self.arguments.into_iter().fold(sqlx::query(text), |query, argument| match argument {
-            Argument::Integer(integer) => query.bind(integer),
-            Argument::Text(text) => query.bind(text),
-            Argument::Bytes(bytes) => query.bind(bytes),
-        }))
-    }
-
-    /// Runs the statement, and returns its rows and how many it changed.
-    async fn outcome(self, on: On<'_>) -> anyhow::Result<(Vec<SqlRow>, u64)> {
-        let sqlite = |sqlite::Outcome { rows, changed }| {
-            (rows.into_iter().map(SqlRow::Sqlite).collect(), changed)
-        };
-        let postgres = |outcome: sqlx::Result<(Vec<PgRow>, u64)>| {
-            let (rows, changed) = outcome?;
-            anyhow::Ok((rows.into_iter().map(SqlRow::Postgres).collect(), changed))
-        };
-        let (store, outcome) = match on {
-            On::Sqlite(db, store) => (store, db.run(self.for_sqlite(store)?).await.map(sqlite)),
-            On::InSqlite(db, store) => (store, db.run(self.for_sqlite(store)?).await.map(sqlite)),
-            On::Postgres(db, store) => {
-                let mut connection = db.acquire(store.statement_timeout).await?;
-                (
-                    store,
-                    postgres(
-                        connection.run(self.for_postgres(store)?, store.statement_timeout).await,
-                    ),
-                )
-            }
-            On::InPostgres(db, store) => {
-                (store, postgres(db.run(self.for_postgres(store)?, store.statement_timeout).await))
-            }
-        };
-        store.track_write_refusal(outcome)
+        let is_large = bytes.sum::<usize>() >= LENGTHY_ARGUMENT_BYTES;
+        let (timer, timeout) = (store.timer.clone(), store.timeout);
+        let is_lengthy = is_lengthy || is_large || timeout == LONG_TIMEOUT;
+        let statement = Statement { translated, arguments, timer, timeout, is_lengthy, is_write };
+        store.track_write_refusal(match on {
+            On::Pool(pool, _) => pool.run(statement).await,
+            On::Transaction(tx, _) => tx.run(statement).await,
+        })
     }
 
     pub async fn rows(self, on: On<'_>) -> anyhow::Result<Vec<SqlRow>> {
-        Ok(Box::pin(self.outcome(on)).await?.0)
+        Ok(Box::pin(self.outcome(on)).await?.rows.into_iter().map(SqlRow).collect())
     }
 
     pub async fn row(self, on: On<'_>) -> anyhow::Result<Option<SqlRow>> {
@@ -215,43 +151,27 @@ impl<A: Access> Sql<A> {
     }
 }
 
-pub enum SqlRow {
-    Sqlite(sqlite::Row),
-    Postgres(PgRow),
+fn expand_audience(text: &str) -> String {
+    text.replace("IN_AUDIENCE", IN_AUDIENCE)
+}
+
+/// Translates a statement that runs without an open store, and so reads the timer's table.
+pub fn translate_standalone(dialect: Dialect, text: &str) -> String {
+    dialect.translate(&expand_audience(text), "(SELECT timer_ms + NOW_MS - wall_ms FROM timer)")
+}
+
+/// A row, from which our own types can be read as well as numbers, text and bytes.
+pub struct SqlRow(Row);
+
+impl Deref for SqlRow {
+    type Target = Row;
+
+    fn deref(&self) -> &Row {
+        &self.0
+    }
 }
 
 impl SqlRow {
-    pub fn int(&self, column: &str) -> anyhow::Result<i64> {
-        self.maybe_int(column)?.with_context(|| format!("the stored {column} is missing"))
-    }
-
-    pub fn maybe_int(&self, column: &str) -> anyhow::Result<Option<i64>> {
-        Ok(match self {
-            Self::Sqlite(row) => row.get(column)?.as_i64_or_null()?,
-            Self::Postgres(row) => row.try_get(column)?,
-        })
-    }
-
-    pub fn maybe_text(&self, column: &str) -> anyhow::Result<Option<&str>> {
-        Ok(match self {
-            Self::Sqlite(row) => row.get(column)?.as_str_or_null()?,
-            Self::Postgres(row) => row.try_get(column)?,
-        })
-    }
-
-    /// The column's bytes. Empty for NULL.
-    pub fn bytes(&self, column: &str) -> anyhow::Result<Vec<u8>> {
-        let bytes: Option<&[u8]> = match self {
-            Self::Sqlite(row) => row.get(column)?.as_bytes_or_null()?,
-            Self::Postgres(row) => row.try_get(column)?,
-        };
-        Ok(bytes.unwrap_or_default().into())
-    }
-
-    pub fn text(&self, column: &str) -> anyhow::Result<&str> {
-        self.maybe_text(column)?.with_context(|| format!("the stored {column} is missing"))
-    }
-
     pub fn person(&self, column: &str) -> anyhow::Result<PersonId> {
         self.text(column)?.parse().map_err(anyhow::Error::msg)
     }

@@ -1,13 +1,10 @@
-//! The clock that leases, claims and retries go by: `TIMER_MS` in SQL.
+//! Sets the clock that leases, claims and retries go by: `TIMER_MS` in SQL.
 //!
 //! It starts out equal to the database's wall clock, and then runs on each process's monotonic
 //! clock, so a jump of the wall clock does not move it. Processes agree on it through one row,
 //! which holds a recent reading of both clocks. It never goes back.
 
-use std::{
-    sync::atomic::{AtomicI64, Ordering},
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -20,35 +17,6 @@ const TOLERANCE_MS: i64 = 1_000;
 /// back while no process runs.
 pub const MAX_READING_AGE: Duration = Duration::from_secs(30);
 
-pub struct Timer {
-    started: Instant,
-    /// Its time at `started`.
-    origin: AtomicI64,
-}
-
-impl Timer {
-    pub fn new() -> Self {
-        Self { started: Instant::now(), origin: AtomicI64::new(0) }
-    }
-
-    pub fn now(&self) -> i64 {
-        self.origin.load(Ordering::Relaxed) + millis(self.started.elapsed())
-    }
-
-    /// Moves the timer forward to `time`, and returns how far it moved.
-    fn advance_to(&self, time: i64) -> i64 {
-        let origin = time - millis(self.started.elapsed());
-        (origin - self.origin.fetch_max(origin, Ordering::Relaxed)).max(0)
-    }
-}
-
-/// The stored reading.
-struct Reading {
-    timer_ms: i64,
-    /// By the wall clock, which may have jumped since.
-    age_ms: i64,
-}
-
 impl Store {
     /// The timer's time, for measuring a span that outlasts a worker. It is not for display.
     pub fn timer_now(&self) -> Timestamp {
@@ -57,7 +25,7 @@ impl Store {
 
     /// Sets the timer from the stored reading and its age, which only the wall clock can tell.
     pub async fn start_timer(&self) -> anyhow::Result<()> {
-        let Reading { timer_ms, age_ms } = self.read_timer().await?;
+        let (timer_ms, age_ms) = self.read_timer().await?;
         self.timer.advance_to(timer_ms + age_ms.max(0));
         // No living process leaves a reading this old, unless the wall clock has just jumped.
         // Then the holders need time to catch up with this timer, and to renew. A new store has 0.
@@ -69,7 +37,7 @@ impl Store {
 
     /// Catches up with the other processes, and replaces a reading that is wrong or over `max_age`.
     pub async fn sync_timer(&self, max_age: Duration) -> anyhow::Result<()> {
-        let Reading { timer_ms, age_ms } = self.read_timer().await?;
+        let (timer_ms, age_ms) = self.read_timer().await?;
         // A living holder's lease always has more than this left.
         let margin = self.lease_ms() / 2;
         let trusted_age = if (0..margin).contains(&age_ms) { age_ms } else { 0 };
@@ -90,10 +58,11 @@ impl Store {
         update.run(self.on_renewal_pool()).await.map(drop)
     }
 
-    async fn read_timer(&self) -> anyhow::Result<Reading> {
+    /// The stored reading, and its age by the wall clock, which may have jumped since.
+    async fn read_timer(&self) -> anyhow::Result<(i64, i64)> {
         let select = Sql::read("SELECT timer_ms, NOW_MS - wall_ms AS age_ms FROM timer");
         let row =
             select.row(self.on_renewal_pool()).await?.context("the table `timer` has no row")?;
-        Ok(Reading { timer_ms: row.int("timer_ms")?, age_ms: row.int("age_ms")? })
+        Ok((row.int("timer_ms")?, row.int("age_ms")?))
     }
 }

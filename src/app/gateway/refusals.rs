@@ -12,7 +12,10 @@ use teamhand_text::one_line;
 use super::messages::Arrival;
 use crate::{
     engine::commands::notice_place,
-    store::{Outgoing, Refused, Store, Tx, outbox, refusals},
+    store::{
+        Outgoing, Store, Tx, outbox,
+        refusals::{self, Refused},
+    },
     text::inline_code,
 };
 

@@ -16,7 +16,10 @@ use super::{
 use crate::{
     domain::{Input, Revised},
     engine::commands::{Invocation, Response},
-    store::{StoredMessage, gaps, ignored, inbox, revisions},
+    store::{
+        gaps, ignored, inbox,
+        revisions::{self, StoredMessage},
+    },
 };
 
 /// What replaces the old text.

@@ -18,10 +18,7 @@ use super::{
     cells::{Cell, Cells, Kind, floats},
     schema::Table,
 };
-use crate::store::{
-    dialect::Dialect,
-    open::{self, StoreConfig},
-};
+use crate::store::{Dialect, StoreConfig, open, sql::translate_standalone};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -117,7 +114,7 @@ impl BackupTx<'_> {
     /// Translates and runs one of the program's own statements, with no arguments.
     pub async fn run(&mut self, statement: &'static str) -> anyhow::Result<()> {
         let dialect = if self.is_postgres() { Dialect::Postgres } else { Dialect::Sqlite };
-        self.execute(dialect.translate_with_stored_timer(statement)).await
+        self.execute(translate_standalone(dialect, statement)).await
     }
 
     pub async fn commit(self) -> anyhow::Result<()> {
@@ -135,9 +132,7 @@ impl BackupTx<'_> {
     }
 
     fn migrator(&self) -> Migrator {
-        let own =
-            |(word, sqlite, postgres)| (word, if self.is_postgres() { postgres } else { sqlite });
-        open::migrator(open::TYPES.map(own))
+        open::migrator(if self.is_postgres() { open::POSTGRES_TYPES } else { open::SQLITE_TYPES })
     }
 
     /// How many migrations the store has had, all of which have to be this build's.

@@ -36,8 +36,7 @@ impl Table {
 pub async fn at(version: i64) -> anyhow::Result<Vec<Table>> {
     let mut db = SqliteConnection::connect("sqlite::memory:").await?;
     // SQLite takes any word for a type, so ours can stay and be read back.
-    let types = open::TYPES
-        .map(|(word, sqlite, _)| (word, if word == "SERIAL_KEY" { sqlite } else { word }));
+    let types = [open::SQLITE_TYPES[0], "BINARY_DATA", "FLOAT_LIST"];
     open::migrator(types).run_to(version, &mut db).await?;
 
     let names = "SELECT name FROM sqlite_master

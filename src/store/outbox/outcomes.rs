@@ -2,7 +2,6 @@
 //! it: the next in its *lane* (sending order), its *slot* (versions of one message) and its *queue*
 //! (limit on concurrent sends).
 
-use crate::store::sql::Access;
 use std::time::Duration;
 
 use teamhand_protocol::{MessageHandle, PersonId};
@@ -59,7 +58,7 @@ impl OutboxMessage {
     }
 
     /// Binds `$1` and `$2`, for `id = $1 AND claims = $2`.
-    pub fn bind_claim<A: Access>(&self, statement: Sql<A>) -> Sql<A> {
+    pub fn bind_claim<A>(&self, statement: Sql<A>) -> Sql<A> {
         statement.int(self.id).int(self.claim)
     }
 }

@@ -6,12 +6,12 @@ use proc_macro2::{TokenStream, TokenTree};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqlSafeStr};
 
 use super::{TestStore, empty_stores};
-use crate::store::{Dialect, open::SQLITE_FILE};
+use crate::store::{Dialect, open::SQLITE_FILE, sql::translate_standalone};
 
 const VERBS: [&str; 5] = ["SELECT", "INSERT", "UPDATE", "DELETE", "WITH"];
 /// These choose between the databases, so each of their statements has to suit only one.
 const FOR_ONE_DATABASE: [&str; 5] = [
-    "store/postgres.rs",
+    "store/mod.rs",
     "store/rate_buckets.rs",
     "store/backup/connection.rs",
     "store/backup/schema.rs",
@@ -40,11 +40,11 @@ async fn every_statement_is_valid_on_both_databases_and_no_read_writes() {
     let (statements, mut faults) = (statements(), Vec::new());
     assert!(statements.len() > 300, "only {} statements were found", statements.len());
     for Statement { file, text, is_read } in statements {
-        let on_sqlite = match sqlite.prepare(&Dialect::Sqlite.translate_with_stored_timer(&text)) {
+        let on_sqlite = match sqlite.prepare(&translate_standalone(Dialect::Sqlite, &text)) {
             Ok(prepared) if is_read && !prepared.readonly() => Some("this read writes".into()),
             prepared => prepared.err().map(|error| error.to_string()),
         };
-        let translated = AssertSqlSafe(Dialect::Postgres.translate_with_stored_timer(&text));
+        let translated = AssertSqlSafe(translate_standalone(Dialect::Postgres, &text));
         let on_postgres = postgres.prepare(translated.into_sql_str()).await.err();
         let on_postgres = on_postgres
             .filter(|error| error.as_database_error().unwrap().code().unwrap() != UNUSED_PARAMETER)

@@ -73,7 +73,7 @@ pub async fn bump_version(tx: &mut Tx<'_>, scope: String, forgets: bool) -> anyh
     .int(i64::from(forgets))
     .run(tx.on())
     .await?;
-    tx.outdated.push(scope);
+    tx.stale_memory.push(scope);
     Ok(())
 }
 

@@ -3,7 +3,6 @@
 //! Most statements take microseconds, far less than handing them to another thread and back. So
 //! they run where they are awaited, and only what may wait or take long goes to the blocking pool.
 
-mod rows;
 mod writer;
 
 use std::{path::Path, sync::Arc};
@@ -12,11 +11,8 @@ use rusqlite::{Connection, config::DbConfig};
 use tokio::sync::Mutex;
 
 use self::writer::Writer;
-pub use self::{
-    rows::{Outcome, Row, Statement},
-    writer::{BatchFailed, Transaction},
-};
-use super::open::STATEMENT_TIMEOUT;
+pub use self::writer::{BatchFailed, Savepoint};
+use crate::{Outcome, Row, SHORT_TIMEOUT, Statement, Value};
 
 /// The statement cache's capacity, which is more than the program has statements.
 const MAX_PREPARED_STATEMENTS: usize = 400;
@@ -30,7 +26,7 @@ pub struct Sqlite {
 
 fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(file)?;
-    connection.busy_timeout(STATEMENT_TIMEOUT)?;
+    connection.busy_timeout(SHORT_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(MAX_PREPARED_STATEMENTS);
     // Fixes query plans, or a statement with a bound LIMIT would be compiled anew each time.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -49,23 +45,22 @@ async fn run_with<Resource: Send + 'static, T: Send + 'static>(
 }
 
 impl Sqlite {
-    /// Opens the connections. The file must be in WAL mode.
-    pub fn open(file: &Path) -> rusqlite::Result<Self> {
-        let (writer, reader) =
-            (connect(file)?, || connect(file).map(|it| Arc::new(Mutex::new(it))));
+    pub(crate) fn open(file: &Path) -> rusqlite::Result<Self> {
+        let writer = connect(file)?;
         // An acknowledged message has to survive a power cut too, which on macOS takes a full sync.
         writer.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON",
         )?;
         let writer = Arc::new(Mutex::new(Writer::new(writer)));
+        let reader = || connect(file).map(|it| Arc::new(Mutex::new(it)));
         Ok(Self { writer, quick_reader: reader()?, slow_reader: reader()? })
     }
 
-    pub async fn begin(&self) -> anyhow::Result<Transaction> {
-        Transaction::begin(&self.writer).await
+    pub(crate) async fn begin(&self) -> anyhow::Result<Savepoint> {
+        Savepoint::begin(&self.writer).await
     }
 
-    pub async fn run(&self, statement: Statement) -> anyhow::Result<Outcome> {
+    pub(crate) async fn run(&self, statement: Statement) -> anyhow::Result<Outcome> {
         if statement.is_write {
             let mut transaction = self.begin().await?;
             let outcome = transaction.run(statement).await?;
@@ -76,11 +71,11 @@ impl Sqlite {
             && let Ok(writer) = self.writer.try_lock()
             && let Some(connection) = writer.idle_connection()
         {
-            return Ok(statement.run(connection)?);
+            return Ok(execute(connection, statement)?);
         }
         let reader = if statement.is_lengthy { &self.slow_reader } else { &self.quick_reader };
         let reader = reader.clone().lock_owned().await;
-        Ok(run_with(reader, statement.is_lengthy, move |reader| statement.run(reader)).await?.0?)
+        Ok(run_with(reader, statement.is_lengthy, |reader| execute(reader, statement)).await?.0?)
     }
 
     /// Purges deleted bytes from the file and its log. Returns false if a reader prevented that.
@@ -88,4 +83,26 @@ impl Sqlite {
         let writer = self.writer.clone().lock_owned().await;
         Ok(run_with(writer, true, |writer| writer.rewrite()).await?.0?)
     }
+}
+
+/// Runs one statement, and copies out its rows.
+fn execute(connection: &Connection, statement: Statement) -> rusqlite::Result<Outcome> {
+    let mut prepared = connection.prepare_cached(statement.translated.text)?;
+    for (number, argument) in (1..=prepared.parameter_count()).zip(statement.into_arguments()) {
+        match argument {
+            Value::Integer(integer) => prepared.raw_bind_parameter(number, integer)?,
+            Value::Text(text) => prepared.raw_bind_parameter(number, text)?,
+            Value::Bytes(bytes) => prepared.raw_bind_parameter(number, bytes)?,
+        }
+    }
+    let (mut found, mut rows) = (prepared.raw_query(), Vec::new());
+    while let Some(row) = found.next()? {
+        let names = match rows.first() {
+            Some(Row::Sqlite(names, _)) => names.clone(),
+            _ => row.as_ref().column_names().map(Into::into).collect(),
+        };
+        let values = (0..names.len()).map(|at| row.get(at)).collect::<Result<_, _>>()?;
+        rows.push(Row::Sqlite(names, values));
+    }
+    Ok(Outcome { rows, changed: connection.changes() })
 }

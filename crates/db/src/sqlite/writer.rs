@@ -14,11 +14,8 @@ use anyhow::{Context, ensure};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
 
-use super::{
-    rows::{Outcome, Statement},
-    run_with,
-};
-use crate::store::{open::STATEMENT_TIMEOUT, outages::MAX_OUTAGE};
+use super::{execute, run_with};
+use crate::{Outcome, SHORT_TIMEOUT, Statement, errors::MAX_OUTAGE};
 
 type BatchResult = Arc<SetOnce<Result<(), BatchFailed>>>;
 
@@ -50,25 +47,18 @@ impl Writer {
         self.connection.prepare_cached(text)?.raw_execute().map(drop)
     }
 
-    /// Begins a batch and schedules its commit. Waits up to `lock_timeout` for another process's
-    /// lock.
-    fn open_batch(
-        &mut self,
-        shared: &Arc<Mutex<Self>>,
-        lock_timeout: Duration,
-    ) -> rusqlite::Result<()> {
-        self.connection.busy_timeout(lock_timeout)?;
+    /// Begins a batch and schedules its commit. Waits up to `timeout` for another process's lock.
+    fn open_batch(&mut self, shared: Arc<Mutex<Self>>, timeout: Duration) -> rusqlite::Result<()> {
+        self.connection.busy_timeout(timeout)?;
         self.command("BEGIN IMMEDIATE")?;
         self.batch =
             Some(Batch { changes_before: self.connection.total_changes(), result: Arc::default() });
-        let shared = shared.clone();
+
         tokio::spawn(async move {
             tokio::task::yield_now().await;
             let writer = shared.lock_owned().await;
-            let has_changes = writer
-                .batch
-                .as_ref()
-                .is_some_and(|it| it.changes_before != writer.connection.total_changes());
+            let changes = writer.connection.total_changes();
+            let has_changes = writer.batch.as_ref().is_some_and(|it| it.changes_before != changes);
             run_with(writer, has_changes, |writer| writer.end_batch()).await.map(drop)
         });
         Ok(())
@@ -94,7 +84,7 @@ impl Writer {
     /// Vacuums the file and empties the log. Returns false if a reader prevented the latter.
     pub fn rewrite(&mut self) -> rusqlite::Result<bool> {
         self.end_batch();
-        self.connection.busy_timeout(STATEMENT_TIMEOUT)?;
+        self.connection.busy_timeout(SHORT_TIMEOUT)?;
         self.connection.execute_batch("PRAGMA temp_store = FILE; VACUUM")?;
         let is_held_up = |row: &rusqlite::Row| row.get::<_, bool>(0);
         Ok(!self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], is_held_up)?)
@@ -118,27 +108,25 @@ impl Drop for WriteLock {
     }
 }
 
-/// One savepoint in a batch. Dropping it rolls it back. It can read what others of its batch wrote
+/// One transaction in a batch. Dropping it rolls it back. It can read what others of its batch wrote
 /// before that is on the disk.
-pub struct Transaction {
+pub struct Savepoint {
     /// None once a lengthy statement was cancelled.
     write_lock: Option<WriteLock>,
     result: BatchResult,
 }
 
-impl Transaction {
-    /// Joins or opens a batch. While another process such as `forget` has the lock, it retries as
-    /// in an outage.
-    pub async fn begin(queue: &Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
+impl Savepoint {
+    /// Joins or opens a batch. While another process has the lock, it retries as in an outage.
+    pub(super) async fn begin(queue: &Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
         let mut writer = queue.clone().lock_owned().await;
         let (since, mut lock_timeout) = (Instant::now(), Duration::ZERO);
         while writer.batch.is_none() {
             let shared = queue.clone();
+            let open =
+                move |writer: &mut OwnedMutexGuard<Writer>| writer.open_batch(shared, lock_timeout);
             let opened;
-            (opened, writer) = run_with(writer, !lock_timeout.is_zero(), move |it| {
-                it.open_batch(&shared, lock_timeout)
-            })
-            .await?;
+            (opened, writer) = run_with(writer, !lock_timeout.is_zero(), open).await?;
             match opened {
                 Err(error)
                     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
@@ -152,28 +140,26 @@ impl Transaction {
         Ok(Self { write_lock: Some(WriteLock { writer, is_kept: false }), result })
     }
 
-    pub async fn run(&mut self, statement: Statement) -> anyhow::Result<Outcome> {
+    pub(crate) async fn run(&mut self, statement: Statement) -> anyhow::Result<Outcome> {
         let write_lock = self.write_lock.take().context("the transaction was given up")?;
         // Some errors undo the whole batch, and the statement would then be committed by itself.
         ensure!(!write_lock.writer.connection.is_autocommit(), BatchFailed::Undone);
-        let (outcome, write_lock) = run_with(write_lock, statement.is_lengthy, |write_lock| {
-            statement.run(&write_lock.writer.connection)
-        })
-        .await?;
+        let is_lengthy = statement.is_lengthy;
+        let work = |lock: &mut WriteLock| execute(&lock.writer.connection, statement);
+        let (outcome, write_lock) = run_with(write_lock, is_lengthy, work).await?;
         self.write_lock = Some(write_lock);
         Ok(outcome?)
     }
 
-    /// Commits with the batch. `on_visible` runs once the next transaction can see this one, before
-    /// it is on the disk.
-    pub async fn commit(mut self, on_visible: impl FnOnce()) -> anyhow::Result<()> {
+    /// Commits with the batch. `on_visible` runs before that is on the disk.
+    pub(crate) async fn commit(mut self, on_visible: impl FnOnce()) -> anyhow::Result<()> {
         self.write_lock.take().context("the transaction was given up")?.is_kept = true;
         on_visible();
         self.roll_back().await
     }
 
     /// Rolls back, and still waits for the batch to end.
-    pub async fn roll_back(self) -> anyhow::Result<()> {
+    pub(crate) async fn roll_back(self) -> anyhow::Result<()> {
         drop(self.write_lock);
         Ok(self.result.wait().await.clone()?)
     }

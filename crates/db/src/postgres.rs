@@ -3,18 +3,18 @@
 //! sqlx's own pool pings a connection after each use, with no timeout, which doubles the round
 //! trips. Here a connection is reused only if its last statement succeeded, and needs no ping.
 
-use std::time::Duration;
+use std::{io::ErrorKind, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, QueueMode, RecycleResult};
 use futures::TryStreamExt;
 use sqlx::{
-    ConnectOptions, Connection, Either, Error, Execute, Executor, PgConnection, Row,
-    postgres::{PgConnectOptions, PgRow},
+    ConnectOptions, Connection, Either, Error, Execute, Executor, PgConnection, Row as _,
+    postgres::PgConnectOptions,
 };
 use tokio::time::timeout;
 
-use super::{OpenTx, Tx, open::STATEMENT_TIMEOUT, outages::with_timeout, sql::Sql};
+use crate::{Outcome, Row, SHORT_TIMEOUT, Statement, Value};
 
 /// The idle timeout keeps a process that is paused inside a transaction from blocking other
 /// workers. JIT is off, since compiling a search's many lookups takes longer than running them.
@@ -37,14 +37,13 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
 pub struct Postgres(Pool<Connector>);
 
 impl Postgres {
-    /// Creates a pool, which connects when it is first used.
-    pub fn new(options: PgConnectOptions, connections: usize) -> anyhow::Result<Self> {
+    pub(crate) fn new(options: PgConnectOptions, connections: usize) -> anyhow::Result<Self> {
         let pool = Pool::builder(Connector(options)).max_size(connections);
         Ok(Self(pool.queue_mode(QueueMode::Lifo).build()?))
     }
 
-    pub async fn acquire(&self, statement_timeout: Duration) -> sqlx::Result<PooledConnection> {
-        match timeout(statement_timeout.min(STATEMENT_TIMEOUT), self.0.get()).await {
+    pub(crate) async fn acquire(&self, limit: Duration) -> sqlx::Result<PooledConnection> {
+        match timeout(limit.min(SHORT_TIMEOUT), self.0.get()).await {
             Ok(Ok(connection)) => Ok(PooledConnection::new(connection, State::Clean)),
             Ok(Err(PoolError::Backend(error))) => Err(error),
             Ok(Err(_)) => Err(Error::PoolClosed),
@@ -52,9 +51,9 @@ impl Postgres {
         }
     }
 
-    pub async fn begin(&self, statement_timeout: Duration) -> sqlx::Result<PooledConnection> {
-        let mut pooled = self.acquire(statement_timeout).await?;
-        pooled.run("BEGIN", statement_timeout).await?;
+    pub(crate) async fn begin(&self, limit: Duration) -> sqlx::Result<PooledConnection> {
+        let mut pooled = self.acquire(limit).await?;
+        pooled.execute("BEGIN", limit).await?;
         pooled.state = State::InTransaction;
         Ok(pooled)
     }
@@ -97,44 +96,51 @@ impl PooledConnection {
         Self { connection: Some(connection), state, has_large_buffer: false }
     }
 
-    /// Runs a statement, and returns its rows and how many it changed.
-    pub async fn run(
+    pub(crate) async fn run(&mut self, statement: Statement) -> anyhow::Result<Outcome> {
+        let (query, limit) = (sqlx::query(statement.translated.text), statement.timeout);
+        let query = statement.into_arguments().fold(query, |query, argument| match argument {
+            Value::Integer(integer) => query.bind(integer),
+            Value::Text(text) => query.bind(text),
+            Value::Bytes(bytes) => query.bind(bytes),
+        });
+        Ok(self.execute(query, limit).await?)
+    }
+
+    async fn execute(
         &mut self,
         statement: impl Execute<'static, sqlx::Postgres> + 'static,
-        statement_timeout: Duration,
-    ) -> sqlx::Result<(Vec<PgRow>, u64)> {
+        limit: Duration,
+    ) -> sqlx::Result<Outcome> {
         let before = std::mem::replace(&mut self.state, State::Unsettled);
         let connection = self.connection.as_deref_mut().filter(|_| before != State::Unsettled);
         let given_up = || Error::Protocol("the transaction was given up".into());
         let mut results = connection.ok_or_else(given_up)?.fetch_many(statement);
         let reading = async {
-            let (mut rows, mut changed) = (Vec::new(), 0);
+            let mut outcome = Outcome::default();
             while let Some(result) = results.try_next().await? {
                 match result {
-                    Either::Left(done) => changed += done.rows_affected(),
-                    Either::Right(row) => rows.push(row),
+                    Either::Left(done) => outcome.changed += done.rows_affected(),
+                    Either::Right(row) => outcome.rows.push(Row::Postgres(row)),
                 }
             }
-            Ok((rows, changed))
+            Ok(outcome)
         };
-        let outcome = with_timeout(statement_timeout, reading).await?;
+        let outcome = with_timeout(limit, reading).await?;
         self.state = before;
-        self.has_large_buffer |= outcome.0.iter().any(has_large_value);
+        self.has_large_buffer |= outcome.rows.iter().any(has_large_value);
         Ok(outcome)
     }
 
-    pub async fn commit(self, statement_timeout: Duration) -> sqlx::Result<()> {
-        self.end("COMMIT", statement_timeout).await
-    }
-
-    async fn end(mut self, how: &'static str, statement_timeout: Duration) -> sqlx::Result<()> {
-        self.run(how, statement_timeout).await?;
+    /// Ends the transaction with `COMMIT` or `ROLLBACK`.
+    pub(crate) async fn end(mut self, how: &'static str, limit: Duration) -> sqlx::Result<()> {
+        self.execute(how, limit).await?;
         self.state = State::Clean;
         Ok(())
     }
 }
 
-fn has_large_value(row: &PgRow) -> bool {
+fn has_large_value(row: &Row) -> bool {
+    let Row::Postgres(row) = row else { return false };
     let mut values = (0..row.len()).filter_map(|column| row.try_get_raw(column).ok());
     values.any(|value| value.as_bytes().is_ok_and(|bytes| bytes.len() > MAX_VALUE_BYTES))
 }
@@ -169,7 +175,7 @@ impl Connector {
             .with_max_delay(MAX_RETRY_DELAY)
             .without_max_times();
         let is_transient = |error: &Error| match error {
-            Error::Io(error) => error.kind() == std::io::ErrorKind::ConnectionRefused,
+            Error::Io(error) => error.kind() == ErrorKind::ConnectionRefused,
             Error::Database(error) => error.is_transient_in_connect_phase(),
             _ => false,
         };
@@ -200,12 +206,11 @@ impl Manager for Connector {
     }
 }
 
-impl Tx<'_> {
-    /// Takes an advisory lock on a name, for cases with no row to lock. SQLite needs none, since it
-    /// runs one transaction at a time.
-    pub async fn lock_name(&mut self, name: &str) -> anyhow::Result<()> {
-        let OpenTx::Postgres(_) = self.open else { return Ok(()) };
-        let lock = Sql::read("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
-        lock.text(name).row(self.on()).await.map(drop)
-    }
+/// Runs a statement with a timeout, since a dead connection reports nothing for many minutes.
+async fn with_timeout<T>(
+    limit: Duration,
+    statement: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
+    let timed_out = || std::io::Error::new(ErrorKind::TimedOut, "Postgres did not answer in time");
+    timeout(limit, statement).await.map_err(|_| timed_out())?
 }

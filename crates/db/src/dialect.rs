@@ -1,21 +1,13 @@
 //! Translates one text of SQL for each database.
 //!
-//! Statements are written for Postgres, with five placeholders of our own: `NOW_MS` is the
-//! database's wall clock, `TIMER_MS` is the [clock for leases and retries](super::timer), `ID_LIST`
-//! unpacks the JSON array in `$1` into a column named `value`, `AMONG_IDS` looks those values up in
-//! an index, and `IN_AUDIENCE` is the audience rule. Row locks are left out for SQLite, where a
-//! transaction already holds the only write lock.
+//! Statements are written for Postgres, with four placeholders of our own: `NOW_MS` is the
+//! database's wall clock, `TIMER_MS` is the [timer](crate::Timer), `ID_LIST` unpacks the JSON array
+//! in `$1` into a column named `value`, and `AMONG_IDS` looks those values up in an index. Row
+//! locks are left out for SQLite, where a transaction already holds the only write lock.
 
 use std::collections::BTreeMap;
 
 use parking_lot::RwLock;
-
-/// The filter on who may read a row: `$1` lists the owners, `$2` is the room, and `$3` = 1 allows
-/// every room. The room `*` marks what its owner has chosen to use everywhere.
-const IN_AUDIENCE: &str =
-    "(owner IN (SELECT value FROM ID_LIST) AND (room = $2 OR room = '*' OR $3 = 1))";
-
-const STORED_TIMER: &str = "(SELECT timer_ms + NOW_MS - wall_ms FROM timer)";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Dialect {
@@ -34,28 +26,28 @@ pub struct Translated {
 }
 
 impl Dialect {
-    /// Translates a statement. The result is cached by the text's address.
-    pub fn translate(self, text: &'static str) -> Translated {
+    /// Translates a statement, once `expand` has replaced the caller's own placeholders. The result
+    /// is cached by the text's address.
+    pub fn translate_cached(self, text: &'static str, expand: fn(&str) -> String) -> Translated {
         type Key = (usize, usize, Dialect);
         static CACHE: RwLock<BTreeMap<Key, Translated>> = RwLock::new(BTreeMap::new());
         let key = (text.as_ptr().addr(), text.len(), self);
         let cached = CACHE.read().get(&key).copied();
         cached.unwrap_or_else(|| {
-            let parameters = parameter_count(&Self::Postgres.replace_words(text, ""));
-            let translated = self.replace_words(text, &format!("${}", parameters + 1));
+            let text = expand(text);
+            let parameters = parameter_count(&Self::Postgres.translate(&text, ""));
+            let translated = self.translate(&text, &format!("${}", parameters + 1));
             let reads_timer = text.contains("TIMER_MS");
             let translated = || Translated { text: translated.leak(), parameters, reads_timer };
             *CACHE.write().entry(key).or_insert_with(translated)
         })
     }
 
-    /// Translates a statement that runs without an open store, and so reads the timer's table.
-    pub fn translate_with_stored_timer(self, text: &str) -> String {
-        self.replace_words(text, STORED_TIMER)
-    }
-
-    fn replace_words(self, text: &str, timer: &str) -> String {
-        let text = text.replace("IN_AUDIENCE", IN_AUDIENCE).replace("TIMER_MS", timer);
+    /// Translates a statement, with the expression `timer` for `TIMER_MS`.
+    pub fn translate(self, text: &str, timer: &str) -> String {
+        const POSTGRES_NOW: &str =
+            "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)";
+        let text = text.replace("TIMER_MS", timer);
         match self {
             Self::Sqlite => text
                 .replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
@@ -68,10 +60,7 @@ impl Dialect {
                 .replace("FOR UPDATE", "")
                 .replace('$', "?"),
             Self::Postgres => text
-                .replace(
-                    "NOW_MS",
-                    "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
-                )
+                .replace("NOW_MS", POSTGRES_NOW)
                 .replace("AMONG_IDS", "= ANY (ARRAY(SELECT value FROM ID_LIST))")
                 .replace("ID_LIST", "json_array_elements_text(CAST($1 AS JSON))"),
         }
