@@ -85,7 +85,9 @@ impl Writer {
     pub fn rewrite(&mut self) -> rusqlite::Result<bool> {
         self.end_batch();
         self.connection.busy_timeout(SHORT_TIMEOUT)?;
-        self.connection.execute_batch("PRAGMA temp_store = FILE; VACUUM")?;
+        // The copy that a vacuum makes may be too large for memory.
+        let vacuumed = self.connection.execute_batch("PRAGMA temp_store = FILE; VACUUM");
+        vacuumed.and(self.connection.execute_batch("PRAGMA temp_store = MEMORY"))?;
         let is_held_up = |row: &rusqlite::Row| row.get::<_, bool>(0);
         Ok(!self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], is_held_up)?)
     }
@@ -162,5 +164,28 @@ impl Savepoint {
     pub(crate) async fn roll_back(self) -> anyhow::Result<()> {
         drop(self.write_lock);
         Ok(self.result.wait().await.clone()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sqlite::connect;
+
+    #[test]
+    fn temporary_data_is_in_memory_again_after_a_rewrite_even_if_that_fails() {
+        const IN_MEMORY: i64 = 2;
+        let mut writer = Writer::new(connect(":memory:".as_ref()).unwrap());
+        let temp_store = |writer: &Writer| -> i64 {
+            writer.connection.query_row("PRAGMA temp_store", [], |row| row.get(0)).unwrap()
+        };
+        writer.command("CREATE TABLE notes (text)").unwrap();
+
+        assert!(writer.rewrite().unwrap());
+        assert_eq!(temp_store(&writer), IN_MEMORY);
+
+        writer.connection.execute_batch("PRAGMA query_only = ON").unwrap();
+        writer.rewrite().unwrap_err();
+        assert_eq!(temp_store(&writer), IN_MEMORY);
     }
 }
