@@ -90,12 +90,8 @@ impl RedisCache {
             return Ok(value);
         }
         let value = from_database.await?;
-        let mut write = pipe();
-        write
-            .atomic()
-            .del(&name)
-            .hset(&name, version, serde_json::to_vec(&value)?)
-            .expire(&name, TTL_SECONDS);
+        let (mut write, json) = (pipe(), serde_json::to_vec(&value)?);
+        write.atomic().del(&name).hset(&name, version, json).expire(&name, TTL_SECONDS);
         let _ = self.query::<redis::Value>(&write).await;
         Ok(value)
     }
@@ -142,21 +138,17 @@ impl RedisCache {
             };
             commands.query_async(&mut connection).await.map(|value| (value, connection))
         };
-        match attempt.await {
-            Ok((value, connection)) => {
-                *self.connection.lock() = Some(connection);
-                self.breaker.close();
-                Ok(value)
+        let outcome = attempt.await.inspect_err(|error| {
+            *self.connection.lock() = None;
+            if self.breaker.open(RETRY_AFTER, ()) {
+                tracing::warn!(
+                    "Redis does not answer, so the database is read instead and each replica counts rates by itself: {error}"
+                );
             }
-            Err(error) => {
-                *self.connection.lock() = None;
-                if self.breaker.open(RETRY_AFTER, ()) {
-                    tracing::warn!(
-                        "Redis does not answer, so the database is read instead and each replica counts rates by itself: {error}"
-                    );
-                }
-                Err(error.into())
-            }
-        }
+        });
+        let (value, connection) = outcome?;
+        *self.connection.lock() = Some(connection);
+        self.breaker.close();
+        Ok(value)
     }
 }

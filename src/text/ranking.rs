@@ -18,9 +18,8 @@ pub fn best<'t, T>(
     query: &str,
     limit: usize,
 ) -> Vec<&'t T> {
-    if let Some(named) =
-        items.iter().find(|item| describe(item).0.eq_ignore_ascii_case(query.trim()))
-    {
+    let name = query.trim();
+    if let Some(named) = items.iter().find(|item| describe(item).0.eq_ignore_ascii_case(name)) {
         return vec![named];
     }
     let wanted: Vec<_> = terms(query).into_iter().take(MAX_TERMS).collect();
@@ -33,9 +32,8 @@ pub fn best<'t, T>(
     };
     let table: Vec<_> = items.iter().map(weights).collect();
     let rarity = |term: usize| {
-        (1.0 + items.len() as f64
-            / table.iter().filter(|row| row[term] > 0.0).count().max(1) as f64)
-            .ln()
+        let matches = table.iter().filter(|row| row[term] > 0.0).count();
+        (1.0 + items.len() as f64 / matches.max(1) as f64).ln()
     };
     let rarities: Vec<_> = (0..wanted.len()).map(rarity).collect();
     let score = |row: &Vec<f64>| {
@@ -47,15 +45,12 @@ pub fn best<'t, T>(
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     // A match on one common word is noise beside a good one.
     let min_score = scored.first().map_or(0.0, |(top, _)| top / 4.0);
-    scored
-        .into_iter()
-        .take_while(|(score, _)| *score >= min_score)
-        .take(limit)
-        .map(|(_, item)| item)
-        .collect()
+    let good = scored.into_iter().take_while(|(score, _)| *score >= min_score);
+    good.take(limit).map(|(_, item)| item).collect()
 }
 
-/// Stemmed words, and pairs of characters where a script has no spaces.
+/// Stemmed words, and pairs of characters where a script has no spaces. Unlike the keyword index,
+/// it splits camel case, which tools' names use.
 fn terms(text: &str) -> BTreeSet<String> {
     let is_ideograph = |c: char| c >= '\u{2e80}' && c.is_alphabetic();
     let mut spaced = String::with_capacity(text.len());

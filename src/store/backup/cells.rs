@@ -3,6 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use sqlx::{Row, postgres::PgRow, sqlite::SqliteRow};
+pub use teamhand_db::Value as Cell;
 
 /// A column's type. In a backup, floats are bytes as sqlite-vec lays them out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -13,34 +14,25 @@ pub enum Kind {
     Floats,
 }
 
-pub enum Cell {
-    Integer(Option<i64>),
-    Text(Option<String>),
-    Bytes(Option<Vec<u8>>),
-}
-
-impl From<Cell> for Value {
-    fn from(cell: Cell) -> Self {
-        match cell {
-            Cell::Integer(integer) => integer.into(),
-            Cell::Text(text) => text.into(),
-            Cell::Bytes(bytes) => bytes.map(|bytes| BASE64_STANDARD.encode(bytes)).into(),
-        }
+pub fn to_json(cell: Cell) -> Value {
+    match cell {
+        Cell::Integer(integer) => integer.into(),
+        Cell::Text(text) => text.into(),
+        Cell::Bytes(bytes) => bytes.map(|bytes| BASE64_STANDARD.encode(bytes)).into(),
     }
 }
 
-impl Cell {
-    /// None if the value is of another kind.
-    pub fn of(kind: Kind, value: Value) -> Option<Self> {
-        Some(match (kind, value) {
-            (Kind::Integer, value) => Self::Integer(serde_json::from_value(value).ok()?),
-            (Kind::Text, value) => Self::Text(serde_json::from_value(value).ok()?),
-            (_, Value::Null) => Self::Bytes(None),
-            (_, value) => Self::Bytes(Some(BASE64_STANDARD.decode(value.as_str()?).ok()?)),
-        })
-    }
+/// None if the value is of another kind.
+pub fn from_json(kind: Kind, value: Value) -> Option<Cell> {
+    Some(match (kind, value) {
+        (Kind::Integer, value) => Cell::Integer(serde_json::from_value(value).ok()?),
+        (Kind::Text, value) => Cell::Text(serde_json::from_value(value).ok()?),
+        (_, Value::Null) => Cell::Bytes(None),
+        (_, value) => Cell::Bytes(Some(BASE64_STANDARD.decode(value.as_str()?).ok()?)),
+    })
 }
 
+/// A row of either database.
 pub trait Cells {
     fn cell(&self, at: usize, kind: Kind) -> sqlx::Result<Cell>;
 }

@@ -15,7 +15,7 @@ use sqlx::{
 };
 
 use super::{
-    cells::{Cell, Cells, Kind, floats},
+    cells::{Cell, Cells, Kind, floats, to_json},
     schema::Table,
 };
 use crate::store::{Dialect, StoreConfig, open, sql::translate_standalone};
@@ -62,17 +62,13 @@ impl BackupConnection {
             if purpose == Purpose::Import {
                 connection.lock().await?;
             }
-            return Ok(Self {
-                connection: Either::Postgres(connection),
-                purpose,
-                _migration_lock: None,
-            });
+            let connection = Either::Postgres(connection);
+            return Ok(Self { connection, purpose, _migration_lock: None });
         }
-        let folder = data_dir.to_owned();
-        let (file, mut lock) = (folder.join(open::SQLITE_FILE), None);
+        let (file, mut lock) = (data_dir.join(open::SQLITE_FILE), None);
         if purpose == Purpose::Import {
-            open::make_data_dir(&folder)?;
-            lock = Some(open::lock_for_migrations(&folder).await?);
+            open::make_data_dir(data_dir)?;
+            lock = Some(open::lock_for_migrations(data_dir).await?);
         } else {
             ensure!(
                 tokio::fs::try_exists(&file).await.unwrap_or(true),
@@ -83,7 +79,7 @@ impl BackupConnection {
         // A row can be a file of 20 MiB.
         let options = open::sqlite_options(&file).row_buffer_size(2);
         let connection =
-            options.connect().await.map_err(|error| open::unusable(&folder, &error))?;
+            options.connect().await.map_err(|error| open::unusable(data_dir, &error))?;
         Ok(Self { connection: Either::Sqlite(connection), purpose, _migration_lock: lock })
     }
 
@@ -167,17 +163,12 @@ impl BackupTx<'_> {
 
     /// Locks the table on Postgres. SQLite's one write lock covers it already.
     pub async fn lock(&mut self, table: &Table) -> anyhow::Result<()> {
-        match self.0 {
-            Either::Sqlite(_) => Ok(()),
-            Either::Postgres(_) => self.execute(format!("LOCK TABLE \"{}\"", table.name)).await,
-        }
+        let Either::Postgres(_) = self.0 else { return Ok(()) };
+        self.execute(format!("LOCK TABLE \"{}\"", table.name)).await
     }
 
-    pub async fn has_more_than_seeds(
-        &mut self,
-        Table { name, seeds, .. }: &Table,
-    ) -> anyhow::Result<bool> {
-        let beyond = format!("SELECT 1 FROM \"{name}\" LIMIT 1 OFFSET {seeds}");
+    pub async fn has_more_than_seeds(&mut self, table: &Table) -> anyhow::Result<bool> {
+        let beyond = format!("SELECT 1 FROM \"{}\" LIMIT 1 OFFSET {}", table.name, table.seeds);
         Ok(self.number(format!("SELECT COUNT(*) FROM ({beyond}) AS beyond")).await? > 0)
     }
 
@@ -190,11 +181,8 @@ impl BackupTx<'_> {
         self.number(format!("SELECT COALESCE({last}, 0)")).await
     }
 
-    pub async fn set_last_id(
-        &mut self,
-        Table { name, identity, .. }: &Table,
-        last: i64,
-    ) -> anyhow::Result<()> {
+    pub async fn set_last_id(&mut self, table: &Table, last: i64) -> anyhow::Result<()> {
+        let Table { name, identity, .. } = table;
         let Some(id) = identity.as_ref().filter(|_| last > 0) else { return Ok(()) };
         self.execute(match self.0 {
             Either::Sqlite(_) => format!(
@@ -208,16 +196,15 @@ impl BackupTx<'_> {
 
     /// Streams the rows in the order of their ids, so that a row can refer to an earlier one.
     pub fn rows<'t>(&'t mut self, table: &'t Table) -> BoxStream<'t, anyhow::Result<Vec<Value>>> {
-        let columns = table.columns.iter().map(|(name, _)| format!("\"{name}\""));
-        let columns = Vec::from_iter(columns).join(", ");
+        let columns = table.column_names().join("\", \"");
         let order = table.identity.as_ref().map(|id| format!("ORDER BY \"{id}\""));
-        let select =
-            format!("SELECT {columns} FROM \"{}\" {}", table.name, order.unwrap_or_default());
+        let (name, order) = (&table.name, order.unwrap_or_default());
+        let select = format!("SELECT \"{columns}\" FROM \"{name}\" {order}");
         either!(&mut self.0, tx => {
             let rows = sqlx::query(AssertSqlSafe(select)).fetch(&mut **tx);
             rows.map(move |row| {
                 let (row, kinds) = (row?, table.columns.iter().enumerate());
-                let values = kinds.map(|(at, (_, kind))| row.cell(at, *kind).map(Value::from));
+                let values = kinds.map(|(at, (_, kind))| row.cell(at, *kind).map(to_json));
                 values.collect::<Result<_, _>>().with_context(|| format!("cannot read {}", table.name))
             })
             .boxed()
@@ -230,36 +217,26 @@ impl BackupTx<'_> {
         }
         let (name, columns) = (&table.name, table.column_names().join("\", \""));
         let head = format!("INSERT INTO \"{name}\" (\"{columns}\") ");
-        let inserted = match &mut self.0 {
-            Either::Sqlite(tx) => {
-                let mut insert = QueryBuilder::<Sqlite>::new(head);
-                insert.push_values(rows, |mut values, row| {
-                    for cell in row {
-                        match cell {
-                            Cell::Integer(integer) => values.push_bind(integer),
-                            Cell::Text(text) => values.push_bind(text),
-                            Cell::Bytes(bytes) => values.push_bind(bytes),
-                        };
-                    }
-                });
-                insert.build().execute(&mut **tx).await.map(drop)
-            }
-            Either::Postgres(tx) => {
-                let mut insert = QueryBuilder::<Postgres>::new(head);
+        // The databases differ only in how they take floats.
+        macro_rules! insert {
+            ($db:ty, $tx:ident, $floats:expr) => {{
+                let mut insert = QueryBuilder::<$db>::new(head);
                 insert.push_values(rows, |mut values, row| {
                     for (cell, (_, kind)) in row.into_iter().zip(&table.columns) {
                         match (cell, kind) {
                             (Cell::Integer(integer), _) => values.push_bind(integer),
                             (Cell::Text(text), _) => values.push_bind(text),
-                            (Cell::Bytes(bytes), Kind::Floats) => {
-                                values.push_bind(bytes.map(floats))
-                            }
+                            (Cell::Bytes(it), Kind::Floats) => values.push_bind(it.map($floats)),
                             (Cell::Bytes(bytes), _) => values.push_bind(bytes),
                         };
                     }
                 });
-                insert.build().execute(&mut **tx).await.map(drop)
-            }
+                insert.build().execute(&mut **$tx).await.map(drop)
+            }};
+        }
+        let inserted = match &mut self.0 {
+            Either::Sqlite(tx) => insert!(Sqlite, tx, std::convert::identity),
+            Either::Postgres(tx) => insert!(Postgres, tx, floats),
         };
         inserted.map_err(|error| anyhow!("the store did not take the rows of {name}: {error}"))
     }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use crate::{
     domain::{RunId, random_code},
-    store::{Store, sql::Sql},
+    store::{Sql, Store},
 };
 
 /// Releases all leases, since their holders are gone. Marks every run so far, since the lost store

@@ -5,7 +5,7 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
-use super::cells::{Cell, Kind};
+use super::cells::{Cell, Kind, from_json};
 use crate::store::open;
 
 pub struct Table {
@@ -28,7 +28,7 @@ impl Table {
         if row.len() != self.columns.len() {
             return None;
         }
-        self.columns.iter().zip(row).map(|((_, kind), value)| Cell::of(*kind, value)).collect()
+        self.columns.iter().zip(row).map(|((_, kind), value)| from_json(*kind, value)).collect()
     }
 }
 

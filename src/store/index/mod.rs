@@ -5,7 +5,7 @@
 
 mod bm25;
 mod postings;
-pub mod queries;
+mod queries;
 mod statement_digest;
 mod terms;
 

@@ -1,7 +1,6 @@
 //! Reads and writes the keyword index, which is kept in segments of one owner and one room. A
 //! search sees only the owners and rooms of an [`Audience`], or the given knowledge collections.
 
-use crate::store::sql::Read;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Context;
@@ -13,11 +12,7 @@ use super::{
     postings::{self, SEGMENT_SLOTS},
     terms::{IndexedText, SearchQuery},
 };
-use crate::store::{
-    Store, Tx,
-    audience::Audience,
-    sql::{Sql, SqlRow},
-};
+use crate::store::{Audience, Sql, SqlRow, Store, Tx, sql::Read};
 
 /// The best matches among what the audience may read, best first.
 pub async fn search(
@@ -86,7 +81,7 @@ pub async fn index(
     reference: &str,
     text: &str,
 ) -> anyhow::Result<()> {
-    lock_owner(tx, corpus, owner.to_string()).await?;
+    lock_owner(tx, corpus, &owner.to_string()).await?;
     unindex(tx, corpus, reference).await?;
     index_new(tx, corpus, owner, room, &[IndexedText::new(reference.into(), text)]).await
 }
@@ -105,33 +100,25 @@ pub async fn unindex_owner(tx: &mut Tx<'_>, owner: &PersonId) -> anyhow::Result<
     Ok(())
 }
 
-/// Indexes documents whose references are not in the corpus yet.
-pub async fn index_new(
-    tx: &mut Tx<'_>,
-    corpus: Corpus,
-    owner: &PersonId,
-    room: &RoomId,
-    documents: &[IndexedText],
-) -> anyhow::Result<()> {
-    add_documents(tx, corpus, &owner.to_string(), room, documents).await
-}
-
 pub async fn index_collection(
     tx: &mut Tx<'_>,
     collection: &str,
     documents: &[IndexedText],
 ) -> anyhow::Result<()> {
-    add_documents(tx, Corpus::Knowledge, collection, &RoomId::new("*"), documents).await
+    index_new(tx, Corpus::Knowledge, collection, &RoomId::new("*"), documents).await
 }
 
-async fn add_documents(
+/// Indexes documents whose references are not in the corpus yet. The owner is a person, or a
+/// knowledge collection.
+pub async fn index_new(
     tx: &mut Tx<'_>,
     corpus: Corpus,
-    owner: &str,
+    owner: impl ToString,
     room: &RoomId,
     mut documents: &[IndexedText],
 ) -> anyhow::Result<()> {
-    lock_owner(tx, corpus, owner.to_string()).await?;
+    let owner = &owner.to_string();
+    lock_owner(tx, corpus, owner).await?;
     while !documents.is_empty() {
         let (segment, used) = open_segment(tx, corpus, owner, room).await?;
         let (fitting, rest) = documents.split_at(documents.len().min(SEGMENT_SLOTS - used));
@@ -157,7 +144,7 @@ pub async fn unindex_all(
         return Ok(());
     }
     for row in &owners {
-        lock_owner(tx, corpus, row.text("owner")?.into()).await?;
+        lock_owner(tx, corpus, row.text("owner")?).await?;
     }
     let delete = Sql::write(
         "DELETE FROM search_documents WHERE reference AMONG_IDS AND shelf = $2
@@ -174,13 +161,12 @@ pub async fn unindex_all(
 }
 
 /// Locks the owner's oldest segment in the corpus, so that writers cannot deadlock over the others.
-async fn lock_owner(tx: &mut Tx<'_>, corpus: Corpus, owner: String) -> anyhow::Result<()> {
+async fn lock_owner(tx: &mut Tx<'_>, corpus: Corpus, owner: &str) -> anyhow::Result<()> {
     let lock = Sql::read(
         "SELECT id FROM search_segments WHERE owner = $1 AND shelf = $2
         ORDER BY id LIMIT 1 FOR UPDATE",
     );
-    lock.text(owner).text(corpus.as_str()).rows(tx.on()).await?;
-    Ok(())
+    lock.text(owner).text(corpus.as_str()).rows(tx.on()).await.map(drop)
 }
 
 /// A segment with a free slot, and how many of its slots are used.
@@ -220,17 +206,13 @@ async fn append_to_segment(
         for (term, count) in &document.counts {
             postings::push(lists.entry(term).or_default(), slot, *count, length);
         }
-        Sql::write(
+        let insert = Sql::write(
             "INSERT INTO search_documents (id, reference, shelf, length, terms)
             VALUES ($1, $2, $3, $4, $5)",
-        )
-        .int(document_id(segment, slot))
-        .text(&document.reference)
-        .text(corpus.as_str())
-        .int(i64::from(length))
-        .text(Vec::from_iter(document.counts.keys().map(String::as_str)).join(" "))
-        .run(tx.on())
-        .await?;
+        );
+        let terms = Vec::from_iter(document.counts.keys().map(String::as_str)).join(" ");
+        let insert = insert.int(document_id(segment, slot)).text(&document.reference);
+        insert.text(corpus.as_str()).int(i64::from(length)).text(terms).run(tx.on()).await?;
     }
     let update = Sql::write(
         "UPDATE search_segments
@@ -251,8 +233,7 @@ async fn append_postings(
         SELECT $1, key, value FROM json_each_text(CAST($2 AS JSON)) WHERE value <> ''
         ON CONFLICT (segment, term) DO UPDATE SET list = search_postings.list || excluded.list",
     );
-    upsert.int(segment).json(lists)?.run(tx.on()).await?;
-    Ok(())
+    upsert.int(segment).json(lists)?.run(tx.on()).await.map(drop)
 }
 
 /// Removes deleted documents from their segment's counts and postings.

@@ -90,10 +90,8 @@ impl SearchQuery {
         let mut ranked = Vec::from_iter(terms.into_iter().enumerate().map(rank));
         ranked.sort_by_key(|(rank, ..)| *rank);
         let kept = ranked.into_iter().take(MAX_QUERY_TERMS);
-        Self {
-            terms: kept.map(|(_, term, weight)| (term, weight)).collect(),
-            has_identifier: identifier_pairs > 0,
-        }
+        let terms = kept.map(|(_, term, weight)| (term, weight)).collect();
+        Self { terms, has_identifier: identifier_pairs > 0 }
     }
 
     pub fn has_identifier(&self) -> bool {
