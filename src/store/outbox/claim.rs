@@ -10,10 +10,7 @@ use teamhand_protocol::{Checkpoint, Content, Delivery, Destination, MessageHandl
 use tokio::time::Instant;
 
 use super::{OutboxMessage, finish, outcomes};
-use crate::store::{
-    Store, millis,
-    sql::{Sql, SqlRow},
-};
+use crate::store::{Sql, SqlRow, Store, millis};
 
 /// How long a retry is reserved for the process that last tried, which remembers the rate limit.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -108,17 +105,10 @@ pub async fn claim_messages(
     large_limit: usize,
 ) -> anyhow::Result<(Vec<OutboxMessage>, bool)> {
     let batch = MAX_BATCH.min(limit / 2);
-    let claim = Sql::write(CLAIM)
-        .int(store.lease_ms())
-        .text(route)
-        .int(i64::try_from(batch)?)
-        .int(store.takeover_cutoff())
-        .text(&store.process.id)
-        .int(millis(HEAD_START))
-        .int(millis(LEFT_TO_OTHERS))
-        .int(i64::try_from(large_limit)?)
-        .int(MAX_ACTIVE_IN_QUEUE)
-        .int(millis(MAX_RECHECK_INTERVAL));
+    let claim = Sql::write(CLAIM).int(store.lease_ms()).text(route).int(i64::try_from(batch)?);
+    let claim = claim.int(store.takeover_cutoff()).text(&store.process.id).int(millis(HEAD_START));
+    let claim = claim.int(millis(LEFT_TO_OTHERS)).int(i64::try_from(large_limit)?);
+    let claim = claim.int(MAX_ACTIVE_IN_QUEUE).int(millis(MAX_RECHECK_INTERVAL));
     let claimed_at = Instant::now();
     let rows = claim.rows(store.on()).await?;
     let (mut claimed_messages, mut has_more) = (Vec::new(), batch > 0 && rows.len() >= batch);
@@ -132,11 +122,11 @@ pub async fn claim_messages(
                         has_more = true;
                     }
                 },
-                "queued" if row.int("is_overtaken")? == 1 => {
+                "queued" if row.flag("is_overtaken")? => {
                     wake_lane_of(store, row).await?;
                     has_more = true;
                 }
-                _ => has_more |= row.int("is_large")? == 1,
+                _ => has_more |= row.flag("is_large")?,
             }
             anyhow::Ok(())
         };
@@ -187,6 +177,7 @@ fn message_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Res
     };
     let replaces = row.maybe_text("replaces")?.filter(|handle| !handle.is_empty());
     let (attempts, kind) = (row.int("attempts")?, row.text("kind")?);
+    let checkpoint = row.maybe_text("checkpoint")?.map(str::to_owned);
     let delivery = Delivery {
         owner: row.person("owner")?,
         key: row.text("key")?.to_owned(),
@@ -194,12 +185,10 @@ fn message_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Res
         content,
         replaces: replaces.map(MessageHandle::new),
         in_doubt: attempts > 1,
-        checkpoint: Checkpoint::new(
-            row.maybe_text("checkpoint")?.map(str::to_owned),
-            row.int("unconfirmed")?.try_into()?,
-        ),
+        checkpoint: Checkpoint::new(checkpoint, row.int("unconfirmed")?.try_into()?),
     };
     Ok(OutboxMessage {
+        store: store.clone(),
         id: row.int("id")?,
         claim: row.int("claims")?,
         attempts,
@@ -212,17 +201,19 @@ fn message_from(store: &Store, row: &SqlRow, claimed_at: Instant) -> anyhow::Res
         slot: row.maybe_text("slot")?.map(str::to_owned),
         is_document: matches!(kind, "document" | "document_text"),
         goes_as_text: kind == "document_text",
-        is_large: row.int("is_large")? == 1,
+        is_large: row.flag("is_large")?,
         destination,
         delivery,
     })
 }
 
-/// Renews the claim. Returns false if another process has taken the message over.
-pub async fn renew_claim(store: &Store, message: &OutboxMessage) -> anyhow::Result<bool> {
-    let update = Sql::write(
-        "UPDATE outbox SET due_at = TIMER_MS + $1
-        WHERE id = $2 AND claims = $3 AND state = 'sending'",
-    );
-    Ok(update.int(store.lease_ms()).int(message.id).int(message.claim).run(store.on()).await? == 1)
+impl OutboxMessage {
+    /// Renews the claim. Returns false if another process has taken the message over.
+    pub async fn renew_claim(&self) -> anyhow::Result<bool> {
+        let update = Sql::write(
+            "UPDATE outbox SET due_at = TIMER_MS + $3
+            WHERE id = $1 AND claims = $2 AND state = 'sending'",
+        );
+        Ok(self.bind_claim(update).int(self.store.lease_ms()).run(self.store.on()).await? == 1)
+    }
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     domain::{RunId, random_code},
-    store::{Tx, millis, sql::Sql, wakeups::Wakeup},
+    store::{Sql, Tx, Wakeup, millis},
 };
 
 /// A message to queue.
@@ -20,6 +20,8 @@ use crate::{
 pub struct Outgoing {
     to: Destination,
     content: Content,
+    /// What the column `kind` says of it.
+    kind: &'static str,
     /// Its ordering key, if not its destination's.
     lane: Option<String>,
     slot: Option<String>,
@@ -29,34 +31,30 @@ pub struct Outgoing {
     again_after: Option<Duration>,
     run: Option<RunId>,
     is_live: bool,
-    is_document: bool,
-    is_secret: bool,
 }
 
 impl Outgoing {
     pub fn new(to: Destination, content: Content) -> Self {
-        Self {
-            to,
-            content,
-            lane: None,
-            slot: None,
-            once: None,
-            again_after: None,
-            run: None,
-            is_live: false,
-            is_document: false,
-            is_secret: false,
-        }
+        let kind = match content {
+            Content::Answer(_) => "answer",
+            Content::Draft(_) => "draft",
+            Content::File(_) => "file",
+            Content::Notice(_) | Content::Failure(_) | Content::Card(_) | Content::Nothing => {
+                "other"
+            }
+        };
+        let (lane, slot, once, again_after, run) = Default::default();
+        Self { to, content, kind, lane, slot, once, again_after, run, is_live: false }
     }
 
     /// A text to send as a file, or as messages if that fails. Nothing overtakes it.
     pub fn document(to: Destination, file: File) -> Self {
-        Self { is_document: true, ..Self::new(to, Content::File(file)) }
+        Self { kind: "document", ..Self::new(to, Content::File(file)) }
     }
 
     /// A notice with a sign-in link. Its text is deleted once it is sent.
     pub fn secret(to: Destination, markdown: String) -> Self {
-        Self { is_secret: true, ..Self::new(to, Content::Notice(markdown)) }
+        Self { kind: "secret", ..Self::new(to, Content::Notice(markdown)) }
     }
 
     /// Makes it replace the last message that went to the same destination under this name.
@@ -118,15 +116,11 @@ pub async fn post(
     if let (Destination::Place(place), false) = (&outgoing.to, origin.kind == RoomKind::Direct)
         && (outgoing.slot.is_none() || is_first_version(tx, outgoing).await?)
     {
-        Sql::write(
+        let upsert = Sql::write(
             "INSERT INTO floors (lane, owner, room) VALUES ($1, $2, $3)
             ON CONFLICT (lane) DO UPDATE SET owner = excluded.owner",
-        )
-        .text(place.key())
-        .text(owner)
-        .text(place.room())
-        .run(tx.on())
-        .await?;
+        );
+        upsert.text(place.key()).text(owner).text(place.room()).run(tx.on()).await?;
     }
     Ok(())
 }
@@ -151,16 +145,8 @@ pub async fn queue(
     room: &RoomId,
     outgoing: &Outgoing,
 ) -> anyhow::Result<()> {
-    let (kind, file) = match &outgoing.content {
-        _ if outgoing.is_secret => ("secret", None),
-        Content::Answer(_) => ("answer", None),
-        Content::Draft(_) => ("draft", None),
-        Content::File(file) if outgoing.is_document => ("document", Some(&file.bytes[..])),
-        Content::File(file) => ("file", Some(&file.bytes[..])),
-        Content::Notice(_) | Content::Failure(_) | Content::Card(_) | Content::Nothing => {
-            ("other", None)
-        }
-    };
+    let Outgoing { to, content, kind, slot, once, run, .. } = outgoing;
+    let file = if let Content::File(file) = content { Some(&file.bytes[..]) } else { None };
     let large_file = file.filter(|file| file.len() > MAX_INLINE_BYTES);
     // Each type has its own queue in a room, since platforms limit and fail them separately.
     let queue_type = match (file, large_file) {
@@ -168,15 +154,15 @@ pub async fn queue(
         (Some(_), None) => "file",
         (None, None) => "post",
     };
-    let lane = outgoing.lane.clone().unwrap_or_else(|| outgoing.to.ordering_key());
-    if let Some(slot) = &outgoing.slot {
+    let lane = outgoing.lane.clone().unwrap_or_else(|| to.ordering_key());
+    if let Some(slot) = slot {
         delete_superseded(tx, owner, slot, &lane).await?;
     }
     if let Some(period) = outgoing.again_after {
         let free = Sql::write(
             "UPDATE outbox SET once = NULL WHERE once = $1 AND created_at < NOW_MS - $2",
         );
-        free.maybe_text(outgoing.once.as_ref()).int(millis(period)).run(tx.on()).await?;
+        free.maybe_text(once.as_ref()).int(millis(period)).run(tx.on()).await?;
     }
     let insert = Sql::write("INSERT INTO outbox (key, once, owner, room, route, lane, slot, destination,
             content, kind, attachment, left_to, run_id, is_large, queue, due_at, created_at)
@@ -184,27 +170,18 @@ pub async fn queue(
             CASE WHEN $10 <> 'answer' AND EXISTS (SELECT 1 FROM outbox WHERE slot = $7 AND lane = $6)
                 THEN 'edit' ELSE $15 END || ' ' || $16,
             TIMER_MS, NOW_MS)
-        ON CONFLICT (once) DO NOTHING RETURNING id")
-    .text(random_code(20))
-    .maybe_text(outgoing.once.as_ref())
-    .text(owner)
-    .text(room)
-    .text(outgoing.to.route())
-    .text(lane)
-    .maybe_text(outgoing.slot.as_ref())
-    .json(&outgoing.to)?
-    .json(&outgoing.content)?
-    .text(kind)
-    .bytes(file.filter(|_| large_file.is_none()).map(<[u8]>::to_vec))
-    .maybe_text(tx.is_for_this_process.then_some(&tx.store.process.id))
-    .maybe_text(outgoing.run.as_ref())
-    .int(i64::from(large_file.is_some()))
-    .text(queue_type)
-    .text(outgoing.recipient());
+        ON CONFLICT (once) DO NOTHING RETURNING id");
+    let small_file = file.filter(|_| large_file.is_none()).map(<[u8]>::to_vec);
+    let left_to = tx.is_for_this_process.then_some(&tx.store.process.id);
+    let insert = insert.text(random_code(20)).maybe_text(once.as_ref()).text(owner).text(room);
+    let insert = insert.text(to.route()).text(lane).maybe_text(slot.as_ref()).json(to)?;
+    let insert = insert.json(content)?.text(kind).bytes(small_file).maybe_text(left_to);
+    let insert = insert.maybe_text(run.as_ref()).flag(large_file.is_some());
+    let insert = insert.text(queue_type).text(outgoing.recipient());
     if let (Some(row), Some(file)) = (insert.row(tx.on()).await?, large_file) {
         files::insert_chunks(tx, row.int("id")?, (owner, room), file).await?;
     }
-    tx.wakeups.push(Wakeup::Outbox(outgoing.to.route()));
+    tx.wakeups.push(Wakeup::Outbox(to.route()));
     Ok(())
 }
 

@@ -7,11 +7,11 @@ use teamhand_protocol::{Destination, Place, RoomId, Route};
 use super::{
     OutboxMessage,
     enqueue::{self, Outgoing},
-    files, finish, outcomes,
+    files, finish,
 };
 use crate::{
     domain::random_code,
-    store::{Store, Tx, millis, sql::Sql, wakeups::Wakeup},
+    store::{Sql, Store, Tx, Wakeup, millis},
 };
 
 /// Messages from one room that could not be sent to their destinations, for one cause.
@@ -23,9 +23,8 @@ pub struct Undelivered {
 
 /// How many messages could not be sent to their destinations, for each route that has any.
 pub async fn send_failures(store: &Store) -> anyhow::Result<Vec<(Route, i64)>> {
-    let rows = Sql::read("SELECT route, failures FROM send_failures ORDER BY route")
-        .rows(store.on())
-        .await?;
+    let select = Sql::read("SELECT route, failures FROM send_failures ORDER BY route");
+    let rows = select.rows(store.on()).await?;
     rows.iter().map(|row| Ok((Route::new(row.text("route")?), row.int("failures")?))).collect()
 }
 
@@ -37,107 +36,93 @@ pub async fn undelivered(store: &Store, within: Duration) -> anyhow::Result<Vec<
         GROUP BY room, failure ORDER BY failures DESC, room LIMIT 10",
     );
     let rows = count.int(millis(within)).rows(store.on()).await?;
-    rows.iter()
-        .map(|row| {
-            let (room, cause) = (RoomId::new(row.text("room")?), row.text("failure")?.into());
-            Ok(Undelivered { room, cause, count: row.int("failures")? })
-        })
-        .collect()
+    let counts = rows.iter().map(|row| {
+        let (room, cause) = (RoomId::new(row.text("room")?), row.text("failure")?.into());
+        Ok(Undelivered { room, cause, count: row.int("failures")? })
+    });
+    counts.collect()
 }
 
-/// The thread of this room in which the message's owner was last answered, if that was recent. None
-/// for the work of a schedule or a webhook, which has nothing to do with that thread.
-pub async fn latest_thread(
-    store: &Store,
-    message: &OutboxMessage,
-    room: &RoomId,
-) -> anyhow::Result<Option<Place>> {
-    let select = Sql::read(
-        "SELECT destination FROM (
-            SELECT id, destination, posted, redirected_to FROM outbox
-            WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 100) AS latest
-        WHERE posted IS NOT NULL AND redirected_to IS NULL
-        AND NOT EXISTS (SELECT 1 FROM firings WHERE owner = $1 AND lane = $2) ORDER BY id DESC",
-    );
-    for row in select.text(&message.delivery.owner).text(&message.lane).rows(store.on()).await? {
-        if let Destination::Place(place) = row.json("destination")?
-            && place.thread.is_some()
-            && place.room() == *room
-        {
-            return Ok(Some(place));
-        }
-    }
-    Ok(None)
-}
-
-/// Gives up on a message, and queues what its owner is to get instead.
-pub async fn mark_failed(
-    store: &Store,
-    message: &OutboxMessage,
-    cause: &str,
-    instead: &[Outgoing],
-) -> anyhow::Result<()> {
-    let mut tx = store.begin().await?;
-    if record_failure(&mut tx, message, cause).await? {
-        Sql::write(concat!(finish!(), " WHERE id = $1")).int(message.id).run(tx.on()).await?;
-        files::delete_chunks(&mut tx, message).await?;
-        outcomes::wake_after(&mut tx, message).await?;
-        for outgoing in instead {
-            enqueue::queue(&mut tx, &message.delivery.owner, &message.room, outgoing).await?;
-        }
-    }
-    tx.commit().await?;
-    store.wakeups.notify(&Wakeup::Done);
-    Ok(())
-}
-
-/// Stores why the message is not at its destination. False if another process has taken it over.
-pub async fn record_failure(
-    tx: &mut Tx<'_>,
-    message: &OutboxMessage,
-    cause: &str,
-) -> anyhow::Result<bool> {
-    let lock = Sql::read(
-        "SELECT route, failure FROM outbox
-        WHERE id = $1 AND claims = $2 AND state = 'sending' FOR UPDATE",
-    );
-    let Some(row) = message.bind_claim(lock).row(tx.on()).await? else { return Ok(false) };
-    if row.maybe_text("failure")?.is_none() {
-        let update = Sql::write("UPDATE outbox SET failure = $1 WHERE id = $2");
-        update.text(cause).int(message.id).run(tx.on()).await?;
-        let count = Sql::write(
-            "INSERT INTO send_failures (route, failures) VALUES ($1, 1)
-            ON CONFLICT (route) DO UPDATE SET failures = send_failures.failures + 1",
+impl OutboxMessage {
+    /// The thread of this room in which the message's owner was last answered, if that was recent.
+    /// None for the work of a schedule or a webhook, which has nothing to do with that thread.
+    pub async fn latest_thread(&self, room: &RoomId) -> anyhow::Result<Option<Place>> {
+        let select = Sql::read(
+            "SELECT destination FROM (
+                SELECT id, destination, posted, redirected_to FROM outbox
+                WHERE owner = $1 AND run_id IS NOT NULL ORDER BY id DESC LIMIT 100) AS latest
+            WHERE posted IS NOT NULL AND redirected_to IS NULL
+            AND NOT EXISTS (SELECT 1 FROM firings WHERE owner = $1 AND lane = $2) ORDER BY id DESC",
         );
-        count.text(row.text("route")?).run(tx.on()).await?;
+        let select = select.text(&self.delivery.owner).text(&self.lane);
+        for row in select.rows(self.store.on()).await? {
+            if let Destination::Place(place) = row.json("destination")?
+                && place.thread.is_some()
+                && place.room() == *room
+            {
+                return Ok(Some(place));
+            }
+        }
+        Ok(None)
     }
-    Ok(true)
-}
 
-/// Requeues the message for another destination. It keeps its position in the sending order, and
-/// its later versions follow it.
-pub async fn redirect(
-    tx: &mut Tx<'_>,
-    message: &OutboxMessage,
-    to: &Destination,
-) -> anyhow::Result<()> {
-    let update = Sql::write(
-        "UPDATE outbox SET redirected_to = $3, key = $4, state = 'ready',
-            due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0,
-            kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
-        WHERE id = $1 AND claims = $2 AND state = 'sending'",
-    );
-    message.bind_claim(update).json(to)?.text(random_code(20)).run(tx.on()).await.map(drop)
-}
+    /// Gives up on a message, and queues what its owner is to get instead.
+    pub async fn mark_failed(&self, cause: &str, instead: &[Outgoing]) -> anyhow::Result<()> {
+        let mut tx = self.store.begin().await?;
+        if self.record_failure(&mut tx, cause).await? {
+            Sql::write(concat!(finish!(), " WHERE id = $1")).int(self.id).run(tx.on()).await?;
+            files::delete_chunks(&mut tx, self).await?;
+            self.wake_after(&mut tx).await?;
+            for outgoing in instead {
+                enqueue::queue(&mut tx, &self.delivery.owner, &self.room, outgoing).await?;
+            }
+        }
+        tx.commit().await?;
+        self.store.wakeups.notify(&Wakeup::Done);
+        Ok(())
+    }
 
-/// Queues a notice to go after the message, unless one about its room was queued in the period.
-pub async fn explain_redirect(
-    tx: &mut Tx<'_>,
-    message: &OutboxMessage,
-    notice: Outgoing,
-    period: Duration,
-) -> anyhow::Result<()> {
-    let owner = &message.delivery.owner;
-    let notice = notice.once_in(period, format!("redirected/{owner}/{}", message.room));
-    enqueue::queue(tx, owner, &message.room, &notice.in_lane(message.lane.clone())).await
+    /// Stores why the message is not at its destination. False if another process took it over.
+    pub async fn record_failure(&self, tx: &mut Tx<'_>, cause: &str) -> anyhow::Result<bool> {
+        let lock = Sql::read(
+            "SELECT route, failure FROM outbox
+            WHERE id = $1 AND claims = $2 AND state = 'sending' FOR UPDATE",
+        );
+        let Some(row) = self.bind_claim(lock).row(tx.on()).await? else { return Ok(false) };
+        if row.maybe_text("failure")?.is_none() {
+            let update = Sql::write("UPDATE outbox SET failure = $1 WHERE id = $2");
+            update.text(cause).int(self.id).run(tx.on()).await?;
+            let count = Sql::write(
+                "INSERT INTO send_failures (route, failures) VALUES ($1, 1)
+                ON CONFLICT (route) DO UPDATE SET failures = send_failures.failures + 1",
+            );
+            count.text(row.text("route")?).run(tx.on()).await?;
+        }
+        Ok(true)
+    }
+
+    /// Requeues the message for another destination. It keeps its position in the sending order,
+    /// and its later versions follow it.
+    pub async fn redirect(&self, tx: &mut Tx<'_>, to: &Destination) -> anyhow::Result<()> {
+        let update = Sql::write(
+            "UPDATE outbox SET redirected_to = $3, key = $4, state = 'ready',
+                due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0,
+                expired_claims = 0,
+                kind = CASE WHEN kind = 'document_text' THEN 'document' ELSE kind END
+            WHERE id = $1 AND claims = $2 AND state = 'sending'",
+        );
+        self.bind_claim(update).json(to)?.text(random_code(20)).run(tx.on()).await.map(drop)
+    }
+
+    /// Queues a notice to go after the message, unless one about its room was queued in the period.
+    pub async fn explain_redirect(
+        &self,
+        tx: &mut Tx<'_>,
+        notice: Outgoing,
+        period: Duration,
+    ) -> anyhow::Result<()> {
+        let owner = &self.delivery.owner;
+        let notice = notice.once_in(period, format!("redirected/{owner}/{}", self.room));
+        enqueue::queue(tx, owner, &self.room, &notice.in_lane(self.lane.clone())).await
+    }
 }

@@ -5,14 +5,14 @@ use anyhow::Context;
 use teamhand_protocol::{PersonId, RoomId};
 
 use super::OutboxMessage;
-use crate::store::{Store, Tx, sql::Sql};
+use crate::store::{Sql, Store, Tx};
 
 /// A file up to this size stays in its message's row, and is loaded with the claim.
 pub const MAX_INLINE_BYTES: usize = 256 * 1024;
 const CHUNK_BYTES: usize = 1 << 20;
 
-pub async fn load_large_file(store: &Store, message: &OutboxMessage) -> anyhow::Result<Vec<u8>> {
-    let (store, id) = (store.clone(), message.id);
+pub async fn load_large_file(message: &OutboxMessage) -> anyhow::Result<Vec<u8>> {
+    let (store, id) = (message.store.clone(), message.id);
     // Spawned, since the caller can be left unpolled and must not hold a reader meanwhile.
     tokio::spawn(async move { read_chunks(&store, id).await }).await?
 }
@@ -40,14 +40,11 @@ pub async fn insert_chunks(
     file: &[u8],
 ) -> anyhow::Result<()> {
     for (number, chunk) in (0..).zip(file.chunks(CHUNK_BYTES)) {
-        Sql::write("INSERT INTO outbox_chunks (message_id, number, owner, room, bytes) VALUES ($1, $2, $3, $4, $5)")
-            .int(message_id)
-            .int(number)
-            .text(owner)
-            .text(room)
-            .bytes(chunk.to_vec())
-            .run(tx.on())
-            .await?;
+        let insert = Sql::write(
+            "INSERT INTO outbox_chunks (message_id, number, owner, room, bytes) VALUES ($1, $2, $3, $4, $5)",
+        );
+        let insert = insert.int(message_id).int(number).text(owner).text(room);
+        insert.bytes(chunk.to_vec()).run(tx.on()).await?;
     }
     Ok(())
 }

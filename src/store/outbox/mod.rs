@@ -16,22 +16,17 @@ use teamhand_protocol::{Delivery, Destination, RoomId};
 use tokio::time::Instant;
 
 pub use self::{
-    claim::{claim_messages, renew_claim},
+    claim::claim_messages,
     enqueue::{Outgoing, destination_of, post, reserve_for_this_process},
-    failures::{
-        Undelivered, explain_redirect, latest_thread, mark_failed, record_failure, redirect,
-        send_failures, undelivered,
-    },
+    failures::{Undelivered, send_failures, undelivered},
     files::load_large_file,
-    outcomes::{
-        drop_if_superseded, leave_to_others, mark_sent, overtake, postpone, reroute, retry_as_text,
-        throttle,
-    },
 };
+use super::Store;
 
 /// A message that this process has claimed for one attempt.
-#[derive(Debug)]
 pub struct OutboxMessage {
+    /// The store that it was claimed from.
+    pub store: Store,
     id: i64,
     /// The fencing token of this claim.
     claim: i64,

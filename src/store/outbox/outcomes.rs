@@ -9,11 +9,7 @@ use teamhand_protocol::{MessageHandle, PersonId};
 use super::{OutboxMessage, files, finish};
 use crate::{
     domain::random_code,
-    store::{
-        Store, Tx, millis,
-        sql::{Sql, Write},
-        wakeups::Wakeup,
-    },
+    store::{Sql, Tx, Wakeup, millis, sql::Write},
 };
 
 /// SQL for the ids that may wait for a message: its owner's next one in the lane, its next version,
@@ -58,155 +54,132 @@ impl OutboxMessage {
     }
 
     /// Binds `$1` and `$2`, for `id = $1 AND claims = $2`.
-    pub fn bind_claim<A>(&self, statement: Sql<A>) -> Sql<A> {
+    pub(super) fn bind_claim<A>(&self, statement: Sql<A>) -> Sql<A> {
         statement.int(self.id).int(self.claim)
     }
-}
 
-pub async fn mark_sent(
-    store: &Store,
-    message: &OutboxMessage,
-    posted: Option<&MessageHandle>,
-) -> anyhow::Result<()> {
-    let update = |text| message.bind_position(Sql::write(text)).maybe_text(posted);
-    // Most messages have nothing behind them, and need only this statement.
-    let alone =
-        concat!(mark_sent!(), " AND is_large = 0 AND NOT EXISTS (", waiting_messages!(), ")");
-    if update(alone).run(store.on()).await? == 0 {
-        let mut tx = store.begin().await?;
-        update(mark_sent!()).run(tx.on()).await?;
-        files::delete_chunks(&mut tx, message).await?;
-        wake_after(&mut tx, message).await?;
-        tx.commit().await?;
-    }
-    store.wakeups.notify(&Wakeup::Done);
-    Ok(())
-}
-
-/// Delays the message for a rate limit. Nothing was sent, so the attempt is not counted.
-pub async fn throttle(
-    store: &Store,
-    message: &OutboxMessage,
-    wait: Duration,
-) -> anyhow::Result<()> {
-    let update = Sql::write(
-        "UPDATE outbox SET state = 'throttled', attempts = attempts - 1,
-            due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
-        WHERE id = $1 AND claims = $2 AND state = 'sending'",
-    );
-    bind_delay_and_checkpoint(store, message, update, wait).run(store.on()).await.map(drop)
-}
-
-/// Schedules a retry after a failed attempt.
-pub async fn postpone(
-    store: &Store,
-    message: &OutboxMessage,
-    wait: Duration,
-) -> anyhow::Result<()> {
-    let update = Sql::write(
-        "UPDATE outbox SET state = 'retry',
-            due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
-        WHERE id = $1 AND claims = $2 AND state = 'sending'",
-    );
-    update_and_wake(store, message, bind_delay_and_checkpoint(store, message, update, wait))
-        .await
-        .map(drop)
-}
-
-fn bind_delay_and_checkpoint(
-    store: &Store,
-    message: &OutboxMessage,
-    update: Sql<Write>,
-    wait: Duration,
-) -> Sql<Write> {
-    let checkpoint = &message.delivery.checkpoint;
-    let update = message.bind_claim(update).int(millis(wait)).text(&store.process.id);
-    update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
-}
-
-/// Lets later messages go before this one. An answer that has only its draft left to remove
-/// joins the edits, and frees its place among the room's posts.
-pub async fn overtake(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
-    let old = message.queue.lock().clone();
-    let queue = old.strip_prefix("post ").map(|room| format!("edit {room}")).unwrap_or(old);
-    let update = Sql::write(
-        "UPDATE outbox SET is_overtaken = 1, queue = $3
-        WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'",
-    );
-    if update_and_wake(store, message, message.bind_claim(update).text(&queue)).await? {
-        *message.queue.lock() = queue;
-    }
-    Ok(())
-}
-
-/// Undoes the claim, and hands a redirected message to the platform that it now goes to.
-pub async fn reroute(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
-    let update = Sql::write(
-        "UPDATE outbox SET route = $3, state = 'ready', due_at = TIMER_MS,
-            attempts = attempts - 1
-        WHERE id = $1 AND claims = $2 AND state = 'sending'",
-    );
-    let route = message.delivery.to.route();
-    update_and_wake(store, message, message.bind_claim(update).text(&route)).await?;
-    store.wakeups.notify(&Wakeup::Outbox(route));
-    Ok(())
-}
-
-/// Deletes the message if a later version of it is waiting, and says whether it did.
-pub async fn drop_if_superseded(store: &Store, message: &OutboxMessage) -> anyhow::Result<bool> {
-    let delete = Sql::write(
-        "DELETE FROM outbox WHERE id = $1 AND claims = $2 AND state = 'sending'
-        AND EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = outbox.slot
-            AND later.lane = outbox.lane AND later.id + 0 > outbox.id + 0)",
-    );
-    update_and_wake(store, message, message.bind_claim(delete)).await
-}
-
-/// Undoes the claim, and leaves the message to other processes for a few seconds.
-pub async fn leave_to_others(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
-    let update = Sql::write(
-        "UPDATE outbox SET state = 'retry', due_at = TIMER_MS, attempts = attempts - 1,
-            skipped_by = skipped_by || ' ' || $3
-        WHERE id = $1 AND claims = $2 AND state = 'sending'",
-    );
-    update_and_wake(store, message, message.bind_claim(update).text(&store.process.id))
-        .await
-        .map(drop)
-}
-
-/// Requeues a document, to be sent as text.
-pub async fn retry_as_text(store: &Store, message: &OutboxMessage) -> anyhow::Result<()> {
-    let update = Sql::write(
-        "UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
-            due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0, expired_claims = 0
-        WHERE id = $1 AND claims = $2 AND state = 'sending'",
-    );
-    message.bind_claim(update).text(random_code(20)).run(store.on()).await.map(drop)
-}
-
-/// Runs the statement and wakes the waiting messages. Returns false if it changed nothing.
-async fn update_and_wake(
-    store: &Store,
-    message: &OutboxMessage,
-    statement: Sql<Write>,
-) -> anyhow::Result<bool> {
-    let mut tx = store.begin().await?;
-    let is_changed = statement.run(tx.on()).await? == 1;
-    if is_changed {
-        wake_after(&mut tx, message).await?;
-    }
-    tx.commit().await.map(|()| is_changed)
-}
-
-pub async fn wake_after(tx: &mut Tx<'_>, message: &OutboxMessage) -> anyhow::Result<()> {
-    if message.bind_position(Sql::write(wake!(waiting_messages!()))).run(tx.on()).await? > 0 {
-        let (meant, actual) = (message.destination.route(), message.delivery.to.route());
-        if actual != meant {
-            tx.wakeups.push(Wakeup::Outbox(actual));
+    pub async fn mark_sent(&self, posted: Option<&MessageHandle>) -> anyhow::Result<()> {
+        let update = |text| self.bind_position(Sql::write(text)).maybe_text(posted);
+        // Most messages have nothing behind them, and need only this statement.
+        let alone =
+            concat!(mark_sent!(), " AND is_large = 0 AND NOT EXISTS (", waiting_messages!(), ")");
+        if update(alone).run(self.store.on()).await? == 0 {
+            let mut tx = self.store.begin().await?;
+            update(mark_sent!()).run(tx.on()).await?;
+            files::delete_chunks(&mut tx, self).await?;
+            self.wake_after(&mut tx).await?;
+            tx.commit().await?;
         }
-        tx.wakeups.push(Wakeup::Outbox(meant));
+        self.store.wakeups.notify(&Wakeup::Done);
+        Ok(())
     }
-    Ok(())
+
+    /// Delays the message for a rate limit. Nothing was sent, so the attempt is not counted.
+    pub async fn throttle(&self, wait: Duration) -> anyhow::Result<()> {
+        let update = Sql::write(
+            "UPDATE outbox SET state = 'throttled', attempts = attempts - 1,
+                due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
+            WHERE id = $1 AND claims = $2 AND state = 'sending'",
+        );
+        self.bind_retry(update, wait).run(self.store.on()).await.map(drop)
+    }
+
+    /// Schedules a retry after a failed attempt.
+    pub async fn postpone(&self, wait: Duration) -> anyhow::Result<()> {
+        let update = Sql::write(
+            "UPDATE outbox SET state = 'retry',
+                due_at = TIMER_MS + $3, left_to = $4, checkpoint = $5, unconfirmed = $6
+            WHERE id = $1 AND claims = $2 AND state = 'sending'",
+        );
+        self.update_and_wake(self.bind_retry(update, wait)).await.map(drop)
+    }
+
+    /// Binds `$1` to `$6`: the claim, the delay, this process, and how far the sending got.
+    fn bind_retry(&self, update: Sql<Write>, wait: Duration) -> Sql<Write> {
+        let checkpoint = &self.delivery.checkpoint;
+        let update = self.bind_claim(update).int(millis(wait)).text(&self.store.process.id);
+        update.maybe_text(checkpoint.to_json()).int(i64::from(checkpoint.unconfirmed()))
+    }
+
+    /// Lets later messages go before this one. An answer that has only its draft left to remove
+    /// joins the edits, and frees its place among the room's posts.
+    pub async fn overtake(&self) -> anyhow::Result<()> {
+        let old = self.queue.lock().clone();
+        let queue = old.strip_prefix("post ").map(|room| format!("edit {room}")).unwrap_or(old);
+        let update = Sql::write(
+            "UPDATE outbox SET is_overtaken = 1, queue = $3
+            WHERE id = $1 AND claims = $2 AND is_overtaken = 0 AND state = 'sending'",
+        );
+        if self.update_and_wake(self.bind_claim(update).text(&queue)).await? {
+            *self.queue.lock() = queue;
+        }
+        Ok(())
+    }
+
+    /// Undoes the claim, and hands a redirected message to the platform that it now goes to.
+    pub async fn reroute(&self) -> anyhow::Result<()> {
+        let update = Sql::write(
+            "UPDATE outbox SET route = $3, state = 'ready', due_at = TIMER_MS,
+                attempts = attempts - 1
+            WHERE id = $1 AND claims = $2 AND state = 'sending'",
+        );
+        let route = self.delivery.to.route();
+        self.update_and_wake(self.bind_claim(update).text(&route)).await?;
+        self.store.wakeups.notify(&Wakeup::Outbox(route));
+        Ok(())
+    }
+
+    /// Deletes the message if a later version of it is waiting, and says whether it did.
+    pub async fn drop_if_superseded(&self) -> anyhow::Result<bool> {
+        let delete = Sql::write(
+            "DELETE FROM outbox WHERE id = $1 AND claims = $2 AND state = 'sending'
+            AND EXISTS (SELECT 1 FROM outbox AS later WHERE later.slot = outbox.slot
+                AND later.lane = outbox.lane AND later.id + 0 > outbox.id + 0)",
+        );
+        self.update_and_wake(self.bind_claim(delete)).await
+    }
+
+    /// Undoes the claim, and leaves the message to other processes for a few seconds.
+    pub async fn leave_to_others(&self) -> anyhow::Result<()> {
+        let update = Sql::write(
+            "UPDATE outbox SET state = 'retry', due_at = TIMER_MS, attempts = attempts - 1,
+                skipped_by = skipped_by || ' ' || $3
+            WHERE id = $1 AND claims = $2 AND state = 'sending'",
+        );
+        self.update_and_wake(self.bind_claim(update).text(&self.store.process.id)).await.map(drop)
+    }
+
+    /// Requeues a document, to be sent as text.
+    pub async fn retry_as_text(&self) -> anyhow::Result<()> {
+        let update = Sql::write(
+            "UPDATE outbox SET kind = 'document_text', key = $3, state = 'ready',
+                due_at = TIMER_MS, attempts = 0, checkpoint = NULL, unconfirmed = 0,
+                expired_claims = 0
+            WHERE id = $1 AND claims = $2 AND state = 'sending'",
+        );
+        self.bind_claim(update).text(random_code(20)).run(self.store.on()).await.map(drop)
+    }
+
+    /// Runs the statement and wakes the waiting messages. Returns false if it changed nothing.
+    async fn update_and_wake(&self, update: Sql<Write>) -> anyhow::Result<bool> {
+        let mut tx = self.store.begin().await?;
+        let is_changed = update.run(tx.on()).await? == 1;
+        if is_changed {
+            self.wake_after(&mut tx).await?;
+        }
+        tx.commit().await.map(|()| is_changed)
+    }
+
+    pub(super) async fn wake_after(&self, tx: &mut Tx<'_>) -> anyhow::Result<()> {
+        if self.bind_position(Sql::write(wake!(waiting_messages!()))).run(tx.on()).await? > 0 {
+            let (meant, actual) = (self.destination.route(), self.delivery.to.route());
+            if actual != meant {
+                tx.wakeups.push(Wakeup::Outbox(actual));
+            }
+            tx.wakeups.push(Wakeup::Outbox(meant));
+        }
+        Ok(())
+    }
 }
 
 /// Wakes the owner's first message in the lane.

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::refusal::{give_up, give_up_unconfirmed, redirect_or_give_up};
 use crate::{
     engine::jobs::POLL_INTERVAL,
-    store::{OutboxMessage, Store, outbox, retry_outages},
+    store::{OutboxMessage, outbox, retry_outages},
     text::code_block,
 };
 
@@ -32,150 +32,166 @@ const MAX_REPEAT_DELAY: Duration = Duration::from_secs(10);
 
 /// Tries to send the message. Returns how long it now waits for a rate limit, if it does.
 pub async fn send(
-    store: &Store,
     adapter: &dyn Adapter,
-    mut outbound: OutboxMessage,
+    mut message: OutboxMessage,
 ) -> anyhow::Result<Option<Duration>> {
-    if outbound.delivery.content == Content::Nothing && outbound.delivery.replaces.is_none() {
-        return retry_outages(|| outbox::mark_sent(store, &outbound, None)).await.map(|()| None);
+    if message.delivery.content == Content::Nothing && message.delivery.replaces.is_none() {
+        return retry_outages(|| message.mark_sent(None)).await.map(|()| None);
     }
-    let is_redirected = outbound.delivery.to != outbound.destination;
-    if is_redirected && outbound.delivery.to.route() != adapter.route() {
-        return retry_outages(|| outbox::reroute(store, &outbound)).await.map(|()| None);
+    let is_redirected = message.delivery.to != message.destination;
+    if is_redirected && message.delivery.to.route() != adapter.route() {
+        return retry_outages(|| message.reroute()).await.map(|()| None);
     }
-    if outbound.expired_claims >= MAX_EXPIRED_CLAIMS {
+    if message.expired_claims >= MAX_EXPIRED_CLAIMS {
         let failure = Failure::new(Cause::Other, "every attempt to send it was cut off");
-        return retry_outages(|| give_up_unconfirmed(store, &outbound, &failure))
-            .await
-            .map(|()| None);
+        return retry_outages(|| give_up_unconfirmed(&message, &failure)).await.map(|()| None);
     }
-    if !outbound.was_skipped_here && adapter.needs_other_replica(&outbound.delivery) {
-        return retry_outages(|| outbox::leave_to_others(store, &outbound)).await.map(|()| None);
+    if !message.was_skipped_here && adapter.needs_other_replica(&message.delivery) {
+        return retry_outages(|| message.leave_to_others()).await.map(|()| None);
     }
-    if outbound.is_large {
-        let loading = retry_outages(|| outbox::load_large_file(store, &outbound));
-        let bytes = match while_claimed(store, &outbound, loading).await {
+    if message.is_large {
+        let loading = retry_outages(|| outbox::load_large_file(&message));
+        let bytes = match while_claimed(&message, loading).await {
             None => return Ok(None),
             Some(Ok(bytes)) => bytes,
             Some(Err(error)) => {
-                return retry_outages(|| record_load_error(store, &outbound, &error))
-                    .await
-                    .map(|()| None);
+                return retry_outages(|| record_load_error(&message, &error)).await.map(|()| None);
             }
         };
-        if let Content::File(file) = &mut outbound.delivery.content {
+        if let Content::File(file) = &mut message.delivery.content {
             file.bytes = bytes.into();
         }
     }
-    if let (true, Destination::Person(_), Content::Card(card)) =
-        (is_redirected, &outbound.delivery.to, &mut outbound.delivery.content)
-    {
+    let is_moved_to_dm = is_redirected && matches!(message.delivery.to, Destination::Person(_));
+    if is_moved_to_dm && let Content::Card(card) = &mut message.delivery.content {
         // Drops the hint to type an answer: text typed in the DM goes to the DM's own conversation.
         card.rows.retain(|row| *row != Row::text(t!("question.hint")));
     }
-    if let Some(text) = document_as_text(adapter, &outbound) {
-        outbound.delivery.content = text;
+    if let Some(text) = document_as_text(adapter, &message) {
+        message.delivery.content = text;
     }
-    let (outbound, delivery) = (&outbound, &outbound.delivery);
+    let delivery = &message.delivery;
     let is_draft = matches!(delivery.content, Content::Draft(_));
     let sending = async {
         // A draft is never retried, and its adapter knows which of its calls must not be skipped.
-        if is_draft {
-            adapter.send(delivery).await
-        } else {
-            without_waiting(adapter.send(delivery)).await
+        match is_draft {
+            true => adapter.send(delivery).await,
+            false => without_waiting(adapter.send(delivery)).await,
         }
     };
     // Storing the outcome is retried, or the message would be sent again, and DingTalk cannot
     // detect duplicates.
-    match while_claimed(store, outbound, sending).await {
-        None => {}
-        Some(Ok(posted)) => {
-            let posted = Some(&posted).filter(|_| delivery.content != Content::Nothing);
-            retry_outages(|| outbox::mark_sent(store, outbound, posted)).await?;
-        }
-        Some(Err(_)) if is_draft => {
-            retry_outages(|| outbox::mark_sent(store, outbound, delivery.replaces.as_ref()))
-                .await?;
-        }
-        Some(Err(error)) => return retry_outages(|| record_error(store, outbound, &error)).await,
-    }
-    Ok(None)
+    let outcome = while_claimed(&message, sending).await;
+    let posted = match &outcome {
+        None => return Ok(None),
+        Some(Ok(posted)) => Some(posted).filter(|_| delivery.content != Content::Nothing),
+        Some(Err(_)) if is_draft => delivery.replaces.as_ref(),
+        Some(Err(error)) => return retry_outages(|| record_error(&message, error)).await,
+    };
+    retry_outages(|| message.mark_sent(posted)).await.map(|()| None)
 }
 
-async fn record_load_error(
-    store: &Store,
-    outbound: &OutboxMessage,
-    error: &anyhow::Error,
-) -> anyhow::Result<()> {
+async fn record_load_error(message: &OutboxMessage, error: &anyhow::Error) -> anyhow::Result<()> {
     let failure = Failure::new(Cause::Other, format!("its file cannot be loaded: {error:#}"));
-    if outbound.attempts >= MAX_LOAD_ATTEMPTS {
-        return give_up(store, outbound, &failure).await;
+    if message.attempts >= MAX_LOAD_ATTEMPTS {
+        return give_up(message, &failure).await;
     }
-    tracing::warn!(attempt = outbound.attempts, "a message was not sent yet: {failure}");
-    outbox::postpone(store, outbound, backoff(outbound)).await
+    tracing::warn!(attempt = message.attempts, "a message was not sent yet: {failure}");
+    message.postpone(backoff(message)).await
 }
 
-fn backoff(outbound: &OutboxMessage) -> Duration {
-    Duration::from_millis(250 << outbound.attempts.min(12)).min(MAX_BACKOFF)
+/// The delay before the next attempt. It comes from the stored count, since any replica may retry.
+fn backoff(message: &OutboxMessage) -> Duration {
+    Duration::from_millis(250 << message.attempts.min(12)).min(MAX_BACKOFF)
 }
 
 async fn record_error(
-    store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     error: &SendError,
 ) -> anyhow::Result<Option<Duration>> {
-    let is_file = matches!(outbound.delivery.content, Content::File(_));
-    let is_failing_upload = is_file && outbound.attempts >= MAX_UPLOAD_ATTEMPTS;
-    if is_edit(outbound) && outbox::drop_if_superseded(store, outbound).await? {
+    let is_file = matches!(message.delivery.content, Content::File(_));
+    let is_failing_upload = is_file && message.attempts >= MAX_UPLOAD_ATTEMPTS;
+    if is_edit(message) && message.drop_if_superseded().await? {
         return Ok(None);
     }
-    if is_edit(outbound) || is_failing_upload && !outbound.is_document {
-        outbox::overtake(store, outbound).await?;
+    if is_edit(message) || is_failing_upload && !message.is_document {
+        message.overtake().await?;
     }
     match error {
         SendError::Throttled(wait) => {
-            return outbox::throttle(store, outbound, *wait).await.map(|()| Some(*wait));
+            return message.throttle(*wait).await.map(|()| Some(*wait));
         }
-        SendError::Permanent(cause) if is_file && outbound.is_document => {
+        SendError::Permanent(cause) if is_file && message.is_document => {
             tracing::warn!("a file was refused, and goes as messages instead: {cause}");
-            outbox::retry_as_text(store, outbound).await?;
+            message.retry_as_text().await?;
         }
-        SendError::Permanent(cause) => redirect_or_give_up(store, outbound, cause).await?,
-        SendError::Transient(cause) if outbound.delivery.checkpoint.is_exhausted() => {
-            give_up_unconfirmed(store, outbound, &Failure::new(Cause::Unreachable, cause)).await?;
+        SendError::Permanent(cause) => redirect_or_give_up(message, cause).await?,
+        SendError::Transient(cause) if message.delivery.checkpoint.is_exhausted() => {
+            give_up_unconfirmed(message, &Failure::new(Cause::Unreachable, cause)).await?;
         }
-        SendError::Transient(_) if is_failing_upload && outbound.is_document => {
-            outbox::retry_as_text(store, outbound).await?;
+        SendError::Transient(_) if is_failing_upload && message.is_document => {
+            message.retry_as_text().await?;
         }
-        SendError::Transient(cause) if outbound.attempts >= MAX_ATTEMPTS => {
-            give_up(store, outbound, &SendError::Transient(cause.clone()).into()).await?;
+        SendError::Transient(cause) if message.attempts >= MAX_ATTEMPTS => {
+            give_up(message, &SendError::Transient(cause.clone()).into()).await?;
         }
         SendError::Transient(cause) => {
-            tracing::warn!(attempt = outbound.attempts, "a message was not sent yet: {cause}");
-            let wait = match outbound.delivery.checkpoint.awaits_repeat() {
-                true => backoff(outbound).max(store.lease().min(MAX_REPEAT_DELAY)),
-                false => backoff(outbound),
-            };
-            outbox::postpone(store, outbound, wait).await?;
+            tracing::warn!(attempt = message.attempts, "a message was not sent yet: {cause}");
+            let mut wait = backoff(message);
+            if message.delivery.checkpoint.awaits_repeat() {
+                wait = wait.max(message.store.lease().min(MAX_REPEAT_DELAY));
+            }
+            message.postpone(wait).await?;
         }
     }
     Ok(None)
 }
 
 /// Whether all that is left is to change or remove a posted message, which nothing need wait for.
-pub(super) fn is_edit(outbound: &OutboxMessage) -> bool {
-    let delivery = &outbound.delivery;
+pub fn is_edit(message: &OutboxMessage) -> bool {
+    let delivery = &message.delivery;
     let is_answer = matches!(delivery.content, Content::Answer(_));
     delivery.replaces.is_some() && (!is_answer || delivery.checkpoint.is_shown())
 }
 
+/// Renews the claim during slow work. None if another process took the message over.
+async fn while_claimed<T>(message: &OutboxMessage, work: impl Future<Output = T>) -> Option<T> {
+    let (mut work, renewed) = (pin!(work), &message.renewed_at);
+    let renewing = async {
+        loop {
+            let due = *renewed.lock() + message.store.lease() / 3;
+            sleep_until(due).await;
+            let asked_at = Instant::now();
+            match message.renew_claim().await {
+                Ok(true) => *renewed.lock() = asked_at,
+                Ok(false) => return,
+                Err(_) => sleep(POLL_INTERVAL / 4).await,
+            }
+            // An edit that hangs stops holding up later messages. If this fails, the next renewal
+            // does it.
+            if is_edit(message) {
+                message.overtake().await.ok();
+            }
+        }
+    };
+    // A process that was paused or cut off until its claim expired sends no more until it has
+    // renewed the claim.
+    let guarded = poll_fn(|context| {
+        let is_ours = renewed.lock().elapsed() < message.store.lease();
+        if is_ours { work.as_mut().poll(context) } else { Poll::Pending }
+    });
+    tokio::select! {
+        biased;
+        () = renewing => None,
+        outcome = guarded => Some(outcome),
+    }
+}
+
 /// The text to send for a document that was refused as a file, or whose platform prefers text.
-fn document_as_text(adapter: &dyn Adapter, outbound: &OutboxMessage) -> Option<Content> {
-    let Content::File(File { name, bytes }) = &outbound.delivery.content else { return None };
-    if !outbound.is_document
-        || !outbound.goes_as_text && adapter.capabilities().long_answers_as_files
-    {
+fn document_as_text(adapter: &dyn Adapter, message: &OutboxMessage) -> Option<Content> {
+    let Content::File(File { name, bytes }) = &message.delivery.content else { return None };
+    let may_go_as_file = !message.goes_as_text && adapter.capabilities().long_answers_as_files;
+    if !message.is_document || may_go_as_file {
         return None;
     }
     let text = String::from_utf8_lossy(bytes);
@@ -186,42 +202,5 @@ fn document_as_text(adapter: &dyn Adapter, outbound: &OutboxMessage) -> Option<C
     }
     // Code does not grow when it is rendered.
     let as_code = format!("`{name}`\n\n{}", code_block(&text));
-    (outbound.goes_as_text || !is_markdown && fits(&as_code)).then_some(Content::Notice(as_code))
-}
-
-/// Renews the claim during slow work. None if another process took the message over.
-async fn while_claimed<T>(
-    store: &Store,
-    outbound: &OutboxMessage,
-    work: impl Future<Output = T>,
-) -> Option<T> {
-    let (mut work, renewed) = (pin!(work), &outbound.renewed_at);
-    let renewing = async {
-        loop {
-            let due = *renewed.lock() + store.lease() / 3;
-            sleep_until(due).await;
-            let asked_at = Instant::now();
-            match outbox::renew_claim(store, outbound).await {
-                Ok(true) => *renewed.lock() = asked_at,
-                Ok(false) => return,
-                Err(_) => sleep(POLL_INTERVAL / 4).await,
-            }
-            // An edit that hangs stops holding up later messages. If this fails, the next renewal
-            // does it.
-            if is_edit(outbound) {
-                outbox::overtake(store, outbound).await.ok();
-            }
-        }
-    };
-    // A process that was paused or cut off until its claim expired sends no more until it has
-    // renewed the claim.
-    let guarded = poll_fn(|context| {
-        let is_ours = renewed.lock().elapsed() < store.lease();
-        if is_ours { work.as_mut().poll(context) } else { Poll::Pending }
-    });
-    tokio::select! {
-        biased;
-        () = renewing => None,
-        outcome = guarded => Some(outcome),
-    }
+    (message.goes_as_text || !is_markdown && fits(&as_code)).then_some(Content::Notice(as_code))
 }

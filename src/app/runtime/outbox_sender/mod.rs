@@ -44,8 +44,8 @@ pub async fn deliver(store: &Store, adapter: &Arc<dyn Adapter>, shutdown: &Cance
 }
 
 async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, shutdown: &CancellationToken) {
-    let (route, mut wakeup) =
-        (adapter.route(), store.wakeups().listen(Wakeup::Outbox(adapter.route())));
+    let route = adapter.route();
+    let mut wakeup = store.wakeups().listen(Wakeup::Outbox(route.clone()));
     let (mut sending, mut errors) = (JoinSet::new(), ErrorLog::default());
     let large_files = Arc::new(Semaphore::new(MAX_LARGE_FILES));
     // When the messages that met a rate limit here fall due, so that none has to wait for a poll.
@@ -63,20 +63,18 @@ async fn send_all(store: &Store, adapter: &Arc<dyn Adapter>, shutdown: &Cancella
             return drop(sending.join_all().await);
         }
         let free_slots = MAX_IN_FLIGHT.saturating_sub(sending.len());
-        let claimed =
-            outbox::claim_messages(store, &route, free_slots, large_files.available_permits())
-                .await;
-        let (claimed_messages, has_more) =
-            errors.report("read the outbox", claimed).unwrap_or_default();
-        for outbound in claimed_messages {
-            let (store, adapter) = (store.clone(), adapter.clone());
-            let permit = outbound.is_large.then(|| large_files.clone().try_acquire_owned());
+        let free_large = large_files.available_permits();
+        let claimed = outbox::claim_messages(store, &route, free_slots, free_large).await;
+        let (messages, has_more) = errors.report("read the outbox", claimed).unwrap_or_default();
+        for message in messages {
+            let adapter = adapter.clone();
+            let permit = message.is_large.then(|| large_files.clone().try_acquire_owned());
             sending.spawn(async move {
                 let _permit = permit;
-                let wait = attempt::send(&store, &*adapter, outbound).await.inspect_err(|error| {
+                let wait = attempt::send(&*adapter, message).await.inspect_err(|error| {
                     tracing::error!(
                         "cannot record a delivery, which will be tried again: {error:#}"
-                    );
+                    )
                 });
                 Some(Instant::now() + wait.ok()?? + TIMER_MARGIN)
             });

@@ -9,45 +9,37 @@ use teamhand_protocol::{Cause, Content, Destination, Failure, Place, Platform, R
 use super::attempt::is_edit;
 use crate::{
     engine::approvals,
-    store::{OutboxMessage, Outgoing, Store, outbox},
+    store::{OutboxMessage, Outgoing},
     text::explain,
 };
 
 /// A person is told once in this time why a room's messages come by DM.
 const EXPLANATION_INTERVAL: Duration = Duration::from_secs(600);
 
-pub async fn redirect_or_give_up(
-    store: &Store,
-    outbound: &OutboxMessage,
-    failure: &Failure,
-) -> anyhow::Result<()> {
-    let delivery = &outbound.delivery;
+pub async fn redirect_or_give_up(message: &OutboxMessage, failure: &Failure) -> anyhow::Result<()> {
+    let delivery = &message.delivery;
     let place = match &delivery.to {
         // Content that a room's rules refuse must not get in by another way.
-        _ if is_edit(outbound) || failure.cause == Cause::ContentRefused => None,
+        _ if is_edit(message) || failure.cause == Cause::ContentRefused => None,
         Destination::Place(place) => Some(place).filter(|place| place.kind != RoomKind::Direct),
         Destination::Ephemeral(..) | Destination::Person(_) => None,
     };
-    let Some(place) = place else { return give_up(store, outbound, failure).await };
-    if delivery.to == outbound.destination
-        && let Some(other) = alternative_place(store, outbound, place).await?
+    let Some(place) = place else { return give_up(message, failure).await };
+    if delivery.to == message.destination
+        && let Some(other) = alternative_place(message, place).await?
     {
         tracing::info!(to = place.key(), "a message goes elsewhere in its room: {failure}");
-        let mut tx = store.begin().await?;
-        outbox::redirect(&mut tx, outbound, &Destination::Place(other)).await?;
+        let mut tx = message.store.begin().await?;
+        message.redirect(&mut tx, &Destination::Place(other)).await?;
         return tx.commit().await;
     }
-    send_by_dm(store, outbound, failure).await
+    send_by_dm(message, failure).await
 }
 
 /// Handles a message that may or may not have arrived, and is not posted there again. One for a
 /// room goes by DM instead.
-pub async fn give_up_unconfirmed(
-    store: &Store,
-    outbound: &OutboxMessage,
-    failure: &Failure,
-) -> anyhow::Result<()> {
-    let delivery = &outbound.delivery;
+pub async fn give_up_unconfirmed(message: &OutboxMessage, failure: &Failure) -> anyhow::Result<()> {
+    let delivery = &message.delivery;
     let is_in_room = match &delivery.to {
         Destination::Place(place) => place.kind != RoomKind::Direct,
         Destination::Ephemeral(place, reader) => {
@@ -55,62 +47,53 @@ pub async fn give_up_unconfirmed(
         }
         Destination::Person(_) => false,
     };
-    match is_in_room && !is_edit(outbound) {
-        true => send_by_dm(store, outbound, failure).await,
-        false => give_up(store, outbound, failure).await,
+    match is_in_room && !is_edit(message) {
+        true => send_by_dm(message, failure).await,
+        false => give_up(message, failure).await,
     }
 }
 
 /// The other place to try: the room's top level for a thread, and a thread for the top level. Both
 /// have the same readers.
 async fn alternative_place(
-    store: &Store,
-    outbound: &OutboxMessage,
+    message: &OutboxMessage,
     place: &Place,
 ) -> anyhow::Result<Option<Place>> {
     match (&place.thread, place.kind) {
         (_, RoomKind::PrivateThread) => Ok(None),
         (Some(_), _) => Ok(Some(Place { thread: None, ..place.clone() })),
-        (None, _) => outbox::latest_thread(store, outbound, &place.room()).await,
+        (None, _) => message.latest_thread(&place.room()).await,
     }
 }
 
-async fn send_by_dm(
-    store: &Store,
-    outbound: &OutboxMessage,
-    failure: &Failure,
-) -> anyhow::Result<()> {
-    let (owner, cause) = (&outbound.delivery.owner, &failure.to_string());
+async fn send_by_dm(message: &OutboxMessage, failure: &Failure) -> anyhow::Result<()> {
+    let (owner, cause) = (&message.delivery.owner, &failure.to_string());
     let dm = Destination::Person(owner.clone());
     if owner.platform == Platform::Terminal {
-        return give_up(store, outbound, failure).await;
+        return give_up(message, failure).await;
     }
-    let ordering_key = outbound.destination.ordering_key();
+    let ordering_key = message.destination.ordering_key();
     tracing::error!(to = ordering_key, "a message cannot be sent there, and goes by DM: {cause}");
     let notice = t!("session.sent_by_dm", cause = explain(failure));
     let notice = Outgoing::new(dm.clone(), Content::Failure(notice.into()));
-    let mut tx = store.begin().await?;
+    let mut tx = message.store.begin().await?;
     // This locks the request's session, which has to be locked before any other row.
-    if let Some(slot) = &outbound.slot {
+    if let Some(slot) = &message.slot {
         approvals::copy_to_deciders(&mut tx, slot).await?;
     }
-    if outbox::record_failure(&mut tx, outbound, cause).await? {
-        outbox::redirect(&mut tx, outbound, &dm).await?;
-        outbox::explain_redirect(&mut tx, outbound, notice, EXPLANATION_INTERVAL).await?;
+    if message.record_failure(&mut tx, cause).await? {
+        message.redirect(&mut tx, &dm).await?;
+        message.explain_redirect(&mut tx, notice, EXPLANATION_INTERVAL).await?;
     }
     tx.commit().await
 }
 
 /// Marks the message as failed, and notifies its owner where that may work.
-pub async fn give_up(
-    store: &Store,
-    outbound: &OutboxMessage,
-    failure: &Failure,
-) -> anyhow::Result<()> {
-    let (owner, cause) = (&outbound.delivery.owner, &failure.to_string());
-    tracing::error!(to = outbound.delivery.to.ordering_key(), "a message cannot be sent: {cause}");
-    let notice = match &outbound.destination {
-        _ if is_edit(outbound) || owner.platform == Platform::Terminal => None,
+pub async fn give_up(message: &OutboxMessage, failure: &Failure) -> anyhow::Result<()> {
+    let (owner, cause) = (&message.delivery.owner, &failure.to_string());
+    tracing::error!(to = message.delivery.to.ordering_key(), "a message cannot be sent: {cause}");
+    let notice = match &message.destination {
+        _ if is_edit(message) || owner.platform == Platform::Terminal => None,
         // A DM that refuses a file or some words may still take a plain notice.
         Destination::Place(_) => Some(t!("session.undelivered", cause = explain(failure))),
         Destination::Person(person) if person != owner => {
@@ -119,13 +102,13 @@ pub async fn give_up(
         // The DM may work again by now. A failed failure notice gets no notice, which ends the
         // chain.
         _ if failure.cause == Cause::Unreachable
-            && !matches!(outbound.delivery.content, Content::Failure(_)) =>
+            && !matches!(message.delivery.content, Content::Failure(_)) =>
         {
             Some(t!("session.undelivered", cause = explain(failure)))
         }
         Destination::Ephemeral(..) | Destination::Person(_) => None,
     };
-    let notice = notice
-        .map(|it| Outgoing::new(Destination::Person(owner.clone()), Content::Failure(it.into())));
-    outbox::mark_failed(store, outbound, cause, notice.as_slice()).await
+    let dm = Destination::Person(owner.clone());
+    let notice = notice.map(|it| Outgoing::new(dm, Content::Failure(it.into())));
+    message.mark_failed(cause, notice.as_slice()).await
 }
