@@ -2,10 +2,7 @@
 
 use teamhand_protocol::{PersonId, Place, RoomId, RoomKind};
 
-use super::{
-    Store, Tx,
-    sql::{On, Sql},
-};
+use super::{On, Sql, Store, Tx};
 
 /// Limits every read of the agent's stored data. Only this module can set its fields.
 #[derive(Clone, Debug)]

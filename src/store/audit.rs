@@ -4,11 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use teamhand_protocol::PersonId;
 
-use super::{
-    Store, Tx,
-    metrics::Observation,
-    sql::{Sql, SqlRow},
-};
+use super::{Observation, Sql, SqlRow, Store, Tx};
 use crate::domain::{ApprovalId, Choice, ReadScope, RunId, RunReader, Session};
 
 /// The actor of what is done from the command line.
@@ -102,39 +98,27 @@ pub struct AuditFilter {
 }
 
 pub async fn audit(tx: &mut Tx<'_>, session: &Session, entry: &CallAudit) -> anyhow::Result<()> {
-    Sql::write(
+    let insert = Sql::write(
         "INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, arguments,
         rule, approval, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NOW_MS)",
-    )
-    .text(&session.owner)
-    .text(session.place.room())
-    .int(session.id.0)
-    .maybe_text(entry.run.as_ref())
-    .text(entry.act.as_str())
-    .text(&entry.actor)
-    .text(&entry.tool)
-    .maybe_text(entry.arguments.as_ref())
-    .maybe_text(entry.rule.as_ref())
-    .maybe_text(entry.approval.as_ref())
-    .run(tx.on())
-    .await?;
-    tx.observed.push(Observation::Acted { act: entry.act, tool: entry.tool.clone() });
+    );
+    let CallAudit { run, act, actor, tool, arguments, rule, approval } = entry;
+    let insert = insert.text(&session.owner).text(session.place.room()).int(session.id.0);
+    let insert = insert.maybe_text(run.as_ref()).text(act.as_str()).text(actor).text(tool);
+    let insert = insert.maybe_text(arguments.as_ref()).maybe_text(rule.as_ref());
+    insert.maybe_text(approval.as_ref()).run(tx.on()).await?;
+    tx.observed.push(Observation::Acted { act: *act, tool: tool.clone() });
     Ok(())
 }
 
-pub async fn audit_action(
-    tx: &mut Tx<'_>,
-    AuditAction { act, by, on, whose, run }: AuditAction<'_>,
-) -> anyhow::Result<()> {
-    Sql::write("INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, created_at) VALUES ($1, '', 0, $2, $3, $4, $5, NOW_MS)")
-        .text(whose.map(ToString::to_string).unwrap_or_default())
-        .maybe_text(run)
-        .text(act)
-        .text(by.map_or(OPERATOR.into(), ToString::to_string))
-        .text(on)
-        .run(tx.on())
-        .await?;
-    Ok(())
+pub async fn audit_action(tx: &mut Tx<'_>, action: AuditAction<'_>) -> anyhow::Result<()> {
+    let AuditAction { act, by, on, whose, run } = action;
+    let owner = whose.map(ToString::to_string).unwrap_or_default();
+    let actor = by.map_or(OPERATOR.into(), ToString::to_string);
+    let insert = Sql::write(
+        "INSERT INTO audit (owner, room, session_id, run_id, act, actor, tool, created_at) VALUES ($1, '', 0, $2, $3, $4, $5, NOW_MS)",
+    );
+    insert.text(owner).maybe_text(run).text(act).text(actor).text(on).run(tx.on()).await.map(drop)
 }
 
 /// The entries that match and that the reader may see, newest first.
@@ -150,20 +134,13 @@ pub async fn audit_lines(
         AND ($4 = '' OR tool LIKE $4 ESCAPE '\') AND ($5 = '' OR act = $5) AND ($6 = '' OR run_id = $6 OR root = $6)
         AND created_at >= $7 AND created_at < $8 AND a.id < $9 ORDER BY a.id DESC LIMIT $10",
     );
-    let rows = select
-        .json(&reader.accounts)?
-        .int(reader.reach as i64)
-        .text(filter.person.trim())
-        .text(filter.tool.trim().replace(['\\', '%'], "").replace('_', r"\_").replace('*', "%"))
-        .text(filter.act.trim())
-        .text(filter.run.trim())
-        .int(filter.since.map_or(0, Timestamp::as_millisecond))
-        .int(filter.until.map_or(i64::MAX, Timestamp::as_millisecond))
-        .int(filter.before_id.unwrap_or(i64::MAX))
-        .int(i64::from(limit))
-        .lengthy()
-        .rows(store.on())
-        .await?;
+    let tool = filter.tool.trim().replace(['\\', '%'], "").replace('_', r"\_").replace('*', "%");
+    let since = filter.since.map_or(0, Timestamp::as_millisecond);
+    let until = filter.until.map_or(i64::MAX, Timestamp::as_millisecond);
+    let select = select.json(&reader.accounts)?.int(reader.reach as i64).text(filter.person.trim());
+    let select = select.text(tool).text(filter.act.trim()).text(filter.run.trim()).int(since);
+    let select = select.int(until).int(filter.before_id.unwrap_or(i64::MAX)).int(i64::from(limit));
+    let rows = select.lengthy().rows(store.on()).await?;
     let lines = rows.iter().map(|row| {
         let maybe = |column| row.maybe_text(column).map(|it| it.map(String::from));
         let arguments = maybe("arguments")?;

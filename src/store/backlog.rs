@@ -2,7 +2,7 @@
 
 use teamhand_protocol::Route;
 
-use super::{Store, sql::Sql};
+use super::{Sql, Store};
 
 pub struct Backlog {
     /// `runs` for a worker, `sends` for a platform, or `approvals` for a person.
@@ -18,11 +18,8 @@ pub async fn backlogs(store: &Store) -> anyhow::Result<Vec<Backlog>> {
           WHERE closed_at IS NULL AND signature IS NOT NULL");
     let rows = select.lengthy().rows(store.on()).await?;
     let backlogs = rows.iter().map(|row| {
-        Ok(Backlog {
-            queue: row.text("queue")?.into(),
-            depth: row.int("depth")?,
-            oldest_ms: row.int("age")?,
-        })
+        let queue = row.text("queue")?.into();
+        Ok(Backlog { queue, depth: row.int("depth")?, oldest_ms: row.int("age")? })
     });
     backlogs.collect()
 }

@@ -4,7 +4,7 @@
 use anyhow::ensure;
 use teamhand_protocol::PersonId;
 
-use super::{Pool, Store, Tx, ignored, index, sql::Sql};
+use super::{Pool, Sql, Store, Tx, ignored, index};
 
 /// Ordered so that a row is deleted before any row that it refers to.
 const ERASE: &[&str] = &[

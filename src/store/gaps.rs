@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use teamhand_protocol::{Gap, GapChannel, HEARTBEAT_INTERVAL, NextGap, Route};
 
-use super::{DAY_MS, Store, Tx, millis, sql::Sql};
+use super::{DAY_MS, Sql, Store, Tx, millis};
 use crate::domain::random_code;
 
 /// How far back a gap reaches at most. Ignored events are kept for as long.
@@ -34,13 +34,11 @@ pub async fn record_listening(
             open_gap(&mut tx, route, None, since, -1).await?;
         }
     }
-    Sql::write(
+    let upsert = Sql::write(
         "INSERT INTO listeners (route, started_at, heard_until) VALUES ($1, NOW_MS, NOW_MS)
         ON CONFLICT (route) DO UPDATE SET heard_until = excluded.heard_until",
-    )
-    .text(route)
-    .run(tx.on())
-    .await?;
+    );
+    upsert.text(route).run(tx.on()).await?;
     let cut =
         Sql::write("UPDATE gaps SET since = NOW_MS - $2 WHERE route = $1 AND since < NOW_MS - $2");
     if cut.text(route).int(MAX_GAP_MS).run(tx.on()).await? > 0 && after_break {
@@ -113,19 +111,12 @@ async fn open_gap(
     since: i64,
     priority: i64,
 ) -> anyhow::Result<()> {
-    Sql::write("INSERT INTO gaps (route, key, channel, since, priority, version, attempts, due_at)
+    let upsert = Sql::write("INSERT INTO gaps (route, key, channel, since, priority, version, attempts, due_at)
         VALUES ($1, $2, $3, $4, $5, $6, 0, TIMER_MS)
         ON CONFLICT (route, key) DO UPDATE SET channel = $3, priority = $5, version = $6, attempts = 0,
-            due_at = TIMER_MS, since = CASE WHEN gaps.since < $4 THEN gaps.since ELSE $4 END")
-    .text(route)
-    .text(key(channel))
-    .json(&channel)?
-    .int(since)
-    .int(priority)
-    .text(random_code(12))
-    .run(tx.on())
-    .await
-    .map(drop)
+            due_at = TIMER_MS, since = CASE WHEN gaps.since < $4 THEN gaps.since ELSE $4 END");
+    let upsert = upsert.text(route).text(key(channel)).json(&channel)?.int(since).int(priority);
+    upsert.text(random_code(12)).run(tx.on()).await.map(drop)
 }
 
 fn key(channel: Option<&GapChannel>) -> String {

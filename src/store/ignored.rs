@@ -6,7 +6,7 @@
 use teamhand_protocol::PersonId;
 use teamhand_text::digest;
 
-use super::{DAY_MS, Store, Tx, sql::Sql};
+use super::{DAY_MS, Sql, Store, Tx};
 
 /// Ignores the event from now on. Returns false if it was ignored already, or is in the inbox.
 pub async fn ignore_event(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<bool> {

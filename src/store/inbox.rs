@@ -4,10 +4,7 @@ use anyhow::Context;
 use teamhand_protocol::{PersonId, Place, RoomId, Route};
 use teamhand_text::digest;
 
-use super::{
-    Store, Tx,
-    sql::{Sql, SqlRow},
-};
+use super::{Sql, SqlRow, Store, Tx};
 use crate::domain::{Delegation, Input, Queue, RunId, Session, SessionId};
 
 /// A typical run's length. A session is queued this much later for each other busy session of its
@@ -23,13 +20,8 @@ pub fn session_key(owner: &PersonId, place: &Place) -> String {
 }
 
 pub fn session_from(row: &SqlRow) -> anyhow::Result<Session> {
-    let owner = row.person("owner")?;
-    Ok(Session {
-        id: SessionId(row.int("id")?),
-        owner,
-        place: row.json("place")?,
-        lineage: row.json("lineage")?,
-    })
+    let (id, owner) = (SessionId(row.int("id")?), row.person("owner")?);
+    Ok(Session { id, owner, place: row.json("place")?, lineage: row.json("lineage")? })
 }
 
 /// Finds or makes the person's session in the place, and locks it.
@@ -49,42 +41,49 @@ pub async fn session_by_key(
         VALUES ($1, $2, $3, $4, $5, $6, NOW_MS)
         ON CONFLICT (key) DO UPDATE SET place = excluded.place
         RETURNING id, owner, place, lineage",
-    )
-    .text(key)
-    .text(owner)
-    .text(place.room())
-    .text(place.route())
-    .json(place)?
-    .json(&lineage)?;
-    session_from(&upsert.row(tx.on()).await?.context("the session was not stored")?)
+    );
+    let upsert = upsert.text(key).text(owner).text(place.room()).text(place.route());
+    let row = upsert.json(place)?.json(&lineage)?.row(tx.on()).await?;
+    session_from(&row.context("the session was not stored")?)
 }
 
 /// Locks the session, after its ancestors.
 pub async fn lock(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<()> {
-    let ids: Vec<_> =
-        session.lineage.iter().map(|delegation| delegation.by).chain([session.id]).collect();
+    let ids = Vec::from_iter(session.lineage.iter().map(|it| it.by).chain([session.id]));
     let lock = Sql::read(
         "SELECT id FROM sessions
         WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST) ORDER BY id FOR UPDATE",
     );
-    lock.json(&ids)?.rows(tx.on()).await?;
-    Ok(())
+    lock.json(&ids)?.rows(tx.on()).await.map(drop)
 }
 
-/// Locks the person's sessions in the room that are working, or wait for a click or for subagents.
+/// SQL for whether a session is working, or waits for a click or for subagents.
+macro_rules! is_active {
+    () => {
+        "(due_at IS NOT NULL
+        OR EXISTS (SELECT 1 FROM approvals WHERE root_id = sessions.id AND closed_at IS NULL)
+        OR EXISTS (SELECT 1 FROM subagents
+            WHERE root_id = sessions.id AND state IN ('queued', 'running', 'waiting')))"
+    };
+}
+
+pub async fn is_active(tx: &mut Tx<'_>, session: SessionId) -> anyhow::Result<bool> {
+    let select = Sql::read(concat!("SELECT 1 FROM sessions WHERE id = $1 AND ", is_active!()));
+    Ok(select.int(session.0).row(tx.on()).await?.is_some())
+}
+
+/// Locks the person's active sessions in the room.
 pub async fn lock_active_sessions(
     tx: &mut Tx<'_>,
     owner: &PersonId,
     room: &RoomId,
 ) -> anyhow::Result<Vec<Session>> {
-    let select = Sql::read(
+    let select = Sql::read(concat!(
         "SELECT id, owner, place, lineage FROM sessions
-        WHERE owner = $1 AND room = $2 AND lineage = '[]' AND (due_at IS NOT NULL
-            OR EXISTS (SELECT 1 FROM approvals WHERE root_id = sessions.id AND closed_at IS NULL)
-            OR EXISTS (SELECT 1 FROM subagents
-                WHERE root_id = sessions.id AND state IN ('queued', 'running', 'waiting')))
-        ORDER BY id FOR UPDATE",
-    );
+        WHERE owner = $1 AND room = $2 AND lineage = '[]' AND ",
+        is_active!(),
+        " ORDER BY id FOR UPDATE"
+    ));
     select.text(owner).text(room).rows(tx.on()).await?.iter().map(session_from).collect()
 }
 
@@ -109,13 +108,10 @@ pub async fn record_event(
 ) -> anyhow::Result<Option<InboxId>> {
     let insert = Sql::write("INSERT INTO inbox (key, owner, room, session_id, interrupts, created_at)
         SELECT $1, $2, $3, $4, 0, NOW_MS WHERE NOT EXISTS (SELECT 1 FROM ignored_events WHERE digest = $5)
-        ON CONFLICT (key) DO NOTHING RETURNING id")
-    .text(key)
-    .text(&session.owner)
-    .text(session.place.room())
-    .int(session.id.0)
-    .text(digest([key]));
-    insert.row(tx.on()).await?.map(|row| row.int("id").map(InboxId)).transpose()
+        ON CONFLICT (key) DO NOTHING RETURNING id");
+    let insert = insert.text(key).text(&session.owner).text(session.place.room());
+    let row = insert.int(session.id.0).text(digest([key])).row(tx.on()).await?;
+    row.map(|row| row.int("id").map(InboxId)).transpose()
 }
 
 /// Records a click, before any session is locked. Returns false for a duplicate.
@@ -133,10 +129,8 @@ pub async fn enqueue(
     event: InboxId,
     input: &Input,
 ) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        session.lineage.is_empty() || input.interrupts(),
-        "a subagent has to wait for a slot"
-    );
+    let may_start = session.lineage.is_empty() || input.interrupts();
+    anyhow::ensure!(may_start, "a subagent has to wait for a slot");
     set_input(tx, event, input).await?;
     wake(tx, session.id, session.place.route()).await?;
     move_to_front(tx, session, input).await
@@ -164,14 +158,10 @@ pub async fn move_to_front(
     Ok(())
 }
 
+/// Sets or replaces the input of a recorded event, without waking its session.
 pub async fn set_input(tx: &mut Tx<'_>, event: InboxId, input: &Input) -> anyhow::Result<()> {
-    Sql::write("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3")
-        .json(input)?
-        .int(i64::from(input.interrupts()))
-        .int(event.0)
-        .run(tx.on())
-        .await?;
-    Ok(())
+    let update = Sql::write("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3");
+    update.json(input)?.flag(input.interrupts()).int(event.0).run(tx.on()).await.map(drop)
 }
 
 /// Queues the session for a worker.
@@ -200,10 +190,8 @@ pub async fn enqueue_once(
     key: &str,
     input: &Input,
 ) -> anyhow::Result<()> {
-    match record_event(tx, session, key).await? {
-        Some(event) => enqueue(tx, session, event, input).await,
-        None => Ok(()),
-    }
+    let Some(event) = record_event(tx, session, key).await? else { return Ok(()) };
+    enqueue(tx, session, event, input).await
 }
 
 /// The inputs, of any session, that should not wait for the current step to end.
@@ -212,8 +200,6 @@ pub async fn interruptions(store: &Store) -> anyhow::Result<Vec<(SessionId, Inbo
         "SELECT id, session_id FROM inbox
         WHERE input IS NOT NULL AND interrupts = 1 ORDER BY id DESC LIMIT 1000",
     );
-    let rows = select.rows(store.on()).await?;
-    rows.iter()
-        .map(|row| Ok((SessionId(row.int("session_id")?), InboxId(row.int("id")?))))
-        .collect()
+    let ids = |row: &SqlRow| Ok((SessionId(row.int("session_id")?), InboxId(row.int("id")?)));
+    select.rows(store.on()).await?.iter().map(ids).collect()
 }

@@ -3,14 +3,7 @@
 
 use std::time::Duration;
 
-use super::{
-    Store, Tx,
-    cache::CacheKey,
-    inbox::InboxId,
-    leases::{Lease, LeaseLost},
-    millis,
-    sql::Sql,
-};
+use super::{CacheKey, InboxId, Lease, LeaseLost, Sql, Store, Tx, millis};
 use crate::domain::{Event, Queue, RunId, Session, StoredEvent, random_code};
 
 /// What a commit does with the session's lease.
@@ -64,18 +57,12 @@ pub async fn renew_and_reserve(
     let fenced = Sql::write("UPDATE sessions SET last_seq = last_seq + $3, due_at = TIMER_MS + $4,
             base_seq = COALESCE(last_seq + 1 + $5, base_seq), losses = losses * $6, run_id = $7, last_commit = $9,
             summary_version = CASE WHEN $5 IS NULL THEN summary_version ELSE $8 END
-        WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now")
-    .int(lease.session.id.0)
-    .int(lease.fence)
-    .int(count)
-    .int(tx.store.lease_ms())
-    .int(base)
-    .int(i64::from(!progressed))
-    .maybe_text(run)
-    .maybe_text(is_summarised.then(|| random_code(16)))
-    .text(&commit.0);
-    let fenced = fenced.row(tx.on()).await?.ok_or(LeaseLost)?;
-    Ok((fenced.int("last_seq")? - count + 1, fenced.int("now")?))
+        WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL RETURNING last_seq, NOW_MS AS now");
+    let fenced = fenced.int(lease.session.id.0).int(lease.fencing_token).int(count);
+    let fenced = fenced.int(tx.store.lease_ms()).int(base).flag(!progressed).maybe_text(run);
+    let fenced = fenced.maybe_text(is_summarised.then(|| random_code(16))).text(&commit.0);
+    let row = fenced.row(tx.on()).await?.ok_or(LeaseLost)?;
+    Ok((row.int("last_seq")? - count + 1, row.int("now")?))
 }
 
 /// Inserts the events, four to a statement, since most steps have no more.
@@ -93,12 +80,9 @@ pub async fn append(
             FROM (VALUES (0, $6, $7, CAST($8 AS BIGINT), $9), (1, $10, $11, $12, $13),
                 (2, $14, $15, $16, $17), (3, $18, $19, $20, $21)) AS events
             WHERE column4 IS NOT NULL",
-        )
-        .int(session.id.0)
-        .int(seq)
-        .text(&session.owner)
-        .text(session.place.room())
-        .int(now);
+        );
+        insert = insert.int(session.id.0).int(seq).text(&session.owner);
+        insert = insert.text(session.place.room()).int(now);
         for nth in 0..4 {
             insert = match events.get(nth) {
                 Some((run, event)) => {
@@ -145,10 +129,8 @@ pub async fn release(
             FROM inbox WHERE session_id = $1 AND input IS NOT NULL AND id > $3
             UNION ALL SELECT TIMER_MS + $2) AS times)
         WHERE id = $1 RETURNING due_at - TIMER_MS AS delay, is_unattended",
-    )
-    .int(session.id.0)
-    .int(delay)
-    .int(seen.0);
+    );
+    let release = release.int(session.id.0).int(delay).int(seen.0);
     let released = release.row(tx.on()).await?.ok_or(LeaseLost)?;
     let delay = released.maybe_int("delay")?;
     if delay.is_some_and(|delay| delay <= 0) {
@@ -176,7 +158,7 @@ pub async fn has_committed(
     let select = Sql::read(
         "SELECT last_commit FROM sessions WHERE id = $1 AND fencing_token = $2 FOR UPDATE",
     );
-    let row = select.int(lease.session.id.0).int(lease.fence).row(store.on()).await?;
-    let Some(row) = row else { return Ok(false) };
+    let select = select.int(lease.session.id.0).int(lease.fencing_token);
+    let Some(row) = select.row(store.on()).await? else { return Ok(false) };
     Ok(row.maybe_text("last_commit")? == Some(&commit.0))
 }

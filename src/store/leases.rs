@@ -5,19 +5,13 @@
 use teamhand_db::is_timeout;
 use teamhand_protocol::Route;
 
-use super::{
-    Store,
-    inbox::session_from,
-    sql::{Sql, SqlRow},
-    wakeups::Wakeup,
-};
+use super::{Sql, SqlRow, Store, Wakeup, inbox::session_from};
 use crate::domain::{Queue, Session, SessionId, WorkerId};
 
 #[derive(Clone, Debug)]
 pub struct Lease {
     pub session: Session,
-    /// The fencing token.
-    pub fence: i64,
+    pub fencing_token: i64,
     /// How many workers in a row lost the session without making progress.
     pub losses: i64,
     /// A schedule or a webhook made the session, and its run has not begun.
@@ -29,7 +23,7 @@ pub struct Lease {
 impl Queue {
     /// Reads the queue from a row's `is_unattended` column.
     pub fn of(row: &SqlRow) -> anyhow::Result<Self> {
-        Ok(if row.int("is_unattended")? == 1 { Self::Unattended } else { Self::People })
+        Ok(if row.flag("is_unattended")? { Self::Unattended } else { Self::People })
     }
 
     pub fn wakeup(self, route: Route) -> Wakeup {
@@ -73,41 +67,28 @@ pub async fn claim(
         Queue::People => claim_in_order!("turn_at, id"),
         // The index has this order, so thousands that are due need no sorting.
         Queue::Unattended => claim_in_order!("due_at"),
+    });
+    let claim = claim.text(worker).int(store.lease_ms()).text(route).int(i64::try_from(limit)?);
+    let claim = claim.int(store.takeover_cutoff()).flag(retakes_own);
+    claim.flag(queue == Queue::Unattended).rows(store.on()).await?.iter().map(lease_from).collect()
+}
+
+fn lease_from(row: &SqlRow) -> anyhow::Result<Lease> {
+    Ok(Lease {
+        session: session_from(row)?,
+        fencing_token: row.int("fencing_token")?,
+        losses: row.int("losses")?,
+        is_new_scheduled_run: row.maybe_int("new_firing")?.is_some(),
+        summary_version: row.maybe_text("summary_version")?.map(Into::into),
     })
-    .text(worker)
-    .int(store.lease_ms())
-    .text(route)
-    .int(i64::try_from(limit)?)
-    .int(store.takeover_cutoff())
-    .int(i64::from(retakes_own))
-    .int(i64::from(queue == Queue::Unattended));
-    let rows = claim.rows(store.on()).await?;
-    rows.iter()
-        .map(|row| {
-            let (fence, losses) = (row.int("fencing_token")?, row.int("losses")?);
-            let summary_version = row.maybe_text("summary_version")?.map(Into::into);
-            let is_new_scheduled_run = row.maybe_int("new_firing")?.is_some();
-            Ok(Lease {
-                session: session_from(row)?,
-                fence,
-                losses,
-                is_new_scheduled_run,
-                summary_version,
-            })
-        })
-        .collect()
 }
 
 /// Releases a session that only a newer build can read. No loss is counted, and this worker does
 /// not claim it again.
 pub async fn leave_to_newer(store: &Store, lease: &Lease) -> anyhow::Result<()> {
-    Sql::write("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = TIMER_MS
-        WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL")
-    .int(lease.session.id.0)
-    .int(lease.fence)
-    .run(store.on())
-    .await
-    .map(drop)
+    let release = Sql::write("UPDATE sessions SET skipped_by = skipped_by || ' ' || worker, worker = NULL, due_at = TIMER_MS
+        WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL");
+    release.int(lease.session.id.0).int(lease.fencing_token).run(store.on()).await.map(drop)
 }
 
 /// Extends the worker's leases on these sessions. Returns those that it still holds, and whether
@@ -122,10 +103,8 @@ pub async fn renew(
         "UPDATE sessions SET due_at = TIMER_MS + $2 WHERE id IN (
             SELECT id FROM sessions WHERE id IN (SELECT CAST(value AS BIGINT) FROM ID_LIST)
             AND worker = $3 FOR UPDATE SKIP LOCKED)",
-    )
-    .json(&sessions)?
-    .int(store.lease_ms())
-    .text(worker);
+    );
+    let renew = renew.json(&sessions)?.int(store.lease_ms()).text(worker);
     let extended = usize::try_from(renew.run(store.on_renewal_pool()).await?)?;
     if extended == sessions.len() {
         return Ok((sessions.to_vec(), false));
@@ -146,16 +125,12 @@ pub async fn release_after_outage(
     lease: &Lease,
     outage: &anyhow::Error,
 ) -> anyhow::Result<()> {
-    let timed_out = is_timeout(outage);
-    Sql::write(
+    let release = Sql::write(
         "UPDATE sessions SET worker = NULL, due_at = TIMER_MS, losses = losses + $3
         WHERE id = $1 AND fencing_token = $2 AND worker IS NOT NULL",
-    )
-    .int(lease.session.id.0)
-    .int(lease.fence)
-    .int(i64::from(timed_out))
-    .run(store.on())
-    .await?;
+    );
+    let release = release.int(lease.session.id.0).int(lease.fencing_token);
+    release.flag(is_timeout(outage)).run(store.on()).await?;
     store.wakeups.notify(&Wakeup::Work(lease.session.place.route()));
     Ok(())
 }

@@ -5,12 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use teamhand_protocol::PersonId;
 
-use super::{
-    Store, Tx,
-    inbox::{self, InboxId},
-    millis,
-    sql::Sql,
-};
+use super::{InboxId, Sql, Store, Tx, inbox, millis};
 use crate::domain::{Input, Session, SessionId};
 
 /// A worker loads inputs until it has this many bytes, and the rest after its next step.
@@ -99,7 +94,7 @@ pub async fn inputs(store: &Store, session: SessionId) -> anyhow::Result<Inputs>
     let mut inputs = Inputs::default();
     for row in select.int(session.0).int(MAX_BATCH_BYTES).rows(store.on()).await? {
         inputs.newest = InboxId(row.int("id")?);
-        if row.int("interrupts")? == 1 {
+        if row.flag("interrupts")? {
             inputs.last_stop = inputs.newest;
         }
         if row.maybe_text("input")?.is_some() {

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use teamhand_protocol::{PersonId, Place};
 
-use super::{Store, Tx, millis, sql::Sql};
+use super::{Sql, Store, Tx, millis};
 
 /// The minimum time between two notices to one person in one room, for one reason.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(15);
@@ -44,13 +44,11 @@ pub async fn defer_refusal(
         excerpts.truncate(MAX_EXCERPTS - 1);
         excerpts.push(excerpt.into());
     }
-    Sql::write("UPDATE refusals SET messages = $4 WHERE owner = $1 AND room = $2 AND reason = $3")
-        .text(owner)
-        .text(place.room())
-        .text(reason)
-        .json(&earlier.unwrap_or_default())?
-        .run(tx.on())
-        .await?;
+    let update = Sql::write(
+        "UPDATE refusals SET messages = $4 WHERE owner = $1 AND room = $2 AND reason = $3",
+    );
+    let update = update.text(owner).text(place.room()).text(reason);
+    update.json(&earlier.unwrap_or_default())?.run(tx.on()).await?;
     Ok(is_deferred)
 }
 

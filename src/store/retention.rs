@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
-use super::{DAY_MS, Store, outages::clock, sql::Sql};
+use super::{DAY_MS, Sql, Store, outages::clock};
 
 /// `[retention]`: how long data is kept. Unset means for ever, except for `delivery_days`.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,10 +1,6 @@
 //! Finds what became of a message that is edited or deleted, and changes it while it waits.
 
-use super::{
-    Store, Tx,
-    inbox::{InboxId, session_from},
-    sql::Sql,
-};
+use super::{InboxId, Sql, Store, Tx, inbox};
 use crate::domain::{Input, Revised, RunId, Session};
 
 /// A message that the gateway has recorded. Its session is locked.
@@ -31,7 +27,7 @@ pub async fn lock_message(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<Option<S
         WHERE id = (SELECT session_id FROM inbox WHERE key = $1) FOR UPDATE",
     );
     let Some(locked) = lock.text(key).row(tx.on()).await? else { return Ok(None) };
-    let session = session_from(&locked)?;
+    let session = inbox::session_from(&locked)?;
     let select = Sql::read("SELECT id, run_id, CAST(octet_length(input) AS BIGINT) AS bytes,
             (SELECT COUNT(*) FROM runs AS taker, runs AS active
              WHERE taker.id = inbox.run_id AND active.id = $3 AND taker.origin = active.origin) AS is_running
@@ -45,16 +41,9 @@ pub async fn lock_message(tx: &mut Tx<'_>, key: &str) -> anyhow::Result<Option<S
         is_running |= row.int("is_running")? > 0;
         was_taken |= row.maybe_text("run_id")?.is_some();
     }
-    let may_be_open = was_taken && is_active(tx, &session).await?;
+    let may_be_open = was_taken && inbox::is_active(tx, session.id).await?;
     let has_worker = locked.maybe_text("worker")?.is_some();
     Ok(Some(StoredMessage { session, waiting, has_worker, is_running, may_be_open }))
-}
-
-async fn is_active(tx: &mut Tx<'_>, session: &Session) -> anyhow::Result<bool> {
-    let select = Sql::read("SELECT 1 FROM sessions WHERE id = $1 AND (due_at IS NOT NULL
-        OR EXISTS (SELECT 1 FROM approvals WHERE root_id = $1 AND closed_at IS NULL)
-        OR EXISTS (SELECT 1 FROM subagents WHERE root_id = $1 AND state IN ('queued', 'running', 'waiting')))");
-    Ok(select.int(session.id.0).row(tx.on()).await?.is_some())
 }
 
 /// Takes the message's earlier revisions out of the queue.
@@ -70,23 +59,17 @@ pub async fn take_waiting_revisions(
     let mut taken = Vec::new();
     for row in select.int(session.id.0).text(format!("{key}/")).rows(tx.on()).await? {
         if let Input::Revised(revised) = row.json("input")? {
-            replace_input(tx, InboxId(row.int("id")?), None).await?;
+            drop_input(tx, InboxId(row.int("id")?)).await?;
             taken.push(*revised);
         }
     }
     Ok(taken)
 }
 
-/// Replaces a waiting input, or with None drops it.
-pub async fn replace_input(
-    tx: &mut Tx<'_>,
-    id: InboxId,
-    input: Option<&Input>,
-) -> anyhow::Result<()> {
-    let json = input.map(serde_json::to_string).transpose()?;
-    let update = Sql::write("UPDATE inbox SET input = $1, interrupts = $2 WHERE id = $3");
-    let interrupts = input.is_some_and(Input::interrupts);
-    update.maybe_text(json).int(i64::from(interrupts)).int(id.0).run(tx.on()).await.map(drop)
+/// Takes a waiting input out of the queue.
+pub async fn drop_input(tx: &mut Tx<'_>, id: InboxId) -> anyhow::Result<()> {
+    let update = Sql::write("UPDATE inbox SET input = NULL, interrupts = 0 WHERE id = $1");
+    update.int(id.0).run(tx.on()).await.map(drop)
 }
 
 /// The latest run of the message's request, unless that was stopped or the conversation has

@@ -38,12 +38,8 @@ pub struct SharedRate {
 impl SharedRate {
     /// A limit that allows one event per `step`, with bursts of up to `burst`.
     pub fn new(rate: &str, key: &str, step: Duration, burst: u32) -> Self {
-        Self {
-            key: format!("teamhand:rate:{rate}:{}", digest([key])),
-            step,
-            burst,
-            max_delay: Duration::ZERO,
-        }
+        let key = format!("teamhand:rate:{rate}:{}", digest([key]));
+        Self { key, step, burst, max_delay: Duration::ZERO }
     }
 
     /// Also allows an event over the limit, if it would have to wait no longer than this.

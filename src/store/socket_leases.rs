@@ -10,7 +10,7 @@ use std::{
 use teamhand_protocol::{Route, SocketLease};
 use tokio::sync::OnceCell;
 
-use super::{Store, sql::Sql};
+use super::{Sql, Store};
 use crate::domain::random_code;
 
 /// This process, among those that use the store.
@@ -45,30 +45,24 @@ impl Process {
 }
 
 /// Takes the lease. Returns None while another process holds it.
-pub async fn acquire_socket_lease(
-    store: &Store,
-    route: &Route,
-) -> anyhow::Result<Option<SocketLease>> {
-    Sql::write("INSERT INTO turns (route, ends_at, note) VALUES ($1, 0, '') ON CONFLICT (route) DO NOTHING")
-        .text(route)
-        .run(store.on())
-        .await?;
+pub async fn acquire(store: &Store, route: &Route) -> anyhow::Result<Option<SocketLease>> {
+    let insert = Sql::write(
+        "INSERT INTO turns (route, ends_at, note) VALUES ($1, 0, '') ON CONFLICT (route) DO NOTHING",
+    );
+    insert.text(route).run(store.on()).await?;
     let take = Sql::write(
         "UPDATE turns SET holder = $2, ends_at = TIMER_MS + $3 WHERE route = $1
             AND (holder IS NULL OR holder IN ($2, $4) OR (ends_at <= TIMER_MS AND ends_at <= $5))
         RETURNING note",
-    )
-    .text(route)
-    .text(&store.process.id)
-    .int(store.lease_ms())
-    .maybe_text(store.process.predecessor().await)
-    .int(store.takeover_cutoff());
+    );
+    let take = take.text(route).text(&store.process.id).int(store.lease_ms());
+    let take = take.maybe_text(store.process.predecessor().await).int(store.takeover_cutoff());
     let Some(row) = take.row(store.on()).await? else { return Ok(None) };
     Ok(Some(SocketLease { length: store.lease, note: row.text("note")?.to_owned() }))
 }
 
 /// Extends the lease. Returns false if another process has taken it.
-pub async fn renew_socket_lease(store: &Store, route: &Route, note: &str) -> anyhow::Result<bool> {
+pub async fn renew(store: &Store, route: &Route, note: &str) -> anyhow::Result<bool> {
     let keep = Sql::write(
         "UPDATE turns SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2",
     );
@@ -76,16 +70,9 @@ pub async fn renew_socket_lease(store: &Store, route: &Route, note: &str) -> any
     Ok(keep.run(store.on_renewal_pool()).await? == 1)
 }
 
-pub async fn release_socket_lease(
-    store: &Store,
-    route: &Route,
-    note: Option<&str>,
-) -> anyhow::Result<()> {
-    Sql::write("UPDATE turns SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2")
-        .text(route)
-        .text(&store.process.id)
-        .maybe_text(note)
-        .run(store.on())
-        .await?;
-    Ok(())
+pub async fn release(store: &Store, route: &Route, note: Option<&str>) -> anyhow::Result<()> {
+    let release = Sql::write(
+        "UPDATE turns SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2",
+    );
+    release.text(route).text(&store.process.id).maybe_text(note).run(store.on()).await.map(drop)
 }

@@ -5,11 +5,7 @@ use teamhand_protocol::{
     Bookmark, Content, MessageHandle, MessageId, PastMessage, PersonId, Place, Route,
 };
 
-use super::{
-    DAY_MS, Store, Tx,
-    audience::Audience,
-    sql::{Sql, SqlRow},
-};
+use super::{Audience, DAY_MS, Sql, SqlRow, Store, Tx};
 use crate::domain::Session;
 
 /// Moves the session's bookmark to the message. Without one, as for a slash command, it stays.
@@ -18,12 +14,10 @@ pub async fn update_bookmark(
     session: &Session,
     message: Option<&MessageId>,
 ) -> anyhow::Result<()> {
-    Sql::write("UPDATE sessions SET last_message = COALESCE($1, last_message), heard_at = NOW_MS WHERE id = $2")
-        .maybe_text(message)
-        .int(session.id.0)
-        .run(tx.on())
-        .await?;
-    Ok(())
+    let update = Sql::write(
+        "UPDATE sessions SET last_message = COALESCE($1, last_message), heard_at = NOW_MS WHERE id = $2",
+    );
+    update.maybe_text(message).int(session.id.0).run(tx.on()).await.map(drop)
 }
 
 /// The bookmarks of the last week, and one for each room that has been quiet for longer.
@@ -36,14 +30,10 @@ pub async fn bookmarks(store: &Store, route: &Route) -> anyhow::Result<Vec<Bookm
         ORDER BY heard_at DESC",
     );
     let rows = select.text(route).int(7 * DAY_MS).lengthy().rows(store.on()).await?;
-    rows.iter()
-        .map(|row| {
-            Ok(Bookmark {
-                place: row.json("place")?,
-                last: MessageId::new(row.text("last_message")?),
-            })
-        })
-        .collect()
+    let bookmarks = rows.iter().map(|row| {
+        Ok(Bookmark { place: row.json("place")?, last: MessageId::new(row.text("last_message")?) })
+    });
+    bookmarks.collect()
 }
 
 /// The agent's answers to other people in this very thread, which everybody in it can read.
@@ -94,12 +84,9 @@ pub async fn end_follow_ups(
     place: &Place,
     except: Option<&PersonId>,
 ) -> anyhow::Result<()> {
-    Sql::write("DELETE FROM floors WHERE lane = $1 AND owner <> $2")
-        .text(place.key())
-        .text(except.map(PersonId::to_string).unwrap_or_default())
-        .run(store.on())
-        .await?;
-    Ok(())
+    let delete = Sql::write("DELETE FROM floors WHERE lane = $1 AND owner <> $2");
+    let except = except.map(PersonId::to_string).unwrap_or_default();
+    delete.text(place.key()).text(except).run(store.on()).await.map(drop)
 }
 
 fn past_message_from(row: &SqlRow) -> anyhow::Result<PastMessage> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::{Store, millis, sql::Sql};
+use super::{Sql, Store, millis};
 
 /// A reading that is further off than this is replaced at once.
 const TOLERANCE_MS: i64 = 1_000;

@@ -63,19 +63,13 @@ impl ChatGateway {
         };
         if let (ActionResult::Notice(notice), true) = (&response, posts_notice) {
             let to = Destination::Ephemeral(click.place.clone(), click.clicker.clone());
-            outbox::post(
-                &mut tx,
-                &click.clicker,
-                &click.place,
-                &Outgoing::new(to, Content::Notice(notice.clone())),
-            )
-            .await?;
+            let notice = Outgoing::new(to, Content::Notice(notice.clone()));
+            outbox::post(&mut tx, &click.clicker, &click.place, &notice).await?;
         }
         // A duplicate changes nothing, but still gets a result: the platform may show its form.
-        if is_first {
-            tx.commit().await?
-        } else {
-            tx.roll_back().await?
+        match is_first {
+            true => tx.commit().await?,
+            false => tx.roll_back().await?,
         }
         Ok(response)
     }

@@ -1,9 +1,10 @@
 //! The table of all features' commands. The parser, the slash commands and the help come from it.
 
 use rust_i18n::t;
-use teamhand_protocol::{Addressing, Content, Incoming, RoomKind, SlashCommand};
+use teamhand_protocol::{Content, Incoming, RoomKind, SlashCommand};
 use teamhand_text::clip;
 
+use super::messages::is_addressed;
 use crate::{
     domain::RequestMode,
     engine::{
@@ -36,14 +37,12 @@ impl<'m> Parsed<'m> {
         // A bare mention under something means "look at this".
         let points_at_something =
             in_room_thread || message.quote.is_some() || !message.files.is_empty();
-        match message.addressing {
-            Addressing::Nobody | Addressing::Others => Self::Words(text),
-            Addressing::Bot | Addressing::SlashCommand
-                if text.is_empty() && !points_at_something =>
-            {
+        match is_addressed(message) {
+            false => Self::Words(text),
+            true if text.is_empty() && !points_at_something => {
                 Self::Command { name: "help", arguments: "" }
             }
-            Addressing::Bot | Addressing::SlashCommand => Self::of_text(text),
+            true => Self::of_text(text),
         }
     }
 

@@ -4,18 +4,18 @@
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
-use teamhand_protocol::{Addressing, Incoming, NotStored, Quote, SendError};
+use teamhand_protocol::{Incoming, NotStored, Quote, SendError};
 use tracing::warn;
 
 use super::{
     ChatGateway,
-    messages::{Arrival, event_key},
+    messages::{Arrival, message_key},
     refusals::{RefusalReason, refuse},
 };
-use crate::store::{ignored, is_outage, threads};
+use crate::store::{ignored, is_outage};
 
 /// A missed message that is older than this is not acted on, and its author is notified.
-pub(super) const MAX_MISSED_AGE: SignedDuration = SignedDuration::from_hours(24);
+const MAX_MISSED_AGE: SignedDuration = SignedDuration::from_hours(24);
 
 impl ChatGateway {
     /// Stores the message, or else ignores it and notifies its author. Only an outage makes it
@@ -26,7 +26,7 @@ impl ChatGateway {
         arrival: Arrival<'_>,
     ) -> Result<(), NotStored> {
         let message = self.scrubbed(message);
-        let key = event_key(&message.place.room(), &message.id);
+        let key = message_key(&message);
         let mut stored = self.receive(&message, &key, arrival).await.map_err(not_stored);
         // Retries once: transactions share a commit, so another one may have caused the error.
         if let Err(NotStored::Rejected(_)) = stored {
@@ -36,10 +36,8 @@ impl ChatGateway {
         warn!(%cause, "A message could not be stored");
         // Drops the text and files, which may be what the store refuses.
         let message = Incoming { markdown: String::new(), files: Vec::new(), ..message };
-        if Box::pin(self.mark_ignored(&message, Some(RefusalReason::Unreadable), arrival))
-            .await
-            .is_ok()
-        {
+        let reason = Some(RefusalReason::Unreadable);
+        if Box::pin(self.mark_ignored(&message, reason, arrival)).await.is_ok() {
             return Ok(());
         }
         // If the store accepts no write at all, it is an outage, whatever its error says.
@@ -55,17 +53,16 @@ impl ChatGateway {
         message: Incoming,
         written_at: i64,
     ) -> Result<(), NotStored> {
-        let key = event_key(&message.place.room(), &message.id);
+        let key = message_key(&message);
         if ignored::is_known_event(&self.store, &key).await.map_err(not_stored)? {
             return Ok(());
         }
         let written_at = Timestamp::from_millisecond(written_at).unwrap_or_default();
-        if Timestamp::now().duration_since(written_at) <= MAX_MISSED_AGE {
-            return self.accept_message(message, Arrival::Missed(written_at)).await;
+        let arrival = Arrival::Missed(written_at);
+        match is_too_old(written_at) {
+            true => self.report_unread(message, RefusalReason::TooOld, arrival).await,
+            false => self.accept_message(message, arrival).await,
         }
-        self.report_unread(message, RefusalReason::TooOld, Arrival::Missed(written_at))
-            .await
-            .map_err(not_stored)
     }
 
     /// Marks a message as ignored and notifies its author, if it would have been read.
@@ -74,17 +71,12 @@ impl ChatGateway {
         message: Incoming,
         reason: RefusalReason,
         arrival: Arrival<'_>,
-    ) -> anyhow::Result<()> {
-        let Incoming { author, place, addressing, in_thread, .. } = &message;
-        let is_for_bot = match addressing {
-            Addressing::Bot | Addressing::SlashCommand => true,
-            Addressing::Nobody => {
-                *in_thread && threads::may_follow_up(&self.store, author, place).await?
-            }
-            Addressing::Others => false,
-        };
-        if is_for_bot && self.admit(&message, arrival).await?.is_some() {
-            self.mark_ignored(&self.scrubbed(message), Some(reason), arrival).await?;
+    ) -> Result<(), NotStored> {
+        if self.is_for_bot(&message).await.map_err(not_stored)?
+            && self.admit(&message, arrival).await.map_err(not_stored)?.is_some()
+        {
+            let message = self.scrubbed(message);
+            self.mark_ignored(&message, Some(reason), arrival).await.map_err(not_stored)?;
         }
         Ok(())
     }
@@ -98,8 +90,7 @@ impl ChatGateway {
         arrival: Arrival<'_>,
     ) -> anyhow::Result<()> {
         let mut tx = self.store.begin().await?;
-        let is_new =
-            ignored::ignore_event(&mut tx, &event_key(&message.place.room(), &message.id)).await?;
+        let is_new = ignored::ignore_event(&mut tx, &message_key(message)).await?;
         if let Some(reason) = reason.filter(|_| is_new) {
             refuse(&mut tx, message, reason, arrival).await?;
         }
@@ -122,6 +113,11 @@ impl ChatGateway {
             *text = scrubbed;
         }
     }
+}
+
+/// Whether a missed message that was written at that time is too old to act on.
+pub(super) fn is_too_old(written_at: Timestamp) -> bool {
+    Timestamp::now().duration_since(written_at) > MAX_MISSED_AGE
 }
 
 /// Classifies an error for the adapter: an outage is worth a retry, and a rejection is not.

@@ -14,7 +14,7 @@ use teamhand_protocol::{
 use super::{
     ChatGateway,
     commands::{Parsed, is_too_long},
-    refusals::{self, RefusalReason},
+    refusals,
 };
 use crate::{
     domain::{Input, Session},
@@ -61,7 +61,14 @@ impl ChatGateway {
         key: &str,
         arrival: Arrival<'_>,
     ) -> anyhow::Result<()> {
-        if !self.is_for_bot(message).await? {
+        let in_room_thread = message.in_thread && message.place.kind != RoomKind::Direct;
+        if in_room_thread && message.addressing != Addressing::SlashCommand {
+            let still_following =
+                (message.addressing != Addressing::Others).then_some(&message.author);
+            threads::end_follow_ups(&self.store, &message.place, still_following).await?;
+        }
+        let is_readable = is_addressed(message) || in_room_thread && has_content(message);
+        if !is_readable || !self.is_for_bot(message).await? {
             return Ok(());
         }
         let Some(profile) = self.admit(message, arrival).await? else { return Ok(()) };
@@ -107,11 +114,14 @@ impl ChatGateway {
             false => Ok(Duration::ZERO),
         });
         if is_limited && delay.is_ok() && matches!(response, Response::Queue(_)) {
-            delay = self.throttle.check_queue(&mut tx, message).await?.and(delay);
+            delay = self.throttle.check_queue(&mut tx, message, false).await?.and(delay);
         }
         let delay = match delay {
             Ok(delay) => delay,
-            Err(reason) => return Box::pin(commit_refusal(tx, message, reason, arrival)).await,
+            Err(reason) => {
+                Box::pin(refusals::refuse(&mut tx, message, reason, arrival)).await?;
+                return tx.commit().await;
+            }
         };
         let reply = match response {
             Response::Queue(inputs) => {
@@ -120,9 +130,8 @@ impl ChatGateway {
                         0 => Some(event),
                         _ => inbox::record_event(&mut tx, &session, &second_key(key)).await?,
                     };
-                    if let Some(event) = event {
-                        queue::enqueue_after(&mut tx, delay, &session, event, input).await?;
-                    }
+                    let Some(event) = event else { continue };
+                    queue::enqueue_after(&mut tx, delay, &session, event, input).await?;
                 }
                 return tx.commit().await;
             }
@@ -150,14 +159,11 @@ impl ChatGateway {
     ) -> anyhow::Result<Option<Profile>> {
         let profile = self.adapter.profile(&message.author).await?;
         let is_bot = profile.membership == Membership::Bot;
-        let admitted = self.access.admit(&profile, &message.place);
-        match admitted {
+        match self.access.admit(&profile, &message.place) {
             // A notice could start an exchange between two bots, and so could a follow-up.
             Err(_) if is_bot => Ok(None),
             Ok(()) if is_bot && message.addressing != Addressing::Bot => Ok(None),
-            Err(refusal) => {
-                Box::pin(self.deny_access(message, refusal, arrival)).await.map(|()| None)
-            }
+            Err(why) => Box::pin(self.deny_access(message, why, arrival)).await.map(|()| None),
             Ok(()) => Ok(Some(profile)),
         }
     }
@@ -191,16 +197,10 @@ impl ChatGateway {
         if !inbox::record_click(&mut tx, &by.id, key).await? {
             return tx.roll_back().await;
         }
-        if let ActionResult::Notice(notice) =
-            action.run(self.command_context(&mut tx, (by, place), false)).await?
-        {
-            outbox::post(
-                &mut tx,
-                &by.id,
-                place,
-                &ephemeral_reply(message, Content::Notice(notice)),
-            )
-            .await?;
+        let context = self.command_context(&mut tx, (by, place), false);
+        if let ActionResult::Notice(notice) = action.run(context).await? {
+            let reply = ephemeral_reply(message, Content::Notice(notice));
+            outbox::post(&mut tx, &by.id, place, &reply).await?;
         }
         tx.commit().await
     }
@@ -230,22 +230,12 @@ impl ChatGateway {
             .then_some(channel))
     }
 
-    /// Whether the bot should read the message. Also updates who may follow up in the thread
-    /// without a mention.
-    async fn is_for_bot(&self, message: &Incoming) -> anyhow::Result<bool> {
-        let Incoming { author, place, addressing, .. } = message;
-        let in_thread = message.in_thread && place.kind != RoomKind::Direct;
-        if in_thread && *addressing != Addressing::SlashCommand {
-            let still_following = (*addressing != Addressing::Others).then_some(author);
-            threads::end_follow_ups(&self.store, place, still_following).await?;
+    /// Whether the message is addressed to the bot, or follows up on what it just told the author.
+    pub(super) async fn is_for_bot(&self, message: &Incoming) -> anyhow::Result<bool> {
+        if may_be_follow_up(message) {
+            return threads::may_follow_up(&self.store, &message.author, &message.place).await;
         }
-        match addressing {
-            Addressing::Bot | Addressing::SlashCommand => Ok(true),
-            Addressing::Nobody if in_thread && has_content(message) => {
-                threads::may_follow_up(&self.store, author, place).await
-            }
-            Addressing::Nobody | Addressing::Others => Ok(false),
-        }
+        Ok(is_addressed(message))
     }
 
     /// Stops the person's runs, scheduled ones too, in the message's thread or else in the whole
@@ -258,13 +248,8 @@ impl ChatGateway {
         let Some(first) = sessions.first() else { return Ok(false) };
         if inbox::record_event(&mut tx, first, key).await?.is_some() {
             for session in &sessions {
-                inbox::enqueue_once(
-                    &mut tx,
-                    session,
-                    &format!("{key}/{}", session.id.0),
-                    &Input::Stop,
-                )
-                .await?;
+                let key = format!("{key}/{}", session.id.0);
+                inbox::enqueue_once(&mut tx, session, &key, &Input::Stop).await?;
             }
         }
         tx.commit().await.map(|()| true)
@@ -295,13 +280,13 @@ impl ChatGateway {
         arrival: Arrival<'_>,
     ) -> anyhow::Result<()> {
         let Incoming { author, place, .. } = message;
-        if !matches!(message.addressing, Addressing::Bot | Addressing::SlashCommand) {
+        if !is_addressed(message) {
             return Ok(());
         }
         let once = format!("refused/{refusal:?}/{author}/{}", Timestamp::now().strftime("%F"));
         let mut tx = self.store.begin().await?;
         // Marks it as ignored, or a catch-up would answer it once its author is given access.
-        if !ignored::ignore_event(&mut tx, &event_key(&place.room(), &message.id)).await? {
+        if !ignored::ignore_event(&mut tx, &message_key(message)).await? {
             return tx.roll_back().await;
         }
         let to = refusals::destination(author, &notice_place(message), arrival.is_missed());
@@ -311,14 +296,13 @@ impl ChatGateway {
     }
 }
 
-async fn commit_refusal(
-    mut tx: Tx<'_>,
-    message: &Incoming,
-    reason: RefusalReason,
-    arrival: Arrival<'_>,
-) -> anyhow::Result<()> {
-    refusals::refuse(&mut tx, message, reason, arrival).await?;
-    tx.commit().await
+pub(super) fn is_addressed(message: &Incoming) -> bool {
+    matches!(message.addressing, Addressing::Bot | Addressing::SlashCommand)
+}
+
+/// Whether the message is a reply in a thread that mentions nobody.
+pub(super) fn may_be_follow_up(message: &Incoming) -> bool {
+    message.addressing == Addressing::Nobody && message.in_thread
 }
 
 pub(super) fn has_content(message: &Incoming) -> bool {
@@ -330,7 +314,11 @@ pub(super) fn event_key(room: &RoomId, id: &MessageId) -> String {
     format!("{room}/{:?}", id.as_str())
 }
 
+pub(super) fn message_key(message: &Incoming) -> String {
+    event_key(&message.place.room(), &message.id)
+}
+
 /// A reply that only the message's author sees.
-pub(super) fn ephemeral_reply(message: &Incoming, content: Content) -> Outgoing {
+fn ephemeral_reply(message: &Incoming, content: Content) -> Outgoing {
     Outgoing::new(Destination::Ephemeral(notice_place(message), message.author.clone()), content)
 }

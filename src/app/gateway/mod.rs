@@ -34,12 +34,12 @@ use crate::{
 /// The gateway of one adapter.
 pub struct ChatGateway {
     adapter: Arc<dyn Adapter>,
+    route: Route,
     store: Store,
     features: Features,
     commands: CommandTable,
     access: Access,
     admins: Vec<PersonId>,
-
     secrets: Secrets,
     throttle: throttle::Throttle,
 }
@@ -47,18 +47,18 @@ pub struct ChatGateway {
 impl ChatGateway {
     pub fn new(
         adapter: Arc<dyn Adapter>,
-        store: Store,
-        features: Features,
+        store: &Store,
+        features: &Features,
         config: &Config,
-
-        secrets: Secrets,
+        secrets: &Secrets,
     ) -> Self {
         Self {
-            secrets,
+            route: adapter.route(),
             adapter,
-            store,
-            commands: CommandTable::new(&features),
-            features,
+            store: store.clone(),
+            features: features.clone(),
+            commands: CommandTable::new(features),
+            secrets: secrets.clone(),
             access: Access::new(config.access.clone()),
             admins: config.admins.clone(),
             throttle: throttle::Throttle::new(&config.limits),
@@ -77,9 +77,7 @@ impl Gateway for ChatGateway {
     }
 
     async fn unreadable(&self, message: Incoming) -> Result<(), NotStored> {
-        self.report_unread(message, RefusalReason::Unreadable, Arrival::Live)
-            .await
-            .map_err(not_stored)
+        self.report_unread(message, RefusalReason::Unreadable, Arrival::Live).await
     }
 
     async fn revised(&self, revision: Revision) -> Result<(), NotStored> {
@@ -95,11 +93,8 @@ impl Gateway for ChatGateway {
         Ok(if let ActionResult::Form(form) = reaction { Some(form) } else { None })
     }
 
-    async fn submit(&self, submission: Submission) -> Result<(), NotStored> {
-        self.handle_click(&submission.click, Some(submission.values), true)
-            .await
-            .map(drop)
-            .map_err(not_stored)
+    async fn submit(&self, Submission { click, values }: Submission) -> Result<(), NotStored> {
+        self.handle_click(&click, Some(values), true).await.map(drop).map_err(not_stored)
     }
 
     async fn thumb(&self, Thumb { by, message, is_up, is_added }: Thumb) -> Result<(), NotStored> {
@@ -108,27 +103,23 @@ impl Gateway for ChatGateway {
     }
 
     async fn bookmarks(&self) -> Result<Vec<Bookmark>, NotStored> {
-        threads::bookmarks(&self.store, &self.adapter.route()).await.map_err(not_stored)
+        threads::bookmarks(&self.store, &self.route).await.map_err(not_stored)
     }
 
     async fn record_listening(&self, after_break: bool) -> Result<Option<i64>, NotStored> {
-        gaps::record_listening(&self.store, &self.adapter.route(), after_break)
-            .await
-            .map_err(not_stored)
+        gaps::record_listening(&self.store, &self.route, after_break).await.map_err(not_stored)
     }
 
     async fn claim_gap(&self) -> Result<NextGap, NotStored> {
-        gaps::claim_gap(&self.store, &self.adapter.route()).await.map_err(not_stored)
+        gaps::claim_gap(&self.store, &self.route).await.map_err(not_stored)
     }
 
     async fn open_gaps(&self, channels: &[GapChannel], since: i64) -> Result<(), NotStored> {
-        gaps::open_gaps(&self.store, &self.adapter.route(), channels, since)
-            .await
-            .map_err(not_stored)
+        gaps::open_gaps(&self.store, &self.route, channels, since).await.map_err(not_stored)
     }
 
     async fn close_gap(&self, gap: &Gap) -> Result<(), NotStored> {
-        gaps::close_gap(&self.store, &self.adapter.route(), gap).await.map_err(not_stored)
+        gaps::close_gap(&self.store, &self.route, gap).await.map_err(not_stored)
     }
 
     fn secret_masker(&self) -> Arc<dyn Fn(&str) -> String + Send + Sync> {
@@ -149,26 +140,18 @@ impl Gateway for ChatGateway {
     }
 
     async fn acquire_socket_lease(&self) -> Result<Option<SocketLease>, NotStored> {
-        socket_leases::acquire_socket_lease(&self.store, &self.adapter.route())
-            .await
-            .map_err(not_stored)
+        socket_leases::acquire(&self.store, &self.route).await.map_err(not_stored)
     }
 
     async fn renew_socket_lease(&self, note: &str) -> Result<bool, NotStored> {
-        socket_leases::renew_socket_lease(&self.store, &self.adapter.route(), note)
-            .await
-            .map_err(not_stored)
+        socket_leases::renew(&self.store, &self.route, note).await.map_err(not_stored)
     }
 
     async fn release_socket_lease(&self, note: Option<&str>) -> Result<(), NotStored> {
-        socket_leases::release_socket_lease(&self.store, &self.adapter.route(), note)
-            .await
-            .map_err(not_stored)
+        socket_leases::release(&self.store, &self.route, note).await.map_err(not_stored)
     }
 
     async fn take_rate_token(&self, of: &str, per_minute: u32) -> Result<bool, NotStored> {
-        rate_buckets::take_rate_token(&self.store, &self.adapter.route(), of, per_minute)
-            .await
-            .map_err(not_stored)
+        rate_buckets::take_token(&self.store, &self.route, of, per_minute).await.map_err(not_stored)
     }
 }

@@ -12,10 +12,7 @@ use teamhand_text::one_line;
 use super::messages::Arrival;
 use crate::{
     engine::commands::notice_place,
-    store::{
-        Outgoing, Store, Tx, outbox,
-        refusals::{self, Refused},
-    },
+    store::{Outgoing, Store, Tx, outbox, refusals},
     text::inline_code,
 };
 
@@ -93,18 +90,14 @@ pub async fn report_refusals(store: &Store) -> anyhow::Result<()> {
     let mut tx = store.begin().await?;
     for (person, place, reason, refused) in refusals::take_due_refusals(&mut tx).await? {
         let to = destination(&person, &place, reason.ends_with(BY_DM));
-        outbox::post(
-            &mut tx,
-            &person,
-            &place,
-            &Outgoing::new(to, Content::Failure(refused_list(&refused))),
-        )
-        .await?;
+        let notice = Outgoing::new(to, Content::Failure(refused_list(&refused)));
+        outbox::post(&mut tx, &person, &place, &notice).await?;
     }
     tx.commit().await
 }
 
-fn refused_list(Refused { count, excerpts }: &Refused) -> String {
+fn refused_list(refused: &refusals::Refused) -> String {
+    let refusals::Refused { count, excerpts } = refused;
     let mut items: Vec<_> = excerpts.iter().map(|excerpt| list_item(excerpt)).collect();
     if *count > items.len() {
         let between = t!("gateway.refused_between", count = count - items.len());

@@ -9,17 +9,14 @@ use teamhand_protocol::{Addressing, Incoming, MessageId, NotStored, Revision};
 use super::{
     ChatGateway,
     commands::Parsed,
-    intake::{MAX_MISSED_AGE, not_stored},
-    messages::{Arrival, event_key, has_content},
+    intake::{is_too_old, not_stored},
+    messages::{Arrival, event_key, has_content, is_addressed, may_be_follow_up, message_key},
     refusals::refuse,
 };
 use crate::{
     domain::{Input, Revised},
     engine::commands::{Invocation, Response},
-    store::{
-        gaps, ignored, inbox,
-        revisions::{self, StoredMessage},
-    },
+    store::{gaps, ignored, inbox, revisions},
 };
 
 /// What replaces the old text.
@@ -40,13 +37,13 @@ impl ChatGateway {
                 self.replace(&key, id, &deletion, Replacement::Nothing).await.map_err(not_stored)
             }
             Revision::Edited { message, version, written_at } => {
-                let key = event_key(&message.place.room(), &message.id);
+                let key = message_key(&message);
                 let edit_key = format!("{key}/edited/{version}");
                 if !ignored::is_known_event(&self.store, &key).await.map_err(not_stored)? {
                     // Most edits are of messages that were never for the bot. A follow-up that has
                     // not arrived yet cannot be told from other thread messages, so edits of both
                     // are ignored.
-                    if message.addressing == Addressing::Nobody && message.in_thread
+                    if may_be_follow_up(&message)
                         || !self.may_still_arrive(written_at).await.map_err(not_stored)?
                     {
                         return Ok(());
@@ -64,11 +61,10 @@ impl ChatGateway {
 
     /// Whether a message written at that time would be acted on if it arrived now.
     async fn may_still_arrive(&self, written_at: i64) -> anyhow::Result<bool> {
-        let written = Timestamp::from_millisecond(written_at).unwrap_or_default();
-        if Timestamp::now().duration_since(written) > MAX_MISSED_AGE {
+        if is_too_old(Timestamp::from_millisecond(written_at).unwrap_or_default()) {
             return Ok(false);
         }
-        let started_at = gaps::listener_started_at(&self.store, &self.adapter.route()).await?;
+        let started_at = gaps::listener_started_at(&self.store, &self.route).await?;
         Ok(started_at.is_some_and(|started_at| started_at <= written_at))
     }
 
@@ -86,11 +82,8 @@ impl ChatGateway {
     }
 
     async fn replacement(&self, message: Incoming) -> anyhow::Result<Replacement> {
-        let is_for_bot = match message.addressing {
-            Addressing::Bot | Addressing::SlashCommand => true,
-            Addressing::Nobody => message.in_thread && has_content(&message),
-            Addressing::Others => false,
-        };
+        let is_for_bot =
+            is_addressed(&message) || may_be_follow_up(&message) && has_content(&message);
         if !is_for_bot {
             return Ok(Replacement::Nothing);
         }
@@ -119,13 +112,13 @@ impl ChatGateway {
         replacement: Replacement,
     ) -> anyhow::Result<()> {
         let mut tx = self.store.begin().await?;
-        let Some(StoredMessage { session, waiting, has_worker, is_running, may_be_open }) =
-            revisions::lock_message(&mut tx, key).await?
-        else {
+        let Some(stored) = revisions::lock_message(&mut tx, key).await? else {
             // The original may still arrive as a retry, so it is marked to be ignored.
             ignored::ignore_event(&mut tx, key).await?;
             return tx.commit().await;
         };
+        let revisions::StoredMessage { session, waiting, has_worker, is_running, may_be_open } =
+            stored;
         let is_waiting = !waiting.is_empty();
         let event = match is_waiting || may_be_open {
             true => inbox::record_event(&mut tx, &session, revision_key).await?,
@@ -136,17 +129,17 @@ impl ChatGateway {
         // Removes the old inputs first, so that they do not count against the queue's limits.
         let superseded = revisions::take_waiting_revisions(&mut tx, &session, key).await?;
         for id in &waiting {
-            revisions::replace_input(&mut tx, *id, None).await?;
+            revisions::drop_input(&mut tx, *id).await?;
         }
         let mut inputs: &[Input] = &[];
         if let Replacement::Inputs(new, edited) = &replacement {
-            match self.throttle.check_edit(&mut tx, edited).await? {
+            match self.throttle.check_queue(&mut tx, edited, true).await? {
                 Ok(()) => inputs = new,
                 Err(reason) => refuse(&mut tx, edited, reason, Arrival::Live).await?,
             }
         }
         for (id, input) in waiting.iter().zip(inputs) {
-            revisions::replace_input(&mut tx, *id, Some(input)).await?;
+            inbox::set_input(&mut tx, *id, input).await?;
         }
         if is_waiting && let Some(second) = inputs.get(waiting.len()) {
             inbox::enqueue_once(&mut tx, &session, &format!("{revision_key}/1"), second).await?;

@@ -29,28 +29,20 @@ const COUNT_AGE_PER_ROW: Duration = Duration::from_micros(100);
 /// The rate limit for another bot in one room, so that two bots cannot keep each other going.
 const BOT_QUOTA: Quota = Quota::per_hour(NonZeroU32::new(6).unwrap());
 
-/// Caches the outcome of counting each recent event. An event whose commit fails is retried, and
-/// must count only once.
-struct CountCache<V>(Cache<String, V>);
-
-impl<V: Copy + Send + Sync + 'static> CountCache<V> {
-    fn new() -> Self {
-        // Each retry renews an entry, so that it lasts through an outage of any length.
-        let builder = Cache::builder().time_to_idle(Duration::from_secs(120));
-        Self(builder.eviction_policy(EvictionPolicy::lru()).max_capacity(10_000).build())
-    }
-
-    fn count_once(&self, event: &str, count: impl FnOnce() -> V) -> V {
-        self.0.get_with_by_ref(event, count)
-    }
+/// A cache for the outcome of counting each recent event. An event whose commit fails is retried,
+/// and must count only once.
+fn outcome_cache<V: Copy + Send + Sync + 'static>() -> Cache<String, V> {
+    // Each retry renews an entry, so that it lasts through an outage of any length.
+    let builder = Cache::builder().time_to_idle(Duration::from_secs(120));
+    builder.eviction_policy(EvictionPolicy::lru()).max_capacity(10_000).build()
 }
 
 pub(super) struct Throttle {
     person: RateLimit,
     room: RateLimit,
-    send_times: CountCache<Result<Instant, RefusalReason>>,
+    send_times: Cache<String, Result<Instant, RefusalReason>>,
     bots: DefaultKeyedRateLimiter<(PersonId, RoomId)>,
-    bot_verdicts: CountCache<bool>,
+    bot_verdicts: Cache<String, bool>,
     max_per_person: QueueSize,
     max: QueueSize,
     /// The queue's size when it was last counted, plus what this process has added since.
@@ -64,9 +56,9 @@ impl Throttle {
         Self {
             person: rate("person", limits.messages_per_minute),
             room: rate("room", limits.room_messages_per_minute()),
-            send_times: CountCache::new(),
+            send_times: outcome_cache(),
             bots: DefaultKeyedRateLimiter::keyed(BOT_QUOTA),
-            bot_verdicts: CountCache::new(),
+            bot_verdicts: outcome_cache(),
             max_per_person: QueueSize {
                 rows: limits.queued_per_person().get().into(),
                 bytes: MAX_QUEUE_BYTES_PER_PERSON,
@@ -97,14 +89,14 @@ impl Throttle {
     /// once.
     pub fn count_local(&self, message: &Incoming, event: &str) -> Result<Duration, RefusalReason> {
         let reserve = || self.reserve_local(message).map(|delay| Instant::now() + delay);
-        let send_time = self.send_times.count_once(event, reserve)?;
+        let send_time = self.send_times.get_with_by_ref(event, reserve)?;
         Ok(send_time.saturating_duration_since(Instant::now()))
     }
 
     /// Whether another bot's message is within its rate limit.
     pub fn admits_bot(&self, message: &Incoming, event: &str) -> bool {
         let key = (message.author.clone(), message.place.room());
-        self.bot_verdicts.count_once(event, || self.bots.check_key(&key).is_ok())
+        self.bot_verdicts.get_with_by_ref(event, || self.bots.check_key(&key).is_ok())
     }
 
     fn reserve_local(&self, message: &Incoming) -> Result<Duration, RefusalReason> {
@@ -134,40 +126,26 @@ impl Throttle {
         Ok(())
     }
 
-    /// Checks that the message fits in the queue, and adds it to the estimate.
+    /// Checks that the message fits in the queue, and adds it to the estimate. Only the limits on
+    /// bytes apply to an edit, since it replaces what was queued.
     pub async fn check_queue(
         &self,
         tx: &mut Tx<'_>,
         message: &Incoming,
+        is_edit: bool,
     ) -> anyhow::Result<Result<(), RefusalReason>> {
+        let is_full = |size: QueueSize, limit: QueueSize| {
+            if is_edit { size.bytes >= limit.bytes } else { reaches(size, limit) }
+        };
         let own = queue::own_queue_size(tx, &message.author).await?;
         let all = &mut self.estimate.lock().0;
-        if reaches(own, self.max_per_person) {
+        if is_full(own, self.max_per_person) {
             return Ok(Err(RefusalReason::OwnQueue));
         }
-        if reaches(*all, if own.rows == 0 { self.max } else { self.max_for_busy() }) {
+        if is_full(*all, if is_edit || own.rows == 0 { self.max } else { self.max_for_busy() }) {
             return Ok(Err(RefusalReason::Queue));
         }
-        all.rows += 1;
-        all.bytes += i64::try_from(message.markdown.len())?;
-        Ok(Ok(()))
-    }
-
-    /// Checks that an edit fits in the queue, and adds its bytes to the estimate. Only the limits
-    /// on bytes apply, since an edit replaces what was queued.
-    pub async fn check_edit(
-        &self,
-        tx: &mut Tx<'_>,
-        message: &Incoming,
-    ) -> anyhow::Result<Result<(), RefusalReason>> {
-        let own = queue::own_queue_size(tx, &message.author).await?;
-        let all = &mut self.estimate.lock().0;
-        if own.bytes >= self.max_per_person.bytes {
-            return Ok(Err(RefusalReason::OwnQueue));
-        }
-        if all.bytes >= self.max.bytes {
-            return Ok(Err(RefusalReason::Queue));
-        }
+        all.rows += i64::from(!is_edit);
         all.bytes += i64::try_from(message.markdown.len())?;
         Ok(Ok(()))
     }

@@ -24,16 +24,13 @@ impl ConnectedModels {
         let config = settings.required_model()?;
         let connect =
             |section, config: &_| ConfiguredModel::new(settings.endpoint(section, config)?);
+        let small = config.small.as_deref();
         let model_set = |main| {
             let fallbacks = config.fallbacks.iter().map(|it| connect("[[model.fallbacks]]", it));
             anyhow::Ok(ModelSet {
                 main: connect("[model]", &main)?,
                 fallbacks: fallbacks.collect::<anyhow::Result<_>>()?,
-                small: config
-                    .small
-                    .as_deref()
-                    .map(|it| connect("[model.small]", it))
-                    .transpose()?,
+                small: small.map(|it| connect("[model.small]", it)).transpose()?,
             })
         };
         let shared = model_set(config.clone())?;

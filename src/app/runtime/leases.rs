@@ -28,7 +28,7 @@ pub struct Leases {
 }
 
 struct HeldLease {
-    fence: i64,
+    fencing_token: i64,
     stop: watch::Sender<InboxId>,
     lost: CancellationToken,
 }
@@ -44,7 +44,7 @@ pub struct LeaseGuard<'l> {
 impl Drop for LeaseGuard<'_> {
     fn drop(&mut self) {
         let (mut held, id) = (self.leases.held.lock(), self.lease.session.id);
-        if held.get(&id).is_some_and(|held| held.fence == self.lease.fence) {
+        if held.get(&id).is_some_and(|held| held.fencing_token == self.lease.fencing_token) {
             held.remove(&id);
         }
     }
@@ -62,7 +62,8 @@ impl Leases {
 
     pub fn hold<'l>(&'l self, lease: &'l Lease) -> LeaseGuard<'l> {
         let ((sender, stop), lost) = (watch::channel(InboxId::default()), CancellationToken::new());
-        let held = HeldLease { fence: lease.fence, stop: sender, lost: lost.clone() };
+        let held =
+            HeldLease { fencing_token: lease.fencing_token, stop: sender, lost: lost.clone() };
         // After a long pause this process can claim a session that one of its own tasks still has.
         if let Some(stale) = self.held.lock().insert(lease.session.id, held) {
             stale.lost.cancel();
@@ -87,9 +88,9 @@ impl Leases {
         loop {
             // After a missed renewal, retries soon, before other replicas take the sessions over.
             sleep(if is_behind { STOP_POLL_INTERVAL } else { store.lease() / 3 }).await;
-            let mut fences: HashMap<_, _> =
-                self.held.lock().iter().map(|(id, held)| (*id, held.fence)).collect();
-            let (ids, asked_at) = (Vec::from_iter(fences.keys().copied()), Instant::now());
+            let mut tokens: HashMap<_, _> =
+                self.held.lock().iter().map(|(id, held)| (*id, held.fencing_token)).collect();
+            let (ids, asked_at) = (Vec::from_iter(tokens.keys().copied()), Instant::now());
             let outcome = match ids.is_empty() {
                 true => Ok(Default::default()),
                 false => leases::renew(store, &self.worker, &ids).await,
@@ -100,12 +101,12 @@ impl Leases {
             };
             (is_behind, *self.renewed_at.lock()) = (skipped_some, asked_at);
             for id in renewed {
-                fences.remove(&id);
+                tokens.remove(&id);
             }
             let held = self.held.lock();
-            let lost = fences
+            let lost = tokens
                 .iter()
-                .filter_map(|(id, fence)| held.get(id).filter(|held| held.fence == *fence));
+                .filter_map(|(id, token)| held.get(id).filter(|held| held.fencing_token == *token));
             lost.for_each(|held| held.lost.cancel());
         }
     }

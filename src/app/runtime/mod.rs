@@ -52,6 +52,8 @@ use crate::{
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
+type Adapters = Vec<Arc<dyn Adapter>>;
+
 pub struct Runtime {
     settings: Settings,
     store: Store,
@@ -99,40 +101,22 @@ impl Runtime {
         let keys = models.shared.keys().chain(knowledge.keys());
         let secrets = Secrets::new(settings.document.secrets().iter().cloned().chain(keys));
         let (knowledge, sandbox) = (Some(knowledge.into()), sandbox.map(Arc::new));
-        let parts = FeatureParts {
-            knowledge,
-            subagents,
-            sandbox,
-            secrets,
-            ..FeatureParts::offline(&settings)?
-        };
-        let features = all_features(&settings.config, &parts);
-        let servers = Arc::new(Servers::new(
-            &settings.mcp(),
-            &parts.secrets,
-            Some(&store.with_short_timeout()),
-        ));
-        let toolbox = Arc::new(Toolbox::new(
-            built_in_tools(&features),
-            servers,
-            settings.policy()?,
-            &settings.config.limits,
-            recording,
-        ));
+        let offline = FeatureParts::offline(&settings)?;
+        let parts = FeatureParts { knowledge, subagents, sandbox, secrets, ..offline };
+        let config = &settings.config;
+        let features = all_features(config, &parts);
+        let quick_store = store.with_short_timeout();
+        let servers = Arc::new(Servers::new(&settings.mcp(), &parts.secrets, Some(&quick_store)));
+        let (tools, policy) = (built_in_tools(&features), settings.policy()?);
+        let toolbox = Arc::new(Toolbox::new(tools, servers, policy, &config.limits, recording));
         toolbox.check_restrictions()?;
         check_subagents(&parts, &toolbox, None).await?;
-        let prompts = Prompts::new(
-            &toolbox.on_demand(),
-            &toolbox.servers.on_demand(),
-            settings.instructions()?,
-        );
-        let config = &settings.config;
+        let instructions = settings.instructions()?;
+        let prompts =
+            Prompts::new(&toolbox.on_demand(), &toolbox.servers.on_demand(), instructions);
+        let endpoints = models.model_sets().flat_map(ModelSet::endpoints);
         Ok(Self {
-            tracer: Tracer::new(
-                &config.telemetry,
-                models.model_sets().flat_map(ModelSet::endpoints),
-            )?,
-
+            tracer: Tracer::new(&config.telemetry, endpoints)?,
             settings,
             store,
             models,
@@ -168,39 +152,30 @@ impl Runtime {
     pub fn http_routes(
         &mut self,
         address: std::net::SocketAddr,
-        adapters: &mut Vec<Arc<dyn Adapter>>,
+        adapters: &mut Adapters,
         stop: &CancellationToken,
     ) -> anyhow::Result<axum::Router> {
         let (config, store) = (&self.settings.config, self.store.with_short_timeout());
         *self.parts.public_url.lock() = config.http.public_url(address)?;
         let web = Arc::new(WebAdapter::new(store.clone(), adapters.clone()));
         adapters.push(web.clone());
+        let endpoints = self.model_sets().flat_map(ModelSet::endpoints);
         let health = Health {
             stop: stop.clone(),
             store: store.clone(),
             adapters: adapters.clone(),
             servers: self.toolbox.servers.clone(),
-            models: self
-                .models
-                .model_sets()
-                .flat_map(ModelSet::endpoints)
-                .map(|it| it.name.clone())
-                .collect(),
+            models: endpoints.map(|it| it.name.clone()).collect(),
             working: self.working.clone(),
         };
         let others = self.toolbox.servers.routes(address).merge(self.webhooks.routes(&store));
+        let secrets = &self.parts.secrets;
         let console = Console {
-            gateway: ChatGateway::new(
-                web.clone(),
-                store.clone(),
-                self.features.clone(),
-                config,
-                self.parts.secrets.clone(),
-            ),
+            gateway: ChatGateway::new(web.clone(), &store, &self.features, config, secrets),
             skills: self.parts.skills.clone(),
             access: Access::new(config.access.clone()),
             admins: config.admins.clone(),
-            secrets: self.parts.secrets.clone(),
+            secrets: secrets.clone(),
             health: health.clone(),
             locale: config.locale,
             public_url: self.public_url(),
@@ -212,32 +187,13 @@ impl Runtime {
 
     /// Runs until `stop` is cancelled or every adapter has ended. Then it accepts no more work,
     /// finishes or releases its active sessions, and drains the outbox as far as it can.
-    pub async fn run(
-        self,
-        adapters: Vec<Arc<dyn Adapter>>,
-        stop: CancellationToken,
-    ) -> anyhow::Result<()> {
+    pub async fn run(self, adapters: Adapters, stop: CancellationToken) -> anyhow::Result<()> {
         // The future is too large for its callers' stacks.
         Box::pin(self.run_parts(adapters, stop)).await
     }
 
-    async fn run_parts(
-        self,
-        adapters: Vec<Arc<dyn Adapter>>,
-        stop: CancellationToken,
-    ) -> anyhow::Result<()> {
-        let Self {
-            settings,
-            store,
-            models,
-            parts,
-            features,
-            prompts,
-            toolbox,
-            working,
-            tracer,
-            ..
-        } = self;
+    async fn run_parts(self, adapters: Adapters, stop: CancellationToken) -> anyhow::Result<()> {
+        let Self { settings, store, models, parts, features, toolbox, tracer, .. } = self;
         let config = &settings.config;
         let (slow_store, store) = (store.clone(), store.with_short_timeout());
         let (workers_done, draining) = (CancellationToken::new(), CancellationToken::new());
@@ -246,19 +202,13 @@ impl Runtime {
         // prompt.
         ErrorLog::default().report("fire schedules", schedules::tick(&store, &routes).await);
 
-        let gateway = |adapter| {
-            ChatGateway::new(
-                adapter,
-                store.clone(),
-                features.clone(),
-                config,
-                parts.secrets.clone(),
-            )
-        };
+        let gateway =
+            |adapter| ChatGateway::new(adapter, &store, &features, config, &parts.secrets);
         let listening = listen(&adapters, gateway, &stop, &workers_done);
         if !toolbox.is_recorded() {
             toolbox.servers.start();
         }
+
         let starting = stop.run_until_cancelled(async {
             if toolbox.is_recorded() {
                 return Ok(());
@@ -266,7 +216,7 @@ impl Runtime {
             toolbox.servers.started(&|_, _| true).await;
             toolbox.check_restrictions().inspect_err(|_| stop.cancel())?;
             report_unmatched_tool_names(&toolbox, &parts).await;
-            working.store(true, Ordering::Relaxed);
+            self.working.store(true, Ordering::Relaxed);
             anyhow::Ok(())
         });
         let agent = Agent {
@@ -278,34 +228,29 @@ impl Runtime {
             toolbox: toolbox.clone(),
             features: features.clone(),
             hooks: Hooks::new(parts.secrets.clone(), &config.privacy),
-            prompts,
+            prompts: self.prompts,
             access: Access::new(config.access.clone()),
             committer: Committer::new(store.clone(), parts.budgets.clone(), tracer.is_some()),
         };
         let working = async {
             let workers = Workers::new(agent, stop.clone());
-            let jobs = stop.run_until_cancelled(background::run_jobs(
-                &workers.agent,
-                &slow_store,
-                &routes,
-                &config.retention,
-                tracer.as_ref(),
-            ));
+            let (retention, tracer) = (&config.retention, tracer.as_ref());
+            let jobs =
+                background::run_jobs(&workers.agent, &slow_store, &routes, retention, tracer);
+            let jobs = stop.run_until_cancelled(jobs);
             let (_, started, _) = tokio::join!(workers.clone().run(&adapters), starting, jobs);
             workers_done.cancel();
             toolbox.servers.stop().await;
             started.unwrap_or(Ok(()))
         };
-        let sending = join_all(
-            adapters.iter().map(|adapter| outbox_sender::deliver(&store, adapter, &draining)),
-        );
+        let senders = adapters.iter().map(|it| outbox_sender::deliver(&store, it, &draining));
 
         let producing = async {
             let (listened, worked) = tokio::join!(listening, working);
             draining.cancel();
             worked.and(listened.map_err(Into::into))
         };
-        let (outcome, _) = tokio::join!(producing, sending);
+        let (outcome, _) = tokio::join!(producing, join_all(senders));
         let _ = timeout(FLUSH_TIMEOUT, store.close()).await;
         outcome
     }

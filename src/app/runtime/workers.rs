@@ -15,7 +15,7 @@ use tracing::Instrument;
 
 use super::{FLUSH_TIMEOUT, leases::Leases};
 use crate::{
-    domain::{NewerFormat, Queue},
+    domain::{NewerFormat, Queue, Session},
     engine::{
         agent::{Agent, postpone_scheduled_run},
         jobs::{ErrorLog, POLL_INTERVAL},
@@ -80,14 +80,14 @@ impl Workers {
     async fn dispatch(self: &Arc<Self>, adapter: &Arc<dyn Adapter>, queue: Queue) {
         let (store, route) = (self.agent.store(), adapter.route());
         let mut wakeup = store.wakeups().listen(queue.wakeup(route.clone()));
+        let worker = &self.leases.worker;
         let mut errors = ErrorLog::default();
         while let Some(Some(slots)) = self.closing.run_until_cancelled(self.free_slots(queue)).await
         {
             wakeup.mark_unchanged();
             let retakes_own = self.leases.are_renewed(store.lease());
             let claimed =
-                leases::claim(store, &self.leases.worker, &route, queue, slots.len(), retakes_own)
-                    .await;
+                leases::claim(store, worker, &route, queue, slots.len(), retakes_own).await;
             let claimed = errors.report("claim work", claimed).unwrap_or_default();
             let more_may_wait = claimed.len() == slots.len();
             let pauses = queue == Queue::Unattended && !claimed.is_empty();
@@ -137,11 +137,8 @@ impl Workers {
             tracing::error!("cannot tell the person that their session is stuck: {error:#}");
         }
         let guard = self.leases.hold(lease);
-        let signals = Signals {
-            stop: guard.stop.clone(),
-            closing: self.closing.clone(),
-            overdue: self.overdue.clone(),
-        };
+        let (closing, overdue) = (self.closing.clone(), self.overdue.clone());
+        let signals = Signals { stop: guard.stop.clone(), closing, overdue };
         let work = async {
             if lease.is_new_scheduled_run
                 && Box::pin(postpone_scheduled_run(&self.agent, lease, adapter, &self.retries))
@@ -151,21 +148,19 @@ impl Workers {
             }
             Box::pin(self.agent.work(lease, adapter, signals)).await
         };
+        let store = self.agent.store();
         match guard.lost.run_until_cancelled(work).await {
             Some(Ok(())) => {}
             None => tracing::info!("{LeaseLost}"),
             Some(Err(error)) if error.is::<LeaseLost>() => tracing::info!("{error}"),
             Some(Err(error)) if error.is::<NewerFormat>() => {
                 tracing::warn!("a session is left to other replicas: {error}");
-                let _ = retry_outages(|| leases::leave_to_newer(self.agent.store(), lease)).await;
+                let _ = retry_outages(|| leases::leave_to_newer(store, lease)).await;
             }
             Some(Err(error)) if is_outage(&error) => {
                 tracing::warn!("work on a session goes on when the store is back: {error:#}");
                 // If this fails, the lease expires.
-                let _ = retry_outages(|| {
-                    leases::release_after_outage(self.agent.store(), lease, &error)
-                })
-                .await;
+                let _ = retry_outages(|| leases::release_after_outage(store, lease, &error)).await;
             }
             // The lease expires, and the next worker goes on from the journal.
             Some(Err(error)) => {
@@ -175,16 +170,11 @@ impl Workers {
     }
 
     async fn report_stuck_session(&self, lease: &Lease) -> anyhow::Result<()> {
-        let session = &lease.session;
-        let notice = Content::Failure(t!("session.stuck", id = session.id.0).into());
+        let Session { id, owner, place, .. } = &lease.session;
+        let notice = Content::Failure(t!("session.stuck", id = id.0).into());
+        let notice = Outgoing::new(Destination::Place(place.clone()), notice);
         let mut tx = self.agent.store().begin().await?;
-        outbox::post(
-            &mut tx,
-            &session.owner,
-            &session.place,
-            &Outgoing::new(Destination::Place(session.place.clone()), notice),
-        )
-        .await?;
+        outbox::post(&mut tx, owner, place, &notice).await?;
         tx.commit().await
     }
 }
