@@ -72,8 +72,8 @@ impl Providers {
         let _person_lock = queue.lock_for(person).lock_owned().await;
         let rate = queue.rate.lock().await;
         loop {
-            let shared = store.cache.take(&[rate.shared(provider)], None).await;
-            match shared.map_err(|(_, wait)| wait).and_then(|()| rate.reserve_here(provider)) {
+            let shared = store.cache.reserve(&[rate.shared(provider)], None).await;
+            match shared.map_err(|(_, wait)| wait).and_then(|_| rate.reserve_here(provider)) {
                 Ok(_) => return,
                 Err(wait) => tokio::time::sleep(wait).await,
             }

@@ -33,8 +33,8 @@ impl RateLimit {
     /// The key's rate as replicas share it in Redis.
     pub fn shared(&self, key: &str) -> SharedRate {
         let step = self.quota.replenish_interval();
-        SharedRate::new(self.name, key, step, self.quota.burst_size().get())
-            .with_max_delay(step * self.max_waiting)
+        let max_delay = step * self.max_waiting;
+        SharedRate::new(self.name, key, step, self.quota.burst_size().get(), max_delay)
     }
 
     /// Counts a request in this process, and says how long to wait: for the turn that it has

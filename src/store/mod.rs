@@ -22,11 +22,10 @@ mod open;
 pub mod outages;
 pub mod outbox;
 pub mod queue;
-pub mod rate_buckets;
 pub mod refusals;
 pub mod retention;
 pub mod revisions;
-mod shared_rates;
+pub mod shared_rates;
 pub mod socket_leases;
 mod sql;
 #[cfg(test)]

@@ -16,7 +16,7 @@ use sqlx::{
     postgres::PgConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
-use teamhand_db::{Pool, SHORT_TIMEOUT};
+use teamhand_db::{Pool, Postgres, SHORT_TIMEOUT, Sqlite};
 
 const MIGRATIONS: [(&str, &str); 14] = [
     ("start", include_str!("migrations/0001_start.sql")),
@@ -83,7 +83,7 @@ pub async fn sqlite(folder: &Path) -> anyhow::Result<Pool> {
         sqlite_options(&file).connect().await.map_err(|error| unusable(folder, &error))?;
     migrator(SQLITE_TYPES).run(&mut first).await.map_err(explain)?;
     // Opens these before `first` closes, since closing the last connection checkpoints the WAL.
-    let sqlite = Pool::sqlite(&file).map_err(|error| unusable(folder, &error))?;
+    let sqlite = Sqlite::open(&file).map_err(|error| unusable(folder, &error))?;
     first.close().await?;
     Ok(sqlite)
 }
@@ -117,7 +117,7 @@ pub async fn postgres(url: &str) -> anyhow::Result<(Pool, Pool)> {
     first.close().await?;
     // A pooler refuses settings that come with the connection.
     let options = options.extra_float_digits(None);
-    Ok((Pool::postgres(options.clone(), 10)?, Pool::postgres(options, 2)?))
+    Ok((Postgres::open(options.clone(), 10)?, Postgres::open(options, 2)?))
 }
 
 /// The migrations, with these types for their placeholders.

@@ -1,12 +1,16 @@
-//! Rate limits that replicas count together in Redis. Without Redis, these limits allow everything.
+//! Rate limits that replicas count together. Those of people, rooms and providers are counted in
+//! Redis, and allow everything without it. An adapter's, such as a chat webhook's, are token buckets
+//! in the table `rations`.
 
 use std::time::Duration;
 
 use redis::pipe;
+use teamhand_protocol::Route;
 use teamhand_text::digest;
 
-use super::cache::RedisCache;
+use super::{Dialect, Sql, Store, cache::RedisCache, millis};
 
+const MINUTE: Duration = Duration::from_secs(60);
 /// A Lua script for the generic cell rate algorithm, as in `governor`, on Redis's clock. It counts
 /// all keys or none. The first key marks an event as counted, since every replica may be given a
 /// duplicate. An event may pass with a delay, and its duplicates get the same delay.
@@ -36,31 +40,18 @@ pub struct SharedRate {
 }
 
 impl SharedRate {
-    /// A limit that allows one event per `step`, with bursts of up to `burst`.
-    pub fn new(rate: &str, key: &str, step: Duration, burst: u32) -> Self {
+    /// A limit that allows one event per `step`, with bursts of up to `burst`. It also allows an
+    /// event over the limit that would have to wait no longer than `max_delay`.
+    pub fn new(rate: &str, key: &str, step: Duration, burst: u32, max_delay: Duration) -> Self {
         let key = format!("teamhand:rate:{rate}:{}", digest([key]));
-        Self { key, step, burst, max_delay: Duration::ZERO }
-    }
-
-    /// Also allows an event over the limit, if it would have to wait no longer than this.
-    pub fn with_max_delay(self, max_delay: Duration) -> Self {
-        Self { max_delay, ..self }
+        Self { key, step, burst, max_delay }
     }
 }
 
 impl RedisCache {
-    /// Counts one against each limit, or returns the index of the exhausted one and how long to
-    /// wait. An `event` is counted once.
-    pub async fn take(
-        &self,
-        rates: &[SharedRate],
-        event: Option<&str>,
-    ) -> Result<(), (usize, Duration)> {
-        self.reserve(rates, event).await.map(drop)
-    }
-
-    /// Like [`Self::take`], and returns the delay until the reserved time. None if Redis did not
-    /// answer.
+    /// Counts one against each limit, and returns the delay until the reserved time, or None if
+    /// Redis did not answer. Fails with the index of an exhausted limit, and how long to wait. An
+    /// `event` is counted once.
     pub async fn reserve(
         &self,
         rates: &[SharedRate],
@@ -83,4 +74,26 @@ impl RedisCache {
             Err(_) => Ok(None),
         }
     }
+}
+
+/// Takes a token from a bucket that holds `per_minute` and refills at that rate. Returns false if
+/// it is empty. On SQLite, which has no replicas, it always succeeds without a write.
+pub async fn take_token(
+    store: &Store,
+    route: &Route,
+    bucket: &str,
+    per_minute: u32,
+) -> anyhow::Result<bool> {
+    let Dialect::Postgres = store.dialect() else { return Ok(true) };
+    let take = Sql::write(
+        "INSERT INTO rations (key, full_at) VALUES ($1, TIMER_MS + $2)
+        ON CONFLICT (key) DO UPDATE SET full_at = GREATEST(rations.full_at, TIMER_MS) + $2
+        WHERE rations.full_at + $2 <= TIMER_MS + $3",
+    );
+    let take = take.text(digest([route.as_str(), bucket])).int(millis(MINUTE / per_minute.max(1)));
+    Ok(take.int(millis(MINUTE)).run(store.on()).await? == 1)
+}
+
+pub async fn prune_buckets(store: &Store) -> anyhow::Result<()> {
+    Sql::write("DELETE FROM rations WHERE full_at < TIMER_MS").run(store.on()).await.map(drop)
 }

@@ -10,14 +10,14 @@ mod sqlite;
 mod statement;
 mod timer;
 
-use std::{path::Path, sync::Arc, time::Duration};
-
-use sqlx::postgres::PgConnectOptions;
+use std::{sync::Arc, time::Duration};
 
 pub use self::{
     dialect::{Dialect, Translated},
     errors::{RETRY_INTERVAL, is_outage, is_timeout, is_write_refusal, retry_outages},
+    postgres::Postgres,
     row::Row,
+    sqlite::Sqlite,
     statement::{Outcome, Statement, Value},
     timer::{Timer, millis},
 };
@@ -28,21 +28,11 @@ pub const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The connections to one database. Clones share them.
 #[derive(Clone)]
 pub enum Pool {
-    Sqlite(Arc<sqlite::Sqlite>),
-    Postgres(postgres::Postgres),
+    Sqlite(Arc<Sqlite>),
+    Postgres(Postgres),
 }
 
 impl Pool {
-    /// Opens a file, which must be in WAL mode.
-    pub fn sqlite(file: &Path) -> rusqlite::Result<Self> {
-        Ok(Self::Sqlite(sqlite::Sqlite::open(file)?.into()))
-    }
-
-    /// Creates a pool that connects when it is first used.
-    pub fn postgres(options: PgConnectOptions, connections: usize) -> anyhow::Result<Self> {
-        postgres::Postgres::new(options, connections).map(Self::Postgres)
-    }
-
     /// Runs a statement by itself. A write is committed before this returns.
     pub async fn run(&self, statement: Statement) -> anyhow::Result<Outcome> {
         match self {
@@ -53,7 +43,7 @@ impl Pool {
 
     pub async fn begin(&self, timeout: Duration) -> anyhow::Result<Transaction> {
         Ok(match self {
-            Self::Sqlite(pool) => Transaction::Sqlite(pool.begin().await?),
+            Self::Sqlite(pool) => Transaction::Sqlite(sqlite::Savepoint::begin(pool).await?),
             Self::Postgres(pool) => Transaction::Postgres(Box::pin(pool.begin(timeout)).await?),
         })
     }

@@ -37,9 +37,10 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
 pub struct Postgres(Pool<Connector>);
 
 impl Postgres {
-    pub(crate) fn new(options: PgConnectOptions, connections: usize) -> anyhow::Result<Self> {
+    /// Creates a pool, which connects when it is first used.
+    pub fn open(options: PgConnectOptions, connections: usize) -> anyhow::Result<crate::Pool> {
         let pool = Pool::builder(Connector(options)).max_size(connections);
-        Ok(Self(pool.queue_mode(QueueMode::Lifo).build()?))
+        Ok(crate::Pool::Postgres(Self(pool.queue_mode(QueueMode::Lifo).build()?)))
     }
 
     pub(crate) async fn acquire(&self, limit: Duration) -> sqlx::Result<PooledConnection> {

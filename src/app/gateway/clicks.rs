@@ -51,11 +51,10 @@ impl ChatGateway {
         // change before that.
         outbox::reserve_for_this_process(&mut tx);
         let is_first = inbox::record_click(&mut tx, &click.clicker, click.id.as_str()).await?;
-        let admitted =
-            self.access.admit(&profile, &click.place).map_err(|refusal| refusal.notice());
+        let admitted = self.access.admit(&profile, &click.place);
         let response = match (admitted, self.find_action(&click.value, values.as_deref())) {
             _ if profile.membership == Membership::Bot => return Ok(ActionResult::None),
-            (Err(why), _) => ActionResult::Notice(why),
+            (Err(why), _) => ActionResult::Notice(why.notice()),
             (_, None) => ActionResult::Notice(t!("click.unknown").into()),
             (_, Some(action)) => {
                 action.run(self.command_context(&mut tx, (clicker, &click.place), true)).await?

@@ -40,13 +40,6 @@ pub(super) enum Arrival<'a> {
 }
 
 impl Arrival<'_> {
-    pub fn time(self) -> Timestamp {
-        match self {
-            Self::Live | Self::Edited(_) => Timestamp::now(),
-            Self::Missed(written_at) => written_at,
-        }
-    }
-
     pub fn is_missed(self) -> bool {
         matches!(self, Self::Missed(_))
     }
@@ -74,8 +67,9 @@ impl ChatGateway {
         let Some(profile) = self.admit(message, arrival).await? else { return Ok(()) };
         let Incoming { author, place, .. } = message;
         let (by, parsed) = (&profile.person, Parsed::of(message));
-        let invocation =
-            Invocation { message, by, at: arrival.time(), arguments: "", store: &self.store };
+        let at =
+            if let Arrival::Missed(written_at) = arrival { written_at } else { Timestamp::now() };
+        let invocation = Invocation { message, by, at, arguments: "", store: &self.store };
         let response = match self.awaited_edit(message, parsed).await? {
             Some(edit) if !is_too_long(message) => Response::act(edit),
             _ => self.commands.interpret(parsed, &invocation).await?,

@@ -27,7 +27,7 @@ use crate::{
     app::config::Config,
     domain::Rating,
     engine::{access::Access, commands::ActionResult, feature::Features, runs},
-    store::{Store, Wakeup, backlog, gaps, rate_buckets, socket_leases, threads},
+    store::{Store, Wakeup, backlog, gaps, shared_rates, socket_leases, threads},
     text::Secrets,
 };
 
@@ -152,6 +152,6 @@ impl Gateway for ChatGateway {
     }
 
     async fn take_rate_token(&self, of: &str, per_minute: u32) -> Result<bool, NotStored> {
-        rate_buckets::take_token(&self.store, &self.route, of, per_minute).await.map_err(not_stored)
+        shared_rates::take_token(&self.store, &self.route, of, per_minute).await.map_err(not_stored)
     }
 }

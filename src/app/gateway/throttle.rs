@@ -53,17 +53,15 @@ impl Throttle {
     pub fn new(limits: &Limits) -> Self {
         let rate =
             |name, count| RateLimit::with_max_delay(name, Quota::per_minute(count), MAX_DELAY);
+        let size = |rows: NonZeroU32, bytes| QueueSize { rows: rows.get().into(), bytes };
         Self {
             person: rate("person", limits.messages_per_minute),
             room: rate("room", limits.room_messages_per_minute()),
             send_times: outcome_cache(),
             bots: DefaultKeyedRateLimiter::keyed(BOT_QUOTA),
             bot_verdicts: outcome_cache(),
-            max_per_person: QueueSize {
-                rows: limits.queued_per_person().get().into(),
-                bytes: MAX_QUEUE_BYTES_PER_PERSON,
-            },
-            max: QueueSize { rows: limits.queued_messages.get().into(), bytes: MAX_QUEUE_BYTES },
+            max_per_person: size(limits.queued_per_person(), MAX_QUEUE_BYTES_PER_PERSON),
+            max: size(limits.queued_messages, MAX_QUEUE_BYTES),
             estimate: Mutex::default(),
         }
     }

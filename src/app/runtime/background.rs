@@ -15,7 +15,7 @@ use crate::{
         jobs::{JobContext, POLL_INTERVAL, every},
         retention::apply_retention,
     },
-    store::{RetentionConfig, Store, rate_buckets},
+    store::{RetentionConfig, Store, shared_rates},
 };
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(3_600);
@@ -42,7 +42,7 @@ pub async fn run_jobs(
             once(report_refusals(store).await)
         }),
         every(PRUNE_INTERVAL, "prune rate limits", async || {
-            once(rate_buckets::prune_rate_buckets(store).await)
+            once(shared_rates::prune_buckets(store).await)
         }),
         every(PRUNE_INTERVAL, "apply [retention]", async || {
             once(apply_retention(slow_store, features, budgets, retention).await)

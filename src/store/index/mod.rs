@@ -5,7 +5,7 @@
 
 mod bm25;
 mod postings;
-mod queries;
+pub mod queries;
 mod statement_digest;
 mod terms;
 

@@ -12,7 +12,7 @@ const VERBS: [&str; 5] = ["SELECT", "INSERT", "UPDATE", "DELETE", "WITH"];
 /// These choose between the databases, so each of their statements has to suit only one.
 const FOR_ONE_DATABASE: [&str; 5] = [
     "store/mod.rs",
-    "store/rate_buckets.rs",
+    "store/shared_rates.rs",
     "store/backup/connection.rs",
     "store/backup/schema.rs",
     "features/knowledge/storage/vectors.rs",

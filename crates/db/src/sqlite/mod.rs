@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use self::writer::Writer;
 pub use self::writer::{BatchFailed, Savepoint};
-use crate::{Outcome, Row, SHORT_TIMEOUT, Statement, Value};
+use crate::{Outcome, Pool, Row, SHORT_TIMEOUT, Statement, Value};
 
 /// The statement cache's capacity, which is more than the program has statements.
 const MAX_PREPARED_STATEMENTS: usize = 400;
@@ -45,7 +45,8 @@ async fn run_with<Resource: Send + 'static, T: Send + 'static>(
 }
 
 impl Sqlite {
-    pub(crate) fn open(file: &Path) -> rusqlite::Result<Self> {
+    /// Opens the connections. The file must be in WAL mode.
+    pub fn open(file: &Path) -> rusqlite::Result<Pool> {
         let writer = connect(file)?;
         // An acknowledged message has to survive a power cut too, which on macOS takes a full sync.
         writer.execute_batch(
@@ -53,16 +54,12 @@ impl Sqlite {
         )?;
         let writer = Arc::new(Mutex::new(Writer::new(writer)));
         let reader = || connect(file).map(|it| Arc::new(Mutex::new(it)));
-        Ok(Self { writer, quick_reader: reader()?, slow_reader: reader()? })
-    }
-
-    pub(crate) async fn begin(&self) -> anyhow::Result<Savepoint> {
-        Savepoint::begin(&self.writer).await
+        Ok(Pool::Sqlite(Self { writer, quick_reader: reader()?, slow_reader: reader()? }.into()))
     }
 
     pub(crate) async fn run(&self, statement: Statement) -> anyhow::Result<Outcome> {
         if statement.is_write {
-            let mut transaction = self.begin().await?;
+            let mut transaction = Savepoint::begin(self).await?;
             let outcome = transaction.run(statement).await?;
             return transaction.commit(|| {}).await.map(|()| outcome);
         }

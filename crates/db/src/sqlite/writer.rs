@@ -14,7 +14,7 @@ use anyhow::{Context, ensure};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce};
 
-use super::{execute, run_with};
+use super::{Sqlite, execute, run_with};
 use crate::{Outcome, SHORT_TIMEOUT, Statement, errors::MAX_OUTAGE};
 
 type BatchResult = Arc<SetOnce<Result<(), BatchFailed>>>;
@@ -120,13 +120,12 @@ pub struct Savepoint {
 
 impl Savepoint {
     /// Joins or opens a batch. While another process has the lock, it retries as in an outage.
-    pub(super) async fn begin(queue: &Arc<Mutex<Writer>>) -> anyhow::Result<Self> {
-        let mut writer = queue.clone().lock_owned().await;
+    pub(crate) async fn begin(sqlite: &Sqlite) -> anyhow::Result<Self> {
+        let mut writer = sqlite.writer.clone().lock_owned().await;
         let (since, mut lock_timeout) = (Instant::now(), Duration::ZERO);
         while writer.batch.is_none() {
-            let shared = queue.clone();
-            let open =
-                move |writer: &mut OwnedMutexGuard<Writer>| writer.open_batch(shared, lock_timeout);
+            let shared = sqlite.writer.clone();
+            let open = move |it: &mut OwnedMutexGuard<Writer>| it.open_batch(shared, lock_timeout);
             let opened;
             (opened, writer) = run_with(writer, !lock_timeout.is_zero(), open).await?;
             match opened {
