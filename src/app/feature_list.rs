@@ -19,24 +19,9 @@ use crate::{
         tools::Tool,
     },
     features::{
-        accounts::AccountsFeature,
-        charts::ChartsFeature,
-        clarify::ClarifyFeature,
-        code::CodeFeature,
-        conversation::ConversationFeature,
-        delegation::DelegationFeature,
-        feedback::FeedbackFeature,
-        files::FilesFeature,
-        history::HistoryFeature,
-        knowledge::{Knowledge, KnowledgeFeature},
-        memory::MemoryFeature,
-        planning::PlanningFeature,
-        requests::RequestsFeature,
-        schedules::SchedulesFeature,
-        skills::{SaveSkill, SkillLibrary, Skills, SkillsFeature},
-        tool_search::ToolSearchFeature,
-        usage::UsageFeature,
-        web_access::WebFeature,
+        self,
+        knowledge::Knowledge,
+        skills::{SaveSkill, SkillLibrary, Skills},
     },
     text::Secrets,
 };
@@ -60,37 +45,35 @@ pub fn all_features(config: &Config, parts: &FeatureParts) -> Features {
     let FeatureParts { skills, knowledge, subagents, sandbox, secrets, budgets, public_url } =
         parts;
     let (hosts, search) = (&config.web.allow_hosts, config.web.search.clone());
+    let access = Access::new(config.access.clone());
     let saver = SaveSkill {
         hosts: hosts.clone(),
         sandbox: sandbox.clone(),
         subagents: subagents.clone(),
         secrets: secrets.clone(),
     };
-    let features: Vec<Box<dyn Feature>> = vec![
-        Box::new(ConversationFeature),
-        Box::new(PlanningFeature),
-        Box::new(FeedbackFeature),
-        Box::new(MemoryFeature(config.memory.clone())),
-        Box::new(SkillsFeature::new(skills.clone(), saver)),
-        Box::new(SchedulesFeature(config.limits.clone().into())),
-        Box::new(AccountsFeature),
-        Box::new(UsageFeature(budgets.clone())),
+    let list: Vec<Box<dyn Feature>> = vec![
+        Box::new(features::conversation::ConversationFeature),
+        Box::new(features::planning::PlanningFeature),
+        Box::new(features::feedback::FeedbackFeature),
+        Box::new(features::memory::MemoryFeature(config.memory.clone())),
+        Box::new(features::skills::SkillsFeature::new(skills.clone(), saver)),
+        Box::new(features::schedules::SchedulesFeature(config.limits.clone().into())),
+        Box::new(features::accounts::AccountsFeature),
+        Box::new(features::usage::UsageFeature(budgets.clone())),
         Box::new(ConsoleFeature(public_url.clone())),
-        Box::new(RequestsFeature),
-        Box::new(DelegationFeature(subagents.clone())),
-        Box::new(KnowledgeFeature {
-            knowledge: knowledge.clone(),
-            access: Access::new(config.access.clone()),
-        }),
-        Box::new(HistoryFeature),
-        Box::new(FilesFeature(secrets.clone())),
-        Box::new(CodeFeature(sandbox.clone())),
-        Box::new(WebFeature { hosts: hosts.clone(), search }),
-        Box::new(ChartsFeature),
-        Box::new(ClarifyFeature),
-        Box::new(ToolSearchFeature),
+        Box::new(features::requests::RequestsFeature),
+        Box::new(features::delegation::DelegationFeature(subagents.clone())),
+        Box::new(features::knowledge::KnowledgeFeature { knowledge: knowledge.clone(), access }),
+        Box::new(features::history::HistoryFeature),
+        Box::new(features::files::FilesFeature(secrets.clone())),
+        Box::new(features::code::CodeFeature(sandbox.clone())),
+        Box::new(features::web_access::WebFeature { hosts: hosts.clone(), search }),
+        Box::new(features::charts::ChartsFeature),
+        Box::new(features::clarify::ClarifyFeature),
+        Box::new(features::tool_search::ToolSearchFeature),
     ];
-    features.into()
+    list.into()
 }
 
 impl FeatureParts {

@@ -1,6 +1,6 @@
 //! Rate limits that replicas count together. Those of people, rooms and providers are counted in
-//! Redis, and allow everything without it. An adapter's, such as a chat webhook's, are token buckets
-//! in the table `rations`.
+//! Redis, and allow everything without it. An adapter's, such as a chat webhook's, are token
+//! buckets in the table `rations`.
 
 use std::time::Duration;
 

@@ -58,21 +58,22 @@ pub async fn acquire(store: &Store, route: &Route) -> anyhow::Result<Option<Sock
     let take = take.text(route).text(&store.process.id).int(store.lease_ms());
     let take = take.maybe_text(store.process.predecessor().await).int(store.takeover_cutoff());
     let Some(row) = take.row(store.on()).await? else { return Ok(None) };
-    Ok(Some(SocketLease { length: store.lease, note: row.text("note")?.to_owned() }))
+    Ok(Some(SocketLease { duration: store.lease, state: row.text("note")?.to_owned() }))
 }
 
-/// Extends the lease. Returns false if another process has taken it.
-pub async fn renew(store: &Store, route: &Route, note: &str) -> anyhow::Result<bool> {
+/// Extends the lease, and stores the state from which the next holder resumes. Returns false if
+/// another process has taken the lease.
+pub async fn renew(store: &Store, route: &Route, state: &str) -> anyhow::Result<bool> {
     let keep = Sql::write(
         "UPDATE turns SET note = $3, ends_at = TIMER_MS + $4 WHERE route = $1 AND holder = $2",
     );
-    let keep = keep.text(route).text(&store.process.id).text(note).int(store.lease_ms());
+    let keep = keep.text(route).text(&store.process.id).text(state).int(store.lease_ms());
     Ok(keep.run(store.on_renewal_pool()).await? == 1)
 }
 
-pub async fn release(store: &Store, route: &Route, note: Option<&str>) -> anyhow::Result<()> {
+pub async fn release(store: &Store, route: &Route, state: Option<&str>) -> anyhow::Result<()> {
     let release = Sql::write(
         "UPDATE turns SET note = COALESCE($3, note), holder = NULL WHERE route = $1 AND holder = $2",
     );
-    release.text(route).text(&store.process.id).maybe_text(note).run(store.on()).await.map(drop)
+    release.text(route).text(&store.process.id).maybe_text(state).run(store.on()).await.map(drop)
 }

@@ -227,7 +227,7 @@ pub trait Gateway: Send + Sync + 'static {
     /// Takes the lease on a socket that only one replica may hold. None while another has it. The
     /// defaults from here on are those of a core that has no replicas.
     async fn acquire_socket_lease(&self) -> Result<Option<SocketLease>, NotStored> {
-        Ok(Some(SocketLease { length: Duration::from_secs(3_600), note: String::new() }))
+        Ok(Some(SocketLease { duration: Duration::from_secs(3_600), state: String::new() }))
     }
 
     /// Renews the lease, and stores state for its next holder. False if another replica has taken
@@ -252,9 +252,9 @@ pub trait Gateway: Send + Sync + 'static {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SocketLease {
     /// How long it lasts from when it was last requested.
-    pub length: Duration,
+    pub duration: Duration,
     /// The state that the last holder left, or nothing. It is stored, so it holds no secret.
-    pub note: String,
+    pub state: String,
 }
 
 /// Why an event was not stored.

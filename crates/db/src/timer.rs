@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// Runs on the monotonic clock, so a jump of the wall clock does not move it.
 pub struct Timer {
     started: Instant,
     /// Its time at `started`.
@@ -27,6 +28,7 @@ impl Timer {
     }
 }
 
+/// The duration in milliseconds, capped so that a time can be added to it.
 pub fn millis(duration: Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX / 2)
 }

@@ -54,14 +54,7 @@ impl ChatGateway {
         key: &str,
         arrival: Arrival<'_>,
     ) -> anyhow::Result<()> {
-        let in_room_thread = message.in_thread && message.place.kind != RoomKind::Direct;
-        if in_room_thread && message.addressing != Addressing::SlashCommand {
-            let still_following =
-                (message.addressing != Addressing::Others).then_some(&message.author);
-            threads::end_follow_ups(&self.store, &message.place, still_following).await?;
-        }
-        let is_readable = is_addressed(message) || in_room_thread && has_content(message);
-        if !is_readable || !self.is_for_bot(message).await? {
+        if !self.should_read(message).await? {
             return Ok(());
         }
         let Some(profile) = self.admit(message, arrival).await? else { return Ok(()) };
@@ -224,6 +217,19 @@ impl ChatGateway {
             .then_some(channel))
     }
 
+    /// Whether the bot should read the message. Also updates who may follow up in the thread
+    /// without a mention.
+    async fn should_read(&self, message: &Incoming) -> anyhow::Result<bool> {
+        let Incoming { author, place, addressing, .. } = message;
+        let in_room_thread = message.in_thread && place.kind != RoomKind::Direct;
+        if in_room_thread && *addressing != Addressing::SlashCommand {
+            let still_following = (*addressing != Addressing::Others).then_some(author);
+            threads::end_follow_ups(&self.store, place, still_following).await?;
+        }
+        let is_candidate = is_addressed(message) || in_room_thread && has_content(message);
+        Ok(is_candidate && self.is_for_bot(message).await?)
+    }
+
     /// Whether the message is addressed to the bot, or follows up on what it just told the author.
     pub(super) async fn is_for_bot(&self, message: &Incoming) -> anyhow::Result<bool> {
         if may_be_follow_up(message) {
@@ -290,6 +296,7 @@ impl ChatGateway {
     }
 }
 
+/// Whether the message is a DM, a mention of the bot or a slash command.
 pub(super) fn is_addressed(message: &Incoming) -> bool {
     matches!(message.addressing, Addressing::Bot | Addressing::SlashCommand)
 }

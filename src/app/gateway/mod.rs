@@ -143,12 +143,12 @@ impl Gateway for ChatGateway {
         socket_leases::acquire(&self.store, &self.route).await.map_err(not_stored)
     }
 
-    async fn renew_socket_lease(&self, note: &str) -> Result<bool, NotStored> {
-        socket_leases::renew(&self.store, &self.route, note).await.map_err(not_stored)
+    async fn renew_socket_lease(&self, state: &str) -> Result<bool, NotStored> {
+        socket_leases::renew(&self.store, &self.route, state).await.map_err(not_stored)
     }
 
-    async fn release_socket_lease(&self, note: Option<&str>) -> Result<(), NotStored> {
-        socket_leases::release(&self.store, &self.route, note).await.map_err(not_stored)
+    async fn release_socket_lease(&self, state: Option<&str>) -> Result<(), NotStored> {
+        socket_leases::release(&self.store, &self.route, state).await.map_err(not_stored)
     }
 
     async fn take_rate_token(&self, of: &str, per_minute: u32) -> Result<bool, NotStored> {

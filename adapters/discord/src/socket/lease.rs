@@ -56,9 +56,9 @@ impl Lease {
             let since = Instant::now();
             match self.gateway.acquire_socket_lease().await {
                 Ok(Some(lease)) => {
-                    *self.state.lock() = Some(ResumeState::from_json(&lease.note));
+                    *self.state.lock() = Some(ResumeState::from_json(&lease.state));
                     is_standby.store(false, Ordering::Relaxed);
-                    return Term { since, length: lease.length };
+                    return Term { since, length: lease.duration };
                 }
                 Ok(None) if !is_standby.swap(true, Ordering::Relaxed) => {
                     info!("Standing by: another replica holds the connection to Discord");

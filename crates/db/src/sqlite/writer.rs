@@ -110,8 +110,8 @@ impl Drop for WriteLock {
     }
 }
 
-/// One transaction in a batch. Dropping it rolls it back. It can read what others of its batch wrote
-/// before that is on the disk.
+/// One transaction in a batch. Dropping it rolls it back. It can read what others of its batch
+/// wrote before that is on the disk.
 pub struct Savepoint {
     /// None once a lengthy statement was cancelled.
     write_lock: Option<WriteLock>,
