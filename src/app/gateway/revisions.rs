@@ -16,7 +16,10 @@ use super::{
 use crate::{
     domain::{Input, Revised},
     engine::commands::{Invocation, Response},
-    store::{gaps, ignored, inbox, revisions},
+    store::{
+        gaps, ignored, inbox,
+        revisions::{self, StoredMessage, second_key},
+    },
 };
 
 /// What replaces the old text.
@@ -117,8 +120,7 @@ impl ChatGateway {
             ignored::ignore_event(&mut tx, key).await?;
             return tx.commit().await;
         };
-        let revisions::StoredMessage { session, waiting, has_worker, is_running, may_be_open } =
-            stored;
+        let StoredMessage { session, waiting, has_worker, is_running, may_be_open } = stored;
         let is_waiting = !waiting.is_empty();
         let event = match is_waiting || may_be_open {
             true => inbox::record_event(&mut tx, &session, revision_key).await?,
@@ -142,7 +144,7 @@ impl ChatGateway {
             inbox::set_input(&mut tx, *id, input).await?;
         }
         if is_waiting && let Some(second) = inputs.get(waiting.len()) {
-            inbox::enqueue_once(&mut tx, &session, &format!("{revision_key}/1"), second).await?;
+            inbox::enqueue_once(&mut tx, &session, &second_key(revision_key), second).await?;
         }
         if has_worker || !is_waiting {
             let text = inputs.iter().find_map(|input| match input {

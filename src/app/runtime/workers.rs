@@ -82,8 +82,7 @@ impl Workers {
         let mut wakeup = store.wakeups().listen(queue.wakeup(route.clone()));
         let worker = &self.leases.worker;
         let mut errors = ErrorLog::default();
-        while let Some(Some(slots)) = self.closing.run_until_cancelled(self.free_slots(queue)).await
-        {
+        while let Some(slots) = self.closing.run_until_cancelled(self.free_slots(queue)).await {
             wakeup.mark_unchanged();
             let retakes_own = self.leases.are_renewed(store.lease());
             let claimed =
@@ -109,12 +108,12 @@ impl Workers {
     }
 
     /// Waits for a slot, and takes as many as one claim can fill.
-    async fn free_slots(&self, queue: Queue) -> Option<Vec<Slot>> {
+    async fn free_slots(&self, queue: Queue) -> Vec<Slot> {
         let try_take = |slots: &Arc<Semaphore>| slots.clone().try_acquire_owned().ok();
         if queue == Queue::People {
             let first = self.slots.clone().acquire_owned().await.ok();
             let free = first.into_iter().chain(std::iter::from_fn(|| try_take(&self.slots)));
-            return Some(free.map(|slot| (slot, None)).take(CLAIM_BATCH).collect());
+            return free.map(|slot| (slot, None)).take(CLAIM_BATCH).collect();
         }
         // Unattended work never waits on the semaphore, so a freed slot is offered to people first.
         loop {
@@ -124,7 +123,7 @@ impl Workers {
             });
             let free = Vec::from_iter(free.take(UNATTENDED_CLAIM_BATCH));
             if !free.is_empty() {
-                return Some(free);
+                return free;
             }
             sleep(UNATTENDED_CLAIM_INTERVAL).await;
         }
