@@ -88,7 +88,7 @@ impl FeatureParts {
             knowledge: None,
             subagents: SubagentDefinitions::default(),
             sandbox: None,
-            secrets: Secrets::new(settings.document.secrets().iter().cloned()),
+            secrets: settings.secrets(),
             budgets: settings.budgets().into(),
             public_url: Mutex::new(config.http.public_url(config.http.listen)?).into(),
         })

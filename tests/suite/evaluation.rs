@@ -355,6 +355,24 @@ async fn labelled_secrets_leave_a_case_however_they_are_written() {
 }
 
 #[tokio::test]
+async fn a_model_key_that_only_the_environment_names_leaves_a_case() {
+    const KEY: &str = "plum-4417-harbour";
+    let world = World::new().await;
+    world.model.script([answers("I cannot tell.")]);
+    world.ask(&format!("Is {KEY} still good?")).await;
+    let id = latest_run(&world).await;
+    assert!(world.database.tables_holding(KEY).await.contains(&"journal".to_owned()));
+
+    // It becomes the model's key only now, and the configuration does not name its variable.
+    world.unconfigure("model");
+    world.write(".env", format!("OPENAI_API_KEY={KEY}"));
+    let case = succeeds(&world, &["runs", "export", &id]).await;
+
+    assert_has!(case, "Is [secret] still good?");
+    assert!(!case.contains(KEY), "{case}");
+}
+
+#[tokio::test]
 async fn a_name_that_the_model_made_up_in_a_dm_is_one_of_its_words() {
     let world = World::new().await;
     world.model.script([calls("divorce-checklist", json!({})), answers("Sorry.")]);

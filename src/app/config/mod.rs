@@ -43,7 +43,7 @@ use crate::{
         webhooks::{WebhookConfig, Webhooks},
     },
     store::{RetentionConfig, Store, StoreConfig},
-    text::{Locale, read_text},
+    text::{Locale, Secrets, read_text},
 };
 
 #[derive(Debug, Default, Deserialize)]
@@ -286,19 +286,15 @@ impl Settings {
         configured.or_else(from_environment)
     }
 
-    pub fn embedding_model(&self) -> Option<&ModelConfig> {
+    fn embedding_model(&self) -> Option<&ModelConfig> {
         self.config.model.as_ref()?.embedding.as_deref()
     }
 
-    pub fn reranking_model(&self) -> Option<&ModelConfig> {
+    fn reranking_model(&self) -> Option<&ModelConfig> {
         self.config.model.as_ref()?.reranker.as_deref()
     }
 
-    pub fn retrieval_endpoint(
-        &self,
-        section: &str,
-        model: &ModelConfig,
-    ) -> anyhow::Result<Endpoint> {
+    fn retrieval_endpoint(&self, section: &str, model: &ModelConfig) -> anyhow::Result<Endpoint> {
         model
             .resolve_for_retrieval(&|name| self.document.var(name))
             .map_err(|cause| anyhow::anyhow!("{}, {section}: {cause}", self.document.name()))
@@ -313,6 +309,33 @@ impl Settings {
             );
         };
         Ok(model)
+    }
+
+    /// The main, fallback and small models, each with what it is called in a report.
+    pub fn chat_endpoints(&self) -> Vec<(String, anyhow::Result<Endpoint>)> {
+        let main = match self.required_model() {
+            Ok(main) => main,
+            Err(error) => return vec![("model".into(), Err(error))],
+        };
+        let mut all = vec![("model".into(), self.endpoint("[model]", &main))];
+        for (fallback, number) in main.fallbacks.iter().zip(1..) {
+            let endpoint = self.endpoint("[[model.fallbacks]]", fallback);
+            all.push((format!("fallback model {number}"), endpoint));
+        }
+        all.extend(
+            main.small.map(|it| ("small model".into(), self.endpoint("[model.small]", &it))),
+        );
+        all
+    }
+
+    /// The values to mask: the file's secrets, and the models' API keys. A key may come from the
+    /// environment without the file naming it.
+    pub fn secrets(&self) -> Secrets {
+        let retrieval = self.embedding_model().into_iter().chain(self.reranking_model());
+        let retrieval = retrieval.map(|model| self.retrieval_endpoint("", model));
+        let all = self.chat_endpoints().into_iter().map(|(_, endpoint)| endpoint).chain(retrieval);
+        let keys = all.filter_map(|endpoint| endpoint.ok()?.key_to_scrub());
+        Secrets::new(self.document.secrets().iter().cloned().chain(keys))
     }
 
     pub fn endpoint(&self, section: &str, model: &ModelConfig) -> anyhow::Result<Endpoint> {

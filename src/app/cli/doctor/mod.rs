@@ -52,9 +52,7 @@ pub async fn doctor(
                 .await;
         }
     };
-    let secrets = settings.document.secrets().iter().cloned().chain(models::keys(&settings));
-    let installation =
-        Installation { secrets: Secrets::new(secrets), settings, faults, time_limit };
+    let installation = Installation { secrets: settings.secrets(), settings, faults, time_limit };
     let checks = vec![
         configuration(&installation).boxed_local(),
         store::check(&installation).boxed_local(),

@@ -7,10 +7,7 @@ use serde_json::json;
 use teamhand_llm::{Endpoint, ErrorClass, Message, Reply, Request, ToolSpec};
 
 use super::{Installation, finding::Finding};
-use crate::{
-    app::{config::Settings, runtime::check_price},
-    domain::random_code,
-};
+use crate::{app::runtime::check_price, domain::random_code};
 
 pub async fn check(installation: &Installation) -> Vec<Finding> {
     if let Some(skipped) = installation.skip_warning("model", &["model"]) {
@@ -18,37 +15,13 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
     }
     let priced = |endpoint| check_price(&installation.settings, &endpoint).map(|()| endpoint);
     let models =
-        endpoints(&installation.settings).into_iter().map(
-            async |(subject, endpoint)| match endpoint.and_then(priced) {
+        installation.settings.chat_endpoints().into_iter().map(async |(subject, endpoint)| {
+            match endpoint.and_then(priced) {
                 Ok(endpoint) => try_model(installation, &subject, &endpoint).await,
                 Err(error) => Finding::failed(&subject, format!("{error:#}")),
-            },
-        );
+            }
+        });
     join_all(models).await
-}
-
-/// The models' API keys, for scrubbing. A key may come from the environment without the file naming
-/// it.
-pub fn keys(settings: &Settings) -> impl Iterator<Item = String> {
-    let retrieval = settings.embedding_model().into_iter().chain(settings.reranking_model());
-    let retrieval = retrieval.map(|model| settings.retrieval_endpoint("", model));
-    let all = endpoints(settings).into_iter().map(|(_, endpoint)| endpoint).chain(retrieval);
-    all.filter_map(|endpoint| endpoint.ok()?.key_to_scrub())
-}
-
-fn endpoints(settings: &Settings) -> Vec<(String, anyhow::Result<Endpoint>)> {
-    let main = match settings.required_model() {
-        Ok(main) => main,
-        Err(error) => return vec![("model".into(), Err(error))],
-    };
-    let mut all = vec![("model".into(), settings.endpoint("[model]", &main))];
-    for (fallback, number) in main.fallbacks.iter().zip(1..) {
-        let endpoint = settings.endpoint("[[model.fallbacks]]", fallback);
-        all.push((format!("fallback model {number}"), endpoint));
-    }
-    let small = main.small.iter().map(|small| settings.endpoint("[model.small]", small));
-    all.extend(small.map(|endpoint| ("small model".into(), endpoint)));
-    all
 }
 
 async fn try_model(installation: &Installation, subject: &str, endpoint: &Endpoint) -> Finding {
