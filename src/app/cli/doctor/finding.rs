@@ -13,7 +13,7 @@ const MAX_DETAIL_CHARS: usize = 2_000;
 pub struct Finding {
     subject: String,
     pub status: Status,
-    /// What was found, or the cause and the remedy.
+    /// What was found, or the cause and the remedy. An error is written with all its causes.
     detail: String,
 }
 
@@ -28,7 +28,7 @@ pub enum Status {
 
 impl Finding {
     pub fn ok(subject: &str, detail: impl Display) -> Self {
-        Self { subject: subject.to_owned(), status: Status::Ok, detail: detail.to_string() }
+        Self { subject: subject.to_owned(), status: Status::Ok, detail: format!("{detail:#}") }
     }
 
     pub fn warning(subject: &str, detail: impl Display) -> Self {

@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::bail;
+use anyhow::ensure;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
 use secrecy::ExposeSecret;
 
@@ -28,6 +28,8 @@ use crate::{
 const MIN_KEY_CHARS: usize = 32;
 
 type Check<'a> = LocalBoxFuture<'a, Vec<Finding>>;
+/// What a check found, or why it failed as a whole.
+type CheckResult = Result<Vec<Finding>, String>;
 
 /// What every check is given.
 struct Installation {
@@ -47,23 +49,22 @@ pub async fn doctor(
     let (settings, faults) = match Settings::load_valid_sections(given) {
         Ok(salvaged) => salvaged,
         Err(error) => {
-            let unreadable = vec![Finding::failed("configuration", format!("{error:#}"))];
-            return report(vec![async { unreadable }.boxed_local()], &Secrets::default(), json)
-                .await;
+            let unreadable = async move { vec![Finding::failed("configuration", error)] };
+            return report(vec![unreadable.boxed_local()], &Secrets::default(), json).await;
         }
     };
-    let installation = Installation { secrets: settings.secrets(), settings, faults, time_limit };
+    let it = &Installation { secrets: settings.secrets(), settings, faults, time_limit };
     let checks = vec![
-        configuration(&installation).boxed_local(),
-        store::check(&installation).boxed_local(),
-        models::check(&installation).boxed_local(),
-        knowledge::check(&installation).boxed_local(),
-        tools::check(&installation).boxed_local(),
-        sandbox::check(&installation).boxed_local(),
-        skills::check(&installation).boxed_local(),
-        platforms::check(&installation, services).boxed_local(),
+        configuration(it).boxed_local(),
+        it.if_valid("store", &["store", "data_dir"], store::check(it)).boxed_local(),
+        it.if_valid("model", &["model"], models::check(it)).boxed_local(),
+        knowledge::check(it).boxed_local(),
+        tools::check(it).boxed_local(),
+        it.if_valid("sandbox", &["sandbox"], sandbox::check(it)).boxed_local(),
+        it.if_valid("skills", &["skill_dirs", "data_dir"], skills::check(it)).boxed_local(),
+        platforms::check(it, services).boxed_local(),
     ];
-    report(checks, &installation.secrets, json).await
+    report(checks, &it.secrets, json).await
 }
 
 /// Runs the checks concurrently, and prints their findings in order as they come.
@@ -82,18 +83,14 @@ async fn report(checks: Vec<Check<'_>>, secrets: &Secrets, json: bool) -> anyhow
         writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&findings)?)?;
     }
     let failed = findings.iter().filter(|finding| finding.status == Status::Failed).count();
-    if failed > 0 {
-        bail!("{failed} of {} failed", counted(findings.len(), "check"));
-    }
+    ensure!(failed == 0, "{failed} of {} failed", counted(findings.len(), "check"));
     Ok(())
 }
 
-async fn configuration(installation: &Installation) -> Vec<Finding> {
-    let Installation { settings, faults, .. } = installation;
-    let faults = faults.iter().map(|fault| format!("{:#}", fault.cause));
-    let faults = faults.chain(settings.instructions().err().map(|error| format!("{error:#}")));
-    let mut findings: Vec<_> =
-        faults.map(|cause| Finding::failed("configuration", cause)).collect();
+async fn configuration(Installation { settings, faults, .. }: &Installation) -> Vec<Finding> {
+    let unreadable = settings.instructions().err();
+    let causes = faults.iter().map(|fault| &fault.cause).chain(&unreadable);
+    let mut findings = Vec::from_iter(causes.map(|cause| Finding::failed("configuration", cause)));
     if findings.is_empty() {
         findings.push(match settings.document.file() {
             Some(file) => Finding::ok("configuration", file.display()),
@@ -123,14 +120,24 @@ impl Installation {
         Some(Finding::warning(subject, detail))
     }
 
-    async fn with_timeout<T>(
+    /// Runs a check, unless any section that it reads has an error.
+    async fn if_valid(
         &self,
-        remedy: &str,
-        attempt: impl Future<Output = Result<T, String>>,
-    ) -> Result<T, String> {
-        tokio::time::timeout(self.time_limit, attempt).await.unwrap_or_else(|_| {
-            let seconds = self.time_limit.as_secs();
-            Err(format!("no answer in {seconds} s. {remedy}, or allow more time with --timeout."))
+        subject: &str,
+        sections: &[&str],
+        check: impl Future<Output = CheckResult>,
+    ) -> Vec<Finding> {
+        match self.skip_warning(subject, sections) {
+            Some(skipped) => vec![skipped],
+            None => check.await.unwrap_or_else(|cause| vec![Finding::failed(subject, cause)]),
+        }
+    }
+
+    /// Fails an attempt that takes longer than `--timeout`.
+    async fn with_timeout<F: Future>(&self, remedy: &str, attempt: F) -> Result<F::Output, String> {
+        let seconds = self.time_limit.as_secs();
+        tokio::time::timeout(self.time_limit, attempt).await.map_err(|_| {
+            format!("no answer in {seconds} s. {remedy}, or allow more time with --timeout.")
         })
     }
 }

@@ -6,30 +6,24 @@ use futures::future::join_all;
 use serde_json::json;
 use teamhand_llm::{Endpoint, ErrorClass, Message, Reply, Request, ToolSpec};
 
-use super::{Installation, finding::Finding};
+use super::{CheckResult, Installation, finding::Finding};
 use crate::{app::runtime::check_price, domain::random_code};
 
-pub async fn check(installation: &Installation) -> Vec<Finding> {
-    if let Some(skipped) = installation.skip_warning("model", &["model"]) {
-        return vec![skipped];
-    }
+pub const TIMEOUT_REMEDY: &str = "Check that it is running and not overloaded";
+
+pub async fn check(installation: &Installation) -> CheckResult {
     let priced = |endpoint| check_price(&installation.settings, &endpoint).map(|()| endpoint);
-    let models =
-        installation.settings.chat_endpoints().into_iter().map(async |(subject, endpoint)| {
-            match endpoint.and_then(priced) {
-                Ok(endpoint) => try_model(installation, &subject, &endpoint).await,
-                Err(error) => Finding::failed(&subject, format!("{error:#}")),
-            }
-        });
-    join_all(models).await
+    let endpoints = installation.settings.chat_endpoints().into_iter();
+    let checks = endpoints.map(async |(subject, endpoint)| match endpoint.and_then(priced) {
+        Ok(endpoint) => try_model(installation, &subject, &endpoint).await,
+        Err(error) => Finding::failed(&subject, error),
+    });
+    Ok(join_all(checks).await)
 }
 
 async fn try_model(installation: &Installation, subject: &str, endpoint: &Endpoint) -> Finding {
     let name = format!("{} at {}", endpoint.name, endpoint.address());
-    match installation
-        .with_timeout("Check that it is running and not overloaded", ping(endpoint))
-        .await
-    {
+    match installation.with_timeout(TIMEOUT_REMEDY, ping(endpoint)).await.flatten() {
         Ok(reply) if reply.message.calls.is_empty() => Finding::warning(
             subject,
             format!(
@@ -60,8 +54,7 @@ async fn ping(endpoint: &Endpoint) -> Result<Reply, String> {
         cache_key: &random_code(16),
     };
     let reply = model.complete(request, &mut |_| {}).await;
-    reply
-        .map_err(|error| format!("{}. {}", error.detail.trim_end_matches('.'), remedy(error.class)))
+    reply.map_err(|it| format!("{}. {}", it.detail.trim_end_matches('.'), remedy(it.class)))
 }
 
 fn remedy(class: ErrorClass) -> &'static str {

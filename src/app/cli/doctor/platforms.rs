@@ -26,14 +26,14 @@ async fn check_one(installation: &Installation, service: &ServiceEntry) -> Vec<F
         Ok(Some(Ok(adapter))) => adapter,
         Ok(None) => return Vec::from_iter(installation.skip_warning(name, &[name])),
         Ok(Some(Err(fault))) => return vec![Finding::failed(name, fault)],
-        Err(error) => return vec![Finding::failed(name, format!("{error:#}"))],
+        Err(error) => return vec![Finding::failed(name, error)],
     };
     let finding = |Check { subject, outcome }| {
         let own = subject.split_once(' ').filter(|(first, _)| first.eq_ignore_ascii_case(name));
         Finding::of(&format!("{name} {}", own.map_or(&*subject, |(_, rest)| rest)), outcome)
     };
     let remedy = "Check the network, and `api_url` if it is set";
-    match installation.with_timeout(remedy, async { Ok(adapter.check().await) }).await {
+    match installation.with_timeout(remedy, adapter.check()).await {
         Ok(checks) => checks.into_iter().map(finding).collect(),
         Err(cause) => vec![Finding::failed(name, cause)],
     }

@@ -2,47 +2,34 @@
 
 use std::time::Duration;
 
-use super::{Installation, finding::Finding};
+use super::{CheckResult, Installation, finding::Finding};
 use crate::{
+    app::config::Settings,
     store::{Undelivered, outbox},
     text::counted,
 };
 
 const RECENT_DAYS: u64 = 7;
 
-pub async fn check(installation: &Installation) -> Vec<Finding> {
-    if let Some(skipped) = installation.skip_warning("store", &["store", "data_dir"]) {
-        return vec![skipped];
-    }
-    let (config, folder) = (&installation.settings.config.store, installation.settings.data_dir());
-    let reading = async {
-        let store =
-            installation.settings.open_store().await.map_err(|error| format!("{error:#}"))?;
-        let undelivered =
-            outbox::undelivered(&store, Duration::from_secs(RECENT_DAYS * 86_400)).await;
-        let redis = store.cache.ping().await;
-        store.close().await;
-        undelivered
-            .map(|undelivered| (undelivered, redis))
-            .map_err(|error| format!("{error:#}. Check that it may read its tables."))
-    };
+pub async fn check(installation: &Installation) -> CheckResult {
     let remedy = "Check that the database is running and that nothing keeps it locked";
-    let (undelivered, redis) = match installation.with_timeout(remedy, reading).await {
-        Ok(found) => found,
-        Err(cause) => return vec![Finding::failed("store", cause)],
-    };
-    let opened = match config.database_url {
+    installation.with_timeout(remedy, read(&installation.settings)).await?
+}
+
+async fn read(settings: &Settings) -> CheckResult {
+    let store = settings.open_store().await.map_err(|error| format!("{error:#}"))?;
+    let undelivered = outbox::undelivered(&store, Duration::from_secs(RECENT_DAYS * 86_400)).await;
+    let redis = store.cache.ping().await;
+    store.close().await;
+    let undelivered =
+        undelivered.map_err(|error| format!("{error:#}. Check that it may read its tables."))?;
+    let opened = match settings.config.store.database_url {
         Some(_) => Finding::ok("store", "Postgres"),
-        None => Finding::ok("store", format!("SQLite in {}", folder.display())),
+        None => Finding::ok("store", format!("SQLite in {}", settings.data_dir().display())),
     };
-    let redis = redis.map(|answer| match answer {
-        Ok(()) => Finding::ok("redis", "answers"),
-        Err(cause) => Finding::failed(
-            "redis",
-            format!("{cause}. Check that it is running, and store.redis_url."),
-        ),
-    });
-    [opened].into_iter().chain(redis).chain(undelivered.iter().map(describe)).collect()
+    let remedy = |cause| format!("{cause}. Check that it is running, and store.redis_url.");
+    let redis = redis.map(|it| Finding::of("redis", it.map(|()| "answers".into()).map_err(remedy)));
+    Ok([opened].into_iter().chain(redis).chain(undelivered.iter().map(describe)).collect())
 }
 
 /// Reports undelivered messages as a warning, since they are in the past and the cause may be gone.

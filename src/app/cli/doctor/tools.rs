@@ -23,9 +23,9 @@ use crate::{
 pub async fn check(installation: &Installation) -> Vec<Finding> {
     let servers = Arc::new(Servers::new(&installation.settings.mcp(), &installation.secrets, None));
     let remedy = "Try its `command` or `url` by hand to see what it waits for";
-    let tries = servers
-        .probes()
-        .map(async |(name, start)| (name, installation.with_timeout(remedy, start).await));
+    let tries = servers.probes().map(async |(name, probe)| {
+        (name, installation.with_timeout(remedy, probe).await.flatten())
+    });
     let started = join_all(tries).await;
     servers.stop().await;
 
@@ -43,9 +43,8 @@ pub async fn check(installation: &Installation) -> Vec<Finding> {
         let outcome = outcome.map_err(|cause| cause.replacen(&format!("[{subject}]: "), "", 1));
         findings.push(Finding::of(&subject, outcome));
     }
-    findings.extend(
-        policy(installation, servers.clone(), all.into_iter().collect(), all_tools_listed).await,
-    );
+    let listed = all.into_iter().collect();
+    findings.extend(policy(installation, servers.clone(), listed, all_tools_listed).await);
     let invalid = installation.settings.webhooks().err();
     findings.extend(invalid.map(|cause| Finding::failed("webhooks", cause.to_string())));
     findings
@@ -74,17 +73,17 @@ async fn policy(
     let tools = built_in_tools(&all_features(&settings.config, &parts));
     let toolbox = Toolbox::new(tools, servers, policy, &settings.config.limits, None);
     let (policy, unmatched) = (&toolbox.policy, toolbox.unmatched_rules(&listed));
-    let unmatched = unmatched.iter().map(|pattern| unmatched_rule(pattern, all_tools_listed));
-    let unreachable = policy
-        .approvers()
-        .filter_map(|(rule, who)| unreachable_approver(installation, &rule, &who));
-    let mut findings: Vec<_> = unmatched.chain(unreachable).collect();
+    let mut findings =
+        Vec::from_iter(unmatched.iter().map(|it| unmatched_rule(it, all_tools_listed)));
+    for (rule, approver) in policy.approvers() {
+        findings.extend(unreachable_approver(installation, &rule, &approver));
+    }
     if findings.is_empty() && !policy.is_empty() {
         findings.push(Finding::ok("policy", "every rule matches a tool"));
     }
     let checked = check_subagents(&parts, &toolbox, all_tools_listed.then_some(&listed)).await;
     findings.extend(match (unreadable.or(checked.err()), parts.subagents.all().count()) {
-        (Some(cause), _) => Some(Finding::failed("subagents", format!("{cause:#}"))),
+        (Some(cause), _) => Some(Finding::failed("subagents", cause)),
         (None, 0) => None,
         (None, count) => Some(Finding::ok("subagents", format!("{count} defined"))),
     });
