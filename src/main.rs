@@ -5,7 +5,10 @@ use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use clap::Parser;
 use teamhand::app::{
-    cli::{self, Cli, CliCommand, Interrupt},
+    cli::{
+        self, Cli, CliCommand,
+        signals::{Interrupt, stop_signal},
+    },
     config::{AdapterResult, ServiceEntry, Settings},
     runtime::Runtime,
 };
@@ -26,7 +29,7 @@ fn main() -> ExitCode {
     cli::start_logging(&cli.command);
     let outcome = match cli.command {
         CliCommand::SandboxStage { stage } => stage.run(),
-        CliCommand::ReadDocument { kind } => cli::read_document(kind),
+        CliCommand::ReadDocument { kind } => teamhand_documents::run_reader_process(kind),
         _ => build_runtime(&cli.command).and_then(|runtime| runtime.block_on(Box::pin(run(cli)))),
     };
     match outcome {
@@ -54,43 +57,42 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     // choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let file = cli.config.as_deref();
+    let settings = || Settings::load(file);
     let load = || {
-        let settings = Settings::load(file)?;
+        let settings = settings()?;
         settings.config.locale.activate();
         anyhow::Ok((platforms(&settings)?, settings))
     };
 
     match cli.command {
         CliCommand::Completions { shell } => cli::completions(shell),
-        CliCommand::Init => cli::init(file, CHAT_SERVICES),
+        CliCommand::Init => cli::init::run(file, CHAT_SERVICES),
         CliCommand::Doctor { json, timeout } => {
-            cli::doctor(file, CHAT_SERVICES, Duration::from_secs(timeout.get().into()), json).await
+            let time_limit = Duration::from_secs(timeout.get().into());
+            cli::doctor::run(file, CHAT_SERVICES, time_limit, json).await
         }
         CliCommand::Serve => {
             let (platforms, settings) = load()?;
-            cli::serve(settings, platforms, None).await
+            cli::serve::run(settings, platforms, None).await
         }
         CliCommand::Console { person, serve } => {
             let ((platforms, settings), person) = (load()?, person.map_or_else(me, Ok)?);
             if serve {
-                cli::serve(settings, platforms, Some(person)).await
+                cli::serve::run(settings, platforms, Some(person)).await
             } else {
-                cli::console(&settings, &person).await
+                cli::console::run(&settings, &person).await
             }
         }
-        CliCommand::Runs(command) => cli::runs(command, &Settings::load(file)?, &me()?).await,
-        CliCommand::Audit(options) => cli::audit(options, &Settings::load(file)?, &me()?).await,
+        CliCommand::Runs(command) => cli::runs::run(command, &settings()?, &me()?).await,
+        CliCommand::Audit(options) => cli::audit::run(options, &settings()?, &me()?).await,
         CliCommand::Eval(options) => {
             load()?;
-            cli::eval(options, file).await
+            cli::eval::run(options, file).await
         }
         CliCommand::Chat => {
             let (_, settings) = load()?;
-            run_in_terminal(
-                Mode::Chat { folder: settings.data_dir(), greeting: cli::greeting() },
-                settings,
-            )
-            .await
+            let mode = Mode::Chat { folder: settings.data_dir(), greeting: cli::greeting() };
+            run_in_terminal(mode, settings).await
         }
         CliCommand::Ask { text } => {
             let (_, mut settings) = load()?;
@@ -98,21 +100,21 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
             settings.config.memory.extract = false;
             run_in_terminal(Mode::Ask { question: text.join(" ") }, settings).await
         }
-        CliCommand::Health { ready } => cli::health(&Settings::load(file)?, ready).await,
-        CliCommand::Export { file: backup } => cli::export(&Settings::load(file)?, &backup).await,
-        CliCommand::Import { file: backup } => cli::import(&Settings::load(file)?, &backup).await,
-        CliCommand::Restored => cli::restored(&Settings::load(file)?).await,
+        CliCommand::Health { ready } => cli::health::run(&settings()?, ready).await,
+        CliCommand::Export { file: backup } => cli::backup::export(&settings()?, &backup).await,
+        CliCommand::Import { file: backup } => cli::backup::import(&settings()?, &backup).await,
+        CliCommand::Restored => cli::backup::restored(&settings()?).await,
         CliCommand::Forget { person, yes } => {
-            let settings = Settings::load(file)?;
-            let erased = cli::forget(&settings, &person, yes).await?;
+            let settings = settings()?;
+            let erased = cli::forget::run(&settings, &person, yes).await?;
             Ok(erased.iter().try_for_each(|it| teamhand_local::forget(&settings.data_dir(), it))?)
         }
         CliCommand::SandboxStage { .. } | CliCommand::ReadDocument { .. } => {
             unreachable!("it runs before any thread is started")
         }
-        CliCommand::Skills(command) => cli::skills(command, file).await,
-        CliCommand::Knowledge(command) => cli::knowledge(command, &Settings::load(file)?).await,
-        CliCommand::Usage(options) => cli::usage(options, &Settings::load(file)?).await,
+        CliCommand::Skills(command) => cli::skills::run(command, file).await,
+        CliCommand::Knowledge(command) => cli::knowledge::run(command, &settings()?).await,
+        CliCommand::Usage(options) => cli::usage::run(options, &settings()?).await,
         CliCommand::LaunchPlan => {
             let (_, settings) = load()?;
             let command = if settings.has_platform() { "serve" } else { "console" };
@@ -128,7 +130,7 @@ fn platforms(settings: &Settings) -> anyhow::Result<Vec<AdapterResult>> {
 }
 
 async fn run_in_terminal(mode: Mode, settings: Settings) -> anyhow::Result<()> {
-    let stop = cli::stop_signal(Interrupt::IsForAdapter)?;
+    let stop = stop_signal(Interrupt::IsForAdapter)?;
     let runtime = Runtime::new(settings).await?;
     runtime.sync_knowledge_folders().await?;
     let terminal = Arc::new(Terminal::open(mode)?);

@@ -49,11 +49,7 @@ pub struct AuditOptions {
     private: bool,
 }
 
-pub async fn audit(
-    options: AuditOptions,
-    settings: &Settings,
-    me: &PersonId,
-) -> anyhow::Result<()> {
+pub async fn run(options: AuditOptions, settings: &Settings, me: &PersonId) -> anyhow::Result<()> {
     let store = settings.open_store().await?;
     let reader = match options.private {
         true => read_private(&store, "audit", None).await?,

@@ -11,7 +11,7 @@ use crate::{
     store::Store,
 };
 
-pub async fn console(settings: &Settings, person: &PersonId) -> anyhow::Result<()> {
+pub async fn run(settings: &Settings, person: &PersonId) -> anyhow::Result<()> {
     let platform = person.platform;
     ensure!(
         platform == Platform::Terminal || settings.document.has_section(platform.as_str()),

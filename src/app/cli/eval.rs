@@ -50,7 +50,7 @@ impl ReportLine {
     }
 }
 
-pub async fn eval(options: EvalOptions, config: Option<&Path>) -> anyhow::Result<()> {
+pub async fn run(options: EvalOptions, config: Option<&Path>) -> anyhow::Result<()> {
     let EvalOptions { dir, live, baseline, json } = options;
     let mut lines = Vec::new();
     for (name, case) in read_cases(&dir)? {

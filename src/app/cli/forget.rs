@@ -1,7 +1,7 @@
 //! `teamhand forget`: erases everything that is stored of one person and their linked accounts.
 //! Without `--yes`, it first asks for confirmation on standard input.
 
-use std::io::{BufRead, Write, stderr, stdin};
+use std::io::{Write, stderr, stdin};
 
 use anyhow::{bail, ensure};
 use teamhand_protocol::PersonId;
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Returns the accounts that were erased: the person's, and those that they had linked.
-pub async fn forget(
+pub async fn run(
     settings: &Settings,
     person: &PersonId,
     confirmed: bool,
@@ -30,10 +30,9 @@ pub async fn forget(
             stderr(),
             "This erases everything that is stored of {names}, for good. Type yes to go on: "
         )?;
-        let mut line = String::new();
-        if stdin().lock().read_line(&mut line)? == 0 {
+        let Some(line) = stdin().lines().next().transpose()? else {
             bail!("nothing was erased, since there was no answer. Add --yes to go on without one.");
-        }
+        };
         ensure!(["y", "yes"].contains(&line.trim().to_lowercase().as_str()), "nothing was erased.");
     }
     let features = all_features(&settings.config, &FeatureParts::offline(settings)?);

@@ -12,7 +12,7 @@ use crate::app::config::Settings;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
 
-pub async fn health(settings: &Settings, ready: bool) -> anyhow::Result<()> {
+pub async fn run(settings: &Settings, ready: bool) -> anyhow::Result<()> {
     print!("{}", probe(settings, if ready { "readyz" } else { "healthz" }).await?);
     Ok(())
 }

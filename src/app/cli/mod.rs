@@ -1,20 +1,20 @@
 //! The command line: its arguments, its logging, and a module for each command.
 
-mod audit;
-mod backup;
-mod console;
-mod doctor;
-mod eval;
-mod forget;
-mod health;
-mod init;
-mod knowledge;
+pub mod audit;
+pub mod backup;
+pub mod console;
+pub mod doctor;
+pub mod eval;
+pub mod forget;
+pub mod health;
+pub mod init;
+pub mod knowledge;
 mod progress;
-mod runs;
-mod serve;
-mod signals;
-mod skills;
-mod usage;
+pub mod runs;
+pub mod serve;
+pub mod signals;
+pub mod skills;
+pub mod usage;
 
 use std::{
     io::{IsTerminal, Write},
@@ -29,24 +29,6 @@ use self::{
     audit::AuditOptions, eval::EvalOptions, knowledge::KnowledgeCommand, runs::RunsCommand,
     skills::SkillsCommand, usage::UsageOptions,
 };
-pub use self::{
-    audit::audit,
-    backup::{export, import, restored},
-    console::console,
-    doctor::doctor,
-    eval::eval,
-    forget::forget,
-    health::health,
-    init::init,
-    knowledge::knowledge,
-    runs::runs,
-    serve::serve,
-    signals::{Interrupt, stop_signal},
-    skills::skills,
-    usage::usage,
-};
-
-pub use teamhand_documents::run_reader_process as read_document;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -163,12 +145,9 @@ Examples:
 
 /// Sends logs to standard error. Libraries are left out, since some log what passes through them.
 pub fn start_logging(command: &CliCommand) {
-    let level = if matches!(command, CliCommand::Serve | CliCommand::Console { serve: true, .. }) {
-        "info"
-    } else {
-        "error"
-    };
-    let level = std::env::var("TEAMHAND_LOG").unwrap_or_else(|_| level.to_owned());
+    let serves = matches!(command, CliCommand::Serve | CliCommand::Console { serve: true, .. });
+    let usual = if serves { "info" } else { "error" };
+    let level = std::env::var("TEAMHAND_LOG").unwrap_or_else(|_| usual.to_owned());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(format!("off,teamhand={level}")))
         .with_writer(std::io::stderr)

@@ -85,7 +85,7 @@ pub(super) async fn read_private(
     Ok(RunReader::everything())
 }
 
-pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> anyhow::Result<()> {
+pub async fn run(command: RunsCommand, settings: &Settings, me: &PersonId) -> anyhow::Result<()> {
     let store = settings.open_store().await?;
     let reader = operator(&store, me).await?;
     let text = match command {
@@ -104,12 +104,7 @@ pub async fn runs(command: RunsCommand, settings: &Settings, me: &PersonId) -> a
                 false => heading(&run) + &String::from_iter(lines),
             }
         }
-        RunsCommand::Export(run) => {
-            let (run, _, widened) = find(&store, &reader, &run).await?;
-            // Sharing one run of a DM does not share the turns before it.
-            let with_earlier_turns = reader.owns(&run) || !run.is_direct;
-            export(&store, settings, &widened, run, with_earlier_turns).await?
-        }
+        RunsCommand::Export(run) => export(&store, settings, &reader, &run).await?,
     };
     store.close().await;
     Ok(stdout().write_all(text.as_bytes())?)
@@ -136,25 +131,26 @@ async fn find(
 async fn export(
     store: &Store,
     settings: &Settings,
-    reader: &RunReader,
-    run: RunSummary,
-    with_earlier_turns: bool,
+    operator: &RunReader,
+    args: &RunArgs,
 ) -> anyhow::Result<String> {
+    let (run, _, reader) = find(store, operator, args).await?;
     ensure!(run.parent.is_none(), "this is a subagent's run. Export {}, which holds it.", run.root);
-    let mut chain = runs::runs_before(store, reader, &run).await?;
+    let mut chain = runs::runs_before(store, &reader, &run).await?;
     chain.push(run.clone());
     ensure!(
         chain.iter().all(|it| it.request.is_some()),
         "this run was in a DM. Ask its person to share it, with `!bad share` or in the console, or add --private."
     );
-    let before = match chain.first().filter(|_| with_earlier_turns) {
+    // Sharing one run of a DM does not share the turns before it.
+    let before = match chain.first().filter(|_| operator.owns(&run) || !run.is_direct) {
         Some(first) => runs::events_before(store, first).await?,
         None => Vec::new(),
     };
     let (mut own, mut family) = (Vec::new(), Vec::new());
     for link in &chain {
         own.extend(runs::events_of(store, link).await?);
-        let parts = runs::run_with_subagents(store, reader, &link.id).await?;
+        let parts = runs::run_with_subagents(store, &reader, &link.id).await?;
         for part in parts.into_iter().skip(1).filter(|it| it.request.is_some()) {
             let events = runs::events_of(store, &part).await?;
             family.push((part, events));

@@ -1,10 +1,10 @@
 //! `teamhand serve`: starts the HTTP server and the runtime.
 
-use std::{io::ErrorKind, net::SocketAddr, sync::Arc};
+use std::{io::ErrorKind, net::SocketAddr};
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use teamhand_mcp::Transport;
-use teamhand_protocol::{Adapter, Misconfigured, PersonId};
+use teamhand_protocol::PersonId;
 use tokio::net::TcpListener;
 
 use super::{
@@ -12,15 +12,15 @@ use super::{
     signals::{Interrupt, stop_signal},
 };
 use crate::app::{
-    config::{Settings, chat_sections},
+    config::{AdapterResult, Settings, chat_sections},
     runtime::Runtime,
 };
 
 /// Serves until a stop signal. With `link_for`, it prints that person's link to the console, and
 /// needs no platform.
-pub async fn serve(
+pub async fn run(
     settings: Settings,
-    platforms: Vec<Result<Arc<dyn Adapter>, Misconfigured>>,
+    platforms: Vec<AdapterResult>,
     link_for: Option<PersonId>,
 ) -> anyhow::Result<()> {
     let (mut adapters, mut faults) = (Vec::new(), Vec::new());
@@ -30,9 +30,7 @@ pub async fn serve(
             Err(fault) => faults.push(fault.to_string()),
         }
     }
-    if adapters.is_empty() && !faults.is_empty() {
-        bail!("{}", faults.join("\n"));
-    }
+    ensure!(!adapters.is_empty() || faults.is_empty(), "{}", faults.join("\n"));
     faults.iter().for_each(|fault| tracing::error!("{fault}"));
     if adapters.is_empty() && link_for.is_none() {
         bail!(

@@ -43,7 +43,7 @@ pub enum SkillsCommand {
     },
 }
 
-pub async fn skills(command: SkillsCommand, config: Option<&Path>) -> anyhow::Result<()> {
+pub async fn run(command: SkillsCommand, config: Option<&Path>) -> anyhow::Result<()> {
     match command {
         SkillsCommand::List { json } => list(&settings(config)?, json).await,
         SkillsCommand::Check { dir } => spawn_blocking(move || check(&dir)).await?,

@@ -27,7 +27,7 @@ pub struct UsageOptions {
     json: bool,
 }
 
-pub async fn usage(options: UsageOptions, settings: &Settings) -> anyhow::Result<()> {
+pub async fn run(options: UsageOptions, settings: &Settings) -> anyhow::Result<()> {
     let UsageOptions { by, since, until, json } = options;
     let (store, budgets) = (settings.open_store().await?, settings.budgets());
     let now = budgets.now();

@@ -41,17 +41,12 @@ pub struct SectionError {
 }
 
 impl ConfigFile {
-    pub(super) fn read(file: PathBuf) -> anyhow::Result<Self> {
-        let source = read_text(&file)?;
-        let folder = file.parent().unwrap_or(&file).to_owned();
-        Self::new(Some(file), folder, source)
-    }
-
-    pub(super) fn absent(folder: PathBuf) -> anyhow::Result<Self> {
-        Self::new(None, folder, String::new())
-    }
-
-    fn new(file: Option<PathBuf>, folder: PathBuf, source: String) -> anyhow::Result<Self> {
+    /// Reads the file, if there is one. Without one, relative paths start from `here`.
+    pub(super) fn read(file: Option<PathBuf>, here: PathBuf) -> anyhow::Result<Self> {
+        let (source, folder) = match &file {
+            Some(file) => (read_text(file)?, file.parent().unwrap_or(file).to_owned()),
+            None => (String::new(), here),
+        };
         // Leaks the text: the parsed table borrows it, and both are needed until the process ends.
         let source = &*source.leak();
         let environment = Environment::load(&folder)?;
@@ -107,7 +102,8 @@ impl ConfigFile {
         &self.secrets.credentials
     }
 
-    /// Parses the valid sections, except the chat services'. The others are removed, and their errors returned.
+    /// Parses the valid sections, except the chat services'. The others are removed, and their
+    /// errors returned.
     pub(super) fn parse<T: DeserializeOwned>(&mut self) -> anyhow::Result<(T, Vec<SectionError>)> {
         let mut faults = std::mem::take(&mut self.faults);
         let read = |mut table: DeTable<'static>| {
@@ -141,21 +137,6 @@ impl ConfigFile {
         parsed.transpose().map_err(|error| self.explain(&error))
     }
 
-    fn fill_table(
-        &self,
-        table: &DeTable<'static>,
-        path: &mut Vec<String>,
-        finder: &mut SecretFinder,
-    ) -> anyhow::Result<DeTable<'static>> {
-        let mut filled = DeTable::new();
-        for (key, value) in table {
-            path.push(key.get_ref().to_string());
-            filled.insert(key.clone(), self.fill(value, path, finder)?);
-            path.pop();
-        }
-        Ok(filled)
-    }
-
     /// Expands `${NAME}` in every string under `value`, and collects the secrets among them.
     fn fill(
         &self,
@@ -174,7 +155,15 @@ impl ConfigFile {
             DeValue::Array(items) => DeValue::Array(
                 items.iter().map(|item| self.fill(item, path, finder)).collect::<Result<_, _>>()?,
             ),
-            DeValue::Table(table) => DeValue::Table(self.fill_table(table, path, finder)?),
+            DeValue::Table(table) => {
+                let mut filled = DeTable::new();
+                for (key, value) in table {
+                    path.push(key.get_ref().to_string());
+                    filled.insert(key.clone(), self.fill(value, path, finder)?);
+                    path.pop();
+                }
+                DeValue::Table(filled)
+            }
             other => other.clone(),
         };
         Ok(Spanned::new(value.span(), filled))

@@ -4,8 +4,8 @@
 mod chat_service;
 mod document;
 mod environment;
+mod http;
 mod secrets;
-mod sections;
 
 use std::{
     collections::BTreeMap,
@@ -26,7 +26,7 @@ pub use self::{
     document::SectionError,
     environment::Environment,
 };
-use self::{document::ConfigFile, sections::HttpConfig};
+use self::{document::ConfigFile, http::HttpConfig};
 use crate::{
     app::telemetry::TelemetryConfig,
     domain::Limits,
@@ -96,10 +96,7 @@ impl Settings {
             Some(file) => Some(here.join(file)),
             None => usual.map(|folder| folder.join("teamhand.toml")).find(|file| file.exists()),
         };
-        let mut document = match file {
-            Some(file) => ConfigFile::read(file)?,
-            None => ConfigFile::absent(here)?,
-        };
+        let mut document = ConfigFile::read(file, here)?;
         let (config, faults) = document.parse()?;
         Ok((Self { config, document }, faults))
     }
@@ -114,36 +111,24 @@ impl Settings {
             model => model.map(|model| ModelConfig { embedding: None, reranker: None, ..model }),
         };
         let (skill_dirs, agent_dirs) = (Some(self.skill_dirs()), Some(self.agent_dirs()));
-        let Config {
-            locale,
-            admins,
-            mcp,
-            groups,
-            policy,
-            mut limits,
-            privacy,
-            mut memory,
-            web,
-            sandbox,
-            ..
-        } = self.config;
-        (limits.dollars_per_day, limits.dollars_per_month, memory.extract) = (None, None, false);
-        let data_dir = Some(folder.into());
+        let mut real = self.config;
+        (real.limits.dollars_per_day, real.limits.dollars_per_month) = (None, None);
+        real.memory.extract = false;
         self.config = Config {
-            data_dir,
-            locale,
-            admins,
+            data_dir: Some(folder.into()),
             skill_dirs,
             agent_dirs,
             model,
-            mcp,
-            groups,
-            policy,
-            limits,
-            privacy,
-            memory,
-            web,
-            sandbox,
+            locale: real.locale,
+            admins: real.admins,
+            mcp: real.mcp,
+            groups: real.groups,
+            policy: real.policy,
+            limits: real.limits,
+            privacy: real.privacy,
+            memory: real.memory,
+            web: real.web,
+            sandbox: real.sandbox,
             ..Config::default()
         };
         Ok(self)
@@ -295,9 +280,8 @@ impl Settings {
     }
 
     fn retrieval_endpoint(&self, section: &str, model: &ModelConfig) -> anyhow::Result<Endpoint> {
-        model
-            .resolve_for_retrieval(&|name| self.document.var(name))
-            .map_err(|cause| anyhow::anyhow!("{}, {section}: {cause}", self.document.name()))
+        let resolved = model.resolve_for_retrieval(&|name| self.document.var(name));
+        resolved.map_err(|cause| anyhow::anyhow!("{}, {section}: {cause}", self.document.name()))
     }
 
     pub fn required_model(&self) -> anyhow::Result<ModelConfig> {

@@ -40,7 +40,7 @@ struct Installation {
     time_limit: Duration,
 }
 
-pub async fn doctor(
+pub async fn run(
     given: Option<&Path>,
     services: &[ServiceEntry],
     time_limit: Duration,

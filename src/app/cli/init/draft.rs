@@ -9,7 +9,7 @@ use std::{
 use anyhow::anyhow;
 
 use super::{
-    dialogue::{Dialogue, Echo},
+    dialogue::{self, Echo},
     is_plain,
 };
 use crate::app::config::Environment;
@@ -77,19 +77,16 @@ impl Draft {
     /// Asks for a secret, and returns what was typed, or else what the variable holds already.
     pub fn ask_secret(
         &mut self,
-        dialogue: &Dialogue,
         label: &str,
         (key, variable): (&str, &str),
-        check: impl Fn(&str) -> Result<(), String>,
+        read: impl Fn(&str) -> Result<String, String>,
     ) -> anyhow::Result<Option<String>> {
         let known = self.environment.var(variable);
         let blank = match known {
             Some(_) => format!("blank keeps {variable}"),
             None => "blank to fill in later".to_owned(),
         };
-        let question = format!("{label} (hidden; {blank})");
-        let read = |answer: &str| check(answer).map(|()| answer.to_owned());
-        let typed = dialogue.ask(&question, Echo::Hidden, read)?;
+        let typed = dialogue::ask(&format!("{label} (hidden; {blank})"), Echo::Hidden, read)?;
         self.set_secret(key, variable, &typed);
         Ok(Some(typed).filter(|typed| !typed.is_empty()).or(known))
     }

@@ -10,11 +10,11 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use self::{dialogue::Dialogue, draft::Draft};
+use self::draft::Draft;
 use crate::app::config::ServiceEntry;
 
 /// Runs the set-up. Nothing is written until every question has its answer.
-pub fn init(given: Option<&Path>, services: &[ServiceEntry]) -> anyhow::Result<()> {
+pub fn run(given: Option<&Path>, services: &[ServiceEntry]) -> anyhow::Result<()> {
     let file = std::path::absolute(given.unwrap_or(Path::new("teamhand.toml")))
         .context("cannot tell where the configuration goes. Give its path with --config")?;
     if file.symlink_metadata().is_ok() {
@@ -25,18 +25,17 @@ pub fn init(given: Option<&Path>, services: &[ServiceEntry]) -> anyhow::Result<(
         );
     }
     let mut draft = Draft::new(file)?;
-    let dialogue = Dialogue::on_standard_streams();
 
-    let platform = platform::ask(&dialogue, &mut draft, services)?;
-    model::ask(&dialogue, &mut draft)?;
-    dialogue.say(&draft.save()?)?;
+    let platform = platform::ask(&mut draft, services)?;
+    model::ask(&mut draft)?;
+    dialogue::say(&draft.save()?)?;
 
     let option = given.map(|file| format!(" --config {}", shell_word(file))).unwrap_or_default();
     let start = match platform {
         Some(_) => format!("serve{option}"),
         None => format!("chat{option}` or `teamhand console --serve{option}"),
     };
-    dialogue.say(&format!(
+    dialogue::say(&format!(
         "Next, check it with `teamhand doctor{option}`, then start it with \
          `teamhand {start}`."
     ))

@@ -3,7 +3,7 @@
 use teamhand_llm::{ModelConfig, Preset, presets};
 
 use super::{
-    dialogue::{Dialogue, Echo, pick},
+    dialogue::{self, Echo, pick},
     draft::Draft,
 };
 
@@ -12,10 +12,10 @@ enum Choice {
     Address(String),
 }
 
-pub fn ask(dialogue: &Dialogue, draft: &mut Draft) -> anyhow::Result<()> {
+pub fn ask(draft: &mut Draft) -> anyhow::Result<()> {
     let names: Vec<_> = presets().iter().map(|preset| preset.id.as_str()).collect();
-    dialogue.menu("Which model? Choose a provider, or type an address: https://host/v1", &names)?;
-    let choice = dialogue.ask("Provider or address", Echo::Shown, |answer| {
+    dialogue::menu("Which model? Choose a provider, or type an address: https://host/v1", &names)?;
+    let choice = dialogue::ask("Provider or address", Echo::Shown, |answer| {
         match pick(answer, &names).and_then(|index| presets().get(index)) {
             Some(preset) => Ok(Choice::Preset(preset)),
             None if answer.contains("://") => check_address(answer).map(Choice::Address),
@@ -24,40 +24,39 @@ pub fn ask(dialogue: &Dialogue, draft: &mut Draft) -> anyhow::Result<()> {
     })?;
     draft.section("model");
     match choice {
-        Choice::Preset(preset) => ask_about_preset(dialogue, draft, preset),
-        Choice::Address(address) => ask_about_address(dialogue, draft, &address),
+        Choice::Preset(preset) => ask_about_preset(draft, preset),
+        Choice::Address(address) => ask_about_address(draft, &address),
     }
 }
 
-fn ask_about_preset(dialogue: &Dialogue, draft: &mut Draft, preset: &Preset) -> anyhow::Result<()> {
+fn ask_about_preset(draft: &mut Draft, preset: &Preset) -> anyhow::Result<()> {
     draft.set("provider", preset.id.as_str());
     if preset.key_variable.is_none() {
         let usual = preset.base_url.as_str();
-        let url = dialogue.ask(&format!("Address [{usual}]"), Echo::Shown, |answer| {
+        let url = dialogue::ask(&format!("Address [{usual}]"), Echo::Shown, |answer| {
             check_address(if answer.is_empty() { usual } else { answer })
         })?;
         draft.set_typed("base_url", "MODEL_BASE_URL", &url);
     }
-    draft.set_typed("name", "MODEL_NAME", &dialogue.text("Model name", preset.model.as_deref())?);
+    draft.set_typed("name", "MODEL_NAME", &dialogue::text("Model name", preset.model.as_deref())?);
     if let Some(variable) = &preset.key_variable {
-        draft.ask_secret(dialogue, "API key", ("api_key", variable), check_key)?;
+        draft.ask_secret("API key", ("api_key", variable), check_key)?;
     }
     Ok(())
 }
 
-fn ask_about_address(dialogue: &Dialogue, draft: &mut Draft, url: &str) -> anyhow::Result<()> {
+fn ask_about_address(draft: &mut Draft, url: &str) -> anyhow::Result<()> {
     draft.set_typed("base_url", "MODEL_BASE_URL", url);
     let formats = ["chat", "responses", "anthropic"];
     let question = "Its API: chat (OpenAI-compatible), responses or anthropic [chat]";
-    let format = dialogue.ask(question, Echo::Shown, |answer| {
+    let format = dialogue::ask(question, Echo::Shown, |answer| {
         let index = if answer.is_empty() { Some(0) } else { pick(answer, &formats) };
         index.map(|index| formats[index]).ok_or_else(|| "type one of the three".into())
     })?;
     draft.set("api", format);
-    draft.set_typed("name", "MODEL_NAME", &dialogue.text("Model name", None)?);
+    draft.set_typed("name", "MODEL_NAME", &dialogue::text("Model name", None)?);
 
-    let read = |answer: &str| check_key(answer).map(|()| answer.to_owned());
-    let key = dialogue.ask("API key (hidden; blank for none)", Echo::Hidden, read)?;
+    let key = dialogue::ask("API key (hidden; blank for none)", Echo::Hidden, check_key)?;
     if key.is_empty() {
         draft.note(
             "The model gets no key. To give it one, put MODEL_API_KEY in .env and \
@@ -71,18 +70,17 @@ fn ask_about_address(dialogue: &Dialogue, draft: &mut Draft, url: &str) -> anyho
 }
 
 fn check_address(answer: &str) -> Result<String, String> {
-    validate(ModelConfig { base_url: Some(answer.into()), ..valid_model() })
-        .map(|()| answer.to_owned())
+    validate(answer, ModelConfig { base_url: Some(answer.into()), ..valid_model() })
 }
 
-fn check_key(answer: &str) -> Result<(), String> {
-    validate(ModelConfig { api_key: Some(answer.into()), ..valid_model() })
+fn check_key(answer: &str) -> Result<String, String> {
+    validate(answer, ModelConfig { api_key: Some(answer.into()), ..valid_model() })
 }
 
-/// Validates a model by the rules that will load it. Callers put one answer into a valid model, so
-/// any error is about that answer.
-fn validate(model: ModelConfig) -> Result<(), String> {
-    model.resolve(&|_| None).map(drop)
+/// Accepts an answer if `model` passes the rules that will load it. Callers put one answer into a
+/// valid model, so any error is about that answer.
+fn validate(answer: &str, model: ModelConfig) -> Result<String, String> {
+    model.resolve(&|_| None).map(|_| answer.to_owned())
 }
 
 fn valid_model() -> ModelConfig {

@@ -63,7 +63,7 @@ pub enum KnowledgeCommand {
     },
 }
 
-pub async fn knowledge(command: KnowledgeCommand, settings: &Settings) -> anyhow::Result<()> {
+pub async fn run(command: KnowledgeCommand, settings: &Settings) -> anyhow::Result<()> {
     teamhand_documents::use_sandbox(settings.sandbox_setup());
     let knowledge = &settings.knowledge(settings.open_store().await?)?;
     let known = |collection: Option<String>| match collection {
